@@ -1,1 +1,66 @@
-//! x
+//! Input and output formats for fatwood: how files become splits, and splits become Arrow batches.
+//!
+//! An [`InputFormat`] describes a set of files and reads one byte range of one file. An [`Input`] joins a format to
+//! the files behind a path, and cuts them into [`Split`]s. This crate knows nothing of tasks or SQL.
+//!
+//! ```
+//! use fatwood_formats::{Input, Options, Registry, Scan};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("stock.csv").display().to_string();
+//! std::fs::write(&path, "wood,qty\noak,3\nelm,4\n")?;
+//! let input = Input::open(&Registry::default(), &path, None, Options::default())?;
+//! let mut rows = 0;
+//! for split in input.splits(8)? {
+//!     for batch in input.read(&split, &Scan::default()) {
+//!         rows += batch?.num_rows();
+//!     }
+//! }
+//! assert_eq!(rows, 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod codec;
+#[cfg(feature = "csv")]
+mod csv;
+mod error;
+mod format;
+mod input;
+#[cfg(feature = "json")]
+mod json;
+pub mod lines;
+#[cfg(any(feature = "csv", feature = "json"))]
+mod numbers;
+mod options;
+mod output;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod predicate;
+mod registry;
+#[cfg(any(feature = "csv", feature = "json"))]
+mod sample;
+pub mod schema;
+mod source;
+mod split;
+mod storage;
+#[cfg(feature = "text")]
+mod text;
+
+pub use arrow_array;
+pub use arrow_schema;
+
+pub use error::{Error, ErrorKind, Result};
+pub use format::{BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OutputFormat, ReadRequest};
+pub use input::{Input, Scan};
+pub use options::{OptionSpec, Options};
+pub use predicate::{Bounds, Comparison, Predicate, Value};
+pub use registry::Registry;
+pub use source::Source;
+pub use split::{FileRange, Split};
+pub use storage::FileInfo;
+
+/// For fatwood's other crates. Nothing here is promised to stay.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::output::{Part, PartWriter, StagedOutput};
+}

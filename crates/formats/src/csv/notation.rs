@@ -1,0 +1,89 @@
+//! How a column spells its values, where its type alone does not say.
+
+use arrow_schema::Schema;
+use serde::{Deserialize, Serialize};
+
+use super::calendar::{self, DateOrder};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Notation {
+    /// `1234.5`, and dates with the day before the month.
+    #[default]
+    Plain,
+    /// `1.234,5`
+    DecimalComma,
+    /// `1,234.5`
+    ThousandsComma,
+    MonthFirst,
+    /// Every value so far reads both as a decimal comma and as a thousands comma.
+    AmbiguousComma,
+    /// Every value so far reads both day first and month first.
+    AmbiguousDate,
+    /// The sample held only nulls.
+    Unseen,
+}
+
+impl Notation {
+    /// The key of a column's notation in the schema's metadata.
+    pub fn key(column: &str) -> String {
+        format!("csv.notation.{column}")
+    }
+
+    pub fn of(schema: &Schema, column: &str) -> Self {
+        let stored = schema.metadata().get(&Self::key(column));
+        stored.and_then(|name| serde_json::from_value(name.as_str().into()).ok()).unwrap_or_default()
+    }
+
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+
+    pub fn date_order(self) -> DateOrder {
+        if self == Self::MonthFirst { DateOrder::MonthFirst } else { DateOrder::DayFirst }
+    }
+
+    /// Respells a number plainly, in `buffer` if it must.
+    #[inline]
+    pub fn plain_number<'a>(self, text: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+        match self {
+            Self::DecimalComma => respell(text, b',', b". ", buffer),
+            Self::ThousandsComma => respell(text, b'.', b",", buffer),
+            _ => Some(text),
+        }
+    }
+}
+
+fn respell<'a>(text: &[u8], point: u8, between_groups: &[u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let (whole, fraction) = text.split_at(memchr::memchr(point, text).unwrap_or(text.len()));
+    buffer.clear();
+    for (index, group) in whole.split(|byte| between_groups.contains(byte)).enumerate() {
+        let leading_digits = buffer.strip_prefix(b"-").unwrap_or(buffer).len();
+        if index > 0 && (group.len() != 3 || (index == 1 && !(1..=3).contains(&leading_digits))) {
+            return None;
+        }
+        buffer.extend_from_slice(group);
+    }
+    if let Some((_, digits)) = fraction.split_first() {
+        buffer.push(b'.');
+        buffer.extend_from_slice(digits);
+    }
+    Some(buffer)
+}
+
+/// Whether unquoted `text` means "no value" among numbers, dates or booleans.
+pub(super) fn is_null(text: &[u8]) -> bool {
+    ["", "na", "n/a", "#n/a", "null", "\\n"].iter().any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
+}
+
+pub(super) fn boolean(text: &[u8]) -> Option<bool> {
+    [true, false].into_iter().find(|value| text.eq_ignore_ascii_case(if *value { b"true" } else { b"false" }))
+}
+
+/// Whether `text` looks like a value rather than a name.
+pub(super) fn is_typed(text: &[u8]) -> bool {
+    let is_number = text.iter().any(u8::is_ascii_digit)
+        && (text.iter().all(|byte| b"0123456789.,".contains(byte)) || lexical_core::parse::<f64>(text).is_ok());
+    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
+    is_number || boolean(text).is_some() || orders.iter().any(|&order| calendar::moment(text, order).is_some())
+}

@@ -1,0 +1,218 @@
+//! Finding the fields in a block of CSV.
+//!
+//! Blocks whose quotes all open and close fields are scanned 64 bytes at a time. Any other goes to the general parser.
+
+use std::{borrow::Cow, ops::Range};
+
+use csv_core::{ReadFieldResult, ReaderBuilder};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    pub quote: Option<u8>,
+}
+
+/// The complete lines of a block. An empty line is a row of one empty field, and so is the `\n` of a `\r\n`.
+#[derive(Debug, Default)]
+pub(super) struct Tokens {
+    /// Field `i` is `starts[i]..starts[i + 1] - 1`, quotes included.
+    starts: Vec<u32>,
+    /// Row `r` is the fields `rows[r]..rows[r + 1]`.
+    rows: Vec<u32>,
+    /// Whether some quote stands inside a field, or some text after a closing one.
+    pub is_irregular: bool,
+}
+
+impl Tokens {
+    /// `block` starts at the start of a record.
+    pub fn scan(&mut self, block: &[u8], dialect: Dialect) {
+        self.is_irregular = !self.scan_regular(block, dialect);
+        if self.is_irregular {
+            self.scan_general(block, dialect);
+        }
+    }
+
+    /// The number of bytes that the complete rows cover.
+    pub fn length(&self) -> usize {
+        self.start(self.rows[self.rows.len() - 1] as usize)
+    }
+
+    /// The fields of each row.
+    pub fn rows(&self) -> impl Iterator<Item = Range<usize>> {
+        self.rows.windows(2).map(|row| row[0] as usize..row[1] as usize)
+    }
+
+    #[inline]
+    pub fn start(&self, field: usize) -> usize {
+        self.starts[field] as usize
+    }
+
+    #[inline]
+    pub fn raw<'a>(&self, block: &'a [u8], field: usize) -> &'a [u8] {
+        &block[self.start(field)..self.start(field + 1) - 1]
+    }
+
+    fn reset(&mut self) {
+        for list in [&mut self.starts, &mut self.rows] {
+            list.clear();
+            list.push(0);
+        }
+    }
+
+    fn scan_regular(&mut self, block: &[u8], dialect: Dialect) -> bool {
+        self.reset();
+        let (chunks, rest) = block.as_chunks::<64>();
+        // An unfinished line, so that a closing quote at the very end stays regular.
+        let mut last = [dialect.delimiter; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        let (mut was_quoted, mut after_edge, mut after_closing) = (0_u64, 1_u64, 0_u64);
+        for (index, chunk) in chunks.iter().chain([&last]).enumerate() {
+            let quotes = dialect.quote.map_or(0, |quote| positions(chunk, quote));
+            let mut endings = positions(chunk, b'\n') | positions(chunk, b'\r');
+            let mut separators = positions(chunk, dialect.delimiter) | endings;
+
+            let quoted = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ (bits << shift)) ^ was_quoted;
+            let (edges, opening, closing) = (separators | quotes, quotes & quoted, quotes & !quoted);
+            if (opening & !(edges << 1 | after_edge)) | ((closing << 1 | after_closing) & !edges) != 0 {
+                return false;
+            }
+            (was_quoted, after_edge, after_closing) = ((quoted as i64 >> 63) as u64, edges >> 63, closing >> 63);
+
+            separators &= !quoted;
+            endings &= !quoted;
+            while endings != 0 {
+                let up_to_ending = endings ^ (endings - 1);
+                self.rows.push(self.starts.len() as u32 - 1 + (separators & up_to_ending).count_ones());
+                endings &= endings - 1;
+            }
+            let base = index as u32 * 64 + 1;
+            self.starts.extend((0..separators.count_ones()).map(|_| {
+                let position = separators.trailing_zeros();
+                separators &= separators.wrapping_sub(1);
+                base + position
+            }));
+        }
+        true
+    }
+
+    fn scan_general(&mut self, block: &[u8], dialect: Dialect) {
+        self.reset();
+        let mut parser = ReaderBuilder::new()
+            .delimiter(dialect.delimiter)
+            .quoting(dialect.quote.is_some())
+            .quote(dialect.quote.unwrap_or(b'"'))
+            .build();
+        let mut unused = [0; 1024];
+        // The parser would drop a byte order mark from its first input.
+        parser.read_field(b"\n", &mut unused);
+        let (mut position, mut is_between_rows) = (0, true);
+        while position < block.len() {
+            let (result, length) = if is_between_rows && matches!(block[position], b'\n' | b'\r') {
+                (ReadFieldResult::Field { record_end: true }, 1)
+            } else {
+                let (result, length, _) = parser.read_field(&block[position..], &mut unused);
+                (result, length)
+            };
+            position += length;
+            is_between_rows = result == ReadFieldResult::Field { record_end: true };
+            if matches!(result, ReadFieldResult::Field { .. }) {
+                self.starts.push(position as u32);
+            }
+            if is_between_rows {
+                self.rows.push(self.starts.len() as u32 - 1);
+            }
+        }
+    }
+}
+
+/// A bit for each byte of `chunk` that equals `byte`.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
+    use std::arch::x86_64::*;
+    chunk.as_chunks::<16>().0.iter().enumerate().fold(0, |bits, (index, lane)| {
+        // SAFETY: every x86-64 processor has SSE2, and the unaligned load reads exactly the 16 bytes of `lane`.
+        let found = unsafe {
+            _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(lane.as_ptr().cast()), _mm_set1_epi8(byte as i8)))
+        };
+        bits | u64::from(found as u16) << (16 * index)
+    })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline]
+fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
+    chunk.iter().enumerate().fold(0, |bits, (index, &found)| bits | u64::from(found == byte) << index)
+}
+
+/// A field's text, without its quotes or the spaces around it.
+pub(super) struct Cell<'a> {
+    pub text: Cow<'a, [u8]>,
+    pub is_quoted: bool,
+}
+
+impl Dialect {
+    #[inline]
+    pub fn cell(self, raw: &[u8]) -> Cell<'_> {
+        let text = raw.trim_ascii();
+        match (text, self.quote) {
+            ([first, inner @ .., last], Some(quote)) if *first == quote && *last == quote => {
+                match unescape(inner, quote) {
+                    Some(text) => Cell { text, is_quoted: true },
+                    None => Cell { text: text.into(), is_quoted: false },
+                }
+            }
+            _ => Cell { text: text.into(), is_quoted: false },
+        }
+    }
+
+    /// Whether a quote opens `raw`, runs over a separator, and closes before the end: the mark of a missing quote.
+    pub fn has_runaway_quote(self, raw: &[u8]) -> bool {
+        raw.first().copied() == self.quote
+            && !self.cell(raw).is_quoted
+            && memchr::memchr3(self.delimiter, b'\n', b'\r', raw).is_some()
+    }
+}
+
+/// Halves doubled quotes. `None` if one stands alone.
+fn unescape(inner: &[u8], quote: u8) -> Option<Cow<'_, [u8]>> {
+    let mut text = Vec::new();
+    let mut rest = inner;
+    while let Some(found) = memchr::memchr(quote, rest) {
+        text.extend_from_slice(&rest[..=found]);
+        rest = rest[found + 1..].strip_prefix(&[quote])?;
+    }
+    if text.is_empty() {
+        return Some(inner.into());
+    }
+    text.extend_from_slice(rest);
+    Some(text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fast_scan_agrees_with_the_general_parser() {
+        let dialect = Dialect { delimiter: b',', quote: Some(b'"') };
+        let pieces = ["a,", "bb\n", ",", "\r\n", "\"x,\n\",", "\"\"\"\"\n", "\"\",", "\r"];
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut regular = 0;
+        for _ in 0..2_000 {
+            let mut block: Vec<u8> = (0..random.usize(..60)).flat_map(|_| pieces[random.usize(..8)].bytes()).collect();
+            if random.bool() {
+                block.insert(random.usize(..=block.len()), b'"');
+            }
+            let (mut fast, mut general) = (Tokens::default(), Tokens::default());
+            fast.scan(&block, dialect);
+            general.scan_general(&block, dialect);
+            let fields = |tokens: &Tokens| -> Vec<Vec<&[u8]>> {
+                tokens.rows().map(|row| row.map(|field| tokens.raw(&block, field)).collect()).collect()
+            };
+            assert_eq!(fields(&fast), fields(&general), "{:?}", String::from_utf8_lossy(&block));
+            regular += usize::from(!fast.is_irregular);
+        }
+        assert!(regular > 1_000);
+    }
+}

@@ -1,0 +1,137 @@
+//! Errors that name their cause and their place.
+
+use std::{fmt, io};
+
+use arrow_schema::ArrowError;
+
+/// The result of listing, reading or writing.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in which file, and where in it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}{}", .0.place, .0.message)]
+pub struct Error(Box<Details>);
+
+/// What the engine may do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Storage failed in a way that may pass. Only this kind is retried.
+    Transient,
+    /// The bytes are not valid in their format.
+    Malformed,
+    /// A record contradicts what was inferred from a sample. Inferring from all the data may settle it.
+    SchemaConflict,
+    /// The request cannot be met: a missing path, an unknown option, a full disk.
+    Refused,
+}
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    place: Place,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Place {
+    path: Option<String>,
+    line: Option<u64>,
+}
+
+impl Error {
+    /// An error with no place yet. The host adds the file's path to whatever a format returns.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), place: Place::default() }))
+    }
+
+    /// An [`ErrorKind::Malformed`] error.
+    pub fn malformed(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Malformed, message)
+    }
+
+    /// An [`ErrorKind::SchemaConflict`] error.
+    pub fn conflict(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::SchemaConflict, message)
+    }
+
+    /// An [`ErrorKind::Refused`] error.
+    pub fn refused(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    /// Names the file, unless one is named already.
+    #[must_use]
+    pub fn in_file(mut self, path: impl Into<String>) -> Self {
+        self.0.place.path.get_or_insert_with(|| path.into());
+        self
+    }
+
+    /// Names the line, counted from 1.
+    #[must_use]
+    pub fn at_line(mut self, line: u64) -> Self {
+        self.0.place.line = Some(line);
+        self
+    }
+
+    /// What the engine may do about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file concerned.
+    pub fn path(&self) -> Option<&str> {
+        self.0.place.path.as_deref()
+    }
+
+    /// The line concerned, counted from 1.
+    pub fn line(&self) -> Option<u64> {
+        self.0.place.line
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{path}, line {line}: "),
+            (Some(path), None) => write!(f, "{path}: "),
+            (None, Some(line)) => write!(f, "line {line}: "),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::*;
+        let error = match error.downcast::<Error>() {
+            Ok(ours) => return ours,
+            Err(other) => other,
+        };
+        match error.kind() {
+            UnexpectedEof => Self::malformed(format!("the file is truncated ({error})")),
+            InvalidData | InvalidInput if error.raw_os_error().is_none() => {
+                Self::malformed(format!("the file is corrupt ({error})"))
+            }
+            Interrupted | TimedOut | ConnectionReset | ConnectionAborted | ResourceBusy | StaleNetworkFileHandle => {
+                Self::new(ErrorKind::Transient, error)
+            }
+            _ => Self::refused(error),
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        io::Error::other(error)
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(_, error) => error.into(),
+            other => Self::malformed(other),
+        }
+    }
+}

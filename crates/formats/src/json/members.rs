@@ -1,0 +1,68 @@
+//! One level of a JSON value. What lies below stays text until somebody wants it.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use crate::{Error, Result};
+
+/// Calls `each` with the key and the value's text of every member of an object.
+pub(super) fn for_each_member<'a>(object: &'a str, each: impl FnMut(&str, &'a str) -> Result<()>) -> Result<()> {
+    let mut parser = serde_json::Deserializer::from_str(object);
+    let mut members = Members { each, failure: None };
+    let parsed = parser.deserialize_map(&mut members).and_then(|()| parser.end());
+    members.failure.map_or_else(|| parsed.map_err(malformed), Err)
+}
+
+pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>> {
+    Ok(serde_json::from_str::<Vec<&RawValue>>(array).map_err(malformed)?.into_iter().map(RawValue::get))
+}
+
+/// A string's content, or any other value's JSON.
+pub(super) fn text(value: &str) -> Result<Cow<'_, str>> {
+    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(escaped) if escaped.contains('\\') => Ok(serde_json::from_str::<String>(value).map_err(malformed)?.into()),
+        plain => Ok(plain.unwrap_or(value).into()),
+    }
+}
+
+/// The parser's message without its place, which counts from the record and not from the file.
+pub(super) fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    if error.is_eof() { format!("the JSON record is truncated ({cause})") } else { format!("invalid JSON: {cause}") }
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    Error::malformed(cause(&error))
+}
+
+struct Members<F> {
+    each: F,
+    failure: Option<Error>,
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a, F: FnMut(&str, &'a str) -> Result<()>> Visitor<'a> for &mut Members<F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
+        while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
+            if let Err(failure) = (self.each)(&key, value.get()) {
+                self.failure = Some(failure);
+                break;
+            }
+        }
+        Ok(())
+    }
+}

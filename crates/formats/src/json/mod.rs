@@ -1,0 +1,65 @@
+//! JSON: an object on each line, or objects spread over lines, bare or in one array.
+
+mod decode;
+mod infer;
+mod members;
+mod records;
+mod write;
+
+use std::io::Write;
+
+use arrow_schema::SchemaRef;
+
+use crate::{
+    BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OptionSpec, Options, OutputFormat, ReadRequest,
+    Result, Source,
+    lines::{self, TextFile},
+};
+
+/// The two differ only in what they write. Either reads every layout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Json {
+    Lines,
+    Array,
+}
+
+impl InputFormat for Json {
+    fn name(&self) -> &str {
+        InputFormat::extensions(self)[0]
+    }
+
+    fn extensions(&self) -> &[&str] {
+        if *self == Self::Lines { &["jsonl", "ndjson"] } else { &["json"] }
+    }
+
+    fn options(&self) -> &[OptionSpec] {
+        &[lines::ENCODING, lines::MAX_RECORD_SIZE]
+    }
+
+    fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
+        infer::describe(files, options, depth)
+    }
+
+    fn cuts(&self, file: &Source, options: &Options) -> Result<Cuts> {
+        let file = TextFile::open(file, options)?;
+        Ok(if records::is_one_per_line(&file)? { file.cuts() } else { Cuts::Nowhere })
+    }
+
+    fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
+        decode::read(TextFile::open(file, &request.options)?, request)
+    }
+}
+
+impl OutputFormat for Json {
+    fn name(&self) -> &str {
+        InputFormat::name(self)
+    }
+
+    fn extensions(&self) -> &[&str] {
+        InputFormat::extensions(self)
+    }
+
+    fn writer<'a>(&self, _: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
+        Ok(write::writer(*self, sink))
+    }
+}

@@ -1,0 +1,75 @@
+//! Writing JSON, with explicit nulls.
+
+use std::{io::Write, sync::Arc};
+
+use arrow_array::{Array, Float64Array, RecordBatch, cast::AsArray};
+use arrow_json::{
+    WriterBuilder,
+    writer::{
+        Encoder, EncoderFactory, EncoderOptions, JsonArray, JsonFormat, LineDelimited, NullableEncoder, Writer,
+        make_encoder,
+    },
+};
+use arrow_schema::{ArrowError, DataType, FieldRef};
+
+use super::Json;
+use crate::{BatchWriter, Result};
+
+pub(super) fn writer<'a>(format: Json, sink: &'a mut (dyn Write + Send)) -> Box<dyn BatchWriter + 'a> {
+    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+    match format {
+        Json::Lines => Box::new(JsonWriter(builder.build::<_, LineDelimited>(sink), "")),
+        Json::Array => Box::new(JsonWriter(builder.build::<_, JsonArray>(sink), "\n")),
+    }
+}
+
+/// The writer, and what ends the file after it.
+struct JsonWriter<W: Write, F: JsonFormat>(Writer<W, F>, &'static str);
+
+impl<W: Write, F: JsonFormat> BatchWriter for JsonWriter<W, F> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        Ok(self.0.write(batch)?)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.0.finish()?;
+        Ok(self.0.get_mut().write_all(self.1.as_bytes())?)
+    }
+}
+
+/// JSON has no NaN or infinity. Arrow would write them as null; like Spark, we write them as strings.
+#[derive(Debug)]
+struct NonFinite;
+
+impl EncoderFactory for NonFinite {
+    fn make_default_encoder<'a>(
+        &self,
+        field: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        static PLAIN: std::sync::LazyLock<EncoderOptions> = std::sync::LazyLock::new(EncoderOptions::default);
+        if !array.data_type().is_floating() {
+            return Ok(None);
+        }
+        let values = arrow_cast::cast(array, &DataType::Float64)?.as_primitive().clone();
+        let finite = make_encoder(field, array, &PLAIN)?;
+        Ok(Some(NullableEncoder::new(Box::new(Floats { values, finite }), array.nulls().cloned())))
+    }
+}
+
+struct Floats<'a> {
+    values: Float64Array,
+    finite: NullableEncoder<'a>,
+}
+
+impl Encoder for Floats<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        match self.values.value(row) {
+            f64::INFINITY => out.extend_from_slice(b"\"Infinity\""),
+            f64::NEG_INFINITY => out.extend_from_slice(b"\"-Infinity\""),
+            value if value.is_nan() => out.extend_from_slice(b"\"NaN\""),
+            _ => self.finite.encode(row, out),
+        }
+    }
+}

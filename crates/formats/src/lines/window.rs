@@ -1,0 +1,91 @@
+//! A buffer that slides over a text file, and grows to hold the longest record.
+
+use std::io::Read;
+
+use super::TextFile;
+use crate::{Error, Result};
+
+/// Small enough to stay in the processor's cache between scanning and decoding.
+const BLOCK: u64 = 512 << 10;
+const OVERSHOOT: u64 = 4 << 10;
+
+/// The bytes that have been read and not yet consumed.
+///
+/// It never ends between `\r` and `\n`, and the last line of the file always has an ending.
+pub struct Window {
+    file: TextFile,
+    stream: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    /// The buffer's unconsumed part is `start..end`. A final `\r` may be held back in `end..filled`.
+    start: usize,
+    end: usize,
+    filled: usize,
+    offset: u64,
+    expected_end: u64,
+    is_last: bool,
+}
+
+impl Window {
+    pub(super) fn new(file: TextFile, stream: Box<dyn Read + Send>, offset: u64, expected_end: u64) -> Self {
+        Self { file, stream, buffer: Vec::new(), start: 0, end: 0, filled: 0, offset, expected_end, is_last: false }
+    }
+
+    /// The unconsumed bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Where they start in the file.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Whether they reach the end of the file.
+    pub fn is_last(&self) -> bool {
+        self.is_last
+    }
+
+    /// Drops the first `length` bytes.
+    pub fn consume(&mut self, length: usize) {
+        self.start += length;
+        self.offset += length as u64;
+    }
+
+    /// Appends more of the file, if there is more. False when nothing is left to consume.
+    pub fn fill(&mut self) -> Result<bool> {
+        if self.is_last {
+            return Ok(self.start < self.end);
+        }
+        let (kept, limit) = (self.filled - self.start, self.file.max_record_size());
+        if kept > limit.max((BLOCK + OVERSHOOT) as usize) {
+            let why = format!(
+                "the record is longer than {limit} bytes; look for an unclosed quote, or raise --option max_record_size"
+            );
+            return Err(self.file.locate(Error::malformed(why), self.offset));
+        }
+        self.buffer.copy_within(self.start..self.filled, 0);
+        let expected = self.expected_end.saturating_sub(self.offset + kept as u64).min(BLOCK) + OVERSHOOT;
+        // Doubling keeps the rescanning of a long record linear.
+        let capacity = kept + (expected as usize).max(kept.min(limit.saturating_sub(kept) + 1));
+        if self.buffer.len() <= capacity {
+            self.buffer.resize(capacity + 1, 0);
+        }
+        (self.start, self.filled) = (0, kept);
+        while self.filled < capacity && !self.is_last {
+            let read = self.stream.read(&mut self.buffer[self.filled..capacity])?;
+            self.filled += read;
+            self.is_last = read == 0;
+        }
+        self.end = self.filled;
+        match self.buffer[..self.filled].last() {
+            Some(b'\r') if !self.is_last => self.end -= 1,
+            None | Some(b'\n' | b'\r') => {}
+            Some(_) if self.is_last => {
+                self.buffer[self.filled] = b'\n';
+                self.end += 1;
+            }
+            Some(_) => {}
+        }
+        Ok(self.end > 0)
+    }
+}

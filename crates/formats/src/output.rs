@@ -1,0 +1,168 @@
+//! All-or-nothing output: parts are written beside the target, and take its name in one step.
+
+use std::{
+    fs::{self, File},
+    io::BufWriter,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use arrow_schema::SchemaRef;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use tempfile::{TempDir, TempPath};
+
+use crate::{
+    BatchWriter, Error, OutputFormat, Result,
+    codec::{self, Codec, Sink},
+    storage,
+};
+
+const SUCCESS: &str = "_SUCCESS";
+
+/// An output that nobody can see yet. Dropping it removes all that was written.
+pub struct StagedOutput {
+    target: PathBuf,
+    staging: TempDir,
+    is_folder: bool,
+    overwrite: bool,
+    writer: PartWriter,
+}
+
+/// Writes the parts of a [`StagedOutput`]. Each attempt at a part gets a file of its own.
+#[derive(Clone)]
+pub struct PartWriter {
+    target: String,
+    staging: PathBuf,
+    format: Arc<dyn OutputFormat>,
+    codec: Option<Codec>,
+}
+
+/// A finished part. It is deleted unless it is committed.
+pub struct Part(TempPath);
+
+impl StagedOutput {
+    /// Starts one file, or a folder of parts if `path` ends in `/`.
+    pub fn create(path: &str, format: Arc<dyn OutputFormat>, overwrite: bool) -> Result<Self> {
+        storage::for_path(path)?;
+        let create = || {
+            let is_folder = path.ends_with('/');
+            // Writing through a link changes what it points to, and leaves the link.
+            let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path.trim_end_matches('/')))?;
+            check_target(&target, is_folder, overwrite)?;
+            let parent = target.parent().ok_or_else(|| Error::refused("this is not a place for output"))?;
+            fs::create_dir_all(parent)?;
+            let staging = tempfile::Builder::new().prefix(".fatwood-").tempdir_in(parent)?;
+            let codec = codec::extension_and_codec(path)?.1;
+            let writer = PartWriter { target: path.to_owned(), staging: staging.path().to_owned(), format, codec };
+            Ok(Self { target, staging, is_folder, overwrite, writer })
+        };
+        create().map_err(|error: Error| error.in_file(path))
+    }
+
+    /// Whether it takes many parts.
+    pub fn is_folder(&self) -> bool {
+        self.is_folder
+    }
+
+    /// What tasks write their parts with.
+    pub fn writer(&self) -> &PartWriter {
+        &self.writer
+    }
+
+    /// Publishes `parts`, in order. A file has exactly one.
+    pub fn commit(self, parts: Vec<Part>) -> Result<()> {
+        self.publish(parts).map_err(|error| error.in_file(&self.writer.target))
+    }
+
+    fn publish(&self, parts: Vec<Part>) -> Result<()> {
+        let staged = self.staging.path().join("output");
+        if self.is_folder {
+            fs::create_dir(&staged)?;
+        }
+        let extension = self.writer.format.extensions().first().unwrap_or(&"data");
+        let job = self.staging.path().to_string_lossy();
+        let job = job.rsplit('-').next().unwrap_or_default();
+        for (number, Part(file)) in parts.into_iter().enumerate() {
+            let name = staged.join(format!("part-{number:05}-{job}.{extension}"));
+            file.persist(if self.is_folder { &name } else { &staged }).map_err(|failed| failed.error)?;
+        }
+        if self.is_folder {
+            File::create(staged.join(SUCCESS))?;
+            File::open(&staged)?.sync_all()?;
+        }
+        check_target(&self.target, self.is_folder, self.overwrite)?;
+        if self.is_folder && self.target.join(SUCCESS).exists() {
+            // The old folder lands in the staging folder, and goes with it.
+            renameat_with(CWD, &staged, CWD, &self.target, RenameFlags::EXCHANGE).map_err(std::io::Error::from)?;
+        } else {
+            fs::rename(&staged, &self.target)?;
+        }
+        Ok(())
+    }
+}
+
+fn check_target(target: &Path, is_folder: bool, overwrite: bool) -> Result<()> {
+    let Ok(found) = fs::metadata(target) else { return Ok(()) };
+    let refuse = |why| Err(Error::refused(why));
+    match (found.is_dir(), is_folder) {
+        (true, false) => return refuse("this is a folder; end the path with / to write parts into it"),
+        (false, true) => return refuse("this is a file, not a folder"),
+        (false, false) if !found.is_file() => return refuse("this is not a regular file"),
+        _ => {}
+    }
+    let names = match is_folder {
+        true => fs::read_dir(target)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?,
+        false => Vec::new(),
+    };
+    let is_ours = |name: &str| name == SUCCESS || name.starts_with("part-") || name.ends_with(".crc");
+    if is_folder && names.is_empty() {
+        Ok(())
+    } else if !overwrite {
+        refuse("the output already exists; replace it with --overwrite")
+    } else if is_folder
+        && !(target.join(SUCCESS).exists() && names.iter().all(|name| name.to_str().is_some_and(is_ours)))
+    {
+        refuse("the folder holds more than the output of an earlier job, so it will not be overwritten")
+    } else {
+        Ok(())
+    }
+}
+
+impl PartWriter {
+    /// Writes one part with the rows that `fill` supplies.
+    pub fn write<E: From<Error>>(
+        &self,
+        schema: SchemaRef,
+        fill: impl FnOnce(&mut dyn BatchWriter) -> Result<(), E>,
+    ) -> Result<Part, E> {
+        use std::os::unix::fs::PermissionsExt;
+        let named = |error: Error| error.in_file(&self.target);
+        let failed = |error: std::io::Error| named(error.into());
+        let mut builder = tempfile::Builder::new();
+        builder.permissions(fs::Permissions::from_mode(0o666));
+        let (file, path) = builder.tempfile_in(&self.staging).map_err(failed)?.into_parts();
+        let buffered = BufWriter::with_capacity(256 << 10, file.try_clone().map_err(failed)?);
+        let mut sink: Box<dyn Sink> = match self.codec {
+            Some(codec) => codec.encoder(buffered),
+            None => Box::new(buffered),
+        };
+        let mut writer = Named(self.format.writer(schema, &mut sink).map_err(named)?, &self.target);
+        fill(&mut writer)?;
+        Box::new(writer).finish()?;
+        sink.finish().and_then(|()| file.sync_all()).map_err(failed)?;
+        Ok(Part(path))
+    }
+}
+
+/// Adds the output's path to a writer's errors.
+struct Named<'a>(Box<dyn BatchWriter + 'a>, &'a str);
+
+impl BatchWriter for Named<'_> {
+    fn write(&mut self, batch: &arrow_array::RecordBatch) -> Result<()> {
+        self.0.write(batch).map_err(|error| error.in_file(self.1))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.0.finish().map_err(|error| error.in_file(self.1))
+    }
+}

@@ -1,0 +1,87 @@
+//! The formats that a program knows.
+
+use std::sync::Arc;
+
+use crate::{Error, InputFormat, OutputFormat, Result, codec};
+
+/// Formats by name and by file extension. The default holds the built-in ones, and a later entry wins.
+#[derive(Clone)]
+pub struct Registry {
+    inputs: Vec<Arc<dyn InputFormat>>,
+    outputs: Vec<Arc<dyn OutputFormat>>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        #[allow(unused_mut, reason = "every format is optional")]
+        let mut registry = Self { inputs: Vec::new(), outputs: Vec::new() };
+        #[cfg(feature = "csv")]
+        for format in [crate::csv::Csv::Commas, crate::csv::Csv::Tabs] {
+            registry.add_input(format).add_output(format);
+        }
+        #[cfg(feature = "json")]
+        for format in [crate::json::Json::Lines, crate::json::Json::Array] {
+            registry.add_input(format).add_output(format);
+        }
+        #[cfg(feature = "parquet")]
+        registry.add_input(crate::parquet::Parquet).add_output(crate::parquet::Parquet);
+        #[cfg(feature = "text")]
+        registry.add_input(crate::text::Text).add_output(crate::text::Text);
+        registry
+    }
+}
+
+impl Registry {
+    /// Adds a format to read.
+    pub fn add_input(&mut self, format: impl InputFormat) -> &mut Self {
+        self.inputs.retain(|known| known.name() != format.name());
+        self.inputs.push(Arc::new(format));
+        self
+    }
+
+    /// Adds a format to write.
+    pub fn add_output(&mut self, format: impl OutputFormat) -> &mut Self {
+        self.outputs.retain(|known| known.name() != format.name());
+        self.outputs.push(Arc::new(format));
+        self
+    }
+
+    /// The formats that can be read.
+    pub fn inputs(&self) -> impl Iterator<Item = &Arc<dyn InputFormat>> {
+        self.inputs.iter()
+    }
+
+    /// The formats that can be written.
+    pub fn outputs(&self) -> impl Iterator<Item = &Arc<dyn OutputFormat>> {
+        self.outputs.iter()
+    }
+
+    /// The input format with this name.
+    pub fn input(&self, name: &str) -> Result<Arc<dyn InputFormat>> {
+        let found = self.inputs().find(|format| format.name().eq_ignore_ascii_case(name));
+        found.cloned().ok_or_else(|| unknown("input", name, self.inputs().map(|format| format.name())))
+    }
+
+    /// The output format with this name.
+    pub fn output(&self, name: &str) -> Result<Arc<dyn OutputFormat>> {
+        let found = self.outputs().find(|format| format.name().eq_ignore_ascii_case(name));
+        found.cloned().ok_or_else(|| unknown("output", name, self.outputs().map(|format| format.name())))
+    }
+
+    /// The input format that a path's extension selects.
+    pub fn input_for(&self, path: &str) -> Result<Option<Arc<dyn InputFormat>>> {
+        let extension = codec::extension_and_codec(path)?.0.unwrap_or_default();
+        Ok(self.inputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned())
+    }
+
+    /// The output format that a path's extension selects.
+    pub fn output_for(&self, path: &str) -> Result<Option<Arc<dyn OutputFormat>>> {
+        let extension = codec::extension_and_codec(path)?.0.unwrap_or_default();
+        Ok(self.outputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned())
+    }
+}
+
+fn unknown<'a>(direction: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let known = known.collect::<Vec<_>>().join(", ");
+    Error::refused(format!("there is no {direction} format '{name}'; the formats are {known}"))
+}

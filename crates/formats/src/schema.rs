@@ -1,0 +1,132 @@
+//! Naming columns and types, and fitting files with different schemas into one.
+
+use std::{collections::HashSet, sync::Arc};
+
+use arrow_array::{Array, ArrayRef, ListArray, StructArray, cast::AsArray, new_null_array};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, Fields};
+
+use crate::Result;
+
+/// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets `_2`, `_3` and so on.
+///
+/// Names that differ only by case count as repeats.
+pub fn unique_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let names: Vec<String> = names.into_iter().collect();
+    let given: HashSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+    let mut taken = HashSet::new();
+    let mut unique = |position: usize, name: String| {
+        let base = if name.is_empty() { format!("_c{position}") } else { name };
+        let (mut name, mut repeat) = (base.clone(), 1);
+        while (repeat > 1 && given.contains(&name.to_lowercase())) || !taken.insert(name.to_lowercase()) {
+            repeat += 1;
+            name = format!("{base}_{repeat}");
+        }
+        name
+    };
+    names.into_iter().enumerate().map(|(position, name)| unique(position, name)).collect()
+}
+
+/// A type as SQL spells it, such as `BIGINT` or `ARRAY<STRING>`.
+pub fn sql_name(data_type: &DataType) -> String {
+    use DataType::*;
+    match data_type {
+        Null => "VOID".into(),
+        Boolean => "BOOLEAN".into(),
+        Int8 => "TINYINT".into(),
+        Int16 => "SMALLINT".into(),
+        Int32 => "INT".into(),
+        Int64 => "BIGINT".into(),
+        UInt8 => "TINYINT UNSIGNED".into(),
+        UInt16 => "SMALLINT UNSIGNED".into(),
+        UInt32 => "INT UNSIGNED".into(),
+        UInt64 => "BIGINT UNSIGNED".into(),
+        Float32 => "FLOAT".into(),
+        Float64 => "DOUBLE".into(),
+        Decimal128(precision, scale) | Decimal256(precision, scale) => format!("DECIMAL({precision},{scale})"),
+        Utf8 | LargeUtf8 | Utf8View => "STRING".into(),
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BINARY".into(),
+        Date32 | Date64 => "DATE".into(),
+        Time32(_) | Time64(_) => "TIME".into(),
+        Timestamp(_, None) => "TIMESTAMP".into(),
+        Timestamp(_, Some(_)) => "TIMESTAMP WITH TIME ZONE".into(),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => format!("ARRAY<{}>", sql_name(item.data_type())),
+        Struct(fields) => {
+            let fields = fields.iter().map(|field| format!("{}: {}", field.name(), sql_name(field.data_type())));
+            format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
+        }
+        Dictionary(_, values) => sql_name(values),
+        other => other.to_string(),
+    }
+}
+
+/// A type that holds the values of both, or `None` if there is none. Use [`convert`] to get there.
+pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let digits = |data_type: &DataType| match data_type {
+        Decimal128(precision, scale) => Some((*precision as i8 - scale, *scale)),
+        integer if integer.is_integer() => Some((20, 0)),
+        _ => None,
+    };
+    let is_narrow_integer = |data_type: &DataType| data_type.is_integer() && *data_type != UInt64;
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        _ if is_narrow_integer(a) && is_narrow_integer(b) => Int64,
+        _ if [a, b].iter().all(|side| side.is_integer() || side.is_floating())
+            && digits(a).and(digits(b)).is_none() =>
+        {
+            Float64
+        }
+        (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
+            Timestamp(*a.max(b), zone.clone())
+        }
+        (Date32, Timestamp(unit, None)) | (Timestamp(unit, None), Date32) => Timestamp(*unit, None),
+        (List(a), List(b)) => DataType::new_list(widen(a.data_type(), b.data_type())?, true),
+        (Struct(a), Struct(b)) => {
+            let mut fields: Vec<Field> = Vec::new();
+            for field in a.iter().chain(b) {
+                match fields.iter_mut().find(|known| known.name() == field.name()) {
+                    Some(known) => known.set_data_type(widen(known.data_type(), field.data_type())?),
+                    None => fields.push(Field::new(field.name(), field.data_type().clone(), true)),
+                }
+            }
+            Struct(Fields::from(fields))
+        }
+        _ if a.is_nested() || b.is_nested() => return None,
+        _ => match digits(a).zip(digits(b)).map(|(a, b)| (a.0.max(b.0), a.1.max(b.1))) {
+            Some((whole, scale)) if whole + scale <= 38 => Decimal128((whole + scale) as u8, scale),
+            _ => Utf8View,
+        },
+    })
+}
+
+/// Converts values to a type that [`widen`] gave. A value that would change is an error.
+pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    Ok(match (values.data_type(), to) {
+        (from, _) if from == to => values.clone(),
+        (DataType::Struct(_), DataType::Struct(fields)) => {
+            let values = values.as_struct();
+            let child = |field: &Arc<Field>| match values.column_by_name(field.name()) {
+                Some(child) => convert(child, field.data_type()),
+                None => Ok(new_null_array(field.data_type(), values.len())),
+            };
+            let children = fields.iter().map(child).collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new(fields.clone(), children, values.nulls().cloned())?)
+        }
+        (DataType::List(_), DataType::List(item)) => {
+            let lists = values.as_list::<i32>();
+            let items = convert(lists.values(), item.data_type())?;
+            Arc::new(ListArray::try_new(item.clone(), lists.offsets().clone(), items, lists.nulls().cloned())?)
+        }
+        (from, DataType::Float64) if from.is_integer() => {
+            let converted = cast_with_options(values, to, &strict)?;
+            if arrow_cast::cast(&converted, from)?.as_ref() != values.as_ref() {
+                return Err(crate::Error::refused("it holds integers too large for the doubles in the other files"));
+            }
+            converted
+        }
+        _ => cast_with_options(values, to, &strict)?,
+    })
+}

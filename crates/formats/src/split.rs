@@ -1,0 +1,97 @@
+//! Cutting large files and packing small ones into the units that tasks read.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cuts, Error, FileInfo, Result};
+
+/// What opening a file costs, in bytes read. It keeps thousands of tiny files out of one split.
+pub(crate) const OPEN_COST: u64 = 16 << 10;
+
+const MAX_SPLITS: u64 = 5_000_000;
+
+/// The input of one task: part of a large file, or several small files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Split {
+    /// What to read, in order.
+    pub ranges: Vec<FileRange>,
+    /// Hosts that hold the bytes. Empty when all hosts are equally near.
+    pub hosts: Vec<String>,
+}
+
+/// The stored bytes `start..end` of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FileRange {
+    /// The file, with its identity.
+    pub file: FileInfo,
+    /// The first byte.
+    pub start: u64,
+    /// One past the last byte.
+    pub end: u64,
+}
+
+impl Split {
+    /// The stored bytes that it covers.
+    pub fn size(&self) -> u64 {
+        self.ranges.iter().map(|range| range.end - range.start).sum()
+    }
+}
+
+/// Gathers files, in order, into splits of about one size.
+pub(crate) struct Splitter {
+    target: u64,
+    splits: Vec<Split>,
+    room_in_last: u64,
+}
+
+impl Splitter {
+    pub fn new(target: u64) -> Self {
+        Self { target, splits: Vec::new(), room_in_last: 0 }
+    }
+
+    pub fn add(&mut self, file: &FileInfo, cuts: Cuts) -> Result<()> {
+        let pieces = file.size.div_ceil(self.target).max(1);
+        // Equal pieces, so that no task is left with a sliver.
+        let ideal = (1..pieces).map(|piece| (u128::from(file.size) * u128::from(piece) / u128::from(pieces)) as u64);
+        let mut ends: Vec<u64> = match cuts {
+            Cuts::Nowhere => Vec::new(),
+            Cuts::Anywhere if self.splits.len() as u64 + pieces > MAX_SPLITS => {
+                return Err(Error::refused(format!("this makes over {MAX_SPLITS} splits; use a larger split size")));
+            }
+            Cuts::Anywhere => ideal.collect(),
+            Cuts::At(allowed) if pieces > allowed.len() as u64 => allowed,
+            Cuts::At(allowed) => ideal.filter_map(|offset| nearest(&allowed, offset)).collect(),
+        };
+        ends.retain(|&end| 0 < end && end < file.size);
+        ends.dedup();
+        ends.push(file.size);
+        let is_whole = ends.len() == 1;
+        let mut start = 0;
+        for end in ends {
+            let cost = (end - start).max(OPEN_COST);
+            let range = FileRange { file: file.clone(), start, end };
+            match self.splits.last_mut() {
+                Some(last) if is_whole && cost <= self.room_in_last => {
+                    last.ranges.push(range);
+                    self.room_in_last -= cost;
+                }
+                _ => {
+                    self.splits.push(Split { ranges: vec![range], hosts: Vec::new() });
+                    self.room_in_last = self.target.saturating_sub(cost);
+                }
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Vec<Split> {
+        self.splits
+    }
+}
+
+fn nearest(ascending: &[u64], offset: u64) -> Option<u64> {
+    let after = ascending.partition_point(|&cut| cut < offset);
+    ascending[after.saturating_sub(1)..].iter().take(2).copied().min_by_key(|cut| cut.abs_diff(offset))
+}
