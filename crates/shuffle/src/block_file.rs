@@ -1,0 +1,75 @@
+//! A map task's one data file: LZ4 blocks end to end, each found by its [`Extent`] and checked by its CRC-32.
+//!
+//! No file stays open between reads, so a shuffle's width is not bounded by the limit on open files.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    os::unix::fs::FileExt,
+};
+
+use tempfile::TempPath;
+
+use crate::{Error, Result, scratch::Scratch};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    offset: u64,
+    length: u32,
+    checksum: u32,
+}
+
+/// Deleted on drop.
+#[derive(Debug)]
+pub(crate) struct BlockFile(TempPath);
+
+pub(crate) struct BlockFileWriter {
+    file: BufWriter<File>,
+    path: TempPath,
+    length: u64,
+}
+
+impl BlockFileWriter {
+    pub fn create(scratch: &Scratch) -> Result<Self> {
+        let (file, path) = scratch.new_file()?.into_parts();
+        Ok(Self { file: BufWriter::with_capacity(128 << 10, file), path, length: 0 })
+    }
+
+    pub fn append(&mut self, block: &[u8], scratch: &Scratch) -> Result<Extent> {
+        if block.len() > i32::MAX as usize {
+            return Err(Error::Encoding("it is larger than 2 GiB".into()));
+        }
+        let compressed = lz4_flex::compress_prepend_size(block);
+        self.file.write_all(&compressed).map_err(|cause| scratch.error(cause))?;
+        let extent =
+            Extent { offset: self.length, length: compressed.len() as u32, checksum: crc32fast::hash(&compressed) };
+        self.length += compressed.len() as u64;
+        Ok(extent)
+    }
+
+    pub fn finish(mut self, scratch: &Scratch) -> Result<BlockFile> {
+        self.file.flush().map_err(|cause| scratch.error(cause))?;
+        Ok(BlockFile(self.path))
+    }
+}
+
+impl Extent {
+    pub fn length(&self) -> u64 {
+        self.length.into()
+    }
+}
+
+impl BlockFile {
+    pub fn read(&self, extent: Extent) -> Result<Vec<u8>> {
+        let lost =
+            |cause: &dyn ToString| Error::LostBlock { file: self.0.display().to_string(), cause: cause.to_string() };
+        let mut compressed = vec![0; extent.length as usize];
+        File::open(&self.0)
+            .and_then(|file| file.read_exact_at(&mut compressed, extent.offset))
+            .map_err(|cause| lost(&cause))?;
+        if crc32fast::hash(&compressed) != extent.checksum {
+            return Err(lost(&"its checksum is wrong"));
+        }
+        lz4_flex::decompress_size_prepended(&compressed).map_err(|cause| lost(&cause))
+    }
+}

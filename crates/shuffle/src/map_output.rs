@@ -1,0 +1,213 @@
+//! What one map task leaves for the reducers: an index of blocks, which lie either in memory or in one file.
+
+use std::{any::Any, borrow::Cow, ops::Range, sync::Arc};
+
+use parking_lot::RwLock;
+
+use crate::{
+    Result,
+    block_file::{BlockFile, BlockFileWriter, Extent},
+    budget::{Evictable, MemoryBudget, Reservation},
+    scratch::Scratch,
+};
+
+/// Some records for one reducer, in whatever form is cheapest to hold.
+pub trait Block: Any + Send + Sync {
+    /// The number of records.
+    fn records(&self) -> usize;
+
+    /// The memory that holding it takes.
+    fn bytes(&self) -> usize;
+
+    /// Its form on disk.
+    fn encode(&self) -> Result<Cow<'_, [u8]>>;
+}
+
+/// A block as it was pushed, or what [`Block::encode`] made of it.
+pub enum Fetched {
+    /// It never left memory.
+    Held(Arc<dyn Block>),
+    /// It was read from a file.
+    Encoded(Vec<u8>),
+}
+
+/// Gives reducers the blocks of one map task, wherever those are.
+pub trait BlockFetcher: Send + Sync {
+    /// The blocks, ordered by reducer, and for each reducer as they were pushed.
+    fn index(&self) -> &[BlockInfo];
+
+    /// The block at this position in the index.
+    fn fetch(&self, position: usize) -> Result<Fetched>;
+
+    /// The positions of the blocks for `reducers`.
+    fn positions(&self, reducers: Range<usize>) -> Range<usize> {
+        let first_for = |reducer: usize| self.index().partition_point(|block| (block.reducer as usize) < reducer);
+        first_for(reducers.start)..first_for(reducers.end)
+    }
+}
+
+/// An entry in a map output's index.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockInfo {
+    /// Whose it is.
+    pub reducer: u32,
+    /// The number of records.
+    pub records: u32,
+    /// Its size in memory.
+    pub bytes: u32,
+}
+
+/// The memory and disk of one process.
+#[derive(Debug)]
+pub struct Resources {
+    /// Its memory.
+    pub budget: Arc<MemoryBudget>,
+    /// Its disk.
+    pub scratch: Scratch,
+    /// Whether blocks go to disk even while the budget has room.
+    pub always_to_disk: bool,
+}
+
+/// Collects one map task's blocks. The first that the budget refuses sends all of them to disk.
+pub struct MapWriter {
+    resources: Arc<Resources>,
+    index: Vec<BlockInfo>,
+    held: Vec<Arc<dyn Block>>,
+    reservation: Reservation,
+    file: Option<(BlockFileWriter, Vec<Extent>)>,
+    to_disk: bool,
+    sample: Vec<Vec<u8>>,
+}
+
+/// A finished map task's blocks. Dropping it frees them.
+pub struct MapOutput {
+    index: Vec<BlockInfo>,
+    store: RwLock<Store>,
+    sample: Vec<Vec<u8>>,
+    // Last, so that the folder outlives the file.
+    resources: Arc<Resources>,
+}
+
+enum Store {
+    Memory { blocks: Vec<Arc<dyn Block>>, _reservation: Reservation },
+    Disk(BlockFile, Vec<Extent>),
+}
+
+impl MapWriter {
+    /// A writer that uses memory while there is some.
+    pub fn new(resources: &Arc<Resources>) -> Self {
+        let (index, held, sample) = Default::default();
+        let (reservation, to_disk) = (resources.budget.stored(), resources.always_to_disk);
+        Self { resources: resources.clone(), index, held, reservation, file: None, to_disk, sample }
+    }
+
+    /// A writer for spills, which never holds a block.
+    pub fn on_disk(resources: &Arc<Resources>) -> Self {
+        Self { to_disk: true, ..Self::new(resources) }
+    }
+
+    /// Adds a block for `reducer`.
+    pub fn push(&mut self, reducer: usize, block: impl Block) -> Result<()> {
+        let narrow = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+        self.index.push(BlockInfo {
+            reducer: narrow(reducer),
+            records: narrow(block.records()),
+            bytes: narrow(block.bytes()),
+        });
+        self.to_disk = self.to_disk || !self.reservation.try_grow(block.bytes());
+        self.held.push(Arc::new(block));
+        if self.to_disk {
+            let scratch = &self.resources.scratch;
+            let (file, extents) = match &mut self.file {
+                Some(open) => open,
+                absent => absent.insert((BlockFileWriter::create(scratch)?, Vec::new())),
+            };
+            for block in self.held.drain(..) {
+                extents.push(file.append(&block.encode()?, scratch)?);
+            }
+            self.reservation.shrink(usize::MAX);
+        }
+        Ok(())
+    }
+
+    /// Attaches some encoded keys, from which the driver can choose range bounds.
+    pub fn set_sample(&mut self, keys: Vec<Vec<u8>>) {
+        self.sample = keys;
+    }
+
+    /// Orders the index, and lets the budget evict what is held.
+    pub fn finish(self) -> Result<Arc<MapOutput>> {
+        let mut order: Vec<usize> = (0..self.index.len()).collect();
+        order.sort_by_key(|&position| self.index[position].reducer);
+        fn arranged<T: Clone>(items: &[T], order: &[usize]) -> Vec<T> {
+            order.iter().map(|&position| items[position].clone()).collect()
+        }
+        let store = match self.file {
+            Some((file, extents)) => Store::Disk(file.finish(&self.resources.scratch)?, arranged(&extents, &order)),
+            None => Store::Memory { blocks: arranged(&self.held, &order), _reservation: self.reservation },
+        };
+        let index = arranged(&self.index, &order);
+        let output = Arc::new(MapOutput { index, store: store.into(), sample: self.sample, resources: self.resources });
+        if !self.held.is_empty() {
+            output.resources.budget.may_evict(Arc::<MapOutput>::downgrade(&output));
+        }
+        Ok(output)
+    }
+}
+
+impl MapOutput {
+    /// The keys given to [`MapWriter::set_sample`].
+    pub fn sample(&self) -> &[Vec<u8>] {
+        &self.sample
+    }
+
+    /// The number of records, for all reducers.
+    pub fn records(&self) -> u64 {
+        self.index.iter().map(|block| u64::from(block.records)).sum()
+    }
+
+    /// Their size in memory.
+    pub fn bytes(&self) -> u64 {
+        self.index.iter().map(|block| u64::from(block.bytes)).sum()
+    }
+
+    /// The size of the file, if there is one.
+    pub fn disk_bytes(&self) -> u64 {
+        match &*self.store.read() {
+            Store::Memory { .. } => 0,
+            Store::Disk(_, extents) => extents.iter().map(Extent::length).sum(),
+        }
+    }
+}
+
+impl BlockFetcher for MapOutput {
+    fn index(&self) -> &[BlockInfo] {
+        &self.index
+    }
+
+    fn fetch(&self, position: usize) -> Result<Fetched> {
+        match &*self.store.read() {
+            Store::Memory { blocks, .. } => Ok(Fetched::Held(blocks[position].clone())),
+            Store::Disk(file, extents) => file.read(extents[position]).map(Fetched::Encoded),
+        }
+    }
+}
+
+impl Evictable for MapOutput {
+    fn evict(&self) {
+        let scratch = &self.resources.scratch;
+        let write = |blocks: &[Arc<dyn Block>]| -> Result<Store> {
+            let mut file = BlockFileWriter::create(scratch)?;
+            let extents = blocks.iter().map(|block| file.append(&block.encode()?, scratch)).collect::<Result<_>>()?;
+            Ok(Store::Disk(file.finish(scratch)?, extents))
+        };
+        let written = match &*self.store.read() {
+            Store::Memory { blocks, .. } => write(blocks),
+            Store::Disk(..) => return,
+        };
+        // If the disk is full the blocks stay. The caller is then refused, and its own spill reports the disk.
+        if let Ok(store) = written {
+            *self.store.write() = store;
+        }
+    }
+}

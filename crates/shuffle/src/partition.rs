@@ -1,0 +1,108 @@
+//! Which reducer a record goes to. Each rule gives the same answer on every attempt.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::quality::FixedState;
+
+/// The partition of a key, by a hash with a fixed seed.
+#[inline]
+pub fn hash_partition<K: Hash + ?Sized>(key: &K, partitions: usize) -> usize {
+    partition_of_hash(FixedState::with_seed(0).hash_one(key), partitions)
+}
+
+/// The partition of a hash. It is mixed again, so that a reducer's hash table still sees all of its bits vary.
+#[inline]
+pub fn partition_of_hash(hash: u64, partitions: usize) -> usize {
+    let mixed = (hash ^ (hash >> 29)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    ((u128::from(mixed) * partitions as u128) >> 64) as usize
+}
+
+/// Deals records out in turn. It is repeatable only if its input's order is.
+#[derive(Debug)]
+pub struct RoundRobin {
+    next: usize,
+    partitions: usize,
+}
+
+impl RoundRobin {
+    /// Each map task starts at another partition, so that short inputs do not all fill the first.
+    pub fn new(map: usize, partitions: usize) -> Self {
+        Self { next: map % partitions, partitions }
+    }
+
+    /// The partition for the next record.
+    #[inline]
+    pub fn next_partition(&mut self) -> usize {
+        let following = if self.next + 1 == self.partitions { 0 } else { self.next + 1 };
+        std::mem::replace(&mut self.next, following)
+    }
+}
+
+/// The keys at which one partition ends and the next begins. Equal keys share a partition.
+#[derive(Clone, Debug)]
+pub struct RangeBounds<K>(Vec<K>);
+
+impl<K: Ord> RangeBounds<K> {
+    /// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that each stands for.
+    pub fn from_sample(mut sample: Vec<(K, f64)>, partitions: usize) -> Self {
+        sample.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let part = sample.iter().map(|(_, weight)| weight).sum::<f64>() / partitions as f64;
+        let (mut bounds, mut before, mut next_cut) = (Vec::new(), 0.0, part);
+        for (key, weight) in sample {
+            if before >= next_cut && bounds.len() + 1 < partitions && bounds.last() != Some(&key) {
+                bounds.push(key);
+                next_cut = ((before / part).floor() + 1.0) * part;
+            }
+            before += weight;
+        }
+        Self(bounds)
+    }
+
+    /// The number of partitions.
+    pub fn partitions(&self) -> usize {
+        self.0.len() + 1
+    }
+
+    /// The partition of a key, given which bounds are at or below it.
+    #[inline]
+    pub fn partition(&self, is_at_or_below_key: impl FnMut(&K) -> bool) -> usize {
+        self.0.partition_point(is_at_or_below_key)
+    }
+}
+
+/// Keeps an evenly spaced sample of a stream of unknown length: between `size` and twice that many.
+#[derive(Debug)]
+pub struct Sampler<K> {
+    keys: Vec<K>,
+    size: usize,
+    stride: usize,
+    seen: usize,
+}
+
+impl<K> Sampler<K> {
+    /// An empty sample.
+    pub fn new(size: usize) -> Self {
+        Self { keys: Vec::new(), size, stride: 1, seen: 0 }
+    }
+
+    /// Offers `count` records. `key` is called with the positions of those that are taken.
+    pub fn offer<E>(&mut self, count: usize, mut key: impl FnMut(usize) -> Result<K, E>) -> Result<(), E> {
+        let start = self.seen;
+        self.seen += count;
+        // Each key is from a scattered place in its stride, so that periodic data cannot hide from the sample.
+        let place = |index: usize, stride: usize| index * stride + hash_partition(&index, stride);
+        while place(self.keys.len(), self.stride) < self.seen {
+            self.keys.push(key(place(self.keys.len(), self.stride).saturating_sub(start))?);
+            if self.keys.len() == 2 * self.size {
+                self.keys = std::mem::take(&mut self.keys).into_iter().step_by(2).collect();
+                self.stride *= 2;
+            }
+        }
+        Ok(())
+    }
+
+    /// The sample.
+    pub fn finish(self) -> Vec<K> {
+        self.keys
+    }
+}

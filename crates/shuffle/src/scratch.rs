@@ -1,0 +1,93 @@
+//! The folder that holds one process's shuffle and spill files.
+//!
+//! Its owner keeps it locked. The system releases the lock however the owner ends, so a folder that can be locked was
+//! left by a killed process, and is removed.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use parking_lot::Mutex;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::{Error, Result};
+
+const PREFIX: &str = "fatwood-scratch-";
+/// Written once the lock is held, so that a folder being born is not taken for a dead one.
+const MARKER: &str = "owned";
+
+/// A private folder, made on first use and removed on drop.
+#[derive(Debug)]
+pub struct Scratch {
+    parent: PathBuf,
+    folder: Mutex<Option<(TempDir, File)>>,
+}
+
+impl Scratch {
+    /// A folder inside `parent`, which is cleared of what killed processes left.
+    pub fn new(parent: PathBuf) -> Self {
+        for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
+            let path = entry.path();
+            let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX)
+                && entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && path.join(MARKER).exists();
+            if is_scratch && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                // What cannot be removed is somebody else's, and harms nothing here.
+                let _ = fs::remove_dir_all(&path);
+            }
+        }
+        Self { parent, folder: Mutex::new(None) }
+    }
+
+    /// The folder's path.
+    pub fn path(&self) -> Result<PathBuf> {
+        let mut folder = self.folder.lock();
+        let (made, _) = match &mut *folder {
+            Some(made) => made,
+            absent => absent.insert(create(&self.parent).map_err(|cause| self.error(cause))?),
+        };
+        Ok(made.path().to_owned())
+    }
+
+    pub(crate) fn new_file(&self) -> Result<NamedTempFile> {
+        tempfile::Builder::new().prefix("blocks-").tempfile_in(self.path()?).map_err(|cause| self.error(cause))
+    }
+
+    pub(crate) fn error(&self, cause: io::Error) -> Error {
+        Error::scratch(&self.parent, cause)
+    }
+}
+
+fn create(parent: &Path) -> io::Result<(TempDir, File)> {
+    use std::os::unix::fs::PermissionsExt;
+    fs::create_dir_all(parent)?;
+    let folder =
+        tempfile::Builder::new().prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)?;
+    let lock = File::open(folder.path())?;
+    lock.lock()?;
+    File::create(folder.path().join(MARKER))?;
+    Ok((folder, lock))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_dead_owners_folder_is_removed() {
+        let parent = tempfile::tempdir().unwrap();
+        let live = Scratch::new(parent.path().into());
+        let live_path = live.path().unwrap();
+        let (dead, lock) = create(parent.path()).unwrap();
+        let dead_path = dead.keep();
+        drop(lock);
+
+        Scratch::new(parent.path().into());
+        assert!(live_path.exists());
+        assert!(!dead_path.exists());
+        drop(live);
+        assert!(!live_path.exists());
+    }
+}
