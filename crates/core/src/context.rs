@@ -79,6 +79,12 @@ impl Context {
     }
 }
 
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.driver.resources().scratch.remove();
+    }
+}
+
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Context(local[{}])", self.default_parallelism())

@@ -49,8 +49,9 @@ impl StagedOutput {
             // Writing through a link changes what it points to, and leaves the link.
             let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path.trim_end_matches('/')))?;
             check_target(&target, is_folder, overwrite)?;
-            let parent = target.parent().ok_or_else(|| Error::refused("this is not a place for output"))?;
-            fs::create_dir_all(parent)?;
+            // Missing folders are made at the commit, so that a failed job leaves none.
+            let parent = target.ancestors().skip(1).find(|folder| folder.exists());
+            let parent = parent.ok_or_else(|| Error::refused("this is not a place for output"))?;
             let staging = tempfile::Builder::new().prefix(".fatwood-").tempdir_in(parent)?;
             let codec = codec::extension_and_codec(path)?.1;
             let writer = PartWriter { target: path.to_owned(), staging: staging.path().to_owned(), format, codec };
@@ -95,6 +96,7 @@ impl StagedOutput {
             // The old folder lands in the staging folder, and goes with it.
             renameat_with(CWD, &staged, CWD, &self.target, RenameFlags::EXCHANGE).map_err(std::io::Error::from)?;
         } else {
+            self.target.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::rename(&staged, &self.target)?;
         }
         Ok(())

@@ -51,6 +51,11 @@ impl Scratch {
         Ok(made.path().to_owned())
     }
 
+    /// Removes the folder now. A thread that is just ending may keep this value alive until after the process has.
+    pub fn remove(&self) {
+        self.folder.lock().take();
+    }
+
     pub(crate) fn new_file(&self) -> Result<NamedTempFile> {
         tempfile::Builder::new().prefix("blocks-").tempfile_in(self.path()?).map_err(|cause| self.error(cause))
     }

@@ -1,0 +1,32 @@
+//! A damaged or ambiguous file is an error that names its cause and its place, however it is split.
+
+use crate::folder::{Folder, gzip};
+
+#[test]
+fn each_error_names_its_place() {
+    let rows = "1,oak\n".repeat(20);
+    let packed = gzip(&format!("id,wood\n{rows}"));
+    let cases: [(&str, Vec<u8>, &str); 9] = [
+        ("a.csv", format!("id,wood\n{rows}2,elm,extra\n{rows}").into(), "a.csv, line 22: expected 2 fields"),
+        ("a.csv", format!("id,wood\n1,\"two\nlines\"\n{rows}2\n").into(), "a.csv, line 24: expected 2 fields"),
+        ("a.csv", format!("id,wood\n{rows}2,\"elm\n{rows}").into(), "a.csv, line 22: a quote opens here"),
+        ("a.csv", b"id,wood\n1,oak\n2,\xe9lm\n".into(), "a.csv, line 3: the text is not valid UTF-8"),
+        ("a.csv", "day\n01/02/2024\n".into(), "a.csv, line 2: '01/02/2024' in column day could be day first"),
+        ("a.csv.gz", packed[..packed.len() - 12].into(), "a.csv.gz: the file is truncated"),
+        ("a.jsonl", "{\"id\":1}\n{\"id\":2\n".into(), "a.jsonl, line 2: the JSON record is truncated"),
+        ("a.json", "[{\"id\":1},\n".into(), "its array is never closed"),
+        ("a.parquet", "PAR1 and no more".into(), "a.parquet: the file is truncated, corrupt or not Parquet"),
+    ];
+    for (name, content, expected) in cases {
+        let message = Folder::with(&[(name, content)]).table(name).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_file_that_changes_after_it_was_listed_is_not_mixed() {
+    let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
+    let input = folder.open("a.csv", Default::default()).unwrap();
+    std::fs::write(folder.path("a.csv"), "id\n3\n").unwrap();
+    assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
+}

@@ -1,0 +1,69 @@
+//! A temporary folder of input files, and their rows as text.
+
+use std::{fs, io::Write};
+
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use fatwood_formats::{ErrorKind, Input, Options, Registry, Result, Scan, schema::sql_name};
+use tempfile::TempDir;
+
+pub type Rows = Vec<Vec<String>>;
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn with<C: AsRef<[u8]>>(files: &[(&str, C)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
+        }
+        Self(folder)
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        format!("{}/{name}", self.0.path().display())
+    }
+
+    pub fn open(&self, name: &str, options: Options) -> Result<Input> {
+        Input::open(&Registry::default(), &self.path(name), None, options)
+    }
+
+    /// The names and types, then each row, separated by `|`. It must be the same at a small and a large split size.
+    pub fn table(&self, name: &str) -> Result<String> {
+        let read = |input: &Input, size| -> Result<String> {
+            let fields = input.description().schema.fields().iter();
+            let header = fields.map(|field| format!("{} {}", field.name(), sql_name(field.data_type()))).collect();
+            let rows = [header].into_iter().chain(rows(input, size, &Scan::default())?);
+            Ok(rows.map(|row| row.join(",")).collect::<Vec<_>>().join("|"))
+        };
+        let input = self.open(name, Options::default())?;
+        let at = |size| match read(&input, size) {
+            Err(error) if error.kind() == ErrorKind::SchemaConflict => read(&input.infer_from_all()?, size),
+            outcome => outcome,
+        };
+        let largest = input.files().iter().map(|file| file.info().size).max().unwrap();
+        let (cut, whole) = (at(largest / 9 + 1), at(u64::MAX));
+        assert_eq!(cut.clone().map_err(|error| error.to_string()), whole.map_err(|error| error.to_string()));
+        cut
+    }
+}
+
+pub fn rows(input: &Input, split_size: u64, scan: &Scan) -> Result<Rows> {
+    let (options, mut rows) = (FormatOptions::new(), Rows::new());
+    for batch in input.splits(split_size)?.iter().flat_map(|split| input.read(split, scan)) {
+        let batch = batch?;
+        let columns: Vec<_> =
+            batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()).collect();
+        rows.extend(
+            (0..batch.num_rows()).map(|row| columns.iter().map(|cells| cells.value(row).to_string()).collect()),
+        );
+    }
+    Ok(rows)
+}
+
+pub fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}

@@ -1,0 +1,75 @@
+//! Files as people really save them give the clean file's rows, and no value is changed.
+
+use crate::folder::{Folder, gzip};
+
+const CLEAN: &str = "id BIGINT,wood STRING,kg DOUBLE|1,oak,1.5|2,élm,20.25|3,ash,";
+
+#[test]
+fn each_way_of_saving_one_table() {
+    let plain = "id,wood,kg\n1,oak,1.5\n2,élm,20.25\n3,ash,\n";
+    let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        plain.to_owned(),
+        format!("\u{feff}{plain}"),
+        plain.replace('\n', "\r"),
+        plain.replace('\n', "\r\n").trim_end().to_owned(),
+        plain.replace('\n', "\n\n  \n,,\n"),
+        plain.replace(',', " , "),
+        plain.replace('\n', ",\n"),
+        plain.replace(',', "\t"),
+        plain.replace(',', "|"),
+        plain.replace(',', ";").replace('.', ","),
+        plain.replace("ash,", "ash,N/A"),
+        format!("sep=;\n{}", plain.replace(',', ";")),
+        format!("Stock list\nExported today\n\n{plain}"),
+        format!("Stock list,,\n{plain}"),
+    ];
+    for content in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        let table = Folder::with(&[("Stock [1].CSV", &content)]).table("Stock [1].CSV");
+        assert_eq!(table.unwrap(), CLEAN, "{:?}", String::from_utf8_lossy(&content));
+    }
+    let members = [gzip(&plain[..15]), gzip(&plain[15..])].concat();
+    assert_eq!(Folder::with(&[("a.csv.gz", members)]).table("a.csv.gz").unwrap(), CLEAN);
+    let json = r#"[ {"id": 1, "wood": "oak", "kg": 1.5},
+        {"kg": 20.25, "id": 2,
+         "wood": "\u00e9lm"}, {"id": 3, "wood": "ash"} ]"#;
+    assert_eq!(Folder::with(&[("a.json", json)]).table("a.json").unwrap(), CLEAN);
+}
+
+#[test]
+fn the_files_of_a_folder_are_matched_by_column_name() {
+    let folder = Folder::with(&[
+        ("in/1.csv", "\u{feff}id,wood,kg\n1,oak,1.5\n"),
+        ("in/2.csv", ""),
+        ("in/3.csv", "id,wood,kg\n"),
+        ("in/4.csv", "\u{feff}KG;Wood;ID\n20.25;élm;2\n"),
+        ("in/10.csv", "wood,id\nash,3\n"),
+    ]);
+    assert_eq!(folder.table("in").unwrap(), CLEAN);
+}
+
+#[test]
+fn types_change_no_value() {
+    for (content, expected) in [
+        ("code\n007\n12\n", "code STRING|007|12"),
+        ("id\n12345678901234567890\n1\n", "id DECIMAL(38,0)|12345678901234567890|1"),
+        ("day,ok\n31/01/2024,TRUE\n02/03/2024,false\n", "day DATE,ok BOOLEAN|2024-01-31,true|2024-03-02,false"),
+        ("a,a,,b\n1,2,3,x\n", "a BIGINT,a_2 BIGINT,_c2 BIGINT,b STRING|1,2,3,x"),
+        ("1,oak\n2,elm\n", "_c0 BIGINT,_c1 STRING|1,oak|2,elm"),
+        ("item,n\n5\" nail,1\n\" a \",2\n", "item STRING,n BIGINT|5\" nail,1| a ,2"),
+        ("note\tn\n\"open\t1\nsay \"hi\"\t2\n", "note STRING,n BIGINT|\"open,1|say \"hi\",2"),
+    ] {
+        assert_eq!(Folder::with(&[("a.csv", content)]).table("a.csv").unwrap(), expected);
+    }
+    let mixed = Folder::with(&[("a.jsonl", "{\"code\":1}\n{\"code\":\"x\"}\n")]);
+    assert_eq!(mixed.table("a.jsonl").unwrap(), "code STRING|1|x");
+}
+
+#[test]
+fn a_value_after_the_sample_widens_its_column() {
+    let early = "1000000000000\n".repeat(50_000);
+    for (late, expected) in [("0.5", "n DOUBLE"), ("many", "n STRING"), ("01", "n STRING")] {
+        let table = Folder::with(&[("a.csv", format!("n\n{early}{late}\n"))]).table("a.csv").unwrap();
+        assert!(table.starts_with(expected) && table.ends_with(&format!("|{late}")), "{late}");
+    }
+}

@@ -1,0 +1,90 @@
+//! At every split size, the splits' records are the file's records, as an independent reader finds them.
+
+use fastrand::Rng;
+use fatwood_formats::{Options, Scan};
+
+use crate::folder::{Folder, Rows, rows};
+
+fn check(name: &str, content: &[u8], options: Options, expected: &Rows) {
+    let folder = Folder::with(&[(name, content)]);
+    for size in 1..=content.len() as u64 + 1 {
+        // A new input, so that nothing learnt at one size helps at the next.
+        let found = folder.open(name, options.clone()).and_then(|input| rows(&input, size, &Scan::default()));
+        assert_eq!(found.as_ref().ok(), Some(expected), "at size {size}: {:?}", String::from_utf8_lossy(content));
+    }
+}
+
+fn text(random: &mut Rng, pieces: &[&str], most: usize) -> String {
+    (0..random.usize(..=most)).map(|_| *random.choice(pieces).unwrap()).collect()
+}
+
+#[test]
+fn text_lines() {
+    for seed in 0..40 {
+        let mut random = Rng::with_seed(seed);
+        let body = text(&mut random, &["a", "é", "語", " ", "\n", "\n", "\r\n", "\r"], 40);
+        let expected =
+            body.replace("\r\n", "\n").replace('\r', "\n").lines().map(|line| vec![line.to_owned()]).collect();
+        let content = if random.bool() { format!("\u{feff}{body}") } else { body };
+        check("a.txt", content.as_bytes(), Options::default(), &expected);
+    }
+}
+
+fn random_csv(random: &mut Rng, records: usize) -> (Vec<u8>, Rows) {
+    let ending =
+        *random.choice(&[csv::Terminator::Any(b'\n'), csv::Terminator::CRLF, csv::Terminator::Any(b'\r')]).unwrap();
+    let style = if random.bool() { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+    let mut writer = csv::WriterBuilder::new().terminator(ending).quote_style(style).from_writer(Vec::new());
+    writer.write_record(["a", "b", "c"]).unwrap();
+    for _ in 0..records {
+        let mut field = || text(random, &["x", "é", ",", "\"", "\n", "\r\n", "\nx,y,z\n", "\",\""], 3);
+        writer.write_record([format!("k{}", field()), field(), field()]).unwrap();
+    }
+    let mut content = writer.into_inner().unwrap();
+    while random.bool() && content.pop_if(|last| matches!(last, b'\n' | b'\r')).is_some() {}
+    let records = csv::Reader::from_reader(&content[..]).into_records();
+    let expected = records.map(|record| record.unwrap().iter().map(str::to_owned).collect()).collect();
+    (content, expected)
+}
+
+#[test]
+fn csv_with_newlines_and_rows_inside_quotes() {
+    for seed in 0..40 {
+        let (content, expected) = random_csv(&mut Rng::with_seed(seed), 1 + seed as usize % 7);
+        check("a.csv", &content, Options::default(), &expected);
+    }
+}
+
+/// Tasks run in any order, so here no split can lean on the one before it.
+#[test]
+fn csv_splits_read_alone() {
+    let quoted_rows = "1,2,3\n".repeat(500_000);
+    let long = (
+        format!("a,b,c\nk,\"{quoted_rows}\",z\nl,m,n\n").into_bytes(),
+        vec![vec!["k".into(), quoted_rows, "z".into()], ["l", "m", "n"].map(String::from).into()],
+    );
+    for (content, expected) in [random_csv(&mut Rng::with_seed(1), 10_000), long] {
+        let folder = Folder::with(&[("a.csv", &content)]);
+        let open = || folder.open("a.csv", Options::default()).unwrap();
+        let splits = open().splits(content.len() as u64 / 7).unwrap();
+        let count = |split| open().read(split, &Scan::default()).map(|batch| batch.unwrap().num_rows()).sum::<usize>();
+        assert_eq!(splits.iter().map(count).sum::<usize>(), expected.len());
+        assert!(rows(&open(), 20_011, &Scan::default()).unwrap() == expected);
+    }
+}
+
+#[test]
+fn json_lines() {
+    for seed in 0..25 {
+        let mut random = Rng::with_seed(seed);
+        let (mut content, mut expected) = (String::new(), Rows::new());
+        for id in 0..random.usize(1..7) {
+            let note = text(&mut random, &["x", "語", "\"", "\n", "}{", "\\"], 4);
+            content += &serde_json::json!({ "id": id, "note": note }).to_string();
+            content += *random.choice(&["\n", "\r\n", "\n\n", " \n"]).unwrap();
+            expected.push(vec![id.to_string(), note]);
+        }
+        let content = if random.bool() { content.trim_end() } else { &content };
+        check("a.jsonl", content.as_bytes(), Options::default(), &expected);
+    }
+}
