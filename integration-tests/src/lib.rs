@@ -1,1 +1,1 @@
-//! x
+//! The tests that cross crates are in `tests/`.

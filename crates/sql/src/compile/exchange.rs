@@ -1,0 +1,174 @@
+//! Ending a stage in a shuffle, and starting the next from it.
+
+use std::{ops::Range, sync::Arc};
+
+use datafusion::{
+    arrow::array::RecordBatch,
+    physical_expr::{EquivalenceProperties, PhysicalExpr},
+    physical_plan::ExecutionPlanProperties,
+};
+use fatwood_core::{
+    Rdd,
+    internal::{Chunks, Partitions, Recipe, Shuffle},
+};
+use fatwood_shuffle::internal::{BlockFetcher, MapOutput};
+
+use super::{Compiler, Fragment, Node, Size};
+use crate::{
+    Result,
+    plan::one_partition,
+    run::{Route, read_blocks, write_blocks},
+};
+
+/// Hash tables of about this size stay near the processor.
+const REDUCER_BYTES: f64 = 8e6;
+/// Less than this is not worth a task of its own.
+const SMALLEST_TASK_BYTES: f64 = 256e3;
+const TASKS_PER_THREAD: usize = 8;
+const MAX_REDUCERS: usize = 4096;
+
+/// A stage that has run.
+pub(super) struct Exchange {
+    shuffle: Arc<Shuffle>,
+    maps: usize,
+    /// Empty when the query is only being explained.
+    pub outputs: Vec<Arc<MapOutput>>,
+    pub by_reducer: Vec<Size>,
+    /// What the original node claims of its rows.
+    facts: EquivalenceProperties,
+}
+
+impl Compiler {
+    /// Runs `fragment`, which was compiled from `origin`, and routes its rows.
+    pub(super) fn exchange(&mut self, fragment: &Fragment, origin: &Node, route: Route) -> Result<Exchange> {
+        self.exchange_rows(self.rdd(fragment)?, fragment, origin, route)
+    }
+
+    /// The same, for `rows` that are some of the fragment's partitions.
+    pub(super) fn exchange_rows(
+        &mut self,
+        rows: Rdd<RecordBatch>,
+        fragment: &Fragment,
+        origin: &Node,
+        route: Route,
+    ) -> Result<Exchange> {
+        let (reducers, maps) = (route.reducers(), rows.num_partitions()?);
+        let purpose = match &route {
+            Route::Gather => "kept".to_owned(),
+            Route::Sample(_) => "kept and sampled".to_owned(),
+            Route::Hash(keys, _) => {
+                format!("by hash of {}", keys.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Route::Range(..) => "by range".to_owned(),
+            Route::RoundRobin(_) => "round robin".to_owned(),
+        };
+        let is_positional = matches!(route, Route::RoundRobin(_));
+        let shuffle = Shuffle::new(&rows, Some(reducers), is_positional, move |chunks, task, _, output| {
+            write_blocks(chunks, &route, task, output)
+        });
+        let mut by_reducer = vec![Size::default(); reducers];
+        let outputs = if self.explanation.is_some() {
+            self.note(&format!("stage {}, {purpose}", shuffle.stage()), fragment);
+            let Size { rows, bytes } = fragment.estimate();
+            by_reducer.fill(Size { rows: rows / reducers as f64, bytes: bytes / reducers as f64 });
+            Vec::new()
+        } else {
+            shuffle.materialize()?
+        };
+        for block in outputs.iter().flat_map(|output| output.index()) {
+            let size = &mut by_reducer[block.reducer as usize];
+            *size = *size + Size { rows: block.records.into(), bytes: block.bytes.into() };
+        }
+        Ok(Exchange { shuffle, maps, outputs, by_reducer, facts: origin.equivalence_properties().clone() })
+    }
+
+    /// All of a fragment's rows in one partition, in order.
+    pub(super) fn gather(&mut self, fragment: Fragment, origin: &Node) -> Result<Fragment> {
+        if fragment.partitions == 1 {
+            Ok(fragment)
+        } else {
+            self.exchange(&fragment, origin, Route::Gather)?.whole(self)
+        }
+    }
+
+    /// How many ways to hash an input that may be this large. Too many is cheap, since small reducers share a task.
+    pub(super) fn reducers_for(&self, size: Size) -> usize {
+        let for_memory = size.bytes / REDUCER_BYTES.min(self.task_memory() / 8.0).max(SMALLEST_TASK_BYTES);
+        let reducers = (for_memory as usize).max(self.context.default_parallelism() * TASKS_PER_THREAD);
+        self.partitions.unwrap_or(reducers.min(MAX_REDUCERS))
+    }
+
+    /// Groups neighbouring reducers into tasks, from the bytes that each has in all of a stage's `inputs`.
+    pub(super) fn tasks_for(&self, inputs: &[&Exchange]) -> Vec<Range<usize>> {
+        let bytes = |reducer: usize| inputs.iter().map(|input| input.by_reducer[reducer].bytes).sum::<f64>();
+        let total: f64 = inputs.iter().map(|input| input.size().bytes).sum();
+        let even = total / (self.context.default_parallelism() * TASKS_PER_THREAD) as f64;
+        let target = even.min(REDUCER_BYTES).min(self.task_memory() / 8.0).max(SMALLEST_TASK_BYTES);
+        let (mut tasks, mut in_last) = (Vec::<Range<usize>>::new(), 0.0);
+        for reducer in 0..inputs[0].by_reducer.len() {
+            in_last += bytes(reducer);
+            match tasks.last_mut() {
+                Some(last) if in_last <= target && self.partitions.is_none() => last.end += 1,
+                _ => {
+                    tasks.push(reducer..reducer + 1);
+                    in_last = bytes(reducer);
+                }
+            }
+        }
+        tasks
+    }
+}
+
+impl Exchange {
+    pub fn size(&self) -> Size {
+        self.size_of(&(0..self.by_reducer.len()))
+    }
+
+    pub fn size_of(&self, reducers: &Range<usize>) -> Size {
+        self.by_reducer[reducers.clone()].iter().fold(Size::default(), |sum, size| sum + *size)
+    }
+
+    /// One partition with everything.
+    pub fn whole(&self, compiler: &Compiler) -> Result<Fragment> {
+        self.read(compiler, vec![(0..self.maps, 0..self.by_reducer.len())], None, self.by_reducer.len() == 1)
+    }
+
+    /// The partitions that went in.
+    pub fn by_map(&self, compiler: &Compiler) -> Result<Fragment> {
+        let parts = (0..self.maps).map(|map| (map..map + 1, 0..self.by_reducer.len())).collect();
+        self.read(compiler, parts, None, self.by_reducer.len() == 1)
+    }
+
+    /// A partition for each group of reducers. Rows that agree on `keys` share one.
+    pub fn by_reducers(
+        &self,
+        compiler: &Compiler,
+        tasks: &[Range<usize>],
+        keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
+        keeps_order: bool,
+    ) -> Result<Fragment> {
+        self.read(compiler, tasks.iter().map(|reducers| (0..self.maps, reducers.clone())).collect(), keys, keeps_order)
+    }
+
+    fn read(
+        &self,
+        compiler: &Compiler,
+        parts: Vec<(Range<usize>, Range<usize>)>,
+        keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
+        keeps_order: bool,
+    ) -> Result<Fragment> {
+        let (shuffle, label) = (self.shuffle.clone(), format!("stage {}", self.shuffle.stage()));
+        let recipe =
+            Recipe { partitions: Partitions::Fixed(parts.len()), ..Recipe::new(&*label, vec![shuffle.dependency()]) };
+        let rows = recipe.build(&compiler.context, move |partition, task| {
+            let (maps, reducers) = parts[partition].clone();
+            Ok(Chunks::new(task, read_blocks(shuffle.read(Some(maps), reducers, task)).map(|batch| Ok(vec![batch?]))))
+        });
+        let mut facts = self.facts.clone();
+        if !keeps_order {
+            facts.clear_orderings();
+        }
+        let statistics = self.size().statistics(facts.schema());
+        Fragment::feed(&label, rows, one_partition(facts, keys), statistics)
+    }
+}

@@ -1,0 +1,146 @@
+//! The part of a stage that has been compiled so far.
+
+use std::{ops::Add, sync::Arc};
+
+use datafusion::{
+    arrow::{array::RecordBatch, datatypes::Schema},
+    common::{Statistics, stats::Precision},
+    physical_expr::{Partitioning, PhysicalExpr},
+    physical_plan::{
+        ExecutionPlanProperties, PlanProperties, StatisticsArgs, StatisticsContext,
+        execution_plan::replace_children_if_necessary,
+    },
+};
+use fatwood_core::{Rdd, internal::Determinism};
+
+use super::Node;
+use crate::{
+    Error, Result,
+    error::Translate,
+    run::{FeedExec, row_width},
+};
+
+#[derive(Clone)]
+pub(super) struct Fragment {
+    /// What each task runs. Its leaves are feeds or constants.
+    pub plan: Node,
+    pub partitions: usize,
+    pub determinism: Determinism,
+    /// Its output, if no filter dropped a row and no join added one.
+    pub at_most: Size,
+}
+
+/// Real or estimated.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Size {
+    pub rows: f64,
+    pub bytes: f64,
+}
+
+impl Fragment {
+    pub fn feed(
+        label: &str,
+        rows: Rdd<RecordBatch>,
+        properties: Arc<PlanProperties>,
+        statistics: Arc<Statistics>,
+    ) -> Result<Self> {
+        let known = |figure: Precision<usize>| figure.get_value().map_or(0.0, |&figure| figure as f64);
+        let at_most = Size { rows: known(statistics.num_rows), bytes: known(statistics.total_byte_size) };
+        let partitions = rows.num_partitions()?;
+        let feed =
+            FeedExec { label: label.to_owned(), rows, is_broadcast: false, properties, statistics, binding: None };
+        Ok(Self { plan: Arc::new(feed), partitions, determinism: Determinism::Ordered, at_most })
+    }
+
+    /// A leaf that holds or makes its own rows.
+    pub fn constant(node: &Node) -> Self {
+        const GUESSED_ROWS: f64 = 1e6;
+        let rows = estimated_rows(node).unwrap_or(GUESSED_ROWS);
+        let at_most = Size { rows, bytes: rows * row_width(&node.schema()) as f64 };
+        Self { plan: node.clone(), partitions: 1, determinism: Determinism::Ordered, at_most }
+    }
+
+    /// This fragment as the only child of `node`, in the same tasks.
+    pub fn under(self, node: &Node) -> Result<Self> {
+        let plan = replace_children_if_necessary(node.clone(), vec![self.plan.clone()]).planned()?;
+        Ok(self.with_plan(plan))
+    }
+
+    /// The same tasks, running a plan that is built on this one.
+    pub fn with_plan(self, plan: Node) -> Self {
+        let widening = row_width(&plan.schema()) as f64 / row_width(&self.plan.schema()) as f64;
+        Self { plan, at_most: Size { bytes: self.at_most.bytes * widening, ..self.at_most }, ..self }
+    }
+
+    /// Notes that another attempt may repeat no more than this.
+    pub fn at_best(self, determinism: Determinism) -> Self {
+        Self { determinism: self.determinism.max(determinism), ..self }
+    }
+
+    /// A lone feed that every task of a stage reads whole.
+    pub fn broadcast(&self) -> Result<Node> {
+        let feed = self.as_feed()?;
+        Ok(Arc::new(FeedExec { label: format!("Broadcast: {}", feed.label), is_broadcast: true, ..feed.clone() }))
+    }
+
+    /// A lone feed, standing in for a node that has the same columns under its own names.
+    pub fn as_node(&self, node: &Node) -> Result<Self> {
+        let properties = crate::plan::one_partition(node.equivalence_properties().clone(), None);
+        let feed =
+            FeedExec { properties, statistics: self.at_most.statistics(&node.schema()), ..self.as_feed()?.clone() };
+        Ok(Self { plan: Arc::new(feed), ..self.clone() })
+    }
+
+    fn as_feed(&self) -> Result<&FeedExec> {
+        self.plan
+            .downcast_ref()
+            .ok_or_else(|| Error::Plan(format!("{} is not the output of a stage", self.plan.name())))
+    }
+
+    /// A best guess at its output, with DataFusion's view of what its filters keep.
+    pub fn estimate(&self) -> Size {
+        let rows = estimated_rows(&self.plan).unwrap_or(self.at_most.rows).min(self.at_most.rows);
+        Size { rows, bytes: self.at_most.bytes * rows / self.at_most.rows.max(1.0) }
+    }
+
+    /// Whether rows that agree on all of `keys` are sure to be in one partition.
+    pub fn is_clustered_by(&self, keys: &[Arc<dyn PhysicalExpr>]) -> bool {
+        let equal = self.plan.equivalence_properties().eq_group();
+        let is_key = |expr: &Arc<dyn PhysicalExpr>| keys.iter().any(|key| equal.exprs_equal(key, expr));
+        self.partitions == 1
+            || matches!(self.plan.output_partitioning(), Partitioning::Hash(by, _) if !by.is_empty() && by.iter().all(is_key))
+    }
+
+    /// Its main steps, from the feed that decides its partitions upwards.
+    pub fn name(&self) -> String {
+        let path = std::iter::successors(Some(&self.plan), |node| node.children().last().copied());
+        let step = |node: &Node| match node.downcast_ref::<FeedExec>() {
+            Some(feed) => feed.label.split(", ").next().unwrap_or_default().replacen("Scan:", "scan", 1),
+            None => node.name().trim_end_matches("Exec").to_owned(),
+        };
+        let mut steps: Vec<String> = path.map(step).filter(|step| step != "Projection").collect();
+        steps.reverse();
+        steps.join(" > ")
+    }
+}
+
+fn estimated_rows(node: &Node) -> Option<f64> {
+    let statistics = StatisticsContext::new().compute(&**node, &StatisticsArgs::new()).ok()?;
+    statistics.num_rows.get_value().map(|&rows| rows as f64)
+}
+
+impl Size {
+    /// Inexact even when it is real, since each task sees only a part of it.
+    pub fn statistics(self, schema: &Schema) -> Arc<Statistics> {
+        let (rows, bytes) = (Precision::Inexact(self.rows as usize), Precision::Inexact(self.bytes as usize));
+        Arc::new(Statistics::new_unknown(schema).with_num_rows(rows).with_total_byte_size(bytes))
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, bytes: self.bytes + other.bytes }
+    }
+}

@@ -1,0 +1,101 @@
+//! A global sort is a range shuffle and a sort in each task. Top-k keeps the best of each task, and then of those.
+
+use std::sync::Arc;
+
+use datafusion::{
+    physical_expr::{LexOrdering, PhysicalSortExpr},
+    physical_plan::sorts::sort::SortExec,
+};
+use fatwood_core::internal::Determinism;
+use fatwood_shuffle::internal::RangeBounds;
+
+use super::{Compiler, Fragment, Node};
+use crate::{
+    Result,
+    error::Translate,
+    run::{Route, SortKeys},
+};
+
+/// Top-k cannot spill, and is slower than a sort when k is large.
+const MOST_TOP_ROWS: usize = 50_000;
+const LARGEST_RANGE_BYTES: f64 = 32e6;
+const SMALLEST_RANGE_BYTES: f64 = 1e6;
+
+impl Compiler {
+    /// Rows that are equal on `ranged`, which is the start of the sort's order, end up in one partition.
+    pub(super) fn sort(&mut self, sort: &SortExec, ranged: &[PhysicalSortExpr]) -> Result<Fragment> {
+        let (origin, order) = (sort.input(), sort.expr());
+        let input = self.compile(origin)?;
+        let top = |input: Fragment, fetch| {
+            let plan = SortExec::new(order.clone(), input.plan.clone()).with_fetch(Some(fetch));
+            // Which of some tied rows make the cut depends on their order.
+            input.with_plan(Arc::new(plan)).at_best(Determinism::Indeterminate).limited_to(fetch)
+        };
+        match sort.fetch() {
+            Some(fetch) if fetch <= MOST_TOP_ROWS && input.partitions == 1 => Ok(top(input, fetch)),
+            Some(fetch) if fetch <= MOST_TOP_ROWS => {
+                let best = self.exchange(&top(input, fetch), origin, Route::Gather)?;
+                Ok(top(best.by_reducers(self, std::slice::from_ref(&(0..1)), None, false)?, fetch))
+            }
+            Some(fetch) => {
+                let sorted = self.sort_rows(input, origin, order, order)?;
+                self.limit(sorted, &(Arc::new(SortExec::new(order.clone(), origin.clone())) as Node), 0, Some(fetch))
+            }
+            None => self.sort_rows(input, origin, order, ranged),
+        }
+    }
+
+    pub(super) fn sort_rows(
+        &mut self,
+        input: Fragment,
+        origin: &Node,
+        order: &LexOrdering,
+        ranged: &[PhysicalSortExpr],
+    ) -> Result<Fragment> {
+        let is_small = input.partitions == 1 && input.at_most.bytes < SMALLEST_RANGE_BYTES && self.partitions.is_none();
+        let input = if is_small { input } else { self.range_shuffle(input, origin, ranged, false)? };
+        let plan = SortExec::new(order.clone(), input.plan.clone());
+        Ok(input.with_plan(Arc::new(plan)).at_best(Determinism::Unordered))
+    }
+
+    /// Cuts rows that are sorted by `order` again, so that no run of equal keys is divided.
+    pub(super) fn by_range(&mut self, input: Fragment, origin: &Node, order: &[PhysicalSortExpr]) -> Result<Fragment> {
+        self.range_shuffle(input, origin, order, true)
+    }
+
+    /// The input is kept while it is sampled, so that it is computed once, and the sample is of the very rows to be sorted.
+    fn range_shuffle(
+        &mut self,
+        input: Fragment,
+        origin: &Node,
+        order: &[PhysicalSortExpr],
+        keeps_order: bool,
+    ) -> Result<Fragment> {
+        let keys = SortKeys::new(order, &origin.schema()).planned()?;
+        let kept = self.exchange(&input, origin, Route::Sample(keys.clone()))?;
+        let clustered = || Some(order.iter().map(|key| key.expr.clone()).collect());
+        let bytes = kept.size().bytes;
+        let even = bytes / (4 * self.context.default_parallelism()) as f64;
+        let per_range = even.min(LARGEST_RANGE_BYTES).min(self.task_memory() / 4.0).max(SMALLEST_RANGE_BYTES);
+        let ranges = self.partitions.unwrap_or((bytes / per_range).ceil() as usize);
+        if ranges <= 1 {
+            return kept.by_reducers(self, std::slice::from_ref(&(0..1)), clustered(), keeps_order);
+        }
+        let mut sample: Vec<(Vec<u8>, f64)> = Vec::new();
+        for output in &kept.outputs {
+            let weight = output.records() as f64 / output.sample().len().max(1) as f64;
+            sample.extend(output.sample().iter().map(|key| (key.clone(), weight)));
+        }
+        if self.explanation.is_some() {
+            sample.extend((0..ranges).map(|range| (range.to_be_bytes().to_vec(), 1.0)));
+        }
+        let bounds = RangeBounds::from_sample(sample, ranges);
+        let tasks: Vec<_> = (0..bounds.partitions()).map(|range| range..range + 1).collect();
+        self.exchange(&kept.by_map(self)?, origin, Route::Range(keys, bounds))?.by_reducers(
+            self,
+            &tasks,
+            clustered(),
+            keeps_order,
+        )
+    }
+}

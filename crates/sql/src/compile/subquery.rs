@@ -1,0 +1,117 @@
+//! Queries whose results other parts of the plan wait for: scalar subqueries, and materialised and recursive `WITH`.
+
+use std::{collections::HashSet, sync::Arc};
+
+use datafusion::{
+    arrow::{
+        array::{BooleanArray, RecordBatch},
+        compute::filter_record_batch,
+        row::{OwnedRow, RowConverter, SortField},
+    },
+    common::ScalarValue,
+    physical_expr::EquivalenceProperties,
+    physical_plan::{
+        ExecutionPlan, materialized_cte::MaterializedCteExec, recursive_query::RecursiveQueryExec,
+        scalar_subquery::ScalarSubqueryExec,
+    },
+};
+use fatwood_core::internal::{Chunks, Partitions, Recipe};
+
+use super::{Compiler, Fragment, Node, Size};
+use crate::{
+    Result,
+    error::{Translate, failure},
+    plan::one_partition,
+    run::{self, Route, logical_size, with_schema},
+};
+
+const MAX_RECURSIONS: usize = 10_000;
+
+impl Compiler {
+    /// Runs each subquery. Its value is put in its place when a stage that uses it is encoded.
+    pub(super) fn scalar_subqueries(&mut self, node: &ScalarSubqueryExec) -> Result<Fragment> {
+        node.results().clear();
+        for subquery in node.subqueries() {
+            let fragment = self.compile(&subquery.plan)?;
+            let mut value = None;
+            for batch in self.fetch("subquery", &fragment)? {
+                let batch = batch?;
+                if batch.num_rows() > 1 || value.is_some() {
+                    return Err(failure("a subquery that is used as a value gave more than one row").into());
+                }
+                value = Some(ScalarValue::try_from_array(batch.column(0), 0));
+            }
+            let value = value.unwrap_or_else(|| ScalarValue::try_from(subquery.plan.schema().field(0).data_type()));
+            node.results().set(subquery.index, value.planned()?).planned()?;
+        }
+        self.compile(node.input())
+    }
+
+    pub(super) fn materialize(&mut self, node: &Node, table: &MaterializedCteExec) -> Result<Fragment> {
+        let body = self.compile(table.body())?;
+        let kept = self.exchange(&body, table.body(), Route::Gather)?.by_map(self)?;
+        self.materialized.insert(table.buffer().id(), kept);
+        self.compile(node.children()[1])
+    }
+
+    /// A loop on the driver, which holds the rows so far.
+    pub(super) fn recursive(&mut self, query: &RecursiveQueryExec) -> Result<Fragment> {
+        let (name, schema) = (query.name(), query.schema());
+        let converter =
+            RowConverter::new(schema.fields().iter().map(|field| SortField::new(field.data_type().clone())).collect())
+                .planned()?;
+        let mut seen: HashSet<OwnedRow> = HashSet::new();
+        let mut reservation = self.context.resources().budget.working();
+        let mut all = Vec::new();
+        for round in 0..=MAX_RECURSIONS {
+            let fragment = self.compile(if round == 0 { query.static_term() } else { query.recursive_term() })?;
+            let mut new = Vec::new();
+            for batch in self.fetch(&format!("a round of {name}"), &fragment)? {
+                let mut batch = with_schema(batch?, &schema)?;
+                if query.is_distinct() {
+                    let rows = converter.convert_columns(batch.columns()).planned()?;
+                    let is_new: BooleanArray = rows.iter().map(|row| Some(seen.insert(row.owned()))).collect();
+                    batch = filter_record_batch(&batch, &is_new).planned()?;
+                }
+                let in_set = if query.is_distinct() { logical_size(&batch) + 64 * batch.num_rows() } else { 0 };
+                if !reservation.try_grow(logical_size(&batch) + in_set) {
+                    return Err(failure(format!("the recursive query {name} has outgrown the memory budget; check that it ends, or raise --memory")).into());
+                }
+                new.extend((batch.num_rows() > 0).then_some(batch));
+            }
+            if new.is_empty() && (round > 0 || self.explanation.is_none()) {
+                return self.held(name, all, query);
+            }
+            all.extend(new.iter().cloned());
+            self.work_tables.insert(name.to_owned(), self.held(name, new, query)?);
+        }
+        Err(failure(format!("the recursive query {name} has not ended after {MAX_RECURSIONS} rounds")).into())
+    }
+
+    /// Runs a fragment and brings its rows to the driver. A query that is only being explained has none.
+    fn fetch(
+        &mut self,
+        title: &str,
+        fragment: &Fragment,
+    ) -> Result<impl Iterator<Item = fatwood_core::Result<RecordBatch>> + use<>> {
+        self.note(title, fragment);
+        let rows = self.rdd(fragment)?;
+        Ok(self.explanation.is_none().then(|| run::results(&rows)).transpose()?.into_iter().flatten())
+    }
+
+    fn held(&self, name: &str, batches: Vec<RecordBatch>, query: &RecursiveQueryExec) -> Result<Fragment> {
+        let size = |batch: &RecordBatch| Size { rows: batch.num_rows() as f64, bytes: logical_size(batch) as f64 };
+        let statistics =
+            batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(&query.schema());
+        let batches = Arc::new(batches);
+        let recipe = Recipe { partitions: Partitions::Fixed(1), ..Recipe::new(name, Vec::new()) };
+        let rows =
+            recipe.build(&self.context, move |_, task| Ok(Chunks::new(task, std::iter::once(Ok(batches.to_vec())))));
+        Fragment::feed(
+            &format!("rows of {name}"),
+            rows,
+            one_partition(EquivalenceProperties::new(query.schema()), None),
+            statistics,
+        )
+    }
+}

@@ -1,0 +1,173 @@
+//! An input as DataFusion's planner sees it.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use datafusion::{
+    arrow::datatypes::{DataType, Field, Schema, SchemaRef},
+    catalog::{Session, TableProvider},
+    common::{
+        ColumnStatistics, Result, ScalarValue, Statistics, internal_err, stats::Precision, tree_node::TreeNodeRecursion,
+    },
+    execution::{SendableRecordBatchStream, TaskContext},
+    logical_expr::{Expr, TableProviderFilterPushDown, TableType},
+    physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr},
+    physical_plan::{
+        DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+        execution_plan::{Boundedness, EmissionType},
+    },
+};
+use fatwood_formats::{Input, Predicate, Scan, Value};
+
+use super::pushdown::to_predicate;
+use crate::run::row_width;
+
+#[derive(Debug)]
+pub(super) struct FileTable {
+    input: Input,
+    /// The input's schema, with its names in lower case.
+    folded: SchemaRef,
+}
+
+#[derive(Debug)]
+pub(crate) struct ScanExec {
+    pub input: Input,
+    pub scan: Scan,
+    pub statistics: Arc<Statistics>,
+    properties: Arc<PlanProperties>,
+}
+
+/// The properties of a node of ours. `keys` are those whose equal values are all in the same task.
+pub(crate) fn one_partition(
+    facts: EquivalenceProperties,
+    keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
+) -> Arc<PlanProperties> {
+    let partitioning = keys.map_or(Partitioning::UnknownPartitioning(1), |keys| Partitioning::Hash(keys, 1));
+    Arc::new(PlanProperties::new(facts, partitioning, EmissionType::Incremental, Boundedness::Bounded))
+}
+
+impl FileTable {
+    pub fn new(input: Input) -> Self {
+        let fields = input.description().schema.fields().iter();
+        let folded = fields.map(|field| Field::new(field.name().to_lowercase(), field.data_type().clone(), true));
+        Self { folded: Arc::new(Schema::new(folded.collect::<Vec<_>>())), input }
+    }
+
+    fn predicate(&self, filter: &Expr) -> Option<Predicate> {
+        let stored = &self.input.description().schema;
+        to_predicate(filter, &|folded| Some(stored.field(self.folded.index_of(folded).ok()?).name().clone()))
+    }
+
+    /// All of it is marked inexact, so that no answer is ever taken from it.
+    fn estimate(&self, columns: &[usize], schema: &Schema) -> Statistics {
+        const GUESSED_ROW_BYTES: u64 = 64;
+        let description = self.input.description();
+        let guess = || self.input.files().iter().map(|file| file.info().size).sum::<u64>() / GUESSED_ROW_BYTES;
+        let rows = description.rows.unwrap_or_else(guess) as usize;
+        let column = |&index: &usize| {
+            let bounds = description.bounds.get(index).cloned().unwrap_or_default();
+            let known = |value| {
+                scalar(value, self.folded.field(index).data_type()).map_or(Precision::Absent, Precision::Inexact)
+            };
+            ColumnStatistics::new_unknown().with_min_value(known(bounds.min)).with_max_value(known(bounds.max))
+        };
+        Statistics {
+            num_rows: Precision::Inexact(rows),
+            total_byte_size: Precision::Inexact(rows.saturating_mul(row_width(schema))),
+            column_statistics: columns.iter().map(column).collect(),
+        }
+    }
+}
+
+fn scalar(value: Option<Value>, data_type: &DataType) -> Option<ScalarValue> {
+    match (value?, data_type) {
+        (Value::Integer(value), _) if data_type.is_integer() => {
+            ScalarValue::from(i64::try_from(value).ok()?).cast_to(data_type).ok()
+        }
+        (Value::Decimal(digits, found), DataType::Decimal128(precision, scale)) if found == *scale => {
+            Some(ScalarValue::Decimal128(Some(digits), *precision, *scale))
+        }
+        (Value::Date(days), DataType::Date32) => Some(ScalarValue::Date32(Some(days))),
+        _ => None,
+    }
+}
+
+#[async_trait]
+impl TableProvider for FileTable {
+    fn schema(&self) -> SchemaRef {
+        self.folded.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        use TableProviderFilterPushDown::*;
+        Ok(filters.iter().map(|filter| self.predicate(filter).map_or(Unsupported, |_| Inexact)).collect())
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.map_or_else(|| (0..self.folded.fields().len()).collect(), <[usize]>::to_vec);
+        let schema = Arc::new(self.folded.project(&columns)?);
+        let statistics = Arc::new(self.estimate(&columns, &schema));
+        let predicates: Vec<Predicate> = filters.iter().filter_map(|filter| self.predicate(filter)).collect();
+        let mut scan = Scan::default();
+        scan.columns = Some(columns);
+        scan.limit = limit.filter(|_| filters.is_empty());
+        scan.predicate = (!predicates.is_empty()).then_some(Predicate::And(predicates));
+        let properties = one_partition(EquivalenceProperties::new(schema), None);
+        Ok(Arc::new(ScanExec { input: self.input.clone(), scan, statistics, properties }))
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let schema = self.schema();
+        let columns: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        write!(f, "Scan: {:?}, columns=[{}]", self.input, columns.join(", "))?;
+        self.scan
+            .predicate
+            .iter()
+            .try_for_each(|predicate| write!(f, ", prune_by=[{}]", predicate.columns().join(", ")))
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "Scan"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(self.statistics.clone())
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        internal_err!("a scan is compiled to an RDD")
+    }
+}

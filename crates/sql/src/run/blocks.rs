@@ -1,0 +1,149 @@
+//! Arrow batches as shuffle blocks: held as they are, and written as Arrow IPC.
+
+use std::{any::Any, borrow::Cow, iter, sync::Arc};
+
+use datafusion::arrow::{
+    array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array},
+    buffer::Buffer,
+    compute::{concat_batches, kernels::take::take},
+    datatypes::{DataType, Schema, SchemaRef},
+    error::ArrowError,
+    ipc::{reader::StreamDecoder, writer::StreamWriter},
+};
+use fatwood_core::{
+    Rdd, Result,
+    internal::{Chunks, Job},
+};
+use fatwood_shuffle::internal::{Block, BlockFetcher, Fetched};
+
+use super::{Route, write_blocks};
+use crate::error::{Translate, failure};
+
+pub(super) struct BatchBlock {
+    batch: RecordBatch,
+    bytes: usize,
+}
+
+impl BatchBlock {
+    /// `columns` must be fresh copies and not slices. What they still share with larger arrays is cut off here.
+    pub fn new(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Self, ArrowError> {
+        let columns = columns.iter().map(compact).collect::<Result<_, _>>()?;
+        let batch =
+            RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?;
+        Ok(Self { bytes: batch.get_array_memory_size(), batch })
+    }
+}
+
+/// Views and dictionaries point into buffers that hold other rows too, and IPC would write all of those.
+fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    Ok(match array.data_type() {
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::Dictionary(..) => {
+            let dictionary = array.as_any_dictionary();
+            let plain = compact(&take(dictionary.values(), dictionary.keys(), None)?)?;
+            datafusion::arrow::compute::cast(&plain, array.data_type())?
+        }
+        nested if nested.is_nested() => {
+            let data = array.to_data();
+            let children = data.child_data().iter().map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
+            let children = children.collect::<Result<_, ArrowError>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => array.clone(),
+    })
+}
+
+impl Block for BatchBlock {
+    fn records(&self) -> usize {
+        self.batch.num_rows()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn encode(&self) -> fatwood_shuffle::Result<Cow<'_, [u8]>> {
+        let encode = || {
+            let mut writer = StreamWriter::try_new(Vec::with_capacity(self.bytes + 1024), self.batch.schema_ref())?;
+            writer.write(&self.batch)?;
+            writer.into_inner()
+        };
+        encode().map(Cow::Owned).map_err(|cause| fatwood_shuffle::Error::Encoding(cause.to_string()))
+    }
+}
+
+fn decode(block: Fetched) -> Result<RecordBatch> {
+    let batch = match block {
+        Fetched::Held(block) => (&*block as &dyn Any).downcast_ref::<BatchBlock>().map(|block| block.batch.clone()),
+        Fetched::Encoded(bytes) => StreamDecoder::new().decode(&mut Buffer::from_vec(bytes)).computed()?,
+    };
+    batch.ok_or_else(|| failure("a shuffle block holds no rows"))
+}
+
+/// The batches of some blocks, with small ones joined so that operators are not called for a handful of rows.
+pub(crate) fn read_blocks(
+    mut blocks: impl Iterator<Item = Result<Fetched>>,
+) -> impl Iterator<Item = Result<RecordBatch>> {
+    const ENOUGH_ROWS: usize = 1024;
+    const ENOUGH_BYTES: usize = 1 << 20;
+    let mut next_batch = move || {
+        let (mut small, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < ENOUGH_ROWS
+            && bytes < ENOUGH_BYTES
+            && let Some(block) = blocks.next()
+        {
+            let batch = decode(block?)?;
+            (rows, bytes) = (rows + batch.num_rows(), bytes + logical_size(&batch));
+            small.push(batch);
+        }
+        match &small[..] {
+            [] | [_] => Ok(small.pop()),
+            [first, ..] => concat_batches(first.schema_ref(), &small).computed().map(Some),
+        }
+    };
+    iter::from_fn(move || next_batch().transpose())
+}
+
+/// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they cannot hold.
+pub(crate) fn results(rows: &Rdd<RecordBatch>) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+    let window = rows.context().default_parallelism() + 1;
+    let job = Job::start(rows, window, |chunks, task| {
+        task.write_blocks(|output| write_blocks(chunks, &Route::Gather, task, output))
+    })?;
+    Ok(job.flat_map(|output| {
+        let blocks = output.as_ref().map_or(1, |output| output.index().len());
+        (0..blocks).map(move |position| decode(output.as_ref().map_err(Clone::clone)?.fetch(position)?))
+    }))
+}
+
+/// The batches of one partition.
+pub(crate) fn batches(chunks: Chunks<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
+    chunks.flat_map(|chunk| {
+        let (batches, error) = chunk.map_or_else(|error| (Vec::new(), Some(Err(error))), |batches| (batches, None));
+        batches.into_iter().map(Ok).chain(error)
+    })
+}
+
+/// The same columns under other names.
+pub(crate) fn with_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (_, columns, rows) = batch.into_parts();
+    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+    RecordBatch::try_new_with_options(schema.clone(), columns, &options).computed()
+}
+
+/// The bytes of a batch's own rows, not counting the rest of any buffers that it shares.
+pub(crate) fn logical_size(batch: &RecordBatch) -> usize {
+    let size = |array: &ArrayRef| match (array.data_type().primitive_width(), array.as_string_view_opt()) {
+        (Some(width), _) => width * array.len(),
+        (_, Some(views)) if views.data_buffers().is_empty() => 16 * views.len(),
+        (_, Some(views)) => 16 * views.len() + views.total_buffer_bytes_used(),
+        _ => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size()),
+    };
+    batch.columns().iter().map(size).sum()
+}
+
+/// A guess at the bytes of one row, for when there are no rows to measure.
+pub(crate) fn row_width(schema: &Schema) -> usize {
+    schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32)).sum::<usize>().max(1)
+}

@@ -1,0 +1,81 @@
+//! Which reducer each row goes to.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{ArrayRef, RecordBatch},
+        datatypes::Schema,
+        row::{RowConverter, Rows, SortField},
+    },
+    common::{
+        Result,
+        hash_utils::{RandomState, create_hashes},
+    },
+    physical_expr::{PhysicalExpr, PhysicalSortExpr},
+};
+use fatwood_shuffle::internal::{RangeBounds, RoundRobin, partition_of_hash};
+
+/// Not a seed that DataFusion's own hash tables use.
+const SEED: u64 = 0x0066_6174_776f_6f64;
+
+/// The rule of one shuffle.
+pub(crate) enum Route {
+    /// All to one reducer.
+    Gather,
+    /// All to one reducer, with a sample of the keys for the driver.
+    Sample(Arc<SortKeys>),
+    Hash(Vec<Arc<dyn PhysicalExpr>>, usize),
+    Range(Arc<SortKeys>, RangeBounds<Vec<u8>>),
+    RoundRobin(usize),
+}
+
+/// Turns rows into bytes that compare as the rows do.
+pub(crate) struct SortKeys {
+    keys: Vec<Arc<dyn PhysicalExpr>>,
+    converter: RowConverter,
+}
+
+impl SortKeys {
+    pub fn new(order: &[PhysicalSortExpr], schema: &Schema) -> Result<Arc<Self>> {
+        let field = |key: &PhysicalSortExpr| Ok(SortField::new_with_options(key.expr.data_type(schema)?, key.options));
+        let converter = RowConverter::new(order.iter().map(field).collect::<Result<_>>()?)?;
+        Ok(Arc::new(Self { keys: order.iter().map(|key| key.expr.clone()).collect(), converter }))
+    }
+
+    pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
+        Ok(self.converter.convert_columns(&evaluate(&self.keys, batch)?)?)
+    }
+}
+
+impl Route {
+    pub fn reducers(&self) -> usize {
+        match self {
+            Self::Gather | Self::Sample(_) => 1,
+            Self::Hash(_, reducers) | Self::RoundRobin(reducers) => *reducers,
+            Self::Range(_, bounds) => bounds.partitions(),
+        }
+    }
+
+    /// Appends the reducer of each row to `reducers`.
+    pub(super) fn assign(&self, batch: &RecordBatch, turns: &mut RoundRobin, reducers: &mut Vec<u32>) -> Result<()> {
+        match self {
+            Self::Gather | Self::Sample(_) => reducers.resize(reducers.len() + batch.num_rows(), 0),
+            Self::RoundRobin(_) => reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32)),
+            Self::Hash(keys, count) => {
+                let mut hashes = vec![0; batch.num_rows()];
+                create_hashes(&evaluate(keys, batch)?, &RandomState::with_seed(SEED), &mut hashes)?;
+                reducers.extend(hashes.into_iter().map(|hash| partition_of_hash(hash, *count) as u32));
+            }
+            Self::Range(keys, bounds) => {
+                let rows = keys.encode(batch)?;
+                reducers.extend(rows.iter().map(|row| bounds.partition(|bound| &bound[..] <= row.data()) as u32));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn evaluate(keys: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    keys.iter().map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
+}

@@ -1,0 +1,278 @@
+//! A `sum` that fails on overflow.
+//!
+//! Integers and decimals are added in 128 bits and checked when the result is made, so an intermediate total that leaves
+//! the range and comes back is no error, and the outcome does not depend on how rows fall into tasks.
+
+use std::{collections::HashSet, sync::Arc};
+
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, ListArray, PrimitiveArray},
+        buffer::{NullBuffer, OffsetBuffer},
+        compute::{CastOptions, cast_with_options},
+        datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Int64Type, UInt64Type},
+    },
+    common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, not_impl_err},
+    functions_aggregate::sum::Sum,
+    logical_expr::{
+        Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
+        function::{AccumulatorArgs, StateFieldsArgs},
+        utils::{AggregateOrderSensitivity, format_state_name},
+    },
+};
+
+/// The type of partial totals, whatever the scale of their digits.
+const TOTAL: DataType = DataType::Decimal128(38, 0);
+
+pub(crate) fn checked_sum() -> Arc<AggregateUDF> {
+    Arc::new(CheckedSum(Sum::new()).into())
+}
+
+/// Floats and intervals are left to DataFusion's.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CheckedSum(Sum);
+
+fn is_checked(result: &DataType) -> bool {
+    matches!(result, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..))
+}
+
+impl AggregateUDFImpl for CheckedSum {
+    fn name(&self) -> &str {
+        "sum"
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.0.return_type(arguments)
+    }
+
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        if !is_checked(call.return_type()) {
+            return self.0.state_fields(call);
+        }
+        let state = if call.is_distinct { DataType::new_list(TOTAL, true) } else { TOTAL };
+        Ok(vec![Arc::new(Field::new(format_state_name(call.name, "sum"), state, true))])
+    }
+
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if !is_checked(call.return_type()) {
+            return self.0.accumulator(call);
+        }
+        Ok(Box::new(Total {
+            result: call.return_type().clone(),
+            total: 0,
+            count: 0,
+            distinct: call.is_distinct.then(HashSet::new),
+        }))
+    }
+
+    fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match is_checked(call.return_type()) {
+            true if call.is_distinct => not_impl_err!("sum(DISTINCT) over a moving window"),
+            true => self.accumulator(call),
+            false => self.0.create_sliding_accumulator(call),
+        }
+    }
+
+    fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
+        !call.is_distinct
+    }
+
+    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        match is_checked(call.return_type()) {
+            true => Ok(Box::new(Totals { result: call.return_type().clone(), totals: Vec::new() })),
+            false => self.0.create_groups_accumulator(call),
+        }
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+}
+
+/// Calls `visit` with the position and the digits of each value that is not null and passes `filter`.
+#[inline]
+fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(usize, i128)) {
+    #[inline]
+    fn typed<T: ArrowPrimitiveType<Native: Into<i128>>>(
+        values: &PrimitiveArray<T>,
+        valid: Option<NullBuffer>,
+        mut visit: impl FnMut(usize, i128),
+    ) {
+        match valid.filter(|valid| valid.null_count() > 0) {
+            None => values.values().iter().enumerate().for_each(|(row, &value)| visit(row, value.into())),
+            Some(valid) => valid.valid_indices().for_each(|row| visit(row, values.value(row).into())),
+        }
+    }
+    let valid = valid_rows(values, filter);
+    match values.data_type() {
+        DataType::Int64 => typed(values.as_primitive::<Int64Type>(), valid, visit),
+        DataType::UInt64 => typed(values.as_primitive::<UInt64Type>(), valid, visit),
+        _ => typed(values.as_primitive::<Decimal128Type>(), valid, visit),
+    }
+}
+
+fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+    let passed = filter.and_then(|filter| NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls()));
+    NullBuffer::union(values.nulls(), passed.as_ref())
+}
+
+fn overflow(result: &DataType) -> DataFusionError {
+    exec_datafusion_err!(
+        "overflow: a sum does not fit {}; cast its values to DOUBLE",
+        fatwood_formats::schema::sql_name(result)
+    )
+}
+
+fn to_result(totals: Decimal128Array, result: &DataType) -> Result<ArrayRef> {
+    let converted = match result {
+        DataType::Decimal128(precision, _) => totals
+            .validate_decimal_precision(*precision)
+            .map(|()| Arc::new(totals.with_data_type(result.clone())) as ArrayRef),
+        _ => cast_with_options(
+            &totals.with_data_type(TOTAL),
+            result,
+            &CastOptions { safe: false, ..CastOptions::default() },
+        ),
+    };
+    converted.map_err(|_| overflow(result))
+}
+
+/// The sum of each group.
+struct Totals {
+    result: DataType,
+    totals: Vec<i128>,
+}
+
+/// The total of a group that has had no value. It has 39 digits, so it is no valid sum.
+const NO_VALUE: i128 = i128::MIN;
+
+impl Totals {
+    fn take(&mut self, emit: EmitTo) -> Decimal128Array {
+        let totals = emit.take_needed(&mut self.totals);
+        let nulls = totals.contains(&NO_VALUE).then(|| totals.iter().map(|&total| total != NO_VALUE).collect());
+        Decimal128Array::new(totals.into(), nulls).with_data_type(TOTAL)
+    }
+}
+
+impl GroupsAccumulator for Totals {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        count: usize,
+    ) -> Result<()> {
+        self.totals.resize(count, NO_VALUE);
+        let (totals, mut has_overflowed) = (&mut self.totals[..], false);
+        for_each(&values[0], filter, |row, value| {
+            let total = &mut totals[groups[row]];
+            let (sum, overflowed) = if *total == NO_VALUE { 0 } else { *total }.overflowing_add(value);
+            has_overflowed |= overflowed | (sum == NO_VALUE);
+            *total = sum;
+        });
+        if has_overflowed { Err(overflow(&self.result)) } else { Ok(()) }
+    }
+
+    fn merge_batch(&mut self, totals: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
+        self.update_batch(totals, groups, None, count)
+    }
+
+    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        let mut totals = vec![0; values[0].len()];
+        for_each(&values[0], None, |row, value| totals[row] = value);
+        Ok(vec![Arc::new(Decimal128Array::new(totals.into(), valid_rows(&values[0], filter)).with_data_type(TOTAL))])
+    }
+
+    fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
+        Ok(vec![Arc::new(self.take(emit))])
+    }
+
+    fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
+        to_result(self.take(emit), &self.result)
+    }
+
+    fn size(&self) -> usize {
+        self.totals.capacity() * size_of::<i128>()
+    }
+
+    fn shrink_to_fit(&mut self) {
+        self.totals.shrink_to_fit();
+    }
+}
+
+/// The sum of all rows, of a window, or of one group's distinct values.
+#[derive(Debug)]
+struct Total {
+    result: DataType,
+    total: i128,
+    count: i64,
+    distinct: Option<HashSet<i128>>,
+}
+
+impl Total {
+    fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
+        let mut total = Some(self.total);
+        for_each(values, None, |_, value| {
+            if self.distinct.as_mut().is_none_or(|seen| seen.insert(value)) {
+                total =
+                    total.and_then(|total| if sign > 0 { total.checked_add(value) } else { total.checked_sub(value) });
+                self.count += sign;
+            }
+        });
+        self.total = total.ok_or_else(|| overflow(&self.result))?;
+        Ok(())
+    }
+
+    fn total(&self) -> Decimal128Array {
+        Decimal128Array::from(vec![(self.count > 0).then_some(self.total)]).with_data_type(TOTAL)
+    }
+}
+
+impl Accumulator for Total {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.add(&values[0], 1)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.add(&values[0], -1)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        self.distinct.is_none()
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        match states[0].as_list_opt::<i32>() {
+            Some(lists) => lists.iter().flatten().try_for_each(|values| self.add(&values, 1)),
+            None => self.add(&states[0], 1),
+        }
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let Some(seen) = &self.distinct else { return Ok(vec![ScalarValue::try_from_array(&self.total(), 0)?]) };
+        let values = Arc::new(Decimal128Array::from_iter_values(seen.iter().copied()).with_data_type(TOTAL));
+        let list = ListArray::new(
+            Arc::new(Field::new_list_field(TOTAL, true)),
+            OffsetBuffer::from_lengths([seen.len()]),
+            values,
+            None,
+        );
+        Ok(vec![ScalarValue::List(Arc::new(list))])
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        ScalarValue::try_from_array(&to_result(self.total(), &self.result)?, 0)
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.distinct.as_ref().map_or(0, |seen| seen.capacity() * size_of::<i128>())
+    }
+}

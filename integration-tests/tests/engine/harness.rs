@@ -1,0 +1,160 @@
+//! Tables that both engines can read, the ways to run ours, and the comparison of answers.
+
+use std::{
+    fs::{self, File},
+    num::NonZero,
+    sync::{Arc, Mutex},
+};
+
+use datafusion::{
+    arrow::{
+        array::RecordBatch,
+        util::display::{ArrayFormatter, FormatOptions},
+    },
+    datasource::MemTable,
+    prelude::{SessionConfig, SessionContext},
+};
+use fatwood_core::{
+    Context, ContextBuilder,
+    events::{Event, TaskFigures, TaskInfo},
+    formats::Registry,
+    internal::Fault,
+};
+use fatwood_sql::{Session, Table};
+use tempfile::TempDir;
+
+pub type Rows = Vec<Vec<String>>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    OneThread,
+    ManyTasks,
+    OnDisk,
+    /// The first attempt at the first task of every stage does all its work and then fails.
+    Faulty,
+}
+
+pub const MODES: [Mode; 4] = [Mode::OneThread, Mode::ManyTasks, Mode::OnDisk, Mode::Faulty];
+
+/// Each table is a folder with a Parquet file for each of its batches.
+pub struct Tables {
+    folder: TempDir,
+    batches: Vec<(&'static str, Vec<RecordBatch>)>,
+}
+
+impl Tables {
+    /// With Cargo's scratch folder as their parent, since a static's folder is never dropped.
+    pub fn new(batches: Vec<(&'static str, Vec<RecordBatch>)>) -> Self {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let parquet = Registry::default().output("parquet").unwrap();
+        for (name, batches) in &batches {
+            fs::create_dir(folder.path().join(name)).unwrap();
+            for (number, batch) in batches.iter().enumerate() {
+                let mut file = File::create(folder.path().join(format!("{name}/{number}.parquet"))).unwrap();
+                let mut writer = parquet.writer(batch.schema(), &mut file).unwrap();
+                writer.write(batch).unwrap();
+                writer.finish().unwrap();
+            }
+        }
+        Self { folder, batches }
+    }
+
+    pub fn session(&self, builder: ContextBuilder) -> Session {
+        let name = |session: Session, (name, _): &(&str, _)| {
+            session.with_table(name, Table::new(self.folder.path().join(name).to_str().unwrap()))
+        };
+        self.batches.iter().fold(Session::new(builder.build().unwrap()), name)
+    }
+
+    pub fn session_in(&self, mode: Mode, tasks: &Tasks) -> Session {
+        let builder = tasks.listen(Context::builder().threads(2).split_size(1));
+        let is_first = |task: &TaskInfo| task.partition == 0 && task.attempt == 0;
+        match mode {
+            Mode::OneThread => self.session(tasks.listen(Context::builder().threads(1))),
+            Mode::ManyTasks => self.session(builder).with_partitions(NonZero::new(7).unwrap()),
+            Mode::OnDisk => self.session(builder.shuffle_to_disk(true)),
+            Mode::Faulty => self.session(builder.faults(move |task| is_first(task).then_some(Fault::AtEnd))),
+        }
+    }
+
+    /// Stock DataFusion's answer, with its two settings that match our literals and our order of nulls.
+    pub fn reference(&self, sql: &str) -> Rows {
+        let config = SessionConfig::new()
+            .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
+            .set_str("datafusion.sql_parser.default_null_ordering", "nulls_min");
+        let stock = SessionContext::new_with_config(config);
+        for (name, batches) in &self.batches {
+            let table = MemTable::try_new(batches[0].schema(), vec![batches.clone()]).unwrap();
+            stock.register_table(*name, Arc::new(table)).unwrap();
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let batches = runtime.block_on(async { stock.sql(sql).await?.collect().await });
+        rows(&batches.unwrap_or_else(|error| panic!("DataFusion cannot run {sql}: {error}")))
+    }
+}
+
+/// Every attempt that has ended, and whether it failed.
+#[derive(Clone, Default)]
+pub struct Tasks(Arc<Mutex<Vec<(TaskInfo, TaskFigures, bool)>>>);
+
+impl Tasks {
+    pub fn listen(&self, builder: ContextBuilder) -> ContextBuilder {
+        let tasks = self.clone();
+        builder.listener(move |event| {
+            if let Event::TaskEnded { task, figures, error, .. } = event {
+                tasks.0.lock().unwrap().push((task.clone(), *figures, error.is_some()));
+            }
+        })
+    }
+
+    pub fn take(&self) -> Vec<(TaskInfo, TaskFigures, bool)> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+pub fn query(session: &Session, sql: &str) -> Rows {
+    rows(&session.sql(sql).and_then(|frame| frame.collect()).unwrap_or_else(|error| panic!("{sql}: {error}")))
+}
+
+pub fn error(session: &Session, sql: &str) -> String {
+    match session.sql(sql).and_then(|frame| frame.collect()) {
+        Ok(batches) => panic!("{sql} gave {:?}", rows(&batches)),
+        Err(error) => error.to_string(),
+    }
+}
+
+/// The result with its header, on one line: rows are separated by `|`.
+pub fn csv(session: &Session, sql: &str) -> String {
+    let mut text = Vec::new();
+    session
+        .sql(sql)
+        .and_then(|frame| frame.write_to("csv", &mut text))
+        .unwrap_or_else(|error| panic!("{sql}: {error}"));
+    String::from_utf8(text).unwrap().trim_end().replace('\n', "|")
+}
+
+fn rows(batches: &[RecordBatch]) -> Rows {
+    let options = FormatOptions::new().with_null("NULL");
+    let mut rows = Rows::new();
+    for batch in batches {
+        let columns: Vec<_> =
+            batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()).collect();
+        rows.extend(
+            (0..batch.num_rows()).map(|row| columns.iter().map(|cells| cells.value(row).to_string()).collect()),
+        );
+    }
+    rows
+}
+
+/// Fractions may differ by one part in a million, or by one in their sixth place.
+pub fn assert_same(found: &Rows, expected: &Rows, what: &str) {
+    let is_close = |(a, b): (&String, &String)| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(x), Ok(y)) if a.contains('.') || b.contains('.') => (x - y).abs() <= 1.000_001e-6 * y.abs().max(1.0),
+        _ => a == b,
+    };
+    assert_eq!(found.len(), expected.len(), "the number of rows of {what}");
+    for (number, (found, expected)) in found.iter().zip(expected).enumerate() {
+        let is_same = found.len() == expected.len() && found.iter().zip(expected).all(is_close);
+        assert!(is_same, "row {number} of {what} is {found:?}, not {expected:?}");
+    }
+}

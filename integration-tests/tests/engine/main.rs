@@ -1,0 +1,8 @@
+//! SQL on the whole engine, compared with stock DataFusion or with answers worked out by hand.
+
+mod files;
+mod harness;
+mod operators;
+mod semantics;
+mod stages;
+mod tpch;

@@ -1,0 +1,91 @@
+//! All of TPC-H equals stock DataFusion's answers, however it is run.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use tpchgen::generators::*;
+use tpchgen_arrow::*;
+
+use crate::harness::{Mode, Rows, Tables, Tasks, assert_same, query};
+
+/// The smallest round scale at which every query has rows.
+const SCALE: f64 = 0.02;
+
+static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+    Tables::new(vec![
+        (
+            "lineitem",
+            LineItemArrow::new(LineItemGenerator::new(SCALE, 1, 1))
+                .with_batch_size(25_000)
+                .map(Result::unwrap)
+                .collect(),
+        ),
+        (
+            "orders",
+            OrderArrow::new(OrderGenerator::new(SCALE, 1, 1)).with_batch_size(8_000).map(Result::unwrap).collect(),
+        ),
+        (
+            "partsupp",
+            PartSuppArrow::new(PartSuppGenerator::new(SCALE, 1, 1))
+                .with_batch_size(6_000)
+                .map(Result::unwrap)
+                .collect(),
+        ),
+        ("part", PartArrow::new(PartGenerator::new(SCALE, 1, 1)).with_batch_size(1_500).map(Result::unwrap).collect()),
+        (
+            "customer",
+            CustomerArrow::new(CustomerGenerator::new(SCALE, 1, 1))
+                .with_batch_size(1_000)
+                .map(Result::unwrap)
+                .collect(),
+        ),
+        (
+            "supplier",
+            SupplierArrow::new(SupplierGenerator::new(SCALE, 1, 1)).with_batch_size(100).map(Result::unwrap).collect(),
+        ),
+        ("nation", NationArrow::new(NationGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("region", RegionArrow::new(RegionGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+    ])
+});
+
+static ANSWERS: LazyLock<Vec<(&str, Rows)>> = LazyLock::new(|| {
+    let queries = include_str!("../../../bench/tpch.sql").trim_end().split_terminator(';');
+    queries.map(|sql| (sql, TABLES.reference(sql))).collect()
+});
+
+fn check(mode: Mode) {
+    assert_eq!(ANSWERS.len(), 22);
+    let tasks = Tasks::default();
+    let session = TABLES.session_in(mode, &tasks);
+    for (number, (sql, expected)) in (1..).zip(&*ANSWERS) {
+        assert!(expected.iter().flatten().any(|cell| cell != "NULL"), "query {number} has no answer to compare");
+        assert_same(&query(&session, sql), expected, &format!("query {number}"));
+
+        let tasks = tasks.take();
+        let stages = |failed: bool| -> BTreeSet<u64> {
+            tasks.iter().filter(|task| task.2 == failed).map(|task| task.0.stage).collect()
+        };
+        assert_eq!(stages(true), if mode == Mode::Faulty { stages(false) } else { BTreeSet::new() });
+        assert_eq!(tasks.iter().any(|task| task.1.disk_bytes_written > 0), mode == Mode::OnDisk);
+        assert!(mode != Mode::ManyTasks || tasks.iter().any(|task| task.0.partition >= 2));
+    }
+}
+
+#[test]
+fn on_one_thread() {
+    check(Mode::OneThread);
+}
+
+#[test]
+fn with_more_tasks_than_threads() {
+    check(Mode::ManyTasks);
+}
+
+#[test]
+fn with_the_shuffle_on_disk() {
+    check(Mode::OnDisk);
+}
+
+#[test]
+fn with_a_failed_attempt_in_every_stage() {
+    check(Mode::Faulty);
+}
