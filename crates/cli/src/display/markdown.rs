@@ -1,0 +1,54 @@
+//! A Markdown table, in which every value stays plain text.
+
+use std::io::Write;
+
+use fatwood_core::formats::{BatchWriter, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef};
+
+use super::{printable, rows};
+
+pub struct Markdown;
+
+impl OutputFormat for Markdown {
+    fn name(&self) -> &str {
+        "markdown"
+    }
+
+    fn extensions(&self) -> &[&str] {
+        &["md"]
+    }
+
+    fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
+        let mut writer = MarkdownWriter(sink);
+        writer.line(schema.fields().iter().map(|field| printable(field.name())))?;
+        let rules = schema.fields().iter().map(|field| if field.data_type().is_numeric() { "---:" } else { "---" });
+        writer.line(rules.map(str::to_owned))?;
+        Ok(Box::new(writer))
+    }
+}
+
+struct MarkdownWriter<'a>(&'a mut (dyn Write + Send));
+
+impl MarkdownWriter<'_> {
+    fn line(&mut self, cells: impl IntoIterator<Item = String>) -> Result<()> {
+        let mut line = String::new();
+        for cell in cells {
+            line.push_str("| ");
+            for character in cell.chars() {
+                line.extend("\\|`*_~[]<>&$".contains(character).then_some('\\'));
+                line.push(character);
+            }
+            line.push(' ');
+        }
+        Ok(writeln!(self.0, "{line}|")?)
+    }
+}
+
+impl BatchWriter for MarkdownWriter<'_> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        rows(batch)?.try_for_each(|row| self.line(row?))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

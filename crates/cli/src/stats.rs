@@ -1,0 +1,73 @@
+//! `--stats`: what each stage did.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Write as _,
+    io::Write,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use fatwood_core::events::Event;
+
+use crate::display::printable;
+
+#[derive(Clone)]
+pub struct Stats {
+    started: Instant,
+    stages: Arc<Mutex<BTreeMap<u64, Stage>>>,
+}
+
+#[derive(Default)]
+struct Stage {
+    name: Arc<str>,
+    tasks: u64,
+    failures: u64,
+    /// When its first task started and its last ended, since the command did.
+    span: Option<(Duration, Duration)>,
+    busy: Duration,
+    rows_in: u64,
+    rows_out: u64,
+    bytes_out: u64,
+    disk_bytes: u64,
+}
+
+impl Stats {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), stages: Arc::default() }
+    }
+
+    pub fn hear(&self, event: &Event) {
+        let Event::TaskEnded { task, figures, error, .. } = event else { return };
+        let now = self.started.elapsed();
+        let mut stages = self.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        let stage = stages.entry(task.stage).or_default();
+        let start = now.saturating_sub(figures.duration);
+        stage.name = task.stage_name.clone();
+        stage.span = Some((stage.span.map_or(start, |(first, _)| first.min(start)), now));
+        stage.busy += figures.duration;
+        if error.is_some() {
+            stage.failures += 1;
+            return;
+        }
+        stage.tasks += 1;
+        stage.rows_in += figures.records_read + figures.shuffle_records_read;
+        stage.rows_out += figures.shuffle_records_written;
+        stage.bytes_out += figures.shuffle_bytes_written;
+        stage.disk_bytes += figures.disk_bytes_written;
+    }
+
+    pub fn print(&self) {
+        let mut text =
+            "stage  tasks failed   wall s   busy s     rows in    rows out    MB out   MB disk  steps\n".to_owned();
+        for (id, stage) in self.stages.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            let Stage { tasks, failures, rows_in, rows_out, .. } = stage;
+            let wall = stage.span.map_or(0.0, |(first, last)| (last - first).as_secs_f64());
+            let (busy, name) = (stage.busy.as_secs_f64(), printable(&stage.name));
+            let (out, disk) = (stage.bytes_out as f64 / 1e6, stage.disk_bytes as f64 / 1e6);
+            let _ = write!(text, "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} ");
+            let _ = writeln!(text, "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1}  {name}");
+        }
+        let _ = writeln!(std::io::stderr(), "{text}total {:.3} s", self.started.elapsed().as_secs_f64());
+    }
+}

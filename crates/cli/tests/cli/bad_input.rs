@@ -1,0 +1,46 @@
+//! Bad input ends in one message that names the cause and its place, and leaves no file.
+
+use crate::shell::Shell;
+
+#[test]
+fn a_failed_job_exits_with_1() {
+    let shell = Shell::new();
+    shell.output("(echo a,b; seq -f '%g,x' 99999; echo 1,2,3) > ragged.csv");
+    shell.output("head -n 100000 ragged.csv | gzip > cut.csv.gz; truncate -s -9 cut.csv.gz");
+    shell.output("fatwood sql \"SELECT * FROM 'samples'\" -o cut.parquet; truncate -s -9 cut.parquet");
+    let before = shell.listing();
+    for (query, expected) in [
+        ("SELECT * FROM 'nowhere.csv'", "nowhere.csv: no such file"),
+        ("SELECT * FROM 'samples/*.tsv'", "samples/*.tsv: no file matches"),
+        ("SELECT city FROM 'samples' WHERE km >> > 1", "line 1, column 40"),
+        ("SELECT cty FROM 'samples'", "unknown column 'cty' at line 1, column 8; the known names are city"),
+        ("SELECT * FROM 'ragged.csv' ORDER BY b", "ragged.csv, line 100001: expected 2 fields"),
+        ("SELECT count(*) FROM 'cut.csv.gz'", "cut.csv.gz: the file is truncated"),
+        ("SELECT * FROM 'cut.parquet'", "cut.parquet: the file is truncated"),
+    ] {
+        for output in ["", "-o out.parquet", "-o out/", "-o new/deep/out.csv"] {
+            let outcome = shell.run(&format!("fatwood sql \"{query}\" --memory 1kB --split-size 200kB {output}"));
+            assert_eq!(
+                (outcome.code, &*outcome.stdout, outcome.stderr.lines().count()),
+                (Some(1), "", 1),
+                "{outcome:?}"
+            );
+            assert!(outcome.stderr.contains(expected), "{outcome:?}");
+            assert_eq!(shell.listing(), before, "{query} {output}");
+        }
+    }
+}
+
+#[test]
+fn bad_usage_exits_with_2() {
+    let shell = Shell::new();
+    for options in ["--master yarn", "--memory lots", "--split-size 0", "--partitions 0", "--format xls", "--table x"] {
+        assert_eq!(shell.run(&format!("fatwood sql 'SELECT 1' {options}")).code, Some(2), "{options}");
+    }
+}
+
+#[test]
+fn an_unknown_option_lists_the_known_ones() {
+    let outcome = Shell::new().run("fatwood sql \"SELECT * FROM 'samples'\" --option seperator=,");
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("delimiter"), "{outcome:?}");
+}

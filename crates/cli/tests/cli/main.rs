@@ -1,0 +1,6 @@
+//! The `fatwood` binary, run as a user would run it.
+
+mod bad_input;
+mod commands;
+mod docs;
+mod shell;
