@@ -1,0 +1,132 @@
+"""Runs queries on one other engine, in a process of its own: `sql_peers.py ENGINE JOB QUERY...`.
+
+It prints a line of JSON for each query. Starting the engine is not timed. Opening the query's tables is.
+"""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Job:
+    threads: int
+    memory: int | None
+    scratch: str
+    tables: dict[str, str]
+    output: str | None
+
+
+#: Runs a query over some tables.
+Engine = Callable[[str, dict[str, str]], Iterable[Iterable[Any]]]
+
+
+def start_duckdb(job: Job) -> Engine:
+    import duckdb
+
+    connection = duckdb.connect(config={"threads": job.threads, "temp_directory": job.scratch})
+    connection.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
+    if job.memory:
+        connection.execute(f"SET memory_limit = '{job.memory}MB'")
+
+    def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
+        for name, path in tables.items():
+            (connection.read_csv if path.endswith(".csv") else connection.read_parquet)(path).create_view(name)
+        if job.output:
+            connection.sql(query).write_parquet(job.output)
+            return []
+        return list(connection.execute(query).fetchall())
+
+    return run
+
+
+def start_polars(job: Job) -> Engine:
+    os.environ["POLARS_MAX_THREADS"] = str(job.threads)
+    import polars
+
+    def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
+        frames = {
+            name: polars.scan_csv(path) if path.endswith(".csv") else polars.scan_parquet(path)
+            for name, path in tables.items()
+        }
+        return list(polars.SQLContext(frames).execute(query).collect(engine="streaming").rows())
+
+    return run
+
+
+def start_datafusion(job: Job) -> Engine:
+    os.environ["TOKIO_WORKER_THREADS"] = str(job.threads)
+    import datafusion
+
+    runtime = datafusion.RuntimeEnvBuilder().with_temp_file_path(job.scratch)
+    if job.memory:
+        runtime = runtime.with_fair_spill_pool(job.memory * 1_000_000)
+    session = datafusion.SessionContext(datafusion.SessionConfig().with_target_partitions(job.threads), runtime)
+
+    def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
+        for name, path in tables.items():
+            session.deregister_table(name)
+            (session.register_csv if path.endswith(".csv") else session.register_parquet)(name, path)
+        if job.output:
+            session.sql(query).write_parquet(job.output, compression="snappy")
+            return []
+        return [row.values() for row in session.sql(query).to_pylist()]
+
+    return run
+
+
+def start_spark(job: Job) -> Engine:
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    from pyspark.sql import SparkSession
+
+    settings: dict[str, Any] = {
+        "spark.driver.memory": "8g",
+        "spark.local.dir": job.scratch,
+        "spark.sql.warehouse.dir": job.scratch,
+        "spark.sql.shuffle.partitions": job.threads * 8,
+        "spark.ui.enabled": "false",
+    }
+    spark = SparkSession.builder.master(f"local[{job.threads}]").config(map=settings).getOrCreate()
+
+    def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
+        for name, path in tables.items():
+            is_csv = path.endswith(".csv")
+            frame = spark.read.csv(path, header=True, inferSchema=True) if is_csv else spark.read.parquet(path)
+            frame.createOrReplaceTempView(name)
+        return list(spark.sql(query).collect())
+
+    return run
+
+
+def peak_bytes() -> int:
+    """Of this process and its children, among which is Spark's JVM."""
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    statuses = "".join(Path(f"/proc/{process}/status").read_text() for process in ["self", *children])
+    return sum(int(kilobytes) * 1024 for kilobytes in re.findall(r"VmHWM:\s*(\d+)", statuses))
+
+
+def main(name: str, settings: str, *queries: str) -> None:
+    job = Job(**json.loads(settings))
+    starts = {"duckdb": start_duckdb, "polars": start_polars, "datafusion": start_datafusion, "spark": start_spark}
+    engine = starts[name](job)
+    for query in queries:
+        tables = {table: path for table, path in job.tables.items() if re.search(rf"\b{table}\b", query)}
+        started = time.perf_counter()
+        try:
+            result = engine(query, tables)
+        except Exception as error:  # noqa: BLE001 - each engine has errors of its own, and all are reported
+            print(json.dumps({"error": str(error)[:500]}))
+            continue
+        seconds = time.perf_counter() - started
+        rows = [["" if cell is None else str(cell) for cell in row] for row in result]
+        print(json.dumps({"seconds": seconds, "peak_bytes": peak_bytes(), "rows": rows}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

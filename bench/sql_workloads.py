@@ -1,0 +1,99 @@
+"""The workloads that are SQL over files."""
+
+import csv
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import data
+from measure import Failed, Measured, Rows, run
+from places import HOME, RELEASE, SOURCE
+
+
+@dataclass
+class SqlWorkload:
+    tables: Callable[[], dict[str, str]]
+    queries: list[str]
+    #: A budget in megabytes, for the engines that take one.
+    memory: int | None = None
+    #: If it is set, each result is written to Parquet, and this query over the file gives the answer to compare.
+    summary: str | None = None
+    peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark")
+
+    def run(self, engine: str, threads: int) -> list[Measured | Failed]:
+        tables = self.tables()
+        with tempfile.TemporaryDirectory(dir=HOME) as scratch:
+            output = f"{scratch}/result.parquet" if self.summary else None
+            if engine == "fatwood":
+                steps = [self._fatwood(query, tables, threads, scratch, output) for query in self.queries]
+            else:
+                steps = self._peer(engine, tables, threads, scratch, output)
+            if output and self.summary and isinstance(steps[0], Measured):
+                steps[0].rows = _summarise(self.summary, Path(output))
+            return steps
+
+    def _fatwood(
+        self, query: str, tables: dict[str, str], threads: int, scratch: str, output: str | None
+    ) -> Measured | Failed:
+        command = [str(RELEASE / "fatwood"), "sql", "--master", f"local[{threads}]", "--local-dir", scratch]
+        command += [f"--table={name}={path}" for name, path in tables.items()]
+        command += ["--memory", f"{self.memory}MB"] if self.memory else []
+        command += ["-o", output] if output else []
+        try:
+            seconds, peak_bytes, text = run([*command, "--", query])
+        except Failed as failure:
+            return failure
+        return Measured(seconds, peak_bytes, list(csv.reader(text.splitlines()))[1:])
+
+    def _peer(
+        self, engine: str, tables: dict[str, str], threads: int, scratch: str, output: str | None
+    ) -> list[Measured | Failed]:
+        job = {"threads": threads, "memory": self.memory, "scratch": scratch, "tables": tables, "output": output}
+        try:
+            text = run([sys.executable, "-B", SOURCE / "sql_peers.py", engine, json.dumps(job), *self.queries])[2]
+        except Failed as failure:
+            return [failure for _ in self.queries]
+        steps = map(json.loads, text.splitlines())
+        return [Failed(step["error"]) if "error" in step else Measured(**step) for step in steps]
+
+
+def _summarise(query: str, output: Path) -> Rows:
+    import duckdb
+
+    files = f"{output}/*.parquet" if output.is_dir() else str(output)
+    return [[str(cell) for cell in row] for row in duckdb.execute(query, [files]).fetchall()]
+
+
+def _tpch(scale: int) -> SqlWorkload:
+    text = (SOURCE / "tpch.sql").read_text().replace("0.0001", f"{0.0001 / scale:.8f}")
+    return SqlWorkload(lambda: data.tpch(scale, "parquet"), text.split(";")[:-1])
+
+
+def _lineitem_csv() -> dict[str, str]:
+    return data.tpch(1, "csv", "--tables", "lineitem")
+
+
+WORKLOADS = {
+    "select-1": SqlWorkload(dict, ["SELECT 1"], peers=()),
+    "csv-group-by": SqlWorkload(
+        _lineitem_csv,
+        [
+            """SELECT l_returnflag, l_linestatus, count(*) AS n, sum(l_quantity) AS quantity,
+                 avg(l_extendedprice) AS price
+               FROM lineitem GROUP BY l_returnflag, l_linestatus ORDER BY l_returnflag, l_linestatus"""
+        ],
+    ),
+    "csv-sort-256mb": SqlWorkload(
+        _lineitem_csv,
+        ["SELECT * FROM lineitem ORDER BY l_shipdate, l_orderkey, l_linenumber"],
+        memory=256,
+        summary="""SELECT count(*), sum(position * l_partkey), sum(position * l_quantity)
+                   FROM (SELECT *, row_number() OVER () AS position FROM read_parquet(?))""",
+        peers=("duckdb", "datafusion"),
+    ),
+    "tpch-1": _tpch(1),
+    "tpch-10": _tpch(10),
+}
