@@ -1,6 +1,7 @@
 """Runs each workload on fatwood and on its peers with the same threads, and compares times, memory and answers."""
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -53,9 +54,9 @@ def report(results: dict[str, Steps]) -> bool:
     for engine, steps in results.items():
         pairs = zip(steps, results["fatwood"], strict=True)
         both = [(step, ours) for step, ours in pairs if isinstance(step, Measured) and isinstance(ours, Measured)]
-        seconds = sum(step.seconds for step, _ in both)
-        peak = max((step.peak_bytes for step, _ in both), default=0) / 1e6
-        ratio = sum(ours.seconds for _, ours in both) / seconds if both else float("nan")
+        own = [step for step in steps if isinstance(step, Measured)]
+        seconds, peak = sum(step.seconds for step in own), max((step.peak_bytes for step in own), default=0) / 1e6
+        ratio = sum(ours.seconds for _, ours in both) / sum(step.seconds for step, _ in both) if both else math.nan
         agrees = "the reference" if engine == reference else f"equal to {reference}'s"
         print(f"{engine:12}{seconds:10.3f}{peak:10.0f}{ratio:12.2f}  {verdict(steps, results[reference]) or agrees}")
     return not verdict(results["fatwood"], results[reference])

@@ -110,6 +110,14 @@ fn a_stage_may_be_hundreds_of_levels_deep() {
 }
 
 #[test]
+fn the_two_sorts_of_a_merge_join_share_a_small_task() {
+    let session = TABLES.session(Context::builder().threads(1).memory(1 << 20)).with_partitions(1.try_into().unwrap());
+    let side = "(SELECT id, repeat('x', 3000) || id AS long FROM big)";
+    let sql = format!("SELECT count(*) AS n FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long");
+    assert_eq!(csv(&session, &sql), "n|12000");
+}
+
+#[test]
 fn a_sort_that_outgrows_its_task_spills_inside_any_tokio_runtime() {
     let sql = "SELECT repeat('x', 2000) || id AS long FROM big ORDER BY id % 2, id";
     for mut runtime in [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()] {

@@ -76,7 +76,7 @@ impl Compiler {
         let clustered = || Some(order.iter().map(|key| key.expr.clone()).collect());
         let bytes = kept.size().bytes;
         let even = bytes / (4 * self.context.default_parallelism()) as f64;
-        let per_range = even.min(LARGEST_RANGE_BYTES).min(self.task_memory() / 4.0).max(SMALLEST_RANGE_BYTES);
+        let per_range = even.min(LARGEST_RANGE_BYTES).min(self.task_memory() / 8.0).max(SMALLEST_RANGE_BYTES);
         let ranges = self.partitions.unwrap_or((bytes / per_range).ceil() as usize);
         if ranges <= 1 {
             return kept.by_reducers(self, std::slice::from_ref(&(0..1)), clustered(), keeps_order);

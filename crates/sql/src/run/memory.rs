@@ -1,26 +1,41 @@
 //! One task's operators, drawing on the process's memory budget.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use datafusion::{
     common::{Result, resources_err},
-    execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation},
+    execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation},
 };
 use fatwood_shuffle::internal::{MemoryBudget, Reservation};
 use parking_lot::Mutex;
 
-/// Below this, operators cannot even spill, so a task gets it however small the budget is.
-const FLOOR: usize = 16 << 20;
+/// Below this, an operator cannot even spill, so it gets it however small the budget is.
+const FLOOR: usize = 12 << 20;
 
 #[derive(Debug)]
 pub(super) struct TaskPool {
-    held: Mutex<Reservation>,
+    held: Mutex<Held>,
     share: usize,
+}
+
+#[derive(Debug)]
+struct Held {
+    total: Reservation,
+    by_consumer: HashMap<usize, usize>,
+    /// How many of the consumers can spill.
+    spillers: usize,
 }
 
 impl TaskPool {
     pub fn new(budget: &Arc<MemoryBudget>) -> Self {
-        Self { held: Mutex::new(budget.working()), share: budget.task_share() }
+        let held = Held { total: budget.working(), by_consumer: HashMap::new(), spillers: 0 };
+        Self { held: Mutex::new(held), share: budget.task_share() }
+    }
+}
+
+impl Held {
+    fn of(&mut self, reservation: &MemoryReservation) -> &mut usize {
+        self.by_consumer.entry(reservation.consumer().id()).or_default()
     }
 }
 
@@ -29,28 +44,45 @@ impl MemoryPool for TaskPool {
         "task"
     }
 
-    fn grow(&self, _: &MemoryReservation, bytes: usize) {
-        self.held.lock().grow(bytes);
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.held.lock().spillers += usize::from(consumer.can_spill());
     }
 
-    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        self.held.lock().shrink(bytes);
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        let mut held = self.held.lock();
+        held.spillers -= usize::from(consumer.can_spill());
+        held.by_consumer.remove(&consumer.id());
     }
 
-    /// Half of its share is a task's whatever the others hold. Beyond its share, only what cannot spill may ask.
+    fn grow(&self, asker: &MemoryReservation, bytes: usize) {
+        let mut held = self.held.lock();
+        held.total.grow(bytes);
+        *held.of(asker) += bytes;
+    }
+
+    fn shrink(&self, asker: &MemoryReservation, bytes: usize) {
+        let mut held = self.held.lock();
+        held.total.shrink(bytes);
+        *held.of(asker) -= bytes;
+    }
+
+    /// The operators that can spill divide the task's share, and each stays within half of its part. What cannot spill,
+    /// such as the merge that ends a sort, gets a whole part whatever the others hold, and more if the budget has it.
     fn try_grow(&self, asker: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut held = self.held.lock();
-        let total = held.bytes() + bytes;
-        if total <= FLOOR.max(self.share / 2) {
-            held.grow(bytes);
-        } else if (asker.consumer().can_spill() && total > self.share) || !held.try_grow(bytes) {
-            return resources_err!("{} needs {} MB in one task", asker.consumer().name(), total.div_ceil(1_000_000));
+        let (wanted, part) = (*held.of(asker) + bytes, self.share / held.spillers.max(1));
+        let (can_spill, assured) = (asker.consumer().can_spill(), FLOOR.max(part / 2));
+        if wanted <= if can_spill { assured } else { 2 * assured } {
+            held.total.grow(bytes);
+        } else if can_spill || !held.total.try_grow(bytes) {
+            return resources_err!("{} needs {} MB in one task", asker.consumer().name(), wanted.div_ceil(1_000_000));
         }
+        *held.of(asker) = wanted;
         Ok(())
     }
 
     fn reserved(&self) -> usize {
-        self.held.lock().bytes()
+        self.held.lock().total.bytes()
     }
 
     fn memory_limit(&self) -> MemoryLimit {

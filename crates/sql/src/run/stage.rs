@@ -60,7 +60,11 @@ impl Runtime {
         let disk = DiskManagerBuilder::default().with_mode(spills).with_max_temp_directory_size(u64::MAX);
         let environment = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build().planned()?;
         let merge_room = (resources.budget.task_share() / 16).clamp(1 << 20, 16 << 20);
-        let config = state.config().clone().with_sort_spill_reservation_bytes(merge_room);
+        let config = state
+            .config()
+            .clone()
+            .with_sort_spill_reservation_bytes(merge_room)
+            .with_sort_in_place_threshold_bytes(merge_room);
         Ok(Arc::new(Self { context: context.clone(), functions: state.task_ctx(), config, environment }))
     }
 
