@@ -92,9 +92,18 @@ fn describe(error: &DataFusionError) -> String {
         DataFusionError::NotImplemented(cause) => format!("not supported: {cause}"),
         // DataFusion asks for a bug report with some errors that are plainly the query's.
         DataFusionError::Internal(cause) => cause.clone(),
-        other => format!("{}{}", other.message(), place(error)),
+        other => format!("{}{}", mismatch(&other.message()).unwrap_or_else(|| other.message().into()), place(error)),
     };
     cause.lines().filter(|line| !line.starts_with("This issue was likely caused")).collect::<Vec<_>>().join("\n")
+}
+
+/// DataFusion says why each of a function's signatures fails, and then sums up. This keeps the summary.
+fn mismatch(message: &str) -> Option<String> {
+    let call = message.split_once("No function matches the given name and argument types '")?.1.split_once("'.")?.0;
+    let call = call.replace("Utf8View", "STRING");
+    let why_text = "; a file's column is STRING if it has no values, or any that is not a number or date. \
+                    TRY_CAST(x AS DOUBLE) makes those null";
+    Some(format!("the types in {call} do not fit that function{}", if call.contains("STRING") { why_text } else { "" }))
 }
 
 fn place(error: &DataFusionError) -> String {
