@@ -1,7 +1,7 @@
 //! From arguments to a session.
 
-use fatwood_core::{Context, ContextBuilder};
-use fatwood_sql::{Session, Table};
+use fatwood_core::{Context, ContextBuilder, Files};
+use fatwood_sql::Session;
 
 use crate::{
     arguments::{Display, Engine, Input},
@@ -49,7 +49,7 @@ impl Input {
                 key.rsplit_once('.').filter(|(table, _)| table == name).map(|(_, key)| (key, value))
             });
             session =
-                session.with_table(name, own.fold(Table::new(path), |table, (key, value)| table.option(key, value)));
+                session.with_table(name, own.fold(Files::new(path), |table, (key, value)| table.option(key, value)));
         }
         Ok(session)
     }

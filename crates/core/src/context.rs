@@ -3,12 +3,15 @@
 use std::{env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread};
 
 use fatwood_formats::Registry;
-use fatwood_shuffle::internal::{MemoryBudget, Resources, Scratch};
+use fatwood_shuffle::{
+    Codec,
+    internal::{MemoryBudget, Resources, Scratch},
+};
 
 use crate::{
     Error, Result,
     events::{Event, TaskInfo},
-    execution::{Driver, Fault, Hooks, Threads},
+    execution::{Driver, Fault, Faults, Listeners, Threads},
 };
 
 const MAX_THREADS: usize = 4096;
@@ -34,7 +37,9 @@ pub struct ContextBuilder {
     split_size: Option<u64>,
     shuffle_to_disk: bool,
     formats: Registry,
-    hooks: Hooks,
+    codec: Codec,
+    listeners: Listeners,
+    faults: Option<Faults>,
 }
 
 impl Context {
@@ -57,6 +62,14 @@ impl Context {
     /// The formats that it reads and writes.
     pub fn formats(&self) -> &Registry {
         &self.0.formats
+    }
+
+    /// Cancels every running job. The context stays usable. To cancel one action, start it with [`Rdd::spawn`].
+    ///
+    /// [`Rdd::spawn`]: crate::Rdd::spawn
+    #[doc(alias = "cancelAllJobs")]
+    pub fn cancel_all(&self) {
+        self.driver().cancel_all();
     }
 
     /// Cancels every running job, and every later one.
@@ -130,22 +143,28 @@ impl ContextBuilder {
         self
     }
 
+    /// How records are encoded. The default is [`Codec::Compact`].
+    pub fn codec(mut self, codec: Codec) -> Self {
+        self.codec = codec;
+        self
+    }
+
     /// Replaces the built-in set of formats.
     pub fn formats(mut self, formats: Registry) -> Self {
         self.formats = formats;
         self
     }
 
-    /// Adds a function that hears every [`Event`]. It runs on the engine's threads, so it should be quick.
+    /// Adds a function that hears every [`Event`], in order. It runs on the engine's threads, so it should be quick.
     pub fn listener(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.hooks.listeners.push(Box::new(listener));
+        self.listeners.add(Box::new(listener));
         self
     }
 
     /// Lets a test choose attempts to fail.
     #[doc(hidden)]
     pub fn faults(mut self, choose: impl Fn(&TaskInfo) -> Option<Fault> + Send + Sync + 'static) -> Self {
-        self.hooks.faults = Some(Box::new(choose));
+        self.faults = Some(Box::new(choose));
         self
     }
 
@@ -164,8 +183,9 @@ impl ContextBuilder {
             budget: MemoryBudget::new(usize::try_from(memory).unwrap_or(usize::MAX), threads),
             scratch: Scratch::new(self.local_dir.unwrap_or_else(env::temp_dir)),
             always_to_disk: self.shuffle_to_disk,
+            codec: self.codec,
         };
-        let driver = Driver::new(Box::new(Threads::start(threads)?), resources, attempts, self.hooks);
+        let driver = Driver::new(Box::new(Threads::start(threads)?), resources, attempts, self.listeners, self.faults);
         Ok(Context(Arc::new(Shared { driver, formats: self.formats, split_size: self.split_size })))
     }
 }

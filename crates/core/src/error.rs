@@ -1,14 +1,19 @@
 //! Why an action failed.
 
-use std::sync::Arc;
+use std::{fmt, io, sync::Arc};
 
 use fatwood_formats::ErrorKind;
 
 /// The result of an action.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Any error that a closure may return.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why an action failed. The context stays usable.
-#[derive(Clone, Debug, thiserror::Error)]
+///
+/// `Debug` gives the same message as `Display`, so that it reads well when `main` returns it.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A file could not be listed, read or written.
@@ -18,7 +23,7 @@ pub enum Error {
     #[error(transparent)]
     Shuffle(#[from] fatwood_shuffle::Error),
     /// A task failed on every attempt.
-    #[error("partition {partition} of stage '{stage}' failed {attempts} times: {cause}")]
+    #[error("{cause} (attempt {attempts} at task {partition} of stage '{stage}', which was the last)")]
     #[non_exhaustive]
     Task {
         /// The stage's last step.
@@ -30,6 +35,22 @@ pub enum Error {
         /// The last attempt's error.
         cause: Box<Error>,
     },
+    /// One step of a task failed.
+    #[error("{step} at {place}, partition {partition}: {cause}")]
+    #[non_exhaustive]
+    Step {
+        /// The transformation or action.
+        step: String,
+        /// The file and line where it was written.
+        place: String,
+        /// Its partition.
+        partition: usize,
+        /// What went wrong.
+        cause: Box<Error>,
+    },
+    /// A closure returned this error.
+    #[error(transparent)]
+    Closure(Arc<dyn std::error::Error + Send + Sync>),
     /// A closure panicked, with this message.
     #[error("panicked: {0}")]
     Panic(String),
@@ -45,13 +66,39 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error that a fallible closure returned, if that is the cause and it is an `E`.
+    pub fn closure_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        match self {
+            Self::Task { cause, .. } | Self::Step { cause, .. } => cause.closure_error(),
+            Self::Closure(error) => error.downcast_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn closure(error: impl Into<BoxError>) -> Self {
+        Self::Closure(error.into().into())
+    }
+
     /// Whether another attempt at the task may end differently.
     pub(crate) fn is_worth_retrying(&self) -> bool {
         match self {
             Self::Format(error) => error.kind() == ErrorKind::Transient,
             Self::Shuffle(error) => matches!(error, fatwood_shuffle::Error::LostBlock { .. }),
-            Self::Panic(_) => true,
+            Self::Step { cause, .. } => cause.is_worth_retrying(),
+            Self::Panic(_) | Self::Closure(_) => true,
             Self::Task { .. } | Self::Operator(_) | Self::Invalid(_) | Self::Cancelled => false,
         }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Format(error.into())
     }
 }

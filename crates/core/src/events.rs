@@ -11,6 +11,29 @@ pub enum Event {
     JobStarted {
         /// Its number in this context.
         job: u64,
+        /// The action's name and source line.
+        action: String,
+    },
+    /// A job began to run a stage. One whose output is there from an earlier job is not run, and one that has lost some
+    /// of its output starts again.
+    #[non_exhaustive]
+    StageStarted {
+        /// The job.
+        job: u64,
+        /// The stage's number in this context.
+        stage: u64,
+        /// Its last step.
+        name: Arc<str>,
+        /// What its tasks read.
+        kind: TaskKind,
+        /// How many partitions it has.
+        tasks: usize,
+    },
+    /// An attempt at a task was given to a thread.
+    #[non_exhaustive]
+    TaskStarted {
+        /// Which attempt.
+        task: TaskInfo,
     },
     /// An attempt at a task ended, well or badly.
     #[non_exhaustive]
@@ -22,12 +45,38 @@ pub enum Event {
         /// Why it failed, if it did.
         error: Option<crate::Error>,
     },
+    /// A stage is complete, or its job has ended.
+    #[non_exhaustive]
+    StageEnded {
+        /// The job.
+        job: u64,
+        /// The stage's number in this context.
+        stage: u64,
+        /// The time since it started.
+        duration: Duration,
+        /// The sum over its attempts since then.
+        figures: TaskFigures,
+    },
     /// An action ended, and none of its tasks still runs.
     #[non_exhaustive]
     JobEnded {
         /// Its number in this context.
         job: u64,
+        /// The time since it started.
+        duration: Duration,
+        /// Why it failed, if it did.
+        error: Option<crate::Error>,
     },
+}
+
+/// What a stage's tasks read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskKind {
+    /// Only sources.
+    Map,
+    /// A shuffle.
+    Reduce,
 }
 
 /// One attempt at one partition of one stage.
@@ -40,6 +89,8 @@ pub struct TaskInfo {
     pub stage: u64,
     /// The stage's last step.
     pub stage_name: Arc<str>,
+    /// What it reads.
+    pub kind: TaskKind,
     /// The partition.
     pub partition: usize,
     /// How many attempts at this task have failed in this job so far.
@@ -54,6 +105,8 @@ pub struct TaskFigures {
     pub duration: Duration,
     /// Records read from files.
     pub records_read: u64,
+    /// Records found in the cache.
+    pub cached_records_read: u64,
     /// Records read from shuffles.
     pub shuffle_records_read: u64,
     /// Records written to blocks.
@@ -62,4 +115,16 @@ pub struct TaskFigures {
     pub shuffle_bytes_written: u64,
     /// The compressed size of the blocks that went straight to disk.
     pub disk_bytes_written: u64,
+}
+
+impl TaskFigures {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.duration += other.duration;
+        self.records_read += other.records_read;
+        self.cached_records_read += other.cached_records_read;
+        self.shuffle_records_read += other.shuffle_records_read;
+        self.shuffle_records_written += other.shuffle_records_written;
+        self.shuffle_bytes_written += other.shuffle_bytes_written;
+        self.disk_bytes_written += other.disk_bytes_written;
+    }
 }

@@ -25,17 +25,24 @@ mod error;
 pub mod events;
 mod execution;
 mod lineage;
+mod persistence;
 mod rdd;
 mod scheduler;
+mod sharing;
 
 pub use context::{Context, ContextBuilder, parse_size};
-pub use error::{Error, Result};
+pub use error::{BoxError, Error, Result};
 pub use fatwood_formats as formats;
-pub use rdd::{Rdd, Record};
+pub use fatwood_formats::Files;
+pub use fatwood_shuffle::{Codec, Storage};
+#[cfg(feature = "text")]
+pub use rdd::{Emitter, Text};
+pub use rdd::{HashPartitioner, Iter, Number, Output, Partition, Partitioner, Pending, Rdd, Record, Stats};
+pub use sharing::{Accumulator, Broadcast};
 
 /// What nearly every program needs.
 pub mod prelude {
-    pub use crate::{Context, Rdd, Record, Result};
+    pub use crate::{Context, Files, HashPartitioner, Output, Partitioner, Rdd, Record, Result, Storage};
 }
 
 /// For fatwood's other crates. Nothing here is promised to stay.
@@ -43,7 +50,11 @@ pub mod prelude {
 pub mod internal {
     pub use crate::{
         execution::{Fault, Job, Task},
-        lineage::{Dependency, Determinism, Partitions, Shuffle},
-        rdd::{Chunks, Recipe},
+        lineage::{Dependency, Determinism, Partitions, Reducers, Shuffle, Site},
+        rdd::{Chunks, Recipe, Upstream},
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rdd-guide.md")]
+struct Guide;

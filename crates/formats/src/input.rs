@@ -11,6 +11,9 @@ use crate::{
     storage,
 };
 
+/// What a reader yields. Its consumer stops at the first error.
+pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
+
 /// The files behind a path, read as one table. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Input(Arc<Shared>);
@@ -41,8 +44,8 @@ impl Input {
     /// Lists a file, folder or glob, and infers its schema from a sample.
     ///
     /// Without the name of a `format`, the files' extensions choose it.
-    pub fn open(registry: &Registry, path: &str, format: Option<&str>, options: Options) -> Result<Self> {
-        let files = storage::list(path)?.into_iter().map(Source::new).collect::<Result<Vec<_>>>()?;
+    pub(crate) fn open(registry: &Registry, path: &str, format: Option<&str>, options: Options) -> Result<Self> {
+        let files = list(path)?;
         let format = match format {
             Some(name) => registry.input(name)?,
             None => shared_format(registry, &files).map_err(|error| error.in_file(path))?,
@@ -50,11 +53,15 @@ impl Input {
         Self::describe(path, format, options, files, Depth::Sample)
     }
 
+    pub(crate) fn open_as(path: &str, format: Arc<dyn InputFormat>, options: Options) -> Result<Self> {
+        Self::describe(path, format, options, list(path)?, Depth::Sample)
+    }
+
     /// The same files, with a schema inferred from every record. This is the answer to a schema conflict.
     pub fn infer_from_all(&self) -> Result<Self> {
         let Shared { path, format, options, files, .. } = &*self.0;
         // New handles forget whatever was concluded from the sample.
-        let files = files.iter().map(|file| Source::new(file.info().clone())).collect::<Result<_>>()?;
+        let files = files.iter().map(|file| Source::new(file.info().clone())).collect();
         Self::describe(path, format.clone(), options.clone(), files, Depth::Whole)
     }
 
@@ -123,16 +130,28 @@ impl Input {
 
     /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
     pub fn read(&self, split: &Split, scan: &Scan) -> Batches {
+        let format = self.0.format.clone();
+        self.read_with(split, scan, move |file, request| format.read(file, request))
+    }
+
+    /// The same, with `read` in place of the format's reader.
+    #[doc(hidden)]
+    pub fn read_with<T: Send + 'static>(
+        &self,
+        split: &Split,
+        scan: &Scan,
+        read: impl Fn(&Source, &ReadRequest) -> Result<Stream<T>> + Send + 'static,
+    ) -> Stream<T> {
         let (input, scan) = (self.clone(), scan.clone());
         Box::new(split.ranges.clone().into_iter().flat_map(move |range| {
-            let opened = guarded(|| input.read_range(&range, &scan));
+            let opened = guarded(|| input.request(&range, &scan).and_then(|(file, request)| read(file, &request)));
             let mut batches = opened.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
             let batches = iter::from_fn(move || guarded(|| batches.next().transpose()).transpose());
             batches.map(move |batch| batch.map_err(|error| error.in_file(&range.file.path)))
         }))
     }
 
-    fn read_range(&self, range: &FileRange, scan: &Scan) -> Result<Batches> {
+    fn request(&self, range: &FileRange, scan: &Scan) -> Result<(&Source, ReadRequest)> {
         let Some(&file) = self.0.file_by_path.get(&range.file.path) else {
             return Err(Error::refused(format!("the file is not part of {}", self.path())));
         };
@@ -149,7 +168,7 @@ impl Input {
             limit: scan.limit,
             options: self.0.options.clone(),
         };
-        self.0.format.read(&self.0.files[file], &request)
+        Ok((&self.0.files[file], request))
     }
 }
 
@@ -157,6 +176,10 @@ impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} '{}'", self.format().name(), self.path())
     }
+}
+
+fn list(path: &str) -> Result<Vec<Source>> {
+    Ok(storage::list(path)?.into_iter().map(Source::new).collect())
 }
 
 fn shared_format(registry: &Registry, files: &[Source]) -> Result<Arc<dyn InputFormat>> {

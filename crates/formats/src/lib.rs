@@ -4,12 +4,12 @@
 //! the files behind a path, and cuts them into [`Split`]s. This crate knows nothing of tasks or SQL.
 //!
 //! ```
-//! use fatwood_formats::{Input, Options, Registry, Scan};
+//! use fatwood_formats::{Files, Registry, Scan};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("stock.csv").display().to_string();
 //! std::fs::write(&path, "wood,qty\noak,3\nelm,4\n")?;
-//! let input = Input::open(&Registry::default(), &path, None, Options::default())?;
+//! let input = Files::new(&path).open(&Registry::default())?;
 //! let mut rows = 0;
 //! for split in input.splits(8)? {
 //!     for batch in input.read(&split, &Scan::default()) {
@@ -24,6 +24,7 @@ mod codec;
 #[cfg(feature = "csv")]
 mod csv;
 mod error;
+mod files;
 mod format;
 mod input;
 #[cfg(feature = "json")]
@@ -45,11 +46,16 @@ mod split;
 mod storage;
 #[cfg(feature = "text")]
 mod text;
+#[cfg(any(feature = "csv", feature = "json", feature = "parquet"))]
+#[doc(hidden)]
+pub mod typed;
+mod unparsed;
 
 pub use arrow_array;
 pub use arrow_schema;
 
 pub use error::{Error, ErrorKind, Result};
+pub use files::Files;
 pub use format::{BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OutputFormat, ReadRequest};
 pub use input::{Input, Scan};
 pub use options::{OptionSpec, Options};
@@ -62,5 +68,11 @@ pub use storage::FileInfo;
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::output::{Part, PartWriter, StagedOutput};
+    #[cfg(any(feature = "csv", feature = "json", feature = "parquet"))]
+    pub use crate::typed;
+    pub use crate::{
+        input::Stream,
+        output::{Part, PartWriter, StagedOutput},
+        unparsed::Unparsed,
+    };
 }

@@ -50,6 +50,11 @@ impl Options {
         self.0.get(option.name).map(parse).transpose()
     }
 
+    /// These, and those of `defaults` that these lack.
+    pub(crate) fn or(&self, defaults: &Self) -> Self {
+        Self(defaults.0.clone().into_iter().chain(self.0.clone()).collect())
+    }
+
     /// The keys that were given.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)

@@ -2,9 +2,8 @@
 
 use std::{
     fs::{self, File},
-    io::BufWriter,
+    io::{BufWriter, Write},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use arrow_schema::SchemaRef;
@@ -23,6 +22,8 @@ const SUCCESS: &str = "_SUCCESS";
 pub struct StagedOutput {
     target: PathBuf,
     staging: TempDir,
+    /// That of the parts of a folder.
+    extension: String,
     is_folder: bool,
     overwrite: bool,
     writer: PartWriter,
@@ -33,7 +34,6 @@ pub struct StagedOutput {
 pub struct PartWriter {
     target: String,
     staging: PathBuf,
-    format: Arc<dyn OutputFormat>,
     codec: Option<Codec>,
 }
 
@@ -42,7 +42,7 @@ pub struct Part(TempPath);
 
 impl StagedOutput {
     /// Starts one file, or a folder of parts if `path` ends in `/`.
-    pub fn create(path: &str, format: Arc<dyn OutputFormat>, overwrite: bool) -> Result<Self> {
+    pub fn create(path: &str, extension: &str, overwrite: bool) -> Result<Self> {
         storage::for_path(path)?;
         let create = || {
             let is_folder = path.ends_with('/');
@@ -54,8 +54,8 @@ impl StagedOutput {
             let parent = parent.ok_or_else(|| Error::refused("this is not a place for output"))?;
             let staging = tempfile::Builder::new().prefix(".fatwood-").tempdir_in(parent)?;
             let codec = codec::extension_and_codec(path)?.1;
-            let writer = PartWriter { target: path.to_owned(), staging: staging.path().to_owned(), format, codec };
-            Ok(Self { target, staging, is_folder, overwrite, writer })
+            let writer = PartWriter { target: path.to_owned(), staging: staging.path().to_owned(), codec };
+            Ok(Self { target, staging, extension: extension.to_owned(), is_folder, overwrite, writer })
         };
         create().map_err(|error: Error| error.in_file(path))
     }
@@ -80,7 +80,7 @@ impl StagedOutput {
         if self.is_folder {
             fs::create_dir(&staged)?;
         }
-        let extension = self.writer.format.extensions().first().unwrap_or(&"data");
+        let extension = &self.extension;
         let job = self.staging.path().to_string_lossy();
         let job = job.rsplit('-').next().unwrap_or_default();
         for (number, Part(file)) in parts.into_iter().enumerate() {
@@ -132,14 +132,27 @@ fn check_target(target: &Path, is_folder: bool, overwrite: bool) -> Result<()> {
 
 impl PartWriter {
     /// Writes one part with the rows that `fill` supplies.
-    pub fn write<E: From<Error>>(
+    pub fn write_batches<E: From<Error>>(
         &self,
+        format: &dyn OutputFormat,
         schema: SchemaRef,
         fill: impl FnOnce(&mut dyn BatchWriter) -> Result<(), E>,
     ) -> Result<Part, E> {
+        self.write(|sink| {
+            let writer = format.writer(schema, sink).map_err(|error| error.in_file(&self.target))?;
+            let mut writer = Named(writer, &self.target);
+            fill(&mut writer)?;
+            Ok(Box::new(writer).finish()?)
+        })
+    }
+
+    /// Writes one part with the bytes that `fill` supplies.
+    pub fn write<E: From<Error>>(
+        &self,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>,
+    ) -> Result<Part, E> {
         use std::os::unix::fs::PermissionsExt;
-        let named = |error: Error| error.in_file(&self.target);
-        let failed = |error: std::io::Error| named(error.into());
+        let failed = |error: std::io::Error| Error::from(error).in_file(&self.target);
         let mut builder = tempfile::Builder::new();
         builder.permissions(fs::Permissions::from_mode(0o666));
         let (file, path) = builder.tempfile_in(&self.staging).map_err(failed)?.into_parts();
@@ -148,18 +161,26 @@ impl PartWriter {
             Some(codec) => codec.encoder(buffered),
             None => Box::new(buffered),
         };
-        let mut writer = Named(self.format.writer(schema, &mut sink).map_err(named)?, &self.target);
-        fill(&mut writer)?;
-        Box::new(writer).finish()?;
+        fill(&mut Named(&mut sink, &self.target))?;
         sink.finish().and_then(|()| file.sync_all()).map_err(failed)?;
         Ok(Part(path))
     }
 }
 
 /// Adds the output's path to a writer's errors.
-struct Named<'a>(Box<dyn BatchWriter + 'a>, &'a str);
+struct Named<'a, W>(W, &'a str);
 
-impl BatchWriter for Named<'_> {
+impl<W: Write> Write for Named<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.write(bytes).map_err(|error| Error::from(error).in_file(self.1).into())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush().map_err(|error| Error::from(error).in_file(self.1).into())
+    }
+}
+
+impl BatchWriter for Named<'_, Box<dyn BatchWriter + '_>> {
     fn write(&mut self, batch: &arrow_array::RecordBatch) -> Result<()> {
         self.0.write(batch).map_err(|error| error.in_file(self.1))
     }

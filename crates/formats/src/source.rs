@@ -20,14 +20,15 @@ pub struct Source(Arc<Shared>);
 
 struct Shared {
     file: FileInfo,
-    codec: Option<Codec>,
+    /// An error here matters only to a reader that wants the content.
+    codec: Result<Option<Codec>>,
     memos: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Source {
-    pub(crate) fn new(file: FileInfo) -> Result<Self> {
-        let (_, codec) = codec::extension_and_codec(&file.path)?;
-        Ok(Self(Arc::new(Shared { file, codec, memos: Mutex::default() })))
+    pub(crate) fn new(file: FileInfo) -> Self {
+        let codec = codec::extension_and_codec(&file.path).map(|(_, codec)| codec);
+        Self(Arc::new(Shared { file, codec, memos: Mutex::default() }))
     }
 
     /// The file as it was listed.
@@ -37,7 +38,7 @@ impl Source {
 
     /// Whether [`stream`](Self::stream) decompresses it.
     pub fn is_compressed(&self) -> bool {
-        self.0.codec.is_some()
+        !matches!(self.0.codec, Ok(None))
     }
 
     /// The stored bytes in `range`, all of them.
@@ -52,7 +53,7 @@ impl Source {
 
     /// The content from `offset` on, decompressed. Offsets count decompressed bytes. It is not buffered.
     pub fn stream(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
-        match self.0.codec {
+        match self.0.codec.clone()? {
             Some(codec) => {
                 let mut content = codec.decoder(self.stored(0)?);
                 io::copy(&mut content.by_ref().take(offset), &mut io::sink())?;

@@ -4,7 +4,7 @@
 
 use std::{
     fs::File,
-    io::{BufWriter, Write},
+    io::{self, BufWriter, Read, Write},
     os::unix::fs::FileExt,
 };
 
@@ -72,4 +72,28 @@ impl BlockFile {
         }
         lz4_flex::decompress_size_prepended(&compressed).map_err(|cause| lost(&cause))
     }
+}
+
+/// Writes a block into a stream that has no index: its length, its checksum, and its compressed bytes.
+pub fn write_frame(sink: &mut dyn Write, block: &[u8]) -> io::Result<()> {
+    let compressed = lz4_flex::compress_prepend_size(block);
+    let length = u32::try_from(block.len().max(compressed.len())).map(|_| compressed.len() as u32);
+    sink.write_all(&length.map_err(|_| io::Error::other("a block of records is larger than 4 GiB"))?.to_le_bytes())?;
+    sink.write_all(&crc32fast::hash(&compressed).to_le_bytes())?;
+    sink.write_all(&compressed)
+}
+
+/// Reads what [`write_frame`] wrote.
+pub fn read_frame(stream: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut head = [[0; 4]; 2];
+    stream.read_exact(head.as_flattened_mut())?;
+    let ([length, checksum], mut compressed) = (head.map(u32::from_le_bytes), Vec::new());
+    if stream.take(length.into()).read_to_end(&mut compressed)? < length as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    if crc32fast::hash(&compressed) != checksum {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "a checksum is wrong"));
+    }
+    lz4_flex::decompress_size_prepended(&compressed)
+        .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause.to_string()))
 }

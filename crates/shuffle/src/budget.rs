@@ -1,7 +1,7 @@
 //! One memory budget for everything that grows with the data.
 //!
 //! *Working* memory belongs to running operators. *Stored* memory holds finished blocks, takes at most half of the
-//! budget, and is moved to disk when an operator needs the room. A refused reservation never blocks: its caller spills.
+//! budget, and is evicted when an operator or newer blocks need the room. A refused reservation never blocks: its caller spills.
 
 use std::{
     collections::VecDeque,
@@ -23,9 +23,15 @@ pub struct MemoryBudget {
     evictable: Mutex<VecDeque<Weak<dyn Evictable>>>,
 }
 
-/// Stored memory that can move to disk.
+/// Stored memory that can be given up.
 pub(crate) trait Evictable: Send + Sync {
     fn evict(&self);
+
+    /// The shuffle or cached RDD that it is a part of.
+    fn owner(&self) -> u64;
+
+    /// Whether it has been read since this was last asked.
+    fn take_was_read(&self) -> bool;
 }
 
 /// A part of the budget, given back on drop.
@@ -33,7 +39,8 @@ pub(crate) trait Evictable: Send + Sync {
 pub struct Reservation {
     budget: Arc<MemoryBudget>,
     bytes: usize,
-    is_stored: bool,
+    /// The owner, if this is stored memory.
+    stored_for: Option<u64>,
 }
 
 impl MemoryBudget {
@@ -60,11 +67,11 @@ impl MemoryBudget {
 
     /// An empty reservation of working memory.
     pub fn working(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: self.clone(), bytes: 0, is_stored: false }
+        Reservation { budget: self.clone(), bytes: 0, stored_for: None }
     }
 
-    pub(crate) fn stored(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: self.clone(), bytes: 0, is_stored: true }
+    pub(crate) fn stored(self: &Arc<Self>, owner: u64) -> Reservation {
+        Reservation { budget: self.clone(), bytes: 0, stored_for: Some(owner) }
     }
 
     pub(crate) fn may_evict(&self, holder: Weak<dyn Evictable>) {
@@ -83,10 +90,25 @@ impl MemoryBudget {
             .is_ok()
     }
 
-    fn evict_oldest(&self) -> bool {
-        let Some(oldest) = self.evictable.lock().pop_front() else { return false };
-        oldest.upgrade().inspect(|holder| holder.evict());
-        true
+    /// Evicts the oldest holder that has not been read lately. It stops at one of the `asker`'s own: evicting those
+    /// would leave a data set that is larger than memory without a single hit.
+    fn evict_one(&self, asker: Option<u64>) -> bool {
+        let mut evictable = self.evictable.lock();
+        while let Some(oldest) = evictable.pop_front() {
+            let Some(holder) = oldest.upgrade() else { continue };
+            if Some(holder.owner()) == asker {
+                evictable.push_front(oldest);
+                break;
+            }
+            if holder.take_was_read() {
+                evictable.push_back(oldest);
+                continue;
+            }
+            drop(evictable);
+            holder.evict();
+            return true;
+        }
+        false
     }
 }
 
@@ -96,30 +118,36 @@ impl Reservation {
         self.bytes
     }
 
-    /// Takes `bytes` more if the budget has them. Working memory first evicts stored memory.
+    /// Takes `bytes` more if the budget has them, after evicting what it may.
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         let budget = &self.budget;
-        if self.is_stored {
-            if budget.stored.load(Relaxed) + bytes > budget.limit / 2 || !budget.try_take(bytes) {
+        let is_in_its_half = || self.stored_for.is_none() || budget.stored.load(Relaxed) + bytes <= budget.limit / 2;
+        while !(is_in_its_half() && budget.try_take(bytes)) {
+            if !budget.evict_one(self.stored_for) {
                 return false;
             }
+        }
+        if self.stored_for.is_some() {
             budget.stored.fetch_add(bytes, Relaxed);
-        } else {
-            while !budget.try_take(bytes) {
-                if !budget.evict_oldest() {
-                    return false;
-                }
-            }
         }
         self.bytes += bytes;
         true
     }
 
-    /// Grows to `total` bytes, for a holder that can spill and so should stay within a task's share.
+    /// Becomes `total` bytes, for an operator that can spill.
+    ///
+    /// A task often runs two of them, so each may have half of its share. A small part is granted whatever the others
+    /// hold, since an operator with no room at all would spill every record.
     #[must_use]
-    pub fn try_grow_to(&mut self, total: usize) -> bool {
-        total <= self.bytes || (total <= self.budget.task_share() && self.try_grow(total - self.bytes))
+    pub fn try_resize(&mut self, total: usize) -> bool {
+        let (share, more) = (self.budget.task_share(), total.saturating_sub(self.bytes));
+        self.shrink(self.bytes.saturating_sub(total));
+        if total <= (share / 8).max(16 << 10) {
+            self.grow(more);
+            return true;
+        }
+        total <= share / 2 && (more == 0 || self.try_grow(more))
     }
 
     /// Counts working memory that is in use already, even beyond the limit.
@@ -135,7 +163,7 @@ impl Reservation {
         let bytes = bytes.min(self.bytes);
         self.bytes -= bytes;
         self.budget.used.fetch_sub(bytes, Relaxed);
-        if self.is_stored {
+        if self.stored_for.is_some() {
             self.budget.stored.fetch_sub(bytes, Relaxed);
         }
     }

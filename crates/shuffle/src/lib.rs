@@ -3,26 +3,30 @@
 //! This crate serves fatwood's other crates, and knows nothing of RDDs, formats or the network. Programs use it
 //! through `fatwood-core`.
 
-mod aggregate;
 mod block_file;
 mod budget;
+mod codec;
 mod error;
 mod map_output;
 mod partition;
 mod records;
 mod scratch;
+mod spill;
 
+pub use codec::Codec;
 pub use error::{Error, Result};
+pub use map_output::Storage;
 
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        aggregate::{Aggregation, Table},
+        block_file::{read_frame, write_frame},
         budget::{MemoryBudget, Reservation},
         map_output::{Block, BlockFetcher, BlockInfo, Fetched, MapOutput, MapWriter, Resources},
-        partition::{RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash},
-        records::{RecordWriter, decode_records},
+        partition::{RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds},
+        records::{RecordBlock, RecordWriter, decode_records},
         scratch::Scratch,
+        spill::{Aggregation, CHUNK, HashJoin, Sorter, Table},
     };
 }

@@ -1,11 +1,19 @@
 //! What one map task leaves for the reducers: an index of blocks, which lie either in memory or in one file.
 
-use std::{any::Any, borrow::Cow, ops::Range, sync::Arc};
+use std::{
+    any::Any,
+    borrow::Cow,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use parking_lot::RwLock;
 
 use crate::{
-    Result,
+    Codec, Error, Result,
     block_file::{BlockFile, BlockFileWriter, Extent},
     budget::{Evictable, MemoryBudget, Reservation},
     scratch::Scratch,
@@ -66,7 +74,25 @@ pub struct Resources {
     pub scratch: Scratch,
     /// Whether blocks go to disk even while the budget has room.
     pub always_to_disk: bool,
+    /// How serde records are encoded.
+    pub codec: Codec,
 }
+
+/// Where a cached partition is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[doc(alias = "StorageLevel")]
+pub enum Storage {
+    /// In memory. What does not fit, or is evicted, is computed again when it is needed.
+    Memory,
+    /// In memory. What does not fit, or is evicted, goes to disk.
+    MemoryAndDisk,
+    /// On disk.
+    Disk,
+}
+
+/// What holding a block takes beyond its content.
+const BLOCK_OVERHEAD: usize = 96;
 
 /// Collects one map task's blocks. The first that the budget refuses sends all of them to disk.
 pub struct MapWriter {
@@ -75,7 +101,9 @@ pub struct MapWriter {
     held: Vec<Arc<dyn Block>>,
     reservation: Reservation,
     file: Option<(BlockFileWriter, Vec<Extent>)>,
-    to_disk: bool,
+    is_full: bool,
+    storage: Storage,
+    owner: u64,
     sample: Vec<Vec<u8>>,
 }
 
@@ -83,6 +111,9 @@ pub struct MapWriter {
 pub struct MapOutput {
     index: Vec<BlockInfo>,
     store: RwLock<Store>,
+    storage: Storage,
+    owner: u64,
+    was_read: AtomicBool,
     sample: Vec<Vec<u8>>,
     // Last, so that the folder outlives the file.
     resources: Arc<Resources>,
@@ -91,19 +122,25 @@ pub struct MapOutput {
 enum Store {
     Memory { blocks: Vec<Arc<dyn Block>>, _reservation: Reservation },
     Disk(BlockFile, Vec<Extent>),
+    Evicted,
 }
 
 impl MapWriter {
-    /// A writer that uses memory while there is some.
-    pub fn new(resources: &Arc<Resources>) -> Self {
+    /// A writer for a part of the shuffle or cached RDD that has the number `owner`.
+    pub fn new(resources: &Arc<Resources>, storage: Storage, owner: u64) -> Self {
         let (index, held, sample) = Default::default();
-        let (reservation, to_disk) = (resources.budget.stored(), resources.always_to_disk);
-        Self { resources: resources.clone(), index, held, reservation, file: None, to_disk, sample }
+        let (reservation, is_full) = (resources.budget.stored(owner), storage == Storage::Disk);
+        Self { resources: resources.clone(), index, held, reservation, file: None, is_full, storage, owner, sample }
     }
 
     /// A writer for spills, which never holds a block.
-    pub fn on_disk(resources: &Arc<Resources>) -> Self {
-        Self { to_disk: true, ..Self::new(resources) }
+    pub(crate) fn on_disk(resources: &Arc<Resources>) -> Self {
+        Self::new(resources, Storage::Disk, 0)
+    }
+
+    /// If the budget has refused a block that may not go to disk: all the blocks, which it then no longer has.
+    pub fn take_refused(&mut self) -> Option<Vec<Fetched>> {
+        (self.is_full && self.storage == Storage::Memory).then(|| self.held.drain(..).map(Fetched::Held).collect())
     }
 
     /// Adds a block for `reducer`.
@@ -114,9 +151,9 @@ impl MapWriter {
             records: narrow(block.records()),
             bytes: narrow(block.bytes()),
         });
-        self.to_disk = self.to_disk || !self.reservation.try_grow(block.bytes());
+        self.is_full = self.is_full || !self.reservation.try_grow(block.bytes() + BLOCK_OVERHEAD);
         self.held.push(Arc::new(block));
-        if self.to_disk {
+        if self.is_full && self.storage != Storage::Memory {
             let scratch = &self.resources.scratch;
             let (file, extents) = match &mut self.file {
                 Some(open) => open,
@@ -147,7 +184,15 @@ impl MapWriter {
             None => Store::Memory { blocks: arranged(&self.held, &order), _reservation: self.reservation },
         };
         let index = arranged(&self.index, &order);
-        let output = Arc::new(MapOutput { index, store: store.into(), sample: self.sample, resources: self.resources });
+        let output = Arc::new(MapOutput {
+            index,
+            store: store.into(),
+            storage: self.storage,
+            owner: self.owner,
+            was_read: false.into(),
+            sample: self.sample,
+            resources: self.resources,
+        });
         if !self.held.is_empty() {
             output.resources.budget.may_evict(Arc::<MapOutput>::downgrade(&output));
         }
@@ -171,10 +216,26 @@ impl MapOutput {
         self.index.iter().map(|block| u64::from(block.bytes)).sum()
     }
 
+    /// All its blocks in order. Those in memory are taken now, so that an eviction does not take them from the reader.
+    pub fn pinned(self: Arc<Self>) -> impl Iterator<Item = Result<Fetched>> + Send {
+        self.was_read.store(true, Relaxed);
+        let mut held = match &*self.store.read() {
+            Store::Memory { blocks, .. } => blocks.clone().into_iter(),
+            _ => Vec::new().into_iter(),
+        };
+        (0..self.index.len())
+            .map(move |position| held.next().map_or_else(|| self.fetch(position), |block| Ok(Fetched::Held(block))))
+    }
+
+    /// Whether its blocks were only for memory, and have had to leave it.
+    pub fn is_evicted(&self) -> bool {
+        matches!(*self.store.read(), Store::Evicted)
+    }
+
     /// The size of the file, if there is one.
     pub fn disk_bytes(&self) -> u64 {
         match &*self.store.read() {
-            Store::Memory { .. } => 0,
+            Store::Memory { .. } | Store::Evicted => 0,
             Store::Disk(_, extents) => extents.iter().map(Extent::length).sum(),
         }
     }
@@ -186,9 +247,11 @@ impl BlockFetcher for MapOutput {
     }
 
     fn fetch(&self, position: usize) -> Result<Fetched> {
+        self.was_read.store(true, Relaxed);
         match &*self.store.read() {
             Store::Memory { blocks, .. } => Ok(Fetched::Held(blocks[position].clone())),
             Store::Disk(file, extents) => file.read(extents[position]).map(Fetched::Encoded),
+            Store::Evicted => Err(Error::LostBlock { file: "memory".into(), cause: "it was evicted".into() }),
         }
     }
 }
@@ -202,12 +265,21 @@ impl Evictable for MapOutput {
             Ok(Store::Disk(file.finish(scratch)?, extents))
         };
         let written = match &*self.store.read() {
+            Store::Memory { .. } if self.storage == Storage::Memory => Ok(Store::Evicted),
             Store::Memory { blocks, .. } => write(blocks),
-            Store::Disk(..) => return,
+            Store::Disk(..) | Store::Evicted => return,
         };
         // If the disk is full the blocks stay. The caller is then refused, and its own spill reports the disk.
         if let Ok(store) = written {
             *self.store.write() = store;
         }
+    }
+
+    fn owner(&self) -> u64 {
+        self.owner
+    }
+
+    fn take_was_read(&self) -> bool {
+        self.was_read.swap(false, Relaxed)
     }
 }

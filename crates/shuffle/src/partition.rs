@@ -1,6 +1,9 @@
 //! Which reducer a record goes to. Each rule gives the same answer on every attempt.
 
-use std::hash::{BuildHasher, Hash};
+use std::{
+    cmp::Ordering,
+    hash::{BuildHasher, Hash},
+};
 
 use foldhash::quality::FixedState;
 
@@ -42,20 +45,26 @@ impl RoundRobin {
 #[derive(Clone, Debug)]
 pub struct RangeBounds<K>(Vec<K>);
 
-impl<K: Ord> RangeBounds<K> {
-    /// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that each stands for.
-    pub fn from_sample(mut sample: Vec<(K, f64)>, partitions: usize) -> Self {
-        sample.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let part = sample.iter().map(|(_, weight)| weight).sum::<f64>() / partitions as f64;
-        let (mut bounds, mut before, mut next_cut) = (Vec::new(), 0.0, part);
-        for (key, weight) in sample {
-            if before >= next_cut && bounds.len() + 1 < partitions && bounds.last() != Some(&key) {
-                bounds.push(key);
-                next_cut = ((before / part).floor() + 1.0) * part;
-            }
-            before += weight;
+/// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that each stands for.
+pub fn range_bounds<K>(mut sample: Vec<(K, f64)>, partitions: usize, compare: impl Fn(&K, &K) -> Ordering) -> Vec<K> {
+    sample.sort_unstable_by(|a, b| compare(&a.0, &b.0));
+    let part = sample.iter().map(|(_, weight)| weight).sum::<f64>() / partitions as f64;
+    let (mut bounds, mut before, mut next_cut) = (Vec::new(), 0.0, part);
+    for (key, weight) in sample {
+        let is_new = || bounds.last().is_none_or(|last| compare(last, &key).is_lt());
+        if before >= next_cut && bounds.len() + 1 < partitions && is_new() {
+            bounds.push(key);
+            next_cut = ((before / part).floor() + 1.0) * part;
         }
-        Self(bounds)
+        before += weight;
+    }
+    bounds
+}
+
+impl<K: Ord> RangeBounds<K> {
+    /// See [`range_bounds`].
+    pub fn from_sample(sample: Vec<(K, f64)>, partitions: usize) -> Self {
+        Self(range_bounds(sample, partitions, K::cmp))
     }
 
     /// The number of partitions.

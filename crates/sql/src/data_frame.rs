@@ -2,8 +2,8 @@
 
 use std::{io::Write, sync::Arc};
 
-use datafusion::arrow::{array::RecordBatch, datatypes::SchemaRef};
-use fatwood_core::internal::Job;
+use datafusion::arrow::array::RecordBatch;
+use fatwood_core::internal::{Job, Site};
 use fatwood_formats::{BatchWriter, ErrorKind, internal::StagedOutput};
 
 use crate::{
@@ -92,16 +92,17 @@ impl DataFrame {
                 return Err(fatwood_formats::Error::refused(why).in_file(path).into());
             }
         };
-        let output = StagedOutput::create(path, format, overwrite)?;
+        let output = StagedOutput::create(path, format.extensions().first().unwrap_or(&"data"), overwrite)?;
         let parts = self.run(|Compiled { rows, schema }| {
             let parts = output.writer().clone();
             if !output.is_folder() {
-                return Ok(vec![parts.write(schema, |writer| copy(run::results(&rows)?, writer))?]);
+                return Ok(vec![parts.write_batches(&*format, schema, |writer| copy(run::results(&rows)?, writer))?]);
             }
-            let write_part = move |chunks, _: &_| {
-                parts.write(SchemaRef::clone(&schema), |writer| copy(run::batches(chunks), writer))
-            };
-            Job::start(&rows, usize::MAX, write_part)?.finish()
+            let state = (parts, format.clone(), schema);
+            let job = Job::start(&rows, Site::here("save"), usize::MAX, state, |(parts, format, schema), chunks, _| {
+                parts.write_batches(&*format, schema, |writer| copy(run::batches(chunks), writer))
+            });
+            job?.finish()
         })?;
         Ok(output.commit(parts)?)
     }

@@ -27,11 +27,11 @@ mod session;
 pub use data_frame::DataFrame;
 pub use error::{Error, Result};
 pub use fatwood_core::formats;
-pub use session::{Session, Table};
+pub use session::Session;
 
 /// What nearly every program needs.
 pub mod prelude {
-    pub use fatwood_core::{Context, Rdd};
+    pub use fatwood_core::{Context, Files, Rdd};
 
-    pub use crate::{DataFrame, Result, Session, Table};
+    pub use crate::{DataFrame, Result, Session};
 }

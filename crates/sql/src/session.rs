@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZero, sync::Arc};
 
 use datafusion::execution::SessionState;
 use fatwood_core::Context;
-use fatwood_formats::{Input, Options};
+use fatwood_formats::{Files, Input};
 
 use crate::{DataFrame, Error, Result, plan};
 
@@ -13,18 +13,9 @@ use crate::{DataFrame, Error, Result, plan};
 pub struct Session {
     context: Context,
     pub(crate) state: Arc<SessionState>,
-    pub(crate) tables: Arc<BTreeMap<String, Table>>,
-    pub(crate) defaults: Table,
+    pub(crate) tables: Arc<BTreeMap<String, Files>>,
+    pub(crate) defaults: Files,
     pub(crate) partitions: Option<NonZero<usize>>,
-}
-
-/// Files, and how to read them.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Table {
-    path: String,
-    format: Option<String>,
-    options: Vec<(String, String)>,
 }
 
 impl Session {
@@ -46,8 +37,8 @@ impl Session {
 
     /// Gives a table a name, which ignores case. Its files are listed by each query that uses it.
     #[must_use]
-    pub fn with_table(mut self, name: &str, table: Table) -> Self {
-        Arc::make_mut(&mut self.tables).insert(name.to_lowercase(), table);
+    pub fn with_table(mut self, name: &str, files: impl Into<Files>) -> Self {
+        Arc::make_mut(&mut self.tables).insert(name.to_lowercase(), files.into());
         self
     }
 
@@ -87,52 +78,12 @@ impl Session {
 
     /// Opens a path as a query would.
     pub fn input(&self, path: &str) -> Result<Input> {
-        let input = self.open(&Table::new(path))?;
+        let input = self.open(&Files::new(path))?;
         self.defaults.check_options([&input])?;
         Ok(input)
     }
 
-    pub(crate) fn open(&self, table: &Table) -> Result<Input> {
-        let given = self.defaults.options.iter().chain(&table.options);
-        let options = given.fold(Options::default(), |options, (key, value)| options.with(key, value));
-        let format = table.format.as_deref().or(self.defaults.format.as_deref());
-        let input = Input::open(self.context.formats(), &table.path, format, options)?;
-        table.check_options([&input])?;
-        Ok(input)
-    }
-}
-
-impl Table {
-    /// A file, a folder or a glob.
-    pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), ..Self::default() }
-    }
-
-    /// Names its format, in place of its extension.
-    pub fn format(mut self, name: &str) -> Self {
-        self.format = Some(name.to_owned());
-        self
-    }
-
-    /// Sets one of its format's options.
-    pub fn option(mut self, key: &str, value: &str) -> Self {
-        self.options.push((key.to_lowercase(), value.to_owned()));
-        self
-    }
-
-    pub(crate) fn check_options<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
-        let mut known: Vec<&str> =
-            inputs.into_iter().flat_map(|input| input.format().options()).map(|option| option.name()).collect();
-        known.sort_unstable();
-        known.dedup();
-        match self.options.iter().find(|(key, _)| !known.contains(&key.as_str())) {
-            None => Ok(()),
-            Some((key, _)) if known.is_empty() => {
-                Err(Error::Plan(format!("no input knows the option '{key}', or any other")))
-            }
-            Some((key, _)) => {
-                Err(Error::Plan(format!("no input knows the option '{key}'; the options are {}", known.join(", "))))
-            }
-        }
+    pub(crate) fn open(&self, files: &Files) -> Result<Input> {
+        Ok(files.open_with_defaults(self.context.formats(), &self.defaults)?)
     }
 }

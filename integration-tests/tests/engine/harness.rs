@@ -20,7 +20,7 @@ use fatwood_core::{
     formats::Registry,
     internal::Fault,
 };
-use fatwood_sql::{Session, Table};
+use fatwood_sql::Session;
 use tempfile::TempDir;
 
 pub type Rows = Vec<Vec<String>>;
@@ -60,9 +60,7 @@ impl Tables {
     }
 
     pub fn session(&self, builder: ContextBuilder) -> Session {
-        let name = |session: Session, (name, _): &(&str, _)| {
-            session.with_table(name, Table::new(self.folder.path().join(name).to_str().unwrap()))
-        };
+        let name = |session: Session, (name, _): &(&str, _)| session.with_table(name, self.folder.path().join(name));
         self.batches.iter().fold(Session::new(builder.build().unwrap()), name)
     }
 

@@ -1,6 +1,6 @@
 //! Where tasks run.
 
-use super::task::Assignment;
+use super::attempt::Assignment;
 use crate::{Error, Result};
 
 /// A set of slots. The scheduler never launches more tasks than there are slots, so nothing queues here.

@@ -5,36 +5,29 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    panic::{self, AssertUnwindSafe},
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use fatwood_shuffle::internal::{MapOutput, Resources};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use super::{
-    Fault,
+    Fault, Faults, Listeners, Task,
+    attempt::{Assignment, Output, Report, Work},
     backend::Backend,
-    task::{Assignment, Output, Work},
+    effects::Ledger,
+    job::Request,
 };
 use crate::{
     Error, Result,
-    events::{self, TaskInfo},
+    events::{self, TaskInfo, TaskKind},
     lineage::{Shuffle, upstream_shuffles},
     scheduler::{Attempt, AttemptId, Command, Event, Failure, JobId, Outcome, Scheduler, StageId, StageSpec},
 };
-
-type Listener = Box<dyn Fn(&events::Event) + Send + Sync>;
-type Faults = Box<dyn Fn(&TaskInfo) -> Option<Fault> + Send + Sync>;
-
-#[derive(Default)]
-pub(crate) struct Hooks {
-    pub listeners: Vec<Listener>,
-    pub faults: Option<Faults>,
-}
 
 pub(crate) struct Driver {
     state: Mutex<State>,
@@ -44,7 +37,8 @@ pub(crate) struct Driver {
     next_id: AtomicU64,
     backend: Box<dyn Backend>,
     resources: Arc<Resources>,
-    hooks: Hooks,
+    listeners: Listeners,
+    faults: Option<Faults>,
 }
 
 struct State {
@@ -52,21 +46,16 @@ struct State {
     shuffles: HashMap<StageId, Weak<Shuffle>>,
     /// A job has the number of its result stage.
     jobs: HashMap<JobId, Mailbox>,
-    cancel_flags: HashMap<AttemptId, Arc<AtomicBool>>,
+    running: HashMap<AttemptId, Task>,
+    ledger: Ledger,
+    /// See [`Task::epoch`].
+    epoch: u64,
     is_stopped: bool,
-}
-
-/// A job's result stage.
-pub(super) struct Request {
-    pub name: Arc<str>,
-    pub parents: Vec<Arc<Shuffle>>,
-    pub tasks: usize,
-    pub window: usize,
-    pub work: Work,
 }
 
 struct Mailbox {
     request: Request,
+    started: Instant,
     results: BTreeMap<usize, Output>,
     error: Option<Error>,
     has_ended: bool,
@@ -75,14 +64,20 @@ struct Mailbox {
 }
 
 /// What must be dropped after the lock is released.
-type Discarded = Vec<Output>;
+pub(super) type Discarded = Vec<Output>;
 
 impl Driver {
-    pub fn new(backend: Box<dyn Backend>, resources: Resources, max_attempts: u32, hooks: Hooks) -> Arc<Self> {
-        let (shuffles, jobs, cancel_flags, news, released, next_id) = Default::default();
+    pub fn new(
+        backend: Box<dyn Backend>,
+        resources: Resources,
+        max_attempts: u32,
+        listeners: Listeners,
+        faults: Option<Faults>,
+    ) -> Arc<Self> {
+        let (shuffles, jobs, running, ledger, news, released, next_id) = Default::default();
         let scheduler = Scheduler::new(backend.slots(), max_attempts);
-        let state = Mutex::new(State { scheduler, shuffles, jobs, cancel_flags, is_stopped: false });
-        Arc::new(Self { state, news, released, next_id, backend, resources: Arc::new(resources), hooks })
+        let state = Mutex::new(State { scheduler, shuffles, jobs, running, ledger, epoch: 0, is_stopped: false });
+        Arc::new(Self { state, news, released, next_id, backend, resources: Arc::new(resources), listeners, faults })
     }
 
     pub fn slots(&self) -> usize {
@@ -102,11 +97,21 @@ impl Driver {
         self.released.lock().push(stage);
     }
 
+    /// Cancels every job, and refuses new ones.
     pub fn stop(self: &Arc<Self>) {
+        self.state.lock().is_stopped = true;
+        self.cancel_all();
+    }
+
+    pub fn cancel_all(self: &Arc<Self>) {
+        self.cancel(|_| true);
+    }
+
+    pub(super) fn cancel(self: &Arc<Self>, is_chosen: impl Fn(&Request) -> bool) {
         let mut discarded = Discarded::new();
         let mut state = self.state.lock();
-        state.is_stopped = true;
-        for job in state.jobs.keys().copied().collect::<Vec<_>>() {
+        let chosen = state.jobs.iter().filter(|(_, mailbox)| is_chosen(&mailbox.request));
+        for job in chosen.map(|(job, _)| *job).collect::<Vec<_>>() {
             self.apply(&mut state, Event::JobCancelled(job), None, &mut discarded);
         }
     }
@@ -114,13 +119,14 @@ impl Driver {
     pub(super) fn submit(self: &Arc<Self>, request: Request) -> Result<JobId> {
         let mut discarded = Discarded::new();
         let mut state = self.state.lock();
-        if state.is_stopped {
+        if state.is_stopped || request.is_cancelled() {
             return Err(Error::Cancelled);
         }
         let job = self.new_id();
-        MutexGuard::unlocked(&mut state, || self.tell(|| events::Event::JobStarted { job }));
+        self.listeners.post(|| events::Event::JobStarted { job, action: request.action.to_string() });
         let mut events: Vec<Event> = Vec::new();
         for stage in std::mem::take(&mut *self.released.lock()) {
+            state.ledger.close(stage);
             events.extend(state.shuffles.remove(&stage).map(|_| Event::StageReleased(stage)));
         }
         let define = |id, tasks, parents: &[Arc<Shuffle>], is_indeterminate| {
@@ -140,10 +146,17 @@ impl Driver {
         }
         events.push(define(job, request.tasks, &request.parents, false));
         events.push(Event::JobSubmitted { job, result: job, window: request.window });
-        events.extend(state.is_stopped.then_some(Event::JobCancelled(job)));
-        state
-            .jobs
-            .insert(job, Mailbox { request, results: BTreeMap::new(), error: None, has_ended: false, awaited: None });
+        state.jobs.insert(
+            job,
+            Mailbox {
+                request,
+                started: Instant::now(),
+                results: BTreeMap::new(),
+                error: None,
+                has_ended: false,
+                awaited: None,
+            },
+        );
         events.into_iter().for_each(|event| self.apply(&mut state, event, None, &mut discarded));
         Ok(job)
     }
@@ -175,81 +188,78 @@ impl Driver {
             self.news.wait(&mut state);
         }
         let mailbox = state.jobs.remove(&job).expect("a job ends once");
+        state.ledger.close(job);
         drop(state);
-        self.tell(|| events::Event::JobEnded { job });
+        self.listeners.post(|| events::Event::JobEnded {
+            job,
+            duration: mailbox.started.elapsed(),
+            error: mailbox.error.clone(),
+        });
+        self.listeners.deliver();
         mailbox.error.map_or(Ok(mailbox.results.into_values().collect()), Err)
     }
 
-    pub(super) fn attempt_ended(
-        self: &Arc<Self>,
-        id: AttemptId,
-        info: &TaskInfo,
-        outcome: Outcome,
-        result: Result<Output>,
-    ) {
+    pub(super) fn attempt_ended(self: &Arc<Self>, id: AttemptId, outcome: Outcome, report: Report) {
         let mut discarded = Discarded::new();
         let mut state = self.state.lock();
-        state.cancel_flags.remove(&id);
-        self.apply(&mut state, Event::AttemptEnded(id, outcome), Some((info, result)), &mut discarded);
+        state.running.remove(&id);
+        self.apply(&mut state, Event::AttemptEnded(id, outcome), Some(report), &mut discarded);
     }
 
     pub(super) fn fault(&self, task: &TaskInfo) -> Option<Fault> {
-        self.hooks.faults.as_ref().and_then(|choose| choose(task))
+        self.faults.as_ref().and_then(|choose| choose(task))
     }
 
-    pub(super) fn tell(&self, event: impl FnOnce() -> events::Event) {
-        if !self.hooks.listeners.is_empty() {
-            let event = event();
-            // A listener's panic has been printed, and must not take the job with it.
-            self.hooks
-                .listeners
-                .iter()
-                .for_each(|listener| _ = panic::catch_unwind(AssertUnwindSafe(|| listener(&event))));
-        }
+    pub(super) fn listeners(&self) -> &Listeners {
+        &self.listeners
     }
 
-    fn apply(
-        self: &Arc<Self>,
-        state: &mut State,
-        event: Event,
-        mut ended: Option<(&TaskInfo, Result<Output>)>,
-        discarded: &mut Discarded,
-    ) {
+    fn apply(self: &Arc<Self>, state: &mut State, event: Event, mut ended: Option<Report>, discarded: &mut Discarded) {
+        let epoch = state.epoch;
         for command in state.scheduler.handle(event) {
             match command {
                 Command::Launch(attempt) => self.launch(state, attempt),
-                Command::Cancel(attempt) => state.cancel_flags[&attempt].store(true, Relaxed),
-                Command::Accept(Attempt { id, stage, partition, .. }) => {
-                    let Some((_, Ok(output))) = ended.take() else { unreachable!("only a success is accepted") };
-                    if let Some(mailbox) = state.jobs.get_mut(&stage) {
-                        mailbox.results.insert(partition, output);
-                        if mailbox.awaited == Some(partition) {
-                            self.news.notify_all();
-                        }
-                    } else {
-                        let output = output.downcast::<Arc<MapOutput>>().expect("a map task gives a map output");
-                        state.shuffle(stage).set_output(partition, Some((id, *output)));
+                Command::Cancel(attempt) => state.running[&attempt].cancel(),
+                Command::Accept(attempt) => self.accept(state, attempt, ended.take(), discarded),
+                Command::Forget { stage, partition } => {
+                    // What is forgotten after an indeterminate output was made from it, and will be made differently.
+                    if state.epoch > epoch {
+                        state.ledger.withdraw(stage, partition);
                     }
+                    state.forget(stage, partition, discarded);
                 }
-                Command::Forget { stage, partition } => match state.jobs.get_mut(&stage) {
-                    Some(mailbox) => discarded.extend(mailbox.results.remove(&partition)),
-                    None => {
-                        let shuffle = state.shuffles[&stage].upgrade();
-                        shuffle.as_ref().inspect(|shuffle| shuffle.set_output(partition, None));
-                        discarded.push(Box::new(shuffle));
-                    }
-                },
                 Command::FailJob(job, failure) => {
-                    state.mailbox(job).error = Some(explain(failure, &ended));
+                    state.mailbox(job).error = Some(explain(failure, ended.as_ref()));
                     self.news.notify_all();
                 }
                 Command::EndJob(job) => {
                     state.mailbox(job).has_ended = true;
+                    self.listeners.end_stages(|owner, _| owner == job);
                     self.news.notify_all();
                 }
             }
         }
-        discarded.extend(ended.map(|(_, result)| Box::new(result) as Output));
+        discarded.extend(ended.map(|report| Box::new(report) as Output));
+    }
+
+    fn accept(&self, state: &mut State, attempt: Attempt, report: Option<Report>, discarded: &mut Discarded) {
+        let Attempt { id, stage, partition, .. } = attempt;
+        let Some(Report { result: Ok(output), effects, .. }) = report else {
+            unreachable!("only a success is accepted")
+        };
+        state.ledger.accept(stage, partition, effects, discarded);
+        if let Some(mailbox) = state.jobs.get_mut(&stage) {
+            mailbox.results.insert(partition, output);
+            if mailbox.awaited == Some(partition) {
+                self.news.notify_all();
+            }
+        } else {
+            let output = output.downcast::<Arc<MapOutput>>().expect("a map task gives a map output");
+            state.shuffle(stage).set_output(partition, Some((id, *output)));
+            if state.scheduler.is_complete(stage) {
+                self.listeners.end_stages(|_, open| open == stage);
+            }
+        }
     }
 
     fn launch(self: &Arc<Self>, state: &mut State, attempt: Attempt) {
@@ -258,13 +268,18 @@ impl Driver {
             Some(Mailbox { request, .. }) => (request.name.clone(), request.work.clone()),
             None => {
                 let shuffle = state.shuffle(stage);
-                let name = shuffle.map_side().name.clone();
+                let name = shuffle.map_side().site.name.clone();
                 (name, Arc::new(move |task: &_| Ok(Box::new(shuffle.run_map_task(task)?) as Output)) as Work)
             }
         };
-        let is_cancelled = state.cancel_flags.entry(id).or_default().clone();
-        let info = TaskInfo { job, stage, stage_name, partition, attempt: number };
-        self.backend.launch(Assignment { id, info, work, is_cancelled, driver: self.clone() });
+        let (tasks, reads_shuffle) = state.scheduler.shape(stage);
+        let kind = if reads_shuffle { TaskKind::Reduce } else { TaskKind::Map };
+        let info = TaskInfo { job, stage, stage_name, kind, partition, attempt: number };
+        self.listeners.task_started(&info, tasks);
+        let task = Task::new(info, self.resources.clone(), state.epoch);
+        state.running.insert(id, task.clone());
+        let job_span = state.mailbox(job).request.span.clone();
+        self.backend.launch(Assignment { id, task, work, job_span, driver: self.clone() });
     }
 }
 
@@ -273,13 +288,23 @@ impl State {
         self.jobs.get_mut(&job).expect("a mailbox lasts until its job has ended")
     }
 
+    fn forget(&mut self, stage: StageId, partition: usize, discarded: &mut Discarded) {
+        if let Some(mailbox) = self.jobs.get_mut(&stage) {
+            discarded.extend(mailbox.results.remove(&partition));
+        } else if let Some(shuffle) = self.shuffles[&stage].upgrade() {
+            shuffle.set_output(partition, None);
+            self.epoch += u64::from(shuffle.is_indeterminate());
+            discarded.push(Box::new(shuffle));
+        }
+    }
+
     fn shuffle(&self, stage: StageId) -> Arc<Shuffle> {
         self.shuffles[&stage].upgrade().expect("a job keeps its lineage alive")
     }
 }
 
-fn explain(failure: Failure, ended: &Option<(&TaskInfo, Result<Output>)>) -> Error {
-    match (failure, ended) {
+fn explain(failure: Failure, ended: Option<&Report>) -> Error {
+    match (failure, ended.map(|report| (&report.info, &report.result))) {
         (Failure::Attempt { failures }, Some((task, Err(cause)))) if cause.is_worth_retrying() => Error::Task {
             stage: task.stage_name.to_string(),
             partition: task.partition,

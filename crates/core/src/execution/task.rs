@@ -1,29 +1,23 @@
-//! One attempt at a task, as its operators see it and as a thread runs it.
+//! One attempt at a task, as its operators see it.
 
-use std::{
-    any::Any,
-    cell::Cell,
-    panic::{self, AssertUnwindSafe},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Instant,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use fatwood_shuffle::internal::{MapOutput, MapWriter, Resources};
+use fatwood_shuffle::{
+    Storage,
+    internal::{MapOutput, MapWriter, Resources},
+};
 use parking_lot::Mutex;
 
-use super::Driver;
+use super::effects::Effects;
 use crate::{
     Error, Result,
-    events::{Event, TaskFigures, TaskInfo},
+    events::{TaskFigures, TaskInfo},
+    lineage::Header,
     scheduler::{AttemptId, Outcome, StageId},
 };
-
-thread_local! {
-    static IS_IN_TASK: Cell<bool> = const { Cell::new(false) };
-}
 
 /// The running attempt. Cloning it is cheap.
 #[derive(Clone)]
@@ -32,34 +26,19 @@ pub struct Task(Arc<Shared>);
 struct Shared {
     info: TaskInfo,
     resources: Arc<Resources>,
-    is_cancelled: Arc<AtomicBool>,
+    epoch: u64,
+    is_cancelled: AtomicBool,
     figures: Mutex<TaskFigures>,
     lost_input: Mutex<Option<Outcome>>,
-}
-
-/// A failure that a test asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// The attempt does nothing.
-    AtStart,
-    /// The attempt does all of its work, and its output must not count.
-    AtEnd,
-}
-
-/// What a stage's tasks run. The output is a map output or a job's result.
-pub(super) type Work = Arc<dyn Fn(&Task) -> Result<Output> + Send + Sync>;
-pub(super) type Output = Box<dyn Any + Send>;
-
-/// An attempt that is ready to run.
-pub(crate) struct Assignment {
-    pub(super) id: AttemptId,
-    pub(super) info: TaskInfo,
-    pub(super) work: Work,
-    pub(super) is_cancelled: Arc<AtomicBool>,
-    pub(super) driver: Arc<Driver>,
+    effects: Mutex<Effects>,
 }
 
 impl Task {
+    pub(super) fn new(info: TaskInfo, resources: Arc<Resources>, epoch: u64) -> Self {
+        let (is_cancelled, figures, lost_input, effects) = Default::default();
+        Self(Arc::new(Shared { info, resources, epoch, is_cancelled, figures, lost_input, effects }))
+    }
+
     /// The partition of the stage's last RDD.
     pub fn partition(&self) -> usize {
         self.0.info.partition
@@ -83,7 +62,8 @@ impl Task {
 
     /// Collects the blocks that `write` pushes.
     pub fn write_blocks(&self, write: impl FnOnce(&mut MapWriter) -> Result<()>) -> Result<Arc<MapOutput>> {
-        let mut writer = MapWriter::new(self.resources());
+        let storage = if self.resources().always_to_disk { Storage::Disk } else { Storage::MemoryAndDisk };
+        let mut writer = MapWriter::new(self.resources(), storage, self.0.info.stage);
         write(&mut writer)?;
         let output = writer.finish()?;
         self.record(|figures| {
@@ -92,6 +72,16 @@ impl Task {
             figures.disk_bytes_written += output.disk_bytes();
         });
         Ok(output)
+    }
+
+    /// How often indeterminate output had been lost when it started. What was made from such output before is outdated.
+    pub(crate) fn epoch(&self) -> u64 {
+        self.0.epoch
+    }
+
+    /// The blocks are cached if this attempt is accepted.
+    pub(crate) fn offer_to_cache(&self, rdd: &Arc<Header>, partition: usize, blocks: Arc<MapOutput>) {
+        self.0.effects.lock().cached.push((rdd.clone(), partition, blocks, self.epoch()));
     }
 
     /// Notes a map output that could not be read. It is kept here so that no operator can wrap or swallow it.
@@ -106,45 +96,17 @@ impl Task {
         error
     }
 
-    pub(super) fn is_running_on_this_thread() -> bool {
-        IS_IN_TASK.get()
+    pub(super) fn info(&self) -> &TaskInfo {
+        &self.0.info
     }
-}
 
-impl Assignment {
-    pub fn run(self) {
-        let Self { id, info, work, is_cancelled, driver } = self;
-        let (figures, lost_input) = Default::default();
-        let task =
-            Task(Arc::new(Shared { info, resources: driver.resources().clone(), is_cancelled, figures, lost_input }));
-        let fault = driver.fault(&task.0.info);
-        let check = |point| if fault == Some(point) { Err(Error::Panic("an injected fault".into())) } else { Ok(()) };
-        let started = Instant::now();
-        let was_in_task = IS_IN_TASK.replace(true);
-        let attempt =
-            || check(Fault::AtStart).and_then(|()| work(&task)).and_then(|output| check(Fault::AtEnd).map(|()| output));
-        let result =
-            panic::catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|payload| Err(panic_error(&*payload)));
-        let outcome = match &result {
-            Ok(_) => Outcome::Succeeded,
-            Err(error) => {
-                task.0.lost_input.lock().unwrap_or(Outcome::Failed { is_worth_retrying: error.is_worth_retrying() })
-            }
-        };
-        driver.tell(|| Event::TaskEnded {
-            task: task.0.info.clone(),
-            figures: TaskFigures { duration: started.elapsed(), ..*task.0.figures.lock() },
-            error: result.as_ref().err().cloned(),
-        });
-        IS_IN_TASK.set(was_in_task);
-        // Once the job has ended, nothing of it may be left on this thread.
-        let info = task.0.info.clone();
-        drop((task, work));
-        driver.attempt_ended(id, &info, outcome, result);
+    pub(super) fn cancel(&self) {
+        self.0.is_cancelled.store(true, Relaxed);
     }
-}
 
-fn panic_error(payload: &(dyn Any + Send)) -> Error {
-    let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-    Error::Panic(message.unwrap_or("no message").to_owned())
+    /// What it did, and the input that it found lost.
+    pub(super) fn end(self) -> (TaskFigures, Option<Outcome>, Effects) {
+        let shared = &*self.0;
+        (*shared.figures.lock(), *shared.lost_input.lock(), std::mem::take(&mut *shared.effects.lock()))
+    }
 }

@@ -6,12 +6,17 @@
 mod deep;
 mod describe;
 mod node;
+mod reducers;
 mod shuffle;
+mod site;
 mod stages;
 
 pub(crate) use deep::{Deep, with_room};
-pub(crate) use describe::debug_string;
+pub(crate) use describe::{debug_string, dot};
 pub use node::{Dependency, Determinism, Partitions};
-pub(crate) use node::{Link, Node};
+pub(crate) use node::{Header, Link, Node};
+pub use reducers::Reducers;
 pub use shuffle::Shuffle;
+pub use site::Site;
+pub(crate) use site::unwound;
 pub(crate) use stages::{parent_shuffles, upstream_shuffles};

@@ -1,24 +1,36 @@
 //! What the engine knows of an RDD, apart from its record type.
 
 use std::{
-    panic::Location,
+    any::Any,
+    ops::Deref,
     sync::{Arc, OnceLock},
 };
 
-use super::{Deep, Shuffle};
-use crate::{Context, Error, Result};
+use super::{Deep, Shuffle, Site};
+use crate::{Context, Error, Result, persistence::Cache};
 
 const MAX_PARTITIONS: usize = 10_000_000;
 
+/// What the driver knows.
 pub(crate) struct Node {
-    pub id: u64,
-    pub name: Arc<str>,
-    pub location: &'static Location<'static>,
+    pub header: Arc<Header>,
     pub context: Context,
     pub dependencies: Deep<Vec<Dependency>>,
-    pub determinism: Determinism,
     pub rule: Partitions,
+    /// For pairs, the rule that chose each key's partition, if there was one.
+    pub placement: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// What its tasks know too.
+pub(crate) struct Header {
+    /// Higher than its parents'.
+    pub id: u64,
+    pub site: Site,
+    pub determinism: Determinism,
+    /// Whether it is made from an indeterminate shuffle, so that recomputing that shuffle outdates it.
+    pub rests_on_chance: bool,
     pub partitions: OnceLock<usize>,
+    pub cache: Cache,
 }
 
 /// How an RDD uses another.
@@ -50,11 +62,11 @@ pub enum Partitions {
     Fixed(usize),
     /// As many as its largest parent.
     Inherited,
-    /// As many as its parents together.
-    Summed,
-    /// It is found on the driver when first needed, as by listing files.
-    Found(Box<dyn Fn() -> Result<usize> + Send + Sync>),
+    /// It is found on the driver when first needed, from the counts of its parents or by listing files.
+    Found(Box<Find>),
 }
+
+type Find = dyn Fn(&[usize]) -> Result<usize> + Send + Sync;
 
 impl Dependency {
     pub(crate) fn parent(&self) -> &Arc<Node> {
@@ -72,11 +84,30 @@ impl Dependency {
         }
     }
 
-    fn partitions(&self) -> usize {
+    pub(crate) fn rests_on_chance(&self) -> bool {
+        self.parent().rests_on_chance || matches!(&self.0, Link::Shuffle(shuffle) if shuffle.is_indeterminate())
+    }
+
+    fn partitions(&self) -> Result<usize> {
         match &self.0 {
-            Link::Narrow(parent) => parent.known_partitions(),
-            Link::Shuffle(shuffle) => shuffle.reducers(),
+            Link::Narrow(parent) => Ok(parent.known_partitions()),
+            Link::Shuffle(shuffle) => shuffle.reducers().resolve().and_then(Partitions::check),
         }
+    }
+}
+
+impl Header {
+    /// For use inside a job, which resolves its lineage before it starts.
+    pub fn known_partitions(&self) -> usize {
+        *self.partitions.get().expect("the lineage is resolved")
+    }
+}
+
+impl Deref for Node {
+    type Target = Header;
+
+    fn deref(&self) -> &Header {
+        &self.header
     }
 }
 
@@ -92,7 +123,10 @@ impl Node {
                 if stack.len() > depth {
                     continue;
                 }
-                let count = node.count_partitions()?;
+                let count = node.count_partitions().map_err(|error| match error {
+                    Error::Invalid(why) => Error::Invalid(format!("{}: {why}", node.site)),
+                    other => other,
+                })?;
                 node.partitions.get_or_init(|| count);
             }
             stack.pop();
@@ -100,30 +134,25 @@ impl Node {
         Ok(self.known_partitions())
     }
 
-    /// For use inside a job, which resolves its lineage before it starts.
-    pub fn known_partitions(&self) -> usize {
-        *self.partitions.get().expect("the lineage is resolved")
-    }
-
     fn count_partitions(&self) -> Result<usize> {
-        let invalid = |why: String| Err(Error::Invalid(format!("{} at {}: {why}", self.name, self.location)));
-        if !self
-            .dependencies
-            .iter()
-            .all(|dependency| Arc::ptr_eq(dependency.parent().context.driver(), self.context.driver()))
-        {
-            return invalid("its inputs belong to different contexts".into());
+        let is_foreign =
+            |dependency: &Dependency| !Arc::ptr_eq(dependency.parent().context.driver(), self.context.driver());
+        if self.dependencies.iter().any(is_foreign) {
+            return Err(Error::Invalid("its inputs belong to different contexts".into()));
         }
-        let of_parents = self.dependencies.iter().map(Dependency::partitions);
-        let count = match &self.rule {
+        let of_parents = self.dependencies.iter().map(Dependency::partitions).collect::<Result<Vec<_>>>()?;
+        Partitions::check(match &self.rule {
             Partitions::Fixed(count) => *count,
-            Partitions::Inherited => of_parents.max().unwrap_or(1),
-            Partitions::Summed => of_parents.sum(),
-            Partitions::Found(find) => find()?,
-        };
-        if !(1..=MAX_PARTITIONS).contains(&count) {
-            return invalid(format!("the number of partitions must be from 1 to {MAX_PARTITIONS}, not {count}"));
-        }
-        Ok(count)
+            Partitions::Inherited => of_parents.into_iter().max().unwrap_or(1),
+            Partitions::Found(find) => find(&of_parents)?,
+        })
+    }
+}
+
+impl Partitions {
+    pub(crate) fn check(count: usize) -> Result<usize> {
+        let invalid =
+            || Error::Invalid(format!("the number of partitions must be from 1 to {MAX_PARTITIONS}, not {count}"));
+        (1..=MAX_PARTITIONS).contains(&count).then_some(count).ok_or_else(invalid)
     }
 }

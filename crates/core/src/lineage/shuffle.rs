@@ -5,21 +5,22 @@ use std::{ops::Range, sync::Arc};
 use fatwood_shuffle::internal::{BlockFetcher, Fetched, MapOutput, MapWriter};
 use parking_lot::RwLock;
 
-use super::{Deep, Dependency, Determinism, Node, node::Link};
+use super::{Deep, Dependency, Determinism, Node, Reducers, Site, node::Link};
 use crate::{
     Rdd, Result,
     execution::{Job, Task},
-    rdd::Chunks,
+    rdd::{Chunks, Recipe, State},
     scheduler::{AttemptId, StageId},
 };
 
+type MapTask<S, T> = fn(S, Chunks<T>, &Task, usize, &mut MapWriter) -> Result<()>;
 type Write = dyn Fn(&Task, usize, &mut MapWriter) -> Result<()> + Send + Sync;
 
 /// The boundary between two stages. Dropping the last handle frees its blocks.
 pub struct Shuffle {
     stage: StageId,
     map_side: Arc<Node>,
-    reducers: Option<usize>,
+    reducers: Reducers,
     is_indeterminate: bool,
     write: Deep<Box<Write>>,
     outputs: RwLock<Vec<Option<Accepted>>>,
@@ -30,15 +31,16 @@ type Accepted = (AttemptId, Arc<MapOutput>);
 impl Shuffle {
     /// A shuffle whose map tasks run `write` over a partition of `rdd`, given the number of reducers.
     ///
-    /// Without `reducers`, there are as many as `rdd` has partitions. `is_positional` says that where a record goes
-    /// depends on its position.
-    pub fn new<T: Send + 'static>(
+    /// `is_positional` says that what a reducer gets depends on the order of the input.
+    pub fn new<T: Send + 'static, S: State>(
         rdd: &Rdd<T>,
-        reducers: Option<usize>,
+        site: Site,
+        reducers: Reducers,
         is_positional: bool,
-        write: impl Fn(Chunks<T>, &Task, usize, &mut MapWriter) -> Result<()> + Send + Sync + 'static,
+        state: S,
+        write: MapTask<S, T>,
     ) -> Arc<Self> {
-        let (map_side, rdd) = (rdd.node().clone(), rdd.clone());
+        let (map_side, rdd) = (rdd.node().clone(), rdd.upstream());
         let stable_up_to = if is_positional { Determinism::Ordered } else { Determinism::Unordered };
         Arc::new(Self {
             stage: map_side.context.driver().new_id(),
@@ -46,7 +48,8 @@ impl Shuffle {
             map_side,
             reducers,
             write: Deep::new(Box::new(move |task, reducers, output| {
-                write(rdd.compute(task.partition(), task)?, task, reducers, output)
+                let chunks = rdd.compute(task.partition(), task)?;
+                site.guard(task.partition(), || write(state.clone(), chunks, task, reducers, output))
             })),
             outputs: RwLock::default(),
         })
@@ -62,16 +65,20 @@ impl Shuffle {
         self.stage
     }
 
-    /// The number of reducers, once the lineage is resolved.
-    pub fn reducers(&self) -> usize {
-        self.reducers.unwrap_or_else(|| self.map_side.known_partitions())
+    /// Starts an RDD that reads it, with a partition for each reducer.
+    pub fn reader(self: &Arc<Self>, site: Site) -> Recipe {
+        Recipe::new(&self.map_side.context, site, vec![self.dependency()])
+    }
+
+    pub(crate) fn reducers(&self) -> &Reducers {
+        &self.reducers
     }
 
     /// Runs whatever map tasks are missing, and gives the output of each, so that a planner can see their sizes.
     pub fn materialize(self: &Arc<Self>) -> Result<Vec<Arc<MapOutput>>> {
         loop {
             let maps = self.map_side.resolve()?;
-            Job::<()>::only_shuffles(&self.map_side.context, vec![self.clone()])?.finish()?;
+            Job::<()>::only_shuffle(self)?.finish()?;
             let outputs: Vec<_> = self.outputs.read().iter().flatten().map(|(_, output)| output.clone()).collect();
             // Another job may have found one lost in the meantime.
             if outputs.len() == maps {
@@ -124,7 +131,7 @@ impl Shuffle {
     }
 
     pub(crate) fn run_map_task(&self, task: &Task) -> Result<Arc<MapOutput>> {
-        task.write_blocks(|output| (self.write)(task, self.reducers(), output))
+        task.write_blocks(|output| (self.write)(task, self.reducers.known(), output))
     }
 
     pub(crate) fn set_output(&self, map: usize, output: Option<Accepted>) {

@@ -1,91 +1,53 @@
-//! The typed, lazy collection, with a file for each kind of step.
+//! The typed, lazy collection. Its methods are in four folders: sources, narrow steps, wide steps and actions.
 
 mod actions;
 mod chunks;
-mod files;
 mod narrow;
-mod parallelize;
-mod reduce_by_key;
-mod union;
+mod recipe;
+mod sources;
+mod wide;
 
-use std::{
-    fmt,
-    panic::Location,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::{fmt, sync::Arc};
 
-use serde::{Serialize, de::DeserializeOwned};
-
-pub(crate) use chunks::CHUNK;
+pub use actions::{Iter, Number, Output, Pending, Stats};
 pub use chunks::Chunks;
+pub(crate) use fatwood_shuffle::internal::CHUNK;
+pub use narrow::Partition;
+pub(crate) use recipe::Code;
+pub use recipe::{Recipe, State, Upstream};
+use serde::{Serialize, de::DeserializeOwned};
+#[cfg(feature = "text")]
+pub use sources::{Emitter, Text};
+pub use wide::{HashPartitioner, Partitioner};
 
 use crate::{
     Context, Result,
-    execution::Task,
-    lineage::{self, Deep, Dependency, Determinism, Link, Node, Partitions, with_room},
+    lineage::{self, Deep, Dependency, Link, Node, Site},
 };
 
-/// A value that can leave the task that made it: through a shuffle, or as the result of an action.
+/// A value that can leave the task that made it: through a shuffle, into the cache, or as the result of an action.
+///
+/// Derive `Clone`, `Serialize` and `Deserialize` to have it.
 pub trait Record: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {}
 
 impl<T: Clone + Send + Sync + Serialize + DeserializeOwned + 'static> Record for T {}
 
-type Compute<T> = dyn Fn(usize, &Task) -> Result<Chunks<T>> + Send + Sync;
-
 /// A lazy collection of `T`, cut into partitions.
 ///
-/// It is a cheap handle to a recipe. Transformations make new recipes and cannot fail; actions run them.
+/// It is a cheap handle to a recipe. Transformations make new recipes and cannot fail; actions run them. Finished
+/// shuffles and cached partitions are kept until the last handle that depends on them is dropped.
+///
+/// A closure may be called again for the same record after a failure. A method that ends in `_with` takes the closure's
+/// state as a separate value, so that the closure need capture nothing.
 #[must_use = "nothing runs until an action is called"]
 pub struct Rdd<T> {
     node: Arc<Node>,
-    compute: Arc<Deep<Box<Compute<T>>>>,
+    upstream: Upstream<T>,
+    /// For a source or a wide step: how to make it again with another number of partitions.
+    resize: Option<Arc<Deep<Box<Resize<T>>>>>,
 }
 
-/// All that defines an RDD, apart from how to compute a partition.
-pub struct Recipe {
-    /// What it is called in lineage and events.
-    pub name: Arc<str>,
-    /// The RDDs and shuffles that it reads.
-    pub dependencies: Vec<Dependency>,
-    /// How many partitions it has.
-    pub partitions: Partitions,
-    /// How repeatable this step is, given repeatable input.
-    pub determinism: Determinism,
-}
-
-impl Recipe {
-    /// A repeatable step with as many partitions as its largest parent.
-    pub fn new(name: impl Into<Arc<str>>, dependencies: Vec<Dependency>) -> Self {
-        Self { name: name.into(), dependencies, partitions: Partitions::Inherited, determinism: Determinism::Ordered }
-    }
-
-    /// Makes the RDD.
-    #[track_caller]
-    pub fn build<T>(
-        self,
-        context: &Context,
-        compute: impl Fn(usize, &Task) -> Result<Chunks<T>> + Send + Sync + 'static,
-    ) -> Rdd<T> {
-        Rdd { node: self.into_node(context, Location::caller()), compute: Arc::new(Deep::new(Box::new(compute))) }
-    }
-
-    fn into_node(self, context: &Context, location: &'static Location<'static>) -> Arc<Node> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Node {
-            id: NEXT_ID.fetch_add(1, Relaxed),
-            name: self.name,
-            location,
-            context: context.clone(),
-            determinism: self.dependencies.iter().map(Dependency::determinism).fold(self.determinism, Ord::max),
-            dependencies: Deep::new(self.dependencies),
-            rule: self.partitions,
-            partitions: OnceLock::new(),
-        })
-    }
-}
+type Resize<T> = dyn Fn(usize) -> Rdd<T> + Send + Sync;
 
 impl<T> Rdd<T> {
     /// The context that runs it.
@@ -99,10 +61,15 @@ impl<T> Rdd<T> {
         self.node.resolve()
     }
 
-    /// Its stages, each with its steps, their partition counts and their source lines.
+    /// Its stages, each with its steps, their partition counts and source lines, and what is cached.
     #[doc(alias = "toDebugString")]
     pub fn to_debug_string(&self) -> String {
         lineage::debug_string(&self.node)
+    }
+
+    /// The same, as a graph for Graphviz's `dot`.
+    pub fn to_dot(&self) -> String {
+        lineage::dot(&self.node)
     }
 
     /// The dependency of an RDD that computes this one inside its own tasks.
@@ -111,25 +78,56 @@ impl<T> Rdd<T> {
         Dependency(Link::Narrow(self.node.clone()))
     }
 
+    /// What such an RDD's tasks compute it with.
     #[doc(hidden)]
-    pub fn compute(&self, partition: usize, task: &Task) -> Result<Chunks<T>> {
-        with_room(|| (self.compute)(partition, task))
+    pub fn upstream(&self) -> Upstream<T> {
+        self.upstream.clone()
     }
 
     pub(crate) fn node(&self) -> &Arc<Node> {
         &self.node
     }
+
+    /// The RDD that `make` gives when no number of partitions is chosen. `set_parallelism` calls it again with one.
+    fn resizable(make: impl Fn(Option<usize>) -> Self + Send + Sync + 'static) -> Self {
+        let made = make(None);
+        Self { resize: Some(Arc::new(Deep::new(Box::new(move |count| make(Some(count)))))), ..made }
+    }
+
+    fn resized(&self, partitions: usize) -> Option<Self> {
+        let resized = Self { resize: self.resize.clone(), ..self.resize.as_ref()?(partitions) };
+        resized.upstream.cache_like(&self.upstream);
+        Some(resized)
+    }
+}
+
+impl<T: Record> Rdd<T> {
+    /// The same records in `partitions` partitions, as cheaply as that can be done.
+    ///
+    /// Straight after a source it cuts that source anew. Straight after a wide step it sets that step's number of reduce
+    /// tasks, and adds no second shuffle. Anywhere else it is [`repartition`](Self::repartition).
+    #[track_caller]
+    pub fn set_parallelism(&self, partitions: usize) -> Self {
+        let site = Site::here("set_parallelism");
+        self.resized(partitions).unwrap_or_else(|| self.deal(site, partitions))
+    }
 }
 
 impl<T> Clone for Rdd<T> {
     fn clone(&self) -> Self {
-        Self { node: self.node.clone(), compute: self.compute.clone() }
+        Self { node: self.node.clone(), upstream: self.upstream.clone(), resize: self.resize.clone() }
+    }
+}
+
+/// One line. It runs nothing.
+impl<T> fmt::Display for Rdd<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Rdd: {}", self.node.describe())
     }
 }
 
 impl<T> fmt::Debug for Rdd<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Node { name, location, .. } = &*self.node;
-        write!(f, "Rdd({name} at {}:{})", location.file(), location.line())
+        fmt::Display::fmt(self, f)
     }
 }

@@ -57,6 +57,15 @@ impl Scheduler {
         std::mem::take(&mut self.commands)
     }
 
+    pub fn is_complete(&self, stage: StageId) -> bool {
+        self.stages[&stage].is_complete()
+    }
+
+    /// How many tasks a stage has, and whether they read a shuffle.
+    pub fn shape(&self, stage: StageId) -> (usize, bool) {
+        (self.stages[&stage].tasks(), !self.stages[&stage].parents.is_empty())
+    }
+
     fn end_attempt(&mut self, id: AttemptId, outcome: Outcome) {
         let Some(attempt) = self.running.remove(&id) else { return };
         let job = self.jobs.get_mut(&attempt.job).expect("a job outlives its attempts");

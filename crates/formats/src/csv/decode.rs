@@ -28,10 +28,16 @@ pub(super) struct Decoder {
     columns: Vec<Option<(usize, Notation)>>,
 }
 
+pub(super) fn open_records(format: Csv, source: &Source, request: &ReadRequest) -> Result<(Records, Arc<Layout>)> {
+    let file = TextFile::open(source, &request.options)?;
+    let layout = Layout::of(format, &file, &request.options)?;
+    let reach = request.full_schema.metadata().get(REACH).and_then(|reach| reach.parse().ok());
+    Ok((Records::new(file, layout.clone(), request.range.clone(), reach.unwrap_or(DEFAULT_REACH))?, layout))
+}
+
 impl Decoder {
     pub fn new(format: Csv, source: &Source, request: &ReadRequest) -> Result<Self> {
-        let file = TextFile::open(source, &request.options)?;
-        let layout = Layout::of(format, &file, &request.options)?;
+        let (records, layout) = open_records(format, source, request)?;
         let full = &request.full_schema;
         let positions: HashMap<String, usize> = layout.names.iter().map(|name| name.to_lowercase()).zip(0..).collect();
         let position = |field: &Field| positions.get(&field.name().to_lowercase()).copied();
@@ -40,8 +46,6 @@ impl Decoder {
         }
         let column = |field: &Arc<Field>| Some((position(field)?, Notation::of(full, field.name())));
         let columns = request.schema.fields().iter().map(column).collect();
-        let reach = full.metadata().get(REACH).and_then(|reach| reach.parse().ok()).unwrap_or(DEFAULT_REACH);
-        let records = Records::new(file, layout, request.range.clone(), reach)?;
         Ok(Self { records, schema: request.schema.clone(), columns })
     }
 
@@ -150,10 +154,9 @@ impl Column<'_> {
     fn conflict(&self, record: usize) -> Error {
         let cell = self.block.cell(record, self.position);
         let text: String = String::from_utf8_lossy(&cell.text).chars().take(60).collect();
-        let why = match self.notation {
-            Notation::AmbiguousDate => "could be day first or month first; set --option date_order=dmy or mdy".into(),
-            Notation::AmbiguousComma => "could be a fraction or thousands; set --option decimal=comma or point".into(),
-            Notation::Unseen => "is the first value of a column that was empty so far".into(),
+        let why = match (self.notation.doubt(), self.notation) {
+            (Some(doubt), _) => doubt.into(),
+            (_, Notation::Unseen) => "is the first value of a column that was empty so far".into(),
             _ => format!("is not a {} like the values before it", sql_name(self.field.data_type())),
         };
         let error = Error::conflict(format!("'{text}' in column {} {why}", self.field.name()));

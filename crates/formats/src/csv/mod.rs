@@ -6,16 +6,19 @@
 mod boundary;
 mod calendar;
 mod decode;
+mod field;
 mod infer;
 mod layout;
 mod notation;
 mod records;
 mod tokens;
+mod typed;
 mod write;
 
 use std::io::Write;
 
 use arrow_schema::SchemaRef;
+pub use typed::TypedCsv;
 
 use crate::{
     BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OptionSpec, Options, OutputFormat, ReadRequest,

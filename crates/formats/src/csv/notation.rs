@@ -39,6 +39,15 @@ impl Notation {
         serde_json::json!(self).as_str().unwrap_or_default().to_owned()
     }
 
+    /// What is unclear about its values, and how to settle that.
+    pub fn doubt(self) -> Option<&'static str> {
+        match self {
+            Self::AmbiguousDate => Some("could be day first or month first; set --option date_order=dmy or mdy"),
+            Self::AmbiguousComma => Some("could be a fraction or thousands; set --option decimal=comma or point"),
+            _ => None,
+        }
+    }
+
     pub fn date_order(self) -> DateOrder {
         if self == Self::MonthFirst { DateOrder::MonthFirst } else { DateOrder::DayFirst }
     }

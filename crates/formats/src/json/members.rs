@@ -6,7 +6,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, Visitor},
 };
-use serde_json::value::RawValue;
+use serde_json::{error::Category, value::RawValue};
 
 use crate::{Error, Result};
 
@@ -34,7 +34,11 @@ pub(super) fn text(value: &str) -> Result<Cow<'_, str>> {
 pub(super) fn cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    if error.is_eof() { format!("the JSON record is truncated ({cause})") } else { format!("invalid JSON: {cause}") }
+    match error.classify() {
+        Category::Eof => format!("the JSON record is truncated ({cause})"),
+        Category::Data => format!("the record does not fit: {cause}"),
+        Category::Io | Category::Syntax => format!("invalid JSON: {cause}"),
+    }
 }
 
 fn malformed(error: serde_json::Error) -> Error {

@@ -4,11 +4,13 @@ mod decode;
 mod infer;
 mod members;
 mod records;
+mod typed;
 mod write;
 
 use std::io::Write;
 
 use arrow_schema::SchemaRef;
+pub use typed::TypedJson;
 
 use crate::{
     BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OptionSpec, Options, OutputFormat, ReadRequest,

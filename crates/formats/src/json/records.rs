@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use crate::{
     Error, Result,
@@ -36,6 +37,27 @@ pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
         Ok(IsOnePerLine(true))
     };
     Ok(file.source().memo(find)?.0)
+}
+
+/// Settles that the file has a record on each line if its first line is one, even if that line is an array.
+pub(super) fn note_first_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<()> {
+    struct Noted;
+    let note = || {
+        let mut window = file.window(file.start(), u64::MAX)?;
+        window.fill()?;
+        let text = window.bytes().trim_ascii_start();
+        let (line, rest) = text.split_at(lines::first_line(text).unwrap_or(0));
+        // A file that is one array of objects holds those objects, though a type such as `Value` would take the array.
+        let is_one_array = rest.trim_ascii().is_empty()
+            && serde_json::from_slice::<Vec<&RawValue>>(line).is_ok_and(|items| {
+                items.iter().all(|item| item.get().starts_with('{') && is_record(item.get().as_bytes()))
+            });
+        if is_record(line) && !is_one_array {
+            file.source().memo(|| Ok(IsOnePerLine(true)))?;
+        }
+        Ok(Noted)
+    };
+    file.source().memo(note).map(drop)
 }
 
 impl Records {

@@ -74,6 +74,17 @@ impl TextFile {
         Ok(Window::new(self.clone(), self.stream(offset)?, offset, expected_end))
     }
 
+    /// All of the text, as one record.
+    pub fn read_all(&self) -> Result<String> {
+        let (mut bytes, limit) = (Vec::new(), self.max_record_size);
+        if self.stream(self.start)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+            return Err(Error::refused(format!(
+                "the text is longer than {limit} bytes; raise the option max_record_size"
+            )));
+        }
+        self.text(&bytes, self.start).map(str::to_owned)
+    }
+
     /// Checks that `bytes`, found at `offset`, are text.
     pub fn text<'a>(&self, bytes: &'a [u8], offset: u64) -> Result<&'a str> {
         simdutf8::compat::from_utf8(bytes).map_err(|invalid| {

@@ -26,7 +26,7 @@ fn each_error_names_its_place() {
 #[test]
 fn a_file_that_changes_after_it_was_listed_is_not_mixed() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
-    let input = folder.open("a.csv", Default::default()).unwrap();
+    let input = folder.open("a.csv").unwrap();
     std::fs::write(folder.path("a.csv"), "id\n3\n").unwrap();
     assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
 }

@@ -3,7 +3,7 @@
 use std::{fs, io::Write};
 
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use fatwood_formats::{ErrorKind, Input, Options, Registry, Result, Scan, schema::sql_name};
+use fatwood_formats::{ErrorKind, Files, Input, Registry, Result, Scan, schema::sql_name};
 use tempfile::TempDir;
 
 pub type Rows = Vec<Vec<String>>;
@@ -25,8 +25,8 @@ impl Folder {
         format!("{}/{name}", self.0.path().display())
     }
 
-    pub fn open(&self, name: &str, options: Options) -> Result<Input> {
-        Input::open(&Registry::default(), &self.path(name), None, options)
+    pub fn open(&self, name: &str) -> Result<Input> {
+        Files::new(self.path(name)).open(&Registry::default())
     }
 
     /// The names and types, then each row, separated by `|`. It must be the same at a small and a large split size.
@@ -37,7 +37,7 @@ impl Folder {
             let rows = [header].into_iter().chain(rows(input, size, &Scan::default())?);
             Ok(rows.map(|row| row.join(",")).collect::<Vec<_>>().join("|"))
         };
-        let input = self.open(name, Options::default())?;
+        let input = self.open(name)?;
         let at = |size| match read(&input, size) {
             Err(error) if error.kind() == ErrorKind::SchemaConflict => read(&input.infer_from_all()?, size),
             outcome => outcome,

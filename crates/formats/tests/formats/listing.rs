@@ -1,7 +1,5 @@
 //! Which files a path names, and how they become splits.
 
-use fatwood_formats::Options;
-
 use crate::folder::Folder;
 
 #[test]
@@ -27,7 +25,7 @@ fn folders_and_globs_skip_what_is_not_data() {
 fn large_files_are_cut_and_small_ones_packed() {
     let large = "line\n".repeat(50_000);
     let folder = Folder::with(&[("1.txt", "a"), ("2.txt", "b"), ("3.txt", &large), ("4.txt.gz", &large)]);
-    let splits = folder.open("", Options::default()).unwrap().splits(100_000).unwrap();
+    let splits = folder.open("").unwrap().splits(100_000).unwrap();
     let shapes: Vec<_> = splits.iter().map(|split| (split.ranges.len(), split.size())).collect();
     assert_eq!(shapes, [(2, 2), (1, 83_333), (1, 83_333), (1, 83_334), (1, 250_000)]);
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
-use fatwood_formats::{Comparison, Options, Predicate, Scan, Value};
+use fatwood_formats::{Comparison, Predicate, Scan, Value};
 use parquet::{arrow::ArrowWriter, file::properties::WriterProperties};
 
 use crate::folder::{Folder, rows};
@@ -25,7 +25,7 @@ fn only_the_pages_that_may_match_are_read() {
     let names = StringArray::from_iter_values((0..5000).map(|id| format!("n{id}")));
     let content = file(vec![("id", Arc::new(Int64Array::from_iter_values(0..5000))), ("name", Arc::new(names))]);
     let input = Folder::with(&[("a.parquet", content)]);
-    let input = input.open("a.parquet", Options::default()).unwrap();
+    let input = input.open("a.parquet").unwrap();
     assert_eq!(input.splits(1).unwrap().len(), 5);
     let id = |comparison, value| Predicate::Compare("id".into(), comparison, Value::Integer(value));
     for (predicate, expected) in [

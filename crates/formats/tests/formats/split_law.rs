@@ -1,15 +1,15 @@
 //! At every split size, the splits' records are the file's records, as an independent reader finds them.
 
 use fastrand::Rng;
-use fatwood_formats::{Options, Scan};
+use fatwood_formats::Scan;
 
 use crate::folder::{Folder, Rows, rows};
 
-fn check(name: &str, content: &[u8], options: Options, expected: &Rows) {
+fn check(name: &str, content: &[u8], expected: &Rows) {
     let folder = Folder::with(&[(name, content)]);
     for size in 1..=content.len() as u64 + 1 {
         // A new input, so that nothing learnt at one size helps at the next.
-        let found = folder.open(name, options.clone()).and_then(|input| rows(&input, size, &Scan::default()));
+        let found = folder.open(name).and_then(|input| rows(&input, size, &Scan::default()));
         assert_eq!(found.as_ref().ok(), Some(expected), "at size {size}: {:?}", String::from_utf8_lossy(content));
     }
 }
@@ -26,7 +26,7 @@ fn text_lines() {
         let expected =
             body.replace("\r\n", "\n").replace('\r', "\n").lines().map(|line| vec![line.to_owned()]).collect();
         let content = if random.bool() { format!("\u{feff}{body}") } else { body };
-        check("a.txt", content.as_bytes(), Options::default(), &expected);
+        check("a.txt", content.as_bytes(), &expected);
     }
 }
 
@@ -51,7 +51,7 @@ fn random_csv(random: &mut Rng, records: usize) -> (Vec<u8>, Rows) {
 fn csv_with_newlines_and_rows_inside_quotes() {
     for seed in 0..40 {
         let (content, expected) = random_csv(&mut Rng::with_seed(seed), 1 + seed as usize % 7);
-        check("a.csv", &content, Options::default(), &expected);
+        check("a.csv", &content, &expected);
     }
 }
 
@@ -65,7 +65,7 @@ fn csv_splits_read_alone() {
     );
     for (content, expected) in [random_csv(&mut Rng::with_seed(1), 10_000), long] {
         let folder = Folder::with(&[("a.csv", &content)]);
-        let open = || folder.open("a.csv", Options::default()).unwrap();
+        let open = || folder.open("a.csv").unwrap();
         let splits = open().splits(content.len() as u64 / 7).unwrap();
         let count = |split| open().read(split, &Scan::default()).map(|batch| batch.unwrap().num_rows()).sum::<usize>();
         assert_eq!(splits.iter().map(count).sum::<usize>(), expected.len());
@@ -85,6 +85,6 @@ fn json_lines() {
             expected.push(vec![id.to_string(), note]);
         }
         let content = if random.bool() { content.trim_end() } else { &content };
-        check("a.jsonl", content.as_bytes(), Options::default(), &expected);
+        check("a.jsonl", content.as_bytes(), &expected);
     }
 }

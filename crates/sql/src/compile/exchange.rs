@@ -9,7 +9,7 @@ use datafusion::{
 };
 use fatwood_core::{
     Rdd,
-    internal::{Chunks, Partitions, Recipe, Shuffle},
+    internal::{Chunks, Partitions, Reducers, Shuffle, Site},
 };
 use fatwood_shuffle::internal::{BlockFetcher, MapOutput};
 
@@ -63,9 +63,14 @@ impl Compiler {
             Route::RoundRobin(_) => "round robin".to_owned(),
         };
         let is_positional = matches!(route, Route::RoundRobin(_));
-        let shuffle = Shuffle::new(&rows, Some(reducers), is_positional, move |chunks, task, _, output| {
-            write_blocks(chunks, &route, task, output)
-        });
+        let shuffle = Shuffle::new(
+            &rows,
+            Site::here("exchange"),
+            Reducers::exactly(reducers),
+            is_positional,
+            Arc::new(route),
+            |route, chunks, task, _, output| write_blocks(chunks, &route, task, output),
+        );
         let mut by_reducer = vec![Size::default(); reducers];
         let outputs = if self.explanation.is_some() {
             self.note(&format!("stage {}, {purpose}", shuffle.stage()), fragment);
@@ -84,11 +89,7 @@ impl Compiler {
 
     /// All of a fragment's rows in one partition, in order.
     pub(super) fn gather(&mut self, fragment: Fragment, origin: &Node) -> Result<Fragment> {
-        if fragment.partitions == 1 {
-            Ok(fragment)
-        } else {
-            self.exchange(&fragment, origin, Route::Gather)?.whole(self)
-        }
+        if fragment.partitions == 1 { Ok(fragment) } else { self.exchange(&fragment, origin, Route::Gather)?.whole() }
     }
 
     /// How many ways to hash an input that may be this large. Too many is cheap, since small reducers share a task.
@@ -129,38 +130,35 @@ impl Exchange {
     }
 
     /// One partition with everything.
-    pub fn whole(&self, compiler: &Compiler) -> Result<Fragment> {
-        self.read(compiler, vec![(0..self.maps, 0..self.by_reducer.len())], None, self.by_reducer.len() == 1)
+    pub fn whole(&self) -> Result<Fragment> {
+        self.read(vec![(0..self.maps, 0..self.by_reducer.len())], None, self.by_reducer.len() == 1)
     }
 
     /// The partitions that went in.
-    pub fn by_map(&self, compiler: &Compiler) -> Result<Fragment> {
+    pub fn by_map(&self) -> Result<Fragment> {
         let parts = (0..self.maps).map(|map| (map..map + 1, 0..self.by_reducer.len())).collect();
-        self.read(compiler, parts, None, self.by_reducer.len() == 1)
+        self.read(parts, None, self.by_reducer.len() == 1)
     }
 
     /// A partition for each group of reducers. Rows that agree on `keys` share one.
     pub fn by_reducers(
         &self,
-        compiler: &Compiler,
         tasks: &[Range<usize>],
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
         keeps_order: bool,
     ) -> Result<Fragment> {
-        self.read(compiler, tasks.iter().map(|reducers| (0..self.maps, reducers.clone())).collect(), keys, keeps_order)
+        self.read(tasks.iter().map(|reducers| (0..self.maps, reducers.clone())).collect(), keys, keeps_order)
     }
 
     fn read(
         &self,
-        compiler: &Compiler,
         parts: Vec<(Range<usize>, Range<usize>)>,
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
         keeps_order: bool,
     ) -> Result<Fragment> {
         let (shuffle, label) = (self.shuffle.clone(), format!("stage {}", self.shuffle.stage()));
-        let recipe =
-            Recipe { partitions: Partitions::Fixed(parts.len()), ..Recipe::new(&*label, vec![shuffle.dependency()]) };
-        let rows = recipe.build(&compiler.context, move |partition, task| {
+        let recipe = shuffle.reader(Site::here(&*label)).partitions(Partitions::Fixed(parts.len()));
+        let rows = recipe.build((shuffle, Arc::new(parts)), |(shuffle, parts), partition, task| {
             let (maps, reducers) = parts[partition].clone();
             Ok(Chunks::new(task, read_blocks(shuffle.read(Some(maps), reducers, task)).map(|batch| Ok(vec![batch?]))))
         });

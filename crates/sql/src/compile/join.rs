@@ -88,7 +88,7 @@ impl Compiler {
     }
 
     fn broadcast_join(&self, join: &HashJoinExec, side: usize, build: &Exchange, probe: Fragment) -> Result<Fragment> {
-        let mut children = [build.whole(self)?.broadcast()?, probe.plan.clone()];
+        let mut children = [build.whole()?.broadcast()?, probe.plan.clone()];
         children.swap(LEFT, side);
         let plan = with_build_side(join, children, side, PartitionMode::CollectLeft)?;
         Ok(joined(probe, plan, build.size()))
@@ -101,7 +101,7 @@ impl Compiler {
         keys: [Vec<Arc<dyn PhysicalExpr>>; 2],
     ) -> Result<Fragment> {
         let tasks = self.tasks_for(&inputs);
-        let read = |side: usize| inputs[side].by_reducers(self, &tasks, Some(keys[side].clone()), false);
+        let read = |side: usize| inputs[side].by_reducers(&tasks, Some(keys[side].clone()), false);
         let (left, right) = (read(LEFT)?, read(RIGHT)?);
         let largest = |side: usize| tasks.iter().map(|task| inputs[side].size_of(task).bytes).fold(0.0, f64::max);
         let build = if largest(LEFT) <= largest(RIGHT) { LEFT } else { RIGHT };
@@ -163,10 +163,10 @@ impl Compiler {
             probe = self.gather(probe, origin)?;
         } else if tasks > 2 * probe.partitions && node.output_ordering().is_none() {
             let parts: Vec<_> = (0..tasks).map(|task| task..task + 1).collect();
-            probe = self.exchange(&probe, origin, Route::RoundRobin(tasks))?.by_reducers(self, &parts, None, false)?;
+            probe = self.exchange(&probe, origin, Route::RoundRobin(tasks))?.by_reducers(&parts, None, false)?;
         }
 
-        let mut children = [build.whole(self)?.broadcast()?, probe.plan.clone()];
+        let mut children = [build.whole()?.broadcast()?, probe.plan.clone()];
         children.swap(LEFT, side);
         let mut plan = replace_children_if_necessary(node.clone(), children.into()).planned()?;
         if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>().filter(|_| side == RIGHT) {

@@ -6,7 +6,10 @@ use datafusion::physical_plan::{
     ExecutionPlanProperties,
     limit::{GlobalLimitExec, LocalLimitExec},
 };
-use fatwood_core::internal::{Chunks, Determinism, Partitions, Recipe};
+use fatwood_core::{
+    Rdd,
+    internal::{Chunks, Determinism, Recipe, Site},
+};
 
 use super::{Compiler, Fragment, Node, Size};
 use crate::{Result, plan::one_partition, run::Route};
@@ -42,19 +45,15 @@ impl Compiler {
             } else {
                 (start * GROWTH).clamp(1, input.partitions - start)
             };
-            let (all, recipe) = (
-                all.clone(),
-                Recipe { partitions: Partitions::Fixed(count), ..Recipe::new(input.name(), vec![all.dependency()]) },
-            );
-            let some = recipe.build(&self.context, move |partition, task| all.compute(start + partition, task));
-            let round = self.exchange_rows(some, &input, origin, Route::Gather)?.whole(self)?;
+            let some = all.only(Site::here(input.name()), start..start + count);
+            let round = self.exchange_rows(some, &input, origin, Route::Gather)?.whole()?;
             (found, start) = (found + round.at_most, start + count);
             rounds.push(round);
         }
         let label = rounds.iter().map(Fragment::name).collect::<Vec<_>>().join(" and ");
         let rounds = rounds.iter().map(|round| self.rdd(round)).collect::<Result<Vec<_>>>()?;
-        let recipe = Recipe::new(&*label, rounds.iter().map(|round| round.dependency()).collect());
-        let rows = recipe.build(&self.context, move |_, task| {
+        let recipe = Recipe::new(&self.context, Site::here(&*label), rounds.iter().map(Rdd::dependency).collect());
+        let rows = recipe.build(rounds.iter().map(Rdd::upstream).collect::<Vec<_>>(), |rounds, _, task| {
             let opened = rounds.iter().map(|round| round.compute(0, task)).collect::<Result<Vec<_>, _>>()?;
             Ok(Chunks::new(task, opened.into_iter().flatten()))
         });

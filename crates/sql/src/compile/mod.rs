@@ -44,7 +44,7 @@ use datafusion::{
 };
 use fatwood_core::{
     Context, Rdd,
-    internal::{Chunks, Recipe},
+    internal::{Chunks, Recipe, Site},
 };
 use fragment::{Fragment, Size};
 
@@ -69,13 +69,11 @@ pub(crate) fn compile(session: &Session, plan: &Plan) -> Result<Compiled> {
     let fields =
         fields.iter().zip(&plan.names).map(|(field, name)| field.as_ref().clone().with_name(name).with_nullable(true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let spelled = schema.clone();
-    let rows = Recipe::new(last.name(), vec![folded.dependency()]).build(session.context(), move |partition, task| {
-        let schema = spelled.clone();
-        Ok(Chunks::new(
-            task,
-            batches(folded.compute(partition, task)?).map(move |batch| Ok(vec![with_schema(batch?, &schema)?])),
-        ))
+    let recipe = Recipe::new(session.context(), Site::here(last.name()), vec![folded.dependency()]);
+    let rows = recipe.build((folded.upstream(), schema.clone()), |(folded, schema), partition, task| {
+        let spelled =
+            batches(folded.compute(partition, task)?).map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
+        Ok(Chunks::new(task, spelled))
     });
     Ok(Compiled { rows, schema })
 }
@@ -123,7 +121,7 @@ impl Compiler {
         let unsupported = || Error::Plan(format!("not supported: the query needs the operator {}", node.name()));
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
             let label = displayable(scan).one_line().to_string();
-            let rows = self.context.read(&scan.input, scan.scan.clone());
+            let rows = self.context.scan(&scan.input, scan.scan.clone());
             Fragment::feed(label.trim(), rows, node.properties().clone(), scan.statistics.clone())
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
             self.sort(sort, sort.expr())

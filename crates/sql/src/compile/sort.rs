@@ -35,7 +35,7 @@ impl Compiler {
             Some(fetch) if fetch <= MOST_TOP_ROWS && input.partitions == 1 => Ok(top(input, fetch)),
             Some(fetch) if fetch <= MOST_TOP_ROWS => {
                 let best = self.exchange(&top(input, fetch), origin, Route::Gather)?;
-                Ok(top(best.by_reducers(self, std::slice::from_ref(&(0..1)), None, false)?, fetch))
+                Ok(top(best.by_reducers(std::slice::from_ref(&(0..1)), None, false)?, fetch))
             }
             Some(fetch) => {
                 let sorted = self.sort_rows(input, origin, order, order)?;
@@ -79,7 +79,7 @@ impl Compiler {
         let per_range = even.min(LARGEST_RANGE_BYTES).min(self.task_memory() / 8.0).max(SMALLEST_RANGE_BYTES);
         let ranges = self.partitions.unwrap_or((bytes / per_range).ceil() as usize);
         if ranges <= 1 {
-            return kept.by_reducers(self, std::slice::from_ref(&(0..1)), clustered(), keeps_order);
+            return kept.by_reducers(std::slice::from_ref(&(0..1)), clustered(), keeps_order);
         }
         let mut sample: Vec<(Vec<u8>, f64)> = Vec::new();
         for output in &kept.outputs {
@@ -91,8 +91,7 @@ impl Compiler {
         }
         let bounds = RangeBounds::from_sample(sample, ranges);
         let tasks: Vec<_> = (0..bounds.partitions()).map(|range| range..range + 1).collect();
-        self.exchange(&kept.by_map(self)?, origin, Route::Range(keys, bounds))?.by_reducers(
-            self,
+        self.exchange(&kept.by_map()?, origin, Route::Range(keys, bounds))?.by_reducers(
             &tasks,
             clustered(),
             keeps_order,

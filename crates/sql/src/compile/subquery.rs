@@ -15,7 +15,7 @@ use datafusion::{
         scalar_subquery::ScalarSubqueryExec,
     },
 };
-use fatwood_core::internal::{Chunks, Partitions, Recipe};
+use fatwood_core::internal::{Chunks, Recipe, Site};
 
 use super::{Compiler, Fragment, Node, Size};
 use crate::{
@@ -49,7 +49,7 @@ impl Compiler {
 
     pub(super) fn materialize(&mut self, node: &Node, table: &MaterializedCteExec) -> Result<Fragment> {
         let body = self.compile(table.body())?;
-        let kept = self.exchange(&body, table.body(), Route::Gather)?.by_map(self)?;
+        let kept = self.exchange(&body, table.body(), Route::Gather)?.by_map()?;
         self.materialized.insert(table.buffer().id(), kept);
         self.compile(node.children()[1])
     }
@@ -103,10 +103,8 @@ impl Compiler {
         let size = |batch: &RecordBatch| Size { rows: batch.num_rows() as f64, bytes: logical_size(batch) as f64 };
         let statistics =
             batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(&query.schema());
-        let batches = Arc::new(batches);
-        let recipe = Recipe { partitions: Partitions::Fixed(1), ..Recipe::new(name, Vec::new()) };
-        let rows =
-            recipe.build(&self.context, move |_, task| Ok(Chunks::new(task, std::iter::once(Ok(batches.to_vec())))));
+        let rows = Recipe::new(&self.context, Site::here(name), Vec::new())
+            .build(Arc::new(batches), |batches, _, task| Ok(Chunks::new(task, std::iter::once(Ok(batches.to_vec())))));
         Fragment::feed(
             &format!("rows of {name}"),
             rows,

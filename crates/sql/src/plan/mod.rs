@@ -22,13 +22,13 @@ use datafusion::{
     physical_plan::ExecutionPlan,
     sql::{parser::Statement, sqlparser::ast},
 };
-use fatwood_formats::{Depth, Input};
+use fatwood_formats::{Depth, Files, Input};
 pub(crate) use parse::{Query, parse};
 pub(crate) use scan::{ScanExec, one_partition};
 pub(crate) use state::new_state;
 
 use crate::{
-    Error, Result, Session, Table,
+    Error, Result, Session,
     error::{Translate, suggest},
     run::block_on,
 };
@@ -54,7 +54,7 @@ impl Plan {
     pub fn new(session: &Session, query: Query) -> Result<Self> {
         let mut inputs = BTreeMap::new();
         for path in &query.paths {
-            inputs.insert(path.clone(), session.open(&Table::new(path))?);
+            inputs.insert(path.clone(), session.open(&Files::new(path))?);
         }
         for (name, table) in session.tables.iter().filter(|(name, _)| query.table_names.contains(*name)) {
             inputs.insert(name.clone(), session.open(table)?);

@@ -12,7 +12,7 @@ use datafusion::arrow::{
 };
 use fatwood_core::{
     Rdd, Result,
-    internal::{Chunks, Job},
+    internal::{Chunks, Job, Site},
 };
 use fatwood_shuffle::internal::{Block, BlockFetcher, Fetched};
 
@@ -108,7 +108,7 @@ pub(crate) fn read_blocks(
 /// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they cannot hold.
 pub(crate) fn results(rows: &Rdd<RecordBatch>) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
     let window = rows.context().default_parallelism() + 1;
-    let job = Job::start(rows, window, |chunks, task| {
+    let job = Job::start(rows, Site::here("query"), window, (), |(), chunks, task| {
         task.write_blocks(|output| write_blocks(chunks, &Route::Gather, task, output))
     })?;
     Ok(job.flat_map(|output| {

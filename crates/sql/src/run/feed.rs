@@ -71,7 +71,7 @@ impl ExecutionPlan for FeedExec {
         let Some((partition, task)) = self.binding.clone() else {
             return internal_err!("a plan runs only inside a task");
         };
-        let (rows, schema) = (self.rows.clone(), self.schema());
+        let (rows, schema) = (self.rows.upstream(), self.schema());
         let opened = iter::once_with(move || rows.compute(partition, &task));
         let read = opened.flat_map(|chunks| {
             let (chunks, error) = chunks.map_or_else(|error| (None, Some(Err(error))), |chunks| (Some(chunks), None));

@@ -36,7 +36,7 @@ use datafusion_proto::{
 };
 use fatwood_core::{
     Context, Rdd,
-    internal::{Chunks, Determinism, Partitions, Recipe, Task},
+    internal::{Chunks, Determinism, Partitions, Recipe, Site, Task},
 };
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -81,13 +81,11 @@ impl Runtime {
         let (leaves, expressions) = (Leaves::default(), Expressions::default());
         let encoded = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?;
         let feeds = leaves.0.into_inner();
-        let recipe = Recipe {
-            partitions: Partitions::Fixed(partitions),
-            determinism: if expressions.is_volatile.into_inner() { Determinism::Indeterminate } else { determinism },
-            ..Recipe::new(name, feeds.iter().map(|feed| feed.rows.dependency()).collect())
-        };
-        let runtime = self.clone();
-        Ok(recipe.build(&self.context, move |partition, task| {
+        let recipe =
+            Recipe::new(&self.context, Site::here(name), feeds.iter().map(|feed| feed.rows.dependency()).collect())
+                .partitions(Partitions::Fixed(partitions))
+                .at_best(if expressions.is_volatile.into_inner() { Determinism::Indeterminate } else { determinism });
+        Ok(recipe.build((self.clone(), encoded, Arc::new(feeds)), |(runtime, encoded, feeds), partition, task| {
             let bind = |feed: &FeedExec| FeedExec {
                 binding: Some((if feed.is_broadcast { 0 } else { partition }, task.clone())),
                 ..feed.clone()

@@ -1,0 +1,52 @@
+//! The word count as one would write it by hand: each thread reads its own ranges, and copies only new words.
+
+use std::{
+    cmp::Reverse,
+    error::Error,
+    fs::File,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+type Counts = HashMap<Box<str>, u64>;
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+const BLOCK: u64 = 512 << 10;
+
+/// Counts the lines that start after `start`, and no later than `end`. The first range has the first line too.
+fn count(path: &str, start: u64, end: u64) -> Result<Counts> {
+    let (mut file, mut counts, mut block) = (BufReader::new(File::open(path)?), Counts::default(), Vec::new());
+    let mut position = file.seek(SeekFrom::Start(start))? + if start > 0 { file.skip_until(b'\n')? as u64 } else { 0 };
+    while position <= end {
+        block.clear();
+        file.by_ref().take(BLOCK.min(end - position)).read_to_end(&mut block)?;
+        file.read_until(b'\n', &mut block)?;
+        if block.is_empty() {
+            break;
+        }
+        position += block.len() as u64;
+        for word in str::from_utf8(&block)?.split_whitespace() {
+            match counts.get_mut(word) {
+                Some(count) => *count += 1,
+                None => _ = counts.insert(word.into(), 1),
+            }
+        }
+    }
+    Ok(counts)
+}
+
+fn main() -> Result<()> {
+    let path = std::env::args().nth(1).ok_or("usage: rayon_word_count FILE")?;
+    let (size, parts) = (std::fs::metadata(&path)?.len(), 2 * rayon::current_num_threads() as u64);
+    let counts = (0..parts).into_par_iter().map(|part| count(&path, size * part / parts, size * (part + 1) / parts));
+    let counts = counts.try_reduce(Counts::default, |mut all, more| {
+        more.into_iter().for_each(|(word, count)| *all.entry(word).or_default() += count);
+        Ok(all)
+    })?;
+    let mut ranked: Vec<_> = counts.into_iter().map(|(word, count)| (Reverse(count), word)).collect();
+    ranked.sort_unstable();
+    ranked.iter().take(10).for_each(|(count, word)| println!("{} {word}", count.0));
+    Ok(())
+}

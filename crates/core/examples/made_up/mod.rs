@@ -1,0 +1,18 @@
+//! What the examples that make up their own data share.
+
+/// The first argument, which is the size of the data.
+pub fn size(usage: &str, default: Option<i64>) -> i64 {
+    let given = std::env::args().nth(1).map(|text| text.replace([',', '_'], "").parse().ok());
+    given.unwrap_or(default).filter(|size| *size >= 0).unwrap_or_else(|| {
+        eprintln!("usage: {usage}");
+        std::process::exit(2)
+    })
+}
+
+/// A pseudo-random number for each index (SplitMix64). A task that is retried makes the same ones.
+pub fn scramble(index: u64) -> u64 {
+    let x = index.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let x = (x ^ (x >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let x = (x ^ (x >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    x ^ (x >> 31)
+}

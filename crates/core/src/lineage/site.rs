@@ -1,0 +1,65 @@
+//! Where in the user's program a step was written.
+
+use std::{
+    any::Any,
+    fmt,
+    panic::{self, AssertUnwindSafe, Location},
+    sync::Arc,
+};
+
+use crate::{Error, Result};
+
+/// A step's name and source line.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub(crate) name: Arc<str>,
+    pub(crate) place: Arc<str>,
+}
+
+impl Site {
+    /// The line of the first caller that does not track its own.
+    #[track_caller]
+    pub fn here(name: impl Into<Arc<str>>) -> Self {
+        let location = Location::caller();
+        Self { name: name.into(), place: format!("{}:{}", location.file(), location.line()).into() }
+    }
+
+    /// One of the several nodes that make up this step.
+    pub(crate) fn part(&self, part: &str) -> Self {
+        Self { name: format!("{} ({part})", self.name).into(), place: self.place.clone() }
+    }
+
+    /// Runs some of this step's work. A panic, or an error that has no place yet, gets this one.
+    #[inline]
+    pub(crate) fn guard<R>(&self, partition: usize, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(unwound(payload)));
+        outcome.map_err(|error| self.blame(partition, error))
+    }
+
+    #[cold]
+    fn blame(&self, partition: usize, error: Error) -> Error {
+        use fatwood_shuffle::Error::Encoding;
+        match error {
+            Error::Panic(_) | Error::Closure(_) | Error::Invalid(_) | Error::Shuffle(Encoding(_)) => {
+                let (step, place) = (self.name.to_string(), self.place.to_string());
+                Error::Step { step, place, partition, cause: Box::new(error) }
+            }
+            placed => placed,
+        }
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.name, self.place)
+    }
+}
+
+/// A panic, or one of our errors that has unwound through a user's closure.
+#[cold]
+pub(crate) fn unwound(payload: Box<dyn Any + Send>) -> Error {
+    payload.downcast::<Error>().map(|error| *error).unwrap_or_else(|payload| {
+        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Error::Panic(message.unwrap_or("no message").to_owned())
+    })
+}

@@ -1,0 +1,141 @@
+//! Combining all the records into one value. Partitions are merged in order, so a merge need only be associative.
+
+use std::iter;
+
+use crate::{
+    Rdd, Record, Result,
+    lineage::{Reducers, Site},
+    rdd::{
+        Chunks, Code,
+        wide::{Combine, Combiner, reducing},
+    },
+};
+
+/// How many values one task of `tree_aggregate` merges, and the caller at the end.
+const BRANCHES: usize = 16;
+
+impl<T: Record> Rdd<T> {
+    /// Merges all the records. `None` if there are none.
+    #[track_caller]
+    pub fn reduce(&self, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<Option<T>> {
+        self.reduce_with((), move |(), a, b| merge(a, b))
+    }
+
+    /// [`reduce`](Self::reduce), with state.
+    #[track_caller]
+    pub fn reduce_with<S: Record>(
+        &self,
+        state: S,
+        merge: impl Fn(&S, T, T) -> T + Send + Sync + 'static,
+    ) -> Result<Option<T>> {
+        self.combine_all(Site::here("reduce"), false, reducing(state, merge))
+    }
+
+    /// [`reduce`](Self::reduce), starting each partition from `zero`. Merging with it must change nothing.
+    #[track_caller]
+    pub fn fold(&self, zero: T, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<T> {
+        let combiner = Combiner::new(
+            (zero.clone(), Code::new(merge)),
+            |(zero, merge), folded: Option<T>, record| merge(folded.unwrap_or_else(|| zero.clone()), record),
+            |(_, merge), a, b| merge(a, b),
+        );
+        Ok(self.combine_all(Site::here("fold"), false, combiner)?.unwrap_or(zero))
+    }
+}
+
+impl<T: Send + 'static> Rdd<T> {
+    /// Adds each partition's records to a copy of `zero`, and merges those.
+    ///
+    /// ```
+    /// # let cx = fatwood_core::Context::local()?;
+    /// let add = |(sum, count), x| (sum + x, count + 1);
+    /// assert_eq!(cx.range(1..5, 2).aggregate((0, 0), add, |a, b| (a.0 + b.0, a.1 + b.1))?, (10, 4));
+    /// # Ok::<(), fatwood_core::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn aggregate<A: Record>(
+        &self,
+        zero: A,
+        add: impl Fn(A, T) -> A + Send + Sync + 'static,
+        merge: impl Fn(A, A) -> A + Send + Sync + 'static,
+    ) -> Result<A> {
+        self.aggregate_with((), zero, move |(), a, record| add(a, record), move |(), a, b| merge(a, b))
+    }
+
+    /// [`aggregate`](Self::aggregate), with state.
+    #[track_caller]
+    pub fn aggregate_with<S: Record, A: Record>(
+        &self,
+        state: S,
+        zero: A,
+        add: impl Fn(&S, A, T) -> A + Send + Sync + 'static,
+        merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
+    ) -> Result<A> {
+        let combiner = starting_from(state, zero.clone(), add, merge);
+        Ok(self.combine_all(Site::here("aggregate"), false, combiner)?.unwrap_or(zero))
+    }
+
+    /// [`aggregate`](Self::aggregate) for large values: tasks merge them, 16 at a time, until the caller gets at most 16.
+    #[doc(alias = "treeAggregate", alias = "treeReduce")]
+    #[track_caller]
+    pub fn tree_aggregate<A: Record>(
+        &self,
+        zero: A,
+        add: impl Fn(A, T) -> A + Send + Sync + 'static,
+        merge: impl Fn(A, A) -> A + Send + Sync + 'static,
+    ) -> Result<A> {
+        self.tree_aggregate_with((), zero, move |(), a, record| add(a, record), move |(), a, b| merge(a, b))
+    }
+
+    /// [`tree_aggregate`](Self::tree_aggregate), with state.
+    #[track_caller]
+    pub fn tree_aggregate_with<S: Record, A: Record>(
+        &self,
+        state: S,
+        zero: A,
+        add: impl Fn(&S, A, T) -> A + Send + Sync + 'static,
+        merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
+    ) -> Result<A> {
+        let combiner = starting_from(state, zero.clone(), add, merge);
+        Ok(self.combine_all(Site::here("tree_aggregate"), true, combiner)?.unwrap_or(zero))
+    }
+
+    pub(super) fn combine_all<A: Record>(
+        &self,
+        site: Site,
+        is_tree: bool,
+        combiner: impl Combine<T, A>,
+    ) -> Result<Option<A>> {
+        let mut parts = self.fold_partitions(site.clone(), combiner.clone());
+        let merging = reducing(combiner.clone(), |combiner, a, b| combiner.merge(a, b));
+        while is_tree && parts.num_partitions()? > BRANCHES {
+            let reducers = Reducers::exactly(parts.num_partitions()?.div_ceil(BRANCHES));
+            let moved = parts.move_partitions(site.part("shuffle"), reducers, BRANCHES, false);
+            parts = moved.fold_partitions(site.clone(), merging.clone());
+        }
+        let parts = parts.run(site, (), |(), chunks, _| chunks.into_vec())?;
+        Ok(parts.into_iter().flatten().reduce(|a, b| combiner.merge(a, b)))
+    }
+
+    /// One value for each partition that has records.
+    fn fold_partitions<A: Record>(&self, site: Site, combiner: impl Combine<T, A>) -> Rdd<A> {
+        self.narrow(site).build((self.upstream(), combiner), |(parent, combiner), partition, task| {
+            let fold = |folded, record| Some(combiner.fold(folded, record));
+            let folded = parent.compute(partition, task)?.fold_records(None, fold)?;
+            Ok(Chunks::new(task, iter::once(Ok(Vec::from_iter(folded)))))
+        })
+    }
+}
+
+fn starting_from<S: Record, T, A: Record>(
+    state: S,
+    zero: A,
+    add: impl Fn(&S, A, T) -> A + Send + Sync + 'static,
+    merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
+) -> impl Combine<T, A> {
+    Combiner::new(
+        (state, zero),
+        move |(state, zero), folded: Option<A>, record| add(state, folded.unwrap_or_else(|| zero.clone()), record),
+        move |(state, _), a, b| merge(state, a, b),
+    )
+}

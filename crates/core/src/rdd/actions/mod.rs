@@ -1,0 +1,39 @@
+//! The calls that run a job. Each blocks until it has ended.
+
+mod collect;
+mod each;
+mod fold;
+mod keyed;
+mod rank;
+mod save;
+#[cfg(any(feature = "csv", feature = "parquet"))]
+mod save_table;
+mod spawn;
+mod stats;
+
+use std::sync::Arc;
+
+pub use collect::Iter;
+pub use save::Output;
+pub use spawn::Pending;
+pub use stats::{Number, Stats};
+
+use super::{Chunks, Code, Rdd, Record, State};
+use crate::{
+    Result,
+    execution::{Job, Task},
+    lineage::Site,
+};
+
+impl<T: Send + 'static> Rdd<T> {
+    /// What `work` makes of each partition, in order.
+    fn run<S: State, R: Record>(
+        &self,
+        site: Site,
+        state: S,
+        work: impl Fn(&S, Chunks<T>, &Task) -> Result<R> + Send + Sync + 'static,
+    ) -> Result<Vec<R>> {
+        let state = (Arc::new(state), Code::new(work));
+        Job::start(self, site, usize::MAX, state, |(state, work), chunks, task| work(&state, chunks, task))?.finish()
+    }
+}

@@ -1,0 +1,120 @@
+//! Writing an RDD to files. They appear whole or not at all, with one attempt's part for each partition.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use fatwood_formats::internal::{Part, PartWriter, StagedOutput};
+
+use crate::{
+    Rdd, Result,
+    execution::{Job, Task},
+    lineage::Site,
+    rdd::{Chunks, Code, State},
+};
+
+/// Where to save an RDD. A path converts into it.
+///
+/// A path with an extension, such as `out.csv.gz`, is one file, which one task writes. Any other, such as `out` or
+/// `v1.2/`, is a folder with a part for each partition.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Output {
+    path: String,
+    overwrite: bool,
+}
+
+impl Output {
+    /// An output that must not exist yet.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        let text = path.to_string_lossy();
+        let slash = if path.extension().is_none() && !text.ends_with('/') { "/" } else { "" };
+        Self { path: format!("{text}{slash}"), overwrite: false }
+    }
+
+    /// Replaces the output if it exists. A folder that holds anything but an earlier output is never replaced.
+    pub fn overwrite(self) -> Self {
+        Self { overwrite: true, ..self }
+    }
+
+    /// The same place, as a folder whatever its name.
+    pub(crate) fn into_folder(self) -> Self {
+        Self { path: format!("{}/", self.path.trim_end_matches('/')), ..self }
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Output {
+    fn from(path: P) -> Self {
+        Self::new(path)
+    }
+}
+
+impl<T: Send + 'static> Rdd<T> {
+    /// Writes each record on a line.
+    #[doc(alias = "saveAsTextFile")]
+    #[track_caller]
+    pub fn save_as_text(&self, output: impl Into<Output>) -> Result<()>
+    where
+        T: Display,
+    {
+        self.save_lines(Site::here("save_as_text"), &output.into(), "txt", |record, line| write!(line, "{record}"))
+    }
+
+    /// Writes each record as a line of JSON.
+    #[cfg(feature = "json")]
+    #[track_caller]
+    pub fn save_as_json(&self, output: impl Into<Output>) -> Result<()>
+    where
+        T: serde::Serialize,
+    {
+        self.save_lines(Site::here("save_as_json"), &output.into(), "jsonl", |record, line| {
+            serde_json::to_writer(line, record).map_err(io::Error::other)
+        })
+    }
+
+    fn save_lines(
+        &self,
+        site: Site,
+        output: &Output,
+        extension: &str,
+        write: impl Fn(&T, &mut Vec<u8>) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.save(site, output, extension, (), move |(), chunks, _, parts| {
+            parts.write(|sink| {
+                let mut text = Vec::new();
+                for chunk in chunks {
+                    text.clear();
+                    chunk?.iter().try_for_each(|record| write(record, &mut text).map(|()| text.push(b'\n')))?;
+                    sink.write_all(&text)?;
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// `write` makes one part.
+    pub(crate) fn save<S: State>(
+        &self,
+        site: Site,
+        output: &Output,
+        extension: &str,
+        state: S,
+        write: impl Fn(&S, Chunks<T>, &Task, &PartWriter) -> Result<Part> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let staged = StagedOutput::create(&output.path, extension, output.overwrite)?;
+        let records = if staged.is_folder() { self.clone() } else { self.coalesce(1) };
+        let state = (Arc::new(state), Code::new(write), staged.writer().clone());
+        let job = Job::start(&records, site, usize::MAX, state, |(state, write, parts), chunks, task| {
+            write(&state, chunks, task, &parts)
+        });
+        Ok(staged.commit(job?.finish()?)?)
+    }
+}

@@ -1,0 +1,49 @@
+//! Writing serde records as the rows of a table.
+
+use fatwood_formats::{
+    Registry,
+    arrow_schema::DataType,
+    internal::typed::{Columns, row_type},
+};
+
+use crate::{Output, Rdd, Record, Result, lineage::Site};
+
+impl<T: Record> Rdd<T> {
+    /// Writes CSV with a header. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
+    #[cfg(feature = "csv")]
+    #[track_caller]
+    pub fn save_as_csv(&self, output: impl Into<Output>) -> Result<()> {
+        let output = output.into();
+        let is_tabbed = Registry::default().output_for(output.path())?.is_some_and(|format| format.name() == "tsv");
+        self.save_table(Site::here("save_as_csv"), &output, if is_tabbed { "tsv" } else { "csv" })
+    }
+
+    /// Writes Parquet. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
+    #[cfg(feature = "parquet")]
+    #[track_caller]
+    pub fn save_as_parquet(&self, output: impl Into<Output>) -> Result<()> {
+        self.save_table(Site::here("save_as_parquet"), &output.into(), "parquet")
+    }
+
+    fn save_table(&self, site: Site, output: &Output, format: &str) -> Result<()> {
+        let columns = Columns::new(self.find_row_type(&site)?);
+        self.save(site, output, format, (columns, format.to_owned()), |(columns, format), chunks, _, parts| {
+            parts.write_batches(&*Registry::default().output(format)?, columns.schema(), |writer| {
+                chunks.into_iter().try_for_each(|chunk| Ok(writer.write(&columns.batch(&chunk?)?)?))
+            })
+        })
+    }
+
+    /// Most types tell their own. One that is parsed from text, as a date is, takes a pass over the records.
+    fn find_row_type(&self, site: &Site) -> Result<DataType> {
+        if let Some(declared) = row_type::declared::<T>() {
+            return Ok(declared);
+        }
+        let parts = self.run(site.part("types"), (), |(), mut chunks, _| {
+            chunks.try_fold(DataType::Null, |found, chunk| -> Result<_> {
+                Ok(row_type::common(&found, &row_type::observed(&chunk?)?)?)
+            })
+        })?;
+        Ok(parts.iter().try_fold(DataType::Null, |found, part| row_type::common(&found, part))?)
+    }
+}

@@ -1,0 +1,22 @@
+//! The partitions of two RDDs, one after another.
+
+use crate::{
+    Rdd,
+    lineage::{Partitions, Site},
+    rdd::Recipe,
+};
+
+impl<T: Send + 'static> Rdd<T> {
+    /// The records of both, repeats included. It has as many partitions as the two together.
+    #[track_caller]
+    pub fn union(&self, other: &Self) -> Self {
+        Recipe::new(self.context(), Site::here("union"), vec![self.dependency(), other.dependency()])
+            .partitions(Partitions::Found(Box::new(|counts| Ok(counts[0] + counts[1]))))
+            .build((self.upstream(), other.upstream()), |(first, second), partition, task| {
+                match partition.checked_sub(first.partitions()) {
+                    None => first.compute(partition, task),
+                    Some(partition) => second.compute(partition, task),
+                }
+            })
+    }
+}

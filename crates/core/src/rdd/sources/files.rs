@@ -1,0 +1,88 @@
+//! RDDs over files. Each split is one partition, and the files are listed when the partitions are first needed.
+
+use std::sync::{Arc, OnceLock};
+
+use fatwood_formats::{Files, Input, Scan, Split, arrow_array::RecordBatch, internal::Stream};
+
+use super::part_of;
+use crate::{
+    Context, Rdd, Result,
+    lineage::{Partitions, Site},
+    rdd::{Chunks, Code, Recipe, State},
+};
+
+impl Context {
+    /// The Arrow batches of files in any format that the context knows.
+    #[doc(alias = "hadoopFile", alias = "newAPIHadoopFile")]
+    #[track_caller]
+    pub fn read(&self, files: impl Into<Files>) -> Rdd<RecordBatch> {
+        let files = files.into();
+        let site = Site::here(format!("read '{}'", files.path()));
+        self.read_batches(site, move |context| Ok(files.open(context.formats())?), Scan::default())
+    }
+
+    /// Some columns and rows of an input that is open already.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn scan(&self, input: &Input, scan: Scan) -> Rdd<RecordBatch> {
+        let opened = input.clone();
+        self.read_batches(Site::here(format!("scan {input:?}")), move |_| Ok(opened.clone()), scan)
+    }
+
+    pub(super) fn read_batches(
+        &self,
+        site: Site,
+        open: impl Fn(&Self) -> Result<Input> + Send + Sync + 'static,
+        scan: Scan,
+    ) -> Rdd<RecordBatch> {
+        let read = |scan: &Scan, input: &Input, split: &Split| -> Stream<_> {
+            Box::new(input.read(split, scan).map(|batch| Ok(vec![batch?])))
+        };
+        self.read_files(site, open, scan, read, RecordBatch::num_rows)
+    }
+
+    /// `rows` says how many of the files' records a record of the RDD stands for.
+    pub(crate) fn read_files<S: State, T: 'static>(
+        &self,
+        site: Site,
+        open: impl Fn(&Self) -> Result<Input> + Send + Sync + 'static,
+        state: S,
+        read: impl Fn(&S, &Input, &Split) -> Stream<Vec<T>> + Send + Sync + 'static,
+        rows: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Rdd<T> {
+        let (context, open, read, rows) = (self.clone(), Arc::new(open), Code::new(read), Code::new(rows));
+        Rdd::resizable(move |chosen| {
+            let listing: Arc<OnceLock<(Input, Vec<Split>)>> = Arc::default();
+            let (lister, open, listed) = (context.clone(), open.clone(), listing.clone());
+            let list = move |_: &[usize]| {
+                let input = open(&lister)?;
+                let splits = chosen.map_or_else(|| lister.splits(&input), |count| exactly(&input, count))?;
+                Ok(listed.get_or_init(|| (input, splits)).1.len())
+            };
+            let recipe = Recipe::new(&context, site.clone(), Vec::new()).partitions(Partitions::Found(Box::new(list)));
+            let state = (listing, state.clone(), read.clone(), rows.clone());
+            recipe.build(state, |(listing, state, read, rows), partition, task| {
+                let (input, splits) = listing.get().expect("files are listed before a job starts");
+                let reader = task.clone();
+                let counted = move |chunk: fatwood_formats::Result<Vec<T>>| {
+                    let chunk = chunk?;
+                    reader.record(|figures| figures.records_read += chunk.iter().map(&*rows).sum::<usize>() as u64);
+                    Ok(chunk)
+                };
+                Ok(Chunks::new(task, read(&state, input, &splits[partition]).map(counted)))
+            })
+        })
+    }
+}
+
+/// `count` splits. Some are empty if the files cannot be cut so finely.
+fn exactly(input: &Input, count: usize) -> Result<Vec<Split>> {
+    let bytes: u64 = input.files().iter().map(|file| file.info().size).sum();
+    let cut = input.splits(bytes.div_ceil(Partitions::check(count)? as u64).max(1))?;
+    let joined = |part| {
+        let mut split = Split::default();
+        split.ranges.extend(cut[part_of(cut.len(), part, count)].iter().flat_map(|piece| piece.ranges.clone()));
+        split
+    };
+    Ok((0..count).map(joined).collect())
+}

@@ -1,0 +1,38 @@
+//! Serde records from CSV, JSON and Parquet files.
+
+use fatwood_formats::{Files, internal::typed};
+use serde::de::DeserializeOwned;
+
+use crate::{Context, Rdd, lineage::Site};
+
+impl Context {
+    /// A `T` for each row of CSV files, whose separator and header are detected.
+    ///
+    /// A struct's fields are found by name, ignoring case, and a tuple's by position. A value that does not fit its
+    /// field is an error that names its line.
+    #[cfg(feature = "csv")]
+    #[track_caller]
+    pub fn csv_file<T: DeserializeOwned + Send + 'static>(&self, files: impl Into<Files>) -> Rdd<T> {
+        self.records::<T, typed::Csv>("csv_file", files.into())
+    }
+
+    /// A `T` for each line of JSON Lines files, or each object of a JSON array.
+    #[cfg(feature = "json")]
+    #[track_caller]
+    pub fn json_file<T: DeserializeOwned + Send + 'static>(&self, files: impl Into<Files>) -> Rdd<T> {
+        self.records::<T, typed::Json>("json_file", files.into())
+    }
+
+    /// A `T` for each row of Parquet files. Only the columns that a struct names are read.
+    #[cfg(feature = "parquet")]
+    #[track_caller]
+    pub fn parquet_file<T: DeserializeOwned + Send + 'static>(&self, files: impl Into<Files>) -> Rdd<T> {
+        self.records::<T, typed::Parquet>("parquet_file", files.into())
+    }
+
+    #[track_caller]
+    fn records<T: DeserializeOwned + Send + 'static, R: typed::Reader>(&self, name: &str, files: Files) -> Rdd<T> {
+        let site = Site::here(format!("{name} '{}'", files.path()));
+        self.read_files(site, move |_| Ok(R::open::<T>(&files)?), (), |(), input, split| R::read(input, split), |_| 1)
+    }
+}

@@ -1,0 +1,48 @@
+//! A record for each file.
+
+use std::{iter, sync::Arc};
+
+use fatwood_formats::{
+    Files, Input, ReadRequest, Scan, Source, Split,
+    internal::{Stream, Unparsed},
+    lines::TextFile,
+};
+
+use crate::{Context, Rdd, lineage::Site};
+
+impl Context {
+    /// The path and the text of each file, decompressed. Small files share a task.
+    ///
+    /// A file is one record, so the option `max_record_size` bounds it.
+    #[doc(alias = "wholeTextFiles")]
+    #[track_caller]
+    pub fn whole_text_files(&self, files: impl Into<Files>) -> Rdd<(String, String)> {
+        self.each_file("whole_text_files", files.into(), |file, request| {
+            TextFile::open(file, &request.options)?.read_all()
+        })
+    }
+
+    /// The path and the stored bytes of each file. Nothing is decompressed.
+    #[doc(alias = "binaryFiles")]
+    #[track_caller]
+    pub fn binary_files(&self, files: impl Into<Files>) -> Rdd<(String, Vec<u8>)> {
+        self.each_file("binary_files", files.into(), |file, _| file.read_range(0..file.info().size))
+    }
+
+    #[track_caller]
+    fn each_file<T: Send + 'static>(
+        &self,
+        name: &str,
+        files: Files,
+        content: impl Fn(&Source, &ReadRequest) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
+    ) -> Rdd<(String, T)> {
+        let read = move |(): &(), input: &Input, split: &Split| {
+            input.read_with(split, &Scan::default(), move |file, request| {
+                let record = (file.info().path.clone(), content(file, request)?);
+                Ok(Box::new(iter::once(Ok(vec![record]))) as Stream<_>)
+            })
+        };
+        let site = Site::here(format!("{name} '{}'", files.path()));
+        self.read_files(site, move |_| Ok(files.open_as(Arc::new(Unparsed))?), (), read, |_| 1)
+    }
+}

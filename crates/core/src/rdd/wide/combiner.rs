@@ -1,0 +1,63 @@
+//! The two functions that every aggregation by key comes down to.
+
+use std::sync::Arc;
+
+use crate::rdd::{Code, State};
+
+/// How values `V` become one combiner `C`.
+pub(in crate::rdd) trait Combine<V, C>: State {
+    /// Adds a value to a key's combiner, which is `None` at first.
+    fn fold(&self, folded: Option<C>, value: V) -> C;
+
+    fn merge(&self, earlier: C, later: C) -> C;
+}
+
+/// [`Combine`], from two closures and their state.
+pub(in crate::rdd) struct Combiner<S, F, M>(Arc<S>, Code<F>, Code<M>);
+
+impl<S, F, M> Combiner<S, F, M> {
+    pub fn new<V, C>(state: S, fold: F, merge: M) -> Self
+    where
+        F: Fn(&S, Option<C>, V) -> C,
+        M: Fn(&S, C, C) -> C,
+    {
+        Self(Arc::new(state), Code::new(fold), Code::new(merge))
+    }
+}
+
+impl<S, F, M> Clone for Combiner<S, F, M> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), self.1.clone(), self.2.clone())
+    }
+}
+
+impl<V, C, S: State, F, M> Combine<V, C> for Combiner<S, F, M>
+where
+    F: Fn(&S, Option<C>, V) -> C + Send + Sync + 'static,
+    M: Fn(&S, C, C) -> C + Send + Sync + 'static,
+{
+    #[inline]
+    fn fold(&self, folded: Option<C>, value: V) -> C {
+        self.1(&self.0, folded, value)
+    }
+
+    #[inline]
+    fn merge(&self, earlier: C, later: C) -> C {
+        self.2(&self.0, earlier, later)
+    }
+}
+
+/// The combiner whose values are their own combiners.
+pub(in crate::rdd) fn reducing<S: State, V: 'static>(
+    state: S,
+    merge: impl Fn(&S, V, V) -> V + Send + Sync + 'static,
+) -> impl Combine<V, V> {
+    Combiner::new(
+        (state, Code::new(merge)),
+        |(state, merge), folded, value| match folded {
+            Some(folded) => merge(state, folded, value),
+            None => value,
+        },
+        |(state, merge), earlier, later| merge(state, earlier, later),
+    )
+}

@@ -1,0 +1,74 @@
+//! The plain shuffle that every wide step is built on.
+
+use std::sync::Arc;
+
+use fatwood_shuffle::internal::{RecordWriter, decode_records};
+
+use crate::{
+    Error, Rdd, Record, Result,
+    execution::Task,
+    lineage::{Reducers, Shuffle, Site},
+    rdd::{Chunks, Code, Recipe, State},
+};
+
+impl<T: Record> Rdd<T> {
+    /// A shuffle that sends each record where a router says. `start` makes a task's router, given the number of reducers.
+    ///
+    /// `is_positional` says that what a reducer gets depends on the order of the input.
+    pub(in crate::rdd) fn route<S: State, R: FnMut(&T) -> usize>(
+        &self,
+        site: &Site,
+        reducers: Reducers,
+        is_positional: bool,
+        state: S,
+        start: impl Fn(S, &Task, usize) -> Result<R> + Send + Sync + 'static,
+    ) -> Arc<Shuffle> {
+        let state = (state, Code::new(start));
+        Shuffle::new(
+            self,
+            site.clone(),
+            reducers,
+            is_positional,
+            state,
+            |(state, start), chunks, task, reducers, output| {
+                let (mut route, mut records) =
+                    (start(state, task, reducers)?, RecordWriter::new(reducers, task.resources()));
+                for chunk in chunks {
+                    for record in &chunk? {
+                        match route(record) {
+                            reducer if reducer < reducers => records.push(reducer, record, output)?,
+                            beyond => {
+                                return Err(Error::Invalid(format!("the partitioner chose {beyond} of 0..{reducers}")));
+                            }
+                        }
+                    }
+                }
+                Ok(records.finish(output)?)
+            },
+        )
+    }
+
+    /// What each reducer of `shuffle` was sent, in the order of the map tasks.
+    pub(in crate::rdd) fn received(recipe: Recipe, shuffle: Arc<Shuffle>) -> Self {
+        recipe.build(shuffle, |shuffle, partition, task| Ok(records_for(&shuffle, partition, task)))
+    }
+
+    /// Sends each `group` of neighbouring partitions, whole and in order, to one reducer.
+    pub(in crate::rdd) fn move_partitions(
+        &self,
+        site: Site,
+        reducers: Reducers,
+        group: usize,
+        fixes_order: bool,
+    ) -> Self {
+        let shuffle = self.route(&site, reducers, fixes_order, group, |group, task, _| {
+            let reducer = task.partition() / group;
+            Ok(move |_: &T| reducer)
+        });
+        Self::received(shuffle.reader(site), shuffle)
+    }
+}
+
+pub(super) fn records_for<T: Record>(shuffle: &Arc<Shuffle>, reducer: usize, task: &Task) -> Chunks<T> {
+    Chunks::new(task, shuffle.read(None, reducer..reducer + 1, task).map(|block| Ok(decode_records(&block?)?)))
+}

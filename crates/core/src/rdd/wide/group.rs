@@ -1,0 +1,98 @@
+//! All the values of each key together. One key's values must fit in memory.
+
+use std::hash::Hash;
+
+use fatwood_shuffle::internal::Aggregation;
+
+use super::{Combiner, Placement};
+use crate::{
+    Rdd, Record,
+    lineage::{Determinism, Site},
+    rdd::{Chunks, Recipe},
+};
+
+impl<T: Record> Rdd<T> {
+    /// Groups records by the key that `key` gives. To give the closure state, make pairs with
+    /// [`map_with`](Self::map_with) and group those.
+    #[doc(alias = "groupBy")]
+    #[track_caller]
+    pub fn group_by<K: Record + Hash + Eq>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Rdd<(K, Vec<T>)> {
+        let site = Site::here("group_by");
+        self.map_as(self.narrow(site.part("keys")), (), move |(), record| (key(&record), record)).group(site)
+    }
+}
+
+/// A key's values on each side of a `cogroup`.
+type Groups<V, W> = (Vec<V>, Vec<W>);
+
+impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
+    /// Each key with its values, in their order in this RDD. One key's values must fit in memory.
+    ///
+    /// Every value is shuffled. To compute a total, [`reduce_by_key`](Self::reduce_by_key) is far cheaper.
+    #[doc(alias = "groupByKey")]
+    #[track_caller]
+    pub fn group_by_key(&self) -> Rdd<(K, Vec<V>)> {
+        self.group(Site::here("group_by_key"))
+    }
+
+    fn group(&self, site: Site) -> Rdd<(K, Vec<V>)> {
+        let parent = self.clone();
+        Rdd::resizable(move |partitions| {
+            let placed = Placement::for_parents(partitions, &[&parent.node]).apply(site.part("shuffle"), &parent);
+            let push = |(): &(), group: Option<Vec<V>>, value| pushed(group.unwrap_or_default(), value);
+            placed
+                .combine_partitions(site.clone(), Combiner::new((), push, |(), earlier, later| joined(earlier, later)))
+        })
+    }
+
+    /// Each key of either RDD, with its values in this one and in `other`. One key's values must fit in memory.
+    #[doc(alias = "groupWith")]
+    #[track_caller]
+    pub fn cogroup<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, Groups<V, W>)> {
+        let (left, right, site) = (self.clone(), other.clone(), Site::here("cogroup"));
+        Rdd::resizable(move |partitions| {
+            let (recipe, left, right) = left.side_by_side(&right, &site, partitions);
+            recipe.build((left.upstream(), right.upstream()), |(left, right), partition, task| {
+                let mut aggregation = Aggregation::<K, Groups<V, W>>::new(task.resources());
+                for chunk in left.compute(partition, task)? {
+                    aggregation.extend(chunk?, |groups, value| {
+                        let (lefts, rights) = groups.unwrap_or_default();
+                        (pushed(lefts, value), rights)
+                    })?;
+                }
+                for chunk in right.compute(partition, task)? {
+                    aggregation.extend(chunk?, |groups, value| {
+                        let (lefts, rights) = groups.unwrap_or_default();
+                        (lefts, pushed(rights, value))
+                    })?;
+                }
+                let groups = aggregation.finish(|a, b| (joined(a.0, b.0), joined(a.1, b.1)));
+                Ok(Chunks::new(task, groups.map(|chunk| Ok(chunk?))))
+            })
+        })
+    }
+
+    /// Both RDDs with equal keys in equal partitions, and the start of a step that reads the two.
+    pub(super) fn side_by_side<W: Record>(
+        &self,
+        other: &Rdd<(K, W)>,
+        site: &Site,
+        partitions: Option<usize>,
+    ) -> (Recipe, Self, Rdd<(K, W)>) {
+        let placement = Placement::for_parents(partitions, &[&self.node, &other.node]);
+        let (left, right) = (placement.apply(site.part("left"), self), placement.apply(site.part("right"), other));
+        let recipe = Recipe::new(self.context(), site.clone(), vec![left.dependency(), right.dependency()]);
+        (recipe.keeping_keys().at_best(Determinism::Unordered), left, right)
+    }
+}
+
+#[inline]
+fn pushed<V>(mut group: Vec<V>, value: V) -> Vec<V> {
+    group.push(value);
+    group
+}
+
+fn joined<V>(mut earlier: Vec<V>, mut later: Vec<V>) -> Vec<V> {
+    earlier.append(&mut later);
+    earlier
+}

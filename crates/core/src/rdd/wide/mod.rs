@@ -1,0 +1,19 @@
+//! Steps that bring records together from many partitions. Each ends a stage in a shuffle, and each spills.
+
+mod combine;
+mod combiner;
+mod exchange;
+mod group;
+mod join;
+mod map_side;
+mod partitioner;
+mod repartition;
+mod sets;
+mod sort;
+mod summary;
+
+pub(super) use combiner::{Combine, Combiner, reducing};
+pub(super) use map_side::MapSide;
+pub(super) use partitioner::Placement;
+pub use partitioner::{HashPartitioner, Partitioner};
+pub(super) use sort::total_order;

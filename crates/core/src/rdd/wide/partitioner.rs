@@ -1,0 +1,132 @@
+//! Which partition a key belongs in, and leaving pairs alone when they are there already.
+
+use std::{
+    any::{Any, TypeId},
+    hash::Hash,
+    sync::Arc,
+};
+
+use fatwood_shuffle::internal::hash_partition;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Rdd, Record,
+    lineage::{Node, Reducers, Site},
+};
+
+/// A rule that gives each key a partition.
+///
+/// Tasks call it on many threads, and again after a failure, so it must always give the same answer. RDDs whose
+/// partitioners are equal are joined without a shuffle.
+pub trait Partitioner<K>: Record + PartialEq {
+    /// How many partitions there are.
+    #[doc(alias = "numPartitions")]
+    fn partitions(&self) -> usize;
+
+    /// The partition of `key`. One that is not below [`partitions`](Self::partitions) fails the job.
+    #[doc(alias = "getPartition")]
+    fn partition(&self, key: &K) -> usize;
+}
+
+/// The partitioner that wide steps use by default. Its choices may differ between builds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HashPartitioner(usize);
+
+impl HashPartitioner {
+    /// One for this many partitions.
+    pub fn new(partitions: usize) -> Self {
+        Self(partitions)
+    }
+}
+
+impl<K: Hash> Partitioner<K> for HashPartitioner {
+    fn partitions(&self) -> usize {
+        self.0
+    }
+
+    fn partition(&self, key: &K) -> usize {
+        hash_partition(key, self.0)
+    }
+}
+
+/// A user's partitioner, with its type erased.
+trait Custom<K>: Any + Send + Sync {
+    fn partition_of(&self, key: &K) -> usize;
+
+    fn equals(&self, other: &dyn Any) -> bool;
+}
+
+impl<K, P: Partitioner<K>> Custom<K> for P {
+    fn partition_of(&self, key: &K) -> usize {
+        self.partition(key)
+    }
+
+    fn equals(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
+/// The rule, apart from the number of partitions. Without a user's partitioner, it is the key's hash.
+#[derive(Clone)]
+struct Route<K>(Option<Arc<dyn Custom<K>>>);
+
+impl<K: 'static> Route<K> {
+    fn of(node: &Node) -> Option<&Self> {
+        node.placement.as_ref()?.downcast_ref()
+    }
+
+    fn equals(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Some(one), Some(other)) => one.equals(&**other as &dyn Any),
+            (one, other) => one.is_none() && other.is_none(),
+        }
+    }
+}
+
+/// Where a wide step wants each key.
+pub(in crate::rdd) struct Placement<K> {
+    route: Route<K>,
+    reducers: Reducers,
+}
+
+impl<K: Record + Hash> Placement<K> {
+    /// As many partitions as were `chosen`, or as the largest parent has. The rule is a parent's, if one has that many.
+    pub fn for_parents(chosen: Option<usize>, parents: &[&Arc<Node>]) -> Self {
+        let reducers = Reducers::inherited(chosen, parents);
+        let route = parents.iter().find_map(|parent| Route::of(parent).filter(|_| reducers.matches(parent)));
+        Self { route: route.cloned().unwrap_or(Route(None)), reducers }
+    }
+
+    pub fn by<P: Partitioner<K>>(partitioner: P) -> Self {
+        let reducers = Reducers::exactly(partitioner.partitions());
+        let is_hash = TypeId::of::<P>() == TypeId::of::<HashPartitioner>();
+        Self { route: Route((!is_hash).then(|| Arc::new(partitioner) as _)), reducers }
+    }
+
+    pub fn holds_for(&self, node: &Arc<Node>) -> bool {
+        Route::of(node).is_some_and(|route| route.equals(&self.route)) && self.reducers.matches(node)
+    }
+
+    /// The only partition of `node`, which has `partitions` of them, that can hold `key`.
+    pub fn find(node: &Node, partitions: usize, key: &K) -> Option<usize> {
+        Route::of(node).map(|route| route.partition(key, partitions))
+    }
+
+    /// `pairs` with each key in its place. They are shuffled unless they are known to be so.
+    pub fn apply<V: Record>(&self, site: Site, pairs: &Rdd<(K, V)>) -> Rdd<(K, V)> {
+        if self.holds_for(pairs.node()) {
+            return pairs.clone();
+        }
+        let shuffle = pairs.route(&site, self.reducers.clone(), false, self.route.clone(), |route, _, reducers| {
+            Ok(move |(key, _): &(K, V)| route.partition(key, reducers))
+        });
+        Rdd::received(shuffle.reader(site).placed_by(self.route.clone()), shuffle)
+    }
+}
+
+impl<K: Hash + 'static> Route<K> {
+    #[inline]
+    fn partition(&self, key: &K, partitions: usize) -> usize {
+        self.0.as_ref().map_or_else(|| hash_partition(key, partitions), |custom| custom.partition_of(key))
+    }
+}

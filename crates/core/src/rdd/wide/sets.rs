@@ -1,0 +1,55 @@
+//! RDDs as sets. The records become keys, and the results are in no fixed order.
+
+use std::hash::Hash;
+
+use super::{Placement, reducing};
+use crate::{Rdd, Record, lineage::Site};
+
+impl<T: Record + Hash + Eq> Rdd<T> {
+    /// Each different record once.
+    #[track_caller]
+    pub fn distinct(&self) -> Self {
+        let site = Site::here("distinct");
+        let keys = self.as_keys(&site);
+        Self::resizable(move |partitions| {
+            keys.once_each(&site, &Placement::for_parents(partitions, &[&keys.node])).without_values(&site)
+        })
+    }
+
+    /// Each record that both have, once.
+    #[track_caller]
+    pub fn intersection(&self, other: &Self) -> Self {
+        let site = Site::here("intersection");
+        let (left, right) = (self.as_keys(&site), other.as_keys(&site));
+        Self::resizable(move |partitions| {
+            let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
+            let (left, right) = (left.once_each(&site, &placement), right.once_each(&site, &placement));
+            left.join_into(&right, &site.part("join"), partitions, false, Option::and).without_values(&site)
+        })
+    }
+
+    /// The records that `other` lacks, repeats included.
+    #[track_caller]
+    pub fn subtract(&self, other: &Self) -> Self {
+        let site = Site::here("subtract");
+        let (left, right) = (self.as_keys(&site), other.as_keys(&site));
+        Self::resizable(move |partitions| {
+            let right = right.once_each(&site, &Placement::for_parents(partitions, &[&left.node, &right.node]));
+            left.join_into(&right, &site.part("join"), partitions, false, Option::xor).without_values(&site)
+        })
+    }
+
+    fn as_keys(&self, site: &Site) -> Rdd<(T, ())> {
+        self.map_as(self.narrow(site.part("keys")), (), |(), record| (record, ()))
+    }
+}
+
+impl<T: Record + Hash + Eq> Rdd<(T, ())> {
+    fn once_each(&self, site: &Site, placement: &Placement<T>) -> Self {
+        self.combine_at(site.part("unique"), placement, reducing((), |(), (), ()| ()))
+    }
+
+    fn without_values(&self, site: &Site) -> Rdd<T> {
+        self.map_as(self.narrow(site.clone()), (), |(), (record, ())| record)
+    }
+}

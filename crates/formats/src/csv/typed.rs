@@ -1,0 +1,88 @@
+//! CSV rows as serde records. Each field is parsed as its type asks, in the notation that was found for its column.
+
+use std::{iter, sync::Arc};
+
+use arrow_schema::{DataType, Schema};
+use serde::de::{
+    DeserializeOwned,
+    value::{MapDeserializer, SeqDeserializer},
+};
+
+use super::{
+    Csv,
+    decode::open_records,
+    field::{Column, Value},
+    notation::Notation,
+    records::Block,
+};
+use crate::{
+    Error, Files, Input, ReadRequest, Result, Scan, Source, Split,
+    input::Stream,
+    typed::{Reader, Shape},
+};
+
+/// A struct is filled by name, or by position if the file has no header.
+pub struct TypedCsv;
+
+impl Reader for TypedCsv {
+    fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
+        files.open_as(Arc::new(Csv::Commas))
+    }
+
+    fn read<T: DeserializeOwned + Send + 'static>(input: &Input, split: &Split) -> Stream<Vec<T>> {
+        input.read_with(split, &Scan::default(), read)
+    }
+}
+
+fn read<T: DeserializeOwned + 'static>(source: &Source, request: &ReadRequest) -> Result<Stream<Vec<T>>> {
+    let (mut records, layout) = open_records(Csv::Commas, source, request)?;
+    let shape = match Shape::of::<T>() {
+        Shape::Struct(fields) if !layout.has_header => Shape::Tuple(fields.len()),
+        shape => shape,
+    };
+    if !layout.names.is_empty() {
+        shape.check_width(layout.names.len())?;
+    }
+    let column =
+        |(position, name): (usize, &String)| Some(column(&request.full_schema, position, name, shape.key(name)?));
+    let columns: Vec<Column> = layout.names.iter().enumerate().filter_map(column).collect();
+    let mut next_chunk = move || {
+        let Some(block) = records.next_block()? else { return Ok(None) };
+        let locate = |cause: serde::de::value::Error, record| {
+            let known = format!("; the columns are {}", layout.names.join(", "));
+            let known = if cause.to_string().starts_with("missing field") { &known } else { "" };
+            block.error_at(Error::malformed(format!("{cause}{known}")), record, 0)
+        };
+        let chunk =
+            (0..block.len()).map(|record| row(shape, &columns, &block, record).map_err(|cause| locate(cause, record)));
+        chunk.collect::<Result<_>>().map(Some)
+    };
+    Ok(Box::new(iter::from_fn(move || next_chunk().transpose())))
+}
+
+fn column(sampled: &Schema, position: usize, name: &str, key: &str) -> Column {
+    let field = sampled.fields().iter().find(|field| field.name().to_lowercase() == name.to_lowercase());
+    Column {
+        key: key.to_owned(),
+        position,
+        sampled: field.map_or(DataType::Utf8View, |field| field.data_type().clone()),
+        notation: field.map_or(Notation::Plain, |field| Notation::of(sampled, field.name())),
+    }
+}
+
+fn row<T: DeserializeOwned>(
+    shape: Shape,
+    columns: &[Column],
+    block: &Block,
+    record: usize,
+) -> Result<T, serde::de::value::Error> {
+    let is_all_empty = block.is_all_empty(record);
+    let value = |column| Value::new(column, block.cell(record, (column as &Column).position), is_all_empty);
+    match shape {
+        Shape::Struct(_) | Shape::Map => {
+            T::deserialize(MapDeserializer::new(columns.iter().map(|column| (&*column.key, value(column)))))
+        }
+        Shape::Tuple(_) => T::deserialize(SeqDeserializer::new(columns.iter().map(value))),
+        Shape::Value => T::deserialize(value(&columns[0])),
+    }
+}

@@ -1,0 +1,50 @@
+//! Serde records as the rows of Arrow batches.
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, cast::AsArray};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use serde::Serialize;
+use serde_arrow::utils::Items;
+
+use super::row_type::unfit;
+use crate::Result;
+
+/// The columns of a record type: a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
+#[derive(Clone, Debug)]
+pub struct Columns {
+    row: FieldRef,
+    schema: SchemaRef,
+}
+
+impl Columns {
+    /// For records whose [type](super::row_type) is `row`.
+    pub fn new(row: DataType) -> Self {
+        let column = |field: &FieldRef| {
+            let name = field.name().parse::<usize>().map_or(field.name().clone(), |index| format!("_{}", index + 1));
+            Field::new(name, field.data_type().clone(), true)
+        };
+        let columns = match &row {
+            DataType::Struct(fields) => fields.iter().map(column).collect(),
+            other => vec![Field::new("value", other.clone(), true)],
+        };
+        Self { row: Arc::new(Field::new("item", row, true)), schema: Arc::new(Schema::new(columns)) }
+    }
+
+    /// The schema of its batches.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// A row for each record.
+    pub fn batch<T: Serialize>(&self, records: &[T]) -> Result<RecordBatch> {
+        let mut columns = serde_arrow::to_arrow(std::slice::from_ref(&self.row), Items(records)).map_err(unfit)?;
+        if let Some(rows) = columns[0].as_struct_opt() {
+            if columns[0].null_count() > 0 {
+                return Err(unfit("a whole row is None"));
+            }
+            columns = rows.columns().to_vec();
+        }
+        Ok(RecordBatch::try_new(self.schema(), columns)?)
+    }
+}

@@ -1,0 +1,103 @@
+//! How serde records become bytes.
+//!
+//! The compact codec is our own, since no library both keeps numbers at their fixed width, which makes coding them a
+//! plain copy, and refuses a skipped field instead of misreading all that follows it.
+
+mod read;
+mod write;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result};
+
+/// How records are encoded in shuffles, spills, the cache and checkpoints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Codec {
+    /// The fastest. It stores no names or types, so it refuses `flatten`, `untagged`, `tag`, `skip_serializing_if` and
+    /// `serde_json::Value`.
+    #[default]
+    Compact = 0,
+    /// MessagePack, which takes all of those. As in JSON, `Some(None)` and `Some(())` read back as `None`.
+    SelfDescribing = 1,
+}
+
+/// A length from this one up is written as this byte and eight more.
+const LONG: u8 = u8::MAX;
+
+impl Codec {
+    pub(crate) fn from_byte(byte: u8) -> Option<Self> {
+        [Self::Compact, Self::SelfDescribing].into_iter().find(|codec| *codec as u8 == byte)
+    }
+
+    #[inline]
+    pub(crate) fn encode<T: Serialize>(self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Self::Compact => record.serialize(&mut write::Writer(bytes)).map_err(encoding),
+            Self::SelfDescribing => rmp_serde::encode::write_named(bytes, record).map_err(encoding),
+        }
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(self, mut bytes: &[u8], count: usize) -> Result<Vec<T>> {
+        let mut records = Vec::with_capacity(count);
+        match self {
+            Self::Compact => {
+                let mut reader = read::Reader(bytes);
+                for _ in 0..count {
+                    records.push(T::deserialize(&mut reader).map_err(encoding)?);
+                }
+                bytes = reader.0;
+            }
+            Self::SelfDescribing => {
+                for _ in 0..count {
+                    records.push(rmp_serde::from_read(&mut bytes).map_err(encoding)?);
+                }
+            }
+        }
+        if bytes.is_empty() { Ok(records) } else { Err(encoding("it reads back shorter than it was written")) }
+    }
+}
+
+/// An estimate of the memory that `value` owns outside itself.
+pub(crate) fn heap_size<T: Serialize + ?Sized>(value: &T) -> usize {
+    let mut size = write::Writer(write::Size(0));
+    // What cannot be encoded is reported when it is.
+    let _ = value.serialize(&mut size);
+    size.0.0
+}
+
+#[cold]
+pub(crate) fn encoding(cause: impl ToString) -> Error {
+    Error::Encoding(cause.to_string())
+}
+
+/// One word wide, so that results stay in registers.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(Box<Box<str>>);
+
+impl Refusal {
+    #[cold]
+    fn new(message: impl fmt::Display) -> Self {
+        Self(Box::new(message.to_string().into()))
+    }
+
+    #[cold]
+    fn needs_names(what: &str) -> Self {
+        Self::new(format_args!("{what} needs Context::builder().codec(Codec::SelfDescribing)"))
+    }
+}
+
+impl serde::ser::Error for Refusal {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(message)
+    }
+}
+
+impl serde::de::Error for Refusal {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(message)
+    }
+}
