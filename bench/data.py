@@ -1,6 +1,8 @@
 """The input files, made once and kept outside the repository."""
 
+import random
 import shutil
+import string
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -25,3 +27,16 @@ def tpch(scale: int, kind: str, *options: str) -> dict[str, str]:
     command = ["tpchgen-cli", kind, "-s", str(scale), *options, "--output-dir"]
     folder = made(f"tpch-{scale}-{kind}", lambda partial: subprocess.run([*command, partial], check=True))
     return {file.stem: str(file) for file in folder.iterdir()}
+
+
+def words() -> str:
+    """1 GiB of lines of twelve words, from 100,000 with Zipf's frequencies. It is 32 MiB of them, repeated."""
+
+    def make(folder: Path) -> None:
+        chance = random.Random(1)
+        known = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9))) for _ in range(100_000)]
+        drawn = chance.choices(known, [1 / rank for rank in range(1, len(known) + 1)], k=8_000_000)
+        text = "\n".join(" ".join(drawn[start : start + 12]) for start in range(0, len(drawn), 12))
+        (folder / "words.txt").write_text((text[: (32 << 20) - 1] + "\n") * 32)
+
+    return str(made("words", make) / "words.txt")

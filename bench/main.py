@@ -3,10 +3,10 @@
 import argparse
 import math
 import os
-import subprocess
 import sys
 from typing import Protocol
 
+import rdd_workloads
 import sql_workloads
 from measure import Failed, Measured, same_rows
 
@@ -20,7 +20,7 @@ class Workload(Protocol):
     def run(self, engine: str, threads: int) -> Steps: ...
 
 
-WORKLOADS: dict[str, Workload] = {**sql_workloads.WORKLOADS}
+WORKLOADS: dict[str, Workload] = {**sql_workloads.WORKLOADS, **rdd_workloads.WORKLOADS}
 
 
 def fastest(runs: list[Steps]) -> Steps:
@@ -71,7 +71,6 @@ def main() -> int:
     parser.add_argument("--repeat", type=int, default=3, help="each step's best of so many runs counts; default: 3")
     arguments = parser.parse_args()
 
-    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace"], check=True)
     is_right = True
     for name in arguments.workload or WORKLOADS:
         workload = WORKLOADS[name]

@@ -1,7 +1,9 @@
 """The workloads that are SQL over files."""
 
 import csv
+import functools
 import json
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -24,6 +26,7 @@ class SqlWorkload:
     peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark")
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
+        _build()
         tables = self.tables()
         with tempfile.TemporaryDirectory(dir=HOME) as scratch:
             output = f"{scratch}/result.parquet" if self.summary else None
@@ -58,6 +61,11 @@ class SqlWorkload:
             return [failure for _ in self.queries]
         steps = map(json.loads, text.splitlines())
         return [Failed(step["error"]) if "error" in step else Measured(**step) for step in steps]
+
+
+@functools.cache
+def _build() -> None:
+    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace"], check=True)
 
 
 def _summarise(query: str, output: Path) -> Rows:
