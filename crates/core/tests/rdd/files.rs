@@ -98,6 +98,22 @@ fn a_spreadsheets_csv_fills_the_same_struct() -> Result<()> {
 }
 
 #[test]
+fn rows_need_no_struct() -> Result<()> {
+    let cx = Watched::new();
+    let (path, table) = (write(&cx, "a.csv", "code,kg\n007,1.5\n"), cx.folder.path().join("a.parquet"));
+    let (rows, expected) = (cx.csv_file::<serde_json::Value>(&path), [serde_json::json!({"code": "007", "kg": 1.5})]);
+    rows.save_as_parquet(&table)?;
+    assert!(rows.collect()? == expected && cx.parquet_file::<serde_json::Value>(&table).collect()? == expected);
+
+    let lists = cx.csv_file::<Vec<String>>(&path);
+    lists.save_as_parquet(Output::new(&table).overwrite())?;
+    assert_eq!(cx.parquet_file::<Vec<String>>(&table).collect()?, [["007", "1.5"]]);
+    assert!(lists.save_as_csv(cx.folder.path().join("b")).unwrap_err().to_string().contains("column value is nested"));
+    assert_eq!(cx.csv_file::<Log>(write(&cx, "empty.csv", "")).count()?, 0);
+    Ok(())
+}
+
+#[test]
 fn a_record_that_does_not_fit_names_its_place() {
     let cx = Watched::new();
     let csv = |name, text| cx.csv_file::<Log>(write(&cx, name, text));

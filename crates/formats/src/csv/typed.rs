@@ -19,6 +19,7 @@ use crate::{
     Error, Files, Input, ReadRequest, Result, Scan, Source, Split,
     input::Stream,
     typed::{Reader, Shape},
+    unparsed::Unparsed,
 };
 
 /// A struct is filled by name, or by position if the file has no header.
@@ -26,7 +27,13 @@ pub struct TypedCsv;
 
 impl Reader for TypedCsv {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
-        files.open_as(Arc::new(Csv::Commas))
+        // Empty files have no columns to find, and no records either.
+        let listed = Files::new(files.path()).open_as(Arc::new(Unparsed))?;
+        if listed.files().iter().all(|file| file.info().size == 0) {
+            Ok(listed)
+        } else {
+            files.open_as(Arc::new(Csv::Commas))
+        }
     }
 
     fn read<T: DeserializeOwned + Send + 'static>(input: &Input, split: &Split) -> Stream<Vec<T>> {
@@ -36,7 +43,8 @@ impl Reader for TypedCsv {
 
 fn read<T: DeserializeOwned + 'static>(source: &Source, request: &ReadRequest) -> Result<Stream<Vec<T>>> {
     let (mut records, layout) = open_records(Csv::Commas, source, request)?;
-    let shape = match Shape::of::<T>() {
+    let shape = match Shape::of::<T>().among(layout.names.iter().map(String::as_str)) {
+        Shape::List => Shape::Tuple(layout.names.len()),
         Shape::Struct(fields) if !layout.has_header => Shape::Tuple(fields.len()),
         shape => shape,
     };
@@ -79,10 +87,10 @@ fn row<T: DeserializeOwned>(
     let is_all_empty = block.is_all_empty(record);
     let value = |column| Value::new(column, block.cell(record, (column as &Column).position), is_all_empty);
     match shape {
-        Shape::Struct(_) | Shape::Map => {
+        Shape::Struct(_) | Shape::Map | Shape::Any => {
             T::deserialize(MapDeserializer::new(columns.iter().map(|column| (&*column.key, value(column)))))
         }
-        Shape::Tuple(_) => T::deserialize(SeqDeserializer::new(columns.iter().map(value))),
+        Shape::Tuple(_) | Shape::List => T::deserialize(SeqDeserializer::new(columns.iter().map(value))),
         Shape::Value => T::deserialize(value(&columns[0])),
     }
 }

@@ -34,7 +34,9 @@ impl Reader for Parquet {
 
 fn records<T: DeserializeOwned>(shape: Shape, batch: RecordBatch) -> Result<Vec<T>> {
     let (schema, mut columns, length) = batch.into_parts();
-    let rows: ArrayRef = if let Shape::Value = shape {
+    let rows: ArrayRef = if let Shape::Value | Shape::List =
+        shape.among(schema.fields().iter().map(|field| &**field.name()))
+    {
         columns.swap_remove(0)
     } else {
         let keyed = |field: &FieldRef| field.as_ref().clone().with_name(shape.key(field.name()).unwrap_or_default());

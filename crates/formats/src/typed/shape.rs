@@ -3,7 +3,6 @@
 use serde::{
     Deserializer,
     de::{DeserializeOwned, Visitor},
-    forward_to_deserialize_any,
 };
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -17,11 +16,24 @@ pub(crate) enum Shape {
     Tuple(usize),
     /// One column.
     Value,
+    /// A list: of a row's fields in CSV, and in one column where columns can hold lists.
+    List,
+    /// Whatever there is, as `serde_json::Value` takes.
+    Any,
 }
 
 impl Shape {
     pub fn of<T: DeserializeOwned>() -> Self {
         T::deserialize(Probe).err().unwrap_or(Self::Value)
+    }
+
+    /// [`Any`](Self::Any) is a map, unless the row is a lone `value`, which is how a bare value is saved.
+    pub fn among<'a>(self, columns: impl Iterator<Item = &'a str>) -> Self {
+        match self {
+            Self::Any if columns.eq(["value"]) => Self::Value,
+            Self::Any => Self::Map,
+            settled => settled,
+        }
     }
 
     /// The spelling that the type has for a column's name.
@@ -35,8 +47,8 @@ impl Shape {
     pub fn check_width(self, width: usize) -> crate::Result<()> {
         let wanted = match self {
             Self::Tuple(length) => length,
-            Self::Value => 1,
-            Self::Struct(_) | Self::Map => width,
+            Self::Value | Self::List => 1,
+            Self::Struct(_) | Self::Map | Self::Any => width,
         };
         let mismatch =
             || crate::Error::refused(format!("there are {width} columns, and the record's type takes {wanted}"));
@@ -53,24 +65,32 @@ impl serde::de::Error for Shape {
 /// Its only error is the answer.
 struct Probe;
 
+macro_rules! answers {
+    ($shape:ident: $($method:ident($($argument:ty),*))*) => {$(
+        fn $method<V: Visitor<'de>>(self, $(_: $argument,)* _: V) -> Result<V::Value, Shape> {
+            Err(Shape::$shape)
+        }
+    )*};
+}
+
+type Names = &'static [&'static str];
+
 impl<'de> Deserializer<'de> for Probe {
     type Error = Shape;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
-        Err(Shape::Value)
+    answers!(Any: deserialize_any() deserialize_ignored_any());
+    answers!(Map: deserialize_map());
+    answers!(List: deserialize_seq());
+    answers! { Value:
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128() deserialize_f32()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128() deserialize_f64()
+        deserialize_bool() deserialize_char() deserialize_str() deserialize_string() deserialize_identifier()
+        deserialize_bytes() deserialize_byte_buf() deserialize_option() deserialize_enum(&str, Names)
+        deserialize_unit() deserialize_unit_struct(&str)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        fields: &'static [&'static str],
-        _: V,
-    ) -> Result<V::Value, Shape> {
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: Names, _: V) -> Result<V::Value, Shape> {
         Err(Shape::Struct(fields))
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
-        Err(Shape::Map)
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, length: usize, _: V) -> Result<V::Value, Shape> {
@@ -83,10 +103,5 @@ impl<'de> Deserializer<'de> for Probe {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Shape> {
         visitor.visit_newtype_struct(self)
-    }
-
-    forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct seq
-        enum identifier ignored_any
     }
 }

@@ -6,7 +6,7 @@ use fatwood_formats::{
     internal::typed::{Columns, row_type},
 };
 
-use crate::{Output, Rdd, Record, Result, lineage::Site};
+use crate::{Error, Output, Rdd, Record, Result, lineage::Site};
 
 impl<T: Record> Rdd<T> {
     /// Writes CSV with a header. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
@@ -27,6 +27,12 @@ impl<T: Record> Rdd<T> {
 
     fn save_table(&self, site: Site, output: &Output, format: &str) -> Result<()> {
         let columns = Columns::new(self.find_row_type(&site)?);
+        let schema = columns.schema();
+        if let Some(nested) = schema.fields().iter().find(|field| format != "parquet" && field.data_type().is_nested())
+        {
+            let why = format!("column {} is nested, which CSV cannot hold; save as JSON or Parquet", nested.name());
+            return Err(Error::Invalid(format!("{site}: {why}")));
+        }
         self.save(site, output, format, (columns, format.to_owned()), |(columns, format), chunks, _, parts| {
             parts.write_batches(&*Registry::default().output(format)?, columns.schema(), |writer| {
                 chunks.into_iter().try_for_each(|chunk| Ok(writer.write(&columns.batch(&chunk?)?)?))
