@@ -2,6 +2,8 @@
 
 use std::{any::Any, io::Write, process::ExitCode};
 
+use fatwood_core::formats::internal::panic_message;
+
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
 pub enum Failure {
@@ -12,7 +14,7 @@ pub enum Failure {
 
 impl Failure {
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let message = panic_message(payload);
         Self::Job(format!("a fault in fatwood itself: {}", message.unwrap_or("no message")))
     }
 

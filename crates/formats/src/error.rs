@@ -1,6 +1,6 @@
 //! Errors that name their cause and their place.
 
-use std::{fmt, io};
+use std::{any::Any, fmt, io};
 
 use arrow_schema::ArrowError;
 
@@ -134,4 +134,9 @@ impl From<ArrowError> for Error {
             other => Self::malformed(other),
         }
     }
+}
+
+/// What a caught panic said, if that was text.
+pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
+    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
 }

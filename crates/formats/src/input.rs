@@ -7,6 +7,7 @@ use arrow_schema::SchemaRef;
 use crate::{
     Batches, Cuts, Depth, Description, Error, FileRange, InputFormat, Options, Predicate, ReadRequest, Registry,
     Result, Source, Split,
+    error::panic_message,
     split::{OPEN_COST, Splitter},
     storage,
 };
@@ -207,7 +208,7 @@ fn shared_format(registry: &Registry, files: &[Source]) -> Result<Arc<dyn InputF
 /// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as one.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(panic::AssertUnwindSafe(decode)).unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let message = panic_message(&*payload);
         Err(Error::malformed(format!("the file could not be decoded ({})", message.unwrap_or("no reason given"))))
     })
 }

@@ -71,6 +71,7 @@ pub mod internal {
     #[cfg(any(feature = "csv", feature = "json", feature = "parquet"))]
     pub use crate::typed;
     pub use crate::{
+        error::panic_message,
         input::Stream,
         output::{Part, PartWriter, StagedOutput},
         unparsed::Unparsed,

@@ -50,11 +50,6 @@ impl MemoryBudget {
         Arc::new(Self { limit, slots: slots.max(1), used, stored, evictable })
     }
 
-    /// The whole budget.
-    pub fn limit(&self) -> usize {
-        self.limit
-    }
-
     /// What one task can hold without starving the others.
     pub fn task_share(&self) -> usize {
         self.limit / self.slots

@@ -7,6 +7,8 @@ use std::{
     sync::Arc,
 };
 
+use fatwood_formats::internal::panic_message;
+
 use crate::{Error, Result};
 
 /// A step's name and source line.
@@ -59,7 +61,7 @@ impl fmt::Display for Site {
 #[cold]
 pub(crate) fn unwound(payload: Box<dyn Any + Send>) -> Error {
     payload.downcast::<Error>().map(|error| *error).unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let message = panic_message(&*payload);
         Error::Panic(message.unwrap_or("no message").to_owned())
     })
 }

@@ -7,7 +7,7 @@ use crate::{
     lineage::{Reducers, Site},
     rdd::{
         Chunks, Code,
-        wide::{Combine, Combiner, reducing},
+        wide::{Combine, reducing, starting_from},
     },
 };
 
@@ -34,11 +34,8 @@ impl<T: Record> Rdd<T> {
     /// [`reduce`](Self::reduce), starting each partition from `zero`. Merging with it must change nothing.
     #[track_caller]
     pub fn fold(&self, zero: T, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<T> {
-        let combiner = Combiner::new(
-            (zero.clone(), Code::new(merge)),
-            |(zero, merge), folded: Option<T>, record| merge(folded.unwrap_or_else(|| zero.clone()), record),
-            |(_, merge), a, b| merge(a, b),
-        );
+        let combiner =
+            starting_from(Code::new(merge), zero.clone(), |merge, a, b| merge(a, b), |merge, a, b| merge(a, b));
         Ok(self.combine_all(Site::here("fold"), false, combiner)?.unwrap_or(zero))
     }
 }
@@ -125,17 +122,4 @@ impl<T: Send + 'static> Rdd<T> {
             Ok(Chunks::new(task, iter::once(Ok(Vec::from_iter(folded)))))
         })
     }
-}
-
-fn starting_from<S: Record, T, A: Record>(
-    state: S,
-    zero: A,
-    add: impl Fn(&S, A, T) -> A + Send + Sync + 'static,
-    merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
-) -> impl Combine<T, A> {
-    Combiner::new(
-        (state, zero),
-        move |(state, zero), folded: Option<A>, record| add(state, folded.unwrap_or_else(|| zero.clone()), record),
-        move |(state, _), a, b| merge(state, a, b),
-    )
 }

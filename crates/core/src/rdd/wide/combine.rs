@@ -4,7 +4,7 @@ use std::{convert::identity, hash::Hash};
 
 use fatwood_shuffle::internal::Aggregation;
 
-use super::{Combine, Combiner, MapSide, Placement, reducing};
+use super::{Combine, Combiner, MapSide, Placement, reducing, starting_from};
 use crate::{
     Rdd, Record,
     lineage::{Determinism, Site},
@@ -36,11 +36,7 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     #[doc(alias = "foldByKey")]
     #[track_caller]
     pub fn fold_by_key(&self, zero: V, merge: impl Fn(V, V) -> V + Send + Sync + 'static) -> Self {
-        let combiner = Combiner::new(
-            (zero, Code::new(merge)),
-            |(zero, merge), folded: Option<V>, value| merge(folded.unwrap_or_else(|| zero.clone()), value),
-            |(_, merge), a, b| merge(a, b),
-        );
+        let combiner = starting_from(Code::new(merge), zero, |merge, a, b| merge(a, b), |merge, a, b| merge(a, b));
         self.combine(Site::here("fold_by_key"), combiner)
     }
 
@@ -54,8 +50,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         add: impl Fn(C, V) -> C + Send + Sync + 'static,
         merge: impl Fn(C, C) -> C + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
-        let fold = move |zero: &C, folded: Option<C>, value| add(folded.unwrap_or_else(|| zero.clone()), value);
-        self.combine(Site::here("aggregate_by_key"), Combiner::new(zero, fold, move |_, a, b| merge(a, b)))
+        let combiner = starting_from((), zero, move |(), c, value| add(c, value), move |(), a, b| merge(a, b));
+        self.combine(Site::here("aggregate_by_key"), combiner)
     }
 
     /// The general form: `create` starts a combiner from a value, `add` adds a value to one, and `merge` joins two.
@@ -120,14 +116,7 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         placement: &Placement<K>,
         combiner: impl Combine<U, V>,
     ) -> Self {
-        let merging = Combiner::new(
-            combiner,
-            |combiner, earlier, later| match earlier {
-                Some(earlier) => combiner.merge(earlier, later),
-                None => later,
-            },
-            |combiner, earlier, later| combiner.merge(earlier, later),
-        );
+        let merging = reducing(combiner, |combiner, earlier, later| combiner.merge(earlier, later));
         placement.apply(site.part("shuffle"), self).combine_partitions(site, merging)
     }
 

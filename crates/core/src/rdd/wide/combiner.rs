@@ -61,3 +61,17 @@ pub(in crate::rdd) fn reducing<S: State, V: 'static>(
         |(state, merge), earlier, later| merge(state, earlier, later),
     )
 }
+
+/// The combiner that adds values to a copy of `zero`.
+pub(in crate::rdd) fn starting_from<S: State, T, A: State>(
+    state: S,
+    zero: A,
+    add: impl Fn(&S, A, T) -> A + Send + Sync + 'static,
+    merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
+) -> impl Combine<T, A> {
+    Combiner::new(
+        (state, zero),
+        move |(state, zero), folded: Option<A>, record| add(state, folded.unwrap_or_else(|| zero.clone()), record),
+        move |(state, _), a, b| merge(state, a, b),
+    )
+}

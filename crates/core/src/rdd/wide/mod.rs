@@ -12,7 +12,8 @@ mod sets;
 mod sort;
 mod summary;
 
-pub(super) use combiner::{Combine, Combiner, reducing};
+use combiner::Combiner;
+pub(super) use combiner::{Combine, reducing, starting_from};
 pub(super) use map_side::MapSide;
 pub(super) use partitioner::Placement;
 pub use partitioner::{HashPartitioner, Partitioner};
