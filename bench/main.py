@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Protocol
 
+import cluster_workloads
 import rdd_workloads
 import sql_workloads
 from measure import Failed, Measured, same_rows
@@ -20,7 +21,7 @@ class Workload(Protocol):
     def run(self, engine: str, threads: int) -> Steps: ...
 
 
-WORKLOADS: dict[str, Workload] = {**sql_workloads.WORKLOADS, **rdd_workloads.WORKLOADS}
+WORKLOADS: dict[str, Workload] = {**sql_workloads.WORKLOADS, **rdd_workloads.WORKLOADS, **cluster_workloads.WORKLOADS}
 
 
 def fastest(runs: list[Steps]) -> Steps:

@@ -23,15 +23,16 @@ class SqlWorkload:
     memory: int | None = None
     #: If it is set, each result is written to Parquet, and this query over the file gives the answer to compare.
     summary: str | None = None
-    peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark")
+    peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark", "cluster")
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
+        """The peer `cluster` is fatwood with a process for each thread."""
         _build()
         tables = self.tables()
         with tempfile.TemporaryDirectory(dir=HOME) as scratch:
             output = f"{scratch}/result.parquet" if self.summary else None
-            if engine == "fatwood":
-                steps = [self._fatwood(query, tables, threads, scratch, output) for query in self.queries]
+            if master := {"fatwood": f"local[{threads}]", "cluster": f"local-cluster[{threads},1]"}.get(engine):
+                steps = [self._fatwood(query, tables, master, scratch, output) for query in self.queries]
             else:
                 steps = self._peer(engine, tables, threads, scratch, output)
             if output and self.summary and isinstance(steps[0], Measured):
@@ -39,9 +40,9 @@ class SqlWorkload:
             return steps
 
     def _fatwood(
-        self, query: str, tables: dict[str, str], threads: int, scratch: str, output: str | None
+        self, query: str, tables: dict[str, str], master: str, scratch: str, output: str | None
     ) -> Measured | Failed:
-        command = [str(RELEASE / "fatwood"), "sql", "--master", f"local[{threads}]", "--local-dir", scratch]
+        command = [str(RELEASE / "fatwood"), "sql", "--master", master, "--local-dir", scratch]
         command += [f"--table={name}={path}" for name, path in tables.items()]
         command += ["--memory", f"{self.memory}MB"] if self.memory else []
         command += ["-o", output] if output else []

@@ -1,1 +1,93 @@
-//! The tests that cross crates are in `tests/`.
+//! Runs the tests that cross crates. An executor is a copy of the test's own binary, so each has its own `main`.
+
+use std::{cell::Cell, panic, thread};
+
+use fatwood_core::{Context, ContextBuilder, Error, events::Event};
+use libtest_mimic::Arguments;
+pub use libtest_mimic::Trial;
+
+thread_local! {
+    static IS_ON_CLUSTER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Lists a module's tests, as `trials()`. Those under `everywhere` run once on threads and once across processes.
+///
+/// A test that is not listed is dead code, which CI refuses.
+#[macro_export]
+macro_rules! tests {
+    ($($kind:ident: [$($test:ident),* $(,)?]),* $(,)?) => {
+        pub fn trials() -> Vec<$crate::Trial> {
+            let module = module_path!().split_once("::").map_or("", |(_, module)| module);
+            [$($($crate::$kind(format!("{module}::{}", stringify!($test)), $test),)*)*].into_iter().flatten().collect()
+        }
+    };
+}
+
+/// What a test returns.
+pub trait Verdict: 'static {
+    /// Whether it has passed.
+    fn passed(self) -> Result<(), Error>;
+}
+
+impl Verdict for () {
+    fn passed(self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+impl Verdict for Result<(), Error> {
+    fn passed(self) -> Self {
+        self
+    }
+}
+
+/// A test that uses [`builder`].
+pub fn everywhere<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
+    vec![trial(name.clone() + "::on_a_cluster", true, test), trial(name, false, test)]
+}
+
+/// A test that chooses its own master, or that needs to share memory with its tasks.
+pub fn once<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
+    vec![trial(name, false, test)]
+}
+
+/// A test that needs the hosts that `.ci/hosts` sets up.
+pub fn with_hosts<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
+    vec![trial(name, false, test).with_ignored_flag(true)]
+}
+
+fn trial<V: Verdict>(name: String, is_on_cluster: bool, test: fn() -> V) -> Trial {
+    Trial::test(name, move || {
+        IS_ON_CLUSTER.set(is_on_cluster);
+        Ok(test().passed()?)
+    })
+}
+
+/// Runs the tests, unless this process is to be an executor.
+pub fn run(trials: impl IntoIterator<Item = fn() -> Vec<Trial>>) -> ! {
+    // A task's panic comes back as an error, which some tests expect.
+    let print = panic::take_hook();
+    let is_task = || thread::current().name().is_some_and(|name| name.starts_with("fatwood-") && name != "fatwood-net");
+    panic::set_hook(Box::new(move |panic| {
+        if !is_task() {
+            print(panic);
+        }
+    }));
+    fatwood_cluster::init();
+    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flat_map(|trials| trials()).collect()).exit()
+}
+
+/// Whether this is a test's run across processes.
+pub fn is_on_cluster() -> bool {
+    IS_ON_CLUSTER.get()
+}
+
+/// A builder with the master of this run.
+pub fn builder() -> ContextBuilder {
+    Context::builder().master(if is_on_cluster() { "local-cluster[3,2]" } else { "local" })
+}
+
+/// Whether an attempt was cancelled, as the slower of two is. On a busy machine, any task may straggle.
+pub fn was_cancelled(event: &Event) -> bool {
+    matches!(event, Event::TaskEnded { error: Some(Error::Cancelled), .. })
+}

@@ -1,10 +1,11 @@
 //! The command line's grammar.
 
-use std::{num::NonZero, path::PathBuf};
+use std::{num::NonZero, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
+use fatwood_core::internal::Master;
 
-/// SQL over files, on all cores.
+/// SQL over files, on all cores or on a cluster.
 #[derive(Parser)]
 #[command(name = "fatwood", version, max_term_width = 110)]
 pub struct Arguments {
@@ -23,6 +24,8 @@ pub enum Command {
     Splits(Inspect),
     /// List the formats and their options
     Formats(Display),
+    /// Run tasks for a driver that was started with --master listen://HOST:PORT, until it ends
+    Executor(Executor),
 }
 
 #[derive(Args)]
@@ -94,10 +97,11 @@ pub struct Display {
 #[derive(Args)]
 #[command(next_help_heading = "Engine")]
 pub struct Engine {
-    /// local[N] runs N tasks at a time [default: local, on all cores]
+    /// Where tasks run: local[THREADS], local-cluster[PROCESSES,THREADS], ray[EXECUTORS,THREADS],
+    /// slurm[EXECUTORS,THREADS] or listen://HOST:PORT [default: FATWOOD_MASTER, or local, on all cores]
     #[arg(long, value_parser = master)]
-    pub master: Option<Master>,
-    /// The memory budget, such as 512MB or 4GiB [default: FATWOOD_MEMORY, or 60% of the machine's]
+    pub master: Option<String>,
+    /// The memory budget of each process, such as 512MB or 4GiB [default: FATWOOD_MEMORY, or 60% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
     /// Where shuffle and spill files go [default: the temporary folder]
@@ -106,19 +110,44 @@ pub struct Engine {
     /// The stored bytes that one task reads [default: from the size of the input]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub split_size: Option<u64>,
+    /// How long an executor may be silent before it is given up [default: 20]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub executor_timeout: Option<Duration>,
+    /// How long to wait while there is no executor [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub join_timeout: Option<Duration>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Master {
+#[derive(Args)]
+pub struct Executor {
+    /// Where the driver listens
+    #[arg(long, value_name = "HOST:PORT")]
+    pub driver: String,
+    /// The file with the job's secret [default: FATWOOD_CREDENTIALS, or ~/.fatwood/driver-PORT.json]
+    #[arg(long, value_name = "FILE")]
+    pub credentials: Option<PathBuf>,
+    /// Tasks that run at once [default: the number of cores]
+    #[arg(long, value_name = "N")]
     pub threads: Option<NonZero<usize>>,
+    /// The memory budget [default: the driver's --memory, or these threads' part of 60% of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
+    /// Where shuffle and spill files go [default: the driver's --local-dir, or the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub local_dir: Option<PathBuf>,
+    /// How long to wait for the driver [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub join_timeout: Option<Duration>,
 }
 
-fn master(text: &str) -> Result<Master, String> {
-    let threads = match text.trim().to_lowercase().strip_prefix("local") {
-        Some("" | "[*]") => Some(None),
-        rest => rest.and_then(|rest| rest.strip_prefix('[')?.strip_suffix(']')?.trim().parse().ok()).map(Some),
-    };
-    threads.map(|threads| Master { threads }).ok_or_else(|| "expected local, or local[N] with N from 1 up".into())
+fn master(text: &str) -> Result<String, String> {
+    text.parse::<Master>().map(|_| text.to_owned()).map_err(|error| error.to_string())
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds =
+        text.trim().trim_end_matches('s').trim().parse().ok().filter(|seconds| (0.001..=1e8).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "expected a number of seconds above zero".into())
 }
 
 fn partitions(text: &str) -> Result<NonZero<usize>, String> {

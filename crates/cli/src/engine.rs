@@ -1,18 +1,37 @@
-//! From arguments to a session.
+//! From arguments to a session, or to an executor.
 
-use fatwood_core::{Context, ContextBuilder, Files};
+use std::io::Write;
+
+use fatwood_cluster::internal::{Options, serve};
+use fatwood_core::{
+    Context, ContextBuilder, Files,
+    events::Event,
+    internal::{Master, MasterKind},
+};
 use fatwood_sql::Session;
 
 use crate::{
-    arguments::{Display, Engine, Input},
+    arguments::{Display, Engine, Executor, Input},
+    display::printable,
     failure::{Failure, Result},
 };
 
 impl Engine {
     pub fn builder(&self, display: &Display) -> Result<ContextBuilder> {
         let mut builder = Context::builder().formats(display.registry()?);
-        if let Some(threads) = self.master.and_then(|master| master.threads) {
-            builder = builder.threads(threads.get());
+        let master = self.master.clone().or_else(|| std::env::var("FATWOOD_MASTER").ok());
+        if master.and_then(|master| master.parse().ok()).is_some_and(|master: Master| master.kind != MasterKind::Local)
+        {
+            builder = builder.listener(tell_of_executors);
+        }
+        if let Some(master) = &self.master {
+            builder = builder.master(master);
+        }
+        if let Some(timeout) = self.executor_timeout {
+            builder = builder.executor_timeout(timeout);
+        }
+        if let Some(timeout) = self.join_timeout {
+            builder = builder.join_timeout(timeout);
         }
         if let Some(bytes) = self.memory {
             builder = builder.memory(bytes);
@@ -24,6 +43,27 @@ impl Engine {
             builder = builder.split_size(bytes);
         }
         Ok(builder)
+    }
+}
+
+fn tell_of_executors(event: &Event) {
+    let line = match event {
+        Event::Listening { address, credentials, .. } => {
+            format!("waiting for: fatwood executor --driver {address} --credentials {}", credentials.display())
+        }
+        Event::ExecutorLost { executor, why, .. } => format!("warning: executor {executor} was lost: {why}"),
+        Event::ExecutorSetAside { executor, .. } => {
+            format!("warning: executor {executor} keeps failing or cannot be reached, and is set aside")
+        }
+        _ => return,
+    };
+    let _ = writeln!(std::io::stderr(), "{}", printable(&line));
+}
+
+impl Executor {
+    pub fn serve(self) -> Result {
+        let Self { driver, credentials, threads, memory, local_dir, join_timeout } = self;
+        serve(Ok(Options { driver, credentials, threads, memory, local_dir, join_timeout }))
     }
 }
 

@@ -20,16 +20,18 @@ use failure::Failure;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
     // A panic in a task or a decoder comes back as an error, and is printed once, as that.
     if std::env::var_os("FATWOOD_PANICS").is_none() {
         panic::set_hook(Box::new(|_| {}));
     }
+    fatwood_cluster::init();
+    let Arguments { command } = Arguments::parse();
     let run = || match command {
         Command::Sql(arguments) => sql::run(&arguments),
         Command::Schema(arguments) => inspect::schema(&arguments),
         Command::Splits(arguments) => inspect::splits(&arguments),
         Command::Formats(arguments) => inspect::formats(&arguments),
+        Command::Executor(arguments) => arguments.serve(),
     };
     match panic::catch_unwind(run).unwrap_or_else(|payload| Err(Failure::from_panic(&*payload))) {
         Ok(()) => ExitCode::SUCCESS,

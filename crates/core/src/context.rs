@@ -1,22 +1,19 @@
 //! The entry point, and its settings.
 
-use std::{env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread};
+use std::{env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use fatwood_formats::Registry;
-use fatwood_shuffle::{
-    Codec,
-    internal::{MemoryBudget, Resources, Scratch},
-};
+use fatwood_shuffle::{Codec, internal::Resources};
 
 use crate::{
     Error, Result,
     events::{Event, TaskInfo},
-    execution::{Driver, Fault, Faults, Listeners, Threads},
+    execution::{Backend, Desk, Driver, Fault, Faults, Listeners, Threads},
+    master::{ClusterSettings, LAUNCH, Master, MasterKind},
+    remote::Strict,
 };
 
-const MAX_THREADS: usize = 4096;
-
-/// A set of executor threads with one memory budget. Cloning it is cheap, and any thread may run actions on it.
+/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any thread may run actions on it.
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 
@@ -30,7 +27,10 @@ struct Shared {
 #[derive(Default)]
 #[must_use]
 pub struct ContextBuilder {
+    master: Option<String>,
     threads: Option<usize>,
+    executor_timeout: Option<Duration>,
+    join_timeout: Option<Duration>,
     memory: Option<u64>,
     local_dir: Option<PathBuf>,
     attempts: Option<u32>,
@@ -43,7 +43,7 @@ pub struct ContextBuilder {
 }
 
 impl Context {
-    /// A context on all cores, with the default settings.
+    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another [master](ContextBuilder::master).
     pub fn local() -> Result<Self> {
         Self::builder().build()
     }
@@ -82,6 +82,12 @@ impl Context {
         self.driver().resources()
     }
 
+    /// The bytes that a task can count on, wherever it runs.
+    #[doc(hidden)]
+    pub fn task_memory(&self) -> usize {
+        self.driver().task_memory()
+    }
+
     /// The splits of `input`, at the size that this context is set to.
     pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
         Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
@@ -95,25 +101,56 @@ impl Context {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.driver.resources().scratch.remove();
+        self.driver.executors().inspect(|executors| executors.stop());
     }
 }
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Context(local[{}])", self.default_parallelism())
+        write!(f, "Context({} tasks at once)", self.default_parallelism())
     }
 }
 
 impl ContextBuilder {
-    /// How many tasks run at once. The default is the number of cores.
+    /// Where tasks run. The default is `FATWOOD_MASTER`, or else `local`.
+    ///
+    /// | Master | Tasks run |
+    /// |---|---|
+    /// | `local[THREADS]` | On this process's threads |
+    /// | `local-strict[THREADS]` | There too, but what a cluster would refuse is refused |
+    /// | `local-cluster[PROCESSES,THREADS]` | In processes on this machine |
+    /// | `ray[EXECUTORS,THREADS]`, `slurm[EXECUTORS,THREADS]` | In processes that Ray or Slurm places |
+    /// | `listen://HOST:PORT` | In processes that something else starts |
+    ///
+    /// The brackets may be left out. The last three rows need `fatwood_cluster::init()` at the top of `main`.
+    #[doc(alias = "setMaster")]
+    pub fn master(mut self, master: impl Into<String>) -> Self {
+        self.master = Some(master.into());
+        self
+    }
+
+    /// How long an executor may be silent before it is given up. The default is 20 seconds.
+    pub fn executor_timeout(mut self, timeout: Duration) -> Self {
+        self.executor_timeout = Some(timeout);
+        self
+    }
+
+    /// How long to wait while there is no executor, at the start or later. The default is 60 seconds.
+    pub fn join_timeout(mut self, timeout: Duration) -> Self {
+        self.join_timeout = Some(timeout);
+        self
+    }
+
+    /// How many tasks one process runs at once, unless the master says. The default is the number of its cores.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
     }
 
-    /// The bytes that shuffles, sorts and aggregations may hold before they spill.
+    /// The bytes that shuffles, sorts and aggregations may hold in each process before they spill.
     ///
-    /// The default is `FATWOOD_MEMORY` (such as `4GiB`), or else 60% of the machine's or its cgroup's memory.
+    /// The default is `FATWOOD_MEMORY` (such as `4GiB`), or else 60% of the machine's or its cgroup's memory, which
+    /// the executors on one machine share.
     pub fn memory(mut self, bytes: u64) -> Self {
         self.memory = Some(bytes);
         self
@@ -168,26 +205,53 @@ impl ContextBuilder {
         self
     }
 
-    /// Starts the threads.
+    /// Starts the threads. On a cluster it starts the executors, and waits until some have joined.
     pub fn build(self) -> Result<Context> {
-        let threads = self.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
-        let attempts = self.attempts.unwrap_or(4);
-        if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(Error::Invalid(format!("the number of threads must be from 1 to {MAX_THREADS}")));
-        }
-        if attempts == 0 || self.split_size == Some(0) {
-            return Err(Error::Invalid("the number of attempts and the split size must be at least 1".into()));
-        }
-        let memory = self.memory.map_or_else(default_memory, Ok)?;
-        let resources = Resources {
-            budget: MemoryBudget::new(usize::try_from(memory).unwrap_or(usize::MAX), threads),
-            scratch: Scratch::new(self.local_dir.unwrap_or_else(env::temp_dir)),
-            always_to_disk: self.shuffle_to_disk,
-            codec: self.codec,
+        let master = match (&self.master, variable("FATWOOD_MASTER")) {
+            (None, Some(text)) => text.parse().map_err(|error| Error::Invalid(format!("FATWOOD_MASTER: {error}")))?,
+            (chosen, _) => chosen.as_deref().unwrap_or("local").parse::<Master>()?,
         };
-        let driver = Driver::new(Box::new(Threads::start(threads)?), resources, attempts, self.listeners, self.faults);
+        let (attempts, settings) = (self.attempts.unwrap_or(4), self.settings(&master)?);
+        let has_zero = attempts == 0 || self.split_size == Some(0) || self.threads == Some(0);
+        if has_zero || settings.executor_timeout.is_zero() || settings.join_timeout.is_zero() {
+            return Err(Error::Invalid("threads, attempts, the split size and timeouts must be above zero".into()));
+        }
+        let threads = settings.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
+        let resources = settings.resources(settings.memory.map_or_else(default_memory, Ok)?, threads);
+        let driver = Driver::new(resources, attempts, self.listeners, self.faults);
+        let (desk, resources) = (Desk::new(&driver), driver.resources());
+        if matches!(master.kind, MasterKind::Local | MasterKind::Strict) {
+            driver.add_executor(0, threads, resources.budget.task_share());
+        }
+        driver.run_on(match (&master.kind, LAUNCH.get()) {
+            (MasterKind::Local, _) => Backend::Threads(Threads::start(threads)?),
+            (MasterKind::Strict, _) => Backend::Executors(Strict::start(desk, threads, resources.clone())?),
+            (_, Some(launch)) => Backend::Executors(launch(master, settings, desk)?),
+            (_, None) => {
+                let why = "this master needs the crate fatwood-cluster, and fatwood_cluster::init() at the top of main";
+                return Err(Error::Cluster(why.into()));
+            }
+        });
         Ok(Context(Arc::new(Shared { driver, formats: self.formats, split_size: self.split_size })))
     }
+
+    fn settings(&self, master: &Master) -> Result<ClusterSettings> {
+        let named =
+            |text: String| parse_size(&text).map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")));
+        Ok(ClusterSettings {
+            threads: master.threads.or(self.threads),
+            memory: self.memory.map(Ok).or_else(|| variable("FATWOOD_MEMORY").map(named)).transpose()?,
+            local_dir: self.local_dir.clone(),
+            shuffle_to_disk: self.shuffle_to_disk,
+            codec: self.codec,
+            executor_timeout: self.executor_timeout.unwrap_or(Duration::from_secs(20)),
+            join_timeout: self.join_timeout.unwrap_or(Duration::from_secs(60)),
+        })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).filter(|text| !text.is_empty()).map(|text| text.to_string_lossy().into())
 }
 
 /// Reads a size such as `512MB` or `4GiB`. A bare number is bytes.
@@ -196,10 +260,8 @@ pub fn parse_size(text: &str) -> Result<u64> {
     size.map(|size| size.as_u64()).map_err(|_| Error::Invalid(format!("'{text}' is not a size, such as 512MB or 4GiB")))
 }
 
-fn default_memory() -> Result<u64> {
-    if let Some(text) = env::var_os("FATWOOD_MEMORY").filter(|text| !text.is_empty()) {
-        return parse_size(&text.to_string_lossy()).map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")));
-    }
+/// 60% of the memory of the machine or its cgroup.
+pub fn default_memory() -> Result<u64> {
     let unknown = |cause| Error::Invalid(format!("cannot tell how much memory there is ({cause}); set FATWOOD_MEMORY"));
     let mut system = sysinfo::System::new().map_err(unknown)?;
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());

@@ -3,6 +3,7 @@
 use std::{fmt, io, sync::Arc};
 
 use fatwood_formats::ErrorKind;
+use serde::{Deserialize, Serialize};
 
 /// The result of an action.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -13,7 +14,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// Why an action failed. The context stays usable.
 ///
 /// `Debug` gives the same message as `Display`, so that it reads well when `main` returns it.
-#[derive(Clone, thiserror::Error)]
+#[derive(Clone, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// A file could not be listed, read or written.
@@ -50,16 +51,22 @@ pub enum Error {
     },
     /// A closure returned this error.
     #[error(transparent)]
-    Closure(Arc<dyn std::error::Error + Send + Sync>),
+    Closure(#[serde(with = "as_message")] Arc<dyn std::error::Error + Send + Sync>),
     /// A closure panicked, with this message.
     #[error("panicked: {0}")]
     Panic(String),
     /// An operator met data that it cannot process, such as a sum that overflows. Trying again would not help.
     #[error(transparent)]
-    Operator(Arc<dyn std::error::Error + Send + Sync>),
+    Operator(#[serde(with = "as_message")] Arc<dyn std::error::Error + Send + Sync>),
     /// The program asked for something impossible.
     #[error("{0}")]
     Invalid(String),
+    /// An attempt's executor ended, or lost its connection.
+    #[error("{0}")]
+    ExecutorLost(String),
+    /// Executors could not be started, or none is left.
+    #[error("{0}")]
+    Cluster(String),
     /// The job was cancelled.
     #[error("the job was cancelled")]
     Cancelled,
@@ -67,6 +74,8 @@ pub enum Error {
 
 impl Error {
     /// The error that a fallible closure returned, if that is the cause and it is an `E`.
+    ///
+    /// Only its message comes back from an executor process, so on a cluster this is `None`.
     pub fn closure_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
         match self {
             Self::Task { cause, .. } | Self::Step { cause, .. } => cause.closure_error(),
@@ -85,8 +94,8 @@ impl Error {
             Self::Format(error) => error.kind() == ErrorKind::Transient,
             Self::Shuffle(error) => matches!(error, fatwood_shuffle::Error::LostBlock { .. }),
             Self::Step { cause, .. } => cause.is_worth_retrying(),
-            Self::Panic(_) | Self::Closure(_) => true,
-            Self::Task { .. } | Self::Operator(_) | Self::Invalid(_) | Self::Cancelled => false,
+            Self::Panic(_) | Self::Closure(_) | Self::ExecutorLost(_) => true,
+            Self::Task { .. } | Self::Operator(_) | Self::Invalid(_) | Self::Cluster(_) | Self::Cancelled => false,
         }
     }
 }
@@ -100,5 +109,21 @@ impl fmt::Debug for Error {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::Format(error.into())
+    }
+}
+
+mod as_message {
+    use std::{error::Error, sync::Arc};
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Shared = Arc<dyn Error + Send + Sync>;
+
+    pub fn serialize<S: Serializer>(error: &Shared, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&error.to_string())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Shared, D::Error> {
+        Ok(super::BoxError::from(String::deserialize(deserializer)?).into())
     }
 }

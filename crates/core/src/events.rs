@@ -1,6 +1,8 @@
 //! What a listener is told. Register one with [`ContextBuilder::listener`](crate::ContextBuilder::listener).
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
 
 /// Something that happened in a job. All of a job's events are delivered before its action returns.
 #[derive(Clone, Debug)]
@@ -35,7 +37,7 @@ pub enum Event {
         /// Which attempt.
         task: TaskInfo,
     },
-    /// An attempt at a task ended, well or badly.
+    /// An attempt at a task ended, well or badly. Of two at a straggler, the slower is cancelled.
     #[non_exhaustive]
     TaskEnded {
         /// Which attempt.
@@ -57,7 +59,7 @@ pub enum Event {
         /// The sum over its attempts since then.
         figures: TaskFigures,
     },
-    /// An action ended, and none of its tasks still runs.
+    /// An action ended, and none of its tasks still runs, but for the slower of two attempts.
     #[non_exhaustive]
     JobEnded {
         /// Its number in this context.
@@ -67,10 +69,44 @@ pub enum Event {
         /// Why it failed, if it did.
         error: Option<crate::Error>,
     },
+    /// The master `listen://` is ready for executors.
+    #[non_exhaustive]
+    Listening {
+        /// The host and port.
+        address: String,
+        /// The private file that an executor must be able to read.
+        credentials: PathBuf,
+    },
+    /// An executor process is ready for tasks.
+    #[non_exhaustive]
+    ExecutorJoined {
+        /// Its number in this context. One that is restarted gets a new one.
+        executor: u32,
+        /// Its machine's name.
+        host: String,
+        /// Its process id there.
+        process: u32,
+        /// How many tasks it runs at once.
+        threads: usize,
+    },
+    /// An executor keeps failing, or its peers cannot reach it. It gets no tasks for two minutes.
+    #[non_exhaustive]
+    ExecutorSetAside {
+        /// Its number.
+        executor: u32,
+    },
+    /// An executor has ended, or has stopped answering. What it held is computed again when it is needed.
+    #[non_exhaustive]
+    ExecutorLost {
+        /// Its number.
+        executor: u32,
+        /// What was seen.
+        why: String,
+    },
 }
 
 /// What a stage's tasks read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum TaskKind {
     /// Only sources.
@@ -80,7 +116,7 @@ pub enum TaskKind {
 }
 
 /// One attempt at one partition of one stage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskInfo {
     /// The job that started it.
@@ -95,10 +131,12 @@ pub struct TaskInfo {
     pub partition: usize,
     /// How many attempts at this task have failed in this job so far.
     pub attempt: u32,
+    /// The executor that runs it. Local threads are executor 0.
+    pub executor: u32,
 }
 
 /// What one attempt did.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskFigures {
     /// How long it ran.
@@ -115,6 +153,8 @@ pub struct TaskFigures {
     pub shuffle_bytes_written: u64,
     /// The compressed size of the blocks that went straight to disk.
     pub disk_bytes_written: u64,
+    /// The bytes of blocks that came from other executors, as they were sent.
+    pub remote_bytes_read: u64,
 }
 
 impl TaskFigures {
@@ -126,5 +166,6 @@ impl TaskFigures {
         self.shuffle_records_written += other.shuffle_records_written;
         self.shuffle_bytes_written += other.shuffle_bytes_written;
         self.disk_bytes_written += other.disk_bytes_written;
+        self.remote_bytes_read += other.remote_bytes_read;
     }
 }

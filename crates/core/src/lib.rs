@@ -25,8 +25,10 @@ mod error;
 pub mod events;
 mod execution;
 mod lineage;
+mod master;
 mod persistence;
 mod rdd;
+mod remote;
 mod scheduler;
 mod sharing;
 
@@ -49,9 +51,15 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        execution::{Fault, Job, Task},
-        lineage::{Dependency, Determinism, Partitions, Reducers, Shuffle, Site},
+        context::default_memory,
+        execution::{Desk, Fault, Job, Member, Purpose, Task},
+        lineage::{
+            Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader, ShuffleSizes, Site, Volume,
+        },
+        master::{ClusterSettings, LAUNCH, Master, MasterKind},
         rdd::{Chunks, Recipe, Upstream},
+        remote::{Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question, Reply, Worker},
+        scheduler::ExecutorId,
     };
 }
 

@@ -3,17 +3,18 @@
 use std::{any::Any, fmt, io};
 
 use arrow_schema::ArrowError;
+use serde::{Deserialize, Serialize};
 
 /// The result of listing, reading or writing.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in which file, and where in it.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{}{}", .0.place, .0.message)]
 pub struct Error(Box<Details>);
 
 /// What the engine may do about an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Storage failed in a way that may pass. Only this kind is retried.
@@ -26,14 +27,14 @@ pub enum ErrorKind {
     Refused,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Details {
     kind: ErrorKind,
     message: String,
     place: Place,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Place {
     path: Option<String>,
     line: Option<u64>,

@@ -5,7 +5,10 @@ use std::{io::Write, ops::Range};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
-use crate::{Bounds, OptionSpec, Options, Predicate, Result, Source};
+use crate::{
+    Bounds, OptionSpec, Options, Predicate, Result, Source,
+    linked::{LinkedInput, LinkedOutput},
+};
 
 /// The records of one byte range. The engine stops at the first error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -15,9 +18,12 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 /// The driver calls [`describe`](Self::describe) and [`cuts`](Self::cuts). Tasks call [`read`](Self::read), on many
 /// threads at once, and again for the same range after a failure. Every method blocks.
 ///
+/// On a cluster each executor makes its own copy, so the type must have no fields. A reader learns what the driver found
+/// through the schema's metadata.
+///
 /// **The split law:** however a file is cut, the records of its ranges, concatenated, equal the records of the whole
 /// file. The usual way to keep it is to give each record to the range in which its first byte lies.
-pub trait InputFormat: Send + Sync + 'static {
+pub trait InputFormat: LinkedInput + Send + Sync + 'static {
     /// The name that users select it by, in lower case.
     fn name(&self) -> &str;
 
@@ -107,8 +113,8 @@ pub struct ReadRequest {
     pub options: Options,
 }
 
-/// A way to write a kind of file.
-pub trait OutputFormat: Send + Sync + 'static {
+/// A way to write a kind of file. To write from the tasks of a cluster, the type must have no fields.
+pub trait OutputFormat: LinkedOutput + Send + Sync + 'static {
     /// The name that users select it by, in lower case.
     fn name(&self) -> &str;
 

@@ -1,19 +1,15 @@
 //! A path, resolved to its files, their format and one schema.
 
-use std::{collections::HashMap, fmt, iter, panic, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use arrow_schema::SchemaRef;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, Cuts, Depth, Description, Error, FileRange, InputFormat, Options, Predicate, ReadRequest, Registry,
-    Result, Source, Split,
-    error::panic_message,
+    Batches, Cuts, Depth, Description, Error, InputFormat, Options, Predicate, Registry, Result, Source, Split,
+    reading::{Reading, guarded},
     split::{OPEN_COST, Splitter},
     storage,
 };
-
-/// What a reader yields. Its consumer stops at the first error.
-pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
 /// The files behind a path, read as one table. Cloning it is cheap.
 #[derive(Clone)]
@@ -21,16 +17,14 @@ pub struct Input(Arc<Shared>);
 
 struct Shared {
     path: String,
-    format: Arc<dyn InputFormat>,
-    options: Options,
     files: Vec<Source>,
-    file_by_path: HashMap<String, usize>,
+    reading: Arc<Reading>,
     description: Description,
     depth: Depth,
 }
 
 /// The part of an [`Input`] that a job needs. The default is all of it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scan {
     /// Positions in the input's schema.
@@ -60,10 +54,10 @@ impl Input {
 
     /// The same files, with a schema inferred from every record. This is the answer to a schema conflict.
     pub fn infer_from_all(&self) -> Result<Self> {
-        let Shared { path, format, options, files, .. } = &*self.0;
+        let Shared { path, files, reading, .. } = &*self.0;
         // New handles forget whatever was concluded from the sample.
         let files = files.iter().map(|file| Source::new(file.info().clone())).collect();
-        Self::describe(path, format.clone(), options.clone(), files, Depth::Whole)
+        Self::describe(path, reading.format().clone(), reading.options().clone(), files, Depth::Whole)
     }
 
     fn describe(
@@ -74,8 +68,8 @@ impl Input {
         depth: Depth,
     ) -> Result<Self> {
         let description = guarded(|| format.describe(&files, &options, depth)).map_err(|error| error.in_file(path))?;
-        let file_by_path = files.iter().map(|file| file.info().path.clone()).zip(0..).collect();
-        Ok(Self(Arc::new(Shared { path: path.to_owned(), format, options, files, file_by_path, description, depth })))
+        let reading = Arc::new(Reading::new(format, options, description.schema.clone(), &files));
+        Ok(Self(Arc::new(Shared { path: path.to_owned(), files, reading, description, depth })))
     }
 
     /// The path that it was opened with.
@@ -85,7 +79,7 @@ impl Input {
 
     /// The format of its files.
     pub fn format(&self) -> &dyn InputFormat {
-        &*self.0.format
+        &**self.0.reading.format()
     }
 
     /// Its schema, and whatever else the format found.
@@ -121,7 +115,7 @@ impl Input {
         for file in self.files() {
             let info = file.info();
             let cuts = match info.size > size && !file.is_compressed() {
-                true => self.0.format.cuts(file, &self.0.options),
+                true => self.format().cuts(file, self.0.reading.options()),
                 false => Ok(Cuts::Nowhere),
             };
             cuts.and_then(|cuts| splitter.add(info, cuts)).map_err(|error| error.in_file(&info.path))?;
@@ -131,45 +125,13 @@ impl Input {
 
     /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
     pub fn read(&self, split: &Split, scan: &Scan) -> Batches {
-        let format = self.0.format.clone();
-        self.read_with(split, scan, move |file, request| format.read(file, request))
+        self.0.reading.read(split, scan)
     }
 
-    /// The same, with `read` in place of the format's reader.
+    /// The part of it that tasks need.
     #[doc(hidden)]
-    pub fn read_with<T: Send + 'static>(
-        &self,
-        split: &Split,
-        scan: &Scan,
-        read: impl Fn(&Source, &ReadRequest) -> Result<Stream<T>> + Send + 'static,
-    ) -> Stream<T> {
-        let (input, scan) = (self.clone(), scan.clone());
-        Box::new(split.ranges.clone().into_iter().flat_map(move |range| {
-            let opened = guarded(|| input.request(&range, &scan).and_then(|(file, request)| read(file, &request)));
-            let mut batches = opened.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
-            let batches = iter::from_fn(move || guarded(|| batches.next().transpose()).transpose());
-            batches.map(move |batch| batch.map_err(|error| error.in_file(&range.file.path)))
-        }))
-    }
-
-    fn request(&self, range: &FileRange, scan: &Scan) -> Result<(&Source, ReadRequest)> {
-        let Some(&file) = self.0.file_by_path.get(&range.file.path) else {
-            return Err(Error::refused(format!("the file is not part of {}", self.path())));
-        };
-        let full_schema = self.description().schema.clone();
-        let schema: SchemaRef = match &scan.columns {
-            Some(columns) => full_schema.project(columns).map_err(Error::refused)?.into(),
-            None => full_schema.clone(),
-        };
-        let request = ReadRequest {
-            range: range.start..if range.end == range.file.size { u64::MAX } else { range.end },
-            schema,
-            full_schema,
-            predicate: scan.predicate.clone(),
-            limit: scan.limit,
-            options: self.0.options.clone(),
-        };
-        Ok((&self.0.files[file], request))
+    pub fn reading(&self) -> &Arc<Reading> {
+        &self.0.reading
     }
 }
 
@@ -203,12 +165,4 @@ fn shared_format(registry: &Registry, files: &[Source]) -> Result<Arc<dyn InputF
         }
     }
     Ok(format)
-}
-
-/// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as one.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    panic::catch_unwind(panic::AssertUnwindSafe(decode)).unwrap_or_else(|payload| {
-        let message = panic_message(&*payload);
-        Err(Error::malformed(format!("the file could not be decoded ({})", message.unwrap_or("no reason given"))))
-    })
 }

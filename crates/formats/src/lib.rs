@@ -30,6 +30,7 @@ mod input;
 #[cfg(feature = "json")]
 mod json;
 pub mod lines;
+mod linked;
 #[cfg(any(feature = "csv", feature = "json"))]
 mod numbers;
 mod options;
@@ -37,6 +38,7 @@ mod output;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod predicate;
+mod reading;
 mod registry;
 #[cfg(any(feature = "csv", feature = "json"))]
 mod sample;
@@ -72,8 +74,9 @@ pub mod internal {
     pub use crate::typed;
     pub use crate::{
         error::panic_message,
-        input::Stream,
+        linked::{Code, Function, Linked},
         output::{Part, PartWriter, StagedOutput},
+        reading::{Reading, Stream},
         unparsed::Unparsed,
     };
 }

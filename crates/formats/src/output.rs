@@ -8,7 +8,8 @@ use std::{
 
 use arrow_schema::SchemaRef;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
-use tempfile::{TempDir, TempPath};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use crate::{
     BatchWriter, Error, OutputFormat, Result,
@@ -30,15 +31,16 @@ pub struct StagedOutput {
 }
 
 /// Writes the parts of a [`StagedOutput`]. Each attempt at a part gets a file of its own.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PartWriter {
     target: String,
     staging: PathBuf,
     codec: Option<Codec>,
 }
 
-/// A finished part. It is deleted unless it is committed.
-pub struct Part(TempPath);
+/// A finished part. Unless it is committed, it goes with the staging folder.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Part(PathBuf);
 
 impl StagedOutput {
     /// Starts one file, or a folder of parts if `path` ends in `/`.
@@ -85,7 +87,7 @@ impl StagedOutput {
         let job = job.rsplit('-').next().unwrap_or_default();
         for (number, Part(file)) in parts.into_iter().enumerate() {
             let name = staged.join(format!("part-{number:05}-{job}.{extension}"));
-            file.persist(if self.is_folder { &name } else { &staged }).map_err(|failed| failed.error)?;
+            fs::rename(file, if self.is_folder { &name } else { &staged })?;
         }
         if self.is_folder {
             File::create(staged.join(SUCCESS))?;
@@ -155,7 +157,8 @@ impl PartWriter {
         let failed = |error: std::io::Error| Error::from(error).in_file(&self.target);
         let mut builder = tempfile::Builder::new();
         builder.permissions(fs::Permissions::from_mode(0o666));
-        let (file, path) = builder.tempfile_in(&self.staging).map_err(failed)?.into_parts();
+        let unseen = |error| storage::unseen("the output's folder", error).in_file(&self.target);
+        let (file, path) = builder.tempfile_in(&self.staging).map_err(unseen)?.into_parts();
         let buffered = BufWriter::with_capacity(256 << 10, file.try_clone().map_err(failed)?);
         let mut sink: Box<dyn Sink> = match self.codec {
             Some(codec) => codec.encoder(buffered),
@@ -163,7 +166,7 @@ impl PartWriter {
         };
         fill(&mut Named(&mut sink, &self.target))?;
         sink.finish().and_then(|()| file.sync_all()).map_err(failed)?;
-        Ok(Part(path))
+        Ok(Part(path.keep().map_err(|kept| failed(kept.error))?))
     }
 }
 

@@ -16,17 +16,13 @@ impl Default for Registry {
         #[allow(unused_mut, reason = "every format is optional")]
         let mut registry = Self { inputs: Vec::new(), outputs: Vec::new() };
         #[cfg(feature = "csv")]
-        for format in [crate::csv::Csv::Commas, crate::csv::Csv::Tabs] {
-            registry.add_input(format).add_output(format);
-        }
+        registry.add(|| crate::csv::Delimited::<false>).add(|| crate::csv::Delimited::<true>);
         #[cfg(feature = "json")]
-        for format in [crate::json::Json::Lines, crate::json::Json::Array] {
-            registry.add_input(format).add_output(format);
-        }
+        registry.add(|| crate::json::Json::<false>).add(|| crate::json::Json::<true>);
         #[cfg(feature = "parquet")]
-        registry.add_input(crate::parquet::Parquet).add_output(crate::parquet::Parquet);
+        registry.add(|| crate::parquet::Parquet);
         #[cfg(feature = "text")]
-        registry.add_input(crate::text::Text).add_output(crate::text::Text);
+        registry.add(|| crate::text::Text);
         registry
     }
 }
@@ -44,6 +40,11 @@ impl Registry {
         self.outputs.retain(|known| known.name() != format.name());
         self.outputs.push(Arc::new(format));
         self
+    }
+
+    #[allow(dead_code, reason = "every format is optional")]
+    fn add<F: InputFormat + OutputFormat>(&mut self, format: fn() -> F) -> &mut Self {
+        self.add_input(format()).add_output(format())
     }
 
     /// The formats that can be read.

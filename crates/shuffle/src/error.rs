@@ -2,11 +2,13 @@
 
 use std::{io, path::Path};
 
+use serde::{Deserialize, Serialize};
+
 /// The result of writing or reading blocks.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A block could not be written or read.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// The scratch folder cannot be written to.

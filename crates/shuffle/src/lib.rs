@@ -8,6 +8,7 @@ mod budget;
 mod codec;
 mod error;
 mod map_output;
+mod packed;
 mod partition;
 mod records;
 mod scratch;
@@ -21,9 +22,10 @@ pub use map_output::Storage;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        block_file::{read_frame, write_frame},
         budget::{MemoryBudget, Reservation},
-        map_output::{Block, BlockFetcher, BlockInfo, Fetched, MapOutput, MapWriter, Resources},
+        codec::{decode_value, encode_value},
+        map_output::{Block, BlockInfo, EncodedBlock, Fetched, MapOutput, MapWriter, Resources},
+        packed::{Packed, read_frame, write_frame},
         partition::{RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds},
         records::{RecordBlock, RecordWriter, decode_records},
         scratch::Scratch,

@@ -11,11 +11,13 @@ use std::{
 };
 
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Codec, Error, Result,
     block_file::{BlockFile, BlockFileWriter, Extent},
     budget::{Evictable, MemoryBudget, Reservation},
+    packed::Packed,
     scratch::Scratch,
 };
 
@@ -35,27 +37,34 @@ pub trait Block: Any + Send + Sync {
 pub enum Fetched {
     /// It never left memory.
     Held(Arc<dyn Block>),
-    /// It was read from a file.
+    /// It was read from a file, or came from another process.
     Encoded(Vec<u8>),
 }
 
-/// Gives reducers the blocks of one map task, wherever those are.
-pub trait BlockFetcher: Send + Sync {
-    /// The blocks, ordered by reducer, and for each reducer as they were pushed.
-    fn index(&self) -> &[BlockInfo];
+/// A block that another process has encoded.
+pub struct EncodedBlock {
+    /// What [`Block::encode`] made there.
+    pub bytes: Vec<u8>,
+    /// The number of records.
+    pub records: u32,
+}
 
-    /// The block at this position in the index.
-    fn fetch(&self, position: usize) -> Result<Fetched>;
+impl Block for EncodedBlock {
+    fn records(&self) -> usize {
+        self.records as usize
+    }
 
-    /// The positions of the blocks for `reducers`.
-    fn positions(&self, reducers: Range<usize>) -> Range<usize> {
-        let first_for = |reducer: usize| self.index().partition_point(|block| (block.reducer as usize) < reducer);
-        first_for(reducers.start)..first_for(reducers.end)
+    fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn encode(&self) -> Result<Cow<'_, [u8]>> {
+        Ok(Cow::Borrowed(&self.bytes))
     }
 }
 
 /// An entry in a map output's index.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct BlockInfo {
     /// Whose it is.
     pub reducer: u32,
@@ -79,7 +88,7 @@ pub struct Resources {
 }
 
 /// Where a cached partition is kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[doc(alias = "StorageLevel")]
 pub enum Storage {
@@ -131,6 +140,11 @@ impl MapWriter {
         let (index, held, sample) = Default::default();
         let (reservation, is_full) = (resources.budget.stored(owner), storage == Storage::Disk);
         Self { resources: resources.clone(), index, held, reservation, file: None, is_full, storage, owner, sample }
+    }
+
+    /// A writer for the output of one of a stage's tasks.
+    pub fn for_stage(resources: &Arc<Resources>, stage: u64) -> Self {
+        Self::new(resources, if resources.always_to_disk { Storage::Disk } else { Storage::MemoryAndDisk }, stage)
     }
 
     /// A writer for spills, which never holds a block.
@@ -239,21 +253,46 @@ impl MapOutput {
             Store::Disk(_, extents) => extents.iter().map(Extent::length).sum(),
         }
     }
-}
 
-impl BlockFetcher for MapOutput {
-    fn index(&self) -> &[BlockInfo] {
+    /// The blocks, ordered by reducer, and for each reducer as they were pushed.
+    pub fn index(&self) -> &[BlockInfo] {
         &self.index
     }
 
-    fn fetch(&self, position: usize) -> Result<Fetched> {
+    /// The positions in the index of the blocks for `reducers`.
+    pub fn positions(&self, reducers: Range<usize>) -> Range<usize> {
+        let first_for = |reducer: usize| self.index.partition_point(|block| (block.reducer as usize) < reducer);
+        first_for(reducers.start)..first_for(reducers.end)
+    }
+
+    /// The block at this position.
+    pub fn fetch(&self, position: usize) -> Result<Fetched> {
         self.was_read.store(true, Relaxed);
         match &*self.store.read() {
-            Store::Memory { blocks, .. } => Ok(Fetched::Held(blocks[position].clone())),
-            Store::Disk(file, extents) => file.read(extents[position]).map(Fetched::Encoded),
-            Store::Evicted => Err(Error::LostBlock { file: "memory".into(), cause: "it was evicted".into() }),
+            Store::Memory { blocks, .. } => Ok(match (&*blocks[position] as &dyn Any).downcast_ref() {
+                Some(EncodedBlock { bytes, .. }) => Fetched::Encoded(bytes.clone()),
+                None => Fetched::Held(blocks[position].clone()),
+            }),
+            Store::Disk(file, extents) => {
+                file.read(extents[position])?.unpack().map(Fetched::Encoded).map_err(|cause| file.lost(cause))
+            }
+            Store::Evicted => Err(evicted()),
         }
     }
+
+    /// The same block, ready for another process. One that is on disk goes as it lies there, compressed.
+    pub fn pack(&self, position: usize, should_compress: bool) -> Result<Packed> {
+        self.was_read.store(true, Relaxed);
+        match &*self.store.read() {
+            Store::Memory { blocks, .. } => Packed::new(blocks[position].encode()?, should_compress),
+            Store::Disk(file, extents) => file.read(extents[position]),
+            Store::Evicted => Err(evicted()),
+        }
+    }
+}
+
+fn evicted() -> Error {
+    Error::LostBlock { file: "memory".into(), cause: "it was evicted".into() }
 }
 
 impl Evictable for MapOutput {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
 
 /// The partition of a key, by a hash with a fixed seed.
 #[inline]
@@ -42,7 +43,7 @@ impl RoundRobin {
 }
 
 /// The keys at which one partition ends and the next begins. Equal keys share a partition.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RangeBounds<K>(Vec<K>);
 
 /// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that each stands for.

@@ -7,6 +7,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
 
 use parking_lot::Mutex;
@@ -23,12 +24,19 @@ const MARKER: &str = "owned";
 pub struct Scratch {
     parent: PathBuf,
     folder: Mutex<Option<(TempDir, File)>>,
+    is_closed: AtomicBool,
 }
 
 impl Scratch {
     /// A folder inside `parent`, which is cleared of what killed processes left.
     pub fn new(parent: PathBuf) -> Self {
-        for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
+        Self::sweep(&parent);
+        Self { parent, folder: Mutex::new(None), is_closed: false.into() }
+    }
+
+    /// Removes what killed processes have left in `parent`.
+    pub fn sweep(parent: &Path) {
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
             let path = entry.path();
             let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX)
                 && entry.file_type().is_ok_and(|kind| kind.is_dir())
@@ -38,7 +46,6 @@ impl Scratch {
                 let _ = fs::remove_dir_all(&path);
             }
         }
-        Self { parent, folder: Mutex::new(None) }
     }
 
     /// The folder's path.
@@ -46,13 +53,15 @@ impl Scratch {
         let mut folder = self.folder.lock();
         let (made, _) = match &mut *folder {
             Some(made) => made,
+            None if self.is_closed.load(SeqCst) => return Err(self.error(io::Error::other("the context has ended"))),
             absent => absent.insert(create(&self.parent).map_err(|cause| self.error(cause))?),
         };
         Ok(made.path().to_owned())
     }
 
-    /// Removes the folder now. A thread that is just ending may keep this value alive until after the process has.
+    /// Removes the folder now, and for good. A thread that is just ending may keep this value alive until after the process has.
     pub fn remove(&self) {
+        self.is_closed.store(true, SeqCst);
         self.folder.lock().take();
     }
 

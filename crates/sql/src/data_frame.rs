@@ -3,8 +3,11 @@
 use std::{io::Write, sync::Arc};
 
 use datafusion::arrow::array::RecordBatch;
-use fatwood_core::internal::{Job, Site};
-use fatwood_formats::{BatchWriter, ErrorKind, internal::StagedOutput};
+use fatwood_core::internal::{Job, Purpose, Site};
+use fatwood_formats::{
+    BatchWriter, ErrorKind,
+    internal::{Linked, StagedOutput},
+};
 
 use crate::{
     Error, Result, Session,
@@ -98,11 +101,16 @@ impl DataFrame {
             if !output.is_folder() {
                 return Ok(vec![parts.write_batches(&*format, schema, |writer| copy(run::results(&rows)?, writer))?]);
             }
-            let state = (parts, format.clone(), schema);
-            let job = Job::start(&rows, Site::here("save"), usize::MAX, state, |(parts, format, schema), chunks, _| {
-                parts.write_batches(&*format, schema, |writer| copy(run::batches(chunks), writer))
-            });
-            job?.finish()
+            let state = (parts, Linked(format.clone()), schema);
+            Job::run(
+                &rows,
+                Site::here("save"),
+                Purpose::Results,
+                state,
+                |(parts, Linked(format), schema), chunks, _| {
+                    parts.write_batches(&*format, schema, |writer| copy(run::batches(chunks), writer))
+                },
+            )
         })?;
         Ok(output.commit(parts)?)
     }

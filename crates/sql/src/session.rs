@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, num::NonZero, sync::Arc};
 
-use datafusion::execution::SessionState;
 use fatwood_core::Context;
 use fatwood_formats::{Files, Input};
 
@@ -12,7 +11,6 @@ use crate::{DataFrame, Error, Result, plan};
 #[derive(Clone)]
 pub struct Session {
     context: Context,
-    pub(crate) state: Arc<SessionState>,
     pub(crate) tables: Arc<BTreeMap<String, Files>>,
     pub(crate) defaults: Files,
     pub(crate) partitions: Option<NonZero<usize>>,
@@ -27,7 +25,7 @@ impl Session {
     /// A session that runs its queries on `context`.
     pub fn new(context: Context) -> Self {
         let (tables, defaults) = Default::default();
-        Self { context, state: Arc::new(plan::new_state()), tables, defaults, partitions: None }
+        Self { context, tables, defaults, partitions: None }
     }
 
     /// The context that runs its queries.

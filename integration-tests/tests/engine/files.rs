@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, fs, path::Path};
 
-use fatwood_core::{Context, internal::Fault};
+use fatwood_core::internal::Fault;
 use fatwood_sql::Session;
 
 use crate::harness::{csv, error};
@@ -15,9 +15,8 @@ fn long_file(folder: &Path, name: &str, header: &str, row: impl Fn(usize) -> Str
     format!("'{}'", folder.join(name).display())
 }
 
-#[test]
 fn a_late_value_widens_the_schema_and_the_query_is_planned_again() {
-    let (folder, session) = (tempfile::tempdir().unwrap(), Session::local().unwrap());
+    let (folder, session) = (tempfile::tempdir().unwrap(), Session::new(integration_tests::builder().build().unwrap()));
     let prices = long_file(folder.path(), "a.csv", "Id,Price\n", |id| format!("{id},2"), "100000,0.25\n");
     assert_eq!(csv(&session, &format!("SELECT sum(price) AS total FROM {prices}")), "total|200000.25");
     assert_eq!(csv(&session, &format!("SELECT * FROM {prices} WHERE id > 99998")), "Id,Price|99999,2.0|100000,0.25");
@@ -27,10 +26,10 @@ fn a_late_value_widens_the_schema_and_the_query_is_planned_again() {
     assert!(error(&session, &format!("SELECT never FROM {events}")).contains("unknown column 'never'"));
 }
 
-#[test]
 fn saved_rows_read_back_once_each_despite_retries() {
     let folder = tempfile::tempdir().unwrap();
-    let builder = Context::builder().split_size(200_000).faults(|task| (task.attempt == 0).then_some(Fault::AtEnd));
+    let builder =
+        integration_tests::builder().split_size(200_000).faults(|task| (task.attempt == 0).then_some(Fault::AtEnd));
     let session = Session::new(builder.build().unwrap());
     let input = long_file(folder.path(), "in.csv", "id,name\n", |id| format!("{id},\"a,\n{id}\""), "");
     let summary = |table: &str| csv(&session, &format!("SELECT count(*), sum(id), max(name) FROM {table}"));
@@ -43,4 +42,11 @@ fn saved_rows_read_back_once_each_despite_retries() {
         assert_eq!(summary(&format!("'{path}'")), summary(&input), "{name}");
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 5);
+}
+
+integration_tests::tests! {
+    everywhere: [
+        a_late_value_widens_the_schema_and_the_query_is_planned_again,
+        saved_rows_read_back_once_each_despite_retries,
+    ],
 }

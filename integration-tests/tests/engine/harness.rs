@@ -15,7 +15,7 @@ use datafusion::{
     prelude::{SessionConfig, SessionContext},
 };
 use fatwood_core::{
-    Context, ContextBuilder,
+    ContextBuilder,
     events::{Event, TaskFigures, TaskInfo},
     formats::Registry,
     internal::Fault,
@@ -65,10 +65,10 @@ impl Tables {
     }
 
     pub fn session_in(&self, mode: Mode, tasks: &Tasks) -> Session {
-        let builder = tasks.listen(Context::builder().threads(2).split_size(1));
+        let builder = tasks.listen(integration_tests::builder().threads(2).split_size(1));
         let is_first = |task: &TaskInfo| task.partition == 0 && task.attempt == 0;
         match mode {
-            Mode::OneThread => self.session(tasks.listen(Context::builder().threads(1))),
+            Mode::OneThread => self.session(tasks.listen(integration_tests::builder().threads(1))),
             Mode::ManyTasks => self.session(builder).with_partitions(NonZero::new(7).unwrap()),
             Mode::OnDisk => self.session(builder.shuffle_to_disk(true)),
             Mode::Faulty => self.session(builder.faults(move |task| is_first(task).then_some(Fault::AtEnd))),
@@ -99,7 +99,9 @@ impl Tasks {
     pub fn listen(&self, builder: ContextBuilder) -> ContextBuilder {
         let tasks = self.clone();
         builder.listener(move |event| {
-            if let Event::TaskEnded { task, figures, error, .. } = event {
+            if let Event::TaskEnded { task, figures, error, .. } = event
+                && !integration_tests::was_cancelled(event)
+            {
                 tasks.0.lock().unwrap().push((task.clone(), *figures, error.is_some()));
             }
         })

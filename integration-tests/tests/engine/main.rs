@@ -6,3 +6,7 @@ mod operators;
 mod semantics;
 mod stages;
 mod tpch;
+
+fn main() {
+    integration_tests::run([files::trials, operators::trials, semantics::trials, stages::trials, tpch::trials])
+}

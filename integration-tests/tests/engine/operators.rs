@@ -4,7 +4,6 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
-use fatwood_core::Context;
 
 use crate::harness::{MODES, Tables, Tasks, assert_same, query};
 
@@ -51,7 +50,6 @@ fn check<S: AsRef<str>>(queries: impl IntoIterator<Item = S>) {
 
 const SIDES: [(&str, &str); 2] = [("big", "small"), ("small", "big")];
 
-#[test]
 fn joins_of_every_kind_with_either_side_small() {
     for (a, b) in SIDES {
         for kind in ["INNER", "LEFT", "RIGHT", "FULL"] {
@@ -63,7 +61,6 @@ fn joins_of_every_kind_with_either_side_small() {
     }
 }
 
-#[test]
 fn joins_of_two_large_sides() {
     check([
         "SELECT a.id, b.id FROM big a FULL JOIN big b ON a.id = b.v * 13 AND a.s = b.s",
@@ -76,7 +73,6 @@ fn joins_of_two_large_sides() {
     ]);
 }
 
-#[test]
 fn joins_without_equal_keys() {
     for (a, b) in SIDES {
         for kind in ["INNER", "LEFT", "RIGHT", "FULL"] {
@@ -89,7 +85,6 @@ fn joins_without_equal_keys() {
     }
 }
 
-#[test]
 fn not_in_sees_a_null_or_an_empty_list_in_any_partition() {
     for (a, b) in SIDES {
         for filter in ["true", "k IS NOT NULL", "id < 0", "k < 100"] {
@@ -102,7 +97,6 @@ fn not_in_sees_a_null_or_an_empty_list_in_any_partition() {
     }
 }
 
-#[test]
 fn aggregates() {
     check([
         "SELECT count(*), count(k), sum(v), min(s), max(v), avg(v) FROM big",
@@ -121,7 +115,6 @@ fn aggregates() {
     ]);
 }
 
-#[test]
 fn windows() {
     check([
         "SELECT id, row_number() OVER (PARTITION BY k ORDER BY v, id) FROM big",
@@ -133,7 +126,6 @@ fn windows() {
     ]);
 }
 
-#[test]
 fn sorts_and_limits() {
     check([
         "SELECT * FROM big ORDER BY s DESC, k, id",
@@ -148,7 +140,6 @@ fn sorts_and_limits() {
     ]);
 }
 
-#[test]
 fn a_constant_of_one_branch_of_a_union_is_not_a_constant_of_the_whole() {
     check([
         "SELECT 1 AS side, id FROM small UNION ALL SELECT 0, id FROM big ORDER BY side, id",
@@ -160,7 +151,6 @@ fn a_constant_of_one_branch_of_a_union_is_not_a_constant_of_the_whole() {
     ]);
 }
 
-#[test]
 fn subqueries_and_common_tables() {
     check([
         "SELECT id FROM big WHERE v = (SELECT max(v) FROM small WHERE v < (SELECT avg(v) FROM big))",
@@ -174,10 +164,9 @@ fn subqueries_and_common_tables() {
     ]);
 }
 
-#[test]
 fn a_tiny_budget_spills_and_changes_no_answer() {
     let tasks = Tasks::default();
-    let session = TABLES.session(tasks.listen(Context::builder().threads(2).split_size(1).memory(20_000)));
+    let session = TABLES.session(tasks.listen(integration_tests::builder().threads(2).split_size(1).memory(20_000)));
     for sql in [
         "SELECT a.id, b.id, b.s FROM big a FULL JOIN big b ON a.id = b.v AND a.k < b.k ORDER BY 1, 2",
         "SELECT id FROM big a WHERE NOT EXISTS (SELECT 1 FROM big b WHERE a.id = b.v * 9) ORDER BY id",
@@ -186,4 +175,19 @@ fn a_tiny_budget_spills_and_changes_no_answer() {
         assert_same(&query(&session, sql), &TABLES.reference(sql), sql);
         assert!(tasks.take().iter().any(|task| task.1.disk_bytes_written > 0));
     }
+}
+
+integration_tests::tests! {
+    everywhere: [
+        joins_of_every_kind_with_either_side_small,
+        joins_of_two_large_sides,
+        joins_without_equal_keys,
+        not_in_sees_a_null_or_an_empty_list_in_any_partition,
+        aggregates,
+        windows,
+        sorts_and_limits,
+        a_constant_of_one_branch_of_a_union_is_not_a_constant_of_the_whole,
+        subqueries_and_common_tables,
+        a_tiny_budget_spills_and_changes_no_answer,
+    ],
 }

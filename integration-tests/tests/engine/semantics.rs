@@ -5,19 +5,18 @@ use fatwood_sql::Session;
 use crate::harness::{csv, error};
 
 fn check(cases: &[(&str, &str)]) {
-    let session = Session::local().unwrap();
+    let session = Session::new(integration_tests::builder().build().unwrap());
     cases.iter().for_each(|(sql, expected)| assert_eq!(csv(&session, sql), *expected, "{sql}"));
 }
 
 fn check_errors(cases: &[(&str, &str)]) {
-    let session = Session::local().unwrap();
+    let session = Session::new(integration_tests::builder().build().unwrap());
     for (sql, part) in cases {
         let message = error(&session, sql);
         assert!(message.to_lowercase().contains(part), "{sql}: {message}");
     }
 }
 
-#[test]
 fn names_ignore_case_and_keep_their_spelling() {
     check(&[
         ("SELECT CITY, t.City AS Again FROM (SELECT 'Oslo' AS City) T", "CITY,Again|Oslo,Oslo"),
@@ -30,7 +29,6 @@ fn names_ignore_case_and_keep_their_spelling() {
     ]);
 }
 
-#[test]
 fn nulls_sort_first_when_ascending() {
     check(&[
         ("SELECT x, 0 AS y FROM (VALUES (2), (NULL), (1)) t(x) ORDER BY x", "x,y|,0|1,0|2,0"),
@@ -38,7 +36,6 @@ fn nulls_sort_first_when_ascending() {
     ]);
 }
 
-#[test]
 fn division_gives_a_fraction_and_div_a_whole_number() {
     check(&[
         (
@@ -54,7 +51,6 @@ fn division_gives_a_fraction_and_div_a_whole_number() {
     ]);
 }
 
-#[test]
 fn overflow_is_an_error() {
     const MAX: &str = "(VALUES (9223372036854775807), (1)) t(x)";
     for expression in ["x + 1", "-2 - x", "x * 2", "sum(x)", "sum(DISTINCT x)", "sum(x) OVER ()", "-(-1 - x)"] {
@@ -69,7 +65,6 @@ fn overflow_is_an_error() {
     check(&[("SELECT sum(x) AS n FROM (VALUES (9223372036854775807), (1), (-2)) t(x)", "n|9223372036854775806")]);
 }
 
-#[test]
 fn a_double_stays_a_double_beside_a_decimal() {
     const DOUBLES: &str = "(VALUES (1e-30), (1e300)) t(x)";
     for test in [
@@ -90,7 +85,6 @@ fn a_double_stays_a_double_beside_a_decimal() {
     ]);
 }
 
-#[test]
 fn a_bad_query_names_its_cause_and_place() {
     check_errors(&[
         ("SELECT 1 +", "syntax error"),
@@ -104,4 +98,15 @@ fn a_bad_query_names_its_cause_and_place() {
         ("DROP TABLE trips", "only select"),
         ("", "no statement"),
     ]);
+}
+
+integration_tests::tests! {
+    everywhere: [
+        names_ignore_case_and_keep_their_spelling,
+        nulls_sort_first_when_ascending,
+        division_gives_a_fraction_and_div_a_whole_number,
+        overflow_is_an_error,
+        a_double_stays_a_double_beside_a_decimal,
+        a_bad_query_names_its_cause_and_place,
+    ],
 }

@@ -2,28 +2,23 @@
 
 use std::{collections::BTreeSet, fs};
 
-use fatwood_core::Context;
-
 use crate::{
     harness::{Mode, Tasks, csv, error, query},
     operators::TABLES,
 };
 
-#[test]
 fn even_a_constant_goes_through_the_scheduler() {
     let tasks = Tasks::default();
     assert_eq!(csv(&TABLES.session_in(Mode::OneThread, &tasks), "SELECT 1"), "1|1");
     assert_eq!(tasks.take().len(), 1);
 }
 
-#[test]
 fn each_task_reads_only_its_own_split() {
     let tasks = Tasks::default();
     query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT id FROM big");
     assert_eq!(tasks.take().iter().map(|task| task.1.records_read).collect::<Vec<_>>(), [2000; 6]);
 }
 
-#[test]
 fn a_limit_stops_reading_and_keeps_the_files_order() {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::ManyTasks, &tasks);
@@ -33,14 +28,12 @@ fn a_limit_stops_reading_and_keeps_the_files_order() {
     assert_eq!(tasks.take().iter().filter(|task| task.1.records_read > 0).count(), 4);
 }
 
-#[test]
 fn a_filter_prunes_files_by_their_statistics() {
     let tasks = Tasks::default();
     assert_eq!(csv(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT id FROM big WHERE id = 4321"), "id|4321");
     assert_eq!(tasks.take().iter().map(|task| task.1.records_read).sum::<u64>(), 2000);
 }
 
-#[test]
 fn a_global_sort_runs_in_many_tasks() {
     let tasks = Tasks::default();
     query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT id FROM big ORDER BY v, id");
@@ -50,14 +43,12 @@ fn a_global_sort_runs_in_many_tasks() {
     assert_eq!(sorted.filter(|rows| (1200..2400).contains(rows)).count(), 7);
 }
 
-#[test]
 fn the_large_side_of_a_broadcast_join_is_not_shuffled() {
     let tasks = Tasks::default();
     query(&TABLES.session_in(Mode::OnDisk, &tasks), "SELECT count(*) FROM big JOIN small USING (k)");
     assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 100);
 }
 
-#[test]
 fn a_block_holds_the_strings_of_its_own_rows_only() {
     let tasks = Tasks::default();
     query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT repeat(s, 20) || id AS long FROM big ORDER BY long");
@@ -66,7 +57,6 @@ fn a_block_holds_the_strings_of_its_own_rows_only() {
     }
 }
 
-#[test]
 fn a_materialised_table_is_computed_once() {
     let tasks = Tasks::default();
     let sql = "WITH t AS MATERIALIZED (SELECT random() AS r FROM big) SELECT count(*) AS n FROM t a JOIN t b USING (r)";
@@ -74,7 +64,6 @@ fn a_materialised_table_is_computed_once() {
     assert_eq!(tasks.take().iter().map(|task| task.1.records_read).sum::<u64>(), 12_000);
 }
 
-#[test]
 fn explain_runs_no_task() {
     let tasks = Tasks::default();
     let sql = "SELECT k, count(*) FROM big JOIN small USING (k) WHERE big.v > (SELECT 1) GROUP BY k ORDER BY 2";
@@ -85,7 +74,6 @@ fn explain_runs_no_task() {
     assert!(tasks.take().is_empty());
 }
 
-#[test]
 fn a_query_has_one_now_and_retried_random_rows_count_once() {
     let session = TABLES.session_in(Mode::Faulty, &Tasks::default());
     let moments: BTreeSet<_> = query(&session, "SELECT now() FROM big").into_iter().collect();
@@ -94,13 +82,11 @@ fn a_query_has_one_now_and_retried_random_rows_count_once() {
     assert_eq!((ids.len(), ids.iter().collect::<BTreeSet<_>>().len()), (12_000, 12_000));
 }
 
-#[test]
 fn a_subquery_with_a_row_in_each_of_two_tasks_is_an_error() {
     let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
     assert!(error(&session, "SELECT (SELECT id FROM big WHERE id IN (1, 11000))").contains("more than one row"));
 }
 
-#[test]
 fn a_stage_may_be_hundreds_of_levels_deep() {
     let session = TABLES.session_in(Mode::OneThread, &Tasks::default());
     let sum = vec!["id"; 300].join(" + ");
@@ -109,25 +95,45 @@ fn a_stage_may_be_hundreds_of_levels_deep() {
     assert!(error(&session, &format!("SELECT {}", vec!["1"; 50_000].join("+"))).contains("chains"));
 }
 
-#[test]
 fn the_two_sorts_of_a_merge_join_share_a_small_task() {
-    let session = TABLES.session(Context::builder().threads(1).memory(1 << 20)).with_partitions(1.try_into().unwrap());
+    let session =
+        TABLES.session(integration_tests::builder().threads(1).memory(1 << 20)).with_partitions(1.try_into().unwrap());
     let side = "(SELECT id, repeat('x', 3000) || id AS long FROM big)";
     let sql = format!("SELECT count(*) AS n FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long");
     assert_eq!(csv(&session, &sql), "n|12000");
 }
 
-#[test]
 fn a_sort_that_outgrows_its_task_spills_inside_any_tokio_runtime() {
     let sql = "SELECT repeat('x', 2000) || id AS long FROM big ORDER BY id % 2, id";
     for mut runtime in [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()] {
         let scratch = tempfile::tempdir().unwrap();
         runtime.build().unwrap().block_on(async {
-            let builder = Context::builder().threads(1).memory(1 << 20).local_dir(scratch.path());
+            let builder = integration_tests::builder().threads(1).memory(1 << 20).local_dir(scratch.path());
             let rows = query(&TABLES.session(builder).with_partitions(1.try_into().unwrap()), sql);
             let ids = rows.iter().map(|row| row[0][2000..].parse::<u32>().unwrap());
             assert!(ids.eq((0..12_000).step_by(2).chain((1..12_000).step_by(2))));
         });
         assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
     }
+}
+
+integration_tests::tests! {
+    everywhere: [
+        even_a_constant_goes_through_the_scheduler,
+        each_task_reads_only_its_own_split,
+        a_limit_stops_reading_and_keeps_the_files_order,
+        a_filter_prunes_files_by_their_statistics,
+        a_global_sort_runs_in_many_tasks,
+        the_large_side_of_a_broadcast_join_is_not_shuffled,
+        a_block_holds_the_strings_of_its_own_rows_only,
+        a_materialised_table_is_computed_once,
+        a_query_has_one_now_and_retried_random_rows_count_once,
+        a_subquery_with_a_row_in_each_of_two_tasks_is_an_error,
+        a_stage_may_be_hundreds_of_levels_deep,
+        the_two_sorts_of_a_merge_join_share_a_small_task,
+    ],
+    once: [
+        explain_runs_no_task,
+        a_sort_that_outgrows_its_task_spills_inside_any_tokio_runtime,
+    ],
 }

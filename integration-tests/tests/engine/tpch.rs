@@ -70,22 +70,29 @@ fn check(mode: Mode) {
     }
 }
 
-#[test]
 fn on_one_thread() {
     check(Mode::OneThread);
 }
 
-#[test]
 fn with_more_tasks_than_threads() {
     check(Mode::ManyTasks);
 }
 
-#[test]
 fn with_the_shuffle_on_disk() {
     check(Mode::OnDisk);
 }
 
-#[test]
 fn with_a_failed_attempt_in_every_stage() {
     check(Mode::Faulty);
+}
+
+integration_tests::tests! {
+    everywhere: [
+        with_more_tasks_than_threads,
+        with_the_shuffle_on_disk,
+        with_a_failed_attempt_in_every_stage,
+    ],
+    once: [
+        on_one_thread,
+    ],
 }

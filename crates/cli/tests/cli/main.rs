@@ -1,6 +1,7 @@
 //! The `fatwood` binary, run as a user would run it.
 
 mod bad_input;
+mod cluster;
 mod commands;
 mod docs;
 mod shell;

@@ -32,6 +32,7 @@ impl Shell {
         command.args(["-e", "-o", "pipefail", "-c", line]).current_dir(self.0.path());
         command.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
         command.env("TMPDIR", self.0.path().join("tmp"));
+        command.env("HOME", self.0.path()).env_remove("FATWOOD_MASTER").env_remove("FATWOOD_CREDENTIALS");
         command
     }
 

@@ -1,24 +1,19 @@
-//! Running one attempt at a task on this thread, and reporting its end.
+//! Running one attempt at a task on this thread.
 
-use std::{
-    any::Any,
-    cell::Cell,
-    panic::{self, AssertUnwindSafe},
-    sync::Arc,
-    time::Instant,
-};
+use std::{cell::Cell, time::Instant};
 
+use serde::{Deserialize, Serialize};
 use tracing::Span;
 
 use super::{
-    Driver, Task,
+    Output, Task,
     effects::{Effects, collect_updates},
 };
 use crate::{
     Error, Result,
-    events::{Event, TaskFigures, TaskInfo},
-    lineage::unwound,
-    scheduler::{AttemptId, Outcome},
+    events::{TaskFigures, TaskInfo},
+    lineage::caught,
+    scheduler::LostInput,
 };
 
 thread_local! {
@@ -26,7 +21,7 @@ thread_local! {
 }
 
 /// A failure that a test asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fault {
     /// The attempt does nothing.
     AtStart,
@@ -36,24 +31,33 @@ pub enum Fault {
 
 pub(crate) type Faults = Box<dyn Fn(&TaskInfo) -> Option<Fault> + Send + Sync>;
 
-/// What a stage's tasks run. The output is a map output or a job's result.
-pub(super) type Work = Arc<dyn Fn(&Task) -> Result<Output> + Send + Sync>;
-pub(super) type Output = Box<dyn Any + Send>;
-
-/// An attempt that is ready to run.
-pub(crate) struct Assignment {
-    pub(super) id: AttemptId,
-    pub(super) task: Task,
-    pub(super) work: Work,
-    pub(super) job_span: Arc<Span>,
-    pub(super) driver: Arc<Driver>,
+/// How an attempt ended.
+pub(crate) struct Ended {
+    pub result: Result<Output>,
+    pub lost_input: Option<LostInput>,
+    pub figures: TaskFigures,
+    pub effects: Effects,
 }
 
-/// How an attempt ended.
-pub(super) struct Report {
-    pub info: TaskInfo,
-    pub result: Result<Output>,
-    pub effects: Effects,
+impl Ended {
+    /// For an attempt of which nothing more will be heard.
+    pub fn with(error: Error) -> Self {
+        Self { result: Err(error), lost_input: None, figures: TaskFigures::default(), effects: Effects::default() }
+    }
+}
+
+pub(crate) fn attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) -> Ended {
+    let started = Instant::now();
+    let check =
+        |point| if task.fault() == Some(point) { Err(Error::Panic("an injected fault".into())) } else { Ok(()) };
+    let run = || {
+        let output = check(Fault::AtStart).and_then(|()| work(&task))?;
+        check(Fault::AtEnd).map(|()| output)
+    };
+    let (result, updates) = collect_updates(|| without_actions(|| caught(run)));
+    let (figures, lost_input, effects) = task.end();
+    let (figures, effects) = (TaskFigures { duration: started.elapsed(), ..figures }, Effects { updates, ..effects });
+    Ended { result, lost_input, figures, effects }
 }
 
 /// Runs a task or a listener. An action inside either would wait for the very thread that it blocks.
@@ -68,40 +72,8 @@ pub(super) fn forbids_actions() -> bool {
     FORBIDS_ACTIONS.get()
 }
 
-impl Assignment {
-    pub fn run(self) {
-        let Self { id, task, work, job_span, driver } = self;
-        driver.listeners().deliver();
-        let (info, started) = (task.info().clone(), Instant::now());
-        let attempt = AssertUnwindSafe(|| {
-            let fault = driver.fault(&info);
-            let check =
-                |point| if fault == Some(point) { Err(Error::Panic("an injected fault".into())) } else { Ok(()) };
-            let output = check(Fault::AtStart).and_then(|()| traced(&job_span, &info, || work(&task)))?;
-            check(Fault::AtEnd).map(|()| output)
-        });
-        let (result, updates) = collect_updates(|| without_actions(|| panic::catch_unwind(attempt)));
-        let result = result.unwrap_or_else(|payload| Err(unwound(payload)));
-        let (figures, lost_input, effects) = task.end();
-        let outcome = match &result {
-            Ok(_) => Outcome::Succeeded,
-            Err(error) => lost_input.unwrap_or(Outcome::Failed { is_worth_retrying: error.is_worth_retrying() }),
-        };
-        driver.listeners().post(|| Event::TaskEnded {
-            task: info.clone(),
-            figures: TaskFigures { duration: started.elapsed(), ..figures },
-            error: result.as_ref().err().cloned(),
-        });
-        driver.listeners().deliver();
-        // Once the job has ended, nothing of it may be left on this thread.
-        drop((work, job_span));
-        driver.attempt_ended(id, outcome, Report { info, result, effects: Effects { updates, ..effects } });
-        driver.listeners().deliver();
-    }
-}
-
 /// Runs `work` in a span under its job's, with the subscriber that the job's caller had.
-fn traced<R>(job: &Span, task: &TaskInfo, work: impl FnOnce() -> R) -> R {
+pub(super) fn traced<R>(job: &Span, task: &TaskInfo, work: impl FnOnce() -> R) -> R {
     let Some(subscriber) = job.with_subscriber(|(_, subscriber)| subscriber.clone()) else { return work() };
     tracing::dispatcher::with_default(&subscriber, || {
         let TaskInfo { stage, partition, attempt, kind, .. } = *task;

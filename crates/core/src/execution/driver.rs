@@ -1,87 +1,129 @@
-//! Feeds events to the scheduler and carries out its commands.
+//! Feeds events to the scheduler: jobs that start and end, and attempts that end.
 //!
 //! It has no thread of its own: whichever thread has news takes the lock and does the work. No code of the user's runs
 //! under that lock, not even a destructor.
 
 use std::{
+    any::Any,
     collections::{BTreeMap, HashMap},
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
 };
 
-use fatwood_shuffle::internal::{MapOutput, Resources};
+use fatwood_shuffle::internal::Resources;
 use parking_lot::{Condvar, Mutex};
 
-use super::{
-    Fault, Faults, Listeners, Task,
-    attempt::{Assignment, Output, Report, Work},
-    backend::Backend,
-    effects::Ledger,
-    job::Request,
-};
+use super::{Ended, Faults, Listeners, Output, Task, Threads, desk::Errand, effects::Ledger, job::Request};
 use crate::{
     Error, Result,
-    events::{self, TaskInfo, TaskKind},
+    events::{self, TaskInfo},
     lineage::{Shuffle, upstream_shuffles},
-    scheduler::{Attempt, AttemptId, Command, Event, Failure, JobId, Outcome, Scheduler, StageId, StageSpec},
+    remote::Executors,
+    scheduler::{AttemptId, Event, ExecutorId, JobId, Outcome, Scheduler, StageId, StageSpec},
 };
 
 pub(crate) struct Driver {
-    state: Mutex<State>,
-    news: Condvar,
+    pub(super) state: Mutex<State>,
+    pub(super) news: Condvar,
     /// Dropped shuffles. They have their own lock, since one may be dropped anywhere.
     released: Mutex<Vec<StageId>>,
     next_id: AtomicU64,
-    backend: Box<dyn Backend>,
-    resources: Arc<Resources>,
-    listeners: Listeners,
-    faults: Option<Faults>,
+    /// Executors may join before it is set, but no job starts.
+    backend: OnceLock<Backend>,
+    pub(super) resources: Arc<Resources>,
+    pub(super) listeners: Listeners,
+    pub(super) faults: Option<Faults>,
+    pub(super) started: Instant,
 }
 
-struct State {
-    scheduler: Scheduler,
-    shuffles: HashMap<StageId, Weak<Shuffle>>,
+/// Where tasks run.
+pub(crate) enum Backend {
+    Threads(Threads),
+    Executors(Arc<dyn Executors>),
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub scheduler: Scheduler,
+    pub shuffles: HashMap<StageId, Weak<Shuffle>>,
     /// A job has the number of its result stage.
-    jobs: HashMap<JobId, Mailbox>,
-    running: HashMap<AttemptId, Task>,
-    ledger: Ledger,
+    pub jobs: HashMap<JobId, Mailbox>,
+    pub running: HashMap<AttemptId, Running>,
+    /// Each executor's slots, and the memory of each of those.
+    pub members: HashMap<ExecutorId, (usize, usize)>,
+    /// The slots of all, and the least memory of any. It stays as it was while there is no executor.
+    capacity: (usize, usize),
+    pub ledger: Ledger,
     /// See [`Task::epoch`].
-    epoch: u64,
+    pub epoch: u64,
+    /// How many map outputs have been lost.
+    pub losses: u64,
     is_stopped: bool,
 }
 
-struct Mailbox {
-    request: Request,
+pub(super) struct Mailbox {
+    pub request: Request,
     started: Instant,
-    results: BTreeMap<usize, Output>,
-    error: Option<Error>,
-    has_ended: bool,
+    pub results: BTreeMap<usize, Output>,
+    pub error: Option<Error>,
+    pub has_ended: bool,
     /// The result that the caller is waiting for. Only that one is worth waking it.
-    awaited: Option<usize>,
+    pub awaited: Option<usize>,
+}
+
+pub(super) struct Running {
+    pub info: TaskInfo,
+    pub place: Place,
+}
+
+pub(super) enum Place {
+    Here(Task),
+    Away(Arc<Errand>),
+    /// It may run on, but listeners have been told of its end, and nothing is kept for it.
+    Abandoned,
 }
 
 /// What must be dropped after the lock is released.
-pub(super) type Discarded = Vec<Output>;
+pub(super) type Discarded = Vec<Box<dyn Any + Send>>;
 
 impl Driver {
-    pub fn new(
-        backend: Box<dyn Backend>,
-        resources: Resources,
-        max_attempts: u32,
-        listeners: Listeners,
-        faults: Option<Faults>,
-    ) -> Arc<Self> {
-        let (shuffles, jobs, running, ledger, news, released, next_id) = Default::default();
-        let scheduler = Scheduler::new(backend.slots(), max_attempts);
-        let state = Mutex::new(State { scheduler, shuffles, jobs, running, ledger, epoch: 0, is_stopped: false });
-        Arc::new(Self { state, news, released, next_id, backend, resources: Arc::new(resources), listeners, faults })
+    pub fn new(resources: Resources, max_attempts: u32, listeners: Listeners, faults: Option<Faults>) -> Arc<Self> {
+        let (news, released, next_id, backend) = Default::default();
+        let state = Mutex::new(State { scheduler: Scheduler::new(max_attempts), ..State::default() });
+        let (resources, started) = (Arc::new(resources), Instant::now());
+        Arc::new(Self { state, news, released, next_id, backend, resources, listeners, faults, started })
+    }
+
+    pub fn run_on(&self, backend: Backend) {
+        self.backend.get_or_init(|| backend);
+    }
+
+    pub(super) fn backend(&self) -> &Backend {
+        self.backend.get().expect("a context is built before it is used")
+    }
+
+    /// `None` when tasks run on this process's threads, as they are.
+    pub fn executors(&self) -> Option<&Arc<dyn Executors>> {
+        if let Some(Backend::Executors(executors)) = self.backend.get() { Some(executors) } else { None }
+    }
+
+    pub fn add_executor(self: &Arc<Self>, executor: ExecutorId, slots: usize, task_memory: usize) {
+        self.change(|state, discarded| {
+            state.members.insert(executor, (slots, task_memory));
+            state.count_capacity();
+            self.apply(state, Event::ExecutorJoined { executor, slots }, None, discarded);
+        });
     }
 
     pub fn slots(&self) -> usize {
-        self.backend.slots()
+        self.state.lock().capacity.0.max(1)
+    }
+
+    pub fn task_memory(&self) -> usize {
+        self.state.lock().capacity.1
     }
 
     pub fn resources(&self) -> &Arc<Resources> {
@@ -104,61 +146,63 @@ impl Driver {
     }
 
     pub fn cancel_all(self: &Arc<Self>) {
-        self.cancel(|_| true);
+        self.fail(|_| true, &Error::Cancelled);
     }
 
-    pub(super) fn cancel(self: &Arc<Self>, is_chosen: impl Fn(&Request) -> bool) {
+    pub(super) fn fail(self: &Arc<Self>, is_chosen: impl Fn(&Request) -> bool, error: &Error) {
+        self.change(|state, discarded| {
+            let chosen = state.jobs.iter().filter(|(_, mailbox)| !mailbox.has_ended && is_chosen(&mailbox.request));
+            for job in chosen.map(|(job, _)| *job).collect::<Vec<_>>() {
+                state.mailbox(job).error.get_or_insert_with(|| error.clone());
+                self.apply(state, Event::JobCancelled(job), None, discarded);
+            }
+        });
+    }
+
+    /// Does something under the lock, and then fills the free slots.
+    pub(super) fn change<R>(self: &Arc<Self>, change: impl FnOnce(&mut State, &mut Discarded) -> R) -> R {
         let mut discarded = Discarded::new();
         let mut state = self.state.lock();
-        let chosen = state.jobs.iter().filter(|(_, mailbox)| is_chosen(&mailbox.request));
-        for job in chosen.map(|(job, _)| *job).collect::<Vec<_>>() {
-            self.apply(&mut state, Event::JobCancelled(job), None, &mut discarded);
-        }
+        let outcome = change(&mut state, &mut discarded);
+        self.dispatch(&mut state);
+        outcome
     }
 
     pub(super) fn submit(self: &Arc<Self>, request: Request) -> Result<JobId> {
-        let mut discarded = Discarded::new();
-        let mut state = self.state.lock();
-        if state.is_stopped || request.is_cancelled() {
-            return Err(Error::Cancelled);
-        }
-        let job = self.new_id();
-        self.listeners.post(|| events::Event::JobStarted { job, action: request.action.to_string() });
+        let mut request = Some(request);
+        self.change(|state, discarded| {
+            let request = request.take_if(|request| !state.is_stopped && !request.is_cancelled());
+            let (request, job) = (request.ok_or(Error::Cancelled)?, self.new_id());
+            self.listeners.post(|| events::Event::JobStarted { job, action: request.action().to_string() });
+            let events = self.define_stages(state, job, &request);
+            let (started, results) = (Instant::now(), BTreeMap::new());
+            state.jobs.insert(job, Mailbox { request, started, results, error: None, has_ended: false, awaited: None });
+            events.into_iter().for_each(|event| self.apply(state, event, None, discarded));
+            Ok(job)
+        })
+    }
+
+    fn define_stages(&self, state: &mut State, job: JobId, request: &Request) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
         for stage in std::mem::take(&mut *self.released.lock()) {
             state.ledger.close(stage);
             events.extend(state.shuffles.remove(&stage).map(|_| Event::StageReleased(stage)));
         }
-        let define = |id, tasks, parents: &[Arc<Shuffle>], is_indeterminate| {
+        let spec = |id, tasks, parents: &[Arc<Shuffle>]| {
             let parents = parents.iter().map(|parent| parent.stage()).collect();
-            Event::StageDefined(StageSpec { id, tasks, parents, is_indeterminate })
+            StageSpec { id, tasks, parents, is_indeterminate: false, is_result: false, has_effects: false }
         };
         for (shuffle, parents) in
             upstream_shuffles(&request.parents, |shuffle| state.shuffles.contains_key(&shuffle.stage()))
         {
-            events.push(define(
-                shuffle.stage(),
-                shuffle.map_side().known_partitions(),
-                &parents,
-                shuffle.is_indeterminate(),
-            ));
+            let spec = spec(shuffle.stage(), shuffle.map_side().known_partitions(), &parents);
+            events.push(Event::StageDefined(StageSpec { is_indeterminate: shuffle.is_indeterminate(), ..spec }));
             state.shuffles.insert(shuffle.stage(), Arc::downgrade(&shuffle));
         }
-        events.push(define(job, request.tasks, &request.parents, false));
+        let result = spec(job, request.tasks, &request.parents);
+        events.push(Event::StageDefined(StageSpec { is_result: true, has_effects: request.has_effects, ..result }));
         events.push(Event::JobSubmitted { job, result: job, window: request.window });
-        state.jobs.insert(
-            job,
-            Mailbox {
-                request,
-                started: Instant::now(),
-                results: BTreeMap::new(),
-                error: None,
-                has_ended: false,
-                awaited: None,
-            },
-        );
-        events.into_iter().for_each(|event| self.apply(&mut state, event, None, &mut discarded));
-        Ok(job)
+        events
     }
 
     /// Waits for the result of `partition`, which must be the next one.
@@ -170,6 +214,7 @@ impl Driver {
             mailbox.error.clone().map_or(Ok(()), Err)?;
             if let Some(result) = mailbox.results.remove(&partition) {
                 self.apply(&mut state, Event::ResultTaken(job), None, &mut discarded);
+                self.dispatch(&mut state);
                 return Ok(result);
             }
             mailbox.awaited = Some(partition);
@@ -179,11 +224,10 @@ impl Driver {
 
     /// Waits until none of the job's tasks runs, forgets it, and gives the results that were not taken.
     pub(super) fn end(self: &Arc<Self>, job: JobId, cancel: bool) -> Result<Vec<Output>> {
-        let mut discarded = Discarded::new();
-        let mut state = self.state.lock();
         if cancel {
-            self.apply(&mut state, Event::JobCancelled(job), None, &mut discarded);
+            self.change(|state, discarded| self.apply(state, Event::JobCancelled(job), None, discarded));
         }
+        let mut state = self.state.lock();
         while !state.mailbox(job).has_ended {
             self.news.wait(&mut state);
         }
@@ -199,123 +243,35 @@ impl Driver {
         mailbox.error.map_or(Ok(mailbox.results.into_values().collect()), Err)
     }
 
-    pub(super) fn attempt_ended(self: &Arc<Self>, id: AttemptId, outcome: Outcome, report: Report) {
-        let mut discarded = Discarded::new();
-        let mut state = self.state.lock();
-        state.running.remove(&id);
-        self.apply(&mut state, Event::AttemptEnded(id, outcome), Some(report), &mut discarded);
-    }
-
-    pub(super) fn fault(&self, task: &TaskInfo) -> Option<Fault> {
-        self.faults.as_ref().and_then(|choose| choose(task))
-    }
-
-    pub(super) fn listeners(&self) -> &Listeners {
-        &self.listeners
-    }
-
-    fn apply(self: &Arc<Self>, state: &mut State, event: Event, mut ended: Option<Report>, discarded: &mut Discarded) {
-        let epoch = state.epoch;
-        for command in state.scheduler.handle(event) {
-            match command {
-                Command::Launch(attempt) => self.launch(state, attempt),
-                Command::Cancel(attempt) => state.running[&attempt].cancel(),
-                Command::Accept(attempt) => self.accept(state, attempt, ended.take(), discarded),
-                Command::Forget { stage, partition } => {
-                    // What is forgotten after an indeterminate output was made from it, and will be made differently.
-                    if state.epoch > epoch {
-                        state.ledger.withdraw(stage, partition);
-                    }
-                    state.forget(stage, partition, discarded);
-                }
-                Command::FailJob(job, failure) => {
-                    state.mailbox(job).error = Some(explain(failure, ended.as_ref()));
-                    self.news.notify_all();
-                }
-                Command::EndJob(job) => {
-                    state.mailbox(job).has_ended = true;
-                    self.listeners.end_stages(|owner, _| owner == job);
-                    self.news.notify_all();
-                }
-            }
-        }
-        discarded.extend(ended.map(|report| Box::new(report) as Output));
-    }
-
-    fn accept(&self, state: &mut State, attempt: Attempt, report: Option<Report>, discarded: &mut Discarded) {
-        let Attempt { id, stage, partition, .. } = attempt;
-        let Some(Report { result: Ok(output), effects, .. }) = report else {
-            unreachable!("only a success is accepted")
+    /// An attempt that has been given up with its executor may still report, and is ignored.
+    pub(super) fn end_attempt(&self, state: &mut State, id: AttemptId, ended: Ended, discarded: &mut Discarded) {
+        let Some(Running { info, place }) = state.running.remove(&id) else {
+            return discarded.push(Box::new(ended));
         };
-        state.ledger.accept(stage, partition, effects, discarded);
-        if let Some(mailbox) = state.jobs.get_mut(&stage) {
-            mailbox.results.insert(partition, output);
-            if mailbox.awaited == Some(partition) {
-                self.news.notify_all();
+        let is_away = matches!(place, Place::Away(_));
+        let outcome = match (&ended.result, ended.lost_input) {
+            (Ok(_), _) => Outcome::Succeeded,
+            (Err(_), Some(input)) => Outcome::LostInput(input),
+            // Another executor has another disk.
+            (Err(Error::Shuffle(fatwood_shuffle::Error::Scratch { .. })), None) => {
+                Outcome::Failed { is_worth_retrying: is_away }
             }
-        } else {
-            let output = output.downcast::<Arc<MapOutput>>().expect("a map task gives a map output");
-            state.shuffle(stage).set_output(partition, Some((id, *output)));
-            if state.scheduler.is_complete(stage) {
-                self.listeners.end_stages(|_, open| open == stage);
-            }
-        }
-    }
-
-    fn launch(self: &Arc<Self>, state: &mut State, attempt: Attempt) {
-        let Attempt { id, job, stage, partition, number } = attempt;
-        let (stage_name, work) = match state.jobs.get(&stage) {
-            Some(Mailbox { request, .. }) => (request.name.clone(), request.work.clone()),
-            None => {
-                let shuffle = state.shuffle(stage);
-                let name = shuffle.map_side().site.name.clone();
-                (name, Arc::new(move |task: &_| Ok(Box::new(shuffle.run_map_task(task)?) as Output)) as Work)
-            }
+            (Err(error), None) => Outcome::Failed { is_worth_retrying: error.is_worth_retrying() },
         };
-        let (tasks, reads_shuffle) = state.scheduler.shape(stage);
-        let kind = if reads_shuffle { TaskKind::Reduce } else { TaskKind::Map };
-        let info = TaskInfo { job, stage, stage_name, kind, partition, attempt: number };
-        self.listeners.task_started(&info, tasks);
-        let task = Task::new(info, self.resources.clone(), state.epoch);
-        state.running.insert(id, task.clone());
-        let job_span = state.mailbox(job).request.span.clone();
-        self.backend.launch(Assignment { id, task, work, job_span, driver: self.clone() });
+        if !matches!(place, Place::Abandoned) {
+            self.listeners.task_ended(&info, ended.figures, ended.result.as_ref().err());
+        }
+        self.apply(state, Event::AttemptEnded(id, outcome), Some((info, ended)), discarded);
     }
 }
 
 impl State {
-    fn mailbox(&mut self, job: JobId) -> &mut Mailbox {
+    pub fn mailbox(&mut self, job: JobId) -> &mut Mailbox {
         self.jobs.get_mut(&job).expect("a mailbox lasts until its job has ended")
     }
 
-    fn forget(&mut self, stage: StageId, partition: usize, discarded: &mut Discarded) {
-        if let Some(mailbox) = self.jobs.get_mut(&stage) {
-            discarded.extend(mailbox.results.remove(&partition));
-        } else if let Some(shuffle) = self.shuffles[&stage].upgrade() {
-            shuffle.set_output(partition, None);
-            self.epoch += u64::from(shuffle.is_indeterminate());
-            discarded.push(Box::new(shuffle));
-        }
-    }
-
-    fn shuffle(&self, stage: StageId) -> Arc<Shuffle> {
-        self.shuffles[&stage].upgrade().expect("a job keeps its lineage alive")
-    }
-}
-
-fn explain(failure: Failure, ended: Option<&Report>) -> Error {
-    match (failure, ended.map(|report| (&report.info, &report.result))) {
-        (Failure::Attempt { failures }, Some((task, Err(cause)))) if cause.is_worth_retrying() => Error::Task {
-            stage: task.stage_name.to_string(),
-            partition: task.partition,
-            attempts: failures,
-            cause: Box::new(cause.clone()),
-        },
-        (Failure::Attempt { .. }, Some((_, Err(cause)))) => cause.clone(),
-        (Failure::ResultsOutdated, _) => Error::Invalid(
-            "a shuffle block was lost after results had gone out, and cannot be made the same again; run the job again"
-                .into(),
-        ),
-        _ => Error::Cancelled,
+    pub fn count_capacity(&mut self) {
+        let sum = self.members.values().copied().reduce(|a, b| (a.0 + b.0, a.1.min(b.1)));
+        self.capacity = sum.unwrap_or(self.capacity);
     }
 }

@@ -7,10 +7,15 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use fatwood_shuffle::internal::MapOutput;
+use fatwood_shuffle::Codec;
 
 use super::driver::Discarded;
-use crate::{lineage::Header, scheduler::StageId};
+use crate::{
+    Result,
+    lineage::Header,
+    remote::{Held, Sealed},
+    scheduler::StageId,
+};
 
 thread_local! {
     /// The updates of the attempt that this thread is running.
@@ -21,6 +26,9 @@ thread_local! {
 pub(crate) trait Update: Any + Send {
     /// It runs under the driver's lock, so it gives back whatever must be dropped.
     fn commit(self: Box<Self>, receipt: Receipt) -> Box<dyn Any + Send>;
+
+    /// It opens on the driver, unless the accumulator is gone by then.
+    fn seal(&self, codec: Codec) -> Result<Sealed<Option<Box<dyn Update>>>>;
 }
 
 /// Hands `value` to `add`, with the running attempt's updates. Outside a task, it gives `value` back.
@@ -42,9 +50,9 @@ pub(super) fn collect_updates<R>(attempt: impl FnOnce() -> R) -> (R, Vec<Box<dyn
 }
 
 #[derive(Default)]
-pub(super) struct Effects {
+pub(crate) struct Effects {
     /// Partitions for the cache, each with the epoch in which it was made.
-    pub cached: Vec<(Arc<Header>, usize, Arc<MapOutput>, u64)>,
+    pub cached: Vec<(Arc<Header>, usize, Held, u64)>,
     pub updates: Vec<Box<dyn Update>>,
 }
 
@@ -88,15 +96,17 @@ impl Ledger {
         discarded.extend(effects.updates.into_iter().map(|update| update.commit(receipt.clone())));
     }
 
-    pub fn withdraw(&mut self, stage: StageId, partition: usize) {
-        if let Some(receipt) = self.0.get_mut(&stage).and_then(|receipts| receipts.remove(&partition)) {
-            receipt.0.get_or_init(|| Standing::Withdrawn);
-        }
+    pub fn withdraw(&mut self, stage: StageId) {
+        self.settle(stage, Standing::Withdrawn);
     }
 
     pub fn close(&mut self, stage: StageId) {
+        self.settle(stage, Standing::Final);
+    }
+
+    fn settle(&mut self, stage: StageId, standing: Standing) {
         for receipt in self.0.remove(&stage).into_iter().flat_map(HashMap::into_values) {
-            receipt.0.get_or_init(|| Standing::Final);
+            receipt.0.get_or_init(|| standing);
         }
     }
 }

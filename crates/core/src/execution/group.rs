@@ -12,7 +12,7 @@ use super::{
     Driver,
     attempt::{forbids_actions, without_actions},
 };
-use crate::Context;
+use crate::{Context, Error};
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
@@ -40,7 +40,7 @@ impl JobGroup {
     /// Cancels its running jobs, and any that it starts later.
     pub fn cancel(&self) {
         self.is_cancelled.store(true, SeqCst);
-        self.driver.cancel(|request| request.is_cancelled());
+        self.driver.fail(|request| request.is_cancelled(), &Error::Cancelled);
     }
 
     /// The flag of this thread's group.

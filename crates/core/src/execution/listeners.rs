@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::attempt::without_actions;
 use crate::{
+    Error,
     events::{Event, TaskFigures, TaskInfo},
     scheduler::{JobId, StageId},
 };
@@ -38,14 +39,15 @@ impl Listeners {
 
     /// Queues an event. It may be called under the driver's lock.
     pub(super) fn post(&self, event: impl FnOnce() -> Event) {
-        self.with_outbox(|outbox| {
-            let event = event();
-            if let Event::TaskEnded { task, figures, .. } = &event
-                && let Some((_, total)) = outbox.open.get_mut(&(task.job, task.stage))
-            {
-                total.add(figures);
+        self.with_outbox(|outbox| outbox.events.push_back(event()));
+    }
+
+    pub(super) fn task_ended(&self, task: &TaskInfo, figures: TaskFigures, error: Option<&Error>) {
+        self.with_outbox(|Outbox { events, open }| {
+            if let Some((_, total)) = open.get_mut(&(task.job, task.stage)) {
+                total.add(&figures);
             }
-            outbox.events.push_back(event);
+            events.push_back(Event::TaskEnded { task: task.clone(), figures, error: error.cloned() });
         });
     }
 

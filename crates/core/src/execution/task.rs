@@ -5,18 +5,16 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use fatwood_shuffle::{
-    Storage,
-    internal::{MapOutput, MapWriter, Resources},
-};
+use fatwood_shuffle::internal::{MapOutput, MapWriter, Resources};
 use parking_lot::Mutex;
 
-use super::effects::Effects;
+use super::{Fault, effects::Effects};
 use crate::{
     Error, Result,
     events::{TaskFigures, TaskInfo},
     lineage::Header,
-    scheduler::{AttemptId, Outcome, StageId},
+    remote::{Away, Held},
+    scheduler::LostInput,
 };
 
 /// The running attempt. Cloning it is cheap.
@@ -27,16 +25,24 @@ struct Shared {
     info: TaskInfo,
     resources: Arc<Resources>,
     epoch: u64,
+    fault: Option<Fault>,
+    away: Option<Away>,
     is_cancelled: AtomicBool,
     figures: Mutex<TaskFigures>,
-    lost_input: Mutex<Option<Outcome>>,
+    lost_input: Mutex<Option<LostInput>>,
     effects: Mutex<Effects>,
 }
 
 impl Task {
-    pub(super) fn new(info: TaskInfo, resources: Arc<Resources>, epoch: u64) -> Self {
+    pub(crate) fn new(
+        info: TaskInfo,
+        resources: Arc<Resources>,
+        epoch: u64,
+        fault: Option<Fault>,
+        away: Option<Away>,
+    ) -> Self {
         let (is_cancelled, figures, lost_input, effects) = Default::default();
-        Self(Arc::new(Shared { info, resources, epoch, is_cancelled, figures, lost_input, effects }))
+        Self(Arc::new(Shared { info, resources, epoch, fault, away, is_cancelled, figures, lost_input, effects }))
     }
 
     /// The partition of the stage's last RDD.
@@ -61,9 +67,8 @@ impl Task {
     }
 
     /// Collects the blocks that `write` pushes.
-    pub fn write_blocks(&self, write: impl FnOnce(&mut MapWriter) -> Result<()>) -> Result<Arc<MapOutput>> {
-        let storage = if self.resources().always_to_disk { Storage::Disk } else { Storage::MemoryAndDisk };
-        let mut writer = MapWriter::new(self.resources(), storage, self.0.info.stage);
+    pub(crate) fn write_blocks(&self, write: impl FnOnce(&mut MapWriter) -> Result<()>) -> Result<Arc<MapOutput>> {
+        let mut writer = MapWriter::for_stage(self.resources(), self.0.info.stage);
         write(&mut writer)?;
         let output = writer.finish()?;
         self.record(|figures| {
@@ -81,31 +86,34 @@ impl Task {
 
     /// The blocks are cached if this attempt is accepted.
     pub(crate) fn offer_to_cache(&self, rdd: &Arc<Header>, partition: usize, blocks: Arc<MapOutput>) {
-        self.0.effects.lock().cached.push((rdd.clone(), partition, blocks, self.epoch()));
+        self.0.effects.lock().cached.push((rdd.clone(), partition, Held::Here(blocks), self.epoch()));
     }
 
     /// Notes a map output that could not be read. It is kept here so that no operator can wrap or swallow it.
-    pub(crate) fn lose_input(
-        &self,
-        stage: StageId,
-        partition: usize,
-        producer: Option<AttemptId>,
-        error: Error,
-    ) -> Error {
-        self.0.lost_input.lock().get_or_insert(Outcome::LostInput { stage, partition, producer });
+    pub(crate) fn lose_input(&self, input: LostInput, error: Error) -> Error {
+        self.0.lost_input.lock().get_or_insert(input);
         error
+    }
+
+    /// For what has come in a package, which only an executor opens.
+    pub(crate) fn away(&self) -> &Away {
+        self.0.away.as_ref().expect("a package is opened by an executor")
+    }
+
+    pub(super) fn fault(&self) -> Option<Fault> {
+        self.0.fault
     }
 
     pub(super) fn info(&self) -> &TaskInfo {
         &self.0.info
     }
 
-    pub(super) fn cancel(&self) {
+    pub(crate) fn cancel(&self) {
         self.0.is_cancelled.store(true, Relaxed);
     }
 
     /// What it did, and the input that it found lost.
-    pub(super) fn end(self) -> (TaskFigures, Option<Outcome>, Effects) {
+    pub(super) fn end(self) -> (TaskFigures, Option<LostInput>, Effects) {
         let shared = &*self.0;
         (*shared.figures.lock(), *shared.lost_input.lock(), std::mem::take(&mut *shared.effects.lock()))
     }

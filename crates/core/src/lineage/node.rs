@@ -6,7 +6,9 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{Deep, Shuffle, Site};
+use serde::{Deserialize, Serialize};
+
+use super::{Deep, Reads, Shuffle, Site};
 use crate::{Context, Error, Result, persistence::Cache};
 
 const MAX_PARTITIONS: usize = 10_000_000;
@@ -17,6 +19,7 @@ pub(crate) struct Node {
     pub context: Context,
     pub dependencies: Deep<Vec<Dependency>>,
     pub rule: Partitions,
+    pub reads: Option<Box<Reads>>,
     /// For pairs, the rule that chose each key's partition, if there was one.
     pub placement: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -46,7 +49,7 @@ pub(crate) enum Link {
 }
 
 /// What stays the same when a partition is computed again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Determinism {
     /// The records and their order.
     Ordered,
@@ -88,7 +91,7 @@ impl Dependency {
         self.parent().rests_on_chance || matches!(&self.0, Link::Shuffle(shuffle) if shuffle.is_indeterminate())
     }
 
-    fn partitions(&self) -> Result<usize> {
+    pub(super) fn partitions(&self) -> Result<usize> {
         match &self.0 {
             Link::Narrow(parent) => Ok(parent.known_partitions()),
             Link::Shuffle(shuffle) => shuffle.reducers().resolve().and_then(Partitions::check),

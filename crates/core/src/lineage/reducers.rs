@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::{Deep, Node, with_room};
 use crate::Result;
 
@@ -41,5 +43,17 @@ impl Reducers {
     /// For use inside a job, which resolves its lineage before it starts.
     pub(crate) fn known(&self) -> usize {
         *self.0.0.get().expect("the lineage is resolved")
+    }
+}
+
+impl Serialize for Reducers {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.resolve().map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Reducers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        usize::deserialize(deserializer).map(Self::exactly)
     }
 }

@@ -1,20 +1,20 @@
 //! A shuffle dependency: how its map tasks write, and the outputs that the scheduler has accepted.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use fatwood_shuffle::internal::{BlockFetcher, Fetched, MapOutput, MapWriter};
-use parking_lot::RwLock;
+use fatwood_formats::internal::Function;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use super::{Deep, Dependency, Determinism, Node, Reducers, Site, node::Link};
+use super::{
+    Deep, Dependency, Determinism, Node, Reducers, ShuffleReader, ShuffleSizes, Site, node::Link, statuses::MapStatuses,
+};
 use crate::{
     Rdd, Result,
-    execution::{Job, Task},
-    rdd::{Chunks, Recipe, State},
+    execution::{Job, Work, Write, WriteBlocks},
+    rdd::{Recipe, State},
+    remote::{Held, Location, MapSummary, Package},
     scheduler::{AttemptId, StageId},
 };
-
-type MapTask<S, T> = fn(S, Chunks<T>, &Task, usize, &mut MapWriter) -> Result<()>;
-type Write = dyn Fn(&Task, usize, &mut MapWriter) -> Result<()> + Send + Sync;
 
 /// The boundary between two stages. Dropping the last handle frees its blocks.
 pub struct Shuffle {
@@ -22,11 +22,10 @@ pub struct Shuffle {
     map_side: Arc<Node>,
     reducers: Reducers,
     is_indeterminate: bool,
-    write: Deep<Box<Write>>,
-    outputs: RwLock<Vec<Option<Accepted>>>,
+    work: Deep<Arc<dyn Work>>,
+    package: Mutex<Option<Arc<Package>>>,
+    statuses: RwLock<MapStatuses>,
 }
-
-type Accepted = (AttemptId, Arc<MapOutput>);
 
 impl Shuffle {
     /// A shuffle whose map tasks run `write` over a partition of `rdd`, given the number of reducers.
@@ -38,20 +37,19 @@ impl Shuffle {
         reducers: Reducers,
         is_positional: bool,
         state: S,
-        write: MapTask<S, T>,
+        write: Write<S, T>,
     ) -> Arc<Self> {
         let (map_side, rdd) = (rdd.node().clone(), rdd.upstream());
         let stable_up_to = if is_positional { Determinism::Ordered } else { Determinism::Unordered };
+        let work = WriteBlocks { site, rdd, reducers: reducers.clone(), state, write: Function(write) };
         Arc::new(Self {
             stage: map_side.context.driver().new_id(),
             is_indeterminate: map_side.determinism > stable_up_to,
             map_side,
             reducers,
-            write: Deep::new(Box::new(move |task, reducers, output| {
-                let chunks = rdd.compute(task.partition(), task)?;
-                site.guard(task.partition(), || write(state.clone(), chunks, task, reducers, output))
-            })),
-            outputs: RwLock::default(),
+            work: Deep::new(Arc::new(work)),
+            package: Mutex::default(),
+            statuses: RwLock::default(),
         })
     }
 
@@ -66,60 +64,24 @@ impl Shuffle {
     }
 
     /// Starts an RDD that reads it, with a partition for each reducer.
-    pub fn reader(self: &Arc<Self>, site: Site) -> Recipe {
+    pub fn recipe(self: &Arc<Self>, site: Site) -> Recipe {
         Recipe::new(&self.map_side.context, site, vec![self.dependency()])
+    }
+
+    /// What that RDD's tasks read it with.
+    pub fn reader(self: &Arc<Self>) -> ShuffleReader {
+        ShuffleReader::new(self.clone())
+    }
+
+    /// Runs whatever map tasks are missing, so that a planner can see what they have written.
+    pub fn materialize(self: &Arc<Self>) -> Result<ShuffleSizes> {
+        self.map_side.resolve()?;
+        Job::run_shuffle(self)?;
+        Ok(self.statuses().sizes().clone())
     }
 
     pub(crate) fn reducers(&self) -> &Reducers {
         &self.reducers
-    }
-
-    /// Runs whatever map tasks are missing, and gives the output of each, so that a planner can see their sizes.
-    pub fn materialize(self: &Arc<Self>) -> Result<Vec<Arc<MapOutput>>> {
-        loop {
-            let maps = self.map_side.resolve()?;
-            Job::<()>::only_shuffle(self)?.finish()?;
-            let outputs: Vec<_> = self.outputs.read().iter().flatten().map(|(_, output)| output.clone()).collect();
-            // Another job may have found one lost in the meantime.
-            if outputs.len() == maps {
-                return Ok(outputs);
-            }
-        }
-    }
-
-    /// The blocks of `maps` for `reducers`, in map order. A block that cannot be had is reported to the scheduler.
-    pub fn read(
-        self: &Arc<Self>,
-        maps: Option<Range<usize>>,
-        reducers: Range<usize>,
-        task: &Task,
-    ) -> impl Iterator<Item = Result<Fetched>> + Send + use<> {
-        let (shuffle, task) = (self.clone(), task.clone());
-        let mut maps = maps.unwrap_or(0..self.map_side.known_partitions());
-        let mut current: Option<(usize, Accepted, Range<usize>)> = None;
-        std::iter::from_fn(move || {
-            loop {
-                if let Some((map, (producer, output), positions)) = &mut current
-                    && let Some(position) = positions.next()
-                {
-                    task.record(|figures| figures.shuffle_records_read += u64::from(output.index()[position].records));
-                    let lost = |error: fatwood_shuffle::Error| {
-                        task.lose_input(shuffle.stage, *map, Some(*producer), error.into())
-                    };
-                    return Some(task.check_cancelled().and_then(|()| output.fetch(position).map_err(lost)));
-                }
-                let map = maps.next()?;
-                let Some(accepted) = shuffle.outputs.read().get(map).cloned().flatten() else {
-                    let error = crate::Error::Invalid(format!(
-                        "map output {map} of stage {} is being recomputed",
-                        shuffle.stage
-                    ));
-                    return Some(Err(task.lose_input(shuffle.stage, map, None, error)));
-                };
-                let positions = accepted.1.positions(reducers.clone());
-                current = Some((map, accepted, positions));
-            }
-        })
     }
 
     pub(crate) fn map_side(&self) -> &Arc<Node> {
@@ -130,14 +92,42 @@ impl Shuffle {
         self.is_indeterminate
     }
 
-    pub(crate) fn run_map_task(&self, task: &Task) -> Result<Arc<MapOutput>> {
-        task.write_blocks(|output| (self.write)(task, self.reducers.known(), output))
+    pub(crate) fn is_complete(&self) -> bool {
+        self.statuses().is_complete()
     }
 
-    pub(crate) fn set_output(&self, map: usize, output: Option<Accepted>) {
-        let mut outputs = self.outputs.write();
-        outputs.resize(self.map_side.known_partitions(), None);
-        outputs[map] = output;
+    pub(crate) fn work(&self) -> &Arc<dyn Work> {
+        &self.work
+    }
+
+    pub(crate) fn package(&self) -> Option<Arc<Package>> {
+        self.package.lock().clone()
+    }
+
+    pub(crate) fn set_package(&self, package: Arc<Package>) {
+        let replaced = self.package.lock().replace(package);
+        drop(replaced);
+    }
+
+    pub(crate) fn accept(&self, map: usize, producer: AttemptId, blocks: Held, summary: MapSummary) {
+        let mut statuses = self.statuses.write();
+        statuses.make_room(self.map_side.known_partitions(), self.reducers.known());
+        statuses.accept(map, producer, blocks, summary);
+    }
+
+    pub(crate) fn forget(&self, map: usize) {
+        self.statuses.write().forget(map);
+    }
+
+    /// For each map task, the attempt that counts and where its output is.
+    pub(crate) fn locations(&self) -> Vec<Option<(AttemptId, Location)>> {
+        let statuses = self.statuses();
+        let locate = |map| statuses.accepted(map).and_then(|(producer, blocks)| Some((*producer, blocks.location()?)));
+        (0..self.map_side.known_partitions()).map(locate).collect()
+    }
+
+    pub(super) fn statuses(&self) -> RwLockReadGuard<'_, MapStatuses> {
+        self.statuses.read()
     }
 }
 

@@ -8,11 +8,12 @@ use std::{
 };
 
 use fatwood_formats::internal::panic_message;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 /// A step's name and source line.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
     pub(crate) name: Arc<str>,
     pub(crate) place: Arc<str>,
@@ -34,8 +35,15 @@ impl Site {
     /// Runs some of this step's work. A panic, or an error that has no place yet, gets this one.
     #[inline]
     pub(crate) fn guard<R>(&self, partition: usize, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(unwound(payload)));
-        outcome.map_err(|error| self.blame(partition, error))
+        caught(work).map_err(|error| self.blame(partition, error))
+    }
+
+    /// Why this step cannot cross to an executor.
+    pub(crate) fn refusal(&self, error: Error) -> Error {
+        match error {
+            Error::Shuffle(fatwood_shuffle::Error::Encoding(why)) => Error::Invalid(format!("{self}: {why}")),
+            other => Error::Invalid(format!("{self}: {other}")),
+        }
     }
 
     #[cold]
@@ -55,6 +63,12 @@ impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.name, self.place)
     }
+}
+
+/// Runs some of the user's code. A panic becomes an error.
+#[inline]
+pub(crate) fn caught<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(unwound(payload)))
 }
 
 /// A panic, or one of our errors that has unwound through a user's closure.

@@ -25,6 +25,7 @@ use crate::{
     Context, Output, Rdd, Record, Result,
     lineage::{Partitions, Site},
     rdd::{Chunks, Recipe},
+    remote::Supply,
 };
 
 const MAGIC: &[u8; 19] = b"fatwood checkpoint\n";
@@ -69,10 +70,12 @@ fn write<T: Record>(sink: &mut dyn Write, partitions: usize, chunks: Chunks<T>, 
 
 fn open<T: Record>(recipe: Recipe, folder: &str) -> Result<Rdd<T>> {
     let input = Files::new(folder).open_as(Arc::new(Unparsed))?;
-    Ok(recipe.partitions(Partitions::Fixed(input.files().len())).build(input, |input, partition, task| {
-        let (file, path) = (&input.files()[partition], input.files()[partition].info().path.clone());
-        let blocks = read(file, input.files().len()).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
-        Ok(Chunks::new(task, blocks.map(move |block| Ok(block.map_err(|error| error.in_file(&path))?))))
+    let files: Vec<_> = input.files().iter().map(|file| file.info().clone()).collect();
+    let (count, state) = (files.len(), (input.reading().clone(), files.len(), Supply::new(files)));
+    Ok(recipe.partitions(Partitions::Fixed(count)).build(state, |(input, count, files), partition, task| {
+        let file = files.item(partition, task)?;
+        let blocks = read(&input.source(&file), count).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
+        Ok(Chunks::new(task, blocks.map(move |block| Ok(block.map_err(|error| error.in_file(&file.path))?))))
     }))
 }
 

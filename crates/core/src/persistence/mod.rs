@@ -3,4 +3,4 @@
 mod cache;
 mod checkpoint;
 
-pub(crate) use cache::{Cache, ReadThrough};
+pub(crate) use cache::Cache;

@@ -5,19 +5,21 @@ mod chunks;
 mod narrow;
 mod recipe;
 mod sources;
+mod upstream;
 mod wide;
 
 use std::{fmt, sync::Arc};
 
 pub use actions::{Iter, Number, Output, Pending, Stats};
 pub use chunks::Chunks;
+pub(crate) use fatwood_formats::internal::Code;
 pub(crate) use fatwood_shuffle::internal::CHUNK;
 pub use narrow::Partition;
-pub(crate) use recipe::Code;
-pub use recipe::{Recipe, State, Upstream};
+pub use recipe::{Recipe, State};
 use serde::{Serialize, de::DeserializeOwned};
 #[cfg(feature = "text")]
 pub use sources::{Emitter, Text};
+pub use upstream::Upstream;
 pub use wide::{HashPartitioner, Partitioner};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{StageId, stage::Stage};
+use super::{Attempt, ExecutorId, StageId, stage::Stage};
 
 pub(super) struct Job {
     pub result: StageId,
@@ -12,9 +12,10 @@ pub(super) struct Job {
     window: usize,
     /// The incomplete stages that the result depends on, itself included.
     needed: HashMap<StageId, Need>,
-    /// Those whose parents are all complete.
+    /// Those that wait for no parent.
     ready: BTreeSet<StageId>,
-    failures: HashMap<(StageId, usize), u32>,
+    /// Where each task has failed.
+    failures: HashMap<(StageId, usize), Vec<ExecutorId>>,
     losses: HashMap<(StageId, usize), u32>,
 }
 
@@ -25,21 +26,20 @@ struct Need {
 }
 
 impl Job {
-    pub fn new(result: StageId, window: usize, stages: &HashMap<StageId, Stage>) -> Self {
+    pub fn new(result: StageId, window: usize) -> Self {
         let (needed, ready, failures, losses) = Default::default();
-        let mut job = Self { result, taken: 0, running: 0, has_failed: false, window, needed, ready, failures, losses };
-        job.plan(stages);
-        job
+        Self { result, taken: 0, running: 0, has_failed: false, window, needed, ready, failures, losses }
     }
 
-    /// Works out afresh what is needed. A complete stage hides all that lies behind it.
+    /// Works out afresh what is needed. A stage with no task left to start hides all that lies behind it.
     pub fn plan(&mut self, stages: &HashMap<StageId, Stage>) {
         self.needed = HashMap::from([(self.result, Need::default())]);
         self.ready.clear();
         let mut stack = vec![self.result];
         while let Some(id) = stack.pop() {
             let mut incomplete_parents = 0;
-            for &parent in stages[&id].parents.iter().filter(|parent| !stages[parent].is_complete()) {
+            let parents = if stages[&id].has_started_all() { &[][..] } else { &stages[&id].spec.parents };
+            for &parent in parents.iter().filter(|parent| !stages[parent].is_complete()) {
                 incomplete_parents += 1;
                 let first_seen = || {
                     stack.push(parent);
@@ -72,20 +72,24 @@ impl Job {
         result.is_complete() && (result.tasks() > 0 || self.ready.contains(&self.result))
     }
 
-    pub fn next_task(&self, stages: &HashMap<StageId, Stage>) -> Option<(StageId, usize)> {
-        let is_in_window = |&(stage, partition): &(StageId, usize)| {
-            stage != self.result || partition < self.taken.saturating_add(self.window)
-        };
-        let pending = self.ready.iter().filter_map(|stage| Some((*stage, stages[stage].first_pending()?)));
-        pending.take_while(|_| !self.has_failed).find(is_in_window)
+    pub fn needs(&self, stage: StageId) -> bool {
+        !self.has_failed && self.needed.contains_key(&stage)
     }
 
-    pub fn failures(&self, stage: StageId, partition: usize) -> u32 {
-        self.failures.get(&(stage, partition)).copied().unwrap_or(0)
+    /// The stages whose tasks may start, each with the partition at which they must stop for now.
+    pub fn ready_stages(&self) -> impl Iterator<Item = (StageId, usize)> {
+        let limit = |stage| if stage == self.result { self.taken.saturating_add(self.window) } else { usize::MAX };
+        self.ready.iter().take_while(|_| !self.has_failed).map(move |&stage| (stage, limit(stage)))
     }
 
-    pub fn count_failure(&mut self, stage: StageId, partition: usize) -> u32 {
-        *self.failures.entry((stage, partition)).and_modify(|count| *count += 1).or_insert(1)
+    pub fn failed_on(&self, stage: StageId, partition: usize) -> &[ExecutorId] {
+        self.failures.get(&(stage, partition)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn count_failure(&mut self, attempt: Attempt) -> u32 {
+        let tried = self.failures.entry((attempt.stage, attempt.partition)).or_default();
+        tried.push(attempt.executor);
+        tried.len() as u32
     }
 
     pub fn count_loss(&mut self, stage: StageId, partition: usize) -> u32 {

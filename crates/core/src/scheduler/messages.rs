@@ -1,5 +1,11 @@
 //! What the scheduler hears and says.
 
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// No number is used twice in one context.
+pub type ExecutorId = u32;
 pub(crate) type JobId = u64;
 pub(crate) type StageId = u64;
 pub(crate) type AttemptId = u64;
@@ -12,6 +18,9 @@ pub(crate) struct StageSpec {
     pub parents: Vec<StageId>,
     /// Whether running a task again may give other records.
     pub is_indeterminate: bool,
+    pub is_result: bool,
+    /// Whether its tasks run for what they do outside, so that only a failure may repeat one.
+    pub has_effects: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +31,7 @@ pub(crate) struct Attempt {
     pub partition: usize,
     /// How many attempts at this task have failed in this job.
     pub number: u32,
+    pub executor: ExecutorId,
 }
 
 #[derive(Debug)]
@@ -40,27 +50,43 @@ pub(crate) enum Event {
     ResultTaken(JobId),
     JobCancelled(JobId),
     AttemptEnded(AttemptId, Outcome),
+    ExecutorJoined {
+        executor: ExecutorId,
+        slots: usize,
+    },
+    /// The end of each of its attempts follows, before anything is launched.
+    ExecutorLost(ExecutorId),
+    /// The time, from any fixed start. Without ticks, no task is a straggler.
+    Tick(Duration),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Outcome {
     Succeeded,
     Failed {
         is_worth_retrying: bool,
     },
-    /// It could not read the output that `producer` made, or found none. That is no fault of this task.
-    LostInput {
-        stage: StageId,
-        partition: usize,
-        producer: Option<AttemptId>,
-    },
+    /// That is no fault of this task.
+    LostInput(LostInput),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A task could not read the output that `producer` made, or found none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LostInput {
+    pub stage: StageId,
+    pub partition: usize,
+    pub producer: Option<AttemptId>,
+    /// The executor that holds it did not answer at all.
+    pub is_cut_off: bool,
+}
+
+#[derive(Debug)]
 pub(crate) enum Command {
     Launch(Attempt),
     /// Stop it if possible. Its end is still reported, and is ignored.
     Cancel(AttemptId),
+    /// Stop it if possible. Another attempt has won, so its job does not wait for it.
+    Abandon(AttemptId),
     /// The attempt that has just ended is the one that counts.
     Accept(Attempt),
     /// Drop an accepted output.
@@ -68,6 +94,10 @@ pub(crate) enum Command {
         stage: StageId,
         partition: usize,
     },
+    /// Indeterminate output will be made again, so all that these stages have made from it is void.
+    Outdate(Vec<StageId>),
+    /// It gets no tasks for a while.
+    SetAside(ExecutorId),
     /// The job will not succeed. [`Command::EndJob`] follows.
     FailJob(JobId, Failure),
     /// None of its attempts runs any more.

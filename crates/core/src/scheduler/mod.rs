@@ -5,44 +5,72 @@
 //! - A **stage** is the work between shuffles. A *map stage* writes one shuffle, is shared by all jobs that need it, and
 //!   is remembered until that shuffle is dropped.
 //! - A **task** is one partition of one stage. Of its **attempts**, exactly one is accepted.
+//! - An **executor** runs attempts in its slots, and holds the outputs of those at map tasks. Local threads are one.
 
+mod executors;
 mod job;
 mod messages;
+mod placement;
+mod recovery;
 #[cfg(test)]
 mod simulation;
 mod stage;
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
 
+use executors::Executors;
 use job::Job;
-pub(crate) use messages::{Attempt, AttemptId, Command, Event, Failure, JobId, Outcome, StageId, StageSpec};
+pub use messages::ExecutorId;
+pub(crate) use messages::{Attempt, AttemptId, Command, Event, Failure, JobId, LostInput, Outcome, StageId, StageSpec};
+pub(crate) use placement::Preferences;
 use stage::{Stage, TaskState};
 
+#[derive(Default)]
 pub(crate) struct Scheduler {
-    slots: usize,
     max_attempts: u32,
+    executors: Executors,
     stages: HashMap<StageId, Stage>,
     jobs: BTreeMap<JobId, Job>,
     /// Every attempt that holds a slot, even one whose output is no longer wanted.
-    running: BTreeMap<AttemptId, Attempt>,
+    running: BTreeMap<AttemptId, Running>,
+    /// Indeterminate stages that have lost output, and whose readers have not been outdated yet.
+    unrepeatable: BTreeSet<StageId>,
+    must_plan: bool,
+    /// The time of the last tick.
+    now: Duration,
+    has_ticked: bool,
     next_attempt: AttemptId,
     commands: Vec<Command>,
 }
 
+struct Running {
+    attempt: Attempt,
+    since: Duration,
+    /// Its twin has won. Its job and its stage may be gone.
+    is_abandoned: bool,
+}
+
 impl Scheduler {
-    pub fn new(slots: usize, max_attempts: u32) -> Self {
-        let (stages, jobs, running, commands) = Default::default();
-        Self { slots, max_attempts, stages, jobs, running, next_attempt: 0, commands }
+    pub fn new(max_attempts: u32) -> Self {
+        Self { max_attempts, ..Self::default() }
     }
 
+    /// Takes note of an event. It launches nothing: [`launch`](Self::launch) does.
     pub fn handle(&mut self, event: Event) -> Vec<Command> {
         match event {
             Event::StageDefined(spec) => {
                 self.stages.entry(spec.id).or_insert_with(|| Stage::new(spec));
             }
-            Event::StageReleased(stage) => drop(self.stages.remove(&stage)),
+            Event::StageReleased(stage) => {
+                self.stages.remove(&stage);
+                self.unrepeatable.remove(&stage);
+            }
             Event::JobSubmitted { job, result, window } => {
-                self.jobs.insert(job, Job::new(result, window, &self.stages));
+                self.jobs.insert(job, Job::new(result, window));
+                self.must_plan = true;
             }
             Event::ResultTaken(job) => {
                 if let Some(job) = self.jobs.get_mut(&job) {
@@ -51,9 +79,18 @@ impl Scheduler {
             }
             Event::JobCancelled(job) => self.fail(job, Failure::Cancelled),
             Event::AttemptEnded(attempt, outcome) => self.end_attempt(attempt, outcome),
+            Event::ExecutorJoined { executor, slots } => self.executors.join(executor, slots),
+            Event::ExecutorLost(executor) => {
+                self.executors.leave(executor);
+                self.lose_outputs_on(executor);
+            }
+            Event::Tick(now) => {
+                (self.now, self.has_ticked) = (now, true);
+                self.executors.pardon(now);
+            }
         }
+        self.plan();
         self.end_jobs();
-        self.fill_slots();
         std::mem::take(&mut self.commands)
     }
 
@@ -63,79 +100,76 @@ impl Scheduler {
 
     /// How many tasks a stage has, and whether they read a shuffle.
     pub fn shape(&self, stage: StageId) -> (usize, bool) {
-        (self.stages[&stage].tasks(), !self.stages[&stage].parents.is_empty())
+        (self.stages[&stage].tasks(), !self.stages[&stage].spec.parents.is_empty())
+    }
+
+    fn has_its_input(&self, stage: StageId) -> bool {
+        self.stages[&stage].spec.parents.iter().all(|parent| self.is_complete(*parent))
     }
 
     fn end_attempt(&mut self, id: AttemptId, outcome: Outcome) {
-        let Some(attempt) = self.running.remove(&id) else { return };
-        let job = self.jobs.get_mut(&attempt.job).expect("a job outlives its attempts");
-        job.running -= 1;
-        let stage = self.stages.get_mut(&attempt.stage).expect("a stage outlives its jobs");
-        if stage.task(attempt.partition) != TaskState::Running(id) {
+        let Some(Running { attempt, since, is_abandoned }) = self.running.remove(&id) else { return };
+        self.executors.return_slot(attempt.executor);
+        if is_abandoned {
             return;
         }
-        stage.set(
-            attempt.partition,
-            if outcome == Outcome::Succeeded { TaskState::Done(id) } else { TaskState::Pending },
-        );
+        self.jobs.get_mut(&attempt.job).expect("a job outlives its attempts").running -= 1;
+        let stage = self.stages.get_mut(&attempt.stage).expect("a stage outlives its jobs");
+        let twin = match stage.task(attempt.partition) {
+            TaskState::Running(first, second) if first == id => second,
+            TaskState::Running(first, second) if second == Some(id) => Some(first),
+            _ => return,
+        };
+        stage.set(attempt.partition, twin.map_or(TaskState::Pending, |twin| TaskState::Running(twin, None)));
         match outcome {
-            Outcome::Succeeded => {
-                self.commands.push(Command::Accept(attempt));
-                if stage.is_complete() {
-                    self.jobs.values_mut().for_each(|job| job.stage_completed(attempt.stage));
-                }
-            }
-            Outcome::Failed { is_worth_retrying } => {
-                let failures = job.count_failure(attempt.stage, attempt.partition);
-                if !is_worth_retrying || failures >= self.max_attempts {
-                    self.fail(attempt.job, Failure::Attempt { failures });
-                }
-            }
-            // Several readers may report one loss, and the output may have been made again since.
-            Outcome::LostInput { stage, partition, producer } => {
-                if producer.is_some_and(|producer| self.stages[&stage].task(partition) == TaskState::Done(producer)) {
-                    let failures = job.count_loss(stage, partition);
-                    self.lose_output(stage, partition);
-                    if failures > self.max_attempts {
-                        self.fail(attempt.job, Failure::Attempt { failures });
-                    }
-                }
-            }
+            Outcome::Succeeded => return self.accept(attempt, self.now - since, twin),
+            Outcome::Failed { is_worth_retrying } => self.count_failure(attempt, is_worth_retrying),
+            Outcome::LostInput(input) => self.lose_input(attempt, input),
+        }
+        self.must_plan |= !self.has_its_input(attempt.stage);
+    }
+
+    fn accept(&mut self, attempt: Attempt, duration: Duration, twin: Option<AttemptId>) {
+        let stage = self.stages.get_mut(&attempt.stage).expect("a stage outlives its jobs");
+        stage.set(attempt.partition, TaskState::Done(attempt.id, attempt.executor));
+        stage.note_duration(duration);
+        self.executors.count_outcome(attempt.executor, false);
+        if let Some(loser) = twin.and_then(|twin| self.running.get_mut(&twin)) {
+            loser.is_abandoned = true;
+            self.jobs.get_mut(&loser.attempt.job).expect("a job outlives its attempts").running -= 1;
+            self.commands.push(Command::Abandon(loser.attempt.id));
+        }
+        self.commands.push(Command::Accept(attempt));
+        if stage.is_complete() {
+            self.jobs.values_mut().for_each(|job| job.stage_completed(attempt.stage));
         }
     }
 
-    fn lose_output(&mut self, stage: StageId, partition: usize) {
-        self.reset_task(stage, partition);
-        if self.stages[&stage].is_indeterminate {
-            // The new output will differ, so nothing made from the old one can be kept.
-            for descendant in stage::descendants(&self.stages, stage) {
-                let has_given_results = |(_, job): &(&JobId, &Job)| job.result == descendant && job.taken > 0;
-                if let Some((&job, _)) = self.jobs.iter().find(has_given_results) {
-                    self.fail(job, Failure::ResultsOutdated);
-                }
-                (0..self.stages[&descendant].tasks()).for_each(|partition| self.reset_task(descendant, partition));
-            }
+    fn count_failure(&mut self, attempt: Attempt, is_worth_retrying: bool) {
+        let failures = self.jobs.get_mut(&attempt.job).expect("a job outlives its attempts").count_failure(attempt);
+        if !is_worth_retrying || failures >= self.max_attempts {
+            // The fault was the job's, and not that of the executors that it was tried on.
+            self.executors.pardon(Duration::MAX);
+            self.fail(attempt.job, Failure::Attempt { failures });
+        } else if self.executors.count_outcome(attempt.executor, true) {
+            self.set_aside(attempt.executor);
         }
-        self.jobs.values_mut().for_each(|job| job.plan(&self.stages));
     }
 
-    fn reset_task(&mut self, stage: StageId, partition: usize) {
-        let state = self.stages.get_mut(&stage).expect("a stage outlives its readers");
-        match state.task(partition) {
-            TaskState::Pending => {}
-            TaskState::Running(attempt) => self.commands.push(Command::Cancel(attempt)),
-            TaskState::Done(_) => self.commands.push(Command::Forget { stage, partition }),
+    fn set_aside(&mut self, executor: ExecutorId) {
+        if self.executors.set_aside(executor, self.now) {
+            self.commands.push(Command::SetAside(executor));
         }
-        state.set(partition, TaskState::Pending);
     }
 
     fn fail(&mut self, id: JobId, failure: Failure) {
         let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.has_failed) else { return };
         job.has_failed = true;
         self.commands.push(Command::FailJob(id, failure));
-        let attempts: Vec<Attempt> = self.running.values().filter(|attempt| attempt.job == id).copied().collect();
-        for attempt in attempts {
-            if self.stages[&attempt.stage].task(attempt.partition) == TaskState::Running(attempt.id) {
+        let own = self.running.values().filter(|running| running.attempt.job == id && !running.is_abandoned);
+        for attempt in own.map(|running| running.attempt).collect::<Vec<_>>() {
+            let state = self.stages[&attempt.stage].task(attempt.partition);
+            if matches!(state, TaskState::Running(first, _) if first == attempt.id) {
                 self.reset_task(attempt.stage, attempt.partition);
             }
         }
@@ -146,21 +180,6 @@ impl Scheduler {
         for (id, job) in self.jobs.extract_if(.., is_over).collect::<Vec<_>>() {
             self.stages.remove(&job.result);
             self.commands.push(Command::EndJob(id));
-        }
-    }
-
-    /// A free slot goes to the job with the fewest running tasks.
-    fn fill_slots(&mut self) {
-        while self.running.len() < self.slots {
-            let runnable = self.jobs.iter_mut().filter_map(|(&id, job)| Some((job.next_task(&self.stages)?, id, job)));
-            let Some(((stage, partition), id, job)) = runnable.min_by_key(|(_, _, job)| job.running) else { return };
-            let attempt =
-                Attempt { id: self.next_attempt, job: id, stage, partition, number: job.failures(stage, partition) };
-            self.next_attempt += 1;
-            job.running += 1;
-            self.stages.get_mut(&stage).expect("a ready stage exists").set(partition, TaskState::Running(attempt.id));
-            self.running.insert(attempt.id, attempt);
-            self.commands.push(Command::Launch(attempt));
         }
     }
 }

@@ -11,12 +11,14 @@ use std::{
     },
 };
 
-use parking_lot::Mutex;
+use fatwood_shuffle::Codec;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
-    Context, Record,
+    Context, Record, Result,
     execution::{Receipt, Standing, Update, with_updates},
+    remote::{Sealed, Unseal, current_task},
 };
 
 /// The live accumulators of this process, so that one that has been encoded can be found again.
@@ -30,7 +32,8 @@ pub struct Accumulator<V>(Arc<Shared<V>>);
 
 struct Shared<V> {
     id: u64,
-    settled: Mutex<V>,
+    /// `None` on an executor, where a task can only add.
+    settled: Option<Mutex<V>>,
     /// The sums of tasks whose stage may yet be run again. It has its own lock, under which no code of the user's runs.
     recent: Mutex<Vec<(Receipt, V)>>,
 }
@@ -51,8 +54,11 @@ impl Context {
     #[doc(alias = "longAccumulator", alias = "doubleAccumulator", alias = "collectionAccumulator")]
     pub fn accumulator<V: Record + AddAssign>(&self, start: V) -> Accumulator<V> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let shared =
-            Arc::new(Shared { id: NEXT_ID.fetch_add(1, Relaxed), settled: start.into(), recent: Mutex::default() });
+        let shared = Arc::new(Shared {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            settled: Some(start.into()),
+            recent: Mutex::default(),
+        });
         LIVE.lock().insert(shared.id, Arc::<Shared<V>>::downgrade(&shared));
         Accumulator(shared)
     }
@@ -60,6 +66,9 @@ impl Context {
 
 impl<V: Record + AddAssign> Accumulator<V> {
     /// Adds to it. On any thread but a task's own, that counts at once.
+    ///
+    /// # Panics
+    /// On such a thread in an executor process, where the value would be lost.
     pub fn add(&self, value: V) {
         let outside = with_updates(value, |updates, value| {
             let mut sums =
@@ -73,13 +82,16 @@ impl<V: Record + AddAssign> Accumulator<V> {
             }
         });
         if let Some(value) = outside {
-            *self.0.settled.lock() += value;
+            *self.settled() += value;
         }
     }
 
     /// The total of all the tasks that have counted so far.
+    ///
+    /// # Panics
+    /// In an executor process, which does not know it.
     pub fn value(&self) -> V {
-        let mut settled = self.0.settled.lock();
+        let mut settled = self.settled();
         let mut recent = std::mem::take(&mut *self.0.recent.lock());
         recent.retain(|(receipt, _)| receipt.standing() != Standing::Withdrawn);
         recent
@@ -91,6 +103,11 @@ impl<V: Record + AddAssign> Accumulator<V> {
         total
     }
 
+    fn settled(&self) -> MutexGuard<'_, V> {
+        let why = "on a cluster a task can only add to an accumulator, and only on the task's own thread";
+        self.0.settled.as_ref().unwrap_or_else(|| panic!("{why}")).lock()
+    }
+
     /// Keeps a total that nobody reads from growing with the number of tasks.
     fn settle(&self) {
         let recent = self.0.recent.lock().len();
@@ -100,16 +117,36 @@ impl<V: Record + AddAssign> Accumulator<V> {
     }
 }
 
-impl<V: Record> Update for Sum<V> {
+impl<V: Record + AddAssign> Update for Sum<V> {
     fn commit(self: Box<Self>, receipt: Receipt) -> Box<dyn Any + Send> {
         self.0.recent.lock().push((receipt, self.1));
         Box::new(self.0)
     }
+
+    fn seal(&self, codec: Codec) -> Result<Sealed<Option<Box<dyn Update>>>> {
+        Sealed::new(&SentSum(self.0.id, self.1.clone()), codec)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct SentSum<V>(u64, V);
+
+impl<V: Record + AddAssign> Unseal<Option<Box<dyn Update>>> for SentSum<V> {
+    fn unseal(self) -> Result<Option<Box<dyn Update>>> {
+        Ok(find(self.0).inspect(Accumulator::settle).map(|found| Box::new(Sum(found.0, self.1)) as _))
+    }
+}
+
+fn find<V: Record>(id: u64) -> Option<Accumulator<V>> {
+    let found = LIVE.lock().get(&id).and_then(Weak::upgrade);
+    found?.downcast().ok().map(Accumulator)
 }
 
 impl<V> Drop for Shared<V> {
     fn drop(&mut self) {
-        LIVE.lock().remove(&self.id);
+        if self.settled.is_some() {
+            LIVE.lock().remove(&self.id);
+        }
     }
 }
 
@@ -134,10 +171,9 @@ impl<V> Serialize for Accumulator<V> {
 impl<'de, V: Record> Deserialize<'de> for Accumulator<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = u64::deserialize(deserializer)?;
-        let found = LIVE.lock().get(&id).and_then(Weak::upgrade);
-        found
-            .and_then(|found| found.downcast().ok())
-            .map(Self)
-            .ok_or_else(|| de::Error::custom("the accumulator is gone"))
+        match current_task() {
+            Some(_) => Ok(Self(Arc::new(Shared { id, settled: None, recent: Mutex::default() }))),
+            None => find(id).ok_or_else(|| de::Error::custom("the accumulator is gone")),
+        }
     }
 }

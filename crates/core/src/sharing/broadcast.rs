@@ -1,16 +1,41 @@
 //! A large value that all tasks read.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    fmt,
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
-use serde::{Deserialize, Serialize};
+use fatwood_shuffle::{
+    Codec,
+    internal::{decode_value, encode_value},
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Context, Record};
+use crate::{
+    Context, Error, Record, Result,
+    remote::{About, Attachment, Lease, Values, current_task, is_packing, new_id, with_packer},
+};
 
 /// A read-only value, of which each process holds one copy. Cloning the handle is cheap, and the last one frees it.
 ///
 /// Pass it as the state of a `_with` method.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Broadcast<T>(Arc<T>);
+pub struct Broadcast<T>(Arc<Shared<T>>);
+
+struct Shared<T> {
+    id: u64,
+    value: T,
+    /// One for each context whose executors may have copies.
+    leases: Mutex<Vec<Lease>>,
+}
+
+/// A stage's state only names it. Anywhere else, as in a record, it is its value.
+#[derive(Serialize, Deserialize)]
+enum Form<T> {
+    Value(T),
+    Attached { id: u64, attachment: usize },
+}
 
 impl Context {
     /// Shares `value` with the tasks of any number of steps and jobs.
@@ -22,7 +47,52 @@ impl Context {
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
     pub fn broadcast<T: Record>(&self, value: T) -> Broadcast<T> {
-        Broadcast(Arc::new(value))
+        Broadcast::new(value)
+    }
+}
+
+impl<T: Record> Broadcast<T> {
+    fn new(value: T) -> Self {
+        Self(Arc::new(Shared { id: new_id(), value, leases: Mutex::default() }))
+    }
+
+    fn attach(&self) -> Form<&T> {
+        with_packer(|packer| {
+            let (id, mut leases) = (self.0.id, self.0.leases.lock());
+            if !leases.iter().any(|lease| lease.is_with(&packer.executors)) {
+                leases.push(Lease::everywhere(&packer.executors, id));
+            }
+            Form::Attached { id, attachment: packer.attach(Attachment::Values(self.0.clone())) }
+        })
+    }
+
+    fn fetch(id: u64, attachment: usize) -> Result<Self> {
+        let task = current_task().ok_or_else(|| Error::Invalid("the broadcast is gone".into()))?;
+        task.away().worker.copy(id, || {
+            let bytes = task.away().ask(About::Values(attachment, 0..1))?;
+            Ok(Self::new(decode_value(&bytes, task.resources().codec)?))
+        })
+    }
+}
+
+impl<T: Record> Values for Shared<T> {
+    fn encode(&self, _: Range<usize>, codec: Codec) -> Result<Vec<u8>> {
+        Ok(encode_value(&self.value, codec)?)
+    }
+}
+
+impl<T: Record> Serialize for Broadcast<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if is_packing() { self.attach() } else { Form::Value(&self.0.value) }.serialize(serializer)
+    }
+}
+
+impl<'de, T: Record> Deserialize<'de> for Broadcast<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Form::deserialize(deserializer)? {
+            Form::Value(value) => Ok(Self::new(value)),
+            Form::Attached { id, attachment } => Self::fetch(id, attachment).map_err(de::Error::custom),
+        }
     }
 }
 
@@ -30,6 +100,18 @@ impl<T> Deref for Broadcast<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        &self.0.value
+    }
+}
+
+impl<T> Clone for Broadcast<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Broadcast").field(&self.0.value).finish()
     }
 }

@@ -34,8 +34,15 @@ const DECIMAL: OptionSpec = OptionSpec::new("decimal", "point or comma; default:
 const DATE_ORDER: OptionSpec = OptionSpec::new("date_order", "dmy or mdy, for dates such as 01/02/2024");
 const INFER_TYPES: OptionSpec = OptionSpec::new("infer_types", "false reads every column as text; default: true");
 
+/// The format, whose type has no fields.
+pub(crate) struct Delimited<const IS_TABBED: bool>;
+
+impl<const IS_TABBED: bool> Delimited<IS_TABBED> {
+    const KIND: Csv = if IS_TABBED { Csv::Tabs } else { Csv::Commas };
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Csv {
+enum Csv {
     Commas,
     Tabs,
 }
@@ -46,13 +53,13 @@ impl Csv {
     }
 }
 
-impl InputFormat for Csv {
+impl<const IS_TABBED: bool> InputFormat for Delimited<IS_TABBED> {
     fn name(&self) -> &str {
         InputFormat::extensions(self)[0]
     }
 
     fn extensions(&self) -> &[&str] {
-        if *self == Self::Tabs { &["tsv", "tab"] } else { &["csv"] }
+        if IS_TABBED { &["tsv", "tab"] } else { &["csv"] }
     }
 
     fn options(&self) -> &[OptionSpec] {
@@ -60,7 +67,7 @@ impl InputFormat for Csv {
     }
 
     fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
-        infer::describe(*self, files, options, depth)
+        infer::describe(Self::KIND, files, options, depth)
     }
 
     fn cuts(&self, file: &Source, options: &Options) -> Result<Cuts> {
@@ -68,11 +75,11 @@ impl InputFormat for Csv {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        Ok(Box::new(decode::Decoder::new(*self, file, request)?))
+        Ok(Box::new(decode::Decoder::new(Self::KIND, file, request)?))
     }
 }
 
-impl OutputFormat for Csv {
+impl<const IS_TABBED: bool> OutputFormat for Delimited<IS_TABBED> {
     fn name(&self) -> &str {
         InputFormat::name(self)
     }
@@ -82,6 +89,6 @@ impl OutputFormat for Csv {
     }
 
     fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(write::CsvWriter::new(self.delimiter(), &schema, sink)))
+        Ok(Box::new(write::CsvWriter::new(Self::KIND.delimiter(), &schema, sink)))
     }
 }

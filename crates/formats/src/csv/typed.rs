@@ -9,7 +9,7 @@ use serde::de::{
 };
 
 use super::{
-    Csv,
+    Csv, Delimited,
     decode::open_records,
     field::{Column, Value},
     notation::Notation,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Files, Input, ReadRequest, Result, Scan, Source, Split,
-    input::Stream,
+    reading::{Reading, Stream},
     typed::{Reader, Shape},
     unparsed::Unparsed,
 };
@@ -32,11 +32,11 @@ impl Reader for TypedCsv {
         if listed.files().iter().all(|file| file.info().size == 0) {
             Ok(listed)
         } else {
-            files.open_as(Arc::new(Csv::Commas))
+            files.open_as(Arc::new(Delimited::<false>))
         }
     }
 
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Input, split: &Split) -> Stream<Vec<T>> {
+    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>> {
         input.read_with(split, &Scan::default(), read)
     }
 }

@@ -19,19 +19,15 @@ use crate::{
 };
 
 /// The two differ only in what they write. Either reads every layout.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Json {
-    Lines,
-    Array,
-}
+pub(crate) struct Json<const IS_ARRAY: bool>;
 
-impl InputFormat for Json {
+impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     fn name(&self) -> &str {
         InputFormat::extensions(self)[0]
     }
 
     fn extensions(&self) -> &[&str] {
-        if *self == Self::Lines { &["jsonl", "ndjson"] } else { &["json"] }
+        if IS_ARRAY { &["json"] } else { &["jsonl", "ndjson"] }
     }
 
     fn options(&self) -> &[OptionSpec] {
@@ -52,7 +48,7 @@ impl InputFormat for Json {
     }
 }
 
-impl OutputFormat for Json {
+impl<const IS_ARRAY: bool> OutputFormat for Json<IS_ARRAY> {
     fn name(&self) -> &str {
         InputFormat::name(self)
     }
@@ -62,6 +58,6 @@ impl OutputFormat for Json {
     }
 
     fn writer<'a>(&self, _: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(write::writer(*self, sink))
+        Ok(write::writer(IS_ARRAY, sink))
     }
 }

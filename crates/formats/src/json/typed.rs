@@ -1,6 +1,6 @@
 //! JSON records, handed straight to serde. No schema is inferred, so a record may be any JSON value.
 
-use std::{iter, sync::Arc};
+use std::{iter, marker::PhantomData, sync::Arc};
 
 use serde::de::DeserializeOwned;
 
@@ -10,11 +10,15 @@ use super::{
 };
 use crate::{
     Batches, Cuts, Depth, Description, Error, Files, Input, InputFormat, OptionSpec, Options, ReadRequest, Result,
-    Scan, Source, Split, input::Stream, lines::TextFile, typed::Reader, unparsed::Unparsed,
+    Scan, Source, Split,
+    lines::TextFile,
+    reading::{Reading, Stream},
+    typed::Reader,
+    unparsed::Unparsed,
 };
 
-/// It holds a test of whether a line is a record.
-pub struct TypedJson(fn(&[u8]) -> bool);
+/// Any layout of JSON.
+pub struct TypedJson;
 
 fn is_record<T: DeserializeOwned>(line: &[u8]) -> bool {
     serde_json::from_slice::<T>(line).is_ok()
@@ -22,10 +26,10 @@ fn is_record<T: DeserializeOwned>(line: &[u8]) -> bool {
 
 impl Reader for TypedJson {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
-        files.open_as(Arc::new(Self(is_record::<T>)))
+        files.open_as(Arc::new(JsonOf::<T>(PhantomData)))
     }
 
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Input, split: &Split) -> Stream<Vec<T>> {
+    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>> {
         input.read_with(split, &Scan::default(), |source, request| {
             let file = TextFile::open(source, &request.options)?;
             note_first_line(&file, is_record::<T>)?;
@@ -42,17 +46,20 @@ impl Reader for TypedJson {
     }
 }
 
-impl InputFormat for TypedJson {
+/// Cuts files as their record type requires.
+struct JsonOf<T>(PhantomData<fn() -> T>);
+
+impl<T: DeserializeOwned + 'static> InputFormat for JsonOf<T> {
     fn name(&self) -> &str {
-        Json::Lines.name()
+        Json::<false>.name()
     }
 
     fn extensions(&self) -> &[&str] {
-        Json::Lines.extensions()
+        Json::<false>.extensions()
     }
 
     fn options(&self) -> &[OptionSpec] {
-        Json::Lines.options()
+        Json::<false>.options()
     }
 
     fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
@@ -60,8 +67,8 @@ impl InputFormat for TypedJson {
     }
 
     fn cuts(&self, file: &Source, options: &Options) -> Result<Cuts> {
-        note_first_line(&TextFile::open(file, options)?, self.0)?;
-        Json::Lines.cuts(file, options)
+        note_first_line(&TextFile::open(file, options)?, is_record::<T>)?;
+        Json::<false>.cuts(file, options)
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {

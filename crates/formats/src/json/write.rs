@@ -12,14 +12,13 @@ use arrow_json::{
 };
 use arrow_schema::{ArrowError, DataType, FieldRef};
 
-use super::Json;
 use crate::{BatchWriter, Result};
 
-pub(super) fn writer<'a>(format: Json, sink: &'a mut (dyn Write + Send)) -> Box<dyn BatchWriter + 'a> {
+pub(super) fn writer<'a>(is_array: bool, sink: &'a mut (dyn Write + Send)) -> Box<dyn BatchWriter + 'a> {
     let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
-    match format {
-        Json::Lines => Box::new(JsonWriter(builder.build::<_, LineDelimited>(sink), "")),
-        Json::Array => Box::new(JsonWriter(builder.build::<_, JsonArray>(sink), "\n")),
+    match is_array {
+        false => Box::new(JsonWriter(builder.build::<_, LineDelimited>(sink), "")),
+        true => Box::new(JsonWriter(builder.build::<_, JsonArray>(sink), "\n")),
     }
 }
 

@@ -41,15 +41,28 @@ impl Storage for Local {
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {
-        let opened = File::open(&file.path)?;
+        let opened = File::open(&file.path).map_err(|error| unseen("the file", error))?;
         let now = opened.metadata()?;
         // A log that has only grown is still good up to its listed size.
         let has_grown = now.len() > file.size && file.version.starts_with(&format!("{}-", now.ino()));
         if version(&now) != file.version && !has_grown {
-            return Err(Error::refused("the file changed while it was being read; run the job again"));
+            return Err(Error::refused(
+                "the file changed while it was being read, or is not the same on every machine; run the job again",
+            ));
         }
         Ok(Arc::new(opened))
     }
+}
+
+/// An error in reaching `what` the driver has seen or made. On a cluster, the likely cause is another machine's disk.
+pub(crate) fn unseen(what: &str, error: io::Error) -> Error {
+    if error.kind() != io::ErrorKind::NotFound {
+        return error.into();
+    }
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    Error::refused(format!(
+        "{what} is gone, or cannot be seen on {host}; every machine of a cluster must share a local path"
+    ))
 }
 
 fn version(file: &Metadata) -> String {

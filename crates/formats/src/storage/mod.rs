@@ -8,11 +8,12 @@ use std::{io, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use listing::list;
+pub(crate) use local::unseen;
 
 use crate::{Error, Result};
 
 /// A file as it was when it was listed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileInfo {
     /// Its path, starting the way the user wrote it.

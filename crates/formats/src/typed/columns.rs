@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, cast::AsArray};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_arrow::utils::Items;
 
 use super::row_type::unfit;
 use crate::Result;
 
 /// The columns of a record type: a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Columns {
     row: FieldRef,
     schema: SchemaRef,

@@ -13,6 +13,8 @@ mod shape;
 pub use columns::Columns;
 #[cfg(feature = "parquet")]
 pub use rows::Parquet;
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 #[cfg(any(feature = "csv", feature = "parquet"))]
 pub(crate) use shape::Shape;
@@ -21,7 +23,10 @@ pub(crate) use shape::Shape;
 pub use crate::csv::TypedCsv as Csv;
 #[cfg(feature = "json")]
 pub use crate::json::TypedJson as Json;
-use crate::{Files, Input, Result, Split, input::Stream};
+use crate::{
+    Files, Input, Result, Split,
+    reading::{Reading, Stream},
+};
 
 /// Reads one format as records of any type.
 pub trait Reader: 'static {
@@ -29,5 +34,5 @@ pub trait Reader: 'static {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input>;
 
     /// The records of one split, in chunks.
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Input, split: &Split) -> Stream<Vec<T>>;
+    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>>;
 }

@@ -8,7 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_arrow::utils::Items;
 
 use super::{Reader, Shape};
-use crate::{Error, Files, Input, InputFormat, Result, Scan, Split, input::Stream, parquet};
+use crate::{
+    Error, Files, Input, InputFormat, Result, Scan, Split, parquet,
+    reading::{Reading, Stream},
+};
 
 /// Reads only the columns that the type names.
 pub struct Parquet;
@@ -22,8 +25,8 @@ impl Reader for Parquet {
         Ok(input)
     }
 
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Input, split: &Split) -> Stream<Vec<T>> {
-        let (shape, fields) = (Shape::of::<T>(), input.description().schema.fields());
+    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>> {
+        let (shape, fields) = (Shape::of::<T>(), input.schema().fields());
         let columns = (0..fields.len()).filter(|&column| shape.key(fields[column].name()).is_some());
         let scan = Scan { columns: Some(columns.collect()), ..Scan::default() };
         input.read_with(split, &scan, move |file, request| {

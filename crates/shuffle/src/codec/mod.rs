@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Error, Result};
 
-/// How records are encoded in shuffles, spills, the cache and checkpoints.
+/// How records are encoded in shuffles, spills, the cache and checkpoints, and on their way between processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Codec {
@@ -58,6 +58,17 @@ impl Codec {
         }
         if bytes.is_empty() { Ok(records) } else { Err(encoding("it reads back shorter than it was written")) }
     }
+}
+
+/// The bytes of one value.
+pub fn encode_value<T: Serialize + ?Sized>(value: &T, codec: Codec) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    codec.encode(&value, &mut bytes).map(|()| bytes)
+}
+
+/// Reads what [`encode_value`] wrote.
+pub fn decode_value<T: DeserializeOwned>(bytes: &[u8], codec: Codec) -> Result<T> {
+    codec.decode(bytes, 1).map(|mut values| values.remove(0))
 }
 
 /// An estimate of the memory that `value` owns outside itself.

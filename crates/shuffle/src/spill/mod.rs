@@ -16,7 +16,7 @@ pub use table::Table;
 
 use crate::{
     Result,
-    map_output::{BlockFetcher, MapOutput, MapWriter, Resources},
+    map_output::{MapOutput, MapWriter, Resources},
     partition::hash_partition,
     records::{RecordWriter, decode_records},
 };

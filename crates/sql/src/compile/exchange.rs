@@ -9,15 +9,14 @@ use datafusion::{
 };
 use fatwood_core::{
     Rdd,
-    internal::{Chunks, Partitions, Reducers, Shuffle, Site},
+    internal::{Chunks, Partitions, Portion, Reducers, Shuffle, ShuffleSizes, Site, Volume},
 };
-use fatwood_shuffle::internal::{BlockFetcher, MapOutput};
 
 use super::{Compiler, Fragment, Node, Size};
 use crate::{
     Result,
     plan::one_partition,
-    run::{Route, read_blocks, write_blocks},
+    run::{Route, Routing, read_blocks, write_blocks},
 };
 
 /// Hash tables of about this size stay near the processor.
@@ -31,8 +30,8 @@ const MAX_REDUCERS: usize = 4096;
 pub(super) struct Exchange {
     shuffle: Arc<Shuffle>,
     maps: usize,
-    /// Empty when the query is only being explained.
-    pub outputs: Vec<Arc<MapOutput>>,
+    /// The sampled keys, each with the number of rows that it stands for.
+    pub sample: Vec<(Vec<u8>, f64)>,
     pub by_reducer: Vec<Size>,
     /// What the original node claims of its rows.
     facts: EquivalenceProperties,
@@ -68,23 +67,27 @@ impl Compiler {
             Site::here("exchange"),
             Reducers::exactly(reducers),
             is_positional,
-            Arc::new(route),
-            |route, chunks, task, _, output| write_blocks(chunks, &route, task, output),
+            Arc::new(Routing(route, fragment.plan.schema())),
+            |routing, chunks, task, _, output| write_blocks(chunks, &routing.0, task, output),
         );
-        let mut by_reducer = vec![Size::default(); reducers];
-        let outputs = if self.explanation.is_some() {
+        let sizes = if self.explanation.is_some() {
             self.note(&format!("stage {}, {purpose}", shuffle.stage()), fragment);
-            let Size { rows, bytes } = fragment.estimate();
-            by_reducer.fill(Size { rows: rows / reducers as f64, bytes: bytes / reducers as f64 });
-            Vec::new()
+            ShuffleSizes::default()
         } else {
             shuffle.materialize()?
         };
-        for block in outputs.iter().flat_map(|output| output.index()) {
-            let size = &mut by_reducer[block.reducer as usize];
-            *size = *size + Size { rows: block.records.into(), bytes: block.bytes.into() };
+        let real = |Volume { records, bytes }| Size { rows: records as f64, bytes: bytes as f64 };
+        let mut by_reducer: Vec<Size> = sizes.by_reducer.into_iter().map(real).collect();
+        if self.explanation.is_some() {
+            let Size { rows, bytes } = fragment.estimate();
+            by_reducer.resize(reducers, Size { rows: rows / reducers as f64, bytes: bytes / reducers as f64 });
         }
-        Ok(Exchange { shuffle, maps, outputs, by_reducer, facts: origin.equivalence_properties().clone() })
+        let weighted = |(volume, keys): (Volume, Vec<Vec<u8>>)| {
+            let weight = volume.records as f64 / keys.len() as f64;
+            keys.into_iter().map(move |key| (key, weight))
+        };
+        let sample = sizes.by_map.into_iter().flatten().flat_map(weighted).collect();
+        Ok(Exchange { shuffle, maps, sample, by_reducer, facts: origin.equivalence_properties().clone() })
     }
 
     /// All of a fragment's rows in one partition, in order.
@@ -157,8 +160,14 @@ impl Exchange {
         keeps_order: bool,
     ) -> Result<Fragment> {
         let (shuffle, label) = (self.shuffle.clone(), format!("stage {}", self.shuffle.stage()));
-        let recipe = shuffle.reader(Site::here(&*label)).partitions(Partitions::Fixed(parts.len()));
-        let rows = recipe.build((shuffle, Arc::new(parts)), |(shuffle, parts), partition, task| {
+        let (count, parts) = (Partitions::Fixed(parts.len()), Arc::new(parts));
+        let portions = parts.clone();
+        let recipe =
+            shuffle.recipe(Site::here(&*label)).partitions(count).reading(move |own, _| match &portions[own] {
+                (maps, _) if maps.len() == 1 => (0, Portion::Map(maps.start)),
+                (_, reducers) => (0, Portion::Partitions(reducers.clone())),
+            });
+        let rows = recipe.build((shuffle.reader(), parts), |(shuffle, parts), partition, task| {
             let (maps, reducers) = parts[partition].clone();
             Ok(Chunks::new(task, read_blocks(shuffle.read(Some(maps), reducers, task)).map(|batch| Ok(vec![batch?]))))
         });

@@ -17,7 +17,7 @@ use super::Node;
 use crate::{
     Error, Result,
     error::Translate,
-    run::{FeedExec, row_width},
+    run::{FeedExec, Rows, row_width},
 };
 
 #[derive(Clone)]
@@ -47,8 +47,13 @@ impl Fragment {
         let known = |figure: Precision<usize>| figure.get_value().map_or(0.0, |&figure| figure as f64);
         let at_most = Size { rows: known(statistics.num_rows), bytes: known(statistics.total_byte_size) };
         let partitions = rows.num_partitions()?;
-        let feed =
-            FeedExec { label: label.to_owned(), rows, is_broadcast: false, properties, statistics, binding: None };
+        let feed = FeedExec {
+            label: label.to_owned(),
+            rows: Rows::Planned(rows),
+            is_broadcast: false,
+            properties,
+            statistics,
+        };
         Ok(Self { plan: Arc::new(feed), partitions, determinism: Determinism::Ordered, at_most })
     }
 

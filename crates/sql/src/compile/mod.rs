@@ -63,7 +63,7 @@ pub(crate) struct Compiled {
 }
 
 pub(crate) fn compile(session: &Session, plan: &Plan) -> Result<Compiled> {
-    let mut compiler = Compiler::new(session, plan, None)?;
+    let mut compiler = Compiler::new(session, None);
     let last = compiler.compile(&plan.physical)?;
     let (fields, folded) = (last.plan.schema().fields().clone(), compiler.rdd(&last)?);
     let fields =
@@ -79,7 +79,7 @@ pub(crate) fn compile(session: &Session, plan: &Plan) -> Result<Compiled> {
 }
 
 pub(crate) fn explain(session: &Session, plan: &Plan) -> Result<String> {
-    let mut compiler = Compiler::new(session, plan, Some(String::new()))?;
+    let mut compiler = Compiler::new(session, Some(String::new()));
     let last = compiler.compile(&plan.physical)?;
     compiler.note("result stage", &last);
     Ok(format!(
@@ -103,17 +103,10 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn new(session: &Session, plan: &Plan, explanation: Option<String>) -> Result<Self> {
+    fn new(session: &Session, explanation: Option<String>) -> Self {
         let (context, partitions) = (session.context().clone(), session.partitions.map(usize::from));
-        let (materialized, work_tables) = Default::default();
-        Ok(Self {
-            runtime: Runtime::new(&context, &plan.state)?,
-            context,
-            partitions,
-            explanation,
-            materialized,
-            work_tables,
-        })
+        let (runtime, materialized, work_tables) = Default::default();
+        Self { runtime, context, partitions, explanation, materialized, work_tables }
     }
 
     /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
@@ -193,7 +186,13 @@ impl Compiler {
     }
 
     fn rdd(&self, fragment: &Fragment) -> Result<Rdd<RecordBatch>> {
-        self.runtime.rdd(fragment.name(), fragment.plan.clone(), fragment.partitions, fragment.determinism)
+        self.runtime.rdd(
+            &self.context,
+            fragment.name(),
+            fragment.plan.clone(),
+            fragment.partitions,
+            fragment.determinism,
+        )
     }
 
     fn note(&mut self, title: &str, fragment: &Fragment) {
@@ -212,6 +211,6 @@ impl Compiler {
 
     /// The bytes that one task may count on.
     fn task_memory(&self) -> f64 {
-        self.context.resources().budget.task_share() as f64
+        self.context.task_memory() as f64
     }
 }

@@ -72,7 +72,7 @@ impl Compiler {
         keeps_order: bool,
     ) -> Result<Fragment> {
         let keys = SortKeys::new(order, &origin.schema()).planned()?;
-        let kept = self.exchange(&input, origin, Route::Sample(keys.clone()))?;
+        let mut kept = self.exchange(&input, origin, Route::Sample(keys.clone()))?;
         let clustered = || Some(order.iter().map(|key| key.expr.clone()).collect());
         let bytes = kept.size().bytes;
         let even = bytes / (4 * self.context.default_parallelism()) as f64;
@@ -81,11 +81,7 @@ impl Compiler {
         if ranges <= 1 {
             return kept.by_reducers(std::slice::from_ref(&(0..1)), clustered(), keeps_order);
         }
-        let mut sample: Vec<(Vec<u8>, f64)> = Vec::new();
-        for output in &kept.outputs {
-            let weight = output.records() as f64 / output.sample().len().max(1) as f64;
-            sample.extend(output.sample().iter().map(|key| (key.clone(), weight)));
-        }
+        let mut sample = std::mem::take(&mut kept.sample);
         if self.explanation.is_some() {
             sample.extend((0..ranges).map(|range| (range.to_be_bytes().to_vec(), 1.0)));
         }

@@ -22,7 +22,7 @@ use crate::{
     Result,
     error::{Translate, failure},
     plan::one_partition,
-    run::{self, Route, logical_size, with_schema},
+    run::{self, HeldBatch, Route, logical_size, with_schema},
 };
 
 const MAX_RECURSIONS: usize = 10_000;
@@ -103,8 +103,12 @@ impl Compiler {
         let size = |batch: &RecordBatch| Size { rows: batch.num_rows() as f64, bytes: logical_size(batch) as f64 };
         let statistics =
             batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(&query.schema());
-        let rows = Recipe::new(&self.context, Site::here(name), Vec::new())
-            .build(Arc::new(batches), |batches, _, task| Ok(Chunks::new(task, std::iter::once(Ok(batches.to_vec())))));
+        let rows = Recipe::new(&self.context, Site::here(name), Vec::new()).build(
+            Arc::new(Vec::from_iter(batches.into_iter().map(HeldBatch))),
+            |held, _, task| {
+                Ok(Chunks::new(task, std::iter::once(Ok(held.iter().map(|HeldBatch(batch)| batch.clone()).collect()))))
+            },
+        );
         Fragment::feed(
             &format!("rows of {name}"),
             rows,

@@ -25,7 +25,7 @@ use datafusion::{
 use fatwood_formats::{Depth, Files, Input};
 pub(crate) use parse::{Query, parse};
 pub(crate) use scan::{ScanExec, one_partition};
-pub(crate) use state::new_state;
+pub(crate) use state::STATE;
 
 use crate::{
     Error, Result, Session,
@@ -37,7 +37,6 @@ use crate::{
 pub(crate) struct Plan {
     query: Arc<Query>,
     inputs: BTreeMap<String, Input>,
-    pub state: SessionState,
     pub logical: LogicalPlan,
     pub optimised: LogicalPlan,
     pub physical: Arc<dyn ExecutionPlan>,
@@ -97,7 +96,7 @@ impl Plan {
     }
 
     fn bind(session: &Session, query: &Arc<Query>, inputs: &BTreeMap<String, Input>) -> Result<Self> {
-        let mut state = SessionState::clone(&session.state);
+        let mut state = STATE.clone();
         state.mark_start_execution();
         state.register_catalog_list(catalog(&state, inputs).planned()?);
         let statement = Statement::Statement(Box::new(ast::Statement::Query(query.folded.clone())));
@@ -109,7 +108,7 @@ impl Plan {
         let schemas: Vec<(&str, &Schema)> =
             inputs.iter().map(|(name, input)| (name.as_str(), &*input.description().schema)).collect();
         let names = query.spelling.output_names(logical.schema(), &schemas);
-        Ok(Self { query: query.clone(), inputs: inputs.clone(), state, logical, optimised, physical, names })
+        Ok(Self { query: query.clone(), inputs: inputs.clone(), logical, optimised, physical, names })
     }
 }
 

@@ -1,6 +1,6 @@
 //! How DataFusion is set up: Spark's semantics, and plans in which every node has one partition.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::{
     common::config::ConfigOptions,
@@ -39,7 +39,10 @@ const PHYSICAL_RULES: [&str; 7] = [
     "SanityCheckPlan",
 ];
 
-pub(crate) fn new_state() -> SessionState {
+/// The same in every process, so a task needs none of it sent.
+pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(new_state);
+
+fn new_state() -> SessionState {
     let mut options = ConfigOptions::new();
     for (key, value) in SETTINGS {
         options.set(&format!("datafusion.{key}"), value).expect("DataFusion has this setting");

@@ -14,7 +14,8 @@ use fatwood_core::{
     Rdd, Result,
     internal::{Chunks, Job, Site},
 };
-use fatwood_shuffle::internal::{Block, BlockFetcher, Fetched};
+use fatwood_shuffle::internal::{Block, Fetched};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Route, write_blocks};
 use crate::error::{Translate, failure};
@@ -81,6 +82,23 @@ fn decode(block: Fetched) -> Result<RecordBatch> {
     batch.ok_or_else(|| failure("a shuffle block holds no rows"))
 }
 
+/// A batch in a stage's state.
+#[derive(Clone)]
+pub(crate) struct HeldBatch(pub RecordBatch);
+
+impl Serialize for HeldBatch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let block = BatchBlock { batch: self.0.clone(), bytes: 0 };
+        serializer.serialize_bytes(&block.encode().map_err(ser::Error::custom)?)
+    }
+}
+
+impl<'de> Deserialize<'de> for HeldBatch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        decode(Fetched::Encoded(serde_bytes::deserialize(deserializer)?)).map(Self).map_err(de::Error::custom)
+    }
+}
+
 /// The batches of some blocks, with small ones joined so that operators are not called for a handful of rows.
 pub(crate) fn read_blocks(
     mut blocks: impl Iterator<Item = Result<Fetched>>,
@@ -107,9 +125,8 @@ pub(crate) fn read_blocks(
 
 /// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they cannot hold.
 pub(crate) fn results(rows: &Rdd<RecordBatch>) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-    let window = rows.context().default_parallelism() + 1;
-    let job = Job::start(rows, Site::here("query"), window, (), |(), chunks, task| {
-        task.write_blocks(|output| write_blocks(chunks, &Route::Gather, task, output))
+    let job = Job::stream(rows, Site::here("query"), |(), chunks, task, _, output| {
+        write_blocks(chunks, &Route::Gather, task, output)
     })?;
     Ok(job.flat_map(|output| {
         let blocks = output.as_ref().map_or(1, |output| output.index().len());

@@ -11,20 +11,36 @@ use datafusion::{
         DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs, stream::RecordBatchStreamAdapter,
     },
 };
-use fatwood_core::{Rdd, internal::Task};
+use fatwood_core::{
+    Rdd,
+    internal::{Task, Upstream},
+};
 
 use super::{batches, with_schema};
 
 #[derive(Clone)]
 pub(crate) struct FeedExec {
     pub label: String,
-    pub rows: Rdd<RecordBatch>,
+    pub rows: Rows,
     /// Every task reads the RDD's only partition, instead of the one with its own number.
     pub is_broadcast: bool,
     pub properties: Arc<PlanProperties>,
     pub statistics: Arc<Statistics>,
-    /// The partition to read and the task that reads it. Only a task's private copy has them.
-    pub binding: Option<(usize, Task)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Rows {
+    Planned(Rdd<RecordBatch>),
+    /// In a task's private copy: with the partition to read, and that task.
+    Bound(Upstream<RecordBatch>, usize, Task),
+}
+
+impl FeedExec {
+    pub fn bound(rows: Upstream<RecordBatch>, partition: usize, task: &Task, properties: Arc<PlanProperties>) -> Self {
+        let statistics = Arc::new(Statistics::new_unknown(properties.equivalence_properties().schema()));
+        let rows = Rows::Bound(rows, partition, task.clone());
+        Self { label: String::new(), rows, is_broadcast: false, properties, statistics }
+    }
 }
 
 impl fmt::Debug for FeedExec {
@@ -68,10 +84,10 @@ impl ExecutionPlan for FeedExec {
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let Some((partition, task)) = self.binding.clone() else {
+        let Rows::Bound(rows, partition, task) = self.rows.clone() else {
             return internal_err!("a plan runs only inside a task");
         };
-        let (rows, schema) = (self.rows.upstream(), self.schema());
+        let schema = self.schema();
         let opened = iter::once_with(move || rows.compute(partition, &task));
         let read = opened.flat_map(|chunks| {
             let (chunks, error) = chunks.map_or_else(|error| (None, Some(Err(error))), |chunks| (Some(chunks), None));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{ArrayRef, RecordBatch},
-        datatypes::Schema,
+        datatypes::{Schema, SchemaRef},
         row::{RowConverter, Rows, SortField},
     },
     common::{
@@ -15,6 +15,9 @@ use datafusion::{
     physical_expr::{PhysicalExpr, PhysicalSortExpr},
 };
 use fatwood_shuffle::internal::{RangeBounds, RoundRobin, partition_of_hash};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use super::expressions::{SentKeys, SentOrder};
 
 /// Not a seed that DataFusion's own hash tables use.
 const SEED: u64 = 0x0066_6174_776f_6f64;
@@ -32,7 +35,7 @@ pub(crate) enum Route {
 
 /// Turns rows into bytes that compare as the rows do.
 pub(crate) struct SortKeys {
-    keys: Vec<Arc<dyn PhysicalExpr>>,
+    order: Vec<PhysicalSortExpr>,
     converter: RowConverter,
 }
 
@@ -40,11 +43,11 @@ impl SortKeys {
     pub fn new(order: &[PhysicalSortExpr], schema: &Schema) -> Result<Arc<Self>> {
         let field = |key: &PhysicalSortExpr| Ok(SortField::new_with_options(key.expr.data_type(schema)?, key.options));
         let converter = RowConverter::new(order.iter().map(field).collect::<Result<_>>()?)?;
-        Ok(Arc::new(Self { keys: order.iter().map(|key| key.expr.clone()).collect(), converter }))
+        Ok(Arc::new(Self { order: order.to_vec(), converter }))
     }
 
     pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&evaluate(&self.keys, batch)?)?)
+        Ok(self.converter.convert_columns(&evaluate(self.order.iter().map(|key| &key.expr), batch)?)?)
     }
 }
 
@@ -76,6 +79,56 @@ impl Route {
     }
 }
 
-fn evaluate(keys: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    keys.iter().map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
+fn evaluate<'a>(
+    keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>,
+    batch: &RecordBatch,
+) -> Result<Vec<ArrayRef>> {
+    keys.into_iter().map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
+}
+
+/// A route with the schema of its rows, which an executor needs to decode its keys.
+pub(crate) struct Routing(pub Route, pub SchemaRef);
+
+#[derive(Serialize, Deserialize)]
+enum Sent {
+    Gather,
+    Sample(SentOrder),
+    Hash(SentKeys, usize),
+    Range(SentOrder, RangeBounds<Vec<u8>>),
+    RoundRobin(usize),
+}
+
+impl Sent {
+    fn new(route: &Route) -> Result<Self> {
+        Ok(match route {
+            Route::Gather => Self::Gather,
+            Route::Sample(keys) => Self::Sample(SentOrder::new(&keys.order)?),
+            Route::Hash(keys, reducers) => Self::Hash(SentKeys::new(keys)?, *reducers),
+            Route::Range(keys, bounds) => Self::Range(SentOrder::new(&keys.order)?, bounds.clone()),
+            Route::RoundRobin(reducers) => Self::RoundRobin(*reducers),
+        })
+    }
+
+    fn open(self, schema: &Schema) -> Result<Route> {
+        Ok(match self {
+            Self::Gather => Route::Gather,
+            Self::Sample(order) => Route::Sample(SortKeys::new(&order.open(schema)?, schema)?),
+            Self::Hash(keys, reducers) => Route::Hash(keys.open(schema)?, reducers),
+            Self::Range(order, bounds) => Route::Range(SortKeys::new(&order.open(schema)?, schema)?, bounds),
+            Self::RoundRobin(reducers) => Route::RoundRobin(reducers),
+        })
+    }
+}
+
+impl Serialize for Routing {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (Sent::new(&self.0).map_err(ser::Error::custom)?, &self.1).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Routing {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (route, schema) = <(Sent, SchemaRef)>::deserialize(deserializer)?;
+        Ok(Self(route.open(&schema).map_err(de::Error::custom)?, schema))
+    }
 }

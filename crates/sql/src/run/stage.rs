@@ -5,97 +5,94 @@
 
 use std::{
     iter,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
 };
 
 use datafusion::{
-    arrow::{array::RecordBatch, datatypes::Schema},
-    common::{Result, ScalarValue, internal_datafusion_err, not_impl_err},
+    arrow::array::RecordBatch,
+    common::{Result, internal_datafusion_err, not_impl_err},
     execution::{
-        SessionState, TaskContext,
+        TaskContext,
         disk_manager::{DiskManagerBuilder, DiskManagerMode},
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
-    physical_expr::{PhysicalExpr, expressions::Literal, scalar_subquery::ScalarSubqueryExpr},
     physical_optimizer::{
         PhysicalOptimizerRule, combine_partial_final_agg::CombinePartialFinalAggregate, limit_pushdown::LimitPushdown,
     },
     physical_plan::ExecutionPlan,
-    prelude::SessionConfig,
 };
 use datafusion_proto::{
     bytes::{physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter},
-    physical_plan::{
-        PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
-        to_proto::serialize_physical_expr_with_converter,
-    },
-    protobuf::{PhysicalExprNode, PhysicalPlanNode},
+    physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension},
 };
 use fatwood_core::{
     Context, Rdd,
-    internal::{Chunks, Determinism, Partitions, Recipe, Site, Task},
+    internal::{Chunks, Determinism, Partitions, Recipe, Site, Task, Upstream},
 };
 use futures::StreamExt;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::{FeedExec, block_on, memory::TaskPool};
-use crate::{error::Translate, plan::with_deep_stack};
+use super::{
+    FeedExec, Rows, block_on,
+    expressions::{Expressions, FUNCTIONS},
+    facts::Facts,
+    memory::TaskPool,
+};
+use crate::{
+    error::Translate,
+    plan::{STATE, with_deep_stack},
+};
 
-/// What all the tasks of one query share.
+/// What the tasks of one query share in one process: a folder for their spills.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Runtime {
-    context: Context,
-    /// Knows the functions by name.
-    functions: Arc<TaskContext>,
-    config: SessionConfig,
-    environment: RuntimeEnv,
+    #[serde(skip)]
+    shared: OnceLock<RuntimeEnv>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stage {
+    runtime: Arc<Runtime>,
+    /// It holds only the positions of its feeds.
+    #[serde(with = "serde_bytes")]
+    plan: Vec<u8>,
+    feeds: Vec<Feed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Feed {
+    rows: Upstream<RecordBatch>,
+    is_broadcast: bool,
+    facts: Facts,
 }
 
 impl Runtime {
-    pub fn new(context: &Context, state: &SessionState) -> crate::Result<Arc<Self>> {
-        let resources = context.resources();
-        let spills = DiskManagerMode::Directories(vec![resources.scratch.path()?]);
-        let disk = DiskManagerBuilder::default().with_mode(spills).with_max_temp_directory_size(u64::MAX);
-        let environment = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build().planned()?;
-        let merge_room = (resources.budget.task_share() / 16).clamp(1 << 20, 16 << 20);
-        let config = state
-            .config()
-            .clone()
-            .with_sort_spill_reservation_bytes(merge_room)
-            .with_sort_in_place_threshold_bytes(merge_room);
-        Ok(Arc::new(Self { context: context.clone(), functions: state.task_ctx(), config, environment }))
-    }
-
     /// The RDD whose partitions are `plan` run over those of its feeds.
     pub fn rdd(
         self: &Arc<Self>,
+        context: &Context,
         name: String,
         plan: Arc<dyn ExecutionPlan>,
         partitions: usize,
         determinism: Determinism,
     ) -> crate::Result<Rdd<RecordBatch>> {
-        let plan = CombinePartialFinalAggregate::new().optimize(plan, self.config.options()).planned()?;
-        let plan = LimitPushdown::new().optimize(plan, self.config.options()).planned()?;
+        let plan = CombinePartialFinalAggregate::new().optimize(plan, STATE.config_options()).planned()?;
+        let plan = LimitPushdown::new().optimize(plan, STATE.config_options()).planned()?;
         let (leaves, expressions) = (Leaves::default(), Expressions::default());
-        let encoded = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?;
-        let feeds = leaves.0.into_inner();
-        let recipe =
-            Recipe::new(&self.context, Site::here(name), feeds.iter().map(|feed| feed.rows.dependency()).collect())
-                .partitions(Partitions::Fixed(partitions))
-                .at_best(if expressions.is_volatile.into_inner() { Determinism::Indeterminate } else { determinism });
-        Ok(recipe.build((self.clone(), encoded, Arc::new(feeds)), |(runtime, encoded, feeds), partition, task| {
-            let bind = |feed: &FeedExec| FeedExec {
-                binding: Some((if feed.is_broadcast { 0 } else { partition }, task.clone())),
-                ..feed.clone()
-            };
-            let leaves = Leaves(Mutex::new(feeds.iter().map(bind).collect()));
-            let plan = with_deep_stack(|| {
-                physical_plan_from_bytes_with_extension_codec(&encoded, &runtime.functions, &leaves)
-            })
-            .computed()?;
-            let mut stream = block_on(async { plan.execute(0, runtime.task_context(task)) }).computed()?;
+        let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?.into();
+        let (mut dependencies, mut feeds) = (Vec::new(), Vec::new());
+        for FeedExec { rows, is_broadcast, properties, .. } in leaves.0.into_inner() {
+            let Rows::Planned(rows) = rows else { unreachable!("only a task's own plan is bound") };
+            dependencies.push(rows.dependency());
+            feeds.push(Feed { rows: rows.upstream(), is_broadcast, facts: Facts::new(&properties) });
+        }
+        let recipe = Recipe::new(context, Site::here(name), dependencies)
+            .partitions(Partitions::Fixed(partitions))
+            .at_best(if expressions.is_volatile() { Determinism::Indeterminate } else { determinism });
+        Ok(recipe.build(Arc::new(Stage { runtime: self.clone(), plan, feeds }), |stage, partition, task| {
+            let (plan, context) = (stage.decode(partition, task).computed()?, stage.runtime.task_context(task)?);
+            let mut stream = block_on(async { plan.execute(0, context) }).computed()?;
             Ok(Chunks::new(
                 task,
                 iter::from_fn(move || block_on(stream.next())).map(|batch| Ok(vec![batch.computed()?])),
@@ -103,20 +100,44 @@ impl Runtime {
         }))
     }
 
-    fn task_context(&self, task: &Task) -> Arc<TaskContext> {
-        let environment =
-            RuntimeEnv { memory_pool: Arc::new(TaskPool::new(&task.resources().budget)), ..self.environment.clone() };
+    fn task_context(&self, task: &Task) -> fatwood_core::Result<Arc<TaskContext>> {
+        let resources = task.resources();
+        let shared = match self.shared.get() {
+            Some(shared) => shared,
+            None => {
+                let spills = DiskManagerMode::Directories(vec![resources.scratch.path()?]);
+                let disk = DiskManagerBuilder::default().with_mode(spills).with_max_temp_directory_size(u64::MAX);
+                let made = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build().computed()?;
+                self.shared.get_or_init(|| made)
+            }
+        };
+        let environment = RuntimeEnv { memory_pool: Arc::new(TaskPool::new(&resources.budget)), ..shared.clone() };
+        let merge_room = (resources.budget.task_share() / 16).clamp(1 << 20, 16 << 20);
+        let config = STATE.config().clone();
+        let config =
+            config.with_sort_spill_reservation_bytes(merge_room).with_sort_in_place_threshold_bytes(merge_room);
         let (scalar, higher_order, aggregate, window) = Default::default();
-        Arc::new(TaskContext::new(
+        let environment = Arc::new(environment);
+        Ok(Arc::new(TaskContext::new(
             None,
             String::new(),
-            self.config.clone(),
+            config,
             scalar,
             higher_order,
             aggregate,
             window,
-            Arc::new(environment),
-        ))
+            environment,
+        )))
+    }
+}
+
+impl Stage {
+    fn decode(&self, partition: usize, task: &Task) -> Result<Arc<dyn ExecutionPlan>> {
+        let bind = |Feed { rows, is_broadcast, facts }: &Feed| {
+            FeedExec::bound(rows.clone(), if *is_broadcast { 0 } else { partition }, task, facts.properties())
+        };
+        let leaves = Leaves(Mutex::new(self.feeds.iter().map(bind).collect()));
+        with_deep_stack(|| physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves))
     }
 }
 
@@ -148,52 +169,5 @@ impl PhysicalExtensionCodec for Leaves {
         let feed =
             bytes.try_into().ok().and_then(|position| self.0.lock().get(usize::from_le_bytes(position)).cloned());
         Ok(Arc::new(feed.ok_or_else(|| internal_datafusion_err!("the plan names a feed that its stage lacks"))?))
-    }
-}
-
-/// Sees every expression as it is encoded: notes `random()` and its kin, and puts each subquery's value in its place.
-#[derive(Default)]
-struct Expressions {
-    is_volatile: AtomicBool,
-}
-
-impl PhysicalProtoConverterExtension for Expressions {
-    fn physical_expr_to_proto(
-        &self,
-        expr: &Arc<dyn PhysicalExpr>,
-        codec: &dyn PhysicalExtensionCodec,
-    ) -> Result<PhysicalExprNode> {
-        self.is_volatile.fetch_or(expr.is_volatile_node(), Relaxed);
-        let Some(subquery) = expr.downcast_ref::<ScalarSubqueryExpr>() else {
-            return serialize_physical_expr_with_converter(expr, codec, self);
-        };
-        let value: Option<ScalarValue> = subquery.results().get(subquery.index());
-        let value = value.ok_or_else(|| internal_datafusion_err!("a subquery is used before it has run"))?;
-        serialize_physical_expr_with_converter(&(Arc::new(Literal::new(value)) as _), codec, self)
-    }
-
-    fn execution_plan_to_proto(
-        &self,
-        plan: &Arc<dyn ExecutionPlan>,
-        codec: &dyn PhysicalExtensionCodec,
-    ) -> Result<PhysicalPlanNode> {
-        PhysicalPlanNode::try_from_physical_plan_with_converter(plan.clone(), codec, self)
-    }
-
-    fn proto_to_execution_plan(
-        &self,
-        proto: &PhysicalPlanNode,
-        context: &PhysicalPlanDecodeContext<'_>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.default_proto_to_execution_plan(proto, context)
-    }
-
-    fn proto_to_physical_expr(
-        &self,
-        proto: &PhysicalExprNode,
-        schema: &Schema,
-        context: &PhysicalPlanDecodeContext<'_>,
-    ) -> Result<Arc<dyn PhysicalExpr>> {
-        self.default_proto_to_physical_expr(proto, schema, context)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{fmt, ops::Range, sync::Arc, vec};
 
-use fatwood_shuffle::internal::{BlockFetcher, MapOutput, RecordWriter, decode_records};
+use fatwood_shuffle::internal::{MapOutput, RecordWriter, decode_records};
 
 use crate::{
     Rdd, Record, Result,
     execution::Job,
-    lineage::{Partitions, Site},
+    lineage::{Partitions, Portion, Site},
 };
 
 /// Each round of `take` runs this many times the partitions of all rounds before it.
@@ -23,7 +23,8 @@ impl<T: Send + 'static> Rdd<T> {
     /// Some of its partitions.
     #[doc(hidden)]
     pub fn only(&self, site: Site, partitions: Range<usize>) -> Self {
-        let recipe = self.narrow(site).partitions(Partitions::Fixed(partitions.len()));
+        let reads = move |own, _: &_| (0, Portion::one(partitions.start + own));
+        let recipe = self.narrow(site).partitions(Partitions::Fixed(partitions.len())).reading(reads);
         recipe.build((self.upstream(), partitions.start), |(parent, start), partition, task| {
             parent.compute(start + partition, task)
         })
@@ -79,13 +80,10 @@ impl<T: Record> Rdd<T> {
     #[doc(alias = "toLocalIterator")]
     #[track_caller]
     pub fn iter(&self) -> Result<Iter<T>> {
-        let window = self.context().default_parallelism() + 1;
-        let job = Job::start(self, Site::here("iter"), window, (), |(), chunks, task| {
-            task.write_blocks(|output| {
-                let mut records = RecordWriter::new(1, task.resources());
-                chunks.try_each(|record| Ok(records.push(0, &record, output)?))?;
-                Ok(records.finish(output)?)
-            })
+        let job = Job::stream(self, Site::here("iter"), |(), chunks, task, _, output| {
+            let mut records = RecordWriter::new(1, task.resources());
+            chunks.try_each(|record| Ok(records.push(0, &record, output)?))?;
+            Ok(records.finish(output)?)
         })?;
         Ok(Iter { job: Some(job), blocks: None, records: Vec::new().into_iter() })
     }
@@ -94,7 +92,7 @@ impl<T: Record> Rdd<T> {
 /// The records of [`Rdd::iter`].
 #[must_use]
 pub struct Iter<T> {
-    job: Option<Job<Arc<MapOutput>>>,
+    job: Option<Job>,
     blocks: Option<(Arc<MapOutput>, Range<usize>)>,
     records: vec::IntoIter<T>,
 }

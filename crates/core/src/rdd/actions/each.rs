@@ -1,6 +1,6 @@
 //! Running closures for their effects. After a failure, an effect happens again.
 
-use crate::{BoxError, Error, Partition, Rdd, Record, Result, lineage::Site};
+use crate::{BoxError, Error, Partition, Rdd, Record, Result, execution::Purpose, lineage::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// Calls `f` with each record, in the tasks. A task that is retried calls it again for the same records.
@@ -13,7 +13,7 @@ impl<T: Send + 'static> Rdd<T> {
     /// [`for_each`](Self::for_each), with state.
     #[track_caller]
     pub fn for_each_with<S: Record>(&self, state: S, f: impl Fn(&S, T) + Send + Sync + 'static) -> Result<()> {
-        self.run(Site::here("for_each"), state, move |state, chunks, _| {
+        self.run_for(Purpose::Effects, Site::here("for_each"), state, move |state, chunks, _| {
             chunks.fold_records((), |(), record| f(state, record))
         })
         .map(drop)
@@ -45,7 +45,7 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, Partition<T>) -> Result<(), E> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run(Site::here("for_each_partition"), state, move |state, chunks, task| {
+        self.run_for(Purpose::Effects, Site::here("for_each_partition"), state, move |state, chunks, task| {
             f(state, Partition::new(task.partition(), chunks)).map_err(Error::closure)
         })
         .map(drop)

@@ -21,7 +21,7 @@ pub use stats::{Number, Stats};
 use super::{Chunks, Code, Rdd, Record, State};
 use crate::{
     Result,
-    execution::{Job, Task},
+    execution::{Job, Purpose, Task},
     lineage::Site,
 };
 
@@ -33,7 +33,17 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         work: impl Fn(&S, Chunks<T>, &Task) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Vec<R>> {
+        self.run_for(Purpose::Results, site, state, work)
+    }
+
+    fn run_for<S: State, R: Record>(
+        &self,
+        purpose: Purpose,
+        site: Site,
+        state: S,
+        work: impl Fn(&S, Chunks<T>, &Task) -> Result<R> + Send + Sync + 'static,
+    ) -> Result<Vec<R>> {
         let state = (Arc::new(state), Code::new(work));
-        Job::start(self, site, usize::MAX, state, |(state, work), chunks, task| work(&state, chunks, task))?.finish()
+        Job::run(self, site, purpose, state, |(state, work), chunks, task| work(&state, chunks, task))
     }
 }

@@ -4,16 +4,15 @@ use std::{
     fmt::Display,
     io::{self, Write},
     path::Path,
-    sync::Arc,
 };
 
 use fatwood_formats::internal::{Part, PartWriter, StagedOutput};
 
 use crate::{
     Rdd, Result,
-    execution::{Job, Task},
+    execution::Task,
     lineage::Site,
-    rdd::{Chunks, Code, State},
+    rdd::{Chunks, State},
 };
 
 /// Where to save an RDD. A path converts into it.
@@ -111,10 +110,8 @@ impl<T: Send + 'static> Rdd<T> {
     ) -> Result<()> {
         let staged = StagedOutput::create(&output.path, extension, output.overwrite)?;
         let records = if staged.is_folder() { self.clone() } else { self.coalesce(1) };
-        let state = (Arc::new(state), Code::new(write), staged.writer().clone());
-        let job = Job::start(&records, site, usize::MAX, state, |(state, write, parts), chunks, task| {
-            write(&state, chunks, task, &parts)
-        });
-        Ok(staged.commit(job?.finish()?)?)
+        let state = (state, staged.writer().clone());
+        let parts = records.run(site, state, move |(state, parts), chunks, task| write(state, chunks, task, parts))?;
+        Ok(staged.commit(parts)?)
     }
 }

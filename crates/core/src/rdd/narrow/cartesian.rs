@@ -2,7 +2,7 @@
 
 use crate::{
     Rdd,
-    lineage::{Determinism, Partitions, Site},
+    lineage::{Determinism, Partitions, Portion, Site},
     rdd::{Chunks, Recipe},
 };
 
@@ -16,6 +16,7 @@ impl<T: Clone + Send + 'static> Rdd<T> {
             .partitions(Partitions::Found(Box::new(|counts| Ok(counts[0].saturating_mul(counts[1])))))
             // The order follows where chunks end, which differs between a cached parent and a computed one.
             .at_best(Determinism::Unordered)
+            .reading(|own, counts| (1, Portion::one(own % counts[1])))
             .build((self.upstream(), other.upstream()), |(left, right), partition, task| {
                 let (lefts, reader) = (left.compute(partition / right.partitions(), task)?, task.clone());
                 let with_all_rights = move |lefts: Vec<T>| {

@@ -2,7 +2,7 @@
 
 use crate::{
     Rdd,
-    lineage::{Partitions, Site},
+    lineage::{Partitions, Portion, Site},
     rdd::{Chunks, sources::part_of},
 };
 
@@ -14,6 +14,7 @@ impl<T: Send + 'static> Rdd<T> {
     pub fn coalesce(&self, partitions: usize) -> Self {
         self.narrow(Site::here("coalesce"))
             .partitions(Partitions::Found(Box::new(move |counts| Ok(counts[0].min(partitions)))))
+            .reading(move |own, counts| (0, Portion::Partitions(part_of(counts[0], own, counts[0].min(partitions)))))
             .build((self.upstream(), partitions), |(parent, partitions), partition, task| {
                 let (own, reader) =
                     (part_of(parent.partitions(), partition, partitions.min(parent.partitions())), task.clone());

@@ -2,14 +2,44 @@
 
 use std::sync::{Arc, OnceLock};
 
-use fatwood_formats::{Files, Input, Scan, Split, arrow_array::RecordBatch, internal::Stream};
+use fatwood_formats::{
+    Files, Input, Scan, Split,
+    arrow_array::RecordBatch,
+    internal::{Reading, Stream},
+};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::part_of;
 use crate::{
     Context, Rdd, Result,
     lineage::{Partitions, Site},
     rdd::{Chunks, Code, Recipe, State},
+    remote::Supply,
 };
+
+/// It is filled once the files are listed.
+struct Listing(OnceLock<Listed>);
+
+/// An input, the number of its splits, and those.
+type Listed = (Arc<Reading>, usize, Supply<Split>);
+
+impl Listing {
+    fn listed(&self) -> &Listed {
+        self.0.get().expect("files are listed before a job starts")
+    }
+}
+
+impl Serialize for Listing {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.listed().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Listing {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Listed::deserialize(deserializer)?.into()))
+    }
+}
 
 impl Context {
     /// The Arrow batches of files in any format that the context knows.
@@ -35,7 +65,7 @@ impl Context {
         open: impl Fn(&Self) -> Result<Input> + Send + Sync + 'static,
         scan: Scan,
     ) -> Rdd<RecordBatch> {
-        let read = |scan: &Scan, input: &Input, split: &Split| -> Stream<_> {
+        let read = |scan: &Scan, input: &Arc<Reading>, split: &Split| -> Stream<_> {
             Box::new(input.read(split, scan).map(|batch| Ok(vec![batch?])))
         };
         self.read_files(site, open, scan, read, RecordBatch::num_rows)
@@ -47,29 +77,29 @@ impl Context {
         site: Site,
         open: impl Fn(&Self) -> Result<Input> + Send + Sync + 'static,
         state: S,
-        read: impl Fn(&S, &Input, &Split) -> Stream<Vec<T>> + Send + Sync + 'static,
+        read: impl Fn(&S, &Arc<Reading>, &Split) -> Stream<Vec<T>> + Send + Sync + 'static,
         rows: impl Fn(&T) -> usize + Send + Sync + 'static,
     ) -> Rdd<T> {
         let (context, open, read, rows) = (self.clone(), Arc::new(open), Code::new(read), Code::new(rows));
         Rdd::resizable(move |chosen| {
-            let listing: Arc<OnceLock<(Input, Vec<Split>)>> = Arc::default();
+            let listing = Arc::new(Listing(OnceLock::new()));
             let (lister, open, listed) = (context.clone(), open.clone(), listing.clone());
             let list = move |_: &[usize]| {
                 let input = open(&lister)?;
                 let splits = chosen.map_or_else(|| lister.splits(&input), |count| exactly(&input, count))?;
-                Ok(listed.get_or_init(|| (input, splits)).1.len())
+                Ok(listed.0.get_or_init(|| (input.reading().clone(), splits.len(), Supply::new(splits))).1)
             };
             let recipe = Recipe::new(&context, site.clone(), Vec::new()).partitions(Partitions::Found(Box::new(list)));
             let state = (listing, state.clone(), read.clone(), rows.clone());
             recipe.build(state, |(listing, state, read, rows), partition, task| {
-                let (input, splits) = listing.get().expect("files are listed before a job starts");
+                let (input, _, splits) = listing.listed();
                 let reader = task.clone();
                 let counted = move |chunk: fatwood_formats::Result<Vec<T>>| {
                     let chunk = chunk?;
                     reader.record(|figures| figures.records_read += chunk.iter().map(&*rows).sum::<usize>() as u64);
                     Ok(chunk)
                 };
-                Ok(Chunks::new(task, read(&state, input, &splits[partition]).map(counted)))
+                Ok(Chunks::new(task, read(&state, input, &splits.item(partition, task)?).map(counted)))
             })
         })
     }

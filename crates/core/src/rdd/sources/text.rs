@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fatwood_formats::{
     Files, Input, Scan, Split,
     arrow_array::{RecordBatch, cast::AsArray},
-    internal::Stream,
+    internal::{Reading, Stream},
 };
 
 use super::word::Word;
@@ -35,7 +35,7 @@ impl Context {
     #[track_caller]
     pub fn text_file(&self, files: impl Into<Files>) -> Rdd<String> {
         let files = files.into();
-        let read = |(): &(), input: &Input, split: &Split| -> Stream<_> {
+        let read = |(): &(), input: &Arc<Reading>, split: &Split| -> Stream<_> {
             Box::new(input.read(split, &Scan::default()).map(|batch| Ok(lines(&batch?).map(str::to_owned).collect())))
         };
         self.read_files(Site::here(format!("text_file '{}'", files.path())), as_text(files), (), read, |_| 1)

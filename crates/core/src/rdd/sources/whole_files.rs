@@ -3,8 +3,8 @@
 use std::{iter, sync::Arc};
 
 use fatwood_formats::{
-    Files, Input, ReadRequest, Scan, Source, Split,
-    internal::{Stream, Unparsed},
+    Files, ReadRequest, Scan, Source, Split,
+    internal::{Reading, Stream, Unparsed},
     lines::TextFile,
 };
 
@@ -36,7 +36,7 @@ impl Context {
         files: Files,
         content: impl Fn(&Source, &ReadRequest) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
     ) -> Rdd<(String, T)> {
-        let read = move |(): &(), input: &Input, split: &Split| {
+        let read = move |(): &(), input: &Arc<Reading>, split: &Split| {
             input.read_with(split, &Scan::default(), move |file, request| {
                 let record = (file.info().path.clone(), content(file, request)?);
                 Ok(Box::new(iter::once(Ok(vec![record]))) as Stream<_>)

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::rdd::{Code, State};
 
 /// How values `V` become one combiner `C`.
@@ -13,6 +15,8 @@ pub(in crate::rdd) trait Combine<V, C>: State {
 }
 
 /// [`Combine`], from two closures and their state.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "S: State")]
 pub(in crate::rdd) struct Combiner<S, F, M>(Arc<S>, Code<F>, Code<M>);
 
 impl<S, F, M> Combiner<S, F, M> {

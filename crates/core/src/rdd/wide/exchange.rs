@@ -7,7 +7,7 @@ use fatwood_shuffle::internal::{RecordWriter, decode_records};
 use crate::{
     Error, Rdd, Record, Result,
     execution::Task,
-    lineage::{Reducers, Shuffle, Site},
+    lineage::{Reducers, Shuffle, ShuffleReader, Site},
     rdd::{Chunks, Code, Recipe, State},
 };
 
@@ -50,7 +50,7 @@ impl<T: Record> Rdd<T> {
 
     /// What each reducer of `shuffle` was sent, in the order of the map tasks.
     pub(in crate::rdd) fn received(recipe: Recipe, shuffle: Arc<Shuffle>) -> Self {
-        recipe.build(shuffle, |shuffle, partition, task| Ok(records_for(&shuffle, partition, task)))
+        recipe.build(shuffle.reader(), |shuffle, partition, task| Ok(records_for(&shuffle, partition, task)))
     }
 
     /// Sends each `group` of neighbouring partitions, whole and in order, to one reducer.
@@ -65,10 +65,10 @@ impl<T: Record> Rdd<T> {
             let reducer = task.partition() / group;
             Ok(move |_: &T| reducer)
         });
-        Self::received(shuffle.reader(site), shuffle)
+        Self::received(shuffle.recipe(site), shuffle)
     }
 }
 
-pub(super) fn records_for<T: Record>(shuffle: &Arc<Shuffle>, reducer: usize, task: &Task) -> Chunks<T> {
+pub(super) fn records_for<T: Record>(shuffle: &ShuffleReader, reducer: usize, task: &Task) -> Chunks<T> {
     Chunks::new(task, shuffle.read(None, reducer..reducer + 1, task).map(|block| Ok(decode_records(&block?)?)))
 }

@@ -6,12 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use fatwood_shuffle::internal::hash_partition;
-use serde::{Deserialize, Serialize};
+use fatwood_shuffle::{Codec, internal::hash_partition};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{
-    Rdd, Record,
+    Rdd, Record, Result,
     lineage::{Node, Reducers, Site},
+    remote::{Sealed, Unseal, with_packer},
 };
 
 /// A rule that gives each key a partition.
@@ -54,6 +55,8 @@ trait Custom<K>: Any + Send + Sync {
     fn partition_of(&self, key: &K) -> usize;
 
     fn equals(&self, other: &dyn Any) -> bool;
+
+    fn seal(&self, codec: Codec) -> Result<Sealed<Arc<dyn Custom<K>>>>;
 }
 
 impl<K, P: Partitioner<K>> Custom<K> for P {
@@ -63,6 +66,16 @@ impl<K, P: Partitioner<K>> Custom<K> for P {
 
     fn equals(&self, other: &dyn Any) -> bool {
         other.downcast_ref() == Some(self)
+    }
+
+    fn seal(&self, codec: Codec) -> Result<Sealed<Arc<dyn Custom<K>>>> {
+        Sealed::new(self, codec)
+    }
+}
+
+impl<K, P: Partitioner<K>> Unseal<Arc<dyn Custom<K>>> for P {
+    fn unseal(self) -> Result<Arc<dyn Custom<K>>> {
+        Ok(Arc::new(self))
     }
 }
 
@@ -80,6 +93,20 @@ impl<K: 'static> Route<K> {
             (Some(one), Some(other)) => one.equals(&**other as &dyn Any),
             (one, other) => one.is_none() && other.is_none(),
         }
+    }
+}
+
+impl<K: 'static> Serialize for Route<K> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let sealed = self.0.as_ref().map(|custom| custom.seal(with_packer(|packer| packer.codec)));
+        sealed.transpose().map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de, K> Deserialize<'de> for Route<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let sealed = Option::<Sealed<_>>::deserialize(deserializer)?;
+        sealed.map(|custom| custom.open()).transpose().map(Self).map_err(de::Error::custom)
     }
 }
 
@@ -120,7 +147,7 @@ impl<K: Record + Hash> Placement<K> {
         let shuffle = pairs.route(&site, self.reducers.clone(), false, self.route.clone(), |route, _, reducers| {
             Ok(move |(key, _): &(K, V)| route.partition(key, reducers))
         });
-        Rdd::received(shuffle.reader(site).placed_by(self.route.clone()), shuffle)
+        Rdd::received(shuffle.recipe(site).placed_by(self.route.clone()), shuffle)
     }
 }
 

@@ -25,7 +25,7 @@ impl<T: Record> Rdd<T> {
                 let mut turns = RoundRobin::new(task.partition(), reducers);
                 Ok(move |_: &T| turns.next_partition())
             });
-            Self::received(shuffle.reader(site.clone()), shuffle)
+            Self::received(shuffle.recipe(site.clone()), shuffle)
         })
     }
 }

@@ -45,20 +45,19 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
 
     fn sort<const IS_DESCENDING: bool>(&self, site: Site, partitions: Option<usize>) -> Self {
         let reducers = Reducers::inherited(partitions, &[&self.node]);
-        let bounds =
+        let (on_bounds, bounds) =
             self.sample_keys(&site, &reducers).summarise(site.part("bounds"), reducers.clone(), |reducers, keys| {
                 range_bounds(keys, reducers.known(), directed::<IS_DESCENDING, K>)
             });
-        let after_bounds =
-            Recipe::new(self.context(), site.part("by range"), vec![self.dependency(), bounds.dependency()])
-                .build(self.upstream(), |parent, partition, task| parent.compute(partition, task));
+        let after_bounds = Recipe::new(self.context(), site.part("by range"), vec![self.dependency(), on_bounds])
+            .build(self.upstream(), |parent, partition, task| parent.compute(partition, task));
         let shuffle = after_bounds.route(&site, reducers, false, bounds, |bounds, task, _| {
             let bounds = bounds.read(task)?;
             Ok(move |(key, _): &(K, V)| {
                 bounds.partition_point(|bound| directed::<IS_DESCENDING, K>(bound, key).is_le())
             })
         });
-        let ranges = Self::received(shuffle.reader(site.part("shuffle")), shuffle);
+        let ranges = Self::received(shuffle.recipe(site.part("shuffle")), shuffle);
         ranges.sort_partitions::<IS_DESCENDING>(ranges.narrow(site))
     }
 

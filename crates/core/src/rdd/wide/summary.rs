@@ -5,31 +5,36 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 use super::exchange::records_for;
 use crate::{
     Rdd, Record, Result,
     execution::Task,
-    lineage::{Dependency, Reducers, Shuffle, Site},
+    lineage::{Dependency, Reducers, Shuffle, ShuffleReader, Site},
     rdd::{Chunks, Code, State},
 };
 
-#[derive(Clone)]
-pub(in crate::rdd) struct Summary<U>(Arc<Shuffle>, PhantomData<U>);
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::rdd) struct Summary<U>(ShuffleReader, PhantomData<U>);
 
 impl<T: Record> Rdd<T> {
-    /// `finish` is given all the records, in order.
+    /// `finish` is given all the records, in order. A step that reads the summary needs the dependency.
     pub(in crate::rdd) fn summarise<S: State, U: Record>(
         &self,
         site: Site,
         state: S,
         finish: impl Fn(&S, Vec<T>) -> Vec<U> + Send + Sync + 'static,
-    ) -> Summary<U> {
+    ) -> (Dependency, Summary<U>) {
         let parts = self.gather(&site);
-        let whole =
-            parts.reader(site.clone()).build((parts, state, Code::new(finish)), |(parts, state, finish), _, task| {
+        let whole = parts.recipe(site.clone()).build(
+            (parts.reader(), state, Code::new(finish)),
+            |(parts, state, finish), _, task| {
                 Ok(Chunks::of(task, finish(&state, records_for(&parts, 0, task).into_vec()?).into_iter()))
-            });
-        Summary(whole.gather(&site), PhantomData)
+            },
+        );
+        let whole = whole.gather(&site);
+        (whole.dependency(), Summary(whole.reader(), PhantomData))
     }
 
     fn gather(&self, site: &Site) -> Arc<Shuffle> {
@@ -38,10 +43,6 @@ impl<T: Record> Rdd<T> {
 }
 
 impl<U: Record> Summary<U> {
-    pub fn dependency(&self) -> Dependency {
-        self.0.dependency()
-    }
-
     pub fn read(&self, task: &Task) -> Result<Vec<U>> {
         records_for(&self.0, 0, task).into_vec()
     }

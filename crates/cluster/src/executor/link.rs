@@ -1,0 +1,123 @@
+//! How an executor's tasks reach the driver and the other executors.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use fatwood_core::{
+    Error, Result,
+    internal::{BlockRequest, ExecutorId, Link, Piece, Question, Reply},
+};
+use parking_lot::Mutex;
+use serde_bytes::ByteBuf;
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc::UnboundedSender, watch},
+};
+
+use crate::{
+    protocol::{ASK, FETCH},
+    transport::{Client, Credentials, cause, encode},
+};
+
+pub(super) struct Links {
+    runtime: Handle,
+    driver: Client,
+    replies: UnboundedSender<Bytes>,
+    peers: Arc<Peers>,
+}
+
+pub(super) struct Peers {
+    driver: IpAddr,
+    credentials: Credentials,
+    timeout: Duration,
+    known: Mutex<HashMap<ExecutorId, Peer>>,
+}
+
+struct Peer {
+    address: SocketAddr,
+    client: Option<Client>,
+    /// Dropping it ends the fetches that are waiting for this peer.
+    presence: watch::Sender<()>,
+}
+
+impl Links {
+    pub fn new(driver: Client, replies: UnboundedSender<Bytes>, peers: Arc<Peers>) -> Self {
+        Self { runtime: Handle::current(), driver, replies, peers }
+    }
+
+    /// A task may be inside a runtime of its own, so it waits on a plain channel.
+    fn start<T: Send + 'static>(&self, call: impl Future<Output = T> + Send + 'static) -> mpsc::Receiver<T> {
+        let (sender, receiver) = mpsc::channel();
+        self.runtime.spawn(async move { _ = sender.send(call.await) });
+        receiver
+    }
+}
+
+impl Link for Links {
+    fn reply(&self, reply: Reply) {
+        // Without a driver, this process is about to end.
+        let _ = self.replies.send(encode(&reply));
+    }
+
+    fn ask(&self, question: Question) -> Result<Vec<u8>> {
+        let answer = self.start(self.driver.clone().call::<Result<ByteBuf>>(ASK, encode(&question))).recv();
+        let unanswered = |why| Error::ExecutorLost(format!("the driver did not answer its executor ({why})"));
+        Ok(answer.map_err(|_| Error::Cancelled)?.map_err(unanswered)??.into_vec())
+    }
+
+    fn fetch(&self, holder: ExecutorId, request: BlockRequest) -> mpsc::Receiver<Result<Vec<Piece>, String>> {
+        self.start(self.peers.clone().fetch(holder, encode(&request)))
+    }
+}
+
+impl Peers {
+    pub fn new(driver: IpAddr, credentials: Credentials, timeout: Duration) -> Self {
+        Self { driver, credentials, timeout, known: Mutex::default() }
+    }
+
+    pub fn add(&self, peer: ExecutorId, mut address: SocketAddr) {
+        // What the driver sees on loopback is on the driver's machine.
+        if address.ip().is_loopback() && !self.driver.is_loopback() {
+            address.set_ip(self.driver);
+        }
+        self.known.lock().insert(peer, Peer { address, client: None, presence: watch::Sender::new(()) });
+    }
+
+    pub fn remove(&self, peer: ExecutorId) {
+        self.known.lock().remove(&peer);
+    }
+
+    async fn fetch(self: Arc<Self>, holder: ExecutorId, request: Bytes) -> Result<Vec<Piece>, String> {
+        let (client, mut presence) = self.client(holder)?;
+        let (started, call) = (Instant::now(), || client.clone().call(FETCH, request.clone()));
+        // Giving up loses all that the peer holds, so a connection that has merely broken is made once more.
+        let fetch = async {
+            match call().await {
+                Err(_) if started.elapsed() < self.timeout / 2 => call().await,
+                outcome => outcome,
+            }
+        };
+        tokio::select! {
+            pieces = fetch => pieces,
+            _ = presence.changed() => Err(GONE.into()),
+        }
+    }
+
+    fn client(&self, id: ExecutorId) -> Result<(Client, watch::Receiver<()>), String> {
+        let mut known = self.known.lock();
+        let peer = known.get_mut(&id).ok_or(GONE)?;
+        let client = match &mut peer.client {
+            Some(client) => client,
+            absent => absent
+                .insert(Client::new(peer.address, &self.credentials, self.timeout).map_err(|error| cause(&error))?),
+        };
+        Ok((client.clone(), peer.presence.subscribe()))
+    }
+}
+
+const GONE: &str = "the driver has lost that executor";

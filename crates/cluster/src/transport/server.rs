@@ -1,0 +1,178 @@
+//! The serving end.
+
+use std::{
+    convert::Infallible,
+    net::{IpAddr, SocketAddr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use tonic::{Request, Response, Status, Streaming, body::Body, server::Grpc, transport::server::TcpIncoming};
+use tower::service_fn;
+
+use super::{
+    CONNECTION_WINDOW, Credentials, HEARTBEATS, Incoming, STREAM_WINDOW, build, cause,
+    chunks::{CHUNK_BYTES, Chunk, Chunks, LARGEST_FRAME, cut},
+};
+
+pub type Messages = BoxStream<'static, Bytes>;
+
+pub fn just(message: Bytes) -> Messages {
+    stream::iter([message]).boxed()
+}
+
+/// A call from this very binary, by a process that has the job's secret.
+pub struct Call {
+    pub method: String,
+    pub from: IpAddr,
+    /// Whether that is this machine.
+    pub is_near: bool,
+    pub messages: Incoming,
+}
+
+pub trait Handler: Send + Sync + 'static {
+    fn handle(self: Arc<Self>, call: Call) -> impl Future<Output = Result<Messages, String>> + Send;
+
+    /// A process with the secret has been turned away.
+    fn refused(&self, why: String) {
+        let _ = why;
+    }
+}
+
+/// A port that is bound, and not yet served.
+pub struct Server {
+    listener: TcpListener,
+    pub address: SocketAddr,
+}
+
+impl Server {
+    pub fn bind(address: &str) -> Result<Self, String> {
+        let bind = || {
+            let listener = TcpListener::bind(address)?;
+            listener.set_nonblocking(true)?;
+            Ok(Self { address: listener.local_addr()?, listener })
+        };
+        build::identity()?;
+        bind().map_err(|cause: std::io::Error| format!("cannot listen on {address}: {cause}"))
+    }
+
+    /// Serves until the current runtime ends. It closes a connection that has been silent for about `timeout`.
+    pub fn serve(self, credentials: &Credentials, timeout: Duration, handler: Arc<impl Handler>) -> Result<(), String> {
+        let listener = tokio::net::TcpListener::from_std(self.listener).map_err(|error| cause(&error))?;
+        let server = tonic::transport::Server::builder()
+            .tls_config(credentials.for_server(timeout))
+            .map_err(|error| cause(&error))?
+            .http2_keepalive_interval(Some(timeout / HEARTBEATS))
+            .http2_keepalive_timeout(Some(timeout))
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(CHUNK_BYTES as u32);
+        let service = service_fn(move |request: http::Request<Body>| {
+            let (handler, method) = (handler.clone(), request.uri().path().to_owned());
+            let admit = service_fn(move |request| admit(handler.clone(), method.clone(), request));
+            async move {
+                let mut grpc = Grpc::new(Chunks).max_decoding_message_size(LARGEST_FRAME);
+                Ok::<_, Infallible>(grpc.streaming(admit, request).await)
+            }
+        });
+        tokio::spawn(server.serve_with_incoming(service, TcpIncoming::from(listener).with_nodelay(Some(true))));
+        Ok(())
+    }
+}
+
+async fn admit(
+    handler: Arc<impl Handler>,
+    method: String,
+    request: Request<Streaming<Chunk>>,
+) -> Result<Response<BoxStream<'static, Result<Chunk, Status>>>, Status> {
+    let addresses = request.remote_addr().zip(request.local_addr());
+    let (from, to) = addresses.ok_or_else(|| Status::internal("the connection has no address"))?;
+    let (from, to) = (from.ip().to_canonical(), to.ip().to_canonical());
+    if request.metadata().get_bin(build::HEADER) != Some(build::identity().map_err(Status::internal)?) {
+        handler.refused(format!("one at {from} was refused, since it runs a different binary"));
+        return Err(Status::failed_precondition(
+            "it runs a different binary; an executor must be a copy of its driver",
+        ));
+    }
+    let call =
+        Call { method, from, is_near: from == to || from.is_loopback(), messages: Incoming(request.into_inner()) };
+    let messages = handler.handle(call).await.map_err(Status::invalid_argument)?;
+    Ok(Response::new(cut(messages).map(Ok).boxed()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::{
+        super::{Client, encode},
+        *,
+    };
+
+    const TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// It counts the messages that reach it.
+    #[derive(Default)]
+    struct Echo(AtomicUsize);
+
+    impl Handler for Echo {
+        async fn handle(self: Arc<Self>, call: Call) -> Result<Messages, String> {
+            let text: String = call.messages.only().await?;
+            self.0.fetch_add(1, SeqCst);
+            Ok(just(encode(&text)))
+        }
+    }
+
+    fn start(credentials: &Credentials) -> (SocketAddr, Arc<Echo>) {
+        let (server, echo) = (Server::bind("127.0.0.1:0").unwrap(), Arc::<Echo>::default());
+        let address = server.address;
+        server.serve(credentials, TIMEOUT, echo.clone()).unwrap();
+        (address, echo)
+    }
+
+    async fn echo(client: &Client, text: &str) -> Result<String, String> {
+        client.clone().call("/test/Echo", encode(&text)).await
+    }
+
+    #[tokio::test]
+    async fn a_message_of_any_size_comes_back_whole() {
+        let credentials = Credentials::generate().unwrap();
+        let client = Client::new(start(&credentials).0, &credentials, TIMEOUT).unwrap();
+        for length in [0, CHUNK_BYTES - 10, CHUNK_BYTES - 9, CHUNK_BYTES - 8, 9 << 20] {
+            let text = "oak elm".repeat(length / 7 + 1)[..length].to_owned();
+            assert!(echo(&client, &text).await.unwrap() == text, "{length}");
+        }
+    }
+
+    #[tokio::test]
+    async fn nothing_is_read_from_a_caller_without_the_secret_or_sent_to_a_server_without_it() {
+        let (ours, theirs) = (Credentials::generate().unwrap(), Credentials::generate().unwrap());
+        let (address, heard) = start(&ours);
+        let strangers =
+            [ours.trusting(TIMEOUT), ours.trusting(TIMEOUT).identity(theirs.identity()), theirs.for_client(TIMEOUT)];
+        for tls in strangers {
+            assert!(echo(&Client::with_tls(address, tls, TIMEOUT).unwrap(), "oak").await.is_err());
+        }
+        assert_eq!(heard.0.load(SeqCst), 0);
+        assert_eq!(echo(&Client::new(address, &ours, TIMEOUT).unwrap(), "oak").await.unwrap(), "oak");
+    }
+
+    #[tokio::test]
+    async fn another_build_or_an_oversized_frame_fails_only_its_own_call() {
+        let credentials = Credentials::generate().unwrap();
+        let (address, heard) = start(&credentials);
+        let client = Client::new(address, &credentials, TIMEOUT).unwrap();
+        let unidentified = client.clone().send("/test/Echo", Request::new(cut(just(encode(&"oak"))))).await;
+        assert!(unidentified.err().unwrap().message().contains("different binary"));
+
+        let mut oversized = Request::new(stream::iter([Chunk(0, encode(&"oak".repeat(CHUNK_BYTES)))]));
+        oversized.metadata_mut().insert_bin(build::HEADER, build::identity().unwrap().clone());
+        assert!(client.clone().send("/test/Echo", oversized).await.err().unwrap().message().contains("too large"));
+        assert_eq!((heard.0.load(SeqCst), echo(&client, "elm").await.unwrap()), (0, "elm".into()));
+    }
+}

@@ -1,0 +1,120 @@
+//! Expressions as bytes.
+
+use std::sync::{
+    Arc, LazyLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use datafusion::{
+    arrow::{compute::SortOptions, datatypes::Schema},
+    common::{Result, ScalarValue, internal_datafusion_err},
+    execution::TaskContext,
+    physical_expr::{PhysicalExpr, PhysicalSortExpr, expressions::Literal, scalar_subquery::ScalarSubqueryExpr},
+    physical_plan::ExecutionPlan,
+};
+use datafusion_proto::{
+    physical_plan::{
+        DefaultPhysicalExtensionCodec, PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt,
+        PhysicalProtoConverterExtension, from_proto::parse_physical_expr,
+        to_proto::serialize_physical_expr_with_converter,
+    },
+    protobuf::{PhysicalExprNode, PhysicalPlanNode},
+};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{STATE, with_deep_stack};
+
+/// Knows the functions by name.
+pub(super) static FUNCTIONS: LazyLock<Arc<TaskContext>> = LazyLock::new(|| STATE.task_ctx());
+
+/// Expressions outside a plan, on their way to an executor.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SentKeys(Vec<Vec<u8>>);
+
+/// An order, with whether each key is descending and has its nulls first.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SentOrder(SentKeys, Vec<(bool, bool)>);
+
+impl SentKeys {
+    pub fn new<'a>(keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Result<Self> {
+        let encode = |key| {
+            Ok(Expressions::default().physical_expr_to_proto(key, &DefaultPhysicalExtensionCodec {})?.encode_to_vec())
+        };
+        with_deep_stack(|| keys.into_iter().map(encode).collect::<Result<_>>().map(Self))
+    }
+
+    pub fn open(&self, schema: &Schema) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
+        let decode = |bytes: &Vec<u8>| {
+            let node = PhysicalExprNode::decode(&bytes[..]).map_err(|cause| internal_datafusion_err!("{cause}"))?;
+            parse_physical_expr(&node, &FUNCTIONS, schema, &DefaultPhysicalExtensionCodec {})
+        };
+        with_deep_stack(|| self.0.iter().map(decode).collect())
+    }
+}
+
+impl SentOrder {
+    pub fn new(order: &[PhysicalSortExpr]) -> Result<Self> {
+        let directions = order.iter().map(|key| (key.options.descending, key.options.nulls_first));
+        Ok(Self(SentKeys::new(order.iter().map(|key| &key.expr))?, directions.collect()))
+    }
+
+    pub fn open(&self, schema: &Schema) -> Result<Vec<PhysicalSortExpr>> {
+        let key =
+            |(expr, &(descending, nulls_first))| PhysicalSortExpr::new(expr, SortOptions { descending, nulls_first });
+        Ok(self.0.open(schema)?.into_iter().zip(&self.1).map(key).collect())
+    }
+}
+
+/// Sees every expression as it is encoded: notes `random()` and its kin, and puts each subquery's value in its place.
+#[derive(Default)]
+pub(super) struct Expressions {
+    is_volatile: AtomicBool,
+}
+
+impl Expressions {
+    pub fn is_volatile(&self) -> bool {
+        self.is_volatile.load(Relaxed)
+    }
+}
+
+impl PhysicalProtoConverterExtension for Expressions {
+    fn physical_expr_to_proto(
+        &self,
+        expr: &Arc<dyn PhysicalExpr>,
+        codec: &dyn PhysicalExtensionCodec,
+    ) -> Result<PhysicalExprNode> {
+        self.is_volatile.fetch_or(expr.is_volatile_node(), Relaxed);
+        let Some(subquery) = expr.downcast_ref::<ScalarSubqueryExpr>() else {
+            return serialize_physical_expr_with_converter(expr, codec, self);
+        };
+        let value: Option<ScalarValue> = subquery.results().get(subquery.index());
+        let value = value.ok_or_else(|| internal_datafusion_err!("a subquery is used before it has run"))?;
+        serialize_physical_expr_with_converter(&(Arc::new(Literal::new(value)) as _), codec, self)
+    }
+
+    fn execution_plan_to_proto(
+        &self,
+        plan: &Arc<dyn ExecutionPlan>,
+        codec: &dyn PhysicalExtensionCodec,
+    ) -> Result<PhysicalPlanNode> {
+        PhysicalPlanNode::try_from_physical_plan_with_converter(plan.clone(), codec, self)
+    }
+
+    fn proto_to_execution_plan(
+        &self,
+        proto: &PhysicalPlanNode,
+        context: &PhysicalPlanDecodeContext<'_>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.default_proto_to_execution_plan(proto, context)
+    }
+
+    fn proto_to_physical_expr(
+        &self,
+        proto: &PhysicalExprNode,
+        schema: &Schema,
+        context: &PhysicalPlanDecodeContext<'_>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
+        self.default_proto_to_physical_expr(proto, schema, context)
+    }
+}

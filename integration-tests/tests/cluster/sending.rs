@@ -1,0 +1,195 @@
+//! What crosses to an executor and back, and what is refused.
+
+use std::{
+    collections::BTreeSet,
+    fs, iter, process,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+use fatwood_core::{
+    formats::{
+        Batches, Depth, Description, InputFormat, Options, ReadRequest, Registry, Source,
+        arrow_array::{RecordBatch, UInt64Array},
+        arrow_schema::{DataType, Field, Schema},
+    },
+    prelude::*,
+};
+use fatwood_sql::Session;
+use serde::{Deserialize, Serialize};
+
+use crate::harness::{Cluster, wait_until};
+
+const MASTERS: [&str; 2] = ["local-strict[2]", "local-cluster[2,1]"];
+
+fn a_capturing_closure_is_refused_before_any_task_runs() {
+    for master in MASTERS {
+        let (cx, step) = (Cluster::on(master), std::hint::black_box(7));
+        let pairs = cx.range(0..9, 3).key_by(|n| n % 2).reduce_by_key(|a, b| a + b);
+        for (line, error) in [
+            (line!(), pairs.map(move |(_, n)| n + step).repartition(2).count().err()),
+            (line!(), pairs.reduce_by_key(move |a, b| a + b + step).count().err()),
+            (line!(), pairs.sort_by(move |(_, n)| n % step).count().err()),
+            (line!(), pairs.for_each(move |(_, n)| assert!(n > step)).err()),
+            (line!(), pairs.values().fold(0, move |a, b| a + b + step).err()),
+        ] {
+            let message = error.unwrap().to_string();
+            assert!(message.contains(&format!("{}:{line}: ", file!())) && message.contains("map_with"), "{message}");
+        }
+        assert!(cx.started().is_empty());
+        assert_eq!(pairs.map_with(step, |step, (_, n)| n + step).reduce(|a, b| a + b).unwrap(), Some(50));
+    }
+}
+
+fn a_state_or_a_result_that_needs_names_says_so() {
+    for master in MASTERS {
+        let (numbers, value) = (Cluster::on(master).range(0..1, 1), serde_json::json!({"wood": "oak"}));
+        let as_state = numbers.map_with(value, |value, _| value.to_string()).count().unwrap_err().to_string();
+        let as_result = numbers.map(serde_json::Value::from).collect().unwrap_err().to_string();
+        for message in [as_state, as_result] {
+            assert!(message.contains(file!()) && message.contains("Codec::SelfDescribing"), "{message}");
+        }
+    }
+}
+
+fn a_task_cannot_read_an_accumulator_or_add_from_another_thread() {
+    for master in MASTERS {
+        let cx = Cluster::on(master);
+        let (numbers, total) = (cx.range(0..1, 1), cx.accumulator(0));
+        let message = numbers.map_with(total.clone(), |total, _| total.value()).count().unwrap_err().to_string();
+        assert!(message.contains("can only add"), "{message}");
+        let from_thread = numbers.map_with(total, |total, n| {
+            let helper = std::thread::Builder::new().name("fatwood-test".into());
+            std::thread::scope(|scope| helper.spawn_scoped(scope, || total.add(n)).unwrap().join().is_ok())
+        });
+        assert_eq!(from_thread.collect().unwrap(), [false]);
+    }
+}
+
+fn each_process_has_one_copy_of_a_broadcast_until_it_is_dropped() -> Result<()> {
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+    static DROPPED: AtomicUsize = AtomicUsize::new(0);
+    #[derive(Clone, Serialize, Deserialize)]
+    #[serde(from = "u8")]
+    struct Counted(u8);
+    impl From<u8> for Counted {
+        fn from(value: u8) -> Self {
+            MADE.fetch_add(1, SeqCst);
+            Self(value)
+        }
+    }
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            DROPPED.fetch_add(1, SeqCst);
+        }
+    }
+    let cx = Cluster::on("local-cluster[2,2]");
+    let (numbers, shared) = (cx.range(0..8, 8), cx.broadcast(Counted(5)));
+    for _ in 0..3 {
+        let seen =
+            numbers.map_with(shared.clone(), |shared, _| (process::id(), shared.0, MADE.load(SeqCst))).collect()?;
+        let expected = cx.joined().into_values().map(|(process, _)| (process, 5, 1)).collect();
+        assert_eq!(BTreeSet::from_iter(seen), expected);
+    }
+    drop(shared);
+    wait_until(|| numbers.map(|_| DROPPED.load(SeqCst)).collect().unwrap() == [1; 8]);
+    Ok(())
+}
+
+/// Each is far above gRPC's usual limit of 4 MiB.
+fn no_message_is_too_large() -> Result<()> {
+    let (cx, text) = (Cluster::on("local-cluster[2,1]"), "oak ".repeat(5 << 20));
+    let state = (text.clone(), cx.broadcast(text.clone()));
+    let tripled = cx.parallelize([text.clone(), text.clone()], 2).map_with(state, |(a, b), c| a.clone() + b + &c);
+    let gathered = tripled.repartition(1);
+    assert!(gathered.collect()? == [text.repeat(3), text.repeat(3)]);
+    assert_eq!(gathered.iter()?.map(|text| text.unwrap().len()).sum::<usize>(), 6 * text.len());
+    Ok(())
+}
+
+fn a_stage_may_be_thousands_of_steps_deep() -> Result<()> {
+    let cx = Cluster::on("local-cluster[1,1]");
+    assert_eq!((0..20_000).fold(cx.range(0..2, 1), |rdd, _| rdd.map(|n| n + 1)).collect()?, [20_000, 20_001]);
+    Ok(())
+}
+
+fn a_panic_comes_back_with_its_line() {
+    let cx = Cluster::on("local-cluster[2,1]");
+    let (line, broken) = (line!(), cx.range(0..9, 3).map(|n| if n == 7 { panic!("boom at {n}") } else { n }));
+    let message = broken.repartition(2).count().unwrap_err().to_string();
+    assert!(message.starts_with(&format!("map at {}:{line}, partition 2: panicked: boom at 7", file!())), "{message}");
+}
+
+/// A file's size, as its one row.
+struct Sizes<Fields>(Fields);
+
+impl<Fields: Send + Sync + 'static> InputFormat for Sizes<Fields> {
+    fn name(&self) -> &str {
+        "sizes"
+    }
+
+    fn extensions(&self) -> &[&str] {
+        &["size"]
+    }
+
+    fn describe(&self, _: &[Source], _: &Options, _: Depth) -> fatwood_core::formats::Result<Description> {
+        Ok(Description::new(Arc::new(Schema::new(vec![Field::new("size", DataType::UInt64, true)]))))
+    }
+
+    fn read(&self, file: &Source, request: &ReadRequest) -> fatwood_core::formats::Result<Batches> {
+        let sizes = Arc::new(UInt64Array::from(vec![file.info().size]));
+        Ok(Box::new(iter::once(Ok(RecordBatch::try_new(request.schema.clone(), vec![sizes])?))))
+    }
+}
+
+fn a_linked_format_travels_unless_it_has_fields() {
+    fn query(format: impl InputFormat) -> fatwood_sql::Result<Vec<u8>> {
+        let (mut formats, mut text) = (Registry::default(), Vec::new());
+        formats.add_input(format);
+        let cx = Cluster::with("local-cluster[1,1]", |builder| builder.formats(formats));
+        let path = cx.folder.path().join("a.size");
+        fs::write(&path, "oak").unwrap();
+        let session = Session::new(Context::clone(&cx)).with_table("t", path);
+        session.sql("SELECT size FROM t")?.write_to("csv", &mut text).map(|()| text)
+    }
+    assert_eq!(query(Sizes(())).unwrap(), b"size\n3\n");
+    assert!(query(Sizes(1)).unwrap_err().to_string().contains("the format 'sizes' has fields"));
+}
+
+/// `/proc/self/cwd` is another folder once a task has changed its executor's.
+fn a_path_that_an_executor_cannot_see_is_a_clear_error() -> Result<()> {
+    let cx = Cluster::on("local-cluster[1,1]");
+    let lines = cx.text_file("/proc/self/cwd/Cargo.toml");
+    assert!(lines.count()? > 0);
+    cx.range(0..1, 1).for_each(|_| std::env::set_current_dir("/").unwrap())?;
+    let message = lines.count().unwrap_err().to_string();
+    assert!(message.contains(&format!("Cargo.toml: the file is gone, or cannot be seen on {}", cx.joined()[&0].1)));
+    Ok(())
+}
+
+fn a_cluster_starts_runs_and_stops_inside_any_tokio_runtime() {
+    for mut runtime in [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()] {
+        runtime.build().unwrap().block_on(async {
+            let cx = Cluster::on("local-cluster[2,1]");
+            let dealt = cx.range(0..9, 3).repartition(2);
+            assert_eq!((dealt.count().unwrap(), dealt.spawn(|rdd| rdd.count()).await.unwrap()), (9, 9));
+        });
+    }
+}
+
+integration_tests::tests! {
+    once: [
+        a_capturing_closure_is_refused_before_any_task_runs,
+        a_state_or_a_result_that_needs_names_says_so,
+        a_task_cannot_read_an_accumulator_or_add_from_another_thread,
+        each_process_has_one_copy_of_a_broadcast_until_it_is_dropped,
+        no_message_is_too_large,
+        a_stage_may_be_thousands_of_steps_deep,
+        a_panic_comes_back_with_its_line,
+        a_linked_format_travels_unless_it_has_fields,
+        a_path_that_an_executor_cannot_see_is_a_clear_error,
+        a_cluster_starts_runs_and_stops_inside_any_tokio_runtime,
+    ],
+}
