@@ -1,10 +1,11 @@
 //! Runs the tests that cross crates. An executor is a copy of the test's own binary, so each has its own `main`.
 
-use std::{cell::Cell, panic, thread};
+use std::{cell::Cell, collections::HashMap, panic, sync::Mutex, thread};
 
 use fatwood_core::{Context, ContextBuilder, Error, events::Event};
 use libtest_mimic::Arguments;
 pub use libtest_mimic::Trial;
+use rustix::process::{Pid, Signal, kill_process};
 
 thread_local! {
     static IS_ON_CLUSTER: Cell<bool> = const { Cell::new(false) };
@@ -85,6 +86,28 @@ pub fn is_on_cluster() -> bool {
 /// A builder with the master of this run.
 pub fn builder() -> ContextBuilder {
     Context::builder().master(if is_on_cluster() { "local-cluster[3,2]" } else { "local" })
+}
+
+/// A builder for a cluster in which every `period`th task that succeeds has its executor killed, `kills` times in all.
+pub fn with_kills(period: usize, kills: usize) -> ContextBuilder {
+    let state = Mutex::new((HashMap::new(), 0));
+    Context::builder().master("local-cluster[3,2]").attempts(30).listener(move |event| {
+        let (processes, successes) = &mut *state.lock().unwrap();
+        match event {
+            Event::ExecutorJoined { executor, process, .. } => _ = processes.insert(*executor, *process),
+            Event::ExecutorLost { executor, .. } => _ = processes.remove(executor),
+            Event::TaskEnded { task, error: None, .. } => {
+                *successes += 1;
+                if *successes % period == 0
+                    && *successes / period <= kills
+                    && let Some(process) = processes.remove(&task.executor)
+                {
+                    kill_process(Pid::from_raw(process as i32).unwrap(), Signal::KILL).unwrap();
+                }
+            }
+            _ => {}
+        }
+    })
 }
 
 /// Whether an attempt was cancelled, as the slower of two is. On a busy machine, any task may straggle.

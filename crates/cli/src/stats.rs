@@ -30,6 +30,7 @@ struct Stage {
     rows_out: u64,
     bytes_out: u64,
     disk_bytes: u64,
+    remote_bytes: u64,
 }
 
 impl Stats {
@@ -55,18 +56,21 @@ impl Stats {
         stage.rows_out += figures.shuffle_records_written;
         stage.bytes_out += figures.shuffle_bytes_written;
         stage.disk_bytes += figures.disk_bytes_written;
+        stage.remote_bytes += figures.remote_bytes_read;
     }
 
     pub fn print(&self) {
         let mut text =
-            "stage  tasks failed   wall s   busy s     rows in    rows out    MB out   MB disk  steps\n".to_owned();
+            "stage  tasks failed   wall s   busy s     rows in    rows out    MB out   MB disk    MB net  steps\n"
+                .to_owned();
         for (id, stage) in self.stages.lock().unwrap_or_else(PoisonError::into_inner).iter() {
             let Stage { tasks, failures, rows_in, rows_out, .. } = stage;
             let wall = stage.span.map_or(0.0, |(first, last)| (last - first).as_secs_f64());
             let (busy, name) = (stage.busy.as_secs_f64(), printable(&stage.name));
-            let (out, disk) = (stage.bytes_out as f64 / 1e6, stage.disk_bytes as f64 / 1e6);
+            let [out, disk, net] =
+                [stage.bytes_out, stage.disk_bytes, stage.remote_bytes].map(|bytes| bytes as f64 / 1e6);
             let _ = write!(text, "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} ");
-            let _ = writeln!(text, "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1}  {name}");
+            let _ = writeln!(text, "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}");
         }
         let _ = writeln!(std::io::stderr(), "{text}total {:.3} s", self.started.elapsed().as_secs_f64());
     }

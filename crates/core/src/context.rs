@@ -13,6 +13,11 @@ use crate::{
     remote::Strict,
 };
 
+/// The most that one process may have.
+pub const MAX_THREADS: usize = 4096;
+/// How long a driver and an executor wait for each other by default.
+pub const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any thread may run actions on it.
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
@@ -212,11 +217,16 @@ impl ContextBuilder {
             (chosen, _) => chosen.as_deref().unwrap_or("local").parse::<Master>()?,
         };
         let (attempts, settings) = (self.attempts.unwrap_or(4), self.settings(&master)?);
-        let has_zero = attempts == 0 || self.split_size == Some(0) || self.threads == Some(0);
-        if has_zero || settings.executor_timeout.is_zero() || settings.join_timeout.is_zero() {
-            return Err(Error::Invalid("threads, attempts, the split size and timeouts must be above zero".into()));
-        }
         let threads = settings.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::Invalid(format!("the number of threads must be from 1 to {MAX_THREADS}")));
+        }
+        if attempts == 0 || self.split_size == Some(0) || settings.executor_timeout.min(settings.join_timeout).is_zero()
+        {
+            return Err(Error::Invalid(
+                "the number of attempts, the split size and timeouts must be above zero".into(),
+            ));
+        }
         let resources = settings.resources(settings.memory.map_or_else(default_memory, Ok)?, threads);
         let driver = Driver::new(resources, attempts, self.listeners, self.faults);
         let (desk, resources) = (Desk::new(&driver), driver.resources());
@@ -236,6 +246,8 @@ impl ContextBuilder {
     }
 
     fn settings(&self, master: &Master) -> Result<ClusterSettings> {
+        // Far longer ones overflow when they are added to the clock.
+        const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
         let named =
             |text: String| parse_size(&text).map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")));
         Ok(ClusterSettings {
@@ -244,8 +256,8 @@ impl ContextBuilder {
             local_dir: self.local_dir.clone(),
             shuffle_to_disk: self.shuffle_to_disk,
             codec: self.codec,
-            executor_timeout: self.executor_timeout.unwrap_or(Duration::from_secs(20)),
-            join_timeout: self.join_timeout.unwrap_or(Duration::from_secs(60)),
+            executor_timeout: self.executor_timeout.map_or(Duration::from_secs(20), |chosen| chosen.min(LONGEST)),
+            join_timeout: self.join_timeout.map_or(JOIN_TIMEOUT, |chosen| chosen.min(LONGEST)),
         })
     }
 }

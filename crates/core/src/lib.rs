@@ -51,7 +51,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        context::default_memory,
+        context::{JOIN_TIMEOUT, MAX_THREADS, default_memory},
         execution::{Desk, Fault, Job, Member, Purpose, Task},
         lineage::{
             Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader, ShuffleSizes, Site, Volume,

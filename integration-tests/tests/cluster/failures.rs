@@ -1,6 +1,6 @@
 //! Executors that die, freeze, fail or straggle.
 
-use std::{fs, time::Duration};
+use std::{fs, io::Write, net::TcpStream, time::Duration};
 
 use fatwood_core::{Error, events::Event, prelude::*};
 use rustix::process::Signal;
@@ -170,6 +170,42 @@ fn a_straggler_gets_a_second_attempt_and_only_that_counts() -> Result<()> {
     Ok(())
 }
 
+/// The TCP ports that a process listens on, each with its address as `/proc` writes it.
+fn ports(process: u32) -> Vec<(String, u16)> {
+    let files =
+        fs::read_dir(format!("/proc/{process}/fd")).unwrap().flatten().flat_map(|file| fs::read_link(file.path()));
+    let files: Vec<String> = files.map(|file| file.display().to_string()).collect();
+    let own = |line: &str| {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        let (address, port) = fields[1].split_once(':')?;
+        let is_own = fields[3] == "0A" && files.contains(&format!("socket:[{}]", fields[9]));
+        is_own.then(|| (address.to_owned(), u16::from_str_radix(port, 16).unwrap()))
+    };
+    fs::read_to_string("/proc/net/tcp").unwrap().lines().filter_map(own).collect()
+}
+
+fn the_ports_are_on_loopback_and_garbage_there_harms_no_job() {
+    let cx = Cluster::with(MASTER, with_little_memory);
+    let (sums, mut left_open) = (Sums::new(&cx), Vec::new());
+    sums.mapping.open();
+    sums.check(|| {
+        sums.fetching.await_tasks(6);
+        let mut ours: Vec<_> = cx.joined().into_values().flat_map(|(process, _)| ports(process)).collect();
+        let arguments = fs::read_to_string(format!("/proc/{}/cmdline", cx.joined()[&0].0)).unwrap();
+        let driver: u16 = arguments.trim_end_matches('\0').rsplit(':').next().unwrap().parse().unwrap();
+        ours.extend(ports(std::process::id()).into_iter().filter(|(_, port)| *port == driver));
+        assert!(ours.len() == 4 && ours.iter().all(|(address, _)| address == "0100007F"), "{ours:?}");
+        for (_, port) in ours {
+            for garbage in [&b""[..], b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", &[0x16, 3, 1, 255, 255], &[7; 1 << 20]] {
+                left_open.push(TcpStream::connect(("127.0.0.1", port)).unwrap());
+                let _ = left_open.last().unwrap().write_all(garbage);
+            }
+        }
+        sums.fetching.open();
+    });
+    assert!(cx.lost().is_empty() && cx.successes().len() == 12 + 6);
+}
+
 fn cancelling_frees_the_executors() -> Result<()> {
     let cx = Cluster::on("local-cluster[2,1]");
     let endless = cx.range(0..i64::MAX, 2).spawn(|rdd| rdd.count());
@@ -207,6 +243,7 @@ integration_tests::tests! {
         a_task_that_kills_its_executors_fails_its_job_and_not_the_context,
         an_executor_that_keeps_failing_is_set_aside,
         a_straggler_gets_a_second_attempt_and_only_that_counts,
+        the_ports_are_on_loopback_and_garbage_there_harms_no_job,
         cancelling_frees_the_executors,
         dropping_the_context_ends_the_executors_and_leaves_no_files,
     ],

@@ -86,13 +86,16 @@ fn with_a_failed_attempt_in_every_stage() {
     check(Mode::Faulty);
 }
 
+fn with_killed_executors() {
+    let tasks = Tasks::default();
+    let session = TABLES.session(tasks.listen(integration_tests::with_kills(17, 30).split_size(1)));
+    for (number, (sql, expected)) in (1..).zip(&*ANSWERS) {
+        assert_same(&query(&session, sql), expected, &format!("query {number}"));
+    }
+    assert!(tasks.take().iter().any(|task| task.2));
+}
+
 integration_tests::tests! {
-    everywhere: [
-        with_more_tasks_than_threads,
-        with_the_shuffle_on_disk,
-        with_a_failed_attempt_in_every_stage,
-    ],
-    once: [
-        on_one_thread,
-    ],
+    everywhere: [with_more_tasks_than_threads, with_the_shuffle_on_disk],
+    once: [on_one_thread, with_a_failed_attempt_in_every_stage, with_killed_executors],
 }

@@ -33,20 +33,23 @@ impl Watched {
 
     /// `set_up` is also given the folder that will hold the scratch files.
     pub fn with(set_up: impl FnOnce(ContextBuilder, &Path) -> ContextBuilder) -> Self {
+        Self::on(integration_tests::builder(), set_up)
+    }
+
+    pub fn on(builder: ContextBuilder, set_up: impl FnOnce(ContextBuilder, &Path) -> ContextBuilder) -> Self {
         let (folder, attempts) = (Arc::new(tempfile::tempdir().unwrap()), Arc::<Mutex<Vec<Attempt>>>::default());
         let (heard, is_on_cluster) = (attempts.clone(), integration_tests::is_on_cluster());
-        let builder =
-            integration_tests::builder().threads(2).memory(1 << 30).local_dir(folder.path()).listener(move |event| {
-                if let Event::TaskEnded { task, figures, error, .. } = event
-                    && !(is_on_cluster && integration_tests::was_cancelled(event))
-                {
-                    heard.lock().unwrap().push(Attempt {
-                        task: task.clone(),
-                        figures: *figures,
-                        has_failed: error.is_some(),
-                    });
-                }
-            });
+        let builder = builder.threads(2).memory(1 << 30).local_dir(folder.path()).listener(move |event| {
+            if let Event::TaskEnded { task, figures, error, .. } = event
+                && !(is_on_cluster && integration_tests::was_cancelled(event))
+            {
+                heard.lock().unwrap().push(Attempt {
+                    task: task.clone(),
+                    figures: *figures,
+                    has_failed: error.is_some(),
+                });
+            }
+        });
         Self { context: set_up(builder, folder.path()).build().unwrap(), attempts, folder }
     }
 

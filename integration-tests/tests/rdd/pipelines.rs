@@ -272,6 +272,12 @@ fn with_failed_tasks_and_damaged_blocks() {
     assert!(attempts.iter().any(|attempt| attempt.has_failed));
 }
 
+fn with_killed_executors() {
+    let attempts =
+        check(|seed| Watched::on(integration_tests::with_kills(3 + seed as usize % 7, 3), |builder, _| builder));
+    assert!(attempts.iter().any(|attempt| attempt.has_failed));
+}
+
 integration_tests::tests! {
     everywhere: [
         in_memory,
@@ -280,5 +286,6 @@ integration_tests::tests! {
     ],
     once: [
         in_strict_mode,
+        with_killed_executors,
     ],
 }

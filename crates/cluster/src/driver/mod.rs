@@ -25,6 +25,8 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(50);
+/// How often it looks while executors come at the start, or go at the end.
+const GLANCE: Duration = Duration::from_millis(2);
 /// How long the executors get to clean up.
 const FAREWELL: Duration = Duration::from_secs(5);
 /// The network's threads serve about as much as those of an executor with this many tasks.
@@ -96,7 +98,7 @@ impl Cluster {
             if is_enough || (ready > 0 && started.elapsed() > self.join_timeout) {
                 return Ok(());
             }
-            self.roster.await_change(TICK);
+            thread::sleep(GLANCE);
         }
     }
 
@@ -142,7 +144,7 @@ impl Executors for Cluster {
         self.roster.close();
         launched.stop(deadline);
         while self.roster.ready().0 > 0 && Instant::now() < deadline {
-            self.roster.await_change(TICK);
+            thread::sleep(GLANCE);
         }
         drop(network);
     }

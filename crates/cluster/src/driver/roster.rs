@@ -8,14 +8,13 @@ use std::{
 
 use bytes::Bytes;
 use fatwood_core::internal::ExecutorId;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{protocol::News, transport::encode};
 
 pub(super) struct Roster {
     state: Mutex<State>,
-    changed: Condvar,
 }
 
 struct State {
@@ -41,7 +40,7 @@ impl Roster {
     pub fn new() -> Self {
         let (seats, joins, dismissed, refusal, is_closed) = Default::default();
         let state = State { seats, joins, ready: (0, Instant::now()), dismissed, refusal, is_closed };
-        Self { state: Mutex::new(state), changed: Condvar::new() }
+        Self { state: Mutex::new(state) }
     }
 
     /// Tells it its number, and introduces it and its peers to each other.
@@ -69,17 +68,12 @@ impl Roster {
     pub fn count_ready(&self, change: isize) {
         let mut state = self.state.lock();
         state.ready = (state.ready.0.saturating_add_signed(change), Instant::now());
-        self.changed.notify_all();
     }
 
     /// How many are ready, and for how long it has been so.
     pub fn ready(&self) -> (usize, Duration) {
         let (ready, since) = self.state.lock().ready;
         (ready, since.elapsed())
-    }
-
-    pub fn await_change(&self, at_most: Duration) {
-        self.changed.wait_for(&mut self.state.lock(), at_most);
     }
 
     pub fn joins(&self) -> ExecutorId {

@@ -4,12 +4,12 @@ use std::{
     env, fs, io,
     net::{SocketAddr, ToSocketAddrs},
     num::NonZero,
-    path::{Path, PathBuf},
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
-use fatwood_core::internal::default_memory;
+use fatwood_core::internal::{JOIN_TIMEOUT, MAX_THREADS, default_memory};
 use tonic::Code;
 
 use super::{Ending, Options, exit};
@@ -19,7 +19,6 @@ use crate::{
     transport::{Client, Credentials, cause, causes, encode, just},
 };
 
-const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 const TRY_TIMEOUT: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -32,8 +31,11 @@ pub(super) struct Contact {
 }
 
 impl Contact {
-    pub fn make(options: Options) -> Result<Self, Ending> {
-        let (driver, credentials, mut welcome) = find(&options)?;
+    pub fn make(options: &Options) -> Result<Self, Ending> {
+        if options.threads.is_some_and(|threads| threads.get() > MAX_THREADS) {
+            return Err(Ending::Usage(format!("--threads must be from 1 to {MAX_THREADS}")));
+        }
+        let (driver, credentials, mut welcome) = find(options)?;
         if let Some(folder) = &options.local_dir {
             welcome.settings.local_dir = Some(std::path::absolute(folder).unwrap_or_else(|_| folder.clone()));
         }
@@ -68,7 +70,7 @@ fn find(options: &Options) -> Result<Found, Ending> {
     let port = port.ok_or_else(|| Ending::Usage(format!("--driver {}: expected HOST:PORT", options.driver)))?;
     let path =
         options.credentials.clone().map_or_else(|| Credentials::default_path(port), Ok).map_err(Ending::Usage)?;
-    if path == Path::new("-") {
+    if options.has_launcher() {
         return greet(&options.driver, from_launcher()?, TRY_TIMEOUT);
     }
     // It may have been started before its driver, and may then see the file that a killed one has left.
@@ -85,7 +87,7 @@ fn find(options: &Options) -> Result<Found, Ending> {
     }
 }
 
-fn from_file(path: &PathBuf) -> Result<Credentials, Ending> {
+fn from_file(path: &Path) -> Result<Credentials, Ending> {
     fs::read_to_string(path).and_then(|line| Credentials::from_line(&line)).map_err(|error| {
         let why =
             format!("cannot read {}: {error}; copy the driver's credentials there, or name their file", path.display());

@@ -10,6 +10,7 @@ use std::{
     process,
     sync::{Arc, OnceLock},
     thread,
+    time::Duration,
 };
 
 use contact::Contact;
@@ -18,6 +19,7 @@ use fatwood_shuffle::internal::Resources;
 use futures::StreamExt;
 use link::{Links, Peers};
 pub use options::Options;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
@@ -46,10 +48,15 @@ pub enum Ending {
 pub fn serve(options: Result<Options, Ending>) -> ! {
     // The caller may be inside a runtime, which must not start another.
     let run = || {
-        let contact = Contact::make(options?)?;
+        let options = options?;
+        let (has_launcher, contact) = (options.has_launcher(), Contact::make(&options)?);
         let runtime = transport::runtime(contact.threads).map_err(|cause| Ending::Lost(cause.to_string()))?;
         // Spawned, it is polled by the thread that reads the socket, which saves each order a hop.
         let outcome = runtime.block_on(runtime.spawn(work(contact)));
+        // If the driver is gone, so is its launcher, which ends this process without a word.
+        if has_launcher && !matches!(outcome, Ok(Ok(()))) {
+            thread::sleep(Duration::from_millis(300));
+        }
         end(outcome.unwrap_or_else(|panic| Err(Ending::Lost(panic.to_string()))))
     };
     end(thread::spawn(run).join().unwrap_or_else(|_| Err(Ending::Lost("it panicked".into()))))
@@ -79,6 +86,9 @@ async fn work(Contact { driver, credentials, welcome, threads, memory }: Contact
         let mut signals = signal(kind).map_err(|error| failed(&error))?;
         tokio::spawn(async move { signals.recv().await.map(|()| exit(128 + kind.as_raw_value())) });
     }
+    // It has up to two connections for each peer. If the limit stays, one too many fails as a lost fetch does.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let resources = RESOURCES.get_or_init(|| Arc::new(welcome.settings.resources(memory, threads)));
     let server = Server::bind(&own_address(driver, welcome.is_open).to_string()).map_err(Ending::Lost)?;
     let client = Client::new(driver, &credentials, timeout).map_err(|error| failed(&cause(&error)))?;

@@ -23,6 +23,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn has_launcher(&self) -> bool {
+        self.credentials.as_deref() == Some("-".as_ref())
+    }
+
     pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Self, Ending> {
         Self::read(arguments).ok_or_else(|| {
             Ending::Usage(format!(

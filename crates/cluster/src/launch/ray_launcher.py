@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -39,10 +41,19 @@ def choose_threads(cores: list[int], executors: int | None, threads: int | None)
     return [threads] * sum(count // threads for count in cores) if threads else cores
 
 
+def own_address() -> str:
+    """That of the interface that leads to Ray's head. Connecting a datagram socket sends nothing."""
+    host, port = ray.get_runtime_context().gcs_address.rsplit(":", 1)
+    with socket.socket(type=socket.SOCK_DGRAM) as route:
+        route.connect((host, int(port)))
+        return str(route.getsockname()[0])
+
+
 def launch(job: dict[str, Any]) -> list[Any]:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    known = ray.nodes()  # type: ignore[no-untyped-call]
+    nodes = [node["Resources"] for node in known if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     memory_per_cpu = min((node["memory"] // node["CPU"] for node in nodes), default=1 << 30)
-    driver = f"{job['host'] or ray.util.get_node_ip_address()}:{job['port']}"
+    driver = f"{job['host'] or own_address()}:{job['port']}"
     # As objects, neither counts against the size limit on a task, or shows among its arguments.
     binary, credentials = ray.put(Path(job["binary"]).read_bytes()), ray.put(job["credentials"])
     remote: Any = ray.remote(run_executor)
@@ -71,6 +82,8 @@ def main() -> None:
         ray.init(address=os.environ.get("RAY_ADDRESS") or "auto", logging_level=logging.ERROR)
     except ConnectionError as error:
         sys.exit(f"error: {error}")
+    # Ray's own handler prints a stack trace.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     tasks = launch(job)
     if not tasks:
         sys.exit("error: no node of the Ray cluster has enough CPUs for an executor")

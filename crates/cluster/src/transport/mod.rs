@@ -41,5 +41,8 @@ pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a 
 /// The innermost message, which is the only one that says what happened.
 pub fn cause(error: &(dyn Error + 'static)) -> String {
     let innermost = causes(error).last().unwrap_or(error);
-    innermost.downcast_ref().map_or_else(|| innermost.to_string(), |status: &tonic::Status| status.message().to_owned())
+    let status = innermost.downcast_ref::<tonic::Status>();
+    let message = status.map_or_else(|| innermost.to_string(), |status| status.message().to_owned());
+    // That is how rustls describes a process that has ended.
+    if message.contains("close_notify") { "the other side has gone".into() } else { message }
 }

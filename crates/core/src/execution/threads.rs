@@ -2,15 +2,10 @@
 
 use crate::{Error, Result};
 
-const MAX_THREADS: usize = 4096;
-
 pub(crate) struct Threads(rayon::ThreadPool);
 
 impl Threads {
     pub fn start(threads: usize) -> Result<Self> {
-        if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(Error::Invalid(format!("the number of threads must be from 1 to {MAX_THREADS}")));
-        }
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .stack_size(32 << 20)
