@@ -1,5 +1,7 @@
 //! Runs the tests that cross crates. An executor is a copy of the test's own binary, so each has its own `main`.
 
+pub mod s3;
+
 use std::{cell::Cell, collections::HashMap, panic, sync::Mutex, thread};
 
 use fatwood_core::{Context, ContextBuilder, Error, events::Event};

@@ -15,7 +15,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run queries. A path in single quotes is a table: a file, a folder or a glob
+    /// Run queries. A path in single quotes is a table: a file, a folder, a glob, a URL, or '-' for standard input
     #[command(after_help = "Example: fatwood sql \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\"")]
     Sql(Sql),
     /// Show an input's columns, their types, and the dialect that was detected
@@ -43,12 +43,8 @@ pub struct Sql {
     pub input: Input,
     #[command(flatten)]
     pub display: Display,
-    /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/
-    #[arg(short, long, value_name = "PATH", help_heading = "Output")]
-    pub output: Option<String>,
-    /// Replace an output that exists
-    #[arg(long, requires = "output", help_heading = "Output")]
-    pub overwrite: bool,
+    #[command(flatten)]
+    pub output: Output,
     #[command(flatten)]
     pub engine: Engine,
     /// Reduce tasks after each shuffle [default: from the size of the data]
@@ -64,7 +60,7 @@ pub struct Sql {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A file, a folder or a glob
+    /// A file, a folder, a glob, a URL, or - for standard input
     pub path: String,
     #[command(flatten)]
     pub input: Input,
@@ -77,21 +73,44 @@ pub struct Inspect {
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
-    /// The inputs' format [default: from their extension]
+    /// The inputs' format [default: from their extension, or else their content]
     #[arg(long, value_name = "NAME")]
     pub input_format: Option<String>,
     /// An option of the inputs' format; TABLE.KEY=VALUE is for one named table. `fatwood formats` lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub option: Vec<(String, String)>,
+    /// The inputs' columns, such as 'id BIGINT, name STRING'; TABLE=COLUMNS is for one named table [default: inferred]
+    #[arg(long, value_name = "COLUMNS")]
+    pub schema: Vec<String>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct Display {
-    /// table, csv, tsv, jsonl, json, markdown, parquet or text [default: from the output's extension; else a table on a
+    /// table, csv, tsv, jsonl, json, markdown, parquet, arrow or text [default: from the output's extension; else a table on a
     /// terminal, and CSV in a pipe]
     #[arg(long, value_name = "NAME")]
     pub format: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/
+    #[arg(id = "output", short, long, value_name = "PATH")]
+    pub path: Option<String>,
+    /// Replace an output that exists
+    #[arg(long, requires = "output")]
+    pub overwrite: bool,
+    /// Add parts to a folder that exists
+    #[arg(long, requires = "output", conflicts_with = "overwrite")]
+    pub append: bool,
+    /// Make a folder such as year=2024 for each value of these columns
+    #[arg(long, requires = "output", value_name = "COLUMNS", value_delimiter = ',')]
+    pub partition_by: Vec<String>,
+    /// An option of the output's format. `fatwood formats` lists them
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub output_option: Vec<(String, String)>,
 }
 
 #[derive(Args)]

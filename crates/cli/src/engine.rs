@@ -1,29 +1,17 @@
-//! From arguments to a session, or to an executor.
-
-use std::io::Write;
+//! From arguments to a session, a writer or an executor.
 
 use fatwood_cluster::internal::{Options, serve};
-use fatwood_core::{
-    Context, ContextBuilder, Files,
-    events::Event,
-    internal::{Master, MasterKind},
-};
-use fatwood_sql::Session;
+use fatwood_core::{Context, ContextBuilder, Files};
+use fatwood_sql::{DataFrame, SaveMode, Session, Writer};
 
 use crate::{
-    arguments::{Display, Engine, Executor, Input},
-    display::printable,
+    arguments::{Display, Engine, Executor, Input, Output},
     failure::{Failure, Result},
 };
 
 impl Engine {
     pub fn builder(&self, display: &Display) -> Result<ContextBuilder> {
         let mut builder = Context::builder().formats(display.registry()?);
-        let master = self.master.clone().or_else(|| std::env::var("FATWOOD_MASTER").ok());
-        if master.and_then(|master| master.parse().ok()).is_some_and(|master: Master| master.kind != MasterKind::Local)
-        {
-            builder = builder.listener(tell_of_executors);
-        }
         if let Some(master) = &self.master {
             builder = builder.master(master);
         }
@@ -46,20 +34,6 @@ impl Engine {
     }
 }
 
-fn tell_of_executors(event: &Event) {
-    let line = match event {
-        Event::Listening { address, credentials, .. } => {
-            format!("waiting for: fatwood executor --driver {address} --credentials {}", credentials.display())
-        }
-        Event::ExecutorLost { executor, why, .. } => format!("warning: executor {executor} was lost: {why}"),
-        Event::ExecutorSetAside { executor, .. } => {
-            format!("warning: executor {executor} keeps failing or cannot be reached, and is set aside")
-        }
-        _ => return,
-    };
-    let _ = writeln!(std::io::stderr(), "{}", printable(&line));
-}
-
 impl Executor {
     pub fn serve(self) -> Result {
         let Self { driver, credentials, threads, memory, local_dir, join_timeout } = self;
@@ -74,23 +48,46 @@ impl Input {
             session.context().formats().input(format).map_err(|error| Failure::Usage(error.to_string()))?;
             session = session.with_input_format(format);
         }
-        for (key, value) in &self.option {
+        let options = self.options();
+        for (key, value) in &options {
             match key.rsplit_once('.') {
                 None => session = session.with_option(key, value),
                 Some((table, _)) if tables.iter().any(|(name, _)| name == table) => {}
-                Some((table, _)) => return Err(Failure::Usage(format!("--option {key}: no --table is named {table}"))),
+                Some((table, _)) => return Err(Failure::Usage(format!("no --table is named {table}, as {key} needs"))),
             }
         }
         for (position, (name, path)) in tables.iter().enumerate() {
             if tables[..position].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Failure::Usage(format!("--table {name} is given twice")));
             }
-            let own = self.option.iter().filter_map(|(key, value)| {
+            let own = options.iter().filter_map(|(key, value)| {
                 key.rsplit_once('.').filter(|(table, _)| table == name).map(|(_, key)| (key, value))
             });
             session =
                 session.with_table(name, own.fold(Files::new(path), |table, (key, value)| table.option(key, value)));
         }
         Ok(session)
+    }
+
+    /// `--schema` is short for the option `schema`.
+    fn options(&self) -> Vec<(String, String)> {
+        let as_option = |text: &String| match text.split_once('=').filter(|(table, _)| !table.contains(['`', '"'])) {
+            Some((table, columns)) => (format!("{}.schema", table.trim().to_lowercase()), columns.to_owned()),
+            None => ("schema".to_owned(), text.clone()),
+        };
+        self.option.iter().cloned().chain(self.schema.iter().map(as_option)).collect()
+    }
+}
+
+impl Output {
+    pub fn writer(&self, rows: &DataFrame, format: Option<&str>) -> Writer {
+        let mode = match (self.overwrite, self.append) {
+            (true, _) => SaveMode::Overwrite,
+            (_, true) => SaveMode::Append,
+            _ => SaveMode::ErrorIfExists,
+        };
+        let writer = rows.write().mode(mode).partition_by(self.partition_by.iter().map(|name| name.trim()));
+        let writer = format.into_iter().fold(writer, Writer::format);
+        self.output_option.iter().fold(writer, |writer, (key, value)| writer.option(key, value))
     }
 }

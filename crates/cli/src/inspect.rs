@@ -3,8 +3,9 @@
 use std::{io::Write, sync::Arc};
 
 use fatwood_core::formats::{
-    Input,
+    Input, Options,
     arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
+    internal::{INPUT_OPTIONS, OUTPUT_OPTIONS},
     schema::sql_name,
 };
 use fatwood_sql::Session;
@@ -48,25 +49,26 @@ pub fn splits(arguments: &Inspect) -> Result {
     print(&arguments.display, columns)
 }
 
-/// A row for each format, followed by one for each of its options.
+/// A row for each way to use each format, followed by one for each of its options.
 pub fn formats(display: &Display) -> Result {
     let registry = display.registry()?;
-    let mut rows: Vec<(&str, Option<&str>, String)> = Vec::new();
-    let about = |ways: &str, extensions: &[&str]| {
-        extensions.iter().fold(ways.to_owned(), |about, extension| format!("{about} .{extension}"))
-    };
-    for format in registry.inputs() {
-        let ways = if registry.output(format.name()).is_ok() { "reads and writes" } else { "reads" };
-        rows.push((format.name(), None, about(ways, format.extensions())));
-        rows.extend(format.options().iter().map(|option| (format.name(), Some(option.name()), option.help().into())));
-    }
-    for format in registry.outputs().filter(|format| registry.input(format.name()).is_err()) {
-        rows.push((format.name(), None, about("writes", format.extensions())));
+    let inputs = registry.inputs().map(|format| (format.name(), "read", format.extensions(), format.options()));
+    let outputs = registry.outputs().map(|format| (format.name(), "write", format.extensions(), format.options()));
+    let mut uses: Vec<_> = inputs.chain(outputs).collect();
+    uses.sort_by_key(|&(name, way, ..)| (name, way));
+    uses.extend([("any", "read", &[][..], &INPUT_OPTIONS[..]), ("any", "write", &[], &OUTPUT_OPTIONS)]);
+    let mut rows = Vec::new();
+    for (name, way, extensions, options) in uses {
+        rows.extend((!extensions.is_empty() || options.is_empty()).then(|| {
+            (name, way, "-", extensions.iter().map(|extension| format!(".{extension}")).collect::<Vec<_>>().join(" "))
+        }));
+        rows.extend(options.iter().map(|option| (name, way, option.name(), option.help().to_owned())));
     }
     let columns = [
         ("format", texts(rows.iter().map(|row| row.0))),
-        ("option", texts(rows.iter().map(|row| row.1.unwrap_or("-")))),
-        ("about", texts(rows.iter().map(|row| &row.2))),
+        ("use", texts(rows.iter().map(|row| row.1))),
+        ("option", texts(rows.iter().map(|row| row.2))),
+        ("about", texts(rows.iter().map(|row| &row.3))),
     ];
     print(display, columns)
 }
@@ -90,7 +92,11 @@ fn print<const N: usize>(display: &Display, columns: [(&str, ArrayRef); N]) -> R
     // With its format named, a listing is never cut short.
     let display = Display { format: Some(display.stdout_format()?.to_owned()) };
     let mut stdout = stdout::open()?;
-    let mut writer = display.registry()?.output(display.stdout_format()?)?.writer(batch.schema(), &mut stdout)?;
+    let mut writer = display.registry()?.output(display.stdout_format()?)?.writer(
+        batch.schema(),
+        &Options::default(),
+        &mut stdout,
+    )?;
     writer.write(&batch)?;
     writer.finish()?;
     Ok(stdout.flush()?)

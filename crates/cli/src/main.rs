@@ -6,6 +6,7 @@ mod engine;
 mod failure;
 mod inspect;
 mod interrupt;
+mod notices;
 mod sql;
 mod stats;
 mod stdout;

@@ -8,6 +8,7 @@ use crate::{
     arguments::Sql,
     failure::{Failure, Result},
     interrupt,
+    notices::Notices,
     stats::Stats,
     stdout,
 };
@@ -22,7 +23,8 @@ pub fn run(arguments: &Sql) -> Result {
     if let Some(stats) = stats.clone() {
         builder = builder.listener(move |event| stats.hear(event));
     }
-    let context = builder.build()?;
+    let notices = Notices::default();
+    let context = builder.listener(notices.listener()).build()?;
     let _watch = interrupt::watch(&context)?;
     let mut session = arguments.input.session(context, &arguments.table)?;
     if let Some(partitions) = arguments.partitions {
@@ -34,20 +36,21 @@ pub fn run(arguments: &Sql) -> Result {
         }
         _ => error.into(),
     })?;
-    if arguments.output.is_some() && queries.len() > 1 {
+    if arguments.output.path.is_some() && queries.len() > 1 {
         return Err(Failure::Usage(format!("-o takes the rows of one query, and there are {}", queries.len())));
     }
     let outcome = queries.iter().try_for_each(|query| run_query(query, arguments));
+    notices.sum_up();
     stats.inspect(|stats| stats.print());
     outcome
 }
 
 fn run_query(query: &DataFrame, arguments: &Sql) -> Result {
-    let mut stdout = stdout::open()?;
-    match &arguments.output {
+    let (mut stdout, writer) = (stdout::open()?, |format| arguments.output.writer(query, format));
+    match &arguments.output.path {
         _ if arguments.explain || query.is_explain() => stdout.write_all(query.explain()?.as_bytes())?,
-        Some(path) => query.save(path, arguments.display.format.as_deref(), arguments.overwrite)?,
-        None => query.write_to(arguments.display.stdout_format()?, &mut stdout)?,
+        Some(path) => writer(arguments.display.format.as_deref()).save_exactly(path)?,
+        None => writer(Some(arguments.display.stdout_format()?)).stream_to(&mut stdout)?,
     }
     Ok(stdout.flush()?)
 }

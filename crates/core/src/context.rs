@@ -1,9 +1,10 @@
 //! The entry point, and its settings.
 
-use std::{env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{collections::HashMap, env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
 
-use fatwood_formats::Registry;
+use fatwood_formats::{Files, Registry};
 use fatwood_shuffle::{Codec, internal::Resources};
+use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
@@ -26,6 +27,8 @@ struct Shared {
     driver: Arc<Driver>,
     formats: Registry,
     split_size: Option<u64>,
+    /// The copy of each pipe that has been read, by its path.
+    pipes: Mutex<HashMap<String, PathBuf>>,
 }
 
 /// The settings of a [`Context`].
@@ -96,6 +99,19 @@ impl Context {
     /// The splits of `input`, at the size that this context is set to.
     pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
         Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
+    }
+
+    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
+    #[doc(hidden)]
+    pub fn spooled(&self, files: &Files) -> Result<Files> {
+        let mut pipes = self.0.pipes.lock();
+        let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(format!("pipe-{}", pipes.len())));
+        if !pipes.contains_key(files.path())
+            && let Some(copy) = files.copy_pipe(place)?
+        {
+            pipes.insert(files.path().to_owned(), copy);
+        }
+        Ok(pipes.get(files.path()).map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
     }
 
     pub(crate) fn driver(&self) -> &Arc<Driver> {
@@ -242,7 +258,12 @@ impl ContextBuilder {
                 return Err(Error::Cluster(why.into()));
             }
         });
-        Ok(Context(Arc::new(Shared { driver, formats: self.formats, split_size: self.split_size })))
+        Ok(Context(Arc::new(Shared {
+            driver,
+            formats: self.formats,
+            split_size: self.split_size,
+            pipes: Mutex::default(),
+        })))
     }
 
     fn settings(&self, master: &Master) -> Result<ClusterSettings> {

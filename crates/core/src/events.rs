@@ -69,6 +69,20 @@ pub enum Event {
         /// Why it failed, if it did.
         error: Option<crate::Error>,
     },
+    /// A reader has left something out, such as the half-written last line of a log. A context says each thing once.
+    #[non_exhaustive]
+    Warning {
+        /// What, and where.
+        message: String,
+    },
+    /// More malformed records have been skipped, as the option `rejects` allows.
+    #[non_exhaustive]
+    RecordsRejected {
+        /// The file that holds them.
+        rejects: String,
+        /// How many it holds now.
+        records: u64,
+    },
     /// The master `listen://` is ready for executors.
     #[non_exhaustive]
     Listening {

@@ -132,6 +132,7 @@ impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match error {
             ArrowError::IoError(_, error) => error.into(),
+            ArrowError::ExternalError(ref cause) if let Some(ours) = cause.downcast_ref::<Self>() => ours.clone(),
             other => Self::malformed(other),
         }
     }

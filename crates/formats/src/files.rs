@@ -1,20 +1,29 @@
 //! A path, and how to read it.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use crate::{Error, Input, InputFormat, Options, Registry, Result};
+use crate::{
+    Depth, Error, Input, InputFormat, Options, Registry, Result, columns,
+    input::Plan,
+    storage::{self, Listing},
+};
 
-/// A file, a folder or a glob, with any format and options that the user chose. A path converts into it.
+/// A file, a folder, a glob or a URL, with any format and options that the user chose. A path converts into it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Files {
     path: String,
     format: Option<String>,
     options: Options,
+    copy: Option<String>,
 }
 
 impl Files {
-    /// The files at `path`, in the format that their extension names.
+    /// The files at `path`, in the format that their extension or else their content shows.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self { path: path.as_ref().to_string_lossy().into(), ..Self::default() }
     }
@@ -34,37 +43,69 @@ impl Files {
         &self.path
     }
 
+    /// Gives their columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is inferred.
+    pub fn schema(self, columns: &str) -> Self {
+        self.option(columns::SCHEMA.name(), columns)
+    }
+
     /// Lists them, and infers their schema from a sample. An option that their format does not know is an error.
     pub fn open(&self, registry: &Registry) -> Result<Input> {
-        self.open_with_defaults(registry, &Self::default())
+        self.open_with_defaults(registry, &Self::default(), Depth::Sample)
     }
 
     /// The same, with the format and options of `defaults` where these have none.
     #[doc(hidden)]
-    pub fn open_with_defaults(&self, registry: &Registry, defaults: &Self) -> Result<Input> {
-        let format = self.format.as_deref().or(defaults.format.as_deref());
-        let input = Input::open(registry, &self.path, format, self.options.or(&defaults.options))?;
-        self.check_options([&input]).map(|()| input)
+    pub fn open_with_defaults(&self, registry: &Registry, defaults: &Self, depth: Depth) -> Result<Input> {
+        let named = self.format.as_ref().or(defaults.format.as_ref()).map(|name| registry.input(name)).transpose()?;
+        self.open_by(named.ok_or_else(|| registry.clone()), self.options.or(&defaults.options), depth)
     }
 
     #[doc(hidden)]
     pub fn open_as(&self, format: Arc<dyn InputFormat>) -> Result<Input> {
-        let input = Input::open_as(&self.path, format, self.options.clone())?;
+        self.open_by(Ok(format), self.options.clone(), Depth::Sample)
+    }
+
+    fn open_by(&self, format: Result<Arc<dyn InputFormat>, Registry>, options: Options, depth: Depth) -> Result<Input> {
+        let path = if self.path == "-" { "standard input" } else { &self.path };
+        let listing = self.copy.as_ref().map_or_else(|| Listing::new(path), |copy| Listing::of_copy(path, copy))?;
+        let input = Input::open(Plan { path: path.to_owned(), options, format }, listing, depth)?;
         self.check_options([&input]).map(|()| input)
+    }
+
+    /// The same files, with no format or options.
+    #[allow(dead_code, reason = "every format is optional")]
+    pub(crate) fn plain(&self) -> Self {
+        Self { path: self.path.clone(), copy: self.copy.clone(), ..Self::default() }
+    }
+
+    /// If the path can be read only once, as `-` for standard input can: copies it to the file that `place` names.
+    #[doc(hidden)]
+    pub fn copy_pipe<E: From<Error>>(&self, place: impl FnOnce() -> Result<PathBuf, E>) -> Result<Option<PathBuf>, E> {
+        let Some(pipe) = storage::for_path(&self.path)?.pipe(&self.path)? else { return Ok(None) };
+        let copy = place()?;
+        let copied = File::create(&copy).map_err(Error::from).and_then(|mut file| pipe(&mut file));
+        copied.map_err(|error| error.in_file(&self.path))?;
+        Ok(Some(copy))
+    }
+
+    /// The same, read from that copy.
+    #[doc(hidden)]
+    pub fn with_copy(self, copy: &Path) -> Self {
+        Self { copy: Some(copy.to_string_lossy().into()), ..self }
     }
 
     /// Fails if it has an option that none of `inputs` knows.
     #[doc(hidden)]
     pub fn check_options<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
-        let mut known: Vec<&str> =
-            inputs.into_iter().flat_map(|input| input.format().options()).map(|option| option.name()).collect();
+        let mut known: Vec<&str> = inputs
+            .into_iter()
+            .flat_map(|input| input.format().options().iter().chain(&columns::OPTIONS))
+            .map(|option| option.name())
+            .collect();
         known.sort_unstable();
         known.dedup();
         match self.options.keys().find(|key| !known.contains(key)) {
             None => Ok(()),
-            Some(key) if known.is_empty() => {
-                Err(Error::refused(format!("no input knows the option '{key}', or any other")))
-            }
             Some(key) => {
                 Err(Error::refused(format!("no input knows the option '{key}'; the options are {}", known.join(", "))))
             }

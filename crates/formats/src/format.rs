@@ -35,6 +35,14 @@ pub trait InputFormat: LinkedInput + Send + Sync + 'static {
         &[]
     }
 
+    /// Whether a file whose extension names no format is in this one. Later formats of a registry are asked first.
+    ///
+    /// `name` is in lower case, and `head` is the first 32 KiB of its content, decompressed and without a byte order mark.
+    fn recognises(&self, name: &str, head: &[u8]) -> bool {
+        let _ = (name, head);
+        false
+    }
+
     /// Finds one schema for all of `files`, of which there is at least one.
     fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description>;
 
@@ -56,6 +64,8 @@ pub trait InputFormat: LinkedInput + Send + Sync + 'static {
 pub enum Depth {
     /// A quick look will do. A reader reports a record that contradicts it as a schema conflict.
     Sample,
+    /// The same, and the input has more files than these.
+    SomeFiles,
     /// A sample was wrong: the schema must fit every record.
     Whole,
 }
@@ -103,8 +113,10 @@ pub struct ReadRequest {
     pub range: Range<u64>,
     /// The columns to return. With none, only the number of rows matters.
     pub schema: SchemaRef,
-    /// The schema that [`InputFormat::describe`] gave.
+    /// The schema that [`InputFormat::describe`] gave, or the user's with that one's metadata.
     pub full_schema: SchemaRef,
+    /// Whether it is the user's. Other columns are then ignored, and a value that does not fit its type is malformed.
+    pub is_schema_given: bool,
     /// Rows that fail it may be left out. The engine filters again.
     pub predicate: Option<Predicate>,
     /// The engine wants no more rows than this.
@@ -121,8 +133,18 @@ pub trait OutputFormat: LinkedOutput + Send + Sync + 'static {
     /// The file extensions that select it. Parts in a folder get the first.
     fn extensions(&self) -> &[&str];
 
+    /// The options that it reads.
+    fn options(&self) -> &[OptionSpec] {
+        &[]
+    }
+
     /// Starts one file. The host buffers, compresses and commits `sink`.
-    fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>>;
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        options: &Options,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Box<dyn BatchWriter + 'a>>;
 }
 
 /// Writes one file. If it is dropped before [`finish`](Self::finish), the host discards the file.

@@ -2,25 +2,42 @@
 
 use std::{fmt, sync::Arc};
 
+use arrow_schema::Schema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, Cuts, Depth, Description, Error, InputFormat, Options, Predicate, Registry, Result, Source, Split,
-    reading::{Reading, guarded},
+    Batches, Cuts, Depth, Description, Error, FileInfo, InputFormat, Options, Predicate, Registry, Result, Source,
+    Split,
+    columns::{self, Columns, Origin},
+    hive,
+    reading::{Piece, Reading, guarded},
+    recognition::shared_format,
     split::{OPEN_COST, Splitter},
-    storage,
+    storage::{self, Listing},
 };
+
+/// How many files a caller that can start again shows to their format.
+const DESCRIBED_FILES: usize = 64;
 
 /// The files behind a path, read as one table. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Input(Arc<Shared>);
 
 struct Shared {
-    path: String,
-    files: Vec<Source>,
+    plan: Plan,
+    listing: Listing,
     reading: Arc<Reading>,
     description: Description,
     depth: Depth,
+}
+
+/// What an input is opened from.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub path: String,
+    pub options: Options,
+    /// Or where to look for it.
+    pub format: Result<Arc<dyn InputFormat>, Registry>,
 }
 
 /// The part of an [`Input`] that a job needs. The default is all of it.
@@ -36,45 +53,89 @@ pub struct Scan {
 }
 
 impl Input {
-    /// Lists a file, folder or glob, and infers its schema from a sample.
-    ///
-    /// Without the name of a `format`, the files' extensions choose it.
-    pub(crate) fn open(registry: &Registry, path: &str, format: Option<&str>, options: Options) -> Result<Self> {
-        let files = list(path)?;
-        let format = match format {
-            Some(name) => registry.input(name)?,
-            None => shared_format(registry, &files).map_err(|error| error.in_file(path))?,
-        };
-        Self::describe(path, format, options, files, Depth::Sample)
+    /// `Depth::SomeFiles` leaves partition folders unlisted, and looks at few files.
+    pub(crate) fn open(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
+        if depth != Depth::SomeFiles {
+            return Self::describe(plan.clone(), listing.whole(&plan.path)?, depth);
+        }
+        let listing = listing.sampled(&plan.path)?;
+        let is_all = listing.is_whole() && listing.files.len() <= DESCRIBED_FILES;
+        match is_all {
+            true => Self::describe(plan, listing, Depth::Sample),
+            // The few may have been empty.
+            false => Self::describe(plan.clone(), listing.clone(), depth)
+                .or_else(|_| Self::open(plan, listing, Depth::Sample)),
+        }
     }
 
-    pub(crate) fn open_as(path: &str, format: Arc<dyn InputFormat>, options: Options) -> Result<Self> {
-        Self::describe(path, format, options, list(path)?, Depth::Sample)
-    }
-
-    /// The same files, with a schema inferred from every record. This is the answer to a schema conflict.
+    /// The same path, with a schema inferred from every record. This is the answer to a schema conflict.
     pub fn infer_from_all(&self) -> Result<Self> {
-        let Shared { path, files, reading, .. } = &*self.0;
-        // New handles forget whatever was concluded from the sample.
-        let files = files.iter().map(|file| Source::new(file.info().clone())).collect();
-        Self::describe(path, reading.format().clone(), reading.options().clone(), files, Depth::Whole)
+        Self::open(self.0.plan.clone(), self.0.listing.clone(), Depth::Whole)
     }
 
-    fn describe(
-        path: &str,
-        format: Arc<dyn InputFormat>,
-        options: Options,
-        files: Vec<Source>,
-        depth: Depth,
-    ) -> Result<Self> {
-        let description = guarded(|| format.describe(&files, &options, depth)).map_err(|error| error.in_file(path))?;
-        let reading = Arc::new(Reading::new(format, options, description.schema.clone(), &files));
-        Ok(Self(Arc::new(Shared { path: path.to_owned(), files, reading, description, depth })))
+    fn describe(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
+        let (all, root) = (&listing.files, &listing.root);
+        let describe = || {
+            let format = plan.format.clone().or_else(|registry| shared_format(&registry, all, None))?;
+            let folders = all.iter().map(|file| hive::pairs_of_file(root, &file.path));
+            let partitions = hive::describe(folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))))?;
+            let options = columns::for_format(&plan.options, &partitions)?;
+            let count = if depth == Depth::SomeFiles { all.len().min(DESCRIBED_FILES) } else { all.len() };
+            let files: Vec<Source> = crate::sample::spread(all, count).cloned().map(Source::new).collect();
+            let has_no_content =
+                options.get::<String>(&columns::SCHEMA)?.is_some() && all.iter().all(|file| file.size == 0);
+            let described = match has_no_content {
+                true => Description::new(Arc::new(Schema::empty())),
+                false => guarded(|| format.describe(&files, &options, depth))?,
+            };
+            let mut described =
+                Description { may_lack_columns: described.may_lack_columns || depth == Depth::SomeFiles, ..described };
+            let columns = Columns::new(&described, partitions, root, &plan.options)?;
+            if depth == Depth::SomeFiles || columns.is_given {
+                described.bounds.clear();
+            }
+            let seen: u64 = files.iter().map(|file| file.info().size).sum();
+            described.rows = described.rows.map(|rows| scaled(rows, seen, all));
+            let description = Description { schema: columns.table.clone(), ..described };
+            Ok((Arc::new(Reading::new(format, options, columns, &files)), description))
+        };
+        let (reading, description) = describe().map_err(|error: Error| error.in_file(&plan.path))?;
+        Ok(Self(Arc::new(Shared { plan, listing, reading, description, depth })))
+    }
+
+    /// The same, with all its files listed but for the partitions in which no row can pass `predicate`.
+    #[doc(hidden)]
+    pub fn narrowed(&self, predicate: Option<&Predicate>) -> Result<Self> {
+        let Shared { plan, listing: before, reading, description, depth } = &*self.0;
+        let Columns { table, origins, root, .. } = &reading.columns;
+        if before.is_whole() && (predicate.is_none() || !origins.contains(&Origin::Folder)) {
+            return Ok(self.clone());
+        }
+        let column = |name: &str| table.field_with_name(name).ok();
+        let is_wanted = |folder: &str| {
+            predicate.is_none_or(|predicate| hive::may_match(predicate, &hive::pairs(root, folder), column))
+        };
+        let listing = before.clone().pruned(&is_wanted)?;
+        if let (Err(registry), false) = (&plan.format, before.is_whole()) {
+            let known = Some((&before.files[0], reading.format().clone()));
+            shared_format(registry, &listing.files, known).map_err(|error| error.in_file(&plan.path))?;
+        }
+        let listed = before.files.iter().map(|file| file.size).sum();
+        let rows = description.rows.map(|rows| scaled(rows, listed, &listing.files));
+        let description = Description { rows, ..description.clone() };
+        Ok(Self(Arc::new(Shared { plan: plan.clone(), listing, reading: reading.clone(), description, depth: *depth })))
+    }
+
+    /// Whether a file that an error names may be one of its own, listed yet or not.
+    #[doc(hidden)]
+    pub fn may_hold(&self, path: &str) -> bool {
+        let listing = &self.0.listing;
+        listing.files.iter().any(|file| file.path == path) || listing.unlisted().any(|folder| path.starts_with(folder))
     }
 
     /// The path that it was opened with.
     pub fn path(&self) -> &str {
-        &self.0.path
+        &self.0.plan.path
     }
 
     /// The format of its files.
@@ -87,14 +148,27 @@ impl Input {
         &self.0.description
     }
 
+    /// Its columns as the option `schema` takes them.
+    pub fn schema_text(&self) -> String {
+        let Columns { table, origins, .. } = &self.0.reading.columns;
+        let own = table.fields().iter().zip(origins).filter(|(_, origin)| **origin != Origin::FileName);
+        crate::schema::describe(own.map(|(field, _)| &**field))
+    }
+
+    /// Whether the option `file_column` has added a column.
+    #[doc(hidden)]
+    pub fn has_file_column(&self) -> bool {
+        self.0.reading.columns.origins.contains(&Origin::FileName)
+    }
+
     /// How much of the data the schema rests on.
     pub fn depth(&self) -> Depth {
         self.0.depth
     }
 
     /// Its files, in reading order.
-    pub fn files(&self) -> &[Source] {
-        &self.0.files
+    pub fn files(&self) -> &[FileInfo] {
+        &self.0.listing.files
     }
 
     /// A split size that keeps `threads` busy to the end without making tasks too small to pay for themselves.
@@ -102,7 +176,7 @@ impl Input {
         const SMALLEST: u64 = 1 << 20;
         const LARGEST: u64 = 128 << 20;
         const TASKS_PER_THREAD: u64 = 8;
-        let total: u64 = self.files().iter().map(|file| file.info().size.max(OPEN_COST)).sum();
+        let total: u64 = self.files().iter().map(|file| file.size.max(OPEN_COST)).sum();
         total.div_ceil(threads.max(1) as u64 * TASKS_PER_THREAD).clamp(SMALLEST, LARGEST)
     }
 
@@ -111,21 +185,28 @@ impl Input {
         if size == 0 {
             return Err(Error::refused("the split size must be at least one byte"));
         }
-        let mut splitter = Splitter::new(size);
+        let (reading, large) = (&self.0.reading, Vec::from_iter(self.files().iter().filter(|file| file.size > size)));
+        let cuts = |info: &&FileInfo| {
+            let file = reading.source(info);
+            let cuts =
+                || if file.is_compressed()? { Ok(Cuts::Nowhere) } else { self.format().cuts(&file, &reading.options) };
+            guarded(cuts).map_err(|error| error.in_file(&info.path))
+        };
+        let is_remote = large.first().is_some_and(|file| storage::is_remote(file.location()));
+        let (mut cuts, mut splitter) =
+            (storage::in_parallel(&large, is_remote, cuts)?.into_iter(), Splitter::new(size));
         for file in self.files() {
-            let info = file.info();
-            let cuts = match info.size > size && !file.is_compressed() {
-                true => self.format().cuts(file, self.0.reading.options()),
-                false => Ok(Cuts::Nowhere),
-            };
-            cuts.and_then(|cuts| splitter.add(info, cuts)).map_err(|error| error.in_file(&info.path))?;
+            let cuts = if file.size > size { cuts.next() } else { None };
+            splitter.add(file, cuts.unwrap_or(Cuts::Nowhere)).map_err(|error| error.in_file(&file.path))?;
         }
         Ok(splitter.finish())
     }
 
     /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
+    ///
+    /// It skips no malformed record, since only a context keeps a rejects file.
     pub fn read(&self, split: &Split, scan: &Scan) -> Batches {
-        self.0.reading.read(split, scan)
+        Piece { input: self.0.reading.clone(), split: split.clone(), notebook: None }.read(scan)
     }
 
     /// The part of it that tasks need.
@@ -141,28 +222,7 @@ impl fmt::Debug for Input {
     }
 }
 
-fn list(path: &str) -> Result<Vec<Source>> {
-    Ok(storage::list(path)?.into_iter().map(Source::new).collect())
-}
-
-fn shared_format(registry: &Registry, files: &[Source]) -> Result<Arc<dyn InputFormat>> {
-    let format_of = |file: &Source| {
-        let path = &file.info().path;
-        registry.input_for(path)?.ok_or_else(|| {
-            let known = registry.inputs().map(|format| format.name()).collect::<Vec<_>>().join(", ");
-            let why = format!("the extension names no format; choose one with --input-format ({known})");
-            Error::refused(why).in_file(path)
-        })
-    };
-    let format = format_of(&files[0])?;
-    for file in files {
-        if format_of(file)?.name() != format.name() {
-            let (first, other) = (&files[0].info().path, &file.info().path);
-            let extension = format.extensions().first().unwrap_or(&"");
-            return Err(Error::refused(format!(
-                "{first} and {other} are in different formats; select one kind with a glob, such as *.{extension}"
-            )));
-        }
-    }
-    Ok(format)
+/// The rows of `files`, if some of `bytes` have `rows`.
+fn scaled(rows: u64, bytes: u64, files: &[FileInfo]) -> u64 {
+    (u128::from(rows) * files.iter().map(|file| u128::from(file.size)).sum::<u128>() / u128::from(bytes.max(1))) as u64
 }

@@ -20,27 +20,41 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// What the formats share is unused in a build that lacks some of them.
+#![cfg_attr(
+    not(all(feature = "csv", feature = "json", feature = "log", feature = "parquet", feature = "text")),
+    allow(unused)
+)]
+
+#[cfg(feature = "avro")]
+mod avro;
+mod cells;
 mod codec;
+mod columns;
 #[cfg(feature = "csv")]
 mod csv;
 mod error;
 mod files;
 mod format;
+mod hive;
 mod input;
+#[cfg(feature = "arrow")]
+mod ipc;
 #[cfg(feature = "json")]
 mod json;
 pub mod lines;
 mod linked;
-#[cfg(any(feature = "csv", feature = "json"))]
-mod numbers;
+#[cfg(feature = "log")]
+mod log;
+mod notes;
 mod options;
 mod output;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod predicate;
 mod reading;
+mod recognition;
 mod registry;
-#[cfg(any(feature = "csv", feature = "json"))]
 mod sample;
 pub mod schema;
 mod source;
@@ -73,10 +87,13 @@ pub mod internal {
     #[cfg(any(feature = "csv", feature = "json", feature = "parquet"))]
     pub use crate::typed;
     pub use crate::{
+        columns::OPTIONS as INPUT_OPTIONS,
         error::panic_message,
+        hive::folder_name,
         linked::{Code, Function, Linked},
-        output::{Part, PartWriter, StagedOutput},
-        reading::{Reading, Stream},
+        notes::{News, Notebook, Notes},
+        output::{Destination, Mode, OPTIONS as OUTPUT_OPTIONS, Part, PartSink, PartWriter, StagedOutput},
+        reading::{Piece, Reading, Stream},
         unparsed::Unparsed,
     };
 }

@@ -50,6 +50,16 @@ impl Options {
         self.0.get(option.name).map(parse).transpose()
     }
 
+    /// Which of two or more words the option is, ignoring case.
+    pub(crate) fn choice(&self, option: &OptionSpec, words: &[&'static str]) -> Result<Option<&'static str>> {
+        let find = |given: &String| {
+            let invalid =
+                || Error::refused(format!("option {}={given} is invalid: give {}", option.name, words.join(" or ")));
+            words.iter().copied().find(|word| word.eq_ignore_ascii_case(given.trim())).ok_or_else(invalid)
+        };
+        self.0.get(option.name).map(find).transpose()
+    }
+
     /// These, and those of `defaults` that these lack.
     pub(crate) fn or(&self, defaults: &Self) -> Self {
         Self(defaults.0.clone().into_iter().chain(self.0.clone()).collect())

@@ -64,6 +64,8 @@ pub struct Bounds {
     pub max: Option<Value>,
     /// How many are null.
     pub nulls: Option<u64>,
+    /// How many there are, nulls included.
+    pub rows: Option<u64>,
 }
 
 impl Predicate {
@@ -99,6 +101,9 @@ impl Bounds {
         let min = self.min.as_ref().and_then(|min| min.partial_cmp(value));
         // NaN is larger than every number, and files leave it out of their maximum.
         let max = self.max.as_ref().and_then(|max| max.partial_cmp(value));
+        if self.rows.is_some() && self.nulls == self.rows {
+            return false;
+        }
         let may_hold_nan = matches!(value, Value::Float(_));
         match comparison {
             Comparison::Equal => min != Some(Greater) && max != Some(Less),

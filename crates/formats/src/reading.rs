@@ -1,18 +1,30 @@
 //! Reading the splits of an input, in the process that listed it or in another.
+//!
+//! A format gives the columns that its files store. Those from folders' names, and the file's own name, are added here.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     iter, panic,
     sync::{Arc, Mutex, PoisonError},
 };
 
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array};
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Batches, Error, FileInfo, FileRange, InputFormat, Options, ReadRequest, Result, Scan, Source, Split,
-    error::panic_message, linked::Linked,
+    columns::{Columns, Origin},
+    error::panic_message,
+    hive, lines,
+    linked::Linked,
+    notes::Notebook,
+    storage::Pending,
 };
+
+/// A file up to this size is read in one go: the first if it is local, and the second if a store holds it.
+const SMALL_FILES: (u64, u64) = (256 << 10, 2 << 20);
+const SMALL_OBJECTS_AHEAD: usize = 16;
 
 /// What a reader yields. Its consumer stops at the first error.
 pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
@@ -21,30 +33,36 @@ pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 #[derive(Serialize, Deserialize)]
 pub struct Reading {
     format: Linked<dyn InputFormat>,
-    options: Options,
-    schema: SchemaRef,
+    pub(crate) options: Options,
+    pub(crate) columns: Columns,
     /// One handle for each file, so that its splits share what has been found out about it.
     #[serde(skip)]
     sources: Mutex<HashMap<FileInfo, Source>>,
 }
 
+/// One split, as one task reads it.
+pub struct Piece {
+    /// The input.
+    pub input: Arc<Reading>,
+    /// The split.
+    pub split: Split,
+    /// Where to report what is left out. Without one, a malformed record is an error even if it could be skipped.
+    pub notebook: Option<Notebook>,
+}
+
 impl Reading {
-    pub(crate) fn new(format: Arc<dyn InputFormat>, options: Options, schema: SchemaRef, files: &[Source]) -> Self {
-        let sources = Mutex::new(files.iter().map(|file| (file.info().clone(), file.clone())).collect());
-        Self { format: Linked(format), options, schema, sources }
+    pub(crate) fn new(format: Arc<dyn InputFormat>, options: Options, columns: Columns, known: &[Source]) -> Self {
+        let sources = Mutex::new(known.iter().map(|file| (file.info().clone(), file.clone())).collect());
+        Self { format: Linked(format), options, columns, sources }
     }
 
     pub(crate) fn format(&self) -> &Arc<dyn InputFormat> {
         &self.format.0
     }
 
-    pub(crate) fn options(&self) -> &Options {
-        &self.options
-    }
-
-    /// The schema that its format described.
+    /// The schema of its batches.
     pub fn schema(&self) -> &SchemaRef {
-        &self.schema
+        &self.columns.table
     }
 
     /// The handle of one of its files.
@@ -53,42 +71,125 @@ impl Reading {
         sources.entry(file.clone()).or_insert_with(|| Source::new(file.clone())).clone()
     }
 
-    /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
-    pub fn read(self: &Arc<Self>, split: &Split, scan: &Scan) -> Batches {
-        let format = self.format().clone();
-        self.read_with(split, scan, move |file, request| format.read(file, request))
-    }
-
-    /// The same, with `read` in place of the format's reader.
-    pub fn read_with<T: Send + 'static>(
-        self: &Arc<Self>,
-        split: &Split,
-        scan: &Scan,
-        read: impl Fn(&Source, &ReadRequest) -> Result<Stream<T>> + Send + 'static,
-    ) -> Stream<T> {
-        let (input, scan) = (self.clone(), scan.clone());
-        Box::new(split.ranges.clone().into_iter().flat_map(move |range| {
-            let opened = guarded(|| read(&input.source(&range.file), &input.request(&range, &scan)?));
-            let mut batches = opened.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
-            let batches = iter::from_fn(move || guarded(|| batches.next().transpose()).transpose());
-            batches.map(move |batch| batch.map_err(|error| error.in_file(&range.file.path)))
-        }))
-    }
-
-    fn request(&self, range: &FileRange, scan: &Scan) -> Result<ReadRequest> {
-        let schema = match &scan.columns {
-            Some(columns) => self.schema.project(columns).map_err(Error::refused)?.into(),
-            None => self.schema.clone(),
-        };
-        Ok(ReadRequest {
+    fn request(&self, range: &FileRange, schema: SchemaRef) -> ReadRequest {
+        ReadRequest {
             range: range.start..if range.end == range.file.size { u64::MAX } else { range.end },
             schema,
-            full_schema: self.schema.clone(),
-            predicate: scan.predicate.clone(),
-            limit: scan.limit,
+            full_schema: self.columns.stored.clone(),
+            is_schema_given: self.columns.is_given,
+            predicate: None,
+            limit: None,
             options: self.options.clone(),
+        }
+    }
+
+    fn read(&self, file: &Source, range: &FileRange, scan: &Scan) -> Result<Batches> {
+        let Columns { table, stored, origins, root, is_given, .. } = &self.columns;
+        let wanted = scan.columns.clone().unwrap_or_else(|| (0..origins.len()).collect());
+        let schema = Arc::new(table.project(&wanted).map_err(Error::refused)?);
+        let pairs = hive::pairs_of_file(root, &file.info().path);
+        let is_known =
+            |key: &String| table.fields().iter().any(|field| field.name().to_lowercase() == key.to_lowercase());
+        if let Some((key, _)) = pairs.iter().find(|(key, _)| !is_given && !is_known(key)) {
+            return Err(Error::conflict(format!("its folder has the new column {key}")));
+        }
+        // Whether a record is skipped must not depend on the columns that a query happens to use.
+        let skips = lines::rejects(&self.options)?.is_some() && *is_given;
+        let mut asked: Vec<usize> = if skips { (0..stored.fields().len()).collect() } else { Vec::new() };
+        let mut sources: Vec<Result<usize, ArrayRef>> = Vec::new();
+        for (field, &column) in schema.fields().iter().zip(&wanted) {
+            sources.push(match (origins[column], hive::find(&pairs, field.name())) {
+                (Origin::FileName, _) => Err(Arc::new(StringViewArray::from(vec![&*file.info().path]))),
+                (Origin::Stored(position), None) if skips => Ok(position),
+                (Origin::Stored(position), None) => {
+                    asked.push(position);
+                    Ok(asked.len() - 1)
+                }
+                (_, value) => Err(hive::value(field, value.and_then(Option::as_deref), *is_given)?),
+            });
+        }
+        let mut request = self.request(range, Arc::new(stored.project(&asked)?));
+        // A folder's value overrides the file's, whose statistics then say nothing.
+        if !stored.fields().iter().any(|field| hive::find(&pairs, field.name()).is_some()) {
+            (request.predicate, request.limit) = (scan.predicate.clone(), scan.limit);
+        }
+        let assemble = move |batch: RecordBatch| {
+            let repeated = |value| arrow_select::take::take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None);
+            let columns = sources
+                .iter()
+                .map(|source| source.as_ref().map_or_else(|value| repeated(value), |&at| Ok(batch.column(at).clone())));
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
+        };
+        Ok(Box::new(self.format().read(file, &request)?.map(move |batch| assemble(batch?))))
+    }
+}
+
+impl Piece {
+    /// Its batches. Its files are opened one at a time, as the iterator reaches them.
+    pub fn read(self, scan: &Scan) -> Batches {
+        self.read_as(scan, Ok)
+    }
+
+    /// The same, with `convert` applied to each. An error from that gets the file's name.
+    pub fn read_as<T: Send + 'static>(
+        self,
+        scan: &Scan,
+        convert: impl Fn(RecordBatch) -> Result<T> + Copy + Send + 'static,
+    ) -> Stream<T> {
+        let scan = scan.clone();
+        self.each_file(move |input, file, range| {
+            Ok(Box::new(input.read(file, range, &scan)?.map(move |batch| convert(batch?))))
         })
     }
+
+    /// What `read` makes of each file, in place of the format's reader.
+    pub fn read_with<T: Send + 'static>(
+        self,
+        read: impl Fn(&Source, &ReadRequest) -> Result<Stream<T>> + Send + 'static,
+    ) -> Stream<T> {
+        self.each_file(move |input, file, range| read(file, &input.request(range, input.columns.stored.clone())))
+    }
+
+    fn each_file<T: Send + 'static>(
+        self,
+        read: impl Fn(&Reading, &Source, &FileRange) -> Result<Stream<T>> + Send + 'static,
+    ) -> Stream<T> {
+        let Self { input, split, notebook } = self;
+        notebook
+            .iter()
+            .for_each(|notebook| input.columns.warnings.iter().cloned().for_each(|warning| notebook.warn(warning)));
+        let (mut ranges, mut opening) = (split.ranges.into_iter(), VecDeque::<(FileRange, Pending<Source>)>::new());
+        let next_file = move || {
+            let is_remote = |(range, _): &(FileRange, _)| crate::storage::is_remote(range.file.location());
+            while opening.back().is_none_or(is_remote)
+                && opening.len() < SMALL_OBJECTS_AHEAD
+                && let Some(range) = ranges.next()
+            {
+                let source = input.source(&range.file);
+                let is_small =
+                    is_whole(&range) && range.end <= if source.is_remote() { SMALL_FILES.1 } else { SMALL_FILES.0 };
+                let opened = source.open(if is_small { range.end } else { 0 }, notebook.clone());
+                opening.push_back((range, opened));
+            }
+            let (range, opened) = opening.pop_front()?;
+            let opened = guarded(|| {
+                let file = opened()?;
+                let items = read(&input, &file, &range);
+                // No other split will want what is known of this file, and there may be very many.
+                is_whole(&range).then(|| file.forget());
+                items
+            });
+            let mut items = opened.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
+            let items = iter::from_fn(move || guarded(|| items.next().transpose()).transpose());
+            Some(items.map(move |item| item.map_err(|error| error.in_file(&range.file.path))))
+        };
+        Box::new(iter::from_fn(next_file).flatten())
+    }
+}
+
+fn is_whole(range: &FileRange) -> bool {
+    range.end - range.start == range.file.size
 }
 
 /// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as one.

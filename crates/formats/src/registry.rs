@@ -15,14 +15,21 @@ impl Default for Registry {
     fn default() -> Self {
         #[allow(unused_mut, reason = "every format is optional")]
         let mut registry = Self { inputs: Vec::new(), outputs: Vec::new() };
+        // In the order in which they yield to each other when the content must decide.
+        #[cfg(feature = "text")]
+        registry.add(|| crate::text::Text);
         #[cfg(feature = "csv")]
         registry.add(|| crate::csv::Delimited::<false>).add(|| crate::csv::Delimited::<true>);
+        #[cfg(feature = "log")]
+        registry.add_input(crate::log::Log);
         #[cfg(feature = "json")]
         registry.add(|| crate::json::Json::<false>).add(|| crate::json::Json::<true>);
         #[cfg(feature = "parquet")]
         registry.add(|| crate::parquet::Parquet);
-        #[cfg(feature = "text")]
-        registry.add(|| crate::text::Text);
+        #[cfg(feature = "arrow")]
+        registry.add(|| crate::ipc::Ipc);
+        #[cfg(feature = "avro")]
+        registry.add_input(crate::avro::Avro);
         registry
     }
 }
@@ -48,7 +55,7 @@ impl Registry {
     }
 
     /// The formats that can be read.
-    pub fn inputs(&self) -> impl Iterator<Item = &Arc<dyn InputFormat>> {
+    pub fn inputs(&self) -> impl DoubleEndedIterator<Item = &Arc<dyn InputFormat>> {
         self.inputs.iter()
     }
 
@@ -70,15 +77,15 @@ impl Registry {
     }
 
     /// The input format that a path's extension selects.
-    pub fn input_for(&self, path: &str) -> Result<Option<Arc<dyn InputFormat>>> {
-        let extension = codec::extension_and_codec(path)?.0.unwrap_or_default();
-        Ok(self.inputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned())
+    pub fn input_for(&self, path: &str) -> Option<Arc<dyn InputFormat>> {
+        let extension = codec::extension_and_codec(path).0.unwrap_or_default();
+        self.inputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned()
     }
 
     /// The output format that a path's extension selects.
-    pub fn output_for(&self, path: &str) -> Result<Option<Arc<dyn OutputFormat>>> {
-        let extension = codec::extension_and_codec(path)?.0.unwrap_or_default();
-        Ok(self.outputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned())
+    pub fn output_for(&self, path: &str) -> Option<Arc<dyn OutputFormat>> {
+        let extension = codec::extension_and_codec(path).0.unwrap_or_default();
+        self.outputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned()
     }
 }
 

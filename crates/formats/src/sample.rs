@@ -1,6 +1,8 @@
 //! Which records schema inference looks at.
 
-use crate::{Depth, Result, Source};
+use std::collections::VecDeque;
+
+use crate::{Depth, Result, Source, codec};
 
 const FILES: usize = 8;
 const BYTES_PER_FILE: usize = 256 << 10;
@@ -20,16 +22,20 @@ impl Tally {
     pub fn add(&mut self, rows: usize, bytes: usize) -> bool {
         self.rows += rows;
         self.bytes += bytes;
-        self.stopped_early = self.depth == Depth::Sample && self.bytes >= BYTES_PER_FILE;
+        self.stopped_early = self.depth != Depth::Whole && self.bytes >= BYTES_PER_FILE;
         !self.stopped_early
     }
 }
 
 pub(crate) struct Seen {
     pub is_everything: bool,
-    #[cfg_attr(not(feature = "csv"), allow(dead_code))]
     pub skipped_files: bool,
     pub estimated_rows: u64,
+}
+
+/// `count` of `items`, from the first to the last.
+pub(crate) fn spread<T>(items: &[T], count: usize) -> impl Iterator<Item = &T> {
+    (0..count).map(move |index| &items[index * (items.len() - 1) / (count - 1).max(1)])
 }
 
 /// Shows `look` the files that `depth` asks for: all, or a few spread from the first to the last.
@@ -38,17 +44,26 @@ pub(crate) fn take(
     depth: Depth,
     mut look: impl FnMut(&Source, &mut Tally) -> Result<()>,
 ) -> Result<Seen> {
-    let count = if depth == Depth::Sample { files.len().min(FILES) } else { files.len() };
-    let (mut rows, mut bytes, mut is_everything) = (0, 0, count == files.len());
-    for index in 0..count {
-        let file = &files[index * (files.len() - 1) / (count - 1).max(1)];
+    let count = if depth != Depth::Whole { files.len().min(FILES) } else { files.len() };
+    let (mut rows, mut bytes, mut is_everything) = (0, 0, count == files.len() && depth != Depth::SomeFiles);
+    // The heads of a sample are all fetched at once.
+    let open = |file: &Source| file.open(if file.is_remote() { 2 * BYTES_PER_FILE as u64 } else { 0 }, None);
+    let mut ahead: VecDeque<_> = spread(files, count).take(FILES).map(open).collect();
+    let mut later = spread(files, count).skip(FILES);
+    for file in spread(files, count) {
+        let opened = ahead.pop_front().expect("one has been opened for each");
+        ahead.extend(later.next().map(open));
         let mut tally = Tally { depth, rows: 0, bytes: 0, stopped_early: false };
-        look(file, &mut tally).map_err(|error| error.in_file(&file.info().path))?;
+        opened().and_then(|file| look(&file, &mut tally)).map_err(|error| error.in_file(&file.info().path))?;
         (rows, bytes) = (rows + tally.rows, bytes + tally.bytes);
         is_everything &= !tally.stopped_early;
     }
-    let size: u64 =
-        files.iter().map(|file| file.info().size * if file.is_compressed() { COMPRESSION } else { 1 }).sum();
+    let size: u64 = files
+        .iter()
+        .map(|file| {
+            file.info().size * if codec::extension_and_codec(&file.info().path).1.is_some() { COMPRESSION } else { 1 }
+        })
+        .sum();
     let estimated_rows =
         if is_everything { rows as u64 } else { (size as f64 * rows as f64 / bytes.max(1) as f64) as u64 };
     Ok(Seen { is_everything, skipped_files: count < files.len(), estimated_rows })

@@ -86,7 +86,8 @@ impl Splitter {
         Ok(())
     }
 
-    pub fn finish(self) -> Vec<Split> {
+    pub fn finish(mut self) -> Vec<Split> {
+        self.splits.resize_with(self.splits.len().max(1), Split::default);
         self.splits
     }
 }

@@ -19,7 +19,7 @@ impl InputFormat for Unparsed {
     }
 
     fn options(&self) -> &[OptionSpec] {
-        &[lines::ENCODING, lines::MAX_RECORD_SIZE]
+        &[lines::ENCODING, lines::INVALID_BYTES, lines::MAX_RECORD_SIZE]
     }
 
     fn describe(&self, _: &[Source], _: &Options, _: Depth) -> Result<Description> {

@@ -7,7 +7,7 @@
 //! let session = Session::local()?;
 //! let half = session.sql("SELECT 7 / 2 AS Half")?;
 //! let mut csv = Vec::new();
-//! half.write_to("csv", &mut csv)?;
+//! half.write().format("csv").stream_to(&mut csv)?;
 //! assert_eq!(csv, b"Half\n3.5\n");
 //! # Ok(())
 //! # }
@@ -23,15 +23,17 @@ mod plan;
 mod run;
 mod semantics;
 mod session;
+mod write;
 
 pub use data_frame::DataFrame;
 pub use error::{Error, Result};
 pub use fatwood_core::formats;
 pub use session::Session;
+pub use write::{SaveMode, Writer};
 
 /// What nearly every program needs.
 pub mod prelude {
     pub use fatwood_core::{Context, Files, Rdd};
 
-    pub use crate::{DataFrame, Result, Session};
+    pub use crate::{DataFrame, Result, SaveMode, Session};
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZero, sync::Arc};
 
 use fatwood_core::Context;
-use fatwood_formats::{Files, Input};
+use fatwood_formats::{Depth, Files, Input};
 
 use crate::{DataFrame, Error, Result, plan};
 
@@ -76,12 +76,12 @@ impl Session {
 
     /// Opens a path as a query would.
     pub fn input(&self, path: &str) -> Result<Input> {
-        let input = self.open(&Files::new(path))?;
+        let input = self.open(&Files::new(path), Depth::Sample)?;
         self.defaults.check_options([&input])?;
         Ok(input)
     }
 
-    pub(crate) fn open(&self, files: &Files) -> Result<Input> {
-        Ok(files.open_with_defaults(self.context.formats(), &self.defaults)?)
+    pub(crate) fn open(&self, files: &Files, depth: Depth) -> Result<Input> {
+        Ok(self.context.spooled(files)?.open_with_defaults(self.context.formats(), &self.defaults, depth)?)
     }
 }

@@ -64,7 +64,7 @@ fn check_join(cx: &Cluster) {
     }
     let (sql, mut text) =
         ("SELECT count(*) AS n, sum(price) AS paid FROM orders FULL JOIN woods USING (wood)", Vec::new());
-    session.sql(sql).unwrap().write_to("csv", &mut text).unwrap();
+    session.sql(sql).unwrap().write().stream_to(&mut text).unwrap();
     let paid: i32 = (0..20_000).map(|id| id % 5000).filter(|wood| *wood < 4000).map(|wood| wood % 7).sum();
     assert_eq!(String::from_utf8(text).unwrap(), format!("n,paid\n20000,{paid}\n"));
 }

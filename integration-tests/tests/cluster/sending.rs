@@ -152,7 +152,7 @@ fn a_linked_format_travels_unless_it_has_fields() {
         let path = cx.folder.path().join("a.size");
         fs::write(&path, "oak").unwrap();
         let session = Session::new(Context::clone(&cx)).with_table("t", path);
-        session.sql("SELECT size FROM t")?.write_to("csv", &mut text).map(|()| text)
+        session.sql("SELECT size FROM t")?.write().stream_to(&mut text).map(|()| text)
     }
     assert_eq!(query(Sizes(())).unwrap(), b"size\n3\n");
     assert!(query(Sizes(1)).unwrap_err().to_string().contains("the format 'sizes' has fields"));

@@ -36,9 +36,9 @@ fn saved_rows_read_back_once_each_despite_retries() {
     for name in ["out.parquet", "out.csv.gz", "out.jsonl", "parts/"] {
         let path = format!("{}/{name}", folder.path().display());
         let rows = session.sql(&format!("SELECT * FROM {input}")).unwrap();
-        rows.save(&path, None, false).unwrap();
-        assert!(rows.save(&path, None, false).unwrap_err().to_string().contains("already exists"));
-        rows.save(&path, None, true).unwrap();
+        rows.write().save(&path).unwrap();
+        assert!(rows.write().save(&path).unwrap_err().to_string().contains("already exists"));
+        rows.write().mode(fatwood_sql::SaveMode::Overwrite).save(&path).unwrap();
         assert_eq!(summary(&format!("'{path}'")), summary(&input), "{name}");
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 5);

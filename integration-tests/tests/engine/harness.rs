@@ -51,7 +51,7 @@ impl Tables {
             fs::create_dir(folder.path().join(name)).unwrap();
             for (number, batch) in batches.iter().enumerate() {
                 let mut file = File::create(folder.path().join(format!("{name}/{number}.parquet"))).unwrap();
-                let mut writer = parquet.writer(batch.schema(), &mut file).unwrap();
+                let mut writer = parquet.writer(batch.schema(), &Default::default(), &mut file).unwrap();
                 writer.write(batch).unwrap();
                 writer.finish().unwrap();
             }
@@ -128,7 +128,7 @@ pub fn csv(session: &Session, sql: &str) -> String {
     let mut text = Vec::new();
     session
         .sql(sql)
-        .and_then(|frame| frame.write_to("csv", &mut text))
+        .and_then(|frame| frame.write().stream_to(&mut text))
         .unwrap_or_else(|error| panic!("{sql}: {error}"));
     String::from_utf8(text).unwrap().trim_end().replace('\n', "|")
 }

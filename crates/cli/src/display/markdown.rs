@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use fatwood_core::formats::{BatchWriter, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef};
+use fatwood_core::formats::{
+    BatchWriter, Options, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef,
+};
 
 use super::{printable, rows};
 
@@ -17,7 +19,12 @@ impl OutputFormat for Markdown {
         &["md"]
     }
 
-    fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        _: &Options,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
         let mut writer = MarkdownWriter(sink);
         writer.line(schema.fields().iter().map(|field| printable(field.name())))?;
         let rules = schema.fields().iter().map(|field| if field.data_type().is_numeric() { "---:" } else { "---" });

@@ -27,8 +27,8 @@ impl Display {
 
     pub fn stdout_format(&self) -> Result<&str> {
         match (self.format.as_deref(), io::stdout().is_terminal()) {
-            (Some(name), true) if name.eq_ignore_ascii_case("parquet") => {
-                Err(Failure::Usage("Parquet is not text; name a file with -o".into()))
+            (Some(name), true) if ["arrow", "parquet"].contains(&&*name.to_lowercase()) => {
+                Err(Failure::Usage(format!("{name} is not text; name a file with -o")))
             }
             (Some(name), _) => Ok(name),
             (None, true) => Ok("table"),

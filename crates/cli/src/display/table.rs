@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use fatwood_core::formats::{BatchWriter, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef};
+use fatwood_core::formats::{
+    BatchWriter, Options, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef,
+};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{printable, rows};
@@ -29,7 +31,12 @@ impl OutputFormat for Table {
         &[]
     }
 
-    fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        _: &Options,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
         let header = schema.fields().iter().map(|field| printable(field.name())).collect();
         Ok(Box::new(TableWriter { table: *self, schema, sink, held: vec![header], widths: None, rows: 0 }))
     }

@@ -49,7 +49,7 @@ fn schema_splits_and_formats() {
         shell.output("fatwood schema samples").starts_with("kind,name,value\ncolumn,day,DATE\ncolumn,city,STRING\n")
     );
     assert_eq!(shell.output("fatwood splits samples/trips.csv --split-size 100").lines().count(), 4);
-    assert!(shell.output("fatwood formats").contains("csv,delimiter,"));
+    assert!(shell.output("fatwood formats").contains("csv,read,delimiter,"));
 }
 
 #[test]

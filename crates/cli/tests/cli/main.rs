@@ -4,4 +4,7 @@ mod bad_input;
 mod cluster;
 mod commands;
 mod docs;
+mod inputs;
+mod outputs;
 mod shell;
+mod stores;

@@ -98,7 +98,7 @@ impl Desk {
     /// Takes the end of an attempt.
     pub fn hear(&self, executor: ExecutorId, reply: Reply) {
         self.with(|driver| {
-            let Reply { attempt, product, lost_input, figures, cached, updates } = reply;
+            let Reply { attempt, product, lost_input, figures, cached, updates, notes } = reply;
             // Whatever the attempt has left on its executor is leased at once, and so is freed unless it is accepted.
             let executors = driver.executors().expect("an executor has replied");
             let held = |output| Held::away(executors, Location { executor, output });
@@ -111,7 +111,7 @@ impl Desk {
             let conclude = || {
                 let errand = driver.errand(attempt)?;
                 let updates = updates.iter().filter_map(|update| update.open().transpose()).collect::<Result<_>>()?;
-                let effects = Effects { cached: errand.caches(cached), updates };
+                let effects = Effects { cached: errand.caches(cached), updates, notes };
                 Ok(Ended {
                     result: result.and_then(|output| errand.complete(driver, output)),
                     lost_input,

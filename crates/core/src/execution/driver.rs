@@ -13,6 +13,7 @@ use std::{
     time::Instant,
 };
 
+use fatwood_formats::internal::{News, Notes};
 use fatwood_shuffle::internal::Resources;
 use parking_lot::{Condvar, Mutex};
 
@@ -30,6 +31,8 @@ pub(crate) struct Driver {
     pub(super) news: Condvar,
     /// Dropped shuffles. They have their own lock, since one may be dropped anywhere.
     released: Mutex<Vec<StageId>>,
+    /// What the user has been told. Telling writes files, so it has its own lock too.
+    published: Mutex<Notes>,
     next_id: AtomicU64,
     /// Executors may join before it is set, but no job starts.
     backend: OnceLock<Backend>,
@@ -91,10 +94,10 @@ pub(super) type Discarded = Vec<Box<dyn Any + Send>>;
 
 impl Driver {
     pub fn new(resources: Resources, max_attempts: u32, listeners: Listeners, faults: Option<Faults>) -> Arc<Self> {
-        let (news, released, next_id, backend) = Default::default();
+        let (news, released, published, next_id, backend) = Default::default();
         let state = Mutex::new(State { scheduler: Scheduler::new(max_attempts), ..State::default() });
         let (resources, started) = (Arc::new(resources), Instant::now());
-        Arc::new(Self { state, news, released, next_id, backend, resources, listeners, faults, started })
+        Arc::new(Self { state, news, released, published, next_id, backend, resources, listeners, faults, started })
     }
 
     pub fn run_on(&self, backend: Backend) {
@@ -231,9 +234,15 @@ impl Driver {
         while !state.mailbox(job).has_ended {
             self.news.wait(&mut state);
         }
-        let mailbox = state.jobs.remove(&job).expect("a job ends once");
+        let mut mailbox = state.jobs.remove(&job).expect("a job ends once");
         state.ledger.close(job);
+        let notes = std::mem::take(&mut state.ledger.notes);
         drop(state);
+        if let Err(error) = self.publish(notes) {
+            // The caller of a job that has been cut short takes no error.
+            cancel.then(|| self.warn(error.to_string()));
+            mailbox.error.get_or_insert(error);
+        }
         self.listeners.post(|| events::Event::JobEnded {
             job,
             duration: mailbox.started.elapsed(),
@@ -241,6 +250,24 @@ impl Driver {
         });
         self.listeners.deliver();
         mailbox.error.map_or(Ok(mailbox.results.into_values().collect()), Err)
+    }
+
+    fn publish(&self, notes: Vec<Notes>) -> Result<()> {
+        for news in self.published.lock().publish(notes)? {
+            match news {
+                News::Warning(message) => self.warn(message),
+                News::Rejects(rejects, records) => {
+                    tracing::warn!(rejects, records, "malformed records were skipped");
+                    self.listeners.post(|| events::Event::RecordsRejected { rejects, records });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn warn(&self, message: String) {
+        tracing::warn!("{message}");
+        self.listeners.post(|| events::Event::Warning { message });
     }
 
     /// An attempt that has been given up with its executor may still report, and is ignored.

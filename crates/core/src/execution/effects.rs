@@ -1,4 +1,5 @@
-//! What an attempt does beside its output: it fills the cache and adds to accumulators. Neither counts unless it does.
+//! What an attempt does beside its output: it fills the cache, adds to accumulators, and notes what its readers leave out.
+//! None of that counts unless the attempt does.
 
 use std::{
     any::Any,
@@ -7,6 +8,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use fatwood_formats::internal::Notes;
 use fatwood_shuffle::Codec;
 
 use super::driver::Discarded;
@@ -54,6 +56,7 @@ pub(crate) struct Effects {
     /// Partitions for the cache, each with the epoch in which it was made.
     pub cached: Vec<(Arc<Header>, usize, Held, u64)>,
     pub updates: Vec<Box<dyn Update>>,
+    pub notes: Notes,
 }
 
 /// Says whether one task's updates count.
@@ -77,7 +80,11 @@ impl Receipt {
 
 /// The tasks whose updates have counted.
 #[derive(Default)]
-pub(super) struct Ledger(HashMap<StageId, HashMap<usize, Receipt>>);
+pub(super) struct Ledger {
+    receipts: HashMap<StageId, HashMap<usize, Receipt>>,
+    /// The next job to end publishes them.
+    pub notes: Vec<Notes>,
+}
 
 impl Ledger {
     /// A task that is recomputed has counted already.
@@ -85,10 +92,11 @@ impl Ledger {
         for (header, partition, blocks, epoch) in effects.cached {
             header.cache.commit(partition, blocks, epoch);
         }
+        self.notes.extend(Some(effects.notes).filter(|notes| !notes.is_empty()));
         if effects.updates.is_empty() {
             return;
         }
-        let receipts = self.0.entry(stage).or_default();
+        let receipts = self.receipts.entry(stage).or_default();
         if receipts.contains_key(&partition) {
             return discarded.push(Box::new(effects.updates));
         }
@@ -105,7 +113,7 @@ impl Ledger {
     }
 
     fn settle(&mut self, stage: StageId, standing: Standing) {
-        for receipt in self.0.remove(&stage).into_iter().flat_map(HashMap::into_values) {
+        for receipt in self.receipts.remove(&stage).into_iter().flat_map(HashMap::into_values) {
             receipt.0.get_or_init(|| standing);
         }
     }

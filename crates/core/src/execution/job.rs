@@ -141,9 +141,12 @@ impl Iterator for Job {
     type Item = Result<Arc<MapOutput>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let result = self.context.driver().take_result(self.id?, self.remaining.next()?);
+        let driver = self.context.driver();
+        let Some(partition) = self.remaining.next() else { return driver.end(self.id.take()?, false).err().map(Err) };
+        let result = driver.take_result(self.id?, partition);
         if result.is_err() {
-            self.remaining = 0..0;
+            // That gives the same error.
+            let _ = driver.end(self.id.take()?, true);
         }
         Some(result.map(|output| match output {
             Output::Blocks(Held::Here(blocks), _) => blocks,

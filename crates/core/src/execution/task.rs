@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use fatwood_formats::internal::Notebook;
 use fatwood_shuffle::internal::{MapOutput, MapWriter, Resources};
 use parking_lot::Mutex;
 
@@ -31,6 +32,7 @@ struct Shared {
     figures: Mutex<TaskFigures>,
     lost_input: Mutex<Option<LostInput>>,
     effects: Mutex<Effects>,
+    notebook: Notebook,
 }
 
 impl Task {
@@ -41,8 +43,19 @@ impl Task {
         fault: Option<Fault>,
         away: Option<Away>,
     ) -> Self {
-        let (is_cancelled, figures, lost_input, effects) = Default::default();
-        Self(Arc::new(Shared { info, resources, epoch, fault, away, is_cancelled, figures, lost_input, effects }))
+        let (is_cancelled, figures, lost_input, effects, notebook) = Default::default();
+        Self(Arc::new(Shared {
+            info,
+            resources,
+            epoch,
+            fault,
+            away,
+            is_cancelled,
+            figures,
+            lost_input,
+            effects,
+            notebook,
+        }))
     }
 
     /// The partition of the stage's last RDD.
@@ -64,6 +77,11 @@ impl Task {
     /// Updates its figures.
     pub fn record(&self, update: impl FnOnce(&mut TaskFigures)) {
         update(&mut self.0.figures.lock());
+    }
+
+    /// Where its readers report what they leave out.
+    pub(crate) fn notebook(&self) -> Notebook {
+        self.0.notebook.clone()
     }
 
     /// Collects the blocks that `write` pushes.
@@ -115,6 +133,7 @@ impl Task {
     /// What it did, and the input that it found lost.
     pub(super) fn end(self) -> (TaskFigures, Option<LostInput>, Effects) {
         let shared = &*self.0;
-        (*shared.figures.lock(), *shared.lost_input.lock(), std::mem::take(&mut *shared.effects.lock()))
+        let effects = Effects { notes: shared.notebook.take(), ..std::mem::take(&mut *shared.effects.lock()) };
+        (*shared.figures.lock(), *shared.lost_input.lock(), effects)
     }
 }

@@ -14,7 +14,7 @@ use std::{
 
 use fatwood_formats::{
     Error, Files, Source,
-    internal::{Stream, Unparsed},
+    internal::{Mode, StagedOutput, Stream, Unparsed},
 };
 use fatwood_shuffle::{
     Codec,
@@ -39,8 +39,13 @@ impl<T: Record> Rdd<T> {
     #[track_caller]
     pub fn checkpoint(&self, folder: impl Into<Output>) -> Result<Self> {
         let (site, folder) = (Site::here("checkpoint"), folder.into().into_folder());
-        self.save(site.clone(), &folder, "rdd", self.num_partitions()?, |partitions, chunks, task, parts| {
-            parts.write(|sink| write(sink, *partitions, chunks, task.resources().codec))
+        if folder.0.mode == Mode::Append {
+            return Err(crate::Error::Invalid(format!("{site}: a checkpoint cannot be appended to")));
+        }
+        let staged = StagedOutput::create(folder.0.clone(), "rdd", None)?;
+        self.save(site.clone(), staged, self.num_partitions()?, |partitions, chunks, task, mut sink| {
+            write(&mut sink, *partitions, chunks, task.resources().codec)?;
+            Ok(sink.finish()?)
         })?;
         let recipe = Recipe::new(self.context(), site, Vec::new()).placed_like(self.node());
         open(recipe, folder.path())
@@ -70,7 +75,7 @@ fn write<T: Record>(sink: &mut dyn Write, partitions: usize, chunks: Chunks<T>, 
 
 fn open<T: Record>(recipe: Recipe, folder: &str) -> Result<Rdd<T>> {
     let input = Files::new(folder).open_as(Arc::new(Unparsed))?;
-    let files: Vec<_> = input.files().iter().map(|file| file.info().clone()).collect();
+    let files = input.files().to_vec();
     let (count, state) = (files.len(), (input.reading().clone(), files.len(), Supply::new(files)));
     Ok(recipe.partitions(Partitions::Fixed(count)).build(state, |(input, count, files), partition, task| {
         let file = files.item(partition, task)?;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use fatwood_formats::internal::Notes;
 use fatwood_shuffle::internal::{BlockInfo, MapOutput, Packed};
 use serde::{Deserialize, Serialize};
 
@@ -52,13 +53,14 @@ pub struct Reply {
     /// For each partition that it has stored: the cache's attachment, the partition, and the output.
     pub(crate) cached: Vec<(usize, usize, u64)>,
     pub(crate) updates: Vec<Sealed<Option<Box<dyn Update>>>>,
+    pub(crate) notes: Notes,
 }
 
 impl Reply {
     /// That of an attempt with no other effect.
     pub fn new(attempt: AttemptId, product: Result<Product>) -> Self {
-        let (lost_input, figures, cached, updates) = Default::default();
-        Self { attempt, product, lost_input, figures, cached, updates }
+        let (lost_input, figures, cached, updates, notes) = Default::default();
+        Self { attempt, product, lost_input, figures, cached, updates, notes }
     }
 }
 

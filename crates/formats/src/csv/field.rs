@@ -9,12 +9,12 @@ use serde::{
     forward_to_deserialize_any,
 };
 
-use super::{
+use crate::cells::{
+    Cell,
     calendar::{self, DateOrder},
     notation::{self, Notation},
-    tokens::Cell,
+    numbers,
 };
-use crate::numbers;
 
 pub(super) struct Column {
     /// Its name as the record's type spells it.
@@ -114,13 +114,13 @@ impl<'de> Deserializer<'de> for Value<'_> {
             _ if self.is_null => visitor.visit_unit(),
             DataType::Int64 if numbers::integer(plain).is_some() => self.deserialize_i64(visitor),
             DataType::Int64 | DataType::Float64 if numbers::double(plain).is_some() => self.deserialize_f64(visitor),
-            DataType::Boolean if notation::boolean(plain).is_some() => self.deserialize_bool(visitor),
+            DataType::Boolean if notation::answer(plain).is_some() => self.deserialize_bool(visitor),
             _ => self.deserialize_str(visitor),
         }
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(notation::boolean(&self.cell.text).ok_or_else(|| self.error("is not true or false"))?)
+        visitor.visit_bool(notation::answer(&self.cell.text).ok_or_else(|| self.error("is not true or false"))?)
     }
 
     /// A `String` gets the text as it is.

@@ -2,19 +2,24 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
+use arrow_schema::Field;
+
 use super::{
-    Csv, DELIMITER, HEADER, QUOTE, SKIP, notation,
+    Csv, DELIMITER, HEADER, MAX_COLUMNS, QUOTE, SKIP,
+    doubts::{self, Choice, TOTALS_ROW, UNITS_ROW},
     tokens::{Dialect, Tokens},
 };
 use crate::{
     Error, OptionSpec, Options, Result,
+    cells::{notation, numbers},
+    columns::{self, is_named},
     lines::{self, TextFile},
     schema::unique_names,
 };
 
 const HEAD_BYTES: u64 = 32 << 10;
 const HEAD_ROWS: usize = 100;
-const MAX_COLUMNS: usize = 100_000;
+const MOST_COLUMNS: usize = 100_000;
 
 #[derive(Debug)]
 pub(super) struct Layout {
@@ -25,11 +30,12 @@ pub(super) struct Layout {
     /// Whether rows may end in a separator.
     pub has_trailing_delimiter: bool,
     pub data_start: u64,
+    pub totals: Choice,
 }
 
 /// A row that is not blank.
-struct Row {
-    cells: Vec<Vec<u8>>,
+pub(super) struct Row {
+    pub cells: Vec<Vec<u8>>,
     start: usize,
     end: usize,
     follows_blank: bool,
@@ -45,6 +51,8 @@ impl Layout {
         let mut given_delimiter = character(options, &DELIMITER)?.flatten();
         let skip: Option<usize> = options.get(&SKIP)?;
 
+        let (totals, most_columns) =
+            (Choice::of(options, &TOTALS_ROW)?, options.get(&MAX_COLUMNS)?.unwrap_or(MOST_COLUMNS));
         let mut window = file.window(file.start(), file.start() + HEAD_BYTES)?;
         window.fill()?;
         let mut lines_to_skip = skip.unwrap_or(0);
@@ -61,7 +69,12 @@ impl Layout {
             }
         }
         let (dialect, rows) = loop {
-            let (dialect, rows) = choose_dialect(format, window.bytes(), given_delimiter, given_quote);
+            let (dialect, rows) = choose_dialect(format, window.bytes(), given_delimiter, given_quote, most_columns);
+            if rows.iter().take(3).any(|row| row.cells.len() > most_columns) {
+                return Err(Error::refused(format!(
+                    "it has over {most_columns} columns; raise the option max_columns"
+                )));
+            }
             if rows.len() >= 3 || window.is_last() {
                 break (dialect, rows);
             }
@@ -77,13 +90,34 @@ impl Layout {
                 has_header: false,
                 has_trailing_delimiter: false,
                 data_start,
+                totals,
             });
         };
         file.text(&window.bytes()[first.start..first.end], window.offset() + first.start as u64)?;
-        if first.cells.len() > MAX_COLUMNS {
-            return Err(Error::refused(format!("{} columns are over the limit of {MAX_COLUMNS}", first.cells.len())));
+        let is_named_in_header =
+            |field: &Field| first.cells.iter().any(|cell| is_named(field, String::from_utf8_lossy(cell).trim()));
+        let (given, chosen) = (columns::given(options)?, options.get(&HEADER)?);
+        let is_by_name = chosen != Some(false) && given.iter().flatten().any(is_named_in_header);
+        let by_position = given.filter(|_| !is_by_name);
+        let has_header = match (chosen, &by_position) {
+            (Some(has_header), _) => has_header,
+            (None, Some(given)) => heads_given(first, body, given)
+                .map_err(|error| file.locate(error, window.offset() + first.start as u64))?,
+            (None, None) => is_by_name || is_header(first, body),
+        };
+        let mut data_start = if has_header { first.end } else { first.start };
+        if let Some((units, rest)) = body.split_first().filter(|_| has_header) {
+            let has_no_value = !units.cells.iter().any(|cell| notation::is_typed(cell));
+            match Choice::of(options, &UNITS_ROW)? {
+                Choice::Skip if has_no_value => data_start = units.end,
+                Choice::Ask if doubts::is_units(units, rest) => {
+                    return Err(
+                        file.locate(doubts::question("units", &UNITS_ROW), window.offset() + units.start as u64)
+                    );
+                }
+                _ => {}
+            }
         }
-        let has_header = options.get(&HEADER)?.unwrap_or_else(|| is_header(first, body));
         // An unnamed last column that is empty throughout is a trailing separator.
         let mut width = first.cells.len();
         let is_empty_from = |row: &Row, column: usize| row.used() <= column;
@@ -98,18 +132,43 @@ impl Layout {
             || (!body.is_empty() && body.iter().all(|row| row.cells.len() == width + 1 && is_empty_from(row, width)));
         let name =
             |cell: &Vec<u8>| if has_header { String::from_utf8_lossy(cell).trim().to_owned() } else { String::new() };
+        let names = match by_position {
+            Some(given) if given.len() == width => given.iter().map(|field| field.name().clone()).collect(),
+            Some(given) if !has_header => {
+                return Err(Error::refused(format!(
+                    "it has {width} columns and no header, and the schema has {}",
+                    given.len()
+                )));
+            }
+            _ => unique_names(first.cells[..width].iter().map(name)),
+        };
         Ok(Self {
             dialect,
-            names: unique_names(first.cells[..width].iter().map(name)),
+            names,
             has_header,
             has_trailing_delimiter,
-            data_start: window.offset() + if has_header { first.end } else { first.start } as u64,
+            data_start: window.offset() + data_start as u64,
+            totals,
         })
     }
 }
 
+/// Whether a first row that has none of the `given` names is a header all the same.
+fn heads_given(first: &Row, body: &[Row], given: &[Field]) -> Result<bool> {
+    let is_misfit = |(cell, field): (&Vec<u8>, &Field)| !field.data_type().is_string() && !notation::is_null(cell);
+    if first.cells.iter().any(|cell| notation::is_typed(cell)) || first.used() > given.len() {
+        Ok(is_header(first, body))
+    } else if first.cells.iter().zip(given).any(is_misfit) {
+        Ok(true)
+    } else {
+        Err(Error::refused(
+            "this row has none of the schema's names, and may be a header or data; set --option header=true or false",
+        ))
+    }
+}
+
 /// `Some(None)` for `none`.
-fn character(options: &Options, option: &OptionSpec) -> Result<Option<Option<u8>>> {
+pub(super) fn character(options: &Options, option: &OptionSpec) -> Result<Option<Option<u8>>> {
     let Some(text) = options.get::<String>(option)? else { return Ok(None) };
     match text.to_lowercase().as_bytes() {
         b"none" | b"" if option.name() == QUOTE.name() => Ok(Some(None)),
@@ -120,7 +179,13 @@ fn character(options: &Options, option: &OptionSpec) -> Result<Option<Option<u8>
 }
 
 /// The dialect under which most rows have the same number of fields, if that is more than one.
-fn choose_dialect(format: Csv, head: &[u8], delimiter: Option<u8>, quote: Option<Option<u8>>) -> (Dialect, Vec<Row>) {
+fn choose_dialect(
+    format: Csv,
+    head: &[u8],
+    delimiter: Option<u8>,
+    quote: Option<Option<u8>>,
+    most_columns: usize,
+) -> (Dialect, Vec<Row>) {
     let mut delimiters = vec![delimiter.unwrap_or(format.delimiter())];
     if delimiter.is_none() {
         let others = [b',', b';', b'\t', b'|'].into_iter().filter(|&other| other != format.delimiter());
@@ -129,11 +194,11 @@ fn choose_dialect(format: Csv, head: &[u8], delimiter: Option<u8>, quote: Option
     let commas_are_decimal = memchr::memchr_iter(b',', head).all(|at| head.get(at + 1).is_none_or(u8::is_ascii_digit));
     let candidates = delimiters.into_iter().map(|delimiter| {
         let mut dialect = Dialect { delimiter, quote: quote.unwrap_or(Some(b'"')) };
-        let (mut found, has_stray_quotes) = rows(head, dialect);
+        let (mut found, has_stray_quotes) = rows(head, dialect, most_columns);
         // Most tab-separated files know no quoting, so there a stray quote shows that all quotes are text.
         if delimiter == b'\t' && quote.is_none() && has_stray_quotes {
             dialect.quote = None;
-            found = rows(head, dialect).0;
+            found = rows(head, dialect, most_columns).0;
         }
         (dialect, found)
     });
@@ -151,7 +216,7 @@ fn choose_dialect(format: Csv, head: &[u8], delimiter: Option<u8>, quote: Option
 }
 
 /// The first rows of `head`, and whether a quote in it fails to enclose a whole field.
-fn rows(head: &[u8], dialect: Dialect) -> (Vec<Row>, bool) {
+fn rows(head: &[u8], dialect: Dialect, most_columns: usize) -> (Vec<Row>, bool) {
     let mut tokens = Tokens::default();
     tokens.scan(head, dialect);
     let (mut rows, mut follows_blank) = (Vec::new(), false);
@@ -160,7 +225,10 @@ fn rows(head: &[u8], dialect: Dialect) -> (Vec<Row>, bool) {
         if fields.clone().all(|field| tokens.raw(head, field).trim_ascii().is_empty()) {
             follows_blank |= !head[..end].ends_with(b"\r\n");
         } else if rows.len() < HEAD_ROWS {
-            let cells = fields.map(|field| dialect.cell(tokens.raw(head, field)).text.into_owned()).collect();
+            let cells = fields
+                .take(most_columns.saturating_add(1))
+                .map(|field| dialect.cell(tokens.raw(head, field)).text.into_owned())
+                .collect();
             rows.push(Row { cells, start, end, follows_blank: std::mem::take(&mut follows_blank) });
         } else {
             break;
@@ -191,20 +259,38 @@ fn title_rows(rows: &[Row]) -> usize {
 /// A first row is data only if it holds a number or date, and no name stands above a column of them.
 fn is_header(first: &Row, body: &[Row]) -> bool {
     let names_typed_column = |(column, name): (usize, &Vec<u8>)| {
-        let mut values =
-            body.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !notation::is_null(cell)).peekable();
-        !notation::is_null(name)
-            && !notation::is_typed(name)
-            && values.peek().is_some()
-            && values.all(|cell| notation::is_typed(cell))
+        !notation::is_null(name) && !notation::is_typed(name) && Row::are_typed(body, column)
     };
     let typed: Vec<&Vec<u8>> = first.cells.iter().filter(|cell| notation::is_typed(cell)).collect();
-    let is_year = |cell: &&Vec<u8>| crate::numbers::integer(cell).is_some_and(|year| (1900..2100).contains(&year));
+    let is_year = |cell: &&Vec<u8>| numbers::integer(cell).is_some_and(|year| (1900..2100).contains(&year));
     let is_run_of_years = typed.len() > 1 && typed.iter().all(is_year) && typed.is_sorted_by(|a, b| a < b);
     typed.is_empty() || is_run_of_years || first.cells.iter().enumerate().any(names_typed_column)
 }
 
+/// Whether `head` is a table: most of its rows have the same fields, or it is a name above values.
+pub(super) fn is_table(head: &[u8]) -> bool {
+    let mut head = head.to_vec();
+    head.extend((head.len() < HEAD_BYTES as usize).then_some(b'\n'));
+    let rows = choose_dialect(Csv::Commas, &head, None, None, MOST_COLUMNS).1;
+    let (width, Some((first, body))) = (usual_width(&rows), rows[title_rows(&rows)..].split_first()) else {
+        return false;
+    };
+    let alike = body.iter().filter(|row| row.cells.len() == width).count();
+    match width {
+        _ if head.starts_with(b"sep=") => true,
+        1 => first.cells.len() == 1 && !notation::is_typed(&first.cells[0]) && Row::are_typed(body, 0),
+        _ => first.cells.len() + 1 >= width && first.cells.len() > 1 && 3 * alike >= 2 * body.len() - body.len().min(1),
+    }
+}
+
 impl Row {
+    /// Whether a column of `rows` has values, and nothing else.
+    pub fn are_typed(rows: &[Self], column: usize) -> bool {
+        let mut values =
+            rows.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !notation::is_null(cell)).peekable();
+        values.peek().is_some() && values.all(|cell| notation::is_typed(cell))
+    }
+
     /// The number of fields up to the last that is not empty.
     fn used(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)

@@ -1,15 +1,14 @@
 //! Comma- and tab-separated values.
 //!
 //! [`layout`] finds each file's separator and header, [`boundary`] the first record of a range, [`tokens`] the fields,
-//! [`infer`] the columns' types, and [`decode`] their values.
+//! [`infer`] the columns, and [`decode`] their values.
 
 mod boundary;
-mod calendar;
 mod decode;
+mod doubts;
 mod field;
 mod infer;
 mod layout;
-mod notation;
 mod records;
 mod tokens;
 mod typed;
@@ -22,7 +21,7 @@ pub use typed::TypedCsv;
 
 use crate::{
     BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OptionSpec, Options, OutputFormat, ReadRequest,
-    Result, Source,
+    Result, Source, cells,
     lines::{self, TextFile},
 };
 
@@ -30,9 +29,7 @@ const DELIMITER: OptionSpec = OptionSpec::new("delimiter", "one character, or ta
 const QUOTE: OptionSpec = OptionSpec::new("quote", "one character, or none; default: \"");
 const HEADER: OptionSpec = OptionSpec::new("header", "true or false; default: detected");
 const SKIP: OptionSpec = OptionSpec::new("skip", "the number of lines above the header; default: detected");
-const DECIMAL: OptionSpec = OptionSpec::new("decimal", "point or comma; default: detected for each column");
-const DATE_ORDER: OptionSpec = OptionSpec::new("date_order", "dmy or mdy, for dates such as 01/02/2024");
-const INFER_TYPES: OptionSpec = OptionSpec::new("infer_types", "false reads every column as text; default: true");
+const MAX_COLUMNS: OptionSpec = OptionSpec::new("max_columns", "refuse a file with more; default: 100000");
 
 /// The format, whose type has no fields.
 pub(crate) struct Delimited<const IS_TABBED: bool>;
@@ -63,7 +60,28 @@ impl<const IS_TABBED: bool> InputFormat for Delimited<IS_TABBED> {
     }
 
     fn options(&self) -> &[OptionSpec] {
-        &[DELIMITER, QUOTE, HEADER, SKIP, DECIMAL, DATE_ORDER, INFER_TYPES, lines::ENCODING, lines::MAX_RECORD_SIZE]
+        use {cells::*, doubts::*, lines::*};
+        &[
+            DELIMITER,
+            QUOTE,
+            HEADER,
+            SKIP,
+            UNITS_ROW,
+            TOTALS_ROW,
+            DECIMAL,
+            DATE_ORDER,
+            INFER_TYPES,
+            ENCODING,
+            INVALID_BYTES,
+            REJECTS,
+            MAX_COLUMNS,
+            MAX_RECORD_SIZE,
+        ]
+    }
+
+    /// The lines of a program's log often have one comma each, after the seconds.
+    fn recognises(&self, name: &str, head: &[u8]) -> bool {
+        !IS_TABBED && !lines::is_log(name) && lines::is_text(head) && layout::is_table(head)
     }
 
     fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
@@ -88,7 +106,22 @@ impl<const IS_TABBED: bool> OutputFormat for Delimited<IS_TABBED> {
         InputFormat::extensions(self)
     }
 
-    fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(write::CsvWriter::new(Self::KIND.delimiter(), &schema, sink)))
+    fn options(&self) -> &[OptionSpec] {
+        const OPTIONS: [OptionSpec; 2] = [
+            OptionSpec::new("delimiter", "one character, or tab; default: a comma, or a tab for tsv"),
+            OptionSpec::new("header", "true or false; default: true"),
+        ];
+        &OPTIONS
+    }
+
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        options: &Options,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
+        let delimiter = layout::character(options, &DELIMITER)?.flatten().unwrap_or(Self::KIND.delimiter());
+        let header = options.get(&HEADER)?.unwrap_or(true).then_some(&*schema);
+        Ok(Box::new(write::CsvWriter::new(delimiter, header, sink)))
     }
 }

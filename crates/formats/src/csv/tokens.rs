@@ -6,6 +6,8 @@ use std::{borrow::Cow, ops::Range};
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
+use crate::cells::Cell;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Dialect {
     pub delimiter: u8,
@@ -143,12 +145,6 @@ fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
 #[inline]
 fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
     chunk.iter().enumerate().fold(0, |bits, (index, &found)| bits | u64::from(found == byte) << index)
-}
-
-/// A field's text, without its quotes or the spaces around it.
-pub(super) struct Cell<'a> {
-    pub text: Cow<'a, [u8]>,
-    pub is_quoted: bool,
 }
 
 impl Dialect {

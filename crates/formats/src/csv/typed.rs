@@ -12,12 +12,12 @@ use super::{
     Csv, Delimited,
     decode::open_records,
     field::{Column, Value},
-    notation::Notation,
     records::Block,
 };
 use crate::{
-    Error, Files, Input, ReadRequest, Result, Scan, Source, Split,
-    reading::{Reading, Stream},
+    Error, Files, Input, ReadRequest, Result, Source,
+    cells::{Cells, Notation},
+    reading::{Piece, Stream},
     typed::{Reader, Shape},
     unparsed::Unparsed,
 };
@@ -28,16 +28,16 @@ pub struct TypedCsv;
 impl Reader for TypedCsv {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
         // Empty files have no columns to find, and no records either.
-        let listed = Files::new(files.path()).open_as(Arc::new(Unparsed))?;
-        if listed.files().iter().all(|file| file.info().size == 0) {
+        let listed = files.plain().open_as(Arc::new(Unparsed))?;
+        if listed.files().iter().all(|file| file.size == 0) {
             Ok(listed)
         } else {
             files.open_as(Arc::new(Delimited::<false>))
         }
     }
 
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>> {
-        input.read_with(split, &Scan::default(), read)
+    fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
+        piece.read_with(read)
     }
 }
 
@@ -56,14 +56,21 @@ fn read<T: DeserializeOwned + 'static>(source: &Source, request: &ReadRequest) -
     let columns: Vec<Column> = layout.names.iter().enumerate().filter_map(column).collect();
     let mut next_chunk = move || {
         let Some(block) = records.next_block()? else { return Ok(None) };
-        let locate = |cause: serde::de::value::Error, record| {
-            let known = format!("; the columns are {}", layout.names.join(", "));
-            let known = if cause.to_string().starts_with("missing field") { &known } else { "" };
-            block.error_at(Error::malformed(format!("{cause}{known}")), record, 0)
-        };
-        let chunk =
-            (0..block.len()).map(|record| row(shape, &columns, &block, record).map_err(|cause| locate(cause, record)));
-        chunk.collect::<Result<_>>().map(Some)
+        let mut chunk = Vec::with_capacity(block.len());
+        for record in 0..block.len() {
+            match row(shape, &columns, &block, record) {
+                Ok(row) => chunk.push(row),
+                Err(cause) if cause.to_string().starts_with("missing field") => {
+                    block.reject(
+                        Error::refused(format!("{cause}; the columns are {}", layout.names.join(", "))),
+                        record,
+                        0,
+                    )?;
+                }
+                Err(cause) => block.reject(Error::malformed(cause), record, 0)?,
+            }
+        }
+        Ok(Some(chunk))
     };
     Ok(Box::new(iter::from_fn(move || next_chunk().transpose())))
 }

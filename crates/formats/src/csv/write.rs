@@ -13,17 +13,29 @@ pub(super) struct CsvWriter<'a> {
     csv: csv_core::Writer,
     /// Holds the header until there are rows, so that a query that fails at once prints nothing.
     buffer: Vec<u8>,
+    has_one_column: bool,
 }
 
 impl<'a> CsvWriter<'a> {
-    pub fn new(delimiter: u8, schema: &Schema, sink: &'a mut (dyn Write + Send)) -> Self {
+    pub fn new(delimiter: u8, header: Option<&Schema>, sink: &'a mut (dyn Write + Send)) -> Self {
         let csv = csv_core::WriterBuilder::new().delimiter(delimiter).build();
-        let mut writer = Self { sink, csv, buffer: Vec::new() };
-        for (column, field) in schema.fields().iter().enumerate() {
+        let mut writer = Self {
+            sink,
+            csv,
+            buffer: Vec::new(),
+            has_one_column: header.is_some_and(|schema| schema.fields().len() == 1),
+        };
+        for (column, field) in header.into_iter().flat_map(Schema::fields).enumerate() {
             writer.field(column, Some(field.name().as_bytes()));
         }
-        writer.buffer.push(b'\n');
+        writer.buffer.extend(header.map(|_| b'\n'));
         writer
+    }
+
+    /// Unquoted, these would pass for the separator of a file with one column, or for a byte order mark.
+    fn is_misleading(&self, text: &[u8]) -> bool {
+        (self.has_one_column && text.iter().any(|byte| b",;\t|".contains(byte)))
+            || text.starts_with("\u{feff}".as_bytes())
     }
 
     fn field(&mut self, column: usize, text: Option<&[u8]>) {
@@ -32,7 +44,12 @@ impl<'a> CsvWriter<'a> {
         }
         match text {
             None => {}
-            Some(text) if text.is_empty() || text.trim_ascii().len() < text.len() || self.csv.should_quote(text) => {
+            Some(text)
+                if text.is_empty()
+                    || text.trim_ascii().len() < text.len()
+                    || self.csv.should_quote(text)
+                    || self.is_misleading(text) =>
+            {
                 let start = self.buffer.len() + 1;
                 self.buffer.resize(start + 2 * text.len() + 1, b'"');
                 let (_, _, length) = csv_core::quote(text, &mut self.buffer[start..], b'"', b'\\', true);

@@ -1,10 +1,10 @@
 //! From records to Arrow arrays, a column at a time, for the wanted keys only.
 
-use std::{iter, sync::Arc};
+use std::{borrow::Cow, collections::BTreeSet, iter, sync::Arc};
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, NullArray, RecordBatch,
-    RecordBatchOptions, StringViewArray, StructArray,
+    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, MapArray, NullArray, StringViewArray,
+    StructArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, Fields};
@@ -13,108 +13,204 @@ use indexmap::IndexSet;
 use super::{
     infer::KEY,
     members::{self, for_each_member},
-    records::Records,
+    records::{Block, Records, is_one_per_line},
 };
-use crate::{Batches, Error, ReadRequest, Result, lines::TextFile, numbers, schema::sql_name};
+use crate::{
+    Batches, Error, ReadRequest, Result,
+    cells::{self, Cell, Cells, Column, Notation, numbers},
+    lines::TextFile,
+    schema::{convert, sql_name},
+};
 
-/// The text of a value, with the offset of its record. `None` is a null or a missing key.
-type Slot<'a> = Option<(u64, &'a str)>;
-
-/// An error, with the offset of its record.
-type Decoded<T> = Result<T, (Error, u64)>;
+/// The text of a value, after the number of its record. `None` is a null or a missing key.
+type Slot<'a> = Option<(usize, &'a str)>;
 
 pub(super) fn read(file: TextFile, request: &ReadRequest) -> Result<Batches> {
-    let mut records = Records::new(&file, request.range.clone())?;
-    let schema = request.schema.clone();
+    let mut records = Records::new(&file, request.range.clone(), is_one_per_line(&file)?)?;
+    let (schema, is_given) = (request.schema.clone(), request.is_schema_given);
     // A key that the sample lacked matters only to a query that takes every column.
     let wants_every_key = schema.fields().len() == request.full_schema.fields().len();
     let mut next_batch = move || {
-        let Some(block) = records.next_block()? else { return Ok(None) };
-        let slots: Vec<Slot> = block.into_iter().map(Some).collect();
-        let arrays =
-            columns(schema.fields(), &slots, wants_every_key).map_err(|(error, offset)| file.locate(error, offset))?;
-        let options = RecordBatchOptions::new().with_row_count(Some(slots.len()));
-        Ok(Some(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?))
+        let Some(mut block) = records.next_block()? else { return Ok(None) };
+        let mut decoder = Decoder { file: &file, block: &block, is_given, rejected: BTreeSet::new() };
+        if file.skips(&Error::malformed("")) {
+            // The part of a record before its fault must not be taken for a conflict.
+            (0..block.len()).try_for_each(|record| {
+                decoder.or_reject(record, for_each_member(decoder.block[record].1, |_, _| Ok(()))).map(drop)
+            })?;
+            let (rejected, mut numbers) = (decoder.rejected, 0..);
+            block.retain(|_| numbers.next().is_some_and(|record| !rejected.contains(&record)));
+            decoder = Decoder { file: &file, block: &block, is_given, rejected: BTreeSet::new() };
+        }
+        let slots: Vec<Slot> = block.iter().map(|(_, record)| *record).enumerate().map(Some).collect();
+        let arrays = decoder.columns(schema.fields(), &slots, wants_every_key)?;
+        cells::without(&schema, arrays, slots.len(), &decoder.rejected).map(Some)
     };
     Ok(Box::new(iter::from_fn(move || next_batch().transpose())))
 }
 
-fn columns(fields: &Fields, objects: &[Slot], wants_every_key: bool) -> Decoded<Vec<ArrayRef>> {
-    let keys: IndexSet<&str> =
-        fields.iter().map(|field| field.metadata().get(KEY).unwrap_or(field.name()).as_str()).collect();
-    let mut slots: Vec<Vec<Slot>> = vec![vec![None; objects.len()]; fields.len()];
-    for (row, object) in objects.iter().enumerate() {
-        let Some((offset, object)) = *object else { continue };
-        let mut expected = 0;
-        let place = |key: &str, value| {
-            let is_expected = keys.get_index(expected) == Some(&key);
-            match if is_expected { Some(expected) } else { keys.get_index_of(key) } {
-                Some(column) if slots[column][row].is_some() => {
-                    return Err(Error::malformed(format!("the key \"{key}\" appears twice in one object")));
-                }
-                Some(column) => (slots[column][row], expected) = (slot(offset, value), column + 1),
-                None if wants_every_key => return Err(Error::conflict(format!("the key \"{key}\" is new"))),
-                None => {}
-            }
-            Ok(())
-        };
-        for_each_member(object, place).map_err(|error| (error, offset))?;
+struct Decoder<'a> {
+    file: &'a TextFile,
+    block: &'a Block<'a>,
+    is_given: bool,
+    rejected: BTreeSet<usize>,
+}
+
+impl Decoder<'_> {
+    /// `None` if the record is skipped for this fault.
+    #[inline]
+    fn or_reject<T>(&mut self, record: usize, outcome: Result<T>) -> Result<Option<T>> {
+        outcome.map(Some).or_else(|error| {
+            self.rejected.insert(record);
+            self.file.reject(error, self.block[record].0, self.block[record].1.as_bytes()).map(|()| None)
+        })
     }
-    fields.iter().zip(&slots).map(|(field, slots)| column(field, slots)).collect()
-}
 
-fn slot(offset: u64, value: &str) -> Slot<'_> {
-    (value != "null").then_some((offset, value))
-}
-
-fn column(field: &Field, slots: &[Slot]) -> Decoded<ArrayRef> {
-    let nulls = || Some(slots.iter().map(Option::is_some).collect::<NullBuffer>());
-    let check = |opening: char| parse::<_, Vec<_>>(field, slots, |value| value.starts_with(opening).then_some(()));
-    Ok(match field.data_type() {
-        DataType::Null => Arc::new(NullArray::new(parse::<(), Vec<_>>(field, slots, |_| None)?.len())),
-        DataType::Boolean => Arc::new(parse::<bool, BooleanArray>(field, slots, |value| value.parse().ok())?),
-        DataType::Int64 => Arc::new(parse::<_, Int64Array>(field, slots, |value| numbers::integer(value.as_bytes()))?),
-        DataType::Float64 => {
-            Arc::new(parse::<_, Float64Array>(field, slots, |value| numbers::double(value.as_bytes()))?)
-        }
-        DataType::Decimal128(_, scale) => {
-            let digits: Decimal128Array = parse(field, slots, |value| numbers::decimal(value.as_bytes(), *scale))?;
-            Arc::new(digits.with_data_type(field.data_type().clone()))
-        }
-        DataType::List(item) => {
-            check('[')?;
-            let (mut items, mut ends) = (Vec::new(), vec![0]);
-            for list in slots {
-                if let Some((offset, list)) = *list {
-                    items.extend(
-                        members::items(list).map_err(|error| (error, offset))?.map(|value| slot(offset, value)),
-                    );
+    fn columns(&mut self, fields: &Fields, objects: &[Slot], wants_every_key: bool) -> Result<Vec<ArrayRef>> {
+        let keys: IndexSet<&str> =
+            fields.iter().map(|field| field.metadata().get(KEY).unwrap_or(field.name()).as_str()).collect();
+        let (mut slots, is_given): (Vec<Vec<Slot>>, _) = (vec![vec![None; objects.len()]; fields.len()], self.is_given);
+        let in_any_case =
+            |key: &str| is_given.then(|| keys.iter().position(|known| known.eq_ignore_ascii_case(key))).flatten();
+        for (row, object) in objects.iter().enumerate() {
+            let Some((record, object)) = *object else { continue };
+            let mut expected = 0;
+            let place = |key: &str, value| {
+                let is_expected = keys.get_index(expected) == Some(&key);
+                match if is_expected { Some(expected) } else { keys.get_index_of(key).or_else(|| in_any_case(key)) } {
+                    Some(column) if slots[column][row].is_some() => {
+                        return Err(Error::malformed(format!("the key \"{key}\" appears twice in one object")));
+                    }
+                    Some(column) => (slots[column][row], expected) = (slot(record, value), column + 1),
+                    None if wants_every_key && !is_given => {
+                        return Err(Error::conflict(format!("the key \"{key}\" is new")));
+                    }
+                    None => {}
                 }
-                ends.push(items.len() as i32);
+                Ok(())
+            };
+            self.or_reject(record, for_each_member(object, place))?;
+        }
+        fields.iter().zip(&slots).map(|(field, slots)| self.column(field, slots)).collect()
+    }
+
+    fn column(&mut self, field: &Field, slots: &[Slot]) -> Result<ArrayRef> {
+        let nulls = |slots: &[Slot]| Some(slots.iter().map(Option::is_some).collect::<NullBuffer>());
+        Ok(match field.data_type() {
+            DataType::Null => Arc::new(NullArray::new(self.parse::<(), Vec<_>>(field, slots, |_| None)?.len())),
+            DataType::Utf8View => Arc::new(StringViewArray::from_iter(self.texts(slots)?)),
+            DataType::List(item) => {
+                let (lists, mut items, mut ends) = (self.opening(field, slots, '[')?, Vec::new(), vec![0]);
+                for list in &lists {
+                    if let Some((record, list)) = *list {
+                        items.extend(
+                            self.or_reject(record, members::items(list))?
+                                .into_iter()
+                                .flatten()
+                                .map(|value| slot(record, value)),
+                        );
+                    }
+                    ends.push(items.len() as i32);
+                }
+                let items = self.column(&item.as_ref().clone().with_name(field.name()), &items)?;
+                Arc::new(ListArray::new(item.clone(), OffsetBuffer::new(ends.into()), items, nulls(&lists)))
             }
-            let items = column(&item.as_ref().clone().with_name(field.name()), &items)?;
-            Arc::new(ListArray::new(item.clone(), OffsetBuffer::new(ends.into()), items, nulls()))
-        }
-        DataType::Struct(fields) => {
-            check('{')?;
-            Arc::new(StructArray::new(fields.clone(), columns(fields, slots, true)?, nulls()))
-        }
-        _ => {
-            let text = |(offset, value)| members::text(value).map_err(|error| (error, offset));
-            Arc::new(slots.iter().map(|slot| slot.map(text).transpose()).collect::<Decoded<StringViewArray>>()?)
-        }
-    })
+            DataType::Struct(fields) => {
+                let objects = self.opening(field, slots, '{')?;
+                Arc::new(StructArray::new(fields.clone(), self.columns(fields, &objects, true)?, nulls(&objects)))
+            }
+            DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
+                let (maps, mut keys, mut values, mut ends) =
+                    (self.opening(field, slots, '{')?, Vec::new(), Vec::new(), vec![0]);
+                for map in &maps {
+                    if let Some((record, map)) = *map {
+                        let entry = |key: &str, value| {
+                            keys.push(key.to_owned());
+                            values.push(slot(record, value));
+                            Ok(())
+                        };
+                        self.or_reject(record, for_each_member(map, entry))?;
+                    }
+                    ends.push(keys.len() as i32);
+                }
+                let keys =
+                    convert(&(Arc::new(StringViewArray::from_iter_values(keys)) as ArrayRef), pair[0].data_type())?;
+                let pairs = StructArray::try_new(pair.clone(), vec![keys, self.column(&pair[1], &values)?], None)?;
+                Arc::new(MapArray::try_new(
+                    entries.clone(),
+                    OffsetBuffer::new(ends.into()),
+                    pairs,
+                    nulls(&maps),
+                    false,
+                )?)
+            }
+            data_type if self.is_given => {
+                let notation = if data_type.is_temporal() { Notation::AmbiguousDate } else { Notation::Plain };
+                let (column, texts) =
+                    (Column { field, position: 0, notation, is_given: true }, Texts(self.texts(slots)?));
+                let mut unfit = |row: usize, _, error| {
+                    self.or_reject::<()>(slots[row].map_or(0, |slot| slot.0), Err(error)).map(drop)
+                };
+                column.decode(&texts, &mut unfit)?
+            }
+            DataType::Boolean => Arc::new(self.parse::<bool, BooleanArray>(field, slots, |value| value.parse().ok())?),
+            DataType::Int64 => {
+                Arc::new(self.parse::<_, Int64Array>(field, slots, |value| numbers::integer(value.as_bytes()))?)
+            }
+            DataType::Decimal128(_, scale) => {
+                let digits: Decimal128Array =
+                    self.parse(field, slots, |value| numbers::decimal(value.as_bytes(), *scale))?;
+                Arc::new(digits.with_data_type(field.data_type().clone()))
+            }
+            _ => Arc::new(self.parse::<_, Float64Array>(field, slots, |value| numbers::double(value.as_bytes()))?),
+        })
+    }
+
+    fn texts<'a>(&mut self, slots: &[Slot<'a>]) -> Result<Vec<Option<Cow<'a, str>>>> {
+        slots
+            .iter()
+            .map(|slot| slot.map_or(Ok(None), |(record, value)| self.or_reject(record, members::text(value))))
+            .collect()
+    }
+
+    /// The slots, which must all start with `opening`.
+    fn opening<'a>(&mut self, field: &Field, slots: &[Slot<'a>], opening: char) -> Result<Vec<Slot<'a>>> {
+        let fits: Vec<Option<()>> = self.parse(field, slots, |value| value.starts_with(opening).then_some(()))?;
+        Ok(fits.into_iter().zip(slots).map(|(fits, slot)| fits.and(*slot)).collect())
+    }
+
+    fn parse<T, A: FromIterator<Option<T>>>(
+        &mut self,
+        field: &Field,
+        slots: &[Slot],
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<A> {
+        let is_given = self.is_given;
+        let misfit = |value: &str| {
+            let start: String = value.chars().take(60).collect();
+            let why = format!("{start} at key \"{}\" is not a {}", field.name(), sql_name(field.data_type()));
+            if is_given { Error::malformed(why) } else { Error::conflict(why + " like the values before it") }
+        };
+        let value = |slot: &Slot| {
+            slot.map_or(Ok(None), |(record, value)| self.or_reject(record, parse(value).ok_or_else(|| misfit(value))))
+        };
+        Ok(slots.iter().map(value).collect::<Result<Vec<_>>>()?.into_iter().collect())
+    }
 }
 
-fn parse<T, A: FromIterator<Option<T>>>(
-    field: &Field,
-    slots: &[Slot],
-    parse: impl Fn(&str) -> Option<T>,
-) -> Decoded<A> {
-    let conflict = |value: &str| {
-        let (start, expected): (String, _) = (value.chars().take(60).collect(), sql_name(field.data_type()));
-        Error::conflict(format!("{start} at key \"{}\" is not a {expected} like the values before it", field.name()))
-    };
-    let value = |(offset, value): (u64, &str)| parse(value).ok_or_else(|| (conflict(value), offset));
-    Ok(slots.iter().map(|slot| slot.map(value).transpose()).collect::<Decoded<Vec<_>>>()?.into_iter().collect())
+fn slot(record: usize, value: &str) -> Slot<'_> {
+    (value != "null").then_some((record, value))
+}
+
+/// Numbers, and the contents of strings, to be read as a given type.
+struct Texts<'a>(Vec<Option<Cow<'a, str>>>);
+
+impl Cells for Texts<'_> {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn cell(&self, row: usize, _: usize) -> Cell<'_> {
+        Cell { text: self.0[row].as_deref().unwrap_or_default().as_bytes().into(), is_quoted: self.0[row].is_some() }
+    }
 }

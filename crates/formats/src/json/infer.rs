@@ -7,31 +7,41 @@ use indexmap::IndexMap;
 
 use super::{
     members::{for_each_member, items},
-    records::Records,
+    records::{Records, is_one_per_line},
 };
 use crate::{
-    Depth, Description, Error, Options, Result, Source, lines::TextFile, numbers::NumberFit, sample,
+    Depth, Description, Error, OptionSpec, Options, Result, Source, cells::numbers::NumberFit, lines::TextFile, sample,
     schema::unique_names,
 };
 
 /// In a field's metadata: the key in the file, where the column had to be named otherwise.
 pub(super) const KEY: &str = "json.key";
 
-const MAX_NESTING: usize = 64;
+pub(super) const MAX_NESTING: OptionSpec =
+    OptionSpec::new("max_nesting", "refuse deeper values; default: 64, and at most 250");
+pub(super) const MAX_COLUMNS: OptionSpec =
+    OptionSpec::new("max_columns", "refuse records with more keys; default: 10000");
 /// An object with more keys than this is a map from data to data, and is kept as JSON text.
 const MAX_NESTED_KEYS: usize = 1_000;
-const MAX_COLUMNS: usize = 10_000;
 
 pub(super) fn describe(files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
-    let mut columns = IndexMap::new();
+    let (mut columns, most_columns) = (IndexMap::new(), options.get(&MAX_COLUMNS)?.unwrap_or(10_000));
+    let levels = options.get::<usize>(&MAX_NESTING)?.unwrap_or(64).min(250);
+    // Then the sample only says which of the given columns there are, and no limit applies.
+    let is_given = crate::columns::given(options)?.is_some();
     let seen = sample::take(files, depth, |source, tally| {
-        let file = TextFile::open(source, options)?;
-        let mut records = Records::new(&file, 0..u64::MAX)?;
+        let file = TextFile::open_to_describe(source, options)?;
+        let mut records = Records::new(&file, 0..u64::MAX, is_one_per_line(&file)?)?;
         while let Some(block) = records.next_block()? {
             for &(offset, record) in &block {
-                add_members(&mut columns, record, 1).map_err(|error| file.locate(error, offset))?;
-                if columns.len() > MAX_COLUMNS {
-                    let why = format!("the records have more than {MAX_COLUMNS} different keys");
+                // A record that will be skipped must leave no mark on the types.
+                let skipped = file.skips(&Error::malformed("")) && for_each_member(record, |_, _| Ok(())).is_err();
+                let added = if skipped { Ok(()) } else { add_members(&mut columns, record, levels, most_columns) };
+                added.or_else(|error| if is_given { Ok(()) } else { file.reject(error, offset, record.as_bytes()) })?;
+                if columns.len() > most_columns && !is_given {
+                    let why = format!(
+                        "the records have more than {most_columns} different keys; raise the option max_columns"
+                    );
                     return Err(file.locate(Error::refused(why), offset));
                 }
             }
@@ -41,8 +51,8 @@ pub(super) fn describe(files: &[Source], options: &Options, depth: Depth) -> Res
         }
         Ok(())
     })?;
-    if columns.is_empty() {
-        return match seen.is_everything {
+    if columns.is_empty() && !is_given {
+        return match seen.is_everything || depth != Depth::Sample {
             true => Err(Error::refused("there is no record with a key, so the columns are unknown")),
             false => describe(files, options, Depth::Whole),
         };
@@ -66,10 +76,14 @@ enum Shape {
     Object(IndexMap<String, Shape>),
 }
 
-fn add_members(members: &mut IndexMap<String, Shape>, object: &str, nesting: usize) -> Result<()> {
+/// Values may be nested `levels` deep. It stops taking new keys once it has more than `most`.
+fn add_members(members: &mut IndexMap<String, Shape>, object: &str, levels: usize, most: usize) -> Result<()> {
     for_each_member(object, |key, value| {
+        if members.len() > most {
+            return Ok(());
+        }
         let index = members.get_index_of(key).unwrap_or_else(|| members.insert_full(key.to_owned(), Shape::Null).0);
-        members[index].add(value, nesting)
+        members[index].add(value, levels)
     })
 }
 
@@ -82,9 +96,9 @@ fn fields(members: &IndexMap<String, Shape>, saw_everything: bool) -> Fields {
 }
 
 impl Shape {
-    fn add(&mut self, value: &str, nesting: usize) -> Result<()> {
-        if nesting > MAX_NESTING {
-            return Err(Error::refused(format!("values are nested more than {MAX_NESTING} deep")));
+    fn add(&mut self, value: &str, levels: usize) -> Result<()> {
+        if levels == 0 {
+            return Err(Error::refused("values are nested too deep; raise the option max_nesting"));
         }
         let first = value.as_bytes()[0];
         if let Self::Null = self {
@@ -101,10 +115,10 @@ impl Shape {
             (_, b'n') | (Self::Text, _) | (Self::Boolean, b't' | b'f') => true,
             (Self::Number(fit), b'-' | b'0'..=b'9') => fit.add(value.as_bytes()),
             (Self::List(item), b'[') => {
-                items(value)?.try_for_each(|value| item.add(value, nesting + 1)).map(|()| true)?
+                items(value)?.try_for_each(|value| item.add(value, levels - 1)).map(|()| true)?
             }
             (Self::Object(members), b'{') => {
-                add_members(members, value, nesting + 1)?;
+                add_members(members, value, levels - 1, MAX_NESTED_KEYS)?;
                 members.len() <= MAX_NESTED_KEYS
             }
             _ => false,

@@ -31,7 +31,18 @@ impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     }
 
     fn options(&self) -> &[OptionSpec] {
-        &[lines::ENCODING, lines::MAX_RECORD_SIZE]
+        use {infer::*, lines::*};
+        &[ENCODING, INVALID_BYTES, REJECTS, MAX_COLUMNS, MAX_NESTING, MAX_RECORD_SIZE]
+    }
+
+    /// It must start with an object, alone or in an array. Only the end of `head` may cut that short.
+    fn recognises(&self, _: &str, head: &[u8]) -> bool {
+        let head = head.trim_ascii_start();
+        let first = head.strip_prefix(b"[").unwrap_or(head).trim_ascii_start();
+        let object = serde_json::Deserializer::from_slice(first).into_iter::<serde::de::IgnoredAny>().next();
+        !IS_ARRAY
+            && first.starts_with(b"{")
+            && object.is_some_and(|object| object.err().is_none_or(|error| error.is_eof()))
     }
 
     fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
@@ -57,7 +68,12 @@ impl<const IS_ARRAY: bool> OutputFormat for Json<IS_ARRAY> {
         InputFormat::extensions(self)
     }
 
-    fn writer<'a>(&self, _: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
+    fn writer<'a>(
+        &self,
+        _: SchemaRef,
+        _: &Options,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
         Ok(write::writer(IS_ARRAY, sink))
     }
 }

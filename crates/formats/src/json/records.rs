@@ -30,8 +30,14 @@ pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
                 return Ok(IsOnePerLine(false));
             }
             if let Some(length) = lines::first_line(window.bytes()) {
-                let first = serde_json::from_slice::<IgnoredAny>(&window.bytes()[..length]);
-                return Ok(IsOnePerLine(first.is_ok()));
+                // A first line that is damaged is not the start of an object that goes on.
+                let parse = |text| serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>().next();
+                let goes_on = parse(&window.bytes()[..length])
+                    .is_some_and(|first| first.is_err_and(|error| error.is_eof()))
+                    && parse(window.bytes()).is_some_and(|first| first.err().is_none_or(|error| error.is_eof()));
+                let has_several = serde_json::from_slice::<IgnoredAny>(&window.bytes()[..length]).is_err()
+                    && parse(&window.bytes()[..length]).is_some_and(|first| first.is_ok());
+                return Ok(IsOnePerLine(!(goes_on || has_several && window.bytes().starts_with(b"{"))));
             }
         }
         Ok(IsOnePerLine(true))
@@ -39,10 +45,10 @@ pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
     Ok(file.source().memo(find)?.0)
 }
 
-/// Settles that the file has a record on each line if its first line is one, even if that line is an array.
-pub(super) fn note_first_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<()> {
-    struct Noted;
-    let note = || {
+/// The same, and true if the first line is a record of the reader's type, even if that line is an array.
+pub(super) fn has_one_per_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<bool> {
+    struct StartsWithRecord(bool);
+    let find = || {
         let mut window = file.window(file.start(), u64::MAX)?;
         window.fill()?;
         let text = window.bytes().trim_ascii_start();
@@ -52,17 +58,14 @@ pub(super) fn note_first_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> 
             && serde_json::from_slice::<Vec<&RawValue>>(line).is_ok_and(|items| {
                 items.iter().all(|item| item.get().starts_with('{') && is_record(item.get().as_bytes()))
             });
-        if is_record(line) && !is_one_array {
-            file.source().memo(|| Ok(IsOnePerLine(true)))?;
-        }
-        Ok(Noted)
+        Ok(StartsWithRecord(is_record(line) && !is_one_array))
     };
-    file.source().memo(note).map(drop)
+    Ok(file.source().memo(find)?.0 || is_one_per_line(file)?)
 }
 
 impl Records {
-    pub fn new(file: &TextFile, range: Range<u64>) -> Result<Self> {
-        Ok(match is_one_per_line(file)? {
+    pub fn new(file: &TextFile, range: Range<u64>, is_one_per_line: bool) -> Result<Self> {
+        Ok(match is_one_per_line {
             true => Self::OnePerLine(Lines::new(file.clone(), range)?),
             false => {
                 let window = file.window(file.start(), u64::MAX)?;
@@ -125,6 +128,7 @@ impl Spread {
                         return Err(error_at(super::members::cause(&error), self.lent + position));
                     }
                     let start = offset + self.lent as u64;
+                    self.file.check_size(values.byte_offset(), start)?;
                     block.push((start, self.file.text(&rest[..values.byte_offset()], start)?));
                     values.byte_offset()
                 }

@@ -6,13 +6,13 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Json, members,
-    records::{Records, note_first_line},
+    records::{Records, has_one_per_line},
 };
 use crate::{
     Batches, Cuts, Depth, Description, Error, Files, Input, InputFormat, OptionSpec, Options, ReadRequest, Result,
-    Scan, Source, Split,
+    Source,
     lines::TextFile,
-    reading::{Reading, Stream},
+    reading::{Piece, Stream},
     typed::Reader,
     unparsed::Unparsed,
 };
@@ -29,17 +29,18 @@ impl Reader for TypedJson {
         files.open_as(Arc::new(JsonOf::<T>(PhantomData)))
     }
 
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>> {
-        input.read_with(split, &Scan::default(), |source, request| {
+    fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
+        piece.read_with(|source, request| {
             let file = TextFile::open(source, &request.options)?;
-            note_first_line(&file, is_record::<T>)?;
-            let mut records = Records::new(&file, request.range.clone())?;
+            let mut records = Records::new(&file, request.range.clone(), has_one_per_line(&file, is_record::<T>)?)?;
             let mut next_chunk = move || {
-                let parse = |(offset, text)| {
-                    serde_json::from_str(text)
-                        .map_err(|error| file.locate(Error::malformed(members::cause(&error)), offset))
+                let parse = |(offset, text): (u64, &str)| match serde_json::from_str(text) {
+                    Ok(record) => Some(Ok(record)),
+                    Err(error) => {
+                        file.reject(Error::malformed(members::cause(&error)), offset, text.as_bytes()).err().map(Err)
+                    }
                 };
-                records.next_block()?.map(|block| block.into_iter().map(parse).collect()).transpose()
+                records.next_block()?.map(|block| block.into_iter().filter_map(parse).collect()).transpose()
             };
             Ok(Box::new(iter::from_fn(move || next_chunk().transpose())) as Stream<_>)
         })
@@ -59,7 +60,7 @@ impl<T: DeserializeOwned + 'static> InputFormat for JsonOf<T> {
     }
 
     fn options(&self) -> &[OptionSpec] {
-        Json::<false>.options()
+        InputFormat::options(&Json::<false>)
     }
 
     fn describe(&self, files: &[Source], options: &Options, depth: Depth) -> Result<Description> {
@@ -67,8 +68,8 @@ impl<T: DeserializeOwned + 'static> InputFormat for JsonOf<T> {
     }
 
     fn cuts(&self, file: &Source, options: &Options) -> Result<Cuts> {
-        note_first_line(&TextFile::open(file, options)?, is_record::<T>)?;
-        Json::<false>.cuts(file, options)
+        let file = TextFile::open(file, options)?;
+        Ok(if has_one_per_line(&file, is_record::<T>)? { file.cuts() } else { Cuts::Nowhere })
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {

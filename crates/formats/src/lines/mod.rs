@@ -2,12 +2,14 @@
 //!
 //! A line ends in `\n`, `\r\n` or `\r`, and belongs to the range that holds its first byte.
 
+mod decode;
 mod text_file;
 mod window;
 
 use std::ops::Range;
 
-pub use text_file::{ENCODING, MAX_RECORD_SIZE, TextFile};
+pub use text_file::{ENCODING, INVALID_BYTES, MAX_RECORD_SIZE, REJECTS, TextFile};
+pub(crate) use text_file::{max_record_size, rejects};
 pub use window::Window;
 
 use crate::Result;
@@ -39,12 +41,39 @@ impl Lines {
 
     /// The next whole lines, each with its ending, and the offset of the first. A last line without one is given `\n`.
     pub fn next_block(&mut self) -> Result<Option<(&str, u64)>> {
+        let mut length = self.next_lines()?;
+        // A line that is not UTF-8 is skipped, or is an error, once those before it have gone out.
+        while length > 0 {
+            let (bytes, offset) = (&self.window.bytes()[..length], self.window.offset());
+            let Err(invalid) = simdutf8::compat::from_utf8(bytes) else { break };
+            if let Some(ending) = memchr::memrchr2(b'\n', b'\r', &bytes[..invalid.valid_up_to()]) {
+                (self.lent, length) = (ending + 1, ending + 1);
+                break;
+            }
+            self.lent = first_line(bytes).unwrap_or(length);
+            self.file.reject(TextFile::not_text(), offset, bytes[..self.lent].trim_ascii_end())?;
+            length = self.next_lines()?;
+        }
+        // SAFETY: these bytes have just been checked, or end at a line's ending before the first invalid one.
+        let text = unsafe { str::from_utf8_unchecked(&self.window.bytes()[..length]) };
+        if length > self.file.max_record_size() {
+            split(text)
+                .try_for_each(|(start, line)| self.file.check_size(line.len(), self.window.offset() + start as u64))?;
+        }
+        Ok((length > 0).then_some((text, self.window.offset())))
+    }
+
+    /// Whether the line that ends at `end` is the last, and has no ending in the file.
+    pub(crate) fn is_unfinished_at(&self, end: u64) -> bool {
+        self.window.is_padded() && end + 1 == self.window.offset() + self.window.bytes().len() as u64
+    }
+
+    /// The length of the next whole lines, or 0.
+    fn next_lines(&mut self) -> Result<usize> {
         self.window.consume(std::mem::take(&mut self.lent));
         let offset = self.window.offset();
-        while self.lent == 0 {
-            if offset >= self.end || !self.window.fill()? {
-                return Ok(None);
-            }
+        let mut has_lines = offset < self.end && !self.window.bytes().is_empty();
+        while self.lent == 0 && offset < self.end && (std::mem::take(&mut has_lines) || self.window.fill()?) {
             let bytes = self.window.bytes();
             let last_wanted = (self.end - offset - 1).min(bytes.len() as u64) as usize;
             self.lent = match first_line(&bytes[last_wanted..]) {
@@ -52,8 +81,18 @@ impl Lines {
                 None => memchr::memrchr2(b'\n', b'\r', bytes).map_or(0, |ending| ending + 1),
             };
         }
-        Ok(Some((self.file.text(&self.window.bytes()[..self.lent], offset)?, offset)))
+        Ok(self.lent)
     }
+}
+
+/// Whether a file's name is that of a log, rotated or not.
+pub(crate) fn is_log(name: &str) -> bool {
+    name.split(['.', '-', '_']).any(|part| matches!(part, "log" | "syslog"))
+}
+
+/// Whether `head` may be the start of a text, in any encoding that extends ASCII.
+pub(crate) fn is_text(head: &[u8]) -> bool {
+    !head.iter().any(|byte| *byte < b' ' && !b"\t\n\r\x0c\x1b".contains(byte))
 }
 
 /// The lines of a block without their endings, each with its position in the block.

@@ -1,12 +1,14 @@
 //! A file seen as UTF-8 text, whatever it is stored as.
 
-use std::io::Read;
+use std::{
+    io::{BufRead, BufReader, Read},
+    sync::Arc,
+};
 
 use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Window;
-use crate::{Cuts, Error, OptionSpec, Options, Result, Source};
+use super::{Window, decode::Decoded};
+use crate::{Cuts, Error, ErrorKind, OptionSpec, Options, Result, Source};
 
 /// The option that names a file's encoding.
 pub const ENCODING: OptionSpec =
@@ -14,13 +16,36 @@ pub const ENCODING: OptionSpec =
 
 /// The option that bounds the memory that one record can take.
 pub const MAX_RECORD_SIZE: OptionSpec =
-    OptionSpec::new("max_record_size", "refuse a record longer than this many bytes; default: 134217728");
+    OptionSpec::new("max_record_size", "refuse a longer record; default: 128MiB, and at most 1GiB");
+
+/// The option that says what to do with bytes that are not text.
+pub const INVALID_BYTES: OptionSpec =
+    OptionSpec::new("invalid_bytes", "fail, or replace them with U+FFFD; default: fail");
+
+/// The option that skips malformed records.
+pub const REJECTS: OptionSpec =
+    OptionSpec::new("rejects", "skip malformed records, and list them in this file; default: fail");
+
+pub(crate) fn max_record_size(options: &Options) -> Result<usize> {
+    // Positions inside a block of records are 32 bits wide.
+    Ok(options
+        .get::<bytesize::ByteSize>(&MAX_RECORD_SIZE)?
+        .map_or(128 << 20, |size| size.as_u64().min(1 << 30) as usize))
+}
+
+pub(crate) fn rejects(options: &Options) -> Result<Option<String>> {
+    options.get(&REJECTS)
+}
 
 /// A [`Source`] as UTF-8. Offsets count the bytes of that UTF-8.
 #[derive(Clone, Debug)]
 pub struct TextFile {
     source: Source,
     encoding: &'static Encoding,
+    replaces: bool,
+    is_only_looking: bool,
+    is_stored_as_it_is: bool,
+    rejects: Option<Arc<(String, Options)>>,
     start: u64,
     max_record_size: usize,
 }
@@ -28,7 +53,7 @@ pub struct TextFile {
 struct ByteOrderMark(Option<(&'static Encoding, usize)>);
 
 impl TextFile {
-    /// Settles the encoding. A format that calls this lists [`ENCODING`] and [`MAX_RECORD_SIZE`] among its options.
+    /// Settles the encoding. A format that calls this lists this module's four options among its own.
     pub fn open(source: &Source, options: &Options) -> Result<Self> {
         let named = match options.get::<String>(&ENCODING)? {
             Some(label) => Encoding::for_label_no_replacement(label.as_bytes())
@@ -37,17 +62,27 @@ impl TextFile {
         };
         let mark = source.memo(|| {
             let mut head = Vec::new();
-            source.stream(0)?.take(3).read_to_end(&mut head)?;
+            source.stream_until(0, 3)?.take(3).read_to_end(&mut head)?;
             Ok(ByteOrderMark(Encoding::for_bom(&head)))
         })?;
         let (encoding, mark_length) = mark.0.unwrap_or((named, 0));
+        let replaces = options.choice(&INVALID_BYTES, &["fail", "replace"])? == Some("replace");
+        let is_utf_8 = encoding == UTF_8 && !replaces;
         Ok(Self {
+            replaces,
+            is_only_looking: false,
+            is_stored_as_it_is: is_utf_8 && !source.is_compressed()?,
+            rejects: rejects(options)?.map(|path| Arc::new((path, options.clone()))),
             source: source.clone(),
             encoding,
-            start: if encoding == UTF_8 { mark_length as u64 } else { 0 },
-            // Positions inside a block of records are 32 bits wide.
-            max_record_size: options.get(&MAX_RECORD_SIZE)?.unwrap_or(128 << 20).min(1 << 30),
+            start: if is_utf_8 { mark_length as u64 } else { 0 },
+            max_record_size: max_record_size(options)?,
         })
+    }
+
+    /// The same, for inferring a schema. What it [rejects](Self::reject) is reported when it is read.
+    pub fn open_to_describe(source: &Source, options: &Options) -> Result<Self> {
+        Ok(Self { is_only_looking: true, ..Self::open(source, options)? })
     }
 
     /// The file beneath.
@@ -62,7 +97,7 @@ impl TextFile {
 
     /// Anywhere, unless offsets in the text differ from those in the stored file.
     pub fn cuts(&self) -> Cuts {
-        if self.encoding == UTF_8 && !self.source.is_compressed() { Cuts::Anywhere } else { Cuts::Nowhere }
+        if self.is_stored_as_it_is { Cuts::Anywhere } else { Cuts::Nowhere }
     }
 
     /// A window that starts at `offset`. It can pass `expected_end`, but reads little ahead of it.
@@ -71,13 +106,13 @@ impl TextFile {
             Cuts::Anywhere => expected_end.min(self.source.info().size),
             _ => expected_end,
         };
-        Ok(Window::new(self.clone(), self.stream(offset)?, offset, expected_end))
+        Ok(Window::new(self.clone(), self.stream(offset, expected_end)?, offset, expected_end))
     }
 
     /// All of the text, as one record.
     pub fn read_all(&self) -> Result<String> {
         let (mut bytes, limit) = (Vec::new(), self.max_record_size);
-        if self.stream(self.start)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        if self.stream(self.start, u64::MAX)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
             return Err(Error::refused(format!(
                 "the text is longer than {limit} bytes; raise the option max_record_size"
             )));
@@ -87,45 +122,97 @@ impl TextFile {
 
     /// Checks that `bytes`, found at `offset`, are text.
     pub fn text<'a>(&self, bytes: &'a [u8], offset: u64) -> Result<&'a str> {
-        simdutf8::compat::from_utf8(bytes).map_err(|invalid| {
-            let why = "the text is not valid UTF-8; name its encoding, as in --option encoding=windows-1252";
-            self.locate(Error::malformed(why), offset + invalid.valid_up_to() as u64)
-        })
+        simdutf8::compat::from_utf8(bytes)
+            .map_err(|invalid| self.locate(Self::not_text(), offset + invalid.valid_up_to() as u64))
+    }
+
+    pub(crate) fn not_text() -> Error {
+        Error::malformed(
+            "the text is not valid UTF-8, or not in the encoding that was named; \
+             set an option such as encoding=windows-1252, or invalid_bytes=replace",
+        )
     }
 
     /// Gives `error` the path, and the line that holds `offset`. It reads the file up to there.
     pub fn locate(&self, error: Error, offset: u64) -> Error {
         let error = error.in_file(&self.source.info().path);
-        match self.line_of(offset) {
-            Ok(line) => error.at_line(line),
+        match self.lines_of([offset]) {
+            Ok(lines) => error.at_line(lines[0]),
             Err(_) => error,
         }
+    }
+
+    /// Whether [`reject`](Self::reject) would let the reader go on after `error`.
+    pub fn skips(&self, error: &Error) -> bool {
+        self.rejects.is_some() && error.kind() == ErrorKind::Malformed
+    }
+
+    /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on without it.
+    pub fn reject(&self, error: Error, offset: u64, record: &[u8]) -> Result<()> {
+        match (self.rejects.as_deref().filter(|_| self.skips(&error)), self.source.notebook()) {
+            (Some((rejects, options)), Some(notebook)) => {
+                notebook.reject(rejects, self.source.info(), options, offset, &error, record)
+            }
+            (Some(_), None) if self.is_only_looking => Ok(()),
+            _ => Err(self.locate(error, offset)),
+        }
+    }
+
+    /// If the file is still being written, reports that its last line is left out.
+    pub(super) fn leaves_last_line(&self) -> bool {
+        let notebook = self.source.notebook().filter(|_| self.source.has_grown());
+        notebook.inspect(|_| self.warn_of_last_line()).is_some()
+    }
+
+    pub(crate) fn warn_of_last_line(&self) {
+        let warning = format!("{}: its last line was still being written, and is left out", self.source.info().path);
+        self.source.notebook().inspect(|notebook| notebook.warn(warning));
+    }
+
+    /// Fails if the record at `offset` is longer than the user allows.
+    #[inline]
+    pub(crate) fn check_size(&self, length: usize, offset: u64) -> Result<()> {
+        if length <= self.max_record_size { Ok(()) } else { Err(self.too_long(offset)) }
+    }
+
+    #[cold]
+    fn too_long(&self, offset: u64) -> Error {
+        let limit = self.max_record_size;
+        let why = format!(
+            "the record is longer than {limit} bytes; look for an unclosed quote, or raise the option max_record_size"
+        );
+        self.locate(Error::malformed(why), offset)
     }
 
     pub(super) fn max_record_size(&self) -> usize {
         self.max_record_size
     }
 
-    fn stream(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
-        if self.encoding == UTF_8 {
-            return self.source.stream(offset);
+    fn stream(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
+        if self.encoding == UTF_8 && !self.replaces {
+            return self.source.stream_until(offset, expected_end);
         }
-        let mut text =
-            DecodeReaderBytesBuilder::new().encoding(Some(self.encoding)).strip_bom(true).build(self.source.stream(0)?);
+        let stand_in = if self.replaces { "\u{fffd}".as_bytes() } else { b"\xff" };
+        let mut text = Decoded::new(self.source.stream(0)?, self.encoding, stand_in);
         std::io::copy(&mut text.by_ref().take(offset), &mut std::io::sink())?;
         Ok(Box::new(text))
     }
 
-    fn line_of(&self, offset: u64) -> Result<u64> {
-        let mut before = self.stream(0)?.take(offset);
-        let (mut line, mut previous, mut buffer) = (1, 0, vec![0; 256 << 10]);
-        loop {
-            let read = before.read(&mut buffer)?;
-            let Some(&last) = buffer[..read].last() else { return Ok(line) };
+    /// The line of each of some ascending offsets.
+    pub(crate) fn lines_of(&self, offsets: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
+        let mut text = BufReader::with_capacity(256 << 10, self.stream(0, u64::MAX)?);
+        let (mut line, mut position, mut previous) = (1, 0, 0);
+        let line_of = |offset: u64| loop {
+            let bytes = if position < offset { text.fill_buf()? } else { &[] };
+            let bytes = &bytes[..(offset - position).min(bytes.len() as u64) as usize];
+            let Some(&last) = bytes.last() else { return Ok(line) };
             let ends_pair =
-                |at: usize| buffer[at] == b'\n' && at.checked_sub(1).map_or(previous, |at| buffer[at]) == b'\r';
-            line += memchr::memchr2_iter(b'\n', b'\r', &buffer[..read]).filter(|&at| !ends_pair(at)).count() as u64;
-            previous = last;
-        }
+                |at: usize| bytes[at] == b'\n' && at.checked_sub(1).map_or(previous, |at| bytes[at]) == b'\r';
+            line += memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !ends_pair(at)).count() as u64;
+            let length = bytes.len();
+            (position, previous) = (position + length as u64, last);
+            text.consume(length);
+        };
+        offsets.into_iter().map(line_of).collect()
     }
 }

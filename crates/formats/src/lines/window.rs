@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::TextFile;
-use crate::{Error, Result};
+use crate::Result;
 
 /// Small enough to stay in the processor's cache between scanning and decoding.
 const BLOCK: u64 = 512 << 10;
@@ -23,11 +23,31 @@ pub struct Window {
     offset: u64,
     expected_end: u64,
     is_last: bool,
+    /// Whether the last byte is an ending that the file lacks.
+    is_padded: bool,
+    is_of_lines: bool,
 }
 
 impl Window {
     pub(super) fn new(file: TextFile, stream: Box<dyn Read + Send>, offset: u64, expected_end: u64) -> Self {
-        Self { file, stream, buffer: Vec::new(), start: 0, end: 0, filled: 0, offset, expected_end, is_last: false }
+        Self {
+            file,
+            stream,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            filled: 0,
+            offset,
+            expected_end,
+            is_last: false,
+            is_padded: false,
+            is_of_lines: true,
+        }
+    }
+
+    /// For records that are not lines: it then has the file's bytes, and nothing else.
+    pub(crate) fn unpadded(self) -> Self {
+        Self { is_of_lines: false, ..self }
     }
 
     /// The unconsumed bytes.
@@ -45,6 +65,11 @@ impl Window {
         self.is_last
     }
 
+    /// Whether they end in a line ending that the file lacks.
+    pub(crate) fn is_padded(&self) -> bool {
+        self.is_padded
+    }
+
     /// Drops the first `length` bytes.
     pub fn consume(&mut self, length: usize) {
         self.start += length;
@@ -58,10 +83,7 @@ impl Window {
         }
         let (kept, limit) = (self.filled - self.start, self.file.max_record_size());
         if kept > limit.max((BLOCK + OVERSHOOT) as usize) {
-            let why = format!(
-                "the record is longer than {limit} bytes; look for an unclosed quote, or raise --option max_record_size"
-            );
-            return Err(self.file.locate(Error::malformed(why), self.offset));
+            self.file.check_size(kept, self.offset)?;
         }
         self.buffer.copy_within(self.start..self.filled, 0);
         let expected = self.expected_end.saturating_sub(self.offset + kept as u64).min(BLOCK) + OVERSHOOT;
@@ -78,9 +100,14 @@ impl Window {
         }
         self.end = self.filled;
         match self.buffer[..self.filled].last() {
+            _ if !self.is_of_lines => {}
             Some(b'\r') if !self.is_last => self.end -= 1,
             None | Some(b'\n' | b'\r') => {}
+            Some(_) if self.is_last && self.file.leaves_last_line() => {
+                self.end = memchr::memrchr2(b'\n', b'\r', &self.buffer[..self.filled]).map_or(0, |ending| ending + 1);
+            }
             Some(_) if self.is_last => {
+                self.is_padded = true;
                 self.buffer[self.filled] = b'\n';
                 self.end += 1;
             }

@@ -5,11 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use arrow_schema::{DataType, Field, Schema};
-use bytes::Bytes;
-use indexmap::IndexMap;
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use bytes::{Buf, Bytes};
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
+    basic::Type,
     file::{
         metadata::{PageIndexPolicy, RowGroupMetaData},
         reader::{ChunkReader, Length},
@@ -17,10 +17,10 @@ use parquet::{
 };
 
 use super::{from_parquet, prune};
-use crate::{
-    Bounds, Description, Error, Result, Source,
-    schema::{sql_name, unique_names, widen},
-};
+use crate::{Bounds, Description, Error, Result, Source, codec, schema::stored, storage::in_parallel};
+
+/// So much of the end of an object is fetched at once, in the hope that it holds the footer and the page index.
+const TAIL: u64 = 512 << 10;
 
 pub(super) fn of(file: &Source) -> Result<Arc<ArrowReaderMetadata>> {
     file.memo(|| load(file, PageIndexPolicy::Skip))
@@ -33,26 +33,39 @@ pub(super) fn with_page_index(file: &Source) -> Result<ArrowReaderMetadata> {
 }
 
 fn load(file: &Source, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
-    if file.is_compressed() {
+    if codec::extension_and_codec(&file.info().path).1.is_some() && file.is_compressed()? {
         return Err(Error::refused("Parquet cannot be read from inside a compressed file; decompress it first"));
     }
-    let options = ArrowReaderOptions::new().with_page_index_policy(page_index);
-    let stored = ArrowReaderMetadata::load(&Stored(file.clone()), options.clone()).map_err(from_parquet)?;
+    let (size, options) = (file.info().size, ArrowReaderOptions::new().with_page_index_policy(page_index));
+    let start = size.saturating_sub(if file.is_remote() { TAIL } else { 8 << 10 });
+    let stored = Stored { file: file.clone(), fetched: vec![(start, file.request(start..size)()?)] };
+    let stored = ArrowReaderMetadata::load(&stored, options.clone()).map_err(from_parquet)?;
+    let mut leaves = stored.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
     // Views decode without copying each string.
-    let as_view = |field: &Arc<Field>| match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
-        DataType::Dictionary(_, values) if values.is_string() => {
-            field.as_ref().clone().with_data_type(DataType::Utf8View)
-        }
-        _ => field.as_ref().clone(),
+    let as_read = |field: &Arc<Field>| match (with_micros(field, &mut leaves), stored::table_type(field.data_type())) {
+        (field, DataType::Utf8View) => field.with_data_type(DataType::Utf8View),
+        (field, _) => field,
     };
-    let schema = Schema::new(stored.schema().fields().iter().map(as_view).collect::<Vec<_>>());
+    let schema = Schema::new(stored.schema().fields().iter().map(as_read).collect::<Vec<_>>());
     ArrowReaderMetadata::try_new(stored.metadata().clone(), options.with_schema(Arc::new(schema))).map_err(from_parquet)
 }
 
-/// The names of a file's columns in the table.
-pub(super) fn column_names(footer: &ArrowReaderMetadata) -> Vec<String> {
-    unique_names(footer.schema().fields().iter().map(|field| field.name().clone()))
+/// INT96 times are read in microseconds, as Spark wrote them. In nanoseconds, the year 9999 would wrap around.
+fn with_micros(field: &Field, leaves: &mut dyn Iterator<Item = Type>) -> Field {
+    let mut inner = |field: &Arc<Field>| Arc::new(with_micros(field, leaves));
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::LargeList(item) => DataType::LargeList(inner(item)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
+        DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+        leaf => match (leaves.next(), leaf) {
+            (Some(Type::INT96), DataType::Timestamp(_, zone)) => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            _ => leaf.clone(),
+        },
+    })
 }
 
 pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
@@ -60,51 +73,64 @@ pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
 }
 
 pub(super) fn describe(files: &[Source]) -> Result<Description> {
-    let mut columns: IndexMap<String, (Field, Bounds)> = IndexMap::new();
-    let mut rows = 0;
-    for file in files {
-        let path = &file.info().path;
-        let footer = of(file).map_err(|error| error.in_file(path))?;
-        rows += footer.metadata().file_metadata().num_rows().max(0) as u64;
-        for (field, name) in footer.schema().fields().iter().zip(column_names(&footer)) {
-            let unknown = || (Field::new(&name, DataType::Null, true), Bounds::default());
-            let (column, bounds) = columns.entry(name.to_lowercase()).or_insert_with(unknown);
-            let widened = widen(column.data_type(), field.data_type()).ok_or_else(|| {
-                let (here, before) = (sql_name(field.data_type()), sql_name(column.data_type()));
-                Error::refused(format!("column {name} is {here} here and {before} in the files before")).in_file(path)
-            })?;
-            column.set_data_type(widened);
-            for group in prune::row_group_bounds(&footer, field.name()) {
-                if bounds.min.is_none() || (group.min.is_some() && group.min < bounds.min) {
-                    bounds.min = group.min;
-                }
-                if group.max > bounds.max {
-                    bounds.max = group.max;
-                }
-            }
-        }
-    }
-    let (fields, bounds): (Vec<_>, Vec<_>) = columns.into_values().unzip();
-    Ok(Description { rows: Some(rows), bounds, ..Description::new(Arc::new(Schema::new(fields))) })
+    let footers =
+        in_parallel(files, files[0].is_remote(), |file| of(file).map_err(|error| error.in_file(&file.info().path)))?;
+    let schema = stored::merge(files, footers.iter().map(|footer| footer.schema()))?;
+    let rows = footers
+        .iter()
+        .map(|footer| footer.metadata().file_metadata().num_rows().max(0) as u64)
+        .fold(0, u64::saturating_add);
+    let bounds = |field: &Arc<Field>| {
+        let groups: Vec<Bounds> =
+            footers.iter().flat_map(|footer| prune::row_group_bounds(footer, field.name())).collect();
+        let min = groups.iter().filter_map(|group| group.min.clone()).reduce(|a, b| if b < a { b } else { a });
+        let max = groups.into_iter().filter_map(|group| group.max).reduce(|a, b| if b > a { b } else { a });
+        Bounds { min, max, ..Bounds::default() }
+    };
+    Ok(Description {
+        rows: Some(rows),
+        bounds: schema.fields().iter().map(bounds).collect(),
+        ..Description::new(schema)
+    })
 }
 
 /// A file as the `parquet` crate reads it.
-pub(super) struct Stored(pub Source);
+pub(super) struct Stored {
+    pub file: Source,
+    /// The parts that are at hand, each after its offset.
+    pub fetched: Vec<(u64, Bytes)>,
+}
+
+impl Stored {
+    /// What is at hand from `start` on.
+    fn at_hand(&self, start: u64) -> Option<Bytes> {
+        let (offset, bytes) = self.fetched.iter().rfind(|(offset, _)| *offset <= start)?;
+        (start - offset < bytes.len() as u64).then(|| bytes.slice((start - offset) as usize..))
+    }
+}
 
 impl Length for Stored {
     fn len(&self) -> u64 {
-        self.0.info().size
+        self.file.info().size
     }
 }
 
 impl ChunkReader for Stored {
-    type T = BufReader<Box<dyn Read + Send>>;
+    type T = Box<dyn Read + Send>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(1 << 10, self.0.stream(start).map_err(io::Error::from)?))
+        Ok(match self.at_hand(start) {
+            Some(bytes) => Box::new(bytes.reader()),
+            None => {
+                Box::new(BufReader::with_capacity(1 << 10, self.file.stored(start, start).map_err(io::Error::from)?))
+            }
+        })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        Ok(self.0.read_range(start..start.saturating_add(length as u64)).map_err(io::Error::from)?.into())
+        match self.at_hand(start).filter(|bytes| bytes.len() >= length) {
+            Some(bytes) => Ok(bytes.slice(..length)),
+            None => Ok(self.file.request(start..start.saturating_add(length as u64))().map_err(io::Error::from)?),
+        }
     }
 }

@@ -11,8 +11,8 @@ use arrow_schema::SchemaRef;
 use parquet::errors::ParquetError;
 
 use crate::{
-    BatchWriter, Batches, Cuts, Depth, Description, Error, InputFormat, Options, OutputFormat, ReadRequest, Result,
-    Source,
+    BatchWriter, Batches, Cuts, Depth, Description, Error, InputFormat, OptionSpec, Options, OutputFormat, ReadRequest,
+    Result, Source,
 };
 
 pub(crate) struct Parquet;
@@ -24,6 +24,10 @@ impl InputFormat for Parquet {
 
     fn extensions(&self) -> &[&str] {
         &["parquet", "parq", "pq"]
+    }
+
+    fn recognises(&self, _: &str, head: &[u8]) -> bool {
+        head.starts_with(b"PAR1")
     }
 
     fn describe(&self, files: &[Source], _: &Options, _: Depth) -> Result<Description> {
@@ -50,8 +54,17 @@ impl OutputFormat for Parquet {
         InputFormat::extensions(self)
     }
 
-    fn writer<'a>(&self, schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(write::ParquetWriter::new(schema, sink)?))
+    fn options(&self) -> &[OptionSpec] {
+        &[write::COMPRESSION, write::TIMESTAMPS]
+    }
+
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        options: &Options,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
+        Ok(Box::new(write::ParquetWriter::new(&schema, options, sink)?))
     }
 }
 

@@ -8,8 +8,7 @@ use parquet::{
     errors::Result,
 };
 
-use super::footer;
-use crate::{Bounds, Predicate, ReadRequest, Value};
+use crate::{Bounds, Predicate, ReadRequest, Value, schema::stored};
 
 /// A predicate, with the columns that this file stores in the table's own type. Only their statistics are comparable.
 pub(super) struct Pruner<'a> {
@@ -20,7 +19,7 @@ pub(super) struct Pruner<'a> {
 impl<'a> Pruner<'a> {
     pub fn new(footer: &ArrowReaderMetadata, request: &'a ReadRequest) -> Option<Self> {
         let predicate = request.predicate.as_ref()?;
-        let names = footer::column_names(footer);
+        let names = stored::column_names(footer.schema());
         let stored_name = |column: &'a str| {
             let stored = footer.schema().field(names.iter().position(|name| name == column)?);
             let is_alike = stored.data_type() == request.full_schema.field_with_name(column).ok()?.data_type();
@@ -101,6 +100,7 @@ fn bounds(mins: &ArrayRef, maxes: &ArrayRef, nulls: &UInt64Array) -> Vec<Bounds>
         min: Value::from_array(mins, index),
         max: Value::from_array(maxes, index),
         nulls: (index < nulls.len() && nulls.is_valid(index)).then(|| nulls.value(index)),
+        rows: None,
     };
     (0..mins.len().min(maxes.len())).map(at).collect()
 }

@@ -1,74 +1,126 @@
 //! Reading the wanted columns of a range's row groups.
+//!
+//! A local file is read a page at a time. From a store, the columns of a row group are fetched whole, neighbours in one
+//! request, while earlier groups are decoded.
 
-use std::iter;
+use std::{collections::VecDeque, iter, ops::Range};
 
-use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_schema::{ArrowError, SchemaRef};
-use parquet::arrow::{ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder};
+use arrow_array::RecordBatch;
+use arrow_schema::ArrowError;
+use bytes::Bytes;
+use parquet::arrow::{
+    ProjectionMask,
+    arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection},
+};
 
 use super::{
     footer::{self, Stored},
     from_parquet,
     prune::Pruner,
 };
-use crate::{Batches, Error, ReadRequest, Result, Source, schema::convert};
+use crate::{Batches, Error, ReadRequest, Result, Source, schema::stored::Arrangement, storage::Pending};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
+/// Fetching a gap this small costs less than another request.
+const GAP: u64 = 32 << 10;
+const BYTES_AHEAD: u64 = 48 << 20;
+const GROUPS_AHEAD: usize = 16;
 
 pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let mut footer = footer::of(file)?.as_ref().clone();
+    let arrangement = Arrangement::new(footer.schema(), request)?;
     let all_groups = footer.metadata().row_groups().iter().enumerate();
     let in_range = all_groups.filter(|(_, group)| request.range.contains(&footer::first_byte(group)));
     let mut groups: Vec<usize> = in_range.map(|(index, _)| index).collect();
-    let mut selection = None;
-    if let Some(pruner) = Pruner::new(&footer, request) {
+    let pruner = Pruner::new(&footer, request);
+    if let Some(pruner) = &pruner {
         pruner.retain_row_groups(&footer, &mut groups);
         if !groups.is_empty() {
             footer = footer::with_page_index(file)?;
-            selection = pruner.select_pages(&footer, &groups);
         }
     }
-    let row_bytes = |&group: &usize| {
-        let group = footer.metadata().row_group(group);
-        (group.total_byte_size() / group.num_rows().max(1)).max(1) as usize
-    };
-    let Some(row_bytes) = groups.iter().map(row_bytes).max() else { return Ok(Box::new(iter::empty())) };
-
-    let names: Vec<String> = footer::column_names(&footer).iter().map(|name| name.to_lowercase()).collect();
-    let position = |wanted: String| names.iter().position(|name| *name == wanted);
-    let wanted: Vec<Option<usize>> =
-        request.schema.fields().iter().map(|field| position(field.name().to_lowercase())).collect();
-    let mut stored: Vec<usize> = wanted.iter().flatten().copied().collect();
-    stored.sort_unstable();
-    stored.dedup();
-    let positions: Vec<Option<usize>> = wanted.iter().map(|column| stored.binary_search(&(*column)?).ok()).collect();
-
-    let projection = ProjectionMask::roots(footer.parquet_schema(), stored);
-    let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Stored(file.clone()), footer)
-        .with_projection(projection)
-        .with_row_groups(groups)
-        .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS));
-    if let Some(selection) = selection {
-        builder = builder.with_row_selection(selection);
-    }
-    if let Some(limit) = request.limit.filter(|_| request.predicate.is_none()) {
-        builder = builder.with_limit(limit);
-    }
-    let schema = request.schema.clone();
-    let corrupt = |error: ArrowError| Error::malformed(format!("a page is corrupt or unreadable ({error})"));
-    Ok(Box::new(
-        builder.build().map_err(from_parquet)?.map(move |batch| arrange(&batch.map_err(corrupt)?, &positions, &schema)),
-    ))
+    let selection = |group| pruner.as_ref().and_then(|pruner| pruner.select_pages(&footer, &[group]));
+    let waiting = groups.into_iter().map(|group| (group, selection(group))).collect();
+    let projection = ProjectionMask::roots(footer.parquet_schema(), arrangement.needed.iter().copied());
+    let limit = request.limit.filter(|_| request.predicate.is_none());
+    let mut groups =
+        Groups { file: file.clone(), footer, projection, limit, waiting, asked: VecDeque::new(), current: None };
+    Ok(Box::new(iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrangement.apply(&batch?))))
 }
 
-/// Gives a file's batch the table's columns and types.
-fn arrange(batch: &RecordBatch, positions: &[Option<usize>], schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = schema.fields().iter().zip(positions).map(|(field, position)| match position {
-        Some(position) => convert(batch.column(*position), field.data_type())
-            .map_err(|error| Error::refused(format!("column {}: {error}", field.name()))),
-        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-    });
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+/// A row group, with those of its rows that may pass the filter.
+type Group = (usize, Option<RowSelection>);
+type Requests = Vec<(Range<u64>, Pending<Bytes>)>;
+
+struct Groups {
+    file: Source,
+    footer: ArrowReaderMetadata,
+    projection: ProjectionMask,
+    /// How many more rows are wanted.
+    limit: Option<usize>,
+    waiting: VecDeque<Group>,
+    asked: VecDeque<(Group, Requests)>,
+    current: Option<ParquetRecordBatchReader>,
+}
+
+impl Groups {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let corrupt = |error: ArrowError| Error::malformed(format!("a page is corrupt or unreadable ({error})"));
+        while self.limit != Some(0) {
+            if let Some(batch) = self.current.as_mut().and_then(Iterator::next).transpose().map_err(corrupt)? {
+                self.limit = self.limit.map(|limit| limit.saturating_sub(batch.num_rows()));
+                return Ok(Some(batch));
+            }
+            self.current = None;
+            self.ask_ahead();
+            let Some((group, requests)) = self.asked.pop_front() else { break };
+            self.current = Some(self.open(group, requests)?);
+        }
+        Ok(None)
+    }
+
+    fn ask_ahead(&mut self) {
+        let most = if self.limit.is_some() { 1 } else { GROUPS_AHEAD };
+        let bytes = |asked: &VecDeque<(Group, Requests)>| {
+            asked.iter().flat_map(|(_, all)| all).map(|(range, _)| range.end - range.start).sum::<u64>()
+        };
+        while self.asked.len() < most
+            && (self.asked.len() < 2 || bytes(&self.asked) < BYTES_AHEAD)
+            && let Some(group) = self.waiting.pop_front()
+        {
+            let ranges = if self.file.is_remote() { self.ranges(group.0) } else { Vec::new() };
+            self.asked.push_back((
+                group,
+                ranges.into_iter().map(|range| (range.clone(), self.file.request(range))).collect(),
+            ));
+        }
+    }
+
+    fn ranges(&self, group: usize) -> Vec<Range<u64>> {
+        let chunks = self.footer.metadata().row_group(group).columns().iter().enumerate();
+        let wanted =
+            chunks.filter(|(leaf, _)| self.projection.leaf_included(*leaf)).map(|(_, chunk)| chunk.byte_range());
+        let mut ranges: Vec<Range<u64>> = wanted.map(|(start, length)| start..start.saturating_add(length)).collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, joined| {
+            (next.start <= joined.end.saturating_add(GAP)).then(|| joined.end = joined.end.max(next.end)).is_some()
+        });
+        ranges
+    }
+
+    fn open(&self, (group, selection): Group, requests: Requests) -> Result<ParquetRecordBatchReader> {
+        let fetched = requests.into_iter().map(|(range, bytes)| Ok((range.start, bytes()?))).collect::<Result<_>>()?;
+        let about = self.footer.metadata().row_group(group);
+        let row_bytes = (about.total_byte_size() / about.num_rows().max(1)).max(1) as usize;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            Stored { file: self.file.clone(), fetched },
+            self.footer.clone(),
+        )
+        .with_projection(self.projection.clone())
+        .with_row_groups(vec![group])
+        .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS));
+        let builder = selection.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection);
+        self.limit.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_limit).build().map_err(from_parquet)
+    }
 }

@@ -1,9 +1,9 @@
-//! Writing Parquet with Snappy, in row groups that are cheap to hold.
+//! Writing Parquet that other engines read, in row groups that are cheap to hold.
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::{
     arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
     basic::Compression,
@@ -11,33 +11,80 @@ use parquet::{
     file::properties::WriterProperties,
 };
 
-use crate::{BatchWriter, Error, Result};
+use crate::{BatchWriter, Error, OptionSpec, Options, Result, schema::convert};
+
+pub(super) const COMPRESSION: OptionSpec =
+    OptionSpec::new("compression", "snappy, zstd, gzip, lz4 or none; default: snappy");
+pub(super) const TIMESTAMPS: OptionSpec =
+    OptionSpec::new("timestamps", "micros, or nanos, which Spark cannot read; default: micros");
 
 /// A row group stays in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
-pub(super) struct ParquetWriter<'a>(ArrowWriter<&'a mut (dyn Write + Send)>);
+pub(super) struct ParquetWriter<'a> {
+    writer: ArrowWriter<&'a mut (dyn Write + Send)>,
+    schema: SchemaRef,
+}
 
 impl<'a> ParquetWriter<'a> {
-    pub fn new(schema: SchemaRef, sink: &'a mut (dyn Write + Send)) -> Result<Self> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    pub fn new(schema: &Schema, options: &Options, sink: &'a mut (dyn Write + Send)) -> Result<Self> {
+        let compression = match options.choice(&COMPRESSION, &["snappy", "zstd", "gzip", "lz4", "none"])? {
+            Some("zstd") => Compression::ZSTD(Default::default()),
+            Some("gzip") => Compression::GZIP(Default::default()),
+            Some("lz4") => Compression::LZ4_RAW,
+            Some("none") => Compression::UNCOMPRESSED,
+            _ => Compression::SNAPPY,
+        };
+        let keeps_nanos = options.choice(&TIMESTAMPS, &["micros", "nanos"])? == Some("nanos");
+        let schema =
+            Arc::new(Schema::new(schema.fields().iter().map(|field| storable(field, keeps_nanos)).collect::<Vec<_>>()));
+        let properties = WriterProperties::builder().set_compression(compression).build();
         // Arrow's own schema would hand our in-memory string layout to every reader.
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        ArrowWriter::try_new_with_options(sink, schema, options).map(Self).map_err(unwritable)
+        Ok(Self {
+            writer: ArrowWriter::try_new_with_options(sink, schema.clone(), options).map_err(unwritable)?,
+            schema,
+        })
     }
+}
+
+/// Parquet has no type for seconds or for dates in milliseconds, which would come back as plain numbers.
+fn storable(field: &Field, keeps_nanos: bool) -> Field {
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Timestamp(TimeUnit::Nanosecond, zone) if !keeps_nanos => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Date64 => DataType::Date32,
+        DataType::List(item) => DataType::List(Arc::new(storable(item, keeps_nanos))),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| storable(field, keeps_nanos)).collect()),
+        other => other.clone(),
+    })
 }
 
 impl BatchWriter for ParquetWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.0.write(batch).map_err(unwritable)?;
-        if self.0.memory_size() > ROW_GROUP_BYTES {
-            self.0.flush().map_err(unwritable)?;
+        let columns = batch.columns().iter().zip(self.schema.fields()).map(|(column, field)| {
+            let finer = |_| {
+                format!(
+                    "column {} has times finer than a microsecond; set the output option timestamps=nanos",
+                    field.name()
+                )
+            };
+            convert(column, field.data_type()).map_err(finer).map_err(Error::refused)
+        });
+        self.writer
+            .write(&RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
+            .map_err(unwritable)?;
+        if self.writer.memory_size() > ROW_GROUP_BYTES {
+            self.writer.flush().map_err(unwritable)?;
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.0.close().map(drop).map_err(unwritable)
+        self.writer.close().map(drop).map_err(unwritable)
     }
 }
 

@@ -13,8 +13,6 @@ mod shape;
 pub use columns::Columns;
 #[cfg(feature = "parquet")]
 pub use rows::Parquet;
-use std::sync::Arc;
-
 use serde::de::DeserializeOwned;
 #[cfg(any(feature = "csv", feature = "parquet"))]
 pub(crate) use shape::Shape;
@@ -24,8 +22,8 @@ pub use crate::csv::TypedCsv as Csv;
 #[cfg(feature = "json")]
 pub use crate::json::TypedJson as Json;
 use crate::{
-    Files, Input, Result, Split,
-    reading::{Reading, Stream},
+    Files, Input, Result,
+    reading::{Piece, Stream},
 };
 
 /// Reads one format as records of any type.
@@ -34,5 +32,5 @@ pub trait Reader: 'static {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input>;
 
     /// The records of one split, in chunks.
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>>;
+    fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>>;
 }

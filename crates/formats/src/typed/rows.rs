@@ -9,8 +9,8 @@ use serde_arrow::utils::Items;
 
 use super::{Reader, Shape};
 use crate::{
-    Error, Files, Input, InputFormat, Result, Scan, Split, parquet,
-    reading::{Reading, Stream},
+    Error, Files, Input, Result, Scan, parquet,
+    reading::{Piece, Stream},
 };
 
 /// Reads only the columns that the type names.
@@ -25,13 +25,11 @@ impl Reader for Parquet {
         Ok(input)
     }
 
-    fn read<T: DeserializeOwned + Send + 'static>(input: &Arc<Reading>, split: &Split) -> Stream<Vec<T>> {
-        let (shape, fields) = (Shape::of::<T>(), input.schema().fields());
+    fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
+        let (shape, fields) = (Shape::of::<T>(), piece.input.schema().fields());
         let columns = (0..fields.len()).filter(|&column| shape.key(fields[column].name()).is_some());
         let scan = Scan { columns: Some(columns.collect()), ..Scan::default() };
-        input.read_with(split, &scan, move |file, request| {
-            Ok(Box::new(parquet::Parquet.read(file, request)?.map(move |batch| records(shape, batch?))) as Stream<_>)
-        })
+        piece.read_as(&scan, move |batch| records(shape, batch))
     }
 }
 

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 pub type Rows = Vec<Vec<String>>;
 
-pub struct Folder(TempDir);
+pub struct Folder(TempDir, Vec<(&'static str, String)>);
 
 impl Folder {
     pub fn with<C: AsRef<[u8]>>(files: &[(&str, C)]) -> Self {
@@ -18,7 +18,12 @@ impl Folder {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, content).unwrap();
         }
-        Self(folder)
+        Self(folder, Vec::new())
+    }
+
+    pub fn option(mut self, key: &'static str, value: &str) -> Self {
+        self.1.push((key, value.to_owned()));
+        self
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -26,7 +31,10 @@ impl Folder {
     }
 
     pub fn open(&self, name: &str) -> Result<Input> {
-        Files::new(self.path(name)).open(&Registry::default())
+        self.1
+            .iter()
+            .fold(Files::new(self.path(name)), |files, (key, value)| files.option(key, value))
+            .open(&Registry::default())
     }
 
     /// The names and types, then each row, separated by `|`. It must be the same at a small and a large split size.
@@ -42,7 +50,7 @@ impl Folder {
             Err(error) if error.kind() == ErrorKind::SchemaConflict => read(&input.infer_from_all()?, size),
             outcome => outcome,
         };
-        let largest = input.files().iter().map(|file| file.info().size).max().unwrap();
+        let largest = input.files().iter().map(|file| file.size).max().unwrap();
         let (cut, whole) = (at(largest / 9 + 1), at(u64::MAX));
         assert_eq!(cut.clone().map_err(|error| error.to_string()), whole.map_err(|error| error.to_string()));
         cut

@@ -1,6 +1,6 @@
 //! Which files a path names, and how they become splits.
 
-use crate::folder::Folder;
+use crate::folder::{Folder, gzip};
 
 #[test]
 fn folders_and_globs_skip_what_is_not_data() {
@@ -24,8 +24,46 @@ fn folders_and_globs_skip_what_is_not_data() {
 #[test]
 fn large_files_are_cut_and_small_ones_packed() {
     let large = "line\n".repeat(50_000);
-    let folder = Folder::with(&[("1.txt", "a"), ("2.txt", "b"), ("3.txt", &large), ("4.txt.gz", &large)]);
+    let packed = gzip("line\n").repeat(10_000);
+    let folder =
+        Folder::with(&[("1.txt", &b"a"[..]), ("2.txt", b"b"), ("3.txt", large.as_bytes()), ("4.txt.gz", &packed)]);
     let splits = folder.open("").unwrap().splits(100_000).unwrap();
     let shapes: Vec<_> = splits.iter().map(|split| (split.ranges.len(), split.size())).collect();
-    assert_eq!(shapes, [(2, 2), (1, 83_333), (1, 83_333), (1, 83_334), (1, 250_000)]);
+    assert_eq!(shapes, [(2, 2), (1, 83_333), (1, 83_333), (1, 83_334), (1, packed.len() as u64)]);
+}
+
+#[test]
+fn partition_folders_are_typed_columns() {
+    let folder = Folder::with(&[
+        ("in/year=2024/zip=0150/city=a%2Fb/1.csv", "n\n1\n"),
+        ("in/year=__HIVE_DEFAULT_PARTITION__/zip=7/city=x y/1.csv", "n\n2\n"),
+    ]);
+    assert_eq!(folder.table("in").unwrap(), "n BIGINT,year BIGINT,zip STRING,city STRING|1,2024,0150,a/b|2,,7,x y");
+}
+
+#[test]
+fn tables_with_logs_of_their_own_are_refused_by_name() {
+    for (log, kind) in [("_delta_log/0.json", "Delta"), (".hoodie/x", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")]
+    {
+        let folder = Folder::with(&[(&format!("t/{log}"), "{}"), ("t/a.csv", "n\n1\n")]);
+        assert!(folder.table("t").unwrap_err().to_string().contains(kind));
+    }
+}
+
+/// This is version 1 of `_SUCCESS`, as it is stored.
+#[test]
+fn only_the_committed_parts_of_an_output_are_read() {
+    let success = r#"{"fatwood":1,"files":["part-00000-done-a.csv"],"jobs":["done"],"replaced":{}}"#;
+    let files = |success| {
+        Folder::with(&[
+            ("_SUCCESS", success),
+            ("_pending/killed", ""),
+            ("part-00000-done-a.csv", "n\n1\n"),
+            ("part-00000-done-loser.csv", "n\n2\n"),
+            ("part-00000-killed-a.csv", "n\n3\n"),
+            ("theirs.csv", "n\n4\n"),
+        ])
+    };
+    assert_eq!(files(success).table("").unwrap(), "n BIGINT|1|4");
+    assert!(files(r#"{"fatwood":2}"#).table("").unwrap_err().to_string().contains("upgrade fatwood"));
 }

@@ -66,6 +66,50 @@ fn types_change_no_value() {
 }
 
 #[test]
+fn what_is_ambiguous_names_its_line_and_the_option_that_settles_it() {
+    for (content, place, (key, value), expected) in [
+        (
+            "wood,mass\n,kg\noak,1\nelm,2\nash,4\n",
+            "line 2",
+            ("units_row", "skip"),
+            "wood STRING,mass BIGINT|oak,1|elm,2|ash,4",
+        ),
+        (
+            "wood,mass\n,-\noak,1\nelm,2\nash,4\n",
+            "line 2",
+            ("units_row", "skip"),
+            "wood STRING,mass BIGINT|oak,1|elm,2|ash,4",
+        ),
+        ("wood,mass\noak,1\nelm,2\nTotal,3\n", "line 4", ("totals_row", "skip"), "wood STRING,mass BIGINT|oak,1|elm,2"),
+        ("day\n01/02/2024\n", "line 2", ("date_order", "dmy"), "day DATE|2024-02-01"),
+    ] {
+        let folder = Folder::with(&[("a.csv", content)]);
+        let message = folder.table("a.csv").unwrap_err().to_string();
+        assert!(message.contains(place) && message.contains(key), "{message}");
+        assert_eq!(folder.option(key, value).table("a.csv").unwrap(), expected);
+    }
+}
+
+#[test]
+fn other_encodings_are_named_or_replaced() {
+    let folder = || Folder::with(&[("a.csv", b"id,wood\n1,\xe9lm\n")]);
+    assert_eq!(folder().option("encoding", "latin1").table("a.csv").unwrap(), "id BIGINT,wood STRING|1,élm");
+    assert_eq!(
+        folder().option("invalid_bytes", "replace").table("a.csv").unwrap(),
+        "id BIGINT,wood STRING|1,\u{fffd}lm"
+    );
+}
+
+#[test]
+fn a_given_schema_picks_columns_by_name_and_never_rounds() {
+    for (name, content) in [("a.csv", "id,kg,x\n007,1.5,y\n"), ("a.jsonl", "{\"id\":7,\"kg\":1.5,\"x\":[]}\n")] {
+        let table = |schema| Folder::with(&[(name, content)]).option("schema", schema).table(name);
+        assert_eq!(table("KG DECIMAL(4,2), id INT").unwrap(), "KG DECIMAL(4,2),id INT|1.50,7");
+        assert!(table("kg BIGINT").unwrap_err().to_string().contains("line"), "{name}");
+    }
+}
+
+#[test]
 fn a_value_after_the_sample_widens_its_column() {
     let early = "1000000000000\n".repeat(50_000);
     for (late, expected) in [("0.5", "n DOUBLE"), ("many", "n STRING"), ("01", "n STRING")] {

@@ -1,12 +1,15 @@
 //! At every split size, the splits' records are the file's records, as an independent reader finds them.
 
 use fastrand::Rng;
-use fatwood_formats::Scan;
+use fatwood_formats::{Files, Registry, Scan};
 
 use crate::folder::{Folder, Rows, rows};
 
-fn check(name: &str, content: &[u8], expected: &Rows) {
-    let folder = Folder::with(&[(name, content)]);
+pub fn check(name: &str, content: &[u8], expected: &Rows) {
+    check_in(&Folder::with(&[(name, content)]), name, content, expected);
+}
+
+fn check_in(folder: &Folder, name: &str, content: &[u8], expected: &Rows) {
     for size in 1..=content.len() as u64 + 1 {
         // A new input, so that nothing learnt at one size helps at the next.
         let found = folder.open(name).and_then(|input| rows(&input, size, &Scan::default()));
@@ -28,6 +31,40 @@ fn text_lines() {
         let content = if random.bool() { format!("\u{feff}{body}") } else { body };
         check("a.txt", content.as_bytes(), &expected);
     }
+}
+
+#[test]
+fn text_with_any_delimiter() {
+    for seed in 0..40 {
+        let mut random = Rng::with_seed(seed);
+        let (body, delimiter) = (
+            text(&mut random, &["a", "é", "\n", "<", ">", "<>", "--"], 25),
+            ["<>", "é", "--", "\n"][seed as usize % 4],
+        );
+        let expected = body.split_terminator(delimiter).map(|record| vec![record.to_owned()]).collect();
+        let folder = Folder::with(&[("a.txt", &body)]).option("record_delimiter", delimiter);
+        check_in(&folder, "a.txt", body.as_bytes(), &expected);
+    }
+}
+
+#[test]
+fn logs() {
+    let expected: Rows = (0..6).map(|id| vec![id.to_string(), "é".repeat(id + 1)]).collect();
+    let body: String = expected.iter().map(|row| format!("[{}] {}\r\n\n", row[0], row[1])).collect();
+    let folder = Folder::with(&[("a.log", &body)]);
+    let files = Files::new(folder.path("a.log")).format("log").option("pattern", r"\[(?<id>\d+)\] (?<text>.*)");
+    for size in 1..=body.len() as u64 {
+        assert_eq!(rows(&files.open(&Registry::default()).unwrap(), size, &Scan::default()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn json_arrays() {
+    let expected: Rows = (0..5).map(|id| vec![id.to_string(), "],[{".repeat(id + 1)]).collect();
+    let objects: Vec<_> =
+        expected.iter().zip(0..).map(|(row, id)| serde_json::json!({ "id": id, "note": row[1] })).collect();
+    check("a.json", &serde_json::to_vec(&objects).unwrap(), &expected);
+    check("a.json", &serde_json::to_vec_pretty(&objects).unwrap(), &expected);
 }
 
 fn random_csv(random: &mut Rng, records: usize) -> (Vec<u8>, Rows) {

@@ -153,6 +153,17 @@ impl Exchange {
         self.read(tasks.iter().map(|reducers| (0..self.maps, reducers.clone())).collect(), keys, keeps_order)
     }
 
+    /// The same, but a group with more than `bytes` is cut into several partitions.
+    pub fn by_reducers_within(&self, tasks: &[Range<usize>], bytes: f64) -> Result<Fragment> {
+        let cut = |reducers: &Range<usize>| {
+            let (pieces, reducers) =
+                (((self.size_of(reducers).bytes / bytes).ceil() as usize).clamp(1, self.maps), reducers.clone());
+            (0..pieces)
+                .map(move |piece| (self.maps * piece / pieces..self.maps * (piece + 1) / pieces, reducers.clone()))
+        };
+        self.read(tasks.iter().flat_map(cut).collect(), None, false)
+    }
+
     fn read(
         &self,
         parts: Vec<(Range<usize>, Range<usize>)>,

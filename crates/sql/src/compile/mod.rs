@@ -7,6 +7,7 @@
 //! including any order that the node claims. So only the original node's claims are trusted across partitions.
 
 mod exchange;
+mod folders;
 mod fragment;
 mod group;
 mod join;
@@ -62,9 +63,12 @@ pub(crate) struct Compiled {
     pub schema: SchemaRef,
 }
 
-pub(crate) fn compile(session: &Session, plan: &Plan) -> Result<Compiled> {
+pub(crate) fn compile(session: &Session, plan: &Plan, together: &[String]) -> Result<Compiled> {
     let mut compiler = Compiler::new(session, None);
-    let last = compiler.compile(&plan.physical)?;
+    let mut last = compiler.compile(&plan.physical)?;
+    if !together.is_empty() {
+        last = compiler.by_folder(last, plan, together)?;
+    }
     let (fields, folded) = (last.plan.schema().fields().clone(), compiler.rdd(&last)?);
     let fields =
         fields.iter().zip(&plan.names).map(|(field, name)| field.as_ref().clone().with_name(name).with_nullable(true));

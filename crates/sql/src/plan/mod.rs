@@ -1,6 +1,7 @@
 //! From SQL text to DataFusion's plans.
 
 mod concat;
+mod file_column;
 mod names;
 mod parse;
 mod pushdown;
@@ -10,6 +11,7 @@ mod tokens;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use chrono::SubsecRound;
 pub(crate) use concat::ConcatExec;
 use datafusion::{
     arrow::datatypes::Schema,
@@ -23,6 +25,7 @@ use datafusion::{
     sql::{parser::Statement, sqlparser::ast},
 };
 use fatwood_formats::{Depth, Files, Input};
+use file_column::FILE_COLUMN;
 pub(crate) use parse::{Query, parse};
 pub(crate) use scan::{ScanExec, one_partition};
 pub(crate) use state::STATE;
@@ -51,12 +54,16 @@ pub(crate) fn with_deep_stack<R>(work: impl FnOnce() -> R) -> R {
 
 impl Plan {
     pub fn new(session: &Session, query: Query) -> Result<Self> {
+        let open = |files: &Files| {
+            let files = if query.names_file { files.clone().option("file_column", FILE_COLUMN) } else { files.clone() };
+            session.open(&files, Depth::SomeFiles)
+        };
         let mut inputs = BTreeMap::new();
         for path in &query.paths {
-            inputs.insert(path.clone(), session.open(&Files::new(path))?);
+            inputs.insert(path.clone(), open(&Files::new(path))?);
         }
         for (name, table) in session.tables.iter().filter(|(name, _)| query.table_names.contains(*name)) {
-            inputs.insert(name.clone(), session.open(table)?);
+            inputs.insert(name.clone(), open(table)?);
         }
         if !inputs.is_empty() {
             session.defaults.check_options(inputs.values())?;
@@ -76,9 +83,12 @@ impl Plan {
 
     /// The same query, with the input that holds `file` inferred from all its data. `None` if that was done already.
     pub fn corrected(&self, session: &Session, file: &str) -> Option<Result<Self>> {
-        Self::rebind(session, &self.query, &self.inputs, |input| {
-            input.files().iter().any(|source| source.info().path == file)
-        })
+        Self::rebind(session, &self.query, &self.inputs, |input| input.may_hold(file))
+    }
+
+    /// The input that holds `file`, and its name in the query.
+    pub fn input_of(&self, file: &str) -> Option<(&String, &Input)> {
+        self.inputs.iter().find(|(_, input)| input.may_hold(file))
     }
 
     fn rebind(
@@ -87,7 +97,7 @@ impl Plan {
         inputs: &BTreeMap<String, Input>,
         is_doubted: impl Fn(&Input) -> bool,
     ) -> Option<Result<Self>> {
-        let is_doubted = |input: &Input| input.depth() == Depth::Sample && is_doubted(input);
+        let is_doubted = |input: &Input| input.depth() != Depth::Whole && is_doubted(input);
         let infer = |(name, input): (&String, &Input)| {
             Ok((name.clone(), if is_doubted(input) { input.infer_from_all()? } else { input.clone() }))
         };
@@ -98,8 +108,13 @@ impl Plan {
     fn bind(session: &Session, query: &Arc<Query>, inputs: &BTreeMap<String, Input>) -> Result<Self> {
         let mut state = STATE.clone();
         state.mark_start_execution();
+        // No stored timestamp is finer than this.
+        let start = &mut state.execution_props_mut().query_execution_start_time;
+        *start = start.map(|now| now.trunc_subsecs(6));
         state.register_catalog_list(catalog(&state, inputs).planned()?);
-        let statement = Statement::Statement(Box::new(ast::Statement::Query(query.folded.clone())));
+        let mut folded = query.folded.clone();
+        query.names_file.then(|| file_column::hide_from_wildcards(&mut folded, inputs));
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(folded)));
         let logical = block_on(state.statement_to_plan(statement))
             .planned()
             .map_err(|error| name_unknown_table(error, session))?;

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::{
 };
 
 use super::{
+    FILE_COLUMN,
     names::Spelling,
     tokens::{mark_integer_division, take_materialized},
 };
@@ -27,6 +28,8 @@ pub(crate) struct Query {
     pub paths: BTreeSet<String>,
     pub table_names: BTreeSet<String>,
     pub spelling: Spelling,
+    /// Whether it may use the column with each row's file.
+    pub names_file: bool,
     pub is_explain: bool,
 }
 
@@ -63,7 +66,14 @@ fn query(statement: Statement, materialized: &BTreeSet<Span>, is_explain: bool) 
         )));
     }
     let spelling = Spelling::fold(&mut folded);
-    Ok(Query { folded, paths: survey.paths, table_names: survey.table_names, spelling, is_explain })
+    Ok(Query {
+        folded,
+        paths: survey.paths,
+        table_names: survey.table_names,
+        spelling,
+        names_file: survey.names_file,
+        is_explain,
+    })
 }
 
 fn syntax(error: ParserError) -> Error {
@@ -82,6 +92,7 @@ struct Survey {
     paths: BTreeSet<String>,
     table_names: BTreeSet<String>,
     materialized: BTreeSet<Span>,
+    names_file: bool,
     depth: usize,
 }
 
@@ -109,6 +120,11 @@ impl VisitorMut for Survey {
                 self.table_names.insert(value.to_lowercase());
             }
         }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_ident(&mut self, name: &mut Ident) -> ControlFlow<()> {
+        self.names_file |= name.value.eq_ignore_ascii_case(FILE_COLUMN);
         ControlFlow::Continue(())
     }
 

@@ -7,7 +7,8 @@ use datafusion::{
     arrow::datatypes::{DataType, Field, Schema, SchemaRef},
     catalog::{Session, TableProvider},
     common::{
-        ColumnStatistics, Result, ScalarValue, Statistics, internal_err, stats::Precision, tree_node::TreeNodeRecursion,
+        ColumnStatistics, DataFusionError, Result, ScalarValue, Statistics, internal_err, stats::Precision,
+        tree_node::TreeNodeRecursion,
     },
     execution::{SendableRecordBatchStream, TaskContext},
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
@@ -59,10 +60,10 @@ impl FileTable {
     }
 
     /// All of it is marked inexact, so that no answer is ever taken from it.
-    fn estimate(&self, columns: &[usize], schema: &Schema) -> Statistics {
+    fn estimate(&self, input: &Input, columns: &[usize], schema: &Schema) -> Statistics {
         const GUESSED_ROW_BYTES: u64 = 64;
-        let description = self.input.description();
-        let guess = || self.input.files().iter().map(|file| file.info().size).sum::<u64>() / GUESSED_ROW_BYTES;
+        let description = input.description();
+        let guess = || input.files().iter().map(|file| file.size).sum::<u64>() / GUESSED_ROW_BYTES;
         let rows = description.rows.unwrap_or_else(guess) as usize;
         let column = |&index: &usize| {
             let bounds = description.bounds.get(index).cloned().unwrap_or_default();
@@ -116,14 +117,16 @@ impl TableProvider for FileTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.map_or_else(|| (0..self.folded.fields().len()).collect(), <[usize]>::to_vec);
         let schema = Arc::new(self.folded.project(&columns)?);
-        let statistics = Arc::new(self.estimate(&columns, &schema));
         let predicates: Vec<Predicate> = filters.iter().filter_map(|filter| self.predicate(filter)).collect();
         let mut scan = Scan::default();
         scan.columns = Some(columns);
         scan.limit = limit.filter(|_| filters.is_empty());
         scan.predicate = (!predicates.is_empty()).then_some(Predicate::And(predicates));
+        let external = |error| DataFusionError::External(Box::new(fatwood_core::Error::from(error)));
+        let input = self.input.narrowed(scan.predicate.as_ref()).map_err(external)?;
+        let statistics = Arc::new(self.estimate(&input, scan.columns.as_deref().unwrap_or_default(), &schema));
         let properties = one_partition(EquivalenceProperties::new(schema), None);
-        Ok(Arc::new(ScanExec { input: self.input.clone(), scan, statistics, properties }))
+        Ok(Arc::new(ScanExec { input, scan, statistics, properties }))
     }
 }
 

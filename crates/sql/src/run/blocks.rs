@@ -10,14 +10,10 @@ use datafusion::arrow::{
     error::ArrowError,
     ipc::{reader::StreamDecoder, writer::StreamWriter},
 };
-use fatwood_core::{
-    Rdd, Result,
-    internal::{Chunks, Job, Site},
-};
+use fatwood_core::{Result, internal::Chunks};
 use fatwood_shuffle::internal::{Block, Fetched};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{Route, write_blocks};
 use crate::error::{Translate, failure};
 
 pub(super) struct BatchBlock {
@@ -74,7 +70,7 @@ impl Block for BatchBlock {
     }
 }
 
-fn decode(block: Fetched) -> Result<RecordBatch> {
+pub(super) fn decode(block: Fetched) -> Result<RecordBatch> {
     let batch = match block {
         Fetched::Held(block) => (&*block as &dyn Any).downcast_ref::<BatchBlock>().map(|block| block.batch.clone()),
         Fetched::Encoded(bytes) => StreamDecoder::new().decode(&mut Buffer::from_vec(bytes)).computed()?,
@@ -121,17 +117,6 @@ pub(crate) fn read_blocks(
         }
     };
     iter::from_fn(move || next_batch().transpose())
-}
-
-/// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they cannot hold.
-pub(crate) fn results(rows: &Rdd<RecordBatch>) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-    let job = Job::stream(rows, Site::here("query"), |(), chunks, task, _, output| {
-        write_blocks(chunks, &Route::Gather, task, output)
-    })?;
-    Ok(job.flat_map(|output| {
-        let blocks = output.as_ref().map_or(1, |output| output.index().len());
-        (0..blocks).map(move |position| decode(output.as_ref().map_err(Clone::clone)?.fetch(position)?))
-    }))
 }
 
 /// The batches of one partition.

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use fatwood_formats::internal::{Part, PartWriter, StagedOutput};
+use fatwood_formats::internal::{Destination, Mode, Part, PartSink, StagedOutput};
 
 use crate::{
     Rdd, Result,
@@ -21,32 +21,36 @@ use crate::{
 /// `v1.2/`, is a folder with a part for each partition.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Output {
-    path: String,
-    overwrite: bool,
-}
+pub struct Output(pub(crate) Destination);
 
 impl Output {
     /// An output that must not exist yet.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let path = path.as_ref();
-        let text = path.to_string_lossy();
-        let slash = if path.extension().is_none() && !text.ends_with('/') { "/" } else { "" };
-        Self { path: format!("{text}{slash}"), overwrite: false }
+        Self(Destination::new(path.as_ref()))
     }
 
     /// Replaces the output if it exists. A folder that holds anything but an earlier output is never replaced.
     pub fn overwrite(self) -> Self {
-        Self { overwrite: true, ..self }
+        Self(Destination { mode: Mode::Overwrite, ..self.0 })
+    }
+
+    /// Adds parts to the folder if it exists.
+    pub fn append(self) -> Self {
+        Self(Destination { mode: Mode::Append, ..self.0 })
+    }
+
+    /// Sets an option of the format, or `compression`.
+    pub fn option(self, key: &str, value: impl Display) -> Self {
+        Self(Destination { options: self.0.options.with(key, value), ..self.0 })
     }
 
     /// The same place, as a folder whatever its name.
     pub(crate) fn into_folder(self) -> Self {
-        Self { path: format!("{}/", self.path.trim_end_matches('/')), ..self }
+        Self(Destination { path: format!("{}/", self.path().trim_end_matches('/')), ..self.0 })
     }
 
     pub(crate) fn path(&self) -> &str {
-        &self.path
+        &self.0.path
     }
 }
 
@@ -86,32 +90,30 @@ impl<T: Send + 'static> Rdd<T> {
         extension: &str,
         write: impl Fn(&T, &mut Vec<u8>) -> io::Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.save(site, output, extension, (), move |(), chunks, _, parts| {
-            parts.write(|sink| {
-                let mut text = Vec::new();
-                for chunk in chunks {
-                    text.clear();
-                    chunk?.iter().try_for_each(|record| write(record, &mut text).map(|()| text.push(b'\n')))?;
-                    sink.write_all(&text)?;
-                }
-                Ok(())
-            })
+        let staged = StagedOutput::create(output.0.clone(), extension, None)?;
+        self.save(site, staged, (), move |(), chunks, _, mut sink| {
+            let mut text = Vec::new();
+            for chunk in chunks {
+                text.clear();
+                chunk?.iter().try_for_each(|record| write(record, &mut text).map(|()| text.push(b'\n')))?;
+                sink.write_all(&text)?;
+            }
+            Ok(sink.finish()?)
         })
     }
 
-    /// `write` makes one part.
+    /// `write` fills one part.
     pub(crate) fn save<S: State>(
         &self,
         site: Site,
-        output: &Output,
-        extension: &str,
+        staged: StagedOutput,
         state: S,
-        write: impl Fn(&S, Chunks<T>, &Task, &PartWriter) -> Result<Part> + Send + Sync + 'static,
+        write: impl Fn(&S, Chunks<T>, &Task, PartSink) -> Result<Part> + Send + Sync + 'static,
     ) -> Result<()> {
-        let staged = StagedOutput::create(&output.path, extension, output.overwrite)?;
         let records = if staged.is_folder() { self.clone() } else { self.coalesce(1) };
-        let state = (state, staged.writer().clone());
-        let parts = records.run(site, state, move |(state, parts), chunks, task| write(state, chunks, task, parts))?;
+        let parts = records.run(site, (state, staged.writer().clone()), move |(state, parts), chunks, task| {
+            write(state, chunks, task, parts.open(task.partition(), "")?)
+        })?;
         Ok(staged.commit(parts)?)
     }
 }

@@ -3,7 +3,10 @@
 use fatwood_formats::{
     Registry,
     arrow_schema::DataType,
-    internal::typed::{Columns, row_type},
+    internal::{
+        StagedOutput,
+        typed::{Columns, row_type},
+    },
 };
 
 use crate::{Error, Output, Rdd, Record, Result, lineage::Site};
@@ -14,7 +17,7 @@ impl<T: Record> Rdd<T> {
     #[track_caller]
     pub fn save_as_csv(&self, output: impl Into<Output>) -> Result<()> {
         let output = output.into();
-        let is_tabbed = Registry::default().output_for(output.path())?.is_some_and(|format| format.name() == "tsv");
+        let is_tabbed = Registry::default().output_for(output.path()).is_some_and(|format| format.name() == "tsv");
         self.save_table(Site::here("save_as_csv"), &output, if is_tabbed { "tsv" } else { "csv" })
     }
 
@@ -33,8 +36,9 @@ impl<T: Record> Rdd<T> {
             let why = format!("column {} is nested, which CSV cannot hold; save as JSON or Parquet", nested.name());
             return Err(Error::Invalid(format!("{site}: {why}")));
         }
-        self.save(site, output, format, (columns, format.to_owned()), |(columns, format), chunks, _, parts| {
-            parts.write_batches(&*Registry::default().output(format)?, columns.schema(), |writer| {
+        let staged = StagedOutput::create(output.0.clone(), format, Some(&*Registry::default().output(format)?))?;
+        self.save(site, staged, (columns, format.to_owned()), |(columns, format), chunks, _, sink| {
+            sink.fill(&*Registry::default().output(format)?, columns.schema(), |writer| {
                 chunks.into_iter().try_for_each(|chunk| Ok(writer.write(&columns.batch(&chunk?)?)?))
             })
         })

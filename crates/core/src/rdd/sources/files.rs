@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use fatwood_formats::{
     Files, Input, Scan, Split,
     arrow_array::RecordBatch,
-    internal::{Reading, Stream},
+    internal::{Piece, Reading, Stream},
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -48,7 +48,7 @@ impl Context {
     pub fn read(&self, files: impl Into<Files>) -> Rdd<RecordBatch> {
         let files = files.into();
         let site = Site::here(format!("read '{}'", files.path()));
-        self.read_batches(site, move |context| Ok(files.open(context.formats())?), Scan::default())
+        self.read_batches(site, move |context| Ok(context.spooled(&files)?.open(context.formats())?), Scan::default())
     }
 
     /// Some columns and rows of an input that is open already.
@@ -65,9 +65,7 @@ impl Context {
         open: impl Fn(&Self) -> Result<Input> + Send + Sync + 'static,
         scan: Scan,
     ) -> Rdd<RecordBatch> {
-        let read = |scan: &Scan, input: &Arc<Reading>, split: &Split| -> Stream<_> {
-            Box::new(input.read(split, scan).map(|batch| Ok(vec![batch?])))
-        };
+        let read = |scan: &Scan, piece: Piece| piece.read_as(scan, |batch| Ok(vec![batch]));
         self.read_files(site, open, scan, read, RecordBatch::num_rows)
     }
 
@@ -77,7 +75,7 @@ impl Context {
         site: Site,
         open: impl Fn(&Self) -> Result<Input> + Send + Sync + 'static,
         state: S,
-        read: impl Fn(&S, &Arc<Reading>, &Split) -> Stream<Vec<T>> + Send + Sync + 'static,
+        read: impl Fn(&S, Piece) -> Stream<Vec<T>> + Send + Sync + 'static,
         rows: impl Fn(&T) -> usize + Send + Sync + 'static,
     ) -> Rdd<T> {
         let (context, open, read, rows) = (self.clone(), Arc::new(open), Code::new(read), Code::new(rows));
@@ -99,7 +97,8 @@ impl Context {
                     reader.record(|figures| figures.records_read += chunk.iter().map(&*rows).sum::<usize>() as u64);
                     Ok(chunk)
                 };
-                Ok(Chunks::new(task, read(&state, input, &splits.item(partition, task)?).map(counted)))
+                let (split, notebook) = (splits.item(partition, task)?, Some(task.notebook()));
+                Ok(Chunks::new(task, read(&state, Piece { input: input.clone(), split, notebook }).map(counted)))
             })
         })
     }
@@ -107,7 +106,7 @@ impl Context {
 
 /// `count` splits. Some are empty if the files cannot be cut so finely.
 fn exactly(input: &Input, count: usize) -> Result<Vec<Split>> {
-    let bytes: u64 = input.files().iter().map(|file| file.info().size).sum();
+    let bytes: u64 = input.files().iter().map(|file| file.size).sum();
     let cut = input.splits(bytes.div_ceil(Partitions::check(count)? as u64).max(1))?;
     let joined = |part| {
         let mut split = Split::default();

@@ -33,6 +33,7 @@ impl Context {
     #[track_caller]
     fn records<T: DeserializeOwned + Send + 'static, R: typed::Reader>(&self, name: &str, files: Files) -> Rdd<T> {
         let site = Site::here(format!("{name} '{}'", files.path()));
-        self.read_files(site, move |_| Ok(R::open::<T>(&files)?), (), |(), input, split| R::read(input, split), |_| 1)
+        let open = move |context: &Self| Ok(R::open::<T>(&context.spooled(&files)?)?);
+        self.read_files(site, open, (), |(), piece| R::read(piece), |_| 1)
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use fatwood_formats::{
-    Files, Input, Scan, Split,
+    Files, Input, Scan,
     arrow_array::{RecordBatch, cast::AsArray},
-    internal::{Reading, Stream},
+    internal::Piece,
 };
 
 use super::word::Word;
@@ -35,8 +35,8 @@ impl Context {
     #[track_caller]
     pub fn text_file(&self, files: impl Into<Files>) -> Rdd<String> {
         let files = files.into();
-        let read = |(): &(), input: &Arc<Reading>, split: &Split| -> Stream<_> {
-            Box::new(input.read(split, &Scan::default()).map(|batch| Ok(lines(&batch?).map(str::to_owned).collect())))
+        let read = |(): &(), piece: Piece| {
+            piece.read_as(&only_lines(), |batch| Ok(lines(&batch).map(str::to_owned).collect()))
         };
         self.read_files(Site::here(format!("text_file '{}'", files.path())), as_text(files), (), read, |_| 1)
     }
@@ -45,13 +45,20 @@ impl Context {
     #[track_caller]
     pub fn text(&self, files: impl Into<Files>) -> Text {
         let files = files.into();
-        Text(self.read_batches(Site::here(format!("text '{}'", files.path())), as_text(files), Scan::default()))
+        Text(self.read_batches(Site::here(format!("text '{}'", files.path())), as_text(files), only_lines()))
     }
 }
 
 fn as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
     let files = files.format("text");
-    move |_| Ok(files.open(&fatwood_formats::Registry::default())?)
+    move |context| Ok(context.spooled(&files)?.open(&fatwood_formats::Registry::default())?)
+}
+
+/// Without the columns of partition folders.
+fn only_lines() -> Scan {
+    let mut scan = Scan::default();
+    scan.columns = Some(vec![0]);
+    scan
 }
 
 fn lines(batch: &RecordBatch) -> impl Iterator<Item = &str> {

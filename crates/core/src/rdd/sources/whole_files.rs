@@ -3,8 +3,8 @@
 use std::{iter, sync::Arc};
 
 use fatwood_formats::{
-    Files, ReadRequest, Scan, Source, Split,
-    internal::{Reading, Stream, Unparsed},
+    Files, ReadRequest, Source,
+    internal::{Piece, Stream, Unparsed},
     lines::TextFile,
 };
 
@@ -36,13 +36,13 @@ impl Context {
         files: Files,
         content: impl Fn(&Source, &ReadRequest) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
     ) -> Rdd<(String, T)> {
-        let read = move |(): &(), input: &Arc<Reading>, split: &Split| {
-            input.read_with(split, &Scan::default(), move |file, request| {
+        let read = move |(): &(), piece: Piece| {
+            piece.read_with(move |file, request| {
                 let record = (file.info().path.clone(), content(file, request)?);
                 Ok(Box::new(iter::once(Ok(vec![record]))) as Stream<_>)
             })
         };
         let site = Site::here(format!("{name} '{}'", files.path()));
-        self.read_files(site, move |_| Ok(files.open_as(Arc::new(Unparsed))?), (), read, |_| 1)
+        self.read_files(site, move |context| Ok(context.spooled(&files)?.open_as(Arc::new(Unparsed))?), (), read, |_| 1)
     }
 }

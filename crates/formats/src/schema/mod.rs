@@ -1,10 +1,15 @@
 //! Naming columns and types, and fitting files with different schemas into one.
 
+pub(crate) mod stored;
+mod text;
+
 use std::{collections::HashSet, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, ListArray, StructArray, cast::AsArray, new_null_array};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, cast::AsArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields};
+
+pub use text::{describe, parse};
 
 use crate::Result;
 
@@ -48,16 +53,26 @@ pub fn sql_name(data_type: &DataType) -> String {
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BINARY".into(),
         Date32 | Date64 => "DATE".into(),
         Time32(_) | Time64(_) => "TIME".into(),
-        Timestamp(_, None) => "TIMESTAMP".into(),
-        Timestamp(_, Some(_)) => "TIMESTAMP WITH TIME ZONE".into(),
+        Timestamp(_, None) => "TIMESTAMP_NTZ".into(),
+        Timestamp(_, Some(_)) => "TIMESTAMP".into(),
         List(item) | LargeList(item) | FixedSizeList(item, _) => format!("ARRAY<{}>", sql_name(item.data_type())),
         Struct(fields) => {
-            let fields = fields.iter().map(|field| format!("{}: {}", field.name(), sql_name(field.data_type())));
+            let fields =
+                fields.iter().map(|field| format!("{}: {}", text::quoted(field.name()), sql_name(field.data_type())));
             format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
+        }
+        Map(entries, _) if let Struct(pair) = entries.data_type() => {
+            format!("MAP<{}>", pair.iter().map(|side| sql_name(side.data_type())).collect::<Vec<_>>().join(", "))
         }
         Dictionary(_, values) => sql_name(values),
         other => other.to_string(),
     }
+}
+
+/// The type of a map, with Arrow's usual names for its parts.
+pub fn map_of(keys: DataType, values: DataType) -> DataType {
+    let pair = vec![Field::new("key", keys, false), Field::new("value", values, true)];
+    DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
 }
 
 /// A type that holds the values of both, or `None` if there is none. Use [`convert`] to get there.
@@ -93,6 +108,9 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
             }
             Struct(Fields::from(fields))
         }
+        (Map(a, _), Map(b, _)) if let (Struct(a), Struct(b)) = (a.data_type(), b.data_type()) => {
+            map_of(widen(a[0].data_type(), b[0].data_type())?, widen(a[1].data_type(), b[1].data_type())?)
+        }
         _ if a.is_nested() || b.is_nested() => return None,
         _ => match digits(a).zip(digits(b)).map(|(a, b)| (a.0.max(b.0), a.1.max(b.1))) {
             Some((whole, scale)) if whole + scale <= 38 => Decimal128((whole + scale) as u8, scale),
@@ -101,32 +119,52 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-/// Converts values to a type that [`widen`] gave. A value that would change is an error.
+/// Converts values to a type that [`widen`] or the user gave. A value that would change is an error.
 pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     Ok(match (values.data_type(), to) {
         (from, _) if from == to => values.clone(),
         (DataType::Struct(_), DataType::Struct(fields)) => {
             let values = values.as_struct();
-            let child = |field: &Arc<Field>| match values.column_by_name(field.name()) {
-                Some(child) => convert(child, field.data_type()),
-                None => Ok(new_null_array(field.data_type(), values.len())),
+            let in_any_case = |name: &str| {
+                Some(values.column(values.fields().iter().position(|known| known.name().eq_ignore_ascii_case(name))?))
             };
+            let child =
+                |field: &Arc<Field>| match values.column_by_name(field.name()).or_else(|| in_any_case(field.name())) {
+                    Some(child) => convert(child, field.data_type()),
+                    None => Ok(new_null_array(field.data_type(), values.len())),
+                };
             let children = fields.iter().map(child).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new(fields.clone(), children, values.nulls().cloned())?)
+            Arc::new(StructArray::try_new_with_length(fields.clone(), children, values.nulls().cloned(), values.len())?)
         }
         (DataType::List(_), DataType::List(item)) => {
             let lists = values.as_list::<i32>();
             let items = convert(lists.values(), item.data_type())?;
             Arc::new(ListArray::try_new(item.clone(), lists.offsets().clone(), items, lists.nulls().cloned())?)
         }
-        (from, DataType::Float64) if from.is_integer() => {
+        (DataType::Map(..), DataType::Map(entries, _)) if let DataType::Struct(pair) = entries.data_type() => {
+            let maps = values.as_map();
+            let sides = vec![convert(maps.keys(), pair[0].data_type())?, convert(maps.values(), pair[1].data_type())?];
+            let pairs = StructArray::try_new(pair.clone(), sides, None)?;
+            Arc::new(MapArray::try_new(entries.clone(), maps.offsets().clone(), pairs, maps.nulls().cloned(), false)?)
+        }
+        (from, to) if may_round(from, to) => {
             let converted = cast_with_options(values, to, &strict)?;
             if arrow_cast::cast(&converted, from)?.as_ref() != values.as_ref() {
-                return Err(crate::Error::refused("it holds integers too large for the doubles in the other files"));
+                return Err(crate::Error::refused(format!(
+                    "it holds a {} that {} would change",
+                    sql_name(from),
+                    sql_name(to)
+                )));
             }
             converted
         }
         _ => cast_with_options(values, to, &strict)?,
     })
+}
+
+/// A cast between numbers, or between times, rounds without a word. One to a shorter float is meant to.
+fn may_round(from: &DataType, to: &DataType) -> bool {
+    let are_numbers = from.is_numeric() && (to.is_numeric() || *to == DataType::Boolean);
+    (are_numbers && !(from.is_floating() && to.is_floating())) || (from.is_temporal() && to.is_temporal())
 }

@@ -7,7 +7,7 @@ use super::calendar::{self, DateOrder};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Notation {
+pub(crate) enum Notation {
     /// `1234.5`, and dates with the day before the month.
     #[default]
     Plain,
@@ -27,7 +27,7 @@ pub(super) enum Notation {
 impl Notation {
     /// The key of a column's notation in the schema's metadata.
     pub fn key(column: &str) -> String {
-        format!("csv.notation.{column}")
+        format!("notation.{}", column.to_lowercase())
     }
 
     pub fn of(schema: &Schema, column: &str) -> Self {
@@ -81,16 +81,23 @@ fn respell<'a>(text: &[u8], point: u8, between_groups: &[u8], buffer: &'a mut Ve
 }
 
 /// Whether unquoted `text` means "no value" among numbers, dates or booleans.
-pub(super) fn is_null(text: &[u8]) -> bool {
+pub(crate) fn is_null(text: &[u8]) -> bool {
     ["", "na", "n/a", "#n/a", "null", "\\n"].iter().any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
 }
 
-pub(super) fn boolean(text: &[u8]) -> Option<bool> {
+pub(crate) fn boolean(text: &[u8]) -> Option<bool> {
     [true, false].into_iter().find(|value| text.eq_ignore_ascii_case(if *value { b"true" } else { b"false" }))
 }
 
+/// Also `yes` and `no`, which are too often names to tell a value from a header by.
+pub(crate) fn answer(text: &[u8]) -> Option<bool> {
+    boolean(text).or_else(|| {
+        [true, false].into_iter().find(|value| text.eq_ignore_ascii_case(if *value { b"yes" } else { b"no" }))
+    })
+}
+
 /// Whether `text` looks like a value rather than a name.
-pub(super) fn is_typed(text: &[u8]) -> bool {
+pub(crate) fn is_typed(text: &[u8]) -> bool {
     let is_number = text.iter().any(u8::is_ascii_digit)
         && (text.iter().all(|byte| b"0123456789.,".contains(byte)) || lexical_core::parse::<f64>(text).is_ok());
     let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];

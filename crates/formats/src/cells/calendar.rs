@@ -4,13 +4,13 @@ use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 
 /// Which of the two small numbers in `01/02/2024` is the day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum DateOrder {
+pub(crate) enum DateOrder {
     DayFirst,
     MonthFirst,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Moment {
+pub(crate) struct Moment {
     /// In UTC, if an offset was given.
     pub at: NaiveDateTime,
     pub has_time: bool,
@@ -34,20 +34,21 @@ const MONTHS: [&str; 12] = [
 
 /// Days since 1970, for a date with no time.
 #[inline]
-pub(super) fn days(text: &[u8], order: DateOrder) -> Option<i32> {
+pub(crate) fn days(text: &[u8], order: DateOrder) -> Option<i32> {
     let mut rest = Cursor(text);
     let date = rest.date(order)?;
     rest.0.is_empty().then(|| date.to_epoch_days())
 }
 
 /// A date, with an optional time to the microsecond and an optional offset.
-pub(super) fn moment(text: &[u8], order: DateOrder) -> Option<Moment> {
+pub(crate) fn moment(text: &[u8], order: DateOrder) -> Option<Moment> {
     let mut rest = Cursor(text);
     let date = rest.date(order)?;
     if rest.0.is_empty() {
         return Some(Moment { at: date.into(), has_time: false, has_offset: false });
     }
-    rest.one_of(b"T ")?;
+    // The colon is a web server's.
+    rest.one_of(b"T :")?;
     let mut at = date.and_time(rest.time()?);
     let has_offset = !rest.0.is_empty();
     if has_offset {

@@ -1,0 +1,208 @@
+//! From cells to Arrow arrays.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions,
+    builder::{NullBufferBuilder, StringViewBuilder},
+    new_null_array,
+    types::*,
+};
+use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
+
+use super::{
+    Cells, Notation,
+    calendar::{self, DateOrder},
+    given, notation, numbers,
+};
+use crate::{Error, Result, schema::sql_name};
+
+/// It is told of a record, a position in it, and why that cell does not fit. If it returns, the value is null.
+pub(crate) type Unfit<'a> = dyn FnMut(usize, usize, Error) -> Result<()> + 'a;
+
+pub(crate) struct Column<'a> {
+    pub field: &'a Field,
+    pub position: usize,
+    pub notation: Notation,
+    /// Whether the type is the user's, and not inferred.
+    pub is_given: bool,
+}
+
+/// `columns` has the position and notation of each field that the records have. What `reject` accepts is left out.
+pub(crate) fn batch(
+    cells: &impl Cells,
+    schema: &SchemaRef,
+    columns: &[Option<(usize, Notation)>],
+    is_given: bool,
+    reject: &mut Unfit,
+) -> Result<RecordBatch> {
+    let mut rejected = BTreeSet::new();
+    let mut unfit = |record, position, error| reject(record, position, error).map(|()| _ = rejected.insert(record));
+    let arrays = schema.fields().iter().zip(columns).map(|(field, column)| match *column {
+        Some((position, notation)) => Column { field, position, notation, is_given }.decode(cells, &mut unfit),
+        None => Ok(new_null_array(field.data_type(), cells.len())),
+    });
+    let arrays = arrays.collect::<Result<_>>()?;
+    without(schema, arrays, cells.len(), &rejected)
+}
+
+/// A batch of `rows`, without those that are `rejected`.
+pub(crate) fn without(
+    schema: &SchemaRef,
+    arrays: Vec<ArrayRef>,
+    rows: usize,
+    rejected: &BTreeSet<usize>,
+) -> Result<RecordBatch> {
+    let batch = RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?;
+    if rejected.is_empty() {
+        return Ok(batch);
+    }
+    Ok(arrow_select::filter::filter_record_batch(
+        &batch,
+        &(0..rows).map(|row| Some(!rejected.contains(&row))).collect(),
+    )?)
+}
+
+impl Column<'_> {
+    pub fn decode<C: Cells>(&self, cells: &C, unfit: &mut Unfit) -> Result<ArrayRef> {
+        let (notation, order, is_given) = (self.notation, self.notation.date_order(), self.is_given);
+        let is_clear = |text: &[u8]| {
+            notation != Notation::AmbiguousDate
+                || calendar::moment(text, DateOrder::DayFirst) == calendar::moment(text, DateOrder::MonthFirst)
+        };
+        let mut reader = Reader { column: self, cells, unfit };
+        match *self.field.data_type() {
+            DataType::Int64 if is_given => {
+                reader.numbers::<Int64Type>(|text| numbers::integer(text).or_else(|| given::integer(text)))
+            }
+            DataType::Int64 => reader.numbers::<Int64Type>(numbers::integer),
+            DataType::Float64 if is_given => reader.numbers::<Float64Type>(given::float),
+            DataType::Float64 => reader.numbers::<Float64Type>(numbers::double),
+            DataType::Decimal128(38, scale) if !is_given => {
+                reader.numbers::<Decimal128Type>(|text| numbers::decimal(text, scale))
+            }
+            DataType::Decimal128(digits, scale) => {
+                reader.numbers::<Decimal128Type>(|text| given::decimal(text, digits, scale))
+            }
+            DataType::Int8 => reader.numbers::<Int8Type>(given::integer),
+            DataType::Int16 => reader.numbers::<Int16Type>(given::integer),
+            DataType::Int32 => reader.numbers::<Int32Type>(given::integer),
+            DataType::UInt8 => reader.numbers::<UInt8Type>(given::integer),
+            DataType::UInt16 => reader.numbers::<UInt16Type>(given::integer),
+            DataType::UInt32 => reader.numbers::<UInt32Type>(given::integer),
+            DataType::UInt64 => reader.numbers::<UInt64Type>(given::integer),
+            DataType::Float32 => reader.numbers::<Float32Type>(given::float),
+            DataType::Date32 => {
+                reader.primitives::<Date32Type>(|text| calendar::days(text, order).filter(|_| is_clear(text)))
+            }
+            DataType::Timestamp(TimeUnit::Microsecond, ref zone) => {
+                reader.primitives::<TimestampMicrosecondType>(|text| {
+                    let moment = calendar::moment(text, order)?;
+                    // A given zone is UTC where the text has none.
+                    let fits = moment.has_offset == zone.is_some() || (is_given && zone.is_some());
+                    (fits && is_clear(text)).then(|| moment.at.and_utc().timestamp_micros())
+                })
+            }
+            DataType::Time64(TimeUnit::Nanosecond) => reader.primitives::<Time64NanosecondType>(given::nanoseconds),
+            DataType::Boolean => {
+                reader.others::<_, BooleanArray>(if is_given { given::boolean } else { notation::answer })
+            }
+            DataType::Binary => reader.others::<_, BinaryArray>(|text| hex::decode(text).ok()),
+            DataType::Utf8View => reader.strings(),
+            ref other => {
+                Err(Error::refused(format!("column {}: text cannot be read as {}", self.field.name(), sql_name(other))))
+            }
+        }
+    }
+}
+
+struct Reader<'a, 'b, C> {
+    column: &'a Column<'a>,
+    cells: &'a C,
+    unfit: &'a mut Unfit<'b>,
+}
+
+impl<C: Cells> Reader<'_, '_, C> {
+    fn numbers<T: ArrowPrimitiveType>(&mut self, parse: impl Fn(&[u8]) -> Option<T::Native>) -> Result<ArrayRef> {
+        let (notation, mut buffer) = (self.column.notation, Vec::new());
+        self.primitives::<T>(|text| parse(notation.plain_number(text, &mut buffer)?))
+    }
+
+    fn primitives<T: ArrowPrimitiveType>(
+        &mut self,
+        mut parse: impl FnMut(&[u8]) -> Option<T::Native>,
+    ) -> Result<ArrayRef> {
+        let (cells, position) = (self.cells, self.column.position);
+        let mut values = vec![T::Native::default(); cells.len()];
+        let mut nulls = NullBufferBuilder::new(values.len());
+        for (record, slot) in values.iter_mut().enumerate() {
+            let value = match parse(cells.raw(record, position)) {
+                Some(value) => Some(value),
+                None => self.value(record, &mut parse)?,
+            };
+            *slot = value.unwrap_or_default();
+            nulls.append(value.is_some());
+        }
+        let array = PrimitiveArray::<T>::new(values.into(), nulls.finish());
+        Ok(Arc::new(array.with_data_type(self.column.field.data_type().clone())))
+    }
+
+    fn others<T, A: FromIterator<Option<T>> + arrow_array::Array + 'static>(
+        &mut self,
+        mut parse: fn(&[u8]) -> Option<T>,
+    ) -> Result<ArrayRef> {
+        let values = (0..self.cells.len()).map(|record| self.value(record, &mut parse)).collect::<Result<Vec<_>>>()?;
+        Ok(Arc::new(A::from_iter(values)))
+    }
+
+    /// A value that may be quoted, padded or null.
+    #[inline(never)]
+    fn value<T>(&mut self, record: usize, parse: &mut dyn FnMut(&[u8]) -> Option<T>) -> Result<Option<T>> {
+        let cell = self.cells.cell(record, self.column.position);
+        match parse(&cell.text) {
+            _ if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) => Ok(None),
+            None if !cell.text.is_empty() && (cell.is_quoted || !notation::is_null(&cell.text)) => {
+                self.refuse(record).map(|()| None)
+            }
+            value => Ok(value),
+        }
+    }
+
+    fn strings(&mut self) -> Result<ArrayRef> {
+        let mut values = StringViewBuilder::with_capacity(self.cells.len());
+        for record in 0..self.cells.len() {
+            let cell = self.cells.cell(record, self.column.position);
+            if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) {
+                values.append_null();
+            } else if self.column.notation == Notation::Unseen {
+                self.refuse(record)?;
+                values.append_null();
+            } else {
+                // SAFETY: `Cells` promises it. Each makes its cells by cutting valid text and removing ASCII bytes only.
+                values.append_value(unsafe { std::str::from_utf8_unchecked(&cell.text) });
+            }
+        }
+        Ok(Arc::new(values.finish()))
+    }
+
+    #[cold]
+    fn refuse(&mut self, record: usize) -> Result<()> {
+        let Column { field, position, notation, is_given } = *self.column;
+        let cell = self.cells.cell(record, position);
+        let text: String = String::from_utf8_lossy(&cell.text).chars().take(60).collect();
+        let (start, kind) = (format!("'{text}' in column {}", field.name()), sql_name(field.data_type()));
+        let error = match notation.doubt().filter(|_| notation::is_typed(&cell.text)) {
+            Some(doubt) => Error::conflict(format!("{start} {doubt}")),
+            None if is_given => Error::malformed(format!("{start} is not a {kind}")),
+            None if notation == Notation::Unseen => {
+                Error::conflict(format!("{start} is the first value of a column that was empty so far"))
+            }
+            None => Error::conflict(format!("{start} is not a {kind} like the values before it")),
+        };
+        (self.unfit)(record, position, error)
+    }
+}

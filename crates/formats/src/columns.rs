@@ -1,0 +1,102 @@
+//! An input's columns: those that its files store, those in its folders' names, and what the user has said of them.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use crate::{Description, Error, OptionSpec, Options, Result, schema};
+
+pub(crate) const SCHEMA: OptionSpec =
+    OptionSpec::new("schema", "the columns, such as id BIGINT, name STRING; default: inferred");
+pub(crate) const FILE_COLUMN: OptionSpec =
+    OptionSpec::new("file_column", "adds a column of this name, with each row's file");
+/// The options that every format has.
+pub const OPTIONS: [OptionSpec; 2] = [SCHEMA, FILE_COLUMN];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Columns {
+    pub table: SchemaRef,
+    /// What the format is told.
+    pub stored: SchemaRef,
+    /// For each column of the table.
+    pub origins: Vec<Origin>,
+    /// Where partition folders start.
+    pub root: String,
+    pub is_given: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    /// At this position, unless a folder has a column of that name.
+    Stored(usize),
+    Folder,
+    FileName,
+}
+
+/// The columns that the user has given, if any.
+pub(crate) fn given(options: &Options) -> Result<Option<Vec<Field>>> {
+    options.get::<String>(&SCHEMA)?.map(|text| schema::parse(&text)).transpose()
+}
+
+pub(crate) fn is_named(field: &Field, name: &str) -> bool {
+    field.name().to_lowercase() == name.to_lowercase()
+}
+
+/// The options as a format sees them: its schema lacks the columns that are in folders' names.
+pub(crate) fn for_format(options: &Options, partitions: &[Field]) -> Result<Options> {
+    let Some(mut given) = given(options)? else { return Ok(options.clone()) };
+    given.retain(|field| !partitions.iter().any(|partition| is_named(partition, field.name())));
+    if given.is_empty() {
+        return Err(Error::refused("the schema names no column of the files"));
+    }
+    Ok(options.clone().with(SCHEMA.name(), schema::describe(&given)))
+}
+
+impl Columns {
+    pub fn new(described: &Description, partitions: Vec<Field>, root: &str, options: &Options) -> Result<Self> {
+        let (given, found) = (given(options)?, &described.schema);
+        let in_files = |name: &str| found.fields().iter().find(|field| is_named(field, name));
+        let in_folders = |name: &str| partitions.iter().any(|partition| is_named(partition, name));
+        let (mut table, mut stored, mut origins, mut absent) =
+            (Vec::new(), Vec::<FieldRef>::new(), Vec::new(), Vec::new());
+        let listed = given.clone().unwrap_or_else(|| found.fields().iter().map(|field| (**field).clone()).collect());
+        for field in listed {
+            let known = if given.is_some() { in_files(field.name()) } else { None };
+            let field = known.map_or(field.clone(), |known| field.with_metadata(known.metadata().clone()));
+            if given.is_some() && in_folders(field.name()) {
+                origins.push(Origin::Folder);
+            } else {
+                absent.extend((given.is_some() && known.is_none()).then(|| field.name().clone()));
+                origins.push(Origin::Stored(stored.len()));
+                stored.push(Arc::new(field.clone()));
+            }
+            table.push(field.with_nullable(true));
+        }
+        let file_column = options.get::<String>(&FILE_COLUMN)?.map(|name| Field::new(name, DataType::Utf8View, true));
+        let others = partitions.into_iter().map(|field| (field, Origin::Folder));
+        for (field, origin) in others.chain(file_column.map(|field| (field, Origin::FileName))) {
+            if !table.iter().any(|known| is_named(known, field.name())) {
+                table.push(field);
+                origins.push(origin);
+            }
+        }
+        let names = || found.fields().iter().map(|field| &**field.name()).collect::<Vec<_>>().join(", ");
+        let is_sure = !absent.is_empty() && !described.may_lack_columns && !found.fields().is_empty();
+        if is_sure && absent.len() == stored.len() {
+            return Err(Error::refused(format!("the schema names none of the columns, which are {}", names())));
+        }
+        let warning = is_sure.then(|| {
+            format!("{root}: no file has {}, so that is null; the columns are {}", absent.join(" or "), names())
+        });
+        Ok(Self {
+            table: Arc::new(Schema::new(table)),
+            stored: Arc::new(Schema::new_with_metadata(stored, found.metadata().clone())),
+            origins,
+            root: root.to_owned(),
+            is_given: given.is_some(),
+            warnings: Vec::from_iter(warning),
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! All-or-nothing output. Each attempt at a task writes parts of its own, and the driver commits those that count.
+//!
+//! A local output is staged beside its place and [swapped](swap) in. Where that cannot be, on a store or in an append, the
+//! parts go straight into the folder, [marked](marked) as pending.
+
+mod marked;
+mod part;
+mod survey;
+mod swap;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use marked::Marked;
+pub use part::{Part, PartSink, PartWriter};
+use swap::Swap;
+
+use crate::{
+    Error, OptionSpec, Options, OutputFormat, Result, Source,
+    codec::{self, Codec},
+    storage::{self, Entry, STAGING},
+};
+
+const COMPRESSION: OptionSpec =
+    OptionSpec::new("compression", "gzip, zstd, bzip2, xz, lz4 or none; default: from the file's extension");
+
+/// The options that every file has.
+pub const OPTIONS: [OptionSpec; 1] = [COMPRESSION];
+
+/// What to do about an output that exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Mode {
+    #[default]
+    Refuse,
+    Overwrite,
+    Append,
+}
+
+/// Where and how to write.
+#[derive(Clone, Debug, Default)]
+pub struct Destination {
+    /// One file, or a folder of parts if it ends in `/`.
+    pub path: String,
+    /// What to do if it exists.
+    pub mode: Mode,
+    /// The columns that become folders.
+    pub partition_by: Vec<String>,
+    /// For the format, and the option `compression`.
+    pub options: Options,
+}
+
+impl Destination {
+    /// A file if `path` has an extension, and otherwise a folder.
+    pub fn new(path: &Path) -> Self {
+        let text = path.to_string_lossy();
+        let slash = if path.extension().is_none() && !text.ends_with('/') { "/" } else { "" };
+        Self { path: format!("{text}{slash}"), ..Self::default() }
+    }
+
+    /// Whether a file is there, or a folder with data or a finished job.
+    pub fn is_taken(&self) -> Result<bool> {
+        Ok(match storage::for_path(&self.path)?.entry(self.path.trim_end_matches('/'))? {
+            Some(Entry::Folder) => survey::Survey::take(&self.path)?.is_output(),
+            other => other.is_some(),
+        })
+    }
+
+    /// Whether it takes many parts.
+    pub fn is_folder(&self) -> bool {
+        self.path.ends_with('/')
+    }
+
+    /// Fails if it has an option that `format` does not know.
+    pub fn check_options(&self, format: Option<&dyn OutputFormat>) -> Result<()> {
+        let own = format.map_or(&[][..], OutputFormat::options).iter().map(OptionSpec::name);
+        let mut known: Vec<&str> = own.chain((!self.path.is_empty()).then_some(COMPRESSION.name())).collect();
+        known.sort_unstable();
+        known.dedup();
+        let unknown = |key| {
+            Error::refused(format!(
+                "the output does not know the option '{key}'; its options are: {}",
+                known.join(", ")
+            ))
+        };
+        self.options.keys().find(|key| !known.contains(key)).map(unknown).map_or(Ok(()), Err)
+    }
+
+    /// A format that has the option `compression` compresses by itself.
+    fn codec(&self, format: Option<&dyn OutputFormat>) -> Result<Option<Codec>> {
+        let by_name = codec::extension_and_codec(&self.path).1;
+        if let Some(format) =
+            format.filter(|format| format.options().iter().any(|option| option.name() == COMPRESSION.name()))
+        {
+            let why = format!(
+                "{} is compressed inside; leave that extension out, and use the option compression",
+                format.name()
+            );
+            return if by_name.is_some() { Err(Error::refused(why)) } else { Ok(None) };
+        }
+        let named = self.options.choice(&COMPRESSION, &["gzip", "zstd", "bzip2", "xz", "lz4", "none"])?;
+        Ok(named.map_or(by_name, Codec::named))
+    }
+}
+
+/// An output that nobody can see yet. Dropping it removes all that was written.
+pub struct StagedOutput {
+    destination: Destination,
+    protocol: Protocol,
+    writer: PartWriter,
+}
+
+enum Protocol {
+    Swap(Swap),
+    Marked(Marked),
+    /// One object. An upload is all or nothing by itself.
+    Upload(Relay),
+}
+
+/// The hidden folder in which a task leaves the content of one object. It is removed on drop.
+struct Relay(String);
+
+impl StagedOutput {
+    /// Parts get `extension`. `format` is `None` for bytes that the caller makes itself.
+    pub fn create(destination: Destination, extension: &str, format: Option<&dyn OutputFormat>) -> Result<Self> {
+        let path = destination.path.clone();
+        Self::stage(destination, extension, format).map_err(|error| error.in_file(path))
+    }
+
+    fn stage(destination: Destination, extension: &str, format: Option<&dyn OutputFormat>) -> Result<Self> {
+        let Destination { path, mode, partition_by, options } = &destination;
+        destination.check_options(format)?;
+        if !destination.is_folder() && (*mode == Mode::Append || !partition_by.is_empty()) {
+            return Err(Error::refused("only a folder can be appended to or partitioned; end the path with /"));
+        }
+        let (codec, job) = (destination.codec(format)?, part::random_name());
+        let extension = codec.map_or(extension.to_owned(), |codec| format!("{extension}.{}", codec.extension()));
+        let exists = survey::check(&destination, &extension, None)?;
+        let may_swap = !(storage::is_remote(path) || (exists && *mode == Mode::Append));
+        let protocol = match may_swap.then(|| Swap::start(&destination, exists)).transpose()?.flatten() {
+            Some(swap) => Protocol::Swap(swap),
+            None if destination.is_folder() => Protocol::Marked(Marked::start(path, &job)?),
+            None => Protocol::Upload(Relay(format!("{}{STAGING}{job}", path.trim_end_matches(|last| last != '/')))),
+        };
+        let folder = match &protocol {
+            Protocol::Swap(swap) => swap.parts()?,
+            Protocol::Marked(marked) => marked.folder.clone(),
+            Protocol::Upload(Relay(folder)) => folder.clone(),
+        };
+        let writer = PartWriter { target: path.clone(), folder, job, extension, codec, options: options.clone() };
+        Ok(Self { destination, protocol, writer })
+    }
+
+    /// Whether it takes many parts.
+    pub fn is_folder(&self) -> bool {
+        self.destination.is_folder()
+    }
+
+    /// What tasks write their parts with.
+    pub fn writer(&self) -> &PartWriter {
+        &self.writer
+    }
+
+    /// Starts the content of a single file, for the driver itself to write. Finishing it may be the commit already.
+    pub fn only_part(&self) -> Result<PartSink> {
+        match self.protocol {
+            Protocol::Upload(_) => self.writer.open_at(&self.destination.path, Part(String::new())),
+            _ => self.writer.open(0, ""),
+        }
+    }
+
+    /// Publishes `parts`. A file has exactly one, and a folder at least one.
+    pub fn commit(self, parts: Vec<Part>) -> Result<()> {
+        let Self { destination, protocol, writer } = self;
+        let names: Vec<String> = parts.into_iter().map(|Part(name)| name).collect();
+        let committed = match protocol {
+            Protocol::Swap(swap) => swap.commit(&destination, &writer, names),
+            Protocol::Marked(marked) => marked.commit(&destination, &writer.extension, names),
+            Protocol::Upload(_) if names[0].is_empty() => Ok(()),
+            Protocol::Upload(relay) => relay.upload(&names[0], &destination.path),
+        };
+        committed.map_err(|error| error.in_file(&destination.path))
+    }
+}
+
+impl Relay {
+    /// A store's own copy has a limit on size, so this reads the part and writes it again.
+    fn upload(&self, name: &str, target: &str) -> Result<()> {
+        let storage = storage::for_path(target)?;
+        let Some(Entry::File(part)) = storage.entry(&storage::join(&self.0, name))? else {
+            return Err(Error::refused("the part that was written for it is gone"));
+        };
+        let mut sink = storage.create(target)?;
+        io::copy(&mut Source::new(part).stored(0, u64::MAX)?, &mut sink)?;
+        Ok(sink.flush().and_then(|()| sink.finish())?)
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        // What stays behind is hidden.
+        let _ = storage::for_path(&self.0).and_then(|storage| {
+            let names = storage.children(&self.0)?;
+            storage.delete(&self.0, names.iter().map(|(name, _)| storage::join(&self.0, name)).collect())
+        });
+    }
+}

@@ -1,0 +1,118 @@
+//! Writing one part.
+
+use std::{
+    io::{self, Write},
+    iter,
+};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BatchWriter, Error, Options, OutputFormat, Result,
+    codec::{Codec, Sink},
+    storage,
+};
+
+/// Writes the parts of a [`StagedOutput`](super::StagedOutput). Each attempt at a part gets a file of its own.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PartWriter {
+    /// As the user wrote it, for messages.
+    pub(super) target: String,
+    pub(super) folder: String,
+    pub(super) job: String,
+    pub(super) extension: String,
+    pub(super) codec: Option<Codec>,
+    pub(super) options: Options,
+}
+
+/// A finished part, by its path in the output. Unless it is committed, it is removed when its job ends.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Part(pub(super) String);
+
+/// A part that is being written. Its errors name the output.
+pub struct PartSink {
+    sink: Box<dyn Sink>,
+    part: Part,
+    target: String,
+    options: Options,
+}
+
+/// It does not follow a seed that the program has set.
+pub(super) fn random_name() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
+    iter::repeat_with(|| random.digit(36)).take(12).collect()
+}
+
+impl PartWriter {
+    /// Starts part `number`, in a partition's `folder` or at the top.
+    pub fn open(&self, number: usize, folder: &str) -> Result<PartSink> {
+        if !storage::is_remote(&self.folder) {
+            let unseen = |error| storage::unseen("the output's folder", error).in_file(&self.target);
+            std::fs::metadata(&self.folder).map_err(unseen)?;
+        }
+        let name = format!("part-{number:05}-{}-{}.{}", self.job, &random_name()[..6], self.extension);
+        let name = storage::join(folder, &name);
+        self.open_at(&storage::join(&self.folder, &name), Part(name))
+    }
+
+    pub(super) fn open_at(&self, path: &str, part: Part) -> Result<PartSink> {
+        let file = storage::for_path(path)?.create(path);
+        let sink = self.codec.into_iter().fold(file, |file, codec| codec.encoder(file?));
+        let sink = sink.map_err(|error| error.in_file(&self.target))?;
+        Ok(PartSink { sink, part, target: self.target.clone(), options: self.options.clone() })
+    }
+}
+
+impl PartSink {
+    /// A writer of rows into it, which must be finished first.
+    pub fn rows(&mut self, format: &dyn OutputFormat, schema: SchemaRef) -> Result<Box<dyn BatchWriter + '_>> {
+        let (target, options) = (self.target.clone(), self.options.clone());
+        let writer = format.writer(schema, &options, self).map_err(|error| error.in_file(&target))?;
+        Ok(Box::new(Named(writer, target)))
+    }
+
+    /// Writes it whole, with the rows that `fill` supplies.
+    pub fn fill<E: From<Error>>(
+        mut self,
+        format: &dyn OutputFormat,
+        schema: SchemaRef,
+        fill: impl FnOnce(&mut dyn BatchWriter) -> Result<(), E>,
+    ) -> Result<Part, E> {
+        let mut writer = self.rows(format, schema)?;
+        fill(&mut *writer)?;
+        writer.finish()?;
+        Ok(self.finish()?)
+    }
+
+    /// Ends it.
+    pub fn finish(self) -> Result<Part> {
+        self.sink.finish().map(|()| self.part).map_err(|error| Error::from(error).in_file(self.target))
+    }
+}
+
+impl Write for PartSink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write(bytes).map_err(|error| Error::from(error).in_file(&self.target).into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Adds the output's path to a writer's errors.
+struct Named<'a>(Box<dyn BatchWriter + 'a>, String);
+
+impl BatchWriter for Named<'_> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.0.write(batch).map_err(|error| error.in_file(&self.1))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self(writer, target) = *self;
+        writer.finish().map_err(|error| error.in_file(target))
+    }
+}

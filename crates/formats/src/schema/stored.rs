@@ -1,0 +1,84 @@
+//! Files that state their own schema, as one table: columns are matched by name, and types are widened.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use indexmap::IndexMap;
+
+use super::{convert, sql_name, unique_names, widen};
+use crate::{Error, ReadRequest, Result, Source};
+
+/// The names of a file's columns in the table.
+pub(crate) fn column_names(stored: &Schema) -> Vec<String> {
+    unique_names(stored.fields().iter().map(|field| field.name().clone()))
+}
+
+/// The type that a stored one has in the table. Dictionaries and the layouts of strings are no part of a type.
+pub(crate) fn table_type(stored: &DataType) -> DataType {
+    match stored {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Dictionary(_, values) => table_type(values),
+        other => other.clone(),
+    }
+}
+
+/// One schema for `files`, given that of each.
+pub(crate) fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a SchemaRef>) -> Result<SchemaRef> {
+    let (mut columns, mut last) = (IndexMap::<String, Field>::new(), None);
+    for (file, schema) in files.iter().zip(schemas).filter(|(_, schema)| last.replace(*schema) != Some(schema)) {
+        for (field, name) in schema.fields().iter().zip(column_names(schema)) {
+            let column = columns.entry(name.to_lowercase()).or_insert_with(|| Field::new(&name, DataType::Null, true));
+            let widened = widen(column.data_type(), &table_type(field.data_type())).ok_or_else(|| {
+                let (here, before) = (sql_name(field.data_type()), sql_name(column.data_type()));
+                Error::refused(format!("column {name} is {here} here and {before} in the files before"))
+                    .in_file(&file.info().path)
+            })?;
+            column.set_data_type(widened);
+        }
+    }
+    Ok(Arc::new(Schema::new(columns.into_values().collect::<Vec<_>>())))
+}
+
+/// How one file's batches become those that are asked for.
+pub(crate) struct Arrangement {
+    /// The file's columns that are needed, in its order.
+    pub needed: Vec<usize>,
+    /// For each column that is asked for, its position among those.
+    positions: Vec<Option<usize>>,
+    schema: SchemaRef,
+}
+
+impl Arrangement {
+    /// A file that was not described may not fit the table. That is a schema conflict.
+    pub fn new(stored: &Schema, request: &ReadRequest) -> Result<Self> {
+        let names: HashMap<String, usize> =
+            column_names(stored).iter().map(|name| name.to_lowercase()).zip(0..).collect();
+        let position = |field: &Arc<Field>| names.get(&field.name().to_lowercase()).copied();
+        let fits = |field: &&Arc<Field>| {
+            let widened =
+                position(field).and_then(|at| widen(field.data_type(), &table_type(stored.field(at).data_type())));
+            widened.is_some_and(|widened| widened.equals_datatype(field.data_type()))
+        };
+        if !request.is_schema_given && request.full_schema.fields().iter().filter(fits).count() < names.len() {
+            return Err(Error::conflict("its columns differ from those of the files that were sampled"));
+        }
+        let wanted: Vec<Option<usize>> = request.schema.fields().iter().map(position).collect();
+        let mut needed: Vec<usize> = wanted.iter().flatten().copied().collect();
+        needed.sort_unstable();
+        needed.dedup();
+        let positions = wanted.iter().map(|column| needed.binary_search(&(*column)?).ok()).collect();
+        Ok(Self { needed, positions, schema: request.schema.clone() })
+    }
+
+    /// `batch` has the needed columns.
+    pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, position)| match position {
+            Some(position) => convert(batch.column(*position), field.data_type())
+                .map_err(|error| Error::refused(format!("column {}: {error}", field.name()))),
+            None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+    }
+}

@@ -1,0 +1,72 @@
+//! A file on the web. It is read in ranges if its server allows that, and is otherwise copied like a pipe.
+
+use std::{io::Write, sync::Arc};
+
+use object_store::{ClientOptions, http::HttpBuilder};
+use reqwest::{Response, StatusCode, header};
+
+use super::{
+    start,
+    stores::{Connected, TIMEOUT, retries},
+};
+use crate::{Error, FileInfo, Result};
+
+pub(super) const NO_RANGES: &str = "the server sends no byte ranges, so only a context can read this";
+
+pub(super) fn connect(url: &str) -> Result<Connected> {
+    let options = ClientOptions::new().with_allow_http(true).with_timeout(TIMEOUT);
+    let store = HttpBuilder::new().with_url(url).with_retry(retries()).with_client_options(options).build();
+    Ok((Arc::new(store.map_err(Error::refused)?), "no credentials".into()))
+}
+
+/// `None` unless ranges of one known version can be had. It asks for a byte, since a signed URL may refuse a HEAD.
+pub(super) fn probe(url: &str) -> Result<Option<FileInfo>> {
+    let response = get(url, Some("bytes=0-0"))?;
+    let header = |name| response.headers().get(name)?.to_str().ok();
+    let size = header(header::CONTENT_RANGE).and_then(|range| range.rsplit('/').next()?.parse().ok());
+    let time = header(header::LAST_MODIFIED).and_then(|time| chrono::DateTime::parse_from_rfc2822(time).ok());
+    let (time, e_tag) = (time.map(|time| time.timestamp()), header(header::ETAG));
+    let version = format!("{} {}", time.unwrap_or(0), e_tag.unwrap_or_default());
+    let has_ranges = response.status() == StatusCode::PARTIAL_CONTENT && (time.is_some() || e_tag.is_some());
+    Ok(size.filter(|_| has_ranges).map(|size| FileInfo { path: url.to_owned(), size, version, copy: None }))
+}
+
+pub(super) fn download(url: &str, copy: &mut dyn Write) -> Result<()> {
+    let mut response = get(url, None)?;
+    loop {
+        let piece;
+        (piece, response) = start(async move { Ok((response.chunk().await.map_err(failed)?, response)) })()?;
+        let Some(piece) = piece else { return Ok(()) };
+        copy.write_all(&piece)?;
+    }
+}
+
+fn get(url: &str, range: Option<&'static str>) -> Result<Response> {
+    let (target, retries) = (url.to_owned(), retries());
+    let get = async move {
+        let client = reqwest::Client::builder().read_timeout(TIMEOUT).user_agent("fatwood").build().map_err(failed)?;
+        let (mut pause, mut tries) = (retries.backoff.init_backoff, 0..retries.max_retries / 2);
+        loop {
+            let request =
+                range.into_iter().fold(client.get(&target), |request, range| request.header(header::RANGE, range));
+            let response = request.send().await;
+            let is_busy = |status: StatusCode| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+            match response {
+                // That is how an empty file answers.
+                Ok(response) if response.status() == StatusCode::RANGE_NOT_SATISFIABLE => return Ok(response),
+                _ if response.as_ref().map_or_else(|error| !error.is_timeout(), |got| is_busy(got.status()))
+                    && tries.next().is_some() => {}
+                _ => return response.and_then(Response::error_for_status).map_err(failed),
+            }
+            tokio::time::sleep(pause).await;
+            pause *= 2;
+        }
+    };
+    start(get)().map_err(|error| error.in_file(url))
+}
+
+fn failed(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let innermost = std::iter::successors(Some(&error as &dyn std::error::Error), |&cause| cause.source()).last();
+    Error::refused(format!("the download failed: {}", innermost.unwrap_or(&error)))
+}

@@ -1,0 +1,62 @@
+//! Avro files, made here byte by byte from the specification.
+
+use crate::{
+    folder::{Folder, Rows},
+    split_law::check,
+};
+
+const SYNC: &[u8; 16] = b"0123456789abcdef";
+const SCHEMA: &str =
+    r#"{"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"wood","type":["null","string"]}]}"#;
+
+fn long(number: usize) -> Vec<u8> {
+    match 2 * number {
+        zigzag @ ..128 => vec![zigzag as u8],
+        zigzag => vec![zigzag as u8 | 0x80, (zigzag >> 7) as u8],
+    }
+}
+
+fn bytes(content: &[u8]) -> Vec<u8> {
+    [&long(content.len()), content].concat()
+}
+
+/// The file, the ends of its header and its blocks, and its rows.
+fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize>, Rows) {
+    let metadata = ["avro.schema", SCHEMA, "avro.codec", codec].map(|text| bytes(text.as_bytes())).concat();
+    let mut file = [&b"Obj\x01"[..], &long(2), &metadata, &long(0), SYNC].concat();
+    let (mut ends, mut rows) = (vec![file.len()], Rows::new());
+    for count in [2, 1, 0, 3] {
+        let mut block = Vec::new();
+        for id in rows.len()..rows.len() + count {
+            let wood = "é".repeat(id);
+            block.extend(
+                [long(id), if id == 0 { long(0) } else { [long(1), bytes(wood.as_bytes())].concat() }].concat(),
+            );
+            rows.push(vec![id.to_string(), wood]);
+        }
+        file.extend([&long(count), &bytes(&pack(&block)), &SYNC[..]].concat());
+        ends.push(file.len());
+    }
+    (file, ends, rows)
+}
+
+#[test]
+fn the_split_law_holds_with_each_codec() {
+    let snappy = |block: &[u8]| {
+        [snap::raw::Encoder::new().compress_vec(block).unwrap(), crc32fast::hash(block).to_be_bytes().into()].concat()
+    };
+    let zstd = |block: &[u8]| zstd::encode_all(block, 1).unwrap();
+    for (file, _, rows) in
+        [container("null", <[u8]>::to_vec), container("snappy", snappy), container("zstandard", zstd)]
+    {
+        check("a.avro", &file, &rows);
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_inside_a_block_is_an_error() {
+    let (file, ends, _) = container("null", <[u8]>::to_vec);
+    for length in (1..file.len()).filter(|length| !ends.contains(length)) {
+        assert!(Folder::with(&[("a.avro", &file[..length])]).table("a.avro").is_err(), "at {length}");
+    }
+}

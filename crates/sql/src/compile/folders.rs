@@ -1,0 +1,41 @@
+//! Before a partitioned write: brings each folder's rows together, so that it gets few files.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::{PhysicalExpr, expressions::Column};
+
+use super::{Compiler, Fragment};
+use crate::{Error, Result, error::suggest, plan::Plan, run::Route};
+
+/// A folder with more than this, in memory, is written by several tasks.
+const TASK_BYTES: f64 = 256e6;
+
+impl Compiler {
+    pub(super) fn by_folder(&mut self, rows: Fragment, plan: &Plan, columns: &[String]) -> Result<Fragment> {
+        let schema = rows.plan.schema();
+        let key = |name: &String| -> Result<Arc<dyn PhysicalExpr>> {
+            let known = || suggest(name, plan.names.iter().map(String::as_str));
+            let position = plan.names.iter().position(|known| known.to_lowercase() == name.to_lowercase());
+            let position =
+                position.ok_or_else(|| Error::Plan(format!("unknown column '{name}' to partition by{}", known())))?;
+            let field = schema.field(position);
+            if field.data_type().is_nested() || field.data_type().is_binary() {
+                return Err(Error::Plan(format!(
+                    "column {name} is nested or binary, which a folder's name cannot hold"
+                )));
+            }
+            Ok(Arc::new(Column::new(field.name(), position)))
+        };
+        let keys = columns.iter().map(key).collect::<Result<Vec<_>>>()?;
+        if let Some(twice) = (1..keys.len()).find(|&position| keys[..position].contains(&keys[position])) {
+            return Err(Error::Plan(format!("column {} is named twice to partition by", columns[twice])));
+        }
+        if keys.len() == schema.fields().len() {
+            return Err(Error::Plan("every column is one to partition by, which leaves none for the files".into()));
+        }
+        let route = Route::Hash(keys, self.reducers_for(rows.at_most));
+        let exchange = self.exchange(&rows, &plan.physical, route)?;
+        let tasks = self.tasks_for(&[&exchange]);
+        exchange.by_reducers_within(&tasks, TASK_BYTES)
+    }
+}

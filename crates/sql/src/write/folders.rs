@@ -1,0 +1,150 @@
+//! One task's parts of an output folder: one for each partition folder in which it has rows.
+//!
+//! An open part costs memory, so only one is open at a time. The rows of other folders wait, and when too many do, the
+//! folder with the most takes its turn.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::{
+    array::{Array, ArrayRef, RecordBatch, UInt32Array},
+    compute::take_record_batch,
+    datatypes::SchemaRef,
+    error::ArrowError,
+    row::{RowConverter, SortField},
+    util::display::{ArrayFormatter, FormatOptions},
+};
+use fatwood_core::{Result, internal::Task};
+use fatwood_formats::{
+    OutputFormat,
+    internal::{Linked, Part, PartWriter, folder_name},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{error::Translate, run::logical_size};
+
+/// What a waiting batch costs beside its values, for each of its columns.
+const ARRAY_BYTES: usize = 256;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Folders {
+    parts: PartWriter,
+    format: Linked<dyn OutputFormat>,
+    /// The positions of the columns that become folders, and of the others.
+    keys: Vec<usize>,
+    stored: Vec<usize>,
+    schema: SchemaRef,
+}
+
+/// Batches by their folder.
+#[derive(Default)]
+struct Waiting {
+    folders: BTreeMap<String, (usize, Vec<RecordBatch>)>,
+    bytes: usize,
+}
+
+impl Folders {
+    pub fn new(
+        parts: PartWriter,
+        format: Linked<dyn OutputFormat>,
+        schema: &SchemaRef,
+        keys: &[String],
+    ) -> Result<Self> {
+        let position =
+            |key: &String| schema.fields().iter().position(|field| field.name().to_lowercase() == key.to_lowercase());
+        let keys: Vec<usize> = keys.iter().filter_map(position).collect();
+        let stored: Vec<usize> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
+        Ok(Self { parts, format, schema: schema.project(&stored).computed()?.into(), keys, stored })
+    }
+
+    pub fn write(&self, batches: impl Iterator<Item = Result<RecordBatch>>, task: &Task) -> Result<Vec<Part>> {
+        let budget = &task.resources().budget;
+        let (most_bytes, mut reservation) = ((budget.task_share() / 4).clamp(1 << 20, 256 << 20), budget.working());
+        let mut pieces = batches
+            .flat_map(|batch| match batch.and_then(|batch| self.split(&batch)) {
+                Ok(pieces) => pieces.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            })
+            .peekable();
+        let (mut waiting, mut parts) = (Waiting::default(), Vec::new());
+        pieces.next().transpose()?.into_iter().for_each(|first| waiting.push(first));
+        while let Some((open, earlier)) = waiting.pop(pieces.peek().is_some()) {
+            let sink = self.parts.open(task.partition(), &open)?;
+            parts.push(sink.fill(&*self.format.0, self.schema.clone(), |writer| -> Result<()> {
+                earlier.into_iter().try_for_each(|batch| writer.write(&batch))?;
+                while waiting.bytes < most_bytes
+                    && let Some((folder, batch)) = pieces.next().transpose()?
+                {
+                    if folder == open {
+                        writer.write(&batch)?
+                    } else {
+                        waiting.push((folder, batch))
+                    }
+                    reservation.grow(waiting.bytes.saturating_sub(reservation.bytes()));
+                }
+                task.check_cancelled()
+            })?);
+        }
+        Ok(parts)
+    }
+
+    /// The stored columns of the rows of each folder.
+    fn split(&self, batch: &RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
+        let stored = batch.project(&self.stored).computed()?;
+        if self.keys.is_empty() {
+            return Ok(Vec::from_iter((batch.num_rows() > 0).then(|| (String::new(), stored))));
+        }
+        let keys: Vec<ArrayRef> = self.keys.iter().map(|&key| batch.column(key).clone()).collect();
+        let piece = |rows: Vec<u32>| {
+            let folder = self.folder(batch, rows[0] as usize)?;
+            let is_all = rows.len() == batch.num_rows();
+            Ok((
+                folder,
+                if is_all {
+                    stored.clone()
+                } else {
+                    take_record_batch(&stored, &UInt32Array::from(rows)).computed()?
+                },
+            ))
+        };
+        groups(&keys).computed()?.into_iter().map(piece).collect()
+    }
+
+    fn folder(&self, batch: &RecordBatch, row: usize) -> Result<String> {
+        // As Hive and Spark spell a time.
+        const SPELLING: FormatOptions = FormatOptions::new().with_timestamp_format(Some("%F %T%.f"));
+        let name = |&key: &usize| {
+            let column = batch.column(key).slice(row, 1);
+            let text = || ArrayFormatter::try_new(&column, &SPELLING)?.value(0).try_to_string();
+            let value = (column.logical_null_count() == 0).then(text).transpose().computed()?;
+            Ok(folder_name(batch.schema_ref().field(key).name(), value.as_deref())?)
+        };
+        Ok(self.keys.iter().map(name).collect::<Result<Vec<_>>>()?.join("/"))
+    }
+}
+
+/// The positions of the rows that agree on `keys`.
+fn groups(keys: &[ArrayRef]) -> Result<Vec<Vec<u32>>, ArrowError> {
+    let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
+    let (rows, mut groups) = (converter.convert_columns(keys)?, BTreeMap::<_, Vec<u32>>::new());
+    rows.iter().zip(0..).for_each(|(key, row)| groups.entry(key).or_default().push(row));
+    Ok(groups.into_values().collect())
+}
+
+impl Waiting {
+    fn push(&mut self, (folder, batch): (String, RecordBatch)) {
+        let bytes = logical_size(&batch) + ARRAY_BYTES * batch.num_columns();
+        let (own_bytes, batches) = self.folders.entry(folder).or_default();
+        (self.bytes, *own_bytes) = (self.bytes + bytes, *own_bytes + bytes);
+        batches.push(batch);
+    }
+
+    /// The largest while more may come, and then any.
+    fn pop(&mut self, expects_more: bool) -> Option<(String, Vec<RecordBatch>)> {
+        let mut folders = self.folders.iter();
+        let folder =
+            if expects_more { folders.max_by_key(|(_, (bytes, _))| *bytes) } else { folders.next() }?.0.clone();
+        let (bytes, batches) = self.folders.remove(&folder)?;
+        self.bytes -= bytes;
+        Some((folder, batches))
+    }
+}

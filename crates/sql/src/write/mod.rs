@@ -1,0 +1,158 @@
+//! Writing a query's rows: to files, which appear whole or not at all, or to a stream.
+
+mod folders;
+mod stream;
+
+use std::{fmt::Display, path::Path, sync::Arc};
+
+use datafusion::arrow::array::RecordBatch;
+use fatwood_core::internal::{Job, Purpose, Site};
+use fatwood_formats::{
+    BatchWriter, OutputFormat,
+    internal::{Destination, Linked, Mode, Part, StagedOutput},
+};
+use folders::Folders;
+
+use crate::{DataFrame, Result, compile::Compiled, run};
+
+/// What to do about an output that exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SaveMode {
+    /// Fail.
+    #[default]
+    ErrorIfExists,
+    /// Replace it. A folder that holds anything but an earlier output is never replaced.
+    Overwrite,
+    /// Add parts to the folder.
+    Append,
+    /// Leave it, and run nothing.
+    Ignore,
+}
+
+/// Where and how to write a [`DataFrame`]. [`DataFrame::write`] makes it.
+#[derive(Clone)]
+#[must_use = "nothing is written until a place is named"]
+#[doc(alias = "DataFrameWriter")]
+pub struct Writer {
+    rows: DataFrame,
+    format: Option<String>,
+    mode: SaveMode,
+    destination: Destination,
+}
+
+impl Writer {
+    pub(crate) fn new(rows: DataFrame) -> Self {
+        Self { rows, format: None, mode: SaveMode::default(), destination: Destination::default() }
+    }
+
+    /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a stream is CSV.
+    pub fn format(self, name: &str) -> Self {
+        Self { format: Some(name.to_owned()), ..self }
+    }
+
+    /// Sets an option of the format, or `compression`.
+    pub fn option(mut self, key: &str, value: impl Display) -> Self {
+        self.destination.options = self.destination.options.with(key, value);
+        self
+    }
+
+    /// Says what to do about an output that exists.
+    pub fn mode(self, mode: SaveMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Makes a folder such as `year=2024` for each value of these columns, and leaves them out of the files.
+    #[doc(alias = "partitionBy")]
+    pub fn partition_by(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.destination.partition_by = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Writes one file if `path` has an extension, as `out.csv.gz` has, and otherwise a folder of parts.
+    pub fn save(self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_exactly(&Destination::new(path.as_ref()).path)
+    }
+
+    /// [Saves](Self::save) Parquet.
+    pub fn parquet(self, path: impl AsRef<Path>) -> Result<()> {
+        self.format("parquet").save(path)
+    }
+
+    /// [Saves](Self::save) CSV with a header.
+    pub fn csv(self, path: impl AsRef<Path>) -> Result<()> {
+        self.format("csv").save(path)
+    }
+
+    /// [Saves](Self::save) JSON Lines.
+    pub fn json(self, path: impl AsRef<Path>) -> Result<()> {
+        self.format("jsonl").save(path)
+    }
+
+    /// [Saves](Self::save) one column of text, a line for each row.
+    pub fn text(self, path: impl AsRef<Path>) -> Result<()> {
+        self.format("text").save(path)
+    }
+
+    /// Writes a folder if `path` ends in `/`, and otherwise one file.
+    #[doc(hidden)]
+    pub fn save_exactly(self, path: &str) -> Result<()> {
+        let mode = match self.mode {
+            SaveMode::ErrorIfExists | SaveMode::Ignore => Mode::Refuse,
+            SaveMode::Overwrite => Mode::Overwrite,
+            SaveMode::Append => Mode::Append,
+        };
+        let destination = Destination { path: path.to_owned(), mode, ..self.destination.clone() };
+        if self.mode == SaveMode::Ignore && destination.is_taken()? {
+            return Ok(());
+        }
+        let format = self.format_for(path)?;
+        let output = StagedOutput::create(destination, format.extensions().first().unwrap_or(&"data"), Some(&*format))?;
+        let parts = self.rows.run(&self.destination.partition_by, |compiled| self.fill(&output, &format, compiled))?;
+        Ok(output.commit(parts)?)
+    }
+
+    fn format_for(&self, path: &str) -> fatwood_formats::Result<Arc<dyn OutputFormat>> {
+        let formats = self.rows.session.context().formats();
+        match (&self.format, formats.output_for(path.trim_end_matches('/'))) {
+            (Some(name), _) => formats.output(name),
+            (None, Some(format)) => Ok(format),
+            (None, None) if path.ends_with('/') => formats.output("parquet"),
+            (None, None) => {
+                let why = "the extension names no format; choose one with --format, or end a folder's path with /";
+                Err(fatwood_formats::Error::refused(why).in_file(path))
+            }
+        }
+    }
+
+    fn fill(
+        &self,
+        output: &StagedOutput,
+        format: &Arc<dyn OutputFormat>,
+        compiled: Compiled,
+    ) -> fatwood_core::Result<Vec<Part>> {
+        let Compiled { rows, schema } = compiled;
+        if !output.is_folder() {
+            return Ok(vec![output.only_part()?.fill(&**format, schema, |writer| copy(run::results(&rows)?, writer))?]);
+        }
+        let folders =
+            Folders::new(output.writer().clone(), Linked(format.clone()), &schema, &self.destination.partition_by)?;
+        let parts = Job::run(&rows, Site::here("save"), Purpose::Results, folders, |folders, chunks, task| {
+            folders.write(run::batches(chunks), task)
+        })?;
+        let parts: Vec<Part> = parts.into_iter().flatten().collect();
+        // With no rows, one part keeps the schema.
+        if parts.is_empty() {
+            Ok(vec![output.only_part()?.fill(&**format, schema, |writer| copy([].into_iter(), writer))?])
+        } else {
+            Ok(parts)
+        }
+    }
+}
+
+fn copy(
+    mut batches: impl Iterator<Item = fatwood_core::Result<RecordBatch>>,
+    writer: &mut dyn BatchWriter,
+) -> fatwood_core::Result<()> {
+    batches.try_for_each(|batch| Ok(writer.write(&batch?)?))
+}
