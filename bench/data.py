@@ -18,7 +18,7 @@ def made(name: str, make: Callable[[Path], object]) -> Path:
         partial.mkdir(parents=True)
         make(partial)
         partial.rename(folder)
-    subprocess.run(["cat", *folder.iterdir()], stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(["find", folder, "-type", "f", "-exec", "cat", "{}", "+"], stdout=subprocess.DEVNULL, check=True)
     return folder
 
 
@@ -40,3 +40,15 @@ def words() -> str:
         (folder / "words.txt").write_text((text[: (32 << 20) - 1] + "\n") * 32)
 
     return str(made("words", make) / "words.txt")
+
+
+def small_files() -> str:
+    """A glob of 50,000 CSV files with twenty rows each."""
+
+    def make(folder: Path) -> None:
+        chance = random.Random(1)
+        for number in range(50_000):
+            rows = (f"{number},2026-01-{day:02},{chance.randrange(1000)}\n" for day in range(1, 21))
+            (folder / f"sensor-{number}.csv").write_text("sensor,day,value\n" + "".join(rows))
+
+    return f"{made('small-files', make)}/*.csv"

@@ -7,6 +7,7 @@ import sys
 from typing import Protocol
 
 import cluster_workloads
+import file_workloads
 import rdd_workloads
 import sql_workloads
 from measure import Failed, Measured, same_rows
@@ -21,7 +22,12 @@ class Workload(Protocol):
     def run(self, engine: str, threads: int) -> Steps: ...
 
 
-WORKLOADS: dict[str, Workload] = {**sql_workloads.WORKLOADS, **rdd_workloads.WORKLOADS, **cluster_workloads.WORKLOADS}
+WORKLOADS: dict[str, Workload] = {
+    **sql_workloads.WORKLOADS,
+    **file_workloads.WORKLOADS,
+    **rdd_workloads.WORKLOADS,
+    **cluster_workloads.WORKLOADS,
+}
 
 
 def fastest(runs: list[Steps]) -> Steps:

@@ -24,10 +24,12 @@ class SqlWorkload:
     #: If it is set, each result is written to Parquet, and this query over the file gives the answer to compare.
     summary: str | None = None
     peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark", "cluster")
+    #: With any, the output is a folder.
+    output_options: tuple[str, ...] = ()
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
         """The peer `cluster` is fatwood with a process for each thread."""
-        _build()
+        build()
         tables = self.tables()
         with tempfile.TemporaryDirectory(dir=HOME) as scratch:
             output = f"{scratch}/result.parquet" if self.summary else None
@@ -45,7 +47,7 @@ class SqlWorkload:
         command = [str(RELEASE / "fatwood"), "sql", "--master", master, "--local-dir", scratch]
         command += [f"--table={name}={path}" for name, path in tables.items()]
         command += ["--memory", f"{self.memory}MB"] if self.memory else []
-        command += ["-o", output] if output else []
+        command += ["-o", output + "/" * bool(self.output_options), *self.output_options] if output else []
         try:
             seconds, peak_bytes, text = run([*command, "--", query])
         except Failed as failure:
@@ -65,14 +67,14 @@ class SqlWorkload:
 
 
 @functools.cache
-def _build() -> None:
+def build() -> None:
     subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace"], check=True)
 
 
 def _summarise(query: str, output: Path) -> Rows:
     import duckdb
 
-    files = f"{output}/*.parquet" if output.is_dir() else str(output)
+    files = f"{output}/**/*.parquet" if output.is_dir() else str(output)
     return [[str(cell) for cell in row] for row in duckdb.execute(query, [files]).fetchall()]
 
 
