@@ -10,9 +10,14 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.api.java.function.FilterFunction;
+import org.apache.spark.api.java.function.MapFunction;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
+import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
 
-/** The RDD examples in Spark's Java API. The last line of output is the job's time, without Spark's start. */
+/** The RDD and Dataset programs in Spark's Java API. The last line of output is the job's time, without Spark's start. */
 public final class SparkPeer {
     private SparkPeer() {}
 
@@ -20,6 +25,7 @@ public final class SparkPeer {
     public static void main(String[] arguments) {
         SparkConf settings = new SparkConf().setAppName("peer").setMaster("local[" + arguments[2] + "]")
             .set("spark.local.dir", arguments[3])
+            .set("spark.sql.warehouse.dir", arguments[3])
             .set("spark.ui.enabled", "false")
             .set("spark.serializer", "org.apache.spark.serializer.KryoSerializer");
         try (JavaSparkContext spark = new JavaSparkContext(settings)) {
@@ -27,6 +33,7 @@ public final class SparkPeer {
             switch (arguments[0]) {
                 case "word_count" -> wordCount(spark, arguments[1]);
                 case "sort" -> sort(spark, Long.parseLong(arguments[1]));
+                case "typed" -> started = typed(arguments[1]);
                 default -> pageRank(spark, Long.parseLong(arguments[1]));
             }
             System.out.println((System.nanoTime() - started) / 1e9);
@@ -78,6 +85,20 @@ public final class SparkPeer {
             .forEach(pair -> System.out.printf(Locale.ROOT, "%d %.6f%n", pair._2(), pair._1()));
     }
 
+    /** Gives the moment at which its second run began, so that the JIT's warming is not counted. */
+    private static long typed(String path) {
+        Dataset<Flight> flights = SparkSession.builder().getOrCreate().read().parquet(path)
+            .as(Encoders.bean(Flight.class));
+        Dataset<Long> lengths = flights
+            .filter((FilterFunction<Flight>) flight -> !flight.getOrigin().equals(flight.getDestination()))
+            .map((MapFunction<Flight, Long>) flight -> flight.getSeats() * flight.getOrigin().length(),
+                Encoders.LONG());
+        lengths.groupBy().sum().first();
+        long started = System.nanoTime();
+        System.out.println(lengths.groupBy().sum().first().getLong(0));
+        return started;
+    }
+
     private static JavaRDD<Long> range(JavaSparkContext spark, long size) {
         return spark.sc().range(0, size, 1, 8 * spark.defaultParallelism()).toJavaRDD().map(index -> (Long) index);
     }
@@ -87,6 +108,37 @@ public final class SparkPeer {
         x = (x ^ (x >>> 30)) * 0xBF58476D1CE4E5B9L;
         x = (x ^ (x >>> 27)) * 0x94D049BB133111EBL;
         return x ^ (x >>> 31);
+    }
+
+    /** A row of the typed benchmark. */
+    public static final class Flight {
+        private String origin;
+        private String destination;
+        private long seats;
+
+        public String getOrigin() {
+            return origin;
+        }
+
+        public void setOrigin(String value) {
+            origin = value;
+        }
+
+        public String getDestination() {
+            return destination;
+        }
+
+        public void setDestination(String value) {
+            destination = value;
+        }
+
+        public long getSeats() {
+            return seats;
+        }
+
+        public void setSeats(long value) {
+            seats = value;
+        }
     }
 
     private record ByKey<K extends Comparable<K>, V>() implements Comparator<Tuple2<K, V>>, Serializable {

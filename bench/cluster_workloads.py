@@ -1,8 +1,6 @@
 """The workloads that measure executor processes themselves. Each is a case of `examples/cluster.rs`."""
 
-import functools
 import os
-import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +17,7 @@ class ClusterWorkload:
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
         """Each case chooses its own master, checks its own answer, and prints its figures."""
-        _build()
+        sql_workloads.build("cluster")
         with tempfile.TemporaryDirectory(dir=HOME) as scratch:
             command = [str(RELEASE / "examples" / "cluster"), *self.arguments()]
             try:
@@ -28,12 +26,6 @@ class ClusterWorkload:
                 return [failure]
         print(text, end="")
         return [Measured(seconds, peak_bytes, [])]
-
-
-@functools.cache
-def _build() -> None:
-    command = ["cargo", "build", "--quiet", "--locked", "--release", "--workspace", "--example", "cluster"]
-    subprocess.run(command, check=True)
 
 
 def _loss(query: int) -> ClusterWorkload:

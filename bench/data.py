@@ -29,6 +29,26 @@ def tpch(scale: int, kind: str, *options: str) -> dict[str, str]:
     return {file.stem: str(file) for file in folder.iterdir()}
 
 
+def tpcds() -> dict[str, str]:
+    """The path of each TPC-DS table, at scale 1."""
+    command = ["tpcgen-cli", "tpcds", "parquet", "-s", "1", "--output-dir"]
+    folder = made("tpcds-1", lambda partial: subprocess.run([*command, partial], check=True))
+    return {file.stem: str(file) for file in folder.iterdir()}
+
+
+def flights() -> str:
+    """A Parquet file of 10 million rows, with two texts and a number in each."""
+
+    def make(folder: Path) -> None:
+        import duckdb
+
+        rows = """SELECT 'country ' || hash(i) % 200 AS origin, 'country ' || hash(i, 1) % 200 AS destination,
+                    (hash(i, 2) % 1000)::BIGINT AS seats FROM range(10000000) AS t(i)"""
+        duckdb.sql(rows).write_parquet(str(folder / "flights.parquet"))
+
+    return str(made("flights", make) / "flights.parquet")
+
+
 def words() -> str:
     """1 GiB of lines of twelve words, from 100,000 with Zipf's frequencies. It is 32 MiB of them, repeated."""
 

@@ -1,7 +1,6 @@
 """The workloads that measure storage: many small files, one very large one, and a slow object store."""
 
 import csv
-import functools
 import os
 import resource
 import subprocess
@@ -40,7 +39,8 @@ class FromS3:
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
         tpch = sql_workloads.WORKLOADS["tpch-10"]
         file = Path(tpch.tables()["lineitem"])
-        _build_server()
+        sql_workloads.build()
+        sql_workloads.build("s3")
         table = str(file) if engine == "disk" else f"s3://{file.relative_to(DATA)}"
         query = [str(RELEASE / "fatwood"), "sql", f"--master=local[{threads}]", f"--table=lineitem={table}"]
         serve = [str(RELEASE / "examples" / "s3"), str(DATA), "30"]
@@ -58,12 +58,6 @@ class FromS3:
             if sent := int(server.communicate("\n")[0]):
                 print(f"fetched {sent / 1e6:.0f} MB of {file.stat().st_size / 1e6:.0f} MB")
         return [Measured(seconds, peak_bytes, list(csv.reader(text.splitlines()))[1:])]
-
-
-@functools.cache
-def _build_server() -> None:
-    sql_workloads.build()
-    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace", "--example", "s3"], check=True)
 
 
 def _convert(query: str, *options: str) -> SqlWorkload:

@@ -10,6 +10,7 @@ import cluster_workloads
 import file_workloads
 import rdd_workloads
 import sql_workloads
+import structured_workloads
 from measure import Failed, Measured, same_rows
 
 Steps = list[Measured | Failed]
@@ -25,6 +26,7 @@ class Workload(Protocol):
 WORKLOADS: dict[str, Workload] = {
     **sql_workloads.WORKLOADS,
     **file_workloads.WORKLOADS,
+    **structured_workloads.WORKLOADS,
     **rdd_workloads.WORKLOADS,
     **cluster_workloads.WORKLOADS,
 }

@@ -9,6 +9,9 @@ from pathlib import Path
 
 Rows = list[list[str]]
 
+#: What follows it runs with no network but its own loopback.
+OFFLINE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+
 
 @dataclass
 class Measured:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import data
-from measure import Failed, Measured, run
+from measure import OFFLINE, Failed, Measured, run
 from places import HOME, RELEASE, SOURCE
 
 
@@ -31,7 +31,7 @@ class RddWorkload:
             name = f"rayon_{self.program}" if engine == "rayon" else self.program
             command: list[str | Path] = ["prlimit", "--nofile=256", RELEASE / "examples" / name, self.argument()]
             if engine == "spark":
-                command = [*_spark(), self.program, self.argument(), str(threads), scratch]
+                command = [*spark_peer(), self.program, self.argument(), str(threads), scratch]
             try:
                 seconds, peak_bytes, text = run(
                     ["taskset", "-c", cores, *command], env | {"SPARK_LOCAL_IP": "127.0.0.1"}
@@ -50,14 +50,14 @@ def _build() -> None:
 
 
 @functools.cache
-def _spark() -> list[str]:
+def spark_peer() -> list[str]:
     import pyspark
 
     jars, classes = Path(pyspark.__file__).parent / "jars", HOME / "spark-peer"
     subprocess.run(["javac", "-proc:none", "-cp", f"{jars}/*", "-d", classes, SOURCE / "SparkPeer.java"], check=True)
-    packages = ["java.lang", "java.lang.invoke", "java.nio", "java.util", "sun.nio.ch"]
+    packages = ["java.lang", "java.lang.invoke", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"]
     opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in packages]
-    return ["java", "-Xmx8g", "-XX:+UseParallelGC", *opens, "-cp", f"{jars}/*:{classes}", "SparkPeer"]
+    return [*OFFLINE, "java", "-Xmx8g", "-XX:+UseParallelGC", *opens, "-cp", f"{jars}/*:{classes}", "SparkPeer"]
 
 
 WORKLOADS = {

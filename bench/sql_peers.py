@@ -3,6 +3,7 @@
 It prints a line of JSON for each query. Starting the engine is not timed. Opening the query's tables is.
 """
 
+import atexit
 import json
 import os
 import re
@@ -41,7 +42,7 @@ def start_duckdb(job: Job) -> Engine:
         if job.output:
             connection.sql(query).write_parquet(job.output)
             return []
-        return list(connection.execute(query).fetchall())
+        return list(connection.execute(query.replace("`", '"')).fetchall())
 
     return run
 
@@ -92,8 +93,22 @@ def start_spark(job: Job) -> Engine:
         "spark.sql.shuffle.partitions": job.threads * 8,
         "spark.ui.enabled": "false",
     }
-    spark = SparkSession.builder.master(f"local[{job.threads}]").config(map=settings).getOrCreate()
+    return through(SparkSession.builder.master(f"local[{job.threads}]").config(map=settings).getOrCreate())
 
+
+def start_sail(job: Job) -> Engine:
+    os.environ |= {f"SAIL_TELEMETRY__EXPORT_{kind}": "false" for kind in ("TRACES", "METRICS", "LOGS")}
+    os.environ |= {"SAIL_EXECUTION__DEFAULT_PARALLELISM": str(job.threads), "TOKIO_WORKER_THREADS": str(job.threads)}
+    from pysail.spark import SparkConnectServer
+    from pyspark.sql import SparkSession
+
+    server = SparkConnectServer("127.0.0.1", 0)
+    server.start(background=True)
+    atexit.register(server.stop)
+    return through(SparkSession.builder.remote("sc://{}:{}".format(*server.listening_address)).getOrCreate())
+
+
+def through(spark: Any) -> Engine:
     def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
         for name, path in tables.items():
             is_csv = path.endswith(".csv")
@@ -113,8 +128,7 @@ def peak_bytes() -> int:
 
 def main(name: str, settings: str, *queries: str) -> None:
     job = Job(**json.loads(settings))
-    starts = {"duckdb": start_duckdb, "polars": start_polars, "datafusion": start_datafusion, "spark": start_spark}
-    engine = starts[name](job)
+    engine: Engine = globals()[f"start_{name}"](job)
     for query in queries:
         tables = {table: path for table, path in job.tables.items() if re.search(rf"\b{table}\b", query)}
         started = time.perf_counter()
@@ -125,7 +139,7 @@ def main(name: str, settings: str, *queries: str) -> None:
             continue
         seconds = time.perf_counter() - started
         rows = [["" if cell is None else str(cell) for cell in row] for row in result]
-        print(json.dumps({"seconds": seconds, "peak_bytes": peak_bytes(), "rows": rows}))
+        print(json.dumps({"seconds": seconds, "peak_bytes": peak_bytes(), "rows": rows}), flush=True)
 
 
 if __name__ == "__main__":

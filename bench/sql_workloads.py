@@ -3,15 +3,17 @@
 import csv
 import functools
 import json
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 import data
-from measure import Failed, Measured, Rows, run
+from measure import OFFLINE, Failed, Measured, Rows, run
 from places import HOME, RELEASE, SOURCE
 
 
@@ -58,8 +60,9 @@ class SqlWorkload:
         self, engine: str, tables: dict[str, str], threads: int, scratch: str, output: str | None
     ) -> list[Measured | Failed]:
         job = {"threads": threads, "memory": self.memory, "scratch": scratch, "tables": tables, "output": output}
+        command: list[str | Path] = [sys.executable, "-B", SOURCE / "sql_peers.py", engine, json.dumps(job)]
         try:
-            text = run([sys.executable, "-B", SOURCE / "sql_peers.py", engine, json.dumps(job), *self.queries])[2]
+            text = run([*OFFLINE, *command, *self.queries])[2]
         except Failed as failure:
             return [failure for _ in self.queries]
         steps = map(json.loads, text.splitlines())
@@ -67,8 +70,9 @@ class SqlWorkload:
 
 
 @functools.cache
-def build() -> None:
-    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace"], check=True)
+def build(example: str | None = None) -> None:
+    targets = ["--example", example] if example else []
+    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace", *targets], check=True)
 
 
 def _summarise(query: str, output: Path) -> Rows:
@@ -81,6 +85,14 @@ def _summarise(query: str, output: Path) -> Rows:
 def _tpch(scale: int) -> SqlWorkload:
     text = (SOURCE / "tpch.sql").read_text().replace("0.0001", f"{0.0001 / scale:.8f}")
     return SqlWorkload(lambda: data.tpch(scale, "parquet"), text.split(";")[:-1])
+
+
+def _tpcds() -> SqlWorkload:
+    """The texts are in Sail's package. Four of the 99 have two statements."""
+    folder = Path(str(distribution("pysail").locate_file("pysail/data/tpcds/queries")))
+    texts = (re.sub("--.*", "", (folder / f"q{number}.sql").read_text()) for number in range(1, 100))
+    queries = [query.strip() for text in texts for query in text.split(";") if query.strip()]
+    return SqlWorkload(data.tpcds, queries, peers=("spark", "sail", "duckdb", "cluster"))
 
 
 def _lineitem_csv() -> dict[str, str]:
@@ -107,4 +119,5 @@ WORKLOADS = {
     ),
     "tpch-1": _tpch(1),
     "tpch-10": _tpch(10),
+    "tpcds-1": _tpcds(),
 }

@@ -43,8 +43,9 @@ fn loss(sql: &str, tables: &[String]) -> Outcome {
     let builder = Context::builder().master("local-cluster[2,1]");
     let context = builder.listener(move |event| heard.lock().unwrap().push((Instant::now(), event.clone()))).build()?;
     let named = tables.iter().filter_map(|table| table.split_once('='));
-    let session = named.fold(Session::new(context), |session, (name, path)| session.with_table(name, path));
-    let run = || timed(|| Ok(session.sql(sql)?.collect()?));
+    let session = Session::new(context);
+    named.for_each(|(name, path)| session.register_files(name, path));
+    let run = || timed(|| Ok(format!("{:?}", session.sql(sql)?.collect()?)));
     let victim = events.lock().unwrap().iter().find_map(|(_, event)| match event {
         Event::ExecutorJoined { executor, process, .. } => Some((*executor, process.to_string())),
         _ => None,

@@ -38,9 +38,9 @@ impl Verdict for () {
     }
 }
 
-impl Verdict for Result<(), Error> {
-    fn passed(self) -> Self {
-        self
+impl<E: Into<Error> + 'static> Verdict for Result<(), E> {
+    fn passed(self) -> Result<(), Error> {
+        self.map_err(Into::into)
     }
 }
 

@@ -30,15 +30,24 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Sql {
-    /// Queries, separated by semicolons
+    /// Statements, separated by semicolons
     #[arg(required_unless_present = "file", conflicts_with = "file")]
     pub query: Option<String>,
-    /// Read the queries from a file
+    /// Read the statements from a file
     #[arg(short, long)]
     pub file: Option<PathBuf>,
     /// Give a table a name
     #[arg(long, value_name = "NAME=PATH", value_parser = pair, help_heading = "Input")]
     pub table: Vec<(String, String)>,
+    /// Give :NAME a value. It is text, which is cast as needed and never read as SQL
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pub param: Vec<(String, String)>,
+    /// The folder or URL in which tables and views are kept
+    #[arg(long, value_name = "PATH")]
+    pub warehouse: Option<String>,
+    /// Change a setting: time_zone, double_quotes or join_strategy
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub set: Vec<(String, String)>,
     #[command(flatten)]
     pub input: Input,
     #[command(flatten)]

@@ -43,19 +43,20 @@ impl Executor {
 
 impl Input {
     pub fn session(&self, context: Context, tables: &[(String, String)]) -> Result<Session> {
-        let mut session = Session::new(context);
+        let (session, mut defaults) = (Session::new(context), Files::default());
         if let Some(format) = &self.input_format {
             session.context().formats().input(format).map_err(|error| Failure::Usage(error.to_string()))?;
-            session = session.with_input_format(format);
+            defaults = defaults.format(format);
         }
         let options = self.options();
         for (key, value) in &options {
             match key.rsplit_once('.') {
-                None => session = session.with_option(key, value),
+                None => defaults = defaults.option(key, value),
                 Some((table, _)) if tables.iter().any(|(name, _)| name == table) => {}
                 Some((table, _)) => return Err(Failure::Usage(format!("no --table is named {table}, as {key} needs"))),
             }
         }
+        session.set_input_defaults(defaults);
         for (position, (name, path)) in tables.iter().enumerate() {
             if tables[..position].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Failure::Usage(format!("--table {name} is given twice")));
@@ -63,8 +64,7 @@ impl Input {
             let own = options.iter().filter_map(|(key, value)| {
                 key.rsplit_once('.').filter(|(table, _)| table == name).map(|(_, key)| (key, value))
             });
-            session =
-                session.with_table(name, own.fold(Files::new(path), |table, (key, value)| table.option(key, value)));
+            session.register_files(name, own.fold(Files::new(path), |table, (key, value)| table.option(key, value)));
         }
         Ok(session)
     }

@@ -58,7 +58,10 @@ pub mod internal {
         },
         master::{ClusterSettings, LAUNCH, Master, MasterKind},
         rdd::{Chunks, Recipe, Upstream},
-        remote::{Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question, Reply, Worker},
+        remote::{
+            Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question, Reply, Sealed,
+            Unseal, Worker,
+        },
         scheduler::ExecutorId,
     };
 }

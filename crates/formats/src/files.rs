@@ -38,6 +38,21 @@ impl Files {
         Self { options: self.options.with(key, value), ..self }
     }
 
+    #[doc(hidden)]
+    pub fn has_option(&self, key: &str) -> bool {
+        self.options.keys().any(|known| known == key)
+    }
+
+    #[doc(hidden)]
+    pub fn without_option(self, key: &str) -> Self {
+        Self { options: self.options.without(key), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn without_format(self) -> Self {
+        Self { format: None, ..self }
+    }
+
     /// The path.
     pub fn path(&self) -> &str {
         &self.path

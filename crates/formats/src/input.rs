@@ -161,6 +161,19 @@ impl Input {
         self.0.reading.columns.origins.contains(&Origin::FileName)
     }
 
+    /// Whether no record can change its schema.
+    #[doc(hidden)]
+    pub fn is_settled(&self) -> bool {
+        self.0.depth == Depth::Whole || self.0.reading.columns.is_given
+    }
+
+    /// The columns that come from the names of folders.
+    #[doc(hidden)]
+    pub fn partition_columns(&self) -> Vec<String> {
+        let files = self.files().iter().map(|file| hive::pairs_of_file(&self.0.listing.root, &file.path));
+        files.max_by_key(Vec::len).into_iter().flatten().map(|(key, _)| key).collect()
+    }
+
     /// How much of the data the schema rests on.
     pub fn depth(&self) -> Depth {
         self.0.depth

@@ -94,6 +94,7 @@ pub mod internal {
         notes::{News, Notebook, Notes},
         output::{Destination, Mode, OPTIONS as OUTPUT_OPTIONS, Part, PartSink, PartWriter, StagedOutput},
         reading::{Piece, Reading, Stream},
+        storage::Folder,
         unparsed::Unparsed,
     };
 }

@@ -65,6 +65,16 @@ impl Options {
         Self(defaults.0.clone().into_iter().chain(self.0.clone()).collect())
     }
 
+    pub(crate) fn without(mut self, key: &str) -> Self {
+        self.0.remove(key);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn pairs(self) -> impl Iterator<Item = (String, String)> {
+        self.0.into_iter()
+    }
+
     /// The keys that were given.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    arrow::error::ArrowError,
-    common::{DataFusionError, SchemaError},
-};
+use datafusion::{arrow::error::ArrowError, common::DataFusionError};
 
 /// The result of planning or running a query.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a query failed.
-#[derive(Clone, Debug, thiserror::Error)]
+///
+/// `Debug` gives the same message as `Display`, so that it reads well when `main` returns it.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The text is not SQL.
@@ -25,6 +24,12 @@ pub enum Error {
     Job(#[from] fatwood_core::Error),
 }
 
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
 impl From<fatwood_formats::Error> for Error {
     fn from(error: fatwood_formats::Error) -> Self {
         Self::Job(error.into())
@@ -34,6 +39,13 @@ impl From<fatwood_formats::Error> for Error {
 impl From<fatwood_shuffle::Error> for Error {
     fn from(error: fatwood_shuffle::Error) -> Self {
         Self::Job(error.into())
+    }
+}
+
+/// For the actions of an RDD that is made from a query.
+impl From<Error> for fatwood_core::Error {
+    fn from(error: Error) -> Self {
+        if let Error::Job(error) = error { error } else { failure(error.to_string()) }
     }
 }
 
@@ -77,13 +89,6 @@ fn ours(error: &DataFusionError) -> Option<fatwood_core::Error> {
 
 fn describe(error: &DataFusionError) -> String {
     let cause = match error.find_root() {
-        DataFusionError::SchemaError(cause, _) => match &**cause {
-            SchemaError::FieldNotFound { field, valid_fields } => {
-                let known = valid_fields.iter().map(|known| known.name.as_str());
-                format!("unknown column '{}'{}{}", field.flat_name(), place(error), suggest(&field.name, known))
-            }
-            other => format!("{other}{}", place(error)),
-        },
         DataFusionError::ArrowError(cause, _) => match &**cause {
             ArrowError::DivideByZero => "division by zero".to_owned(),
             other => other.to_string(),
@@ -92,24 +97,9 @@ fn describe(error: &DataFusionError) -> String {
         DataFusionError::NotImplemented(cause) => format!("not supported: {cause}"),
         // DataFusion asks for a bug report with some errors that are plainly the query's.
         DataFusionError::Internal(cause) => cause.clone(),
-        other => format!("{}{}", mismatch(&other.message()).unwrap_or_else(|| other.message().into()), place(error)),
+        other => other.message().into(),
     };
     cause.lines().filter(|line| !line.starts_with("This issue was likely caused")).collect::<Vec<_>>().join("\n")
-}
-
-/// DataFusion says why each of a function's signatures fails, and then sums up. This keeps the summary.
-fn mismatch(message: &str) -> Option<String> {
-    let call = message.split_once("No function matches the given name and argument types '")?.1.split_once("'.")?.0;
-    let call = call.replace("Utf8View", "STRING");
-    let why_text = "; a file's column is STRING if it has no values, or any that is not a number or date. \
-                    TRY_CAST(x AS DOUBLE) makes those null";
-    Some(format!("the types in {call} do not fit that function{}", if call.contains("STRING") { why_text } else { "" }))
-}
-
-fn place(error: &DataFusionError) -> String {
-    let start =
-        error.iter().next().and_then(DataFusionError::diagnostic).and_then(|found| found.span).map(|span| span.start);
-    start.map(|start| format!(" at line {}, column {}", start.line, start.column)).unwrap_or_default()
 }
 
 /// The known names, nearest first, as the end of a message.

@@ -1,39 +1,58 @@
-//! SQL over files, compiled to RDD stages.
+//! DataFrames, typed Datasets and SQL: three ways to write one lazy plan, which runs as RDD stages.
 //!
 //! ```
 //! use fatwood_sql::prelude::*;
 //!
 //! # fn main() -> Result<()> {
 //! let session = Session::local()?;
-//! let half = session.sql("SELECT 7 / 2 AS Half")?;
-//! let mut csv = Vec::new();
-//! half.write().format("csv").stream_to(&mut csv)?;
-//! assert_eq!(csv, b"Half\n3.5\n");
+//! let numbers = session.range(500).to_df(["number"])?;
+//! numbers.select([col("number") + 10])?.create_or_replace_temp_view("shifted")?;
+//! let total = session.sql("SELECT sum(`number + 10`) FROM shifted")?.as_dataset::<i64>()?;
+//! assert_eq!(total.map(|total| total / 500).collect()?, [259]);
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! DataFusion parses and optimises a query as if it had one partition. The compiler then cuts that plan into stages,
-//! and adds every exchange itself. Each task runs a private copy of its stage's plan.
+//! Names and types are resolved here, by Spark's rules. DataFusion optimises the plan as if it had one partition. The
+//! compiler then cuts it into stages, and adds every exchange itself. Each task runs a private copy of its stage's plan.
 
+mod catalog;
+mod column;
 mod compile;
-mod data_frame;
+mod dataset;
 mod error;
+mod frame;
+mod library;
 mod plan;
+mod resolve;
 mod run;
 mod semantics;
 mod session;
+mod syntax;
+mod types;
 mod write;
 
-pub use data_frame::DataFrame;
+pub use column::{Case, Column, IntoColumn, Window, functions};
+pub use dataset::{Dataset, Keyed};
 pub use error::{Error, Result};
 pub use fatwood_core::formats;
-pub use session::Session;
+pub use frame::{Batches, DataFrame, Grouped, Join, Missing};
+pub use library::Aggregator;
+pub use session::{Reader, Session, Statement};
+pub use types::{ColumnIndex, DataType, Field, Interval, Row, Schema};
 pub use write::{SaveMode, Writer};
 
 /// What nearly every program needs.
 pub mod prelude {
     pub use fatwood_core::{Context, Files, Rdd};
 
-    pub use crate::{DataFrame, Result, SaveMode, Session};
+    pub use crate::{
+        Aggregator, Column, DataFrame, DataType, Dataset, Join, Missing, Result, Row, SaveMode, Schema, Session,
+        Window,
+        functions::{col, expr, lit, when},
+    };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/dataframes.md")]
+struct Guide;

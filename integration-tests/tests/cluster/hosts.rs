@@ -56,11 +56,11 @@ fn check_join(cx: &Cluster) {
     let (mut orders, mut woods) = ("id,wood\n".to_owned(), "wood,price\n".to_owned());
     (0..20_000).for_each(|id| writeln!(orders, "{id},{}", id % 5000).unwrap());
     (0..4000).for_each(|wood| writeln!(woods, "{wood},{}", wood % 7).unwrap());
-    let mut session = Session::new(Context::clone(cx));
+    let session = Session::new(Context::clone(cx));
     for (name, text) in [("orders", orders), ("woods", woods)] {
         let path = cx.folder.path().join(name).with_extension("csv");
         fs::write(&path, text).unwrap();
-        session = session.with_table(name, path);
+        session.register_files(name, path);
     }
     let (sql, mut text) =
         ("SELECT count(*) AS n, sum(price) AS paid FROM orders FULL JOIN woods USING (wood)", Vec::new());

@@ -151,7 +151,8 @@ fn a_linked_format_travels_unless_it_has_fields() {
         let cx = Cluster::with("local-cluster[1,1]", |builder| builder.formats(formats));
         let path = cx.folder.path().join("a.size");
         fs::write(&path, "oak").unwrap();
-        let session = Session::new(Context::clone(&cx)).with_table("t", path);
+        let session = Session::new(Context::clone(&cx));
+        session.register_files("t", path);
         session.sql("SELECT size FROM t")?.write().stream_to(&mut text).map(|()| text)
     }
     assert_eq!(query(Sizes(())).unwrap(), b"size\n3\n");

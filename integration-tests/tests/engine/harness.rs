@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    num::NonZero,
     sync::{Arc, Mutex},
 };
 
@@ -60,8 +59,9 @@ impl Tables {
     }
 
     pub fn session(&self, builder: ContextBuilder) -> Session {
-        let name = |session: Session, (name, _): &(&str, _)| session.with_table(name, self.folder.path().join(name));
-        self.batches.iter().fold(Session::new(builder.build().unwrap()), name)
+        let session = Session::new(builder.build().unwrap());
+        self.batches.iter().for_each(|(name, _)| session.register_files(name, self.folder.path().join(name)));
+        session
     }
 
     pub fn session_in(&self, mode: Mode, tasks: &Tasks) -> Session {
@@ -69,7 +69,7 @@ impl Tables {
         let is_first = |task: &TaskInfo| task.partition == 0 && task.attempt == 0;
         match mode {
             Mode::OneThread => self.session(tasks.listen(integration_tests::builder().threads(1))),
-            Mode::ManyTasks => self.session(builder).with_partitions(NonZero::new(7).unwrap()),
+            Mode::ManyTasks => with_partitions(self.session(builder), 7),
             Mode::OnDisk => self.session(builder.shuffle_to_disk(true)),
             Mode::Faulty => self.session(builder.faults(move |task| is_first(task).then_some(Fault::AtEnd))),
         }
@@ -112,12 +112,21 @@ impl Tasks {
     }
 }
 
+pub fn with_partitions(session: Session, count: usize) -> Session {
+    session.set("partitions", count).unwrap();
+    session
+}
+
 pub fn query(session: &Session, sql: &str) -> Rows {
-    rows(&session.sql(sql).and_then(|frame| frame.collect()).unwrap_or_else(|error| panic!("{sql}: {error}")))
+    rows(&batches(session, sql).unwrap_or_else(|error| panic!("{sql}: {error}")))
+}
+
+fn batches(session: &Session, sql: &str) -> fatwood_sql::Result<Vec<RecordBatch>> {
+    session.sql(sql)?.batches()?.collect()
 }
 
 pub fn error(session: &Session, sql: &str) -> String {
-    match session.sql(sql).and_then(|frame| frame.collect()) {
+    match batches(session, sql) {
         Ok(batches) => panic!("{sql} gave {:?}", rows(&batches)),
         Err(error) => error.to_string(),
     }

@@ -160,7 +160,7 @@ fn subqueries_and_common_tables() {
         "WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < 9) SELECT n FROM t",
         "WITH RECURSIVE t AS (SELECT k FROM small UNION SELECT big.k FROM big JOIN t ON big.id = t.k) SELECT * FROM t",
         "SELECT unnest([id, v]) FROM small",
-        "SELECT sum(value) FROM generate_series(1, 20000)",
+        "SELECT sum(n) FROM range(1, 20000) t(n)",
     ]);
 }
 

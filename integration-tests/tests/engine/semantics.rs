@@ -21,10 +21,7 @@ fn names_ignore_case_and_keep_their_spelling() {
     check(&[
         ("SELECT CITY, t.City AS Again FROM (SELECT 'Oslo' AS City) T", "CITY,Again|Oslo,Oslo"),
         ("SELECT * FROM (VALUES (1, 2)) AS t(Aa, \"B b\") WHERE \"AA\" = 1 ORDER BY `b B`", "Aa,B b|1,2"),
-        (
-            "SELECT x, x, CAST(x AS INT), COUNT(*) FROM (SELECT 1 AS x) GROUP BY x",
-            "x,x_2,CAST(x AS INT),COUNT(*)|1,1,1,1",
-        ),
+        ("SELECT x, x, CAST(x AS INT), COUNT(*) FROM (SELECT 1 AS x) GROUP BY x", "x,x_2,x_3,COUNT(*)|1,1,1,1"),
         ("SELECT S.NAME FROM (SELECT named_struct('Name', 'Oak') AS s)", "NAME|Oak"),
     ]);
 }
@@ -95,7 +92,7 @@ fn a_bad_query_names_its_cause_and_place() {
         ),
         ("SELECT * FROM trips", "unknown table 'trips'"),
         ("SELECT nosuch(1)", "nosuch"),
-        ("DROP TABLE trips", "only select"),
+        ("UPDATE trips SET km = 1", "a query, or create"),
         ("", "no statement"),
     ]);
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use crate::{
-    harness::{Mode, Tasks, csv, error, query},
+    harness::{Mode, Tasks, csv, error, query, with_partitions},
     operators::TABLES,
 };
 
@@ -68,7 +68,7 @@ fn explain_runs_no_task() {
     let tasks = Tasks::default();
     let sql = "SELECT k, count(*) FROM big JOIN small USING (k) WHERE big.v > (SELECT 1) GROUP BY k ORDER BY 2";
     let text = TABLES.session_in(Mode::ManyTasks, &tasks).sql(sql).unwrap().explain().unwrap();
-    for part in ["== Logical plan ==", "== Physical plan ==", "by hash of k", "Broadcast", "6 tasks", "result stage"] {
+    for part in ["== Parsed plan ==", "== Physical plan ==", "by hash of k", "Broadcast", "6 tasks", "result stage"] {
         assert!(text.contains(part), "{part} is not in\n{text}");
     }
     assert!(tasks.take().is_empty());
@@ -96,8 +96,7 @@ fn a_stage_may_be_hundreds_of_levels_deep() {
 }
 
 fn the_two_sorts_of_a_merge_join_share_a_small_task() {
-    let session =
-        TABLES.session(integration_tests::builder().threads(1).memory(1 << 20)).with_partitions(1.try_into().unwrap());
+    let session = with_partitions(TABLES.session(integration_tests::builder().threads(1).memory(1 << 20)), 1);
     let side = "(SELECT id, repeat('x', 3000) || id AS long FROM big)";
     let sql = format!("SELECT count(*) AS n FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long");
     assert_eq!(csv(&session, &sql), "n|12000");
@@ -109,7 +108,7 @@ fn a_sort_that_outgrows_its_task_spills_inside_any_tokio_runtime() {
         let scratch = tempfile::tempdir().unwrap();
         runtime.build().unwrap().block_on(async {
             let builder = integration_tests::builder().threads(1).memory(1 << 20).local_dir(scratch.path());
-            let rows = query(&TABLES.session(builder).with_partitions(1.try_into().unwrap()), sql);
+            let rows = query(&with_partitions(TABLES.session(builder), 1), sql);
             let ids = rows.iter().map(|row| row[0][2000..].parse::<u32>().unwrap());
             assert!(ids.eq((0..12_000).step_by(2).chain((1..12_000).step_by(2))));
         });

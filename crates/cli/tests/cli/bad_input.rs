@@ -14,7 +14,7 @@ fn a_failed_job_exits_with_1() {
         ("SELECT * FROM 'samples/*.tsv'", "samples/*.tsv: no file matches"),
         ("SELECT city FROM 'samples' WHERE km >> > 1", "line 1, column 40"),
         ("SELECT cty FROM 'samples'", "unknown column 'cty' at line 1, column 8; the known names are city"),
-        ("SELECT sum(city) FROM 'samples'", "the types in sum(STRING) do not fit that function"),
+        ("SELECT sum(day) FROM 'samples'", "the types in sum(DATE) do not fit that function"),
         ("SELECT * FROM 'ragged.csv' ORDER BY b", "ragged.csv, line 100001: expected 2 fields"),
         ("SELECT count(*) FROM 'cut.csv.gz'", "cut.csv.gz: the file is truncated"),
         ("SELECT * FROM 'cut.parquet'", "cut.parquet: the file is truncated"),

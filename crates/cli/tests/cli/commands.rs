@@ -66,7 +66,7 @@ fn an_interrupt_leaves_nothing() {
     let shell = Shell::new();
     let before = shell.listing();
     let script = "set -m
-        fatwood sql 'SELECT * FROM generate_series(1, 9000000000) ORDER BY 1 DESC' --memory 1MB -o out.csv & job=$!
+        fatwood sql 'SELECT * FROM range(9000000000) ORDER BY 1 DESC' --memory 1MB -o out.csv & job=$!
         until ls tmp/*/blocks-* > /dev/null 2>&1; do kill -0 $job; sleep 0.02; done
         kill -INT $job; wait $job";
     assert_eq!(shell.run(script).code, Some(130));

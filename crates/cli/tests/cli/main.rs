@@ -8,3 +8,4 @@ mod inputs;
 mod outputs;
 mod shell;
 mod stores;
+mod warehouse;

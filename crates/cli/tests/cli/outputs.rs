@@ -6,7 +6,7 @@ use crate::{shell::Shell, stores::with_s3};
 
 /// `count` rows, of which each has this `tag`.
 fn numbers(count: u32, tag: &str) -> String {
-    format!("exec fatwood sql \"SELECT value AS n, value % 4 AS k, '{tag}' AS tag FROM range({count})\"")
+    format!("exec fatwood sql \"SELECT id AS n, id % 4 AS k, '{tag}' AS tag FROM range({count})\"")
 }
 
 fn tags(shell: &Shell, folder: &str) -> String {
@@ -50,7 +50,7 @@ fn any_value_comes_back_from_a_partition_and_stays_inside_the_output() {
 
 #[test]
 fn many_partitions_are_written_with_few_open_files_and_little_memory() {
-    let (shell, query) = (Shell::new(), "SELECT value AS n, value % 300 AS k FROM range(200000)");
+    let (shell, query) = (Shell::new(), "SELECT id AS n, id % 300 AS k FROM range(200000)");
     shell.output(&format!("ulimit -n 64; fatwood sql '{query}' -o out/ --partition-by k --memory 1MB --partitions 1"));
     assert_eq!(
         shell.rows("SELECT count(DISTINCT n), count(*), max(n % 300 <> k) FROM 'out'", ""),

@@ -21,7 +21,7 @@ pub fn with_s3(is_flaky: bool) -> (Shell, S3) {
 
 /// It is over 8 MiB, and so is uploaded in parts.
 fn check_large_object(shell: &Shell, path: &str) {
-    shell.output(&format!("fatwood sql \"SELECT value AS n, repeat('x', 500) AS s FROM range(20000)\" -o {path}"));
+    shell.output(&format!("fatwood sql \"SELECT id AS n, repeat('x', 500) AS s FROM range(20000)\" -o {path}"));
     assert_eq!(
         shell.rows(&format!("SELECT sum(n), sum(length(s)) FROM '{path}'"), "--split-size 1MB"),
         "199990000,10000000"
@@ -48,7 +48,7 @@ fn a_large_object_is_read_despite_them() {
 #[test]
 fn only_the_columns_in_use_are_fetched() {
     let (shell, server) = with_s3(false);
-    let query = "SELECT value AS n, md5(value::STRING) || repeat('x', 200) AS s FROM range(40000)";
+    let query = "SELECT id AS n, md5(id::STRING) || repeat('x', 200) AS s FROM range(40000)";
     shell.output(&format!("fatwood sql \"{query}\" -o s3/bucket/a.parquet --output-option compression=none"));
     assert_eq!(shell.rows("SELECT sum(n) FROM 's3://bucket/a.parquet'", ""), "799980000");
     assert!((320_000..1_500_000).contains(&server.take_bytes_sent()));

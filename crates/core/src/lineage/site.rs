@@ -2,6 +2,7 @@
 
 use std::{
     any::Any,
+    cell::RefCell,
     fmt,
     panic::{self, AssertUnwindSafe, Location},
     sync::Arc,
@@ -11,6 +12,10 @@ use fatwood_formats::internal::panic_message;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
+
+thread_local! {
+    static ON_BEHALF_OF: RefCell<Option<Arc<str>>> = const { RefCell::new(None) };
+}
 
 /// A step's name and source line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +29,19 @@ impl Site {
     #[track_caller]
     pub fn here(name: impl Into<Arc<str>>) -> Self {
         let location = Location::caller();
-        Self { name: name.into(), place: format!("{}:{}", location.file(), location.line()).into() }
+        let place = ON_BEHALF_OF.with_borrow(Clone::clone);
+        Self {
+            name: name.into(),
+            place: place.unwrap_or_else(|| format!("{}:{}", location.file(), location.line()).into()),
+        }
+    }
+
+    /// Gives its line to the steps that `build` makes, for a library that makes them later than its user wrote them.
+    pub fn around<R>(&self, build: impl FnOnce() -> R) -> R {
+        let before = ON_BEHALF_OF.replace(Some(self.place.clone()));
+        let built = panic::catch_unwind(AssertUnwindSafe(build));
+        ON_BEHALF_OF.set(before);
+        built.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 
     /// One of the several nodes that make up this step.

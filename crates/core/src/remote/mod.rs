@@ -22,7 +22,7 @@ pub(crate) use lease::{Held, Lease};
 pub(crate) use messages::{About, Location};
 pub use messages::{Assigned, BlockRequest, MapSummary, Order, Piece, Product, Question, Reply};
 pub(crate) use package::{Attachment, Package, Part, Portable, Values, is_packing, new_id, unpacked, with_packer};
-pub(crate) use sealed::{Sealed, Unseal};
+pub use sealed::{Sealed, Unseal};
 pub(crate) use strict::Strict;
 pub(crate) use supply::Supply;
 pub use worker::Worker;

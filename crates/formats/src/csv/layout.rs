@@ -56,7 +56,10 @@ impl Layout {
         let mut window = file.window(file.start(), file.start() + HEAD_BYTES)?;
         window.fill()?;
         let mut lines_to_skip = skip.unwrap_or(0);
-        if let [b's', b'e', b'p', b'=', delimiter, b'\n' | b'\r', ..] = window.bytes() {
+        if let [b's', b'e', b'p', b'=', delimiter, b'\n' | b'\r', ..] = window.bytes()
+            && delimiter.is_ascii()
+            && !b"\r\n\"".contains(delimiter)
+        {
             given_delimiter = given_delimiter.or(Some(*delimiter));
             lines_to_skip = lines_to_skip.max(1);
         }

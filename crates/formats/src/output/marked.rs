@@ -48,7 +48,7 @@ impl Marked {
                 return Err(Error::refused("another job has overwritten the folder in the meantime"));
             }
             survey::check(destination, extension, Some(&survey))?;
-            let manifest = self.next_manifest(&survey, destination.mode, &parts);
+            let manifest = self.next_manifest(&survey, destination, &parts);
             self.is_revocable = false;
             let unsure = |error| {
                 Error::refused(format!("the commit failed, and the output is either the old or the new one: {error}"))
@@ -64,11 +64,25 @@ impl Marked {
         Err(Error::refused("other jobs keep changing the folder; run this one again"))
     }
 
-    fn next_manifest(&self, Survey { ledger, files, .. }: &Survey, mode: Mode, parts: &[String]) -> Manifest {
+    fn next_manifest(
+        &self,
+        Survey { ledger, files, .. }: &Survey,
+        destination: &Destination,
+        parts: &[String],
+    ) -> Manifest {
         let mut manifest = ledger.manifest.clone();
         let present = files.iter().map(|file| (self.name(file), file));
-        if mode == Mode::Append {
-            let left = present.filter(|(name, file)| manifest.replaced.get(*name) == Some(&file.version));
+        if destination.mode == Mode::Append || !destination.only_in.is_empty() {
+            let is_replaced = |name: &str| {
+                let is_inside = destination.only_in.iter().all(|folder| name.split('/').any(|own| own == folder));
+                destination.mode == Mode::Overwrite
+                    && is_inside
+                    && job_of(name)
+                        .is_none_or(|job| !ledger.pending.contains(job) || ledger.manifest.jobs.contains(job))
+            };
+            manifest.files.retain(|name| !is_replaced(name));
+            let left =
+                present.filter(|(name, file)| is_replaced(name) || manifest.replaced.get(*name) == Some(&file.version));
             manifest.replaced = left.map(|(name, file)| (name.to_owned(), file.version.clone())).collect();
         } else {
             // It outdates the jobs that have not committed, whether they are dead or still running.

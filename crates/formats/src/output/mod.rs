@@ -26,6 +26,9 @@ use crate::{
 const COMPRESSION: OptionSpec =
     OptionSpec::new("compression", "gzip, zstd, bzip2, xz, lz4 or none; default: from the file's extension");
 
+/// It stands in place of a part's number.
+const EMPTY: &str = "empty";
+
 /// The options that every file has.
 pub const OPTIONS: [OptionSpec; 1] = [COMPRESSION];
 
@@ -48,6 +51,8 @@ pub struct Destination {
     pub mode: Mode,
     /// The columns that become folders.
     pub partition_by: Vec<String>,
+    /// If there are any, an overwrite replaces only the files beneath partition folders of all these names.
+    pub only_in: Vec<String>,
     /// For the format, and the option `compression`.
     pub options: Options,
 }
@@ -130,7 +135,7 @@ impl StagedOutput {
     }
 
     fn stage(destination: Destination, extension: &str, format: Option<&dyn OutputFormat>) -> Result<Self> {
-        let Destination { path, mode, partition_by, options } = &destination;
+        let Destination { path, mode, partition_by, options, only_in } = &destination;
         destination.check_options(format)?;
         if !destination.is_folder() && (*mode == Mode::Append || !partition_by.is_empty()) {
             return Err(Error::refused("only a folder can be appended to or partitioned; end the path with /"));
@@ -138,7 +143,7 @@ impl StagedOutput {
         let (codec, job) = (destination.codec(format)?, part::random_name());
         let extension = codec.map_or(extension.to_owned(), |codec| format!("{extension}.{}", codec.extension()));
         let exists = survey::check(&destination, &extension, None)?;
-        let may_swap = !(storage::is_remote(path) || (exists && *mode == Mode::Append));
+        let may_swap = !(storage::is_remote(path) || (exists && (*mode == Mode::Append || !only_in.is_empty())));
         let protocol = match may_swap.then(|| Swap::start(&destination, exists)).transpose()?.flatten() {
             Some(swap) => Protocol::Swap(swap),
             None if destination.is_folder() => Protocol::Marked(Marked::start(path, &job)?),
@@ -169,6 +174,11 @@ impl StagedOutput {
             Protocol::Upload(_) => self.writer.open_at(&self.destination.path, Part(String::new())),
             _ => self.writer.open(0, ""),
         }
+    }
+
+    /// Starts the part that holds no rows, which keeps the schema of a folder that has no other.
+    pub fn empty_part(&self) -> Result<PartSink> {
+        self.writer.open_named(EMPTY, "")
     }
 
     /// Publishes `parts`. A file has exactly one, and a folder at least one.

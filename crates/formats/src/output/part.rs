@@ -49,11 +49,15 @@ pub(super) fn random_name() -> String {
 impl PartWriter {
     /// Starts part `number`, in a partition's `folder` or at the top.
     pub fn open(&self, number: usize, folder: &str) -> Result<PartSink> {
+        self.open_named(&format!("{number:05}"), folder)
+    }
+
+    pub(super) fn open_named(&self, number: &str, folder: &str) -> Result<PartSink> {
         if !storage::is_remote(&self.folder) {
             let unseen = |error| storage::unseen("the output's folder", error).in_file(&self.target);
             std::fs::metadata(&self.folder).map_err(unseen)?;
         }
-        let name = format!("part-{number:05}-{}-{}.{}", self.job, &random_name()[..6], self.extension);
+        let name = format!("part-{number}-{}-{}.{}", self.job, &random_name()[..6], self.extension);
         let name = storage::join(folder, &name);
         self.open_at(&storage::join(&self.folder, &name), Part(name))
     }

@@ -60,7 +60,8 @@ impl Survey {
     }
 
     fn check_layout(&self, destination: &Destination, extension: &str) -> Result<()> {
-        let Some(first) = self.files.iter().find(|file| self.is_data(file)) else { return Ok(()) };
+        let is_empty = |file: &FileInfo| storage::file_name(&file.path).starts_with(&format!("part-{}-", super::EMPTY));
+        let Some(first) = self.files.iter().find(|file| self.is_data(file) && !is_empty(file)) else { return Ok(()) };
         let keys: Vec<String> =
             hive::pairs_of_file(&self.ledger.folder, &first.path).into_iter().map(|(key, _)| key).collect();
         let format = |name: &str| codec::extension_and_codec(name).0.unwrap_or_default();

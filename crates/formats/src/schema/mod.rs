@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, cast::AsArr
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields};
 
-pub use text::{describe, parse};
+pub use text::{describe, parse, parse_type};
 
 use crate::Result;
 
@@ -64,6 +64,10 @@ pub fn sql_name(data_type: &DataType) -> String {
         Map(entries, _) if let Struct(pair) = entries.data_type() => {
             format!("MAP<{}>", pair.iter().map(|side| sql_name(side.data_type())).collect::<Vec<_>>().join(", "))
         }
+        Interval(arrow_schema::IntervalUnit::YearMonth) => "INTERVAL YEAR TO MONTH".into(),
+        Interval(arrow_schema::IntervalUnit::DayTime) => "INTERVAL DAY".into(),
+        Interval(_) => "INTERVAL".into(),
+        Duration(_) => "INTERVAL DAY TO SECOND".into(),
         Dictionary(_, values) => sql_name(values),
         other => other.to_string(),
     }

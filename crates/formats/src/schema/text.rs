@@ -1,6 +1,6 @@
 //! Columns as users write them: `id BIGINT, tags ARRAY<STRING>`.
 
-use arrow_schema::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 
 use super::sql_name;
 use crate::{Error, Result};
@@ -9,13 +9,22 @@ const MAX_NESTING: usize = 64;
 
 /// Reads names and types, separated by commas. A name that is not a plain word stands in backticks or double quotes.
 pub fn parse(text: &str) -> Result<Vec<Field>> {
+    whole(text, "schema", |parser| parser.fields(0))
+}
+
+/// Reads one type.
+pub fn parse_type(text: &str) -> Result<DataType> {
+    whole(text, "type", |parser| parser.data_type(0))
+}
+
+fn whole<T>(text: &str, what: &str, read: impl FnOnce(&mut Parser) -> Parsed<T>) -> Result<T> {
     let mut parser = Parser(text);
-    let fields =
-        parser.fields(0).and_then(|fields| if parser.0.trim().is_empty() { Ok(fields) } else { Err("a comma") });
-    fields.map_err(|expected| {
+    let parsed = read(&mut parser)
+        .and_then(|parsed| if parser.0.trim().is_empty() { Ok(parsed) } else { Err("a comma or the end") });
+    parsed.map_err(|expected| {
         let rest: String = parser.0.trim().chars().take(30).collect();
         let found = if rest.is_empty() { "the end".into() } else { format!("'{rest}'") };
-        Error::refused(format!("the schema is invalid: expected {expected}, and found {found}"))
+        Error::refused(format!("the {what} is invalid: expected {expected}, and found {found}"))
     })
 }
 
@@ -86,7 +95,7 @@ impl Parser<'_> {
             "BIGINT" | "LONG" => signed_or(Int64, UInt64),
             "FLOAT" | "REAL" => Float32,
             "DOUBLE" => (self.take("PRECISION"), Float64).1,
-            "DECIMAL" | "NUMERIC" => match self.numbers()?[..] {
+            "DECIMAL" | "DEC" | "NUMERIC" => match self.numbers()?[..] {
                 [] => Decimal128(10, 0),
                 [digits @ 1..=38] => Decimal128(digits as u8, 0),
                 [digits @ 1..=38, scale] if scale <= digits => Decimal128(digits as u8, scale as i8),
@@ -103,6 +112,18 @@ impl Parser<'_> {
             "TIMESTAMP" if ["WITH", "TIME", "ZONE"].iter().all(|word| self.take(word)) => zoned(),
             "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP_LTZ" => zoned(),
             "TIMESTAMP_NTZ" | "DATETIME" => Timestamp(TimeUnit::Microsecond, None),
+            "INTERVAL" => {
+                let words: Vec<_> = std::iter::from_fn(|| {
+                    ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND", "TO"].into_iter().find(|word| self.take(word))
+                })
+                .collect();
+                match words[..] {
+                    [] => Interval(IntervalUnit::MonthDayNano),
+                    ["YEAR" | "MONTH", ..] => Interval(IntervalUnit::YearMonth),
+                    ["DAY"] => Interval(IntervalUnit::DayTime),
+                    _ => Duration(TimeUnit::Microsecond),
+                }
+            }
             "ARRAY" | "MAP" | "STRUCT" if depth >= MAX_NESTING => return Err("less deeply nested types"),
             "ARRAY" => DataType::new_list(self.enclosed(|inside| inside.data_type(depth + 1))?, true),
             "MAP" => self.enclosed(|inside| {

@@ -1,5 +1,6 @@
 //! Where bytes live. Formats reach it only through [`Source`](crate::Source).
 
+mod folder;
 mod ledger;
 mod listing;
 mod local;
@@ -14,6 +15,7 @@ use std::{
 };
 
 use bytes::Bytes;
+pub use folder::Folder;
 pub(crate) use ledger::{Ledger, Manifest, PENDING, SUCCESS, job_of};
 pub(crate) use listing::{Listing, is_hidden};
 pub(crate) use local::{STAGING, host, unseen};

@@ -8,6 +8,8 @@ pub mod row_type;
 mod rows;
 #[cfg(any(feature = "csv", feature = "parquet"))]
 mod shape;
+#[cfg(any(feature = "csv", feature = "parquet"))]
+mod values;
 
 #[cfg(any(feature = "csv", feature = "parquet"))]
 pub use columns::Columns;
@@ -15,7 +17,9 @@ pub use columns::Columns;
 pub use rows::Parquet;
 use serde::de::DeserializeOwned;
 #[cfg(any(feature = "csv", feature = "parquet"))]
-pub(crate) use shape::Shape;
+pub use shape::Shape;
+#[cfg(any(feature = "csv", feature = "parquet"))]
+pub use values::{Decoder, array, fitted, value, values};
 
 #[cfg(feature = "csv")]
 pub use crate::csv::TypedCsv as Csv;

@@ -24,7 +24,12 @@ fn options() -> TracingOptions {
 
 /// As `T` itself tells it, if it can.
 pub fn declared<T: DeserializeOwned>() -> Option<DataType> {
-    Some(Vec::<FieldRef>::from_type::<Item<T>>(options()).ok()?.first()?.data_type().clone())
+    Some(field::<T>()?.data_type().clone())
+}
+
+/// The same, with whether it may be null.
+pub fn field<T: DeserializeOwned>() -> Option<FieldRef> {
+    Vec::<FieldRef>::from_type::<Item<T>>(options()).ok()?.pop()
 }
 
 /// As some values show it.

@@ -5,9 +5,10 @@ use serde::{
     de::{DeserializeOwned, Visitor},
 };
 
+/// How a type reads a row.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{self:?}")]
-pub(crate) enum Shape {
+pub enum Shape {
     /// A column for each of these names.
     Struct(&'static [&'static str]),
     /// Whatever columns there are, by name.
@@ -23,6 +24,7 @@ pub(crate) enum Shape {
 }
 
 impl Shape {
+    /// That of `T`.
     pub fn of<T: DeserializeOwned>() -> Self {
         T::deserialize(Probe).err().unwrap_or(Self::Value)
     }

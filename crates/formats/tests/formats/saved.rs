@@ -91,6 +91,13 @@ fn what_is_ambiguous_names_its_line_and_the_option_that_settles_it() {
 }
 
 #[test]
+fn a_sep_line_that_names_no_separator_is_a_header() {
+    for end in ["\r\n", "\n\n"] {
+        assert_eq!(Folder::with(&[("a.csv", format!("sep={end}1{end}"))]).table("a.csv").unwrap(), "sep= BIGINT|1");
+    }
+}
+
+#[test]
 fn other_encodings_are_named_or_replaced() {
     let folder = || Folder::with(&[("a.csv", b"id,wood\n1,\xe9lm\n")]);
     assert_eq!(folder().option("encoding", "latin1").table("a.csv").unwrap(), "id BIGINT,wood STRING|1,élm");

@@ -12,7 +12,7 @@ use fatwood_core::{
     internal::{Chunks, Partitions, Portion, Reducers, Shuffle, ShuffleSizes, Site, Volume},
 };
 
-use super::{Compiler, Fragment, Node, Size};
+use super::{Compiler, Fragment, Layout, Node, Size};
 use crate::{
     Result,
     plan::one_partition,
@@ -151,6 +151,12 @@ impl Exchange {
         keeps_order: bool,
     ) -> Result<Fragment> {
         self.read(tasks.iter().map(|reducers| (0..self.maps, reducers.clone())).collect(), keys, keeps_order)
+    }
+
+    /// The same after a hash shuffle, which a later join on the same keys can build on.
+    pub fn laid_out(&self, tasks: Vec<Range<usize>>, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<Fragment> {
+        let fragment = self.by_reducers(&tasks, Some(keys), false)?;
+        Ok(Fragment { layout: Some(Arc::new(Layout { reducers: self.by_reducer.len(), tasks })), ..fragment })
     }
 
     /// The same, but a group with more than `bytes` is cut into several partitions.

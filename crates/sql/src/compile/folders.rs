@@ -13,9 +13,10 @@ const TASK_BYTES: f64 = 256e6;
 impl Compiler {
     pub(super) fn by_folder(&mut self, rows: Fragment, plan: &Plan, columns: &[String]) -> Result<Fragment> {
         let schema = rows.plan.schema();
+        let names = || plan.schema.fields().iter().map(|field| field.name().as_str());
         let key = |name: &String| -> Result<Arc<dyn PhysicalExpr>> {
-            let known = || suggest(name, plan.names.iter().map(String::as_str));
-            let position = plan.names.iter().position(|known| known.to_lowercase() == name.to_lowercase());
+            let known = || suggest(name, names());
+            let position = names().position(|known| known.to_lowercase() == name.to_lowercase());
             let position =
                 position.ok_or_else(|| Error::Plan(format!("unknown column '{name}' to partition by{}", known())))?;
             let field = schema.field(position);

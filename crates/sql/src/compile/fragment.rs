@@ -1,6 +1,9 @@
 //! The part of a stage that has been compiled so far.
 
-use std::{ops::Add, sync::Arc};
+use std::{
+    ops::{Add, Range},
+    sync::Arc,
+};
 
 use datafusion::{
     arrow::{array::RecordBatch, datatypes::Schema},
@@ -17,6 +20,7 @@ use super::Node;
 use crate::{
     Error, Result,
     error::Translate,
+    plan::Strategy,
     run::{FeedExec, Rows, row_width},
 };
 
@@ -28,6 +32,16 @@ pub(super) struct Fragment {
     pub determinism: Determinism,
     /// Its output, if no filter dropped a row and no join added one.
     pub at_most: Size,
+    /// How the next join is to treat it.
+    pub hint: Option<Strategy>,
+    /// It is there if the plan's partitioning is that of a hash shuffle.
+    pub layout: Option<Arc<Layout>>,
+}
+
+/// The reducers of a hash shuffle, and those that each task reads.
+pub(super) struct Layout {
+    pub reducers: usize,
+    pub tasks: Vec<Range<usize>>,
 }
 
 /// Real or estimated.
@@ -54,7 +68,14 @@ impl Fragment {
             properties,
             statistics,
         };
-        Ok(Self { plan: Arc::new(feed), partitions, determinism: Determinism::Ordered, at_most })
+        Ok(Self {
+            plan: Arc::new(feed),
+            partitions,
+            determinism: Determinism::Ordered,
+            at_most,
+            hint: None,
+            layout: None,
+        })
     }
 
     /// A leaf that holds or makes its own rows.
@@ -62,7 +83,7 @@ impl Fragment {
         const GUESSED_ROWS: f64 = 1e6;
         let rows = estimated_rows(node).unwrap_or(GUESSED_ROWS);
         let at_most = Size { rows, bytes: rows * row_width(&node.schema()) as f64 };
-        Self { plan: node.clone(), partitions: 1, determinism: Determinism::Ordered, at_most }
+        Self { plan: node.clone(), partitions: 1, determinism: Determinism::Ordered, at_most, hint: None, layout: None }
     }
 
     /// This fragment as the only child of `node`, in the same tasks.
@@ -94,6 +115,24 @@ impl Fragment {
         let feed =
             FeedExec { properties, statistics: self.at_most.statistics(&node.schema()), ..self.as_feed()?.clone() };
         Ok(Self { plan: Arc::new(feed), ..self.clone() })
+    }
+
+    /// The RDD of a lone feed.
+    pub fn fed_rows(&self) -> Result<Rdd<RecordBatch>> {
+        let Rows::Planned(rows) = &self.as_feed()?.rows else { unreachable!("only a task's own plan is bound") };
+        Ok(rows.clone())
+    }
+
+    /// Its layout, if it is hashed by exactly these keys. Another side that is hashed alike then lines up with it.
+    pub fn hashed_by(&self, keys: &[Arc<dyn PhysicalExpr>]) -> Option<Arc<Layout>> {
+        let (Partitioning::Hash(by, _), equal) =
+            (self.plan.output_partitioning(), self.plan.equivalence_properties().eq_group())
+        else {
+            return None;
+        };
+        self.layout
+            .clone()
+            .filter(|_| by.len() == keys.len() && by.iter().zip(keys).all(|(by, key)| equal.exprs_equal(by, key)))
     }
 
     fn as_feed(&self) -> Result<&FeedExec> {
@@ -129,7 +168,7 @@ impl Fragment {
     }
 }
 
-fn estimated_rows(node: &Node) -> Option<f64> {
+pub(crate) fn estimated_rows(node: &Node) -> Option<f64> {
     let statistics = StatisticsContext::new().compute(&**node, &StatisticsArgs::new()).ok()?;
     statistics.num_rows.get_value().map(|&rows| rows as f64)
 }

@@ -67,7 +67,7 @@ impl Compiler {
             None => {
                 let hashed =
                     self.exchange(&input, origin, Route::Hash(keys.clone(), self.reducers_for(input.at_most)))?;
-                hashed.by_reducers(&self.tasks_for(&[&hashed]), Some(keys), false)
+                hashed.laid_out(self.tasks_for(&[&hashed]), keys)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Joins: broadcast a small side, or else hash both.
+//! Joins: broadcast a small side, or else shuffle both by their keys.
 //!
 //! DataFusion builds its table from the left child, and streams the right one past it.
 
@@ -11,26 +11,23 @@ use datafusion::{
     physical_plan::{
         ExecutionPlanProperties,
         execution_plan::replace_children_if_necessary,
-        joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec},
+        joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec},
         sorts::sort::SortExec,
     },
 };
 use fatwood_core::internal::Determinism;
 
-use super::{Compiler, Fragment, Node, Size, exchange::Exchange};
+use super::{
+    Compiler, Fragment, Node, Size,
+    exchange::Exchange,
+    strategy::{Comparison, TABLE_OVERHEAD},
+};
 use crate::{
     Error, Result,
     error::Translate,
+    plan::Strategy,
     run::{Route, row_width},
 };
-
-/// Each task builds its own table from a broadcast. That pays while all of them together insert fewer rows than this
-/// share of the rows that would otherwise be shuffled.
-const BROADCAST_WORK: f64 = 0.5;
-/// A table this small costs a task next to nothing.
-const TRIVIAL_ROWS: f64 = 10_000.0;
-/// A hash table, with the copy of its rows, takes this many times their size.
-const TABLE_OVERHEAD: f64 = 4.0;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
@@ -52,39 +49,63 @@ impl Compiler {
             join.on().iter().map(|pair| [&pair.0, &pair.1][side].clone()).collect()
         };
         let estimates = [sides[LEFT].estimate(), sides[RIGHT].estimate()];
-        let first = if estimates[LEFT].bytes <= estimates[RIGHT].bytes { LEFT } else { RIGHT };
+        let smaller = if estimates[LEFT].bytes <= estimates[RIGHT].bytes { LEFT } else { RIGHT };
+        let hinted = [smaller, 1 - smaller].into_iter().find(|&side| sides[side].hint.is_some());
+        let hint = hinted.and_then(|side| sides[side].hint).or(self.strategy);
+        let first = hinted.unwrap_or(smaller);
         let second = 1 - first;
-        let reducers = self.reducers_for(sides[first].at_most);
+        // A table is built from the first side, so its share of each task must fit.
+        let layout = sides[second]
+            .hashed_by(&keys(second))
+            .filter(|layout| estimates[first].bytes / layout.tasks.len() as f64 * TABLE_OVERHEAD <= self.task_memory());
+        let reducers =
+            layout.as_ref().map_or_else(|| self.reducers_for(sides[first].at_most), |layout| layout.reducers);
 
         // The side that seems smaller runs first. If it is small indeed, the other is never shuffled.
         let one = self.exchange(&sides[first], origins[first], Route::Hash(keys(first), reducers))?;
         let is_only_reader = sides[second].partitions == 1 && self.partitions.is_none();
-        let (joined, build) = if (can_broadcast(*join.join_type(), first) || is_only_reader)
-            && self.should_broadcast(one.size(), &sides[second])
-        {
-            (self.broadcast_join(join, first, &one, sides[second].clone())?, Some(first))
-        } else {
-            let other = self.exchange(&sides[second], origins[second], Route::Hash(keys(second), reducers))?;
-            (
-                self.shuffled_join(
-                    join,
-                    if first == LEFT { [&one, &other] } else { [&other, &one] },
-                    [keys(LEFT), keys(RIGHT)],
-                )?,
-                None,
-            )
+        let comparison = Comparison {
+            first: one.size(),
+            second: estimates[second],
+            tasks: sides[second].partitions,
+            is_partitioned: layout.is_some(),
+            reducers,
+            can_broadcast: can_broadcast(*join.join_type(), first) || is_only_reader,
+            task_memory: self.task_memory(),
+            hint,
+        };
+        if let Some(explanation) = &mut self.explanation {
+            let on: Vec<String> = join.on().iter().map(|(left, right)| format!("{left} = {right}")).collect();
+            explanation.push_str(&format!("{} join on {}:\n{comparison}", join.join_type(), on.join(", ")));
+        }
+        let (joined, build) = match comparison.choice() {
+            Strategy::Broadcast => (self.broadcast_join(join, first, &one, sides[second].clone())?, Some(first)),
+            strategy => {
+                let other = layout
+                    .is_none()
+                    .then(|| self.exchange(&sides[second], origins[second], Route::Hash(keys(second), reducers)))
+                    .transpose()?;
+                let tasks = layout.map_or_else(
+                    || self.tasks_for(&[&one].into_iter().chain(&other).collect::<Vec<_>>()),
+                    |layout| layout.tasks.clone(),
+                );
+                let read = |exchange: &Exchange, side| {
+                    let largest = tasks.iter().map(|task| exchange.size_of(task).bytes).fold(0.0, f64::max);
+                    Ok::<_, Error>((exchange.laid_out(tasks.clone(), keys(side))?, largest))
+                };
+                let mut inputs = [
+                    read(&one, first)?,
+                    other.as_ref().map_or(Ok((sides[second].clone(), f64::MAX)), |other| read(other, second))?,
+                ];
+                inputs.swap(LEFT, first);
+                (self.shuffled_join(join, inputs, [keys(LEFT), keys(RIGHT)], strategy)?, None)
+            }
         };
         // The plan may count on the order of the streamed side, which only a broadcast of the left one leaves alone.
         match node.output_ordering().filter(|_| build != Some(LEFT)) {
             Some(order) => self.sort_rows(joined, node, order, order),
             None => Ok(joined),
         }
-    }
-
-    fn should_broadcast(&self, build: Size, probe: &Fragment) -> bool {
-        let is_cheap = build.rows <= TRIVIAL_ROWS
-            || build.rows * probe.partitions as f64 <= probe.estimate().rows * BROADCAST_WORK;
-        is_cheap && build.bytes * TABLE_OVERHEAD <= self.task_memory() / 4.0
     }
 
     fn broadcast_join(&self, join: &HashJoinExec, side: usize, build: &Exchange, probe: Fragment) -> Result<Fragment> {
@@ -94,18 +115,19 @@ impl Compiler {
         Ok(joined(probe, plan, build.size()))
     }
 
+    /// Each input comes with the bytes of its largest task. If skew has made both too large for a table, it merges after all.
     fn shuffled_join(
         &self,
         join: &HashJoinExec,
-        inputs: [&Exchange; 2],
+        inputs: [(Fragment, f64); 2],
         keys: [Vec<Arc<dyn PhysicalExpr>>; 2],
+        strategy: Strategy,
     ) -> Result<Fragment> {
-        let tasks = self.tasks_for(&inputs);
-        let read = |side: usize| inputs[side].by_reducers(&tasks, Some(keys[side].clone()), false);
-        let (left, right) = (read(LEFT)?, read(RIGHT)?);
-        let largest = |side: usize| tasks.iter().map(|task| inputs[side].size_of(task).bytes).fold(0.0, f64::max);
-        let build = if largest(LEFT) <= largest(RIGHT) { LEFT } else { RIGHT };
-        let plan = if largest(build) * TABLE_OVERHEAD <= self.task_memory() {
+        let [(left, largest_left), (right, largest_right)] = inputs;
+        let build = if largest_left <= largest_right { LEFT } else { RIGHT };
+        let plan = if strategy == Strategy::ShuffledHash
+            && largest_left.min(largest_right) * TABLE_OVERHEAD <= self.task_memory()
+        {
             with_build_side(join, [left.plan.clone(), right.plan.clone()], build, PartitionMode::Partitioned)?
         } else {
             // Sorts can spill, and a hash table cannot.
@@ -126,7 +148,7 @@ impl Compiler {
                     .planned()?,
             )
         };
-        Ok(joined(right, plan, left.at_most))
+        Ok(joined(right, plan, left.at_most).at_best(left.determinism))
     }
 
     /// `NOT IN` must know whether its subquery has any null, or any row at all, so that side is never divided.
@@ -148,8 +170,8 @@ impl Compiler {
         let join_type = node.downcast_ref::<NestedLoopJoinExec>().map_or(JoinType::Inner, |join| *join.join_type());
         let may_swap =
             node.output_ordering().is_none() && sides[RIGHT].estimate().bytes * TABLE_OVERHEAD <= self.task_memory();
-        let side =
-            if !can_broadcast(join_type, LEFT) && can_broadcast(join_type, RIGHT) && may_swap { RIGHT } else { LEFT };
+        let prefers_right = !can_broadcast(join_type, LEFT) || sides[RIGHT].hint == Some(Strategy::Broadcast);
+        let side = if prefers_right && can_broadcast(join_type, RIGHT) && may_swap { RIGHT } else { LEFT };
         let build = self.exchange(&sides[side], origins[side], Route::Gather)?;
         let (mut probe, origin) = (sides[1 - side].clone(), origins[1 - side]);
 
@@ -170,6 +192,8 @@ impl Compiler {
         children.swap(LEFT, side);
         let mut plan = replace_children_if_necessary(node.clone(), children.into()).planned()?;
         if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>().filter(|_| side == RIGHT) {
+            plan = join.swap_inputs().planned()?;
+        } else if let Some(join) = plan.downcast_ref::<CrossJoinExec>().filter(|_| side == RIGHT) {
             plan = join.swap_inputs().planned()?;
         }
         let pairs = probe.at_most.rows * build.size().rows.max(1.0);
@@ -201,5 +225,5 @@ fn sorted(input: Node, keys: &[Arc<dyn PhysicalExpr>]) -> Result<Node> {
 fn joined(probe: Fragment, plan: Node, other: Size) -> Fragment {
     let rows = probe.at_most.rows.max(other.rows);
     let at_most = Size { rows, bytes: rows * row_width(&plan.schema()) as f64 };
-    Fragment { plan, at_most, ..probe }.at_best(Determinism::Unordered)
+    Fragment { plan, at_most, hint: None, ..probe }.at_best(Determinism::Unordered)
 }

@@ -13,15 +13,14 @@ mod group;
 mod join;
 mod limit;
 mod sort;
+mod steps;
+mod strategy;
 mod subquery;
 
 use std::{collections::HashMap, fmt::Write, sync::Arc};
 
 use datafusion::{
-    arrow::{
-        array::RecordBatch,
-        datatypes::{Schema, SchemaRef},
-    },
+    arrow::{array::RecordBatch, datatypes::SchemaRef},
     datasource::source::DataSourceExec,
     physical_plan::{
         ExecutionPlan,
@@ -32,7 +31,6 @@ use datafusion::{
         joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec},
         limit::{GlobalLimitExec, LocalLimitExec},
         materialized_cte::{MaterializedCteExec, MaterializedCteScanExec},
-        memory::LazyMemoryExec,
         placeholder_row::PlaceholderRowExec,
         projection::ProjectionExec,
         recursive_query::RecursiveQueryExec,
@@ -47,12 +45,14 @@ use fatwood_core::{
     Context, Rdd,
     internal::{Chunks, Recipe, Site},
 };
-use fragment::{Fragment, Size};
+pub(crate) use fragment::estimated_rows;
+use fragment::{Fragment, Layout, Size};
 
 use crate::{
-    Error, Result, Session,
-    plan::{ConcatExec, Plan, ScanExec},
-    run::{Runtime, batches, with_schema},
+    Error, Result,
+    plan::{ComputedExec, ConcatExec, Plan, ScanExec, StepExec, Strategy, readable},
+    run::{Route, Runtime, batches, with_schema},
+    session::Environment,
 };
 
 type Node = Arc<dyn ExecutionPlan>;
@@ -63,17 +63,14 @@ pub(crate) struct Compiled {
     pub schema: SchemaRef,
 }
 
-pub(crate) fn compile(session: &Session, plan: &Plan, together: &[String]) -> Result<Compiled> {
-    let mut compiler = Compiler::new(session, None);
+pub(crate) fn compile(environment: &Environment, plan: &Plan, together: &[String]) -> Result<Compiled> {
+    let mut compiler = Compiler::new(environment, false);
     let mut last = compiler.compile(&plan.physical)?;
     if !together.is_empty() {
         last = compiler.by_folder(last, plan, together)?;
     }
-    let (fields, folded) = (last.plan.schema().fields().clone(), compiler.rdd(&last)?);
-    let fields =
-        fields.iter().zip(&plan.names).map(|(field, name)| field.as_ref().clone().with_name(name).with_nullable(true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let recipe = Recipe::new(session.context(), Site::here(last.name()), vec![folded.dependency()]);
+    let (folded, schema) = (compiler.rdd(&last)?, plan.schema.clone());
+    let recipe = Recipe::new(&environment.context, Site::here(last.name()), vec![folded.dependency()]);
     let rows = recipe.build((folded.upstream(), schema.clone()), |(folded, schema), partition, task| {
         let spelled =
             batches(folded.compute(partition, task)?).map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
@@ -82,14 +79,22 @@ pub(crate) fn compile(session: &Session, plan: &Plan, together: &[String]) -> Re
     Ok(Compiled { rows, schema })
 }
 
-pub(crate) fn explain(session: &Session, plan: &Plan) -> Result<String> {
-    let mut compiler = Compiler::new(session, Some(String::new()));
+/// Runs all of a plan, and gives its rows as a finished stage holds them, with their number.
+pub(crate) fn keep(environment: &Environment, plan: &Plan, is_explained: bool) -> Result<(Rdd<RecordBatch>, f64)> {
+    let mut compiler = Compiler::new(environment, is_explained);
+    let last = compiler.compile(&plan.physical)?;
+    let kept = compiler.exchange(&last, &plan.physical, Route::Gather)?.by_map()?;
+    Ok((kept.fed_rows()?, kept.at_most.rows))
+}
+
+pub(crate) fn explain(environment: &Environment, plan: &Plan) -> Result<String> {
+    let mut compiler = Compiler::new(environment, true);
     let last = compiler.compile(&plan.physical)?;
     compiler.note("result stage", &last);
     Ok(format!(
-        "== Logical plan ==\n{}\n\n== Optimised plan ==\n{}\n\n== Physical plan ==\n{}\n== Stages, from estimated sizes ==\n{}",
-        plan.logical.display_indent(),
-        plan.optimised.display_indent(),
+        "== Parsed plan ==\n{}\n\n== Optimised plan ==\n{}\n\n== Physical plan ==\n{}\n== Stages, from estimated sizes ==\n{}",
+        readable(&plan.logical)?,
+        readable(&plan.optimised)?,
         displayable(&*plan.physical).indent(false),
         compiler.explanation.unwrap_or_default()
     ))
@@ -100,6 +105,8 @@ struct Compiler {
     runtime: Arc<Runtime>,
     /// The number of reduce tasks, if the user chose it.
     partitions: Option<usize>,
+    /// That of every join without a hint, if the user chose one.
+    strategy: Option<Strategy>,
     /// When it is there, stages are described in it instead of being run.
     explanation: Option<String>,
     materialized: HashMap<u64, Fragment>,
@@ -107,19 +114,32 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn new(session: &Session, explanation: Option<String>) -> Self {
-        let (context, partitions) = (session.context().clone(), session.partitions.map(usize::from));
+    fn new(environment: &Environment, is_explained: bool) -> Self {
+        let (context, partitions, strategy) =
+            (environment.context.clone(), environment.settings.partitions, environment.settings.join_strategy);
         let (runtime, materialized, work_tables) = Default::default();
-        Self { runtime, context, partitions, explanation, materialized, work_tables }
+        Self {
+            runtime,
+            context,
+            partitions,
+            strategy,
+            explanation: is_explained.then(String::new),
+            materialized,
+            work_tables,
+        }
     }
 
     /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
     fn compile(&mut self, node: &Node) -> Result<Fragment> {
         let unsupported = || Error::Plan(format!("not supported: the query needs the operator {}", node.name()));
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
-            let label = displayable(scan).one_line().to_string();
             let rows = self.context.scan(&scan.input, scan.scan.clone());
-            Fragment::feed(label.trim(), rows, node.properties().clone(), scan.statistics.clone())
+            Fragment::feed(&scan.label, rows, node.properties().clone(), scan.statistics.clone())
+        } else if let Some(table) = node.downcast_ref::<ComputedExec>() {
+            let rows = table.rdd(&self.context, self.explanation.is_some())?;
+            Fragment::feed(&table.label, rows, node.properties().clone(), table.statistics.clone())
+        } else if let Some(step) = node.downcast_ref::<StepExec>() {
+            self.step(step)
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
             self.sort(sort, sort.expr())
         } else if let Some(limit) = node.downcast_ref::<GlobalLimitExec>() {
@@ -135,11 +155,7 @@ impl Compiler {
             self.limit(input, &unlimited, 0, node.fetch())
         } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnnestExec>() {
             self.compile(node.children()[0])?.under(node)
-        } else if node.is::<EmptyExec>()
-            || node.is::<PlaceholderRowExec>()
-            || node.is::<DataSourceExec>()
-            || node.is::<LazyMemoryExec>()
-        {
+        } else if node.is::<EmptyExec>() || node.is::<PlaceholderRowExec>() || node.is::<DataSourceExec>() {
             Ok(Fragment::constant(node))
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             self.aggregate(node, aggregate)

@@ -1,37 +1,35 @@
 //! An input as DataFusion's planner sees it.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::{
-    arrow::datatypes::{DataType, Field, Schema, SchemaRef},
+    arrow::datatypes::{DataType, Schema, SchemaRef},
     catalog::{Session, TableProvider},
-    common::{
-        ColumnStatistics, DataFusionError, Result, ScalarValue, Statistics, internal_err, stats::Precision,
-        tree_node::TreeNodeRecursion,
-    },
-    execution::{SendableRecordBatchStream, TaskContext},
+    common::{ColumnStatistics, DataFusionError, Result, ScalarValue, Statistics, stats::Precision},
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
     physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr},
     physical_plan::{
-        DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+        ExecutionPlan, PlanProperties,
         execution_plan::{Boundedness, EmissionType},
     },
 };
 use fatwood_formats::{Input, Predicate, Scan, Value};
 
 use super::pushdown::to_predicate;
-use crate::run::row_width;
+use crate::run::{leaf, row_width};
 
 #[derive(Debug)]
-pub(super) struct FileTable {
+pub(crate) struct FileTable {
     input: Input,
-    /// The input's schema, with its names in lower case.
+    /// The input's schema, as the plan names and types it.
     folded: SchemaRef,
+    /// How many rows it once had, in how many bytes.
+    counted: Option<(u64, u64)>,
 }
 
-#[derive(Debug)]
 pub(crate) struct ScanExec {
+    pub label: String,
     pub input: Input,
     pub scan: Scan,
     pub statistics: Arc<Statistics>,
@@ -48,10 +46,8 @@ pub(crate) fn one_partition(
 }
 
 impl FileTable {
-    pub fn new(input: Input) -> Self {
-        let fields = input.description().schema.fields().iter();
-        let folded = fields.map(|field| Field::new(field.name().to_lowercase(), field.data_type().clone(), true));
-        Self { folded: Arc::new(Schema::new(folded.collect::<Vec<_>>())), input }
+    pub fn new(input: Input, folded: SchemaRef, counted: Option<(u64, u64)>) -> Self {
+        Self { input, folded, counted }
     }
 
     fn predicate(&self, filter: &Expr) -> Option<Predicate> {
@@ -63,8 +59,12 @@ impl FileTable {
     fn estimate(&self, input: &Input, columns: &[usize], schema: &Schema) -> Statistics {
         const GUESSED_ROW_BYTES: u64 = 64;
         let description = input.description();
-        let guess = || input.files().iter().map(|file| file.size).sum::<u64>() / GUESSED_ROW_BYTES;
-        let rows = description.rows.unwrap_or_else(guess) as usize;
+        let bytes: u64 = input.files().iter().map(|file| file.size).sum();
+        let counted = self
+            .counted
+            .filter(|(rows, _)| *rows > 0)
+            .map(|(rows, then)| (rows as f64 * bytes as f64 / then as f64) as u64);
+        let rows = counted.or(description.rows).unwrap_or(bytes / GUESSED_ROW_BYTES) as usize;
         let column = |&index: &usize| {
             let bounds = description.bounds.get(index).cloned().unwrap_or_default();
             let known = |value| {
@@ -125,52 +125,12 @@ impl TableProvider for FileTable {
         let external = |error| DataFusionError::External(Box::new(fatwood_core::Error::from(error)));
         let input = self.input.narrowed(scan.predicate.as_ref()).map_err(external)?;
         let statistics = Arc::new(self.estimate(&input, scan.columns.as_deref().unwrap_or_default(), &schema));
+        let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let pruned = scan.predicate.iter().map(|predicate| format!(", prune_by=[{}]", predicate.columns().join(", ")));
+        let label = format!("Scan: {input:?}, columns=[{}]{}", names.join(", "), pruned.collect::<String>());
         let properties = one_partition(EquivalenceProperties::new(schema), None);
-        Ok(Arc::new(ScanExec { input, scan, statistics, properties }))
+        Ok(Arc::new(ScanExec { label, input, scan, statistics, properties }))
     }
 }
 
-impl DisplayAs for ScanExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let schema = self.schema();
-        let columns: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        write!(f, "Scan: {:?}, columns=[{}]", self.input, columns.join(", "))?;
-        self.scan
-            .predicate
-            .iter()
-            .try_for_each(|predicate| write!(f, ", prune_by=[{}]", predicate.columns().join(", ")))
-    }
-}
-
-impl ExecutionPlan for ScanExec {
-    fn name(&self) -> &str {
-        "Scan"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
-    }
-
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(self.statistics.clone())
-    }
-
-    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        internal_err!("a scan is compiled to an RDD")
-    }
-}
+leaf!(ScanExec, "Scan");

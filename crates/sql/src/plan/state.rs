@@ -1,21 +1,20 @@
-//! How DataFusion is set up: Spark's semantics, and plans in which every node has one partition.
+//! How DataFusion is set up: for plans in which every node has one partition.
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::{
     common::config::ConfigOptions,
-    execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults},
+    execution::{FunctionRegistry, SessionState, SessionStateBuilder},
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
 };
 
-use super::concat::UnionToConcat;
-use crate::semantics;
+use super::{concat::UnionToConcat, step::PlanSteps};
+use crate::{library, semantics};
 
-const SETTINGS: [(&str, &str); 12] = [
-    ("sql_parser.enable_ident_normalization", "false"),
-    ("sql_parser.parse_float_as_decimal", "true"),
-    ("sql_parser.default_null_ordering", "nulls_min"),
-    ("sql_parser.collect_spans", "true"),
+const SETTINGS: [(&str, &str); 10] = [
+    // Only the resolver knows which columns can hold no null, and it does not say.
+    ("execution.skip_physical_aggregate_schema_check", "true"),
+    ("optimizer.enable_leaf_expression_pushdown", "false"),
     ("execution.time_zone", "+00:00"),
     ("execution.target_partitions", "1"),
     ("execution.enable_file_stream_work_stealing", "false"),
@@ -49,19 +48,21 @@ fn new_state() -> SessionState {
     }
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(UnionToConcat)];
     rules.extend(PhysicalOptimizer::new().rules.into_iter().filter(|rule| PHYSICAL_RULES.contains(&rule.name())));
-    let mut planners = semantics::planners();
-    planners.extend(SessionStateDefaults::default_expr_planners());
 
     let mut state = SessionStateBuilder::new()
         .with_config(options.into())
         .with_default_features()
-        .with_expr_planners(planners)
+        .with_query_planner(Arc::new(PlanSteps))
         .with_physical_optimizer_rules(rules)
-        .with_analyzer_rules(semantics::analyzer_rules())
         .build();
-    for function in semantics::functions() {
+    for function in library::borrowed() {
         state.register_udf(function).expect("a session takes any function");
     }
-    state.register_udaf(semantics::checked_sum()).expect("a session takes any function");
+    for function in [semantics::checked_sum(), semantics::nested_extreme(false), semantics::nested_extreme(true)] {
+        state.register_udaf(function).expect("a session takes any function");
+    }
+    for function in semantics::Picking::all() {
+        state.register_udwf(function).expect("a session takes any function");
+    }
     state
 }

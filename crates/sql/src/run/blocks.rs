@@ -11,6 +11,7 @@ use datafusion::arrow::{
     ipc::{reader::StreamDecoder, writer::StreamWriter},
 };
 use fatwood_core::{Result, internal::Chunks};
+use fatwood_formats::schema::convert;
 use fatwood_shuffle::internal::{Block, Fetched};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
@@ -127,9 +128,17 @@ pub(crate) fn batches(chunks: Chunks<RecordBatch>) -> impl Iterator<Item = Resul
     })
 }
 
-/// The same columns under other names.
+/// A batch of one row and no columns.
+pub(crate) fn one_row() -> RecordBatch {
+    let options = RecordBatchOptions::new().with_row_count(Some(1));
+    RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options).expect("it has a length")
+}
+
+/// The same columns under other names, and in the [types](crate::types::canonical) of a plan.
 pub(crate) fn with_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let (_, columns, rows) = batch.into_parts();
+    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| convert(column, field.data_type()));
+    let columns = columns.collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
     RecordBatch::try_new_with_options(schema.clone(), columns, &options).computed()
 }

@@ -6,7 +6,11 @@ use std::sync::{
 };
 
 use datafusion::{
-    arrow::{compute::SortOptions, datatypes::Schema},
+    arrow::{
+        array::{ArrayRef, RecordBatch},
+        compute::SortOptions,
+        datatypes::{Schema, SchemaRef},
+    },
     common::{Result, ScalarValue, internal_datafusion_err},
     execution::TaskContext,
     physical_expr::{PhysicalExpr, PhysicalSortExpr, expressions::Literal, scalar_subquery::ScalarSubqueryExpr},
@@ -14,42 +18,75 @@ use datafusion::{
 };
 use datafusion_proto::{
     physical_plan::{
-        DefaultPhysicalExtensionCodec, PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt,
-        PhysicalProtoConverterExtension, from_proto::parse_physical_expr,
-        to_proto::serialize_physical_expr_with_converter,
+        PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
+        from_proto::parse_physical_expr, to_proto::serialize_physical_expr_with_converter,
     },
     protobuf::{PhysicalExprNode, PhysicalPlanNode},
 };
 use prost::Message;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::plan::{STATE, with_deep_stack};
+use super::{
+    carried::{Carried, Functions},
+    guards::guarded,
+};
+use crate::{plan::STATE, syntax::with_deep_stack};
 
 /// Knows the functions by name.
 pub(super) static FUNCTIONS: LazyLock<Arc<TaskContext>> = LazyLock::new(|| STATE.task_ctx());
 
 /// Expressions outside a plan, on their way to an executor.
 #[derive(Serialize, Deserialize)]
-pub(super) struct SentKeys(Vec<Vec<u8>>);
+pub(super) struct SentKeys(Vec<Vec<u8>>, Functions);
 
 /// An order, with whether each key is descending and has its nulls first.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SentOrder(SentKeys, Vec<(bool, bool)>);
 
+/// An expression that a function of ours evaluates by itself.
+#[derive(Clone)]
+pub(crate) struct Detached(Arc<dyn PhysicalExpr>, SchemaRef);
+
 impl SentKeys {
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Result<Self> {
-        let encode = |key| {
-            Ok(Expressions::default().physical_expr_to_proto(key, &DefaultPhysicalExtensionCodec {})?.encode_to_vec())
-        };
-        with_deep_stack(|| keys.into_iter().map(encode).collect::<Result<_>>().map(Self))
+        let carried = Carried::default();
+        let encode = |key| Ok(Expressions::default().physical_expr_to_proto(key, &carried)?.encode_to_vec());
+        let keys = with_deep_stack(|| keys.into_iter().map(encode).collect::<Result<_>>())?;
+        Ok(Self(keys, carried.functions.into_inner()))
     }
 
     pub fn open(&self, schema: &Schema) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
+        let carried = Carried::with(&self.1, Vec::new(), 0);
         let decode = |bytes: &Vec<u8>| {
             let node = PhysicalExprNode::decode(&bytes[..]).map_err(|cause| internal_datafusion_err!("{cause}"))?;
-            parse_physical_expr(&node, &FUNCTIONS, schema, &DefaultPhysicalExtensionCodec {})
+            parse_physical_expr(&node, &FUNCTIONS, schema, &carried)
         };
         with_deep_stack(|| self.0.iter().map(decode).collect())
+    }
+}
+
+impl Detached {
+    /// It is encoded once, so that it is guarded as any other is.
+    pub fn new(expr: &Arc<dyn PhysicalExpr>, schema: SchemaRef) -> Result<Self> {
+        Ok(Self(SentKeys::new([expr])?.open(&schema)?.remove(0), schema))
+    }
+
+    pub fn evaluate(&self, inputs: Vec<ArrayRef>) -> Result<ArrayRef> {
+        let batch = RecordBatch::try_new(self.1.clone(), inputs)?;
+        self.0.evaluate(&batch)?.into_array(batch.num_rows())
+    }
+}
+
+impl Serialize for Detached {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (SentKeys::new([&self.0]).map_err(ser::Error::custom)?, &self.1).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Detached {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (sent, schema) = <(SentKeys, SchemaRef)>::deserialize(deserializer)?;
+        Ok(Self(sent.open(&schema).map_err(de::Error::custom)?.remove(0), schema))
     }
 }
 
@@ -66,7 +103,7 @@ impl SentOrder {
     }
 }
 
-/// Sees every expression as it is encoded: notes `random()` and its kin, and puts each subquery's value in its place.
+/// Sees every expression as it is encoded: notes `random()` and its kin, guards `AND` and `OR`, and puts each subquery's value in its place.
 #[derive(Default)]
 pub(super) struct Expressions {
     is_volatile: AtomicBool,
@@ -85,6 +122,9 @@ impl PhysicalProtoConverterExtension for Expressions {
         codec: &dyn PhysicalExtensionCodec,
     ) -> Result<PhysicalExprNode> {
         self.is_volatile.fetch_or(expr.is_volatile_node(), Relaxed);
+        if let Some(guarded) = guarded(expr)? {
+            return self.physical_expr_to_proto(&guarded, codec);
+        }
         let Some(subquery) = expr.downcast_ref::<ScalarSubqueryExpr>() else {
             return serialize_physical_expr_with_converter(expr, codec, self);
         };

@@ -1,22 +1,19 @@
 //! The leaf through which an RDD feeds a stage's plan.
 
-use std::{fmt, iter, sync::Arc};
+use std::{iter, sync::Arc};
 
 use datafusion::{
     arrow::array::RecordBatch,
-    common::{DataFusionError, Result, Statistics, internal_err, tree_node::TreeNodeRecursion},
-    execution::{SendableRecordBatchStream, TaskContext},
-    physical_expr::PhysicalExpr,
-    physical_plan::{
-        DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs, stream::RecordBatchStreamAdapter,
-    },
+    common::{DataFusionError, Result, Statistics, internal_err},
+    execution::SendableRecordBatchStream,
+    physical_plan::{ExecutionPlan, PlanProperties, stream::RecordBatchStreamAdapter},
 };
 use fatwood_core::{
     Rdd,
     internal::{Task, Upstream},
 };
 
-use super::{batches, with_schema};
+use super::{batches, leaf, with_schema};
 
 #[derive(Clone)]
 pub(crate) struct FeedExec {
@@ -43,47 +40,10 @@ impl FeedExec {
     }
 }
 
-impl fmt::Debug for FeedExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.label)
-    }
-}
+leaf!(FeedExec, "Feed", FeedExec::read);
 
-impl DisplayAs for FeedExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.label)
-    }
-}
-
-impl ExecutionPlan for FeedExec {
-    fn name(&self) -> &str {
-        "Feed"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
-    }
-
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(self.statistics.clone())
-    }
-
-    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+impl FeedExec {
+    fn read(&self) -> Result<SendableRecordBatchStream> {
         let Rows::Bound(rows, partition, task) = self.rows.clone() else {
             return internal_err!("a plan runs only inside a task");
         };

@@ -1,9 +1,12 @@
 //! What runs inside tasks: a private copy of the stage's plan, fed by RDDs and drained into shuffle blocks.
 
 mod blocks;
+mod carried;
 mod expressions;
 mod facts;
 mod feed;
+mod guards;
+mod leaf;
 mod memory;
 mod poll;
 mod results;
@@ -11,8 +14,10 @@ mod route;
 mod scatter;
 mod stage;
 
-pub(crate) use blocks::{HeldBatch, batches, logical_size, read_blocks, row_width, with_schema};
+pub(crate) use blocks::{HeldBatch, batches, logical_size, one_row, read_blocks, row_width, with_schema};
+pub(crate) use expressions::Detached;
 pub(crate) use feed::{FeedExec, Rows};
+pub(crate) use leaf::leaf;
 pub(crate) use poll::block_on;
 pub(crate) use results::{conflict, results};
 pub(crate) use route::{Route, Routing, SortKeys};

@@ -10,7 +10,7 @@ use std::{
 
 use datafusion::{
     arrow::array::RecordBatch,
-    common::{Result, internal_datafusion_err, not_impl_err},
+    common::Result,
     execution::{
         TaskContext,
         disk_manager::{DiskManagerBuilder, DiskManagerMode},
@@ -21,28 +21,24 @@ use datafusion::{
     },
     physical_plan::ExecutionPlan,
 };
-use datafusion_proto::{
-    bytes::{physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter},
-    physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension},
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter,
 };
 use fatwood_core::{
     Context, Rdd,
     internal::{Chunks, Determinism, Partitions, Recipe, Site, Task, Upstream},
 };
 use futures::StreamExt;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
     FeedExec, Rows, block_on,
+    carried::{Carried, Functions},
     expressions::{Expressions, FUNCTIONS},
     facts::Facts,
     memory::TaskPool,
 };
-use crate::{
-    error::Translate,
-    plan::{STATE, with_deep_stack},
-};
+use crate::{error::Translate, plan::STATE, syntax::with_deep_stack};
 
 /// What the tasks of one query share in one process: a folder for their spills.
 #[derive(Default, Serialize, Deserialize)]
@@ -54,10 +50,11 @@ pub(crate) struct Runtime {
 #[derive(Serialize, Deserialize)]
 struct Stage {
     runtime: Arc<Runtime>,
-    /// It holds only the positions of its feeds.
+    /// It holds only the positions of its feeds and functions.
     #[serde(with = "serde_bytes")]
     plan: Vec<u8>,
     feeds: Vec<Feed>,
+    functions: Functions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,18 +76,19 @@ impl Runtime {
     ) -> crate::Result<Rdd<RecordBatch>> {
         let plan = CombinePartialFinalAggregate::new().optimize(plan, STATE.config_options()).planned()?;
         let plan = LimitPushdown::new().optimize(plan, STATE.config_options()).planned()?;
-        let (leaves, expressions) = (Leaves::default(), Expressions::default());
+        let (leaves, expressions) = (Carried::default(), Expressions::default());
         let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?.into();
         let (mut dependencies, mut feeds) = (Vec::new(), Vec::new());
-        for FeedExec { rows, is_broadcast, properties, .. } in leaves.0.into_inner() {
+        for FeedExec { rows, is_broadcast, properties, .. } in leaves.feeds.into_inner() {
             let Rows::Planned(rows) = rows else { unreachable!("only a task's own plan is bound") };
             dependencies.push(rows.dependency());
             feeds.push(Feed { rows: rows.upstream(), is_broadcast, facts: Facts::new(&properties) });
         }
+        let functions = leaves.functions.into_inner();
         let recipe = Recipe::new(context, Site::here(name), dependencies)
             .partitions(Partitions::Fixed(partitions))
             .at_best(if expressions.is_volatile() { Determinism::Indeterminate } else { determinism });
-        Ok(recipe.build(Arc::new(Stage { runtime: self.clone(), plan, feeds }), |stage, partition, task| {
+        Ok(recipe.build(Arc::new(Stage { runtime: self.clone(), plan, feeds, functions }), |stage, partition, task| {
             let (plan, context) = (stage.decode(partition, task).computed()?, stage.runtime.task_context(task)?);
             let mut stream = block_on(async { plan.execute(0, context) }).computed()?;
             Ok(Chunks::new(
@@ -136,38 +134,7 @@ impl Stage {
         let bind = |Feed { rows, is_broadcast, facts }: &Feed| {
             FeedExec::bound(rows.clone(), if *is_broadcast { 0 } else { partition }, task, facts.properties())
         };
-        let leaves = Leaves(Mutex::new(self.feeds.iter().map(bind).collect()));
+        let leaves = Carried::with(&self.functions, self.feeds.iter().map(bind).collect(), partition);
         with_deep_stack(|| physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves))
-    }
-}
-
-/// The stage's feeds. The encoded plan holds only their positions.
-#[derive(Debug, Default)]
-struct Leaves(Mutex<Vec<FeedExec>>);
-
-impl PhysicalExtensionCodec for Leaves {
-    fn try_encode(
-        &self,
-        node: Arc<dyn ExecutionPlan>,
-        bytes: &mut Vec<u8>,
-        _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<()> {
-        let Some(feed) = node.downcast_ref::<FeedExec>() else { return not_impl_err!("the operator {}", node.name()) };
-        let mut feeds = self.0.lock();
-        bytes.extend(feeds.len().to_le_bytes());
-        feeds.push(feed.clone());
-        Ok(())
-    }
-
-    fn try_decode(
-        &self,
-        bytes: &[u8],
-        _: &[Arc<dyn ExecutionPlan>],
-        _: &TaskContext,
-        _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let feed =
-            bytes.try_into().ok().and_then(|position| self.0.lock().get(usize::from_le_bytes(position)).cloned());
-        Ok(Arc::new(feed.ok_or_else(|| internal_datafusion_err!("the plan names a feed that its stage lacks"))?))
     }
 }

@@ -1,33 +1,32 @@
-//! Where we follow Spark 4 and DataFusion does not.
+//! Spark 4's rules for types and operators.
+//!
+//! Every expression is built [`Typed`], with its operands already cast. So DataFusion's own coercions find nothing to do,
+//! and whatever it would compute differently is a [`Kernel`] of ours.
 
-mod division;
-mod fields;
-mod floats;
-mod overflow;
+mod arithmetic;
+mod calendar;
+mod cast;
+mod coercion;
+pub(crate) mod decimal;
+mod extreme;
+mod kernel;
+mod nested;
+mod parse;
+mod render;
+mod rows;
 mod sum;
+mod typed;
+mod window;
 
-use std::sync::Arc;
-
-use datafusion::{
-    logical_expr::{ScalarUDF, planner::ExprPlanner},
-    optimizer::{Analyzer, AnalyzerRule},
-};
+pub(crate) use arithmetic::Arithmetic;
+pub(crate) use calendar::{Moment, add_months, at_local, interval};
+pub(crate) use cast::convert;
+pub(crate) use coercion::{common_type, unify};
+pub(crate) use extreme::nested_extreme;
+pub(crate) use kernel::{Call, Kernel};
+pub(crate) use nested::{children, list, structs};
+pub(crate) use render::render;
+pub(crate) use rows::clock;
 pub(crate) use sum::checked_sum;
-
-/// They come before DataFusion's own.
-pub(crate) fn planners() -> Vec<Arc<dyn ExprPlanner>> {
-    vec![Arc::new(division::PlanDivision), Arc::new(fields::FieldsIgnoreCase)]
-}
-
-/// DataFusion's rules, whose last one settles the types, between ours.
-pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
-    let mut rules = Analyzer::new().rules;
-    rules.insert(0, Arc::new(floats::FloatsWin));
-    rules.push(Arc::new(overflow::CheckOverflow));
-    rules
-}
-
-/// The functions that our rules call. Tasks look them up by name.
-pub(crate) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    division::functions().chain(overflow::functions())
-}
+pub(crate) use typed::Typed;
+pub(crate) use window::{Framed, Picking};

@@ -119,7 +119,7 @@ fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(
     }
 }
 
-fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+pub(super) fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
     let passed = filter.and_then(|filter| NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls()));
     NullBuffer::union(values.nulls(), passed.as_ref())
 }

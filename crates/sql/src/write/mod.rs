@@ -1,9 +1,8 @@
 //! Writing a query's rows: to files, which appear whole or not at all, or to a stream.
 
 mod folders;
-mod stream;
 
-use std::{fmt::Display, path::Path, sync::Arc};
+use std::{fmt::Display, io::Write, path::Path, sync::Arc};
 
 use datafusion::arrow::array::RecordBatch;
 use fatwood_core::internal::{Job, Purpose, Site};
@@ -13,7 +12,13 @@ use fatwood_formats::{
 };
 use folders::Folders;
 
-use crate::{DataFrame, Result, compile::Compiled, run};
+use crate::{
+    DataFrame, Error, Result,
+    compile::Compiled,
+    run,
+    session::{Run, Target},
+    syntax::NewTable,
+};
 
 /// What to do about an output that exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,6 +99,54 @@ impl Writer {
         self.format("text").save(path)
     }
 
+    /// Streams the rows to `sink`, in order.
+    pub fn stream_to(self, sink: &mut (dyn Write + Send)) -> Result<()> {
+        let format = self.rows.session.context().formats().output(self.format.as_deref().unwrap_or("csv"))?;
+        self.destination.check_options(Some(&*format))?;
+        if !self.destination.partition_by.is_empty() {
+            return Err(Error::Plan("only a folder can be partitioned".into()));
+        }
+        let batches = self.rows.batches()?;
+        let mut writer = format.writer(batches.schema(), &self.destination.options, sink)?;
+        batches.into_iter().try_for_each(|batch| Ok::<_, Error>(writer.write(&batch?)?))?;
+        writer.finish()?;
+        Ok(sink.flush().map_err(fatwood_formats::Error::from)?)
+    }
+
+    /// Makes a table in the session's warehouse. To one that exists, [`SaveMode::Append`] adds the rows, matching columns by name.
+    #[doc(alias = "saveAsTable")]
+    pub fn save_as_table(self, name: &str) -> Result<()> {
+        let run = Run::new(&self.rows.session)?;
+        if self.mode == SaveMode::Append && run.environment.catalog.contains_key(&name.to_lowercase()) {
+            return run
+                .insert(&Target { name: name.to_owned(), by_name: true, ..Target::default() }, self.rows.clone());
+        }
+        let table = NewTable {
+            name: name.to_owned(),
+            format: self.format,
+            options: self.destination.options.pairs().collect(),
+            partition_by: self.destination.partition_by,
+            or_replace: self.mode == SaveMode::Overwrite,
+            if_not_exists: self.mode == SaveMode::Ignore,
+            ..NewTable::default()
+        };
+        run.create_table(&table, Some(self.rows.clone()))
+    }
+
+    /// Adds the rows to a table, matching columns by position. [`SaveMode::Overwrite`] replaces the table's rows.
+    #[doc(alias = "insertInto")]
+    pub fn insert_into(self, name: &str) -> Result<()> {
+        let target =
+            Target { name: name.to_owned(), overwrites: self.mode == SaveMode::Overwrite, ..Target::default() };
+        Run::new(&self.rows.session)?.insert(&target, self.rows.clone())
+    }
+
+    /// An overwrite replaces only the partition in folders of these names.
+    pub(crate) fn only_in(mut self, folders: Vec<String>) -> Self {
+        self.destination.only_in = folders;
+        self
+    }
+
     /// Writes a folder if `path` ends in `/`, and otherwise one file.
     #[doc(hidden)]
     pub fn save_exactly(self, path: &str) -> Result<()> {
@@ -143,7 +196,7 @@ impl Writer {
         let parts: Vec<Part> = parts.into_iter().flatten().collect();
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            Ok(vec![output.only_part()?.fill(&**format, schema, |writer| copy([].into_iter(), writer))?])
+            Ok(vec![output.empty_part()?.fill(&**format, schema, |writer| copy([].into_iter(), writer))?])
         } else {
             Ok(parts)
         }

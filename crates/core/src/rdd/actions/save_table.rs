@@ -45,7 +45,8 @@ impl<T: Record> Rdd<T> {
     }
 
     /// Most types tell their own. One that is parsed from text, as a date is, takes a pass over the records.
-    fn find_row_type(&self, site: &Site) -> Result<DataType> {
+    #[doc(hidden)]
+    pub fn find_row_type(&self, site: &Site) -> Result<DataType> {
         if let Some(declared) = row_type::declared::<T>() {
             return Ok(declared);
         }

@@ -1,5 +1,6 @@
 //! Steps that need no shuffle. A chain of them is one pass in one task.
 
+mod batches;
 mod cartesian;
 mod coalesce;
 mod each;

@@ -1,0 +1,298 @@
+//! Expressions that a program builds. They are the trees that SQL is parsed into, and never text.
+
+pub mod functions;
+mod operators;
+mod window;
+
+use std::{fmt, sync::Arc};
+
+pub use window::Window;
+
+use crate::{
+    Error, Result,
+    session::Environment,
+    syntax::{
+        self,
+        ast::{self, BinaryOperator, Expr, Ident, SelectItem},
+    },
+};
+
+/// An expression over the columns of a DataFrame. It is checked by the step that uses it.
+///
+/// `+ - * / % & | !` work on it, and take plain values too: `col("km") * 2 + 1`.
+#[derive(Clone)]
+#[must_use]
+pub struct Column {
+    /// Text is parsed when it is used, by the rules of that session.
+    build: Arc<dyn Fn(&Environment) -> Result<SelectItem> + Send + Sync>,
+    depth: usize,
+    order: ast::OrderByOptions,
+}
+
+/// A [`Column`], or a column's name.
+pub trait IntoColumn {
+    /// The column.
+    fn into_column(self) -> Column;
+}
+
+/// An open `CASE`, which [`when`](functions::when) starts. As it is, it gives a null if no condition holds.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Case(Vec<Column>);
+
+impl Column {
+    fn from_item(build: impl Fn(&Environment) -> Result<SelectItem> + Send + Sync + 'static) -> Self {
+        Self { build: Arc::new(build), depth: 0, order: Default::default() }
+    }
+
+    pub(crate) fn leaf(expr: Expr) -> Self {
+        Self::from_item(move |_| Ok(SelectItem::UnnamedExpr(expr.clone())))
+    }
+
+    /// Exactly this name, whatever it holds.
+    pub(crate) fn named(name: &str) -> Self {
+        Self::leaf(Expr::Identifier(Ident::new(name)))
+    }
+
+    fn of(parts: Vec<Self>, join: impl Fn(Vec<Expr>) -> Expr + Send + Sync + 'static) -> Self {
+        let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
+        if depth > syntax::MAX_CHAIN {
+            let too_deep =
+                |_: &_| Err(Error::Plan(format!("a column chains more than {} operators", syntax::MAX_CHAIN)));
+            return Self { depth, ..Self::from_item(too_deep) };
+        }
+        let build = move |environment: &Environment| {
+            Ok(SelectItem::UnnamedExpr(join(
+                parts.iter().map(|part| part.argument(environment)).collect::<Result<_>>()?,
+            )))
+        };
+        Self { depth, ..Self::from_item(build) }
+    }
+
+    fn map(self, change: impl Fn(Box<Expr>) -> Expr + Send + Sync + 'static) -> Self {
+        Self::of(vec![self], move |mut parts| change(operand(parts.remove(0))))
+    }
+
+    fn binary(self, op: BinaryOperator, other: impl Into<Self>) -> Self {
+        Self::of(vec![self, other.into()], move |mut sides| Expr::BinaryOp {
+            left: operand(sides.remove(0)),
+            op: op.clone(),
+            right: operand(sides.remove(0)),
+        })
+    }
+
+    pub(crate) fn item(&self, environment: &Environment) -> Result<SelectItem> {
+        syntax::with_deep_stack(|| (self.build)(environment))
+    }
+
+    pub(crate) fn aliased(&self, environment: &Environment) -> Result<ast::ExprWithAlias> {
+        match self.item(environment)? {
+            SelectItem::UnnamedExpr(expr) => Ok(ast::ExprWithAlias { expr, alias: None }),
+            SelectItem::ExprWithAlias { expr, alias } => Ok(ast::ExprWithAlias { expr, alias: Some(alias) }),
+            SelectItem::Wildcard(_) => Ok(ast::ExprWithAlias {
+                expr: Expr::Wildcard(ast::helpers::attached_token::AttachedToken::empty()),
+                alias: None,
+            }),
+            several => Err(Error::Plan(format!("{several} is several columns, where one is needed"))),
+        }
+    }
+
+    pub(crate) fn expr(&self, environment: &Environment) -> Result<Expr> {
+        Ok(self.aliased(environment)?.expr)
+    }
+
+    /// With its alias, which names a struct's field.
+    fn argument(&self, environment: &Environment) -> Result<Expr> {
+        let ast::ExprWithAlias { expr, alias } = self.aliased(environment)?;
+        Ok(alias.into_iter().fold(expr, |expr, name| Expr::Named { expr: expr.into(), name }))
+    }
+
+    pub(crate) fn sort_key(&self, environment: &Environment) -> Result<ast::OrderByExpr> {
+        // A bare number would be a position.
+        Ok(ast::OrderByExpr {
+            expr: Expr::Nested(self.expr(environment)?.into()),
+            options: self.order.clone(),
+            with_fill: None,
+        })
+    }
+
+    /// Names it.
+    pub fn alias(self, name: &str) -> Self {
+        let (alias, inner) = (Ident::new(name), self.clone());
+        Self {
+            build: Arc::new(move |environment| {
+                Ok(SelectItem::ExprWithAlias { expr: inner.expr(environment)?, alias: alias.clone() })
+            }),
+            ..self
+        }
+    }
+
+    /// Its values as another type: a [`DataType`](crate::DataType), or text such as `DECIMAL(9,2)`. One that does not fit is an error.
+    pub fn cast(self, to: impl fmt::Display) -> Self {
+        self.cast_as(ast::CastKind::Cast, to.to_string())
+    }
+
+    /// The same, with a null for a value that does not fit.
+    pub fn try_cast(self, to: impl fmt::Display) -> Self {
+        self.cast_as(ast::CastKind::TryCast, to.to_string())
+    }
+
+    fn cast_as(self, kind: ast::CastKind, to: String) -> Self {
+        self.map(move |expr| Expr::Cast {
+            kind: kind.clone(),
+            expr,
+            data_type: syntax::type_named(to.clone()),
+            format: None,
+        })
+    }
+
+    /// A field of a struct.
+    #[doc(alias = "getField")]
+    pub fn field(self, name: &str) -> Self {
+        let step = ast::AccessExpr::Dot(Expr::Identifier(Ident::new(name)));
+        self.map(move |root| Expr::CompoundFieldAccess {
+            root: Expr::Nested(root).into(),
+            access_chain: vec![step.clone()],
+        })
+    }
+
+    /// An array's item, counted from 0, or a map's value.
+    #[doc(alias = "getItem")]
+    pub fn get(self, index: impl Into<Self>) -> Self {
+        Self::of(vec![self, index.into()], |mut parts| Expr::CompoundFieldAccess {
+            root: operand(parts.remove(0)),
+            access_chain: vec![ast::AccessExpr::Subscript(ast::Subscript::Index { index: parts.remove(0) })],
+        })
+    }
+
+    /// Whether it is null.
+    pub fn is_null(self) -> Self {
+        self.map(Expr::IsNull)
+    }
+
+    /// Whether it is not.
+    pub fn is_not_null(self) -> Self {
+        self.map(Expr::IsNotNull)
+    }
+
+    /// Whether it equals one of `values`.
+    #[doc(alias = "isin")]
+    pub fn is_in(self, values: impl IntoIterator<Item: Into<Self>>) -> Self {
+        let parts = [self].into_iter().chain(values.into_iter().map(Into::into)).collect();
+        Self::of(parts, |mut list| {
+            if list.len() > 1 {
+                Expr::InList { expr: operand(list.remove(0)), list, negated: false }
+            } else {
+                Expr::value(ast::Value::Boolean(false))
+            }
+        })
+    }
+
+    /// Whether it is from `low` to `high`, both included.
+    pub fn between(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        Self::of(vec![self, low.into(), high.into()], |parts| {
+            let [expr, low, high] = <[Expr; 3]>::try_from(parts).expect("there are three").map(operand);
+            Expr::Between { expr, negated: false, low, high }
+        })
+    }
+
+    /// Sorts by it from the least, with nulls first. That is the default.
+    pub fn asc(self) -> Self {
+        Self { order: ast::OrderByOptions { sort: Some(ast::OrderBySort::Asc), ..self.order }, ..self }
+    }
+
+    /// Sorts by it from the greatest, with nulls last.
+    pub fn desc(self) -> Self {
+        Self { order: ast::OrderByOptions { sort: Some(ast::OrderBySort::Desc), ..self.order }, ..self }
+    }
+
+    /// Sorts its nulls first.
+    pub fn nulls_first(self) -> Self {
+        Self { order: ast::OrderByOptions { nulls_first: Some(true), ..self.order }, ..self }
+    }
+
+    /// Sorts its nulls last.
+    pub fn nulls_last(self) -> Self {
+        Self { order: ast::OrderByOptions { nulls_first: Some(false), ..self.order }, ..self }
+    }
+}
+
+impl Case {
+    /// Adds a condition, and the value if it is the first that holds.
+    pub fn when(mut self, condition: impl IntoColumn, value: impl Into<Column>) -> Self {
+        self.0.extend([condition.into_column(), value.into()]);
+        self
+    }
+
+    /// Ends it with the value if none holds.
+    pub fn otherwise(mut self, value: impl Into<Column>) -> Column {
+        self.0.push(value.into());
+        self.into()
+    }
+}
+
+impl From<Case> for Column {
+    fn from(Case(parts): Case) -> Self {
+        Self::of(parts, |mut parts| {
+            let (else_result, token) = (
+                (parts.len() % 2 == 1).then(|| parts.pop()).flatten().map(Box::new),
+                ast::helpers::attached_token::AttachedToken::empty,
+            );
+            let conditions = parts
+                .chunks(2)
+                .map(|pair| ast::CaseWhen { condition: pair[0].clone(), result: pair[1].clone() })
+                .collect();
+            Expr::Case { case_token: token(), end_token: token(), operand: None, conditions, else_result }
+        })
+    }
+}
+
+impl IntoColumn for Column {
+    fn into_column(self) -> Column {
+        self
+    }
+}
+
+impl IntoColumn for Case {
+    fn into_column(self) -> Column {
+        self.into()
+    }
+}
+
+macro_rules! names {
+    ($($text:ty),*) => {$(
+        impl IntoColumn for $text {
+            fn into_column(self) -> Column {
+                functions::col(&self)
+            }
+        }
+    )*};
+}
+names!(&str, &&str, String, &String);
+
+impl fmt::Debug for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Column")
+    }
+}
+
+/// In parentheses if it needs them, since a column is named as it prints.
+fn operand(expr: Expr) -> Box<Expr> {
+    Box::new(match expr {
+        Expr::Named { expr, .. } => *operand(*expr),
+        Expr::BinaryOp { .. } | Expr::UnaryOp { .. } | Expr::Between { .. } => Expr::Nested(expr.into()),
+        plain => plain,
+    })
+}
+
+/// Without the marks of [`DataFrame::col`](crate::DataFrame::col).
+pub(crate) fn untagged(expr: &Expr) -> Expr {
+    let mut expr = expr.clone();
+    let _ = ast::visit_expressions_mut(&mut expr, |expr| {
+        if let Expr::CompoundIdentifier(parts) = expr {
+            parts.retain(|part| !part.value.starts_with('\0'));
+        }
+        std::ops::ControlFlow::<()>::Continue(())
+    });
+    expr
+}

@@ -1,0 +1,48 @@
+//! Hints, repartitioning, and a dataset's closures.
+
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::{Compiler, Fragment};
+use crate::{
+    Result,
+    plan::{Step, StepExec},
+    run::Route,
+};
+
+impl Compiler {
+    pub(super) fn step(&mut self, node: &StepExec) -> Result<Fragment> {
+        let input = self.compile(&node.input)?;
+        let (rows, label) = match &node.step {
+            Step::Hint(strategy) => return Ok(Fragment { hint: Some(*strategy), ..input }),
+            Step::Repartition(count, _) => {
+                let reducers = count.unwrap_or_else(|| self.reducers_for(input.at_most));
+                let route = if node.keys.is_empty() {
+                    Route::RoundRobin(reducers)
+                } else {
+                    Route::Hash(node.keys.clone(), reducers)
+                };
+                let exchange = self.exchange(&input, &node.input, route)?;
+                let tasks = count.map_or_else(
+                    || self.tasks_for(&[&exchange]),
+                    |count| (0..count).map(|task| task..task + 1).collect(),
+                );
+                let dealt = if node.keys.is_empty() {
+                    exchange.by_reducers(&tasks, None, false)
+                } else {
+                    exchange.laid_out(tasks, node.keys.clone())
+                };
+                return Ok(Fragment { hint: input.hint, ..dealt? });
+            }
+            Step::Coalesce(count) => (self.rdd(&input)?.coalesce(*count), "coalesce"),
+            Step::Typed(pipeline, _) => (pipeline(&self.rdd(&input)?), "typed steps"),
+        };
+        // The feed's RDD has the plan beneath it in its own stage.
+        self.note(&format!("before the {label}"), &input);
+        Fragment::feed(
+            &format!("{} > {label}", input.name()),
+            rows,
+            node.properties().clone(),
+            input.at_most.statistics(&node.schema()),
+        )
+    }
+}

@@ -1,0 +1,81 @@
+//! Choosing how the sides of a join meet.
+//!
+//! Costs are in rows handled, roughly, and count only what is still to do. The first side has been shuffled by then.
+
+use std::fmt;
+
+use super::Size;
+use crate::plan::Strategy;
+
+/// A hash table, with the copy of its rows, takes this many times their size.
+pub(super) const TABLE_OVERHEAD: f64 = 4.0;
+const SHUFFLE: f64 = 1.0;
+const INSERT: f64 = 2.0;
+/// A table this small costs a task next to nothing.
+const TRIVIAL_ROWS: f64 = 10_000.0;
+
+pub(super) struct Comparison {
+    /// The side that has run, with its real size, and an estimate of the other.
+    pub first: Size,
+    pub second: Size,
+    /// The tasks of the other, and whether they are cut by the join's keys already.
+    pub tasks: usize,
+    pub is_partitioned: bool,
+    /// Into how many pieces a shuffle cuts both.
+    pub reducers: usize,
+    /// Whether the kind of join allows the first to go to every task.
+    pub can_broadcast: bool,
+    pub task_memory: f64,
+    pub hint: Option<Strategy>,
+}
+
+impl Comparison {
+    pub fn choice(&self) -> Strategy {
+        let possible = self.costs().into_iter().filter_map(|(strategy, cost)| Some((strategy, cost.ok()?)));
+        let cheapest =
+            possible.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Strategy::SortMerge, |(strategy, _)| strategy);
+        self.hint.filter(|hint| *hint != Strategy::Broadcast || self.can_broadcast).unwrap_or(cheapest)
+    }
+
+    /// Each strategy's cost, or why it will not do.
+    fn costs(&self) -> [(Strategy, Result<f64, &'static str>); 3] {
+        let Self { first, second, reducers, task_memory, .. } = *self;
+        let shuffle = if self.is_partitioned { 0.0 } else { second.rows * SHUFFLE };
+        let sort = |side: Size| side.rows * (side.rows / reducers as f64).max(4.0).log2();
+        let broadcast = match first.rows {
+            _ if !self.can_broadcast => Err("it would repeat rows in this kind of join"),
+            _ if first.bytes * TABLE_OVERHEAD > task_memory / 4.0 => Err("the table would not fit"),
+            ..=TRIVIAL_ROWS => Ok(first.rows * INSERT),
+            rows => Ok(rows * INSERT * self.tasks as f64),
+        };
+        let fits = first.bytes / reducers as f64 * TABLE_OVERHEAD <= task_memory;
+        let hash = if fits { Ok(shuffle + first.rows * INSERT) } else { Err("a task's table would not fit") };
+        [
+            (Strategy::Broadcast, broadcast),
+            (Strategy::ShuffledHash, hash),
+            (Strategy::SortMerge, Ok(shuffle + sort(first) + sort(second))),
+        ]
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = |side: Size| format!("{:.0} rows, {:.1} MB", side.rows, side.bytes / 1e6);
+        let cut = if self.is_partitioned { ", already partitioned by the keys" } else { "" };
+        writeln!(
+            f,
+            "  build side: {}; other side: {}, in {} tasks{cut}",
+            size(self.first),
+            size(self.second),
+            self.tasks
+        )?;
+        for (strategy, cost) in self.costs() {
+            writeln!(
+                f,
+                "  {strategy}: {}",
+                cost.map_or_else(|why| format!("no, {why}"), |cost| format!("cost {cost:.0}"))
+            )?;
+        }
+        writeln!(f, "  chosen: {}{}", self.choice(), if self.hint == Some(self.choice()) { ", as hinted" } else { "" })
+    }
+}

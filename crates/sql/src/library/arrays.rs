@@ -1,0 +1,541 @@
+//! Functions of arrays, and those that make rows of them.
+
+use std::{collections::HashSet, ops::Range, sync::Arc};
+
+use chrono::NaiveDate;
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array, new_empty_array, new_null_array},
+        buffer::NullBuffer,
+        compute::{cast, concat, take},
+        datatypes::{
+            DataType::{self, *},
+            Int64Type,
+        },
+        row::{RowConverter, Rows, SortField},
+    },
+    common::{DataFusionError, Result as Computed},
+};
+
+use super::{Entry, Invocation, int};
+use crate::{
+    Error, Result,
+    semantics::{Call, Kernel, Typed, add_months, common_type, list, structs, unify},
+    types::canonical::{DAYS, MONTHS, STRING, array_of, items, sql_name, struct_of},
+};
+
+/// For what a function makes from little, as `sequence` does.
+const MOST_ITEMS: usize = 100_000_000;
+const TOO_MANY: &str = "the arrays of one batch would have over 100,000,000 items";
+
+pub(super) const ALL: &[Entry] = &[
+    ("array", "any...", |f| {
+        let (values, shared) = unify(f.arguments.clone())?;
+        if values.is_empty() {
+            return Ok(Typed::literal(datafusion::common::ScalarValue::List(Arc::new(list(
+                &array_of(Null),
+                new_empty_array(&Null),
+                [Some(0)].into_iter(),
+            )))));
+        }
+        f.with(values).kernel(array_of(shared), |call| {
+            Pool::new(call, 0)?
+                .lists(|pool, row| Ok(Some((0..call.arguments.len()).map(|which| pool.value(which, row)).collect())))
+        })
+    }),
+    ("size cardinality array_size", "any", |f| match f.type_of(0) {
+        Map(..) => f.call("size", [f.call("map_entries", [f.at(0)])?]),
+        _ => f.clone().with([as_array(f.at(0))?]).kernel(Int32, |call| {
+            let lists = call.array(0)?;
+            call.rows(|row| lists.is_valid(row).then(|| lists.as_list::<i32>().value_length(row)))
+        }),
+    }),
+    ("get", "array, int", |f| {
+        item(f, |call| nth(call, |index, length| Ok(usize::try_from(index).ok().filter(|&index| index < length))))
+    }),
+    ("element_at try_element_at", "any, any", |f| match f.type_of(0) {
+        Map(..) => f.at(0).item(f.at(1)),
+        _ => item(f.clone().with([as_array(f.at(0))?, f.at(1).cast(&Int64)?]), |call| {
+            nth(call, |index, length| match from_one(index, length)?.filter(|&position| position < length) {
+                None if !call.is_try => Err(format!(
+                    "there is no element {index} in an array of {length}; try_element_at gives a null instead"
+                )),
+                position => Ok(position),
+            })
+        }),
+    }),
+    ("array_contains", "array, any", |f| {
+        alike(f, 1)?.kernel(Boolean, |call| {
+            let (pool, keys) = Pool::keyed(call, 1)?;
+            call.rows(|row| {
+                let (wanted, mut items) = (pool.valid(pool.value(1, row))?, pool.items(0, row)?);
+                let is_found = items.clone().any(|item| keys.row(item) == keys.row(wanted));
+                (is_found || items.all(|item| pool.valid(item).is_some())).then_some(is_found)
+            })
+        })
+    }),
+    ("array_position", "array, any", |f| {
+        alike(f, 1)?.kernel(Int64, |call| {
+            let (pool, keys) = Pool::keyed(call, 1)?;
+            call.rows(|row| {
+                let wanted = pool.valid(pool.value(1, row))?;
+                Some(
+                    pool.items(0, row)?
+                        .position(|item| keys.row(item) == keys.row(wanted))
+                        .map_or(0, |position| position as i64 + 1),
+                )
+            })
+        })
+    }),
+    ("arrays_overlap", "array, array", |f| {
+        alike(f, 2)?.kernel(Boolean, |call| {
+            let (pool, keys) = Pool::keyed(call, 2)?;
+            call.rows(|row| {
+                let (a, b) = (pool.items(0, row)?, pool.items(1, row)?);
+                let known: HashSet<_> =
+                    a.clone().filter_map(|item| pool.valid(item)).map(|item| keys.row(item)).collect();
+                let is_shared = b.clone().any(|item| known.contains(&keys.row(item)));
+                (is_shared || a.is_empty() || b.is_empty() || a.chain(b).all(|item| pool.valid(item).is_some()))
+                    .then_some(is_shared)
+            })
+        })
+    }),
+    ("array_distinct", "array", |f| rearrange(f, |call| distinct(call, 1, None))),
+    ("array_union", "array, array", |f| f.call("array_distinct", [f.call("concat", f.arguments.clone())?])),
+    ("array_intersect", "array, array", |f| rearrange(alike(f, 2)?, |call| distinct(call, 2, Some(true)))),
+    ("array_except", "array, array", |f| rearrange(alike(f, 2)?, |call| distinct(call, 2, Some(false)))),
+    ("array_remove", "array, any", |f| {
+        rearrange(alike(f, 1)?, |call| {
+            let (pool, keys) = Pool::keyed(call, 1)?;
+            pool.lists(|pool, row| {
+                Ok(pool
+                    .valid(pool.value(1, row))
+                    .zip(pool.items(0, row))
+                    .map(|(gone, items)| items.filter(|&item| keys.row(item) != keys.row(gone)).collect()))
+            })
+        })
+    }),
+    ("array_compact", "array", |f| {
+        rearrange(f, |call| {
+            Pool::new(call, 1)?.lists(|pool, row| {
+                Ok(pool.items(0, row).map(|items| items.filter_map(|item| pool.valid(item)).collect()))
+            })
+        })
+    }),
+    ("array_append", "array, any", |f| f.call("concat", [f.at(0), f.call("array", [f.at(1)])?])),
+    ("array_prepend", "array, any", |f| f.call("concat", [f.call("array", [f.at(1)])?, f.at(0)])),
+    ("array_repeat", "any, int", |f| {
+        f.clone().kernel(array_of(f.type_of(0)), |call| {
+            let (counts, mut total) = (call.array(1)?, 0);
+            Pool::new(call, 0)?.lists(|pool, row| {
+                let count = number(&counts, row).map(|count| count.max(0) as usize);
+                total += count.unwrap_or(0).min(MOST_ITEMS + 1);
+                if total > MOST_ITEMS {
+                    Err(TOO_MANY.into())
+                } else {
+                    Ok(count.map(|count| vec![pool.value(0, row); count]))
+                }
+            })
+        })
+    }),
+    ("reverse", "any", |f| match f.type_of(0) {
+        List(_) => rearrange(f, |call| {
+            Pool::new(call, 1)?.lists(|pool, row| Ok(pool.items(0, row).map(|items| items.rev().collect())))
+        }),
+        _ => Typed::native(datafusion::functions::unicode::reverse(), [f.at(0).cast(&STRING)?], STRING),
+    }),
+    ("slice", "array, int, int", |f| {
+        let ends = [f.at(1), f.at(2)];
+        Ok(Kernel::new("slice", f.type_of(0), |call| {
+            let (starts, lengths, lists) = (
+                call.array(1)?,
+                call.array(2)?,
+                Call { arguments: vec![call.array(0)?], result: call.result.clone(), ..*call },
+            );
+            Pool::new(&lists, 1)?.lists(|pool, row| {
+                let Some(((items, start), length)) =
+                    pool.items(0, row).zip(number(&starts, row)).zip(number(&lengths, row))
+                else {
+                    return Ok(None);
+                };
+                let length = usize::try_from(length).or(Err("the length of a slice must not be negative"))?;
+                Ok(Some(items.clone().skip(from_one(start, items.len())?.unwrap_or(usize::MAX)).take(length).collect()))
+            })
+        })
+        .call([f.at(0)].into_iter().chain(ends)))
+    }),
+    ("sort_array", "array, boolean?", |f| {
+        let ascending = rearrange(Invocation { name: "sort_array".into(), ..f.clone() }.with([f.at(0)]), |call| {
+            sorted(call, true)
+        })?;
+        match f.arguments.get(1) {
+            Some(is_ascending) => {
+                Typed::case([(is_ascending.clone(), ascending.clone())], f.call("reverse", [ascending])?)
+            }
+            None => Ok(ascending),
+        }
+    }),
+    ("array_sort", "array", |f| rearrange(f, |call| sorted(call, false))),
+    ("array_min", "array", |f| f.call("get", [f.call("array_sort", [f.at(0)])?, int(0)])),
+    ("array_max", "array", |f| f.call("try_element_at", [f.call("sort_array", [f.at(0)])?, int(-1)])),
+    ("flatten", "array", |f| {
+        let inner = as_array(Typed::new(Default::default(), item_type(&f.at(0))))?.data_type;
+        f.clone().with([f.at(0).cast(&array_of(inner.clone()))?]).kernel(inner, |call| {
+            let outer = call.array(0)?;
+            let inner = Call {
+                arguments: vec![outer.as_list::<i32>().values().clone()],
+                rows: outer.as_list::<i32>().values().len(),
+                result: call.result.clone(),
+                ..*call
+            };
+            Pool { rows: call.rows, ..Pool::new(&inner, 1)? }.lists(|pool, row| {
+                let parts = range(&outer, row)
+                    .and_then(|parts| parts.map(|part| pool.items(0, part)).collect::<Option<Vec<_>>>());
+                Ok(parts.map(|parts| parts.into_iter().flatten().collect()))
+            })
+        })
+    }),
+    ("arrays_zip", "array, array...", |f| {
+        zip(f.arguments.iter().enumerate().map(|(position, array)| (position.to_string(), array.clone())).collect())
+    }),
+    ("array_join", "array, string, string?", |mut f| {
+        f.arguments[0] = f.at(0).cast(&array_of(STRING))?;
+        f.kernel(STRING, |call| {
+            let stand_ins = (call.arguments.len() > 2).then(|| call.array(2)).transpose()?;
+            let (lists, separators) = (call.array(0)?, call.array(1)?);
+            let texts = lists.as_list::<i32>().values().as_string_view();
+            call.rows(|row| {
+                let stand_in =
+                    stand_ins.as_ref().map(|texts| texts.is_valid(row).then(|| texts.as_string_view().value(row)));
+                let parts = range(&lists, row).filter(|_| separators.is_valid(row) && stand_in != Some(None))?;
+                let parts =
+                    parts.filter_map(|item| texts.is_valid(item).then(|| texts.value(item)).or(stand_in.flatten()));
+                Some(parts.collect::<Vec<_>>().join(separators.as_string_view().value(row)))
+            })
+        })
+    }),
+    ("sequence", "any, any, any?", sequence),
+];
+
+pub(super) const GENERATORS: &[Entry] = &[
+    ("explode explode_outer unnest", "any", |f| match f.type_of(0) {
+        Map(..) => f.call("map_entries", [f.at(0)]),
+        _ => zip(vec![("col".into(), as_array(f.at(0))?)]),
+    }),
+    ("posexplode posexplode_outer", "any", |f| {
+        let rows = f.call("explode", [f.at(0)])?;
+        let names = Typed::new(Default::default(), item_type(&rows)).fields()?.into_iter().map(|(name, _)| name);
+        let columns = names.map(|name| Ok((name.clone(), rows.clone().field(&name)?)));
+        zip([Ok(("pos".to_owned(), positions(rows.clone())))].into_iter().chain(columns).collect::<Result<_>>()?)
+    }),
+    ("inline inline_outer", "array", |f| Typed::new(Default::default(), item_type(&f.at(0))).fields().map(|_| f.at(0))),
+    ("stack", "int, any, any...", |f| {
+        let (rows, values) = (f.literal_integer(0)?.clamp(1, 10_000) as usize, &f.arguments[1..]);
+        let width = values.len().div_ceil(rows);
+        let cell = |row, column| {
+            (format!("col{column}"), values.get(row * width + column).cloned().unwrap_or_else(Typed::null))
+        };
+        f.call("array", (0..rows).map(|row| Typed::structure((0..width).map(|column| cell(row, column)).collect())))
+    }),
+    ("json_tuple", "string, string, string...", |f| {
+        let value = |position: usize| {
+            let path = f.call("concat", [Typed::text("$['"), f.at(position), Typed::text("']")])?;
+            Ok((format!("c{}", position - 1), f.call("get_json_object", [f.at(0), path])?))
+        };
+        f.call("array", [Typed::structure((1..f.arguments.len()).map(value).collect::<Result<_>>()?)])
+    }),
+];
+
+/// The items of a call's first arguments, which are arrays, and the values of any others of that type, in one array.
+pub(super) struct Pool {
+    values: ArrayRef,
+    nulls: Option<NullBuffer>,
+    /// Each argument, and where its values start.
+    arguments: Vec<(ArrayRef, usize)>,
+    rows: usize,
+    result: DataType,
+}
+
+impl Pool {
+    pub fn new(call: &Call, arrays: usize) -> Computed<Self> {
+        let (mut parts, mut arguments, mut start) = (Vec::<ArrayRef>::new(), Vec::new(), 0);
+        for (position, argument) in call.arrays()?.into_iter().enumerate() {
+            let own = if position < arrays { argument.as_list::<i32>().values().clone() } else { argument.clone() };
+            arguments.push((argument, start));
+            if parts.first().is_none_or(|first| first.data_type() == own.data_type()) {
+                start += own.len();
+                parts.push(own);
+            }
+        }
+        let values = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        Ok(Self { nulls: values.logical_nulls(), values, arguments, rows: call.rows, result: call.result.clone() })
+    }
+
+    /// With bytes that compare as its values do. Nulls come first.
+    pub fn keyed(call: &Call, arrays: usize) -> Computed<(Self, Rows)> {
+        let pool = Self::new(call, arrays)?;
+        let keys = RowConverter::new(vec![SortField::new(pool.values.data_type().clone())])?
+            .convert_columns(std::slice::from_ref(&pool.values))?;
+        Ok((pool, keys))
+    }
+
+    pub fn items(&self, argument: usize, row: usize) -> Option<Range<usize>> {
+        let (lists, start) = &self.arguments[argument];
+        range(lists, row).map(|items| start + items.start..start + items.end)
+    }
+
+    pub fn value(&self, argument: usize, row: usize) -> usize {
+        self.arguments[argument].1 + row
+    }
+
+    pub fn valid(&self, item: usize) -> Option<usize> {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(item)).then_some(item)
+    }
+
+    /// For each row, the list of the items that `pick` chooses.
+    pub fn lists(
+        &self,
+        mut pick: impl FnMut(&Self, usize) -> Result<Option<Vec<usize>>, String>,
+    ) -> Computed<ArrayRef> {
+        let picked = (0..self.rows)
+            .map(|row| pick(self, row))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(DataFusionError::Execution)?;
+        let items = picked_from(&self.values, picked.iter().flatten().flatten().map(|&item| Some(item)))?;
+        Ok(Arc::new(list(&self.result, items, picked.iter().map(|items| items.as_ref().map(Vec::len)))))
+    }
+}
+
+/// No position gives a null.
+pub(super) fn picked_from(values: &ArrayRef, positions: impl Iterator<Item = Option<usize>>) -> Computed<ArrayRef> {
+    let positions: UInt32Array = positions.map(|position| position.map(|position| position as u32)).collect();
+    Ok(if values.is_empty() {
+        new_null_array(values.data_type(), positions.len())
+    } else {
+        take(values, &positions, None)?
+    })
+}
+
+/// Where one list's items are among those of all.
+pub(super) fn range(lists: &ArrayRef, row: usize) -> Option<Range<usize>> {
+    let offsets = lists.as_list::<i32>().value_offsets();
+    lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
+}
+
+pub(super) fn item_type(array: &Typed) -> DataType {
+    items(&array.data_type).cloned().unwrap_or(Null)
+}
+
+pub(super) fn as_array(value: Typed) -> Result<Typed> {
+    match value.data_type {
+        List(_) => Ok(value),
+        Null => value.cast(&array_of(Null)),
+        _ => Err(Error::Plan(format!("an array is needed, and this is a {}", sql_name(&value.data_type)))),
+    }
+}
+
+/// For each item, its position from 0.
+pub(super) fn positions(array: Typed) -> Typed {
+    let kernel = Kernel::new("positions", array_of(Int32), |call| {
+        let lists = call.array(0)?;
+        let lengths = (0..call.rows).map(|row| range(&lists, row).map(|items| items.len()));
+        let numbers = datafusion::arrow::array::Int32Array::from_iter_values(
+            lengths.clone().flatten().flat_map(|length| 0..length as i32),
+        );
+        Ok(Arc::new(list(&call.result, Arc::new(numbers), lengths)))
+    });
+    kernel.call([array])
+}
+
+/// An array of structs, as long as the longest of `fields`.
+pub(super) fn zip(fields: Vec<(String, Typed)>) -> Result<Typed> {
+    let result = array_of(struct_of(fields.iter().map(|(name, array)| (name, item_type(array)))));
+    let kernel = Kernel::new("zip", result, |call| {
+        let arrays = call.arrays()?;
+        let length = |row| arrays.iter().try_fold(0, |longest, lists| Some(range(lists, row)?.len().max(longest)));
+        let lengths: Vec<Option<usize>> = (0..call.rows).map(length).collect();
+        let field = |lists: &ArrayRef| {
+            let padded = |row: usize| {
+                range(lists, row)
+                    .unwrap_or_default()
+                    .map(Some)
+                    .chain(std::iter::repeat(None))
+                    .take(lengths[row].unwrap_or(0))
+            };
+            picked_from(lists.as_list::<i32>().values(), (0..call.rows).flat_map(padded))
+        };
+        let rows = items(&call.result).expect("it gives lists");
+        let rows =
+            structs(rows, arrays.iter().map(field).collect::<Computed<_>>()?, None, lengths.iter().flatten().sum())?;
+        Ok(Arc::new(list(&call.result, rows, lengths.iter().copied())))
+    });
+    Ok(kernel.call(fields.into_iter().map(|(_, array)| array)))
+}
+
+impl Typed {
+    /// `self[index]`: an array's item from 0, a map's value, or a struct's field.
+    pub fn item(self, index: Self) -> Result<Self> {
+        match (&self.data_type, index.as_text()) {
+            (Map(..), _) => super::maps::lookup(self, index),
+            (Struct(_), Some(name)) => self.field(name),
+            (List(items), Some(name)) if items.data_type().is_nested() && name.parse::<i64>().is_err() => {
+                self.field(name)
+            }
+            _ => {
+                let kernel = Kernel::new("item", item_type(&self), |call| {
+                    nth(call, |index, length| {
+                        let missing = || {
+                            format!(
+                                "there is no index {index} in an array of {length}, which starts at 0; get gives a null instead"
+                            )
+                        };
+                        usize::try_from(index).ok().filter(|&index| index < length).map(Some).ok_or_else(missing)
+                    })
+                });
+                Ok(kernel.call([as_array(self)?, index.cast(&Int64)?]))
+            }
+        }
+    }
+}
+
+type Run = fn(&Call) -> Computed<ArrayRef>;
+
+fn item(f: Invocation, run: Run) -> Result<Typed> {
+    f.clone().kernel(item_type(&f.at(0)), run)
+}
+
+fn rearrange(f: Invocation, run: Run) -> Result<Typed> {
+    f.clone().kernel(f.type_of(0), run)
+}
+
+/// With one type for the items of its first arguments, which are `arrays`, and for the others.
+fn alike(f: Invocation, arrays: usize) -> Result<Invocation> {
+    let own = |position: usize| if position < arrays { item_type(&f.arguments[position]) } else { f.type_of(position) };
+    let shared = (0..f.arguments.len()).try_fold(Null, |shared, position| common_type(&shared, &own(position)))?;
+    let cast = |position: usize| {
+        f.at(position).cast(&if position < arrays { array_of(shared.clone()) } else { shared.clone() })
+    };
+    let arguments = (0..f.arguments.len()).map(cast).collect::<Result<Vec<_>>>()?;
+    Ok(f.with(arguments))
+}
+
+fn number(numbers: &ArrayRef, row: usize) -> Option<i64> {
+    numbers.is_valid(row).then(|| numbers.as_primitive::<Int64Type>().value(row))
+}
+
+/// The position of an index that counts from 1, or back from -1.
+fn from_one(index: i64, length: usize) -> Result<Option<usize>, String> {
+    match index {
+        0 => Err("this function counts from 1, or back from -1".into()),
+        1.. => Ok(Some(index as usize - 1)),
+        _ => Ok(length.checked_sub(index.unsigned_abs() as usize)),
+    }
+}
+
+/// `find` is given an index and the array's length.
+fn nth(call: &Call, find: impl Fn(i64, usize) -> Result<Option<usize>, String>) -> Computed<ArrayRef> {
+    let (lists, indexes) = (call.array(0)?, call.array(1)?);
+    let position = |row| match range(&lists, row).zip(number(&indexes, row)) {
+        Some((items, index)) => Ok(find(index, items.len())?.map(|position| items.start + position)),
+        None => Ok(None),
+    };
+    let positions =
+        (0..call.rows).map(position).collect::<Result<Vec<_>, String>>().map_err(DataFusionError::Execution)?;
+    picked_from(lists.as_list::<i32>().values(), positions.into_iter())
+}
+
+/// Each item of the first array once, if it `is_in_second` as that says.
+fn distinct(call: &Call, arrays: usize, is_in_second: Option<bool>) -> Computed<ArrayRef> {
+    let (pool, keys) = Pool::keyed(call, arrays)?;
+    pool.lists(|pool, row| {
+        Ok(pool.items(0, row).zip(pool.items(arrays - 1, row)).map(|(first, second)| {
+            let (second, mut seen): (HashSet<_>, _) = (second.map(|item| keys.row(item)).collect(), HashSet::new());
+            first
+                .filter(|&item| {
+                    is_in_second.is_none_or(|is_in| second.contains(&keys.row(item)) == is_in)
+                        && seen.insert(keys.row(item))
+                })
+                .collect()
+        }))
+    })
+}
+
+fn sorted(call: &Call, are_nulls_first: bool) -> Computed<ArrayRef> {
+    let (pool, keys) = Pool::keyed(call, 1)?;
+    pool.lists(|pool, row| {
+        let mut items: Option<Vec<usize>> = pool.items(0, row).map(Iterator::collect);
+        items.iter_mut().for_each(|items| {
+            items.sort_by_key(|&item| (!are_nulls_first && pool.valid(item).is_none(), keys.row(item)))
+        });
+        Ok(items)
+    })
+}
+
+fn sequence(f: Invocation) -> Result<Typed> {
+    let (ends, shared) = unify(f.arguments[..2].to_vec())?;
+    let step = f.arguments.get(2).cloned();
+    let (in_months, zone) = (step.as_ref().is_some_and(|step| step.data_type == MONTHS), &f.setting.zone);
+    let (ends, unit): (Result<Vec<_>>, _) = match &shared {
+        Date32 => (ends.into_iter().map(|end| f.call("unix_date", [end])?.cast(&Int64)).collect(), 1),
+        Timestamp(_, Some(_)) if !in_months => {
+            (ends.into_iter().map(|end| f.call("unix_micros", [end])).collect(), 86_400_000_000)
+        }
+        _ if shared.is_integer() && !in_months => (ends.into_iter().map(|end| end.cast(&Int64)).collect(), 1),
+        _ => return f.refuse("counts integers, dates in days or months, or instants in days or less"),
+    };
+    let (ends, result) = (
+        ends?,
+        array_of(if shared.is_integer() || shared == Date32 {
+            shared.clone()
+        } else {
+            crate::types::canonical::timestamp(zone)
+        }),
+    );
+    let step = match step {
+        None => Typed::case(
+            [(ends[0].clone().compare(datafusion::logical_expr::Operator::Gt, ends[1].clone())?, int(-unit))],
+            int(unit),
+        )?,
+        Some(step) if shared.is_integer() || (shared == Date32 && step.data_type == DAYS) => step.cast(&Int64)?,
+        Some(step) if in_months || shared != Date32 => step.count()?,
+        Some(_) => return f.refuse("counts dates in days or months"),
+    };
+    let kernel =
+        Kernel::with(if in_months { "monthly_sequence" } else { "sequence" }, result, in_months, |in_months, call| {
+            let (arguments, mut values, mut lengths) = (call.arrays()?, Vec::new(), Vec::new());
+            for row in 0..call.rows {
+                let Some(((start, end), step)) =
+                    number(&arguments[0], row).zip(number(&arguments[1], row)).zip(number(&arguments[2], row))
+                else {
+                    lengths.push(None);
+                    continue;
+                };
+                if start != end && end.cmp(&start) != step.cmp(&0) {
+                    return Err(DataFusionError::Execution(format!(
+                        "a sequence cannot go from {start} to {end} in steps of {step}"
+                    )));
+                }
+                let nth = |n: i64| match in_months {
+                    true => Some(
+                        add_months(NaiveDate::from_epoch_days(start as i32)?, n.checked_mul(step)?)
+                            .ok()?
+                            .to_epoch_days()
+                            .into(),
+                    ),
+                    false => start.checked_add(n.checked_mul(step)?),
+                };
+                let (all, before) = (
+                    (0..).map_while(nth).take_while(|value| (start.min(end)..=start.max(end)).contains(value)),
+                    values.len(),
+                );
+                values.extend(all.take(if step == 0 { 1 } else { MOST_ITEMS + 1 - before }));
+                lengths.push(Some(values.len() - before));
+                if values.len() > MOST_ITEMS {
+                    return Err(DataFusionError::Execution(TOO_MANY.into()));
+                }
+            }
+            let values = cast(&Int64Array::from(values), items(&call.result).expect("it gives lists"))?;
+            Ok(Arc::new(list(&call.result, values, lengths.into_iter())))
+        });
+    Ok(kernel.call(ends.into_iter().chain([step])))
+}

@@ -1,0 +1,65 @@
+//! Logical plans as people read them.
+
+use datafusion::{
+    common::{
+        Column, ScalarValue,
+        tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion},
+    },
+    logical_expr::{Expr, LogicalPlan},
+};
+
+use crate::{
+    Result,
+    error::Translate,
+    semantics::{Arithmetic, render},
+};
+
+/// With arithmetic and literals as SQL writes them.
+pub(crate) fn readable(plan: &LogicalPlan) -> Result<String> {
+    let mut lines = Vec::new();
+    describe(plan, 0, &mut lines).planned()?;
+    Ok(lines.join("\n"))
+}
+
+fn describe(
+    node: &LogicalPlan,
+    depth: usize,
+    lines: &mut Vec<String>,
+) -> datafusion::common::Result<TreeNodeRecursion> {
+    let (own, mut line) = (node.display().to_string(), "  ".repeat(depth));
+    let mut rest = &*own;
+    for expr in node.expressions() {
+        if let Some((before, after)) = rest.split_once(&expr.to_string()) {
+            (line, rest) = (line + before + &spelled(expr)?.to_string(), after);
+        }
+    }
+    lines.push(line + rest);
+    node.apply_subqueries(|subquery| describe(subquery, depth + 1, lines))?;
+    node.apply_children(|child| describe(child, depth + 1, lines))
+}
+
+fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
+    // An unqualified column prints as its bare name, whatever that is.
+    let spelled = |text: String| Ok(Transformed::yes(Expr::Column(Column::new_unqualified(text))));
+    let spell = |expr: Expr| match &expr {
+        Expr::Literal(value, _) => spelled(literal(value)?),
+        Expr::ScalarFunction(call)
+            if let (Some(operation), [left, right]) = (Arithmetic::named(call.name()), &call.args[..]) =>
+        {
+            let [left, right] = [left, right].map(|side| {
+                Some(side.to_string())
+                    .map(|text| if text.contains(' ') { format!("({text})") } else { text })
+                    .unwrap_or_default()
+            });
+            spelled(format!("{left} {} {right}", operation.symbol()))
+        }
+        _ => Ok(Transformed::no(expr)),
+    };
+    expr.transform_up(spell).data()
+}
+
+fn literal(value: &ScalarValue) -> datafusion::common::Result<String> {
+    let is_quoted = value.data_type().is_string()
+        || matches!(value, ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..));
+    Ok(render(&value.to_array()?, 0).map_or("NULL".into(), |text| if is_quoted { format!("'{text}'") } else { text }))
+}

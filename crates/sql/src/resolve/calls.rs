@@ -1,0 +1,297 @@
+//! Calls of functions, with what may stand beside their arguments.
+
+use datafusion::{
+    arrow::datatypes::DataType,
+    common::DFSchema,
+    logical_expr::{Expr, ExprSchemable, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits},
+};
+
+use super::{Resolver, Scope, group, unsupported};
+use crate::{
+    Error, Result,
+    error::{Translate, suggest},
+    library::{self, HIGHER_ORDER, Kind, Lambdas, Over},
+    semantics::Typed,
+    syntax::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments},
+};
+
+/// Their first argument is a unit, written as a bare word.
+const TAKE_UNITS: [(&str, &str); 6] = [
+    ("timestampadd", "timestampadd"),
+    ("dateadd", "timestampadd"),
+    ("date_add", "timestampadd"),
+    ("timestampdiff", "timestampdiff"),
+    ("datediff", "timestampdiff"),
+    ("date_diff", "timestampdiff"),
+];
+
+pub(super) fn function_name(call: &ast::Function) -> String {
+    call.name
+        .0
+        .iter()
+        .filter_map(|part| part.as_ident())
+        .map(|part| part.value.to_lowercase())
+        .collect::<Vec<_>>()
+        .join(".")
+}
+
+pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<Sql>> {
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr.clone()),
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => {
+            Ok(Sql::Wildcard(ast::helpers::attached_token::AttachedToken::empty()))
+        }
+        other => unsupported(format!("the argument {other}")),
+    };
+    arguments.iter().map(plain).collect()
+}
+
+pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
+    match (&call.args, &call.parameters) {
+        (FunctionArguments::None, FunctionArguments::None) => Ok(Vec::new()),
+        (FunctionArguments::List(list), FunctionArguments::None) => plain_arguments(&list.args),
+        _ => unsupported(call),
+    }
+}
+
+impl Resolver {
+    pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
+        let (name, arguments, setting) = (function_name(call), arguments(call)?, self.setting());
+        let own = self.environment.functions.get(&name).cloned();
+        let kind = own
+            .as_ref()
+            .map(|own| if own.is_aggregate { Kind::Aggregate } else { Kind::Scalar })
+            .or(library::kind(&name));
+        let (over, is_plain) = self.over(call, scope)?;
+        match kind {
+            Some(Kind::Aggregate) => {}
+            Some(Kind::Window) if over.window.is_none() => return Err(Error::Plan(format!("{name} needs OVER"))),
+            Some(Kind::Window) if over.is_distinct || call.filter.is_some() => {
+                return Err(Error::Plan(format!("{name} is no aggregate, so it takes no DISTINCT or FILTER")));
+            }
+            Some(Kind::Window) => {}
+            Some(Kind::Generator) => {
+                return Err(Error::Plan(format!("{name} must be a whole item of the select list, or stand in FROM")));
+            }
+            None if library::names().all(|known| known != name) => {
+                let known = library::names()
+                    .map(|name| -> &str { name })
+                    .chain(self.environment.functions.keys().map(String::as_str));
+                return Err(Error::Plan(format!("unknown function '{name}'{}", suggest(&name, known))));
+            }
+            _ if !is_plain => {
+                return Err(Error::Plan(format!(
+                    "{name} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER"
+                )));
+            }
+            _ => {}
+        }
+        let with_unit = TAKE_UNITS.iter().find(|(written, _)| *written == name && arguments.len() == 3);
+        match (&*name, &arguments[..]) {
+            _ if let Some(own) = own => own.call(self.exprs(&arguments, scope)?, &over, &setting.zone),
+            ("struct", _) => self.structure(arguments.iter(), scope),
+            ("count", [] | [Sql::Wildcard(_)]) => setting.call_over("count", vec![Typed::literal(1_i64)], over),
+            ("grouping", [key]) => group::grouping(vec![self.expr(key, scope)?]).cast(&DataType::Int8),
+            ("grouping_id", []) => Ok(group::grouping(scope.keys.to_vec())),
+            ("grouping" | "grouping_id", _) => Ok(group::grouping(self.exprs(&arguments, scope)?)),
+            (_, [Sql::Identifier(unit), rest @ ..]) if let Some((_, name)) = with_unit => {
+                setting.call(name, [Typed::text(&unit.value)].into_iter().chain(self.exprs(rest, scope)?))
+            }
+            _ if HIGHER_ORDER.contains(&&*name) => {
+                library::higher_order(&setting, &name, &mut Arguments { resolver: self, arguments: &arguments, scope })
+            }
+            _ => {
+                let mut values = Vec::new();
+                for argument in &arguments {
+                    match argument {
+                        Sql::Wildcard(_) => {
+                            values.extend(self.wildcard(&[], scope)?.into_iter().map(|(_, value)| value))
+                        }
+                        _ => values.push(self.expr(argument, scope)?),
+                    }
+                }
+                setting.call_over(&name, values, over)
+            }
+        }
+    }
+
+    /// Says too whether nothing stands beside the arguments.
+    fn over(&mut self, call: &ast::Function, scope: &Scope) -> Result<(Over, bool)> {
+        let (mut nulls, mut order, mut is_distinct) = (call.null_treatment, &call.within_group, false);
+        if let FunctionArguments::List(list) = &call.args {
+            is_distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+            for clause in &list.clauses {
+                match clause {
+                    FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => nulls = Some(*treatment),
+                    FunctionArgumentClause::OrderBy(keys) => order = keys,
+                    other => return unsupported(other),
+                }
+            }
+        }
+        if call.over.is_some() && !order.is_empty() {
+            return unsupported("an order of its own in a window function");
+        }
+        let filter =
+            call.filter.as_ref().map(|filter| Ok::<_, Error>(self.expr(filter, scope)?.boolean()?.expr)).transpose()?;
+        let over = Over {
+            is_distinct,
+            ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
+            filter: filter.into_iter().chain(self.lexical.only_where.clone()).reduce(Expr::and),
+            order: order.iter().map(|key| self.sort_key(key, scope)).collect::<Result<_>>()?,
+            window: call.over.as_ref().map(|window| self.window(window, scope)).transpose()?,
+        };
+        Ok((over, !is_distinct && nulls.is_none() && order.is_empty() && call.filter.is_none() && call.over.is_none()))
+    }
+
+    pub(super) fn sort_key(&mut self, key: &ast::OrderByExpr, scope: &Scope) -> Result<SortExpr> {
+        let value = self.expr(&key.expr, scope)?;
+        sorted(value, &key.options)
+    }
+
+    fn window(&mut self, window: &ast::WindowType, scope: &Scope) -> Result<(Vec<Expr>, Vec<SortExpr>, WindowFrame)> {
+        let spec = window_spec(window, scope.windows)?;
+        let partition =
+            Typed::comparable_each(self.exprs(&spec.partition_by, scope)?)?.into_iter().map(|key| key.expr).collect();
+        let keys = self.exprs(spec.order_by.iter().map(|key| &key.expr), scope)?;
+        let mut order = keys
+            .iter()
+            .zip(&spec.order_by)
+            .map(|(value, key)| sorted(value.clone(), &key.options))
+            .collect::<Result<Vec<_>>>()?;
+        let Some(ast::WindowFrame { units, start_bound, end_bound }) = &spec.window_frame else {
+            let frame = WindowFrame::new((!order.is_empty()).then_some(false));
+            return Ok((partition, order, frame));
+        };
+        let units = WindowFrameUnits::from(*units);
+        let mut bound = |bound: &ast::WindowFrameBound| {
+            let (ast::WindowFrameBound::Preceding(offset) | ast::WindowFrameBound::Following(offset)) = bound else {
+                return Ok(WindowFrameBound::CurrentRow);
+            };
+            let offset = match offset {
+                None => datafusion::common::ScalarValue::UInt64(None),
+                Some(offset) if units != WindowFrameUnits::Range => (self.count(offset)? as u64).into(),
+                Some(offset) => range_offset(self.constant(offset)?, &keys)?,
+            };
+            Ok::<_, Error>(if matches!(bound, ast::WindowFrameBound::Preceding(_)) {
+                WindowFrameBound::Preceding(offset)
+            } else {
+                WindowFrameBound::Following(offset)
+            })
+        };
+        let frame = WindowFrame::new_bounds(
+            units,
+            bound(start_bound)?,
+            end_bound.as_ref().map_or(Ok(WindowFrameBound::CurrentRow), &mut bound)?,
+        );
+        if matches!(start_bound, ast::WindowFrameBound::Following(None))
+            || matches!(end_bound, Some(ast::WindowFrameBound::Preceding(None)))
+        {
+            return Err(Error::Plan("a window's frame ends before it starts".into()));
+        }
+        frame.regularize_order_bys(&mut order).planned()?;
+        Ok((partition, order, frame))
+    }
+}
+
+/// Nulls are the least.
+pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<SortExpr> {
+    let ascends = options.sort != Some(ast::OrderBySort::Desc);
+    Ok(Typed::comparable(vec![value])?
+        .remove(0)
+        .for_sorting()
+        .expr
+        .sort(ascends, options.nulls_first.unwrap_or(ascends)))
+}
+
+/// In the type that DataFusion steps the one key by.
+fn range_offset(offset: Typed, keys: &[Typed]) -> Result<datafusion::common::ScalarValue> {
+    use datafusion::{arrow::datatypes::IntervalMonthDayNano, common::ScalarValue};
+    let [key] = keys else { return Err(Error::Plan("a RANGE with an offset needs one key to order by".into())) };
+    let value = |typed: Typed| {
+        crate::plan::fold_constant(typed.expr).map(|folded| folded.as_literal().cloned().unwrap_or(ScalarValue::Null))
+    };
+    if !key.data_type.is_temporal() {
+        return value(offset.cast(&key.clone().for_sorting().data_type)?);
+    }
+    let (is_months, is_days) = (offset.data_type == crate::types::canonical::MONTHS, offset.data_type.is_integer());
+    let count = Typed::literal(value(if is_days { offset } else { offset.count()? })?).as_integer().unwrap_or(0);
+    let (months, days, micros) = if is_months {
+        (count, 0, 0)
+    } else if is_days {
+        (0, count, 0)
+    } else {
+        (0, count / 86_400_000_000, count % 86_400_000_000)
+    };
+    Ok(ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(months as i32, days as i32, micros * 1000))))
+}
+
+/// With whatever it takes from named windows. Each of those may use the ones before it.
+fn window_spec(window: &ast::WindowType, named: &[ast::NamedWindowDefinition]) -> Result<ast::WindowSpec> {
+    let find = |name: &ast::Ident| {
+        let position = named.iter().position(|known| known.0.value.eq_ignore_ascii_case(&name.value));
+        let position = position.ok_or_else(|| Error::Plan(format!("unknown window '{name}'")))?;
+        let others = [&named[..position], &named[position + 1..]].concat();
+        window_spec(
+            &match named[position].1.clone() {
+                ast::NamedWindowExpr::NamedWindow(name) => ast::WindowType::NamedWindow(name),
+                ast::NamedWindowExpr::WindowSpec(spec) => ast::WindowType::WindowSpec(spec),
+            },
+            &others,
+        )
+    };
+    match window {
+        ast::WindowType::NamedWindow(name) => find(name),
+        ast::WindowType::WindowSpec(own) => {
+            let Some(base) = own.window_name.as_ref().map(find).transpose()? else { return Ok(own.clone()) };
+            let order_by = [base.order_by, own.order_by.clone()].concat();
+            Ok(ast::WindowSpec { order_by, window_frame: own.window_frame.clone().or(base.window_frame), ..base })
+        }
+    }
+}
+
+struct Arguments<'a> {
+    resolver: &'a mut Resolver,
+    arguments: &'a [Sql],
+    scope: &'a Scope<'a>,
+}
+
+impl Lambdas for Arguments<'_> {
+    fn len(&self) -> usize {
+        self.arguments.len()
+    }
+
+    fn value(&mut self, position: usize) -> Result<Typed> {
+        self.resolver.expr(&self.arguments[position], self.scope)
+    }
+
+    fn apply(&mut self, position: usize, values: &[Typed]) -> Result<Typed> {
+        match &self.arguments[position] {
+            Sql::Lambda(lambda) if lambda.params.len() <= values.len() => {
+                let parameters = lambda
+                    .params
+                    .iter()
+                    .map(|parameter| parameter.name.value.to_lowercase())
+                    .zip(values.iter().cloned());
+                self.resolver.within(
+                    |lexical| lexical.lambdas.extend(parameters),
+                    |resolver| resolver.expr(&lambda.body, self.scope),
+                )
+            }
+            _ => Err(Error::Plan(format!(
+                "argument {} must be a lambda such as x -> x + 1, with at most {} parameters",
+                position + 1,
+                values.len()
+            ))),
+        }
+    }
+
+    fn type_of(&self, expr: &Expr) -> Result<DataType> {
+        let columns = self.scope.columns.iter().map(|column| (column.column.clone(), column.data_type.clone()));
+        let known: std::collections::BTreeMap<_, _> = columns.collect();
+        let fields = known.into_iter().map(|(column, data_type)| {
+            (column.relation, datafusion::arrow::datatypes::Field::new(column.name, data_type, true).into())
+        });
+        expr.get_type(&DFSchema::new_with_metadata(fields.collect(), std::collections::HashMap::new()).planned()?)
+            .planned()
+    }
+}

@@ -1,0 +1,328 @@
+//! Expressions, and the names in them.
+
+use datafusion::{
+    arrow::datatypes::{DataType, Field},
+    logical_expr::{Expr, Operator},
+    sql::sqlparser::ast::Spanned,
+};
+
+use super::{Attribute, Resolver, literal, placed, relation::ambiguous, unsupported};
+use crate::{
+    Error, Result,
+    error::suggest,
+    semantics::{Arithmetic, Typed, interval},
+    syntax::ast::{self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value},
+};
+
+/// What the names of one expression may mean.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Scope<'a> {
+    pub columns: &'a [Attribute],
+    /// The items of the select list, by their names in lower case.
+    pub items: &'a [(String, Typed)],
+    /// Whether an item hides a column of its name.
+    pub prefers_items: bool,
+    pub windows: &'a [ast::NamedWindowDefinition],
+    /// The keys that `grouping_id()` is about.
+    pub keys: &'a [Typed],
+}
+
+impl<'a> Scope<'a> {
+    pub fn of(columns: &'a [Attribute]) -> Self {
+        Self { columns, ..Self::default() }
+    }
+}
+
+impl Resolver {
+    pub fn expr(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
+        self.unplaced(expr, scope)
+            .map_err(|error| if error.to_string().contains(" at line ") { error } else { placed(error, expr.span()) })
+    }
+
+    pub(super) fn exprs<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Sql>, scope: &Scope) -> Result<Vec<Typed>> {
+        exprs.into_iter().map(|expr| self.expr(expr, scope)).collect()
+    }
+
+    /// A built-in function of these.
+    fn apply<'a>(&mut self, name: &str, arguments: impl IntoIterator<Item = &'a Sql>, scope: &Scope) -> Result<Typed> {
+        self.setting().call(name, self.exprs(arguments, scope)?)
+    }
+
+    fn unplaced(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
+        let truth =
+            |value: Typed, test: fn(Expr) -> Expr| Ok(Typed::new(test(value.boolean()?.expr), DataType::Boolean));
+        match expr {
+            Sql::Identifier(name) => self.name(std::slice::from_ref(name), scope),
+            Sql::CompoundIdentifier(parts) => self.name(parts, scope),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, scope),
+            Sql::Value(value) => self.literal(&value.value),
+            Sql::TypedString(typed) => literal::parsed(
+                &typed.value.value.clone().into_string().unwrap_or_default(),
+                &self.data_type(&typed.data_type)?,
+            ),
+            Sql::Interval(span) if let Sql::Value(text) = &*span.value => {
+                interval(&text.value.clone().into_string().unwrap_or_default())
+            }
+            Sql::Nested(inner) | Sql::Named { expr: inner, .. } => self.expr(inner, scope),
+            Sql::Function(call) => self.call(call, scope),
+            Sql::UnaryOp { op, expr } => self.unary(*op, expr, scope),
+            Sql::BinaryOp { left, op, right } => {
+                let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+                self.binary(left, op, right)
+            }
+            Sql::Cast { kind: ast::CastKind::TryCast, expr, data_type, .. } => {
+                self.expr(expr, scope)?.try_cast(&self.data_type(data_type)?)
+            }
+            Sql::Cast { expr, data_type, format: None, .. } => {
+                self.expr(expr, scope)?.cast(&self.data_type(data_type)?)
+            }
+            Sql::IsNull(value) | Sql::IsUnknown(value) => Ok(self.expr(value, scope)?.null_test(true)),
+            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => Ok(self.expr(value, scope)?.null_test(false)),
+            Sql::IsTrue(value) => truth(self.expr(value, scope)?, Expr::is_true),
+            Sql::IsNotTrue(value) => truth(self.expr(value, scope)?, Expr::is_not_true),
+            Sql::IsFalse(value) => truth(self.expr(value, scope)?, Expr::is_false),
+            Sql::IsNotFalse(value) => truth(self.expr(value, scope)?, Expr::is_not_false),
+            Sql::IsDistinctFrom(a, b) => self.expr(a, scope)?.compare(Operator::IsDistinctFrom, self.expr(b, scope)?),
+            Sql::IsNotDistinctFrom(a, b) => {
+                self.expr(a, scope)?.compare(Operator::IsNotDistinctFrom, self.expr(b, scope)?)
+            }
+            Sql::InList { expr, list, negated } => {
+                self.expr(expr, scope)?.is_in(self.exprs(list, scope)?)?.negated_if(*negated)
+            }
+            Sql::Between { expr, negated, low, high } => {
+                let value = self.expr(expr, scope)?;
+                value
+                    .clone()
+                    .compare(Operator::GtEq, self.expr(low, scope)?)?
+                    .and(value.compare(Operator::LtEq, self.expr(high, scope)?)?)?
+                    .negated_if(*negated)
+            }
+            Sql::Like { negated, any, expr: text, pattern, escape_char }
+            | Sql::ILike { negated, any, expr: text, pattern, escape_char } => {
+                let name = if matches!(expr, Sql::Like { .. }) { "like" } else { "ilike" };
+                let patterns = if let (true, Sql::Tuple(several)) = (any, &**pattern) {
+                    &several[..]
+                } else {
+                    std::slice::from_ref(&**pattern)
+                };
+                let mut tests = patterns.iter().map(|pattern| {
+                    self.apply(name, [&**text, pattern].into_iter().chain(escape_char.as_deref()), scope)?
+                        .negated_if(*negated)
+                });
+                let first = tests.next().unwrap_or(Ok(Typed::literal(false)))?;
+                tests.try_fold(first, |any, test| any.or(test?))
+            }
+            Sql::RLike { negated, expr, pattern, .. } => {
+                self.apply("rlike", [&**expr, pattern], scope)?.negated_if(*negated)
+            }
+            Sql::Case { operand, conditions, else_result, .. } => {
+                let operand = operand.as_ref().map(|operand| self.expr(operand, scope)).transpose()?;
+                let mut branch = |ast::CaseWhen { condition, result }: &ast::CaseWhen| {
+                    let condition = self.expr(condition, scope)?;
+                    Ok((
+                        operand
+                            .clone()
+                            .map_or(Ok(condition.clone()), |operand| operand.compare(Operator::Eq, condition))?,
+                        self.expr(result, scope)?,
+                    ))
+                };
+                let branches = conditions.iter().map(&mut branch).collect::<Result<Vec<_>>>()?;
+                Typed::case(
+                    branches,
+                    else_result.as_ref().map_or(Ok(Typed::null()), |otherwise| self.expr(otherwise, scope))?,
+                )
+            }
+            Sql::Extract { field, expr, .. } => self
+                .setting()
+                .call("extract", [Typed::text(field.to_string().trim_matches('\'')), self.expr(expr, scope)?]),
+            Sql::Position { expr, r#in } => self.apply("locate", [&**expr, r#in], scope),
+            Sql::Substring { expr, substring_from: Some(from), substring_for, .. } => {
+                self.apply("substring", [&**expr, from].into_iter().chain(substring_for.as_deref()), scope)
+            }
+            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.apply(
+                "overlay",
+                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+                scope,
+            ),
+            Sql::Trim { trim_where, trim_what, expr, trim_characters: None } => match trim_where {
+                Some(ast::TrimWhereField::Leading) => {
+                    self.apply("ltrim", trim_what.as_deref().into_iter().chain([&**expr]), scope)
+                }
+                Some(ast::TrimWhereField::Trailing) => {
+                    self.apply("rtrim", trim_what.as_deref().into_iter().chain([&**expr]), scope)
+                }
+                _ => self.apply("btrim", [&**expr].into_iter().chain(trim_what.as_deref()), scope),
+            },
+            Sql::Array(array) => self.apply("array", &array.elem, scope),
+            Sql::Tuple(values) => self.structure(values.iter(), scope),
+            Sql::Subquery(_) | Sql::Exists { .. } | Sql::InSubquery { .. } | Sql::AnyOp { .. } | Sql::AllOp { .. } => {
+                self.subquery_expr(expr, scope)
+            }
+            Sql::Lambda(_) => {
+                Err(Error::Plan("a lambda belongs in a function that takes one, such as transform or filter".into()))
+            }
+            _ => unsupported(expr),
+        }
+    }
+
+    fn unary(&mut self, operator: UnaryOperator, operand: &Sql, scope: &Scope) -> Result<Typed> {
+        match (operator, operand) {
+            (UnaryOperator::Minus, Sql::Value(value)) if let Value::Number(digits, is_long) = &value.value => {
+                literal::number(&format!("-{digits}{}", if *is_long { "l" } else { "" }).to_lowercase())
+            }
+            (UnaryOperator::Minus, _) => self.apply("negative", [operand], scope),
+            (UnaryOperator::Plus, _) => self.apply("positive", [operand], scope),
+            (UnaryOperator::Not | UnaryOperator::BangNot, _) => self.expr(operand, scope)?.negated_if(true),
+            (UnaryOperator::BitwiseNot, _) => {
+                self.setting().call("#xor", [self.expr(operand, scope)?, Typed::literal(-1_i8)])
+            }
+            _ => unsupported(operator),
+        }
+    }
+
+    pub(super) fn binary(&self, left: Typed, operator: &BinaryOperator, right: Typed) -> Result<Typed> {
+        use BinaryOperator::*;
+        let setting = self.setting();
+        let arithmetic = match operator {
+            Plus => Arithmetic::Add,
+            Minus => Arithmetic::Subtract,
+            Multiply => Arithmetic::Multiply,
+            Divide => Arithmetic::Divide,
+            DuckIntegerDivide => Arithmetic::WholeDivide,
+            Modulo => Arithmetic::Remainder,
+            And => return left.and(right),
+            Or => return left.or(right),
+            StringConcat => return setting.call("concat", [left, right]),
+            BitwiseAnd => return setting.call("#and", [left, right]),
+            BitwiseOr => return setting.call("#or", [left, right]),
+            BitwiseXor => return setting.call("#xor", [left, right]),
+            PGBitwiseShiftLeft => return setting.call("shiftleft", [left, right]),
+            PGBitwiseShiftRight => return setting.call("shiftright", [left, right]),
+            other => return left.compare(comparison(other)?, right),
+        };
+        arithmetic.apply(left, right, &setting.zone)
+    }
+
+    /// A field takes its name from its alias or its column, and is otherwise `col1`, `col2` and so on.
+    pub(super) fn structure<'a>(&mut self, values: impl Iterator<Item = &'a Sql>, scope: &Scope) -> Result<Typed> {
+        let mut fields = Vec::new();
+        for value in values {
+            match value {
+                Sql::Wildcard(_) => fields.extend(self.wildcard(&[], scope)?),
+                Sql::Named { name, .. } | Sql::Identifier(name) => {
+                    fields.push((name.value.clone(), self.expr(value, scope)?))
+                }
+                Sql::CompoundIdentifier(parts) => {
+                    fields.push((parts[parts.len() - 1].value.clone(), self.expr(value, scope)?))
+                }
+                _ => fields.push((format!("col{}", fields.len() + 1), self.expr(value, scope)?)),
+            }
+        }
+        Ok(Typed::structure(fields))
+    }
+
+    fn access(&mut self, root: &Sql, chain: &[AccessExpr], scope: &Scope) -> Result<Typed> {
+        let dotted = |step: &AccessExpr| {
+            if let AccessExpr::Dot(Sql::Identifier(name)) = step { Some(name.clone()) } else { None }
+        };
+        let (mut value, used) = match root {
+            Sql::Identifier(first) => {
+                let parts: Vec<Ident> = [first.clone()].into_iter().chain(chain.iter().map_while(dotted)).collect();
+                (self.name(&parts, scope)?, parts.len() - 1)
+            }
+            _ => (self.expr(root, scope)?, 0),
+        };
+        for step in &chain[used..] {
+            value = match step {
+                AccessExpr::Dot(Sql::Identifier(name)) => value.field(&name.value)?,
+                AccessExpr::Subscript(Subscript::Index { index }) => value.item(self.expr(index, scope)?)?,
+                _ => return unsupported(format!("{step} after a value; slice(array, start, length) cuts an array")),
+            };
+        }
+        Ok(value)
+    }
+
+    /// A column, perhaps with its table before it and fields after it.
+    pub(super) fn name(&mut self, parts: &[Ident], scope: &Scope) -> Result<Typed> {
+        let folded: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
+        let among = |known: &[(String, Typed)]| {
+            known.iter().rfind(|(name, _)| *name == folded[0]).map(|(_, value)| (value.clone(), 1))
+        };
+        let own = |columns| Ok::<_, Error>(column(columns, &folded)?.map(|(found, used)| (found.value(), used)));
+        let mut found = among(&self.lexical.lambdas)
+            .or_else(|| among(scope.items).filter(|_| scope.prefers_items && parts.len() == 1));
+        let is_other_item = |(name, value): &(String, Typed)| {
+            *name == folded[0] && found.as_ref().is_some_and(|(found, _)| found != value)
+        };
+        if among(&self.lexical.lambdas).is_none() && scope.items.iter().any(is_other_item) {
+            own(scope.columns)?;
+            return Err(Error::Plan(format!(
+                "the column '{}' is ambiguous; several items have that name",
+                parts[0].value
+            )));
+        }
+        if found.is_none() {
+            found = own(scope.columns)?.or_else(|| among(scope.items));
+        }
+        for outer in self.lexical.outer.iter().rev() {
+            if let (None, Some((outer, used))) =
+                (&found, found.is_none().then(|| column(outer, &folded)).transpose()?.flatten())
+            {
+                let field = Field::new(&outer.column.name, outer.data_type.clone(), true);
+                found = Some((
+                    Typed::new(Expr::OuterReferenceColumn(field.into(), outer.column.clone()), outer.data_type.clone()),
+                    used,
+                ));
+            }
+        }
+        let (value, used) = found.ok_or_else(|| unknown(parts, scope))?;
+        parts[used..].iter().try_fold(value, |value, field| value.field(&field.value))
+    }
+}
+
+pub(super) fn comparison(operator: &BinaryOperator) -> Result<Operator> {
+    Ok(match operator {
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        BinaryOperator::Spaceship => Operator::IsNotDistinctFrom,
+        other => return unsupported(format!("the operator {other}")),
+    })
+}
+
+/// The column that the first of `parts` name, and how many of them do.
+fn column<'a>(columns: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a Attribute, usize)>> {
+    let only = |name: &str, mut found: Vec<&'a Attribute>| {
+        let nearest = found.iter().map(|column| column.reach).min();
+        found.retain(|column| Some(column.reach) == nearest);
+        if found.iter().all(|column| column.column == found[0].column) {
+            Ok(found.first().copied())
+        } else {
+            Err(ambiguous(name, &found))
+        }
+    };
+    let named = |name: &str| columns.iter().filter(|column| column.folded == name).collect::<Vec<_>>();
+    let skipped = usize::from(parts.len() > 2 && parts[0] == "default");
+    if let [table, name, ..] = &parts[skipped..] {
+        let in_table = named(name).into_iter().filter(|column| column.qualifiers.contains(table)).collect();
+        if let Some(found) = only(name, in_table)? {
+            return Ok(Some((found, skipped + 2)));
+        } else if table.starts_with('\0') {
+            return Ok(only(name, named(name))?.map(|found| (found, 2)));
+        }
+    }
+    Ok(only(&parts[0], named(&parts[0]))?.map(|found| (found, 1)))
+}
+
+fn unknown(parts: &[Ident], scope: &Scope) -> Error {
+    let written: Vec<&str> = parts.iter().map(|part| &*part.value).filter(|part| !part.starts_with('\0')).collect();
+    let shown = scope.columns.iter().filter(|column| column.reach != super::relation::Reach::ByName);
+    let known: Vec<String> =
+        shown.map(|column| if written.len() > 1 { column.full_name() } else { column.name.clone() }).collect();
+    let (name, is_quoted) = (written.join("."), matches!(parts, [Ident { quote_style: Some('"'), .. }]));
+    let advice = if is_quoted { format!("; text goes in single quotes, as in '{name}'") } else { String::new() };
+    Error::Plan(format!("unknown column '{name}'{advice}{}", suggest(&name, known.iter().map(String::as_str))))
+}

@@ -1,0 +1,154 @@
+//! The files that a query reads. Each input is listed once, however often the query is resolved.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use datafusion::{
+    arrow::datatypes::{Field, Schema, SchemaRef},
+    catalog::TableProvider,
+    common::TableReference,
+    datasource::provider_as_source,
+    logical_expr::LogicalPlanBuilder,
+};
+use fatwood_formats::{Depth, Files, Input};
+
+use super::{Relation, Resolver, relation::Reach};
+use crate::{
+    Result,
+    error::Translate,
+    plan::{Computed, ComputedTable, FileTable},
+    types::canonical,
+};
+
+const FILE_COLUMN: &str = "_file";
+
+#[derive(Clone, Default)]
+pub(crate) struct Inputs(BTreeMap<String, Opened>);
+
+#[derive(Clone)]
+struct Opened {
+    /// The name that `--table` gave it.
+    table: Option<String>,
+    input: Input,
+    takes_defaults: bool,
+    /// Whether the program has been told a schema that rests on it.
+    is_promised: Arc<AtomicBool>,
+}
+
+/// Files as a table.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub files: Files,
+    pub table: Option<String>,
+    /// Whether the session's options apply, as they do to all but the catalog's tables.
+    pub takes_defaults: bool,
+    /// How many rows it had, in how many bytes, when it was analysed.
+    pub counted: Option<(u64, u64)>,
+}
+
+impl From<Files> for Source {
+    fn from(files: Files) -> Self {
+        Self { files, table: None, takes_defaults: true, counted: None }
+    }
+}
+
+impl Inputs {
+    pub fn adopt(&mut self, other: &Self) {
+        other.0.iter().for_each(|(key, opened)| _ = self.0.entry(key.clone()).or_insert_with(|| opened.clone()));
+    }
+
+    pub fn promise(&self) {
+        self.0.values().for_each(|opened| opened.is_promised.store(true, Relaxed));
+    }
+
+    /// Those that the session's options apply to.
+    pub fn with_defaults(&self) -> impl Iterator<Item = &Input> {
+        self.0.values().filter(|opened| opened.takes_defaults).map(|opened| &opened.input)
+    }
+
+    /// The same, with those that are doubted inferred from all their data. `None` if that changes none.
+    pub fn corrected(&self, is_doubted: impl Fn(&Input) -> bool) -> Option<Result<Self>> {
+        let is_doubted = |opened: &Opened| {
+            !opened.input.is_settled() && !opened.is_promised.load(Relaxed) && is_doubted(&opened.input)
+        };
+        let infer = |(key, opened): (&String, &Opened)| {
+            let input = if is_doubted(opened) { opened.input.infer_from_all()? } else { opened.input.clone() };
+            Ok((key.clone(), Opened { input, ..opened.clone() }))
+        };
+        self.0.values().any(is_doubted).then(|| self.0.iter().map(infer).collect::<Result<_>>().map(Self))
+    }
+
+    /// The schema that fits all of the input that holds `file`, as `--schema` takes it.
+    pub fn true_schema(&self, file: &str) -> Option<String> {
+        let Opened { table, input, .. } = self.0.values().find(|opened| opened.input.may_hold(file))?;
+        Some(
+            table.iter().map(|table| format!("{table}=")).collect::<String>()
+                + &input.infer_from_all().ok()?.schema_text(),
+        )
+    }
+}
+
+impl Resolver {
+    pub fn files(&mut self, source: &Source) -> Result<Relation> {
+        let (key, environment) = (format!("{:?}", source.files), self.environment.clone());
+        let hides_file = !source.files.has_option("file_column") && !environment.defaults.has_option("file_column");
+        if !self.inputs.0.contains_key(&key) {
+            let files =
+                if hides_file { source.files.clone().option("file_column", FILE_COLUMN) } else { source.files.clone() };
+            let input = environment.open(&files, source.takes_defaults, Depth::SomeFiles)?;
+            self.inputs.0.insert(
+                key.clone(),
+                Opened {
+                    table: source.table.clone(),
+                    input,
+                    takes_defaults: source.takes_defaults,
+                    is_promised: Arc::default(),
+                },
+            );
+        }
+        let input = self.inputs.0[&key].input.clone();
+        let label = source.table.clone().unwrap_or_else(|| "files".into());
+        let mut relation = self.scan(&label, &input.description().schema, |schema| {
+            Arc::new(FileTable::new(input.clone(), schema, source.counted))
+        })?;
+        relation
+            .columns
+            .last_mut()
+            .filter(|_| hides_file && input.has_file_column())
+            .into_iter()
+            .for_each(|file| file.reach = Reach::ByName);
+        Ok(relation)
+    }
+
+    /// Batches of `schema` that come from an RDD.
+    pub fn computed(&mut self, label: &str, schema: &SchemaRef, rows: Arc<dyn Computed>) -> Result<Relation> {
+        self.scan(label, schema, |schema| Arc::new(ComputedTable { label: label.to_owned(), schema, rows }))
+    }
+
+    /// The same columns, as a plan names and types them.
+    pub fn planned_schema(&mut self, schema: &Schema) -> SchemaRef {
+        let zone = self.environment.settings.zone.clone();
+        let fields = schema
+            .fields()
+            .iter()
+            .map(|field| Field::new(self.fresh(field.name()).name, canonical::of(field.data_type(), &zone), true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub(super) fn scan(
+        &mut self,
+        label: &str,
+        schema: &Schema,
+        table: impl FnOnce(SchemaRef) -> Arc<dyn TableProvider>,
+    ) -> Result<Relation> {
+        let table = provider_as_source(table(self.planned_schema(schema)));
+        let plan =
+            LogicalPlanBuilder::scan(TableReference::bare(label), table, None).and_then(LogicalPlanBuilder::build);
+        Ok(Relation::new(plan.planned()?, schema.fields().iter().map(|field| field.name())))
+    }
+}

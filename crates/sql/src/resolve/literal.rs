@@ -1,0 +1,104 @@
+//! Literals, parameters and the names of types.
+
+use datafusion::{arrow::datatypes::DataType, common::ScalarValue};
+
+use super::{Resolver, Scope, unsupported};
+use crate::{
+    Error, Result,
+    error::{Translate, suggest},
+    plan::fold_constant,
+    semantics::{Typed, convert, decimal},
+    syntax::ast::{self, Value},
+    types::canonical,
+};
+
+impl Resolver {
+    pub(super) fn literal(&mut self, value: &Value) -> Result<Typed> {
+        Ok(match value {
+            Value::Null => Typed::null(),
+            Value::Boolean(value) => Typed::literal(*value),
+            Value::Number(digits, is_long) => {
+                number(&format!("{digits}{}", if *is_long { "l" } else { "" }).to_lowercase())?
+            }
+            Value::SingleQuotedString(text)
+            | Value::SingleQuotedRawStringLiteral(text)
+            | Value::DoubleQuotedRawStringLiteral(text) => Typed::text(text),
+            Value::HexStringLiteral(digits) => {
+                let bytes = hex::decode(format!("{}{digits}", "0".repeat(digits.len() % 2)));
+                Typed::literal(ScalarValue::Binary(Some(
+                    bytes.map_err(|cause| Error::Plan(format!("X'{digits}': {cause}")))?,
+                )))
+            }
+            Value::Placeholder(name) => {
+                let (name, environment) = (name.trim_start_matches(':'), self.environment.clone());
+                let unbound = || {
+                    Error::Plan(format!(
+                        "the parameter :{name} has no value{}",
+                        suggest(name, environment.parameters.keys().map(|name| &**name))
+                    ))
+                };
+                let value = environment.parameters.get(&name.to_lowercase()).ok_or_else(unbound)?;
+                self.deeper(name, |this| this.constant(value))?
+            }
+            other => return unsupported(other),
+        })
+    }
+
+    /// The value of an expression that uses no column.
+    pub fn constant(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        let value = self.within(|lexical| *lexical = Default::default(), |this| this.expr(expr, &Scope::of(&[])))?;
+        let folded = fold_constant(value.expr)?;
+        folded.as_literal().ok_or_else(|| Error::Plan(format!("{expr} must be a constant")))?;
+        Ok(Typed::new(folded, value.data_type))
+    }
+
+    /// A constant that counts something.
+    pub(super) fn count(&mut self, expr: &ast::Expr) -> Result<usize> {
+        let count = self.constant(expr)?;
+        let count = if count.data_type == canonical::STRING { count.cast(&DataType::Int64)? } else { count };
+        count
+            .as_integer()
+            .and_then(|count| count.try_into().ok())
+            .ok_or_else(|| Error::Plan(format!("{expr} must be a whole number that is not negative")))
+    }
+
+    pub fn data_type(&self, written: &impl ToString) -> Result<DataType> {
+        let parsed = fatwood_formats::schema::parse_type(&written.to_string())
+            .map_err(|cause| Error::Plan(cause.to_string()))?;
+        Ok(canonical::of(&parsed, &self.environment.settings.zone))
+    }
+}
+
+/// A literal of a type, from its text.
+pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
+    let value = convert(&ScalarValue::Utf8View(Some(text.into())).to_array().planned()?, data_type, false);
+    let value =
+        value.map_err(|_| Error::Plan(format!("'{text}' is not a valid {}", canonical::sql_name(data_type))))?;
+    Ok(Typed::literal(ScalarValue::try_from_array(&value, 0).planned()?))
+}
+
+/// A whole number has the first of INT, BIGINT and DECIMAL that holds it. `1.5` is a decimal, and `1.5e0` a double.
+pub(super) fn number(text: &str) -> Result<Typed> {
+    use DataType::*;
+    let (digits, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let data_type = match suffix {
+        "y" => Int8,
+        "s" => Int16,
+        "l" => Int64,
+        "f" => Float32,
+        "d" => Float64,
+        "" if digits.contains('e') => Float64,
+        "" if digits.parse::<i32>().is_ok() => Int32,
+        "" if digits.parse::<i64>().is_ok() => Int64,
+        _ => {
+            let (value, scale) =
+                decimal::parse(digits).ok_or_else(|| Error::Plan(format!("{text} is not a number")))?;
+            let precision = (value.wrapping_abs().to_string().len() as i32 - scale.min(0)).max(scale);
+            if precision > decimal::MAX_DIGITS {
+                return Err(Error::Plan(format!("{text} has over 38 digits; write a double, such as 1.5e0")));
+            }
+            decimal::bounded(precision, scale.max(0))
+        }
+    };
+    parsed(digits, &data_type)
+}

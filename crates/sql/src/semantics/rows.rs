@@ -1,0 +1,195 @@
+//! Kernels that are written for one row. A null argument gives a null.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, NaiveDate};
+use datafusion::{
+    arrow::{
+        array::{timezone::Tz, *},
+        buffer::{NullBuffer, ScalarBuffer},
+        datatypes::{ArrowNativeType, DataType, Date32Type, TimeUnit},
+    },
+    common::{DataFusionError, Result},
+};
+
+use super::{Call, Moment};
+use crate::types::canonical::{UTC, array_of};
+
+/// How to read a value of one column. A number is read from any type that is stored as that number.
+pub(crate) trait Argument<'a>: Sized {
+    fn reader(column: &'a ArrayRef) -> impl Fn(usize) -> Self + use<'a, Self>;
+}
+
+pub(crate) trait Arguments<'a>: Sized {
+    fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a, Self>;
+}
+
+/// A value, a null or a failure.
+pub(crate) trait Outcome {
+    type Value: Value;
+
+    fn get(self) -> Result<Option<Self::Value>, String>;
+}
+
+/// It makes an array of any type that is stored as it is.
+pub(crate) trait Value: Sized {
+    fn collect(values: Vec<Option<Self>>) -> ArrayRef;
+}
+
+impl Call {
+    pub fn each<'a, A: Arguments<'a>, O: Outcome>(&'a self, mut compute: impl FnMut(A) -> O) -> Result<ArrayRef> {
+        let mut nulls = None;
+        for position in (0..self.arguments.len()).filter(|&position| self.arguments[position].logical_null_count() > 0)
+        {
+            nulls = NullBuffer::union(nulls.as_ref(), self.array(position)?.logical_nulls().as_ref());
+        }
+        let read = A::reader(self);
+        self.rows(
+            |row| if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { None } else { Some(compute(read(row))) },
+        )
+    }
+
+    /// What `compute` gives for each row's position, whether or not an argument is null.
+    pub fn rows<O: Outcome>(&self, mut compute: impl FnMut(usize) -> O) -> Result<ArrayRef> {
+        let mut values = Vec::with_capacity(self.rows);
+        for row in 0..self.rows {
+            values.push(
+                compute(row)
+                    .get()
+                    .or_else(|why| if self.is_try { Ok(None) } else { Err(DataFusionError::Execution(why)) })?,
+            );
+        }
+        let values = O::Value::collect(values);
+        if *values.data_type() == self.result {
+            return Ok(values);
+        }
+        Ok(make_array(values.into_data().into_builder().data_type(self.result.clone()).build()?))
+    }
+}
+
+fn stored<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
+    assert_eq!(column.data_type().primitive_width(), Some(size_of::<T>()), "an argument has been cast");
+    let data = column.to_data();
+    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+}
+
+macro_rules! arguments {
+    ($($type:ty: |$column:ident| $open:expr, |$values:ident, $row:ident| $read:expr;)*) => {$(
+        impl<'a> Argument<'a> for $type {
+            fn reader($column: &'a ArrayRef) -> impl Fn(usize) -> Self + use<'a> {
+                let $values = $open;
+                move |$row| $read
+            }
+        }
+
+        impl<'a> Arguments<'a> for $type {
+            fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a> {
+                let read = <($type,)>::reader(call);
+                move |row| read(row).0
+            }
+        }
+    )*};
+}
+
+arguments! {
+    i32: |column| stored::<i32>(column), |values, row| values[row];
+    i64: |column| stored::<i64>(column), |values, row| values[row];
+    i128: |column| stored::<i128>(column), |values, row| values[row];
+    f64: |column| stored::<f64>(column), |values, row| values[row];
+    bool: |column| column.as_boolean(), |values, row| values.value(row);
+    &'a str: |column| column.as_string_view(), |values, row| values.value(row);
+    &'a [u8]: |column| column.as_binary::<i32>(), |values, row| values.value(row);
+    ArrayRef: |column| column.as_list::<i32>(), |values, row| values.value(row);
+    NaiveDate: |column| stored::<i32>(column), |values, row| NaiveDate::from_epoch_days(values[row]).unwrap_or(NaiveDate::MAX);
+    Moment: |column| (stored::<i64>(column), clock(column.data_type())), |values, row| values.1(values.0[row]);
+}
+
+/// How a timestamp type's numbers read. One without a zone is read in UTC.
+pub(crate) fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
+    let (zone, has_nanos) = (zone_of(timestamps), matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _)));
+    move |count| {
+        let instant = if has_nanos {
+            Some(DateTime::from_timestamp_nanos(count))
+        } else {
+            DateTime::from_timestamp_micros(count)
+        };
+        instant
+            .unwrap_or(if count < 0 { DateTime::<chrono::Utc>::MIN_UTC } else { DateTime::<chrono::Utc>::MAX_UTC })
+            .with_timezone(&zone)
+    }
+}
+
+pub(super) fn zone_of(timestamps: &DataType) -> Tz {
+    let name = if let DataType::Timestamp(_, Some(zone)) = timestamps { zone } else { UTC };
+    name.parse().expect("a zone is checked when it is set")
+}
+
+impl Call {
+    /// The zone of its result.
+    pub fn zone(&self) -> Tz {
+        zone_of(&self.result)
+    }
+}
+
+macro_rules! tuples {
+    ($(($($type:ident $position:tt),*))*) => {$(
+        impl<'a, $($type: Argument<'a>),*> Arguments<'a> for ($($type,)*) {
+            fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a, $($type),*> {
+                let readers = ($(($type::reader(&call.arguments[$position]), usize::from(call.arguments[$position].len() > 1)),)*);
+                move |row| ($(readers.$position.0(row * readers.$position.1),)*)
+            }
+        }
+    )*};
+}
+
+tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4, F 5));
+
+macro_rules! values {
+    ($($type:ty: |$values:ident| $array:expr;)*) => {$(
+        impl Value for $type {
+            fn collect($values: Vec<Option<Self>>) -> ArrayRef {
+                Arc::new($array)
+            }
+        }
+
+        impl Outcome for $type {
+            type Value = Self;
+
+            fn get(self) -> Result<Option<Self>, String> {
+                Ok(Some(self))
+            }
+        }
+    )*};
+}
+
+values! {
+    i32: |values| Int32Array::from(values);
+    i64: |values| Int64Array::from(values);
+    i128: |values| Decimal128Array::from(values);
+    f64: |values| Float64Array::from(values);
+    bool: |values| BooleanArray::from(values);
+    String: |values| StringViewArray::from_iter(values);
+    Vec<u8>: |values| BinaryArray::from_iter(values);
+    NaiveDate: |values| Date32Array::from_iter(values.into_iter().map(|day| day.map(Date32Type::from_naive_date)));
+    Moment: |values| Int64Array::from_iter(values.into_iter().map(|moment| moment.map(|moment| moment.timestamp_micros())));
+    Vec<String>: |values| {
+        let items = StringViewArray::from_iter_values(values.iter().flatten().flatten());
+        super::list(&array_of(DataType::Utf8View), Arc::new(items), values.iter().map(|items| items.as_ref().map(Vec::len)))
+    };
+}
+
+impl<O: Outcome> Outcome for Option<O> {
+    type Value = O::Value;
+
+    fn get(self) -> Result<Option<O::Value>, String> {
+        self.map_or(Ok(None), O::get)
+    }
+}
+
+impl<O: Outcome, E: ToString> Outcome for Result<O, E> {
+    type Value = O::Value;
+
+    fn get(self) -> Result<Option<O::Value>, String> {
+        self.map_err(|why| why.to_string())?.get()
+    }
+}

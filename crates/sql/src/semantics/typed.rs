@@ -1,0 +1,170 @@
+//! An expression with its type, and the operators that are DataFusion's own.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::AsArray,
+        datatypes::{
+            DataType::{self, *},
+            Float64Type,
+        },
+    },
+    common::{DFSchema, ScalarValue},
+    logical_expr::{Case, Expr, ExprSchemable, Operator, ScalarUDF, binary_expr, cast, lit},
+};
+
+use super::{Kernel, unify};
+use crate::{
+    Error, Result,
+    error::Translate,
+    types::canonical::{STRING, map_parts, sql_name},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Typed {
+    pub expr: Expr,
+    pub data_type: DataType,
+}
+
+impl Typed {
+    pub fn new(expr: Expr, data_type: DataType) -> Self {
+        Self { expr, data_type }
+    }
+
+    pub fn literal(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        Self { data_type: value.data_type(), expr: lit(value) }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::literal(ScalarValue::Utf8View(Some(text.into())))
+    }
+
+    pub fn null() -> Self {
+        Self::literal(ScalarValue::Null)
+    }
+
+    /// One of DataFusion's functions, with its result cast to `result` if that is not its own type.
+    pub fn native(
+        function: Arc<ScalarUDF>,
+        arguments: impl IntoIterator<Item = Self>,
+        result: DataType,
+    ) -> Result<Self> {
+        let arguments: Vec<Self> = arguments.into_iter().collect();
+        let stand_in = |argument: &Self| match argument.expr.as_literal() {
+            Some(_) => Ok(argument.expr.clone()),
+            None => ScalarValue::try_from(&argument.data_type).map(lit),
+        };
+        let stand_ins = arguments.iter().map(stand_in).collect::<Result<_, _>>().planned()?;
+        let own = function.call(stand_ins).get_type(&DFSchema::empty()).planned()?;
+        let call = function.call(arguments.into_iter().map(|argument| argument.expr).collect());
+        Ok(Self::new(if own == result { call } else { cast(call, result.clone()) }, result))
+    }
+
+    /// The value of a literal that is a whole number.
+    pub fn as_integer(&self) -> Option<i64> {
+        match self.expr.as_literal().filter(|_| self.data_type.is_integer())?.cast_to(&Int64) {
+            Ok(ScalarValue::Int64(value)) => value,
+            _ => None,
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        self.expr.as_literal()?.try_as_str()?
+    }
+
+    /// It as a condition.
+    pub fn boolean(self) -> Result<Self> {
+        match self.data_type {
+            Boolean | Null | STRING => self.cast(&Boolean),
+            _ => {
+                Err(Error::Plan(format!("a condition must be a BOOLEAN, and this is a {}", sql_name(&self.data_type))))
+            }
+        }
+    }
+
+    pub fn compare(self, operator: Operator, other: Self) -> Result<Self> {
+        let [left, right] = Self::comparable([self, other].into())?.try_into().expect("there are two");
+        Ok(Self::new(binary_expr(left.expr, operator, right.expr), Boolean))
+    }
+
+    /// In one type, which has an order.
+    pub fn comparable(mut operands: Vec<Self>) -> Result<Vec<Self>> {
+        // A small literal must not widen a decimal column, which would hide it from the files' statistics.
+        if operands.iter().any(|operand| operand.data_type.is_decimal()) {
+            operands = operands.into_iter().map(Self::tight).collect::<Result<_>>()?;
+        }
+        let (operands, shared) = unify(operands)?;
+        if map_parts(&shared).is_some() {
+            return Err(Error::Plan("maps cannot be compared".into()));
+        }
+        operands.into_iter().map(|operand| if shared == Null { operand.cast(&Boolean) } else { Ok(operand) }).collect()
+    }
+
+    /// Each in its own type, which must have an order.
+    pub fn comparable_each(values: impl IntoIterator<Item = Self>) -> Result<Vec<Self>> {
+        values.into_iter().map(|value| Ok(Self::comparable(vec![value])?.remove(0))).collect()
+    }
+
+    /// Arrow sorts doubles by their bits. Here -0.0 ties with 0.0, and every NaN is the greatest.
+    pub fn for_sorting(self) -> Self {
+        if !self.data_type.is_floating() {
+            return self;
+        }
+        let kernel = Kernel::new("normalised", Float64, |call| {
+            let normalised = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
+            Ok(Arc::new(call.array(0)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(normalised)))
+        });
+        kernel.call([if self.data_type == Float64 { self } else { Self::new(cast(self.expr, Float64), Float64) }])
+    }
+
+    /// A literal integer as the shortest decimal that holds it. Anything else is unchanged.
+    pub fn tight(self) -> Result<Self> {
+        match self.as_integer().filter(|_| self.data_type != Int8) {
+            Some(value) => self.cast(&Decimal128(value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1, 0)),
+            None => Ok(self),
+        }
+    }
+
+    pub fn is_in(self, list: Vec<Self>) -> Result<Self> {
+        let mut all = Self::comparable([self].into_iter().chain(list).collect())?.into_iter().map(|item| item.expr);
+        Ok(Self::new(all.next().expect("it is the first").in_list(all.collect(), false), Boolean))
+    }
+
+    pub fn and(self, other: Self) -> Result<Self> {
+        Ok(Self::new(self.boolean()?.expr.and(other.boolean()?.expr), Boolean))
+    }
+
+    pub fn or(self, other: Self) -> Result<Self> {
+        Ok(Self::new(self.boolean()?.expr.or(other.boolean()?.expr), Boolean))
+    }
+
+    pub fn negated_if(self, is_negated: bool) -> Result<Self> {
+        let condition = self.boolean()?;
+        Ok(if is_negated { Self::new(!condition.expr, Boolean) } else { condition })
+    }
+
+    pub fn null_test(self, is_null: bool) -> Self {
+        Self::new(if is_null { self.expr.is_null() } else { self.expr.is_not_null() }, Boolean)
+    }
+
+    /// The value after the first condition that holds. The others are not evaluated.
+    pub fn case(branches: impl IntoIterator<Item = (Self, Self)>, otherwise: Self) -> Result<Self> {
+        let (conditions, values): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+        let (values, result) = unify(values.into_iter().chain([otherwise]).collect())?;
+        let mut values = values.into_iter().map(|value| Box::new(value.expr));
+        let branch = |(condition, value): (Self, _)| Ok((Box::new(condition.boolean()?.expr), value));
+        let branches = conditions.into_iter().zip(&mut values).map(branch).collect::<Result<_>>()?;
+        Ok(Self::new(Expr::Case(Case::new(None, branches, values.next())), result))
+    }
+
+    pub fn coalesce(values: Vec<Self>) -> Result<Self> {
+        let (values, result) = unify(values)?;
+        if result == Null {
+            Ok(Self::null())
+        } else {
+            Self::native(datafusion::functions::core::coalesce(), values, result)
+        }
+    }
+}

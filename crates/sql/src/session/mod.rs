@@ -1,0 +1,211 @@
+//! Where queries start: settings, tables, views and functions.
+
+mod commands;
+mod environment;
+mod reader;
+mod tables;
+
+use std::{fmt, sync::Arc};
+
+pub(crate) use commands::Run;
+pub use commands::Statement;
+pub(crate) use environment::Environment;
+use fatwood_core::{Context, Record};
+use fatwood_formats::{Depth, Files, Input};
+use parking_lot::Mutex;
+pub use reader::Reader;
+use serde::{Serialize, de::DeserializeOwned};
+pub(crate) use tables::Target;
+
+use crate::{
+    Aggregator, Column, DataFrame, Error, Result,
+    library::UserFunction,
+    plan::Range,
+    resolve::{Node, Source},
+    syntax,
+};
+
+/// Makes DataFrames and runs SQL on a [`Context`]. Cloning it is cheap, and clones share their views and settings.
+#[derive(Clone)]
+#[doc(alias = "SparkSession")]
+pub struct Session {
+    context: Context,
+    environment: Arc<Mutex<Arc<Environment>>>,
+}
+
+impl Session {
+    /// A session on all cores.
+    pub fn local() -> Result<Self> {
+        Ok(Self::new(Context::local()?))
+    }
+
+    /// A session that runs its queries on `context`.
+    pub fn new(context: Context) -> Self {
+        Self { environment: Arc::new(Mutex::new(Arc::new(Environment::new(context.clone())))), context }
+    }
+
+    /// The context that runs its queries.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Changes a setting, for the steps and queries that are written afterwards.
+    ///
+    /// | Setting | Values |
+    /// |---|---|
+    /// | `time_zone` | `UTC`, or one such as `Europe/Oslo` |
+    /// | `double_quotes` | `names`, or `text` as in Spark |
+    /// | `partitions` | `auto`, or the number of reduce tasks after each shuffle |
+    /// | `join_strategy` | `auto`, or `broadcast`, `shuffle_hash` or `merge` for every join that allows it |
+    /// | `warehouse` | The folder or URL in which tables and views are kept. There is none by default |
+    pub fn set(&self, key: &str, value: impl fmt::Display) -> Result<()> {
+        self.change(|environment| environment.settings.set(key, &value.to_string()))
+    }
+
+    /// Runs one statement. A query is only planned: its files are listed and sampled, and no task runs.
+    pub fn sql(&self, text: &str) -> Result<DataFrame> {
+        self.sql_with(text, [("", 0); 0])
+    }
+
+    /// The same, with a value for each `:name`. No value ever becomes SQL text.
+    pub fn sql_with(
+        &self,
+        text: &str,
+        parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
+    ) -> Result<DataFrame> {
+        match <[Statement; 1]>::try_from(self.script(text)?) {
+            Ok([only]) => only.run_with(parameters),
+            Err(all) => Err(Error::Plan(format!("expected one statement, and found {}", all.len()))),
+        }
+    }
+
+    /// Parses statements that semicolons separate. None has run yet.
+    pub fn script(&self, text: &str) -> Result<Vec<Statement>> {
+        let commands = syntax::script(text, self.environment().settings.quotes)?;
+        Ok(commands.into_iter().map(|command| Statement::new(self, command)).collect())
+    }
+
+    /// Starts to say which files to read, and how.
+    pub fn read(&self) -> Reader {
+        Reader::new(self.clone())
+    }
+
+    /// A table or a view.
+    #[track_caller]
+    pub fn table(&self, name: &str) -> Result<DataFrame> {
+        let name = name.to_owned();
+        DataFrame::start(
+            self,
+            Node::source(Some(&self.environment().refreshed()?), move |resolver| {
+                resolver.table(&name)?.alias(&name, &[])
+            }),
+        )
+    }
+
+    /// The numbers from 0 up to `end`, in a column named `id`.
+    pub fn range(&self, end: i64) -> DataFrame {
+        self.range_by(0, end, 1).expect("its step is not zero")
+    }
+
+    /// The numbers from `start` up to `end`, `step` apart.
+    pub fn range_by(&self, start: i64, end: i64, step: i64) -> Result<DataFrame> {
+        let range = Arc::new(Range::new(start, end, step, None)?);
+        DataFrame::start(
+            self,
+            Node::source(Some(&self.environment()), move |resolver| {
+                resolver.computed("range", &Range::schema(), range.clone())
+            }),
+        )
+    }
+
+    /// Makes files a temporary view. They are listed by each query that uses it, and not before.
+    pub fn register_files(&self, name: &str, files: impl Into<Files>) {
+        let source = Source { table: Some(name.to_lowercase()), ..files.into().into() };
+        self.set_view(name, Node::source(None, move |resolver| resolver.files(&source)));
+    }
+
+    /// Removes a temporary view, and says whether there was one.
+    #[doc(alias = "dropTempView")]
+    pub fn drop_temp_view(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.change(|environment| {
+            environment.views.remove(&name).inspect(|_| _ = environment.cached.remove(&name)).is_some()
+        })
+    }
+
+    /// Lets SQL and [`call`](crate::functions::call) use `function`. It hides a built-in one of that name.
+    ///
+    /// Its argument is any serde type, or a tuple of several. A null gives a null, unless that argument is an `Option`.
+    ///
+    /// ```
+    /// # let session = fatwood_sql::Session::local()?;
+    /// session.register_function("shout", |(text, times): (String, usize)| text + &"!".repeat(times))?;
+    /// let rows = session.sql("SELECT shout('oak', 2)")?.collect()?;
+    /// assert_eq!(rows[0].get::<String>(0)?, "oak!!");
+    /// # Ok::<(), fatwood_sql::Error>(())
+    /// ```
+    #[doc(alias = "udf")]
+    pub fn register_function<A: DeserializeOwned, R: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        function: impl Fn(A) -> R + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.register_function_with(name, (), move |(), argument| function(argument))
+    }
+
+    /// [`register_function`](Self::register_function), with state.
+    pub fn register_function_with<S: Record, A: DeserializeOwned, R: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        state: S,
+        function: impl Fn(&S, A) -> R + Send + Sync + 'static,
+    ) -> Result<()> {
+        UserFunction::scalar(name, state, function).map(|function| self.set_function(name, function))
+    }
+
+    /// The same for an aggregate, which is given as the state of a group with no rows.
+    #[doc(alias = "udaf")]
+    pub fn register_aggregate(&self, name: &str, empty: impl Aggregator) -> Result<()> {
+        UserFunction::aggregate(name, empty).map(|function| self.set_function(name, function))
+    }
+
+    /// Offers a format and options to every input. A query fails if none of its inputs knows an option.
+    #[doc(hidden)]
+    pub fn set_input_defaults(&self, defaults: Files) {
+        self.change(|environment| environment.defaults = defaults);
+    }
+
+    /// Opens a path as a query would.
+    #[doc(hidden)]
+    pub fn input(&self, path: &str) -> Result<Input> {
+        let environment = self.environment();
+        let input = environment.open(&Files::new(path), true, Depth::Sample)?;
+        environment.defaults.check_options([&input])?;
+        Ok(input)
+    }
+
+    pub(crate) fn environment(&self) -> Arc<Environment> {
+        self.environment.lock().clone()
+    }
+
+    pub(crate) fn set_view(&self, name: &str, view: Node) {
+        self.change(|environment| {
+            environment.cached.remove(&name.to_lowercase());
+            environment.views.insert(name.to_lowercase(), view);
+        });
+    }
+
+    fn set_function(&self, name: &str, function: UserFunction) {
+        self.change(|environment| environment.functions.insert(name.to_lowercase(), function));
+    }
+
+    fn change<R>(&self, change: impl FnOnce(&mut Environment) -> R) -> R {
+        change(Arc::make_mut(&mut self.environment.lock()))
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Session on {:?}", self.context)
+    }
+}

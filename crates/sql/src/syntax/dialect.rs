@@ -1,0 +1,181 @@
+//! Spark's expressions, on top of the parser's generic dialect.
+//!
+//! A type stays as text until it is resolved, so that SQL, schemas and options spell types alike.
+
+use std::any::TypeId;
+
+use datafusion::sql::sqlparser::{
+    ast::*,
+    dialect::{Dialect, GenericDialect},
+    keywords::Keyword,
+    parser::{Parser, ParserError},
+    tokenizer::Token,
+};
+
+use super::Quotes;
+
+#[derive(Debug)]
+pub(super) struct Spark(pub Quotes);
+
+type Parsed<T> = Result<T, ParserError>;
+
+const UNITS: [&str; 9] = ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
+
+macro_rules! supported {
+    ($($feature:ident)*) => {$(
+        fn $feature(&self) -> bool {
+            true
+        }
+    )*};
+}
+
+impl Dialect for Spark {
+    supported! {
+        supports_filter_during_aggregation supports_group_by_expr supports_group_by_with_modifier supports_lambda_functions
+        supports_select_wildcard_except supports_select_wildcard_exclude supports_nested_comments supports_bang_not_operator
+        supports_values_as_table_factor supports_select_item_multi_column_alias supports_string_literal_backslash_escape
+        supports_comment_optimizer_hint supports_window_function_null_treatment_arg supports_bitwise_shift_operators
+        supports_window_clause_named_window_reference supports_parens_around_table_factor supports_extract_comma_syntax
+        supports_projection_trailing_commas supports_aliased_function_args supports_table_sample_before_alias
+        supports_left_associative_joins_without_parens
+    }
+
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        character == '`' || (character == '"' && self.0 == Quotes::Names)
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        character.is_alphabetic() || character == '_'
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        character.is_alphanumeric() || character == '_'
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed<Expr>> {
+        let (Token::Word(word), next) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token) else {
+            return None;
+        };
+        let is_subquery = matches!(&parser.peek_nth_token_ref(2).token, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES));
+        let (name, is_call) = (word.value.to_lowercase(), *next == Token::LParen);
+        let read = match &*name {
+            _ if word.quote_style.is_some() => return None,
+            "cast" | "try_cast" if is_call => cast,
+            "interval"
+                if matches!(next, Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) =>
+            {
+                interval
+            }
+            "interval" if !is_call => |parser: &mut Parser| parser.parse_identifier().map(Expr::Identifier),
+            "timestamp_ltz" | "timestamp_ntz" if matches!(next, Token::SingleQuotedString(_)) => {
+                |parser: &mut Parser| {
+                    let data_type = type_named(parser.next_token().to_string());
+                    Ok(Expr::TypedString(TypedString {
+                        data_type,
+                        value: parser.parse_value()?,
+                        uses_odbc_syntax: false,
+                    }))
+                }
+            }
+            // The parser has other ideas about these.
+            "array" | "ceil" | "exists" | "floor" | "map" | "struct"
+                if is_call
+                    && !is_subquery
+                    && !(name == "exists" && parser.peek_nth_token_ref(2).token == Token::LParen) =>
+            {
+                |parser: &mut Parser| parser.parse_identifier().and_then(|name| parser.parse_function(name.into()))
+            }
+            _ => return None,
+        };
+        Some(read(parser))
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Parsed<Expr>> {
+        parser.consume_token(&Token::DoubleColon).then(|| {
+            let data_type = type_named(type_text(parser, |_| true)?);
+            Ok(Expr::Cast { kind: CastKind::DoubleColon, expr: left.clone().into(), data_type, format: None })
+        })
+    }
+}
+
+pub(crate) fn type_named(text: String) -> DataType {
+    DataType::Custom(Ident::new(text).into(), Vec::new())
+}
+
+pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Function {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
+    Function {
+        name: Ident::new(name).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    }
+}
+
+fn cast(parser: &mut Parser) -> Parsed<Expr> {
+    let kind =
+        if parser.next_token().to_string().eq_ignore_ascii_case("cast") { CastKind::Cast } else { CastKind::TryCast };
+    parser.expect_token(&Token::LParen)?;
+    let expr = parser.parse_expr()?.into();
+    parser.expect_keyword(Keyword::AS)?;
+    let data_type = type_named(type_text(parser, |_| false)?);
+    parser.expect_token(&Token::RParen).map(|_| Expr::Cast { kind, expr, data_type, format: None })
+}
+
+/// A word and what follows it, up to a comma, a closing parenthesis or a word that `ends` it.
+pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> Parsed<String> {
+    let (mut text, mut depth) = (String::new(), 0_usize);
+    loop {
+        let token = parser.peek_token().token;
+        let is_generic = ["array", "map", "struct"].iter().any(|name| text.to_lowercase().ends_with(name));
+        depth = match &token {
+            Token::Word(word) if depth > 0 || text.is_empty() || !ends(word.keyword) => depth,
+            _ if text.is_empty() => return parser.expected("a type", parser.peek_token()),
+            Token::LParen => depth + 1,
+            Token::Lt if is_generic => depth + 1,
+            _ if depth == 0 || token == Token::EOF => return Ok(text),
+            Token::RParen | Token::Gt => depth - 1,
+            Token::ShiftRight => depth.saturating_sub(2),
+            _ => depth,
+        };
+        let is_spaced = matches!(token, Token::Word(_)) && text.ends_with(|last: char| !"<(".contains(last));
+        text.push_str(if is_spaced { " " } else { "" });
+        text.push_str(&match parser.next_token().token {
+            Token::Word(word) if word.quote_style.is_some() => format!("`{}`", word.value.replace('`', "``")),
+            other => other.to_string(),
+        });
+    }
+}
+
+/// All its numbers and units become one text.
+fn interval(parser: &mut Parser) -> Parsed<Expr> {
+    let mut words: Vec<String> = Vec::new();
+    let is_unit = |token: &Token| matches!(token, Token::Word(word) if UNITS.contains(&word.value.to_lowercase().trim_end_matches('s')));
+    parser.next_token();
+    loop {
+        let signs = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));
+        let (Token::SingleQuotedString(value) | Token::Number(value, _)) = parser.peek_nth_token(signs).token else {
+            break;
+        };
+        if !words.is_empty() && !is_unit(&parser.peek_nth_token_ref(signs + 1).token) {
+            break;
+        }
+        words.push((0..signs).map(|_| parser.next_token().to_string()).collect::<String>() + &value);
+        parser.next_token();
+        while is_unit(&parser.peek_token_ref().token) && (words.len() % 2 == 1) {
+            words.push(parser.next_token().to_string());
+            words.extend(parser.parse_keyword(Keyword::TO).then(|| "to".to_owned()));
+        }
+    }
+    let (leading_field, leading_precision, last_field, fractional_seconds_precision) = Default::default();
+    let value = Expr::value(Value::SingleQuotedString(words.join(" "))).into();
+    Ok(Expr::Interval(Interval { value, leading_field, leading_precision, last_field, fractional_seconds_precision }))
+}

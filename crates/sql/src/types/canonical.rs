@@ -1,0 +1,79 @@
+//! The one Arrow type that a plan uses for each SQL type. Inputs are converted as they are read.
+//!
+//! An instant's type carries the session's zone, so every task knows it. A file's nanoseconds are kept.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{
+    DataType::{self, *},
+    Field, Fields, IntervalUnit, TimeUnit,
+};
+pub(crate) use fatwood_formats::schema::{map_of, sql_name};
+
+pub(crate) type Zone = Arc<str>;
+
+pub(crate) const UTC: &str = "+00:00";
+pub(crate) const STRING: DataType = Utf8View;
+pub(crate) const NTZ: DataType = Timestamp(TimeUnit::Microsecond, None);
+pub(crate) const MONTHS: DataType = Interval(IntervalUnit::YearMonth);
+pub(crate) const DAYS: DataType = Interval(IntervalUnit::DayTime);
+pub(crate) const MICROS: DataType = Duration(TimeUnit::Microsecond);
+
+pub(crate) fn timestamp(zone: &Zone) -> DataType {
+    Timestamp(TimeUnit::Microsecond, Some(zone.clone()))
+}
+
+pub(crate) fn array_of(items: DataType) -> DataType {
+    DataType::new_list(items, true)
+}
+
+pub(crate) fn struct_of(fields: impl IntoIterator<Item = (impl Into<String>, DataType)>) -> DataType {
+    Struct(fields.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect())
+}
+
+pub(crate) fn items(array: &DataType) -> Option<&DataType> {
+    if let List(items) = array { Some(items.data_type()) } else { None }
+}
+
+/// The types of a map's keys and values.
+pub(crate) fn map_parts(map: &DataType) -> Option<(&DataType, &DataType)> {
+    match map {
+        Map(entries, _) if let Struct(pair) = entries.data_type() => Some((pair[0].data_type(), pair[1].data_type())),
+        _ => None,
+    }
+}
+
+/// One that holds every value of `found`. What SQL has no type for is text.
+pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
+    match found {
+        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 | Interval(_) => found.clone(),
+        UInt8 => Int16,
+        UInt16 => Int32,
+        UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Float16 => Float32,
+        Decimal32(digits, scale)
+        | Decimal64(digits, scale)
+        | Decimal128(digits, scale)
+        | Decimal256(digits @ ..=38, scale) => {
+            Decimal128(digits.saturating_add((*scale).min(0).unsigned_abs()).min(38), (*scale).max(0))
+        }
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
+        Date64 => Date32,
+        Time32(_) | Time64(_) => Time64(TimeUnit::Nanosecond),
+        Timestamp(unit, known) => Timestamp((*unit).max(TimeUnit::Microsecond), known.as_ref().map(|_| zone.clone())),
+        Duration(_) => MICROS,
+        List(items) | LargeList(items) | FixedSizeList(items, _) | ListView(items) | LargeListView(items) => {
+            array_of(of(items.data_type(), zone))
+        }
+        Struct(inner) => Struct(fields(inner, zone)),
+        Dictionary(_, values) => of(values, zone),
+        RunEndEncoded(_, values) => of(values.data_type(), zone),
+        _ if let Some((keys, values)) = map_parts(found) => map_of(of(keys, zone), of(values, zone)),
+        _ => STRING,
+    }
+}
+
+pub(crate) fn fields(found: &Fields, zone: &Zone) -> Fields {
+    found.iter().map(|field| Field::new(field.name(), of(field.data_type(), zone), true)).collect()
+}

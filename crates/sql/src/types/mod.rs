@@ -1,0 +1,236 @@
+//! Types and schemas as programs see them.
+
+pub(crate) mod canonical;
+mod row;
+
+use std::{fmt, str::FromStr};
+
+use datafusion::arrow::datatypes::{self as arrow, IntervalUnit, TimeUnit};
+use fatwood_formats::schema::{describe, map_of, parse, parse_type, sql_name};
+pub use row::{ColumnIndex, Row};
+
+use crate::{Error, Result};
+
+/// The type of a column. It prints and parses as SQL spells it, such as `ARRAY<INT>`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DataType {
+    /// Of a column that holds only nulls.
+    Null,
+    /// True or false.
+    Boolean,
+    /// An integer of 8 bits.
+    Byte,
+    /// An integer of 16 bits.
+    Short,
+    /// An integer of 32 bits.
+    Integer,
+    /// An integer of 64 bits.
+    Long,
+    /// A floating-point number of 32 bits.
+    Float,
+    /// A floating-point number of 64 bits.
+    Double,
+    /// An exact number: up to 38 digits, and how many of them follow the point.
+    Decimal(u8, u8),
+    /// UTF-8 text.
+    String,
+    /// Bytes.
+    Binary,
+    /// A day.
+    Date,
+    /// A time of day.
+    Time,
+    /// An instant, which is shown in the session's time zone.
+    Timestamp,
+    /// A day and a time, in no zone.
+    TimestampNtz,
+    /// A span of time.
+    Interval(Interval),
+    /// A list of items of this type.
+    Array(Box<DataType>),
+    /// Keys of the first type, each with a value of the second.
+    Map(Box<DataType>, Box<DataType>),
+    /// Named fields.
+    Struct(Schema),
+}
+
+/// What an interval counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Interval {
+    /// Months.
+    YearMonth,
+    /// Whole days.
+    Day,
+    /// Microseconds.
+    DayTime,
+    /// Months, days and a time, each apart. Only a file gives it.
+    Calendar,
+}
+
+/// A name and a type. Any column or field may hold nulls.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "StructField")]
+pub struct Field {
+    name: String,
+    data_type: DataType,
+}
+
+/// The columns of a table, or the fields of a struct. It prints and parses as `id BIGINT, tags ARRAY<STRING>`.
+///
+/// ```
+/// use fatwood_sql::{DataType, Schema};
+///
+/// let built = Schema::new().with("id", DataType::Long).with("tags", DataType::array(DataType::String));
+/// assert_eq!(built, "id BIGINT, tags ARRAY<STRING>".parse()?);
+/// # Ok::<(), fatwood_sql::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[doc(alias = "StructType")]
+pub struct Schema(Vec<Field>);
+
+impl DataType {
+    /// A list of `items`.
+    pub fn array(items: Self) -> Self {
+        Self::Array(Box::new(items))
+    }
+
+    /// A map from `keys` to `values`.
+    pub fn map(keys: Self, values: Self) -> Self {
+        Self::Map(Box::new(keys), Box::new(values))
+    }
+
+    /// The type of its Arrow arrays, in a session whose zone is UTC.
+    pub fn to_arrow(&self) -> arrow::DataType {
+        use arrow::DataType as A;
+        match self {
+            Self::Null => A::Null,
+            Self::Boolean => A::Boolean,
+            Self::Byte => A::Int8,
+            Self::Short => A::Int16,
+            Self::Integer => A::Int32,
+            Self::Long => A::Int64,
+            Self::Float => A::Float32,
+            Self::Double => A::Float64,
+            Self::Decimal(precision, scale) => A::Decimal128(*precision, *scale as i8),
+            Self::String => A::Utf8View,
+            Self::Binary => A::Binary,
+            Self::Date => A::Date32,
+            Self::Time => A::Time64(TimeUnit::Nanosecond),
+            Self::Timestamp => canonical::timestamp(&canonical::UTC.into()),
+            Self::TimestampNtz => canonical::NTZ,
+            Self::Interval(Interval::YearMonth) => canonical::MONTHS,
+            Self::Interval(Interval::Day) => canonical::DAYS,
+            Self::Interval(Interval::DayTime) => canonical::MICROS,
+            Self::Interval(Interval::Calendar) => A::Interval(IntervalUnit::MonthDayNano),
+            Self::Array(items) => canonical::array_of(items.to_arrow()),
+            Self::Map(keys, values) => map_of(keys.to_arrow(), values.to_arrow()),
+            Self::Struct(fields) => A::Struct(fields.to_arrow().fields),
+        }
+    }
+
+    /// For a [canonical] type.
+    pub(crate) fn from_arrow(found: &arrow::DataType) -> Self {
+        use arrow::DataType as A;
+        match found {
+            A::Null => Self::Null,
+            A::Boolean => Self::Boolean,
+            A::Int8 => Self::Byte,
+            A::Int16 => Self::Short,
+            A::Int32 => Self::Integer,
+            A::Int64 => Self::Long,
+            A::Float32 => Self::Float,
+            A::Float64 => Self::Double,
+            A::Decimal128(precision, scale) => Self::Decimal(*precision, *scale as u8),
+            A::Binary => Self::Binary,
+            A::Date32 => Self::Date,
+            A::Time64(_) => Self::Time,
+            A::Timestamp(_, Some(_)) => Self::Timestamp,
+            A::Timestamp(_, None) => Self::TimestampNtz,
+            A::Interval(IntervalUnit::YearMonth) => Self::Interval(Interval::YearMonth),
+            A::Interval(IntervalUnit::DayTime) => Self::Interval(Interval::Day),
+            A::Interval(IntervalUnit::MonthDayNano) => Self::Interval(Interval::Calendar),
+            A::Duration(_) => Self::Interval(Interval::DayTime),
+            A::List(items) => Self::array(Self::from_arrow(items.data_type())),
+            A::Struct(fields) => Self::Struct(Schema::from_arrow(fields)),
+            _ if let Some((keys, values)) = canonical::map_parts(found) => {
+                Self::map(Self::from_arrow(keys), Self::from_arrow(values))
+            }
+            _ => Self::String,
+        }
+    }
+}
+
+impl Field {
+    /// Its name, as it is spelled.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its type.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+}
+
+impl Schema {
+    /// One with no columns yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a column.
+    #[must_use]
+    #[doc(alias = "add")]
+    pub fn with(mut self, name: impl Into<String>, data_type: DataType) -> Self {
+        self.0.push(Field { name: name.into(), data_type });
+        self
+    }
+
+    /// Its columns, in order.
+    pub fn fields(&self) -> &[Field] {
+        &self.0
+    }
+
+    /// The schema of its Arrow batches, in a session whose zone is UTC.
+    pub fn to_arrow(&self) -> arrow::Schema {
+        arrow::Schema::new(Vec::from_iter(
+            self.0.iter().map(|field| arrow::Field::new(&field.name, field.data_type.to_arrow(), true)),
+        ))
+    }
+
+    pub(crate) fn from_arrow(fields: &arrow::Fields) -> Self {
+        fields
+            .iter()
+            .fold(Self::new(), |schema, field| schema.with(field.name(), DataType::from_arrow(field.data_type())))
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&sql_name(&self.to_arrow()))
+    }
+}
+
+impl fmt::Display for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(self.to_arrow().fields().iter().map(AsRef::as_ref)))
+    }
+}
+
+impl FromStr for DataType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(Self::from_arrow(&canonical::of(&parse_type(text)?, &canonical::UTC.into())))
+    }
+}
+
+impl FromStr for Schema {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(Self::from_arrow(&canonical::fields(&parse(text)?.into(), &canonical::UTC.into())))
+    }
+}
