@@ -9,6 +9,7 @@ from typing import Protocol
 import cluster_workloads
 import file_workloads
 import rdd_workloads
+import shell_workloads
 import sql_workloads
 import structured_workloads
 from measure import Failed, Measured, same_rows
@@ -27,6 +28,7 @@ WORKLOADS: dict[str, Workload] = {
     **sql_workloads.WORKLOADS,
     **file_workloads.WORKLOADS,
     **structured_workloads.WORKLOADS,
+    **shell_workloads.WORKLOADS,
     **rdd_workloads.WORKLOADS,
     **cluster_workloads.WORKLOADS,
 }

@@ -5,9 +5,9 @@ use std::{num::NonZero, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand};
 use fatwood_core::internal::Master;
 
-/// SQL over files, on all cores or on a cluster.
+/// Pipelines and SQL over files, on all cores or on a cluster.
 #[derive(Parser)]
-#[command(name = "fatwood", version, max_term_width = 110)]
+#[command(name = "fatwood", version, max_term_width = 110, disable_help_subcommand = true)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -18,24 +18,73 @@ pub enum Command {
     /// Run queries. A path in single quotes is a table: a file, a folder, a glob, a URL, or '-' for standard input
     #[command(after_help = "Example: fatwood sql \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\"")]
     Sql(Sql),
+    /// Pass inputs through a chain of verbs. With no verb, it converts or previews them
+    #[command(override_usage = "fatwood run [OPTIONS] <INPUT>... [then VERB [ARGUMENTS]]...", after_help = crate::manual::verb_list())]
+    Run(Run),
     /// Show an input's columns, their types, and the dialect that was detected
     Schema(Inspect),
     /// Show how an input is cut into the splits that tasks read
     Splits(Inspect),
     /// List the formats and their options
     Formats(Display),
+    /// Turn an event log into one HTML page, which shows where the time went
+    #[command(after_help = "Example: fatwood report job.jsonl -o report.html")]
+    Report(Report),
     /// Run tasks for a driver that was started with --master listen://HOST:PORT, until it ends
     Executor(Executor),
+    /// Print a script that makes a shell complete fatwood's commands, verbs and options
+    #[command(after_help = "Example: source <(fatwood completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example: fatwood man | man -l -")]
+    Man,
+    /// Describe a command or a verb
+    Help {
+        /// Its name
+        #[arg(value_name = "NAME")]
+        topics: Vec<String>,
+    },
 }
 
 #[derive(Args)]
 pub struct Sql {
-    /// Statements, separated by semicolons
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    /// Statements, separated by semicolons [default: those on standard input, or a shell if that is a terminal]
+    #[arg(conflicts_with = "file")]
     pub query: Option<String>,
     /// Read the statements from a file
     #[arg(short, long)]
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub job: Job,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Files, folders, globs, URLs, tables, or - for standard input. Their columns are matched by name
+    #[arg(required = true, value_name = "INPUT", value_hint = clap::ValueHint::AnyPath)]
+    pub inputs: Vec<String>,
+    #[command(flatten)]
+    pub job: Job,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// A file that --event-log has written, also of a job that has crashed or still runs
+    #[arg(value_name = "EVENT_LOG")]
+    pub log: PathBuf,
+    /// The page [default: standard output]
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<String>,
+    /// Replace a page that exists
+    #[arg(long, requires = "output")]
+    pub overwrite: bool,
+}
+
+#[derive(Args, Clone)]
+pub struct Job {
     /// Give a table a name
     #[arg(long, value_name = "NAME=PATH", value_parser = pair, help_heading = "Input")]
     pub table: Vec<(String, String)>,
@@ -65,6 +114,9 @@ pub struct Sql {
     /// Show each stage's figures on standard error
     #[arg(long, help_heading = "Engine")]
     pub stats: bool,
+    /// Write what happens as JSON Lines, for `fatwood report`
+    #[arg(long, value_name = "FILE", help_heading = "Engine")]
+    pub event_log: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -79,7 +131,7 @@ pub struct Inspect {
     pub engine: Engine,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
     /// The inputs' format [default: from their extension, or else their content]
@@ -93,16 +145,16 @@ pub struct Input {
     pub schema: Vec<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Display {
-    /// table, csv, tsv, jsonl, json, markdown, parquet, arrow or text [default: from the output's extension; else a table on a
+    /// table, csv, tsv, excel-csv, jsonl, json, markdown, parquet, arrow or text [default: from the output's extension; else a table on a
     /// terminal, and CSV in a pipe]
     #[arg(long, value_name = "NAME")]
     pub format: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
     /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/
@@ -122,7 +174,7 @@ pub struct Output {
     pub output_option: Vec<(String, String)>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Engine")]
 pub struct Engine {
     /// Where tasks run: local[THREADS], local-cluster[PROCESSES,THREADS], ray[EXECUTORS,THREADS],

@@ -10,8 +10,8 @@ use crate::{
 };
 
 impl Engine {
-    pub fn builder(&self, display: &Display) -> Result<ContextBuilder> {
-        let mut builder = Context::builder().formats(display.registry()?);
+    pub fn builder(&self, display: &Display, is_for_file: bool) -> Result<ContextBuilder> {
+        let mut builder = Context::builder().formats(display.registry(is_for_file)?);
         if let Some(master) = &self.master {
             builder = builder.master(master);
         }
@@ -42,7 +42,12 @@ impl Executor {
 }
 
 impl Input {
-    pub fn session(&self, context: Context, tables: &[(String, String)]) -> Result<Session> {
+    pub fn session(
+        &self,
+        context: Context,
+        tables: &[(String, String)],
+        parameters: &[(String, String)],
+    ) -> Result<Session> {
         let (session, mut defaults) = (Session::new(context), Files::default());
         if let Some(format) = &self.input_format {
             session.context().formats().input(format).map_err(|error| Failure::Usage(error.to_string()))?;
@@ -56,7 +61,7 @@ impl Input {
                 Some((table, _)) => return Err(Failure::Usage(format!("no --table is named {table}, as {key} needs"))),
             }
         }
-        session.set_input_defaults(defaults);
+        session.set_defaults(defaults, parameters)?;
         for (position, (name, path)) in tables.iter().enumerate() {
             if tables[..position].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Failure::Usage(format!("--table {name} is given twice")));

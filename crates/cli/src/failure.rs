@@ -1,6 +1,10 @@
 //! How a command ends badly.
 
-use std::{any::Any, io::Write, process::ExitCode};
+use std::{
+    io::Write,
+    panic::{self, AssertUnwindSafe},
+    process::ExitCode,
+};
 
 use fatwood_core::formats::internal::panic_message;
 
@@ -13,9 +17,19 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        let message = panic_message(payload);
-        Self::Job(format!("a fault in fatwood itself: {}", message.unwrap_or("no message")))
+    pub fn catching(work: impl FnOnce() -> Result) -> Result {
+        panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+            Err(Self::Job(format!("a fault in fatwood itself: {}", panic_message(&*payload).unwrap_or("no message"))))
+        })
+    }
+
+    /// With the nearest of the `known` words, or else all.
+    pub fn unknown<'a>(kind: &str, word: &str, known: impl Iterator<Item = &'a str>) -> Self {
+        let (known, distance) = (Vec::from_iter(known), |known: &&&str| strsim::damerau_levenshtein(word, known));
+        let nearest = known.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= word.len().div_ceil(3));
+        let advice = nearest
+            .map_or_else(|| format!("they are {}", known.join(", ")), |nearest| format!("did you mean {nearest}?"));
+        Self::Usage(format!("unknown {kind} '{word}'; {advice}"))
     }
 
     pub fn report(self) -> ExitCode {
@@ -24,8 +38,7 @@ impl Failure {
             Self::Job(message) => (message, 1),
         };
         // Messages quote file names and values, which must not drive the terminal.
-        let lines: Vec<String> = message.lines().map(crate::display::printable).collect();
-        let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
+        let _ = writeln!(std::io::stderr(), "error: {}", crate::display::printable_lines(message.trim_end()));
         ExitCode::from(code)
     }
 }

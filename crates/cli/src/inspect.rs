@@ -12,12 +12,14 @@ use fatwood_sql::Session;
 
 use crate::{
     arguments::{Display, Inspect},
+    display::PREVIEW,
     failure::Result,
+    interrupt::{self, Watch},
     stdout,
 };
 
 pub fn schema(arguments: &Inspect) -> Result {
-    let (_, input) = open(arguments)?;
+    let (_, input, _watch) = open(arguments)?;
     let description = input.description();
     let columns = description.schema.fields().iter();
     let columns = columns.map(|field| ("column", field.name().as_str(), sql_name(field.data_type())));
@@ -33,7 +35,7 @@ pub fn schema(arguments: &Inspect) -> Result {
 }
 
 pub fn splits(arguments: &Inspect) -> Result {
-    let (session, input) = open(arguments)?;
+    let (session, input, _watch) = open(arguments)?;
     let splits = session.context().splits(&input)?;
     let firsts = || splits.iter().filter_map(|split| split.ranges.first());
     let lasts = || splits.iter().filter_map(|split| split.ranges.last());
@@ -51,7 +53,7 @@ pub fn splits(arguments: &Inspect) -> Result {
 
 /// A row for each way to use each format, followed by one for each of its options.
 pub fn formats(display: &Display) -> Result {
-    let registry = display.registry()?;
+    let registry = display.registry(false)?;
     let inputs = registry.inputs().map(|format| (format.name(), "read", format.extensions(), format.options()));
     let outputs = registry.outputs().map(|format| (format.name(), "write", format.extensions(), format.options()));
     let mut uses: Vec<_> = inputs.chain(outputs).collect();
@@ -73,10 +75,11 @@ pub fn formats(display: &Display) -> Result {
     print(display, columns)
 }
 
-fn open(arguments: &Inspect) -> Result<(Session, Input)> {
-    let session = arguments.input.session(arguments.engine.builder(&arguments.display)?.build()?, &[])?;
+fn open(arguments: &Inspect) -> Result<(Session, Input, Watch)> {
+    let context = arguments.engine.builder(&arguments.display, false)?.build()?;
+    let (watch, session) = (interrupt::watch(&context), arguments.input.session(context, &[], &[])?);
     let input = session.input(&arguments.path)?;
-    Ok((session, input))
+    Ok((session, input, watch))
 }
 
 fn texts(values: impl Iterator<Item: AsRef<str>>) -> ArrayRef {
@@ -90,9 +93,9 @@ fn numbers(values: impl Iterator<Item = u64>) -> ArrayRef {
 fn print<const N: usize>(display: &Display, columns: [(&str, ArrayRef); N]) -> Result {
     let batch = RecordBatch::try_from_iter(columns)?;
     // With its format named, a listing is never cut short.
-    let display = Display { format: Some(display.stdout_format()?.to_owned()) };
+    let display = Display { format: Some(display.stdout_format()?.replace(PREVIEW, "table")) };
     let mut stdout = stdout::open()?;
-    let mut writer = display.registry()?.output(display.stdout_format()?)?.writer(
+    let mut writer = display.registry(false)?.output(display.stdout_format()?)?.writer(
         batch.schema(),
         &Options::default(),
         &mut stdout,

@@ -6,10 +6,17 @@ mod engine;
 mod failure;
 mod inspect;
 mod interrupt;
+mod job;
+mod manual;
 mod notices;
+mod progress;
+mod report;
+mod run;
+mod shell;
 mod sql;
 mod stats;
 mod stdout;
+mod tokens;
 
 use std::{panic, process::ExitCode};
 
@@ -26,18 +33,32 @@ fn main() -> ExitCode {
         panic::set_hook(Box::new(|_| {}));
     }
     fatwood_cluster::init();
-    let Arguments { command } = Arguments::parse();
-    let run = || match command {
-        Command::Sql(arguments) => sql::run(&arguments),
+    match Failure::catching(dispatch) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if interrupt::is_ending() => ExitCode::from(interrupt::EXIT_CODE),
+        Err(_) if stdout::was_closed() => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn dispatch() -> failure::Result {
+    let mut words = std::env::args_os().collect();
+    let verbs = run::take_verbs(&mut words)?;
+    let Arguments { command } = Arguments::parse_from(words);
+    // An executor handles signals itself.
+    if !matches!(command, Command::Executor(_)) {
+        interrupt::listen()?;
+    }
+    match command {
+        Command::Sql(arguments) => sql::run(arguments),
+        Command::Run(arguments) => run::run(arguments, &verbs),
         Command::Schema(arguments) => inspect::schema(&arguments),
         Command::Splits(arguments) => inspect::splits(&arguments),
         Command::Formats(arguments) => inspect::formats(&arguments),
+        Command::Report(arguments) => report::run(arguments),
         Command::Executor(arguments) => arguments.serve(),
-    };
-    match panic::catch_unwind(run).unwrap_or_else(|payload| Err(Failure::from_panic(&*payload))) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(_) if interrupt::has_happened() => ExitCode::from(interrupt::EXIT_CODE),
-        Err(_) if stdout::was_closed() => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man_page(),
+        Command::Help { topics } => manual::help(&topics),
     }
 }

@@ -1,12 +1,9 @@
 //! What the user is told on standard error, unasked.
 
-use std::{
-    collections::BTreeMap,
-    io::Write,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::BTreeMap, io::Write, sync::Arc};
 
 use fatwood_core::events::Event;
+use parking_lot::Mutex;
 
 use crate::display::printable;
 
@@ -30,20 +27,20 @@ impl Notices {
             }
             Event::Warning { message, .. } => tell(&format!("warning: {message}")),
             Event::RecordsRejected { rejects, records, .. } => {
-                counts.lock().unwrap_or_else(PoisonError::into_inner).insert(rejects.clone(), *records);
+                counts.lock().insert(rejects.clone(), *records);
             }
             _ => {}
         }
     }
 
     pub fn sum_up(&self) {
-        for (rejects, count) in &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            let records = if *count == 1 { "record" } else { "records" };
+        for (rejects, count) in std::mem::take(&mut *self.0.lock()) {
+            let records = if count == 1 { "record" } else { "records" };
             tell(&format!("warning: skipped {count} malformed {records}; see {rejects}"));
         }
     }
 }
 
-fn tell(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(line));
+pub fn tell(line: &str) {
+    crate::progress::above(|| _ = writeln!(std::io::stderr(), "{}", printable(line)));
 }

@@ -4,11 +4,12 @@ use std::{
     collections::BTreeMap,
     fmt::Write as _,
     io::Write,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use fatwood_core::events::Event;
+use parking_lot::Mutex;
 
 use crate::display::printable;
 
@@ -41,7 +42,7 @@ impl Stats {
     pub fn hear(&self, event: &Event) {
         let Event::TaskEnded { task, figures, error, .. } = event else { return };
         let now = self.started.elapsed();
-        let mut stages = self.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stages = self.stages.lock();
         let stage = stages.entry(task.stage).or_default();
         let start = now.saturating_sub(figures.duration);
         stage.name = task.stage_name.clone();
@@ -59,11 +60,12 @@ impl Stats {
         stage.remote_bytes += figures.remote_bytes_read;
     }
 
-    pub fn print(&self) {
+    /// Those since the last call. `total` is the time that they were part of.
+    pub fn print(&self, total: Duration) {
         let mut text =
             "stage  tasks failed   wall s   busy s     rows in    rows out    MB out   MB disk    MB net  steps\n"
                 .to_owned();
-        for (id, stage) in self.stages.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        for (id, stage) in &std::mem::take(&mut *self.stages.lock()) {
             let Stage { tasks, failures, rows_in, rows_out, .. } = stage;
             let wall = stage.span.map_or(0.0, |(first, last)| (last - first).as_secs_f64());
             let (busy, name) = (stage.busy.as_secs_f64(), printable(&stage.name));
@@ -72,6 +74,6 @@ impl Stats {
             let _ = write!(text, "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} ");
             let _ = writeln!(text, "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}");
         }
-        let _ = writeln!(std::io::stderr(), "{text}total {:.3} s", self.started.elapsed().as_secs_f64());
+        let _ = writeln!(std::io::stderr(), "{text}total {:.3} s", total.as_secs_f64());
     }
 }

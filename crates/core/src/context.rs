@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    events::{Event, TaskInfo},
+    event_log::EventLog,
+    events::{Event, TaskFigures, TaskInfo},
     execution::{Backend, Desk, Driver, Fault, Faults, Listeners, Threads},
     master::{ClusterSettings, LAUNCH, Master, MasterKind},
     remote::Strict,
@@ -47,6 +48,7 @@ pub struct ContextBuilder {
     formats: Registry,
     codec: Codec,
     listeners: Listeners,
+    event_log: Option<PathBuf>,
     faults: Option<Faults>,
 }
 
@@ -94,6 +96,18 @@ impl Context {
     #[doc(hidden)]
     pub fn task_memory(&self) -> usize {
         self.driver().task_memory()
+    }
+
+    /// Tells the listeners, if there are any.
+    #[doc(hidden)]
+    pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
+        self.driver().announce_plan(plan);
+    }
+
+    /// Each attempt that runs in this process, with its figures so far and the size of its splits.
+    #[doc(hidden)]
+    pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {
+        self.driver().running()
     }
 
     /// The splits of `input`, at the size that this context is set to.
@@ -219,6 +233,14 @@ impl ContextBuilder {
         self
     }
 
+    /// Writes every [`Event`] to a file as JSON Lines, which `fatwood report` turns into a page.
+    ///
+    /// It replaces an earlier log, and no other file. A job whose events cannot be written fails.
+    pub fn event_log(mut self, path: impl Into<PathBuf>) -> Self {
+        self.event_log = Some(path.into());
+        self
+    }
+
     /// Lets a test choose attempts to fail.
     #[doc(hidden)]
     pub fn faults(mut self, choose: impl Fn(&TaskInfo) -> Option<Fault> + Send + Sync + 'static) -> Self {
@@ -227,7 +249,7 @@ impl ContextBuilder {
     }
 
     /// Starts the threads. On a cluster it starts the executors, and waits until some have joined.
-    pub fn build(self) -> Result<Context> {
+    pub fn build(mut self) -> Result<Context> {
         let master = match (&self.master, variable("FATWOOD_MASTER")) {
             (None, Some(text)) => text.parse().map_err(|error| Error::Invalid(format!("FATWOOD_MASTER: {error}")))?,
             (chosen, _) => chosen.as_deref().unwrap_or("local").parse::<Master>()?,
@@ -244,6 +266,9 @@ impl ContextBuilder {
             ));
         }
         let resources = settings.resources(settings.memory.map_or_else(default_memory, Ok)?, threads);
+        if let Some(path) = &self.event_log {
+            self.listeners.add_log(EventLog::create(path)?);
+        }
         let driver = Driver::new(resources, attempts, self.listeners, self.faults);
         let (desk, resources) = (Desk::new(&driver), driver.resources());
         if matches!(master.kind, MasterKind::Local | MasterKind::Strict) {

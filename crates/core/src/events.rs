@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
+    /// A query is about to run. The jobs that its thread starts next are its stages.
+    #[non_exhaustive]
+    QueryPlanned {
+        /// Its optimised and physical plans, for people to read.
+        plan: String,
+    },
     /// An action began.
     #[non_exhaustive]
     JobStarted {
@@ -30,6 +36,8 @@ pub enum Event {
         kind: TaskKind,
         /// How many partitions it has.
         tasks: usize,
+        /// The stages whose output it reads.
+        parents: Vec<u64>,
     },
     /// An attempt at a task was given to a thread.
     #[non_exhaustive]
@@ -155,6 +163,8 @@ pub struct TaskInfo {
 pub struct TaskFigures {
     /// How long it ran.
     pub duration: Duration,
+    /// Stored bytes read from files.
+    pub bytes_read: u64,
     /// Records read from files.
     pub records_read: u64,
     /// Records found in the cache.
@@ -165,7 +175,7 @@ pub struct TaskFigures {
     pub shuffle_records_written: u64,
     /// Their size in memory.
     pub shuffle_bytes_written: u64,
-    /// The compressed size of the blocks that went straight to disk.
+    /// What it wrote to the scratch folder: blocks and spills.
     pub disk_bytes_written: u64,
     /// The bytes of blocks that came from other executors, as they were sent.
     pub remote_bytes_read: u64,
@@ -174,6 +184,7 @@ pub struct TaskFigures {
 impl TaskFigures {
     pub(crate) fn add(&mut self, other: &Self) {
         self.duration += other.duration;
+        self.bytes_read += other.bytes_read;
         self.records_read += other.records_read;
         self.cached_records_read += other.cached_records_read;
         self.shuffle_records_read += other.shuffle_records_read;

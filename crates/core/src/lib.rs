@@ -22,6 +22,7 @@
 
 mod context;
 mod error;
+mod event_log;
 pub mod events;
 mod execution;
 mod lineage;
@@ -52,7 +53,8 @@ pub mod prelude {
 pub mod internal {
     pub use crate::{
         context::{JOIN_TIMEOUT, MAX_THREADS, default_memory},
-        execution::{Desk, Fault, Job, Member, Purpose, Task},
+        event_log::EVENT_LOG_VERSION,
+        execution::{Desk, Fault, Job, JobGroup, Member, Purpose, Task},
         lineage::{
             Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader, ShuffleSizes, Site, Volume,
         },

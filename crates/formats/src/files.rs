@@ -20,6 +20,7 @@ pub struct Files {
     format: Option<String>,
     options: Options,
     copy: Option<String>,
+    more: Vec<String>,
 }
 
 impl Files {
@@ -36,6 +37,13 @@ impl Files {
     /// Sets one of their format's options.
     pub fn option(self, key: &str, value: impl std::fmt::Display) -> Self {
         Self { options: self.options.with(key, value), ..self }
+    }
+
+    /// Adds the files at another path, which is no pipe.
+    #[doc(hidden)]
+    pub fn and(mut self, path: &str) -> Self {
+        self.more.push(path.to_owned());
+        self
     }
 
     #[doc(hidden)]
@@ -83,6 +91,7 @@ impl Files {
     fn open_by(&self, format: Result<Arc<dyn InputFormat>, Registry>, options: Options, depth: Depth) -> Result<Input> {
         let path = if self.path == "-" { "standard input" } else { &self.path };
         let listing = self.copy.as_ref().map_or_else(|| Listing::new(path), |copy| Listing::of_copy(path, copy))?;
+        let listing = if self.more.is_empty() { listing } else { listing.followed_by(path, &self.more)? };
         let input = Input::open(Plan { path: path.to_owned(), options, format }, listing, depth)?;
         self.check_options([&input]).map(|()| input)
     }

@@ -138,6 +138,13 @@ pub trait OutputFormat: LinkedOutput + Send + Sync + 'static {
         &[]
     }
 
+    /// Whether a file is what one without rows holds, followed by bytes for each row that depend on no other, as in CSV.
+    ///
+    /// Many tasks then share the work of one file, each with many short-lived writers.
+    fn has_independent_rows(&self) -> bool {
+        false
+    }
+
     /// Starts one file. The host buffers, compresses and commits `sink`.
     fn writer<'a>(
         &self,

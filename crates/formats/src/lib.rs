@@ -92,8 +92,11 @@ pub mod internal {
         hive::folder_name,
         linked::{Code, Function, Linked},
         notes::{News, Notebook, Notes},
-        output::{Destination, Mode, OPTIONS as OUTPUT_OPTIONS, Part, PartSink, PartWriter, StagedOutput},
+        output::{
+            Destination, Mode, OPTIONS as OUTPUT_OPTIONS, Part, PartSink, PartWriter, StagedOutput, abandon_outputs,
+        },
         reading::{Piece, Reading, Stream},
+        schema::BLANK,
         storage::Folder,
         unparsed::Unparsed,
     };

@@ -5,7 +5,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{BufRead, BufReader, Read, Write},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,9 +23,9 @@ use crate::{
 const OVERHEAD: usize = 200;
 const MOST_REJECTED_BYTES: usize = 256 << 20;
 
-/// Where the readers of one task put their notes. Cloning it is cheap.
+/// Where the readers of one task put their notes, and count the stored bytes that they have read and are to read. Cloning it is cheap.
 #[derive(Clone, Default)]
-pub struct Notebook(Arc<Mutex<Notes>>);
+pub struct Notebook(Arc<Mutex<Notes>>, Arc<[AtomicU64; 2]>);
 
 /// The notes of a task, or of all tasks so far.
 #[derive(Default, Serialize, Deserialize)]
@@ -61,6 +64,19 @@ impl Notebook {
     /// Empties it.
     pub fn take(&self) -> Notes {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The bytes read so far, and the size of the splits that have been started.
+    pub fn bytes(&self) -> [u64; 2] {
+        self.1.each_ref().map(|count| count.load(Relaxed))
+    }
+
+    pub(crate) fn count_read(&self, bytes: u64) {
+        self.1[0].fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn expect(&self, bytes: u64) {
+        self.1[1].fetch_add(bytes, Relaxed);
     }
 
     pub(crate) fn warn(&self, message: String) {

@@ -159,6 +159,7 @@ impl Piece {
         notebook
             .iter()
             .for_each(|notebook| input.columns.warnings.iter().cloned().for_each(|warning| notebook.warn(warning)));
+        notebook.iter().for_each(|notebook| notebook.expect(split.size()));
         let (mut ranges, mut opening) = (split.ranges.into_iter(), VecDeque::<(FileRange, Pending<Source>)>::new());
         let next_file = move || {
             let is_remote = |(range, _): &(FileRange, _)| crate::storage::is_remote(range.file.location());

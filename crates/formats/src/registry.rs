@@ -19,7 +19,10 @@ impl Default for Registry {
         #[cfg(feature = "text")]
         registry.add(|| crate::text::Text);
         #[cfg(feature = "csv")]
-        registry.add(|| crate::csv::Delimited::<false>).add(|| crate::csv::Delimited::<true>);
+        registry
+            .add_output(crate::csv::ExcelCsv)
+            .add(|| crate::csv::Delimited::<false>)
+            .add(|| crate::csv::Delimited::<true>);
         #[cfg(feature = "log")]
         registry.add_input(crate::log::Log);
         #[cfg(feature = "json")]

@@ -93,6 +93,7 @@ impl Source {
 
     /// The stored bytes in `range`. A store starts to fetch them now.
     pub(crate) fn request(&self, range: Range<u64>) -> Pending<Bytes> {
+        self.notebook.iter().for_each(|notebook| notebook.count_read(range.end.saturating_sub(range.start)));
         let ready = match (&self.opened, self.object()) {
             _ if range.start > range.end || range.end > self.info().size => {
                 Err(Error::malformed(format!("the file is truncated or corrupt: it has no bytes {range:?}")))
@@ -110,7 +111,8 @@ impl Source {
     pub(crate) fn stored(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
         let head = self.opened.as_ref().map(|(_, head)| head.clone()).unwrap_or_default();
         let rest = self.object()?.stream(offset.max(head.len() as u64)..self.info().size, expected_end);
-        Ok(Box::new(head.slice(offset.min(head.len() as u64) as usize..).reader().chain(rest)))
+        let bytes = head.slice(offset.min(head.len() as u64) as usize..).reader().chain(rest);
+        Ok(Box::new(Counted(bytes, self.notebook.clone())))
     }
 
     /// Frees what has been remembered of it.
@@ -151,6 +153,14 @@ impl Source {
             Some((object, _)) => Ok(object.clone()),
             None => storage::for_path(self.info().location())?.open(self.info()),
         }
+    }
+}
+
+struct Counted<R>(R, Option<Notebook>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&bytes| self.1.iter().for_each(|notebook| notebook.count_read(bytes as u64)))
     }
 }
 

@@ -149,6 +149,10 @@ impl OutputFormat for Text {
         &[DELIMITER]
     }
 
+    fn has_independent_rows(&self) -> bool {
+        true
+    }
+
     fn writer<'a>(
         &self,
         schema: SchemaRef,

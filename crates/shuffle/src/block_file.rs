@@ -3,6 +3,7 @@
 //! No file stays open between reads, so a shuffle's width is not bounded by the limit on open files.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{self, BufWriter, Write},
     os::unix::fs::FileExt,
@@ -11,6 +12,15 @@ use std::{
 use tempfile::TempPath;
 
 use crate::{Error, Result, packed::Packed, scratch::Scratch};
+
+thread_local! {
+    static WRITTEN: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The bytes that this thread has ever written to block files: its own blocks, and those that it has spilled to make room.
+pub fn disk_bytes_of_thread() -> u64 {
+    WRITTEN.get()
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Extent {
@@ -40,18 +50,13 @@ impl BlockFileWriter {
         self.file.write_all(&bytes).map_err(|cause| scratch.error(cause))?;
         let extent = Extent { offset: self.length, length: bytes.len() as u32, checksum };
         self.length += bytes.len() as u64;
+        WRITTEN.set(WRITTEN.get() + bytes.len() as u64);
         Ok(extent)
     }
 
     pub fn finish(mut self, scratch: &Scratch) -> Result<BlockFile> {
         self.file.flush().map_err(|cause| scratch.error(cause))?;
         Ok(BlockFile(self.path))
-    }
-}
-
-impl Extent {
-    pub fn length(&self) -> u64 {
-        self.length.into()
     }
 }
 

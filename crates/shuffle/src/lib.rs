@@ -22,6 +22,7 @@ pub use map_output::Storage;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
+        block_file::disk_bytes_of_thread,
         budget::{MemoryBudget, Reservation},
         codec::{decode_value, encode_value},
         map_output::{Block, BlockInfo, EncodedBlock, Fetched, MapOutput, MapWriter, Resources},

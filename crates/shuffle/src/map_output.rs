@@ -246,14 +246,6 @@ impl MapOutput {
         matches!(*self.store.read(), Store::Evicted)
     }
 
-    /// The size of the file, if there is one.
-    pub fn disk_bytes(&self) -> u64 {
-        match &*self.store.read() {
-            Store::Memory { .. } | Store::Evicted => 0,
-            Store::Disk(_, extents) => extents.iter().map(Extent::length).sum(),
-        }
-    }
-
     /// The blocks, ordered by reducer, and for each reducer as they were pushed.
     pub fn index(&self) -> &[BlockInfo] {
         &self.index

@@ -90,6 +90,9 @@ fn ours(error: &DataFusionError) -> Option<fatwood_core::Error> {
 fn describe(error: &DataFusionError) -> String {
     let cause = match error.find_root() {
         DataFusionError::ArrowError(cause, _) => match &**cause {
+            ArrowError::ComputeError(cause) if cause.contains("overflow on abs") => {
+                "overflow: abs does not fit its type".into()
+            }
             ArrowError::DivideByZero => "division by zero".to_owned(),
             other => other.to_string(),
         },
@@ -102,10 +105,10 @@ fn describe(error: &DataFusionError) -> String {
     cause.lines().filter(|line| !line.starts_with("This issue was likely caused")).collect::<Vec<_>>().join("\n")
 }
 
-/// The known names, nearest first, as the end of a message.
+/// The known names, nearest first, as the end of a message. The command line's working columns, such as `⟨place⟩`, are left out.
 pub(crate) fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
     const SHOWN: usize = 8;
-    let mut known: Vec<&str> = known.collect();
+    let mut known: Vec<&str> = known.filter(|name| !name.starts_with('⟨')).collect();
     known.sort_by_cached_key(|name| (strsim::damerau_levenshtein(wanted, name), *name));
     known.dedup();
     match known.len() {

@@ -23,6 +23,7 @@ mod dataset;
 mod error;
 mod frame;
 mod library;
+mod pipeline;
 mod plan;
 mod resolve;
 mod run;
@@ -41,6 +42,12 @@ pub use library::Aggregator;
 pub use session::{Reader, Session, Statement};
 pub use types::{ColumnIndex, DataType, Field, Interval, Row, Schema};
 pub use write::{SaveMode, Writer};
+
+/// For fatwood's other crates. Nothing here is promised to stay.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::pipeline::Program;
+}
 
 /// What nearly every program needs.
 pub mod prelude {

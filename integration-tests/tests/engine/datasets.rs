@@ -34,7 +34,7 @@ fn trips() -> Vec<Trip> {
     let trip = |n: u32| Trip {
         city: ["Oslo", "Lima"][n as usize % 2].into(),
         km: f64::from(n) / 2.0,
-        tip: (n % 3 > 0).then_some(n),
+        tip: (!n.is_multiple_of(3)).then_some(n),
         stops: (0..n % 3).map(|stop| Stop { name: format!("s{stop}"), wait: (stop > 0).then_some(5) }).collect(),
         fares: (0..n % 2).map(|_| ("day".into(), n.into())).collect(),
     };

@@ -19,6 +19,10 @@ impl OutputFormat for Markdown {
         &["md"]
     }
 
+    fn has_independent_rows(&self) -> bool {
+        true
+    }
+
     fn writer<'a>(
         &self,
         schema: SchemaRef,
@@ -52,7 +56,7 @@ impl MarkdownWriter<'_> {
 
 impl BatchWriter for MarkdownWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        rows(batch)?.try_for_each(|row| self.line(row?))
+        rows(batch)?.try_for_each(|row| self.line(row?.into_iter().map(|cell| cell.unwrap_or_else(|| "NULL".into()))))
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The output formats that are for people, and the choice of a format for standard output.
 
+mod layout;
 mod markdown;
 mod table;
 
@@ -8,17 +9,24 @@ use std::io::{self, IsTerminal};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use fatwood_core::formats::{self, Registry, arrow_array::RecordBatch};
 
+use layout::Cell;
+pub use table::PREVIEW;
+
 use crate::{
     arguments::Display,
     failure::{Failure, Result},
 };
 
 impl Display {
-    /// The built-in formats and these.
-    pub fn registry(&self) -> Result<Registry> {
-        let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    /// The built-in formats and these. A table in a file is neither fitted nor coloured.
+    pub fn registry(&self, is_for_file: bool) -> Result<Registry> {
+        let is_terminal = !is_for_file && io::stdout().is_terminal();
+        let table = table::Table { is_terminal, is_preview: false };
         let mut registry = Registry::default();
-        registry.add_output(markdown::Markdown).add_output(table::Table { width, is_preview: self.format.is_none() });
+        registry
+            .add_output(markdown::Markdown)
+            .add_output(table)
+            .add_output(table::Table { is_preview: true, ..table });
         if let Some(name) = &self.format {
             registry.output(name).map_err(|error| Failure::Usage(error.to_string()))?;
         }
@@ -31,10 +39,19 @@ impl Display {
                 Err(Failure::Usage(format!("{name} is not text; name a file with -o")))
             }
             (Some(name), _) => Ok(name),
-            (None, true) => Ok("table"),
+            (None, true) => Ok(PREVIEW),
             (None, false) => Ok("csv"),
         }
     }
+}
+
+pub fn may_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+pub fn counted(count: usize, one: &str, several: &str) -> String {
+    format!("{} {}", indicatif::HumanCount(count as u64), if count == 1 { one } else { several })
 }
 
 /// Text with its control characters spelled out, so that it stays on its line and cannot drive a terminal.
@@ -51,11 +68,22 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// Each row of `batch` as printable cells.
-fn rows(batch: &RecordBatch) -> formats::Result<impl Iterator<Item = formats::Result<Vec<String>>>> {
+pub fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+fn rows(batch: &RecordBatch) -> formats::Result<impl Iterator<Item = formats::Result<Vec<Cell>>>> {
     const OPTIONS: &FormatOptions = &FormatOptions::new().with_null("NULL");
-    let columns = batch.columns().iter().map(|array| ArrayFormatter::try_new(array, OPTIONS));
-    let columns = columns.collect::<std::result::Result<Vec<_>, _>>()?;
-    let row = move |row| columns.iter().map(|column| Ok(printable(&column.value(row).try_to_string()?))).collect();
+    let columns =
+        batch.columns().iter().map(|array| Ok((ArrayFormatter::try_new(array, OPTIONS)?, array.logical_nulls())));
+    let columns = columns.collect::<formats::Result<Vec<_>>>()?;
+    let row = move |row| {
+        let cells =
+            columns.iter().map(|(values, nulls)| match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                true => Ok(None),
+                false => Ok(Some(printable(&values.value(row).try_to_string()?))),
+            });
+        cells.collect()
+    };
     Ok((0..batch.num_rows()).map(row))
 }

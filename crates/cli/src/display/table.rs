@@ -1,30 +1,37 @@
-//! Aligned columns, fitted to the terminal if there is one.
+//! Aligned columns under their names and types, fitted to the terminal if there is one.
 
-use std::io::Write;
+use std::{collections::VecDeque, io::Write};
 
 use fatwood_core::formats::{
-    BatchWriter, Options, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef,
+    BatchWriter, Options, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef, schema::sql_name,
 };
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use indicatif::HumanCount;
+use nu_ansi_term::Style;
 
-use super::{printable, rows};
+use super::{
+    counted,
+    layout::{Cell, Heading, Layout},
+    may_colour, printable, rows,
+};
 
-const PREVIEW_ROWS: usize = 40;
+/// At each end of a preview.
+const PREVIEW_ROWS: usize = 20;
 /// The widths come from this many rows, so that the rest can stream.
 const MEASURED_ROWS: usize = 1000;
-const NARROWEST: usize = 10;
-const SEPARATOR: &str = " │ ";
+/// Columns that do not fit go on below the others, while that takes no more lines than this.
+const MOST_WRAPPED_LINES: usize = 100;
+/// The name of the table that leaves out the middle of a long result.
+pub const PREVIEW: &str = "preview";
 
 #[derive(Clone, Copy)]
 pub struct Table {
-    pub width: Option<usize>,
-    /// Whether it shows the first rows only, and counts the rest.
+    pub is_terminal: bool,
     pub is_preview: bool,
 }
 
 impl OutputFormat for Table {
     fn name(&self) -> &str {
-        "table"
+        if self.is_preview { PREVIEW } else { "table" }
     }
 
     fn extensions(&self) -> &[&str] {
@@ -37,103 +44,100 @@ impl OutputFormat for Table {
         _: &Options,
         sink: &'a mut (dyn Write + Send),
     ) -> Result<Box<dyn BatchWriter + 'a>> {
-        let header = schema.fields().iter().map(|field| printable(field.name())).collect();
-        Ok(Box::new(TableWriter { table: *self, schema, sink, held: vec![header], widths: None, rows: 0 }))
+        let (held, last) = Default::default();
+        let headings = schema.fields().iter().map(|field| {
+            let kind = printable(&sql_name(field.data_type()).to_lowercase());
+            Heading(printable(field.name()), kind, field.data_type().is_numeric())
+        });
+        let (headings, is_coloured) = (headings.collect(), self.is_terminal && may_colour());
+        Ok(Box::new(TableWriter { table: *self, is_coloured, headings, sink, held, last, layout: None, rows: 0 }))
     }
 }
 
 struct TableWriter<'a> {
     table: Table,
-    schema: SchemaRef,
+    is_coloured: bool,
+    headings: Vec<Heading>,
     sink: &'a mut (dyn Write + Send),
-    /// The header and the first rows, until the widths are settled.
-    held: Vec<Vec<String>>,
-    widths: Option<Vec<usize>>,
+    /// The first rows, until the widths are settled.
+    held: Vec<Vec<Cell>>,
+    /// A preview's last rows so far.
+    last: VecDeque<RecordBatch>,
+    layout: Option<Layout>,
     rows: usize,
 }
 
 impl TableWriter<'_> {
+    fn style(&self, style: Style) -> Style {
+        if self.is_coloured { style } else { Style::new() }
+    }
+
+    fn layouts(&self) -> impl Iterator<Item = Layout> {
+        let size = terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.table.is_terminal);
+        Layout::all(
+            &self.headings,
+            &self.held,
+            size.map(|(width, _)| width.0.into()),
+            self.style(Style::new().dimmed()),
+        )
+    }
+
+    fn head(&self, layout: &Layout) -> String {
+        let names = layout.labels(|column| &self.headings[column].0, self.style(Style::new().bold()));
+        let types = layout.labels(|column| &self.headings[column].1, self.style(Style::new().dimmed()));
+        [layout.rule("┌┬┐"), names, types, if self.rows > 0 { layout.rule("├┼┤") } else { String::new() }].concat()
+    }
+
+    /// The held rows, perhaps with a gap after the first of a preview.
+    fn body(&self, layout: &Layout, has_gap: bool) -> String {
+        let mut lines: Vec<String> = self.held.iter().map(|row| layout.row(row)).collect();
+        has_gap.then(|| lines.insert(PREVIEW_ROWS, layout.labels(|_| "⋮", self.style(Style::new().dimmed()))));
+        lines.concat()
+    }
+
+    fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
+        rows(batch)?.try_for_each(|row| row.map(|row| self.held.push(row)))
+    }
+
     fn flush(&mut self) -> Result<()> {
-        let has_header = self.widths.is_none();
-        let measure = |column: usize| self.held.iter().map(|row| row[column].width()).max().unwrap_or(0);
-        let measure_all = || fit((0..self.schema.fields().len()).map(measure).collect(), self.table.width);
-        let widths = self.widths.get_or_insert_with(measure_all);
-        for (index, row) in self.held.drain(..).enumerate() {
-            let cells = row.into_iter().zip(&*widths).zip(self.schema.fields()).map(|((cell, &width), field)| {
-                let cell = if self.table.width.is_some() { shorten(cell, width) } else { cell };
-                let padding = " ".repeat(width.saturating_sub(cell.width()));
-                if field.data_type().is_numeric() { padding + &cell } else { cell + &padding }
-            });
-            writeln!(self.sink, "{}", cells.collect::<Vec<_>>().join(SEPARATOR).trim_end())?;
-            if has_header && index == 0 {
-                writeln!(
-                    self.sink,
-                    "{}",
-                    widths.iter().map(|&width| "─".repeat(width)).collect::<Vec<_>>().join("─┼─")
-                )?;
-            }
-        }
-        Ok(())
+        let head = if self.layout.is_none() { self.layouts().next() } else { None };
+        let mut text = head.iter().map(|layout| self.head(layout)).collect::<String>();
+        self.layout = self.layout.take().or(head);
+        text.extend(self.layout.iter().map(|layout| self.body(layout, false)));
+        self.held.clear();
+        Ok(self.sink.write_all(text.as_bytes())?)
     }
 }
 
 impl BatchWriter for TableWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let wanted = if self.table.is_preview { PREVIEW_ROWS.saturating_sub(self.rows) } else { usize::MAX };
-        self.rows += batch.num_rows();
-        for row in rows(batch)?.take(wanted) {
-            self.held.push(row?);
-        }
+        let (count, room) = (batch.num_rows(), PREVIEW_ROWS.saturating_sub(self.rows));
+        let first = if self.table.is_preview { room.min(count) } else { count };
+        self.rows += count;
+        self.hold(&batch.slice(0, first))?;
+        self.last.extend((first.max(count.saturating_sub(PREVIEW_ROWS))..count).map(|row| batch.slice(row, 1)));
+        self.last.drain(..self.last.len().saturating_sub(PREVIEW_ROWS));
         if self.held.len() > MEASURED_ROWS { self.flush() } else { Ok(()) }
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.flush()?;
-        let mut summary = format!("{} row{}", self.rows, if self.rows == 1 { "" } else { "s" });
-        if self.table.is_preview && self.rows > PREVIEW_ROWS {
-            summary += &format!(", the first {PREVIEW_ROWS} shown (--format table shows all)");
+        std::mem::take(&mut self.last).iter().try_for_each(|row| self.hold(row))?;
+        let left_out = if self.table.is_preview { self.rows - self.held.len() } else { 0 };
+        let (has_begun, parts) = (self.layout.is_some(), (MOST_WRAPPED_LINES / (self.held.len() + 5)).max(1));
+        let layouts = self.layout.take().map_or_else(|| self.layouts().take(parts).collect(), |layout| vec![layout]);
+        for layout in &layouts {
+            let head = if has_begun { String::new() } else { self.head(layout) };
+            let text = [head, self.body(layout, left_out > 0), layout.rule("└┴┘")].concat();
+            self.sink.write_all(text.as_bytes())?;
         }
-        let (columns, shown) = (self.schema.fields().len(), self.widths.map_or(0, |widths| widths.len()));
+        let mut summary = counted(self.rows, "row", "rows");
+        if left_out > 0 {
+            summary += &format!(", {} left out (--format table shows all)", HumanCount(left_out as u64));
+        }
+        let (columns, shown) = (self.headings.len(), layouts.last().map_or(0, Layout::reach));
         if shown < columns {
             summary += &format!("; {columns} columns, the first {shown} shown");
         }
         Ok(writeln!(self.sink, "{summary}")?)
-    }
-}
-
-/// Narrows the widest columns, and drops the last ones if that is not enough.
-fn fit(mut widths: Vec<usize>, room: Option<usize>) -> Vec<usize> {
-    let Some(room) = room else { return widths };
-    let fits = |widths: &[usize], cap: usize| {
-        widths.iter().map(|&width| width.min(cap) + SEPARATOR.width()).sum::<usize>() <= room + SEPARATOR.width()
-    };
-    let shown = (1..=widths.len()).take_while(|&count| fits(&widths[..count], NARROWEST)).count();
-    widths.truncate(shown.max(1));
-    let cap = (1..=room).rfind(|&cap| fits(&widths, cap)).unwrap_or(1);
-    widths.into_iter().map(|width| width.min(cap)).collect()
-}
-
-fn shorten(cell: String, width: usize) -> String {
-    if cell.width() <= width {
-        return cell;
-    }
-    let mut used = 1;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used <= width
-    };
-    cell.chars().take_while(fits).chain(['…']).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn wide_columns_narrow_before_any_is_dropped() {
-        assert_eq!(fit(vec![4, 100, 30], None), [4, 100, 30]);
-        assert_eq!(fit(vec![4, 100, 30], Some(80)), [4, 40, 30]);
-        assert_eq!(fit(vec![4, 100, 30], Some(24)), [4, 17]);
-        assert_eq!(shorten("日本語です".into(), 6), "日本…");
     }
 }

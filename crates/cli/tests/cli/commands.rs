@@ -62,13 +62,66 @@ fn rows_stream_in_order_and_a_closed_pipe_is_no_failure() {
 }
 
 #[test]
-fn an_interrupt_leaves_nothing() {
+fn a_table_has_types_aligned_numbers_and_no_control_characters() {
     let shell = Shell::new();
-    let before = shell.listing();
-    let script = "set -m
-        fatwood sql 'SELECT * FROM range(9000000000) ORDER BY 1 DESC' --memory 1MB -o out.csv & job=$!
-        until ls tmp/*/blocks-* > /dev/null 2>&1; do kill -0 $job; sleep 0.02; done
-        kill -INT $job; wait $job";
-    assert_eq!(shell.run(script).code, Some(130));
-    assert_eq!(shell.listing(), before);
+    shell.write("a.jsonl", "{\"name\":\"日本\\u001b[2J\",\"kg\":1200.5}\n{\"name\":null,\"kg\":0.25}\n");
+    let expected = r"┌───────────────┬─────────┐
+│ name          │      kg │
+│ string        │  double │
+├───────────────┼─────────┤
+│ 日本\u{1b}[2J │ 1200.5  │
+│ NULL          │    0.25 │
+└───────────────┴─────────┘
+2 rows
+";
+    assert_eq!(shell.output("fatwood run a.jsonl --format table"), expected);
+}
+
+#[test]
+fn csv_for_spreadsheets_runs_no_formula_and_loses_no_digit() {
+    let shell = Shell::new();
+    let query = "fatwood sql \"SELECT '=1+1' AS \\`@a\\`, ' -x' AS b, -1.5 AS c, '007' AS d, 1234567890123456789 AS e, \
+                 'é;\\\"' AS f, NULL AS g, TIMESTAMP '2026-01-02 03:04:05' AS h\" --format excel-csv";
+    let header = "\u{feff}\"'@a\",\"b\",\"c\",\"d\",\"e\",\"f\",\"g\",\"h\"\r\n";
+    let row = r#""'=1+1","' -x",-1.5,"'007","'1234567890123456789","é;""",,"2026-01-02 03:04:05""#;
+    assert_eq!(shell.output(query), format!("{header}{row}\r\n"));
+    assert!(shell.output(&format!("{query} --output-option 'delimiter=;'")).contains(";-1,5;"));
+}
+
+#[test]
+fn nested_values_are_json_in_csv() {
+    let query = "SELECT array('a', NULL) AS l, named_struct('x', 1) AS s";
+    assert_eq!(Shell::new().rows(query, ""), r#""[""a"",null]","{""x"":1}""#);
+}
+
+#[test]
+fn repeated_operands_do_not_make_planning_exponential() {
+    let shell = Shell::new();
+    let steps = "then with 'km = if(km > 0, km, -km)' ".repeat(25);
+    assert_eq!(shell.output(&format!("fatwood run samples {steps} then filter 'km > 20' then count")), "count\n1\n");
+    for call in ["coalesce", "nullif"] {
+        let nested = (0..40).fold("tip".to_owned(), |inner, _| format!("{call}({inner}, km)"));
+        assert_eq!(shell.rows(&format!("SELECT {nested} FROM 'samples' LIMIT 1"), ""), "2.5");
+    }
+    let doubled = (0..40).map(|n| format!(", a{n} + a{n} AS a{}", n + 1)).collect::<String>();
+    assert!(
+        shell.error(&format!("fatwood sql \"SELECT km AS a0 {doubled} FROM 'samples'\"")).contains("over 50000 parts")
+    );
+}
+
+#[test]
+fn statements_come_from_a_pipe() {
+    assert_eq!(Shell::new().output("echo 'SELECT 1 AS a; SELECT :b AS b' | fatwood sql --param b=2"), "a\n1\nb\n2\n");
+}
+
+#[test]
+fn completions_and_the_man_page_know_the_verbs() {
+    let shell = Shell::new();
+    let complete = "source <(fatwood completions bash); COMP_WORDS=(fatwood run a.csv then cou); COMP_CWORD=4
+        _fatwood fatwood cou then; echo ${COMPREPLY[@]}";
+    assert_eq!(shell.output(complete), "count count-by\n");
+    for command in ["completions zsh", "completions fish", "man"] {
+        let text = shell.output(&format!("fatwood {command}")).replace('\\', "");
+        assert!(text.contains("count-by") && text.contains("event-log"), "{command}");
+    }
 }

@@ -11,6 +11,7 @@ fn the_manuals_examples_print_what_they_show() {
     let mut commands = 0;
     for page in pages.chain([root.join("README.md")]).filter(|page| page.extension().is_some_and(|kind| kind == "md")) {
         let (text, shell) = (fs::read_to_string(&page).unwrap(), Shell::new());
+        shell.output(&format!("mkdir docs; cp -r '{}' docs/", root.join("docs/cookbook").display()));
         for block in text.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             for example in block.split("\n$ ").skip(1) {
                 let (command, shown) = example.split_once('\n').unwrap_or((example, ""));

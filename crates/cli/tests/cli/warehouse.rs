@@ -74,7 +74,7 @@ fn a_killed_script_leaves_each_statement_done_or_undone() {
 fn a_stored_catalog_opens_and_a_newer_one_is_refused() {
     let shell = Shell::new();
     let table = r#"{"table":{"schema":"n INT","partition_by":[],"format":"csv","options":{},"location":"tables/t-1","is_managed":true,"statistics":{"rows":1,"bytes":4}}}"#;
-    let view = r#"{"view":{"sql":"SELECT n, \"x\" FROM t","columns":["a","b"],"double_quotes":"text","folder":"/"}}"#;
+    let view = r#"{"view":{"sql":"SELECT n, \"x\" FROM t","selected":["n","'x'"],"columns":["a","b"],"double_quotes":"text","folder":"/"}}"#;
     shell.write("house/tables/t-1/part-0.csv", "n\n7\n");
     shell.write(
         "house/_catalog/000000000064.json",

@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, time::Instant};
 
+use fatwood_shuffle::internal::disk_bytes_of_thread;
 use serde::{Deserialize, Serialize};
 use tracing::Span;
 
@@ -47,7 +48,7 @@ impl Ended {
 }
 
 pub(crate) fn attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) -> Ended {
-    let started = Instant::now();
+    let (started, written) = (Instant::now(), disk_bytes_of_thread());
     let check =
         |point| if task.fault() == Some(point) { Err(Error::Panic("an injected fault".into())) } else { Ok(()) };
     let run = || {
@@ -55,6 +56,7 @@ pub(crate) fn attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) ->
         check(Fault::AtEnd).map(|()| output)
     };
     let (result, updates) = collect_updates(|| without_actions(|| caught(run)));
+    task.record(|figures| figures.disk_bytes_written += disk_bytes_of_thread() - written);
     let (figures, lost_input, effects) = task.end();
     let (figures, effects) = (TaskFigures { duration: started.elapsed(), ..figures }, Effects { updates, ..effects });
     Ended { result, lost_input, figures, effects }

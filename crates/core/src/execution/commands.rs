@@ -105,11 +105,11 @@ impl Driver {
         let Attempt { id, job, stage, partition, number, executor } = attempt;
         let shuffle = state.shuffles.get(&stage).map(alive);
         let last = shuffle.as_ref().map_or_else(|| &state.jobs[&job].request.last, |shuffle| shuffle.map_side());
-        let (tasks, reads_shuffle) = state.scheduler.shape(stage);
-        let kind = if reads_shuffle { TaskKind::Reduce } else { TaskKind::Map };
+        let (tasks, parents) = state.scheduler.shape(stage);
+        let kind = if parents.is_empty() { TaskKind::Map } else { TaskKind::Reduce };
         let info =
             TaskInfo { job, stage, stage_name: last.site.name.clone(), kind, partition, attempt: number, executor };
-        self.listeners.task_started(&info, tasks);
+        self.listeners.task_started(&info, tasks, parents);
         let place = match self.backend() {
             Backend::Threads(threads) => self.launch_here(threads, state, id, &info, shuffle.as_deref()),
             Backend::Executors(executors) => self.launch_away(&**executors, state, id, &info, shuffle.as_deref()),

@@ -20,7 +20,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Ended, Faults, Listeners, Output, Task, Threads, desk::Errand, effects::Ledger, job::Request};
 use crate::{
     Error, Result,
-    events::{self, TaskInfo},
+    events::{self, TaskFigures, TaskInfo},
     lineage::{Shuffle, upstream_shuffles},
     remote::Executors,
     scheduler::{AttemptId, Event, ExecutorId, JobId, Outcome, Scheduler, StageId, StageSpec},
@@ -249,7 +249,23 @@ impl Driver {
             error: mailbox.error.clone(),
         });
         self.listeners.deliver();
-        mailbox.error.map_or(Ok(mailbox.results.into_values().collect()), Err)
+        mailbox.error.map_or_else(|| self.listeners.check_log(), Err).map(|()| mailbox.results.into_values().collect())
+    }
+
+    pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
+        if !self.listeners.is_empty() {
+            let plan = plan();
+            self.listeners.post(|| events::Event::QueryPlanned { plan });
+        }
+    }
+
+    /// Each attempt that runs in this process, with its figures so far and the size of its splits.
+    pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {
+        let here = |Running { info, place }: &Running| match place {
+            Place::Here(task) => Some((info.clone(), task.figures(), task.notebook().bytes()[1])),
+            _ => None,
+        };
+        self.state.lock().running.values().filter_map(here).collect()
     }
 
     fn publish(&self, notes: Vec<Notes>) -> Result<()> {

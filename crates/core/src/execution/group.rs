@@ -18,8 +18,9 @@ thread_local! {
     static CURRENT: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
 }
 
+/// Jobs that are cancelled together.
 #[derive(Clone)]
-pub(crate) struct JobGroup {
+pub struct JobGroup {
     driver: Arc<Driver>,
     is_cancelled: Arc<AtomicBool>,
     /// A thread of its own would only hide that a task is waiting for tasks.
@@ -27,6 +28,7 @@ pub(crate) struct JobGroup {
 }
 
 impl JobGroup {
+    /// One with no jobs yet.
     pub fn new(context: &Context) -> Self {
         Self { driver: context.driver().clone(), is_cancelled: Arc::default(), is_inside_task: forbids_actions() }
     }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     panic::{self, AssertUnwindSafe},
+    sync::Arc,
     time::Instant,
 };
 
@@ -10,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::attempt::without_actions;
 use crate::{
-    Error,
+    Error, Result,
+    event_log::EventLog,
     events::{Event, TaskFigures, TaskInfo},
     scheduler::{JobId, StageId},
 };
@@ -20,6 +22,7 @@ type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Listeners {
     listeners: Vec<Listener>,
+    log: Option<Arc<EventLog>>,
     outbox: Mutex<Outbox>,
     /// Held by the thread that is emptying the outbox.
     delivery: Mutex<()>,
@@ -37,6 +40,20 @@ impl Listeners {
         self.listeners.push(listener);
     }
 
+    pub fn add_log(&mut self, log: EventLog) {
+        let log = self.log.insert(Arc::new(log)).clone();
+        self.add(Box::new(move |event| log.write(event)));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.listeners.is_empty()
+    }
+
+    /// Fails if the log lacks an event.
+    pub(super) fn check_log(&self) -> Result<()> {
+        self.log.as_deref().map_or(Ok(()), EventLog::check)
+    }
+
     /// Queues an event. It may be called under the driver's lock.
     pub(super) fn post(&self, event: impl FnOnce() -> Event) {
         self.with_outbox(|outbox| outbox.events.push_back(event()));
@@ -52,11 +69,12 @@ impl Listeners {
     }
 
     /// The first task of a stage starts the stage too.
-    pub(super) fn task_started(&self, task: &TaskInfo, tasks: usize) {
+    pub(super) fn task_started(&self, task: &TaskInfo, tasks: usize, parents: &[StageId]) {
         self.with_outbox(|Outbox { events, open }| {
             open.entry((task.job, task.stage)).or_insert_with(|| {
                 let TaskInfo { job, stage, kind, .. } = *task;
-                events.push_back(Event::StageStarted { job, stage, name: task.stage_name.clone(), kind, tasks });
+                let (name, parents) = (task.stage_name.clone(), parents.to_vec());
+                events.push_back(Event::StageStarted { job, stage, name, kind, tasks, parents });
                 (Instant::now(), TaskFigures::default())
             });
             events.push_back(Event::TaskStarted { task: task.clone() });

@@ -17,7 +17,7 @@ pub(crate) use attempt::{Ended, Faults, attempt};
 pub use desk::{Desk, Member};
 pub(crate) use driver::{Backend, Driver};
 pub(crate) use effects::{Receipt, Standing, Update, with_updates};
-pub(crate) use group::JobGroup;
+pub use group::JobGroup;
 pub use job::{Job, Purpose};
 pub(crate) use listeners::Listeners;
 pub use task::Task;

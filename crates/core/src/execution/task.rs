@@ -92,7 +92,6 @@ impl Task {
         self.record(|figures| {
             figures.shuffle_records_written += output.records();
             figures.shuffle_bytes_written += output.bytes();
-            figures.disk_bytes_written += output.disk_bytes();
         });
         Ok(output)
     }
@@ -130,10 +129,17 @@ impl Task {
         self.0.is_cancelled.store(true, Relaxed);
     }
 
+    /// What it has done so far.
+    pub(super) fn figures(&self) -> TaskFigures {
+        // A reader looks a little beyond its split, at bytes that are counted for its neighbours.
+        let [read, own] = self.0.notebook.bytes();
+        TaskFigures { bytes_read: read.min(own), ..*self.0.figures.lock() }
+    }
+
     /// What it did, and the input that it found lost.
     pub(super) fn end(self) -> (TaskFigures, Option<LostInput>, Effects) {
         let shared = &*self.0;
         let effects = Effects { notes: shared.notebook.take(), ..std::mem::take(&mut *shared.effects.lock()) };
-        (*shared.figures.lock(), *shared.lost_input.lock(), effects)
+        (self.figures(), *shared.lost_input.lock(), effects)
     }
 }

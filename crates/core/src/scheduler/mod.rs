@@ -99,8 +99,8 @@ impl Scheduler {
     }
 
     /// How many tasks a stage has, and whether they read a shuffle.
-    pub fn shape(&self, stage: StageId) -> (usize, bool) {
-        (self.stages[&stage].tasks(), !self.stages[&stage].spec.parents.is_empty())
+    pub fn shape(&self, stage: StageId) -> (usize, &[StageId]) {
+        (self.stages[&stage].tasks(), &self.stages[&stage].spec.parents)
     }
 
     fn has_its_input(&self, stage: StageId) -> bool {

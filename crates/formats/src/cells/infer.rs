@@ -27,7 +27,9 @@ pub(crate) fn describe(
             details.push((format!("column {name}"), notation.name()));
             metadata.insert(Notation::key(&name), notation.name());
         }
-        fields.push(Field::new(name, data_type, true));
+        let blank =
+            (seen.is_everything && !candidates.has_value).then(|| (crate::schema::BLANK.to_owned(), String::new()));
+        fields.push(Field::new(name, data_type, true).with_metadata(HashMap::from_iter(blank)));
     }
     let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
     Description { rows: Some(seen.estimated_rows), may_lack_columns, details, ..Description::new(schema) }

@@ -6,6 +6,7 @@
 mod boundary;
 mod decode;
 mod doubts;
+mod excel;
 mod field;
 mod infer;
 mod layout;
@@ -17,6 +18,7 @@ mod write;
 use std::io::Write;
 
 use arrow_schema::SchemaRef;
+pub(crate) use excel::ExcelCsv;
 pub use typed::TypedCsv;
 
 use crate::{
@@ -112,6 +114,10 @@ impl<const IS_TABBED: bool> OutputFormat for Delimited<IS_TABBED> {
             OptionSpec::new("header", "true or false; default: true"),
         ];
         &OPTIONS
+    }
+
+    fn has_independent_rows(&self) -> bool {
+        true
     }
 
     fn writer<'a>(

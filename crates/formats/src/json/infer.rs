@@ -9,6 +9,7 @@ use super::{
     members::{for_each_member, items},
     records::{Records, is_one_per_line},
 };
+use crate::schema::BLANK;
 use crate::{
     Depth, Description, Error, OptionSpec, Options, Result, Source, cells::numbers::NumberFit, lines::TextFile, sample,
     schema::unique_names,
@@ -57,7 +58,7 @@ pub(super) fn describe(files: &[Source], options: &Options, depth: Depth) -> Res
             false => describe(files, options, Depth::Whole),
         };
     }
-    let schema = Arc::new(Schema::new(fields(&columns, seen.is_everything)));
+    let schema = Arc::new(Schema::new(fields(&columns, seen.is_everything, true)));
     Ok(Description {
         rows: Some(seen.estimated_rows),
         may_lack_columns: !seen.is_everything,
@@ -87,10 +88,15 @@ fn add_members(members: &mut IndexMap<String, Shape>, object: &str, levels: usiz
     })
 }
 
-fn fields(members: &IndexMap<String, Shape>, saw_everything: bool) -> Fields {
+fn fields(members: &IndexMap<String, Shape>, saw_everything: bool, is_top: bool) -> Fields {
     let field = |((key, shape), name): ((&String, &Shape), String)| {
         let field = Field::new(&name, shape.data_type(saw_everything), true);
-        if *key == name { field } else { field.with_metadata(HashMap::from([(KEY.to_owned(), key.clone())])) }
+        let is_blank = saw_everything && matches!(shape, Shape::Null) && is_top;
+        let marks = [
+            (*key != name).then(|| (KEY.to_owned(), key.clone())),
+            is_blank.then(|| (BLANK.to_owned(), String::new())),
+        ];
+        field.with_metadata(HashMap::from_iter(marks.into_iter().flatten()))
     };
     members.iter().zip(unique_names(members.keys().cloned())).map(field).collect()
 }
@@ -135,7 +141,7 @@ impl Shape {
             Self::Boolean => DataType::Boolean,
             Self::Number(fit) => fit.data_type().unwrap_or(DataType::Utf8View),
             Self::List(item) => DataType::new_list(item.data_type(saw_everything), true),
-            Self::Object(members) if !members.is_empty() => DataType::Struct(fields(members, saw_everything)),
+            Self::Object(members) if !members.is_empty() => DataType::Struct(fields(members, saw_everything, false)),
             Self::Object(_) if !saw_everything => DataType::Null,
             Self::Null | Self::Text | Self::Object(_) => DataType::Utf8View,
         }

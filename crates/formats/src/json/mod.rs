@@ -11,6 +11,7 @@ use std::io::Write;
 
 use arrow_schema::SchemaRef;
 pub use typed::TypedJson;
+pub(crate) use write::nested_as_text;
 
 use crate::{
     BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OptionSpec, Options, OutputFormat, ReadRequest,
@@ -66,6 +67,10 @@ impl<const IS_ARRAY: bool> OutputFormat for Json<IS_ARRAY> {
 
     fn extensions(&self) -> &[&str] {
         InputFormat::extensions(self)
+    }
+
+    fn has_independent_rows(&self) -> bool {
+        !IS_ARRAY
     }
 
     fn writer<'a>(

@@ -2,7 +2,7 @@
 
 use std::{io::Write, sync::Arc};
 
-use arrow_array::{Array, Float64Array, RecordBatch, cast::AsArray};
+use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray};
 use arrow_json::{
     WriterBuilder,
     writer::{
@@ -20,6 +20,24 @@ pub(super) fn writer<'a>(is_array: bool, sink: &'a mut (dyn Write + Send)) -> Bo
         false => Box::new(JsonWriter(builder.build::<_, LineDelimited>(sink), "")),
         true => Box::new(JsonWriter(builder.build::<_, JsonArray>(sink), "\n")),
     }
+}
+
+/// Each column, with the values of a nested one as JSON text.
+pub(crate) fn nested_as_text(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+    let spell = |(values, field): (&ArrayRef, &FieldRef)| {
+        if !values.data_type().is_nested() {
+            return Ok(values.clone());
+        }
+        let mut encoder = make_encoder(field, values, &options)?;
+        let texts = (0..values.len()).map(|row| {
+            let mut text = Vec::new();
+            (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text))?;
+            Some(String::from_utf8_lossy(&text).into_owned())
+        });
+        Ok(Arc::new(StringViewArray::from_iter(texts)) as ArrayRef)
+    };
+    batch.columns().iter().zip(batch.schema_ref().fields()).map(spell).collect()
 }
 
 /// The writer, and what ends the file after it.

@@ -11,6 +11,7 @@ mod swap;
 use std::{
     io::{self, Write},
     path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use marked::Marked;
@@ -113,8 +114,20 @@ impl Destination {
 /// An output that nobody can see yet. Dropping it removes all that was written.
 pub struct StagedOutput {
     destination: Destination,
-    protocol: Protocol,
+    /// It stays locked during the commit, and is gone once that or [`abandon_outputs`] has taken it.
+    protocol: Arc<Mutex<Option<Protocol>>>,
     writer: PartWriter,
+}
+
+static STAGED: Mutex<Vec<Weak<Mutex<Option<Protocol>>>>> = Mutex::new(Vec::new());
+
+/// Removes all that this process has staged, for one that must exit without unwinding. It lets a commit finish.
+pub fn abandon_outputs() {
+    lock(&STAGED).iter().filter_map(Weak::upgrade).for_each(|protocol| *lock(&protocol) = None);
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 enum Protocol {
@@ -155,6 +168,9 @@ impl StagedOutput {
             Protocol::Upload(Relay(folder)) => folder.clone(),
         };
         let writer = PartWriter { target: path.clone(), folder, job, extension, codec, options: options.clone() };
+        let (protocol, mut staged) = (Arc::new(Mutex::new(Some(protocol))), lock(&STAGED));
+        staged.retain(|earlier| earlier.strong_count() > 0);
+        staged.push(Arc::downgrade(&protocol));
         Ok(Self { destination, protocol, writer })
     }
 
@@ -170,8 +186,8 @@ impl StagedOutput {
 
     /// Starts the content of a single file, for the driver itself to write. Finishing it may be the commit already.
     pub fn only_part(&self) -> Result<PartSink> {
-        match self.protocol {
-            Protocol::Upload(_) => self.writer.open_at(&self.destination.path, Part(String::new())),
+        match *lock(&self.protocol) {
+            Some(Protocol::Upload(_)) => self.writer.open_at(&self.destination.path, Part(String::new())),
             _ => self.writer.open(0, ""),
         }
     }
@@ -185,7 +201,8 @@ impl StagedOutput {
     pub fn commit(self, parts: Vec<Part>) -> Result<()> {
         let Self { destination, protocol, writer } = self;
         let names: Vec<String> = parts.into_iter().map(|Part(name)| name).collect();
-        let committed = match protocol {
+        let mut protocol = lock(&protocol);
+        let committed = match protocol.take().ok_or_else(|| Error::refused("the output has been abandoned"))? {
             Protocol::Swap(swap) => swap.commit(&destination, &writer, names),
             Protocol::Marked(marked) => marked.commit(&destination, &writer.extension, names),
             Protocol::Upload(_) if names[0].is_empty() => Ok(()),

@@ -39,8 +39,12 @@ impl<'a> ParquetWriter<'a> {
         let schema =
             Arc::new(Schema::new(schema.fields().iter().map(|field| storable(field, keeps_nanos)).collect::<Vec<_>>()));
         let properties = WriterProperties::builder().set_compression(compression).build();
-        // Arrow's own schema would hand our in-memory string layout to every reader.
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        // Arrow's own schema would hand our in-memory string layout to every reader. But only that tells intervals apart.
+        let has_interval = schema
+            .flattened_fields()
+            .iter()
+            .any(|field| matches!(field.data_type(), DataType::Interval(_) | DataType::Duration(_)));
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(!has_interval);
         Ok(Self {
             writer: ArrowWriter::try_new_with_options(sink, schema.clone(), options).map_err(unwritable)?,
             schema,

@@ -13,6 +13,10 @@ pub use text::{describe, parse, parse_type};
 
 use crate::Result;
 
+/// A key in the metadata of a column that is text only because no record has a value in it.
+#[doc(hidden)]
+pub const BLANK: &str = "blank";
+
 /// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets `_2`, `_3` and so on.
 ///
 /// Names that differ only by case count as repeats.

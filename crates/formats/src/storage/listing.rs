@@ -55,6 +55,18 @@ impl Listing {
         Ok(listing)
     }
 
+    /// All the files of its own `path` and then of `others`, beneath the folder that they share.
+    pub fn followed_by(self, path: &str, others: &[String]) -> Result<Self> {
+        let mut all = self.whole(path)?;
+        for other in others {
+            all.files.extend(Self::new(other)?.whole(other)?.files);
+            while !all.root.is_empty() && !other.starts_with(&format!("{}/", all.root)) {
+                all.root.truncate(all.root.rfind('/').unwrap_or(0));
+            }
+        }
+        Ok(all)
+    }
+
     fn start_at_pattern(&mut self, path: &str) -> Result<()> {
         let top = match url(path) {
             Some((_, rest)) => path.len() - rest.len() + rest.find('/').unwrap_or(rest.len()),

@@ -42,6 +42,8 @@ pub(crate) struct Statistics {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct View {
     pub sql: String,
+    /// The names that its query gave when it was made, which a later change to a table does not alter.
+    pub selected: Vec<String>,
     /// Their names, if the view gives its own.
     pub columns: Vec<String>,
     pub double_quotes: Quotes,

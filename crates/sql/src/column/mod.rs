@@ -24,10 +24,12 @@ use crate::{
 #[must_use]
 pub struct Column {
     /// Text is parsed when it is used, by the rules of that session.
-    build: Arc<dyn Fn(&Environment) -> Result<SelectItem> + Send + Sync>,
+    build: Arc<Build>,
     depth: usize,
     order: ast::OrderByOptions,
 }
+
+type Build = dyn Fn(&Environment) -> Result<SelectItem> + Send + Sync;
 
 /// A [`Column`], or a column's name.
 pub trait IntoColumn {

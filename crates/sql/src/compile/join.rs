@@ -7,11 +7,12 @@ use std::sync::Arc;
 use datafusion::{
     arrow::compute::SortOptions,
     common::JoinType,
-    physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr},
+    physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions::Column},
     physical_plan::{
         ExecutionPlanProperties,
         execution_plan::replace_children_if_necessary,
         joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec},
+        projection::ProjectionExec,
         sorts::sort::SortExec,
     },
 };
@@ -40,6 +41,17 @@ fn can_broadcast(join_type: JoinType, side: usize) -> bool {
 
 impl Compiler {
     pub(super) fn hash_join(&mut self, node: &Node, join: &HashJoinExec) -> Result<Fragment> {
+        if let Some(kept) = join.projection.as_deref().filter(|_| join.right().output_ordering().is_some()) {
+            // A sort may have been moved beneath the join, by a column that its projection hides.
+            let whole: Node = Arc::new(join.with_projection(None).planned()?);
+            let (joined, schema) = (self.compile(&whole)?, whole.schema());
+            let column = |&position: &usize| {
+                let name = schema.field(position).name();
+                (Arc::new(Column::new(name, position)) as Arc<dyn PhysicalExpr>, name.clone())
+            };
+            let plan = ProjectionExec::try_new(kept.iter().map(column), joined.plan.clone()).planned()?;
+            return Ok(joined.with_plan(Arc::new(plan)));
+        }
         let origins = [join.left(), join.right()];
         let sides = [self.compile(origins[LEFT])?, self.compile(origins[RIGHT])?];
         if join.null_aware {

@@ -61,9 +61,12 @@ type Node = Arc<dyn ExecutionPlan>;
 pub(crate) struct Compiled {
     pub rows: Rdd<RecordBatch>,
     pub schema: SchemaRef,
+    /// That of the last stage.
+    pub name: String,
 }
 
 pub(crate) fn compile(environment: &Environment, plan: &Plan, together: &[String]) -> Result<Compiled> {
+    environment.context.announce_plan(|| plans(plan).unwrap_or_else(|error| error.to_string()));
     let mut compiler = Compiler::new(environment, false);
     let mut last = compiler.compile(&plan.physical)?;
     if !together.is_empty() {
@@ -76,7 +79,7 @@ pub(crate) fn compile(environment: &Environment, plan: &Plan, together: &[String
             batches(folded.compute(partition, task)?).map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
         Ok(Chunks::new(task, spelled))
     });
-    Ok(Compiled { rows, schema })
+    Ok(Compiled { rows, schema, name: last.name() })
 }
 
 /// Runs all of a plan, and gives its rows as a finished stage holds them, with their number.
@@ -92,12 +95,16 @@ pub(crate) fn explain(environment: &Environment, plan: &Plan) -> Result<String> 
     let last = compiler.compile(&plan.physical)?;
     compiler.note("result stage", &last);
     Ok(format!(
-        "== Parsed plan ==\n{}\n\n== Optimised plan ==\n{}\n\n== Physical plan ==\n{}\n== Stages, from estimated sizes ==\n{}",
+        "== Parsed plan ==\n{}\n\n{}\n== Stages, from estimated sizes ==\n{}",
         readable(&plan.logical)?,
-        readable(&plan.optimised)?,
-        displayable(&*plan.physical).indent(false),
+        plans(plan)?,
         compiler.explanation.unwrap_or_default()
     ))
+}
+
+fn plans(plan: &Plan) -> Result<String> {
+    let (optimised, physical) = (readable(&plan.optimised)?, displayable(&*plan.physical).indent(false));
+    Ok(format!("== Optimised plan ==\n{optimised}\n\n== Physical plan ==\n{physical}"))
 }
 
 struct Compiler {

@@ -14,6 +14,7 @@ impl Compiler {
         let input = self.compile(&node.input)?;
         let (rows, label) = match &node.step {
             Step::Hint(strategy) => return Ok(Fragment { hint: Some(*strategy), ..input }),
+            Step::Ordered => return Ok(input),
             Step::Repartition(count, _) => {
                 let reducers = count.unwrap_or_else(|| self.reducers_for(input.at_most));
                 let route = if node.keys.is_empty() {

@@ -5,18 +5,13 @@ mod keyed;
 
 use std::{fmt, sync::Arc};
 
-use datafusion::{arrow::array::RecordBatch, common::DFSchema};
+use datafusion::arrow::array::RecordBatch;
 use fatwood_core::{Rdd, Record, internal::Site};
 use fatwood_formats::internal::{Code, typed};
 pub(crate) use fit::check_fit;
 pub use keyed::Keyed;
 
-use crate::{
-    DataFrame, Result, Session,
-    error::Translate,
-    plan::{Pipeline, Step},
-    resolve::Relation,
-};
+use crate::{DataFrame, Result, Session, plan::Pipeline};
 
 /// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps around them.
 ///
@@ -197,14 +192,7 @@ impl<T: Record> Dataset<T> {
             Source::Frame(rows, read, _) => (rows, read.clone()),
         };
         let pipeline: Pipeline<RecordBatch> = Arc::new(move |batches| write(&read(batches)));
-        rows.then("into_df", move |resolver, rows| {
-            let (input, planned) =
-                (resolver.finish(rows)?, DFSchema::try_from(resolver.planned_schema(&schema)).planned()?);
-            Ok(Relation::new(
-                Step::Typed(pipeline.clone(), Arc::new(planned)).over(input.plan),
-                schema.fields().iter().map(|field| field.name()),
-            ))
-        })
+        rows.then("into_df", move |resolver, rows| resolver.piped(rows, &schema, pipeline.clone()))
     }
 
     #[track_caller]

@@ -7,6 +7,7 @@ use fatwood_core::Rdd;
 
 use crate::{
     DataFrame, Error, Result, Row, Writer,
+    compile::Compiled,
     functions::count,
     run::{self, conflict, logical_size},
 };
@@ -48,14 +49,23 @@ impl DataFrame {
     /// Streams its rows as Arrow batches.
     #[doc(alias = "toLocalIterator", alias = "toArrow")]
     pub fn batches(&self) -> Result<Batches> {
+        self.stream(|compiled| Ok(compiled.rows.clone()), RecordBatch::num_rows)
+    }
+
+    /// Streams what `pieces` makes of its rows. `rows_in` tells how many each of those stands for.
+    pub(crate) fn stream(
+        &self,
+        pieces: impl Fn(&Compiled) -> fatwood_core::Result<Rdd<RecordBatch>>,
+        rows_in: impl Fn(&RecordBatch) -> usize,
+    ) -> Result<Batches> {
         self.run(&[], |compiled| {
-            let (mut rest, mut held) = (run::results(&compiled.rows)?, Vec::new());
+            let (mut rest, mut held) = (run::results(&pieces(&compiled)?)?, Vec::new());
             let (mut rows, mut bytes) = (0, 0);
             while rows < HELD_ROWS
                 && bytes < HELD_BYTES
                 && let Some(batch) = rest.next().transpose()?
             {
-                (rows, bytes) = (rows + batch.num_rows(), bytes + logical_size(&batch));
+                (rows, bytes) = (rows + rows_in(&batch), bytes + logical_size(&batch));
                 held.push(batch);
             }
             Ok(Batches {

@@ -4,7 +4,7 @@ use super::steps::{all, texts};
 use crate::{
     Column, DataFrame, Error, IntoColumn, Result,
     functions::{call, count, lit},
-    resolve::Selection,
+    resolve::{Relation, Resolver, Selection},
     syntax::ast::{self, GroupByWithModifier},
     types::canonical::STRING,
 };
@@ -123,17 +123,7 @@ impl Grouped {
                     &aliased(values)?,
                     &aliased(&aggregates)?,
                 ),
-                (None, _) => {
-                    let items = keys
-                        .iter()
-                        .chain(&aggregates)
-                        .map(|column| column.item(&environment))
-                        .collect::<Result<Vec<_>>>()?;
-                    // A bare number would be a position.
-                    let keys = aliased(&keys)?.into_iter().map(|key| ast::Expr::Nested(key.expr.into())).collect();
-                    let group = ast::GroupByExpr::Expressions(keys, Vec::from_iter(sets.clone()));
-                    resolver.selection(rows, Selection { group: Some(&group), ..Selection::of(&items) })
-                }
+                (None, _) => grouped_by(resolver, rows, &keys, &[&keys[..], &aggregates].concat(), sets.clone()),
             }
         })
     }
@@ -143,4 +133,18 @@ impl Grouped {
     pub fn count(&self) -> Result<DataFrame> {
         self.agg([count("*").alias("count")])
     }
+}
+
+pub(crate) fn grouped_by(
+    resolver: &mut Resolver,
+    rows: Relation,
+    keys: &[Column],
+    items: &[Column],
+    sets: Option<GroupByWithModifier>,
+) -> Result<Relation> {
+    let items = items.iter().map(|column| column.item(&resolver.environment)).collect::<Result<Vec<_>>>()?;
+    // A bare number would be a position.
+    let nested = |key: &Column| Ok(ast::Expr::Nested(key.expr(&resolver.environment)?.into()));
+    let group = ast::GroupByExpr::Expressions(keys.iter().map(nested).collect::<Result<_>>()?, Vec::from_iter(sets));
+    resolver.selection(rows, Selection { group: (!keys.is_empty()).then_some(&group), ..Selection::of(&items) })
 }

@@ -122,7 +122,7 @@ impl DataFrame {
 
     /// `other` is resolved again, so that its columns are apart from these even if it is this very DataFrame.
     #[track_caller]
-    fn beside(
+    pub(crate) fn beside(
         &self,
         name: &str,
         other: &Self,

@@ -14,6 +14,7 @@ use std::{fmt, panic::Location, sync::Arc};
 pub use actions::Batches;
 use datafusion::arrow::datatypes::SchemaRef;
 pub use grouped::Grouped;
+pub(crate) use grouped::grouped_by;
 pub use joins::Join;
 pub use nulls::Missing;
 
@@ -53,13 +54,21 @@ impl Drop for Resolved {
 
 impl DataFrame {
     pub(crate) fn start(session: &Session, node: Node) -> Result<Self> {
-        let environment = session.environment();
-        let frame = Self::resolve(session, node, Resolver::new(&environment, Inputs::default()), None)?;
-        let inputs = &frame.resolved()?.resolver.inputs;
+        Self::unchecked(session, node)?.check_options()
+    }
+
+    pub(crate) fn unchecked(session: &Session, node: Node) -> Result<Self> {
+        Self::resolve(session, node, Resolver::new(&session.environment(), Inputs::default()), None)
+    }
+
+    /// Fails if the session offers its inputs an option that none knows.
+    #[doc(hidden)]
+    pub fn check_options(self) -> Result<Self> {
+        let inputs = self.inputs()?;
         if inputs.with_defaults().next().is_some() {
-            environment.defaults.check_options(inputs.with_defaults())?;
+            self.session.environment().defaults.check_options(inputs.with_defaults())?;
         }
-        Ok(frame)
+        Ok(self)
     }
 
     /// Only the last step of `node`, if `input` is what the one before gave.
@@ -106,7 +115,9 @@ impl DataFrame {
             .then(&self.session.environment(), step)
             .and_then(|node| Self::resolve(&self.session, node, resolver, Some(rows.clone())));
         next.map_err(|error| match error {
-            Error::Plan(why) | Error::Syntax(why) if name != "insert" => {
+            Error::Plan(why) | Error::Syntax(why)
+                if name != "insert" && !self.session.environment().is_command_line =>
+            {
                 Error::Plan(format!("{name} at {}:{}: {why}", caller.file(), caller.line()))
             }
             other => other,

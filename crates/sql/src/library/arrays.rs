@@ -426,7 +426,7 @@ fn number(numbers: &ArrayRef, row: usize) -> Option<i64> {
 /// The position of an index that counts from 1, or back from -1.
 fn from_one(index: i64, length: usize) -> Result<Option<usize>, String> {
     match index {
-        0 => Err("this function counts from 1, or back from -1".into()),
+        0 => Err("element_at and slice count from 1, or back from -1".into()),
         1.. => Ok(Some(index as usize - 1)),
         _ => Ok(length.checked_sub(index.unsigned_abs() as usize)),
     }

@@ -7,7 +7,7 @@ use datafusion::{
     logical_expr::Operator,
 };
 
-use super::Entry;
+use super::{Entry, with_one_value};
 use crate::{
     semantics::{Kernel, Typed, render, unify},
     types::canonical::{STRING, sql_name},
@@ -18,7 +18,11 @@ pub(super) const ALL: &[Entry] = &[
     ("nvl ifnull", "any, any", |f| Typed::coalesce(f.arguments)),
     ("nvl2", "any, any, any", |f| Typed::case([(f.at(0).null_test(false), f.at(1))], f.at(2))),
     ("if", "boolean, any, any", |f| Typed::case([(f.at(0), f.at(1))], f.at(2))),
-    ("nullif", "any, any", |f| Typed::case([(f.at(0).compare(Operator::Eq, f.at(1))?, Typed::null())], f.at(0))),
+    ("nullif", "any, any", |f| {
+        with_one_value([f.at(0), f.at(1)], |[a, b]| {
+            Typed::case([(a.clone().compare(Operator::Eq, b)?, Typed::null())], a)
+        })
+    }),
     ("nullifzero", "number", |f| f.call("nullif", [f.at(0), Typed::literal(0)])),
     ("zeroifnull", "number", |f| Typed::coalesce(vec![f.at(0), Typed::literal(0)])),
     ("isnull", "any", |f| Ok(f.at(0).null_test(true))),
@@ -27,7 +31,9 @@ pub(super) const ALL: &[Entry] = &[
     ("isnan", "double", |f| {
         Typed::coalesce(vec![f.kernel(Boolean, |call| call.each(f64::is_nan))?, Typed::literal(false)])
     }),
-    ("nanvl", "double, double", |f| Typed::case([(f.call("isnan", [f.at(0)])?, f.at(1))], f.at(0))),
+    ("nanvl", "double, double", |f| {
+        with_one_value([f.at(0), f.at(1)], |[a, b]| Typed::case([(f.call("isnan", [a.clone()])?, b)], a))
+    }),
     ("greatest least", "any, any, any...", |f| {
         let (values, result) = unify(f.arguments)?;
         Typed::native(if f.name == "least" { core::least() } else { core::greatest() }, values, result)

@@ -31,7 +31,7 @@ use crate::{
     error::Translate,
     plan::compile_expression,
     run::Detached,
-    semantics::{Call, Kernel, Typed, common_type, list},
+    semantics::{Call, Kernel, Typed, common_type, list, weight},
     types::canonical::array_of,
 };
 
@@ -101,6 +101,25 @@ pub(super) fn each_item(array: Typed, body: impl FnOnce(Typed) -> Result<Typed>)
     over_items(array, &item, body(item.clone())?, &|_| {
         Err(Error::Plan("this function takes only literals after its first argument".into()))
     })
+}
+
+/// What `body` makes of `values`, of which it uses the first twice. If that one is random or large, it is computed once.
+pub(crate) fn with_one_value<const N: usize>(
+    values: [Typed; N],
+    body: impl FnOnce([Typed; N]) -> Result<Typed>,
+) -> Result<Typed> {
+    const LIGHT: usize = 64;
+    if !is_volatile(&values[0]) && weight(&values[0].expr, LIGHT) <= LIGHT {
+        return body(values);
+    }
+    let stand_ins =
+        values.clone().map(|value| if value.expr.as_literal().is_some() { value } else { parameter(value.data_type) });
+    let (parameters, arguments): (Vec<&Typed>, Vec<Typed>) =
+        stand_ins.iter().zip(values).filter(|(_, value)| value.expr.as_literal().is_none()).unzip();
+    let body = body(stand_ins.clone())?;
+    let (result, (name, body, _)) =
+        (body.data_type.clone(), detach("with", body, &parameters, &|_| unreachable!("it uses only those"))?);
+    Ok(Kernel::with(&name, result, body, |body, call| body.evaluate(call.arrays()?)).call(arguments))
 }
 
 /// It stands as an outer column, which knows its own type, under a name that no other has.

@@ -24,7 +24,7 @@ use datafusion::{
     arrow::{array::ArrayRef, datatypes::DataType},
     logical_expr::ScalarUDF,
 };
-pub(crate) use lambdas::{HIGHER_ORDER, Lambdas, higher_order};
+pub(crate) use lambdas::{HIGHER_ORDER, Lambdas, higher_order, with_one_value};
 pub use user::Aggregator;
 pub(crate) use user::{UserAggregate, UserFunction};
 

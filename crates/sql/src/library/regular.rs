@@ -60,6 +60,16 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
+    // Every group of the first match, or null if there is none.
+    ("#captures", "string, string", |f| {
+        f.kernel(array_of(STRING), |call| {
+            let mut patterns = Patterns::default();
+            let texts = |found: Captures| Vec::from_iter(found.iter().map(|group| Some(group?.as_str().to_owned())));
+            call.each(|(text, pattern): (&str, &str)| {
+                patterns.get(pattern).map(|regex| regex.captures(text).map(texts))
+            })
+        })
+    }),
     ("regexp_replace", "string, string, string", |f| {
         f.kernel(STRING, |call| {
             let mut patterns = Patterns::default();

@@ -2,7 +2,9 @@
 
 mod computed;
 mod concat;
+mod decorrelate;
 mod display;
+mod filters;
 mod pushdown;
 mod scan;
 mod state;
@@ -25,7 +27,7 @@ pub(crate) use scan::{FileTable, ScanExec, one_partition};
 pub(crate) use state::STATE;
 pub(crate) use step::{Pipeline, Step, StepExec, Strategy};
 
-use crate::{Result, error::Translate, resolve::Relation, run::block_on};
+use crate::{Error, Result, error::Translate, resolve::Relation, run::block_on};
 
 pub(crate) struct Plan {
     pub logical: Arc<LogicalPlan>,
@@ -38,7 +40,18 @@ pub(crate) struct Plan {
 impl Plan {
     /// `rows` has been [finished](crate::resolve::Resolver::finish).
     pub fn new(rows: &Relation) -> Result<Self> {
-        let optimised = STATE.optimize(&rows.plan).planned()?;
+        // Where DataFusion's own rules can take a subquery, they give the better plan.
+        let optimised = match STATE.optimize(&rows.plan) {
+            first if first.as_ref().map_or_else(|_| decorrelate::is_needed(&rows.plan), decorrelate::is_needed) => {
+                decorrelate::decorrelate((*rows.plan).clone()).and_then(|plan| STATE.optimize(&plan)).planned()?
+            }
+            first => first.planned()?,
+        };
+        if decorrelate::is_needed(&optimised) {
+            return Err(Error::Plan(
+                "not supported: a subquery in this place; move it from a join's ON to WHERE or the select list".into(),
+            ));
+        }
         let physical = block_on(STATE.query_planner().create_physical_plan(&optimised, &*STATE)).planned()?;
         Ok(Self { logical: rows.plan.clone(), optimised, physical, schema: rows.schema() })
     }

@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock};
 use datafusion::{
     common::config::ConfigOptions,
     execution::{FunctionRegistry, SessionState, SessionStateBuilder},
+    optimizer::Optimizer,
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
 };
 
-use super::{concat::UnionToConcat, step::PlanSteps};
+use super::{concat::UnionToConcat, filters::bounded, step::PlanSteps};
 use crate::{library, semantics};
 
 const SETTINGS: [(&str, &str); 10] = [
@@ -48,11 +49,13 @@ fn new_state() -> SessionState {
     }
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(UnionToConcat)];
     rules.extend(PhysicalOptimizer::new().rules.into_iter().filter(|rule| PHYSICAL_RULES.contains(&rule.name())));
+    let logical = Optimizer::new().rules.into_iter().map(bounded).collect();
 
     let mut state = SessionStateBuilder::new()
         .with_config(options.into())
         .with_default_features()
         .with_query_planner(Arc::new(PlanSteps))
+        .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(rules)
         .build();
     for function in library::borrowed() {

@@ -19,6 +19,7 @@ use datafusion::{
         physical_planning_context::PhysicalPlanningContext,
     },
     physical_expr::{EquivalenceProperties, PhysicalExpr},
+    physical_optimizer::{PhysicalOptimizerRule, output_requirements::OutputRequirements},
     physical_plan::{
         DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties, StatisticsArgs,
     },
@@ -45,6 +46,8 @@ pub(crate) type Pipeline<T> = Arc<dyn Fn(&Rdd<RecordBatch>) -> Rdd<T> + Send + S
 pub(crate) enum Step {
     /// For the next join above.
     Hint(Strategy),
+    /// The order of its input matters, although no step above says so.
+    Ordered,
     /// By the hash of some columns, or else evenly.
     Repartition(Option<usize>, Vec<Expr>),
     Coalesce(usize),
@@ -96,6 +99,7 @@ impl fmt::Debug for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Hint(strategy) => write!(f, "Hint: {strategy}"),
+            Self::Ordered => f.write_str("In order"),
             Self::Repartition(count, keys) => {
                 write!(f, "Repartition: {}", count.map_or("by size".into(), |count| count.to_string()))?;
                 keys.iter().try_for_each(|key| write!(f, ", {key}"))
@@ -207,7 +211,14 @@ impl ExtensionPlanner for PlanSteps {
         let Some(StepNode { step, .. }) = node.as_any().downcast_ref() else { return Ok(None) };
         let keys =
             node.expressions().into_iter().map(|key| session.create_physical_expr(key, logical_inputs[0].schema()));
-        Ok(Some(StepExec::plan(step.clone(), keys.collect::<Planned<_>>()?, inputs[0].clone())))
+        // A sort beneath these must stay, as one beneath the whole result does.
+        let input = match step {
+            Step::Ordered | Step::Typed(..) => {
+                OutputRequirements::new_add_mode().optimize(inputs[0].clone(), session.config_options())?
+            }
+            _ => inputs[0].clone(),
+        };
+        Ok(Some(StepExec::plan(step.clone(), keys.collect::<Planned<_>>()?, input)))
     }
 }
 
@@ -224,7 +235,7 @@ impl StepExec {
         let facts = match &step {
             Step::Typed(_, schema) => EquivalenceProperties::new(schema.inner().clone()),
             Step::Repartition(..) => EquivalenceProperties::new(input.schema()),
-            Step::Hint(_) | Step::Coalesce(_) => input.equivalence_properties().clone(),
+            Step::Hint(_) | Step::Ordered | Step::Coalesce(_) => input.equivalence_properties().clone(),
         };
         Arc::new(Self { step, keys, input, properties: one_partition(facts, None) })
     }
@@ -250,12 +261,7 @@ impl ExecutionPlan for StepExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![matches!(self.step, Step::Hint(_) | Step::Coalesce(_))]
-    }
-
-    /// A sort beneath a typed step must stay, although no ordering shows above it.
-    fn required_input_ordering(&self) -> Vec<Option<datafusion::physical_expr::OrderingRequirements>> {
-        vec![self.input.output_ordering().filter(|_| self.step.is_typed()).cloned().map(Into::into)]
+        vec![matches!(self.step, Step::Hint(_) | Step::Ordered | Step::Coalesce(_))]
     }
 
     fn apply_expressions(

@@ -6,13 +6,22 @@ use datafusion::{
     sql::sqlparser::ast::Spanned,
 };
 
-use super::{Attribute, Resolver, literal, placed, relation::ambiguous, unsupported};
+use super::{
+    Attribute, Resolver,
+    calls::{arguments, function_name},
+    literal, placed,
+    relation::ambiguous,
+    unsupported,
+};
 use crate::{
     Error, Result,
     error::suggest,
-    semantics::{Arithmetic, Typed, interval},
+    library::with_one_value,
+    semantics::{Arithmetic, Typed, interval, weight},
     syntax::ast::{self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value},
 };
+
+const HEAVIEST: usize = 50_000;
 
 /// What the names of one expression may mean.
 #[derive(Clone, Copy, Default)]
@@ -35,7 +44,14 @@ impl<'a> Scope<'a> {
 
 impl Resolver {
     pub fn expr(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
+        let limited = |value: Typed| match weight(&value.expr, HEAVIEST) > HEAVIEST {
+            true => Err(Error::Plan(format!(
+                "an expression has over {HEAVIEST} parts once its names and functions are written out; compute some in a subquery"
+            ))),
+            false => Ok(value),
+        };
         self.unplaced(expr, scope)
+            .and_then(limited)
             .map_err(|error| if error.to_string().contains(" at line ") { error } else { placed(error, expr.span()) })
     }
 
@@ -87,30 +103,29 @@ impl Resolver {
                 self.expr(a, scope)?.compare(Operator::IsNotDistinctFrom, self.expr(b, scope)?)
             }
             Sql::InList { expr, list, negated } => {
-                self.expr(expr, scope)?.is_in(self.exprs(list, scope)?)?.negated_if(*negated)
+                self.expr(expr, scope)?.among(self.exprs(list, scope)?)?.negated_if(*negated)
             }
             Sql::Between { expr, negated, low, high } => {
-                let value = self.expr(expr, scope)?;
-                value
-                    .clone()
-                    .compare(Operator::GtEq, self.expr(low, scope)?)?
-                    .and(value.compare(Operator::LtEq, self.expr(high, scope)?)?)?
-                    .negated_if(*negated)
+                let values = [self.expr(expr, scope)?, self.expr(low, scope)?, self.expr(high, scope)?];
+                let within = |[value, low, high]: [Typed; 3]| {
+                    value.clone().compare(Operator::GtEq, low)?.and(value.compare(Operator::LtEq, high)?)
+                };
+                with_one_value(values, within)?.negated_if(*negated)
             }
             Sql::Like { negated, any, expr: text, pattern, escape_char }
             | Sql::ILike { negated, any, expr: text, pattern, escape_char } => {
                 let name = if matches!(expr, Sql::Like { .. }) { "like" } else { "ilike" };
-                let patterns = if let (true, Sql::Tuple(several)) = (any, &**pattern) {
-                    &several[..]
-                } else {
-                    std::slice::from_ref(&**pattern)
+                let (patterns, needs_all) = match &**pattern {
+                    Sql::Tuple(several) if *any => (several.clone(), false),
+                    Sql::Function(list) if function_name(list) == "all" => (arguments(list)?, true),
+                    one => (vec![one.clone()], false),
                 };
                 let mut tests = patterns.iter().map(|pattern| {
                     self.apply(name, [&**text, pattern].into_iter().chain(escape_char.as_deref()), scope)?
                         .negated_if(*negated)
                 });
                 let first = tests.next().unwrap_or(Ok(Typed::literal(false)))?;
-                tests.try_fold(first, |any, test| any.or(test?))
+                tests.try_fold(first, |so_far, test| if needs_all { so_far.and(test?) } else { so_far.or(test?) })
             }
             Sql::RLike { negated, expr, pattern, .. } => {
                 self.apply("rlike", [&**expr, pattern], scope)?.negated_if(*negated)
@@ -136,8 +151,14 @@ impl Resolver {
                 .setting()
                 .call("extract", [Typed::text(field.to_string().trim_matches('\'')), self.expr(expr, scope)?]),
             Sql::Position { expr, r#in } => self.apply("locate", [&**expr, r#in], scope),
-            Sql::Substring { expr, substring_from: Some(from), substring_for, .. } => {
-                self.apply("substring", [&**expr, from].into_iter().chain(substring_for.as_deref()), scope)
+            Sql::Substring { expr, substring_from, substring_for, .. }
+                if substring_from.is_some() || substring_for.is_none() =>
+            {
+                self.apply(
+                    "substring",
+                    [&**expr].into_iter().chain(substring_from.as_deref()).chain(substring_for.as_deref()),
+                    scope,
+                )
             }
             Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.apply(
                 "overlay",
@@ -158,9 +179,10 @@ impl Resolver {
             Sql::Subquery(_) | Sql::Exists { .. } | Sql::InSubquery { .. } | Sql::AnyOp { .. } | Sql::AllOp { .. } => {
                 self.subquery_expr(expr, scope)
             }
-            Sql::Lambda(_) => {
-                Err(Error::Plan("a lambda belongs in a function that takes one, such as transform or filter".into()))
-            }
+            Sql::Lambda(_) => Err(Error::Plan(format!(
+                "only these functions take a lambda: {}",
+                crate::library::HIGHER_ORDER.join(", ")
+            ))),
             _ => unsupported(expr),
         }
     }

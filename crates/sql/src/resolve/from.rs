@@ -20,6 +20,7 @@ use crate::{
     library::{self, Kind},
     plan::Range,
     semantics::Typed,
+    session::Environment,
     syntax::{
         self,
         ast::{self, JoinConstraint, JoinOperator, TableFactor},
@@ -222,6 +223,14 @@ impl Resolver {
         folder.map_or_else(|| Files::new(path), |folder| Files::new(std::path::Path::new(folder).join(path)))
     }
 
+    pub fn table_or_path(&mut self, name: &str) -> Result<Relation> {
+        let (Environment { views, catalog, .. }, folded) = (&*self.environment, name.to_lowercase());
+        match name.contains(['/', '.']) && !views.contains_key(&folded) && !catalog.contains_key(&folded) {
+            true => self.files(&self.path(name).into()),
+            false => self.table(name),
+        }
+    }
+
     /// A cached table, a temporary view, or what the catalog has.
     pub fn table(&mut self, name: &str) -> Result<Relation> {
         let (environment, folded) = (self.environment.clone(), name.to_lowercase());
@@ -238,7 +247,7 @@ impl Resolver {
                 let in_view = |error| {
                     if let Error::Plan(why) = error { Error::Plan(format!("in the view {name}: {why}")) } else { error }
                 };
-                self.deeper(name, |this| this.node(&stored))
+                self.deeper(name, |this| this.node(&stored)?.selecting(&view.selected))
                     .map_err(|error| if self.depth == 0 { in_view(error) } else { error })?
                     .alias(name, &view.columns)
             }

@@ -3,12 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use datafusion::{
-    arrow::datatypes::DataType::Int64,
+    arrow::datatypes::DataType::{Boolean, Int64},
     common::{
         Column,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
-    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Window, cast},
+    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Window, cast, lit},
 };
 use indexmap::{IndexMap, IndexSet};
 
@@ -250,6 +250,10 @@ impl Resolver {
         if groups.is_empty() && aggregates.is_empty() {
             aggregates.insert(self.setting().call("count", [Typed::literal(1_i64)])?.expr, self.fresh("count"));
         }
+        // Unlike DataFusion, Spark gives no grand total of no rows.
+        let all = self.setting().call("count", [Typed::literal(1_i64)])?.expr;
+        let size =
+            grouping.sets.is_some().then(|| aggregates.entry(all).or_insert_with(|| self.fresh("count")).clone());
         let aggregates = aggregates.into_iter().map(|(call, column)| call.alias(column.name)).collect();
         let plan = Arc::new(LogicalPlan::Aggregate(Aggregate::try_new(rows.plan, groups, aggregates).planned()?));
         keys.iter_mut().for_each(|key| {
@@ -259,7 +263,8 @@ impl Resolver {
                 .find(|known| known.column == key.column)
                 .map_or(Vec::new(), |known| known.qualifiers.clone())
         });
-        Ok(Relation { plan, columns: keys })
+        let has_rows = size.map(|size| Typed::new(Expr::from(size).gt(lit(0_i64)), Boolean));
+        has_rows.into_iter().try_fold(Relation { plan, columns: keys }, Relation::filter)
     }
 
     /// Those with the same partition and order are computed together.

@@ -116,6 +116,9 @@ impl Resolver {
         let mut relation = self.scan(&label, &input.description().schema, |schema| {
             Arc::new(FileTable::new(input.clone(), schema, source.counted))
         })?;
+        for (column, field) in relation.columns.iter_mut().zip(input.description().schema.fields()) {
+            column.is_blank = field.metadata().contains_key(fatwood_formats::internal::BLANK);
+        }
         relation
             .columns
             .last_mut()

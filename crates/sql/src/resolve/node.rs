@@ -15,9 +15,11 @@ struct Step {
     /// The session as it was then. A view that is written in SQL has none, and sees that of the query that uses it.
     environment: Option<Arc<Environment>>,
     parent: Option<Node>,
-    resolve: Box<dyn Fn(&mut Resolver, Option<Relation>) -> Result<Relation> + Send + Sync>,
+    resolve: Box<Resolve>,
     depth: usize,
 }
+
+type Resolve = dyn Fn(&mut Resolver, Option<Relation>) -> Result<Relation> + Send + Sync;
 
 impl Node {
     pub fn source(

@@ -58,7 +58,7 @@ impl Resolver {
                         table.alias.name.value.to_lowercase(),
                         Body::Inline(table.clone().into(), is_recursive, this.lexical.clone()),
                     );
-                    if is_materialized(table) && this.lexical.outer.is_empty() {
+                    if (is_materialized(table) || is_random(table)) && this.lexical.outer.is_empty() {
                         let (id, rows) = (
                             MaterializedCteId::next(),
                             this.define(table, is_recursive).and_then(|rows| this.finish(rows))?,
@@ -257,4 +257,13 @@ impl Resolver {
         let plan = RecursiveQuery::try_new(label, first.plan, later.plan, is_distinct).planned()?;
         Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names))
     }
+}
+
+/// Every use of such a table must see the same rows.
+fn is_random(table: &ast::Cte) -> bool {
+    let is_call = |expr: &ast::Expr| matches!(expr, ast::Expr::Function(call) if ["rand", "randn", "random", "uuid"].contains(&&*super::calls::function_name(call)));
+    ast::visit_expressions(table, |expr| {
+        if is_call(expr) { std::ops::ControlFlow::Break(()) } else { std::ops::ControlFlow::Continue(()) }
+    })
+    .is_break()
 }

@@ -32,6 +32,8 @@ pub(crate) struct Attribute {
     pub column: Column,
     pub data_type: DataType,
     pub reach: Reach,
+    /// Whether it is an input's, and is text only because no record has a value in it.
+    pub is_blank: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +54,7 @@ impl Attribute {
             column,
             data_type,
             reach: Reach::Shown,
+            is_blank: false,
         }
     }
 
@@ -87,6 +90,10 @@ impl Relation {
 
     pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
         self.columns.iter().filter(|column| column.reach == Reach::Shown)
+    }
+
+    pub fn shown_mut(&mut self) -> impl Iterator<Item = &mut Attribute> {
+        self.columns.iter_mut().filter(|column| column.reach == Reach::Shown)
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -164,6 +171,15 @@ impl Relation {
         Ok(Self { plan: Arc::new(LogicalPlan::Projection(plan)), columns })
     }
 
+    /// Exactly the columns of these names.
+    pub fn selecting(self, names: &[String]) -> Result<Self> {
+        if self.names() == names {
+            return Ok(self);
+        }
+        let columns = names.iter().map(|name| self.find(name).cloned()).collect::<Result<_>>()?;
+        self.keep(columns)
+    }
+
     /// Under one table's name, and perhaps with other names for its columns.
     pub fn alias(mut self, table: &str, names: &[String]) -> Result<Self> {
         if !names.is_empty() && names.len() != self.shown().count() {
@@ -174,8 +190,7 @@ impl Relation {
             )));
         }
         self.columns.retain(|column| column.reach != Reach::ByTable);
-        let shown = self.columns.iter_mut().filter(|column| column.reach == Reach::Shown);
-        shown.zip(names).for_each(|(column, name)| *column = column.renamed(name));
+        self.shown_mut().zip(names).for_each(|(column, name)| *column = column.renamed(name));
         self.columns
             .iter_mut()
             .for_each(|column| column.qualifiers = Vec::from_iter((!table.is_empty()).then(|| table.to_lowercase())));
@@ -235,9 +250,8 @@ impl Resolver {
         let values =
             relation.shown().map(|column| Ok((column.name.clone(), change(column)?))).collect::<Result<_>>()?;
         let changed = self.compute(&mut relation, values)?;
-        for (column, changed) in relation.columns.iter_mut().filter(|column| column.reach == Reach::Shown).zip(changed)
-        {
-            (column.column, column.data_type) = (changed.column, changed.data_type);
+        for (column, changed) in relation.shown_mut().zip(changed) {
+            (column.column, column.data_type, column.is_blank) = (changed.column, changed.data_type, false);
         }
         Ok(relation)
     }

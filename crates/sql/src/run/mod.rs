@@ -1,6 +1,7 @@
 //! What runs inside tasks: a private copy of the stage's plan, fed by RDDs and drained into shuffle blocks.
 
 mod blocks;
+mod cancel;
 mod carried;
 mod expressions;
 mod facts;

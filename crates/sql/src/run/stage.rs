@@ -3,16 +3,13 @@
 //! DataFusion's operators share state between partitions and between clones. So the plan is kept as bytes, and each
 //! attempt decodes its own copy, binds the leaves to its partition, and runs that as partition 0 of 1.
 
-use std::{
-    iter,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::{
     arrow::array::RecordBatch,
     common::Result,
     execution::{
-        TaskContext,
+        SendableRecordBatchStream, TaskContext,
         disk_manager::{DiskManagerBuilder, DiskManagerMode},
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
@@ -33,6 +30,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     FeedExec, Rows, block_on,
+    cancel::cancellable,
     carried::{Carried, Functions},
     expressions::{Expressions, FUNCTIONS},
     facts::Facts,
@@ -64,6 +62,32 @@ struct Feed {
     facts: Facts,
 }
 
+/// One attempt's copy of a plan, as it runs. It counts its spills when it is dropped.
+struct Execution {
+    stream: SendableRecordBatchStream,
+    plan: Arc<dyn ExecutionPlan>,
+    task: Task,
+}
+
+impl Iterator for Execution {
+    type Item = fatwood_core::Result<Vec<RecordBatch>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        block_on(self.stream.next()).map(|batch| Ok(vec![batch.computed()?]))
+    }
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        let mut nodes = vec![&self.plan];
+        while let Some(node) = nodes.pop() {
+            let spilled = node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
+            self.task.record(|figures| figures.disk_bytes_written += spilled as u64);
+            nodes.extend(node.children());
+        }
+    }
+}
+
 impl Runtime {
     /// The RDD whose partitions are `plan` run over those of its feeds.
     pub fn rdd(
@@ -90,11 +114,8 @@ impl Runtime {
             .at_best(if expressions.is_volatile() { Determinism::Indeterminate } else { determinism });
         Ok(recipe.build(Arc::new(Stage { runtime: self.clone(), plan, feeds, functions }), |stage, partition, task| {
             let (plan, context) = (stage.decode(partition, task).computed()?, stage.runtime.task_context(task)?);
-            let mut stream = block_on(async { plan.execute(0, context) }).computed()?;
-            Ok(Chunks::new(
-                task,
-                iter::from_fn(move || block_on(stream.next())).map(|batch| Ok(vec![batch.computed()?])),
-            ))
+            let stream = block_on(async { plan.execute(0, context) }).computed()?;
+            Ok(Chunks::new(task, Execution { stream, plan, task: task.clone() }))
         }))
     }
 
@@ -135,6 +156,8 @@ impl Stage {
             FeedExec::bound(rows.clone(), if *is_broadcast { 0 } else { partition }, task, facts.properties())
         };
         let leaves = Carried::with(&self.functions, self.feeds.iter().map(bind).collect(), partition);
-        with_deep_stack(|| physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves))
+        with_deep_stack(|| {
+            cancellable(physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?, task)
+        })
     }
 }

@@ -92,7 +92,7 @@ impl Arithmetic {
     fn shift(self, name: &str, point: Typed, span: Typed, zone: &Zone) -> Result<Typed> {
         let point = match &point.data_type {
             Date32 if span.data_type == MICROS => point.cast(&timestamp(zone))?,
-            _ => point.to_micros()?,
+            _ => point.in_micros()?,
         };
         let (kind, result) = (span.data_type.clone(), point.data_type.clone());
         let count = if kind.is_integer() { span.cast(&Int64)? } else { span.count()? };
@@ -162,7 +162,7 @@ impl Typed {
     }
 
     /// A timestamp without a file's nanoseconds. Anything else is unchanged.
-    pub fn to_micros(self) -> Result<Self> {
+    pub fn in_micros(self) -> Result<Self> {
         let Timestamp(_, zone) = self.data_type.clone() else { return Ok(self) };
         self.cast(&Timestamp(datafusion::arrow::datatypes::TimeUnit::Microsecond, zone))
     }

@@ -9,7 +9,7 @@ use datafusion::{
         compute::cast,
         datatypes::{
             DataType::{self, *},
-            DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType, TimeUnit, i256,
+            DurationMicrosecondType, Int64Type, IntervalDayTime, IntervalDayTimeType, TimeUnit, i256,
         },
     },
     common::{Result as Computed, ScalarValue, exec_err},
@@ -64,7 +64,7 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
             true
         }
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (&DAYS | &MICROS, &DAYS | &MICROS) => true,
-        (&DAYS, _) => to.is_integer(),
+        (&DAYS | &MICROS, _) => to.is_integer(),
         (List(from), List(to)) => is_allowed(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => {
             from.len() == to.len() && from.iter().zip(to).all(|(from, to)| is_allowed(from.data_type(), to.data_type()))
@@ -165,6 +165,11 @@ fn or_null(values: &ArrayRef, to: &DataType, is_try: bool) -> Computed<ArrayRef>
                     .is_valid(row)
                     .then(|| if *to == MICROS { micros(spans.value(row)) } else { Some(spans.value(row).days.into()) })
             })
+        }
+        (&MICROS, _) if to.is_integer() => {
+            let seconds =
+                values.as_primitive::<DurationMicrosecondType>().unary::<_, Int64Type>(|micros| micros / SECOND);
+            Ok(cast(&seconds, to)?)
         }
         (&MICROS, &DAYS) => {
             let days: IntervalDayTimeArray = values

@@ -28,5 +28,5 @@ pub(crate) use nested::{children, list, structs};
 pub(crate) use render::render;
 pub(crate) use rows::clock;
 pub(crate) use sum::checked_sum;
-pub(crate) use typed::Typed;
+pub(crate) use typed::{Typed, weight};
 pub(crate) use window::{Framed, Picking};

@@ -172,6 +172,10 @@ values! {
     Vec<u8>: |values| BinaryArray::from_iter(values);
     NaiveDate: |values| Date32Array::from_iter(values.into_iter().map(|day| day.map(Date32Type::from_naive_date)));
     Moment: |values| Int64Array::from_iter(values.into_iter().map(|moment| moment.map(|moment| moment.timestamp_micros())));
+    Vec<Option<String>>: |values| {
+        let items = StringViewArray::from_iter(values.iter().flatten().flatten().map(Option::as_deref));
+        super::list(&array_of(DataType::Utf8View), Arc::new(items), values.iter().map(|items| items.as_ref().map(Vec::len)))
+    };
     Vec<String>: |values| {
         let items = StringViewArray::from_iter_values(values.iter().flatten().flatten());
         super::list(&array_of(DataType::Utf8View), Arc::new(items), values.iter().map(|items| items.as_ref().map(Vec::len)))

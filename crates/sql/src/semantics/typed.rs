@@ -10,7 +10,10 @@ use datafusion::{
             Float64Type,
         },
     },
-    common::{DFSchema, ScalarValue},
+    common::{
+        DFSchema, ScalarValue,
+        tree_node::{TreeNode, TreeNodeRecursion},
+    },
     logical_expr::{Case, Expr, ExprSchemable, Operator, ScalarUDF, binary_expr, cast, lit},
 };
 
@@ -127,7 +130,7 @@ impl Typed {
         }
     }
 
-    pub fn is_in(self, list: Vec<Self>) -> Result<Self> {
+    pub fn among(self, list: Vec<Self>) -> Result<Self> {
         let mut all = Self::comparable([self].into_iter().chain(list).collect())?.into_iter().map(|item| item.expr);
         Ok(Self::new(all.next().expect("it is the first").in_list(all.collect(), false), Boolean))
     }
@@ -164,7 +167,36 @@ impl Typed {
         if result == Null {
             Ok(Self::null())
         } else {
-            Self::native(datafusion::functions::core::coalesce(), values, result)
+            let parts = |value: Self| match value.expr {
+                Expr::ScalarFunction(inner) if inner.name() == "coalesce" => inner.args,
+                other => vec![other],
+            };
+            let values = values.into_iter().flat_map(parts).map(|expr| Self::new(expr, result.clone()));
+            Self::native(datafusion::functions::core::coalesce(), values, result.clone())
         }
     }
+}
+
+/// The size that it will have once it is simplified, or something above `most`. A list of values counts as one.
+pub(crate) fn weight(expr: &Expr, most: usize) -> usize {
+    let (mut total, mut pending) = (0_usize, vec![(expr, 1_usize)]);
+    while total <= most
+        && let Some((expr, copies)) = pending.pop()
+    {
+        total = total.saturating_add(copies);
+        match expr {
+            Expr::InList(list) => pending.push((&list.expr, copies)),
+            // It becomes a CASE that names all but its last argument twice.
+            Expr::ScalarFunction(call) if call.name() == "coalesce" => pending.extend(
+                call.args.iter().rev().zip(0..).map(|(own, place)| (own, copies.saturating_mul(1 + place.min(1)))),
+            ),
+            _ => {
+                let _ = expr.apply_children(|child| {
+                    pending.push((child, copies));
+                    Ok(TreeNodeRecursion::Continue)
+                });
+            }
+        }
+    }
+    total
 }

@@ -2,11 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Environment, environment::Settings};
+use super::{Environment, Target, environment::Settings};
 use crate::{
     Column, DataFrame, Error, Result, Session,
     catalog::Definition,
-    library,
     resolve::Node,
     semantics::Typed,
     syntax::{Command, Shown, ast, with_deep_stack},
@@ -109,6 +108,10 @@ impl<'a> Run<'a> {
             Command::CreateView(view) => self.create_view(view)?,
             Command::Insert(insertion) => self.insert(&insertion.target(), self.query(&insertion.query)?)?,
             Command::Drop { name, is_view, if_exists } => self.drop(name, *is_view, *if_exists)?,
+            Command::Truncate(name) => self.insert(
+                &Target { name: name.clone(), overwrites: true, ..Target::default() },
+                self.table(name)?.limit(0)?,
+            )?,
             Command::Analyze(name) => self.analyse(name)?,
             Command::Cache { name, is_lazy, query } => self.cache(name, *is_lazy, query.as_deref())?,
             Command::Uncache { name: None, .. } => self.session.change(|environment| environment.cached.clear()),
@@ -128,7 +131,10 @@ impl<'a> Run<'a> {
 
     pub(super) fn table(&self, name: &str) -> Result<DataFrame> {
         let name = name.to_owned();
-        DataFrame::start(self.session, Node::source(Some(&self.environment), move |resolver| resolver.table(&name)))
+        DataFrame::start(
+            self.session,
+            Node::source(Some(&self.environment), move |resolver| resolver.table_or_path(&name)),
+        )
     }
 
     /// Unless a temporary view hides it.
@@ -158,7 +164,7 @@ impl<'a> Run<'a> {
     }
 
     fn show(&self, shown: &Shown) -> Result<DataFrame> {
-        let Environment { views, catalog, functions, .. } = &*self.environment;
+        let Environment { views, catalog, .. } = &*self.environment;
         let kind = |entry: &Definition| match entry {
             Definition::Table(table) if table.is_managed => "managed table",
             Definition::Table(_) => "external table",
@@ -177,9 +183,7 @@ impl<'a> Run<'a> {
                 )
             }
             Shown::Functions => {
-                let names: std::collections::BTreeSet<String> =
-                    library::names().map(str::to_owned).chain(functions.keys().cloned()).collect();
-                self.listing(["function"], names.into_iter().map(|name| [name]))
+                self.listing(["function"], self.session.function_names().into_iter().map(|name| [name]))
             }
             Shown::Columns(name) => {
                 self.listing(["col_name"], self.table(name)?.columns()?.into_iter().map(|name| [name]))

@@ -29,6 +29,8 @@ pub(crate) struct Environment {
     pub functions: BTreeMap<String, UserFunction>,
     pub parameters: BTreeMap<String, ast::Expr>,
     pub catalog: Arc<Catalog>,
+    /// There an error names no line of Rust.
+    pub is_command_line: bool,
 }
 
 #[derive(Clone)]
@@ -63,7 +65,7 @@ impl Environment {
             warehouse: None,
             written,
         };
-        Self { context, settings, defaults, views, cached, functions, parameters, catalog }
+        Self { context, settings, defaults, views, cached, functions, parameters, catalog, is_command_line: false }
     }
 
     /// As a stored view sees it: without what ends with the session.

@@ -5,7 +5,7 @@ mod environment;
 mod reader;
 mod tables;
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 pub(crate) use commands::Run;
 pub use commands::Statement;
@@ -19,7 +19,7 @@ pub(crate) use tables::Target;
 
 use crate::{
     Aggregator, Column, DataFrame, Error, Result,
-    library::UserFunction,
+    library::{self, UserFunction},
     plan::Range,
     resolve::{Node, Source},
     syntax,
@@ -169,10 +169,38 @@ impl Session {
         UserFunction::aggregate(name, empty).map(|function| self.set_function(name, function))
     }
 
-    /// Offers a format and options to every input. A query fails if none of its inputs knows an option.
+    /// For the command line. Every input is offered the format and options of `defaults`, and every statement and step
+    /// the `parameters`. A query fails if none of its inputs knows an option.
     #[doc(hidden)]
-    pub fn set_input_defaults(&self, defaults: Files) {
-        self.change(|environment| environment.defaults = defaults);
+    pub fn set_defaults(&self, defaults: Files, parameters: &[(String, String)]) -> Result<()> {
+        self.change(|environment| {
+            (environment.defaults, environment.is_command_line) = (defaults, true);
+            for (name, value) in parameters {
+                let value = Column::from(value.as_str()).expr(environment)?;
+                environment.parameters.insert(name.to_lowercase(), value);
+            }
+            Ok(())
+        })
+    }
+
+    /// Files as a DataFrame, which may be one of several that [the defaults](Self::set_defaults) are meant for.
+    #[doc(hidden)]
+    pub fn load_one(&self, files: Files) -> Result<DataFrame> {
+        let source = files.into();
+        DataFrame::unchecked(self, Node::source(Some(&self.environment()), move |resolver| resolver.files(&source)))
+    }
+
+    /// Those of its tables and views, in lower case.
+    #[doc(hidden)]
+    pub fn table_names(&self) -> Result<Vec<String>> {
+        let environment = self.environment().refreshed()?;
+        Ok(environment.views.keys().chain(environment.catalog.keys()).cloned().collect())
+    }
+
+    /// Those of the built-in functions and its own, in order.
+    #[doc(hidden)]
+    pub fn function_names(&self) -> BTreeSet<String> {
+        library::names().map(str::to_owned).chain(self.environment().functions.keys().cloned()).collect()
     }
 
     /// Opens a path as a query would.

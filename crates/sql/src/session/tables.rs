@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType::{Boolean, Timestamp};
 use fatwood_formats::{
     Depth, Files,
     internal::{Folder, folder_name},
@@ -47,9 +48,14 @@ impl Run<'_> {
     pub(super) fn create_view(&self, new: &NewView) -> Result<()> {
         let (name, columns, query) = (new.name.clone(), new.columns.clone(), new.query.clone());
         let parameters = self.environment.parameters.clone();
+        let selected = self.query(&new.query)?.columns()?;
+        let own = selected.clone();
         let resolve = move |resolver: &mut Resolver| {
             Arc::make_mut(&mut resolver.environment).parameters = parameters.clone();
-            resolver.query(&query)?.alias(&name, &columns)
+            // A temporary view of files may gain the columns that late records have.
+            let rows = resolver.query(&query)?;
+            if rows.names().starts_with(&own) && columns.is_empty() { Ok(rows) } else { rows.selecting(&own) }?
+                .alias(&name, &columns)
         };
         let (view, name) = (Node::source(None, resolve), new.name.to_lowercase());
         let check = |environment: &Arc<super::Environment>, view: Node| {
@@ -70,6 +76,7 @@ impl Run<'_> {
         let (warehouse, double_quotes) = (self.environment.warehouse()?, self.environment.settings.quotes);
         let stored = Definition::View(View {
             sql: new.text.clone(),
+            selected,
             columns: new.columns.clone(),
             double_quotes,
             folder: Folder::absolute(".")?,
@@ -342,6 +349,16 @@ fn arrange(
             .iter()
             .position(|(name, _)| name.to_lowercase() == field.name().to_lowercase())
             .map_or(Typed::null(), |position| given.remove(position).1);
+        let kinds = [&own.data_type, field.data_type()];
+        if kinds.iter().any(|kind| kind.is_numeric())
+            && kinds.iter().any(|kind| matches!(kind, Boolean | Timestamp(..)))
+        {
+            let [given, wanted] = kinds.map(canonical::sql_name);
+            return Err(Error::Plan(format!(
+                "column {}: a {given} is given for a {wanted}; CAST it if that is meant",
+                field.name()
+            )));
+        }
         Ok((
             field.name().clone(),
             own.cast(field.data_type()).map_err(|cause| Error::Plan(format!("column {}: {cause}", field.name())))?,

@@ -37,7 +37,7 @@ impl Dialect for Spark {
         supports_comment_optimizer_hint supports_window_function_null_treatment_arg supports_bitwise_shift_operators
         supports_window_clause_named_window_reference supports_parens_around_table_factor supports_extract_comma_syntax
         supports_projection_trailing_commas supports_aliased_function_args supports_table_sample_before_alias
-        supports_left_associative_joins_without_parens
+        supports_left_associative_joins_without_parens supports_string_literal_concatenation
     }
 
     fn dialect(&self) -> TypeId {
@@ -70,7 +70,9 @@ impl Dialect for Spark {
             {
                 interval
             }
-            "interval" if !is_call => |parser: &mut Parser| parser.parse_identifier().map(Expr::Identifier),
+            "interval" | "user" | "current_user" | "session_user" | "current_catalog" if !is_call => {
+                |parser: &mut Parser| parser.parse_identifier().map(Expr::Identifier)
+            }
             "timestamp_ltz" | "timestamp_ntz" if matches!(next, Token::SingleQuotedString(_)) => {
                 |parser: &mut Parser| {
                     let data_type = type_named(parser.next_token().to_string());
@@ -96,6 +98,14 @@ impl Dialect for Spark {
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Parsed<Expr>> {
         parser.consume_token(&Token::DoubleColon).then(|| {
+            let mut casts =
+                std::iter::successors(
+                    Some(left),
+                    |own| if let Expr::Cast { expr, .. } = own { Some(expr) } else { None },
+                );
+            if casts.nth(super::MAX_NESTING).is_some() {
+                return Err(ParserError::RecursionLimitExceeded);
+            }
             let data_type = type_named(type_text(parser, |_| true)?);
             Ok(Expr::Cast { kind: CastKind::DoubleColon, expr: left.clone().into(), data_type, format: None })
         })

@@ -70,7 +70,8 @@ fn parse<T>(text: &str, quotes: Quotes, read: impl FnOnce(&mut Parser) -> Result
     let dialect = Spark(quotes);
     let whole = || {
         let mut parser = Parser::new(&dialect)
-            .with_recursion_limit(MAX_NESTING)
+            // It counts a subquery twice. Brackets and CASE have been counted already.
+            .with_recursion_limit(3 * MAX_NESTING)
             .with_tokens_with_locations(tokens::of(text, &dialect)?);
         let parsed = read(&mut parser)?;
         parser.expect_token(&Token::EOF).map(|_| parsed)

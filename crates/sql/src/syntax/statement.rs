@@ -39,6 +39,7 @@ pub(crate) enum Command {
         if_exists: bool,
     },
     Refresh(String),
+    Truncate(String),
     Analyze(String),
     Set(Option<String>, Option<String>),
 }
@@ -143,12 +144,13 @@ impl Reader<'_, '_> {
             Command::Refresh(self.table()?)
         } else if self.take("analyze table") {
             let name = self.table()?;
-            self.one_of(&["compute statistics"]).map(|_| Command::Analyze(name))?
+            self.one_of(&["compute statistics noscan", "compute statistics"]).map(|_| Command::Analyze(name))?
+        } else if self.take("truncate table") {
+            Command::Truncate(self.table()?)
         } else if self.take("set") {
             self.setting()?
         } else {
-            let known =
-                "a query, or CREATE, INSERT, DROP, SHOW, DESCRIBE, EXPLAIN, CACHE, UNCACHE, REFRESH, ANALYZE or SET";
+            let known = "a query, or CREATE, INSERT, TRUNCATE, DROP, SHOW, DESCRIBE, EXPLAIN, CACHE, UNCACHE, REFRESH, ANALYZE or SET";
             return self.0.expected(known, self.0.peek_token());
         })
     }
@@ -167,6 +169,7 @@ impl Reader<'_, '_> {
         let is_listed = self.0.peek_token().token == Token::LParen && !self.at_query();
         let columns = if is_listed { self.list(Self::column)? } else { Vec::new() };
         if is_view && !(is_temporary && self.is_at("using")) {
+            self.take("comment").then(|| self.0.parse_literal_string()).transpose()?;
             self.one_of(&["as"])?;
             let (start, query) = (self.0.peek_token().span.start, self.query()?);
             let (text, columns) = (self.text_from(start), columns.into_iter().map(|(name, _)| name).collect());
@@ -184,7 +187,9 @@ impl Reader<'_, '_> {
             return self.0.expected("a type for each column before this", self.0.peek_token());
         }
         table.columns = columns;
-        while let Some(clause) = self.any(&["using", "stored as", "options", "partitioned by", "location", "comment"]) {
+        while let Some(clause) =
+            self.any(&["using", "stored as", "options", "partitioned by", "location", "comment", "tblproperties"])
+        {
             match clause {
                 "options" => table.options.extend(self.list(Self::option)?),
                 "partitioned by" => {
@@ -193,10 +198,15 @@ impl Reader<'_, '_> {
                     table.columns.extend(columns.into_iter().filter(|(_, data_type)| !data_type.is_empty()));
                 }
                 "location" => table.location = Some(self.0.parse_literal_string()?),
+                "tblproperties" => drop(self.list(Self::option)?),
                 "comment" => drop(self.0.parse_literal_string()?),
                 _ => table.format = Some(self.name()?.to_lowercase()),
             }
         }
+        // Spark's names. Types are always inferred.
+        table.options.remove("inferschema");
+        let separator = table.options.remove("sep");
+        table.options.extend(separator.map(|separator| ("delimiter".into(), separator)));
         table.location = table.location.or(table.options.remove("path"));
         table.query = (self.take("as") || self.at_query()).then(|| self.query()).transpose()?;
         Ok(Command::CreateTable(table))

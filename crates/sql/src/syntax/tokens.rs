@@ -35,8 +35,25 @@ pub(super) fn of(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>, Pars
     if tokens.len() > MAX_TOKENS {
         return Err(ParserError::ParserError(format!("the SQL is longer than {MAX_TOKENS} words and symbols")));
     }
+    check_nesting(&tokens)?;
     mark_integer_division(&mut tokens);
     Ok(mark_materialized(tokens))
+}
+
+/// At its own limit the parser may try another reading, and then report what is wrong with that one.
+fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
+    let (mut depth, mut negations) = (0_usize, 0);
+    for TokenWithSpan { token, .. } in tokens {
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        negations = if keyword == Keyword::NOT { negations + 1 } else { 0 };
+        depth += usize::from(matches!(token, Token::LParen | Token::LBracket) || keyword == Keyword::CASE);
+        depth = depth
+            .saturating_sub(usize::from(matches!(token, Token::RParen | Token::RBracket) || keyword == Keyword::END));
+        if depth + negations > super::MAX_NESTING {
+            return Err(ParserError::RecursionLimitExceeded);
+        }
+    }
+    Ok(())
 }
 
 /// Takes `MATERIALIZED` out of `WITH name AS MATERIALIZED (...)`, and marks the closing parenthesis instead, by an empty span.

@@ -1,15 +1,16 @@
 //! Writing a query's rows: to files, which appear whole or not at all, or to a stream.
 
+mod file;
 mod folders;
 
 use std::{fmt::Display, io::Write, path::Path, sync::Arc};
 
-use datafusion::arrow::array::RecordBatch;
 use fatwood_core::internal::{Job, Purpose, Site};
 use fatwood_formats::{
-    BatchWriter, OutputFormat,
+    OutputFormat,
     internal::{Destination, Linked, Mode, Part, StagedOutput},
 };
+use file::OneFile;
 use folders::Folders;
 
 use crate::{
@@ -106,10 +107,9 @@ impl Writer {
         if !self.destination.partition_by.is_empty() {
             return Err(Error::Plan("only a folder can be partitioned".into()));
         }
-        let batches = self.rows.batches()?;
-        let mut writer = format.writer(batches.schema(), &self.destination.options, sink)?;
-        batches.into_iter().try_for_each(|batch| Ok::<_, Error>(writer.write(&batch?)?))?;
-        writer.finish()?;
+        let file = OneFile { format: &format, options: &self.destination.options };
+        let pieces = self.rows.stream(|compiled| file.pieces(compiled), |piece| file.rows_in(piece))?;
+        file.write(pieces.schema(), pieces, sink)?;
         Ok(sink.flush().map_err(fatwood_formats::Error::from)?)
     }
 
@@ -184,10 +184,12 @@ impl Writer {
         format: &Arc<dyn OutputFormat>,
         compiled: Compiled,
     ) -> fatwood_core::Result<Vec<Part>> {
-        let Compiled { rows, schema } = compiled;
         if !output.is_folder() {
-            return Ok(vec![output.only_part()?.fill(&**format, schema, |writer| copy(run::results(&rows)?, writer))?]);
+            let (file, mut part) = (OneFile { format, options: &self.destination.options }, output.only_part()?);
+            file.write(compiled.schema.clone(), run::results(&file.pieces(&compiled)?)?, &mut part)?;
+            return Ok(vec![part.finish()?]);
         }
+        let Compiled { rows, schema, .. } = compiled;
         let folders =
             Folders::new(output.writer().clone(), Linked(format.clone()), &schema, &self.destination.partition_by)?;
         let parts = Job::run(&rows, Site::here("save"), Purpose::Results, folders, |folders, chunks, task| {
@@ -196,16 +198,9 @@ impl Writer {
         let parts: Vec<Part> = parts.into_iter().flatten().collect();
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            Ok(vec![output.empty_part()?.fill(&**format, schema, |writer| copy([].into_iter(), writer))?])
+            Ok(vec![output.empty_part()?.fill(&**format, schema, |_| Ok::<_, fatwood_core::Error>(()))?])
         } else {
             Ok(parts)
         }
     }
-}
-
-fn copy(
-    mut batches: impl Iterator<Item = fatwood_core::Result<RecordBatch>>,
-    writer: &mut dyn BatchWriter,
-) -> fatwood_core::Result<()> {
-    batches.try_for_each(|batch| Ok(writer.write(&batch?)?))
 }

@@ -1,0 +1,59 @@
+//! Two rules give a filter a copy of each expression that it uses from the projections beneath it. Through a chain of steps
+//! such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave a filter alone if it would grow large.
+
+use std::sync::Arc;
+
+use datafusion::{
+    common::{Result, tree_node::Transformed},
+    logical_expr::{Filter, LogicalPlan},
+    optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule},
+};
+
+/// Uses of columns that a filter may gain.
+const MOST_GROWTH: usize = 200;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+#[derive(Debug)]
+struct Bounded(Rule);
+
+pub(super) fn bounded(rule: Rule) -> Rule {
+    if ["eliminate_outer_join", "push_down_filter"].contains(&rule.name()) { Arc::new(Bounded(rule)) } else { rule }
+}
+
+impl OptimizerRule for Bounded {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        match &plan {
+            LogicalPlan::Filter(filter) if would_swell(filter) => Ok(Transformed::no(plan)),
+            _ => self.0.rewrite(plan, config),
+        }
+    }
+}
+
+fn would_swell(filter: &Filter) -> bool {
+    let (mut uses, mut below) = (filter.predicate.column_refs_counts(), &*filter.input);
+    let most = MOST_GROWTH + 4 * uses.values().sum::<usize>();
+    while let [input] = below.inputs()[..] {
+        if let LogicalPlan::Projection(projection) = below {
+            for (column, times) in std::mem::take(&mut uses) {
+                let value = projection.schema.maybe_index_of_column(column).map(|position| &projection.expr[position]);
+                for (column, more) in value.into_iter().flat_map(|value| value.column_refs_counts()) {
+                    *uses.entry(column).or_default() += times * more;
+                }
+            }
+        }
+        if uses.values().sum::<usize>() > most {
+            return true;
+        }
+        below = input;
+    }
+    false
+}

@@ -1,0 +1,87 @@
+//! One file or stream. Where its format allows, tasks encode the rows, and the driver only joins their bytes.
+
+use std::{io::Write, sync::Arc};
+
+use datafusion::arrow::{
+    array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, UInt64Array},
+    buffer::{Buffer, OffsetBuffer},
+    datatypes::{SchemaRef, UInt64Type},
+};
+use fatwood_core::{Rdd, Result};
+use fatwood_formats::{Options, OutputFormat, internal::Linked};
+
+use crate::{compile::Compiled, error::Translate};
+
+pub(super) struct OneFile<'a> {
+    pub format: &'a Arc<dyn OutputFormat>,
+    pub options: &'a Options,
+}
+
+impl OneFile<'_> {
+    /// A format with fields cannot go to an executor.
+    fn is_encoded_by_tasks(&self) -> bool {
+        self.format.has_independent_rows() && size_of_val(&**self.format) == 0
+    }
+
+    /// What the driver is to fetch: the rows, or batches that hold their bytes and their number.
+    pub fn pieces(&self, Compiled { rows, schema, name }: &Compiled) -> Result<Rdd<RecordBatch>> {
+        if !self.is_encoded_by_tasks() {
+            return Ok(rows.clone());
+        }
+        let head = encode(&**self.format, schema.clone(), self.options, None)?.len();
+        let state = Arc::new((Linked(self.format.clone()), self.options.clone(), head));
+        Ok(rows.map_batches(name, state, |state, batches| {
+            let (Linked(format), options, head) = &**state;
+            let piece = |batch: &RecordBatch| {
+                let bytes = Buffer::from_vec(encode(&**format, batch.schema(), options, Some(batch))?).slice(*head);
+                let bytes: ArrayRef =
+                    Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes, None));
+                let rows = Arc::new(UInt64Array::from(vec![batch.num_rows() as u64]));
+                RecordBatch::try_from_iter([("bytes", bytes), ("rows", rows)]).computed()
+            };
+            batches.iter().map(piece).collect()
+        }))
+    }
+
+    pub fn rows_in(&self, piece: &RecordBatch) -> usize {
+        match self.is_encoded_by_tasks() {
+            true => piece.column(1).as_primitive::<UInt64Type>().values().iter().sum::<u64>() as usize,
+            false => piece.num_rows(),
+        }
+    }
+
+    pub fn write<E: From<fatwood_formats::Error>>(
+        &self,
+        schema: SchemaRef,
+        pieces: impl Iterator<Item = Result<RecordBatch, E>>,
+        sink: &mut (dyn Write + Send),
+    ) -> Result<(), E> {
+        if self.is_encoded_by_tasks() {
+            let mut put = |bytes: &[u8]| sink.write_all(bytes).map_err(fatwood_formats::Error::from);
+            put(&encode(&**self.format, schema, self.options, None)?)?;
+            for piece in pieces {
+                piece?.column(0).as_binary::<i64>().iter().flatten().try_for_each(&mut put)?;
+            }
+            return Ok(());
+        }
+        let mut writer = self.format.writer(schema, self.options, sink)?;
+        for batch in pieces {
+            writer.write(&batch?)?;
+        }
+        Ok(writer.finish()?)
+    }
+}
+
+/// A whole file.
+fn encode(
+    format: &dyn OutputFormat,
+    schema: SchemaRef,
+    options: &Options,
+    rows: Option<&RecordBatch>,
+) -> fatwood_formats::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut writer = format.writer(schema, options, &mut bytes)?;
+    rows.into_iter().try_for_each(|batch| writer.write(batch))?;
+    writer.finish()?;
+    Ok(bytes)
+}
