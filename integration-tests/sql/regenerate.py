@@ -55,7 +55,7 @@ def main() -> None:
         }
         spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
         spark.sparkContext.setLogLevel("OFF")
-        for file in map(Path, sys.argv[1:] or sorted(Path(__file__).parent.glob("*.slt"))):
+        for file in [*map(Path, sys.argv[1:])] or sorted(Path(__file__).parent.glob("*.slt")):
             session = spark.newSession()
             records = [answer(session, record) for record in file.read_text().strip("\n").split("\n\n")]
             file.write_text("\n\n".join(records) + "\n")
