@@ -17,7 +17,7 @@ import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
 
-/** The RDD and Dataset programs in Spark's Java API. The last line of output is the job's time, without Spark's start. */
+/** The RDD and Dataset programs in Spark's Java API. The last line printed is the time, without Spark's start. */
 public final class SparkPeer {
     private SparkPeer() {}
 

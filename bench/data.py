@@ -72,3 +72,18 @@ def small_files() -> str:
             (folder / f"sensor-{number}.csv").write_text("sensor,day,value\n" + "".join(rows))
 
     return f"{made('small-files', make)}/*.csv"
+
+
+def reads() -> str:
+    """A FASTQ file of 2.6 GB, with 8 million reads of 150 bases. It is 20,000 of them, repeated."""
+
+    def make(folder: Path) -> None:
+        chance = random.Random(1)
+        texts = (["".join(chance.choices(letters, k=150)) for letters in ("ACGT", "+5?@FI")] for _ in range(20_000))
+        block = "".join(
+            f"@run.{number} lane 1\n{bases}\n+\n{quality}\n" for number, (bases, quality) in enumerate(texts)
+        )
+        with (folder / "reads.fastq").open("w") as file:
+            file.writelines([block] * 400)
+
+    return str(made("reads", make) / "reads.fastq")

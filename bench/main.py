@@ -8,6 +8,7 @@ from typing import Protocol
 
 import cluster_workloads
 import file_workloads
+import plugin_workloads
 import rdd_workloads
 import shell_workloads
 import sql_workloads
@@ -29,6 +30,7 @@ WORKLOADS: dict[str, Workload] = {
     **file_workloads.WORKLOADS,
     **structured_workloads.WORKLOADS,
     **shell_workloads.WORKLOADS,
+    **plugin_workloads.WORKLOADS,
     **rdd_workloads.WORKLOADS,
     **cluster_workloads.WORKLOADS,
 }

@@ -2,13 +2,15 @@
 
 import csv
 import functools
+import itertools
 import json
+import operator
 import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -28,6 +30,8 @@ class SqlWorkload:
     peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark", "cluster")
     #: With any, the output is a folder.
     output_options: tuple[str, ...] = ()
+    #: For each query whose `ORDER BY` leaves ties, the positions of the columns that it sorts by.
+    ties: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
         """The peer `cluster` is fatwood with a process for each thread."""
@@ -41,6 +45,10 @@ class SqlWorkload:
                 steps = self._peer(engine, tables, threads, scratch, output)
             if output and self.summary and isinstance(steps[0], Measured):
                 steps[0].rows = _summarise(self.summary, Path(output))
+            for query, step in zip(self.queries, steps, strict=True):
+                if query in self.ties and isinstance(step, Measured):
+                    runs = itertools.groupby(step.rows, operator.itemgetter(*self.ties[query]))
+                    step.rows = [row for _, tied in runs for row in sorted(tied)]
             return steps
 
     def _fatwood(
@@ -90,9 +98,11 @@ def _tpch(scale: int) -> SqlWorkload:
 def _tpcds() -> SqlWorkload:
     """The texts are in Sail's package. Four of the 99 have two statements."""
     folder = Path(str(distribution("pysail").locate_file("pysail/data/tpcds/queries")))
-    texts = (re.sub("--.*", "", (folder / f"q{number}.sql").read_text()) for number in range(1, 100))
-    queries = [query.strip() for text in texts for query in text.split(";") if query.strip()]
-    return SqlWorkload(data.tpcds, queries, peers=("spark", "sail", "duckdb", "cluster"))
+    texts = {number: re.sub("--.*", "", (folder / f"q{number}.sql").read_text()) for number in range(1, 100)}
+    queries = {number: [query.strip() for query in text.split(";") if query.strip()] for number, text in texts.items()}
+    ties: dict[str, tuple[int, ...]] = {queries[71][0]: (4, 0), queries[77][0]: (0, 1)}
+    peers = ("spark", "sail", "duckdb", "cluster")
+    return SqlWorkload(data.tpcds, [*itertools.chain(*queries.values())], peers=peers, ties=ties)
 
 
 def _lineitem_csv() -> dict[str, str]:

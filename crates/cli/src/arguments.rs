@@ -26,7 +26,7 @@ pub enum Command {
     /// Show how an input is cut into the splits that tasks read
     Splits(Inspect),
     /// List the formats and their options
-    Formats(Display),
+    Formats(Formats),
     /// Turn an event log into one HTML page, which shows where the time went
     #[command(after_help = "Example: fatwood report job.jsonl -o report.html")]
     Report(Report),
@@ -100,6 +100,8 @@ pub struct Job {
     #[command(flatten)]
     pub input: Input,
     #[command(flatten)]
+    pub plugins: Plugins,
+    #[command(flatten)]
     pub display: Display,
     #[command(flatten)]
     pub output: Output,
@@ -126,9 +128,27 @@ pub struct Inspect {
     #[command(flatten)]
     pub input: Input,
     #[command(flatten)]
+    pub plugins: Plugins,
+    #[command(flatten)]
     pub display: Display,
     #[command(flatten)]
     pub engine: Engine,
+}
+
+#[derive(Args)]
+pub struct Formats {
+    #[command(flatten)]
+    pub plugins: Plugins,
+    #[command(flatten)]
+    pub display: Display,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Input")]
+pub struct Plugins {
+    /// Load this library's formats. FATWOOD_PLUGIN_PATH can list more libraries, or folders of them
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    pub plugin: Vec<PathBuf>,
 }
 
 #[derive(Args, Clone)]

@@ -3,9 +3,9 @@
 use std::{io::Write, sync::Arc};
 
 use fatwood_core::formats::{
-    Input, Options,
+    Input,
     arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
-    internal::{INPUT_OPTIONS, OUTPUT_OPTIONS},
+    internal::{About, InputOptions, Options, OutputOptions, options_of},
     schema::sql_name,
 };
 use fatwood_sql::Session;
@@ -23,7 +23,7 @@ pub fn schema(arguments: &Inspect) -> Result {
     let description = input.description();
     let columns = description.schema.fields().iter();
     let columns = columns.map(|field| ("column", field.name().as_str(), sql_name(field.data_type())));
-    let input = [("format", input.format().name().to_owned()), ("files", input.files().len().to_string())];
+    let input = [("format", input.format().to_owned()), ("files", input.files().len().to_string())];
     let details = input.into_iter().chain(description.details.iter().map(|(name, value)| (&**name, value.clone())));
     let rows: Vec<_> = columns.chain(details.map(|(name, value)| ("input", name, value))).collect();
     let columns = [
@@ -54,23 +54,33 @@ pub fn splits(arguments: &Inspect) -> Result {
 /// A row for each way to use each format, followed by one for each of its options.
 pub fn formats(display: &Display) -> Result {
     let registry = display.registry(false)?;
-    let inputs = registry.inputs().map(|format| (format.name(), "read", format.extensions(), format.options()));
-    let outputs = registry.outputs().map(|format| (format.name(), "write", format.extensions(), format.options()));
-    let mut uses: Vec<_> = inputs.chain(outputs).collect();
-    uses.sort_by_key(|&(name, way, ..)| (name, way));
-    uses.extend([("any", "read", &[][..], &INPUT_OPTIONS[..]), ("any", "write", &[], &OUTPUT_OPTIONS)]);
+    let inputs = registry.inputs().map(|format| (format.about(), "read"));
+    let mut uses: Vec<_> = inputs.chain(registry.outputs().map(|format| (format.about(), "write"))).collect();
+    uses.sort_by_key(|&(about, way)| (&about.name, way));
+    let any = [options_of(&InputOptions::default()), options_of(&OutputOptions::default())].map(|options| About {
+        name: "any".into(),
+        options,
+        ..About::default()
+    });
     let mut rows = Vec::new();
-    for (name, way, extensions, options) in uses {
-        rows.extend((!extensions.is_empty() || options.is_empty()).then(|| {
-            (name, way, "-", extensions.iter().map(|extension| format!(".{extension}")).collect::<Vec<_>>().join(" "))
-        }));
-        rows.extend(options.iter().map(|option| (name, way, option.name(), option.help().to_owned())));
+    for (About { name, extensions, schemes, options, .. }, way) in
+        uses.into_iter().chain(any.iter().zip(["read", "write"]))
+    {
+        let claims = extensions.iter().map(|extension| format!(".{extension}"));
+        let claims: Vec<String> = claims.chain(schemes.iter().map(|scheme| format!("{scheme}://"))).collect();
+        rows.extend((!claims.is_empty() || options.is_empty()).then(|| (name, way, "-", "-", claims.join(" "))));
+        rows.extend(
+            options.iter().map(|option| {
+                (name, way, &*option.name, option.default.as_deref().unwrap_or("-"), option.help.clone())
+            }),
+        );
     }
     let columns = [
         ("format", texts(rows.iter().map(|row| row.0))),
         ("use", texts(rows.iter().map(|row| row.1))),
         ("option", texts(rows.iter().map(|row| row.2))),
-        ("about", texts(rows.iter().map(|row| &row.3))),
+        ("default", texts(rows.iter().map(|row| row.3))),
+        ("about", texts(rows.iter().map(|row| &row.4))),
     ];
     print(display, columns)
 }

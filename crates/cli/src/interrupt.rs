@@ -10,7 +10,10 @@ use std::{
     time::Duration,
 };
 
-use fatwood_core::{Context, formats::internal::abandon_outputs};
+use fatwood_core::{
+    Context,
+    formats::internal::{abandon_outputs, remove_copies},
+};
 use parking_lot::Mutex;
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
@@ -71,6 +74,7 @@ fn end() {
     CONTEXT.lock().iter().for_each(Context::stop);
     thread::sleep(PATIENCE);
     abandon_outputs();
+    remove_copies();
     exit();
 }
 

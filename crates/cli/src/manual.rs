@@ -66,7 +66,7 @@ pub fn completions(shell: Shell) -> Result {
         _ => run.subcommand(Command::new("then").about("Start a verb").subcommands(verbs.clone())),
     });
     let registry = crate::arguments::Display { format: None }.registry(true)?;
-    let formats = Vec::from_iter(registry.outputs().map(|format| &*format.name().to_owned().leak()));
+    let formats = Vec::from_iter(registry.outputs().map(|format| &*format.about().name.clone().leak()));
     for name in ["run", "sql"] {
         command =
             command.mut_subcommand(name, |own| own.mut_arg("format", |format| format.value_parser(formats.clone())));

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
 
-use fatwood_formats::{Files, Registry};
+use fatwood_formats::{Files, InputFormat, OutputFormat, Registry};
 use fatwood_shuffle::{Codec, internal::Resources};
 use parking_lot::Mutex;
 
@@ -118,6 +118,9 @@ impl Context {
     /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
     #[doc(hidden)]
     pub fn spooled(&self, files: &Files) -> Result<Files> {
+        if self.formats().source_for(files.path()).is_some() {
+            return Ok(files.clone());
+        }
         let mut pipes = self.0.pipes.lock();
         let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(format!("pipe-{}", pipes.len())));
         if !pipes.contains_key(files.path())
@@ -221,7 +224,19 @@ impl ContextBuilder {
         self
     }
 
-    /// Replaces the built-in set of formats.
+    /// Adds a format to read, whose fields are its defaults.
+    pub fn input_format(mut self, format: impl InputFormat) -> Self {
+        self.formats.add_input(format);
+        self
+    }
+
+    /// Adds a format to write, whose fields are its defaults.
+    pub fn output_format(mut self, format: impl OutputFormat) -> Self {
+        self.formats.add_output(format);
+        self
+    }
+
+    /// Replaces the set of formats, as with one that has [loaded plugins](Registry::load_plugin).
     pub fn formats(mut self, formats: Registry) -> Self {
         self.formats = formats;
         self

@@ -51,6 +51,8 @@ pub mod prelude {
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
+    pub use fatwood_formats::internal::remove_copies;
+
     pub use crate::{
         context::{JOIN_TIMEOUT, MAX_THREADS, default_memory},
         event_log::EVENT_LOG_VERSION,

@@ -3,22 +3,31 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Description, Error, OptionSpec, Options, Result, schema};
+use crate::{
+    Description, Error, Options, Result,
+    format::configured,
+    schema::{self, is_named},
+};
 
-pub(crate) const SCHEMA: OptionSpec =
-    OptionSpec::new("schema", "the columns, such as id BIGINT, name STRING; default: inferred");
-pub(crate) const FILE_COLUMN: OptionSpec =
-    OptionSpec::new("file_column", "adds a column of this name, with each row's file");
-/// The options that every format has.
-pub const OPTIONS: [OptionSpec; 2] = [SCHEMA, FILE_COLUMN];
+/// The options that every input has.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct InputOptions {
+    /// The columns, such as id BIGINT, name STRING. Without it, they are inferred
+    schema: Option<String>,
+    /// Adds a column of this name, with each row's file
+    file_column: Option<String>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Columns {
     pub table: SchemaRef,
-    /// What the format is told.
+    /// Those that come from the files.
     pub stored: SchemaRef,
+    /// What the format has found there.
+    pub described: SchemaRef,
     /// For each column of the table.
     pub origins: Vec<Origin>,
     /// Where partition folders start.
@@ -35,23 +44,18 @@ pub(crate) enum Origin {
     FileName,
 }
 
-/// The columns that the user has given, if any.
-pub(crate) fn given(options: &Options) -> Result<Option<Vec<Field>>> {
-    options.get::<String>(&SCHEMA)?.map(|text| schema::parse(&text)).transpose()
+fn given(options: &Options) -> Result<Option<Vec<Field>>> {
+    configured(&InputOptions::default(), options)?.schema.map(|text| schema::parse(&text)).transpose()
 }
 
-pub(crate) fn is_named(field: &Field, name: &str) -> bool {
-    field.name().to_lowercase() == name.to_lowercase()
-}
-
-/// The options as a format sees them: its schema lacks the columns that are in folders' names.
-pub(crate) fn for_format(options: &Options, partitions: &[Field]) -> Result<Options> {
-    let Some(mut given) = given(options)? else { return Ok(options.clone()) };
+/// The columns that the user has given, but for those that are in folders' names.
+pub(crate) fn given_in_files(options: &Options, partitions: &[Field]) -> Result<Option<SchemaRef>> {
+    let Some(mut given) = given(options)? else { return Ok(None) };
     given.retain(|field| !partitions.iter().any(|partition| is_named(partition, field.name())));
     if given.is_empty() {
         return Err(Error::refused("the schema names no column of the files"));
     }
-    Ok(options.clone().with(SCHEMA.name(), schema::describe(&given)))
+    Ok(Some(Arc::new(Schema::new(given))))
 }
 
 impl Columns {
@@ -74,7 +78,9 @@ impl Columns {
             }
             table.push(field.with_nullable(true));
         }
-        let file_column = options.get::<String>(&FILE_COLUMN)?.map(|name| Field::new(name, DataType::Utf8View, true));
+        let file_column = configured(&InputOptions::default(), options)?
+            .file_column
+            .map(|name| Field::new(name, DataType::Utf8View, true));
         let others = partitions.into_iter().map(|field| (field, Origin::Folder));
         for (field, origin) in others.chain(file_column.map(|field| (field, Origin::FileName))) {
             if !table.iter().any(|known| is_named(known, field.name())) {
@@ -93,6 +99,7 @@ impl Columns {
         Ok(Self {
             table: Arc::new(Schema::new(table)),
             stored: Arc::new(Schema::new_with_metadata(stored, found.metadata().clone())),
+            described: found.clone(),
             origins,
             root: root.to_owned(),
             is_given: given.is_some(),

@@ -1,9 +1,11 @@
 //! Errors that name their cause and their place.
 
-use std::{any::Any, fmt, io};
+use std::{any::Any, cell::Cell, fmt, io, panic};
 
 use arrow_schema::ArrowError;
 use serde::{Deserialize, Serialize};
+
+const PANICKED: &str = "the format panicked: ";
 
 /// The result of listing, reading or writing.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -31,6 +33,7 @@ pub enum ErrorKind {
 struct Details {
     kind: ErrorKind,
     message: String,
+    #[serde(default)]
     place: Place,
 }
 
@@ -59,6 +62,20 @@ impl Error {
     /// An [`ErrorKind::Refused`] error.
     pub fn refused(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn panicked(why: &str) -> Self {
+        Self::refused(format!("{PANICKED}{why}"))
+    }
+
+    #[cfg(feature = "conformance")]
+    pub(crate) fn is_panic(&self) -> bool {
+        self.0.message.starts_with(PANICKED)
+    }
+
+    pub(crate) fn followed_by(mut self, more: impl fmt::Display) -> Self {
+        self.0.message += &more.to_string();
+        self
     }
 
     /// Names the file, unless one is named already.
@@ -141,4 +158,21 @@ impl From<ArrowError> for Error {
 /// What a caught panic said, if that was text.
 pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
     payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
+}
+
+thread_local! {
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What `code` returns, or what its panic said.
+pub(crate) fn caught<T>(code: impl FnOnce() -> T) -> Result<T, String> {
+    let was_catching = IS_CATCHING.replace(true);
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(code));
+    IS_CATCHING.set(was_catching);
+    outcome.map_err(|payload| panic_message(&*payload).unwrap_or("no reason given").to_owned())
+}
+
+/// Whether a panic on this thread would become an error.
+pub(crate) fn is_catching() -> bool {
+    IS_CATCHING.get()
 }

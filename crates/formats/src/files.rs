@@ -3,11 +3,12 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use crate::{
-    Depth, Error, Input, InputFormat, Options, Registry, Result, columns,
+    Depth, Error, Input, InputFormat, Options, Registry, Result,
+    columns::InputOptions,
+    format::{AnyInput, options_of},
     input::Plan,
     storage::{self, Listing},
 };
@@ -68,7 +69,7 @@ impl Files {
 
     /// Gives their columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is inferred.
     pub fn schema(self, columns: &str) -> Self {
-        self.option(columns::SCHEMA.name(), columns)
+        self.option("schema", columns)
     }
 
     /// Lists them, and infers their schema from a sample. An option that their format does not know is an error.
@@ -80,25 +81,45 @@ impl Files {
     #[doc(hidden)]
     pub fn open_with_defaults(&self, registry: &Registry, defaults: &Self, depth: Depth) -> Result<Input> {
         let named = self.format.as_ref().or(defaults.format.as_ref()).map(|name| registry.input(name)).transpose()?;
-        self.open_by(named.ok_or_else(|| registry.clone()), self.options.or(&defaults.options), depth)
+        let format = registry.source_for(&self.path).or(named).ok_or_else(|| registry.clone());
+        self.open_by(format, self.options.or(&defaults.options), depth)
     }
 
     #[doc(hidden)]
-    pub fn open_as(&self, format: Arc<dyn InputFormat>) -> Result<Input> {
-        self.open_by(Ok(format), self.options.clone(), Depth::Sample)
+    pub fn open_as(&self, format: impl InputFormat) -> Result<Input> {
+        self.open_by(Ok(AnyInput::new(format).built_in()), self.options.clone(), Depth::Sample)
     }
 
-    fn open_by(&self, format: Result<Arc<dyn InputFormat>, Registry>, options: Options, depth: Depth) -> Result<Input> {
+    pub(crate) fn open_by(&self, format: Result<AnyInput, Registry>, options: Options, depth: Depth) -> Result<Input> {
         let path = if self.path == "-" { "standard input" } else { &self.path };
-        let listing = self.copy.as_ref().map_or_else(|| Listing::new(path), |copy| Listing::of_copy(path, copy))?;
+        let is_claimed =
+            |format: &AnyInput| storage::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme));
+        let listing = match (&format, &self.copy) {
+            (Ok(format), _) if is_claimed(format) => {
+                let size = format.with(&options).and_then(|format| format.run(|code| code.measure(path)));
+                Listing::of_source(path, size.map_err(|error| error.in_file(path))?.max(1))
+            }
+            (_, Some(copy)) => Listing::of_copy(path, copy)?,
+            (_, None) => Listing::new(path)?,
+        };
         let listing = if self.more.is_empty() { listing } else { listing.followed_by(path, &self.more)? };
         let input = Input::open(Plan { path: path.to_owned(), options, format }, listing, depth)?;
         self.check_options([&input]).map(|()| input)
     }
 
+    #[cfg(feature = "conformance")]
+    pub(crate) fn at(&self, path: &Path) -> Self {
+        Self { options: self.options.clone(), ..Self::new(path) }
+    }
+
+    #[cfg(feature = "conformance")]
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
     /// The same files, with no format or options.
-    #[allow(dead_code, reason = "every format is optional")]
-    pub(crate) fn plain(&self) -> Self {
+    #[doc(hidden)]
+    pub fn plain(&self) -> Self {
         Self { path: self.path.clone(), copy: self.copy.clone(), ..Self::default() }
     }
 
@@ -121,10 +142,11 @@ impl Files {
     /// Fails if it has an option that none of `inputs` knows.
     #[doc(hidden)]
     pub fn check_options<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
+        let common = options_of(&InputOptions::default());
         let mut known: Vec<&str> = inputs
             .into_iter()
-            .flat_map(|input| input.format().options().iter().chain(&columns::OPTIONS))
-            .map(|option| option.name())
+            .flat_map(|input| input.reading().format().about().options.iter().chain(&common))
+            .map(|option| &*option.name)
             .collect();
         known.sort_unstable();
         known.dedup();

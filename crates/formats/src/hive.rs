@@ -7,8 +7,8 @@ use arrow_schema::{DataType, Field};
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 use crate::{
-    Bounds, Error, Options, Predicate, Result, Value,
-    cells::{Candidates, Cell, Cells, Column, Notation},
+    Bounds, Error, Predicate, Result, Value,
+    cells::{Candidates, Cell, CellOptions, Cells, Column, Notation},
     storage::beneath,
 };
 
@@ -60,7 +60,7 @@ pub fn folder_name(column: &str, value: Option<&str>) -> Result<String> {
 
 /// The partition columns of some folders, in order, typed as the columns of a CSV are.
 pub(crate) fn describe(folders: impl Iterator<Item = Vec<Pair>>) -> Result<Vec<Field>> {
-    let (blank, mut buffer) = (Candidates::new(&Options::default().with("decimal", "point"))?.only_plain(), Vec::new());
+    let (blank, mut buffer) = (Candidates::new(&CellOptions::with_decimal_point()).only_plain(), Vec::new());
     let mut columns: Vec<(String, Candidates)> = Vec::new();
     for (key, value) in folders.flatten() {
         let known = columns.iter().position(|(name, _)| name.to_lowercase() == key.to_lowercase());

@@ -6,11 +6,12 @@ use arrow_schema::Schema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, Cuts, Depth, Description, Error, FileInfo, InputFormat, Options, Predicate, Registry, Result, Source,
+    Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate, Registry, Result, Source,
     Split,
     columns::{self, Columns, Origin},
+    format::AnyInput,
     hive,
-    reading::{Piece, Reading, guarded},
+    reading::{Piece, Reading},
     recognition::shared_format,
     split::{OPEN_COST, Splitter},
     storage::{self, Listing},
@@ -37,7 +38,7 @@ pub(crate) struct Plan {
     pub path: String,
     pub options: Options,
     /// Or where to look for it.
-    pub format: Result<Arc<dyn InputFormat>, Registry>,
+    pub format: Result<AnyInput, Registry>,
 }
 
 /// The part of an [`Input`] that a job needs. The default is all of it.
@@ -76,17 +77,17 @@ impl Input {
     fn describe(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
         let (all, root) = (&listing.files, &listing.root);
         let describe = || {
-            let format = plan.format.clone().or_else(|registry| shared_format(&registry, all, None))?;
+            let format =
+                plan.format.clone().or_else(|registry| shared_format(&registry, all, None))?.with(&plan.options)?;
             let folders = all.iter().map(|file| hive::pairs_of_file(root, &file.path));
             let partitions = hive::describe(folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))))?;
-            let options = columns::for_format(&plan.options, &partitions)?;
+            let given = columns::given_in_files(&plan.options, &partitions)?.filter(|_| format.about().takes_schema);
             let count = if depth == Depth::SomeFiles { all.len().min(DESCRIBED_FILES) } else { all.len() };
             let files: Vec<Source> = crate::sample::spread(all, count).cloned().map(Source::new).collect();
-            let has_no_content =
-                options.get::<String>(&columns::SCHEMA)?.is_some() && all.iter().all(|file| file.size == 0);
+            let has_no_content = given.is_some() && all.iter().all(|file| file.size == 0);
             let described = match has_no_content {
                 true => Description::new(Arc::new(Schema::empty())),
-                false => guarded(|| format.describe(&files, &options, depth))?,
+                false => format.describe(&DescribeRequest { files: files.clone(), depth, given })?,
             };
             let mut described =
                 Description { may_lack_columns: described.may_lack_columns || depth == Depth::SomeFiles, ..described };
@@ -97,7 +98,7 @@ impl Input {
             let seen: u64 = files.iter().map(|file| file.info().size).sum();
             described.rows = described.rows.map(|rows| scaled(rows, seen, all));
             let description = Description { schema: columns.table.clone(), ..described };
-            Ok((Arc::new(Reading::new(format, options, columns, &files)), description))
+            Ok((Arc::new(Reading::new(format, plan.options.clone(), columns, &files)), description))
         };
         let (reading, description) = describe().map_err(|error: Error| error.in_file(&plan.path))?;
         Ok(Self(Arc::new(Shared { plan, listing, reading, description, depth })))
@@ -138,9 +139,9 @@ impl Input {
         &self.0.plan.path
     }
 
-    /// The format of its files.
-    pub fn format(&self) -> &dyn InputFormat {
-        &**self.0.reading.format()
+    /// The name of its files' format.
+    pub fn format(&self) -> &str {
+        &self.0.reading.format().about().name
     }
 
     /// Its schema, and whatever else the format found.
@@ -164,7 +165,8 @@ impl Input {
     /// Whether no record can change its schema.
     #[doc(hidden)]
     pub fn is_settled(&self) -> bool {
-        self.0.depth == Depth::Whole || self.0.reading.columns.is_given
+        let reading = &self.0.reading;
+        self.0.depth == Depth::Whole || (reading.columns.is_given && reading.format().about().takes_schema)
     }
 
     /// The columns that come from the names of folders.
@@ -198,21 +200,27 @@ impl Input {
         if size == 0 {
             return Err(Error::refused("the split size must be at least one byte"));
         }
-        let (reading, large) = (&self.0.reading, Vec::from_iter(self.files().iter().filter(|file| file.size > size)));
+        let is_asked = |file: &FileInfo| file.size > size || !file.is_file;
+        let (reading, large) = (&self.0.reading, Vec::from_iter(self.files().iter().filter(|file| is_asked(file))));
         let cuts = |info: &&FileInfo| {
             let file = reading.source(info);
-            let cuts =
-                || if file.is_compressed()? { Ok(Cuts::Nowhere) } else { self.format().cuts(&file, &reading.options) };
-            guarded(cuts).map_err(|error| error.in_file(&info.path))
+            let cuts = || if file.is_compressed()? { Ok(Cuts::Nowhere) } else { reading.format().cuts(&file) };
+            cuts().map_err(|error| error.in_file(&info.path))
         };
         let is_remote = large.first().is_some_and(|file| storage::is_remote(file.location()));
         let (mut cuts, mut splitter) =
             (storage::in_parallel(&large, is_remote, cuts)?.into_iter(), Splitter::new(size));
         for file in self.files() {
-            let cuts = if file.size > size { cuts.next() } else { None };
+            let cuts = if is_asked(file) { cuts.next() } else { None };
             splitter.add(file, cuts.unwrap_or(Cuts::Nowhere)).map_err(|error| error.in_file(&file.path))?;
         }
-        Ok(splitter.finish())
+        let mut splits = splitter.finish();
+        for Split { ranges, hosts } in &mut splits {
+            let Some(first) = ranges.first() else { continue };
+            let found = reading.format().run(|code| code.hosts(&reading.source(&first.file), first.wanted()));
+            *hosts = found.map_err(|error| error.in_file(&first.file.path))?;
+        }
+        Ok(splits)
     }
 
     /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
@@ -231,7 +239,7 @@ impl Input {
 
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} '{}'", self.format().name(), self.path())
+        write!(f, "{} '{}'", self.format(), self.path())
     }
 }
 

@@ -1,7 +1,11 @@
 //! Input and output formats for fatwood: how files become splits, and splits become Arrow batches.
 //!
-//! An [`InputFormat`] describes a set of files and reads one byte range of one file. An [`Input`] joins a format to
-//! the files behind a path, and cuts them into [`Split`]s. This crate knows nothing of tasks or SQL.
+//! To add a format, implement [`InputFormat`] or [`OutputFormat`], with the help of [`lines`], [`splitters`] and
+//! [`ReadRequest::batches`]. Prove it with [`conformance::check`]. Then add it to a [`Registry`], or make it a library
+//! that any fatwood can load with [`export_plugin!`]. `docs/plugins.md` goes through all that.
+//!
+//! An [`Input`] joins a format to the files behind a path, and cuts them into [`Split`]s. This crate knows nothing of
+//! tasks or SQL.
 //!
 //! ```
 //! use fatwood_formats::{Files, Registry, Scan};
@@ -26,43 +30,36 @@
     allow(unused)
 )]
 
-#[cfg(feature = "avro")]
-mod avro;
+mod builtin;
 mod cells;
 mod codec;
 mod columns;
-#[cfg(feature = "csv")]
-mod csv;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod files;
 mod format;
 mod hive;
 mod input;
-#[cfg(feature = "arrow")]
-mod ipc;
-#[cfg(feature = "json")]
-mod json;
 pub mod lines;
 mod linked;
-#[cfg(feature = "log")]
-mod log;
 mod notes;
 mod options;
 mod output;
-#[cfg(feature = "parquet")]
-mod parquet;
+mod plugin;
 mod predicate;
 mod reading;
 mod recognition;
+#[cfg(feature = "records")]
+mod records;
 mod registry;
 mod sample;
 pub mod schema;
 mod source;
 mod split;
+pub mod splitters;
 mod storage;
-#[cfg(feature = "text")]
-mod text;
-#[cfg(any(feature = "csv", feature = "json", feature = "parquet"))]
+#[cfg(any(feature = "json", feature = "records"))]
 #[doc(hidden)]
 pub mod typed;
 mod unparsed;
@@ -70,34 +67,44 @@ mod unparsed;
 pub use arrow_array;
 pub use arrow_schema;
 
+pub use codec::decompress;
 pub use error::{Error, ErrorKind, Result};
 pub use files::Files;
-pub use format::{BatchWriter, Batches, Cuts, Depth, Description, InputFormat, OutputFormat, ReadRequest};
+pub use format::{
+    BatchWriter, Batches, Cuts, Depth, DescribeRequest, Description, InputFormat, OutputFormat, ReadRequest, Settings,
+    Sink,
+};
 pub use input::{Input, Scan};
-pub use options::{OptionSpec, Options};
+use options::Options;
 pub use predicate::{Bounds, Comparison, Predicate, Value};
 pub use registry::Registry;
-pub use source::Source;
+pub use sample::{Seen, Tally};
+pub use source::{Fetch, Source};
 pub use split::{FileRange, Split};
 pub use storage::FileInfo;
 
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
-    #[cfg(any(feature = "csv", feature = "json", feature = "parquet"))]
+    #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{
-        columns::OPTIONS as INPUT_OPTIONS,
+        columns::InputOptions,
         error::panic_message,
+        format::{About, AnyInput, AnyOutput, OptionSpec, configured, options_of},
         hive::folder_name,
-        linked::{Code, Function, Linked},
+        linked::{Code, Function},
         notes::{News, Notebook, Notes},
-        output::{
-            Destination, Mode, OPTIONS as OUTPUT_OPTIONS, Part, PartSink, PartWriter, StagedOutput, abandon_outputs,
-        },
+        options::Options,
+        output::{Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput, abandon_outputs},
+        plugin::{ABI_VERSION, Library, Object, exported},
         reading::{Piece, Reading, Stream},
-        schema::BLANK,
+        source::remove_copies,
         storage::Folder,
         unparsed::Unparsed,
     };
 }
+
+#[cfg(all(doctest, feature = "conformance", feature = "records"))]
+#[doc = include_str!("../../../docs/plugins.md")]
+struct Guide;

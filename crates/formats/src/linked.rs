@@ -10,8 +10,6 @@ use std::{mem, ops::Deref, ptr::NonNull, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::{InputFormat, OutputFormat};
-
 /// A function pointer that can be encoded.
 #[derive(Clone, Copy)]
 pub struct Function<F>(pub F);
@@ -94,57 +92,4 @@ impl<'de, F> Deserialize<'de> for Code<F> {
         <()>::deserialize(deserializer)?;
         Self::from_nothing().ok_or_else(|| de::Error::custom(CAPTURES))
     }
-}
-
-/// A format that can be encoded, provided that it has no fields.
-pub struct Linked<F: ?Sized>(pub Arc<F>);
-
-impl<F: ?Sized> Clone for Linked<F> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-type Maker<F> = Function<fn() -> Option<Arc<F>>>;
-
-macro_rules! formats {
-    ($($format:ident: $linked:ident;)*) => {$(
-        /// Every format has it, without a line from its author.
-        #[doc(hidden)]
-        pub trait $linked {
-            /// What makes the format again in another process.
-            fn maker(&self) -> Maker<dyn $format>;
-        }
-
-        impl<F: $format> $linked for F {
-            fn maker(&self) -> Maker<dyn $format> {
-                Function(|| Some(Code::<F>::from_nothing()?.0))
-            }
-        }
-
-        impl Serialize for Linked<dyn $format> {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                match size_of_val(&*self.0) {
-                    0 => (*self.0).maker().serialize(serializer),
-                    _ => Err(ser::Error::custom(has_fields(self.0.name()))),
-                }
-            }
-        }
-
-        impl<'de> Deserialize<'de> for Linked<dyn $format> {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let Function(make) = Maker::<dyn $format>::deserialize(deserializer)?;
-                make().map(Self).ok_or_else(|| de::Error::custom("the format has fields"))
-            }
-        }
-    )*};
-}
-
-formats! {
-    InputFormat: LinkedInput;
-    OutputFormat: LinkedOutput;
-}
-
-fn has_fields(name: &str) -> String {
-    format!("the type of the format '{name}' has fields, so it cannot be sent to an executor; make those its options")
 }

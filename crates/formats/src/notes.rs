@@ -14,8 +14,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, FileInfo, Options, Result, Source,
-    lines::TextFile,
+    Error, FileInfo, Result, Source,
+    lines::{TextFile, TextOptions},
     storage::{self, Entry},
 };
 
@@ -39,7 +39,7 @@ pub struct Notes {
 #[derive(Serialize, Deserialize)]
 struct Rejected {
     file: FileInfo,
-    options: Options,
+    options: TextOptions,
     /// By their offsets.
     records: BTreeMap<u64, Record>,
 }
@@ -50,6 +50,13 @@ struct Record {
     line: Option<u64>,
     why: String,
     text: Vec<u8>,
+}
+
+/// What a reader reports. It is a part of the plugin interface.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Note {
+    Warning(String),
+    Reject { rejects: String, options: TextOptions, offset: u64, why: String, text: Vec<u8> },
 }
 
 /// What [`Notes::publish`] has that the user has not been told.
@@ -83,18 +90,16 @@ impl Notebook {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).warnings.insert(message);
     }
 
-    pub(crate) fn reject(
-        &self,
-        rejects: &str,
-        file: &FileInfo,
-        options: &Options,
-        offset: u64,
-        why: &Error,
-        text: &[u8],
-    ) -> Result<()> {
-        let record = Record { line: None, why: why.to_string(), text: text.to_vec() };
-        let rejected = Rejected { file: file.clone(), options: options.clone(), records: [(offset, record)].into() };
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).add(rejects, rejected).map(drop)
+    pub(crate) fn add(&self, file: &FileInfo, note: Note) -> Result<()> {
+        match note {
+            Note::Warning(message) => self.warn(message),
+            Note::Reject { rejects, options, offset, why, text } => {
+                let records = [(offset, Record { line: None, why, text })].into();
+                let rejected = Rejected { file: file.clone(), options, records };
+                self.0.lock().unwrap_or_else(PoisonError::into_inner).add(&rejects, rejected)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -43,7 +43,7 @@ pub enum Value {
     /// An integer of any width.
     Integer(i128),
     /// A floating-point number.
-    Float(f64),
+    Float(#[serde(with = "as_bits")] f64),
     /// A decimal's digits and its scale.
     Decimal(i128, i8),
     /// Text, ordered by its bytes.
@@ -54,8 +54,21 @@ pub enum Value {
     Timestamp(i128),
 }
 
+/// JSON has no NaN, and may round.
+mod as_bits {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(value.to_bits())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+        u64::deserialize(deserializer).map(f64::from_bits)
+    }
+}
+
 /// What is known of one column in some rows.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bounds {
     /// No value is smaller.
@@ -83,6 +96,20 @@ impl Predicate {
         }
     }
 
+    /// One that passes all that this one does, and names only `known` columns. `None` passes everything.
+    pub(crate) fn within(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
+        match self {
+            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
+                known(column).then(|| self.clone())
+            }
+            Self::And(parts) => {
+                let kept: Vec<Self> = parts.iter().filter_map(|part| part.within(known)).collect();
+                (!kept.is_empty()).then_some(Self::And(kept))
+            }
+            Self::Or(parts) => parts.iter().map(|part| part.within(known)).collect::<Option<_>>().map(Self::Or),
+        }
+    }
+
     /// The columns that it mentions, each once.
     pub fn columns(&self) -> Vec<&str> {
         let mut columns = match self {
@@ -96,6 +123,11 @@ impl Predicate {
 }
 
 impl Bounds {
+    /// With no counts.
+    pub fn between(min: Option<Value>, max: Option<Value>) -> Self {
+        Self { min, max, nulls: None, rows: None }
+    }
+
     fn may_hold(&self, comparison: Comparison, value: &Value) -> bool {
         use Ordering::*;
         let min = self.min.as_ref().and_then(|min| min.partial_cmp(value));

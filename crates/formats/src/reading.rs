@@ -4,7 +4,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    iter, panic,
+    iter,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -13,12 +13,13 @@ use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, Error, FileInfo, FileRange, InputFormat, Options, ReadRequest, Result, Scan, Source, Split,
+    Batches, Error, FileInfo, FileRange, Options, ReadRequest, Result, Scan, Source, Split,
     columns::{Columns, Origin},
-    error::panic_message,
-    hive, lines,
-    linked::Linked,
+    error::caught,
+    format::AnyInput,
+    hive,
     notes::Notebook,
+    schema::stored::Arrangement,
     storage::Pending,
 };
 
@@ -32,8 +33,9 @@ pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 /// An input without its list of files, which may be long. Each split names its own.
 #[derive(Serialize, Deserialize)]
 pub struct Reading {
-    format: Linked<dyn InputFormat>,
-    pub(crate) options: Options,
+    /// With its options set.
+    format: AnyInput,
+    options: Options,
     pub(crate) columns: Columns,
     /// One handle for each file, so that its splits share what has been found out about it.
     #[serde(skip)]
@@ -51,13 +53,13 @@ pub struct Piece {
 }
 
 impl Reading {
-    pub(crate) fn new(format: Arc<dyn InputFormat>, options: Options, columns: Columns, known: &[Source]) -> Self {
+    pub(crate) fn new(format: AnyInput, options: Options, columns: Columns, known: &[Source]) -> Self {
         let sources = Mutex::new(known.iter().map(|file| (file.info().clone(), file.clone())).collect());
-        Self { format: Linked(format), options, columns, sources }
+        Self { format, options, columns, sources }
     }
 
-    pub(crate) fn format(&self) -> &Arc<dyn InputFormat> {
-        &self.format.0
+    pub(crate) fn format(&self) -> &AnyInput {
+        &self.format
     }
 
     /// The schema of its batches.
@@ -73,13 +75,12 @@ impl Reading {
 
     fn request(&self, range: &FileRange, schema: SchemaRef) -> ReadRequest {
         ReadRequest {
-            range: range.start..if range.end == range.file.size { u64::MAX } else { range.end },
+            range: range.wanted(),
             schema,
             full_schema: self.columns.stored.clone(),
             is_schema_given: self.columns.is_given,
             predicate: None,
             limit: None,
-            options: self.options.clone(),
         }
     }
 
@@ -94,7 +95,7 @@ impl Reading {
             return Err(Error::conflict(format!("its folder has the new column {key}")));
         }
         // Whether a record is skipped must not depend on the columns that a query happens to use.
-        let skips = lines::rejects(&self.options)?.is_some() && *is_given;
+        let skips = self.options.get("rejects").is_some() && *is_given;
         let mut asked: Vec<usize> = if skips { (0..stored.fields().len()).collect() } else { Vec::new() };
         let mut sources: Vec<Result<usize, ArrayRef>> = Vec::new();
         for (field, &column) in schema.fields().iter().zip(&wanted) {
@@ -111,7 +112,9 @@ impl Reading {
         let mut request = self.request(range, Arc::new(stored.project(&asked)?));
         // A folder's value overrides the file's, whose statistics then say nothing.
         if !stored.fields().iter().any(|field| hive::find(&pairs, field.name()).is_some()) {
-            (request.predicate, request.limit) = (scan.predicate.clone(), scan.limit);
+            let is_stored = |name: &str| stored.field_with_name(name).is_ok();
+            request.predicate = scan.predicate.as_ref().and_then(|predicate| predicate.within(&is_stored));
+            request.limit = scan.limit.filter(|_| scan.predicate.is_none());
         }
         let assemble = move |batch: RecordBatch| {
             let repeated = |value| arrow_select::take::take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None);
@@ -121,7 +124,25 @@ impl Reading {
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
         };
-        Ok(Box::new(self.format().read(file, &request)?.map(move |batch| assemble(batch?))))
+        Ok(Box::new(self.read_stored(file, request, &range.place())?.map(move |batch| assemble(batch?))))
+    }
+
+    /// Does what the format has not opted in to: choosing columns, and converting them to the user's types.
+    fn read_stored(&self, file: &Source, mut request: ReadRequest, place: &str) -> Result<Batches> {
+        let about = self.format.about();
+        let (projects, converts) = (about.projects, request.is_schema_given && !about.takes_schema);
+        if projects && !converts {
+            return self.format.read(file, &request, place);
+        }
+        let own = if converts { self.columns.described.clone() } else { self.columns.stored.clone() };
+        let arrangement = Arrangement::new(&own, &ReadRequest { is_schema_given: true, ..request.clone() })?;
+        request.schema = if projects { Arc::new(own.project(arrangement.needed())?) } else { own.clone() };
+        if converts {
+            (request.full_schema, request.is_schema_given, request.predicate) = (own, false, None);
+        }
+        Ok(Box::new(self.format.read(file, &request, place)?.map(move |batch| {
+            arrangement.apply(&if projects { batch? } else { batch?.project(arrangement.needed())? })
+        })))
     }
 }
 
@@ -146,9 +167,11 @@ impl Piece {
     /// What `read` makes of each file, in place of the format's reader.
     pub fn read_with<T: Send + 'static>(
         self,
-        read: impl Fn(&Source, &ReadRequest) -> Result<Stream<T>> + Send + 'static,
+        read: impl Fn(&Source, &ReadRequest, &Options) -> Result<Stream<T>> + Send + 'static,
     ) -> Stream<T> {
-        self.each_file(move |input, file, range| read(file, &input.request(range, input.columns.stored.clone())))
+        self.each_file(move |input, file, range| {
+            read(file, &input.request(range, input.columns.stored.clone()), &input.options)
+        })
     }
 
     fn each_file<T: Send + 'static>(
@@ -194,9 +217,6 @@ fn is_whole(range: &FileRange) -> bool {
 }
 
 /// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as one.
-pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    panic::catch_unwind(panic::AssertUnwindSafe(decode)).unwrap_or_else(|payload| {
-        let message = panic_message(&*payload);
-        Err(Error::malformed(format!("the file could not be decoded ({})", message.unwrap_or("no reason given"))))
-    })
+fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    caught(decode).unwrap_or_else(|why| Err(Error::malformed(format!("the file could not be decoded ({why})"))))
 }

@@ -1,98 +1,171 @@
 //! The formats that a program knows.
 
-use std::sync::Arc;
+use std::{path::Path, sync::LazyLock};
 
-use crate::{Error, InputFormat, OutputFormat, Result, codec};
+use crate::{
+    Error, InputFormat, OutputFormat, Result, codec,
+    format::{About, AnyInput, AnyOutput},
+    plugin::Library,
+    storage,
+};
 
-/// Formats by name and by file extension. The default holds the built-in ones, and a later entry wins.
+/// Formats by name, by file extension and by URL scheme. The default holds the built-in ones.
 #[derive(Clone)]
 pub struct Registry {
-    inputs: Vec<Arc<dyn InputFormat>>,
-    outputs: Vec<Arc<dyn OutputFormat>>,
+    inputs: Vec<AnyInput>,
+    outputs: Vec<AnyOutput>,
+    plugins: Vec<&'static Library>,
 }
 
 impl Default for Registry {
     fn default() -> Self {
-        #[allow(unused_mut, reason = "every format is optional")]
-        let mut registry = Self { inputs: Vec::new(), outputs: Vec::new() };
-        // In the order in which they yield to each other when the content must decide.
-        #[cfg(feature = "text")]
-        registry.add(|| crate::text::Text);
-        #[cfg(feature = "csv")]
-        registry
-            .add_output(crate::csv::ExcelCsv)
-            .add(|| crate::csv::Delimited::<false>)
-            .add(|| crate::csv::Delimited::<true>);
-        #[cfg(feature = "log")]
-        registry.add_input(crate::log::Log);
-        #[cfg(feature = "json")]
-        registry.add(|| crate::json::Json::<false>).add(|| crate::json::Json::<true>);
-        #[cfg(feature = "parquet")]
-        registry.add(|| crate::parquet::Parquet);
-        #[cfg(feature = "arrow")]
-        registry.add(|| crate::ipc::Ipc);
-        #[cfg(feature = "avro")]
-        registry.add_input(crate::avro::Avro);
-        registry
+        static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| {
+            let mut registry = Registry::empty();
+            crate::builtin::register(&mut registry);
+            registry.built_in()
+        });
+        BUILT_IN.clone()
     }
 }
 
 impl Registry {
-    /// Adds a format to read.
+    /// One without the built-in formats.
+    pub fn empty() -> Self {
+        Self { inputs: Vec::new(), outputs: Vec::new(), plugins: Vec::new() }
+    }
+
+    /// Adds a format to read, whose fields are its defaults. It takes over its name and extensions from earlier ones.
     pub fn add_input(&mut self, format: impl InputFormat) -> &mut Self {
-        self.inputs.retain(|known| known.name() != format.name());
-        self.inputs.push(Arc::new(format));
+        let format = AnyInput::new(format);
+        self.inputs.retain(|known| known.about().name != format.about().name);
+        self.inputs.push(format);
         self
     }
 
-    /// Adds a format to write.
+    /// Adds a format to write, in the same way.
     pub fn add_output(&mut self, format: impl OutputFormat) -> &mut Self {
-        self.outputs.retain(|known| known.name() != format.name());
-        self.outputs.push(Arc::new(format));
+        let format = AnyOutput::new(format);
+        self.outputs.retain(|known| known.about().name != format.about().name);
+        self.outputs.push(format);
         self
     }
 
-    #[allow(dead_code, reason = "every format is optional")]
-    fn add<F: InputFormat + OutputFormat>(&mut self, format: fn() -> F) -> &mut Self {
-        self.add_input(format()).add_output(format())
+    /// Adds the formats of a library that was made with [`export_plugin!`](crate::export_plugin).
+    ///
+    /// Its code runs with all the rights of this process, in which it stays. A cluster's executors are sent a copy. It may
+    /// claim no name, extension or scheme that is taken. Loading the same file again does nothing.
+    pub fn load_plugin(&mut self, library: impl AsRef<Path>) -> Result<&mut Self> {
+        let path = library.as_ref();
+        Library::load(path)
+            .and_then(|library| self.adopt(library))
+            .map_err(|error| error.in_file(path.to_string_lossy()))?;
+        Ok(self)
     }
 
-    /// The formats that can be read.
-    pub fn inputs(&self) -> impl DoubleEndedIterator<Item = &Arc<dyn InputFormat>> {
-        self.inputs.iter()
+    pub(crate) fn adopt(&mut self, library: &'static Library) -> Result<()> {
+        if self.plugins.iter().any(|known| std::ptr::eq(*known, library)) {
+            return Ok(());
+        }
+        let mut extended = self.clone();
+        for format in library.inputs() {
+            self.check_claims(format.about(), extended.inputs().map(AnyInput::about))?;
+            extended.inputs.push(format);
+        }
+        for format in library.outputs() {
+            self.check_claims(format.about(), extended.outputs().map(AnyOutput::about))?;
+            extended.outputs.push(format);
+        }
+        extended.plugins.push(library);
+        *self = extended;
+        Ok(())
     }
 
-    /// The formats that can be written.
-    pub fn outputs(&self) -> impl Iterator<Item = &Arc<dyn OutputFormat>> {
-        self.outputs.iter()
+    fn check_claims<'a>(&self, new: &About, known: impl Iterator<Item = &'a About>) -> Result<()> {
+        let clash = |claim: String, owner: String| {
+            Err(Error::refused(format!("the plugin's format '{}' claims {claim}, which belongs to {owner}", new.name)))
+        };
+        if let Some(scheme) = new.schemes.iter().find(|scheme| storage::SCHEMES.contains(&scheme.as_str())) {
+            return clash(format!("the scheme {scheme}"), "fatwood's own storage".into());
+        }
+        for old in known {
+            let shared = |ours: &[String], theirs: &[String]| ours.iter().find(|own| theirs.contains(own)).cloned();
+            let claim = (old.name == new.name)
+                .then(|| "its name".to_owned())
+                .or_else(|| Some(format!("the extension .{}", shared(&new.extensions, &old.extensions)?)))
+                .or_else(|| Some(format!("the scheme {}", shared(&new.schemes, &old.schemes)?)));
+            if let Some(claim) = claim {
+                let plugin = self.plugins.iter().find(|plugin| plugin.has(&old.name));
+                let place = plugin.map_or("this program".into(), |plugin| plugin.path().display().to_string());
+                return clash(claim, format!("the format '{}' of {place}", old.name));
+            }
+        }
+        Ok(())
     }
 
-    /// The input format with this name.
-    pub fn input(&self, name: &str) -> Result<Arc<dyn InputFormat>> {
-        let found = self.inputs().find(|format| format.name().eq_ignore_ascii_case(name));
-        found.cloned().ok_or_else(|| unknown("input", name, self.inputs().map(|format| format.name())))
+    #[cfg(feature = "conformance")]
+    pub(crate) fn only(&self, name: &str) -> Self {
+        Self {
+            inputs: Vec::from_iter(self.input(name)),
+            outputs: Vec::from_iter(self.output(name)),
+            plugins: Vec::new(),
+        }
     }
 
-    /// The output format with this name.
-    pub fn output(&self, name: &str) -> Result<Arc<dyn OutputFormat>> {
-        let found = self.outputs().find(|format| format.name().eq_ignore_ascii_case(name));
-        found.cloned().ok_or_else(|| unknown("output", name, self.outputs().map(|format| format.name())))
-    }
-
-    /// The input format that a path's extension selects.
-    pub fn input_for(&self, path: &str) -> Option<Arc<dyn InputFormat>> {
-        let extension = codec::extension_and_codec(path).0.unwrap_or_default();
-        self.inputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned()
-    }
-
-    /// The output format that a path's extension selects.
-    pub fn output_for(&self, path: &str) -> Option<Arc<dyn OutputFormat>> {
-        let extension = codec::extension_and_codec(path).0.unwrap_or_default();
-        self.outputs.iter().rfind(|format| format.extensions().contains(&extension.as_str())).cloned()
+    /// The same formats, none of which then names itself as a plugin in its errors.
+    pub(crate) fn built_in(self) -> Self {
+        let inputs = self.inputs.into_iter().map(AnyInput::built_in).collect();
+        Self { inputs, outputs: self.outputs.into_iter().map(AnyOutput::built_in).collect(), ..self }
     }
 }
 
-fn unknown<'a>(direction: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
-    let known = known.collect::<Vec<_>>().join(", ");
-    Error::refused(format!("there is no {direction} format '{name}'; the formats are {known}"))
+/// For fatwood's other crates.
+#[doc(hidden)]
+impl Registry {
+    pub fn add_own_output(&mut self, format: impl OutputFormat) -> &mut Self {
+        self.outputs.insert(0, AnyOutput::new(format).built_in());
+        self
+    }
+
+    pub fn inputs(&self) -> impl DoubleEndedIterator<Item = &AnyInput> {
+        self.inputs.iter()
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &AnyOutput> {
+        self.outputs.iter()
+    }
+
+    pub fn input(&self, name: &str) -> Result<AnyInput> {
+        let found = self.inputs().find(|format| format.about().name.eq_ignore_ascii_case(name));
+        found.cloned().ok_or_else(|| unknown("input", name, self.inputs().map(AnyInput::about)))
+    }
+
+    pub fn output(&self, name: &str) -> Result<AnyOutput> {
+        let found = self.outputs.iter().rfind(|format| format.about().name.eq_ignore_ascii_case(name));
+        found.cloned().ok_or_else(|| unknown("output", name, self.outputs().map(AnyOutput::about)))
+    }
+
+    /// The input format that a path's extension selects.
+    pub fn input_for(&self, path: &str) -> Option<AnyInput> {
+        let extension = codec::extension_and_codec(path).0?;
+        self.inputs.iter().rfind(|format| format.about().extensions.contains(&extension)).cloned()
+    }
+
+    /// The input format that claims a URL's scheme.
+    pub fn source_for(&self, url: &str) -> Option<AnyInput> {
+        let (scheme, _) = storage::url(url)?;
+        self.inputs.iter().rfind(|format| format.about().schemes.contains(&scheme)).cloned()
+    }
+
+    /// The output format that a path's extension selects.
+    pub fn output_for(&self, path: &str) -> Option<AnyOutput> {
+        let extension = codec::extension_and_codec(path).0?;
+        self.outputs.iter().rfind(|format| format.about().extensions.contains(&extension)).cloned()
+    }
+}
+
+fn unknown<'a>(direction: &str, name: &str, known: impl Iterator<Item = &'a About>) -> Error {
+    let known = known.map(|about| &*about.name).collect::<Vec<_>>().join(", ");
+    Error::refused(format!(
+        "there is no {direction} format '{name}'; the formats are {known}, and a plugin can add more"
+    ))
 }

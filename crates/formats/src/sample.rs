@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::{Depth, Result, Source, codec};
+use crate::{Depth, DescribeRequest, Result, Source, codec};
 
 const FILES: usize = 8;
 const BYTES_PER_FILE: usize = 256 << 10;
@@ -10,7 +10,7 @@ const BYTES_PER_FILE: usize = 256 << 10;
 const COMPRESSION: u64 = 4;
 
 /// Counts what has been seen of one file.
-pub(crate) struct Tally {
+pub struct Tally {
     depth: Depth,
     rows: usize,
     bytes: usize,
@@ -18,7 +18,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// False when that is enough of this file.
+    /// Counts some records and their bytes. False when that is enough of this file.
     pub fn add(&mut self, rows: usize, bytes: usize) -> bool {
         self.rows += rows;
         self.bytes += bytes;
@@ -27,9 +27,15 @@ impl Tally {
     }
 }
 
-pub(crate) struct Seen {
+/// How much a sample has covered.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Seen {
+    /// Whether it was every record of the input.
     pub is_everything: bool,
+    /// Whether some of the request's files were left out.
     pub skipped_files: bool,
+    /// The rows of all of them.
     pub estimated_rows: u64,
 }
 
@@ -38,33 +44,35 @@ pub(crate) fn spread<T>(items: &[T], count: usize) -> impl Iterator<Item = &T> {
     (0..count).map(move |index| &items[index * (items.len() - 1) / (count - 1).max(1)])
 }
 
-/// Shows `look` the files that `depth` asks for: all, or a few spread from the first to the last.
-pub(crate) fn take(
-    files: &[Source],
-    depth: Depth,
-    mut look: impl FnMut(&Source, &mut Tally) -> Result<()>,
-) -> Result<Seen> {
-    let count = if depth != Depth::Whole { files.len().min(FILES) } else { files.len() };
-    let (mut rows, mut bytes, mut is_everything) = (0, 0, count == files.len() && depth != Depth::SomeFiles);
-    // The heads of a sample are all fetched at once.
-    let open = |file: &Source| file.open(if file.is_remote() { 2 * BYTES_PER_FILE as u64 } else { 0 }, None);
-    let mut ahead: VecDeque<_> = spread(files, count).take(FILES).map(open).collect();
-    let mut later = spread(files, count).skip(FILES);
-    for file in spread(files, count) {
-        let opened = ahead.pop_front().expect("one has been opened for each");
-        ahead.extend(later.next().map(open));
-        let mut tally = Tally { depth, rows: 0, bytes: 0, stopped_early: false };
-        opened().and_then(|file| look(&file, &mut tally)).map_err(|error| error.in_file(&file.info().path))?;
-        (rows, bytes) = (rows + tally.rows, bytes + tally.bytes);
-        is_everything &= !tally.stopped_early;
+impl DescribeRequest {
+    /// Shows `look` the files that the depth asks for: all, or a few spread from the first to the last.
+    ///
+    /// It reads each from its start, until the tally says that it has seen enough.
+    pub fn sample(&self, mut look: impl FnMut(&Source, &mut Tally) -> Result<()>) -> Result<Seen> {
+        let (files, depth) = (&self.files, self.depth);
+        let count = if depth != Depth::Whole { files.len().min(FILES) } else { files.len() };
+        let (mut rows, mut bytes, mut is_everything) = (0, 0, count == files.len() && depth != Depth::SomeFiles);
+        // The heads of a sample are all fetched at once.
+        let open = |file: &Source| file.open(if file.is_remote() { 2 * BYTES_PER_FILE as u64 } else { 0 }, None);
+        let mut ahead: VecDeque<_> = spread(files, count).take(FILES).map(open).collect();
+        let mut later = spread(files, count).skip(FILES);
+        for file in spread(files, count) {
+            let opened = ahead.pop_front().expect("one has been opened for each");
+            ahead.extend(later.next().map(open));
+            let mut tally = Tally { depth, rows: 0, bytes: 0, stopped_early: false };
+            opened().and_then(|file| look(&file, &mut tally)).map_err(|error| error.in_file(&file.info().path))?;
+            (rows, bytes) = (rows + tally.rows, bytes + tally.bytes);
+            is_everything &= !tally.stopped_early;
+        }
+        let size: u64 = files
+            .iter()
+            .map(|file| {
+                file.info().size
+                    * if codec::extension_and_codec(&file.info().path).1.is_some() { COMPRESSION } else { 1 }
+            })
+            .sum();
+        let estimated_rows =
+            if is_everything { rows as u64 } else { (size as f64 * rows as f64 / bytes.max(1) as f64) as u64 };
+        Ok(Seen { is_everything, skipped_files: count < files.len(), estimated_rows })
     }
-    let size: u64 = files
-        .iter()
-        .map(|file| {
-            file.info().size * if codec::extension_and_codec(&file.info().path).1.is_some() { COMPRESSION } else { 1 }
-        })
-        .sum();
-    let estimated_rows =
-        if is_everything { rows as u64 } else { (size as f64 * rows as f64 / bytes.max(1) as f64) as u64 };
-    Ok(Seen { is_everything, skipped_files: count < files.len(), estimated_rows })
 }

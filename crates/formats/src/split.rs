@@ -1,5 +1,7 @@
 //! Cutting large files and packing small ones into the units that tasks read.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Cuts, Error, FileInfo, Result};
@@ -29,6 +31,21 @@ pub struct FileRange {
     pub start: u64,
     /// One past the last byte.
     pub end: u64,
+    /// Where the file is cut by keys, these count, and the bytes only show their share.
+    keys: Option<Range<u64>>,
+}
+
+impl FileRange {
+    /// As its format is asked for it.
+    pub(crate) fn wanted(&self) -> Range<u64> {
+        self.keys.clone().unwrap_or(self.start..if self.end == self.file.size { u64::MAX } else { self.end })
+    }
+
+    /// For errors.
+    pub(crate) fn place(&self) -> String {
+        let unit = if self.keys.is_some() { "keys" } else { "bytes" };
+        format!("split of {unit} {:?}", self.keys.clone().unwrap_or(self.start..self.end))
+    }
 }
 
 impl Split {
@@ -51,15 +68,18 @@ impl Splitter {
     }
 
     pub fn add(&mut self, file: &FileInfo, cuts: Cuts) -> Result<()> {
-        let pieces = file.size.div_ceil(self.target).max(1);
+        let keys =
+            if let Cuts::Keys(keys) = &cuts { Some((keys.start, keys.end.saturating_sub(keys.start))) } else { None };
+        let pieces = file.size.div_ceil(self.target).min(keys.map_or(u64::MAX, |(_, count)| count)).max(1);
         // Equal pieces, so that no task is left with a sliver.
-        let ideal = (1..pieces).map(|piece| (u128::from(file.size) * u128::from(piece) / u128::from(pieces)) as u64);
+        let share = |whole: u64, piece: u64| (u128::from(whole) * u128::from(piece) / u128::from(pieces)) as u64;
+        let ideal = (1..pieces).map(|piece| share(file.size, piece));
         let mut ends: Vec<u64> = match cuts {
             Cuts::Nowhere => Vec::new(),
-            Cuts::Anywhere if self.splits.len() as u64 + pieces > MAX_SPLITS => {
+            Cuts::Anywhere | Cuts::Keys(_) if self.splits.len() as u64 + pieces > MAX_SPLITS => {
                 return Err(Error::refused(format!("this makes over {MAX_SPLITS} splits; use a larger split size")));
             }
-            Cuts::Anywhere => ideal.collect(),
+            Cuts::Anywhere | Cuts::Keys(_) => ideal.collect(),
             Cuts::At(allowed) if pieces > allowed.len() as u64 => allowed,
             Cuts::At(allowed) => ideal.filter_map(|offset| nearest(&allowed, offset)).collect(),
         };
@@ -68,9 +88,10 @@ impl Splitter {
         ends.push(file.size);
         let is_whole = ends.len() == 1;
         let mut start = 0;
-        for end in ends {
+        for (piece, end) in (0..).zip(ends) {
             let cost = (end - start).max(OPEN_COST);
-            let range = FileRange { file: file.clone(), start, end };
+            let keys = keys.map(|(first, count)| first + share(count, piece)..first + share(count, piece + 1));
+            let range = FileRange { file: file.clone(), start, end, keys };
             match self.splits.last_mut() {
                 Some(last) if is_whole && cost <= self.room_in_last => {
                     last.ranges.push(range);

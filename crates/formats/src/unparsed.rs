@@ -3,26 +3,24 @@
 use std::sync::Arc;
 
 use arrow_schema::Schema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::{Batches, Depth, Description, Error, InputFormat, OptionSpec, Options, ReadRequest, Result, Source, lines};
+use crate::{
+    Batches, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source, lines::TextOptions,
+};
 
 /// A format without columns, whose files are never cut.
-pub struct Unparsed;
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Unparsed {
+    #[serde(flatten)]
+    text: TextOptions,
+}
 
 impl InputFormat for Unparsed {
-    fn name(&self) -> &str {
-        "files"
-    }
+    const NAME: &str = "files";
 
-    fn extensions(&self) -> &[&str] {
-        &[]
-    }
-
-    fn options(&self) -> &[OptionSpec] {
-        &[lines::ENCODING, lines::INVALID_BYTES, lines::MAX_RECORD_SIZE]
-    }
-
-    fn describe(&self, _: &[Source], _: &Options, _: Depth) -> Result<Description> {
+    fn describe(&self, _: &DescribeRequest) -> Result<Description> {
         Ok(Description::new(Arc::new(Schema::empty())))
     }
 

@@ -6,7 +6,10 @@ use fatwood_core::prelude::*;
 use fatwood_sql::Session;
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, SILENCE, Sums, wait_until, with_little_memory};
+use crate::{
+    harness::{Cluster, SILENCE, Sums, wait_until, with_little_memory},
+    sending::Sizes,
+};
 
 fn on_ray() {
     let cx = check_launcher("ray");
@@ -20,6 +23,16 @@ fn on_slurm() {
     cx.signal(1 - cx.a_holder(), Signal::KILL);
     wait_until(|| cx.joined().len() == 4);
     assert_eq!(cx.range(0..9, 3).count().unwrap(), 9);
+}
+
+fn a_task_goes_to_the_host_that_holds_its_split() {
+    let cx = Cluster::with("slurm[2,3]", |builder| builder.input_format(Sizes { scale: 1, host: None }).split_size(1));
+    wait_until(|| cx.joined().len() == 2);
+    (0..3).for_each(|file| fs::write(cx.folder.path().join(format!("{file}.size")), "oak").unwrap());
+    for (executor, (_, host)) in cx.joined() {
+        assert_eq!(cx.read(Files::new(cx.folder.path().join("*.size")).option("host", host)).count().unwrap(), 3);
+        assert!(cx.successes().iter().rev().take(3).all(|(task, _)| task.executor == executor));
+    }
 }
 
 fn inside_a_slurm_allocation() {
@@ -117,7 +130,7 @@ fn two_hosts_lose_each_other_and_keep_the_driver() {
 integration_tests::tests! {
     with_hosts: [
         on_ray,
-        on_slurm,
+        on_slurm, a_task_goes_to_the_host_that_holds_its_split,
         inside_a_slurm_allocation,
         a_hosts_link_is_cut_mid_job,
         two_hosts_lose_each_other_and_keep_the_driver,

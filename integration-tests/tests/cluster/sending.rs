@@ -11,7 +11,7 @@ use std::{
 
 use fatwood_core::{
     formats::{
-        Batches, Depth, Description, InputFormat, Options, ReadRequest, Registry, Source,
+        Batches, DescribeRequest, Description, InputFormat, ReadRequest, Source,
         arrow_array::{RecordBatch, UInt64Array},
         arrow_schema::{DataType, Field, Schema},
     },
@@ -122,41 +122,41 @@ fn a_panic_comes_back_with_its_line() {
     assert!(message.starts_with(&format!("map at {}:{line}, partition 2: panicked: boom at 7", file!())), "{message}");
 }
 
-/// A file's size, as its one row.
-struct Sizes<Fields>(Fields);
+/// A file's size, scaled, as its one row. It says that the file is on `host`.
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Sizes {
+    pub scale: u64,
+    pub host: Option<String>,
+}
 
-impl<Fields: Send + Sync + 'static> InputFormat for Sizes<Fields> {
-    fn name(&self) -> &str {
-        "sizes"
-    }
+impl InputFormat for Sizes {
+    const NAME: &str = "sizes";
+    const EXTENSIONS: &[&str] = &["size"];
 
-    fn extensions(&self) -> &[&str] {
-        &["size"]
-    }
-
-    fn describe(&self, _: &[Source], _: &Options, _: Depth) -> fatwood_core::formats::Result<Description> {
+    fn describe(&self, _: &DescribeRequest) -> fatwood_core::formats::Result<Description> {
         Ok(Description::new(Arc::new(Schema::new(vec![Field::new("size", DataType::UInt64, true)]))))
     }
 
+    fn hosts(&self, _: &Source, _: std::ops::Range<u64>) -> fatwood_core::formats::Result<Vec<String>> {
+        Ok(Vec::from_iter(self.host.clone()))
+    }
+
     fn read(&self, file: &Source, request: &ReadRequest) -> fatwood_core::formats::Result<Batches> {
-        let sizes = Arc::new(UInt64Array::from(vec![file.info().size]));
+        let sizes = Arc::new(UInt64Array::from(vec![file.info().size * self.scale]));
         Ok(Box::new(iter::once(Ok(RecordBatch::try_new(request.schema.clone(), vec![sizes])?))))
     }
 }
 
-fn a_linked_format_travels_unless_it_has_fields() {
-    fn query(format: impl InputFormat) -> fatwood_sql::Result<Vec<u8>> {
-        let (mut formats, mut text) = (Registry::default(), Vec::new());
-        formats.add_input(format);
-        let cx = Cluster::with("local-cluster[1,1]", |builder| builder.formats(formats));
-        let path = cx.folder.path().join("a.size");
-        fs::write(&path, "oak").unwrap();
-        let session = Session::new(Context::clone(&cx));
-        session.register_files("t", path);
-        session.sql("SELECT size FROM t")?.write().stream_to(&mut text).map(|()| text)
-    }
-    assert_eq!(query(Sizes(())).unwrap(), b"size\n3\n");
-    assert!(query(Sizes(1)).unwrap_err().to_string().contains("the format 'sizes' has fields"));
+fn a_linked_format_travels_with_its_fields() -> fatwood_sql::Result<()> {
+    let cx = Cluster::with("local-cluster[1,1]", |builder| builder.input_format(Sizes { scale: 10, host: None }));
+    let (path, session, mut text) = (cx.folder.path().join("a.size"), Session::new(Context::clone(&cx)), Vec::new());
+    fs::write(&path, "oak").unwrap();
+    session.register_files("t", &path);
+    session.register_files("u", Files::new(&path).option("scale", 2));
+    session.sql("SELECT t.size + u.size AS sum FROM t, u")?.write().stream_to(&mut text)?;
+    assert_eq!(text, b"sum\n36\n");
+    assert_eq!(cx.read(&path).map(|batch| batch.num_rows()).collect()?, [1]);
+    Ok(())
 }
 
 /// `/proc/self/cwd` is another folder once a task has changed its executor's.
@@ -189,7 +189,7 @@ integration_tests::tests! {
         no_message_is_too_large,
         a_stage_may_be_thousands_of_steps_deep,
         a_panic_comes_back_with_its_line,
-        a_linked_format_travels_unless_it_has_fields,
+        a_linked_format_travels_with_its_fields,
         a_path_that_an_executor_cannot_see_is_a_clear_error,
         a_cluster_starts_runs_and_stops_inside_any_tokio_runtime,
     ],

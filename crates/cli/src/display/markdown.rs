@@ -3,32 +3,22 @@
 use std::io::Write;
 
 use fatwood_core::formats::{
-    BatchWriter, Options, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef,
+    BatchWriter, OutputFormat, Result, Sink, arrow_array::RecordBatch, arrow_schema::SchemaRef,
 };
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{printable, rows};
 
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Markdown;
 
 impl OutputFormat for Markdown {
-    fn name(&self) -> &str {
-        "markdown"
-    }
+    const NAME: &str = "markdown";
+    const EXTENSIONS: &[&str] = &["md"];
+    const HAS_INDEPENDENT_ROWS: bool = true;
 
-    fn extensions(&self) -> &[&str] {
-        &["md"]
-    }
-
-    fn has_independent_rows(&self) -> bool {
-        true
-    }
-
-    fn writer<'a>(
-        &self,
-        schema: SchemaRef,
-        _: &Options,
-        sink: &'a mut (dyn Write + Send),
-    ) -> Result<Box<dyn BatchWriter + 'a>> {
+    fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
         let mut writer = MarkdownWriter(sink);
         writer.line(schema.fields().iter().map(|field| printable(field.name())))?;
         let rules = schema.fields().iter().map(|field| if field.data_type().is_numeric() { "---:" } else { "---" });
@@ -37,7 +27,7 @@ impl OutputFormat for Markdown {
     }
 }
 
-struct MarkdownWriter<'a>(&'a mut (dyn Write + Send));
+struct MarkdownWriter<'a>(Sink<'a>);
 
 impl MarkdownWriter<'_> {
     fn line(&mut self, cells: impl IntoIterator<Item = String>) -> Result<()> {

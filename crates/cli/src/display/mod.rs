@@ -18,15 +18,14 @@ use crate::{
 };
 
 impl Display {
-    /// The built-in formats and these. A table in a file is neither fitted nor coloured.
+    /// The known formats and these. A table in a file is neither fitted nor coloured.
     pub fn registry(&self, is_for_file: bool) -> Result<Registry> {
         let is_terminal = !is_for_file && io::stdout().is_terminal();
-        let table = table::Table { is_terminal, is_preview: false };
-        let mut registry = Registry::default();
+        let mut registry = crate::formats::known();
         registry
-            .add_output(markdown::Markdown)
-            .add_output(table)
-            .add_output(table::Table { is_preview: true, ..table });
+            .add_own_output(markdown::Markdown)
+            .add_own_output(table::Table::<false> { is_terminal })
+            .add_own_output(table::Table::<true> { is_terminal });
         if let Some(name) = &self.format {
             registry.output(name).map_err(|error| Failure::Usage(error.to_string()))?;
         }

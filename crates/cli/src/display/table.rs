@@ -3,10 +3,12 @@
 use std::{collections::VecDeque, io::Write};
 
 use fatwood_core::formats::{
-    BatchWriter, Options, OutputFormat, Result, arrow_array::RecordBatch, arrow_schema::SchemaRef, schema::sql_name,
+    BatchWriter, OutputFormat, Result, Sink, arrow_array::RecordBatch, arrow_schema::SchemaRef, schema::sql_name,
 };
 use indicatif::HumanCount;
 use nu_ansi_term::Style;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{
     counted,
@@ -23,42 +25,42 @@ const MOST_WRAPPED_LINES: usize = 100;
 /// The name of the table that leaves out the middle of a long result.
 pub const PREVIEW: &str = "preview";
 
-#[derive(Clone, Copy)]
-pub struct Table {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Table<const IS_PREVIEW: bool> {
+    #[schemars(skip)]
     pub is_terminal: bool,
-    pub is_preview: bool,
 }
 
-impl OutputFormat for Table {
-    fn name(&self) -> &str {
-        if self.is_preview { PREVIEW } else { "table" }
-    }
+impl<const IS_PREVIEW: bool> OutputFormat for Table<IS_PREVIEW> {
+    const NAME: &str = if IS_PREVIEW { PREVIEW } else { "table" };
 
-    fn extensions(&self) -> &[&str] {
-        &[]
-    }
-
-    fn writer<'a>(
-        &self,
-        schema: SchemaRef,
-        _: &Options,
-        sink: &'a mut (dyn Write + Send),
-    ) -> Result<Box<dyn BatchWriter + 'a>> {
+    fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
         let (held, last) = Default::default();
         let headings = schema.fields().iter().map(|field| {
             let kind = printable(&sql_name(field.data_type()).to_lowercase());
             Heading(printable(field.name()), kind, field.data_type().is_numeric())
         });
         let (headings, is_coloured) = (headings.collect(), self.is_terminal && may_colour());
-        Ok(Box::new(TableWriter { table: *self, is_coloured, headings, sink, held, last, layout: None, rows: 0 }))
+        Ok(Box::new(TableWriter {
+            is_terminal: self.is_terminal,
+            is_preview: IS_PREVIEW,
+            is_coloured,
+            headings,
+            sink,
+            held,
+            last,
+            layout: None,
+            rows: 0,
+        }))
     }
 }
 
 struct TableWriter<'a> {
-    table: Table,
+    is_terminal: bool,
+    is_preview: bool,
     is_coloured: bool,
     headings: Vec<Heading>,
-    sink: &'a mut (dyn Write + Send),
+    sink: Sink<'a>,
     /// The first rows, until the widths are settled.
     held: Vec<Vec<Cell>>,
     /// A preview's last rows so far.
@@ -73,7 +75,7 @@ impl TableWriter<'_> {
     }
 
     fn layouts(&self) -> impl Iterator<Item = Layout> {
-        let size = terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.table.is_terminal);
+        let size = terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.is_terminal);
         Layout::all(
             &self.headings,
             &self.held,
@@ -112,7 +114,7 @@ impl TableWriter<'_> {
 impl BatchWriter for TableWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let (count, room) = (batch.num_rows(), PREVIEW_ROWS.saturating_sub(self.rows));
-        let first = if self.table.is_preview { room.min(count) } else { count };
+        let first = if self.is_preview { room.min(count) } else { count };
         self.rows += count;
         self.hold(&batch.slice(0, first))?;
         self.last.extend((first.max(count.saturating_sub(PREVIEW_ROWS))..count).map(|row| batch.slice(row, 1)));
@@ -122,7 +124,7 @@ impl BatchWriter for TableWriter<'_> {
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         std::mem::take(&mut self.last).iter().try_for_each(|row| self.hold(row))?;
-        let left_out = if self.table.is_preview { self.rows - self.held.len() } else { 0 };
+        let left_out = if self.is_preview { self.rows - self.held.len() } else { 0 };
         let (has_begun, parts) = (self.layout.is_some(), (MOST_WRAPPED_LINES / (self.held.len() + 5)).max(1));
         let layouts = self.layout.take().map_or_else(|| self.layouts().take(parts).collect(), |layout| vec![layout]);
         for layout in &layouts {

@@ -16,8 +16,9 @@ use super::{
 /// One after another. Neighbouring files with one extension are one input, as a glob's are.
 pub fn open_all(session: &Session, inputs: &[String]) -> Rows {
     let formats = session.context().formats();
-    let kind =
-        |path: &str| Path::new(path).is_file().then(|| formats.input_for(path).map(|format| format.name().to_owned()));
+    let kind = |path: &str| {
+        Path::new(path).is_file().then(|| formats.input_for(path).map(|format| format.about().name.clone()))
+    };
     let mut groups = inputs.chunk_by(|a, b| kind(a).is_some() && kind(a) == kind(b)).map(|group| match group {
         [name] if is_table(session, name)? => session.table(name),
         _ => session.load_one(group[1..].iter().fold(Files::new(&group[0]), |files, path| files.and(path))),

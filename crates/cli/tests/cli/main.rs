@@ -7,6 +7,7 @@ mod docs;
 mod inputs;
 mod interrupts;
 mod outputs;
+mod plugins;
 mod report;
 mod shell;
 mod stores;

@@ -74,6 +74,7 @@ fn end(outcome: Result<(), Ending>) -> ! {
 }
 
 fn exit(code: i32) -> ! {
+    fatwood_core::internal::remove_copies();
     RESOURCES.get().inspect(|resources| resources.scratch.remove());
     process::exit(code)
 }

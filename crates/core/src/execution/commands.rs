@@ -61,10 +61,10 @@ impl Driver {
 
     /// Fills the free slots.
     pub(super) fn dispatch(self: &Arc<Self>, state: &mut State) {
-        let State { scheduler, jobs, shuffles, .. } = state;
+        let State { scheduler, jobs, shuffles, machines, .. } = state;
         let locate = |stage| match jobs.get(&stage) {
-            Some(mailbox) => preferences(&mailbox.request.last),
-            None => preferences(alive(&shuffles[&stage]).map_side()),
+            Some(mailbox) => preferences(&mailbox.request.last, machines),
+            None => preferences(alive(&shuffles[&stage]).map_side(), machines),
         };
         for command in scheduler.launch(locate) {
             if let Command::Launch(attempt) = command {

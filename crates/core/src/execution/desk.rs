@@ -60,6 +60,7 @@ impl Desk {
     /// It gets tasks from now on.
     pub fn joined(&self, Member { executor, host, process, threads, memory }: Member) {
         self.with(|driver| {
+            driver.state.lock().machines.entry(host.to_lowercase()).or_default().push(executor);
             driver.listeners.post(|| events::Event::ExecutorJoined { executor, host, process, threads });
             driver.add_executor(executor, threads, memory / threads);
         });
@@ -71,6 +72,7 @@ impl Desk {
             driver.change(|state, discarded| {
                 driver.listeners.post(|| events::Event::ExecutorLost { executor, why: why.to_owned() });
                 state.members.remove(&executor);
+                state.machines.values_mut().for_each(|executors| executors.retain(|other| *other != executor));
                 state.count_capacity();
                 driver.apply(state, Event::ExecutorLost(executor), None, discarded);
                 let its_own = state.running.iter().filter(|(_, running)| running.info.executor == executor);

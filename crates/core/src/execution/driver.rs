@@ -21,7 +21,7 @@ use super::{Ended, Faults, Listeners, Output, Task, Threads, desk::Errand, effec
 use crate::{
     Error, Result,
     events::{self, TaskFigures, TaskInfo},
-    lineage::{Shuffle, upstream_shuffles},
+    lineage::{Machines, Shuffle, upstream_shuffles},
     remote::Executors,
     scheduler::{AttemptId, Event, ExecutorId, JobId, Outcome, Scheduler, StageId, StageSpec},
 };
@@ -57,6 +57,7 @@ pub(super) struct State {
     pub running: HashMap<AttemptId, Running>,
     /// Each executor's slots, and the memory of each of those.
     pub members: HashMap<ExecutorId, (usize, usize)>,
+    pub machines: Machines,
     /// The slots of all, and the least memory of any. It stays as it was while there is no executor.
     capacity: (usize, usize),
     pub ledger: Ledger,

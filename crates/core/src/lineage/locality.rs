@@ -1,6 +1,6 @@
 //! Which executor holds most of a task's input. It is only a hint: a task can read from anywhere.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use super::{Link, Node};
 use crate::scheduler::{ExecutorId, Preferences};
@@ -27,12 +27,18 @@ impl Portion {
 /// For a partition, given each dependency's count of them: the dependency that matters, and the part that it reads.
 pub(crate) type Reads = dyn Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync;
 
+/// For a partition: the machines that hold its input, and its size.
+pub(crate) type Stored = dyn Fn(usize) -> (Vec<String>, u64) + Send + Sync;
+
+/// The executors on each machine, by its name in lower case.
+pub(crate) type Machines = HashMap<String, Vec<ExecutorId>>;
+
 /// For each task of the stage that ends in `last`.
-pub(crate) fn preferences(last: &Node) -> Preferences {
+pub(crate) fn preferences(last: &Node, machines: &Machines) -> Preferences {
     let mut weights = Vec::<f32>::new();
     let prefer = |partition| {
         weights.fill(0.0);
-        weigh(last, partition, |(executor, bytes)| {
+        weigh(last, partition, machines, |(executor, bytes)| {
             weights.resize(weights.len().max(executor as usize + 1), 0.0);
             weights[executor as usize] += bytes;
         });
@@ -42,13 +48,17 @@ pub(crate) fn preferences(last: &Node) -> Preferences {
     (0..last.known_partitions()).map(prefer).collect()
 }
 
-fn weigh(last: &Node, partition: usize, mut add: impl FnMut((ExecutorId, f32))) {
+fn weigh(last: &Node, partition: usize, machines: &Machines, mut add: impl FnMut((ExecutorId, f32))) {
     let mut stack = vec![(last, partition)];
     for _ in 0..FARTHEST {
         let Some((node, partition)) = stack.pop() else { return };
         if let Some(executor) = node.cache.holder(partition) {
             add((executor, CACHED));
             continue;
+        }
+        if let Some((hosts, bytes)) = node.stored.as_ref().map(|stored| stored(partition)) {
+            let near: Vec<_> = hosts.iter().filter_map(|host| machines.get(&host.to_lowercase())).flatten().collect();
+            near.get(partition % near.len().max(1)).inspect(|executor| add((***executor, bytes as f32)));
         }
         for (dependency, portion) in portions(node, partition) {
             match (&node.dependencies[dependency].0, portion) {

@@ -17,7 +17,7 @@ mod statuses;
 pub(crate) use deep::{Deep, with_room};
 pub(crate) use describe::{debug_string, dot};
 pub use locality::Portion;
-pub(crate) use locality::{Reads, preferences};
+pub(crate) use locality::{Machines, Reads, Stored, preferences};
 pub use node::{Dependency, Determinism, Partitions};
 pub(crate) use node::{Header, Link, Node};
 pub use reader::ShuffleReader;

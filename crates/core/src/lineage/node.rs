@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deep, Reads, Shuffle, Site};
+use super::{Deep, Reads, Shuffle, Site, Stored};
 use crate::{Context, Error, Result, persistence::Cache};
 
 const MAX_PARTITIONS: usize = 10_000_000;
@@ -20,6 +20,7 @@ pub(crate) struct Node {
     pub dependencies: Deep<Vec<Dependency>>,
     pub rule: Partitions,
     pub reads: Option<Box<Reads>>,
+    pub stored: Option<Box<Stored>>,
     /// For pairs, the rule that chose each key's partition, if there was one.
     pub placement: Option<Arc<dyn Any + Send + Sync>>,
 }

@@ -9,7 +9,6 @@ use std::{
     io::{BufReader, Read, Write},
     iter,
     path::Path,
-    sync::Arc,
 };
 
 use fatwood_formats::{
@@ -74,7 +73,7 @@ fn write<T: Record>(sink: &mut dyn Write, partitions: usize, chunks: Chunks<T>, 
 }
 
 fn open<T: Record>(recipe: Recipe, folder: &str) -> Result<Rdd<T>> {
-    let input = Files::new(folder).open_as(Arc::new(Unparsed))?;
+    let input = Files::new(folder).open_as(Unparsed::default())?;
     let files = input.files().to_vec();
     let (count, state) = (files.len(), (input.reading().clone(), files.len(), Supply::new(files)));
     Ok(recipe.partitions(Partitions::Fixed(count)).build(state, |(input, count, files), partition, task| {

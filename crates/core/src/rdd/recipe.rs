@@ -13,7 +13,7 @@ use std::{
 use super::{Rdd, Record, Upstream, upstream::Computation};
 use crate::{
     Context,
-    lineage::{Deep, Dependency, Determinism, Header, Node, Partitions, Portion, Reads, Site},
+    lineage::{Deep, Dependency, Determinism, Header, Node, Partitions, Portion, Reads, Site, Stored},
     persistence::Cache,
 };
 
@@ -29,6 +29,7 @@ pub struct Recipe {
     dependencies: Vec<Dependency>,
     partitions: Partitions,
     reads: Option<Box<Reads>>,
+    stored: Option<Box<Stored>>,
     determinism: Determinism,
     placement: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -38,7 +39,7 @@ impl Recipe {
     pub fn new(context: &Context, site: Site, dependencies: Vec<Dependency>) -> Self {
         let determinism = dependencies.iter().map(Dependency::determinism).fold(Determinism::Ordered, Ord::max);
         let (context, partitions) = (context.clone(), Partitions::Inherited);
-        Self { context, site, dependencies, partitions, reads: None, determinism, placement: None }
+        Self { context, site, dependencies, partitions, reads: None, stored: None, determinism, placement: None }
     }
 
     /// Sets how many partitions it has.
@@ -51,6 +52,11 @@ impl Recipe {
     /// `reads` is also given each dependency's number of partitions, and gives the position of the one that matters.
     pub fn reading(self, reads: impl Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync + 'static) -> Self {
         Self { reads: Some(Box::new(reads)), ..self }
+    }
+
+    /// Says which machines hold a partition's input, and how large that is.
+    pub(crate) fn stored_on(self, stored: impl Fn(usize) -> (Vec<String>, u64) + Send + Sync + 'static) -> Self {
+        Self { stored: Some(Box::new(stored)), ..self }
     }
 
     /// Notes that another attempt may repeat no more than this.
@@ -94,13 +100,14 @@ impl Recipe {
             partitions: OnceLock::new(),
             cache: Cache::default(),
         };
-        let Self { context, dependencies, partitions: rule, reads, placement, .. } = self;
+        let Self { context, dependencies, partitions: rule, reads, stored, placement, .. } = self;
         Arc::new(Node {
             header: Arc::new(header),
             context,
             dependencies: Deep::new(dependencies),
             rule,
             reads,
+            stored,
             placement,
         })
     }

@@ -14,15 +14,13 @@ use std::{
     },
 };
 
-use fatwood_shuffle::{
-    Codec,
-    internal::{decode_value, encode_value},
-};
+use fatwood_formats::internal::Library;
+use fatwood_shuffle::{Codec, internal::encode_value};
 
-use super::{Executors, Lease, Sealed};
+use super::{About, Executors, Lease, Sealed};
 use crate::{
     Result,
-    execution::Work,
+    execution::{Task, Work},
     lineage::{Deep, Header, Shuffle, Site, caught},
 };
 
@@ -61,6 +59,14 @@ pub(crate) trait Portable {
     fn seal(&self, codec: Codec) -> Result<Sealed<Part>>;
 }
 
+impl Values for &'static Library {
+    fn encode(&self, _: Range<usize>, _: Codec) -> Result<Vec<u8>> {
+        Ok(self.content()?)
+    }
+}
+
+/// The hash and the attachment of each plugin that the stage uses.
+type Plugins = Vec<(u64, usize)>;
 type Table = (BTreeMap<u64, Sealed<Part>>, Sealed<Arc<dyn Work>>);
 
 /// The package that this thread is making.
@@ -114,14 +120,23 @@ impl Package {
     pub fn new(work: &dyn Work, executors: &Arc<dyn Executors>, codec: Codec) -> Result<Arc<Self>> {
         let (seen, unsealed, attachments) = Default::default();
         PACKER.set(Some(Packer { executors: executors.clone(), codec, seen, unsealed, attachments }));
-        let table = seal_all(work, codec);
+        let (table, libraries) = (seal_all(work, codec), Library::take_addressed());
+        let attach = |library| with_packer(|packer| packer.attach(Attachment::Values(Arc::new(library))));
+        let plugins: Result<Plugins> =
+            libraries.into_iter().map(|library| Ok((library.hash()?, attach(library)))).collect();
         let attachments = Deep::new(PACKER.take().map(|packer| packer.attachments).unwrap_or_default());
-        let (id, bytes) = (new_id(), encode_value(&table?, Codec::Compact)?);
+        let (id, bytes) = (new_id(), encode_value(&(plugins?, table?), Codec::Compact)?);
         Ok(Arc::new(Self { id, bytes, attachments, _lease: Lease::everywhere(executors, id) }))
     }
 
-    pub fn open(bytes: &[u8]) -> Result<Arc<dyn Work>> {
-        let (steps, work): Table = decode_value(bytes, Codec::Compact)?;
+    /// Asks the driver for the package of `task`, and for the plugins that this process lacks.
+    pub fn fetch(task: &Task) -> Result<Arc<dyn Work>> {
+        let (plugins, (steps, work)): (Plugins, Table) = task.away().learn(About::Package)?;
+        for (hash, attachment) in plugins {
+            Library::receive::<crate::Error>(hash, || {
+                Ok((task.away().ask(About::Values(attachment, 0..1))?, task.resources().scratch.path()?.to_owned()))
+            })?;
+        }
         let open = |(id, step): (u64, Sealed<Part>)| {
             step.open().map(|step| drop(UNPACKED.with_borrow_mut(|steps| steps.insert(id, step))))
         };

@@ -135,7 +135,7 @@ impl Worker {
     }
 
     fn produce(&self, assigned: &Assigned, task: &Task) -> Result<Output> {
-        let work = self.copy(assigned.package, || Package::open(&task.away().ask(About::Package)?))?;
+        let work = self.copy(assigned.package, || Package::fetch(task))?;
         Ok(match work.run(task)? {
             Output::Value(value) => {
                 let encoded = work.site().guard(task.partition(), || value.encode(self.resources.codec))?;

@@ -5,12 +5,47 @@ use std::{collections::HashMap, sync::Arc};
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
 
 use super::{Cell, Cells, Notation, calendar, given, notation, numbers::NumberFit};
-use crate::{Description, OptionSpec, Options, Result, columns::is_named, sample::Seen};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-pub(crate) const DECIMAL: OptionSpec = OptionSpec::new("decimal", "point or comma; default: detected for each column");
-pub(crate) const DATE_ORDER: OptionSpec = OptionSpec::new("date_order", "dmy or mdy, for dates such as 01/02/2024");
-pub(crate) const INFER_TYPES: OptionSpec =
-    OptionSpec::new("infer_types", "false reads every column as text; default: true");
+use crate::{Description, Seen, schema::is_named};
+
+/// How values are spelled.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct CellOptions {
+    /// point or comma. Without it, each column's is detected
+    decimal: Option<Decimal>,
+    /// dmy or mdy, for dates such as 01/02/2024
+    date_order: Option<DateOrder>,
+    /// false reads every column as text
+    infer_types: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Decimal {
+    Point,
+    Comma,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum DateOrder {
+    Dmy,
+    Mdy,
+}
+
+impl Default for CellOptions {
+    fn default() -> Self {
+        Self { decimal: None, date_order: None, infer_types: true }
+    }
+}
+
+impl CellOptions {
+    pub fn with_decimal_point() -> Self {
+        Self { decimal: Some(Decimal::Point), ..Self::default() }
+    }
+}
 
 /// The schema of named columns. Their notations are added to its `metadata`.
 pub(crate) fn describe(
@@ -31,8 +66,9 @@ pub(crate) fn describe(
             (seen.is_everything && !candidates.has_value).then(|| (crate::schema::BLANK.to_owned(), String::new()));
         fields.push(Field::new(name, data_type, true).with_metadata(HashMap::from_iter(blank)));
     }
-    let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
-    Description { rows: Some(seen.estimated_rows), may_lack_columns, details, ..Description::new(schema) }
+    let mut found = Description::new(Arc::new(Schema::new_with_metadata(fields, metadata)));
+    (found.rows, found.may_lack_columns, found.details) = (Some(seen.estimated_rows), may_lack_columns, details);
+    found
 }
 
 /// The readings of a column that every value so far allows.
@@ -53,20 +89,22 @@ pub(crate) struct Candidates {
 }
 
 impl Candidates {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &CellOptions) -> Self {
         use Notation::*;
-        let mut numbers = match options.choice(&DECIMAL, &["point", "comma"])? {
-            Some("point") => vec![Plain, ThousandsComma],
-            Some(_) => vec![DecimalComma],
+        let mut numbers = match options.decimal {
+            Some(Decimal::Point) => vec![Plain, ThousandsComma],
+            Some(Decimal::Comma) => vec![DecimalComma],
             None => vec![Plain, DecimalComma, ThousandsComma],
         };
-        let order = options.choice(&DATE_ORDER, &["dmy", "mdy"])?;
-        let mut dates =
-            order.map_or(vec![Plain, MonthFirst], |order| vec![if order == "dmy" { Plain } else { MonthFirst }]);
-        let infers_types = options.get(&INFER_TYPES)?.unwrap_or(true);
+        let mut dates = match options.date_order {
+            Some(DateOrder::Dmy) => vec![Plain],
+            Some(DateOrder::Mdy) => vec![MonthFirst],
+            None => vec![Plain, MonthFirst],
+        };
+        let infers_types = options.infer_types;
         numbers.retain(|_| infers_types);
         dates.retain(|_| infers_types);
-        Ok(Self {
+        Self {
             is_given: false,
             is_only_no: true,
             has_value: !infers_types,
@@ -76,7 +114,7 @@ impl Candidates {
             order_matters: false,
             has_time: false,
             has_offset: None,
-        })
+        }
     }
 
     /// Without separators between digits.
@@ -86,9 +124,13 @@ impl Candidates {
     }
 
     /// Those of the column `name`, which may be among the user's.
-    pub fn for_column(&self, name: &str, given: Option<&[Field]>) -> Self {
+    pub fn for_column(&self, name: &str, given: Option<&Schema>) -> Self {
         let Some(given) = given else { return self.clone() };
-        let data_type = given.iter().find(|field| is_named(field, name)).map_or(&DataType::Null, Field::data_type);
+        let data_type = given
+            .fields()
+            .iter()
+            .find(|field| is_named(field, name))
+            .map_or(&DataType::Null, |field| field.data_type());
         let mut own = Self { is_given: true, has_value: true, is_boolean: false, order_matters: true, ..self.clone() };
         own.numbers.retain(|_| data_type.is_numeric());
         own.dates.retain(|_| matches!(data_type, DataType::Date32 | DataType::Timestamp(..)));

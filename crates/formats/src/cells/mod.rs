@@ -10,7 +10,7 @@ pub(crate) mod numbers;
 use std::borrow::Cow;
 
 pub(crate) use decode::{Column, batch, without};
-pub(crate) use infer::{Candidates, DATE_ORDER, DECIMAL, INFER_TYPES, describe};
+pub(crate) use infer::{Candidates, CellOptions, describe};
 pub(crate) use notation::Notation;
 
 /// A field's text, without its quotes or the spaces around it.

@@ -42,6 +42,13 @@ pub(crate) fn extension_and_codec(path: &str) -> (Option<String>, Option<Codec>)
     (extensions.pop().map(str::to_owned), codec)
 }
 
+/// For a format whose blocks are compressed: the content of bytes in `gzip`, `zstd`, `bzip2`, `xz` or `lz4`.
+///
+/// Each codec needs the Cargo feature of its name. Whole files are decompressed without this.
+pub fn decompress<'a>(codec: &str, compressed: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
+    Codec::named(codec).ok_or_else(|| Error::refused(format!("there is no codec '{codec}'")))?.decoder(compressed)
+}
+
 /// A sink that must be told when the file ends.
 pub(crate) trait Sink: Write + Send {
     fn finish(self: Box<Self>) -> io::Result<()>;

@@ -1,18 +1,23 @@
 //! A kit for formats made of lines of text: encodings, line boundaries, and line numbers for errors.
 //!
+//! [`TextFile::parse_lines`] suits most. [`Lines`] hands out whole blocks, and a [`Window`] unchecked bytes.
+//!
 //! A line ends in `\n`, `\r\n` or `\r`, and belongs to the range that holds its first byte.
 
 mod decode;
+mod each;
+mod options;
 mod text_file;
 mod window;
 
 use std::ops::Range;
 
-pub use text_file::{ENCODING, INVALID_BYTES, MAX_RECORD_SIZE, REJECTS, TextFile};
-pub(crate) use text_file::{max_record_size, rejects};
+pub use each::Line;
+pub use options::{RecordSize, TextOptions};
+pub use text_file::TextFile;
 pub use window::Window;
 
-use crate::Result;
+use crate::{Result, source::Fact};
 
 /// Reads the lines of one byte range, a block of whole lines at a time.
 pub struct Lines {
@@ -26,8 +31,13 @@ pub struct Lines {
 impl Lines {
     /// The lines that start in `range`.
     pub fn new(file: TextFile, range: Range<u64>) -> Result<Self> {
+        let end = range.end;
+        Self::expecting(file, range, end)
+    }
+
+    fn expecting(file: TextFile, range: Range<u64>, expected_end: u64) -> Result<Self> {
         let starts_inside = range.start > file.start();
-        let mut window = file.window(if starts_inside { range.start - 1 } else { file.start() }, range.end)?;
+        let mut window = file.window(if starts_inside { range.start - 1 } else { file.start() }, expected_end)?;
         // The line that holds the byte before the range belongs to an earlier one.
         while starts_inside && window.offset() < range.end && window.fill()? {
             if let Some(length) = first_line(window.bytes()) {
@@ -63,9 +73,12 @@ impl Lines {
         Ok((length > 0).then_some((text, self.window.offset())))
     }
 
-    /// Whether the line that ends at `end` is the last, and has no ending in the file.
-    pub(crate) fn is_unfinished_at(&self, end: u64) -> bool {
-        self.window.is_padded() && end + 1 == self.window.offset() + self.window.bytes().len() as u64
+    /// Whether the line that ends at `end`, and does not parse, is the half-written last line of a log that is in use.
+    ///
+    /// If so, the user has been told that it is left out.
+    pub fn excuses(&self, end: u64) -> bool {
+        let is_last = self.window.is_padded() && end + 1 == self.window.offset() + self.window.bytes().len() as u64;
+        is_last && self.file.leaves_last_line(Fact::Fresh)
     }
 
     /// The length of the next whole lines, or 0.
@@ -85,13 +98,8 @@ impl Lines {
     }
 }
 
-/// Whether a file's name is that of a log, rotated or not.
-pub(crate) fn is_log(name: &str) -> bool {
-    name.split(['.', '-', '_']).any(|part| matches!(part, "log" | "syslog"))
-}
-
 /// Whether `head` may be the start of a text, in any encoding that extends ASCII.
-pub(crate) fn is_text(head: &[u8]) -> bool {
+pub fn is_text(head: &[u8]) -> bool {
     !head.iter().any(|byte| *byte < b' ' && !b"\t\n\r\x0c\x1b".contains(byte))
 }
 
@@ -106,7 +114,7 @@ pub fn split(block: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 /// The length of the first line with its ending.
-pub(crate) fn first_line(bytes: &[u8]) -> Option<usize> {
+pub fn first_line(bytes: &[u8]) -> Option<usize> {
     let end = memchr::memchr2(b'\n', b'\r', bytes)?;
     Some(end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 })
 }

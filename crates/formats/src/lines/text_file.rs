@@ -7,35 +7,8 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{Window, decode::Decoded};
-use crate::{Cuts, Error, ErrorKind, OptionSpec, Options, Result, Source};
-
-/// The option that names a file's encoding.
-pub const ENCODING: OptionSpec =
-    OptionSpec::new("encoding", "such as windows-1252; default: what a byte order mark says, else UTF-8");
-
-/// The option that bounds the memory that one record can take.
-pub const MAX_RECORD_SIZE: OptionSpec =
-    OptionSpec::new("max_record_size", "refuse a longer record; default: 128MiB, and at most 1GiB");
-
-/// The option that says what to do with bytes that are not text.
-pub const INVALID_BYTES: OptionSpec =
-    OptionSpec::new("invalid_bytes", "fail, or replace them with U+FFFD; default: fail");
-
-/// The option that skips malformed records.
-pub const REJECTS: OptionSpec =
-    OptionSpec::new("rejects", "skip malformed records, and list them in this file; default: fail");
-
-pub(crate) fn max_record_size(options: &Options) -> Result<usize> {
-    // Positions inside a block of records are 32 bits wide.
-    Ok(options
-        .get::<bytesize::ByteSize>(&MAX_RECORD_SIZE)?
-        .map_or(128 << 20, |size| size.as_u64().min(1 << 30) as usize))
-}
-
-pub(crate) fn rejects(options: &Options) -> Result<Option<String>> {
-    options.get(&REJECTS)
-}
+use super::{TextOptions, Window, decode::Decoded, options::InvalidBytes};
+use crate::{Cuts, Error, ErrorKind, Result, Source, notes::Note, source::Fact};
 
 /// A [`Source`] as UTF-8. Offsets count the bytes of that UTF-8.
 #[derive(Clone, Debug)]
@@ -45,7 +18,7 @@ pub struct TextFile {
     replaces: bool,
     is_only_looking: bool,
     is_stored_as_it_is: bool,
-    rejects: Option<Arc<(String, Options)>>,
+    options: Arc<TextOptions>,
     start: u64,
     max_record_size: usize,
 }
@@ -53,9 +26,9 @@ pub struct TextFile {
 struct ByteOrderMark(Option<(&'static Encoding, usize)>);
 
 impl TextFile {
-    /// Settles the encoding. A format that calls this lists this module's four options among its own.
-    pub fn open(source: &Source, options: &Options) -> Result<Self> {
-        let named = match options.get::<String>(&ENCODING)? {
+    /// Settles the encoding.
+    pub fn open(source: &Source, options: &TextOptions) -> Result<Self> {
+        let named = match &options.encoding {
             Some(label) => Encoding::for_label_no_replacement(label.as_bytes())
                 .ok_or_else(|| Error::refused(format!("'{label}' is not a known encoding")))?,
             None => UTF_8,
@@ -66,23 +39,27 @@ impl TextFile {
             Ok(ByteOrderMark(Encoding::for_bom(&head)))
         })?;
         let (encoding, mark_length) = mark.0.unwrap_or((named, 0));
-        let replaces = options.choice(&INVALID_BYTES, &["fail", "replace"])? == Some("replace");
+        let replaces = options.invalid_bytes == InvalidBytes::Replace;
         let is_utf_8 = encoding == UTF_8 && !replaces;
         Ok(Self {
             replaces,
             is_only_looking: false,
             is_stored_as_it_is: is_utf_8 && !source.is_compressed()?,
-            rejects: rejects(options)?.map(|path| Arc::new((path, options.clone()))),
+            options: Arc::new(options.clone()),
             source: source.clone(),
             encoding,
             start: if is_utf_8 { mark_length as u64 } else { 0 },
-            max_record_size: max_record_size(options)?,
+            max_record_size: options.max_record_size.bytes(),
         })
     }
 
     /// The same, for inferring a schema. What it [rejects](Self::reject) is reported when it is read.
-    pub fn open_to_describe(source: &Source, options: &Options) -> Result<Self> {
+    pub fn open_to_describe(source: &Source, options: &TextOptions) -> Result<Self> {
         Ok(Self { is_only_looking: true, ..Self::open(source, options)? })
+    }
+
+    pub(super) fn strict(&self) -> Self {
+        Self { options: Arc::new(TextOptions { rejects: None, ..(*self.options).clone() }), ..self.clone() }
     }
 
     /// The file beneath.
@@ -126,7 +103,8 @@ impl TextFile {
             .map_err(|invalid| self.locate(Self::not_text(), offset + invalid.valid_up_to() as u64))
     }
 
-    pub(crate) fn not_text() -> Error {
+    /// The error for bytes that are not text, which names the options that help.
+    pub fn not_text() -> Error {
         Error::malformed(
             "the text is not valid UTF-8, or not in the encoding that was named; \
              set an option such as encoding=windows-1252, or invalid_bytes=replace",
@@ -144,34 +122,31 @@ impl TextFile {
 
     /// Whether [`reject`](Self::reject) would let the reader go on after `error`.
     pub fn skips(&self, error: &Error) -> bool {
-        self.rejects.is_some() && error.kind() == ErrorKind::Malformed
+        self.options.rejects.is_some() && error.kind() == ErrorKind::Malformed
     }
 
     /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on without it.
     pub fn reject(&self, error: Error, offset: u64, record: &[u8]) -> Result<()> {
-        match (self.rejects.as_deref().filter(|_| self.skips(&error)), self.source.notebook()) {
-            (Some((rejects, options)), Some(notebook)) => {
-                notebook.reject(rejects, self.source.info(), options, offset, &error, record)
-            }
-            (Some(_), None) if self.is_only_looking => Ok(()),
+        let note = |rejects: &String| {
+            let (rejects, options) = (rejects.clone(), (*self.options).clone());
+            self.source.note(Note::Reject { rejects, options, offset, why: error.to_string(), text: record.to_vec() })
+        };
+        match self.options.rejects.as_ref().filter(|_| self.skips(&error)).map(note).transpose()? {
+            Some(is_noted) if is_noted || self.is_only_looking => Ok(()),
             _ => Err(self.locate(error, offset)),
         }
     }
 
-    /// If the file is still being written, reports that its last line is left out.
-    pub(super) fn leaves_last_line(&self) -> bool {
-        let notebook = self.source.notebook().filter(|_| self.source.has_grown());
-        notebook.inspect(|_| self.warn_of_last_line()).is_some()
-    }
-
-    pub(crate) fn warn_of_last_line(&self) {
+    /// If `fact` shows that the file is still being written, reports that its last line is left out.
+    pub(super) fn leaves_last_line(&self, fact: Fact) -> bool {
         let warning = format!("{}: its last line was still being written, and is left out", self.source.info().path);
-        self.source.notebook().inspect(|notebook| notebook.warn(warning));
+        self.source.is(fact).unwrap_or(false)
+            && (self.is_only_looking || self.source.note(Note::Warning(warning)).unwrap_or(false))
     }
 
     /// Fails if the record at `offset` is longer than the user allows.
     #[inline]
-    pub(crate) fn check_size(&self, length: usize, offset: u64) -> Result<()> {
+    pub fn check_size(&self, length: usize, offset: u64) -> Result<()> {
         if length <= self.max_record_size { Ok(()) } else { Err(self.too_long(offset)) }
     }
 

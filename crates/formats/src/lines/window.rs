@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::TextFile;
-use crate::Result;
+use crate::{Result, source::Fact};
 
 /// Small enough to stay in the processor's cache between scanning and decoding.
 const BLOCK: u64 = 512 << 10;
@@ -46,7 +46,8 @@ impl Window {
     }
 
     /// For records that are not lines: it then has the file's bytes, and nothing else.
-    pub(crate) fn unpadded(self) -> Self {
+    #[must_use]
+    pub fn unpadded(self) -> Self {
         Self { is_of_lines: false, ..self }
     }
 
@@ -66,7 +67,7 @@ impl Window {
     }
 
     /// Whether they end in a line ending that the file lacks.
-    pub(crate) fn is_padded(&self) -> bool {
+    pub(super) fn is_padded(&self) -> bool {
         self.is_padded
     }
 
@@ -103,7 +104,7 @@ impl Window {
             _ if !self.is_of_lines => {}
             Some(b'\r') if !self.is_last => self.end -= 1,
             None | Some(b'\n' | b'\r') => {}
-            Some(_) if self.is_last && self.file.leaves_last_line() => {
+            Some(_) if self.is_last && self.file.leaves_last_line(Fact::Grown) => {
                 self.end = memchr::memrchr2(b'\n', b'\r', &self.buffer[..self.filled]).map_or(0, |ending| ending + 1);
             }
             Some(_) if self.is_last => {

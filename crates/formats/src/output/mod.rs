@@ -18,20 +18,27 @@ use marked::Marked;
 pub use part::{Part, PartSink, PartWriter};
 use swap::Swap;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    Error, OptionSpec, Options, OutputFormat, Result, Source,
+    Error, Options, Result, Source,
     codec::{self, Codec},
+    format::{AnyOutput, configured},
     storage::{self, Entry, STAGING},
 };
 
-const COMPRESSION: OptionSpec =
-    OptionSpec::new("compression", "gzip, zstd, bzip2, xz, lz4 or none; default: from the file's extension");
+const COMPRESSION: &str = "compression";
 
 /// It stands in place of a part's number.
 const EMPTY: &str = "empty";
 
 /// The options that every file has.
-pub const OPTIONS: [OptionSpec; 1] = [COMPRESSION];
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct OutputOptions {
+    /// gzip, zstd, bzip2, xz, lz4 or none. Without it, the file's extension decides
+    compression: Option<String>,
+}
 
 /// What to do about an output that exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,9 +87,9 @@ impl Destination {
     }
 
     /// Fails if it has an option that `format` does not know.
-    pub fn check_options(&self, format: Option<&dyn OutputFormat>) -> Result<()> {
-        let own = format.map_or(&[][..], OutputFormat::options).iter().map(OptionSpec::name);
-        let mut known: Vec<&str> = own.chain((!self.path.is_empty()).then_some(COMPRESSION.name())).collect();
+    pub fn check_options(&self, format: Option<&AnyOutput>) -> Result<()> {
+        let own = format.into_iter().flat_map(|format| &format.about().options).map(|option| &*option.name);
+        let mut known: Vec<&str> = own.chain((!self.path.is_empty()).then_some(COMPRESSION)).collect();
         known.sort_unstable();
         known.dedup();
         let unknown = |key| {
@@ -95,19 +102,22 @@ impl Destination {
     }
 
     /// A format that has the option `compression` compresses by itself.
-    fn codec(&self, format: Option<&dyn OutputFormat>) -> Result<Option<Codec>> {
+    fn codec(&self, format: Option<&AnyOutput>) -> Result<Option<Codec>> {
         let by_name = codec::extension_and_codec(&self.path).1;
-        if let Some(format) =
-            format.filter(|format| format.options().iter().any(|option| option.name() == COMPRESSION.name()))
-        {
+        if let Some(format) = format.map(AnyOutput::about).filter(|format| format.has_option(COMPRESSION)) {
             let why = format!(
                 "{} is compressed inside; leave that extension out, and use the option compression",
-                format.name()
+                format.name
             );
             return if by_name.is_some() { Err(Error::refused(why)) } else { Ok(None) };
         }
-        let named = self.options.choice(&COMPRESSION, &["gzip", "zstd", "bzip2", "xz", "lz4", "none"])?;
-        Ok(named.map_or(by_name, Codec::named))
+        let Some(name) = configured(&OutputOptions::default(), &self.options)?.compression else { return Ok(by_name) };
+        match Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip)) {
+            None if !name.trim().eq_ignore_ascii_case("none") => Err(Error::refused(format!(
+                "option compression={name} is invalid: give gzip, zstd, bzip2, xz, lz4 or none"
+            ))),
+            codec => Ok(codec),
+        }
     }
 }
 
@@ -142,12 +152,12 @@ struct Relay(String);
 
 impl StagedOutput {
     /// Parts get `extension`. `format` is `None` for bytes that the caller makes itself.
-    pub fn create(destination: Destination, extension: &str, format: Option<&dyn OutputFormat>) -> Result<Self> {
+    pub fn create(destination: Destination, extension: &str, format: Option<&AnyOutput>) -> Result<Self> {
         let path = destination.path.clone();
         Self::stage(destination, extension, format).map_err(|error| error.in_file(path))
     }
 
-    fn stage(destination: Destination, extension: &str, format: Option<&dyn OutputFormat>) -> Result<Self> {
+    fn stage(destination: Destination, extension: &str, format: Option<&AnyOutput>) -> Result<Self> {
         let Destination { path, mode, partition_by, options, only_in } = &destination;
         destination.check_options(format)?;
         if !destination.is_folder() && (*mode == Mode::Append || !partition_by.is_empty()) {

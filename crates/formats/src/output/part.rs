@@ -10,8 +10,9 @@ use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BatchWriter, Error, Options, OutputFormat, Result,
+    BatchWriter, Error, Options, Result,
     codec::{Codec, Sink},
+    format::AnyOutput,
     storage,
 };
 
@@ -72,7 +73,7 @@ impl PartWriter {
 
 impl PartSink {
     /// A writer of rows into it, which must be finished first.
-    pub fn rows(&mut self, format: &dyn OutputFormat, schema: SchemaRef) -> Result<Box<dyn BatchWriter + '_>> {
+    pub fn rows(&mut self, format: &AnyOutput, schema: SchemaRef) -> Result<Box<dyn BatchWriter + '_>> {
         let (target, options) = (self.target.clone(), self.options.clone());
         let writer = format.writer(schema, &options, self).map_err(|error| error.in_file(&target))?;
         Ok(Box::new(Named(writer, target)))
@@ -81,7 +82,7 @@ impl PartSink {
     /// Writes it whole, with the rows that `fill` supplies.
     pub fn fill<E: From<Error>>(
         mut self,
-        format: &dyn OutputFormat,
+        format: &AnyOutput,
         schema: SchemaRef,
         fill: impl FnOnce(&mut dyn BatchWriter) -> Result<(), E>,
     ) -> Result<Part, E> {

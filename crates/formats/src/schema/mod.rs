@@ -1,20 +1,19 @@
 //! Naming columns and types, and fitting files with different schemas into one.
 
-pub(crate) mod stored;
+pub mod stored;
 mod text;
 
 use std::{collections::HashSet, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, cast::AsArray, new_null_array};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Field, Fields, Schema};
 
 pub use text::{describe, parse, parse_type};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// A key in the metadata of a column that is text only because no record has a value in it.
-#[doc(hidden)]
 pub const BLANK: &str = "blank";
 
 /// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets `_2`, `_3` and so on.
@@ -34,6 +33,29 @@ pub fn unique_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
         name
     };
     names.into_iter().enumerate().map(|(position, name)| unique(position, name)).collect()
+}
+
+/// Whether a column has this name. Case is ignored.
+pub fn is_named(field: &Field, name: &str) -> bool {
+    field.name().to_lowercase() == name.to_lowercase()
+}
+
+/// Fails unless `found` has the names and types of `wanted`.
+pub(crate) fn check(found: &Schema, wanted: &Schema) -> Result<()> {
+    let columns = |schema: &Schema| {
+        let columns = schema.fields().iter().map(|field| format!("{}: {}", field.name(), field.data_type()));
+        columns.collect::<Vec<_>>().join(", ")
+    };
+    let (ours, theirs) = (found.fields(), wanted.fields());
+    let is_same = |(a, b): (&Arc<Field>, &Arc<Field>)| a.name() == b.name() && a.data_type() == b.data_type();
+    if ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same) {
+        return Ok(());
+    }
+    Err(Error::refused(format!("a batch has the columns ({}), and must have ({})", columns(found), columns(wanted))))
+}
+
+pub(crate) fn checked(batch: RecordBatch, wanted: &Schema) -> Result<RecordBatch> {
+    check(batch.schema_ref(), wanted).map(|()| batch)
 }
 
 /// A type as SQL spells it, such as `BIGINT` or `ARRAY<STRING>`.
@@ -159,7 +181,7 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (from, to) if may_round(from, to) => {
             let converted = cast_with_options(values, to, &strict)?;
             if arrow_cast::cast(&converted, from)?.as_ref() != values.as_ref() {
-                return Err(crate::Error::refused(format!(
+                return Err(Error::refused(format!(
                     "it holds a {} that {} would change",
                     sql_name(from),
                     sql_name(to)

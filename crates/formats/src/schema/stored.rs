@@ -10,12 +10,12 @@ use super::{convert, sql_name, unique_names, widen};
 use crate::{Error, ReadRequest, Result, Source};
 
 /// The names of a file's columns in the table.
-pub(crate) fn column_names(stored: &Schema) -> Vec<String> {
+pub fn column_names(stored: &Schema) -> Vec<String> {
     unique_names(stored.fields().iter().map(|field| field.name().clone()))
 }
 
 /// The type that a stored one has in the table. Dictionaries and the layouts of strings are no part of a type.
-pub(crate) fn table_type(stored: &DataType) -> DataType {
+pub fn table_type(stored: &DataType) -> DataType {
     match stored {
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
         DataType::Dictionary(_, values) => table_type(values),
@@ -24,7 +24,7 @@ pub(crate) fn table_type(stored: &DataType) -> DataType {
 }
 
 /// One schema for `files`, given that of each.
-pub(crate) fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a SchemaRef>) -> Result<SchemaRef> {
+pub fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a SchemaRef>) -> Result<SchemaRef> {
     let (mut columns, mut last) = (IndexMap::<String, Field>::new(), None);
     for (file, schema) in files.iter().zip(schemas).filter(|(_, schema)| last.replace(*schema) != Some(schema)) {
         for (field, name) in schema.fields().iter().zip(column_names(schema)) {
@@ -41,9 +41,8 @@ pub(crate) fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a 
 }
 
 /// How one file's batches become those that are asked for.
-pub(crate) struct Arrangement {
-    /// The file's columns that are needed, in its order.
-    pub needed: Vec<usize>,
+pub struct Arrangement {
+    needed: Vec<usize>,
     /// For each column that is asked for, its position among those.
     positions: Vec<Option<usize>>,
     schema: SchemaRef,
@@ -71,11 +70,21 @@ impl Arrangement {
         Ok(Self { needed, positions, schema: request.schema.clone() })
     }
 
+    /// The file's columns that are needed, in its order.
+    pub fn needed(&self) -> &[usize] {
+        &self.needed
+    }
+
     /// `batch` has the needed columns.
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, position)| match position {
-            Some(position) => convert(batch.column(*position), field.data_type())
-                .map_err(|error| Error::refused(format!("column {}: {error}", field.name()))),
+            Some(position) => convert(batch.column(*position), field.data_type()).map_err(|error| {
+                Error::refused(format!(
+                    "column {} cannot be read as {}: {error}",
+                    field.name(),
+                    sql_name(field.data_type())
+                ))
+            }),
             None => Ok(new_null_array(field.data_type(), batch.num_rows())),
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

@@ -47,6 +47,13 @@ impl Listing {
         Ok(listing)
     }
 
+    /// A URL that a format claims, as one file of `size`.
+    pub fn of_source(url: &str, size: u64) -> Self {
+        let files = vec![FileInfo { path: url.to_owned(), size, version: String::new(), copy: None, is_file: false }];
+        let (storage, (unlisted, ledgers)) = (Arc::new(super::local::Local), Default::default());
+        Self { storage, root: url.to_owned(), files, unlisted, ledgers, why_empty: "" }
+    }
+
     /// The copy of a pipe, under the pipe's name.
     pub fn of_copy(name: &str, copy: &str) -> Result<Self> {
         let mut listing = Self::new(copy)?;

@@ -27,7 +27,7 @@ impl Storage for Local {
             Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
             Ok(found) if found.is_file() => {
                 let (path, size, version) = (path.to_owned(), found.len(), version(&found));
-                Ok(Some(Entry::File(FileInfo { path, size, version, copy: None })))
+                Ok(Some(Entry::File(FileInfo { path, size, version, copy: None, is_file: true })))
             }
             Ok(_) => refuse("not a regular file"),
             Err(error) if is_missing(&error) => match fs::symlink_metadata(path) {

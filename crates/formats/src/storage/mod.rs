@@ -24,6 +24,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, codec::Sink};
 
+/// The URL schemes of the stores.
+pub(crate) const SCHEMES: [&str; 10] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "http", "https"];
+
 /// A file as it was when it was listed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -36,6 +39,8 @@ pub struct FileInfo {
     pub version: String,
     /// Where the content of a pipe has been put.
     pub(crate) copy: Option<String>,
+    /// Otherwise it is a URL that a format claims.
+    pub(crate) is_file: bool,
 }
 
 impl FileInfo {
@@ -94,7 +99,7 @@ pub(crate) trait Object: Send + Sync {
 }
 
 /// The scheme of a URL, and all after its `://`.
-fn url(path: &str) -> Option<(String, &str)> {
+pub(crate) fn url(path: &str) -> Option<(String, &str)> {
     let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
     Some((scheme.to_lowercase(), rest))
 }

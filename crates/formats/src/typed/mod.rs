@@ -1,30 +1,30 @@
 //! Files as serde records. The record's type is the schema: a value that contradicts it is an error.
 
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 mod columns;
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 pub mod row_type;
 #[cfg(feature = "parquet")]
 mod rows;
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 mod shape;
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 mod values;
 
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 pub use columns::Columns;
 #[cfg(feature = "parquet")]
 pub use rows::Parquet;
 use serde::de::DeserializeOwned;
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 pub use shape::Shape;
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "records")]
 pub use values::{Decoder, array, fitted, value, values};
 
 #[cfg(feature = "csv")]
-pub use crate::csv::TypedCsv as Csv;
+pub use crate::builtin::csv::TypedCsv as Csv;
 #[cfg(feature = "json")]
-pub use crate::json::TypedJson as Json;
+pub use crate::builtin::json::TypedJson as Json;
 use crate::{
     Files, Input, Result,
     reading::{Piece, Stream},

@@ -9,7 +9,8 @@ use serde_arrow::utils::Items;
 
 use super::{Reader, Shape};
 use crate::{
-    Error, Files, Input, Result, Scan, parquet,
+    Error, Files, Input, Result, Scan,
+    builtin::parquet,
     reading::{Piece, Stream},
 };
 
@@ -18,7 +19,7 @@ pub struct Parquet;
 
 impl Reader for Parquet {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
-        let input = files.open_as(Arc::new(parquet::Parquet))?;
+        let input = files.open_as(parquet::Parquet)?;
         Shape::of::<T>()
             .check_width(input.description().schema.fields().len())
             .map_err(|error| error.in_file(files.path()))?;

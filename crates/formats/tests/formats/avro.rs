@@ -21,7 +21,7 @@ fn bytes(content: &[u8]) -> Vec<u8> {
 }
 
 /// The file, the ends of its header and its blocks, and its rows.
-fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize>, Rows) {
+pub fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize>, Rows) {
     let metadata = ["avro.schema", SCHEMA, "avro.codec", codec].map(|text| bytes(text.as_bytes())).concat();
     let mut file = [&b"Obj\x01"[..], &long(2), &metadata, &long(0), SYNC].concat();
     let (mut ends, mut rows) = (vec![file.len()], Rows::new());

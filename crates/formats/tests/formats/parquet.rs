@@ -8,13 +8,17 @@ use parquet::{arrow::ArrowWriter, file::properties::WriterProperties};
 
 use crate::folder::{Folder, rows};
 
-/// With row groups of 1,000 rows, and pages of 100.
 fn file(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
+    file_in_groups(columns, 1000)
+}
+
+/// With ten pages in each row group.
+pub fn file_in_groups(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let properties = WriterProperties::builder()
-        .set_max_row_group_row_count(Some(1000))
-        .set_data_page_row_count_limit(100)
-        .set_write_batch_size(100);
+        .set_max_row_group_row_count(Some(rows))
+        .set_data_page_row_count_limit(rows / 10)
+        .set_write_batch_size(rows / 10);
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()

@@ -15,7 +15,7 @@ fn each_text_format_is_told_from_the_others() {
     ] {
         let folder = Folder::with(&[("plain", content.as_bytes()), ("packed.2.gz", &gzip(content))]);
         for name in ["plain", "packed.2.gz"] {
-            assert!(format.starts_with(folder.open(name).unwrap().format().name()), "{content} in {name}");
+            assert!(format.starts_with(folder.open(name).unwrap().format()), "{content} in {name}");
         }
     }
     let message = Folder::with(&[("picture", b"\x89PNG\0\0\x01")]).open("picture").unwrap_err().to_string();

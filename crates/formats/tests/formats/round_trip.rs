@@ -9,7 +9,7 @@ use arrow_array::{
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, TimeUnit};
 use fastrand::Rng;
-use fatwood_formats::{Input, Options, Registry, Scan, schema::sql_name};
+use fatwood_formats::{Input, Registry, Scan, internal::Options, schema::sql_name};
 
 use crate::folder::Folder;
 

@@ -58,7 +58,7 @@ impl Table {
 
     pub fn source(&self, name: &str, environment: &Environment) -> Result<Source> {
         let format = environment.context.formats().input(&self.format)?;
-        let own = self.options.iter().filter(|(key, _)| format.options().iter().any(|known| known.name() == *key));
+        let own = self.options.iter().filter(|(key, _)| format.about().has_option(key));
         let files = own.fold(
             Files::new(self.path(environment)?).format(&self.format).schema(&self.schema),
             |files, (key, value)| files.option(key, value),

@@ -17,7 +17,7 @@ use datafusion::arrow::{
     datatypes::{Schema as Columns, SchemaRef},
 };
 use fatwood_core::internal::{Chunks, Task};
-use fatwood_formats::{Files, Options, Registry, Scan, schema::describe};
+use fatwood_formats::{Files, Registry, Scan, internal::Options, schema::describe};
 use serde::{Deserialize, Serialize};
 
 use super::per_partition;

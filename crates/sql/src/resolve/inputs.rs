@@ -117,7 +117,7 @@ impl Resolver {
             Arc::new(FileTable::new(input.clone(), schema, source.counted))
         })?;
         for (column, field) in relation.columns.iter_mut().zip(input.description().schema.fields()) {
-            column.is_blank = field.metadata().contains_key(fatwood_formats::internal::BLANK);
+            column.is_blank = field.metadata().contains_key(fatwood_formats::schema::BLANK);
         }
         relation
             .columns

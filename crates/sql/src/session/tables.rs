@@ -183,7 +183,7 @@ impl Run<'_> {
         let schema = describe(
             canonical::fields(input.description().schema.fields(), &canonical::UTC.into()).iter().map(AsRef::as_ref),
         );
-        let (partition_by, format) = (input.partition_columns(), input.format().name().to_owned());
+        let (partition_by, format) = (input.partition_columns(), input.format().to_owned());
         Ok(Table {
             schema,
             partition_by: if partition_by.is_empty() { table.partition_by } else { partition_by },
@@ -197,10 +197,11 @@ impl Run<'_> {
         let (input, output) = (formats.input(&table.format)?, formats.output(&table.format).ok());
         let known = || {
             input
-                .options()
+                .about()
+                .options
                 .iter()
-                .chain(output.iter().flat_map(|format| format.options()))
-                .map(|option| option.name())
+                .chain(output.iter().flat_map(|format| &format.about().options))
+                .map(|option| &*option.name)
                 .chain(["compression"])
         };
         let unknown =
@@ -227,10 +228,7 @@ impl Run<'_> {
 
     fn writer(&self, table: &Table, rows: &DataFrame) -> Result<Writer> {
         let format = self.environment.context.formats().output(&table.format)?;
-        let own = table
-            .options
-            .iter()
-            .filter(|(key, _)| *key == "compression" || format.options().iter().any(|known| known.name() == *key));
+        let own = table.options.iter().filter(|(key, _)| *key == "compression" || format.about().has_option(key));
         Ok(own.fold(rows.write().format(&table.format).partition_by(&table.partition_by), |writer, (key, value)| {
             writer.option(key, value)
         }))

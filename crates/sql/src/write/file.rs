@@ -8,19 +8,18 @@ use datafusion::arrow::{
     datatypes::{SchemaRef, UInt64Type},
 };
 use fatwood_core::{Rdd, Result};
-use fatwood_formats::{Options, OutputFormat, internal::Linked};
+use fatwood_formats::internal::{AnyOutput, Options};
 
 use crate::{compile::Compiled, error::Translate};
 
 pub(super) struct OneFile<'a> {
-    pub format: &'a Arc<dyn OutputFormat>,
+    pub format: &'a AnyOutput,
     pub options: &'a Options,
 }
 
 impl OneFile<'_> {
-    /// A format with fields cannot go to an executor.
     fn is_encoded_by_tasks(&self) -> bool {
-        self.format.has_independent_rows() && size_of_val(&**self.format) == 0
+        self.format.about().has_independent_rows
     }
 
     /// What the driver is to fetch: the rows, or batches that hold their bytes and their number.
@@ -28,12 +27,12 @@ impl OneFile<'_> {
         if !self.is_encoded_by_tasks() {
             return Ok(rows.clone());
         }
-        let head = encode(&**self.format, schema.clone(), self.options, None)?.len();
-        let state = Arc::new((Linked(self.format.clone()), self.options.clone(), head));
+        let head = encode(self.format, schema.clone(), self.options, None)?.len();
+        let state = Arc::new((self.format.clone(), self.options.clone(), head));
         Ok(rows.map_batches(name, state, |state, batches| {
-            let (Linked(format), options, head) = &**state;
+            let (format, options, head) = &**state;
             let piece = |batch: &RecordBatch| {
-                let bytes = Buffer::from_vec(encode(&**format, batch.schema(), options, Some(batch))?).slice(*head);
+                let bytes = Buffer::from_vec(encode(format, batch.schema(), options, Some(batch))?).slice(*head);
                 let bytes: ArrayRef =
                     Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes, None));
                 let rows = Arc::new(UInt64Array::from(vec![batch.num_rows() as u64]));
@@ -58,7 +57,7 @@ impl OneFile<'_> {
     ) -> Result<(), E> {
         if self.is_encoded_by_tasks() {
             let mut put = |bytes: &[u8]| sink.write_all(bytes).map_err(fatwood_formats::Error::from);
-            put(&encode(&**self.format, schema, self.options, None)?)?;
+            put(&encode(self.format, schema, self.options, None)?)?;
             for piece in pieces {
                 piece?.column(0).as_binary::<i64>().iter().flatten().try_for_each(&mut put)?;
             }
@@ -74,7 +73,7 @@ impl OneFile<'_> {
 
 /// A whole file.
 fn encode(
-    format: &dyn OutputFormat,
+    format: &AnyOutput,
     schema: SchemaRef,
     options: &Options,
     rows: Option<&RecordBatch>,

@@ -14,10 +14,7 @@ use datafusion::arrow::{
     util::display::{ArrayFormatter, FormatOptions},
 };
 use fatwood_core::{Result, internal::Task};
-use fatwood_formats::{
-    OutputFormat,
-    internal::{Linked, Part, PartWriter, folder_name},
-};
+use fatwood_formats::internal::{AnyOutput, Part, PartWriter, folder_name};
 use serde::{Deserialize, Serialize};
 
 use crate::{error::Translate, run::logical_size};
@@ -28,7 +25,7 @@ const ARRAY_BYTES: usize = 256;
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Folders {
     parts: PartWriter,
-    format: Linked<dyn OutputFormat>,
+    format: AnyOutput,
     /// The positions of the columns that become folders, and of the others.
     keys: Vec<usize>,
     stored: Vec<usize>,
@@ -43,12 +40,7 @@ struct Waiting {
 }
 
 impl Folders {
-    pub fn new(
-        parts: PartWriter,
-        format: Linked<dyn OutputFormat>,
-        schema: &SchemaRef,
-        keys: &[String],
-    ) -> Result<Self> {
+    pub fn new(parts: PartWriter, format: AnyOutput, schema: &SchemaRef, keys: &[String]) -> Result<Self> {
         let position =
             |key: &String| schema.fields().iter().position(|field| field.name().to_lowercase() == key.to_lowercase());
         let keys: Vec<usize> = keys.iter().filter_map(position).collect();
@@ -69,7 +61,7 @@ impl Folders {
         pieces.next().transpose()?.into_iter().for_each(|first| waiting.push(first));
         while let Some((open, earlier)) = waiting.pop(pieces.peek().is_some()) {
             let sink = self.parts.open(task.partition(), &open)?;
-            parts.push(sink.fill(&*self.format.0, self.schema.clone(), |writer| -> Result<()> {
+            parts.push(sink.fill(&self.format, self.schema.clone(), |writer| -> Result<()> {
                 earlier.into_iter().try_for_each(|batch| writer.write(&batch))?;
                 while waiting.bytes < most_bytes
                     && let Some((folder, batch)) = pieces.next().transpose()?

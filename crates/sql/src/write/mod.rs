@@ -3,13 +3,10 @@
 mod file;
 mod folders;
 
-use std::{fmt::Display, io::Write, path::Path, sync::Arc};
+use std::{fmt::Display, io::Write, path::Path};
 
 use fatwood_core::internal::{Job, Purpose, Site};
-use fatwood_formats::{
-    OutputFormat,
-    internal::{Destination, Linked, Mode, Part, StagedOutput},
-};
+use fatwood_formats::internal::{AnyOutput, Destination, Mode, Part, StagedOutput};
 use file::OneFile;
 use folders::Folders;
 
@@ -103,7 +100,7 @@ impl Writer {
     /// Streams the rows to `sink`, in order.
     pub fn stream_to(self, sink: &mut (dyn Write + Send)) -> Result<()> {
         let format = self.rows.session.context().formats().output(self.format.as_deref().unwrap_or("csv"))?;
-        self.destination.check_options(Some(&*format))?;
+        self.destination.check_options(Some(&format))?;
         if !self.destination.partition_by.is_empty() {
             return Err(Error::Plan("only a folder can be partitioned".into()));
         }
@@ -160,12 +157,16 @@ impl Writer {
             return Ok(());
         }
         let format = self.format_for(path)?;
-        let output = StagedOutput::create(destination, format.extensions().first().unwrap_or(&"data"), Some(&*format))?;
+        let output = StagedOutput::create(
+            destination,
+            format.about().extensions.first().map_or("data", String::as_str),
+            Some(&format),
+        )?;
         let parts = self.rows.run(&self.destination.partition_by, |compiled| self.fill(&output, &format, compiled))?;
         Ok(output.commit(parts)?)
     }
 
-    fn format_for(&self, path: &str) -> fatwood_formats::Result<Arc<dyn OutputFormat>> {
+    fn format_for(&self, path: &str) -> fatwood_formats::Result<AnyOutput> {
         let formats = self.rows.session.context().formats();
         match (&self.format, formats.output_for(path.trim_end_matches('/'))) {
             (Some(name), _) => formats.output(name),
@@ -178,27 +179,21 @@ impl Writer {
         }
     }
 
-    fn fill(
-        &self,
-        output: &StagedOutput,
-        format: &Arc<dyn OutputFormat>,
-        compiled: Compiled,
-    ) -> fatwood_core::Result<Vec<Part>> {
+    fn fill(&self, output: &StagedOutput, format: &AnyOutput, compiled: Compiled) -> fatwood_core::Result<Vec<Part>> {
         if !output.is_folder() {
             let (file, mut part) = (OneFile { format, options: &self.destination.options }, output.only_part()?);
             file.write(compiled.schema.clone(), run::results(&file.pieces(&compiled)?)?, &mut part)?;
             return Ok(vec![part.finish()?]);
         }
         let Compiled { rows, schema, .. } = compiled;
-        let folders =
-            Folders::new(output.writer().clone(), Linked(format.clone()), &schema, &self.destination.partition_by)?;
+        let folders = Folders::new(output.writer().clone(), format.clone(), &schema, &self.destination.partition_by)?;
         let parts = Job::run(&rows, Site::here("save"), Purpose::Results, folders, |folders, chunks, task| {
             folders.write(run::batches(chunks), task)
         })?;
         let parts: Vec<Part> = parts.into_iter().flatten().collect();
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            Ok(vec![output.empty_part()?.fill(&**format, schema, |_| Ok::<_, fatwood_core::Error>(()))?])
+            Ok(vec![output.empty_part()?.fill(format, schema, |_| Ok::<_, fatwood_core::Error>(()))?])
         } else {
             Ok(parts)
         }

@@ -17,7 +17,8 @@ impl<T: Record> Rdd<T> {
     #[track_caller]
     pub fn save_as_csv(&self, output: impl Into<Output>) -> Result<()> {
         let output = output.into();
-        let is_tabbed = Registry::default().output_for(output.path()).is_some_and(|format| format.name() == "tsv");
+        let is_tabbed =
+            Registry::default().output_for(output.path()).is_some_and(|format| format.about().name == "tsv");
         self.save_table(Site::here("save_as_csv"), &output, if is_tabbed { "tsv" } else { "csv" })
     }
 
@@ -36,9 +37,9 @@ impl<T: Record> Rdd<T> {
             let why = format!("column {} is nested, which CSV cannot hold; save as JSON or Parquet", nested.name());
             return Err(Error::Invalid(format!("{site}: {why}")));
         }
-        let staged = StagedOutput::create(output.0.clone(), format, Some(&*Registry::default().output(format)?))?;
+        let staged = StagedOutput::create(output.0.clone(), format, Some(&Registry::default().output(format)?))?;
         self.save(site, staged, (columns, format.to_owned()), |(columns, format), chunks, _, sink| {
-            sink.fill(&*Registry::default().output(format)?, columns.schema(), |writer| {
+            sink.fill(&Registry::default().output(format)?, columns.schema(), |writer| {
                 chunks.into_iter().try_for_each(|chunk| Ok(writer.write(&columns.batch(&chunk?)?)?))
             })
         })

@@ -88,6 +88,11 @@ impl Context {
                 Ok(listed.0.get_or_init(|| (input.reading().clone(), splits.len(), Supply::new(splits))).1)
             };
             let recipe = Recipe::new(&context, site.clone(), Vec::new()).partitions(Partitions::Found(Box::new(list)));
+            let placed = listing.clone();
+            let recipe = recipe.stored_on(move |partition| match &placed.listed().2 {
+                Supply::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
+                Supply::Attached(_) => unreachable!("the driver places tasks"),
+            });
             let state = (listing, state.clone(), read.clone(), rows.clone());
             recipe.build(state, |(listing, state, read, rows), partition, task| {
                 let (input, _, splits) = listing.listed();
@@ -110,7 +115,10 @@ fn exactly(input: &Input, count: usize) -> Result<Vec<Split>> {
     let cut = input.splits(bytes.div_ceil(Partitions::check(count)? as u64).max(1))?;
     let joined = |part| {
         let mut split = Split::default();
-        split.ranges.extend(cut[part_of(cut.len(), part, count)].iter().flat_map(|piece| piece.ranges.clone()));
+        for piece in &cut[part_of(cut.len(), part, count)] {
+            split.ranges.extend(piece.ranges.clone());
+            split.hosts.extend(piece.hosts.clone());
+        }
         split
     };
     Ok((0..count).map(joined).collect())

@@ -1,11 +1,11 @@
 //! A record for each file.
 
-use std::{iter, sync::Arc};
+use std::iter;
 
 use fatwood_formats::{
-    Files, ReadRequest, Source,
-    internal::{Piece, Stream, Unparsed},
-    lines::TextFile,
+    Files, Source,
+    internal::{Options, Piece, Stream, Unparsed, configured},
+    lines::{TextFile, TextOptions},
 };
 
 use crate::{Context, Rdd, lineage::Site};
@@ -17,8 +17,8 @@ impl Context {
     #[doc(alias = "wholeTextFiles")]
     #[track_caller]
     pub fn whole_text_files(&self, files: impl Into<Files>) -> Rdd<(String, String)> {
-        self.each_file("whole_text_files", files.into(), |file, request| {
-            TextFile::open(file, &request.options)?.read_all()
+        self.each_file("whole_text_files", files.into(), |file, options| {
+            TextFile::open(file, &configured(&TextOptions::default(), options)?)?.read_all()
         })
     }
 
@@ -34,15 +34,21 @@ impl Context {
         &self,
         name: &str,
         files: Files,
-        content: impl Fn(&Source, &ReadRequest) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
+        content: impl Fn(&Source, &Options) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
     ) -> Rdd<(String, T)> {
         let read = move |(): &(), piece: Piece| {
-            piece.read_with(move |file, request| {
-                let record = (file.info().path.clone(), content(file, request)?);
+            piece.read_with(move |file, _, options| {
+                let record = (file.info().path.clone(), content(file, options)?);
                 Ok(Box::new(iter::once(Ok(vec![record]))) as Stream<_>)
             })
         };
         let site = Site::here(format!("{name} '{}'", files.path()));
-        self.read_files(site, move |context| Ok(context.spooled(&files)?.open_as(Arc::new(Unparsed))?), (), read, |_| 1)
+        self.read_files(
+            site,
+            move |context| Ok(context.spooled(&files)?.open_as(Unparsed::default())?),
+            (),
+            read,
+            |_| 1,
+        )
     }
 }

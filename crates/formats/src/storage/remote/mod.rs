@@ -114,7 +114,7 @@ impl Bucket {
 /// The time in whole seconds, which is all that a header has, and then the ETag if there is one.
 fn file_info(path: String, object: &ObjectMeta) -> FileInfo {
     let version = format!("{} {}", object.last_modified.timestamp(), object.e_tag.as_deref().unwrap_or_default());
-    FileInfo { path, size: object.size, version, copy: None }
+    FileInfo { path, size: object.size, version, copy: None, is_file: true }
 }
 
 fn e_tag(file: &FileInfo) -> Option<&str> {

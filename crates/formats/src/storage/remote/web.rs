@@ -28,7 +28,13 @@ pub(super) fn probe(url: &str) -> Result<Option<FileInfo>> {
     let (time, e_tag) = (time.map(|time| time.timestamp()), header(header::ETAG));
     let version = format!("{} {}", time.unwrap_or(0), e_tag.unwrap_or_default());
     let has_ranges = response.status() == StatusCode::PARTIAL_CONTENT && (time.is_some() || e_tag.is_some());
-    Ok(size.filter(|_| has_ranges).map(|size| FileInfo { path: url.to_owned(), size, version, copy: None }))
+    Ok(size.filter(|_| has_ranges).map(|size| FileInfo {
+        path: url.to_owned(),
+        size,
+        version,
+        copy: None,
+        is_file: true,
+    }))
 }
 
 pub(super) fn download(url: &str, copy: &mut dyn Write) -> Result<()> {

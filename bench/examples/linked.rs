@@ -1,0 +1,13 @@
+//! The whole command line, with the FASTQ plugin linked in.
+
+#[path = "../../examples/fastq-format/src/lib.rs"]
+mod fastq;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    let mut formats = fatwood_cli::Registry::default();
+    formats.add_input(fastq::Fastq::default()).add_output(fastq::FastqOutput);
+    fatwood_cli::main(formats)
+}

@@ -1,0 +1,81 @@
+//! fatwood's command line, for a program that links formats of its own.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     let formats = fatwood_cli::Registry::default(); // then add_input and add_output
+//!     fatwood_cli::main(formats)
+//! }
+//! ```
+
+mod arguments;
+mod display;
+mod engine;
+mod failure;
+mod formats;
+mod inspect;
+mod interrupt;
+mod job;
+mod manual;
+mod notices;
+mod progress;
+mod report;
+mod run;
+mod shell;
+mod sql;
+mod stats;
+mod stdout;
+mod tokens;
+
+use std::{panic, process::ExitCode};
+
+use arguments::{Arguments, Command, Run, Sql};
+use clap::Parser;
+use failure::Failure;
+pub use fatwood_core::formats::Registry;
+
+/// Does all that `fatwood` does with the program's arguments, with these formats. Call it once, first thing in `main`.
+///
+/// It takes over signals and the panic hook. On a cluster, the program is started again as each executor.
+pub fn main(formats: Registry) -> ExitCode {
+    // A panic in a task or a decoder comes back as an error, and is printed once, as that.
+    if std::env::var_os("FATWOOD_PANICS").is_none() {
+        panic::set_hook(Box::new(|_| {}));
+    }
+    fatwood_cluster::init();
+    match Failure::catching(|| dispatch(formats)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if interrupt::is_ending() => ExitCode::from(interrupt::EXIT_CODE),
+        Err(_) if stdout::was_closed() => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn dispatch(formats: Registry) -> failure::Result {
+    let mut words = std::env::args_os().collect();
+    let verbs = run::take_verbs(&mut words)?;
+    let Arguments { command } = Arguments::parse_from(words);
+    // An executor handles signals itself.
+    if !matches!(command, Command::Executor(_)) {
+        interrupt::listen()?;
+    }
+    // An executor is sent the plugins that it needs.
+    let plugins = match &command {
+        Command::Sql(Sql { job, .. }) | Command::Run(Run { job, .. }) => Some(&job.plugins),
+        Command::Schema(arguments) | Command::Splits(arguments) => Some(&arguments.plugins),
+        Command::Formats(arguments) => Some(&arguments.plugins),
+        _ => None,
+    };
+    plugins.map(|plugins| formats::settle(formats, &plugins.plugin)).transpose()?;
+    match command {
+        Command::Sql(arguments) => sql::run(arguments),
+        Command::Run(arguments) => run::run(arguments, &verbs),
+        Command::Schema(arguments) => inspect::schema(&arguments),
+        Command::Splits(arguments) => inspect::splits(&arguments),
+        Command::Formats(arguments) => inspect::formats(&arguments.display),
+        Command::Report(arguments) => report::run(arguments),
+        Command::Executor(arguments) => arguments.serve(),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man_page(),
+        Command::Help { topics } => manual::help(&topics),
+    }
+}

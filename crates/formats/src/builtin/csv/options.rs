@@ -1,0 +1,80 @@
+//! What users can say of a CSV file.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::doubts::Choice;
+use crate::{cells::CellOptions, lines::TextOptions};
+
+pub(super) const MOST_COLUMNS: usize = 100_000;
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(super) struct CsvOptions {
+    /// One character, or tab. Without it, one of , ; | tab is detected
+    pub delimiter: Option<Character>,
+    /// One character, or none. Without it: "
+    pub quote: Option<Quote>,
+    /// true or false. Without it, the header is detected
+    pub header: Option<bool>,
+    /// The number of lines above the header. Without it, they are detected
+    pub skip: Option<usize>,
+    /// skip or keep a row of units under the header
+    pub units_row: Choice,
+    /// skip or keep a last row of totals
+    pub totals_row: Choice,
+    #[serde(flatten)]
+    pub cells: CellOptions,
+    #[serde(flatten)]
+    pub text: TextOptions,
+    /// Refuse a file with more
+    pub max_columns: usize,
+}
+
+impl Default for CsvOptions {
+    fn default() -> Self {
+        let (delimiter, quote, header, skip, cells, text) = Default::default();
+        let (units_row, totals_row) = (Choice::Ask, Choice::Ask);
+        Self { delimiter, quote, header, skip, units_row, totals_row, cells, text, max_columns: MOST_COLUMNS }
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub(super) struct Character(pub u8);
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub(super) struct Quote(pub Option<u8>);
+
+impl TryFrom<String> for Character {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.to_ascii_lowercase().as_bytes() {
+            b"tab" | b"\\t" => Ok(Self(b'\t')),
+            [byte] if !matches!(byte, b'\n' | b'\r') => Ok(Self(text.as_bytes()[0])),
+            _ => Err("give one ASCII character"),
+        }
+    }
+}
+
+impl From<Character> for String {
+    fn from(Character(byte): Character) -> Self {
+        if byte == b'\t' { "tab".into() } else { char::from(byte).into() }
+    }
+}
+
+impl TryFrom<String> for Quote {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_none = text.is_empty() || text.eq_ignore_ascii_case("none");
+        Ok(Self(if is_none { None } else { Some(Character::try_from(text)?.0) }))
+    }
+}
+
+impl From<Quote> for String {
+    fn from(Quote(byte): Quote) -> Self {
+        byte.map_or("none".into(), |byte| Character(byte).into())
+    }
+}

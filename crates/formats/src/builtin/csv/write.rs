@@ -1,0 +1,129 @@
+//! Writing CSV that reads back the same: null is an empty field, and an empty or padded string is quoted.
+
+use std::io::Write;
+
+use arrow_array::{
+    ArrayRef, RecordBatch, StringViewArray,
+    cast::AsArray,
+    types::{Date32Type, Int64Type},
+};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::{DataType, Schema};
+use chrono::{Datelike, NaiveDate};
+
+use crate::{BatchWriter, Result, Sink};
+
+pub(super) struct CsvWriter<'a> {
+    sink: Sink<'a>,
+    delimiter: u8,
+    /// The bytes that a field holds only inside quotes.
+    is_special: [bool; 256],
+    /// Holds the header until there are rows, so that a query that fails at once prints nothing.
+    buffer: Vec<u8>,
+}
+
+/// The commonest types, which are written without going through a `String`.
+enum Direct<'a> {
+    Texts(&'a StringViewArray),
+    Integers(&'a [i64]),
+    Days(&'a [i32]),
+    No,
+}
+
+impl<'a> CsvWriter<'a> {
+    pub fn new(delimiter: u8, header: Option<&Schema>, sink: Sink<'a>) -> Self {
+        // In a file with one column, any of these would pass for its separator.
+        let misleading: &[u8] = if header.is_some_and(|schema| schema.fields().len() == 1) { b",;\t|" } else { b"" };
+        let mut is_special = [false; 256];
+        misleading
+            .iter()
+            .chain(&[delimiter, b'"', b'\r', b'\n'])
+            .for_each(|&byte| is_special[usize::from(byte)] = true);
+        let mut writer = Self { sink, delimiter, is_special, buffer: Vec::new() };
+        for (column, field) in header.into_iter().flat_map(Schema::fields).enumerate() {
+            writer.buffer.extend((column > 0).then_some(delimiter));
+            writer.text(field.name().as_bytes());
+        }
+        writer.buffer.extend(header.map(|_| b'\n'));
+        writer
+    }
+
+    fn direct<'b>(&self, array: &'b ArrayRef) -> Direct<'b> {
+        match array.data_type() {
+            DataType::Utf8View => Direct::Texts(array.as_string_view()),
+            _ if matches!(self.delimiter, b'-' | b'0'..=b'9') => Direct::No,
+            DataType::Int64 => Direct::Integers(array.as_primitive::<Int64Type>().values()),
+            DataType::Date32 => Direct::Days(array.as_primitive::<Date32Type>().values()),
+            _ => Direct::No,
+        }
+    }
+
+    /// False if the value is left to Arrow's formatter.
+    fn value(&mut self, values: &Direct, row: usize) -> bool {
+        match values {
+            Direct::Texts(texts) => self.text(texts.value(row).as_bytes()),
+            Direct::Integers(numbers) => {
+                let mut digits = [0; <i64 as lexical_core::FormattedSize>::FORMATTED_SIZE_DECIMAL];
+                self.buffer.extend_from_slice(lexical_core::write(numbers[row], &mut digits));
+            }
+            Direct::Days(days) if let Some(text) = spell_day(days[row]) => self.buffer.extend_from_slice(&text),
+            _ => return false,
+        }
+        true
+    }
+
+    fn text(&mut self, text: &[u8]) {
+        let needs_quotes = text.is_empty()
+            || text.trim_ascii().len() < text.len()
+            || text.iter().fold(false, |found, &byte| found | self.is_special[usize::from(byte)])
+            || text.starts_with("\u{feff}".as_bytes());
+        if needs_quotes { quote(text, &mut self.buffer) } else { self.buffer.extend_from_slice(text) }
+    }
+}
+
+pub(super) fn quote(text: &[u8], buffer: &mut Vec<u8>) {
+    let start = buffer.len() + 1;
+    buffer.resize(start + 2 * text.len() + 1, b'"');
+    let (_, _, length) = csv_core::quote(text, &mut buffer[start..], b'"', b'\\', true);
+    buffer.truncate(start + length + 1);
+}
+
+/// For a year of four digits.
+fn spell_day(days: i32) -> Option<[u8; 10]> {
+    let date = NaiveDate::from_epoch_days(days).filter(|date| (0..=9999).contains(&date.year()))?;
+    let pairs = [date.year() as u32 / 100, date.year() as u32 % 100, date.month(), date.day()];
+    let [[a, b], [c, d], [e, f], [g, h]] = pairs.map(|pair| [b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8]);
+    Some([a, b, c, d, b'-', e, f, b'-', g, h])
+}
+
+impl BatchWriter for CsvWriter<'_> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (options, arrays) = (FormatOptions::new(), crate::builtin::json::nested_as_text(batch)?);
+        let column = |array| Ok((self.direct(array), ArrayFormatter::try_new(array, &options)?, array.logical_nulls()));
+        let columns = arrays.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let mut text = String::new();
+        for row in 0..batch.num_rows() {
+            let is_null = |column: usize| columns[column].2.as_ref().is_some_and(|nulls| nulls.is_null(row));
+            // Bare separators would read back as a blank line.
+            let is_all_null = (0..columns.len()).all(is_null);
+            for (column, (values, formatter, _)) in columns.iter().enumerate() {
+                self.buffer.extend((column > 0).then_some(self.delimiter));
+                if is_all_null {
+                    self.text(b"");
+                } else if !is_null(column) && !self.value(values, row) {
+                    text.clear();
+                    formatter.value(row).write(&mut text)?;
+                    self.text(text.as_bytes());
+                }
+            }
+            self.buffer.push(b'\n');
+        }
+        self.sink.write_all(&self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        Ok(self.sink.write_all(&self.buffer)?)
+    }
+}

@@ -1,0 +1,155 @@
+//! Arrow IPC, which is also called Feather. A file is cut between its batches, and a stream is not cut.
+
+use std::{
+    io::{BufRead, BufReader},
+    ops::Range,
+    sync::Arc,
+};
+
+use arrow_array::RecordBatch;
+use arrow_buffer::Buffer;
+use arrow_ipc::{
+    Block, MetadataVersion,
+    reader::{FileDecoder, StreamReader, read_footer_length},
+    writer::FileWriter,
+};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat, ReadRequest, Result,
+    Sink, Source,
+    schema::{convert, stored},
+};
+
+const MAGIC: &[u8] = b"ARROW1";
+/// A stream starts with it, and ends with it and a length of zero.
+const CONTINUATION: [u8; 4] = [0xff; 4];
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Ipc;
+
+struct Footer {
+    schema: SchemaRef,
+    version: MetadataVersion,
+    dictionaries: Vec<Block>,
+    batches: Vec<Block>,
+}
+
+/// `None` for a stream.
+fn footer(file: &Source) -> Result<Arc<Option<Footer>>> {
+    file.memo(|| {
+        let size = file.info().size;
+        if file.read_range(0..size.min(MAGIC.len() as u64))? != MAGIC {
+            return Ok(None);
+        }
+        let damaged = || Error::malformed("the file is truncated or corrupt: its footer cannot be read");
+        let end = size.checked_sub(10).ok_or_else(damaged)?;
+        let length = read_footer_length(file.read_range(end..size)?.try_into().map_err(|_| damaged())?)
+            .map_err(|_| damaged())?;
+        let bytes = file.read_range(end.checked_sub(length as u64).ok_or_else(damaged)?..end)?;
+        let footer = arrow_ipc::root_as_footer(&bytes).map_err(|_| damaged())?;
+        let schema = Arc::new(arrow_ipc::convert::try_fb_to_schema(footer.schema().ok_or_else(damaged)?)?);
+        let [dictionaries, batches] = [footer.dictionaries(), footer.recordBatches()]
+            .map(|blocks| blocks.into_iter().flatten().copied().collect());
+        Ok(Some(Footer { schema, version: footer.version(), dictionaries, batches }))
+    })
+}
+
+fn stream(
+    file: &Source,
+    columns: Option<Vec<usize>>,
+) -> Result<StreamReader<BufReader<Box<dyn std::io::Read + Send>>>> {
+    let mut content = BufReader::new(file.stream(0)?);
+    // A file that is compressed has no footer within reach, but it holds a stream after its magic and some zeros.
+    if content.fill_buf()?.starts_with(MAGIC) {
+        let padding = content.buffer()[MAGIC.len()..].iter().take_while(|byte| **byte == 0).count();
+        content.consume(MAGIC.len() + padding);
+    }
+    Ok(StreamReader::try_new(content, columns)?)
+}
+
+fn schema_of(file: &Source) -> Result<SchemaRef> {
+    footer(file)?.as_ref().as_ref().map_or_else(|| Ok(stream(file, None)?.schema()), |footer| Ok(footer.schema.clone()))
+}
+
+fn extent(block: &Block) -> Range<u64> {
+    let length = (block.metaDataLength() as u64).saturating_add(block.bodyLength() as u64);
+    block.offset() as u64..(block.offset() as u64).saturating_add(length)
+}
+
+impl InputFormat for Ipc {
+    const NAME: &str = "arrow";
+    const EXTENSIONS: &[&str] = &["arrow", "feather", "ipc", "arrows"];
+    const PROJECTS: bool = true;
+    const TAKES_SCHEMA: bool = true;
+
+    fn recognises(&self, _: &str, head: &[u8]) -> bool {
+        head.starts_with(MAGIC) || head.starts_with(&CONTINUATION)
+    }
+
+    fn describe(&self, request: &DescribeRequest) -> Result<Description> {
+        Ok(Description::new(stored::merge(&request.files, &request.each_file(schema_of)?)?))
+    }
+
+    fn cuts(&self, file: &Source) -> Result<Cuts> {
+        let Some(footer) = &*footer(file)? else { return Ok(Cuts::Nowhere) };
+        let starts: Vec<u64> = footer.batches.iter().map(|block| extent(block).start).collect();
+        Ok(if starts.is_sorted() { Cuts::At(starts.into_iter().skip(1).collect()) } else { Cuts::Nowhere })
+    }
+
+    fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
+        let arrangement = stored::Arrangement::new(&*schema_of(file)?, request)?;
+        let Some(footer) = &*footer(file)? else {
+            return Ok(Box::new(
+                stream(file, Some(arrangement.needed().to_vec()))?.map(move |batch| arrangement.apply(&batch?)),
+            ));
+        };
+        let file = file.clone();
+        let bytes = move |block: &Block| file.fetch(extent(block))().map(Buffer::from);
+        let mut decoder =
+            FileDecoder::new(footer.schema.clone(), footer.version).with_projection(arrangement.needed().to_vec());
+        footer
+            .dictionaries
+            .iter()
+            .try_for_each(|block| -> Result<()> { Ok(decoder.read_dictionary(block, &bytes(block)?)?) })?;
+        let own: Vec<Block> =
+            footer.batches.iter().filter(|block| request.range.contains(&extent(block).start)).copied().collect();
+        Ok(Box::new(own.into_iter().map(move |block| {
+            let batch = decoder.read_record_batch(&block, &bytes(&block)?)?;
+            arrangement.apply(&batch.ok_or_else(|| Error::malformed("the file is corrupt: a batch is missing"))?)
+        })))
+    }
+}
+
+impl OutputFormat for Ipc {
+    const NAME: &str = "arrow";
+    const EXTENSIONS: &[&str] = &["arrow", "feather", "ipc"];
+
+    fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
+        // A view would bring every buffer that it points into, and a file can hold only one dictionary for a column.
+        let plain = |field: &Arc<Field>| match stored::table_type(field.data_type()) {
+            DataType::Utf8View => Field::new(field.name(), DataType::Utf8, true),
+            DataType::BinaryView => Field::new(field.name(), DataType::Binary, true),
+            other => Field::new(field.name(), other, true),
+        };
+        let schema = Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>());
+        Ok(Box::new(IpcWriter(FileWriter::try_new(sink, &schema)?)))
+    }
+}
+
+struct IpcWriter<'a>(FileWriter<Sink<'a>>);
+
+impl BatchWriter for IpcWriter<'_> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let schema = self.0.schema().clone();
+        let columns =
+            batch.columns().iter().zip(schema.fields()).map(|(column, field)| convert(column, field.data_type()));
+        Ok(self.0.write(&RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)?)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        Ok(self.0.finish()?)
+    }
+}

@@ -1,0 +1,80 @@
+//! JSON: an object on each line, or objects spread over lines, bare or in one array.
+
+mod decode;
+mod infer;
+mod members;
+mod records;
+mod typed;
+mod write;
+
+use arrow_schema::SchemaRef;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use typed::TypedJson;
+pub(crate) use write::nested_as_text;
+
+use crate::{
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, InputFormat, OutputFormat, ReadRequest, Result, Sink,
+    Source,
+    lines::{TextFile, TextOptions},
+};
+
+/// The two differ only in their names. Either reads every layout.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Json<const IS_ARRAY: bool> {
+    #[serde(flatten)]
+    text: TextOptions,
+    /// Refuse records with more keys
+    max_columns: usize,
+    /// Refuse deeper values. At most 250
+    max_nesting: usize,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct JsonOutput<const IS_ARRAY: bool>;
+
+impl<const IS_ARRAY: bool> Default for Json<IS_ARRAY> {
+    fn default() -> Self {
+        Self { text: TextOptions::default(), max_columns: 10_000, max_nesting: 64 }
+    }
+}
+
+impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
+    const NAME: &str = Self::EXTENSIONS[0];
+    const EXTENSIONS: &[&str] = if IS_ARRAY { &["json"] } else { &["jsonl", "ndjson"] };
+    const PROJECTS: bool = true;
+    const TAKES_SCHEMA: bool = true;
+
+    /// It must start with an object, alone or in an array. Only the end of `head` may cut that short.
+    fn recognises(&self, _: &str, head: &[u8]) -> bool {
+        let head = head.trim_ascii_start();
+        let first = head.strip_prefix(b"[").unwrap_or(head).trim_ascii_start();
+        let object = serde_json::Deserializer::from_slice(first).into_iter::<serde::de::IgnoredAny>().next();
+        !IS_ARRAY
+            && first.starts_with(b"{")
+            && object.is_some_and(|object| object.err().is_none_or(|error| error.is_eof()))
+    }
+
+    fn describe(&self, request: &DescribeRequest) -> Result<Description> {
+        infer::describe(request, &self.text, self.max_columns, self.max_nesting.min(250))
+    }
+
+    fn cuts(&self, file: &Source) -> Result<Cuts> {
+        let file = TextFile::open(file, &self.text)?;
+        Ok(if records::is_one_per_line(&file)? { file.cuts() } else { Cuts::Nowhere })
+    }
+
+    fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
+        decode::read(TextFile::open(file, &self.text)?, request)
+    }
+}
+
+impl<const IS_ARRAY: bool> OutputFormat for JsonOutput<IS_ARRAY> {
+    const NAME: &str = Json::<IS_ARRAY>::NAME;
+    const EXTENSIONS: &[&str] = Json::<IS_ARRAY>::EXTENSIONS;
+    const HAS_INDEPENDENT_ROWS: bool = !IS_ARRAY;
+
+    fn writer<'a>(&self, _: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
+        Ok(write::writer(IS_ARRAY, sink))
+    }
+}

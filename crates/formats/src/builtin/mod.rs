@@ -1,0 +1,48 @@
+//! The formats that come with fatwood. They use only what any format can: a test builds them from outside the crate.
+
+#[cfg(feature = "avro")]
+mod avro;
+#[cfg(feature = "csv")]
+pub(crate) mod csv;
+#[cfg(feature = "arrow")]
+mod ipc;
+#[cfg(feature = "json")]
+pub(crate) mod json;
+#[cfg(feature = "log")]
+mod log;
+#[cfg(feature = "parquet")]
+pub(crate) mod parquet;
+#[cfg(feature = "text")]
+mod text;
+
+/// In the order in which they yield to each other when the content must decide.
+pub(crate) fn register(registry: &mut crate::Registry) {
+    #[cfg(feature = "text")]
+    registry.add_input(text::Text::default()).add_output(text::TextOutput::default());
+    #[cfg(feature = "csv")]
+    registry
+        .add_output(csv::ExcelCsv::default())
+        .add_input(csv::Delimited::<false>::default())
+        .add_input(csv::Delimited::<true>::default())
+        .add_output(csv::DelimitedOutput::<false>::default())
+        .add_output(csv::DelimitedOutput::<true>::default());
+    #[cfg(feature = "log")]
+    registry.add_input(log::Log::default());
+    #[cfg(feature = "json")]
+    registry
+        .add_input(json::Json::<false>::default())
+        .add_input(json::Json::<true>::default())
+        .add_output(json::JsonOutput::<false>)
+        .add_output(json::JsonOutput::<true>);
+    #[cfg(feature = "parquet")]
+    registry.add_input(parquet::Parquet).add_output(parquet::ParquetOutput::default());
+    #[cfg(feature = "arrow")]
+    registry.add_input(ipc::Ipc).add_output(ipc::Ipc);
+    #[cfg(feature = "avro")]
+    registry.add_input(avro::Avro::default());
+}
+
+/// Whether a file's name is that of a log, rotated or not.
+fn is_log(name: &str) -> bool {
+    name.split(['.', '-', '_']).any(|part| matches!(part, "log" | "syslog"))
+}

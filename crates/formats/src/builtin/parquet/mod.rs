@@ -1,0 +1,53 @@
+//! Apache Parquet. A row group belongs to the range that holds its first byte.
+
+mod footer;
+mod prune;
+mod read;
+mod write;
+
+use parquet::errors::ParquetError;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub(crate) use write::ParquetOutput;
+
+use crate::{Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Parquet;
+
+impl InputFormat for Parquet {
+    const NAME: &str = "parquet";
+    const EXTENSIONS: &[&str] = &["parquet", "parq", "pq"];
+    const PROJECTS: bool = true;
+    const TAKES_SCHEMA: bool = true;
+
+    fn recognises(&self, _: &str, head: &[u8]) -> bool {
+        head.starts_with(b"PAR1")
+    }
+
+    fn describe(&self, request: &DescribeRequest) -> Result<Description> {
+        footer::describe(request)
+    }
+
+    fn cuts(&self, file: &Source) -> Result<Cuts> {
+        let mut starts: Vec<u64> = footer::of(file)?.metadata().row_groups().iter().map(footer::first_byte).collect();
+        starts.sort_unstable();
+        Ok(Cuts::At(starts.into_iter().skip(1).collect()))
+    }
+
+    fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
+        read::read(file, request)
+    }
+}
+
+fn from_parquet(error: ParquetError) -> Error {
+    let other = match error {
+        ParquetError::External(cause) => match cause.downcast::<std::io::Error>() {
+            Ok(io) => return (*io).into(),
+            Err(other) => other.to_string(),
+        },
+        ParquetError::NYI(feature) => return Error::refused(format!("not supported in Parquet: {feature}")),
+        other => other.to_string(),
+    };
+    Error::malformed(format!("the file is truncated, corrupt or not Parquet ({other})"))
+}

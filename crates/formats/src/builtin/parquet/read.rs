@@ -1,0 +1,123 @@
+//! Reading the wanted columns of a range's row groups.
+//!
+//! A local file is read a page at a time. From a store, the columns of a row group are fetched whole, neighbours in one
+//! request, while earlier groups are decoded.
+
+use std::{collections::VecDeque, iter, ops::Range};
+
+use arrow_array::RecordBatch;
+use arrow_schema::ArrowError;
+use parquet::arrow::{
+    ProjectionMask,
+    arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection},
+};
+
+use super::{
+    footer::{self, Stored},
+    from_parquet,
+    prune::Pruner,
+};
+use crate::{Batches, Error, Fetch, ReadRequest, Result, Source, schema::stored::Arrangement};
+
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 8 << 20;
+/// Fetching a gap this small costs less than another request.
+const GAP: u64 = 32 << 10;
+const BYTES_AHEAD: u64 = 48 << 20;
+const GROUPS_AHEAD: usize = 16;
+
+pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
+    let mut footer = footer::of(file)?.as_ref().clone();
+    let arrangement = Arrangement::new(footer.schema(), request)?;
+    let all_groups = footer.metadata().row_groups().iter().enumerate();
+    let in_range = all_groups.filter(|(_, group)| request.range.contains(&footer::first_byte(group)));
+    let mut groups: Vec<usize> = in_range.map(|(index, _)| index).collect();
+    let pruner = Pruner::new(&footer, request);
+    if let Some(pruner) = &pruner {
+        pruner.retain_row_groups(&footer, &mut groups);
+        if !groups.is_empty() {
+            footer = footer::with_page_index(file)?;
+        }
+    }
+    let selection = |group| pruner.as_ref().and_then(|pruner| pruner.select_pages(&footer, &[group]));
+    let waiting = groups.into_iter().map(|group| (group, selection(group))).collect();
+    let projection = ProjectionMask::roots(footer.parquet_schema(), arrangement.needed().iter().copied());
+    let limit = request.limit;
+    let mut groups =
+        Groups { file: file.clone(), footer, projection, limit, waiting, asked: VecDeque::new(), current: None };
+    Ok(Box::new(iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrangement.apply(&batch?))))
+}
+
+/// A row group, with those of its rows that may pass the filter.
+type Group = (usize, Option<RowSelection>);
+type Requests = Vec<(Range<u64>, Fetch)>;
+
+struct Groups {
+    file: Source,
+    footer: ArrowReaderMetadata,
+    projection: ProjectionMask,
+    /// How many more rows are wanted.
+    limit: Option<usize>,
+    waiting: VecDeque<Group>,
+    asked: VecDeque<(Group, Requests)>,
+    current: Option<ParquetRecordBatchReader>,
+}
+
+impl Groups {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let corrupt = |error: ArrowError| Error::malformed(format!("a page is corrupt or unreadable ({error})"));
+        while self.limit != Some(0) {
+            if let Some(batch) = self.current.as_mut().and_then(Iterator::next).transpose().map_err(corrupt)? {
+                self.limit = self.limit.map(|limit| limit.saturating_sub(batch.num_rows()));
+                return Ok(Some(batch));
+            }
+            self.current = None;
+            self.ask_ahead();
+            let Some((group, requests)) = self.asked.pop_front() else { break };
+            self.current = Some(self.open(group, requests)?);
+        }
+        Ok(None)
+    }
+
+    fn ask_ahead(&mut self) {
+        let most = if self.limit.is_some() { 1 } else { GROUPS_AHEAD };
+        let bytes = |asked: &VecDeque<(Group, Requests)>| {
+            asked.iter().flat_map(|(_, all)| all).map(|(range, _)| range.end - range.start).sum::<u64>()
+        };
+        while self.asked.len() < most
+            && (self.asked.len() < 2 || bytes(&self.asked) < BYTES_AHEAD)
+            && let Some(group) = self.waiting.pop_front()
+        {
+            let ranges = if self.file.is_remote() { self.ranges(group.0) } else { Vec::new() };
+            self.asked
+                .push_back((group, ranges.into_iter().map(|range| (range.clone(), self.file.fetch(range))).collect()));
+        }
+    }
+
+    fn ranges(&self, group: usize) -> Vec<Range<u64>> {
+        let chunks = self.footer.metadata().row_group(group).columns().iter().enumerate();
+        let wanted =
+            chunks.filter(|(leaf, _)| self.projection.leaf_included(*leaf)).map(|(_, chunk)| chunk.byte_range());
+        let mut ranges: Vec<Range<u64>> = wanted.map(|(start, length)| start..start.saturating_add(length)).collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, joined| {
+            (next.start <= joined.end.saturating_add(GAP)).then(|| joined.end = joined.end.max(next.end)).is_some()
+        });
+        ranges
+    }
+
+    fn open(&self, (group, selection): Group, requests: Requests) -> Result<ParquetRecordBatchReader> {
+        let fetched = requests.into_iter().map(|(range, bytes)| Ok((range.start, bytes()?))).collect::<Result<_>>()?;
+        let about = self.footer.metadata().row_group(group);
+        let row_bytes = (about.total_byte_size() / about.num_rows().max(1)).max(1) as usize;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            Stored { file: self.file.clone(), fetched },
+            self.footer.clone(),
+        )
+        .with_projection(self.projection.clone())
+        .with_row_groups(vec![group])
+        .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS));
+        let builder = selection.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection);
+        self.limit.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_limit).build().map_err(from_parquet)
+    }
+}

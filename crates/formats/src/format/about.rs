@@ -1,0 +1,123 @@
+//! What a format says of itself, and its options: listed from its type, and set from the text that users type.
+
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{Error, Options, Result, error::caught};
+
+/// A struct whose fields are a format's options. Any that derives `Serialize`, `Deserialize` and `JsonSchema` is one.
+///
+/// A field's name is the option's, its doc comment is the help, and its value in the registered format is the default.
+/// What a user types is read as the field's type: text, a number, a boolean, a variant's name, or else JSON.
+/// `#[serde(flatten)]` takes in a group such as [`TextOptions`](crate::lines::TextOptions), and `#[schemars(skip)]`
+/// keeps a field from users. The value reaches other processes through serde.
+pub trait Settings: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {}
+
+impl<T: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static> Settings for T {}
+
+/// A format's constants and options. It is a part of the plugin interface.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct About {
+    pub name: String,
+    pub extensions: Vec<String>,
+    pub schemes: Vec<String>,
+    pub options: Vec<OptionSpec>,
+    pub projects: bool,
+    pub takes_schema: bool,
+    pub has_independent_rows: bool,
+}
+
+/// An option, for people to read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct OptionSpec {
+    pub name: String,
+    pub default: Option<String>,
+    pub help: String,
+}
+
+impl About {
+    pub(super) fn new(name: &str, extensions: &[&str], defaults: &impl Settings) -> Self {
+        let extensions = extensions.iter().map(|extension| extension.trim_start_matches('.').to_lowercase()).collect();
+        Self { name: name.to_lowercase(), extensions, options: options_of(defaults), ..Self::default() }
+    }
+
+    /// Whether users can set `key`.
+    pub fn has_option(&self, key: &str) -> bool {
+        self.options.iter().any(|option| option.name == key)
+    }
+
+    /// Those of `options` that are its own.
+    pub(super) fn own(&self, options: &Options) -> Options {
+        let own = options.clone().pairs().filter(|(key, _)| self.has_option(key));
+        own.fold(Options::default(), |own, (key, value)| own.with(&key, value))
+    }
+
+    /// Runs the format's code. A built-in one panics only where a library meets corrupt bytes, which is the file's fault.
+    pub(super) fn run<T>(&self, is_built_in: bool, place: &str, code: impl FnOnce() -> Result<T>) -> Result<T> {
+        match caught(code) {
+            Ok(result) if is_built_in => result,
+            Err(why) if is_built_in => Err(Error::malformed(format!("the file could not be decoded ({why})"))),
+            outcome => outcome
+                .unwrap_or_else(|why| Err(Error::panicked(&why)))
+                .map_err(|error| error.followed_by(format_args!(" (plugin {}{place})", self.name))),
+        }
+    }
+}
+
+/// The options that a struct has.
+pub fn options_of<T: Settings>(defaults: &T) -> Vec<OptionSpec> {
+    let (schema, values) = (T::json_schema(&mut SchemaGenerator::default()), serde_json::to_value(defaults).ok());
+    let option = |(name, field): (&String, &Value)| OptionSpec {
+        name: name.to_lowercase(),
+        default: values.as_ref().and_then(|values| match values.get(name)? {
+            Value::Null => None,
+            Value::String(text) => Some(text.clone()),
+            other => Some(other.to_string()),
+        }),
+        help: field["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "),
+    };
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten().map(option).collect()
+}
+
+/// A copy of `defaults`, with the fields that `options` name set.
+pub fn configured<T: Settings>(defaults: &T, options: &Options) -> Result<T> {
+    let unfit = |cause| Error::refused(format!("the format's fields do not pass through serde: {cause}"));
+    let mut fields = serde_json::to_value(defaults).map_err(unfit)?;
+    let mut settings = T::deserialize(&fields).map_err(unfit)?;
+    for (key, text) in options.clone().pairs() {
+        let name = fields.as_object().and_then(|all| all.keys().find(|name| name.to_lowercase() == key)).cloned();
+        let (name, word) = (name.unwrap_or(key.clone()), text.trim().to_lowercase());
+        let mut read_as = |value| {
+            fields[&name] = value;
+            T::deserialize(&fields)
+        };
+        settings = read_as(Value::from(&*text))
+            .or_else(|cause| serde_json::from_str(&text).and_then(&mut read_as).map_err(|_| cause))
+            .or_else(|cause| read_as(serde_json::from_str(&word).unwrap_or(word.into())).map_err(|_| cause))
+            .map_err(|cause| {
+                Error::refused(format!("option {key}={text} is invalid: {}", advice(&cause.to_string())))
+            })?;
+    }
+    Ok(settings)
+}
+
+/// Serde's complaint, without Rust's names.
+fn advice(cause: &str) -> String {
+    match cause.rsplit_once(", expected ").map(|(_, expected)| expected) {
+        Some("a boolean") => "give true or false".into(),
+        Some("u64" | "usize") => "give a whole number, 0 or more".into(),
+        Some("i64" | "isize") => "give a whole number".into(),
+        Some(narrow @ ("u8" | "u16" | "u32" | "i8" | "i16" | "i32")) => {
+            let count = 1_i64 << narrow[1..].parse::<u32>().unwrap_or(0);
+            let least = if narrow.starts_with('i') { -count / 2 } else { 0 };
+            format!("give a whole number from {least} to {}", least + count - 1)
+        }
+        Some("f32" | "f64") => "give a number".into(),
+        Some(expected) => format!("give {}", expected.replace('`', "")),
+        None => cause.into(),
+    }
+}

@@ -1,0 +1,114 @@
+//! An output format of any type, linked or loaded.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use super::{About, BatchWriter, OutputFormat, Sink, configured};
+use crate::{Error, Options, Result, linked::Function, plugin::Address};
+
+/// Cloning it is cheap, and it can be sent to another process of this program.
+#[derive(Clone)]
+pub struct AnyOutput {
+    about: Arc<About>,
+    code: Arc<dyn Writes>,
+    is_built_in: bool,
+}
+
+/// [`OutputFormat`], as an object.
+pub(crate) trait Writes: Send + Sync {
+    fn sent(&self) -> Result<SentOutput>;
+    fn writer<'a>(&self, schema: SchemaRef, options: &Options, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum SentOutput {
+    /// What makes it again from its fields, and those as JSON.
+    Linked(Function<fn(&String) -> Result<AnyOutput>>, String),
+    Loaded(Address),
+}
+
+impl<F: OutputFormat> Writes for F {
+    fn sent(&self) -> Result<SentOutput> {
+        let make: fn(&String) -> _ =
+            |fields| serde_json::from_str::<F>(fields).map(AnyOutput::new).map_err(Error::refused);
+        Ok(SentOutput::Linked(Function(make), serde_json::to_string(self).map_err(Error::refused)?))
+    }
+
+    fn writer<'a>(&self, schema: SchemaRef, options: &Options, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
+        F::writer(&configured(self, options)?, schema, sink)
+    }
+}
+
+impl AnyOutput {
+    /// The fields of `format` are its defaults.
+    pub fn new<F: OutputFormat>(format: F) -> Self {
+        let about = About::new(F::NAME, F::EXTENSIONS, &format);
+        Self::of(About { has_independent_rows: F::HAS_INDEPENDENT_ROWS, ..about }, Arc::new(format))
+    }
+
+    pub(crate) fn of(about: About, code: Arc<dyn Writes>) -> Self {
+        Self { about: Arc::new(about), code, is_built_in: false }
+    }
+
+    /// Its errors then do not name it as a plugin.
+    pub fn built_in(self) -> Self {
+        Self { is_built_in: true, ..self }
+    }
+
+    /// Its name, extensions and options.
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+
+    /// With no guard.
+    pub(crate) fn code(&self) -> &Arc<dyn Writes> {
+        &self.code
+    }
+
+    /// Starts one file, with those of `options` that it knows.
+    pub fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        options: &Options,
+        sink: impl std::io::Write + Send + 'a,
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
+        let start = || self.code.writer(schema, &self.about.own(options), Box::new(sink));
+        match self.is_built_in {
+            true => start(),
+            false => Ok(Box::new(Guarded(self.about.run(false, "", start)?, self.about.clone()))),
+        }
+    }
+}
+
+struct Guarded<'a>(Box<dyn BatchWriter + 'a>, Arc<About>);
+
+impl BatchWriter for Guarded<'_> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.1.run(false, "", || self.0.write(batch))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self(writer, about) = *self;
+        about.run(false, "", || writer.finish())
+    }
+}
+
+impl Serialize for AnyOutput {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.code.sent().map_err(ser::Error::custom)?, self.is_built_in).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for AnyOutput {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (sent, is_built_in) = Deserialize::deserialize(deserializer)?;
+        let made = match sent {
+            SentOutput::Linked(Function(make), fields) => make(&fields),
+            SentOutput::Loaded(address) => address.output(),
+        };
+        Ok(Self { is_built_in, ..made.map_err(de::Error::custom)? })
+    }
+}

@@ -1,0 +1,86 @@
+//! A line at a time: the simple ways to read a [`TextFile`].
+
+use std::{
+    iter,
+    ops::{Deref, Range},
+    sync::Arc,
+};
+
+use serde::{Serialize, Serializer};
+
+use super::{Lines, TextFile, split};
+use crate::Result;
+
+/// A line without its ending, or a part of one. It derefs and serialises as text, and shares its block's memory.
+#[derive(Clone)]
+pub struct Line {
+    block: Arc<str>,
+    place: Range<usize>,
+    block_offset: u64,
+}
+
+impl Line {
+    /// Where it starts in the file.
+    pub fn offset(&self) -> u64 {
+        self.block_offset + self.place.start as u64
+    }
+
+    /// These bytes of it, if it has them and they are whole characters.
+    pub fn part(&self, range: Range<usize>) -> Option<Self> {
+        self.get(range.clone())?;
+        Some(Self { place: self.place.start + range.start..self.place.start + range.end, ..self.clone() })
+    }
+}
+
+impl Deref for Line {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        &self.block[self.place.clone()]
+    }
+}
+
+impl Serialize for Line {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+impl TextFile {
+    /// What `parse` makes of each line that starts in `range`. It gives `None` for one that holds no record.
+    ///
+    /// An error gets its line's number. If it is [malformed](crate::Error::malformed), the user can have the line skipped.
+    pub fn parse_lines<T: Send, F: FnMut(&str) -> Result<Option<T>> + Send>(
+        &self,
+        range: Range<u64>,
+        mut parse: F,
+    ) -> Result<impl Iterator<Item = Result<T>> + Send + use<T, F>> {
+        let file = self.clone();
+        let mut parse = move |line: Line| {
+            parse(&line).or_else(|error| file.reject(error, line.offset(), line.as_bytes()).map(|()| None))
+        };
+        Ok(each(Lines::new(self.clone(), range)?).filter_map(move |line| line.and_then(&mut parse).transpose()))
+    }
+
+    /// The lines from the first that starts in `range` to the end of the file, for records of several lines.
+    ///
+    /// Stop at the first record that starts at or after the range's end. No line is ever skipped, even with the option
+    /// `rejects`, since that would shift the rest.
+    pub fn lines_from(&self, range: Range<u64>) -> Result<impl Iterator<Item = Result<Line>> + Send + use<>> {
+        Ok(each(Lines::expecting(self.strict(), range.start..u64::MAX, range.end)?))
+    }
+}
+
+fn each(mut lines: Lines) -> impl Iterator<Item = Result<Line>> {
+    let (mut block, mut block_offset, mut places) = (Arc::<str>::default(), 0, Vec::<Range<usize>>::new().into_iter());
+    let mut next = move || {
+        while places.len() == 0 {
+            let Some((text, offset)) = lines.next_block()? else { return Ok(None) };
+            places = split(text).map(|(start, line)| start..start + line.len()).collect::<Vec<_>>().into_iter();
+            (block, block_offset) = (text.into(), offset);
+        }
+        Ok(places.next().map(|place| Line { block: block.clone(), place, block_offset }))
+    };
+    iter::from_fn(move || next().transpose())
+}

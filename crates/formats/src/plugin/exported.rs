@@ -1,0 +1,131 @@
+//! The plugin's side: it answers calls with the formats of a registry.
+
+use std::{
+    io::{self, Write},
+    mem, panic,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use arrow_schema::SchemaRef;
+
+use super::{
+    batches, file,
+    messages::{Described, Formats, InputCall, ToPlugin, ToWriter},
+    object::{Cargo, Object, Reply, Service, breach},
+};
+use crate::{
+    BatchWriter, DescribeRequest, Description, Error, ReadRequest, Registry, Result, Source, error::caught,
+    format::Reads,
+};
+
+/// What [`export_plugin!`](crate::export_plugin) hands to the host.
+pub fn exported(register: fn(&mut Registry)) -> Object {
+    // A library has its own copy of the hook. A panic that comes back as an error is shown once, as that.
+    if std::env::var_os("FATWOOD_PANICS").is_none() {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !crate::error::is_catching() {
+                print(panic);
+            }
+        }));
+    }
+    let mut formats = Registry::empty();
+    Object::new(Plugin(caught(|| register(&mut formats)).map(|()| formats).map_err(|why| Error::panicked(&why))))
+}
+
+pub(crate) fn serving(formats: Registry) -> Object {
+    Object::new(Plugin(Ok(formats)))
+}
+
+struct Plugin(Result<Registry>);
+
+impl Service for Plugin {
+    type Request = ToPlugin;
+
+    fn serve(&self, request: ToPlugin, mut cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
+        let formats = self.0.as_ref().map_err(Clone::clone)?;
+        match request {
+            ToPlugin::Formats => Reply::of(Formats {
+                inputs: formats.inputs().map(|format| format.about().clone()).collect(),
+                outputs: formats.outputs().map(|format| format.about().clone()).collect(),
+            }),
+            ToPlugin::Input { format, options, files, call } => {
+                let files = files.into_iter().zip(mem::take(&mut cargo.objects));
+                let files = files.map(|(file, host)| file::borrow(file, host)).collect::<Result<_>>()?;
+                input(&*formats.input(&format)?.code().with(&options)?, call, files, cargo)
+            }
+            ToPlugin::Output { format, options } => {
+                let (schema, written) =
+                    (cargo.schema.ok_or_else(|| breach("a schema is missing"))?, Written::default());
+                let writer =
+                    formats.output(&format)?.code().writer(schema.clone(), &options, Box::new(written.clone()))?;
+                Reply::object(Writer { writer: Mutex::new(Some(writer)), schema, written })
+            }
+        }
+    }
+}
+
+fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) -> Result<Reply> {
+    let file = || files.first().ok_or_else(|| breach("a file is missing"));
+    match call {
+        InputCall::CheckOptions => Reply::of(()),
+        InputCall::Describe { depth } => {
+            let Description { schema, rows, bounds, may_lack_columns, details } =
+                format.describe(&DescribeRequest { files, depth, given: cargo.schema })?;
+            let cargo = Cargo { schema: Some(schema), ..Cargo::default() };
+            Reply::with(Described { rows, bounds, may_lack_columns, details }, cargo)
+        }
+        InputCall::Read { range, columns, is_schema_given, predicate, limit } => {
+            let full_schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
+            let schema = Arc::new(full_schema.project(&columns)?);
+            let predicate = predicate.and_then(|json| serde_json::from_str(json.get()).ok());
+            let request = ReadRequest { range, schema, full_schema, is_schema_given, predicate, limit };
+            let stream = Some(batches::send(request.schema.clone(), format.read(file()?, &request)?));
+            Reply::with((), Cargo { stream, ..Cargo::default() })
+        }
+        InputCall::Cuts => Reply::of(format.cuts(file()?)?),
+        InputCall::Hosts { range } => Reply::of(format.hosts(file()?, range)?),
+        InputCall::Measure { url } => Reply::of(format.measure(&url)?),
+        InputCall::Recognises { name } => Reply::of(format.recognises(&name, &cargo.bytes)?),
+    }
+}
+
+struct Writer {
+    writer: Mutex<Option<Box<dyn BatchWriter>>>,
+    schema: SchemaRef,
+    written: Written,
+}
+
+impl Service for Writer {
+    type Request = ToWriter;
+
+    fn serve(&self, request: ToWriter, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
+        let (mut writer, finished) = (lock(&self.writer), || breach("the writer is finished"));
+        match request {
+            ToWriter::Write => {
+                let writer = writer.as_mut().ok_or_else(finished)?;
+                batches::receive(cargo.stream, &self.schema)?.try_for_each(|batch| writer.write(&batch?))?;
+            }
+            ToWriter::Finish => writer.take().ok_or_else(finished)?.finish()?,
+        }
+        Reply::with((), Cargo { bytes: mem::take(&mut lock(&self.written.0)), ..Cargo::default() })
+    }
+}
+
+/// What the host has yet to be given.
+#[derive(Clone, Default)]
+struct Written(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Written {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        lock(&self.0).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

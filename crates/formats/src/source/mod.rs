@@ -1,0 +1,178 @@
+//! The handle through which a format reads one file.
+
+mod copy;
+mod stored;
+
+use std::{
+    any::Any,
+    fmt,
+    io::Read,
+    ops::Range,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use bytes::Bytes;
+pub use copy::remove_copies;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    FileInfo, Result,
+    notes::{Note, Notebook},
+    storage::Pending,
+};
+
+/// Bytes that may be on their way already. Calling it waits for them.
+pub type Fetch = Box<dyn FnOnce() -> Result<Bytes> + Send>;
+
+/// One input file, wherever it is stored. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Source {
+    file: Arc<FileInfo>,
+    memos: Arc<Memos>,
+    access: Arc<dyn Access>,
+}
+
+/// What is remembered of a file, and a number that no other file of this process has.
+pub(crate) struct Memos(Mutex<Vec<Arc<dyn Any + Send + Sync>>>, pub u64);
+
+/// How a handle reaches its file: in storage, or from inside a loaded plugin through its host.
+pub(crate) trait Access: Send + Sync {
+    fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch;
+    fn stream(&self, file: &Source, offset: u64, expected_end: u64, is_stored: bool) -> Result<Box<dyn Read + Send>>;
+    fn is(&self, file: &Source, fact: Fact) -> Result<bool>;
+    fn local_path(&self, file: &Source) -> Result<PathBuf>;
+    /// False if nobody takes notes.
+    fn note(&self, file: &Source, note: Note) -> Result<bool>;
+    /// The same for one reader, which has the first `length` bytes at hand if that helps.
+    fn opened(self: Arc<Self>, file: &Source, length: u64, notebook: Option<Notebook>) -> Pending<Arc<dyn Access>>;
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Fact {
+    Compressed,
+    Remote,
+    /// It is local, and longer now than when it was listed.
+    Grown,
+    /// It is local, and was written to within the last minute.
+    Fresh,
+}
+
+impl Default for Memos {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(Mutex::default(), NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+impl Source {
+    pub(crate) fn new(file: FileInfo) -> Self {
+        Self::of(file, Arc::default(), Arc::new(stored::Stored::default()))
+    }
+
+    pub(crate) fn of(file: FileInfo, memos: Arc<Memos>, access: Arc<dyn Access>) -> Self {
+        Self { file: Arc::new(file), memos, access }
+    }
+
+    /// A handle for one reader, which has the first `length` bytes at hand. A store starts to fetch them now.
+    pub(crate) fn open(&self, length: u64, notebook: Option<Notebook>) -> Pending<Self> {
+        let (source, opening) = (self.clone(), self.access.clone().opened(self, length, notebook));
+        Box::new(move || Ok(Self { access: opening()?, ..source }))
+    }
+
+    /// The file as it was listed.
+    pub fn info(&self) -> &FileInfo {
+        &self.file
+    }
+
+    /// Whether [`stream`](Self::stream) decompresses it. Its first bytes decide that.
+    pub fn is_compressed(&self) -> Result<bool> {
+        self.is(Fact::Compressed)
+    }
+
+    /// Whether each request takes tens of milliseconds, so that few and large ones are best.
+    pub fn is_remote(&self) -> bool {
+        self.is(Fact::Remote).unwrap_or(false)
+    }
+
+    /// The content from `offset` on, decompressed. Offsets count decompressed bytes. It is not buffered.
+    pub fn stream(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
+        self.stream_until(offset, u64::MAX)
+    }
+
+    /// A [`stream`](Self::stream) that goes on past `expected_end`, but fetches little ahead from there.
+    pub fn stream_until(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
+        self.access.stream(self, offset, expected_end, false)
+    }
+
+    /// The same, of the stored bytes.
+    pub fn stored(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
+        self.access.stream(self, offset, expected_end, true)
+    }
+
+    /// The stored bytes in `range`, all of them.
+    pub fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self.fetch(range)()?.into())
+    }
+
+    /// The same, later and without a copy. A store starts to send them now.
+    pub fn fetch(&self, range: Range<u64>) -> Fetch {
+        self.access.fetch(self, range)
+    }
+
+    /// A local file with its content, for a library that wants a path. It lasts as long as this handle or a clone.
+    ///
+    /// A remote or compressed file is first copied, whole, to the system's temporary folder.
+    pub fn local_path(&self) -> Result<PathBuf> {
+        self.access.local_path(self)
+    }
+
+    /// Tells the user something about the file that a task is reading. Each message is shown once.
+    pub fn warn(&self, message: impl fmt::Display) {
+        let _ = self.note(Note::Warning(format!("{}: {message}", self.file.path)));
+    }
+
+    /// Remembers one value of each type for this file, such as its footer, so that its splits need not find it again.
+    ///
+    /// It is only a cache: `find` may run more than once.
+    pub fn memo<T: Any + Send + Sync>(&self, find: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let memos = || self.memos.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = |all: &[Arc<dyn Any + Send + Sync>]| all.iter().find_map(|memo| Arc::clone(memo).downcast().ok());
+        if let Some(known) = known(&memos()) {
+            return Ok(known);
+        }
+        let (found, mut memos) = (Arc::new(find()?), memos());
+        Ok(known(&memos).unwrap_or_else(|| {
+            memos.push(found.clone());
+            found
+        }))
+    }
+
+    /// Frees what has been remembered of it.
+    pub(crate) fn forget(&self) {
+        let forgotten = std::mem::take(&mut *self.memos.0.lock().unwrap_or_else(PoisonError::into_inner));
+        drop(forgotten);
+    }
+
+    /// All handles of one file have the same.
+    pub(crate) fn number(&self) -> u64 {
+        self.memos.1
+    }
+
+    pub(crate) fn is(&self, fact: Fact) -> Result<bool> {
+        self.access.is(self, fact)
+    }
+
+    pub(crate) fn note(&self, note: Note) -> Result<bool> {
+        self.access.note(self, note)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
