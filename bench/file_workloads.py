@@ -3,15 +3,16 @@
 import csv
 import os
 import resource
-import subprocess
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 import data
 import sql_workloads
 from measure import Failed, Measured, run
-from places import DATA, HOME, RELEASE
+from places import HOME, RELEASE
+from slow_store import SlowStore
 from sql_workloads import SqlWorkload
 
 
@@ -40,22 +41,18 @@ class FromS3:
         tpch = sql_workloads.WORKLOADS["tpch-10"]
         file = Path(tpch.tables()["lineitem"])
         sql_workloads.build()
-        sql_workloads.build("s3")
-        table = str(file) if engine == "disk" else f"s3://{file.relative_to(DATA)}"
+        table = str(file) if engine == "disk" else "s3://bucket/lineitem.parquet"
         query = [str(RELEASE / "fatwood"), "sql", f"--master=local[{threads}]", f"--table=lineitem={table}"]
-        serve = [str(RELEASE / "examples" / "s3"), str(DATA), "30"]
-        with (
-            subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server,
-            tempfile.TemporaryDirectory(dir=HOME) as home,
-        ):
-            assert server.stdout
-            variables = dict(pair.split("=", 1) for pair in server.stdout.readline().split())
+        with SlowStore(file, 0.03) as server, tempfile.TemporaryDirectory(dir=HOME) as home:
+            threading.Thread(target=server.serve_forever).start()
             try:
-                environment = {"PATH": os.environ["PATH"], "HOME": home, **variables}
+                environment = {"PATH": os.environ["PATH"], "HOME": home, **server.variables()}
                 seconds, peak_bytes, text = run([*query, "--", tpch.queries[5]], environment)
             except Failed as failure:
                 return [failure]
-            if sent := int(server.communicate("\n")[0]):
+            finally:
+                server.shutdown()
+            if sent := sum(server.lengths_sent):
                 print(f"fetched {sent / 1e6:.0f} MB of {file.stat().st_size / 1e6:.0f} MB")
         return [Measured(seconds, peak_bytes, list(csv.reader(text.splitlines()))[1:])]
 

@@ -99,7 +99,7 @@ WORKLOADS = {
         {
             "fatwood": "stats",
             "xan": "stats --approx --threads {threads}",
-            "miller": "summary --transpose -a field_type,null_count,distinct_count,minimum,maximum,mean,p25,median,p75",
+            "miller": "summary -a field_type,null_count,distinct_count,min,max,mean,p25,median,p75",
         },
         _means,
     ),

@@ -1,4 +1,4 @@
-//! An S3 server on loopback, over a local folder, that can be slow or unreliable.
+//! An S3 server on loopback, over a local folder, that can be unreliable.
 
 use std::{
     path::{Path, PathBuf},
@@ -6,7 +6,6 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use futures::stream;
@@ -40,8 +39,6 @@ pub struct S3 {
 /// What is wrong with a server.
 #[derive(Clone, Copy, Default)]
 pub struct Troubles {
-    /// It is added to every request.
-    pub delay: Duration,
     /// Whether some requests get a 503, a closed connection, or half of their answer.
     pub is_flaky: bool,
 }
@@ -94,7 +91,6 @@ impl S3 {
 
 impl Shared {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<HttpResponse, Failure> {
-        tokio::time::sleep(self.troubles.delay).await;
         let (number, is_get) = (self.requests.fetch_add(1, Relaxed), request.method() == Method::GET);
         let trouble = if self.troubles.is_flaky { number % 11 } else { 0 };
         let only = |status| Ok(hyper::Response::builder().status(status).body(Body::empty())?);

@@ -84,6 +84,30 @@ fn a_typed_step_shares_its_neighbours_stage() -> Result<()> {
     Ok(())
 }
 
+/// These take a quicker way than nested records.
+fn flat_records_are_read_by_name_with_their_nulls() -> Result<()> {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Plank {
+        wood: Option<String>,
+        id: u8,
+        is_dry: bool,
+        metres: Option<f32>,
+        count: i64,
+    }
+    let planks = |ids: &str| {
+        let columns =
+            "id % 2 = 0 AS is_dry, 7 AS count, nullif(id, 1) * 0.5D AS metres, if(id = 2, NULL, 'é' || id) AS wood";
+        session().sql(&format!("SELECT {columns}, id FROM range({ids})"))?.as_dataset::<Plank>()?.collect()
+    };
+    let plank = |id: u8| {
+        let (wood, metres) = ((id != 2).then(|| format!("é{id}")), (id != 1).then_some(f32::from(id) / 2.0));
+        Plank { wood, id, is_dry: id.is_multiple_of(2), metres, count: 7 }
+    };
+    assert_eq!(planks("200")?, (0..200).map(plank).collect::<Vec<_>>());
+    assert!(planks("255, 257").unwrap_err().to_string().contains("a row does not fit"));
+    Ok(())
+}
+
 fn dates_and_decimals_come_and_go() -> Result<()> {
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Sale {
@@ -206,6 +230,7 @@ integration_tests::tests! {
         records_pass_through_rdds_files_and_sql_unchanged,
         typed_steps_equal_plain_iterators,
         a_typed_step_shares_its_neighbours_stage,
+        flat_records_are_read_by_name_with_their_nulls,
         dates_and_decimals_come_and_go,
         a_schema_that_a_program_was_told_never_changes,
         functions_in_rust_serve_sql_and_data_frames,

@@ -14,7 +14,7 @@ use crate::{outputs::check_modes, shell::Shell};
 pub fn with_s3(is_flaky: bool) -> (Shell, S3) {
     let mut shell = Shell::new();
     shell.output("mkdir -p s3/bucket");
-    let server = S3::start(&shell.path().join("s3"), Troubles { is_flaky, ..Troubles::default() });
+    let server = S3::start(&shell.path().join("s3"), Troubles { is_flaky });
     shell.export(server.variables());
     (shell, server)
 }
@@ -40,7 +40,7 @@ fn each_mode_despite_refusals_resets_and_short_reads() {
 fn a_large_object_is_read_despite_them() {
     let (mut shell, _server) = with_s3(false);
     check_large_object(&shell, "s3://bucket/large.csv");
-    let flaky = S3::start(&shell.path().join("s3"), Troubles { is_flaky: true, ..Troubles::default() });
+    let flaky = S3::start(&shell.path().join("s3"), Troubles { is_flaky: true });
     shell.export(flaky.variables());
     assert_eq!(shell.rows("SELECT sum(n) FROM 's3://bucket/*.csv'", "--split-size 300kB"), "199990000");
 }

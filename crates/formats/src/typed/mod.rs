@@ -3,6 +3,8 @@
 #[cfg(feature = "records")]
 mod columns;
 #[cfg(feature = "records")]
+mod flat;
+#[cfg(feature = "records")]
 pub mod row_type;
 #[cfg(feature = "parquet")]
 mod rows;

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_arrow::utils::{Item, Items};
 
-use super::{Shape, row_type};
+use super::{Shape, flat, row_type};
 use crate::{Error, Result, schema::convert};
 
 /// Reads the batches of a query as one type, whose columns they have, in its order.
@@ -45,11 +45,10 @@ impl Decoder {
                 .map(|(position, column)| Field::new(name(position), column.data_type().clone(), true));
             Arc::new(StructArray::try_new_with_length(fields.collect(), columns, None, length)?)
         };
-        let read = self
-            .declared
-            .as_ref()
-            .map_or(Ok(rows.clone()), |declared| fitted(&rows, declared))
-            .and_then(|rows| values(&rows));
+        let read =
+            self.declared.as_ref().map_or(Ok(rows.clone()), |declared| fitted(&rows, declared)).and_then(|rows| {
+                self.declared.as_ref().and_then(|_| flat::records(&rows)).map_or_else(|| values(&rows), Ok)
+            });
         read.map_err(|cause| Error::refused(format!("a row does not fit {}: {cause}", type_name::<T>())))
     }
 }
