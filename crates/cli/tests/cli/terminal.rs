@@ -126,8 +126,8 @@ fn progress_shows_its_figures_and_leaves_no_trace() {
         "{screen}"
     );
     terminal.press("C-c");
-    let screen = terminal.enter("echo code $?", "code 130");
-    assert!(!screen.contains(" tasks"), "{screen}");
+    let screen = terminal.wait_for("code 130");
+    assert!(!screen.contains(" tasks") && !screen.contains("stage 0"), "{screen}");
 }
 
 #[test]
