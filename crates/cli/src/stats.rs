@@ -1,4 +1,4 @@
-//! `--stats`: what each stage did.
+//! `--stats`: what each stage and each of its operators did, and how the plan was changed between stages.
 
 use std::{
     collections::BTreeMap,
@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fatwood_core::events::Event;
+use fatwood_core::{events::Event, internal::OperatorTotals};
 use parking_lot::Mutex;
 
 use crate::display::printable;
@@ -17,6 +17,8 @@ use crate::display::printable;
 pub struct Stats {
     started: Instant,
     stages: Arc<Mutex<BTreeMap<u64, Stage>>>,
+    /// Those since the last stage started.
+    decisions: Arc<Mutex<Vec<String>>>,
 }
 
 #[derive(Default)]
@@ -32,19 +34,26 @@ struct Stage {
     bytes_out: u64,
     disk_bytes: u64,
     remote_bytes: u64,
+    operators: OperatorTotals,
+    /// Those that were made just before it.
+    decisions: Vec<String>,
 }
 
 impl Stats {
     pub fn new() -> Self {
-        Self { started: Instant::now(), stages: Arc::default() }
+        Self { started: Instant::now(), stages: Arc::default(), decisions: Arc::default() }
     }
 
     pub fn hear(&self, event: &Event) {
-        let Event::TaskEnded { task, figures, error, .. } = event else { return };
+        if let Event::QueryAdapted { rule, decision, .. } = event {
+            self.decisions.lock().push(format!("{rule}: {decision}"));
+        }
+        let Event::TaskEnded { task, figures, operators, error, .. } = event else { return };
         let now = self.started.elapsed();
         let mut stages = self.stages.lock();
         let stage = stages.entry(task.stage).or_default();
         let start = now.saturating_sub(figures.duration);
+        stage.decisions.append(&mut self.decisions.lock());
         stage.name = task.stage_name.clone();
         stage.span = Some((stage.span.map_or(start, |(first, _)| first.min(start)), now));
         stage.busy += figures.duration;
@@ -53,6 +62,7 @@ impl Stats {
             return;
         }
         stage.tasks += 1;
+        stage.operators += OperatorTotals::of(operators);
         stage.rows_in += figures.records_read + figures.shuffle_records_read;
         stage.rows_out += figures.shuffle_records_written;
         stage.bytes_out += figures.shuffle_bytes_written;
@@ -65,7 +75,12 @@ impl Stats {
         let mut text =
             "stage  tasks failed   wall s   busy s     rows in    rows out    MB out   MB disk    MB net  steps\n"
                 .to_owned();
+        let mut details = String::new();
         for (id, stage) in &std::mem::take(&mut *self.stages.lock()) {
+            let decisions = stage.decisions.iter().cloned();
+            for line in decisions.chain([format!("stage {id}:")]).chain(stage.operators.lines()) {
+                let _ = writeln!(details, "{}", printable(&line));
+            }
             let Stage { tasks, failures, rows_in, rows_out, .. } = stage;
             let wall = stage.span.map_or(0.0, |(first, last)| (last - first).as_secs_f64());
             let (busy, name) = (stage.busy.as_secs_f64(), printable(&stage.name));
@@ -74,6 +89,6 @@ impl Stats {
             let _ = write!(text, "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} ");
             let _ = writeln!(text, "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}");
         }
-        let _ = writeln!(std::io::stderr(), "{text}total {:.3} s", total.as_secs_f64());
+        let _ = writeln!(std::io::stderr(), "{details}\n{text}total {:.3} s", total.as_secs_f64());
     }
 }

@@ -101,7 +101,13 @@ impl Context {
     /// Tells the listeners, if there are any.
     #[doc(hidden)]
     pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
-        self.driver().announce_plan(plan);
+        self.driver().announce(|| Event::QueryPlanned { plan: plan() });
+    }
+
+    /// Tells the listeners how a query's plan has changed.
+    #[doc(hidden)]
+    pub fn announce_decision(&self, rule: &'static str, decision: String) {
+        self.driver().announce(|| Event::QueryAdapted { rule, decision });
     }
 
     /// Each attempt that runs in this process, with its figures so far and the size of its splits.

@@ -74,12 +74,13 @@ fn describe(event: &Event) -> (&'static str, Value) {
     };
     match event {
         Event::QueryPlanned { plan } => ("query_planned", json!({"plan": plan})),
+        Event::QueryAdapted { rule, decision } => ("query_adapted", json!({"rule": rule, "decision": decision})),
         Event::JobStarted { job, action } => ("job_started", json!({"job": job, "action": action})),
         Event::StageStarted { job, stage, name, tasks, parents, .. } => {
             ("stage_started", json!({"job": job, "stage": stage, "name": name, "tasks": tasks, "parents": parents}))
         }
         Event::TaskStarted { task } => ("task_started", identity(task)),
-        Event::TaskEnded { task, figures, error } => {
+        Event::TaskEnded { task, figures, error, .. } => {
             ("task_ended", joined(joined(identity(task), outcome(error)), measures(figures)))
         }
         Event::StageEnded { job, stage, duration, .. } => {

@@ -14,6 +14,14 @@ pub enum Event {
         /// Its optimised and physical plans, for people to read.
         plan: String,
     },
+    /// A query's plan has been changed, by what its stages so far have produced.
+    #[non_exhaustive]
+    QueryAdapted {
+        /// The setting that turns such changes off.
+        rule: &'static str,
+        /// What was decided and why, for people to read.
+        decision: String,
+    },
     /// An action began.
     #[non_exhaustive]
     JobStarted {
@@ -52,6 +60,8 @@ pub enum Event {
         task: TaskInfo,
         /// What it did.
         figures: TaskFigures,
+        /// What each operator of a query did in it, each before those that feed it.
+        operators: Vec<OperatorFigures>,
         /// Why it failed, if it did.
         error: Option<crate::Error>,
     },
@@ -179,6 +189,29 @@ pub struct TaskFigures {
     pub disk_bytes_written: u64,
     /// The bytes of blocks that came from other executors, as they were sent.
     pub remote_bytes_read: u64,
+}
+
+/// What one operator of a query did in one attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OperatorFigures {
+    /// It is the same in every task that runs this operator, and orders the operators of a stage.
+    pub id: u64,
+    /// What it is, for people to read.
+    pub name: String,
+    /// How many operators its rows still pass through.
+    pub depth: usize,
+    /// The rows that it gave.
+    pub rows: u64,
+    /// The time spent in it, without the operators that feed it.
+    pub duration: Duration,
+}
+
+impl OperatorFigures {
+    #[doc(hidden)]
+    pub fn new(id: u64, name: String, depth: usize, rows: u64, duration: Duration) -> Self {
+        Self { id, name, depth, rows, duration }
+    }
 }
 
 impl TaskFigures {

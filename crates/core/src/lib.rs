@@ -27,6 +27,7 @@ pub mod events;
 mod execution;
 mod lineage;
 mod master;
+mod operator_totals;
 mod persistence;
 mod rdd;
 mod remote;
@@ -61,6 +62,7 @@ pub mod internal {
             Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader, ShuffleSizes, Site, Volume,
         },
         master::{ClusterSettings, LAUNCH, Master, MasterKind},
+        operator_totals::OperatorTotals,
         rdd::{Chunks, Recipe, Upstream},
         remote::{
             Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question, Reply, Sealed,

@@ -6,8 +6,8 @@ use arrow_schema::Schema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate, Registry, Result, Source,
-    Split,
+    Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate, Registry, Result,
+    RowFilter, Source, Split,
     columns::{self, Columns, Origin},
     format::AnyInput,
     hive,
@@ -49,6 +49,10 @@ pub struct Scan {
     pub columns: Option<Vec<usize>>,
     /// Rows that fail it may be left out.
     pub predicate: Option<Predicate>,
+    /// The same for these, whose columns are positions among those that are read.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub filters: Vec<RowFilter>,
     /// Rows of a split beyond this many may be left out.
     pub limit: Option<usize>,
 }

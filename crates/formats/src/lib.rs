@@ -53,6 +53,7 @@ mod recognition;
 #[cfg(feature = "records")]
 mod records;
 mod registry;
+mod row_filter;
 mod sample;
 pub mod schema;
 mod source;
@@ -78,6 +79,7 @@ pub use input::{Input, Scan};
 use options::Options;
 pub use predicate::{Bounds, Comparison, Predicate, Value};
 pub use registry::Registry;
+pub use row_filter::RowFilter;
 pub use sample::{Seen, Tally};
 pub use source::{Fetch, Source};
 pub use split::{FileRange, Split};
@@ -86,6 +88,8 @@ pub use storage::FileInfo;
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "parquet")]
+    pub use crate::output::splice::ParquetSplice;
     #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{

@@ -80,6 +80,7 @@ impl Reading {
             full_schema: self.columns.stored.clone(),
             is_schema_given: self.columns.is_given,
             predicate: None,
+            filters: Vec::new(),
             limit: None,
         }
     }
@@ -114,7 +115,9 @@ impl Reading {
         if !stored.fields().iter().any(|field| hive::find(&pairs, field.name()).is_some()) {
             let is_stored = |name: &str| stored.field_with_name(name).is_ok();
             request.predicate = scan.predicate.as_ref().and_then(|predicate| predicate.within(&is_stored));
-            request.limit = scan.limit.filter(|_| scan.predicate.is_none());
+            let position = |column: usize| sources[column].as_ref().ok().copied();
+            request.filters = scan.filters.iter().filter_map(|filter| filter.moved(position)).collect();
+            request.limit = scan.limit.filter(|_| scan.predicate.is_none() && scan.filters.is_empty());
         }
         let assemble = move |batch: RecordBatch| {
             let repeated = |value| arrow_select::take::take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None);
@@ -134,6 +137,7 @@ impl Reading {
         if projects && !converts {
             return self.format.read(file, &request, place);
         }
+        request.filters.clear();
         let own = if converts { self.columns.described.clone() } else { self.columns.stored.clone() };
         let arrangement = Arrangement::new(&own, &ReadRequest { is_schema_given: true, ..request.clone() })?;
         request.schema = if projects { Arc::new(own.project(arrangement.needed())?) } else { own.clone() };

@@ -73,6 +73,11 @@ impl<K: Ord> RangeBounds<K> {
         self.0.len() + 1
     }
 
+    /// The bounds, in order.
+    pub fn keys(&self) -> &[K] {
+        &self.0
+    }
+
     /// The partition of a key, given which bounds are at or below it.
     #[inline]
     pub fn partition(&self, is_at_or_below_key: impl FnMut(&K) -> bool) -> usize {

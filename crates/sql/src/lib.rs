@@ -17,12 +17,15 @@
 //! compiler then cuts it into stages, and adds every exchange itself. Each task runs a private copy of its stage's plan.
 
 mod catalog;
+#[cfg(feature = "codegen")]
+mod codegen;
 mod column;
 mod compile;
 mod dataset;
 mod error;
 mod frame;
 mod library;
+mod operators;
 mod pipeline;
 mod plan;
 mod resolve;

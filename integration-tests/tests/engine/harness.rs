@@ -22,6 +22,8 @@ use fatwood_core::{
 use fatwood_sql::Session;
 use tempfile::TempDir;
 
+use crate::settings::Variant;
+
 pub type Rows = Vec<Vec<String>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,13 +68,17 @@ impl Tables {
 
     pub fn session_in(&self, mode: Mode, tasks: &Tasks) -> Session {
         let builder = tasks.listen(integration_tests::builder().threads(2).split_size(1));
-        let is_first = |task: &TaskInfo| task.partition == 0 && task.attempt == 0;
         match mode {
             Mode::OneThread => self.session(tasks.listen(integration_tests::builder().threads(1))),
             Mode::ManyTasks => with_partitions(self.session(builder), 7),
             Mode::OnDisk => self.session(builder.shuffle_to_disk(true)),
-            Mode::Faulty => self.session(builder.faults(move |task| is_first(task).then_some(Fault::AtEnd))),
+            Mode::Faulty => self.session(with_faults(builder)),
         }
+    }
+
+    pub fn session_for(&self, variant: Variant) -> Session {
+        let builder = integration_tests::builder().threads(2).split_size(1);
+        variant.set(self.session(if variant.has_faults { with_faults(builder) } else { builder }))
     }
 
     /// Stock DataFusion's answer, with its two settings that match our literals and our order of nulls.
@@ -112,6 +118,10 @@ impl Tasks {
     }
 }
 
+pub fn with_faults(builder: ContextBuilder) -> ContextBuilder {
+    builder.faults(|task| (task.partition == 0 && task.attempt == 0).then_some(Fault::AtEnd))
+}
+
 pub fn with_partitions(session: Session, count: usize) -> Session {
     session.set("partitions", count).unwrap();
     session
@@ -121,7 +131,7 @@ pub fn query(session: &Session, sql: &str) -> Rows {
     rows(&batches(session, sql).unwrap_or_else(|error| panic!("{sql}: {error}")))
 }
 
-fn batches(session: &Session, sql: &str) -> fatwood_sql::Result<Vec<RecordBatch>> {
+pub fn batches(session: &Session, sql: &str) -> fatwood_sql::Result<Vec<RecordBatch>> {
     session.sql(sql)?.batches()?.collect()
 }
 
@@ -142,7 +152,7 @@ pub fn csv(session: &Session, sql: &str) -> String {
     String::from_utf8(text).unwrap().trim_end().replace('\n', "|")
 }
 
-fn rows(batches: &[RecordBatch]) -> Rows {
+pub fn rows(batches: &[RecordBatch]) -> Rows {
     let options = FormatOptions::new().with_null("NULL");
     let mut rows = Rows::new();
     for batch in batches {

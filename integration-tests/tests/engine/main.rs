@@ -1,5 +1,7 @@
 //! SQL on the whole engine, compared with stock DataFusion or with answers worked out by hand.
 
+mod adapting;
+mod codegen;
 mod datasets;
 mod files;
 mod frames;
@@ -7,12 +9,15 @@ mod harness;
 mod operators;
 mod planning;
 mod semantics;
+mod settings;
 mod spark;
 mod stages;
 mod tpch;
 
 fn main() {
     integration_tests::run([
+        adapting::trials,
+        codegen::trials,
         datasets::trials,
         files::trials,
         frames::trials,

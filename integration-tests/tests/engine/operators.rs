@@ -5,7 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 
-use crate::harness::{MODES, Tables, Tasks, assert_same, query};
+use crate::{
+    harness::{MODES, Tables, Tasks, assert_same, query},
+    settings::Variant,
+};
 
 /// `big` has 12,000 rows in 6 files, and `small` 60 in 3. Both have a unique `id`, and `k`, `v` and `s` with nulls.
 pub static TABLES: LazyLock<Tables> = LazyLock::new(|| {
@@ -44,6 +47,13 @@ fn check<S: AsRef<str>>(queries: impl IntoIterator<Item = S>) {
         let expected = arranged(TABLES.reference(sql));
         for (mode, session) in &sessions {
             assert_same(&arranged(query(session, sql)), &expected, &format!("{sql} ({mode:?})"));
+        }
+        for variant in Variant::for_testing(sql) {
+            assert_same(
+                &arranged(query(&TABLES.session_for(variant), sql)),
+                &expected,
+                &format!("{sql} ({variant:?})"),
+            );
         }
     }
 }
@@ -108,6 +118,11 @@ fn aggregates() {
         "SELECT s, k % 3, count(*) FROM big GROUP BY ROLLUP (s, k % 3)",
         "SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM big GROUP BY k) GROUP BY CUBE (k)",
         "SELECT k, array_agg(id ORDER BY id DESC), first_value(id ORDER BY v, id) FROM big GROUP BY k",
+        "SELECT s, k, grouping(k), avg(v), min(s) FROM big GROUP BY GROUPING SETS ((s), (k), (s), (), (k, s))",
+        "SELECT id % 3, sum(id), sum(-id * 70000000000), sum(CAST(id + 1 AS DECIMAL(20, 2))) FROM big GROUP BY 1",
+        "SELECT id - id % 7, count(*), sum(v) FROM big GROUP BY 1",
+        "SELECT CASE WHEN id < 7000 THEN id ELSE k END, count(*) FROM big GROUP BY 1",
+        "SELECT id % 5000, count(*) FROM big GROUP BY 1",
         "SELECT DISTINCT s FROM big",
         "SELECT id, sum(v) FROM big GROUP BY id HAVING sum(v) > 990",
         "SELECT k, count(*) FROM (SELECT k FROM big ORDER BY k LIMIT 11000) GROUP BY k",
@@ -123,11 +138,15 @@ fn windows() {
         "SELECT k, lag(sum(v)) OVER (ORDER BY k) FROM big GROUP BY k ORDER BY k",
         "SELECT id FROM (SELECT id, rank() OVER (PARTITION BY s ORDER BY v DESC) AS r FROM big) WHERE r <= 2",
         "SELECT id, sum(v) OVER (PARTITION BY k ORDER BY id) FROM big WHERE k = 5",
+        "SELECT id, rank() OVER w, dense_rank() OVER w, sum(v) OVER w, min(k) OVER w FROM big WINDOW w AS (ORDER BY s)",
+        "SELECT id, sum(v) FILTER (WHERE k > 200) OVER w, rank() OVER w FROM big WINDOW w AS (ORDER BY id > 10)",
+        "SELECT id, max(CAST(v AS DECIMAL(9, 2))) OVER (PARTITION BY s, k % 2 ORDER BY id ROWS UNBOUNDED PRECEDING) FROM big",
     ]);
 }
 
 fn sorts_and_limits() {
     check([
+        "SELECT id FROM big ORDER BY s DESC NULLS LAST, repeat(s, 3), k % 2 NULLS FIRST, v DESC NULLS FIRST, id",
         "SELECT * FROM big ORDER BY s DESC, k, id",
         "SELECT id FROM big ORDER BY v NULLS LAST, id DESC LIMIT 17 OFFSET 5",
         "SELECT id FROM big ORDER BY v, id OFFSET 11990",

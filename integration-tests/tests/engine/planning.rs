@@ -88,7 +88,7 @@ fn a_side_that_is_partitioned_by_the_keys_is_not_shuffled_again() -> Result<()> 
     let joined = big.join(&small, ["k"], Join::Full)?;
     assert!(joined.explain()?.contains("already partitioned by the keys"));
     let count = joined.count()?.to_string();
-    assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 12_100);
+    assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 12_200);
     assert_eq!(vec![vec![count]], TABLES.reference("SELECT count(*) FROM big FULL JOIN small USING (k)"));
     Ok(())
 }

@@ -5,6 +5,8 @@ use std::{fs, path::Path};
 use fatwood_sql::{Error, functions::call, prelude::*};
 use integration_tests::Trial;
 
+use crate::{harness::with_faults, settings::Variant};
+
 /// What our message must say where Spark names this cause.
 const CAUSES: [(&str, &str); 12] = [
     ("AMBIGUOUS_REFERENCE", "ambiguous"),
@@ -87,9 +89,8 @@ fn check(session: &Session, record: &str) -> Option<String> {
     })
 }
 
-fn run(text: &str, master: &str) {
-    let (session, warehouse) =
-        (Session::new(Context::builder().master(master).build().unwrap()), tempfile::tempdir().unwrap());
+fn run(text: &str, session: Session) {
+    let warehouse = tempfile::tempdir().unwrap();
     session.set("warehouse", warehouse.path().display()).unwrap();
     let wrong: Vec<String> = text.trim_end().split("\n\n").filter_map(|record| check(&session, record)).collect();
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n\n"));
@@ -118,7 +119,17 @@ pub fn trials() -> Vec<Trial> {
         .flat_map(|file| [("", "local"), ("::on_a_cluster", "local-cluster[3,2]")].map(|way| (file.clone(), way)))
     {
         trials.push(Trial::test(format!("spark::{name}{suffix}"), move || {
-            run(&text, master);
+            run(&text, Session::new(Context::builder().master(master).build().unwrap()));
+            Ok(())
+        }));
+    }
+    for (name, text) in files() {
+        trials.push(Trial::test(format!("spark::{name}::with_other_settings"), move || {
+            for variant in Variant::for_testing(&name) {
+                println!("{variant:?}");
+                let builder = if variant.has_faults { with_faults(Context::builder()) } else { Context::builder() };
+                run(&text, variant.set(Session::new(builder.build().unwrap())));
+            }
             Ok(())
         }));
     }

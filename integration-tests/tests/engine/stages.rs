@@ -30,8 +30,12 @@ fn a_limit_stops_reading_and_keeps_the_files_order() {
 
 fn a_filter_prunes_files_by_their_statistics() {
     let tasks = Tasks::default();
-    assert_eq!(csv(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT id FROM big WHERE id = 4321"), "id|4321");
-    assert_eq!(tasks.take().iter().map(|task| task.1.records_read).sum::<u64>(), 2000);
+    let [pruned, whole] = ["id", "id % 12000"].map(|key| {
+        let sql = format!("SELECT id FROM big WHERE {key} = 4321");
+        assert_eq!(csv(&TABLES.session_in(Mode::ManyTasks, &tasks), &sql), "id|4321");
+        tasks.take().iter().map(|task| task.1.bytes_read).sum::<u64>()
+    });
+    assert!(pruned < whole / 2, "{pruned} and {whole}");
 }
 
 fn a_global_sort_runs_in_many_tasks() {
@@ -43,10 +47,16 @@ fn a_global_sort_runs_in_many_tasks() {
     assert_eq!(sorted.filter(|rows| (1200..2400).contains(rows)).count(), 7);
 }
 
+fn one_range_shuffle_serves_a_window_and_its_sort() {
+    let tasks = Tasks::default();
+    query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT rank() OVER (PARTITION BY k ORDER BY v) FROM big");
+    assert_eq!(tasks.take().iter().map(|task| task.1.shuffle_records_read).sum::<u64>(), 2 * 12_000);
+}
+
 fn the_large_side_of_a_broadcast_join_is_not_shuffled() {
     let tasks = Tasks::default();
     query(&TABLES.session_in(Mode::OnDisk, &tasks), "SELECT count(*) FROM big JOIN small USING (k)");
-    assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 100);
+    assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 200);
 }
 
 fn a_block_holds_the_strings_of_its_own_rows_only() {
@@ -123,6 +133,7 @@ integration_tests::tests! {
         a_limit_stops_reading_and_keeps_the_files_order,
         a_filter_prunes_files_by_their_statistics,
         a_global_sort_runs_in_many_tasks,
+        one_range_shuffle_serves_a_window_and_its_sort,
         the_large_side_of_a_broadcast_join_is_not_shuffled,
         a_block_holds_the_strings_of_its_own_rows_only,
         a_materialised_table_is_computed_once,

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
-use crate::harness::{Mode, Rows, Tables, Tasks, assert_same, query};
+use crate::{
+    harness::{Mode, Rows, Tables, Tasks, assert_same, query},
+    settings::Variant,
+};
 
 /// The smallest round scale at which every query has rows.
 const SCALE: f64 = 0.02;
@@ -95,7 +98,15 @@ fn with_killed_executors() {
     assert!(tasks.take().iter().any(|task| task.2));
 }
 
+fn with_other_settings() {
+    for (number, (sql, expected)) in (1..).zip(&*ANSWERS) {
+        for variant in Variant::for_testing(sql) {
+            assert_same(&query(&TABLES.session_for(variant), sql), expected, &format!("query {number}, {variant:?}"));
+        }
+    }
+}
+
 integration_tests::tests! {
     everywhere: [with_more_tasks_than_threads, with_the_shuffle_on_disk],
-    once: [on_one_thread, with_a_failed_attempt_in_every_stage, with_killed_executors],
+    once: [on_one_thread, with_a_failed_attempt_in_every_stage, with_killed_executors, with_other_settings],
 }

@@ -36,7 +36,8 @@ fn engine_options_reach_the_stages() {
     let line = "fatwood sql \"SELECT city, count(*) FROM 'samples/*.csv' GROUP BY city\" \
                 --master 'local[3]' --memory 64MB --local-dir scratch --split-size 50 --partitions 4";
     let stats = shell.run(&format!("{line} --stats")).stderr;
-    let tasks: Vec<_> = stats.lines().skip(1).take(2).map(|row| row.split_whitespace().nth(1).unwrap()).collect();
+    let table = stats.lines().skip_while(|line| !line.starts_with("stage  tasks"));
+    let tasks: Vec<_> = table.skip(1).take(2).map(|row| row.split_whitespace().nth(1).unwrap()).collect();
     assert_eq!(tasks, ["5", "4"], "{stats}");
     assert_eq!(shell.output("ls -A scratch"), "");
     assert!(shell.output(&format!("{line} --explain")).contains("result stage: 4 tasks"));

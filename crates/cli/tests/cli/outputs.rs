@@ -103,3 +103,17 @@ fn a_killed_overwrite_leaves_the_old_rows_or_the_new() {
     }
     assert_eq!(shell.output("find out s3/bucket -type f | wc -l; ls -A"), "10\nout\ns3\nsamples\ntmp\n");
 }
+
+#[test]
+fn one_parquet_file_keeps_the_order_of_large_and_small_tasks() {
+    let parts = [(0, 5), (5, 9), (9, 40_000), (40_000, 40_001), (40_001, 90_000), (90_000, 90_002)];
+    let parts =
+        parts.map(|(start, end)| format!("SELECT id, array('row ' || id) AS tags FROM range({start}, {end}, 1, 1)"));
+    for options in ["", "--master local-cluster[2,1]"] {
+        let shell = Shell::new();
+        shell.output(&format!("fatwood sql \"{}\" -o all.parquet {options}", parts.join(" UNION ALL ")));
+        let expected: String = (0..90_002).map(|id| format!("{id},row {id}\n")).collect();
+        assert!(shell.output("fatwood sql \"SELECT id, tags[0] FROM 'all.parquet'\" | tail -n +2") == expected);
+        assert_eq!(shell.rows("SELECT tags[0] FROM 'all.parquet' WHERE id = 70000", ""), "row 70000");
+    }
+}

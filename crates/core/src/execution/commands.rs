@@ -33,7 +33,7 @@ impl Driver {
                     self.cancel(state, attempt);
                     let loser = state.running.get_mut(&attempt).expect("it has not ended");
                     loser.place = Place::Abandoned;
-                    self.listeners.task_ended(&loser.info, TaskFigures::default(), Some(&Error::Cancelled));
+                    self.listeners.task_ended(&loser.info, TaskFigures::default(), &[], Some(&Error::Cancelled));
                 }
                 Command::Accept(attempt) => {
                     let (_, ended) = ended.take().expect("only an attempt that has ended is accepted");

@@ -100,7 +100,7 @@ impl Desk {
     /// Takes the end of an attempt.
     pub fn hear(&self, executor: ExecutorId, reply: Reply) {
         self.with(|driver| {
-            let Reply { attempt, product, lost_input, figures, cached, updates, notes } = reply;
+            let Reply { attempt, product, lost_input, figures, cached, updates, notes, operators } = reply;
             // Whatever the attempt has left on its executor is leased at once, and so is freed unless it is accepted.
             let executors = driver.executors().expect("an executor has replied");
             let held = |output| Held::away(executors, Location { executor, output });
@@ -113,7 +113,7 @@ impl Desk {
             let conclude = || {
                 let errand = driver.errand(attempt)?;
                 let updates = updates.iter().filter_map(|update| update.open().transpose()).collect::<Result<_>>()?;
-                let effects = Effects { cached: errand.caches(cached), updates, notes };
+                let effects = Effects { cached: errand.caches(cached), updates, notes, operators };
                 Ok(Ended {
                     result: result.and_then(|output| errand.complete(driver, output)),
                     lost_input,

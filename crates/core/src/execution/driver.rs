@@ -253,10 +253,10 @@ impl Driver {
         mailbox.error.map_or_else(|| self.listeners.check_log(), Err).map(|()| mailbox.results.into_values().collect())
     }
 
-    pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
+    pub fn announce(&self, event: impl FnOnce() -> events::Event) {
         if !self.listeners.is_empty() {
-            let plan = plan();
-            self.listeners.post(|| events::Event::QueryPlanned { plan });
+            let event = event();
+            self.listeners.post(|| event);
         }
     }
 
@@ -303,7 +303,7 @@ impl Driver {
             (Err(error), None) => Outcome::Failed { is_worth_retrying: error.is_worth_retrying() },
         };
         if !matches!(place, Place::Abandoned) {
-            self.listeners.task_ended(&info, ended.figures, ended.result.as_ref().err());
+            self.listeners.task_ended(&info, ended.figures, &ended.effects.operators, ended.result.as_ref().err());
         }
         self.apply(state, Event::AttemptEnded(id, outcome), Some((info, ended)), discarded);
     }

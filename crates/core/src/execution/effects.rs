@@ -14,6 +14,7 @@ use fatwood_shuffle::Codec;
 use super::driver::Discarded;
 use crate::{
     Result,
+    events::OperatorFigures,
     lineage::Header,
     remote::{Held, Sealed},
     scheduler::StageId,
@@ -57,6 +58,7 @@ pub(crate) struct Effects {
     pub cached: Vec<(Arc<Header>, usize, Held, u64)>,
     pub updates: Vec<Box<dyn Update>>,
     pub notes: Notes,
+    pub operators: Vec<OperatorFigures>,
 }
 
 /// Says whether one task's updates count.

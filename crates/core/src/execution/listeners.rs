@@ -13,7 +13,7 @@ use super::attempt::without_actions;
 use crate::{
     Error, Result,
     event_log::EventLog,
-    events::{Event, TaskFigures, TaskInfo},
+    events::{Event, OperatorFigures, TaskFigures, TaskInfo},
     scheduler::{JobId, StageId},
 };
 
@@ -59,12 +59,23 @@ impl Listeners {
         self.with_outbox(|outbox| outbox.events.push_back(event()));
     }
 
-    pub(super) fn task_ended(&self, task: &TaskInfo, figures: TaskFigures, error: Option<&Error>) {
+    pub(super) fn task_ended(
+        &self,
+        task: &TaskInfo,
+        figures: TaskFigures,
+        operators: &[OperatorFigures],
+        error: Option<&Error>,
+    ) {
         self.with_outbox(|Outbox { events, open }| {
             if let Some((_, total)) = open.get_mut(&(task.job, task.stage)) {
                 total.add(&figures);
             }
-            events.push_back(Event::TaskEnded { task: task.clone(), figures, error: error.cloned() });
+            events.push_back(Event::TaskEnded {
+                task: task.clone(),
+                figures,
+                operators: operators.to_vec(),
+                error: error.cloned(),
+            });
         });
     }
 

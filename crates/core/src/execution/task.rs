@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{Fault, effects::Effects};
 use crate::{
     Error, Result,
-    events::{TaskFigures, TaskInfo},
+    events::{OperatorFigures, TaskFigures, TaskInfo},
     lineage::Header,
     remote::{Away, Held},
     scheduler::LostInput,
@@ -63,6 +63,11 @@ impl Task {
         self.0.info.partition
     }
 
+    /// The number of its stage.
+    pub fn stage(&self) -> u64 {
+        self.0.info.stage
+    }
+
     /// The memory and disk of the process that it runs in.
     pub fn resources(&self) -> &Arc<Resources> {
         &self.0.resources
@@ -77,6 +82,11 @@ impl Task {
     /// Updates its figures.
     pub fn record(&self, update: impl FnOnce(&mut TaskFigures)) {
         update(&mut self.0.figures.lock());
+    }
+
+    /// Adds to what its listeners are told.
+    pub fn record_operators(&self, operators: Vec<OperatorFigures>) {
+        self.0.effects.lock().operators.extend(operators);
     }
 
     /// Where its readers report what they leave out.
@@ -97,7 +107,7 @@ impl Task {
     }
 
     /// How often indeterminate output had been lost when it started. What was made from such output before is outdated.
-    pub(crate) fn epoch(&self) -> u64 {
+    pub fn epoch(&self) -> u64 {
         self.0.epoch
     }
 

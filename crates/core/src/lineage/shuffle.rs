@@ -80,6 +80,11 @@ impl Shuffle {
         Ok(self.statuses().sizes().clone())
     }
 
+    /// Whether it is sure to hold the same records if it is lost and computed again.
+    pub fn is_repeatable(self: &Arc<Self>) -> bool {
+        !self.dependency().rests_on_chance()
+    }
+
     pub(crate) fn reducers(&self) -> &Reducers {
         &self.reducers
     }

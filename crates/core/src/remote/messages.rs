@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Sealed;
 use crate::{
     Result,
-    events::{TaskFigures, TaskInfo},
+    events::{OperatorFigures, TaskFigures, TaskInfo},
     execution::{Fault, Update},
     scheduler::{AttemptId, ExecutorId, LostInput},
 };
@@ -54,13 +54,14 @@ pub struct Reply {
     pub(crate) cached: Vec<(usize, usize, u64)>,
     pub(crate) updates: Vec<Sealed<Option<Box<dyn Update>>>>,
     pub(crate) notes: Notes,
+    pub(crate) operators: Vec<OperatorFigures>,
 }
 
 impl Reply {
     /// That of an attempt with no other effect.
     pub fn new(attempt: AttemptId, product: Result<Product>) -> Self {
-        let (lost_input, figures, cached, updates, notes) = Default::default();
-        Self { attempt, product, lost_input, figures, cached, updates, notes }
+        let (lost_input, figures, cached, updates, notes, operators) = Default::default();
+        Self { attempt, product, lost_input, figures, cached, updates, notes, operators }
     }
 }
 

@@ -176,7 +176,13 @@ impl Worker {
                 let cached = effects.cached.into_iter().filter_map(|(rdd, partition, blocks, _)| {
                     Some((rdd.cache.attachment()?, partition, self.keep(blocks.here()?.clone())))
                 });
-                Reply { cached: cached.collect(), updates, notes: effects.notes, ..Reply::new(attempt, Ok(product)) }
+                Reply {
+                    cached: cached.collect(),
+                    updates,
+                    notes: effects.notes,
+                    operators: effects.operators,
+                    ..Reply::new(attempt, Ok(product))
+                }
             }
         };
         Reply { lost_input, figures, ..reply }

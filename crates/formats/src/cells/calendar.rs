@@ -35,6 +35,14 @@ const MONTHS: [&str; 12] = [
 /// Days since 1970, for a date with no time.
 #[inline]
 pub(crate) fn days(text: &[u8], order: DateOrder) -> Option<i32> {
+    if let [a, b, c, d, b'-', e, f, b'-', g, h] = *text
+        && let digits = [a, b, c, d, e, f, g, h].map(|byte| u32::from(byte.wrapping_sub(b'0')))
+        && digits.iter().fold(true, |all, &digit| all & (digit < 10))
+    {
+        let number = |digits: &[u32]| digits.iter().fold(0, |sum, digit| sum * 10 + digit);
+        let date = NaiveDate::from_ymd_opt(number(&digits[..4]) as i32, number(&digits[4..6]), number(&digits[6..]));
+        return date.map(|date| date.to_epoch_days());
+    }
     let mut rest = Cursor(text);
     let date = rest.date(order)?;
     rest.0.is_empty().then(|| date.to_epoch_days())

@@ -3,10 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions,
-    builder::{NullBufferBuilder, StringViewBuilder},
-    new_null_array,
-    types::*,
+    ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringViewArray,
+    builder::NullBufferBuilder, new_null_array, types::*,
 };
 use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 
@@ -173,20 +171,26 @@ impl<C: Cells> Reader<'_, '_, C> {
     }
 
     fn strings(&mut self) -> Result<ArrayRef> {
-        let mut values = StringViewBuilder::with_capacity(self.cells.len());
-        for record in 0..self.cells.len() {
+        let (mut views, mut bytes) = (vec![0; self.cells.len()], Vec::new());
+        let mut nulls = NullBufferBuilder::new(views.len());
+        for (record, view) in views.iter_mut().enumerate() {
             let cell = self.cells.cell(record, self.column.position);
             if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) {
-                values.append_null();
+                nulls.append_null();
             } else if self.column.notation == Notation::Unseen {
                 self.refuse(record)?;
-                values.append_null();
+                nulls.append_null();
             } else {
-                // SAFETY: `Cells` promises it. Each makes its cells by cutting valid text and removing ASCII bytes only.
-                values.append_value(unsafe { std::str::from_utf8_unchecked(&cell.text) });
+                *view = view_of(&cell.text, &mut bytes);
+                nulls.append_non_null();
             }
         }
-        Ok(Arc::new(values.finish()))
+        if i32::try_from(bytes.len()).is_err() {
+            return Err(Error::refused(format!("column {} has over 2 GiB in one block", self.column.field.name())));
+        }
+        let buffers = Vec::from_iter((!bytes.is_empty()).then(|| bytes.into()));
+        // SAFETY: each view is of one whole cell, and `Cells` promises that those are valid text.
+        Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls.finish()) }))
     }
 
     #[cold]
@@ -205,4 +209,23 @@ impl<C: Cells> Reader<'_, '_, C> {
         };
         (self.unfit)(record, position, error)
     }
+}
+
+/// A long text is appended to `bytes`. A short one is read in pieces that overlap, which spares a call for each.
+#[inline]
+fn view_of(text: &[u8], bytes: &mut Vec<u8>) -> u128 {
+    let four = |at: usize| u128::from(u32::from_le_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]));
+    let content = match text.len() {
+        ..4 => text.iter().rfold(0, |sum, &byte| sum << 8 | u128::from(byte)),
+        length @ 4..=12 => {
+            let (middle, last) = (4.min(length - 4), length - 4);
+            four(0) | four(middle) << (8 * middle) | four(last) << (8 * last)
+        }
+        _ => {
+            let offset = bytes.len() as u32;
+            bytes.extend_from_slice(text);
+            four(0) | u128::from(offset) << 64
+        }
+    };
+    content << 32 | u128::from(text.len() as u32)
 }

@@ -4,6 +4,7 @@ pub(crate) mod calendar;
 mod decode;
 mod given;
 mod infer;
+pub(crate) mod lanes;
 pub(crate) mod notation;
 pub(crate) mod numbers;
 

@@ -58,6 +58,11 @@ impl AnyOutput {
         Self { is_built_in: true, ..self }
     }
 
+    /// Whether it is our own Parquet, whose files can be spliced.
+    pub fn is_parquet(&self) -> bool {
+        self.is_built_in && self.about.name == "parquet"
+    }
+
     /// Its name, extensions and options.
     pub fn about(&self) -> &About {
         &self.about

@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use crate::{Bounds, Error, Predicate, Result, Source, storage::in_parallel};
+use crate::{Bounds, Error, Predicate, Result, RowFilter, Source, storage::in_parallel};
 
 /// The records of one range. The engine stops at the first error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -175,6 +175,8 @@ pub struct ReadRequest {
     pub is_schema_given: bool,
     /// Rows that fail it may be left out. The engine filters again. It names only columns of the full schema.
     pub predicate: Option<Predicate>,
-    /// Rows after the first so many may be left out. There is no limit together with a predicate.
+    /// So may rows that fail any of these. Only a linked format that [projects](InputFormat::PROJECTS) is given them.
+    pub filters: Vec<RowFilter>,
+    /// Rows after the first so many may be left out. There is no limit together with a predicate or filters.
     pub limit: Option<usize>,
 }

@@ -5,6 +5,8 @@
 
 mod marked;
 mod part;
+#[cfg(feature = "parquet")]
+pub(crate) mod splice;
 mod survey;
 mod swap;
 

@@ -79,7 +79,8 @@ fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) 
             let full_schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
             let schema = Arc::new(full_schema.project(&columns)?);
             let predicate = predicate.and_then(|json| serde_json::from_str(json.get()).ok());
-            let request = ReadRequest { range, schema, full_schema, is_schema_given, predicate, limit };
+            let request =
+                ReadRequest { range, schema, full_schema, is_schema_given, predicate, filters: Vec::new(), limit };
             let stream = Some(batches::send(request.schema.clone(), format.read(file()?, &request)?));
             Reply::with((), Cargo { stream, ..Cargo::default() })
         }

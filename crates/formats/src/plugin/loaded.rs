@@ -54,7 +54,7 @@ impl Reads for Loaded {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        let ReadRequest { range, schema, full_schema, is_schema_given, predicate, limit } = request.clone();
+        let ReadRequest { range, schema, full_schema, is_schema_given, predicate, limit, .. } = request.clone();
         let columns =
             schema.fields().iter().map(|field| full_schema.index_of(field.name())).collect::<Result<_, _>>()?;
         let predicate = predicate.as_ref().map(serde_json::value::to_raw_value).transpose().map_err(breach)?;

@@ -75,6 +75,11 @@ impl Arrangement {
         &self.needed
     }
 
+    /// Where a column that is asked for stands among those, if the file has it.
+    pub fn position(&self, asked: usize) -> Option<usize> {
+        self.positions[asked]
+    }
+
     /// `batch` has the needed columns.
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, position)| match position {

@@ -14,6 +14,7 @@ mod folder;
 mod kit;
 mod listing;
 mod parquet;
+mod parquet_pages;
 mod recognition;
 mod round_trip;
 mod saved;

@@ -5,31 +5,28 @@ use std::{ops::Range, sync::Arc};
 use datafusion::{
     arrow::array::RecordBatch,
     physical_expr::{EquivalenceProperties, PhysicalExpr},
-    physical_plan::ExecutionPlanProperties,
+    physical_plan::{
+        ExecutionPlanProperties,
+        aggregates::{AggregateExec, AggregateMode},
+    },
 };
 use fatwood_core::{
     Rdd,
     internal::{Chunks, Partitions, Portion, Reducers, Shuffle, ShuffleSizes, Site, Volume},
 };
 
-use super::{Compiler, Fragment, Layout, Node, Size};
+use super::{Compiler, Fragment, Layout, Node, Rule, Size, shape::Shape};
 use crate::{
     Result,
     plan::one_partition,
     run::{Route, Routing, read_blocks, write_blocks},
 };
 
-/// Hash tables of about this size stay near the processor.
-const REDUCER_BYTES: f64 = 8e6;
-/// Less than this is not worth a task of its own.
-const SMALLEST_TASK_BYTES: f64 = 256e3;
-const TASKS_PER_THREAD: usize = 8;
-const MAX_REDUCERS: usize = 4096;
-
 /// A stage that has run.
+#[derive(Clone)]
 pub(super) struct Exchange {
     shuffle: Arc<Shuffle>,
-    maps: usize,
+    pub maps: usize,
     /// The sampled keys, each with the number of rows that it stands for.
     pub sample: Vec<(Vec<u8>, f64)>,
     pub by_reducer: Vec<Size>,
@@ -40,7 +37,26 @@ pub(super) struct Exchange {
 impl Compiler {
     /// Runs `fragment`, which was compiled from `origin`, and routes its rows.
     pub(super) fn exchange(&mut self, fragment: &Fragment, origin: &Node, route: Route) -> Result<Exchange> {
-        self.exchange_rows(self.rdd(fragment)?, fragment, origin, route)
+        let shape = self.may(Rule::ReuseExchanges).then(|| Shape::of(&fragment.plan, &route)).flatten();
+        let exchange = match shape.as_ref().and_then(|shape| self.exchanges.get(shape)).cloned() {
+            Some(earlier) => {
+                self.decided(
+                    Rule::ReuseExchanges,
+                    format!("stage {} is read again for {}", earlier.stage(), fragment.name()),
+                );
+                Exchange { facts: origin.equivalence_properties().clone(), ..earlier }
+            }
+            None => self.exchange_rows(self.rdd(fragment)?, fragment, origin, route)?,
+        };
+        self.exchanges.extend(shape.map(|shape| (shape, exchange.clone())));
+        // The rows of a partial aggregate or a top-k are not those of `origin`.
+        if fragment.plan.fetch().is_none()
+            && !origin.downcast_ref().is_some_and(|own: &AggregateExec| *own.mode() == AggregateMode::Partial)
+        {
+            let estimate = (*self.estimates.of(origin)).clone();
+            self.estimates.note(origin, estimate.with_rows(exchange.size().rows));
+        }
+        Ok(exchange)
     }
 
     /// The same, for `rows` that are some of the fragment's partitions.
@@ -79,7 +95,7 @@ impl Compiler {
         let real = |Volume { records, bytes }| Size { rows: records as f64, bytes: bytes as f64 };
         let mut by_reducer: Vec<Size> = sizes.by_reducer.into_iter().map(real).collect();
         if self.explanation.is_some() {
-            let Size { rows, bytes } = fragment.estimate();
+            let Size { rows, bytes } = self.side(origin, fragment.clone()).expected;
             by_reducer.resize(reducers, Size { rows: rows / reducers as f64, bytes: bytes / reducers as f64 });
         }
         let weighted = |(volume, keys): (Volume, Vec<Vec<u8>>)| {
@@ -94,36 +110,18 @@ impl Compiler {
     pub(super) fn gather(&mut self, fragment: Fragment, origin: &Node) -> Result<Fragment> {
         if fragment.partitions == 1 { Ok(fragment) } else { self.exchange(&fragment, origin, Route::Gather)?.whole() }
     }
-
-    /// How many ways to hash an input that may be this large. Too many is cheap, since small reducers share a task.
-    pub(super) fn reducers_for(&self, size: Size) -> usize {
-        let for_memory = size.bytes / REDUCER_BYTES.min(self.task_memory() / 8.0).max(SMALLEST_TASK_BYTES);
-        let reducers = (for_memory as usize).max(self.context.default_parallelism() * TASKS_PER_THREAD);
-        self.partitions.unwrap_or(reducers.min(MAX_REDUCERS))
-    }
-
-    /// Groups neighbouring reducers into tasks, from the bytes that each has in all of a stage's `inputs`.
-    pub(super) fn tasks_for(&self, inputs: &[&Exchange]) -> Vec<Range<usize>> {
-        let bytes = |reducer: usize| inputs.iter().map(|input| input.by_reducer[reducer].bytes).sum::<f64>();
-        let total: f64 = inputs.iter().map(|input| input.size().bytes).sum();
-        let even = total / (self.context.default_parallelism() * TASKS_PER_THREAD) as f64;
-        let target = even.min(REDUCER_BYTES).min(self.task_memory() / 8.0).max(SMALLEST_TASK_BYTES);
-        let (mut tasks, mut in_last) = (Vec::<Range<usize>>::new(), 0.0);
-        for reducer in 0..inputs[0].by_reducer.len() {
-            in_last += bytes(reducer);
-            match tasks.last_mut() {
-                Some(last) if in_last <= target && self.partitions.is_none() => last.end += 1,
-                _ => {
-                    tasks.push(reducer..reducer + 1);
-                    in_last = bytes(reducer);
-                }
-            }
-        }
-        tasks
-    }
 }
 
 impl Exchange {
+    pub fn stage(&self) -> u64 {
+        self.shuffle.stage()
+    }
+
+    /// Whether it is sure to hold the same rows if it is lost and computed again.
+    pub fn is_repeatable(&self) -> bool {
+        self.shuffle.is_repeatable()
+    }
+
     pub fn size(&self) -> Size {
         self.size_of(&(0..self.by_reducer.len()))
     }
@@ -159,18 +157,30 @@ impl Exchange {
         Ok(Fragment { layout: Some(Arc::new(Layout { reducers: self.by_reducer.len(), tasks })), ..fragment })
     }
 
-    /// The same, but a group with more than `bytes` is cut into several partitions.
+    /// The same, with the bytes of the largest task.
+    pub fn for_join(&self, tasks: Vec<Range<usize>>, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<(Fragment, f64)> {
+        let largest = tasks.iter().map(|task| self.size_of(task).bytes).fold(0.0, f64::max);
+        Ok((self.laid_out(tasks, keys)?, largest))
+    }
+
+    /// Its map tasks, in up to `count` runs.
+    pub fn pieces(&self, count: usize) -> Vec<Range<usize>> {
+        let count = count.min(self.maps).max(1);
+        (0..count).map(|piece| self.maps * piece / count..self.maps * (piece + 1) / count).collect()
+    }
+
+    /// A partition for each group of reducers, but a group with more than `bytes` is cut into several partitions.
     pub fn by_reducers_within(&self, tasks: &[Range<usize>], bytes: f64) -> Result<Fragment> {
         let cut = |reducers: &Range<usize>| {
             let (pieces, reducers) =
-                (((self.size_of(reducers).bytes / bytes).ceil() as usize).clamp(1, self.maps), reducers.clone());
-            (0..pieces)
-                .map(move |piece| (self.maps * piece / pieces..self.maps * (piece + 1) / pieces, reducers.clone()))
+                (self.pieces((self.size_of(reducers).bytes / bytes).ceil() as usize), reducers.clone());
+            pieces.into_iter().map(move |maps| (maps, reducers.clone()))
         };
         self.read(tasks.iter().flat_map(cut).collect(), None, false)
     }
 
-    fn read(
+    /// A partition for each pair of some map tasks and some reducers.
+    pub fn read(
         &self,
         parts: Vec<(Range<usize>, Range<usize>)>,
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
@@ -178,7 +188,7 @@ impl Exchange {
     ) -> Result<Fragment> {
         let (shuffle, label) = (self.shuffle.clone(), format!("stage {}", self.shuffle.stage()));
         let (count, parts) = (Partitions::Fixed(parts.len()), Arc::new(parts));
-        let portions = parts.clone();
+        let (portions, identity) = (parts.clone(), format!("{label} {parts:?}"));
         let recipe =
             shuffle.recipe(Site::here(&*label)).partitions(count).reading(move |own, _| match &portions[own] {
                 (maps, _) if maps.len() == 1 => (0, Portion::Map(maps.start)),
@@ -193,6 +203,6 @@ impl Exchange {
             facts.clear_orderings();
         }
         let statistics = self.size().statistics(facts.schema());
-        Fragment::feed(&label, rows, one_partition(facts, keys), statistics)
+        Ok(Fragment::feed(&label, rows, one_partition(facts, keys), statistics)?.known_as(identity))
     }
 }

@@ -65,6 +65,7 @@ impl Fragment {
             label: label.to_owned(),
             rows: Rows::Planned(rows),
             is_broadcast: false,
+            identity: None,
             properties,
             statistics,
         };
@@ -76,6 +77,12 @@ impl Fragment {
             hint: None,
             layout: None,
         })
+    }
+
+    /// A lone feed, with what tells it from all feeds that give other rows.
+    pub fn known_as(self, identity: String) -> Self {
+        let feed = self.as_feed().map(|feed| Arc::new(FeedExec { identity: Some(identity), ..feed.clone() }) as Node);
+        Self { plan: feed.unwrap_or(self.plan), ..self }
     }
 
     /// A leaf that holds or makes its own rows.
@@ -139,12 +146,6 @@ impl Fragment {
         self.plan
             .downcast_ref()
             .ok_or_else(|| Error::Plan(format!("{} is not the output of a stage", self.plan.name())))
-    }
-
-    /// A best guess at its output, with DataFusion's view of what its filters keep.
-    pub fn estimate(&self) -> Size {
-        let rows = estimated_rows(&self.plan).unwrap_or(self.at_most.rows).min(self.at_most.rows);
-        Size { rows, bytes: self.at_most.bytes * rows / self.at_most.rows.max(1.0) }
     }
 
     /// Whether rows that agree on all of `keys` are sure to be in one partition.

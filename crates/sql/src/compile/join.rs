@@ -1,17 +1,16 @@
 //! Joins: broadcast a small side, or else shuffle both by their keys.
 //!
-//! DataFusion builds its table from the left child, and streams the right one past it.
+//! The operator builds its table from the left child, and streams the right one past it.
 
 use std::sync::Arc;
 
 use datafusion::{
     arrow::compute::SortOptions,
-    common::JoinType,
-    physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions::Column},
+    common::{JoinType, NullEquality},
+    physical_expr::{LexOrdering, PhysicalSortExpr},
     physical_plan::{
         ExecutionPlanProperties,
-        execution_plan::replace_children_if_necessary,
-        joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec},
+        joins::{HashJoinExec, PartitionMode, SortMergeJoinExec},
         projection::ProjectionExec,
         sorts::sort::SortExec,
     },
@@ -19,8 +18,11 @@ use datafusion::{
 use fatwood_core::internal::Determinism;
 
 use super::{
-    Compiler, Fragment, Node, Size,
+    Compiler, Expr, Fragment, Layout, Node, Rule, Size,
+    columns::{as_column, column},
     exchange::Exchange,
+    graph::Graph,
+    side::{Side, hint_of},
     strategy::{Comparison, TABLE_OVERHEAD},
 };
 use crate::{
@@ -30,13 +32,28 @@ use crate::{
     run::{Route, row_width},
 };
 
-const LEFT: usize = 0;
-const RIGHT: usize = 1;
+pub(super) const LEFT: usize = 0;
+pub(super) const RIGHT: usize = 1;
 
 /// A join that emits rows of the broadcast side for their own sake would emit them in every task.
-fn can_broadcast(join_type: JoinType, side: usize) -> bool {
+pub(super) fn can_broadcast(join_type: JoinType, side: usize) -> bool {
     use JoinType::*;
-    matches!(if side == LEFT { join_type } else { join_type.swap() }, Inner | Right | RightSemi | RightAnti | RightMark)
+    matches!(kind_from(join_type, side), Inner | Right | RightSemi | RightAnti | RightMark)
+}
+
+/// The kind of the join if `side` were its left one.
+fn kind_from(join_type: JoinType, side: usize) -> JoinType {
+    if side == LEFT { join_type } else { join_type.swap() }
+}
+
+/// Whether a row of the right side counts only if it has a partner.
+fn needs_partners(kind: JoinType) -> bool {
+    use JoinType::*;
+    !matches!(kind, Right | Full | RightAnti | RightMark)
+}
+
+pub(super) fn keys(join: &HashJoinExec, side: usize) -> Vec<Expr> {
+    join.on().iter().map(|pair| [&pair.0, &pair.1][side].clone()).collect()
 }
 
 impl Compiler {
@@ -45,78 +62,140 @@ impl Compiler {
             // A sort may have been moved beneath the join, by a column that its projection hides.
             let whole: Node = Arc::new(join.with_projection(None).planned()?);
             let (joined, schema) = (self.compile(&whole)?, whole.schema());
-            let column = |&position: &usize| {
-                let name = schema.field(position).name();
-                (Arc::new(Column::new(name, position)) as Arc<dyn PhysicalExpr>, name.clone())
-            };
+            let column = |&position: &usize| (column(&schema, position), schema.field(position).name().clone());
             let plan = ProjectionExec::try_new(kept.iter().map(column), joined.plan.clone()).planned()?;
             return Ok(joined.with_plan(Arc::new(plan)));
         }
-        let origins = [join.left(), join.right()];
-        let sides = [self.compile(origins[LEFT])?, self.compile(origins[RIGHT])?];
+        if let Some(graph) = self.may(Rule::OrderJoins).then(|| Graph::of(node)).flatten() {
+            return self.ordered_joins(node, graph);
+        }
+        let mut origins = [join.left().clone(), join.right().clone()];
         if join.null_aware {
+            let sides = [self.compile(&origins[LEFT])?, self.compile(&origins[RIGHT])?];
             return self.null_aware_join(node, join, sides);
         }
-        let keys = |side: usize| -> Vec<Arc<dyn PhysicalExpr>> {
-            join.on().iter().map(|pair| [&pair.0, &pair.1][side].clone()).collect()
-        };
-        let estimates = [sides[LEFT].estimate(), sides[RIGHT].estimate()];
-        let smaller = if estimates[LEFT].bytes <= estimates[RIGHT].bytes { LEFT } else { RIGHT };
-        let hinted = [smaller, 1 - smaller].into_iter().find(|&side| sides[side].hint.is_some());
-        let hint = hinted.and_then(|side| sides[side].hint).or(self.strategy);
-        let first = hinted.unwrap_or(smaller);
-        let second = 1 - first;
-        // A table is built from the first side, so its share of each task must fit.
-        let layout = sides[second]
-            .hashed_by(&keys(second))
-            .filter(|layout| estimates[first].bytes / layout.tasks.len() as f64 * TABLE_OVERHEAD <= self.task_memory());
-        let reducers =
-            layout.as_ref().map_or_else(|| self.reducers_for(sides[first].at_most), |layout| layout.reducers);
 
-        // The side that seems smaller runs first. If it is small indeed, the other is never shuffled.
-        let one = self.exchange(&sides[first], origins[first], Route::Hash(keys(first), reducers))?;
-        let is_only_reader = sides[second].partitions == 1 && self.partitions.is_none();
-        let comparison = Comparison {
-            first: one.size(),
-            second: estimates[second],
-            tasks: sides[second].partitions,
+        // The side that seems smaller runs first. If it is empty the other may never run, and else its keys sieve the other.
+        let lighter = usize::from(self.weight(&origins[RIGHT]) < self.weight(&origins[LEFT]));
+        let first =
+            [lighter, 1 - lighter].into_iter().find(|&side| hint_of(&origins[side]).is_some()).unwrap_or(lighter);
+        let (second, kind) = (1 - first, kind_from(*join.join_type(), first));
+        let may_sieve = needs_partners(kind) && join.null_equality() == NullEquality::NullEqualsNothing;
+        let links = keys(join, first).into_iter().zip(keys(join, second)).filter(|_| may_sieve);
+        let links: Vec<_> = links.filter_map(|(key, other)| Some((key, as_column(&other)?))).collect();
+        let are_keys_wanted =
+            links.iter().any(|(key, column)| self.is_worth_sieving(&origins[first], key, &origins[second], *column));
+        let one = self.lead(&origins[first], are_keys_wanted)?;
+        if let Some(nothing) = self.without_rows(node, &one, kind)? {
+            return Ok(nothing);
+        }
+        for (key, column) in &links {
+            origins[second] = self.sieved(&one, key, &origins[second], *column)?;
+        }
+        let mut sides = [one, self.open(&origins[second])?];
+        let known = (*self.estimates.of(&origins[second])).clone();
+        self.estimates.note(node.children()[second], known);
+        sides.swap(LEFT, first);
+        let (joined, broadcast) = self.meet(node, sides)?;
+        // The plan may count on the order of the streamed side, which only a broadcast of the left one leaves alone.
+        match node.output_ordering().filter(|_| broadcast != Some(LEFT)) {
+            Some(order) => self.sort_rows(joined, node, order, order),
+            None => Ok(joined),
+        }
+    }
+
+    /// No rows in the place of `node`, if `side`, the left one in this `kind` of join, has none and so leaves none.
+    pub(super) fn without_rows(&mut self, node: &Node, side: &Side, kind: JoinType) -> Result<Option<Fragment>> {
+        if !(self.may(Rule::SkipNeedless) && self.is_empty(side) && needs_partners(kind)) {
+            return Ok(None);
+        }
+        self.decided(
+            Rule::SkipNeedless,
+            format!("{} is empty, so the rest of its join does not run", side.fragment.name()),
+        );
+        self.held("no rows", Vec::new(), node.equivalence_properties().clone()).map(Some)
+    }
+
+    /// Brings the sides of a hash join together. It also gives the side that it has broadcast, if any.
+    pub(super) fn meet(&mut self, node: &Node, mut sides: [Side; 2]) -> Result<(Fragment, Option<usize>)> {
+        let join = node.downcast_ref::<HashJoinExec>().expect("it is a hash join");
+        let expected = usize::from(sides[RIGHT].expected.bytes < sides[LEFT].expected.bytes);
+        let lighter = if self.may(Rule::SwitchJoins) {
+            usize::from(sides[RIGHT].weight() < sides[LEFT].weight())
+        } else {
+            expected
+        };
+        let hinted = [lighter, 1 - lighter].into_iter().find(|&side| sides[side].fragment.hint.is_some());
+        let hint = hinted.and_then(|side| sides[side].fragment.hint).or(self.strategy);
+        let (first, second) = hinted.map_or((lighter, 1 - lighter), |side| (side, 1 - side));
+        // A table is built from the first side, so its share of each task must fit.
+        let fits = |layout: &Arc<Layout>| {
+            sides[first].size().bytes / layout.tasks.len() as f64 * TABLE_OVERHEAD <= self.task_memory()
+        };
+        let layout = sides[second].fragment.hashed_by(&keys(join, second)).filter(fits);
+        let reducers =
+            layout.as_ref().map_or_else(|| self.reducers_for(sides[first].fragment.at_most), |layout| layout.reducers);
+        let tasks = sides[second].fragment.partitions;
+        let mut comparison = Comparison {
+            first: sides[first].expected,
+            second: sides[second].size(),
+            tasks,
+            threads: self.context.default_parallelism(),
             is_partitioned: layout.is_some(),
             reducers,
-            can_broadcast: can_broadcast(*join.join_type(), first) || is_only_reader,
+            can_broadcast: can_broadcast(*join.join_type(), first) || tasks == 1 && self.partitions.is_none(),
             task_memory: self.task_memory(),
             hint,
         };
-        if let Some(explanation) = &mut self.explanation {
-            let on: Vec<String> = join.on().iter().map(|(left, right)| format!("{left} = {right}")).collect();
-            explanation.push_str(&format!("{} join on {}:\n{comparison}", join.join_type(), on.join(", ")));
+
+        let (planned, by_keys) = (comparison.choice(), |side| Route::Hash(keys(join, side), reducers));
+        self.run_side(&mut sides[first], if planned == Strategy::Broadcast { Route::Gather } else { by_keys(first) })?;
+        if let Some(nothing) = self.without_rows(node, &sides[first], kind_from(*join.join_type(), first))? {
+            return Ok((nothing, Some(LEFT)));
         }
-        let (joined, build) = match comparison.choice() {
-            Strategy::Broadcast => (self.broadcast_join(join, first, &one, sides[second].clone())?, Some(first)),
-            strategy => {
-                let other = layout
-                    .is_none()
-                    .then(|| self.exchange(&sides[second], origins[second], Route::Hash(keys(second), reducers)))
-                    .transpose()?;
-                let tasks = layout.map_or_else(
-                    || self.tasks_for(&[&one].into_iter().chain(&other).collect::<Vec<_>>()),
-                    |layout| layout.tasks.clone(),
-                );
-                let read = |exchange: &Exchange, side| {
-                    let largest = tasks.iter().map(|task| exchange.size_of(task).bytes).fold(0.0, f64::max);
-                    Ok::<_, Error>((exchange.laid_out(tasks.clone(), keys(side))?, largest))
-                };
-                let mut inputs = [
-                    read(&one, first)?,
-                    other.as_ref().map_or(Ok((sides[second].clone(), f64::MAX)), |other| read(other, second))?,
-                ];
-                inputs.swap(LEFT, first);
-                (self.shuffled_join(join, inputs, [keys(LEFT), keys(RIGHT)], strategy)?, None)
-            }
-        };
-        // The plan may count on the order of the streamed side, which only a broadcast of the left one leaves alone.
-        match node.output_ordering().filter(|_| build != Some(LEFT)) {
-            Some(order) => self.sort_rows(joined, node, order, order),
-            None => Ok(joined),
+        // Whatever the setting, a side that is larger than expected must not outgrow the memory.
+        if self.may(Rule::SwitchJoins) || sides[first].size().bytes > comparison.first.bytes {
+            comparison.first = sides[first].size();
+        }
+        let on = Vec::from_iter(join.on().iter().map(|(left, right)| format!("{left} = {right}"))).join(", ");
+        if let Some(explanation) = &mut self.explanation {
+            explanation.push_str(&format!("{} join on {on}:\n{comparison}", join.join_type()));
+        }
+        let strategy = comparison.choice();
+        if strategy != planned && self.may(Rule::SwitchJoins) {
+            let (rows, guess) = (comparison.first.rows, sides[first].expected.rows);
+            self.decided(
+                Rule::SwitchJoins,
+                format!("{strategy} and not {planned} on {on}: a side has {rows:.0} rows, not {guess:.0}"),
+            );
+        }
+        if strategy == Strategy::Broadcast {
+            self.note_swap(&on, expected, first, hinted);
+            let build = sides[first].ran.as_ref().expect("it has run");
+            return Ok((self.broadcast_join(join, first, build, sides[second].fragment.clone())?, Some(first)));
+        }
+
+        let mut inputs = sides.each_ref().map(|side| (side.fragment.clone(), f64::MAX));
+        let mut hashed =
+            |side: usize| match sides[side].ran.take().filter(|ran| ran.by_reducer.len() == reducers && reducers > 1) {
+                Some(ran) => Ok(ran),
+                None => self.exchange(&sides[side].fragment, &sides[side].origin, by_keys(side)),
+            };
+        if let Some(layout) = layout {
+            inputs[first] = hashed(first)?.for_join(layout.tasks.clone(), keys(join, first))?;
+        } else {
+            let exchanges = [hashed(LEFT)?, hashed(RIGHT)?];
+            inputs = self.join_tasks(join, &exchanges)?;
+        }
+        let smaller = usize::from(inputs[RIGHT].1 < inputs[LEFT].1);
+        let build = if self.may(Rule::SwitchJoins) { smaller } else { first };
+        self.note_swap(&on, expected, build, hinted);
+        Ok((self.shuffled_join(join, inputs, build, strategy)?, None))
+    }
+
+    fn note_swap(&mut self, on: &str, expected: usize, build: usize, hinted: Option<usize>) {
+        if build != expected && hinted != Some(build) && self.may(Rule::SwitchJoins) && self.explanation.is_none() {
+            self.decided(Rule::SwitchJoins, format!("the sides are swapped on {on}: the other one has proved smaller"));
         }
     }
 
@@ -127,24 +206,22 @@ impl Compiler {
         Ok(joined(probe, plan, build.size()))
     }
 
-    /// Each input comes with the bytes of its largest task. If skew has made both too large for a table, it merges after all.
+    /// Each input comes with the bytes of its largest task. If skew has made a table too large, it merges after all.
     fn shuffled_join(
         &self,
         join: &HashJoinExec,
         inputs: [(Fragment, f64); 2],
-        keys: [Vec<Arc<dyn PhysicalExpr>>; 2],
+        build: usize,
         strategy: Strategy,
     ) -> Result<Fragment> {
-        let [(left, largest_left), (right, largest_right)] = inputs;
-        let build = if largest_left <= largest_right { LEFT } else { RIGHT };
-        let plan = if strategy == Strategy::ShuffledHash
-            && largest_left.min(largest_right) * TABLE_OVERHEAD <= self.task_memory()
-        {
+        let (largest, [(left, _), (right, _)]) = (inputs[build].1, inputs);
+        let plan = if strategy == Strategy::ShuffledHash && largest * TABLE_OVERHEAD <= self.task_memory() {
             with_build_side(join, [left.plan.clone(), right.plan.clone()], build, PartitionMode::Partitioned)?
         } else {
             // Sorts can spill, and a hash table cannot.
             let options = vec![SortOptions::default(); join.on().len()];
-            let (left, right) = (sorted(left.plan.clone(), &keys[LEFT])?, sorted(right.plan.clone(), &keys[RIGHT])?);
+            let (left, right) =
+                (sorted(left.plan.clone(), &keys(join, LEFT))?, sorted(right.plan.clone(), &keys(join, RIGHT))?);
             let merge = SortMergeJoinExec::try_new(
                 left,
                 right,
@@ -174,43 +251,6 @@ impl Compiler {
         let build = self.exchange(&left, join.left(), Route::Gather)?;
         self.broadcast_join(join, LEFT, &build, probe)
     }
-
-    /// A join without equal keys compares every pair, so one side goes to every task.
-    pub(super) fn loop_join(&mut self, node: &Node) -> Result<Fragment> {
-        let origins = [node.children()[LEFT], node.children()[RIGHT]];
-        let sides = [self.compile(origins[LEFT])?, self.compile(origins[RIGHT])?];
-        let join_type = node.downcast_ref::<NestedLoopJoinExec>().map_or(JoinType::Inner, |join| *join.join_type());
-        let may_swap =
-            node.output_ordering().is_none() && sides[RIGHT].estimate().bytes * TABLE_OVERHEAD <= self.task_memory();
-        let prefers_right = !can_broadcast(join_type, LEFT) || sides[RIGHT].hint == Some(Strategy::Broadcast);
-        let side = if prefers_right && can_broadcast(join_type, RIGHT) && may_swap { RIGHT } else { LEFT };
-        let build = self.exchange(&sides[side], origins[side], Route::Gather)?;
-        let (mut probe, origin) = (sides[1 - side].clone(), origins[1 - side]);
-
-        // A small input can still mean a great many pairs.
-        const PAIRS_PER_TASK: f64 = 2e7;
-        let tasks = self.partitions.unwrap_or(
-            ((build.size().rows * probe.estimate().rows / PAIRS_PER_TASK) as usize)
-                .min(self.reducers_for(Size::default())),
-        );
-        if !can_broadcast(join_type, side) {
-            probe = self.gather(probe, origin)?;
-        } else if tasks > 2 * probe.partitions && node.output_ordering().is_none() {
-            let parts: Vec<_> = (0..tasks).map(|task| task..task + 1).collect();
-            probe = self.exchange(&probe, origin, Route::RoundRobin(tasks))?.by_reducers(&parts, None, false)?;
-        }
-
-        let mut children = [build.whole()?.broadcast()?, probe.plan.clone()];
-        children.swap(LEFT, side);
-        let mut plan = replace_children_if_necessary(node.clone(), children.into()).planned()?;
-        if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>().filter(|_| side == RIGHT) {
-            plan = join.swap_inputs().planned()?;
-        } else if let Some(join) = plan.downcast_ref::<CrossJoinExec>().filter(|_| side == RIGHT) {
-            plan = join.swap_inputs().planned()?;
-        }
-        let pairs = probe.at_most.rows * build.size().rows.max(1.0);
-        Ok(joined(probe, plan, Size { rows: pairs, bytes: 0.0 }))
-    }
 }
 
 /// `join` over new children, which are in its own order, with its table built from the one at `build`.
@@ -228,13 +268,13 @@ fn with_build_side(join: &HashJoinExec, children: [Node; 2], build: usize, mode:
     rebuilt().planned()
 }
 
-fn sorted(input: Node, keys: &[Arc<dyn PhysicalExpr>]) -> Result<Node> {
+fn sorted(input: Node, keys: &[Expr]) -> Result<Node> {
     let order = LexOrdering::new(keys.iter().cloned().map(PhysicalSortExpr::new_default));
     Ok(Arc::new(SortExec::new(order.ok_or_else(|| Error::Plan("a hash join has no keys".into()))?, input)))
 }
 
 /// The tasks of `probe`, running a join. Most joins follow a foreign key, and are no longer than their longer side.
-fn joined(probe: Fragment, plan: Node, other: Size) -> Fragment {
+pub(super) fn joined(probe: Fragment, plan: Node, other: Size) -> Fragment {
     let rows = probe.at_most.rows.max(other.rows);
     let at_most = Size { rows, bytes: rows * row_width(&plan.schema()) as f64 };
     Fragment { plan, at_most, hint: None, ..probe }.at_best(Determinism::Unordered)

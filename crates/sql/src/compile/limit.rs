@@ -11,13 +11,38 @@ use fatwood_core::{
     internal::{Chunks, Determinism, Recipe, Site},
 };
 
-use super::{Compiler, Fragment, Node, Size};
-use crate::{Result, plan::one_partition, run::Route};
+use super::{Compiler, Fragment, Node, Rule, Size};
+use crate::{
+    Result,
+    plan::{ConcatExec, one_partition},
+    run::Route,
+};
 
 /// Each round runs this many times the partitions of all rounds before it.
 const GROWTH: usize = 3;
 
 impl Compiler {
+    pub(super) fn limit_of(&mut self, origin: &Node, skip: usize, fetch: Option<usize>) -> Result<Fragment> {
+        let Some(fetch) = fetch.filter(|_| origin.is::<ConcatExec>() && self.may(Rule::SkipNeedless)) else {
+            let input = self.compile(origin)?;
+            return self.limit(input, origin, skip, fetch);
+        };
+        // The later parts of a union are not even compiled, since that would run their stages.
+        let (parts, mut rounds, wanted) = (origin.children(), Vec::new(), skip.saturating_add(fetch));
+        for (position, part) in parts.iter().enumerate() {
+            if position > 0 && self.has_enough(&rounds, wanted) {
+                self.decided(
+                    Rule::SkipNeedless,
+                    format!("a limit is met by {position} of the {} parts of a union", parts.len()),
+                );
+                break;
+            }
+            let input = self.compile(part)?;
+            self.run_rounds(input, part, wanted, &mut rounds)?;
+        }
+        Ok(cut(self.in_one(&rounds, origin)?, skip, Some(fetch)))
+    }
+
     pub(super) fn limit(
         &mut self,
         input: Fragment,
@@ -26,30 +51,45 @@ impl Compiler {
         fetch: Option<usize>,
     ) -> Result<Fragment> {
         let first_rows = match fetch {
-            Some(fetch) if input.partitions > 1 => self.first_rows(input, origin, skip.saturating_add(fetch))?,
+            Some(fetch) if input.partitions > 1 => {
+                let mut rounds = Vec::new();
+                self.run_rounds(input, origin, skip.saturating_add(fetch), &mut rounds)?;
+                self.in_one(&rounds, origin)?
+            }
             _ => self.gather(input, origin)?,
         };
-        let plan = Arc::new(GlobalLimitExec::new(first_rows.plan.clone(), skip, fetch));
-        Ok(first_rows.with_plan(plan).at_best(Determinism::Indeterminate).limited_to(fetch.unwrap_or(usize::MAX)))
+        Ok(cut(first_rows, skip, fetch))
     }
 
-    /// One partition that starts with the first `wanted` rows.
-    fn first_rows(&mut self, input: Fragment, origin: &Node, wanted: usize) -> Result<Fragment> {
+    fn has_enough(&self, rounds: &[Fragment], wanted: usize) -> bool {
+        self.explanation.is_none() && rounds.iter().map(|round| round.at_most.rows).sum::<f64>() >= wanted as f64
+    }
+
+    /// Adds to `rounds` until they have the first `wanted` rows.
+    fn run_rounds(&mut self, input: Fragment, origin: &Node, wanted: usize, rounds: &mut Vec<Fragment>) -> Result<()> {
         let plan = Arc::new(LocalLimitExec::new(input.plan.clone(), wanted));
         let input = input.with_plan(plan).at_best(Determinism::Indeterminate);
-        let all = self.rdd(&input)?;
-        let (mut rounds, mut found, mut start) = (Vec::new(), Size::default(), 0);
-        while start < input.partitions && (start == 0 || found.rows < wanted as f64) {
-            let count = if self.explanation.is_some() {
-                input.partitions
-            } else {
-                (start * GROWTH).clamp(1, input.partitions - start)
-            };
+        let (all, mut start, tasks) = (self.rdd(&input)?, 0, input.partitions);
+        let is_at_once = self.explanation.is_some() || !self.may(Rule::SkipNeedless);
+        while start < tasks {
+            if start > 0 && self.has_enough(rounds, wanted) {
+                self.decided(
+                    Rule::SkipNeedless,
+                    format!("a limit is met by {start} of the {tasks} tasks of {}", input.name()),
+                );
+                break;
+            }
+            let count = if is_at_once { tasks } else { (start * GROWTH).clamp(1, tasks - start) };
             let some = all.only(Site::here(input.name()), start..start + count);
-            let round = self.exchange_rows(some, &input, origin, Route::Gather)?.whole()?;
-            (found, start) = (found + round.at_most, start + count);
-            rounds.push(round);
+            rounds.push(self.exchange_rows(some, &input, origin, Route::Gather)?.whole()?);
+            start += count;
         }
+        Ok(())
+    }
+
+    /// One partition with the rows of all `rounds`.
+    fn in_one(&self, rounds: &[Fragment], origin: &Node) -> Result<Fragment> {
+        let found = rounds.iter().fold(Size::default(), |found, round| found + round.at_most);
         let label = rounds.iter().map(Fragment::name).collect::<Vec<_>>().join(" and ");
         let rounds = rounds.iter().map(|round| self.rdd(round)).collect::<Result<Vec<_>>>()?;
         let recipe = Recipe::new(&self.context, Site::here(&*label), rounds.iter().map(Rdd::dependency).collect());
@@ -64,6 +104,11 @@ impl Compiler {
             found.statistics(&origin.schema()),
         )
     }
+}
+
+fn cut(rows: Fragment, skip: usize, fetch: Option<usize>) -> Fragment {
+    let plan = Arc::new(GlobalLimitExec::new(rows.plan.clone(), skip, fetch));
+    rows.with_plan(plan).at_best(Determinism::Indeterminate).limited_to(fetch.unwrap_or(usize::MAX))
 }
 
 impl Fragment {

@@ -6,22 +6,42 @@
 //! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was compiled from,
 //! including any order that the node claims. So only the original node's claims are trusted across partitions.
 
+mod analyze;
+mod columns;
+mod estimate;
 mod exchange;
 mod folders;
 mod fragment;
+mod graph;
 mod group;
 mod join;
 mod limit;
+mod loop_join;
+mod order;
+mod rule;
+mod scan;
+mod selectivity;
+mod shape;
+mod side;
+mod sieve;
 mod sort;
 mod steps;
 mod strategy;
 mod subquery;
+mod tasks;
 
-use std::{collections::HashMap, fmt::Write, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt::Write,
+    sync::Arc,
+};
 
+pub(crate) use analyze::analyze;
 use datafusion::{
     arrow::{array::RecordBatch, datatypes::SchemaRef},
     datasource::source::DataSourceExec,
+    physical_expr::PhysicalExpr,
+    physical_expr_common::physical_expr::is_volatile,
     physical_plan::{
         ExecutionPlan,
         aggregates::AggregateExec,
@@ -41,21 +61,25 @@ use datafusion::{
         work_table::WorkTableExec,
     },
 };
+pub(crate) use estimate::Values;
 use fatwood_core::{
     Context, Rdd,
     internal::{Chunks, Recipe, Site},
 };
 pub(crate) use fragment::estimated_rows;
 use fragment::{Fragment, Layout, Size};
+pub(crate) use rule::Rule;
 
 use crate::{
     Error, Result,
+    operators::{Chain, Step},
     plan::{ComputedExec, ConcatExec, Plan, ScanExec, StepExec, Strategy, readable},
-    run::{Route, Runtime, batches, with_schema},
+    run::{KeySet, Route, Runtime, batches, with_schema},
     session::Environment,
 };
 
 type Node = Arc<dyn ExecutionPlan>;
+type Expr = Arc<dyn PhysicalExpr>;
 
 /// A query whose earlier stages have run, with its last stage still to go.
 pub(crate) struct Compiled {
@@ -116,6 +140,13 @@ struct Compiler {
     strategy: Option<Strategy>,
     /// When it is there, stages are described in it instead of being run.
     explanation: Option<String>,
+    rules_off: BTreeSet<Rule>,
+    /// What the rules have done so far.
+    decisions: Vec<String>,
+    estimates: estimate::Estimates,
+    exchanges: HashMap<shape::Shape, exchange::Exchange>,
+    /// By the stage and the expression that they were made from.
+    key_sets: HashMap<(u64, Expr), Arc<KeySet>>,
     materialized: HashMap<u64, Fragment>,
     work_tables: HashMap<String, Fragment>,
 }
@@ -124,9 +155,14 @@ impl Compiler {
     fn new(environment: &Environment, is_explained: bool) -> Self {
         let (context, partitions, strategy) =
             (environment.context.clone(), environment.settings.partitions, environment.settings.join_strategy);
-        let (runtime, materialized, work_tables) = Default::default();
+        let (decisions, estimates, exchanges, key_sets, materialized, work_tables) = Default::default();
         Self {
-            runtime,
+            runtime: Runtime::new(environment.settings.codegen, None),
+            rules_off: environment.settings.rules_off.clone(),
+            decisions,
+            estimates,
+            exchanges,
+            key_sets,
             context,
             partitions,
             strategy,
@@ -136,12 +172,17 @@ impl Compiler {
         }
     }
 
-    /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
     fn compile(&mut self, node: &Node) -> Result<Fragment> {
+        let fragment = self.operator(node)?;
+        self.estimates.renew(node);
+        Ok(fragment)
+    }
+
+    /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
+    fn operator(&mut self, node: &Node) -> Result<Fragment> {
         let unsupported = || Error::Plan(format!("not supported: the query needs the operator {}", node.name()));
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
-            let rows = self.context.scan(&scan.input, scan.scan.clone());
-            Fragment::feed(&scan.label, rows, node.properties().clone(), scan.statistics.clone())
+            self.scan(scan, None)
         } else if let Some(table) = node.downcast_ref::<ComputedExec>() {
             let rows = table.rdd(&self.context, self.explanation.is_some())?;
             Fragment::feed(&table.label, rows, node.properties().clone(), table.statistics.clone())
@@ -150,16 +191,16 @@ impl Compiler {
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
             self.sort(sort, sort.expr())
         } else if let Some(limit) = node.downcast_ref::<GlobalLimitExec>() {
-            let input = self.compile(limit.input())?;
-            self.limit(input, limit.input(), limit.skip(), limit.fetch())
+            self.limit_of(limit.input(), limit.skip(), limit.fetch())
         } else if let Some(limit) = node.downcast_ref::<LocalLimitExec>() {
-            let input = self.compile(limit.input())?;
-            self.limit(input, limit.input(), 0, Some(limit.fetch()))
+            self.limit_of(limit.input(), 0, Some(limit.fetch()))
         } else if node.fetch().is_some() {
             // Any other operator would apply its limit in each task.
-            let unlimited = node.with_fetch(None).ok_or_else(unsupported)?;
-            let input = self.compile(&unlimited)?;
-            self.limit(input, &unlimited, 0, node.fetch())
+            self.limit_of(&node.with_fetch(None).ok_or_else(unsupported)?, 0, node.fetch())
+        } else if let Some(filter) = node.downcast_ref::<FilterExec>().filter(|filter| !is_volatile(filter.predicate()))
+            && let Some(scan) = filter.input().downcast_ref::<ScanExec>()
+        {
+            self.scan(scan, Some(filter.predicate()))?.under(node)
         } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnnestExec>() {
             self.compile(node.children()[0])?.under(node)
         } else if node.is::<EmptyExec>() || node.is::<PlaceholderRowExec>() || node.is::<DataSourceExec>() {
@@ -230,8 +271,16 @@ impl Compiler {
                 fragment.partitions,
                 if fragment.partitions == 1 { "" } else { "s" }
             );
-            for line in displayable(&*fragment.plan).indent(false).to_string().lines() {
-                let _ = writeln!(explanation, "  {line}");
+            let (mut waiting, mut marks) = (vec![(&fragment.plan, 1)], Vec::new());
+            while let Some((node, depth)) = waiting.pop() {
+                if let Some((steps, _)) = Step::chain(node).filter(|_| marks.is_empty()) {
+                    marks = Chain::new(steps, self.runtime.codegen).compilable();
+                }
+                let is_compiled = marks.pop() == Some(true);
+                let (line, mark) =
+                    (displayable(&**node).one_line().to_string(), if is_compiled { " [compiled]" } else { "" });
+                let _ = writeln!(explanation, "{}{}{mark}", "  ".repeat(depth), line.trim_end());
+                waiting.extend(node.children().into_iter().rev().map(|child| (child, depth + 1)));
             }
         }
     }

@@ -54,7 +54,8 @@ impl Compiler {
     ) -> Result<Fragment> {
         let is_small = input.partitions == 1 && input.at_most.bytes < SMALLEST_RANGE_BYTES && self.partitions.is_none();
         let input = if is_small { input } else { self.range_shuffle(input, origin, ranged, false)? };
-        let plan = SortExec::new(order.clone(), input.plan.clone());
+        // So a window above it sees that its partitions are together already.
+        let plan = SortExec::new(order.clone(), input.plan.clone()).with_preserve_partitioning(true);
         Ok(input.with_plan(Arc::new(plan)).at_best(Determinism::Unordered))
     }
 

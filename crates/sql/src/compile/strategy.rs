@@ -1,6 +1,6 @@
 //! Choosing how the sides of a join meet.
 //!
-//! Costs are in rows handled, roughly, and count only what is still to do. The first side has been shuffled by then.
+//! Costs are in rows handled, roughly, and count only what is still to do. The first side has run by then.
 
 use std::fmt;
 
@@ -11,8 +11,16 @@ use crate::plan::Strategy;
 pub(super) const TABLE_OVERHEAD: f64 = 4.0;
 const SHUFFLE: f64 = 1.0;
 const INSERT: f64 = 2.0;
-/// A table this small costs a task next to nothing.
+/// A table this small costs next to nothing.
 const TRIVIAL_ROWS: f64 = 10_000.0;
+/// What a search costs more in a table that is far larger than the processor's cache.
+const CACHE_MISS: f64 = 0.5;
+const CACHED_BYTES: f64 = 32e6;
+
+/// Whether each executor can hold a table of these rows beside its other work.
+pub(super) fn fits_everywhere(size: Size, task_memory: f64) -> bool {
+    size.bytes * TABLE_OVERHEAD <= task_memory / 2.0
+}
 
 pub(super) struct Comparison {
     /// The side that has run, with its real size, and an estimate of the other.
@@ -21,6 +29,8 @@ pub(super) struct Comparison {
     /// The tasks of the other, and whether they are cut by the join's keys already.
     pub tasks: usize,
     pub is_partitioned: bool,
+    /// Those of all executors. They wait while their executor builds a broadcast table.
+    pub threads: usize,
     /// Into how many pieces a shuffle cuts both.
     pub reducers: usize,
     /// Whether the kind of join allows the first to go to every task.
@@ -44,12 +54,16 @@ impl Comparison {
         let sort = |side: Size| side.rows * (side.rows / reducers as f64).max(4.0).log2();
         let broadcast = match first.rows {
             _ if !self.can_broadcast => Err("it would repeat rows in this kind of join"),
-            _ if first.bytes * TABLE_OVERHEAD > task_memory / 4.0 => Err("the table would not fit"),
+            _ if !fits_everywhere(first, task_memory) => Err("the table would not fit"),
             ..=TRIVIAL_ROWS => Ok(first.rows * INSERT),
-            rows => Ok(rows * INSERT * self.tasks as f64),
+            rows => {
+                let misses = if first.bytes > CACHED_BYTES { second.rows * CACHE_MISS } else { 0.0 };
+                Ok(rows * INSERT * self.tasks.min(self.threads) as f64 + misses)
+            }
         };
         let fits = first.bytes / reducers as f64 * TABLE_OVERHEAD <= task_memory;
-        let hash = if fits { Ok(shuffle + first.rows * INSERT) } else { Err("a task's table would not fit") };
+        let hash =
+            if fits { Ok(shuffle + first.rows * (SHUFFLE + INSERT)) } else { Err("a task's table would not fit") };
         [
             (Strategy::Broadcast, broadcast),
             (Strategy::ShuffledHash, hash),

@@ -62,8 +62,11 @@ impl Compiler {
                 .planned()?;
         let mut seen: HashSet<OwnedRow> = HashSet::new();
         let mut reservation = self.context.resources().budget.working();
-        let mut all = Vec::new();
+        let (mut all, title, facts) =
+            (Vec::new(), format!("rows of {name}"), EquivalenceProperties::new(schema.clone()));
         for round in 0..=MAX_RECURSIONS {
+            // A subquery may have another value in this round.
+            self.exchanges.clear();
             let fragment = self.compile(if round == 0 { query.static_term() } else { query.recursive_term() })?;
             let mut new = Vec::new();
             for batch in self.fetch(&format!("a round of {name}"), &fragment)? {
@@ -80,16 +83,16 @@ impl Compiler {
                 new.extend((batch.num_rows() > 0).then_some(batch));
             }
             if new.is_empty() && (round > 0 || self.explanation.is_none()) {
-                return self.held(name, all, query);
+                return self.held(&title, all, facts);
             }
             all.extend(new.iter().cloned());
-            self.work_tables.insert(name.to_owned(), self.held(name, new, query)?);
+            self.work_tables.insert(name.to_owned(), self.held(&title, new, facts.clone())?);
         }
         Err(failure(format!("the recursive query {name} has not ended after {MAX_RECURSIONS} rounds")).into())
     }
 
     /// Runs a fragment and brings its rows to the driver. A query that is only being explained has none.
-    fn fetch(
+    pub(super) fn fetch(
         &mut self,
         title: &str,
         fragment: &Fragment,
@@ -99,21 +102,17 @@ impl Compiler {
         Ok(self.explanation.is_none().then(|| run::results(&rows)).transpose()?.into_iter().flatten())
     }
 
-    fn held(&self, name: &str, batches: Vec<RecordBatch>, query: &RecursiveQueryExec) -> Result<Fragment> {
+    /// Rows that the driver has.
+    pub(super) fn held(&self, name: &str, batches: Vec<RecordBatch>, facts: EquivalenceProperties) -> Result<Fragment> {
         let size = |batch: &RecordBatch| Size { rows: batch.num_rows() as f64, bytes: logical_size(batch) as f64 };
         let statistics =
-            batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(&query.schema());
+            batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(facts.schema());
         let rows = Recipe::new(&self.context, Site::here(name), Vec::new()).build(
             Arc::new(Vec::from_iter(batches.into_iter().map(HeldBatch))),
             |held, _, task| {
                 Ok(Chunks::new(task, std::iter::once(Ok(held.iter().map(|HeldBatch(batch)| batch.clone()).collect()))))
             },
         );
-        Fragment::feed(
-            &format!("rows of {name}"),
-            rows,
-            one_partition(EquivalenceProperties::new(query.schema()), None),
-            statistics,
-        )
+        Fragment::feed(name, rows, one_partition(facts, None), statistics)
     }
 }

@@ -193,12 +193,23 @@ impl DataFrame {
         together: &[String],
         consume: impl Fn(Compiled) -> fatwood_core::Result<R>,
     ) -> Result<R> {
-        let compiled = with_deep_stack(|| compile::compile(&self.session.environment(), &self.plan()?, together));
-        match compiled.and_then(|compiled| Ok(consume(compiled)?)) {
+        self.until_types_fit(&|rows| {
+            let compiled = with_deep_stack(|| compile::compile(&rows.session.environment(), &rows.plan()?, together));
+            Ok(consume(compiled?)?)
+        })
+    }
+
+    /// Runs it, and tells what each stage and operator did, and what was decided between them.
+    pub(crate) fn analyze(&self) -> Result<String> {
+        self.until_types_fit(&|rows| with_deep_stack(|| compile::analyze(&rows.session.environment(), &rows.plan()?)))
+    }
+
+    fn until_types_fit<R>(&self, run: &dyn Fn(&Self) -> Result<R>) -> Result<R> {
+        match run(self) {
             Err(Error::Job(error)) => {
                 let file = conflict(&error).and_then(|conflict| conflict.path());
                 let corrected = file.and_then(|file| self.corrected(|input| input.may_hold(file)));
-                corrected.ok_or(error)??.run(together, consume)
+                corrected.ok_or(error)??.until_types_fit(run)
             }
             outcome => outcome,
         }

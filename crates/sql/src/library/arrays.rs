@@ -465,7 +465,17 @@ fn sorted(call: &Call, are_nulls_first: bool) -> Computed<ArrayRef> {
     pool.lists(|pool, row| {
         let mut items: Option<Vec<usize>> = pool.items(0, row).map(Iterator::collect);
         items.iter_mut().for_each(|items| {
-            items.sort_by_key(|&item| (!are_nulls_first && pool.valid(item).is_none(), keys.row(item)))
+            let start = |item: usize| {
+                let is_last = !are_nulls_first && pool.valid(item).is_none();
+                u128::from(if is_last { u64::MAX } else { crate::run::head(keys.row(item).data()) }) << 64
+                    | item as u128
+            };
+            let mut entries: Vec<u128> = items.drain(..).map(start).collect();
+            entries.sort_unstable();
+            for tied in entries.chunk_by_mut(|a, b| a >> 64 == b >> 64) {
+                tied.sort_by_key(|&entry| keys.row(entry as usize));
+            }
+            items.extend(entries.into_iter().map(|entry| entry as usize));
         });
         Ok(items)
     })

@@ -17,7 +17,10 @@ use datafusion::{
 use fatwood_formats::{Input, Predicate, Scan, Value};
 
 use super::pushdown::to_predicate;
-use crate::run::{leaf, row_width};
+use crate::{
+    compile::Values,
+    run::{Sieve, leaf, row_width},
+};
 
 #[derive(Debug)]
 pub(crate) struct FileTable {
@@ -28,12 +31,15 @@ pub(crate) struct FileTable {
     counted: Option<(u64, u64)>,
 }
 
+#[derive(Clone)]
 pub(crate) struct ScanExec {
     pub label: String,
     pub input: Input,
     pub scan: Scan,
     pub statistics: Arc<Statistics>,
-    properties: Arc<PlanProperties>,
+    pub properties: Arc<PlanProperties>,
+    /// Those that the compiler has added, each with what is known of its keys.
+    pub sieves: Vec<(Sieve, Values)>,
 }
 
 /// The properties of a node of ours. `keys` are those whose equal values are all in the same task.
@@ -129,7 +135,7 @@ impl TableProvider for FileTable {
         let pruned = scan.predicate.iter().map(|predicate| format!(", prune_by=[{}]", predicate.columns().join(", ")));
         let label = format!("Scan: {input:?}, columns=[{}]{}", names.join(", "), pruned.collect::<String>());
         let properties = one_partition(EquivalenceProperties::new(schema), None);
-        Ok(Arc::new(ScanExec { label, input, scan, statistics, properties }))
+        Ok(Arc::new(ScanExec { label, input, scan, statistics, properties, sieves: Vec::new() }))
     }
 }
 

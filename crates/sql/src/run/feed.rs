@@ -21,6 +21,8 @@ pub(crate) struct FeedExec {
     pub rows: Rows,
     /// Every task reads the RDD's only partition, instead of the one with its own number.
     pub is_broadcast: bool,
+    /// Two feeds with the same one give the same rows.
+    pub identity: Option<String>,
     pub properties: Arc<PlanProperties>,
     pub statistics: Arc<Statistics>,
 }
@@ -36,7 +38,7 @@ impl FeedExec {
     pub fn bound(rows: Upstream<RecordBatch>, partition: usize, task: &Task, properties: Arc<PlanProperties>) -> Self {
         let statistics = Arc::new(Statistics::new_unknown(properties.equivalence_properties().schema()));
         let rows = Rows::Bound(rows, partition, task.clone());
-        Self { label: String::new(), rows, is_broadcast: false, properties, statistics }
+        Self { label: String::new(), rows, is_broadcast: false, identity: None, properties, statistics }
     }
 }
 

@@ -18,27 +18,43 @@ type Expr = Arc<dyn PhysicalExpr>;
 /// Functions that take any value.
 const HARMLESS: [&str; 8] = ["field_", "substr", "year", "month", "lower", "upper", "contains", "starts_with"];
 
+/// Whether it may be evaluated on rows that it was not meant for.
+pub(crate) fn is_harmless(expr: &Expr) -> bool {
+    let may_fail = |call: &ScalarFunctionExpr| !HARMLESS.iter().any(|start| call.name().starts_with(start));
+    matches!(expr.exists(|inner| Ok(inner.downcast_ref().is_some_and(may_fail))), Ok(false))
+}
+
 /// A `CASE` that computes the same, if `expr` needs one.
 pub(super) fn guarded(expr: &Expr) -> Result<Option<Expr>> {
     let Some(both) = expr.downcast_ref::<BinaryExpr>().filter(|both| matches!(both.op(), Operator::And | Operator::Or))
     else {
         return Ok(None);
     };
-    let may_fail = |call: &ScalarFunctionExpr| !HARMLESS.iter().any(|start| call.name().starts_with(start));
     let is_chain = |inner: &Expr| inner.downcast_ref::<BinaryExpr>().is_some_and(|inner| inner.op() == both.op());
-    if !both.right().exists(|inner| Ok(inner.downcast_ref().is_some_and(may_fail)))? {
+    if is_harmless(both.right()) {
         return Ok(None);
     } else if let Some(inner) = both.right().downcast_ref::<BinaryExpr>().filter(|_| is_chain(both.right())) {
         // The right side is written twice below, so a chain must lean left.
         let first = Arc::new(BinaryExpr::new(both.left().clone(), *both.op(), inner.left().clone()));
         return Ok(Some(Arc::new(BinaryExpr::new(first, *both.op(), inner.right().clone()))));
     }
-    let (decisive, right) = (*both.op() == Operator::Or, both.right().clone());
+    Ok(Some(Arc::new(as_case(*both.op() == Operator::Or, both.left().clone(), both.right().clone())?)))
+}
+
+/// The value that decides it, and the two sides, if `case` stands for an `AND` or an `OR`.
+#[cfg(feature = "codegen")]
+pub(crate) fn unguarded(case: &CaseExpr) -> Option<(bool, &Expr, &Expr)> {
+    let (left, [(first, _), (_, right)]) = (case.expr()?, case.when_then_expr()) else { return None };
+    let decisive = **first == *lit(true);
+    (as_case(decisive, left.clone(), right.clone()).ok()? == *case).then_some((decisive, left, right))
+}
+
+fn as_case(decisive: bool, left: Expr, right: Expr) -> Result<CaseExpr> {
     let beside_null = CaseExpr::try_new(
         Some(right.clone()),
         vec![(lit(decisive), lit(decisive))],
         Some(lit(ScalarValue::Boolean(None))),
     )?;
     let branches = vec![(lit(decisive), lit(decisive)), (lit(!decisive), right)];
-    Ok(Some(Arc::new(CaseExpr::try_new(Some(both.left().clone()), branches, Some(Arc::new(beside_null)))?)))
+    CaseExpr::try_new(Some(left), branches, Some(Arc::new(beside_null)))
 }

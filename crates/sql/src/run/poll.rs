@@ -28,6 +28,11 @@ impl Wake for Unpark {
     }
 }
 
+/// For timers. It must not compute.
+pub(crate) fn spawn(future: impl Future<Output = ()> + Send + 'static) {
+    IO.spawn(future);
+}
+
 /// Unlike tokio's, it may be nested, and may be called inside a user's runtime.
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let _context = IO.enter();

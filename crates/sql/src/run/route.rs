@@ -72,11 +72,25 @@ impl Route {
             }
             Self::Range(keys, bounds) => {
                 let rows = keys.encode(batch)?;
-                reducers.extend(rows.iter().map(|row| bounds.partition(|bound| &bound[..] <= row.data()) as u32));
+                let heads = Vec::from_iter(bounds.keys().iter().map(|bound| head(bound)));
+                let partition = |key: &[u8]| {
+                    let own = head(key);
+                    let below = heads.partition_point(|&bound| bound < own);
+                    if heads.get(below) == Some(&own) { bounds.partition(|bound| &bound[..] <= key) } else { below }
+                };
+                reducers.extend(rows.iter().map(|row| partition(row.data()) as u32));
             }
         }
         Ok(())
     }
+}
+
+/// The first eight bytes of a key, with zeros for any that are missing. They settle most comparisons.
+#[inline]
+pub(crate) fn head(key: &[u8]) -> u64 {
+    let short =
+        || key.iter().zip((0..64).step_by(8).rev()).fold(0, |sum, (&byte, shift)| sum | u64::from(byte) << shift);
+    key.first_chunk().map_or_else(short, |eight| u64::from_be_bytes(*eight))
 }
 
 fn evaluate<'a>(

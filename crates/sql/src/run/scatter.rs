@@ -57,6 +57,14 @@ pub(crate) fn write_blocks(
     pending.flush(route.reducers(), output)
 }
 
+/// Whether it is no small slice of a larger array.
+fn is_whole(column: &ArrayRef) -> bool {
+    column
+        .data_type()
+        .primitive_width()
+        .is_some_and(|width| column.get_buffer_memory_size() <= (width + 1) * column.len())
+}
+
 #[derive(Default)]
 struct Pending {
     batches: Vec<RecordBatch>,
@@ -82,6 +90,11 @@ impl Pending {
     /// Each reducer that gets rows, with their number and their columns.
     fn deal(&self, reducers: usize) -> Result<Vec<(usize, usize, Vec<ArrayRef>)>, ArrowError> {
         let joined = (0..self.batches[0].num_columns()).map(|column| {
+            if let [only] = &self.batches[..]
+                && (reducers > 1 || is_whole(only.column(column)))
+            {
+                return Ok(only.column(column).clone());
+            }
             let pieces = self.batches.iter().map(|batch| batch.column(column).as_ref());
             // With a second piece, even one batch is copied out of the larger array that it may be a slice of.
             let nothing = self.batches[0].column(column).slice(0, 0);

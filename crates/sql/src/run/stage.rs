@@ -3,7 +3,14 @@
 //! DataFusion's operators share state between partitions and between clones. So the plan is kept as bytes, and each
 //! attempt decodes its own copy, binds the leaves to its partition, and runs that as partition 0 of 1.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeMap,
+    ops::AddAssign,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
 
 use datafusion::{
     arrow::array::RecordBatch,
@@ -22,8 +29,8 @@ use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter,
 };
 use fatwood_core::{
-    Context, Rdd,
-    internal::{Chunks, Determinism, Partitions, Recipe, Site, Task, Upstream},
+    Accumulator, Context, Rdd,
+    internal::{Chunks, Determinism, OperatorTotals, Partitions, Recipe, Site, Task, Upstream},
 };
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -36,36 +43,62 @@ use super::{
     facts::Facts,
     memory::TaskPool,
 };
-use crate::{error::Translate, plan::STATE, syntax::with_deep_stack};
+use crate::{
+    error::Translate,
+    operators::{Codegen, Installer, Meters, Shared},
+    plan::STATE,
+    syntax::with_deep_stack,
+};
 
-/// What the tasks of one query share in one process: a folder for their spills.
-#[derive(Default, Serialize, Deserialize)]
+/// What the tasks of one query share.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Runtime {
+    pub codegen: Codegen,
+    /// It is there if the query is being analysed.
+    totals: Option<Accumulator<Totals>>,
+    /// How many plans the driver has made of it.
+    #[serde(skip)]
+    plans: AtomicU32,
+    /// In one process: a folder for their spills.
     #[serde(skip)]
     shared: OnceLock<RuntimeEnv>,
+}
+
+/// What the operators of each stage did.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Totals(pub BTreeMap<u64, OperatorTotals>);
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(stage, operators)| *self.0.entry(stage).or_default() += operators);
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stage {
     runtime: Arc<Runtime>,
+    number: u32,
     /// It holds only the positions of its feeds and functions.
     #[serde(with = "serde_bytes")]
     plan: Vec<u8>,
     feeds: Vec<Feed>,
     functions: Functions,
+    shared: Shared,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Feed {
+    label: String,
     rows: Upstream<RecordBatch>,
     is_broadcast: bool,
     facts: Facts,
 }
 
-/// One attempt's copy of a plan, as it runs. It counts its spills when it is dropped.
+/// One attempt's copy of a plan, as it runs. It reports its figures when it is dropped.
 struct Execution {
     stream: SendableRecordBatchStream,
-    plan: Arc<dyn ExecutionPlan>,
+    meters: Meters,
+    stage: Arc<Stage>,
     task: Task,
 }
 
@@ -79,16 +112,20 @@ impl Iterator for Execution {
 
 impl Drop for Execution {
     fn drop(&mut self) {
-        let mut nodes = vec![&self.plan];
-        while let Some(node) = nodes.pop() {
-            let spilled = node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
-            self.task.record(|figures| figures.disk_bytes_written += spilled as u64);
-            nodes.extend(node.children());
+        let operators = self.meters.figures(self.stage.number);
+        if let Some(totals) = &self.stage.runtime.totals {
+            totals.add(Totals([(self.task.stage(), OperatorTotals::of(&operators))].into()));
         }
+        self.task.record(|figures| figures.disk_bytes_written += self.meters.spilled_bytes());
+        self.task.record_operators(operators);
     }
 }
 
 impl Runtime {
+    pub fn new(codegen: Codegen, totals: Option<Accumulator<Totals>>) -> Arc<Self> {
+        Arc::new(Self { codegen, totals, plans: AtomicU32::new(0), shared: OnceLock::new() })
+    }
+
     /// The RDD whose partitions are `plan` run over those of its feeds.
     pub fn rdd(
         self: &Arc<Self>,
@@ -103,19 +140,24 @@ impl Runtime {
         let (leaves, expressions) = (Carried::default(), Expressions::default());
         let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?.into();
         let (mut dependencies, mut feeds) = (Vec::new(), Vec::new());
-        for FeedExec { rows, is_broadcast, properties, .. } in leaves.feeds.into_inner() {
+        for FeedExec { label, rows, is_broadcast, properties, .. } in leaves.feeds.into_inner() {
             let Rows::Planned(rows) = rows else { unreachable!("only a task's own plan is bound") };
             dependencies.push(rows.dependency());
-            feeds.push(Feed { rows: rows.upstream(), is_broadcast, facts: Facts::new(&properties) });
+            feeds.push(Feed { label, rows: rows.upstream(), is_broadcast, facts: Facts::new(&properties) });
         }
         let functions = leaves.functions.into_inner();
         let recipe = Recipe::new(context, Site::here(name), dependencies)
             .partitions(Partitions::Fixed(partitions))
             .at_best(if expressions.is_volatile() { Determinism::Indeterminate } else { determinism });
-        Ok(recipe.build(Arc::new(Stage { runtime: self.clone(), plan, feeds, functions }), |stage, partition, task| {
-            let (plan, context) = (stage.decode(partition, task).computed()?, stage.runtime.task_context(task)?);
-            let stream = block_on(async { plan.execute(0, context) }).computed()?;
-            Ok(Chunks::new(task, Execution { stream, plan, task: task.clone() }))
+        let (number, shared) = (self.plans.fetch_add(1, Relaxed), Shared::new(self.codegen, partitions));
+        let stage = Arc::new(Stage { runtime: self.clone(), number, plan, feeds, functions, shared });
+        Ok(recipe.build(stage, |stage, partition, task| {
+            let context = stage.runtime.task_context(task)?;
+            let mut installer =
+                Installer { shared: &stage.shared, task, context: context.clone(), meters: Meters::default() };
+            let plan = with_deep_stack(|| installer.install(&stage.decode(partition, task)?, None)).computed()?;
+            let (stream, meters) = (block_on(async { plan.execute(0, context) }).computed()?, installer.meters);
+            Ok(Chunks::new(task, Execution { stream, meters, stage, task: task.clone() }))
         }))
     }
 
@@ -152,12 +194,12 @@ impl Runtime {
 
 impl Stage {
     fn decode(&self, partition: usize, task: &Task) -> Result<Arc<dyn ExecutionPlan>> {
-        let bind = |Feed { rows, is_broadcast, facts }: &Feed| {
-            FeedExec::bound(rows.clone(), if *is_broadcast { 0 } else { partition }, task, facts.properties())
+        let bind = |Feed { label, rows, is_broadcast, facts }: &Feed| {
+            let feed =
+                FeedExec::bound(rows.clone(), if *is_broadcast { 0 } else { partition }, task, facts.properties());
+            FeedExec { label: label.clone(), is_broadcast: *is_broadcast, ..feed }
         };
         let leaves = Carried::with(&self.functions, self.feeds.iter().map(bind).collect(), partition);
-        with_deep_stack(|| {
-            cancellable(physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?, task)
-        })
+        cancellable(physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?, task)
     }
 }

@@ -1,6 +1,7 @@
 //! Functions of our own, as DataFusion calls them and as they travel to executors.
 
 use std::{
+    any::Any,
     fmt,
     hash::{Hash, Hasher},
     sync::{
@@ -58,7 +59,7 @@ pub(crate) struct Call {
     pub first_row: u64,
 }
 
-trait Body: Send + Sync {
+trait Body: Any + Send + Sync {
     fn run(&self, call: &Call) -> Result<ArrayRef>;
 
     fn seal(&self) -> fatwood_core::Result<Sealed<Arc<dyn Body>>>;
@@ -97,6 +98,13 @@ impl Kernel {
     /// A copy for one attempt.
     pub fn for_partition(&self, partition: usize) -> Self {
         Self::assemble(self.traits.clone(), self.body.clone(), partition)
+    }
+
+    /// The operation that it is, if it is one that fails on overflow.
+    #[cfg(feature = "codegen")]
+    pub fn arithmetic(&self) -> Option<arithmetic::Arithmetic> {
+        let Bound(operation, _) = (&*self.body as &dyn Any).downcast_ref::<Bound<arithmetic::Arithmetic>>()?;
+        (!self.traits.is_try).then_some(*operation)
     }
 
     pub fn call(self, arguments: impl IntoIterator<Item = Typed>) -> Typed {

@@ -14,7 +14,7 @@ mod nested;
 mod parse;
 mod render;
 mod rows;
-mod sum;
+pub(crate) mod sum;
 mod typed;
 mod window;
 

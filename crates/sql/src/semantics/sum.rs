@@ -22,7 +22,7 @@ use datafusion::{
 };
 
 /// The type of partial totals, whatever the scale of their digits.
-const TOTAL: DataType = DataType::Decimal128(38, 0);
+pub(crate) const TOTAL: DataType = DataType::Decimal128(38, 0);
 
 pub(crate) fn checked_sum() -> Arc<AggregateUDF> {
     Arc::new(CheckedSum(Sum::new()).into())
@@ -119,19 +119,19 @@ fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(
     }
 }
 
-pub(super) fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+pub(crate) fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
     let passed = filter.and_then(|filter| NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls()));
     NullBuffer::union(values.nulls(), passed.as_ref())
 }
 
-fn overflow(result: &DataType) -> DataFusionError {
+pub(crate) fn overflow(result: &DataType) -> DataFusionError {
     exec_datafusion_err!(
         "overflow: a sum does not fit {}; cast its values to DOUBLE",
         fatwood_formats::schema::sql_name(result)
     )
 }
 
-fn to_result(totals: Decimal128Array, result: &DataType) -> Result<ArrayRef> {
+pub(crate) fn to_result(totals: Decimal128Array, result: &DataType) -> Result<ArrayRef> {
     let converted = match result {
         DataType::Decimal128(precision, _) => totals
             .validate_decimal_precision(*precision)
@@ -162,6 +162,39 @@ impl Totals {
     }
 }
 
+/// Adds small values to a few totals that all have a value, or else does nothing and says so.
+///
+/// Neighbouring rows go to different copies of a total, so that none waits for the one before it.
+fn add_in_lanes(values: &ArrayRef, groups: &[usize], totals: &mut [i128]) -> bool {
+    const LANES: usize = 4;
+    const GROUPS: usize = 128;
+    const VALUE_BITS: u32 = 47;
+    #[inline]
+    fn sums<T: Copy + Into<i128>>(values: &[T], groups: &[usize]) -> Option<[[i64; LANES]; GROUPS]> {
+        let (mut sums, mut bits) = ([[0_i64; LANES]; GROUPS], 0);
+        for (row, (&value, &group)) in values.iter().zip(groups).enumerate() {
+            let (value, sum): (i128, _) = (value.into(), &mut sums[group % GROUPS][row % LANES]);
+            bits |= value.wrapping_add(1 << VALUE_BITS);
+            *sum = sum.wrapping_add(value as i64);
+        }
+        (bits >> (VALUE_BITS + 1) == 0).then_some(sums)
+    }
+    let has_room = |total: &i128| total.unsigned_abs() < 1 << 126;
+    if totals.len() > GROUPS
+        || !(GROUPS * LANES..1 << (63 - VALUE_BITS)).contains(&groups.len())
+        || !totals.iter().all(has_room)
+    {
+        return false;
+    }
+    let sums = match values.data_type() {
+        DataType::Int64 => sums(values.as_primitive::<Int64Type>().values(), groups),
+        DataType::Decimal128(..) => sums(values.as_primitive::<Decimal128Type>().values(), groups),
+        _ => None,
+    };
+    let add = |(total, lanes): (&mut i128, &[i64; LANES])| *total += i128::from(lanes.iter().sum::<i64>());
+    sums.map(|sums| totals.iter_mut().zip(&sums).for_each(add)).is_some()
+}
+
 impl GroupsAccumulator for Totals {
     fn update_batch(
         &mut self,
@@ -172,6 +205,9 @@ impl GroupsAccumulator for Totals {
     ) -> Result<()> {
         self.totals.resize(count, NO_VALUE);
         let (totals, mut has_overflowed) = (&mut self.totals[..], false);
+        if filter.is_none() && values[0].null_count() == 0 && add_in_lanes(&values[0], groups, totals) {
+            return Ok(());
+        }
         for_each(&values[0], filter, |row, value| {
             let total = &mut totals[groups[row]];
             let (sum, overflowed) = if *total == NO_VALUE { 0 } else { *total }.overflowing_add(value);
@@ -220,6 +256,14 @@ struct Total {
 impl Total {
     fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
         let mut total = Some(self.total);
+        if let Some(integers) =
+            values.as_primitive_opt::<Int64Type>().filter(|own| own.null_count() == 0 && self.distinct.is_none())
+        {
+            let sum: i128 = integers.values().iter().map(|&value| i128::from(value)).sum();
+            self.total = self.total.checked_add(i128::from(sign) * sum).ok_or_else(|| overflow(&self.result))?;
+            self.count += sign * integers.len() as i64;
+            return Ok(());
+        }
         for_each(values, None, |_, value| {
             if self.distinct.as_mut().is_none_or(|seen| seen.insert(value)) {
                 total =

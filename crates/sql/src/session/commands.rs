@@ -33,13 +33,16 @@ impl Statement {
     /// Whether it gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other gives a DataFrame with no columns.
     pub fn has_rows(&self) -> bool {
         use Command::*;
-        matches!(self.command, Query(_) | Explain(_) | Show(_) | Describe { .. } | DescribeQuery(_) | Set(_, None))
+        matches!(
+            self.command,
+            Query(_) | Explain(_) | ExplainAnalyze(_) | Show(_) | Describe { .. } | DescribeQuery(_) | Set(_, None)
+        )
     }
 
     /// Whether it is `EXPLAIN`, whose one row is the plan.
     #[doc(hidden)]
     pub fn is_explain(&self) -> bool {
-        matches!(self.command, Command::Explain(_))
+        matches!(self.command, Command::Explain(_) | Command::ExplainAnalyze(_))
     }
 
     /// Whether running it runs no task, and changes nothing that outlasts the session.
@@ -48,6 +51,7 @@ impl Statement {
         match &self.command {
             Command::CreateView(view) => view.is_temporary,
             Command::CreateTable(table) => table.is_temporary,
+            Command::ExplainAnalyze(_) => false,
             other => self.has_rows() || matches!(other, Command::Set(..)),
         }
     }
@@ -86,6 +90,7 @@ impl<'a> Run<'a> {
         match command {
             Command::Query(query) => return self.query(query),
             Command::Explain(query) => return self.listing(["plan"], [[self.query(query)?.explain()?]]),
+            Command::ExplainAnalyze(query) => return self.listing(["plan"], [[self.query(query)?.analyze()?]]),
             Command::Show(shown) => return self.show(shown),
             Command::Describe { name, is_extended } => {
                 return self.describe(&self.table(name)?, self.stored(name).filter(|_| *is_extended));

@@ -1,6 +1,9 @@
 //! A session at one moment. A DataFrame keeps the one that it was made in, so no later change alters it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use datafusion::arrow::array::timezone::Tz;
 use fatwood_core::Context;
@@ -9,8 +12,10 @@ use fatwood_formats::{Depth, Files, Input};
 use crate::{
     Error, Result,
     catalog::{Catalog, Warehouse},
+    compile::Rule,
     error::suggest,
     library::UserFunction,
+    operators::Codegen,
     plan::{Step, Strategy},
     resolve::Node,
     syntax::{Quotes, ast},
@@ -39,13 +44,16 @@ pub(crate) struct Settings {
     pub quotes: Quotes,
     pub partitions: Option<usize>,
     pub join_strategy: Option<Strategy>,
+    pub rules_off: BTreeSet<Rule>,
+    pub codegen: Codegen,
     warehouse: Option<Arc<Warehouse>>,
     /// As they were set.
     pub written: BTreeMap<&'static str, String>,
 }
 
 /// Each one's name, Spark's name for it, and its default.
-const SETTINGS: [(&str, &str, &str); 5] = [
+const SETTINGS: [(&str, &str, &str); 6] = [
+    ("codegen", "", Codegen::DEFAULT.name()),
     ("double_quotes", "", "names"),
     ("join_strategy", "", "auto"),
     ("partitions", "spark.sql.shuffle.partitions", "auto"),
@@ -53,15 +61,21 @@ const SETTINGS: [(&str, &str, &str); 5] = [
     ("warehouse", "spark.sql.warehouse.dir", ""),
 ];
 
+fn settings() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    SETTINGS.into_iter().chain(Rule::ALL.map(|(_, name)| (name, "", "on")))
+}
+
 impl Environment {
     pub fn new(context: Context) -> Self {
         let (defaults, views, cached, functions, parameters, catalog) = Default::default();
-        let written = SETTINGS.iter().map(|(name, _, default)| (*name, default.to_string())).collect();
+        let written = settings().map(|(name, _, default)| (name, default.to_string())).collect();
         let settings = Settings {
             zone: UTC.into(),
             quotes: Quotes::Names,
             partitions: None,
             join_strategy: None,
+            rules_off: BTreeSet::new(),
+            codegen: Codegen::DEFAULT,
             warehouse: None,
             written,
         };
@@ -96,9 +110,9 @@ impl Environment {
 impl Settings {
     pub fn find(key: &str) -> Result<&'static str> {
         let found =
-            SETTINGS.iter().find(|(name, spark, _)| !key.is_empty() && [name, spark].contains(&&&*key.to_lowercase()));
+            settings().find(|(name, spark, _)| !key.is_empty() && [name, spark].contains(&&&*key.to_lowercase()));
         found.map(|found| found.0).ok_or_else(|| {
-            Error::Plan(format!("unknown setting '{key}'{}", suggest(key, SETTINGS.iter().map(|known| known.0))))
+            Error::Plan(format!("unknown setting '{key}'{}", suggest(key, settings().map(|known| known.0))))
         })
     }
 
@@ -106,6 +120,12 @@ impl Settings {
         let (name, word) = (Self::find(key)?, value.trim().to_lowercase());
         let invalid = |expected: &str| Error::Plan(format!("the setting {name}={value} is invalid: give {expected}"));
         match (name, &*word) {
+            _ if let Some((rule, _)) = Rule::ALL.into_iter().find(|(_, known)| *known == name) => match &*word {
+                "on" | "true" => _ = self.rules_off.remove(&rule),
+                "off" | "false" => _ = self.rules_off.insert(rule),
+                _ => return Err(invalid("on or off")),
+            },
+            ("codegen", _) => self.codegen = Codegen::named(&word).map_err(invalid)?,
             ("double_quotes", "names") => self.quotes = Quotes::Names,
             ("double_quotes", "text") => self.quotes = Quotes::Text,
             ("double_quotes", _) => return Err(invalid("names or text")),

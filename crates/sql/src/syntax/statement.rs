@@ -14,6 +14,7 @@ use super::{dialect::type_text, limited};
 pub(crate) enum Command {
     Query(Box<Query>),
     Explain(Box<Query>),
+    ExplainAnalyze(Box<Query>),
     CreateTable(NewTable),
     CreateView(NewView),
     Insert(Insertion),
@@ -100,6 +101,8 @@ impl Reader<'_, '_> {
     fn command(&mut self) -> Parsed<Command> {
         Ok(if self.at_query() {
             Command::Query(self.query()?)
+        } else if self.take("explain analyze") {
+            Command::ExplainAnalyze(self.query()?)
         } else if self.take("explain") {
             self.any(&["extended", "formatted", "cost"]);
             Command::Explain(self.query()?)

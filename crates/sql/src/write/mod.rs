@@ -2,6 +2,7 @@
 
 mod file;
 mod folders;
+mod row_groups;
 
 use std::{fmt::Display, io::Write, path::Path};
 
@@ -182,7 +183,11 @@ impl Writer {
     fn fill(&self, output: &StagedOutput, format: &AnyOutput, compiled: Compiled) -> fatwood_core::Result<Vec<Part>> {
         if !output.is_folder() {
             let (file, mut part) = (OneFile { format, options: &self.destination.options }, output.only_part()?);
-            file.write(compiled.schema.clone(), run::results(&file.pieces(&compiled)?)?, &mut part)?;
+            if format.is_parquet() {
+                row_groups::write(compiled, format, file.options, &mut part)?;
+            } else {
+                file.write(compiled.schema.clone(), run::results(&file.pieces(&compiled)?)?, &mut part)?;
+            }
             return Ok(vec![part.finish()?]);
         }
         let Compiled { rows, schema, .. } = compiled;

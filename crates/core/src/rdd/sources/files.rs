@@ -51,12 +51,23 @@ impl Context {
         self.read_batches(site, move |context| Ok(context.spooled(&files)?.open(context.formats())?), Scan::default())
     }
 
-    /// Some columns and rows of an input that is open already.
+    /// What `read` makes of each split of an input that is open already.
     #[doc(hidden)]
     #[track_caller]
-    pub fn scan(&self, input: &Input, scan: Scan) -> Rdd<RecordBatch> {
+    pub fn scan<S: State>(
+        &self,
+        input: &Input,
+        state: S,
+        read: impl Fn(&S, Piece) -> Stream<Vec<RecordBatch>> + Send + Sync + 'static,
+    ) -> Rdd<RecordBatch> {
         let opened = input.clone();
-        self.read_batches(Site::here(format!("scan {input:?}")), move |_| Ok(opened.clone()), scan)
+        self.read_files(
+            Site::here(format!("scan {input:?}")),
+            move |_| Ok(opened.clone()),
+            state,
+            read,
+            RecordBatch::num_rows,
+        )
     }
 
     pub(super) fn read_batches(

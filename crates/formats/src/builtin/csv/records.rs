@@ -184,7 +184,7 @@ impl Cells for Block<'_> {
         self.records.tokens.raw(self.bytes, self.records.firsts[record] + column)
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&self, record: usize, column: usize) -> Cell<'_> {
         self.records.layout.dialect.cell(self.raw(record, column))
     }

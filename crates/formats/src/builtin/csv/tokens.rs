@@ -6,7 +6,10 @@ use std::{borrow::Cow, ops::Range};
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-use crate::cells::Cell;
+use crate::cells::{
+    Cell,
+    lanes::{Lanes, Scanner, widest},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Dialect {
@@ -28,7 +31,7 @@ pub(super) struct Tokens {
 impl Tokens {
     /// `block` starts at the start of a record.
     pub fn scan(&mut self, block: &[u8], dialect: Dialect) {
-        self.is_irregular = !self.scan_regular(block, dialect);
+        self.is_irregular = !widest(Regular(self, block, dialect));
         if self.is_irregular {
             self.scan_general(block, dialect);
         }
@@ -61,7 +64,8 @@ impl Tokens {
         }
     }
 
-    fn scan_regular(&mut self, block: &[u8], dialect: Dialect) -> bool {
+    #[inline(always)]
+    fn scan_regular(&mut self, block: &[u8], dialect: Dialect, lanes: impl Lanes) -> bool {
         self.reset();
         let (chunks, rest) = block.as_chunks::<64>();
         // An unfinished line, so that a closing quote at the very end stays regular.
@@ -69,9 +73,9 @@ impl Tokens {
         last[..rest.len()].copy_from_slice(rest);
         let (mut was_quoted, mut after_edge, mut after_closing) = (0_u64, 1_u64, 0_u64);
         for (index, chunk) in chunks.iter().chain([&last]).enumerate() {
-            let quotes = dialect.quote.map_or(0, |quote| positions(chunk, quote));
-            let mut endings = positions(chunk, b'\n') | positions(chunk, b'\r');
-            let mut separators = positions(chunk, dialect.delimiter) | endings;
+            let quotes = if let Some(quote) = dialect.quote { lanes.equal(chunk, quote) } else { 0 };
+            let mut endings = lanes.equal(chunk, b'\n') | lanes.equal(chunk, b'\r');
+            let mut separators = lanes.equal(chunk, dialect.delimiter) | endings;
 
             let quoted = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ (bits << shift)) ^ was_quoted;
             let (edges, opening, closing) = (separators | quotes, quotes & quoted, quotes & !quoted);
@@ -127,28 +131,19 @@ impl Tokens {
     }
 }
 
-/// A bit for each byte of `chunk` that equals `byte`.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
-    use std::arch::x86_64::*;
-    chunk.as_chunks::<16>().0.iter().enumerate().fold(0, |bits, (index, lane)| {
-        // SAFETY: every x86-64 processor has SSE2, and the unaligned load reads exactly the 16 bytes of `lane`.
-        let found = unsafe {
-            _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(lane.as_ptr().cast()), _mm_set1_epi8(byte as i8)))
-        };
-        bits | u64::from(found as u16) << (16 * index)
-    })
-}
+struct Regular<'a>(&'a mut Tokens, &'a [u8], Dialect);
 
-#[cfg(not(target_arch = "x86_64"))]
-#[inline]
-fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
-    chunk.iter().enumerate().fold(0, |bits, (index, &found)| bits | u64::from(found == byte) << index)
+impl Scanner for Regular<'_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn scan(self, lanes: impl Lanes) -> bool {
+        self.0.scan_regular(self.1, self.2, lanes)
+    }
 }
 
 impl Dialect {
-    #[inline]
+    #[inline(always)]
     pub fn cell(self, raw: &[u8]) -> Cell<'_> {
         let text = raw.trim_ascii();
         match (text, self.quote) {

@@ -72,16 +72,26 @@ impl Decoder<'_> {
         let (mut slots, is_given): (Vec<Vec<Slot>>, _) = (vec![vec![None; objects.len()]; fields.len()], self.is_given);
         let in_any_case =
             |key: &str| is_given.then(|| keys.iter().position(|known| known.eq_ignore_ascii_case(key))).flatten();
+        // Each key of the last object, with its column. The next one usually has the same.
+        let mut last: Vec<(String, Option<usize>)> = Vec::new();
         for (row, object) in objects.iter().enumerate() {
             let Some((record, object)) = *object else { continue };
-            let mut expected = 0;
+            let mut position = 0;
             let place = |key: &str, value| {
-                let is_expected = keys.get_index(expected) == Some(&key);
-                match if is_expected { Some(expected) } else { keys.get_index_of(key).or_else(|| in_any_case(key)) } {
+                if position == last.len() {
+                    last.push((String::new(), keys.get_index_of("")));
+                }
+                let (known, column) = &mut last[position];
+                if known != key {
+                    key.clone_into(known);
+                    *column = keys.get_index_of(key).or_else(|| in_any_case(key));
+                }
+                position += 1;
+                match *column {
                     Some(column) if slots[column][row].is_some() => {
                         return Err(Error::malformed(format!("the key \"{key}\" appears twice in one object")));
                     }
-                    Some(column) => (slots[column][row], expected) = (slot(record, value), column + 1),
+                    Some(column) => slots[column][row] = slot(record, value),
                     None if wants_every_key && !is_given => {
                         return Err(Error::conflict(format!("the key \"{key}\" is new")));
                     }

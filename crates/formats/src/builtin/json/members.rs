@@ -3,19 +3,21 @@
 use std::{borrow::Cow, fmt};
 
 use serde::{
-    Deserialize, Deserializer,
+    Deserializer,
     de::{MapAccess, Visitor},
 };
 use serde_json::{error::Category, value::RawValue};
 
-use crate::{Error, Result};
+use super::walk::Walk;
+use crate::{Error, Result, cells::lanes::widest};
 
 /// Calls `each` with the key and the value's text of every member of an object.
 pub(super) fn for_each_member<'a>(object: &'a str, each: impl FnMut(&str, &'a str) -> Result<()>) -> Result<()> {
-    let mut parser = serde_json::Deserializer::from_str(object);
-    let mut members = Members { each, failure: None };
-    let parsed = parser.deserialize_map(&mut members).and_then(|()| parser.end());
-    members.failure.map_or_else(|| parsed.map_err(malformed), Err)
+    widest(Walk(object, each)).unwrap_or_else(|| {
+        let mut parser = serde_json::Deserializer::from_str(object);
+        let parsed = parser.deserialize_map(Members).and_then(|()| parser.end());
+        Err(parsed.map_or_else(malformed, |()| Error::malformed("invalid JSON")))
+    })
 }
 
 pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>> {
@@ -45,15 +47,10 @@ fn malformed(error: serde_json::Error) -> Error {
     Error::malformed(cause(&error))
 }
 
-struct Members<F> {
-    each: F,
-    failure: Option<Error>,
-}
+/// Takes any object, to find the words for what is wrong with one.
+struct Members;
 
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'a, F: FnMut(&str, &'a str) -> Result<()>> Visitor<'a> for &mut Members<F> {
+impl<'a> Visitor<'a> for Members {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -61,12 +58,7 @@ impl<'a, F: FnMut(&str, &'a str) -> Result<()>> Visitor<'a> for &mut Members<F> 
     }
 
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
-        while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
-            if let Err(failure) = (self.each)(&key, value.get()) {
-                self.failure = Some(failure);
-                break;
-            }
-        }
+        while map.next_entry::<String, &RawValue>()?.is_some() {}
         Ok(())
     }
 }

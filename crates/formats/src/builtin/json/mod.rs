@@ -5,6 +5,7 @@ mod infer;
 mod members;
 mod records;
 mod typed;
+mod walk;
 mod write;
 
 use arrow_schema::SchemaRef;

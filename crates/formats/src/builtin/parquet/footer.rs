@@ -16,11 +16,12 @@ use parquet::{
     },
 };
 
-use super::{from_parquet, prune};
+use super::{from_parquet, prune, recent};
 use crate::{Bounds, DescribeRequest, Description, Error, Result, Source, schema::stored};
 
 /// So much of the end of an object is fetched at once, in the hope that it holds the footer and the page index.
 const TAIL: u64 = 512 << 10;
+const LOCAL_TAIL: u64 = 8 << 10;
 
 pub(super) fn of(file: &Source) -> Result<Arc<ArrowReaderMetadata>> {
     file.memo(|| load(file, PageIndexPolicy::Skip))
@@ -33,9 +34,18 @@ pub(super) fn with_page_index(file: &Source) -> Result<ArrowReaderMetadata> {
 }
 
 fn load(file: &Source, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
-    let (size, options) = (file.info().size, ArrowReaderOptions::new().with_page_index_policy(page_index));
-    let start = size.saturating_sub(if file.is_remote() { TAIL } else { 8 << 10 });
-    let stored = Stored { file: file.clone(), fetched: vec![(start, file.fetch(start..size)()?)] };
+    let size = file.info().size;
+    let start = size.saturating_sub(if file.is_remote() { TAIL } else { LOCAL_TAIL });
+    let tail = file.fetch(start..size)()?;
+    let last = Bytes::copy_from_slice(&tail[tail.len().saturating_sub(LOCAL_TAIL as usize)..]);
+    recent::or_load((file.info().clone(), last, page_index != PageIndexPolicy::Skip), || {
+        parse(file, (start, tail), page_index)
+    })
+}
+
+fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_page_index_policy(page_index);
+    let stored = Stored { file: file.clone(), fetched: vec![tail] };
     let stored = ArrowReaderMetadata::load(&stored, options.clone()).map_err(|error| match file.is_compressed() {
         Ok(true) => Error::refused("Parquet cannot be read from inside a compressed file; decompress it first"),
         _ => from_parquet(error),
@@ -92,6 +102,7 @@ pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
 }
 
 /// A file as the `parquet` crate reads it.
+#[derive(Clone)]
 pub(super) struct Stored {
     pub file: Source,
     /// The parts that are at hand, each after its offset.

@@ -1,14 +1,20 @@
 //! Apache Parquet. A row group belongs to the range that holds its first byte.
 
+mod column;
 mod footer;
+mod hybrid;
+mod late;
+mod page;
+mod plain;
 mod prune;
 mod read;
+mod recent;
 mod write;
 
 use parquet::errors::ParquetError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub(crate) use write::ParquetOutput;
+pub(crate) use write::{ParquetOutput, unwritable};
 
 use crate::{Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source};
 

@@ -1,10 +1,13 @@
 //! Skipping the row groups and pages whose statistics rule out a predicate.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, VecDeque},
+    ops::Range,
+};
 
 use arrow_array::{Array, ArrayRef, UInt64Array};
 use parquet::{
-    arrow::arrow_reader::{ArrowReaderMetadata, RowSelection, RowSelector, statistics::StatisticsConverter},
+    arrow::arrow_reader::{ArrowReaderMetadata, statistics::StatisticsConverter},
     errors::Result,
 };
 
@@ -37,29 +40,28 @@ impl<'a> Pruner<'a> {
         });
     }
 
-    /// The rows of `groups` that lie in pages which may match. `None` if that is all of them.
-    pub fn select_pages(&self, footer: &ArrowReaderMetadata, groups: &[usize]) -> Option<RowSelection> {
-        let mut selectors = Vec::new();
-        for &group in groups {
-            let pages_of = |(&column, stored): (&&'a str, &String)| Some((column, pages(footer, stored, group).ok()??));
-            let pages: HashMap<&str, Vec<(usize, Bounds)>> = self.stored_names.iter().filter_map(pages_of).collect();
-            // Columns break pages at different rows, so test each stretch between two breaks.
-            let rows = footer.metadata().row_group(group).num_rows() as usize;
-            let mut ends: Vec<usize> = pages.values().flatten().map(|&(end, _)| end.min(rows)).chain([rows]).collect();
-            ends.sort_unstable();
-            ends.dedup();
-            let mut start = 0;
-            for end in ends {
-                let page = |column: &str| {
-                    let pages = pages.get(column)?;
-                    Some(pages.get(pages.partition_point(|&(page_end, _)| page_end < end))?.1.clone())
-                };
-                let skip = !self.predicate.may_match(&|column| page(column).unwrap_or_default());
-                selectors.push(RowSelector { row_count: end - start, skip });
-                start = end;
+    /// The rows of `group` that lie in pages which may match.
+    pub fn select_pages(&self, footer: &ArrowReaderMetadata, group: usize) -> VecDeque<Range<usize>> {
+        let pages_of = |(&column, stored): (&&'a str, &String)| Some((column, pages(footer, stored, group).ok()??));
+        let pages: HashMap<&str, Vec<(usize, Bounds)>> = self.stored_names.iter().filter_map(pages_of).collect();
+        // Columns break pages at different rows, so test each stretch between two breaks.
+        let rows = footer.metadata().row_group(group).num_rows() as usize;
+        let mut ends: Vec<usize> = pages.values().flatten().map(|&(end, _)| end.min(rows)).chain([0, rows]).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        let mut selected = VecDeque::<Range<usize>>::new();
+        for &[start, end] in ends.array_windows() {
+            let page = |column: &str| {
+                let pages = pages.get(column)?;
+                Some(pages.get(pages.partition_point(|&(page_end, _)| page_end < end))?.1.clone())
+            };
+            match selected.back_mut() {
+                _ if !self.predicate.may_match(&|column| page(column).unwrap_or_default()) => {}
+                Some(last) if last.end == start => last.end = end,
+                _ => selected.push_back(start..end),
             }
         }
-        selectors.iter().any(|selector| selector.skip).then(|| selectors.into())
+        selected
     }
 }
 

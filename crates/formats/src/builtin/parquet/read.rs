@@ -3,7 +3,7 @@
 //! A local file is read a page at a time. From a store, the columns of a row group are fetched whole, neighbours in one
 //! request, while earlier groups are decoded.
 
-use std::{collections::VecDeque, iter, ops::Range};
+use std::{collections::VecDeque, iter, ops::Range, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::ArrowError;
@@ -15,9 +15,10 @@ use parquet::arrow::{
 use super::{
     footer::{self, Stored},
     from_parquet,
+    late::LateReader,
     prune::Pruner,
 };
-use crate::{Batches, Error, Fetch, ReadRequest, Result, Source, schema::stored::Arrangement};
+use crate::{Batches, Error, Fetch, ReadRequest, Result, RowFilter, Source, schema::stored::Arrangement};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
@@ -39,37 +40,68 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
             footer = footer::with_page_index(file)?;
         }
     }
-    let selection = |group| pruner.as_ref().and_then(|pruner| pruner.select_pages(&footer, &[group]));
-    let waiting = groups.into_iter().map(|group| (group, selection(group))).collect();
-    let projection = ProjectionMask::roots(footer.parquet_schema(), arrangement.needed().iter().copied());
-    let limit = request.limit;
-    let mut groups =
-        Groups { file: file.clone(), footer, projection, limit, waiting, asked: VecDeque::new(), current: None };
+    let wanted = |group| match &pruner {
+        Some(pruner) => pruner.select_pages(&footer, group),
+        None => iter::once(0..footer.metadata().row_group(group).num_rows() as usize).collect(),
+    };
+    let waiting = groups.into_iter().map(|group| (group, wanted(group)));
+    let waiting = waiting.filter(|(_, rows): &Group| rows.iter().any(|rows| !rows.is_empty())).collect();
+    let needed = arrangement.needed().to_vec();
+    let projection = ProjectionMask::roots(footer.parquet_schema(), needed.iter().copied());
+    let as_stored = |column: usize| {
+        let is_alike =
+            |&at: &usize| footer.schema().field(needed[at]).data_type() == request.schema.field(column).data_type();
+        arrangement.position(column).filter(is_alike)
+    };
+    let filters = request.filters.iter().filter_map(|filter| filter.moved(as_stored)).collect();
+    let (file, limit, asked) = (file.clone(), request.limit, VecDeque::new());
+    let mut groups = Groups { file, footer, needed, projection, filters, limit, waiting, asked, current: None };
     Ok(Box::new(iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrangement.apply(&batch?))))
 }
 
 /// A row group, with those of its rows that may pass the filter.
-type Group = (usize, Option<RowSelection>);
+type Group = (usize, VecDeque<Range<usize>>);
 type Requests = Vec<(Range<u64>, Fetch)>;
 
 struct Groups {
     file: Source,
     footer: ArrowReaderMetadata,
+    needed: Vec<usize>,
     projection: ProjectionMask,
+    filters: Vec<RowFilter>,
     /// How many more rows are wanted.
     limit: Option<usize>,
     waiting: VecDeque<Group>,
     asked: VecDeque<(Group, Requests)>,
-    current: Option<ParquetRecordBatchReader>,
+    current: Option<Reader>,
+}
+
+enum Reader {
+    Late(LateReader, Arc<Stored>, usize),
+    /// The `parquet` crate's. It takes over wherever ours meets anything unusual, so it alone calls a page corrupt.
+    General(ParquetRecordBatchReader),
 }
 
 impl Groups {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let corrupt = |error: ArrowError| Error::malformed(format!("a page is corrupt or unreadable ({error})"));
         while self.limit != Some(0) {
-            if let Some(batch) = self.current.as_mut().and_then(Iterator::next).transpose().map_err(corrupt)? {
-                self.limit = self.limit.map(|limit| limit.saturating_sub(batch.num_rows()));
-                return Ok(Some(batch));
+            let batch = match &mut self.current {
+                Some(Reader::General(reader)) => reader.next().transpose().map_err(corrupt)?,
+                Some(Reader::Late(reader, file, group)) if !reader.wanted.is_empty() => match reader.next_batch() {
+                    Some(batch) => Some(batch),
+                    None => {
+                        let (file, rest) = (file.clone(), (*group, reader.wanted.clone()));
+                        self.current = Some(self.open_general(&file, rest)?);
+                        continue;
+                    }
+                },
+                _ => None,
+            };
+            if let Some(batch) = batch {
+                let rows = batch.num_rows().min(self.limit.unwrap_or(usize::MAX));
+                self.limit = self.limit.map(|limit| limit - rows);
+                return Ok(Some(if rows < batch.num_rows() { batch.slice(0, rows) } else { batch }));
             }
             self.current = None;
             self.ask_ahead();
@@ -106,18 +138,31 @@ impl Groups {
         ranges
     }
 
-    fn open(&self, (group, selection): Group, requests: Requests) -> Result<ParquetRecordBatchReader> {
+    fn open(&self, (group, wanted): Group, requests: Requests) -> Result<Reader> {
         let fetched = requests.into_iter().map(|(range, bytes)| Ok((range.start, bytes()?))).collect::<Result<_>>()?;
+        let file = Arc::new(Stored { file: self.file.clone(), fetched });
+        let place = (&file, &self.footer, group);
+        match LateReader::new(place, &self.needed, wanted.clone(), &self.filters, self.batch_rows(group)) {
+            Some(reader) => Ok(Reader::Late(reader, file, group)),
+            None => self.open_general(&file, (group, wanted)),
+        }
+    }
+
+    fn open_general(&self, file: &Stored, (group, wanted): Group) -> Result<Reader> {
+        let rows = self.footer.metadata().row_group(group).num_rows() as usize;
+        let selection = (wanted.front() != Some(&(0..rows)))
+            .then(|| RowSelection::from_consecutive_ranges(wanted.into_iter(), rows));
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), self.footer.clone())
+            .with_projection(self.projection.clone())
+            .with_row_groups(vec![group])
+            .with_batch_size(self.batch_rows(group));
+        let builder = selection.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection);
+        builder.build().map(Reader::General).map_err(from_parquet)
+    }
+
+    fn batch_rows(&self, group: usize) -> usize {
         let about = self.footer.metadata().row_group(group);
         let row_bytes = (about.total_byte_size() / about.num_rows().max(1)).max(1) as usize;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Stored { file: self.file.clone(), fetched },
-            self.footer.clone(),
-        )
-        .with_projection(self.projection.clone())
-        .with_row_groups(vec![group])
-        .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS));
-        let builder = selection.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection);
-        self.limit.into_iter().fold(builder, ParquetRecordBatchReaderBuilder::with_limit).build().map_err(from_parquet)
+        (BATCH_BYTES / row_bytes).min(self.limit.unwrap_or(usize::MAX)).clamp(1, BATCH_ROWS)
     }
 }

@@ -45,6 +45,8 @@ enum Unit {
 
 /// A row group stays in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+/// A larger one leaves the processor's cache, and saves little.
+const DICTIONARY_BYTES: usize = 256 << 10;
 
 struct ParquetWriter<'a> {
     writer: ArrowWriter<Sink<'a>>,
@@ -66,7 +68,10 @@ impl OutputFormat for ParquetOutput {
         let keeps_nanos = self.timestamps == Unit::Nanos;
         let schema =
             Arc::new(Schema::new(schema.fields().iter().map(|field| storable(field, keeps_nanos)).collect::<Vec<_>>()));
-        let properties = WriterProperties::builder().set_compression(compression).build();
+        let properties = WriterProperties::builder()
+            .set_compression(compression)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .build();
         // Arrow's own schema would hand our in-memory string layout to every reader. But only that tells intervals apart.
         let has_interval = schema
             .flattened_fields()
@@ -120,7 +125,7 @@ impl BatchWriter for ParquetWriter<'_> {
     }
 }
 
-fn unwritable(error: ParquetError) -> Error {
+pub(crate) fn unwritable(error: ParquetError) -> Error {
     match error {
         ParquetError::External(cause) if cause.is::<std::io::Error>() => {
             super::from_parquet(ParquetError::External(cause))

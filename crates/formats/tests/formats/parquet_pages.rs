@@ -1,0 +1,94 @@
+//! Our decoder of Parquet's pages gives back what the `parquet` crate wrote, in every layout, with and without filters.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type,
+};
+use arrow_cast::{cast, display::array_value_to_string};
+use arrow_schema::{DataType, TimeUnit};
+use fastrand::Rng;
+use fatwood_formats::{RowFilter, Scan};
+use parquet::{
+    arrow::ArrowWriter,
+    basic::{Compression, Encoding},
+    file::properties::{WriterProperties, WriterVersion},
+};
+
+use crate::folder::{Folder, rows};
+
+const ROWS: usize = 3000;
+
+fn table(random: &mut Rng) -> RecordBatch {
+    use DataType::*;
+    let mut columns: Vec<(String, ArrayRef)> =
+        vec![("id".into(), Arc::new(Int64Array::from_iter_values(0..ROWS as i64)))];
+    let decimals = [Decimal128(8, 2), Decimal128(17, 2), Decimal128(30, 4)];
+    let others =
+        [Boolean, Int8, Int16, Int32, Int64, Float32, Float64, Timestamp(TimeUnit::Microsecond, None), Utf8View];
+    for kind in others.into_iter().chain(decimals) {
+        let (span, nulls) = (random.choice([1, 3, 120, 100_000]).unwrap(), random.choice([0, 0, 10, 97, 100]).unwrap());
+        let numbers =
+            Int64Array::from_iter((0..ROWS).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-span..span))));
+        let text = |number: i64| {
+            "é".repeat(number as usize % 9) + &"x".repeat(if number % 50 == 7 { 130 } else { number as usize % 4 })
+        };
+        let values = match kind {
+            Utf8View => Arc::new(StringViewArray::from_iter(numbers.iter().map(|number| number.map(text)))),
+            _ => cast(&numbers, &kind).unwrap(),
+        };
+        columns.push((format!("c{}", columns.len()), values));
+    }
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+fn file(table: &RecordBatch, random: &mut Rng) -> Vec<u8> {
+    let properties = WriterProperties::builder()
+        .set_writer_version(random.choice([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]).unwrap())
+        .set_compression(random.choice([Compression::UNCOMPRESSED, Compression::SNAPPY]).unwrap())
+        .set_dictionary_enabled(random.u8(..4) > 0)
+        .set_dictionary_page_size_limit(random.choice([300, 1 << 20]).unwrap())
+        .set_max_row_group_row_count(Some(random.usize(900..4000)))
+        .set_data_page_size_limit(random.usize(100..5000))
+        .set_write_batch_size(random.usize(10..500));
+    let properties = if random.u8(..4) > 0 { properties.set_encoding(Encoding::PLAIN) } else { properties };
+    let mut writer = ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties.build())).unwrap();
+    writer.write(table).unwrap();
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_that_fail() {
+    let mut with_rows_dropped = 0;
+    for seed in 0..25 {
+        let random = &mut Rng::with_seed(seed);
+        let table = table(random);
+        let folder = Folder::with(&[("a.parquet", file(&table, random))]);
+        let input = folder.open("a.parquet").unwrap();
+        let cells =
+            |row| Vec::from_iter(table.columns().iter().map(|column| array_value_to_string(column, row).unwrap()));
+        let written = Vec::from_iter((0..ROWS).map(cells));
+        assert!(rows(&input, u64::MAX, &Scan::default()).unwrap() == written, "seed {seed}");
+
+        let (column, digit, run) =
+            (random.usize(1..table.num_columns()), random.usize(..2), random.choice([1, 400]).unwrap());
+        let passes = move |cell: &str| cell.bytes().map(usize::from).sum::<usize>() % 2 == digit;
+        let by_text = move |values: &[ArrayRef]| {
+            BooleanArray::from_iter(
+                (0..values[0].len()).map(|row| Some(passes(&array_value_to_string(&values[0], row).unwrap()))),
+            )
+        };
+        let by_id = move |values: &[ArrayRef]| {
+            BooleanArray::from_unary(values[0].as_primitive::<Int64Type>(), |id| id / run % 3 == 0)
+        };
+        let mut scan = Scan::default();
+        scan.filters = vec![RowFilter::new(vec![column], by_text), RowFilter::new(vec![0], by_id)];
+        let found = rows(&input, u64::MAX, &scan).unwrap();
+        let id = |row: &Vec<String>| row[0].parse::<usize>().unwrap();
+        let is_wanted = |row: &&Vec<String>| passes(&row[column]) && id(row) as i64 / run % 3 == 0;
+        assert!(found.iter().all(|row| *row == written[id(row)]), "seed {seed}");
+        assert!(found.iter().filter(is_wanted).eq(written.iter().filter(is_wanted)), "seed {seed}");
+        with_rows_dropped += usize::from(found.len() < ROWS / 2);
+    }
+    assert!(with_rows_dropped > 15, "{with_rows_dropped}");
+}

@@ -1,0 +1,299 @@
+//! A hash aggregate: our table of keys, with DataFusion's accumulators.
+
+mod sets;
+mod whole;
+
+use std::{collections::VecDeque, iter, mem, sync::Arc};
+
+use datafusion::{
+    arrow::{
+        array::{ArrayRef, AsArray, BooleanArray, RecordBatch},
+        datatypes::{DataType, SchemaRef},
+    },
+    common::{Result, ScalarValue},
+    execution::{
+        TaskContext,
+        memory_pool::{MemoryConsumer, MemoryReservation},
+    },
+    logical_expr::{EmitTo, GroupsAccumulator},
+    physical_expr::PhysicalExpr,
+    physical_plan::{
+        ExecutionPlan,
+        aggregates::{AggregateExec, AggregateInputMode, AggregateMode, GroupClusteringMode, aggregate_expressions},
+        empty::EmptyExec,
+        execution_plan::replace_children_if_necessary,
+    },
+};
+use sets::Groups;
+
+use super::{
+    BATCH_ROWS, Batches, Chain, Codegen, Node, Pulled, Step,
+    coalesce::batch,
+    keys::{KeyTable, Scratch},
+    pull,
+    shared::Slot,
+};
+
+/// A partial aggregate with this many groups has left the cache, and looks at whether it still pays.
+const PARTIAL_GROUPS: usize = 1 << 17;
+/// If more of the latest rows than this start a new group, it passes rows on as they are, for a while.
+const MOSTLY_NEW: f64 = 0.8;
+const PASSED_ROWS: usize = 1 << 21;
+
+pub(super) fn is_supported(stock: &AggregateExec) -> bool {
+    let is_plain = stock
+        .aggr_expr()
+        .iter()
+        .all(|function| function.groups_accumulator_supported() && function.order_bys().is_empty());
+    whole::is_supported(stock)
+        || is_plain
+            && (stock.group_expr().is_single() || *stock.mode() == AggregateMode::Partial)
+            && *stock.mode() != AggregateMode::PartialReduce
+            && stock.limit_options().is_none()
+            && matches!(stock.group_clustering_mode(), GroupClusteringMode::None)
+            && KeyTable::supports(&key_types(stock))
+}
+
+fn key_types(stock: &AggregateExec) -> Vec<DataType> {
+    let keys = stock.group_expr().expr().len();
+    stock.schema().fields().iter().take(keys).map(|field| field.data_type().clone()).collect()
+}
+
+pub(super) fn over(
+    node: &Node,
+    input: Batches,
+    context: &Arc<TaskContext>,
+    slot: &Slot,
+    codegen: Codegen,
+) -> Result<Batches> {
+    let stock = stock(node);
+    if whole::is_supported(stock) {
+        return whole::over(stock, input, context, slot, codegen);
+    }
+    let arguments = aggregate_expressions(stock.aggr_expr(), stock.mode(), stock.group_expr().num_group_exprs())?;
+    let together = match stock.filter_expr().iter().all(Option::is_none) {
+        true => Some(Step::values(arguments.concat(), stock.input().schema())?),
+        false => None,
+    };
+    let accumulators = stock.aggr_expr().iter().map(|function| function.create_groups_accumulator());
+    let mut aggregation = Aggregation {
+        table: KeyTable::new(&key_types(stock), 0),
+        accumulators: accumulators.collect::<Result<_>>()?,
+        together: together.map(|step| slot.chain(Chain::new(vec![step], codegen))),
+        arguments,
+        memory: MemoryConsumer::new("an aggregate").with_can_spill(true).register(context.memory_pool()),
+        states: (*stock.mode() == AggregateMode::Partial).then(|| node.schema()),
+        node: node.clone(),
+        scratch: Default::default(),
+        pace: Pace::default(),
+        ready: VecDeque::new(),
+        set_ids: Vec::new(),
+    };
+    let mut input = input.filter(|rows| !rows.as_ref().is_ok_and(|rows| rows.num_rows() == 0)).peekable();
+    if input.peek().is_none() {
+        // The empty grouping set has a row even then.
+        let nothing = Arc::new(EmptyExec::new(stock.input().schema()));
+        return pull(&replace_children_if_necessary(node.clone(), vec![nothing])?, context);
+    }
+    if aggregation.states.is_some() {
+        return Ok(aggregation.partial(Box::new(input)));
+    }
+    while let Some(rows) = input.next() {
+        if !aggregation.add(&rows?)? {
+            return aggregation.spilling(Box::new(input), context);
+        }
+    }
+    aggregation.flush()?;
+    Ok(Box::new(iter::from_fn(move || aggregation.ready.pop_front().map(Ok))))
+}
+
+fn stock(node: &Node) -> &AggregateExec {
+    node.downcast_ref().expect("it is an aggregate")
+}
+
+fn keys_of(stock: &AggregateExec, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    stock.group_expr().expr().iter().map(|(key, _)| key.evaluate(rows)?.into_array(rows.num_rows())).collect()
+}
+
+struct Aggregation {
+    node: Node,
+    table: KeyTable,
+    accumulators: Vec<Box<dyn GroupsAccumulator>>,
+    arguments: Vec<Vec<Arc<dyn PhysicalExpr>>>,
+    /// Computes all of those, unless some function has a filter.
+    together: Option<Arc<Chain>>,
+    /// The schema of its output, if that is states and not results.
+    states: Option<SchemaRef>,
+    memory: MemoryReservation,
+    scratch: (Scratch, Vec<usize>),
+    pace: Pace,
+    ready: VecDeque<RecordBatch>,
+    /// That of each grouping set, if it has such sets and has met a row.
+    set_ids: Vec<ScalarValue>,
+}
+
+/// How fast a partial aggregate meets new groups.
+#[derive(Default)]
+struct Pace {
+    /// How often its limit has been doubled.
+    doublings: u32,
+    /// The rows since it was empty.
+    rows: usize,
+    /// The rows and the groups when it was half full.
+    at_half: Option<(usize, usize)>,
+    to_pass: usize,
+}
+
+impl Aggregation {
+    /// Whether all still fits in memory.
+    fn add(&mut self, rows: &RecordBatch) -> Result<bool> {
+        let (stock, inputs, (scratch, ids)) = (stock(&self.node), self.inputs(rows)?, &mut self.scratch);
+        if !stock.group_expr().is_single() && self.set_ids.is_empty() {
+            self.set_ids = sets::ids(stock, rows)?;
+        }
+        self.table.group(&keys_of(stock, rows)?, scratch, ids);
+        self.pace.rows += ids.len();
+        for (accumulator, (values, filter)) in self.accumulators.iter_mut().zip(&inputs) {
+            match stock.mode().input_mode() {
+                AggregateInputMode::Raw => accumulator.update_batch(values, ids, filter.as_ref(), self.table.len())?,
+                AggregateInputMode::Partial => accumulator.merge_batch(values, ids, self.table.len())?,
+            }
+        }
+        let bytes = self.table.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
+        Ok(self.memory.try_resize(bytes).is_ok() && self.table.len() < i32::MAX as usize)
+    }
+
+    /// Each function's arguments and filter.
+    fn inputs(&self, rows: &RecordBatch) -> Result<Vec<(Vec<ArrayRef>, Option<BooleanArray>)>> {
+        if let Some(together) = &self.together {
+            let mut values = together.apply(rows.clone())?.into_parts().1.into_iter();
+            return Ok(self.arguments.iter().map(|own| (values.by_ref().take(own.len()).collect(), None)).collect());
+        }
+        let (stock, count) = (stock(&self.node), rows.num_rows());
+        let is_raw = matches!(stock.mode().input_mode(), AggregateInputMode::Raw);
+        let mut inputs = Vec::new();
+        for (arguments, filter) in self.arguments.iter().zip(stock.filter_expr()) {
+            let filter = filter.as_ref().filter(|_| is_raw).map(|filter| filter.evaluate(rows)?.into_array(count));
+            let filter = filter.transpose()?.map(|filter| filter.as_boolean().clone());
+            let value = |argument: &Arc<dyn PhysicalExpr>| match &filter {
+                Some(filter) => argument.evaluate_selection(rows, filter)?.into_array(count),
+                None => argument.evaluate(rows)?.into_array(count),
+            };
+            inputs.push((arguments.iter().map(value).collect::<Result<_>>()?, filter));
+        }
+        Ok(inputs)
+    }
+
+    /// Makes all groups ready, and starts afresh.
+    fn flush(&mut self) -> Result<()> {
+        let count = self.table.len();
+        if count == 0 {
+            return Ok(());
+        }
+        let (stock, keys, mut states) = (stock(&self.node), self.table.take()?, Vec::new());
+        for (accumulator, function) in self.accumulators.iter_mut().zip(stock.aggr_expr()) {
+            let mut full = mem::replace(accumulator, function.create_groups_accumulator()?);
+            states.push(if self.states.is_some() {
+                full.state(EmitTo::All)?
+            } else {
+                vec![full.evaluate(EmitTo::All)?]
+            });
+        }
+        let groups = if self.set_ids.is_empty() {
+            vec![batch(
+                &self.states.clone().unwrap_or_else(|| stock.schema()),
+                [keys, states.concat()].concat(),
+                count,
+            )?]
+        } else {
+            sets::roll_up(stock, &self.set_ids, Groups { keys: keys.into_iter().map(Some).collect(), states, count })?
+        };
+        for (all, count) in groups.iter().map(|all| (all, all.num_rows())) {
+            self.ready
+                .extend((0..count).step_by(BATCH_ROWS).map(|start| all.slice(start, BATCH_ROWS.min(count - start))));
+        }
+        self.pace = Pace { doublings: self.pace.doublings, ..Pace::default() };
+        Ok(())
+    }
+
+    /// Gives states, and may give several for one group.
+    fn partial(mut self, mut input: Batches) -> Batches {
+        let mut next = move || {
+            while self.ready.is_empty() {
+                match input.next().transpose()? {
+                    Some(rows) if self.pace.to_pass > 0 => self.pass(&rows)?,
+                    Some(rows) => self.add_partly(&rows)?,
+                    None if self.table.len() == 0 => break,
+                    None => self.flush()?,
+                }
+            }
+            Ok(self.ready.pop_front())
+        };
+        Box::new(iter::from_fn(move || next().transpose()))
+    }
+
+    fn add_partly(&mut self, rows: &RecordBatch) -> Result<()> {
+        let (before, fits) = ((self.pace.rows, self.table.len()), self.add(rows)?);
+        let (groups, limit) = (self.table.len(), PARTIAL_GROUPS << self.pace.doublings);
+        if 2 * groups >= limit {
+            self.pace.at_half.get_or_insert(before);
+        }
+        if fits && groups < limit {
+            return Ok(());
+        }
+        let (rows_then, groups_then) = self.pace.at_half.take().unwrap_or_default();
+        let lately = (groups - groups_then) as f64 / (self.pace.rows - rows_then) as f64;
+        let at_first = groups_then as f64 / rows_then.max(1) as f64;
+        // If new groups are getting rarer, a larger table may hold them all. If not, a group's rows lie close together.
+        if fits && lately < MOSTLY_NEW && lately < 0.9 * at_first {
+            self.pace.doublings += 1;
+            return Ok(());
+        }
+        self.flush()?;
+        self.pace.to_pass = if lately > MOSTLY_NEW && self.set_ids.is_empty() { PASSED_ROWS } else { 0 };
+        if !fits {
+            self.table = KeyTable::new(&key_types(stock(&self.node)), 0);
+            self.memory.free();
+        }
+        Ok(())
+    }
+
+    /// Each row as a group of its own.
+    fn pass(&mut self, rows: &RecordBatch) -> Result<()> {
+        let mut states = Vec::new();
+        for (accumulator, (values, filter)) in self.accumulators.iter().zip(self.inputs(rows)?) {
+            states.extend(accumulator.convert_to_state(&values, filter.as_ref())?);
+        }
+        let schema = self.states.as_ref().expect("only a partial aggregate passes rows on");
+        self.ready.push_back(batch(schema, [keys_of(stock(&self.node), rows)?, states].concat(), rows.num_rows())?);
+        self.pace.to_pass = self.pace.to_pass.saturating_sub(rows.num_rows());
+        Ok(())
+    }
+
+    /// Hands the groups so far, and the states of the `rest`, to DataFusion's aggregate, which can spill.
+    fn spilling(mut self, rest: Batches, context: &Arc<TaskContext>) -> Result<Batches> {
+        let node = self.node.clone();
+        let stock = stock(&node);
+        let (keys, functions) = (stock.group_expr(), stock.aggr_expr());
+        let plan = |mode, keys, filters, input| {
+            AggregateExec::try_new(mode, keys, functions.to_vec(), filters, input, stock.input_schema())
+        };
+        let is_raw = matches!(stock.mode().input_mode(), AggregateInputMode::Raw);
+        let schema = match is_raw {
+            true => plan(AggregateMode::Partial, keys.clone(), stock.filter_expr().to_vec(), stock.input().clone())?
+                .schema(),
+            false => stock.input().schema(),
+        };
+        self.states = Some(schema.clone());
+        self.flush()?;
+        self.table = KeyTable::new(&key_types(stock), 0);
+        self.memory.free();
+        let states: Batches =
+            if is_raw { self.partial(rest) } else { Box::new(self.ready.into_iter().map(Ok).chain(rest)) };
+        let input = Pulled::once(schema, states);
+        let last: Node = Arc::new(plan(AggregateMode::Final, keys.as_final(), vec![None; functions.len()], input)?);
+        let schema = node.schema();
+        let named = move |rows: RecordBatch| batch(&schema, rows.columns().to_vec(), rows.num_rows());
+        Ok(Box::new(pull(&last, context)?.map(move |rows| named(rows?))))
+    }
+}

@@ -1,0 +1,46 @@
+//! An aggregate of all rows. It is ours so that its arguments can be compiled.
+
+use std::{iter, sync::Arc};
+
+use datafusion::{
+    common::Result,
+    execution::{TaskContext, memory_pool::MemoryConsumer},
+    physical_plan::{
+        ExecutionPlan,
+        aggregates::{
+            AggregateExec, AggregateInputMode, aggregate_expressions, create_accumulators, finalize_aggregation,
+        },
+    },
+};
+
+use crate::operators::{Batches, Chain, Codegen, Step, coalesce::batch, shared::Slot};
+
+pub(super) fn is_supported(stock: &AggregateExec) -> bool {
+    stock.group_expr().is_true_no_grouping()
+        && matches!(stock.mode().input_mode(), AggregateInputMode::Raw)
+        && stock.filter_expr().iter().all(Option::is_none)
+        && stock.aggr_expr().iter().all(|function| function.order_bys().is_empty())
+}
+
+pub(super) fn over(
+    stock: &AggregateExec,
+    input: Batches,
+    context: &Arc<TaskContext>,
+    slot: &Slot,
+    codegen: Codegen,
+) -> Result<Batches> {
+    let arguments = aggregate_expressions(stock.aggr_expr(), stock.mode(), 0)?;
+    let together = slot.chain(Chain::new(vec![Step::values(arguments.concat(), stock.input().schema())?], codegen));
+    let mut accumulators = create_accumulators(stock.aggr_expr())?;
+    let memory = MemoryConsumer::new("an aggregate").register(context.memory_pool());
+    for rows in input {
+        let rows = together.apply(rows?)?;
+        let mut values = rows.columns();
+        for (accumulator, own) in accumulators.iter_mut().zip(&arguments) {
+            accumulator.update_batch(values.split_off(..own.len()).unwrap_or_default())?;
+        }
+        memory.try_resize(accumulators.iter().map(|accumulator| accumulator.size()).sum())?;
+    }
+    let columns = finalize_aggregation(&mut accumulators, stock.mode())?;
+    Ok(Box::new(iter::once(batch(&stock.schema(), columns, 1))))
+}

@@ -1,0 +1,180 @@
+//! Filters and projections that follow each other, as one operator.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{AsArray, RecordBatch},
+        compute::FilterBuilder,
+        datatypes::{Schema, SchemaRef},
+    },
+    common::Result,
+    physical_expr::{PhysicalExpr, expressions::Column},
+    physical_plan::{ExecutionPlan, filter::FilterExec, projection::ProjectionExec},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Batches, Node,
+    coalesce::{batch, coalesced},
+};
+#[cfg(feature = "codegen")]
+use crate::codegen::Segments;
+
+/// The setting `codegen`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Codegen {
+    Off,
+    /// Where it measures faster.
+    On,
+    /// From the first row on, for tests and measurements.
+    Always,
+}
+
+/// Computes values, or keeps some rows. With a filter, the values are bare columns.
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub filter: Option<Arc<dyn PhysicalExpr>>,
+    pub values: Vec<Arc<dyn PhysicalExpr>>,
+    pub input: SchemaRef,
+    pub output: SchemaRef,
+}
+
+#[derive(Clone)]
+pub(crate) struct Chain {
+    steps: Vec<Step>,
+    #[cfg(feature = "codegen")]
+    segments: Arc<Segments>,
+}
+
+impl Codegen {
+    pub const DEFAULT: Self = if cfg!(feature = "codegen") { Self::On } else { Self::Off };
+
+    pub const fn name(self) -> &'static str {
+        ["off", "on", "always"][self as usize]
+    }
+
+    /// The error says what to give instead.
+    pub fn named(name: &str) -> Result<Self, &'static str> {
+        match name {
+            "off" | "false" => Ok(Self::Off),
+            _ if Self::DEFAULT == Self::Off => Err("off, since this program was built without the feature 'codegen'"),
+            "on" | "true" => Ok(Self::On),
+            "always" => Ok(Self::Always),
+            _ => Err("on, off or always"),
+        }
+    }
+}
+
+impl Step {
+    /// The steps that end in `node`, in the order in which they run, and their input.
+    pub fn chain(mut node: &Node) -> Option<(Vec<Self>, &Node)> {
+        let mut steps = Vec::new();
+        while let Some(step) = Self::of(node) {
+            steps.push(step);
+            node = node.children()[0];
+        }
+        steps.reverse();
+        (!steps.is_empty()).then_some((steps, node))
+    }
+
+    pub fn of(node: &Node) -> Option<Self> {
+        let (input, output) = (node.children().first()?.schema(), node.schema());
+        if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+            let values = projection.expr().iter().map(|value| value.expr.clone()).collect();
+            return Some(Self { filter: None, values, input, output });
+        }
+        let filter = node.downcast_ref::<FilterExec>().filter(|filter| filter.fetch().is_none())?;
+        let kept =
+            filter.projection().as_deref().map_or_else(|| (0..input.fields().len()).collect(), <[usize]>::to_vec);
+        let values = kept.into_iter().map(|column| Arc::new(Column::new(input.field(column).name(), column)) as _);
+        Some(Self { filter: Some(filter.predicate().clone()), values: values.collect(), input, output })
+    }
+
+    pub fn values(values: Vec<Arc<dyn PhysicalExpr>>, input: SchemaRef) -> Result<Self> {
+        let field =
+            |value: &Arc<dyn PhysicalExpr>| Ok(value.return_field(&input)?.as_ref().clone().with_nullable(true));
+        let output = Arc::new(Schema::new(values.iter().map(field).collect::<Result<Vec<_>>>()?));
+        Ok(Self { filter: None, values, input, output })
+    }
+
+    /// With the vectorised kernels.
+    pub fn interpret(steps: &[Self], rows: RecordBatch) -> Result<RecordBatch> {
+        steps.iter().try_fold(rows, |rows, step| step.apply(&rows))
+    }
+
+    fn apply(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut count = rows.num_rows();
+        if count == 0 {
+            return Ok(RecordBatch::new_empty(self.output.clone()));
+        }
+        let evaluate = |value: &Arc<dyn PhysicalExpr>| value.evaluate(rows)?.into_array(rows.num_rows());
+        let mut columns = self.values.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
+        if let Some(passes) = self.filter.as_ref().map(evaluate).transpose()?
+            && passes.as_boolean().true_count() < count
+        {
+            let passes = FilterBuilder::new(passes.as_boolean());
+            let passes = if columns.len() > 1 { passes.optimize() } else { passes }.build();
+            columns = columns.iter().map(|column| passes.filter(column)).collect::<Result<_, _>>()?;
+            count = passes.count();
+        }
+        batch(&self.output, columns, count)
+    }
+}
+
+impl Chain {
+    pub(super) fn over(self: Arc<Self>, input: Batches) -> Batches {
+        let has_filter = self.steps.iter().any(|step| step.filter.is_some());
+        let output = input.map(move |rows| self.apply(rows?));
+        if has_filter { coalesced(output) } else { Box::new(output) }
+    }
+}
+
+#[cfg(feature = "codegen")]
+impl Chain {
+    pub fn new(steps: Vec<Step>, codegen: Codegen) -> Self {
+        Self { steps, segments: Arc::new(Segments::new(codegen)) }
+    }
+
+    /// With the code of the same chain in another task.
+    pub(super) fn sharing(self, other: &Self) -> Self {
+        Self { segments: other.segments.clone(), ..self }
+    }
+
+    pub(super) fn apply(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        self.segments.apply(&self.steps, rows)
+    }
+
+    /// Whether each step is compiled, once that pays.
+    pub fn compilable(&self) -> Vec<bool> {
+        self.segments.covered(&self.steps)
+    }
+
+    /// Whether any of it runs as native code now.
+    pub(super) fn is_compiled(&self) -> bool {
+        self.segments.is_compiled()
+    }
+}
+
+#[cfg(not(feature = "codegen"))]
+impl Chain {
+    pub fn new(steps: Vec<Step>, _: Codegen) -> Self {
+        Self { steps }
+    }
+
+    pub(super) fn sharing(self, _: &Self) -> Self {
+        self
+    }
+
+    pub(super) fn apply(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        Step::interpret(&self.steps, rows)
+    }
+
+    pub fn compilable(&self) -> Vec<bool> {
+        vec![false; self.steps.len()]
+    }
+
+    pub(super) fn is_compiled(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,60 @@
+//! A set of integers that lie close together.
+
+use serde::{Deserialize, Serialize};
+
+/// Up to this many bits for each value, a bitmap is no larger than a hash table.
+const BITS_PER_VALUE: u64 = 256;
+const FREE_BITS: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Bitmap {
+    min: i64,
+    /// The last is zero, and stands for all that is out of range.
+    words: Vec<u64>,
+}
+
+impl Bitmap {
+    /// An empty one for `count` values in this range, unless they are too sparse.
+    pub fn spanning(min: i64, max: i64, count: usize) -> Option<Self> {
+        let span = max.abs_diff(min);
+        (span <= FREE_BITS + count as u64 * BITS_PER_VALUE)
+            .then(|| Self { min, words: vec![0; span as usize / 64 + 2] })
+    }
+
+    pub fn insert(&mut self, value: i64) {
+        let (word, bit) = self.place(value);
+        self.words[word] |= 1 << bit;
+    }
+
+    #[inline]
+    pub fn contains(&self, value: i64) -> bool {
+        let (word, bit) = self.place(value);
+        self.words[word] >> bit & 1 == 1
+    }
+
+    pub fn len(&self) -> usize {
+        self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        8 * self.words.len()
+    }
+
+    /// How many values come before each word.
+    pub fn ranks(&self) -> Vec<u32> {
+        self.words.iter().scan(0, |before, word| Some(std::mem::replace(before, *before + word.count_ones()))).collect()
+    }
+
+    /// How many values are less than `value`, which is in the set.
+    #[inline]
+    pub fn rank(&self, ranks: &[u32], value: i64) -> u32 {
+        let (word, bit) = self.place(value);
+        ranks[word] + (self.words[word] & !(!0 << bit)).count_ones()
+    }
+
+    #[inline]
+    fn place(&self, value: i64) -> (usize, u64) {
+        let offset = value.wrapping_sub(self.min) as u64;
+        ((offset / 64).min(self.words.len() as u64 - 1) as usize, offset % 64)
+    }
+}

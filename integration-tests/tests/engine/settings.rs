@@ -1,0 +1,34 @@
+//! The settings that change how a query runs, and must never change its answer.
+
+use fatwood_sql::Session;
+
+pub const RULES: [&str; 7] =
+    ["merge_tasks", "order_joins", "reuse_exchanges", "runtime_filters", "skip_needless", "split_skew", "switch_joins"];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    rules_off: &'static [&'static str],
+    codegen: &'static str,
+    pub has_faults: bool,
+}
+
+impl Variant {
+    /// Each rule off, all of them off, and all code compiled, with and without failures.
+    /// Unless `FATWOOD_TEST_SEEDS` is set, only the one that `subject` picks.
+    pub fn for_testing(subject: &str) -> Vec<Self> {
+        let each = RULES.chunks(1).map(|rule| (rule, "on")).chain([(&RULES[..], "off"), (&[], "always")]);
+        let all = each
+            .flat_map(|(rules_off, codegen)| [false, true].map(|has_faults| Self { rules_off, codegen, has_faults }));
+        let seed = subject.bytes().fold(0_u64, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+        match std::env::var_os("FATWOOD_TEST_SEEDS") {
+            Some(_) => all.collect(),
+            None => Vec::from_iter(fastrand::Rng::with_seed(seed).choice(Vec::from_iter(all))),
+        }
+    }
+
+    pub fn set(&self, session: Session) -> Session {
+        self.rules_off.iter().for_each(|rule| session.set(rule, "off").unwrap());
+        session.set("codegen", self.codegen).unwrap();
+        session
+    }
+}
