@@ -36,17 +36,37 @@ def tpcds() -> dict[str, str]:
     return {file.stem: str(file) for file in folder.iterdir()}
 
 
-def flights() -> str:
-    """A Parquet file of 10 million rows, with two texts and a number in each."""
+def generated(name: str, queries: dict[str, str]) -> dict[str, str]:
+    """A Parquet file for each table, of the rows that DuckDB gives for its query."""
 
     def make(folder: Path) -> None:
         import duckdb
 
-        rows = """SELECT 'country ' || hash(i) % 200 AS origin, 'country ' || hash(i, 1) % 200 AS destination,
-                    (hash(i, 2) % 1000)::BIGINT AS seats FROM range(10000000) AS t(i)"""
-        duckdb.sql(rows).write_parquet(str(folder / "flights.parquet"))
+        duckdb.execute("SET enable_progress_bar = false")
+        for table, query in queries.items():
+            duckdb.sql(query).write_parquet(str(folder / f"{table}.parquet"))
 
-    return str(made("flights", make) / "flights.parquet")
+    return {file.stem: str(file) for file in made(name, make).iterdir()}
+
+
+def lineitem_text(extension: str) -> dict[str, str]:
+    """TPC-H's largest table at scale 1, as `csv.gz` or `jsonl`."""
+
+    def make(folder: Path) -> None:
+        import duckdb
+
+        source = tpch(1, "csv", "--tables", "lineitem")["lineitem"]
+        duckdb.execute("SET enable_progress_bar = false")
+        duckdb.execute(f"COPY (FROM read_csv(?)) TO '{folder}/lineitem.{extension}'", [source])
+
+    return {"lineitem": str(made(f"lineitem-{extension}", make) / f"lineitem.{extension}")}
+
+
+def flights() -> str:
+    """A Parquet file of 10 million rows, with two texts and a number in each."""
+    rows = """SELECT 'country ' || hash(i) % 200 AS origin, 'country ' || hash(i, 1) % 200 AS destination,
+                (hash(i, 2) % 1000)::BIGINT AS seats FROM range(10000000) AS t(i)"""
+    return generated("flights", {"flights": rows})["flights"]
 
 
 def words() -> str:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import cluster_workloads
 import file_workloads
+import operator_workloads
 import plugin_workloads
 import rdd_workloads
 import shell_workloads
@@ -27,6 +28,7 @@ class Workload(Protocol):
 
 WORKLOADS: dict[str, Workload] = {
     **sql_workloads.WORKLOADS,
+    **operator_workloads.WORKLOADS,
     **file_workloads.WORKLOADS,
     **structured_workloads.WORKLOADS,
     **shell_workloads.WORKLOADS,

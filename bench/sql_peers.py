@@ -28,17 +28,22 @@ class Job:
 Engine = Callable[[str, dict[str, str]], Iterable[Iterable[Any]]]
 
 
+def kind(path: str) -> str:
+    return {"gz": "csv", "jsonl": "json"}.get(extension := path.rsplit(".")[-1], extension)
+
+
 def start_duckdb(job: Job) -> Engine:
     import duckdb
 
     connection = duckdb.connect(config={"threads": job.threads, "temp_directory": job.scratch})
     connection.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
+    connection.execute("SET default_null_order = 'NULLS_FIRST_ON_ASC_LAST_ON_DESC'")
     if job.memory:
         connection.execute(f"SET memory_limit = '{job.memory}MB'")
 
     def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
         for name, path in tables.items():
-            (connection.read_csv if path.endswith(".csv") else connection.read_parquet)(path).create_view(name)
+            getattr(connection, f"read_{kind(path)}")(path).create_view(name)
         if job.output:
             connection.sql(query).write_parquet(job.output)
             return []
@@ -53,10 +58,13 @@ def start_polars(job: Job) -> Engine:
 
     def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
         frames = {
-            name: polars.scan_csv(path) if path.endswith(".csv") else polars.scan_parquet(path)
-            for name, path in tables.items()
+            name: getattr(polars, f"scan_{kind(path).replace('json', 'ndjson')}")(path) for name, path in tables.items()
         }
-        return list(polars.SQLContext(frames).execute(query).collect(engine="streaming").rows())
+        result = polars.SQLContext(frames).execute(query)
+        if job.output:
+            result.sink_parquet(job.output, compression="snappy")
+            return []
+        return list(result.collect(engine="streaming").rows())
 
     return run
 
@@ -73,7 +81,8 @@ def start_datafusion(job: Job) -> Engine:
     def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
         for name, path in tables.items():
             session.deregister_table(name)
-            (session.register_csv if path.endswith(".csv") else session.register_parquet)(name, path)
+            options = {"file_compression_type": "gzip"} if path.endswith(".gz") else {}
+            getattr(session, f"register_{kind(path)}")(name, path, file_extension=Path(path).suffix, **options)
         if job.output:
             session.sql(query).write_parquet(job.output, compression="snappy")
             return []

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -30,11 +30,17 @@ class SqlWorkload:
     peers: tuple[str, ...] = ("duckdb", "polars", "datafusion", "spark", "cluster")
     #: With any, the output is a folder.
     output_options: tuple[str, ...] = ()
+    #: Each is fatwood's `NAME=VALUE`.
+    settings: tuple[str, ...] = ()
     #: For each query whose `ORDER BY` leaves ties, the positions of the columns that it sorts by.
     ties: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
-        """The peer `cluster` is fatwood with a process for each thread."""
+        """Some peers are fatwood: with a process for each thread, without code generation, or without the budget."""
+        if engine == "interpreted":
+            return replace(self, settings=("codegen=off",)).run("fatwood", threads)
+        if engine == "unlimited":
+            return replace(self, memory=None).run("fatwood", threads)
         build()
         tables = self.tables()
         with tempfile.TemporaryDirectory(dir=HOME) as scratch:
@@ -56,6 +62,7 @@ class SqlWorkload:
     ) -> Measured | Failed:
         command = [str(RELEASE / "fatwood"), "sql", "--master", master, "--local-dir", scratch]
         command += [f"--table={name}={path}" for name, path in tables.items()]
+        command += [f"--set={setting}" for setting in self.settings]
         command += ["--memory", f"{self.memory}MB"] if self.memory else []
         command += ["-o", output + "/" * bool(self.output_options), *self.output_options] if output else []
         try:
@@ -92,7 +99,8 @@ def _summarise(query: str, output: Path) -> Rows:
 
 def _tpch(scale: int) -> SqlWorkload:
     text = (SOURCE / "tpch.sql").read_text().replace("0.0001", f"{0.0001 / scale:.8f}")
-    return SqlWorkload(lambda: data.tpch(scale, "parquet"), text.split(";")[:-1])
+    peers = ("duckdb", "polars", "datafusion", "spark", "cluster", "interpreted")
+    return SqlWorkload(lambda: data.tpch(scale, "parquet"), text.split(";")[:-1], peers=peers)
 
 
 def _tpcds() -> SqlWorkload:
@@ -109,15 +117,20 @@ def _lineitem_csv() -> dict[str, str]:
     return data.tpch(1, "csv", "--tables", "lineitem")
 
 
+_GROUP_BY = """SELECT l_returnflag, l_linestatus, count(*) AS n, sum(l_quantity) AS quantity, avg(l_extendedprice) AS price
+    FROM lineitem GROUP BY l_returnflag, l_linestatus ORDER BY l_returnflag, l_linestatus"""
+_ONE_MACHINE = ("duckdb", "polars", "datafusion")
+
 WORKLOADS = {
     "select-1": SqlWorkload(dict, ["SELECT 1"], peers=()),
-    "csv-group-by": SqlWorkload(
+    "csv-group-by": SqlWorkload(_lineitem_csv, [_GROUP_BY]),
+    "gzip-group-by": SqlWorkload(lambda: data.lineitem_text("csv.gz"), [_GROUP_BY], peers=_ONE_MACHINE),
+    "json-group-by": SqlWorkload(lambda: data.lineitem_text("jsonl"), [_GROUP_BY], peers=_ONE_MACHINE),
+    "csv-convert": SqlWorkload(
         _lineitem_csv,
-        [
-            """SELECT l_returnflag, l_linestatus, count(*) AS n, sum(l_quantity) AS quantity,
-                 avg(l_extendedprice) AS price
-               FROM lineitem GROUP BY l_returnflag, l_linestatus ORDER BY l_returnflag, l_linestatus"""
-        ],
+        ["SELECT * FROM lineitem"],
+        summary="SELECT count(*), sum(l_partkey), sum(length(l_comment)) FROM read_parquet(?)",
+        peers=_ONE_MACHINE,
     ),
     "csv-sort-256mb": SqlWorkload(
         _lineitem_csv,
@@ -129,5 +142,6 @@ WORKLOADS = {
     ),
     "tpch-1": _tpch(1),
     "tpch-10": _tpch(10),
+    "tpch-10-1gb": replace(_tpch(10), memory=1000, peers=("unlimited",)),
     "tpcds-1": _tpcds(),
 }
