@@ -16,8 +16,6 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::{Error, Result};
 
 const PREFIX: &str = "fatwood-scratch-";
-/// Written once the lock is held, so that a folder being born is not taken for a dead one.
-const MARKER: &str = "owned";
 
 /// A private folder, made on first use and removed on drop.
 #[derive(Debug)]
@@ -36,14 +34,15 @@ impl Scratch {
 
     /// Removes what killed processes have left in `parent`.
     pub fn sweep(parent: &Path) {
+        let suffix = suffix();
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            let path = entry.path();
-            let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            if entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(&suffix))
                 && entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && path.join(MARKER).exists();
-            if is_scratch && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                && let Ok(lock) = File::open(entry.path())
+                && lock.try_lock().is_ok()
+            {
                 // What cannot be removed is somebody else's, and harms nothing here.
-                let _ = fs::remove_dir_all(&path);
+                let _ = fs::remove_dir_all(entry.path());
             }
         }
     }
@@ -74,15 +73,24 @@ impl Scratch {
     }
 }
 
+/// How the names of this machine's folders end. On a shared disk, a lock may not be seen from another one.
+fn suffix() -> String {
+    format!("@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
 fn create(parent: &Path) -> io::Result<(TempDir, File)> {
     use std::os::unix::fs::PermissionsExt;
     fs::create_dir_all(parent)?;
-    let folder =
-        tempfile::Builder::new().prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)?;
-    let lock = File::open(folder.path())?;
-    lock.lock()?;
-    File::create(folder.path().join(MARKER))?;
-    Ok((folder, lock))
+    loop {
+        let private = fs::Permissions::from_mode(0o700);
+        let folder =
+            tempfile::Builder::new().prefix(PREFIX).suffix(&suffix()).permissions(private).tempdir_in(parent)?;
+        let lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock));
+        // Another process's sweep may have come before the lock.
+        if folder.path().exists() {
+            return Ok((folder, lock?));
+        }
+    }
 }
 
 #[cfg(test)]
@@ -94,13 +102,11 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let live = Scratch::new(parent.path().into());
         let live_path = live.path().unwrap();
-        let (dead, lock) = create(parent.path()).unwrap();
-        let dead_path = dead.keep();
-        drop(lock);
+        let [dead, foreign] = [suffix(), "@elsewhere".into()].map(|end| parent.path().join(format!("{PREFIX}x{end}")));
+        [&dead, &foreign].into_iter().try_for_each(fs::create_dir).unwrap();
 
         Scratch::new(parent.path().into());
-        assert!(live_path.exists());
-        assert!(!dead_path.exists());
+        assert_eq!([&live_path, &dead, &foreign].map(|path| path.exists()), [true, false, true]);
         drop(live);
         assert!(!live_path.exists());
     }

@@ -41,15 +41,11 @@ impl Swap {
             return Ok(None);
         }
         sweep(parent);
-        let staging = match tempfile::Builder::new().prefix(STAGING).tempdir_in(parent) {
+        let (staging, _lock) = match locked_folder(parent) {
             Err(error) if is_occupied && error.kind() == io::ErrorKind::PermissionDenied => return Ok(None),
             staging => staging?,
         };
-        let [parts, output, lock] = ["parts", "output", "lock"].map(|name| staging.path().join(name));
-        let _lock = File::create(&lock)?;
-        if _lock.lock().is_ok() {
-            fs::rename(lock, staging.path().join(lock_name()))?;
-        }
+        let [parts, output] = ["parts", "output"].map(|name| staging.path().join(name));
         fs::create_dir(&parts).and_then(|()| fs::create_dir(&output))?;
         Ok((!is_occupied || exchange(&parts, &output).is_ok()).then_some(Self { target, staging, _lock }))
     }
@@ -102,22 +98,50 @@ fn device(path: &Path) -> io::Result<u64> {
     Ok(std::os::unix::fs::MetadataExt::dev(&fs::metadata(path)?))
 }
 
-/// A lock may not be seen from another machine.
-fn lock_name() -> String {
-    format!("locked-on-{}", host())
+/// How the names of this machine's folders end. A lock may not be seen from another one.
+fn suffix() -> String {
+    format!("@{}", host())
+}
+
+/// The lock is on the folder itself, so a kill leaves nothing that [`sweep`] does not know, whenever it comes.
+fn locked_folder(parent: &Path) -> io::Result<(TempDir, File)> {
+    loop {
+        let folder = tempfile::Builder::new().prefix(STAGING).suffix(&suffix()).tempdir_in(parent)?;
+        // Where a folder cannot be locked, no sweep can lock it either.
+        let lock = File::open(folder.path()).inspect(|lock| drop(lock.lock()));
+        // Another job's sweep may have come before the lock.
+        if folder.path().exists() {
+            return Ok((folder, lock?));
+        }
+    }
 }
 
 /// Removes what killed jobs have staged in `parent`.
 fn sweep(parent: &Path) {
-    let staged = fs::read_dir(parent)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(STAGING));
-    for folder in staged.map(|entry| entry.path()) {
-        if File::options().write(true).open(folder.join(lock_name())).is_ok_and(|lock| lock.try_lock().is_ok()) {
+    let suffix = suffix();
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().to_str().is_some_and(|name| name.starts_with(STAGING) && name.ends_with(&suffix))
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && let Ok(lock) = File::open(entry.path())
+            && lock.try_lock().is_ok()
+        {
             // What cannot be removed is somebody else's, and is hidden.
-            let _ = fs::remove_dir_all(folder);
+            let _ = fs::remove_dir_all(entry.path());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_takes_even_an_empty_dead_folder_but_no_live_or_foreign_one() {
+        let parent = tempfile::tempdir().unwrap();
+        let (live, _lock) = locked_folder(parent.path()).unwrap();
+        let [dead, foreign] = [suffix(), "@elsewhere".into()].map(|end| parent.path().join(format!("{STAGING}x{end}")));
+        [&dead, &foreign].into_iter().try_for_each(fs::create_dir).unwrap();
+        sweep(parent.path());
+        assert_eq!([live.path(), &dead, &foreign].map(Path::exists), [true, false, true]);
     }
 }
