@@ -88,7 +88,8 @@ fn a_side_that_is_partitioned_by_the_keys_is_not_shuffled_again() -> Result<()> 
     let joined = big.join(&small, ["k"], Join::Full)?;
     assert!(joined.explain()?.contains("already partitioned by the keys"));
     let count = joined.count()?.to_string();
-    assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 12_200);
+    // The large side once; the small one to learn its size, and then by key; each task's count, and the total.
+    assert_eq!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>(), 12_000 + 2 * 60 + 5 + 1);
     assert_eq!(vec![vec![count]], TABLES.reference("SELECT count(*) FROM big FULL JOIN small USING (k)"));
     Ok(())
 }

@@ -30,12 +30,13 @@ fn a_limit_stops_reading_and_keeps_the_files_order() {
 
 fn a_filter_prunes_files_by_their_statistics() {
     let tasks = Tasks::default();
-    let [pruned, whole] = ["id", "id % 12000"].map(|key| {
+    let files_read = ["id", "id % 12000"].map(|key| {
         let sql = format!("SELECT id FROM big WHERE {key} = 4321");
         assert_eq!(csv(&TABLES.session_in(Mode::ManyTasks, &tasks), &sql), "id|4321");
-        tasks.take().iter().map(|task| task.1.bytes_read).sum::<u64>()
+        // A footer takes one read of 8 KiB.
+        tasks.take().iter().filter(|task| task.1.bytes_read > 8192).count()
     });
-    assert!(pruned < whole / 2, "{pruned} and {whole}");
+    assert_eq!(files_read, [1, 6]);
 }
 
 fn a_global_sort_runs_in_many_tasks() {
@@ -56,7 +57,8 @@ fn one_range_shuffle_serves_a_window_and_its_sort() {
 fn the_large_side_of_a_broadcast_join_is_not_shuffled() {
     let tasks = Tasks::default();
     query(&TABLES.session_in(Mode::OnDisk, &tasks), "SELECT count(*) FROM big JOIN small USING (k)");
-    assert!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>() < 200);
+    // The small side, its keys for the sieve, each file's count, and the total.
+    assert_eq!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>(), 60 + 60 + 6 + 1);
 }
 
 fn a_block_holds_the_strings_of_its_own_rows_only() {
