@@ -20,6 +20,7 @@ use super::{
 };
 #[cfg(feature = "codegen")]
 use crate::codegen::Segments;
+use crate::run::evaluate;
 
 /// The setting `codegen`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,9 +109,8 @@ impl Step {
         if count == 0 {
             return Ok(RecordBatch::new_empty(self.output.clone()));
         }
-        let evaluate = |value: &Arc<dyn PhysicalExpr>| value.evaluate(rows)?.into_array(rows.num_rows());
-        let mut columns = self.values.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
-        if let Some(passes) = self.filter.as_ref().map(evaluate).transpose()?
+        let mut columns = evaluate(&self.values, rows)?;
+        if let Some(passes) = evaluate(&self.filter, rows)?.pop()
             && passes.as_boolean().true_count() < count
         {
             let passes = FilterBuilder::new(passes.as_boolean());

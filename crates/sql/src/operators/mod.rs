@@ -23,7 +23,6 @@ use datafusion::{
     execution::TaskContext,
     physical_plan::{
         ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions, aggregates::AggregateExec, joins::HashJoinExec,
-        sorts::sort::SortExec,
     },
 };
 use fatwood_core::internal::Task;
@@ -75,9 +74,9 @@ impl Installer<'_> {
                 Pulled::batches(node, move || {
                     aggregate::over(&stock, pull(&children[0], &context)?, &context, &slot, codegen)
                 })
-            } else if node.downcast_ref::<SortExec>().is_some_and(sort::is_supported) {
+            } else if let Some(keys) = node.downcast_ref().and_then(sort::keys_if_supported) {
                 let stock = node.clone();
-                Pulled::batches(node, move || sort::over(&stock, pull(&children[0], &context)?, &context))
+                Pulled::batches(node, move || sort::over(&stock, &keys, pull(&children[0], &context)?, &context))
             } else if let Some(window) = node.downcast_ref().and_then(window::Window::new) {
                 Pulled::batches(node, move || Ok(window.clone().over(pull(&children[0], &context)?)))
             } else if children.is_empty() {

@@ -21,12 +21,12 @@ const DIGIT_BYTES: usize = 12;
 const ROW_OVERHEAD: usize = 32;
 
 /// A top-k is left to DataFusion, and so are rows that prove too many for the memory.
-pub(super) fn is_supported(stock: &SortExec) -> bool {
-    stock.fetch().is_none() && SortKeys::new(stock.expr(), &stock.schema()).is_ok()
+pub(super) fn keys_if_supported(stock: &SortExec) -> Option<Arc<SortKeys>> {
+    SortKeys::new(stock.expr(), &stock.schema()).ok().filter(|_| stock.fetch().is_none())
 }
 
 /// Rows that tie keep their order.
-pub(super) fn over(node: &Node, mut input: Batches, context: &Arc<TaskContext>) -> Result<Batches> {
+pub(super) fn over(node: &Node, keys: &SortKeys, mut input: Batches, context: &Arc<TaskContext>) -> Result<Batches> {
     let (stock, schema) = (node.downcast_ref::<SortExec>().expect("it is a sort"), node.schema());
     let memory = MemoryConsumer::new("a sort").with_can_spill(true).register(context.memory_pool());
     let (mut batches, mut count) = (Vec::new(), 0);
@@ -45,7 +45,7 @@ pub(super) fn over(node: &Node, mut input: Batches, context: &Arc<TaskContext>) 
     }
     let rows = concat_batches(&schema, &batches)?;
     drop(batches);
-    let order = order(&SortKeys::new(stock.expr(), &schema)?.encode(&rows)?);
+    let order = order(&keys.encode(&rows)?);
     Ok(Box::new((0..count).step_by(BATCH_ROWS).map(move |start| {
         let (_held, picked) = (&memory, order.slice(start, BATCH_ROWS.min(count - start)));
         let columns = rows.columns().iter().map(|column| take(column, &picked, None));

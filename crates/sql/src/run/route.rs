@@ -93,7 +93,7 @@ pub(crate) fn head(key: &[u8]) -> u64 {
     key.first_chunk().map_or_else(short, |eight| u64::from_be_bytes(*eight))
 }
 
-fn evaluate<'a>(
+pub(crate) fn evaluate<'a>(
     keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>,
     batch: &RecordBatch,
 ) -> Result<Vec<ArrayRef>> {

@@ -1,11 +1,7 @@
 //! One level of a JSON value. What lies below stays text until somebody wants it.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, collections::HashMap};
 
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
 use serde_json::{error::Category, value::RawValue};
 
 use super::walk::Walk;
@@ -14,9 +10,9 @@ use crate::{Error, Result, cells::lanes::widest};
 /// Calls `each` with the key and the value's text of every member of an object.
 pub(super) fn for_each_member<'a>(object: &'a str, each: impl FnMut(&str, &'a str) -> Result<()>) -> Result<()> {
     widest(Walk(object, each)).unwrap_or_else(|| {
-        let mut parser = serde_json::Deserializer::from_str(object);
-        let parsed = parser.deserialize_map(Members).and_then(|()| parser.end());
-        Err(parsed.map_or_else(malformed, |()| Error::malformed("invalid JSON")))
+        // Only to find the words for what is wrong.
+        let parsed = serde_json::from_str::<HashMap<String, &RawValue>>(object);
+        Err(parsed.map_or_else(malformed, |_| Error::malformed("invalid JSON")))
     })
 }
 
@@ -45,20 +41,4 @@ pub(super) fn cause(error: &serde_json::Error) -> String {
 
 fn malformed(error: serde_json::Error) -> Error {
     Error::malformed(cause(&error))
-}
-
-/// Takes any object, to find the words for what is wrong with one.
-struct Members;
-
-impl<'a> Visitor<'a> for Members {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
-        while map.next_entry::<String, &RawValue>()?.is_some() {}
-        Ok(())
-    }
 }

@@ -1,13 +1,15 @@
 //! A hash aggregate: our table of keys, with DataFusion's accumulators.
 
+mod arguments;
 mod sets;
 mod whole;
 
 use std::{collections::VecDeque, iter, mem, sync::Arc};
 
+use arguments::Arguments;
 use datafusion::{
     arrow::{
-        array::{ArrayRef, AsArray, BooleanArray, RecordBatch},
+        array::{ArrayRef, RecordBatch},
         datatypes::{DataType, SchemaRef},
     },
     common::{Result, ScalarValue},
@@ -16,18 +18,19 @@ use datafusion::{
         memory_pool::{MemoryConsumer, MemoryReservation},
     },
     logical_expr::{EmitTo, GroupsAccumulator},
-    physical_expr::PhysicalExpr,
     physical_plan::{
         ExecutionPlan,
-        aggregates::{AggregateExec, AggregateInputMode, AggregateMode, GroupClusteringMode, aggregate_expressions},
+        aggregates::{AggregateExec, AggregateInputMode, AggregateMode, GroupClusteringMode},
         empty::EmptyExec,
         execution_plan::replace_children_if_necessary,
     },
 };
 use sets::Groups;
 
+use crate::run::evaluate;
+
 use super::{
-    BATCH_ROWS, Batches, Chain, Codegen, Node, Pulled, Step,
+    BATCH_ROWS, Batches, Codegen, Node, Pulled,
     coalesce::batch,
     keys::{KeyTable, Scratch},
     pull,
@@ -67,19 +70,14 @@ pub(super) fn over(
     codegen: Codegen,
 ) -> Result<Batches> {
     let stock = stock(node);
+    let arguments = Arguments::new(stock, slot, codegen)?;
     if whole::is_supported(stock) {
-        return whole::over(stock, input, context, slot, codegen);
+        return whole::over(stock, input, &arguments, context);
     }
-    let arguments = aggregate_expressions(stock.aggr_expr(), stock.mode(), stock.group_expr().num_group_exprs())?;
-    let together = match stock.filter_expr().iter().all(Option::is_none) {
-        true => Some(Step::values(arguments.concat(), stock.input().schema())?),
-        false => None,
-    };
     let accumulators = stock.aggr_expr().iter().map(|function| function.create_groups_accumulator());
     let mut aggregation = Aggregation {
         table: KeyTable::new(&key_types(stock), 0),
         accumulators: accumulators.collect::<Result<_>>()?,
-        together: together.map(|step| slot.chain(Chain::new(vec![step], codegen))),
         arguments,
         memory: MemoryConsumer::new("an aggregate").with_can_spill(true).register(context.memory_pool()),
         states: (*stock.mode() == AggregateMode::Partial).then(|| node.schema()),
@@ -112,16 +110,14 @@ fn stock(node: &Node) -> &AggregateExec {
 }
 
 fn keys_of(stock: &AggregateExec, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    stock.group_expr().expr().iter().map(|(key, _)| key.evaluate(rows)?.into_array(rows.num_rows())).collect()
+    evaluate(stock.group_expr().expr().iter().map(|(key, _)| key), rows)
 }
 
 struct Aggregation {
     node: Node,
     table: KeyTable,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
-    arguments: Vec<Vec<Arc<dyn PhysicalExpr>>>,
-    /// Computes all of those, unless some function has a filter.
-    together: Option<Arc<Chain>>,
+    arguments: Arguments,
     /// The schema of its output, if that is states and not results.
     states: Option<SchemaRef>,
     memory: MemoryReservation,
@@ -147,7 +143,7 @@ struct Pace {
 impl Aggregation {
     /// Whether all still fits in memory.
     fn add(&mut self, rows: &RecordBatch) -> Result<bool> {
-        let (stock, inputs, (scratch, ids)) = (stock(&self.node), self.inputs(rows)?, &mut self.scratch);
+        let (stock, inputs, (scratch, ids)) = (stock(&self.node), self.arguments.of(rows)?, &mut self.scratch);
         if !stock.group_expr().is_single() && self.set_ids.is_empty() {
             self.set_ids = sets::ids(stock, rows)?;
         }
@@ -161,27 +157,6 @@ impl Aggregation {
         }
         let bytes = self.table.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
         Ok(self.memory.try_resize(bytes).is_ok() && self.table.len() < i32::MAX as usize)
-    }
-
-    /// Each function's arguments and filter.
-    fn inputs(&self, rows: &RecordBatch) -> Result<Vec<(Vec<ArrayRef>, Option<BooleanArray>)>> {
-        if let Some(together) = &self.together {
-            let mut values = together.apply(rows.clone())?.into_parts().1.into_iter();
-            return Ok(self.arguments.iter().map(|own| (values.by_ref().take(own.len()).collect(), None)).collect());
-        }
-        let (stock, count) = (stock(&self.node), rows.num_rows());
-        let is_raw = matches!(stock.mode().input_mode(), AggregateInputMode::Raw);
-        let mut inputs = Vec::new();
-        for (arguments, filter) in self.arguments.iter().zip(stock.filter_expr()) {
-            let filter = filter.as_ref().filter(|_| is_raw).map(|filter| filter.evaluate(rows)?.into_array(count));
-            let filter = filter.transpose()?.map(|filter| filter.as_boolean().clone());
-            let value = |argument: &Arc<dyn PhysicalExpr>| match &filter {
-                Some(filter) => argument.evaluate_selection(rows, filter)?.into_array(count),
-                None => argument.evaluate(rows)?.into_array(count),
-            };
-            inputs.push((arguments.iter().map(value).collect::<Result<_>>()?, filter));
-        }
-        Ok(inputs)
     }
 
     /// Makes all groups ready, and starts afresh.
@@ -261,7 +236,7 @@ impl Aggregation {
     /// Each row as a group of its own.
     fn pass(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut states = Vec::new();
-        for (accumulator, (values, filter)) in self.accumulators.iter().zip(self.inputs(rows)?) {
+        for (accumulator, (values, filter)) in self.accumulators.iter().zip(self.arguments.of(rows)?) {
             states.extend(accumulator.convert_to_state(&values, filter.as_ref())?);
         }
         let schema = self.states.as_ref().expect("only a partial aggregate passes rows on");

@@ -7,13 +7,12 @@ use datafusion::{
     execution::{TaskContext, memory_pool::MemoryConsumer},
     physical_plan::{
         ExecutionPlan,
-        aggregates::{
-            AggregateExec, AggregateInputMode, aggregate_expressions, create_accumulators, finalize_aggregation,
-        },
+        aggregates::{AggregateExec, AggregateInputMode, create_accumulators, finalize_aggregation},
     },
 };
 
-use crate::operators::{Batches, Chain, Codegen, Step, coalesce::batch, shared::Slot};
+use super::Arguments;
+use crate::operators::{Batches, coalesce::batch};
 
 pub(super) fn is_supported(stock: &AggregateExec) -> bool {
     stock.group_expr().is_true_no_grouping()
@@ -25,19 +24,14 @@ pub(super) fn is_supported(stock: &AggregateExec) -> bool {
 pub(super) fn over(
     stock: &AggregateExec,
     input: Batches,
+    arguments: &Arguments,
     context: &Arc<TaskContext>,
-    slot: &Slot,
-    codegen: Codegen,
 ) -> Result<Batches> {
-    let arguments = aggregate_expressions(stock.aggr_expr(), stock.mode(), 0)?;
-    let together = slot.chain(Chain::new(vec![Step::values(arguments.concat(), stock.input().schema())?], codegen));
     let mut accumulators = create_accumulators(stock.aggr_expr())?;
     let memory = MemoryConsumer::new("an aggregate").register(context.memory_pool());
     for rows in input {
-        let rows = together.apply(rows?)?;
-        let mut values = rows.columns();
-        for (accumulator, own) in accumulators.iter_mut().zip(&arguments) {
-            accumulator.update_batch(values.split_off(..own.len()).unwrap_or_default())?;
+        for (accumulator, (values, _)) in accumulators.iter_mut().zip(arguments.of(&rows?)?) {
+            accumulator.update_batch(&values)?;
         }
         memory.try_resize(accumulators.iter().map(|accumulator| accumulator.size()).sum())?;
     }

@@ -6,11 +6,7 @@ mod table;
 use std::{iter, sync::Arc};
 
 use datafusion::{
-    arrow::{
-        array::{ArrayRef, RecordBatch},
-        compute::concat_batches,
-        datatypes::SchemaRef,
-    },
+    arrow::{compute::concat_batches, datatypes::SchemaRef},
     common::{JoinType, NullEquality, Result, resources_err},
     execution::{TaskContext, memory_pool::MemoryConsumer},
     physical_expr::PhysicalExpr,
@@ -31,6 +27,7 @@ use super::{
     coalesce::{batch, coalesced, without_slack},
     keys::KeyTable,
 };
+use crate::run::evaluate;
 use crate::run::logical_size;
 
 pub(super) struct Join {
@@ -89,7 +86,7 @@ impl Join {
         if rows.num_rows() > i32::MAX as usize {
             return resources_err!("a join's table would have {} rows in one task", rows.num_rows());
         }
-        let keys = self.keys_of(0, &rows)?;
+        let keys = evaluate(&self.keys[0], &rows)?;
         Table::new(rows, &keys, self.nulls_match, memory)
     }
 
@@ -109,9 +106,5 @@ impl Join {
                 if count < rows.num_rows() { rows.slice(0, count) } else { rows }
             }))
         })))
-    }
-
-    fn keys_of(&self, side: usize, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.keys[side].iter().map(|key| key.evaluate(rows)?.into_array(rows.num_rows())).collect()
     }
 }

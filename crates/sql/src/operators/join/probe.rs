@@ -17,6 +17,7 @@ use super::{
     table::{Found, Table},
 };
 use crate::operators::{BATCH_ROWS, Batches, coalesce::batch};
+use crate::run::evaluate;
 
 pub(super) struct Probe {
     join: Arc<Join>,
@@ -56,7 +57,7 @@ impl Probe {
                 Some(right) => right,
                 None => {
                     let Some(right) = self.input.next().transpose()? else { return self.rest_of_left() };
-                    self.table.find(&self.join.keys_of(1, &right)?, &mut self.found);
+                    self.table.find(&evaluate(&self.join.keys[1], &right)?, &mut self.found);
                     let keeps_right = matches!(self.join.kind, Right | Full | RightSemi | RightAnti | RightMark);
                     self.right_matched.clear();
                     self.right_matched.resize(if keeps_right { right.num_rows() } else { 0 }, false);

@@ -21,6 +21,7 @@ use datafusion::{
 use running::Running;
 
 use super::{Batches, coalesce::batch, keys::KeyTable};
+use crate::run::evaluate;
 
 #[derive(Clone)]
 pub(super) struct Window {
@@ -104,8 +105,7 @@ impl Window {
         let count = rows.num_rows();
         let (mut first_differs, mut others_differ) = (is_first, BooleanBuffer::new_unset(count - 1));
         let mut starts = |level: usize| -> Result<BooleanBuffer> {
-            let keys = self.keys[level].iter().map(|key| key.evaluate(&rows)?.into_array(count));
-            let keys = keys.collect::<Result<Vec<_>>>()?;
+            let keys = evaluate(&self.keys[level], &rows)?;
             for (key, last) in keys.iter().zip(&self.last[level]) {
                 first_differs |= distinct(last, &key.slice(0, 1))?.value(0);
             }
