@@ -13,7 +13,7 @@ use fatwood_formats::{Error, internal::Folder};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Definition};
+use super::{Catalog, Definition, Table};
 use crate::Result;
 
 const VERSION: u32 = 1;
@@ -58,6 +58,12 @@ impl Warehouse {
         Ok(self.catch_up()?.0)
     }
 
+    /// Whether `name` stands for the files of `table` at this moment.
+    pub fn holds(&self, name: &str, table: &Table) -> Result<bool> {
+        let catalog = self.catalog()?;
+        Ok(matches!(catalog.get(&name.to_lowercase()), Some(Definition::Table(now)) if now.location == table.location))
+    }
+
     /// Sets what `decide` makes of the entry as it is now, and gives the old one. It starts over if another writer was first.
     pub fn change(
         &self,
@@ -76,12 +82,9 @@ impl Warehouse {
                 .filter(|_| number % WHOLE_EVERY == 0)
                 .map(|(name, entry)| (name.clone(), Some(entry.clone())));
             let change = Change { fatwood: VERSION, id, entries: all.chain([(name.clone(), new)]).collect() };
+            let json = serde_json::to_vec_pretty(&change).expect("it holds only text and numbers");
             // An answer may have been lost, and the retry then refused.
-            if self
-                .log
-                .create(&file(number), serde_json::to_vec_pretty(&change).expect("it holds only text and numbers"))?
-                || self.read(number)?.id == id
-            {
+            if self.log.create(&file(number), json)? || self.read(number)?.id == id {
                 return Ok(old.cloned());
             }
         }
@@ -93,7 +96,9 @@ impl Warehouse {
         let Some(last) = numbers.max() else { return Ok(known.clone()) };
         for number in known.1.max(last - last % WHOLE_EVERY)..=last {
             let (change, catalog) = (self.read(number)?, Arc::make_mut(&mut known.0));
-            (number % WHOLE_EVERY == 0).then(|| catalog.clear());
+            if number % WHOLE_EVERY == 0 {
+                catalog.clear();
+            }
             for (name, entry) in change.entries {
                 catalog.remove(&name);
                 catalog.extend(entry.map(|entry| (name, entry)));

@@ -1,4 +1,7 @@
 //! The tables and views of a warehouse.
+//!
+//! These types are its stored form, so a change to one needs a new version in [`log`]. They hold only our own names, text and
+//! numbers: types are spelled as in SQL, and a view is its query as it was written.
 
 mod log;
 
@@ -54,6 +57,11 @@ pub(crate) struct View {
 impl Table {
     pub fn path(&self, environment: &Environment) -> Result<String> {
         Ok(if self.is_managed { environment.warehouse()?.path_of(&self.location) } else { self.location.clone() })
+    }
+
+    /// Its path as a writer takes a folder's.
+    pub fn folder(&self, environment: &Environment) -> Result<String> {
+        Ok(format!("{}/", self.path(environment)?.trim_end_matches('/')))
     }
 
     pub fn source(&self, name: &str, environment: &Environment) -> Result<Source> {

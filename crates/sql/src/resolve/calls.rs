@@ -3,7 +3,7 @@
 use datafusion::{
     arrow::datatypes::DataType,
     common::DFSchema,
-    logical_expr::{Expr, ExprSchemable, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits},
+    logical_expr::{Expr, ExprSchemable, SortExpr},
 };
 
 use super::{Resolver, Scope, group, unsupported};
@@ -147,50 +147,6 @@ impl Resolver {
         let value = self.expr(&key.expr, scope)?;
         sorted(value, &key.options)
     }
-
-    fn window(&mut self, window: &ast::WindowType, scope: &Scope) -> Result<(Vec<Expr>, Vec<SortExpr>, WindowFrame)> {
-        let spec = window_spec(window, scope.windows)?;
-        let partition =
-            Typed::comparable_each(self.exprs(&spec.partition_by, scope)?)?.into_iter().map(|key| key.expr).collect();
-        let keys = self.exprs(spec.order_by.iter().map(|key| &key.expr), scope)?;
-        let mut order = keys
-            .iter()
-            .zip(&spec.order_by)
-            .map(|(value, key)| sorted(value.clone(), &key.options))
-            .collect::<Result<Vec<_>>>()?;
-        let Some(ast::WindowFrame { units, start_bound, end_bound }) = &spec.window_frame else {
-            let frame = WindowFrame::new((!order.is_empty()).then_some(false));
-            return Ok((partition, order, frame));
-        };
-        let units = WindowFrameUnits::from(*units);
-        let mut bound = |bound: &ast::WindowFrameBound| {
-            let (ast::WindowFrameBound::Preceding(offset) | ast::WindowFrameBound::Following(offset)) = bound else {
-                return Ok(WindowFrameBound::CurrentRow);
-            };
-            let offset = match offset {
-                None => datafusion::common::ScalarValue::UInt64(None),
-                Some(offset) if units != WindowFrameUnits::Range => (self.count(offset)? as u64).into(),
-                Some(offset) => range_offset(self.constant(offset)?, &keys)?,
-            };
-            Ok::<_, Error>(if matches!(bound, ast::WindowFrameBound::Preceding(_)) {
-                WindowFrameBound::Preceding(offset)
-            } else {
-                WindowFrameBound::Following(offset)
-            })
-        };
-        let frame = WindowFrame::new_bounds(
-            units,
-            bound(start_bound)?,
-            end_bound.as_ref().map_or(Ok(WindowFrameBound::CurrentRow), &mut bound)?,
-        );
-        if matches!(start_bound, ast::WindowFrameBound::Following(None))
-            || matches!(end_bound, Some(ast::WindowFrameBound::Preceding(None)))
-        {
-            return Err(Error::Plan("a window's frame ends before it starts".into()));
-        }
-        frame.regularize_order_bys(&mut order).planned()?;
-        Ok((partition, order, frame))
-    }
 }
 
 /// Nulls are the least.
@@ -201,52 +157,6 @@ pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<Sort
         .for_sorting()
         .expr
         .sort(ascends, options.nulls_first.unwrap_or(ascends)))
-}
-
-/// In the type that DataFusion steps the one key by.
-fn range_offset(offset: Typed, keys: &[Typed]) -> Result<datafusion::common::ScalarValue> {
-    use datafusion::{arrow::datatypes::IntervalMonthDayNano, common::ScalarValue};
-    let [key] = keys else { return Err(Error::Plan("a RANGE with an offset needs one key to order by".into())) };
-    let value = |typed: Typed| {
-        crate::plan::fold_constant(typed.expr).map(|folded| folded.as_literal().cloned().unwrap_or(ScalarValue::Null))
-    };
-    if !key.data_type.is_temporal() {
-        return value(offset.cast(&key.clone().for_sorting().data_type)?);
-    }
-    let (is_months, is_days) = (offset.data_type == crate::types::canonical::MONTHS, offset.data_type.is_integer());
-    let count = Typed::literal(value(if is_days { offset } else { offset.count()? })?).as_integer().unwrap_or(0);
-    let (months, days, micros) = if is_months {
-        (count, 0, 0)
-    } else if is_days {
-        (0, count, 0)
-    } else {
-        (0, count / 86_400_000_000, count % 86_400_000_000)
-    };
-    Ok(ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(months as i32, days as i32, micros * 1000))))
-}
-
-/// With whatever it takes from named windows. Each of those may use the ones before it.
-fn window_spec(window: &ast::WindowType, named: &[ast::NamedWindowDefinition]) -> Result<ast::WindowSpec> {
-    let find = |name: &ast::Ident| {
-        let position = named.iter().position(|known| known.0.value.eq_ignore_ascii_case(&name.value));
-        let position = position.ok_or_else(|| Error::Plan(format!("unknown window '{name}'")))?;
-        let others = [&named[..position], &named[position + 1..]].concat();
-        window_spec(
-            &match named[position].1.clone() {
-                ast::NamedWindowExpr::NamedWindow(name) => ast::WindowType::NamedWindow(name),
-                ast::NamedWindowExpr::WindowSpec(spec) => ast::WindowType::WindowSpec(spec),
-            },
-            &others,
-        )
-    };
-    match window {
-        ast::WindowType::NamedWindow(name) => find(name),
-        ast::WindowType::WindowSpec(own) => {
-            let Some(base) = own.window_name.as_ref().map(find).transpose()? else { return Ok(own.clone()) };
-            let order_by = [base.order_by, own.order_by.clone()].concat();
-            Ok(ast::WindowSpec { order_by, window_frame: own.window_frame.clone().or(base.window_frame), ..base })
-        }
-    }
 }
 
 struct Arguments<'a> {

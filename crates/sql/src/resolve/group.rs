@@ -1,4 +1,4 @@
-//! Aggregates and windows: each is computed beneath the expressions that use it, which then refer to its column.
+//! `GROUP BY` and aggregates. Each aggregate is computed beneath the expressions that use it, which then refer to its column.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -8,11 +8,11 @@ use datafusion::{
         Column,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
-    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Window, cast, lit},
+    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit},
 };
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Relation, Resolver, Scope, select::ordinal, unsupported};
+use super::{Relation, Resolver, Scope, items::ordinal, unsupported};
 use crate::{
     Error, Result,
     error::Translate,
@@ -68,7 +68,7 @@ pub(super) fn replace(expr: &mut Expr, pairs: &[(Expr, Expr)]) -> Result<()> {
 }
 
 /// From the top down, and no further into what has been replaced.
-fn rewrite(expr: &mut Expr, mut new: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
+pub(super) fn rewrite(expr: &mut Expr, mut new: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
     let mut failure = None;
     let rewritten = std::mem::take(expr).transform_down(|expr| {
         Ok(match new(&expr).map_err(|error| failure = Some(error)) {
@@ -247,11 +247,11 @@ impl Resolver {
             ))],
             None => order.iter().map(column).collect(),
         };
+        let all = self.setting().call("count", [Typed::literal(1_i64)])?.expr;
         if groups.is_empty() && aggregates.is_empty() {
-            aggregates.insert(self.setting().call("count", [Typed::literal(1_i64)])?.expr, self.fresh("count"));
+            aggregates.insert(all.clone(), self.fresh("count"));
         }
         // Unlike DataFusion, Spark gives no grand total of no rows.
-        let all = self.setting().call("count", [Typed::literal(1_i64)])?.expr;
         let size =
             grouping.sets.is_some().then(|| aggregates.entry(all).or_insert_with(|| self.fresh("count")).clone());
         let aggregates = aggregates.into_iter().map(|(call, column)| call.alias(column.name)).collect();
@@ -265,24 +265,6 @@ impl Resolver {
         });
         let has_rows = size.map(|size| Typed::new(Expr::from(size).gt(lit(0_i64)), Boolean));
         has_rows.into_iter().try_fold(Relation { plan, columns: keys }, Relation::filter)
-    }
-
-    /// Those with the same partition and order are computed together.
-    pub(super) fn windows(&mut self, rows: &mut Relation, users: Vec<&mut Expr>) -> Result<()> {
-        let mut windows: IndexMap<_, IndexMap<Expr, Column>> = IndexMap::new();
-        for user in users {
-            rewrite(user, |expr| {
-                let Expr::WindowFunction(call) = expr else { return Ok(None) };
-                let together =
-                    windows.entry((call.params.partition_by.clone(), call.params.order_by.clone())).or_default();
-                Ok(Some(together.entry(expr.clone()).or_insert_with(|| self.fresh(call.fun.name())).clone().into()))
-            })?;
-        }
-        for together in windows.into_values() {
-            let calls = together.into_iter().map(|(call, column)| call.alias(column.name)).collect();
-            rows.plan = Arc::new(LogicalPlan::Window(Window::try_new(calls, rows.plan.clone()).planned()?));
-        }
-        Ok(())
     }
 }
 

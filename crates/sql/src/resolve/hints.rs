@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A name in lower case, and its arguments.
-pub(crate) struct Hint(pub String, pub Vec<String>);
+pub(super) struct Hint(String, Vec<String>);
 
 pub(super) fn parse(comments: &[ast::OptimizerHint]) -> Vec<Hint> {
     let texts = comments

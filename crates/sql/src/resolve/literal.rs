@@ -17,9 +17,7 @@ impl Resolver {
         Ok(match value {
             Value::Null => Typed::null(),
             Value::Boolean(value) => Typed::literal(*value),
-            Value::Number(digits, is_long) => {
-                number(&format!("{digits}{}", if *is_long { "l" } else { "" }).to_lowercase())?
-            }
+            Value::Number(digits, is_long) => number(digits, *is_long)?,
             Value::SingleQuotedString(text)
             | Value::SingleQuotedRawStringLiteral(text)
             | Value::DoubleQuotedRawStringLiteral(text) => Typed::text(text),
@@ -78,8 +76,9 @@ pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
 }
 
 /// A whole number has the first of INT, BIGINT and DECIMAL that holds it. `1.5` is a decimal, and `1.5e0` a double.
-pub(super) fn number(text: &str) -> Result<Typed> {
+pub(super) fn number(written: &str, is_long: bool) -> Result<Typed> {
     use DataType::*;
+    let text = written.to_lowercase() + if is_long { "l" } else { "" };
     let (digits, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let data_type = match suffix {
         "y" => Int8,

@@ -6,11 +6,14 @@
 mod calls;
 mod expr;
 mod from;
+mod generators;
 mod group;
 mod hints;
 mod inputs;
+mod items;
 mod join;
 mod literal;
+mod names;
 mod node;
 mod pivot;
 mod query;
@@ -18,20 +21,27 @@ mod relation;
 mod select;
 mod sets;
 mod subquery;
+mod tables;
+mod windows;
+mod with;
 
 use std::{collections::HashMap, sync::Arc};
 
 use datafusion::{common::Column, logical_expr::Expr, sql::sqlparser::tokenizer::Span};
-pub(crate) use expr::Scope;
 pub(crate) use from::one_row;
 pub(crate) use inputs::{Inputs, Source};
+pub(crate) use items::item_name;
 pub(crate) use join::Constraint;
+pub(crate) use names::Scope;
 pub(crate) use node::Node;
 pub(crate) use relation::{Attribute, Relation};
-pub(crate) use select::{Selection, item_name};
+pub(crate) use select::Selection;
 pub(crate) use sets::Combination;
 
-use crate::{Error, library::Setting, session::Environment};
+use crate::{Error, Result, library::Setting, session::Environment};
+
+const MAX_DEPTH: usize = 200;
+const MAX_TABLES: usize = 20_000;
 
 #[derive(Clone)]
 pub(crate) struct Resolver {
@@ -52,7 +62,7 @@ pub(crate) struct Resolver {
 struct Lexical {
     /// The columns of the enclosing queries, the nearest last.
     outer: Vec<Vec<Attribute>>,
-    common_tables: Vec<Arc<query::CommonTable>>,
+    common_tables: Vec<Arc<with::CommonTable>>,
     /// The parameters of the enclosing lambdas, by their names in lower case.
     lambdas: Vec<(String, crate::semantics::Typed)>,
     /// How tables are to be joined, by their names in lower case.
@@ -97,6 +107,23 @@ impl Resolver {
         })
     }
 
+    /// Plans what `name` stands for, within the limits.
+    pub fn deeper<R>(&mut self, name: &str, plan: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        if self.depth >= MAX_DEPTH {
+            return Err(Error::Plan(format!(
+                "{name} is defined in terms of itself, or through over {MAX_DEPTH} others"
+            )));
+        } else if self.tables >= MAX_TABLES {
+            return Err(Error::Plan(format!(
+                "the query uses views and WITH tables over {MAX_TABLES} times; write AS MATERIALIZED for those that it repeats"
+            )));
+        }
+        (self.depth, self.tables) = (self.depth + 1, self.tables + 1);
+        let planned = plan(self);
+        self.depth -= 1;
+        planned
+    }
+
     /// Runs `work` with other surroundings.
     fn within<R>(&mut self, change: impl FnOnce(&mut Lexical), work: impl FnOnce(&mut Self) -> R) -> R {
         let before = self.lexical.clone();
@@ -107,7 +134,7 @@ impl Resolver {
     }
 }
 
-fn unsupported<T>(what: impl std::fmt::Display) -> crate::Result<T> {
+fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Error::Plan(format!("not supported: {what}")))
 }
 
@@ -119,5 +146,43 @@ fn placed(error: Error, span: Span) -> Error {
             Error::Plan(format!("{cause} at line {}, column {}{advice}", span.start.line, span.start.column))
         }
         other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Session, session::answer};
+
+    #[test]
+    fn no_clause_is_ignored() {
+        const DAYS: &str = "(VALUES (DATE '2020-01-01')) t(d)";
+        for (sql, part) in [
+            ("SELECT count(*) OVER (w PARTITION BY id) FROM range(2) WINDOW w AS (ORDER BY id)", "no PARTITION BY"),
+            ("SELECT explode(DISTINCT array(1, 1))", "no DISTINCT"),
+            ("SELECT explode(array(1)) FILTER (WHERE false)", "no DISTINCT"),
+            ("SELECT explode(array(1)) OVER ()", "no DISTINCT"),
+            ("SELECT * FROM range(1) LATERAL VIEW explode(DISTINCT array(1, 1)) t AS n", "no DISTINCT"),
+            ("SELECT * FROM explode(array(1)) WITH ORDINALITY", "not supported"),
+            ("SELECT * FROM explode(array(1, 2)) TABLESAMPLE (1 ROWS)", "not supported"),
+            ("SELECT SAFE_CAST('1' AS INT)", "not supported"),
+            ("SELECT * FROM range(0, 3, 1, -1)", "the number of partitions"),
+            ("SELECT count(*) OVER (ORDER BY id RANGE NULL PRECEDING) FROM range(2)", "must not be null"),
+            (&*format!("SELECT count(*) OVER (ORDER BY d RANGE NULL PRECEDING) FROM {DAYS}"), "must not be null"),
+            (&*format!("SELECT count(*) OVER (ORDER BY d RANGE 4294967296 PRECEDING) FROM {DAYS}"), "too large"),
+        ] {
+            assert!(answer(sql).contains(part), "{sql}: {}", answer(sql));
+        }
+    }
+
+    #[test]
+    fn the_largest_limit_keeps_all_rows() {
+        assert_eq!(answer(&format!("SELECT * FROM range(2) WHERE id > 0 LIMIT {}", i64::MAX)), "[1]");
+    }
+
+    #[test]
+    fn a_function_of_the_program_hides_a_generator() {
+        let session = Session::local().unwrap();
+        session.register_function("stack", |height: i64| height + 1).unwrap();
+        assert_eq!(session.answer("SELECT stack(1)"), "[2]");
     }
 }

@@ -1,42 +1,14 @@
-//! A whole query: its `WITH` tables, its body, its order and its limit.
+//! A whole query: its body, its order and its limit.
 
-use std::sync::Arc;
+use datafusion::logical_expr::LogicalPlanBuilder;
 
-use datafusion::{
-    datasource::cte_worktable::CteWorkTable,
-    logical_expr::{
-        LogicalPlan, LogicalPlanBuilder, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan,
-        RecursiveQuery,
-    },
-};
-
-use super::{Combination, Lexical, Relation, Resolver, Scope, unsupported};
+use super::{Combination, Relation, Resolver, Scope, unsupported};
 use crate::{
     Error, Result,
     error::Translate,
-    semantics::{Typed, common_type, unify},
-    syntax::{
-        ast::{self, SetExpr},
-        is_materialized,
-    },
+    semantics::{Typed, unify},
+    syntax::ast::{self, SetExpr},
 };
-
-const MAX_DEPTH: usize = 200;
-const MAX_TABLES: usize = 20_000;
-
-pub(super) struct CommonTable {
-    /// In lower case.
-    name: String,
-    body: Body,
-}
-
-enum Body {
-    /// It is planned again for each use, in the surroundings of its definition.
-    Inline(Box<ast::Cte>, bool, Lexical),
-    Materialized(MaterializedCteId, Relation),
-    /// The last round's rows, inside a recursive table's own definition.
-    Work(String, Relation),
-}
 
 impl Resolver {
     pub fn query(&mut self, query: &ast::Query) -> Result<Relation> {
@@ -47,44 +19,18 @@ impl Resolver {
         {
             return unsupported("FOR, SETTINGS or FORMAT after a query");
         }
-        self.within(
-            |_| {},
-            |this| {
-                let mut materialized = Vec::new();
-                for (table, is_recursive) in
-                    query.with.iter().flat_map(|with| with.cte_tables.iter().map(|table| (table, with.recursive)))
-                {
-                    let (name, mut body) = (
-                        table.alias.name.value.to_lowercase(),
-                        Body::Inline(table.clone().into(), is_recursive, this.lexical.clone()),
-                    );
-                    if (is_materialized(table) || is_random(table)) && this.lexical.outer.is_empty() {
-                        let (id, rows) = (
-                            MaterializedCteId::next(),
-                            this.define(table, is_recursive).and_then(|rows| this.finish(rows))?,
-                        );
-                        materialized.push((id, name.clone(), rows.plan.clone()));
-                        body = Body::Materialized(id, rows);
-                    }
-                    this.lexical.common_tables.push(Arc::new(CommonTable { name, body }));
-                }
-                let mut rows = this.ordered(query).and_then(|rows| this.limited(rows, query))?;
-                for (id, name, body) in materialized.into_iter().rev() {
-                    rows.plan = LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(
-                        MaterializedCte::try_new(id, name, body, rows.plan).planned()?,
-                    ))
-                    .into();
-                }
-                Ok(rows)
-            },
-        )
+        let body = |this: &mut Self| this.ordered(query).and_then(|rows| this.limited(rows, query));
+        match &query.with {
+            Some(with) => self.with(with, body),
+            None => body(self),
+        }
     }
 
     fn ordered(&mut self, query: &ast::Query) -> Result<Relation> {
         let order = match query.order_by.as_ref().map(|order| &order.kind) {
             None => &[][..],
             Some(ast::OrderByKind::Expressions(keys)) => keys,
-            Some(all) => return unsupported(format!("{all:?}")),
+            Some(_) => return unsupported("this form of ORDER BY"),
         };
         match &*query.body {
             SetExpr::Select(select) => self.select(select, order),
@@ -113,7 +59,7 @@ impl Resolver {
         }
     }
 
-    fn body(&mut self, body: &SetExpr) -> Result<Relation> {
+    pub(super) fn body(&mut self, body: &SetExpr) -> Result<Relation> {
         match body {
             SetExpr::Select(select) => self.select(select, &[]),
             SetExpr::Query(query) => self.query(query),
@@ -169,101 +115,8 @@ impl Resolver {
     }
 
     /// The same, under new names in the plan.
-    fn renewed(&mut self, rows: Relation) -> Result<Relation> {
+    pub(super) fn renewed(&mut self, rows: Relation) -> Result<Relation> {
         let values = rows.shown().map(|column| (column.name.clone(), column.value())).collect();
         self.project(rows, values)
     }
-
-    pub(super) fn common_table(&mut self, name: &str) -> Option<Result<Relation>> {
-        let table = self.lexical.common_tables.iter().rfind(|table| table.name == name.to_lowercase())?.clone();
-        Some(match &table.body {
-            Body::Inline(table, is_recursive, lexical) => self.deeper(name, |this| {
-                this.within(|own| *own = lexical.clone(), |this| this.define(table, *is_recursive))
-            }),
-            Body::Materialized(id, rows) => {
-                let scan = MaterializedCteScan::new(*id, table.name.clone(), rows.plan.schema().clone());
-                self.renewed(Relation {
-                    plan: LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)).into(),
-                    ..rows.clone()
-                })
-            }
-            Body::Work(label, rows) => {
-                self.scan(label, &rows.schema(), |schema| Arc::new(CteWorkTable::new(label, schema)))
-            }
-        })
-    }
-
-    /// Plans what `name` stands for, within the limits.
-    pub fn deeper<R>(&mut self, name: &str, plan: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
-        if self.depth >= MAX_DEPTH {
-            return Err(Error::Plan(format!(
-                "{name} is defined in terms of itself, or through over {MAX_DEPTH} others"
-            )));
-        } else if self.tables >= MAX_TABLES {
-            return Err(Error::Plan(format!(
-                "the query uses views and WITH tables over {MAX_TABLES} times; write AS MATERIALIZED for those that it repeats"
-            )));
-        }
-        (self.depth, self.tables) = (self.depth + 1, self.tables + 1);
-        let planned = plan(self);
-        self.depth -= 1;
-        planned
-    }
-
-    fn define(&mut self, table: &ast::Cte, is_recursive: bool) -> Result<Relation> {
-        let names: Vec<String> = table.alias.columns.iter().map(|column| column.name.value.clone()).collect();
-        let name = table.alias.name.value.to_lowercase();
-        let uses_itself = |body: &SetExpr| {
-            ast::visit_relations(body, |used| {
-                if used.to_string().to_lowercase().trim_matches(['`', '"']) == name {
-                    std::ops::ControlFlow::Break(())
-                } else {
-                    std::ops::ControlFlow::Continue(())
-                }
-            })
-            .is_break()
-        };
-        match &*table.query.body {
-            SetExpr::SetOperation { left, op: ast::SetOperator::Union, set_quantifier, right }
-                if is_recursive && uses_itself(right) =>
-            {
-                if table.query.order_by.is_some() || table.query.limit_clause.is_some() || table.query.with.is_some() {
-                    return unsupported("ORDER BY, LIMIT or WITH in a recursive table's own definition");
-                }
-                let first = self.body(left)?.alias(&name, &names)?;
-                self.recursive(&name, first, right, *set_quantifier != ast::SetQuantifier::All)
-            }
-            _ => self.query(&table.query)?.alias(&name, &names),
-        }
-    }
-
-    /// The first rows are widened to what the later ones need.
-    fn recursive(&mut self, name: &str, first: Relation, later: &SetExpr, is_distinct: bool) -> Result<Relation> {
-        let label = self.fresh(name).name;
-        let round = |this: &mut Self, first: &Relation| {
-            let work = Arc::new(CommonTable { name: name.to_owned(), body: Body::Work(label.clone(), first.clone()) });
-            let rows = this.within(|lexical| lexical.common_tables.push(work), |this| this.body(later))?;
-            super::sets::check_widths(first, &rows).map(|()| rows)
-        };
-        let trial = round(self, &first)?;
-        let types = first
-            .shown()
-            .zip(trial.shown())
-            .map(|(a, b)| common_type(&a.data_type, &b.data_type))
-            .collect::<Result<Vec<_>>>()?;
-        let first = self.cast_to(first, &types)?;
-        let later = round(self, &first).and_then(|later| self.cast_to(later, &types))?;
-        let (names, first, later) = (first.names(), self.renewed(first)?, self.renewed(later)?);
-        let plan = RecursiveQuery::try_new(label, first.plan, later.plan, is_distinct).planned()?;
-        Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names))
-    }
-}
-
-/// Every use of such a table must see the same rows.
-fn is_random(table: &ast::Cte) -> bool {
-    let is_call = |expr: &ast::Expr| matches!(expr, ast::Expr::Function(call) if ["rand", "randn", "random", "uuid"].contains(&&*super::calls::function_name(call)));
-    ast::visit_expressions(table, |expr| {
-        if is_call(expr) { std::ops::ControlFlow::Break(()) } else { std::ops::ControlFlow::Continue(()) }
-    })
-    .is_break()
 }

@@ -142,7 +142,9 @@ impl Relation {
     }
 
     pub fn limit(self, skip: usize, fetch: Option<usize>) -> Result<Self> {
-        self.with_plan(|plan| plan.limit(skip, fetch.map(|fetch| fetch.min(i64::MAX as usize / 2))))
+        // No input has this many rows, and a plan could not encode the number.
+        const ALL: usize = i64::MAX as usize / 2;
+        self.with_plan(|plan| plan.limit(skip, fetch.filter(|fetch| *fetch < ALL)))
     }
 
     pub fn distinct(self) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! `SELECT`: its items, and the clauses that may refer to them.
+//! `SELECT`: its clauses, in the order in which they apply.
 
 use datafusion::{
     common::tree_node::TreeNode,
@@ -7,17 +7,16 @@ use datafusion::{
 };
 
 use super::{
-    Attribute, Relation, Resolver, Scope,
-    calls::{arguments, function_name, sorted},
-    group::{has_aggregate, refuse_aggregates, replace},
-    placed,
-    relation::Reach,
-    unsupported,
+    Relation, Resolver, Scope,
+    calls::{function_name, sorted},
+    generators::generator_arguments,
+    group::{Grouping, has_aggregate, refuse_aggregates, replace},
+    hints::{self, Hint},
+    items::{Items, ordinal},
+    placed, unsupported,
 };
 use crate::{
     Error, Result,
-    error::suggest,
-    library::{self, Kind},
     plan::{Step, Strategy},
     semantics::Typed,
     syntax::ast::{self, Expr as Sql, SelectItem},
@@ -41,23 +40,6 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// The items so far. A generator's columns stand as placeholders until its rows are made.
-#[derive(Default)]
-struct Items {
-    names: Vec<String>,
-    /// Under their names in lower case.
-    values: Vec<(String, Typed)>,
-    /// Its array, whether it keeps a row with none, and the position of its first column.
-    generators: Vec<(Typed, bool, usize)>,
-}
-
-impl Items {
-    fn push(&mut self, (name, value): (String, Typed)) {
-        self.values.push((name.to_lowercase(), value));
-        self.names.push(name);
-    }
-}
-
 impl Resolver {
     pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr]) -> Result<Relation> {
         if select.top.is_some()
@@ -68,8 +50,8 @@ impl Resolver {
         {
             return unsupported("TOP, INTO, PREWHERE, CONNECT BY or DISTINCT ON");
         }
-        let hints = super::hints::parse(&select.optimizer_hints);
-        let joins: Vec<(String, Strategy)> = hints.iter().flat_map(super::hints::Hint::tables).collect();
+        let hints = hints::parse(&select.optimizer_hints);
+        let joins: Vec<(String, Strategy)> = hints.iter().flat_map(Hint::tables).collect();
         let mut rows = self.within(|lexical| lexical.hints.extend(joins), |this| this.from(&select.from))?;
         for view in &select.lateral_views {
             let Sql::Function(call) = &view.lateral_view else { return unsupported(&view.lateral_view) };
@@ -77,7 +59,7 @@ impl Resolver {
                 view.lateral_view_name.to_string(),
                 view.lateral_col_alias.iter().map(|name| name.value.clone()).collect(),
             );
-            rows = self.lateral(rows, &function_name(call), &arguments(call)?, view.outer, alias)?;
+            rows = self.lateral(rows, &function_name(call), &generator_arguments(call)?, view.outer, alias)?;
         }
         if let Some(condition) = &select.selection {
             rows = self.filter(rows, condition)?;
@@ -89,8 +71,12 @@ impl Resolver {
             .map(|key| ast::OrderByExpr { expr: key.clone(), options: Default::default(), with_fill: None })
             .collect();
         let order = [order, &select.sort_by, &clustered].into_iter().find(|keys| !keys.is_empty()).unwrap_or_default();
+        let group = match &select.group_by {
+            ast::GroupByExpr::Expressions(keys, more) if keys.is_empty() && more.is_empty() => None,
+            group => Some(group),
+        };
         let selection = Selection {
-            group: Some(&select.group_by).filter(|group| !matches!(group, ast::GroupByExpr::Expressions(keys, more) if keys.is_empty() && more.is_empty())),
+            group,
             having: select.having.as_ref(),
             qualify: select.qualify.as_ref(),
             windows: &select.named_window,
@@ -214,7 +200,7 @@ impl Resolver {
         &mut self,
         keys: &[ast::OrderByExpr],
         scope: &Scope,
-        grouping: Option<&super::group::Grouping>,
+        grouping: Option<&Grouping>,
     ) -> Result<Vec<SortExpr>> {
         if let [ast::OrderByExpr { expr: Sql::Identifier(all), options, .. }] = keys
             && all.value.eq_ignore_ascii_case("all")
@@ -228,142 +214,5 @@ impl Resolver {
             sorted(value, &key.options)
         };
         keys.iter().map(&mut key).collect()
-    }
-
-    fn items(&mut self, list: &[SelectItem], scope: &Scope) -> Result<Items> {
-        let mut items = Items::default();
-        for item in list {
-            let (expr, aliases) = match item {
-                SelectItem::UnnamedExpr(expr) => (expr, &[][..]),
-                SelectItem::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),
-                SelectItem::ExprWithAliases { expr, aliases } => (expr, &aliases[..]),
-                _ => {
-                    self.expand(item, scope)
-                        .map_err(|error| placed(error, item.span()))?
-                        .into_iter()
-                        .for_each(|column| items.push(column));
-                    continue;
-                }
-            };
-            let scope = Scope { items: &items.values, ..*scope };
-            match expr {
-                Sql::Function(call) if library::kind(&function_name(call)) == Some(Kind::Generator) => {
-                    let name = function_name(call);
-                    let rows = self
-                        .setting()
-                        .call(&name, self.exprs(&arguments(call)?, &scope)?)
-                        .map_err(|error| placed(error, expr.span()))?;
-                    let fields = Typed::new(
-                        Expr::default(),
-                        crate::types::canonical::items(&rows.data_type).cloned().expect("it gives an array"),
-                    )
-                    .fields()?;
-                    if !aliases.is_empty() && aliases.len() != fields.len() {
-                        return Err(Error::Plan(format!(
-                            "{name} gives {} columns here; name them with AS (a, b)",
-                            fields.len()
-                        )));
-                    }
-                    items.generators.push((rows, name.ends_with("_outer"), items.names.len()));
-                    for (position, (own, field)) in fields.into_iter().enumerate() {
-                        let placeholder = datafusion::logical_expr::expr::Placeholder::new_with_field(
-                            self.fresh("placeholder").name,
-                            Some(datafusion::arrow::datatypes::Field::new("", field.data_type.clone(), true).into()),
-                        );
-                        items.push((
-                            aliases.get(position).map_or(own, |alias| alias.value.clone()),
-                            Typed::new(Expr::Placeholder(placeholder), field.data_type),
-                        ));
-                    }
-                }
-                _ if aliases.len() > 1 => {
-                    return Err(Error::Plan(format!("{expr} is one column, and has {} names", aliases.len())));
-                }
-                _ => {
-                    let value = self.expr(expr, &scope)?;
-                    items.push((aliases.first().map_or_else(|| item_name(expr), |alias| alias.value.clone()), value));
-                }
-            }
-        }
-        Ok(items)
-    }
-
-    fn expand(&mut self, item: &SelectItem, scope: &Scope) -> Result<Vec<(String, Typed)>> {
-        let (table, options) = match item {
-            SelectItem::Wildcard(options) => (Vec::new(), options),
-            SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
-                (name.0.iter().filter_map(|part| part.as_ident().cloned()).collect(), options)
-            }
-            other => return unsupported(other),
-        };
-        let excluded = match &options.opt_exclude {
-            Some(ast::ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-            Some(ast::ExcludeSelectItem::Multiple(names)) => names,
-            None => &[],
-        };
-        let excepted = options
-            .opt_except
-            .iter()
-            .flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
-        let mut columns = self.wildcard(&table, scope)?;
-        for name in excluded.iter().filter_map(|name| name.0.last()?.as_ident()).chain(excepted) {
-            if columns.extract_if(.., |(known, _)| known.to_lowercase() == name.value.to_lowercase()).count() == 0 {
-                return Err(Error::Plan(format!(
-                    "unknown column '{}'{}",
-                    name.value,
-                    suggest(&name.value, columns.iter().map(|(known, _)| &**known))
-                )));
-            }
-        }
-        Ok(columns)
-    }
-
-    /// The columns of all tables, of one, or the fields of a struct.
-    pub(super) fn wildcard(&mut self, table: &[ast::Ident], scope: &Scope) -> Result<Vec<(String, Typed)>> {
-        let is_included = |column: &&Attribute| match table.last() {
-            None => column.reach == Reach::Shown,
-            Some(table) => column.reach != Reach::ByName && column.qualifiers.contains(&table.value.to_lowercase()),
-        };
-        let columns: Vec<_> =
-            scope.columns.iter().filter(is_included).map(|column| (column.name.clone(), column.value())).collect();
-        match (columns.is_empty(), table.is_empty()) {
-            (true, true) => Err(Error::Plan("there is no table for * to stand for".into())),
-            (true, false) => self.name(table, scope)?.fields(),
-            _ => Ok(columns),
-        }
-    }
-}
-
-/// The item that a bare number stands for.
-pub(super) fn ordinal(expr: &Sql, scope: &Scope) -> Result<Option<Typed>> {
-    let Sql::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, false), span }) = expr else {
-        return Ok(None);
-    };
-    let Ok(number) = digits.parse::<usize>() else { return Ok(None) };
-    let missing = || {
-        placed(
-            Error::Plan(format!("there is no item {number} among the {} of the select list", scope.items.len())),
-            *span,
-        )
-    };
-    Ok(Some(scope.items.get(number.wrapping_sub(1)).ok_or_else(missing)?.1.clone()))
-}
-
-/// A column or a field keeps its name, and anything else is called as it is written.
-pub(crate) fn item_name(expr: &Sql) -> String {
-    match expr {
-        Sql::Identifier(name) => name.value.clone(),
-        Sql::CompoundIdentifier(parts) => parts[parts.len() - 1].value.clone(),
-        Sql::CompoundFieldAccess { access_chain, .. }
-            if let Some(ast::AccessExpr::Dot(field)) = access_chain.last() =>
-        {
-            item_name(field)
-        }
-        Sql::Cast { expr: inner, .. } | Sql::Nested(inner)
-            if matches!(**inner, Sql::Identifier(_) | Sql::CompoundIdentifier(_)) =>
-        {
-            item_name(inner)
-        }
-        _ => crate::column::untagged(expr).to_string().replace(" // ", " DIV "),
     }
 }

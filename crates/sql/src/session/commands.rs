@@ -1,4 +1,4 @@
-//! Running a statement. Those that change the warehouse are in [`tables`](super::tables).
+//! Running a statement, and those that only list or describe.
 
 use std::{fmt, sync::Arc};
 
@@ -111,20 +111,20 @@ impl<'a> Run<'a> {
                 self.create_table(table, table.query.as_ref().map(|query| self.query(query)).transpose()?)?
             }
             Command::CreateView(view) => self.create_view(view)?,
-            Command::Insert(insertion) => self.insert(&insertion.target(), self.query(&insertion.query)?)?,
+            Command::Insert(target, query) => self.insert(target, self.query(query)?)?,
             Command::Drop { name, is_view, if_exists } => self.drop(name, *is_view, *if_exists)?,
             Command::Truncate(name) => self.insert(
                 &Target { name: name.clone(), overwrites: true, ..Target::default() },
                 self.table(name)?.limit(0)?,
             )?,
-            Command::Analyze(name) => self.analyse(name)?,
+            Command::Analyze(name) => self.analyze(name)?,
             Command::Cache { name, is_lazy, query } => self.cache(name, *is_lazy, query.as_deref())?,
             Command::Uncache { name: None, .. } => self.session.change(|environment| environment.cached.clear()),
             Command::Uncache { name: Some(name), if_exists } => {
                 (!if_exists).then(|| self.table(name)).transpose()?;
                 self.session.change(|environment| environment.cached.remove(&name.to_lowercase()));
             }
-            Command::Refresh(name) => self.table(name).and_then(|_| self.recache())?,
+            Command::Refresh(name) => self.table(name).map(|_| self.session.recache())?,
         }
         self.listing([], [])
     }
@@ -231,35 +231,5 @@ impl<'a> Run<'a> {
             ["col_name", "data_type"],
             columns.chain(details.into_iter().map(|(name, value)| [format!("# {name}"), value])),
         )
-    }
-
-    fn cache(&self, name: &str, is_lazy: bool, query: Option<&ast::Query>) -> Result<()> {
-        let rows = query.map_or_else(|| self.table(name), |query| self.query(query))?;
-        if query.is_some() {
-            self.check_free(name, false)?;
-            self.session.set_view(name, rows.node());
-        } else if self.environment.cached.contains_key(&name.to_lowercase()) {
-            return Ok(());
-        }
-        let cached = rows.cache()?;
-        (!is_lazy).then(|| cached.count()).transpose()?;
-        self.session.change(|environment| environment.cached.insert(name.to_lowercase(), cached.node()));
-        Ok(())
-    }
-
-    /// After a change that any cached table may depend on. Each is read again when it is next used.
-    pub(super) fn recache(&self) -> Result<()> {
-        for name in self.session.change(|environment| std::mem::take(&mut environment.cached)).into_keys() {
-            // One that can no longer be planned says why when it is used.
-            let _ = Self::new(self.session)?.cache(&name, true, None);
-        }
-        Ok(())
-    }
-
-    pub(super) fn check_free(&self, view: &str, or_replace: bool) -> Result<()> {
-        match !or_replace && self.environment.views.contains_key(&view.to_lowercase()) {
-            true => Err(Error::Plan(format!("the temporary view {view} already exists; write CREATE OR REPLACE"))),
-            false => Ok(()),
-        }
     }
 }

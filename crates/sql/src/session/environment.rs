@@ -96,6 +96,17 @@ impl Environment {
         Ok(self)
     }
 
+    /// Says whether it replaces a temporary view or a cached table.
+    pub fn set_view(&mut self, name: &str, view: Node) -> bool {
+        let name = name.to_lowercase();
+        self.cached.remove(&name).is_some() | self.views.insert(name, view).is_some()
+    }
+
+    pub fn unknown_table(&self, name: &str) -> Error {
+        let known = suggest(&name.to_lowercase(), self.views.keys().chain(self.catalog.keys()).map(String::as_str));
+        Error::Plan(format!("unknown table '{name}'; put a path in single quotes, or name it with --table{known}"))
+    }
+
     pub fn warehouse(&self) -> Result<&Warehouse> {
         let why = "tables and lasting views are kept in a warehouse; name its folder with --warehouse, or make a TEMPORARY VIEW";
         self.settings.warehouse.as_deref().ok_or_else(|| Error::Plan(why.into()))

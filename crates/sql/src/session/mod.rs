@@ -1,9 +1,12 @@
 //! Where queries start: settings, tables, views and functions.
 
+mod cached;
 mod commands;
 mod environment;
+mod insert;
 mod reader;
 mod tables;
+mod views;
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
@@ -15,8 +18,8 @@ use fatwood_formats::{Depth, Files, Input};
 use parking_lot::Mutex;
 pub use reader::Reader;
 use serde::{Serialize, de::DeserializeOwned};
-pub(crate) use tables::Target;
 
+pub(crate) use crate::syntax::Target;
 use crate::{
     Aggregator, Column, DataFrame, Error, Result,
     library::{self, UserFunction},
@@ -26,6 +29,13 @@ use crate::{
 };
 
 /// Makes DataFrames and runs SQL on a [`Context`]. Cloning it is cheap, and clones share their views and settings.
+///
+/// ```
+/// let session = fatwood_sql::Session::local()?;
+/// session.range(10).create_or_replace_temp_view("digits")?;
+/// assert_eq!(session.sql_with("SELECT * FROM digits WHERE id > :least", [("least", 6)])?.count()?, 3);
+/// # Ok::<(), fatwood_sql::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "SparkSession")]
 pub struct Session {
@@ -128,9 +138,13 @@ impl Session {
     #[doc(alias = "dropTempView")]
     pub fn drop_temp_view(&self, name: &str) -> bool {
         let name = name.to_lowercase();
-        self.change(|environment| {
+        let was_there = self.change(|environment| {
             environment.views.remove(&name).inspect(|_| _ = environment.cached.remove(&name)).is_some()
-        })
+        });
+        if was_there {
+            self.recache();
+        }
+        was_there
     }
 
     /// Lets SQL and [`call`](crate::functions::call) use `function`. It hides a built-in one of that name.
@@ -217,10 +231,9 @@ impl Session {
     }
 
     pub(crate) fn set_view(&self, name: &str, view: Node) {
-        self.change(|environment| {
-            environment.cached.remove(&name.to_lowercase());
-            environment.views.insert(name.to_lowercase(), view);
-        });
+        if self.change(|environment| environment.set_view(name, view)) {
+            self.recache();
+        }
     }
 
     fn set_function(&self, name: &str, function: UserFunction) {
@@ -236,4 +249,27 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Session on {:?}", self.context)
     }
+}
+
+#[cfg(test)]
+impl Session {
+    /// The rows of a script's last statement, or the message of its first error.
+    pub(crate) fn answer(&self, script: &str) -> String {
+        let last = |all: Vec<Statement>| {
+            all.iter().try_fold(Vec::new(), |_, statement| {
+                let rows = statement.run()?;
+                if statement.has_rows() { rows.collect() } else { Ok(Vec::new()) }
+            })
+        };
+        match self.script(script).and_then(last) {
+            Ok(rows) => rows.iter().map(ToString::to_string).collect(),
+            Err(error) => error.to_string(),
+        }
+    }
+}
+
+/// [That](Session::answer) of a new session.
+#[cfg(test)]
+pub(crate) fn answer(script: &str) -> String {
+    Session::local().unwrap().answer(script)
 }

@@ -12,12 +12,10 @@ use datafusion::sql::sqlparser::{
     tokenizer::Token,
 };
 
-use super::Quotes;
+use super::{Parsed, Quotes, reader::starts_query};
 
 #[derive(Debug)]
 pub(super) struct Spark(pub Quotes);
-
-type Parsed<T> = Result<T, ParserError>;
 
 const UNITS: [&str; 9] = ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
 
@@ -60,7 +58,7 @@ impl Dialect for Spark {
         let (Token::Word(word), next) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token) else {
             return None;
         };
-        let is_subquery = matches!(&parser.peek_nth_token_ref(2).token, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES));
+        let is_subquery = starts_query(&parser.peek_nth_token_ref(2).token);
         let (name, is_call) = (word.value.to_lowercase(), *next == Token::LParen);
         let read = match &*name {
             _ if word.quote_style.is_some() => return None,
@@ -168,7 +166,10 @@ pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> 
 /// All its numbers and units become one text.
 fn interval(parser: &mut Parser) -> Parsed<Expr> {
     let mut words: Vec<String> = Vec::new();
-    let is_unit = |token: &Token| matches!(token, Token::Word(word) if UNITS.contains(&word.value.to_lowercase().trim_end_matches('s')));
+    let is_unit = |token: &Token| match token {
+        Token::Word(word) => UNITS.contains(&word.value.to_lowercase().trim_end_matches('s')),
+        _ => false,
+    };
     parser.next_token();
     loop {
         let signs = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));

@@ -1,11 +1,14 @@
 //! From SQL text to statements, within the limits on size and nesting. Queries are `sqlparser`'s trees.
 
+mod command;
 mod dialect;
+mod reader;
 mod statement;
 mod tokens;
 
 use std::ops::ControlFlow;
 
+pub(crate) use command::{Command, NewTable, NewView, Shown, Target};
 pub(crate) use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::{
     ast::{Visit, Visitor},
@@ -14,8 +17,6 @@ use datafusion::sql::sqlparser::{
 };
 use dialect::Spark;
 pub(crate) use dialect::{call, type_named};
-pub(crate) use statement::{Command, Insertion, NewTable, NewView, Shown};
-
 pub(crate) use tokens::is_materialized;
 
 use crate::{Error, Result};
@@ -25,7 +26,9 @@ const MAX_NESTING: usize = 200;
 /// Operators in a chain such as `a + b + c`, or `UNION`s in a query.
 pub(crate) const MAX_CHAIN: usize = 1_000;
 
-/// What double quotes mark.
+type Parsed<T> = Result<T, ParserError>;
+
+/// What double quotes mark. The catalog stores the names of its variants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Quotes {

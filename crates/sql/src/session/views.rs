@@ -1,0 +1,131 @@
+//! Creating views: temporary ones of a query or of files, and those that the warehouse stores.
+
+use std::sync::Arc;
+
+use fatwood_formats::{Depth, Files, internal::Folder};
+
+use super::{Environment, Run, tables::exists};
+use crate::{
+    DataFrame, Error, Result,
+    catalog::{Definition, View},
+    resolve::{Node, Relation, Resolver},
+    syntax::{NewTable, NewView},
+};
+
+impl Run<'_> {
+    pub(super) fn create_view(&self, new: &NewView) -> Result<()> {
+        let selected = self.query(&new.query)?.columns()?;
+        if new.is_temporary { self.temporary_view(new, selected) } else { self.stored_view(new, selected) }
+    }
+
+    fn temporary_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
+        if new.if_not_exists && self.has_view(&new.name) {
+            return Ok(());
+        }
+        self.check_free(&new.name, new.or_replace)?;
+        let (name, columns, query) = (new.name.clone(), new.columns.clone(), new.query.clone());
+        let parameters = self.environment.parameters.clone();
+        let view = Node::source(None, move |resolver| {
+            Arc::make_mut(&mut resolver.environment).parameters = parameters.clone();
+            // A temporary view of files may gain the columns that late records have.
+            let rows = resolver.query(&query)?;
+            let is_intact = rows.names().starts_with(&selected) && columns.is_empty();
+            if is_intact { rows } else { rows.selecting(&selected)? }.alias(&name, &columns)
+        });
+        let (mut trial, own) = (self.environment.clone(), view.clone());
+        Arc::make_mut(&mut trial).set_view(&new.name, view.clone());
+        self.try_out(&trial, move |resolver| resolver.node(&own))?;
+        self.session.change(|environment| environment.set_view(&new.name, view));
+        self.session.recache();
+        Ok(())
+    }
+
+    fn stored_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
+        let (warehouse, name) = (self.environment.warehouse()?, new.name.to_lowercase());
+        let stored = Definition::View(View {
+            sql: new.text.clone(),
+            selected,
+            columns: new.columns.clone(),
+            double_quotes: self.environment.settings.quotes,
+            folder: Folder::absolute(".")?,
+        });
+        let (mut trial, own) = (self.environment.only_stored(), name.clone());
+        Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog).insert(name.clone(), stored.clone());
+        self.try_out(&trial, move |resolver| resolver.table(&own))?;
+        warehouse.change(&name, |old| match old {
+            Some(old) if new.if_not_exists => Ok(Some(old.clone())),
+            Some(old) if !new.or_replace || matches!(old, Definition::Table(_)) => Err(exists(&name)),
+            _ => Ok(Some(stored.clone())),
+        })?;
+        self.session.recache();
+        Ok(())
+    }
+
+    /// A view is tried where it is already in place, so that one that would use itself is refused.
+    fn try_out(
+        &self,
+        trial: &Arc<Environment>,
+        view: impl Fn(&mut Resolver) -> Result<Relation> + Send + Sync + 'static,
+    ) -> Result<()> {
+        DataFrame::start(self.session, Node::source(Some(trial), view)).map(drop)
+    }
+
+    pub(super) fn view_of_files(&self, new: &NewTable) -> Result<()> {
+        if new.if_not_exists && self.has_view(&new.name) {
+            return Ok(());
+        }
+        self.check_free(&new.name, new.or_replace)?;
+        let path =
+            new.location.as_ref().ok_or_else(|| Error::Plan("a view of files needs OPTIONS (path '…')".into()))?;
+        let files = new.format.iter().fold(Files::new(path), |files, name| files.format(name));
+        let files = new.options.iter().fold(files, |files, (key, value)| files.option(key, value));
+        let files = if new.columns.is_empty() { files } else { files.schema(&new.schema()) };
+        self.environment.open(&files, true, Depth::SomeFiles)?;
+        self.session.register_files(&new.name, files);
+        Ok(())
+    }
+
+    pub(super) fn has_view(&self, name: &str) -> bool {
+        self.environment.views.contains_key(&name.to_lowercase())
+    }
+
+    pub(super) fn check_free(&self, view: &str, or_replace: bool) -> Result<()> {
+        match !or_replace && self.has_view(view) {
+            true => Err(Error::Plan(format!("the temporary view {view} already exists; write CREATE OR REPLACE"))),
+            false => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Session, session::answer};
+
+    #[test]
+    fn a_view_of_files_is_made_as_any_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t.parquet");
+        Session::local().unwrap().range(1).write().save(&path).unwrap();
+        let (first, files) =
+            ("CREATE TEMP VIEW v AS SELECT 7 AS id", format!("USING parquet OPTIONS (path '{}')", path.display()));
+        assert_eq!(answer(&format!("{first}; CREATE TEMP VIEW IF NOT EXISTS v {files}; SELECT * FROM v")), "[7]");
+        let cached = "CREATE TEMP VIEW w AS SELECT id FROM v; CACHE TABLE w";
+        assert_eq!(
+            answer(&format!("{first}; {cached}; CREATE OR REPLACE TEMP VIEW v {files}; SELECT * FROM w")),
+            "[0]"
+        );
+        assert!(answer(&format!("CREATE TEMP VIEW v {files} AS SELECT 1")).starts_with("syntax error"));
+        assert!(answer(&format!("DROP TABLE `{}`", path.display())).starts_with("unknown table"));
+    }
+
+    #[test]
+    fn a_cached_table_follows_the_views_that_a_program_changes() {
+        let session = Session::local().unwrap();
+        session.range(1).create_or_replace_temp_view("v").unwrap();
+        assert_eq!(session.answer("CREATE TEMP VIEW w AS SELECT id FROM v; CACHE TABLE w; SELECT * FROM w"), "[0]");
+        session.range(2).create_or_replace_temp_view("v").unwrap();
+        assert_eq!(session.answer("SELECT * FROM w"), "[0][1]");
+        assert!(session.drop_temp_view("v"));
+        assert!(session.answer("SELECT * FROM w").starts_with("unknown table 'v'"));
+    }
+}
