@@ -20,9 +20,10 @@ use datafusion::{
 
 use super::{
     Entry, Invocation,
-    arrays::{Pool, item_type, picked_from},
+    arrays::item_type,
     int,
     lambdas::each_item,
+    pool::{Pool, picked_from},
 };
 use crate::{
     Result,

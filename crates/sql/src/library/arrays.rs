@@ -1,42 +1,36 @@
-//! Functions of arrays, and those that make rows of them.
+//! Functions of arrays.
 
-use std::{collections::HashSet, ops::Range, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
-use chrono::NaiveDate;
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array, new_empty_array, new_null_array},
-        buffer::NullBuffer,
-        compute::{cast, concat, take},
-        datatypes::{
-            DataType::{self, *},
-            Int64Type,
-        },
-        row::{RowConverter, Rows, SortField},
+        array::{Array, ArrayRef, AsArray, Int32Array, new_empty_array},
+        datatypes::DataType::{self, *},
     },
-    common::{DataFusionError, Result as Computed},
+    common::{DataFusionError, Result as Computed, ScalarValue},
 };
 
-use super::{Entry, Invocation, int};
+use super::{
+    Entry, Invocation, int,
+    pool::{Pool, number, picked_from, range},
+    sequence::sequence,
+};
 use crate::{
     Error, Result,
-    semantics::{Call, Kernel, Typed, add_months, common_type, list, structs, unify},
-    types::canonical::{DAYS, MONTHS, STRING, array_of, items, sql_name, struct_of},
+    semantics::{Call, Kernel, Typed, common_type, list, structs, unify},
+    types::canonical::{STRING, array_of, items, sql_name, struct_of},
 };
 
 /// For what a function makes from little, as `sequence` does.
-const MOST_ITEMS: usize = 100_000_000;
-const TOO_MANY: &str = "the arrays of one batch would have over 100,000,000 items";
+pub(super) const MOST_ITEMS: usize = 100_000_000;
+pub(super) const TOO_MANY: &str = "the arrays of one batch would have over 100,000,000 items";
 
 pub(super) const ALL: &[Entry] = &[
     ("array", "any...", |f| {
         let (values, shared) = unify(f.arguments.clone())?;
         if values.is_empty() {
-            return Ok(Typed::literal(datafusion::common::ScalarValue::List(Arc::new(list(
-                &array_of(Null),
-                new_empty_array(&Null),
-                [Some(0)].into_iter(),
-            )))));
+            let empty = list(&array_of(Null), new_empty_array(&Null), [Some(0)].into_iter());
+            return Ok(Typed::literal(ScalarValue::List(Arc::new(empty))));
         }
         f.with(values).kernel(array_of(shared), |call| {
             Pool::new(call, 0)?
@@ -165,9 +159,7 @@ pub(super) const ALL: &[Entry] = &[
         .call([f.at(0)].into_iter().chain(ends)))
     }),
     ("sort_array", "array, boolean?", |f| {
-        let ascending = rearrange(Invocation { name: "sort_array".into(), ..f.clone() }.with([f.at(0)]), |call| {
-            sorted(call, true)
-        })?;
+        let ascending = rearrange(f.clone().with([f.at(0)]), |call| sorted(call, true))?;
         match f.arguments.get(1) {
             Some(is_ascending) => {
                 Typed::case([(is_ascending.clone(), ascending.clone())], f.call("reverse", [ascending])?)
@@ -188,7 +180,7 @@ pub(super) const ALL: &[Entry] = &[
                 result: call.result.clone(),
                 ..*call
             };
-            Pool { rows: call.rows, ..Pool::new(&inner, 1)? }.lists(|pool, row| {
+            Pool::new(&inner, 1)?.for_rows(call.rows).lists(|pool, row| {
                 let parts = range(&outer, row)
                     .and_then(|parts| parts.map(|part| pool.items(0, part)).collect::<Option<Vec<_>>>());
                 Ok(parts.map(|parts| parts.into_iter().flatten().collect()))
@@ -217,111 +209,6 @@ pub(super) const ALL: &[Entry] = &[
     ("sequence", "any, any, any?", sequence),
 ];
 
-pub(super) const GENERATORS: &[Entry] = &[
-    ("explode explode_outer unnest", "any", |f| match f.type_of(0) {
-        Map(..) => f.call("map_entries", [f.at(0)]),
-        _ => zip(vec![("col".into(), as_array(f.at(0))?)]),
-    }),
-    ("posexplode posexplode_outer", "any", |f| {
-        let rows = f.call("explode", [f.at(0)])?;
-        let names = Typed::new(Default::default(), item_type(&rows)).fields()?.into_iter().map(|(name, _)| name);
-        let columns = names.map(|name| Ok((name.clone(), rows.clone().field(&name)?)));
-        zip([Ok(("pos".to_owned(), positions(rows.clone())))].into_iter().chain(columns).collect::<Result<_>>()?)
-    }),
-    ("inline inline_outer", "array", |f| Typed::new(Default::default(), item_type(&f.at(0))).fields().map(|_| f.at(0))),
-    ("stack", "int, any, any...", |f| {
-        let (rows, values) = (f.literal_integer(0)?.clamp(1, 10_000) as usize, &f.arguments[1..]);
-        let width = values.len().div_ceil(rows);
-        let cell = |row, column| {
-            (format!("col{column}"), values.get(row * width + column).cloned().unwrap_or_else(Typed::null))
-        };
-        f.call("array", (0..rows).map(|row| Typed::structure((0..width).map(|column| cell(row, column)).collect())))
-    }),
-    ("json_tuple", "string, string, string...", |f| {
-        let value = |position: usize| {
-            let path = f.call("concat", [Typed::text("$['"), f.at(position), Typed::text("']")])?;
-            Ok((format!("c{}", position - 1), f.call("get_json_object", [f.at(0), path])?))
-        };
-        f.call("array", [Typed::structure((1..f.arguments.len()).map(value).collect::<Result<_>>()?)])
-    }),
-];
-
-/// The items of a call's first arguments, which are arrays, and the values of any others of that type, in one array.
-pub(super) struct Pool {
-    values: ArrayRef,
-    nulls: Option<NullBuffer>,
-    /// Each argument, and where its values start.
-    arguments: Vec<(ArrayRef, usize)>,
-    rows: usize,
-    result: DataType,
-}
-
-impl Pool {
-    pub fn new(call: &Call, arrays: usize) -> Computed<Self> {
-        let (mut parts, mut arguments, mut start) = (Vec::<ArrayRef>::new(), Vec::new(), 0);
-        for (position, argument) in call.arrays()?.into_iter().enumerate() {
-            let own = if position < arrays { argument.as_list::<i32>().values().clone() } else { argument.clone() };
-            arguments.push((argument, start));
-            if parts.first().is_none_or(|first| first.data_type() == own.data_type()) {
-                start += own.len();
-                parts.push(own);
-            }
-        }
-        let values = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        Ok(Self { nulls: values.logical_nulls(), values, arguments, rows: call.rows, result: call.result.clone() })
-    }
-
-    /// With bytes that compare as its values do. Nulls come first.
-    pub fn keyed(call: &Call, arrays: usize) -> Computed<(Self, Rows)> {
-        let pool = Self::new(call, arrays)?;
-        let keys = RowConverter::new(vec![SortField::new(pool.values.data_type().clone())])?
-            .convert_columns(std::slice::from_ref(&pool.values))?;
-        Ok((pool, keys))
-    }
-
-    pub fn items(&self, argument: usize, row: usize) -> Option<Range<usize>> {
-        let (lists, start) = &self.arguments[argument];
-        range(lists, row).map(|items| start + items.start..start + items.end)
-    }
-
-    pub fn value(&self, argument: usize, row: usize) -> usize {
-        self.arguments[argument].1 + row
-    }
-
-    pub fn valid(&self, item: usize) -> Option<usize> {
-        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(item)).then_some(item)
-    }
-
-    /// For each row, the list of the items that `pick` chooses.
-    pub fn lists(
-        &self,
-        mut pick: impl FnMut(&Self, usize) -> Result<Option<Vec<usize>>, String>,
-    ) -> Computed<ArrayRef> {
-        let picked = (0..self.rows)
-            .map(|row| pick(self, row))
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(DataFusionError::Execution)?;
-        let items = picked_from(&self.values, picked.iter().flatten().flatten().map(|&item| Some(item)))?;
-        Ok(Arc::new(list(&self.result, items, picked.iter().map(|items| items.as_ref().map(Vec::len)))))
-    }
-}
-
-/// No position gives a null.
-pub(super) fn picked_from(values: &ArrayRef, positions: impl Iterator<Item = Option<usize>>) -> Computed<ArrayRef> {
-    let positions: UInt32Array = positions.map(|position| position.map(|position| position as u32)).collect();
-    Ok(if values.is_empty() {
-        new_null_array(values.data_type(), positions.len())
-    } else {
-        take(values, &positions, None)?
-    })
-}
-
-/// Where one list's items are among those of all.
-pub(super) fn range(lists: &ArrayRef, row: usize) -> Option<Range<usize>> {
-    let offsets = lists.as_list::<i32>().value_offsets();
-    lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
-}
-
 pub(super) fn item_type(array: &Typed) -> DataType {
     items(&array.data_type).cloned().unwrap_or(Null)
 }
@@ -339,9 +226,7 @@ pub(super) fn positions(array: Typed) -> Typed {
     let kernel = Kernel::new("positions", array_of(Int32), |call| {
         let lists = call.array(0)?;
         let lengths = (0..call.rows).map(|row| range(&lists, row).map(|items| items.len()));
-        let numbers = datafusion::arrow::array::Int32Array::from_iter_values(
-            lengths.clone().flatten().flat_map(|length| 0..length as i32),
-        );
+        let numbers = Int32Array::from_iter_values(lengths.clone().flatten().flat_map(|length| 0..length as i32));
         Ok(Arc::new(list(&call.result, Arc::new(numbers), lengths)))
     });
     kernel.call([array])
@@ -419,10 +304,6 @@ fn alike(f: Invocation, arrays: usize) -> Result<Invocation> {
     Ok(f.with(arguments))
 }
 
-fn number(numbers: &ArrayRef, row: usize) -> Option<i64> {
-    numbers.is_valid(row).then(|| numbers.as_primitive::<Int64Type>().value(row))
-}
-
 /// The position of an index that counts from 1, or back from -1.
 fn from_one(index: i64, length: usize) -> Result<Option<usize>, String> {
     match index {
@@ -460,6 +341,7 @@ fn distinct(call: &Call, arrays: usize, is_in_second: Option<bool>) -> Computed<
     })
 }
 
+/// Items are sorted as integers, by the first bytes of their keys, and by whole keys only where those tie.
 fn sorted(call: &Call, are_nulls_first: bool) -> Computed<ArrayRef> {
     let (pool, keys) = Pool::keyed(call, 1)?;
     pool.lists(|pool, row| {
@@ -479,73 +361,4 @@ fn sorted(call: &Call, are_nulls_first: bool) -> Computed<ArrayRef> {
         });
         Ok(items)
     })
-}
-
-fn sequence(f: Invocation) -> Result<Typed> {
-    let (ends, shared) = unify(f.arguments[..2].to_vec())?;
-    let step = f.arguments.get(2).cloned();
-    let (in_months, zone) = (step.as_ref().is_some_and(|step| step.data_type == MONTHS), &f.setting.zone);
-    let (ends, unit): (Result<Vec<_>>, _) = match &shared {
-        Date32 => (ends.into_iter().map(|end| f.call("unix_date", [end])?.cast(&Int64)).collect(), 1),
-        Timestamp(_, Some(_)) if !in_months => {
-            (ends.into_iter().map(|end| f.call("unix_micros", [end])).collect(), 86_400_000_000)
-        }
-        _ if shared.is_integer() && !in_months => (ends.into_iter().map(|end| end.cast(&Int64)).collect(), 1),
-        _ => return f.refuse("counts integers, dates in days or months, or instants in days or less"),
-    };
-    let (ends, result) = (
-        ends?,
-        array_of(if shared.is_integer() || shared == Date32 {
-            shared.clone()
-        } else {
-            crate::types::canonical::timestamp(zone)
-        }),
-    );
-    let step = match step {
-        None => Typed::case(
-            [(ends[0].clone().compare(datafusion::logical_expr::Operator::Gt, ends[1].clone())?, int(-unit))],
-            int(unit),
-        )?,
-        Some(step) if shared.is_integer() || (shared == Date32 && step.data_type == DAYS) => step.cast(&Int64)?,
-        Some(step) if in_months || shared != Date32 => step.count()?,
-        Some(_) => return f.refuse("counts dates in days or months"),
-    };
-    let kernel =
-        Kernel::with(if in_months { "monthly_sequence" } else { "sequence" }, result, in_months, |in_months, call| {
-            let (arguments, mut values, mut lengths) = (call.arrays()?, Vec::new(), Vec::new());
-            for row in 0..call.rows {
-                let Some(((start, end), step)) =
-                    number(&arguments[0], row).zip(number(&arguments[1], row)).zip(number(&arguments[2], row))
-                else {
-                    lengths.push(None);
-                    continue;
-                };
-                if start != end && end.cmp(&start) != step.cmp(&0) {
-                    return Err(DataFusionError::Execution(format!(
-                        "a sequence cannot go from {start} to {end} in steps of {step}"
-                    )));
-                }
-                let nth = |n: i64| match in_months {
-                    true => Some(
-                        add_months(NaiveDate::from_epoch_days(start as i32)?, n.checked_mul(step)?)
-                            .ok()?
-                            .to_epoch_days()
-                            .into(),
-                    ),
-                    false => start.checked_add(n.checked_mul(step)?),
-                };
-                let (all, before) = (
-                    (0..).map_while(nth).take_while(|value| (start.min(end)..=start.max(end)).contains(value)),
-                    values.len(),
-                );
-                values.extend(all.take(if step == 0 { 1 } else { MOST_ITEMS + 1 - before }));
-                lengths.push(Some(values.len() - before));
-                if values.len() > MOST_ITEMS {
-                    return Err(DataFusionError::Execution(TOO_MANY.into()));
-                }
-            }
-            let values = cast(&Int64Array::from(values), items(&call.result).expect("it gives lists"))?;
-            Ok(Arc::new(list(&call.result, values, lengths.into_iter())))
-        });
-    Ok(kernel.call(ends.into_iter().chain([step])))
 }

@@ -23,8 +23,9 @@ use datafusion::{
 
 use super::{
     Setting,
-    arrays::{Pool, as_array, item_type, picked_from, positions, range, zip},
+    arrays::{as_array, item_type, positions, zip},
     maps::entries,
+    pool::{Pool, picked_from, range},
 };
 use crate::{
     Error, Result,
@@ -32,7 +33,7 @@ use crate::{
     plan::compile_expression,
     run::Detached,
     semantics::{Call, Kernel, Typed, common_type, list, weight},
-    types::canonical::array_of,
+    types::canonical::{array_of, sql_name},
 };
 
 pub(crate) const HIGHER_ORDER: [&str; 10] = [
@@ -76,6 +77,9 @@ pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas
         ("aggregate" | "reduce", _) => return fold(as_array(first)?, call),
         ("zip_with", _) => (named([as_array(first.clone())?, as_array(call.value(1)?)?])?, 2),
         ("map_filter" | "transform_keys" | "transform_values", Map(..)) => (entries(first.clone()), 1),
+        ("map_filter" | "transform_keys" | "transform_values", other) => {
+            return Err(Error::Plan(format!("{name} takes a map, and this is a {}", sql_name(other))));
+        }
         _ => (named([as_array(first.clone())?, positions(as_array(first.clone())?)])?, 1),
     };
     let pair = parameter(item_type(&pairs));

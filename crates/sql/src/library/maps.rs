@@ -14,7 +14,8 @@ use datafusion::{
 
 use super::{
     Entry,
-    arrays::{Pool, item_type, picked_from, range, zip},
+    arrays::{item_type, zip},
+    pool::{Pool, picked_from, range},
 };
 use crate::{
     Result,

@@ -4,12 +4,15 @@ mod aggregates;
 mod arrays;
 mod bytes;
 mod conditions;
+mod date_patterns;
+mod generators;
 mod json;
 mod lambdas;
 mod maps;
+mod matching;
 mod numbers;
-mod patterns;
-mod regular;
+mod pool;
+mod sequence;
 mod text;
 mod time;
 mod user;
@@ -36,7 +39,8 @@ use crate::{
 
 /// Its names, its parameters, and how a call becomes an expression.
 ///
-/// A name with `#` is an operator's. A parameter is a kind that [`coerce`] knows. With `?` it may be left out, and with `...` it may come any number of times.
+/// A name with `#` is an operator's. A parameter is a kind that [`coerce`] knows. With `?` it may be left out, and
+/// with `...` it may come any number of times.
 type Entry = (&'static str, &'static str, fn(Invocation) -> Result<Typed>);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,16 +59,13 @@ static BY_NAME: LazyLock<BTreeMap<&str, (Kind, &Entry)>> = LazyLock::new(|| {
         conditions::ALL,
         json::ALL,
         maps::ALL,
+        matching::ALL,
         numbers::ALL,
-        regular::ALL,
         text::ALL,
         time::ALL,
     ];
-    let others = [
-        (Kind::Aggregate, aggregates::ALL),
-        (Kind::Window, aggregates::WINDOWS),
-        (Kind::Generator, arrays::GENERATORS),
-    ];
+    let others =
+        [(Kind::Aggregate, aggregates::ALL), (Kind::Window, aggregates::WINDOWS), (Kind::Generator, generators::ALL)];
     let tables = scalars.into_iter().map(|table| (Kind::Scalar, table)).chain(others);
     let entries = tables.flat_map(|(kind, table)| table.iter().map(move |entry| (kind, entry)));
     entries.flat_map(|(kind, entry)| entry.0.split(' ').map(move |name| (name, (kind, entry)))).collect()
@@ -219,4 +220,32 @@ impl Invocation {
 
 fn int(value: i64) -> Typed {
     Typed::literal(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::session::answer;
+
+    #[test]
+    fn an_argument_out_of_range_is_refused() {
+        let wide = format!("SELECT date_format(now(), '{}')", "y".repeat(70_000));
+        for (sql, part) in [
+            ("SELECT stack(0, 1, 2)", "from 1 to 10000 rows"),
+            ("SELECT stack(10001, 1, 2)", "from 1 to 10000 rows"),
+            ("SELECT map_filter(array(1), (k, v) -> true)", "takes a map"),
+            ("SELECT transform_keys(NULL, (k, v) -> k)", "takes a map"),
+            (&*wide, "repeated over 19 times"),
+        ] {
+            assert!(answer(sql).contains(part), "{}", answer(sql));
+        }
+    }
+
+    #[test]
+    fn the_farthest_instants_have_a_local_time_in_every_zone() {
+        for (zone, micros) in [("+14:00", i64::MAX), ("-12:00", i64::MIN)] {
+            let at = format!("timestamp_micros({micros})");
+            let parts = format!("months_between({at}, {at}), from_utc_timestamp({at}, '{zone}') IS NULL");
+            assert_eq!(answer(&format!("SET TIME ZONE '{zone}'; SELECT {parts}")), "[0.0,false]");
+        }
+    }
 }

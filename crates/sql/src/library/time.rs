@@ -12,7 +12,7 @@ use datafusion::{
     common::ScalarValue,
 };
 
-use super::{Entry, Invocation, int, patterns::Pattern};
+use super::{Entry, Invocation, date_patterns::Pattern, int};
 use crate::{
     Result,
     semantics::{Arithmetic::*, Kernel, Moment, Typed, add_months, at_local, interval},
@@ -111,7 +111,7 @@ pub(super) const ALL: &[Entry] = &[
                     .filter(|_| (0.0..=60.0).contains(&seconds));
                 let start = make_date(year, month, day)?.and_time(
                     time.and_then(|(hour, minute)| NaiveTime::from_hms_opt(hour, minute, 0))
-                        .ok_or(format!("there is no time {hour}:{minute}:{seconds}"))?,
+                        .ok_or_else(|| format!("there is no time {hour}:{minute}:{seconds}"))?,
                 );
                 Ok::<_, String>(
                     start

@@ -41,10 +41,12 @@ pub(crate) fn structs(
 
 /// The fields of structs, each null wherever its struct is.
 pub(crate) fn children(structs: &ArrayRef) -> impl Iterator<Item = Result<ArrayRef, ArrowError>> {
-    structs.as_struct().columns().iter().map(|child| match structs.null_count() {
-        _ if child.data_type().is_null() => Ok(child.clone()),
-        0 => Ok(child.clone()),
-        _ => nullif(child, &is_null(structs)?),
+    structs.as_struct().columns().iter().map(|child| {
+        if structs.null_count() == 0 || child.data_type().is_null() {
+            Ok(child.clone())
+        } else {
+            nullif(child, &is_null(structs)?)
+        }
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, NaiveDate};
+use chrono::{DateTime, NaiveDate, Utc};
 use datafusion::{
     arrow::{
         array::{timezone::Tz, *},
@@ -12,7 +12,7 @@ use datafusion::{
     common::{DataFusionError, Result},
 };
 
-use super::{Call, Moment};
+use super::{Call, Moment, calendar::DAY};
 use crate::types::canonical::{UTC, array_of};
 
 /// How to read a value of one column. A number is read from any type that is stored as that number.
@@ -105,21 +105,22 @@ arguments! {
 }
 
 /// How a timestamp type's numbers read. One without a zone is read in UTC.
+///
+/// One beyond the calendar is held a day inside it, since `chrono` panics at a local time that lies outside.
 pub(crate) fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
+    const EARLIEST: i64 = DateTime::<Utc>::MIN_UTC.timestamp_micros() + DAY;
+    const LATEST: i64 = DateTime::<Utc>::MAX_UTC.timestamp_micros() - DAY;
     let (zone, has_nanos) = (zone_of(timestamps), matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _)));
     move |count| {
-        let instant = if has_nanos {
-            Some(DateTime::from_timestamp_nanos(count))
-        } else {
-            DateTime::from_timestamp_micros(count)
+        let instant = match has_nanos {
+            true => DateTime::from_timestamp_nanos(count),
+            false => DateTime::from_timestamp_micros(count.clamp(EARLIEST, LATEST)).expect("it is in the calendar"),
         };
-        instant
-            .unwrap_or(if count < 0 { DateTime::<chrono::Utc>::MIN_UTC } else { DateTime::<chrono::Utc>::MAX_UTC })
-            .with_timezone(&zone)
+        instant.with_timezone(&zone)
     }
 }
 
-pub(super) fn zone_of(timestamps: &DataType) -> Tz {
+fn zone_of(timestamps: &DataType) -> Tz {
     let name = if let DataType::Timestamp(_, Some(zone)) = timestamps { zone } else { UTC };
     name.parse().expect("a zone is checked when it is set")
 }

@@ -11,6 +11,9 @@ use crate::{
     semantics::{Moment, at_local},
 };
 
+/// As in Java.
+const WIDEST_FIELD: usize = 19;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Pattern(Vec<Part>);
 
@@ -49,6 +52,9 @@ impl Pattern {
                 }
                 _ if "yMLdDEaHhkKmsSQqXxZzV".contains(character) => {
                     let count = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
+                    if count > WIDEST_FIELD {
+                        return Err(invalid(format!("{character} is repeated over {WIDEST_FIELD} times")));
+                    }
                     parts.push(Part::Field(character, count));
                 }
                 _ if character.is_ascii_alphabetic() => {
