@@ -20,6 +20,15 @@ use crate::{
 /// An expression over the columns of a DataFrame. It is checked by the step that uses it.
 ///
 /// `+ - * / % & | !` work on it, and take plain values too: `col("km") * 2 + 1`.
+///
+/// ```
+/// use fatwood_sql::prelude::*;
+///
+/// let parity = when((col("id") % 2).eq(0), "even").otherwise("odd").alias("parity");
+/// let rows = Session::local()?.range(2).select([parity])?.collect()?;
+/// assert_eq!(rows[1].get::<String>("parity")?, "odd");
+/// # Ok::<(), fatwood_sql::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Column {

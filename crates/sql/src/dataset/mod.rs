@@ -11,11 +11,21 @@ use fatwood_formats::internal::{Code, typed};
 pub(crate) use fit::check_fit;
 pub use keyed::Keyed;
 
-use crate::{DataFrame, Result, Session, plan::Pipeline};
+use crate::{DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline};
 
 /// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps around them.
 ///
 /// A struct's fields are its columns; a tuple's are `_1`, `_2` and so on, and any other type is one column, `value`.
+///
+/// ```
+/// use fatwood_sql::prelude::*;
+///
+/// let numbers = Session::local()?.range(4).as_dataset::<i64>()?;
+/// let squares = numbers.filter(|n| *n > 1).map(|n| (n, n * n));
+/// assert_eq!(squares.collect()?, [(2, 4), (3, 9)]);
+/// assert_eq!(squares.into_df().columns()?, ["_1", "_2"]);
+/// # Ok::<(), fatwood_sql::Error>(())
+/// ```
 #[must_use = "nothing runs until an action is called"]
 pub struct Dataset<T> {
     session: Session,
@@ -42,7 +52,11 @@ impl DataFrame {
                 batches.map_batches("as_dataset", decoder.clone(), |decoder, batches| {
                     batches.into_iter().try_fold(Vec::new(), |mut all, batch| {
                         let mut more = decoder.records::<T>(batch)?;
-                        Ok(if all.is_empty() { more } else { (all.append(&mut more), all).1 })
+                        if all.is_empty() {
+                            return Ok(more);
+                        }
+                        all.append(&mut more);
+                        Ok(all)
                     })
                 })
             })
@@ -188,7 +202,7 @@ impl<T: Record> Dataset<T> {
             })
         };
         let (rows, read) = match &self.source {
-            Source::Rdd(records) => return DataFrame::of_rdd(&self.session, write(records), schema, 1e6),
+            Source::Rdd(records) => return DataFrame::of_rdd(&self.session, write(records), schema, GUESSED_ROWS),
             Source::Frame(rows, read, _) => (rows, read.clone()),
         };
         let pipeline: Pipeline<RecordBatch> = Arc::new(move |batches| write(&read(batches)));

@@ -7,6 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use fatwood_core::{Context, Rdd};
 use parking_lot::Mutex;
 
+use super::GUESSED_ROWS;
 use crate::{
     DataFrame, Result, compile,
     plan::{Computed, Plan},
@@ -45,7 +46,9 @@ impl DataFrame {
 
 impl Computed for Cache {
     fn count(&self) -> f64 {
-        self.kept.get().map_or_else(|| compile::estimated_rows(&self.plan.physical).unwrap_or(1e6), |(_, count)| *count)
+        self.kept
+            .get()
+            .map_or_else(|| compile::estimated_rows(&self.plan.physical).unwrap_or(GUESSED_ROWS), |(_, count)| *count)
     }
 
     fn rows(&self, _: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>> {

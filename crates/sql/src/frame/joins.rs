@@ -108,9 +108,14 @@ impl DataFrame {
         kind: Join,
         constraint: impl Fn(&Resolver) -> Result<Constraint> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let kind =
-            [JoinType::Inner, JoinType::Left, JoinType::Right, JoinType::Full, JoinType::LeftSemi, JoinType::LeftAnti]
-                [kind as usize];
+        let kind = match kind {
+            Join::Inner => JoinType::Inner,
+            Join::Left => JoinType::Left,
+            Join::Right => JoinType::Right,
+            Join::Full => JoinType::Full,
+            Join::Semi => JoinType::LeftSemi,
+            Join::Anti => JoinType::LeftAnti,
+        };
         let tags = [self.node.tag(), other.node.tag()];
         self.beside(name, other, move |resolver, mut left, mut right| {
             for (side, tag) in [&mut left, &mut right].into_iter().zip(&tags) {

@@ -27,9 +27,22 @@ use crate::{
     syntax::with_deep_stack,
 };
 
+/// For rows whose number nothing tells.
+pub(crate) const GUESSED_ROWS: f64 = 1e6;
+
 /// Rows with named, typed columns: a plan, of which nothing runs until an action asks for its rows.
 ///
 /// It never changes, and cloning it is cheap. Each step checks its names and types at once, and gives a new DataFrame.
+///
+/// ```
+/// use fatwood_sql::prelude::*;
+///
+/// let session = Session::local()?;
+/// let trips = session.create_data_frame([("Oslo", 4), ("Lima", 9), ("Oslo", 7)], "city STRING, km INT")?;
+/// let cities = trips.filter(col("km").lt(8))?.group_by(["city"]).count()?.collect()?;
+/// assert_eq!(cities[0].to_string(), "[Oslo,2]");
+/// # Ok::<(), fatwood_sql::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "nothing runs until the rows are asked for"]
 pub struct DataFrame {
@@ -45,6 +58,7 @@ struct Resolved {
     resolver: Resolver,
 }
 
+/// Dropping a plan recurses as deep as it is.
 impl Drop for Resolved {
     fn drop(&mut self) {
         let nothing = crate::resolve::one_row().expect("it has no input").plan;
@@ -109,7 +123,9 @@ impl DataFrame {
     ) -> Result<Self> {
         let (caller, Resolved { rows, resolver }) = (Location::caller(), self.resolved()?);
         let mut resolver = resolver.clone();
-        other.map(Self::resolved).transpose()?.inspect(|other| resolver.inputs.adopt(&other.resolver.inputs));
+        if let Some(other) = other {
+            resolver.inputs.adopt(other.inputs()?);
+        }
         let next = self
             .node
             .then(&self.session.environment(), step)

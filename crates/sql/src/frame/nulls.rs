@@ -5,7 +5,7 @@ use datafusion::arrow::datatypes::DataType;
 use super::steps::texts;
 use crate::{
     Column, DataFrame, Error, Result,
-    resolve::{Attribute, Relation, Resolver},
+    resolve::{Attribute, Relation},
     semantics::Typed,
     types::canonical::sql_name,
 };
@@ -42,7 +42,7 @@ impl DataFrame {
                 (resolver.constant(&value.expr(&resolver.environment.clone())?)?, choose(&rows, &names)?);
             let is_alike =
                 |own: &DataType| *own == value.data_type || (own.is_numeric() && value.data_type.is_numeric());
-            let values = Resolver::setting(resolver);
+            let values = resolver.setting();
             resolver.replace(rows, |column| {
                 if !chosen.iter().any(|chosen| chosen.column == column.column && chosen.folded == column.folded)
                     || (names.is_empty() && !is_alike(&column.data_type))

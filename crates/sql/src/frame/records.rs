@@ -10,6 +10,7 @@ use fatwood_core::{Context, Rdd};
 use fatwood_formats::internal::typed;
 use serde::Serialize;
 
+use super::GUESSED_ROWS;
 use crate::{
     DataFrame, Error, Result, Schema, Session,
     error::Translate,
@@ -18,8 +19,6 @@ use crate::{
     run::{HeldBatch, with_schema},
 };
 
-/// For rows whose number nothing tells.
-const GUESSED_ROWS: f64 = 1e6;
 const BATCH_ROWS: usize = 8192;
 
 struct Given(Rdd<RecordBatch>, f64);
