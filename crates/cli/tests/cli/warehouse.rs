@@ -1,6 +1,6 @@
 //! Tables and views outlast a process, however it ends, and several may write at once.
 
-use std::{thread, time::Instant};
+use std::{fs, thread, time::Instant};
 
 use crate::{shell::Shell, stores::with_s3};
 
@@ -67,6 +67,77 @@ fn a_killed_script_leaves_each_statement_done_or_undone() {
         job.kill().and_then(|()| job.wait()).unwrap();
         assert!(["3", "5", "7"].contains(&&*shell.rows("SELECT count(*) FROM t", "--warehouse house")));
     }
+}
+
+/// A copy of the warehouse that the first release wrote, in `house`. It must open for ever, so the fixture never changes.
+fn version_1() -> Shell {
+    let shell = Shell::new();
+    shell.output(concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/warehouse-1/.' ."));
+    for change in fs::read_dir(shell.path().join("house/_catalog")).unwrap() {
+        let path = change.unwrap().path();
+        let json = fs::read_to_string(&path).unwrap().replace("@FOLDER@", shell.path().to_str().unwrap());
+        fs::write(path, json).unwrap();
+    }
+    shell
+}
+
+#[test]
+fn a_warehouse_of_version_1_is_read_and_written() {
+    let shell = version_1();
+    let lines = |sql: &str| shell.output(&format!("cd tmp; fatwood sql \"{sql}\" --warehouse ../house"));
+    assert_eq!(
+        lines("SHOW TABLES"),
+        "name,kind\ncalendar,managed table\nevery,managed table\nnamed,view\nspelled,view\ntrees,external table\n"
+    );
+    let types = "struct<flag:boolean,tiny:tinyint,small:smallint,whole:int,big:bigint,single:float,wide:double,\
+                 exact:decimal(9,2),Odd `name:string,bytes:binary,day:date,clock:time,instant:timestamp,\
+                 local:timestamp_ntz,months:interval year to month,days:interval day,span:interval day to second,\
+                 nothing:void,list:array<int>,pairs:map<string,double>,parts:struct<n:int,a b:array<string>>,\
+                 city:string,year:int>";
+    assert_eq!(lines("SELECT typeof(struct(*)) AS t FROM every LIMIT 1"), format!("t\n\"{types}\"\n"));
+    let values = "{true, -1, 2, 3, 4000000000, 0.5, 1.0E-9, 1234567.89, å, 2024-02-29, 12:34:56.789, \
+                  2024-02-29 12:00:00.000001, 2024-02-29 13:00:00, INTERVAL '1-2' YEAR TO MONTH, INTERVAL '3' DAY, \
+                  INTERVAL '0 01:30:00' DAY TO SECOND, null, [1, null], {k -> 1.5}, {1, [x]}, a/b, 2024}";
+    assert_eq!(
+        lines("SELECT string(struct(*)) AS v FROM (SELECT * EXCEPT (bytes) FROM every WHERE city = 'a/b')"),
+        format!("v\n\"{values}\"\n")
+    );
+    assert_eq!(lines("SELECT whole, hex(bytes) AS b, year FROM every ORDER BY 1"), "whole,b,year\n3,00FF,2024\n4,,\n");
+    assert_eq!(lines("SELECT typeof(span) AS t FROM calendar"), "t\ninterval\n");
+    assert!(lines("DESCRIBE EXTENDED every").ends_with("\"city, year\"\n# statistics,\"2 rows, 15651 bytes\"\n"));
+    assert_eq!(lines("SELECT * FROM trees"), "code,wood,height\n007,oak,\n08,elm,2.5\n");
+    assert_eq!(lines("SELECT * FROM named"), "wood,twice\noak,\nelm,5.0\n");
+    assert_eq!(
+        lines("SELECT * FROM spelled LIMIT 1"),
+        "wood,'x',7 DIV 2,CAST(1 + 1 AS string),\"SUBSTR(wood, 1, 1)\",\"if(wood = 'oak', 1, 0)\"\noak,x,3,2,o,1\n"
+    );
+    lines("INSERT INTO every (whole, city, year) VALUES (5, 'Oslo', 2025); DROP VIEW named");
+    assert_eq!(lines("SELECT sum(whole) AS n FROM every; SHOW VIEWS"), "n\n12\nname,kind\nspelled,view\n");
+}
+
+#[test]
+fn a_newer_warehouse_is_neither_read_nor_changed() {
+    let shell = version_1();
+    shell.write("house/_catalog/000000000008.json", r#"{"fatwood":2,"entries":["anything"]}"#);
+    let before = shell.output("find house | sort");
+    for sql in
+        ["SELECT * FROM every", "CREATE TABLE t (n INT)", "INSERT INTO calendar VALUES (NULL)", "DROP TABLE every"]
+    {
+        let error = shell.error(&format!("fatwood sql '{sql}' --warehouse house"));
+        assert!(error.contains("000000000008.json") && error.contains("version 2; upgrade fatwood"), "{error}");
+    }
+    assert_eq!(shell.output("find house | sort"), before);
+}
+
+#[test]
+fn a_stored_view_keeps_its_names_however_its_items_are_printed() {
+    let shell = Shell::new();
+    let view = r#"{"sql":"SELECT id + 1, *, id - 1 FROM range(1)","selected":["id+1","id","id-1"],"columns":[],"double_quotes":"names","folder":"/"}"#;
+    shell.write(
+        "house/_catalog/000000000000.json",
+        format!(r#"{{"fatwood":1,"id":1,"entries":{{"v":{{"view":{view}}}}}}}"#),
+    );
+    assert_eq!(shell.output("fatwood sql 'SELECT * FROM v' --warehouse house"), "id+1,id,id-1\n1,0,-1\n");
 }
 
 /// This is version 1 of the catalog, as it is stored.
