@@ -3,6 +3,7 @@
 //! This crate serves fatwood's other crates, and knows nothing of RDDs, formats or the network. Programs use it
 //! through `fatwood-core`.
 
+mod block;
 mod block_file;
 mod budget;
 mod codec;
@@ -11,6 +12,7 @@ mod map_output;
 mod packed;
 mod partition;
 mod records;
+mod resources;
 mod scratch;
 mod spill;
 
@@ -22,13 +24,15 @@ pub use map_output::Storage;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
+        block::{Block, EncodedBlock, Fetched},
         block_file::disk_bytes_of_thread,
         budget::{MemoryBudget, Reservation},
         codec::{decode_value, encode_value},
-        map_output::{Block, BlockInfo, EncodedBlock, Fetched, MapOutput, MapWriter, Resources},
+        map_output::{BlockInfo, MapOutput, MapWriter},
         packed::{Packed, read_frame, write_frame},
         partition::{RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds},
         records::{RecordBlock, RecordWriter, decode_records},
+        resources::Resources,
         scratch::Scratch,
         spill::{Aggregation, CHUNK, HashJoin, Sorter, Table},
     };

@@ -2,7 +2,6 @@
 
 use std::{
     any::Any,
-    borrow::Cow,
     ops::Range,
     sync::{
         Arc,
@@ -14,54 +13,13 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Codec, Error, Result,
+    Error, Result,
+    block::{Block, EncodedBlock, Fetched},
     block_file::{BlockFile, BlockFileWriter, Extent},
-    budget::{Evictable, MemoryBudget, Reservation},
+    budget::{Evictable, Reservation},
     packed::Packed,
-    scratch::Scratch,
+    resources::Resources,
 };
-
-/// Some records for one reducer, in whatever form is cheapest to hold.
-pub trait Block: Any + Send + Sync {
-    /// The number of records.
-    fn records(&self) -> usize;
-
-    /// The memory that holding it takes.
-    fn bytes(&self) -> usize;
-
-    /// Its form on disk.
-    fn encode(&self) -> Result<Cow<'_, [u8]>>;
-}
-
-/// A block as it was pushed, or what [`Block::encode`] made of it.
-pub enum Fetched {
-    /// It never left memory.
-    Held(Arc<dyn Block>),
-    /// It was read from a file, or came from another process.
-    Encoded(Vec<u8>),
-}
-
-/// A block that another process has encoded.
-pub struct EncodedBlock {
-    /// What [`Block::encode`] made there.
-    pub bytes: Vec<u8>,
-    /// The number of records.
-    pub records: u32,
-}
-
-impl Block for EncodedBlock {
-    fn records(&self) -> usize {
-        self.records as usize
-    }
-
-    fn bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
-    fn encode(&self) -> Result<Cow<'_, [u8]>> {
-        Ok(Cow::Borrowed(&self.bytes))
-    }
-}
 
 /// An entry in a map output's index.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -72,19 +30,6 @@ pub struct BlockInfo {
     pub records: u32,
     /// Its size in memory.
     pub bytes: u32,
-}
-
-/// The memory and disk of one process.
-#[derive(Debug)]
-pub struct Resources {
-    /// Its memory.
-    pub budget: Arc<MemoryBudget>,
-    /// Its disk.
-    pub scratch: Scratch,
-    /// Whether blocks go to disk even while the budget has room.
-    pub always_to_disk: bool,
-    /// How serde records are encoded.
-    pub codec: Codec,
 }
 
 /// Where a cached partition is kept.

@@ -46,6 +46,8 @@ impl Packed {
 }
 
 /// Writes a block into a stream that has no index: its length, its checksum, and its compressed bytes.
+///
+/// Checkpoints store this layout.
 pub fn write_frame(sink: &mut dyn Write, block: &[u8]) -> io::Result<()> {
     let Packed { bytes, checksum, .. } = Packed::new(block.into(), true).map_err(io::Error::other)?;
     sink.write_all([bytes.len() as u32, checksum].map(u32::to_le_bytes).as_flattened())?;

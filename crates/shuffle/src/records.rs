@@ -6,9 +6,11 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Codec, Result,
+    block::{Block, Fetched},
     budget::Reservation,
     codec::encoding,
-    map_output::{Block, Fetched, MapWriter, Resources},
+    map_output::MapWriter,
+    resources::Resources,
 };
 
 /// The records, their number in four bytes, and the codec's byte. Checkpoints store this layout.

@@ -2,6 +2,8 @@
 //!
 //! The compact codec is our own, since no library both keeps numbers at their fixed width, which makes coding them a
 //! plain copy, and refuses a skipped field instead of misreading all that follows it.
+//!
+//! Checkpoints store these bytes, so a change to them, or a new codec, needs a new version of checkpoints.
 
 mod read;
 mod write;

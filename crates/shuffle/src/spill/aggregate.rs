@@ -5,7 +5,7 @@ use std::{convert::identity, hash::Hash, iter, sync::Arc};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{BUCKETS, CHUNK, DEEPEST_LEVEL, Spill, SpillWriter, Table};
-use crate::{Result, map_output::Resources};
+use crate::{Result, resources::Resources};
 
 /// A combiner `C` for each key. One combiner must fit in memory.
 pub struct Aggregation<K, C> {

@@ -14,7 +14,7 @@ use super::{
     meter::Meter,
     table::{table_bytes, table_hash},
 };
-use crate::{Error, budget::Reservation, codec::heap_size, map_output::Resources};
+use crate::{Error, budget::Reservation, codec::heap_size, resources::Resources};
 
 type Input<T, E> = Box<dyn Iterator<Item = Result<Vec<T>, E>> + Send>;
 

@@ -16,9 +16,10 @@ pub use table::Table;
 
 use crate::{
     Result,
-    map_output::{MapOutput, MapWriter, Resources},
+    map_output::{MapOutput, MapWriter},
     partition::hash_partition,
     records::{RecordWriter, decode_records},
+    resources::Resources,
 };
 
 /// The most records in a chunk that an operator gives out.

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, iter, mem, sync::Arc, vec};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{CHUNK, Spill, SpillWriter, meter::Meter};
-use crate::{Result, budget::Reservation, codec::heap_size, map_output::Resources};
+use crate::{Result, budget::Reservation, codec::heap_size, resources::Resources};
 
 /// A merge holds a block of each of its runs.
 const WIDEST_MERGE: usize = 64;

@@ -1,0 +1,18 @@
+//! What all the tasks of one process share.
+
+use std::sync::Arc;
+
+use crate::{Codec, budget::MemoryBudget, scratch::Scratch};
+
+/// The memory and disk of one process.
+#[derive(Debug)]
+pub struct Resources {
+    /// Its memory.
+    pub budget: Arc<MemoryBudget>,
+    /// Its disk.
+    pub scratch: Scratch,
+    /// Whether blocks go to disk even while the budget has room.
+    pub always_to_disk: bool,
+    /// How serde records are encoded.
+    pub codec: Codec,
+}
