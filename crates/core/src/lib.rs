@@ -22,12 +22,9 @@
 
 mod context;
 mod error;
-mod event_log;
 pub mod events;
 mod execution;
 mod lineage;
-mod master;
-mod operator_totals;
 mod persistence;
 mod rdd;
 mod remote;
@@ -55,14 +52,12 @@ pub mod internal {
     pub use fatwood_formats::internal::remove_copies;
 
     pub use crate::{
-        context::{JOIN_TIMEOUT, MAX_THREADS, default_memory},
-        event_log::EVENT_LOG_VERSION,
+        context::{ClusterSettings, JOIN_TIMEOUT, LAUNCH, MAX_THREADS, Master, MasterKind, default_memory},
+        events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
         execution::{Desk, Fault, Job, JobGroup, Member, Purpose, Task},
         lineage::{
             Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader, ShuffleSizes, Site, Volume,
         },
-        master::{ClusterSettings, LAUNCH, Master, MasterKind},
-        operator_totals::OperatorTotals,
         rdd::{Chunks, Recipe, Upstream},
         remote::{
             Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question, Reply, Sealed,

@@ -12,8 +12,7 @@ use parking_lot::Mutex;
 use super::attempt::without_actions;
 use crate::{
     Error, Result,
-    event_log::EventLog,
-    events::{Event, OperatorFigures, TaskFigures, TaskInfo},
+    events::{Event, OperatorFigures, TaskFigures, TaskInfo, log::EventLog},
     scheduler::{JobId, StageId},
 };
 

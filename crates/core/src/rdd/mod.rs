@@ -41,6 +41,13 @@ impl<T: Clone + Send + Sync + Serialize + DeserializeOwned + 'static> Record for
 ///
 /// A closure may be called again for the same record after a failure. A method that ends in `_with` takes the closure's
 /// state as a separate value, so that the closure need capture nothing.
+///
+/// ```
+/// # let cx = fatwood_core::Context::local()?;
+/// let multiples = cx.range(1..10, 3).filter_with(3_i64, |step, n| n % step == 0); // nothing has run yet
+/// assert_eq!(multiples.map(|n| n * n).collect()?, [9, 36, 81]);
+/// # Ok::<(), fatwood_core::Error>(())
+/// ```
 #[must_use = "nothing runs until an action is called"]
 pub struct Rdd<T> {
     node: Arc<Node>,

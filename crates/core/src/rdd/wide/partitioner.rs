@@ -19,6 +19,26 @@ use crate::{
 ///
 /// Tasks call it on many threads, and again after a failure, so it must always give the same answer. RDDs whose
 /// partitioners are equal are joined without a shuffle.
+///
+/// ```
+/// # use fatwood_core::prelude::*;
+/// #[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+/// struct Parity;
+///
+/// impl Partitioner<i64> for Parity {
+///     fn partitions(&self) -> usize {
+///         2
+///     }
+///
+///     fn partition(&self, key: &i64) -> usize {
+///         key.rem_euclid(2) as usize
+///     }
+/// }
+///
+/// let placed = Context::local()?.range(0..4, 1).key_by(|n| *n).partition_by(Parity);
+/// assert_eq!(placed.values().glom().collect()?, [[0, 2], [1, 3]]);
+/// # Ok::<(), fatwood_core::Error>(())
+/// ```
 pub trait Partitioner<K>: Record + PartialEq {
     /// How many partitions there are.
     #[doc(alias = "numPartitions")]

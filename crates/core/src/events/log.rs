@@ -10,10 +10,8 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{
-    Error, Result,
-    events::{Event, TaskFigures, TaskInfo},
-};
+use super::{Event, TaskFigures, TaskInfo};
+use crate::{Error, Result};
 
 /// It changes when a key goes or changes its meaning. Readers ignore events and keys that they do not know.
 pub const EVENT_LOG_VERSION: u64 = 1;
@@ -129,4 +127,79 @@ fn joined(mut object: Value, more: Value) -> Value {
         object.extend(more);
     }
     object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::TaskKind, *};
+
+    /// The events that the stored log is made of. It has every kind, and every outcome.
+    fn events() -> Vec<Event> {
+        let (name, kind, duration) =
+            (std::sync::Arc::<str>::from("scan"), TaskKind::Reduce, Duration::from_millis(250));
+        let task = |attempt, executor| TaskInfo {
+            job: 9,
+            stage: 8,
+            stage_name: name.clone(),
+            kind,
+            partition: 7,
+            attempt,
+            executor,
+        };
+        let figures = TaskFigures {
+            duration,
+            bytes_read: 11,
+            records_read: 100,
+            cached_records_read: 20,
+            shuffle_records_read: 3,
+            shuffle_records_written: 456,
+            shuffle_bytes_written: 22,
+            disk_bytes_written: 33,
+            remote_bytes_read: 44,
+        };
+        let ended = |task, error| Event::TaskEnded { task, figures, operators: Vec::new(), error };
+        let failure = |message: &str| Some(Error::Invalid(message.into()));
+        vec![
+            Event::Listening { address: "127.0.0.1:7077".into(), credentials: "secret.json".into() },
+            Event::ExecutorJoined { executor: 1, host: "birch".into(), process: 4321, threads: 2 },
+            Event::QueryPlanned { plan: "the plan".into() },
+            Event::QueryAdapted { rule: "the rule", decision: "the decision".into() },
+            Event::JobStarted { job: 9, action: "count at main.rs:5".into() },
+            Event::StageStarted { job: 9, stage: 8, name: name.clone(), kind, tasks: 10, parents: vec![5, 6] },
+            Event::TaskStarted { task: task(0, 1) },
+            ended(task(0, 1), failure("the saw jammed")),
+            Event::ExecutorSetAside { executor: 1 },
+            Event::TaskStarted { task: task(1, 2) },
+            Event::TaskStarted { task: task(1, 3) },
+            ended(task(1, 3), None),
+            ended(task(1, 2), Some(Error::Cancelled)),
+            Event::ExecutorLost { executor: 2, why: "it fell silent".into() },
+            Event::StageEnded { job: 9, stage: 8, duration, figures },
+            Event::Warning { message: "a line is half written".into() },
+            Event::RecordsRejected { rejects: "bad.jsonl".into(), records: 12 },
+            Event::JobEnded { job: 9, duration, error: None },
+            Event::JobStarted { job: 10, action: "take at main.rs:6".into() },
+            Event::JobEnded { job: 10, duration, error: Some(Error::Cancelled) },
+            Event::JobStarted { job: 11, action: "top at main.rs:7".into() },
+            Event::JobEnded { job: 11, duration, error: failure("the mill closed") },
+        ]
+    }
+
+    /// A key may be added, and none may go or change.
+    #[test]
+    fn every_key_of_version_1_is_still_written() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let log = EventLog::create(file.path()).unwrap();
+        events().iter().for_each(|event| log.write(event));
+        let lines = |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<Value>().unwrap()));
+        let written = lines(&std::fs::read_to_string(file.path()).unwrap());
+        let stored = lines(include_str!("../../../cli/tests/fixtures/event-log-1-every-event.jsonl"));
+        assert_eq!(written.len(), stored.len());
+        for (written, stored) in written.iter().zip(&stored) {
+            for (key, value) in stored.as_object().unwrap() {
+                let is_kept = if key.ends_with("time") { written[key].is_number() } else { written[key] == *value };
+                assert!(is_kept, "{key} in {written}");
+            }
+        }
+    }
 }

@@ -1,10 +1,27 @@
 //! What a listener is told. Register one with [`ContextBuilder::listener`](crate::ContextBuilder::listener).
 
+pub(crate) mod log;
+pub(crate) mod totals;
+
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 /// Something that happened in a job. All of a job's events are delivered before its action returns.
+///
+/// ```
+/// use fatwood_core::{Context, events::Event};
+///
+/// let (sender, sizes) = std::sync::mpsc::channel();
+/// let builder = Context::builder().listener(move |event| {
+///     if let Event::StageStarted { tasks, .. } = event {
+///         let _ = sender.send(*tasks);
+///     }
+/// });
+/// builder.build()?.range(0..100, 4).repartition(2).count()?;
+/// assert_eq!(Vec::from_iter(sizes.try_iter()), [4, 2]);
+/// # Ok::<(), fatwood_core::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -181,7 +198,8 @@ pub struct TaskFigures {
     pub cached_records_read: u64,
     /// Records read from shuffles.
     pub shuffle_records_read: u64,
-    /// Records written to blocks.
+    /// Records written to blocks: those of a shuffle, or of a result that is streamed. A query that encodes its output in
+    /// the tasks packs many rows into each record of its result.
     pub shuffle_records_written: u64,
     /// Their size in memory.
     pub shuffle_bytes_written: u64,

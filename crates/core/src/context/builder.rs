@@ -1,17 +1,16 @@
-//! The entry point, and its settings.
+//! A context's settings, and their defaults.
 
-use std::{collections::HashMap, env, fmt, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{env, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
 
-use fatwood_formats::{Files, InputFormat, OutputFormat, Registry};
-use fatwood_shuffle::{Codec, internal::Resources};
+use fatwood_formats::{InputFormat, OutputFormat, Registry};
+use fatwood_shuffle::Codec;
 use parking_lot::Mutex;
 
+use super::{ClusterSettings, Context, LAUNCH, Master, MasterKind, Shared};
 use crate::{
     Error, Result,
-    event_log::EventLog,
-    events::{Event, TaskFigures, TaskInfo},
+    events::{Event, TaskInfo, log::EventLog},
     execution::{Backend, Desk, Driver, Fault, Faults, Listeners, Threads},
-    master::{ClusterSettings, LAUNCH, Master, MasterKind},
     remote::Strict,
 };
 
@@ -19,18 +18,6 @@ use crate::{
 pub const MAX_THREADS: usize = 4096;
 /// How long a driver and an executor wait for each other by default.
 pub const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any thread may run actions on it.
-#[derive(Clone)]
-pub struct Context(Arc<Shared>);
-
-struct Shared {
-    driver: Arc<Driver>,
-    formats: Registry,
-    split_size: Option<u64>,
-    /// The copy of each pipe that has been read, by its path.
-    pipes: Mutex<HashMap<String, PathBuf>>,
-}
 
 /// The settings of a [`Context`].
 #[derive(Default)]
@@ -50,109 +37,6 @@ pub struct ContextBuilder {
     listeners: Listeners,
     event_log: Option<PathBuf>,
     faults: Option<Faults>,
-}
-
-impl Context {
-    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another [master](ContextBuilder::master).
-    pub fn local() -> Result<Self> {
-        Self::builder().build()
-    }
-
-    /// Starts from the default settings.
-    pub fn builder() -> ContextBuilder {
-        ContextBuilder::default()
-    }
-
-    /// How many tasks run at once.
-    #[doc(alias = "defaultParallelism")]
-    pub fn default_parallelism(&self) -> usize {
-        self.driver().slots()
-    }
-
-    /// The formats that it reads and writes.
-    pub fn formats(&self) -> &Registry {
-        &self.0.formats
-    }
-
-    /// Cancels every running job. The context stays usable. To cancel one action, start it with [`Rdd::spawn`].
-    ///
-    /// [`Rdd::spawn`]: crate::Rdd::spawn
-    #[doc(alias = "cancelAllJobs")]
-    pub fn cancel_all(&self) {
-        self.driver().cancel_all();
-    }
-
-    /// Cancels every running job, and every later one.
-    pub fn stop(&self) {
-        self.driver().stop();
-    }
-
-    #[doc(hidden)]
-    pub fn resources(&self) -> &Arc<Resources> {
-        self.driver().resources()
-    }
-
-    /// The bytes that a task can count on, wherever it runs.
-    #[doc(hidden)]
-    pub fn task_memory(&self) -> usize {
-        self.driver().task_memory()
-    }
-
-    /// Tells the listeners, if there are any.
-    #[doc(hidden)]
-    pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
-        self.driver().announce(|| Event::QueryPlanned { plan: plan() });
-    }
-
-    /// Tells the listeners how a query's plan has changed.
-    #[doc(hidden)]
-    pub fn announce_decision(&self, rule: &'static str, decision: String) {
-        self.driver().announce(|| Event::QueryAdapted { rule, decision });
-    }
-
-    /// Each attempt that runs in this process, with its figures so far and the size of its splits.
-    #[doc(hidden)]
-    pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {
-        self.driver().running()
-    }
-
-    /// The splits of `input`, at the size that this context is set to.
-    pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
-        Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
-    }
-
-    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
-    #[doc(hidden)]
-    pub fn spooled(&self, files: &Files) -> Result<Files> {
-        if self.formats().source_for(files.path()).is_some() {
-            return Ok(files.clone());
-        }
-        let mut pipes = self.0.pipes.lock();
-        let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(format!("pipe-{}", pipes.len())));
-        if !pipes.contains_key(files.path())
-            && let Some(copy) = files.copy_pipe(place)?
-        {
-            pipes.insert(files.path().to_owned(), copy);
-        }
-        Ok(pipes.get(files.path()).map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
-    }
-
-    pub(crate) fn driver(&self) -> &Arc<Driver> {
-        &self.0.driver
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.driver.resources().scratch.remove();
-        self.driver.executors().inspect(|executors| executors.stop());
-    }
-}
-
-impl fmt::Debug for Context {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Context({} tasks at once)", self.default_parallelism())
-    }
 }
 
 impl ContextBuilder {
@@ -243,6 +127,8 @@ impl ContextBuilder {
     }
 
     /// Replaces the set of formats, as with one that has [loaded plugins](Registry::load_plugin).
+    ///
+    /// Formats that were added before this call are dropped.
     pub fn formats(mut self, formats: Registry) -> Self {
         self.formats = formats;
         self

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::OperatorFigures;
+use super::OperatorFigures;
 
 /// The sums, by each operator's id.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -1,0 +1,140 @@
+//! The entry point: its settings, and where its tasks run.
+
+mod builder;
+mod master;
+
+use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
+
+pub use builder::{ContextBuilder, JOIN_TIMEOUT, MAX_THREADS, default_memory, parse_size};
+use fatwood_formats::{Files, Registry};
+use fatwood_shuffle::internal::Resources;
+pub use master::{ClusterSettings, LAUNCH, Master, MasterKind};
+use parking_lot::Mutex;
+
+use crate::{
+    Error, Result,
+    events::{Event, TaskFigures, TaskInfo},
+    execution::Driver,
+};
+
+/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any thread may run actions on it.
+///
+/// ```
+/// # use fatwood_core::prelude::*;
+/// let cx = Context::builder().master("local[2]").memory(256 << 20).build()?;
+/// assert_eq!(cx.range(0..100, cx.default_parallelism()).count()?, 100);
+/// # Ok::<(), fatwood_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Context(Arc<Shared>);
+
+struct Shared {
+    driver: Arc<Driver>,
+    formats: Registry,
+    split_size: Option<u64>,
+    /// The copy of each pipe that has been read, by its path.
+    pipes: Mutex<HashMap<String, PathBuf>>,
+}
+
+impl Context {
+    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another [master](ContextBuilder::master).
+    pub fn local() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    /// How many tasks run at once.
+    #[doc(alias = "defaultParallelism")]
+    pub fn default_parallelism(&self) -> usize {
+        self.driver().slots()
+    }
+
+    /// The formats that it reads and writes.
+    pub fn formats(&self) -> &Registry {
+        &self.0.formats
+    }
+
+    /// Cancels every running job. The context stays usable. To cancel one action, start it with [`Rdd::spawn`].
+    ///
+    /// [`Rdd::spawn`]: crate::Rdd::spawn
+    #[doc(alias = "cancelAllJobs")]
+    pub fn cancel_all(&self) {
+        self.driver().cancel_all();
+    }
+
+    /// Cancels every running job, and every later one.
+    pub fn stop(&self) {
+        self.driver().stop();
+    }
+
+    #[doc(hidden)]
+    pub fn resources(&self) -> &Arc<Resources> {
+        self.driver().resources()
+    }
+
+    /// The bytes that a task can count on, wherever it runs.
+    #[doc(hidden)]
+    pub fn task_memory(&self) -> usize {
+        self.driver().task_memory()
+    }
+
+    /// Tells the listeners, if there are any.
+    #[doc(hidden)]
+    pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
+        self.driver().announce(|| Event::QueryPlanned { plan: plan() });
+    }
+
+    /// Tells the listeners how a query's plan has changed.
+    #[doc(hidden)]
+    pub fn announce_decision(&self, rule: &'static str, decision: String) {
+        self.driver().announce(|| Event::QueryAdapted { rule, decision });
+    }
+
+    /// Each attempt that runs in this process, with its figures so far and the size of its splits.
+    #[doc(hidden)]
+    pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {
+        self.driver().running()
+    }
+
+    /// The splits of `input`, at the size that this context is set to.
+    pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
+        Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
+    }
+
+    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
+    #[doc(hidden)]
+    pub fn spooled(&self, files: &Files) -> Result<Files> {
+        if self.formats().source_for(files.path()).is_some() {
+            return Ok(files.clone());
+        }
+        let mut pipes = self.0.pipes.lock();
+        let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(format!("pipe-{}", pipes.len())));
+        if !pipes.contains_key(files.path())
+            && let Some(copy) = files.copy_pipe(place)?
+        {
+            pipes.insert(files.path().to_owned(), copy);
+        }
+        Ok(pipes.get(files.path()).map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
+    }
+
+    pub(crate) fn driver(&self) -> &Arc<Driver> {
+        &self.0.driver
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.driver.resources().scratch.remove();
+        self.driver.executors().inspect(|executors| executors.stop());
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({} tasks at once)", self.default_parallelism())
+    }
+}
