@@ -27,7 +27,6 @@ impl Driver {
     ) {
         for command in state.scheduler.handle(event) {
             match command {
-                Command::Launch(_) => unreachable!("tasks are launched after the other commands"),
                 Command::Cancel(attempt) => self.cancel(state, attempt),
                 Command::Abandon(attempt) => {
                     self.cancel(state, attempt);
@@ -66,10 +65,8 @@ impl Driver {
             Some(mailbox) => preferences(&mailbox.request.last, machines),
             None => preferences(alive(&shuffles[&stage]).map_side(), machines),
         };
-        for command in scheduler.launch(locate) {
-            if let Command::Launch(attempt) = command {
-                self.launch(state, attempt);
-            }
+        for attempt in scheduler.launch(locate) {
+            self.launch(state, attempt);
         }
     }
 

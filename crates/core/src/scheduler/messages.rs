@@ -60,7 +60,7 @@ pub(crate) enum Event {
     Tick(Duration),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Succeeded,
     Failed {
@@ -82,7 +82,6 @@ pub(crate) struct LostInput {
 
 #[derive(Debug)]
 pub(crate) enum Command {
-    Launch(Attempt),
     /// Stop it if possible. Its end is still reported, and is ignored.
     Cancel(AttemptId),
     /// Stop it if possible. Another attempt has won, so its job does not wait for it.
@@ -90,10 +89,7 @@ pub(crate) enum Command {
     /// The attempt that has just ended is the one that counts.
     Accept(Attempt),
     /// Drop an accepted output.
-    Forget {
-        stage: StageId,
-        partition: usize,
-    },
+    Forget { stage: StageId, partition: usize },
     /// Indeterminate output will be made again, so all that these stages have made from it is void.
     Outdate(Vec<StageId>),
     /// It gets no tasks for a while.

@@ -98,7 +98,7 @@ impl Scheduler {
         self.stages[&stage].is_complete()
     }
 
-    /// How many tasks a stage has, and whether they read a shuffle.
+    /// How many tasks a stage has, and the stages whose output they read.
     pub fn shape(&self, stage: StageId) -> (usize, &[StageId]) {
         (self.stages[&stage].tasks(), &self.stages[&stage].spec.parents)
     }

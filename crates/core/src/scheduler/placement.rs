@@ -1,6 +1,6 @@
 //! Giving free slots to tasks: near their input if possible, and last of all to a second attempt at a straggler.
 
-use super::{Attempt, Command, ExecutorId, JobId, Running, Scheduler, StageId, stage::TaskState};
+use super::{Attempt, ExecutorId, JobId, Running, Scheduler, StageId, stage::TaskState};
 
 /// For each task of a stage, the executor that holds most of its input. It may be empty.
 pub(crate) type Preferences = Vec<Option<ExecutorId>>;
@@ -15,14 +15,15 @@ struct Choice {
 impl Scheduler {
     /// Fills the free slots. Call it once the commands of [`handle`](Self::handle) have been carried out, so that `locate`
     /// knows of every accepted output.
-    pub fn launch(&mut self, mut locate: impl FnMut(StageId) -> Preferences) -> Vec<Command> {
+    pub fn launch(&mut self, mut locate: impl FnMut(StageId) -> Preferences) -> Vec<Attempt> {
+        let mut started = Vec::new();
         while let Some(choice) = self.choose(&mut locate) {
-            self.start(choice);
+            started.push(self.start(choice));
         }
         if std::mem::take(&mut self.has_ticked) {
-            self.back_up_stragglers();
+            self.back_up_stragglers(&mut started);
         }
-        std::mem::take(&mut self.commands)
+        started
     }
 
     /// A slot goes to the job with the fewest running tasks. No slot waits for a task that is nearer.
@@ -55,7 +56,7 @@ impl Scheduler {
         choices.min_by_key(|(running, _)| *running).map(|(_, choice)| choice)
     }
 
-    fn back_up_stragglers(&mut self) {
+    fn back_up_stragglers(&mut self, started: &mut Vec<Attempt>) {
         let is_straggler = |Running { attempt, since, is_abandoned }: &&Running| {
             let Some(stage) = self.stages.get(&attempt.stage).filter(|_| !is_abandoned) else { return false };
             stage.task(attempt.partition) == TaskState::Running(attempt.id, None)
@@ -67,12 +68,12 @@ impl Scheduler {
             let tried = self.jobs[&job].failed_on(stage, partition);
             let other = self.executors.free().find(|other| *other != slow && !tried.contains(other));
             if let Some(executor) = other {
-                self.start(Choice { job, stage, partition, executor });
+                started.push(self.start(Choice { job, stage, partition, executor }));
             }
         }
     }
 
-    fn start(&mut self, Choice { job, stage, partition, executor }: Choice) {
+    fn start(&mut self, Choice { job, stage, partition, executor }: Choice) -> Attempt {
         let owner = self.jobs.get_mut(&job).expect("it was chosen from the jobs");
         let number = owner.failed_on(stage, partition).len() as u32;
         let attempt = Attempt { id: self.next_attempt, job, stage, partition, number, executor };
@@ -86,6 +87,6 @@ impl Scheduler {
         };
         tasks.set(partition, state);
         self.running.insert(attempt.id, Running { attempt, since: self.now, is_abandoned: false });
-        self.commands.push(Command::Launch(attempt));
+        attempt
     }
 }

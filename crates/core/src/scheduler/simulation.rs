@@ -68,8 +68,7 @@ impl World {
     fn send(&mut self, event: Event, ended: Option<Run>) {
         self.hear(event, ended);
         let locate = |_| (0..5).map(|_| self.random.choice(self.executors.keys().copied())).collect();
-        for command in self.scheduler.launch(locate) {
-            let Command::Launch(attempt) = command else { panic!("{command:?} is no launch") };
+        for attempt in self.scheduler.launch(locate) {
             assert!(!self.outputs.contains_key(&(attempt.stage, attempt.partition)), "a finished task ran again");
             let is_twin = |run: &&Run| {
                 !run.is_cancelled && (run.attempt.stage, run.attempt.partition) == (attempt.stage, attempt.partition)
@@ -87,7 +86,6 @@ impl World {
     fn hear(&mut self, event: Event, mut ended: Option<Run>) {
         for command in self.scheduler.handle(event) {
             match command {
-                Command::Launch(_) => panic!("a launch before the commands were carried out"),
                 Command::Cancel(id) | Command::Abandon(id) => {
                     let run = self.running.iter_mut().find(|run| run.attempt.id == id).unwrap();
                     (run.is_cancelled, run.is_abandoned) = (true, matches!(command, Command::Abandon(_)));
