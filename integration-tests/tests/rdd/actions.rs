@@ -109,6 +109,14 @@ fn an_iterator_outlives_its_rdd_and_its_context() -> Result<()> {
     Ok(())
 }
 
+fn a_numbering_task_reads_only_its_own_offset() -> Result<()> {
+    let cx = Watched::new();
+    assert!(cx.range(0..70, 100).zip_with_index().collect()?.into_iter().eq((0..70).zip(0..)));
+    // One task reads each partition's count, and each partition's task reads one offset.
+    assert_eq!(cx.attempts().iter().map(|attempt| attempt.figures.shuffle_records_read).sum::<u64>(), 100 + 100);
+    Ok(())
+}
+
 fn partitions_know_their_index() -> Result<()> {
     let cx = Watched::new();
     let numbers = cx.range(0..5, 2);
@@ -133,6 +141,7 @@ integration_tests::tests! {
         counts_and_stats,
         samples_are_seeded_and_even,
         an_iterator_outlives_its_rdd_and_its_context,
+        a_numbering_task_reads_only_its_own_offset,
         partitions_know_their_index,
     ],
     once: [

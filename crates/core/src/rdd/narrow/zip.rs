@@ -43,13 +43,12 @@ impl<T: Send + 'static> Rdd<T> {
         let counts = self.narrow(site.part("count")).build(self.upstream(), |parent, partition, task| {
             Ok(Chunks::of(task, iter::once(parent.compute(partition, task)?.count_records()?)))
         });
-        let (on_spans, spans) = counts.summarise(site.part("offsets"), (), |(), counts| {
+        let (on_spans, spans) = counts.summarise_each(site.part("offsets"), |counts| {
             counts.into_iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count)..*end)).collect()
         });
         let recipe = Recipe::new(self.context(), site, vec![self.dependency(), on_spans]).positional();
         recipe.build((self.upstream(), spans), |(parent, spans), partition, task| {
-            let (mut indexes, mut chunks) =
-                (spans.read(task)?.swap_remove(partition), parent.compute(partition, task)?);
+            let (mut indexes, mut chunks) = (spans.read(partition, task)?, parent.compute(partition, task)?);
             Ok(Chunks::from_fn(task, move || match chunks.next().transpose()? {
                 Some(chunk) if chunk.len() as u64 <= indexes.end - indexes.start => {
                     Ok(Some(chunk.into_iter().zip(&mut indexes).collect()))

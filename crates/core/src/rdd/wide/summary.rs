@@ -1,4 +1,4 @@
-//! A small fact about a whole RDD, such as the bounds of a sort, that every task of a later stage reads.
+//! A small fact about a whole RDD, such as the bounds of a sort, that the tasks of a later stage reads.
 //!
 //! It is ordinary lineage: one task gathers each partition's part, and keeps its result in a shuffle. So it is lazy, is
 //! computed once, and is recovered like anything else.
@@ -18,6 +18,10 @@ use crate::{
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::rdd) struct Summary<U>(ShuffleReader, PhantomData<U>);
 
+/// A summary with one item for each partition, so that no task reads those of the others.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::rdd) struct Shares<U>(ShuffleReader, PhantomData<U>);
+
 impl<T: Record> Rdd<T> {
     /// `finish` is given all the records, in order. A step that reads the summary needs the dependency.
     pub(in crate::rdd) fn summarise<S: State, U: Record>(
@@ -26,15 +30,33 @@ impl<T: Record> Rdd<T> {
         state: S,
         finish: impl Fn(&S, Vec<T>) -> Vec<U> + Send + Sync + 'static,
     ) -> (Dependency, Summary<U>) {
-        let parts = self.gather(&site);
-        let whole = parts.recipe(site.clone()).build(
-            (parts.reader(), state, Code::new(finish)),
-            |(parts, state, finish), _, task| {
-                Ok(Chunks::of(task, finish(&state, records_for(&parts, 0, task).into_vec()?).into_iter()))
-            },
-        );
-        let whole = whole.gather(&site);
+        let whole = self.in_one_task(&site, state, finish).gather(&site);
         (whole.dependency(), Summary(whole.reader(), PhantomData))
+    }
+
+    /// The same, for a `finish` that gives one item for each of this RDD's partitions.
+    pub(in crate::rdd) fn summarise_each<U: Record>(
+        &self,
+        site: Site,
+        finish: impl Fn(Vec<T>) -> Vec<U> + Send + Sync + 'static,
+    ) -> (Dependency, Shares<U>) {
+        let numbered = self.in_one_task(&site, (), move |(), all| finish(all).into_iter().enumerate().collect());
+        let reducers = Reducers::inherited(None, &[self.node()]);
+        let shares = numbered.route(&site, reducers, false, (), |(), _, _| Ok(|share: &(usize, U)| share.0));
+        (shares.dependency(), Shares(shares.reader(), PhantomData))
+    }
+
+    fn in_one_task<S: State, U: Record>(
+        &self,
+        site: &Site,
+        state: S,
+        finish: impl Fn(&S, Vec<T>) -> Vec<U> + Send + Sync + 'static,
+    ) -> Rdd<U> {
+        let parts = self.gather(site);
+        let state = (parts.reader(), state, Code::new(finish));
+        parts.recipe(site.clone()).build(state, |(parts, state, finish), _, task| {
+            Ok(Chunks::of(task, finish(&state, records_for(&parts, 0, task).into_vec()?).into_iter()))
+        })
     }
 
     fn gather(&self, site: &Site) -> Arc<Shuffle> {
@@ -45,5 +67,12 @@ impl<T: Record> Rdd<T> {
 impl<U: Record> Summary<U> {
     pub fn read(&self, task: &Task) -> Result<Vec<U>> {
         records_for(&self.0, 0, task).into_vec()
+    }
+}
+
+impl<U: Record> Shares<U> {
+    pub fn read(&self, partition: usize, task: &Task) -> Result<U> {
+        let mut own: Vec<(usize, U)> = records_for(&self.0, partition, task).into_vec()?;
+        Ok(own.pop().expect("each partition has a share").1)
     }
 }
