@@ -72,7 +72,10 @@ impl Desk {
             driver.change(|state, discarded| {
                 driver.listeners.post(|| events::Event::ExecutorLost { executor, why: why.to_owned() });
                 state.members.remove(&executor);
-                state.machines.values_mut().for_each(|executors| executors.retain(|other| *other != executor));
+                state.machines.retain(|_, executors| {
+                    executors.retain(|other| *other != executor);
+                    !executors.is_empty()
+                });
                 state.count_capacity();
                 driver.apply(state, Event::ExecutorLost(executor), None, discarded);
                 let its_own = state.running.iter().filter(|(_, running)| running.info.executor == executor);

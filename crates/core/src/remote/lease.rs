@@ -1,6 +1,9 @@
 //! The driver's handles on what executors hold.
 
-use std::sync::Arc;
+use std::{
+    ptr,
+    sync::{Arc, Weak},
+};
 
 use fatwood_shuffle::internal::MapOutput;
 
@@ -15,7 +18,7 @@ pub(crate) enum Held {
 
 impl Held {
     pub fn away(executors: &Arc<dyn Executors>, location: Location) -> Self {
-        Self::Away { location, _lease: Arc::new(Lease(executors.clone(), Leased::Output(location))) }
+        Self::Away { location, _lease: Arc::new(Lease(Arc::downgrade(executors), Leased::Output(location))) }
     }
 
     pub fn here(&self) -> Option<&Arc<MapOutput>> {
@@ -27,8 +30,8 @@ impl Held {
     }
 }
 
-/// Dropping it frees something on the executors.
-pub(crate) struct Lease(Arc<dyn Executors>, Leased);
+/// Dropping it frees something on the executors. It does not keep them alive, since a broadcast may outlive its context.
+pub(crate) struct Lease(Weak<dyn Executors>, Leased);
 
 enum Leased {
     Output(Location),
@@ -38,19 +41,25 @@ enum Leased {
 impl Lease {
     /// On a package or a broadcast, of which any executor may have a copy.
     pub fn everywhere(executors: &Arc<dyn Executors>, id: u64) -> Self {
-        Self(executors.clone(), Leased::Everywhere(id))
+        Self(Arc::downgrade(executors), Leased::Everywhere(id))
     }
 
     pub fn is_with(&self, executors: &Arc<dyn Executors>) -> bool {
-        Arc::ptr_eq(&self.0, executors)
+        ptr::addr_eq(self.0.as_ptr(), Arc::as_ptr(executors))
+    }
+
+    /// Whether its context has ended.
+    pub fn is_void(&self) -> bool {
+        self.0.strong_count() == 0
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        let Some(executors) = self.0.upgrade() else { return };
         match self.1 {
-            Leased::Output(Location { executor, output }) => self.0.send(Some(executor), Order::Free(output)),
-            Leased::Everywhere(id) => self.0.send(None, Order::Forget(id)),
+            Leased::Output(Location { executor, output }) => executors.send(Some(executor), Order::Free(output)),
+            Leased::Everywhere(id) => executors.send(None, Order::Forget(id)),
         }
     }
 }

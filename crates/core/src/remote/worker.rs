@@ -118,12 +118,21 @@ impl Worker {
     /// This process's one copy of a package or a broadcast.
     pub(crate) fn copy<T: Any + Clone + Send + Sync>(&self, id: u64, fetch: impl FnOnce() -> Result<T>) -> Result<T> {
         let slot = self.copies.lock().entry(id).or_default().clone();
-        let mut slot = slot.lock();
-        let copy = match &mut *slot {
-            Some(copy) => copy,
-            absent => absent.insert(Arc::new(fetch()?)),
+        let copy = match &mut *slot.lock() {
+            Some(copy) => Ok(copy.clone()),
+            absent => fetch().map(|fetched| absent.insert(Arc::new(fetched)).clone()),
         };
+        drop(slot);
+        let copy = copy.inspect_err(|_| self.remove_empty_slot(id))?;
         Ok(copy.downcast_ref::<T>().expect("a number names one thing").clone())
+    }
+
+    /// An abandoned attempt may start after the order to forget its package, and no second order would follow.
+    fn remove_empty_slot(&self, id: u64) {
+        let mut copies = self.copies.lock();
+        if copies.get_mut(&id).and_then(Arc::get_mut).is_some_and(|slot| slot.get_mut().is_none()) {
+            copies.remove(&id);
+        }
     }
 
     fn run(&self, assigned: &Assigned, task: Task) {
@@ -192,5 +201,20 @@ impl Worker {
         let output = self.next_output.fetch_add(1, Relaxed);
         self.outputs.lock().insert(output, blocks);
         output
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Context, Error, execution::Desk};
+
+    #[test]
+    fn only_a_copy_that_has_arrived_is_kept() {
+        let cx = Context::builder().master("local[1]").build().unwrap();
+        let worker = Worker::start(0, 1, cx.resources().clone(), Box::new(Desk::new(cx.driver())), false).unwrap();
+        assert!(worker.copy::<u8>(1, || Err(Error::Cancelled)).is_err());
+        assert_eq!([5, 6].map(|fetched: u8| worker.copy(2, || Ok(fetched)).unwrap()), [5, 5]);
+        assert_eq!(Vec::from_iter(worker.copies.lock().keys().copied()), [2]);
     }
 }

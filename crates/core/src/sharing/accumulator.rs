@@ -7,7 +7,7 @@ use std::{
     ops::AddAssign,
     sync::{
         Arc, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -24,6 +24,9 @@ use crate::{
 /// The live accumulators of this process, so that one that has been encoded can be found again.
 static LIVE: Mutex<BTreeMap<u64, Weak<dyn Any + Send + Sync>>> = Mutex::new(BTreeMap::new());
 
+/// Fewer recent sums than this are not worth settling.
+const FEW_SUMS: usize = 64;
+
 /// A total that tasks add to and the program reads. Cloning the handle is cheap.
 ///
 /// Each task counts once, however often it is retried or recomputed. Two tasks that compute the same uncached partition,
@@ -36,6 +39,8 @@ struct Shared<V> {
     settled: Option<Mutex<V>>,
     /// The sums of tasks whose stage may yet be run again. It has its own lock, under which no code of the user's runs.
     recent: Mutex<Vec<(Receipt, V)>>,
+    /// How many of those were left when they were last settled.
+    unsettled: AtomicUsize,
 }
 
 /// One attempt's sum.
@@ -54,11 +59,7 @@ impl Context {
     #[doc(alias = "longAccumulator", alias = "doubleAccumulator", alias = "collectionAccumulator")]
     pub fn accumulator<V: Record + AddAssign>(&self, start: V) -> Accumulator<V> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let shared = Arc::new(Shared {
-            id: NEXT_ID.fetch_add(1, Relaxed),
-            settled: Some(start.into()),
-            recent: Mutex::default(),
-        });
+        let shared = Shared::new(NEXT_ID.fetch_add(1, Relaxed), Some(start));
         LIVE.lock().insert(shared.id, Arc::<Shared<V>>::downgrade(&shared));
         Accumulator(shared)
     }
@@ -76,7 +77,7 @@ impl<V: Record + AddAssign> Accumulator<V> {
             match sums.find(|sum| sum.0.id == self.0.id) {
                 Some(Sum(_, sum)) => *sum += value,
                 None => {
-                    self.settle();
+                    self.prune();
                     updates.push(Box::new(Sum(self.0.clone(), value)));
                 }
             }
@@ -91,16 +92,25 @@ impl<V: Record + AddAssign> Accumulator<V> {
     /// # Panics
     /// In an executor process, which does not know it.
     pub fn value(&self) -> V {
+        self.settle(|settled, recent| {
+            let mut total = settled.clone();
+            recent.iter().for_each(|(_, sum)| total += sum.clone());
+            total
+        })
+    }
+
+    /// Folds in the sums that count for good, and shows `read` that total and the sums that may yet be withdrawn.
+    fn settle<R>(&self, read: impl FnOnce(&V, &[(Receipt, V)]) -> R) -> R {
         let mut settled = self.settled();
         let mut recent = std::mem::take(&mut *self.0.recent.lock());
         recent.retain(|(receipt, _)| receipt.standing() != Standing::Withdrawn);
         recent
             .extract_if(.., |(receipt, _)| receipt.standing() == Standing::Final)
             .for_each(|(_, sum)| *settled += sum);
-        let mut total = settled.clone();
-        recent.iter().for_each(|(_, sum)| total += sum.clone());
+        let outcome = read(&settled, &recent);
+        self.0.unsettled.store(recent.len(), Relaxed);
         self.0.recent.lock().append(&mut recent);
-        total
+        outcome
     }
 
     fn settled(&self) -> MutexGuard<'_, V> {
@@ -108,11 +118,12 @@ impl<V: Record + AddAssign> Accumulator<V> {
         self.0.settled.as_ref().unwrap_or_else(|| panic!("{why}")).lock()
     }
 
-    /// Keeps a total that nobody reads from growing with the number of tasks.
-    fn settle(&self) {
+    /// Keeps a total that nobody reads from growing with the number of tasks. It waits until the recent sums have doubled,
+    /// so that a long stage, whose sums all stay, is not walked for each task.
+    fn prune(&self) {
         let recent = self.0.recent.lock().len();
-        if recent >= 64 && recent.is_power_of_two() {
-            self.value();
+        if recent >= FEW_SUMS.max(2 * self.0.unsettled.load(Relaxed)) {
+            self.settle(|_, _| ());
         }
     }
 }
@@ -133,13 +144,19 @@ struct SentSum<V>(u64, V);
 
 impl<V: Record + AddAssign> Unseal<Option<Box<dyn Update>>> for SentSum<V> {
     fn unseal(self) -> Result<Option<Box<dyn Update>>> {
-        Ok(find(self.0).inspect(Accumulator::settle).map(|found| Box::new(Sum(found.0, self.1)) as _))
+        Ok(find(self.0).inspect(Accumulator::prune).map(|found| Box::new(Sum(found.0, self.1)) as _))
     }
 }
 
 fn find<V: Record>(id: u64) -> Option<Accumulator<V>> {
     let found = LIVE.lock().get(&id).and_then(Weak::upgrade);
     found?.downcast().ok().map(Accumulator)
+}
+
+impl<V> Shared<V> {
+    fn new(id: u64, start: Option<V>) -> Arc<Self> {
+        Arc::new(Self { id, settled: start.map(Mutex::new), recent: Mutex::default(), unsettled: 0.into() })
+    }
 }
 
 impl<V> Drop for Shared<V> {
@@ -172,8 +189,32 @@ impl<'de, V: Record> Deserialize<'de> for Accumulator<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = u64::deserialize(deserializer)?;
         match current_task() {
-            Some(_) => Ok(Self(Arc::new(Shared { id, settled: None, recent: Mutex::default() }))),
+            Some(_) => Ok(Self(Shared::new(id, None))),
             None => find(id).ok_or_else(|| de::Error::custom("the accumulator is gone")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    /// The sums come three at a time, so their number is never seen to be a round one.
+    #[test]
+    fn a_total_that_nobody_reads_does_not_grow_with_its_jobs() {
+        let cx = Context::builder().master("local[3]").build().unwrap();
+        let (total, together) = (cx.accumulator(0), Arc::new(Barrier::new(3)));
+        for _ in 0..200 {
+            let together = together.clone();
+            let add = move |total: &Accumulator<i64>, _| {
+                total.add(1);
+                together.wait();
+            };
+            cx.range(0..3, 3).for_each_with(total.clone(), add).unwrap();
+        }
+        assert!(total.0.recent.lock().len() < FEW_SUMS + 3);
+        assert_eq!(total.value(), 600);
     }
 }

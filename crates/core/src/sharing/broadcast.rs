@@ -60,6 +60,7 @@ impl<T: Record> Broadcast<T> {
         with_packer(|packer| {
             let (id, mut leases) = (self.0.id, self.0.leases.lock());
             if !leases.iter().any(|lease| lease.is_with(&packer.executors)) {
+                leases.retain(|lease| !lease.is_void());
                 leases.push(Lease::everywhere(&packer.executors, id));
             }
             Form::Attached { id, attachment: packer.attach(Attachment::Values(self.0.clone())) }
@@ -113,5 +114,28 @@ impl<T> Clone for Broadcast<T> {
 impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Broadcast").field(&self.0.value).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{thread, time::Duration};
+
+    use super::*;
+
+    #[test]
+    fn it_keeps_nothing_of_contexts_that_have_ended() {
+        let shared = Broadcast::new(7_i64);
+        for _ in 0..3 {
+            let cx = Context::builder().master("local-strict[1]").build().unwrap();
+            assert_eq!(cx.range(0..1, 1).map_with(shared.clone(), |shared, _| **shared).collect().unwrap(), [7]);
+            let executors = Arc::downgrade(cx.driver().executors().unwrap());
+            drop(cx);
+            // The thread that ended the job may still be in the driver.
+            (0..3000)
+                .take_while(|_| executors.strong_count() > 0)
+                .for_each(|_| thread::sleep(Duration::from_millis(10)));
+            assert_eq!((executors.strong_count(), shared.0.leases.lock().len()), (0, 1));
+        }
     }
 }
