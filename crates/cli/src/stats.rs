@@ -8,10 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fatwood_core::{events::Event, internal::OperatorTotals};
+use fatwood_core::{Error, events::Event, internal::OperatorTotals};
 use parking_lot::Mutex;
 
 use crate::display::printable;
+
+/// In place of the rows that leave a result stage. They go straight to files, or to the driver in encoded pieces, and the
+/// engine counts only the pieces.
+pub const UNCOUNTED: &str = "-";
 
 #[derive(Clone)]
 pub struct Stats {
@@ -24,6 +28,7 @@ pub struct Stats {
 #[derive(Default)]
 struct Stage {
     name: Arc<str>,
+    is_result: bool,
     tasks: u64,
     failures: u64,
     /// When its first task started and its last ended, since the command did.
@@ -55,15 +60,17 @@ impl Stats {
         let start = now.saturating_sub(figures.duration);
         stage.decisions.append(&mut self.decisions.lock());
         stage.name = task.stage_name.clone();
+        // A job has the number of its result stage.
+        stage.is_result = task.stage == task.job;
         stage.span = Some((stage.span.map_or(start, |(first, _)| first.min(start)), now));
         stage.busy += figures.duration;
-        if error.is_some() {
-            stage.failures += 1;
+        if let Some(error) = error {
+            stage.failures += u64::from(!matches!(error, Error::Cancelled));
             return;
         }
         stage.tasks += 1;
         stage.operators += OperatorTotals::of(operators);
-        stage.rows_in += figures.records_read + figures.shuffle_records_read;
+        stage.rows_in += figures.records_read + figures.cached_records_read + figures.shuffle_records_read;
         stage.rows_out += figures.shuffle_records_written;
         stage.bytes_out += figures.shuffle_bytes_written;
         stage.disk_bytes += figures.disk_bytes_written;
@@ -81,7 +88,8 @@ impl Stats {
             for line in decisions.chain([format!("stage {id}:")]).chain(stage.operators.lines()) {
                 let _ = writeln!(details, "{}", printable(&line));
             }
-            let Stage { tasks, failures, rows_in, rows_out, .. } = stage;
+            let Stage { tasks, failures, rows_in, .. } = stage;
+            let rows_out = if stage.is_result { UNCOUNTED.to_owned() } else { stage.rows_out.to_string() };
             let wall = stage.span.map_or(0.0, |(first, last)| (last - first).as_secs_f64());
             let (busy, name) = (stage.busy.as_secs_f64(), printable(&stage.name));
             let [out, disk, net] =

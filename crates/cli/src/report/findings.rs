@@ -3,7 +3,8 @@
 use indicatif::{DecimalBytes, HumanCount};
 
 use super::{
-    log::{Attempt, Log, Outcome, Stage},
+    lines::Outcome,
+    log::{Attempt, Log, Stage},
     seconds,
 };
 use crate::display::counted;

@@ -2,15 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    fs::File,
-    io::{BufRead, BufReader, Read},
     path::Path,
 };
 
-use fatwood_core::internal::EVENT_LOG_VERSION;
-use serde::Deserialize;
-
-const LONGEST_LINE: u64 = 256 << 20;
+use super::lines::{self, Ended, Event, Identity, Line, Outcome, Outline, Started};
 
 #[derive(Default)]
 pub struct Log {
@@ -36,6 +31,8 @@ pub struct Stage {
     pub name: String,
     pub tasks: usize,
     pub parents: Vec<u64>,
+    /// Whether it ends its job, so that its rows go to the caller or to files, and not to a shuffle.
+    pub is_result: bool,
     /// Positions among the log's.
     pub attempts: Vec<usize>,
     pub span: (f64, f64),
@@ -60,24 +57,6 @@ pub struct Attempt {
     pub figures: Figures,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Identity {
-    pub stage: u64,
-    pub partition: usize,
-    pub attempt: u32,
-    pub executor: u32,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Succeeded,
-    Cancelled,
-    #[default]
-    Unfinished,
-    Failed,
-}
-
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
     pub seconds: f64,
@@ -88,118 +67,66 @@ pub struct Figures {
     pub spilled: u64,
 }
 
-/// The keys of every kind of event.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line {
-    event: String,
-    fatwood: u64,
-    unix_time: f64,
-    time: f64,
-    job: u64,
-    stage: u64,
-    partition: usize,
-    attempt: u32,
-    executor: u32,
-    tasks: usize,
-    parents: Vec<u64>,
-    host: String,
-    /// No event has two of these.
-    #[serde(alias = "plan", alias = "action", alias = "name", alias = "error", alias = "why", alias = "rejects")]
-    message: String,
-    outcome: Outcome,
-    records: u64,
-    seconds: f64,
-    bytes_read: u64,
-    records_read: u64,
-    cached_records_read: u64,
-    shuffle_records_read: u64,
-    shuffle_records_written: u64,
-    shuffle_bytes_written: u64,
-    disk_bytes_written: u64,
-}
-
 impl Log {
     pub fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
-        let (mut file, mut text) = (BufReader::new(File::open(path)?), Vec::new());
-        file.by_ref().take(4096).read_until(b'\n', &mut text)?;
-        let first = serde_json::from_slice::<Line>(&text).ok().filter(|first| first.event == "log_started");
-        let first = first.ok_or("this is not an event log; --event-log FILE writes one")?;
-        if first.fatwood > EVENT_LOG_VERSION {
-            return Err(format!("this event log has version {}; upgrade fatwood", first.fatwood).into());
-        }
-        let mut log = Self { unix_time: first.unix_time, ..Self::default() };
-        for number in 2.. {
-            text.clear();
-            let length = file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut text)?;
-            match serde_json::from_slice(&text) {
-                Ok(line) => log.hear(line),
-                Err(_) if length == 0 => break,
-                Err(_) if text.trim_ascii().is_empty() => {}
-                Err(_) if !text.ends_with(b"\n") && file.fill_buf()?.is_empty() => log.is_cut_short = true,
-                Err(cause) => return Err(format!("line {number} is damaged ({cause})").into()),
-            }
-        }
-        Ok(log.finish())
+        let mut log = Self::default();
+        let Outline { unix_time, is_cut_short } = lines::read(path, |line| log.hear(line))?;
+        Ok(Self { unix_time, is_cut_short, ..log }.finish())
     }
 
-    fn hear(&mut self, line: Line) {
-        let Line { stage, partition, attempt, executor, message, .. } = line;
-        let (identity, time) = (Identity { stage, partition, attempt, executor }, line.time.max(self.seconds));
-        self.seconds = time;
-        match &*line.event {
-            "query_planned" => self.plans.push(message),
-            "job_started" => _ = self.open_jobs.insert(line.job, message),
-            "job_ended" => {
-                let action = self.open_jobs.remove(&line.job).unwrap_or_default();
-                self.failed_jobs.extend((line.outcome == Outcome::Failed).then_some((action, message)));
-                self.was_cancelled |= line.outcome == Outcome::Cancelled;
+    fn hear(&mut self, Line { time, event }: Line) {
+        self.seconds = time.max(self.seconds);
+        match event {
+            Event::QueryPlanned { plan } => self.plans.push(plan),
+            Event::JobStarted { job, action } => _ = self.open_jobs.insert(job, action),
+            Event::JobEnded { job, outcome, error } => {
+                let action = self.open_jobs.remove(&job).unwrap_or_default();
+                self.failed_jobs.extend((outcome == Outcome::Failed).then(|| (action, error.unwrap_or_default())));
+                self.was_cancelled |= outcome == Outcome::Cancelled;
             }
-            "stage_started" => {
-                let new = Stage {
-                    name: message,
-                    tasks: line.tasks,
-                    parents: line.parents,
-                    span: (time, time),
-                    ..Stage::default()
-                };
-                self.stages.entry(stage).or_insert(new);
+            Event::StageStarted(Started { job, stage, name, tasks, parents }) => {
+                // A job has the number of its result stage.
+                let (is_result, span) = (stage == job, (self.seconds, self.seconds));
+                self.stages.entry(stage).or_insert(Stage { name, tasks, parents, is_result, span, ..Stage::default() });
             }
-            "task_started" => {
-                let executor = self.executors.entry(executor).or_default();
-                let thread = executor.free.pop_first().unwrap_or(executor.threads);
-                executor.threads = executor.threads.max(thread + 1);
-                self.open_attempts.entry(identity).or_default().push_back(self.attempts.len());
-                let (outcome, error, figures) = Default::default();
-                self.attempts.push(Attempt { identity, thread, span: (time, time), outcome, error, figures });
+            Event::TaskStarted(identity) => self.start_attempt(identity),
+            Event::TaskEnded(ended) => self.end_attempt(ended),
+            Event::ExecutorJoined { executor, host } => self.executors.entry(executor).or_default().host = Some(host),
+            Event::ExecutorLost { executor, why } => self.warnings.push(format!("Executor {executor} was lost: {why}")),
+            Event::ExecutorSetAside { executor } => {
+                self.warnings.push(format!("Executor {executor} kept failing, and was set aside."));
             }
-            "task_ended"
-                if let Some(position) = self.open_attempts.get_mut(&identity).and_then(VecDeque::pop_front) =>
-            {
-                let ended = &mut self.attempts[position];
-                (ended.span.1, ended.outcome, ended.error) = (time, line.outcome, message);
-                ended.figures = Figures {
-                    seconds: line.seconds,
-                    rows_in: line
-                        .records_read
-                        .saturating_add(line.cached_records_read)
-                        .saturating_add(line.shuffle_records_read),
-                    rows_out: line.shuffle_records_written,
-                    bytes_in: line.bytes_read,
-                    bytes_out: line.shuffle_bytes_written,
-                    spilled: line.disk_bytes_written,
-                };
-                self.executors.entry(executor).or_default().free.insert(ended.thread);
+            Event::RecordsRejected { rejects, records } => {
+                self.warnings.push(format!("Malformed records were skipped: {records} are in {rejects}"));
             }
-            "executor_joined" => self.executors.entry(executor).or_default().host = Some(line.host),
-            "executor_lost" => self.warnings.push(format!("Executor {executor} was lost: {message}")),
-            "executor_set_aside" => self.warnings.push(format!("Executor {executor} kept failing, and was set aside.")),
-            "records_rejected" => {
-                self.warnings.push(format!("Malformed records were skipped: {} are in {message}", line.records))
-            }
-            "warning" => self.warnings.push(message),
-            _ => {}
+            Event::Warning { message } => self.warnings.push(message),
+            Event::Other => {}
         }
+    }
+
+    fn start_attempt(&mut self, identity: Identity) {
+        let executor = self.executors.entry(identity.executor).or_default();
+        let thread = executor.free.pop_first().unwrap_or(executor.threads);
+        executor.threads = executor.threads.max(thread + 1);
+        self.open_attempts.entry(identity).or_default().push_back(self.attempts.len());
+        let (span, (outcome, error, figures)) = ((self.seconds, self.seconds), Default::default());
+        self.attempts.push(Attempt { identity, thread, span, outcome, error, figures });
+    }
+
+    fn end_attempt(&mut self, ended: Ended) {
+        let Some(position) = self.open_attempts.get_mut(&ended.identity).and_then(VecDeque::pop_front) else { return };
+        let attempt = &mut self.attempts[position];
+        (attempt.span.1, attempt.outcome, attempt.error) = (self.seconds, ended.outcome, ended.error);
+        let rows_in = [ended.records_read, ended.cached_records_read, ended.shuffle_records_read];
+        attempt.figures = Figures {
+            seconds: ended.seconds,
+            rows_in: rows_in.into_iter().fold(0, u64::saturating_add),
+            rows_out: ended.shuffle_records_written,
+            bytes_in: ended.bytes_read,
+            bytes_out: ended.shuffle_bytes_written,
+            spilled: ended.disk_bytes_written,
+        };
+        self.executors.entry(ended.identity.executor).or_default().free.insert(attempt.thread);
     }
 
     fn finish(mut self) -> Self {

@@ -2,6 +2,7 @@
 
 mod findings;
 mod graph;
+mod lines;
 mod log;
 mod page;
 mod timeline;

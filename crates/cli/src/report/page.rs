@@ -8,10 +8,14 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::{
     findings::{self, Finding},
     graph,
-    log::{Figures, Log, Outcome, Stage},
+    lines::Outcome,
+    log::{Figures, Log, Stage},
     seconds, timeline,
 };
-use crate::display::{printable, printable_lines};
+use crate::{
+    display::{printable, printable_lines},
+    stats::UNCOUNTED,
+};
 
 const MOST_STAGES: usize = 200;
 const MOST_FINDINGS: usize = 50;
@@ -134,7 +138,7 @@ fn table(log: &Log, stages: &Shown) -> Markup {
         [tasks, count(failed)].into_iter().chain(times).chain([
             count(rows_in),
             bytes(bytes_in),
-            count(rows_out),
+            if stage.is_result { UNCOUNTED.to_owned() } else { count(rows_out) },
             bytes(bytes_out),
             bytes(spilled),
         ])

@@ -6,7 +6,8 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use super::{
-    log::{Attempt, Log, Outcome},
+    lines::Outcome,
+    log::{Attempt, Log},
     page::{Shown, colour},
     seconds,
 };

@@ -72,6 +72,50 @@ fn a_stored_log_opens_wherever_a_crash_has_cut_it() {
 }
 
 #[test]
+fn every_event_of_version_1_is_read_and_later_additions_are_ignored() {
+    let (shell, log) = (Shell::new(), include_str!("../fixtures/event-log-1-every-event.jsonl"));
+    let page = |log: &str| {
+        shell.write("job.jsonl", log);
+        shell.output("fatwood report job.jsonl")
+    };
+    let whole = page(log);
+    for part in [
+        ">birch<",
+        ">the plan<",
+        ">the saw jammed<",
+        ">the mill closed<",
+        "Executor 1 kept failing",
+        "Executor 2 was lost: it fell silent",
+        "a line is half written",
+        "12 are in bad.jsonl",
+        "<rect class=\"cancelled\"",
+        ">1 of 10<",
+        ">123<",
+        ">11 B<",
+        ">456<",
+        ">22 B<",
+        ">99 B<",
+    ] {
+        assert!(whole.contains(part), "{part}: {whole}");
+    }
+    let more_keys = log.replace(r#""outcome":"#, r#""name":"new","why":[1],"tasks":"some","outcome":"#);
+    assert_eq!(page(&(more_keys + r#"{"event":"task_moved","stage":"new","name":"a","why":"b"}"#)), whole);
+
+    shell.write("job.jsonl", r#"{"event":"log_started","fatwood":2,"unix_time":"noon"}"#);
+    assert!(shell.error("fatwood report job.jsonl").contains("has version 2; upgrade"));
+}
+
+#[test]
+fn encoded_pieces_are_not_shown_as_rows() {
+    let shell = Shell::new();
+    let stats = shell.run("fatwood run samples then count-by city --stats --event-log job.jsonl").stderr;
+    let table = stats.lines().skip_while(|line| !line.starts_with("stage  tasks")).skip(1);
+    let rows_out: Vec<_> = table.filter_map(|row| row.split_whitespace().nth(6)).collect();
+    assert_eq!(rows_out.last(), Some(&"-"), "{stats}");
+    assert_eq!(shell.output("fatwood report job.jsonl").matches(">-</td>").count(), 1);
+}
+
+#[test]
 fn neither_a_log_nor_a_page_replaces_another_file() {
     let shell = Shell::new();
     assert!(shell.error("fatwood run samples --event-log samples/trips.csv").contains("not an earlier event log"));
