@@ -1,8 +1,8 @@
 //! The cache and checkpoints.
 
-use std::fs;
+use std::{collections::BTreeMap, ffi::CString, fs, net::IpAddr};
 
-use fatwood_core::{Accumulator, prelude::*};
+use fatwood_core::{Accumulator, Codec, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Watched, corrupt, eventually};
@@ -98,6 +98,71 @@ fn a_checkpoint_of_version_1_opens() -> Result<()> {
     Ok(())
 }
 
+/// Each part of serde's data model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Shape {
+    Unit,
+    Signed(i8, i16, i32, i64, i128),
+    Unsigned(u8, u16, u32, u64, u128),
+    Others {
+        single: f32,
+        double: f64,
+        truths: [bool; 2],
+        letter: char,
+    },
+    Text(String),
+    Bytes(CString),
+    Maybe(Option<u8>),
+    Structs((), Marker, Newtype, Pair, Named),
+    List(Vec<u8>),
+    Map(BTreeMap<String, u8>),
+    /// It has another form in a format for people.
+    Address(IpAddr),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Marker;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Newtype(u16);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Pair(u8, (u8, u8));
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Named {
+    rings: u8,
+}
+
+/// The stored parts are: these records in two compact blocks, the same in a self-describing one, and none.
+fn every_shape_of_both_codecs_opens_from_version_1() -> Result<()> {
+    let shapes = vec![
+        Shape::Others { single: 1.5, double: -0.1, truths: [true, false], letter: '語' },
+        Shape::Unit,
+        Shape::Signed(i8::MIN, i16::MIN, i32::MIN, i64::MIN, i128::MIN),
+        Shape::Unsigned(u8::MAX - 1, u16::MAX - 1, u32::MAX - 1, u64::MAX - 1, u128::MAX - 1),
+        Shape::Text(String::new()),
+        // The longest whose length is one byte, and the next.
+        Shape::Text("é".repeat(127)),
+        Shape::Text("x".repeat(255)),
+        Shape::Bytes(c"\xff\x01".into()),
+        Shape::Maybe(None),
+        Shape::Maybe(Some(0)),
+        Shape::Structs((), Marker, Newtype(513), Pair(1, (2, 3)), Named { rings: 40 }),
+        Shape::List((0..=255).collect()),
+        Shape::Map([("elm".into(), 1), ("oak".into(), 2)].into()),
+        Shape::Address([10, 0, 0, 1].into()),
+    ];
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/checkpoint-1-every-shape");
+    let stored = Context::local()?.checkpoint_file::<Shape>(folder)?;
+    assert_eq!(stored.glom().collect()?, [shapes.clone(), shapes.clone(), Vec::new()]);
+    for codec in [Codec::Compact, Codec::SelfDescribing] {
+        let cx = Watched::with(|builder, _| builder.codec(codec));
+        assert_eq!(cx.parallelize(shapes.clone(), 20).checkpoint(cx.folder.path().join("saved"))?.collect()?, shapes);
+    }
+    Ok(())
+}
+
 integration_tests::tests! {
     everywhere: [
         a_cached_partition_is_computed_once_until_it_is_unpersisted,
@@ -106,6 +171,7 @@ integration_tests::tests! {
         a_checkpoint_of_version_1_opens,
     ],
     once: [
+        every_shape_of_both_codecs_opens_from_version_1,
         what_does_not_fit_is_recomputed_or_spilled_and_newer_data_evicts_older,
     ],
 }
