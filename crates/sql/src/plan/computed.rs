@@ -4,10 +4,7 @@ use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
 use datafusion::{
-    arrow::{
-        array::{Int64Array, RecordBatch},
-        datatypes::{DataType, Field, Schema, SchemaRef},
-    },
+    arrow::{array::RecordBatch, datatypes::SchemaRef},
     catalog::{Session, TableProvider},
     common::{Result as Planned, Statistics, stats::Precision},
     logical_expr::{Expr, TableType},
@@ -16,14 +13,14 @@ use datafusion::{
 };
 use fatwood_core::{
     Context, Rdd,
-    internal::{Chunks, Partitions, Recipe, Site},
+    internal::{Chunks, Recipe, Site},
 };
 
 use super::one_partition;
 use crate::{
-    Error, Result,
+    Result,
     error::Translate,
-    run::{leaf, row_width},
+    run::{batches, leaf, row_width},
 };
 
 pub(crate) trait Computed: Send + Sync {
@@ -58,7 +55,7 @@ impl ComputedExec {
         Ok(recipe.build((all.upstream(), self.columns.clone()), |(all, columns), partition, task| {
             let project =
                 move |batch: fatwood_core::Result<RecordBatch>| Ok(vec![batch?.project(&columns).computed()?]);
-            Ok(Chunks::new(task, crate::run::batches(all.compute(partition, task)?).map(project)))
+            Ok(Chunks::new(task, batches(all.compute(partition, task)?).map(project)))
         }))
     }
 }
@@ -100,54 +97,6 @@ impl TableProvider for ComputedTable {
             columns,
             statistics,
             properties: one_partition(EquivalenceProperties::new(schema), None),
-        }))
-    }
-}
-
-/// One column, `id`.
-pub(crate) struct Range {
-    start: i64,
-    step: i64,
-    count: u64,
-    partitions: Option<usize>,
-}
-
-impl Range {
-    pub fn new(start: i64, end: i64, step: i64, partitions: Option<usize>) -> Result<Self> {
-        if step == 0 {
-            return Err(Error::Plan("the step of a range must not be zero".into()));
-        }
-        let count = if end.cmp(&start) == step.cmp(&0) { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
-        Ok(Self { start, step, count, partitions })
-    }
-
-    pub fn schema() -> SchemaRef {
-        Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, true)]))
-    }
-}
-
-impl Computed for Range {
-    fn count(&self) -> f64 {
-        self.count as f64
-    }
-
-    fn rows(&self, context: &Context, _: bool) -> Result<Rdd<RecordBatch>> {
-        const BATCH_ROWS: u64 = 8192;
-        const FEWEST_IN_A_TASK: u64 = 1 << 17;
-        let parts = self
-            .partitions
-            .unwrap_or((self.count / FEWEST_IN_A_TASK).clamp(1, 4 * context.default_parallelism() as u64) as usize);
-        let recipe = Recipe::new(context, Site::here("range"), Vec::new()).partitions(Partitions::Fixed(parts));
-        Ok(recipe.build((self.start, self.step, self.count, parts), |(start, step, count, parts), part, task| {
-            let [first, end] = [part, part + 1].map(|part| (u128::from(count) * part as u128 / parts as u128) as u64);
-            let (schema, number) =
-                (Self::schema(), move |position: u64| start.wrapping_add(step.wrapping_mul(position as i64)));
-            let batch = move |first: u64| {
-                let numbers =
-                    Int64Array::from_iter_values((first..end.min(first.saturating_add(BATCH_ROWS))).map(number));
-                Ok(vec![RecordBatch::try_new(schema.clone(), vec![Arc::new(numbers)]).computed()?])
-            };
-            Ok(Chunks::new(task, (first..end).step_by(BATCH_ROWS as usize).map(batch)))
         }))
     }
 }

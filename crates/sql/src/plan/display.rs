@@ -47,9 +47,8 @@ fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
             if let (Some(operation), [left, right]) = (Arithmetic::named(call.name()), &call.args[..]) =>
         {
             let [left, right] = [left, right].map(|side| {
-                Some(side.to_string())
-                    .map(|text| if text.contains(' ') { format!("({text})") } else { text })
-                    .unwrap_or_default()
+                let text = side.to_string();
+                if text.contains(' ') { format!("({text})") } else { text }
             });
             spelled(format!("{left} {} {right}", operation.symbol()))
         }

@@ -4,28 +4,36 @@ mod computed;
 mod concat;
 mod decorrelate;
 mod display;
+mod expression;
 mod filters;
 mod pushdown;
+mod random_keys;
+mod range;
 mod scan;
 mod state;
 mod step;
+mod strategy;
 
 use std::sync::Arc;
 
-pub(crate) use computed::{Computed, ComputedExec, ComputedTable, Range};
+pub(crate) use computed::{Computed, ComputedExec, ComputedTable};
 pub(crate) use concat::ConcatExec;
 use datafusion::{
     arrow::datatypes::SchemaRef,
-    common::DFSchema,
-    logical_expr::{Expr, LogicalPlan, simplify::SimplifyContext},
-    optimizer::simplify_expressions::ExprSimplifier,
-    physical_expr::PhysicalExpr,
-    physical_plan::ExecutionPlan,
+    logical_expr::{Expr, LogicalPlan},
+    physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr},
+    physical_plan::{
+        ExecutionPlan, PlanProperties,
+        execution_plan::{Boundedness, EmissionType},
+    },
 };
 pub(crate) use display::readable;
-pub(crate) use scan::{FileTable, ScanExec, one_partition};
+pub(crate) use expression::{compile_expression, fold_constant};
+pub(crate) use range::Range;
+pub(crate) use scan::{FileTable, ScanExec};
 pub(crate) use state::STATE;
-pub(crate) use step::{Pipeline, Step, StepExec, Strategy};
+pub(crate) use step::{Pipeline, Step, StepExec};
+pub(crate) use strategy::Strategy;
 
 use crate::{Error, Result, error::Translate, resolve::Relation, run::block_on};
 
@@ -40,10 +48,11 @@ pub(crate) struct Plan {
 impl Plan {
     /// `rows` has been [finished](crate::resolve::Resolver::finish).
     pub fn new(rows: &Relation) -> Result<Self> {
+        let written = random_keys::drawn_once(&rows.plan).planned()?;
         // Where DataFusion's own rules can take a subquery, they give the better plan.
-        let optimised = match STATE.optimize(&rows.plan) {
-            first if first.as_ref().map_or_else(|_| decorrelate::is_needed(&rows.plan), decorrelate::is_needed) => {
-                decorrelate::decorrelate((*rows.plan).clone()).and_then(|plan| STATE.optimize(&plan)).planned()?
+        let optimised = match STATE.optimize(&written) {
+            first if decorrelate::is_needed(first.as_ref().unwrap_or(&written)) => {
+                decorrelate::decorrelate(written.into_owned()).and_then(|plan| STATE.optimize(&plan)).planned()?
             }
             first => first.planned()?,
         };
@@ -57,25 +66,15 @@ impl Plan {
     }
 }
 
-/// An expression on its own, as a plan would run it.
-pub(crate) fn compile_expression(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    STATE.create_physical_expr(simplified(expr, schema)?, schema).planned()
+/// The properties of a node of ours. `keys` are those whose equal values are all in the same task.
+pub(crate) fn one_partition(
+    facts: EquivalenceProperties,
+    keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
+) -> Arc<PlanProperties> {
+    let partitioning = keys.map_or(Partitioning::UnknownPartitioning(1), |keys| Partitioning::Hash(keys, 1));
+    Arc::new(PlanProperties::new(facts, partitioning, EmissionType::Incremental, Boundedness::Bounded))
 }
 
-/// Its value if it uses no column, and an error if computing that fails.
-pub(crate) fn fold_constant(expr: Expr) -> Result<Expr> {
-    if expr.as_literal().is_some() || expr.any_column_refs() || expr.contains_outer() {
-        return Ok(expr);
-    }
-    let one_row = crate::run::one_row();
-    let value = compile_expression(expr, &DFSchema::empty())?.evaluate(&one_row).and_then(|value| value.into_array(1));
-    Ok(Expr::Literal(
-        value.and_then(|value| datafusion::common::ScalarValue::try_from_array(&value, 0)).planned()?,
-        None,
-    ))
-}
-
-fn simplified(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build());
-    simplifier.coerce(expr, schema).and_then(|expr| simplifier.simplify(expr)).planned()
+fn columns(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::from).collect()
 }

@@ -8,15 +8,12 @@ use datafusion::{
     catalog::{Session, TableProvider},
     common::{ColumnStatistics, DataFusionError, Result, ScalarValue, Statistics, stats::Precision},
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
-    physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr},
-    physical_plan::{
-        ExecutionPlan, PlanProperties,
-        execution_plan::{Boundedness, EmissionType},
-    },
+    physical_expr::EquivalenceProperties,
+    physical_plan::{ExecutionPlan, PlanProperties},
 };
 use fatwood_formats::{Input, Predicate, Scan, Value};
 
-use super::pushdown::to_predicate;
+use super::{one_partition, pushdown::to_predicate};
 use crate::{
     compile::Values,
     run::{Sieve, leaf, row_width},
@@ -40,15 +37,6 @@ pub(crate) struct ScanExec {
     pub properties: Arc<PlanProperties>,
     /// Those that the compiler has added, each with what is known of its keys.
     pub sieves: Vec<(Sieve, Values)>,
-}
-
-/// The properties of a node of ours. `keys` are those whose equal values are all in the same task.
-pub(crate) fn one_partition(
-    facts: EquivalenceProperties,
-    keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
-) -> Arc<PlanProperties> {
-    let partitioning = keys.map_or(Partitioning::UnknownPartitioning(1), |keys| Partitioning::Hash(keys, 1));
-    Arc::new(PlanProperties::new(facts, partitioning, EmissionType::Incremental, Boundedness::Bounded))
 }
 
 impl FileTable {

@@ -1,0 +1,226 @@
+//! Pushing the outer values through each operator of a subquery.
+
+use std::sync::Arc;
+
+use datafusion::{
+    common::{
+        Column, JoinType, NullEquality, Result, not_impl_err,
+        tree_node::{Transformed, TreeNode},
+    },
+    functions::core::expr_fn::coalesce,
+    functions_window::expr_fn::row_number,
+    logical_expr::{
+        Aggregate, Distinct, Expr, ExprFunctionExt, ExprSchemable, FetchType, Join, LogicalPlan,
+        LogicalPlanBuilder as Builder, Operator, SkipType, SortExpr, Union, binary_expr, lit,
+    },
+};
+
+use super::{Names, join, same};
+use crate::plan::columns;
+
+/// The different values that a subquery uses from the rows outside it.
+pub(super) struct Domain<'a> {
+    names: &'a mut Names,
+    outer: &'a LogicalPlan,
+    used: Vec<Column>,
+}
+
+/// A part of the subquery, for every value of the domain.
+pub(super) struct Keyed {
+    pub plan: Builder,
+    pub keys: Vec<Expr>,
+    /// The order of each key's rows, by columns that it carries. It matters only to a limit.
+    order: Vec<SortExpr>,
+}
+
+impl<'a> Domain<'a> {
+    pub fn new(
+        names: &'a mut Names,
+        outer: &'a LogicalPlan,
+        inner: &LogicalPlan,
+        mut used: Vec<Column>,
+    ) -> Result<Self> {
+        if outer.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))? {
+            return not_impl_err!(
+                "this correlated subquery over rows with random values; put those in WITH … AS MATERIALIZED"
+            );
+        }
+        used.extend(outer_columns(inner));
+        used.retain(|column| outer.schema().has_column(column));
+        used.sort();
+        used.dedup();
+        Ok(Self { names, outer, used })
+    }
+
+    pub fn outer_keys(&self) -> Vec<Expr> {
+        self.used.iter().cloned().map(Expr::from).collect()
+    }
+
+    /// The domain itself, under new names.
+    fn rows(&mut self) -> Result<Keyed> {
+        let keys: Vec<Column> = self.used.iter().map(|_| self.names.next()).collect();
+        let renamed = self.outer_keys().into_iter().zip(&keys).map(|(old, new)| old.alias(&new.name));
+        let plan = match keys.is_empty() {
+            true => Builder::empty(true),
+            false => Builder::from(self.outer.clone()).project(renamed)?.distinct()?,
+        };
+        Ok(Keyed { plan, keys: keys.into_iter().map(Expr::from).collect(), order: Vec::new() })
+    }
+
+    /// With `keys` in place of the outer columns.
+    pub fn keyed(&self, expr: Expr, keys: &[Expr]) -> Result<Expr> {
+        let replace = |expr: Expr| match &expr {
+            Expr::OuterReferenceColumn(_, column) | Expr::Column(column)
+                if let Some(position) = self.used.iter().position(|used| used == column) =>
+            {
+                Ok(Transformed::yes(keys[position].clone()))
+            }
+            _ => Ok(Transformed::no(expr)),
+        };
+        Ok(expr.transform_up(replace)?.data)
+    }
+
+    fn is_used_in(&self, plan: &LogicalPlan) -> bool {
+        outer_columns(plan).any(|column| self.used.contains(&column))
+    }
+
+    /// `node`, computed for every value of the domain.
+    pub fn push(&mut self, node: &LogicalPlan) -> Result<Keyed> {
+        match node {
+            _ if !self.is_used_in(node) => {
+                let Keyed { plan, keys, order } = self.rows()?;
+                Ok(Keyed { plan: plan.cross_join(node.clone())?, keys, order })
+            }
+            LogicalPlan::Join(both) => self.push_join(both),
+            LogicalPlan::Union(all) => {
+                let keys: Vec<Column> = self.used.iter().map(|_| self.names.next()).collect();
+                let mut part = |input: &Arc<LogicalPlan>| {
+                    let own = self.push(input)?;
+                    let renamed = own.keys.into_iter().zip(&keys).map(|(old, new)| old.alias(&new.name));
+                    own.plan.project(columns(input).into_iter().chain(renamed))?.build().map(Arc::new)
+                };
+                let plan = LogicalPlan::Union(Union::try_new_with_loose_types(
+                    all.inputs.iter().map(&mut part).collect::<Result<_>>()?,
+                )?);
+                Ok(Keyed { plan: plan.into(), keys: keys.into_iter().map(Expr::from).collect(), order: Vec::new() })
+            }
+            _ if let [input] = node.inputs()[..] => self.push(input).and_then(|input| self.over(input, node)),
+            _ => unsupported(node),
+        }
+    }
+
+    fn push_join(&mut self, both: &Join) -> Result<Keyed> {
+        let (left, kind) = (self.push(&both.left)?, both.join_type);
+        if !matches!(kind, JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti) {
+            return not_impl_err!("a {kind} join that uses the outer query's columns");
+        }
+        let (right, mut conditions) = match self.is_used_in(&both.right) {
+            true => {
+                self.push(&both.right).and_then(|right| Ok((right.plan.build()?, same(&left.keys, &right.keys))))?
+            }
+            false => ((*both.right).clone(), Vec::new()),
+        };
+        let equal = match both.null_equality {
+            NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
+            _ => Operator::Eq,
+        };
+        for own in both.on.iter().map(|(a, b)| binary_expr(a.clone(), equal, b.clone())).chain(both.filter.clone()) {
+            conditions.push(self.keyed(own, &left.keys)?);
+        }
+        Ok(Keyed { plan: join(left.plan, kind, right, conditions)?, keys: left.keys, order: Vec::new() })
+    }
+
+    /// `node`, for each key apart.
+    fn over(&mut self, Keyed { plan, keys, mut order }: Keyed, node: &LogicalPlan) -> Result<Keyed> {
+        let all = |exprs: &[Expr]| exprs.iter().map(|expr| self.keyed(expr.clone(), &keys)).collect::<Result<Vec<_>>>();
+        let plan = match node {
+            LogicalPlan::Filter(filter) => plan.filter(self.keyed(filter.predicate.clone(), &keys)?)?,
+            LogicalPlan::Projection(projection) => plan.project(
+                [all(&projection.expr)?, keys.clone(), order.iter().map(|key| key.expr.clone()).collect()].concat(),
+            )?,
+            LogicalPlan::Unnest(unnest) => {
+                plan.unnest_columns_with_options(unnest.exec_columns.clone(), unnest.options.clone())?
+            }
+            LogicalPlan::Distinct(Distinct::All(input)) => {
+                order.clear();
+                plan.project([columns(input), keys.clone()].concat())?.distinct()?
+            }
+            LogicalPlan::Window(window) => {
+                let within = |call: Expr| match call {
+                    Expr::WindowFunction(mut call) => {
+                        call.params.partition_by.extend(keys.clone());
+                        Ok(Transformed::yes(Expr::WindowFunction(call)))
+                    }
+                    other => Ok(Transformed::no(other)),
+                };
+                let calls = all(&window.window_expr)?.into_iter().map(|call| Ok(call.transform_up(within)?.data));
+                plan.window(calls.collect::<Result<Vec<_>>>()?)?
+            }
+            LogicalPlan::Sort(sort) => {
+                let values = all(&Vec::from_iter(sort.expr.iter().map(|key| key.expr.clone())))?;
+                order = sort.expr.iter().map(|key| key.with_expr(self.names.next().into())).collect();
+                let carried = values
+                    .into_iter()
+                    .zip(&order)
+                    .map(|(value, key)| value.alias(&key.expr.try_as_col().expect("it is one").name));
+                let present = plan.schema().columns().into_iter().map(Expr::from);
+                plan.project(present.chain(carried))?
+            }
+            LogicalPlan::Limit(limit) => {
+                let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+                    (limit.get_skip_type()?, limit.get_fetch_type()?)
+                else {
+                    return unsupported(node);
+                };
+                let (place, last) = (self.names.next(), fetch.map_or(u64::MAX, |fetch| (skip + fetch) as u64));
+                let number =
+                    row_number().partition_by(keys.clone()).order_by(order.clone()).build()?.alias(&place.name);
+                plan.window([number])?.filter(Expr::from(place).between(lit(skip as u64 + 1), lit(last)))?
+            }
+            LogicalPlan::Aggregate(summary)
+                if !summary.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
+            {
+                order.clear();
+                let summed =
+                    plan.aggregate([all(&summary.group_expr)?, keys.clone()].concat(), all(&summary.aggr_expr)?)?;
+                if summary.group_expr.is_empty() {
+                    return self.for_every_key(summed, &keys, summary, node);
+                }
+                summed
+            }
+            _ => return unsupported(node),
+        };
+        Ok(Keyed { plan, keys, order })
+    }
+
+    /// `summed` with a row for each key that had none, since an aggregate without groups gives one even of no rows.
+    fn for_every_key(
+        &mut self,
+        summed: Builder,
+        keys: &[Expr],
+        summary: &Aggregate,
+        node: &LogicalPlan,
+    ) -> Result<Keyed> {
+        let every = self.rows()?;
+        let value = |(call, column): (&Expr, Column)| {
+            let Expr::AggregateFunction(call) = call.clone().unalias() else { return unsupported(node) };
+            let found = Expr::from(column.clone());
+            let default = call.func.default_value(&found.get_type(node.schema())?)?;
+            Ok(coalesce(vec![found, lit(default)]).alias(column.name))
+        };
+        let values = summary.aggr_expr.iter().zip(node.schema().columns()).map(value).collect::<Result<Vec<_>>>()?;
+        let joined = join(every.plan, JoinType::Left, summed.build()?, same(&every.keys, keys))?;
+        Ok(Keyed { plan: joined.project([values, every.keys.clone()].concat())?, ..every })
+    }
+}
+
+fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> + use<> {
+    plan.all_out_ref_exprs().into_iter().filter_map(|expr| match expr {
+        Expr::OuterReferenceColumn(_, column) => Some(column),
+        _ => None,
+    })
+}
+
+fn unsupported<T>(node: &LogicalPlan) -> Result<T> {
+    not_impl_err!("the outer query's columns in or beneath this step of a subquery: {}", node.display())
+}
