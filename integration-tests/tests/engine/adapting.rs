@@ -179,6 +179,13 @@ fn the_keys_of_a_finished_side_prune_files_and_rows() {
     assert!(on.shuffled() < 9000 && off.shuffled() > FACTS as u64, "{} and {}", on.shuffled(), off.shuffled());
 }
 
+fn an_aggregate_over_a_union_sees_whole_groups_whatever_is_sieved() {
+    let groups = "SELECT k, 399 DIV (count(*) - 1) AS share
+        FROM (SELECT shop AS k FROM facts UNION ALL SELECT id FROM towns) GROUP BY k";
+    let sql = format!("SELECT sum(share) FROM shops JOIN ({groups}) g ON id = k WHERE town < 2");
+    assert_eq!(Run::of(&sql, &[]).rows, [["38"]]);
+}
+
 fn explain_analyze_gives_each_decision_and_the_rows_of_each_operator() {
     let text =
         Run::of("EXPLAIN ANALYZE SELECT count(*) FROM facts f JOIN shops s ON f.shop = s.id WHERE s.town = 3", &[]);
@@ -202,5 +209,6 @@ integration_tests::tests! {
         exchanges_that_differ_or_are_random_are_not_reused,
         a_limit_that_is_met_removes_tasks_and_the_stages_of_later_parts,
         joins_are_ordered_by_cost_however_they_are_written,
+        an_aggregate_over_a_union_sees_whole_groups_whatever_is_sieved,
     ],
 }

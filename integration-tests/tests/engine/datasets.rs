@@ -209,6 +209,14 @@ fn functions_in_rust_serve_sql_and_data_frames() -> Result<()> {
     Ok(())
 }
 
+fn a_function_is_not_taken_for_a_built_in_one_whose_name_it_starts_with() -> Result<()> {
+    let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
+    session.register_function("monthly", |n: i64| 12 / n)?;
+    let count = |test: &str| session.sql(&format!("SELECT id FROM big WHERE v <> 0 AND {test}"))?.count();
+    assert_eq!(count("monthly(v) > 0")?, count("v <= 12")?);
+    Ok(())
+}
+
 fn a_capturing_function_runs_only_on_threads() -> Result<()> {
     let (session, step) = (session(), std::hint::black_box(2_i64));
     session.register_function("stepped", move |n: i64| n + step)?;
@@ -236,5 +244,8 @@ integration_tests::tests! {
         functions_in_rust_serve_sql_and_data_frames,
         a_capturing_function_runs_only_on_threads,
     ],
-    once: [a_type_that_does_not_fit_is_refused_before_any_task],
+    once: [
+        a_type_that_does_not_fit_is_refused_before_any_task,
+        a_function_is_not_taken_for_a_built_in_one_whose_name_it_starts_with,
+    ],
 }

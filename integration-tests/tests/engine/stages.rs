@@ -94,6 +94,22 @@ fn a_query_has_one_now_and_retried_random_rows_count_once() {
     assert_eq!((ids.len(), ids.iter().collect::<BTreeSet<_>>().len()), (12_000, 12_000));
 }
 
+fn a_random_key_is_drawn_once_for_each_row() {
+    let [session, faulty] = [Mode::ManyTasks, Mode::Faulty].map(|mode| TABLES.session_in(mode, &Tasks::default()));
+    let expected = query(&session, "SELECT id FROM (SELECT id, rand(1) AS key FROM big) ORDER BY key");
+    assert_eq!(query(&with_partitions(faulty, 7), "SELECT id FROM big ORDER BY rand(1)"), expected);
+
+    let numbers = "SELECT row_number() OVER (PARTITION BY CAST(rand(1) * 3 AS INT) ORDER BY id) AS number FROM big";
+    assert_eq!(csv(&session, &format!("SELECT count(*) AS n FROM ({numbers}) WHERE number = 1")), "n|3");
+}
+
+fn the_key_of_a_shuffle_skips_what_its_left_side_rules_out() {
+    let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
+    let [found, expected] = ["v <> 0 AND 1000 / v > 2", "v <> 0 AND v < 500"]
+        .map(|key| query(&session, &format!("SELECT id FROM big ORDER BY {key}, id")));
+    assert_eq!(found, expected);
+}
+
 fn a_subquery_with_a_row_in_each_of_two_tasks_is_an_error() {
     let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
     assert!(error(&session, "SELECT (SELECT id FROM big WHERE id IN (1, 11000))").contains("more than one row"));
@@ -140,6 +156,8 @@ integration_tests::tests! {
         a_block_holds_the_strings_of_its_own_rows_only,
         a_materialised_table_is_computed_once,
         a_query_has_one_now_and_retried_random_rows_count_once,
+        a_random_key_is_drawn_once_for_each_row,
+        the_key_of_a_shuffle_skips_what_its_left_side_rules_out,
         a_subquery_with_a_row_in_each_of_two_tasks_is_an_error,
         a_stage_may_be_hundreds_of_levels_deep,
         the_two_sorts_of_a_merge_join_share_a_small_task,

@@ -1,7 +1,8 @@
 //! All of TPC-H equals stock DataFusion's answers, however it is run.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{collections::BTreeSet, fmt::Debug, sync::LazyLock};
 
+use datafusion::arrow::array::RecordBatch;
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
@@ -14,39 +15,18 @@ use crate::{
 const SCALE: f64 = 0.02;
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+    fn all<E: Debug>(batches: impl Iterator<Item = Result<RecordBatch, E>>) -> Vec<RecordBatch> {
+        batches.map(Result::unwrap).collect()
+    }
     Tables::new(vec![
-        (
-            "lineitem",
-            LineItemArrow::new(LineItemGenerator::new(SCALE, 1, 1))
-                .with_batch_size(25_000)
-                .map(Result::unwrap)
-                .collect(),
-        ),
-        (
-            "orders",
-            OrderArrow::new(OrderGenerator::new(SCALE, 1, 1)).with_batch_size(8_000).map(Result::unwrap).collect(),
-        ),
-        (
-            "partsupp",
-            PartSuppArrow::new(PartSuppGenerator::new(SCALE, 1, 1))
-                .with_batch_size(6_000)
-                .map(Result::unwrap)
-                .collect(),
-        ),
-        ("part", PartArrow::new(PartGenerator::new(SCALE, 1, 1)).with_batch_size(1_500).map(Result::unwrap).collect()),
-        (
-            "customer",
-            CustomerArrow::new(CustomerGenerator::new(SCALE, 1, 1))
-                .with_batch_size(1_000)
-                .map(Result::unwrap)
-                .collect(),
-        ),
-        (
-            "supplier",
-            SupplierArrow::new(SupplierGenerator::new(SCALE, 1, 1)).with_batch_size(100).map(Result::unwrap).collect(),
-        ),
-        ("nation", NationArrow::new(NationGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
-        ("region", RegionArrow::new(RegionGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("lineitem", all(LineItemArrow::new(LineItemGenerator::new(SCALE, 1, 1)).with_batch_size(25_000))),
+        ("orders", all(OrderArrow::new(OrderGenerator::new(SCALE, 1, 1)).with_batch_size(8_000))),
+        ("partsupp", all(PartSuppArrow::new(PartSuppGenerator::new(SCALE, 1, 1)).with_batch_size(6_000))),
+        ("part", all(PartArrow::new(PartGenerator::new(SCALE, 1, 1)).with_batch_size(1_500))),
+        ("customer", all(CustomerArrow::new(CustomerGenerator::new(SCALE, 1, 1)).with_batch_size(1_000))),
+        ("supplier", all(SupplierArrow::new(SupplierGenerator::new(SCALE, 1, 1)).with_batch_size(100))),
+        ("nation", all(NationArrow::new(NationGenerator::new(SCALE, 1, 1)))),
+        ("region", all(RegionArrow::new(RegionGenerator::new(SCALE, 1, 1)))),
     ])
 });
 

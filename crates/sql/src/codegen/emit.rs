@@ -1,9 +1,9 @@
 //! Terms as Cranelift instructions, for one row.
 
 use cranelift_codegen::ir::{
-    InstBuilder, Value,
+    InstBuilder, MemFlagsData, Value,
     condcodes::{FloatCC, IntCC},
-    types::{I8, I64},
+    types::{F64, I8, I64},
 };
 use cranelift_frontend::FunctionBuilder;
 use datafusion::logical_expr::Operator;
@@ -94,7 +94,7 @@ impl Emitter<'_> {
             Term::If(parts) => self.choose(parts, columns),
             Term::ToDouble(operand) => {
                 let operand = self.term(operand, columns);
-                let value = self.builder.ins().fcvt_from_sint(cranelift_codegen::ir::types::F64, operand.value);
+                let value = self.builder.ins().fcvt_from_sint(F64, operand.value);
                 Cell { kind: Kind::Double, value, ..operand }
             }
             Term::NegativeDouble(operand) => {
@@ -197,7 +197,6 @@ impl Emitter<'_> {
 
     /// Cranelift would choose between doubles with a branch.
     fn select(&mut self, kind: Kind, test: Value, then: Value, otherwise: Value) -> Value {
-        use cranelift_codegen::ir::{MemFlagsData, types::F64};
         if kind != Kind::Double {
             return self.builder.ins().select(test, then, otherwise);
         }

@@ -8,8 +8,7 @@ use std::sync::{
 use datafusion::{
     arrow::{
         array::{
-            ArrayData, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions,
-            UInt32Array, make_array,
+            ArrayData, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array, make_array,
         },
         buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, ScalarBuffer},
         compute::{FilterBuilder, FilterPredicate, take},
@@ -22,6 +21,7 @@ use super::{
     rows::{Code, Role},
     term::Lowered,
 };
+use crate::run::batch;
 
 pub(super) struct Native {
     steps: Vec<Lowered>,
@@ -103,8 +103,7 @@ impl Native {
                 }
             });
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(kept)).with_match_field_names(false);
-        Ok(Some(RecordBatch::try_new_with_options(self.output.clone(), columns, &options)?))
+        batch(&self.output, columns, kept).map(Some)
     }
 
     /// The bytes of a row in a buffer that the code writes.

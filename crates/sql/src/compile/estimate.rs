@@ -8,6 +8,7 @@ use datafusion::{
     common::{JoinSide, JoinType, ScalarValue, Statistics},
     physical_expr::expressions::{CastExpr, Column},
     physical_plan::{
+        StatisticsArgs, StatisticsContext,
         aggregates::AggregateExec,
         joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec},
         materialized_cte::MaterializedCteExec,
@@ -15,13 +16,13 @@ use datafusion::{
     },
 };
 
-use super::{Expr, Node, estimated_rows, selectivity::narrow};
+use super::{Expr, Node, selectivity::narrow};
 use crate::{
     operators::{Step, integers, is_integer, output_columns},
     plan::{ConcatExec, ScanExec},
 };
 
-const GUESSED_ROWS: f64 = 1e6;
+pub(super) const GUESSED_ROWS: f64 = 1e6;
 /// The share of rows that a condition keeps, if nothing is known of it.
 pub(super) const GUESSED_SHARE: f64 = 0.5;
 
@@ -106,6 +107,12 @@ impl Estimates {
             Estimate::unknown(estimated_rows(node).unwrap_or(GUESSED_ROWS), width)
         }
     }
+}
+
+/// By DataFusion's statistics alone.
+pub(crate) fn estimated_rows(node: &Node) -> Option<f64> {
+    let statistics = StatisticsContext::new().compute(&**node, &StatisticsArgs::new()).ok()?;
+    statistics.num_rows.get_value().map(|&rows| rows as f64)
 }
 
 fn address(node: &Node) -> usize {

@@ -18,6 +18,7 @@ use fatwood_core::{
 use super::{Compiler, Fragment, Layout, Node, Rule, Size, shape::Shape};
 use crate::{
     Result,
+    error::Translate,
     plan::one_partition,
     run::{Route, Routing, read_blocks, write_blocks},
 };
@@ -83,8 +84,8 @@ impl Compiler {
             Site::here("exchange"),
             Reducers::exactly(reducers),
             is_positional,
-            Arc::new(Routing(route, fragment.plan.schema())),
-            |routing, chunks, task, _, output| write_blocks(chunks, &routing.0, task, output),
+            Arc::new(Routing::new(&route, fragment.plan.schema()).planned()?),
+            |routing, chunks, task, _, output| write_blocks(chunks, &routing.route, task, output),
         );
         let sizes = if self.explanation.is_some() {
             self.note(&format!("stage {}, {purpose}", shuffle.stage()), fragment);

@@ -9,18 +9,15 @@ use datafusion::{
     arrow::{array::RecordBatch, datatypes::Schema},
     common::{Statistics, stats::Precision},
     physical_expr::{Partitioning, PhysicalExpr},
-    physical_plan::{
-        ExecutionPlanProperties, PlanProperties, StatisticsArgs, StatisticsContext,
-        execution_plan::replace_children_if_necessary,
-    },
+    physical_plan::{ExecutionPlanProperties, PlanProperties, execution_plan::replace_children_if_necessary},
 };
 use fatwood_core::{Rdd, internal::Determinism};
 
-use super::Node;
+use super::{Node, estimate::GUESSED_ROWS, estimated_rows};
 use crate::{
     Error, Result,
     error::Translate,
-    plan::Strategy,
+    plan::{Strategy, one_partition},
     run::{FeedExec, Rows, row_width},
 };
 
@@ -87,7 +84,6 @@ impl Fragment {
 
     /// A leaf that holds or makes its own rows.
     pub fn constant(node: &Node) -> Self {
-        const GUESSED_ROWS: f64 = 1e6;
         let rows = estimated_rows(node).unwrap_or(GUESSED_ROWS);
         let at_most = Size { rows, bytes: rows * row_width(&node.schema()) as f64 };
         Self { plan: node.clone(), partitions: 1, determinism: Determinism::Ordered, at_most, hint: None, layout: None }
@@ -118,7 +114,7 @@ impl Fragment {
 
     /// A lone feed, standing in for a node that has the same columns under its own names.
     pub fn as_node(&self, node: &Node) -> Result<Self> {
-        let properties = crate::plan::one_partition(node.equivalence_properties().clone(), None);
+        let properties = one_partition(node.equivalence_properties().clone(), None);
         let feed =
             FeedExec { properties, statistics: self.at_most.statistics(&node.schema()), ..self.as_feed()?.clone() };
         Ok(Self { plan: Arc::new(feed), ..self.clone() })
@@ -167,11 +163,6 @@ impl Fragment {
         steps.reverse();
         steps.join(" > ")
     }
-}
-
-pub(crate) fn estimated_rows(node: &Node) -> Option<f64> {
-    let statistics = StatisticsContext::new().compute(&**node, &StatisticsArgs::new()).ok()?;
-    statistics.num_rows.get_value().map(|&rows| rows as f64)
 }
 
 impl Size {

@@ -16,7 +16,7 @@ use datafusion::{
 
 use super::{
     Expr, Node,
-    columns::{anonymous, as_column, columns_of},
+    columns::{anonymous, as_column, column, columns_of, renumbered},
     side::hint_of,
 };
 use crate::{
@@ -115,7 +115,7 @@ impl Graph {
         let (schema, start) = (self.inputs[source].schema(), self.starts[source]);
         let link = |(position, wanted): (usize, usize)| {
             let own = self.columns_of(source).find(|&own| self.are_equal(own, wanted))?;
-            Some((super::columns::column(&schema, own - start), position))
+            Some((column(&schema, own - start), position))
         };
         let mut links: Vec<_> = self.columns_of(target).enumerate().filter_map(link).collect();
         for condition in &self.conditions {
@@ -123,7 +123,7 @@ impl Graph {
                 && let Some((key, other)) = self.as_key(a, b, &[source], &[target])
                 && let Some(column) = as_column(other)
             {
-                links.push((super::columns::renumbered(key, &schema, |own| own - start), column - self.starts[target]));
+                links.push((renumbered(key, &schema, |own| own - start), column - self.starts[target]));
             }
         }
         links

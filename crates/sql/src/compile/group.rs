@@ -13,7 +13,10 @@ use datafusion::{
 use fatwood_core::internal::Determinism;
 
 use super::{Compiler, Fragment, Node, Size};
-use crate::{Result, run::Route};
+use crate::{
+    Result,
+    run::{Route, row_width},
+};
 
 impl Compiler {
     pub(super) fn aggregate(&mut self, node: &Node, aggregate: &AggregateExec) -> Result<Fragment> {
@@ -37,7 +40,7 @@ impl Compiler {
         });
         if aggregate.group_expr().is_true_no_grouping() {
             let rows = output.partitions as f64;
-            output.at_most = Size { rows, bytes: rows * crate::run::row_width(&node.schema()) as f64 };
+            output.at_most = Size { rows, bytes: rows * row_width(&node.schema()) as f64 };
         }
         Ok(output)
     }

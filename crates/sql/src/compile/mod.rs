@@ -6,10 +6,11 @@
 //! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was compiled from,
 //! including any order that the node claims. So only the original node's claims are trusted across partitions.
 
-mod analyze;
 mod columns;
+mod driver;
 mod estimate;
 mod exchange;
+mod explain;
 mod folders;
 mod fragment;
 mod graph;
@@ -29,14 +30,13 @@ mod steps;
 mod strategy;
 mod subquery;
 mod tasks;
+mod union;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fmt::Write,
     sync::Arc,
 };
 
-pub(crate) use analyze::analyze;
 use datafusion::{
     arrow::{array::RecordBatch, datatypes::SchemaRef},
     datasource::source::DataSourceExec,
@@ -45,7 +45,6 @@ use datafusion::{
     physical_plan::{
         ExecutionPlan,
         aggregates::AggregateExec,
-        displayable,
         empty::EmptyExec,
         filter::FilterExec,
         joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec},
@@ -61,19 +60,19 @@ use datafusion::{
         work_table::WorkTableExec,
     },
 };
-pub(crate) use estimate::Values;
+pub(crate) use estimate::{Values, estimated_rows};
+use explain::plans;
+pub(crate) use explain::{analyze, explain};
 use fatwood_core::{
     Context, Rdd,
     internal::{Chunks, Recipe, Site},
 };
-pub(crate) use fragment::estimated_rows;
 use fragment::{Fragment, Layout, Size};
 pub(crate) use rule::Rule;
 
 use crate::{
     Error, Result,
-    operators::{Chain, Step},
-    plan::{ComputedExec, ConcatExec, Plan, ScanExec, StepExec, Strategy, readable},
+    plan::{ComputedExec, ConcatExec, Plan, ScanExec, StepExec, Strategy},
     run::{KeySet, Route, Runtime, batches, with_schema},
     session::Environment,
 };
@@ -89,6 +88,7 @@ pub(crate) struct Compiled {
     pub name: String,
 }
 
+/// Rows that agree on the columns `together` are brought into few partitions, as a partitioned write needs.
 pub(crate) fn compile(environment: &Environment, plan: &Plan, together: &[String]) -> Result<Compiled> {
     environment.context.announce_plan(|| plans(plan).unwrap_or_else(|error| error.to_string()));
     let mut compiler = Compiler::new(environment, false);
@@ -114,23 +114,6 @@ pub(crate) fn keep(environment: &Environment, plan: &Plan, is_explained: bool) -
     Ok((kept.fed_rows()?, kept.at_most.rows))
 }
 
-pub(crate) fn explain(environment: &Environment, plan: &Plan) -> Result<String> {
-    let mut compiler = Compiler::new(environment, true);
-    let last = compiler.compile(&plan.physical)?;
-    compiler.note("result stage", &last);
-    Ok(format!(
-        "== Parsed plan ==\n{}\n\n{}\n== Stages, from estimated sizes ==\n{}",
-        readable(&plan.logical)?,
-        plans(plan)?,
-        compiler.explanation.unwrap_or_default()
-    ))
-}
-
-fn plans(plan: &Plan) -> Result<String> {
-    let (optimised, physical) = (readable(&plan.optimised)?, displayable(&*plan.physical).indent(false));
-    Ok(format!("== Optimised plan ==\n{optimised}\n\n== Physical plan ==\n{physical}"))
-}
-
 struct Compiler {
     context: Context,
     runtime: Arc<Runtime>,
@@ -147,6 +130,7 @@ struct Compiler {
     exchanges: HashMap<shape::Shape, exchange::Exchange>,
     /// By the stage and the expression that they were made from.
     key_sets: HashMap<(u64, Expr), Arc<KeySet>>,
+    /// The rows of each materialised `WITH`, and those of the latest round of each recursive one.
     materialized: HashMap<u64, Fragment>,
     work_tables: HashMap<String, Fragment>,
 }
@@ -232,27 +216,6 @@ impl Compiler {
         }
     }
 
-    /// Each task of a union runs the plan of the one child that its partition belongs to.
-    fn union(&mut self, node: &Node) -> Result<Fragment> {
-        let (mut union, mut size, mut label) = (None::<Rdd<RecordBatch>>, Size::default(), "Union of".to_owned());
-        for child in node.children() {
-            let child = self.compile(child)?;
-            let rows = self.rdd(&child)?;
-            union = Some(union.map_or_else(|| rows.clone(), |earlier| earlier.union(&rows)));
-            size = size + child.at_most;
-            if let Some(explanation) = &self.explanation {
-                let part = format!(
-                    "part {}",
-                    explanation.matches("\npart ").count() + usize::from(explanation.starts_with("part "))
-                );
-                let _ = write!(label, " [{part}]");
-                self.note(&part, &child);
-            }
-        }
-        let rows = union.ok_or_else(|| Error::Plan("a union has no inputs".into()))?;
-        Fragment::feed(&label, rows, node.properties().clone(), size.statistics(&node.schema()))
-    }
-
     fn rdd(&self, fragment: &Fragment) -> Result<Rdd<RecordBatch>> {
         self.runtime.rdd(
             &self.context,
@@ -261,28 +224,6 @@ impl Compiler {
             fragment.partitions,
             fragment.determinism,
         )
-    }
-
-    fn note(&mut self, title: &str, fragment: &Fragment) {
-        if let Some(explanation) = &mut self.explanation {
-            let _ = writeln!(
-                explanation,
-                "{title}: {} task{}",
-                fragment.partitions,
-                if fragment.partitions == 1 { "" } else { "s" }
-            );
-            let (mut waiting, mut marks) = (vec![(&fragment.plan, 1)], Vec::new());
-            while let Some((node, depth)) = waiting.pop() {
-                if let Some((steps, _)) = Step::chain(node).filter(|_| marks.is_empty()) {
-                    marks = Chain::new(steps, self.runtime.codegen).compilable();
-                }
-                let is_compiled = marks.pop() == Some(true);
-                let (line, mark) =
-                    (displayable(&**node).one_line().to_string(), if is_compiled { " [compiled]" } else { "" });
-                let _ = writeln!(explanation, "{}{}{mark}", "  ".repeat(depth), line.trim_end());
-                waiting.extend(node.children().into_iter().rev().map(|child| (child, depth + 1)));
-            }
-        }
     }
 
     /// The bytes that one task may count on.

@@ -15,7 +15,12 @@ use datafusion::{
     },
 };
 
-use super::{Compiler, Expr, Node, Rule, columns::as_column, estimate::Values, side::Side};
+use super::{
+    Compiler, Expr, Node, Rule,
+    columns::{anonymous, as_column},
+    estimate::Values,
+    side::Side,
+};
 use crate::{
     Result,
     error::Translate,
@@ -59,7 +64,7 @@ impl Compiler {
         if !self.is_worth_sieving(&source.origin, key, target, column) {
             return Ok(target.clone());
         }
-        let known = (ran.stage(), super::columns::anonymous(key, |column| column));
+        let known = (ran.stage(), anonymous(key, |column| column));
         let keys = match self.key_sets.get(&known) {
             Some(keys) => keys.clone(),
             None => Arc::new(KeySet::new(&self.keys_of(source, key)?)),
@@ -109,17 +114,20 @@ impl Compiler {
             return Some(Arc::new(sieved));
         }
         let mut children: Vec<Node> = node.children().into_iter().cloned().collect();
-        let mut has_reached = false;
+        let mut reached = 0;
         for (child, column) in sources(node, sinking.sieve.column).filter(|_| node.fetch().is_none())? {
             let mut sinking = sinking.clone();
             (sinking.sieve.column, sinking.sieve.is_strict) =
                 (column, sinking.sieve.is_strict || node.is::<AggregateExec>());
             if let Some(sieved) = self.sunk(&children[child], sinking) {
-                (children[child], has_reached) = (sieved, true);
+                children[child] = sieved;
+                reached += 1;
             }
         }
+        // The rows of one group may come from any part of a union.
+        let needed = if sinking.sieve.is_strict && node.is::<ConcatExec>() { children.len() } else { 1 };
         let keep = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep);
-        has_reached.then(|| node.clone().replace_children(children, keep).ok())?
+        (reached >= needed).then(|| node.clone().replace_children(children, keep).ok())?
     }
 }
 

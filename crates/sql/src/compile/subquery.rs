@@ -1,10 +1,10 @@
 //! Queries whose results other parts of the plan wait for: scalar subqueries, and materialised and recursive `WITH`.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use datafusion::{
     arrow::{
-        array::{BooleanArray, RecordBatch},
+        array::BooleanArray,
         compute::filter_record_batch,
         row::{OwnedRow, RowConverter, SortField},
     },
@@ -15,14 +15,12 @@ use datafusion::{
         scalar_subquery::ScalarSubqueryExec,
     },
 };
-use fatwood_core::internal::{Chunks, Recipe, Site};
 
-use super::{Compiler, Fragment, Node, Size};
+use super::{Compiler, Fragment, Node};
 use crate::{
     Result,
     error::{Translate, failure},
-    plan::one_partition,
-    run::{self, HeldBatch, Route, logical_size, with_schema},
+    run::{Route, logical_size, with_schema},
 };
 
 const MAX_RECURSIONS: usize = 10_000;
@@ -78,7 +76,9 @@ impl Compiler {
                 }
                 let in_set = if query.is_distinct() { logical_size(&batch) + 64 * batch.num_rows() } else { 0 };
                 if !reservation.try_grow(logical_size(&batch) + in_set) {
-                    return Err(failure(format!("the recursive query {name} has outgrown the memory budget; check that it ends, or raise --memory")).into());
+                    let advice = "check that it ends, or raise --memory";
+                    let message = format!("the recursive query {name} has outgrown the memory budget; {advice}");
+                    return Err(failure(message).into());
                 }
                 new.extend((batch.num_rows() > 0).then_some(batch));
             }
@@ -89,30 +89,5 @@ impl Compiler {
             self.work_tables.insert(name.to_owned(), self.held(&title, new, facts.clone())?);
         }
         Err(failure(format!("the recursive query {name} has not ended after {MAX_RECURSIONS} rounds")).into())
-    }
-
-    /// Runs a fragment and brings its rows to the driver. A query that is only being explained has none.
-    pub(super) fn fetch(
-        &mut self,
-        title: &str,
-        fragment: &Fragment,
-    ) -> Result<impl Iterator<Item = fatwood_core::Result<RecordBatch>> + use<>> {
-        self.note(title, fragment);
-        let rows = self.rdd(fragment)?;
-        Ok(self.explanation.is_none().then(|| run::results(&rows)).transpose()?.into_iter().flatten())
-    }
-
-    /// Rows that the driver has.
-    pub(super) fn held(&self, name: &str, batches: Vec<RecordBatch>, facts: EquivalenceProperties) -> Result<Fragment> {
-        let size = |batch: &RecordBatch| Size { rows: batch.num_rows() as f64, bytes: logical_size(batch) as f64 };
-        let statistics =
-            batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(facts.schema());
-        let rows = Recipe::new(&self.context, Site::here(name), Vec::new()).build(
-            Arc::new(Vec::from_iter(batches.into_iter().map(HeldBatch))),
-            |held, _, task| {
-                Ok(Chunks::new(task, std::iter::once(Ok(held.iter().map(|HeldBatch(batch)| batch.clone()).collect()))))
-            },
-        );
-        Fragment::feed(name, rows, one_partition(facts, None), statistics)
     }
 }

@@ -46,7 +46,7 @@ impl Compiler {
         }
         if tasks.len() < reducers {
             let decision =
-                format!("the {reducers} reducers of stage {} are read by {}", inputs[0].stage(), count(tasks.len()));
+                format!("the {reducers} reducers of stage {} are read by {}", inputs[0].stage(), in_words(tasks.len()));
             self.decided(Rule::MergeTasks, decision);
         }
         tasks
@@ -76,7 +76,10 @@ impl Compiler {
                 let (megabytes, stage) = (bytes[cut] / 1e6, sides[cut].stage());
                 self.decided(
                     Rule::SplitSkew,
-                    format!("a reducer of stage {stage} has {megabytes:.1} MB, and is read by {}", count(pieces.len())),
+                    format!(
+                        "a reducer of stage {stage} has {megabytes:.1} MB, and is read by {}",
+                        in_words(pieces.len())
+                    ),
                 );
             }
             largest[cut] = largest[cut].max(bytes[cut] / pieces.len() as f64);
@@ -94,6 +97,6 @@ impl Compiler {
     }
 }
 
-fn count(tasks: usize) -> String {
+pub(super) fn in_words(tasks: usize) -> String {
     format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
 }

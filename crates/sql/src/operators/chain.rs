@@ -14,13 +14,10 @@ use datafusion::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Batches, Node,
-    coalesce::{batch, coalesced},
-};
+use super::{Batches, Node, coalesce::coalesced};
 #[cfg(feature = "codegen")]
 use crate::codegen::Segments;
-use crate::run::evaluate;
+use crate::run::{batch, evaluate};
 
 /// The setting `codegen`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,14 +4,14 @@ use std::{collections::VecDeque, iter, mem, sync::Arc};
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions},
+        array::{Array, ArrayRef, AsArray, RecordBatch},
         compute::concat_batches,
-        datatypes::SchemaRef,
     },
     common::Result,
 };
 
 use super::Batches;
+use crate::run::batch;
 
 const LARGE_ROWS: usize = 1024;
 const ENOUGH_ROWS: usize = 4096;
@@ -58,9 +58,4 @@ pub(super) fn without_slack(column: &ArrayRef) -> ArrayRef {
         }
         _ => column.clone(),
     }
-}
-
-pub(super) fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }

@@ -13,8 +13,8 @@ use datafusion::{
     physical_plan::{ExecutionPlan, sorts::sort::SortExec},
 };
 
-use super::{BATCH_ROWS, Batches, Node, Pulled, coalesce::batch, pull};
-use crate::run::{SortKeys, logical_size};
+use super::{BATCH_ROWS, Batches, Node, Pulled, pull};
+use crate::run::{SortKeys, batch, logical_size};
 
 /// An entry holds this much of a key, and then the row's position.
 const DIGIT_BYTES: usize = 12;

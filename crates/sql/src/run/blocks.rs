@@ -128,19 +128,26 @@ pub(crate) fn batches(chunks: Chunks<RecordBatch>) -> impl Iterator<Item = Resul
     })
 }
 
+/// It may have no columns, and its nested fields may have other names than those of `schema`.
+pub(crate) fn batch(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> datafusion::common::Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+}
+
 /// A batch of one row and no columns.
 pub(crate) fn one_row() -> RecordBatch {
-    let options = RecordBatchOptions::new().with_row_count(Some(1));
-    RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options).expect("it has a length")
+    batch(&Arc::new(Schema::empty()), Vec::new(), 1).expect("it has a length")
 }
 
 /// The same columns under other names, and in the [types](crate::types::canonical) of a plan.
-pub(crate) fn with_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let (_, columns, rows) = batch.into_parts();
+pub(crate) fn with_schema(own: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (_, columns, rows) = own.into_parts();
     let columns = columns.iter().zip(schema.fields()).map(|(column, field)| convert(column, field.data_type()));
-    let columns = columns.collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
-    RecordBatch::try_new_with_options(schema.clone(), columns, &options).computed()
+    batch(schema, columns.collect::<Result<_, _>>()?, rows).computed()
 }
 
 /// The bytes of a batch's own rows, not counting the rest of any buffers that it shares.

@@ -16,11 +16,13 @@ use datafusion::{
 type Expr = Arc<dyn PhysicalExpr>;
 
 /// Functions that take any value.
-const HARMLESS: [&str; 8] = ["field_", "substr", "year", "month", "lower", "upper", "contains", "starts_with"];
+const HARMLESS: [&str; 9] =
+    ["contains", "lower", "month", "starts_with", "substr", "substring", "substring_index", "upper", "year"];
 
 /// Whether it may be evaluated on rows that it was not meant for.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {
-    let may_fail = |call: &ScalarFunctionExpr| !HARMLESS.iter().any(|start| call.name().starts_with(start));
+    let picks_field = |name: &str| name.strip_prefix("field_").is_some_and(|rest| rest.starts_with(char::is_numeric));
+    let may_fail = |call: &ScalarFunctionExpr| !HARMLESS.contains(&call.name()) && !picks_field(call.name());
     matches!(expr.exists(|inner| Ok(inner.downcast_ref().is_some_and(may_fail))), Ok(false))
 }
 

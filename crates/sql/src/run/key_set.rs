@@ -42,13 +42,8 @@ impl KeySet {
 
     /// `keys` has no nulls.
     pub fn new(keys: &ArrayRef) -> Self {
-        let bitmap = |values: &[i64]| {
-            let (min, max) = values.iter().fold((i64::MAX, i64::MIN), |(min, max), &key| (min.min(key), max.max(key)));
-            let mut bitmap = Bitmap::spanning(min, max, values.len())?;
-            values.iter().for_each(|&key| bitmap.insert(key));
-            Some(Members::Exact(bitmap))
-        };
-        let members = is_integer(keys.data_type()).then(|| integers(keys, bitmap)).flatten().unwrap_or_else(|| {
+        let bitmap = is_integer(keys.data_type()).then(|| integers(keys, Bitmap::of)).flatten();
+        let members = bitmap.map(Members::Exact).unwrap_or_else(|| {
             let mut words = vec![0; (keys.len() * BLOOM_BITS_PER_KEY / 64).next_power_of_two().max(FEWEST_WORDS)];
             for hash in hashes(keys) {
                 let (word, bits) = place(hash, words.len());

@@ -1,6 +1,8 @@
 //! What all our leaves of a plan have in common.
 
-/// Makes a plan node of a struct with `label`, `properties` and `statistics`. Without `execute`, it is only for the compiler.
+/// Makes a plan node of a struct with `label`, `properties` and `statistics`.
+///
+/// Without `execute`, it is only for the compiler.
 macro_rules! leaf {
     ($node:ty, $name:literal) => {
         $crate::run::leaf!($node, $name, |_| datafusion::common::internal_err!("this leaf is compiled to an RDD"));

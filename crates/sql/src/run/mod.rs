@@ -8,6 +8,7 @@ mod facts;
 mod feed;
 mod guards;
 mod key_set;
+mod keys;
 mod leaf;
 mod memory;
 mod poll;
@@ -17,17 +18,18 @@ mod scan;
 mod scatter;
 mod stage;
 
-pub(crate) use blocks::{HeldBatch, batches, logical_size, one_row, read_blocks, row_width, with_schema};
+pub(crate) use blocks::{HeldBatch, batch, batches, logical_size, one_row, read_blocks, row_width, with_schema};
 pub(crate) use expressions::Detached;
 pub(crate) use feed::{FeedExec, Rows};
 pub(crate) use guards::is_harmless;
 #[cfg(feature = "codegen")]
 pub(crate) use guards::unguarded;
 pub(crate) use key_set::KeySet;
+pub(crate) use keys::{SortKeys, evaluate, head};
 pub(crate) use leaf::leaf;
 pub(crate) use poll::{block_on, spawn};
 pub(crate) use results::{conflict, results};
-pub(crate) use route::{Route, Routing, SortKeys, evaluate, head};
+pub(crate) use route::{Route, Routing};
 pub(crate) use scan::{Reading, Sieve};
 pub(crate) use scatter::write_blocks;
 pub(crate) use stage::{Runtime, Totals};

@@ -4,20 +4,23 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{ArrayRef, RecordBatch},
+        array::RecordBatch,
         datatypes::{Schema, SchemaRef},
-        row::{RowConverter, Rows, SortField},
     },
     common::{
         Result,
         hash_utils::{RandomState, create_hashes},
     },
-    physical_expr::{PhysicalExpr, PhysicalSortExpr},
+    physical_expr::PhysicalExpr,
 };
 use fatwood_shuffle::internal::{RangeBounds, RoundRobin, partition_of_hash};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::expressions::{SentKeys, SentOrder};
+use super::{
+    SortKeys, evaluate,
+    expressions::{SentKeys, SentOrder},
+    head,
+};
 
 /// Not a seed that DataFusion's own hash tables use.
 const SEED: u64 = 0x0066_6174_776f_6f64;
@@ -33,24 +36,6 @@ pub(crate) enum Route {
     RoundRobin(usize),
 }
 
-/// Turns rows into bytes that compare as the rows do.
-pub(crate) struct SortKeys {
-    order: Vec<PhysicalSortExpr>,
-    converter: RowConverter,
-}
-
-impl SortKeys {
-    pub fn new(order: &[PhysicalSortExpr], schema: &Schema) -> Result<Arc<Self>> {
-        let field = |key: &PhysicalSortExpr| Ok(SortField::new_with_options(key.expr.data_type(schema)?, key.options));
-        let converter = RowConverter::new(order.iter().map(field).collect::<Result<_>>()?)?;
-        Ok(Arc::new(Self { order: order.to_vec(), converter }))
-    }
-
-    pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&evaluate(self.order.iter().map(|key| &key.expr), batch)?)?)
-    }
-}
-
 impl Route {
     pub fn reducers(&self) -> usize {
         match self {
@@ -59,20 +44,38 @@ impl Route {
             Self::Range(_, bounds) => bounds.partitions(),
         }
     }
+}
+
+/// A route, as one map task follows it.
+pub(super) struct Router<'a> {
+    route: &'a Route,
+    turns: RoundRobin,
+    /// The [`head`] of each bound, if it is by range.
+    heads: Vec<u64>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(route: &'a Route, partition: usize) -> Self {
+        let heads = match route {
+            Route::Range(_, bounds) => bounds.keys().iter().map(|bound| head(bound)).collect(),
+            _ => Vec::new(),
+        };
+        Self { route, turns: RoundRobin::new(partition, route.reducers()), heads }
+    }
 
     /// Appends the reducer of each row to `reducers`.
-    pub(super) fn assign(&self, batch: &RecordBatch, turns: &mut RoundRobin, reducers: &mut Vec<u32>) -> Result<()> {
-        match self {
-            Self::Gather | Self::Sample(_) => reducers.resize(reducers.len() + batch.num_rows(), 0),
-            Self::RoundRobin(_) => reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32)),
-            Self::Hash(keys, count) => {
+    pub fn assign(&mut self, batch: &RecordBatch, reducers: &mut Vec<u32>) -> Result<()> {
+        let Self { route, turns, heads } = self;
+        match route {
+            Route::Gather | Route::Sample(_) => reducers.resize(reducers.len() + batch.num_rows(), 0),
+            Route::RoundRobin(_) => reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32)),
+            Route::Hash(keys, count) => {
                 let mut hashes = vec![0; batch.num_rows()];
                 create_hashes(&evaluate(keys, batch)?, &RandomState::with_seed(SEED), &mut hashes)?;
                 reducers.extend(hashes.into_iter().map(|hash| partition_of_hash(hash, *count) as u32));
             }
-            Self::Range(keys, bounds) => {
-                let rows = keys.encode(batch)?;
-                let heads = Vec::from_iter(bounds.keys().iter().map(|bound| head(bound)));
+            Route::Range(keys, bounds) => {
+                let (rows, heads) = (keys.encode(batch)?, &heads[..]);
                 let partition = |key: &[u8]| {
                     let own = head(key);
                     let below = heads.partition_point(|&bound| bound < own);
@@ -85,23 +88,18 @@ impl Route {
     }
 }
 
-/// The first eight bytes of a key, with zeros for any that are missing. They settle most comparisons.
-#[inline]
-pub(crate) fn head(key: &[u8]) -> u64 {
-    let short =
-        || key.iter().zip((0..64).step_by(8).rev()).fold(0, |sum, (&byte, shift)| sum | u64::from(byte) << shift);
-    key.first_chunk().map_or_else(short, |eight| u64::from_be_bytes(*eight))
-}
-
-pub(crate) fn evaluate<'a>(
-    keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>,
-    batch: &RecordBatch,
-) -> Result<Vec<ArrayRef>> {
-    keys.into_iter().map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
-}
-
 /// A route with the schema of its rows, which an executor needs to decode its keys.
-pub(crate) struct Routing(pub Route, pub SchemaRef);
+pub(crate) struct Routing {
+    pub route: Route,
+    schema: SchemaRef,
+}
+
+impl Routing {
+    /// The keys are encoded once, so that they are guarded on threads as they are in an executor.
+    pub fn new(route: &Route, schema: SchemaRef) -> Result<Self> {
+        Ok(Self { route: Sent::new(route)?.open(&schema)?, schema })
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 enum Sent {
@@ -136,13 +134,13 @@ impl Sent {
 
 impl Serialize for Routing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (Sent::new(&self.0).map_err(ser::Error::custom)?, &self.1).serialize(serializer)
+        (Sent::new(&self.route).map_err(ser::Error::custom)?, &self.schema).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Routing {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (route, schema) = <(Sent, SchemaRef)>::deserialize(deserializer)?;
-        Ok(Self(route.open(&schema).map_err(de::Error::custom)?, schema))
+        Ok(Self { route: route.open(&schema).map_err(de::Error::custom)?, schema })
     }
 }

@@ -9,9 +9,9 @@ use fatwood_core::{
     Result,
     internal::{Chunks, Task},
 };
-use fatwood_shuffle::internal::{MapWriter, RoundRobin, Sampler};
+use fatwood_shuffle::internal::{MapWriter, Sampler};
 
-use super::{Route, batches, blocks::BatchBlock, logical_size};
+use super::{Route, batches, blocks::BatchBlock, logical_size, route::Router};
 use crate::error::Translate;
 
 /// Rows are gathered until each reducer's block would have about this many.
@@ -29,7 +29,7 @@ pub(crate) fn write_blocks(
     let budget = &task.resources().budget;
     let most_bytes = (budget.task_share() / 16).clamp(1 << 20, 16 << 20);
     let mut reservation = budget.working();
-    let mut turns = RoundRobin::new(task.partition(), route.reducers());
+    let mut router = Router::new(route, task.partition());
     let mut sampler = Sampler::new(SAMPLED_KEYS);
     let mut pending = Pending::default();
     for batch in batches(chunks) {
@@ -42,7 +42,7 @@ pub(crate) fn write_blocks(
             sampler.offer(batch.num_rows(), key).computed()?;
         }
         if route.reducers() > 1 {
-            route.assign(&batch, &mut turns, &mut pending.reducers).computed()?;
+            router.assign(&batch, &mut pending.reducers).computed()?;
         }
         pending.rows += batch.num_rows();
         pending.bytes += logical_size(&batch);

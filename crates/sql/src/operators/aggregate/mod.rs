@@ -1,6 +1,7 @@
 //! A hash aggregate: our table of keys, with DataFusion's accumulators.
 
 mod arguments;
+mod partial;
 mod sets;
 mod whole;
 
@@ -21,27 +22,18 @@ use datafusion::{
     physical_plan::{
         ExecutionPlan,
         aggregates::{AggregateExec, AggregateInputMode, AggregateMode, GroupClusteringMode},
-        empty::EmptyExec,
-        execution_plan::replace_children_if_necessary,
     },
 };
+use partial::Pace;
 use sets::Groups;
-
-use crate::run::evaluate;
 
 use super::{
     BATCH_ROWS, Batches, Codegen, Node, Pulled,
-    coalesce::batch,
     keys::{KeyTable, Scratch},
     pull,
     shared::Slot,
 };
-
-/// A partial aggregate with this many groups has left the cache, and looks at whether it still pays.
-const PARTIAL_GROUPS: usize = 1 << 17;
-/// If more of the latest rows than this start a new group, it passes rows on as they are, for a while.
-const MOSTLY_NEW: f64 = 0.8;
-const PASSED_ROWS: usize = 1 << 21;
+use crate::run::{batch, evaluate};
 
 pub(super) fn is_supported(stock: &AggregateExec) -> bool {
     let is_plain = stock
@@ -62,6 +54,7 @@ fn key_types(stock: &AggregateExec) -> Vec<DataType> {
     stock.schema().fields().iter().take(keys).map(|field| field.data_type().clone()).collect()
 }
 
+/// Unlike DataFusion's, it gives no row for the empty grouping set if there is no input. The resolver drops that row.
 pub(super) fn over(
     node: &Node,
     input: Batches,
@@ -87,12 +80,7 @@ pub(super) fn over(
         ready: VecDeque::new(),
         set_ids: Vec::new(),
     };
-    let mut input = input.filter(|rows| !rows.as_ref().is_ok_and(|rows| rows.num_rows() == 0)).peekable();
-    if input.peek().is_none() {
-        // The empty grouping set has a row even then.
-        let nothing = Arc::new(EmptyExec::new(stock.input().schema()));
-        return pull(&replace_children_if_necessary(node.clone(), vec![nothing])?, context);
-    }
+    let mut input = input.filter(|rows| !rows.as_ref().is_ok_and(|rows| rows.num_rows() == 0));
     if aggregation.states.is_some() {
         return Ok(aggregation.partial(Box::new(input)));
     }
@@ -126,18 +114,6 @@ struct Aggregation {
     ready: VecDeque<RecordBatch>,
     /// That of each grouping set, if it has such sets and has met a row.
     set_ids: Vec<ScalarValue>,
-}
-
-/// How fast a partial aggregate meets new groups.
-#[derive(Default)]
-struct Pace {
-    /// How often its limit has been doubled.
-    doublings: u32,
-    /// The rows since it was empty.
-    rows: usize,
-    /// The rows and the groups when it was half full.
-    at_half: Option<(usize, usize)>,
-    to_pass: usize,
 }
 
 impl Aggregation {
@@ -187,62 +163,14 @@ impl Aggregation {
             self.ready
                 .extend((0..count).step_by(BATCH_ROWS).map(|start| all.slice(start, BATCH_ROWS.min(count - start))));
         }
-        self.pace = Pace { doublings: self.pace.doublings, ..Pace::default() };
+        self.pace.restart();
         Ok(())
     }
 
-    /// Gives states, and may give several for one group.
-    fn partial(mut self, mut input: Batches) -> Batches {
-        let mut next = move || {
-            while self.ready.is_empty() {
-                match input.next().transpose()? {
-                    Some(rows) if self.pace.to_pass > 0 => self.pass(&rows)?,
-                    Some(rows) => self.add_partly(&rows)?,
-                    None if self.table.len() == 0 => break,
-                    None => self.flush()?,
-                }
-            }
-            Ok(self.ready.pop_front())
-        };
-        Box::new(iter::from_fn(move || next().transpose()))
-    }
-
-    fn add_partly(&mut self, rows: &RecordBatch) -> Result<()> {
-        let (before, fits) = ((self.pace.rows, self.table.len()), self.add(rows)?);
-        let (groups, limit) = (self.table.len(), PARTIAL_GROUPS << self.pace.doublings);
-        if 2 * groups >= limit {
-            self.pace.at_half.get_or_insert(before);
-        }
-        if fits && groups < limit {
-            return Ok(());
-        }
-        let (rows_then, groups_then) = self.pace.at_half.take().unwrap_or_default();
-        let lately = (groups - groups_then) as f64 / (self.pace.rows - rows_then) as f64;
-        let at_first = groups_then as f64 / rows_then.max(1) as f64;
-        // If new groups are getting rarer, a larger table may hold them all. If not, a group's rows lie close together.
-        if fits && lately < MOSTLY_NEW && lately < 0.9 * at_first {
-            self.pace.doublings += 1;
-            return Ok(());
-        }
-        self.flush()?;
-        self.pace.to_pass = if lately > MOSTLY_NEW && self.set_ids.is_empty() { PASSED_ROWS } else { 0 };
-        if !fits {
-            self.table = KeyTable::new(&key_types(stock(&self.node)), 0);
-            self.memory.free();
-        }
-        Ok(())
-    }
-
-    /// Each row as a group of its own.
-    fn pass(&mut self, rows: &RecordBatch) -> Result<()> {
-        let mut states = Vec::new();
-        for (accumulator, (values, filter)) in self.accumulators.iter().zip(self.arguments.of(rows)?) {
-            states.extend(accumulator.convert_to_state(&values, filter.as_ref())?);
-        }
-        let schema = self.states.as_ref().expect("only a partial aggregate passes rows on");
-        self.ready.push_back(batch(schema, [keys_of(stock(&self.node), rows)?, states].concat(), rows.num_rows())?);
-        self.pace.to_pass = self.pace.to_pass.saturating_sub(rows.num_rows());
-        Ok(())
+    /// Gives back the room that an emptied table still holds.
+    fn shrink(&mut self) {
+        self.table = KeyTable::new(&key_types(stock(&self.node)), 0);
+        self.memory.free();
     }
 
     /// Hands the groups so far, and the states of the `rest`, to DataFusion's aggregate, which can spill.
@@ -261,8 +189,7 @@ impl Aggregation {
         };
         self.states = Some(schema.clone());
         self.flush()?;
-        self.table = KeyTable::new(&key_types(stock), 0);
-        self.memory.free();
+        self.shrink();
         let states: Batches =
             if is_raw { self.partial(rest) } else { Box::new(self.ready.into_iter().map(Ok).chain(rest)) };
         let input = Pulled::once(schema, states);

@@ -12,7 +12,10 @@ use datafusion::{
     },
 };
 
-use crate::operators::{BATCH_ROWS, coalesce::batch, keys::KeyTable};
+use crate::{
+    operators::{BATCH_ROWS, keys::KeyTable},
+    run::batch,
+};
 
 /// The groups of one set.
 pub(super) struct Groups {

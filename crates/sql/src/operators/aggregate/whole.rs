@@ -12,7 +12,7 @@ use datafusion::{
 };
 
 use super::Arguments;
-use crate::operators::{Batches, coalesce::batch};
+use crate::{operators::Batches, run::batch};
 
 pub(super) fn is_supported(stock: &AggregateExec) -> bool {
     stock.group_expr().is_true_no_grouping()

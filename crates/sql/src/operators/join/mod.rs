@@ -24,11 +24,10 @@ pub(crate) use table::Table;
 
 use super::{
     Batches,
-    coalesce::{batch, coalesced, without_slack},
+    coalesce::{coalesced, without_slack},
     keys::KeyTable,
 };
-use crate::run::evaluate;
-use crate::run::logical_size;
+use crate::run::{batch, evaluate, logical_size};
 
 pub(super) struct Join {
     kind: JoinType,

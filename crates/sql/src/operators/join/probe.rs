@@ -16,8 +16,10 @@ use super::{
     Join,
     table::{Found, Table},
 };
-use crate::operators::{BATCH_ROWS, Batches, coalesce::batch};
-use crate::run::evaluate;
+use crate::{
+    operators::{BATCH_ROWS, Batches},
+    run::{batch, evaluate},
+};
 
 pub(super) struct Probe {
     join: Arc<Join>,

@@ -12,10 +12,12 @@ use datafusion::{
     execution::memory_pool::MemoryReservation,
 };
 
-use crate::operators::{
-    BATCH_ROWS,
-    coalesce::batch,
-    keys::{ABSENT, Bitmap, KeyTable, Scratch, integers, is_integer},
+use crate::{
+    operators::{
+        BATCH_ROWS,
+        keys::{ABSENT, Bitmap, KeyTable, Scratch, integers, is_integer},
+    },
+    run::batch,
 };
 
 pub(crate) struct Table {
@@ -54,12 +56,11 @@ impl Table {
         let is_plain = keys.len() == 1 && is_integer(keys[0].data_type()) && !(nulls_match && nulls.is_some());
         let dense = is_plain.then(|| integers(&keys[0], |values| dense(values, nulls.as_ref()))).flatten();
         let (index, mut ids, count) = dense.unwrap_or_else(|| hashed(keys));
-        for row in
-            nulls.iter().filter(|_| !nulls_match).flat_map(|nulls| Vec::from_iter((!nulls.inner()).set_indices()))
-        {
-            ids[row] = count as u32;
+        if let Some(nulls) = nulls.filter(|_| !nulls_match) {
+            (!nulls.inner()).set_indices().for_each(|row| ids[row] = count as u32);
         }
 
+        // A counting sort. The rows of a key are counted two places on, and placing them moves its start one back.
         let mut starts = vec![0_u32; count + 3];
         ids.iter().for_each(|&id| starts[id as usize + 2] += 1);
         let is_unique = starts[2..count + 2].iter().all(|&rows| rows == 1);
@@ -139,10 +140,7 @@ type Numbered = (Index, Vec<u32>, usize);
 
 fn dense(values: &[i64], nulls: Option<&NullBuffer>) -> Option<Numbered> {
     let valid = nulls.map(|nulls| Vec::from_iter(nulls.valid_indices().map(|row| values[row])));
-    let valid = valid.as_deref().unwrap_or(values);
-    let (min, max) = valid.iter().fold((i64::MAX, i64::MIN), |(min, max), &value| (min.min(value), max.max(value)));
-    let mut set = Bitmap::spanning(min, max, valid.len())?;
-    valid.iter().for_each(|&value| set.insert(value));
+    let set = Bitmap::of(valid.as_deref().unwrap_or(values))?;
     let ranks = set.ranks();
     let (ids, count) = (values.iter().map(|&value| set.rank(&ranks, value)).collect(), set.len());
     Some((Index::Dense(set, ranks), ids, count))

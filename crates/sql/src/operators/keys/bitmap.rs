@@ -14,16 +14,16 @@ pub(crate) struct Bitmap {
 }
 
 impl Bitmap {
-    /// An empty one for `count` values in this range, unless they are too sparse.
-    pub fn spanning(min: i64, max: i64, count: usize) -> Option<Self> {
-        let span = max.abs_diff(min);
-        (span <= FREE_BITS + count as u64 * BITS_PER_VALUE)
-            .then(|| Self { min, words: vec![0; span as usize / 64 + 2] })
-    }
-
-    pub fn insert(&mut self, value: i64) {
-        let (word, bit) = self.place(value);
-        self.words[word] |= 1 << bit;
+    /// `None` if they are too sparse, or if there are none.
+    pub fn of(values: &[i64]) -> Option<Self> {
+        let (min, max) = values.iter().fold((i64::MAX, i64::MIN), |(min, max), &own| (min.min(own), max.max(own)));
+        let span = Some(max.abs_diff(min)).filter(|&span| span <= FREE_BITS + values.len() as u64 * BITS_PER_VALUE)?;
+        let mut set = Self { min, words: vec![0; span as usize / 64 + 2] };
+        for &value in values {
+            let (word, bit) = set.place(value);
+            set.words[word] |= 1 << bit;
+        }
+        Some(set)
     }
 
     #[inline]

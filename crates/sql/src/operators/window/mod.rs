@@ -20,8 +20,8 @@ use datafusion::{
 };
 use running::Running;
 
-use super::{Batches, coalesce::batch, keys::KeyTable};
-use crate::run::evaluate;
+use super::{Batches, keys::KeyTable};
+use crate::run::{batch, evaluate};
 
 #[derive(Clone)]
 pub(super) struct Window {

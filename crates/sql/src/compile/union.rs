@@ -1,0 +1,32 @@
+//! `UNION ALL`: the partitions of each child, one child after another.
+
+use std::fmt::Write;
+
+use datafusion::arrow::array::RecordBatch;
+use fatwood_core::Rdd;
+
+use super::{Compiler, Fragment, Node, Size};
+use crate::{Error, Result};
+
+impl Compiler {
+    /// Each task of a union runs the plan of the one child that its partition belongs to.
+    pub(super) fn union(&mut self, node: &Node) -> Result<Fragment> {
+        let (mut union, mut size, mut label) = (None::<Rdd<RecordBatch>>, Size::default(), "Union of".to_owned());
+        for child in node.children() {
+            let child = self.compile(child)?;
+            let rows = self.rdd(&child)?;
+            union = Some(union.map_or_else(|| rows.clone(), |earlier| earlier.union(&rows)));
+            size = size + child.at_most;
+            if let Some(explanation) = &self.explanation {
+                let part = format!(
+                    "part {}",
+                    explanation.matches("\npart ").count() + usize::from(explanation.starts_with("part "))
+                );
+                let _ = write!(label, " [{part}]");
+                self.note(&part, &child);
+            }
+        }
+        let rows = union.ok_or_else(|| Error::Plan("a union has no inputs".into()))?;
+        Fragment::feed(&label, rows, node.properties().clone(), size.statistics(&node.schema()))
+    }
+}
