@@ -10,21 +10,46 @@ use datafusion::arrow::{
 use fatwood_core::{Rdd, Result};
 use fatwood_formats::internal::{AnyOutput, Options};
 
-use crate::{compile::Compiled, error::Translate};
+use super::row_groups;
+use crate::{compile::Compiled, error::Translate, run};
 
 pub(super) struct OneFile<'a> {
-    pub format: &'a AnyOutput,
-    pub options: &'a Options,
+    format: &'a AnyOutput,
+    options: &'a Options,
+    encoding: Encoding,
 }
 
-impl OneFile<'_> {
-    fn is_encoded_by_tasks(&self) -> bool {
-        self.format.about().has_independent_rows
+/// Who turns the rows into bytes.
+#[derive(Clone, Copy, PartialEq)]
+enum Encoding {
+    /// Tasks encode each batch, and the file is those bytes in order.
+    Batches,
+    /// Tasks encode the row groups of a file that is saved. A stream is left to the driver.
+    RowGroups,
+    Driver,
+}
+
+impl<'a> OneFile<'a> {
+    pub fn new(format: &'a AnyOutput, options: &'a Options) -> Self {
+        let encoding = match format {
+            _ if format.is_parquet() => Encoding::RowGroups,
+            _ if format.about().has_independent_rows => Encoding::Batches,
+            _ => Encoding::Driver,
+        };
+        Self { format, options, encoding }
+    }
+
+    /// Runs the last stage, and writes all its rows.
+    pub fn save(&self, compiled: Compiled, sink: &mut (dyn Write + Send)) -> Result<()> {
+        if self.encoding == Encoding::RowGroups {
+            return row_groups::write(compiled, self.format, self.options, sink);
+        }
+        self.write(compiled.schema.clone(), run::results(&self.pieces(&compiled)?)?, sink)
     }
 
     /// What the driver is to fetch: the rows, or batches that hold their bytes and their number.
     pub fn pieces(&self, Compiled { rows, schema, name }: &Compiled) -> Result<Rdd<RecordBatch>> {
-        if !self.is_encoded_by_tasks() {
+        if self.encoding != Encoding::Batches {
             return Ok(rows.clone());
         }
         let head = encode(self.format, schema.clone(), self.options, None)?.len();
@@ -43,9 +68,9 @@ impl OneFile<'_> {
     }
 
     pub fn rows_in(&self, piece: &RecordBatch) -> usize {
-        match self.is_encoded_by_tasks() {
-            true => piece.column(1).as_primitive::<UInt64Type>().values().iter().sum::<u64>() as usize,
-            false => piece.num_rows(),
+        match self.encoding {
+            Encoding::Batches => piece.column(1).as_primitive::<UInt64Type>().values().iter().sum::<u64>() as usize,
+            Encoding::RowGroups | Encoding::Driver => piece.num_rows(),
         }
     }
 
@@ -55,7 +80,7 @@ impl OneFile<'_> {
         pieces: impl Iterator<Item = Result<RecordBatch, E>>,
         sink: &mut (dyn Write + Send),
     ) -> Result<(), E> {
-        if self.is_encoded_by_tasks() {
+        if self.encoding == Encoding::Batches {
             let mut put = |bytes: &[u8]| sink.write_all(bytes).map_err(fatwood_formats::Error::from);
             put(&encode(self.format, schema, self.options, None)?)?;
             for piece in pieces {

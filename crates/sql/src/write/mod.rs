@@ -35,6 +35,20 @@ pub enum SaveMode {
 }
 
 /// Where and how to write a [`DataFrame`]. [`DataFrame::write`] makes it.
+///
+/// ```
+/// use fatwood_sql::prelude::*;
+///
+/// # fn main() -> Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("numbers");
+/// let session = Session::local()?;
+/// let numbers = session.sql("SELECT id, id % 2 AS parity FROM range(10)")?;
+/// numbers.write().partition_by(["parity"]).mode(SaveMode::Overwrite).parquet(&path)?;
+/// assert_eq!(session.read().parquet(path.join("parity=1"))?.count()?, 5);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 #[must_use = "nothing is written until a place is named"]
 #[doc(alias = "DataFrameWriter")]
@@ -105,7 +119,7 @@ impl Writer {
         if !self.destination.partition_by.is_empty() {
             return Err(Error::Plan("only a folder can be partitioned".into()));
         }
-        let file = OneFile { format: &format, options: &self.destination.options };
+        let file = OneFile::new(&format, &self.destination.options);
         let pieces = self.rows.stream(|compiled| file.pieces(compiled), |piece| file.rows_in(piece))?;
         file.write(pieces.schema(), pieces, sink)?;
         Ok(sink.flush().map_err(fatwood_formats::Error::from)?)
@@ -182,12 +196,8 @@ impl Writer {
 
     fn fill(&self, output: &StagedOutput, format: &AnyOutput, compiled: Compiled) -> fatwood_core::Result<Vec<Part>> {
         if !output.is_folder() {
-            let (file, mut part) = (OneFile { format, options: &self.destination.options }, output.only_part()?);
-            if format.is_parquet() {
-                row_groups::write(compiled, format, file.options, &mut part)?;
-            } else {
-                file.write(compiled.schema.clone(), run::results(&file.pieces(&compiled)?)?, &mut part)?;
-            }
+            let mut part = output.only_part()?;
+            OneFile::new(format, &self.destination.options).save(compiled, &mut part)?;
             return Ok(vec![part.finish()?]);
         }
         let Compiled { rows, schema, .. } = compiled;
