@@ -1,9 +1,22 @@
 /* Version 1 of the interface between fatwood and a plugin. In Rust, export_plugin! writes all of this for you.
  *
  * Both sides offer counted objects with one method. A request and its answer are each a parcel, whose JSON says what it
- * means; `src/plugin/messages.rs` lists the messages. An answer is {"Ok": VALUE} or
- * {"Err": {"kind": "Transient" | "Malformed" | "SchemaConflict" | "Refused", "message": TEXT}}. A stream that fails has
- * that error's object as its last error.
+ * means. `src/plugin/messages.rs` describes the messages, and `tests/plugin-v1.txt` shows each. A request is
+ * {"NAME": {FIELDS}}, and its answer is one of
+ *
+ *     {"Ok": VALUE}
+ *     {"Err": {"kind": "Transient" | "Malformed" | "SchemaConflict" | "Refused", "message": TEXT}}
+ *     {"Unknown": {}}
+ *
+ * An error may add "place": {"path": TEXT, "line": NUMBER}. The last error of a stream that fails ends in such an error's
+ * object. The names of formats, extensions, schemes and options are in lower case.
+ *
+ * The messages can grow within a version, if both sides keep these rules:
+ *
+ * - Answer "Unknown" to a request that you cannot read. The asker does without it if it can.
+ * - Pass over a field that you do not know, and over a VALUE where you expect null.
+ * - Take an error of a kind that you do not know for "Refused".
+ * - Give a new sort of VALUE only to a request that says that it may.
  *
  * Any thread may call, retain or release an object, and several at once. Nothing may unwind across the boundary.
  */
@@ -43,7 +56,8 @@ struct FatwoodObject {
     void (*release)(const void *state);
 };
 
-/* A plugin exports these two. The host calls the second, once, only if it knows the version that the first gives. */
+/* A plugin exports these two. The host calls the second, once, unless the first gives a later version than its
+ * own. It then holds one count of the object, and never unloads the library. */
 uint32_t fatwood_plugin_version(void);
 struct FatwoodObject fatwood_plugin(void);
 

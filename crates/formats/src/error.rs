@@ -1,6 +1,6 @@
 //! Errors that name their cause and their place.
 
-use std::{any::Any, cell::Cell, fmt, io, panic};
+use std::{fmt, io};
 
 use arrow_schema::ArrowError;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,8 @@ pub enum ErrorKind {
     /// A record contradicts what was inferred from a sample. Inferring from all the data may settle it.
     SchemaConflict,
     /// The request cannot be met: a missing path, an unknown option, a full disk.
+    // A plugin may know a kind that its host does not.
+    #[serde(other)]
     Refused,
 }
 
@@ -66,6 +68,11 @@ impl Error {
 
     pub(crate) fn panicked(why: &str) -> Self {
         Self::refused(format!("{PANICKED}{why}"))
+    }
+
+    /// For a panic in a library that decodes.
+    pub(crate) fn undecodable(why: &str) -> Self {
+        Self::malformed(format!("the file could not be decoded ({why})"))
     }
 
     #[cfg(feature = "conformance")]
@@ -153,26 +160,4 @@ impl From<ArrowError> for Error {
             other => Self::malformed(other),
         }
     }
-}
-
-/// What a caught panic said, if that was text.
-pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
-    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
-}
-
-thread_local! {
-    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// What `code` returns, or what its panic said.
-pub(crate) fn caught<T>(code: impl FnOnce() -> T) -> Result<T, String> {
-    let was_catching = IS_CATCHING.replace(true);
-    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(code));
-    IS_CATCHING.set(was_catching);
-    outcome.map_err(|payload| panic_message(&*payload).unwrap_or("no reason given").to_owned())
-}
-
-/// Whether a panic on this thread would become an error.
-pub(crate) fn is_catching() -> bool {
-    IS_CATCHING.get()
 }

@@ -33,56 +33,40 @@
 mod builtin;
 mod cells;
 mod codec;
-mod columns;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
-mod files;
 mod format;
 mod hive;
 mod input;
 pub mod lines;
 mod linked;
 mod notes;
-mod options;
 mod output;
+mod panics;
 mod plugin;
-mod predicate;
-mod reading;
-mod recognition;
-#[cfg(feature = "records")]
-mod records;
 mod registry;
-mod row_filter;
-mod sample;
 pub mod schema;
 mod source;
-mod split;
 pub mod splitters;
 mod storage;
 #[cfg(any(feature = "json", feature = "records"))]
 #[doc(hidden)]
 pub mod typed;
-mod unparsed;
 
 pub use arrow_array;
 pub use arrow_schema;
 
 pub use codec::decompress;
 pub use error::{Error, ErrorKind, Result};
-pub use files::Files;
+use format::Options;
 pub use format::{
-    BatchWriter, Batches, Cuts, Depth, DescribeRequest, Description, InputFormat, OutputFormat, ReadRequest, Settings,
-    Sink,
+    BatchWriter, Batches, Bounds, Comparison, Cuts, Depth, DescribeRequest, Description, InputFormat, OutputFormat,
+    Predicate, ReadRequest, RowFilter, Seen, Settings, Sink, Tally, Value,
 };
-pub use input::{Input, Scan};
-use options::Options;
-pub use predicate::{Bounds, Comparison, Predicate, Value};
+pub use input::{FileRange, Files, Input, Scan, Split};
 pub use registry::Registry;
-pub use row_filter::RowFilter;
-pub use sample::{Seen, Tally};
 pub use source::{Fetch, Source};
-pub use split::{FileRange, Split};
 pub use storage::FileInfo;
 
 /// For fatwood's other crates. Nothing here is promised to stay.
@@ -93,19 +77,16 @@ pub mod internal {
     #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{
-        columns::InputOptions,
-        error::panic_message,
-        format::{About, AnyInput, AnyOutput, OptionSpec, configured, options_of},
+        format::{About, AnyInput, AnyOutput, OptionSpec, Options, configured, options_of},
         hive::folder_name,
+        input::{InputOptions, Piece, Reading, Stream, Unparsed},
         linked::{Code, Function},
         notes::{News, Notebook, Notes},
-        options::Options,
         output::{Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput, abandon_outputs},
+        panics::panic_message,
         plugin::{ABI_VERSION, Library, Object, exported},
-        reading::{Piece, Reading, Stream},
         source::remove_copies,
         storage::Folder,
-        unparsed::Unparsed,
     };
 }
 

@@ -7,8 +7,10 @@ use crate::{shell::Shell, stores::with_s3};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const CLUSTER: &str = "--master local-cluster[2,1]";
 
+/// With the frozen header of version 1, unless `flags` name the folder of another.
 fn build_squares(shell: &Shell, library: &str, flags: &str) {
-    let source = format!("-I '{ROOT}/crates/formats/include' '{ROOT}/crates/cli/tests/plugins/squares.c'");
+    let folder = format!("{ROOT}/crates/cli/tests/plugins");
+    let source = format!("-I '{folder}/v1' '{folder}/squares.c'");
     shell.output(&format!("cc -shared -fPIC -Wall -Wextra -Werror {flags} {source} -o {library}"));
 }
 
@@ -31,6 +33,13 @@ fn a_plugin_in_c_is_loaded_only_when_it_is_asked_for() {
     shell.export([("FATWOOD_PLUGIN_PATH", "lib".into())]);
     assert_eq!(shell.rows(sum, CLUSTER), "14");
     assert!(shell.output("fatwood formats").contains("squares,read,-,-,squares://"));
+}
+
+#[test]
+fn the_header_of_today_builds_a_plugin() {
+    let shell = Shell::new();
+    build_squares(&shell, "squares.so", &format!("-I '{ROOT}/crates/formats/include'"));
+    assert_eq!(shell.rows("SELECT sum(n) FROM 'squares://'", "--plugin squares.so"), "14");
 }
 
 #[test]
@@ -92,6 +101,13 @@ fn the_host_lends_a_plugin_its_codecs_rejects_tables_and_executors() {
     assert!(
         shell.error(&format!("fatwood run a.words {plugin} --split-size 5")).contains("a.words, line 4: two words")
     );
+    shell.write("wide.words", b"\xff\xfeo\0\n\0\n\0a\0 \0b\0\n\0");
+    shell.write("latin.words", b"\xe9\xe9\xe9\xe9\xe9\n\xe9 b\nc\nd\n");
+    for (input, expected) in [("wide.words", r#""line":3,"#), ("latin.words --option encoding=latin1", r#""line":2,"#)]
+    {
+        let listed = shell.output(&format!("fatwood run {input} {plugin} --option rejects=bad.jsonl; cat bad.jsonl"));
+        assert!(listed.contains(expected), "{listed}");
+    }
     let script = "CREATE TABLE t USING unruly AS SELECT * FROM 'a.words'; SELECT max(word), count(*) FROM t";
     assert_eq!(
         shell.rows(script, &format!("{plugin} {CLUSTER} --warehouse w --option rejects=bad.jsonl --split-size 5")),

@@ -1,4 +1,6 @@
-/* A plugin that owes nothing to Rust, and so pins version 1 of the interface. `squares://` has the rows 1, 4 and 9.
+/* A plugin that owes nothing to Rust. `squares://` has the rows 1, 4 and 9.
+ *
+ * With `v1/fatwood_plugin.h`, it stands for every plugin of version 1. If it stops working, mend the host and not this.
  *
  * -DVERSION, -DNAME and -DSTREAMED (the Arrow type of its stream) make it misbehave.
  */
@@ -86,17 +88,13 @@ static int says(const struct FatwoodParcel *request, const char *word) {
 static void call(const void *state, struct FatwoodParcel *request, uint8_t *buffer, size_t buffer_length,
                  FatwoodAnswer answer, void *to) {
     (void)state, (void)buffer, (void)buffer_length;
-    struct FatwoodParcel reply = {.json = "{\"Err\":{\"kind\":\"Refused\",\"message\":\"an unknown request\"}}"};
-    if (says(request, "\"Formats\"")) {
+    struct FatwoodParcel reply = {.json = "{\"Unknown\":{}}"};
+    if (says(request, "{\"Formats\":{")) {
         reply.json = "{\"Ok\":{\"inputs\":[{\"name\":\"" NAME "\",\"schemes\":[\"squares\"]}]}}";
-    } else if (says(request, "\"call\":\"CheckOptions\"")) {
-        reply.json = "{\"Ok\":null}";
     } else if (says(request, "\"call\":{\"Measure\":{\"url\":")) {
         reply.json = "{\"Ok\":24}";
-    } else if (says(request, "\"call\":\"Cuts\"")) {
+    } else if (says(request, "\"call\":{\"Cuts\":{")) {
         reply.json = "{\"Ok\":\"Nowhere\"}";
-    } else if (says(request, "\"call\":{\"Hosts\":")) {
-        reply.json = "{\"Ok\":[]}";
     } else if (says(request, "\"call\":{\"Describe\":{\"depth\":")) {
         reply.json = "{\"Ok\":{\"rows\":3}}";
         reply.schema = table(described_columns);

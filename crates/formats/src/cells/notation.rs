@@ -42,8 +42,8 @@ impl Notation {
     /// What is unclear about its values, and how to settle that.
     pub fn doubt(self) -> Option<&'static str> {
         match self {
-            Self::AmbiguousDate => Some("could be day first or month first; set --option date_order=dmy or mdy"),
-            Self::AmbiguousComma => Some("could be a fraction or thousands; set --option decimal=comma or point"),
+            Self::AmbiguousDate => Some("could be day first or month first; set the option date_order=dmy or mdy"),
+            Self::AmbiguousComma => Some("could be a fraction or thousands; set the option decimal=comma or point"),
             _ => None,
         }
     }

@@ -61,7 +61,7 @@ fn predicates(sample: &Sample, column: usize, name: &str) -> Vec<Predicate> {
     let mut values: Vec<Value> = values.filter(|value| value.partial_cmp(value).is_some()).collect();
     values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
     values.dedup();
-    let chosen: Vec<Value> = crate::sample::spread(&values, values.len().min(3)).cloned().collect();
+    let chosen: Vec<Value> = crate::format::spread(&values, values.len().min(3)).cloned().collect();
     let compare = |value: &Value| {
         [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]
             .map(|how| Predicate::Compare(name.into(), how, value.clone()))

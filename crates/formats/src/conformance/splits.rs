@@ -6,7 +6,7 @@ use super::{
     Failure, Rule,
     sample::{Record, Sample, WHOLE, read_records, records},
 };
-use crate::{Error, ErrorKind, Result, Scan, Split, format::AnyInput, plugin::Library, reading::Piece};
+use crate::{Error, ErrorKind, Result, Scan, Split, format::AnyInput, input::Piece, plugin::Library};
 
 /// A file up to this size is also cut at every byte.
 const MOST_SPLITS: u64 = 2048;

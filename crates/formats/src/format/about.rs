@@ -4,7 +4,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Error, Options, Result, error::caught};
+use crate::{Error, Options, Result, panics::caught};
 
 /// A struct whose fields are a format's options. Any that derives `Serialize`, `Deserialize` and `JsonSchema` is one.
 ///
@@ -36,6 +36,7 @@ pub struct About {
 pub struct OptionSpec {
     pub name: String,
     pub default: Option<String>,
+    #[serde(default)]
     pub help: String,
 }
 
@@ -60,7 +61,7 @@ impl About {
     pub(super) fn run<T>(&self, is_built_in: bool, place: &str, code: impl FnOnce() -> Result<T>) -> Result<T> {
         match caught(code) {
             Ok(result) if is_built_in => result,
-            Err(why) if is_built_in => Err(Error::malformed(format!("the file could not be decoded ({why})"))),
+            Err(why) if is_built_in => Err(Error::undecodable(&why)),
             outcome => outcome
                 .unwrap_or_else(|why| Err(Error::panicked(&why)))
                 .map_err(|error| error.followed_by(format_args!(" (plugin {}{place})", self.name))),

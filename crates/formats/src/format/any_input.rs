@@ -5,7 +5,7 @@ use std::{collections::HashSet, iter, ops::Range, sync::Arc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{About, Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, configured, options_of};
-use crate::{Error, Options, Result, Source, columns::InputOptions, linked::Function, plugin::Address, schema};
+use crate::{Error, Options, Result, Source, input::InputOptions, linked::Function, plugin::Address, schema};
 
 /// Cloning it is cheap, and it can be sent to another process of this program.
 #[derive(Clone)]

@@ -22,6 +22,34 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 ///
 /// **The split law:** however a file is cut, the records of its ranges, concatenated, equal the records of the whole
 /// file. The usual way to keep it is to give each record to the range in which its first byte lies.
+///
+/// ```
+/// use fatwood_formats::{splitters::fixed_length, *};
+/// use serde::{Deserialize, Serialize};
+///
+/// #[derive(Serialize, Deserialize, schemars::JsonSchema)]
+/// struct Levels;
+///
+/// #[derive(Serialize, Deserialize)]
+/// struct Row {
+///     level: i32,
+/// }
+///
+/// impl InputFormat for Levels {
+///     const NAME: &str = "levels";
+///
+///     fn describe(&self, _: &DescribeRequest) -> Result<Description> {
+///         Description::of::<Row>()
+///     }
+///
+///     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
+///         let parse = |bytes: &[u8]| Ok(Row { level: bytes[0].into() });
+///         request.batches(fixed_length(file, 0, 1, request.range.clone(), parse)?)
+///     }
+/// }
+///
+/// Registry::default().add_input(Levels);
+/// ```
 pub trait InputFormat: Settings {
     /// The name that users select it by, in lower case.
     const NAME: &'static str;
@@ -171,7 +199,9 @@ pub struct ReadRequest {
     pub schema: SchemaRef,
     /// The schema that [`InputFormat::describe`] gave, or the user's with that one's metadata.
     pub full_schema: SchemaRef,
-    /// Whether it is the user's, as only a format that [takes one](InputFormat::TAKES_SCHEMA) is told. Other columns are then ignored, and a value that does not fit its type is malformed.
+    /// Whether it is the user's, as only a format that [takes one](InputFormat::TAKES_SCHEMA) is told.
+    ///
+    /// Other columns are then ignored, and a value that does not fit its type is malformed.
     pub is_schema_given: bool,
     /// Rows that fail it may be left out. The engine filters again. It names only columns of the full schema.
     pub predicate: Option<Predicate>,

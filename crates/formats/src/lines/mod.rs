@@ -13,6 +13,7 @@ mod window;
 use std::ops::Range;
 
 pub use each::Line;
+pub(crate) use options::Decoding;
 pub use options::{RecordSize, TextOptions};
 pub use text_file::TextFile;
 pub use window::Window;

@@ -26,6 +26,26 @@ pub(super) enum InvalidBytes {
     Replace,
 }
 
+/// The options that decide which line an offset lies in. It is a part of the plugin interface.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Decoding {
+    encoding: Option<String>,
+    replaces_invalid_bytes: bool,
+}
+
+impl Decoding {
+    pub(super) fn of(options: &TextOptions) -> Self {
+        let replaces_invalid_bytes = options.invalid_bytes == InvalidBytes::Replace;
+        Self { encoding: options.encoding.clone(), replaces_invalid_bytes }
+    }
+
+    pub fn options(&self) -> TextOptions {
+        let invalid_bytes = if self.replaces_invalid_bytes { InvalidBytes::Replace } else { InvalidBytes::Fail };
+        TextOptions { encoding: self.encoding.clone(), invalid_bytes, ..TextOptions::default() }
+    }
+}
+
 /// The type of an option that bounds the memory that one record can take. Users write it as `64MB` or `1GiB`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]

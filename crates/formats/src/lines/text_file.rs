@@ -7,7 +7,7 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{TextOptions, Window, decode::Decoded, options::InvalidBytes};
+use super::{Decoding, TextOptions, Window, decode::Decoded, options::InvalidBytes};
 use crate::{Cuts, Error, ErrorKind, Result, Source, notes::Note, source::Fact};
 
 /// A [`Source`] as UTF-8. Offsets count the bytes of that UTF-8.
@@ -128,8 +128,8 @@ impl TextFile {
     /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on without it.
     pub fn reject(&self, error: Error, offset: u64, record: &[u8]) -> Result<()> {
         let note = |rejects: &String| {
-            let (rejects, options) = (rejects.clone(), (*self.options).clone());
-            self.source.note(Note::Reject { rejects, options, offset, why: error.to_string(), text: record.to_vec() })
+            let (rejects, why, decoding) = (rejects.clone(), error.to_string(), Decoding::of(&self.options));
+            self.source.note(Note::Reject { rejects, offset, why, decoding, record: record.to_vec() })
         };
         match self.options.rejects.as_ref().filter(|_| self.skips(&error)).map(note).transpose()? {
             Some(is_noted) if is_noted || self.is_only_looking => Ok(()),

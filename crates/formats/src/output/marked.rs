@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Error, FileInfo, Result,
-    storage::{self, Ledger, Manifest, PENDING, SUCCESS, Storage, beneath, job_of, join},
+    storage::{self, Folder, Ledger, Manifest, PENDING, SUCCESS, Storage, beneath, job_of, join},
 };
 
 /// Each is lost only to another job that has committed.
@@ -25,11 +25,7 @@ pub(super) struct Marked {
 impl Marked {
     pub fn start(path: &str, job: &str) -> Result<Self> {
         // Tasks may have another working folder.
-        let folder = if storage::is_remote(path) {
-            path.to_owned()
-        } else {
-            std::path::absolute(path)?.to_string_lossy().into()
-        };
+        let folder = Folder::absolute(path)?;
         let marked = Self { storage: storage::for_path(path)?, folder, job: job.to_owned(), is_revocable: true };
         marked.storage.create(&marked.marker(job))?.finish()?;
         Ok(marked)

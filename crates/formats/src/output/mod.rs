@@ -3,6 +3,7 @@
 //! A local output is staged beside its place and [swapped](swap) in. Where that cannot be, on a store or in an append, the
 //! parts go straight into the folder, [marked](marked) as pending.
 
+mod destination;
 mod marked;
 mod part;
 #[cfg(feature = "parquet")]
@@ -12,116 +13,23 @@ mod swap;
 
 use std::{
     io::{self, Write},
-    path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
+pub use destination::{Destination, Mode, OutputOptions};
 use marked::Marked;
 pub use part::{Part, PartSink, PartWriter};
 use swap::Swap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    Error, Options, Result, Source,
-    codec::{self, Codec},
-    format::{AnyOutput, configured},
+    Error, Result, Source,
+    format::AnyOutput,
+    panics::lock,
     storage::{self, Entry, STAGING},
 };
 
-const COMPRESSION: &str = "compression";
-
 /// It stands in place of a part's number.
 const EMPTY: &str = "empty";
-
-/// The options that every file has.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct OutputOptions {
-    /// gzip, zstd, bzip2, xz, lz4 or none. Without it, the file's extension decides
-    compression: Option<String>,
-}
-
-/// What to do about an output that exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Mode {
-    #[default]
-    Refuse,
-    Overwrite,
-    Append,
-}
-
-/// Where and how to write.
-#[derive(Clone, Debug, Default)]
-pub struct Destination {
-    /// One file, or a folder of parts if it ends in `/`.
-    pub path: String,
-    /// What to do if it exists.
-    pub mode: Mode,
-    /// The columns that become folders.
-    pub partition_by: Vec<String>,
-    /// If there are any, an overwrite replaces only the files beneath partition folders of all these names.
-    pub only_in: Vec<String>,
-    /// For the format, and the option `compression`.
-    pub options: Options,
-}
-
-impl Destination {
-    /// A file if `path` has an extension, and otherwise a folder.
-    pub fn new(path: &Path) -> Self {
-        let text = path.to_string_lossy();
-        let slash = if path.extension().is_none() && !text.ends_with('/') { "/" } else { "" };
-        Self { path: format!("{text}{slash}"), ..Self::default() }
-    }
-
-    /// Whether a file is there, or a folder with data or a finished job.
-    pub fn is_taken(&self) -> Result<bool> {
-        Ok(match storage::for_path(&self.path)?.entry(self.path.trim_end_matches('/'))? {
-            Some(Entry::Folder) => survey::Survey::take(&self.path)?.is_output(),
-            other => other.is_some(),
-        })
-    }
-
-    /// Whether it takes many parts.
-    pub fn is_folder(&self) -> bool {
-        self.path.ends_with('/')
-    }
-
-    /// Fails if it has an option that `format` does not know.
-    pub fn check_options(&self, format: Option<&AnyOutput>) -> Result<()> {
-        let own = format.into_iter().flat_map(|format| &format.about().options).map(|option| &*option.name);
-        let mut known: Vec<&str> = own.chain((!self.path.is_empty()).then_some(COMPRESSION)).collect();
-        known.sort_unstable();
-        known.dedup();
-        let unknown = |key| {
-            Error::refused(format!(
-                "the output does not know the option '{key}'; its options are: {}",
-                known.join(", ")
-            ))
-        };
-        self.options.keys().find(|key| !known.contains(key)).map(unknown).map_or(Ok(()), Err)
-    }
-
-    /// A format that has the option `compression` compresses by itself.
-    fn codec(&self, format: Option<&AnyOutput>) -> Result<Option<Codec>> {
-        let by_name = codec::extension_and_codec(&self.path).1;
-        if let Some(format) = format.map(AnyOutput::about).filter(|format| format.has_option(COMPRESSION)) {
-            let why = format!(
-                "{} is compressed inside; leave that extension out, and use the option compression",
-                format.name
-            );
-            return if by_name.is_some() { Err(Error::refused(why)) } else { Ok(None) };
-        }
-        let Some(name) = configured(&OutputOptions::default(), &self.options)?.compression else { return Ok(by_name) };
-        match Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip)) {
-            None if !name.trim().eq_ignore_ascii_case("none") => Err(Error::refused(format!(
-                "option compression={name} is invalid: give gzip, zstd, bzip2, xz, lz4 or none"
-            ))),
-            codec => Ok(codec),
-        }
-    }
-}
 
 /// An output that nobody can see yet. Dropping it removes all that was written.
 pub struct StagedOutput {
@@ -136,10 +44,6 @@ static STAGED: Mutex<Vec<Weak<Mutex<Option<Protocol>>>>> = Mutex::new(Vec::new()
 /// Removes all that this process has staged, for one that must exit without unwinding. It lets a commit finish.
 pub fn abandon_outputs() {
     lock(&STAGED).iter().filter_map(Weak::upgrade).for_each(|protocol| *lock(&protocol) = None);
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 enum Protocol {

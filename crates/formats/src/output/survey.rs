@@ -6,7 +6,8 @@ use crate::{
     storage::{self, Entry, Ledger, PENDING, STAGING, SUCCESS, beneath, in_parallel, is_hidden, join},
 };
 
-const EXISTS: &str = "the output already exists; replace it with --overwrite, or add to a folder with --append";
+const EXISTS: &str =
+    "the output already exists; overwrite it, or append to a folder (on the command line, --overwrite or --append)";
 
 /// The contents of an output folder.
 pub(super) struct Survey {
@@ -100,8 +101,10 @@ pub(super) fn check(destination: &Destination, extension: &str, survey: Option<&
         (Some(Entry::File(_)), false) => return if *mode == Mode::Overwrite { Ok(true) } else { refuse(EXISTS) },
         (Some(Entry::Folder), true) => {}
     }
-    let taken = survey.is_none().then(|| Survey::take(path)).transpose()?;
-    let Some(survey) = survey.or(taken.as_ref()) else { unreachable!("one of the two is there") };
+    let survey = match survey {
+        Some(given) => given,
+        None => &Survey::take(path)?,
+    };
     match (mode, &survey.stranger) {
         (Mode::Append, Some(log)) if log.ends_with("_delta_log") || log.ends_with(".hoodie") => {
             refuse("this is a table with a log of its own")

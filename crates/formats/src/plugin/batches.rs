@@ -9,7 +9,7 @@ use arrow_array::{
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::object::breach;
-use crate::{Batches, Error, Result, error::caught, schema};
+use crate::{Batches, Error, Result, panics::caught, schema};
 
 /// The receiver takes each batch's memory for what `schema` says, so one that differs is stopped here.
 pub(super) fn send(schema: SchemaRef, batches: Batches) -> FFI_ArrowArrayStream {

@@ -3,7 +3,7 @@
 use std::{
     io::{self, Write},
     mem, panic,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use arrow_schema::SchemaRef;
@@ -14,8 +14,9 @@ use super::{
     object::{Cargo, Object, Reply, Service, breach},
 };
 use crate::{
-    BatchWriter, DescribeRequest, Description, Error, ReadRequest, Registry, Result, Source, error::caught,
+    BatchWriter, DescribeRequest, Description, Error, ReadRequest, Registry, Result, Source,
     format::Reads,
+    panics::{caught, lock},
 };
 
 /// What [`export_plugin!`](crate::export_plugin) hands to the host.
@@ -24,7 +25,7 @@ pub fn exported(register: fn(&mut Registry)) -> Object {
     if std::env::var_os("FATWOOD_PANICS").is_none() {
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            if !crate::error::is_catching() {
+            if !crate::panics::is_catching() {
                 print(panic);
             }
         }));
@@ -33,6 +34,7 @@ pub fn exported(register: fn(&mut Registry)) -> Object {
     Object::new(Plugin(caught(|| register(&mut formats)).map(|()| formats).map_err(|why| Error::panicked(&why))))
 }
 
+#[cfg(any(test, feature = "conformance"))]
 pub(crate) fn serving(formats: Registry) -> Object {
     Object::new(Plugin(Ok(formats)))
 }
@@ -45,7 +47,7 @@ impl Service for Plugin {
     fn serve(&self, request: ToPlugin, mut cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
         let formats = self.0.as_ref().map_err(Clone::clone)?;
         match request {
-            ToPlugin::Formats => Reply::of(Formats {
+            ToPlugin::Formats {} => Reply::of(Formats {
                 inputs: formats.inputs().map(|format| format.about().clone()).collect(),
                 outputs: formats.outputs().map(|format| format.about().clone()).collect(),
             }),
@@ -68,7 +70,7 @@ impl Service for Plugin {
 fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) -> Result<Reply> {
     let file = || files.first().ok_or_else(|| breach("a file is missing"));
     match call {
-        InputCall::CheckOptions => Reply::of(()),
+        InputCall::CheckOptions {} => Reply::of(()),
         InputCall::Describe { depth } => {
             let Description { schema, rows, bounds, may_lack_columns, details } =
                 format.describe(&DescribeRequest { files, depth, given: cargo.schema })?;
@@ -84,7 +86,7 @@ fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) 
             let stream = Some(batches::send(request.schema.clone(), format.read(file()?, &request)?));
             Reply::with((), Cargo { stream, ..Cargo::default() })
         }
-        InputCall::Cuts => Reply::of(format.cuts(file()?)?),
+        InputCall::Cuts {} => Reply::of(format.cuts(file()?)?),
         InputCall::Hosts { range } => Reply::of(format.hosts(file()?, range)?),
         InputCall::Measure { url } => Reply::of(format.measure(&url)?),
         InputCall::Recognises { name } => Reply::of(format.recognises(&name, &cargo.bytes)?),
@@ -103,11 +105,11 @@ impl Service for Writer {
     fn serve(&self, request: ToWriter, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
         let (mut writer, finished) = (lock(&self.writer), || breach("the writer is finished"));
         match request {
-            ToWriter::Write => {
+            ToWriter::Write {} => {
                 let writer = writer.as_mut().ok_or_else(finished)?;
                 batches::receive(cargo.stream, &self.schema)?.try_for_each(|batch| writer.write(&batch?))?;
             }
-            ToWriter::Finish => writer.take().ok_or_else(finished)?.finish()?,
+            ToWriter::Finish {} => writer.take().ok_or_else(finished)?.finish()?,
         }
         Reply::with((), Cargo { bytes: mem::take(&mut lock(&self.written.0)), ..Cargo::default() })
     }
@@ -125,8 +127,4 @@ impl Write for Written {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

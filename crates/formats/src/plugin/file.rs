@@ -5,18 +5,19 @@ use std::{
     io::{self, Read},
     ops::Range,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use bytes::{Buf, Bytes};
 
 use super::{
-    messages::{File, ToFile, ToReader},
+    messages::{File, Nothing, ToFile, ToReader},
     object::{Cargo, Object, Reply, Service},
 };
 use crate::{
     Fetch, FileInfo, Result, Source,
     notes::{Note, Notebook},
+    panics::lock,
     source::{Access, Fact, Memos},
     storage::Pending,
 };
@@ -36,10 +37,17 @@ impl Service for Source {
                 let open = if is_stored { Self::stored } else { Self::stream_until };
                 Reply::object(Reader::new(open(self, offset, expected_end)?))
             }
-            ToFile::Is(fact) => Reply::of(self.is(fact)?),
-            ToFile::LocalPath => Reply::of(self.local_path()?),
-            ToFile::Note(note) => Reply::of(self.note(note)?),
-            ToFile::Keep => self.memo(|| Ok(cargo.objects)).and_then(|_| Reply::of(())),
+            ToFile::Is { fact } => Reply::of(self.is(fact)?),
+            ToFile::LocalPath {} => Reply::of(self.local_path()?),
+            ToFile::Warn { message } => Reply::of(self.note(Note::Warning(message))?),
+            ToFile::Reject { rejects, offset, why, decoding } => {
+                Reply::of(self.note(Note::Reject { rejects, offset, why, decoding, record: cargo.bytes })?)
+            }
+            ToFile::Keep {} => {
+                let kept = self.memo(|| Ok(Mutex::<Vec<Object>>::default()))?;
+                lock(&kept).extend(cargo.objects);
+                Reply::of(())
+            }
         }
     }
 }
@@ -55,8 +63,8 @@ impl Reader {
 impl Service for Reader {
     type Request = ToReader;
 
-    fn serve(&self, ToReader::Read: ToReader, _: Cargo, buffer: &mut [u8]) -> Result<Reply> {
-        Reply::of(self.0.lock().unwrap_or_else(PoisonError::into_inner).read(buffer)?)
+    fn serve(&self, ToReader::Read {}: ToReader, _: Cargo, buffer: &mut [u8]) -> Result<Reply> {
+        Reply::of(lock(&self.0).read(buffer)?)
     }
 }
 
@@ -88,30 +96,32 @@ impl Service for Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        let forgotten = MEMOS.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.0);
+        let forgotten = lock(&MEMOS).remove(&self.0);
         drop(forgotten);
     }
 }
 
 pub(super) fn borrow(File { path, size, version, number }: File, host: Object) -> Result<Source> {
-    let mut all = MEMOS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut all = lock(&MEMOS);
     let (is_new, memos) = (!all.contains_key(&number), all.entry(number).or_default().clone());
     drop(all);
     if is_new {
         let keeper = Cargo { objects: vec![Object::new(Keeper(number))], ..Cargo::default() };
-        host.exchange::<()>(&ToFile::Keep, keeper, &mut [])?;
+        host.exchange::<Nothing>(&ToFile::Keep {}, keeper, &mut [])?;
     }
     Ok(Source::of(FileInfo { path, size, version, copy: None, is_file: true }, memos, Arc::new(host)))
 }
 
 impl Access for Object {
     fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch {
-        // The host refuses a range beyond the file at the first read.
+        // The host refuses a range beyond the file at the first read, so there is one even for no bytes.
         let length = range.end.saturating_sub(range.start).min(file.info().size) as usize;
         let reader = self.open(&ToFile::Fetch { range }, Cargo::default());
         Box::new(move || {
-            let mut bytes = vec![0; length];
-            reader?.read(&mut bytes).map(|_| bytes.into()).map_err(Into::into)
+            let (mut reader, mut bytes) = (reader?, vec![0; length]);
+            let first = reader.read(&mut bytes)?;
+            reader.read_exact(&mut bytes[first..])?;
+            Ok(bytes.into())
         })
     }
 
@@ -120,15 +130,21 @@ impl Access for Object {
     }
 
     fn is(&self, _: &Source, fact: Fact) -> Result<bool> {
-        self.ask(&ToFile::Is(fact))
+        self.ask(&ToFile::Is { fact })
     }
 
     fn local_path(&self, _: &Source) -> Result<PathBuf> {
-        self.ask(&ToFile::LocalPath)
+        self.ask(&ToFile::LocalPath {})
     }
 
     fn note(&self, _: &Source, note: Note) -> Result<bool> {
-        self.ask(&ToFile::Note(note))
+        let (request, bytes) = match note {
+            Note::Warning(message) => (ToFile::Warn { message }, Vec::new()),
+            Note::Reject { rejects, offset, why, decoding, record } => {
+                (ToFile::Reject { rejects, offset, why, decoding }, record)
+            }
+        };
+        Ok(self.exchange(&request, Cargo { bytes, ..Cargo::default() }, &mut [])?.0)
     }
 
     fn opened(self: Arc<Self>, _: &Source, _: u64, _: Option<Notebook>) -> Pending<Arc<dyn Access>> {
@@ -138,6 +154,6 @@ impl Access for Object {
 
 impl Read for Object {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.exchange(&ToReader::Read, Cargo::default(), buffer)?.0)
+        Ok(self.exchange(&ToReader::Read {}, Cargo::default(), buffer)?.0)
     }
 }

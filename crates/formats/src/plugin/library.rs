@@ -7,7 +7,7 @@ use std::{
     io::Read,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Error, Options, Result,
     format::{About, AnyInput, AnyOutput},
+    panics::lock,
 };
 
 /// None is ever unloaded, since a batch that it made may live on anywhere.
@@ -59,10 +60,11 @@ impl Library {
         let lacks = |_| no_plugin(&"it exports no format; its crate needs fatwood_formats::export_plugin!");
         // SAFETY: this function has this type in every version of the interface.
         let version = unsafe { library.get::<extern "C" fn() -> u32>(c"fatwood_plugin_version") }.map_err(lacks)?();
-        if version != ABI_VERSION {
-            let advice = if version > ABI_VERSION { "upgrade fatwood" } else { "build the plugin again" };
+        if version == 0 {
+            return Err(no_plugin(&"its interface has no version"));
+        } else if version > ABI_VERSION {
             return Err(Error::refused(format!(
-                "the plugin has version {version} of the interface, and this fatwood has version {ABI_VERSION}; {advice}"
+                "the plugin has version {version} of the interface, and this fatwood has version {ABI_VERSION}; upgrade fatwood"
             )));
         }
         // SAFETY: it has this type in this version, and the library stays loaded.
@@ -72,15 +74,15 @@ impl Library {
     }
 
     pub(crate) fn keep(path: &Path, origin: Option<(usize, File)>, object: Object) -> Result<&'static Self> {
-        let formats = object.ask(&ToPlugin::Formats)?;
+        let formats = object.ask(&ToPlugin::Formats {})?;
         let library =
             Box::leak(Box::new(Self { path: path.to_owned(), origin, hash: OnceLock::new(), object, formats }));
-        LOADED.lock().unwrap_or_else(PoisonError::into_inner).push(library);
+        lock(&LOADED).push(library);
         Ok(library)
     }
 
     fn find(is_it: impl Fn(&Self) -> bool) -> Option<&'static Self> {
-        LOADED.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().find(|library| is_it(library))
+        lock(&LOADED).iter().copied().find(|library| is_it(library))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -142,7 +144,7 @@ impl Library {
         content: impl FnOnce() -> Result<(Vec<u8>, PathBuf), E>,
     ) -> Result<(), E> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&ONE_AT_A_TIME);
         if Self::find(|known| known.hash.get() == Some(&hash)).is_none() {
             let (bytes, folder) = content()?;
             let path = folder.join(format!("plugin-{hash:016x}.so"));

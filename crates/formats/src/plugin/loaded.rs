@@ -1,6 +1,6 @@
 //! The host's side: a format whose every method is a call into its library.
 
-use std::{iter, ops::Range, sync::Arc};
+use std::{iter, ops::Range, slice, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Library, batches, file,
-    messages::{Described, InputCall, ToPlugin, ToWriter},
+    messages::{Described, InputCall, Nothing, ToPlugin, ToWriter},
     object::{Cargo, Object, breach},
 };
 use crate::{
@@ -24,21 +24,29 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
-    fn exchange<R: DeserializeOwned>(&self, call: InputCall, files: &[Source], cargo: Cargo) -> Result<(R, Cargo)> {
+    fn request(&self, call: InputCall, files: &[Source], cargo: Cargo) -> (ToPlugin, Cargo) {
         let (files, objects) = files.iter().map(file::lend).unzip();
         let request = ToPlugin::Input { format: self.name.clone(), options: self.options.clone(), files, call };
-        self.library.object().exchange(&request, Cargo { objects, ..cargo }, &mut [])
+        (request, Cargo { objects, ..cargo })
     }
 
-    fn ask<R: DeserializeOwned>(&self, call: InputCall, file: Option<&Source>) -> Result<R> {
-        Ok(self.exchange(call, file.map_or(&[], std::slice::from_ref), Cargo::default())?.0)
+    fn exchange<R: DeserializeOwned>(&self, call: InputCall, files: &[Source], cargo: Cargo) -> Result<(R, Cargo)> {
+        let (request, cargo) = self.request(call, files, cargo);
+        self.library.object().exchange(&request, cargo, &mut [])
+    }
+
+    /// For a method that has a default. `None` if the plugin leaves it at that.
+    fn ask<R: DeserializeOwned>(&self, call: InputCall, files: &[Source], bytes: &[u8]) -> Result<Option<R>> {
+        let (request, cargo) = self.request(call, files, Cargo { bytes: bytes.to_vec(), ..Cargo::default() });
+        Ok(self.library.object().exchange_if_known(&request, cargo, &mut [])?.ok().map(|(value, _)| value))
     }
 }
 
 impl Reads for Loaded {
     fn with(&self, options: &Options) -> Result<Arc<dyn Reads>> {
         let configured = Self { options: options.or(&self.options), ..self.clone() };
-        configured.ask::<()>(InputCall::CheckOptions, None).map(|()| Arc::new(configured) as _)
+        configured.ask::<Nothing>(InputCall::CheckOptions {}, &[], &[])?;
+        Ok(Arc::new(configured))
     }
 
     fn sent(&self) -> Result<SentInput> {
@@ -60,24 +68,23 @@ impl Reads for Loaded {
         let predicate = predicate.as_ref().map(serde_json::value::to_raw_value).transpose().map_err(breach)?;
         let call = InputCall::Read { range, columns, is_schema_given, predicate, limit };
         let cargo = Cargo { schema: Some(full_schema), ..Cargo::default() };
-        batches::receive(self.exchange::<()>(call, std::slice::from_ref(file), cargo)?.1.stream, &schema)
+        batches::receive(self.exchange::<Nothing>(call, slice::from_ref(file), cargo)?.1.stream, &schema)
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        self.ask(InputCall::Cuts, Some(file))
+        Ok(self.ask(InputCall::Cuts {}, slice::from_ref(file), &[])?.unwrap_or(Cuts::Nowhere))
     }
 
     fn hosts(&self, file: &Source, range: Range<u64>) -> Result<Vec<String>> {
-        self.ask(InputCall::Hosts { range }, Some(file))
+        Ok(self.ask(InputCall::Hosts { range }, slice::from_ref(file), &[])?.unwrap_or_default())
     }
 
     fn measure(&self, url: &str) -> Result<u64> {
-        self.ask(InputCall::Measure { url: url.to_owned() }, None)
+        Ok(self.ask(InputCall::Measure { url: url.to_owned() }, &[], &[])?.unwrap_or(1))
     }
 
     fn recognises(&self, name: &str, head: &[u8]) -> Result<bool> {
-        let cargo = Cargo { bytes: head.to_vec(), ..Cargo::default() };
-        Ok(self.exchange(InputCall::Recognises { name: name.to_owned() }, &[], cargo)?.0)
+        Ok(self.ask(InputCall::Recognises { name: name.to_owned() }, &[], head)?.unwrap_or(false))
     }
 }
 
@@ -102,17 +109,17 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn tell(&mut self, request: ToWriter, cargo: Cargo) -> Result<()> {
-        Ok(self.sink.write_all(&self.writer.exchange::<()>(&request, cargo, &mut [])?.1.bytes)?)
+        Ok(self.sink.write_all(&self.writer.exchange::<Nothing>(&request, cargo, &mut [])?.1.bytes)?)
     }
 }
 
 impl BatchWriter for Writer<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let stream = Some(batches::send(self.schema.clone(), Box::new(iter::once(Ok(batch.clone())))));
-        self.tell(ToWriter::Write, Cargo { stream, ..Cargo::default() })
+        self.tell(ToWriter::Write {}, Cargo { stream, ..Cargo::default() })
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.tell(ToWriter::Finish, Cargo::default())
+        self.tell(ToWriter::Finish {}, Cargo::default())
     }
 }

@@ -13,12 +13,13 @@ mod messages;
 mod object;
 
 pub use exported::exported;
+#[cfg(any(test, feature = "conformance"))]
 pub(crate) use exported::serving;
 pub(crate) use library::Address;
 pub use library::Library;
 pub use object::Object;
 
-/// It changes only if a plugin of the old version cannot be served as before.
+/// It rises only for a change that an older host could not pass over. Plugins of every earlier version must still load.
 pub const ABI_VERSION: u32 = 1;
 
 /// Makes a crate of the type `cdylib` a plugin, which `fatwood --plugin` and [`Registry::load_plugin`] can load.

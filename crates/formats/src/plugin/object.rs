@@ -8,7 +8,8 @@ use arrow_array::{ffi::FFI_ArrowSchema, ffi_stream::FFI_ArrowArrayStream};
 use arrow_schema::{Schema, SchemaRef};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, error::caught};
+use super::messages::{Nothing, Outcome};
+use crate::{Error, Result, panics::caught};
 
 /// Something that one side offers to the other. Any thread may call it.
 #[repr(C)]
@@ -59,15 +60,15 @@ impl Reply {
     }
 
     pub fn with(value: impl Serialize, cargo: Cargo) -> Result<Self> {
-        Ok(Self(serde_json::to_vec(&Ok::<_, ()>(value)).map_err(Error::refused)?, cargo))
+        Ok(Self(serde_json::to_vec(&Outcome::Ok(value)).map_err(Error::refused)?, cargo))
     }
 
     pub fn object(service: impl Service) -> Result<Self> {
         Self::with((), Cargo { objects: vec![Object::new(service)], ..Cargo::default() })
     }
 
-    fn failure(error: Error) -> Self {
-        Self(serde_json::to_vec(&Err::<(), _>(error)).unwrap_or_default(), Cargo::default())
+    fn without_value(outcome: Outcome<()>) -> Self {
+        Self(serde_json::to_vec(&outcome).unwrap_or_default(), Cargo::default())
     }
 }
 
@@ -100,7 +101,7 @@ impl Object {
 
     /// For a request that is answered with an object.
     pub(super) fn open(&self, request: &impl Serialize, cargo: Cargo) -> Result<Self> {
-        self.exchange::<()>(request, cargo, &mut [])?.1.objects.pop().ok_or_else(|| breach("an object is missing"))
+        self.exchange::<Nothing>(request, cargo, &mut [])?.1.objects.pop().ok_or_else(|| breach("an object is missing"))
     }
 
     pub(super) fn exchange<R: DeserializeOwned>(
@@ -109,6 +110,18 @@ impl Object {
         cargo: Cargo,
         buffer: &mut [u8],
     ) -> Result<(R, Cargo)> {
+        self.exchange_if_known(request, cargo, buffer)?.map_err(|why| {
+            Error::refused(format!("fatwood or the plugin does not know a request of the other; upgrade it ({why})"))
+        })
+    }
+
+    /// The inner error is why the other side could not read the request.
+    pub(super) fn exchange_if_known<R: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        cargo: Cargo,
+        buffer: &mut [u8],
+    ) -> Result<Result<(R, Cargo), String>> {
         type Received = Option<Result<(Vec<u8>, Cargo)>>;
         unsafe extern "C" fn receive(to: *mut c_void, parcel: *mut Parcel) {
             // SAFETY: `to` is `received` below, which outlives the call, and the callee lends a valid parcel.
@@ -120,10 +133,17 @@ impl Object {
             (self.call)(self.state, parcel, buffer.as_mut_ptr(), buffer.len(), receive, (&raw mut received).cast());
         })?;
         let (json, cargo) = received.ok_or_else(|| breach("a call has no valid answer"))??;
-        Ok((serde_json::from_slice::<Result<R>>(&json).map_err(breach)??, cargo))
+        match serde_json::from_slice(&json).map_err(breach)? {
+            Outcome::Ok(value) => Ok(Ok((value, cargo))),
+            Outcome::Err(error) => Err(error),
+            Outcome::Unknown { why } => Ok(Err(why)),
+        }
     }
 }
 
+/// # Safety
+///
+/// The caller must keep the header's rules, and `state` must be that of an object made from an `S`.
 unsafe extern "C" fn call<S: Service>(
     state: *const c_void,
     parcel: *mut Parcel,
@@ -142,10 +162,13 @@ unsafe extern "C" fn call<S: Service>(
             let buffer = if length == 0 { &mut [] } else { slice::from_raw_parts_mut(buffer, length) };
             (&*state.cast::<S>(), (*parcel).open()?, buffer)
         };
-        send(service.serve(serde_json::from_slice(&json).map_err(breach)?, cargo, buffer)?)
+        send(match serde_json::from_slice(&json) {
+            Ok(request) => service.serve(request, cargo, buffer)?,
+            Err(why) => Reply::without_value(Outcome::Unknown { why: why.to_string() }),
+        })
     };
     if let Err(error) = caught(serve).unwrap_or_else(|why| Err(Error::panicked(&why))) {
-        let _ = send(Reply::failure(error));
+        let _ = send(Reply::without_value(Outcome::Err(error)));
     }
 }
 
@@ -200,4 +223,27 @@ impl Drop for Object {
 
 pub(super) fn breach(cause: impl std::fmt::Display) -> Error {
     Error::refused(format!("the plugin interface was not kept: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::offset_of;
+
+    use super::*;
+
+    #[test]
+    fn the_structs_are_laid_out_as_in_version_1() {
+        let words = |bytes: usize| bytes / size_of::<usize>();
+        let object =
+            [offset_of!(Object, call), offset_of!(Object, retain), offset_of!(Object, release), size_of::<Object>()];
+        assert_eq!(object.map(words), [1, 2, 3, 4]);
+        let parcel = [
+            offset_of!(Parcel, json),
+            offset_of!(Parcel, bytes),
+            offset_of!(Parcel, objects),
+            offset_of!(Parcel, schema),
+        ];
+        assert_eq!(parcel.map(words), [0, 2, 4, 6]);
+        assert_eq!(size_of::<Parcel>(), offset_of!(Parcel, stream) + size_of::<FFI_ArrowArrayStream>());
+    }
 }

@@ -3,12 +3,12 @@
 use std::{
     fs, io,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
 use tempfile::TempPath;
 
-use crate::{Result, Source};
+use crate::{Result, Source, panics::lock};
 
 static COPIES: Mutex<Vec<Weak<TempPath>>> = Mutex::new(Vec::new());
 
@@ -18,12 +18,12 @@ pub(super) struct LocalCopy(Mutex<Option<Arc<TempPath>>>);
 
 impl LocalCopy {
     pub fn path(&self, file: &Source) -> Result<PathBuf> {
-        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut made = lock(&self.0);
         if let Some(path) = &*made {
             return Ok(path.to_path_buf());
         }
         let (mut copy, path) = tempfile::Builder::new().prefix("fatwood-copy-").tempfile()?.into_parts();
-        let (path, mut all) = (Arc::new(path), COPIES.lock().unwrap_or_else(PoisonError::into_inner));
+        let (path, mut all) = (Arc::new(path), lock(&COPIES));
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&path));
         drop(all);
@@ -34,6 +34,6 @@ impl LocalCopy {
 
 /// For a process that must exit without unwinding.
 pub fn remove_copies() {
-    let all = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
+    let all = lock(&COPIES);
     all.iter().filter_map(Weak::upgrade).for_each(|path| drop(fs::remove_file(&*path)));
 }

@@ -10,7 +10,7 @@ use std::{
     ops::Range,
     path::PathBuf,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     FileInfo, Result,
     notes::{Note, Notebook},
+    panics::lock,
     storage::Pending,
 };
 
@@ -51,6 +52,7 @@ pub(crate) trait Access: Send + Sync {
     fn opened(self: Arc<Self>, file: &Source, length: u64, notebook: Option<Notebook>) -> Pending<Arc<dyn Access>>;
 }
 
+/// What can be asked of a file. It is a part of the plugin interface.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Fact {
     Compressed,
@@ -139,7 +141,7 @@ impl Source {
     ///
     /// It is only a cache: `find` may run more than once.
     pub fn memo<T: Any + Send + Sync>(&self, find: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let memos = || self.memos.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let memos = || lock(&self.memos.0);
         let known = |all: &[Arc<dyn Any + Send + Sync>]| all.iter().find_map(|memo| Arc::clone(memo).downcast().ok());
         if let Some(known) = known(&memos()) {
             return Ok(known);
@@ -153,7 +155,7 @@ impl Source {
 
     /// Frees what has been remembered of it.
     pub(crate) fn forget(&self) {
-        let forgotten = std::mem::take(&mut *self.memos.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let forgotten = std::mem::take(&mut *lock(&self.memos.0));
         drop(forgotten);
     }
 

@@ -3,6 +3,9 @@
 //! A job that writes straight into a folder first makes `_pending/JOB`. Its parts are named `part-NUMBER-JOB-…`. It commits
 //! by replacing `_SUCCESS`, which holds a [`Manifest`] as JSON, and only then deletes what is dead. Any file that no
 //! rule here excludes is data, so that another program may add some.
+//!
+//! The manifest's version is that of the whole folder. It covers the names of parts and markers, and how a file's
+//! [version](FileInfo::version) is spelled, since `replaced` stores that.
 
 use std::collections::{BTreeMap, BTreeSet};
 

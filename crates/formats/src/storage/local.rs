@@ -126,6 +126,7 @@ pub(crate) fn unseen(what: &str, error: io::Error) -> Error {
     ))
 }
 
+/// A manifest stores it, so its spelling is kept for good.
 fn version(file: &Metadata) -> String {
     format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }

@@ -29,7 +29,7 @@ pub use crate::builtin::csv::TypedCsv as Csv;
 pub use crate::builtin::json::TypedJson as Json;
 use crate::{
     Files, Input, Result,
-    reading::{Piece, Stream},
+    input::{Piece, Stream},
 };
 
 /// Reads one format as records of any type.

@@ -11,7 +11,7 @@ use super::{Reader, Shape};
 use crate::{
     Error, Files, Input, Result, Scan,
     builtin::parquet,
-    reading::{Piece, Stream},
+    input::{Piece, Stream},
 };
 
 /// Reads only the columns that the type names.

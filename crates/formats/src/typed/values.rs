@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_arrow::utils::{Item, Items};
 
 use super::{Shape, flat, row_type};
-use crate::{Error, Result, schema::convert};
+use crate::{
+    Error, Result,
+    schema::{convert, is_named},
+};
 
 /// Reads the batches of a query as one type, whose columns they have, in its order.
 #[derive(Serialize, Deserialize)]
@@ -87,11 +90,9 @@ pub fn fitted(array: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), declared) {
         (DataType::Struct(own), DataType::Struct(wanted)) => {
             let find = |(position, wanted): (usize, &FieldRef)| {
-                let found = own
-                    .iter()
-                    .position(|own| own.name().to_lowercase() == wanted.name().to_lowercase())
-                    .unwrap_or(position);
-                let child = fitted(array.as_struct().column(found), wanted.data_type())?;
+                let found = own.iter().position(|own| is_named(own, wanted.name())).unwrap_or(position);
+                let missing = || Error::refused(format!("there is no field {}", wanted.name()));
+                let child = fitted(array.as_struct().columns().get(found).ok_or_else(missing)?, wanted.data_type())?;
                 Ok((Field::new(wanted.name(), child.data_type().clone(), true), child))
             };
             let (fields, children): (Vec<_>, Vec<_>) = wanted.iter().enumerate().map(find).collect::<Result<_>>()?;
@@ -111,4 +112,19 @@ pub fn fitted(array: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
         (own, _) if own.is_decimal() && declared.is_integer() => convert(array, declared)?,
         _ => array.clone(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::Int64Array;
+
+    use super::*;
+
+    #[test]
+    fn a_field_that_the_value_lacks_is_an_error() {
+        let [a, b] = ["a", "b"].map(|name| Field::new(name, DataType::Int64, true));
+        let values = StructArray::new(vec![a.clone()].into(), vec![Arc::new(Int64Array::from(vec![1]))], None);
+        let outcome = fitted(&(Arc::new(values) as ArrayRef), &DataType::Struct(vec![a, b].into()));
+        assert_eq!(outcome.unwrap_err().to_string(), "there is no field b");
+    }
 }

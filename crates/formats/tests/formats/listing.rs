@@ -49,21 +49,3 @@ fn tables_with_logs_of_their_own_are_refused_by_name() {
         assert!(folder.table("t").unwrap_err().to_string().contains(kind));
     }
 }
-
-/// This is version 1 of `_SUCCESS`, as it is stored.
-#[test]
-fn only_the_committed_parts_of_an_output_are_read() {
-    let success = r#"{"fatwood":1,"files":["part-00000-done-a.csv"],"jobs":["done"],"replaced":{}}"#;
-    let files = |success| {
-        Folder::with(&[
-            ("_SUCCESS", success),
-            ("_pending/killed", ""),
-            ("part-00000-done-a.csv", "n\n1\n"),
-            ("part-00000-done-loser.csv", "n\n2\n"),
-            ("part-00000-killed-a.csv", "n\n3\n"),
-            ("theirs.csv", "n\n4\n"),
-        ])
-    };
-    assert_eq!(files(success).table("").unwrap(), "n BIGINT|1|4");
-    assert!(files(r#"{"fatwood":2}"#).table("").unwrap_err().to_string().contains("upgrade fatwood"));
-}

@@ -1,7 +1,7 @@
 //! The built-in formats, through the public interface.
 
 mod avro;
-// The built-in formats are compiled here once more, where `crate::` has only what any format's author has.
+// The built-in formats and their `cells` are compiled here once more, where `crate::` has only what the crate exports.
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/builtin/mod.rs"]
 mod builtin;
@@ -12,10 +12,12 @@ mod codecs;
 mod damaged;
 mod folder;
 mod kit;
+mod ledger;
 mod listing;
 mod parquet;
 mod parquet_pages;
 mod recognition;
+mod rejects;
 mod round_trip;
 mod saved;
 mod split_law;

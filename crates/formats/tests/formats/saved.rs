@@ -1,5 +1,7 @@
 //! Files as people really save them give the clean file's rows, and no value is changed.
 
+use fatwood_formats::{Depth, Files, Registry};
+
 use crate::folder::{Folder, gzip};
 
 const CLEAN: &str = "id BIGINT,wood STRING,kg DOUBLE|1,oak,1.5|2,élm,20.25|3,ash,";
@@ -46,6 +48,28 @@ fn the_files_of_a_folder_are_matched_by_column_name() {
         ("in/10.csv", "wood,id\nash,3\n"),
     ]);
     assert_eq!(folder.table("in").unwrap(), CLEAN);
+}
+
+#[test]
+fn a_file_without_records_has_no_columns_and_no_rows() {
+    for (name, content) in [("a.csv", ""), ("a.csv", "\u{feff}\r\n"), ("a.jsonl", ""), ("a.json", "[]\n")] {
+        let table = |folder: Folder| folder.table(name).unwrap();
+        assert_eq!(table(Folder::with(&[(name, content)])), "");
+        assert_eq!(table(Folder::with(&[(name, content)]).option("schema", "n INT")), "n INT");
+    }
+}
+
+#[test]
+fn columns_are_found_beyond_the_empty_files_of_a_quick_look() {
+    for (extension, content) in [("csv", "n\n1\n"), ("jsonl", "{\"n\":1}\n")] {
+        let names: Vec<String> = (0..100).map(|number| format!("{number}.{extension}")).collect();
+        let files = names.iter().enumerate().map(|(number, name)| (&**name, if number == 2 { content } else { "" }));
+        let folder = Folder::with(&Vec::from_iter(files));
+        for depth in [Depth::Sample, Depth::SomeFiles] {
+            let input = Files::new(folder.path("")).open_with_defaults(&Registry::default(), &Files::default(), depth);
+            assert_eq!(input.unwrap().schema_text(), "n BIGINT");
+        }
+    }
 }
 
 #[test]

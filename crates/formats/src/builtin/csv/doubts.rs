@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Row;
+use super::head::Row;
 use crate::{Error, cells::notation};
 
 const TOTALS: [&str; 12] = [
@@ -35,7 +35,7 @@ pub(super) enum Choice {
 
 pub(super) fn question(what: &str) -> Error {
     Error::refused(format!(
-        "this looks like a row of {what}, and not like data; set --option {what}_row=skip or {what}_row=keep"
+        "this looks like a row of {what}, and not like data; set the option {what}_row=skip or {what}_row=keep"
     ))
 }
 

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{Csv, CsvOptions, boundary::DEFAULT_REACH, layout::Layout, records::Records};
 use crate::{
-    Depth, DescribeRequest, Description, Error, Result,
+    Depth, DescribeRequest, Description, Result,
     cells::{self, Candidates, Cells},
     lines::TextFile,
 };
@@ -46,7 +46,7 @@ pub(super) fn describe(format: Csv, options: &CsvOptions, request: &DescribeRequ
         whole.depth = Depth::Whole;
         return match request.depth == Depth::Sample && !seen.is_everything {
             true => describe(format, options, &whole),
-            false => Err(Error::refused("there is no header and no row, so the columns are unknown")),
+            false => Ok(cells::describe([], format.delimiter(), &seen, Default::default())),
         };
     };
     let metadata = [(REACH.to_owned(), reach.to_string())].into();

@@ -1,13 +1,14 @@
 //! Comma- and tab-separated values.
 //!
-//! [`layout`] finds each file's separator and header, [`boundary`] the first record of a range, [`tokens`] the fields,
-//! [`infer`] the columns, and [`decode`] their values.
+//! [`layout`] finds each file's separator and header from its [`head`], [`boundary`] the first record of a range,
+//! [`tokens`] the fields, [`infer`] the columns, and [`decode`] their values.
 
 mod boundary;
 mod decode;
 mod doubts;
 mod excel;
 mod field;
+mod head;
 mod infer;
 mod layout;
 mod options;
@@ -74,7 +75,7 @@ impl<const IS_TABBED: bool> InputFormat for Delimited<IS_TABBED> {
 
     /// The lines of a program's log often have one comma each, after the seconds.
     fn recognises(&self, name: &str, head: &[u8]) -> bool {
-        !IS_TABBED && !is_log(name) && lines::is_text(head) && layout::is_table(head)
+        !IS_TABBED && !is_log(name) && lines::is_text(head) && head::is_table(head)
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {

@@ -92,7 +92,7 @@ impl Records {
                 tokens.is_irregular.then(|| row.clone().find(is_runaway)).flatten()
             {
                 let why = "a quote opens here and is not closed at the end of a field; \
-                           if quotes are ordinary text in this file, set --option quote=none";
+                           if quotes are ordinary text in this file, set the option quote=none";
                 (Error::malformed(why), tokens.start(field))
             } else if row.len() != width && !has_trailing_delimiter() {
                 let (found, delimiter) = (row.len(), char::from(layout.dialect.delimiter));

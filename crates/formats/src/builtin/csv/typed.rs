@@ -18,9 +18,10 @@ use crate::{
     Error, Files, Input, ReadRequest, Result, Source,
     cells::{Cells, Notation},
     internal::{
-        Options, Piece, Stream, Unparsed, configured,
+        Options, Piece, Stream, configured,
         typed::{Reader, Shape},
     },
+    schema::is_named,
 };
 
 /// A struct is filled by name, or by position if the file has no header.
@@ -28,13 +29,7 @@ pub struct TypedCsv;
 
 impl Reader for TypedCsv {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
-        // Empty files have no columns to find, and no records either.
-        let listed = files.plain().open_as(Unparsed::default())?;
-        if listed.files().iter().all(|file| file.size == 0) {
-            Ok(listed)
-        } else {
-            files.open_as(Delimited::<false>::default())
-        }
+        files.open_as(Delimited::<false>::default())
     }
 
     fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
@@ -82,7 +77,7 @@ fn read<T: DeserializeOwned + 'static>(
 }
 
 fn column(sampled: &Schema, position: usize, name: &str, key: &str) -> Column {
-    let field = sampled.fields().iter().find(|field| field.name().to_lowercase() == name.to_lowercase());
+    let field = sampled.fields().iter().find(|field| is_named(field, name));
     Column {
         key: key.to_owned(),
         position,

@@ -53,13 +53,10 @@ pub(super) fn describe(
         }
         Ok(())
     })?;
-    if columns.is_empty() && !is_given {
+    if columns.is_empty() && !is_given && request.depth == Depth::Sample && !seen.is_everything {
         let mut whole = request.clone();
         whole.depth = Depth::Whole;
-        return match seen.is_everything || request.depth != Depth::Sample {
-            true => Err(Error::refused("there is no record with a key, so the columns are unknown")),
-            false => describe(&whole, options, most_columns, levels),
-        };
+        return describe(&whole, options, most_columns, levels);
     }
     let mut found = Description::new(Arc::new(Schema::new(fields(&columns, seen.is_everything, true))));
     (found.rows, found.may_lack_columns) = (Some(seen.estimated_rows), !seen.is_everything);

@@ -10,7 +10,7 @@ mod web;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock, Mutex, PoisonError, mpsc},
+    sync::{Arc, LazyLock, Mutex, mpsc},
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -18,7 +18,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersi
 use tokio::{runtime::Runtime, task::AbortHandle};
 
 use super::{Entry, FileInfo, Object, Pending, Pipe, Storage, is_web, join};
-use crate::{Error, ErrorKind, Result, codec::Sink};
+use crate::{Error, ErrorKind, Result, codec::Sink, panics::lock};
 
 /// Starts a request. Dropping the result cancels it.
 fn start<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Pending<T> {
@@ -57,7 +57,7 @@ pub(super) fn bucket(path: &str, scheme: &str, rest: &str) -> Result<Arc<dyn Sto
     static KNOWN: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
     let name = if is_web(path) { rest } else { rest.split('/').next().unwrap_or(rest) };
     let prefix = &path[..path.len() - rest.len() + name.len()];
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     if !known.contains_key(prefix) {
         let (store, credentials) = start(stores::connect(scheme.to_owned(), name.to_owned()))()?;
         known.insert(
@@ -112,6 +112,8 @@ impl Bucket {
 }
 
 /// The time in whole seconds, which is all that a header has, and then the ETag if there is one.
+///
+/// A manifest stores that, so its spelling is kept for good.
 fn file_info(path: String, object: &ObjectMeta) -> FileInfo {
     let version = format!("{} {}", object.last_modified.timestamp(), object.e_tag.as_deref().unwrap_or_default());
     FileInfo { path, size: object.size, version, copy: None, is_file: true }

@@ -7,6 +7,14 @@ use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 /// A condition on named columns.
+///
+/// ```
+/// use fatwood_formats::{Bounds, Comparison, Predicate, Value};
+///
+/// let heavy = Predicate::Compare("kg".into(), Comparison::Greater, Value::Integer(10));
+/// let block = Bounds::between(Some(Value::Integer(1)), Some(Value::Integer(9)));
+/// assert!(!heavy.may_match(&|_column| block.clone()));
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Predicate {
@@ -24,13 +32,18 @@ pub enum Predicate {
 
 /// How a column relates to a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Comparison {
+    /// `=`
     Equal,
+    /// `<>`
     NotEqual,
+    /// `<`
     Less,
+    /// `<=`
     LessOrEqual,
+    /// `>`
     Greater,
+    /// `>=`
     GreaterOrEqual,
 }
 

@@ -1,19 +1,33 @@
 //! A path, resolved to its files, their format and one schema.
+//!
+//! [`Files`] is what the user asks for. The driver finds its format by [`recognition`] and its [`columns`], and cuts it
+//! into [splits](split). Tasks do the [`reading`].
+
+mod columns;
+mod files;
+mod reading;
+mod recognition;
+mod split;
+mod unparsed;
 
 use std::{fmt, sync::Arc};
 
 use arrow_schema::Schema;
+pub use columns::InputOptions;
+use columns::{Columns, Origin};
+pub use files::Files;
+pub use reading::{Piece, Reading, Stream};
+use recognition::shared_format;
 use serde::{Deserialize, Serialize};
+pub use split::{FileRange, Split};
+use split::{OPEN_COST, Splitter};
+pub use unparsed::Unparsed;
 
 use crate::{
     Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate, Registry, Result,
-    RowFilter, Source, Split,
-    columns::{self, Columns, Origin},
-    format::AnyInput,
+    RowFilter, Source,
+    format::{AnyInput, spread},
     hive,
-    reading::{Piece, Reading},
-    recognition::shared_format,
-    split::{OPEN_COST, Splitter},
     storage::{self, Listing},
 };
 
@@ -65,11 +79,13 @@ impl Input {
         }
         let listing = listing.sampled(&plan.path)?;
         let is_all = listing.is_whole() && listing.files.len() <= DESCRIBED_FILES;
-        match is_all {
-            true => Self::describe(plan, listing, Depth::Sample),
+        if is_all {
+            return Self::describe(plan, listing, Depth::Sample);
+        }
+        match Self::describe(plan.clone(), listing.clone(), depth) {
+            Ok(input) if !input.0.reading.columns.stored.fields().is_empty() => Ok(input),
             // The few may have been empty.
-            false => Self::describe(plan.clone(), listing.clone(), depth)
-                .or_else(|_| Self::open(plan, listing, Depth::Sample)),
+            _ => Self::open(plan, listing, Depth::Sample),
         }
     }
 
@@ -87,7 +103,7 @@ impl Input {
             let partitions = hive::describe(folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))))?;
             let given = columns::given_in_files(&plan.options, &partitions)?.filter(|_| format.about().takes_schema);
             let count = if depth == Depth::SomeFiles { all.len().min(DESCRIBED_FILES) } else { all.len() };
-            let files: Vec<Source> = crate::sample::spread(all, count).cloned().map(Source::new).collect();
+            let files: Vec<Source> = spread(all, count).cloned().map(Source::new).collect();
             let has_no_content = given.is_some() && all.iter().all(|file| file.size == 0);
             let described = match has_no_content {
                 true => Description::new(Arc::new(Schema::empty())),

@@ -50,6 +50,6 @@ fn by_content(registry: &Registry, file: &FileInfo) -> Result<Option<Format>> {
     }
     let known = registry.inputs().map(|format| &*format.about().name).collect::<Vec<_>>().join(", ");
     Err(Error::refused(format!(
-        "neither its name nor its content shows a format; choose one with --input-format ({known})"
+        "neither its name nor its content shows a format; name one of {known} (on the command line, with --input-format)"
     )))
 }

@@ -5,22 +5,22 @@
 use std::{
     collections::{HashMap, VecDeque},
     iter,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array};
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+use super::columns::{Columns, Origin};
 use crate::{
     Batches, Error, FileInfo, FileRange, Options, ReadRequest, Result, Scan, Source, Split,
-    columns::{Columns, Origin},
-    error::caught,
     format::AnyInput,
     hive,
     notes::Notebook,
-    schema::stored::Arrangement,
-    storage::Pending,
+    panics::{caught, lock},
+    schema::{is_named, stored::Arrangement},
+    storage::{self, Pending, file_name},
 };
 
 /// A file up to this size is read in one go: the first if it is local, and the second if a store holds it.
@@ -69,8 +69,21 @@ impl Reading {
 
     /// The handle of one of its files.
     pub fn source(&self, file: &FileInfo) -> Source {
-        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sources = lock(&self.sources);
         sources.entry(file.clone()).or_insert_with(|| Source::new(file.clone())).clone()
+    }
+
+    fn start_notes(&self, split: &Split, notebook: &Notebook) {
+        notebook.expect(split.size());
+        self.columns.warnings.iter().for_each(|warning| notebook.warn(warning.clone()));
+        // A look at the rejects file itself, under the same options, must not remove it.
+        let is_read = |path: &str| split.ranges.iter().any(|range| file_name(&range.file.path) == file_name(path));
+        if let Some(rejects) = self.options.get("rejects")
+            && self.format.about().has_option("rejects")
+            && !is_read(rejects)
+        {
+            notebook.claim(rejects);
+        }
     }
 
     fn request(&self, range: &FileRange, schema: SchemaRef) -> ReadRequest {
@@ -90,8 +103,7 @@ impl Reading {
         let wanted = scan.columns.clone().unwrap_or_else(|| (0..origins.len()).collect());
         let schema = Arc::new(table.project(&wanted).map_err(Error::refused)?);
         let pairs = hive::pairs_of_file(root, &file.info().path);
-        let is_known =
-            |key: &String| table.fields().iter().any(|field| field.name().to_lowercase() == key.to_lowercase());
+        let is_known = |key: &String| table.fields().iter().any(|field| is_named(field, key));
         if let Some((key, _)) = pairs.iter().find(|(key, _)| !is_given && !is_known(key)) {
             return Err(Error::conflict(format!("its folder has the new column {key}")));
         }
@@ -183,13 +195,12 @@ impl Piece {
         read: impl Fn(&Reading, &Source, &FileRange) -> Result<Stream<T>> + Send + 'static,
     ) -> Stream<T> {
         let Self { input, split, notebook } = self;
-        notebook
-            .iter()
-            .for_each(|notebook| input.columns.warnings.iter().cloned().for_each(|warning| notebook.warn(warning)));
-        notebook.iter().for_each(|notebook| notebook.expect(split.size()));
+        if let Some(notebook) = &notebook {
+            input.start_notes(&split, notebook);
+        }
         let (mut ranges, mut opening) = (split.ranges.into_iter(), VecDeque::<(FileRange, Pending<Source>)>::new());
         let next_file = move || {
-            let is_remote = |(range, _): &(FileRange, _)| crate::storage::is_remote(range.file.location());
+            let is_remote = |(range, _): &(FileRange, _)| storage::is_remote(range.file.location());
             while opening.back().is_none_or(is_remote)
                 && opening.len() < SMALL_OBJECTS_AHEAD
                 && let Some(range) = ranges.next()
@@ -222,5 +233,5 @@ fn is_whole(range: &FileRange) -> bool {
 
 /// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as one.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    caught(decode).unwrap_or_else(|why| Err(Error::malformed(format!("the file could not be decoded ({why})"))))
+    caught(decode).unwrap_or_else(|why| Err(Error::undecodable(&why)))
 }

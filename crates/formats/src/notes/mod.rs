@@ -2,22 +2,20 @@
 //!
 //! Notes are sets, so a record counts once however often a query reads it.
 
+mod rejects;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{BufRead, BufReader, Read, Write},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
+use rejects::{Record, Rejected};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Error, FileInfo, Result, Source,
-    lines::{TextFile, TextOptions},
-    storage::{self, Entry},
-};
+use crate::{Error, FileInfo, Result, lines::Decoding, panics::lock};
 
 /// Rejected records are held in memory, each with about this much beside its text.
 const OVERHEAD: usize = 200;
@@ -31,32 +29,15 @@ pub struct Notebook(Arc<Mutex<Notes>>, Arc<[AtomicU64; 2]>);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Notes {
     warnings: BTreeSet<String>,
-    /// By the rejects file, and then by the input's path and version.
+    /// By the rejects file, and then by the input's path and version. A file that is in use may have no records.
     rejected: BTreeMap<String, BTreeMap<(String, String), Rejected>>,
     bytes: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Rejected {
-    file: FileInfo,
-    options: TextOptions,
-    /// By their offsets.
-    records: BTreeMap<u64, Record>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Record {
-    /// It is counted on the driver, in one pass over the file.
-    line: Option<u64>,
-    why: String,
-    text: Vec<u8>,
-}
-
-/// What a reader reports. It is a part of the plugin interface.
-#[derive(Serialize, Deserialize)]
+/// What a reader reports.
 pub(crate) enum Note {
     Warning(String),
-    Reject { rejects: String, options: TextOptions, offset: u64, why: String, text: Vec<u8> },
+    Reject { rejects: String, offset: u64, why: String, decoding: Decoding, record: Vec<u8> },
 }
 
 /// What [`Notes::publish`] has that the user has not been told.
@@ -70,7 +51,7 @@ pub enum News {
 impl Notebook {
     /// Empties it.
     pub fn take(&self) -> Notes {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.0))
     }
 
     /// The bytes read so far, and the size of the splits that have been started.
@@ -87,16 +68,21 @@ impl Notebook {
     }
 
     pub(crate) fn warn(&self, message: String) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).warnings.insert(message);
+        lock(&self.0).warnings.insert(message);
+    }
+
+    /// Says that a reader would list malformed records in this file, so that it holds none of an earlier run's.
+    pub(crate) fn claim(&self, rejects: &str) {
+        lock(&self.0).rejected.entry(rejects.to_owned()).or_default();
     }
 
     pub(crate) fn add(&self, file: &FileInfo, note: Note) -> Result<()> {
         match note {
             Note::Warning(message) => self.warn(message),
-            Note::Reject { rejects, options, offset, why, text } => {
-                let records = [(offset, Record { line: None, why, text })].into();
-                let rejected = Rejected { file: file.clone(), options, records };
-                self.0.lock().unwrap_or_else(PoisonError::into_inner).add(&rejects, rejected)?;
+            Note::Reject { rejects, offset, why, decoding, record } => {
+                let records = [(offset, Record { line: None, why, text: record })].into();
+                let rejected = Rejected { file: file.clone(), decoding, records };
+                lock(&self.0).add(&rejects, rejected)?;
             }
         }
         Ok(())
@@ -109,23 +95,30 @@ impl Notes {
         self.warnings.is_empty() && self.rejected.is_empty()
     }
 
-    /// Adds `more`, and writes each rejects file that has grown.
+    /// Adds `more`, and writes each rejects file that has grown. One that an earlier run has left is removed.
     pub fn publish(&mut self, more: Vec<Self>) -> Result<Vec<News>> {
-        let (mut news, mut grown) = (Vec::new(), BTreeSet::new());
+        let (mut news, mut changed) = (Vec::new(), BTreeSet::new());
         for Self { warnings, rejected, .. } in more {
             news.extend(
                 warnings.into_iter().filter(|warning| self.warnings.insert(warning.clone())).map(News::Warning),
             );
-            for (rejects, files) in rejected {
+            for (path, files) in rejected {
+                if !self.rejected.contains_key(&path) {
+                    self.rejected.insert(path.clone(), BTreeMap::new());
+                    changed.insert(path.clone());
+                }
                 for file in files.into_values() {
-                    grown.extend(self.add(&rejects, file)?.then(|| rejects.clone()));
+                    changed.extend(self.add(&path, file)?.then(|| path.clone()));
                 }
             }
         }
-        for rejects in grown {
-            let files = self.rejected.get_mut(&rejects).expect("it has grown");
-            let count = write(&rejects, files.values_mut()).map_err(|error| error.in_file(&rejects))?;
-            news.push(News::Rejects(rejects, count));
+        for (path, files) in self.rejected.iter_mut().filter(|(path, _)| changed.contains(*path)) {
+            if !files.is_empty() {
+                let count = rejects::write(path, files.values_mut()).map_err(|error| error.in_file(path))?;
+                news.push(News::Rejects(path.clone(), count));
+            } else if let Err(error) = rejects::remove_earlier(path) {
+                news.push(News::Warning(format!("the rejects of an earlier run cannot be removed: {error}")));
+            }
         }
         Ok(news)
     }
@@ -147,33 +140,4 @@ impl Notes {
         }
         Ok(self.bytes > before)
     }
-}
-
-fn write<'a>(path: &str, files: impl Iterator<Item = &'a mut Rejected>) -> Result<u64> {
-    let storage = storage::for_path(path)?;
-    if let Some(Entry::File(found)) = storage.entry(path)? {
-        let mut first = String::new();
-        let read = BufReader::new(Source::new(found).stored(0, 0)?.take(64 << 10)).read_line(&mut first);
-        if read.is_err() || !(first.is_empty() || (first.starts_with("{\"file\":") && first.contains(",\"line\":"))) {
-            return Err(Error::refused("this is not an earlier rejects file, so it will not be replaced"));
-        }
-    }
-    let (mut sink, mut count) = (storage.create(path)?, 0);
-    for Rejected { file, options, records } in files {
-        if records.values().any(|record| record.line.is_none()) {
-            let lines = TextFile::open(&Source::new(file.clone()), options)?.lines_of(records.keys().copied())?;
-            records.values_mut().zip(lines).for_each(|(record, line)| record.line = Some(line));
-        }
-        for Record { line, why, text } in records.values() {
-            let [file, why, record] = [&file.path, why, &*String::from_utf8_lossy(text)].map(serde_json::Value::from);
-            write!(sink, "{{\"file\":{file},\"line\":{},\"error\":{why},\"record\":{record}", line.unwrap_or(0))?;
-            if str::from_utf8(text).is_err() {
-                write!(sink, ",\"hex\":\"{}\"", hex::encode(text))?;
-            }
-            sink.write_all(b"}\n")?;
-            count += 1;
-        }
-    }
-    sink.finish()?;
-    Ok(count)
 }

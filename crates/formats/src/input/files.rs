@@ -5,11 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::{InputOptions, Plan};
 use crate::{
     Depth, Error, Input, InputFormat, Options, Registry, Result,
-    columns::InputOptions,
     format::{AnyInput, options_of},
-    input::Plan,
     storage::{self, Listing},
 };
 
@@ -115,12 +114,6 @@ impl Files {
     #[cfg(feature = "conformance")]
     pub(crate) fn options(&self) -> &Options {
         &self.options
-    }
-
-    /// The same files, with no format or options.
-    #[doc(hidden)]
-    pub fn plain(&self) -> Self {
-        Self { path: self.path.clone(), copy: self.copy.clone(), ..Self::default() }
     }
 
     /// If the path can be read only once, as `-` for standard input can: copies it to the file that `place` names.
