@@ -7,7 +7,10 @@
 //! The manifest's version is that of the whole folder. It covers the names of parts and markers, and how a file's
 //! [version](FileInfo::version) is spelled, since `replaced` stores that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +43,24 @@ impl Default for Manifest {
 impl Manifest {
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("it holds only text")
+    }
+
+    /// With the file that it was read from. Another job's commit may replace that at any moment.
+    fn load(storage: &dyn Storage, path: &str) -> Result<(Option<FileInfo>, Self)> {
+        let find =
+            || Ok::<_, Error>(if let Some(Entry::File(file)) = storage.entry(path)? { Some(file) } else { None });
+        let mut found = find()?;
+        while let Some(file) = found.as_ref().filter(|file| file.size > 0) {
+            match storage.open(file).and_then(|object| object.request(0..file.size)()) {
+                Ok(bytes) => return Ok((found, Self::decode(&bytes)?)),
+                Err(error) => {
+                    if mem::replace(&mut found, find()?) == found {
+                        return Err(error);
+                    }
+                }
+            }
+        }
+        Ok((found, Self::default()))
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
@@ -77,10 +98,7 @@ impl Ledger {
     pub fn load(storage: &dyn Storage, folder: &str) -> Result<Self> {
         let pending = storage.children(&join(folder, PENDING))?.into_iter().map(|(job, _)| job).collect();
         let path = join(folder, SUCCESS);
-        let success = if let Some(Entry::File(file)) = storage.entry(&path)? { Some(file) } else { None };
-        let read = |file: &FileInfo| Manifest::decode(&storage.open(file)?.request(0..file.size)()?);
-        let manifest = success.as_ref().filter(|file| file.size > 0).map(read).transpose();
-        let manifest = manifest.map_err(|error| error.in_file(path))?.unwrap_or_default();
+        let (success, manifest) = Manifest::load(storage, &path).map_err(|error| error.in_file(path))?;
         Ok(Self { folder: folder.to_owned(), success, manifest, pending })
     }
 
@@ -101,5 +119,35 @@ impl Ledger {
         }
         self.pending.extend(now.pending.into_iter().chain(now.manifest.jobs));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn it_loads_while_other_jobs_mark_and_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, storage) = (folder.path().to_str().unwrap(), crate::storage::for_path("").unwrap());
+        let work = |job: &str| {
+            let marker = join(&join(folder, PENDING), job);
+            for _ in 0..100 {
+                storage.create(&marker).unwrap().finish().unwrap();
+                let Ledger { mut manifest, success, .. } = Ledger::load(&*storage, folder).unwrap();
+                manifest.jobs.insert(manifest.jobs.len().to_string());
+                storage.replace(&join(folder, SUCCESS), manifest.encode(), success.as_ref()).unwrap();
+                storage.delete(folder, vec![marker.clone()]).unwrap();
+            }
+        };
+        thread::scope(|scope| {
+            let jobs = ["a", "b"].map(|job| scope.spawn(move || work(job)));
+            while !jobs.iter().all(|job| job.is_finished()) {
+                Ledger::load(&*storage, folder).unwrap();
+            }
+        });
+        assert!(Ledger::load(&*storage, folder).unwrap().manifest.jobs.len() >= 100);
     }
 }

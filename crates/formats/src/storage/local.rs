@@ -30,11 +30,9 @@ impl Storage for Local {
                 Ok(Some(Entry::File(FileInfo { path, size, version, copy: None, is_file: true })))
             }
             Ok(_) => refuse("not a regular file"),
-            Err(error) if is_missing(&error) => match fs::symlink_metadata(path) {
-                Ok(_) => refuse("the link's target does not exist"),
-                Err(_) => Ok(None),
-            },
-            Err(error) => Err(Error::from(error).in_file(path)),
+            Err(error) if !is_missing(&error) => Err(Error::from(error).in_file(path)),
+            Err(_) if Path::new(path).is_symlink() => refuse("the link's target does not exist"),
+            Err(_) => Ok(None),
         }
     }
 
@@ -64,7 +62,11 @@ impl Storage for Local {
             let file = builder.prefix(STAGING).permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
             Ok(Unnamed { file: BufWriter::with_capacity(256 << 10, file), target })
         };
-        Ok(Box::new(create()?))
+        // Another job's `delete` removes a folder that it finds empty, also between those two steps.
+        let was_removed =
+            |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists);
+        let made = (0..8).map(|_| create()).find(|made| !made.as_ref().is_err_and(was_removed));
+        Ok(Box::new(made.unwrap_or_else(create)?))
     }
 
     fn replace(&self, path: &str, content: Vec<u8>, expected: Option<&FileInfo>) -> Result<bool> {
