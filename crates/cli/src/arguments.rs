@@ -94,7 +94,7 @@ pub struct Job {
     /// The folder or URL in which tables and views are kept
     #[arg(long, value_name = "PATH")]
     pub warehouse: Option<String>,
-    /// Change a setting: time_zone, double_quotes or join_strategy
+    /// Change a setting, such as time_zone. `fatwood sql SET` lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
     #[command(flatten)]
@@ -137,6 +137,8 @@ pub struct Inspect {
 
 #[derive(Args)]
 pub struct Formats {
+    /// Only this format
+    pub name: Option<String>,
     #[command(flatten)]
     pub plugins: Plugins,
     #[command(flatten)]
@@ -157,7 +159,7 @@ pub struct Input {
     /// The inputs' format [default: from their extension, or else their content]
     #[arg(long, value_name = "NAME")]
     pub input_format: Option<String>,
-    /// An option of the inputs' format; TABLE.KEY=VALUE is for one named table. `fatwood formats` lists them
+    /// An option of every input's format, a join's too; TABLE.KEY=VALUE is for one named table. `fatwood formats` lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub option: Vec<(String, String)>,
     /// The inputs' columns, such as 'id BIGINT, name STRING'; TABLE=COLUMNS is for one named table [default: inferred]
@@ -177,12 +179,15 @@ pub struct Display {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
-    /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/
+    /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/, which is Parquet by default
     #[arg(id = "output", short, long, value_name = "PATH")]
     pub path: Option<String>,
     /// Replace an output that exists
     #[arg(long, requires = "output")]
     pub overwrite: bool,
+    /// Replace the partitions that the rows belong to, and leave the others
+    #[arg(long, requires = "partition_by", conflicts_with_all = ["overwrite", "append"])]
+    pub overwrite_partitions: bool,
     /// Add parts to a folder that exists
     #[arg(long, requires = "output", conflicts_with = "overwrite")]
     pub append: bool,
@@ -215,7 +220,7 @@ pub struct Engine {
     pub executor_timeout: Option<Duration>,
     /// How long to wait while there is no executor [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    pub join_timeout: Option<Duration>,
+    pub executor_wait: Option<Duration>,
 }
 
 #[derive(Args)]
@@ -237,7 +242,7 @@ pub struct Executor {
     pub local_dir: Option<PathBuf>,
     /// How long to wait for the driver [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    pub join_timeout: Option<Duration>,
+    pub executor_wait: Option<Duration>,
 }
 
 fn master(text: &str) -> Result<String, String> {
@@ -264,7 +269,7 @@ fn pair(text: &str) -> Result<(String, String), String> {
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    match fatwood_core::parse_size(text).map_err(|error| error.to_string())? {
+    match fatwood_core::internal::parse_size(text).map_err(|error| error.to_string())? {
         0 => Err("it must be at least one byte".into()),
         bytes => Ok(bytes),
     }

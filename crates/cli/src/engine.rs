@@ -18,8 +18,8 @@ impl Engine {
         if let Some(timeout) = self.executor_timeout {
             builder = builder.executor_timeout(timeout);
         }
-        if let Some(timeout) = self.join_timeout {
-            builder = builder.join_timeout(timeout);
+        if let Some(timeout) = self.executor_wait {
+            builder = builder.executor_wait(timeout);
         }
         if let Some(bytes) = self.memory {
             builder = builder.memory(bytes);
@@ -36,8 +36,8 @@ impl Engine {
 
 impl Executor {
     pub fn serve(self) -> Result {
-        let Self { driver, credentials, threads, memory, local_dir, join_timeout } = self;
-        serve(Ok(Options { driver, credentials, threads, memory, local_dir, join_timeout }))
+        let Self { driver, credentials, threads, memory, local_dir, executor_wait } = self;
+        serve(Ok(Options { driver, credentials, threads, memory, local_dir, executor_wait }))
     }
 }
 
@@ -89,6 +89,7 @@ impl Output {
         let mode = match (self.overwrite, self.append) {
             (true, _) => SaveMode::Overwrite,
             (_, true) => SaveMode::Append,
+            _ if self.overwrite_partitions => SaveMode::OverwritePartitions,
             _ => SaveMode::ErrorIfExists,
         };
         let writer = rows.write().mode(mode).partition_by(self.partition_by.iter().map(|name| name.trim()));

@@ -6,7 +6,10 @@ use std::{
     process::ExitCode,
 };
 
-use fatwood_core::formats::internal::panic_message;
+use fatwood_core::formats::{
+    Registry,
+    internal::{About, panic_message},
+};
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -30,6 +33,17 @@ impl Failure {
         let advice = nearest
             .map_or_else(|| format!("they are {}", known.join(", ")), |nearest| format!("did you mean {nearest}?"));
         Self::Usage(format!("unknown {kind} '{word}'; {advice}"))
+    }
+
+    /// For a `flag` such as `--delimiter`, which is a format's option and not ours.
+    pub fn format_option(flag: &str, formats: &Registry) -> Option<Self> {
+        let key = flag.strip_prefix("--")?.replace('-', "_");
+        let has = |about: &About| about.options.iter().any(|option| option.name == key);
+        let right = match formats.inputs().any(|format| has(format.about())) {
+            true => "--option",
+            false => formats.outputs().any(|format| has(format.about())).then_some("--output-option")?,
+        };
+        Some(Self::Usage(format!("{key} is an option of a format; write {right} {key}=VALUE")))
     }
 
     pub fn report(self) -> ExitCode {

@@ -11,9 +11,9 @@ use fatwood_core::formats::{
 use fatwood_sql::Session;
 
 use crate::{
-    arguments::{Display, Inspect},
+    arguments::{Display, Formats, Inspect},
     display::PREVIEW,
-    failure::Result,
+    failure::{Failure, Result},
     interrupt::{self, Watch},
     stdout,
 };
@@ -52,11 +52,19 @@ pub fn splits(arguments: &Inspect) -> Result {
 }
 
 /// A row for each way to use each format, followed by one for each of its options.
-pub fn formats(display: &Display) -> Result {
+pub fn formats(Formats { name, display, .. }: &Formats) -> Result {
     let registry = display.registry(false)?;
     let inputs = registry.inputs().map(|format| (format.about(), "read"));
     let mut uses: Vec<_> = inputs.chain(registry.outputs().map(|format| (format.about(), "write"))).collect();
     uses.sort_by_key(|&(about, way)| (&about.name, way));
+    if let Some(name) = name.as_ref().map(|name| name.to_lowercase()) {
+        let mut known = Vec::from_iter(uses.iter().map(|(about, _)| &*about.name));
+        known.dedup();
+        uses.retain(|(about, _)| about.name == name);
+        if uses.is_empty() {
+            return Err(Failure::unknown("format", &name, known.into_iter()));
+        }
+    }
     let any = [options_of(&InputOptions::default()), options_of(&OutputOptions::default())].map(|options| About {
         name: "any".into(),
         options,

@@ -29,7 +29,10 @@ mod tokens;
 use std::{panic, process::ExitCode};
 
 use arguments::{Arguments, Command, Run, Sql};
-use clap::Parser;
+use clap::{
+    Parser,
+    error::{ContextKind, ErrorKind},
+};
 use failure::Failure;
 pub use fatwood_core::formats::Registry;
 
@@ -53,7 +56,7 @@ pub fn main(formats: Registry) -> ExitCode {
 fn dispatch(formats: Registry) -> failure::Result {
     let mut words = std::env::args_os().collect();
     let verbs = run::take_verbs(&mut words)?;
-    let Arguments { command } = Arguments::parse_from(words);
+    let Arguments { command } = Arguments::try_parse_from(words).map_err(|error| misuse(&error, &formats))?;
     // An executor handles signals itself.
     if !matches!(command, Command::Executor(_)) {
         interrupt::listen()?;
@@ -71,7 +74,7 @@ fn dispatch(formats: Registry) -> failure::Result {
         Command::Run(arguments) => run::run(arguments, &verbs),
         Command::Schema(arguments) => inspect::schema(&arguments),
         Command::Splits(arguments) => inspect::splits(&arguments),
-        Command::Formats(arguments) => inspect::formats(&arguments.display),
+        Command::Formats(arguments) => inspect::formats(&arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Executor(arguments) => arguments.serve(),
         Command::Completions { shell } => manual::completions(shell),
@@ -79,3 +82,12 @@ fn dispatch(formats: Registry) -> failure::Result {
         Command::Help { topics } => manual::help(&topics),
     }
 }
+
+/// Ends the process with clap's message, unless a format's option was taken for a flag.
+fn misuse(error: &clap::Error, formats: &Registry) -> Failure {
+    let flag = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    flag.and_then(|flag| Failure::format_option(&flag.to_string(), formats)).unwrap_or_else(|| error.exit())
+}
+
+#[cfg(test)]
+mod surface;

@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{self, IsTerminal, Write},
+    path::Path,
     time::Instant,
 };
 
@@ -18,6 +19,11 @@ use crate::{
 pub fn run(arguments: Sql) -> Result {
     let Sql { query, file, job } = arguments;
     let text = match (query, &file) {
+        (Some(query), _) if Path::new(&query).is_file() && query.contains('.') => {
+            return Err(Failure::Usage(format!(
+                "{query} is a file; run its statements with -f, or see its rows with `fatwood run`"
+            )));
+        }
         (Some(query), _) => query,
         (_, Some(file)) => {
             fs::read_to_string(file).map_err(|cause| Failure::Job(format!("{}: {cause}", file.display())))?

@@ -5,13 +5,13 @@ use std::{fmt, io, sync::Arc};
 use fatwood_formats::ErrorKind;
 use serde::{Deserialize, Serialize};
 
-/// The result of an action.
+/// The result of an action or a query.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Any error that a closure may return.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why an action failed. The context stays usable.
+/// Why an action or a query failed. The context stays usable.
 ///
 /// `Debug` gives the same message as `Display`, so that it reads well when `main` returns it.
 #[derive(Clone, thiserror::Error, Serialize, Deserialize)]
@@ -58,6 +58,12 @@ pub enum Error {
     /// An operator met data that it cannot process, such as a sum that overflows. Trying again would not help.
     #[error(transparent)]
     Operator(#[serde(with = "as_message")] Arc<dyn std::error::Error + Send + Sync>),
+    /// The text is not SQL.
+    #[error("syntax error: {0}")]
+    Syntax(String),
+    /// A query names what does not exist, mixes types, or asks for something unsupported.
+    #[error("{0}")]
+    Plan(String),
     /// The program asked for something impossible.
     #[error("{0}")]
     Invalid(String),
@@ -96,6 +102,7 @@ impl Error {
             Self::Step { cause, .. } => cause.is_worth_retrying(),
             Self::Panic(_) | Self::Closure(_) | Self::ExecutorLost(_) => true,
             Self::Task { .. } | Self::Operator(_) | Self::Invalid(_) | Self::Cluster(_) | Self::Cancelled => false,
+            Self::Syntax(_) | Self::Plan(_) => false,
         }
     }
 }

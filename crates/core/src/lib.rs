@@ -31,7 +31,7 @@ mod remote;
 mod scheduler;
 mod sharing;
 
-pub use context::{Context, ContextBuilder, parse_size};
+pub use context::{Context, ContextBuilder};
 pub use error::{BoxError, Error, Result};
 pub use fatwood_formats as formats;
 pub use fatwood_formats::Files;
@@ -52,7 +52,9 @@ pub mod internal {
     pub use fatwood_formats::internal::remove_copies;
 
     pub use crate::{
-        context::{ClusterSettings, JOIN_TIMEOUT, LAUNCH, MAX_THREADS, Master, MasterKind, default_memory},
+        context::{
+            ClusterSettings, EXECUTOR_WAIT, LAUNCH, MAX_THREADS, Master, MasterKind, default_memory, parse_size,
+        },
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
         execution::{Desk, Fault, Job, JobGroup, Member, Purpose, Task},
         lineage::{

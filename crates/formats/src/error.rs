@@ -57,7 +57,7 @@ impl Error {
     }
 
     /// An [`ErrorKind::SchemaConflict`] error.
-    pub fn conflict(message: impl fmt::Display) -> Self {
+    pub fn schema_conflict(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::SchemaConflict, message)
     }
 
@@ -83,6 +83,14 @@ impl Error {
     pub(crate) fn followed_by(mut self, more: impl fmt::Display) -> Self {
         self.0.message += &more.to_string();
         self
+    }
+
+    /// For a record that the option `rejects` would skip. It says so, unless it has other advice.
+    pub fn skippable(self) -> Self {
+        match self.kind() == ErrorKind::Malformed && !self.0.message.contains(" option ") {
+            true => self.followed_by("; the option rejects=FILE skips such records"),
+            false => self,
+        }
     }
 
     /// Names the file, unless one is named already.

@@ -8,7 +8,7 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 use crate::{
     Bounds, Error, Predicate, Result, Value,
-    cells::{Candidates, Cell, CellOptions, Cells, Column, Notation},
+    cells::{Candidates, Cell, CellOptions, Cells, Column, Notation, Verdict},
     storage::beneath,
 };
 
@@ -70,8 +70,8 @@ pub(crate) fn describe(folders: impl Iterator<Item = Vec<Pair>>) -> Result<Vec<F
         });
         value.inspect(|value| columns[position].1.add(&Name(value).cell(0, 0), &mut buffer));
     }
-    let field = |(name, candidates): (String, Candidates)| match candidates.choose(b',', true) {
-        (data_type, Notation::Plain) => Field::new(name, data_type, true),
+    let field = |(name, candidates): (String, Candidates)| match candidates.verdict(true) {
+        Verdict { data_type, notation: Notation::Plain, .. } => Field::new(name, data_type, true),
         _ => Field::new(name, DataType::Utf8View, true),
     };
     Ok(columns.into_iter().map(field).collect())
@@ -103,6 +103,7 @@ impl Cells for Name<'_> {
     }
 
     fn cell(&self, _: usize, _: usize) -> Cell<'_> {
-        Cell { text: self.0.as_bytes().into(), is_quoted: self.0.is_empty() }
+        // DuckDB's name for a null. `NA` is more likely a region.
+        Cell { text: self.0.as_bytes().into(), is_quoted: !self.0.eq_ignore_ascii_case("null") }
     }
 }

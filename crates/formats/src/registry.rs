@@ -17,6 +17,14 @@ pub struct Registry {
     plugins: Vec<&'static Library>,
 }
 
+impl std::fmt::Debug for Registry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let inputs = Vec::from_iter(self.inputs.iter().map(|format| &format.about().name));
+        let outputs = Vec::from_iter(self.outputs.iter().map(|format| &format.about().name));
+        f.debug_struct("Registry").field("inputs", &inputs).field("outputs", &outputs).finish()
+    }
+}
+
 impl Default for Registry {
     fn default() -> Self {
         static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| {

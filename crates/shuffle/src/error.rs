@@ -5,9 +5,10 @@ use std::{io, path::Path};
 use serde::{Deserialize, Serialize};
 
 /// The result of writing or reading blocks.
+#[doc(hidden)]
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A block could not be written or read.
+/// A block could not be written or read. Its message says why.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
@@ -15,6 +16,7 @@ pub enum Error {
     #[error(
         "cannot write shuffle and spill files in {folder}: {cause}; free some space, or choose another --local-dir"
     )]
+    #[doc(hidden)]
     Scratch {
         /// The folder.
         folder: String,
@@ -23,6 +25,7 @@ pub enum Error {
     },
     /// A stored block is missing or fails its checksum. Computing it again will mend that.
     #[error("a block in {file} is lost: {cause}")]
+    #[doc(hidden)]
     LostBlock {
         /// The file that held it.
         file: String,
@@ -31,6 +34,7 @@ pub enum Error {
     },
     /// A record cannot be turned into bytes and back.
     #[error("cannot encode or decode a record: {0}")]
+    #[doc(hidden)]
     Encoding(String),
 }
 

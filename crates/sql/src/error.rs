@@ -3,51 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::{arrow::error::ArrowError, common::DataFusionError};
-
-/// The result of planning or running a query.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// Why a query failed.
-///
-/// `Debug` gives the same message as `Display`, so that it reads well when `main` returns it.
-#[derive(Clone, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The text is not SQL.
-    #[error("syntax error: {0}")]
-    Syntax(String),
-    /// The query names what does not exist, mixes types, or asks for something unsupported.
-    #[error("{0}")]
-    Plan(String),
-    /// Reading, computing or writing failed.
-    #[error(transparent)]
-    Job(#[from] fatwood_core::Error),
-}
-
-impl std::fmt::Debug for Error {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, f)
-    }
-}
-
-impl From<fatwood_formats::Error> for Error {
-    fn from(error: fatwood_formats::Error) -> Self {
-        Self::Job(error.into())
-    }
-}
-
-impl From<fatwood_shuffle::Error> for Error {
-    fn from(error: fatwood_shuffle::Error) -> Self {
-        Self::Job(error.into())
-    }
-}
-
-/// For the actions of an RDD that is made from a query.
-impl From<Error> for fatwood_core::Error {
-    fn from(error: Error) -> Self {
-        if let Error::Job(error) = error { error } else { failure(error.to_string()) }
-    }
-}
+pub use fatwood_core::{Error, Result};
 
 /// DataFusion's errors stay out of our public signatures, so they are converted by these two methods and not by `From`.
 pub(crate) trait Translate<T> {
@@ -55,18 +11,18 @@ pub(crate) trait Translate<T> {
     fn planned(self) -> Result<T>;
 
     /// For an error inside a task.
-    fn computed(self) -> fatwood_core::Result<T>;
+    fn computed(self) -> Result<T>;
 }
 
 impl<T, E: Into<DataFusionError>> Translate<T> for Result<T, E> {
     fn planned(self) -> Result<T> {
         self.map_err(|error| {
             let error = error.into();
-            ours(&error).map_or_else(|| Error::Plan(describe(&error)), Error::Job)
+            ours(&error).unwrap_or_else(|| Error::Plan(describe(&error)))
         })
     }
 
-    fn computed(self) -> fatwood_core::Result<T> {
+    fn computed(self) -> Result<T> {
         self.map_err(|error| {
             let error = error.into();
             ours(&error).unwrap_or_else(|| failure(describe(&error)))
@@ -75,12 +31,12 @@ impl<T, E: Into<DataFusionError>> Translate<T> for Result<T, E> {
 }
 
 /// An error in the data or its size, which another attempt would meet again.
-pub(crate) fn failure(message: impl Into<String>) -> fatwood_core::Error {
-    fatwood_core::Error::Operator(Arc::from(Box::<dyn std::error::Error + Send + Sync>::from(message.into())))
+pub(crate) fn failure(message: impl Into<String>) -> Error {
+    Error::Operator(Arc::from(Box::<dyn std::error::Error + Send + Sync>::from(message.into())))
 }
 
 /// One of our errors that has passed through DataFusion's operators.
-fn ours(error: &DataFusionError) -> Option<fatwood_core::Error> {
+fn ours(error: &DataFusionError) -> Option<Error> {
     match error.find_root() {
         DataFusionError::External(cause) => cause.downcast_ref().cloned(),
         _ => None,
@@ -96,7 +52,9 @@ fn describe(error: &DataFusionError) -> String {
             ArrowError::DivideByZero => "division by zero".to_owned(),
             other => other.to_string(),
         },
-        DataFusionError::ResourcesExhausted(cause) => format!("out of memory: {cause}; raise --memory or --partitions"),
+        DataFusionError::ResourcesExhausted(cause) => {
+            format!("out of memory: {cause}; raise the memory budget or the number of partitions")
+        }
         DataFusionError::NotImplemented(cause) => format!("not supported: {cause}"),
         // DataFusion asks for a bug report with some errors that are plainly the query's.
         DataFusionError::Internal(cause) => cause.clone(),

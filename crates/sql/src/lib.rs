@@ -54,15 +54,15 @@ pub mod internal {
 
 /// What nearly every program needs.
 pub mod prelude {
-    pub use fatwood_core::{Context, Files, Rdd};
+    pub use fatwood_core::prelude::*;
 
     pub use crate::{
-        Aggregator, Column, DataFrame, DataType, Dataset, Join, Missing, Result, Row, SaveMode, Schema, Session,
-        Window,
+        Aggregator, Column, DataFrame, DataType, Dataset, Join, Missing, Row, SaveMode, Schema, Session, Window,
         functions::{col, expr, lit, when},
     };
 }
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/dataframes.md")]
 struct Guide;

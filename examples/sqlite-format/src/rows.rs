@@ -26,7 +26,7 @@ pub fn read(table: &Table, request: &ReadRequest, send: impl Fn(RecordBatch) -> 
     let is_known =
         |name: &str| request.full_schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name));
     if let Some(column) = table.columns.iter().find(|column| !is_known(&column.name)) {
-        return Err(Error::conflict(format!("it has the new column {}", column.name)));
+        return Err(Error::schema_conflict(format!("it has the new column {}", column.name)));
     }
     let (sql, parameters) = query(table, request);
     let mut statement = table.connection.prepare(&sql).map_err(failure)?;
@@ -83,7 +83,7 @@ fn array(field: &Field, values: Vec<Value>) -> Result<ArrayRef> {
         fit: fn(Value) -> Option<T>,
     ) -> Result<A> {
         let conflict =
-            || Error::conflict(format!("column {} has a value of another type than its first ones", field.name()));
+            || Error::schema_conflict(format!("column {} has a value of another type than its first ones", field.name()));
         values
             .into_iter()
             .map(|value| (value != Value::Null).then(|| fit(value).ok_or_else(conflict)).transpose())

@@ -77,7 +77,7 @@ fn one_executor_finishes_what_three_began() {
 }
 
 fn with_no_executor_left_a_job_fails_and_a_new_one_revives_the_context() {
-    let cx = Cluster::listening(1, |builder| builder.join_timeout(Duration::from_secs(3)));
+    let cx = Cluster::listening(1, |builder| builder.executor_wait(Duration::from_secs(3)));
     cx.signal(0, Signal::KILL);
     let message = cx.range(0..9, 3).count().unwrap_err().to_string();
     assert!(message.contains("no executor has joined for 3 s"), "{message}");

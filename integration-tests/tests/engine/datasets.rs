@@ -124,6 +124,62 @@ fn dates_and_decimals_come_and_go() -> Result<()> {
     Ok(())
 }
 
+fn a_type_tells_its_columns_without_any_record() -> Result<()> {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    enum Wood {
+        Oak,
+        Elm,
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Felling {
+        wood: Wood,
+        day: Option<chrono::NaiveDate>,
+        at: chrono::DateTime<chrono::Utc>,
+        local: Vec<chrono::NaiveDateTime>,
+        note: String,
+    }
+    let (session, at) = (session(), chrono::DateTime::from_timestamp_micros(1_700_000_000_123_456).unwrap());
+    session.set("time_zone", "Europe/Oslo")?;
+    let one = Felling { wood: Wood::Elm, day: None, at, local: vec![at.naive_utc()], note: "2024-01-01".into() };
+    for records in [vec![], vec![one]] {
+        let rows = session.create_dataset(session.context().parallelize(records.clone(), 1))?.into_df();
+        let expected = "wood STRING, day DATE, at TIMESTAMP, local ARRAY<TIMESTAMP_NTZ>, note STRING";
+        assert_eq!(rows.schema()?.to_string(), expected);
+        assert_eq!(rows.filter(col("note").is_not_null())?.as_dataset::<Felling>()?.collect()?, records);
+    }
+    Ok(())
+}
+
+fn a_given_value_that_its_column_would_change_is_refused() {
+    let session = session();
+    let message = |rows: Result<DataFrame>| rows.and_then(|rows| rows.collect()).unwrap_err().to_string();
+    assert!(message(session.create_data_frame([("1.005",)], "price DECIMAL(5,2)")).contains("1.005"));
+    assert!(message(session.create_data_frame([(1e300,)], "x FLOAT")).contains("1e300"));
+}
+
+fn the_error_of_a_closure_ends_the_query() -> Result<()> {
+    let session = session();
+    session.register_try_function("number", |text: String| text.parse::<i64>())?;
+    let texts = |last: &str| session.sql(&format!("SELECT * FROM VALUES ('1'), ('{last}') AS t(value)"));
+    let typed = |last| texts(last)?.as_dataset::<String>()?.try_map(|text| text.parse::<i64>()).collect();
+    let untyped = |last| texts(last)?.select([call("number", ["value"])])?.as_dataset::<i64>()?.collect();
+    assert_eq!((typed("2")?, untyped("2")?), (vec![1, 2], vec![1, 2]));
+    assert!([typed("x"), untyped("x")].map(Result::unwrap_err).iter().all(|error| error.to_string().contains("digit")));
+    Ok(())
+}
+
+fn rows_for_a_table_may_not_ask_for_another_layout() -> Result<()> {
+    let (session, folder) = (session(), tempfile::tempdir().unwrap());
+    session.set("warehouse", folder.path().display())?;
+    let write = || session.range(2).write().mode(SaveMode::Append);
+    write().save_as_table("t")?;
+    write().format("parquet").insert_into("t")?;
+    assert!(write().format("csv").save_as_table("t").unwrap_err().to_string().contains("keeps its format"));
+    assert!(write().partition_by(["id"]).insert_into("t").unwrap_err().to_string().contains("keeps its partitions"));
+    assert_eq!(session.table("t")?.count()?, 4);
+    Ok(())
+}
+
 fn a_type_that_does_not_fit_is_refused_before_any_task() -> Result<()> {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::OneThread, &tasks);
@@ -243,8 +299,12 @@ integration_tests::tests! {
         a_schema_that_a_program_was_told_never_changes,
         functions_in_rust_serve_sql_and_data_frames,
         a_capturing_function_runs_only_on_threads,
+        a_type_tells_its_columns_without_any_record,
+        the_error_of_a_closure_ends_the_query,
     ],
     once: [
+        a_given_value_that_its_column_would_change_is_refused,
+        rows_for_a_table_may_not_ask_for_another_layout,
         a_type_that_does_not_fit_is_refused_before_any_task,
         a_function_is_not_taken_for_a_built_in_one_whose_name_it_starts_with,
     ],

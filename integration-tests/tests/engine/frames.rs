@@ -68,6 +68,11 @@ fn each_step_equals_its_sql() -> Result<()> {
             t.rollup([col("wood"), col("id") % 2]).agg([sum("id"), grouping("wood")]),
             "SELECT wood, id % 2, sum(id), grouping(wood) FROM trees GROUP BY ROLLUP (1, 2)",
         ),
+        (
+            t.agg([max_by("wood", "id"), min_by("id", "height"), sum(10 - pow("id", 2)), max(pmod(7, "id"))]),
+            "SELECT max_by(wood, id), min_by(id, height), sum(10 - pow(id, 2)), max(pmod(7, id)) FROM trees",
+        ),
+        (t.select([ntile(2).over(&by_wood)]), "SELECT ntile(2) OVER (PARTITION BY wood ORDER BY id DESC) FROM trees"),
         (t.cube(["wood", "id"]).count(), "SELECT wood, id, count(*) FROM trees GROUP BY CUBE (wood, id)"),
         (
             t.select([col("id"), row_number().over(&by_wood), sum("id").over(&by_wood.clone().rows_between(0..2))]),
@@ -83,7 +88,7 @@ fn each_step_equals_its_sql() -> Result<()> {
         (t.sort([col("height").desc().nulls_first()])?.offset(1)?.limit(2), "SELECT * FROM trees WHERE id IN (1, 4)"),
         (t.union(&few), "SELECT * FROM trees UNION ALL SELECT * FROM trees WHERE id <= 2"),
         (
-            few.select(["id"])?.union_by_name(&few.select(["wood", "id"])?, true),
+            few.select(["id"])?.union_by_name_or_null(&few.select(["wood", "id"])?),
             "VALUES (1, NULL), (2, NULL), (1, 'oak'), (2, 'elm')",
         ),
         (woods(&t)?.intersect(&woods(&few)?), "VALUES ('oak'), ('elm')"),
@@ -195,7 +200,7 @@ fn a_wrong_step_names_its_line_and_the_nearest_names() -> Result<()> {
 
 fn parameters_and_names_stay_what_they_are() -> Result<()> {
     let (t, odd) = (trees()?, "x' OR '1' = '1` --");
-    let rows = t.session().sql_with(
+    let rows = t.session().sql_params(
         "SELECT :text AS text FROM trees WHERE id > :Least LIMIT :least",
         [("text", lit(odd)), ("least", lit(3))],
     )?;

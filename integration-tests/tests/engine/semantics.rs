@@ -82,6 +82,25 @@ fn a_double_stays_a_double_beside_a_decimal() {
     ]);
 }
 
+fn every_nan_is_the_same_and_the_greatest_and_both_zeros_are_one() {
+    const NANS: &str = "(SELECT if(id = 0, x - x, if(id = 1, -(x * 0), if(id = 2, sqrt(-x), x))) AS v \
+                        FROM (SELECT id, double('Infinity') * (id + 1) AS x FROM range(4)))";
+    const ZEROS: &str = "(SELECT (id - 0.5D) * 0 AS v FROM range(2))";
+    check(&[
+        (&format!("SELECT v, count(*) AS n FROM {NANS} GROUP BY v ORDER BY v"), "v,n|inf,1|NaN,3"),
+        (&format!("SELECT count_if(v > 0) AS a, count_if(v = double('NaN')) AS b FROM {NANS}"), "a,b|4,3"),
+        (&format!("SELECT min(v) AS a, max(v) AS b, count(DISTINCT v) AS n FROM {NANS}"), "a,b,n|inf,NaN,2"),
+        (&format!("SELECT count(DISTINCT v) AS n FROM {ZEROS}"), "n|1"),
+        (&format!("SELECT count(*) OVER (PARTITION BY v) AS n FROM {ZEROS}"), "n|2|2"),
+    ]);
+}
+
+fn a_limit_may_exceed_32_bits() {
+    check(&[("SELECT count(*) AS n FROM (SELECT id FROM range(5) LIMIT 4294967297)", "n|5")]);
+    check(&[("SELECT id FROM range(3) ORDER BY id DESC LIMIT 4294967297", "id|2|1|0")]);
+    check_errors(&[("SELECT id FROM range(5) OFFSET 4294967297", "offset")]);
+}
+
 fn a_bad_query_names_its_cause_and_place() {
     check_errors(&[
         ("SELECT 1 +", "syntax error"),
@@ -104,6 +123,8 @@ integration_tests::tests! {
         division_gives_a_fraction_and_div_a_whole_number,
         overflow_is_an_error,
         a_double_stays_a_double_beside_a_decimal,
+        every_nan_is_the_same_and_the_greatest_and_both_zeros_are_one,
+        a_limit_may_exceed_32_bits,
         a_bad_query_names_its_cause_and_place,
     ],
 }

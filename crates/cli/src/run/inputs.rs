@@ -16,20 +16,19 @@ use super::{
 /// One after another. Neighbouring files with one extension are one input, as a glob's are.
 pub fn open_all(session: &Session, inputs: &[String]) -> Rows {
     let formats = session.context().formats();
+    let tables = session.table_names()?;
+    // As in SQL, a table hides a file of its name, which `./NAME` still reaches.
+    let is_table = |name: &str| tables.iter().any(|known| is_same(known, name));
     let kind = |path: &str| {
-        Path::new(path).is_file().then(|| formats.input_for(path).map(|format| format.about().name.clone()))
+        (!is_table(path) && Path::new(path).is_file())
+            .then(|| formats.input_for(path).map(|format| format.about().name.clone()))
     };
     let mut groups = inputs.chunk_by(|a, b| kind(a).is_some() && kind(a) == kind(b)).map(|group| match group {
-        [name] if is_table(session, name)? => session.table(name),
+        [name] if is_table(name) => session.table(name),
         _ => session.load_one(group[1..].iter().fold(Files::new(&group[0]), |files, path| files.and(path))),
     });
     let first = groups.next().expect("there is an input")?;
     groups.try_fold(first, |rows, more| rows.followed_by(&more?))
-}
-
-/// A file hides a table.
-fn is_table(session: &Session, name: &str) -> fatwood_sql::Result<bool> {
-    Ok(!Path::new(name).exists() && session.table_names()?.iter().any(|known| is_same(known, name)))
 }
 
 /// In the order of our rows, and then of theirs. Their columns whose names we have get `_2`.

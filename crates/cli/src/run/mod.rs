@@ -40,9 +40,8 @@ fn plan(session: &Session, inputs: &[String], verbs: &[(String, Verb)], job: &Jo
     let mut rows = inputs::open_all(session, inputs)?;
     for (position, (name, verb)) in verbs.iter().enumerate() {
         rows = apply(verb, &rows).and_then(with_unique_names).map_err(|error| match error {
-            fatwood_sql::Error::Job(_) => error.into(),
             // A verb's words are one short line.
-            _ => {
+            fatwood_sql::Error::Syntax(_) | fatwood_sql::Error::Plan(_) => {
                 let is_syntax = matches!(error, fatwood_sql::Error::Syntax(_));
                 let advice = if is_syntax { "; in an expression, a name with spaces goes in `backticks`" } else { "" };
                 Failure::Job(format!(
@@ -51,6 +50,7 @@ fn plan(session: &Session, inputs: &[String], verbs: &[(String, Verb)], job: &Jo
                     lists::without_place(&error.to_string())
                 ))
             }
+            _ => error.into(),
         })?;
     }
     let is_for_people = job.output.path.is_none()
@@ -79,7 +79,7 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
         Verb::Distinct { keys } => rows::distinct(rows, keys),
         Verb::Join(join) => inputs::join(rows, join),
         Verb::Union { inputs } => rows.followed_by(&inputs::open_all(rows.session(), inputs)?),
-        Verb::Sample { size, seed } => rows::sample(rows, *size, seed.unwrap_or_else(|| fastrand::i64(..))),
+        Verb::Sample { size, seed } => rows::sample(rows, *size, seed.unwrap_or_else(|| fastrand::u64(..))),
         Verb::Explode(explode) => columns::explode(rows, explode),
         Verb::Flatten { columns, separator } => columns::flatten(rows, columns, separator),
         Verb::Pivot { keys, column, aggregates } => summaries::pivot(rows, keys, column, aggregates),

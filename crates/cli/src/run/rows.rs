@@ -60,11 +60,11 @@ pub fn distinct(rows: &DataFrame, keys: &[String]) -> Rows {
     firsts.sort([PLACE])?.drop([PLACE])
 }
 
-pub fn sample(rows: &DataFrame, size: Size, seed: i64) -> Rows {
+pub fn sample(rows: &DataFrame, size: Size, seed: u64) -> Rows {
     match size {
         Size::Share(share) => rows.sample(share, seed),
         Size::Rows(count) => {
-            let drawn = marked(&rows.numbered(PLACE)?, rand(lit(seed)))?.sort([MARK])?.limit(count)?;
+            let drawn = marked(&rows.numbered(PLACE)?, rand(seed.cast_signed()))?.sort([MARK])?.limit(count)?;
             drawn.sort([PLACE])?.drop([PLACE, MARK])
         }
     }

@@ -8,7 +8,10 @@ use clap::{Args, Parser, ValueEnum};
 #[command(name = "then", bin_name = "fatwood run INPUT... then", max_term_width = 110, disable_help_subcommand = true)]
 pub enum Verb {
     /// Keep the rows for which a condition is true
-    #[command(alias = "where", after_help = "Example: fatwood run samples/ then filter \"km > 10 AND city = 'Oslo'\"")]
+    #[command(
+        visible_alias = "where",
+        after_help = "Example: fatwood run samples/ then filter \"km > 10 AND city = 'Oslo'\""
+    )]
     Filter {
         /// In SQL, where text is in single quotes
         #[arg(required = true)]
@@ -46,7 +49,7 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then count")]
     Count,
     /// Count the rows with each value, the commonest first
-    #[command(alias = "frequency", after_help = "Example: fatwood run samples/ then count-by city")]
+    #[command(visible_alias = "frequency", after_help = "Example: fatwood run samples/ then count-by city")]
     CountBy {
         /// Names or expressions, separated by commas
         #[arg(required = true)]
@@ -68,20 +71,20 @@ pub enum Verb {
         #[arg(required = true)]
         keys: Vec<String>,
         /// From the greatest
-        #[arg(short, long, alias = "desc")]
+        #[arg(short, long, visible_alias = "desc")]
         reverse: bool,
     },
     /// Keep the rows with the greatest values, the greatest first
     #[command(after_help = "Example: fatwood run samples/ then top 1 km --per city")]
     Top(Top),
     /// Keep the first rows
-    #[command(alias = "limit", after_help = "Example: fatwood run samples/ then head 3")]
+    #[command(visible_alias = "limit", after_help = "Example: fatwood run samples/ then head 3")]
     Head(Count),
     /// Keep the last rows
     #[command(after_help = "Example: fatwood run samples/ then tail 3")]
     Tail(Count),
     /// Keep the first of the rows that are alike
-    #[command(aliases = ["dedup", "uniq"], after_help = "Example: fatwood run samples/ then distinct city")]
+    #[command(visible_aliases = ["dedup", "uniq"], after_help = "Example: fatwood run samples/ then distinct city")]
     Distinct {
         /// What must be alike [default: every column]
         keys: Vec<String>,
@@ -102,8 +105,8 @@ pub enum Verb {
         /// A number of rows, or each row's chance, such as 0.1 or 10%
         size: Size,
         /// The same seed picks the same rows, while the input is cut into the same splits
-        #[arg(long, value_parser = number::<i64>)]
-        seed: Option<i64>,
+        #[arg(long, value_parser = number::<u64>)]
+        seed: Option<u64>,
     },
     /// Repeat each row for each item of an array, which the item replaces
     #[command(after_help = "Example: fatwood run samples/ then explode day --separator=-")]
@@ -220,7 +223,7 @@ pub struct Join {
     #[arg(long, value_name = "CONDITION", conflicts_with = "keys")]
     pub on: Option<String>,
     /// Which rows it gives. --left is short for --kind left, and so on
-    #[arg(long, alias = "how", value_enum, ignore_case = true, default_value = "inner")]
+    #[arg(long, visible_alias = "how", value_enum, ignore_case = true, default_value = "inner")]
     pub kind: Kind,
 }
 
@@ -271,7 +274,7 @@ pub struct Grep {
     #[arg(short, long)]
     pub ignore_case: bool,
     /// Keep the other rows
-    #[arg(short = 'v', long, alias = "invert-match")]
+    #[arg(short = 'v', long, visible_alias = "invert-match")]
     pub invert: bool,
     /// Take the pattern as plain text
     #[arg(short = 'F', long)]

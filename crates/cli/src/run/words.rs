@@ -63,7 +63,9 @@ fn parse(mut words: Vec<String>, run: &Command, verbs: &Command) -> Result<(Stri
             let known = verb.get_arguments().chain(run.get_arguments()).filter_map(Arg::get_long);
             let known: Vec<String> = known.map(|long| format!("--{long}")).collect();
             let long = long.split('=').next().unwrap_or_default();
-            return Err(Failure::unknown("option", &format!("--{long}"), known.iter().map(String::as_str)));
+            let flag = format!("--{long}");
+            let unknown = || Failure::unknown("option", &flag, known.iter().map(String::as_str));
+            return Err(Failure::format_option(&flag, &crate::formats::known()).unwrap_or_else(unknown));
         }
         let is_flag = word.starts_with("--") || word == "-h" || (find_option(verb, word).is_some() && word.len() == 2);
         if word.starts_with('-') && !is_flag && !LITERAL.contains(&verb.get_name()) {

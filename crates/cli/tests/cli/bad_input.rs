@@ -45,3 +45,12 @@ fn an_unknown_option_lists_the_known_ones() {
     let outcome = Shell::new().run("fatwood sql \"SELECT * FROM 'samples'\" --option seperator=,");
     assert!(outcome.code == Some(1) && outcome.stderr.contains("delimiter"), "{outcome:?}");
 }
+
+#[test]
+fn a_file_in_place_of_a_query_and_an_unknown_format_get_advice() {
+    let shell = Shell::new();
+    shell.write("daily.sql", "SELECT 1");
+    assert!(shell.run("fatwood sql daily.sql").stderr.contains("run its statements with -f"));
+    assert!(shell.run("fatwood formats parqet").stderr.contains("did you mean parquet?"));
+    assert_eq!(shell.output("fatwood formats CSV | cut -d, -f1 | uniq"), "format\ncsv\nany\n");
+}

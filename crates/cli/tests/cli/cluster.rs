@@ -85,13 +85,18 @@ fn a_master_that_cannot_start_says_why() {
             1,
             "invalid partition\nerror: there is no executor: srun ended early",
         ),
-        ("", "--master listen://127.0.0.1:0 --join-timeout 0.2", 1, "no executor has joined for 0.2 s; start one with"),
+        (
+            "",
+            "--master listen://127.0.0.1:0 --executor-wait 0.2",
+            1,
+            "no executor has joined for 0.2 s; start one with",
+        ),
         ("FATWOOD_CREDENTIALS=srun", "--master listen://127.0.0.1:0", 1, "another file has that name"),
     ] {
         let outcome = shell.run(&format!("{prefix} {} sql 'SELECT 1' {arguments}", env!("CARGO_BIN_EXE_fatwood")));
         assert!(outcome.code == Some(code) && outcome.stderr.contains(expected), "{arguments}: {outcome:?}");
     }
-    let outcome = shell.run("fatwood executor --driver 127.0.0.1:1 --join-timeout 0.2");
+    let outcome = shell.run("fatwood executor --driver 127.0.0.1:1 --executor-wait 0.2");
     assert!(outcome.code == Some(1) && outcome.stderr.contains("copy the driver's credentials"), "{outcome:?}");
 }
 
@@ -116,7 +121,7 @@ fn a_different_binary_is_refused_and_both_sides_say_so() {
         serve(Ok(Options { driver, ..Options::default() }));
     }
     let shell = Shell::new();
-    let mut driver = Driver::start(&shell, "'SELECT 1' --join-timeout 5");
+    let mut driver = Driver::start(&shell, "'SELECT 1' --executor-wait 5");
     let outcome =
         shell.run(&format!("DRIVER={} {} a_different_binary", driver.address, env::current_exe().unwrap().display()));
     assert!(outcome.code == Some(3) && outcome.stderr.contains("different binary"), "{outcome:?}");

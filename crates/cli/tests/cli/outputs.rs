@@ -39,6 +39,25 @@ fn each_mode_on_a_disk() {
 }
 
 #[test]
+fn only_the_partitions_that_get_rows_are_replaced() {
+    let (shell, write) = (Shell::new(), |count, tag, more| format!("{} -o out/ {more}", numbers(count, tag)));
+    shell.output(&write(8, "a", "--partition-by k --overwrite-partitions"));
+    shell.output(&write(1, "b", "--partition-by k --overwrite-partitions"));
+    assert!(shell.error(&write(1, "c", "--partition-by n --overwrite-partitions")).contains("partitioned by k"));
+    assert_eq!(tags(&shell, "out"), "a,6 b,1");
+    assert_eq!(shell.output("find out -name 'part-*' | wc -l"), "4\n");
+}
+
+#[test]
+fn an_append_may_widen_a_column_and_may_not_turn_it_into_text() {
+    let (shell, append) = (Shell::new(), |value| format!("fatwood sql \"SELECT {value} AS n\" -o out/ --append"));
+    shell.output(&append("1"));
+    shell.output(&append("2.5D"));
+    assert!(shell.error(&append("'x'")).contains("column n is DOUBLE there, and STRING in these rows"));
+    assert_eq!(shell.rows("SELECT n FROM 'out' ORDER BY n", ""), "1.0 2.5");
+}
+
+#[test]
 fn any_value_comes_back_from_a_partition_and_stays_inside_the_output() {
     let (shell, values) =
         (Shell::new(), "('../../x'), ('a/b=c'), ('%41'), (' é '), ('__HIVE_DEFAULT_PARTITION__'), (NULL), ('x.tmp')");

@@ -93,7 +93,11 @@ fn a_plugins_faults_fail_the_job_and_not_its_host() {
 #[test]
 fn the_host_lends_a_plugin_its_codecs_rejects_tables_and_executors() {
     let (shell, plugin) = (with_unruly(), "--plugin unruly.so");
-    assert!(shell.output(&format!("fatwood formats {plugin}")).contains("unruly,read,fault,nowhere,Where to fail\n"));
+    assert!(
+        shell
+            .output(&format!("fatwood formats {plugin}"))
+            .contains("unruly,read,fault,nowhere,\"Where to fail (nowhere, describe, ")
+    );
     shell.output(&format!(
         "echo two words >> a.words; gzip -k a.words; fatwood run a.words.gz {plugin} --option rejects=bad.jsonl"
     ));
@@ -138,6 +142,18 @@ fn fastq_from_disk_from_s3_and_on_a_cluster() {
     }
     let first = format!("cat reads.fastq.gz | fatwood run - then head 1 --format fastq {}", example("fastq"));
     assert_eq!(shell.output(&first), "@r1 lane 1\nGATTACA\n+\n@@@IIII\n");
+}
+
+#[test]
+#[ignore]
+fn fastq_as_the_readme_loads_it() {
+    let (shell, readme) = (Shell::new(), std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap());
+    let built = std::env::var("FATWOOD_TEST_PLUGINS").unwrap();
+    shell.output(&format!(
+        "mkdir -p examples/target; ln -s '{built}' examples/target/debug; ln -s '{ROOT}/examples/fastq-format' examples"
+    ));
+    let command = readme.lines().find(|line| line.starts_with("fatwood run --plugin")).unwrap();
+    assert_eq!(shell.output(command), "count\n6\n");
 }
 
 #[test]

@@ -185,6 +185,8 @@ fn a_mistake_is_named_with_a_suggestion() {
         ("then exec 'no-such-program $(touch hacked)'", 1, "cannot start no-such-program"),
         ("then exec 'wc -l'", 1, "--columns names"),
         ("--option seperator=,", 1, "delimiter"),
+        ("--delimiter ';'", 2, "write --option delimiter=VALUE"),
+        ("then head --rejects bad.jsonl", 2, "write --option rejects=VALUE"),
     ] {
         let outcome = shell.run(&format!("fatwood run samples {words}"));
         assert!(
@@ -193,4 +195,12 @@ fn a_mistake_is_named_with_a_suggestion() {
         );
     }
     assert_eq!(shell.listing(), Shell::new().listing());
+}
+
+#[test]
+fn a_named_table_hides_a_folder_of_its_name() {
+    let shell = Shell::new();
+    shell.write("one.csv", "km\n1\n");
+    let count = |input| shell.output(&format!("fatwood run --table samples=one.csv {input} then count"));
+    assert_eq!([count("samples"), count("./samples")], ["count\n1\n", "count\n9\n"]);
 }

@@ -35,7 +35,7 @@ const WEIGHT: usize = 4;
 struct Cluster {
     roster: Arc<Roster>,
     desk: Desk,
-    join_timeout: Duration,
+    executor_wait: Duration,
     /// `None` once it has stopped.
     running: Mutex<Option<(Launched, Network)>>,
 }
@@ -68,8 +68,8 @@ impl Cluster {
         let (handle, network) = (runtime.handle().clone(), Network(Some(runtime)));
         let launched = launch::start(master, &mut settings, server.address, &credentials, &desk)?;
 
-        let (roster, timeout, join_timeout) =
-            (Arc::new(Roster::new()), settings.executor_timeout, settings.join_timeout);
+        let (roster, timeout, executor_wait) =
+            (Arc::new(Roster::new()), settings.executor_timeout, settings.executor_wait);
         let folder = std::env::current_dir().ok().filter(|folder| folder.to_str().is_some());
         if settings.local_dir.as_ref().is_some_and(|folder| folder.to_str().is_none()) {
             return Err("the name of the local folder is not UTF-8".into());
@@ -82,7 +82,7 @@ impl Cluster {
             Arc::new(Service { roster: roster.clone(), desk: desk.clone(), welcome }),
         )?;
 
-        let cluster = Arc::new(Self { roster, desk, join_timeout, running: Mutex::new(Some((launched, network))) });
+        let cluster = Arc::new(Self { roster, desk, executor_wait, running: Mutex::new(Some((launched, network))) });
         let watched = Arc::downgrade(&cluster);
         let watcher = thread::Builder::new().name("fatwood-watch".into()).spawn(move || Self::watch(&watched));
         watcher.map(|_| cluster).map_err(|cause| format!("cannot start a thread: {cause}"))
@@ -95,7 +95,7 @@ impl Cluster {
             self.check_hope()?;
             let (ready, since) = self.roster.ready();
             let is_enough = self.running.lock().as_ref().is_none_or(|(launched, _)| launched.is_enough(ready, since));
-            if is_enough || (ready > 0 && started.elapsed() > self.join_timeout) {
+            if is_enough || (ready > 0 && started.elapsed() > self.executor_wait) {
                 return Ok(());
             }
             thread::sleep(GLANCE);
@@ -123,9 +123,9 @@ impl Cluster {
         let refusal = self.roster.refusal().map(|why| format!("; {why}")).unwrap_or_default();
         match launched.failure() {
             Some(why) => Err(format!("there is no executor: {why}{refusal}")),
-            None if alone_for > self.join_timeout => Err(format!(
+            None if alone_for > self.executor_wait => Err(format!(
                 "no executor has joined for {} s{refusal}; {}, or raise the join timeout",
-                self.join_timeout.as_secs_f64(),
+                self.executor_wait.as_secs_f64(),
                 launched.advice
             )),
             None => Ok(()),

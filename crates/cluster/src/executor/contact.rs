@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fatwood_core::internal::{JOIN_TIMEOUT, MAX_THREADS, default_memory};
+use fatwood_core::internal::{EXECUTOR_WAIT, MAX_THREADS, default_memory};
 use tonic::Code;
 
 use super::{Ending, Options, exit};
@@ -74,7 +74,7 @@ fn find(options: &Options) -> Result<Found, Ending> {
         return greet(&options.driver, from_launcher()?, TRY_TIMEOUT);
     }
     // It may have been started before its driver, and may then see the file that a killed one has left.
-    let (started, patience) = (Instant::now(), options.join_timeout.unwrap_or(JOIN_TIMEOUT));
+    let (started, patience) = (Instant::now(), options.executor_wait.unwrap_or(EXECUTOR_WAIT));
     loop {
         let credentials = from_file(&path);
         let has_changed = |tried: Option<Credentials>| tried != from_file(&path).ok();

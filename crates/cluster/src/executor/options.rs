@@ -19,7 +19,7 @@ pub struct Options {
     /// Where shuffle and spill files go.
     pub local_dir: Option<PathBuf>,
     /// How long to wait for the driver.
-    pub join_timeout: Option<Duration>,
+    pub executor_wait: Option<Duration>,
 }
 
 impl Options {
@@ -31,7 +31,7 @@ impl Options {
         Self::read(arguments).ok_or_else(|| {
             Ending::Usage(format!(
                 "expected {EXECUTOR_FLAG} --driver HOST:PORT [--credentials FILE] [--threads N] [--memory SIZE] \
-                 [--local-dir DIR] [--join-timeout SECONDS]"
+                 [--local-dir DIR] [--executor-wait SECONDS]"
             ))
         })
     }
@@ -49,9 +49,9 @@ impl Options {
                 ("--local-dir", _) => options.local_dir = Some(value.into()),
                 ("--driver", text) => options.driver = text?.to_owned(),
                 ("--threads", text) => options.threads = Some(text?.parse().ok()?),
-                ("--memory", text) => options.memory = Some(fatwood_core::parse_size(text?).ok()?),
-                ("--join-timeout", text) => {
-                    options.join_timeout = Some(Duration::try_from_secs_f64(text?.parse().ok()?).ok()?)
+                ("--memory", text) => options.memory = Some(fatwood_core::internal::parse_size(text?).ok()?),
+                ("--executor-wait", text) => {
+                    options.executor_wait = Some(Duration::try_from_secs_f64(text?.parse().ok()?).ok()?)
                 }
                 _ => return None,
             }

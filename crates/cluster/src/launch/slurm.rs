@@ -26,7 +26,7 @@ pub(super) fn start(
     let mut command = Command::new(srun);
     // The step outlives any of its tasks and nodes, and srun does not stay in the queue after a killed driver.
     command.args(["--job-name=fatwood", "--input=all", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--mpi=none"]);
-    command.arg(format!("--immediate={}", settings.join_timeout.as_secs() + 2));
+    command.arg(format!("--immediate={}", settings.executor_wait.as_secs() + 2));
     command.args(executors.map(|count| format!("--ntasks={count}")));
     command.args(threads.map(|count| format!("--cpus-per-task={count}")));
     if env::var_os("SLURM_JOB_ID").is_some() {

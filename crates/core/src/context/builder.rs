@@ -17,7 +17,7 @@ use crate::{
 /// The most that one process may have.
 pub const MAX_THREADS: usize = 4096;
 /// How long a driver and an executor wait for each other by default.
-pub const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+pub const EXECUTOR_WAIT: Duration = Duration::from_secs(60);
 
 /// The settings of a [`Context`].
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct ContextBuilder {
     master: Option<String>,
     threads: Option<usize>,
     executor_timeout: Option<Duration>,
-    join_timeout: Option<Duration>,
+    executor_wait: Option<Duration>,
     memory: Option<u64>,
     local_dir: Option<PathBuf>,
     attempts: Option<u32>,
@@ -37,6 +37,12 @@ pub struct ContextBuilder {
     listeners: Listeners,
     event_log: Option<PathBuf>,
     faults: Option<Faults>,
+}
+
+impl std::fmt::Debug for ContextBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ContextBuilder").finish_non_exhaustive()
+    }
 }
 
 impl ContextBuilder {
@@ -64,8 +70,8 @@ impl ContextBuilder {
     }
 
     /// How long to wait while there is no executor, at the start or later. The default is 60 seconds.
-    pub fn join_timeout(mut self, timeout: Duration) -> Self {
-        self.join_timeout = Some(timeout);
+    pub fn executor_wait(mut self, timeout: Duration) -> Self {
+        self.executor_wait = Some(timeout);
         self
     }
 
@@ -166,7 +172,9 @@ impl ContextBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::Invalid(format!("the number of threads must be from 1 to {MAX_THREADS}")));
         }
-        if attempts == 0 || self.split_size == Some(0) || settings.executor_timeout.min(settings.join_timeout).is_zero()
+        if attempts == 0
+            || self.split_size == Some(0)
+            || settings.executor_timeout.min(settings.executor_wait).is_zero()
         {
             return Err(Error::Invalid(
                 "the number of attempts, the split size and timeouts must be above zero".into(),
@@ -210,7 +218,7 @@ impl ContextBuilder {
             shuffle_to_disk: self.shuffle_to_disk,
             codec: self.codec,
             executor_timeout: self.executor_timeout.map_or(Duration::from_secs(20), |chosen| chosen.min(LONGEST)),
-            join_timeout: self.join_timeout.map_or(JOIN_TIMEOUT, |chosen| chosen.min(LONGEST)),
+            executor_wait: self.executor_wait.map_or(EXECUTOR_WAIT, |chosen| chosen.min(LONGEST)),
         })
     }
 }

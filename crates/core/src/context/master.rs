@@ -48,7 +48,7 @@ pub struct ClusterSettings {
     pub shuffle_to_disk: bool,
     pub codec: Codec,
     pub executor_timeout: Duration,
-    pub join_timeout: Duration,
+    pub executor_wait: Duration,
 }
 
 impl ClusterSettings {

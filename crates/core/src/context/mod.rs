@@ -5,7 +5,7 @@ mod master;
 
 use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
-pub use builder::{ContextBuilder, JOIN_TIMEOUT, MAX_THREADS, default_memory, parse_size};
+pub use builder::{ContextBuilder, EXECUTOR_WAIT, MAX_THREADS, default_memory, parse_size};
 use fatwood_formats::{Files, Registry};
 use fatwood_shuffle::internal::Resources;
 pub use master::{ClusterSettings, LAUNCH, Master, MasterKind};
@@ -101,6 +101,7 @@ impl Context {
     }
 
     /// The splits of `input`, at the size that this context is set to.
+    #[doc(hidden)]
     pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
         Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
     }

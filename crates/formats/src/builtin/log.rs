@@ -141,7 +141,7 @@ impl InputFormat for Log {
             let mut lines = Lines::new(file.clone(), 0..u64::MAX)?;
             while let Some(block) = Matches::next(&mut lines, &file, &pattern)? {
                 for ((group, _), (_, candidates)) in pattern.groups().zip(&mut columns).filter(|_| !pattern.is_web) {
-                    candidates.add_all(&block, group, &mut buffer);
+                    candidates.add_all(&self.cells.respelled(&block, None), group, &mut buffer);
                 }
                 has_extra |= block.first_with(block.groups - 1).is_some();
                 if !tally.add(block.len(), block.text.len()) {
@@ -151,7 +151,8 @@ impl InputFormat for Log {
             Ok(())
         })?;
         if !pattern.is_web {
-            return Ok(cells::describe(columns, b',', &seen, Default::default()));
+            let columns = columns.into_iter().map(|(name, candidates)| (name, candidates.verdict(seen.is_everything)));
+            return Ok(cells::describe(columns, &seen, Default::default()));
         }
         let field = |(_, name): (usize, &str)| match name {
             "time" => Field::new(name, DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())), true),
@@ -176,16 +177,22 @@ impl InputFormat for Log {
             Some((group, Notation::of(&full_schema, field.name())))
         };
         let columns: Vec<_> = schema.fields().iter().map(column).collect();
+        let (options, dates) = (self.cells.clone(), cells::dates(&schema, &columns));
         let wants_all = !is_schema_given && schema.fields().len() == full_schema.fields().len();
         let would_miss_extra = pattern.is_web && wants_all && full_schema.index_of(EXTRA).is_err();
         let mut lines = Lines::new(file.clone(), request.range.clone())?;
         let mut next_batch = move || {
             let Some(block) = Matches::next(&mut lines, &file, &pattern)? else { return Ok(None) };
             if let Some(record) = would_miss_extra.then(|| block.first_with(block.groups - 1)).flatten() {
-                block.reject(&file, record, Error::conflict("this line has more fields than those before it"))?;
+                block.reject(
+                    &file,
+                    record,
+                    Error::schema_conflict("this line has more fields than those before it"),
+                )?;
             }
             let mut reject = |record, _, error| block.reject(&file, record, error);
-            cells::batch(&block, &schema, &columns, is_schema_given || pattern.is_web, &mut reject).map(Some)
+            let cells = options.respelled(&block, Some(&dates));
+            cells::batch(&cells, &schema, &columns, is_schema_given || pattern.is_web, &mut reject).map(Some)
         };
         Ok(Box::new(iter::from_fn(move || next_batch().transpose())))
     }

@@ -8,11 +8,7 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 
-use super::{
-    Cells, Notation,
-    calendar::{self, DateOrder},
-    given, notation, numbers,
-};
+use super::{Cells, Notation, calendar, given, notation, numbers};
 use crate::{Error, Result, schema::sql_name};
 
 /// It is told of a record, a position in it, and why that cell does not fit. If it returns, the value is null.
@@ -44,6 +40,12 @@ pub(crate) fn batch(
     without(schema, arrays, cells.len(), &rejected)
 }
 
+/// The positions of those of these `columns` that hold dates or times.
+pub(crate) fn dates(schema: &SchemaRef, columns: &[Option<(usize, Notation)>]) -> Vec<usize> {
+    let dates = schema.fields().iter().zip(columns).filter(|(field, _)| field.data_type().is_temporal());
+    dates.filter_map(|(_, column)| Some(column.as_ref()?.0)).collect()
+}
+
 /// A batch of `rows`, without those that are `rejected`.
 pub(crate) fn without(
     schema: &SchemaRef,
@@ -68,10 +70,7 @@ pub(crate) fn without(
 impl Column<'_> {
     pub fn decode<C: Cells>(&self, cells: &C, unfit: &mut Unfit) -> Result<ArrayRef> {
         let (notation, order, is_given) = (self.notation, self.notation.date_order(), self.is_given);
-        let is_clear = |text: &[u8]| {
-            notation != Notation::AmbiguousDate
-                || calendar::moment(text, DateOrder::DayFirst) == calendar::moment(text, DateOrder::MonthFirst)
-        };
+        let is_clear = |text: &[u8]| notation != Notation::AmbiguousDate || notation.doubt(text).is_none();
         let mut reader = Reader { column: self, cells, unfit };
         match *self.field.data_type() {
             DataType::Int64 if is_given => {
@@ -199,13 +198,13 @@ impl<C: Cells> Reader<'_, '_, C> {
         let cell = self.cells.cell(record, position);
         let text: String = String::from_utf8_lossy(&cell.text).chars().take(60).collect();
         let (start, kind) = (format!("'{text}' in column {}", field.name()), sql_name(field.data_type()));
-        let error = match notation.doubt().filter(|_| notation::is_typed(&cell.text)) {
-            Some(doubt) => Error::conflict(format!("{start} {doubt}")),
+        let error = match notation.doubt(&cell.text) {
+            Some(doubt) => Error::schema_conflict(format!("{start} {doubt}")),
             None if is_given => Error::malformed(format!("{start} is not a {kind}")),
             None if notation == Notation::Unseen => {
-                Error::conflict(format!("{start} is the first value of a column that was empty so far"))
+                Error::schema_conflict(format!("{start} is the first value of a column that was empty so far"))
             }
-            None => Error::conflict(format!("{start} is not a {kind} like the values before it")),
+            None => Error::schema_conflict(format!("{start} is not a {kind} like the values before it")),
         };
         (self.unfit)(record, position, error)
     }

@@ -12,7 +12,7 @@ pub(super) fn float<N: std::str::FromStr + Into<f64> + Copy>(text: &[u8]) -> Opt
 }
 
 /// The digits of a decimal. It is never rounded.
-pub(super) fn decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
+pub(crate) fn decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
     let text = str::from_utf8(text).ok()?;
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -1,75 +1,14 @@
-//! The type of each column: the narrowest that changes none of its values.
+//! The ways in which a column can be read without changing any of its values.
 
-use std::{collections::HashMap, sync::Arc};
+use arrow_schema::{DataType, Schema};
 
-use arrow_schema::{DataType, Field, Schema, TimeUnit};
-
-use super::{Cell, Cells, Notation, calendar, given, notation, numbers::NumberFit};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::{Description, Seen, schema::is_named};
-
-/// How values are spelled.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct CellOptions {
-    /// point or comma. Without it, each column's is detected
-    decimal: Option<Decimal>,
-    /// dmy or mdy, for dates such as 01/02/2024
-    date_order: Option<DateOrder>,
-    /// false reads every column as text
-    infer_types: bool,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Decimal {
-    Point,
-    Comma,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum DateOrder {
-    Dmy,
-    Mdy,
-}
-
-impl Default for CellOptions {
-    fn default() -> Self {
-        Self { decimal: None, date_order: None, infer_types: true }
-    }
-}
-
-impl CellOptions {
-    pub fn with_decimal_point() -> Self {
-        Self { decimal: Some(Decimal::Point), ..Self::default() }
-    }
-}
-
-/// The schema of named columns. Their notations are added to its `metadata`.
-pub(crate) fn describe(
-    columns: impl IntoIterator<Item = (String, Candidates)>,
-    delimiter: u8,
-    seen: &Seen,
-    mut metadata: HashMap<String, String>,
-) -> Description {
-    let (mut fields, mut details, mut may_lack_columns) = (Vec::new(), Vec::new(), seen.skipped_files);
-    for (name, candidates) in columns {
-        let (data_type, notation) = candidates.choose(delimiter, seen.is_everything);
-        may_lack_columns |= notation == Notation::Unseen;
-        if notation != Notation::Plain {
-            details.push((format!("column {name}"), notation.name()));
-            metadata.insert(Notation::key(&name), notation.name());
-        }
-        let blank =
-            (seen.is_everything && !candidates.has_value).then(|| (crate::schema::BLANK.to_owned(), String::new()));
-        fields.push(Field::new(name, data_type, true).with_metadata(HashMap::from_iter(blank)));
-    }
-    let mut found = Description::new(Arc::new(Schema::new_with_metadata(fields, metadata)));
-    (found.rows, found.may_lack_columns, found.details) = (Some(seen.estimated_rows), may_lack_columns, details);
-    found
-}
+use super::{
+    Cell, CellOptions, Cells, Notation, calendar, given, notation,
+    numbers::NumberFit,
+    options::{DateOrder, Decimal},
+    verdict::Kind,
+};
+use crate::schema::is_named;
 
 /// The readings of a column that every value so far allows.
 #[derive(Clone)]
@@ -78,9 +17,10 @@ pub(crate) struct Candidates {
     is_given: bool,
     has_value: bool,
     is_boolean: bool,
-    /// A column of nothing but `NO` is more likely Norway.
     is_only_no: bool,
     numbers: Vec<(Notation, NumberFit)>,
+    /// Whether some number has a point or a comma.
+    has_mark: bool,
     dates: Vec<Notation>,
     /// Whether some date differs between the two orders.
     order_matters: bool,
@@ -110,6 +50,7 @@ impl Candidates {
             has_value: !infers_types,
             is_boolean: infers_types,
             numbers: numbers.into_iter().map(|notation| (notation, NumberFit::default())).collect(),
+            has_mark: false,
             dates,
             order_matters: false,
             has_time: false,
@@ -152,13 +93,17 @@ impl Candidates {
                 readings.retain(fits);
             }
         }
+        let mut is_number = false;
         narrow(&mut self.numbers, |(notation, _)| {
-            notation.plain_number(text, buffer).and_then(given::float::<f64>).is_some()
+            let fits = notation.plain_number(text, buffer).and_then(given::float::<f64>).is_some();
+            is_number |= fits;
+            fits
         });
+        self.has_mark |= is_number && has_mark(text);
         narrow(&mut self.dates, |notation| calendar::moment(text, notation.date_order()).is_some());
     }
 
-    fn is_text(&self) -> bool {
+    pub(super) fn is_text(&self) -> bool {
         !self.is_boolean && self.numbers.is_empty() && self.dates.is_empty()
     }
 
@@ -175,6 +120,7 @@ impl Candidates {
         self.is_boolean = self.is_boolean && notation::answer(text).is_some();
         self.numbers
             .retain_mut(|(notation, fit)| notation.plain_number(text, buffer).is_some_and(|text| fit.add(text)));
+        self.has_mark = self.has_mark || has_mark(text);
         let mut first = None;
         self.dates.retain(|notation| {
             let Some(moment) = calendar::moment(text, notation.date_order()) else { return false };
@@ -184,27 +130,81 @@ impl Candidates {
         });
     }
 
-    pub fn choose(&self, delimiter: u8, saw_everything: bool) -> (DataType, Notation) {
-        let number =
-            |index: usize| (self.numbers[index].1.data_type().unwrap_or(DataType::Utf8View), self.numbers[index].0);
-        match (&self.numbers[..], &self.dates[..]) {
-            _ if !self.has_value && !saw_everything => (DataType::Utf8View, Notation::Unseen),
-            _ if !self.has_value => (DataType::Utf8View, Notation::Plain),
-            _ if self.is_boolean && !self.is_only_no => (DataType::Boolean, Notation::Plain),
-            // Semicolons separate fields where the comma is the decimal mark, and commas where it is not.
-            ([(Notation::DecimalComma, _), _], _) => match delimiter {
-                b';' => number(0),
-                b',' => number(1),
-                _ => (DataType::Float64, Notation::AmbiguousComma),
-            },
-            ([_, ..], _) => number(0),
-            (_, [notation, others @ ..]) => {
-                let zone = (self.has_offset == Some(true)).then(|| "+00:00".into());
-                let data_type =
-                    if self.has_time { DataType::Timestamp(TimeUnit::Microsecond, zone) } else { DataType::Date32 };
-                (data_type, if self.order_matters && !others.is_empty() { Notation::AmbiguousDate } else { *notation })
-            }
-            _ => (DataType::Utf8View, Notation::Plain),
+    /// Whether its numbers show their decimal mark to be a comma, or a point.
+    fn has_decimal_comma(&self) -> Option<bool> {
+        let commas = self.numbers.iter().filter(|(notation, _)| *notation == Notation::DecimalComma).count();
+        (self.has_mark && !self.numbers.is_empty() && [0, self.numbers.len()].contains(&commas)).then_some(commas > 0)
+    }
+
+    /// Lets the `columns` of one file that show its decimal mark decide for those that do not.
+    pub fn share_decimal_mark(columns: &mut [Self]) {
+        let mut shown = columns.iter().filter_map(Self::has_decimal_comma);
+        let Some(is_comma) = shown.next().filter(|&first| shown.all(|other| other == first)) else { return };
+        for column in columns.iter_mut().filter(|column| column.has_mark) {
+            column.numbers.retain(|(notation, _)| (*notation == Notation::DecimalComma) == is_comma);
         }
     }
+
+    pub fn allows(&self, notation: Notation) -> bool {
+        self.dates.contains(&notation) || self.numbers.iter().any(|number| number.0 == notation)
+    }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let marks = |own: &Self| (own.has_value, own.is_boolean, own.has_offset);
+        let notation = |number: &(Notation, NumberFit)| number.0;
+        marks(self) == marks(other)
+            && self.dates == other.dates
+            && self.numbers.iter().map(notation).eq(other.numbers.iter().map(notation))
+    }
+
+    /// Those that the values of both allow.
+    pub(super) fn and(&self, other: &Self) -> Self {
+        let number = |&(notation, fit): &(Notation, NumberFit)| {
+            Some((notation, fit.and(other.numbers.iter().find(|number| number.0 == notation)?.1)))
+        };
+        let offsets_agree = self.has_offset.zip(other.has_offset).is_none_or(|(a, b)| a == b);
+        Self {
+            is_given: self.is_given,
+            has_value: self.has_value || other.has_value,
+            is_boolean: self.is_boolean && other.is_boolean,
+            is_only_no: self.is_only_no && other.is_only_no,
+            numbers: self.numbers.iter().filter_map(number).collect(),
+            has_mark: self.has_mark || other.has_mark,
+            dates: self.dates.iter().copied().filter(|date| offsets_agree && other.dates.contains(date)).collect(),
+            order_matters: self.order_matters || other.order_matters,
+            has_time: self.has_time || other.has_time,
+            has_offset: self.has_offset.or(other.has_offset),
+        }
+    }
+
+    /// The `delimiter` hints at the decimal mark: semicolons go with a comma, and commas with a point.
+    pub(super) fn reading(&self, delimiter: Option<u8>) -> (Kind, Notation) {
+        use Notation::*;
+        let with_comma = |is_comma: bool| self.numbers.iter().find(|number| (number.0 == DecimalComma) == is_comma);
+        let number = |&(notation, fit): &(Notation, NumberFit)| (Kind::Number(fit), notation);
+        match (with_comma(false), with_comma(true), &self.dates[..]) {
+            _ if !self.has_value => (Kind::Blank, Plain),
+            _ if self.is_boolean => (Kind::Boolean { is_only_no: self.is_only_no }, Plain),
+            (Some(point), Some(comma), _) if self.has_mark => match (delimiter, point.0) {
+                (Some(b';'), ThousandsComma) => number(comma),
+                (Some(b','), _) => number(point),
+                (Some(other), Plain) if other != b';' => number(point),
+                _ => (Kind::Number(point.1.and(comma.1)), AmbiguousComma),
+            },
+            (Some(only), ..) | (_, Some(only), _) => number(only),
+            (.., [notation, others @ ..]) => (
+                Kind::Moment { has_time: self.has_time, has_offset: self.has_offset == Some(true) },
+                if self.order_matters && !others.is_empty() { AmbiguousDate } else { *notation },
+            ),
+            _ => (Kind::Text, Plain),
+        }
+    }
+
+    pub fn notation(&self, delimiter: u8) -> Notation {
+        self.reading(Some(delimiter)).1
+    }
+}
+
+fn has_mark(number: &[u8]) -> bool {
+    number.iter().any(|byte| matches!(byte, b'.' | b','))
 }

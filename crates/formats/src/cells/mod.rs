@@ -2,17 +2,21 @@
 
 pub(crate) mod calendar;
 mod decode;
-mod given;
+pub(crate) mod given;
 mod infer;
 pub(crate) mod lanes;
 pub(crate) mod notation;
 pub(crate) mod numbers;
+mod options;
+mod verdict;
 
 use std::borrow::Cow;
 
-pub(crate) use decode::{Column, batch, without};
-pub(crate) use infer::{Candidates, CellOptions, describe};
+pub(crate) use decode::{Column, batch, dates, without};
+pub(crate) use infer::Candidates;
 pub(crate) use notation::Notation;
+pub(crate) use options::CellOptions;
+pub(crate) use verdict::{Evidence, Verdict, describe};
 
 /// A field's text, without its quotes or the spaces around it.
 pub(crate) struct Cell<'a> {

@@ -16,7 +16,7 @@ pub(crate) enum Notation {
     /// `1,234.5`
     ThousandsComma,
     MonthFirst,
-    /// Every value so far reads both as a decimal comma and as a thousands comma.
+    /// Every value so far reads both with a decimal comma and with a decimal point.
     AmbiguousComma,
     /// Every value so far reads both day first and month first.
     AmbiguousDate,
@@ -31,19 +31,27 @@ impl Notation {
     }
 
     pub fn of(schema: &Schema, column: &str) -> Self {
-        let stored = schema.metadata().get(&Self::key(column));
-        stored.and_then(|name| serde_json::from_value(name.as_str().into()).ok()).unwrap_or_default()
+        Self::stored(schema, &Self::key(column)).unwrap_or_default()
+    }
+
+    pub fn stored(schema: &Schema, key: &str) -> Option<Self> {
+        serde_json::from_value(schema.metadata().get(key)?.as_str().into()).ok()
     }
 
     pub fn name(self) -> String {
         serde_json::json!(self).as_str().unwrap_or_default().to_owned()
     }
 
-    /// What is unclear about its values, and how to settle that.
-    pub fn doubt(self) -> Option<&'static str> {
+    /// What is unclear about this value, and how to settle that.
+    pub fn doubt(self, text: &[u8]) -> Option<&'static str> {
+        let moment = |order| calendar::moment(text, order);
         match self {
-            Self::AmbiguousDate => Some("could be day first or month first; set the option date_order=dmy or mdy"),
-            Self::AmbiguousComma => Some("could be a fraction or thousands; set the option decimal=comma or point"),
+            Self::AmbiguousDate if moment(DateOrder::DayFirst) != moment(DateOrder::MonthFirst) => {
+                Some("could be day first or month first; set the option date_order=dmy or mdy")
+            }
+            Self::AmbiguousComma if is_typed(text) && memchr::memchr2(b'.', b',', text).is_some() => {
+                Some("could be a fraction or thousands; set the option decimal=comma or point")
+            }
             _ => None,
         }
     }
@@ -58,6 +66,7 @@ impl Notation {
         match self {
             Self::DecimalComma => respell(text, b',', b". ", buffer),
             Self::ThousandsComma => respell(text, b'.', b",", buffer),
+            Self::AmbiguousComma => memchr::memchr2(b'.', b',', text).is_none().then_some(text),
             _ => Some(text),
         }
     }
@@ -67,8 +76,10 @@ fn respell<'a>(text: &[u8], point: u8, between_groups: &[u8], buffer: &'a mut Ve
     let (whole, fraction) = text.split_at(memchr::memchr(point, text).unwrap_or(text.len()));
     buffer.clear();
     for (index, group) in whole.split(|byte| between_groups.contains(byte)).enumerate() {
-        let leading_digits = buffer.strip_prefix(b"-").unwrap_or(buffer).len();
-        if index > 0 && (group.len() != 3 || (index == 1 && !(1..=3).contains(&leading_digits))) {
+        let leading = buffer.strip_prefix(b"-").unwrap_or(buffer);
+        let leads_thousands = matches!(leading, [b'1'..=b'9', rest @ ..] if rest.len() < 3);
+        let is_thousands = group.len() == 3 && group.iter().all(u8::is_ascii_digit);
+        if index > 0 && (!is_thousands || (index == 1 && !leads_thousands)) {
             return None;
         }
         buffer.extend_from_slice(group);

@@ -106,6 +106,18 @@ impl NumberFit {
         !(self.not_integer && self.not_double && self.not_decimal)
     }
 
+    /// Those that hold the values of both.
+    pub fn and(self, other: Self) -> Self {
+        let (whole_digits, scale) = (self.whole_digits.max(other.whole_digits), self.scale.max(other.scale));
+        Self {
+            not_integer: self.not_integer || other.not_integer,
+            not_double: self.not_double || other.not_double,
+            not_decimal: self.not_decimal || other.not_decimal || whole_digits + scale > 38,
+            whole_digits,
+            scale,
+        }
+    }
+
     /// The narrowest of them.
     pub fn data_type(&self) -> Option<DataType> {
         match self {

@@ -59,6 +59,9 @@ impl Sample {
         if sample.records.is_empty() || sample.input.files().len() > 1 {
             return Err(fail(&"a sample must be one file or source, and have records"));
         }
+        if sample.records.iter().flatten().all(|cell| cell.text.is_none()) {
+            return Err(fail(&"every value is null; the keys of its records must be spelled as its columns are"));
+        }
         Ok(sample)
     }
 

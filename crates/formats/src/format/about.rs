@@ -1,6 +1,6 @@
 //! What a format says of itself, and its options: listed from its type, and set from the text that users type.
 
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -71,7 +71,8 @@ impl About {
 
 /// The options that a struct has.
 pub fn options_of<T: Settings>(defaults: &T) -> Vec<OptionSpec> {
-    let (schema, values) = (T::json_schema(&mut SchemaGenerator::default()), serde_json::to_value(defaults).ok());
+    let mut generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let (schema, values) = (T::json_schema(&mut generator), serde_json::to_value(defaults).ok());
     let option = |(name, field): (&String, &Value)| OptionSpec {
         name: name.to_lowercase(),
         default: values.as_ref().and_then(|values| match values.get(name)? {
@@ -79,9 +80,23 @@ pub fn options_of<T: Settings>(defaults: &T) -> Vec<OptionSpec> {
             Value::String(text) => Some(text.clone()),
             other => Some(other.to_string()),
         }),
-        help: field["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "),
+        help: help(field),
     };
     schema.get("properties").and_then(Value::as_object).into_iter().flatten().map(option).collect()
+}
+
+/// A field's doc comment, with an enum's variants unless that names them.
+fn help(field: &Value) -> String {
+    fn variants(schema: &Value) -> Vec<&str> {
+        let each = |key: &str| schema[key].as_array().into_iter().flatten();
+        let own = each("enum").chain([&schema["const"]]).filter_map(Value::as_str);
+        own.chain(each("oneOf").chain(each("anyOf")).flat_map(variants)).collect()
+    }
+    let text = field["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+    match variants(field) {
+        all if all.iter().all(|variant| text.contains(variant)) => text,
+        all => format!("{text} ({})", all.join(", ")).trim_start().to_owned(),
+    }
 }
 
 /// A copy of `defaults`, with the fields that `options` name set.
@@ -117,6 +132,7 @@ fn advice(cause: &str) -> String {
             let least = if narrow.starts_with('i') { -count / 2 } else { 0 };
             format!("give a whole number from {least} to {}", least + count - 1)
         }
+        Some("a sequence") => "give a list in JSON, such as [1, 2] or [\"a\", \"b\"]".into(),
         Some("f32" | "f64") => "give a number".into(),
         Some(expected) => format!("give {}", expected.replace('`', "")),
         None => cause.into(),

@@ -5,9 +5,12 @@ use std::{iter, sync::Arc};
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_arrow::ArrayBuilder;
 
-use crate::{Batches, Description, Error, ReadRequest, Result, schema::stored::table_type, typed::row_type};
+use crate::{
+    Batches, Description, Error, ReadRequest, Result,
+    schema::stored::table_type,
+    typed::{Builder, row_type},
+};
 
 /// Batches start small, since records may be long, and grow to these sizes.
 const FIRST_ROWS: usize = 16;
@@ -17,7 +20,9 @@ const MOST_BYTES: usize = 4 << 20;
 impl Description {
     /// A column for each field of the struct `T`. An `Option` may be null, and a `Vec` is an array.
     ///
-    /// A date serialises as text. To make it a date, give [`new`](Self::new) a [schema](crate::schema::parse) that says so.
+    /// The dates and times of `chrono` are dates and times, an enum without data is text, and `serde_bytes` makes bytes
+    /// binary. For a decimal, or a struct with `#[serde(alias)]` or `flatten`, give [`new`](Self::new) a
+    /// [schema](crate::schema::parse).
     pub fn of<T: DeserializeOwned>() -> Result<Self> {
         let Some(DataType::Struct(fields)) = row_type::declared::<T>() else {
             let name = std::any::type_name::<T>();
@@ -31,6 +36,9 @@ impl Description {
 impl ReadRequest {
     /// The answer to this request, from structs or maps whose keys name the columns. Other keys are passed over, and
     /// a column that has no key, in exactly its spelling, is null.
+    ///
+    /// A date, a time or a decimal may be given as text. A value that its column would change fails the job with no line,
+    /// so check it while parsing if users should be able to skip it.
     pub fn batches<T: Serialize>(&self, records: impl Iterator<Item = Result<T>> + Send + 'static) -> Result<Batches> {
         let (schema, mut records, mut rows) =
             (self.schema.clone(), records.take(self.limit.unwrap_or(usize::MAX)).fuse(), FIRST_ROWS);
@@ -45,11 +53,11 @@ impl ReadRequest {
 
 fn batch<T: Serialize>(schema: &SchemaRef, records: impl Iterator<Item = Result<T>>) -> Result<RecordBatch> {
     let unfit = |cause| Error::refused(format!("a record does not fit the schema: {cause}"));
-    let (mut builder, mut rows) = (ArrayBuilder::from_arrow(schema.fields()).map_err(unfit)?, 0);
+    let (mut builder, mut rows) = (Builder::new(schema.fields()).map_err(unfit)?, 0);
     for record in records {
         builder.push(record?).map_err(unfit)?;
         rows += 1;
     }
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), builder.to_arrow().map_err(unfit)?, &options)?)
+    Ok(RecordBatch::try_new_with_options(schema.clone(), builder.finish().map_err(unfit)?, &options)?)
 }

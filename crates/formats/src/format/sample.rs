@@ -10,6 +10,7 @@ const BYTES_PER_FILE: usize = 256 << 10;
 const COMPRESSION: u64 = 4;
 
 /// Counts what has been seen of one file.
+#[derive(Debug)]
 pub struct Tally {
     depth: Depth,
     rows: usize,

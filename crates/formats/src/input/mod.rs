@@ -90,6 +90,7 @@ impl Input {
     }
 
     /// The same path, with a schema inferred from every record. This is the answer to a schema conflict.
+    #[doc(hidden)]
     pub fn infer_from_all(&self) -> Result<Self> {
         Self::open(self.0.plan.clone(), self.0.listing.clone(), Depth::Whole)
     }
@@ -170,10 +171,11 @@ impl Input {
     }
 
     /// Its columns as the option `schema` takes them.
+    #[doc(hidden)]
     pub fn schema_text(&self) -> String {
         let Columns { table, origins, .. } = &self.0.reading.columns;
         let own = table.fields().iter().zip(origins).filter(|(_, origin)| **origin != Origin::FileName);
-        crate::schema::describe(own.map(|(field, _)| &**field))
+        crate::schema::to_text(own.map(|(field, _)| &**field))
     }
 
     /// Whether the option `file_column` has added a column.
@@ -197,6 +199,7 @@ impl Input {
     }
 
     /// How much of the data the schema rests on.
+    #[doc(hidden)]
     pub fn depth(&self) -> Depth {
         self.0.depth
     }
@@ -207,6 +210,7 @@ impl Input {
     }
 
     /// A split size that keeps `threads` busy to the end without making tasks too small to pay for themselves.
+    #[doc(hidden)]
     pub fn default_split_size(&self, threads: usize) -> u64 {
         const SMALLEST: u64 = 1 << 20;
         const LARGEST: u64 = 128 << 20;

@@ -105,7 +105,7 @@ impl Reading {
         let pairs = hive::pairs_of_file(root, &file.info().path);
         let is_known = |key: &String| table.fields().iter().any(|field| is_named(field, key));
         if let Some((key, _)) = pairs.iter().find(|(key, _)| !is_given && !is_known(key)) {
-            return Err(Error::conflict(format!("its folder has the new column {key}")));
+            return Err(Error::schema_conflict(format!("its folder has the new column {key}")));
         }
         // Whether a record is skipped must not depend on the columns that a query happens to use.
         let skips = self.options.get("rejects").is_some() && *is_given;
@@ -172,10 +172,11 @@ impl Piece {
     pub fn read_as<T: Send + 'static>(
         self,
         scan: &Scan,
-        convert: impl Fn(RecordBatch) -> Result<T> + Copy + Send + 'static,
+        convert: impl Fn(RecordBatch) -> Result<T> + Clone + Send + 'static,
     ) -> Stream<T> {
         let scan = scan.clone();
         self.each_file(move |input, file, range| {
+            let convert = convert.clone();
             Ok(Box::new(input.read(file, range, &scan)?.map(move |batch| convert(batch?))))
         })
     }

@@ -12,6 +12,7 @@ use crate::{
 
 /// A format without columns, whose files are never cut.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[doc(hidden)]
 pub struct Unparsed {
     #[serde(flatten)]
     text: TextOptions,

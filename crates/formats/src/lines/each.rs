@@ -1,7 +1,7 @@
 //! A line at a time: the simple ways to read a [`TextFile`].
 
 use std::{
-    iter,
+    fmt, iter,
     ops::{Deref, Range},
     sync::Arc,
 };
@@ -38,6 +38,24 @@ impl Deref for Line {
     #[inline]
     fn deref(&self) -> &str {
         &self.block[self.place.clone()]
+    }
+}
+
+impl fmt::Debug for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, f)
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+impl PartialEq<&str> for Line {
+    fn eq(&self, other: &&str) -> bool {
+        **self == **other
     }
 }
 

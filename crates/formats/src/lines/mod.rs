@@ -21,6 +21,7 @@ pub use window::Window;
 use crate::{Result, source::Fact};
 
 /// Reads the lines of one byte range, a block of whole lines at a time.
+#[derive(Debug)]
 pub struct Lines {
     file: TextFile,
     window: Window,

@@ -12,7 +12,7 @@ pub struct TextOptions {
     pub(super) encoding: Option<String>,
     /// fail, or replace them with U+FFFD
     pub(super) invalid_bytes: InvalidBytes,
-    /// Skip malformed records, and list them in this file
+    /// Skip malformed records, and list them in this file, as JSON Lines
     pub(super) rejects: Option<String>,
     /// Refuse a longer record. At most 1GiB
     pub(super) max_record_size: RecordSize,

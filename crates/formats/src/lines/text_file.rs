@@ -133,7 +133,8 @@ impl TextFile {
         };
         match self.options.rejects.as_ref().filter(|_| self.skips(&error)).map(note).transpose()? {
             Some(is_noted) if is_noted || self.is_only_looking => Ok(()),
-            _ => Err(self.locate(error, offset)),
+            Some(_) => Err(self.locate(error, offset)),
+            None => Err(self.locate(error.skippable(), offset)),
         }
     }
 
@@ -154,7 +155,8 @@ impl TextFile {
     fn too_long(&self, offset: u64) -> Error {
         let limit = self.max_record_size;
         let why = format!(
-            "the record is longer than {limit} bytes; look for an unclosed quote, or raise the option max_record_size"
+            "the record is longer than {limit} bytes; if its end is not missing, as after an unclosed quote, \
+             raise the option max_record_size"
         );
         self.locate(Error::malformed(why), offset)
     }

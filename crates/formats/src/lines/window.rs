@@ -1,6 +1,6 @@
 //! A buffer that slides over a text file, and grows to hold the longest record.
 
-use std::io::Read;
+use std::{fmt, io::Read};
 
 use super::TextFile;
 use crate::{Result, source::Fact};
@@ -26,6 +26,12 @@ pub struct Window {
     /// Whether the last byte is an ending that the file lacks.
     is_padded: bool,
     is_of_lines: bool,
+}
+
+impl fmt::Debug for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Window").field("file", self.file.source()).field("offset", &self.offset).finish_non_exhaustive()
+    }
 }
 
 impl Window {

@@ -43,6 +43,8 @@ pub struct Destination {
     pub partition_by: Vec<String>,
     /// If there are any, an overwrite replaces only the files beneath partition folders of all these names.
     pub only_in: Vec<String>,
+    /// Whether an overwrite replaces only the files in the folders that it writes to.
+    pub spares_other_partitions: bool,
     /// For the format, and the option `compression`.
     pub options: Options,
 }
@@ -61,6 +63,11 @@ impl Destination {
             Some(Entry::Folder) => Survey::take(&self.path)?.is_output(),
             other => other.is_some(),
         })
+    }
+
+    /// Whether some files of an earlier output may stay.
+    pub(super) fn keeps_some(&self) -> bool {
+        self.mode == Mode::Append || !self.only_in.is_empty() || self.spares_other_partitions
     }
 
     /// Whether it takes many parts.

@@ -1,6 +1,6 @@
 //! Writing straight into a folder, by the rules of its [ledger](crate::storage::Ledger).
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Destination, Mode,
@@ -68,9 +68,12 @@ impl Marked {
     ) -> Manifest {
         let mut manifest = ledger.manifest.clone();
         let present = files.iter().map(|file| (self.name(file), file));
-        if destination.mode == Mode::Append || !destination.only_in.is_empty() {
+        if destination.keeps_some() {
+            let folder = |name: &str| name.rsplit_once('/').map(|(folder, _)| folder.to_owned());
+            let written: BTreeSet<_> = parts.iter().map(|part| folder(part)).collect();
             let is_replaced = |name: &str| {
-                let is_inside = destination.only_in.iter().all(|folder| name.split('/').any(|own| own == folder));
+                let is_inside = destination.only_in.iter().all(|folder| name.split('/').any(|own| own == folder))
+                    && (!destination.spares_other_partitions || written.contains(&folder(name)));
                 destination.mode == Mode::Overwrite
                     && is_inside
                     && job_of(name)
@@ -83,8 +86,7 @@ impl Marked {
         } else {
             // It outdates the jobs that have not committed, whether they are dead or still running.
             manifest.jobs.extend(ledger.pending.iter().cloned());
-            let with_files: std::collections::BTreeSet<&str> =
-                files.iter().filter_map(|file| job_of(&file.path)).collect();
+            let with_files: BTreeSet<&str> = files.iter().filter_map(|file| job_of(&file.path)).collect();
             manifest.jobs.retain(|job| with_files.contains(&**job) || ledger.pending.contains(job));
             manifest.files.clear();
             let old = present.filter(|(name, _)| job_of(name) != Some(&self.job));

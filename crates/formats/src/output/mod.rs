@@ -64,7 +64,7 @@ impl StagedOutput {
     }
 
     fn stage(destination: Destination, extension: &str, format: Option<&AnyOutput>) -> Result<Self> {
-        let Destination { path, mode, partition_by, options, only_in } = &destination;
+        let Destination { path, mode, partition_by, options, .. } = &destination;
         destination.check_options(format)?;
         if !destination.is_folder() && (*mode == Mode::Append || !partition_by.is_empty()) {
             return Err(Error::refused("only a folder can be appended to or partitioned; end the path with /"));
@@ -72,7 +72,7 @@ impl StagedOutput {
         let (codec, job) = (destination.codec(format)?, part::random_name());
         let extension = codec.map_or(extension.to_owned(), |codec| format!("{extension}.{}", codec.extension()));
         let exists = survey::check(&destination, &extension, None)?;
-        let may_swap = !(storage::is_remote(path) || (exists && (*mode == Mode::Append || !only_in.is_empty())));
+        let may_swap = !(storage::is_remote(path) || (exists && destination.keeps_some()));
         let protocol = match may_swap.then(|| Swap::start(&destination, exists)).transpose()?.flatten() {
             Some(swap) => Protocol::Swap(swap),
             None if destination.is_folder() => Protocol::Marked(Marked::start(path, &job)?),

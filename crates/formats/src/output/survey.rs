@@ -71,7 +71,7 @@ impl Survey {
         {
             let layout =
                 if keys.is_empty() { "not partitioned".into() } else { format!("partitioned by {}", keys.join(",")) };
-            return Err(Error::refused(format!("the folder is {layout}, and what is appended must be too")));
+            return Err(Error::refused(format!("the folder is {layout}, and what is added must be too")));
         }
         if theirs != ours && !theirs.is_empty() {
             return Err(Error::refused(format!(
@@ -112,6 +112,9 @@ pub(super) fn check(destination: &Destination, extension: &str, survey: Option<&
         (Mode::Append, _) => survey.check_layout(destination, extension).map(|()| true),
         (_, None) if !survey.is_output() => Ok(true),
         (Mode::Refuse, _) => refuse(EXISTS),
+        (Mode::Overwrite, None) if survey.ledger.success.is_some() && destination.spares_other_partitions => {
+            survey.check_layout(destination, extension).map(|()| true)
+        }
         (Mode::Overwrite, None) if survey.ledger.success.is_some() => Ok(true),
         (Mode::Overwrite, stranger) => refuse(&format!(
             "the folder holds more than the output of an earlier job, so it will not be overwritten: {}",

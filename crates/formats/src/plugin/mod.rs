@@ -24,7 +24,7 @@ pub const ABI_VERSION: u32 = 1;
 
 /// Makes a crate of the type `cdylib` a plugin, which `fatwood --plugin` and [`Registry::load_plugin`] can load.
 ///
-/// It lists the formats to read, and any to write. The fields of each are its defaults.
+/// It lists the formats to read, those to write, or both. The fields of each are its defaults.
 ///
 /// ```
 /// # use fatwood_formats::*;
@@ -43,6 +43,9 @@ pub const ABI_VERSION: u32 = 1;
 /// [`Registry::load_plugin`]: crate::Registry::load_plugin
 #[macro_export]
 macro_rules! export_plugin {
+    (outputs: [$($output:expr),* $(,)?] $(,)?) => {
+        $crate::export_plugin!(inputs: [], outputs: [$($output),*]);
+    };
     (inputs: [$($input:expr),* $(,)?] $(, outputs: [$($output:expr),* $(,)?])? $(,)?) => {
         const _: () = {
             #[cfg(panic = "abort")]

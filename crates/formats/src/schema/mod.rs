@@ -5,15 +5,18 @@ mod text;
 
 use std::{collections::HashSet, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray, new_null_array};
+use arrow_array::{
+    Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray, make_array, new_null_array,
+};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields, Schema};
 
-pub use text::{describe, parse, parse_type};
+pub use text::{parse, parse_type, to_text};
 
 use crate::{Error, Result};
 
 /// A key in the metadata of a column that is text only because no record has a value in it.
+#[doc(hidden)]
 pub const BLANK: &str = "blank";
 
 /// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets `_2`, `_3` and so on.
@@ -36,6 +39,7 @@ pub fn unique_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
 }
 
 /// Whether a column has this name. Case is ignored.
+#[doc(hidden)]
 pub fn is_named(field: &Field, name: &str) -> bool {
     field.name().to_lowercase() == name.to_lowercase()
 }
@@ -100,6 +104,7 @@ pub fn sql_name(data_type: &DataType) -> String {
 }
 
 /// The type of a map, with Arrow's usual names for its parts.
+#[doc(hidden)]
 pub fn map_of(keys: DataType, values: DataType) -> DataType {
     let pair = vec![Field::new("key", keys, false), Field::new("value", values, true)];
     DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
@@ -123,6 +128,8 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
         {
             Float64
         }
+        // A longer decimal is there because no double holds its values.
+        (Decimal128(..=18, _), Float32 | Float64) | (Float32 | Float64, Decimal128(..=18, _)) => Float64,
         (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
             Timestamp(*a.max(b), zone.clone())
         }
@@ -177,6 +184,14 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let sides = vec![convert(maps.keys(), pair[0].data_type())?, convert(maps.values(), pair[1].data_type())?];
             let pairs = StructArray::try_new(pair.clone(), sides, None)?;
             Arc::new(MapArray::try_new(entries.clone(), maps.offsets().clone(), pairs, maps.nulls().cloned(), false)?)
+        }
+        // A zone is only a label, and a plugin knows none by its name.
+        (DataType::Timestamp(from, Some(_)), DataType::Timestamp(unit, Some(_))) => {
+            let relabelled = |values: ArrayRef, as_type: DataType| -> Result<ArrayRef> {
+                Ok(make_array(values.to_data().into_builder().data_type(as_type).build()?))
+            };
+            let plain = relabelled(values.clone(), DataType::Timestamp(*from, None))?;
+            relabelled(convert(&plain, &DataType::Timestamp(*unit, None))?, to.clone())?
         }
         (from, to) if may_round(from, to) => {
             let converted = cast_with_options(values, to, &strict)?;

@@ -41,6 +41,7 @@ pub fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a SchemaR
 }
 
 /// How one file's batches become those that are asked for.
+#[derive(Debug)]
 pub struct Arrangement {
     needed: Vec<usize>,
     /// For each column that is asked for, its position among those.
@@ -60,7 +61,7 @@ impl Arrangement {
             widened.is_some_and(|widened| widened.equals_datatype(field.data_type()))
         };
         if !request.is_schema_given && request.full_schema.fields().iter().filter(fits).count() < names.len() {
-            return Err(Error::conflict("its columns differ from those of the files that were sampled"));
+            return Err(Error::schema_conflict("its columns differ from those of the files that were sampled"));
         }
         let wanted: Vec<Option<usize>> = request.schema.fields().iter().map(position).collect();
         let mut needed: Vec<usize> = wanted.iter().flatten().copied().collect();

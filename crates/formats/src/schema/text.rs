@@ -29,7 +29,7 @@ fn whole<T>(text: &str, what: &str, read: impl FnOnce(&mut Parser) -> Parsed<T>)
 }
 
 /// What [`parse`] reads.
-pub fn describe<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
+pub fn to_text<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     let field = |field: &Field| format!("{} {}", quoted(field.name()), sql_name(field.data_type()));
     fields.into_iter().map(field).collect::<Vec<_>>().join(", ")
 }

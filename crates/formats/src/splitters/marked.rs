@@ -20,6 +20,12 @@ pub struct MarkedBlocks {
     is_done: bool,
 }
 
+impl std::fmt::Debug for MarkedBlocks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("MarkedBlocks").field("position", &self.position).finish_non_exhaustive()
+    }
+}
+
 impl MarkedBlocks {
     /// For a file whose first marker is at the offset `first`, after any header.
     pub fn new(file: &Source, marker: &[u8], first: u64, range: Range<u64>) -> Result<Self> {

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, cast::AsArray};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
-use serde_arrow::utils::Items;
 
-use super::row_type::unfit;
+use super::{array, row_type::unfit};
 use crate::Result;
 
 /// The columns of a record type: a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Columns {
-    row: FieldRef,
+    row: DataType,
     schema: SchemaRef,
 }
 
@@ -28,7 +27,7 @@ impl Columns {
             DataType::Struct(fields) => fields.iter().map(column).collect(),
             other => vec![Field::new("value", other.clone(), true)],
         };
-        Self { row: Arc::new(Field::new("item", row, true)), schema: Arc::new(Schema::new(columns)) }
+        Self { row, schema: Arc::new(Schema::new(columns)) }
     }
 
     /// The schema of its batches.
@@ -38,7 +37,7 @@ impl Columns {
 
     /// A row for each record.
     pub fn batch<T: Serialize>(&self, records: &[T]) -> Result<RecordBatch> {
-        let mut columns = serde_arrow::to_arrow(std::slice::from_ref(&self.row), Items(records)).map_err(unfit)?;
+        let mut columns = vec![array(records, &self.row).map_err(unfit)?];
         if let Some(rows) = columns[0].as_struct_opt() {
             if columns[0].null_count() > 0 {
                 return Err(unfit("a whole row is None"));

@@ -1,6 +1,8 @@
 //! Files as serde records. The record's type is the schema: a value that contradicts it is an error.
 
 #[cfg(feature = "records")]
+mod builder;
+#[cfg(feature = "records")]
 mod columns;
 #[cfg(feature = "records")]
 mod flat;
@@ -11,8 +13,12 @@ mod rows;
 #[cfg(feature = "records")]
 mod shape;
 #[cfg(feature = "records")]
+mod trace;
+#[cfg(feature = "records")]
 mod values;
 
+#[cfg(feature = "records")]
+pub use builder::{Builder, array};
 #[cfg(feature = "records")]
 pub use columns::Columns;
 #[cfg(feature = "parquet")]
@@ -21,7 +27,7 @@ use serde::de::DeserializeOwned;
 #[cfg(feature = "records")]
 pub use shape::Shape;
 #[cfg(feature = "records")]
-pub use values::{Decoder, array, fitted, value, values};
+pub use values::{Decoder, fitted, value, values};
 
 #[cfg(feature = "csv")]
 pub use crate::builtin::csv::TypedCsv as Csv;
@@ -39,4 +45,15 @@ pub trait Reader: 'static {
 
     /// The records of one split, in chunks.
     fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>>;
+}
+
+/// What the bridge between serde and Arrow objects to, without its own names for things.
+#[cfg(feature = "records")]
+fn cause(error: serde_arrow::Error) -> crate::Error {
+    let (all, message) = (error.to_string(), error.message().trim_start_matches("serde::de::Error: "));
+    let path = all.rsplit_once("field: \"$").and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default();
+    match path.strip_prefix(".item").filter(|rest| rest.is_empty() || rest.starts_with('.')).unwrap_or(path) {
+        "" => crate::Error::refused(message),
+        path => crate::Error::refused(format!("{message}, at {}", path.trim_start_matches('.'))),
+    }
 }

@@ -1,26 +1,19 @@
 //! The Arrow type of a serde record.
 
+use std::sync::Arc;
+
 use arrow_schema::{DataType, FieldRef};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_arrow::{
     schema::{SchemaLike, TracingOptions},
-    utils::{Item, Items},
+    utils::Items,
 };
 
+use super::{cause, trace};
 use crate::{
     Error, Result,
     schema::{sql_name, widen},
 };
-
-fn options() -> TracingOptions {
-    TracingOptions::default()
-        .allow_null_fields(true)
-        .enums_without_data_as_strings(true)
-        .map_as_struct(false)
-        .sequence_as_large_list(false)
-        .strings_as_large_utf8(false)
-        .from_type_budget(10_000)
-}
 
 /// As `T` itself tells it, if it can.
 pub fn declared<T: DeserializeOwned>() -> Option<DataType> {
@@ -29,7 +22,7 @@ pub fn declared<T: DeserializeOwned>() -> Option<DataType> {
 
 /// The same, with whether it may be null.
 pub fn field<T: DeserializeOwned>() -> Option<FieldRef> {
-    Vec::<FieldRef>::from_type::<Item<T>>(options()).ok()?.pop()
+    trace::field::<T>().map(Arc::new)
 }
 
 /// As some values show it.
@@ -37,9 +30,26 @@ pub fn observed<T: Serialize>(records: &[T]) -> Result<DataType> {
     if records.is_empty() {
         return Ok(DataType::Null);
     }
-    let options = options().guess_dates(true).map_as_struct(true).coerce_numbers(true);
-    let fields = Vec::<FieldRef>::from_samples(Items(records), options).map_err(unfit)?;
-    Ok(fields.first().map_or(DataType::Null, |field| field.data_type().clone()))
+    let options = TracingOptions::default()
+        .allow_null_fields(true)
+        .enums_without_data_as_strings(true)
+        .sequence_as_large_list(false)
+        .strings_as_large_utf8(false)
+        .coerce_numbers(true);
+    let fields = Vec::<FieldRef>::from_samples(Items(records), options).map_err(|error| unfit(cause(error)))?;
+    match fields.first().map_or(DataType::Null, |field| field.data_type().clone()) {
+        found if has_union(&found) => Err(unfit("no column can hold an enum with data")),
+        found => Ok(found),
+    }
+}
+
+fn has_union(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Union(..) => true,
+        DataType::Struct(fields) => fields.iter().any(|field| has_union(field.data_type())),
+        DataType::List(item) | DataType::Map(item, _) => has_union(item.data_type()),
+        _ => false,
+    }
 }
 
 /// A type that holds both.

@@ -2,12 +2,12 @@
 
 use std::{any::type_name, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StructArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray};
 use arrow_schema::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_arrow::utils::{Item, Items};
 
-use super::{Shape, flat, row_type};
+use super::{Shape, cause, flat, row_type};
 use crate::{
     Error, Result,
     schema::{convert, is_named},
@@ -62,7 +62,7 @@ fn field(data_type: &DataType) -> [FieldRef; 1] {
 
 /// All of an array.
 pub fn values<T: DeserializeOwned>(array: &ArrayRef) -> Result<Vec<T>> {
-    serde_arrow::from_arrow(&field(array.data_type()), &[array]).map(|Items(values)| values).map_err(Error::refused)
+    serde_arrow::from_arrow(&field(array.data_type()), &[array]).map(|Items(values)| values).map_err(cause)
 }
 
 /// One of its values.
@@ -73,16 +73,9 @@ pub fn value<T: DeserializeOwned>(array: &ArrayRef, row: usize) -> Result<T> {
         Item::deserialize(all.get(row).expect("the row is there")).map(|Item(value)| value)
     };
     // Most types are read as they are, and finding what another wants takes longer.
-    let converted = |cause| {
-        read(&fitted(&array.slice(row, 1), &row_type::declared::<T>().ok_or(Error::refused(cause))?)?, 0)
-            .map_err(Error::refused)
-    };
+    let converted =
+        |error| read(&fitted(&array.slice(row, 1), &row_type::declared::<T>().ok_or(cause(error))?)?, 0).map_err(cause);
     read(array, row).or_else(converted)
-}
-
-/// An array of this type.
-pub fn array<T: Serialize>(values: &[T], data_type: &DataType) -> Result<ArrayRef> {
-    Ok(serde_arrow::to_arrow(&field(data_type), Items(values)).map_err(Error::refused)?.remove(0))
 }
 
 /// `array` as a Rust type reads it whose Arrow type is `declared`: with its numbers, its bytes and its names for fields.
@@ -108,6 +101,17 @@ pub fn fitted(array: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
                 nulls,
             )?)
         }
+        (DataType::Map(..), DataType::Map(wanted, _)) => {
+            let (_, offsets, pairs, nulls, _) = array.as_map().clone().into_parts();
+            let pairs = fitted(&(Arc::new(pairs) as ArrayRef), wanted.data_type())?;
+            let (sides, values, _) = pairs.as_struct().clone().into_parts();
+            let sides = vec![(*sides[0]).clone().with_nullable(false), (*sides[1]).clone()];
+            let pairs = StructArray::try_new(sides.into(), values, None)?;
+            let entries = Field::new("entries", pairs.data_type().clone(), false);
+            Arc::new(MapArray::try_new(entries.into(), offsets, pairs, nulls, false)?)
+        }
+        (DataType::Timestamp(unit, Some(_)), _) => convert(array, &DataType::Timestamp(*unit, Some("UTC".into())))?,
+        (DataType::Date32, DataType::Timestamp(_, None)) => convert(array, declared)?,
         (own, _) if own.is_numeric() && declared.is_floating() => arrow_cast::cast(array, declared)?,
         (own, _) if own.is_decimal() && declared.is_integer() => convert(array, declared)?,
         _ => array.clone(),

@@ -148,3 +148,61 @@ fn a_value_after_the_sample_widens_its_column() {
         assert!(table.starts_with(expected) && table.ends_with(&format!("|{late}")), "{late}");
     }
 }
+
+#[test]
+fn each_file_of_a_folder_may_spell_its_names_and_values_in_its_own_way() {
+    let folder = Folder::with(&[
+        ("in/1.csv", "order_id,day,kg\n1,2024-01-31,1.5\n"),
+        ("in/2.csv", "Order ID;Day;KG\n2;13.02.2024;1.234,5\n"),
+        ("in/3.csv", "ORDER-ID,day,kg\n3,03/14/2024,\"1,234.25\"\n"),
+    ]);
+    let expected = "order_id BIGINT,day DATE,kg DOUBLE|1,2024-01-31,1.5|2,2024-02-13,1234.5|3,2024-03-14,1234.25";
+    assert_eq!(folder.table("in").unwrap(), expected);
+    let apart = Folder::with(&[("in/1.csv", "t-1,a b,a_b\n1,2,3\n"), ("in/2.csv", "t1,a_b\n4,5\n")]);
+    assert_eq!(apart.table("in").unwrap(), "t-1 BIGINT,a b BIGINT,a_b BIGINT,t1 BIGINT|1,2,3,|,,5,4");
+}
+
+#[test]
+fn a_point_before_three_digits_among_semicolons_is_settled_by_another_column_or_an_option() {
+    let table = |content: &str| Folder::with(&[("a.csv", content)]).table("a.csv");
+    assert_eq!(table("n;kg\n1.234;0,5\n").unwrap(), "n BIGINT,kg DOUBLE|1234,0.5");
+    assert_eq!(table("n;kg\n1.234;0.5\n").unwrap(), "n DOUBLE,kg DOUBLE|1.234,0.5");
+    let message = table("n;wood\n1.234;oak\n").unwrap_err().to_string();
+    assert!(message.contains("line 2") && message.contains("decimal"), "{message}");
+}
+
+#[test]
+fn options_name_other_spellings_of_dates_and_nulls() {
+    let folder = Folder::with(&[("a.csv", "day,n,wood\n31/01/24,-,oak\n-,2,-\n")]);
+    let table = folder.option("date_format", "%d/%m/%y").option("null_value", "-").table("a.csv");
+    assert_eq!(table.unwrap(), "day DATE,n BIGINT,wood STRING|2024-01-31,,oak|,2,");
+    let refused = Folder::with(&[("a.csv", "a\n1\n")]).option("date_format", "dd/MM/yy").table("a.csv");
+    assert!(refused.unwrap_err().to_string().contains("%d/%m/%y"));
+}
+
+#[test]
+fn remarks_do_not_hide_a_row_of_totals() {
+    let folder = Folder::with(&[("a.csv", "wood,mass\noak,1\nelm,2\nTotal,3\n,\nExported today,\n")]);
+    let message = folder.table("a.csv").unwrap_err().to_string();
+    assert!(message.contains("line 4") && message.contains("skip_last_lines=2"), "{message}");
+    assert_eq!(folder.option("skip_last_lines", "2").table("a.csv").unwrap(), "wood STRING,mass BIGINT|oak,1|elm,2");
+}
+
+#[test]
+fn files_that_were_joined_end_to_end_have_one_header() {
+    let folder = Folder::with(&[("a.csv", "\u{feff}id,wood\n1,oak\n\u{feff}id,wood\n2,elm\nid,wood\n3,ash\n")]);
+    assert_eq!(folder.table("a.csv").unwrap(), "id BIGINT,wood STRING|1,oak|2,elm|3,ash");
+}
+
+#[test]
+fn json_keys_that_differ_by_case_are_one_column_unless_an_object_has_both() {
+    let table = |content: &str| Folder::with(&[("a.jsonl", content)]).table("a.jsonl").unwrap();
+    assert_eq!(table("{\"kg\":1}\n{\"KG\":2}\n"), "kg BIGINT|1|2");
+    assert_eq!(table("{\"kg\":1}\n{\"KG\":2}\n{\"kg\":3,\"KG\":4}\n"), "kg BIGINT,KG_2 BIGINT|1,|,2|3,4");
+}
+
+#[test]
+fn a_partition_named_na_is_a_value() {
+    let folder = Folder::with(&[("in/region=NA/a.csv", "n\n1\n"), ("in/region=7/a.csv", "n\n2\n")]);
+    assert_eq!(folder.table("in").unwrap(), "n BIGINT,region STRING|2,7|1,NA");
+}

@@ -133,6 +133,9 @@ impl Lowering<'_> {
                 _ => return None,
             }
         } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+            if call.name() == crate::semantics::ONE_NAN {
+                return self.term(&call.args()[0]);
+            }
             let [left, right] = call.args() else { return None };
             self.arithmetic(call.fun().inner().downcast_ref::<Kernel>()?.arithmetic()?, left, right, &result)?
         } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {

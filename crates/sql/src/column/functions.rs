@@ -1,6 +1,7 @@
 //! Columns, literals and functions for DataFrames.
 //!
-//! Each function is the SQL one of its name. Its first argument may be a column's name, and any other a plain value.
+//! Each function is the SQL one of its name. Text is a column's name where the parameter is [`IntoColumn`], as the first
+//! always is. Where it is `Into<Column>`, as for a pattern, text stands for itself.
 //! [`call`] reaches all the rest, and those that are written in Rust.
 
 use super::{Case, Column, IntoColumn};
@@ -104,11 +105,14 @@ macro_rules! of_columns {
     )*};
 }
 
+/// Further parameters in square brackets are columns or numbers, and those in round ones may be text.
 macro_rules! of_column {
-    ($($name:ident $(($($value:ident),*))?)*) => {$(
-        #[doc = concat!("SQL's `", stringify!($name), "(column", $($(", ", stringify!($value),)*)? ")`.")]
-        pub fn $name(column: impl IntoColumn $($(, $value: impl Into<Column>)*)?) -> Column {
-            call(stringify!($name), [column.into_column() $($(, $value.into())*)?])
+    ($($name:ident $([$($other:ident),*])? $(($($value:ident),*))?)*) => {$(
+        #[doc = concat!(
+            "SQL's `", stringify!($name), "(column", $($(", ", stringify!($other),)*)? $($(", ", stringify!($value),)*)? ")`."
+        )]
+        pub fn $name(column: impl IntoColumn $($(, $other: impl IntoColumn)*)? $($(, $value: impl Into<Column>)*)?) -> Column {
+            call(stringify!($name), [column.into_column() $($(, $other.into_column())*)? $($(, $value.into())*)?])
         }
     )*};
 }
@@ -126,16 +130,16 @@ of_nothing!(cume_dist current_date current_timestamp dense_rank monotonically_in
 of_columns!(array arrays_zip coalesce concat greatest grouping_id least map xxhash64);
 with_lambda!(exists filter forall transform);
 of_column! {
-    approx_count_distinct avg bool_and bool_or collect_list collect_set corr(other) count count_if covar_samp(other) first grouping last
-    max max_by(key) median min min_by(key) mode percentile(share) stddev stddev_pop sum var_pop variance
-    lag(offset) lead(offset) nth_value(position) ntile
-    abs bround(places) ceil exp floor isnan ln log10 pmod(divisor) pow(exponent) rand round(places) signum sqrt try_divide(divisor)
-    base64 initcap instr(part) length lower lpad(width, pad) ltrim md5 regexp_extract(pattern, group) regexp_replace(pattern, replacement)
-    repeat(times) replace(old, new) reverse rpad(width, pad) rtrim sha2(bits) split(pattern) substring(start, length) translate(from, to) trim upper
-    add_months(months) date_add(days) date_format(pattern) date_sub(days) datediff(start) dayofmonth dayofweek dayofyear from_unixtime hour last_day
-    minute month months_between(start) quarter second to_date(pattern) to_timestamp(pattern) trunc(unit) unix_timestamp weekofyear year
+    approx_count_distinct avg bool_and bool_or collect_list collect_set corr[other] count count_if covar_samp[other] first grouping last
+    max max_by[key] median min min_by[key] mode percentile[share] stddev stddev_pop sum var_pop variance
+    lag[offset] lead[offset] nth_value[position] ntile
+    abs bround[places] ceil exp floor isnan ln log10 pmod[divisor] pow[exponent] rand round[places] signum sqrt try_divide[divisor]
+    base64 initcap instr(part) length lower lpad[width](pad) ltrim md5 regexp_extract(pattern, group) regexp_replace(pattern, replacement)
+    repeat[times] replace(old, new) reverse rpad[width](pad) rtrim sha2[bits] split(pattern) substring[start, length] translate(from, to) trim upper
+    add_months[months] date_add[days] date_format(pattern) date_sub[days] datediff[start] dayofmonth dayofweek dayofyear from_unixtime hour last_day
+    minute month months_between[start] quarter second to_date(pattern) to_timestamp(pattern) trunc(unit) unix_timestamp weekofyear year
     array_contains(value) array_distinct array_join(separator) array_max array_min element_at(index) explode explode_outer flatten from_json(schema)
-    get_json_object(path) map_keys map_values posexplode size slice(start, length) sort_array to_json
+    get_json_object(path) map_keys map_values posexplode size slice[start, length] sort_array to_json
 }
 
 /// Its parameter is named after how deep it lies in others.

@@ -40,7 +40,7 @@ pub struct Column {
 
 type Build = dyn Fn(&Environment) -> Result<SelectItem> + Send + Sync;
 
-/// A [`Column`], or a column's name.
+/// A [`Column`], a column's name, or a number, which stands for itself.
 pub trait IntoColumn {
     /// The column.
     fn into_column(self) -> Column;
@@ -235,6 +235,11 @@ impl Case {
         self
     }
 
+    /// Ends it, and gives it a name.
+    pub fn alias(self, name: &str) -> Column {
+        Column::from(self).alias(name)
+    }
+
     /// Ends it with the value if none holds.
     pub fn otherwise(mut self, value: impl Into<Column>) -> Column {
         self.0.push(value.into());
@@ -280,6 +285,17 @@ macro_rules! names {
     )*};
 }
 names!(&str, &&str, String, &String);
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl IntoColumn for $number {
+            fn into_column(self) -> Column {
+                self.into()
+            }
+        }
+    )*};
+}
+numbers!(i32, i64, u32, u64, usize, f64);
 
 impl fmt::Debug for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

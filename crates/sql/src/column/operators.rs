@@ -27,6 +27,21 @@ operators! {
     BitOr bitor Or;
 }
 
+macro_rules! with_number_first {
+    ($($trait:ident $method:ident)*) => {$(with_number_first!($trait $method: i32, i64, f64);)*};
+    ($trait:ident $method:ident: $($number:ty),*) => {$(
+        impl ops::$trait<Column> for $number {
+            type Output = Column;
+
+            fn $method(self, other: Column) -> Column {
+                Column::from(self).$method(other)
+            }
+        }
+    )*};
+}
+
+with_number_first!(Add add Sub sub Mul mul Div div Rem rem);
+
 impl ops::Not for Column {
     type Output = Self;
 

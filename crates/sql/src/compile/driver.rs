@@ -18,7 +18,7 @@ impl Compiler {
         &mut self,
         title: &str,
         fragment: &Fragment,
-    ) -> Result<impl Iterator<Item = fatwood_core::Result<RecordBatch>> + use<>> {
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         self.note(title, fragment);
         let rows = self.rdd(fragment)?;
         Ok(self.explanation.is_none().then(|| run::results(&rows)).transpose()?.into_iter().flatten())

@@ -67,7 +67,11 @@ impl Compiler {
 
     /// Adds to `rounds` until they have the first `wanted` rows.
     fn run_rounds(&mut self, input: Fragment, origin: &Node, wanted: usize, rounds: &mut Vec<Fragment>) -> Result<()> {
-        let plan = Arc::new(LocalLimitExec::new(input.plan.clone(), wanted));
+        // A plan cannot encode a larger limit on each task.
+        let plan: Node = match u32::try_from(wanted) {
+            Ok(_) => Arc::new(LocalLimitExec::new(input.plan.clone(), wanted)),
+            Err(_) => input.plan.clone(),
+        };
         let input = input.with_plan(plan).at_best(Determinism::Indeterminate);
         let (all, mut start, tasks) = (self.rdd(&input)?, 0, input.partitions);
         let is_at_once = self.explanation.is_some() || !self.may(Rule::SkipNeedless);

@@ -42,7 +42,7 @@ impl Compiler {
             if let Some(predicate) = predicate.filter(|_| !sieve.is_strict || sieve.keys.exact_count().is_some())
                 && self.explanation.is_none()
             {
-                input = input.narrowed(Some(&predicate)).map_err(fatwood_core::Error::from)?;
+                input = input.narrowed(Some(&predicate))?;
                 scan.predicate = Some(Predicate::And(scan.predicate.take().into_iter().chain([predicate]).collect()));
             }
         }

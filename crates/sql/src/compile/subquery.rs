@@ -35,7 +35,7 @@ impl Compiler {
             for batch in self.fetch("subquery", &fragment)? {
                 let batch = batch?;
                 if batch.num_rows() > 1 || value.is_some() {
-                    return Err(failure("a subquery that is used as a value gave more than one row").into());
+                    return Err(failure("a subquery that is used as a value gave more than one row"));
                 }
                 value = Some(ScalarValue::try_from_array(batch.column(0), 0));
             }
@@ -76,9 +76,9 @@ impl Compiler {
                 }
                 let in_set = if query.is_distinct() { logical_size(&batch) + 64 * batch.num_rows() } else { 0 };
                 if !reservation.try_grow(logical_size(&batch) + in_set) {
-                    let advice = "check that it ends, or raise --memory";
+                    let advice = "check that it ends, or raise the budget";
                     let message = format!("the recursive query {name} has outgrown the memory budget; {advice}");
-                    return Err(failure(message).into());
+                    return Err(failure(message));
                 }
                 new.extend((batch.num_rows() > 0).then_some(batch));
             }
@@ -88,6 +88,6 @@ impl Compiler {
             all.extend(new.iter().cloned());
             self.work_tables.insert(name.to_owned(), self.held(&title, new, facts.clone())?);
         }
-        Err(failure(format!("the recursive query {name} has not ended after {MAX_RECURSIONS} rounds")).into())
+        Err(failure(format!("the recursive query {name} has not ended after {MAX_RECURSIONS} rounds")))
     }
 }

@@ -48,6 +48,9 @@ pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Resu
         (Null, _) | (_, Null) | (Boolean, Boolean) | (Binary, Binary | LargeBinary) => true,
         (Binary, List(bytes)) => *bytes.data_type() == UInt8,
         (Decimal128(_, 0), _) if wanted.is_integer() => true,
+        (&STRING, _) if wanted.is_temporal() => true,
+        (Date32, Date32 | Timestamp(_, None)) | (Time64(_), Time64(_)) => true,
+        (Timestamp(_, found), Timestamp(_, wanted)) => found.is_some() == wanted.is_some(),
         (_, Utf8 | LargeUtf8 | Dictionary(..)) => *found == STRING || found.is_temporal() || found.is_decimal(),
         (List(found), List(wanted)) => {
             return check_fit(found.data_type(), wanted.data_type(), &format!("an item of {what}"));

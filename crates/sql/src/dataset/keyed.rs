@@ -58,6 +58,8 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
     }
 
     /// What `f` makes of each key and all its records, which must fit in memory.
+    ///
+    /// For any number of results, give a `Vec` and follow with [`flat_map`](Dataset::flat_map).
     #[doc(alias = "mapGroups")]
     #[track_caller]
     pub fn map_groups<U: Record>(&self, f: impl Fn(K, Vec<T>) -> U + Send + Sync + 'static) -> Dataset<U> {

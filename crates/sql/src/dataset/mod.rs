@@ -6,12 +6,12 @@ mod keyed;
 use std::{fmt, sync::Arc};
 
 use datafusion::arrow::array::RecordBatch;
-use fatwood_core::{Rdd, Record, internal::Site};
+use fatwood_core::{BoxError, Rdd, Record, internal::Site};
 use fatwood_formats::internal::{Code, typed};
 pub(crate) use fit::check_fit;
 pub use keyed::Keyed;
 
-use crate::{DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline};
+use crate::{DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan};
 
 /// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps around them.
 ///
@@ -94,6 +94,26 @@ impl<T: Record> Dataset<T> {
         self.then(move |records| records.map_with(state.clone(), |(state, f), record| f(state, record)))
     }
 
+    /// [`map`](Self::map), for a closure that can fail. The action then gives its error.
+    #[track_caller]
+    pub fn try_map<U: Record, E: Into<BoxError>>(
+        &self,
+        f: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        self.try_map_with((), move |(), record| f(record))
+    }
+
+    /// [`try_map`](Self::try_map), with state.
+    #[track_caller]
+    pub fn try_map_with<S: Record, U: Record, E: Into<BoxError>>(
+        &self,
+        state: S,
+        f: impl Fn(&S, T) -> Result<U, E> + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        let state = (Arc::new(state), Code::new(f));
+        self.then(move |records| records.try_map_with(state.clone(), |(state, f), record| f(state, record)))
+    }
+
     /// The records that `keep` is true of.
     #[track_caller]
     pub fn filter(&self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
@@ -108,7 +128,7 @@ impl<T: Record> Dataset<T> {
     }
 
     /// All that `f` gives for each record.
-    #[doc(alias = "flatMap")]
+    #[doc(alias = "flatMap", alias = "filter_map")]
     #[track_caller]
     pub fn flat_map<I>(&self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Dataset<I::Item>
     where
@@ -179,7 +199,7 @@ impl<T: Record> Dataset<T> {
 
     /// Its records as rows. If `T` cannot be a row, the DataFrame's first use says why.
     ///
-    /// A type that is parsed from text, as a date is, does not tell its columns. Finding them takes a pass over the records.
+    /// A type such as `serde_json::Value` does not tell its columns. Finding them takes a pass over the records.
     #[doc(alias = "toDF")]
     #[track_caller]
     pub fn into_df(self) -> DataFrame {
@@ -198,7 +218,9 @@ impl<T: Record> Dataset<T> {
         let schema = columns.schema();
         let write = move |records: &Rdd<T>| {
             site.around(|| {
-                records.map_batches("into_df", columns.clone(), |columns, records| Ok(vec![columns.batch(&records)?]))
+                records.map_batches("into_df", columns.clone(), |columns, records| {
+                    Ok(vec![rows_with_one_nan(columns.batch(&records)?)])
+                })
             })
         };
         let (rows, read) = match &self.source {
@@ -227,7 +249,7 @@ impl<T: Record> Dataset<T> {
     }
 
     #[track_caller]
-    fn act<R>(&self, action: impl Fn(&Rdd<T>) -> fatwood_core::Result<R>) -> Result<R> {
+    fn act<R>(&self, action: impl Fn(&Rdd<T>) -> Result<R>) -> Result<R> {
         let site = Site::here("");
         match &self.source {
             Source::Rdd(records) => Ok(site.around(|| action(records))?),

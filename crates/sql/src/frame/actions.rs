@@ -19,7 +19,7 @@ const HELD_BYTES: usize = 32 << 20;
 /// A DataFrame's rows as Arrow batches, in order. Tasks stay a little ahead of the reader, and dropping it cancels them.
 pub struct Batches {
     schema: SchemaRef,
-    batches: Box<dyn Iterator<Item = fatwood_core::Result<RecordBatch>> + Send>,
+    batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
     rows: DataFrame,
 }
 
@@ -55,7 +55,7 @@ impl DataFrame {
     /// Streams what `pieces` makes of its rows. `rows_in` tells how many each of those stands for.
     pub(crate) fn stream(
         &self,
-        pieces: impl Fn(&Compiled) -> fatwood_core::Result<Rdd<RecordBatch>>,
+        pieces: impl Fn(&Compiled) -> Result<Rdd<RecordBatch>>,
         rows_in: impl Fn(&RecordBatch) -> usize,
     ) -> Result<Batches> {
         self.run(&[], |compiled| {
@@ -86,12 +86,18 @@ impl DataFrame {
     #[track_caller]
     pub(crate) fn batch_rdd(&self) -> Rdd<RecordBatch> {
         let compiled = self.settled().and_then(|rows| rows.run(&[], |compiled| Ok(compiled.rows)));
-        compiled.unwrap_or_else(|error| self.session.context().failed(error.into()))
+        compiled.unwrap_or_else(|error| self.session.context().failed(error))
     }
 
     /// Starts to say where and how its rows are written.
     pub fn write(&self) -> Writer {
         Writer::new(self.clone())
+    }
+}
+
+impl std::fmt::Debug for Batches {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Batches").field("schema", &self.schema).finish_non_exhaustive()
     }
 }
 
@@ -103,6 +109,10 @@ impl Batches {
 
     fn too_late(&self, cause: &fatwood_formats::Error) -> Error {
         let schema = cause.path().and_then(|file| self.rows.inputs().ok()?.true_schema(file));
+        if !self.rows.session.environment().is_command_line {
+            let schema = schema.map(|schema| format!(" Give the input the schema {schema}.")).unwrap_or_default();
+            return Error::Plan(format!("{cause}\nRows have gone out already, so the output is incomplete.{schema}"));
+        }
         let advice =
             schema.map(|schema| format!("Run it again with --schema '{}'\nor write", schema.replace('\'', r"'\''")));
         Error::Plan(format!(
@@ -121,6 +131,6 @@ impl Iterator for Batches {
             Err(error) => error,
         };
         self.batches = Box::new(std::iter::empty());
-        Some(Err(conflict(&error).map_or_else(|| error.clone().into(), |cause| self.too_late(cause))))
+        Some(Err(conflict(&error).map_or_else(|| error.clone(), |cause| self.too_late(cause))))
     }
 }

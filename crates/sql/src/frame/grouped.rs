@@ -29,6 +29,12 @@ impl DataFrame {
         Grouped { rows: self.clone(), keys: all(keys), sets: None, pivot: None }
     }
 
+    /// Aggregates of all rows, as one row.
+    #[track_caller]
+    pub fn agg(&self, aggregates: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
+        self.group_by([""; 0]).agg(aggregates)
+    }
+
     /// Groups by all `keys`, then by all but the last, and so on down to none.
     pub fn rollup(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Grouped {
         Grouped { sets: Some(GroupByWithModifier::Rollup), ..self.group_by(keys) }

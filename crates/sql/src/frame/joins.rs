@@ -58,10 +58,22 @@ impl DataFrame {
         self.combined("union", other, Combination::Union, true)
     }
 
-    /// The same, with columns matched by name. One that a side lacks is null there if `allows_missing`, and otherwise an error.
+    /// The same, with columns matched by name. Both must have the same ones.
     #[doc(alias = "unionByName")]
     #[track_caller]
-    pub fn union_by_name(&self, other: &Self, allows_missing: bool) -> Result<Self> {
+    pub fn union_by_name(&self, other: &Self) -> Result<Self> {
+        self.united_by_name(other, false)
+    }
+
+    /// The same, but a column that one side lacks is null there.
+    #[doc(alias = "allowMissingColumns")]
+    #[track_caller]
+    pub fn union_by_name_or_null(&self, other: &Self) -> Result<Self> {
+        self.united_by_name(other, true)
+    }
+
+    #[track_caller]
+    fn united_by_name(&self, other: &Self, allows_missing: bool) -> Result<Self> {
         self.beside("union_by_name", other, move |resolver, left, right| {
             let (left, right) = resolver.by_name(left, right, allows_missing)?;
             resolver.combine(left, Combination::Union, true, right)

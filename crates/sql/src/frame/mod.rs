@@ -204,14 +204,10 @@ impl DataFrame {
     /// inferred from all of that input.
     ///
     /// Rows that agree on the columns `together` are in neighbouring partitions, and mostly in one.
-    pub(crate) fn run<R>(
-        &self,
-        together: &[String],
-        consume: impl Fn(Compiled) -> fatwood_core::Result<R>,
-    ) -> Result<R> {
+    pub(crate) fn run<R>(&self, together: &[String], consume: impl Fn(Compiled) -> Result<R>) -> Result<R> {
         self.until_types_fit(&|rows| {
             let compiled = with_deep_stack(|| compile::compile(&rows.session.environment(), &rows.plan()?, together));
-            Ok(consume(compiled?)?)
+            consume(compiled?)
         })
     }
 
@@ -222,7 +218,7 @@ impl DataFrame {
 
     fn until_types_fit<R>(&self, run: &dyn Fn(&Self) -> Result<R>) -> Result<R> {
         match run(self) {
-            Err(Error::Job(error)) => {
+            Err(error) => {
                 let file = conflict(&error).and_then(|conflict| conflict.path());
                 let corrected = file.and_then(|file| self.corrected(|input| input.may_hold(file)));
                 corrected.ok_or(error)??.until_types_fit(run)

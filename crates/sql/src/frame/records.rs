@@ -9,6 +9,7 @@ use datafusion::arrow::{
 use fatwood_core::{Context, Rdd};
 use fatwood_formats::internal::typed;
 use serde::Serialize;
+use serde_json::Value as Json;
 
 use super::GUESSED_ROWS;
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
     plan::Computed,
     resolve::Node,
     run::{HeldBatch, with_schema},
+    semantics::rows_with_one_nan,
 };
 
 const BATCH_ROWS: usize = 8192;
@@ -36,7 +38,7 @@ impl Computed for Given {
 impl Session {
     /// A DataFrame of tuples or structs. `schema` is a [`Schema`], or text such as `id BIGINT, day DATE`.
     ///
-    /// A date, a timestamp or a decimal may be given as text.
+    /// A struct's fields must be spelled as the columns are. A date, a timestamp or a decimal may be given as text.
     #[doc(alias = "createDataFrame")]
     pub fn create_data_frame<T: Serialize>(
         &self,
@@ -70,7 +72,7 @@ impl Session {
         batches: impl IntoIterator<Item = RecordBatch>,
         schema: SchemaRef,
     ) -> Result<DataFrame> {
-        let check = |batch: RecordBatch| batch.with_schema(schema.clone()).planned();
+        let check = |batch: RecordBatch| batch.with_schema(schema.clone()).map(rows_with_one_nan).planned();
         self.held(schema.clone(), batches.into_iter().map(check).collect::<Result<_>>()?)
     }
 
@@ -114,17 +116,36 @@ impl DataFrame {
 
 /// With one column, a row may be a bare value.
 fn to_batch<T: Serialize>(rows: &[T], schema: &SchemaRef) -> Result<RecordBatch> {
+    let first = rows.first().and_then(|row| serde_json::to_value(row).ok()).unwrap_or_default();
+    check_columns(&first, schema)?;
     let as_structs =
         typed::array(rows, &DataType::Struct(schema.fields().clone())).map(|rows| rows.as_struct().columns().to_vec());
-    let as_values = |cause| {
-        if let [only] = &schema.fields()[..] {
-            typed::array(rows, only.data_type()).map(|values| vec![values])
-        } else {
-            Err(cause)
-        }
+    let as_values = |cause| match &schema.fields()[..] {
+        [only] => typed::array(rows, only.data_type()).map(|values| vec![values]).map_err(|own| {
+            let is_whole_row = (first.is_array() || first.is_object()) && !only.data_type().is_nested();
+            if is_whole_row { cause } else { own }
+        }),
+        _ => Err(cause),
     };
     let columns: Vec<ArrayRef> = as_structs
         .or_else(as_values)
         .map_err(|cause| Error::Plan(format!("a row does not fit the schema: {cause}")))?;
-    Ok(with_schema(RecordBatch::try_new(schema.clone(), columns).planned()?, schema)?)
+    with_schema(rows_with_one_nan(RecordBatch::try_new(schema.clone(), columns).planned()?), schema)
+}
+
+/// A struct's other fields would be dropped, and the columns that a row lacks would be null.
+fn check_columns(row: &Json, schema: &SchemaRef) -> Result<()> {
+    let columns = Vec::from_iter(schema.fields().iter().map(|field| &**field.name()));
+    let is_nested = matches!(&schema.fields()[..], [only] if only.data_type().is_nested());
+    let why = match row {
+        Json::Array(values) if values.len() != columns.len() && columns.len() > 1 => {
+            format!("{} values", values.len())
+        }
+        Json::Object(fields) if !is_nested => match fields.keys().find(|key| !columns.contains(&key.as_str())) {
+            Some(key) => format!("the field {key}"),
+            None => return Ok(()),
+        },
+        _ => return Ok(()),
+    };
+    Err(Error::Plan(format!("a row does not fit the schema: it has {why}, and the columns are {}", columns.join(", "))))
 }

@@ -178,9 +178,9 @@ impl DataFrame {
 
     /// Each row with this chance. The same seed picks the same rows, while they are cut into the same partitions.
     #[track_caller]
-    pub fn sample(&self, fraction: f64, seed: i64) -> Result<Self> {
+    pub fn sample(&self, fraction: f64, seed: u64) -> Result<Self> {
         self.then("sample", move |resolver, rows| match fraction {
-            0.0..=1.0 => resolver.sample(rows, Typed::literal(fraction), Some(Typed::literal(seed))),
+            0.0..=1.0 => resolver.sample(rows, Typed::literal(fraction), Some(Typed::literal(seed.cast_signed()))),
             _ => Err(Error::Plan(format!("the fraction must be from 0 to 1, and not {fraction}"))),
         })
     }

@@ -44,6 +44,7 @@ pub(crate) struct Over {
 
 pub(super) const ALL: &[Entry] = &[
     ("count", "any, any...", |f| match f.arguments.len() {
+        1 if f.over.is_distinct => Ok(f.aggregate(count::count_udaf(), [f.at(0).for_sorting()], Int64)),
         1 => Ok(f.aggregate(count::count_udaf(), [f.at(0)], Int64)),
         _ => {
             let all = Typed::structure(
@@ -63,7 +64,7 @@ pub(super) const ALL: &[Entry] = &[
             own if own.is_integer() => (Int64, Int64),
             _ => (Float64, Float64),
         };
-        Ok(f.aggregate(checked_sum(), [f.at(0).cast(&values)?], result))
+        Ok(f.aggregate(checked_sum(), [f.at(0).cast(&values)?], result).with_one_nan())
     }),
     ("avg mean", "number", |f| match f.type_of(0) {
         Decimal128(digits, scale) => {
@@ -75,7 +76,7 @@ pub(super) const ALL: &[Entry] = &[
                 decimal::bounded(i32::from(digits) + 4, i32::from(scale) + 4),
             ))
         }
-        _ => Ok(f.aggregate(average::avg_udaf(), [f.at(0).cast(&Float64)?], Float64)),
+        _ => Ok(f.aggregate(average::avg_udaf(), [f.at(0).cast(&Float64)?], Float64).with_one_nan()),
     }),
     ("min max", "any", |f| {
         let values = Typed::comparable(vec![f.at(0)])?.remove(0);
@@ -104,13 +105,19 @@ pub(super) const ALL: &[Entry] = &[
     ("bit_and", "integer", |f| Ok(f.aggregate(bit_and_or_xor::bit_and_udaf(), [f.at(0)], f.type_of(0)))),
     ("bit_or", "integer", |f| Ok(f.aggregate(bit_and_or_xor::bit_or_udaf(), [f.at(0)], f.type_of(0)))),
     ("bit_xor", "integer", |f| Ok(f.aggregate(bit_and_or_xor::bit_xor_udaf(), [f.at(0)], f.type_of(0)))),
-    ("stddev stddev_samp std", "double", |f| Ok(f.aggregate(stddev::stddev_udaf(), [f.at(0)], Float64))),
-    ("stddev_pop", "double", |f| Ok(f.aggregate(stddev::stddev_pop_udaf(), [f.at(0)], Float64))),
-    ("variance var_samp", "double", |f| Ok(f.aggregate(variance::var_samp_udaf(), [f.at(0)], Float64))),
-    ("var_pop", "double", |f| Ok(f.aggregate(variance::var_pop_udaf(), [f.at(0)], Float64))),
-    ("corr", "double, double", |f| Ok(f.aggregate(correlation::corr_udaf(), f.arguments.clone(), Float64))),
-    ("covar_samp", "double, double", |f| Ok(f.aggregate(covariance::covar_samp_udaf(), f.arguments.clone(), Float64))),
-    ("covar_pop", "double, double", |f| Ok(f.aggregate(covariance::covar_pop_udaf(), f.arguments.clone(), Float64))),
+    ("stddev stddev_samp std", "double", |f| Ok(f.aggregate(stddev::stddev_udaf(), [f.at(0)], Float64).with_one_nan())),
+    ("stddev_pop", "double", |f| Ok(f.aggregate(stddev::stddev_pop_udaf(), [f.at(0)], Float64).with_one_nan())),
+    ("variance var_samp", "double", |f| Ok(f.aggregate(variance::var_samp_udaf(), [f.at(0)], Float64).with_one_nan())),
+    ("var_pop", "double", |f| Ok(f.aggregate(variance::var_pop_udaf(), [f.at(0)], Float64).with_one_nan())),
+    ("corr", "double, double", |f| {
+        Ok(f.aggregate(correlation::corr_udaf(), f.arguments.clone(), Float64).with_one_nan())
+    }),
+    ("covar_samp", "double, double", |f| {
+        Ok(f.aggregate(covariance::covar_samp_udaf(), f.arguments.clone(), Float64).with_one_nan())
+    }),
+    ("covar_pop", "double, double", |f| {
+        Ok(f.aggregate(covariance::covar_pop_udaf(), f.arguments.clone(), Float64).with_one_nan())
+    }),
     ("collect_list array_agg", "any", |mut f| {
         f.over.ignores_nulls = true;
         Typed::coalesce(vec![

@@ -69,7 +69,7 @@ pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas
         _ => 2..=2,
     };
     if !wanted.contains(&call.len()) {
-        return Err(Error::Plan(format!("{name} takes {} arguments", wanted.start())));
+        return Err(Error::Plan(format!("{name} takes {} arguments, and is given {}", wanted.start(), call.len())));
     }
     let first = call.value(0)?;
     let named = |arrays: [Typed; 2]| zip(["a", "b"].map(String::from).into_iter().zip(arrays).collect());

@@ -9,7 +9,10 @@ mod stats;
 use std::{collections::VecDeque, sync::Arc};
 
 use datafusion::{
-    arrow::{array::RecordBatch, datatypes::SchemaRef},
+    arrow::{
+        array::RecordBatch,
+        datatypes::{DataType, SchemaRef},
+    },
     common::DFSchema,
 };
 use fatwood_core::{
@@ -70,6 +73,13 @@ impl DataFrame {
             let [left, right] = [left, right].map(|rows| {
                 let own = rows.shown().map(|column| column.data_type.clone());
                 let types: Vec<_> = own.zip(&texts).map(|(own, is_text)| if *is_text { STRING } else { own }).collect();
+                // A cast would lose the names of fields.
+                let json = |(column, to): (&Attribute, &DataType)| match column.data_type.is_nested() && *to == STRING {
+                    true => resolver.setting().call("to_json", [column.value()]),
+                    false => Ok(column.value()),
+                };
+                let mut values = rows.shown().zip(&types).map(json).collect::<Result<Vec<_>>>()?.into_iter();
+                let rows = resolver.replace(rows, |_| Ok(values.next().expect("there is one for each")))?;
                 resolver.cast_to(rows, &types)
             });
             resolver.combine(left?, Combination::Union, true, right?)
@@ -103,7 +113,7 @@ impl Resolver {
     }
 }
 
-type PartitionStep<S, T> = fn(S, Chunks<RecordBatch>, &Task) -> fatwood_core::Result<Chunks<T>>;
+type PartitionStep<S, T> = fn(S, Chunks<RecordBatch>, &Task) -> Result<Chunks<T>>;
 
 /// What it gives may depend on the order of its input.
 fn per_partition<S: Record, T: 'static>(
@@ -119,7 +129,7 @@ fn per_partition<S: Record, T: 'static>(
         .build(state, |(rows, state, step), partition, task| step.0(state, rows.compute(partition, task)?, task))
 }
 
-fn last_rows(count: usize, chunks: Chunks<RecordBatch>, task: &Task) -> fatwood_core::Result<Chunks<RecordBatch>> {
+fn last_rows(count: usize, chunks: Chunks<RecordBatch>, task: &Task) -> Result<Chunks<RecordBatch>> {
     let (mut kept, mut rows) = (VecDeque::<RecordBatch>::new(), 0);
     for batch in batches(chunks) {
         let batch = batch?;

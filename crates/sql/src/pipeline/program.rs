@@ -17,7 +17,7 @@ use datafusion::arrow::{
     datatypes::{Schema as Columns, SchemaRef},
 };
 use fatwood_core::internal::{Chunks, Task};
-use fatwood_formats::{Files, Registry, Scan, internal::Options, schema::describe};
+use fatwood_formats::{Files, Registry, Scan, internal::Options, schema::to_text};
 use serde::{Deserialize, Serialize};
 
 use super::per_partition;
@@ -31,7 +31,7 @@ use crate::{
 const KEPT_STDERR: u64 = 2000;
 /// Nothing is detected in what a program prints.
 const AS_PRINTED: [(&str, &str); 5] =
-    [("header", "false"), ("skip", "0"), ("decimal", "point"), ("units_row", "keep"), ("totals_row", "keep")];
+    [("header", "false"), ("skip_lines", "0"), ("decimal", "point"), ("units_row", "keep"), ("totals_row", "keep")];
 
 /// A program that reads rows and prints rows.
 #[derive(Clone)]
@@ -83,7 +83,7 @@ fn format_for(schema: &Columns) -> &'static str {
 }
 
 impl Run {
-    fn partition(self: Arc<Self>, rows: Chunks<RecordBatch>, task: &Task) -> fatwood_core::Result<Chunks<RecordBatch>> {
+    fn partition(self: Arc<Self>, rows: Chunks<RecordBatch>, task: &Task) -> Result<Chunks<RecordBatch>> {
         let folder = tempfile::tempdir_in(task.resources().scratch.path()?)?;
         let [input, output, errors] = ["input", "output", "errors"].map(|name| folder.path().join(name));
         self.write(rows, &input)?;
@@ -98,7 +98,7 @@ impl Run {
         Ok(Chunks::new(task, printed.map(move |batch| Ok(vec![with_schema(batch.map_err(&unreadable)?, &schema)?]))))
     }
 
-    fn write(&self, rows: Chunks<RecordBatch>, path: &Path) -> fatwood_core::Result<()> {
+    fn write(&self, rows: Chunks<RecordBatch>, path: &Path) -> Result<()> {
         let ((format, schema), mut file) = (&self.ends[0], BufWriter::new(File::create(path)?));
         let options = Options::default().with("header", false);
         let mut writer = Registry::default().output(format)?.writer(schema.clone(), &options, &mut file)?;
@@ -109,7 +109,7 @@ impl Run {
         Ok(file.flush()?)
     }
 
-    fn run(&self, [input, output, errors]: [&Path; 3], task: &Task) -> fatwood_core::Result<()> {
+    fn run(&self, [input, output, errors]: [&Path; 3], task: &Task) -> Result<()> {
         let (name, mut command) = (&self.command[0], Command::new(&self.command[0]));
         command
             .args(&self.command[1..])
@@ -138,7 +138,7 @@ impl Run {
         // It has ended, so a last line without a newline is whole.
         File::open(path)?.set_modified(std::time::UNIX_EPOCH)?;
         let (format, schema) = &self.ends[1];
-        let (files, columns) = (Files::new(path).format(format), describe(schema.fields().iter().map(AsRef::as_ref)));
+        let (files, columns) = (Files::new(path).format(format), to_text(schema.fields().iter().map(AsRef::as_ref)));
         let pinned = |files| AS_PRINTED.iter().fold(files, |files: Files, (key, value)| files.option(key, value));
         let files = match &**format {
             _ if fs::metadata(path)?.len() == 0 => return Ok(Box::new(std::iter::empty())),

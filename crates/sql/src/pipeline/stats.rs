@@ -68,7 +68,7 @@ impl DataFrame {
     }
 }
 
-fn summarise(columns: usize, rows: Chunks<RecordBatch>, task: &Task) -> fatwood_core::Result<Chunks<Vec<Summary>>> {
+fn summarise(columns: usize, rows: Chunks<RecordBatch>, task: &Task) -> Result<Chunks<Vec<Summary>>> {
     let (mut summaries, mut lots) =
         (vec![Summary::default(); columns], fastrand::Rng::with_seed(task.partition() as u64));
     for batch in batches(rows) {
@@ -134,7 +134,7 @@ impl Summary {
     }
 }
 
-fn tabulate(mut all: Vec<Summary>, schema: &SchemaRef, figures: &SchemaRef) -> fatwood_core::Result<RecordBatch> {
+fn tabulate(mut all: Vec<Summary>, schema: &SchemaRef, figures: &SchemaRef) -> Result<RecordBatch> {
     let quartiles: Vec<_> = all.iter_mut().map(|summary| summary.sample.quantiles([0.25, 0.5, 0.75])).collect();
     let counts =
         |count: fn(&Summary) -> u64| Arc::new(Int64Array::from_iter_values(all.iter().map(|own| count(own) as i64)));

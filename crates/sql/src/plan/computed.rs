@@ -53,8 +53,7 @@ impl ComputedExec {
         let all = self.table.rows.rows(context, is_explained)?;
         let recipe = Recipe::new(context, Site::here(&*self.table.label), vec![all.dependency()]);
         Ok(recipe.build((all.upstream(), self.columns.clone()), |(all, columns), partition, task| {
-            let project =
-                move |batch: fatwood_core::Result<RecordBatch>| Ok(vec![batch?.project(&columns).computed()?]);
+            let project = move |batch: Result<RecordBatch>| Ok(vec![batch?.project(&columns).computed()?]);
             Ok(Chunks::new(task, batches(all.compute(partition, task)?).map(project)))
         }))
     }

@@ -116,7 +116,7 @@ impl TableProvider for FileTable {
         scan.columns = Some(columns);
         scan.limit = limit.filter(|_| filters.is_empty());
         scan.predicate = (!predicates.is_empty()).then_some(Predicate::And(predicates));
-        let external = |error| DataFusionError::External(Box::new(fatwood_core::Error::from(error)));
+        let external = |error| DataFusionError::External(Box::new(crate::Error::from(error)));
         let input = self.input.narrowed(scan.predicate.as_ref()).map_err(external)?;
         let statistics = Arc::new(self.estimate(&input, scan.columns.as_deref().unwrap_or_default(), &schema));
         let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();

@@ -121,7 +121,9 @@ impl Resolver {
         let columns: Vec<_> =
             scope.columns.iter().filter(is_included).map(|column| (column.name.clone(), column.value())).collect();
         match (columns.is_empty(), table.is_empty()) {
-            (true, true) => Err(Error::Plan("there is no table for * to stand for".into())),
+            (true, true) => Err(Error::Plan(
+                "there is no column for * to stand for: the query names no table, or its files are empty".into(),
+            )),
             (true, false) => self.name(table, scope)?.fields(),
             _ => Ok(columns),
         }

@@ -99,6 +99,11 @@ fn unknown(parts: &[Ident], scope: &Scope) -> Error {
     let known: Vec<String> =
         shown.map(|column| if written.len() > 1 { column.full_name() } else { column.name.clone() }).collect();
     let (name, is_quoted) = (written.join("."), matches!(parts, [Ident { quote_style: Some('"'), .. }]));
-    let advice = if is_quoted { format!("; text goes in single quotes, as in '{name}'") } else { String::new() };
+    let advice = match parts {
+        _ if is_quoted => format!("; text goes in single quotes, as in '{name}'"),
+        // Only a program makes a bare name of such text.
+        [Ident { quote_style: None, .. }, ..] if name.contains(['<', '>', '=', '(']) => "; SQL goes in expr(…)".into(),
+        _ => String::new(),
+    };
     Error::Plan(format!("unknown column '{name}'{advice}{}", suggest(&name, known.iter().map(String::as_str))))
 }

@@ -144,6 +144,9 @@ impl Relation {
     pub fn limit(self, skip: usize, fetch: Option<usize>) -> Result<Self> {
         // No input has this many rows, and a plan could not encode the number.
         const ALL: usize = i64::MAX as usize / 2;
+        if u32::try_from(skip).is_err() {
+            return Err(Error::Plan(format!("not supported: an OFFSET above {}", u32::MAX)));
+        }
         self.with_plan(|plan| plan.limit(skip, fetch.filter(|fetch| *fetch < ALL)))
     }
 
@@ -202,7 +205,9 @@ impl Relation {
 
 pub(super) fn ambiguous(name: &str, columns: &[&Attribute]) -> Error {
     let meanings: Vec<String> = columns.iter().map(|column| column.full_name()).collect();
-    Error::Plan(format!("the column '{name}' is ambiguous; it could be {}", meanings.join(" or ")))
+    let advice =
+        if meanings.iter().all(|meaning| *meaning == meanings[0]) { ", so give each side an alias" } else { "" };
+    Error::Plan(format!("the column '{name}' is ambiguous; it could be {}{advice}", meanings.join(" or ")))
 }
 
 impl Resolver {

@@ -81,7 +81,7 @@ impl Resolver {
 
     /// Has the plan number the rows that agree on `keys`, from 1.
     pub fn number_within(&mut self, rows: &mut Relation, keys: Vec<Typed>) -> Result<Typed> {
-        let keys = Typed::comparable_each(keys)?.into_iter().map(|key| key.expr).collect();
+        let keys = Typed::comparable_each(keys)?.into_iter().map(|key| key.for_sorting().expr).collect();
         let mut number = self.setting().call_over(
             "row_number",
             Vec::new(),

@@ -21,8 +21,10 @@ impl Resolver {
         scope: &Scope,
     ) -> Result<(Vec<Expr>, Vec<SortExpr>, WindowFrame)> {
         let spec = window_spec(window, scope.windows)?;
-        let partition =
-            Typed::comparable_each(self.exprs(&spec.partition_by, scope)?)?.into_iter().map(|key| key.expr).collect();
+        let partition = Typed::comparable_each(self.exprs(&spec.partition_by, scope)?)?
+            .into_iter()
+            .map(|key| key.for_sorting().expr)
+            .collect();
         let keys = self.exprs(spec.order_by.iter().map(|key| &key.expr), scope)?;
         let mut order = keys
             .iter()

@@ -13,11 +13,13 @@ use datafusion::{
     },
 };
 
+use crate::semantics::ONE_NAN;
+
 type Expr = Arc<dyn PhysicalExpr>;
 
 /// Functions that take any value.
-const HARMLESS: [&str; 9] =
-    ["contains", "lower", "month", "starts_with", "substr", "substring", "substring_index", "upper", "year"];
+const HARMLESS: &[&str] =
+    &[ONE_NAN, "contains", "lower", "month", "starts_with", "substr", "substring", "substring_index", "upper", "year"];
 
 /// Whether it may be evaluated on rows that it was not meant for.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {

@@ -16,6 +16,7 @@ use fatwood_formats::{
 use serde::{Deserialize, Serialize};
 
 use super::{Detached, KeySet};
+use crate::semantics::{rows_with_one_nan, with_one_nan};
 
 /// A sieve that passes more than this share costs more than it saves.
 const MOST_PASSED: f64 = 0.8;
@@ -59,7 +60,7 @@ impl Reading {
         scan.filters = conditions.chain(sieves.iter().map(|(filter, ..)| filter.clone())).collect();
         // A format need not apply any filter.
         Box::new(piece.read_as(&scan, Ok).map(move |batch| {
-            let mut batch = batch?;
+            let mut batch = rows_with_one_nan(batch?);
             for (filter, is_strict, resting) in &mut sieves {
                 if *resting > 0 {
                     *resting -= 1;
@@ -78,7 +79,7 @@ impl Reading {
 }
 
 fn passing(condition: &Detached, values: &[ArrayRef], types: &[DataType]) -> Option<BooleanArray> {
-    let values = values.iter().zip(types).map(|(column, data_type)| convert(column, data_type).ok());
+    let values = values.iter().zip(types).map(|(column, data_type)| convert(column, data_type).ok().map(with_one_nan));
     let passes = condition.evaluate(values.collect::<Option<_>>()?).ok()?;
     let passes = passes.as_any().downcast_ref::<BooleanArray>()?;
     Some(if passes.nulls().is_some() { prep_null_mask_filter(passes) } else { passes.clone() })

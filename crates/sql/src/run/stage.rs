@@ -15,6 +15,7 @@ use std::{
 use datafusion::{
     arrow::array::RecordBatch,
     common::Result,
+    common::tree_node::TreeNode,
     execution::{
         SendableRecordBatchStream, TaskContext,
         disk_manager::{DiskManagerBuilder, DiskManagerMode},
@@ -24,6 +25,7 @@ use datafusion::{
         PhysicalOptimizerRule, combine_partial_final_agg::CombinePartialFinalAggregate, limit_pushdown::LimitPushdown,
     },
     physical_plan::ExecutionPlan,
+    physical_plan::limit::GlobalLimitExec,
 };
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter,
@@ -103,7 +105,7 @@ struct Execution {
 }
 
 impl Iterator for Execution {
-    type Item = fatwood_core::Result<Vec<RecordBatch>>;
+    type Item = crate::Result<Vec<RecordBatch>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         block_on(self.stream.next()).map(|batch| Ok(vec![batch.computed()?]))
@@ -136,7 +138,13 @@ impl Runtime {
         determinism: Determinism,
     ) -> crate::Result<Rdd<RecordBatch>> {
         let plan = CombinePartialFinalAggregate::new().optimize(plan, STATE.config_options()).planned()?;
-        let plan = LimitPushdown::new().optimize(plan, STATE.config_options()).planned()?;
+        // Only the operator that has it now can encode a limit of more than 32 bits.
+        let is_huge =
+            |limit: &GlobalLimitExec| limit.fetch().is_some_and(|fetch| fetch + limit.skip() > u32::MAX as usize);
+        let plan = match plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_huge))).planned()? {
+            true => plan,
+            false => LimitPushdown::new().optimize(plan, STATE.config_options()).planned()?,
+        };
         let (leaves, expressions) = (Carried::default(), Expressions::default());
         let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?.into();
         let (mut dependencies, mut feeds) = (Vec::new(), Vec::new());
@@ -161,7 +169,7 @@ impl Runtime {
         }))
     }
 
-    fn task_context(&self, task: &Task) -> fatwood_core::Result<Arc<TaskContext>> {
+    fn task_context(&self, task: &Task) -> crate::Result<Arc<TaskContext>> {
         let resources = task.resources();
         let shared = match self.shared.get() {
             Some(shared) => shared,

@@ -93,7 +93,9 @@ impl Arithmetic {
         };
         let (left, right) = (left.cast(&shared)?, right.cast(&shared)?);
         Ok(match self.operator() {
-            Some(operator) if shared.is_floating() => Typed::new(binary_expr(left.expr, operator, right.expr), shared),
+            Some(operator) if shared.is_floating() => {
+                Typed::new(binary_expr(left.with_any_nan(), operator, right.with_any_nan()), shared).with_one_nan()
+            }
             _ if self == WholeDivide => {
                 Kernel::with(&name, shared, self, on_numbers).call([left, right]).cast(&Int64)?
             }
@@ -269,7 +271,7 @@ impl Typed {
         match &number.data_type {
             integers if integers.is_integer() => Subtract.apply(Self::literal(0).cast(integers)?, number, zone),
             Float32 | Float64 | Decimal128(..) | Interval(_) | Duration(_) => {
-                Ok(Self::new(-number.expr, number.data_type))
+                Ok(Self::new(-number.clone().with_any_nan(), number.data_type).with_one_nan())
             }
             other => Err(Error::Plan(format!("a {} has no negative", sql_name(other)))),
         }

@@ -29,7 +29,7 @@ use fatwood_core::{
 use fatwood_formats::internal::Function;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{Typed, arithmetic};
+use super::{Typed, arithmetic, with_one_nan};
 
 /// A function of arrays. Two with the same traits must compute the same.
 pub(crate) struct Kernel {
@@ -62,7 +62,7 @@ pub(crate) struct Call {
 trait Body: Any + Send + Sync {
     fn run(&self, call: &Call) -> Result<ArrayRef>;
 
-    fn seal(&self) -> fatwood_core::Result<Sealed<Arc<dyn Body>>>;
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Body>>>;
 }
 
 type Run<S> = fn(&S, &Call) -> Result<ArrayRef>;
@@ -80,7 +80,10 @@ impl Kernel {
     }
 
     pub fn with<S: Record>(name: &str, result: DataType, state: S, run: Run<S>) -> Self {
-        let traits = Traits { name: name.to_owned(), result, is_volatile: false, is_try: name.starts_with("try_") };
+        // The name of a function that a program registers ends in a number.
+        let is_try =
+            name.starts_with("try_") && name.rsplit_once('#').is_none_or(|(_, end)| end.parse::<u64>().is_err());
+        let traits = Traits { name: name.to_owned(), result, is_volatile: false, is_try };
         Self::assemble(traits, Arc::new(Bound(state, Function(run))), 0)
     }
 
@@ -126,7 +129,7 @@ impl Kernel {
                 };
                 Ok(concat(&[&half(0, rows / 2)?, &half(rows / 2, rows - rows / 2)?])?)
             }
-            outcome => outcome,
+            outcome => outcome.map(with_one_nan),
         }
     }
 }
@@ -200,13 +203,13 @@ impl<S: Record> Body for Bound<S> {
         self.1.0(&self.0, call)
     }
 
-    fn seal(&self) -> fatwood_core::Result<Sealed<Arc<dyn Body>>> {
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Body>>> {
         Sealed::new(self, Codec::Compact)
     }
 }
 
 impl<S: Record> Unseal<Arc<dyn Body>> for Bound<S> {
-    fn unseal(self) -> fatwood_core::Result<Arc<dyn Body>> {
+    fn unseal(self) -> crate::Result<Arc<dyn Body>> {
         Ok(Arc::new(self))
     }
 }

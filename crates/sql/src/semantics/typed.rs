@@ -61,8 +61,11 @@ impl Typed {
         };
         let stand_ins = arguments.iter().map(stand_in).collect::<Result<_, _>>().planned()?;
         let own = function.call(stand_ins).get_type(&DFSchema::empty()).planned()?;
+        // It only picks a value, and the optimiser must see it.
+        let computes = function.name() != "coalesce";
         let call = function.call(arguments.into_iter().map(|argument| argument.expr).collect());
-        Ok(Self::new(if own == result { call } else { cast(call, result.clone()) }, result))
+        let value = Self::new(if own == result { call } else { cast(call, result.clone()) }, result);
+        Ok(if computes { value.with_one_nan() } else { value })
     }
 
     /// The value of a literal that is a whole number.

@@ -58,11 +58,11 @@ impl Statement {
 
     /// Does what it says. A query is only planned.
     pub fn run(&self) -> Result<DataFrame> {
-        self.run_with([("", 0); 0])
+        self.run_params([("", 0); 0])
     }
 
     /// The same, with a value for each `:name`.
-    pub fn run_with(
+    pub fn run_params(
         &self,
         parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
     ) -> Result<DataFrame> {

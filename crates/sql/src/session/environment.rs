@@ -104,12 +104,17 @@ impl Environment {
 
     pub fn unknown_table(&self, name: &str) -> Error {
         let known = suggest(&name.to_lowercase(), self.views.keys().chain(self.catalog.keys()).map(String::as_str));
-        Error::Plan(format!("unknown table '{name}'; put a path in single quotes, or name it with --table{known}"))
+        let naming = if self.is_command_line { "name it with --table" } else { "make it a view" };
+        Error::Plan(format!("unknown table '{name}'; put a path in single quotes, or {naming}{known}"))
     }
 
     pub fn warehouse(&self) -> Result<&Warehouse> {
-        let why = "tables and lasting views are kept in a warehouse; name its folder with --warehouse, or make a TEMPORARY VIEW";
-        self.settings.warehouse.as_deref().ok_or_else(|| Error::Plan(why.into()))
+        let naming = if self.is_command_line { "--warehouse" } else { "the setting warehouse" };
+        self.settings.warehouse.as_deref().ok_or_else(|| {
+            Error::Plan(format!(
+                "tables and lasting views are kept in a warehouse; name its folder with {naming}, or make a TEMPORARY VIEW"
+            ))
+        })
     }
 
     pub fn open(&self, files: &Files, takes_defaults: bool, depth: Depth) -> Result<Input> {

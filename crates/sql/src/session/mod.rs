@@ -33,7 +33,7 @@ use crate::{
 /// ```
 /// let session = fatwood_sql::Session::local()?;
 /// session.range(10).create_or_replace_temp_view("digits")?;
-/// assert_eq!(session.sql_with("SELECT * FROM digits WHERE id > :least", [("least", 6)])?.count()?, 3);
+/// assert_eq!(session.sql_params("SELECT * FROM digits WHERE id > :least", [("least", 6)])?.count()?, 3);
 /// # Ok::<(), fatwood_sql::Error>(())
 /// ```
 #[derive(Clone)]
@@ -44,7 +44,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session on all cores.
+    /// A session on [`Context::local`]: on all cores, unless `FATWOOD_MASTER` names a cluster.
     pub fn local() -> Result<Self> {
         Ok(Self::new(Context::local()?))
     }
@@ -67,6 +67,8 @@ impl Session {
     /// | `double_quotes` | `names`, or `text` as in Spark |
     /// | `partitions` | `auto`, or the number of reduce tasks after each shuffle |
     /// | `join_strategy` | `auto`, or `broadcast`, `shuffle_hash` or `merge` for every join that allows it |
+    /// | `codegen` | `on`, `off`, or `always`, which compiles expressions even where that is slower |
+    /// | An adaptive rule of `docs/sql.md` | `on` or `off` |
     /// | `warehouse` | The folder or URL in which tables and views are kept. There is none by default |
     pub fn set(&self, key: &str, value: impl fmt::Display) -> Result<()> {
         self.change(|environment| environment.settings.set(key, &value.to_string()))
@@ -74,17 +76,17 @@ impl Session {
 
     /// Runs one statement. A query is only planned: its files are listed and sampled, and no task runs.
     pub fn sql(&self, text: &str) -> Result<DataFrame> {
-        self.sql_with(text, [("", 0); 0])
+        self.sql_params(text, [("", 0); 0])
     }
 
     /// The same, with a value for each `:name`. No value ever becomes SQL text.
-    pub fn sql_with(
+    pub fn sql_params(
         &self,
         text: &str,
         parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
     ) -> Result<DataFrame> {
         match <[Statement; 1]>::try_from(self.script(text)?) {
-            Ok([only]) => only.run_with(parameters),
+            Ok([only]) => only.run_params(parameters),
             Err(all) => Err(Error::Plan(format!("expected one statement, and found {}", all.len()))),
         }
     }
@@ -151,6 +153,8 @@ impl Session {
     ///
     /// Its argument is any serde type, or a tuple of several. A null gives a null, unless that argument is an `Option`.
     ///
+    /// It must give the same result for the same arguments: it may run more or less often than the query suggests.
+    ///
     /// ```
     /// # let session = fatwood_sql::Session::local()?;
     /// session.register_function("shout", |(text, times): (String, usize)| text + &"!".repeat(times))?;
@@ -173,6 +177,32 @@ impl Session {
         name: &str,
         state: S,
         function: impl Fn(&S, A) -> R + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.register_try_function_with(name, state, move |state, argument| {
+            Ok::<_, std::convert::Infallible>(function(state, argument))
+        })
+    }
+
+    /// [`register_function`](Self::register_function), for one that can fail. Its error ends the query.
+    pub fn register_try_function<A: DeserializeOwned, R: Serialize + DeserializeOwned, E: std::fmt::Display>(
+        &self,
+        name: &str,
+        function: impl Fn(A) -> Result<R, E> + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.register_try_function_with(name, (), move |(), argument| function(argument))
+    }
+
+    /// [`register_try_function`](Self::register_try_function), with state.
+    pub fn register_try_function_with<
+        S: Record,
+        A: DeserializeOwned,
+        R: Serialize + DeserializeOwned,
+        E: std::fmt::Display,
+    >(
+        &self,
+        name: &str,
+        state: S,
+        function: impl Fn(&S, A) -> Result<R, E> + Send + Sync + 'static,
     ) -> Result<()> {
         UserFunction::scalar(name, state, function).map(|function| self.set_function(name, function))
     }

@@ -1,6 +1,6 @@
 //! From files to a DataFrame.
 
-use std::{fmt::Display, path::Path};
+use std::fmt::Display;
 
 use fatwood_formats::Files;
 
@@ -38,8 +38,8 @@ impl Reader {
     }
 
     /// Lists a file, a folder, a glob or a URL, and samples its schema.
-    pub fn load(self, path: impl AsRef<Path>) -> Result<DataFrame> {
-        let files = self.format.iter().fold(Files::new(path), |files, name| files.format(name));
+    pub fn load(self, path: impl Into<Files>) -> Result<DataFrame> {
+        let files = self.format.iter().fold(path.into(), |files, name| files.format(name));
         let source = self.options.iter().fold(files, |files, (key, value)| files.option(key, value)).into();
         DataFrame::start(
             &self.session,
@@ -48,22 +48,22 @@ impl Reader {
     }
 
     /// [Loads](Self::load) CSV.
-    pub fn csv(self, path: impl AsRef<Path>) -> Result<DataFrame> {
+    pub fn csv(self, path: impl Into<Files>) -> Result<DataFrame> {
         self.format("csv").load(path)
     }
 
     /// [Loads](Self::load) JSON Lines, or JSON arrays.
-    pub fn json(self, path: impl AsRef<Path>) -> Result<DataFrame> {
+    pub fn json(self, path: impl Into<Files>) -> Result<DataFrame> {
         self.format("jsonl").load(path)
     }
 
     /// [Loads](Self::load) Parquet.
-    pub fn parquet(self, path: impl AsRef<Path>) -> Result<DataFrame> {
+    pub fn parquet(self, path: impl Into<Files>) -> Result<DataFrame> {
         self.format("parquet").load(path)
     }
 
     /// [Loads](Self::load) lines of text, in a column named `value`.
-    pub fn text(self, path: impl AsRef<Path>) -> Result<DataFrame> {
+    pub fn text(self, path: impl Into<Files>) -> Result<DataFrame> {
         self.format("text").load(path)
     }
 }

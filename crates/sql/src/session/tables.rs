@@ -5,7 +5,7 @@
 use fatwood_formats::{
     Depth,
     internal::Folder,
-    schema::{describe, parse},
+    schema::{parse, to_text},
 };
 
 use super::Run;
@@ -84,7 +84,7 @@ impl Run<'_> {
             return self.describe_files(table, new.format.is_some());
         };
         let rows = rows.with_last(&table.partition_by)?;
-        table.schema = describe(rows.arrow_schema()?.fields().iter().map(AsRef::as_ref));
+        table.schema = to_text(rows.arrow_schema()?.fields().iter().map(AsRef::as_ref));
         parse(&table.schema).map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
         self.writer(&table, &rows)?.save_exactly(&table.folder(&self.environment)?)?;
         Ok(table)
@@ -100,7 +100,7 @@ impl Run<'_> {
             Depth::Sample,
         )?;
         let input = if input.is_settled() { input } else { input.infer_from_all()? };
-        let schema = describe(
+        let schema = to_text(
             canonical::fields(input.description().schema.fields(), &canonical::UTC.into()).iter().map(AsRef::as_ref),
         );
         let (partition_by, format) = (input.partition_columns(), input.format().to_owned());
@@ -136,7 +136,7 @@ impl Run<'_> {
         }))
     }
 
-    pub(super) fn stored_table(&self, name: &str) -> Result<&Table> {
+    pub fn stored_table(&self, name: &str) -> Result<&Table> {
         match self.stored(name) {
             Some(entry) => entry.as_table(name),
             None if self.has_view(name) => Err(Error::Plan(format!("{name} is a view, and not a table"))),

@@ -6,7 +6,7 @@ mod row;
 use std::{fmt, str::FromStr};
 
 use datafusion::arrow::datatypes::{self as arrow, IntervalUnit, TimeUnit};
-use fatwood_formats::schema::{describe, map_of, parse, parse_type, sql_name};
+use fatwood_formats::schema::{map_of, parse, parse_type, sql_name, to_text};
 pub use row::{ColumnIndex, Row};
 
 use crate::{Error, Result};
@@ -215,7 +215,7 @@ impl fmt::Display for DataType {
 
 impl fmt::Display for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&describe(self.to_arrow().fields().iter().map(AsRef::as_ref)))
+        f.write_str(&to_text(self.to_arrow().fields().iter().map(AsRef::as_ref)))
     }
 }
 

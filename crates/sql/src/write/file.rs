@@ -7,7 +7,7 @@ use datafusion::arrow::{
     buffer::{Buffer, OffsetBuffer},
     datatypes::{SchemaRef, UInt64Type},
 };
-use fatwood_core::{Rdd, Result};
+use fatwood_core::{Error, Rdd, Result};
 use fatwood_formats::internal::{AnyOutput, Options};
 
 use super::row_groups;
@@ -52,12 +52,19 @@ impl<'a> OneFile<'a> {
         if self.encoding != Encoding::Batches {
             return Ok(rows.clone());
         }
-        let head = encode(self.format, schema.clone(), self.options, None)?.len();
+        let head = encode(self.format, schema.clone(), self.options, None)?;
         let state = Arc::new((self.format.clone(), self.options.clone(), head));
         Ok(rows.map_batches(name, state, |state, batches| {
             let (format, options, head) = &**state;
             let piece = |batch: &RecordBatch| {
-                let bytes = Buffer::from_vec(encode(format, batch.schema(), options, Some(batch))?).slice(*head);
+                let bytes = encode(format, batch.schema(), options, Some(batch))?;
+                if !bytes.starts_with(head) {
+                    return Err(Error::Invalid(format!(
+                        "the format {} claims HAS_INDEPENDENT_ROWS, but a file with rows does not start as one without does",
+                        format.about().name
+                    )));
+                }
+                let bytes = Buffer::from_vec(bytes).slice(head.len());
                 let bytes: ArrayRef =
                     Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes, None));
                 let rows = Arc::new(UInt64Array::from(vec![batch.num_rows() as u64]));

@@ -1,5 +1,6 @@
 //! Writing a query's rows: to files, which appear whole or not at all, or to a stream.
 
+mod append;
 mod file;
 mod folders;
 mod row_groups;
@@ -28,7 +29,9 @@ pub enum SaveMode {
     ErrorIfExists,
     /// Replace it. A folder that holds anything but an earlier output is never replaced.
     Overwrite,
-    /// Add parts to the folder.
+    /// Replace the partitions that the rows belong to, and leave the others.
+    OverwritePartitions,
+    /// Add parts to the folder. In Parquet, a column must not change from text to another type, or back.
     Append,
     /// Leave it, and run nothing.
     Ignore,
@@ -57,11 +60,19 @@ pub struct Writer {
     format: Option<String>,
     mode: SaveMode,
     destination: Destination,
+    /// The rows then have its types already.
+    is_of_table: bool,
+}
+
+impl std::fmt::Debug for Writer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Writer").field("format", &self.format).field("mode", &self.mode).finish_non_exhaustive()
+    }
 }
 
 impl Writer {
     pub(crate) fn new(rows: DataFrame) -> Self {
-        Self { rows, format: None, mode: SaveMode::default(), destination: Destination::default() }
+        Self { rows, format: None, mode: SaveMode::default(), destination: Destination::default(), is_of_table: false }
     }
 
     /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a stream is CSV.
@@ -102,7 +113,7 @@ impl Writer {
         self.format("csv").save(path)
     }
 
-    /// [Saves](Self::save) JSON Lines.
+    /// [Saves](Self::save) JSON Lines, as Spark does. The format `json` is one array.
     pub fn json(self, path: impl AsRef<Path>) -> Result<()> {
         self.format("jsonl").save(path)
     }
@@ -129,7 +140,9 @@ impl Writer {
     #[doc(alias = "saveAsTable")]
     pub fn save_as_table(self, name: &str) -> Result<()> {
         let run = Run::new(&self.rows.session)?;
+        self.check_mode_suits_a_table()?;
         if self.mode == SaveMode::Append && run.environment.catalog.contains_key(&name.to_lowercase()) {
+            self.check_layout_is_the_tables(&run, name)?;
             return run
                 .insert(&Target { name: name.to_owned(), by_name: true, ..Target::default() }, self.rows.clone());
         }
@@ -150,12 +163,44 @@ impl Writer {
     pub fn insert_into(self, name: &str) -> Result<()> {
         let target =
             Target { name: name.to_owned(), overwrites: self.mode == SaveMode::Overwrite, ..Target::default() };
-        Run::new(&self.rows.session)?.insert(&target, self.rows.clone())
+        self.check_mode_suits_a_table()?;
+        if self.mode == SaveMode::Ignore {
+            return Err(Error::Plan("insert_into adds or replaces rows, and takes no SaveMode::Ignore".into()));
+        }
+        let run = Run::new(&self.rows.session)?;
+        self.check_layout_is_the_tables(&run, name)?;
+        run.insert(&target, self.rows.clone())
+    }
+
+    fn check_mode_suits_a_table(&self) -> Result<()> {
+        let why = "not supported: SaveMode::OverwritePartitions for a table; use INSERT OVERWRITE with PARTITION";
+        if self.mode == SaveMode::OverwritePartitions { Err(Error::Plan(why.into())) } else { Ok(()) }
+    }
+
+    /// A table that exists keeps its format, options and partitions. They may be repeated, and not changed.
+    fn check_layout_is_the_tables(&self, run: &Run, name: &str) -> Result<()> {
+        let (table, keys) = (run.stored_table(name)?, &self.destination.partition_by);
+        let lower = |names: &[String]| Vec::from_iter(names.iter().map(|name| name.to_lowercase()));
+        let differs = match &self.format {
+            Some(format) if !format.eq_ignore_ascii_case(&table.format) => "format",
+            _ if !keys.is_empty() && lower(keys) != lower(&table.partition_by) => "partitions",
+            _ if self
+                .destination
+                .options
+                .clone()
+                .pairs()
+                .any(|(key, value)| table.options.get(&key) != Some(&value)) =>
+            {
+                "options"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Plan(format!("the table {name} keeps its {differs}, and these rows ask for something else")))
     }
 
     /// An overwrite replaces only the partition in folders of these names.
     pub(crate) fn only_in(mut self, folders: Vec<String>) -> Self {
-        self.destination.only_in = folders;
+        (self.destination.only_in, self.is_of_table) = (folders, true);
         self
     }
 
@@ -164,10 +209,15 @@ impl Writer {
     pub fn save_exactly(self, path: &str) -> Result<()> {
         let mode = match self.mode {
             SaveMode::ErrorIfExists | SaveMode::Ignore => Mode::Refuse,
-            SaveMode::Overwrite => Mode::Overwrite,
+            SaveMode::Overwrite | SaveMode::OverwritePartitions => Mode::Overwrite,
             SaveMode::Append => Mode::Append,
         };
-        let destination = Destination { path: path.to_owned(), mode, ..self.destination.clone() };
+        let spares_other_partitions = self.mode == SaveMode::OverwritePartitions;
+        if spares_other_partitions && self.destination.partition_by.is_empty() {
+            return Err(Error::Plan("only partitioned rows can overwrite their partitions".into()));
+        }
+        let destination =
+            Destination { path: path.to_owned(), mode, spares_other_partitions, ..self.destination.clone() };
         if self.mode == SaveMode::Ignore && destination.is_taken()? {
             return Ok(());
         }
@@ -177,7 +227,14 @@ impl Writer {
             format.about().extensions.first().map_or("data", String::as_str),
             Some(&format),
         )?;
-        let parts = self.rows.run(&self.destination.partition_by, |compiled| self.fill(&output, &format, compiled))?;
+        let joins_others =
+            (mode == Mode::Append || spares_other_partitions) && format.is_parquet() && !self.is_of_table;
+        let parts = self.rows.run(&self.destination.partition_by, |compiled| {
+            if joins_others {
+                append::check_types(path, &compiled.schema, self.rows.session.context().formats())?;
+            }
+            self.fill(&output, &format, compiled)
+        })?;
         Ok(output.commit(parts)?)
     }
 
@@ -188,13 +245,13 @@ impl Writer {
             (None, Some(format)) => Ok(format),
             (None, None) if path.ends_with('/') => formats.output("parquet"),
             (None, None) => {
-                let why = "the extension names no format; choose one with --format, or end a folder's path with /";
+                let why = "the extension names no format; name one (on the command line, with --format), or end a folder's path with /";
                 Err(fatwood_formats::Error::refused(why).in_file(path))
             }
         }
     }
 
-    fn fill(&self, output: &StagedOutput, format: &AnyOutput, compiled: Compiled) -> fatwood_core::Result<Vec<Part>> {
+    fn fill(&self, output: &StagedOutput, format: &AnyOutput, compiled: Compiled) -> Result<Vec<Part>> {
         if !output.is_folder() {
             let mut part = output.only_part()?;
             OneFile::new(format, &self.destination.options).save(compiled, &mut part)?;
@@ -208,7 +265,7 @@ impl Writer {
         let parts: Vec<Part> = parts.into_iter().flatten().collect();
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            Ok(vec![output.empty_part()?.fill(format, schema, |_| Ok::<_, fatwood_core::Error>(()))?])
+            Ok(vec![output.empty_part()?.fill(format, schema, |_| Ok::<_, crate::Error>(()))?])
         } else {
             Ok(parts)
         }

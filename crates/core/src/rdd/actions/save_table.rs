@@ -45,7 +45,7 @@ impl<T: Record> Rdd<T> {
         })
     }
 
-    /// Most types tell their own. One that is parsed from text, as a date is, takes a pass over the records.
+    /// Most types tell their own. One that does not, such as `serde_json::Value`, takes a pass over the records.
     #[doc(hidden)]
     pub fn find_row_type(&self, site: &Site) -> Result<DataType> {
         if let Some(declared) = row_type::declared::<T>() {

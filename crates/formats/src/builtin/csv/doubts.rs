@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::head::Row;
 use crate::{Error, cells::notation};
 
-const TOTALS: [&str; 12] = [
+const TOTALS: &[&str] = &[
     "total",
     "totals",
     "grand total",
@@ -18,7 +18,17 @@ const TOTALS: [&str; 12] = [
     "totale",
     "totaal",
     "total général",
+    "totalt",
+    "sub-total",
+    "sub total",
+    "zwischensumme",
+    "somme",
+    "suma",
+    "razem",
+    "yhteensä",
     "итого",
+    "合計",
+    "合计",
 ];
 /// Those that are written without brackets, and the types that some exports give instead.
 const UNITS: &str = "% ‰ ° °c °f $ € £ ¥ # eur usd gbp chf mm cm m km mi ft in mg g kg t lb lbs oz ml l ns ms s sec min h hr \
@@ -28,14 +38,15 @@ const UNITS: &str = "% ‰ ° °c °f $ € £ ¥ # eur usd gbp chf mm cm m km m
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Choice {
-    Ask,
+    Fail,
     Skip,
     Keep,
 }
 
-pub(super) fn question(what: &str) -> Error {
+pub(super) fn question(what: &str, other_advice: &str) -> Error {
     Error::refused(format!(
-        "this looks like a row of {what}, and not like data; set the option {what}_row=skip or {what}_row=keep"
+        "this looks like a row of {what}, and not like data; \
+         set the option {what}_row=skip or {what}_row=keep{other_advice}"
     ))
 }
 

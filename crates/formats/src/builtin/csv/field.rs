@@ -10,8 +10,7 @@ use serde::{
 };
 
 use crate::cells::{
-    Cell,
-    calendar::{self, DateOrder},
+    Cell, calendar,
     notation::{self, Notation},
     numbers,
 };
@@ -54,7 +53,7 @@ impl<'a> Value<'a> {
         let mut buffer = Vec::new();
         let plain = self.column.notation.plain_number(&self.cell.text, &mut buffer);
         plain.and_then(|plain| str::from_utf8(plain).ok()?.parse().ok()).ok_or_else(|| {
-            match self.column.notation.doubt() {
+            match self.column.notation.doubt(&self.cell.text) {
                 Some(doubt) => self.error(doubt),
                 None if self.is_null => {
                     self.error(format_args!("is missing; read it as an Option<{}>", type_name::<N>()))
@@ -69,9 +68,7 @@ impl<'a> Value<'a> {
         let Some(moment) = calendar::moment(&self.cell.text, self.column.notation.date_order()) else {
             return Ok(None);
         };
-        if let Some(doubt) = self.column.notation.doubt()
-            && Some(moment) != calendar::moment(&self.cell.text, DateOrder::MonthFirst)
-        {
+        if let Some(doubt) = self.column.notation.doubt(&self.cell.text) {
             return Err(self.error(doubt));
         }
         Ok(Some(match (&self.column.sampled, moment.has_offset) {

@@ -18,6 +18,7 @@ pub(super) const HEAD_BYTES: u64 = 32 << 10;
 const HEAD_ROWS: usize = 100;
 
 /// A row that is not blank.
+#[derive(Clone)]
 pub(super) struct Row {
     pub cells: Vec<Vec<u8>>,
     pub start: usize,
@@ -119,13 +120,15 @@ pub(super) fn title_rows(rows: &[Row]) -> usize {
 
 /// A first row is data only if it holds a number or date, and no name stands above a column of them.
 pub(super) fn is_header(first: &Row, body: &[Row]) -> bool {
-    let names_typed_column = |(column, name): (usize, &Vec<u8>)| {
-        !notation::is_null(name) && !notation::is_typed(name) && Row::are_typed(body, column)
-    };
     let typed: Vec<&Vec<u8>> = first.cells.iter().filter(|cell| notation::is_typed(cell)).collect();
     let is_year = |cell: &&Vec<u8>| numbers::integer(cell).is_some_and(|year| (1900..2100).contains(&year));
     let is_run_of_years = typed.len() > 1 && typed.iter().all(is_year) && typed.is_sorted_by(|a, b| a < b);
-    typed.is_empty() || is_run_of_years || first.cells.iter().enumerate().any(names_typed_column)
+    typed.is_empty() || is_run_of_years || names_typed_column(first, body)
+}
+
+pub(super) fn names_typed_column(first: &Row, body: &[Row]) -> bool {
+    let is_name = |cell: &[u8]| !notation::is_null(cell) && !notation::is_typed(cell);
+    first.cells.iter().enumerate().any(|(column, cell)| is_name(cell) && Row::are_typed(body, column))
 }
 
 /// Whether `head` is a table: most of its rows have the same fields, or it is a name above values.

@@ -7,7 +7,9 @@ use arrow_schema::{Field, Schema};
 use super::{
     Csv,
     doubts::{self, Choice},
-    head::{HEAD_BYTES, Row, choose_dialect, heads_given, is_header, title_rows},
+    foot,
+    head::{HEAD_BYTES, Row, choose_dialect, heads_given, is_header, names_typed_column, title_rows},
+    names,
     options::CsvOptions,
     tokens::Dialect,
 };
@@ -15,7 +17,7 @@ use crate::{
     Error, Result,
     cells::notation,
     lines::{self, TextFile},
-    schema::{is_named, unique_names},
+    schema::unique_names,
 };
 
 #[derive(Debug)]
@@ -27,7 +29,10 @@ pub(super) struct Layout {
     /// Whether rows may end in a separator.
     pub has_trailing_delimiter: bool,
     pub data_start: u64,
+    pub data_end: u64,
     pub totals: Choice,
+    /// The header's line, if no record could be the same. Files that were joined end to end repeat it.
+    header: Option<Vec<u8>>,
 }
 
 impl Layout {
@@ -35,10 +40,15 @@ impl Layout {
         file.source().memo(|| Self::detect(format, file, options, given))
     }
 
+    #[inline]
+    pub fn is_header_again(&self, line: &[u8]) -> bool {
+        self.header.as_ref().is_some_and(|header| header == line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))
+    }
+
     fn detect(format: Csv, file: &TextFile, options: &CsvOptions, given: Option<&Schema>) -> Result<Self> {
         let (given_quote, mut given_delimiter) =
             (options.quote.map(|quote| quote.0), options.delimiter.map(|one| one.0));
-        let (skip, totals, most_columns) = (options.skip, options.totals_row, options.max_columns);
+        let (skip, totals, most_columns) = (options.skip_lines, options.totals_row, options.max_columns);
         let mut window = file.window(file.start(), file.start() + HEAD_BYTES)?;
         window.fill()?;
         let mut lines_to_skip = skip.unwrap_or(0);
@@ -79,16 +89,26 @@ impl Layout {
                 has_header: false,
                 has_trailing_delimiter: false,
                 data_start,
+                data_end: u64::MAX,
                 totals,
+                header: None,
             });
         };
         file.text(&window.bytes()[first.start..first.end], window.offset() + first.start as u64)?;
-        let is_named_in_header =
-            |field: &Field| first.cells.iter().any(|cell| is_named(field, String::from_utf8_lossy(cell).trim()));
+        let line = |row: &Row| &window.bytes()[row.start..row.end - 1];
+        let is_first_again =
+            |row: &Row| line(row).strip_prefix("\u{feff}".as_bytes()).unwrap_or(line(row)) == line(first);
+        let body = &Vec::from_iter(body.iter().filter(|row| !is_first_again(row)).cloned());
+        let mut header: Vec<_> =
+            first.cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
         let given: Option<Vec<Field>> =
             given.map(|given| given.fields().iter().map(|field| (**field).clone()).collect());
-        let chosen = options.header;
-        let is_by_name = chosen != Some(false) && given.iter().flatten().any(is_named_in_header);
+        let (chosen, given_names) = (options.header, given.iter().flatten().map(|field| &**field.name()));
+        let named = names::positions(&unique_names(header.clone()), given_names.clone());
+        let is_by_name = chosen != Some(false) && named.iter().any(Option::is_some);
+        for (position, name) in named.into_iter().zip(given_names) {
+            position.inspect(|&position| header[position] = name.to_owned());
+        }
         let by_position = given.filter(|_| !is_by_name);
         let has_header = match (chosen, &by_position) {
             (Some(has_header), _) => has_header,
@@ -101,8 +121,9 @@ impl Layout {
             let has_no_value = !units.cells.iter().any(|cell| notation::is_typed(cell));
             match options.units_row {
                 Choice::Skip if has_no_value => data_start = units.end,
-                Choice::Ask if doubts::is_units(units, rest) => {
-                    return Err(file.locate(doubts::question("units"), window.offset() + units.start as u64));
+                Choice::Fail if doubts::is_units(units, rest) => {
+                    let question = doubts::question("units", ", or skip_lines if it is the header");
+                    return Err(file.locate(question, window.offset() + units.start as u64));
                 }
                 _ => {}
             }
@@ -119,8 +140,7 @@ impl Layout {
         }
         let has_trailing_delimiter = width < first.cells.len()
             || (!body.is_empty() && body.iter().all(|row| row.cells.len() == width + 1 && is_empty_from(row, width)));
-        let name =
-            |cell: &Vec<u8>| if has_header { String::from_utf8_lossy(cell).trim().to_owned() } else { String::new() };
+        let name = |name: String| if has_header { name } else { String::new() };
         let names = match by_position {
             Some(given) if given.len() == width => given.iter().map(|field| field.name().clone()).collect(),
             Some(given) if !has_header => {
@@ -129,15 +149,22 @@ impl Layout {
                     given.len()
                 )));
             }
-            _ => unique_names(first.cells[..width].iter().map(name)),
+            _ => unique_names(header.into_iter().take(width).map(name)),
         };
+        let data_end = match options.skip_last_lines {
+            0 => u64::MAX,
+            count => foot::start_of_last_lines(file, dialect.delimiter, count)?,
+        };
+        let header = (has_header && names_typed_column(first, body)).then(|| line(first).to_vec());
         Ok(Self {
             dialect,
             names,
             has_header,
             has_trailing_delimiter,
             data_start: window.offset() + data_start as u64,
+            data_end,
             totals,
+            header,
         })
     }
 }

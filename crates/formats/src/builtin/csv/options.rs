@@ -17,10 +17,12 @@ pub(super) struct CsvOptions {
     /// true or false. Without it, the header is detected
     pub header: Option<bool>,
     /// The number of lines above the header. Without it, they are detected
-    pub skip: Option<usize>,
-    /// skip or keep a row of units under the header
+    pub skip_lines: Option<usize>,
+    /// The number of lines to leave out at the end, not counting blank ones
+    pub skip_last_lines: usize,
+    /// What to do about a row of units under the header: fail, skip or keep
     pub units_row: Choice,
-    /// skip or keep a last row of totals
+    /// What to do about a last row of totals: fail, skip or keep
     pub totals_row: Choice,
     #[serde(flatten)]
     pub cells: CellOptions,
@@ -32,9 +34,20 @@ pub(super) struct CsvOptions {
 
 impl Default for CsvOptions {
     fn default() -> Self {
-        let (delimiter, quote, header, skip, cells, text) = Default::default();
-        let (units_row, totals_row) = (Choice::Ask, Choice::Ask);
-        Self { delimiter, quote, header, skip, units_row, totals_row, cells, text, max_columns: MOST_COLUMNS }
+        let (delimiter, quote, header, skip_lines, skip_last_lines, cells, text) = Default::default();
+        let (units_row, totals_row) = (Choice::Fail, Choice::Fail);
+        Self {
+            delimiter,
+            quote,
+            header,
+            skip_lines,
+            skip_last_lines,
+            units_row,
+            totals_row,
+            cells,
+            text,
+            max_columns: MOST_COLUMNS,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::{ops::Range, sync::Arc};
 use super::{
     boundary::Boundaries,
     doubts::{self, Choice},
+    foot,
     layout::Layout,
     tokens::Tokens,
 };
@@ -36,6 +37,7 @@ pub(super) struct Block<'a> {
 
 impl Records {
     pub fn new(file: TextFile, layout: Arc<Layout>, range: Range<u64>, reach: u64) -> Result<Self> {
+        let range = range.start..range.end.min(layout.data_end);
         let first_start = boundaries(&file, &layout).first_in(&range, reach)?;
         let window = (first_start < range.end).then(|| file.window(first_start, range.end)).transpose()?;
         let (tokens, firsts) = Default::default();
@@ -82,7 +84,7 @@ impl Records {
             }
             file.check_size(end - 1 - start, offset + start as u64)?;
             let is_blank = |field| tokens.raw(bytes, field).trim_ascii().is_empty();
-            if row.clone().all(is_blank) {
+            if row.clone().all(is_blank) || layout.is_header_again(&bytes[start..end - 1]) {
                 continue;
             }
             let is_runaway = |field: &usize| layout.dialect.has_runaway_quote(tokens.raw(bytes, *field));
@@ -96,10 +98,8 @@ impl Records {
                 (Error::malformed(why), tokens.start(field))
             } else if row.len() != width && !has_trailing_delimiter() {
                 let (found, delimiter) = (row.len(), char::from(layout.dialect.delimiter));
-                (
-                    Error::malformed(format!("expected {width} fields separated by {delimiter:?}, and found {found}")),
-                    start,
-                )
+                let why = format!("expected {width} fields separated by {delimiter:?}, and found {found}");
+                (Error::malformed(why), start)
             } else if let Some(invalid) = (!is_all_text).then(|| str::from_utf8(&bytes[start..end]).err()).flatten() {
                 (TextFile::not_text(), start + invalid.valid_up_to())
             } else {
@@ -112,36 +112,40 @@ impl Records {
         Ok(())
     }
 
-    /// Deals with a row of totals, if this block has the file's last record and that is one.
+    /// Deals with a row of totals, if this block has one after which the file has no more than remarks.
     fn settle_totals(&mut self) -> Result<()> {
-        let Self { window: Some(window), tokens, layout, .. } = &*self else { return Ok(()) };
-        let Some(&first) = self.firsts.last().filter(|_| layout.totals != Choice::Keep) else { return Ok(()) };
-        let (bytes, fields) = (window.bytes(), first..first + layout.names.len());
-        let is_blank =
-            |bytes: &[u8]| bytes.iter().all(|byte| byte.is_ascii_whitespace() || *byte == layout.dialect.delimiter);
-        let cells = fields.clone().map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text);
-        if !is_blank(&bytes[tokens.start(fields.end)..]) || !doubts::is_totals(cells) {
+        let Self { window: Some(window), tokens, layout, file, firsts, .. } = &*self else { return Ok(()) };
+        let (bytes, width, delimiter) = (window.bytes(), layout.names.len(), layout.dialect.delimiter);
+        let is_no_remark = |&first: &usize| {
+            foot::filled_fields(&bytes[tokens.start(first)..tokens.start(first + width)], delimiter) > 1
+        };
+        let last = firsts.iter().rev().take(foot::MOST_REMARKS + 1).position(is_no_remark);
+        let Some(record) = last.filter(|_| layout.totals != Choice::Keep).map(|back| firsts.len() - 1 - back) else {
+            return Ok(());
+        };
+        let fields = firsts[record]..firsts[record] + width;
+        let [start, end] = [fields.start, fields.end].map(|field| window.offset() + tokens.start(field) as u64);
+        if !doubts::is_totals(fields.map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text)) {
             return Ok(());
         }
-        if !window.is_last() {
-            let mut rest = self.file.window(window.offset() + bytes.len() as u64, 0)?;
-            while rest.fill()? {
-                if !is_blank(rest.bytes()) {
-                    return Ok(());
-                }
-                rest.consume(rest.bytes().len());
-            }
+        let advice = match foot::remarks(file, delimiter, end, layout.data_end)? {
+            None => return Ok(()),
+            Some(0) => String::new(),
+            Some(count) => format!(", or skip_last_lines={} to drop what follows too", count + 1),
+        };
+        if layout.totals == Choice::Fail {
+            return Err(file.locate(doubts::question("totals", &advice), start));
         }
-        if layout.totals == Choice::Ask {
-            return Err(self.file.locate(doubts::question("totals"), window.offset() + tokens.start(first) as u64));
-        }
-        self.firsts.pop();
+        self.firsts.remove(record);
         Ok(())
     }
 
     /// Skips the `record` at `start`, or gives the error at `place`.
     fn reject(&self, error: Error, place: u64, start: u64, record: &[u8]) -> Result<()> {
-        if self.file.skips(&error) { self.file.reject(error, start, record) } else { Err(self.error_at(error, place)) }
+        match self.file.skips(&error) {
+            true => self.file.reject(error, start, record),
+            false => Err(self.error_at(error.skippable(), place)),
+        }
     }
 
     /// Adds the line to `error`, unless its real cause is that this range started inside a record.
@@ -158,7 +162,7 @@ fn boundaries<'a>(file: &'a TextFile, layout: &Layout) -> Boundaries<'a> {
 }
 
 fn long_record() -> Error {
-    Error::conflict("a very long record crosses into the next split; use a split size larger than the file")
+    Error::schema_conflict("a very long record crosses into the next split; use a split size larger than the file")
 }
 
 impl Block<'_> {

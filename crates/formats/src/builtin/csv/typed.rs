@@ -1,8 +1,8 @@
 //! CSV rows as serde records. Each field is parsed as its type asks, in the notation that was found for its column.
 
-use std::iter;
+use std::{collections::HashMap, iter};
 
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, FieldRef};
 use serde::de::{
     DeserializeOwned,
     value::{MapDeserializer, SeqDeserializer},
@@ -10,9 +10,9 @@ use serde::de::{
 
 use super::{
     Csv, CsvOptions, Delimited,
-    decode::open_records,
+    decode::Opened,
     field::{Column, Value},
-    records::Block,
+    names,
 };
 use crate::{
     Error, Files, Input, ReadRequest, Result, Source,
@@ -21,7 +21,6 @@ use crate::{
         Options, Piece, Stream, configured,
         typed::{Reader, Shape},
     },
-    schema::is_named,
 };
 
 /// A struct is filled by name, or by position if the file has no header.
@@ -42,8 +41,8 @@ fn read<T: DeserializeOwned + 'static>(
     request: &ReadRequest,
     options: &Options,
 ) -> Result<Stream<Vec<T>>> {
-    let (mut records, layout) =
-        open_records(Csv::Commas, &configured(&CsvOptions::default(), options)?, source, request)?;
+    let options = configured(&CsvOptions::default(), options)?;
+    let Opened { mut records, layout, columns } = Opened::new(Csv::Commas, &options, source, request, true)?;
     let shape = match Shape::of::<T>().among(layout.names.iter().map(String::as_str)) {
         Shape::List => Shape::Tuple(layout.names.len()),
         Shape::Struct(fields) if !layout.has_header => Shape::Tuple(fields.len()),
@@ -52,14 +51,21 @@ fn read<T: DeserializeOwned + 'static>(
     if !layout.names.is_empty() {
         shape.check_width(layout.names.len())?;
     }
-    let column =
-        |(position, name): (usize, &String)| Some(column(&request.full_schema, position, name, shape.key(name)?));
-    let columns: Vec<Column> = layout.names.iter().enumerate().filter_map(column).collect();
+    let sampled = |(field, found): (&FieldRef, Option<(usize, Notation)>)| {
+        found.map(|(position, notation)| (position, (field.data_type().clone(), notation)))
+    };
+    let sampled: HashMap<_, _> = request.full_schema.fields().iter().zip(columns).filter_map(sampled).collect();
+    let column = |(position, key): (usize, &str)| {
+        let (sampled, notation) = sampled.get(&position).cloned().unwrap_or((DataType::Utf8View, Notation::Plain));
+        Column { key: key.to_owned(), position, sampled, notation }
+    };
+    let columns: Vec<Column> = keys(shape, &layout.names, source).into_iter().map(column).collect();
+    let dates = Vec::from_iter(columns.iter().filter(|own| own.sampled.is_temporal()).map(|own| own.position));
     let mut next_chunk = move || {
         let Some(block) = records.next_block()? else { return Ok(None) };
         let mut chunk = Vec::with_capacity(block.len());
         for record in 0..block.len() {
-            match row(shape, &columns, &block, record) {
+            match row(shape, &columns, &options.cells.respelled(&block, Some(&dates)), record) {
                 Ok(row) => chunk.push(row),
                 Err(cause) if cause.to_string().starts_with("missing field") => {
                     block.reject(
@@ -76,20 +82,25 @@ fn read<T: DeserializeOwned + 'static>(
     Ok(Box::new(iter::from_fn(move || next_chunk().transpose())))
 }
 
-fn column(sampled: &Schema, position: usize, name: &str, key: &str) -> Column {
-    let field = sampled.fields().iter().find(|field| is_named(field, name));
-    Column {
-        key: key.to_owned(),
-        position,
-        sampled: field.map_or(DataType::Utf8View, |field| field.data_type().clone()),
-        notation: field.map_or(Notation::Plain, |field| Notation::of(sampled, field.name())),
+/// The columns that the type reads, each with the name that it has there.
+fn keys<'a>(shape: Shape, header: &'a [String], source: &Source) -> Vec<(usize, &'a str)> {
+    let Shape::Struct(fields) = shape else { return header.iter().map(String::as_str).enumerate().collect() };
+    let positions = names::positions(header, fields.iter().copied());
+    let keys: Vec<_> = positions.iter().zip(fields).filter_map(|(position, key)| Some(((*position)?, *key))).collect();
+    // An optional field that is misspelt would be `None` without a word.
+    for (_, name) in header.iter().enumerate().filter(|(position, _)| !positions.contains(&Some(*position))) {
+        let is_near = |field: &str| field.len() > 3 && strsim::damerau_levenshtein(field, &name.to_lowercase()) == 1;
+        if let Some((field, _)) = fields.iter().zip(&positions).find(|(field, at)| at.is_none() && is_near(field)) {
+            source.warn(format_args!("it has no column {field}, and its column {name} is not read"));
+        }
     }
+    keys
 }
 
 fn row<T: DeserializeOwned>(
     shape: Shape,
     columns: &[Column],
-    block: &Block,
+    block: &impl Cells,
     record: usize,
 ) -> Result<T, serde::de::value::Error> {
     let is_all_empty = block.is_all_empty(record);

@@ -1,6 +1,11 @@
 //! From records to Arrow arrays, a column at a time, for the wanted keys only.
 
-use std::{borrow::Cow, collections::BTreeSet, iter, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashSet},
+    iter,
+    sync::Arc,
+};
 
 use arrow_array::{
     ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, MapArray, NullArray, StringViewArray,
@@ -28,8 +33,11 @@ type Slot<'a> = Option<(usize, &'a str)>;
 pub(super) fn read(file: TextFile, request: &ReadRequest) -> Result<Batches> {
     let mut records = Records::new(&file, request.range.clone(), is_one_per_line(&file)?)?;
     let (schema, is_given) = (request.schema.clone(), request.is_schema_given);
-    // A key that the sample lacked matters only to a query that takes every column.
-    let wants_every_key = schema.fields().len() == request.full_schema.fields().len();
+    let is_unwanted = |field: &&Arc<Field>| !schema.fields().iter().any(|wanted| wanted.name() == field.name());
+    let unwanted: HashSet<String> = match schema.fields().len() == request.full_schema.fields().len() {
+        true => HashSet::new(),
+        false => request.full_schema.fields().iter().filter(is_unwanted).map(|field| key(field).to_owned()).collect(),
+    };
     let mut next_batch = move || {
         let Some(mut block) = records.next_block()? else { return Ok(None) };
         let mut decoder = Decoder { file: &file, block: &block, is_given, rejected: BTreeSet::new() };
@@ -43,7 +51,7 @@ pub(super) fn read(file: TextFile, request: &ReadRequest) -> Result<Batches> {
             decoder = Decoder { file: &file, block: &block, is_given, rejected: BTreeSet::new() };
         }
         let slots: Vec<Slot> = block.iter().map(|(_, record)| *record).enumerate().map(Some).collect();
-        let arrays = decoder.columns(schema.fields(), &slots, wants_every_key)?;
+        let arrays = decoder.columns(schema.fields(), &slots, &unwanted)?;
         cells::without(&schema, arrays, slots.len(), &decoder.rejected).map(Some)
     };
     Ok(Box::new(iter::from_fn(move || next_batch().transpose())))
@@ -66,12 +74,12 @@ impl Decoder<'_> {
         })
     }
 
-    fn columns(&mut self, fields: &Fields, objects: &[Slot], wants_every_key: bool) -> Result<Vec<ArrayRef>> {
-        let keys: IndexSet<&str> =
-            fields.iter().map(|field| field.metadata().get(KEY).unwrap_or(field.name()).as_str()).collect();
+    fn columns(&mut self, fields: &Fields, objects: &[Slot], unwanted: &HashSet<String>) -> Result<Vec<ArrayRef>> {
+        let keys: IndexSet<&str> = fields.iter().map(|field| key(field)).collect();
         let (mut slots, is_given): (Vec<Vec<Slot>>, _) = (vec![vec![None; objects.len()]; fields.len()], self.is_given);
-        let in_any_case =
-            |key: &str| is_given.then(|| keys.iter().position(|known| known.eq_ignore_ascii_case(key))).flatten();
+        let in_any_case = |key: &str| {
+            keys.iter().position(|known| known.eq_ignore_ascii_case(key)).filter(|_| !unwanted.contains(key))
+        };
         // Each key of the last object, with its column. The next one usually has the same.
         let mut last: Vec<(String, Option<usize>)> = Vec::new();
         for (row, object) in objects.iter().enumerate() {
@@ -89,11 +97,19 @@ impl Decoder<'_> {
                 position += 1;
                 match *column {
                     Some(column) if slots[column][row].is_some() => {
-                        return Err(Error::malformed(format!("the key \"{key}\" appears twice in one object")));
+                        let is_respelled =
+                            |(key, at): &(String, Option<usize>)| *at == Some(column) && key != keys[column];
+                        return Err(match !is_given && last[..position].iter().any(is_respelled) {
+                            true => Error::schema_conflict(format!(
+                                "the key \"{key}\" appears in two spellings in one object"
+                            )),
+                            false => Error::malformed(format!("the key \"{key}\" appears twice in one object")),
+                        });
                     }
                     Some(column) => slots[column][row] = slot(record, value),
-                    None if wants_every_key && !is_given => {
-                        return Err(Error::conflict(format!("the key \"{key}\" is new")));
+                    // A key that the sample lacked matters only to a query that takes every column.
+                    None if unwanted.is_empty() && !is_given => {
+                        return Err(Error::schema_conflict(format!("the key \"{key}\" is new")));
                     }
                     None => {}
                 }
@@ -127,7 +143,11 @@ impl Decoder<'_> {
             }
             DataType::Struct(fields) => {
                 let objects = self.opening(field, slots, '{')?;
-                Arc::new(StructArray::new(fields.clone(), self.columns(fields, &objects, true)?, nulls(&objects)))
+                Arc::new(StructArray::new(
+                    fields.clone(),
+                    self.columns(fields, &objects, &HashSet::new())?,
+                    nulls(&objects),
+                ))
             }
             DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
                 let (maps, mut keys, mut values, mut ends) =
@@ -199,13 +219,17 @@ impl Decoder<'_> {
         let misfit = |value: &str| {
             let start: String = value.chars().take(60).collect();
             let why = format!("{start} at key \"{}\" is not a {}", field.name(), sql_name(field.data_type()));
-            if is_given { Error::malformed(why) } else { Error::conflict(why + " like the values before it") }
+            if is_given { Error::malformed(why) } else { Error::schema_conflict(why + " like the values before it") }
         };
         let value = |slot: &Slot| {
             slot.map_or(Ok(None), |(record, value)| self.or_reject(record, parse(value).ok_or_else(|| misfit(value))))
         };
         Ok(slots.iter().map(value).collect::<Result<Vec<_>>>()?.into_iter().collect())
     }
+}
+
+fn key(field: &Field) -> &str {
+    field.metadata().get(KEY).unwrap_or(field.name())
 }
 
 fn slot(record: usize, value: &str) -> Slot<'_> {

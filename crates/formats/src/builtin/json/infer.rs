@@ -80,9 +80,20 @@ fn add_members(members: &mut IndexMap<String, Shape>, object: &str, levels: usiz
         if members.len() > most {
             return Ok(());
         }
-        let index = members.get_index_of(key).unwrap_or_else(|| members.insert_full(key.to_owned(), Shape::Null).0);
+        let index = members.get_index_of(key).or_else(|| in_another_case(members, key, object));
+        let index = index.unwrap_or_else(|| members.insert_full(key.to_owned(), Shape::Null).0);
         members[index].add(value, levels)
     })
+}
+
+/// `Amount` is the member `amount`, unless one object has both.
+fn in_another_case(members: &IndexMap<String, Shape>, key: &str, object: &str) -> Option<usize> {
+    let (index, mut has_both) = (members.keys().position(|known| known.eq_ignore_ascii_case(key))?, false);
+    let look = |other: &str, _| {
+        has_both |= other != key && other.eq_ignore_ascii_case(key);
+        Ok(())
+    };
+    (for_each_member(object, look).is_ok() && !has_both).then_some(index)
 }
 
 fn fields(members: &IndexMap<String, Shape>, saw_everything: bool, is_top: bool) -> Fields {

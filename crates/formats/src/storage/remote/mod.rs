@@ -90,6 +90,7 @@ impl Bucket {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         let (message, innermost) = (error.to_string(), causes.last().map(ToString::to_string).unwrap_or_default());
         let message = if message.contains(&innermost) { message } else { format!("{message} ({innermost})") };
+        let message = without_markup(&message).unwrap_or(message);
         let has_status =
             |statuses: &[&str]| statuses.iter().any(|status| message.contains(&format!("status code: {status}")));
         match error {
@@ -109,6 +110,13 @@ impl Bucket {
             Ok(inside.try_next().await?.is_some() || key.is_root())
         })
     }
+}
+
+/// A message that quotes a store's answer, with only the code and the words of that XML.
+fn without_markup(message: &str) -> Option<String> {
+    let (start, answer) = message.split_at(message.find("<?xml").or_else(|| message.find("<Error>"))?);
+    let part = |tag: &str| answer.split_once(&format!("<{tag}>"))?.1.split(['<', '\n']).next();
+    Some(format!("{start}{}{}", part("Code")?, part("Message").map(|words| format!(": {words}")).unwrap_or_default()))
 }
 
 /// The time in whole seconds, which is all that a header has, and then the ETag if there is one.

@@ -81,7 +81,7 @@ trait Start: Send + Sync {
 
     fn start(&self) -> Box<dyn Accumulator>;
 
-    fn seal(&self) -> fatwood_core::Result<Sealed<Arc<dyn Start>>>;
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Start>>>;
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,13 +114,13 @@ impl<A: Aggregator> Start for Group<A> {
         Box::new(self.clone())
     }
 
-    fn seal(&self) -> fatwood_core::Result<Sealed<Arc<dyn Start>>> {
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Start>>> {
         Sealed::new(self, Codec::SelfDescribing)
     }
 }
 
 impl<A: Aggregator> Unseal<Arc<dyn Start>> for Group<A> {
-    fn unseal(self) -> fatwood_core::Result<Arc<dyn Start>> {
+    fn unseal(self) -> crate::Result<Arc<dyn Start>> {
         Ok(Arc::new(self))
     }
 }

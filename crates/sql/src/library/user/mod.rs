@@ -3,7 +3,7 @@
 mod aggregate;
 mod shape;
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 pub use aggregate::Aggregator;
 pub(crate) use aggregate::UserAggregate;
@@ -29,10 +29,10 @@ pub(crate) struct UserFunction {
 }
 
 impl UserFunction {
-    pub fn scalar<S: Record, A: DeserializeOwned, R: Serialize + DeserializeOwned>(
+    pub fn scalar<S: Record, A: DeserializeOwned, R: Serialize + DeserializeOwned, E: Display>(
         name: &str,
         state: S,
-        function: impl Fn(&S, A) -> R + Send + Sync + 'static,
+        function: impl Fn(&S, A) -> Result<R, E> + Send + Sync + 'static,
     ) -> Result<Self> {
         let state = Arc::new((Shape::of::<A, R>(name)?, state, Code::new(function)));
         let plan = move |arguments: Vec<Typed>, _: &Over, zone: &Zone| {
@@ -40,10 +40,8 @@ impl UserFunction {
                 Kernel::with(&state.0.name, canonical::of(&state.0.result, zone), state.clone(), |state, call| {
                     let (shape, state, function) = &**state;
                     let (inputs, is_present) = shape.read::<A>(&call.arrays()?, call.rows)?;
-                    let results = shape.write(
-                        &inputs.into_iter().map(|input| function(state, input)).collect::<Vec<_>>(),
-                        &call.result,
-                    )?;
+                    let results: Result<Vec<R>, E> = inputs.into_iter().map(|input| function(state, input)).collect();
+                    let results = shape.write(&results.map_err(|cause| shape.failure(cause))?, &call.result)?;
                     let mut next = 0..;
                     picked_from(
                         &results,

@@ -37,7 +37,11 @@ impl Shape {
     pub fn of<A: DeserializeOwned, R: DeserializeOwned>(name: &str) -> Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let unknown = |rust: &str| {
-            Error::Plan(format!("the function {name}: {rust} has no SQL type; use a String for a date or a decimal"))
+            let advice = match rust.starts_with("core::result::Result<") {
+                true => "use register_try_function",
+                false => "use numbers, text, dates, structs, lists and maps, and a String for a decimal",
+            };
+            Error::Plan(format!("the function {name}: {rust} has no SQL type; {advice}"))
         };
         let input = typed::row_type::field::<A>().ok_or_else(|| unknown(type_name::<A>()))?;
         let result = typed::row_type::declared::<R>().ok_or_else(|| unknown(type_name::<R>()))?;
@@ -53,7 +57,9 @@ impl Shape {
     pub fn check(&self, arguments: Vec<Typed>) -> Result<Vec<Typed>> {
         let name = self.written_name();
         if arguments.len() != self.parameters.len() {
-            return Err(Error::Plan(format!("{name} takes {} arguments", self.parameters.len())));
+            let (wanted, given) = (self.parameters.len(), arguments.len());
+            let plural = if wanted == 1 { "" } else { "s" };
+            return Err(Error::Plan(format!("{name} takes {wanted} argument{plural}, and is given {given}")));
         }
         for ((argument, parameter), number) in arguments.iter().zip(&self.parameters).zip(1..) {
             check_fit(&argument.data_type, parameter.data_type(), &format!("argument {number} of {name}"))?;

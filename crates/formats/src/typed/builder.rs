@@ -1,0 +1,105 @@
+//! Serde values as Arrow arrays of a stated type. A value that the type would change is an error.
+//!
+//! The bridge rounds decimals and lets floats overflow, so it builds those as text and as doubles, which are then checked.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, Decimal128Array, Float32Array, ListArray, MapArray, StructArray, cast::AsArray, types::Float64Type,
+};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
+use serde::Serialize;
+use serde_arrow::{ArrayBuilder, utils::Item};
+
+use super::cause;
+use crate::{
+    Error, Result,
+    cells::given,
+    schema::{convert, sql_name},
+};
+
+/// Makes columns of structs, maps or tuples.
+pub struct Builder(ArrayBuilder, Fields);
+
+impl Builder {
+    /// For these columns.
+    pub fn new(fields: &Fields) -> Result<Self> {
+        let carriers: Vec<FieldRef> = fields.iter().map(carrier).collect();
+        Ok(Self(ArrayBuilder::from_arrow(&carriers).map_err(cause)?, fields.clone()))
+    }
+
+    /// Adds a row.
+    pub fn push(&mut self, record: impl Serialize) -> Result<()> {
+        self.0.push(record).map_err(cause)
+    }
+
+    /// The columns.
+    pub fn finish(mut self) -> Result<Vec<ArrayRef>> {
+        self.0.to_arrow().map_err(cause)?.iter().zip(&self.1).map(|(built, field)| checked(built, field)).collect()
+    }
+}
+
+/// An array of this type.
+pub fn array<T: Serialize>(values: &[T], data_type: &DataType) -> Result<ArrayRef> {
+    let mut builder = Builder::new(&vec![Field::new("item", data_type.clone(), true)].into())?;
+    builder.0.reserve(values.len());
+    values.iter().try_for_each(|value| builder.push(Item(value)))?;
+    Ok(builder.finish()?.remove(0))
+}
+
+fn carrier(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Decimal128(..) => DataType::Utf8,
+        DataType::Float32 => DataType::Float64,
+        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some("UTC".into())),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(carrier).collect()),
+        DataType::List(item) => DataType::List(carrier(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(carrier(entries), *is_sorted),
+        _ => return field.clone(),
+    };
+    Arc::new((**field).clone().with_data_type(data_type))
+}
+
+fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
+    let (wanted, nulls) = (field.data_type(), built.nulls().cloned());
+    let misfit = |value: String| Error::refused(format!("{value} is not a {}, at {}", sql_name(wanted), field.name()));
+    let members = |built: &StructArray, fields: &Fields| -> Result<StructArray> {
+        let children = built.columns().iter().zip(fields).map(|(child, field)| checked(child, field));
+        let children = children.collect::<Result<_>>()?;
+        Ok(StructArray::try_new_with_length(fields.clone(), children, built.nulls().cloned(), built.len())?)
+    };
+    Ok(match wanted {
+        _ if built.data_type() == wanted => built.clone(),
+        &DataType::Decimal128(precision, scale) => {
+            let digits = |text: &str| {
+                given::decimal(text.as_bytes(), precision, scale).ok_or_else(|| misfit(format!("'{text}'")))
+            };
+            let digits = built.as_string::<i32>().iter().map(|text| text.map(digits).transpose());
+            Arc::new(digits.collect::<Result<Decimal128Array>>()?.with_data_type(wanted.clone()))
+        }
+        DataType::Float32 => {
+            let narrow = |wide: f64| match (wide as f32).is_finite() == wide.is_finite() {
+                true => Ok(wide as f32),
+                false => Err(misfit(format!("{wide:e}"))),
+            };
+            let floats: Float32Array = built.as_primitive::<Float64Type>().try_unary(narrow)?;
+            Arc::new(floats)
+        }
+        DataType::Struct(fields) => Arc::new(members(built.as_struct(), fields)?),
+        DataType::List(item) => {
+            let lists = built.as_list::<i32>();
+            Arc::new(ListArray::try_new(item.clone(), lists.offsets().clone(), checked(lists.values(), item)?, nulls)?)
+        }
+        DataType::Map(entries, is_sorted) if let DataType::Struct(pair) = entries.data_type() => {
+            let (maps, entries) = (built.as_map(), entries.clone());
+            Arc::new(MapArray::try_new(
+                entries,
+                maps.offsets().clone(),
+                members(maps.entries(), pair)?,
+                nulls,
+                *is_sorted,
+            )?)
+        }
+        _ => convert(built, wanted)?,
+    })
+}
