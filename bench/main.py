@@ -18,6 +18,9 @@ from measure import Failed, Measured, same_rows
 
 Steps = list[Measured | Failed]
 
+#: An engine that takes more seconds than this over a workload does not run it again.
+PATIENCE = 60
+
 
 class Workload(Protocol):
     #: The first one's answers are the reference.
@@ -36,6 +39,19 @@ WORKLOADS: dict[str, Workload] = {
     **rdd_workloads.WORKLOADS,
     **cluster_workloads.WORKLOADS,
 }
+
+
+def take_turns(workload: Workload, engines: list[str], threads: int, repeat: int) -> dict[str, list[Steps]]:
+    """Each engine's runs. They alternate, so that a slow spell of the machine falls on all."""
+    runs = {engine: [workload.run(engine, threads)] for engine in engines}
+    quick = [engine for engine, [first] in runs.items() if total_seconds(first) <= PATIENCE]
+    for engine in quick * (repeat - 1):
+        runs[engine].append(workload.run(engine, threads))
+    return runs
+
+
+def total_seconds(steps: Steps) -> float:
+    return sum(step.seconds for step in steps if isinstance(step, Measured))
 
 
 def fastest(runs: list[Steps]) -> Steps:
@@ -57,23 +73,24 @@ def verdict(steps: Steps, reference: Steps) -> str:
     return "; ".join(problems)
 
 
-def report(results: dict[str, Steps]) -> bool:
+def report(runs: dict[str, list[Steps]]) -> bool:
     """Prints a workload's figures, and says whether fatwood's answers are right."""
+    results = {engine: fastest(tries) for engine, tries in runs.items()}
     reference = [*results][min(1, len(results) - 1)]
     if len(results["fatwood"]) > 1:
         print("step" + "".join(f"{engine:>12}" for engine in results))
         for number, row in enumerate(zip(*results.values(), strict=True), 1):
             cells = (f"{step.seconds:12.3f}" if isinstance(step, Measured) else f"{'failed':>12}" for step in row)
             print(f"{number:4}" + "".join(cells))
-    print(f"{'engine':12}{'seconds':>10}{'peak MB':>10}{'fatwood/it':>12}  answers")
+    print(f"{'engine':12}{'best of':>8}{'seconds':>10}{'peak MB':>10}{'fatwood/it':>12}  answers")
     for engine, steps in results.items():
         pairs = zip(steps, results["fatwood"], strict=True)
         both = [(step, ours) for step, ours in pairs if isinstance(step, Measured) and isinstance(ours, Measured)]
-        own = [step for step in steps if isinstance(step, Measured)]
-        seconds, peak = sum(step.seconds for step in own), max((step.peak_bytes for step in own), default=0) / 1e6
+        peak = max((step.peak_bytes for step in steps if isinstance(step, Measured)), default=0) / 1e6
         ratio = sum(ours.seconds for _, ours in both) / sum(step.seconds for step, _ in both) if both else math.nan
         agrees = "the reference" if engine == reference else f"equal to {reference}'s"
-        print(f"{engine:12}{seconds:10.3f}{peak:10.0f}{ratio:12.2f}  {verdict(steps, results[reference]) or agrees}")
+        figures = f"{len(runs[engine]):8}{total_seconds(steps):10.3f}{peak:10.0f}{ratio:12.2f}"
+        print(f"{engine:12}{figures}  {verdict(steps, results[reference]) or agrees}", flush=True)
     return not verdict(results["fatwood"], results[reference])
 
 
@@ -83,16 +100,16 @@ def main() -> int:
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="may be repeated; default: all")
     parser.add_argument("--peer", action="append", choices=[*peers, "none"], help="may be repeated; default: all")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all cores")
-    parser.add_argument("--repeat", type=int, default=3, help="each step's best of so many runs counts; default: 3")
+    repeat = f"each step's best of so many runs counts, or one run that takes over {PATIENCE} s; default: 3"
+    parser.add_argument("--repeat", type=int, default=3, help=repeat)
     arguments = parser.parse_args()
 
     is_right = True
     for name in arguments.workload or WORKLOADS:
         workload = WORKLOADS[name]
         engines = ["fatwood", *(peer for peer in workload.peers if peer in (arguments.peer or peers))]
-        print(f"\n{name}, {arguments.threads} threads, best of {arguments.repeat}", flush=True)
-        rounds = [[workload.run(engine, arguments.threads) for engine in engines] for _ in range(arguments.repeat)]
-        is_right &= report({engine: fastest([row[i] for row in rounds]) for i, engine in enumerate(engines)})
+        print(f"\n{name}, {arguments.threads} threads", flush=True)
+        is_right &= report(take_turns(workload, engines, arguments.threads, arguments.repeat))
     return 0 if is_right else 1
 
 
