@@ -23,7 +23,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         name => format!("{name}::{}", &path[3]),
     };
     // These are unstable, or follow from private fields without anyone's intent.
-    let unpromised = Regex::new(r"^impl.* !|\b(Freeze|UnsafeUnpin|StructuralPartialEq|(Ref)?UnwindSafe) for |::(inline_schema|json_schema|schema_id|schema_name)\(")?;
+    let unpromised = Regex::new(
+        r"^impl.* !|\b(Freeze|UnsafeUnpin|StructuralPartialEq|(Ref)?UnwindSafe) for |::(inline_schema|json_schema|schema_id|schema_name)\(",
+    )?;
     let in_prelude = Regex::new(r"::prelude::\w+(<.*>)?::")?;
     let promised = lines.iter().filter(|line| !unpromised.is_match(line) && !in_prelude.is_match(line));
     // `public_api` leaves out the colon of a bound on an associated type.
