@@ -82,8 +82,9 @@ fn array(field: &Field, values: Vec<Value>) -> Result<ArrayRef> {
         values: Vec<Value>,
         fit: fn(Value) -> Option<T>,
     ) -> Result<A> {
-        let conflict =
-            || Error::schema_conflict(format!("column {} has a value of another type than its first ones", field.name()));
+        let conflict = || {
+            Error::schema_conflict(format!("column {} has a value of another type than its first ones", field.name()))
+        };
         values
             .into_iter()
             .map(|value| (value != Value::Null).then(|| fit(value).ok_or_else(conflict)).transpose())
