@@ -51,8 +51,8 @@ impl Manifest {
             || Ok::<_, Error>(if let Some(Entry::File(file)) = storage.entry(path)? { Some(file) } else { None });
         let mut found = find()?;
         while let Some(file) = found.as_ref().filter(|file| file.size > 0) {
-            match storage.open(file).and_then(|object| object.request(0..file.size)()) {
-                Ok(bytes) => return Ok((found, Self::decode(&bytes)?)),
+            match storage.open(file).and_then(|object| Self::decode(&object.request(0..file.size)()?)) {
+                Ok(manifest) => return Ok((found, manifest)),
                 Err(error) => {
                     if mem::replace(&mut found, find()?) == found {
                         return Err(error);

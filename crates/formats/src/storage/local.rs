@@ -7,6 +7,7 @@ use std::{
     os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use bytes::Bytes;
@@ -143,14 +144,23 @@ impl Opened {
     /// It checks afterwards, so that bytes of two versions are never mixed.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let (read, now) = (self.file.read_exact_at(buffer, offset), self.file.metadata()?);
-        // A log that has only grown is still good up to its listed size.
-        let has_grown = || now.len() > self.size && self.version.starts_with(&format!("{}-", now.ino()));
-        if version(&now) != self.version && !has_grown() {
+        if version(&now) != self.version && !self.has_grown(&now) {
             let why =
                 "the file changed while it was being read, or is not the same on every machine; run the job again";
             return Err(Error::refused(why).into());
         }
         read
+    }
+
+    /// A log that has only grown is still good up to its listed size.
+    ///
+    /// A new file often gets the inode of a deleted one. Its time of birth, where that is kept, tells them apart.
+    fn has_grown(&self, now: &Metadata) -> bool {
+        let modified = self.version.strip_prefix(&format!("{}-", now.ino())).and_then(|rest| {
+            let (seconds, nanoseconds) = rest.split_once('-')?.1.split_once('.')?;
+            Some(UNIX_EPOCH + Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
+        });
+        now.len() > self.size && modified.is_some_and(|modified| !now.created().is_ok_and(|born| born > modified))
     }
 }
 

@@ -30,3 +30,14 @@ fn a_file_that_changes_after_it_was_listed_is_not_mixed() {
     std::fs::write(folder.path("a.csv"), "id\n3\n").unwrap();
     assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
 }
+
+#[test]
+fn a_longer_file_in_the_place_of_a_listed_one_is_not_taken_for_growth() {
+    let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
+    let input = folder.open("a.csv").unwrap();
+    // A file's times are those of the kernel's last tick.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    std::fs::remove_file(folder.path("a.csv")).unwrap();
+    std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
+    assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
+}
