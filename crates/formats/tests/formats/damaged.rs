@@ -41,3 +41,12 @@ fn a_longer_file_in_the_place_of_a_listed_one_is_not_taken_for_growth() {
     std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
     assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
 }
+
+#[test]
+fn a_file_that_has_grown_is_read_up_to_its_listed_size() {
+    let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
+    let input = folder.open("a.csv").unwrap();
+    let mut file = std::fs::File::options().append(true).open(folder.path("a.csv")).unwrap();
+    std::io::Write::write_all(&mut file, b"3\n").unwrap();
+    assert_eq!(crate::folder::rows(&input, 100, &Default::default()).unwrap(), [["1"], ["2"]]);
+}
