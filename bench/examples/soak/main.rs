@@ -1,6 +1,7 @@
 //! `soak MINUTES`: mixed jobs at once on one local cluster with a small budget, while executors are killed and jobs are
 //! cancelled. It fails at a wrong answer, at a hang, or if what the processes hold between rounds grows.
 
+mod heap;
 mod jobs;
 mod usage;
 
@@ -16,9 +17,6 @@ use std::{
 
 use fatwood_core::{BoxError, events::Event, prelude::*};
 use usage::Usage;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Outcome<T = ()> = Result<T, BoxError>;
 /// The process of each executor that is there.
@@ -46,7 +44,7 @@ fn main() -> Outcome {
         // Executors free what the driver has dropped a moment later.
         thread::sleep(Duration::from_secs(2));
         assert_eq!(kept, processes[0], "an executor that was not killed has been lost");
-        history.push(Usage::of(process::id(), kept, scratch.path())?);
+        history.push(Usage::of(&cx, kept, scratch.path())?);
         println!("{:.1}, {jobs}, {}", started.elapsed().as_secs_f64() / 60.0, history[history.len() - 1]);
         progress.send(())?;
     }

@@ -1,16 +1,20 @@
 //! What the driver and one executor hold while no job runs.
 
-use std::{fmt, fs, io, path::Path};
+use std::{fmt, fs, io, path::Path, process};
 
-use crate::Outcome;
+use fatwood_core::Context;
 
-pub struct Usage([u64; 8]);
+use crate::{Outcome, heap};
+
+pub struct Usage([u64; 10]);
 
 impl Usage {
-    pub const NAMES: [&str; 8] = [
+    pub const NAMES: [&str; 10] = [
+        "driver heap kB",
         "driver MB",
         "driver files",
         "driver threads",
+        "executor heap kB",
         "executor MB",
         "executor files",
         "executor threads",
@@ -18,24 +22,22 @@ impl Usage {
         "scratch kB",
     ];
     /// Allocators keep freed pages for a while, and pools keep idle connections and threads.
-    const SLACK: [u64; 8] = [24, 2, 2, 24, 2, 2, 0, 0];
+    const SLACK: [u64; 10] = [500, 24, 2, 2, 500, 24, 2, 2, 0, 0];
 
-    pub fn of(driver: u32, executor: u32, scratch: &Path) -> Outcome<Self> {
-        let ([a, b, c], [d, e, f], [g, h]) = (of_process(driver)?, of_process(executor)?, of_folder(scratch)?);
-        Ok(Self([a, b, c, d, e, f, g, h.div_ceil(1000)]))
+    pub fn of(cx: &Context, executor: u32, scratch: &Path) -> Outcome<Self> {
+        let ([a, b, c], [d, e, f], [g, h]) = (of_process(process::id())?, of_process(executor)?, of_folder(scratch)?);
+        Ok(Self([heap::here() / 1000, a, b, c, heap::of_executor(cx, executor)? / 1000, d, e, f, g, h.div_ceil(1000)]))
     }
 
-    /// The first quarter warms up. The medians of the second and the last are compared.
+    /// The first quarter warms up. A leak raises the least value, so those of the second and the last are compared.
     pub fn check(history: &[Self]) -> Outcome {
         let quarter = history.len() / 4;
         if quarter == 0 {
             return Err("too few rounds to tell whether anything grows".into());
         }
         for (figure, (name, slack)) in Self::NAMES.into_iter().zip(Self::SLACK).enumerate() {
-            let [early, late] = [quarter, history.len() - quarter].map(|start| {
-                let mut values = Vec::from_iter(history[start..][..quarter].iter().map(|usage| usage.0[figure]));
-                *values.select_nth_unstable(quarter / 2).1
-            });
+            let [early, late] = [quarter, history.len() - quarter]
+                .map(|start| history[start..][..quarter].iter().map(|usage| usage.0[figure]).fold(u64::MAX, u64::min));
             println!("{name}: {early}, then {late}");
             if late > early + slack {
                 return Err(format!("{name} grew").into());

@@ -1,0 +1,44 @@
+//! Counts the bytes in use. Resident memory hides a slow leak behind the freed pages that an allocator keeps.
+
+use std::{
+    alloc::{GlobalAlloc, Layout},
+    process,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use fatwood_core::prelude::*;
+use mimalloc::MiMalloc;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting(AtomicUsize::new(0));
+
+struct Counting(AtomicUsize);
+
+// SAFETY: every call goes to `MiMalloc` unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise is the same.
+        unsafe { MiMalloc.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        self.0.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: as above.
+        unsafe { MiMalloc.dealloc(pointer, layout) }
+    }
+}
+
+pub fn here() -> u64 {
+    ALLOCATOR.0.load(Relaxed) as u64
+}
+
+/// Runs tasks until one lands on the executor with that process.
+pub fn of_executor(cx: &Context, executor: u32) -> Result<u64> {
+    loop {
+        let answers = cx.range(0..16_i64, 16).map(|_| (process::id(), here())).collect()?;
+        if let Some((_, bytes)) = answers.into_iter().find(|(process, _)| *process == executor) {
+            return Ok(bytes);
+        }
+    }
+}
