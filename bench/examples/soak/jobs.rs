@@ -97,8 +97,9 @@ fn window(job: &Job) -> Outcome {
     job.check_sums(pairs(&job.session()?, &format!("SELECT k, max(total) FROM ({totals}) GROUP BY k"))?)
 }
 
+/// Not Parquet: a process keeps up to 64 MB of footers, which would hide a leak.
 fn write_and_read(job: &Job) -> Outcome {
-    let (session, format) = (job.session()?, ["parquet", "csv", "jsonl"][job.partitions % 3]);
+    let (session, format) = (job.session()?, ["arrow", "csv", "jsonl"][job.partitions % 3]);
     let rows = session.sql("SELECT *, id % 5 AS part FROM t")?;
     rows.write().format(format).partition_by(["part"]).mode(SaveMode::Overwrite).save(job.folder)?;
     session.register_files("written", job.folder);

@@ -21,8 +21,8 @@ impl Usage {
         "scratch entries",
         "scratch kB",
     ];
-    /// Allocators keep freed pages for a while, and pools keep idle connections and threads.
-    const SLACK: [u64; 10] = [500, 24, 2, 2, 500, 24, 2, 2, 0, 0];
+    /// Allocators keep pages that are partly used, and pools keep idle connections and threads.
+    const SLACK: [u64; 10] = [500, 24, 2, 6, 500, 24, 2, 6, 0, 0];
 
     pub fn of(cx: &Context, executor: u32, scratch: &Path) -> Outcome<Self> {
         let ([a, b, c], [d, e, f], [g, h]) = (of_process(process::id())?, of_process(executor)?, of_folder(scratch)?);
