@@ -34,6 +34,7 @@ pub(crate) enum Codegen {
 pub(crate) struct Step {
     pub filter: Option<Arc<dyn PhysicalExpr>>,
     pub values: Vec<Arc<dyn PhysicalExpr>>,
+    #[cfg_attr(not(feature = "codegen"), expect(dead_code))]
     pub input: SchemaRef,
     pub output: SchemaRef,
 }
