@@ -86,8 +86,9 @@ class SqlWorkload:
 
 @functools.cache
 def build(example: str | None = None) -> None:
-    targets = ["--example", example] if example else []
-    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", "--workspace", *targets], check=True)
+    """With one package chosen, the dependencies have the features that `cargo install` gives them."""
+    targets = ["--package", "bench", "--example", example] if example else ["--package", "fatwood-cli"]
+    subprocess.run(["cargo", "build", "--quiet", "--locked", "--release", *targets], check=True)
 
 
 def _summarise(query: str, output: Path) -> Rows:
