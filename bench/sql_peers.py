@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from places import HOME
+
 
 @dataclass
 class Job:
@@ -108,6 +110,7 @@ def start_spark(job: Job) -> Engine:
 def start_sail(job: Job) -> Engine:
     os.environ |= {f"SAIL_TELEMETRY__EXPORT_{kind}": "false" for kind in ("TRACES", "METRICS", "LOGS")}
     os.environ |= {"SAIL_EXECUTION__DEFAULT_PARALLELISM": str(job.threads), "TOKIO_WORKER_THREADS": str(job.threads)}
+    sys.path.insert(0, str(HOME / "sail-client"))
     from pysail.spark import SparkConnectServer
     from pyspark.sql import SparkSession
 

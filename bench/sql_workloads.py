@@ -114,6 +114,10 @@ def _tpcds() -> SqlWorkload:
     return SqlWorkload(data.tpcds, [*itertools.chain(*queries.values())], peers=peers, ties=ties)
 
 
+def _on_lineitem(query: str) -> SqlWorkload:
+    return SqlWorkload(lambda: data.tpch(10, "parquet"), [query], peers=("duckdb",))
+
+
 def _lineitem_csv() -> dict[str, str]:
     return data.tpch(1, "csv", "--tables", "lineitem")
 
@@ -123,7 +127,7 @@ _GROUP_BY = """SELECT l_returnflag, l_linestatus, count(*) AS n, sum(l_quantity)
 _ONE_MACHINE = ("duckdb", "polars", "datafusion")
 
 WORKLOADS = {
-    "select-1": SqlWorkload(dict, ["SELECT 1"], peers=()),
+    "select-1": SqlWorkload(dict, ["SELECT 1"], peers=("cluster",)),
     "csv-group-by": SqlWorkload(_lineitem_csv, [_GROUP_BY]),
     "gzip-group-by": SqlWorkload(lambda: data.lineitem_text("csv.gz"), [_GROUP_BY], peers=_ONE_MACHINE),
     "json-group-by": SqlWorkload(lambda: data.lineitem_text("jsonl"), [_GROUP_BY], peers=_ONE_MACHINE),
@@ -141,6 +145,8 @@ WORKLOADS = {
                    FROM (SELECT *, row_number() OVER () AS position FROM read_parquet(?))""",
         peers=("duckdb", "datafusion"),
     ),
+    "top-10": _on_lineitem("SELECT * FROM lineitem ORDER BY l_extendedprice DESC, l_orderkey, l_linenumber LIMIT 10"),
+    "min-and-max": _on_lineitem("SELECT min(l_shipdate), max(l_shipdate), max(l_partkey) FROM lineitem"),
     "tpch-1": _tpch(1),
     "tpch-10": _tpch(10),
     "tpch-10-1gb": replace(_tpch(10), memory=1000, peers=("unlimited",)),
