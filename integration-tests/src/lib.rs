@@ -1,6 +1,6 @@
 //! Runs the tests that cross crates. An executor is a copy of the test's own binary, so each has its own `main`.
 
-pub mod s3;
+pub mod store;
 
 use std::{cell::Cell, collections::HashMap, panic, sync::Mutex, thread};
 

@@ -57,6 +57,9 @@ pub struct Sql {
     /// Read the statements from a file
     #[arg(short, long)]
     pub file: Option<PathBuf>,
+    /// Give ${NAME} a value, as spark-sql does. Inside a string it stays text, and elsewhere it is SQL
+    #[arg(short, long, visible_alias = "hivevar", value_name = "NAME=VALUE", value_parser = pair_with_case)]
+    pub define: Vec<(String, String)>,
     #[command(flatten)]
     pub job: Job,
 }
@@ -262,8 +265,12 @@ fn partitions(text: &str) -> Result<NonZero<usize>, String> {
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {
+    pair_with_case(text).map(|(name, value)| (name.to_lowercase(), value))
+}
+
+fn pair_with_case(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
-        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_lowercase(), value.to_owned())),
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.to_owned())),
         _ => Err("expected a name, an equals sign and a value".into()),
     }
 }

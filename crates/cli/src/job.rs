@@ -56,6 +56,11 @@ impl Job {
 }
 
 impl Started {
+    pub fn define(&self, variables: &[(String, String)]) -> Result {
+        let defined = variables.iter().try_for_each(|(name, value)| self.session.define(name, value));
+        defined.map_err(|error| Failure::Usage(error.to_string()))
+    }
+
     /// Shows progress during `work`.
     pub fn watched<R>(&self, work: impl FnOnce() -> R) -> R {
         let _showing = self.progress.show(self.session.context());

@@ -48,7 +48,7 @@ pub fn main(formats: Registry) -> ExitCode {
     match Failure::catching(|| dispatch(formats)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) if interrupt::is_ending() => ExitCode::from(interrupt::EXIT_CODE),
-        Err(_) if stdout::was_closed() => ExitCode::SUCCESS,
+        Err(_) if stdout::take_was_closed() => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }
 }

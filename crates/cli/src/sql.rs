@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub fn run(arguments: Sql) -> Result {
-    let Sql { query, file, job } = arguments;
+    let Sql { query, file, define, job } = arguments;
     let text = match (query, &file) {
         (Some(query), _) if Path::new(&query).is_file() && query.contains('.') => {
             return Err(Failure::Usage(format!(
@@ -28,10 +28,11 @@ pub fn run(arguments: Sql) -> Result {
         (_, Some(file)) => {
             fs::read_to_string(file).map_err(|cause| Failure::Job(format!("{}: {cause}", file.display())))?
         }
-        _ if io::stdin().is_terminal() => return shell::run(job),
+        _ if io::stdin().is_terminal() => return shell::run(job, &define),
         _ => io::read_to_string(io::stdin()).map_err(|cause| Failure::Job(format!("standard input: {cause}")))?,
     };
     let (start, started) = (Instant::now(), job.start()?);
+    started.define(&define)?;
     let in_file = |error: fatwood_sql::Error| match (&file, &error) {
         (Some(file), fatwood_sql::Error::Syntax(_) | fatwood_sql::Error::Plan(_)) => {
             Failure::Job(format!("{}: {error}", file.display()))
@@ -45,7 +46,11 @@ pub fn run(arguments: Sql) -> Result {
     } else if job.explain && !statements.iter().all(Statement::is_harmless) {
         return Err(Failure::Usage("--explain runs nothing, so it takes only queries, SET and temporary views".into()));
     }
-    let run = |statement: &Statement| answer(statement, &statement.run().map_err(in_file)?, &job);
+    let run = |statement: &Statement| {
+        let delivered = answer(statement, &statement.run().map_err(in_file)?, &job);
+        // A reader that wants no more rows has not asked for the rest of the script to be skipped.
+        if stdout::take_was_closed() { Ok(()) } else { delivered }
+    };
     let outcome = statements.iter().try_for_each(|statement| started.watched(|| run(statement)));
     started.sum_up(start);
     outcome

@@ -27,8 +27,9 @@ pub fn open() -> io::Result<BufWriter<Stdout>> {
     ))
 }
 
-pub fn was_closed() -> bool {
-    WAS_CLOSED.load(Relaxed)
+/// Whether a write has found it closed since this was last asked.
+pub fn take_was_closed() -> bool {
+    WAS_CLOSED.swap(false, Relaxed)
 }
 
 impl Write for Stdout {

@@ -70,6 +70,9 @@ fn nothing_is_removed_changed_or_added_unawares() {
         recorded.extend(lines.iter().cloned());
         std::fs::write(path, String::from_iter(recorded.iter().flat_map(|line| [line, "\n"]))).unwrap();
     }
-    assert_eq!(Vec::from_iter(recorded.difference(&lines)), [""; 0], "these are removed or changed");
+    let changelog = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../CHANGELOG.md")).unwrap();
+    let is_listed = |line: &&String| changelog.lines().any(|listed| listed == format!("- Removed: `{line}`"));
+    let removed = recorded.difference(&lines).filter(|line| !is_listed(line));
+    assert_eq!(Vec::from_iter(removed), [""; 0], "these are removed or changed, and CHANGELOG.md does not say so");
     assert_eq!(Vec::from_iter(lines.difference(&recorded)), [""; 0], "keep these for good with surface/check --record");
 }

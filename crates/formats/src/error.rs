@@ -37,6 +37,9 @@ struct Details {
     message: String,
     #[serde(default)]
     place: Place,
+    /// Whether storage has refused access.
+    #[serde(skip)]
+    is_denied: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,7 +51,7 @@ struct Place {
 impl Error {
     /// An error with no place yet. The host adds the file's path to whatever a format returns.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), place: Place::default() }))
+        Self(Box::new(Details { kind, message: message.to_string(), place: Place::default(), is_denied: false }))
     }
 
     /// An [`ErrorKind::Malformed`] error.
@@ -64,6 +67,17 @@ impl Error {
     /// An [`ErrorKind::Refused`] error.
     pub fn refused(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Refused, message)
+    }
+
+    /// Storage has refused access.
+    pub(crate) fn denied(message: impl fmt::Display) -> Self {
+        let mut error = Self::refused(message);
+        error.0.is_denied = true;
+        error
+    }
+
+    pub(crate) fn is_denied(&self) -> bool {
+        self.0.is_denied
     }
 
     pub(crate) fn panicked(why: &str) -> Self {
@@ -96,7 +110,7 @@ impl Error {
     /// Names the file, unless one is named already.
     #[must_use]
     pub fn in_file(mut self, path: impl Into<String>) -> Self {
-        self.0.place.path.get_or_insert_with(|| path.into());
+        self.0.place.path.get_or_insert_with(|| crate::storage::shown(&path.into()).into_owned());
         self
     }
 
@@ -120,6 +134,14 @@ impl Error {
     /// The line concerned, counted from 1.
     pub fn line(&self) -> Option<u64> {
         self.0.place.line
+    }
+}
+
+/// For a look outside the path that the user has named, which credentials may be limited to: a refusal finds nothing.
+pub(crate) fn unless_denied<T: Default>(outcome: Result<T>) -> Result<T> {
+    match outcome {
+        Err(error) if error.is_denied() => Ok(T::default()),
+        other => other,
     }
 }
 
@@ -149,6 +171,7 @@ impl From<io::Error> for Error {
             Interrupted | TimedOut | ConnectionReset | ConnectionAborted | ResourceBusy | StaleNetworkFileHandle => {
                 Self::new(ErrorKind::Transient, error)
             }
+            PermissionDenied => Self::denied(error),
             _ => Self::refused(error),
         }
     }

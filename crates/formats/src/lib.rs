@@ -39,6 +39,7 @@ mod error;
 mod format;
 mod hive;
 mod input;
+mod journal;
 pub mod lines;
 mod linked;
 mod notes;
@@ -73,20 +74,24 @@ pub use storage::FileInfo;
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "parquet")]
-    pub use crate::output::splice::ParquetSplice;
+    pub use crate::builtin::parquet::ParquetSplice;
     #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{
         format::{About, AnyInput, AnyOutput, OptionSpec, Options, configured, options_of},
         hive::folder_name,
         input::{InputOptions, Piece, Reading, Stream, Unparsed},
+        journal::{Job, Journal, Lease, Sighting},
         linked::{Code, Function},
         notes::{News, Notebook, Notes},
-        output::{Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput, abandon_outputs},
+        output::{
+            Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput, abandon_outputs,
+            remove_folder, strangers_in, sweep_beside,
+        },
         panics::panic_message,
         plugin::{ABI_VERSION, Library, Object, exported},
         source::remove_copies,
-        storage::Folder,
+        storage::{Folder, observe_steps},
     };
 }
 

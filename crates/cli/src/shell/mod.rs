@@ -37,11 +37,13 @@ struct Shell {
     is_timed: bool,
 }
 
-pub fn run(job: Job) -> Result {
+pub fn run(job: Job, variables: &[(String, String)]) -> Result {
     if job.output.path.is_some() || job.explain {
         return Err(Failure::Usage("-o and --explain need a query; the shell takes neither".into()));
     }
     let mut shell = Shell { started: job.start()?, job, is_timed: true };
+    shell.started.session.enter_shell();
+    shell.started.define(variables)?;
     let mut editor = editor::new(shell.started.session.clone()).with_break_signal(interrupt::enter_shell());
     tell(concat!("fatwood ", env!("CARGO_PKG_VERSION"), ". End a statement with ; and type .help for more."));
     while !interrupt::is_ending() {

@@ -6,22 +6,27 @@ use std::{
     thread,
 };
 
-use integration_tests::s3::{S3, Troubles};
+use integration_tests::store::{Conditions, SUBJECT_TOKEN, Store, Troubles};
 
 use crate::{outputs::check_modes, shell::Shell};
 
 /// Its one bucket is `bucket`, in the shell's folder `s3`.
-pub fn with_s3(is_flaky: bool) -> (Shell, S3) {
+pub fn with_s3(is_flaky: bool) -> (Shell, Store) {
+    with_troubled_s3(Troubles { is_flaky, ..Troubles::default() })
+}
+
+fn with_troubled_s3(troubles: Troubles) -> (Shell, Store) {
     let mut shell = Shell::new();
     shell.output("mkdir -p s3/bucket");
-    let server = S3::start(&shell.path().join("s3"), Troubles { is_flaky });
+    let server = Store::s3(&shell.path().join("s3"), troubles);
     shell.export(server.variables());
     (shell, server)
 }
 
-/// It is over 8 MiB, and so is uploaded in parts.
+/// It is uploaded in two parts.
 fn check_large_object(shell: &Shell, path: &str) {
-    shell.output(&format!("fatwood sql \"SELECT id AS n, repeat('x', 500) AS s FROM range(20000)\" -o {path}"));
+    let query = "SELECT id AS n, repeat('x', 500) AS s FROM range(20000)";
+    shell.output(&format!("FATWOOD_UPLOAD_PART_SIZE=8MiB fatwood sql \"{query}\" -o {path}"));
     assert_eq!(
         shell.rows(&format!("SELECT sum(n), sum(length(s)) FROM '{path}'"), "--split-size 1MB"),
         "199990000,10000000"
@@ -40,7 +45,7 @@ fn each_mode_despite_refusals_resets_and_short_reads() {
 fn a_large_object_is_read_despite_them() {
     let (mut shell, _server) = with_s3(false);
     check_large_object(&shell, "s3://bucket/large.csv");
-    let flaky = S3::start(&shell.path().join("s3"), Troubles { is_flaky: true });
+    let flaky = Store::s3(&shell.path().join("s3"), Troubles { is_flaky: true, ..Troubles::default() });
     shell.export(flaky.variables());
     assert_eq!(shell.rows("SELECT sum(n) FROM 's3://bucket/*.csv'", "--split-size 300kB"), "199990000");
 }
@@ -101,11 +106,143 @@ fn a_web_server_need_not_send_ranges() {
     assert_eq!(Shell::new().rows(&format!("SELECT * FROM '{url}'"), ""), "1,oak");
 }
 
+#[test]
+fn a_store_without_conditional_writes_takes_outputs_and_refuses_a_catalog_at_once() {
+    for conditions in [Conditions::Ignored, Conditions::NotImplemented] {
+        let (shell, _server) = with_troubled_s3(Troubles { conditions, ..Troubles::default() });
+        let create = "fatwood sql 'CREATE TABLE t AS SELECT 1 DIV id FROM range(1)' --warehouse s3://bucket/house";
+        let error = shell.error(create);
+        assert!(error.contains("conditional writes"), "{error}");
+        assert_eq!(shell.output("find s3/bucket -type f"), "");
+        shell.output("fatwood sql 'SELECT 1 AS n' -o s3://bucket/a.csv");
+        shell.output("for n in 1 2; do fatwood sql \"SELECT $n AS n\" -o s3://bucket/out/ --append & done; wait");
+        assert_eq!(shell.rows("SELECT sum(n) FROM 's3://bucket/out'", ""), "3");
+    }
+}
+
+#[test]
+fn a_conflict_on_a_conditional_write_is_tried_again() {
+    let (shell, _server) = with_troubled_s3(Troubles { conditions: Conditions::Contended, ..Troubles::default() });
+    let script = "CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2); CREATE VIEW v AS SELECT sum(n) FROM t";
+    assert_eq!(shell.rows(&format!("{script}; SELECT * FROM v"), "--warehouse s3://bucket/house"), "3");
+}
+
+#[test]
+fn credentials_may_be_limited_to_a_prefix() {
+    for prefix in ["team/", "all/team=oak/"] {
+        let (shell, _server) = with_troubled_s3(Troubles { allowed_prefix: Some(prefix), ..Troubles::default() });
+        check_modes(&shell, &format!("s3://bucket/{prefix}"), "");
+        shell.output(&format!("fatwood sql 'SELECT 1 AS n' -o s3://bucket/{prefix}more/a.csv"));
+        let script =
+            format!("CREATE TABLE t AS SELECT * FROM 's3://bucket/{prefix}more/*.csv'; SELECT * FROM t; DROP TABLE t");
+        assert_eq!(shell.rows(&script, &format!("--warehouse s3://bucket/{prefix}house")), "1");
+        assert!(shell.error("fatwood sql 'SELECT 1' -o s3://bucket/other/").contains("access was refused"));
+    }
+}
+
+/// Serves `id,wood` and one row at any address. After `answers` requests it refuses the rest.
+fn serve_csv(has_ranges: bool, answers: usize) -> String {
+    const CSV: &str = "id,wood\n1,oak\n";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for (number, mut connection) in listener.incoming().flatten().enumerate() {
+            let lines = BufReader::new(&connection).lines().map_while(Result::ok);
+            let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+            let range = request.iter().find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
+            let (head, body) = match range {
+                _ if number >= answers || !request[0].contains("hunter2") => ("403 Forbidden".into(), ""),
+                Some((first, last)) if has_ranges => (
+                    format!("206 Partial Content\r\nETag: \"1\"\r\nContent-Range: bytes {first}-{last}/{}", CSV.len()),
+                    &CSV[first.parse().unwrap()..=last.parse().unwrap()],
+                ),
+                _ => ("200 OK".into(), CSV),
+            };
+            let _ = write!(
+                connection,
+                "HTTP/1.1 {head}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
+                body.len()
+            );
+        }
+    });
+    format!("http://{address}/a.csv")
+}
+
+#[test]
+fn a_signed_urls_signature_is_shown_nowhere() {
+    let shell = Shell::new();
+    let commands = [
+        "fatwood sql \"SELECT _file FROM 'URL'\" --stats --event-log log.jsonl; cat log.jsonl",
+        "fatwood sql \"EXPLAIN SELECT * FROM 'URL'\"",
+        "fatwood run 'URL' --schema 'wood INT'",
+        "fatwood schema 'URL'; fatwood splits 'URL'",
+    ];
+    for (has_ranges, answers) in [(true, usize::MAX), (false, usize::MAX), (true, 2), (true, 0)] {
+        for command in commands {
+            let url = serve_csv(has_ranges, answers);
+            let outcome =
+                shell.run(&command.replace("URL", &format!("{url}?X-Amz-Expires=60&X-Amz-Signature=hunter2")));
+            let all = format!("{}{}", outcome.stdout, outcome.stderr);
+            assert!(all.contains(&url) && !all.contains("hunter2"), "{command}: {all}");
+        }
+    }
+}
+
+/// A shell whose credentials for Google get their first token from `source`.
+fn with_google(source: &str, more: &str) -> (Shell, Store) {
+    let mut shell = Shell::new();
+    shell.output("mkdir -p gs/bucket");
+    let server = Store::google(&shell.path().join("gs"));
+    let account = format!(
+        r#"{{"type": "external_account", "audience": "//pool", "subject_token_type": "jwt", "token_url": "SERVER/sts",
+            {more} "credential_source": {source}}}"#
+    );
+    shell.write("account.json", account.replace("SERVER", &server.url()));
+    shell.write("token.txt", format!("{SUBJECT_TOKEN}\n"));
+    shell.export([("STORAGE_EMULATOR_HOST", server.url()), ("GOOGLE_APPLICATION_CREDENTIALS", "account.json".into())]);
+    (shell, server)
+}
+
+#[test]
+fn google_takes_each_mode_a_large_object_and_a_warehouse() {
+    let (shell, _server) = with_google(r#"{"file": "token.txt"}"#, "");
+    check_modes(&shell, "gs://bucket/out/", "");
+    check_large_object(&shell, "gs://bucket/large.csv");
+    let script = "CREATE TABLE t PARTITIONED BY (k) AS SELECT 1 AS n, 'a b/é' AS k; INSERT INTO t SELECT * FROM t";
+    assert_eq!(shell.rows(&format!("{script}; SELECT * FROM t"), "--warehouse gs://bucket/house"), "1,a b/é 1,a b/é");
+}
+
+#[test]
+fn an_external_account_gets_its_token_from_each_kind_of_source() {
+    let query = "fatwood run gs://bucket/a.csv";
+    let from_url = r#"{"url": "SERVER/subject", "headers": {"X-Asked-For": "1"},
+                       "format": {"type": "json", "subject_token_field_name": "token"}}"#;
+    let from_aws =
+        r#"{"environment_id": "aws1", "regional_cred_verification_url": "https://sts.{region}.invalid?Action=x"}"#;
+    let from_program = r#"{"executable": {"command": "cat answer.json"}}"#;
+    for (source, more, variables) in [
+        (from_url, r#""service_account_impersonation_url": "SERVER/impersonate","#, ""),
+        (from_aws, "", "AWS_ACCESS_KEY_ID=a AWS_SECRET_ACCESS_KEY=b"),
+        (from_program, "", "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1"),
+    ] {
+        let (shell, _server) = with_google(source, more);
+        shell.write("gs/bucket/a.csv", "n\n1\n");
+        shell.write("answer.json", format!(r#"{{"version": 1, "success": true, "id_token": "{SUBJECT_TOKEN}"}}"#));
+        assert_eq!(shell.output(&format!("{variables} {query}")), "n\n1\n");
+        if !variables.is_empty() {
+            assert!(shell.error(query).contains("account.json"));
+        }
+    }
+}
+
 fn check_real_store(bucket: &str, variables: &[&'static str]) {
     let mut shell = Shell::new();
     shell.export(variables.iter().map(|name| (*name, std::env::var(name).unwrap())));
     check_modes(&shell, &format!("{bucket}/modes/"), "");
     check_large_object(&shell, &format!("{bucket}/large.csv"));
+    let script =
+        "CREATE TABLE t AS SELECT 1 AS n; INSERT OVERWRITE t SELECT n + 1 FROM t; SELECT * FROM t; DROP TABLE t";
+    assert_eq!(shell.rows(script, &format!("--warehouse {bucket}/house")), "2");
     shell.output("(echo n,m; seq -f %04g,1 1100) > a.csv");
     shell.output(&format!("fatwood sql \"SELECT * FROM 'a.csv'\" --split-size 7 --format csv -o {bucket}/many/"));
     assert_eq!(
@@ -124,4 +261,12 @@ fn minio() {
 #[ignore = "it needs Azurite"]
 fn azurite() {
     check_real_store("az://bucket", &["AZURE_STORAGE_CONNECTION_STRING"]);
+}
+
+#[test]
+#[ignore = "it needs Azurite"]
+fn azurite_by_a_sas_and_by_hadoops_url() {
+    let mut shell = Shell::new();
+    shell.export([("AZURE_STORAGE_CONNECTION_STRING", std::env::var("FATWOOD_TEST_AZURE_SAS").unwrap())]);
+    check_modes(&shell, "abfss://bucket@tester.dfs.core.windows.net/by-sas/", "");
 }

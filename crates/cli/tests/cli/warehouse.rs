@@ -41,6 +41,73 @@ fn dropping_an_external_table_leaves_its_files() {
 }
 
 #[test]
+fn no_statement_deletes_the_files_that_an_external_table_names() {
+    let shell = Shell::new();
+    let run = |script: &str| shell.rows(script, "--warehouse house");
+    shell.output("fatwood sql 'SELECT * FROM range(4)' -o data/");
+    run("CREATE TABLE e LOCATION 'data'");
+    assert!(shell.error("fatwood sql 'TRUNCATE TABLE e' --warehouse house").contains("external"));
+    let error = shell.error("fatwood sql \"CREATE OR REPLACE TABLE e LOCATION 'data' AS SELECT 1\" --warehouse house");
+    assert!(error.contains("already exists"), "{error}");
+    assert_eq!(run("CREATE OR REPLACE TABLE e AS SELECT 1; DROP TABLE e; SELECT count(*) FROM 'data'"), "4");
+
+    run("CREATE TABLE near LOCATION 's*/*.csv'; CREATE TABLE t AS SELECT 1; DROP TABLE t; DROP TABLE near");
+    assert_eq!(shell.output("ls -A house/tables"), "");
+
+    for (name, spelling) in [("own", "FOLDER"), ("glob", "./tmp/../FOLDER/*.parquet"), ("linked", "link")] {
+        run(&format!("CREATE TABLE {name} AS SELECT * FROM range(3)"));
+        let folder = shell.output(&format!("ln -sfn house/tables/{name}-* link; readlink -n link"));
+        let replace = format!("CREATE OR REPLACE TABLE {name} LOCATION '{}'", spelling.replace("FOLDER", &folder));
+        assert_eq!(run(&format!("{replace}; SELECT count(*) FROM {name}")), "3");
+        assert_eq!(
+            run(&format!("DROP TABLE {name}; CREATE TABLE {name} (n INT); SELECT count(*) FROM '{folder}'")),
+            "3"
+        );
+    }
+}
+
+/// The statement opens its own table, and then waits on a pipe while another job inserts.
+#[test]
+fn a_statement_that_rewrites_its_own_table_loses_no_row_that_has_come_since() {
+    for start in ["CREATE OR REPLACE TABLE t AS", "INSERT OVERWRITE t"] {
+        let shell = Shell::new();
+        shell.rows("CREATE TABLE t AS SELECT 1L AS n", "--warehouse house");
+        let rewrite =
+            format!("fatwood sql \"{start} SELECT n FROM t UNION ALL SELECT n FROM 'pipe'\" --warehouse house");
+        let insert = "fatwood sql 'INSERT INTO t VALUES (2)' --warehouse house";
+        let error =
+            shell.error(&format!("mkfifo pipe; ({insert}; printf 'n\\n3\\n') > pipe & {rewrite} --input-format csv"));
+        assert!(error.contains("another job has written"), "{error}");
+        assert_eq!(shell.rows("SELECT n FROM t ORDER BY 1", "--warehouse house"), "1 2");
+    }
+}
+
+#[test]
+fn a_persons_file_in_a_managed_table_is_never_deleted() {
+    let shell = Shell::new();
+    shell.rows("CREATE TABLE t AS SELECT 1", "--warehouse house");
+    shell.output("cd house/tables/t-*; touch part-numbers.xlsx");
+    for statement in ["CREATE OR REPLACE TABLE t AS SELECT 2", "TRUNCATE TABLE t", "DROP TABLE t"] {
+        let outcome = shell.run(&format!("fatwood sql '{statement}' --warehouse house"));
+        assert_eq!(outcome.code == Some(0), statement.starts_with("DROP"));
+        assert!(outcome.stderr.contains("part-numbers.xlsx"), "{outcome:?}");
+    }
+    assert_eq!(shell.output("ls -A house/tables/t-*"), "part-numbers.xlsx\n");
+}
+
+#[test]
+fn a_parquet_table_holds_intervals() {
+    let values =
+        "INTERVAL '1-2' YEAR TO MONTH AS a, INTERVAL '-3' DAY AS b, array(INTERVAL '1 01:30:00' DAY TO SECOND) AS c";
+    let shell = Shell::new();
+    shell.rows(&format!("CREATE TABLE t AS SELECT {values}; INSERT INTO t SELECT * FROM t"), "--warehouse house");
+    let as_text = |rows: &str| shell.rows(&format!("SELECT string(struct(*)) FROM {rows}"), "--warehouse house");
+    let expected = as_text(&format!("(SELECT {values} FROM range(2))"));
+    assert_eq!(as_text("t"), expected);
+    assert_eq!(as_text("'house/tables'"), expected);
+}
+
+#[test]
 fn processes_that_write_at_once_lose_nothing() {
     let shell = Shell::new();
     shell.rows("CREATE TABLE t (n INT, k INT) PARTITIONED BY (k)", "--warehouse house");

@@ -94,6 +94,12 @@ impl Context {
         self.driver().announce(|| Event::QueryAdapted { rule, decision });
     }
 
+    /// Tells the listeners of something that the user must know.
+    #[doc(hidden)]
+    pub fn warn(&self, message: String) {
+        self.driver().announce_warning(message);
+    }
+
     /// Each attempt that runs in this process, with its figures so far and the size of its splits.
     #[doc(hidden)]
     pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {

@@ -282,6 +282,12 @@ impl Driver {
         Ok(())
     }
 
+    /// A warning from outside any job, which is heard at once.
+    pub fn announce_warning(&self, message: String) {
+        self.warn(message);
+        self.listeners.deliver();
+    }
+
     fn warn(&self, message: String) {
         tracing::warn!("{message}");
         self.listeners.post(|| events::Event::Warning { message });

@@ -1,6 +1,7 @@
 //! A path, and how to read it.
 
 use std::{
+    borrow::Cow,
     fs::File,
     path::{Path, PathBuf},
 };
@@ -66,6 +67,12 @@ impl Files {
         &self.path
     }
 
+    /// The path as it may be shown, without any credentials in a web address.
+    #[doc(hidden)]
+    pub fn shown_path(&self) -> Cow<'_, str> {
+        storage::shown(&self.path)
+    }
+
     /// Gives their columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is inferred.
     pub fn schema(self, columns: &str) -> Self {
         self.option("schema", columns)
@@ -102,7 +109,7 @@ impl Files {
             (_, None) => Listing::new(path)?,
         };
         let listing = if self.more.is_empty() { listing } else { listing.followed_by(path, &self.more)? };
-        let input = Input::open(Plan { path: path.to_owned(), options, format }, listing, depth)?;
+        let input = Input::open(Plan { path: storage::shown(path).into_owned(), options, format }, listing, depth)?;
         self.check_options([&input]).map(|()| input)
     }
 

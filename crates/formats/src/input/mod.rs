@@ -101,7 +101,8 @@ impl Input {
             let format =
                 plan.format.clone().or_else(|registry| shared_format(&registry, all, None))?.with(&plan.options)?;
             let folders = all.iter().map(|file| hive::pairs_of_file(root, &file.path));
-            let partitions = hive::describe(folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))))?;
+            let mut partitions =
+                hive::describe(folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))));
             let given = columns::given_in_files(&plan.options, &partitions)?.filter(|_| format.about().takes_schema);
             let count = if depth == Depth::SomeFiles { all.len().min(DESCRIBED_FILES) } else { all.len() };
             let files: Vec<Source> = spread(all, count).cloned().map(Source::new).collect();
@@ -112,6 +113,7 @@ impl Input {
             };
             let mut described =
                 Description { may_lack_columns: described.may_lack_columns || depth == Depth::SomeFiles, ..described };
+            hive::restore_types(&mut partitions, &described.schema);
             let columns = Columns::new(&described, partitions, root, &plan.options)?;
             if depth == Depth::SomeFiles || columns.is_given {
                 described.bounds.clear();
@@ -155,7 +157,7 @@ impl Input {
         listing.files.iter().any(|file| file.path == path) || listing.unlisted().any(|folder| path.starts_with(folder))
     }
 
-    /// The path that it was opened with.
+    /// The path that it was opened with, less any credentials in a web address.
     pub fn path(&self) -> &str {
         &self.0.plan.path
     }
@@ -202,6 +204,11 @@ impl Input {
     #[doc(hidden)]
     pub fn depth(&self) -> Depth {
         self.0.depth
+    }
+
+    /// Whether no partition folder has been put off.
+    pub(crate) fn is_listed_whole(&self) -> bool {
+        self.0.listing.is_whole()
     }
 
     /// Its files, in reading order.

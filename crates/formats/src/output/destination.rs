@@ -5,7 +5,6 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::survey::Survey;
 use crate::{
     Error, Options, Result,
     codec::{self, Codec},
@@ -41,10 +40,13 @@ pub struct Destination {
     pub mode: Mode,
     /// The columns that become folders.
     pub partition_by: Vec<String>,
-    /// If there are any, an overwrite replaces only the files beneath partition folders of all these names.
+    /// If there are any, an overwrite replaces only the files in partitions with all these values, each spelled as a
+    /// folder.
     pub only_in: Vec<String>,
     /// Whether an overwrite replaces only the files in the folders that it writes to.
     pub spares_other_partitions: bool,
+    /// Whether the partition columns have the rows' types in the folder too, as a table's have.
+    pub has_declared_types: bool,
     /// For the format, and the option `compression`.
     pub options: Options,
 }
@@ -58,9 +60,11 @@ impl Destination {
     }
 
     /// Whether a file is there, or a folder with data or a finished job.
+    ///
+    /// Like a write, it first finishes or undoes a killed one.
     pub fn is_taken(&self) -> Result<bool> {
         Ok(match storage::for_path(&self.path)?.entry(self.path.trim_end_matches('/'))? {
-            Some(Entry::Folder) => Survey::take(&self.path)?.is_output(),
+            Some(Entry::Folder) => super::inside::is_taken(&self.path)?,
             other => other.is_some(),
         })
     }

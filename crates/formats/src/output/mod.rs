@@ -1,35 +1,44 @@
-//! All-or-nothing output. Each attempt at a task writes parts of its own, and the driver commits those that count.
+//! All-or-nothing output. Each attempt at a task stages parts of its own, and the driver commits those that count.
 //!
-//! A local output is staged beside its place and [swapped](swap) in. Where that cannot be, on a store or in an append, the
-//! parts go straight into the folder, [marked](marked) as pending.
+//! A local file or a new local folder is staged [beside] its place, and takes its name in one step. Any other folder is
+//! written from [inside], by a [plan] of the files to add and to remove. One object in a store is whole by itself.
 
+mod beside;
 mod destination;
-mod marked;
+mod inside;
 mod part;
-#[cfg(feature = "parquet")]
-pub(crate) mod splice;
+mod partitions;
+mod plan;
+mod retire;
 mod survey;
-mod swap;
 
 use std::{
+    collections::HashSet,
     io::{self, Write},
     sync::{Arc, Mutex, Weak},
 };
 
+use arrow_schema::DataType;
+use beside::Beside;
+pub use beside::sweep_beside;
 pub use destination::{Destination, Mode, OutputOptions};
-use marked::Marked;
+use inside::Inside;
 pub use part::{Part, PartSink, PartWriter};
-use swap::Swap;
+pub use retire::{Baseline, remove_folder, strangers_in};
 
 use crate::{
-    Error, Result, Source,
+    Error, Input, Result, Source,
     format::AnyOutput,
+    hive,
     panics::lock,
-    storage::{self, Entry, STAGING},
+    storage::{
+        self, Entry, Move, STAGING, file_name, is_link, is_remote, join,
+        names::{EMPTY, JOB_ID_LENGTH, random_id},
+    },
 };
 
-/// It stands in place of a part's number.
-const EMPTY: &str = "empty";
+const EXISTS: &str =
+    "the output already exists; overwrite it, or append to a folder (on the command line, --overwrite or --append)";
 
 /// An output that nobody can see yet. Dropping it removes all that was written.
 pub struct StagedOutput {
@@ -37,6 +46,7 @@ pub struct StagedOutput {
     /// It stays locked during the commit, and is gone once that or [`abandon_outputs`] has taken it.
     protocol: Arc<Mutex<Option<Protocol>>>,
     writer: PartWriter,
+    warnings: Vec<String>,
 }
 
 static STAGED: Mutex<Vec<Weak<Mutex<Option<Protocol>>>>> = Mutex::new(Vec::new());
@@ -47,8 +57,8 @@ pub fn abandon_outputs() {
 }
 
 enum Protocol {
-    Swap(Swap),
-    Marked(Marked),
+    Beside(Beside),
+    Inside(Box<Inside>),
     /// One object. An upload is all or nothing by itself.
     Upload(Relay),
 }
@@ -69,25 +79,34 @@ impl StagedOutput {
         if !destination.is_folder() && (*mode == Mode::Append || !partition_by.is_empty()) {
             return Err(Error::refused("only a folder can be appended to or partitioned; end the path with /"));
         }
-        let (codec, job) = (destination.codec(format)?, part::random_name());
+        let (codec, job) = (destination.codec(format)?, random_id(JOB_ID_LENGTH));
         let extension = codec.map_or(extension.to_owned(), |codec| format!("{extension}.{}", codec.extension()));
-        let exists = survey::check(&destination, &extension, None)?;
-        let may_swap = !(storage::is_remote(path) || (exists && destination.keeps_some()));
-        let protocol = match may_swap.then(|| Swap::start(&destination, exists)).transpose()?.flatten() {
-            Some(swap) => Protocol::Swap(swap),
-            None if destination.is_folder() => Protocol::Marked(Marked::start(path, &job)?),
-            None => Protocol::Upload(Relay(format!("{}{STAGING}{job}", path.trim_end_matches(|last| last != '/')))),
+
+        let mut warnings = Vec::new();
+        if destination.is_folder() {
+            warnings = inside::recover_enclosing(&inside::real_path(path)?)?;
+        }
+        sweep_beside(path);
+        let exists = check_place(&destination)?;
+        let (protocol, folder) = if destination.is_folder() && (exists || is_remote(path)) {
+            let mut inside = Inside::start(&destination, &extension)?;
+            warnings.append(&mut inside.warnings);
+            let folder = inside.staging();
+            (Protocol::Inside(Box::new(inside)), folder)
+        } else if is_remote(path) {
+            let folder = join(storage::parent(path), &format!("{STAGING}{job}"));
+            (Protocol::Upload(Relay(folder.clone())), folder)
+        } else {
+            let beside = Beside::start(path)?;
+            let folder = beside.staging()?;
+            (Protocol::Beside(beside), folder)
         };
-        let folder = match &protocol {
-            Protocol::Swap(swap) => swap.parts()?,
-            Protocol::Marked(marked) => marked.folder.clone(),
-            Protocol::Upload(Relay(folder)) => folder.clone(),
-        };
+
         let writer = PartWriter { target: path.clone(), folder, job, extension, codec, options: options.clone() };
         let (protocol, mut staged) = (Arc::new(Mutex::new(Some(protocol))), lock(&STAGED));
         staged.retain(|earlier| earlier.strong_count() > 0);
         staged.push(Arc::downgrade(&protocol));
-        Ok(Self { destination, protocol, writer })
+        Ok(Self { destination, protocol, writer, warnings })
     }
 
     /// Whether it takes many parts.
@@ -95,15 +114,37 @@ impl StagedOutput {
         self.destination.is_folder()
     }
 
+    /// What the user must be told about the folder, such as the files that its migration has moved aside.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
     /// What tasks write their parts with.
     pub fn writer(&self) -> &PartWriter {
         &self.writer
     }
 
+    /// Says that its rows are computed from `input`. If that is this very folder, as it was listed a moment before, the
+    /// commit replaces no file that has come since.
+    pub fn derives_from(&self, input: &Input) {
+        let is_this = |path: &str| {
+            let paths = [path, &self.destination.path].map(|path| inside::real_path(path).unwrap_or_default());
+            paths[0].trim_end_matches('/') == paths[1].trim_end_matches('/')
+        };
+        if let Some(Protocol::Inside(inside)) = &mut *lock(&self.protocol)
+            && input.is_listed_whole()
+            && is_this(input.path())
+        {
+            let read: HashSet<&str> =
+                input.files().iter().map(|file| storage::beneath(input.path(), &file.path)).collect();
+            inside.known.retain(|name| read.contains(&**name));
+        }
+    }
+
     /// Starts the content of a single file, for the driver itself to write. Finishing it may be the commit already.
     pub fn only_part(&self) -> Result<PartSink> {
         match *lock(&self.protocol) {
-            Some(Protocol::Upload(_)) => self.writer.open_at(&self.destination.path, Part(String::new())),
+            Some(Protocol::Upload(_)) => self.writer.open_object(self.destination.mode == Mode::Overwrite),
             _ => self.writer.open(0, ""),
         }
     }
@@ -113,30 +154,68 @@ impl StagedOutput {
         self.writer.open_named(EMPTY, "")
     }
 
-    /// Publishes `parts`. A file has exactly one, and a folder at least one.
+    /// Publishes `parts`, which lie in no partitions. A file has exactly one, and a folder at least one.
     pub fn commit(self, parts: Vec<Part>) -> Result<()> {
-        let Self { destination, protocol, writer } = self;
-        let names: Vec<String> = parts.into_iter().map(|Part(name)| name).collect();
-        let mut protocol = lock(&protocol);
-        let committed = match protocol.take().ok_or_else(|| Error::refused("the output has been abandoned"))? {
-            Protocol::Swap(swap) => swap.commit(&destination, &writer, names),
-            Protocol::Marked(marked) => marked.commit(&destination, &writer.extension, names),
-            Protocol::Upload(_) if names[0].is_empty() => Ok(()),
-            Protocol::Upload(relay) => relay.upload(&names[0], &destination.path),
-        };
-        committed.map_err(|error| error.in_file(&destination.path))
+        self.commit_if(&parts, &[], &|| Ok(()))
     }
+
+    /// Publishes `parts`, whose partition columns have these types. `may_commit` can stop that at the last moment.
+    pub fn commit_if(self, parts: &[Part], types: &[DataType], may_commit: &dyn Fn() -> Result<()>) -> Result<()> {
+        let Self { destination, protocol, writer, .. } = self;
+        let mut protocol = lock(&protocol);
+        let replaces = destination.mode == Mode::Overwrite;
+        let commit = |protocol: Protocol| match protocol {
+            Protocol::Inside(inside) => inside.commit(&destination, &writer.extension, (parts, types), may_commit),
+            Protocol::Beside(beside) if destination.is_folder() => {
+                may_commit()?;
+                if !inside::is_enclosed(&inside::real_path(&destination.path)?) && beside.commit_folder(parts)? {
+                    return Ok(());
+                }
+                // Another job has made the folder in the meantime, or may be about to.
+                check_place(&destination)?;
+                let mut inside = Inside::start(&destination, &writer.extension)?;
+                inside.known.clear();
+                let staging = inside.staging();
+                let moved =
+                    |part: &Part| Move { from: join(&writer.folder, &part.staged), to: join(&staging, &part.staged) };
+                storage::for_path(&staging)?.rename(&Vec::from_iter(parts.iter().map(moved)))?;
+                inside.commit(&destination, &writer.extension, (parts, types), may_commit)
+            }
+            Protocol::Beside(beside) if beside.commit_file(&parts[0], replaces)? => Ok(()),
+            Protocol::Beside(_) => Err(Error::refused(EXISTS)),
+            Protocol::Upload(_) if parts[0].staged.is_empty() => Ok(()),
+            Protocol::Upload(relay) => relay.upload(&parts[0], &destination.path, replaces),
+        };
+        let protocol = protocol.take().ok_or_else(|| Error::refused("the output has been abandoned"));
+        protocol.and_then(commit).map_err(|error| error.in_file(&destination.path))
+    }
+}
+
+/// Fails if what is at the destination is of the wrong kind, or is a file that must stay. Says whether anything is
+/// there.
+fn check_place(destination: &Destination) -> Result<bool> {
+    let path = &destination.path;
+    let bare = path.strip_suffix('/').filter(|bare| !bare.is_empty()).unwrap_or(path);
+    let why = match (storage::for_path(path)?.entry(bare)?, destination.is_folder()) {
+        (Some(Entry::Folder), false) => "this is a folder; end the path with / to write parts into it",
+        (Some(Entry::File(_)), true) => "this is a file, not a folder",
+        (Some(Entry::File(_)), false) if destination.mode != Mode::Overwrite => EXISTS,
+        _ if destination.mode == Mode::Overwrite && hive::is_partition(file_name(bare)) && is_link(bare) => {
+            "this partition is a link, and nothing is deleted through a link"
+        }
+        (found, _) => return Ok(found.is_some()),
+    };
+    Err(Error::refused(why))
 }
 
 impl Relay {
     /// A store's own copy has a limit on size, so this reads the part and writes it again.
-    fn upload(&self, name: &str, target: &str) -> Result<()> {
-        let storage = storage::for_path(target)?;
-        let Some(Entry::File(part)) = storage.entry(&storage::join(&self.0, name))? else {
+    fn upload(&self, part: &Part, target: &str, replaces: bool) -> Result<()> {
+        let Some(staged) = storage::for_path(target)?.file(&join(&self.0, &part.staged))? else {
             return Err(Error::refused("the part that was written for it is gone"));
         };
-        let mut sink = storage.create(target)?;
-        io::copy(&mut Source::new(part).stored(0, u64::MAX)?, &mut sink)?;
+        let mut sink = part::create_object(target, replaces)?;
+        io::copy(&mut Source::new(staged).stored(0, u64::MAX)?, &mut sink)?;
         Ok(sink.flush().and_then(|()| sink.finish())?)
     }
 }
@@ -144,9 +223,6 @@ impl Relay {
 impl Drop for Relay {
     fn drop(&mut self) {
         // What stays behind is hidden.
-        let _ = storage::for_path(&self.0).and_then(|storage| {
-            let names = storage.children(&self.0)?;
-            storage.delete(&self.0, names.iter().map(|(name, _)| storage::join(&self.0, name)).collect())
-        });
+        let _ = storage::for_path(&self.0).and_then(|storage| storage.delete(&self.0, storage.all_files(&self.0)?));
     }
 }

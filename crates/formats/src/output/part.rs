@@ -1,9 +1,6 @@
 //! Writing one part.
 
-use std::{
-    io::{self, Write},
-    iter,
-};
+use std::io::{self, Write};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -13,7 +10,10 @@ use crate::{
     BatchWriter, Error, Options, Result,
     codec::{Codec, Sink},
     format::AnyOutput,
-    storage,
+    storage::{
+        self,
+        names::{ATTEMPT_ID_LENGTH, random_id},
+    },
 };
 
 /// Writes the parts of a [`StagedOutput`](super::StagedOutput). Each attempt at a part gets a file of its own.
@@ -28,9 +28,14 @@ pub struct PartWriter {
     pub(super) options: Options,
 }
 
-/// A finished part, by its path in the output. Unless it is committed, it is removed when its job ends.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Part(pub(super) String);
+/// A finished part. Unless it is committed, it is removed when its job ends.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Part {
+    /// Its path inside the output, once it is committed.
+    pub(super) name: String,
+    /// Its name in the job's staging folder, which no engine's pattern for data matches.
+    pub(super) staged: String,
+}
 
 /// A part that is being written. Its errors name the output.
 pub struct PartSink {
@@ -38,13 +43,6 @@ pub struct PartSink {
     part: Part,
     target: String,
     options: Options,
-}
-
-/// It does not follow a seed that the program has set.
-pub(super) fn random_name() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
-    iter::repeat_with(|| random.digit(36)).take(12).collect()
 }
 
 impl PartWriter {
@@ -58,16 +56,53 @@ impl PartWriter {
             let unseen = |error| storage::unseen("the output's folder", error).in_file(&self.target);
             std::fs::metadata(&self.folder).map_err(unseen)?;
         }
-        let name = format!("part-{number}-{}-{}.{}", self.job, &random_name()[..6], self.extension);
-        let name = storage::join(folder, &name);
-        self.open_at(&storage::join(&self.folder, &name), Part(name))
+        let attempt = random_id(ATTEMPT_ID_LENGTH);
+        let name = storage::join(folder, &format!("part-{number}-{}-{attempt}.{}", self.job, self.extension));
+        // One task may write to very many partitions, and all its parts are staged in one folder.
+        let staged = format!("{number}-{attempt}{}.staged", random_id(ATTEMPT_ID_LENGTH));
+        let path = storage::join(&self.folder, &staged);
+        self.sink(storage::for_path(&path)?.create(&path), Part { name, staged })
     }
 
-    pub(super) fn open_at(&self, path: &str, part: Part) -> Result<PartSink> {
-        let file = storage::for_path(path)?.create(path);
+    /// Starts the one object that is the whole output.
+    pub(super) fn open_object(&self, replaces: bool) -> Result<PartSink> {
+        self.sink(create_object(&self.target, replaces), Part::default())
+    }
+
+    fn sink(&self, file: Result<Box<dyn Sink>>, part: Part) -> Result<PartSink> {
         let sink = self.codec.into_iter().fold(file, |file, codec| codec.encoder(file?));
         let sink = sink.map_err(|error| error.in_file(&self.target))?;
         Ok(PartSink { sink, part, target: self.target.clone(), options: self.options.clone() })
+    }
+}
+
+/// An upload to `path`. Unless it `replaces` an object, it fails if another job has put one there by the time it ends.
+pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>> {
+    let upload = storage::for_path(path)?.create(path)?;
+    Ok(if replaces { upload } else { Box::new(NewObject { upload, path: path.to_owned() }) })
+}
+
+struct NewObject {
+    upload: Box<dyn Sink>,
+    path: String,
+}
+
+impl Write for NewObject {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.upload.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.upload.flush()
+    }
+}
+
+impl Sink for NewObject {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        if storage::for_path(&self.path)?.file(&self.path)?.is_some() {
+            return Err(Error::refused(super::EXISTS).into());
+        }
+        self.upload.finish()
     }
 }
 

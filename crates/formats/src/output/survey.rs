@@ -1,124 +1,139 @@
-//! What is at an output's place already, and whether it may be replaced or added to.
+//! What is at an output's place already.
 
-use super::{Destination, Mode};
 use crate::{
-    Error, FileInfo, Result, codec, hive,
-    storage::{self, Entry, Ledger, PENDING, STAGING, SUCCESS, beneath, in_parallel, is_hidden, join},
+    Error, FileInfo, Result,
+    error::unless_denied,
+    hive,
+    journal::{Claim, JOURNAL, Journal, legacy::PENDING},
+    storage::{
+        self, Entry, STAGING, Storage, beneath, file_name, in_parallel, is_link, is_remote, join,
+        names::{SUCCESS, is_hidden, is_unfinished},
+        parent, table_kind,
+    },
 };
 
-const EXISTS: &str =
-    "the output already exists; overwrite it, or append to a folder (on the command line, --overwrite or --append)";
+/// Where Spark and Hadoop leave the parts of a job that has not committed.
+pub(super) const TEMPORARY: &str = "_temporary";
 
-/// The contents of an output folder.
+/// The contents of an output folder and of its partition folders. Journals are not among them.
+#[derive(Default)]
 pub(super) struct Survey {
-    pub ledger: Ledger,
-    /// Live or dead, with their checksums and what a killed job has left. The ledger's own files are not among them.
+    pub folder: String,
+    pub has_success: bool,
+    /// Data and hidden files, but for the folder's own `_SUCCESS`.
     pub files: Vec<FileInfo>,
-    /// Something that no engine's output holds. Folders of that kind are not looked into.
-    stranger: Option<String>,
+    /// The relative paths of the links to folders, and of the folders that are no partitions. None is looked into.
+    pub other_folders: Vec<String>,
+    /// The partition folders that have been written as outputs of their own, and have a journal or a list of parts.
+    pub inner_outputs: Vec<String>,
+    /// The claims in their journals.
+    pub inner_claims: Vec<Claim>,
+    /// The folders in which jobs have staged something [beside](super::beside) its place.
+    pub with_staging: Vec<String>,
 }
 
 impl Survey {
     pub fn take(folder: &str) -> Result<Self> {
         let storage = storage::for_path(folder)?;
-        let mut survey = Self { ledger: Ledger::load(&*storage, folder)?, files: Vec::new(), stranger: None };
+        let mut survey = Self { folder: folder.to_owned(), ..Self::default() };
         let mut level = vec![folder.to_owned()];
         while !level.is_empty() {
-            let listed = in_parallel(&level, storage::is_remote(folder), |folder| storage.children(folder))?;
-            for (above, children) in std::mem::take(&mut level).into_iter().zip(listed) {
-                for (name, entry) in
-                    children.into_iter().filter(|(name, _)| above != folder || ![SUCCESS, PENDING].contains(&&**name))
-                {
-                    let path = join(&above, &name);
-                    let is_usual = match storage.settle(&path, entry)? {
-                        Some(Entry::Folder)
-                            if hive::is_partition(&name) || name == "_temporary" || path.contains("/_temporary/") =>
-                        {
-                            level.push(path.clone());
-                            true
-                        }
-                        Some(Entry::File(file)) => {
-                            survey.files.push(file);
-                            is_usual(&name)
-                        }
-                        other => other.is_none(),
-                    };
-                    survey.stranger = survey.stranger.or((!is_usual).then_some(path));
-                }
+            let visit = |inner: &String| visit(&*storage, folder, inner);
+            let visits = in_parallel(&std::mem::take(&mut level), is_remote(folder), visit)?;
+            for (found, deeper) in visits {
+                survey.has_success |= found.has_success;
+                survey.files.extend(found.files);
+                survey.other_folders.extend(found.other_folders);
+                survey.inner_outputs.extend(found.inner_outputs);
+                survey.inner_claims.extend(found.inner_claims);
+                survey.with_staging.extend(found.with_staging);
+                level.extend(deeper);
             }
         }
         Ok(survey)
     }
 
-    /// Whether a reader would take `file` for data.
+    /// The path of one of its files inside the folder.
+    pub fn name<'a>(&self, file: &'a FileInfo) -> &'a str {
+        beneath(&self.folder, &file.path)
+    }
+
+    /// Whether a reader takes `file` for data.
     pub fn is_data(&self, file: &FileInfo) -> bool {
-        !beneath(&self.ledger.folder, &file.path).split('/').any(is_hidden) && self.ledger.is_live(file)
+        !self.name(file).split('/').any(is_hidden) && !is_unfinished(file_name(&file.path))
+    }
+
+    pub fn data(&self) -> impl Iterator<Item = &FileInfo> {
+        self.files.iter().filter(|file| self.is_data(file))
     }
 
     /// Whether it holds data, or the mark of a finished job.
     pub fn is_output(&self) -> bool {
-        self.ledger.success.is_some() || self.files.iter().any(|file| self.is_data(file))
-    }
-
-    fn check_layout(&self, destination: &Destination, extension: &str) -> Result<()> {
-        let is_empty = |file: &FileInfo| storage::file_name(&file.path).starts_with(&format!("part-{}-", super::EMPTY));
-        let Some(first) = self.files.iter().find(|file| self.is_data(file) && !is_empty(file)) else { return Ok(()) };
-        let keys: Vec<String> =
-            hive::pairs_of_file(&self.ledger.folder, &first.path).into_iter().map(|(key, _)| key).collect();
-        let format = |name: &str| codec::extension_and_codec(name).0.unwrap_or_default();
-        let (theirs, ours) = (format(&first.path), format(&format!("part.{extension}")));
-        if !keys.iter().map(|key| key.to_lowercase()).eq(destination.partition_by.iter().map(|key| key.to_lowercase()))
-        {
-            let layout =
-                if keys.is_empty() { "not partitioned".into() } else { format!("partitioned by {}", keys.join(",")) };
-            return Err(Error::refused(format!("the folder is {layout}, and what is added must be too")));
-        }
-        if theirs != ours && !theirs.is_empty() {
-            return Err(Error::refused(format!(
-                "the folder holds .{theirs} files, and these would be .{ours}; name its format"
-            )));
-        }
-        Ok(())
+        self.has_success || self.data().next().is_some() || !self.other_folders.is_empty()
     }
 }
 
-fn is_usual(name: &str) -> bool {
-    ["part-", STAGING, "_started_", "_committed_"].iter().any(|start| name.starts_with(start))
-        || name.ends_with(".crc")
-        || matches!(name, SUCCESS | "_metadata" | "_common_metadata" | ".DS_Store")
+/// What lies directly in `folder`, and the folders in it that are to be surveyed too.
+fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<String>)> {
+    let (mut found, mut deeper) = (Survey::default(), Vec::new());
+    let (is_top, mut children) = (folder == top, storage.children(folder)?);
+    let mut is_inner_output = !is_top && children.iter().any(|(name, _)| name == JOURNAL || name == PENDING);
+    if is_inner_output {
+        // A commit that ends between the first listing and the look at the claims would be seen only in part.
+        found.inner_claims = Journal::of(folder)?.claims()?;
+        children = storage.children(folder)?;
+    }
+    let is_temporary = beneath(top, folder).split('/').any(|name| name == TEMPORARY);
+    for (name, listed) in children {
+        let path = join(folder, &name);
+        if name == JOURNAL {
+            continue;
+        }
+        match storage.settle(&path, listed)? {
+            Some(Entry::File(_)) if is_top && name == SUCCESS => found.has_success = true,
+            Some(Entry::File(file)) => {
+                is_inner_output |= name == SUCCESS && file.size > 0;
+                found.files.push(file);
+            }
+            Some(Entry::Folder) if name.starts_with(STAGING) => found.with_staging.push(folder.to_owned()),
+            Some(Entry::Folder) => {
+                let is_wanted = is_temporary || name == TEMPORARY || (hive::is_partition(&name) && !is_hidden(&name));
+                if is_wanted && !is_link(&path) {
+                    deeper.push(path);
+                } else if !is_temporary && !is_hidden(&name) && !unless_denied(storage.children(&path))?.is_empty() {
+                    found.other_folders.push(beneath(top, &path).to_owned());
+                }
+            }
+            None => {}
+        }
+    }
+    if is_inner_output {
+        found.inner_outputs.push(folder.to_owned());
+    }
+    Ok((found, deeper))
 }
 
-/// Fails unless the output may be written. Says whether something is there. `survey` is taken if it is not given.
-pub(super) fn check(destination: &Destination, extension: &str, survey: Option<&Survey>) -> Result<bool> {
-    let Destination { path, mode, .. } = destination;
-    let refuse = |why: &str| Err(Error::refused(why));
-    let found =
-        storage::for_path(path)?.entry(path.strip_suffix('/').filter(|bare| !bare.is_empty()).unwrap_or(path))?;
-    match (found, destination.is_folder()) {
-        (None, _) => return Ok(false),
-        (Some(Entry::Folder), false) => return refuse("this is a folder; end the path with / to write parts into it"),
-        (Some(Entry::File(_)), true) => return refuse("this is a file, not a folder"),
-        (Some(Entry::File(_)), false) => return if *mode == Mode::Overwrite { Ok(true) } else { refuse(EXISTS) },
-        (Some(Entry::Folder), true) => {}
+/// Fails if `folder` is a Delta, Iceberg or Hudi table or a Spark stream's output, or lies inside one. Only the table's
+/// log says what its data is.
+pub(super) fn check_outside_tables(folder: &str) -> Result<()> {
+    let storage = storage::for_path(folder)?;
+    let mut folders = vec![folder];
+    while let above = parent(folders[folders.len() - 1])
+        && above.len() > 1
+        && !above.ends_with(":/")
+    {
+        folders.push(above);
     }
-    let survey = match survey {
-        Some(given) => given,
-        None => &Survey::take(path)?,
+    let kind = |folder: &&str| {
+        let has = |name: &str| Ok(storage.entry(&format!("{}/", join(folder, name)))?.is_some());
+        let is_sparks_sink = unless_denied(has("_spark_metadata"))?;
+        unless_denied(if is_sparks_sink { Ok(Some("a Spark stream's")) } else { table_kind(&*storage, folder, &has) })
     };
-    match (mode, &survey.stranger) {
-        (Mode::Append, Some(log)) if log.ends_with("_delta_log") || log.ends_with(".hoodie") => {
-            refuse("this is a table with a log of its own")
-        }
-        (Mode::Append, _) => survey.check_layout(destination, extension).map(|()| true),
-        (_, None) if !survey.is_output() => Ok(true),
-        (Mode::Refuse, _) => refuse(EXISTS),
-        (Mode::Overwrite, None) if survey.ledger.success.is_some() && destination.spares_other_partitions => {
-            survey.check_layout(destination, extension).map(|()| true)
-        }
-        (Mode::Overwrite, None) if survey.ledger.success.is_some() => Ok(true),
-        (Mode::Overwrite, stranger) => refuse(&format!(
-            "the folder holds more than the output of an earlier job, so it will not be overwritten: {}",
-            stranger.as_ref().map_or(format!("it has no {SUCCESS}"), |path| format!("it has {path}"))
-        )),
+    let kinds = in_parallel(&folders, is_remote(folder), kind)?;
+    match folders.iter().zip(kinds).find_map(|(table, kind)| Some((table, kind?))) {
+        Some((table, kind)) => Err(Error::refused(format!(
+            "{table} is {kind} table with a log of its own, so its files will not be changed"
+        ))),
+        None => Ok(()),
     }
 }

@@ -109,7 +109,7 @@ pub(super) fn borrow(File { path, size, version, number }: File, host: Object) -
         let keeper = Cargo { objects: vec![Object::new(Keeper(number))], ..Cargo::default() };
         host.exchange::<Nothing>(&ToFile::Keep {}, keeper, &mut [])?;
     }
-    Ok(Source::of(FileInfo { path, size, version, copy: None, is_file: true }, memos, Arc::new(host)))
+    Ok(Source::of(FileInfo::new(path, size, version), memos, Arc::new(host)))
 }
 
 impl Access for Object {

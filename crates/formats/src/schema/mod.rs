@@ -19,6 +19,11 @@ use crate::{Error, Result};
 #[doc(hidden)]
 pub const BLANK: &str = "blank";
 
+/// A key in the metadata of a part's schema, which Parquet keeps. Its value lists the partition columns as they were
+/// written, as the option `schema` takes them, since a folder's name does not tell the text `1.10` from a number.
+#[doc(hidden)]
+pub const WRITTEN_TYPES: &str = "fatwood.partition_columns";
+
 /// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets `_2`, `_3` and so on.
 ///
 /// Names that differ only by case count as repeats.

@@ -14,7 +14,7 @@ use crate::{
     Error, Result,
     codec::{Codec, ReadAhead},
     notes::{Note, Notebook},
-    storage::{self, Entry, Object, Pending},
+    storage::{self, Content, Entry, Object, Pending},
 };
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Access for Stored {
             Fact::Grown => matches!(storage::for_path(path)?.entry(path)?, Some(Entry::File(now)) if now.size > size),
             Fact::Fresh => {
                 let age = std::fs::metadata(path)?.modified()?.elapsed().unwrap_or_default();
-                age.as_secs() < 60 && file.info().copy.is_none() && self.codec(file)?.is_none()
+                age.as_secs() < 60 && file.info().content == Content::AtPath && self.codec(file)?.is_none()
             }
         })
     }

@@ -1,64 +1,98 @@
 //! From a file, a folder or a glob to the files that it names.
 //!
-//! It goes a level at a time, and may put off partition folders until a query's filter says which are wanted.
+//! It goes a level at a time, and may put off partition folders until a query's filter says which are wanted. It
+//! [watches](Watch) the outputs that it meets, and starts again if a job has committed to one in the meantime.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{sync::Arc, thread, time::Duration};
 
 use globset::GlobBuilder;
 
-use super::{Entry, FileInfo, Ledger, PENDING, SUCCESS, Storage, for_path, in_parallel, is_remote, is_web, join, url};
-use crate::{Error, Result, hive};
+use super::{
+    Content, Entry, FileInfo, Storage, file_name, for_path, in_parallel, is_remote, is_web, join,
+    names::{SUCCESS, is_hidden, is_unfinished},
+    shown, url,
+};
+use crate::{
+    Error, Result,
+    error::unless_denied,
+    hive,
+    journal::{JOURNAL, Watch, enclosing_folders, legacy::PENDING},
+};
+
+/// Each is lost only to a job that commits during it.
+const MOST_TRIES: u32 = 50;
+/// So many names are listed in one step, on any disk and in any store.
+const FEW_NAMES: usize = 100;
 
 #[derive(Clone)]
 pub(crate) struct Listing {
     storage: Arc<dyn Storage>,
     /// The part of the path before its first pattern. Only folders beneath it are partitions.
     pub root: String,
+    /// The segments of the path after the root.
+    pattern: Vec<String>,
     /// In natural order: `part-2` before `part-10`.
     pub files: Vec<FileInfo>,
     unlisted: Vec<Place>,
-    ledgers: Vec<Ledger>,
+    watches: Vec<Arc<Watch>>,
+    /// How often it has started from the root.
+    starts: usize,
     why_empty: &'static str,
 }
 
-/// A folder, and the segments of the pattern that are left for it.
+/// A folder that is still to be listed.
 #[derive(Clone)]
-struct Place(String, Vec<String>);
+struct Place {
+    folder: String,
+    /// The segments of the pattern that are left for it.
+    pattern: Vec<String>,
+    /// The watches around it that change what it holds.
+    rules: Vec<Arc<Watch>>,
+}
 
 #[derive(Default)]
 struct Found {
     files: Vec<FileInfo>,
     places: Vec<Place>,
-    ledger: Option<Ledger>,
+    watch: Option<Arc<Watch>>,
 }
 
 impl Listing {
     /// Nothing is listed yet. A path that exists is taken literally, so `report [final].csv` needs no escaping.
     pub fn new(path: &str) -> Result<Self> {
-        let (storage, (files, unlisted, ledgers)) = (for_path(path)?, Default::default());
-        let mut listing =
-            Self { storage, root: path.to_owned(), files, unlisted, ledgers, why_empty: "no such file or folder" };
+        let mut listing = Self::empty(for_path(path)?, &shown(path));
         match listing.storage.entry(path)? {
             Some(Entry::File(file)) => listing.files.push(file),
-            Some(Entry::Folder) => listing.start(Vec::new(), "the folder holds no data files")?,
+            Some(Entry::Folder) => {
+                listing.why_empty = "the folder holds no data files";
+                listing.start()?;
+            }
             None if is_pattern(path) && !is_web(path) => listing.start_at_pattern(path)?,
             None => {}
         }
         Ok(listing)
     }
 
+    fn empty(storage: Arc<dyn Storage>, root: &str) -> Self {
+        let (pattern, files, unlisted, watches) = Default::default();
+        let why_empty = "no such file or folder";
+        Self { storage, root: root.to_owned(), pattern, files, unlisted, watches, starts: 0, why_empty }
+    }
+
     /// A URL that a format claims, as one file of `size`.
     pub fn of_source(url: &str, size: u64) -> Self {
-        let files = vec![FileInfo { path: url.to_owned(), size, version: String::new(), copy: None, is_file: false }];
-        let (storage, (unlisted, ledgers)) = (Arc::new(super::local::Local), Default::default());
-        Self { storage, root: url.to_owned(), files, unlisted, ledgers, why_empty: "" }
+        let file = FileInfo { is_file: false, ..FileInfo::new(url.to_owned(), size, String::new()) };
+        Self { files: vec![file], ..Self::empty(Arc::new(super::local::Local), url) }
     }
 
     /// The copy of a pipe, under the pipe's name.
     pub fn of_copy(name: &str, copy: &str) -> Result<Self> {
         let mut listing = Self::new(copy)?;
-        listing.root = name.to_owned();
-        listing.files.iter_mut().for_each(|file| (file.path, file.copy) = (name.to_owned(), Some(copy.to_owned())));
+        listing.root = shown(name).into_owned();
+        for file in &mut listing.files {
+            file.path = listing.root.clone();
+            file.content = Content::Elsewhere(copy.to_owned());
+        }
         Ok(listing)
     }
 
@@ -87,19 +121,22 @@ impl Listing {
             self.root = join(&self.root, segment);
             segments.next();
         }
-        self.start(segments.collect(), "no file matches this pattern")
+        self.pattern = segments.collect();
+        self.why_empty = "no file matches this pattern";
+        self.start()
     }
 
-    fn start(&mut self, pattern: Vec<String>, why_empty: &'static str) -> Result<()> {
-        (self.unlisted, self.why_empty) = (vec![Place(self.root.clone(), pattern)], why_empty);
-        // One partition of an output is ruled by the output's ledger.
-        let mut folder = self.root.trim_end_matches('/');
-        while let (above, name) = folder.rsplit_once('/').unwrap_or(("", folder))
-            && hive::is_partition(name)
-        {
-            folder = above;
-            self.ledgers.push(Ledger::load(&*self.storage, folder)?);
+    /// Forgets all that has been listed.
+    fn start(&mut self) -> Result<()> {
+        self.starts += 1;
+        self.files.clear();
+        self.watches.clear();
+        // A commit to a whole output changes its partitions too.
+        for folder in enclosing_folders(&self.root) {
+            self.watches.extend(unless_denied(Watch::load(folder, true).map(Some))?.map(Arc::new));
         }
+        let rules = self.watches.iter().filter(|watch| !watch.is_plain()).cloned().collect();
+        self.unlisted = vec![Place { folder: self.root.clone(), pattern: self.pattern.clone(), rules }];
         Ok(())
     }
 
@@ -109,7 +146,7 @@ impl Listing {
 
     /// The partition folders that have been put off.
     pub fn unlisted(&self) -> impl Iterator<Item = &str> {
-        self.unlisted.iter().map(|Place(folder, _)| &**folder)
+        self.unlisted.iter().map(|place| &*place.folder)
     }
 
     /// Lists only the first and the last partition folder of each level, unless those are empty. It finds some file.
@@ -125,73 +162,100 @@ impl Listing {
     }
 
     /// Lists the rest, and keeps only what lies in folders that are `wanted`.
+    ///
+    /// If what had been listed is overwritten by then, it says nothing of the columns any more, which is a conflict.
     pub fn pruned(mut self, wanted: &dyn Fn(&str) -> bool) -> Result<Self> {
+        let sample = self.files.first().cloned();
         self.files.retain(|file| wanted(file.path.rsplit_once('/').map_or("", |(folder, _)| folder)));
-        self.walk(wanted, false)
+        let starts = self.starts;
+        let listing = self.walk(wanted, false)?;
+        match sample {
+            Some(sample) if listing.starts > starts && listing.storage.file(&sample.path)?.is_none() => {
+                let why = "the folder was overwritten while it was being listed; run the job again";
+                Err(Error::schema_conflict(why).in_file(sample.path))
+            }
+            _ => Ok(listing),
+        }
     }
 
     fn walk(mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<Self> {
-        let (mut level, is_remote) = (std::mem::take(&mut self.unlisted), is_remote(&self.root));
-        if level.is_empty() {
+        if self.is_whole() {
             return Ok(self);
         }
+        for tries in 0..MOST_TRIES {
+            self.descend(wanted, is_sample)?;
+            if self.is_current()? {
+                self.files.sort_by(|a, b| natord::compare(&a.path, &b.path).then_with(|| a.path.cmp(&b.path)));
+                self.files.dedup();
+                return Ok(self);
+            }
+            thread::sleep(Duration::from_millis(fastrand::u64(..1 << tries.min(8))));
+            self.start()?;
+        }
+        Err(Error::refused("jobs keep changing the folder while it is being listed; run this one again")
+            .in_file(&self.root))
+    }
+
+    fn is_current(&self) -> Result<bool> {
+        let has_changed = |watch: &Arc<Watch>| unless_denied(watch.is_current().map(|is_current| !is_current));
+        Ok(!in_parallel(&self.watches, is_remote(&self.root), has_changed)?.contains(&true))
+    }
+
+    fn descend(&mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<()> {
+        let mut level = std::mem::take(&mut self.unlisted);
         while !level.is_empty() {
-            level.retain(|Place(folder, _)| wanted(folder));
-            let found = in_parallel(&level, is_remote, |place| visit(&*self.storage, place))?;
+            level.retain(|place| wanted(&place.folder));
+            let found = in_parallel(&level, is_remote(&self.root), |place| visit(&*self.storage, place))?;
             level.clear();
-            for Found { files, places, ledger } in found {
+            for Found { files, places, watch } in found {
                 self.files.extend(files);
-                self.ledgers.extend(ledger);
+                self.watches.extend(watch);
                 level.extend(places);
             }
             if is_sample {
-                let is_partition = |Place(folder, _): &mut Place| hive::is_partition(super::file_name(folder));
-                let mut partitions: Vec<Place> = level.extract_if(.., is_partition).collect();
-                partitions.sort_by(|a, b| natord::compare(&a.0, &b.0));
-                level.extend(
-                    partitions.pop().into_iter().chain((!partitions.is_empty()).then(|| partitions.swap_remove(0))),
-                );
+                // Under a rule, a folder may hold only dead files, and its name then says nothing about the columns.
+                let may_wait =
+                    |place: &mut Place| hive::is_partition(file_name(&place.folder)) && place.rules.is_empty();
+                let mut partitions: Vec<Place> = level.extract_if(.., may_wait).collect();
+                partitions.sort_by(|a, b| natord::compare(&a.folder, &b.folder));
+                level.extend(partitions.pop());
+                if !partitions.is_empty() {
+                    level.push(partitions.swap_remove(0));
+                }
                 self.unlisted.append(&mut partitions);
             }
         }
-        self.drop_dead_files()?;
-        self.files.sort_by(|a, b| natord::compare(&a.path, &b.path).then_with(|| a.path.cmp(&b.path)));
-        self.files.dedup();
-        Ok(self)
-    }
-
-    fn drop_dead_files(&mut self) -> Result<()> {
-        let catch_up = |ledger: &Ledger| {
-            let mut ledger = ledger.clone();
-            ledger.catch_up(&*self.storage).map(|()| ledger)
-        };
-        self.ledgers = in_parallel(&self.ledgers, is_remote(&self.root), catch_up)?;
-        let ledgers: HashMap<&str, &Ledger> =
-            self.ledgers.iter().map(|ledger| (ledger.folder.trim_end_matches('/'), ledger)).collect();
-        self.files.retain(|file| {
-            let above = file.path.match_indices('/').map(|(end, _)| &file.path[..end]).chain([""]);
-            above.filter_map(|folder| ledgers.get(folder)).all(|ledger| ledger.is_live(file))
-        });
         Ok(())
     }
 }
 
-fn visit(storage: &dyn Storage, Place(folder, pattern): &Place) -> Result<Found> {
-    let (mut children, mut found) = (storage.children(folder)?, Found::default());
+fn visit(storage: &dyn Storage, Place { folder, pattern, rules }: &Place) -> Result<Found> {
+    let (mut children, mut found, mut rules) = (storage.children(folder)?, Found::default(), rules.clone());
     let has = |wanted: &str| children.iter().any(|(name, _)| name == wanted);
-    if let Some(kind) = table_kind(storage, folder, &has)? {
+    if let Some(kind) = table_kind(storage, folder, &|name| Ok(has(name)))? {
         let why = format!("this is {kind} table, whose files include deleted rows; it is not supported");
         return Err(Error::refused(why).in_file(folder));
     }
-    if has(SUCCESS) || has(PENDING) {
-        // The files must be listed after the ledger is read, or a commit in between would show only some of its parts.
-        found.ledger = Some(Ledger::load(storage, folder)?);
+    if has(SUCCESS) || has(JOURNAL) || has(PENDING) {
+        let watch = Arc::new(Watch::load(folder, has(PENDING))?);
+        // Only what is listed after the watch has begun is covered by it.
         children = storage.children(folder)?;
+        if !watch.is_plain() {
+            rules.push(watch.clone());
+        }
+        found.watch = Some(watch);
+    } else if !hive::is_partition(file_name(folder.trim_end_matches('/')))
+        && (children.len() > FEW_NAMES || children.iter().any(|(name, _)| hive::is_partition(name)))
+    {
+        found.watch = Some(Arc::new(Watch::of_unmarked(folder)?));
     }
+    rules.iter().for_each(|watch| watch.complete(folder, &mut children));
+
+    let place = |folder: String, pattern: &[String]| Place { folder, pattern: pattern.to_vec(), rules: rules.clone() };
     let (segment, rest) = pattern.split_first().map_or(("*", &[][..]), |(segment, rest)| (segment, rest));
     let is_any_depth = segment == "**";
     if is_any_depth && !rest.is_empty() {
-        found.places.push(Place(folder.clone(), rest.to_vec()));
+        found.places.push(place(folder.clone(), rest));
     }
     if children.iter().any(|(name, _)| name == segment) && !pattern.is_empty() {
         children.retain(|(name, _)| name == segment);
@@ -205,36 +269,32 @@ fn visit(storage: &dyn Storage, Place(folder, pattern): &Place) -> Result<Found>
             Some(Entry::File(file)) if rest.is_empty() && (!is_unfinished(&name) || is_hidden(segment)) => {
                 found.files.push(file)
             }
-            Some(Entry::Folder) => found.places.push(Place(path, if is_any_depth { pattern } else { rest }.to_vec())),
+            Some(Entry::Folder) => found.places.push(place(path, if is_any_depth { pattern } else { rest })),
             _ => {}
         }
     }
+    found.files.retain(|file| rules.iter().all(|watch| watch.is_live(file)));
     Ok(found)
 }
 
-/// The raw files of these include rows that the table has deleted.
-fn table_kind(storage: &dyn Storage, folder: &str, has: &dyn Fn(&str) -> bool) -> Result<Option<&'static str>> {
-    let is_iceberg = |(name, _): &(String, _)| name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
-    let is_iceberg = has("metadata") && storage.children(&join(folder, "metadata"))?.iter().any(is_iceberg);
-    let kinds = [(has("_delta_log"), "a Delta"), (has(".hoodie"), "a Hudi"), (is_iceberg, "an Iceberg")];
-    Ok(kinds.into_iter().find(|(is_it, _)| *is_it).map(|(_, kind)| kind))
+/// The kind of table with a log of its own whose top is `folder`. `has` says whether that holds a folder of some name.
+pub(crate) fn table_kind(
+    storage: &dyn Storage,
+    folder: &str,
+    has: &dyn Fn(&str) -> Result<bool>,
+) -> Result<Option<&'static str>> {
+    let is_metadata = |(name, _): &(String, _)| name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
+    Ok(if has("_delta_log")? {
+        Some("a Delta")
+    } else if has(".hoodie")? {
+        Some("a Hudi")
+    } else if has("metadata")? && storage.children(&join(folder, "metadata"))?.iter().any(is_metadata) {
+        Some("an Iceberg")
+    } else {
+        None
+    })
 }
 
 fn is_pattern(path: &str) -> bool {
     path.contains(['*', '?', '[', '{'])
-}
-
-/// Markers, checksums, editors' leftovers and unfinished copies. `_id=3` and `kind=a.tmp` are partition folders.
-pub(crate) fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || name.starts_with("~$")
-        || (!hive::is_partition(name) && (name.starts_with('_') || is_unfinished(name)))
-}
-
-fn is_unfinished(name: &str) -> bool {
-    let name = name.to_lowercase();
-    [".tmp", "._copying_", "~", ".crdownload", ".partial", ".inprogress", "_$folder$"]
-        .iter()
-        .any(|end| name.ends_with(end))
-        || matches!(&*name, "thumbs.db" | "desktop.ini")
 }

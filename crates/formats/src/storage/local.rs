@@ -1,19 +1,21 @@
 //! The local file system.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File, Metadata},
     io::{self, BufWriter, Read, Write},
     ops::Range,
     os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use bytes::Bytes;
+use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
-use super::{Entry, FileInfo, Object, Pending, Pipe, Storage};
+use super::{Content, Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, step};
 use crate::{Error, Result, codec::Sink};
 
 /// How the name of anything unfinished starts.
@@ -27,8 +29,7 @@ impl Storage for Local {
         match fs::metadata(path) {
             Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
             Ok(found) if found.is_file() => {
-                let (path, size, version) = (path.to_owned(), found.len(), version(&found));
-                Ok(Some(Entry::File(FileInfo { path, size, version, copy: None, is_file: true })))
+                Ok(Some(Entry::File(FileInfo::new(path.to_owned(), found.len(), version(&found)))))
             }
             Ok(_) => refuse("not a regular file"),
             Err(error) if !is_missing(&error) => Err(Error::from(error).in_file(path)),
@@ -50,49 +51,92 @@ impl Storage for Local {
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {
-        let opened = File::open(file.location()).map_err(|error| unseen("the file", error))?;
+        let opened = match (File::open(file.location()), &file.content) {
+            // A move keeps the version.
+            (Err(error), Content::Staged(_)) if is_missing(&error) => File::open(&file.path),
+            (opened, _) => opened,
+        };
+        let opened = opened.map_err(|error| unseen("the file", error))?;
         Ok(Arc::new(Opened { file: opened, size: file.size, version: file.version.clone() }))
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Sink>> {
-        let create = || -> io::Result<_> {
-            let target = std::path::absolute(path)?;
-            let folder = target.parent().unwrap_or(&target);
-            fs::create_dir_all(folder)?;
-            let mut builder = tempfile::Builder::new();
-            let file = builder.prefix(STAGING).permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            Ok(Unnamed { file: BufWriter::with_capacity(256 << 10, file), target })
-        };
-        // Another job's `delete` removes a folder that it finds empty, also between those two steps.
-        let was_removed =
-            |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists);
-        let made = (0..8).map(|_| create()).find(|made| !made.as_ref().is_err_and(was_removed));
-        Ok(Box::new(made.unwrap_or_else(create)?))
+        let target = std::path::absolute(path)?;
+        let file = BufWriter::with_capacity(256 << 10, temporary_file_for(&target)?);
+        Ok(Box::new(Unnamed { file, target }))
     }
 
-    fn replace(&self, path: &str, content: Vec<u8>, expected: Option<&FileInfo>) -> Result<bool> {
-        let mut sink = self.create(path)?;
-        sink.write_all(&content)?;
-        let folder = File::open(std::path::absolute(path)?.with_file_name("."))?;
-        // Some network file systems cannot lock a folder. There, two commits in the same instant may miss each other.
-        let _ = folder.lock();
-        let found = fs::metadata(path).ok().map(|found| version(&found));
-        let is_expected = found.as_ref() == expected.map(|file| &file.version);
-        if is_expected {
-            sink.finish()?;
-            folder.sync_all()?;
+    fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation> {
+        let target = std::path::absolute(path)?;
+        let file = step(path, || {
+            let mut file = temporary_file_for(&target)?;
+            file.write_all(&content)?;
+            file.as_file().sync_all()?;
+            Ok(file)
+        })?;
+        step(path, || match file.persist_noclobber(&target) {
+            Ok(_) => Ok(sync_folder(folder_of(&target)).map(|()| Creation::Created)?),
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(Creation::AlreadyThere),
+            Err(failure) => Err(failure.error.into()),
+        })
+    }
+
+    fn heeds_conditions(&self, _: &str) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn touch(&self, path: &str, content: Vec<u8>) -> Result<()> {
+        step(path, || Ok(in_folder_of(Path::new(path), || fs::write(path, &content))?))
+    }
+
+    fn stamp(&self, path: &str) -> Result<()> {
+        // The old one may be a link, or have other names, so it is not written to.
+        step(path, || Ok(unless_missing(fs::remove_file(path))?))?;
+        step(path, || match File::create_new(path) {
+            // The system's own times are too coarse to tell two writes apart. Not every file system takes ours.
+            Ok(file) => file.set_modified(SystemTime::now()).or(Ok(())),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            Err(error) => Ok(unless_missing(Err(error))?),
+        })
+    }
+
+    fn stamp_of(&self, path: &str) -> Result<Option<Stamp>> {
+        Ok(self.file(path)?.map(|file| Stamp { file, id: None }))
+    }
+
+    fn rename(&self, moves: &[Move]) -> Result<()> {
+        for Move { from, to } in moves {
+            let rename = || match fs::rename(from, to) {
+                Err(error) if is_missing(&error) && !fs::exists(from)? => Ok(()),
+                // A partition may lie on another disk.
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => move_by_copy(from, to),
+                renamed => renamed,
+            };
+            step(to, || Ok(in_folder_of(Path::new(to), rename)?))?;
         }
-        Ok(is_expected)
+        Ok(())
     }
 
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()> {
+        let folder = Path::new(folder);
         for path in &paths {
-            match fs::remove_file(path) {
-                Err(error) if !is_missing(&error) => return Err(Error::from(error).in_file(path)),
-                _ => {}
+            let between = Path::new(path).ancestors().skip(1).take_while(|above| *above != folder);
+            if between.clone().any(Path::is_symlink) {
+                continue;
             }
-            let inside = Path::new(path).ancestors().skip(1).take_while(|above| *above != Path::new(folder));
-            let _ = inside.into_iter().try_for_each(fs::remove_dir);
+            step(path, || Ok(unless_missing(fs::remove_file(path))?))?;
+            for above in between {
+                if unless_missing(fs::remove_dir(above)).is_err() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn sync(&self, folders: &BTreeSet<String>) -> Result<()> {
+        for folder in folders {
+            unless_missing(sync_folder(Path::new(folder))).map_err(|error| Error::from(error).in_file(folder))?;
         }
         Ok(())
     }
@@ -114,6 +158,74 @@ fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
+fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if is_missing(&error) => Ok(()),
+        other => other,
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+/// Runs `create`, and makes the folders above `path` if it finds them missing.
+fn in_folder_of<T>(path: &Path, mut create: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    // Another job's `delete` removes a folder that it finds empty, also between these two steps.
+    const TRIES: usize = 16;
+    for _ in 1..TRIES {
+        match create() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            created => return created,
+        }
+        if let Err(error) = fs::create_dir_all(folder_of(path))
+            && !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists)
+        {
+            return Err(error);
+        }
+    }
+    create()
+}
+
+/// Its name holds the start of the target's, so that a sweep can tell whose it is, and has no format's extension.
+fn temporary_file_for(target: &Path) -> io::Result<NamedTempFile> {
+    let name = target.file_name().unwrap_or_default().to_string_lossy();
+    let prefix = format!("{STAGING}{}.", &name[..name.floor_char_boundary(64)]);
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(&prefix).permissions(fs::Permissions::from_mode(0o666));
+    in_folder_of(target, || builder.tempfile_in(folder_of(target)))
+}
+
+fn move_by_copy(from: &str, to: &str) -> io::Result<()> {
+    let copy = temporary_file_for(Path::new(to))?;
+    fs::copy(from, copy.path())?;
+    copy.as_file().sync_all()?;
+    copy.persist(to)?;
+    sync_folder(folder_of(Path::new(to)))?;
+    unless_missing(fs::remove_file(from))
+}
+
+/// Fails unless this process can add files to the local `folder` and remove them, once it has made the folder.
+pub(crate) fn check_writable(folder: &str) -> Result<()> {
+    const LONGEST_NAME: usize = 255;
+    let check = || {
+        if folder.split('/').any(|name| name.len() > LONGEST_NAME) {
+            return Err(Error::refused(format!("a folder's name is longer than {LONGEST_NAME} bytes")));
+        }
+        match Path::new(folder).ancestors().find(|above| above.symlink_metadata().is_ok()) {
+            Some(nearest) if nearest.is_dir() => {
+                Ok(rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK).map_err(io::Error::from)?)
+            }
+            _ => Err(Error::refused("a file stands where this folder must be")),
+        }
+    };
+    check().map_err(|error| error.in_file(folder))
+}
+
 pub(crate) fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
@@ -129,7 +241,7 @@ pub(crate) fn unseen(what: &str, error: io::Error) -> Error {
     ))
 }
 
-/// A manifest stores it, so its spelling is kept for good.
+/// Commit records store it, so its spelling is kept for good.
 fn version(file: &Metadata) -> String {
     format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
@@ -212,6 +324,7 @@ impl Sink for Unnamed {
     fn finish(self: Box<Self>) -> io::Result<()> {
         let file = self.file.into_inner()?;
         file.as_file().sync_all()?;
-        Ok(file.persist(&self.target).map(drop)?)
+        let persist = || Ok(file.persist(&self.target).map(drop).map_err(io::Error::from)?);
+        Ok(step(&self.target.to_string_lossy(), persist)?)
     }
 }

@@ -1,14 +1,18 @@
 //! Where bytes live. Formats reach it only through [`Source`](crate::Source).
 
 mod folder;
-mod ledger;
 mod listing;
 mod local;
+pub(crate) mod names;
 mod parallel;
+mod permissions;
 #[cfg(feature = "remote")]
 mod remote;
+mod secrets;
+mod steps;
 
 use std::{
+    collections::BTreeSet,
     io::{Read, Write},
     ops::Range,
     sync::Arc,
@@ -16,11 +20,14 @@ use std::{
 
 use bytes::Bytes;
 pub use folder::Folder;
-pub(crate) use ledger::{Ledger, Manifest, PENDING, SUCCESS, job_of};
-pub(crate) use listing::{Listing, is_hidden};
-pub(crate) use local::{STAGING, host, unseen};
+pub(crate) use listing::{Listing, table_kind};
+pub(crate) use local::{STAGING, check_writable, host, unseen};
 pub(crate) use parallel::in_parallel;
+pub(crate) use permissions::copy_permissions;
+pub(crate) use secrets::shown;
 use serde::{Deserialize, Serialize};
+pub use steps::observe_steps;
+pub(crate) use steps::step;
 
 use crate::{Result, codec::Sink};
 
@@ -37,16 +44,57 @@ pub struct FileInfo {
     pub size: u64,
     /// Changes when the content does.
     pub version: String,
-    /// Where the content of a pipe has been put.
-    pub(crate) copy: Option<String>,
+    pub(crate) content: Content,
     /// Otherwise it is a URL that a format claims.
     pub(crate) is_file: bool,
 }
 
+/// Where a file's bytes are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Content {
+    AtPath,
+    /// In the local copy of a pipe, or at the whole of a URL whose path leaves out its credentials.
+    Elsewhere(String),
+    /// In this staged file of a commit, until that is moved to the path, which may be at any moment.
+    Staged(String),
+}
+
 impl FileInfo {
-    pub(crate) fn location(&self) -> &str {
-        self.copy.as_deref().unwrap_or(&self.path)
+    pub(crate) fn new(path: String, size: u64, version: String) -> Self {
+        Self { path, size, version, content: Content::AtPath, is_file: true }
     }
+
+    pub(crate) fn location(&self) -> &str {
+        match &self.content {
+            Content::AtPath => &self.path,
+            Content::Elsewhere(location) | Content::Staged(location) => location,
+        }
+    }
+}
+
+/// An empty marker file, as one write has left it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Stamp {
+    pub file: FileInfo,
+    /// It differs for each write where the file's version may not.
+    pub id: Option<String>,
+}
+
+/// One file's old path and its new one.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Move {
+    pub from: String,
+    pub to: String,
+}
+
+/// How a write went that was to create a file only if there was none.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Creation {
+    Created,
+    AlreadyThere,
+    /// The store does not take such a condition, and has written nothing.
+    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
+    Unsupported,
 }
 
 #[derive(Clone)]
@@ -69,11 +117,28 @@ pub(crate) trait Storage: Send + Sync {
     /// The file appears, whole, when the sink is finished. Dropping the sink leaves nothing.
     fn create(&self, path: &str) -> Result<Box<dyn Sink>>;
 
-    /// Writes a small file in one step, provided that it is still the `expected` one, or absent. Says whether it was.
-    fn replace(&self, path: &str, content: Vec<u8>, expected: Option<&FileInfo>) -> Result<bool>;
+    /// Writes a small file in one step, unless there is one. A store that ignores the condition says `Created`.
+    fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation>;
 
-    /// Removes files inside `folder`, and the folders beneath it that this leaves empty.
+    /// Whether [`create_new`](Self::create_new) can be trusted. It may try that at `scratch`, and leaves nothing there.
+    fn heeds_conditions(&self, scratch: &str) -> Result<bool>;
+
+    /// Writes a small file whose content nobody relies on. It need not survive a crash of the machine.
+    fn touch(&self, path: &str, content: Vec<u8>) -> Result<()>;
+
+    /// Writes an empty file with a new [`Stamp`].
+    fn stamp(&self, path: &str) -> Result<()>;
+
+    fn stamp_of(&self, path: &str) -> Result<Option<Stamp>>;
+
+    /// Moves files, and passes over those that are gone. At every moment, each is whole in at least one of its places.
+    fn rename(&self, moves: &[Move]) -> Result<()>;
+
+    /// Removes files inside `folder`, and the folders beneath it that this leaves empty. It follows no link.
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()>;
+
+    /// Makes the names in these folders survive a crash of the machine.
+    fn sync(&self, folders: &BTreeSet<String>) -> Result<()>;
 
     /// If `path` can only be read once from its start, as a pipe can: a way to copy it.
     fn pipe(&self, path: &str) -> Result<Option<Pipe>>;
@@ -81,6 +146,36 @@ pub(crate) trait Storage: Send + Sync {
     /// What is at a child's `path`, which its listing may have said.
     fn settle(&self, path: &str, listed: Option<Entry>) -> Result<Option<Entry>> {
         listed.map_or_else(|| self.entry(path), |entry| Ok(Some(entry)))
+    }
+
+    /// The file at `path`, if there is one.
+    fn file(&self, path: &str) -> Result<Option<FileInfo>> {
+        Ok(if let Some(Entry::File(file)) = self.entry(path)? { Some(file) } else { None })
+    }
+
+    /// All of a small file. `None` if it has been replaced or removed since it was listed.
+    fn read(&self, file: &FileInfo) -> Result<Option<Bytes>> {
+        match self.open(file).and_then(|object| object.request(0..file.size)()) {
+            Ok(content) => Ok(Some(content)),
+            Err(_) if self.file(&file.path)?.as_ref() != Some(file) => Ok(None),
+            Err(error) => Err(error.in_file(&file.path)),
+        }
+    }
+
+    /// Every file beneath `folder`, at any depth. A link counts as a file, and is not followed.
+    fn all_files(&self, folder: &str) -> Result<Vec<String>> {
+        let (mut folders, mut files) = (vec![folder.to_owned()], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for (name, listed) in self.children(&folder)? {
+                let path = join(&folder, &name);
+                if !is_link(&path) && matches!(self.settle(&path, listed)?, Some(Entry::Folder)) {
+                    folders.push(path);
+                } else {
+                    files.push(path);
+                }
+            }
+        }
+        Ok(files)
     }
 }
 
@@ -120,6 +215,19 @@ pub(crate) fn file_name(path: &str) -> &str {
 
 pub(crate) fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() || folder.ends_with('/') { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+/// All of `path` before its last name. It is empty for a bare name.
+pub(crate) fn parent(path: &str) -> &str {
+    match path.trim_end_matches('/').rsplit_once('/') {
+        Some(("", _)) => "/",
+        Some((folder, _)) => folder,
+        None => "",
+    }
+}
+
+pub(crate) fn is_link(path: &str) -> bool {
+    !is_remote(path) && std::path::Path::new(path).is_symlink()
 }
 
 /// The part of `path` beneath `folder`.

@@ -1,4 +1,4 @@
-//! What an output folder stores. Version 1 is spelled out here, and must be read for ever.
+//! An output folder of version 1. It is spelled out here, and must be read for ever.
 
 use std::{fs, io::Write, os::unix::fs::MetadataExt};
 
@@ -40,22 +40,18 @@ fn only_the_committed_parts_of_version_1_are_read_and_more_can_be_appended() {
     assert_eq!(folder.table("out").unwrap(), "n BIGINT|1|4");
     write_part(&folder, Mode::Append).unwrap();
     assert_eq!(folder.table("out").unwrap(), "n BIGINT|1|6|4");
-}
-
-#[test]
-fn a_new_output_states_its_version_first() {
-    let folder = Folder::with(&[("other", "")]);
-    write_part(&folder, Mode::Refuse).unwrap();
-    let success = fs::read_to_string(folder.path("out/_SUCCESS")).unwrap();
-    assert!(success.starts_with(r#"{"fatwood":1,"files":["part-00001-"#), "{success}");
+    assert_eq!(fs::read(folder.path("out/_SUCCESS")).unwrap(), b"");
+    // The replaced file is deleted, and the two whose names are not quite those of parts are kept.
+    assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 4);
+    assert_eq!(fs::read_dir(folder.path("_set-aside/out")).unwrap().count(), 2);
 }
 
 #[test]
 fn a_newer_version_is_neither_read_nor_changed() {
-    let folder = Folder::with(&[("out/_SUCCESS", r#"{"fatwood":2}"#), ("out/part-00000-new-a.csv", "n\n1\n")]);
+    let folder = Folder::with(&[("out/_SUCCESS", r#"{"fatwood":3}"#), ("out/part-00000-new-a.csv", "n\n1\n")]);
     let writes = [Mode::Append, Mode::Overwrite].map(|mode| write_part(&folder, mode).unwrap_err());
     for error in writes.into_iter().chain([folder.table("out").unwrap_err()]) {
-        assert!(error.to_string().contains("this output has version 2; upgrade fatwood"), "{error}");
+        assert!(error.to_string().contains("this output has version 3; upgrade fatwood"), "{error}");
     }
     assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 2);
 }

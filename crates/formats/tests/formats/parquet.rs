@@ -2,9 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
-use fatwood_formats::{Comparison, Predicate, Scan, Value};
-use parquet::{arrow::ArrowWriter, file::properties::WriterProperties};
+use arrow_array::{
+    ArrayRef, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, types::Int64Type,
+};
+use fatwood_formats::{Comparison, Predicate, Registry, Scan, Value};
+use parquet::{
+    arrow::ArrowWriter,
+    basic::ColumnOrder,
+    file::{
+        metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader},
+        properties::WriterProperties,
+    },
+};
 
 use crate::folder::{Folder, rows};
 
@@ -55,4 +64,48 @@ fn later_files_may_add_columns_and_widen_types() {
         file(vec![("grade", Arc::new(StringArray::from(vec!["A"]))), ("KG", Arc::new(Float64Array::from(vec![0.5])))]);
     let folder = Folder::with(&[("a.parquet", first), ("b.parquet", second)]);
     assert_eq!(folder.table("").unwrap(), "kg DOUBLE,grade STRING|1.0,|0.5,A");
+}
+
+/// A file from our own writer, with its footer.
+fn own_file(columns: Vec<(&str, ArrayRef)>) -> (Vec<u8>, ParquetMetaData) {
+    let (batch, mut file) = (RecordBatch::try_from_iter(columns).unwrap(), Vec::new());
+    let format = Registry::default().output("parquet").unwrap();
+    let options = fatwood_formats::internal::Options::default().with("compression", "none");
+    let mut writer = format.writer(batch.schema(), &options, &mut file).unwrap();
+    writer.write(&batch).and_then(|()| writer.finish()).unwrap();
+    let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
+    let footer = reader.parse_and_finish(&bytes::Bytes::from(file.clone())).unwrap();
+    (file, footer)
+}
+
+/// Flat columns go to our own decoder, and lists to the `parquet` crate's.
+#[test]
+fn a_flipped_bit_in_any_page_of_ours_is_an_error() {
+    let numbers = || (0..45_000).map(|row| row % 1000 * 7919);
+    let flat: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers()));
+    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(numbers().map(|number| Some([Some(number)])));
+    for column in [flat, Arc::new(lists)] {
+        let (file, footer) = own_file(vec![("n", column)]);
+        assert!(Folder::with(&[("a.parquet", &file)]).table("a.parquet").is_ok());
+        let pages = footer.page_index().unwrap().offset_index(0, 0).unwrap().page_locations();
+        assert!(pages.len() > 1);
+        // The dictionary ends where the first page starts.
+        let ends = pages.iter().map(|page| page.offset + i64::from(page.compressed_page_size)).chain([pages[0].offset]);
+        for end in ends {
+            let mut damaged = file.clone();
+            damaged[end as usize - 100] ^= 1;
+            let error = Folder::with(&[("a.parquet", damaged)]).table("a.parquet").unwrap_err();
+            assert!(error.to_string().contains("checksum"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn floats_are_in_their_types_own_order_and_have_no_bounds_beside_a_nan() {
+    let floats = |values: &[f64]| Arc::new(Float64Array::from(values.to_vec())) as ArrayRef;
+    let (_, footer) = own_file(vec![("plain", floats(&[0.0, 2.0])), ("with_nan", floats(&[f64::NAN, 1.0]))]);
+    let orders = footer.file_metadata().column_orders().unwrap();
+    assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))), "{orders:?}");
+    let least = |leaf: usize| footer.row_group(0).column(leaf).statistics().unwrap().min_bytes_opt();
+    assert_eq!([least(0), least(1)], [Some(&(-0.0_f64).to_le_bytes()[..]), None]);
 }

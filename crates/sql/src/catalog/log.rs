@@ -30,8 +30,11 @@ pub(crate) struct Warehouse {
 struct Change {
     fatwood: u32,
     id: u64,
-    entries: BTreeMap<String, Option<Definition>>,
+    entries: Entries,
 }
+
+/// What a change sets, with `None` for what it drops.
+pub(super) type Entries = BTreeMap<String, Option<Definition>>;
 
 impl Warehouse {
     pub fn open(path: &str) -> Result<Self> {
@@ -64,30 +67,30 @@ impl Warehouse {
         Ok(matches!(catalog.get(&name.to_lowercase()), Some(Definition::Table(now)) if now.location == table.location))
     }
 
-    /// Sets what `decide` makes of the entry as it is now, and gives the old one. It starts over if another writer was first.
-    pub fn change(
-        &self,
-        name: &str,
-        decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>,
-    ) -> Result<Option<Definition>> {
-        let (name, id) = (name.to_lowercase(), RandomState::new().hash_one(()));
+    /// Makes the change that `decide` gives for the catalog as it is now, if any. It starts over if another writer was
+    /// first.
+    pub(super) fn append(&self, decide: impl Fn(&Catalog) -> Result<Option<Entries>>) -> Result<()> {
+        let id = RandomState::new().hash_one(());
         loop {
             let (catalog, number) = self.catch_up()?;
-            let (old, new) = (catalog.get(&name), decide(catalog.get(&name))?);
-            if old == new.as_ref() {
-                return Ok(new);
+            let Some(changed) = decide(&catalog)? else { return Ok(()) };
+            let mut entries = Entries::new();
+            if number % WHOLE_EVERY == 0 {
+                entries.extend(catalog.iter().map(|(name, entry)| (name.clone(), Some(entry.clone()))));
             }
-            let all = catalog
-                .iter()
-                .filter(|_| number % WHOLE_EVERY == 0)
-                .map(|(name, entry)| (name.clone(), Some(entry.clone())));
-            let change = Change { fatwood: VERSION, id, entries: all.chain([(name.clone(), new)]).collect() };
+            entries.extend(changed);
+            let change = Change { fatwood: VERSION, id, entries };
             let json = serde_json::to_vec_pretty(&change).expect("it holds only text and numbers");
             // An answer may have been lost, and the retry then refused.
             if self.log.create(&file(number), json)? || self.read(number)?.id == id {
-                return Ok(old.cloned());
+                return Ok(());
             }
         }
+    }
+
+    /// Makes a change that sets nothing. No change that was prepared before it can be made after it.
+    pub(super) fn fence(&self) -> Result<()> {
+        self.append(|_| Ok(Some(Entries::new())))
     }
 
     fn catch_up(&self) -> Result<(Arc<Catalog>, u64)> {

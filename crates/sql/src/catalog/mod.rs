@@ -4,12 +4,14 @@
 //! numbers: types are spelled as in SQL, and a view is its query as it was written.
 
 mod log;
+mod transaction;
 
 use std::collections::BTreeMap;
 
 use fatwood_formats::Files;
 pub(crate) use log::Warehouse;
 use serde::{Deserialize, Serialize};
+pub(crate) use transaction::Transaction;
 
 use crate::{Error, Result, resolve::Source, session::Environment, syntax::Quotes};
 

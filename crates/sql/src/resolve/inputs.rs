@@ -66,6 +66,10 @@ impl Inputs {
         self.0.values().for_each(|opened| opened.is_promised.store(true, Relaxed));
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Input> {
+        self.0.values().map(|opened| &opened.input)
+    }
+
     /// Those that the session's options apply to.
     pub fn with_defaults(&self) -> impl Iterator<Item = &Input> {
         self.0.values().filter(|opened| opened.takes_defaults).map(|opened| &opened.input)

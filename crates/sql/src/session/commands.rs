@@ -2,13 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Environment, Target, environment::Settings};
+use super::{Environment, settings::Settings};
 use crate::{
     Column, DataFrame, Error, Result, Session,
     catalog::Definition,
     resolve::Node,
     semantics::Typed,
-    syntax::{Command, Shown, ast, with_deep_stack},
+    syntax::{Command, Shown, Variable, ast, variables, with_deep_stack},
     types::canonical::{STRING, sql_name},
 };
 
@@ -52,7 +52,7 @@ impl Statement {
             Command::CreateView(view) => view.is_temporary,
             Command::CreateTable(table) => table.is_temporary,
             Command::ExplainAnalyze(_) => false,
-            other => self.has_rows() || matches!(other, Command::Set(..)),
+            other => self.has_rows() || matches!(other, Command::Set(..) | Command::Define { .. }),
         }
     }
 
@@ -96,6 +96,15 @@ impl<'a> Run<'a> {
                 return self.describe(&self.table(name)?, self.stored(name).filter(|_| *is_extended));
             }
             Command::DescribeQuery(query) => return self.describe(&self.query(query)?, None),
+            Command::Set(Some(key), None)
+                if let Some((name, variable)) =
+                    self.environment.variables.get_key_value(variables::without_prefix(key)) =>
+            {
+                return self.listing(["key", "value"], [[name.clone(), variable.value.clone()]]);
+            }
+            Command::Define { name, value } => {
+                self.session.set_variable(name, Variable { value: value.clone(), is_sql: true })?
+            }
             Command::Set(key, None) => {
                 let wanted = key.as_deref().map(Settings::find).transpose()?;
                 let settings = self
@@ -113,10 +122,7 @@ impl<'a> Run<'a> {
             Command::CreateView(view) => self.create_view(view)?,
             Command::Insert(target, query) => self.insert(target, self.query(query)?)?,
             Command::Drop { name, is_view, if_exists } => self.drop(name, *is_view, *if_exists)?,
-            Command::Truncate(name) => self.insert(
-                &Target { name: name.clone(), overwrites: true, ..Target::default() },
-                self.table(name)?.limit(0)?,
-            )?,
+            Command::Truncate(name) => self.truncate(name)?,
             Command::Analyze(name) => self.analyze(name)?,
             Command::Cache { name, is_lazy, query } => self.cache(name, *is_lazy, query.as_deref())?,
             Command::Uncache { name: None, .. } => self.session.change(|environment| environment.cached.clear()),

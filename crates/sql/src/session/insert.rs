@@ -1,5 +1,7 @@
 //! Adding rows to a table, or replacing them.
 
+use std::path::Path;
+
 use datafusion::arrow::datatypes::{
     DataType::{Boolean, Timestamp},
     FieldRef, Fields,
@@ -9,16 +11,22 @@ use fatwood_formats::{internal::folder_name, schema::parse};
 use super::Run;
 use crate::{
     DataFrame, Error, Result, SaveMode,
-    error::suggest,
+    error::{Translate, suggest},
+    plan::fold_constant,
     resolve::{Relation, Resolver},
     semantics::Typed,
     syntax::Target,
-    types::canonical::{self, STRING},
+    types::canonical,
+    write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
 };
 
 impl Run<'_> {
     pub fn insert(&self, target: &Target, rows: DataFrame) -> Result<()> {
         let table = self.stored_table(&target.name)?;
+        let path = table.path(&self.environment)?;
+        if target.overwrites && table.is_managed && Path::new(path.trim_end_matches('/')).is_symlink() {
+            return Err(Error::Plan(format!("{path} is a link, and nothing is deleted through a link")));
+        }
         let (mut fixed, mut folders, mut resolver) =
             (Vec::new(), Vec::new(), Resolver::new(&self.environment, Default::default()));
         let schema = canonical::fields(&parse(&table.schema)?.into(), &self.environment.settings.zone);
@@ -29,20 +37,46 @@ impl Run<'_> {
             });
             let field = field.ok_or_else(|| Error::Plan(format!("{} is not partitioned by {name}", target.name)))?;
             let value = resolver.constant(value)?.cast(field.data_type())?;
-            folders.push(folder_name(field.name(), value.clone().cast(&STRING)?.as_text())?);
+            let folded = fold_constant(value.expr.clone())?;
+            let constant = folded.as_literal().ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
+            folders.push(folder_name(field.name(), &constant.to_array().planned()?, 0)?);
             fixed.push((field.name().clone(), value));
         }
         let own = target.clone();
         let rows = rows.then("insert", move |resolver, rows| arrange(resolver, rows, &own, &schema, &fixed))?;
-        let writer =
-            self.writer(table, &rows)?.mode(if target.overwrites { SaveMode::Overwrite } else { SaveMode::Append });
-        writer.only_in(folders).save_exactly(&table.folder(&self.environment)?)?;
-        if !self.environment.warehouse()?.holds(&target.name, table)? {
-            self.delete_files(table)?;
-            return Err(Error::Plan(format!("{} has been dropped or replaced in the meantime", target.name)));
+        let mut writer = self.writer(table, &rows)?.for_table(folders);
+        if let Some(mode) = target.partition_overwrite_mode {
+            writer = writer.option(PARTITION_OVERWRITE_MODE, mode.name());
+        }
+        let writer = writer.mode(if target.overwrites { SaveMode::Overwrite } else { SaveMode::Append });
+
+        self.sweep_warehouse();
+        let warehouse = self.environment.warehouse()?;
+        // A drop changes the catalog first and commits to the folder second, so it removes whatever passes this check.
+        let is_still_there = || match warehouse.holds(&target.name, table)? {
+            true => Ok(()),
+            false => Err(Error::Plan(format!("{} has been dropped or replaced in the meantime", target.name))),
+        };
+        let outcome = writer.save_if(&table.folder(&self.environment)?, &is_still_there);
+        if outcome.is_err() && table.is_managed && !warehouse.holds(&target.name, table).unwrap_or(true) {
+            // This job has kept the drop from removing the empty folder.
+            let _ = std::fs::remove_dir(path);
         }
         self.session.recache();
-        Ok(())
+        outcome
+    }
+
+    pub(super) fn truncate(&self, name: &str) -> Result<()> {
+        if !self.stored_table(name)?.is_managed {
+            return Err(Error::Plan(format!("{name} is an external table, whose files TRUNCATE does not delete")));
+        }
+        let target = Target {
+            name: name.to_owned(),
+            overwrites: true,
+            partition_overwrite_mode: Some(PartitionOverwriteMode::Static),
+            ..Target::default()
+        };
+        self.insert(&target, self.table(name)?.limit(0)?)
     }
 }
 

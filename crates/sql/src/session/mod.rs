@@ -5,6 +5,7 @@ mod commands;
 mod environment;
 mod insert;
 mod reader;
+mod settings;
 mod tables;
 mod views;
 
@@ -18,6 +19,7 @@ use fatwood_formats::{Depth, Files, Input};
 use parking_lot::Mutex;
 pub use reader::Reader;
 use serde::{Serialize, de::DeserializeOwned};
+use settings::Settings;
 
 pub(crate) use crate::syntax::Target;
 use crate::{
@@ -25,7 +27,7 @@ use crate::{
     library::{self, UserFunction},
     plan::Range,
     resolve::{Node, Source},
-    syntax,
+    syntax::{self, Variable},
 };
 
 /// Makes DataFrames and runs SQL on a [`Context`]. Cloning it is cheap, and clones share their views and settings.
@@ -66,12 +68,37 @@ impl Session {
     /// | `time_zone` | `UTC`, or one such as `Europe/Oslo` |
     /// | `double_quotes` | `names`, or `text` as in Spark |
     /// | `partitions` | `auto`, or the number of reduce tasks after each shuffle |
+    /// | `partition_overwrite_mode` | `static`, or `dynamic`, with which an overwrite replaces only the partitions that get rows |
     /// | `join_strategy` | `auto`, or `broadcast`, `shuffle_hash` or `merge` for every join that allows it |
     /// | `codegen` | `on`, `off`, or `always`, which compiles expressions even where that is slower |
     /// | An adaptive rule of `docs/sql.md` | `on` or `off` |
     /// | `warehouse` | The folder or URL in which tables and views are kept. There is none by default |
     pub fn set(&self, key: &str, value: impl fmt::Display) -> Result<()> {
         self.change(|environment| environment.settings.set(key, &value.to_string()))
+    }
+
+    /// Gives the variable `${name}` a value, for the statements that are written afterwards.
+    ///
+    /// Inside a string the value stays text. Elsewhere it becomes SQL, so take a value that you do not trust as a
+    /// [parameter](Self::sql_params).
+    ///
+    /// ```
+    /// let session = fatwood_sql::Session::local()?;
+    /// session.define("wood", "devil's oak")?;
+    /// assert_eq!(session.sql("SELECT '${wood}'")?.collect()?[0].get::<String>(0)?, "devil's oak");
+    /// # Ok::<(), fatwood_sql::Error>(())
+    /// ```
+    pub fn define(&self, name: &str, value: impl fmt::Display) -> Result<()> {
+        self.set_variable(syntax::variables::without_prefix(name), Variable { value: value.to_string(), is_sql: false })
+    }
+
+    /// Spark keeps variables among its settings, so one with such a name changes the setting too.
+    fn set_variable(&self, name: &str, variable: Variable) -> Result<()> {
+        if name.to_lowercase().starts_with("spark.") {
+            self.set(name, &variable.value)?;
+        }
+        self.change(|environment| environment.variables.insert(name.to_owned(), variable));
+        Ok(())
     }
 
     /// Runs one statement. A query is only planned: its files are listed and sampled, and no task runs.
@@ -91,9 +118,13 @@ impl Session {
         }
     }
 
-    /// Parses statements that semicolons separate. None has run yet.
+    /// Parses statements that semicolons separate, with their [variables](Self::define) replaced. None has run yet.
     pub fn script(&self, text: &str) -> Result<Vec<Statement>> {
-        let commands = syntax::script(text, self.environment().settings.quotes)?;
+        let Environment { settings, variables, is_shell, .. } = &*self.environment();
+        let is_variable = |key: &str, is_used| Settings::is_variable(key, is_used, *is_shell);
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let text = syntax::variables::substitute(text, settings.quotes, variables, &is_variable)?;
+        let commands = syntax::script(&text, settings.quotes)?;
         Ok(commands.into_iter().map(|command| Statement::new(self, command)).collect())
     }
 
@@ -225,6 +256,12 @@ impl Session {
             }
             Ok(())
         })
+    }
+
+    /// For the shell, where `SET` may define a variable that only a later line uses.
+    #[doc(hidden)]
+    pub fn enter_shell(&self) {
+        self.change(|environment| environment.is_shell = true);
     }
 
     /// Files as a DataFrame, which may be one of several that [the defaults](Self::set_defaults) are meant for.

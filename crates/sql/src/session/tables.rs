@@ -4,17 +4,18 @@
 
 use fatwood_formats::{
     Depth,
-    internal::Folder,
+    internal::{Baseline, Folder, strangers_in},
     schema::{parse, to_text},
 };
 
 use super::Run;
 use crate::{
     DataFrame, Error, Result, Writer,
-    catalog::{Definition, Statistics, Table, Warehouse},
+    catalog::{Definition, Statistics, Table, Transaction, Warehouse},
     error::suggest,
     syntax::NewTable,
     types::canonical,
+    write::PARTITION_OVERWRITE_MODE,
 };
 
 impl Run<'_> {
@@ -22,7 +23,8 @@ impl Run<'_> {
         if new.is_temporary {
             return self.view_of_files(new);
         }
-        let (warehouse, name) = (self.environment.warehouse()?, &new.name);
+        self.environment.warehouse()?;
+        let name = &new.name;
         let decide = |old: Option<&Definition>, table: Option<&Table>| match old {
             Some(old) if new.if_not_exists => Ok(Some(old.clone())),
             Some(old) if !new.or_replace || matches!(old, Definition::View(_)) => Err(exists(name)),
@@ -31,22 +33,54 @@ impl Run<'_> {
         if decide(self.environment.catalog.get(&name.to_lowercase()), None)?.is_some() {
             return Ok(());
         }
-        let table = self.make_table(new, rows)?;
-        let outcome = warehouse.change(name, |old| decide(old, Some(&table)));
-        let has_lost = !warehouse.holds(name, &table)?;
-        match outcome {
-            Ok(Some(Definition::Table(old))) if !new.if_not_exists => self.delete_files(&old)?,
-            outcome if has_lost && (outcome.is_err() || new.if_not_exists) => {
-                self.delete_files(&table).and(outcome.map(drop))?
-            }
-            outcome => drop(outcome?),
+        let old_folder = self.managed_folder(name)?;
+        if let Some(folder) = old_folder.as_ref().filter(|_| new.location.is_none())
+            && let Some(stranger) = strangers_in(folder)?.first()
+        {
+            let why = "is not a part that an engine has written; move that away";
+            return Err(Error::Plan(format!("{name} will not be replaced, since {stranger} {why}")));
         }
+        self.transact(|transaction| {
+            let baseline = match (&rows, &old_folder) {
+                (Some(rows), Some(folder)) => baseline(rows, folder)?,
+                _ => None,
+            };
+            let table = self.make_table(new, rows, transaction)?;
+            let change = || transaction.change(name, |old| decide(old, Some(&table)));
+            match baseline {
+                Some(baseline) => Ok(baseline.if_unchanged(&|| change().map_err(fatwood_formats::Error::refused))?),
+                None => change(),
+            }
+        })
+    }
+
+    /// The folder of the table `name`, if that is a managed one.
+    fn managed_folder(&self, name: &str) -> Result<Option<String>> {
+        match self.environment.catalog.get(&name.to_lowercase()) {
+            Some(Definition::Table(table)) if table.is_managed => table.path(&self.environment).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Runs `work`, which may change the catalog.
+    pub(super) fn transact(&self, work: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
+        let outcome = self.environment.warehouse()?.transact(|transaction| {
+            self.sweep_warehouse();
+            work(transaction)
+        });
         self.session.recache();
-        Ok(())
+        outcome
+    }
+
+    /// What killed statements have left does no harm to this one, so it goes on if that cannot be removed.
+    pub(super) fn sweep_warehouse(&self) {
+        if let Err(error) = self.environment.warehouse().and_then(Warehouse::sweep) {
+            self.environment.context.warn(format!("what a killed statement has left cannot be removed: {error}"));
+        }
     }
 
     /// Its definition, once its files are there.
-    fn make_table(&self, new: &NewTable, rows: Option<DataFrame>) -> Result<Table> {
+    fn make_table(&self, new: &NewTable, rows: Option<DataFrame>, transaction: &Transaction) -> Result<Table> {
         let is_managed = new.location.is_none();
         let location =
             new.location.as_deref().map_or_else(|| Ok(Warehouse::new_location(&new.name)), Folder::absolute)?;
@@ -86,6 +120,11 @@ impl Run<'_> {
         let rows = rows.with_last(&table.partition_by)?;
         table.schema = to_text(rows.arrow_schema()?.fields().iter().map(AsRef::as_ref));
         parse(&table.schema).map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
+        if is_managed {
+            transaction.note(&table.location)?;
+            // Its parts are then staged inside it, and go with it after a kill, whichever machine removes that.
+            Folder::new(&table.path(&self.environment)?)?.make_like(self.managed_folder(&new.name)?.as_deref())?;
+        }
         self.writer(&table, &rows)?.save_exactly(&table.folder(&self.environment)?)?;
         Ok(table)
     }
@@ -122,15 +161,22 @@ impl Run<'_> {
                 .iter()
                 .chain(output.iter().flat_map(|format| &format.about().options))
                 .map(|option| &*option.name)
-                .chain(["compression"])
+                .chain(["compression", PARTITION_OVERWRITE_MODE])
         };
+        if table.options.contains_key("escape") && !input.about().has_option("escape") {
+            return Err(Error::Plan(
+                "a table cannot have the option escape, since its files are read without it".into(),
+            ));
+        }
         let unknown = |key: &String| Error::Plan(format!("unknown option '{key}'{}", suggest(key, known())));
         table.options.keys().find(|key| known().all(|known| known != *key)).map(unknown).map_or(Ok(()), Err)
     }
 
     pub(super) fn writer(&self, table: &Table, rows: &DataFrame) -> Result<Writer> {
         let format = self.environment.context.formats().output(&table.format)?;
-        let own = table.options.iter().filter(|(key, _)| *key == "compression" || format.about().has_option(key));
+        let is_for_writing =
+            |key: &str| ["compression", PARTITION_OVERWRITE_MODE].contains(&key) || format.about().has_option(key);
+        let own = table.options.iter().filter(|(key, _)| is_for_writing(key));
         Ok(own.fold(rows.write().format(&table.format).partition_by(&table.partition_by), |writer, (key, value)| {
             writer.option(key, value)
         }))
@@ -150,20 +196,20 @@ impl Run<'_> {
         } else if self.stored(name).is_none() {
             return if if_exists { Ok(()) } else { Err(self.environment.unknown_table(name)) };
         }
-        let old = self.environment.warehouse()?.change(name, |old| match old {
-            Some(Definition::Table(_)) if is_view => Err(Error::Plan(format!("{name} is a table; write DROP TABLE"))),
-            _ => Ok(None),
+        self.transact(|transaction| {
+            transaction.change(name, |old| match old {
+                Some(Definition::Table(_)) if is_view => {
+                    Err(Error::Plan(format!("{name} is a table; write DROP TABLE")))
+                }
+                _ => Ok(None),
+            })
         })?;
-        self.session.recache();
-        if let Some(Definition::Table(table)) = old { self.delete_files(&table) } else { Ok(()) }
-    }
-
-    /// Those of an external table are never deleted.
-    pub(super) fn delete_files(&self, table: &Table) -> Result<()> {
-        let is_ours =
-            table.location.strip_prefix("tables/").is_some_and(|name| !name.is_empty() && !name.contains(['/', '.']));
-        if table.is_managed && is_ours {
-            Folder::new(&table.path(&self.environment)?)?.remove()?;
+        if let Some(folder) = self.managed_folder(name)?
+            && let Some(stranger) = strangers_in(&folder).unwrap_or_default().first()
+        {
+            self.environment
+                .context
+                .warn(format!("files that are no parts, such as {stranger}, have not been deleted"));
         }
         Ok(())
     }
@@ -171,18 +217,22 @@ impl Run<'_> {
     pub(super) fn analyze(&self, name: &str) -> Result<()> {
         let table = self.stored_table(name)?;
         let input = self.environment.open(&table.source(name, &self.environment)?.files, false, Depth::Sample)?;
-        let statistics = Some(Statistics {
-            rows: self.table(name)?.count()?,
-            bytes: input.files().iter().map(|file| file.size).sum(),
-        });
-        let update = |old: Option<&Definition>| match old {
-            Some(Definition::Table(now)) if now.location == table.location => {
-                Ok(Some(Definition::Table(Table { statistics, ..now.clone() })))
-            }
-            other => Ok(other.cloned()),
-        };
-        self.environment.warehouse()?.change(name, update).map(drop)
+        self.transact(|transaction| {
+            let bytes = input.files().iter().map(|file| file.size).sum();
+            let statistics = Some(Statistics { rows: self.table(name)?.count()?, bytes });
+            transaction.change(name, |old| match old {
+                Some(Definition::Table(now)) if now.location == table.location => {
+                    Ok(Some(Definition::Table(Table { statistics, ..now.clone() })))
+                }
+                other => Ok(other.cloned()),
+            })
+        })
     }
+}
+
+/// The files in a table's `folder`, if `rows` are computed from them. Any that it gains later must not be lost with it.
+fn baseline(rows: &DataFrame, folder: &str) -> Result<Option<Baseline>> {
+    Ok(rows.inputs()?.all().find(|input| input.path() == folder).map(Baseline::of).transpose()?)
 }
 
 pub(super) fn exists(name: &str) -> Error {

@@ -41,7 +41,8 @@ impl Run<'_> {
     }
 
     fn stored_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
-        let (warehouse, name) = (self.environment.warehouse()?, new.name.to_lowercase());
+        self.environment.warehouse()?;
+        let name = new.name.to_lowercase();
         let stored = Definition::View(View {
             sql: new.text.clone(),
             selected,
@@ -52,13 +53,13 @@ impl Run<'_> {
         let (mut trial, own) = (self.environment.only_stored(), name.clone());
         Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog).insert(name.clone(), stored.clone());
         self.try_out(&trial, move |resolver| resolver.table(&own))?;
-        warehouse.change(&name, |old| match old {
-            Some(old) if new.if_not_exists => Ok(Some(old.clone())),
-            Some(old) if !new.or_replace || matches!(old, Definition::Table(_)) => Err(exists(&name)),
-            _ => Ok(Some(stored.clone())),
-        })?;
-        self.session.recache();
-        Ok(())
+        self.transact(|transaction| {
+            transaction.change(&name, |old| match old {
+                Some(old) if new.if_not_exists => Ok(Some(old.clone())),
+                Some(old) if !new.or_replace || matches!(old, Definition::Table(_)) => Err(exists(&name)),
+                _ => Ok(Some(stored.clone())),
+            })
+        })
     }
 
     /// A view is tried where it is already in place, so that one that would use itself is refused.

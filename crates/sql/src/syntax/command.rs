@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::ast::{Expr, Query};
+use crate::write::PartitionOverwriteMode;
 
 pub(crate) enum Command {
     Query(Box<Query>),
@@ -36,6 +37,11 @@ pub(crate) enum Command {
     Truncate(String),
     Analyze(String),
     Set(Option<String>, Option<String>),
+    /// `SET` of a variable.
+    Define {
+        name: String,
+        value: String,
+    },
 }
 
 #[derive(Default)]
@@ -73,6 +79,8 @@ pub(crate) struct Target {
     /// The partition columns that have one value for all rows.
     pub fixed: Vec<(String, Expr)>,
     pub overwrites: bool,
+    /// Without it, the table's option or the session's setting decides.
+    pub partition_overwrite_mode: Option<PartitionOverwriteMode>,
 }
 
 pub(crate) enum Shown {

@@ -2,9 +2,11 @@
 
 mod command;
 mod dialect;
+mod pieces;
 mod reader;
 mod statement;
 mod tokens;
+pub(crate) mod variables;
 
 use std::ops::ControlFlow;
 
@@ -18,6 +20,7 @@ use datafusion::sql::sqlparser::{
 use dialect::Spark;
 pub(crate) use dialect::{call, type_named};
 pub(crate) use tokens::is_materialized;
+pub(crate) use variables::{Variable, Variables};
 
 use crate::{Error, Result};
 
@@ -43,7 +46,6 @@ pub(crate) fn with_deep_stack<R>(work: impl FnOnce() -> R) -> R {
 }
 
 pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let commands = parse(text, quotes, |parser| {
         let mut commands = Vec::new();
         loop {

@@ -137,12 +137,20 @@ impl Reader<'_, '_> {
         let partition = if self.take("partition") { self.list(value)? } else { Vec::new() };
         let fixed = partition.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         let columns = if self.at_list() { self.list(Self::name)? } else { Vec::new() };
-        Ok(Target { name, columns, by_name: self.take("by name"), fixed, overwrites })
+        Ok(Target { name, columns, by_name: self.take("by name"), fixed, overwrites, partition_overwrite_mode: None })
     }
 
     fn setting(&mut self) -> Parsed<Command> {
         if self.take("time zone") {
             return Ok(Command::Set(Some("time_zone".into()), Some(self.parser.parse_literal_string()?)));
+        }
+        // The substitution of variables has spelled it so.
+        if self.is_at("hivevar") && matches!(self.parser.peek_nth_token_ref(2).token, Token::SingleQuotedString(_)) {
+            self.parser.advance_token();
+            self.parser.expect_token(&Token::Colon)?;
+            let name = self.parser.parse_literal_string()?;
+            self.parser.expect_token(&Token::Eq)?;
+            return Ok(Command::Define { name, value: self.parser.parse_literal_string()? });
         }
         let mut until = |stop: Token| {
             let mut text = String::new();

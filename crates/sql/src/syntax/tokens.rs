@@ -84,7 +84,7 @@ pub(crate) fn is_materialized(table: &super::ast::Cte) -> bool {
 }
 
 /// A backslash before any other character is dropped, except in `\%` and `\_`, which `LIKE` needs.
-fn unescape(raw: &str, quote: char) -> String {
+pub(super) fn unescape(raw: &str, quote: char) -> String {
     let (mut text, mut characters) = (String::new(), raw.chars());
     while let Some(character) = characters.next() {
         if character != '\\' && character != quote {

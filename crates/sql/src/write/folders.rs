@@ -6,15 +6,17 @@
 use std::collections::BTreeMap;
 
 use datafusion::arrow::{
-    array::{Array, ArrayRef, RecordBatch, UInt32Array},
+    array::{ArrayRef, RecordBatch, UInt32Array},
     compute::take_record_batch,
-    datatypes::SchemaRef,
+    datatypes::{DataType, SchemaRef},
     error::ArrowError,
     row::{RowConverter, SortField},
-    util::display::{ArrayFormatter, FormatOptions},
 };
 use fatwood_core::{Result, internal::Task};
-use fatwood_formats::internal::{AnyOutput, Part, PartWriter, folder_name};
+use fatwood_formats::{
+    internal::{AnyOutput, Part, PartWriter, folder_name},
+    schema::{WRITTEN_TYPES, to_text},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{error::Translate, run::logical_size};
@@ -45,7 +47,17 @@ impl Folders {
             |key: &String| schema.fields().iter().position(|field| field.name().to_lowercase() == key.to_lowercase());
         let keys: Vec<usize> = keys.iter().filter_map(position).collect();
         let stored: Vec<usize> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
-        Ok(Self { parts, format, schema: schema.project(&stored).computed()?.into(), keys, stored })
+        let mut in_files = schema.project(&stored).computed()?;
+        if format.is_parquet() && !keys.is_empty() {
+            let types = to_text(keys.iter().map(|&key| schema.field(key)));
+            in_files = in_files.with_metadata([(WRITTEN_TYPES.to_owned(), types)]);
+        }
+        Ok(Self { parts, format, schema: in_files.into(), keys, stored })
+    }
+
+    /// The types of the columns that become folders. `schema` is the one that it was made with.
+    pub fn partition_types(&self, schema: &SchemaRef) -> Vec<DataType> {
+        self.keys.iter().map(|&key| schema.field(key).data_type().clone()).collect()
     }
 
     pub fn write(&self, batches: impl Iterator<Item = Result<RecordBatch>>, task: &Task) -> Result<Vec<Part>> {
@@ -102,14 +114,7 @@ impl Folders {
     }
 
     fn folder(&self, batch: &RecordBatch, row: usize) -> Result<String> {
-        // As Hive and Spark spell a time.
-        const SPELLING: FormatOptions = FormatOptions::new().with_timestamp_format(Some("%F %T%.f"));
-        let name = |&key: &usize| {
-            let column = batch.column(key).slice(row, 1);
-            let text = || ArrayFormatter::try_new(&column, &SPELLING)?.value(0).try_to_string();
-            let value = (column.logical_null_count() == 0).then(text).transpose().computed()?;
-            Ok(folder_name(batch.schema_ref().field(key).name(), value.as_deref())?)
-        };
+        let name = |&key: &usize| Ok(folder_name(batch.schema_ref().field(key).name(), batch.column(key), row)?);
         Ok(self.keys.iter().map(name).collect::<Result<Vec<_>>>()?.join("/"))
     }
 }

@@ -3,14 +3,18 @@
 mod append;
 mod file;
 mod folders;
+mod modes;
 mod row_groups;
 
 use std::{fmt::Display, io::Write, path::Path};
 
+use datafusion::arrow::datatypes::DataType;
 use fatwood_core::internal::{Job, Purpose, Site};
 use fatwood_formats::internal::{AnyOutput, Destination, Mode, Part, StagedOutput};
 use file::OneFile;
 use folders::Folders;
+pub use modes::SaveMode;
+pub(crate) use modes::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode};
 
 use crate::{
     DataFrame, Error, Result,
@@ -19,23 +23,6 @@ use crate::{
     session::{Run, Target},
     syntax::NewTable,
 };
-
-/// What to do about an output that exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SaveMode {
-    /// Fail.
-    #[default]
-    ErrorIfExists,
-    /// Replace it. A folder that holds anything but an earlier output is never replaced.
-    Overwrite,
-    /// Replace the partitions that the rows belong to, and leave the others.
-    OverwritePartitions,
-    /// Add parts to the folder. In Parquet, a column must not change from text to another type, or back.
-    Append,
-    /// Leave it, and run nothing.
-    Ignore,
-}
 
 /// Where and how to write a [`DataFrame`]. [`DataFrame::write`] makes it.
 ///
@@ -60,8 +47,8 @@ pub struct Writer {
     format: Option<String>,
     mode: SaveMode,
     destination: Destination,
-    /// The rows then have its types already.
-    is_of_table: bool,
+    /// The option of that name, as it was given.
+    partition_overwrite_mode: Option<String>,
 }
 
 impl std::fmt::Debug for Writer {
@@ -72,7 +59,13 @@ impl std::fmt::Debug for Writer {
 
 impl Writer {
     pub(crate) fn new(rows: DataFrame) -> Self {
-        Self { rows, format: None, mode: SaveMode::default(), destination: Destination::default(), is_of_table: false }
+        Self {
+            rows,
+            format: None,
+            mode: SaveMode::default(),
+            destination: Destination::default(),
+            partition_overwrite_mode: None,
+        }
     }
 
     /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a stream is CSV.
@@ -80,9 +73,16 @@ impl Writer {
         Self { format: Some(name.to_owned()), ..self }
     }
 
-    /// Sets an option of the format, or `compression`.
+    /// Sets an option of the format, `compression`, or `partitionOverwriteMode`.
+    ///
+    /// With the last one `dynamic`, [`SaveMode::Overwrite`] replaces only the partitions that get rows. Its default is
+    /// the session's [setting](crate::Session::set).
     pub fn option(mut self, key: &str, value: impl Display) -> Self {
-        self.destination.options = self.destination.options.with(key, value);
+        if key.eq_ignore_ascii_case(PARTITION_OVERWRITE_MODE) {
+            self.partition_overwrite_mode = Some(value.to_string());
+        } else {
+            self.destination.options = self.destination.options.with(key, value);
+        }
         self
     }
 
@@ -136,15 +136,15 @@ impl Writer {
         Ok(sink.flush().map_err(fatwood_formats::Error::from)?)
     }
 
-    /// Makes a table in the session's warehouse. To one that exists, [`SaveMode::Append`] adds the rows, matching columns by name.
+    /// Makes a table in the session's warehouse.
+    ///
+    /// [`SaveMode::Append`] and [`SaveMode::OverwritePartitions`] keep one that exists, and match its columns by name.
     #[doc(alias = "saveAsTable")]
     pub fn save_as_table(self, name: &str) -> Result<()> {
         let run = Run::new(&self.rows.session)?;
-        self.check_mode_suits_a_table()?;
-        if self.mode == SaveMode::Append && run.environment.catalog.contains_key(&name.to_lowercase()) {
-            self.check_layout_is_the_tables(&run, name)?;
-            return run
-                .insert(&Target { name: name.to_owned(), by_name: true, ..Target::default() }, self.rows.clone());
+        let keeps_table = matches!(self.mode, SaveMode::Append | SaveMode::OverwritePartitions);
+        if keeps_table && run.environment.catalog.contains_key(&name.to_lowercase()) {
+            return self.insert(&run, name, true);
         }
         let table = NewTable {
             name: name.to_owned(),
@@ -161,20 +161,29 @@ impl Writer {
     /// Adds the rows to a table, matching columns by position. [`SaveMode::Overwrite`] replaces the table's rows.
     #[doc(alias = "insertInto")]
     pub fn insert_into(self, name: &str) -> Result<()> {
-        let target =
-            Target { name: name.to_owned(), overwrites: self.mode == SaveMode::Overwrite, ..Target::default() };
-        self.check_mode_suits_a_table()?;
         if self.mode == SaveMode::Ignore {
             return Err(Error::Plan("insert_into adds or replaces rows, and takes no SaveMode::Ignore".into()));
         }
-        let run = Run::new(&self.rows.session)?;
-        self.check_layout_is_the_tables(&run, name)?;
+        self.insert(&Run::new(&self.rows.session)?, name, false)
+    }
+
+    fn insert(&self, run: &Run, name: &str, by_name: bool) -> Result<()> {
+        self.check_layout_is_the_tables(run, name)?;
+        let partition_overwrite_mode = match self.mode {
+            SaveMode::OverwritePartitions if run.stored_table(name)?.partition_by.is_empty() => {
+                return Err(Error::Plan(format!("{name} has no partitions to overwrite")));
+            }
+            SaveMode::OverwritePartitions => Some(PartitionOverwriteMode::Dynamic),
+            _ => self.given_partition_overwrite_mode()?,
+        };
+        let overwrites = matches!(self.mode, SaveMode::Overwrite | SaveMode::OverwritePartitions);
+        let target =
+            Target { name: name.to_owned(), by_name, overwrites, partition_overwrite_mode, ..Target::default() };
         run.insert(&target, self.rows.clone())
     }
 
-    fn check_mode_suits_a_table(&self) -> Result<()> {
-        let why = "not supported: SaveMode::OverwritePartitions for a table; use INSERT OVERWRITE with PARTITION";
-        if self.mode == SaveMode::OverwritePartitions { Err(Error::Plan(why.into())) } else { Ok(()) }
+    fn given_partition_overwrite_mode(&self) -> Result<Option<PartitionOverwriteMode>> {
+        self.partition_overwrite_mode.as_deref().map(PartitionOverwriteMode::parse).transpose()
     }
 
     /// A table that exists keeps its format, options and partitions. They may be repeated, and not changed.
@@ -198,44 +207,60 @@ impl Writer {
         Err(Error::Plan(format!("the table {name} keeps its {differs}, and these rows ask for something else")))
     }
 
-    /// An overwrite replaces only the partition in folders of these names.
-    pub(crate) fn only_in(mut self, folders: Vec<String>) -> Self {
-        (self.destination.only_in, self.is_of_table) = (folders, true);
+    /// For rows that have a table's types already. An overwrite replaces only the partitions with these values, each
+    /// spelled as a folder.
+    pub(crate) fn for_table(mut self, fixed_partitions: Vec<String>) -> Self {
+        self.destination.only_in = fixed_partitions;
+        self.destination.has_declared_types = true;
         self
     }
 
     /// Writes a folder if `path` ends in `/`, and otherwise one file.
     #[doc(hidden)]
     pub fn save_exactly(self, path: &str) -> Result<()> {
-        let mode = match self.mode {
-            SaveMode::ErrorIfExists | SaveMode::Ignore => Mode::Refuse,
-            SaveMode::Overwrite | SaveMode::OverwritePartitions => Mode::Overwrite,
-            SaveMode::Append => Mode::Append,
-        };
-        let spares_other_partitions = self.mode == SaveMode::OverwritePartitions;
-        if spares_other_partitions && self.destination.partition_by.is_empty() {
-            return Err(Error::Plan("only partitioned rows can overwrite their partitions".into()));
-        }
-        let destination =
-            Destination { path: path.to_owned(), mode, spares_other_partitions, ..self.destination.clone() };
+        self.save_if(path, &|| Ok(()))
+    }
+
+    /// Writes to `path`, unless `may_commit` fails. That is asked at the last moment.
+    pub(crate) fn save_if(self, path: &str, may_commit: &dyn Fn() -> Result<()>) -> Result<()> {
+        let destination = self.destination_at(path)?;
         if self.mode == SaveMode::Ignore && destination.is_taken()? {
             return Ok(());
         }
-        let format = self.format_for(path)?;
-        let output = StagedOutput::create(
-            destination,
-            format.about().extensions.first().map_or("data", String::as_str),
-            Some(&format),
-        )?;
-        let joins_others =
-            (mode == Mode::Append || spares_other_partitions) && format.is_parquet() && !self.is_of_table;
-        let parts = self.rows.run(&self.destination.partition_by, |compiled| {
-            if joins_others {
-                append::check_types(path, &compiled.schema, self.rows.session.context().formats())?;
+        let (format, context) = (self.format_for(path)?, self.rows.session.context());
+        let joins_others = destination.mode == Mode::Append || destination.spares_other_partitions;
+        let checks_types = joins_others && format.is_parquet() && !destination.has_declared_types;
+        let extension = format.about().extensions.first().map_or("data", String::as_str);
+        let output = StagedOutput::create(destination, extension, Some(&format))?;
+        output.warnings().iter().for_each(|warning| context.warn(warning.clone()));
+        // A program may mean to write back rows that it read long ago. A statement has listed its inputs just now.
+        if self.rows.session.environment().is_command_line {
+            self.rows.inputs()?.all().for_each(|input| output.derives_from(input));
+        }
+        let (parts, partition_types) = self.rows.run(&self.destination.partition_by, |compiled| {
+            if checks_types {
+                append::check_types(path, &compiled.schema, context.formats())?;
             }
             self.fill(&output, &format, compiled)
         })?;
-        Ok(output.commit(parts)?)
+        Ok(output.commit_if(&parts, &partition_types, &|| may_commit().map_err(fatwood_formats::Error::refused))?)
+    }
+
+    fn destination_at(&self, path: &str) -> Result<Destination> {
+        let Destination { partition_by, only_in, .. } = &self.destination;
+        let setting = self.rows.session.environment().settings.partition_overwrite_mode;
+        let is_dynamic = self.given_partition_overwrite_mode()?.unwrap_or(setting) == PartitionOverwriteMode::Dynamic;
+        let (mode, spares_other_partitions) = match self.mode {
+            SaveMode::ErrorIfExists | SaveMode::Ignore => (Mode::Refuse, false),
+            SaveMode::Append => (Mode::Append, false),
+            // As in Spark, a partition that is named in full is replaced even if it gets no rows.
+            SaveMode::Overwrite => (Mode::Overwrite, is_dynamic && only_in.len() < partition_by.len()),
+            SaveMode::OverwritePartitions if partition_by.is_empty() => {
+                return Err(Error::Plan("only partitioned rows can overwrite their partitions".into()));
+            }
+            SaveMode::OverwritePartitions => (Mode::Overwrite, true),
+        };
+        Ok(Destination { path: path.to_owned(), mode, spares_other_partitions, ..self.destination.clone() })
     }
 
     fn format_for(&self, path: &str) -> fatwood_formats::Result<AnyOutput> {
@@ -251,23 +276,29 @@ impl Writer {
         }
     }
 
-    fn fill(&self, output: &StagedOutput, format: &AnyOutput, compiled: Compiled) -> Result<Vec<Part>> {
+    /// Writes the parts, and gives them with the types of their partition columns.
+    fn fill(
+        &self,
+        output: &StagedOutput,
+        format: &AnyOutput,
+        compiled: Compiled,
+    ) -> Result<(Vec<Part>, Vec<DataType>)> {
         if !output.is_folder() {
             let mut part = output.only_part()?;
             OneFile::new(format, &self.destination.options).save(compiled, &mut part)?;
-            return Ok(vec![part.finish()?]);
+            return Ok((vec![part.finish()?], Vec::new()));
         }
         let Compiled { rows, schema, .. } = compiled;
         let folders = Folders::new(output.writer().clone(), format.clone(), &schema, &self.destination.partition_by)?;
+        let partition_types = folders.partition_types(&schema);
         let parts = Job::run(&rows, Site::here("save"), Purpose::Results, folders, |folders, chunks, task| {
             folders.write(run::batches(chunks), task)
         })?;
-        let parts: Vec<Part> = parts.into_iter().flatten().collect();
+        let mut parts: Vec<Part> = parts.into_iter().flatten().collect();
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            Ok(vec![output.empty_part()?.fill(format, schema, |_| Ok::<_, crate::Error>(()))?])
-        } else {
-            Ok(parts)
+            parts.push(output.empty_part()?.fill(format, schema, |_| Ok::<_, crate::Error>(()))?);
         }
+        Ok((parts, partition_types))
     }
 }

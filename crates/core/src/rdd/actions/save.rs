@@ -29,7 +29,7 @@ impl Output {
         Self(Destination::new(path.as_ref()))
     }
 
-    /// Replaces the output if it exists. A folder that holds anything but an earlier output is never replaced.
+    /// Replaces the output if it exists. A folder that holds any data but an engine's parts is never replaced.
     pub fn overwrite(self) -> Self {
         Self(Destination { mode: Mode::Overwrite, ..self.0 })
     }
@@ -110,6 +110,7 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         write: impl Fn(&S, Chunks<T>, &Task, PartSink) -> Result<Part> + Send + Sync + 'static,
     ) -> Result<()> {
+        staged.warnings().iter().for_each(|warning| self.context().warn(warning.clone()));
         let records = if staged.is_folder() { self.clone() } else { self.coalesce(1) };
         let parts = records.run(site, (state, staged.writer().clone()), move |(state, parts), chunks, task| {
             write(state, chunks, task, parts.open(task.partition(), "")?)

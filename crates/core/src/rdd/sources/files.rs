@@ -47,7 +47,7 @@ impl Context {
     #[track_caller]
     pub fn read(&self, files: impl Into<Files>) -> Rdd<RecordBatch> {
         let files = files.into();
-        let site = Site::here(format!("read '{}'", files.path()));
+        let site = Site::here(format!("read '{}'", files.shown_path()));
         self.read_batches(site, move |context| Ok(context.spooled(&files)?.open(context.formats())?), Scan::default())
     }
 

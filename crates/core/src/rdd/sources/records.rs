@@ -32,7 +32,7 @@ impl Context {
 
     #[track_caller]
     fn records<T: DeserializeOwned + Send + 'static, R: typed::Reader>(&self, name: &str, files: Files) -> Rdd<T> {
-        let site = Site::here(format!("{name} '{}'", files.path()));
+        let site = Site::here(format!("{name} '{}'", files.shown_path()));
         let open = move |context: &Self| Ok(R::open::<T>(&context.spooled(&files)?)?);
         self.read_files(site, open, (), |(), piece| R::read(piece), |_| 1)
     }

@@ -38,14 +38,14 @@ impl Context {
         let read = |(): &(), piece: Piece| {
             piece.read_as(&only_lines(), |batch| Ok(lines(&batch).map(str::to_owned).collect()))
         };
-        self.read_files(Site::here(format!("text_file '{}'", files.path())), as_text(files), (), read, |_| 1)
+        self.read_files(Site::here(format!("text_file '{}'", files.shown_path())), as_text(files), (), read, |_| 1)
     }
 
     /// The same lines as [`text_file`](Self::text_file), for closures that borrow them.
     #[track_caller]
     pub fn text(&self, files: impl Into<Files>) -> Text {
         let files = files.into();
-        Text(self.read_batches(Site::here(format!("text '{}'", files.path())), as_text(files), only_lines()))
+        Text(self.read_batches(Site::here(format!("text '{}'", files.shown_path())), as_text(files), only_lines()))
     }
 }
 

@@ -42,7 +42,7 @@ impl Context {
                 Ok(Box::new(iter::once(Ok(vec![record]))) as Stream<_>)
             })
         };
-        let site = Site::here(format!("{name} '{}'", files.path()));
+        let site = Site::here(format!("{name} '{}'", files.shown_path()));
         self.read_files(
             site,
             move |context| Ok(context.spooled(&files)?.open_as(Unparsed::default())?),

@@ -25,6 +25,7 @@ use options::{Character, CsvOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use typed::TypedCsv;
+use write::Escape;
 
 use super::is_log;
 use crate::{
@@ -45,11 +46,13 @@ pub(crate) struct DelimitedOutput<const IS_TABBED: bool> {
     delimiter: Character,
     /// true or false
     header: bool,
+    /// What goes before a quote inside quotes: quote, or backslash as Spark expects
+    escape: Escape,
 }
 
 impl<const IS_TABBED: bool> Default for DelimitedOutput<IS_TABBED> {
     fn default() -> Self {
-        Self { delimiter: Character(Delimited::<IS_TABBED>::KIND.delimiter()), header: true }
+        Self { delimiter: Character(Delimited::<IS_TABBED>::KIND.delimiter()), header: true, escape: Escape::Quote }
     }
 }
 
@@ -99,6 +102,6 @@ impl<const IS_TABBED: bool> OutputFormat for DelimitedOutput<IS_TABBED> {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(write::CsvWriter::new(self.delimiter.0, self.header.then_some(&*schema), sink)))
+        Ok(Box::new(write::CsvWriter::new(self.delimiter.0, self.escape, self.header.then_some(&*schema), sink)))
     }
 }

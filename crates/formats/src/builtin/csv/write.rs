@@ -10,12 +10,26 @@ use arrow_array::{
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Schema};
 use chrono::{Datelike, NaiveDate};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{BatchWriter, Result, Sink};
+
+/// What goes before a quote inside quotes. Spark's option of that name takes the character itself.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Escape {
+    #[serde(alias = "\"")]
+    Quote,
+    /// It goes before a backslash inside quotes too.
+    #[serde(alias = "\\")]
+    Backslash,
+}
 
 pub(super) struct CsvWriter<'a> {
     sink: Sink<'a>,
     delimiter: u8,
+    escape: Escape,
     /// The bytes that a field holds only inside quotes.
     is_special: [bool; 256],
     /// Holds the header until there are rows, so that a query that fails at once prints nothing.
@@ -31,7 +45,7 @@ enum Direct<'a> {
 }
 
 impl<'a> CsvWriter<'a> {
-    pub fn new(delimiter: u8, header: Option<&Schema>, sink: Sink<'a>) -> Self {
+    pub fn new(delimiter: u8, escape: Escape, header: Option<&Schema>, sink: Sink<'a>) -> Self {
         // In a file with one column, any of these would pass for its separator.
         let misleading: &[u8] = if header.is_some_and(|schema| schema.fields().len() == 1) { b",;\t|" } else { b"" };
         let mut is_special = [false; 256];
@@ -39,7 +53,7 @@ impl<'a> CsvWriter<'a> {
             .iter()
             .chain(&[delimiter, b'"', b'\r', b'\n'])
             .for_each(|&byte| is_special[usize::from(byte)] = true);
-        let mut writer = Self { sink, delimiter, is_special, buffer: Vec::new() };
+        let mut writer = Self { sink, delimiter, escape, is_special, buffer: Vec::new() };
         for (column, field) in header.into_iter().flat_map(Schema::fields).enumerate() {
             writer.buffer.extend((column > 0).then_some(delimiter));
             writer.text(field.name().as_bytes());
@@ -77,8 +91,23 @@ impl<'a> CsvWriter<'a> {
             || text.trim_ascii().len() < text.len()
             || text.iter().fold(false, |found, &byte| found | self.is_special[usize::from(byte)])
             || text.starts_with("\u{feff}".as_bytes());
-        if needs_quotes { quote(text, &mut self.buffer) } else { self.buffer.extend_from_slice(text) }
+        match self.escape {
+            _ if !needs_quotes => self.buffer.extend_from_slice(text),
+            Escape::Quote => quote(text, &mut self.buffer),
+            Escape::Backslash => quote_with_backslashes(text, &mut self.buffer),
+        }
     }
+}
+
+fn quote_with_backslashes(text: &[u8], buffer: &mut Vec<u8>) {
+    buffer.push(b'"');
+    for &byte in text {
+        if matches!(byte, b'"' | b'\\') {
+            buffer.push(b'\\');
+        }
+        buffer.push(byte);
+    }
+    buffer.push(b'"');
 }
 
 pub(super) fn quote(text: &[u8], buffer: &mut Vec<u8>) {

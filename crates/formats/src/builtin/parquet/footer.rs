@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use bytes::{Buf, Bytes};
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
@@ -16,8 +16,11 @@ use parquet::{
     },
 };
 
-use super::{from_parquet, prune, recent};
-use crate::{Bounds, DescribeRequest, Description, Error, Result, Source, schema::stored};
+use super::{from_parquet, intervals, prune, recent};
+use crate::{
+    Bounds, DescribeRequest, Description, Error, Result, Source,
+    schema::{WRITTEN_TYPES, stored},
+};
 
 /// So much of the end of an object is fetched at once, in the hope that it holds the footer and the page index.
 const TAIL: u64 = 512 << 10;
@@ -56,7 +59,10 @@ fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Resu
         (field, DataType::Utf8View) => field.with_data_type(DataType::Utf8View),
         (field, _) => field,
     };
-    let schema = Schema::new(stored.schema().fields().iter().map(as_read).collect::<Vec<_>>());
+    let fields: Vec<Field> = stored.schema().fields().iter().map(as_read).collect();
+    let mut metadata = stored.schema().metadata().clone();
+    metadata.retain(|key, _| key == WRITTEN_TYPES || key == intervals::SPARK_SCHEMA);
+    let schema = Schema::new_with_metadata(fields, metadata);
     ArrowReaderMetadata::try_new(stored.metadata().clone(), options.with_schema(Arc::new(schema))).map_err(from_parquet)
 }
 
@@ -84,12 +90,20 @@ pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
 
 pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
     let footers = request.each_file(of)?;
-    let schema = stored::merge(&request.files, footers.iter().map(|footer| footer.schema()))?;
+    let schemas: Vec<SchemaRef> = footers.iter().map(|footer| intervals::restored(footer.schema())).collect();
+    let mut schema = stored::merge(&request.files, &schemas)?;
+    if let Some(types) = schemas.iter().find_map(|schema| schema.metadata().get(WRITTEN_TYPES)) {
+        schema =
+            Arc::new(Schema::new_with_metadata(schema.fields().clone(), [(WRITTEN_TYPES.to_owned(), types.clone())]));
+    }
     let rows = footers
         .iter()
         .map(|footer| footer.metadata().file_metadata().num_rows().max(0) as u64)
         .fold(0, u64::saturating_add);
     let bounds = |field: &Arc<Field>| {
+        if intervals::is_interval(field.data_type()) {
+            return Bounds::default();
+        }
         let groups: Vec<Bounds> =
             footers.iter().flat_map(|footer| prune::row_group_bounds(footer, field.name())).collect();
         let min = groups.iter().filter_map(|group| group.min.clone()).reduce(|a, b| if b < a { b } else { a });

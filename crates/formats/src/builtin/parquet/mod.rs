@@ -1,20 +1,25 @@
 //! Apache Parquet. A row group belongs to the range that holds its first byte.
 
+mod checksums;
 mod column;
+mod file_writer;
 mod footer;
 mod hybrid;
+mod intervals;
 mod late;
 mod page;
 mod plain;
 mod prune;
 mod read;
 mod recent;
+mod splice;
 mod write;
 
 use parquet::errors::ParquetError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub(crate) use write::{ParquetOutput, unwritable};
+pub use splice::ParquetSplice;
+pub(crate) use write::ParquetOutput;
 
 use crate::{Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source};
 

@@ -14,7 +14,7 @@ use parquet::arrow::{
 
 use super::{
     footer::{self, Stored},
-    from_parquet,
+    from_parquet, intervals,
     late::LateReader,
     prune::Pruner,
 };
@@ -29,7 +29,8 @@ const GROUPS_AHEAD: usize = 16;
 
 pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let mut footer = footer::of(file)?.as_ref().clone();
-    let arrangement = Arrangement::new(footer.schema(), request)?;
+    let restored = intervals::restored(footer.schema());
+    let arrangement = Arrangement::new(&restored, request)?;
     let all_groups = footer.metadata().row_groups().iter().enumerate();
     let in_range = all_groups.filter(|(_, group)| request.range.contains(&footer::first_byte(group)));
     let mut groups: Vec<usize> = in_range.map(|(index, _)| index).collect();
@@ -48,6 +49,7 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let waiting = waiting.filter(|(_, rows): &Group| rows.iter().any(|rows| !rows.is_empty())).collect();
     let needed = arrangement.needed().to_vec();
     let projection = ProjectionMask::roots(footer.parquet_schema(), needed.iter().copied());
+    let with_intervals = (restored != *footer.schema()).then(|| restored.project(&needed)).transpose()?.map(Arc::new);
     let as_stored = |column: usize| {
         let is_alike =
             |&at: &usize| footer.schema().field(needed[at]).data_type() == request.schema.field(column).data_type();
@@ -56,7 +58,11 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let filters = request.filters.iter().filter_map(|filter| filter.moved(as_stored)).collect();
     let (file, limit, asked) = (file.clone(), request.limit, VecDeque::new());
     let mut groups = Groups { file, footer, needed, projection, filters, limit, waiting, asked, current: None };
-    Ok(Box::new(iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrangement.apply(&batch?))))
+    let arrange = move |batch: RecordBatch| match &with_intervals {
+        Some(schema) => arrangement.apply(&intervals::retyped_batch(&batch, schema)?),
+        None => arrangement.apply(&batch),
+    };
+    Ok(Box::new(iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrange(batch?))))
 }
 
 /// A row group, with those of its rows that may pass the filter.

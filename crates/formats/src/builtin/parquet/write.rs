@@ -5,16 +5,23 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::{
-    arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
+    arrow::{
+        ARROW_SCHEMA_META_KEY, ArrowSchemaConverter,
+        arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
+        encode_arrow_schema,
+    },
     basic::Compression,
     errors::ParquetError,
-    file::properties::WriterProperties,
+    file::{metadata::KeyValue, properties::WriterProperties},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Parquet;
-use crate::{BatchWriter, Error, InputFormat, OutputFormat, Result, Sink, schema::convert};
+use super::{Parquet, checksums::PageCatcher, file_writer::FileWriter, intervals};
+use crate::{
+    BatchWriter, Error, InputFormat, OutputFormat, Result, Sink,
+    schema::{WRITTEN_TYPES, convert},
+};
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ParquetOutput {
@@ -45,12 +52,21 @@ enum Unit {
 
 /// A row group stays in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A larger one leaves the processor's cache, and saves little.
 const DICTIONARY_BYTES: usize = 256 << 10;
 
 struct ParquetWriter<'a> {
-    writer: ArrowWriter<Sink<'a>>,
-    schema: SchemaRef,
+    file: FileWriter<Sink<'a>>,
+    /// The columns in units that Parquet has.
+    storable: SchemaRef,
+    /// The same, with intervals as the numbers that are stored.
+    stored: SchemaRef,
+    factory: ArrowRowGroupWriterFactory,
+    pages: Arc<PageCatcher>,
+    /// The writers of the leaves of the row group in progress. It is empty between row groups.
+    leaves: Vec<ArrowColumnWriter>,
+    rows_in_group: usize,
 }
 
 impl OutputFormat for ParquetOutput {
@@ -66,43 +82,113 @@ impl OutputFormat for ParquetOutput {
             Codec::None => Compression::UNCOMPRESSED,
         };
         let keeps_nanos = self.timestamps == Unit::Nanos;
-        let schema =
-            Arc::new(Schema::new(schema.fields().iter().map(|field| storable(field, keeps_nanos)).collect::<Vec<_>>()));
+        let storable = with_leaves(&schema, &|leaf| storable(leaf, keeps_nanos));
+        let stored = with_leaves(&storable, &intervals::stored_type);
+
+        let mut metadata = Vec::new();
+        if let Some(types) = schema.metadata().get(WRITTEN_TYPES) {
+            metadata.push(KeyValue::new(WRITTEN_TYPES.into(), types.clone()));
+        }
+        // Only these two schemas tell an interval from a number. Other files need neither.
+        if storable.flattened_fields().iter().any(|field| intervals::is_interval(field.data_type())) {
+            metadata.push(KeyValue::new(intervals::SPARK_SCHEMA.into(), intervals::spark_schema(&storable)?));
+            let portable = with_leaves(&stored, &plain_layout);
+            metadata.push(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&portable)));
+        }
         let properties = WriterProperties::builder()
             .set_compression(compression)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_key_value_metadata(Some(metadata).filter(|metadata| !metadata.is_empty()))
             .build();
-        // Arrow's own schema would hand our in-memory string layout to every reader. But only that tells intervals apart.
-        let has_interval = schema
-            .flattened_fields()
-            .iter()
-            .any(|field| matches!(field.data_type(), DataType::Interval(_) | DataType::Duration(_)));
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(!has_interval);
-        Ok(Box::new(ParquetWriter {
-            writer: ArrowWriter::try_new_with_options(sink, schema.clone(), options).map_err(unwritable)?,
-            schema,
-        }))
+
+        let leaves = ArrowSchemaConverter::new().convert(&stored).map_err(unwritable)?;
+        let file = FileWriter::new(sink, leaves.root_schema_ptr(), Arc::new(properties)).map_err(unwritable)?;
+        let pages = Arc::new(PageCatcher::default());
+        let factory = ArrowRowGroupWriterFactory::try_new(&file.inner, stored.clone()).map_err(unwritable)?;
+        let factory = factory.with_page_store_factory(pages.clone());
+        Ok(Box::new(ParquetWriter { file, storable, stored, factory, pages, leaves: Vec::new(), rows_in_group: 0 }))
     }
 }
 
+/// `schema` with each type that is not nested replaced by what `change` makes of it.
+fn with_leaves(schema: &Schema, change: &dyn Fn(&DataType) -> DataType) -> SchemaRef {
+    fn changed(field: &Arc<Field>, change: &dyn Fn(&DataType) -> DataType) -> Arc<Field> {
+        let inner = |field: &Arc<Field>| changed(field, change);
+        Arc::new(Field::clone(field).with_data_type(match field.data_type() {
+            DataType::List(item) => DataType::List(inner(item)),
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+            DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+            leaf => change(leaf),
+        }))
+    }
+    Arc::new(Schema::new(schema.fields().iter().map(|field| changed(field, change)).collect::<Vec<_>>()))
+}
+
 /// Parquet has no type for seconds or for dates in milliseconds, which would come back as plain numbers.
-fn storable(field: &Field, keeps_nanos: bool) -> Field {
-    field.clone().with_data_type(match field.data_type() {
-        DataType::Timestamp(TimeUnit::Nanosecond, zone) if !keeps_nanos => {
+fn storable(leaf: &DataType, keeps_nanos: bool) -> DataType {
+    match leaf {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond) if keeps_nanos => {
+            leaf.clone()
+        }
+        DataType::Timestamp(TimeUnit::Second | TimeUnit::Nanosecond, zone) => {
             DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
         }
-        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
-        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Time32(_) | DataType::Time64(_) => DataType::Time64(TimeUnit::Microsecond),
+        DataType::Duration(_) => DataType::Duration(TimeUnit::Microsecond),
         DataType::Date64 => DataType::Date32,
-        DataType::List(item) => DataType::List(Arc::new(storable(item, keeps_nanos))),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| storable(field, keeps_nanos)).collect()),
         other => other.clone(),
-    })
+    }
+}
+
+/// Our layout of strings in memory is of no concern to a reader.
+fn plain_layout(leaf: &DataType) -> DataType {
+    match leaf {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        other => other.clone(),
+    }
+}
+
+impl ParquetWriter<'_> {
+    fn encode(&mut self, mut batch: RecordBatch) -> Result<(), ParquetError> {
+        while batch.num_rows() > 0 {
+            if self.rows_in_group == 0 {
+                self.leaves = self.factory.create_column_writers(self.file.inner.flushed_row_groups().len())?;
+            }
+            let rows = batch.num_rows().min(ROW_GROUP_ROWS - self.rows_in_group);
+            let mut writers = self.leaves.iter_mut();
+            for (field, column) in self.stored.fields().iter().zip(batch.columns()) {
+                for (leaf, writer) in compute_leaves(field, &column.slice(0, rows))?.iter().zip(&mut writers) {
+                    writer.write(leaf)?;
+                }
+            }
+            self.rows_in_group += rows;
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            let bytes: usize = self.leaves.iter().map(ArrowColumnWriter::memory_size).sum();
+            if self.rows_in_group == ROW_GROUP_ROWS || bytes > ROW_GROUP_BYTES {
+                self.end_row_group()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_row_group(&mut self) -> Result<(), ParquetError> {
+        if std::mem::take(&mut self.rows_in_group) == 0 {
+            return Ok(());
+        }
+        let mut group = self.file.inner.next_row_group()?;
+        for (position, writer) in self.leaves.drain(..).enumerate() {
+            let encoded = writer.close()?;
+            let (pages, about) = self.pages.take_with_checksums(position, encoded.close())?;
+            group.append_column(&pages, super::file_writer::with_portable_statistics(about)?)?;
+        }
+        group.close().map(drop)
+    }
 }
 
 impl BatchWriter for ParquetWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let columns = batch.columns().iter().zip(self.schema.fields()).map(|(column, field)| {
+        let columns = batch.columns().iter().zip(self.storable.fields()).map(|(column, field)| {
             let finer = |_| {
                 format!(
                     "column {} has times finer than a microsecond; set the output option timestamps=nanos",
@@ -111,21 +197,16 @@ impl BatchWriter for ParquetWriter<'_> {
             };
             convert(column, field.data_type()).map_err(finer).map_err(Error::refused)
         });
-        self.writer
-            .write(&RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
-            .map_err(unwritable)?;
-        if self.writer.memory_size() > ROW_GROUP_BYTES {
-            self.writer.flush().map_err(unwritable)?;
-        }
-        Ok(())
+        let batch = RecordBatch::try_new(self.storable.clone(), columns.collect::<Result<_>>()?)?;
+        self.encode(intervals::retyped_batch(&batch, &self.stored)?).map_err(unwritable)
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.writer.close().map(drop).map_err(unwritable)
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.end_row_group().and_then(|()| self.file.finish()).map_err(unwritable)
     }
 }
 
-pub(crate) fn unwritable(error: ParquetError) -> Error {
+pub(super) fn unwritable(error: ParquetError) -> Error {
     match error {
         ParquetError::External(cause) if cause.is::<std::io::Error>() => {
             super::from_parquet(ParquetError::External(cause))

@@ -25,7 +25,7 @@ use object_store::{
 };
 use tokio::sync::Mutex;
 
-use super::stores::{Connected, INSTANCE, anonymous, may_use_instance, retries, timeout, variable};
+use super::stores::{Connected, INSTANCE, Service, anonymous, may_use_instance, retries, timeout, variable};
 use crate::{Error, Result};
 
 /// Credentials are renewed this long before they expire.
@@ -40,6 +40,9 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
     let endpoint = setting(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"], "endpoint_url");
     let region = setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region").unwrap_or_else(|| "us-east-1".into());
     let found = find_credentials(&region, profiles.selected_profile()).await?;
+
+    let is_amazons = endpoint.as_ref().is_none_or(|endpoint| endpoint.contains(".amazonaws.com"));
+    let service = if is_amazons { Service::S3 } else { Service::LikeS3 };
 
     let (key, value) = timeout();
     let builder =
@@ -63,7 +66,18 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
             (builder.with_skip_signature(true), anonymous("AWS_ACCESS_KEY_ID or AWS_PROFILE"))
         }
     };
-    Ok((Arc::new(builder.build().map_err(Error::refused)?), named))
+    let store = Arc::new(builder.build().map_err(Error::refused)?);
+    Ok(Connected { store, deleter: None, credentials: named, service })
+}
+
+/// The credentials of the selected profile or the environment, for a request that is not to S3.
+#[cfg(feature = "gcs")]
+pub(super) async fn credentials(region: &str) -> Result<Arc<AwsCredential>> {
+    let profile = variable("AWS_PROFILE").unwrap_or_else(|| "default".into());
+    match find_credentials(region, &profile).await? {
+        Some((provider, _)) => provider.get_credential().await.map_err(Error::refused),
+        None => Err(Error::refused(format!("AWS has {}", anonymous("AWS_ACCESS_KEY_ID or AWS_PROFILE")))),
+    }
 }
 
 /// In AWS's usual order. Its default chain is not used, since that ends at the instance-metadata address.

@@ -2,6 +2,13 @@
 
 #[cfg(feature = "s3")]
 mod aws;
+#[cfg(feature = "azure")]
+mod azure;
+mod changes;
+#[cfg(feature = "gcs")]
+mod federation;
+#[cfg(feature = "gcs")]
+mod google;
 mod read;
 mod stores;
 mod upload;
@@ -9,16 +16,20 @@ mod upload;
 mod web;
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock, Mutex, mpsc},
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, LazyLock, Mutex, OnceLock, mpsc},
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, path::Path};
+use futures::TryStreamExt;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
+use stores::{Connected, Service};
 use tokio::{runtime::Runtime, task::AbortHandle};
 
-use super::{Entry, FileInfo, Object, Pending, Pipe, Storage, is_web, join};
-use crate::{Error, ErrorKind, Result, codec::Sink, panics::lock};
+use super::{
+    Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, file_name, is_web, join, parent,
+    secrets::shown_in,
+};
+use crate::{Error, ErrorKind, Result, codec::Sink, error::unless_denied, panics::lock};
 
 /// Starts a request. Dropping the result cancels it.
 fn start<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Pending<T> {
@@ -46,10 +57,14 @@ fn start<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 's
 #[derive(Clone)]
 struct Bucket {
     store: Arc<dyn ObjectStore>,
+    deleter: Arc<dyn ObjectStore>,
     /// The start of each of its paths.
     prefix: Arc<str>,
     /// Whose they are, for a refusal. It holds no secret.
     credentials: Arc<str>,
+    service: Service,
+    /// Whether it refuses to create an object that exists, once that has been tried.
+    heeds_conditions: Arc<OnceLock<bool>>,
 }
 
 /// Each is set up once in a process, from its environment.
@@ -59,11 +74,12 @@ pub(super) fn bucket(path: &str, scheme: &str, rest: &str) -> Result<Arc<dyn Sto
     let prefix = &path[..path.len() - rest.len() + name.len()];
     let mut known = lock(&KNOWN);
     if !known.contains_key(prefix) {
-        let (store, credentials) = start(stores::connect(scheme.to_owned(), name.to_owned()))()?;
-        known.insert(
-            prefix.to_owned(),
-            Arc::new(Bucket { store, prefix: prefix.into(), credentials: credentials.into() }),
-        );
+        let Connected { store, deleter, credentials, service } =
+            start(stores::connect(scheme.to_owned(), name.to_owned()))()?;
+        let (credentials, heeds_conditions) = (credentials.into(), Arc::default());
+        let deleter = deleter.unwrap_or_else(|| store.clone());
+        let bucket = Bucket { store, deleter, prefix: prefix.into(), credentials, service, heeds_conditions };
+        known.insert(prefix.to_owned(), Arc::new(bucket));
     }
     Ok(known[prefix].clone())
 }
@@ -90,12 +106,12 @@ impl Bucket {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         let (message, innermost) = (error.to_string(), causes.last().map(ToString::to_string).unwrap_or_default());
         let message = if message.contains(&innermost) { message } else { format!("{message} ({innermost})") };
-        let message = without_markup(&message).unwrap_or(message);
+        let message = shown_in(&without_markup(&message).unwrap_or(message));
         let has_status =
             |statuses: &[&str]| statuses.iter().any(|status| message.contains(&format!("status code: {status}")));
         match error {
             _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) || has_status(&["401", "403"]) => {
-                Error::refused(format!("access was refused, using {}: {message}", self.credentials))
+                Error::denied(format!("access was refused, using {}: {message}", self.credentials))
             }
             Generic { .. } if !has_status(&["3", "400", "404", "405", "411", "416", "501"]) => {
                 Error::new(ErrorKind::Transient, message)
@@ -104,11 +120,41 @@ impl Bucket {
         }
     }
 
+    /// The outcome of a HEAD request for `path`.
+    ///
+    /// To credentials that may list only some prefixes, S3 says "forbidden" where it would say "not found", and also
+    /// for the name of such a prefix itself. Listings then tell whether there is an object.
+    fn unless_absent<T>(&self, path: &str, head: Result<Option<T>>) -> Result<Option<T>> {
+        let refusal = match head {
+            Err(error) if error.is_denied() => error,
+            other => return other,
+        };
+        match self.is_folder(path) {
+            Ok(true) => Ok(None),
+            Ok(false) => {
+                let siblings = unless_denied(self.children(parent(path)))?;
+                if siblings.iter().any(|(name, _)| name == file_name(path)) { Err(refusal) } else { Ok(None) }
+            }
+            Err(_) => Err(refusal),
+        }
+    }
+
+    fn head(&self, path: &str) -> Result<Option<ObjectMeta>> {
+        self.unless_absent(path, self.ask(path, async |store, key| found(store.head(&key).await)))
+    }
+
     fn is_folder(&self, path: &str) -> Result<bool> {
         self.ask(path, async |store, key| {
             let mut inside = store.list(Some(&key)).try_filter(|found| std::future::ready(found.location != key));
             Ok(inside.try_next().await?.is_some() || key.is_root())
         })
+    }
+}
+
+fn found<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match answer {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
     }
 }
 
@@ -121,10 +167,10 @@ fn without_markup(message: &str) -> Option<String> {
 
 /// The time in whole seconds, which is all that a header has, and then the ETag if there is one.
 ///
-/// A manifest stores that, so its spelling is kept for good.
+/// Commit records store that, so its spelling is kept for good.
 fn file_info(path: String, object: &ObjectMeta) -> FileInfo {
     let version = format!("{} {}", object.last_modified.timestamp(), object.e_tag.as_deref().unwrap_or_default());
-    FileInfo { path, size: object.size, version, copy: None, is_file: true }
+    FileInfo::new(path, object.size, version)
 }
 
 fn e_tag(file: &FileInfo) -> Option<&str> {
@@ -139,16 +185,16 @@ impl Storage for Bucket {
                 web::probe(path)?.ok_or_else(|| Error::refused(web::NO_RANGES).in_file(path))?,
             )));
         }
-        let head = async |store: Arc<dyn ObjectStore>, key| match store.head(&key).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            found => found.map(Some),
-        };
-        let object = if path.ends_with('/') || path == &*self.prefix { None } else { self.ask(path, head)? };
+        let object = if path.ends_with('/') || path == &*self.prefix { None } else { self.head(path)? };
         // Some tools mark a folder with an empty object.
         Ok(match object {
             _ if object.as_ref().is_none_or(|object| object.size == 0) && self.is_folder(path)? => Some(Entry::Folder),
             object => object.map(|object| Entry::File(file_info(path.to_owned(), &object))),
         })
+    }
+
+    fn file(&self, path: &str) -> Result<Option<FileInfo>> {
+        Ok(self.head(path)?.map(|object| file_info(path.to_owned(), &object)))
     }
 
     fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>> {
@@ -166,45 +212,43 @@ impl Storage for Bucket {
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {
-        Ok(Arc::new(read::Remote { bucket: self.clone(), key: self.key(&file.path)?, file: file.clone() }))
+        Ok(Arc::new(read::Remote { bucket: self.clone(), key: self.key(file.location())?, file: file.clone() }))
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(upload::Upload::new(self.clone(), path)))
+        Ok(Box::new(upload::Upload::new(self.clone(), path)?))
     }
 
-    fn replace(&self, path: &str, content: Vec<u8>, expected: Option<&FileInfo>) -> Result<bool> {
-        use object_store::Error::{AlreadyExists, Precondition};
-        let is_new = expected.is_none();
-        self.ask(path, |store, key| {
-            let e_tag = expected.and_then(e_tag).map(str::to_owned);
-            async move {
-                // Google's condition is on a generation, which a listing does not give.
-                let now = if is_new { None } else { Some(store.head(&key).await?) };
-                let mode = match now {
-                    Some(now) if e_tag.is_some() && now.e_tag != e_tag => return Ok(false),
-                    Some(ObjectMeta { e_tag, version, .. }) => PutMode::Update(UpdateVersion { e_tag, version }),
-                    None => PutMode::Create,
-                };
-                match store.put_opts(&key, content.into(), mode.into()).await {
-                    Err(AlreadyExists { .. } | Precondition { .. }) => Ok(false),
-                    put => put.map(|_| true),
-                }
-            }
-        })
+    fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation> {
+        changes::create_new(self, path, content.into())
+    }
+
+    fn heeds_conditions(&self, scratch: &str) -> Result<bool> {
+        changes::heeds_conditions(self, scratch)
+    }
+
+    fn touch(&self, path: &str, content: Vec<u8>) -> Result<()> {
+        changes::put(self, path, content.into())
+    }
+
+    fn stamp(&self, path: &str) -> Result<()> {
+        changes::stamp(self, path)
+    }
+
+    fn stamp_of(&self, path: &str) -> Result<Option<Stamp>> {
+        changes::stamp_of(self, path)
+    }
+
+    fn rename(&self, moves: &[Move]) -> Result<()> {
+        changes::rename(self, moves)
     }
 
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()> {
-        let keys = paths.iter().map(|path| self.key(path)).collect::<Result<Vec<_>>>()?;
-        self.ask(folder, async |store, _| {
-            let mut deleted = store.delete_stream(stream::iter(keys).map(Ok).boxed());
-            while let Some(outcome) = deleted.next().await {
-                if !matches!(outcome, Err(object_store::Error::NotFound { .. })) {
-                    outcome?;
-                }
-            }
-            Ok(())
-        })
+        changes::delete(self, folder, &paths)
+    }
+
+    fn sync(&self, _: &BTreeSet<String>) -> Result<()> {
+        Ok(())
     }
 
     fn pipe(&self, path: &str) -> Result<Option<Pipe>> {

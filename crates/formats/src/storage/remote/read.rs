@@ -9,12 +9,12 @@ use std::{
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{GetOptions, path::Path};
+use object_store::{GetOptions, GetResult, path::Path};
 
 use super::{Bucket, e_tag, file_info, start};
 use crate::{
     Error, ErrorKind, FileInfo, Result,
-    storage::{Object, Pending},
+    storage::{Content, Object, Pending, secrets::shown_in},
 };
 
 const SMALLEST_REQUEST: u64 = 64 << 10;
@@ -34,24 +34,36 @@ impl Remote {
         let changed = || Error::refused("the object changed while it was being read; run the job again");
         let mut failure = String::new();
         for _ in 0..TRIES_AT_A_BODY {
-            // A weak ETag matches nothing.
-            let if_match = e_tag(&self.file).filter(|tag| !tag.starts_with("W/")).map(str::to_owned);
-            let options = GetOptions { range: Some(range.clone().into()), if_match, ..GetOptions::default() };
-            let response = match self.bucket.store.get_opts(&self.key, options).await {
+            let response = match self.start_to_get(range.clone()).await {
                 Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => Err(changed()),
                 response => response.map_err(|error| self.bucket.explain(&error)),
             }?;
-            // Not every server heeds the condition.
-            if !is_same(&self.file, &file_info(String::new(), &response.meta)) {
+            // Not every server heeds the condition. A copy of a staged file has a version of its own.
+            let is_staged = matches!(self.file.content, Content::Staged(_));
+            if !is_staged && !is_same(&self.file, &file_info(String::new(), &response.meta)) {
                 return Err(changed());
             }
             failure = match response.bytes().await {
                 Ok(bytes) if bytes.len() as u64 == range.end - range.start => return Ok(bytes),
                 Ok(bytes) => format!("only {} bytes of {range:?} came", bytes.len()),
-                Err(error) => error.to_string(),
+                Err(error) => shown_in(&error.to_string()),
             };
         }
         Err(Error::new(ErrorKind::Transient, failure))
+    }
+
+    async fn start_to_get(&self, range: Range<u64>) -> object_store::Result<GetResult> {
+        let (store, options) = (&self.bucket.store, GetOptions::new().with_range(Some(range)));
+        // A weak ETag matches nothing.
+        let if_match = e_tag(&self.file).filter(|tag| !tag.starts_with("W/"));
+        let failure = match store.get_opts(&self.key, options.clone().with_if_match(if_match)).await {
+            Ok(response) => return Ok(response),
+            Err(failure) => failure,
+        };
+        match (&self.file.content, self.bucket.key(&self.file.path)) {
+            (Content::Staged(_), Ok(moved)) => store.get_opts(&moved, options).await.map_err(|_| failure),
+            _ => Err(failure),
+        }
     }
 }
 

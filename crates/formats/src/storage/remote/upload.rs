@@ -6,15 +6,52 @@ use std::{
     mem,
 };
 
+use bytesize::ByteSize;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::{Bucket, start};
-use crate::{Result, codec::Sink, storage::Pending};
+use super::{
+    Bucket, start,
+    stores::{Service, variable},
+};
+use crate::{
+    Error, Result,
+    codec::Sink,
+    storage::{Pending, step},
+};
 
-const FIRST_PART_BYTES: usize = 8 << 20;
-/// S3 takes 10,000 parts of up to 5 GiB. Doubling their size this often reaches its largest object.
-const PARTS_OF_ONE_SIZE: usize = 1000;
+/// S3 and Google take so many parts, of 5 MiB to 5 GiB each.
+const MOST_PARTS: usize = 10_000;
+const PART_SIZE_VARIABLE: &str = "FATWOOD_UPLOAD_PART_SIZE";
 const PARTS_IN_FLIGHT: usize = 2;
+
+/// The sizes of an upload's parts, of which the last may be smaller.
+#[derive(Clone, Copy)]
+enum PartSizes {
+    /// They start small, and double often enough to reach S3's largest object.
+    Growing,
+    /// R2 refuses any other upload.
+    Equal(usize),
+}
+
+impl PartSizes {
+    fn for_service(service: Service) -> Result<Self> {
+        let Some(text) = variable(PART_SIZE_VARIABLE) else {
+            return Ok(if service == Service::LikeS3 { Self::Equal(16 << 20) } else { Self::Growing });
+        };
+        match text.parse::<ByteSize>() {
+            Ok(size) if (ByteSize::mib(5)..=ByteSize::gib(5)).contains(&size) => Ok(Self::Equal(size.0 as usize)),
+            _ => Err(Error::refused(format!("{PART_SIZE_VARIABLE}={text} is invalid: give 5MiB to 5GiB"))),
+        }
+    }
+
+    /// The bytes of the part that follows so many others.
+    fn after(self, parts: usize) -> usize {
+        match self {
+            Self::Growing => (8 << 20) << (parts / 1000).min(9),
+            Self::Equal(bytes) => bytes,
+        }
+    }
+}
 
 /// Dropping it unfinished aborts it, since a store charges for parts that nobody can see.
 pub(super) struct Upload {
@@ -22,18 +59,20 @@ pub(super) struct Upload {
     path: String,
     buffer: Vec<u8>,
     multipart: Option<Box<dyn MultipartUpload>>,
+    sizes: PartSizes,
     parts: usize,
     in_flight: VecDeque<Pending<()>>,
 }
 
 impl Upload {
-    pub fn new(bucket: Bucket, path: &str) -> Self {
+    pub fn new(bucket: Bucket, path: &str) -> Result<Self> {
+        let sizes = PartSizes::for_service(bucket.service)?;
         let (buffer, multipart, parts, in_flight) = Default::default();
-        Self { bucket, path: path.to_owned(), buffer, multipart, parts, in_flight }
+        Ok(Self { bucket, path: path.to_owned(), buffer, multipart, sizes, parts, in_flight })
     }
 
     fn part_bytes(&self) -> usize {
-        FIRST_PART_BYTES << (self.parts / PARTS_OF_ONE_SIZE).min(9)
+        self.sizes.after(self.parts)
     }
 
     /// Sends the buffer, and waits until at most `left_in_flight` parts are on their way.
@@ -43,6 +82,11 @@ impl Upload {
             absent => absent.insert(self.bucket.ask(&self.path, async |store, key| store.put_multipart(&key).await)?),
         };
         if !self.buffer.is_empty() {
+            if self.parts == MOST_PARTS {
+                let why =
+                    format!("the object needs over {MOST_PARTS} parts; write a folder, or raise {PART_SIZE_VARIABLE}");
+                return Err(Error::refused(why));
+            }
             let (bucket, part) = (self.bucket.clone(), multipart.put_part(mem::take(&mut self.buffer).into()));
             self.in_flight.push_back(start(async move { part.await.map_err(|error| bucket.explain(&error)) }));
             self.parts += 1;
@@ -83,7 +127,7 @@ impl Write for Upload {
 
 impl Sink for Upload {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        Ok(self.complete()?)
+        Ok(step(&self.path.clone(), || self.complete())?)
     }
 }
 
@@ -94,5 +138,21 @@ impl Drop for Upload {
             // The job is failing already, for a reason of its own.
             let _ = self.bucket.ask(&self.path, async move |_, _| multipart.abort().await);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_known_service_gets_parts_of_different_sizes() {
+        let sizes = |service| {
+            let sizes = PartSizes::for_service(service).unwrap();
+            (0..MOST_PARTS).map(move |parts| sizes.after(parts))
+        };
+        assert_eq!(sizes(Service::LikeS3).min(), sizes(Service::LikeS3).max());
+        assert!(sizes(Service::S3).sum::<usize>() > 5 << 40);
+        assert!(sizes(Service::S3).all(|bytes| bytes <= 5 << 30));
     }
 }

@@ -7,16 +7,20 @@ use reqwest::{Response, StatusCode, header};
 
 use super::{
     start,
-    stores::{Connected, TIMEOUT, retries},
+    stores::{Connected, Service, TIMEOUT, retries},
 };
-use crate::{Error, FileInfo, Result};
+use crate::{
+    Error, FileInfo, Result,
+    storage::{Content, secrets::shown_in, shown},
+};
 
 pub(super) const NO_RANGES: &str = "the server sends no byte ranges, so only a context can read this";
 
 pub(super) fn connect(url: &str) -> Result<Connected> {
     let options = ClientOptions::new().with_allow_http(true).with_timeout(TIMEOUT);
     let store = HttpBuilder::new().with_url(url).with_retry(retries()).with_client_options(options).build();
-    Ok((Arc::new(store.map_err(Error::refused)?), "no credentials".into()))
+    let store = store.map_err(|error| Error::refused(shown_in(&error.to_string())))?;
+    Ok(Connected { store: Arc::new(store), deleter: None, credentials: "no credentials".into(), service: Service::Web })
 }
 
 /// `None` unless ranges of one known version can be had. It asks for a byte, since a signed URL may refuse a HEAD.
@@ -28,13 +32,9 @@ pub(super) fn probe(url: &str) -> Result<Option<FileInfo>> {
     let (time, e_tag) = (time.map(|time| time.timestamp()), header(header::ETAG));
     let version = format!("{} {}", time.unwrap_or(0), e_tag.unwrap_or_default());
     let has_ranges = response.status() == StatusCode::PARTIAL_CONTENT && (time.is_some() || e_tag.is_some());
-    Ok(size.filter(|_| has_ranges).map(|size| FileInfo {
-        path: url.to_owned(),
-        size,
-        version,
-        copy: None,
-        is_file: true,
-    }))
+    let Some(size) = size.filter(|_| has_ranges) else { return Ok(None) };
+    let file = FileInfo::new(shown(url).into_owned(), size, version);
+    Ok(Some(FileInfo { content: Content::Elsewhere(url.to_owned()), ..file }))
 }
 
 pub(super) fn download(url: &str, copy: &mut dyn Write) -> Result<()> {

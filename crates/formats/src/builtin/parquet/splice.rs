@@ -9,14 +9,14 @@ use parquet::{
     file::{
         metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader},
         properties::WriterProperties,
-        writer::SerializedFileWriter,
     },
 };
 
-use crate::{Result, builtin::parquet::unwritable};
+use super::{file_writer::FileWriter, write::unwritable};
+use crate::Result;
 
 /// A file that is being put together.
-pub struct ParquetSplice<W: Write + Send>(SerializedFileWriter<W>);
+pub struct ParquetSplice<W: Write + Send>(FileWriter<W>);
 
 impl<W: Write + Send> ParquetSplice<W> {
     /// It gets the schema and the metadata of `model`, but none of its rows.
@@ -24,8 +24,7 @@ impl<W: Write + Send> ParquetSplice<W> {
         let footer = footer(&model).map_err(unwritable)?;
         let about = footer.file_metadata();
         let properties = WriterProperties::builder().set_key_value_metadata(about.key_value_metadata().cloned());
-        let writer =
-            SerializedFileWriter::new(sink, about.schema_descr().root_schema_ptr(), Arc::new(properties.build()));
+        let writer = FileWriter::new(sink, about.schema_descr().root_schema_ptr(), Arc::new(properties.build()));
         writer.map(Self).map_err(unwritable)
     }
 
@@ -36,13 +35,13 @@ impl<W: Write + Send> ParquetSplice<W> {
 
     /// Writes the footer.
     pub fn finish(self) -> Result<()> {
-        self.0.close().map(drop).map_err(unwritable)
+        self.0.finish().map_err(unwritable)
     }
 
     fn copy(&mut self, file: &Bytes) -> Result<(), ParquetError> {
         let footer = footer(file)?;
         for (group, about) in footer.row_groups().iter().enumerate() {
-            let mut copy = self.0.next_row_group()?;
+            let mut copy = self.0.inner.next_row_group()?;
             for (leaf, chunk) in about.columns().iter().enumerate() {
                 let encoded = ColumnCloseResult {
                     bytes_written: chunk.compressed_size() as u64,

@@ -1,0 +1,150 @@
+//! Intervals as Spark stores them: months as 32-bit integers, and shorter spans as microseconds in 64-bit ones.
+//!
+//! Only Spark's schema, which the footer holds as JSON, tells them from numbers.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, RecordBatch, RecordBatchOptions,
+    cast::AsArray,
+    make_array,
+    types::{DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType},
+};
+use arrow_schema::{
+    ArrowError,
+    DataType::{self, *},
+    Field, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit,
+};
+use serde_json::{Value, json};
+
+use crate::{Error, Result, schema::sql_name};
+
+pub(super) const SPARK_SCHEMA: &str = "org.apache.spark.sql.parquet.row.metadata";
+
+const MONTHS: DataType = Interval(IntervalUnit::YearMonth);
+const DAYS: DataType = Interval(IntervalUnit::DayTime);
+const MICROS: DataType = Duration(TimeUnit::Microsecond);
+const MICROS_IN_A_DAY: i64 = 86_400_000_000;
+
+pub(super) fn is_interval(leaf: &DataType) -> bool {
+    matches!(leaf, Interval(_) | Duration(_))
+}
+
+/// The type in which a leaf is handed to the encoder, which stores a duration as a plain number.
+pub(super) fn stored_type(leaf: &DataType) -> DataType {
+    match leaf {
+        Interval(IntervalUnit::YearMonth) => Int32,
+        Interval(IntervalUnit::DayTime) => MICROS,
+        other => other.clone(),
+    }
+}
+
+/// What the footer must hold under [`SPARK_SCHEMA`].
+pub(super) fn spark_schema(schema: &Schema) -> Result<String> {
+    Ok(spark_type(&Struct(schema.fields().clone()))?.to_string())
+}
+
+fn spark_type(data_type: &DataType) -> Result<Value> {
+    let field = |field: &Arc<Field>| {
+        Ok(json!({"name": field.name(), "type": spark_type(field.data_type())?, "nullable": true, "metadata": {}}))
+    };
+    Ok(match data_type {
+        Struct(fields) => json!({"type": "struct", "fields": fields.iter().map(field).collect::<Result<Value>>()?}),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => {
+            json!({"type": "array", "elementType": spark_type(item.data_type())?, "containsNull": true})
+        }
+        Map(entries, _) if let Struct(pair) = entries.data_type() => {
+            let (keys, values) = (spark_type(pair[0].data_type())?, spark_type(pair[1].data_type())?);
+            json!({"type": "map", "keyType": keys, "valueType": values, "valueContainsNull": true})
+        }
+        Dictionary(_, values) => spark_type(values)?,
+        Int8 => "byte".into(),
+        Int16 | UInt8 => "short".into(),
+        Int32 | UInt16 => "integer".into(),
+        Int64 | UInt32 => "long".into(),
+        UInt64 => "decimal(20,0)".into(),
+        Time64(_) => "time(6)".into(),
+        Interval(IntervalUnit::MonthDayNano) => {
+            let why = "Parquet cannot hold an interval with both months and days; write the format arrow";
+            return Err(Error::refused(why));
+        }
+        other => sql_name(other).to_lowercase().into(),
+    })
+}
+
+/// A file's schema, with the intervals that Spark's schema in its metadata names.
+pub(super) fn restored(stored: &SchemaRef) -> SchemaRef {
+    let json = stored.metadata().get(SPARK_SCHEMA).filter(|json| json.contains("\"interval "));
+    match json.and_then(|json| serde_json::from_str(json).ok()) {
+        Some(spark) => {
+            Arc::new(Schema::new_with_metadata(restored_fields(stored.fields(), &spark), stored.metadata().clone()))
+        }
+        None => stored.clone(),
+    }
+}
+
+fn restored_fields(fields: &Fields, spark: &Value) -> Fields {
+    let described = fields.iter().enumerate().map(|(position, field)| (field, &spark["fields"][position]));
+    let restored = |(field, about): (&Arc<Field>, &Value)| {
+        if about["name"] == *field.name() { restored_field(field, &about["type"]) } else { field.clone() }
+    };
+    described.map(restored).collect()
+}
+
+fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
+    let range = spark.as_str().and_then(|name| name.strip_prefix("interval "));
+    let counts_months = range.is_some_and(|range| range.starts_with("year") || range.starts_with("month"));
+    let data_type = match field.data_type() {
+        Struct(fields) => Struct(restored_fields(fields, spark)),
+        List(item) => List(restored_field(item, &spark["elementType"])),
+        Map(entries, is_sorted) if let Struct(pair) = entries.data_type() => {
+            let pair = [restored_field(&pair[0], &spark["keyType"]), restored_field(&pair[1], &spark["valueType"])];
+            Map(Arc::new(Field::clone(entries).with_data_type(Struct(pair.into()))), *is_sorted)
+        }
+        Int32 if counts_months => MONTHS,
+        Int64 | Duration(TimeUnit::Microsecond) if range == Some("day") => DAYS,
+        Int64 if range.is_some() && !counts_months => MICROS,
+        other => other.clone(),
+    };
+    Arc::new(field.clone().with_data_type(data_type))
+}
+
+/// Turns a batch's intervals into the numbers that are stored, or back. `schema` differs from its own in no other way.
+pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| retyped(column, field.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+}
+
+fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let inner_types: Vec<&DataType> = match (values.data_type(), to) {
+        (from, _) if from == to => return Ok(values.clone()),
+        (Interval(IntervalUnit::DayTime), _) => {
+            let micros = |span: IntervalDayTime| {
+                let days = i64::from(span.days).checked_mul(MICROS_IN_A_DAY);
+                let micros = days.and_then(|days| days.checked_add(i64::from(span.milliseconds) * 1000));
+                micros.ok_or_else(|| ArrowError::ComputeError("an interval is too long for Parquet".into()))
+            };
+            let spans = values.as_primitive::<IntervalDayTimeType>();
+            return Ok(Arc::new(spans.try_unary::<_, DurationMicrosecondType, _>(micros)?));
+        }
+        (_, Interval(IntervalUnit::DayTime)) => {
+            let days = |micros: i64| {
+                IntervalDayTime::new((micros / MICROS_IN_A_DAY) as i32, (micros % MICROS_IN_A_DAY / 1000) as i32)
+            };
+            let micros = retyped(values, &MICROS)?;
+            return Ok(Arc::new(
+                micros.as_primitive::<DurationMicrosecondType>().unary::<_, IntervalDayTimeType>(days),
+            ));
+        }
+        (_, Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
+        (_, List(inner) | Map(inner, _)) => vec![inner.data_type()],
+        // The numbers stay as they are.
+        _ => Vec::new(),
+    };
+    let data = values.to_data();
+    let children = data.child_data().iter().zip(inner_types);
+    let children = children.map(|(child, to)| Ok(retyped(&make_array(child.clone()), to)?.to_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().data_type(to.clone()).child_data(children).build()?))
+}

@@ -1,0 +1,160 @@
+//! A change to the catalog, together with the folders of managed tables that it makes or gives up.
+//!
+//! It holds a lease in the journal of `tables/`, where it notes each such folder beforehand. When it ends, it removes
+//! the ones that the catalog does not name. If it is killed, a later write does so.
+//!
+//! It may only be paused, so that later write first takes away its permit and then makes a change of its own. Any
+//! change that was prepared with the permit has then either been made, or finds its number taken.
+
+use std::cell::{Cell, RefCell};
+
+use fatwood_formats::{
+    Error,
+    internal::{Folder, Job, Journal, Lease, remove_folder, sweep_beside},
+};
+
+use super::{Catalog, Definition, Warehouse};
+use crate::Result;
+
+const TABLES: &str = "tables";
+const PERMIT: &str = "permit";
+/// It ends the name of a note, which starts with the name of a folder in `tables/`.
+const FOLDER_NOTE: &str = ".folder";
+
+pub(crate) struct Transaction<'a> {
+    warehouse: &'a Warehouse,
+    lease: Lease,
+    /// The locations that it has noted.
+    locations: RefCell<Vec<String>>,
+    /// Whether a change has failed, and may yet reach the catalog.
+    is_in_doubt: Cell<bool>,
+}
+
+impl Warehouse {
+    /// Runs `work`, which may change the catalog. It fails first if the store cannot keep two such changes apart.
+    pub fn transact<R>(&self, work: impl FnOnce(&Transaction) -> Result<R>) -> Result<R> {
+        let lease = Lease::take(self.journal()?)?;
+        if !lease.has_conditional_writes()? {
+            let why = "this store ignores or refuses conditional writes, without which jobs could undo each other's \
+                       changes to the catalog; keep the warehouse in another";
+            return Err(Error::refused(why).in_file(self.path_of("_catalog")).into());
+        }
+        lease.job().add_note(PERMIT)?;
+        let mut transaction =
+            Transaction { warehouse: self, lease, locations: RefCell::default(), is_in_doubt: Cell::new(false) };
+        let outcome = work(&transaction);
+        let tidied = transaction.tidy();
+        if tidied.is_err() {
+            transaction.lease.leave();
+        }
+        let result = outcome?;
+        tidied.map_err(|cause| {
+            crate::Error::Plan(format!("the change is made, but the old files stay until the next write: {cause}"))
+        })?;
+        Ok(result)
+    }
+
+    /// Removes what killed changes have left.
+    pub fn sweep(&self) -> Result<()> {
+        for sighting in self.journal()?.sight_jobs()? {
+            if sighting.seems_dead()? {
+                self.sweep_job(&sighting.job)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_job(&self, job: &Job) -> Result<()> {
+        job.remove_note(PERMIT)?;
+        let names = job.names()?;
+        let folders = names.iter().filter_map(|name| name.strip_suffix(FOLDER_NOTE));
+        let locations: Vec<String> = folders.map(|folder| format!("{TABLES}/{folder}")).collect();
+        if !locations.is_empty() {
+            self.fence()?;
+            self.remove_unnamed(&locations)?;
+        }
+        Ok(job.remove()?)
+    }
+
+    fn journal(&self) -> Result<Journal> {
+        Ok(Journal::of(&self.path_of(TABLES))?)
+    }
+
+    /// Removes the folders at those `locations` of which no table names a file.
+    fn remove_unnamed(&self, locations: &[String]) -> Result<()> {
+        for location in locations.iter().filter(|location| folder_in_tables(location).is_some()) {
+            if !self.is_named(&*self.catalog()?, location)? {
+                let path = self.path_of(location);
+                sweep_beside(&path);
+                remove_folder(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_named(&self, catalog: &Catalog, location: &str) -> Result<bool> {
+        let folder = Folder::new(&self.path_of(location))?;
+        Ok(catalog.values().any(|entry| match entry {
+            Definition::Table(table) if table.is_managed => table.location == location,
+            Definition::Table(table) => folder.overlaps(&table.location),
+            Definition::View(_) => false,
+        }))
+    }
+}
+
+/// The name of the folder, if `location` is one that a managed table can have.
+fn folder_in_tables(location: &str) -> Option<&str> {
+    location.strip_prefix(TABLES)?.strip_prefix('/').filter(|name| !name.is_empty() && !name.contains(['/', '.']))
+}
+
+impl Transaction<'_> {
+    /// Notes a managed table's location, so that its folder is removed unless the catalog names it in the end.
+    pub fn note(&self, location: &str) -> Result<()> {
+        if let Some(folder) = folder_in_tables(location) {
+            self.lease.job().add_note(&format!("{folder}{FOLDER_NOTE}"))?;
+            self.locations.borrow_mut().push(location.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Sets what `decide` makes of the entry as it is now. It starts over if another writer was first.
+    pub fn change(&self, name: &str, decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>) -> Result<()> {
+        let name = name.to_lowercase();
+        let outcome = self.warehouse.append(|catalog| {
+            self.is_in_doubt.set(false);
+            let (old, new) = (catalog.get(&name), decide(catalog.get(&name))?);
+            if old == new.as_ref() {
+                return Ok(None);
+            }
+            if let Some(Definition::Table(old)) =
+                old.filter(|old| matches!(old, Definition::Table(own) if own.is_managed))
+            {
+                let mut after = catalog.clone();
+                after.remove(&name);
+                after.extend(new.clone().map(|entry| (name.clone(), entry)));
+                // Files that another table takes over are no longer ours to delete, whatever becomes of that table.
+                if !self.warehouse.is_named(&after, &old.location)? {
+                    self.note(&old.location)?;
+                }
+            }
+            if !self.lease.job().names()?.contains(PERMIT) {
+                let why = "this job has been silent for so long that another has taken it for dead; run it again";
+                return Err(crate::Error::Plan(why.into()));
+            }
+            self.is_in_doubt.set(true);
+            Ok(Some([(name.clone(), new)].into()))
+        });
+        if outcome.is_ok() {
+            self.is_in_doubt.set(false);
+        }
+        outcome
+    }
+
+    fn tidy(&self) -> Result<()> {
+        let locations = self.locations.borrow();
+        if self.is_in_doubt.get() && !locations.is_empty() {
+            self.warehouse.fence()?;
+        }
+        self.warehouse.remove_unnamed(&locations)
+    }
+}

@@ -1,0 +1,118 @@
+//! A script cut into code, quoted text, quoted names, comments and semicolons, by the rules of the tokenizer.
+
+use super::Quotes;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Code,
+    /// A string with this quote, in which a backslash escapes.
+    Text(char),
+    /// A string such as `r'\d'`, in which nothing escapes.
+    RawText(char),
+    Name(char),
+    Comment,
+    /// A comment that starts with `/*+`.
+    Hint,
+    Semicolon,
+    /// A quote or a comment that is still open at the end.
+    Unclosed,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a> {
+    pub kind: Kind,
+    /// With its quotes.
+    pub text: &'a str,
+}
+
+/// The pieces add up to the whole script.
+pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    let (mut code_start, mut offset) = (0, 0);
+    // The script from the statement's first word on, once that has been met.
+    let mut statement = None;
+    while let Some(first) = script[offset..].chars().next() {
+        let rest = &script[offset..];
+        let (kind, length) = match first {
+            // The value in `SET path=data/*.csv` is no SQL.
+            '/' | '-' if statement.is_some_and(is_set) && !script[..offset].ends_with(char::is_whitespace) => {
+                offset += 1;
+                continue;
+            }
+            ';' => (Kind::Semicolon, Some(1)),
+            '\'' | '"' if ends_with_raw_prefix(&script[code_start..offset]) => {
+                (Kind::RawText(first), quoted_length(rest, first, false))
+            }
+            '"' if quotes == Quotes::Names => (Kind::Name(first), quoted_length(rest, first, false)),
+            '`' => (Kind::Name(first), quoted_length(rest, first, false)),
+            '\'' | '"' => (Kind::Text(first), quoted_length(rest, first, true)),
+            _ if rest.starts_with("--") => (Kind::Comment, Some(rest.find('\n').unwrap_or(rest.len()))),
+            _ if rest.starts_with("/*+") => (Kind::Hint, comment_length(rest)),
+            _ if rest.starts_with("/*") => (Kind::Comment, comment_length(rest)),
+            _ => {
+                if !first.is_whitespace() {
+                    statement.get_or_insert(rest);
+                }
+                offset += first.len_utf8();
+                continue;
+            }
+        };
+        if kind == Kind::Semicolon {
+            statement = None;
+        }
+        if code_start < offset {
+            pieces.push(Piece { kind: Kind::Code, text: &script[code_start..offset] });
+        }
+        let piece = length.map_or(Piece { kind: Kind::Unclosed, text: rest }, |end| Piece { kind, text: &rest[..end] });
+        pieces.push(piece);
+        offset += piece.text.len();
+        code_start = offset;
+    }
+    if code_start < offset {
+        pieces.push(Piece { kind: Kind::Code, text: &script[code_start..] });
+    }
+    pieces
+}
+
+fn is_set(statement: &str) -> bool {
+    statement
+        .split_at_checked(3)
+        .is_some_and(|(word, rest)| word.eq_ignore_ascii_case("set") && rest.starts_with(char::is_whitespace))
+}
+
+fn ends_with_raw_prefix(code: &str) -> bool {
+    let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
+    code.strip_suffix(['r', 'R']).is_some_and(|before| !before.ends_with(is_in_word))
+}
+
+/// Up to and with the closing quote. Two quotes in a row stand for one.
+fn quoted_length(text: &str, quote: char, has_escapes: bool) -> Option<usize> {
+    let mut characters = text.char_indices().skip(1).peekable();
+    while let Some((offset, character)) = characters.next() {
+        if character == '\\' && has_escapes {
+            characters.next();
+        } else if character == quote && characters.next_if(|(_, next)| *next == quote).is_none() {
+            return Some(offset + 1);
+        }
+    }
+    None
+}
+
+/// Comments nest.
+fn comment_length(text: &str) -> Option<usize> {
+    let (mut depth, mut offset) = (0, 0);
+    loop {
+        match text.as_bytes().get(offset..offset + 2)? {
+            b"/*" => depth += 1,
+            b"*/" => depth -= 1,
+            _ => {
+                offset += 1;
+                continue;
+            }
+        }
+        offset += 2;
+        if depth == 0 {
+            return Some(offset);
+        }
+    }
+}
