@@ -79,7 +79,8 @@ def spark() -> Any:
 def read_with_duckdb(folder: str, kind: str) -> Rows:
     import duckdb
 
-    return (row.values() for row in duckdb.sql(f"FROM '{folder}**/*.{kind}'").arrow().read_all().to_pylist())
+    files = f"read_csv('{folder}*.csv', allow_quoted_nulls=false)" if kind == "csv" else f"'{folder}**/*.{kind}'"
+    return (row.values() for row in duckdb.sql(f"FROM {files}").arrow().read_all().to_pylist())
 
 
 def read_with_polars(folder: str, kind: str) -> Rows:
@@ -100,7 +101,9 @@ def read_with_pyarrow(folder: str, kind: str) -> Rows:
     else:
         csv = pyarrow.dataset.CsvFileFormat(
             parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
-            convert_options=pyarrow.csv.ConvertOptions(strings_can_be_null=True, null_values=[""]),
+            convert_options=pyarrow.csv.ConvertOptions(
+                strings_can_be_null=True, quoted_strings_can_be_null=False, null_values=[""]
+            ),
         )
         table = pyarrow.dataset.dataset(folder, format=csv if kind == "csv" else "json").to_table()
     return (row.values() for row in table.to_pylist())
@@ -141,6 +144,9 @@ def check_values(folder: str, engines: list[str]) -> None:
     for kind in ["csv", "jsonl"]:
         fatwood(with_a_row_of_nulls([values[7], "1.5e0"]), "-o", f"{folder}/{kind}/", "--format", kind)
         check_all(kind, f"{folder}/{kind}/", kind, [AWKWARD_TEXT, 1.5])
+
+    fatwood(with_a_row_of_nulls(["''"]), "-o", f"{folder}/empty/", "--format", "csv")
+    check_all("an empty string in csv", f"{folder}/empty/", "csv", [""], [name for name in engines if name != "spark"])
 
     for position, (value, python) in enumerate(PARTITION_VALUES):
         path = f"{folder}/partition-{position}/"

@@ -170,12 +170,17 @@ impl Listing {
         let starts = self.starts;
         let listing = self.walk(wanted, false)?;
         match sample {
-            Some(sample) if listing.starts > starts && listing.storage.file(&sample.path)?.is_none() => {
+            Some(sample) if listing.starts > starts && !listing.still_holds(&sample)? => {
                 let why = "the folder was overwritten while it was being listed; run the job again";
                 Err(Error::schema_conflict(why).in_file(sample.path))
             }
             _ => Ok(listing),
         }
+    }
+
+    /// Whether a file that was listed before the last start is still data.
+    fn still_holds(&self, file: &FileInfo) -> Result<bool> {
+        Ok(self.watches.iter().all(|watch| watch.is_live(file)) && self.storage.file(&file.path)?.is_some())
     }
 
     fn walk(mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<Self> {

@@ -1,5 +1,7 @@
 //! Which files a path names, and how they become splits.
 
+use fatwood_formats::{Depth, Files, Registry};
+
 use crate::folder::{Folder, gzip};
 
 #[test]
@@ -48,4 +50,21 @@ fn tables_with_logs_of_their_own_are_refused_by_name() {
         let folder = Folder::with(&[(&format!("t/{log}"), "{}"), ("t/a.csv", "n\n1\n")]);
         assert!(folder.table("t").unwrap_err().to_string().contains(kind));
     }
+}
+
+/// The record of a commit that removes every part stands, and has not been carried out.
+#[test]
+fn partitions_that_were_put_off_are_not_taken_for_empty_once_the_folder_is_being_removed() {
+    let parts = ["k=1/a.csv", "k=2/a.csv", "k=3/a.csv"];
+    let folder = Folder::with(&[("_SUCCESS", ""), (parts[0], "n\n1\n"), (parts[1], "n\n2\n"), (parts[2], "n\n3\n")]);
+    let files = Files::new(folder.path(""));
+    let input = files.open_with_defaults(&Registry::default(), &Files::default(), Depth::SomeFiles).unwrap();
+
+    let removed = parts.map(|part| format!(r#""{part}":null"#)).join(",");
+    let record = format!(r#"{{"fatwood":2,"add":[],"remove":{{{removed}}},"is_last":true}}"#);
+    std::fs::create_dir(folder.path("_fatwood")).unwrap();
+    std::fs::write(folder.path("_fatwood/jobjobjobjob-0.0.claim"), "").unwrap();
+    std::fs::write(folder.path("_fatwood/jobjobjobjob-0.0.outcome"), record).unwrap();
+    let error = input.narrowed(None).unwrap_err();
+    assert!(error.to_string().contains("overwritten while it was being listed"), "{error}");
 }

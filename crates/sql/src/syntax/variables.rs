@@ -131,8 +131,8 @@ impl Substitution {
             let before = &text[copied..offset];
             let backslashes = before.len() - before.trim_end_matches('\\').len();
             match kind {
-                // The string's own escape then drops the backslash.
-                Kind::Text(_) if backslashes % 2 == 1 => continue,
+                // A plain string's own escape then drops the backslash, and a raw string keeps it.
+                Kind::Text(_) | Kind::RawText(_) if backslashes % 2 == 1 => continue,
                 Kind::Name(_) if backslashes > 0 => {
                     done += &before[..before.len() - 1];
                     copied = offset;
@@ -208,8 +208,8 @@ impl Substitution {
         found.ok_or_else(|| {
             let known = suggest(without_prefix(name), self.variables.keys().map(String::as_str));
             format!(
-                "the variable {name} is not set; give it with --define or SET, or write \\${{ in a string for the \
-                 text itself{known}"
+                "the variable {name} is not set; give it with --define or SET, or write \\${{ for the text itself, \
+                 in a string that is not raw{known}"
             )
         })
     }
@@ -280,6 +280,7 @@ mod tests {
 
     #[test]
     fn an_unset_variable_is_an_error_outside_comments_and_escapes() {
+        assert_eq!(answer(r"SELECT r'\${a}'"), r"[\${a}]");
         assert!(answer("SELECT 1;\nSELECT '${day}'").starts_with("line 2: the variable day is not set"));
         assert_eq!(answer("-- ${a}\nSELECT '\\${a}', '${ }', 1 AS `\\${a}` /* ${a} */"), "[${a},${ },1]");
     }

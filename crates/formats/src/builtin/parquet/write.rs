@@ -191,7 +191,8 @@ impl BatchWriter for ParquetWriter<'_> {
         let columns = batch.columns().iter().zip(self.storable.fields()).map(|(column, field)| {
             let finer = |_| {
                 format!(
-                    "column {} has times finer than a microsecond; set the output option timestamps=nanos",
+                    "column {} has times finer than a microsecond; set the output option timestamps=nanos, which a \
+                     table takes in its OPTIONS",
                     field.name()
                 )
             };

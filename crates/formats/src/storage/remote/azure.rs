@@ -15,6 +15,7 @@ use crate::{Error, Result};
 const CONNECTION_STRING: &str = "AZURE_STORAGE_CONNECTION_STRING";
 /// The ends of the host names in Azure's clouds. The first is the public one.
 const SUFFIXES: [&str; 3] = ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net"];
+const EMULATORS_ACCOUNT: &str = "devstoreaccount1";
 /// These belong to one account.
 const OF_AN_ACCOUNT: [Key; 5] = [Key::AccountName, Key::AccessKey, Key::SasKey, Key::Endpoint, Key::UseEmulator];
 
@@ -24,7 +25,7 @@ type Settings = HashMap<Key, String>;
 /// `authority` is `CONTAINER`, or Hadoop's `CONTAINER@ACCOUNT.dfs.core.windows.net`.
 pub(super) fn connect(authority: &str) -> Result<Connected> {
     let mut settings = from_variables();
-    read_connection_string(&variable(CONNECTION_STRING).unwrap_or_default(), &mut settings)?;
+    read_connection_string(&variable(CONNECTION_STRING).unwrap_or_default(), &mut settings);
     let (container, host) = authority.split_once('@').map_or((authority, None), |(name, host)| (name, Some(host)));
     if let Some(host) = host {
         choose_account(&host.to_lowercase(), &mut settings)?;
@@ -38,9 +39,9 @@ pub(super) fn connect(authority: &str) -> Result<Connected> {
     let kinds: [(&[Key], &str); 6] = [
         (&[Key::Token], "bearer_token"),
         (&[Key::AccessKey], "access_key"),
-        (&[Key::SasKey], "sas_token"),
         (&[Key::ClientId, Key::AuthorityId, Key::FederatedTokenFile], "workload_identity"),
         (&[Key::ClientId, Key::AuthorityId, Key::ClientSecret], "client_secret"),
+        (&[Key::SasKey], "sas_token"),
         (&[Key::UseAzureCli], "azure_cli"),
     ];
     let kind = kinds.into_iter().find(|(keys, _)| keys.iter().all(is_set)).map(|(_, kind)| kind);
@@ -97,13 +98,10 @@ fn from_variables() -> Settings {
     settings
 }
 
-/// A connection string describes an account in full, so nothing that variables say of an account is mixed into it.
-fn read_connection_string(text: &str, settings: &mut Settings) -> Result<()> {
+/// If it names an account, the key, the SAS and the endpoint that variables give for another are dropped.
+fn read_connection_string(text: &str, settings: &mut Settings) {
     let pairs = text.split(';').filter_map(|pair| pair.split_once('='));
     let pairs: HashMap<String, &str> = pairs.map(|(name, value)| (name.trim().to_lowercase(), value.trim())).collect();
-    if pairs.is_empty() {
-        return Ok(());
-    }
     let get = |name: &str| pairs.get(name).map(|value| value.to_string());
     let endpoint = get("blobendpoint").map(|endpoint| endpoint.trim_end_matches('/').to_owned());
     let account = get("accountname").or_else(|| account_at(endpoint.as_deref()?));
@@ -113,16 +111,12 @@ fn read_connection_string(text: &str, settings: &mut Settings) -> Result<()> {
         Some(format!("{protocol}://{}.blob.{suffix}", account.as_ref()?))
     });
     let uses_emulator = get("usedevelopmentstorage").map(|value| value.to_lowercase());
-    if account.is_none() && uses_emulator.is_none() {
-        return Err(Error::refused(format!("{CONNECTION_STRING} has neither an AccountName nor a BlobEndpoint")));
-    }
-    let is_same_account = settings.get(&Key::AccountName).is_none_or(|known| Some(known) == account.as_ref());
-    if !is_same_account || pairs.contains_key("accountkey") || pairs.contains_key("sharedaccesssignature") {
+    let known = settings.get(&Key::AccountName);
+    if known.zip(account.as_ref()).is_some_and(|(known, named)| known != named) {
         settings.retain(|key, _| !OF_AN_ACCOUNT.contains(key));
     }
     let values = [account, get("accountkey"), get("sharedaccesssignature"), endpoint, uses_emulator];
     settings.extend(OF_AN_ACCOUNT.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))));
-    Ok(())
 }
 
 /// An emulator has the account in its path, and Azure at the start of the host's name.
@@ -135,7 +129,9 @@ fn account_at(endpoint: &str) -> Option<String> {
 /// The URL's account wins. The key, the SAS and the endpoint of any other account are dropped.
 fn choose_account(host: &str, settings: &mut Settings) -> Result<()> {
     let (account, domain) = host.split_once('.').unwrap_or((host, ""));
-    if settings.get(&Key::AccountName).is_some_and(|known| !known.eq_ignore_ascii_case(account)) {
+    let uses_emulator = settings.get(&Key::UseEmulator).is_some_and(|value| !value.eq_ignore_ascii_case("false"));
+    let known = settings.get(&Key::AccountName).map(String::as_str).or(uses_emulator.then_some(EMULATORS_ACCOUNT));
+    if known.is_some_and(|known| !known.eq_ignore_ascii_case(account)) {
         settings.retain(|key, _| !OF_AN_ACCOUNT.contains(key));
     }
     let has_endpoint = settings.contains_key(&Key::AccountName) && settings.contains_key(&Key::Endpoint);
@@ -169,7 +165,7 @@ mod tests {
     /// The account, the key, the SAS and the endpoint.
     fn described(connection_string: &str, host: Option<&str>) -> Result<String> {
         let mut settings = Settings::new();
-        read_connection_string(connection_string, &mut settings)?;
+        read_connection_string(connection_string, &mut settings);
         host.map(|host| choose_account(host, &mut settings)).transpose()?;
         let values = OF_AN_ACCOUNT[..4].iter().map(|key| settings.get(key).map_or("-", String::as_str));
         Ok(values.collect::<Vec<_>>().join(" "))
@@ -191,7 +187,6 @@ mod tests {
         ] {
             assert_eq!(described(text, None).unwrap(), expected);
         }
-        assert!(described("SharedAccessSignature=sig=secret", None).is_err());
     }
 
     #[test]
@@ -202,5 +197,12 @@ mod tests {
         assert_eq!(at("elm.dfs.core.windows.net").unwrap(), "elm - - https://elm.blob.core.windows.net");
         assert_eq!(at("elm.dfs.core.usgovcloudapi.net").unwrap(), "elm - - https://elm.blob.core.usgovcloudapi.net");
         assert!(at("elm.dfs.example.com").is_err());
+
+        let mut settings = Settings::new();
+        read_connection_string("UseDevelopmentStorage=true", &mut settings);
+        choose_account("elm.dfs.core.windows.net", &mut settings).unwrap();
+        assert!(!settings.contains_key(&Key::UseEmulator));
+        let bare_sas = described("SharedAccessSignature=sig=a", Some("elm.dfs.core.windows.net"));
+        assert_eq!(bare_sas.unwrap(), "elm - sig=a https://elm.blob.core.windows.net");
     }
 }
