@@ -57,17 +57,19 @@ fn is_stranger(folder: &str, name: &str) -> bool {
 }
 
 /// Deletes a folder in one step as readers see it, but for any [strangers](strangers_in). Links are not followed.
-pub fn remove_folder(path: &str) -> Result<()> {
+///
+/// Says whether that is all. While any job has something in its journal, it must be removed again later.
+pub fn remove_folder(path: &str) -> Result<bool> {
     let (folder, storage) = (path.trim_end_matches('/'), storage::for_path(path)?);
     if is_link(folder) {
-        return fs::remove_file(folder).map_err(|error| Error::from(error).in_file(folder));
+        return fs::remove_file(folder).map(|()| true).map_err(|error| Error::from(error).in_file(folder));
     }
     if storage.entry(&format!("{folder}/"))?.is_none() {
-        return Ok(());
+        return Ok(true);
     }
     let journal = Journal::of(folder)?;
     let litter = litter(folder, &journal.recover()?)?;
-    Lease::take(journal)?.commit(|| {
+    Lease::take(journal.clone())?.commit(|| {
         let mut record = Record::new();
         record.is_last = true;
         let files = storage.all_files(folder)?;
@@ -80,10 +82,9 @@ pub fn remove_folder(path: &str) -> Result<()> {
     if !is_remote(folder) {
         remove_empty_folders(folder.as_ref());
     }
-    Ok(())
+    Ok(journal.sight_jobs()?.is_empty())
 }
 
-/// A job that is still writing there removes the rest, once it finds its table gone.
 fn remove_empty_folders(folder: &std::path::Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {

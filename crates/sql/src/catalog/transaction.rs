@@ -44,7 +44,7 @@ impl Warehouse {
             Transaction { warehouse: self, lease, locations: RefCell::default(), is_in_doubt: Cell::new(false) };
         let outcome = work(&transaction);
         let tidied = transaction.tidy();
-        if tidied.is_err() {
+        if !matches!(tidied, Ok(true)) {
             transaction.lease.leave();
         }
         let result = outcome?;
@@ -71,7 +71,9 @@ impl Warehouse {
         let locations: Vec<String> = folders.map(|folder| format!("{TABLES}/{folder}")).collect();
         if !locations.is_empty() {
             self.fence()?;
-            self.remove_unnamed(&locations)?;
+            if !self.remove_unnamed(&locations)? {
+                return Ok(());
+            }
         }
         Ok(job.remove()?)
     }
@@ -80,16 +82,17 @@ impl Warehouse {
         Ok(Journal::of(&self.path_of(TABLES))?)
     }
 
-    /// Removes the folders at those `locations` of which no table names a file.
-    fn remove_unnamed(&self, locations: &[String]) -> Result<()> {
+    /// Removes the folders at those `locations` of which no table names a file. Says whether none is left for later.
+    fn remove_unnamed(&self, locations: &[String]) -> Result<bool> {
+        let mut is_done = true;
         for location in locations.iter().filter(|location| folder_in_tables(location).is_some()) {
             if !self.is_named(&*self.catalog()?, location)? {
                 let path = self.path_of(location);
                 sweep_beside(&path);
-                remove_folder(&path)?;
+                is_done &= remove_folder(&path)?;
             }
         }
-        Ok(())
+        Ok(is_done)
     }
 
     fn is_named(&self, catalog: &Catalog, location: &str) -> Result<bool> {
@@ -150,7 +153,7 @@ impl Transaction<'_> {
         outcome
     }
 
-    fn tidy(&self) -> Result<()> {
+    fn tidy(&self) -> Result<bool> {
         let locations = self.locations.borrow();
         if self.is_in_doubt.get() && !locations.is_empty() {
             self.warehouse.fence()?;

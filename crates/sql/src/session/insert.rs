@@ -59,7 +59,7 @@ impl Run<'_> {
         };
         let outcome = writer.save_if(&table.folder(&self.environment)?, &is_still_there);
         if outcome.is_err() && table.is_managed && !warehouse.holds(&target.name, table).unwrap_or(true) {
-            // This job has kept the drop from removing the empty folder.
+            // This job may have made the folder again, after the drop had removed it.
             let _ = std::fs::remove_dir(path);
         }
         self.session.recache();
