@@ -1,7 +1,8 @@
 """Rewrites the expected results in the `.slt` files here with Spark's: `regenerate.py [FILE...]`. It needs `pyspark`.
 
 A record is a header, its SQL, and for a query `----`, a line of types and then its rows, with tabs between values.
-To add one, write `query` and the SQL.
+To add one, write `query` and the SQL. Where Spark fails, the header names its cause, and what follows `----` is a part
+of fatwood's message for that cause, which you write and this script keeps.
 """
 
 import os
@@ -25,7 +26,8 @@ def answer(spark: Any, record: str) -> str:
     header, _, rest = record.partition("\n")
     if header.startswith("#"):
         return record
-    sql, kind = rest.partition("\n----")[0], header.split()[0]
+    sql, _, expected = rest.partition("\n----\n")
+    kind = header.split()[0]
     try:
         frame = spark.sql(sql)
         if kind == "statement":
@@ -35,7 +37,9 @@ def answer(spark: Any, record: str) -> str:
         texts = frame.select(*(frame[name].cast("string") for name in frame.columns))
         rows = ["\t".join(map(cell, row)) for row in texts.collect()]
     except PySparkException as error:
-        return f"{kind} error {(error.getCondition() or 'UNNAMED').split('.')[0]}\n{sql}"
+        cause = (error.getCondition() or "UNNAMED").split(".")[0]
+        message = f"\n----\n{expected}" if " error " in header and expected else ""
+        return f"{kind} error {cause}\n{sql}{message}"
     is_ordered = re.search(r"ORDER BY [^)]*$", sql)
     header = f"query {'T' * len(frame.columns)}{'' if is_ordered else ' rowsort'}"
     return "\n".join([header, sql, "----", types, *(rows if is_ordered else sorted(rows))])

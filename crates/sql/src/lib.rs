@@ -43,7 +43,7 @@ pub use fatwood_core::formats;
 pub use frame::{Batches, DataFrame, Grouped, Join, Missing};
 pub use library::Aggregator;
 pub use session::{Reader, Session, Statement};
-pub use types::{ColumnIndex, DataType, Field, Interval, Row, Schema};
+pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};
 pub use write::{SaveMode, Writer};
 
 /// For fatwood's other crates. Nothing here is promised to stay.

@@ -124,6 +124,21 @@ fn dates_and_decimals_come_and_go() -> Result<()> {
     Ok(())
 }
 
+fn a_rust_decimal_stays_a_decimal_through_closures_and_shuffles() -> Result<()> {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Sale {
+        price: rust_decimal::Decimal,
+    }
+    let sales = session().create_data_frame([("1.50",), ("10.25",)], "price DECIMAL(5,2)")?.as_dataset::<Sale>()?;
+    let doubled = sales.map(|sale| Sale { price: sale.price + sale.price });
+    let frame = doubled.clone().into_df();
+    assert_eq!(frame.schema()?.to_string(), "price DECIMAL(38,18)");
+    assert_eq!(text(&frame.agg([max("price").alias("most")])?), "most[20.500000000000000000]");
+    let totals = doubled.rdd().map(|sale| (0, sale.price)).reduce_by_key(|a, b| a + b).collect()?;
+    assert_eq!(totals, [(0, rust_decimal::Decimal::new(235, 1))]);
+    Ok(())
+}
+
 fn a_type_tells_its_columns_without_any_record() -> Result<()> {
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     enum Wood {
@@ -296,6 +311,7 @@ integration_tests::tests! {
         a_typed_step_shares_its_neighbours_stage,
         flat_records_are_read_by_name_with_their_nulls,
         dates_and_decimals_come_and_go,
+        a_rust_decimal_stays_a_decimal_through_closures_and_shuffles,
         a_schema_that_a_program_was_told_never_changes,
         functions_in_rust_serve_sql_and_data_frames,
         a_capturing_function_runs_only_on_threads,

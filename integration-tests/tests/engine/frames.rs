@@ -234,15 +234,59 @@ fn long_lists_wide_tables_and_many_steps_work() -> Result<()> {
     Ok(())
 }
 
+fn a_frames_column_is_never_another_frames_of_that_name() -> Result<()> {
+    let trees = trees()?;
+    let others = trees.session().sql("SELECT 7 AS id")?;
+    let error = trees.select([others.col("id")]).unwrap_err().to_string();
+    assert!(error.contains("'id'"), "{error}");
+    let first = trees.filter(trees.col("id").eq(1))?;
+    assert_eq!(text(&first.select([trees.col("wood")])?), "wood[oak]");
+    Ok(())
+}
+
+fn many_correlated_subqueries_in_one_select_work() -> Result<()> {
+    let next = |step| format!("(SELECT u.id FROM range(30) u WHERE u.id >= t.id + {step} ORDER BY u.id LIMIT 1)");
+    let total = Vec::from_iter((0..20).map(next)).join(" + ");
+    let found = trees()?.session().sql(&format!("SELECT {total} FROM range(2) t"))?;
+    assert_eq!(sorted(&found), ["[190]", "[210]"]);
+    Ok(())
+}
+
+fn nested_fields_are_united_by_name() -> Result<()> {
+    let session = trees()?.session().clone();
+    let left = session.sql("SELECT named_struct('a', 1, 'b', 2) AS s, array(named_struct('x', 1, 'y', 2)) AS l")?;
+    let right =
+        session.sql("SELECT array(named_struct('y', 20, 'x', 10)) AS l, named_struct('b', 20, 'a', 10) AS s")?;
+    let united = left.union_by_name(&right)?.select([expr("s.a"), expr("l[0].x")])?;
+    assert_eq!(sorted(&united), ["[1,1]", "[10,10]"]);
+    Ok(())
+}
+
+fn the_clock_is_read_for_each_action_and_a_uuid_stays() -> Result<()> {
+    let one = trees()?.limit(1)?;
+    let now = one.select([expr("unix_micros(current_timestamp())")])?;
+    let before: i64 = now.collect()?[0].get(0)?;
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    assert!(now.collect()?[0].get::<i64>(0)? > before);
+    let named = one.select([expr("uuid()")])?;
+    assert_eq!(sorted(&named), sorted(&named));
+    assert_ne!(sorted(&named), sorted(&one.select([expr("uuid()")])?));
+    Ok(())
+}
+
 integration_tests::tests! {
     everywhere: [
         each_step_equals_its_sql,
         names_pivots_and_summaries,
         a_sample_follows_its_seed,
         a_view_may_be_replaced_by_what_is_made_of_it,
+        the_clock_is_read_for_each_action_and_a_uuid_stays,
     ],
     once: [
         a_row_gives_each_type,
+        a_frames_column_is_never_another_frames_of_that_name,
+        nested_fields_are_united_by_name,
+        many_correlated_subqueries_in_one_select_work,
         a_wrong_step_names_its_line_and_the_nearest_names,
         parameters_and_names_stay_what_they_are,
         long_lists_wide_tables_and_many_steps_work,

@@ -77,7 +77,7 @@ impl Tables {
     }
 
     pub fn session_for(&self, variant: Variant) -> Session {
-        let builder = integration_tests::builder().threads(2).split_size(1);
+        let builder = integration_tests::builder().threads(variant.threads).split_size(1);
         variant.set(self.session(if variant.has_faults { with_faults(builder) } else { builder }))
     }
 

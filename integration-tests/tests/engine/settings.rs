@@ -5,24 +5,32 @@ use fatwood_sql::Session;
 pub const RULES: [&str; 7] =
     ["merge_tasks", "order_joins", "reuse_exchanges", "runtime_filters", "skip_needless", "split_skew", "switch_joins"];
 
+const THREADS: [usize; 4] = [2, 7, 16, 64];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
     rules_off: &'static [&'static str],
     codegen: &'static str,
     pub has_faults: bool,
+    pub threads: usize,
 }
 
 impl Variant {
-    /// Each rule off, all of them off, and all code compiled, with and without failures.
+    /// Each rule off, all of them off, and all code compiled, with and without failures, on few threads or many.
     /// Unless `FATWOOD_TEST_SEEDS` is set, only the one that `subject` picks.
     pub fn for_testing(subject: &str) -> Vec<Self> {
         let each = RULES.chunks(1).map(|rule| (rule, "on")).chain([(&RULES[..], "off"), (&[], "always")]);
-        let all = each
-            .flat_map(|(rules_off, codegen)| [false, true].map(|has_faults| Self { rules_off, codegen, has_faults }));
         let seed = subject.bytes().fold(0_u64, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut all = Vec::new();
+        for (rules_off, codegen) in each {
+            for has_faults in [false, true] {
+                all.push(Self { rules_off, codegen, has_faults, threads: THREADS[random.usize(..THREADS.len())] });
+            }
+        }
         match std::env::var_os("FATWOOD_TEST_SEEDS") {
-            Some(_) => all.collect(),
-            None => Vec::from_iter(fastrand::Rng::with_seed(seed).choice(Vec::from_iter(all))),
+            Some(_) => all,
+            None => Vec::from_iter(random.choice(all)),
         }
     }
 

@@ -7,22 +7,6 @@ use integration_tests::Trial;
 
 use crate::{harness::with_faults, settings::Variant};
 
-/// What our message must say where Spark names this cause.
-const CAUSES: [(&str, &str); 12] = [
-    ("AMBIGUOUS_REFERENCE", "ambiguous"),
-    ("ARITHMETIC_OVERFLOW", "overflow"),
-    ("CAST_INVALID_INPUT", "cannot be cast"),
-    ("CAST_OVERFLOW", "overflow"),
-    ("DIVIDE_BY_ZERO", "division by zero"),
-    ("DUPLICATED_MAP_KEY", "twice"),
-    ("INVALID_ARRAY_INDEX", "there is no"),
-    ("MISSING_AGGREGATION", "neither grouped"),
-    ("REMAINDER_BY_ZERO", "division by zero"),
-    ("TABLE_OR_VIEW_NOT_FOUND", "unknown table"),
-    ("UNRESOLVED_COLUMN", "unknown"),
-    ("UNRESOLVED_ROUTINE", "unknown function"),
-];
-
 fn files() -> Vec<(String, String)> {
     let paths =
         fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("sql")).unwrap().map(|entry| entry.unwrap().path());
@@ -70,15 +54,18 @@ fn is_same(found: &[String], expected: &[&str]) -> bool {
 fn check(session: &Session, record: &str) -> Option<String> {
     let (header, rest) = record.split_once('\n').filter(|(header, _)| !header.starts_with('#'))?;
     let (sql, expected) = rest.split_once("\n----\n").unwrap_or((rest, ""));
-    let found = session.sql(sql).and_then(|rows| {
-        if header.starts_with("query") { lines(&rows, header.ends_with("rowsort")) } else { Ok(Vec::new()) }
-    });
+    let is_query = header.starts_with("query");
+    let found = session
+        .sql(sql)
+        .and_then(|rows| if is_query { lines(&rows, header.ends_with("rowsort")) } else { Ok(Vec::new()) });
     let is_right = match (&found, header.split_once(" error ")) {
+        (Err(error), _) if error.to_string().contains("panicked") => false,
         (Err(error), Some((_, cause))) => {
-            let says = CAUSES.iter().find(|(known, _)| cause.starts_with(known)).map_or("", |(_, says)| says);
-            error.to_string().contains(says) && (!matches!(error, Error::Syntax(_)) || cause == "PARSE_SYNTAX_ERROR")
+            let is_syntax_right = !matches!(error, Error::Syntax(_)) || cause == "PARSE_SYNTAX_ERROR";
+            is_syntax_right && !expected.is_empty() && error.to_string().contains(expected)
         }
-        (Ok(found), None) => expected.is_empty() || is_same(found, &expected.lines().collect::<Vec<_>>()),
+        (Ok(found), None) if is_query => !expected.is_empty() && is_same(found, &Vec::from_iter(expected.lines())),
+        (Ok(_), None) => true,
         _ => false,
     };
     (!is_right).then(|| {
@@ -87,6 +74,18 @@ fn check(session: &Session, record: &str) -> Option<String> {
             found.map_or_else(|error| error.to_string(), |lines| lines.join("\n"))
         )
     })
+}
+
+fn a_record_that_expects_nothing_or_another_error_fails() {
+    let session = Session::local().unwrap();
+    for record in [
+        "query I\nSELECT 1",
+        "query error DIVIDE_BY_ZERO\nSELECT 1 / 0",
+        "query error DIVIDE_BY_ZERO\nSELECT nothing\n----\ndivision by zero",
+    ] {
+        assert!(check(&session, record).is_some(), "{record}");
+    }
+    assert_eq!(check(&session, "query error DIVIDE_BY_ZERO\nSELECT 1 / 0\n----\ndivision by zero"), None);
 }
 
 fn run(text: &str, session: Session) {
@@ -114,6 +113,10 @@ pub fn trials() -> Vec<Trial> {
         "spark::every_function_is_tested_and_listed".into(),
         every_function_is_tested_and_listed,
     );
+    trials.extend(integration_tests::once(
+        "spark::a_record_that_expects_nothing_or_another_error_fails".into(),
+        a_record_that_expects_nothing_or_another_error_fails,
+    ));
     for ((name, text), (suffix, master)) in files()
         .into_iter()
         .flat_map(|file| [("", "local"), ("::on_a_cluster", "local-cluster[3,2]")].map(|way| (file.clone(), way)))
@@ -127,7 +130,8 @@ pub fn trials() -> Vec<Trial> {
         trials.push(Trial::test(format!("spark::{name}::with_other_settings"), move || {
             for variant in Variant::for_testing(&name) {
                 println!("{variant:?}");
-                let builder = if variant.has_faults { with_faults(Context::builder()) } else { Context::builder() };
+                let builder = Context::builder().threads(variant.threads);
+                let builder = if variant.has_faults { with_faults(builder) } else { builder };
                 run(&text, variant.set(Session::new(builder.build().unwrap())));
             }
             Ok(())

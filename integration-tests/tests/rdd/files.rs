@@ -165,6 +165,10 @@ fn whole_files() -> Result<()> {
         [(a, "oak\r\n".into()), (b, String::new())]
     );
     assert_eq!(cx.binary_files(cx.folder.path().join("in")).collect()?[2], (c, vec![255, 0]));
+
+    let module = write(&cx, "code/__init__.py", "pass").display().to_string();
+    write(&cx, "code/_SUCCESS", "");
+    assert_eq!(cx.whole_text_files(cx.folder.path().join("code")).collect()?, [(module, "pass".into())]);
     Ok(())
 }
 

@@ -78,7 +78,7 @@ pub fn grep(rows: &DataFrame, Grep { pattern, columns, ignore_case, invert, fixe
         let known = names_in(schema);
         let all = || known.iter().map(|name| named(name)).collect();
         let columns = if chosen.is_empty() { all() } else { lists::columns(&chosen, &known) };
-        let matches = columns.into_iter().map(|column| column.cast("STRING").rlike(&pattern));
+        let matches = columns.into_iter().map(|column| call("#matches", [column.cast("STRING"), lit(&pattern)]));
         Ok((Vec::new(), vec![col("*"), call("greatest", matches.chain([lit(false), lit(false)])).alias(MARK)]))
     })?;
     marked.filter(col(MARK).ne(*invert))?.drop([MARK])

@@ -54,3 +54,15 @@ fn a_file_in_place_of_a_query_and_an_unknown_format_get_advice() {
     assert!(shell.run("fatwood formats parqet").stderr.contains("did you mean parquet?"));
     assert_eq!(shell.output("fatwood formats CSV | cut -d, -f1 | uniq"), "format\ncsv\nany\n");
 }
+
+#[test]
+fn ragged_csv_on_standard_input_is_not_taken_for_text() {
+    let error = Shell::new().error("printf 'a,b\\n1,2\\n3,4,5\\n6\\n' | fatwood sql \"SELECT * FROM '-'\"");
+    assert!(error.contains("line 3: expected 2 fields"), "{error}");
+}
+
+#[test]
+fn a_timestamp_that_json_cannot_hold_is_an_error() {
+    let error = Shell::new().error("fatwood sql 'SELECT timestamp_micros(9223372036854775807) AS t' -o far.jsonl");
+    assert!(error.contains("t has a date beyond the years"), "{error}");
+}

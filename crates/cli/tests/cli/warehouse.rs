@@ -157,7 +157,7 @@ fn a_warehouse_of_version_1_is_read_and_written() {
         "name,kind\ncalendar,managed table\nevery,managed table\nnamed,view\nspelled,view\ntrees,external table\n"
     );
     let types = "struct<flag:boolean,tiny:tinyint,small:smallint,whole:int,big:bigint,single:float,wide:double,\
-                 exact:decimal(9,2),Odd `name:string,bytes:binary,day:date,clock:time,instant:timestamp,\
+                 exact:decimal(9,2),Odd `name:string,bytes:binary,day:date,clock:time(6),instant:timestamp,\
                  local:timestamp_ntz,months:interval year to month,days:interval day,span:interval day to second,\
                  nothing:void,list:array<int>,pairs:map<string,double>,parts:struct<n:int,a b:array<string>>,\
                  city:string,year:int>";

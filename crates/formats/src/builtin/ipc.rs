@@ -1,7 +1,7 @@
 //! Arrow IPC, which is also called Feather. A file is cut between its batches, and a stream is not cut.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, Read},
     ops::Range,
     sync::Arc,
 };
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat, ReadRequest, Result,
     Sink, Source,
-    schema::{convert, stored},
+    schema::{convert, declared, stored},
 };
 
 const MAGIC: &[u8] = b"ARROW1";
@@ -57,17 +57,26 @@ fn footer(file: &Source) -> Result<Arc<Option<Footer>>> {
     })
 }
 
-fn stream(
-    file: &Source,
-    columns: Option<Vec<usize>>,
-) -> Result<StreamReader<BufReader<Box<dyn std::io::Read + Send>>>> {
+/// Bytes that must not run out. A whole stream ends in a marker, after which its reader asks for no more.
+struct Unending(BufReader<Box<dyn Read + Send>>);
+
+impl Read for Unending {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if !buffer.is_empty() => Err(io::Error::other("the stream is truncated: it lacks the marker of its end")),
+            length => Ok(length),
+        }
+    }
+}
+
+fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<Unending>> {
     let mut content = BufReader::new(file.stream(0)?);
     // A file that is compressed has no footer within reach, but it holds a stream after its magic and some zeros.
     if content.fill_buf()?.starts_with(MAGIC) {
         let padding = content.buffer()[MAGIC.len()..].iter().take_while(|byte| **byte == 0).count();
         content.consume(MAGIC.len() + padding);
     }
-    Ok(StreamReader::try_new(content, columns)?)
+    Ok(StreamReader::try_new(Unending(content), columns)?)
 }
 
 fn schema_of(file: &Source) -> Result<SchemaRef> {
@@ -129,10 +138,13 @@ impl OutputFormat for Ipc {
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
         // A view would bring every buffer that it points into, and a file can hold only one dictionary for a column.
-        let plain = |field: &Arc<Field>| match stored::table_type(field.data_type()) {
-            DataType::Utf8View => Field::new(field.name(), DataType::Utf8, true),
-            DataType::BinaryView => Field::new(field.name(), DataType::Binary, true),
-            other => Field::new(field.name(), other, true),
+        let plain = |field: &Arc<Field>| {
+            let data_type = match stored::table_type(field.data_type()) {
+                DataType::Utf8View => DataType::Utf8,
+                DataType::BinaryView => DataType::Binary,
+                other => other,
+            };
+            declared::column(field.name(), &declared::with_markers_of(&declared::type_of(field), &data_type))
         };
         let schema = Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>());
         Ok(Box::new(IpcWriter(FileWriter::try_new(sink, &schema)?)))

@@ -11,6 +11,10 @@ pub(crate) mod csv;
 mod ipc;
 #[cfg(feature = "json")]
 pub(crate) mod json;
+#[cfg(any(feature = "avro", feature = "parquet"))]
+mod leaves;
+#[cfg(any(feature = "avro", feature = "parquet"))]
+mod legacy_calendar;
 #[cfg(feature = "log")]
 mod log;
 #[cfg(feature = "parquet")]

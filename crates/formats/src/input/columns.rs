@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Description, Error, Options, Result,
     format::configured,
-    schema::{self, is_named},
+    schema::{self, declared, is_named},
 };
 
 /// The options that every input has.
@@ -58,6 +58,11 @@ pub(crate) fn given_in_files(options: &Options, partitions: &[Field]) -> Result<
     Ok(Some(Arc::new(Schema::new(given))))
 }
 
+/// A column that the user has `given`, with what the format has noted on the one that it has `found`.
+fn with_metadata_of(found: &Field, given: &Field) -> Field {
+    declared::retyped(found, &declared::type_of(given)).with_name(given.name()).with_nullable(true)
+}
+
 impl Columns {
     pub fn new(described: &Description, partitions: Vec<Field>, root: &str, options: &Options) -> Result<Self> {
         let (given, found) = (given(options)?, &described.schema);
@@ -68,7 +73,7 @@ impl Columns {
         let listed = given.clone().unwrap_or_else(|| found.fields().iter().map(|field| (**field).clone()).collect());
         for field in listed {
             let known = if given.is_some() { in_files(field.name()) } else { None };
-            let field = known.map_or(field.clone(), |known| field.with_metadata(known.metadata().clone()));
+            let field = known.map_or(field.clone(), |known| with_metadata_of(known, &field));
             if given.is_some() && in_folders(field.name()) {
                 origins.push(Origin::Folder);
             } else {

@@ -22,6 +22,7 @@ pub struct Files {
     options: Options,
     copy: Option<String>,
     more: Vec<String>,
+    keeps_underscored: bool,
 }
 
 impl Files {
@@ -45,6 +46,12 @@ impl Files {
     pub fn and(mut self, path: &str) -> Self {
         self.more.push(path.to_owned());
         self
+    }
+
+    /// With the files whose names start with `_`, but for those in which engines keep their records.
+    #[doc(hidden)]
+    pub fn with_underscored_names(self) -> Self {
+        Self { keeps_underscored: true, ..self }
     }
 
     #[doc(hidden)]
@@ -100,7 +107,7 @@ impl Files {
         let path = if self.path == "-" { "standard input" } else { &self.path };
         let is_claimed =
             |format: &AnyInput| storage::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme));
-        let listing = match (&format, &self.copy) {
+        let mut listing = match (&format, &self.copy) {
             (Ok(format), _) if is_claimed(format) => {
                 let size = format.with(&options).and_then(|format| format.run(|code| code.measure(path)));
                 Listing::of_source(path, size.map_err(|error| error.in_file(path))?.max(1))
@@ -108,6 +115,7 @@ impl Files {
             (_, Some(copy)) => Listing::of_copy(path, copy)?,
             (_, None) => Listing::new(path)?,
         };
+        listing.keeps_underscored = self.keeps_underscored;
         let listing = if self.more.is_empty() { listing } else { listing.followed_by(path, &self.more)? };
         let input = Input::open(Plan { path: storage::shown(path).into_owned(), options, format }, listing, depth)?;
         self.check_options([&input]).map(|()| input)

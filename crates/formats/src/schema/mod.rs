@@ -1,16 +1,23 @@
 //! Naming columns and types, and fitting files with different schemas into one.
 
+#[doc(hidden)]
+pub mod declared;
 pub mod stored;
 mod text;
 
 use std::{collections::HashSet, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray, make_array, new_null_array,
+    Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray,
+    cast::AsArray,
+    make_array, new_null_array,
+    types::{DurationMillisecondType, IntervalDayTime, IntervalDayTimeType},
 };
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, Fields, Schema};
+use arrow_schema::{DataType, Field, Fields, IntervalUnit, Schema, TimeUnit};
 
+#[doc(hidden)]
+pub use text::parse_declared;
 pub use text::{parse, parse_type, to_text};
 
 use crate::{Error, Result};
@@ -83,7 +90,10 @@ pub fn sql_name(data_type: &DataType) -> String {
         UInt64 => "BIGINT UNSIGNED".into(),
         Float32 => "FLOAT".into(),
         Float64 => "DOUBLE".into(),
-        Decimal128(precision, scale) | Decimal256(precision, scale) => format!("DECIMAL({precision},{scale})"),
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => format!("DECIMAL({precision},{scale})"),
         Utf8 | LargeUtf8 | Utf8View => "STRING".into(),
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BINARY".into(),
         Date32 | Date64 => "DATE".into(),
@@ -99,11 +109,12 @@ pub fn sql_name(data_type: &DataType) -> String {
         Map(entries, _) if let Struct(pair) = entries.data_type() => {
             format!("MAP<{}>", pair.iter().map(|side| sql_name(side.data_type())).collect::<Vec<_>>().join(", "))
         }
-        Interval(arrow_schema::IntervalUnit::YearMonth) => "INTERVAL YEAR TO MONTH".into(),
-        Interval(arrow_schema::IntervalUnit::DayTime) => "INTERVAL DAY".into(),
+        Interval(IntervalUnit::YearMonth) => "INTERVAL YEAR TO MONTH".into(),
+        Interval(IntervalUnit::DayTime) => "INTERVAL DAY".into(),
         Interval(_) => "INTERVAL".into(),
         Duration(_) => "INTERVAL DAY TO SECOND".into(),
         Dictionary(_, values) => sql_name(values),
+        _ if let Some(name) = declared::name(data_type) => name.to_owned(),
         other => other.to_string(),
     }
 }
@@ -127,6 +138,9 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     Some(match (a, b) {
         _ if a == b => a.clone(),
         (Null, other) | (other, Null) => other.clone(),
+        _ if let Some(a) = in_usual_layout(a) => return widen(&a, b),
+        _ if let Some(b) = in_usual_layout(b) => return widen(a, &b),
+        (Duration(a), Duration(b)) => Duration(*a.max(b)),
         _ if is_narrow_integer(a) && is_narrow_integer(b) => Int64,
         _ if [a, b].iter().all(|side| side.is_integer() || side.is_floating())
             && digits(a).and(digits(b)).is_none() =>
@@ -161,6 +175,23 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
+/// The type that holds the same values as `data_type`, if Arrow has several for them and this is not the usual one.
+fn in_usual_layout(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match data_type {
+        Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal256(precision @ ..=38, scale) => {
+            Decimal128(*precision, *scale)
+        }
+        LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
+        LargeList(item) | FixedSizeList(item, _) | ListView(item) | LargeListView(item) => List(item.clone()),
+        Dictionary(_, values) => (**values).clone(),
+        Date64 => Date32,
+        Time32(_) | Time64(TimeUnit::Microsecond) => Time64(TimeUnit::Nanosecond),
+        Interval(IntervalUnit::DayTime) => Duration(TimeUnit::Microsecond),
+        _ => return None,
+    })
+}
+
 /// Converts values to a type that [`widen`] or the user gave. A value that would change is an error.
 pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
@@ -189,6 +220,15 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let sides = vec![convert(maps.keys(), pair[0].data_type())?, convert(maps.values(), pair[1].data_type())?];
             let pairs = StructArray::try_new(pair.clone(), sides, None)?;
             Arc::new(MapArray::try_new(entries.clone(), maps.offsets().clone(), pairs, maps.nulls().cloned(), false)?)
+        }
+        (DataType::Interval(IntervalUnit::DayTime), DataType::Duration(_)) => {
+            let millis = |span: IntervalDayTime| i64::from(span.days) * 86_400_000 + i64::from(span.milliseconds);
+            let spans = values.as_primitive::<IntervalDayTimeType>().unary::<_, DurationMillisecondType>(millis);
+            convert(&(Arc::new(spans) as ArrayRef), to)?
+        }
+        // Fields are matched by name only in the usual layout.
+        (from, DataType::List(_)) if let Some(usual @ DataType::List(_)) = in_usual_layout(from) => {
+            convert(&cast_with_options(values, &usual, &strict)?, to)?
         }
         // A zone is only a label, and a plugin knows none by its name.
         (DataType::Timestamp(from, Some(_)), DataType::Timestamp(unit, Some(_))) => {

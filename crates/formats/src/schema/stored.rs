@@ -6,7 +6,7 @@ use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 
-use super::{convert, sql_name, unique_names, widen};
+use super::{convert, declared, sql_name, unique_names, widen};
 use crate::{Error, ReadRequest, Result, Source};
 
 /// The names of a file's columns in the table.
@@ -34,7 +34,10 @@ pub fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a SchemaR
                 Error::refused(format!("column {name} is {here} here and {before} in the files before"))
                     .in_file(&file.info().path)
             })?;
-            column.set_data_type(widened);
+            // An interval keeps its range of fields only if all files agree on that.
+            let own = declared::with_markers_of(&declared::type_of(field), &widened);
+            let is_agreed = column.data_type().is_null() || declared::type_of(column) == own;
+            *column = declared::retyped(column, if is_agreed { &own } else { &widened });
         }
     }
     Ok(Arc::new(Schema::new(columns.into_values().collect::<Vec<_>>())))

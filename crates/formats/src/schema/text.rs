@@ -2,18 +2,24 @@
 
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 
-use super::sql_name;
+use super::{declared, sql_name};
 use crate::{Error, Result};
 
 const MAX_NESTING: usize = 64;
 
 /// Reads names and types, separated by commas. A name that is not a plain word stands in backticks or double quotes.
 pub fn parse(text: &str) -> Result<Vec<Field>> {
-    whole(text, "schema", |parser| parser.fields(0))
+    let fields = whole(text, "schema", |parser| parser.fields(0))?;
+    Ok(fields.iter().map(|field| declared::column(field.name(), field.data_type())).collect())
 }
 
 /// Reads one type.
 pub fn parse_type(text: &str) -> Result<DataType> {
+    Ok(declared::stored(&parse_declared(text)?))
+}
+
+/// Reads one [declared] type.
+pub fn parse_declared(text: &str) -> Result<DataType> {
     whole(text, "type", |parser| parser.data_type(0))
 }
 
@@ -30,7 +36,7 @@ fn whole<T>(text: &str, what: &str, read: impl FnOnce(&mut Parser) -> Parsed<T>)
 
 /// What [`parse`] reads.
 pub fn to_text<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
-    let field = |field: &Field| format!("{} {}", quoted(field.name()), sql_name(field.data_type()));
+    let field = |field: &Field| format!("{} {}", quoted(field.name()), sql_name(&declared::type_of(field)));
     fields.into_iter().map(field).collect::<Vec<_>>().join(", ")
 }
 
@@ -101,7 +107,11 @@ impl Parser<'_> {
                 [digits @ 1..=38, scale] if scale <= digits => Decimal128(digits as u8, scale as i8),
                 _ => return Err("a decimal of 1 to 38 digits before this"),
             },
-            "STRING" | "TEXT" | "VARCHAR" | "CHAR" => self.numbers().map(|_| Utf8View)?,
+            "STRING" | "TEXT" | "VARCHAR" | "CHAR" | "CHARACTER" => match (&*name, &self.numbers()?[..]) {
+                ("VARCHAR", [length]) => declared::marker(&format!("VARCHAR({length})"), Utf8View),
+                ("CHAR" | "CHARACTER", [length]) => declared::marker(&format!("CHAR({length})"), Utf8View),
+                _ => Utf8View,
+            },
             "BINARY" => Binary,
             "VOID" => Null,
             "DATE" => Date32,
@@ -112,18 +122,7 @@ impl Parser<'_> {
             "TIMESTAMP" if ["WITH", "TIME", "ZONE"].iter().all(|word| self.take(word)) => zoned(),
             "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP_LTZ" => zoned(),
             "TIMESTAMP_NTZ" | "DATETIME" => Timestamp(TimeUnit::Microsecond, None),
-            "INTERVAL" => {
-                let words: Vec<_> = std::iter::from_fn(|| {
-                    ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND", "TO"].into_iter().find(|word| self.take(word))
-                })
-                .collect();
-                match words[..] {
-                    [] => Interval(IntervalUnit::MonthDayNano),
-                    ["YEAR" | "MONTH", ..] => Interval(IntervalUnit::YearMonth),
-                    ["DAY"] => Interval(IntervalUnit::DayTime),
-                    _ => Duration(TimeUnit::Microsecond),
-                }
-            }
+            "INTERVAL" => self.interval()?,
             "ARRAY" | "MAP" | "STRUCT" if depth >= MAX_NESTING => return Err("less deeply nested types"),
             "ARRAY" => DataType::new_list(self.enclosed(|inside| inside.data_type(depth + 1))?, true),
             "MAP" => self.enclosed(|inside| {
@@ -136,6 +135,25 @@ impl Parser<'_> {
                 return Err("a type, such as BIGINT, DOUBLE, DECIMAL(10,2), STRING, BOOLEAN, DATE or TIMESTAMP");
             }
         })
+    }
+
+    /// What follows the word `INTERVAL`.
+    fn interval(&mut self) -> Parsed<DataType> {
+        const FIELDS: [&str; 6] = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"];
+        let field = |parser: &mut Self| FIELDS.into_iter().find(|field| parser.take(field));
+        let Some(first) = field(self) else { return Ok(DataType::Interval(IntervalUnit::MonthDayNano)) };
+        let last = if self.take("TO") { Some(field(self).ok_or("an interval's last field")?) } else { None };
+        let stored = match (first, last) {
+            ("YEAR", None | Some("MONTH")) | ("MONTH", None) => DataType::Interval(IntervalUnit::YearMonth),
+            ("DAY", None) => DataType::Interval(IntervalUnit::DayTime),
+            (_, None) | ("DAY", Some("HOUR")) | ("DAY" | "HOUR", Some("MINUTE")) => {
+                DataType::Duration(TimeUnit::Microsecond)
+            }
+            ("DAY" | "HOUR" | "MINUTE", Some("SECOND")) => DataType::Duration(TimeUnit::Microsecond),
+            _ => return Err("a range of fields such as YEAR TO MONTH or DAY TO SECOND before this"),
+        };
+        let name = last.map_or_else(|| format!("INTERVAL {first}"), |last| format!("INTERVAL {first} TO {last}"));
+        Ok(if name == sql_name(&stored) { stored } else { declared::marker(&name, stored) })
     }
 
     fn enclosed<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {

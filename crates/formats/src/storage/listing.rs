@@ -3,14 +3,14 @@
 //! It goes a level at a time, and may put off partition folders until a query's filter says which are wanted. It
 //! [watches](Watch) the outputs that it meets, and starts again if a job has committed to one in the meantime.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 
 use globset::GlobBuilder;
 
 use super::{
     Content, Entry, FileInfo, Storage, file_name, for_path, in_parallel, is_remote, is_web, join,
-    names::{SUCCESS, is_hidden, is_unfinished},
-    shown, url,
+    names::{SUCCESS, is_bookkeeping, is_hidden, is_unfinished},
+    shown, spark_stream, url,
 };
 use crate::{
     Error, Result,
@@ -38,6 +38,8 @@ pub(crate) struct Listing {
     /// How often it has started from the root.
     starts: usize,
     why_empty: &'static str,
+    /// Whether a name such as `__init__.py` is data.
+    pub keeps_underscored: bool,
 }
 
 /// A folder that is still to be listed.
@@ -48,6 +50,8 @@ struct Place {
     pattern: Vec<String>,
     /// The watches around it that change what it holds.
     rules: Vec<Arc<Watch>>,
+    /// The names of the only files that are data, if it lies in the output of a Spark stream.
+    committed: Option<Arc<HashSet<String>>>,
 }
 
 #[derive(Default)]
@@ -62,7 +66,10 @@ impl Listing {
     pub fn new(path: &str) -> Result<Self> {
         let mut listing = Self::empty(for_path(path)?, &shown(path));
         match listing.storage.entry(path)? {
-            Some(Entry::File(file)) => listing.files.push(file),
+            Some(Entry::File(file)) => {
+                listing.files.push(file);
+                listing.storage.take_fingerprints(&mut listing.files);
+            }
             Some(Entry::Folder) => {
                 listing.why_empty = "the folder holds no data files";
                 listing.start()?;
@@ -76,7 +83,17 @@ impl Listing {
     fn empty(storage: Arc<dyn Storage>, root: &str) -> Self {
         let (pattern, files, unlisted, watches) = Default::default();
         let why_empty = "no such file or folder";
-        Self { storage, root: root.to_owned(), pattern, files, unlisted, watches, starts: 0, why_empty }
+        Self {
+            storage,
+            root: root.to_owned(),
+            pattern,
+            files,
+            unlisted,
+            watches,
+            starts: 0,
+            why_empty,
+            keeps_underscored: false,
+        }
     }
 
     /// A URL that a format claims, as one file of `size`.
@@ -136,7 +153,8 @@ impl Listing {
             self.watches.extend(unless_denied(Watch::load(folder, true).map(Some))?.map(Arc::new));
         }
         let rules = self.watches.iter().filter(|watch| !watch.is_plain()).cloned().collect();
-        self.unlisted = vec![Place { folder: self.root.clone(), pattern: self.pattern.clone(), rules }];
+        self.unlisted =
+            vec![Place { folder: self.root.clone(), pattern: self.pattern.clone(), rules, committed: None }];
         Ok(())
     }
 
@@ -192,6 +210,7 @@ impl Listing {
             if self.is_current()? {
                 self.files.sort_by(|a, b| natord::compare(&a.path, &b.path).then_with(|| a.path.cmp(&b.path)));
                 self.files.dedup();
+                self.storage.take_fingerprints(&mut self.files);
                 return Ok(self);
             }
             thread::sleep(Duration::from_millis(fastrand::u64(..1 << tries.min(8))));
@@ -210,7 +229,9 @@ impl Listing {
         let mut level = std::mem::take(&mut self.unlisted);
         while !level.is_empty() {
             level.retain(|place| wanted(&place.folder));
-            let found = in_parallel(&level, is_remote(&self.root), |place| visit(&*self.storage, place))?;
+            let found = in_parallel(&level, is_remote(&self.root), |place| {
+                visit(&*self.storage, place, self.keeps_underscored)
+            })?;
             level.clear();
             for Found { files, places, watch } in found {
                 self.files.extend(files);
@@ -234,13 +255,19 @@ impl Listing {
     }
 }
 
-fn visit(storage: &dyn Storage, Place { folder, pattern, rules }: &Place) -> Result<Found> {
+fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Result<Found> {
+    let Place { folder, pattern, rules, committed } = place;
     let (mut children, mut found, mut rules) = (storage.children(folder)?, Found::default(), rules.clone());
     let has = |wanted: &str| children.iter().any(|(name, _)| name == wanted);
     if let Some(kind) = table_kind(storage, folder, &|name| Ok(has(name)))? {
         let why = format!("this is {kind} table, whose files include deleted rows; it is not supported");
         return Err(Error::refused(why).in_file(folder));
     }
+    let committed = if has(spark_stream::LOG) {
+        Some(Arc::new(spark_stream::committed_names(storage, folder)?))
+    } else {
+        committed.clone()
+    };
     if has(SUCCESS) || has(JOURNAL) || has(PENDING) {
         let watch = Arc::new(Watch::load(folder, has(PENDING))?);
         // Only what is listed after the watch has begun is covered by it.
@@ -256,7 +283,12 @@ fn visit(storage: &dyn Storage, Place { folder, pattern, rules }: &Place) -> Res
     }
     rules.iter().for_each(|watch| watch.complete(folder, &mut children));
 
-    let place = |folder: String, pattern: &[String]| Place { folder, pattern: pattern.to_vec(), rules: rules.clone() };
+    let place = |folder: String, pattern: &[String]| Place {
+        folder,
+        pattern: pattern.to_vec(),
+        rules: rules.clone(),
+        committed: committed.clone(),
+    };
     let (segment, rest) = pattern.split_first().map_or(("*", &[][..]), |(segment, rest)| (segment, rest));
     let is_any_depth = segment == "**";
     if is_any_depth && !rest.is_empty() {
@@ -266,7 +298,11 @@ fn visit(storage: &dyn Storage, Place { folder, pattern, rules }: &Place) -> Res
         children.retain(|(name, _)| name == segment);
     } else {
         let glob = GlobBuilder::new(segment).build().map_err(Error::refused)?.compile_matcher();
-        children.retain(|(name, _)| glob.is_match(name) && (!is_hidden(name) || is_hidden(segment)));
+        let is_shown = |name: &str| match name.starts_with('_') && keeps_underscored {
+            true => !is_bookkeeping(name),
+            false => !is_hidden(name),
+        };
+        children.retain(|(name, _)| glob.is_match(name) && (is_shown(name) || is_hidden(segment)));
     }
     for (name, listed) in children {
         let path = join(folder, &name);
@@ -279,6 +315,9 @@ fn visit(storage: &dyn Storage, Place { folder, pattern, rules }: &Place) -> Res
         }
     }
     found.files.retain(|file| rules.iter().all(|watch| watch.is_live(file)));
+    if let Some(committed) = &committed {
+        found.files.retain(|file| committed.contains(file_name(&file.path)));
+    }
     Ok(found)
 }
 

@@ -1,8 +1,10 @@
 //! The local file system.
 
 use std::{
+    cmp::Reverse,
     collections::BTreeSet,
     fs::{self, File, Metadata},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::{self, BufWriter, Read, Write},
     ops::Range,
     os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt},
@@ -15,7 +17,7 @@ use bytes::Bytes;
 use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
-use super::{Content, Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, step};
+use super::{Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp, Storage, step};
 use crate::{Error, Result, codec::Sink};
 
 /// How the name of anything unfinished starts.
@@ -57,7 +59,23 @@ impl Storage for Local {
             (opened, _) => opened,
         };
         let opened = opened.map_err(|error| unseen("the file", error))?;
-        Ok(Arc::new(Opened { file: opened, size: file.size, version: file.version.clone() }))
+        Ok(Arc::new(Opened {
+            file: opened,
+            size: file.size,
+            version: file.version.clone(),
+            fingerprint: file.fingerprint,
+        }))
+    }
+
+    fn take_fingerprints(&self, files: &mut [FileInfo]) {
+        // Opening each of very many files would double the cost of a listing, and the ones that grow are the newest.
+        const NEWEST: usize = 256;
+        let mut files: Vec<&mut FileInfo> = files.iter_mut().collect();
+        files.sort_by_cached_key(|file| Reverse(time_in(&file.version)));
+        for file in files.into_iter().take(NEWEST).filter(|file| file.fingerprint.0.is_none()) {
+            file.fingerprint =
+                Fingerprint(File::open(file.location()).and_then(|opened| hash_of_ends(&opened, file.size)).ok());
+        }
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Sink>> {
@@ -246,10 +264,26 @@ fn version(file: &Metadata) -> String {
     format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
+/// The time of the last change that a [`version`] names.
+fn time_in(version: &str) -> Option<SystemTime> {
+    let (seconds, nanoseconds) = version.splitn(3, '-').nth(2)?.split_once('.')?;
+    Some(UNIX_EPOCH + Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
+}
+
+/// A hash of the bytes at each end of a file's first `size`.
+fn hash_of_ends(file: &File, size: u64) -> io::Result<u64> {
+    let length = size.min(4 << 10);
+    let mut ends = [vec![0; length as usize], vec![0; length as usize]];
+    file.read_exact_at(&mut ends[0], 0)?;
+    file.read_exact_at(&mut ends[1], size - length)?;
+    Ok(BuildHasherDefault::<DefaultHasher>::new().hash_one(ends))
+}
+
 struct Opened {
     file: File,
     size: u64,
     version: String,
+    fingerprint: Fingerprint,
 }
 
 impl Opened {
@@ -268,11 +302,10 @@ impl Opened {
     ///
     /// A new file often gets the inode of a deleted one. Its time of birth, where that is kept, tells them apart.
     fn has_grown(&self, now: &Metadata) -> bool {
-        let modified = self.version.strip_prefix(&format!("{}-", now.ino())).and_then(|rest| {
-            let (seconds, nanoseconds) = rest.split_once('-')?.1.split_once('.')?;
-            Some(UNIX_EPOCH + Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
-        });
-        now.len() > self.size && modified.is_some_and(|modified| !now.created().is_ok_and(|born| born > modified))
+        let is_same_file = self.version.starts_with(&format!("{}-", now.ino()))
+            && time_in(&self.version).is_some_and(|modified| !now.created().is_ok_and(|born| born > modified));
+        let has_same_start = || hash_of_ends(&self.file, self.size).is_ok_and(|hash| self.fingerprint.0 == Some(hash));
+        is_same_file && now.len() > self.size && has_same_start()
     }
 }
 

@@ -9,6 +9,7 @@ mod permissions;
 #[cfg(feature = "remote")]
 mod remote;
 mod secrets;
+mod spark_stream;
 mod steps;
 
 use std::{
@@ -47,6 +48,24 @@ pub struct FileInfo {
     pub(crate) content: Content,
     /// Otherwise it is a URL that a format claims.
     pub(crate) is_file: bool,
+    #[serde(default)]
+    pub(crate) fingerprint: Fingerprint,
+}
+
+/// A hash of a local file's first and last bytes, by which one that has grown is told from one that has been rewritten.
+///
+/// Only some listings take it, so it is no part of a file's identity, and all are equal.
+#[derive(Clone, Copy, Debug, Default, Eq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint(Option<u64>);
+
+impl PartialEq for Fingerprint {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl std::hash::Hash for Fingerprint {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 /// Where a file's bytes are.
@@ -61,7 +80,7 @@ pub(crate) enum Content {
 
 impl FileInfo {
     pub(crate) fn new(path: String, size: u64, version: String) -> Self {
-        Self { path, size, version, content: Content::AtPath, is_file: true }
+        Self { path, size, version, content: Content::AtPath, is_file: true, fingerprint: Fingerprint::default() }
     }
 
     pub(crate) fn location(&self) -> &str {
@@ -147,6 +166,9 @@ pub(crate) trait Storage: Send + Sync {
     fn settle(&self, path: &str, listed: Option<Entry>) -> Result<Option<Entry>> {
         listed.map_or_else(|| self.entry(path), |entry| Ok(Some(entry)))
     }
+
+    /// Notes what lets those of `files` that may grow be read all the same.
+    fn take_fingerprints(&self, _: &mut [FileInfo]) {}
 
     /// The file at `path`, if there is one.
     fn file(&self, path: &str) -> Result<Option<FileInfo>> {

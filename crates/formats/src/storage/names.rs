@@ -4,7 +4,11 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::{codec::Codec, hive};
+use crate::{
+    codec::Codec,
+    hive,
+    journal::{JOURNAL, legacy::PENDING},
+};
 
 /// The empty file that marks a finished output.
 pub(crate) const SUCCESS: &str = "_SUCCESS";
@@ -36,6 +40,12 @@ pub(crate) fn is_side_file(name: &str) -> bool {
         || (name.starts_with('.') && name.ends_with(".crc"))
         || name.ends_with("_$folder$")
         || matches!(name, SUCCESS | "_metadata" | "_common_metadata" | ".DS_Store")
+}
+
+/// Whether a name that starts with `_` is one under which an engine keeps its own records.
+pub(crate) fn is_bookkeeping(name: &str) -> bool {
+    let starts = [JOURNAL, PENDING, "_set-aside", "_temporary", super::spark_stream::LOG];
+    is_side_file(name) || is_unfinished(name) || starts.iter().any(|start| name.starts_with(start))
 }
 
 /// Lower-case letters and digits. They do not follow a seed that the program has set.

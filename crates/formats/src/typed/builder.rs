@@ -7,11 +7,12 @@ use std::sync::Arc;
 use arrow_array::{
     Array, ArrayRef, Decimal128Array, Float32Array, ListArray, MapArray, StructArray, cast::AsArray, types::Float64Type,
 };
+use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 use serde::Serialize;
 use serde_arrow::{ArrayBuilder, utils::Item};
 
-use super::cause;
+use super::{cause, trace::ANY_DECIMAL};
 use crate::{
     Error, Result,
     cells::given,
@@ -70,6 +71,9 @@ fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     };
     Ok(match wanted {
         _ if built.data_type() == wanted => built.clone(),
+        // A quotient in Rust has more places than any one column can keep, so this type alone rounds.
+        &ANY_DECIMAL => cast_with_options(built, wanted, &CastOptions { safe: false, ..CastOptions::default() })
+            .map_err(|cause| Error::refused(format!("{cause}, at {}", field.name())))?,
         &DataType::Decimal128(precision, scale) => {
             let digits = |text: &str| {
                 given::decimal(text.as_bytes(), precision, scale).ok_or_else(|| misfit(format!("'{text}'")))

@@ -2,7 +2,7 @@
 //!
 //! A date reads itself from text, so each text is tried in several spellings, and the first that is taken tells its type.
 
-use std::sync::Arc;
+use std::{any::type_name, sync::Arc};
 
 use arrow_schema::{DataType, Field, TimeUnit};
 use serde::{
@@ -14,6 +14,14 @@ use serde::{
 };
 
 const DEEPEST: usize = 32;
+
+/// The type of a Rust decimal, whose values each have a scale of their own. It is Spark's for Java's `BigDecimal`.
+pub(super) const ANY_DECIMAL: DataType = DataType::Decimal128(38, 18);
+
+/// To serde a decimal is text like any other, so only its name tells it.
+fn is_decimal<T>() -> bool {
+    matches!(type_name::<T>(), "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal")
+}
 
 /// What is tried for a text. The impossible dates come first, so that no check of a length passes for a date.
 const SPELLINGS: [(&str, Text); 11] = [
@@ -141,11 +149,15 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
 
     serde::forward_to_deserialize_any!(identifier ignored_any);
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        self.choices.give_up()
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if is_decimal::<V::Value>() { self.deserialize_str(visitor) } else { self.choices.give_up() }
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if is_decimal::<V::Value>() {
+            self.field.set_data_type(ANY_DECIMAL);
+            return visitor.visit_borrowed_str("1");
+        }
         let Choices { spellings, texts, .. } = self.choices;
         *texts += 1;
         spellings.resize(spellings.len().max(*texts), 0);

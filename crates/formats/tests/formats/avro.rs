@@ -60,3 +60,41 @@ fn a_file_that_is_cut_inside_a_block_is_an_error() {
         assert!(Folder::with(&[("a.avro", &file[..length])]).table("a.avro").is_err(), "at {length}");
     }
 }
+
+/// The table of a file that has one field of this type, and one block of `count` records.
+fn table_of(field_type: &str, notes: &[(&str, &str)], count: usize, block: &[u8]) -> String {
+    let schema = format!(r#"{{"type":"record","name":"r","fields":[{{"name":"v","type":{field_type}}}]}}"#);
+    let mut file = [&b"Obj\x01"[..], &long(1 + notes.len())].concat();
+    for (key, value) in [("avro.schema", &*schema)].iter().chain(notes) {
+        file.extend([bytes(key.as_bytes()), bytes(value.as_bytes())].concat());
+    }
+    file.extend([&long(0), &SYNC[..], &long(count), &bytes(block), SYNC].concat());
+    Folder::with(&[("a.avro", file)]).table("a.avro").unwrap()
+}
+
+#[test]
+fn a_union_is_its_wider_number_or_else_a_struct() {
+    let numbers = [long(0), long(7), long(1), long(8)].concat();
+    assert_eq!(table_of(r#"["int","long"]"#, &[], 2, &numbers), "v BIGINT|7|8");
+    let mixed = [long(0), long(7), long(1), bytes(b"oak")].concat();
+    assert_eq!(
+        table_of(r#"["int","string"]"#, &[], 2, &mixed),
+        "v STRUCT<member0: INT, member1: STRING>|{member0: 7, member1: }|{member0: , member1: oak}"
+    );
+}
+
+#[test]
+fn a_uuid_is_text() {
+    let uuid = "123e4567-e89b-12d3-a456-426614174000";
+    let found = table_of(r#"{"type":"string","logicalType":"uuid"}"#, &[], 1, &bytes(uuid.as_bytes()));
+    assert_eq!(found, format!("v STRING|{uuid}"));
+}
+
+#[test]
+fn a_date_in_sparks_legacy_calendar_keeps_its_fields() {
+    // 4 October 1582, the last Julian day, is day -141,428. These bytes are that number's zigzag varint.
+    let day = [0xE7, 0xA1, 0x11];
+    let date = r#"{"type":"int","logicalType":"date"}"#;
+    assert_eq!(table_of(date, &[("org.apache.spark.version", "2.4.8")], 1, &day), "v DATE|1582-10-04");
+    assert_eq!(table_of(date, &[("org.apache.spark.version", "3.5.0")], 1, &day), "v DATE|1582-10-14");
+}

@@ -50,3 +50,25 @@ fn a_file_that_has_grown_is_read_up_to_its_listed_size() {
     std::io::Write::write_all(&mut file, b"3\n").unwrap();
     assert_eq!(crate::folder::rows(&input, 100, &Default::default()).unwrap(), [["1"], ["2"]]);
 }
+
+#[test]
+fn a_file_that_is_rewritten_in_place_is_not_taken_for_growth() {
+    let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
+    let input = folder.open("a.csv").unwrap();
+    std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
+    assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
+}
+
+#[test]
+fn an_arrow_stream_that_is_cut_anywhere_is_an_error() {
+    let numbers = std::sync::Arc::new(arrow_array::Int32Array::from(vec![1, 2]));
+    let batch = arrow_array::RecordBatch::try_from_iter([("n", numbers as _)]).unwrap();
+    let mut writer = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(&batch).unwrap();
+    writer.write(&batch).unwrap();
+    let stream = writer.into_inner().unwrap();
+    assert_eq!(Folder::with(&[("a.arrow", &stream)]).table("a.arrow").unwrap(), "n INT|1|2|1|2");
+    for length in 1..stream.len() {
+        assert!(Folder::with(&[("a.arrow", &stream[..length])]).table("a.arrow").is_err(), "at {length}");
+    }
+}

@@ -68,3 +68,16 @@ fn partitions_that_were_put_off_are_not_taken_for_empty_once_the_folder_is_being
     let error = input.narrowed(None).unwrap_err();
     assert!(error.to_string().contains("overwritten while it was being listed"), "{error}");
 }
+
+#[test]
+fn only_the_files_that_a_spark_stream_has_committed_are_read() {
+    let entry = |name: &str| format!(r#"{{"path":"file:///elsewhere/out/{name}","size":4,"action":"add"}}"#);
+    let folder = Folder::with(&[
+        ("out/_spark_metadata/0", format!("v1\n{}", entry("part-a.csv"))),
+        ("out/_spark_metadata/1", format!("v1\n{}", entry("part-c.csv"))),
+        ("out/part-a.csv", "n\n1\n".into()),
+        ("out/part-b.csv", "n\n2\n".into()),
+        ("out/part-c.csv", "n\n3\n".into()),
+    ]);
+    assert_eq!(folder.table("out").unwrap(), "n BIGINT|1|3");
+}

@@ -16,6 +16,7 @@ mod ledger;
 mod listing;
 mod parquet;
 mod parquet_pages;
+mod parquet_types;
 mod recognition;
 mod rejects;
 mod round_trip;

@@ -1,21 +1,25 @@
 //! Our decoder of Parquet's pages gives back what the `parquet` crate wrote, in every layout, with and without filters.
+//! In a damaged file it finds no other rows than that crate does.
 
-use std::sync::Arc;
+use std::{fs::File, panic::catch_unwind, sync::Arc};
 
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type,
 };
-use arrow_cast::{cast, display::array_value_to_string};
+use arrow_cast::{
+    cast,
+    display::{ArrayFormatter, FormatOptions, array_value_to_string},
+};
 use arrow_schema::{DataType, TimeUnit};
 use fastrand::Rng;
 use fatwood_formats::{RowFilter, Scan};
 use parquet::{
-    arrow::ArrowWriter,
+    arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder},
     basic::{Compression, Encoding},
     file::properties::{WriterProperties, WriterVersion},
 };
 
-use crate::folder::{Folder, rows};
+use crate::folder::{Folder, Rows, rows};
 
 const ROWS: usize = 3000;
 
@@ -57,10 +61,65 @@ fn file(table: &RecordBatch, random: &mut Rng) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+fn seeds() -> u64 {
+    std::env::var("FATWOOD_TEST_SEEDS").map_or(25, |count| count.parse().unwrap())
+}
+
+/// `None` if the `parquet` crate fails or panics.
+fn as_the_crate_reads(path: &str) -> Option<Rows> {
+    let read = || {
+        let mut rows = Rows::new();
+        for batch in ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).ok()?.build().ok()? {
+            let batch = batch.ok()?;
+            let options = FormatOptions::new();
+            let columns =
+                Vec::from_iter(batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()));
+            for row in 0..batch.num_rows() {
+                rows.push(columns.iter().map(|cells| cells.value(row).to_string()).collect());
+            }
+        }
+        Some(rows)
+    };
+    catch_unwind(read).ok().flatten()
+}
+
+#[test]
+fn a_damaged_page_is_an_error_or_gives_the_rows_that_the_parquet_crate_finds() {
+    let mut refused = 0;
+    let mut compared = 0;
+    for seed in 0..seeds() {
+        let random = &mut Rng::with_seed(seed);
+        let table = table(random).slice(0, 300);
+        let whole = file(&table, random);
+        let written = as_the_crate_reads(&Folder::with(&[("a.parquet", &whole)]).path("a.parquet")).unwrap();
+        let footer_length = u32::from_le_bytes(whole[whole.len() - 8..][..4].try_into().unwrap()) as usize;
+        for _ in 0..20 {
+            let mut damaged = whole.clone();
+            let place = random.usize(4..whole.len() - 8 - footer_length);
+            damaged[place] ^= if random.bool() { 1 << random.u8(..8) } else { random.u8(1..) };
+            let folder = Folder::with(&[("a.parquet", damaged)]);
+            let theirs = as_the_crate_reads(&folder.path("a.parquet"));
+            match folder.open("a.parquet").and_then(|input| rows(&input, u64::MAX, &Scan::default())) {
+                Ok(ours) => {
+                    let expected = theirs.as_ref().filter(|_| ours != written).unwrap_or(&written);
+                    let difference = ours.iter().zip(expected).find(|(ours, expected)| ours != expected);
+                    assert!(ours == *expected, "seed {seed}, byte {place}: {difference:?}");
+                    compared += 1;
+                }
+                Err(error) => {
+                    assert!(error.to_string().contains("a.parquet"), "seed {seed}, byte {place}: {error}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    assert!(refused > seeds() && compared > seeds(), "{refused} refused, {compared} compared");
+}
+
 #[test]
 fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_that_fail() {
     let mut with_rows_dropped = 0;
-    for seed in 0..25 {
+    for seed in 0..seeds() {
         let random = &mut Rng::with_seed(seed);
         let table = table(random);
         let folder = Folder::with(&[("a.parquet", file(&table, random))]);
@@ -69,6 +128,7 @@ fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_t
             |row| Vec::from_iter(table.columns().iter().map(|column| array_value_to_string(column, row).unwrap()));
         let written = Vec::from_iter((0..ROWS).map(cells));
         assert!(rows(&input, u64::MAX, &Scan::default()).unwrap() == written, "seed {seed}");
+        assert!(as_the_crate_reads(&folder.path("a.parquet")).as_ref() == Some(&written), "seed {seed}");
 
         let (column, digit, run) =
             (random.usize(1..table.num_columns()), random.usize(..2), random.choice([1, 400]).unwrap());
@@ -90,5 +150,5 @@ fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_t
         assert!(found.iter().filter(is_wanted).eq(written.iter().filter(is_wanted)), "seed {seed}");
         with_rows_dropped += usize::from(found.len() < ROWS / 2);
     }
-    assert!(with_rows_dropped > 15, "{with_rows_dropped}");
+    assert!(with_rows_dropped as u64 > seeds() / 2, "{with_rows_dropped}");
 }

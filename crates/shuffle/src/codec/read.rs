@@ -88,7 +88,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         deserialize_ignored_any() => self.deserialize_any(visitor);
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        // These take a number of any kind, and write themselves as text.
+        if matches!(std::any::type_name::<V::Value>(), "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal") {
+            return self.deserialize_str(visitor);
+        }
         Err(Refusal::needs_names("an untagged or internally tagged enum, or a value of any type,"))
     }
 

@@ -30,6 +30,7 @@ use crate::{
     error::Translate,
     plan::Strategy,
     run::{Route, row_width},
+    semantics::normalised_key,
 };
 
 pub(super) const LEFT: usize = 0;
@@ -220,12 +221,11 @@ impl Compiler {
         } else {
             // Sorts can spill, and a hash table cannot.
             let options = vec![SortOptions::default(); join.on().len()];
-            let (left, right) =
-                (sorted(left.plan.clone(), &keys(join, LEFT))?, sorted(right.plan.clone(), &keys(join, RIGHT))?);
+            let (left_keys, right_keys) = (merge_keys(join, LEFT)?, merge_keys(join, RIGHT)?);
             let merge = SortMergeJoinExec::try_new(
-                left,
-                right,
-                join.on().to_vec(),
+                sorted(left.plan.clone(), &left_keys)?,
+                sorted(right.plan.clone(), &right_keys)?,
+                left_keys.into_iter().zip(right_keys).collect(),
                 join.filter().cloned(),
                 *join.join_type(),
                 options,
@@ -266,6 +266,12 @@ fn with_build_side(join: &HashJoinExec, children: [Node; 2], build: usize, mode:
         if build == LEFT { Ok(Arc::new(join) as Node) } else { join.swap_inputs(mode) }
     };
     rebuilt().planned()
+}
+
+/// The keys of one side, in a form in which those that are equal also sort together.
+fn merge_keys(join: &HashJoinExec, side: usize) -> Result<Vec<Expr>> {
+    let schema = [join.left(), join.right()][side].schema();
+    keys(join, side).iter().map(|key| normalised_key(key, &schema).planned()).collect()
 }
 
 fn sorted(input: Node, keys: &[Expr]) -> Result<Node> {

@@ -84,7 +84,7 @@ pub(super) fn hint_of(mut node: &Node) -> Option<Strategy> {
     loop {
         match node.downcast_ref::<StepExec>().map(|own| &own.step) {
             Some(Step::Hint(strategy)) => return Some(*strategy),
-            Some(Step::Repartition(..) | Step::Ordered) => {}
+            Some(Step::Repartition(..) | Step::Ordered | Step::Opaque) => {}
             None if node.is::<FilterExec>() || node.is::<ProjectionExec>() => {}
             _ => return None,
         }

@@ -155,7 +155,9 @@ fn sources(node: &Node, column: usize) -> Option<Vec<(usize, usize)>> {
         let partners = partners.filter(|pair| is_exact && pair[side] == Some(origin.index));
         Some(partners.filter_map(|pair| Some((1 - side, pair[1 - side]?))).chain([(side, origin.index)]).collect())
     } else if node.is::<ConcatExec>()
-        || node.downcast_ref::<StepExec>().is_some_and(|own| matches!(own.step, plan::Step::Hint(_)))
+        || node
+            .downcast_ref::<StepExec>()
+            .is_some_and(|own| matches!(own.step, plan::Step::Hint(_) | plan::Step::Opaque))
     {
         let is_alike =
             |child: &Node| child.schema().field(column).data_type() == node.schema().field(column).data_type();

@@ -15,6 +15,9 @@ impl Compiler {
         let (rows, label) = match &node.step {
             Step::Hint(strategy) => return Ok(Fragment { hint: Some(*strategy), ..input }),
             Step::Ordered => return Ok(input),
+            // The sort above shuffles any other input, which hides as much.
+            Step::Opaque if input.partitions > 1 => return Ok(input),
+            Step::Opaque => (self.rdd(&input)?, "window"),
             Step::Repartition(count, _) => {
                 let reducers = count.unwrap_or_else(|| self.reducers_for(input.at_most));
                 let route = if node.keys.is_empty() {

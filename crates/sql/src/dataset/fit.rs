@@ -10,7 +10,7 @@ use crate::{
     Error, Result,
     error::suggest,
     resolve::{Attribute, Relation, Resolver},
-    types::canonical::{STRING, map_parts, sql_name},
+    types::canonical::{STRING, map_parts, sql_name, stored},
 };
 
 /// The columns that `T` reads, in its order and with its names.
@@ -44,8 +44,10 @@ pub(super) fn select<T: DeserializeOwned>(resolver: &mut Resolver, rows: Relatio
 
 /// `wanted` is the Arrow type of a Rust one. An integer fits any other, and fails later if its value does not.
 pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Result<()> {
+    let found = &stored(found);
     let fits = match (found, wanted) {
         (Null, _) | (_, Null) | (Boolean, Boolean) | (Binary, Binary | LargeBinary) => true,
+        (_, Decimal128(..)) => found.is_numeric() || *found == STRING,
         (Binary, List(bytes)) => *bytes.data_type() == UInt8,
         (Decimal128(_, 0), _) if wanted.is_integer() => true,
         (&STRING, _) if wanted.is_temporal() => true,

@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use fatwood_core::{Context, Rdd};
 use parking_lot::Mutex;
 
-use super::GUESSED_ROWS;
+use super::{GUESSED_ROWS, Resolved};
 use crate::{
     DataFrame, Result, compile,
     plan::{Computed, Plan},
@@ -33,12 +33,20 @@ impl DataFrame {
         let (settled, environment) = (self.settled()?, self.session.environment());
         let (plan, names) = (with_deep_stack(|| settled.plan())?, settled.columns()?);
         let schema = plan.schema.clone();
+        let Resolved { rows, resolver } = settled.resolved()?;
+        let origins: Vec<_> = rows.shown().map(|column| resolver.origin(column)).collect();
         let cache =
             Arc::new(Cache { environment: environment.clone(), plan, kept: OnceLock::new(), filling: Mutex::new(()) });
         Self::start(
             &self.session,
             Node::source(Some(&environment), move |resolver| {
-                resolver.computed("cache", &schema, cache.clone())?.alias("", &names)
+                let rows = resolver.computed("cache", &schema, cache.clone())?.alias("", &names)?;
+                for (column, origin) in rows.shown().zip(&origins) {
+                    if let Some(origin) = origin {
+                        resolver.note_origin(column, *origin);
+                    }
+                }
+                Ok(rows)
             }),
         )
     }

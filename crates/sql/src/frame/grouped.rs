@@ -6,7 +6,7 @@ use crate::{
     functions::{call, count, lit},
     resolve::{Relation, Resolver, Selection},
     syntax::ast::{self, GroupByWithModifier},
-    types::canonical::STRING,
+    types::canonical::{STRING, declared, sql_name},
 };
 
 const MOST_PIVOT_VALUES: usize = 10_000;
@@ -94,7 +94,7 @@ impl Grouped {
     pub fn pivot(self, column: impl IntoColumn) -> Result<Self> {
         let column = column.into_column();
         let found = self.rows.select([column.clone().alias("value")])?.distinct()?.sort(["value"])?.settled()?;
-        let data_type = crate::types::canonical::sql_name(found.arrow_schema()?.field(0).data_type());
+        let data_type = sql_name(&declared::type_of(found.arrow_schema()?.field(0)));
         let found = found.select([Column::named("value").cast("STRING")])?.take(MOST_PIVOT_VALUES + 1)?;
         if found.len() > MOST_PIVOT_VALUES {
             return Err(Error::Plan(format!("a pivot's column has over {MOST_PIVOT_VALUES} different values")));

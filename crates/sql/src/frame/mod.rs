@@ -22,7 +22,7 @@ use crate::{
     Error, Result, Schema, Session,
     compile::{self, Compiled},
     plan::Plan,
-    resolve::{Inputs, Node, Relation, Resolver},
+    resolve::{Inputs, Node, Origin, Relation, Resolver},
     run::conflict,
     syntax::with_deep_stack,
 };
@@ -190,8 +190,23 @@ impl DataFrame {
         }))
     }
 
+    fn origin_of(&self, name: &str) -> Option<Origin> {
+        let Resolved { rows, resolver } = self.resolved().ok()?;
+        match rows.columns.iter().filter(|column| column.is_named(name)).min_by_key(|column| column.reach) {
+            Some(column) => resolver.origin(column),
+            // Only the rest of the data may show the column.
+            None => self.corrected(|input| input.description().may_lack_columns)?.ok()?.origin_of(name),
+        }
+    }
+
     fn plan(&self) -> Result<Plan> {
         let Resolved { rows, resolver } = self.resolved()?;
+        if resolver.has_read_clock() {
+            // `current_timestamp` is the time of the action, and not that of the step.
+            let mut resolver = Resolver::new(&resolver.environment, resolver.inputs.clone());
+            let rows = resolver.node(&self.node)?;
+            return Plan::new(&resolver.finish(rows)?);
+        }
         Plan::new(&resolver.clone().finish(rows.clone())?)
     }
 

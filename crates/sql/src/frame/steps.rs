@@ -19,8 +19,11 @@ pub(super) fn texts(names: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
 
 impl DataFrame {
     /// One of its columns, which stays apart from another DataFrame's of that name in a join.
+    ///
+    /// It may be used with any DataFrame that has this very column, and is an error with any other.
     pub fn col(&self, name: &str) -> Column {
-        Column::leaf(Expr::CompoundIdentifier(vec![Ident::new(self.node.tag()), Ident::new(name)]))
+        let tag = format!("{} {}", self.node.tag(), self.origin_of(name).unwrap_or_default());
+        Column::leaf(Expr::CompoundIdentifier(vec![Ident::new(tag), Ident::new(name)]))
     }
 
     /// These columns, in place of its own. With an aggregate among them, it gives one row.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{ArrayRef, AsArray},
+        array::{ArrayRef, AsArray, new_null_array},
         datatypes::{
             DataType::{self, *},
             Float64Type,
@@ -44,7 +44,6 @@ pub(crate) struct Over {
 
 pub(super) const ALL: &[Entry] = &[
     ("count", "any, any...", |f| match f.arguments.len() {
-        1 if f.over.is_distinct => Ok(f.aggregate(count::count_udaf(), [f.at(0).for_sorting()], Int64)),
         1 => Ok(f.aggregate(count::count_udaf(), [f.at(0)], Int64)),
         _ => {
             let all = Typed::structure(
@@ -55,7 +54,7 @@ pub(super) const ALL: &[Entry] = &[
     }),
     ("count_if", "boolean", |f| f.clone().only_where(f.at(0)).again("count", [int(1)])),
     ("approx_count_distinct", "any, double?", |f| {
-        let values = if f.type_of(0).is_integer() { f.at(0).cast(&Int64)? } else { f.at(0).cast(&STRING)? };
+        let values = f.at(0).normalised().cast(if f.type_of(0).is_integer() { &Int64 } else { &STRING })?;
         Ok(as_int(f.aggregate(approx_distinct::approx_distinct_udaf(), [values], UInt64), Int64))
     }),
     ("sum", "number", |f| {
@@ -85,7 +84,11 @@ pub(super) const ALL: &[Entry] = &[
             ("max", _) => min_max::max_udaf(),
             _ => min_max::min_udaf(),
         };
-        Ok(f.aggregate(function, [values.clone()], values.data_type))
+        let extreme = f.aggregate(function, [values.clone()], values.data_type);
+        if f.type_of(0) == Null {
+            return Ok(Kernel::new("no_value", Null, |call| Ok(new_null_array(&Null, call.rows))).call([extreme]));
+        }
+        Ok(extreme)
     }),
     ("min_by max_by", "any, any", |f| {
         let pair = Typed::structure(vec![("key".into(), f.at(1)), ("value".into(), f.at(0))]);
@@ -129,13 +132,7 @@ pub(super) const ALL: &[Entry] = &[
         f.over.is_distinct = f.over.window.is_none();
         f.call("array_distinct", [f.again("collect_list", [f.at(0)])?])
     }),
-    ("listagg string_agg", "string, string?", |f| {
-        let (f, all) = (f.clone().or(1, [Typed::text("")]), f.again("collect_list", [f.at(0)])?);
-        Typed::case(
-            [(f.call("size", [all.clone()])?.compare(Operator::Gt, int(0))?, f.call("array_join", [all, f.at(1)])?)],
-            Typed::null(),
-        )
-    }),
+    ("listagg string_agg", "string or binary, string or binary?", listed),
     ("median", "double", |f| f.again("percentile", [f.at(0), Typed::literal(0.5)])),
     ("percentile", "double, any", |f| {
         quantiles(&f, |f| {
@@ -155,7 +152,10 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
-    ("percentile_approx approx_percentile", "any, any, int?", |f| {
+    ("percentile_approx approx_percentile", "any, any, int?", |mut f| {
+        if matches!(f.type_of(0), Null | STRING) {
+            f.arguments[0] = f.at(0).cast(&Float64)?;
+        }
         quantiles(&f, |f| {
             let index = f.clone().kernel(Int64, |call| {
                 call.each(|(sorted, share): (ArrayRef, f64)| {
@@ -185,9 +185,9 @@ pub(super) const WINDOWS: &[Entry] = &[
     ("dense_rank", "", |f| Ok(as_int(f.window(rank::dense_rank_udwf(), [], UInt64), Int32))),
     ("percent_rank", "", |f| Ok(f.window(rank::percent_rank_udwf(), [], Float64))),
     ("cume_dist", "", |f| Ok(f.window(cume_dist::cume_dist_udwf(), [], Float64))),
-    ("ntile", "int", |f| f.literal_integer(0).map(|_| as_int(f.window(ntile::ntile_udwf(), [f.at(0)], UInt64), Int32))),
+    ("ntile", "int", |f| Ok(as_int(f.window(ntile::ntile_udwf(), [f.positive_literal(0)?], UInt64), Int32))),
     ("nth_value", "any, int", |f| {
-        f.literal_integer(1).map(|_| f.picking(nth::nth_value_udwf(), f.arguments.clone(), f.type_of(0)))
+        Ok(f.picking(nth::nth_value_udwf(), [f.at(0), f.positive_literal(1)?], f.type_of(0)))
     }),
     ("lag lead", "any, int?, any?", |f| {
         let f = f.or(1, [int(1), Typed::null()]);
@@ -229,10 +229,30 @@ fn quantiles(f: &Invocation, one: fn(Invocation) -> Result<Typed>) -> Result<Typ
     Typed::case([(f.call("size", [sorted])?.compare(Operator::Gt, int(0))?, all)], Typed::null())
 }
 
+/// The values one after another, with a separator between them.
+fn listed(f: Invocation) -> Result<Typed> {
+    let f = f.or(1, [Typed::null()]);
+    if f.type_of(0) == Binary {
+        let digits = [f.call("hex", [f.at(0)])?, f.call("hex", [f.at(1).cast(&Binary)?])?];
+        return f.call("unhex", [f.again("listagg", digits)?]);
+    }
+    let all = f.again("collect_list", [f.at(0)])?;
+    let separator = Typed::coalesce(vec![f.at(1).cast(&STRING)?, Typed::text("")])?;
+    let has_any = f.call("size", [all.clone()])?.compare(Operator::Gt, int(0))?;
+    Typed::case([(has_any, f.call("array_join", [all, separator])?)], Typed::null())
+}
+
 impl Invocation {
     /// Another aggregate, over the same rows.
     fn again(&self, name: &str, arguments: impl IntoIterator<Item = Typed>) -> Result<Typed> {
         self.setting.call_over(name, arguments.into_iter().collect(), self.over.clone())
+    }
+
+    fn positive_literal(&self, position: usize) -> Result<Typed> {
+        match self.literal_integer(position)? {
+            count @ 1.. => Ok(int(count)),
+            _ => self.refuse("counts from 1"),
+        }
     }
 
     fn only_where(mut self, condition: Typed) -> Self {
@@ -250,7 +270,8 @@ impl Invocation {
         arguments: impl IntoIterator<Item = Typed>,
         result: DataType,
     ) -> Typed {
-        self.over.apply(function.into(), arguments, result)
+        let compared = |value: Typed| if self.over.is_distinct { value.normalised() } else { value };
+        self.over.apply(function.into(), arguments.into_iter().map(compared), result)
     }
 
     fn window(&self, function: Arc<WindowUDF>, arguments: impl IntoIterator<Item = Typed>, result: DataType) -> Typed {

@@ -49,14 +49,21 @@ pub(super) const ALL: &[Entry] = &[
     }),
     ("element_at try_element_at", "any, any", |f| match f.type_of(0) {
         Map(..) => f.at(0).item(f.at(1)),
-        _ => item(f.clone().with([as_array(f.at(0))?, f.at(1).cast(&Int64)?]), |call| {
-            nth(call, |index, length| match from_one(index, length)?.filter(|&position| position < length) {
-                None if !call.is_try => Err(format!(
-                    "there is no element {index} in an array of {length}; try_element_at gives a null instead"
-                )),
-                position => Ok(position),
-            })
-        }),
+        _ => {
+            let arguments = [as_array(f.at(0))?, f.at(1).cast(&Int64)?];
+            // The index 0 is an error in both.
+            let is_try = f.name.starts_with("try_");
+            let name = if is_try { "element_or_null" } else { "element_at" };
+            let kernel = Kernel::with(name, item_type(&arguments[0]), is_try, |&is_try, call| {
+                nth(call, |index, length| match from_one(index, length)?.filter(|&position| position < length) {
+                    None if !is_try => Err(format!(
+                        "there is no element {index} in an array of {length}; try_element_at gives a null instead"
+                    )),
+                    position => Ok(position),
+                })
+            });
+            Ok(kernel.call(arguments))
+        }
     }),
     ("array_contains", "array, any", |f| {
         alike(f, 1)?.kernel(Boolean, |call| {
@@ -136,6 +143,7 @@ pub(super) const ALL: &[Entry] = &[
         List(_) => rearrange(f, |call| {
             Pool::new(call, 1)?.lists(|pool, row| Ok(pool.items(0, row).map(|items| items.rev().collect())))
         }),
+        Binary => f.kernel(Binary, |call| call.each(|bytes: &[u8]| Vec::from_iter(bytes.iter().rev().copied()))),
         _ => Typed::native(datafusion::functions::unicode::reverse(), [f.at(0).cast(&STRING)?], STRING),
     }),
     ("slice", "array, int, int", |f| {
@@ -162,7 +170,8 @@ pub(super) const ALL: &[Entry] = &[
         let ascending = rearrange(f.clone().with([f.at(0)]), |call| sorted(call, true))?;
         match f.arguments.get(1) {
             Some(is_ascending) => {
-                Typed::case([(is_ascending.clone(), ascending.clone())], f.call("reverse", [ascending])?)
+                let descending = (is_ascending.clone().negated_if(true)?, f.call("reverse", [ascending.clone()])?);
+                Typed::case([(is_ascending.clone(), ascending), descending], Typed::null())
             }
             None => Ok(ascending),
         }
@@ -208,6 +217,16 @@ pub(super) const ALL: &[Entry] = &[
     }),
     ("sequence", "any, any, any?", sequence),
 ];
+
+/// `arrays_zip`, with these names for its fields.
+pub(crate) fn zip_by_names(fields: Vec<(String, Typed)>) -> Result<Typed> {
+    let as_array = |(name, value): (String, Typed)| match value.data_type {
+        List(_) => Ok((name, value)),
+        Null => Ok((name, value.cast(&array_of(Null))?)),
+        _ => Err(Error::Plan(format!("arrays_zip takes arrays, and no {}", sql_name(&value.data_type)))),
+    };
+    zip(fields.into_iter().map(as_array).collect::<Result<_>>()?)
+}
 
 pub(super) fn item_type(array: &Typed) -> DataType {
     items(&array.data_type).cloned().unwrap_or(Null)

@@ -1,6 +1,12 @@
 //! Encodings and hashes.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{
+    Engine, alphabet,
+    engine::{
+        GeneralPurpose,
+        general_purpose::{NO_PAD, STANDARD},
+    },
+};
 use datafusion::arrow::datatypes::DataType::*;
 use datafusion_spark::function::hash;
 
@@ -33,10 +39,8 @@ pub(super) const ALL: &[Entry] = &[
     ("unbase64", "string", |f| {
         f.kernel(Binary, |call| {
             let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
-            call.each(|text: &str| {
-                base64::engine::general_purpose::STANDARD_NO_PAD
-                    .decode(text.bytes().filter(is_digit).collect::<Vec<_>>())
-            })
+            let decoder = GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
+            call.each(|text: &str| decoder.decode(text.bytes().filter(is_digit).collect::<Vec<_>>()))
         })
     }),
     ("encode decode", "any, string", |f| match &*f.literal_text(1)?.to_uppercase() {
@@ -47,5 +51,5 @@ pub(super) const ALL: &[Entry] = &[
     ("sha1 sha", "binary", |f| f.native(hash::sha1(), STRING)),
     ("sha2", "binary, int", |f| Typed::native(hash::sha2(), [f.at(0), f.at(1).cast(&Int32)?], STRING)),
     ("crc32", "binary", |f| f.native(hash::crc32(), Int64)),
-    ("xxhash64", "any, any...", |f| f.native(hash::xxhash64(), Int64)),
+    ("xxhash64", "any, any...", |f| f.kernel(Int64, super::xxhash::xxhash64)),
 ];

@@ -10,7 +10,7 @@ use datafusion::{
 use super::{Entry, with_one_value};
 use crate::{
     semantics::{Kernel, Typed, render, unify},
-    types::canonical::{STRING, sql_name},
+    types::canonical::{self, sql_name},
 };
 
 pub(super) const ALL: &[Entry] = &[
@@ -23,8 +23,8 @@ pub(super) const ALL: &[Entry] = &[
             Typed::case([(a.clone().compare(Operator::Eq, b)?, Typed::null())], a)
         })
     }),
-    ("nullifzero", "number", |f| f.call("nullif", [f.at(0), Typed::literal(0)])),
-    ("zeroifnull", "number", |f| Typed::coalesce(vec![f.at(0), Typed::literal(0)])),
+    ("nullifzero", "any", |f| f.call("nullif", [f.at(0), Typed::literal(0)])),
+    ("zeroifnull", "any", |f| Typed::coalesce(vec![f.at(0), Typed::literal(0)])),
     ("isnull", "any", |f| Ok(f.at(0).null_test(true))),
     ("isnotnull", "any", |f| Ok(f.at(0).null_test(false))),
     ("equal_null", "any, any", |f| f.at(0).compare(Operator::IsNotDistinctFrom, f.at(1))),
@@ -35,12 +35,18 @@ pub(super) const ALL: &[Entry] = &[
         with_one_value([f.at(0), f.at(1)], |[a, b]| Typed::case([(f.call("isnan", [a.clone()])?, b)], a))
     }),
     ("greatest least", "any, any, any...", |f| {
-        let (values, result) = unify(f.arguments)?;
+        let (values, result) = unify(f.arguments.clone())?;
+        if result.is_nested() || result.is_null() {
+            // DataFusion's put the nulls inside a value last.
+            let extreme = if f.name == "least" { "array_min" } else { "array_max" };
+            return f.call(extreme, [f.call("array", values)?]);
+        }
         Typed::native(if f.name == "least" { core::least() } else { core::greatest() }, values, result)
     }),
     ("typeof", "any", |f| Ok(Typed::text(type_name(&f.type_of(0))))),
     ("boolean tinyint smallint int bigint float double decimal string binary date timestamp", "any", |f| {
-        f.at(0).cast(&crate::types::canonical::of(&fatwood_formats::schema::parse_type(&f.name)?, &f.setting.zone))
+        let wanted = canonical::of(&fatwood_formats::schema::parse_type(&f.name)?, &f.setting.zone);
+        f.at(0).cast(&wanted).map(Typed::keeping_its_type)
     }),
     ("named_struct", "any, any, any...", |f| {
         if f.arguments.len() % 2 == 1 {
@@ -58,19 +64,14 @@ pub(super) const ALL: &[Entry] = &[
     }),
     ("assert_true", "boolean, string?", |f| {
         let f = f.or(1, [Typed::text("an assertion is not true")]);
-        Typed::case([(f.at(0), Typed::null())], f.call("raise_error", [f.at(1)])?.cast(&Boolean)?)
-    }),
-    ("monotonically_increasing_id", "", |f| {
-        Ok(Kernel::new(&f.name, Int64, |call| call.rows(|row| call.first_row as i64 + row as i64))
-            .volatile()
-            .call([Typed::null()]))
+        let checked = Typed::case([(f.at(0), Typed::null())], f.call("raise_error", [f.at(1)])?.cast(&Boolean)?)?;
+        f.with([checked]).kernel(Null, |call| Ok(new_null_array(&Null, call.rows)))
     }),
     ("spark_partition_id", "", |f| {
         Ok(Kernel::new(&f.name, Int32, |call| call.rows(|_| (call.first_row >> Kernel::ROW_BITS) as i32))
             .volatile()
             .call([Typed::null()]))
     }),
-    ("uuid", "", |f| f.native(datafusion::functions::string::uuid(), STRING)),
 ];
 
 /// In lower case but for the names of fields, and with no spaces after commas.
@@ -81,9 +82,10 @@ fn type_name(data_type: &datafusion::arrow::datatypes::DataType) -> String {
             let fields = fields.iter().map(|field| format!("{}:{}", field.name(), type_name(field.data_type())));
             format!("struct<{}>", fields.collect::<Vec<_>>().join(","))
         }
-        _ if let Some((keys, values)) = crate::types::canonical::map_parts(data_type) => {
+        _ if let Some((keys, values)) = canonical::map_parts(data_type) => {
             format!("map<{},{}>", type_name(keys), type_name(values))
         }
+        Time64(_) => "time(6)".into(),
         _ => sql_name(data_type).to_lowercase(),
     }
 }

@@ -1,18 +1,14 @@
 //! Date patterns as Spark takes them from Java, such as `yyyy-MM-dd HH:mm`.
 
-use std::fmt::Write;
+use std::{fmt::Write, ops::RangeInclusive};
 
 use chrono::{Datelike, NaiveDate, Offset, Timelike, format::Parsed};
-use datafusion::arrow::array::timezone::Tz;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
-    semantics::{Moment, at_local},
+    semantics::{Moment, Tz, at_local},
 };
-
-/// As in Java.
-const WIDEST_FIELD: usize = 19;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Pattern(Vec<Part>);
@@ -31,7 +27,8 @@ struct Fields {
     /// Year, month, day, hour, minute, second and microsecond.
     numbers: [Option<u32>; 7],
     day_of_year: Option<u32>,
-    is_afternoon: bool,
+    hour_of_half_day: Option<u32>,
+    is_afternoon: Option<bool>,
     zone: Option<Tz>,
 }
 
@@ -52,8 +49,10 @@ impl Pattern {
                 }
                 _ if "yMLdDEaHhkKmsSQqXxZzV".contains(character) => {
                     let count = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
-                    if count > WIDEST_FIELD {
-                        return Err(invalid(format!("{character} is repeated over {WIDEST_FIELD} times")));
+                    let counts = allowed_counts(character);
+                    if !counts.contains(&count) {
+                        let (fewest, most) = counts.into_inner();
+                        return Err(invalid(format!("{character} is written from {fewest} to {most} times in a row")));
                     }
                     parts.push(Part::Field(character, count));
                 }
@@ -78,9 +77,16 @@ impl Pattern {
                 Part::Field('z' | 'V', _) if at.timezone().to_string() == crate::types::canonical::UTC => {
                     write!(text, "UTC")
                 }
-                Part::Field('z' | 'V', _) => write!(text, "{}", at.timezone()),
+                Part::Field('z', _) => write!(text, "{}", at.timezone().abbreviation(&at.naive_utc())),
+                Part::Field('V', _) => write!(text, "{}", at.timezone()),
                 Part::Field('S', count) => write!(text, "{:.count$}", format!("{:09}", at.nanosecond())),
-                Part::Field('Q' | 'q', 3..) => write!(text, "Q{}", at.quarter()),
+                Part::Field('Q' | 'q', 3) => write!(text, "Q{}", at.quarter()),
+                Part::Field('Q' | 'q', 4) => {
+                    write!(text, "{} quarter", ["1st", "2nd", "3rd", "4th"][at.quarter() as usize - 1])
+                }
+                Part::Field('y', count @ 4..) if at.year() >= 10_i32.pow(count as u32) => {
+                    write!(text, "+{}", at.year())
+                }
                 Part::Field(letter, count) if let Some(item) = named(letter, count) => {
                     write!(text, "{}", at.format(item))
                 }
@@ -96,14 +102,22 @@ impl Pattern {
         self.read(text, &mut fields).filter(|rest| rest.is_empty())?;
         let [year, month, day, hour, minute, second, micros] = fields.numbers;
         let year = year.unwrap_or(1970) as i32;
-        let day = fields.day_of_year.map_or_else(
-            || NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1)),
-            |day| NaiveDate::from_yo_opt(year, day),
-        );
-        let hour = hour.unwrap_or(0) + if fields.is_afternoon && hour < Some(12) { 12 } else { 0 };
+        let date = match fields.day_of_year {
+            Some(ordinal) => NaiveDate::from_yo_opt(year, ordinal)?,
+            None => NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1))?,
+        };
+        if month.is_some_and(|month| month != date.month()) || day.is_some_and(|day| day != date.day()) {
+            return None;
+        }
+        let of_half_day =
+            fields.hour_of_half_day.map(|hour| hour + if fields.is_afternoon == Some(true) { 12 } else { 0 });
+        let hour = hour.or(of_half_day).unwrap_or(if fields.is_afternoon == Some(true) { 12 } else { 0 });
+        if fields.is_afternoon.is_some_and(|is_afternoon| is_afternoon != (hour >= 12)) {
+            return None;
+        }
         at_local(
             &fields.zone.unwrap_or(*zone),
-            day?.and_hms_micro_opt(hour, minute.unwrap_or(0), second.unwrap_or(0), micros.unwrap_or(0))?,
+            date.and_hms_micro_opt(hour, minute.unwrap_or(0), second.unwrap_or(0), micros.unwrap_or(0))?,
         )
     }
 
@@ -120,7 +134,7 @@ impl Pattern {
                 }
                 Part::Field('X' | 'x' | 'Z' | 'z' | 'V', _) => {
                     let (name, rest) = text.split_at(text.find([' ', ']', ')']).unwrap_or(text.len()));
-                    fields.zone = Some(if name == "Z" { "+00:00" } else { name }.parse().ok()?);
+                    fields.zone = Some(name.parse().ok()?);
                     rest
                 }
                 Part::Field(letter, count) if let Some(item) = named(letter, count) => {
@@ -131,8 +145,12 @@ impl Pattern {
                         chrono::format::StrftimeItems::new(item),
                     )
                     .ok()?;
-                    (fields.numbers[1], fields.is_afternoon) =
-                        (parsed.month().or(fields.numbers[1]), fields.is_afternoon || parsed.hour_div_12() == Some(1));
+                    if let Some(month) = parsed.month() {
+                        set_once(&mut fields.numbers[1], month)?;
+                    }
+                    if let Some(half) = parsed.hour_div_12() {
+                        set_once(&mut fields.is_afternoon, half == 1)?;
+                    }
                     rest
                 }
                 Part::Field(letter, count) => fields.read_number(text, letter, count)?,
@@ -147,29 +165,50 @@ impl Fields {
         let widths = match (letter, count) {
             ('S', _) => 1..=count,
             (_, 1) => 1..=9,
+            ('y', 3) => 3..=9,
+            ('D', 2) => 2..=3,
             _ => count..=count,
         };
         let width = Some(text.bytes().take(*widths.end()).take_while(u8::is_ascii_digit).count())
             .filter(|width| widths.contains(width))?;
         let (digits, rest) = text.split_at(width);
         let value: u32 = if letter == 'S' { format!("{digits:0<6.6}").parse() } else { digits.parse() }.ok()?;
-        let (position, value) = match letter {
-            'y' => (0, if count == 2 { 2000 + value } else { value }),
-            'M' | 'L' => (1, value),
-            'd' => (2, value),
-            'H' => (3, value),
-            'k' if (1..=24).contains(&value) => (3, value % 24),
-            'h' if (1..=12).contains(&value) => (3, value % 12),
-            'K' if value < 12 => (3, value),
-            'm' => (4, value),
-            's' => (5, value),
-            'S' => (6, value),
-            'D' => return Some(rest).inspect(|_| self.day_of_year = Some(value)),
+        let (field, value) = match letter {
+            'y' => (&mut self.numbers[0], if count == 2 { 2000 + value } else { value }),
+            'M' | 'L' => (&mut self.numbers[1], value),
+            'd' => (&mut self.numbers[2], value),
+            'H' => (&mut self.numbers[3], value),
+            'k' if (1..=24).contains(&value) => (&mut self.numbers[3], value % 24),
+            'h' if (1..=12).contains(&value) => (&mut self.hour_of_half_day, value % 12),
+            'K' if value < 12 => (&mut self.hour_of_half_day, value),
+            'm' => (&mut self.numbers[4], value),
+            's' => (&mut self.numbers[5], value),
+            'S' => (&mut self.numbers[6], value),
+            'D' => (&mut self.day_of_year, value),
             _ => return None,
         };
-        self.numbers[position] = Some(value);
+        set_once(field, value)?;
         Some(rest)
     }
+}
+
+/// How often a letter may be repeated.
+fn allowed_counts(letter: char) -> RangeInclusive<usize> {
+    match letter {
+        'a' => 1..=1,
+        'V' => 2..=2,
+        'D' | 'z' => 1..=3,
+        'M' | 'L' | 'E' | 'Q' | 'q' => 1..=4,
+        'X' | 'x' | 'Z' => 1..=5,
+        'y' => 1..=6,
+        'S' => 1..=9,
+        _ => 1..=2,
+    }
+}
+
+/// `None` if the text has given the field another value before.
+fn set_once<T: Copy + PartialEq>(field: &mut Option<T>, value: T) -> Option<()> {
+    (*field.get_or_insert(value) == value).then_some(())
 }
 
 /// The `strftime` item of a field that is not a plain number.

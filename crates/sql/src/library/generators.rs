@@ -34,10 +34,8 @@ pub(super) const ALL: &[Entry] = &[
         f.call("array", (0..rows).map(|row| Typed::structure((0..width).map(|column| cell(row, column)).collect())))
     }),
     ("json_tuple", "string, string, string...", |f| {
-        let value = |position: usize| {
-            let path = f.call("concat", [Typed::text("$['"), f.at(position), Typed::text("']")])?;
-            Ok((format!("c{}", position - 1), f.call("get_json_object", [f.at(0), path])?))
-        };
+        let value =
+            |position: usize| Ok((format!("c{}", position - 1), f.call("#json_field", [f.at(0), f.at(position)])?));
         f.call("array", [Typed::structure((1..f.arguments.len()).map(value).collect::<Result<_>>()?)])
     }),
 ];

@@ -1,8 +1,11 @@
 //! Functions that take a lambda. Its body is compiled apart, and runs on a batch with a row for each item.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use datafusion::{
@@ -18,12 +21,15 @@ use datafusion::{
         Column, DFSchema, Result as Computed,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
-    logical_expr::{Expr, Volatility},
+    logical_expr::{Expr, ExprSchemable},
 };
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Setting,
     arrays::{as_array, item_type, positions, zip},
+    is_draw,
     maps::entries,
     pool::{Pool, picked_from, range},
 };
@@ -33,7 +39,7 @@ use crate::{
     plan::compile_expression,
     run::Detached,
     semantics::{Call, Kernel, Typed, common_type, list, weight},
-    types::canonical::{array_of, sql_name},
+    types::canonical::{array_of, sql_name, stored},
 };
 
 pub(crate) const HIGHER_ORDER: [&str; 10] = [
@@ -50,16 +56,34 @@ pub(crate) const HIGHER_ORDER: [&str; 10] = [
 ];
 
 /// The arguments of one call, as the query has them.
-pub(crate) trait Lambdas {
+pub(crate) trait Lambdas: Surroundings {
     fn len(&self) -> usize;
 
     fn value(&mut self, position: usize) -> Result<Typed>;
 
     /// The body of the lambda at `position`, with its parameters standing for the first of `values`.
     fn apply(&mut self, position: usize, values: &[Typed]) -> Result<Typed>;
+}
 
-    /// The type of each column that a body may use.
+/// What a body may use from outside.
+pub(crate) trait Surroundings {
     fn type_of(&self, expr: &Expr) -> Result<DataType>;
+
+    /// Whether the query's grouping computes `expr`, so that the columns in it are out of the body's reach.
+    fn is_grouped(&self, expr: &Expr) -> bool;
+}
+
+/// For a body that the library writes itself.
+struct NoSurroundings;
+
+impl Surroundings for NoSurroundings {
+    fn type_of(&self, _: &Expr) -> Result<DataType> {
+        Err(Error::Plan("this function takes only literals after its first argument".into()))
+    }
+
+    fn is_grouped(&self, _: &Expr) -> bool {
+        false
+    }
 }
 
 pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas) -> Result<Typed> {
@@ -85,7 +109,7 @@ pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas
     let pair = parameter(item_type(&pairs));
     let body = call.apply(lambda, &pair.fields()?.into_iter().map(|(_, value)| value).collect::<Vec<_>>())?;
     let body = if name.starts_with("transform") || name == "zip_with" { body } else { body.boolean()? };
-    let results = over_items(pairs.clone(), &pair, body.clone(), &|expr| call.type_of(expr))?;
+    let results = over_items(pairs.clone(), &pair, body.clone(), call)?;
     let contains = |value: bool| setting.call("array_contains", [results.clone(), Typed::literal(value)]);
     let map = |keys, values| setting.call("map_from_entries", [named([keys, values])?]);
     match name {
@@ -102,18 +126,16 @@ pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas
 /// What `body` makes of each item. It may use no other column.
 pub(super) fn each_item(array: Typed, body: impl FnOnce(Typed) -> Result<Typed>) -> Result<Typed> {
     let item = parameter(item_type(&array));
-    over_items(array, &item, body(item.clone())?, &|_| {
-        Err(Error::Plan("this function takes only literals after its first argument".into()))
-    })
+    over_items(array, &item, body(item.clone())?, &NoSurroundings)
 }
 
-/// What `body` makes of `values`, of which it uses the first twice. If that one is random or large, it is computed once.
+/// What `body` makes of `values`, of which it uses the first twice. If that one is large, it is computed once.
 pub(crate) fn with_one_value<const N: usize>(
     values: [Typed; N],
     body: impl FnOnce([Typed; N]) -> Result<Typed>,
 ) -> Result<Typed> {
     const LIGHT: usize = 64;
-    if !is_volatile(&values[0]) && weight(&values[0].expr, LIGHT) <= LIGHT {
+    if weight(&values[0].expr, LIGHT) <= LIGHT {
         return body(values);
     }
     let stand_ins =
@@ -121,9 +143,8 @@ pub(crate) fn with_one_value<const N: usize>(
     let (parameters, arguments): (Vec<&Typed>, Vec<Typed>) =
         stand_ins.iter().zip(values).filter(|(_, value)| value.expr.as_literal().is_none()).unzip();
     let body = body(stand_ins.clone())?;
-    let (result, (name, body, _)) =
-        (body.data_type.clone(), detach("with", body, &parameters, &|_| unreachable!("it uses only those"))?);
-    Ok(Kernel::with(&name, result, body, |body, call| body.evaluate(call.arrays()?)).call(arguments))
+    let lambda = detach("with", body, &parameters, &NoSurroundings)?;
+    Ok(lambda.call(lambda.result.clone(), arguments, |body, call| body.evaluate(call.arrays()?)))
 }
 
 /// It stands as an outer column, which knows its own type, under a name that no other has.
@@ -131,72 +152,113 @@ fn parameter(data_type: DataType) -> Typed {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let name = format!("\0{}", NEXT.fetch_add(1, Relaxed));
     Typed::new(
-        Expr::OuterReferenceColumn(Field::new(&name, data_type.clone(), true).into(), Column::new_unqualified(name)),
+        Expr::OuterReferenceColumn(Field::new(&name, stored(&data_type), true).into(), Column::new_unqualified(name)),
         data_type,
     )
 }
 
-type TypeOf<'a> = &'a dyn Fn(&Expr) -> Result<DataType>;
+/// A body that has become a function of its parameters, and then of what it uses from outside.
+struct Lambda {
+    /// Two lambdas have the same name only if they compute the same.
+    name: String,
+    body: Body,
+    result: DataType,
+    is_volatile: bool,
+    outside: Vec<Typed>,
+}
 
-/// A body as a function of its `parameters` and of what it uses from outside, which is also given back, with its name.
-fn detach(name: &str, body: Typed, parameters: &[&Typed], type_of: TypeOf) -> Result<(String, Detached, Vec<Typed>)> {
-    let mut inputs: Vec<Expr> = parameters.iter().map(|parameter| parameter.expr.clone()).collect();
-    let renamed = body.expr.transform_down(|expr| {
+#[derive(Clone, Serialize, Deserialize)]
+struct Body {
+    /// Each is computed once and becomes one more input, since the expression may name it several times.
+    draws: Vec<Detached>,
+    expr: Detached,
+}
+
+impl Lambda {
+    /// A kernel that is given the `arguments`, and then what the body uses from outside.
+    fn call(&self, result: DataType, arguments: Vec<Typed>, run: fn(&Body, &Call) -> Computed<ArrayRef>) -> Typed {
+        let kernel = Kernel::with(&self.name, result, self.body.clone(), run);
+        if self.is_volatile { kernel.volatile() } else { kernel }
+            .call(arguments.into_iter().chain(self.outside.clone()))
+    }
+}
+
+impl Body {
+    fn evaluate(&self, mut inputs: Vec<ArrayRef>) -> Computed<ArrayRef> {
+        let draws = self.draws.iter().map(|draw| draw.evaluate(inputs.clone())).collect::<Computed<Vec<_>>>()?;
+        inputs.extend(draws);
+        self.expr.evaluate(inputs)
+    }
+}
+
+fn detach(name: &str, body: Typed, parameters: &[&Typed], around: &dyn Surroundings) -> Result<Lambda> {
+    let mut inputs: IndexSet<Expr> = parameters.iter().map(|parameter| parameter.expr.clone()).collect();
+    let is_input = |expr: &Expr| {
         use Expr::*;
-        if !matches!(
+        matches!(
             expr,
             Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_)
-        ) {
-            return Ok(Transformed::no(expr));
-        }
-        let position = inputs.iter().position(|known| *known == expr).unwrap_or(inputs.len());
-        inputs.extend((position == inputs.len()).then_some(expr));
-        Ok(Transformed::new(
-            Column(datafusion::common::Column::new_unqualified(format!("x{position}"))),
-            true,
-            TreeNodeRecursion::Jump,
-        ))
-    });
-    let body = renamed.planned()?.data;
+        ) || around.is_grouped(expr)
+    };
+    let expr = with_numbered_inputs(body.expr, is_input, &mut inputs)?;
+    // An expression prints without its parentheses and without the types of its literals.
+    let name =
+        format!("{name}[{expr}]#{:x}h", BuildHasherDefault::<DefaultHasher>::new().hash_one(format!("{expr:?}")));
+    let is_volatile = expr.is_volatile();
+
     let outside =
-        inputs.split_off(parameters.len()).into_iter().map(|expr| Ok(Typed::new(expr.clone(), type_of(&expr)?)));
+        inputs.iter().skip(parameters.len()).map(|input| Ok(Typed::new(input.clone(), around.type_of(input)?)));
     let outside = outside.collect::<Result<Vec<_>>>()?;
-    let fields = parameters
-        .iter()
-        .copied()
-        .chain(&outside)
-        .zip(0..)
-        .map(|(input, position)| Field::new(format!("x{position}"), input.data_type.clone(), true));
+    let mut types: Vec<DataType> =
+        parameters.iter().copied().chain(&outside).map(|own| stored(&own.data_type)).collect();
+    let expr = with_numbered_inputs(expr, is_draw, &mut inputs)?;
+    let draws = &inputs[types.len()..];
+    let compiled_draws = draws.iter().map(|draw| compile(draw.clone(), &types)).collect::<Result<_>>()?;
+    for draw in draws {
+        types.push(draw.get_type(&DFSchema::empty()).planned()?);
+    }
+    let compiled = Body { draws: compiled_draws, expr: compile(expr, &types)? };
+    Ok(Lambda { name, body: compiled, result: body.data_type, is_volatile, outside })
+}
+
+fn input_name(position: usize) -> String {
+    format!("x{position}")
+}
+
+/// `expr` with a column in the place of each part that `is_input`, named by its position among the `inputs`.
+fn with_numbered_inputs(expr: Expr, is_input: impl Fn(&Expr) -> bool, inputs: &mut IndexSet<Expr>) -> Result<Expr> {
+    let replaced = expr.transform_down(|part| {
+        if !is_input(&part) {
+            return Ok(Transformed::no(part));
+        }
+        let column = Column::new_unqualified(input_name(inputs.insert_full(part).0));
+        Ok(Transformed::new(column.into(), true, TreeNodeRecursion::Jump))
+    });
+    Ok(replaced.planned()?.data)
+}
+
+fn compile(expr: Expr, inputs: &[DataType]) -> Result<Detached> {
+    let fields = inputs.iter().enumerate().map(|(position, own)| Field::new(input_name(position), own.clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let compiled = compile_expression(body.clone(), &DFSchema::try_from(schema.clone()).planned()?)?;
-    Ok((format!("{name}[{body}]"), Detached::new(&compiled, schema).planned()?, outside))
+    let compiled = compile_expression(expr, &DFSchema::try_from(schema.clone()).planned()?)?;
+    Detached::new(&compiled, schema).planned()
 }
 
-fn is_volatile(body: &Typed) -> bool {
-    body.expr
-        .exists(|expr| {
-            Ok(matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Volatile))
-        })
-        .unwrap_or(true)
-}
-
-fn over_items(array: Typed, item: &Typed, body: Typed, type_of: TypeOf) -> Result<Typed> {
-    let (result, varies) = (array_of(body.data_type.clone()), is_volatile(&body));
-    let (name, body, outside) = detach("each", body, &[item], type_of)?;
-    let kernel = Kernel::with(&name, result, body, |body, call| {
+fn over_items(array: Typed, item: &Typed, body: Typed, around: &dyn Surroundings) -> Result<Typed> {
+    let lambda = detach("each", body, &[item], around)?;
+    Ok(lambda.call(array_of(lambda.result.clone()), vec![array], |body, call| {
         let lists = call.array(0)?;
         let items =
             || (0..call.rows).flat_map(|row| range(&lists, row).unwrap_or_default().map(move |item| (row, item)));
         let own = picked_from(lists.as_list::<i32>().values(), items().map(|(_, item)| Some(item)))?;
         let results = evaluate(body, vec![own], call, 1, &items().map(|(row, _)| row).collect::<Vec<_>>())?;
         Ok(Arc::new(list(&call.result, results, (0..call.rows).map(|row| range(&lists, row).map(|items| items.len())))))
-    });
-    Ok(if varies { kernel.volatile() } else { kernel }.call([array].into_iter().chain(outside)))
+    }))
 }
 
 /// `rows` says which row each value of the `parameters` belongs to. The call's arguments from `first` on come from outside.
 fn evaluate(
-    body: &Detached,
+    body: &Body,
     mut parameters: Vec<ArrayRef>,
     call: &Call,
     first: usize,
@@ -232,8 +294,9 @@ fn fold(array: Typed, call: &mut dyn Lambdas) -> Result<Typed> {
     let grown = call.apply(2, &[parameter(start.data_type.clone()), item.clone()])?.data_type;
     let so_far = parameter(common_type(&start.data_type, &grown)?);
     let body = call.apply(2, &[so_far.clone(), item.clone()])?.cast(&so_far.data_type)?;
-    let (name, body, outside) = detach("fold", body, &[&so_far, &item], &|expr| call.type_of(expr))?;
-    let kernel = Kernel::with(&name, so_far.data_type.clone(), body, |body, call| {
+    let lambda = detach("fold", body, &[&so_far, &item], call)?;
+    let arguments = vec![array.clone(), start.cast(&so_far.data_type)?];
+    let folded = lambda.call(so_far.data_type, arguments, |body, call| {
         let (lists, mut rounds) = (call.array(0)?, vec![call.array(1)?]);
         let mut last: Vec<(usize, usize)> = (0..call.rows).map(|row| (0, row)).collect();
         let mut rows: Vec<usize> = (0..call.rows).collect();
@@ -252,7 +315,6 @@ fn fold(array: Typed, call: &mut dyn Lambdas) -> Result<Typed> {
         }
         Ok(interleave(&rounds.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &last)?)
     });
-    let folded = kernel.call([array.clone(), start.cast(&so_far.data_type)?].into_iter().chain(outside));
     let finished = if call.len() > 3 { call.apply(3, &[folded])? } else { folded };
     Typed::case([(array.null_test(false), finished)], Typed::null())
 }

@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     Result,
-    semantics::{Call, Kernel, Typed, children, common_type, list, render, structs},
-    types::canonical::{STRING, array_of, items, map_of, map_parts, struct_of},
+    semantics::{Call, Kernel, Typed, children, common_type, list, normalised, render, structs},
+    types::canonical::{array_of, items, map_of, map_parts, struct_of},
 };
 
 pub(super) const ALL: &[Entry] = &[
@@ -29,10 +29,7 @@ pub(super) const ALL: &[Entry] = &[
             return f.refuse("takes keys and values in turn");
         }
         let every_other = |first| f.call("array", f.arguments.iter().skip(first).step_by(2).cloned());
-        let side = |first| {
-            if f.arguments.is_empty() { every_other(first)?.cast(&array_of(STRING)) } else { every_other(first) }
-        };
-        f.call("map_from_entries", [zip(vec![("key".into(), side(0)?), ("value".into(), side(1)?)])?])
+        f.call("map_from_entries", [zip(vec![("key".into(), every_other(0)?), ("value".into(), every_other(1)?)])?])
     }),
     ("map_from_arrays", "array, array", |f| {
         let differ = f.call("size", [f.at(0)])?.compare(Operator::NotEq, f.call("size", [f.at(1)])?)?;
@@ -63,7 +60,7 @@ pub(super) const ALL: &[Entry] = &[
             let side = |position| Ok((format!("c{position}"), f.call("get", [sides.clone(), super::int(position)])?));
             Ok(Typed::structure([0, 1].into_iter().map(side).collect::<Result<_>>()?))
         })?;
-        f.call("map_from_entries", [pairs])
+        Typed::case([(f.at(2).null_test(false), f.call("map_from_entries", [pairs])?)], Typed::null())
     }),
 ];
 
@@ -88,7 +85,8 @@ fn from_entries(call: &Call) -> Computed<ArrayRef> {
     let pairs = lists.as_list::<i32>().values();
     let own = |row| range(&lists, row).filter(|entries| entries.clone().all(|entry| pairs.is_valid(entry)));
     let pairs = picked_from(pairs, (0..call.rows).filter_map(own).flatten().map(Some))?;
-    let sides = children(&pairs).collect::<Result<Vec<_>, _>>()?;
+    let mut sides = children(&pairs).collect::<Result<Vec<_>, _>>()?;
+    sides[0] = normalised(&sides[0]);
     let (_, offsets, _, nulls) =
         list(lists.data_type(), pairs.clone(), (0..call.rows).map(|row| own(row).map(|entries| entries.len())))
             .into_parts();

@@ -2,11 +2,15 @@
 
 use datafusion::{
     arrow::datatypes::DataType::*,
+    common::exec_datafusion_err,
     logical_expr::{Expr, Like},
 };
-use regex::{Captures, Regex};
+use regex::Regex;
 
-use super::{Entry, int};
+use super::{
+    Entry, int,
+    java_regex::{Groups, JavaRegex},
+};
 use crate::{
     semantics::{Kernel, Typed},
     types::canonical::{STRING, array_of},
@@ -14,17 +18,15 @@ use crate::{
 
 /// The last pattern that was compiled. It is nearly always the same in every row.
 #[derive(Default)]
-struct Patterns(Option<Regex>);
+struct Patterns(Option<JavaRegex>);
 
 pub(super) const ALL: &[Entry] = &[
     ("like ilike", "string, string, string?", |f| {
-        let pattern = match f.arguments.len() {
-            2 => f.at(1),
-            _ => Kernel::new("escape", STRING, |call| {
-                call.each(|(pattern, escape): (&str, &str)| with_backslashes(pattern, escape))
-            })
-            .call([f.at(1), f.at(2)]),
-        };
+        let f = f.or(2, [Typed::text("\\")]);
+        let kernel = Kernel::new("escape", STRING, |call| {
+            call.each(|(pattern, escape): (&str, &str)| with_backslashes(pattern, escape))
+        });
+        let pattern = kernel.call([f.at(1), f.at(2)]);
         Ok(Typed::new(
             Expr::Like(Like::new(false, f.at(0).expr.into(), pattern.expr.into(), None, f.name == "ilike")),
             Boolean,
@@ -33,7 +35,7 @@ pub(super) const ALL: &[Entry] = &[
     ("rlike regexp regexp_like", "string, string", |f| {
         f.kernel(Boolean, |call| {
             let mut patterns = Patterns::default();
-            call.each(|(text, pattern): (&str, &str)| patterns.get(pattern).map(|regex| regex.is_match(text)))
+            call.each(|(text, pattern): (&str, &str)| patterns.get(pattern)?.is_match(text))
         })
     }),
     ("regexp_count", "string, string", |f| f.call("size", [f.call("regexp_extract_all", [f.at(0), f.at(1), int(0)])?])),
@@ -44,7 +46,8 @@ pub(super) const ALL: &[Entry] = &[
         f.or(2, [int(1)]).kernel(STRING, |call| {
             let mut patterns = Patterns::default();
             call.each(|(text, pattern, index): (&str, &str, i64)| {
-                patterns.get(pattern)?.captures(text).map_or(Ok(String::new()), |found| group(&found, index))
+                let first = patterns.get(pattern)?.matches(text, index != 0).next().transpose()?;
+                first.map_or(Ok(String::new()), |found| group(text, &found, index).map(str::to_owned))
             })
         })
     }),
@@ -52,78 +55,119 @@ pub(super) const ALL: &[Entry] = &[
         f.or(2, [int(1)]).kernel(array_of(STRING), |call| {
             let mut patterns = Patterns::default();
             call.each(|(text, pattern, index): (&str, &str, i64)| {
-                patterns
-                    .get(pattern)?
-                    .captures_iter(text)
-                    .map(|found| group(&found, index))
-                    .collect::<Result<Vec<_>, _>>()
+                let all = patterns.get(pattern)?.matches(text, index != 0);
+                all.map(|found| group(text, &found?, index).map(str::to_owned)).collect::<Result<Vec<_>, _>>()
             })
         })
     }),
-    // Every group of the first match, or null if there is none.
-    ("#captures", "string, string", |f| {
-        f.kernel(array_of(STRING), |call| {
+    ("regexp_replace", "string, string, string, int?", |f| {
+        f.or(3, [int(1)]).kernel(STRING, |call| {
             let mut patterns = Patterns::default();
-            let texts = |found: Captures| Vec::from_iter(found.iter().map(|group| Some(group?.as_str().to_owned())));
-            call.each(|(text, pattern): (&str, &str)| {
-                patterns.get(pattern).map(|regex| regex.captures(text).map(texts))
-            })
-        })
-    }),
-    ("regexp_replace", "string, string, string", |f| {
-        f.kernel(STRING, |call| {
-            let mut patterns = Patterns::default();
-            call.each(|(text, pattern, new): (&str, &str, &str)| {
-                patterns.get(pattern).map(|regex| regex.replace_all(text, replacement(new)).into_owned())
+            call.each(|(text, pattern, new, position): (&str, &str, &str, i64)| {
+                let skipped = usize::try_from(position.saturating_sub(1)).or(Err("regexp_replace counts from 1"))?;
+                match text.char_indices().nth(skipped).map(|(start, _)| start).or((skipped == 0).then_some(0)) {
+                    Some(start) => {
+                        Ok(text[..start].to_owned() + &replace(&text[start..], patterns.get(pattern)?, new)?)
+                    }
+                    None => Ok::<_, String>(text.to_owned()),
+                }
             })
         })
     }),
     ("split", "string, string, int?", |f| {
         f.or(2, [int(-1)]).kernel(array_of(STRING), |call| {
             let mut patterns = Patterns::default();
-            call.each(|(text, pattern, most): (&str, &str, i64)| {
-                patterns.get(pattern).map(|regex| split(text, regex, most))
-            })
+            call.each(|(text, pattern, most): (&str, &str, i64)| split(text, patterns.get(pattern)?, most))
         })
+    }),
+    // The command line's verbs take Rust's patterns, in which `\w` and the ignoring of case are about all of Unicode.
+    ("#matches", "string, string", |f| {
+        let kernel = Kernel::with(&f.name, Boolean, f.literal_text(1)?, |pattern, call| {
+            let regex = Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+            call.each(|text: &str| regex.is_match(text))
+        });
+        Ok(kernel.call(f.arguments))
+    }),
+    // Every group of the first match, or null if there is none.
+    ("#captures", "string, string", |f| {
+        let kernel = Kernel::with(&f.name, array_of(STRING), f.literal_text(1)?, |pattern, call| {
+            let regex = Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+            call.each(|text: &str| {
+                let found = regex.captures(text)?;
+                Some(Vec::from_iter(found.iter().map(|group| Some(group?.as_str().to_owned()))))
+            })
+        });
+        Ok(kernel.call(f.arguments))
     }),
 ];
 
 impl Patterns {
-    fn get(&mut self, pattern: &str) -> Result<&Regex, String> {
-        let known = self.0.take().filter(|regex| regex.as_str() == pattern);
-        Ok(self.0.insert(known.map_or_else(|| Regex::new(pattern), Ok).map_err(|cause| cause.to_string())?))
+    fn get(&mut self, pattern: &str) -> Result<&JavaRegex, String> {
+        let known = self.0.take().filter(|regex| regex.pattern() == pattern);
+        Ok(self.0.insert(known.map_or_else(|| JavaRegex::new(pattern), Ok)?))
     }
 }
 
-fn group(found: &Captures, index: i64) -> Result<String, String> {
-    let index = usize::try_from(index).ok().filter(|index| *index < found.len());
-    let index = index.ok_or_else(|| format!("the pattern has {} groups, and 0 is the whole match", found.len() - 1))?;
-    Ok(found.get(index).map_or("", |group| group.as_str()).to_owned())
+/// A group that has not matched is empty.
+fn group<'a>(text: &'a str, found: &Groups, index: i64) -> Result<&'a str, String> {
+    let group = usize::try_from(index).ok().and_then(|index| found.get(index));
+    let group = group.ok_or_else(|| format!("the pattern has {} groups, and 0 is the whole match", found.len() - 1))?;
+    Ok(&text[group.clone().unwrap_or_default()])
 }
 
-/// A match of no characters cuts only between two.
-fn split(text: &str, regex: &Regex, most: i64) -> Vec<String> {
-    let cuts = regex.find_iter(text).filter(|cut| !cut.is_empty() || (1..text.len()).contains(&cut.start()));
+/// A match of no characters does not cut at the start, and an empty pattern not at the end either.
+fn split(text: &str, regex: &JavaRegex, most: i64) -> Result<Vec<String>, String> {
     let (mut parts, mut start) = (Vec::new(), 0);
-    for cut in cuts.take(if most > 0 { most as usize - 1 } else { usize::MAX }) {
-        parts.push(text[start..cut.start()].to_owned());
-        start = cut.end();
-    }
-    parts.push(text[start..].to_owned());
-    parts
-}
-
-/// From Java's spelling, in which `$1a` is a group and a letter, and `\$` a dollar.
-fn replacement(java: &str) -> String {
-    let (mut ours, mut characters) = (String::new(), java.chars().peekable());
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => ours.extend(characters.next().map(|next| if next == '$' { "$$".into() } else { next.to_string() })),
-            '$' if let Some(digit) = characters.next_if(char::is_ascii_digit) => ours.extend(['$', '{', digit, '}']),
-            _ => ours.push(character),
+    for found in regex.matches(text, false) {
+        let cut = found?.swap_remove(0).unwrap_or_default();
+        if parts.len() as i64 + 1 == most || (regex.pattern().is_empty() && cut.start == text.len()) {
+            break;
+        } else if cut.end > 0 {
+            parts.push(text[start..cut.start].to_owned());
+            start = cut.end;
         }
     }
-    ours
+    parts.push(text[start..].to_owned());
+    Ok(parts)
+}
+
+fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for found in regex.matches(text, new.contains('$')) {
+        let found = found?;
+        let whole = found[0].clone().unwrap_or_default();
+        replaced += &text[copied..whole.start];
+        copied = whole.end;
+
+        // `$1` and `${name}` are groups, and a backslash makes the next character plain.
+        let mut rest = new;
+        while let Some(at) = rest.find(['$', '\\']) {
+            replaced += &rest[..at];
+            let mut after = rest[at + 1..].chars();
+            if rest[at..].starts_with('\\') {
+                replaced.push(after.next().ok_or("a replacement must not end in a backslash")?);
+                rest = after.as_str();
+            } else {
+                let index;
+                (index, rest) = group_reference(after.as_str(), regex, found.len())
+                    .ok_or(r"a $ in a replacement names no group; \$ is the character itself")?;
+                replaced += group(text, &found, index as i64)?;
+            }
+        }
+        replaced += rest;
+    }
+    Ok(replaced + &text[copied..])
+}
+
+/// The group that `text` names after a `$`, and the rest of it. It takes more digits for as long as they name a group.
+fn group_reference<'a>(text: &'a str, regex: &JavaRegex, groups: usize) -> Option<(usize, &'a str)> {
+    if let Some(named) = text.strip_prefix('{') {
+        let (name, rest) = named.split_once('}')?;
+        return Some((regex.group_named(name)?, rest));
+    }
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let mut readings = (1..=digits).rev().filter_map(|length| Some((text[..length].parse().ok()?, &text[length..])));
+    readings.find(|(index, _)| *index < groups)
 }
 
 /// The same `LIKE` pattern with the usual escape.
@@ -132,9 +176,11 @@ fn with_backslashes(pattern: &str, escape: &str) -> Result<String, &'static str>
         (escape.parse::<char>().or(Err("ESCAPE takes one character"))?, pattern.chars(), String::new());
     while let Some(character) = characters.next() {
         match character {
-            _ if character == escape => {
-                ours.extend(['\\', characters.next().ok_or("a pattern must not end in its escape")?])
-            }
+            _ if character == escape => match characters.next() {
+                Some(next @ ('%' | '_' | '\\')) if next != '\\' || escape == next => ours.extend(['\\', next]),
+                Some(next) if next == escape => ours.push(next),
+                _ => return Err("in a LIKE pattern, the escape must come before %, _ or itself"),
+            },
             '\\' => ours.push_str("\\\\"),
             _ => ours.push(character),
         }

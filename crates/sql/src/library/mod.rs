@@ -5,34 +5,47 @@ mod arrays;
 mod bytes;
 mod conditions;
 mod date_patterns;
+mod format_string;
 mod generators;
+mod java_regex;
 mod json;
 mod lambdas;
 mod maps;
 mod matching;
 mod numbers;
 mod pool;
+mod random;
 mod sequence;
 mod text;
 mod time;
+mod url;
 mod user;
+mod xxhash;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::SystemTime,
 };
 
 pub(crate) use aggregates::Over;
+pub(crate) use arrays::zip_by_names;
 use datafusion::{
     arrow::{array::ArrayRef, datatypes::DataType},
-    logical_expr::ScalarUDF,
+    common::tree_node::TreeNode,
+    logical_expr::{Expr, ScalarUDF},
 };
-pub(crate) use lambdas::{HIGHER_ORDER, Lambdas, higher_order, with_one_value};
+pub(crate) use lambdas::{HIGHER_ORDER, Lambdas, Surroundings, higher_order, with_one_value};
+pub(crate) use random::{Seeds, has_draw, is_draw};
 pub use user::Aggregator;
 pub(crate) use user::{UserAggregate, UserFunction};
 
 use crate::{
     Error, Result,
+    plan::fold_constant,
     semantics::{Call, Kernel, Typed},
     types::canonical::{STRING, Zone, array_of, sql_name, timestamp},
 };
@@ -61,6 +74,7 @@ static BY_NAME: LazyLock<BTreeMap<&str, (Kind, &Entry)>> = LazyLock::new(|| {
         maps::ALL,
         matching::ALL,
         numbers::ALL,
+        random::ALL,
         text::ALL,
         time::ALL,
     ];
@@ -86,17 +100,37 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 /// The functions of `datafusion-spark` that are used here. Tasks find them by name.
 pub(crate) fn borrowed() -> impl Iterator<Item = Arc<ScalarUDF>> {
     use datafusion_spark::function::{hash, string, url};
-    [hash::crc32(), hash::sha1(), hash::sha2(), hash::xxhash64(), string::format_string(), string::soundex()]
-        .into_iter()
-        .chain([url::parse_url(), url::url_decode(), url::url_encode()])
+    [hash::crc32(), hash::sha1(), hash::sha2(), string::soundex(), url::url_decode(), url::url_encode()].into_iter()
 }
 
 /// What a call may depend on, beside its arguments.
 #[derive(Clone)]
 pub(crate) struct Setting {
     pub zone: Zone,
-    /// The query's one `now()`, in microseconds.
-    pub now: i64,
+    pub clock: Arc<Clock>,
+    pub seeds: Arc<Seeds>,
+}
+
+/// A query's one `now()`.
+pub(crate) struct Clock {
+    micros: i64,
+    is_read: AtomicBool,
+}
+
+impl Clock {
+    pub fn new() -> Self {
+        let micros = chrono::DateTime::<chrono::Utc>::from(SystemTime::now()).timestamp_micros();
+        Self { micros, is_read: AtomicBool::new(false) }
+    }
+
+    fn read(&self) -> i64 {
+        self.is_read.store(true, Relaxed);
+        self.micros
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.is_read.load(Relaxed)
+    }
 }
 
 /// A call that is being planned.
@@ -148,7 +182,8 @@ fn coerce(kind: &str, given: &DataType, zone: &Zone) -> Option<DataType> {
     let is_open = matches!(*given, Null | STRING);
     Some(match (kind, given) {
         ("any", _) | ("array", List(_)) | ("map", Map(..)) => given.clone(),
-        ("string", _) if !given.is_nested() => STRING,
+        ("string or binary", Binary) => Binary,
+        ("string" | "string or binary", _) if !given.is_nested() => STRING,
         ("binary", _) if is_open || *given == Binary => Binary,
         ("boolean", _) if is_open || *given == Boolean => Boolean,
         ("int", _) if is_open || given.is_numeric() => Int64,
@@ -201,12 +236,19 @@ impl Invocation {
         timestamp(&self.setting.zone)
     }
 
+    /// An argument, as a literal if it is a constant.
+    fn folded(&self, position: usize) -> Result<Typed> {
+        let Typed { expr, data_type } = self.at(position);
+        let is_constant = !expr.is_volatile() && !expr.exists(|part| Ok(needs_rows(part))).unwrap_or(true);
+        Ok(Typed::new(if is_constant { fold_constant(expr)? } else { expr }, data_type))
+    }
+
     fn literal_text(&self, position: usize) -> Result<String> {
-        self.arguments[position].as_text().map(str::to_owned).ok_or_else(|| self.needs_literal(position))
+        self.folded(position)?.as_text().map(str::to_owned).ok_or_else(|| self.needs_literal(position))
     }
 
     fn literal_integer(&self, position: usize) -> Result<i64> {
-        self.arguments[position].as_integer().ok_or_else(|| self.needs_literal(position))
+        self.folded(position)?.as_integer().ok_or_else(|| self.needs_literal(position))
     }
 
     fn needs_literal(&self, position: usize) -> Error {
@@ -216,6 +258,11 @@ impl Invocation {
     fn refuse<T>(&self, why: &str) -> Result<T> {
         Err(Error::Plan(format!("{} {why}", self.name)))
     }
+}
+
+fn needs_rows(expr: &Expr) -> bool {
+    use Expr::*;
+    matches!(expr, AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_) | Exists(_) | InSubquery(_))
 }
 
 fn int(value: i64) -> Typed {
@@ -234,18 +281,18 @@ mod tests {
             ("SELECT stack(10001, 1, 2)", "from 1 to 10000 rows"),
             ("SELECT map_filter(array(1), (k, v) -> true)", "takes a map"),
             ("SELECT transform_keys(NULL, (k, v) -> k)", "takes a map"),
-            (&*wide, "repeated over 19 times"),
+            (&*wide, "from 1 to 6 times"),
         ] {
             assert!(answer(sql).contains(part), "{}", answer(sql));
         }
     }
 
     #[test]
-    fn the_farthest_instants_have_a_local_time_in_every_zone() {
-        for (zone, micros) in [("+14:00", i64::MAX), ("-12:00", i64::MIN)] {
-            let at = format!("timestamp_micros({micros})");
-            let parts = format!("months_between({at}, {at}), from_utc_timestamp({at}, '{zone}') IS NULL");
-            assert_eq!(answer(&format!("SET TIME ZONE '{zone}'; SELECT {parts}")), "[0.0,false]");
+    fn the_farthest_instants_are_printed_and_have_no_fields() {
+        for (micros, text) in [(i64::MAX, "+294247-01-10 04:00:54.775807"), (i64::MIN, "-290308-12-21 19:59:05.224192")]
+        {
+            assert_eq!(answer(&format!("SELECT timestamp_micros({micros})")), format!("[{text}]"));
+            assert!(answer(&format!("SELECT hour(timestamp_micros({micros}))")).contains("beyond the years"));
         }
     }
 }

@@ -1,14 +1,12 @@
 //! Functions of numbers.
 
-use std::hash::{BuildHasher, RandomState};
-
 use datafusion::{
     arrow::datatypes::{DataType::*, i256},
     logical_expr::{Operator, binary_expr},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Invocation, int};
+use super::{Entry, Invocation, int, with_one_value};
 use crate::{
     Result,
     semantics::{Arithmetic, Kernel, Typed, decimal, unify},
@@ -46,7 +44,7 @@ pub(super) const ALL: &[Entry] = &[
     of_double!("sign signum", |x| if x == 0.0 { x } else { x.signum() }),
     ("pi", "", |_| Ok(Typed::literal(std::f64::consts::PI))),
     ("e", "", |_| Ok(Typed::literal(std::f64::consts::E))),
-    ("pow power", "double, double", |f| f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| x.powf(y)))),
+    ("pow power", "double, double", |f| f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| power(x, y)))),
     ("atan2", "double, double", |f| f.kernel(Float64, |call| call.each(|(y, x): (f64, f64)| (y + 0.0).atan2(x + 0.0)))),
     ("hypot", "double, double", |f| f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| x.hypot(y)))),
     ("log", "double, double?", |f| match f.arguments.len() {
@@ -60,10 +58,13 @@ pub(super) const ALL: &[Entry] = &[
     ("positive", "number", |f| Ok(f.at(0))),
     ("mod", "any, any", |f| Arithmetic::Remainder.apply(f.at(0), f.at(1), &f.setting.zone)),
     ("pmod", "any, any", |f| {
-        let (zone, rest) = (&f.setting.zone, f.call("mod", [f.at(0), f.at(1)])?);
-        let wrapped =
-            f.call("mod", [Arithmetic::Add.apply(rest.clone(), f.at(1), zone)?, f.at(1)])?.cast(&rest.data_type)?;
-        Typed::case([(rest.clone().compare(Operator::Lt, Typed::literal(0))?, wrapped)], rest)
+        let rest = f.call("mod", [f.at(0), f.at(1)])?;
+        with_one_value([rest, f.at(1)], |[rest, divisor]| {
+            let is_negative = rest.clone().compare(Operator::Lt, Typed::literal(0))?;
+            let wraps = is_negative.and(divisor.clone().cast(&Float64)?.compare(Operator::Gt, Typed::literal(0))?)?;
+            let raised = Arithmetic::Add.apply(rest.clone(), divisor.clone(), &f.setting.zone)?;
+            Typed::case([(wraps, f.call("mod", [raised, divisor])?.cast(&rest.data_type)?)], rest)
+        })
     }),
     ("try_add try_subtract try_multiply try_divide try_mod", "any, any", |f| {
         Arithmetic::named(&f.name["try_".len()..]).expect("it is one").tried(f.at(0), f.at(1), &f.setting.zone)
@@ -79,15 +80,9 @@ pub(super) const ALL: &[Entry] = &[
         f.kernel(Int64, |call| {
             call.each(|(x, from, to, count): (f64, f64, f64, i64)| {
                 let bucket = (count as f64 * (x - from) / (to - from)).floor().clamp(-1.0, count.max(0) as f64);
-                (count > 0 && from != to && !bucket.is_nan()).then(|| (bucket as i64).saturating_add(1))
+                let has_buckets = (1..i64::MAX).contains(&count) && from != to && from.is_finite() && to.is_finite();
+                (has_buckets && !bucket.is_nan()).then(|| (bucket as i64).saturating_add(1))
             })
-        })
-    }),
-    ("rand random", "int?", |f| random(f, |random| random.clone().f64())),
-    ("randn", "int?", |f| {
-        random(f, |random| {
-            let mut random = random.clone();
-            (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
         })
     }),
     ("#and #or #xor", "integer, integer", |f| {
@@ -117,14 +112,23 @@ pub(super) const ALL: &[Entry] = &[
     ("conv", "string, int, int", |f| {
         f.kernel(STRING, |call| call.each(|(digits, from, to): (&str, i64, i64)| change_base(digits.trim(), from, to)))
     }),
-    ("format_number", "number, int", |f| {
-        let number = if f.type_of(0).is_floating() { f.at(0).cast(&Float64)? } else { f.at(0) };
-        let arguments = [number.cast(&STRING)?, f.at(1)];
-        f.with(arguments).kernel(STRING, |call| {
-            call.each(|(number, places): (&str, i64)| {
-                (0..=38).contains(&places).then(|| grouped(number, places as i32))
-            })
-        })
+    ("format_number", "number, any", |f| {
+        if !f.type_of(1).is_integer() && !f.type_of(1).is_null() {
+            return f.refuse("takes a number of places, and no pattern");
+        }
+        let places = f.at(1).cast(&Int32)?;
+        match decimal::shape(&f.type_of(0)) {
+            Some((digits, scale)) => {
+                let arguments = [f.at(0).cast(&decimal::bounded(digits, scale))?, places];
+                f.with(arguments).kernel(STRING, |call| {
+                    let scale = decimal::scale(call.type_of(0));
+                    call.each(|(digits, places): (i128, i32)| grouped(&exact_digits(digits, scale, places), places))
+                })
+            }
+            None => f.clone().with([f.at(0).cast(&Float64)?, places]).kernel(STRING, |call| {
+                call.each(|(value, places): (f64, i32)| grouped(&double_digits(value, places), places))
+            }),
+        }
     }),
 ];
 
@@ -137,17 +141,9 @@ fn as_int(f: Invocation) -> Result<Invocation> {
     Ok(f.with(arguments))
 }
 
-/// A row's value follows from the seed and the row's place, so an attempt that sees the same rows draws the same.
-fn random(f: Invocation, draw: fn(&fastrand::Rng) -> f64) -> Result<Typed> {
-    let f = f.or(0, [int(RandomState::new().hash_one(()) as i64)]);
-    let state =
-        (fastrand::Rng::with_seed(f.literal_integer(0)? as u64).u64(..), fatwood_formats::internal::Function(draw));
-    let kernel = Kernel::with(&f.name, Float64, state, |(seed, draw), call| {
-        call.rows(|row| {
-            draw.0(&fastrand::Rng::with_seed(seed ^ (call.first_row + row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
-        })
-    });
-    Ok(kernel.volatile().call(f.arguments))
+/// As in Java, where 1 to a power that is not finite is NaN.
+fn power(base: f64, exponent: f64) -> f64 {
+    if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -187,6 +183,7 @@ impl Rounding {
 }
 
 fn round(f: Invocation, rounding: Rounding) -> Result<Typed> {
+    let f = f.clone().with([f.at(0), f.folded(1)?]);
     let (own, Some(places)) = (f.type_of(0), f.at(1).as_integer()) else {
         return if f.at(1).expr.as_literal().is_some() {
             Typed::null().cast(&f.type_of(0))
@@ -196,7 +193,7 @@ fn round(f: Invocation, rounding: Rounding) -> Result<Typed> {
     };
     let state = (rounding, places.clamp(-400, 400) as i32);
     let Some((digits, scale)) = decimal::shape(&own) else {
-        let number = if own == Float32 { f.at(0).cast(&STRING)? } else { f.at(0) }.cast(&Float64)?;
+        let number = f.at(0).cast(&Float64)?;
         let kernel = Kernel::with(&f.name, Float64, state, |(rounding, places), call| {
             call.each(|value: f64| rounding.of_double(value, *places))
         });
@@ -223,8 +220,11 @@ fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
         (Decimal128(_, 0), 1) => Ok(f.at(0)),
         (Decimal128(..), _) => round(f.or(1, [int(0)]), rounding),
         (own, 2) => {
-            let exact =
-                decimal::shape(&own).map_or(Decimal128(30, 15), |(digits, scale)| decimal::bounded(digits, scale));
+            let exact = match (decimal::shape(&own), own) {
+                (Some((digits, scale)), _) => decimal::bounded(digits, scale),
+                (None, Float32) => Decimal128(14, 7),
+                (None, _) => Decimal128(30, 15),
+            };
             let arguments = [f.at(0).cast(&exact)?, f.at(1)];
             round(f.with(arguments), rounding)
         }
@@ -243,22 +243,41 @@ fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
     }
 }
 
-/// With commas between thousands.
-fn grouped(number: &str, places: i32) -> String {
-    let Some(digits) =
-        decimal::parse(number).and_then(|(digits, scale)| Rounding::HalfEven.apply(digits, scale, places))
-    else {
-        return number.to_owned();
-    };
-    let text = format!("{:0>width$}", digits.wrapping_abs().to_string(), width = places as usize + 1);
-    let (whole, fraction) = text.split_at(text.len() - places as usize);
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!(
-        "{}{}{}{fraction}",
-        if number.starts_with('-') { "-" } else { "" },
-        groups.join(","),
-        if places > 0 { "." } else { "" }
-    )
+/// A decimal with at most so many `places`. Halves round to even.
+fn exact_digits(digits: i128, scale: i32, places: i32) -> String {
+    let kept = places.clamp(0, scale);
+    let rounded = Rounding::HalfEven.apply(i256::from_i128(digits), scale, kept).unwrap_or_default();
+    let text = format!("{:0>width$}", rounded.wrapping_abs().to_string(), width = kept as usize + 1);
+    let (whole, fraction) = text.split_at(text.len() - kept as usize);
+    format!("{}{whole}.{fraction}", if digits < 0 { "-" } else { "" })
+}
+
+/// A double's shortest digits, or if those have too many `places`, its exact value rounded.
+fn double_digits(value: f64, places: i32) -> String {
+    let (shortest, places) = (value.to_string(), places.max(0) as usize);
+    match shortest.split_once('.') {
+        Some((_, fraction)) if fraction.len() > places => format!("{value:.places$}"),
+        _ => shortest,
+    }
+}
+
+/// `number` with commas between its thousands, and zeros up to so many `places`.
+fn grouped(number: &str, places: i32) -> Option<String> {
+    // Java prints no more.
+    const MOST_PLACES: usize = 340;
+    let places = usize::try_from(places).ok()?.min(MOST_PLACES);
+    let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    Some(match whole {
+        "NaN" => whole.to_owned(),
+        "inf" => format!("{sign}∞"),
+        _ if places == 0 => format!("{sign}{}", with_commas(whole)),
+        _ => format!("{sign}{}.{fraction:0<places$}", with_commas(whole)),
+    })
+}
+
+pub(super) fn with_commas(digits: &str) -> String {
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
 
 /// The number ends at its first character that is no digit. It has 64 bits, and a sign only if `to` is negative.

@@ -13,7 +13,7 @@ use datafusion::{
     common::{DataFusionError, Result as Computed},
 };
 
-use crate::semantics::{Call, list};
+use crate::semantics::{Call, list, normalised};
 
 /// The items of a call's first arguments, which are arrays, and the values of any others of that type, in one array.
 pub(super) struct Pool {
@@ -44,7 +44,7 @@ impl Pool {
     pub fn keyed(call: &Call, arrays: usize) -> Computed<(Self, Rows)> {
         let pool = Self::new(call, arrays)?;
         let keys = RowConverter::new(vec![SortField::new(pool.values.data_type().clone())])?
-            .convert_columns(std::slice::from_ref(&pool.values))?;
+            .convert_columns(&[normalised(&pool.values)])?;
         Ok((pool, keys))
     }
 

@@ -22,13 +22,13 @@ use super::{
 use crate::{
     Result,
     semantics::{Call, Kernel, Typed, add_months, list, unify},
-    types::canonical::{DAYS, MONTHS, array_of, items},
+    types::canonical::{DAYS, MONTHS, array_of, items, stored},
 };
 
 pub(super) fn sequence(f: Invocation) -> Result<Typed> {
     let (ends, shared) = unify(f.arguments[..2].to_vec())?;
     let step = f.arguments.get(2).cloned();
-    let in_months = step.as_ref().is_some_and(|step| step.data_type == MONTHS);
+    let in_months = step.as_ref().is_some_and(|step| stored(&step.data_type) == MONTHS);
     let (ends, unit): (Result<Vec<_>>, _) = match &shared {
         Date32 => (ends.into_iter().map(|end| f.call("unix_date", [end])?.cast(&Int64)).collect(), 1),
         Timestamp(_, Some(_)) if !in_months => {
@@ -59,6 +59,9 @@ fn count(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
         };
         if start != end && end.cmp(&start) != step.cmp(&0) {
             return exec_err!("a sequence cannot go from {start} to {end} in steps of {step}");
+        }
+        if !in_months && step != 0 && start.abs_diff(end) / step.unsigned_abs() >= MOST_ITEMS as u64 {
+            return exec_err!("{TOO_MANY}");
         }
         let nth = |n: i64| -> Option<i64> {
             let distance = n.checked_mul(step)?;

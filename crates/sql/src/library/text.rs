@@ -7,6 +7,7 @@ use datafusion::{
         array::{Array, AsArray, builder::StringViewBuilder},
         datatypes::DataType::*,
     },
+    common::ScalarValue,
     functions::{string, unicode},
     logical_expr::{Operator, binary_expr},
 };
@@ -15,7 +16,7 @@ use datafusion_spark::function::{string as spark, url};
 use super::{Entry, Invocation, int};
 use crate::{
     Result,
-    semantics::Typed,
+    semantics::{Kernel, Typed},
     types::canonical::{STRING, array_of},
 };
 
@@ -29,12 +30,16 @@ pub(super) const ALL: &[Entry] = &[
     ("initcap", "string", |f| {
         f.kernel(STRING, |call| call.each(|text: &str| text.split(' ').map(capitalised).collect::<Vec<_>>().join(" ")))
     }),
-    ("length len char_length character_length", "any", |f| match f.type_of(0) {
+    ("length len char_length character_length", "string or binary", |f| match f.type_of(0) {
         Binary => f.call("octet_length", f.arguments.clone()),
-        _ => Typed::native(unicode::character_length(), [f.call("concat", [f.at(0)])?.cast(&STRING)?], Int32),
+        _ => f.native(unicode::character_length(), Int32),
     }),
-    ("octet_length", "binary", |f| f.kernel(Int32, |call| call.each(|bytes: &[u8]| bytes.len() as i32))),
-    ("bit_length", "binary", |f| f.kernel(Int32, |call| call.each(|bytes: &[u8]| 8 * bytes.len() as i32))),
+    ("octet_length", "string or binary", |f| {
+        on_bytes(f)?.kernel(Int32, |call| call.each(|bytes: &[u8]| bytes.len() as i32))
+    }),
+    ("bit_length", "string or binary", |f| {
+        on_bytes(f)?.kernel(Int32, |call| call.each(|bytes: &[u8]| 8 * bytes.len() as i32))
+    }),
     ("concat", "any...", concat),
     ("concat_ws", "string, any...", |f| {
         let part = |part: &Typed| match part.data_type {
@@ -44,8 +49,14 @@ pub(super) const ALL: &[Entry] = &[
         let parts = f.arguments[1..].iter().map(part).chain([f.call("array", [])]).collect::<Result<Vec<_>>>()?;
         f.call("array_join", [f.call("concat", parts)?, f.at(0)])
     }),
-    ("substring substr", "string, int, int?", |f| {
-        f.or(2, [int(i32::MAX.into())]).kernel(STRING, |call| {
+    ("substring substr", "string or binary, int, int?", |f| {
+        let f = f.or(2, [int(i32::MAX.into())]);
+        if f.type_of(0) == Binary {
+            return f.kernel(Binary, |call| {
+                call.each(|(bytes, start, length): (&[u8], i64, i64)| part_of_bytes(bytes, start, length).to_vec())
+            });
+        }
+        f.kernel(STRING, |call| {
             let (texts, mut results) = (call.array(0)?, StringViewBuilder::with_capacity(call.rows));
             let numbers = [call.array(1)?, call.array(2)?];
             let [starts, lengths] =
@@ -58,26 +69,14 @@ pub(super) const ALL: &[Entry] = &[
             Ok(Arc::new(results.finish()))
         })
     }),
-    ("left", "string, int", |f| f.call("substring", [f.at(0), int(1), f.at(1)])),
+    ("left", "string or binary, int", |f| f.call("substring", [f.at(0), int(1), f.at(1)])),
     ("right", "string, int", |f| {
         f.kernel(STRING, |call| {
             call.each(|(text, n): (&str, i64)| if n > 0 { substring(text, -n, n) } else { "" }.to_owned())
         })
     }),
     ("substring_index", "string, string, int", |f| {
-        f.kernel(STRING, |call| {
-            call.each(|(text, cut, n): (&str, &str, i64)| {
-                match n {
-                    _ if n == 0 || cut.is_empty() => "",
-                    1.. => text.match_indices(cut).nth(n as usize - 1).map_or(text, |(at, _)| &text[..at]),
-                    _ => text
-                        .rmatch_indices(cut)
-                        .nth(n.unsigned_abs() as usize - 1)
-                        .map_or(text, |(at, _)| &text[at + cut.len()..]),
-                }
-                .to_owned()
-            })
-        })
+        f.kernel(STRING, |call| call.each(|(text, cut, n): (&str, &str, i64)| up_to_nth(text, cut, n).to_owned()))
     }),
     ("split_part", "string, string, int", |f| {
         f.kernel(STRING, |call| {
@@ -97,18 +96,7 @@ pub(super) const ALL: &[Entry] = &[
         let function = if f.name == "ltrim" { string::ltrim() } else { string::rtrim() };
         f.native(function, STRING)
     }),
-    ("lpad", "string, int, string?", |f| {
-        f.or(2, [Typed::text(" ")]).kernel(STRING, |call| {
-            call.each(|(text, width, pad): (&str, i64, &str)| padding(text, width, pad).map(|(text, pad)| pad + text))
-        })
-    }),
-    ("rpad", "string, int, string?", |f| {
-        f.or(2, [Typed::text(" ")]).kernel(STRING, |call| {
-            call.each(|(text, width, pad): (&str, i64, &str)| {
-                padding(text, width, pad).map(|(text, pad)| text.to_owned() + &pad)
-            })
-        })
-    }),
+    ("lpad rpad", "string or binary, int, string or binary?", pad),
     ("repeat", "string, int", |f| {
         f.kernel(STRING, |call| {
             call.each(|(text, n): (&str, i64)| {
@@ -141,8 +129,18 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
-    ("overlay", "string, string, int, int?", |f| {
-        f.or(3, [int(-1)]).kernel(STRING, |call| {
+    ("overlay", "string or binary, string or binary, int, int?", |f| {
+        let f = with_one_kind(f.or(3, [int(-1)]), [0, 1])?;
+        if f.type_of(0) == Binary {
+            return f.kernel(Binary, |call| {
+                call.each(|(bytes, new, at, length): (&[u8], &[u8], i64, i64)| {
+                    let after = at.saturating_add(if length < 0 { new.len() as i64 } else { length });
+                    [part_of_bytes(bytes, 1, at.saturating_sub(1)), new, part_of_bytes(bytes, after, i32::MAX.into())]
+                        .concat()
+                })
+            });
+        }
+        f.kernel(STRING, |call| {
             call.each(|(text, new, at, length): (&str, &str, i64, i64)| {
                 let length = if length < 0 { new.chars().count() as i64 } else { length };
                 [
@@ -155,7 +153,9 @@ pub(super) const ALL: &[Entry] = &[
         })
     }),
     ("locate position", "string, string, int?", |f| {
-        f.or(2, [int(1)]).kernel(Int32, |call| {
+        let mut f = f.or(2, [int(1)]);
+        f.arguments[2] = Typed::coalesce(vec![f.at(2), int(0)])?;
+        f.kernel(Int32, |call| {
             call.each(|(part, text, start): (&str, &str, i64)| {
                 let rest = substring(text, start, i32::MAX.into());
                 rest.find(part)
@@ -172,9 +172,21 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
-    ("contains", "string, string", |f| f.native(string::contains(), Boolean)),
-    ("startswith", "string, string", |f| f.native(string::starts_with(), Boolean)),
-    ("endswith", "string, string", |f| f.native(string::ends_with(), Boolean)),
+    ("contains startswith endswith", "string or binary, string or binary", |f| {
+        let f = with_one_kind(f, [0, 1])?;
+        match (&*f.name, f.type_of(0)) {
+            ("contains", STRING) => f.native(string::contains(), Boolean),
+            ("startswith", STRING) => f.native(string::starts_with(), Boolean),
+            ("endswith", STRING) => f.native(string::ends_with(), Boolean),
+            ("contains", _) => f.kernel(Boolean, |call| {
+                call.each(|(all, part): (&[u8], &[u8])| (0..=all.len()).any(|at| all[at..].starts_with(part)))
+            }),
+            ("startswith", _) => {
+                f.kernel(Boolean, |call| call.each(|(all, part): (&[u8], &[u8])| all.starts_with(part)))
+            }
+            _ => f.kernel(Boolean, |call| call.each(|(all, part): (&[u8], &[u8])| all.ends_with(part))),
+        }
+    }),
     ("ascii", "string", |f| {
         f.kernel(Int32, |call| call.each(|text: &str| text.chars().next().map_or(0, |first| first as i32)))
     }),
@@ -184,13 +196,60 @@ pub(super) const ALL: &[Entry] = &[
     ("levenshtein", "string, string", |f| {
         f.kernel(Int32, |call| call.each(|(a, b): (&str, &str)| strsim::levenshtein(a, b) as i32))
     }),
-    ("elt", "int, string, string...", |f| f.call("element_at", [f.call("array", f.arguments[1..].to_vec())?, f.at(0)])),
+    ("elt", "int, string or binary, string or binary...", |f| {
+        let f = with_one_kind(f.clone(), 1..f.arguments.len())?;
+        let count = f.arguments.len() as i64 - 1;
+        let position = Kernel::new("position_in_elt", Int64, |call| {
+            call.each(|(position, count): (i64, i64)| match position {
+                _ if (1..=count).contains(&position) => Ok(position - 1),
+                _ => Err(format!("elt has no value {position} among its {count}, which it counts from 1")),
+            })
+        });
+        f.call("get", [f.call("array", f.arguments[1..].to_vec())?, position.call([f.at(0), int(count)])])
+    }),
     ("soundex", "string", |f| borrowed(f, spark::soundex())),
-    ("format_string printf", "string, any...", |f| borrowed(f, spark::format_string())),
-    ("parse_url", "string, string, string?", |f| borrowed(f, url::parse_url())),
+    ("format_string printf", "string, any...", super::format_string::format_string),
+    ("parse_url", "string, string, string?", super::url::parse_url),
     ("url_encode", "string", |f| borrowed(f, url::url_encode())),
     ("url_decode", "string", |f| borrowed(f, url::url_decode())),
 ];
+
+fn on_bytes(f: Invocation) -> Result<Invocation> {
+    let bytes = f.at(0).cast(&Binary)?;
+    Ok(f.with([bytes]))
+}
+
+/// With text for the arguments at these `positions`, unless all of them are bytes.
+fn with_one_kind(mut f: Invocation, positions: impl IntoIterator<Item = usize> + Clone) -> Result<Invocation> {
+    if positions.clone().into_iter().any(|position| f.type_of(position) != Binary) {
+        for position in positions {
+            f.arguments[position] = f.at(position).cast(&STRING)?;
+        }
+    }
+    Ok(f)
+}
+
+fn pad(f: Invocation) -> Result<Typed> {
+    let is_left = f.name == "lpad";
+    let usual =
+        if f.type_of(0) == Binary { Typed::literal(ScalarValue::Binary(Some(vec![0]))) } else { Typed::text(" ") };
+    let f = with_one_kind(f.or(2, [usual]), [0, 2])?;
+    let kernel = Kernel::with(&f.name, f.type_of(0), is_left, |&is_left, call| {
+        if call.result == Binary {
+            return call.each(|(bytes, width, pad): (&[u8], i64, &[u8])| {
+                let kept = part_of_bytes(bytes, 1, width);
+                let pad: Vec<u8> = pad.iter().copied().cycle().take(missing(width, bytes.len())?).collect();
+                Ok::<_, &str>(if is_left { [&pad, kept].concat() } else { [kept, &pad].concat() })
+            });
+        }
+        call.each(|(text, width, pad): (&str, i64, &str)| {
+            let kept = substring(text, 1, width);
+            let pad: String = pad.chars().cycle().take(missing(width, text.chars().count())?).collect();
+            Ok::<_, &str>(if is_left { pad + kept } else { kept.to_owned() + &pad })
+        })
+    });
+    Ok(kernel.call(f.arguments))
+}
 
 /// Not all of those take views.
 fn borrowed(f: Invocation, function: Arc<datafusion::logical_expr::ScalarUDF>) -> Result<Typed> {
@@ -237,14 +296,44 @@ fn substring(text: &str, start: i64, length: i64) -> &str {
     &text[offset(first)..offset(first.saturating_add(length.max(0)))]
 }
 
-/// What is kept of `text`, and what fills the rest of the `width`.
-fn padding<'a>(text: &'a str, width: i64, pad: &str) -> Result<(&'a str, String), &'static str> {
-    let missing = Some((width.max(0) as usize).saturating_sub(text.chars().count()))
-        .filter(|missing| *missing <= LONGEST_TEXT / 4);
-    Ok((substring(text, 1, width), pad.chars().cycle().take(missing.ok_or(TOO_LONG)?).collect()))
+/// As [`substring`], by bytes.
+fn part_of_bytes(bytes: &[u8], start: i64, length: i64) -> &[u8] {
+    let first = if start < 0 { bytes.len() as i64 + start } else { (start - 1).max(0) };
+    let offset = |position: i64| (position.max(0) as usize).min(bytes.len());
+    &bytes[offset(first)..offset(first.saturating_add(length.max(0)))]
+}
+
+/// What precedes the `n`th `cut`, or follows it if `n` counts back from the end. Cuts may overlap.
+fn up_to_nth<'a>(text: &'a str, cut: &str, n: i64) -> &'a str {
+    if n == 0 || cut.is_empty() {
+        return "";
+    }
+    let mut cuts = text.char_indices().map(|(at, _)| at).filter(|&at| text[at..].starts_with(cut));
+    let skipped = n.unsigned_abs() as usize - 1;
+    if n > 0 {
+        cuts.nth(skipped).map_or(text, |at| &text[..at])
+    } else {
+        cuts.nth_back(skipped).map_or(text, |at| &text[at + cut.len()..])
+    }
+}
+
+/// How much padding brings something of this `length` to a `width`.
+fn missing(width: i64, length: usize) -> Result<usize, &'static str> {
+    let missing = (width.max(0) as usize).saturating_sub(length);
+    if missing > LONGEST_TEXT / 4 { Err(TOO_LONG) } else { Ok(missing) }
 }
 
 fn capitalised(word: &str) -> String {
     let mut letters = word.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters.as_str().to_lowercase().chars()).collect()
+    let Some(first) = letters.next() else { return String::new() };
+    // A letter that stands for two has a title case of its own, or becomes two capitals of which the second is lowered.
+    let capitals: Vec<char> = match first {
+        'Ǆ'..='ǆ' => vec!['ǅ'],
+        'Ǉ'..='ǉ' => vec!['ǈ'],
+        'Ǌ'..='ǌ' => vec!['ǋ'],
+        'Ǳ'..='ǳ' => vec!['ǲ'],
+        _ => first.to_uppercase().collect(),
+    };
+    let rest: String = capitals[1..].iter().copied().chain(letters).collect();
+    format!("{}{}", capitals[0], rest.to_lowercase())
 }

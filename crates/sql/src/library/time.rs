@@ -2,12 +2,9 @@
 
 use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
 use datafusion::{
-    arrow::{
-        array::timezone::Tz,
-        datatypes::{
-            DataType::{self, *},
-            TimeUnit,
-        },
+    arrow::datatypes::{
+        DataType::{self, *},
+        TimeUnit,
     },
     common::ScalarValue,
 };
@@ -15,8 +12,8 @@ use datafusion::{
 use super::{Entry, Invocation, date_patterns::Pattern, int};
 use crate::{
     Result,
-    semantics::{Arithmetic::*, Kernel, Moment, Typed, add_months, at_local, interval},
-    types::canonical::{DAYS, MICROS, MONTHS, NTZ, STRING},
+    semantics::{Arithmetic::*, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, add_months, at_local, interval},
+    types::canonical::{DAYS, MICROS, MONTHS, NTZ, STRING, stored},
 };
 
 const USUAL_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
@@ -29,7 +26,7 @@ macro_rules! part {
 
 pub(super) const ALL: &[Entry] = &[
     ("now current_timestamp", "", |f| {
-        Ok(Typed::literal(ScalarValue::TimestampMicrosecond(Some(f.setting.now), Some(f.setting.zone))))
+        Ok(Typed::literal(ScalarValue::TimestampMicrosecond(Some(f.setting.clock.read()), Some(f.setting.zone))))
     }),
     ("current_date curdate", "", |f| f.call("now", [])?.cast(&Date32)),
     ("localtimestamp", "", |f| f.call("now", [])?.cast(&NTZ)),
@@ -67,29 +64,30 @@ pub(super) const ALL: &[Entry] = &[
     }),
     ("months_between", "instant, instant, boolean?", |f| {
         f.or(2, [Typed::literal(true)]).kernel(Float64, |call| {
-            call.each(|(a, b, is_rounded): (Moment, Moment, bool)| {
-                months_between(a.naive_local(), b.naive_local(), is_rounded)
-            })
+            call.each(|(a, b, is_rounded): (Moment, Moment, bool)| months_between(a, b, is_rounded))
         })
     }),
     ("timestampadd", "string, int, timestamp", |f| {
-        let (unit, times) = unit(&f)?;
-        Add.apply(
-            f.at(2),
-            Multiply.apply(unit, Multiply.apply(f.at(1), times, &f.setting.zone)?, &f.setting.zone)?,
-            &f.setting.zone,
-        )
+        let (zone, (unit, length)) = (&f.setting.zone, unit(&f)?);
+        let count = Multiply.apply(f.at(1), length, zone)?;
+        if unit != MICROS {
+            return Add.apply(f.at(2), count.counted(&unit, false), zone);
+        }
+        // Hours and shorter units pass in real time, however many days they make.
+        f.clone().with([f.at(2), count]).kernel(f.type_of(2), |call| {
+            call.each(|(at, micros): (i64, i64)| at.checked_add(micros).ok_or(OUT_OF_RANGE))
+        })
     }),
     ("timestampdiff", "string, instant, instant", |f| {
-        let (zone, (unit, times)) = (&f.setting.zone, unit(&f)?);
-        let passed = match unit.data_type {
+        let (zone, (unit, length)) = (&f.setting.zone, unit(&f)?);
+        let passed = match unit {
             MONTHS => Kernel::new("whole_months", Int64, |call| {
                 call.each(|(a, b): (Moment, Moment)| whole_months(a.naive_local(), b.naive_local()))
             })
             .call([f.at(1), f.at(2)]),
             _ => Subtract.apply(f.at(2), f.at(1), zone)?.count()?,
         };
-        WholeDivide.apply(passed, Multiply.apply(unit.count()?, times, zone)?, zone)
+        WholeDivide.apply(passed, length, zone)
     }),
     ("trunc", "date, string", |f| {
         f.kernel(Date32, |call| call.each(|(day, unit): (NaiveDate, &str)| first_day(day, &unit.to_lowercase())))
@@ -121,9 +119,9 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
-    ("make_ym_interval", "int?, int?", |f| total(f, &[12, 1])?.counting(&MONTHS)),
+    ("make_ym_interval", "int?, int?", |f| Ok(total(f, &[12, 1])?.counted(&MONTHS, false))),
     ("make_dt_interval", "int?, int?, int?, double?", |f| {
-        total(f, &[86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000])?.counting(&MICROS)
+        Ok(total(f, &[86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000])?.counted(&MICROS, false))
     }),
     ("date_from_unix_date", "int", |f| {
         Add.apply(Typed::literal(ScalarValue::Date32(Some(0))), f.at(0), &f.setting.zone)
@@ -131,7 +129,13 @@ pub(super) const ALL: &[Entry] = &[
     ("unix_seconds", "instant", |f| f.at(0).cast(&Int64)),
     ("unix_millis", "instant", |f| f.kernel(Int64, |call| call.each(|micros: i64| micros.div_euclid(1000)))),
     ("unix_micros", "instant", |f| f.kernel(Int64, |call| call.each(|micros: i64| micros))),
-    ("timestamp_seconds", "number", |f| f.at(0).cast(&f.timestamp())),
+    ("timestamp_seconds", "number", |f| {
+        // Unlike a cast, it gives a null for a NaN or an infinity.
+        let is_finite =
+            Kernel::new("is_finite", Boolean, |call| call.each(f64::is_finite)).call([f.at(0).cast(&Float64)?]);
+        let at = f.at(0).cast(&f.timestamp())?;
+        if f.type_of(0).is_floating() { Typed::case([(is_finite, at)], Typed::null()) } else { Ok(at) }
+    }),
     ("timestamp_millis", "int", |f| f.call("timestamp_micros", [Multiply.apply(f.at(0), int(1000), &f.setting.zone)?])),
     ("timestamp_micros", "int", |f| f.clone().kernel(f.timestamp(), |call| call.each(|micros: i64| micros))),
     ("date_format", "instant, string", |f| {
@@ -148,26 +152,24 @@ pub(super) const ALL: &[Entry] = &[
     ("to_timestamp_ntz", "any, string?", |f| parse(&f, &NTZ)),
     ("to_date try_to_date", "any, string?", |f| parse(&f, &Date32)),
     ("unix_timestamp to_unix_timestamp", "any?, string?", |f| {
-        let defaults = [f.call("now", [])?, Typed::text(USUAL_PATTERN)];
-        parse(&f.clone().or(0, defaults), &f.timestamp())?.cast(&Int64)
+        let f = if f.arguments.is_empty() { f.clone().with([f.call("now", [])?]) } else { f };
+        let at = parse(&f.clone().or(1, [Typed::text(USUAL_PATTERN)]), &f.timestamp())?;
+        // Unlike a cast, it rounds towards zero.
+        WholeDivide.apply(f.call("unix_micros", [at])?, int(1_000_000), &f.setting.zone)
     }),
     ("from_utc_timestamp", "instant, string", |f| {
         f.clone().kernel(f.timestamp(), |call| {
             call.each(|(at, name): (Moment, &str)| {
-                zone(name).map(|zone| at.with_timezone(&zone).naive_local().and_utc().timestamp_micros())
+                name.parse::<Tz>().map(|zone| at.with_timezone(&zone).naive_local().and_utc().timestamp_micros())
             })
         })
     }),
     ("to_utc_timestamp", "instant, string", |f| {
         f.clone().kernel(f.timestamp(), |call| {
-            call.each(|(at, name): (Moment, &str)| zone(name).map(|zone| at_local(&zone, at.naive_utc())))
+            call.each(|(at, name): (Moment, &str)| name.parse::<Tz>().map(|zone| at_local(&zone, at.naive_utc())))
         })
     }),
 ];
-
-fn zone(name: &str) -> Result<Tz, String> {
-    name.parse().map_err(|_| format!("'{name}' is not a time zone, such as Europe/Oslo or +01:00"))
-}
 
 fn extract(f: Invocation) -> Result<Typed> {
     let field = f.literal_text(0)?.to_lowercase();
@@ -190,15 +192,23 @@ fn extract(f: Invocation) -> Result<Typed> {
     };
     let (value, zone) = (f.at(1), &f.setting.zone);
     // A unit's length, and how many of it make the next.
-    let (length, cycle) = match (&value.data_type, name) {
+    let (length, cycle) = match (&stored(&value.data_type), name) {
         (&MONTHS, "year") => (12, i64::MAX),
         (&MONTHS, "month") => (1, 12),
         (&DAYS | &MICROS, "day") => (86_400_000_000, i64::MAX),
         (&MICROS, "hour") => (3_600_000_000, 24),
         (&MICROS, "minute") => (60_000_000, 60),
         (_, "second") => {
-            let micros = if value.data_type == MICROS { value.count()? } else { f.call("unix_micros", [value])? };
-            let micros = f.call(if f.type_of(1) == MICROS { "mod" } else { "pmod" }, [micros, int(60_000_000)])?;
+            let micros = if stored(&value.data_type) == MICROS {
+                Remainder.apply(value.count()?, int(60_000_000), zone)?
+            } else {
+                // A zone's offset may count seconds.
+                let local = if value.data_type == NTZ { value } else { value.cast(&f.timestamp())? };
+                Kernel::new("micros_of_minute", Int64, |call| {
+                    call.each(|at: Moment| i64::from(at.second() * 1_000_000 + at.timestamp_subsec_micros()))
+                })
+                .call([local])
+            };
             return f.with([micros]).kernel(Decimal128(8, 6), |call| call.each(|micros: i64| i128::from(micros)));
         }
         _ => return f.call(name, [value]),
@@ -208,12 +218,14 @@ fn extract(f: Invocation) -> Result<Typed> {
         .cast(if cycle == i64::MAX { &Int32 } else { &Int8 })
 }
 
-/// The unit that its first argument names, as an interval and a factor.
-fn unit(f: &Invocation) -> Result<(Typed, Typed)> {
-    Ok(match &*f.literal_text(0)?.to_lowercase() {
-        "quarter" => (interval("1 month")?, int(3)),
-        unit => (interval(&format!("1 {unit}"))?, int(1)),
-    })
+/// The stored type of the intervals that count the unit which its first argument names, and that unit's length.
+fn unit(f: &Invocation) -> Result<(DataType, Typed)> {
+    let one = match &*f.literal_text(0)?.to_lowercase() {
+        "quarter" => interval("3 months")?,
+        "dayofyear" => interval("1 day")?,
+        unit => interval(&format!("1 {unit}"))?,
+    };
+    Ok((stored(&one.data_type), one.count()?))
 }
 
 fn total(f: Invocation, factors: &[i64]) -> Result<Typed> {
@@ -278,24 +290,36 @@ fn truncate(at: Moment, unit: &str) -> Option<Moment> {
     at.checked_sub_signed(TimeDelta::microseconds(since_midnight % length))
 }
 
-fn month_number(at: NaiveDateTime) -> i64 {
-    i64::from(at.year()) * 12 + i64::from(at.month())
+fn month_number(day: NaiveDate) -> i64 {
+    i64::from(day.year()) * 12 + i64::from(day.month())
 }
 
 /// Whole if both are on the same day of the month, or on its last. Otherwise a month has 31 days.
-fn months_between(a: NaiveDateTime, b: NaiveDateTime, is_rounded: bool) -> f64 {
-    let (months, is_last) =
-        ((month_number(a) - month_number(b)) as f64, |at: NaiveDateTime| at.day() == u32::from(at.num_days_in_month()));
+fn months_between(a: Moment, b: Moment, is_rounded: bool) -> Option<f64> {
+    let months = (month_number(a.date_naive()) - month_number(b.date_naive())) as f64;
+    let is_last = |at: Moment| at.day() == u32::from(at.num_days_in_month());
     if a.day() == b.day() || (is_last(a) && is_last(b)) {
-        return months;
+        return Some(months);
     }
-    let seconds = |at: NaiveDateTime| f64::from(at.day() * 86_400 + at.num_seconds_from_midnight());
-    let months = months + (seconds(a) - seconds(b)) / (31.0 * 86_400.0);
-    if is_rounded { (months * 1e8).round() / 1e8 } else { months }
+    // The time of day is what has passed since midnight, which is not what the clock shows on the day that it changes.
+    let seconds = |at: Moment| {
+        let midnight = at_local(&at.timezone(), at.date_naive().into())?;
+        Some(i64::from(at.day()) * 86_400 + (at - midnight).num_seconds())
+    };
+    let months = months + (seconds(a)? - seconds(b)?) as f64 / (31.0 * 86_400.0);
+    Some(if is_rounded { (months * 1e8).round() / 1e8 } else { months })
 }
 
-fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> i64 {
-    let (months, within) =
-        (month_number(end) - month_number(start), (end.day(), end.time()).cmp(&(start.day(), start.time())) as i64);
-    if months.signum() * within < 0 { months + within } else { months }
+/// As in Java, the last day counts only once the start's time of day has come.
+fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> Option<i64> {
+    let (first, last) = (start.date(), end.date());
+    let last = if last > first && end.time() < start.time() {
+        last.pred_opt()?
+    } else if last < first && end.time() > start.time() {
+        last.succ_opt()?
+    } else {
+        last
+    };
+    let place = |day: NaiveDate| month_number(day) * 32 + i64::from(day.day());
+    Some((place(last) - place(first)) / 32)
 }

@@ -109,7 +109,7 @@ impl Resolver {
         let (input, planned) = (self.finish(rows)?, DFSchema::try_from(self.planned_schema(schema)).planned()?);
         let planned = Arc::new(planned);
         let plan = Step::Typed(pipeline, planned).over(input.plan);
-        Ok(Relation::new(plan, schema.fields().iter().map(|field| field.name())))
+        Ok(self.relation_of(plan, schema))
     }
 }
 

@@ -60,7 +60,7 @@ impl DataFrame {
     pub fn through(&self, program: Program) -> Result<Self> {
         self.then("exec", move |resolver, rows| {
             let zone = &resolver.environment.settings.zone;
-            let given = |given: &Schema| Arc::new(Columns::new(canonical::fields(given.to_arrow().fields(), zone)));
+            let given = |given: &Schema| Arc::new(Columns::new(canonical::columns(given.to_arrow().fields(), zone)));
             let schemas = [rows.schema(), program.columns.as_ref().map_or_else(|| rows.schema(), given)];
             let ends =
                 schemas.map(|schema| (program.format.clone().unwrap_or_else(|| format_for(&schema).into()), schema));

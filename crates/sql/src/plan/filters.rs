@@ -1,18 +1,22 @@
+//! Where a filter must stay.
+//!
 //! Two rules give a filter a copy of each expression that it uses from the projections beneath it. Through a chain of steps
-//! such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave a filter alone if it would grow large.
+//! such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave a filter alone if it would grow large. Nor may
+//! it pass a step that draws random values, since those depend on each row's place, or one that totals all rows.
 
 use std::sync::Arc;
 
 use datafusion::{
     common::{Result, tree_node::Transformed},
-    logical_expr::{Filter, LogicalPlan},
+    logical_expr::{Expr, Filter, LogicalPlan, utils::split_conjunction},
     optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule},
 };
 
+use super::Rule;
+use crate::library::has_draw;
+
 /// Uses of columns that a filter may gain.
 const MOST_GROWTH: usize = 200;
-
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 #[derive(Debug)]
 struct Bounded(Rule);
@@ -32,10 +36,33 @@ impl OptimizerRule for Bounded {
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         match &plan {
-            LogicalPlan::Filter(filter) if would_swell(filter) => Ok(Transformed::no(plan)),
+            LogicalPlan::Filter(filter) if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) => {
+                Ok(Transformed::no(plan))
+            }
             _ => self.0.rewrite(plan, config),
         }
     }
+}
+
+fn is_above_draws(filter: &Filter) -> bool {
+    match &*filter.input {
+        LogicalPlan::Filter(below) => has_draw(&below.predicate) || is_above_draws(below),
+        LogicalPlan::Projection(below) => below.expr.iter().any(has_draw),
+        _ => false,
+    }
+}
+
+/// An aggregate over no keys gives its one row even if a filter beneath it leaves none.
+fn is_above_total(filter: &Filter) -> bool {
+    let mut conditions = split_conjunction(&filter.predicate);
+    let mut input = &*filter.input;
+    while let LogicalPlan::Filter(below) = input {
+        conditions.extend(split_conjunction(&below.predicate));
+        input = &below.input;
+    }
+    let LogicalPlan::Aggregate(aggregate) = input else { return false };
+    let may_have_total = matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]);
+    may_have_total && conditions.iter().any(|condition| !condition.any_column_refs())
 }
 
 fn would_swell(filter: &Filter) -> bool {

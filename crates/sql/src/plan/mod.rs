@@ -4,23 +4,25 @@ mod computed;
 mod concat;
 mod decorrelate;
 mod display;
+mod draws;
 mod expression;
 mod filters;
+mod null_safe_keys;
 mod pushdown;
-mod random_keys;
 mod range;
 mod scan;
 mod state;
 mod step;
 mod strategy;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 pub(crate) use computed::{Computed, ComputedExec, ComputedTable};
 pub(crate) use concat::ConcatExec;
 use datafusion::{
     arrow::datatypes::SchemaRef,
     logical_expr::{Expr, LogicalPlan},
+    optimizer::OptimizerRule,
     physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr},
     physical_plan::{
         ExecutionPlan, PlanProperties,
@@ -37,6 +39,8 @@ pub(crate) use strategy::Strategy;
 
 use crate::{Error, Result, error::Translate, resolve::Relation, run::block_on};
 
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
 pub(crate) struct Plan {
     pub logical: Arc<LogicalPlan>,
     pub optimised: LogicalPlan,
@@ -48,7 +52,10 @@ pub(crate) struct Plan {
 impl Plan {
     /// `rows` has been [finished](crate::resolve::Resolver::finish).
     pub fn new(rows: &Relation) -> Result<Self> {
-        let written = random_keys::drawn_once(&rows.plan).planned()?;
+        let mut written = draws::drawn_once(&rows.plan).planned()?;
+        if decorrelate::has_unusual_subquery(&written) {
+            written = Cow::Owned(decorrelate::decorrelate(written.into_owned()).planned()?);
+        }
         // Where DataFusion's own rules can take a subquery, they give the better plan.
         let optimised = match STATE.optimize(&written) {
             first if decorrelate::is_needed(first.as_ref().unwrap_or(&written)) => {
@@ -61,6 +68,7 @@ impl Plan {
                 "not supported: a subquery in this place; move it from a join's ON to WHERE or the select list".into(),
             ));
         }
+        let optimised = null_safe_keys::extract(optimised).planned()?;
         let physical = block_on(STATE.query_planner().create_physical_plan(&optimised, &*STATE)).planned()?;
         Ok(Self { logical: rows.plan.clone(), optimised, physical, schema: rows.schema() })
     }

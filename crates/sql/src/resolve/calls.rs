@@ -10,9 +10,10 @@ use super::{Resolver, Scope, group, unsupported};
 use crate::{
     Error, Result,
     error::{Translate, suggest},
-    library::{self, HIGHER_ORDER, Kind, Lambdas, Over},
+    library::{self, HIGHER_ORDER, Kind, Lambdas, Over, Surroundings},
     semantics::Typed,
     syntax::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments},
+    types::canonical::stored,
 };
 
 /// Their first argument is a unit, written as a bare word.
@@ -57,6 +58,10 @@ pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
 impl Resolver {
     pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
         let (name, arguments, setting) = (function_name(call), arguments(call)?, self.setting());
+        // A column hides a function that needs no parentheses, such as `current_date`.
+        if call.args == FunctionArguments::None && scope.columns.iter().any(|column| column.is_named(&name)) {
+            return self.name(&[name.as_str().into()], scope);
+        }
         let own = self.environment.functions.get(&name).cloned();
         let kind = own
             .as_ref()
@@ -64,7 +69,7 @@ impl Resolver {
             .or(library::kind(&name));
         let (over, is_plain) = self.over(call, scope)?;
         match kind {
-            Some(Kind::Aggregate) => {}
+            Some(Kind::Aggregate) => self.has_met_aggregate |= over.window.is_none(),
             Some(Kind::Window) if over.window.is_none() => return Err(Error::Plan(format!("{name} needs OVER"))),
             Some(Kind::Window) if over.is_distinct || call.filter.is_some() => {
                 return Err(Error::Plan(format!("{name} is no aggregate, so it takes no DISTINCT or FILTER")));
@@ -90,7 +95,10 @@ impl Resolver {
         match (&*name, &arguments[..]) {
             _ if let Some(own) = own => own.call(self.exprs(&arguments, scope)?, &over, &setting.zone),
             ("struct", _) => self.structure(arguments.iter(), scope),
-            ("count", [] | [Sql::Wildcard(_)]) => setting.call_over("count", vec![Typed::literal(1_i64)], over),
+            ("arrays_zip", [_, ..]) => self.zipped(&arguments, scope),
+            ("count", [] | [Sql::Wildcard(_)]) if !over.is_distinct => {
+                setting.call_over("count", vec![Typed::literal(1_i64)], over)
+            }
             ("grouping", [key]) => group::grouping(vec![self.expr(key, scope)?]).cast(&DataType::Int8),
             ("grouping_id", []) => Ok(group::grouping(scope.keys.to_vec())),
             ("grouping" | "grouping_id", _) => Ok(group::grouping(self.exprs(&arguments, scope)?)),
@@ -152,11 +160,14 @@ impl Resolver {
 /// Nulls are the least.
 pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<SortExpr> {
     let ascends = options.sort != Some(ast::OrderBySort::Desc);
-    Ok(Typed::comparable(vec![value])?
-        .remove(0)
-        .for_sorting()
-        .expr
-        .sort(ascends, options.nulls_first.unwrap_or(ascends)))
+    let are_nulls_first = options.nulls_first.unwrap_or(ascends);
+    let value = Typed::comparable(vec![value])?.remove(0).normalised();
+    if value.data_type.is_nested() && are_nulls_first != ascends {
+        // Arrow would move the nulls inside the value too, and those stay the least.
+        let pair = Typed::structure(vec![("is_null".into(), value.clone().null_test(true)), ("value".into(), value)]);
+        return Ok(pair.expr.sort(ascends, ascends));
+    }
+    Ok(value.expr.sort(ascends, are_nulls_first))
 }
 
 struct Arguments<'a> {
@@ -194,9 +205,15 @@ impl Lambdas for Arguments<'_> {
             ))),
         }
     }
+}
+
+impl Surroundings for Arguments<'_> {
+    fn is_grouped(&self, expr: &Expr) -> bool {
+        group::is_grouped(expr, self.scope.keys)
+    }
 
     fn type_of(&self, expr: &Expr) -> Result<DataType> {
-        let columns = self.scope.columns.iter().map(|column| (column.column.clone(), column.data_type.clone()));
+        let columns = self.scope.columns.iter().map(|column| (column.column.clone(), stored(&column.data_type)));
         let known: std::collections::BTreeMap<_, _> = columns.collect();
         let fields = known.into_iter().map(|(column, data_type)| {
             (column.relation, datafusion::arrow::datatypes::Field::new(column.name, data_type, true).into())

@@ -65,10 +65,10 @@ impl Resolver {
                 self.binary(left, op, right)
             }
             Sql::Cast { kind: ast::CastKind::TryCast, expr, data_type, .. } => {
-                self.expr(expr, scope)?.try_cast(&self.data_type(data_type)?)
+                self.expr(expr, scope)?.try_cast(&self.data_type(data_type)?).map(Typed::keeping_its_type)
             }
             Sql::Cast { kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, expr, data_type, format: None } => {
-                self.expr(expr, scope)?.cast(&self.data_type(data_type)?)
+                self.expr(expr, scope)?.cast(&self.data_type(data_type)?).map(Typed::keeping_its_type)
             }
             Sql::IsNull(value) | Sql::IsUnknown(value) => Ok(self.expr(value, scope)?.null_test(true)),
             Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => Ok(self.expr(value, scope)?.null_test(false)),
@@ -76,17 +76,21 @@ impl Resolver {
             Sql::IsNotTrue(value) => truth(self.expr(value, scope)?, Expr::is_not_true),
             Sql::IsFalse(value) => truth(self.expr(value, scope)?, Expr::is_false),
             Sql::IsNotFalse(value) => truth(self.expr(value, scope)?, Expr::is_not_false),
-            Sql::IsDistinctFrom(a, b) => self.expr(a, scope)?.compare(Operator::IsDistinctFrom, self.expr(b, scope)?),
-            Sql::IsNotDistinctFrom(a, b) => {
-                self.expr(a, scope)?.compare(Operator::IsNotDistinctFrom, self.expr(b, scope)?)
+            Sql::IsDistinctFrom(left, right) | Sql::IsNotDistinctFrom(left, right) => {
+                let is_negated = matches!(expr, Sql::IsNotDistinctFrom(..));
+                let operator = if is_negated { Operator::IsNotDistinctFrom } else { Operator::IsDistinctFrom };
+                let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+                self.compare(left, operator, right)
             }
             Sql::InList { expr, list, negated } => {
-                self.expr(expr, scope)?.among(self.exprs(list, scope)?)?.negated_if(*negated)
+                let operands = self.exprs([&**expr].into_iter().chain(list), scope)?;
+                let mut operands = self.padded_alike(operands)?;
+                operands.remove(0).among(operands)?.negated_if(*negated)
             }
             Sql::Between { expr, negated, low, high } => {
                 let values = [self.expr(expr, scope)?, self.expr(low, scope)?, self.expr(high, scope)?];
                 let within = |[value, low, high]: [Typed; 3]| {
-                    value.clone().compare(Operator::GtEq, low)?.and(value.compare(Operator::LtEq, high)?)
+                    self.compare(value.clone(), Operator::GtEq, low)?.and(self.compare(value, Operator::LtEq, high)?)
                 };
                 with_one_value(values, within)?.negated_if(*negated)
             }
@@ -115,7 +119,7 @@ impl Resolver {
                     Ok((
                         operand
                             .clone()
-                            .map_or(Ok(condition.clone()), |operand| operand.compare(Operator::Eq, condition))?,
+                            .map_or(Ok(condition.clone()), |operand| self.compare(operand, Operator::Eq, condition))?,
                         self.expr(result, scope)?,
                     ))
                 };
@@ -198,7 +202,7 @@ impl Resolver {
             BitwiseXor => return setting.call("#xor", [left, right]),
             PGBitwiseShiftLeft => return setting.call("shiftleft", [left, right]),
             PGBitwiseShiftRight => return setting.call("shiftright", [left, right]),
-            other => return left.compare(comparison(other)?, right),
+            other => return self.compare(left, comparison(other)?, right),
         };
         arithmetic.apply(left, right, &setting.zone)
     }
@@ -207,18 +211,23 @@ impl Resolver {
     pub(super) fn structure<'a>(&mut self, values: impl Iterator<Item = &'a Sql>, scope: &Scope) -> Result<Typed> {
         let mut fields = Vec::new();
         for value in values {
-            match value {
-                Sql::Wildcard(_) => fields.extend(self.wildcard(&[], scope)?),
-                Sql::Named { name, .. } | Sql::Identifier(name) => {
-                    fields.push((name.value.clone(), self.expr(value, scope)?))
-                }
-                Sql::CompoundIdentifier(parts) => {
-                    fields.push((parts[parts.len() - 1].value.clone(), self.expr(value, scope)?))
-                }
-                _ => fields.push((format!("col{}", fields.len() + 1), self.expr(value, scope)?)),
+            if let Sql::Wildcard(_) = value {
+                fields.extend(self.wildcard(&[], scope)?);
+            } else {
+                let name = own_name(value).unwrap_or_else(|| format!("col{}", fields.len() + 1));
+                fields.push((name, self.expr(value, scope)?));
             }
         }
         Ok(Typed::structure(fields))
+    }
+
+    /// `arrays_zip`, whose fields are named as a struct's are, and otherwise `0`, `1` and so on.
+    pub(super) fn zipped(&mut self, arrays: &[Sql], scope: &Scope) -> Result<Typed> {
+        let mut fields = Vec::new();
+        for (position, array) in arrays.iter().enumerate() {
+            fields.push((own_name(array).unwrap_or_else(|| position.to_string()), self.expr(array, scope)?));
+        }
+        crate::library::zip_by_names(fields)
     }
 
     fn access(&mut self, root: &Sql, chain: &[AccessExpr], scope: &Scope) -> Result<Typed> {
@@ -254,4 +263,12 @@ pub(super) fn comparison(operator: &BinaryOperator) -> Result<Operator> {
         BinaryOperator::Spaceship => Operator::IsNotDistinctFrom,
         other => return unsupported(format!("the operator {other}")),
     })
+}
+
+fn own_name(value: &Sql) -> Option<String> {
+    match value {
+        Sql::Named { name, .. } | Sql::Identifier(name) => Some(name.value.clone()),
+        Sql::CompoundIdentifier(parts) => parts.last().map(|name| name.value.clone()),
+        _ => None,
+    }
 }

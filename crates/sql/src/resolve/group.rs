@@ -8,7 +8,7 @@ use datafusion::{
         Column,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
-    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit},
+    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Operator, cast, lit},
 };
 use indexmap::{IndexMap, IndexSet};
 
@@ -16,7 +16,7 @@ use super::{Relation, Resolver, Scope, items::ordinal, unsupported};
 use crate::{
     Error, Result,
     error::Translate,
-    semantics::{Kernel, Typed},
+    semantics::{Kernel, ONE_NAN, Typed},
     syntax::ast::{self, Expr as Sql},
 };
 
@@ -36,11 +36,24 @@ impl Grouping {
         all.into_iter().for_each(|key| _ = add(&mut keys, key));
         Self { keys, sets: None }
     }
+
+    fn position(&self, expr: &Expr) -> Option<usize> {
+        self.keys.iter().position(|key| is_equivalent(&key.expr, expr))
+    }
 }
 
 /// Which of `keys` are rolled up, as bits. It is replaced when the aggregate is planned.
 pub(super) fn grouping(keys: Vec<Typed>) -> Typed {
     Kernel::new(GROUPING, Int64, |_| datafusion::common::exec_err!("grouping needs GROUP BY")).volatile().call(keys)
+}
+
+/// Whether `expr` is one of the `keys`, or a call of `grouping`.
+pub(super) fn is_grouped(expr: &Expr, keys: &[Typed]) -> bool {
+    match expr {
+        Expr::Literal(..) => false,
+        Expr::ScalarFunction(call) if call.name() == GROUPING => true,
+        _ => keys.iter().any(|key| is_equivalent(&key.expr, expr)),
+    }
 }
 
 pub(super) fn has_aggregate(expr: &Expr) -> bool {
@@ -82,17 +95,17 @@ pub(super) fn rewrite(expr: &mut Expr, mut new: impl FnMut(&Expr) -> Result<Opti
 }
 
 impl Resolver {
-    /// The keys of a rollup or a cube, unless they need the select list.
+    /// The keys of a `GROUP BY`, unless they need the select list.
     pub(super) fn plain_keys(&mut self, group: &ast::GroupByExpr, scope: &Scope) -> Option<Vec<Typed>> {
-        let ast::GroupByExpr::Expressions(keys, more) = group else { return None };
-        let has_sets = !more.is_empty()
-            || keys.iter().any(|key| matches!(key, Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_)));
-        has_sets.then(|| self.grouping(group, scope).ok())?.map(|grouping| grouping.keys)
+        self.grouping(group, scope).ok().map(|grouping| grouping.keys)
     }
 
     pub(super) fn grouping(&mut self, group: &ast::GroupByExpr, scope: &Scope) -> Result<Grouping> {
         let alone = |keys: &[Sql]| keys.iter().map(|key| vec![key.clone()]).collect();
         let written = match group {
+            ast::GroupByExpr::All(_) if scope.columns.iter().any(|column| column.is_named("all")) => {
+                vec![Sql::Identifier("all".into())]
+            }
             ast::GroupByExpr::All(more) if more.is_empty() => {
                 let keys = scope
                     .items
@@ -147,7 +160,11 @@ impl Resolver {
             }
             sets = sets.iter().flat_map(|set| choices.iter().map(move |more| [&set[..], more].concat())).collect();
         }
-        Ok(Grouping { sets: (has_sets && !keys.is_empty()).then_some(sets), keys })
+        if has_sets && keys.is_empty() {
+            // Each empty set gives its own row, and only where there are rows, as a constant key does.
+            return Ok(Grouping { keys: vec![Typed::literal(true)], sets: Some(vec![vec![0]; sets.len()]) });
+        }
+        Ok(Grouping { sets: has_sets.then_some(sets), keys })
     }
 
     /// For `HAVING`, `QUALIFY` and `ORDER BY`, in which a name may be a column or an item. The reading that is valid wins.
@@ -162,7 +179,7 @@ impl Resolver {
             let mut is_valid = true;
             let _ = value.expr.apply(|expr| {
                 is_valid &= match expr {
-                    _ if grouping.is_some_and(|grouping| grouping.keys.iter().any(|key| key.expr == *expr)) => {
+                    _ if grouping.is_some_and(|grouping| grouping.position(expr).is_some()) => {
                         return Ok(TreeNodeRecursion::Jump);
                     }
                     Expr::AggregateFunction(call) if !call.params.args.iter().any(has_aggregate) => {
@@ -209,9 +226,14 @@ impl Resolver {
         let mut keys = self.compute(&mut rows, grouping.keys.iter().map(|key| (label(key), own(key))).collect())?;
         let mut order: IndexSet<usize> = grouping.sets.iter().flatten().flatten().copied().collect();
         order.extend(0..keys.len());
-        let position = |expr: &Expr| grouping.keys.iter().position(|key| key.expr == *expr);
+        let position = |expr: &Expr| grouping.position(expr);
         let mut aggregates: IndexMap<Expr, Column> = IndexMap::new();
         for user in users {
+            // A literal is a key only as a whole item, which a rollup then blanks.
+            if let Some(key) = position(user).filter(|_| grouping.sets.is_some()) {
+                *user = keys[key].value().expr;
+                continue;
+            }
             rewrite(user, |expr| match expr {
                 Expr::Literal(..) => Ok(None),
                 _ if let Some(key) = position(expr) => Ok(Some(keys[key].value().expr)),
@@ -254,7 +276,9 @@ impl Resolver {
         // Unlike DataFusion, Spark gives no grand total of no rows.
         let size =
             grouping.sets.is_some().then(|| aggregates.entry(all).or_insert_with(|| self.fresh("count")).clone());
-        let aggregates = aggregates.into_iter().map(|(call, column)| call.alias(column.name)).collect();
+        let (mut calls, columns): (Vec<Expr>, Vec<Column>) = aggregates.into_iter().unzip();
+        self.keep_input_order(&mut rows, &mut calls)?;
+        let aggregates = calls.into_iter().zip(columns).map(|(call, column)| call.alias(column.name)).collect();
         let plan = Arc::new(LogicalPlan::Aggregate(Aggregate::try_new(rows.plan, groups, aggregates).planned()?));
         keys.iter_mut().for_each(|key| {
             key.qualifiers = rows
@@ -270,10 +294,37 @@ impl Resolver {
 
 /// Gives its position, whether it is new or not.
 fn add(keys: &mut Vec<Typed>, key: Typed) -> usize {
-    keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+    keys.iter().position(|known| is_equivalent(&known.expr, &key.expr)).unwrap_or_else(|| {
         keys.push(key);
         keys.len() - 1
     })
+}
+
+/// Whether two expressions are the same but for the order of operands that may be swapped, as in `a + b` and `b + a`.
+fn is_equivalent(one: &Expr, other: &Expr) -> bool {
+    let are_swappable = |[a, b]: [&Expr; 2], [c, d]: [&Expr; 2]| {
+        (is_equivalent(a, c) && is_equivalent(b, d)) || (is_equivalent(a, d) && is_equivalent(b, c))
+    };
+    match (one, other) {
+        _ if one == other => true,
+        // Arithmetic leaves this step out of its operands.
+        (Expr::ScalarFunction(call), _) if call.name() == ONE_NAN => is_equivalent(&call.args[0], other),
+        (_, Expr::ScalarFunction(call)) if call.name() == ONE_NAN => is_equivalent(one, &call.args[0]),
+        (Expr::BinaryExpr(one), Expr::BinaryExpr(other)) if one.op == other.op => {
+            use Operator::*;
+            matches!(one.op, Plus | Multiply | And | Or | Eq | NotEq | BitwiseAnd | BitwiseOr | BitwiseXor)
+                && are_swappable([&one.left, &one.right], [&other.left, &other.right])
+        }
+        (Expr::ScalarFunction(one), Expr::ScalarFunction(other)) if one.func == other.func => {
+            match (one.name(), &one.args[..], &other.args[..]) {
+                ("add" | "multiply", [a, b], [c, d]) => are_swappable([a, b], [c, d]),
+                (_, ours, theirs) => {
+                    ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_equivalent(a, b))
+                }
+            }
+        }
+        _ => false,
+    }
 }
 
 /// Picks `bits` from the number that DataFusion gives each grouping set.

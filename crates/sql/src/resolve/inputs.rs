@@ -13,7 +13,7 @@ use datafusion::{
     catalog::TableProvider,
     common::TableReference,
     datasource::provider_as_source,
-    logical_expr::LogicalPlanBuilder,
+    logical_expr::{LogicalPlan, LogicalPlanBuilder},
 };
 use fatwood_formats::{Depth, Files, Input};
 
@@ -22,7 +22,7 @@ use crate::{
     Result,
     error::Translate,
     plan::{Computed, ComputedTable, FileTable},
-    types::canonical,
+    types::canonical::{self, stored},
 };
 
 const FILE_COLUMN: &str = "_file";
@@ -143,8 +143,14 @@ impl Resolver {
         let fields = schema
             .fields()
             .iter()
-            .map(|field| Field::new(self.fresh(field.name()).name, canonical::of(field.data_type(), &zone), true));
+            .map(|field| Field::new(self.fresh(field.name()).name, stored(&canonical::of_column(field, &zone)), true));
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    /// A `plan` that gives the columns of `schema`, in their [planned](Self::planned_schema) form.
+    pub fn relation_of(&self, plan: LogicalPlan, schema: &Schema) -> Relation {
+        let types = schema.fields().iter().map(|field| canonical::of_column(field, &self.environment.settings.zone));
+        Relation::new(plan, schema.fields().iter().map(|field| field.name())).declaring(types)
     }
 
     pub(super) fn scan(
@@ -156,6 +162,6 @@ impl Resolver {
         let table = provider_as_source(table(self.planned_schema(schema)));
         let plan =
             LogicalPlanBuilder::scan(TableReference::bare(label), table, None).and_then(LogicalPlanBuilder::build);
-        Ok(Relation::new(plan.planned()?, schema.fields().iter().map(|field| field.name())))
+        Ok(self.relation_of(plan.planned()?, schema))
     }
 }

@@ -74,7 +74,7 @@ impl Resolver {
         }
         items.generators.push((rows, name.ends_with("_outer"), items.names.len()));
         for (position, (own, Typed { data_type, .. })) in fields.into_iter().enumerate() {
-            let field = Field::new("", data_type.clone(), true);
+            let field = Field::new("", canonical::stored(&data_type), true);
             let placeholder = Placeholder::new_with_field(self.fresh("placeholder").name, Some(field.into()));
             let name = aliases.get(position).map_or(own, |alias| alias.value.clone());
             items.push((name, Typed::new(Expr::Placeholder(placeholder), data_type)));

@@ -48,7 +48,7 @@ impl Resolver {
             ),
             _ => keys
                 .iter()
-                .map(|[a, b]| Ok(a.value().compare(Operator::Eq, b.value())?.expr))
+                .map(|[a, b]| Ok(self.compare(a.value(), Operator::Eq, b.value())?.expr))
                 .collect::<Result<Vec<_>>>()?
                 .into_iter()
                 .reduce(|all, equal| all.and(equal)),

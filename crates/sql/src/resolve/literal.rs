@@ -61,7 +61,7 @@ impl Resolver {
     }
 
     pub fn data_type(&self, written: &impl ToString) -> Result<DataType> {
-        let parsed = fatwood_formats::schema::parse_type(&written.to_string())
+        let parsed = fatwood_formats::schema::parse_declared(&written.to_string())
             .map_err(|cause| Error::Plan(cause.to_string()))?;
         Ok(canonical::of(&parsed, &self.environment.settings.zone))
     }

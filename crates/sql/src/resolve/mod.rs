@@ -9,12 +9,14 @@ mod from;
 mod generators;
 mod group;
 mod hints;
+mod input_order;
 mod inputs;
 mod items;
 mod join;
 mod literal;
 mod names;
 mod node;
+mod origins;
 mod pivot;
 mod query;
 mod relation;
@@ -34,11 +36,16 @@ pub(crate) use items::item_name;
 pub(crate) use join::Constraint;
 pub(crate) use names::Scope;
 pub(crate) use node::Node;
+pub(crate) use origins::Origin;
 pub(crate) use relation::{Attribute, Relation};
 pub(crate) use select::Selection;
 pub(crate) use sets::Combination;
 
-use crate::{Error, Result, library::Setting, session::Environment};
+use crate::{
+    Error, Result,
+    library::{Clock, Seeds, Setting},
+    session::Environment,
+};
 
 const MAX_DEPTH: usize = 200;
 const MAX_TABLES: usize = 20_000;
@@ -47,7 +54,12 @@ const MAX_TABLES: usize = 20_000;
 pub(crate) struct Resolver {
     pub environment: Arc<Environment>,
     pub inputs: Inputs,
-    now: i64,
+    clock: Arc<Clock>,
+    seeds: Arc<Seeds>,
+    /// What is known of each column beside its type. A column that only passes another on shares that.
+    provenance: HashMap<Column, origins::Provenance>,
+    /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no trace of the call.
+    has_met_aggregate: bool,
     /// How often each name has been given out.
     names: HashMap<String, usize>,
     lexical: Lexical,
@@ -75,11 +87,13 @@ struct Lexical {
 
 impl Resolver {
     pub fn new(environment: &Arc<Environment>, inputs: Inputs) -> Self {
-        let now = chrono::DateTime::<chrono::Utc>::from(std::time::SystemTime::now()).timestamp_micros();
         Self {
             environment: environment.clone(),
             inputs,
-            now,
+            clock: Arc::new(Clock::new()),
+            seeds: Arc::new(Seeds::new(fastrand::u64(..))),
+            provenance: HashMap::new(),
+            has_met_aggregate: false,
             names: HashMap::new(),
             lexical: Lexical::default(),
             depth: 0,
@@ -88,7 +102,12 @@ impl Resolver {
     }
 
     pub fn setting(&self) -> Setting {
-        Setting { zone: self.environment.settings.zone.clone(), now: self.now }
+        Setting { zone: self.environment.settings.zone.clone(), clock: self.clock.clone(), seeds: self.seeds.clone() }
+    }
+
+    /// Whether what it has resolved holds the time at which it was made.
+    pub fn has_read_clock(&self) -> bool {
+        self.clock.is_read()
     }
 
     /// A column that is called much like `name`, and like no other.

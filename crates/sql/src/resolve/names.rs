@@ -11,6 +11,7 @@ use crate::{
     error::suggest,
     semantics::Typed,
     syntax::ast::{self, Ident},
+    types::canonical::stored,
 };
 
 /// What the names of one expression may mean.
@@ -22,7 +23,7 @@ pub(crate) struct Scope<'a> {
     /// Whether an item hides a column of its name.
     pub prefers_items: bool,
     pub windows: &'a [ast::NamedWindowDefinition],
-    /// The keys that `grouping_id()` is about.
+    /// The keys of the `GROUP BY`, as far as they are known.
     pub keys: &'a [Typed],
 }
 
@@ -35,6 +36,11 @@ impl<'a> Scope<'a> {
 impl Resolver {
     /// A column, perhaps with its table before it and fields after it.
     pub(super) fn name(&mut self, parts: &[Ident], scope: &Scope) -> Result<Typed> {
+        if let [tag, name] = parts
+            && tag.value.starts_with('\0')
+        {
+            return self.column_of_frame(&tag.value, name, scope);
+        }
         let folded: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
         let among = |known: &[(String, Typed)]| {
             known.iter().rfind(|(name, _)| *name == folded[0]).map(|(_, value)| (value.clone(), 1))
@@ -59,7 +65,7 @@ impl Resolver {
             if found.is_none()
                 && let Some((outer, used)) = column(outer, &folded)?
             {
-                let field = Field::new(&outer.column.name, outer.data_type.clone(), true);
+                let field = Field::new(&outer.column.name, stored(&outer.data_type), true);
                 let reference = Expr::OuterReferenceColumn(field.into(), outer.column.clone());
                 found = Some((Typed::new(reference, outer.data_type.clone()), used));
             }
@@ -67,34 +73,57 @@ impl Resolver {
         let (value, used) = found.ok_or_else(|| unknown(parts, scope))?;
         parts[used..].iter().try_fold(value, |value, field| value.field(&field.value))
     }
+
+    /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and the column's origin.
+    fn column_of_frame(&self, tag: &str, name: &Ident, scope: &Scope) -> Result<Typed> {
+        let (frame, origin) = tag.split_once(' ').unwrap_or((tag, ""));
+        let named: Vec<&Attribute> = scope.columns.iter().filter(|column| column.is_named(&name.value)).collect();
+        if named.is_empty() {
+            return Err(unknown(std::slice::from_ref(name), scope));
+        }
+        let has_origin = |column: &&Attribute| self.origin(column).is_some_and(|own| Ok(own) == origin.parse());
+        let mut found: Vec<&Attribute> = named.into_iter().filter(has_origin).collect();
+        // Both sides of a join may have the column. Then the side that is this very frame is meant.
+        let is_on_its_side = |column: &&Attribute| column.qualifiers.iter().any(|table| table == frame);
+        if found.iter().any(is_on_its_side) {
+            found.retain(is_on_its_side);
+        }
+        only(&name.value, found)?.map(Attribute::value).ok_or_else(|| {
+            let name = &name.value;
+            Error::Plan(format!(
+                "the column '{name}' belongs to another DataFrame, or has been replaced since; col(\"{name}\") is the \
+                 one that has that name here"
+            ))
+        })
+    }
+}
+
+/// The one column among the nearest that are `found`, if there is any.
+fn only<'a>(name: &str, mut found: Vec<&'a Attribute>) -> Result<Option<&'a Attribute>> {
+    let nearest = found.iter().map(|column| column.reach).min();
+    found.retain(|column| Some(column.reach) == nearest);
+    if found.iter().all(|column| column.column == found[0].column) {
+        Ok(found.first().copied())
+    } else {
+        Err(ambiguous(name, &found))
+    }
 }
 
 /// The column that the first of `parts` name, and how many of them do.
 fn column<'a>(columns: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a Attribute, usize)>> {
-    let only = |name: &str, mut found: Vec<&'a Attribute>| {
-        let nearest = found.iter().map(|column| column.reach).min();
-        found.retain(|column| Some(column.reach) == nearest);
-        if found.iter().all(|column| column.column == found[0].column) {
-            Ok(found.first().copied())
-        } else {
-            Err(ambiguous(name, &found))
-        }
-    };
     let named = |name: &str| columns.iter().filter(|column| column.folded == name).collect::<Vec<_>>();
     let skipped = usize::from(parts.len() > 2 && parts[0] == "default");
     if let [table, name, ..] = &parts[skipped..] {
         let in_table = named(name).into_iter().filter(|column| column.qualifiers.contains(table)).collect();
         if let Some(found) = only(name, in_table)? {
             return Ok(Some((found, skipped + 2)));
-        } else if table.starts_with('\0') {
-            return Ok(only(name, named(name))?.map(|found| (found, 2)));
         }
     }
     Ok(only(&parts[0], named(&parts[0]))?.map(|found| (found, 1)))
 }
 
 fn unknown(parts: &[Ident], scope: &Scope) -> Error {
-    let written: Vec<&str> = parts.iter().map(|part| &*part.value).filter(|part| !part.starts_with('\0')).collect();
+    let written: Vec<&str> = parts.iter().map(|part| &*part.value).collect();
     let shown = scope.columns.iter().filter(|column| column.reach != Reach::ByName);
     let known: Vec<String> =
         shown.map(|column| if written.len() > 1 { column.full_name() } else { column.name.clone() }).collect();

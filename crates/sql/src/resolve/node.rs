@@ -1,9 +1,12 @@
 //! A query before it is resolved. It is kept, since inference may widen a schema, and a table may be used twice.
 
-use std::sync::Arc;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use super::{Relation, Resolver};
-use crate::{Error, Result, session::Environment, syntax::with_deep_stack};
+use crate::{Error, Result, library::Seeds, session::Environment, syntax::with_deep_stack};
 
 const MAX_STEPS: usize = 2_000;
 
@@ -17,6 +20,8 @@ struct Step {
     parent: Option<Node>,
     resolve: Box<Resolve>,
     depth: usize,
+    /// Its random values and the origins of its columns follow from this, however often it is resolved.
+    seed: u64,
 }
 
 type Resolve = dyn Fn(&mut Resolver, Option<Relation>) -> Result<Relation> + Send + Sync;
@@ -31,6 +36,7 @@ impl Node {
             parent: None,
             resolve: Box::new(move |resolver, _| resolve(resolver)),
             depth: 0,
+            seed: fastrand::u64(..),
         }))
     }
 
@@ -50,12 +56,13 @@ impl Node {
             parent: Some(self.clone()),
             resolve,
             depth: self.0.depth + 1,
+            seed: fastrand::u64(..),
         })))
     }
 
     /// A qualifier that no user can write, for the columns of this very step.
     pub fn tag(&self) -> String {
-        format!("\0{:p}", Arc::as_ptr(&self.0))
+        format!("\0{:x}", self.0.seed)
     }
 }
 
@@ -77,12 +84,24 @@ impl Resolver {
 
     /// Only its last step, over what the one before gave.
     pub fn step(&mut self, Node(step): &Node, input: Option<Relation>) -> Result<Relation> {
-        let before = self.environment.clone();
-        self.environment = step.environment.clone().unwrap_or_else(|| before.clone());
+        let outer_environment = self.environment.clone();
+        let outer_seeds = self.seeds.clone();
+        // A view in SQL has neither of its own, so it draws other values for each query that uses it.
+        if let Some(environment) = &step.environment {
+            self.environment = environment.clone();
+            self.seeds = Arc::new(Seeds::new(step.seed));
+        }
         let resolved = with_deep_stack(|| {
             self.within(|lexical| *lexical = Default::default(), |this| (step.resolve)(this, input))
         });
-        self.environment = before;
-        resolved
+        self.environment = outer_environment;
+        self.seeds = outer_seeds;
+
+        let rows = resolved?;
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        for column in &rows.columns {
+            self.note_origin(column, hasher.hash_one((step.seed, &column.folded)));
+        }
+        Ok(rows)
     }
 }

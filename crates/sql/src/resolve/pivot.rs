@@ -1,6 +1,6 @@
 //! Turning values into columns, and columns into rows.
 
-use datafusion::logical_expr::Operator;
+use datafusion::{arrow::datatypes::DataType::Boolean, logical_expr::Operator};
 
 use super::{Attribute, Relation, Resolver, Scope, group::has_aggregate, item_name};
 use crate::{
@@ -36,6 +36,7 @@ impl Resolver {
                 vec![Typed::literal(1_i64)],
                 Over { filter: only_where.clone(), ..Over::default() },
             )?;
+            let mut results = Vec::new();
             for aggregate in aggregates {
                 let result = self.within(
                     |lexical| lexical.only_where = only_where.clone(),
@@ -44,13 +45,17 @@ impl Resolver {
                 if !has_aggregate(&result.expr) {
                     return Err(Error::Plan(format!("a pivot needs aggregates, and {} is none", aggregate.expr)));
                 }
-                // A count of no rows is null too.
+                results.push(result);
+            }
+            // In Spark a count of no rows is null, unless some aggregate gives neither numbers nor booleans.
+            let blanks_empty =
+                results.iter().all(|result| result.data_type.is_numeric() || result.data_type == Boolean);
+            let has_rows = count.compare(Operator::Gt, Typed::literal(0))?;
+            for (aggregate, result) in aggregates.iter().zip(results) {
+                let name = if aggregates.len() == 1 { label.clone() } else { format!("{label}_{}", name(aggregate)) };
                 let result =
-                    Typed::case([(count.clone().compare(Operator::Gt, Typed::literal(0))?, result)], Typed::null())?;
-                items.push((
-                    if aggregates.len() == 1 { label.clone() } else { format!("{label}_{}", name(aggregate)) },
-                    result,
-                ));
+                    if blanks_empty { Typed::case([(has_rows.clone(), result)], Typed::null())? } else { result };
+                items.push((name, result));
             }
         }
         let keys = self.named_or_rest(&rows, keys, items.iter().map(|(_, value)| value).chain([&by]))?;

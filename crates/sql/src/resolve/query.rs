@@ -103,15 +103,16 @@ impl Resolver {
             }
             columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
         }
-        let folded = |column| {
-            unify(column)?.0.into_iter().map(|value| crate::plan::fold_constant(value.expr)).collect::<Result<Vec<_>>>()
+        let (columns, types): (Vec<_>, Vec<_>) = columns.into_iter().map(unify).collect::<Result<_>>()?;
+        let folded = |column: Vec<Typed>| {
+            column.into_iter().map(|value| crate::plan::fold_constant(value.expr)).collect::<Result<Vec<_>>>()
         };
         let columns = columns.into_iter().map(folded).collect::<Result<Vec<_>>>()?;
         let rows =
             (0..columns[0].len()).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect();
         let values =
             Relation::new(LogicalPlanBuilder::values(rows).and_then(LogicalPlanBuilder::build).planned()?, names);
-        self.renewed(values)
+        self.renewed(values.declaring(types))
     }
 
     /// The same, under new names in the plan.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::{
-    arrow::datatypes::{DataType, Field, Schema, SchemaRef},
+    arrow::datatypes::{DataType, Schema, SchemaRef},
     common::Column,
     logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr},
 };
@@ -14,6 +14,7 @@ use crate::{
     error::{Translate, suggest},
     plan::Step,
     semantics::Typed,
+    types::canonical::declared,
 };
 
 #[derive(Clone)]
@@ -88,6 +89,14 @@ impl Relation {
         Self { columns: columns.collect(), plan: Arc::new(plan) }
     }
 
+    /// With what each of `types` declares of the column in its place. A plan knows only their stored types.
+    pub fn declaring(mut self, types: impl IntoIterator<Item = DataType>) -> Self {
+        for (column, data_type) in self.columns.iter_mut().zip(types) {
+            column.data_type = declared::with_markers_of(&data_type, &column.data_type);
+        }
+        self
+    }
+
     pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
         self.columns.iter().filter(|column| column.reach == Reach::Shown)
     }
@@ -103,9 +112,7 @@ impl Relation {
     /// Of its results, in which a repeated name gets `_2`.
     pub fn schema(&self) -> SchemaRef {
         let fields = fatwood_formats::schema::unique_names(self.names()).into_iter().zip(self.shown());
-        Arc::new(Schema::new(Vec::from_iter(
-            fields.map(|(name, column)| Field::new(name, column.data_type.clone(), true)),
-        )))
+        Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, column)| declared::column(name, &column.data_type)))))
     }
 
     pub fn find(&self, name: &str) -> Result<&Attribute> {
@@ -218,7 +225,9 @@ impl Resolver {
             Expr::Column(column) => Attribute::new(&name, column, data_type),
             expr => {
                 let column = self.fresh(&name);
-                computed.push(expr.unalias().alias(&column.name));
+                let expr = expr.unalias();
+                self.inherit(&column, &expr);
+                computed.push(expr.alias(&column.name));
                 Attribute::new(&name, column, data_type)
             }
         };
@@ -233,9 +242,16 @@ impl Resolver {
 
     /// Exactly these columns, each under a new name in the plan.
     pub fn project(&mut self, relation: Relation, values: Vec<(String, Typed)>) -> Result<Relation> {
-        let (names, values): (Vec<_>, Vec<_>) = values.into_iter().unzip();
-        let values = names.iter().zip(values).map(|(name, value)| value.expr.alias(self.fresh(name).name)).collect();
-        Ok(Relation::new(LogicalPlan::Projection(Projection::try_new(values, relation.plan).planned()?), names))
+        let (mut names, mut exprs, mut types) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, Typed { expr, data_type }) in values {
+            let column = self.fresh(&name);
+            self.inherit(&column, &expr);
+            names.push(name);
+            exprs.push(expr.alias(column.name));
+            types.push(data_type);
+        }
+        let plan = LogicalPlan::Projection(Projection::try_new(exprs, relation.plan).planned()?);
+        Ok(Relation::new(plan, names).declaring(types))
     }
 
     /// With a plan that gives each shown column once, in order, and nothing else.

@@ -10,7 +10,7 @@ use super::{
     Relation, Resolver, Scope,
     calls::{function_name, sorted},
     generators::generator_arguments,
-    group::{Grouping, has_aggregate, refuse_aggregates, replace},
+    group::{Grouping, refuse_aggregates, replace},
     hints::{self, Hint},
     items::{Items, ordinal},
     placed, unsupported,
@@ -110,8 +110,9 @@ impl Resolver {
 
     pub fn selection(&mut self, mut rows: Relation, selection: Selection) -> Result<Relation> {
         let columns = rows.columns.clone();
+        self.has_met_aggregate = false;
         let scope = Scope { windows: selection.windows, ..Scope::of(&columns) };
-        // `grouping_id()` needs the keys, which may in turn name items.
+        // `grouping_id()` and lambdas need the keys, which may in turn name items.
         let keys = selection.group.and_then(|group| self.plain_keys(group, &scope)).unwrap_or_default();
         let Items { names, mut values, mut generators } =
             self.items(selection.items, &Scope { keys: &keys, ..scope })?;
@@ -137,7 +138,7 @@ impl Resolver {
                     .collect::<Vec<&mut Expr>>()
             }};
         }
-        if grouping.is_some() || selection.having.is_some() || pending!().iter().any(|expr| has_aggregate(expr)) {
+        if grouping.is_some() || selection.having.is_some() || self.has_met_aggregate {
             rows = self.aggregate(rows, grouping.unwrap_or_default(), pending!())?;
         }
         rows = having.take().into_iter().try_fold(rows, Relation::filter)?;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::{
-    arrow::datatypes::DataType,
-    common::{JoinType, NullEquality},
-    logical_expr::{Join, JoinConstraint, LogicalPlan, Union, WindowFrame},
+    arrow::datatypes::{DataType, Fields},
+    common::{Column, DataFusionError, JoinType, NullEquality},
+    logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, Projection, Union, WindowFrame},
 };
 
 use super::{Attribute, Relation, Resolver};
@@ -13,7 +13,8 @@ use crate::{
     Error, Result,
     error::Translate,
     library::Over,
-    semantics::{Typed, common_type},
+    semantics::{Kernel, Typed, common_type},
+    types::canonical::{array_of, map_of, map_parts, struct_of},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,15 +40,8 @@ impl Resolver {
         let types = left.shown().zip(right.shown()).map(shared).collect::<Result<Vec<_>>>()?;
         let (mut left, mut right) = (self.cast_to(left, &types)?, self.cast_to(right, &types)?);
         if how == Combination::Union {
-            // A chain becomes one union, and so stays shallow.
-            let mut inputs = if let LogicalPlan::Union(chain) = &*left.plan {
-                chain.inputs.clone()
-            } else {
-                vec![left.plan.clone()]
-            };
-            inputs.push(right.plan);
-            let all =
-                Relation::new(LogicalPlan::Union(Union::try_new_with_loose_types(inputs).planned()?), left.names());
+            let plan = self.union(&left, right.plan)?;
+            let all = Relation::new(plan, left.names()).declaring(types);
             return if keeps_repeats { Ok(all) } else { all.distinct() };
         }
         let mut on: Vec<_> = Typed::comparable_each(left.shown().map(Attribute::value))?
@@ -81,7 +75,7 @@ impl Resolver {
 
     /// Has the plan number the rows that agree on `keys`, from 1.
     pub fn number_within(&mut self, rows: &mut Relation, keys: Vec<Typed>) -> Result<Typed> {
-        let keys = Typed::comparable_each(keys)?.into_iter().map(|key| key.for_sorting().expr).collect();
+        let keys = Typed::comparable_each(keys)?.into_iter().map(|key| key.normalised().expr).collect();
         let mut number = self.setting().call_over(
             "row_number",
             Vec::new(),
@@ -89,6 +83,27 @@ impl Resolver {
         )?;
         self.windows(rows, vec![&mut number.expr])?;
         Ok(self.compute(rows, vec![("repeat".into(), number)])?[0].value())
+    }
+
+    /// All its inputs get the same names, since DataFusion's rules move expressions from one to another by name.
+    fn union(&mut self, left: &Relation, right: Arc<LogicalPlan>) -> Result<LogicalPlan> {
+        let renamed = |input: Arc<LogicalPlan>, names: &[Column]| {
+            let columns = input.schema().columns().into_iter().zip(names);
+            let aliases = columns.map(|(old, new)| Expr::from(old).alias(&new.name)).collect();
+            Projection::try_new(aliases, input)
+                .map(|projection| Arc::new(LogicalPlan::Projection(projection)))
+                .planned()
+        };
+        let (mut inputs, names) = match &*left.plan {
+            // A chain becomes one union, and so stays shallow.
+            LogicalPlan::Union(chain) => (chain.inputs.clone(), chain.schema.columns()),
+            _ => {
+                let names: Vec<Column> = left.shown().map(|column| self.fresh(&column.name)).collect();
+                (vec![renamed(left.plan.clone(), &names)?], names)
+            }
+        };
+        inputs.push(renamed(right, &names)?);
+        Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union).planned()
     }
 
     /// Both with the columns of `left` in its order, and then any that only `right` has.
@@ -110,7 +125,34 @@ impl Resolver {
             let values = names.iter().map(value).collect::<Result<_>>()?;
             self.project(rows, values)
         };
-        Ok((arranged(left)?, arranged(right)?))
+        let (left, right) = (arranged(left)?, arranged(right)?);
+
+        // The fields of structs are matched in the same way.
+        let mut types = [Vec::new(), Vec::new()];
+        for (ours, theirs) in left.shown().zip(right.shown()) {
+            let [our_type, their_type] = with_same_fields(&ours.data_type, &theirs.data_type, allows_missing)
+                .map_err(|why| Error::Plan(format!("column {}: {why}", ours.name)))?;
+            types[0].push(our_type);
+            types[1].push(their_type);
+        }
+        let [left_types, right_types] = types;
+        Ok((self.with_fields_of(left, left_types)?, self.with_fields_of(right, right_types)?))
+    }
+
+    /// Each shown column with its nested fields in the order of its place in `types`.
+    fn with_fields_of(&mut self, rows: Relation, types: Vec<DataType>) -> Result<Relation> {
+        let mut types = types.into_iter();
+        self.replace(rows, |column| {
+            let wanted = types.next().expect("there is one for each");
+            if wanted == column.data_type {
+                return Ok(column.value());
+            }
+            let kernel = Kernel::new("fields_by_name", wanted, |call| {
+                let arranged = fatwood_formats::schema::convert(&call.array(0)?, &call.result);
+                arranged.map_err(|cause| DataFusionError::Execution(cause.to_string()))
+            });
+            Ok(kernel.call([column.value()]))
+        })
     }
 
     /// Its shown columns, and no others, in these types.
@@ -124,6 +166,39 @@ impl Resolver {
         })?;
         self.finish(cast)
     }
+}
+
+/// Both types, in which each struct has the fields of the left one in their order, and then any that only the right one has.
+fn with_same_fields(left: &DataType, right: &DataType, allows_missing: bool) -> Result<[DataType; 2], String> {
+    Ok(match (left, right) {
+        (DataType::Struct(left), DataType::Struct(right)) => {
+            let find = |fields: &Fields, name: &str| {
+                let found = fields.iter().find(|field| field.name().eq_ignore_ascii_case(name));
+                found.map(|field| field.data_type().clone())
+            };
+            let mut sides = [Vec::new(), Vec::new()];
+            for field in left.iter().chain(right.iter().filter(|field| find(left, field.name()).is_none())) {
+                let found = [left, right].map(|side| find(side, field.name()));
+                if found.contains(&None) && !allows_missing {
+                    return Err(format!("only one side has the field '{}'", field.name()));
+                }
+                let [ours, theirs] = found.map(|found| found.unwrap_or(DataType::Null));
+                for (side, data_type) in sides.iter_mut().zip(with_same_fields(&ours, &theirs, allows_missing)?) {
+                    side.push((field.name(), data_type));
+                }
+            }
+            sides.map(struct_of)
+        }
+        (DataType::List(left), DataType::List(right)) => {
+            with_same_fields(left.data_type(), right.data_type(), allows_missing)?.map(array_of)
+        }
+        _ if let Some((left, right)) = map_parts(left).zip(map_parts(right)) => {
+            let [our_keys, their_keys] = with_same_fields(left.0, right.0, allows_missing)?;
+            let [our_values, their_values] = with_same_fields(left.1, right.1, allows_missing)?;
+            [map_of(our_keys, our_values), map_of(their_keys, their_values)]
+        }
+        _ => [left.clone(), right.clone()],
+    })
 }
 
 pub(super) fn check_widths(left: &Relation, right: &Relation) -> Result<()> {

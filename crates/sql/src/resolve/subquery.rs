@@ -52,7 +52,10 @@ impl Resolver {
             lexical.outer.push(scope.columns.to_vec());
             (lexical.only_where, lexical.lambdas) = Default::default();
         };
-        let rows = self.within(enter, |this| this.query(query))?;
+        let has_met_aggregate = self.has_met_aggregate;
+        let rows = self.within(enter, |this| this.query(query));
+        self.has_met_aggregate = has_met_aggregate;
+        let rows = rows?;
         match width.filter(|&width| width != rows.shown().count()) {
             Some(width) => Err(Error::Plan(format!(
                 "the subquery gives {} columns, where {width} would fit",

@@ -21,12 +21,16 @@ impl Resolver {
     /// A path in quotes, a format and a path, or a name.
     pub(super) fn named(&mut self, parts: &[&ast::Ident]) -> Result<Relation> {
         match parts {
+            [name]
+                if name.quote_style != Some('\'')
+                    && let Some(rows) = self.common_table(&name.value) =>
+            {
+                rows?.alias(&name.value, &[])
+            }
             [path] if path.quote_style == Some('\'') || path.value.contains(['/', '.']) => {
                 self.files(&self.path(&path.value).into())
             }
-            [name] => {
-                self.common_table(&name.value).unwrap_or_else(|| self.table(&name.value))?.alias(&name.value, &[])
-            }
+            [name] => self.table(&name.value)?.alias(&name.value, &[]),
             [database, name] if database.value.eq_ignore_ascii_case("default") => {
                 self.table(&name.value)?.alias(&name.value, &[])
             }
@@ -57,7 +61,10 @@ impl Resolver {
             return self.deeper(name, |this| this.node(view));
         }
         match environment.catalog.get(&folded) {
-            Some(Definition::Table(table)) => self.files(&table.source(name, &environment)?),
+            Some(Definition::Table(table)) => {
+                let rows = self.files(&table.source(name, &environment)?)?;
+                self.with_fixed_lengths(rows, &table.schema)
+            }
             Some(Definition::View(view)) => self.stored_view(name, view),
             None => Err(environment.unknown_table(name)),
         }

@@ -3,15 +3,23 @@
 use std::sync::Arc;
 
 use datafusion::{
-    arrow::datatypes::IntervalMonthDayNano,
+    arrow::datatypes::{DataType, IntervalMonthDayNano},
     common::{Column, ScalarValue},
-    logical_expr::{Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits},
+    logical_expr::{
+        Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
+        expr::WindowFunctionParams,
+    },
 };
 use indexmap::IndexMap;
 
 use super::{Relation, Resolver, Scope, calls::sorted, group::rewrite};
 use crate::{
-    Error, Result, error::Translate, plan::fold_constant, semantics::Typed, syntax::ast, types::canonical::MONTHS,
+    Error, Result,
+    error::Translate,
+    plan::{Step, fold_constant},
+    semantics::{Arithmetic, Kernel, Typed},
+    syntax::ast,
+    types::canonical::{MONTHS, stored},
 };
 
 impl Resolver {
@@ -23,7 +31,7 @@ impl Resolver {
         let spec = window_spec(window, scope.windows)?;
         let partition = Typed::comparable_each(self.exprs(&spec.partition_by, scope)?)?
             .into_iter()
-            .map(|key| key.for_sorting().expr)
+            .map(|key| key.normalised().expr)
             .collect();
         let keys = self.exprs(spec.order_by.iter().map(|key| &key.expr), scope)?;
         let mut order = keys
@@ -61,8 +69,36 @@ impl Resolver {
         {
             return Err(Error::Plan("a window's frame ends before it starts".into()));
         }
+        if let ([key], [sort_key]) = (&keys[..], &mut order[..])
+            && units == WindowFrameUnits::Range
+            && key.data_type.is_integer()
+        {
+            sort_key.expr = self.with_bounds_checked(key, sort_key.asc, &frame)?.expr;
+        }
         frame.regularize_order_bys(&mut order).planned()?;
         Ok((partition, order, frame))
+    }
+
+    /// The integer `key` of a `RANGE`, which fails on a row whose frame would start or end beyond the key's type.
+    fn with_bounds_checked(&self, key: &Typed, ascends: bool, frame: &WindowFrame) -> Result<Typed> {
+        let mut bounds = Vec::new();
+        for bound in [&frame.start_bound, &frame.end_bound] {
+            let (WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset)) = bound else { continue };
+            if !offset.is_null() {
+                let goes_up = matches!(bound, WindowFrameBound::Following(_)) == ascends;
+                let step = if goes_up { Arithmetic::Add } else { Arithmetic::Subtract };
+                bounds.push(step.apply(
+                    key.clone(),
+                    Typed::literal(offset.clone()),
+                    &self.environment.settings.zone,
+                )?);
+            }
+        }
+        if bounds.is_empty() {
+            return Ok(key.clone());
+        }
+        let kernel = Kernel::new("with_bounds", key.data_type.clone(), |call| call.array(0));
+        Ok(kernel.call([key.clone()].into_iter().chain(bounds)))
     }
 
     /// Those with the same partition and order are computed together.
@@ -76,9 +112,37 @@ impl Resolver {
                 Ok(Some(together.entry(expr.clone()).or_insert_with(|| self.fresh(call.fun.name())).clone().into()))
             })?;
         }
-        for together in windows.into_values() {
-            let calls = together.into_iter().map(|(call, column)| call.alias(column.name)).collect();
+        let mut together: Vec<Vec<(Expr, Column)>> = windows.into_values().map(Vec::from_iter).collect();
+        self.compute_keys(rows, together.iter_mut().flatten().map(|(call, _)| call))?;
+        for calls in together {
+            let calls = calls.into_iter().map(|(call, column)| call.alias(column.name)).collect();
             rows.plan = Arc::new(LogicalPlan::Window(Window::try_new(calls, rows.plan.clone()).planned()?));
+        }
+        Ok(())
+    }
+
+    /// Makes each key of these `calls` a column of which DataFusion knows nothing. It loses track of an order by
+    /// expressions, or by columns that it knows to be constant or equal to others.
+    fn compute_keys<'a>(&mut self, rows: &mut Relation, calls: impl Iterator<Item = &'a mut Expr>) -> Result<()> {
+        let mut computed: IndexMap<Expr, Column> = IndexMap::new();
+        let mut has_keys = false;
+        for call in calls {
+            let Expr::WindowFunction(call) = call else { continue };
+            let WindowFunctionParams { partition_by, order_by, .. } = &mut call.params;
+            for key in partition_by.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr)) {
+                has_keys = true;
+                if !matches!(key, Expr::Column(_)) {
+                    *key = computed.entry(key.clone()).or_insert_with(|| self.fresh("key")).clone().into();
+                }
+            }
+        }
+        if !computed.is_empty() {
+            let present = rows.plan.schema().columns().into_iter().map(Expr::from);
+            let all = present.chain(computed.into_iter().map(|(key, column)| key.alias(column.name)));
+            *rows = rows.clone().with_plan(|plan| plan.project(all))?;
+        }
+        if has_keys {
+            *rows = rows.clone().under(Step::Opaque);
         }
         Ok(())
     }
@@ -92,10 +156,13 @@ fn range_offset(offset: Typed, keys: &[Typed]) -> Result<ScalarValue> {
         let value = fold_constant(offset.expr)?.as_literal().filter(|value| !value.is_null()).cloned();
         value.ok_or_else(|| Error::Plan("the offset of a RANGE must not be null".into()))
     };
-    if !key.data_type.is_temporal() {
-        return value(offset.cast(&key.clone().for_sorting().data_type)?);
+    if !matches!(key.data_type, DataType::Date32 | DataType::Timestamp(..)) {
+        if !key.data_type.is_numeric() {
+            return Err(Error::Plan("a RANGE with an offset orders by a number, a date or a timestamp".into()));
+        }
+        return value(offset.cast(&key.data_type)?);
     }
-    let (is_months, is_days) = (offset.data_type == MONTHS, offset.data_type.is_integer());
+    let (is_months, is_days) = (stored(&offset.data_type) == MONTHS, offset.data_type.is_integer());
     let count = Typed::literal(value(if is_days { offset } else { offset.count()? })?).as_integer().unwrap_or(0);
     let (months, days, micros) = if is_months {
         (count, 0, 0)

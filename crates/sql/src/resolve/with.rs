@@ -129,7 +129,7 @@ impl Resolver {
         let later = round(self, &first).and_then(|later| self.cast_to(later, &types))?;
         let (names, first, later) = (first.names(), self.renewed(first)?, self.renewed(later)?);
         let plan = RecursiveQuery::try_new(label, first.plan, later.plan, is_distinct).planned()?;
-        Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names))
+        Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names).declaring(types))
     }
 }
 

@@ -19,7 +19,10 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Kernel, Typed, common_type, decimal};
 use crate::{
     Error, Result,
-    types::canonical::{STRING, Zone, sql_name},
+    types::{
+        IntervalRange,
+        canonical::{STRING, Zone, sql_name, stored},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +71,7 @@ impl Arithmetic {
             (format!("{prefix}{}", Self::NAMES[self as usize].1), [left.data_type.clone(), right.data_type.clone()]);
         let mismatch =
             || Error::Plan(format!("{} {} {} is not defined", sql_name(&types[0]), self.symbol(), sql_name(&types[1])));
-        if types.iter().any(DataType::is_temporal) {
+        if types.iter().any(|operand| stored(operand).is_temporal()) {
             return self.on_times(&name, left, right, zone)?.ok_or_else(mismatch);
         }
         let shared = match common_type(&types[0], &types[1]).map_err(|_| mismatch())? {
@@ -91,7 +94,8 @@ impl Arithmetic {
             WholeDivide if shared.is_integer() => Int64,
             _ => shared,
         };
-        let (left, right) = (left.cast(&shared)?, right.cast(&shared)?);
+        let cast = if prefix.is_empty() { Typed::cast } else { Typed::try_cast };
+        let (left, right) = (cast(left, &shared)?, cast(right, &shared)?);
         Ok(match self.operator() {
             Some(operator) if shared.is_floating() => {
                 Typed::new(binary_expr(left.with_any_nan(), operator, right.with_any_nan()), shared).with_one_nan()
@@ -270,7 +274,10 @@ impl Typed {
         let number = if matches!(self.data_type, Null | STRING) { self.cast(&Float64)? } else { self };
         match &number.data_type {
             integers if integers.is_integer() => Subtract.apply(Self::literal(0).cast(integers)?, number, zone),
-            Float32 | Float64 | Decimal128(..) | Interval(_) | Duration(_) => {
+            span if IntervalRange::of(span).is_some() => {
+                Ok(number.clone().count()?.negative(zone)?.counted(span, false))
+            }
+            Float32 | Float64 | Decimal128(..) | Interval(_) => {
                 Ok(Self::new(-number.clone().with_any_nan(), number.data_type).with_one_nan())
             }
             other => Err(Error::Plan(format!("a {} has no negative", sql_name(other)))),

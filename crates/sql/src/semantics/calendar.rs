@@ -3,26 +3,32 @@
 use chrono::{DateTime, Months, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::{
     arrow::{
-        array::timezone::Tz,
-        datatypes::{DataType::*, IntervalDayTime},
+        array::{Array, AsArray},
+        datatypes::{
+            DataType::{self, *},
+            Int64Type, TimeUnit,
+        },
     },
-    common::ScalarValue,
+    common::exec_err,
 };
 
 use super::{
     Arithmetic::{self, *},
-    Kernel, Typed, decimal, unify,
+    Kernel, Typed, Tz, common_type, intervals, unify,
 };
 use crate::{
-    Error, Result,
-    types::canonical::{DAYS, MICROS, MONTHS, STRING, Zone, timestamp},
+    Result,
+    types::{
+        IntervalRange,
+        canonical::{DAYS, MICROS, MONTHS, STRING, Zone, stored, timestamp},
+    },
 };
 
 pub(crate) type Moment = DateTime<Tz>;
 
 pub(super) const SECOND: i64 = 1_000_000;
 pub(super) const DAY: i64 = 86_400 * SECOND;
-const OUT_OF_RANGE: &str = "overflow: a date or an interval is out of range";
+pub(crate) const OUT_OF_RANGE: &str = "overflow: a date or an interval is out of range";
 
 /// A time that the clocks show twice is the earlier one, and one that they skip is moved on by the length of the gap.
 pub(crate) fn at_local(zone: &Tz, local: NaiveDateTime) -> Option<Moment> {
@@ -42,14 +48,21 @@ pub(crate) fn add_months(day: NaiveDate, months: i64) -> Result<NaiveDate, &'sta
 impl Arithmetic {
     /// `None` if it is not defined for these.
     pub(super) fn on_times(self, name: &str, left: Typed, right: Typed, zone: &Zone) -> Result<Option<Typed>> {
-        let is_span = |value: &Typed| matches!(value.data_type, MONTHS | DAYS | MICROS);
-        let is_number = |value: &Typed| value.data_type.is_numeric();
+        let is_span = |value: &Typed| IntervalRange::of(&value.data_type).is_some();
+        let is_number = |value: &Typed| value.data_type.is_numeric() || matches!(value.data_type, Null | STRING);
         let is_point = |value: &Typed| matches!(value.data_type, Date32 | Timestamp(..) | STRING);
+        let has_null = left.data_type == Null || right.data_type == Null;
+        let is_try = name.starts_with("try_");
+        let compute = |left, right| if is_try { self.tried(left, right, zone) } else { self.apply(left, right, zone) };
         Ok(Some(match self {
             Add if is_point(&right) && !is_point(&left) => return self.on_times(name, right, left, zone),
             Multiply if is_span(&right) && is_number(&left) => return self.on_times(name, right, left, zone),
-            Add | Subtract if left.data_type == Null || right.data_type == Null => {
-                unify(vec![Typed::null(), if left.data_type == Null { right } else { left }])?.0.swap_remove(0)
+            // Spark takes the null for an interval of hours.
+            Add if has_null && left.data_type == Date32 => Typed::null().cast(&timestamp(zone))?,
+            Add if has_null => Typed::null().cast(&common_type(&left.data_type, &right.data_type)?)?,
+            Subtract if has_null => {
+                let (operands, _) = unify(vec![left, right])?;
+                return self.on_times(name, operands[0].clone(), operands[1].clone(), zone);
             }
             Add | Subtract if left.data_type == STRING && is_span(&right) => {
                 self.shift(name, left.cast(&timestamp(zone))?, right, zone)?.cast(&STRING)?
@@ -72,18 +85,22 @@ impl Arithmetic {
                 .call(moments),
             },
             Add | Subtract | Divide if is_span(&left) && is_span(&right) => {
-                let (spans, shared) = unify(vec![left, right])?;
-                let [left, right] = [&spans[0], &spans[1]].map(|span| span.clone().count());
-                let result = self.apply(left?, right?, zone)?;
-                if self == Divide { result } else { result.counting(&shared)? }
+                let shared = common_type(&left.data_type, &right.data_type)?;
+                let result = compute(left.count()?, right.count()?)?;
+                if self == Divide { result } else { result.counted(&shared, is_try) }
             }
-            Multiply | Divide if is_span(&left) && is_number(&right) => {
-                let kind = if left.data_type == MONTHS { MONTHS } else { MICROS };
-                let scaled = self.apply(left.count()?, right.cast(&Float64)?, zone)?;
-                Kernel::new("round", Float64, |call| call.each(f64::round))
-                    .call([scaled])
-                    .cast(&Int64)?
-                    .counting(&kind)?
+            Multiply | Divide if let Some(range) = IntervalRange::of(&left.data_type).filter(|_| is_number(&right)) => {
+                // Exact numbers are multiplied and divided exactly, and then rounded.
+                let count = left.count()?.cast(&Decimal128(20, 0))?;
+                let factor = if matches!(right.data_type, Null | STRING) { right.cast(&Float64)? } else { right };
+                let rounded = if factor.data_type.is_floating() {
+                    Kernel::new("round", Float64, |call| call.each(f64::round)).call([compute(count, factor)?])
+                } else {
+                    let exact = common_type(&Decimal128(1, 0), &factor.data_type)?;
+                    self.exactly(name, count, factor.cast(&exact)?, Decimal128(38, 0))
+                };
+                let count = if is_try { rounded.try_cast(&Int64)? } else { rounded.cast(&Int64)? };
+                count.counted(&range.widest(), is_try)
             }
             _ => return Ok(None),
         }))
@@ -91,10 +108,10 @@ impl Arithmetic {
 
     fn shift(self, name: &str, point: Typed, span: Typed, zone: &Zone) -> Result<Typed> {
         let point = match &point.data_type {
-            Date32 if span.data_type == MICROS => point.cast(&timestamp(zone))?,
+            Date32 if stored(&span.data_type) == MICROS => point.cast(&timestamp(zone))?,
             _ => point.in_micros()?,
         };
-        let (kind, result) = (span.data_type.clone(), point.data_type.clone());
+        let (kind, result) = (stored(&span.data_type), point.data_type.clone());
         let count = if kind.is_integer() { span.cast(&Int64)? } else { span.count()? };
         let arguments = [point, if self == Subtract { count.negative(zone)? } else { count }];
         let kernel = |unit, run| {
@@ -143,77 +160,31 @@ impl Arithmetic {
 impl Typed {
     /// An interval's months, or its microseconds.
     pub fn count(self) -> Result<Self> {
-        Ok(match self.data_type {
-            MONTHS => Kernel::new("months_of", Int64, |call| call.each(|months: i32| i64::from(months))).call([self]),
-            _ => Kernel::new("micros_of", Int64, |call| call.each(|micros: i64| micros)).call([self.cast(&MICROS)?]),
-        })
+        if IntervalRange::of(&self.data_type).is_none() {
+            return self.cast(&MICROS)?.count();
+        }
+        let kernel = Kernel::new("count_of", Int64, |call| {
+            let spans = call.array(0)?;
+            call.rows(|row| spans.is_valid(row).then(|| intervals::count_at(&spans, row).ok_or(OUT_OF_RANGE)))
+        });
+        Ok(kernel.call([self]))
     }
 
-    /// The interval of that many.
-    pub fn counting(self, kind: &datafusion::arrow::datatypes::DataType) -> Result<Self> {
-        match *kind {
-            MONTHS => {
-                Ok(Kernel::new("months", MONTHS, |call| call.each(|months: i32| months)).call([self.cast(&Int32)?]))
-            }
-            _ => Kernel::new("micros", MICROS, |call| call.each(|micros: i64| micros))
-                .call([self.cast(&Int64)?])
-                .cast(kind),
-        }
+    /// The interval of this many months or microseconds, which are a `BIGINT`.
+    pub fn counted(self, interval: &DataType, is_try: bool) -> Self {
+        let name = if is_try { "try_interval_of" } else { "interval_of" };
+        let kernel = Kernel::new(name, interval.clone(), |call| {
+            let counts = call.array(0)?;
+            let range = IntervalRange::of(&call.result).expect("it gives intervals");
+            let spans = intervals::from_counts(counts.as_primitive::<Int64Type>().iter(), range);
+            if spans.null_count() > counts.null_count() { exec_err!("{OUT_OF_RANGE}") } else { Ok(spans) }
+        });
+        kernel.call([self])
     }
 
     /// A timestamp without a file's nanoseconds. Anything else is unchanged.
     pub fn in_micros(self) -> Result<Self> {
         let Timestamp(_, zone) = self.data_type.clone() else { return Ok(self) };
-        self.cast(&Timestamp(datafusion::arrow::datatypes::TimeUnit::Microsecond, zone))
+        self.cast(&Timestamp(TimeUnit::Microsecond, zone))
     }
-}
-
-/// Reads `1 day 2 hours`, `1-6 year to month` or `2 10:30:00 day to second`.
-pub(crate) fn interval(text: &str) -> Result<Typed> {
-    const UNITS: [(&str, i64); 9] = [
-        ("year", 12),
-        ("month", 1),
-        ("week", 7 * DAY),
-        ("day", DAY),
-        ("hour", 3600 * SECOND),
-        ("minute", 60 * SECOND),
-        ("second", SECOND),
-        ("millisecond", 1000),
-        ("microsecond", 1),
-    ];
-    let unit = |word: &str| UNITS.iter().position(|(name, _)| *name == word.strip_suffix('s').unwrap_or(word));
-    let lower = text.to_lowercase();
-    let read = || {
-        let words: Vec<&str> = lower.split_whitespace().collect();
-        let parts: Vec<(String, usize)> = match &words[..] {
-            [values @ .., first, "to", last] => {
-                let (values, units) =
-                    (values.join(" "), (unit(first)?..=unit(last)?).filter(|&unit| UNITS[unit].0 != "week"));
-                let (sign, values) = values.strip_prefix('-').map_or(("", &*values), |rest| ("-", rest));
-                let values: Vec<String> = values.split(['-', ' ', ':']).map(|value| format!("{sign}{value}")).collect();
-                (values.len() == units.clone().count()).then(|| values.into_iter().zip(units).collect())?
-            }
-            _ => words.chunks(2).map(|pair| Some((pair[0].to_owned(), unit(pair.get(1)?)?))).collect::<Option<_>>()?,
-        };
-        let total = parts.iter().try_fold(0_i64, |total, (value, unit)| {
-            let (digits, scale) =
-                decimal::parse(value).filter(|(_, scale)| *scale == 0 || UNITS[*unit].0 == "second")?;
-            total.checked_add(
-                decimal::rescale(digits.checked_mul(UNITS[*unit].1.into())?, scale, 0)?.to_i128()?.try_into().ok()?,
-            )
-        })?;
-        let units = || parts.iter().map(|(_, unit)| *unit);
-        Some(match (units().min()?, units().max()?) {
-            (_, ..2) => ScalarValue::IntervalYearMonth(Some(total.try_into().ok()?)),
-            (2.., ..4) => ScalarValue::IntervalDayTime(Some(IntervalDayTime::new((total / DAY) as i32, 0))),
-            (2.., _) => ScalarValue::DurationMicrosecond(Some(total)),
-            _ => return None,
-        })
-    };
-    let invalid = || {
-        Error::Plan(format!(
-            "'{text}' is not an interval, such as '1 year 2 months' or '3 days 4 hours'; months and days do not mix"
-        ))
-    };
-    read().map(Typed::literal).ok_or_else(invalid)
 }

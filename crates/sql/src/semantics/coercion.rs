@@ -5,7 +5,10 @@ use datafusion::arrow::datatypes::DataType::{self, *};
 use super::{Typed, decimal};
 use crate::{
     Error, Result,
-    types::canonical::{DAYS, MICROS, STRING, array_of, map_of, map_parts, sql_name, struct_of},
+    types::{
+        IntervalRange,
+        canonical::{STRING, array_of, map_of, map_parts, sql_name, struct_of},
+    },
 };
 
 /// `values` cast to the type that they have in common, and that type.
@@ -34,9 +37,8 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         (&STRING, _) if b.is_integer() => Int64,
         (&STRING, _) if b.is_numeric() => Float64,
-        (&STRING, Boolean | Binary | Date32 | Timestamp(..) | Time64(_))
-        | (Date32, Timestamp(..))
-        | (&DAYS, &MICROS) => b.clone(),
+        (&STRING, Boolean | Binary | Date32 | Timestamp(..) | Time64(_)) | (Date32, Timestamp(..)) => b.clone(),
+        _ if let Some((a, b)) = IntervalRange::of(a).zip(IntervalRange::of(b)) => a.with(b)?.data_type(),
         (Timestamp(unit, zone), Timestamp(other_unit, other)) => {
             Timestamp(*unit.max(other_unit), zone.clone().or(other.clone()))
         }

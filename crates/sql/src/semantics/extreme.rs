@@ -17,7 +17,7 @@ use datafusion::{
     },
 };
 
-use super::sum::valid_rows;
+use super::{normalised, sum::valid_rows};
 
 pub(crate) fn nested_extreme(is_max: bool) -> Arc<AggregateUDF> {
     Arc::new(Extreme(is_max, Signature::any(1, Volatility::Immutable)).into())
@@ -106,7 +106,8 @@ impl GroupsAccumulator for Best {
         count: usize,
     ) -> Result<()> {
         self.values.resize(count, None);
-        let (rows, valid) = (self.converter.convert_columns(values)?, valid_rows(&values[0], filter));
+        let (rows, valid) =
+            (self.converter.convert_columns(&[normalised(&values[0])])?, valid_rows(&values[0], filter));
         for (position, row) in
             rows.iter().enumerate().filter(|(position, _)| valid.as_ref().is_none_or(|valid| valid.is_valid(*position)))
         {

@@ -30,6 +30,7 @@ use fatwood_formats::internal::Function;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Typed, arithmetic, with_one_nan};
+use crate::types::canonical::stored;
 
 /// A function of arrays. Two with the same traits must compute the same.
 pub(crate) struct Kernel {
@@ -43,6 +44,8 @@ pub(crate) struct Kernel {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Traits {
     name: String,
+    /// The declared types of the arguments that it was called with.
+    parameters: Vec<DataType>,
     result: DataType,
     is_volatile: bool,
     is_try: bool,
@@ -83,7 +86,7 @@ impl Kernel {
         // The name of a function that a program registers ends in a number.
         let is_try =
             name.starts_with("try_") && name.rsplit_once('#').is_none_or(|(_, end)| end.parse::<u64>().is_err());
-        let traits = Traits { name: name.to_owned(), result, is_volatile: false, is_try };
+        let traits = Traits { name: name.to_owned(), parameters: Vec::new(), result, is_volatile: false, is_try };
         Self::assemble(traits, Arc::new(Bound(state, Function(run))), 0)
     }
 
@@ -110,14 +113,17 @@ impl Kernel {
         (!self.traits.is_try).then_some(*operation)
     }
 
-    pub fn call(self, arguments: impl IntoIterator<Item = Typed>) -> Typed {
+    pub fn call(mut self, arguments: impl IntoIterator<Item = Typed>) -> Typed {
         let result = self.traits.result.clone();
-        Typed::new(ScalarUDF::from(self).call(arguments.into_iter().map(|argument| argument.expr).collect()), result)
+        let (exprs, parameters) = arguments.into_iter().map(|argument| (argument.expr, argument.data_type)).unzip();
+        self.traits.parameters = parameters;
+        Typed::new(ScalarUDF::from(self).call(exprs), result)
     }
 
     pub fn run(&self, arguments: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
-        let Traits { result, is_try, .. } = self.traits.clone();
-        let call = Call { arguments, rows, result, is_try, first_row: self.next_row.fetch_add(rows as u64, Relaxed) };
+        let is_try = self.traits.is_try;
+        let first_row = self.next_row.fetch_add(rows as u64, Relaxed);
+        let call = Call { arguments, rows, result: stored(&self.traits.result), is_try, first_row };
         match self.body.run(&call) {
             Err(_) if is_try && rows <= 1 => Ok(new_null_array(&call.result, rows)),
             Err(_) if is_try => {
@@ -169,12 +175,17 @@ impl ScalarUDFImpl for Kernel {
         &self.signature
     }
 
+    /// The optimiser learns whether a filter rejects nulls by calling it with nulls that have no type.
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        Ok(types.to_vec())
+        let wanted = |(position, given): (usize, &DataType)| match self.traits.parameters.get(position) {
+            Some(parameter) if given.is_null() => stored(parameter),
+            _ => given.clone(),
+        };
+        Ok(types.iter().enumerate().map(wanted).collect())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.traits.result.clone())
+        Ok(stored(&self.traits.result))
     }
 
     fn simplify(&self, mut arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {

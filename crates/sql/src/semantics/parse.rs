@@ -1,7 +1,10 @@
 //! The text that `CAST` takes for a value. It has been trimmed.
 
-use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
-use datafusion::arrow::array::timezone::Tz;
+use std::{str::FromStr, time::SystemTime};
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+
+use super::Tz;
 
 pub(super) fn boolean(text: &str) -> Option<bool> {
     match &*text.to_lowercase() {
@@ -11,7 +14,7 @@ pub(super) fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-pub(super) fn double(text: &str) -> Option<f64> {
+pub(super) fn double<F: FromStr>(text: &str) -> Option<F> {
     text.parse().ok().or_else(|| {
         text.strip_suffix(['d', 'D', 'f', 'F']).filter(|rest| !rest.ends_with(char::is_alphabetic))?.parse().ok()
     })
@@ -29,21 +32,27 @@ pub(super) fn date(text: &str) -> Option<NaiveDate> {
         .filter(|_| is_whole)
 }
 
-/// A date, then perhaps a time, and then perhaps a zone.
-pub(super) fn timestamp(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
-    let rest = text.split_once([' ', 'T']).map_or("", |(_, rest)| rest);
+/// A date, then perhaps a time, and then perhaps a zone. Where there is a `session_zone`, a time alone is today's.
+pub(super) fn timestamp(text: &str, session_zone: Option<Tz>) -> Option<(NaiveDateTime, Option<Tz>)> {
+    let has_date =
+        !text.starts_with('T') && !text.trim_start_matches(|own: char| own.is_ascii_digit()).starts_with(':');
+    let rest =
+        if has_date { text.split_once([' ', 'T']).map_or("", |(_, rest)| rest) } else { text.trim_start_matches('T') };
     let (clock, zone) = rest.split_at(
         rest.find(|character: char| !character.is_ascii_digit() && !":.".contains(character)).unwrap_or(rest.len()),
     );
     let zone = match zone.trim() {
         "" => None,
         _ if clock.is_empty() => return None,
-        "Z" => Some("+00:00".parse().ok()?),
-        named => {
-            Some(named.parse().or_else(|_| named.trim_start_matches("UTC").trim_start_matches("GMT").parse()).ok()?)
-        }
+        named => Some(named.parse().ok()?),
     };
-    Some((date(text)?.and_time(if clock.is_empty() { NaiveTime::MIN } else { time(clock)? }), zone))
+    let day = if has_date {
+        date(text)?
+    } else {
+        let session_zone = session_zone.filter(|_| !clock.is_empty())?;
+        DateTime::<Utc>::from(SystemTime::now()).with_timezone(&zone.unwrap_or(session_zone)).date_naive()
+    };
+    Some((day.and_time(if clock.is_empty() { NaiveTime::MIN } else { time(clock)? }), zone))
 }
 
 pub(super) fn time(text: &str) -> Option<NaiveTime> {

@@ -2,6 +2,7 @@
 
 use std::fmt::LowerExp;
 
+use chrono::{Datelike, NaiveDate, NaiveTime};
 use datafusion::arrow::{
     array::{Array, AsArray},
     datatypes::*,
@@ -9,69 +10,89 @@ use datafusion::arrow::{
 };
 
 use super::{
-    calendar::{DAY, SECOND},
-    rows::clock,
+    calendar::DAY,
+    intervals,
+    rows::{CALENDAR, clock},
 };
-use crate::types::canonical::{DAYS, MICROS, MONTHS};
+use crate::types::{IntervalRange, canonical::map_parts};
 
 /// `None` for a null.
 pub(crate) fn render(values: &dyn Array, row: usize) -> Option<String> {
+    render_as(values, values.data_type(), row)
+}
+
+/// A value of a `declared` type. `None` for a null.
+pub(crate) fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> Option<String> {
     if values.data_type().is_null() || values.is_null(row) {
         return None;
     }
-    let inner = |values: &dyn Array, row| render(values, row).unwrap_or_else(|| "null".into());
+    let inner = |values: &dyn Array, declared: &DataType, row| {
+        render_as(values, declared, row).unwrap_or_else(|| "null".into())
+    };
     let joined = |parts: &mut dyn Iterator<Item = String>| parts.collect::<Vec<_>>().join(", ");
-    Some(match values.data_type() {
+    Some(match declared {
         DataType::Float32 => spell_double(values.as_primitive::<Float32Type>().value(row)),
         DataType::Float64 => spell_double(values.as_primitive::<Float64Type>().value(row)),
         DataType::Binary => String::from_utf8_lossy(values.as_binary::<i32>().value(row)).into(),
-        timestamps @ DataType::Timestamp(..) => {
-            let moment = clock(timestamps)(values.to_data().buffer::<i64>(0)[row]);
-            moment.format("%Y-%m-%d %H:%M:%S%.9f").to_string().trim_end_matches('0').trim_end_matches('.').to_owned()
+        DataType::Time64(TimeUnit::Nanosecond) => {
+            spell_time(values.as_primitive::<Time64NanosecondType>().value_as_time(row)?)
         }
-        &MONTHS => {
-            let months = values.as_primitive::<IntervalYearMonthType>().value(row);
-            format!(
-                "INTERVAL '{}{}-{}' YEAR TO MONTH",
-                sign(months.into()),
-                months.unsigned_abs() / 12,
-                months.unsigned_abs() % 12
-            )
+        DataType::Date32 => spell_date(values.as_primitive::<Date32Type>().value(row)),
+        DataType::Timestamp(..) => spell_timestamp(values.to_data().buffer::<i64>(0)[row], declared),
+        _ if let Some(range) = IntervalRange::of(declared)
+            && let Some(count) = intervals::count_at(values, row) =>
+        {
+            intervals::spell(count, range)
         }
-        &DAYS => format!("INTERVAL '{}' DAY", values.as_primitive::<IntervalDayTimeType>().value(row).days),
-        &MICROS => {
-            let micros = values.as_primitive::<DurationMicrosecondType>().value(row);
-            let (days, seconds, fraction) =
-                ((micros / DAY).abs(), (micros % DAY / SECOND).abs(), format!(".{:06}", (micros % SECOND).abs()));
-            let time = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-            format!(
-                "INTERVAL '{}{days} {time}{}' DAY TO SECOND",
-                sign(micros),
-                fraction.trim_end_matches('0').trim_end_matches('.')
-            )
-        }
-        DataType::List(_) => {
+        DataType::List(item) => {
             let items = values.as_list::<i32>().value(row);
-            format!("[{}]", joined(&mut (0..items.len()).map(|item| inner(&items, item))))
+            format!("[{}]", joined(&mut (0..items.len()).map(|position| inner(&items, item.data_type(), position))))
         }
-        DataType::Struct(_) => {
-            format!("{{{}}}", joined(&mut values.as_struct().columns().iter().map(|field| inner(field, row))))
+        DataType::Struct(fields) => {
+            let children = values.as_struct().columns().iter().zip(fields);
+            format!("{{{}}}", joined(&mut children.map(|(child, field)| inner(child, field.data_type(), row))))
         }
-        DataType::Map(..) => {
+        _ if let Some((keys, own)) = map_parts(declared) => {
             let entries = values.as_map().value(row);
-            let entry = |entry| format!("{} -> {}", inner(entries.column(0), entry), inner(entries.column(1), entry));
+            let entry = |entry| {
+                format!("{} -> {}", inner(entries.column(0), keys, entry), inner(entries.column(1), own, entry))
+            };
             format!("{{{}}}", joined(&mut (0..entries.len()).map(entry)))
         }
         _ => array_value_to_string(values, row).unwrap_or_else(|error| error.to_string()),
     })
 }
 
-fn sign(count: i64) -> &'static str {
-    if count < 0 { "-" } else { "" }
+/// The calendar repeats itself after 400 years, which have this many days. That gives the dates that `chrono` lacks.
+const CYCLE_DAYS: i64 = 146_097;
+
+fn spell_date(days: i32) -> String {
+    let cycles = i64::from(days) / CYCLE_DAYS;
+    let day = NaiveDate::from_epoch_days(days % CYCLE_DAYS as i32).expect("it is within 400 years of 1970");
+    spell_day(day, cycles)
+}
+
+fn spell_timestamp(count: i64, timestamps: &DataType) -> String {
+    let is_far = matches!(timestamps, DataType::Timestamp(TimeUnit::Microsecond, _)) && !CALENDAR.contains(&count);
+    let cycles = if is_far { 100 * count.signum() } else { 0 };
+    let moment = clock(timestamps)(count - cycles * CYCLE_DAYS * DAY);
+    format!("{} {}", spell_day(moment.date_naive(), cycles), spell_time(moment.time()))
+}
+
+fn spell_time(time: NaiveTime) -> String {
+    time.format("%H:%M:%S%.9f").to_string().trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+/// The day that lies so many `cycles` of 400 years after `day`.
+fn spell_day(day: NaiveDate, cycles: i64) -> String {
+    match i64::from(day.year()) + 400 * cycles {
+        year @ 0..=9999 => format!("{year:04}-{:02}-{:02}", day.month(), day.day()),
+        year => format!("{year:+05}-{:02}-{:02}", day.month(), day.day()),
+    }
 }
 
 /// As Java does: `1.0`, `1.0E7`, `Infinity`.
-fn spell_double<F: Copy + Into<f64> + LowerExp + ToString>(value: F) -> String {
+pub(crate) fn spell_double<F: Copy + Into<f64> + LowerExp + ToString>(value: F) -> String {
     let (wide, with_point) =
         (value.into(), |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") });
     match format!("{value:e}").split_once('e') {

@@ -1,27 +1,34 @@
 //! Kernels that are written for one row. A null argument gives a null.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use chrono::{DateTime, NaiveDate, Utc};
 use datafusion::{
     arrow::{
-        array::{timezone::Tz, *},
+        array::*,
         buffer::{NullBuffer, ScalarBuffer},
         datatypes::{ArrowNativeType, DataType, Date32Type, TimeUnit},
     },
-    common::{DataFusionError, Result},
+    common::{DataFusionError, Result, exec_err},
 };
 
-use super::{Call, Moment, calendar::DAY};
+use super::{Call, Moment, Tz, calendar::DAY};
 use crate::types::canonical::{UTC, array_of};
 
 /// How to read a value of one column. A number is read from any type that is stored as that number.
 pub(crate) trait Argument<'a>: Sized {
     fn reader(column: &'a ArrayRef) -> impl Fn(usize) -> Self + use<'a, Self>;
+
+    /// Fails if the column has a value that this type cannot hold.
+    fn check(_: &ArrayRef) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) trait Arguments<'a>: Sized {
     fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a, Self>;
+
+    fn check(call: &Call) -> Result<()>;
 }
 
 /// A value, a null or a failure.
@@ -43,6 +50,7 @@ impl Call {
         {
             nulls = NullBuffer::union(nulls.as_ref(), self.array(position)?.logical_nulls().as_ref());
         }
+        A::check(self)?;
         let read = A::reader(self);
         self.rows(
             |row| if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { None } else { Some(compute(read(row))) },
@@ -74,18 +82,26 @@ fn stored<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
 }
 
 macro_rules! arguments {
-    ($($type:ty: |$column:ident| $open:expr, |$values:ident, $row:ident| $read:expr;)*) => {$(
+    ($($type:ty: |$column:ident| $open:expr, |$values:ident, $row:ident| $read:expr $(, $check:ident)?;)*) => {$(
         impl<'a> Argument<'a> for $type {
             fn reader($column: &'a ArrayRef) -> impl Fn(usize) -> Self + use<'a> {
                 let $values = $open;
                 move |$row| $read
             }
+
+            $(fn check(column: &ArrayRef) -> Result<()> {
+                $check(column)
+            })?
         }
 
         impl<'a> Arguments<'a> for $type {
             fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a> {
                 let read = <($type,)>::reader(call);
                 move |row| read(row).0
+            }
+
+            fn check(call: &Call) -> Result<()> {
+                <($type,)>::check(call)
             }
         }
     )*};
@@ -100,21 +116,46 @@ arguments! {
     &'a str: |column| column.as_string_view(), |values, row| values.value(row);
     &'a [u8]: |column| column.as_binary::<i32>(), |values, row| values.value(row);
     ArrayRef: |column| column.as_list::<i32>(), |values, row| values.value(row);
-    NaiveDate: |column| stored::<i32>(column), |values, row| NaiveDate::from_epoch_days(values[row]).unwrap_or(NaiveDate::MAX);
-    Moment: |column| (stored::<i64>(column), clock(column.data_type())), |values, row| values.1(values.0[row]);
+    NaiveDate: |column| stored::<i32>(column), |values, row| NaiveDate::from_epoch_days(values[row]).unwrap_or(NaiveDate::MAX), check_days;
+    Moment: |column| (stored::<i64>(column), clock(column.data_type())), |values, row| values.1(values.0[row]), check_instants;
+}
+
+/// The microseconds of the calendar, less a day at each end, since `chrono` panics at a local time that lies outside.
+pub(super) const CALENDAR: RangeInclusive<i64> =
+    DateTime::<Utc>::MIN_UTC.timestamp_micros() + DAY..=DateTime::<Utc>::MAX_UTC.timestamp_micros() - DAY;
+
+fn check_days(column: &ArrayRef) -> Result<()> {
+    check_within(column, NaiveDate::MIN.to_epoch_days()..=NaiveDate::MAX.to_epoch_days())
+}
+
+fn check_instants(column: &ArrayRef) -> Result<()> {
+    if let DataType::Timestamp(TimeUnit::Nanosecond, _) = column.data_type() {
+        return Ok(());
+    }
+    check_within(column, CALENDAR)
+}
+
+fn check_within<T: ArrowNativeType>(column: &ArrayRef, range: RangeInclusive<T>) -> Result<()> {
+    let values = stored::<T>(column);
+    // The first pass is quick, but it also sees whatever lies under a null.
+    if values.iter().fold(true, |are_within, value| are_within & range.contains(value))
+        || values.iter().enumerate().all(|(row, value)| range.contains(value) || column.is_null(row))
+    {
+        return Ok(());
+    }
+    exec_err!("overflow: a date or a timestamp lies beyond the years -262,143 to 262,142")
 }
 
 /// How a timestamp type's numbers read. One without a zone is read in UTC.
 ///
-/// One beyond the calendar is held a day inside it, since `chrono` panics at a local time that lies outside.
+/// One beyond the [`CALENDAR`] is held at its end.
 pub(crate) fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
-    const EARLIEST: i64 = DateTime::<Utc>::MIN_UTC.timestamp_micros() + DAY;
-    const LATEST: i64 = DateTime::<Utc>::MAX_UTC.timestamp_micros() - DAY;
     let (zone, has_nanos) = (zone_of(timestamps), matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _)));
     move |count| {
         let instant = match has_nanos {
             true => DateTime::from_timestamp_nanos(count),
-            false => DateTime::from_timestamp_micros(count.clamp(EARLIEST, LATEST)).expect("it is in the calendar"),
+            false => DateTime::from_timestamp_micros(count.clamp(*CALENDAR.start(), *CALENDAR.end()))
+                .expect("it is in the calendar"),
         };
         instant.with_timezone(&zone)
     }
@@ -138,6 +179,11 @@ macro_rules! tuples {
             fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a, $($type),*> {
                 let readers = ($(($type::reader(&call.arguments[$position]), usize::from(call.arguments[$position].len() > 1)),)*);
                 move |row| ($(readers.$position.0(row * readers.$position.1),)*)
+            }
+
+            fn check(call: &Call) -> Result<()> {
+                $(<$type as Argument>::check(&call.arguments[$position])?;)*
+                Ok(())
             }
         }
     )*};

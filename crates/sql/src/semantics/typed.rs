@@ -3,13 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::{
-    arrow::{
-        array::AsArray,
-        datatypes::{
-            DataType::{self, *},
-            Float64Type,
-        },
-    },
+    arrow::datatypes::DataType::{self, *},
     common::{
         DFSchema, ScalarValue,
         tree_node::{TreeNode, TreeNodeRecursion},
@@ -17,16 +11,17 @@ use datafusion::{
     logical_expr::{Case, Expr, ExprSchemable, Operator, ScalarUDF, binary_expr, cast, lit},
 };
 
-use super::{Kernel, unify};
+use super::unify;
 use crate::{
     Error, Result,
     error::Translate,
-    types::canonical::{STRING, map_parts, sql_name},
+    types::canonical::{STRING, map_parts, sql_name, stored},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Typed {
     pub expr: Expr,
+    /// Its [declared](crate::types::canonical::declared) type.
     pub data_type: DataType,
 }
 
@@ -57,14 +52,15 @@ impl Typed {
         let arguments: Vec<Self> = arguments.into_iter().collect();
         let stand_in = |argument: &Self| match argument.expr.as_literal() {
             Some(_) => Ok(argument.expr.clone()),
-            None => ScalarValue::try_from(&argument.data_type).map(lit),
+            None => ScalarValue::try_from(stored(&argument.data_type)).map(lit),
         };
         let stand_ins = arguments.iter().map(stand_in).collect::<Result<_, _>>().planned()?;
         let own = function.call(stand_ins).get_type(&DFSchema::empty()).planned()?;
         // It only picks a value, and the optimiser must see it.
         let computes = function.name() != "coalesce";
         let call = function.call(arguments.into_iter().map(|argument| argument.expr).collect());
-        let value = Self::new(if own == result { call } else { cast(call, result.clone()) }, result);
+        let wanted = stored(&result);
+        let value = Self::new(if own == wanted { call } else { cast(call, wanted) }, result);
         Ok(if computes { value.with_one_nan() } else { value })
     }
 
@@ -113,24 +109,20 @@ impl Typed {
         values.into_iter().map(|value| Ok(Self::comparable(vec![value])?.remove(0))).collect()
     }
 
-    /// Arrow sorts doubles by their bits. Here -0.0 ties with 0.0, and every NaN is the greatest.
-    pub fn for_sorting(self) -> Self {
-        if !self.data_type.is_floating() {
-            return self;
-        }
-        let kernel = Kernel::new("normalised", Float64, |call| {
-            let normalised = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
-            Ok(Arc::new(call.array(0)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(normalised)))
-        });
-        kernel.call([if self.data_type == Float64 { self } else { Self::new(cast(self.expr, Float64), Float64) }])
-    }
-
     /// A literal integer as the shortest decimal that holds it. Anything else is unchanged.
     pub fn tight(self) -> Result<Self> {
         match self.as_integer().filter(|_| self.data_type != Int8) {
             Some(value) => self.cast(&Decimal128(value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1, 0)),
             None => Ok(self),
         }
+    }
+
+    /// For the result of a cast that the query spells out. An integer then keeps its type's width beside a decimal.
+    pub fn keeping_its_type(self) -> Self {
+        if self.as_integer().is_none() {
+            return self;
+        }
+        Self::new(cast(self.expr, self.data_type.clone()), self.data_type)
     }
 
     pub fn among(self, list: Vec<Self>) -> Result<Self> {
@@ -148,7 +140,7 @@ impl Typed {
 
     pub fn negated_if(self, is_negated: bool) -> Result<Self> {
         let condition = self.boolean()?;
-        Ok(if is_negated { Self::new(!condition.expr, Boolean) } else { condition })
+        Ok(if is_negated { Self::new(Expr::Not(Box::new(condition.expr)), Boolean) } else { condition })
     }
 
     pub fn null_test(self, is_null: bool) -> Self {
@@ -170,13 +162,25 @@ impl Typed {
         if result == Null {
             Ok(Self::null())
         } else {
-            let parts = |value: Self| match value.expr {
-                Expr::ScalarFunction(inner) if inner.name() == "coalesce" => inner.args,
-                other => vec![other],
+            // Each level doubles the size of the plan, so a deep chain is flattened. A shallow one may hold a key of
+            // `GROUP BY`, which must stay whole.
+            const MOST_LEVELS: usize = 4;
+            let parts = |value: Self| match (levels_of_coalesce(&value.expr), value.expr) {
+                (MOST_LEVELS.., Expr::ScalarFunction(inner)) => inner.args,
+                (_, other) => vec![other],
             };
             let values = values.into_iter().flat_map(parts).map(|expr| Self::new(expr, result.clone()));
             Self::native(datafusion::functions::core::coalesce(), values, result.clone())
         }
+    }
+}
+
+fn levels_of_coalesce(expr: &Expr) -> usize {
+    match expr {
+        Expr::ScalarFunction(call) if call.name() == "coalesce" => {
+            1 + call.args.iter().map(levels_of_coalesce).max().unwrap_or(0)
+        }
+        _ => 0,
     }
 }
 

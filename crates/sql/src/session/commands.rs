@@ -9,7 +9,7 @@ use crate::{
     resolve::Node,
     semantics::Typed,
     syntax::{Command, Shown, Variable, ast, variables, with_deep_stack},
-    types::canonical::{STRING, sql_name},
+    types::canonical::{STRING, declared, sql_name},
 };
 
 /// One statement of a [script](Session::script).
@@ -232,7 +232,7 @@ impl<'a> Run<'a> {
                     .collect()
             }
         };
-        let columns = schema.fields().iter().map(|field| [field.name().clone(), sql_name(field.data_type())]);
+        let columns = schema.fields().iter().map(|field| [field.name().clone(), sql_name(&declared::type_of(field))]);
         self.listing(
             ["col_name", "data_type"],
             columns.chain(details.into_iter().map(|(name, value)| [format!("# {name}"), value])),

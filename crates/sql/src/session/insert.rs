@@ -4,7 +4,7 @@ use std::path::Path;
 
 use datafusion::arrow::datatypes::{
     DataType::{Boolean, Timestamp},
-    FieldRef, Fields,
+    Field, FieldRef, Fields,
 };
 use fatwood_formats::{internal::folder_name, schema::parse};
 
@@ -16,7 +16,7 @@ use crate::{
     resolve::{Relation, Resolver},
     semantics::Typed,
     syntax::Target,
-    types::canonical,
+    types::canonical::{self, Zone, declared},
     write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
 };
 
@@ -29,14 +29,14 @@ impl Run<'_> {
         }
         let (mut fixed, mut folders, mut resolver) =
             (Vec::new(), Vec::new(), Resolver::new(&self.environment, Default::default()));
-        let schema = canonical::fields(&parse(&table.schema)?.into(), &self.environment.settings.zone);
+        let schema = canonical::columns(&parse(&table.schema)?.into(), &self.environment.settings.zone);
         for (name, value) in &target.fixed {
             let field = schema.iter().find(|field| {
                 field.name().eq_ignore_ascii_case(name)
                     && table.partition_by.iter().any(|key| key.eq_ignore_ascii_case(name))
             });
             let field = field.ok_or_else(|| Error::Plan(format!("{} is not partitioned by {name}", target.name)))?;
-            let value = resolver.constant(value)?.cast(field.data_type())?;
+            let value = stored_in(field, resolver.constant(value)?, &self.environment.settings.zone)?;
             let folded = fold_constant(value.expr.clone())?;
             let constant = folded.as_literal().ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
             folders.push(folder_name(field.name(), &constant.to_array().planned()?, 0)?);
@@ -80,6 +80,14 @@ impl Run<'_> {
     }
 }
 
+/// `value` as a table's `column` stores it.
+fn stored_in(column: &Field, value: Typed, zone: &Zone) -> Result<Typed> {
+    let declared = declared::type_of(column);
+    let value = value.cast(&canonical::of(&declared, zone));
+    let value = value.map_err(|cause| Error::Plan(format!("column {}: {cause}", column.name())))?;
+    Ok(value.fitted_to(column.name(), &declared))
+}
+
 /// `rows` with the table's columns and types. One that they do not fill is null.
 fn arrange(
     resolver: &mut Resolver,
@@ -106,6 +114,7 @@ fn arrange(
     }
     let mut given: Vec<(String, Typed)> =
         names.into_iter().zip(rows.shown().map(|column| column.value())).chain(fixed.iter().cloned()).collect();
+    let zone = resolver.setting().zone;
     let mut value = |field: &FieldRef| {
         let own = given
             .iter()
@@ -121,10 +130,7 @@ fn arrange(
                 field.name()
             )));
         }
-        Ok((
-            field.name().clone(),
-            own.cast(field.data_type()).map_err(|cause| Error::Plan(format!("column {}: {cause}", field.name())))?,
-        ))
+        Ok((field.name().clone(), stored_in(field, own, &zone)?))
     };
     let values = schema.iter().map(&mut value).collect::<Result<_>>()?;
     match given.first() {

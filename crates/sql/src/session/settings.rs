@@ -5,8 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use datafusion::arrow::array::timezone::Tz;
-
 use crate::{
     Error, Result,
     catalog::Warehouse,
@@ -14,6 +12,7 @@ use crate::{
     error::suggest,
     operators::Codegen,
     plan::{Step, Strategy},
+    semantics::Tz,
     syntax::{Quotes, variables::HIVEVAR},
     types::canonical::{UTC, Zone},
     write::PartitionOverwriteMode,
@@ -127,11 +126,10 @@ impl Settings {
             }
             ("time_zone", "utc" | "z" | "gmt") => self.zone = UTC.into(),
             ("time_zone", _) => {
-                self.zone = value
-                    .trim()
-                    .parse::<Tz>()
-                    .map(|_| value.trim().into())
-                    .map_err(|_| invalid("a zone such as Europe/Oslo or +01:00"))?
+                // Arrow has no zone whose offset counts seconds.
+                let name = value.trim().parse::<Tz>().map(|zone| zone.to_string()).ok();
+                let name = name.filter(|name| name.matches(':').count() < 2);
+                self.zone = name.ok_or_else(|| invalid("a zone such as Europe/Oslo or +01:00"))?.into();
             }
             (_, "") => return Err(invalid("a folder")),
             _ => self.warehouse = Some(Arc::new(Warehouse::open(value)?)),

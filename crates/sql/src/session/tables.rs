@@ -99,6 +99,8 @@ impl Run<'_> {
         };
         self.check_options(&table)?;
         let written = new.schema();
+        let listed = if written.is_empty() { Ok(Vec::new()) } else { parse(&written) };
+        let listed = listed.map_err(|cause| Error::Plan(cause.to_string()))?;
         let has_files = !is_managed && rows.is_none() && (written.is_empty() || Folder::has_data(&table.location)?);
         let rows = match rows {
             Some(_) if !written.is_empty() => {
@@ -111,14 +113,18 @@ impl Run<'_> {
             None if written.is_empty() => {
                 return Err(Error::Plan("a table needs columns, a query or a LOCATION".into()));
             }
-            None => Some(DataFrame::empty(self.session, parse(&written)?)?),
+            None => Some(DataFrame::empty(self.session, listed.clone())?),
         };
         let Some(rows) = rows else {
             table.schema = written;
             return self.describe_files(table, new.format.is_some());
         };
         let rows = rows.with_last(&table.partition_by)?;
-        table.schema = to_text(rows.arrow_schema()?.fields().iter().map(AsRef::as_ref));
+        // A query's text has no length, so a `CHAR(n)` is known only from the list.
+        let listed = canonical::columns(&listed.into(), &self.environment.settings.zone);
+        let found = rows.arrow_schema()?;
+        let columns = found.fields().iter().map(|field| listed.find(field.name()).map_or(field, |(_, listed)| listed));
+        table.schema = to_text(columns.map(AsRef::as_ref));
         parse(&table.schema).map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
         if is_managed {
             transaction.note(&table.location)?;
@@ -140,7 +146,7 @@ impl Run<'_> {
         )?;
         let input = if input.is_settled() { input } else { input.infer_from_all()? };
         let schema = to_text(
-            canonical::fields(input.description().schema.fields(), &canonical::UTC.into()).iter().map(AsRef::as_ref),
+            canonical::columns(input.description().schema.fields(), &canonical::UTC.into()).iter().map(AsRef::as_ref),
         );
         let (partition_by, format) = (input.partition_columns(), input.format().to_owned());
         Ok(Table {

@@ -6,10 +6,10 @@ use std::any::TypeId;
 
 use datafusion::sql::sqlparser::{
     ast::*,
-    dialect::{Dialect, GenericDialect},
+    dialect::{Dialect, GenericDialect, Precedence},
     keywords::Keyword,
     parser::{Parser, ParserError},
-    tokenizer::Token,
+    tokenizer::{Token, TokenWithSpan},
 };
 
 use super::{Parsed, Quotes, reader::starts_query};
@@ -54,7 +54,21 @@ impl Dialect for Spark {
         character.is_alphanumeric() || character == '_'
     }
 
+    /// `||` binds as `+` does, and a shift binds between those and `&`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
+        match parser.peek_token_ref().token {
+            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
+            Token::ShiftLeft | Token::ShiftRight => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+            _ => None,
+        }
+    }
+
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed<Expr>> {
+        // `~` binds as tightly as a sign does.
+        if parser.consume_token(&Token::Tilde) {
+            let operand = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp));
+            return Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr: operand.into() }));
+        }
         let (Token::Word(word), next) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token) else {
             return None;
         };
@@ -81,11 +95,14 @@ impl Dialect for Spark {
                     }))
                 }
             }
+            "not" if is_lambda_exists(parser, 1) => |parser: &mut Parser| {
+                parser.advance_token();
+                let operand = parser.parse_subexpr(GenericDialect.prec_value(Precedence::UnaryNot))?;
+                Ok(Expr::UnaryOp { op: UnaryOperator::Not, expr: operand.into() })
+            },
             // The parser has other ideas about these.
             "array" | "ceil" | "exists" | "floor" | "map" | "struct"
-                if is_call
-                    && !is_subquery
-                    && !(name == "exists" && parser.peek_nth_token_ref(2).token == Token::LParen) =>
+                if is_call && !is_subquery && (name != "exists" || is_lambda_exists(parser, 0)) =>
             {
                 |parser: &mut Parser| parser.parse_identifier().and_then(|name| parser.parse_function(name.into()))
             }
@@ -95,6 +112,10 @@ impl Dialect for Spark {
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Parsed<Expr>> {
+        let negated = is_word(parser.peek_token_ref(), Keyword::NOT);
+        if is_list_that_starts_with_subquery(parser, negated.into()) {
+            return Some(in_list(parser, left, negated));
+        }
         parser.consume_token(&Token::DoubleColon).then(|| {
             let mut casts =
                 std::iter::successors(
@@ -108,6 +129,48 @@ impl Dialect for Spark {
             Ok(Expr::Cast { kind: CastKind::DoubleColon, expr: left.clone().into(), data_type, format: None })
         })
     }
+}
+
+fn is_word(token: &TokenWithSpan, keyword: Keyword) -> bool {
+    matches!(&token.token, Token::Word(word) if word.keyword == keyword)
+}
+
+/// The tokens in the parentheses that open so many tokens `ahead`, less all that lies inside further ones.
+fn enclosed<'a>(parser: &'a Parser, ahead: usize) -> impl Iterator<Item = &'a Token> {
+    let mut depth = 0_usize;
+    let tokens = (parser.index() + ahead..).map(|index| &parser.token_at(index).token);
+    let with_depths = tokens.map_while(move |token| {
+        depth += usize::from(*token == Token::LParen);
+        depth = depth.saturating_sub(usize::from(*token == Token::RParen));
+        (depth > 0 && *token != Token::EOF).then_some((token, depth))
+    });
+    with_depths.skip(1).filter(|(_, depth)| *depth == 1).map(|(token, _)| token)
+}
+
+/// Whether the function `exists(array, x -> …)` starts so many tokens `ahead`, and not the test of a subquery.
+fn is_lambda_exists(parser: &Parser, ahead: usize) -> bool {
+    is_word(parser.peek_nth_token_ref(ahead), Keyword::EXISTS)
+        && enclosed(parser, ahead + 1).any(|token| *token == Token::Arrow)
+}
+
+/// Whether something like `IN ((SELECT 1), 2)` starts so many tokens `ahead`. The parser would take it for one subquery.
+fn is_list_that_starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
+    use Keyword::*;
+    let goes_on_with_query = |token: &Token| matches!(token, Token::Word(word) if [UNION, INTERSECT, EXCEPT, MINUS, ORDER, LIMIT, OFFSET].contains(&word.keyword));
+    is_word(parser.peek_nth_token_ref(ahead), IN)
+        && parser.peek_nth_token_ref(ahead + 2).token == Token::LParen
+        && enclosed(parser, ahead + 1).nth(1).is_some_and(|after_first| !goes_on_with_query(after_first))
+}
+
+fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Parsed<Expr> {
+    if negated {
+        parser.expect_keyword(Keyword::NOT)?;
+    }
+    parser.expect_keyword(Keyword::IN)?;
+    parser.expect_token(&Token::LParen)?;
+    let list = parser.parse_comma_separated(Parser::parse_expr)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::InList { expr: value.clone().into(), list, negated })
 }
 
 pub(crate) fn type_named(text: String) -> DataType {
@@ -179,7 +242,12 @@ fn interval(parser: &mut Parser) -> Parsed<Expr> {
         if !words.is_empty() && !is_unit(&parser.peek_nth_token_ref(signs + 1).token) {
             break;
         }
-        words.push((0..signs).map(|_| parser.next_token().to_string()).collect::<String>() + &value);
+        let is_negated = signs > 0 && parser.next_token().token == Token::Minus;
+        words.push(match value.strip_prefix('-') {
+            _ if !is_negated => value,
+            Some(positive) => positive.to_owned(),
+            None => format!("-{}", value.trim_start_matches('+')),
+        });
         parser.next_token();
         while is_unit(&parser.peek_token_ref().token) && (words.len() % 2 == 1) {
             words.push(parser.next_token().to_string());

@@ -1,6 +1,8 @@
 //! The one Arrow type that a plan uses for each SQL type. Inputs are converted as they are read.
 //!
 //! An instant's type carries the session's zone, so every task knows it. A file's nanoseconds are kept.
+//!
+//! The resolver works with [declared] types, which keep an interval's range of fields. DataFusion sees only [`stored`] ones.
 
 use std::sync::Arc;
 
@@ -8,7 +10,12 @@ use datafusion::arrow::datatypes::{
     DataType::{self, *},
     Field, Fields, IntervalUnit, TimeUnit,
 };
-pub(crate) use fatwood_formats::schema::{map_of, sql_name};
+pub(crate) use fatwood_formats::schema::{
+    declared::{self, stored},
+    map_of, sql_name,
+};
+
+use super::IntervalRange;
 
 pub(crate) type Zone = Arc<str>;
 
@@ -66,14 +73,25 @@ pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
         List(items) | LargeList(items) | FixedSizeList(items, _) | ListView(items) | LargeListView(items) => {
             array_of(of(items.data_type(), zone))
         }
-        Struct(inner) => Struct(fields(inner, zone)),
+        Struct(inner) => struct_of(inner.iter().map(|field| (field.name(), of_column(field, zone)))),
         Dictionary(_, values) => of(values, zone),
+        RunEndEncoded(..) if IntervalRange::of(found).is_some() => found.clone(),
         RunEndEncoded(_, values) => of(values.data_type(), zone),
         _ if let Some((keys, values)) = map_parts(found) => map_of(of(keys, zone), of(values, zone)),
         _ => STRING,
     }
 }
 
-pub(crate) fn fields(found: &Fields, zone: &Zone) -> Fields {
-    found.iter().map(|field| Field::new(field.name(), of(field.data_type(), zone), true)).collect()
+/// The declared type that holds every value of a column.
+pub(crate) fn of_column(found: &Field, zone: &Zone) -> DataType {
+    of(&declared::type_of(found), zone)
+}
+
+/// The columns in their canonical types. Each keeps what it declares, such as `CHAR(3)`.
+pub(crate) fn columns(found: &Fields, zone: &Zone) -> Fields {
+    let column = |field: &Arc<Field>| {
+        let own = declared::with_markers_of(&declared::type_of(field), &stored(&of(field.data_type(), zone)));
+        declared::column(field.name(), &own)
+    };
+    found.iter().map(column).collect()
 }

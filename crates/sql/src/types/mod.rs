@@ -1,12 +1,15 @@
 //! Types and schemas as programs see them.
 
 pub(crate) mod canonical;
+mod interval;
 mod row;
 
 use std::{fmt, str::FromStr};
 
 use datafusion::arrow::datatypes::{self as arrow, IntervalUnit, TimeUnit};
-use fatwood_formats::schema::{map_of, parse, parse_type, sql_name, to_text};
+use fatwood_formats::schema::{declared, map_of, parse, parse_declared, sql_name, to_text};
+pub(crate) use interval::IntervalRange;
+pub use interval::{Interval, IntervalField};
 pub use row::{ColumnIndex, Row};
 
 use crate::{Error, Result};
@@ -55,20 +58,6 @@ pub enum DataType {
     Struct(Schema),
 }
 
-/// What an interval counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Interval {
-    /// Months.
-    YearMonth,
-    /// Whole days.
-    Day,
-    /// Microseconds.
-    DayTime,
-    /// Months, days and a time, each apart. Only a file gives it.
-    Calendar,
-}
-
 /// A name and a type. Any column or field may hold nulls.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "StructField")]
@@ -103,6 +92,10 @@ impl DataType {
 
     /// The type of its Arrow arrays, in a session whose zone is UTC.
     pub fn to_arrow(&self) -> arrow::DataType {
+        declared::stored(&self.declared())
+    }
+
+    fn declared(&self) -> arrow::DataType {
         use arrow::DataType as A;
         match self {
             Self::Null => A::Null,
@@ -120,13 +113,12 @@ impl DataType {
             Self::Time => A::Time64(TimeUnit::Nanosecond),
             Self::Timestamp => canonical::timestamp(&canonical::UTC.into()),
             Self::TimestampNtz => canonical::NTZ,
-            Self::Interval(Interval::YearMonth) => canonical::MONTHS,
-            Self::Interval(Interval::Day) => canonical::DAYS,
-            Self::Interval(Interval::DayTime) => canonical::MICROS,
-            Self::Interval(Interval::Calendar) => A::Interval(IntervalUnit::MonthDayNano),
-            Self::Array(items) => canonical::array_of(items.to_arrow()),
-            Self::Map(keys, values) => map_of(keys.to_arrow(), values.to_arrow()),
-            Self::Struct(fields) => A::Struct(fields.to_arrow().fields),
+            Self::Interval(interval) => interval.declared(),
+            Self::Array(items) => canonical::array_of(items.declared()),
+            Self::Map(keys, values) => map_of(keys.declared(), values.declared()),
+            Self::Struct(schema) => {
+                canonical::struct_of(schema.0.iter().map(|field| (&field.name, field.data_type.declared())))
+            }
         }
     }
 
@@ -148,10 +140,8 @@ impl DataType {
             A::Time64(_) => Self::Time,
             A::Timestamp(_, Some(_)) => Self::Timestamp,
             A::Timestamp(_, None) => Self::TimestampNtz,
-            A::Interval(IntervalUnit::YearMonth) => Self::Interval(Interval::YearMonth),
-            A::Interval(IntervalUnit::DayTime) => Self::Interval(Interval::Day),
+            _ if let Some(range) = IntervalRange::of(found) => Self::Interval(Interval::of(range)),
             A::Interval(IntervalUnit::MonthDayNano) => Self::Interval(Interval::Calendar),
-            A::Duration(_) => Self::Interval(Interval::DayTime),
             A::List(items) => Self::array(Self::from_arrow(items.data_type())),
             A::Struct(fields) => Self::Struct(Schema::from_arrow(fields)),
             _ if let Some((keys, values)) = canonical::map_parts(found) => {
@@ -196,20 +186,20 @@ impl Schema {
     /// The schema of its Arrow batches, in a session whose zone is UTC.
     pub fn to_arrow(&self) -> arrow::Schema {
         arrow::Schema::new(Vec::from_iter(
-            self.0.iter().map(|field| arrow::Field::new(&field.name, field.data_type.to_arrow(), true)),
+            self.0.iter().map(|field| declared::column(&field.name, &field.data_type.declared())),
         ))
     }
 
     pub(crate) fn from_arrow(fields: &arrow::Fields) -> Self {
-        fields
-            .iter()
-            .fold(Self::new(), |schema, field| schema.with(field.name(), DataType::from_arrow(field.data_type())))
+        fields.iter().fold(Self::new(), |schema, field| {
+            schema.with(field.name(), DataType::from_arrow(&declared::type_of(field)))
+        })
     }
 }
 
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&sql_name(&self.to_arrow()))
+        f.write_str(&sql_name(&self.declared()))
     }
 }
 
@@ -223,7 +213,7 @@ impl FromStr for DataType {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self::from_arrow(&canonical::of(&parse_type(text)?, &canonical::UTC.into())))
+        Ok(Self::from_arrow(&canonical::of(&parse_declared(text)?, &canonical::UTC.into())))
     }
 }
 
@@ -231,6 +221,6 @@ impl FromStr for Schema {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self::from_arrow(&canonical::fields(&parse(text)?.into(), &canonical::UTC.into())))
+        Ok(Self::from_arrow(&canonical::columns(&parse(text)?.into(), &canonical::UTC.into())))
     }
 }

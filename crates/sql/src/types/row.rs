@@ -6,7 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use fatwood_formats::internal::typed;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result, Schema, error::suggest, semantics::render};
+use crate::{Error, Result, Schema, error::suggest, semantics::render_as, types::canonical::declared};
 
 /// A handle to one row of a batch, which it keeps alive. Cloning it is cheap.
 #[derive(Clone)]
@@ -53,7 +53,9 @@ impl Row {
 
     /// Each value as `CAST(… AS STRING)` gives it.
     pub(crate) fn texts(&self) -> impl Iterator<Item = String> {
-        self.batch.columns().iter().map(|column| render(column, self.row).unwrap_or_else(|| "NULL".into()))
+        self.batch.columns().iter().zip(self.batch.schema_ref().fields()).map(|(column, field)| {
+            render_as(column, &declared::type_of(field), self.row).unwrap_or_else(|| "NULL".into())
+        })
     }
 }
 

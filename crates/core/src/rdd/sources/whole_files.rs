@@ -45,7 +45,7 @@ impl Context {
         let site = Site::here(format!("{name} '{}'", files.shown_path()));
         self.read_files(
             site,
-            move |context| Ok(context.spooled(&files)?.open_as(Unparsed::default())?),
+            move |context| Ok(context.spooled(&files)?.with_underscored_names().open_as(Unparsed::default())?),
             (),
             read,
             |_| 1,

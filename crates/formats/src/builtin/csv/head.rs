@@ -141,10 +141,25 @@ pub(super) fn is_table(head: &[u8]) -> bool {
     };
     let alike = body.iter().filter(|row| row.cells.len() == width).count();
     match width {
-        _ if head.starts_with(b"sep=") => true,
+        _ if head.starts_with(b"sep=") || is_ragged_table(first, body) => true,
         1 => first.cells.len() == 1 && !notation::is_typed(&first.cells[0]) && Row::are_typed(body, 0),
         _ => first.cells.len() + 1 >= width && first.cells.len() > 1 && 3 * alike >= 2 * body.len() - body.len().min(1),
     }
+}
+
+/// Whether `first` can only be a header, however many fields the rows beneath it have. In prose a space follows a comma.
+fn is_ragged_table(first: &Row, body: &[Row]) -> bool {
+    const LONGEST_NAME: usize = 40;
+    let is_name = |cell: &Vec<u8>| {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_-. ".contains(byte);
+        (1..=LONGEST_NAME).contains(&cell.len())
+            && cell[0] != b' '
+            && cell.iter().all(is_plain)
+            && !notation::is_typed(cell)
+    };
+    let separated = body.iter().filter(|row| row.cells.len() > 1).count();
+    let is_data = 2 * separated > body.len() || Row::are_typed(body, 0);
+    first.cells.len() > 1 && first.cells.iter().all(is_name) && is_data
 }
 
 impl Row {

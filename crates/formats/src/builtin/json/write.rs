@@ -2,7 +2,8 @@
 
 use std::{io::Write, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::{
     WriterBuilder,
     writer::{
@@ -66,6 +67,9 @@ impl EncoderFactory for NonFinite {
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         static PLAIN: std::sync::LazyLock<EncoderOptions> = std::sync::LazyLock::new(EncoderOptions::default);
+        if matches!(array.data_type(), DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)) {
+            check_calendar(field, array)?;
+        }
         if !array.data_type().is_floating() {
             return Ok(None);
         }
@@ -73,6 +77,20 @@ impl EncoderFactory for NonFinite {
         let finite = make_encoder(field, array, &PLAIN)?;
         Ok(Some(NullableEncoder::new(Box::new(Floats { values, finite }), array.nulls().cloned())))
     }
+}
+
+/// Fails on a date or a timestamp that has no text. Arrow would write its error message as the value.
+fn check_calendar(field: &FieldRef, times: &dyn Array) -> Result<(), ArrowError> {
+    let counts = arrow_cast::cast(times, &DataType::Int64)?;
+    let rows = || counts.as_primitive::<Int64Type>().iter().zip(0..).filter(|(count, _)| count.is_some());
+    let formatter = ArrayFormatter::try_new(times, &FormatOptions::new())?;
+    for (_, row) in rows().min().into_iter().chain(rows().max()) {
+        if formatter.value(row).try_to_string().is_err() {
+            let why = format!("{} has a date beyond the years -262,143 to 262,142; cast it to STRING", field.name());
+            return Err(ArrowError::JsonError(why));
+        }
+    }
+    Ok(())
 }
 
 struct Floats<'a> {

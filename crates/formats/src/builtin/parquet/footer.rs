@@ -5,18 +5,19 @@ use std::{
     sync::Arc,
 };
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow_schema::{Field, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
-    basic::Type,
     file::{
-        metadata::{PageIndexPolicy, RowGroupMetaData},
+        metadata::{
+            PageIndexPolicy, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
+        },
         reader::{ChunkReader, Length},
     },
 };
 
-use super::{from_parquet, intervals, prune, recent};
+use super::{from_parquet, intervals, prune, recent, repair::repaired, types};
 use crate::{
     Bounds, DescribeRequest, Description, Error, Result, Source,
     schema::{WRITTEN_TYPES, stored},
@@ -47,41 +48,18 @@ fn load(file: &Source, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadat
 }
 
 fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
-    let options = ArrowReaderOptions::new().with_page_index_policy(page_index);
     let stored = Stored { file: file.clone(), fetched: vec![tail] };
-    let stored = ArrowReaderMetadata::load(&stored, options.clone()).map_err(|error| match file.is_compressed() {
+    // Nothing here uses the statistics of sizes, and Dremio has put something else under their number.
+    let skipped = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    let reader = ParquetMetaDataReader::new().with_page_index_policy(page_index).with_metadata_options(Some(skipped));
+    let footer = reader.parse_and_finish(&stored);
+    let footer = footer.and_then(repaired).map_err(|error| match file.is_compressed() {
         Ok(true) => Error::refused("Parquet cannot be read from inside a compressed file; decompress it first"),
         _ => from_parquet(error),
     })?;
-    let mut leaves = stored.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
-    // Views decode without copying each string.
-    let as_read = |field: &Arc<Field>| match (with_micros(field, &mut leaves), stored::table_type(field.data_type())) {
-        (field, DataType::Utf8View) => field.with_data_type(DataType::Utf8View),
-        (field, _) => field,
-    };
-    let fields: Vec<Field> = stored.schema().fields().iter().map(as_read).collect();
-    let mut metadata = stored.schema().metadata().clone();
-    metadata.retain(|key, _| key == WRITTEN_TYPES || key == intervals::SPARK_SCHEMA);
-    let schema = Schema::new_with_metadata(fields, metadata);
-    ArrowReaderMetadata::try_new(stored.metadata().clone(), options.with_schema(Arc::new(schema))).map_err(from_parquet)
-}
-
-/// INT96 times are read in microseconds, as Spark wrote them. In nanoseconds, the year 9999 would wrap around.
-fn with_micros(field: &Field, leaves: &mut dyn Iterator<Item = Type>) -> Field {
-    let mut inner = |field: &Arc<Field>| Arc::new(with_micros(field, leaves));
-    field.clone().with_data_type(match field.data_type() {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        DataType::List(item) => DataType::List(inner(item)),
-        DataType::LargeList(item) => DataType::LargeList(inner(item)),
-        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
-        DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
-        leaf => match (leaves.next(), leaf) {
-            (Some(Type::INT96), DataType::Timestamp(_, zone)) => {
-                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-            }
-            _ => leaf.clone(),
-        },
-    })
+    let found = ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()).map_err(from_parquet)?;
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(types::decoded(&found)));
+    ArrowReaderMetadata::try_new(found.metadata().clone(), options).map_err(from_parquet)
 }
 
 pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
@@ -90,7 +68,8 @@ pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
 
 pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
     let footers = request.each_file(of)?;
-    let schemas: Vec<SchemaRef> = footers.iter().map(|footer| intervals::restored(footer.schema())).collect();
+    let schemas: Vec<SchemaRef> =
+        footers.iter().map(|footer| types::in_table(footer, request.given.as_deref())).collect();
     let mut schema = stored::merge(&request.files, &schemas)?;
     if let Some(types) = schemas.iter().find_map(|schema| schema.metadata().get(WRITTEN_TYPES)) {
         schema =

@@ -28,7 +28,12 @@ fn for_each_run(all: &[u8], width: usize, mut count: usize, mut visit: impl FnMu
             let number = bytes.split_off(..width.div_ceil(8))?;
             visit(length, Run::Repeated(number.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte))));
         } else {
-            (length * width <= bytes.len() * 8).then_some(())?;
+            // Some writers leave the padding out of the last group of eight. A run that lacks more is damaged.
+            let claimed = (header >> 1) * 8;
+            let needed = if claimed < length + 8 { length } else { claimed };
+            if needed * width > bytes.len() * 8 {
+                return None;
+            }
             visit(length, Run::Packed(all.len() - bytes.len()));
             bytes = bytes.get((header >> 1) * width..).unwrap_or_default();
         }

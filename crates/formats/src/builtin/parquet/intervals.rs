@@ -1,14 +1,15 @@
 //! Intervals as Spark stores them: months as 32-bit integers, and shorter spans as microseconds in 64-bit ones.
 //!
-//! Only Spark's schema, which the footer holds as JSON, tells them from numbers.
+//! Only Spark's schema, which the footer holds as JSON, tells them from numbers. Other engines write Parquet's own
+//! `INTERVAL`: months, days and milliseconds in 12 bytes.
 
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, RecordBatch, RecordBatchOptions,
+    Array, ArrayRef, DurationMicrosecondArray, IntervalMonthDayNanoArray, RecordBatch, RecordBatchOptions,
     cast::AsArray,
     make_array,
-    types::{DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType},
+    types::{DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano},
 };
 use arrow_schema::{
     ArrowError,
@@ -17,12 +18,15 @@ use arrow_schema::{
 };
 use serde_json::{Value, json};
 
-use crate::{Error, Result, schema::sql_name};
+use super::super::leaves::uuids_as_text;
+use crate::{
+    Error, Result,
+    schema::{declared, parse_declared, sql_name},
+};
 
 pub(super) const SPARK_SCHEMA: &str = "org.apache.spark.sql.parquet.row.metadata";
 
 const MONTHS: DataType = Interval(IntervalUnit::YearMonth);
-const DAYS: DataType = Interval(IntervalUnit::DayTime);
 const MICROS: DataType = Duration(TimeUnit::Microsecond);
 const MICROS_IN_A_DAY: i64 = 86_400_000_000;
 
@@ -41,7 +45,8 @@ pub(super) fn stored_type(leaf: &DataType) -> DataType {
 
 /// What the footer must hold under [`SPARK_SCHEMA`].
 pub(super) fn spark_schema(schema: &Schema) -> Result<String> {
-    Ok(spark_type(&Struct(schema.fields().clone()))?.to_string())
+    let columns = schema.fields().iter().map(|column| Field::new(column.name(), declared::type_of(column), true));
+    Ok(spark_type(&Struct(columns.collect()))?.to_string())
 }
 
 fn spark_type(data_type: &DataType) -> Result<Value> {
@@ -58,6 +63,7 @@ fn spark_type(data_type: &DataType) -> Result<Value> {
             json!({"type": "map", "keyType": keys, "valueType": values, "valueContainsNull": true})
         }
         Dictionary(_, values) => spark_type(values)?,
+        _ if declared::stored(data_type).is_string() => "string".into(),
         Int8 => "byte".into(),
         Int16 | UInt8 => "short".into(),
         Int32 | UInt16 => "integer".into(),
@@ -77,7 +83,9 @@ pub(super) fn restored(stored: &SchemaRef) -> SchemaRef {
     let json = stored.metadata().get(SPARK_SCHEMA).filter(|json| json.contains("\"interval "));
     match json.and_then(|json| serde_json::from_str(json).ok()) {
         Some(spark) => {
-            Arc::new(Schema::new_with_metadata(restored_fields(stored.fields(), &spark), stored.metadata().clone()))
+            let columns = restored_fields(stored.fields(), &spark);
+            let columns = Vec::from_iter(columns.iter().map(|column| declared::retyped(column, column.data_type())));
+            Arc::new(Schema::new_with_metadata(columns, stored.metadata().clone()))
         }
         None => stored.clone(),
     }
@@ -92,8 +100,9 @@ fn restored_fields(fields: &Fields, spark: &Value) -> Fields {
 }
 
 fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
-    let range = spark.as_str().and_then(|name| name.strip_prefix("interval "));
-    let counts_months = range.is_some_and(|range| range.starts_with("year") || range.starts_with("month"));
+    let interval =
+        spark.as_str().filter(|name| name.starts_with("interval ")).and_then(|name| parse_declared(name).ok());
+    let counts_months = interval.as_ref().is_some_and(|interval| declared::stored(interval) == MONTHS);
     let data_type = match field.data_type() {
         Struct(fields) => Struct(restored_fields(fields, spark)),
         List(item) => List(restored_field(item, &spark["elementType"])),
@@ -101,15 +110,16 @@ fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
             let pair = [restored_field(&pair[0], &spark["keyType"]), restored_field(&pair[1], &spark["valueType"])];
             Map(Arc::new(Field::clone(entries).with_data_type(Struct(pair.into()))), *is_sorted)
         }
-        Int32 if counts_months => MONTHS,
-        Int64 | Duration(TimeUnit::Microsecond) if range == Some("day") => DAYS,
-        Int64 if range.is_some() && !counts_months => MICROS,
+        Int32 if let Some(interval) = interval.clone().filter(|_| counts_months) => interval,
+        Int64 | Duration(TimeUnit::Microsecond) if let Some(interval) = interval.clone().filter(|_| !counts_months) => {
+            interval
+        }
         other => other.clone(),
     };
     Arc::new(field.clone().with_data_type(data_type))
 }
 
-/// Turns a batch's intervals into the numbers that are stored, or back. `schema` differs from its own in no other way.
+/// Turns a batch's intervals into the numbers that are stored, or stored intervals and UUIDs into those of `schema`.
 pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| retyped(column, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -119,6 +129,8 @@ pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<R
 fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let inner_types: Vec<&DataType> = match (values.data_type(), to) {
         (from, _) if from == to => return Ok(values.clone()),
+        (FixedSizeBinary(_), Utf8View) => return Ok(uuids_as_text(values)),
+        (FixedSizeBinary(_), _) => return from_twelve_bytes(values, to),
         (Interval(IntervalUnit::DayTime), _) => {
             let micros = |span: IntervalDayTime| {
                 let days = i64::from(span.days).checked_mul(MICROS_IN_A_DAY);
@@ -138,7 +150,7 @@ fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             ));
         }
         (_, Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
-        (_, List(inner) | Map(inner, _)) => vec![inner.data_type()],
+        (_, List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _)) => vec![inner.data_type()],
         // The numbers stay as they are.
         _ => Vec::new(),
     };
@@ -147,4 +159,25 @@ fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let children = children.map(|(child, to)| Ok(retyped(&make_array(child.clone()), to)?.to_data()));
     let children = children.collect::<Result<_>>()?;
     Ok(make_array(data.into_builder().data_type(to.clone()).child_data(children).build()?))
+}
+
+fn from_twelve_bytes(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let parts = |bytes: &[u8]| [0, 1, 2].map(|part| i32::from_le_bytes(bytes.as_chunks().0[part]));
+    let spans = values.as_fixed_size_binary().iter().map(|bytes| bytes.map(parts));
+    if *to != MICROS {
+        let whole =
+            |[months, days, millis]: [i32; 3]| IntervalMonthDayNano::new(months, days, i64::from(millis) * 1_000_000);
+        return Ok(Arc::new(IntervalMonthDayNanoArray::from_iter(spans.map(|span| span.map(whole)))));
+    }
+    let micros = |[months, days, millis]: [i32; 3]| {
+        if months != 0 {
+            return Err(Error::refused(
+                "an interval counts months, which have no length in days; give its column the type INTERVAL in the schema",
+            ));
+        }
+        let micros =
+            i64::from(days).checked_mul(MICROS_IN_A_DAY).and_then(|days| days.checked_add(i64::from(millis) * 1000));
+        micros.ok_or_else(|| Error::refused("an interval has too many days"))
+    };
+    Ok(Arc::new(spans.map(|span| span.map(micros).transpose()).collect::<Result<DurationMicrosecondArray>>()?))
 }

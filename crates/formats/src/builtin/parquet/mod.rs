@@ -12,7 +12,9 @@ mod plain;
 mod prune;
 mod read;
 mod recent;
+mod repair;
 mod splice;
+mod types;
 mod write;
 
 use parquet::errors::ParquetError;

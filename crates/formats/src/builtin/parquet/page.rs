@@ -37,6 +37,9 @@ impl DataPage {
         let nulls = has_nulls.then(|| NullBuffer::new(BooleanBuffer::new(words.inner().clone(), 0, rows)));
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let count = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
+        if matches!(page, Page::DataPageV2 { num_nulls, .. } if *num_nulls as usize != rows - count) {
+            return None;
+        }
         let values = match (page.encoding(), &layout.data_type) {
             _ if count == 0 => Values::None,
             (PLAIN, DataType::Boolean) => Values::Keys(Hybrid::bits(bytes, count)?),

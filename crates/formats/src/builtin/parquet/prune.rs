@@ -8,9 +8,10 @@ use std::{
 use arrow_array::{Array, ArrayRef, UInt64Array};
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, statistics::StatisticsConverter},
-    errors::Result,
+    errors::{ParquetError, Result},
 };
 
+use super::types;
 use crate::{Bounds, Predicate, ReadRequest, Value, schema::stored};
 
 /// A predicate, with the columns that this file stores in the table's own type. Only their statistics are comparable.
@@ -70,7 +71,7 @@ pub(super) fn row_group_bounds(footer: &ArrowReaderMetadata, column: &str) -> Ve
     let find = || -> Result<_> {
         let (statistics, groups) = (statistics(footer, column)?, footer.metadata().row_groups());
         let nulls = statistics.row_group_null_counts(groups)?;
-        Ok(bounds(&statistics.row_group_mins(groups)?, &statistics.row_group_maxes(groups)?, &nulls))
+        Ok(bounds(footer, [statistics.row_group_mins(groups)?, statistics.row_group_maxes(groups)?], &nulls))
     };
     find().unwrap_or_default()
 }
@@ -83,7 +84,8 @@ fn pages(footer: &ArrowReaderMetadata, column: &str, group: usize) -> Result<Opt
         return Ok(None);
     };
     let nulls = statistics.data_page_null_counts(index, group)?;
-    let bounds = bounds(&statistics.data_page_mins(index, group)?, &statistics.data_page_maxes(index, group)?, &nulls);
+    let bounds =
+        bounds(footer, [statistics.data_page_mins(index, group)?, statistics.data_page_maxes(index, group)?], &nulls);
     let ends = rows.values().iter().scan(0, |end, &rows| {
         *end += rows as usize;
         Some(*end)
@@ -92,12 +94,20 @@ fn pages(footer: &ArrowReaderMetadata, column: &str, group: usize) -> Result<Opt
 }
 
 fn statistics<'a>(footer: &'a ArrowReaderMetadata, column: &str) -> Result<StatisticsConverter<'a>> {
+    // The library finds a column by its name, and so would take the first of several.
+    if footer.schema().fields().iter().filter(|field| field.name() == column).count() > 1 {
+        return Err(ParquetError::General(format!("several columns are named {column}")));
+    }
     let orders = footer.metadata().file_metadata().column_orders().map(Vec::as_slice);
     let converter = StatisticsConverter::try_new(column, footer.schema(), footer.parquet_schema())?;
     Ok(converter.with_missing_null_counts_as_zero(false).with_column_orders(orders))
 }
 
-fn bounds(mins: &ArrayRef, maxes: &ArrayRef, nulls: &UInt64Array) -> Vec<Bounds> {
+/// `ends` are the least values and the greatest.
+fn bounds(footer: &ArrowReaderMetadata, ends: [ArrayRef; 2], nulls: &UInt64Array) -> Vec<Bounds> {
+    let calendar = if ends[0].data_type().is_temporal() { types::legacy_calendar(footer) } else { None };
+    let rebased = |values: ArrayRef| calendar.as_ref().map_or(Ok(values.clone()), |calendar| calendar.rebase(&values));
+    let [Ok(mins), Ok(maxes)] = &ends.map(rebased) else { return Vec::new() };
     let at = |index: usize| {
         let mut bounds = Bounds::between(Value::from_array(mins, index), Value::from_array(maxes, index));
         bounds.nulls = (index < nulls.len() && nulls.is_valid(index)).then(|| nulls.value(index));

@@ -17,6 +17,7 @@ use super::{
     from_parquet, intervals,
     late::LateReader,
     prune::Pruner,
+    types,
 };
 use crate::{Batches, Error, Fetch, ReadRequest, Result, RowFilter, Source, schema::stored::Arrangement};
 
@@ -29,7 +30,8 @@ const GROUPS_AHEAD: usize = 16;
 
 pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let mut footer = footer::of(file)?.as_ref().clone();
-    let restored = intervals::restored(footer.schema());
+    let restored = types::in_table(&footer, Some(&request.full_schema));
+    let calendar = types::legacy_calendar(&footer);
     let arrangement = Arrangement::new(&restored, request)?;
     let all_groups = footer.metadata().row_groups().iter().enumerate();
     let in_range = all_groups.filter(|(_, group)| request.range.contains(&footer::first_byte(group)));
@@ -49,18 +51,25 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let waiting = waiting.filter(|(_, rows): &Group| rows.iter().any(|rows| !rows.is_empty())).collect();
     let needed = arrangement.needed().to_vec();
     let projection = ProjectionMask::roots(footer.parquet_schema(), needed.iter().copied());
-    let with_intervals = (restored != *footer.schema()).then(|| restored.project(&needed)).transpose()?.map(Arc::new);
+    let retyped = (restored != *footer.schema()).then(|| restored.project(&needed)).transpose()?.map(Arc::new);
     let as_stored = |column: usize| {
-        let is_alike =
-            |&at: &usize| footer.schema().field(needed[at]).data_type() == request.schema.field(column).data_type();
-        arrangement.position(column).filter(is_alike)
+        let wanted = request.schema.field(column).data_type();
+        if calendar.is_some() && wanted.is_temporal() {
+            return None;
+        }
+        arrangement.position(column).filter(|&at| footer.schema().field(needed[at]).data_type() == wanted)
     };
     let filters = request.filters.iter().filter_map(|filter| filter.moved(as_stored)).collect();
     let (file, limit, asked) = (file.clone(), request.limit, VecDeque::new());
     let mut groups = Groups { file, footer, needed, projection, filters, limit, waiting, asked, current: None };
-    let arrange = move |batch: RecordBatch| match &with_intervals {
-        Some(schema) => arrangement.apply(&intervals::retyped_batch(&batch, schema)?),
-        None => arrangement.apply(&batch),
+    let arrange = move |mut batch: RecordBatch| {
+        if let Some(schema) = &retyped {
+            batch = intervals::retyped_batch(&batch, schema)?;
+        }
+        if let Some(calendar) = &calendar {
+            batch = calendar.rebase_batch(&batch)?;
+        }
+        arrangement.apply(&batch)
     };
     Ok(Box::new(iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrange(batch?))))
 }

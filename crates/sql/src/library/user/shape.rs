@@ -39,7 +39,7 @@ impl Shape {
         let unknown = |rust: &str| {
             let advice = match rust.starts_with("core::result::Result<") {
                 true => "use register_try_function",
-                false => "use numbers, text, dates, structs, lists and maps, and a String for a decimal",
+                false => "use numbers, decimals, text, dates, structs, lists and maps",
             };
             Error::Plan(format!("the function {name}: {rust} has no SQL type; {advice}"))
         };

@@ -16,7 +16,7 @@ use datafusion::{
 };
 
 use super::{Names, join, same};
-use crate::plan::columns;
+use crate::plan::{Step, columns};
 
 /// The different values that a subquery uses from the rows outside it.
 pub(super) struct Domain<'a> {
@@ -154,7 +154,7 @@ impl<'a> Domain<'a> {
                     other => Ok(Transformed::no(other)),
                 };
                 let calls = all(&window.window_expr)?.into_iter().map(|call| Ok(call.transform_up(within)?.data));
-                plan.window(calls.collect::<Result<Vec<_>>>()?)?
+                opaque(plan)?.window(calls.collect::<Result<Vec<_>>>()?)?
             }
             LogicalPlan::Sort(sort) => {
                 let values = all(&Vec::from_iter(sort.expr.iter().map(|key| key.expr.clone())))?;
@@ -173,9 +173,12 @@ impl<'a> Domain<'a> {
                     return unsupported(node);
                 };
                 let (place, last) = (self.names.next(), fetch.map_or(u64::MAX, |fetch| (skip + fetch) as u64));
-                let number =
-                    row_number().partition_by(keys.clone()).order_by(order.clone()).build()?.alias(&place.name);
-                plan.window([number])?.filter(Expr::from(place).between(lit(skip as u64 + 1), lit(last)))?
+                let mut number = row_number().partition_by(keys.clone());
+                if !order.is_empty() {
+                    number = number.order_by(order.clone());
+                }
+                let number = number.build()?.alias(&place.name);
+                opaque(plan)?.window([number])?.filter(Expr::from(place).between(lit(skip as u64 + 1), lit(last)))?
             }
             LogicalPlan::Aggregate(summary)
                 if !summary.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
@@ -188,6 +191,7 @@ impl<'a> Domain<'a> {
                 }
                 summed
             }
+            _ if let Some(Step::Opaque | Step::Hint(_)) = Step::of(node) => plan,
             _ => return unsupported(node),
         };
         Ok(Keyed { plan, keys, order })
@@ -214,7 +218,7 @@ impl<'a> Domain<'a> {
     }
 }
 
-fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> + use<> {
+pub(super) fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> + use<> {
     plan.all_out_ref_exprs().into_iter().filter_map(|expr| match expr {
         Expr::OuterReferenceColumn(_, column) => Some(column),
         _ => None,
@@ -223,4 +227,9 @@ fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> + use<> {
 
 fn unsupported<T>(node: &LogicalPlan) -> Result<T> {
     not_impl_err!("the outer query's columns in or beneath this step of a subquery: {}", node.display())
+}
+
+/// The input of a window, which DataFusion plans rightly only if it knows nothing of the keys.
+fn opaque(input: Builder) -> Result<Builder> {
+    Ok(Step::Opaque.over(Arc::new(input.build()?)).into())
 }

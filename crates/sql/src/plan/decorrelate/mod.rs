@@ -4,6 +4,7 @@
 //! columns that pass through each of its operators, and the outer rows are then joined on them.
 
 mod domain;
+mod shapes;
 
 use datafusion::{
     arrow::{array::AsArray, datatypes::Int64Type},
@@ -15,10 +16,13 @@ use datafusion::{
     logical_expr::{
         Expr, Join, LogicalPlan, LogicalPlanBuilder as Builder, Operator, Subquery, binary_expr,
         expr::{Exists, InSubquery, SetComparison, SetQuantifier},
-        lit, when,
+        lit,
+        utils::{conjunction, split_conjunction_owned},
+        when,
     },
 };
 use domain::{Domain, Keyed};
+pub(super) use shapes::has_unusual_subquery;
 
 use super::columns;
 use crate::semantics::{Kernel, Typed};
@@ -42,10 +46,17 @@ pub(super) fn decorrelate(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Join(join) if matches!(*join.right, LogicalPlan::Subquery(_)) => {
             names.lateral(join).map(Transformed::yes)
         }
+        LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(has_subquery) => {
+            names.hoist_from_join(join).map(Transformed::yes)
+        }
         node if node.inputs().len() == 1 => names.hoist(node),
         other => Ok(Transformed::no(other)),
     });
     Ok(rewritten?.data)
+}
+
+fn has_subquery(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
 }
 
 /// A scalar one that uses nothing from outside is simply run first.
@@ -53,6 +64,20 @@ fn is_subquery(expr: &Expr) -> bool {
     match expr {
         Expr::ScalarSubquery(inner) => !inner.subquery.all_out_ref_exprs().is_empty(),
         other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)),
+    }
+}
+
+/// The rows outside some subqueries, which gain a column for each.
+struct Outer {
+    /// Domains are drawn from these. If each were drawn from `rows`, the plan would double with every subquery.
+    original: LogicalPlan,
+    rows: LogicalPlan,
+    added: Vec<(Expr, Column)>,
+}
+
+impl Outer {
+    fn new(rows: &LogicalPlan) -> Self {
+        Self { original: rows.clone(), rows: rows.clone(), added: Vec::new() }
     }
 }
 
@@ -67,13 +92,10 @@ impl Names {
 
     /// Makes each subquery in the expressions of `node` a column of its input.
     fn hoist(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-        let (mut input, shown) = (node.inputs()[0].clone(), columns(&node));
+        let mut input = Outer::new(node.inputs()[0]);
+        let shown = columns(&node);
         let mut replace = |expr: Expr| match is_subquery(&expr) {
-            true => {
-                let (name, (joined, value)) = (self.next(), self.value(&input, expr)?);
-                input = joined.project(columns(&input).into_iter().chain([value.alias(&name.name)]))?.build()?;
-                Ok(Transformed::yes(name.into()))
-            }
+            true => self.add_column(&mut input, expr).map(Transformed::yes),
             false => Ok(Transformed::no(expr)),
         };
         let new =
@@ -81,14 +103,53 @@ impl Names {
         if new.iter().all(|expr| !expr.transformed) {
             return Ok(Transformed::no(node));
         }
-        let (node, mut new) = (node.map_children(|_| Ok(Transformed::yes(input.clone())))?.data, new.into_iter());
+        let (node, mut new) = (node.map_children(|_| Ok(Transformed::yes(input.rows.clone())))?.data, new.into_iter());
         let node =
             node.map_expressions(|old| Ok(new.next().unwrap_or(Transformed::no(old))))?.data.recompute_schema()?;
         Builder::from(node).project(shown)?.build().map(Transformed::yes)
     }
 
+    /// Makes each subquery in a join's condition a column of the side that it uses.
+    fn hoist_from_join(&mut self, both: Join) -> Result<LogicalPlan> {
+        let shown: Vec<Expr> = both.schema.columns().into_iter().map(Expr::from).collect();
+        let mut sides = [Outer::new(&both.left), Outer::new(&both.right)];
+        let replace = |expr: Expr| {
+            if !is_subquery(&expr) {
+                return Ok(Transformed::no(expr));
+            }
+            let used = shapes::columns_used_by(&expr);
+            let is_used = |side: &Outer| used.iter().any(|column| side.rows.schema().has_column(column));
+            match sides.each_ref().map(is_used) {
+                [true, true] => Ok(Transformed::no(expr)),
+                [_, uses_right] => self.add_column(&mut sides[usize::from(uses_right)], expr).map(Transformed::yes),
+            }
+        };
+        let condition = both.filter.unwrap_or(lit(true)).transform_up(replace)?.data;
+        let [left, right] = sides.map(|side| side.rows);
+        let (open, settled): (Vec<_>, Vec<_>) = split_conjunction_owned(condition).into_iter().partition(has_subquery);
+        let joined = join(left.into(), both.join_type, right, settled)?;
+        let joined = match conjunction(open) {
+            None => joined,
+            Some(open) if both.join_type == JoinType::Inner => self.hoist(joined.filter(open)?.build()?)?.data.into(),
+            Some(_) => return not_impl_err!("a subquery that uses both sides in the ON of a {} join", both.join_type),
+        };
+        joined.project(shown)?.build()
+    }
+
+    /// Gives the outer rows a column with the value of a `subquery`, and gives that column.
+    fn add_column(&mut self, outer: &mut Outer, subquery: Expr) -> Result<Expr> {
+        if let Some((_, column)) = outer.added.iter().find(|(known, _)| *known == subquery) {
+            return Ok(column.clone().into());
+        }
+        let name = self.next();
+        let (joined, value) = self.value(outer, subquery.clone())?;
+        outer.rows = joined.project(columns(&outer.rows).into_iter().chain([value.alias(&name.name)]))?.build()?;
+        outer.added.push((subquery, name.clone()));
+        Ok(name.into())
+    }
+
     /// The outer rows with more columns, and the subquery's value from those.
-    fn value(&mut self, outer: &LogicalPlan, expr: Expr) -> Result<(Builder, Expr)> {
+    fn value(&mut self, outer: &Outer, expr: Expr) -> Result<(Builder, Expr)> {
         let test = |inner: &Subquery, value: &Expr, operator| {
             binary_expr(value.clone(), operator, columns(&inner.subquery).remove(0))
         };
@@ -106,10 +167,13 @@ impl Names {
         };
         if inner.subquery.all_out_ref_exprs().is_empty() {
             // DataFusion takes these in a projection.
-            return Ok((outer.clone().into(), expr));
+            return Ok((outer.rows.clone().into(), expr));
         }
-        let ([first, second], of_test) = ([self.next(), self.next()], test.iter().flat_map(Expr::column_refs).cloned());
-        let mut domain = Domain::new(self, outer, &inner.subquery, of_test.collect())?;
+        let [first, second] = [self.next(), self.next()];
+        let of_test: Vec<Column> = test.iter().flat_map(Expr::column_refs).cloned().collect();
+        let tests_a_subquery = outer.added.iter().any(|(_, column)| of_test.contains(column));
+        let source = if tests_a_subquery { &outer.rows } else { &outer.original };
+        let mut domain = Domain::new(self, source, &inner.subquery, of_test)?;
         let Keyed { plan, keys, .. } = domain.push(&inner.subquery)?;
         let (aggregates, value) = match test.map(|test| domain.keyed(test, &keys)).transpose()? {
             None => {
@@ -134,7 +198,7 @@ impl Names {
         };
         let aggregates = aggregates.into_iter().zip([first, second]).map(|(call, name)| call.alias(name.name));
         let summed = plan.aggregate(keys.clone(), aggregates)?.build()?;
-        Ok((join(outer.clone().into(), JoinType::Left, summed, same(&domain.outer_keys(), &keys))?, value))
+        Ok((join(outer.rows.clone().into(), JoinType::Left, summed, same(&domain.outer_keys(), &keys))?, value))
     }
 
     fn lateral(&mut self, Join { left, right, filter, join_type, schema, .. }: Join) -> Result<LogicalPlan> {

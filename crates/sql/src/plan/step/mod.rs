@@ -28,6 +28,8 @@ pub(crate) enum Step {
     Hint(Strategy),
     /// The order of its input matters, although no step above says so.
     Ordered,
+    /// Hides what DataFusion has inferred of its input: its order, and which columns are constant or equal.
+    Opaque,
     /// By the hash of some columns, or else evenly.
     Repartition(Option<usize>, Vec<Expr>),
     Coalesce(usize),
@@ -53,6 +55,11 @@ impl Step {
         LogicalPlan::Extension(Extension { node: Arc::new(StepNode { step: self, input }) })
     }
 
+    pub(super) fn of(plan: &LogicalPlan) -> Option<&Self> {
+        let LogicalPlan::Extension(extension) = plan else { return None };
+        extension.node.as_any().downcast_ref::<StepNode>().map(|node| &node.step)
+    }
+
     fn is_typed(&self) -> bool {
         matches!(self, Self::Typed(..))
     }
@@ -63,6 +70,7 @@ impl fmt::Debug for Step {
         match self {
             Self::Hint(strategy) => write!(f, "Hint: {strategy}"),
             Self::Ordered => f.write_str("In order"),
+            Self::Opaque => f.write_str("In any order"),
             Self::Repartition(count, keys) => {
                 write!(f, "Repartition: {}", count.map_or("by size".into(), |count| count.to_string()))?;
                 keys.iter().try_for_each(|key| write!(f, ", {key}"))

@@ -32,7 +32,7 @@ impl StepExec {
     fn plan(step: Step, keys: Vec<Arc<dyn PhysicalExpr>>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let facts = match &step {
             Step::Typed(_, schema) => EquivalenceProperties::new(schema.inner().clone()),
-            Step::Repartition(..) => EquivalenceProperties::new(input.schema()),
+            Step::Repartition(..) | Step::Opaque => EquivalenceProperties::new(input.schema()),
             Step::Hint(_) | Step::Ordered | Step::Coalesce(_) => input.equivalence_properties().clone(),
         };
         Arc::new(Self { step, keys, input, properties: one_partition(facts, None) })

@@ -2,6 +2,8 @@
 //!
 //! The blocks are framed here, since the library's own reader takes a truncated file for a whole one.
 
+mod types;
+
 use std::{
     io::{BufReader, Read},
     iter,
@@ -14,9 +16,11 @@ use arrow_avro::{
     reader::{Decoder, DecoderMode, HeaderInfo, ReaderBuilder, read_header_info},
     schema::SchemaStore,
 };
+use arrow_schema::SchemaRef;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::legacy_calendar::{LegacyCalendar, SPARK_KEYS};
 use crate::{
     Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source, decompress,
     lines::RecordSize,
@@ -52,6 +56,19 @@ fn decoder(header: &HeaderInfo, columns: Option<Vec<usize>>) -> Result<Decoder> 
     builder.build_decoder().map_err(|cause| Error::refused(format!("its Avro schema is not supported: {cause}")))
 }
 
+fn schema_of(file: &Source) -> Result<SchemaRef> {
+    let decoded = decoder(&*header(file)?, None)?.schema();
+    Ok(types::with_sql_types(&RecordBatch::new_empty(decoded))?.schema())
+}
+
+fn calendar_of(file: &Source) -> Result<Arc<Option<LegacyCalendar>>> {
+    file.memo(|| {
+        let reader = ReaderBuilder::new().build(BufReader::new(file.stream(0)?.take(MAX_HEADER))).map_err(corrupt)?;
+        let note = |key: &str| reader.avro_header().get(format!("{SPARK_KEYS}{key}"));
+        Ok(LegacyCalendar::of(|key| Some(String::from_utf8_lossy(note(key)?).into_owned()), false))
+    })
+}
+
 impl InputFormat for Avro {
     const NAME: &str = "avro";
     const EXTENSIONS: &[&str] = &["avro"];
@@ -63,7 +80,7 @@ impl InputFormat for Avro {
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        let schemas = request.each_file(|file| Ok(decoder(&*header(file)?, None)?.schema()))?;
+        let schemas = request.each_file(schema_of)?;
         Ok(Description::new(stored::merge(&request.files, &schemas)?))
     }
 
@@ -73,7 +90,7 @@ impl InputFormat for Avro {
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let header = header(file)?;
-        let arrangement = Arrangement::new(&decoder(&header, None)?.schema(), request)?;
+        let arrangement = Arrangement::new(&*schema_of(file)?, request)?;
         // With no column, the library would not count the rows.
         let decoder = decoder(
             &header,
@@ -82,9 +99,15 @@ impl InputFormat for Avro {
         let stream = MarkedBlocks::new(file, &header.sync(), header.header_len() - SYNC as u64, request.range.clone())?;
         let blocks = Blocks { header, stream, limit: self.max_record_size.bytes() };
         let mut records = Records { blocks, decoder, block: Vec::new(), read: 0, left: 0 };
-        Ok(Box::new(
-            iter::from_fn(move || records.next_batch().transpose()).map(move |batch| arrangement.apply(&batch?)),
-        ))
+        let calendar = calendar_of(file)?;
+        let arrange = move |batch: RecordBatch| {
+            let batch = types::with_sql_types(&batch)?;
+            match &*calendar {
+                Some(calendar) => arrangement.apply(&calendar.rebase_batch(&batch)?),
+                None => arrangement.apply(&batch),
+            }
+        };
+        Ok(Box::new(iter::from_fn(move || records.next_batch().transpose()).map(move |batch| arrange(batch?))))
     }
 }
 

@@ -1,0 +1,249 @@
+"""The expressions that queries are made of.
+
+A form is a result's kind, Spark's spelling, and DuckDB's if that differs. In Spark's spelling `{int}` is any expression
+of that kind, and `{0}` repeats the first such. `{T}` is of a kind that is chosen for the whole form, `{P}` of one that
+is not nested, and `{N}` of a number. `{bool of int}` is the body of a lambda whose parameter `$x` is an integer.
+DuckDB's spelling refers to them all by number.
+
+Every form gives exactly one right answer, to the last bit of a double, so that its value can be a key.
+"""
+
+from dataclasses import dataclass
+
+from conformance.queries.tables import KINDS, NESTED
+
+ONLY_SPARK = "only Spark"
+GENERIC = {
+    "T": list(KINDS),
+    "P": [kind for kind in KINDS if kind not in NESTED],
+    "N": ["int", "bigint", "double", "decimal"],
+}
+
+
+@dataclass(frozen=True)
+class Form:
+    result: str
+    spark: str
+    duck: str = ""
+    # Whether some values make it fail. Engines need not agree on that, since either may filter those out first.
+    may_fail: bool = False
+
+    def gives(self, kind: str) -> bool:
+        return kind in GENERIC.get(self.result, [self.result])
+
+
+def strictly(duck: str) -> str:
+    """For a function that, unlike Spark's, takes a null array for an empty one."""
+    return f"(CASE WHEN {{0}} IS NOT NULL AND {{1}} IS NOT NULL THEN {duck} END)"
+
+
+def any_of(duck_list: str) -> str:
+    return f"(CASE WHEN list_contains({duck_list}, true) THEN true WHEN list_count({duck_list}) = len({{0}}) THEN false END)"
+
+
+CONDITIONS = [
+    *(Form("bool", f"({{P}} {operator} {{P}})") for operator in ["=", "=", "<>", "<", "<=", ">", ">="]),
+    Form("bool", "({P} <=> {P})", "({0} IS NOT DISTINCT FROM {1})"),
+    Form("bool", "({T} IS DISTINCT FROM {T})"),
+    Form("bool", "({T} IS NULL)"),
+    Form("bool", "({T} IS NOT NULL)"),
+    Form("bool", "({bool} AND {bool})"),
+    Form("bool", "({bool} OR {bool})"),
+    Form("bool", "({bool} OR {bool} AND NOT {bool})"),
+    Form("bool", "(NOT {bool})"),
+    Form("bool", "({bool} IS TRUE)"),
+    Form("bool", "({bool} IS NOT FALSE)"),
+    Form("bool", "({P} BETWEEN {P} AND {P})"),
+    Form("bool", "({P} IN ({P}, {P}))"),
+    Form("bool", "({P} NOT IN ({P}, {P}, {P}, {P}))"),
+    Form("bool", "({int} < {bigint})"),
+    Form("bool", "({int} = {double})"),
+    Form("bool", "({decimal} >= {int})"),
+    Form("bool", "({string} LIKE 'a%')"),
+    Form("bool", "({string} NOT LIKE '_')"),
+    Form("bool", "({string} ILIKE '%A%')"),
+    Form("bool", "({string} RLIKE '^a.?$')", "regexp_matches({0}, '^a.?$')"),
+    Form("bool", "contains({string}, {string})"),
+    Form("bool", "startswith({string}, {string})", "starts_with({0}, {1})"),
+    Form("bool", "isnan({double})", "coalesce(isnan({0}), false)"),
+    Form("T", "(CASE WHEN {bool} THEN {T} ELSE {T} END)"),
+    Form("T", "(CASE WHEN {bool} THEN {T} WHEN {bool} THEN {T} END)"),
+    Form("T", "(CASE {int} WHEN {int} THEN {T} WHEN 1 THEN {T} END)"),
+    Form("T", "if({bool}, {T}, {T})"),
+    Form("T", "coalesce({T}, {T})"),
+    Form("T", "nvl2({P}, {T}, {T})", "if({0} IS NOT NULL, {1}, {2})"),
+    Form("P", "nullif({P}, {P})"),
+    Form("P", "greatest({P}, {P})"),
+    Form("P", "least({P}, {P}, {P})"),
+]
+NUMBERS = [
+    Form("int", "({int} % 3)"),
+    Form("int", "({int} % 100 + {int} % 7)"),
+    Form("int", "({int} % 10 * ({int} % 10) - 1)"),
+    Form("int", "pmod({int}, 4)", "(({0} % 4 + 4) % 4)"),
+    Form("int", "({int} & {int})"),
+    Form("int", "({int} | {int} & 6)", "({0} | ({1} & 6))"),
+    Form("int", "CAST({bigint} % 1000 AS INT)"),
+    Form("int", "try_cast({bigint} AS INT)"),
+    Form("int", "CAST({bool} AS INT)"),
+    Form("int", "try_add({int}, {int})", "try_cast(CAST({0} AS BIGINT) + {1} AS INT)"),
+    Form("int", "({int} + {int})", may_fail=True),
+    Form("int", "({int} % {int})", may_fail=True),
+    Form("bigint", "CAST({int} AS BIGINT)"),
+    Form("bigint", "(CAST({int} AS BIGINT) * {int})"),
+    Form("bigint", "({bigint} % 1000 - {int})"),
+    Form("bigint", "({bigint} DIV 2)", "({0} // 2)"),
+    Form("bigint", "abs({bigint} % 50)"),
+    Form("bigint", "({bigint} * {bigint})", may_fail=True),
+    Form("double", "CAST({int} AS DOUBLE)"),
+    Form("double", "({int} / 4)"),
+    Form("double", "({double} + {double})"),
+    Form("double", "({double} - {double} - {double})"),
+    Form("double", "({double} - ({double} - {double}))"),
+    Form("double", "({double} * {double})"),
+    Form("double", "(-{double})"),
+    Form("double", "abs({double})"),
+    Form("double", "nanvl({double}, {double})", "if(isnan({0}), {1}, {0})"),
+    Form("decimal", "CAST({int} AS DECIMAL(12,2))"),
+    Form("decimal", "({decimal} + {decimal})"),
+    Form("decimal", "({decimal} - {int})"),
+    Form("decimal", "({decimal} * 3)"),
+    Form("decimal", "round({decimal}, 1)"),
+    Form("decimal", "abs({decimal})"),
+    Form("decimal", "({decimal} % 2)"),
+]
+TEXTS_AND_DATES = [
+    Form("string", "({string} || {string})"),
+    Form("string", "concat({string}, {int})", "({0} || CAST({1} AS VARCHAR))"),
+    Form("string", "concat_ws(',', {string}, {string})"),
+    Form("string", "upper({string})"),
+    Form("string", "lower({string})"),
+    Form("string", "trim({string})"),
+    Form("string", "reverse({string})"),
+    Form("string", "substr({string}, 1, 1)"),
+    Form("string", "substr({string}, 2)"),
+    Form("string", "right({string}, 2)"),
+    Form("string", "lpad({string}, 3, 'x')"),
+    Form("string", "replace({string}, 'a', {string})"),
+    Form("string", "regexp_replace({string}, '[ab]+', '-')", "regexp_replace({0}, '[ab]+', '-', 'g')"),
+    Form("string", "split_part({string}, ',', 1)", "(CASE WHEN {0} IS NOT NULL THEN split_part({0}, ',', 1) END)"),
+    Form("string", "md5({string})"),
+    Form("string", "CAST({bigint} AS STRING)"),
+    Form("string", "CAST({date} AS STRING)"),
+    Form("string", "date_format({date}, 'yyyy-MM')", "strftime({0}, '%Y-%m')"),
+    # DuckDB has other names for types. It keeps the argument, which may hold the query's only aggregate.
+    Form("string", "substr(typeof({bigint}), 1, 3)", "if({0} IS NULL, 'big', 'big')"),
+    Form("int", "length({string})"),
+    Form("int", "instr({string}, 'b')"),
+    Form("int", "year({date})"),
+    Form("int", "month({date})"),
+    Form("int", "dayofweek({date})", "(dayofweek({0}) + 1)"),
+    Form("int", "datediff({date}, {date})", "({0} - {1})"),
+    Form("date", "date_add({date}, {int} % 40)", "({0} + CAST({1} % 40 AS INT))"),
+    Form("date", "add_months({date}, 1)", "CAST({0} + INTERVAL 1 MONTH AS DATE)"),
+    Form("date", "last_day({date})"),
+    Form("date", "trunc({date}, 'month')", "CAST(date_trunc('month', {0}) AS DATE)"),
+]
+NESTED_VALUES = [
+    Form("ints", "array({int}, {int})", "[{0}, {1}]"),
+    Form("doubles", "array({double})", "[{0}]"),
+    Form("pair", "named_struct('a', {int}, 'b', {double})", "struct_pack(a := {0}, b := {1})"),
+    Form("int", "({pair}).a"),
+    Form("double", "({pair}).b"),
+    Form("int", "size({ints})", "len({0})"),
+    Form("int", "get({ints}, 0)", "list_extract({0}, 1)"),
+    Form("double", "try_element_at({doubles}, -1)", "list_extract({0}, -1)"),
+    Form("int", "array_max({ints})", "list_max({0})"),
+    Form("double", "array_min({doubles})", "list_min({0})"),
+    Form("int", "size(array_distinct(array_compact({doubles})))", "len(list_distinct({0}))"),
+    Form("bool", "(array_position({doubles}, {double}) > 0)", strictly("list_contains({0}, {1})")),
+    Form("ints", "concat({ints}, {ints})", strictly("list_concat({0}, {1})")),
+    Form("ints", "sort_array({ints})", "list_sort({0}, 'ASC', 'NULLS FIRST')"),
+    Form("doubles", "array_sort({doubles})", "list_sort({0}, 'ASC', 'NULLS LAST')"),
+    Form("ints", "slice({ints}, 1, 2)", "list_slice({0}, 1, 2)"),
+    Form("ints", "transform({ints}, $x -> {int of int})", "list_transform({0}, lambda $x: {1})"),
+    Form("doubles", "transform({doubles}, $x -> {double of double})", "list_transform({0}, lambda $x: {1})"),
+    Form("ints", "filter({ints}, $x -> {bool of int})", "list_filter({0}, lambda $x: {1})"),
+    Form("doubles", "filter({doubles}, $x -> {bool of double})", "list_filter({0}, lambda $x: {1})"),
+    Form("bool", "exists({ints}, $x -> {bool of int})", any_of("list_transform({0}, lambda $x: {1})")),
+    Form(
+        "bigint",
+        "aggregate({ints}, 0L, (total, $x) -> total + coalesce({int of int}, 0))",
+        "CAST(list_sum(list_transform({0}, lambda $x: coalesce({1}, 0)) || [0]) + 0 * len({0}) AS BIGINT)",
+    ),
+]
+SCALARS = [*CONDITIONS, *NUMBERS, *TEXTS_AND_DATES, *NESTED_VALUES]
+SPARK_SCALARS = [
+    *(Form("bool", f"({{T}} {operator} {{T}})", ONLY_SPARK) for operator in ["=", "<", ">="]),
+    Form("bool", "array_contains({doubles}, {double})", ONLY_SPARK),
+    Form("bool", "forall({ints}, $x -> {bool of int})", ONLY_SPARK),
+    Form("T", "greatest({T}, {T})", ONLY_SPARK),
+    Form("ints", "array_union({ints}, {ints})", ONLY_SPARK),
+    Form("doubles", "array_except({doubles}, {doubles})", ONLY_SPARK),
+    Form("T", "map(1, {T}, 2, {T})[{int}]", ONLY_SPARK),
+    Form("decimal", "({decimal} / 7)", ONLY_SPARK),
+    Form("string", "concat({int} % 5 - 1 || {string})", ONLY_SPARK),
+]
+
+# `$over` stands where a FILTER or an OVER may go. Doubles are summed only as quarters, whose sums are exact in any order.
+QUARTERS = "(CASE WHEN abs({double}) < 1e6 THEN CAST(floor({0} * 4) AS DOUBLE) / 4 WHEN isnan({0}) THEN {0} END)"
+AGGREGATES = [
+    Form("bigint", "count(*)$over"),
+    Form("bigint", "count({T})$over"),
+    Form("bigint", "sum({int})$over", "CAST(sum({0})$over AS BIGINT)"),
+    Form("bigint", "count_if({bool})$over", "count(CASE WHEN {0} THEN 1 END)$over"),
+    Form("decimal", "sum({decimal})$over"),
+    Form("double", f"sum({QUARTERS})$over"),
+    Form("double", f"avg({QUARTERS})$over"),
+    Form("P", "min({P})$over"),
+    Form("P", "max({P})$over"),
+    Form("bool", "bool_and({bool})$over"),
+    Form("bool", "bool_or({bool})$over"),
+    Form("int", "bit_xor({int})$over"),
+    Form("P", "max_by({P}, {0})$over"),
+    Form(
+        "bigint",
+        "floor(stddev_pop({int} % 50)$over + 0.1234567)",
+        "CAST(floor(stddev_pop({0} % 50)$over + 0.1234567) AS BIGINT)",
+    ),
+    Form(
+        "ints",
+        "sort_array(collect_list({int})$over)",
+        "list_sort(list_filter(coalesce(list({0})$over, []), lambda item: item IS NOT NULL))",
+    ),
+    Form("doubles", "sort_array(collect_set({double})$over)", "list_sort(list_distinct(coalesce(list({0})$over, [])))"),
+]
+GROUP_AGGREGATES = [
+    *AGGREGATES,
+    Form("bigint", "count(DISTINCT {T})$over"),
+    Form("bigint", "count(DISTINCT {T})$over"),
+    Form(
+        "bigint",
+        "count(DISTINCT {P}, {T})$over",
+        "count(DISTINCT CASE WHEN {0} IS NOT NULL AND {1} IS NOT NULL THEN struct_pack(a := {0}, b := {1}) END)$over",
+    ),
+    Form("bigint", "sum(DISTINCT {int})$over", "CAST(sum(DISTINCT {0})$over AS BIGINT)"),
+    Form("double", f"avg(DISTINCT {QUARTERS})$over"),
+    Form("double", "median({int} % 1000)$over"),
+    Form("bigint", "sum({bigint})$over", "CAST(sum({0})$over AS BIGINT)", may_fail=True),
+]
+RANKS = [
+    Form("int", "rank()$over"),
+    Form("int", "dense_rank()$over"),
+    Form("double", "cume_dist()$over"),
+    Form("double", "percent_rank()$over"),
+]
+# These need an order without ties.
+POSITIONS = [
+    Form("int", "row_number()$over"),
+    Form("int", "ntile(3)$over"),
+    Form("T", "lag({T})$over"),
+    Form("T", "lead({T}, 2, {T})$over"),
+    Form("T", "lag({T}) IGNORE NULLS$over", "lag({0} IGNORE NULLS)$over"),
+]
+# These need an order without ties, and take a frame.
+PICKS = [
+    Form("T", "first_value({T})$over"),
+    Form("T", "last_value({T}) IGNORE NULLS$over", "last_value({0} IGNORE NULLS)$over"),
+    Form("T", "nth_value({T}, 2)$over"),
+]

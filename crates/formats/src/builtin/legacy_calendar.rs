@@ -1,0 +1,100 @@
+//! The calendar that Spark wrote before version 3, and still writes on request. It is Julian before 15 October 1582.
+//!
+//! A date in such a file must be *rebased*: it keeps its year, month and day, and so gets another number.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, RecordBatch,
+    cast::AsArray,
+    timezone::Tz,
+    types::{Date32Type, TimestampMicrosecondType},
+};
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use chrono::{DateTime, Days, NaiveDate, Offset, TimeZone};
+
+use super::leaves;
+use crate::{Result, schema::convert};
+
+/// How the keys of Spark's notes in a file's metadata start.
+pub(super) const SPARK_KEYS: &str = "org.apache.spark.";
+
+/// 15 October 1582, in days from 1970.
+const FIRST_GREGORIAN_DAY: i32 = -141_427;
+/// Before 1900, Java's old zones also lack local mean time. This is a day into that year, in microseconds from 1970.
+const FIRST_SHARED_INSTANT: i64 = -25_566 * DAY;
+const SECOND: i64 = 1_000_000;
+const DAY: i64 = 86_400 * SECOND;
+
+#[derive(Clone)]
+pub(super) struct LegacyCalendar {
+    has_dates: bool,
+    has_instants: bool,
+    /// The zone of the session that wrote the file.
+    zone: String,
+}
+
+impl LegacyCalendar {
+    /// `None` for a file in the usual calendar. `note` gives the value of a key of its metadata, less [`SPARK_KEYS`].
+    pub fn of(note: impl Fn(&str) -> Option<String>, has_int96: bool) -> Option<Self> {
+        let version = note("version")?;
+        let has_dates = *version < *"3.0.0" || note("legacyDateTime").is_some();
+        let has_instants = if has_int96 { *version < *"3.1.0" || note("legacyINT96").is_some() } else { has_dates };
+        let zone = note("timeZone").filter(|zone| zone != "UTC").unwrap_or_else(|| "+00:00".into());
+        (has_dates || has_instants).then_some(Self { has_dates, has_instants, zone })
+    }
+
+    pub fn rebase_batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        leaves::map_batch(batch, &|values, _| self.rebase(values))
+    }
+
+    /// For values that are not nested. It keeps their order.
+    pub fn rebase(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        match values.data_type() {
+            DataType::Date32 if self.has_dates => {
+                Ok(Arc::new(values.as_primitive::<Date32Type>().unary::<_, Date32Type>(rebased_day)))
+            }
+            own @ DataType::Timestamp(_, Some(zone)) if self.has_instants => {
+                let micros = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.clone()));
+                let old = convert(values, &micros)?;
+                let new = old.as_primitive::<TimestampMicrosecondType>().try_unary::<_, TimestampMicrosecondType, _>(
+                    |micros| if micros < FIRST_SHARED_INSTANT { self.rebased_instant(micros) } else { Ok(micros) },
+                )?;
+                // Local mean time counts whole seconds, so milliseconds hold the result too.
+                convert(&(Arc::new(new.with_data_type(micros)) as ArrayRef), own)
+            }
+            _ => Ok(values.clone()),
+        }
+    }
+
+    /// The instant at which the writer's clocks showed the same day and time.
+    fn rebased_instant(&self, micros: i64) -> Result<i64, ArrowError> {
+        let zone: Tz = self.zone.parse()?;
+        let offset_at = |micros: i64| {
+            let utc = DateTime::from_timestamp_micros(micros).unwrap_or_default().naive_utc();
+            i64::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc()) * SECOND
+        };
+        // For those years the old zones give today's standard time, which is the lesser of winter's and summer's.
+        const JANUARY_2024: i64 = 19_737 * DAY;
+        let standard = offset_at(JANUARY_2024).min(offset_at(JANUARY_2024 + 182 * DAY));
+        let local = micros.saturating_add(standard);
+        let day = rebased_day(local.div_euclid(DAY) as i32);
+        let local = (i64::from(day).saturating_mul(DAY)).saturating_add(local.rem_euclid(DAY));
+        Ok(local.saturating_sub(offset_at(local.saturating_sub(standard))))
+    }
+}
+
+/// A leap day that only the Julian calendar has becomes the first of March.
+fn rebased_day(days: i32) -> i32 {
+    /// The first of March of the Julian year 0, from which each fourth year ends in a leap day.
+    const START: i64 = -719_470;
+    if days >= FIRST_GREGORIAN_DAY {
+        return days;
+    }
+    let quarter_days = 4 * (i64::from(days) - START) + 3;
+    let (year, since_march) = (quarter_days.div_euclid(1461), quarter_days.rem_euclid(1461) / 4);
+    let march = NaiveDate::from_ymd_opt(year as i32, 3, 1);
+    march
+        .and_then(|march| march.checked_add_days(Days::new(since_march as u64)))
+        .map_or(days, |day| day.to_epoch_days())
+}

@@ -1,0 +1,71 @@
+//! What some writers get wrong in a footer.
+
+use std::sync::Arc;
+
+use parquet::{
+    basic::{ConvertedType, SortOrder, Type},
+    errors::Result,
+    file::{
+        metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataBuilder},
+        statistics::Statistics,
+    },
+    schema::types::{SchemaDescriptor, Type as Node, TypePtr},
+};
+
+/// The bytes `PAR1` come first, so no page starts before this.
+const FIRST_PAGE: i64 = 4;
+
+/// The footer with its faults mended. An `INTERVAL` becomes its 12 plain bytes, of which the library would drop the months.
+pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
+    let about = footer.file_metadata();
+    let rows = footer.row_groups().iter().map(|group| group.num_rows().max(0)).fold(0, i64::saturating_add);
+    let about = FileMetaData::new(
+        about.version(),
+        rows,
+        about.created_by().map(str::to_owned),
+        about.key_value_metadata().cloned(),
+        Arc::new(SchemaDescriptor::new(with_plain_intervals(&about.schema_descr().root_schema_ptr())?)),
+        about.column_orders().cloned(),
+    );
+    let mut old = footer.into_builder();
+    let mut groups = old.take_row_groups();
+    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()) {
+        if has_signed_byte_bounds(chunk) {
+            *chunk = chunk.clone().into_builder().clear_statistics().build()?;
+        }
+        // Some writers say 0 where there is no dictionary.
+        if chunk.dictionary_page_offset().is_some_and(|offset| offset < FIRST_PAGE) {
+            *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+        }
+    }
+    Ok(ParquetMetaDataBuilder::new(about).set_row_groups(groups).set_page_index(old.take_page_index()).build())
+}
+
+/// The deprecated `min` and `max` were found by signed comparison, which is not the order of bytes or unsigned numbers.
+fn has_signed_byte_bounds(chunk: &ColumnChunkMetaData) -> bool {
+    let has_other_order = match chunk.column_type() {
+        Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => true,
+        Type::INT32 | Type::INT64 => chunk.column_descr().sort_order() == SortOrder::UNSIGNED,
+        _ => false,
+    };
+    let is_deprecated = |bounds: &Statistics| {
+        bounds.is_min_max_deprecated() && bounds.min_bytes_opt().or(bounds.max_bytes_opt()).is_some()
+    };
+    has_other_order && chunk.statistics().is_some_and(is_deprecated)
+}
+
+fn with_plain_intervals(node: &TypePtr) -> Result<TypePtr> {
+    Ok(match &**node {
+        Node::GroupType { basic_info, fields } => {
+            let fields = fields.iter().map(with_plain_intervals).collect::<Result<_>>()?;
+            Arc::new(Node::GroupType { basic_info: basic_info.clone(), fields })
+        }
+        Node::PrimitiveType { basic_info, type_length, .. }
+            if basic_info.converted_type() == ConvertedType::INTERVAL =>
+        {
+            let bytes = Node::primitive_type_builder(basic_info.name(), Type::FIXED_LEN_BYTE_ARRAY);
+            Arc::new(bytes.with_repetition(basic_info.repetition()).with_length(*type_length).build()?)
+        }
+        _ => node.clone(),
+    })
+}

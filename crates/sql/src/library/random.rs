@@ -1,0 +1,81 @@
+//! Functions that give another value for each row, whatever its columns. A call of one is a *draw*.
+//!
+//! A row's value follows from a seed and the row's place, so an attempt that sees the same rows draws the same.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use datafusion::{
+    arrow::datatypes::DataType::{Float64, Int64},
+    common::tree_node::TreeNode,
+    logical_expr::Expr,
+};
+use fastrand::Rng;
+
+use super::{Entry, Invocation, int};
+use crate::{
+    Result,
+    semantics::{Call, Kernel, Typed},
+    types::canonical::STRING,
+};
+
+pub(super) const ALL: &[Entry] = &[
+    ("rand random", "int?", |f| seeded(&f, Kernel::new(&f.name, Float64, |call| call.rows(draws(call, Rng::f64))))),
+    ("randn", "int?", |f| seeded(&f, Kernel::new(&f.name, Float64, |call| call.rows(draws(call, normal))))),
+    ("uuid", "int?", |f| seeded(&f, Kernel::new(&f.name, STRING, |call| call.rows(draws(call, uuid))))),
+    ("monotonically_increasing_id", "", |f| {
+        let kernel = Kernel::new(&f.name, Int64, |call| call.rows(|row| call.first_row as i64 + row as i64));
+        Ok(kernel.volatile().call([Typed::null()]))
+    }),
+];
+
+/// Gives a seed to each draw that has none. The same start gives the same seeds, in the same order.
+pub(crate) struct Seeds(AtomicU64);
+
+impl Seeds {
+    pub fn new(start: u64) -> Self {
+        Self(start.into())
+    }
+
+    fn next(&self) -> i64 {
+        self.0.fetch_add(1, Relaxed) as i64
+    }
+}
+
+pub(crate) fn is_draw(expr: &Expr) -> bool {
+    let Expr::ScalarFunction(call) = expr else { return false };
+    ALL.iter().flat_map(|(names, ..)| names.split(' ')).any(|name| name == call.name())
+}
+
+pub(crate) fn has_draw(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(is_draw(part))).unwrap_or(true)
+}
+
+/// The seed is its argument, so two calls are equal only if they draw the same values.
+fn seeded(f: &Invocation, kernel: Kernel) -> Result<Typed> {
+    let seed = match f.arguments.first() {
+        None => f.setting.seeds.next(),
+        Some(given) if given.expr.as_literal().is_some_and(|given| given.is_null()) => 0,
+        Some(_) => f.literal_integer(0)?,
+    };
+    Ok(kernel.volatile().call([int(seed)]))
+}
+
+/// What `draw` makes of the generator of each row of a call.
+fn draws<T>(call: &Call, draw: impl Fn(&mut Rng) -> T) -> impl Fn(usize) -> T {
+    let seed = if call.arguments[0].is_empty() { None } else { super::pool::number(&call.arguments[0], 0) };
+    let seed = Rng::with_seed(seed.unwrap_or(0) as u64).u64(..);
+    move |row| draw(&mut Rng::with_seed(seed ^ (call.first_row + row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+}
+
+/// By the Box-Muller transform.
+fn normal(random: &mut Rng) -> f64 {
+    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
+}
+
+/// Of version 4.
+fn uuid(random: &mut Rng) -> String {
+    let version = random.u64(..) & !0xf000 | 0x4000;
+    let variant = random.u64(..) >> 2 | 1 << 63;
+    let digits = format!("{version:016x}{variant:016x}");
+    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-")
+}

@@ -1,0 +1,77 @@
+//! The shapes of subquery that DataFusion's own rules are trusted with.
+//!
+//! Those rules pull a subquery's conditions up through its other steps. That changes the answer where a step, such as a
+//! limit, a window or an outer join, depends on which rows reach it.
+
+use std::collections::HashSet;
+
+use datafusion::{
+    common::{
+        Column, JoinType,
+        tree_node::{TreeNode, TreeNodeRecursion},
+    },
+    logical_expr::{
+        Expr, Filter, LogicalPlan, Subquery,
+        expr::{Exists, InSubquery, SetComparison},
+    },
+};
+
+use super::{domain::outer_columns, has_subquery};
+
+pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
+    let is_unusual = |expr: &Expr| match expr {
+        Expr::ScalarSubquery(inner) => !is_usual(&inner.subquery, true),
+        _ => subquery_of(expr).is_some_and(|inner| !is_usual(&inner.subquery, false)),
+    };
+    let found = plan.apply_with_subqueries(|node| {
+        let is_found = match node {
+            LogicalPlan::Join(join) if let LogicalPlan::Subquery(lateral) = &*join.right => {
+                !is_usual(&lateral.subquery, false)
+            }
+            LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(has_subquery),
+            _ => node.expressions().iter().any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
+        };
+        Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    });
+    matches!(found, Ok(TreeNodeRecursion::Stop))
+}
+
+/// The columns from outside that an expression which is a subquery uses.
+pub(super) fn columns_used_by(expr: &Expr) -> HashSet<Column> {
+    let inside = subquery_of(expr).into_iter().flat_map(|inner| outer_columns(&inner.subquery));
+    inside.chain(expr.column_refs().into_iter().cloned()).collect()
+}
+
+fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery)
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
+        _ => None,
+    }
+}
+
+/// Whether only filters use the outer columns, beneath steps that treat each row by itself. A subquery that gives a value
+/// may end in one aggregate of all its rows.
+fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
+    if plan.all_out_ref_exprs().is_empty() {
+        return true;
+    }
+    let inputs_are_usual = |may_aggregate| plan.inputs().into_iter().all(|input| is_usual(input, may_aggregate));
+    match plan {
+        LogicalPlan::Filter(filter) => !skips_a_level(filter) && inputs_are_usual(false),
+        _ if plan.contains_outer_reference() => false,
+        LogicalPlan::Projection(_) => inputs_are_usual(may_aggregate),
+        LogicalPlan::Aggregate(summary) => may_aggregate && summary.group_expr.is_empty() && inputs_are_usual(false),
+        LogicalPlan::Join(join) => join.join_type == JoinType::Inner && inputs_are_usual(false),
+        _ => false,
+    }
+}
+
+/// Whether a subquery in `filter` uses the columns of a query that is further out.
+fn skips_a_level(filter: &Filter) -> bool {
+    let is_further_out = |column: Column| !filter.input.schema().has_column(&column);
+    let skips = |expr: &Expr| subquery_of(expr).is_some_and(|inner| outer_columns(&inner.subquery).any(is_further_out));
+    filter.predicate.exists(|part| Ok(skips(part))).unwrap_or(true)
+}

@@ -1,0 +1,75 @@
+//! A value that is drawn for each row, such as `rand()`, is drawn once.
+//!
+//! The keys of a sort or a window are computed several times: to sample, to shuffle, to sort, and to find where a
+//! partition ends. A function may name its argument twice, and so may the select list through an alias. So each such
+//! draw becomes a column first.
+
+use std::{borrow::Cow, collections::HashSet};
+
+use datafusion::{
+    common::{
+        Column, Result,
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+    },
+    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder},
+};
+use indexmap::IndexMap;
+
+use super::columns;
+use crate::library::{has_draw, is_draw};
+
+pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
+    let stop_if_found = |node: &LogicalPlan| {
+        Ok(if may_draw_twice(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    if plan.apply_with_subqueries(stop_if_found)? != TreeNodeRecursion::Stop {
+        return Ok(Cow::Borrowed(plan));
+    }
+    let mut count = 0;
+    Ok(Cow::Owned(plan.clone().transform_up_with_subqueries(|node| with_draws_beneath(node, &mut count))?.data))
+}
+
+fn may_draw_twice(node: &LogicalPlan) -> bool {
+    let mut seen = HashSet::new();
+    let mut is_drawn_again = |part: &Expr| match part {
+        _ if is_draw(part) => Ok(!seen.insert(part.clone())),
+        // The optimiser or a guard writes these out with their operands repeated.
+        Expr::ScalarFunction(call) if call.name() == "coalesce" => Ok(has_draw(part)),
+        Expr::InList(_) | Expr::InSubquery(_) | Expr::SetComparison(_) | Expr::Case(_) => Ok(has_draw(part)),
+        _ => Ok(false),
+    };
+    match node {
+        LogicalPlan::Sort(_) | LogicalPlan::Window(_) => node.expressions().iter().any(has_draw),
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) => {
+            node.expressions().iter().any(|expr| expr.exists(&mut is_drawn_again).unwrap_or(true))
+        }
+        _ => false,
+    }
+}
+
+/// `node` over an input that has a column for each of its draws. `count` is how many such columns have been made.
+fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPlan>> {
+    if !may_draw_twice(&node) {
+        return Ok(Transformed::no(node));
+    }
+    let shown = columns(&node);
+    let mut draws: IndexMap<Expr, Column> = IndexMap::new();
+    let mut name = |part: Expr| {
+        if !is_draw(&part) {
+            return Ok(Transformed::no(part));
+        }
+        *count += 1;
+        let column = draws.entry(part).or_insert(Column::new_unqualified(format!("#drawn{count}")));
+        Ok(Transformed::yes(column.clone().into()))
+    };
+    let replaced = node.expressions().into_iter().map(|expr| expr.transform_up(&mut name));
+    let mut replaced = replaced.collect::<Result<Vec<_>>>()?.into_iter();
+    let draws: Vec<Expr> = draws.into_iter().map(|(draw, column)| draw.alias(column.name)).collect();
+    // The input comes first, since a projection checks new expressions against it.
+    let node = node.map_children(|input| {
+        let all = columns(&input).into_iter().chain(draws.clone());
+        Builder::from(input).project(all)?.build().map(Transformed::yes)
+    })?;
+    let node = node.data.map_expressions(|old| Ok(replaced.next().unwrap_or(Transformed::no(old))))?;
+    Builder::from(node.data.recompute_schema()?).project(shown)?.build().map(Transformed::yes)
+}

@@ -1,0 +1,58 @@
+//! `<=>` becomes the key of a hash join only once all other rules have run.
+//!
+//! One flag says for all the keys of a join whether their nulls match. DataFusion's rules move keys between joins and add
+//! more to them without regard to that flag, which would turn `=` into `<=>`, or the other way round.
+
+use std::sync::Arc;
+
+use datafusion::{
+    common::{NullEquality, Result, tree_node::Transformed},
+    logical_expr::LogicalPlan,
+    optimizer::{
+        ApplyOrder, OptimizerConfig, OptimizerContext, OptimizerRule,
+        extract_equijoin_predicate::ExtractEquijoinPredicate,
+    },
+};
+
+use super::Rule;
+
+/// DataFusion's rule that finds a join's keys, for `=` alone.
+#[derive(Debug)]
+struct PlainKeysOnly(Rule);
+
+pub(super) fn put_off(rule: Rule) -> Rule {
+    if rule.name() == ExtractEquijoinPredicate.name() { Arc::new(PlainKeysOnly(rule)) } else { rule }
+}
+
+/// For a plan that has been optimised.
+pub(super) fn extract(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let config = OptimizerContext::new();
+    let extracted = plan.transform_up_with_subqueries(|node| match &node {
+        LogicalPlan::Join(join) if join.on.is_empty() => ExtractEquijoinPredicate.rewrite(node, &config),
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(extracted?.data)
+}
+
+fn matches_nulls(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull)
+}
+
+impl OptimizerRule for PlainKeysOnly {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        // The join of an `INTERSECT` or an `EXCEPT` matches nulls from the start.
+        if !matches!(plan, LogicalPlan::Join(_)) || matches_nulls(&plan) {
+            return Ok(Transformed::no(plan));
+        }
+        let rewritten = self.0.rewrite(plan.clone(), config)?;
+        Ok(if matches_nulls(&rewritten.data) { Transformed::no(plan) } else { rewritten })
+    }
+}

@@ -1,0 +1,91 @@
+//! Where a column comes from, and what follows from that: which DataFrame may call it its own, and how its text compares.
+
+use datafusion::{
+    common::Column,
+    logical_expr::{Expr, Operator},
+};
+
+use super::{Attribute, Relation, Resolver};
+use crate::{
+    Result,
+    semantics::{TextLength, Typed},
+    types::canonical::{STRING, declared},
+};
+
+/// Names the step that made a column, and the name that it gave it. It is the same each time that step is resolved.
+pub(crate) type Origin = u64;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Provenance {
+    origin: Option<Origin>,
+    /// The length of a table's `CHAR(n)`.
+    fixed_length: Option<usize>,
+}
+
+impl Resolver {
+    pub fn origin(&self, column: &Attribute) -> Option<Origin> {
+        self.provenance.get(&column.column)?.origin
+    }
+
+    /// Does nothing if the column has an origin already.
+    pub fn note_origin(&mut self, column: &Attribute, origin: Origin) {
+        self.provenance.entry(column.column.clone()).or_default().origin.get_or_insert(origin);
+    }
+
+    /// Notes that `column` has the values of `source`, if that is a column too.
+    pub(super) fn inherit(&mut self, column: &Column, source: &Expr) {
+        if let Some(known) = source.try_as_col().and_then(|source| self.provenance.get(source)) {
+            self.provenance.insert(column.clone(), *known);
+        }
+    }
+
+    /// The `rows` of a table with this `schema`, in which each `CHAR(n)` has its padding.
+    pub(super) fn with_fixed_lengths(&mut self, rows: Relation, schema: &str) -> Result<Relation> {
+        if !schema.contains("CHAR(") {
+            return Ok(rows);
+        }
+        let fields = fatwood_formats::schema::parse(schema)?;
+        let type_of =
+            |column: &Attribute| fields.iter().find(|field| column.is_named(field.name())).map(declared::type_of);
+        let rows = self.replace(rows, |column| {
+            Ok(type_of(column).map_or(column.value(), |declared| column.value().padded_to(&declared)))
+        })?;
+        for column in rows.shown() {
+            if let Some(TextLength { characters, is_fixed: true }) = type_of(column).as_ref().and_then(TextLength::of) {
+                self.provenance.entry(column.column.clone()).or_default().fixed_length = Some(characters);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The operands of a comparison. If each is a `CHAR(n)` column or a literal, they are padded to one length.
+    pub(super) fn padded_alike(&self, operands: Vec<Typed>) -> Result<Vec<Typed>> {
+        let fixed_length = |operand: &Typed| match &operand.expr {
+            Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => self.provenance.get(column)?.fixed_length,
+            _ => None,
+        };
+        let length = |operand: &Typed| match operand.expr.as_literal() {
+            Some(value) if value.is_null() => Some(0),
+            Some(_) => operand.as_text().map(|text| text.chars().count()),
+            None => fixed_length(operand),
+        };
+        if operands.iter().all(|operand| fixed_length(operand).is_none()) {
+            return Ok(operands);
+        }
+        let Some(lengths) = operands.iter().map(length).collect::<Option<Vec<usize>>>() else { return Ok(operands) };
+        let longest = lengths.iter().copied().max().unwrap_or(0);
+        let padded = |(operand, length): (Typed, usize)| {
+            if length == longest || operand.data_type != STRING {
+                return Ok(operand);
+            }
+            self.setting().call("rpad", [operand, Typed::literal(longest as i64)])
+        };
+        operands.into_iter().zip(lengths).map(padded).collect()
+    }
+
+    /// `left` and `right` compared, with the padding that a `CHAR(n)` calls for.
+    pub(super) fn compare(&self, left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
+        let [left, right] = self.padded_alike(vec![left, right])?.try_into().expect("there are two");
+        left.compare(operator, right)
+    }
+}

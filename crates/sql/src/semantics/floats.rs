@@ -1,0 +1,123 @@
+//! There is one NaN, which equals itself and is greater than any number, and `-0.0` equals `0.0`.
+//!
+//! Arrow compares and hashes floats by their bits, and processors make NaNs with the sign bit set. So each NaN is
+//! replaced where it enters a query: in the rows that are read, and in the result of each computation. A zero must keep
+//! its sign, so it is *normalised* only in a copy that is compared.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray},
+        datatypes::{DataType, Float32Type, Float64Type, Schema},
+    },
+    common::Result,
+    logical_expr::Expr,
+    physical_expr::{PhysicalExpr, ScalarFunctionExpr},
+};
+
+use super::{Kernel, Typed};
+
+/// The name of the function that only replaces NaNs.
+pub(crate) const ONE_NAN: &str = "one_nan";
+
+pub(crate) fn with_one_nan(values: ArrayRef) -> ArrayRef {
+    replaced::<false>(&values).unwrap_or(values)
+}
+
+pub(crate) fn rows_with_one_nan(rows: RecordBatch) -> RecordBatch {
+    if !rows.schema_ref().fields().iter().any(|field| holds_floats(field.data_type())) {
+        return rows;
+    }
+    let (schema, columns, _) = rows.into_parts();
+    RecordBatch::try_new(schema, columns.into_iter().map(with_one_nan).collect()).expect("the types are the same")
+}
+
+/// The same values, in which those that are equal have the same bits.
+pub(crate) fn normalised(values: &ArrayRef) -> ArrayRef {
+    replaced::<true>(values).unwrap_or_else(|| values.clone())
+}
+
+/// A key of a physical plan, [`normalised`].
+pub(crate) fn normalised_key(key: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
+    let Expr::ScalarFunction(call) = Typed::new(Expr::default(), key.data_type(schema)?).normalised().expr else {
+        return Ok(key.clone());
+    };
+    Ok(Arc::new(ScalarFunctionExpr::try_new(call.func, vec![key.clone()], schema, Arc::default())?))
+}
+
+fn holds_floats(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(inner) | DataType::Map(inner, _) => holds_floats(inner.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|field| holds_floats(field.data_type())),
+        plain => plain.is_floating(),
+    }
+}
+
+/// `values` with the one NaN for every other at any depth, and with `0.0` for `-0.0` if `ZEROS`. `None` if it has none.
+fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
+    macro_rules! floats {
+        ($arrow:ty, $float:ty) => {{
+            let floats = values.as_primitive::<$arrow>();
+            let is_odd = |value: $float| value.is_nan() | (ZEROS & (value.to_bits() == <$float>::to_bits(-0.0)));
+            if !floats.values().iter().fold(false, |found, &value| found | is_odd(value)) {
+                return None;
+            }
+            Arc::new(floats.unary::<_, $arrow>(|value| match value {
+                _ if value.is_nan() => <$float>::NAN,
+                _ if ZEROS => value + 0.0,
+                _ => value,
+            }))
+        }};
+    }
+    Some(match values.data_type() {
+        DataType::Float64 => floats!(Float64Type, f64),
+        DataType::Float32 => floats!(Float32Type, f32),
+        DataType::List(field) => {
+            let lists = values.as_list::<i32>();
+            let items = replaced::<ZEROS>(lists.values())?;
+            Arc::new(ListArray::new(field.clone(), lists.offsets().clone(), items, lists.nulls().cloned()))
+        }
+        DataType::Map(field, is_sorted) => {
+            let maps = values.as_map();
+            let entries = replaced::<ZEROS>(&(Arc::new(maps.entries().clone()) as ArrayRef))?.as_struct().clone();
+            Arc::new(MapArray::new(field.clone(), maps.offsets().clone(), entries, maps.nulls().cloned(), *is_sorted))
+        }
+        DataType::Struct(fields) => {
+            let old = values.as_struct().columns();
+            let new: Vec<Option<ArrayRef>> = old.iter().map(replaced::<ZEROS>).collect();
+            if new.iter().all(Option::is_none) {
+                return None;
+            }
+            let children = new.into_iter().zip(old).map(|(new, old)| new.unwrap_or_else(|| old.clone()));
+            Arc::new(StructArray::new(fields.clone(), children.collect(), values.nulls().cloned()))
+        }
+        _ => return None,
+    })
+}
+
+impl Typed {
+    /// For a key that is sorted or compared by its bits.
+    pub fn normalised(self) -> Self {
+        if !holds_floats(&self.data_type) {
+            return self;
+        }
+        Kernel::new("normalised", self.data_type.clone(), |call| Ok(normalised(&call.array(0)?))).call([self])
+    }
+
+    /// For the result of one of DataFusion's computations. A kernel of ours sees to this itself.
+    pub fn with_one_nan(self) -> Self {
+        match self.data_type.is_floating() {
+            true => Kernel::new(ONE_NAN, self.data_type.clone(), |call| call.array(0)).call([self]),
+            false => self,
+        }
+    }
+
+    /// For an operand of arithmetic, to which one NaN is as good as another.
+    pub(super) fn with_any_nan(self) -> Expr {
+        match self.expr {
+            Expr::ScalarFunction(mut call) if call.name() == ONE_NAN => call.args.remove(0),
+            other => other,
+        }
+    }
+}
