@@ -178,19 +178,20 @@ def run_file(program: Path, folder: Path, name: str) -> list[Outcome]:
                 continue
             changed = CHANGED_NAME.match(code)
             target = changed[1].replace("`", "").split(".")[-1] if changed else ""
+            targets = [target, *re.findall(r"insert\s+into\s+(\w+)", code)]
             if code.startswith("drop"):
                 unusable.discard(target)
             # Spark runs the tests that came from PostgreSQL with its legacy type of intervals.
             has_legacy_intervals = name.startswith("postgreSQL/") and re.search(r":interval\b(?! )", statement.schema)
             if changed_settings or has_legacy_intervals or unusable & set(re.findall(r"\w+", code)):
-                unusable.add(target)
+                unusable.update(targets)
                 continue
             ours = fatwood.ask(statement.sql)
             if LISTING.match(code) and not (isinstance(ours, Failure) and ours.kind == "crash"):
                 continue
             verdict = judge(statement, ours)
             if verdict not in ledger.PASSING and not code.startswith("drop"):
-                unusable.update([target, *re.findall(r"insert\s+into\s+(\w+)", code)])
+                unusable.update(targets)
             theirs = statement.failure or f"{statement.schema[-300:]}: {statement.output[:600]!r}"
             detail = f"{statement.sql}\n  fatwood: {ours}\n  Spark: {theirs}"
             outcomes.append(Outcome(name.replace(" ", "_"), str(number), verdict, detail))

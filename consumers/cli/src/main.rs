@@ -1,0 +1,5 @@
+//! `fatwood-cli` is the whole command line.
+
+fn main() -> std::process::ExitCode {
+    fatwood_cli::main(fatwood_cli::Registry::default())
+}
