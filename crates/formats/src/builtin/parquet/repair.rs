@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parquet::{
+    arrow::ARROW_SCHEMA_META_KEY,
     basic::{ConvertedType, SortOrder, Type},
     errors::Result,
     file::{
@@ -19,12 +20,18 @@ const FIRST_PAGE: i64 = 4;
 pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let about = footer.file_metadata();
     let rows = footer.row_groups().iter().map(|group| group.num_rows().max(0)).fold(0, i64::saturating_add);
+    // An Arrow schema says whether an interval counts months or days, and its writer stores no other part.
+    let is_from_arrow = about.key_value_metadata().into_iter().flatten().any(|note| note.key == ARROW_SCHEMA_META_KEY);
+    let mut root = about.schema_descr().root_schema_ptr();
+    if !is_from_arrow {
+        root = with_plain_intervals(&root)?;
+    }
     let about = FileMetaData::new(
         about.version(),
         rows,
         about.created_by().map(str::to_owned),
         about.key_value_metadata().cloned(),
-        Arc::new(SchemaDescriptor::new(with_plain_intervals(&about.schema_descr().root_schema_ptr())?)),
+        Arc::new(SchemaDescriptor::new(root)),
         about.column_orders().cloned(),
     );
     let mut old = footer.into_builder();
