@@ -37,8 +37,7 @@ def judge(ours: Answer, theirs: Answer) -> Verdict:
     if isinstance(ours, Rows) and isinstance(theirs, Rows):
         # pyarrow has its own ideas of types, such as a timestamp without a zone for INT96.
         theirs = Rows(ours.types, theirs.rows) if len(ours.types) == len(theirs.types) else theirs
-    verdict = compare(ours, theirs, is_ordered=True)
-    return Verdict.UNSUPPORTED if verdict == Verdict.FAILS else verdict
+    return compare(ours, theirs, is_ordered=True)
 
 
 def conditions(table: Any) -> Iterator[tuple[int, str]]:

@@ -59,3 +59,19 @@ fn a_date_in_sparks_legacy_calendar_keeps_its_fields() {
     assert_eq!(dates("2.4.8"), "d DATE|1582-10-04|1582-10-15");
     assert_eq!(dates("3.5.0"), "d DATE|1582-10-14|1582-10-15");
 }
+
+#[test]
+fn a_list_of_dremios_in_a_columns_metadata_is_skipped() {
+    let folder = folder_of::<Int32Type>("int32 n", &[7], None);
+    let mut file = std::fs::read(folder.path("a.parquet")).unwrap();
+    // The metadata ends with field 13, which counts the pages of each encoding: lastly, one of dictionary keys.
+    let last_field_ends = [0x15, 0x10, 0x15, 0x02, 0x00, 0x00];
+    let end = file.windows(6).rposition(|bytes| bytes == last_field_ends).unwrap() + 5;
+    // Field 15, a list of one struct, which holds a page's header and its length.
+    let own = [0x29, 0x1C, 0x1C, 0x15, 0x00, 0x15, 0x02, 0x3C, 0x15, 0x02, 0x00, 0x00, 0x15, 0x02, 0x00];
+    file.splice(end..end, own);
+    let length_at = file.len() - 8;
+    file[length_at] += own.len() as u8;
+    assert!(parquet::file::reader::SerializedFileReader::new(bytes::Bytes::from(file.clone())).is_err());
+    assert_eq!(Folder::with(&[("a.parquet", file)]).table("a.parquet").unwrap(), "n INT|7");
+}

@@ -17,7 +17,7 @@ use parquet::{
     },
 };
 
-use super::{from_parquet, intervals, prune, recent, repair::repaired, types};
+use super::{dremio, from_parquet, intervals, prune, recent, repair::repaired, types};
 use crate::{
     Bounds, DescribeRequest, Description, Error, Result, Source,
     schema::{WRITTEN_TYPES, stored},
@@ -49,10 +49,13 @@ fn load(file: &Source, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadat
 
 fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
     let stored = Stored { file: file.clone(), fetched: vec![tail] };
-    // Nothing here uses the statistics of sizes, and Dremio has put something else under their number.
-    let skipped = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let reader = ParquetMetaDataReader::new().with_page_index_policy(page_index).with_metadata_options(Some(skipped));
-    let footer = reader.parse_and_finish(&stored);
+    let read = |stored: &Stored| {
+        // Nothing here uses the statistics of sizes.
+        let skipped = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let reader = ParquetMetaDataReader::new().with_page_index_policy(page_index);
+        reader.with_metadata_options(Some(skipped)).parse_and_finish(stored)
+    };
+    let footer = read(&stored).or_else(|error| without_dremios_fields(stored).as_ref().map_or(Err(error), read));
     let footer = footer.and_then(repaired).map_err(|error| match file.is_compressed() {
         Ok(true) => Error::refused("Parquet cannot be read from inside a compressed file; decompress it first"),
         _ => from_parquet(error),
@@ -60,6 +63,19 @@ fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Resu
     let found = ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()).map_err(from_parquet)?;
     let options = ArrowReaderOptions::new().with_schema(Arc::new(types::decoded(&found)));
     ArrowReaderMetadata::try_new(found.metadata().clone(), options).map_err(from_parquet)
+}
+
+/// The file as it would be without them. `None` if it has none.
+fn without_dremios_fields(mut stored: Stored) -> Option<Stored> {
+    // The footer is followed by its length and the bytes `PAR1`.
+    let end = stored.len().checked_sub(8)?;
+    let trailer = stored.get_bytes(end, 8).ok().filter(|trailer| trailer.ends_with(b"PAR1"))?;
+    let length = u32::from_le_bytes(*trailer.first_chunk()?);
+    let start = end.checked_sub(length.into())?;
+    let mut footer = dremio::without_own_fields(&stored.get_bytes(start, length as usize).ok()?)?;
+    footer.extend(trailer);
+    stored.fetched.push((start, footer.into()));
+    Some(stored)
 }
 
 pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {

@@ -2,6 +2,7 @@
 
 mod checksums;
 mod column;
+mod dremio;
 mod file_writer;
 mod footer;
 mod hybrid;
