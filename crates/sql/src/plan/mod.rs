@@ -11,6 +11,7 @@ mod null_safe_keys;
 mod pushdown;
 mod range;
 mod scan;
+mod spanning_keys;
 mod state;
 mod step;
 mod strategy;

@@ -9,7 +9,7 @@ use datafusion::{
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
 };
 
-use super::{concat::UnionToConcat, filters::bounded, null_safe_keys, step::PlanSteps};
+use super::{concat::UnionToConcat, filters::bounded, null_safe_keys, spanning_keys, step::PlanSteps};
 use crate::{library, semantics};
 
 const SETTINGS: [(&str, &str); 10] = [
@@ -49,7 +49,8 @@ fn new_state() -> SessionState {
     }
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(UnionToConcat)];
     rules.extend(PhysicalOptimizer::new().rules.into_iter().filter(|rule| PHYSICAL_RULES.contains(&rule.name())));
-    let logical = Optimizer::new().rules.into_iter().map(bounded).map(null_safe_keys::put_off).collect();
+    let logical =
+        Optimizer::new().rules.into_iter().map(bounded).map(null_safe_keys::put_off).map(spanning_keys::kept).collect();
 
     let mut state = SessionStateBuilder::new()
         .with_config(options.into())

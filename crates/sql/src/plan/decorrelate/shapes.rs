@@ -26,7 +26,7 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
     let found = plan.apply_with_subqueries(|node| {
         let is_found = match node {
             LogicalPlan::Join(join) if let LogicalPlan::Subquery(lateral) = &*join.right => {
-                !is_usual(&lateral.subquery, false)
+                !is_usual(&lateral.subquery, false) || has_total(&lateral.subquery)
             }
             LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(has_subquery),
             _ => node.expressions().iter().any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
@@ -34,6 +34,15 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
         Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     });
     matches!(found, Ok(TreeNodeRecursion::Stop))
+}
+
+/// Whether it aggregates all rows anywhere. DataFusion then makes a left join of a `LATERAL`, even if it may have no row.
+fn has_total(plan: &LogicalPlan) -> bool {
+    let stop_at_total = |node: &LogicalPlan| match node {
+        LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty() => Ok(TreeNodeRecursion::Stop),
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    matches!(plan.apply_with_subqueries(stop_at_total), Ok(TreeNodeRecursion::Stop))
 }
 
 /// The columns from outside that an expression which is a subquery uses.
