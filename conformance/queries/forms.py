@@ -108,7 +108,8 @@ NUMBERS = [
     Form("decimal", "({decimal} + {decimal})"),
     Form("decimal", "({decimal} - {int})"),
     Form("decimal", "({decimal} * 3)"),
-    Form("decimal", "round({decimal}, 1)"),
+    # Beside a sum of one decimal place, DuckDB would round the other values of a CASE to one too.
+    Form("decimal", "round({decimal}, 1)", "(round({0}, 1) * 1.0)"),
     Form("decimal", "abs({decimal})"),
     Form("decimal", "({decimal} % 2)"),
 ]
