@@ -15,7 +15,7 @@ impl Compiler {
         let (rows, label) = match &node.step {
             Step::Hint(strategy) => return Ok(Fragment { hint: Some(*strategy), ..input }),
             Step::Ordered => return Ok(input),
-            // The sort above shuffles any other input, which hides as much.
+            // An input of several partitions is shuffled by the sort above, and a shuffle hides what was inferred already.
             Step::Opaque if input.partitions > 1 => return Ok(input),
             Step::Opaque => (self.rdd(&input)?, "window"),
             Step::Repartition(count, _) => {

@@ -65,7 +65,7 @@ fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Resu
     ArrowReaderMetadata::try_new(found.metadata().clone(), options).map_err(from_parquet)
 }
 
-/// The file as it would be without them. `None` if it has none.
+/// The file with Dremio's own fields hidden in its footer. `None` if the footer has no such field.
 fn without_dremios_fields(mut stored: Stored) -> Option<Stored> {
     // The footer is followed by its length and the bytes `PAR1`.
     let end = stored.len().checked_sub(8)?;

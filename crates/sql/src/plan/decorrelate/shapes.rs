@@ -36,7 +36,8 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
     matches!(found, Ok(TreeNodeRecursion::Stop))
 }
 
-/// Whether it aggregates all rows anywhere. DataFusion then makes a left join of a `LATERAL`, even if it may have no row.
+/// Whether `plan` holds an aggregate without keys. DataFusion turns a `LATERAL` subquery with one into a left join, which
+/// keeps the outer rows that should be dropped.
 fn has_total(plan: &LogicalPlan) -> bool {
     let stop_at_total = |node: &LogicalPlan| match node {
         LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty() => Ok(TreeNodeRecursion::Stop),
@@ -45,7 +46,7 @@ fn has_total(plan: &LogicalPlan) -> bool {
     matches!(plan.apply_with_subqueries(stop_at_total), Ok(TreeNodeRecursion::Stop))
 }
 
-/// The columns from outside that an expression which is a subquery uses.
+/// The outer query's columns that a subquery uses, with those of the value that an `IN` tests.
 pub(super) fn columns_used_by(expr: &Expr) -> HashSet<Column> {
     let inside = subquery_of(expr).into_iter().flat_map(|inner| outer_columns(&inner.subquery));
     inside.chain(expr.column_refs().into_iter().cloned()).collect()
