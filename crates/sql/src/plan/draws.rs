@@ -9,20 +9,17 @@ use std::{borrow::Cow, collections::HashSet};
 use datafusion::{
     common::{
         Column, Result,
-        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+        tree_node::{Transformed, TreeNode},
     },
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder},
 };
 use indexmap::IndexMap;
 
-use super::columns;
+use super::tree::{columns, has_node, over_wider_input};
 use crate::library::{has_draw, is_draw};
 
 pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
-    let stop_if_found = |node: &LogicalPlan| {
-        Ok(if may_draw_twice(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    };
-    if plan.apply_with_subqueries(stop_if_found)? != TreeNodeRecursion::Stop {
+    if !has_node(plan, may_draw_twice) {
         return Ok(Cow::Borrowed(plan));
     }
     let mut count = 0;
@@ -52,7 +49,6 @@ fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transforme
     if !may_draw_twice(&node) {
         return Ok(Transformed::no(node));
     }
-    let shown = columns(&node);
     let mut draws: IndexMap<Expr, Column> = IndexMap::new();
     let mut name = |part: Expr| {
         if !is_draw(&part) {
@@ -63,13 +59,11 @@ fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transforme
         Ok(Transformed::yes(column.clone().into()))
     };
     let replaced = node.expressions().into_iter().map(|expr| expr.transform_up(&mut name));
-    let mut replaced = replaced.collect::<Result<Vec<_>>>()?.into_iter();
-    let draws: Vec<Expr> = draws.into_iter().map(|(draw, column)| draw.alias(column.name)).collect();
-    // The input comes first, since a projection checks new expressions against it.
-    let node = node.map_children(|input| {
-        let all = columns(&input).into_iter().chain(draws.clone());
-        Builder::from(input).project(all)?.build().map(Transformed::yes)
-    })?;
-    let node = node.data.map_expressions(|old| Ok(replaced.next().unwrap_or(Transformed::no(old))))?;
-    Builder::from(node.data.recompute_schema()?).project(shown)?.build().map(Transformed::yes)
+    let replaced = replaced.collect::<Result<Vec<_>>>()?;
+
+    let input = node.inputs()[0];
+    let mut all = columns(input);
+    all.extend(draws.into_iter().map(|(draw, column)| draw.alias(column.name)));
+    let input = Builder::from(input.clone()).project(all)?.build()?;
+    over_wider_input(node, &input, replaced).map(Transformed::yes)
 }

@@ -6,43 +6,28 @@
 //! A filter also stays above a step that draws random values, since those depend on each row's place. A constant filter
 //! stays above an aggregate without keys.
 
-use std::sync::Arc;
-
 use datafusion::{
     common::{Result, tree_node::Transformed},
     logical_expr::{Expr, Filter, LogicalPlan, utils::split_conjunction},
-    optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule},
+    optimizer::OptimizerConfig,
 };
 
-use super::Rule;
+use super::amended::Rule;
 use crate::library::has_draw;
 
 /// Uses of columns that a filter may gain.
 const MOST_GROWTH: usize = 200;
 
-#[derive(Debug)]
-struct Bounded(Rule);
-
-pub(super) fn bounded(rule: Rule) -> Rule {
-    if ["eliminate_outer_join", "push_down_filter"].contains(&rule.name()) { Arc::new(Bounded(rule)) } else { rule }
-}
-
-impl OptimizerRule for Bounded {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        match &plan {
-            LogicalPlan::Filter(filter) if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) => {
-                Ok(Transformed::no(plan))
-            }
-            _ => self.0.rewrite(plan, config),
+pub(super) fn unless_filter_must_stay(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match &plan {
+        LogicalPlan::Filter(filter) if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) => {
+            Ok(Transformed::no(plan))
         }
+        _ => rule.rewrite(plan, config),
     }
 }
 

@@ -1,5 +1,6 @@
 //! From a resolved plan to DataFusion's optimised and physical ones.
 
+mod amended;
 mod computed;
 mod concat;
 mod decorrelate;
@@ -15,6 +16,7 @@ mod spanning_keys;
 mod state;
 mod step;
 mod strategy;
+mod tree;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -22,8 +24,7 @@ pub(crate) use computed::{Computed, ComputedExec, ComputedTable};
 pub(crate) use concat::ConcatExec;
 use datafusion::{
     arrow::datatypes::SchemaRef,
-    logical_expr::{Expr, LogicalPlan},
-    optimizer::OptimizerRule,
+    logical_expr::LogicalPlan,
     physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr},
     physical_plan::{
         ExecutionPlan, PlanProperties,
@@ -39,8 +40,6 @@ pub(crate) use step::{Pipeline, Step, StepExec};
 pub(crate) use strategy::Strategy;
 
 use crate::{Error, Result, error::Translate, resolve::Relation, run::block_on};
-
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub(crate) struct Plan {
     pub logical: Arc<LogicalPlan>,
@@ -82,8 +81,4 @@ pub(crate) fn one_partition(
 ) -> Arc<PlanProperties> {
     let partitioning = keys.map_or(Partitioning::UnknownPartitioning(1), |keys| Partitioning::Hash(keys, 1));
     Arc::new(PlanProperties::new(facts, partitioning, EmissionType::Incremental, Boundedness::Bounded))
-}
-
-fn columns(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::from).collect()
 }

@@ -3,28 +3,31 @@
 //! One flag says for all the keys of a join whether their nulls match. DataFusion's rules move keys between joins and add
 //! more to them without regard to that flag, which would turn `=` into `<=>`, or the other way round.
 
-use std::sync::Arc;
-
 use datafusion::{
     common::{NullEquality, Result, tree_node::Transformed},
     logical_expr::LogicalPlan,
     optimizer::{
-        ApplyOrder, OptimizerConfig, OptimizerContext, OptimizerRule,
-        extract_equijoin_predicate::ExtractEquijoinPredicate,
+        OptimizerConfig, OptimizerContext, OptimizerRule, extract_equijoin_predicate::ExtractEquijoinPredicate,
     },
 };
 
-use super::Rule;
+use super::amended::Rule;
 
-/// DataFusion's rule that finds a join's keys, for `=` alone.
-#[derive(Debug)]
-struct PlainKeysOnly(Rule);
-
-pub(super) fn put_off(rule: Rule) -> Rule {
-    if rule.name() == ExtractEquijoinPredicate.name() { Arc::new(PlainKeysOnly(rule)) } else { rule }
+/// Lets `rule`, which finds a join's keys, take only those that are compared with `=`.
+pub(super) fn plain_keys_only(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    // The join of an `INTERSECT` or an `EXCEPT` matches nulls from the start.
+    if !matches!(plan, LogicalPlan::Join(_)) || matches_nulls(&plan) {
+        return Ok(Transformed::no(plan));
+    }
+    let rewritten = rule.rewrite(plan.clone(), config)?;
+    Ok(if matches_nulls(&rewritten.data) { Transformed::no(plan) } else { rewritten })
 }
 
-/// For a plan that has been optimised.
+/// Finds the keys of each join that has none yet, `<=>` included. The `plan` has been optimised.
 pub(super) fn extract(plan: LogicalPlan) -> Result<LogicalPlan> {
     let config = OptimizerContext::new();
     let extracted = plan.transform_up_with_subqueries(|node| match &node {
@@ -36,23 +39,4 @@ pub(super) fn extract(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 fn matches_nulls(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull)
-}
-
-impl OptimizerRule for PlainKeysOnly {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        // The join of an `INTERSECT` or an `EXCEPT` matches nulls from the start.
-        if !matches!(plan, LogicalPlan::Join(_)) || matches_nulls(&plan) {
-            return Ok(Transformed::no(plan));
-        }
-        let rewritten = self.0.rewrite(plan.clone(), config)?;
-        Ok(if matches_nulls(&rewritten.data) { Transformed::no(plan) } else { rewritten })
-    }
 }

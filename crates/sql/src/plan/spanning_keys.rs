@@ -3,32 +3,21 @@
 //! DataFusion's rule against cross joins takes a tree of inner joins apart, and drops any key that fits none of the joins
 //! that it puts together. It keeps every filter, so such a key becomes a filter first.
 
-use std::sync::Arc;
-
 use datafusion::{
     common::{JoinType, Result, tree_node::Transformed},
     logical_expr::{Expr, LogicalPlan, utils::conjunction},
-    optimizer::{OptimizerConfig, OptimizerRule, eliminate_cross_join::EliminateCrossJoin},
+    optimizer::OptimizerConfig,
 };
 
-use super::Rule;
+use super::amended::Rule;
 
-#[derive(Debug)]
-struct KeepsKeys(Rule);
-
-pub(super) fn kept(rule: Rule) -> Rule {
-    if rule.name() == EliminateCrossJoin::new().name() { Arc::new(KeepsKeys(rule)) } else { rule }
-}
-
-impl OptimizerRule for KeepsKeys {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let plan = plan.transform_up_with_subqueries(|node| Ok(with_keys_as_filters(node)))?;
-        plan.transform_data(|plan| self.0.rewrite(plan, config))
-    }
+pub(super) fn keeping_all_keys(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let plan = plan.transform_up_with_subqueries(|node| Ok(with_keys_as_filters(node)))?;
+    plan.transform_data(|plan| rule.rewrite(plan, config))
 }
 
 fn with_keys_as_filters(node: LogicalPlan) -> Transformed<LogicalPlan> {

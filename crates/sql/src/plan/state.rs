@@ -9,7 +9,7 @@ use datafusion::{
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
 };
 
-use super::{concat::UnionToConcat, filters::bounded, null_safe_keys, spanning_keys, step::PlanSteps};
+use super::{amended::amend, concat::UnionToConcat, filters, null_safe_keys, spanning_keys, step::PlanSteps};
 use crate::{library, semantics};
 
 const SETTINGS: [(&str, &str); 10] = [
@@ -49,8 +49,12 @@ fn new_state() -> SessionState {
     }
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(UnionToConcat)];
     rules.extend(PhysicalOptimizer::new().rules.into_iter().filter(|rule| PHYSICAL_RULES.contains(&rule.name())));
-    let logical =
-        Optimizer::new().rules.into_iter().map(bounded).map(null_safe_keys::put_off).map(spanning_keys::kept).collect();
+
+    let mut logical = Optimizer::new().rules;
+    amend(&mut logical, "eliminate_outer_join", filters::unless_filter_must_stay);
+    amend(&mut logical, "push_down_filter", filters::unless_filter_must_stay);
+    amend(&mut logical, "extract_equijoin_predicate", null_safe_keys::plain_keys_only);
+    amend(&mut logical, "eliminate_cross_join", spanning_keys::keeping_all_keys);
 
     let mut state = SessionStateBuilder::new()
         .with_config(options.into())

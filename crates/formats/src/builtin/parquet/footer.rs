@@ -10,9 +10,7 @@ use bytes::{Buf, Bytes};
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
     file::{
-        metadata::{
-            PageIndexPolicy, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
-        },
+        metadata::{PageIndexPolicy, ParquetMetaDataReader, RowGroupMetaData},
         reader::{ChunkReader, Length},
     },
 };
@@ -49,13 +47,14 @@ fn load(file: &Source, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadat
 
 fn parse(file: &Source, tail: (u64, Bytes), page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
     let stored = Stored { file: file.clone(), fetched: vec![tail] };
-    let read = |stored: &Stored| {
-        // Nothing here uses the statistics of sizes.
-        let skipped = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let reader = ParquetMetaDataReader::new().with_page_index_policy(page_index);
-        reader.with_metadata_options(Some(skipped)).parse_and_finish(stored)
-    };
-    let footer = read(&stored).or_else(|error| without_dremios_fields(stored).as_ref().map_or(Err(error), read));
+    let read =
+        |stored: &Stored| ParquetMetaDataReader::new().with_page_index_policy(page_index).parse_and_finish(stored);
+    let mut footer = read(&stored);
+    if footer.is_err()
+        && let Some(stored) = without_dremios_fields(stored)
+    {
+        footer = read(&stored);
+    }
     let footer = footer.and_then(repaired).map_err(|error| match file.is_compressed() {
         Ok(true) => Error::refused("Parquet cannot be read from inside a compressed file; decompress it first"),
         _ => from_parquet(error),

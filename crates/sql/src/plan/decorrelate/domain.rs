@@ -16,7 +16,7 @@ use datafusion::{
 };
 
 use super::{Names, join, same};
-use crate::plan::{Step, columns};
+use crate::plan::{Step, tree::columns};
 
 /// The different values that a subquery uses from the rows outside it.
 pub(super) struct Domain<'a> {

@@ -10,7 +10,7 @@ use datafusion::{
     arrow::{array::AsArray, datatypes::Int64Type},
     common::{
         Column, JoinType, Result, ScalarValue, exec_err, not_impl_err,
-        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+        tree_node::{Transformed, TreeNode},
     },
     functions_aggregate::expr_fn::{count, first_value, max},
     logical_expr::{
@@ -24,20 +24,15 @@ use datafusion::{
 use domain::{Domain, Keyed};
 pub(super) use shapes::has_unusual_subquery;
 
-use super::columns;
+use super::tree::{columns, has_node, over_wider_input};
 use crate::semantics::{Kernel, Typed};
 
-/// Whether it has a subquery that no physical operator can run.
+/// Whether `plan` has a subquery that no physical operator can run.
 pub(super) fn is_needed(plan: &LogicalPlan) -> bool {
-    let mut is_needed = false;
-    let _ = plan.apply_with_subqueries(|node| {
-        is_needed |= node.inputs().iter().any(|input| matches!(input, LogicalPlan::Subquery(_)));
-        node.apply_expressions(|expr| {
-            is_needed |= expr.exists(|expr| Ok(is_subquery(expr)))?;
-            Ok(TreeNodeRecursion::Continue)
-        })
-    });
-    is_needed
+    has_node(plan, |node| {
+        let has_lateral_input = node.inputs().iter().any(|input| matches!(input, LogicalPlan::Subquery(_)));
+        has_lateral_input || node.expressions().iter().any(has_subquery)
+    })
 }
 
 pub(super) fn decorrelate(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -93,7 +88,6 @@ impl Names {
     /// Makes each subquery in the expressions of `node` a column of its input.
     fn hoist(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let mut input = Outer::new(node.inputs()[0]);
-        let shown = columns(&node);
         let mut replace = |expr: Expr| match is_subquery(&expr) {
             true => self.add_column(&mut input, expr).map(Transformed::yes),
             false => Ok(Transformed::no(expr)),
@@ -103,10 +97,7 @@ impl Names {
         if new.iter().all(|expr| !expr.transformed) {
             return Ok(Transformed::no(node));
         }
-        let (node, mut new) = (node.map_children(|_| Ok(Transformed::yes(input.rows.clone())))?.data, new.into_iter());
-        let node =
-            node.map_expressions(|old| Ok(new.next().unwrap_or(Transformed::no(old))))?.data.recompute_schema()?;
-        Builder::from(node).project(shown)?.build().map(Transformed::yes)
+        over_wider_input(node, &input.rows, new).map(Transformed::yes)
     }
 
     /// Makes each subquery in a join's condition a column of the side that it uses.

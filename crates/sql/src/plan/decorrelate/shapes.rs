@@ -6,10 +6,7 @@
 use std::collections::HashSet;
 
 use datafusion::{
-    common::{
-        Column, JoinType,
-        tree_node::{TreeNode, TreeNodeRecursion},
-    },
+    common::{Column, JoinType, tree_node::TreeNode},
     logical_expr::{
         Expr, Filter, LogicalPlan, Subquery,
         expr::{Exists, InSubquery, SetComparison},
@@ -17,33 +14,26 @@ use datafusion::{
 };
 
 use super::{domain::outer_columns, has_subquery};
+use crate::plan::tree::has_node;
 
 pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
     let is_unusual = |expr: &Expr| match expr {
         Expr::ScalarSubquery(inner) => !is_usual(&inner.subquery, true),
         _ => subquery_of(expr).is_some_and(|inner| !is_usual(&inner.subquery, false)),
     };
-    let found = plan.apply_with_subqueries(|node| {
-        let is_found = match node {
-            LogicalPlan::Join(join) if let LogicalPlan::Subquery(lateral) = &*join.right => {
-                !is_usual(&lateral.subquery, false) || has_total(&lateral.subquery)
-            }
-            LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(has_subquery),
-            _ => node.expressions().iter().any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
-        };
-        Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    matches!(found, Ok(TreeNodeRecursion::Stop))
+    has_node(plan, |node| match node {
+        LogicalPlan::Join(join) if let LogicalPlan::Subquery(lateral) = &*join.right => {
+            !is_usual(&lateral.subquery, false) || has_total(&lateral.subquery)
+        }
+        LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(has_subquery),
+        _ => node.expressions().iter().any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
+    })
 }
 
 /// Whether `plan` holds an aggregate without keys. DataFusion turns a `LATERAL` subquery with one into a left join, which
 /// keeps the outer rows that should be dropped.
 fn has_total(plan: &LogicalPlan) -> bool {
-    let stop_at_total = |node: &LogicalPlan| match node {
-        LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty() => Ok(TreeNodeRecursion::Stop),
-        _ => Ok(TreeNodeRecursion::Continue),
-    };
-    matches!(plan.apply_with_subqueries(stop_at_total), Ok(TreeNodeRecursion::Stop))
+    has_node(plan, |node| matches!(node, LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty()))
 }
 
 /// The outer query's columns that a subquery uses, with those of the value that an `IN` tests.
