@@ -44,7 +44,10 @@ fn main() -> io::Result<()> {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => json!({"failure": kind_of(&error), "message": error.to_string()}),
             Err(cause) => {
-                let message = cause.downcast_ref::<String>().map(String::as_str).or(cause.downcast_ref().copied());
+                let message = cause
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(cause.downcast_ref().copied());
                 json!({"failure": "crash", "message": message.unwrap_or("a panic")})
             }
         };
@@ -68,7 +71,10 @@ fn answer(session: &mut Option<Session>, request: Request) -> Result<Value> {
 }
 
 fn open(machine: &Machine) -> Result<Session> {
-    let mut builder = Context::builder().threads(machine.threads).shuffle_to_disk(machine.shuffle_to_disk).attempts(1);
+    let mut builder = Context::builder()
+        .threads(machine.threads)
+        .shuffle_to_disk(machine.shuffle_to_disk)
+        .attempts(1);
     if let Some(bytes) = machine.memory {
         builder = builder.memory(bytes);
     }
@@ -89,15 +95,26 @@ fn kind_of(error: &Error) -> &'static str {
 
 fn rows_of(frame: &DataFrame) -> Result<Value> {
     let schema = frame.schema()?;
-    let types: Vec<Value> = schema.fields().iter().map(|field| describe(field.data_type())).collect();
+    let types: Vec<Value> = schema
+        .fields()
+        .iter()
+        .map(|field| describe(field.data_type()))
+        .collect();
     let mut rows = Vec::new();
     if !types.is_empty() {
-        let names: Vec<String> = (0..types.len()).map(|position| format!("c{position}")).collect();
-        let columns = names.iter().zip(schema.fields()).map(|(name, field)| col(name).cast(as_text(field.data_type())));
+        let names: Vec<String> = (0..types.len())
+            .map(|position| format!("c{position}"))
+            .collect();
+        let columns = names
+            .iter()
+            .zip(schema.fields())
+            .map(|(name, field)| col(name).cast(as_text(field.data_type())));
         for batch in frame.to_df(&names)?.select(columns)?.batches()? {
             let batch = batch?;
             for row in 0..batch.num_rows() {
-                rows.push(Value::from_iter(batch.columns().iter().map(|column| value(column, row))));
+                rows.push(Value::from_iter(
+                    batch.columns().iter().map(|column| value(column, row)),
+                ));
             }
         }
     }
@@ -110,8 +127,17 @@ fn describe(data_type: &DataType) -> Value {
         DataType::Array(items) => json!(["array", [describe(items)], []]),
         DataType::Map(keys, values) => json!(["map", [describe(keys), describe(values)], []]),
         DataType::Struct(schema) => {
-            let parts = Value::from_iter(schema.fields().iter().map(|field| describe(field.data_type())));
-            json!(["struct", parts, Value::from_iter(schema.fields().iter().map(|field| field.name()))])
+            let parts = Value::from_iter(
+                schema
+                    .fields()
+                    .iter()
+                    .map(|field| describe(field.data_type())),
+            );
+            json!([
+                "struct",
+                parts,
+                Value::from_iter(schema.fields().iter().map(|field| field.name()))
+            ])
         }
         // `typeof` spells it so, as Spark does.
         DataType::Time => json!(["time(6)", [], []]),
@@ -143,7 +169,12 @@ fn value(column: &dyn Array, row: usize) -> Value {
         _ if column.is_null(row) => Value::Null,
         ArrowType::List(_) => all(&column.as_list::<i32>().value(row)),
         ArrowType::Map(..) => all(&column.as_map().value(row)),
-        ArrowType::Struct(_) => column.as_struct().columns().iter().map(|field| value(field, row)).collect(),
+        ArrowType::Struct(_) => column
+            .as_struct()
+            .columns()
+            .iter()
+            .map(|field| value(field, row))
+            .collect(),
         ArrowType::Binary => column.as_binary::<i32>().value(row).into(),
         _ => column.as_string_view().value(row).into(),
     }

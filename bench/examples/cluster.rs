@@ -11,7 +11,9 @@ use std::{
 use fatwood_core::{
     BoxError,
     events::Event,
-    internal::{Assigned, Desk, ExecutorId, Executors, LAUNCH, MapSummary, Member, Order, Product, Reply},
+    internal::{
+        Assigned, Desk, ExecutorId, Executors, LAUNCH, MapSummary, Member, Order, Product, Reply,
+    },
     prelude::*,
 };
 use fatwood_shuffle::internal::BlockInfo;
@@ -30,9 +32,17 @@ fn timed<T>(action: impl FnOnce() -> Outcome<T>) -> Outcome<(f64, T)> {
 /// With one slot, so that each task is a whole round trip.
 fn empty_task() -> Outcome {
     const TASKS: usize = 20_000;
-    let empty = Context::builder().master("local-cluster[1,1]").build()?.range(0..0, TASKS);
-    let runs = (0..3).map(|_| Ok(timed(|| Ok(empty.count()?))?.0)).collect::<Outcome<Vec<_>>>()?;
-    println!("an empty remote task: {:.0} µs", runs.into_iter().fold(f64::MAX, f64::min) * 1e6 / TASKS as f64);
+    let empty = Context::builder()
+        .master("local-cluster[1,1]")
+        .build()?
+        .range(0..0, TASKS);
+    let runs = (0..3)
+        .map(|_| Ok(timed(|| Ok(empty.count()?))?.0))
+        .collect::<Outcome<Vec<_>>>()?;
+    println!(
+        "an empty remote task: {:.0} µs",
+        runs.into_iter().fold(f64::MAX, f64::min) * 1e6 / TASKS as f64
+    );
     Ok(())
 }
 
@@ -41,17 +51,26 @@ fn loss(sql: &str, tables: &[String]) -> Outcome {
     let events = Arc::<Mutex<Vec<(Instant, Event)>>>::default();
     let heard = events.clone();
     let builder = Context::builder().master("local-cluster[2,1]");
-    let context = builder.listener(move |event| heard.lock().unwrap().push((Instant::now(), event.clone()))).build()?;
+    let context = builder
+        .listener(move |event| heard.lock().unwrap().push((Instant::now(), event.clone())))
+        .build()?;
     let named = tables.iter().filter_map(|table| table.split_once('='));
     let session = Session::new(context);
     named.for_each(|(name, path)| session.register_files(name, path));
     let run = || timed(|| Ok(format!("{:?}", session.sql(sql)?.collect()?)));
-    let victim = events.lock().unwrap().iter().find_map(|(_, event)| match event {
-        Event::ExecutorJoined { executor, process, .. } => Some((*executor, process.to_string())),
-        _ => None,
-    });
+    let victim = events
+        .lock()
+        .unwrap()
+        .iter()
+        .find_map(|(_, event)| match event {
+            Event::ExecutorJoined {
+                executor, process, ..
+            } => Some((*executor, process.to_string())),
+            _ => None,
+        });
     let (victim, process) = victim.ok_or("no executor has joined")?;
-    let ((first, _), (second, expected)) = (run()?, run()?);
+    let (first, _) = run()?;
+    let (second, expected) = run()?;
     let whole = first.min(second);
 
     events.lock().unwrap().clear();
@@ -60,7 +79,12 @@ fn loss(sql: &str, tables: &[String]) -> Outcome {
         Command::new("kill").args(["-KILL", &process]).status()
     });
     let (disturbed, found) = run()?;
-    assert!(killer.join().is_ok_and(|status| status.is_ok_and(|status| status.success())) && found == expected);
+    assert!(
+        killer
+            .join()
+            .is_ok_and(|status| status.is_ok_and(|status| status.success()))
+            && found == expected
+    );
     let lost = lost_work(&events.lock().unwrap(), victim);
     println!(
         "undisturbed {whole:.1} s, with the loss {disturbed:.1} s: {:.1} s more, for {lost:.1} s of lost work",
@@ -71,18 +95,22 @@ fn loss(sql: &str, tables: &[String]) -> Outcome {
 
 /// The time that `victim` had spent on tasks that were started again.
 fn lost_work(events: &[(Instant, Event)], victim: u32) -> f64 {
-    let (mut spent, mut lost) = (HashMap::new(), Duration::ZERO);
+    let mut spent = HashMap::new();
+    let mut lost = Duration::ZERO;
     for (time, event) in events {
         match event {
             Event::TaskStarted { task, .. } if task.executor == victim => {
                 spent.insert((task.stage, task.partition), *time..*time);
             }
             Event::TaskEnded { task, .. } if task.executor == victim => {
-                spent.entry((task.stage, task.partition)).and_modify(|span| span.end = *time);
+                spent
+                    .entry((task.stage, task.partition))
+                    .and_modify(|span| span.end = *time);
             }
             Event::TaskStarted { task, .. } => {
-                lost +=
-                    spent.remove(&(task.stage, task.partition)).map_or(Duration::ZERO, |span| span.end - span.start);
+                lost += spent
+                    .remove(&(task.stage, task.partition))
+                    .map_or(Duration::ZERO, |span| span.end - span.start);
             }
             _ => {}
         }
@@ -109,16 +137,36 @@ impl Executors for Simulated {
 
 fn simulate(desk: Desk) -> Arc<dyn Executors> {
     for executor in 0..EXECUTORS {
-        desk.joined(Member { executor, host: String::new(), process: 0, threads: 8, memory: 1 << 34 });
+        desk.joined(Member {
+            executor,
+            host: String::new(),
+            process: 0,
+            threads: 8,
+            memory: 1 << 34,
+        });
     }
     let (sender, attempts) = mpsc::channel();
     thread::spawn(move || {
-        for Assigned { attempt, info, is_map_task, .. } in attempts {
-            let size = |reducer| BlockInfo { reducer, records: 1, bytes: 1 + (reducer ^ attempt as u32) % 5000 };
+        for Assigned {
+            attempt,
+            info,
+            is_map_task,
+            ..
+        } in attempts
+        {
+            let size = |reducer| BlockInfo {
+                reducer,
+                records: 1,
+                bytes: 1 + (reducer ^ attempt as u32) % 5000,
+            };
             let product = match is_map_task {
-                true => {
-                    Product::Kept(attempt, MapSummary { sizes: (0..REDUCERS).map(size).collect(), sample: Vec::new() })
-                }
+                true => Product::Kept(
+                    attempt,
+                    MapSummary {
+                        sizes: (0..REDUCERS).map(size).collect(),
+                        sample: Vec::new(),
+                    },
+                ),
                 false => Product::Value(1_u64.to_le_bytes().into()),
             };
             desk.hear(info.executor, Reply::new(attempt, Ok(product)));
@@ -134,7 +182,12 @@ fn simulate(desk: Desk) -> Arc<dyn Executors> {
 fn simulation() -> Outcome {
     LAUNCH.get_or_init(|| |_, _, desk| Ok(simulate(desk)));
     let cx = Context::builder().master("ray").build()?;
-    assert_eq!(cx.range(0..0, MAPS).repartition(REDUCERS as usize).count()?, u64::from(REDUCERS));
+    assert_eq!(
+        cx.range(0..0, MAPS)
+            .repartition(REDUCERS as usize)
+            .count()?,
+        u64::from(REDUCERS)
+    );
     Ok(())
 }
 

@@ -8,6 +8,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     let mut formats = fatwood_cli::Registry::default();
-    formats.add_input(fastq_format::Fastq::default()).add_output(fastq_format::FastqOutput);
+    formats
+        .add_input(fastq_format::Fastq::default())
+        .add_output(fastq_format::FastqOutput);
     fatwood_cli::main(formats)
 }

@@ -17,11 +17,20 @@ const BLOCK: u64 = 512 << 10;
 
 /// Counts the lines that start after `start`, and no later than `end`. The first range has the first line too.
 fn count(path: &str, start: u64, end: u64) -> Result<Counts> {
-    let (mut file, mut counts, mut block) = (BufReader::new(File::open(path)?), Counts::default(), Vec::new());
-    let mut position = file.seek(SeekFrom::Start(start))? + if start > 0 { file.skip_until(b'\n')? as u64 } else { 0 };
+    let mut file = BufReader::new(File::open(path)?);
+    let mut counts = Counts::default();
+    let mut block = Vec::new();
+    let mut position = file.seek(SeekFrom::Start(start))?
+        + if start > 0 {
+            file.skip_until(b'\n')? as u64
+        } else {
+            0
+        };
     while position <= end {
         block.clear();
-        file.by_ref().take(BLOCK.min(end - position)).read_to_end(&mut block)?;
+        file.by_ref()
+            .take(BLOCK.min(end - position))
+            .read_to_end(&mut block)?;
         file.read_until(b'\n', &mut block)?;
         if block.is_empty() {
             break;
@@ -38,15 +47,27 @@ fn count(path: &str, start: u64, end: u64) -> Result<Counts> {
 }
 
 fn main() -> Result<()> {
-    let path = std::env::args().nth(1).ok_or("usage: rayon_word_count FILE")?;
-    let (size, parts) = (std::fs::metadata(&path)?.len(), 2 * rayon::current_num_threads() as u64);
-    let counts = (0..parts).into_par_iter().map(|part| count(&path, size * part / parts, size * (part + 1) / parts));
+    let path = std::env::args()
+        .nth(1)
+        .ok_or("usage: rayon_word_count FILE")?;
+    let size = std::fs::metadata(&path)?.len();
+    let parts = 2 * rayon::current_num_threads() as u64;
+    let counts = (0..parts)
+        .into_par_iter()
+        .map(|part| count(&path, size * part / parts, size * (part + 1) / parts));
     let counts = counts.try_reduce(Counts::default, |mut all, more| {
-        more.into_iter().for_each(|(word, count)| *all.entry(word).or_default() += count);
+        more.into_iter()
+            .for_each(|(word, count)| *all.entry(word).or_default() += count);
         Ok(all)
     })?;
-    let mut ranked: Vec<_> = counts.into_iter().map(|(word, count)| (Reverse(count), word)).collect();
+    let mut ranked: Vec<_> = counts
+        .into_iter()
+        .map(|(word, count)| (Reverse(count), word))
+        .collect();
     ranked.sort_unstable();
-    ranked.iter().take(10).for_each(|(count, word)| println!("{} {word}", count.0));
+    ranked
+        .iter()
+        .take(10)
+        .for_each(|(count, word)| println!("{} {word}", count.0));
     Ok(())
 }

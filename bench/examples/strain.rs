@@ -20,13 +20,25 @@ fn overheads() -> Result<()> {
     const TASKS: usize = 100_000;
     let cx = Context::builder().threads(1).build()?;
     let with_maps = |maps: i64| {
-        let numbers = (0..maps).fold(cx.range(0..RECORDS, 4), |rdd, _| rdd.map_with(black_box(3), |c, x| x + c));
+        let numbers = (0..maps).fold(cx.range(0..RECORDS, 4), |rdd, _| {
+            rdd.map_with(black_box(3), |c, x| x + c)
+        });
         let expected = RECORDS * (RECORDS - 1) / 2 + 3 * maps * RECORDS;
-        nanoseconds(|| numbers.fold(0, |a, b| a + b).map(|sum| assert_eq!(sum, expected)))
+        nanoseconds(|| {
+            numbers
+                .fold(0, |a, b| a + b)
+                .map(|sum| assert_eq!(sum, expected))
+        })
     };
-    println!("each extra map: {:.2} ns a record", (with_maps(1 + MAPS)? - with_maps(1)?) / (MAPS * RECORDS) as f64);
+    println!(
+        "each extra map: {:.2} ns a record",
+        (with_maps(1 + MAPS)? - with_maps(1)?) / (MAPS * RECORDS) as f64
+    );
     let empty = cx.range(0..0, TASKS);
-    println!("an empty task: {:.1} µs", nanoseconds(|| empty.count().map(drop))? / 1e3 / TASKS as f64);
+    println!(
+        "an empty task: {:.1} µs",
+        nanoseconds(|| empty.count().map(drop))? / 1e3 / TASKS as f64
+    );
     Ok(())
 }
 
@@ -35,21 +47,35 @@ fn main() -> Result<()> {
     let numbers = cx.range(0..RECORDS, 8);
     match std::env::args().nth(1).unwrap_or_default().as_str() {
         "overheads" => overheads()?,
-        "distinct-keys" => assert_eq!(numbers.map(|n| (n, 1_u64)).reduce_by_key(|a, b| a + b).count()?, RECORDS as u64),
+        "distinct-keys" => assert_eq!(
+            numbers
+                .map(|n| (n, 1_u64))
+                .reduce_by_key(|a, b| a + b)
+                .count()?,
+            RECORDS as u64
+        ),
         // The hot key is on the side that fills the table, which is the harder one.
         "hot-key" => {
-            let (hot, each_once) =
-                (numbers.key_by(|n| if n % 10 == 0 { n / 100 } else { 7 }), cx.range(0..RECORDS / 100, 8));
+            let hot = numbers.key_by(|n| if n % 10 == 0 { n / 100 } else { 7 });
+            let each_once = cx.range(0..RECORDS / 100, 8);
             assert_eq!(each_once.key_by(|n| *n).join(&hot).count()?, RECORDS as u64);
         }
         "wide-shuffle" => {
             let cx = Context::builder().shuffle_to_disk(true).build()?;
             assert_eq!(
-                cx.range(0..4_000_000, 2000).repartition(2000).glom().filter(|part| part.len() == 2000).count()?,
+                cx.range(0..4_000_000, 2000)
+                    .repartition(2000)
+                    .glom()
+                    .filter(|part| part.len() == 2000)
+                    .count()?,
                 2000
             );
         }
-        _ => return Err(fatwood_core::Error::Invalid("give overheads, distinct-keys, hot-key or wide-shuffle".into())),
+        _ => {
+            return Err(fatwood_core::Error::Invalid(
+                "give overheads, distinct-keys, hot-key or wide-shuffle".into(),
+            ));
+        }
     }
     Ok(())
 }

@@ -19,18 +19,41 @@ struct Flight {
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [case, file, threads, ..] = &arguments[..] else { panic!("give a case, a file and a number of threads") };
-    let flights = Session::new(Context::builder().master(format!("local[{threads}]")).build()?).read().parquet(file)?;
+    let [case, file, threads, ..] = &arguments[..] else {
+        panic!("give a case, a file and a number of threads")
+    };
+    let flights = Session::new(
+        Context::builder()
+            .master(format!("local[{threads}]"))
+            .build()?,
+    )
+    .read()
+    .parquet(file)?;
     let numbers = if case == "typed" {
-        let abroad = flights.as_dataset::<Flight>()?.filter(|flight| flight.origin != flight.destination);
-        abroad.map(|flight| flight.seats * flight.origin.len() as i64).into_df()
+        let abroad = flights
+            .as_dataset::<Flight>()?
+            .filter(|flight| flight.origin != flight.destination);
+        abroad
+            .map(|flight| flight.seats * flight.origin.len() as i64)
+            .into_df()
     } else {
-        let flights = if case == "cached" { flights.cache()? } else { flights };
-        flights.filter(col("seats").gt(900))?.group_by(["origin"]).agg([sum("seats").alias("value")])?
+        let flights = if case == "cached" {
+            flights.cache()?
+        } else {
+            flights
+        };
+        flights
+            .filter(col("seats").gt(900))?
+            .group_by(["origin"])
+            .agg([sum("seats").alias("value")])?
     };
     let total = numbers.select([sum("value")])?;
     total.collect()?;
     let started = Instant::now();
-    println!("{}\n{}", total.collect()?[0].get::<i64>(0)?, started.elapsed().as_secs_f64());
+    println!(
+        "{}\n{}",
+        total.collect()?[0].get::<i64>(0)?,
+        started.elapsed().as_secs_f64()
+    );
     Ok(())
 }

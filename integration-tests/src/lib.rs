@@ -46,7 +46,10 @@ impl<E: Into<Error> + 'static> Verdict for Result<(), E> {
 
 /// A test that uses [`builder`].
 pub fn everywhere<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
-    vec![trial(name.clone() + "::on_a_cluster", true, test), trial(name, false, test)]
+    vec![
+        trial(name.clone() + "::on_a_cluster", true, test),
+        trial(name, false, test),
+    ]
 }
 
 /// A test that chooses its own master, or that needs to share memory with its tasks.
@@ -70,14 +73,22 @@ fn trial<V: Verdict>(name: String, is_on_cluster: bool, test: fn() -> V) -> Tria
 pub fn run(trials: impl IntoIterator<Item = fn() -> Vec<Trial>>) -> ! {
     // A task's panic comes back as an error, which some tests expect.
     let print = panic::take_hook();
-    let is_task = || thread::current().name().is_some_and(|name| name.starts_with("fatwood-") && name != "fatwood-net");
+    let is_task = || {
+        thread::current()
+            .name()
+            .is_some_and(|name| name.starts_with("fatwood-") && name != "fatwood-net")
+    };
     panic::set_hook(Box::new(move |panic| {
         if !is_task() {
             print(panic);
         }
     }));
     fatwood_cluster::init();
-    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flat_map(|trials| trials()).collect()).exit()
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        trials.into_iter().flat_map(|trials| trials()).collect(),
+    )
+    .exit()
 }
 
 /// Whether this is a test's run across processes.
@@ -87,32 +98,49 @@ pub fn is_on_cluster() -> bool {
 
 /// A builder with the master of this run.
 pub fn builder() -> ContextBuilder {
-    Context::builder().master(if is_on_cluster() { "local-cluster[3,2]" } else { "local" })
+    Context::builder().master(if is_on_cluster() {
+        "local-cluster[3,2]"
+    } else {
+        "local"
+    })
 }
 
 /// A builder for a cluster in which every `period`th task that succeeds has its executor killed, `kills` times in all.
 pub fn with_kills(period: usize, kills: usize) -> ContextBuilder {
     let state = Mutex::new((HashMap::new(), 0));
-    Context::builder().master("local-cluster[3,2]").attempts(30).listener(move |event| {
-        let (processes, successes) = &mut *state.lock().unwrap();
-        match event {
-            Event::ExecutorJoined { executor, process, .. } => _ = processes.insert(*executor, *process),
-            Event::ExecutorLost { executor, .. } => _ = processes.remove(executor),
-            Event::TaskEnded { task, error: None, .. } => {
-                *successes += 1;
-                if *successes % period == 0
-                    && *successes / period <= kills
-                    && let Some(process) = processes.remove(&task.executor)
-                {
-                    kill_process(Pid::from_raw(process as i32).unwrap(), Signal::KILL).unwrap();
+    Context::builder()
+        .master("local-cluster[3,2]")
+        .attempts(30)
+        .listener(move |event| {
+            let (processes, successes) = &mut *state.lock().unwrap();
+            match event {
+                Event::ExecutorJoined {
+                    executor, process, ..
+                } => _ = processes.insert(*executor, *process),
+                Event::ExecutorLost { executor, .. } => _ = processes.remove(executor),
+                Event::TaskEnded {
+                    task, error: None, ..
+                } => {
+                    *successes += 1;
+                    if *successes % period == 0
+                        && *successes / period <= kills
+                        && let Some(process) = processes.remove(&task.executor)
+                    {
+                        kill_process(Pid::from_raw(process as i32).unwrap(), Signal::KILL).unwrap();
+                    }
                 }
+                _ => {}
             }
-            _ => {}
-        }
-    })
+        })
 }
 
 /// Whether an attempt was cancelled, as the slower of two is. On a busy machine, any task may straggle.
 pub fn was_cancelled(event: &Event) -> bool {
-    matches!(event, Event::TaskEnded { error: Some(Error::Cancelled), .. })
+    matches!(
+        event,
+        Event::TaskEnded {
+            error: Some(Error::Cancelled),
+            ..
+        }
+    )
 }

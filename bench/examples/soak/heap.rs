@@ -36,8 +36,14 @@ pub fn here() -> u64 {
 /// Runs tasks until one lands on the executor with that process.
 pub fn of_executor(cx: &Context, executor: u32) -> Result<u64> {
     loop {
-        let answers = cx.range(0..16_i64, 16).map(|_| (process::id(), here())).collect()?;
-        if let Some((_, bytes)) = answers.into_iter().find(|(process, _)| *process == executor) {
+        let answers = cx
+            .range(0..16_i64, 16)
+            .map(|_| (process::id(), here()))
+            .collect()?;
+        if let Some((_, bytes)) = answers
+            .into_iter()
+            .find(|(process, _)| *process == executor)
+        {
             return Ok(bytes);
         }
     }

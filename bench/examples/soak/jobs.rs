@@ -16,13 +16,30 @@ struct Job<'a> {
     partitions: usize,
 }
 
-const KINDS: [fn(&Job) -> Outcome; 9] =
-    [reduce, sort, join, cached_with_shared_values, group_by, sql_join, window, write_and_read, cancel];
+const KINDS: [fn(&Job) -> Outcome; 9] = [
+    reduce,
+    sort,
+    join,
+    cached_with_shared_values,
+    group_by,
+    sql_join,
+    window,
+    write_and_read,
+    cancel,
+];
 
 pub fn run_one(cx: &Context, folder: &Path, random: &mut fastrand::Rng) -> Outcome {
-    let (kind, rows) = (random.usize(..KINDS.len()), 1 << random.u32(10..21));
-    let job = Job { cx, folder, rows, keys: 1 + (rows >> random.u32(0..12)), partitions: random.usize(1..12) };
-    KINDS[kind](&job).map_err(|error| format!("kind {kind}, {rows} rows, {} keys: {error}", job.keys).into())
+    let kind = random.usize(..KINDS.len());
+    let rows = 1 << random.u32(10..21);
+    let job = Job {
+        cx,
+        folder,
+        rows,
+        keys: 1 + (rows >> random.u32(0..12)),
+        partitions: random.usize(1..12),
+    };
+    KINDS[kind](&job)
+        .map_err(|error| format!("kind {kind}, {rows} rows, {} keys: {error}", job.keys).into())
 }
 
 fn key(id: i64, keys: i64) -> i64 {
@@ -31,14 +48,22 @@ fn key(id: i64, keys: i64) -> i64 {
 
 impl Job<'_> {
     fn rdd(&self) -> Rdd<(i64, i64)> {
-        self.cx.range(0..self.rows, self.partitions).map_with(self.keys, |keys, id| (key(id, *keys), id))
+        self.cx
+            .range(0..self.rows, self.partitions)
+            .map_with(self.keys, |keys, id| (key(id, *keys), id))
     }
 
     /// It has the pairs as the view `t`.
     fn session(&self) -> Outcome<Session> {
         let session = Session::new(self.cx.clone());
-        let pairs = format!("SELECT id * 7919 % {} AS k, id FROM range({})", self.keys, self.rows);
-        session.sql(&pairs)?.repartition(self.partitions)?.create_or_replace_temp_view("t")?;
+        let pairs = format!(
+            "SELECT id * 7919 % {} AS k, id FROM range({})",
+            self.keys, self.rows
+        );
+        session
+            .sql(&pairs)?
+            .repartition(self.partitions)?
+            .create_or_replace_temp_view("t")?;
         Ok(session)
     }
 
@@ -50,12 +75,21 @@ impl Job<'_> {
 
     fn check_sums(&self, mut found: Vec<(i64, i64)>) -> Outcome {
         found.sort_unstable();
-        check(found.into_iter().eq(self.groups().into_iter().map(|(key, ids)| (key, ids.iter().sum()))))
+        check(
+            found.into_iter().eq(self
+                .groups()
+                .into_iter()
+                .map(|(key, ids)| (key, ids.iter().sum()))),
+        )
     }
 }
 
 fn check(is_right: bool) -> Outcome {
-    if is_right { Ok(()) } else { Err("a wrong answer".into()) }
+    if is_right {
+        Ok(())
+    } else {
+        Err("a wrong answer".into())
+    }
 }
 
 fn pairs(session: &Session, sql: &str) -> Outcome<Vec<(i64, i64)>> {
@@ -67,43 +101,83 @@ fn reduce(job: &Job) -> Outcome {
 }
 
 fn sort(job: &Job) -> Outcome {
-    check(job.rdd().sort_by_key().values().collect()?.into_iter().eq(job.groups().into_values().flatten()))
+    check(
+        job.rdd()
+            .sort_by_key()
+            .values()
+            .collect()?
+            .into_iter()
+            .eq(job.groups().into_values().flatten()),
+    )
 }
 
 fn join(job: &Job) -> Outcome {
     let sizes = job.rdd().map_values(|_| 1_i64).reduce_by_key(|a, b| a + b);
-    let total = job.rdd().repartition(5).join(&sizes).map(|(_, (_, size))| size).fold(0, |a, b| a + b)?;
-    check(total == job.groups().values().map(|ids| (ids.len() as i64).pow(2)).sum::<i64>())
+    let total = job
+        .rdd()
+        .repartition(5)
+        .join(&sizes)
+        .map(|(_, (_, size))| size)
+        .fold(0, |a, b| a + b)?;
+    check(
+        total
+            == job
+                .groups()
+                .values()
+                .map(|ids| (ids.len() as i64).pow(2))
+                .sum::<i64>(),
+    )
 }
 
 fn cached_with_shared_values(job: &Job) -> Outcome {
-    let (table, seen) = (job.cx.broadcast(Vec::from_iter(0..job.keys)), job.cx.accumulator(0_i64));
-    let cached = job.rdd().map_with(table, |table, (key, id)| (table[key as usize], id)).cache();
+    let table = job.cx.broadcast(Vec::from_iter(0..job.keys));
+    let seen = job.cx.accumulator(0_i64);
+    let cached = job
+        .rdd()
+        .map_with(table, |table, (key, id)| (table[key as usize], id))
+        .cache();
     cached.for_each_with(seen.clone(), |seen, _| seen.add(1))?;
     check(seen.value() == job.rows)?;
     job.check_sums(cached.reduce_by_key(|a, b| a + b).collect()?)
 }
 
 fn group_by(job: &Job) -> Outcome {
-    job.check_sums(pairs(&job.session()?, "SELECT any_value(k), sum(id) FROM t GROUP BY repeat('key ', 5) || k")?)
+    job.check_sums(pairs(
+        &job.session()?,
+        "SELECT any_value(k), sum(id) FROM t GROUP BY repeat('key ', 5) || k",
+    )?)
 }
 
 fn sql_join(job: &Job) -> Outcome {
-    job.check_sums(pairs(&job.session()?, "SELECT a.k, sum(b.id) FROM t a JOIN t b USING (id) GROUP BY a.k")?)
+    job.check_sums(pairs(
+        &job.session()?,
+        "SELECT a.k, sum(b.id) FROM t a JOIN t b USING (id) GROUP BY a.k",
+    )?)
 }
 
 fn window(job: &Job) -> Outcome {
     let totals = "SELECT k, sum(id) OVER (PARTITION BY k ORDER BY id) AS total FROM t";
-    job.check_sums(pairs(&job.session()?, &format!("SELECT k, max(total) FROM ({totals}) GROUP BY k"))?)
+    job.check_sums(pairs(
+        &job.session()?,
+        &format!("SELECT k, max(total) FROM ({totals}) GROUP BY k"),
+    )?)
 }
 
 /// Not Parquet: a process keeps up to 64 MB of footers, which would hide a leak.
 fn write_and_read(job: &Job) -> Outcome {
-    let (session, format) = (job.session()?, ["arrow", "csv", "jsonl"][job.partitions % 3]);
+    let session = job.session()?;
+    let format = ["arrow", "csv", "jsonl"][job.partitions % 3];
     let rows = session.sql("SELECT *, id % 5 AS part FROM t")?;
-    rows.write().format(format).partition_by(["part"]).mode(SaveMode::Overwrite).save(job.folder)?;
+    rows.write()
+        .format(format)
+        .partition_by(["part"])
+        .mode(SaveMode::Overwrite)
+        .save(job.folder)?;
     session.register_files("written", job.folder);
-    job.check_sums(pairs(&session, "SELECT k, sum(id) FROM written GROUP BY k")?)
+    job.check_sums(pairs(
+        &session,
+        "SELECT k, sum(id) FROM written GROUP BY k",
+    )?)
 }
 
 /// An RDD's job, at any point of it, and a query after its first batch.
@@ -115,6 +189,11 @@ fn cancel(job: &Job) -> Outcome {
         Err(Error::Cancelled) => {}
         count => check(count? == job.rows as u64)?,
     }
-    let first = job.session()?.sql("SELECT id FROM t ORDER BY k")?.batches()?.next().transpose()?;
+    let first = job
+        .session()?
+        .sql("SELECT id FROM t ORDER BY k")?
+        .batches()?
+        .next()
+        .transpose()?;
     check(first.is_some())
 }

@@ -1,7 +1,8 @@
 //! `fatwood-formats` has the built-in formats, records and the conformance kit.
 
 use fatwood_formats::{
-    Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, Registry, Result, Source, conformance,
+    Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, Registry, Result,
+    Source, conformance,
     lines::{TextFile, TextOptions},
 };
 use schemars::JsonSchema;
@@ -33,7 +34,11 @@ impl InputFormat for Lengths {
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let file = TextFile::open(file, &self.text)?;
-        request.batches(file.parse_lines(request.range.clone(), |line| Ok(Some(Line { length: line.len() as i64 })))?)
+        request.batches(file.parse_lines(request.range.clone(), |line| {
+            Ok(Some(Line {
+                length: line.len() as i64,
+            }))
+        })?)
     }
 }
 

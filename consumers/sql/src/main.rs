@@ -11,7 +11,12 @@ fn main() -> Result<()> {
 
     let session = Session::new(cx);
     let trips = session.sql("SELECT * FROM 'trips.csv'")?;
-    for file in ["trips.parquet", "trips.arrow", "trips.csv.gz", "trips.jsonl.zst"] {
+    for file in [
+        "trips.parquet",
+        "trips.arrow",
+        "trips.csv.gz",
+        "trips.jsonl.zst",
+    ] {
         trips.write().save(file)?;
         let total = session.sql(&format!("SELECT sum(km) FROM '{file}'"))?;
         assert_eq!(total.collect()?[0].get::<i64>(0)?, 15);

@@ -7,7 +7,12 @@ use fatwood_core::internal::Master;
 
 /// Pipelines and SQL over files, on all cores or on a cluster.
 #[derive(Parser)]
-#[command(name = "fatwood", version, max_term_width = 110, disable_help_subcommand = true)]
+#[command(
+    name = "fatwood",
+    version,
+    max_term_width = 110,
+    disable_help_subcommand = true
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -16,7 +21,9 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run queries. A path in single quotes is a table: a file, a folder, a glob, a URL, or '-' for standard input
-    #[command(after_help = "Example: fatwood sql \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\"")]
+    #[command(
+        after_help = "Example: fatwood sql \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\""
+    )]
     Sql(Sql),
     /// Pass inputs through a chain of verbs. With no verb, it converts or previews them
     #[command(override_usage = "fatwood run [OPTIONS] <INPUT>... [then VERB [ARGUMENTS]]...", after_help = crate::manual::verb_list())]
@@ -195,7 +202,12 @@ pub struct Output {
     #[arg(long, requires = "output", conflicts_with = "overwrite")]
     pub append: bool,
     /// Make a folder such as year=2024 for each value of these columns
-    #[arg(long, requires = "output", value_name = "COLUMNS", value_delimiter = ',')]
+    #[arg(
+        long,
+        requires = "output",
+        value_name = "COLUMNS",
+        value_delimiter = ','
+    )]
     pub partition_by: Vec<String>,
     /// An option of the output's format. `fatwood formats` lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
@@ -249,18 +261,30 @@ pub struct Executor {
 }
 
 fn master(text: &str) -> Result<String, String> {
-    text.parse::<Master>().map(|_| text.to_owned()).map_err(|error| error.to_string())
+    text.parse::<Master>()
+        .map(|_| text.to_owned())
+        .map_err(|error| error.to_string())
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds =
-        text.trim().trim_end_matches('s').trim().parse().ok().filter(|seconds| (0.001..=1e8).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| "expected a number of seconds above zero".into())
+    let seconds = text
+        .trim()
+        .trim_end_matches('s')
+        .trim()
+        .parse()
+        .ok()
+        .filter(|seconds| (0.001..=1e8).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "expected a number of seconds above zero".into())
 }
 
 fn partitions(text: &str) -> Result<NonZero<usize>, String> {
     const MOST: usize = 100_000;
-    let count = text.parse().ok().filter(|count: &NonZero<usize>| count.get() <= MOST);
+    let count = text
+        .parse()
+        .ok()
+        .filter(|count: &NonZero<usize>| count.get() <= MOST);
     count.ok_or_else(|| format!("expected a number from 1 to {MOST}"))
 }
 
@@ -270,7 +294,9 @@ fn pair(text: &str) -> Result<(String, String), String> {
 
 fn pair_with_case(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
-        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.to_owned())),
+        Some((name, value)) if !name.trim().is_empty() => {
+            Ok((name.trim().to_owned(), value.to_owned()))
+        }
         _ => Err("expected a name, an equals sign and a value".into()),
     }
 }

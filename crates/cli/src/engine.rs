@@ -36,8 +36,22 @@ impl Engine {
 
 impl Executor {
     pub fn serve(self) -> Result {
-        let Self { driver, credentials, threads, memory, local_dir, executor_wait } = self;
-        serve(Ok(Options { driver, credentials, threads, memory, local_dir, executor_wait }))
+        let Self {
+            driver,
+            credentials,
+            threads,
+            memory,
+            local_dir,
+            executor_wait,
+        } = self;
+        serve(Ok(Options {
+            driver,
+            credentials,
+            threads,
+            memory,
+            local_dir,
+            executor_wait,
+        }))
     }
 }
 
@@ -48,9 +62,14 @@ impl Input {
         tables: &[(String, String)],
         parameters: &[(String, String)],
     ) -> Result<Session> {
-        let (session, mut defaults) = (Session::new(context), Files::default());
+        let session = Session::new(context);
+        let mut defaults = Files::default();
         if let Some(format) = &self.input_format {
-            session.context().formats().input(format).map_err(|error| Failure::Usage(error.to_string()))?;
+            session
+                .context()
+                .formats()
+                .input(format)
+                .map_err(|error| Failure::Usage(error.to_string()))?;
             defaults = defaults.format(format);
         }
         let options = self.options();
@@ -58,29 +77,53 @@ impl Input {
             match key.rsplit_once('.') {
                 None => defaults = defaults.option(key, value),
                 Some((table, _)) if tables.iter().any(|(name, _)| name == table) => {}
-                Some((table, _)) => return Err(Failure::Usage(format!("no --table is named {table}, as {key} needs"))),
+                Some((table, _)) => {
+                    return Err(Failure::Usage(format!(
+                        "no --table is named {table}, as {key} needs"
+                    )));
+                }
             }
         }
         session.set_defaults(defaults, parameters)?;
         for (position, (name, path)) in tables.iter().enumerate() {
-            if tables[..position].iter().any(|(earlier, _)| earlier == name) {
+            if tables[..position]
+                .iter()
+                .any(|(earlier, _)| earlier == name)
+            {
                 return Err(Failure::Usage(format!("--table {name} is given twice")));
             }
             let own = options.iter().filter_map(|(key, value)| {
-                key.rsplit_once('.').filter(|(table, _)| table == name).map(|(_, key)| (key, value))
+                key.rsplit_once('.')
+                    .filter(|(table, _)| table == name)
+                    .map(|(_, key)| (key, value))
             });
-            session.register_files(name, own.fold(Files::new(path), |table, (key, value)| table.option(key, value)));
+            session.register_files(
+                name,
+                own.fold(Files::new(path), |table, (key, value)| {
+                    table.option(key, value)
+                }),
+            );
         }
         Ok(session)
     }
 
     /// `--schema` is short for the option `schema`.
     fn options(&self) -> Vec<(String, String)> {
-        let as_option = |text: &String| match text.split_once('=').filter(|(table, _)| !table.contains(['`', '"'])) {
-            Some((table, columns)) => (format!("{}.schema", table.trim().to_lowercase()), columns.to_owned()),
+        let as_option = |text: &String| match text
+            .split_once('=')
+            .filter(|(table, _)| !table.contains(['`', '"']))
+        {
+            Some((table, columns)) => (
+                format!("{}.schema", table.trim().to_lowercase()),
+                columns.to_owned(),
+            ),
             None => ("schema".to_owned(), text.clone()),
         };
-        self.option.iter().cloned().chain(self.schema.iter().map(as_option)).collect()
+        self.option
+            .iter()
+            .cloned()
+            .chain(self.schema.iter().map(as_option))
+            .collect()
     }
 }
 
@@ -92,8 +135,13 @@ impl Output {
             _ if self.overwrite_partitions => SaveMode::OverwritePartitions,
             _ => SaveMode::ErrorIfExists,
         };
-        let writer = rows.write().mode(mode).partition_by(self.partition_by.iter().map(|name| name.trim()));
+        let writer = rows
+            .write()
+            .mode(mode)
+            .partition_by(self.partition_by.iter().map(|name| name.trim()));
         let writer = format.into_iter().fold(writer, Writer::format);
-        self.output_option.iter().fold(writer, |writer, (key, value)| writer.option(key, value))
+        self.output_option
+            .iter()
+            .fold(writer, |writer, (key, value)| writer.option(key, value))
     }
 }

@@ -21,7 +21,9 @@ pub fn settle(mut formats: Registry, named: &[PathBuf]) -> Result {
     // In a shell's PATH an empty entry is the working folder. Here it is nothing.
     for entry in env::split_paths(&listed).filter(|entry| !entry.as_os_str().is_empty()) {
         for library in libraries(entry)? {
-            formats.load_plugin(library).map_err(|error| Failure::Job(format!("{VARIABLE}: {error}")))?;
+            formats
+                .load_plugin(library)
+                .map_err(|error| Failure::Job(format!("{VARIABLE}: {error}")))?;
         }
     }
     for library in named {
@@ -43,7 +45,10 @@ fn libraries(entry: PathBuf) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(&entry).and_then(|files| files.map(|file| Ok(file?.path())).collect());
     let mut paths: Vec<PathBuf> =
         paths.map_err(|error| Failure::Job(format!("{VARIABLE}: {}: {error}", entry.display())))?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == DLL_EXTENSION));
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == DLL_EXTENSION)
+    });
     paths.sort();
     Ok(paths)
 }

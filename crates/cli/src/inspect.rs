@@ -22,10 +22,21 @@ pub fn schema(arguments: &Inspect) -> Result {
     let (_, input, _watch) = open(arguments)?;
     let description = input.description();
     let columns = description.schema.fields().iter();
-    let columns = columns.map(|field| ("column", field.name().as_str(), sql_name(field.data_type())));
-    let input = [("format", input.format().to_owned()), ("files", input.files().len().to_string())];
-    let details = input.into_iter().chain(description.details.iter().map(|(name, value)| (&**name, value.clone())));
-    let rows: Vec<_> = columns.chain(details.map(|(name, value)| ("input", name, value))).collect();
+    let columns =
+        columns.map(|field| ("column", field.name().as_str(), sql_name(field.data_type())));
+    let input = [
+        ("format", input.format().to_owned()),
+        ("files", input.files().len().to_string()),
+    ];
+    let details = input.into_iter().chain(
+        description
+            .details
+            .iter()
+            .map(|(name, value)| (&**name, value.clone())),
+    );
+    let rows: Vec<_> = columns
+        .chain(details.map(|(name, value)| ("input", name, value)))
+        .collect();
     let columns = [
         ("kind", texts(rows.iter().map(|row| row.0))),
         ("name", texts(rows.iter().map(|row| row.1))),
@@ -42,7 +53,10 @@ pub fn splits(arguments: &Inspect) -> Result {
     let columns = [
         ("split", numbers(0..splits.len() as u64)),
         ("bytes", numbers(splits.iter().map(|split| split.size()))),
-        ("files", numbers(splits.iter().map(|split| split.ranges.len() as u64))),
+        (
+            "files",
+            numbers(splits.iter().map(|split| split.ranges.len() as u64)),
+        ),
         ("first_file", texts(firsts().map(|range| &range.file.path))),
         ("start", numbers(firsts().map(|range| range.start))),
         ("last_file", texts(lasts().map(|range| &range.file.path))),
@@ -55,7 +69,9 @@ pub fn splits(arguments: &Inspect) -> Result {
 pub fn formats(Formats { name, display, .. }: &Formats) -> Result {
     let registry = display.registry(false)?;
     let inputs = registry.inputs().map(|format| (format.about(), "read"));
-    let mut uses: Vec<_> = inputs.chain(registry.outputs().map(|format| (format.about(), "write"))).collect();
+    let mut uses: Vec<_> = inputs
+        .chain(registry.outputs().map(|format| (format.about(), "write")))
+        .collect();
     uses.sort_by_key(|&(about, way)| (&about.name, way));
     if let Some(name) = name.as_ref().map(|name| name.to_lowercase()) {
         let mut known = Vec::from_iter(uses.iter().map(|(about, _)| &*about.name));
@@ -65,23 +81,44 @@ pub fn formats(Formats { name, display, .. }: &Formats) -> Result {
             return Err(Failure::unknown("format", &name, known.into_iter()));
         }
     }
-    let any = [options_of(&InputOptions::default()), options_of(&OutputOptions::default())].map(|options| About {
+    let any = [
+        options_of(&InputOptions::default()),
+        options_of(&OutputOptions::default()),
+    ]
+    .map(|options| About {
         name: "any".into(),
         options,
         ..About::default()
     });
     let mut rows = Vec::new();
-    for (About { name, extensions, schemes, options, .. }, way) in
-        uses.into_iter().chain(any.iter().zip(["read", "write"]))
+    for (
+        About {
+            name,
+            extensions,
+            schemes,
+            options,
+            ..
+        },
+        way,
+    ) in uses.into_iter().chain(any.iter().zip(["read", "write"]))
     {
         let claims = extensions.iter().map(|extension| format!(".{extension}"));
-        let claims: Vec<String> = claims.chain(schemes.iter().map(|scheme| format!("{scheme}://"))).collect();
-        rows.extend((!claims.is_empty() || options.is_empty()).then(|| (name, way, "-", "-", claims.join(" "))));
+        let claims: Vec<String> = claims
+            .chain(schemes.iter().map(|scheme| format!("{scheme}://")))
+            .collect();
         rows.extend(
-            options.iter().map(|option| {
-                (name, way, &*option.name, option.default.as_deref().unwrap_or("-"), option.help.clone())
-            }),
+            (!claims.is_empty() || options.is_empty())
+                .then(|| (name, way, "-", "-", claims.join(" "))),
         );
+        rows.extend(options.iter().map(|option| {
+            (
+                name,
+                way,
+                &*option.name,
+                option.default.as_deref().unwrap_or("-"),
+                option.help.clone(),
+            )
+        }));
     }
     let columns = [
         ("format", texts(rows.iter().map(|row| row.0))),
@@ -94,8 +131,12 @@ pub fn formats(Formats { name, display, .. }: &Formats) -> Result {
 }
 
 fn open(arguments: &Inspect) -> Result<(Session, Input, Watch)> {
-    let context = arguments.engine.builder(&arguments.display, false)?.build()?;
-    let (watch, session) = (interrupt::watch(&context), arguments.input.session(context, &[], &[])?);
+    let context = arguments
+        .engine
+        .builder(&arguments.display, false)?
+        .build()?;
+    let watch = interrupt::watch(&context);
+    let session = arguments.input.session(context, &[], &[])?;
     let input = session.input(&arguments.path)?;
     Ok((session, input, watch))
 }
@@ -111,13 +152,14 @@ fn numbers(values: impl Iterator<Item = u64>) -> ArrayRef {
 fn print<const N: usize>(display: &Display, columns: [(&str, ArrayRef); N]) -> Result {
     let batch = RecordBatch::try_from_iter(columns)?;
     // With its format named, a listing is never cut short.
-    let display = Display { format: Some(display.stdout_format()?.replace(PREVIEW, "table")) };
+    let display = Display {
+        format: Some(display.stdout_format()?.replace(PREVIEW, "table")),
+    };
     let mut stdout = stdout::open()?;
-    let mut writer = display.registry(false)?.output(display.stdout_format()?)?.writer(
-        batch.schema(),
-        &Options::default(),
-        &mut stdout,
-    )?;
+    let mut writer = display
+        .registry(false)?
+        .output(display.stdout_format()?)?
+        .writer(batch.schema(), &Options::default(), &mut stdout)?;
     writer.write(&batch)?;
     writer.finish()?;
     Ok(stdout.flush()?)

@@ -85,7 +85,10 @@ fn exit() -> ! {
 }
 
 fn remove_scratch() {
-    CONTEXT.lock().iter().for_each(|context| context.resources().scratch.remove());
+    CONTEXT
+        .lock()
+        .iter()
+        .for_each(|context| context.resources().scratch.remove());
 }
 
 impl Drop for Watch {

@@ -56,7 +56,8 @@ pub fn main(formats: Registry) -> ExitCode {
 fn dispatch(formats: Registry) -> failure::Result {
     let mut words = std::env::args_os().collect();
     let verbs = run::take_verbs(&mut words)?;
-    let Arguments { command } = Arguments::try_parse_from(words).map_err(|error| misuse(&error, &formats))?;
+    let Arguments { command } =
+        Arguments::try_parse_from(words).map_err(|error| misuse(&error, &formats))?;
     // An executor handles signals itself.
     if !matches!(command, Command::Executor(_)) {
         interrupt::listen()?;
@@ -68,7 +69,9 @@ fn dispatch(formats: Registry) -> failure::Result {
         Command::Formats(arguments) => Some(&arguments.plugins),
         _ => None,
     };
-    plugins.map(|plugins| formats::settle(formats, &plugins.plugin)).transpose()?;
+    plugins
+        .map(|plugins| formats::settle(formats, &plugins.plugin))
+        .transpose()?;
     match command {
         Command::Sql(arguments) => sql::run(arguments),
         Command::Run(arguments) => run::run(arguments, &verbs),
@@ -85,8 +88,11 @@ fn dispatch(formats: Registry) -> failure::Result {
 
 /// Ends the process with clap's message, unless a format's option was taken for a flag.
 fn misuse(error: &clap::Error, formats: &Registry) -> Failure {
-    let flag = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-    flag.and_then(|flag| Failure::format_option(&flag.to_string(), formats)).unwrap_or_else(|| error.exit())
+    let flag = error
+        .get(ContextKind::InvalidArg)
+        .filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    flag.and_then(|flag| Failure::format_option(&flag.to_string(), formats))
+        .unwrap_or_else(|| error.exit())
 }
 
 #[cfg(test)]

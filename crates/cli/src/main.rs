@@ -19,7 +19,11 @@ fn keep_freed_memory() {
     unsafe extern "C" {
         fn mallopt(setting: c_int, value: c_int) -> c_int;
     }
-    for (setting, megabytes) in [(M_TRIM_THRESHOLD, 128), (M_TOP_PAD, 64), (M_MMAP_THRESHOLD, 31)] {
+    for (setting, megabytes) in [
+        (M_TRIM_THRESHOLD, 128),
+        (M_TOP_PAD, 64),
+        (M_MMAP_THRESHOLD, 31),
+    ] {
         // SAFETY: it only changes when the allocator calls the kernel, and no other thread has started.
         unsafe { mallopt(setting, megabytes << 20) };
     }

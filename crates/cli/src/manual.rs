@@ -16,7 +16,13 @@ use crate::{
 /// What `fatwood run --help` ends with.
 pub fn verb_list() -> String {
     let verbs = Verb::command();
-    let line = |verb: &Command| format!("  {:<12} {}\n", verb.get_name(), verb.get_about().unwrap_or_default());
+    let line = |verb: &Command| {
+        format!(
+            "  {:<12} {}\n",
+            verb.get_name(),
+            verb.get_about().unwrap_or_default()
+        )
+    };
     format!(
         "Verbs:\n{}\nExpressions are SQL. `fatwood help VERB` says more about each.\n\n\
          Example: fatwood run samples/ then filter 'km > 5' then count-by city then head 2",
@@ -26,17 +32,28 @@ pub fn verb_list() -> String {
 
 /// Of the program, a command or a verb. The last topic counts, so `help run sql` is about the verb.
 pub fn help(topics: &[String]) -> Result {
-    let (mut all, mut verbs) = (Arguments::command(), Verb::command());
+    let mut all = Arguments::command();
+    let mut verbs = Verb::command();
     [&mut all, &mut verbs].into_iter().for_each(Command::build);
     let mut chosen = match topics {
         [] => all,
         [command] if let Some(command) = all.find_subcommand(command) => {
             let is_verb_too = verbs.find_subcommand(command.get_name()).is_some();
-            let advice = is_verb_too.then(|| format!("For the verb, see `fatwood help run {}`.", command.get_name()));
-            advice.into_iter().fold(command.clone(), Command::before_help)
+            let advice = is_verb_too.then(|| {
+                format!(
+                    "For the verb, see `fatwood help run {}`.",
+                    command.get_name()
+                )
+            });
+            advice
+                .into_iter()
+                .fold(command.clone(), Command::before_help)
         }
         [.., verb] => verbs.find_subcommand(verb).cloned().ok_or_else(|| {
-            let known = all.get_subcommands().chain(verbs.get_subcommands()).map(Command::get_name);
+            let known = all
+                .get_subcommands()
+                .chain(verbs.get_subcommands())
+                .map(Command::get_name);
             Failure::unknown("command or verb", verb, known)
         })?,
     };
@@ -48,9 +65,15 @@ pub fn completions(shell: Shell) -> Result {
     // The generators know no `then`. Bash offers files when no listed word fits, and the others offer only what is listed.
     let mut command = Arguments::command().mut_subcommand("run", |run| match shell {
         Shell::Bash => {
-            let words = verbs.iter().map(|verb| &*verb.get_name().to_owned().leak()).chain(["then"]);
-            let mut options: Vec<&Arg> =
-                verbs.iter().flat_map(Command::get_arguments).filter(|own| own.get_long().is_some()).collect();
+            let words = verbs
+                .iter()
+                .map(|verb| &*verb.get_name().to_owned().leak())
+                .chain(["then"]);
+            let mut options: Vec<&Arg> = verbs
+                .iter()
+                .flat_map(Command::get_arguments)
+                .filter(|own| own.get_long().is_some())
+                .collect();
             options.sort_by_key(|option| option.get_long());
             options.dedup_by_key(|option| option.get_long());
             let bare = |option: &Arg| {
@@ -60,16 +83,28 @@ pub fn completions(shell: Shell) -> Result {
                     .action(option.get_action().clone())
                     .value_parser(option.get_value_parser().clone())
             };
-            let inputs = Arg::new("inputs").action(ArgAction::Append).value_parser(Vec::from_iter(words));
-            run.mut_arg("inputs", |_| inputs).args(options.into_iter().map(bare))
+            let inputs = Arg::new("inputs")
+                .action(ArgAction::Append)
+                .value_parser(Vec::from_iter(words));
+            run.mut_arg("inputs", |_| inputs)
+                .args(options.into_iter().map(bare))
         }
-        _ => run.subcommand(Command::new("then").about("Start a verb").subcommands(verbs.clone())),
+        _ => run.subcommand(
+            Command::new("then")
+                .about("Start a verb")
+                .subcommands(verbs.clone()),
+        ),
     });
     let registry = crate::arguments::Display { format: None }.registry(true)?;
-    let formats = Vec::from_iter(registry.outputs().map(|format| &*format.about().name.clone().leak()));
+    let formats = Vec::from_iter(
+        registry
+            .outputs()
+            .map(|format| &*format.about().name.clone().leak()),
+    );
     for name in ["run", "sql"] {
-        command =
-            command.mut_subcommand(name, |own| own.mut_arg("format", |format| format.value_parser(formats.clone())));
+        command = command.mut_subcommand(name, |own| {
+            own.mut_arg("format", |format| format.value_parser(formats.clone()))
+        });
     }
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "fatwood", &mut script);
@@ -78,7 +113,9 @@ pub fn completions(shell: Shell) -> Result {
 
 /// One page, with a section for each command and each verb.
 pub fn man_page() -> Result {
-    let (mut all, mut verbs, mut page) = (Arguments::command(), Verb::command(), Vec::new());
+    let mut all = Arguments::command();
+    let mut verbs = Verb::command();
+    let mut page = Vec::new();
     [&mut all, &mut verbs].into_iter().for_each(Command::build);
     let top = Man::new(all.clone());
     top.render_title(&mut page)?;
@@ -87,17 +124,35 @@ pub fn man_page() -> Result {
     for (heading, parent) in [("COMMANDS", &all), ("VERBS", &verbs)] {
         writeln!(page, ".SH {heading}")?;
         for part in parent.get_subcommands() {
-            let (man, mut text) = (Man::new(part.clone()), Vec::new());
+            let man = Man::new(part.clone());
+            let mut text = Vec::new();
             man.render_synopsis_section(&mut text)?;
             man.render_description_section(&mut text)?;
             man.render_options_section(&mut text)?;
             writeln!(page, ".SS {}", part.get_name())?;
             for line in String::from_utf8_lossy(&text).lines() {
-                writeln!(page, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
+                writeln!(
+                    page,
+                    "{}",
+                    if line.starts_with(".SH") { ".PP" } else { line }
+                )?;
             }
-            let after = part.get_after_help().map(ToString::to_string).unwrap_or_default();
-            let example = after.lines().find(|line| line.starts_with("Example:")).unwrap_or_default();
-            writeln!(page, ".PP\n{}", example.replace('\\', r"\e").replace('-', r"\-").replace('\'', r"\(aq"))?;
+            let after = part
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            let example = after
+                .lines()
+                .find(|line| line.starts_with("Example:"))
+                .unwrap_or_default();
+            writeln!(
+                page,
+                ".PP\n{}",
+                example
+                    .replace('\\', r"\e")
+                    .replace('-', r"\-")
+                    .replace('\'', r"\(aq")
+            )?;
         }
     }
     print(&page)

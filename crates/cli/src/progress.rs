@@ -58,13 +58,25 @@ impl Progress {
     pub fn hear(&self, event: &Event) {
         let state = &mut *self.0.lock();
         match event {
-            Event::StageStarted { stage, name, tasks, .. } => {
-                let (name, started, done) = (printable(name), Instant::now(), HashSet::new());
-                state.stage = Some(Stage { id: *stage, name, tasks: *tasks, started, done, bytes: 0, rows: 0 });
+            Event::StageStarted {
+                stage, name, tasks, ..
+            } => {
+                let name = printable(name);
+                let started = Instant::now();
+                let done = HashSet::new();
+                state.stage = Some(Stage {
+                    id: *stage,
+                    name,
+                    tasks: *tasks,
+                    started,
+                    done,
+                    bytes: 0,
+                    rows: 0,
+                });
             }
-            Event::TaskEnded { error: Some(error), .. } => {
-                state.retries += usize::from(!matches!(error, Error::Cancelled))
-            }
+            Event::TaskEnded {
+                error: Some(error), ..
+            } => state.retries += usize::from(!matches!(error, Error::Cancelled)),
             Event::TaskEnded { task, figures, .. } => {
                 if let Some(stage) = state.stage.as_mut().filter(|stage| stage.id == task.stage) {
                     stage.done.insert(task.partition);
@@ -86,17 +98,25 @@ impl Progress {
             return Showing(None);
         }
         *SCREEN.lock() = Screen::Waiting;
-        let (progress, context, (stop, stopped)) = (self.clone(), context.clone(), mpsc::channel());
+        let progress = self.clone();
+        let context = context.clone();
+        let (stop, stopped) = mpsc::channel();
         let draw = move || {
-            let (started, mut pause) = (Instant::now(), DELAY);
-            while stopped.recv_timeout(std::mem::replace(&mut pause, REDRAW)) == Err(RecvTimeoutError::Timeout) {
+            let started = Instant::now();
+            let mut pause = DELAY;
+            while stopped.recv_timeout(std::mem::replace(&mut pause, REDRAW))
+                == Err(RecvTimeoutError::Timeout)
+            {
                 let (headline, figures, share) = progress.describe(&context);
                 let mut screen = SCREEN.lock();
                 if let Screen::Waiting = *screen {
                     *screen = Screen::Shown(ProgressBar::new(STEPS as u64).with_style(style()));
                 }
                 if let Screen::Shown(bar) = &*screen {
-                    bar.set_message(format!("{:.1} s  {headline}", started.elapsed().as_secs_f64()));
+                    bar.set_message(format!(
+                        "{:.1} s  {headline}",
+                        started.elapsed().as_secs_f64()
+                    ));
                     bar.set_prefix(figures);
                     bar.set_position((share * STEPS) as u64);
                     bar.tick();
@@ -110,28 +130,60 @@ impl Progress {
 
     /// Two lines, and how much of the stage is done.
     fn describe(&self, context: &Context) -> (String, String, f64) {
-        let (running, state) = (context.running(), self.0.lock());
+        let running = context.running();
+        let state = self.0.lock();
         let Some(stage) = &state.stage else {
-            return ("reading the inputs' columns, planning or committing".into(), String::new(), 0.0);
+            return (
+                "reading the inputs' columns, planning or committing".into(),
+                String::new(),
+                0.0,
+            );
         };
-        let (mut done, mut bytes, mut rows) = (stage.done.len() as f64, stage.bytes, stage.rows);
+        let mut done = stage.done.len() as f64;
+        let mut bytes = stage.bytes;
+        let mut rows = stage.rows;
         for (_, figures, size) in running.iter().filter(|(task, ..)| task.stage == stage.id) {
-            done += if *size > 0 { (figures.bytes_read as f64 / *size as f64).min(0.99) } else { 0.0 };
-            (bytes, rows) = (bytes + figures.bytes_read, rows + figures.records_read + figures.shuffle_records_read);
+            done += if *size > 0 {
+                (figures.bytes_read as f64 / *size as f64).min(0.99)
+            } else {
+                0.0
+            };
+            (bytes, rows) = (
+                bytes + figures.bytes_read,
+                rows + figures.records_read + figures.shuffle_records_read,
+            );
         }
-        let (share, seconds) = ((done / stage.tasks as f64).min(1.0), stage.started.elapsed().as_secs_f64());
+        let share = (done / stage.tasks as f64).min(1.0);
+        let seconds = stage.started.elapsed().as_secs_f64();
         let per_second = |amount: u64| (amount as f64 / seconds.max(0.001)) as u64;
         let mut figures = vec![format!("{}/{} tasks", stage.done.len(), stage.tasks)];
         figures.push(match bytes {
-            0 => format!("{} rows at {}/s", HumanCount(rows), HumanCount(per_second(rows))),
-            _ => format!("{} at {}/s", DecimalBytes(bytes), DecimalBytes(per_second(bytes))),
+            0 => format!(
+                "{} rows at {}/s",
+                HumanCount(rows),
+                HumanCount(per_second(rows))
+            ),
+            _ => format!(
+                "{} at {}/s",
+                DecimalBytes(bytes),
+                DecimalBytes(per_second(bytes))
+            ),
         });
         let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / share);
         figures.extend(left.map(|left| format!("{:#} left", HumanDuration(left))));
         figures.extend((state.retries > 0).then(|| counted(state.retries, "retry", "retries")));
-        let before =
-            (state.stages_done > 0).then(|| format!(" (after {})", counted(state.stages_done, "other", "others")));
-        (format!("stage {}{}: {}", stage.id, before.unwrap_or_default(), stage.name), figures.join(" · "), share)
+        let before = (state.stages_done > 0)
+            .then(|| format!(" (after {})", counted(state.stages_done, "other", "others")));
+        (
+            format!(
+                "stage {}{}: {}",
+                stage.id,
+                before.unwrap_or_default(),
+                stage.name
+            ),
+            figures.join(" · "),
+            share,
+        )
     }
 }
 
@@ -140,7 +192,9 @@ fn style() -> ProgressStyle {
         true => "{spinner:.cyan} {wide_msg}\n  {bar:20.cyan/dim} {prefix}",
         false => "{spinner} {wide_msg}\n  {bar:20} {prefix}",
     };
-    ProgressStyle::with_template(template).expect("it is a valid template").progress_chars("█▌░")
+    ProgressStyle::with_template(template)
+        .expect("it is a valid template")
+        .progress_chars("█▌░")
 }
 
 /// Clears the display until the next statement, since rows are about to use the terminal.
@@ -152,7 +206,11 @@ pub fn hide() {
 
 /// Lets `print` write lines above the display.
 pub fn above(print: impl FnOnce()) {
-    if let Screen::Shown(bar) = &*SCREEN.lock() { bar.suspend(print) } else { print() }
+    if let Screen::Shown(bar) = &*SCREEN.lock() {
+        bar.suspend(print)
+    } else {
+        print()
+    }
 }
 
 impl Drop for Showing {

@@ -46,14 +46,27 @@ struct Stage {
 
 impl Stats {
     pub fn new() -> Self {
-        Self { started: Instant::now(), stages: Arc::default(), decisions: Arc::default() }
+        Self {
+            started: Instant::now(),
+            stages: Arc::default(),
+            decisions: Arc::default(),
+        }
     }
 
     pub fn hear(&self, event: &Event) {
         if let Event::QueryAdapted { rule, decision, .. } = event {
             self.decisions.lock().push(format!("{rule}: {decision}"));
         }
-        let Event::TaskEnded { task, figures, operators, error, .. } = event else { return };
+        let Event::TaskEnded {
+            task,
+            figures,
+            operators,
+            error,
+            ..
+        } = event
+        else {
+            return;
+        };
         let now = self.started.elapsed();
         let mut stages = self.stages.lock();
         let stage = stages.entry(task.stage).or_default();
@@ -70,7 +83,8 @@ impl Stats {
         }
         stage.tasks += 1;
         stage.operators += OperatorTotals::of(operators);
-        stage.rows_in += figures.records_read + figures.cached_records_read + figures.shuffle_records_read;
+        stage.rows_in +=
+            figures.records_read + figures.cached_records_read + figures.shuffle_records_read;
         stage.rows_out += figures.shuffle_records_written;
         stage.bytes_out += figures.shuffle_bytes_written;
         stage.disk_bytes += figures.disk_bytes_written;
@@ -85,18 +99,43 @@ impl Stats {
         let mut details = String::new();
         for (id, stage) in &std::mem::take(&mut *self.stages.lock()) {
             let decisions = stage.decisions.iter().cloned();
-            for line in decisions.chain([format!("stage {id}:")]).chain(stage.operators.lines()) {
+            for line in decisions
+                .chain([format!("stage {id}:")])
+                .chain(stage.operators.lines())
+            {
                 let _ = writeln!(details, "{}", printable(&line));
             }
-            let Stage { tasks, failures, rows_in, .. } = stage;
-            let rows_out = if stage.is_result { UNCOUNTED.to_owned() } else { stage.rows_out.to_string() };
-            let wall = stage.span.map_or(0.0, |(first, last)| (last - first).as_secs_f64());
-            let (busy, name) = (stage.busy.as_secs_f64(), printable(&stage.name));
-            let [out, disk, net] =
-                [stage.bytes_out, stage.disk_bytes, stage.remote_bytes].map(|bytes| bytes as f64 / 1e6);
-            let _ = write!(text, "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} ");
-            let _ = writeln!(text, "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}");
+            let Stage {
+                tasks,
+                failures,
+                rows_in,
+                ..
+            } = stage;
+            let rows_out = if stage.is_result {
+                UNCOUNTED.to_owned()
+            } else {
+                stage.rows_out.to_string()
+            };
+            let wall = stage
+                .span
+                .map_or(0.0, |(first, last)| (last - first).as_secs_f64());
+            let busy = stage.busy.as_secs_f64();
+            let name = printable(&stage.name);
+            let [out, disk, net] = [stage.bytes_out, stage.disk_bytes, stage.remote_bytes]
+                .map(|bytes| bytes as f64 / 1e6);
+            let _ = write!(
+                text,
+                "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} "
+            );
+            let _ = writeln!(
+                text,
+                "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}"
+            );
         }
-        let _ = writeln!(std::io::stderr(), "{details}\n{text}total {:.3} s", total.as_secs_f64());
+        let _ = writeln!(
+            std::io::stderr(),
+            "{details}\n{text}total {:.3} s",
+            total.as_secs_f64()
+        );
     }
 }

@@ -23,7 +23,11 @@ pub fn open() -> io::Result<BufWriter<Stdout>> {
     let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     Ok(BufWriter::with_capacity(
         64 << 10,
-        Stdout { is_terminal: file.is_terminal(), file, signals: interrupt::count() },
+        Stdout {
+            is_terminal: file.is_terminal(),
+            file,
+            signals: interrupt::count(),
+        },
     ))
 }
 
@@ -39,10 +43,17 @@ impl Write for Stdout {
         }
         self.is_terminal.then(progress::hide);
         // A terminal is slow, so it gets a little at a time.
-        let length = if self.is_terminal { bytes.len().min(16 << 10) } else { bytes.len() };
+        let length = if self.is_terminal {
+            bytes.len().min(16 << 10)
+        } else {
+            bytes.len()
+        };
         self.file.write(&bytes[..length]).map_err(|error| {
             WAS_CLOSED.fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Relaxed);
-            io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
+            io::Error::new(
+                error.kind(),
+                format!("cannot write to standard output: {error}"),
+            )
         })
     }
 

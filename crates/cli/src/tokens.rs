@@ -11,9 +11,14 @@ pub fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         // Unicode's classes take milliseconds to compile.
         let word = r"[0-9A-Za-z_\x{80}-\x{10FFFF}]+";
-        Regex::new(&format!(r#"(?s){CLOSED}|(?:['"`]|/\*).*|{word}|[ \t\r\n]+|[<>!=]=>?|."#)).expect("it is valid")
+        Regex::new(&format!(
+            r#"(?s){CLOSED}|(?:['"`]|/\*).*|{word}|[ \t\r\n]+|[<>!=]=>?|."#
+        ))
+        .expect("it is valid")
     });
-    TOKEN.find_iter(text).map(|found| (found.start(), found.as_str()))
+    TOKEN
+        .find_iter(text)
+        .map(|found| (found.start(), found.as_str()))
 }
 
 pub fn is_comment(token: &str) -> bool {

@@ -28,12 +28,17 @@ fn main() -> Result<()> {
         [x + noise(0), y + noise(1)]
     };
     // Each round is an action, and all but the first read the cache.
-    let points = cx.range(0..size, 4 * cx.default_parallelism()).map(point).cache();
+    let points = cx
+        .range(0..size, 4 * cx.default_parallelism())
+        .map(point)
+        .cache();
 
     let mut centres = points.take(CLOUDS.len())?;
     for _ in 0..100 {
         let sums = points
-            .map_with(cx.broadcast(centres.clone()), |centres, point| (nearest(centres, &point), (point, 1.0)))
+            .map_with(cx.broadcast(centres.clone()), |centres, point| {
+                (nearest(centres, &point), (point, 1.0))
+            })
             .reduce_by_key(|([ax, ay], m), ([bx, by], n)| ([ax + bx, ay + by], m + n));
         let mut moved = 0.0;
         for (index, ([x, y], count)) in sums.collect()? {

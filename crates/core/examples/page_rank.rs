@@ -12,7 +12,10 @@ fn main() -> Result<()> {
     let cx = Context::local()?;
 
     // Low-numbered pages are the popular ones.
-    let edges = cx.range(0..pages * LINKS_PER_PAGE as i64, 8 * cx.default_parallelism());
+    let edges = cx.range(
+        0..pages * LINKS_PER_PAGE as i64,
+        8 * cx.default_parallelism(),
+    );
     let edges = edges.map_with(pages as u64, |pages, edge| {
         let chance = scramble(edge as u64) % pages;
         (edge as u64 % pages, chance * chance / pages)
@@ -22,11 +25,16 @@ fn main() -> Result<()> {
     let links = edges.group_by_key().cache();
     let mut ranks = links.map_values(|_| 1.0);
     for _ in 0..10 {
-        let shares = links.join(&ranks).values().flat_map(|(targets, rank): (Vec<u64>, f64)| {
-            let share = rank / targets.len() as f64;
-            targets.into_iter().map(move |target| (target, share))
-        });
-        ranks = shares.reduce_by_key(|a, b| a + b).map_values(|sum| 0.15 + 0.85 * sum);
+        let shares = links
+            .join(&ranks)
+            .values()
+            .flat_map(|(targets, rank): (Vec<u64>, f64)| {
+                let share = rank / targets.len() as f64;
+                targets.into_iter().map(move |target| (target, share))
+            });
+        ranks = shares
+            .reduce_by_key(|a, b| a + b)
+            .map_values(|sum| 0.15 + 0.85 * sum);
     }
 
     for (page, rank) in ranks.top_by_key(5, |(_, rank)| *rank)? {

@@ -21,7 +21,13 @@ struct Run {
 
 impl Run {
     fn of((key, index): (u64, u64)) -> Self {
-        Self { first: key, last: key, count: 1, index_sum: index.into(), is_right: key == scramble(index) }
+        Self {
+            first: key,
+            last: key,
+            count: 1,
+            index_sum: index.into(),
+            is_right: key == scramble(index),
+        }
     }
 
     /// No two keys are equal, so rising keys also show that no pair is repeated.
@@ -39,13 +45,26 @@ impl Run {
 fn main() -> Result<()> {
     let size = made_up::size("sort N", None);
     let cx = Context::local()?;
-    let pairs = cx.range(0..size, 4 * cx.default_parallelism()).map(|index| (scramble(index as u64), index as u64));
-    let sorted = pairs.sort_by_key().set_parallelism((size as usize / PAIRS_PER_PARTITION).clamp(4, 400));
+    let pairs = cx
+        .range(0..size, 4 * cx.default_parallelism())
+        .map(|index| (scramble(index as u64), index as u64));
+    let sorted = pairs
+        .sort_by_key()
+        .set_parallelism((size as usize / PAIRS_PER_PARTITION).clamp(4, 400));
 
-    let (count, index_sum, is_right) =
-        sorted.map(Run::of).reduce(Run::then)?.map_or((0, 0, true), |all| (all.count, all.index_sum, all.is_right));
-    assert!(is_right && count == size as u64, "the pairs are out of order, changed or missing");
-    assert_eq!(2 * index_sum + size as u128, (size as u128).pow(2), "some pairs are not those that went in");
+    let (count, index_sum, is_right) = sorted
+        .map(Run::of)
+        .reduce(Run::then)?
+        .map_or((0, 0, true), |all| (all.count, all.index_sum, all.is_right));
+    assert!(
+        is_right && count == size as u64,
+        "the pairs are out of order, changed or missing"
+    );
+    assert_eq!(
+        2 * index_sum + size as u128,
+        (size as u128).pow(2),
+        "some pairs are not those that went in"
+    );
     println!("{count}");
     Ok(())
 }

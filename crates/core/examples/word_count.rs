@@ -8,9 +8,13 @@ fn main() -> Result<()> {
         std::process::exit(2);
     };
     let cx = Context::local()?;
-    let counts = cx
-        .text(path)
-        .reduce_by_key(|line, counts| line.split_whitespace().for_each(|word| counts.emit(word, 1_u64)), |a, b| a + b);
+    let counts = cx.text(path).reduce_by_key(
+        |line, counts| {
+            line.split_whitespace()
+                .for_each(|word| counts.emit(word, 1_u64))
+        },
+        |a, b| a + b,
+    );
     // The commonest first, and equally common words in alphabetical order.
     let ranked = counts.map(|(word, count)| (std::cmp::Reverse(count), word));
     for (count, word) in ranked.take_ordered(10)? {

@@ -24,7 +24,9 @@ pub enum Error {
     #[error(transparent)]
     Shuffle(#[from] fatwood_shuffle::Error),
     /// A task failed on every attempt.
-    #[error("{cause} (attempt {attempts} at task {partition} of stage '{stage}', which was the last)")]
+    #[error(
+        "{cause} (attempt {attempts} at task {partition} of stage '{stage}', which was the last)"
+    )]
     #[non_exhaustive]
     Task {
         /// The stage's last step.
@@ -101,7 +103,11 @@ impl Error {
             Self::Shuffle(error) => matches!(error, fatwood_shuffle::Error::LostBlock { .. }),
             Self::Step { cause, .. } => cause.is_worth_retrying(),
             Self::Panic(_) | Self::Closure(_) | Self::ExecutorLost(_) => true,
-            Self::Task { .. } | Self::Operator(_) | Self::Invalid(_) | Self::Cluster(_) | Self::Cancelled => false,
+            Self::Task { .. }
+            | Self::Operator(_)
+            | Self::Invalid(_)
+            | Self::Cluster(_)
+            | Self::Cancelled => false,
             Self::Syntax(_) | Self::Plan(_) => false,
         }
     }

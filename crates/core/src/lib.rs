@@ -38,12 +38,16 @@ pub use fatwood_formats::Files;
 pub use fatwood_shuffle::{Codec, Storage};
 #[cfg(feature = "text")]
 pub use rdd::{Emitter, Text};
-pub use rdd::{HashPartitioner, Iter, Number, Output, Partition, Partitioner, Pending, Rdd, Record, Stats};
+pub use rdd::{
+    HashPartitioner, Iter, Number, Output, Partition, Partitioner, Pending, Rdd, Record, Stats,
+};
 pub use sharing::{Accumulator, Broadcast};
 
 /// What nearly every program needs.
 pub mod prelude {
-    pub use crate::{Context, Files, HashPartitioner, Output, Partitioner, Rdd, Record, Result, Storage};
+    pub use crate::{
+        Context, Files, HashPartitioner, Output, Partitioner, Rdd, Record, Result, Storage,
+    };
 }
 
 /// For fatwood's other crates. Nothing here is promised to stay.
@@ -53,17 +57,19 @@ pub mod internal {
 
     pub use crate::{
         context::{
-            ClusterSettings, EXECUTOR_WAIT, LAUNCH, MAX_THREADS, Master, MasterKind, default_memory, parse_size,
+            ClusterSettings, EXECUTOR_WAIT, LAUNCH, MAX_THREADS, Master, MasterKind,
+            default_memory, parse_size,
         },
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
         execution::{Desk, Fault, Job, JobGroup, Member, Purpose, Task},
         lineage::{
-            Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader, ShuffleSizes, Site, Volume,
+            Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader,
+            ShuffleSizes, Site, Volume,
         },
         rdd::{Chunks, Recipe, Upstream},
         remote::{
-            Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question, Reply, Sealed,
-            Unseal, Worker,
+            Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question,
+            Reply, Sealed, Unseal, Worker,
         },
         scheduler::ExecutorId,
     };

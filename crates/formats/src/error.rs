@@ -51,7 +51,12 @@ struct Place {
 impl Error {
     /// An error with no place yet. The host adds the file's path to whatever a format returns.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), place: Place::default(), is_denied: false }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            place: Place::default(),
+            is_denied: false,
+        }))
     }
 
     /// An [`ErrorKind::Malformed`] error.
@@ -110,7 +115,10 @@ impl Error {
     /// Names the file, unless one is named already.
     #[must_use]
     pub fn in_file(mut self, path: impl Into<String>) -> Self {
-        self.0.place.path.get_or_insert_with(|| crate::storage::shown(&path.into()).into_owned());
+        self.0
+            .place
+            .path
+            .get_or_insert_with(|| crate::storage::shown(&path.into()).into_owned());
         self
     }
 
@@ -168,9 +176,12 @@ impl From<io::Error> for Error {
             InvalidData | InvalidInput if error.raw_os_error().is_none() => {
                 Self::malformed(format!("the file is corrupt ({error})"))
             }
-            Interrupted | TimedOut | ConnectionReset | ConnectionAborted | ResourceBusy | StaleNetworkFileHandle => {
-                Self::new(ErrorKind::Transient, error)
-            }
+            Interrupted
+            | TimedOut
+            | ConnectionReset
+            | ConnectionAborted
+            | ResourceBusy
+            | StaleNetworkFileHandle => Self::new(ErrorKind::Transient, error),
             PermissionDenied => Self::denied(error),
             _ => Self::refused(error),
         }
@@ -187,7 +198,11 @@ impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match error {
             ArrowError::IoError(_, error) => error.into(),
-            ArrowError::ExternalError(ref cause) if let Some(ours) = cause.downcast_ref::<Self>() => ours.clone(),
+            ArrowError::ExternalError(ref cause)
+                if let Some(ours) = cause.downcast_ref::<Self>() =>
+            {
+                ours.clone()
+            }
             other => Self::malformed(other),
         }
     }

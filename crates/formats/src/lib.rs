@@ -26,7 +26,13 @@
 
 // What the formats share is unused in a build that lacks some of them.
 #![cfg_attr(
-    not(all(feature = "csv", feature = "json", feature = "log", feature = "parquet", feature = "text")),
+    not(all(
+        feature = "csv",
+        feature = "json",
+        feature = "log",
+        feature = "parquet",
+        feature = "text"
+    )),
     allow(unused)
 )]
 
@@ -62,8 +68,9 @@ pub use codec::decompress;
 pub use error::{Error, ErrorKind, Result};
 use format::Options;
 pub use format::{
-    BatchWriter, Batches, Bounds, Comparison, Cuts, Depth, DescribeRequest, Description, InputFormat, OutputFormat,
-    Predicate, ReadRequest, RowFilter, Seen, Settings, Sink, Tally, Value,
+    BatchWriter, Batches, Bounds, Comparison, Cuts, Depth, DescribeRequest, Description,
+    InputFormat, OutputFormat, Predicate, ReadRequest, RowFilter, Seen, Settings, Sink, Tally,
+    Value,
 };
 pub use input::{FileRange, Files, Input, Scan, Split};
 pub use registry::Registry;
@@ -85,8 +92,8 @@ pub mod internal {
         linked::{Code, Function},
         notes::{News, Notebook, Notes},
         output::{
-            Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput, abandon_outputs,
-            remove_folder, strangers_in, sweep_beside,
+            Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput,
+            abandon_outputs, remove_folder, strangers_in, sweep_beside,
         },
         panics::panic_message,
         plugin::{ABI_VERSION, Library, Object, exported},

@@ -83,7 +83,11 @@ const CAPTURES: &str = "its closure captures a variable, so it cannot be sent to
 
 impl<F> Serialize for Code<F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if size_of::<F>() == 0 { serializer.serialize_unit() } else { Err(ser::Error::custom(CAPTURES)) }
+        if size_of::<F>() == 0 {
+            serializer.serialize_unit()
+        } else {
+            Err(ser::Error::custom(CAPTURES))
+        }
     }
 }
 

@@ -9,7 +9,10 @@ use std::{
 
 /// What a caught panic said, if that was text.
 pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
-    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
+    payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref::<&str>().copied())
 }
 
 thread_local! {
@@ -21,7 +24,11 @@ pub(crate) fn caught<T>(code: impl FnOnce() -> T) -> Result<T, String> {
     let was_catching = IS_CATCHING.replace(true);
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(code));
     IS_CATCHING.set(was_catching);
-    outcome.map_err(|payload| panic_message(&*payload).unwrap_or("no reason given").to_owned())
+    outcome.map_err(|payload| {
+        panic_message(&*payload)
+            .unwrap_or("no reason given")
+            .to_owned()
+    })
 }
 
 /// Whether a panic on this thread would become an error.

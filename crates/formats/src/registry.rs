@@ -21,7 +21,10 @@ impl std::fmt::Debug for Registry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let inputs = Vec::from_iter(self.inputs.iter().map(|format| &format.about().name));
         let outputs = Vec::from_iter(self.outputs.iter().map(|format| &format.about().name));
-        f.debug_struct("Registry").field("inputs", &inputs).field("outputs", &outputs).finish()
+        f.debug_struct("Registry")
+            .field("inputs", &inputs)
+            .field("outputs", &outputs)
+            .finish()
     }
 }
 
@@ -39,13 +42,18 @@ impl Default for Registry {
 impl Registry {
     /// One without the built-in formats.
     pub fn empty() -> Self {
-        Self { inputs: Vec::new(), outputs: Vec::new(), plugins: Vec::new() }
+        Self {
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            plugins: Vec::new(),
+        }
     }
 
     /// Adds a format to read, whose fields are its defaults. It takes over its name and extensions from earlier ones.
     pub fn add_input(&mut self, format: impl InputFormat) -> &mut Self {
         let format = AnyInput::new(format);
-        self.inputs.retain(|known| known.about().name != format.about().name);
+        self.inputs
+            .retain(|known| known.about().name != format.about().name);
         self.inputs.push(format);
         self
     }
@@ -53,7 +61,8 @@ impl Registry {
     /// Adds a format to write, in the same way.
     pub fn add_output(&mut self, format: impl OutputFormat) -> &mut Self {
         let format = AnyOutput::new(format);
-        self.outputs.retain(|known| known.about().name != format.about().name);
+        self.outputs
+            .retain(|known| known.about().name != format.about().name);
         self.outputs.push(format);
         self
     }
@@ -71,7 +80,11 @@ impl Registry {
     }
 
     pub(crate) fn adopt(&mut self, library: &'static Library) -> Result<()> {
-        if self.plugins.iter().any(|known| std::ptr::eq(*known, library)) {
+        if self
+            .plugins
+            .iter()
+            .any(|known| std::ptr::eq(*known, library))
+        {
             return Ok(());
         }
         let mut extended = self.clone();
@@ -90,20 +103,44 @@ impl Registry {
 
     fn check_claims<'a>(&self, new: &About, known: impl Iterator<Item = &'a About>) -> Result<()> {
         let clash = |claim: String, owner: String| {
-            Err(Error::refused(format!("the plugin's format '{}' claims {claim}, which belongs to {owner}", new.name)))
+            Err(Error::refused(format!(
+                "the plugin's format '{}' claims {claim}, which belongs to {owner}",
+                new.name
+            )))
         };
-        if let Some(scheme) = new.schemes.iter().find(|scheme| storage::SCHEMES.contains(&scheme.as_str())) {
-            return clash(format!("the scheme {scheme}"), "fatwood's own storage".into());
+        if let Some(scheme) = new
+            .schemes
+            .iter()
+            .find(|scheme| storage::SCHEMES.contains(&scheme.as_str()))
+        {
+            return clash(
+                format!("the scheme {scheme}"),
+                "fatwood's own storage".into(),
+            );
         }
         for old in known {
-            let shared = |ours: &[String], theirs: &[String]| ours.iter().find(|own| theirs.contains(own)).cloned();
+            let shared = |ours: &[String], theirs: &[String]| {
+                ours.iter().find(|own| theirs.contains(own)).cloned()
+            };
             let claim = (old.name == new.name)
                 .then(|| "its name".to_owned())
-                .or_else(|| Some(format!("the extension .{}", shared(&new.extensions, &old.extensions)?)))
-                .or_else(|| Some(format!("the scheme {}", shared(&new.schemes, &old.schemes)?)));
+                .or_else(|| {
+                    Some(format!(
+                        "the extension .{}",
+                        shared(&new.extensions, &old.extensions)?
+                    ))
+                })
+                .or_else(|| {
+                    Some(format!(
+                        "the scheme {}",
+                        shared(&new.schemes, &old.schemes)?
+                    ))
+                });
             if let Some(claim) = claim {
                 let plugin = self.plugins.iter().find(|plugin| plugin.has(&old.name));
-                let place = plugin.map_or("this program".into(), |plugin| plugin.path().display().to_string());
+                let place = plugin.map_or("this program".into(), |plugin| {
+                    plugin.path().display().to_string()
+                });
                 return clash(claim, format!("the format '{}' of {place}", old.name));
             }
         }
@@ -122,7 +159,11 @@ impl Registry {
     /// The same formats, none of which then names itself as a plugin in its errors.
     pub(crate) fn built_in(self) -> Self {
         let inputs = self.inputs.into_iter().map(AnyInput::built_in).collect();
-        Self { inputs, outputs: self.outputs.into_iter().map(AnyOutput::built_in).collect(), ..self }
+        Self {
+            inputs,
+            outputs: self.outputs.into_iter().map(AnyOutput::built_in).collect(),
+            ..self
+        }
     }
 }
 
@@ -143,36 +184,57 @@ impl Registry {
     }
 
     pub fn input(&self, name: &str) -> Result<AnyInput> {
-        let found = self.inputs().find(|format| format.about().name.eq_ignore_ascii_case(name));
-        found.cloned().ok_or_else(|| unknown("input", name, self.inputs().map(AnyInput::about)))
+        let found = self
+            .inputs()
+            .find(|format| format.about().name.eq_ignore_ascii_case(name));
+        found
+            .cloned()
+            .ok_or_else(|| unknown("input", name, self.inputs().map(AnyInput::about)))
     }
 
     pub fn output(&self, name: &str) -> Result<AnyOutput> {
-        let found = self.outputs.iter().rfind(|format| format.about().name.eq_ignore_ascii_case(name));
-        found.cloned().ok_or_else(|| unknown("output", name, self.outputs().map(AnyOutput::about)))
+        let found = self
+            .outputs
+            .iter()
+            .rfind(|format| format.about().name.eq_ignore_ascii_case(name));
+        found
+            .cloned()
+            .ok_or_else(|| unknown("output", name, self.outputs().map(AnyOutput::about)))
     }
 
     /// The input format that a path's extension selects.
     pub fn input_for(&self, path: &str) -> Option<AnyInput> {
         let extension = codec::extension_and_codec(path).0?;
-        self.inputs.iter().rfind(|format| format.about().extensions.contains(&extension)).cloned()
+        self.inputs
+            .iter()
+            .rfind(|format| format.about().extensions.contains(&extension))
+            .cloned()
     }
 
     /// The input format that claims a URL's scheme.
     pub fn source_for(&self, url: &str) -> Option<AnyInput> {
         let (scheme, _) = storage::url(url)?;
-        self.inputs.iter().rfind(|format| format.about().schemes.contains(&scheme)).cloned()
+        self.inputs
+            .iter()
+            .rfind(|format| format.about().schemes.contains(&scheme))
+            .cloned()
     }
 
     /// The output format that a path's extension selects.
     pub fn output_for(&self, path: &str) -> Option<AnyOutput> {
         let extension = codec::extension_and_codec(path).0?;
-        self.outputs.iter().rfind(|format| format.about().extensions.contains(&extension)).cloned()
+        self.outputs
+            .iter()
+            .rfind(|format| format.about().extensions.contains(&extension))
+            .cloned()
     }
 }
 
 fn unknown<'a>(direction: &str, name: &str, known: impl Iterator<Item = &'a About>) -> Error {
-    let known = known.map(|about| &*about.name).collect::<Vec<_>>().join(", ");
+    let known = known
+        .map(|about| &*about.name)
+        .collect::<Vec<_>>()
+        .join(", ");
     Error::refused(format!(
         "there is no {direction} format '{name}'; the formats are {known}, and a plugin can add more"
     ))

@@ -42,13 +42,25 @@ pub(crate) struct BlockFileWriter {
 impl BlockFileWriter {
     pub fn create(scratch: &Scratch) -> Result<Self> {
         let (file, path) = scratch.new_file()?.into_parts();
-        Ok(Self { file: BufWriter::with_capacity(128 << 10, file), path, length: 0 })
+        Ok(Self {
+            file: BufWriter::with_capacity(128 << 10, file),
+            path,
+            length: 0,
+        })
     }
 
     pub fn append(&mut self, block: &[u8], scratch: &Scratch) -> Result<Extent> {
-        let Packed { bytes, checksum, .. } = Packed::new(block.into(), true)?;
-        self.file.write_all(&bytes).map_err(|cause| scratch.error(cause))?;
-        let extent = Extent { offset: self.length, length: bytes.len() as u32, checksum };
+        let Packed {
+            bytes, checksum, ..
+        } = Packed::new(block.into(), true)?;
+        self.file
+            .write_all(&bytes)
+            .map_err(|cause| scratch.error(cause))?;
+        let extent = Extent {
+            offset: self.length,
+            length: bytes.len() as u32,
+            checksum,
+        };
         self.length += bytes.len() as u64;
         WRITTEN.set(WRITTEN.get() + bytes.len() as u64);
         Ok(extent)
@@ -64,12 +76,20 @@ impl BlockFile {
     /// The block as it is stored, not yet checked.
     pub fn read(&self, extent: Extent) -> Result<Packed> {
         let mut bytes = vec![0; extent.length as usize];
-        let read = File::open(&self.0).and_then(|file| file.read_exact_at(&mut bytes, extent.offset));
+        let read =
+            File::open(&self.0).and_then(|file| file.read_exact_at(&mut bytes, extent.offset));
         read.map_err(|cause| self.lost(cause))?;
-        Ok(Packed { bytes, checksum: extent.checksum, is_compressed: true })
+        Ok(Packed {
+            bytes,
+            checksum: extent.checksum,
+            is_compressed: true,
+        })
     }
 
     pub fn lost(&self, cause: io::Error) -> Error {
-        Error::LostBlock { file: self.0.display().to_string(), cause: cause.to_string() }
+        Error::LostBlock {
+            file: self.0.display().to_string(),
+            cause: cause.to_string(),
+        }
     }
 }

@@ -47,7 +47,13 @@ impl MemoryBudget {
     /// A budget shared by `slots` tasks at a time.
     pub fn new(limit: usize, slots: usize) -> Arc<Self> {
         let (used, stored, evictable) = Default::default();
-        Arc::new(Self { limit, slots: slots.max(1), used, stored, evictable })
+        Arc::new(Self {
+            limit,
+            slots: slots.max(1),
+            used,
+            stored,
+            evictable,
+        })
     }
 
     /// What one task can hold without starving the others.
@@ -62,11 +68,19 @@ impl MemoryBudget {
 
     /// An empty reservation of working memory.
     pub fn working(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: self.clone(), bytes: 0, stored_for: None }
+        Reservation {
+            budget: self.clone(),
+            bytes: 0,
+            stored_for: None,
+        }
     }
 
     pub(crate) fn stored(self: &Arc<Self>, owner: u64) -> Reservation {
-        Reservation { budget: self.clone(), bytes: 0, stored_for: Some(owner) }
+        Reservation {
+            budget: self.clone(),
+            bytes: 0,
+            stored_for: Some(owner),
+        }
     }
 
     pub(crate) fn may_evict(&self, holder: Weak<dyn Evictable>) {
@@ -81,7 +95,9 @@ impl MemoryBudget {
 
     fn try_take(&self, bytes: usize) -> bool {
         self.used
-            .fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|&sum| sum <= self.limit))
+            .fetch_update(Relaxed, Relaxed, |used| {
+                used.checked_add(bytes).filter(|&sum| sum <= self.limit)
+            })
             .is_ok()
     }
 
@@ -90,7 +106,9 @@ impl MemoryBudget {
     fn evict_one(&self, asker: Option<u64>) -> bool {
         let mut evictable = self.evictable.lock();
         while let Some(oldest) = evictable.pop_front() {
-            let Some(holder) = oldest.upgrade() else { continue };
+            let Some(holder) = oldest.upgrade() else {
+                continue;
+            };
             if Some(holder.owner()) == asker {
                 evictable.push_front(oldest);
                 break;
@@ -117,7 +135,8 @@ impl Reservation {
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         let budget = &self.budget;
-        let is_in_its_half = || self.stored_for.is_none() || budget.stored.load(Relaxed) + bytes <= budget.limit / 2;
+        let is_in_its_half =
+            || self.stored_for.is_none() || budget.stored.load(Relaxed) + bytes <= budget.limit / 2;
         while !(is_in_its_half() && budget.try_take(bytes)) {
             if !budget.evict_one(self.stored_for) {
                 return false;
@@ -136,7 +155,8 @@ impl Reservation {
     /// hold, since an operator with no room at all would spill every record.
     #[must_use]
     pub fn try_resize(&mut self, total: usize) -> bool {
-        let (share, more) = (self.budget.task_share(), total.saturating_sub(self.bytes));
+        let share = self.budget.task_share();
+        let more = total.saturating_sub(self.bytes);
         self.shrink(self.bytes.saturating_sub(total));
         if total <= (share / 8).max(16 << 10) {
             self.grow(more);

@@ -40,6 +40,9 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn scratch(folder: &Path, cause: io::Error) -> Self {
-        Self::Scratch { folder: folder.display().to_string(), cause: cause.to_string() }
+        Self::Scratch {
+            folder: folder.display().to_string(),
+            cause: cause.to_string(),
+        }
     }
 }

@@ -30,7 +30,9 @@ pub mod internal {
         codec::{decode_value, encode_value},
         map_output::{BlockInfo, MapOutput, MapWriter},
         packed::{Packed, read_frame, write_frame},
-        partition::{RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds},
+        partition::{
+            RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds,
+        },
         records::{RecordBlock, RecordWriter, decode_records},
         resources::Resources,
         scratch::Scratch,

@@ -74,7 +74,10 @@ pub struct MapOutput {
 }
 
 enum Store {
-    Memory { blocks: Vec<Arc<dyn Block>>, _reservation: Reservation },
+    Memory {
+        blocks: Vec<Arc<dyn Block>>,
+        _reservation: Reservation,
+    },
     Disk(BlockFile, Vec<Extent>),
     Evicted,
 }
@@ -83,13 +86,32 @@ impl MapWriter {
     /// A writer for a part of the shuffle or cached RDD that has the number `owner`.
     pub fn new(resources: &Arc<Resources>, storage: Storage, owner: u64) -> Self {
         let (index, held, sample) = Default::default();
-        let (reservation, is_full) = (resources.budget.stored(owner), storage == Storage::Disk);
-        Self { resources: resources.clone(), index, held, reservation, file: None, is_full, storage, owner, sample }
+        let reservation = resources.budget.stored(owner);
+        let is_full = storage == Storage::Disk;
+        Self {
+            resources: resources.clone(),
+            index,
+            held,
+            reservation,
+            file: None,
+            is_full,
+            storage,
+            owner,
+            sample,
+        }
     }
 
     /// A writer for the output of one of a stage's tasks.
     pub fn for_stage(resources: &Arc<Resources>, stage: u64) -> Self {
-        Self::new(resources, if resources.always_to_disk { Storage::Disk } else { Storage::MemoryAndDisk }, stage)
+        Self::new(
+            resources,
+            if resources.always_to_disk {
+                Storage::Disk
+            } else {
+                Storage::MemoryAndDisk
+            },
+            stage,
+        )
     }
 
     /// A writer for spills, which never holds a block.
@@ -99,7 +121,8 @@ impl MapWriter {
 
     /// If the budget has refused a block that may not go to disk: all the blocks, which it then no longer has.
     pub fn take_refused(&mut self) -> Option<Vec<Fetched>> {
-        (self.is_full && self.storage == Storage::Memory).then(|| self.held.drain(..).map(Fetched::Held).collect())
+        (self.is_full && self.storage == Storage::Memory)
+            .then(|| self.held.drain(..).map(Fetched::Held).collect())
     }
 
     /// Adds a block for `reducer`.
@@ -136,11 +159,20 @@ impl MapWriter {
         let mut order: Vec<usize> = (0..self.index.len()).collect();
         order.sort_by_key(|&position| self.index[position].reducer);
         fn arranged<T: Clone>(items: &[T], order: &[usize]) -> Vec<T> {
-            order.iter().map(|&position| items[position].clone()).collect()
+            order
+                .iter()
+                .map(|&position| items[position].clone())
+                .collect()
         }
         let store = match self.file {
-            Some((file, extents)) => Store::Disk(file.finish(&self.resources.scratch)?, arranged(&extents, &order)),
-            None => Store::Memory { blocks: arranged(&self.held, &order), _reservation: self.reservation },
+            Some((file, extents)) => Store::Disk(
+                file.finish(&self.resources.scratch)?,
+                arranged(&extents, &order),
+            ),
+            None => Store::Memory {
+                blocks: arranged(&self.held, &order),
+                _reservation: self.reservation,
+            },
         };
         let index = arranged(&self.index, &order);
         let output = Arc::new(MapOutput {
@@ -153,7 +185,10 @@ impl MapWriter {
             resources: self.resources,
         });
         if !self.held.is_empty() {
-            output.resources.budget.may_evict(Arc::<MapOutput>::downgrade(&output));
+            output
+                .resources
+                .budget
+                .may_evict(Arc::<MapOutput>::downgrade(&output));
         }
         Ok(output)
     }
@@ -167,7 +202,10 @@ impl MapOutput {
 
     /// The number of records, for all reducers.
     pub fn records(&self) -> u64 {
-        self.index.iter().map(|block| u64::from(block.records)).sum()
+        self.index
+            .iter()
+            .map(|block| u64::from(block.records))
+            .sum()
     }
 
     /// Their size in memory.
@@ -182,8 +220,10 @@ impl MapOutput {
             Store::Memory { blocks, .. } => blocks.clone().into_iter(),
             _ => Vec::new().into_iter(),
         };
-        (0..self.index.len())
-            .map(move |position| held.next().map_or_else(|| self.fetch(position), |block| Ok(Fetched::Held(block))))
+        (0..self.index.len()).map(move |position| {
+            held.next()
+                .map_or_else(|| self.fetch(position), |block| Ok(Fetched::Held(block)))
+        })
     }
 
     /// Whether its blocks were only for memory, and have had to leave it.
@@ -198,7 +238,10 @@ impl MapOutput {
 
     /// The positions in the index of the blocks for `reducers`.
     pub fn positions(&self, reducers: Range<usize>) -> Range<usize> {
-        let first_for = |reducer: usize| self.index.partition_point(|block| (block.reducer as usize) < reducer);
+        let first_for = |reducer: usize| {
+            self.index
+                .partition_point(|block| (block.reducer as usize) < reducer)
+        };
         first_for(reducers.start)..first_for(reducers.end)
     }
 
@@ -206,13 +249,17 @@ impl MapOutput {
     pub fn fetch(&self, position: usize) -> Result<Fetched> {
         self.was_read.store(true, Relaxed);
         match &*self.store.read() {
-            Store::Memory { blocks, .. } => Ok(match (&*blocks[position] as &dyn Any).downcast_ref() {
-                Some(EncodedBlock { bytes, .. }) => Fetched::Encoded(bytes.clone()),
-                None => Fetched::Held(blocks[position].clone()),
-            }),
-            Store::Disk(file, extents) => {
-                file.read(extents[position])?.unpack().map(Fetched::Encoded).map_err(|cause| file.lost(cause))
+            Store::Memory { blocks, .. } => {
+                Ok(match (&*blocks[position] as &dyn Any).downcast_ref() {
+                    Some(EncodedBlock { bytes, .. }) => Fetched::Encoded(bytes.clone()),
+                    None => Fetched::Held(blocks[position].clone()),
+                })
             }
+            Store::Disk(file, extents) => file
+                .read(extents[position])?
+                .unpack()
+                .map(Fetched::Encoded)
+                .map_err(|cause| file.lost(cause)),
             Store::Evicted => Err(evicted()),
         }
     }
@@ -221,7 +268,9 @@ impl MapOutput {
     pub fn pack(&self, position: usize, should_compress: bool) -> Result<Packed> {
         self.was_read.store(true, Relaxed);
         match &*self.store.read() {
-            Store::Memory { blocks, .. } => Packed::new(blocks[position].encode()?, should_compress),
+            Store::Memory { blocks, .. } => {
+                Packed::new(blocks[position].encode()?, should_compress)
+            }
             Store::Disk(file, extents) => file.read(extents[position]),
             Store::Evicted => Err(evicted()),
         }
@@ -229,7 +278,10 @@ impl MapOutput {
 }
 
 fn evicted() -> Error {
-    Error::LostBlock { file: "memory".into(), cause: "it was evicted".into() }
+    Error::LostBlock {
+        file: "memory".into(),
+        cause: "it was evicted".into(),
+    }
 }
 
 impl Evictable for MapOutput {
@@ -237,7 +289,10 @@ impl Evictable for MapOutput {
         let scratch = &self.resources.scratch;
         let write = |blocks: &[Arc<dyn Block>]| -> Result<Store> {
             let mut file = BlockFileWriter::create(scratch)?;
-            let extents = blocks.iter().map(|block| file.append(&block.encode()?, scratch)).collect::<Result<_>>()?;
+            let extents = blocks
+                .iter()
+                .map(|block| file.append(&block.encode()?, scratch))
+                .collect::<Result<_>>()?;
             Ok(Store::Disk(file.finish(scratch)?, extents))
         };
         let written = match &*self.store.read() {

@@ -23,8 +23,16 @@ impl Packed {
         if block.len() > i32::MAX as usize {
             return Err(Error::Encoding("it is larger than 2 GiB".into()));
         }
-        let bytes = if is_compressed { lz4_flex::compress_prepend_size(&block) } else { block.into_owned() };
-        Ok(Self { checksum: crc32fast::hash(&bytes), bytes, is_compressed })
+        let bytes = if is_compressed {
+            lz4_flex::compress_prepend_size(&block)
+        } else {
+            block.into_owned()
+        };
+        Ok(Self {
+            checksum: crc32fast::hash(&bytes),
+            bytes,
+            is_compressed,
+        })
     }
 
     /// Its size as it is.
@@ -39,7 +47,8 @@ impl Packed {
             return Err(invalid("a checksum is wrong".into()));
         }
         match self.is_compressed {
-            true => lz4_flex::decompress_size_prepended(&self.bytes).map_err(|cause| invalid(cause.to_string())),
+            true => lz4_flex::decompress_size_prepended(&self.bytes)
+                .map_err(|cause| invalid(cause.to_string())),
             false => Ok(self.bytes),
         }
     }
@@ -49,8 +58,14 @@ impl Packed {
 ///
 /// Checkpoints store this layout.
 pub fn write_frame(sink: &mut dyn Write, block: &[u8]) -> io::Result<()> {
-    let Packed { bytes, checksum, .. } = Packed::new(block.into(), true).map_err(io::Error::other)?;
-    sink.write_all([bytes.len() as u32, checksum].map(u32::to_le_bytes).as_flattened())?;
+    let Packed {
+        bytes, checksum, ..
+    } = Packed::new(block.into(), true).map_err(io::Error::other)?;
+    sink.write_all(
+        [bytes.len() as u32, checksum]
+            .map(u32::to_le_bytes)
+            .as_flattened(),
+    )?;
     sink.write_all(&bytes)
 }
 
@@ -58,9 +73,15 @@ pub fn write_frame(sink: &mut dyn Write, block: &[u8]) -> io::Result<()> {
 pub fn read_frame(stream: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut head = [[0; 4]; 2];
     stream.read_exact(head.as_flattened_mut())?;
-    let ([length, checksum], mut bytes) = (head.map(u32::from_le_bytes), Vec::new());
+    let [length, checksum] = head.map(u32::from_le_bytes);
+    let mut bytes = Vec::new();
     if stream.take(length.into()).read_to_end(&mut bytes)? < length as usize {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    Packed { bytes, checksum, is_compressed: true }.unpack()
+    Packed {
+        bytes,
+        checksum,
+        is_compressed: true,
+    }
+    .unpack()
 }

@@ -31,13 +31,20 @@ pub struct RoundRobin {
 impl RoundRobin {
     /// Each map task starts at another partition, so that short inputs do not all fill the first.
     pub fn new(map: usize, partitions: usize) -> Self {
-        Self { next: map % partitions, partitions }
+        Self {
+            next: map % partitions,
+            partitions,
+        }
     }
 
     /// The partition for the next record.
     #[inline]
     pub fn next_partition(&mut self) -> usize {
-        let following = if self.next + 1 == self.partitions { 0 } else { self.next + 1 };
+        let following = if self.next + 1 == self.partitions {
+            0
+        } else {
+            self.next + 1
+        };
         std::mem::replace(&mut self.next, following)
     }
 }
@@ -47,10 +54,16 @@ impl RoundRobin {
 pub struct RangeBounds<K>(Vec<K>);
 
 /// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that each stands for.
-pub fn range_bounds<K>(mut sample: Vec<(K, f64)>, partitions: usize, compare: impl Fn(&K, &K) -> Ordering) -> Vec<K> {
+pub fn range_bounds<K>(
+    mut sample: Vec<(K, f64)>,
+    partitions: usize,
+    compare: impl Fn(&K, &K) -> Ordering,
+) -> Vec<K> {
     sample.sort_unstable_by(|a, b| compare(&a.0, &b.0));
     let part = sample.iter().map(|(_, weight)| weight).sum::<f64>() / partitions as f64;
-    let (mut bounds, mut before, mut next_cut) = (Vec::new(), 0.0, part);
+    let mut bounds = Vec::new();
+    let mut before = 0.0;
+    let mut next_cut = part;
     for (key, weight) in sample {
         let is_new = || bounds.last().is_none_or(|last| compare(last, &key).is_lt());
         if before >= next_cut && bounds.len() + 1 < partitions && is_new() {
@@ -97,19 +110,33 @@ pub struct Sampler<K> {
 impl<K> Sampler<K> {
     /// An empty sample.
     pub fn new(size: usize) -> Self {
-        Self { keys: Vec::new(), size, stride: 1, seen: 0 }
+        Self {
+            keys: Vec::new(),
+            size,
+            stride: 1,
+            seen: 0,
+        }
     }
 
     /// Offers `count` records. `key` is called with the positions of those that are taken.
-    pub fn offer<E>(&mut self, count: usize, mut key: impl FnMut(usize) -> Result<K, E>) -> Result<(), E> {
+    pub fn offer<E>(
+        &mut self,
+        count: usize,
+        mut key: impl FnMut(usize) -> Result<K, E>,
+    ) -> Result<(), E> {
         let start = self.seen;
         self.seen += count;
         // Each key is from a scattered place in its stride, so that periodic data cannot hide from the sample.
         let place = |index: usize, stride: usize| index * stride + hash_partition(&index, stride);
         while place(self.keys.len(), self.stride) < self.seen {
-            self.keys.push(key(place(self.keys.len(), self.stride).saturating_sub(start))?);
+            self.keys.push(key(
+                place(self.keys.len(), self.stride).saturating_sub(start)
+            )?);
             if self.keys.len() == 2 * self.size {
-                self.keys = std::mem::take(&mut self.keys).into_iter().step_by(2).collect();
+                self.keys = std::mem::take(&mut self.keys)
+                    .into_iter()
+                    .step_by(2)
+                    .collect();
                 self.stride *= 2;
             }
         }

@@ -22,7 +22,9 @@ impl RecordBlock {
     /// A block of `records`.
     pub fn new<T: Serialize>(records: &[T], codec: Codec) -> Result<Self> {
         let mut bytes = Vec::new();
-        records.iter().try_for_each(|record| codec.encode(record, &mut bytes))?;
+        records
+            .iter()
+            .try_for_each(|record| codec.encode(record, &mut bytes))?;
         Ok(Self::seal(&bytes, records.len() as u32, codec))
     }
 
@@ -38,7 +40,11 @@ impl RecordBlock {
 
 fn unseal(block: &[u8]) -> Option<(&[u8], usize, Codec)> {
     let (records, &[a, b, c, d, codec]) = block.split_last_chunk::<TRAILER>()?;
-    Some((records, u32::from_le_bytes([a, b, c, d]) as usize, Codec::from_byte(codec)?))
+    Some((
+        records,
+        u32::from_le_bytes([a, b, c, d]) as usize,
+        Codec::from_byte(codec)?,
+    ))
 }
 
 impl Block for RecordBlock {
@@ -59,10 +65,13 @@ impl Block for RecordBlock {
 pub fn decode_records<T: DeserializeOwned>(block: &Fetched) -> Result<Vec<T>> {
     let bytes = match block {
         Fetched::Encoded(bytes) => Some(bytes),
-        Fetched::Held(block) => (&**block as &dyn Any).downcast_ref().map(|RecordBlock(bytes)| bytes),
+        Fetched::Held(block) => (&**block as &dyn Any)
+            .downcast_ref()
+            .map(|RecordBlock(bytes)| bytes),
     };
-    let (bytes, count, codec) =
-        bytes.and_then(|bytes| unseal(bytes)).ok_or_else(|| encoding("the block does not hold records"))?;
+    let (bytes, count, codec) = bytes
+        .and_then(|bytes| unseal(bytes))
+        .ok_or_else(|| encoding("the block does not hold records"))?;
     codec.decode(bytes, count)
 }
 
@@ -82,16 +91,30 @@ impl RecordWriter {
         let block_size = (resources.budget.task_share() / 16 / reducers).clamp(1 << 10, LARGEST);
         let mut reservation = resources.budget.working();
         reservation.grow(block_size * reducers);
-        Self { open: vec![Default::default(); reducers], block_size, codec: resources.codec, _reservation: reservation }
+        Self {
+            open: vec![Default::default(); reducers],
+            block_size,
+            codec: resources.codec,
+            _reservation: reservation,
+        }
     }
 
     /// Adds one record.
     #[inline]
-    pub fn push<T: Serialize>(&mut self, reducer: usize, record: &T, output: &mut MapWriter) -> Result<()> {
+    pub fn push<T: Serialize>(
+        &mut self,
+        reducer: usize,
+        record: &T,
+        output: &mut MapWriter,
+    ) -> Result<()> {
         let (bytes, count) = &mut self.open[reducer];
         self.codec.encode(record, bytes)?;
         *count += 1;
-        if bytes.len().max(*count as usize) >= self.block_size { self.close(reducer, output) } else { Ok(()) }
+        if bytes.len().max(*count as usize) >= self.block_size {
+            self.close(reducer, output)
+        } else {
+            Ok(())
+        }
     }
 
     /// Hands over the blocks that are still open.
@@ -102,7 +125,10 @@ impl RecordWriter {
     fn close(&mut self, reducer: usize, output: &mut MapWriter) -> Result<()> {
         let (bytes, count) = &mut self.open[reducer];
         if *count > 0 {
-            output.push(reducer, RecordBlock::seal(bytes, std::mem::take(count), self.codec))?;
+            output.push(
+                reducer,
+                RecordBlock::seal(bytes, std::mem::take(count), self.codec),
+            )?;
             bytes.clear();
             bytes.shrink_to(2 * self.block_size);
         }

@@ -29,14 +29,21 @@ impl Scratch {
     /// A folder inside `parent`, which is cleared of what killed processes left.
     pub fn new(parent: PathBuf) -> Self {
         Self::sweep(&parent);
-        Self { parent, folder: Mutex::new(None), is_closed: false.into() }
+        Self {
+            parent,
+            folder: Mutex::new(None),
+            is_closed: false.into(),
+        }
     }
 
     /// Removes what killed processes have left in `parent`.
     pub fn sweep(parent: &Path) {
         let suffix = suffix();
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            if entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(&suffix))
+            if entry
+                .file_name()
+                .to_str()
+                .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(&suffix))
                 && entry.file_type().is_ok_and(|kind| kind.is_dir())
                 && let Ok(lock) = File::open(entry.path())
                 && lock.try_lock().is_ok()
@@ -52,7 +59,9 @@ impl Scratch {
         let mut folder = self.folder.lock();
         let (made, _) = match &mut *folder {
             Some(made) => made,
-            None if self.is_closed.load(SeqCst) => return Err(self.error(io::Error::other("the context has ended"))),
+            None if self.is_closed.load(SeqCst) => {
+                return Err(self.error(io::Error::other("the context has ended")));
+            }
             absent => absent.insert(create(&self.parent).map_err(|cause| self.error(cause))?),
         };
         Ok(made.path().to_owned())
@@ -65,7 +74,10 @@ impl Scratch {
     }
 
     pub(crate) fn new_file(&self) -> Result<NamedTempFile> {
-        tempfile::Builder::new().prefix("blocks-").tempfile_in(self.path()?).map_err(|cause| self.error(cause))
+        tempfile::Builder::new()
+            .prefix("blocks-")
+            .tempfile_in(self.path()?)
+            .map_err(|cause| self.error(cause))
     }
 
     pub(crate) fn error(&self, cause: io::Error) -> Error {
@@ -83,8 +95,11 @@ fn create(parent: &Path) -> io::Result<(TempDir, File)> {
     fs::create_dir_all(parent)?;
     loop {
         let private = fs::Permissions::from_mode(0o700);
-        let folder =
-            tempfile::Builder::new().prefix(PREFIX).suffix(&suffix()).permissions(private).tempdir_in(parent)?;
+        let folder = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .suffix(&suffix())
+            .permissions(private)
+            .tempdir_in(parent)?;
         let lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock));
         // Another process's sweep may have come before the lock.
         if folder.path().exists() {
@@ -102,11 +117,18 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let live = Scratch::new(parent.path().into());
         let live_path = live.path().unwrap();
-        let [dead, foreign] = [suffix(), "@elsewhere".into()].map(|end| parent.path().join(format!("{PREFIX}x{end}")));
-        [&dead, &foreign].into_iter().try_for_each(fs::create_dir).unwrap();
+        let [dead, foreign] = [suffix(), "@elsewhere".into()]
+            .map(|end| parent.path().join(format!("{PREFIX}x{end}")));
+        [&dead, &foreign]
+            .into_iter()
+            .try_for_each(fs::create_dir)
+            .unwrap();
 
         Scratch::new(parent.path().into());
-        assert_eq!([&live_path, &dead, &foreign].map(|path| path.exists()), [true, false, true]);
+        assert_eq!(
+            [&live_path, &dead, &foreign].map(|path| path.exists()),
+            [true, false, true]
+        );
         drop(live);
         assert!(!live_path.exists());
     }

@@ -32,7 +32,9 @@ impl<T, E: Into<DataFusionError>> Translate<T> for Result<T, E> {
 
 /// An error in the data or its size, which another attempt would meet again.
 pub(crate) fn failure(message: impl Into<String>) -> Error {
-    Error::Operator(Arc::from(Box::<dyn std::error::Error + Send + Sync>::from(message.into())))
+    Error::Operator(Arc::from(Box::<dyn std::error::Error + Send + Sync>::from(
+        message.into(),
+    )))
 }
 
 /// One of our errors that has passed through DataFusion's operators.
@@ -60,7 +62,11 @@ fn describe(error: &DataFusionError) -> String {
         DataFusionError::Internal(cause) => cause.clone(),
         other => other.message().into(),
     };
-    cause.lines().filter(|line| !line.starts_with("This issue was likely caused")).collect::<Vec<_>>().join("\n")
+    cause
+        .lines()
+        .filter(|line| !line.starts_with("This issue was likely caused"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The known names, nearest first, as the end of a message. The command line's working columns, such as `⟨place⟩`, are left out.

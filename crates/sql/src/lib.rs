@@ -57,7 +57,8 @@ pub mod prelude {
     pub use fatwood_core::prelude::*;
 
     pub use crate::{
-        Aggregator, Column, DataFrame, DataType, Dataset, Join, Missing, Row, SaveMode, Schema, Session, Window,
+        Aggregator, Column, DataFrame, DataType, Dataset, Join, Missing, Row, SaveMode, Schema,
+        Session, Window,
         functions::{col, expr, lit, when},
     };
 }

@@ -8,9 +8,21 @@ const SAMPLE: &str = include_str!("reads.fastq");
 fn qualities(content: &str, split_size: u64) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::with_suffix(".fq")?;
     fs::write(&file, content)?;
-    let (input, mut found) = (Files::new(&file).open(Registry::empty().add_input(Fastq::default()))?, Vec::new());
-    for batch in input.splits(split_size)?.iter().flat_map(|split| input.read(split, &Scan::default())) {
-        found.extend(batch?.column(3).as_string_view().iter().flatten().map(str::to_owned));
+    let input = Files::new(&file).open(Registry::empty().add_input(Fastq::default()))?;
+    let mut found = Vec::new();
+    for batch in input
+        .splits(split_size)?
+        .iter()
+        .flat_map(|split| input.read(split, &Scan::default()))
+    {
+        found.extend(
+            batch?
+                .column(3)
+                .as_string_view()
+                .iter()
+                .flatten()
+                .map(str::to_owned),
+        );
     }
     Ok(found)
 }
@@ -22,7 +34,10 @@ fn it_conforms() -> Result<(), conformance::Failure> {
 
 #[test]
 fn qualities_that_look_like_names_are_qualities() {
-    for content in [SAMPLE.to_owned(), format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"))] {
+    for content in [
+        SAMPLE.to_owned(),
+        format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")),
+    ] {
         for size in 1..content.len() as u64 {
             assert_eq!(
                 qualities(&content, size).unwrap(),
@@ -35,10 +50,19 @@ fn qualities_that_look_like_names_are_qualities() {
 
 #[test]
 fn a_damaged_read_is_reported_at_every_split_size() {
-    for (from, to, place) in [("@r4", "r4", "line 13"), ("NN\n+\n", "NN\n", "line 14"), ("@+III", "@+II", "line 21")] {
+    for (from, to, place) in [
+        ("@r4", "r4", "line 13"),
+        ("NN\n+\n", "NN\n", "line 14"),
+        ("@+III", "@+II", "line 21"),
+    ] {
         for size in 1..SAMPLE.len() as u64 {
-            let error = qualities(&SAMPLE.replace(from, to), size).unwrap_err().to_string();
-            assert!(error.contains(place) && error.contains("plugin fastq, split"), "at size {size}: {error}");
+            let error = qualities(&SAMPLE.replace(from, to), size)
+                .unwrap_err()
+                .to_string();
+            assert!(
+                error.contains(place) && error.contains("plugin fastq, split"),
+                "at size {size}: {error}"
+            );
         }
     }
 }

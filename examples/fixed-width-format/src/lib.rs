@@ -26,13 +26,36 @@ fn parse(line: &str, fahrenheit: bool) -> Result<Option<Reading>> {
     if line.trim().is_empty() || line.starts_with('#') {
         return Ok(None);
     }
-    let field = |start, width| line.chars().skip(start).take(width).collect::<String>().trim().to_owned();
-    let (year, degrees) = (field(10, 4), field(14, usize::MAX));
-    let year = year.parse().map_err(|_| Error::malformed(format!("'{year}' is not a year")))?;
-    let celsius = (!degrees.is_empty()).then(|| degrees.parse::<f64>()).transpose();
-    let celsius = celsius.map_err(|_| Error::malformed(format!("'{degrees}' is not a temperature")))?;
-    let degrees = celsius.map(|celsius| if fahrenheit { celsius * 1.8 + 32.0 } else { celsius });
-    Ok(Some(Reading { station: field(0, 10), year, degrees }))
+    let field = |start, width| {
+        line.chars()
+            .skip(start)
+            .take(width)
+            .collect::<String>()
+            .trim()
+            .to_owned()
+    };
+    let year = field(10, 4);
+    let degrees = field(14, usize::MAX);
+    let year = year
+        .parse()
+        .map_err(|_| Error::malformed(format!("'{year}' is not a year")))?;
+    let celsius = (!degrees.is_empty())
+        .then(|| degrees.parse::<f64>())
+        .transpose();
+    let celsius =
+        celsius.map_err(|_| Error::malformed(format!("'{degrees}' is not a temperature")))?;
+    let degrees = celsius.map(|celsius| {
+        if fahrenheit {
+            celsius * 1.8 + 32.0
+        } else {
+            celsius
+        }
+    });
+    Ok(Some(Reading {
+        station: field(0, 10),
+        year,
+        degrees,
+    }))
 }
 
 impl InputFormat for Readings {
@@ -48,8 +71,10 @@ impl InputFormat for Readings {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        let (file, fahrenheit) = (TextFile::open(file, &self.text)?, self.fahrenheit);
-        request.batches(file.parse_lines(request.range.clone(), move |line| parse(line, fahrenheit))?)
+        let file = TextFile::open(file, &self.text)?;
+        let fahrenheit = self.fahrenheit;
+        request
+            .batches(file.parse_lines(request.range.clone(), move |line| parse(line, fahrenheit))?)
     }
 }
 

@@ -21,14 +21,26 @@ impl Filter<'_> {
     /// What cannot be said in SQLite is `true`.
     pub fn clause(&mut self, predicate: &Predicate) -> String {
         let mut join = |parts: &[Predicate], word| {
-            format!("({})", parts.iter().map(|part| self.clause(part)).collect::<Vec<_>>().join(word))
+            format!(
+                "({})",
+                parts
+                    .iter()
+                    .map(|part| self.clause(part))
+                    .collect::<Vec<_>>()
+                    .join(word)
+            )
         };
         let clause = match predicate {
-            Predicate::And(parts) if (1..MOST_PARAMETERS).contains(&parts.len()) => Some(join(parts, " AND ")),
-            Predicate::Or(parts) if (1..MOST_PARAMETERS).contains(&parts.len()) => Some(join(parts, " OR ")),
-            Predicate::IsNull(name) => {
-                self.table.column(name).map(|column| format!("t.{} IS NULL", quoted(&column.name)))
+            Predicate::And(parts) if (1..MOST_PARAMETERS).contains(&parts.len()) => {
+                Some(join(parts, " AND "))
             }
+            Predicate::Or(parts) if (1..MOST_PARAMETERS).contains(&parts.len()) => {
+                Some(join(parts, " OR "))
+            }
+            Predicate::IsNull(name) => self
+                .table
+                .column(name)
+                .map(|column| format!("t.{} IS NULL", quoted(&column.name))),
             Predicate::In(name, values) => self.compare(name, "IN", values),
             Predicate::Compare(name, comparison, value) => {
                 let operator = match comparison {
@@ -47,21 +59,33 @@ impl Filter<'_> {
     }
 
     fn compare(&mut self, name: &str, operator: &str, values: &[Value]) -> Option<String> {
-        let (column, data_type) = (self.table.column(name)?, self.schema.field_with_name(name).ok()?.data_type());
+        let column = self.table.column(name)?;
+        let data_type = self.schema.field_with_name(name).ok()?.data_type();
         // Text in UTF-16 has another order, and numbers beside text are compared as text.
-        let is_utf_8 = || self.table.connection.pragma_query_value(None, "encoding", |row| row.get::<_, String>(0));
+        let is_utf_8 = || {
+            self.table
+                .connection
+                .pragma_query_value(None, "encoding", |row| row.get::<_, String>(0))
+        };
         let is_text = column.is_text() && is_utf_8().is_ok_and(|encoding| encoding == "UTF-8");
         let parameter = |value: &Value| match (value, data_type) {
-            (Value::Integer(number), DataType::Int64) => Some(Parameter::Integer(i64::try_from(*number).ok()?)),
-            (Value::Float(number), DataType::Float64) if !number.is_nan() => Some(Parameter::Real(*number)),
-            (Value::Text(text), DataType::Utf8View) if is_text => Some(Parameter::Text(text.clone())),
+            (Value::Integer(number), DataType::Int64) => {
+                Some(Parameter::Integer(i64::try_from(*number).ok()?))
+            }
+            (Value::Float(number), DataType::Float64) if !number.is_nan() => {
+                Some(Parameter::Real(*number))
+            }
+            (Value::Text(text), DataType::Utf8View) if is_text => {
+                Some(Parameter::Text(text.clone()))
+            }
             _ => None,
         };
         let parameters: Vec<Parameter> = values.iter().map(parameter).collect::<Option<_>>()?;
         if self.parameters.len() + parameters.len() > MOST_PARAMETERS {
             return None;
         }
-        let (value, marks) = (format!("t.{}", quoted(&column.name)), vec!["?"; parameters.len()].join(", "));
+        let value = format!("t.{}", quoted(&column.name));
+        let marks = vec!["?"; parameters.len()].join(", ");
         let test = format!("{value} COLLATE BINARY {operator} ({marks})");
         self.parameters.extend(parameters);
         // A value of another type must reach the reader, which then has the types found again.
@@ -71,6 +95,8 @@ impl Filter<'_> {
             DataType::Float64 => "'integer', 'real'",
             _ => "'text'",
         };
-        Some(format!("({test} OR typeof({value}) NOT IN ('null', {fitting}))"))
+        Some(format!(
+            "({test} OR typeof({value}) NOT IN ('null', {fitting}))"
+        ))
     }
 }

@@ -8,7 +8,9 @@ mod table;
 
 use std::{iter, sync::mpsc, thread};
 
-use fatwood_formats::{Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source};
+use fatwood_formats::{
+    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use table::Table;
@@ -28,24 +30,35 @@ impl InputFormat for Sqlite {
     const PROJECTS: bool = true;
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        let schemas = request.each_file(|file| Table::open(file, self.table.as_deref())?.schema(request.depth))?;
+        let schemas = request
+            .each_file(|file| Table::open(file, self.table.as_deref())?.schema(request.depth))?;
         Ok(Description::new(table::merge(&request.files, &schemas)?))
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         let ids = Table::open(file, self.table.as_deref())?.row_ids()?;
-        Ok(ids.map_or(Cuts::Nowhere, |(first, last)| Cuts::Keys(key(first)..key(last).saturating_add(1))))
+        Ok(ids.map_or(Cuts::Nowhere, |(first, last)| {
+            Cuts::Keys(key(first)..key(last).saturating_add(1))
+        }))
     }
 
     /// SQLite's rows borrow their connection, so a thread holds both.
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        let (table, request) = (Table::open(file, self.table.as_deref())?, request.clone());
+        let table = Table::open(file, self.table.as_deref())?;
+        let request = request.clone();
         let (sender, receiver) = mpsc::sync_channel(1);
         thread::Builder::new().spawn(move || {
-            let outcome = rows::read(&table, &request, |batch| sender.send(Ok(Some(batch))).is_ok());
+            let outcome = rows::read(&table, &request, |batch| {
+                sender.send(Ok(Some(batch))).is_ok()
+            });
             let _ = sender.send(outcome.map(|()| None));
         })?;
-        let next = move || receiver.recv().unwrap_or_else(|_| Err(Error::refused("the reader has died"))).transpose();
+        let next = move || {
+            receiver
+                .recv()
+                .unwrap_or_else(|_| Err(Error::refused("the reader has died")))
+                .transpose()
+        };
         Ok(Box::new(iter::from_fn(next).fuse()))
     }
 
@@ -66,7 +79,9 @@ fn row_id(key: u64) -> i64 {
 fn failure(error: rusqlite::Error) -> Error {
     use rusqlite::ErrorCode::*;
     match error.sqlite_error_code() {
-        Some(DatabaseBusy | DatabaseLocked) => Error::new(fatwood_formats::ErrorKind::Transient, error),
+        Some(DatabaseBusy | DatabaseLocked) => {
+            Error::new(fatwood_formats::ErrorKind::Transient, error)
+        }
         Some(DatabaseCorrupt | NotADatabase) => Error::malformed(error),
         _ => Error::refused(error),
     }

@@ -56,37 +56,68 @@ impl Table {
             return Err(Error::malformed("the file is truncated"));
         }
         let is_copy = file.local_path()?.as_os_str() != &*file.info().path;
-        if is_copy && list::<String>(&connection, "SELECT * FROM pragma_journal_mode", [])? == ["wal"] {
+        if is_copy
+            && list::<String>(&connection, "SELECT * FROM pragma_journal_mode", [])? == ["wal"]
+        {
             file.warn("only this file is read, so any changes that are still in its -wal file are left out");
         }
-        let sql =
-            "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1";
+        let sql = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1";
         let names: Vec<String> = list(&connection, sql, [])?;
-        let found =
-            names.iter().find(|name| wanted.map_or(names.len() == 1, |wanted| wanted.eq_ignore_ascii_case(name)));
+        let found = names.iter().find(|name| {
+            wanted.map_or(names.len() == 1, |wanted| wanted.eq_ignore_ascii_case(name))
+        });
         let name = found.ok_or_else(|| match names.is_empty() {
             true => Error::refused("the database has no table"),
-            false => Error::refused(format!("set the option table to one of {}", names.join(", "))),
+            false => Error::refused(format!(
+                "set the option table to one of {}",
+                names.join(", ")
+            )),
         })?;
-        let facts = |what: &str| format!("SELECT {what} FROM pragma_table_xinfo(?1) WHERE hidden != 1");
+        let facts =
+            |what: &str| format!("SELECT {what} FROM pragma_table_xinfo(?1) WHERE hidden != 1");
         let texts = |what| list::<String>(&connection, &facts(what), [name]);
         let sql = "SELECT type = 'table' AND NOT wr FROM pragma_table_list(?1)";
         let has_row_id = list::<bool>(&connection, sql, [name])? == [true];
         // Any other primary key has an index.
-        let is_row_id = "pk AND NOT EXISTS (SELECT * FROM pragma_index_list(?1) WHERE origin = 'pk')";
+        let is_row_id =
+            "pk AND NOT EXISTS (SELECT * FROM pragma_index_list(?1) WHERE origin = 'pk')";
         let are_row_ids = list::<bool>(&connection, &facts(is_row_id), [name])?;
-        let column =
-            |((name, declared), is_row_id): (_, bool)| Column { name, declared, is_row_id: is_row_id && has_row_id };
-        let columns: Vec<Column> =
-            texts("name")?.into_iter().zip(texts("upper(type)")?).zip(are_row_ids).map(column).collect();
-        let is_free =
-            |alias: &&str| has_row_id && !columns.iter().any(|column| column.name.eq_ignore_ascii_case(alias));
-        let row_id = ["_rowid_", "rowid", "oid"].into_iter().find(is_free).map(|alias| format!("t.{alias}"));
-        Ok(Self { from: format!("{} AS t", quoted(name)), connection, columns, row_id, _file: file.clone() })
+        let column = |((name, declared), is_row_id): (_, bool)| Column {
+            name,
+            declared,
+            is_row_id: is_row_id && has_row_id,
+        };
+        let columns: Vec<Column> = texts("name")?
+            .into_iter()
+            .zip(texts("upper(type)")?)
+            .zip(are_row_ids)
+            .map(column)
+            .collect();
+        let is_free = |alias: &&str| {
+            has_row_id
+                && !columns
+                    .iter()
+                    .any(|column| column.name.eq_ignore_ascii_case(alias))
+        };
+        let row_id = ["_rowid_", "rowid", "oid"]
+            .into_iter()
+            .find(is_free)
+            .map(|alias| format!("t.{alias}"));
+        Ok(Self {
+            from: format!("{} AS t", quoted(name)),
+            connection,
+            columns,
+            row_id,
+            _file: file.clone(),
+        })
     }
 
     pub fn schema(&self, depth: Depth) -> Result<SchemaRef> {
-        let limit = if depth == Depth::Whole { -1 } else { SAMPLED_ROWS };
+        let limit = if depth == Depth::Whole {
+            -1
+        } else {
+            SAMPLED_ROWS
+        };
         let field = |column: &Column| {
             let sql = format!(
                 "SELECT DISTINCT iif(typeof(v) = 'integer' AND v NOT BETWEEN -{EXACT} AND {EXACT}, 'large', typeof(v))
@@ -95,7 +126,8 @@ impl Table {
                 self.from
             );
             let kinds: Vec<String> = list(&self.connection, &sql, [limit])?;
-            let are_among = |allowed: &[&str]| kinds.iter().all(|kind| allowed.contains(&kind.as_str()));
+            let are_among =
+                |allowed: &[&str]| kinds.iter().all(|kind| allowed.contains(&kind.as_str()));
             let data_type = match () {
                 () if kinds.is_empty() => column.declared_type(),
                 () if are_among(&["integer", "large"]) => DataType::Int64,
@@ -105,18 +137,30 @@ impl Table {
             };
             Ok(Field::new(&column.name, data_type, true))
         };
-        Ok(Arc::new(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?)))
+        Ok(Arc::new(Schema::new(
+            self.columns.iter().map(field).collect::<Result<Vec<_>>>()?,
+        )))
     }
 
     /// The first and the last.
     pub fn row_ids(&self) -> Result<Option<(i64, i64)>> {
-        let Some(id) = &self.row_id else { return Ok(None) };
-        let end = |end| list::<Option<i64>>(&self.connection, &format!("SELECT {end}({id}) FROM {}", self.from), []);
+        let Some(id) = &self.row_id else {
+            return Ok(None);
+        };
+        let end = |end| {
+            list::<Option<i64>>(
+                &self.connection,
+                &format!("SELECT {end}({id}) FROM {}", self.from),
+                [],
+            )
+        };
         Ok(end("min")?[0].zip(end("max")?[0]))
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
+        self.columns
+            .iter()
+            .find(|column| column.name.eq_ignore_ascii_case(name))
     }
 }
 
@@ -135,20 +179,31 @@ impl Column {
 
     /// Whether SQLite stores and compares its values as text.
     pub fn is_text(&self) -> bool {
-        !self.declared.contains("INT") && ["CHAR", "CLOB", "TEXT"].iter().any(|word| self.declared.contains(word))
+        !self.declared.contains("INT")
+            && ["CHAR", "CLOB", "TEXT"]
+                .iter()
+                .any(|word| self.declared.contains(word))
     }
 }
 
 /// A column that has bytes in some file has bytes in all.
 pub fn merge(files: &[Source], schemas: &[SchemaRef]) -> Result<SchemaRef> {
     let has_bytes = |name: &str| {
-        schemas
-            .iter()
-            .any(|schema| schema.field_with_name(name).is_ok_and(|field| *field.data_type() == DataType::Binary))
+        schemas.iter().any(|schema| {
+            schema
+                .field_with_name(name)
+                .is_ok_and(|field| *field.data_type() == DataType::Binary)
+        })
     };
     let settle = |field: &Arc<Field>| match has_bytes(field.name()) {
         true => Arc::new(Field::new(field.name(), DataType::Binary, true)),
         false => field.clone(),
     };
-    Ok(Arc::new(Schema::new(stored::merge(files, schemas)?.fields().iter().map(settle).collect::<Vec<_>>())))
+    Ok(Arc::new(Schema::new(
+        stored::merge(files, schemas)?
+            .fields()
+            .iter()
+            .map(settle)
+            .collect::<Vec<_>>(),
+    )))
 }

@@ -1,4 +1,6 @@
-use fatwood_formats::{Comparison, ErrorKind, Files, Input, Predicate, Registry, Result, Scan, Value, conformance};
+use fatwood_formats::{
+    Comparison, ErrorKind, Files, Input, Predicate, Registry, Result, Scan, Value, conformance,
+};
 use sqlite_format::Sqlite;
 use tempfile::NamedTempFile;
 
@@ -16,7 +18,10 @@ const TABLES: &str = r#"
 
 fn database(more: &str) -> NamedTempFile {
     let file = NamedTempFile::with_suffix(".db").unwrap();
-    rusqlite::Connection::open(&file).unwrap().execute_batch(&format!("{TABLES}{more}")).unwrap();
+    rusqlite::Connection::open(&file)
+        .unwrap()
+        .execute_batch(&format!("{TABLES}{more}"))
+        .unwrap();
     file
 }
 
@@ -28,15 +33,25 @@ fn open(files: Files) -> Result<Input> {
 fn counts(input: &Input, predicate: Option<Predicate>) -> Result<Vec<usize>> {
     let mut scan = Scan::default();
     scan.predicate = predicate;
-    let count = |split| input.read(split, &scan).map(|batch| Ok(batch?.num_rows())).sum::<Result<usize>>();
+    let count = |split| {
+        input
+            .read(split, &scan)
+            .map(|batch| Ok(batch?.num_rows()))
+            .sum::<Result<usize>>()
+    };
     let splits = input.splits(input.files()[0].size.div_ceil(4))?;
-    splits.iter().map(count).filter(|rows| !matches!(rows, Ok(0))).collect()
+    splits
+        .iter()
+        .map(count)
+        .filter(|rows| !matches!(rows, Ok(0)))
+        .collect()
 }
 
 #[test]
 fn it_conforms() -> Result<(), conformance::Failure> {
     let file = database("");
-    let samples = ["woods", "keyed", "numbers", "few"].map(|table| Files::new(&file).option("table", table));
+    let samples =
+        ["woods", "keyed", "numbers", "few"].map(|table| Files::new(&file).option("table", table));
     conformance::check(&Sqlite::default(), samples)
 }
 
@@ -45,7 +60,17 @@ fn tasks_share_a_table_and_sqlite_filters_it() -> Result<()> {
     let file = database("");
     let input = open(Files::new(&file).option("table", "Numbers"))?;
     assert_eq!(counts(&input, None)?, [300; 4]);
-    assert_eq!(counts(&input, Some(Predicate::Compare("n".into(), Comparison::Less, Value::Integer(6))))?, [5]);
+    assert_eq!(
+        counts(
+            &input,
+            Some(Predicate::Compare(
+                "n".into(),
+                Comparison::Less,
+                Value::Integer(6)
+            ))
+        )?,
+        [5]
+    );
     Ok(())
 }
 
@@ -54,20 +79,33 @@ fn a_late_value_of_another_type_is_not_filtered_away() -> Result<()> {
     let file = database("INSERT INTO numbers VALUES (4.5)");
     let input = open(Files::new(&file).option("table", "numbers"))?;
     let is_five = Predicate::Compare("n".into(), Comparison::Equal, Value::Integer(5));
-    assert_eq!(counts(&input, Some(is_five)).unwrap_err().kind(), ErrorKind::SchemaConflict);
+    assert_eq!(
+        counts(&input, Some(is_five)).unwrap_err().kind(),
+        ErrorKind::SchemaConflict
+    );
     assert_eq!(input.infer_from_all()?.schema_text(), "n DOUBLE");
     Ok(())
 }
 
 #[test]
 fn one_of_several_tables_must_be_named() {
-    let error = open(Files::new(database("").path())).unwrap_err().to_string();
-    assert!(error.contains("set the option table to one of few, keyed, numbers, woods"), "{error}");
+    let error = open(Files::new(database("").path()))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("set the option table to one of few, keyed, numbers, woods"),
+        "{error}"
+    );
 }
 
 #[test]
 fn a_column_has_the_type_of_its_first_values_however_late_they_come() -> Result<()> {
-    let file = database("ALTER TABLE numbers ADD price DECIMAL; UPDATE numbers SET price = n WHERE n > 1100");
-    assert_eq!(open(Files::new(&file).option("table", "numbers"))?.schema_text(), "n BIGINT, price BIGINT");
+    let file = database(
+        "ALTER TABLE numbers ADD price DECIMAL; UPDATE numbers SET price = n WHERE n > 1100",
+    );
+    assert_eq!(
+        open(Files::new(&file).option("table", "numbers"))?.schema_text(),
+        "n BIGINT, price BIGINT"
+    );
     Ok(())
 }

@@ -15,28 +15,52 @@ pub const SUBJECT_TOKEN: &str = "a+subject/token=";
 const FEDERATED_TOKEN: &str = "federated-token";
 const ACCOUNT_TOKEN: &str = "account-token";
 
-pub(super) async fn answer(server: &Shared, mut request: Request<Body>) -> Result<HttpResponse, Failure> {
+pub(super) async fn answer(
+    server: &Shared,
+    mut request: Request<Body>,
+) -> Result<HttpResponse, Failure> {
     let bearer = request.headers_mut().remove(AUTHORIZATION);
-    let has = |token: &str| bearer.as_ref().is_some_and(|bearer| *bearer == format!("Bearer {token}"));
+    let has = |token: &str| {
+        bearer
+            .as_ref()
+            .is_some_and(|bearer| *bearer == format!("Bearer {token}"))
+    };
     let json = |text: String| Ok(hyper::Response::new(Body::from(text)));
     match request.uri().path() {
         "/subject" if request.headers().contains_key("x-asked-for") => {
             return json(format!(r#"{{"token":"{SUBJECT_TOKEN}"}}"#));
         }
         "/sts" => {
-            let form = request.into_body().collect().await.map_err(|error| error.to_string())?.to_bytes();
-            let fields =
-                Vec::from_iter(str::from_utf8(&form)?.split('&').map(|field| decoded(&field.replace('+', " "))));
-            let is_exchange =
-                fields.iter().any(|field| field == "grant_type=urn:ietf:params:oauth:grant-type:token-exchange");
+            let form = request
+                .into_body()
+                .collect()
+                .await
+                .map_err(|error| error.to_string())?
+                .to_bytes();
+            let fields = Vec::from_iter(
+                str::from_utf8(&form)?
+                    .split('&')
+                    .map(|field| decoded(&field.replace('+', " "))),
+            );
+            let is_exchange = fields
+                .iter()
+                .any(|field| field == "grant_type=urn:ietf:params:oauth:grant-type:token-exchange");
             let is_signed = |token: &str| decoded(token).contains("AWS4-HMAC-SHA256 Credential=");
             let is_known = |token: &str| token == SUBJECT_TOKEN || is_signed(token);
-            if is_exchange && fields.iter().any(|field| field.strip_prefix("subject_token=").is_some_and(is_known)) {
-                return json(format!(r#"{{"access_token":"{FEDERATED_TOKEN}","expires_in":3600}}"#));
+            if is_exchange
+                && fields
+                    .iter()
+                    .any(|field| field.strip_prefix("subject_token=").is_some_and(is_known))
+            {
+                return json(format!(
+                    r#"{{"access_token":"{FEDERATED_TOKEN}","expires_in":3600}}"#
+                ));
             }
             return only(StatusCode::BAD_REQUEST);
         }
-        "/impersonate" if has(FEDERATED_TOKEN) => return json(format!(r#"{{"accessToken":"{ACCOUNT_TOKEN}"}}"#)),
+        "/impersonate" if has(FEDERATED_TOKEN) => {
+            return json(format!(r#"{{"accessToken":"{ACCOUNT_TOKEN}"}}"#));
+        }
         _ if !has(FEDERATED_TOKEN) && !has(ACCOUNT_TOKEN) => return only(StatusCode::UNAUTHORIZED),
         _ => {}
     }
@@ -44,11 +68,17 @@ pub(super) async fn answer(server: &Shared, mut request: Request<Body>) -> Resul
     let headers = request.headers_mut();
     // Google has its own condition, and takes no notice of this one in a write.
     headers.remove(IF_NONE_MATCH);
-    if headers.remove("x-goog-if-generation-match").is_some_and(|generation| generation == "0") {
+    if headers
+        .remove("x-goog-if-generation-match")
+        .is_some_and(|generation| generation == "0")
+    {
         headers.insert(IF_NONE_MATCH, "*".parse()?);
     }
     if let Some(source) = headers.remove("x-goog-copy-source") {
-        headers.insert("x-amz-copy-source", source.to_str()?.replace("%2F", "/").parse()?);
+        headers.insert(
+            "x-amz-copy-source",
+            source.to_str()?.replace("%2F", "/").parse()?,
+        );
     }
     rename_headers(headers, "x-goog-meta-", "x-amz-meta-")?;
     // It cannot delete many objects in one request.
@@ -61,10 +91,17 @@ pub(super) async fn answer(server: &Shared, mut request: Request<Body>) -> Resul
 }
 
 fn rename_headers(headers: &mut HeaderMap, from: &str, to: &str) -> Result<(), Failure> {
-    let names: Vec<HeaderName> = headers.keys().filter(|name| name.as_str().starts_with(from)).cloned().collect();
+    let names: Vec<HeaderName> = headers
+        .keys()
+        .filter(|name| name.as_str().starts_with(from))
+        .cloned()
+        .collect();
     for name in names {
         let value = headers.remove(&name).expect("it was listed");
-        headers.insert(name.as_str().replacen(from, to, 1).parse::<HeaderName>()?, value);
+        headers.insert(
+            name.as_str().replacen(from, to, 1).parse::<HeaderName>()?,
+            value,
+        );
     }
     Ok(())
 }

@@ -15,7 +15,8 @@ use std::{
 
 pub use google::SUBJECT_TOKEN;
 use hyper::{
-    Method, Request, StatusCode, body::Incoming, header::CONTENT_LENGTH, server::conn::http1, service::service_fn,
+    Method, Request, StatusCode, body::Incoming, header::CONTENT_LENGTH, server::conn::http1,
+    service::service_fn,
 };
 use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
@@ -76,8 +77,13 @@ impl Store {
             conditional_requests: 0.into(),
             bytes_sent: 0.into(),
         });
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
-        let (listener, served) = (runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), shared.clone());
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let served = shared.clone();
         let port = listener.local_addr().unwrap().port();
         runtime.spawn(async move {
             while let Ok((connection, _)) = listener.accept().await {
@@ -88,10 +94,16 @@ impl Store {
                     let answer = tokio::spawn(served.clone().answer(request));
                     async { answer.await? }
                 });
-                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(connection), service));
+                tokio::spawn(
+                    http1::Builder::new().serve_connection(TokioIo::new(connection), service),
+                );
             }
         });
-        Self { port, shared, _runtime: runtime }
+        Self {
+            port,
+            shared,
+            _runtime: runtime,
+        }
     }
 
     /// Where it answers.
@@ -101,7 +113,11 @@ impl Store {
 
     /// What a client of S3 needs in its environment.
     pub fn variables(&self) -> [(&'static str, String); 3] {
-        [("AWS_ENDPOINT_URL", self.url()), ("AWS_ACCESS_KEY_ID", KEY.0.into()), ("AWS_SECRET_ACCESS_KEY", KEY.1.into())]
+        [
+            ("AWS_ENDPOINT_URL", self.url()),
+            ("AWS_ACCESS_KEY_ID", KEY.0.into()),
+            ("AWS_SECRET_ACCESS_KEY", KEY.1.into()),
+        ]
     }
 
     /// The bytes of its answers to GET requests since this was last asked.
@@ -113,33 +129,51 @@ impl Store {
 impl Shared {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<HttpResponse, Failure> {
         let request = request.map(Body::from);
-        if self.is_googles { google::answer(&self, request).await } else { troubles::answer(&self, request).await }
+        if self.is_googles {
+            google::answer(&self, request).await
+        } else {
+            troubles::answer(&self, request).await
+        }
     }
 
     /// Answers as a sound S3 does.
     async fn serve(&self, request: Request<Body>) -> Result<HttpResponse, Failure> {
         let method = request.method().clone();
         let is_read = method == Method::GET || method == Method::HEAD;
-        let _turn =
-            if is_read { (Some(self.changing.read().await), None) } else { (None, Some(self.changing.write().await)) };
+        let _turn = if is_read {
+            (Some(self.changing.read().await), None)
+        } else {
+            (None, Some(self.changing.write().await))
+        };
         // S3 has no object there, where `s3s-fs` would fail.
         if method == Method::HEAD && self.root.join(&decoded(request.uri().path())[1..]).is_dir() {
             return only(StatusCode::NOT_FOUND);
         }
-        let response = self.service.call(request).await.map_err(|error| format!("{error:?}"))?;
+        let response = self
+            .service
+            .call(request)
+            .await
+            .map_err(|error| format!("{error:?}"))?;
         if method == Method::GET {
-            let length = response.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+            let length = response
+                .headers()
+                .get(CONTENT_LENGTH)
+                .and_then(|length| length.to_str().ok()?.parse().ok());
             self.bytes_sent.fetch_add(length.unwrap_or(0), Relaxed);
         } else if method == Method::POST || method == Method::DELETE {
             // S3 has no folders but those of its objects.
-            folders_in(&self.root).flat_map(|bucket| folders_in(&bucket)).for_each(|top| remove_empty_folders(&top));
+            folders_in(&self.root)
+                .flat_map(|bucket| folders_in(&bucket))
+                .for_each(|top| remove_empty_folders(&top));
         }
         Ok(response)
     }
 }
 
 fn only(status: StatusCode) -> Result<HttpResponse, Failure> {
-    Ok(hyper::Response::builder().status(status).body(Body::empty())?)
+    Ok(hyper::Response::builder()
+        .status(status)
+        .body(Body::empty())?)
 }
 
 fn decoded(text: &str) -> String {
@@ -148,7 +182,9 @@ fn decoded(text: &str) -> String {
 
 fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
 }
 
 fn remove_empty_folders(folder: &Path) {

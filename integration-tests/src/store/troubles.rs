@@ -34,9 +34,20 @@ pub enum Conditions {
     NotImplemented,
 }
 
-pub(super) async fn answer(server: &Shared, request: Request<Body>) -> Result<HttpResponse, Failure> {
-    let Troubles { is_flaky, conditions, allowed_prefix } = server.troubles;
-    let trouble = if is_flaky { server.requests.fetch_add(1, Relaxed) % 11 } else { 0 };
+pub(super) async fn answer(
+    server: &Shared,
+    request: Request<Body>,
+) -> Result<HttpResponse, Failure> {
+    let Troubles {
+        is_flaky,
+        conditions,
+        allowed_prefix,
+    } = server.troubles;
+    let trouble = if is_flaky {
+        server.requests.fetch_add(1, Relaxed) % 11
+    } else {
+        0
+    };
     if trouble == 2 {
         return only(StatusCode::SERVICE_UNAVAILABLE);
     }
@@ -45,12 +56,19 @@ pub(super) async fn answer(server: &Shared, request: Request<Body>) -> Result<Ht
     }
     if request.method() == Method::PUT && request.headers().contains_key(IF_NONE_MATCH) {
         match conditions {
-            Conditions::Contended if server.conditional_requests.fetch_add(1, Relaxed).is_multiple_of(2) => {
+            Conditions::Contended
+                if server
+                    .conditional_requests
+                    .fetch_add(1, Relaxed)
+                    .is_multiple_of(2) =>
+            {
                 return only(StatusCode::CONFLICT);
             }
             Conditions::NotImplemented => return only(StatusCode::NOT_IMPLEMENTED),
             // The header is signed, so it cannot be taken out.
-            Conditions::Ignored => _ = std::fs::remove_file(server.root.join(&decoded(request.uri().path())[1..])),
+            Conditions::Ignored => {
+                _ = std::fs::remove_file(server.root.join(&decoded(request.uri().path())[1..]))
+            }
             _ => {}
         }
     }
@@ -65,19 +83,32 @@ pub(super) async fn answer(server: &Shared, request: Request<Body>) -> Result<Ht
         5 => Err("the connection is closed".into()),
         8 if response.status() == StatusCode::PARTIAL_CONTENT => {
             let (head, body) = response.into_parts();
-            let whole = body.collect().await.map_err(|error| error.to_string())?.to_bytes();
-            let frames = [Ok(Frame::data(whole.slice(..whole.len() / 2))), Err(std::io::Error::other("cut short"))];
-            Ok(HttpResponse::from_parts(head, Body::http_body(StreamBody::new(stream::iter(frames)))))
+            let whole = body
+                .collect()
+                .await
+                .map_err(|error| error.to_string())?
+                .to_bytes();
+            let frames = [
+                Ok(Frame::data(whole.slice(..whole.len() / 2))),
+                Err(std::io::Error::other("cut short")),
+            ];
+            Ok(HttpResponse::from_parts(
+                head,
+                Body::http_body(StreamBody::new(stream::iter(frames))),
+            ))
         }
         _ => Ok(response),
     }
 }
 
 fn is_allowed(request: &Request<Body>, prefix: &str) -> bool {
-    let (path, query) = (decoded(request.uri().path()), request.uri().query().unwrap_or_default());
+    let path = decoded(request.uri().path());
+    let query = request.uri().query().unwrap_or_default();
     match path[1..].split_once('/').filter(|(_, key)| !key.is_empty()) {
         Some((_, key)) => key.starts_with(prefix),
         None if request.method() == Method::POST => true,
-        None => query.split('&').any(|parameter| decoded(parameter).starts_with(&format!("prefix={prefix}"))),
+        None => query
+            .split('&')
+            .any(|parameter| decoded(parameter).starts_with(&format!("prefix={prefix}"))),
     }
 }

@@ -45,12 +45,25 @@ fn a_kill_during_a_fetch() {
         sums.fetching.open();
     });
     cx.assert_only_lost_work_ran_again(&cx.lost());
-    let is_lost_block = |event: &Event| matches!(event, Event::TaskEnded { error: Some(Error::Shuffle(_)), .. });
-    assert!(!cx.events(|event| is_lost_block(event).then_some(())).is_empty());
+    let is_lost_block = |event: &Event| {
+        matches!(
+            event,
+            Event::TaskEnded {
+                error: Some(Error::Shuffle(_)),
+                ..
+            }
+        )
+    };
+    assert!(
+        !cx.events(|event| is_lost_block(event).then_some(()))
+            .is_empty()
+    );
 }
 
 fn a_frozen_executor_is_given_up_and_replaced() {
-    let cx = Cluster::with(MASTER, |builder| with_little_memory(builder).executor_timeout(SILENCE));
+    let cx = Cluster::with(MASTER, |builder| {
+        with_little_memory(builder).executor_timeout(SILENCE)
+    });
     let sums = Sums::new(&cx);
     sums.mapping.open();
     sums.check(|| {
@@ -69,7 +82,9 @@ fn one_executor_finishes_what_three_began() {
     sums.mapping.open();
     sums.check(|| {
         sums.fetching.await_tasks(6);
-        [0, 2].into_iter().for_each(|executor| cx.signal(executor, Signal::KILL));
+        [0, 2]
+            .into_iter()
+            .for_each(|executor| cx.signal(executor, Signal::KILL));
         sums.fetching.open();
     });
     cx.assert_only_lost_work_ran_again(&[0, 2].into());
@@ -80,7 +95,10 @@ fn with_no_executor_left_a_job_fails_and_a_new_one_revives_the_context() {
     let cx = Cluster::listening(1, |builder| builder.executor_wait(Duration::from_secs(3)));
     cx.signal(0, Signal::KILL);
     let message = cx.range(0..9, 3).count().unwrap_err().to_string();
-    assert!(message.contains("no executor has joined for 3 s"), "{message}");
+    assert!(
+        message.contains("no executor has joined for 3 s"),
+        "{message}"
+    );
     cx.add_executor(&[]);
     assert_eq!(cx.range(0..9, 3).count().unwrap(), 9);
 }
@@ -88,23 +106,31 @@ fn with_no_executor_left_a_job_fails_and_a_new_one_revives_the_context() {
 /// Each attempt deals its records differently, so a reducer that has finished must not keep its share.
 fn a_lost_round_robin_loses_and_repeats_nothing() -> Result<()> {
     let cx = Cluster::on(MASTER);
-    let (gate, total) = (cx.gate("reducing"), cx.accumulator(0));
+    let gate = cx.gate("reducing");
+    let total = cx.accumulator(0);
     let dealt = cx.range(0..6000, 6).distinct().map_partitions(|numbers| {
         let mut numbers: Vec<i64> = numbers.collect();
         fastrand::shuffle(&mut numbers);
         numbers
     });
-    let counted =
-        dealt.repartition(9).cache().map_partitions_with((gate.clone(), total.clone()), |(gate, total), numbers| {
+    let counted = dealt.repartition(9).cache().map_partitions_with(
+        (gate.clone(), total.clone()),
+        |(gate, total), numbers| {
             if numbers.index() >= 3 {
                 gate.pass(numbers.index());
             }
             numbers.inspect(|n| total.add(*n)).collect::<Vec<_>>()
-        });
+        },
+    );
     let numbers = counted.spawn(|rdd| rdd.collect());
     gate.await_tasks(6);
     cx.signal(
-        cx.successes().iter().find(|(task, _)| &*task.stage_name == "map_partitions").unwrap().0.executor,
+        cx.successes()
+            .iter()
+            .find(|(task, _)| &*task.stage_name == "map_partitions")
+            .unwrap()
+            .0
+            .executor,
         Signal::KILL,
     );
     wait_until(|| !cx.lost().is_empty());
@@ -118,12 +144,18 @@ fn a_lost_round_robin_loses_and_repeats_nothing() -> Result<()> {
 fn a_cached_partition_is_computed_again_only_if_its_holder_is_lost() -> Result<()> {
     let cx = Cluster::on(MASTER);
     let computed = cx.accumulator(0);
-    let numbers = cx.range(0..12, 12).map_with(computed.clone(), |computed, n| {
-        computed.add(1);
-        n
-    });
+    let numbers = cx
+        .range(0..12, 12)
+        .map_with(computed.clone(), |computed, n| {
+            computed.add(1);
+            n
+        });
     numbers.cache().count()?;
-    let held = cx.successes().iter().filter(|(task, _)| task.executor == cx.a_holder()).count();
+    let held = cx
+        .successes()
+        .iter()
+        .filter(|(task, _)| task.executor == cx.a_holder())
+        .count();
     cx.signal(cx.a_holder(), Signal::KILL);
     wait_until(|| !cx.lost().is_empty());
     assert!(numbers.collect()?.into_iter().eq(0..12));
@@ -133,8 +165,15 @@ fn a_cached_partition_is_computed_again_only_if_its_holder_is_lost() -> Result<(
 
 fn a_task_that_kills_its_executors_fails_its_job_and_not_the_context() {
     let cx = Cluster::on("local-cluster[2,1]");
-    let message = cx.range(0..1, 1).for_each(|_| std::process::exit(9)).unwrap_err().to_string();
-    assert!(message.contains("was lost") && message.contains("attempt 4"), "{message}");
+    let message = cx
+        .range(0..1, 1)
+        .for_each(|_| std::process::exit(9))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("was lost") && message.contains("attempt 4"),
+        "{message}"
+    );
     assert_eq!(cx.range(0..9, 3).count().unwrap(), 9);
 }
 
@@ -147,23 +186,37 @@ fn an_executor_that_keeps_failing_is_set_aside() -> Result<()> {
     });
     assert_eq!(paced.repartition(2).count()?, 200);
     assert_eq!(cx.set_aside(), [broken]);
-    assert!(cx.started().iter().filter(|task| task.executor == broken).count() <= 4);
+    assert!(
+        cx.started()
+            .iter()
+            .filter(|task| task.executor == broken)
+            .count()
+            <= 4
+    );
     Ok(())
 }
 
 fn a_straggler_gets_a_second_attempt_and_only_that_counts() -> Result<()> {
     let cx = Cluster::on(MASTER);
-    let (gate, total) = (cx.gate("straggling"), cx.accumulator(0));
+    let gate = cx.gate("straggling");
+    let total = cx.accumulator(0);
     let state = (gate.clone(), cx.folder.path().join("tried"), total.clone());
-    let numbers = cx.range(0..6, 6).map_with(state, |(gate, tried, total), n| {
-        total.add(n);
-        if n == 4 && fs::create_dir(tried).is_ok() {
-            gate.pass(4);
-        }
-        n
-    });
+    let numbers = cx
+        .range(0..6, 6)
+        .map_with(state, |(gate, tried, total), n| {
+            total.add(n);
+            if n == 4 && fs::create_dir(tried).is_ok() {
+                gate.pass(4);
+            }
+            n
+        });
     assert!(numbers.collect()?.into_iter().eq(0..6));
-    let attempts: Vec<u32> = cx.started().iter().filter(|task| task.partition == 4).map(|task| task.executor).collect();
+    let attempts: Vec<u32> = cx
+        .started()
+        .iter()
+        .filter(|task| task.partition == 4)
+        .map(|task| task.executor)
+        .collect();
     assert!(attempts.len() == 2 && attempts[0] != attempts[1]);
     gate.open();
     assert_eq!((cx.range(0..9, 9).count()?, total.value()), (9, 15));
@@ -172,8 +225,10 @@ fn a_straggler_gets_a_second_attempt_and_only_that_counts() -> Result<()> {
 
 /// The TCP ports that a process listens on, each with its address as `/proc` writes it.
 fn ports(process: u32) -> Vec<(String, u16)> {
-    let files =
-        fs::read_dir(format!("/proc/{process}/fd")).unwrap().flatten().flat_map(|file| fs::read_link(file.path()));
+    let files = fs::read_dir(format!("/proc/{process}/fd"))
+        .unwrap()
+        .flatten()
+        .flat_map(|file| fs::read_link(file.path()));
     let files: Vec<String> = files.map(|file| file.display().to_string()).collect();
     let own = |line: &str| {
         let fields: Vec<&str> = line.split_whitespace().collect();
@@ -181,22 +236,49 @@ fn ports(process: u32) -> Vec<(String, u16)> {
         let is_own = fields[3] == "0A" && files.contains(&format!("socket:[{}]", fields[9]));
         is_own.then(|| (address.to_owned(), u16::from_str_radix(port, 16).unwrap()))
     };
-    fs::read_to_string("/proc/net/tcp").unwrap().lines().filter_map(own).collect()
+    fs::read_to_string("/proc/net/tcp")
+        .unwrap()
+        .lines()
+        .filter_map(own)
+        .collect()
 }
 
 fn the_ports_are_on_loopback_and_garbage_there_harms_no_job() {
     let cx = Cluster::with(MASTER, with_little_memory);
-    let (sums, mut left_open) = (Sums::new(&cx), Vec::new());
+    let sums = Sums::new(&cx);
+    let mut left_open = Vec::new();
     sums.mapping.open();
     sums.check(|| {
         sums.fetching.await_tasks(6);
-        let mut ours: Vec<_> = cx.joined().into_values().flat_map(|(process, _)| ports(process)).collect();
+        let mut ours: Vec<_> = cx
+            .joined()
+            .into_values()
+            .flat_map(|(process, _)| ports(process))
+            .collect();
         let arguments = fs::read_to_string(format!("/proc/{}/cmdline", cx.joined()[&0].0)).unwrap();
-        let driver: u16 = arguments.trim_end_matches('\0').rsplit(':').next().unwrap().parse().unwrap();
-        ours.extend(ports(std::process::id()).into_iter().filter(|(_, port)| *port == driver));
-        assert!(ours.len() == 4 && ours.iter().all(|(address, _)| address == "0100007F"), "{ours:?}");
+        let driver: u16 = arguments
+            .trim_end_matches('\0')
+            .rsplit(':')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        ours.extend(
+            ports(std::process::id())
+                .into_iter()
+                .filter(|(_, port)| *port == driver),
+        );
+        assert!(
+            ours.len() == 4 && ours.iter().all(|(address, _)| address == "0100007F"),
+            "{ours:?}"
+        );
         for (_, port) in ours {
-            for garbage in [&b""[..], b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", &[0x16, 3, 1, 255, 255], &[7; 1 << 20]] {
+            for garbage in [
+                &b""[..],
+                b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+                &[0x16, 3, 1, 255, 255],
+                &[7; 1 << 20],
+            ] {
                 left_open.push(TcpStream::connect(("127.0.0.1", port)).unwrap());
                 let _ = left_open.last().unwrap().write_all(garbage);
             }
@@ -221,11 +303,16 @@ fn dropping_the_context_ends_the_executors_and_leaves_no_files() -> Result<()> {
     let dealt = cx.range(0..1000, 6).repartition(3);
     dealt.count()?;
     cx.signal(0, Signal::KILL);
-    let (scratch, joined) = (cx.folder.path().join("scratch"), cx.joined());
+    let scratch = cx.folder.path().join("scratch");
+    let joined = cx.joined();
     assert!(fs::read_dir(&scratch)?.count() >= 2);
     drop(dealt);
     let _folder = cx.end();
-    assert!(joined.values().all(|(process, _)| !fs::exists(format!("/proc/{process}")).unwrap()));
+    assert!(
+        joined
+            .values()
+            .all(|(process, _)| !fs::exists(format!("/proc/{process}")).unwrap())
+    );
     assert_eq!(fs::read_dir(&scratch)?.count(), 0);
     Ok(())
 }

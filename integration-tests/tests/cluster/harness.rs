@@ -56,25 +56,50 @@ impl Cluster {
         prefix: Prefix,
         set_up: impl FnOnce(ContextBuilder) -> ContextBuilder,
     ) -> Self {
-        let (folder, events, fleet) = (tempfile::tempdir().unwrap(), Arc::<Mutex<Vec<_>>>::default(), Arc::default());
-        let (heard, started) = (events.clone(), Arc::<Mutex<Fleet>>::downgrade(&fleet));
-        let builder =
-            Context::builder().master(master).local_dir(folder.path().join("scratch")).listener(move |event| {
-                if let (Event::Listening { address, credentials, .. }, Some(fleet)) = (event, started.upgrade()) {
+        let folder = tempfile::tempdir().unwrap();
+        let events = Arc::<Mutex<Vec<_>>>::default();
+        let fleet = Arc::default();
+        let heard = events.clone();
+        let started = Arc::<Mutex<Fleet>>::downgrade(&fleet);
+        let builder = Context::builder()
+            .master(master)
+            .local_dir(folder.path().join("scratch"))
+            .listener(move |event| {
+                if let (
+                    Event::Listening {
+                        address,
+                        credentials,
+                        ..
+                    },
+                    Some(fleet),
+                ) = (event, started.upgrade())
+                {
                     let mut fleet = fleet.lock().unwrap();
-                    fleet.arguments =
-                        vec![format!("--driver={address}"), format!("--credentials={}", credentials.display())];
+                    fleet.arguments = vec![
+                        format!("--driver={address}"),
+                        format!("--credentials={}", credentials.display()),
+                    ];
                     (0..executors).for_each(|_| fleet.add(prefix, &[]));
                 }
                 heard.lock().unwrap().push(event.clone());
             });
-        let cluster = Self { context: set_up(builder).build().unwrap(), events, fleet, folder };
+        let cluster = Self {
+            context: set_up(builder).build().unwrap(),
+            events,
+            fleet,
+            folder,
+        };
         wait_until(|| cluster.joined().len() >= executors);
         cluster
     }
 
-    pub fn listening(executors: usize, set_up: impl FnOnce(ContextBuilder) -> ContextBuilder) -> Self {
-        Self::start("listen://127.0.0.1:0", executors, plainly, |builder| set_up(builder.threads(2)))
+    pub fn listening(
+        executors: usize,
+        set_up: impl FnOnce(ContextBuilder) -> ContextBuilder,
+    ) -> Self {
+        Self::start("listen://127.0.0.1:0", executors, plainly, |builder| {
+            set_up(builder.threads(2))
+        })
     }
 
     /// Starts one more, and gives its number once it has joined.
@@ -91,45 +116,86 @@ impl Cluster {
     }
 
     pub fn events<T>(&self, pick: impl FnMut(&Event) -> Option<T>) -> Vec<T> {
-        self.events.lock().unwrap().iter().filter_map(pick).collect()
+        self.events
+            .lock()
+            .unwrap()
+            .iter()
+            .filter_map(pick)
+            .collect()
     }
 
     /// Each executor's process and host.
     pub fn joined(&self) -> BTreeMap<u32, (u32, String)> {
         BTreeMap::from_iter(self.events(|event| match event {
-            Event::ExecutorJoined { executor, process, host, .. } => Some((*executor, (*process, host.clone()))),
+            Event::ExecutorJoined {
+                executor,
+                process,
+                host,
+                ..
+            } => Some((*executor, (*process, host.clone()))),
             _ => None,
         }))
     }
 
     pub fn lost(&self) -> BTreeSet<u32> {
-        let lost =
-            |event: &Event| if let Event::ExecutorLost { executor, .. } = event { Some(*executor) } else { None };
+        let lost = |event: &Event| {
+            if let Event::ExecutorLost { executor, .. } = event {
+                Some(*executor)
+            } else {
+                None
+            }
+        };
         BTreeSet::from_iter(self.events(lost))
     }
 
     pub fn set_aside(&self) -> Vec<u32> {
-        self.events(|event| if let Event::ExecutorSetAside { executor, .. } = event { Some(*executor) } else { None })
+        self.events(|event| {
+            if let Event::ExecutorSetAside { executor, .. } = event {
+                Some(*executor)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn successes(&self) -> Vec<(TaskInfo, TaskFigures)> {
         self.events(|event| match event {
-            Event::TaskEnded { task, figures, error: None, .. } => Some((task.clone(), *figures)),
+            Event::TaskEnded {
+                task,
+                figures,
+                error: None,
+                ..
+            } => Some((task.clone(), *figures)),
             _ => None,
         })
     }
 
     pub fn started(&self) -> Vec<TaskInfo> {
-        self.events(|event| if let Event::TaskStarted { task, .. } = event { Some(task.clone()) } else { None })
+        self.events(|event| {
+            if let Event::TaskStarted { task, .. } = event {
+                Some(task.clone())
+            } else {
+                None
+            }
+        })
     }
 
     pub fn signal(&self, executor: u32, signal: Signal) {
-        kill_process(Pid::from_raw(self.joined()[&executor].0 as i32).unwrap(), signal).unwrap();
+        kill_process(
+            Pid::from_raw(self.joined()[&executor].0 as i32).unwrap(),
+            signal,
+        )
+        .unwrap();
     }
 
     /// An executor that holds the output of a map task.
     pub fn a_holder(&self) -> u32 {
-        self.successes().iter().find(|(task, _)| task.kind == TaskKind::Map).unwrap().0.executor
+        self.successes()
+            .iter()
+            .find(|(task, _)| task.kind == TaskKind::Map)
+            .unwrap()
+            .0
+            .executor
     }
 
     /// A closed gate.
@@ -142,10 +208,17 @@ impl Cluster {
     /// Some task succeeded twice, and each time that one did, the earlier output was on one of `lost`.
     pub fn assert_only_lost_work_ran_again(&self, lost: &BTreeSet<u32>) {
         let mut by_task = BTreeMap::<_, Vec<u32>>::new();
-        self.successes()
-            .iter()
-            .for_each(|(task, _)| by_task.entry((task.stage, task.partition)).or_default().push(task.executor));
-        let replaced: Vec<u32> = by_task.values().flat_map(|runs| &runs[..runs.len() - 1]).copied().collect();
+        self.successes().iter().for_each(|(task, _)| {
+            by_task
+                .entry((task.stage, task.partition))
+                .or_default()
+                .push(task.executor)
+        });
+        let replaced: Vec<u32> = by_task
+            .values()
+            .flat_map(|runs| &runs[..runs.len() - 1])
+            .copied()
+            .collect();
         assert!(
             !replaced.is_empty() && replaced.iter().all(|executor| lost.contains(executor)),
             "{lost:?} {by_task:?}"
@@ -168,14 +241,21 @@ fn plainly(_: usize) -> Command {
 impl Fleet {
     fn add(&mut self, prefix: Prefix, arguments: &[&str]) {
         let mut command = prefix(self.children.len());
-        command.arg(env::current_exe().unwrap()).arg("--fatwood-executor").args(&self.arguments).args(arguments);
-        self.children.push(command.stdin(Stdio::null()).spawn().unwrap());
+        command
+            .arg(env::current_exe().unwrap())
+            .arg("--fatwood-executor")
+            .args(&self.arguments)
+            .args(arguments);
+        self.children
+            .push(command.stdin(Stdio::null()).spawn().unwrap());
     }
 }
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        self.children.iter_mut().for_each(|child| _ = child.kill().and_then(|()| child.wait()));
+        self.children
+            .iter_mut()
+            .for_each(|child| _ = child.kill().and_then(|()| child.wait()));
     }
 }
 
@@ -203,7 +283,10 @@ impl Gate {
 pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_so() {
-        assert!(started.elapsed() < Duration::from_secs(120), "it never came about");
+        assert!(
+            started.elapsed() < Duration::from_secs(120),
+            "it never came about"
+        );
         thread::sleep(Duration::from_millis(5));
     }
 }
@@ -220,27 +303,43 @@ impl Sums {
     const NUMBERS: i64 = 240_000;
 
     pub fn new(cx: &Cluster) -> Self {
-        let (mapping, fetching) = (cx.gate("mapping"), cx.gate("fetching"));
-        let numbers = cx.range(0..Self::NUMBERS, 12).filter_with(mapping.clone(), |gate, n| {
-            if *n >= Self::NUMBERS / 2 && n % (Self::NUMBERS / 12) == 0 {
-                gate.pass((n / (Self::NUMBERS / 12)) as usize);
-            }
-            true
-        });
-        let placed = numbers.map(|n| (n, n * 3)).partition_by(HashPartitioner::new(6));
+        let mapping = cx.gate("mapping");
+        let fetching = cx.gate("fetching");
+        let numbers = cx
+            .range(0..Self::NUMBERS, 12)
+            .filter_with(mapping.clone(), |gate, n| {
+                if *n >= Self::NUMBERS / 2 && n % (Self::NUMBERS / 12) == 0 {
+                    gate.pass((n / (Self::NUMBERS / 12)) as usize);
+                }
+                true
+            });
+        let placed = numbers
+            .map(|n| (n, n * 3))
+            .partition_by(HashPartitioner::new(6));
         let rdd = placed.map_partitions_with(fetching.clone(), |gate, mut pairs| {
             let first = pairs.next();
             gate.pass(pairs.index());
-            [first.into_iter().chain(pairs).map(|(key, value)| key + value).sum()]
+            [first
+                .into_iter()
+                .chain(pairs)
+                .map(|(key, value)| key + value)
+                .sum()]
         });
-        Self { rdd, mapping, fetching }
+        Self {
+            rdd,
+            mapping,
+            fetching,
+        }
     }
 
     /// Runs it while `meddle` does.
     pub fn check(&self, meddle: impl FnOnce()) {
         let sums = self.rdd.spawn(|rdd| rdd.collect());
         meddle();
-        assert_eq!(sums.wait().unwrap().iter().sum::<i64>(), (0..Self::NUMBERS).map(|n| n * 4).sum::<i64>());
+        assert_eq!(
+            sums.wait().unwrap().iter().sum::<i64>(),
+            (0..Self::NUMBERS).map(|n| n * 4).sum::<i64>()
+        );
     }
 }
 

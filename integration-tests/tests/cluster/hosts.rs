@@ -26,12 +26,31 @@ fn on_slurm() {
 }
 
 fn a_task_goes_to_the_host_that_holds_its_split() {
-    let cx = Cluster::with("slurm[2,3]", |builder| builder.input_format(Sizes { scale: 1, host: None }).split_size(1));
+    let cx = Cluster::with("slurm[2,3]", |builder| {
+        builder
+            .input_format(Sizes {
+                scale: 1,
+                host: None,
+            })
+            .split_size(1)
+    });
     wait_until(|| cx.joined().len() == 2);
-    (0..3).for_each(|file| fs::write(cx.folder.path().join(format!("{file}.size")), "oak").unwrap());
+    (0..3)
+        .for_each(|file| fs::write(cx.folder.path().join(format!("{file}.size")), "oak").unwrap());
     for (executor, (_, host)) in cx.joined() {
-        assert_eq!(cx.read(Files::new(cx.folder.path().join("*.size")).option("host", host)).count().unwrap(), 3);
-        assert!(cx.successes().iter().rev().take(3).all(|(task, _)| task.executor == executor));
+        assert_eq!(
+            cx.read(Files::new(cx.folder.path().join("*.size")).option("host", host))
+                .count()
+                .unwrap(),
+            3
+        );
+        assert!(
+            cx.successes()
+                .iter()
+                .rev()
+                .take(3)
+                .all(|(task, _)| task.executor == executor)
+        );
     }
 }
 
@@ -40,8 +59,16 @@ fn inside_a_slurm_allocation() {
         return drop(check_launcher("slurm"));
     }
     let mut allocation = Command::new("salloc");
-    allocation.args(["--nodes=2", "--exclusive"]).arg(env::current_exe().unwrap());
-    assert!(allocation.args(["--ignored", "inside_a_slurm_allocation"]).status().unwrap().success());
+    allocation
+        .args(["--nodes=2", "--exclusive"])
+        .arg(env::current_exe().unwrap());
+    assert!(
+        allocation
+            .args(["--ignored", "inside_a_slurm_allocation"])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 /// Each of two nodes has three CPUs.
@@ -66,7 +93,8 @@ fn check_launcher(master: &str) -> Cluster {
 }
 
 fn check_join(cx: &Cluster) {
-    let (mut orders, mut woods) = ("id,wood\n".to_owned(), "wood,price\n".to_owned());
+    let mut orders = "id,wood\n".to_owned();
+    let mut woods = "wood,price\n".to_owned();
     (0..20_000).for_each(|id| writeln!(orders, "{id},{}", id % 5000).unwrap());
     (0..4000).for_each(|wood| writeln!(woods, "{wood},{}", wood % 7).unwrap());
     let session = Session::new(Context::clone(cx));
@@ -75,11 +103,23 @@ fn check_join(cx: &Cluster) {
         fs::write(&path, text).unwrap();
         session.register_files(name, path);
     }
-    let (sql, mut text) =
-        ("SELECT count(*) AS n, sum(price) AS paid FROM orders FULL JOIN woods USING (wood)", Vec::new());
-    session.sql(sql).unwrap().write().stream_to(&mut text).unwrap();
-    let paid: i32 = (0..20_000).map(|id| id % 5000).filter(|wood| *wood < 4000).map(|wood| wood % 7).sum();
-    assert_eq!(String::from_utf8(text).unwrap(), format!("n,paid\n20000,{paid}\n"));
+    let sql = "SELECT count(*) AS n, sum(price) AS paid FROM orders FULL JOIN woods USING (wood)";
+    let mut text = Vec::new();
+    session
+        .sql(sql)
+        .unwrap()
+        .write()
+        .stream_to(&mut text)
+        .unwrap();
+    let paid: i32 = (0..20_000)
+        .map(|id| id % 5000)
+        .filter(|wood| *wood < 4000)
+        .map(|wood| wood % 7)
+        .sum();
+    assert_eq!(
+        String::from_utf8(text).unwrap(),
+        format!("n,paid\n20000,{paid}\n")
+    );
 }
 
 /// Three executors, each on its own host, with a scratch folder that only it can see.
@@ -90,12 +130,21 @@ fn apart() -> Cluster {
         command
     };
     Cluster::start("listen://10.77.0.254:0", 3, on_host, |builder| {
-        with_little_memory(builder).threads(2).local_dir("/run/scratch").executor_timeout(SILENCE)
+        with_little_memory(builder)
+            .threads(2)
+            .local_dir("/run/scratch")
+            .executor_timeout(SILENCE)
     })
 }
 
 fn ip(arguments: &str) {
-    assert!(Command::new("ip").args(arguments.split(' ')).status().unwrap().success());
+    assert!(
+        Command::new("ip")
+            .args(arguments.split(' '))
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 fn a_hosts_link_is_cut_mid_job() {
@@ -104,7 +153,10 @@ fn a_hosts_link_is_cut_mid_job() {
     sums.mapping.open();
     sums.check(|| {
         sums.fetching.await_tasks(6);
-        ip(&format!("link set to-{} down", cx.joined()[&cx.a_holder()].1));
+        ip(&format!(
+            "link set to-{} down",
+            cx.joined()[&cx.a_holder()].1
+        ));
         sums.fetching.open();
     });
     wait_until(|| cx.lost() == [cx.a_holder()].into());

@@ -7,8 +7,17 @@ mod placement;
 mod sending;
 
 fn main() {
-    let home = format!("{}/home-{}", env!("CARGO_TARGET_TMPDIR"), rustix::process::getuid().as_raw());
+    let home = format!(
+        "{}/home-{}",
+        env!("CARGO_TARGET_TMPDIR"),
+        rustix::process::getuid().as_raw()
+    );
     // SAFETY: there is no other thread yet. The master `listen://` writes into the home folder.
     unsafe { std::env::set_var("HOME", home) };
-    integration_tests::run([failures::trials, hosts::trials, placement::trials, sending::trials])
+    integration_tests::run([
+        failures::trials,
+        hosts::trials,
+        placement::trials,
+        sending::trials,
+    ])
 }

@@ -24,7 +24,10 @@ fn a_task_goes_to_its_cached_partition() -> Result<()> {
     let shifted = cx.range(0..0, 1).union(&cached.map(|n| n + 1));
     assert_eq!(shifted.count()?, 600);
     let readers = executors(&cx, TaskKind::Map);
-    assert!((0..6).all(|partition| readers[&(partition + 1)] == holders[&partition]), "{holders:?} {readers:?}");
+    assert!(
+        (0..6).all(|partition| readers[&(partition + 1)] == holders[&partition]),
+        "{holders:?} {readers:?}"
+    );
 
     assert_eq!(cached.coalesce(1).count()?, 600);
     let (_, figures) = cx.successes().pop().unwrap();
@@ -46,9 +49,16 @@ fn a_reducer_goes_to_its_largest_input() -> Result<()> {
         }
     }
     let cx = Cluster::on("local-cluster[3,1]");
-    cx.range(0..3000, 3).map(|n| (n, n)).partition_by(Shifted).count()?;
-    let (maps, reducers) = (executors(&cx, TaskKind::Map), executors(&cx, TaskKind::Reduce));
-    assert!((0..3).all(|map| reducers[&((map + 1) % 3)] == maps[&map]), "{maps:?} {reducers:?}");
+    cx.range(0..3000, 3)
+        .map(|n| (n, n))
+        .partition_by(Shifted)
+        .count()?;
+    let maps = executors(&cx, TaskKind::Map);
+    let reducers = executors(&cx, TaskKind::Reduce);
+    assert!(
+        (0..3).all(|map| reducers[&((map + 1) % 3)] == maps[&map]),
+        "{maps:?} {reducers:?}"
+    );
     Ok(())
 }
 
@@ -62,7 +72,11 @@ fn an_executor_that_joins_mid_job_gets_work() {
         sums.mapping.await_tasks(5);
         sums.mapping.open();
     });
-    assert!(cx.successes().iter().any(|(task, _)| task.executor == 1 && task.kind == TaskKind::Map));
+    assert!(
+        cx.successes()
+            .iter()
+            .any(|(task, _)| task.executor == 1 && task.kind == TaskKind::Map)
+    );
 }
 
 integration_tests::tests! {

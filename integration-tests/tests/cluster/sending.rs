@@ -26,30 +26,71 @@ const MASTERS: [&str; 2] = ["local-strict[2]", "local-cluster[2,1]"];
 
 fn a_capturing_closure_is_refused_before_any_task_runs() {
     for master in MASTERS {
-        let (cx, step) = (Cluster::on(master), std::hint::black_box(7));
-        let pairs = cx.range(0..9, 3).key_by(|n| n % 2).reduce_by_key(|a, b| a + b);
+        let cx = Cluster::on(master);
+        let step = std::hint::black_box(7);
+        let pairs = cx
+            .range(0..9, 3)
+            .key_by(|n| n % 2)
+            .reduce_by_key(|a, b| a + b);
         for (line, error) in [
-            (line!(), pairs.map(move |(_, n)| n + step).repartition(2).count().err()),
-            (line!(), pairs.reduce_by_key(move |a, b| a + b + step).count().err()),
+            (
+                line!(),
+                pairs
+                    .map(move |(_, n)| n + step)
+                    .repartition(2)
+                    .count()
+                    .err(),
+            ),
+            (
+                line!(),
+                pairs.reduce_by_key(move |a, b| a + b + step).count().err(),
+            ),
             (line!(), pairs.sort_by(move |(_, n)| n % step).count().err()),
-            (line!(), pairs.for_each(move |(_, n)| assert!(n > step)).err()),
-            (line!(), pairs.values().fold(0, move |a, b| a + b + step).err()),
+            (
+                line!(),
+                pairs.for_each(move |(_, n)| assert!(n > step)).err(),
+            ),
+            (
+                line!(),
+                pairs.values().fold(0, move |a, b| a + b + step).err(),
+            ),
         ] {
             let message = error.unwrap().to_string();
-            assert!(message.contains(&format!("{}:{line}: ", file!())) && message.contains("map_with"), "{message}");
+            assert!(
+                message.contains(&format!("{}:{line}: ", file!())) && message.contains("map_with"),
+                "{message}"
+            );
         }
         assert!(cx.started().is_empty());
-        assert_eq!(pairs.map_with(step, |step, (_, n)| n + step).reduce(|a, b| a + b).unwrap(), Some(50));
+        assert_eq!(
+            pairs
+                .map_with(step, |step, (_, n)| n + step)
+                .reduce(|a, b| a + b)
+                .unwrap(),
+            Some(50)
+        );
     }
 }
 
 fn a_state_or_a_result_that_needs_names_says_so() {
     for master in MASTERS {
-        let (numbers, value) = (Cluster::on(master).range(0..1, 1), serde_json::json!({"wood": "oak"}));
-        let as_state = numbers.map_with(value, |value, _| value.to_string()).count().unwrap_err().to_string();
-        let as_result = numbers.map(serde_json::Value::from).collect().unwrap_err().to_string();
+        let numbers = Cluster::on(master).range(0..1, 1);
+        let value = serde_json::json!({"wood": "oak"});
+        let as_state = numbers
+            .map_with(value, |value, _| value.to_string())
+            .count()
+            .unwrap_err()
+            .to_string();
+        let as_result = numbers
+            .map(serde_json::Value::from)
+            .collect()
+            .unwrap_err()
+            .to_string();
         for message in [as_state, as_result] {
-            assert!(message.contains(file!()) && message.contains("Codec::SelfDescribing"), "{message}");
+            assert!(
+                message.contains(file!()) && message.contains("Codec::SelfDescribing"),
+                "{message}"
+            );
         }
     }
 }
@@ -57,12 +98,23 @@ fn a_state_or_a_result_that_needs_names_says_so() {
 fn a_task_cannot_read_an_accumulator_or_add_from_another_thread() {
     for master in MASTERS {
         let cx = Cluster::on(master);
-        let (numbers, total) = (cx.range(0..1, 1), cx.accumulator(0));
-        let message = numbers.map_with(total.clone(), |total, _| total.value()).count().unwrap_err().to_string();
+        let numbers = cx.range(0..1, 1);
+        let total = cx.accumulator(0);
+        let message = numbers
+            .map_with(total.clone(), |total, _| total.value())
+            .count()
+            .unwrap_err()
+            .to_string();
         assert!(message.contains("can only add"), "{message}");
         let from_thread = numbers.map_with(total, |total, n| {
             let helper = std::thread::Builder::new().name("fatwood-test".into());
-            std::thread::scope(|scope| helper.spawn_scoped(scope, || total.add(n)).unwrap().join().is_ok())
+            std::thread::scope(|scope| {
+                helper
+                    .spawn_scoped(scope, || total.add(n))
+                    .unwrap()
+                    .join()
+                    .is_ok()
+            })
         });
         assert_eq!(from_thread.collect().unwrap(), [false]);
     }
@@ -86,11 +138,19 @@ fn each_process_has_one_copy_of_a_broadcast_until_it_is_dropped() -> Result<()> 
         }
     }
     let cx = Cluster::on("local-cluster[2,2]");
-    let (numbers, shared) = (cx.range(0..8, 8), cx.broadcast(Counted(5)));
+    let numbers = cx.range(0..8, 8);
+    let shared = cx.broadcast(Counted(5));
     for _ in 0..3 {
-        let seen =
-            numbers.map_with(shared.clone(), |shared, _| (process::id(), shared.0, MADE.load(SeqCst))).collect()?;
-        let expected = cx.joined().into_values().map(|(process, _)| (process, 5, 1)).collect();
+        let seen = numbers
+            .map_with(shared.clone(), |shared, _| {
+                (process::id(), shared.0, MADE.load(SeqCst))
+            })
+            .collect()?;
+        let expected = cx
+            .joined()
+            .into_values()
+            .map(|(process, _)| (process, 5, 1))
+            .collect();
         assert_eq!(BTreeSet::from_iter(seen), expected);
     }
     drop(shared);
@@ -100,26 +160,49 @@ fn each_process_has_one_copy_of_a_broadcast_until_it_is_dropped() -> Result<()> 
 
 /// Each is far above gRPC's usual limit of 4 MiB.
 fn no_message_is_too_large() -> Result<()> {
-    let (cx, text) = (Cluster::on("local-cluster[2,1]"), "oak ".repeat(5 << 20));
+    let cx = Cluster::on("local-cluster[2,1]");
+    let text = "oak ".repeat(5 << 20);
     let state = (text.clone(), cx.broadcast(text.clone()));
-    let tripled = cx.parallelize([text.clone(), text.clone()], 2).map_with(state, |(a, b), c| a.clone() + b + &c);
+    let tripled = cx
+        .parallelize([text.clone(), text.clone()], 2)
+        .map_with(state, |(a, b), c| a.clone() + b + &c);
     let gathered = tripled.repartition(1);
     assert!(gathered.collect()? == [text.repeat(3), text.repeat(3)]);
-    assert_eq!(gathered.iter()?.map(|text| text.unwrap().len()).sum::<usize>(), 6 * text.len());
+    assert_eq!(
+        gathered
+            .iter()?
+            .map(|text| text.unwrap().len())
+            .sum::<usize>(),
+        6 * text.len()
+    );
     Ok(())
 }
 
 fn a_stage_may_be_thousands_of_steps_deep() -> Result<()> {
     let cx = Cluster::on("local-cluster[1,1]");
-    assert_eq!((0..20_000).fold(cx.range(0..2, 1), |rdd, _| rdd.map(|n| n + 1)).collect()?, [20_000, 20_001]);
+    assert_eq!(
+        (0..20_000)
+            .fold(cx.range(0..2, 1), |rdd, _| rdd.map(|n| n + 1))
+            .collect()?,
+        [20_000, 20_001]
+    );
     Ok(())
 }
 
 fn a_panic_comes_back_with_its_line() {
     let cx = Cluster::on("local-cluster[2,1]");
-    let (line, broken) = (line!(), cx.range(0..9, 3).map(|n| if n == 7 { panic!("boom at {n}") } else { n }));
+    let line = line!();
+    let broken = cx
+        .range(0..9, 3)
+        .map(|n| if n == 7 { panic!("boom at {n}") } else { n });
     let message = broken.repartition(2).count().unwrap_err().to_string();
-    assert!(message.starts_with(&format!("map at {}:{line}, partition 2: panicked: boom at 7", file!())), "{message}");
+    assert!(
+        message.starts_with(&format!(
+            "map at {}:{line}, partition 2: panicked: boom at 7",
+            file!()
+        )),
+        "{message}"
+    );
 }
 
 /// A file's size, scaled, as its one row. It says that the file is on `host`.
@@ -134,26 +217,47 @@ impl InputFormat for Sizes {
     const EXTENSIONS: &[&str] = &["size"];
 
     fn describe(&self, _: &DescribeRequest) -> fatwood_core::formats::Result<Description> {
-        Ok(Description::new(Arc::new(Schema::new(vec![Field::new("size", DataType::UInt64, true)]))))
+        Ok(Description::new(Arc::new(Schema::new(vec![Field::new(
+            "size",
+            DataType::UInt64,
+            true,
+        )]))))
     }
 
-    fn hosts(&self, _: &Source, _: std::ops::Range<u64>) -> fatwood_core::formats::Result<Vec<String>> {
+    fn hosts(
+        &self,
+        _: &Source,
+        _: std::ops::Range<u64>,
+    ) -> fatwood_core::formats::Result<Vec<String>> {
         Ok(Vec::from_iter(self.host.clone()))
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> fatwood_core::formats::Result<Batches> {
         let sizes = Arc::new(UInt64Array::from(vec![file.info().size * self.scale]));
-        Ok(Box::new(iter::once(Ok(RecordBatch::try_new(request.schema.clone(), vec![sizes])?))))
+        Ok(Box::new(iter::once(Ok(RecordBatch::try_new(
+            request.schema.clone(),
+            vec![sizes],
+        )?))))
     }
 }
 
 fn a_linked_format_travels_with_its_fields() -> fatwood_sql::Result<()> {
-    let cx = Cluster::with("local-cluster[1,1]", |builder| builder.input_format(Sizes { scale: 10, host: None }));
-    let (path, session, mut text) = (cx.folder.path().join("a.size"), Session::new(Context::clone(&cx)), Vec::new());
+    let cx = Cluster::with("local-cluster[1,1]", |builder| {
+        builder.input_format(Sizes {
+            scale: 10,
+            host: None,
+        })
+    });
+    let path = cx.folder.path().join("a.size");
+    let session = Session::new(Context::clone(&cx));
+    let mut text = Vec::new();
     fs::write(&path, "oak").unwrap();
     session.register_files("t", &path);
     session.register_files("u", Files::new(&path).option("scale", 2));
-    session.sql("SELECT t.size + u.size AS sum FROM t, u")?.write().stream_to(&mut text)?;
+    session
+        .sql("SELECT t.size + u.size AS sum FROM t, u")?
+        .write()
+        .stream_to(&mut text)?;
     assert_eq!(text, b"sum\n36\n");
     assert_eq!(cx.read(&path).map(|batch| batch.num_rows()).collect()?, [1]);
     Ok(())
@@ -164,18 +268,31 @@ fn a_path_that_an_executor_cannot_see_is_a_clear_error() -> Result<()> {
     let cx = Cluster::on("local-cluster[1,1]");
     let lines = cx.text_file("/proc/self/cwd/Cargo.toml");
     assert!(lines.count()? > 0);
-    cx.range(0..1, 1).for_each(|_| std::env::set_current_dir("/").unwrap())?;
+    cx.range(0..1, 1)
+        .for_each(|_| std::env::set_current_dir("/").unwrap())?;
     let message = lines.count().unwrap_err().to_string();
-    assert!(message.contains(&format!("Cargo.toml: the file is gone, or cannot be seen on {}", cx.joined()[&0].1)));
+    assert!(message.contains(&format!(
+        "Cargo.toml: the file is gone, or cannot be seen on {}",
+        cx.joined()[&0].1
+    )));
     Ok(())
 }
 
 fn a_cluster_starts_runs_and_stops_inside_any_tokio_runtime() {
-    for mut runtime in [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()] {
+    for mut runtime in [
+        tokio::runtime::Builder::new_current_thread(),
+        tokio::runtime::Builder::new_multi_thread(),
+    ] {
         runtime.build().unwrap().block_on(async {
             let cx = Cluster::on("local-cluster[2,1]");
             let dealt = cx.range(0..9, 3).repartition(2);
-            assert_eq!((dealt.count().unwrap(), dealt.spawn(|rdd| rdd.count()).await.unwrap()), (9, 9));
+            assert_eq!(
+                (
+                    dealt.count().unwrap(),
+                    dealt.spawn(|rdd| rdd.count()).await.unwrap()
+                ),
+                (9, 9)
+            );
         });
     }
 }

@@ -19,7 +19,11 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
         let batch = |file: i64| {
             let ids = file * rows / files..(file + 1) * rows / files;
             let column = |&(name, value): &Column| {
-                (name, Arc::new(Int64Array::from_iter(ids.clone().map(value))) as ArrayRef, true)
+                (
+                    name,
+                    Arc::new(Int64Array::from_iter(ids.clone().map(value))) as ArrayRef,
+                    true,
+                )
             };
             RecordBatch::try_from_iter_with_nullable(columns.iter().map(column)).unwrap()
         };
@@ -33,8 +37,14 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     ];
     Tables::new(vec![
         ("facts", table(8, FACTS, &facts)),
-        ("shops", table(2, 1000, &[("id", Some), ("town", |id| Some(id % 50))])),
-        ("towns", table(1, 50, &[("id", Some), ("size", |id| Some(id * id))])),
+        (
+            "shops",
+            table(2, 1000, &[("id", Some), ("town", |id| Some(id % 50))]),
+        ),
+        (
+            "towns",
+            table(1, 50, &[("id", Some), ("size", |id| Some(id * id))]),
+        ),
     ])
 });
 
@@ -49,21 +59,38 @@ struct Run {
 
 impl Run {
     fn of(sql: &str, settings: &[(&str, &str)]) -> Self {
-        let (tasks, heard) = (Tasks::default(), Arc::new(Mutex::new((Vec::new(), 0))));
+        let tasks = Tasks::default();
+        let heard = Arc::new(Mutex::new((Vec::new(), 0)));
         let hearing = heard.clone();
-        let builder = integration_tests::builder().threads(4).split_size(1).listener(move |event| match event {
-            Event::QueryAdapted { rule, decision, .. } => hearing.lock().unwrap().0.push(format!("{rule}: {decision}")),
-            Event::TaskEnded { operators, .. } => {
-                let joins = operators.iter().filter(|operator| operator.name.contains("Join"));
-                hearing.lock().unwrap().1 += joins.map(|join| join.rows).sum::<u64>();
-            }
-            _ => {}
-        });
+        let builder = integration_tests::builder()
+            .threads(4)
+            .split_size(1)
+            .listener(move |event| match event {
+                Event::QueryAdapted { rule, decision, .. } => hearing
+                    .lock()
+                    .unwrap()
+                    .0
+                    .push(format!("{rule}: {decision}")),
+                Event::TaskEnded { operators, .. } => {
+                    let joins = operators
+                        .iter()
+                        .filter(|operator| operator.name.contains("Join"));
+                    hearing.lock().unwrap().1 += joins.map(|join| join.rows).sum::<u64>();
+                }
+                _ => {}
+            });
         let session = TABLES.session(tasks.listen(builder));
-        settings.iter().for_each(|(name, value)| session.set(name, value).unwrap());
+        settings
+            .iter()
+            .for_each(|(name, value)| session.set(name, value).unwrap());
         let rows = query(&session, sql);
         let (decisions, joined_rows) = heard.lock().unwrap().clone();
-        Self { rows, tasks: tasks.take(), decisions, joined_rows }
+        Self {
+            rows,
+            tasks: tasks.take(),
+            decisions,
+            joined_rows,
+        }
     }
 
     fn stages(&self) -> usize {
@@ -83,7 +110,9 @@ impl Run {
     }
 
     fn has_used(&self, rule: &str) -> bool {
-        self.decisions.iter().any(|decision| decision.starts_with(rule))
+        self.decisions
+            .iter()
+            .any(|decision| decision.starts_with(rule))
     }
 }
 
@@ -92,7 +121,12 @@ fn on_and_off(rule: &str, sql: &str, settings: &[(&str, &str)]) -> [Run; 2] {
     let runs = ["on", "off"].map(|value| Run::of(sql, &[settings, &[(rule, value)]].concat()));
     let expected = TABLES.reference(sql);
     assert_eq!([&runs[0].rows, &runs[1].rows], [&expected; 2], "{sql}");
-    assert_eq!(runs.each_ref().map(|run| run.has_used(rule)), [true, false], "{sql}: {:?}", runs[0].decisions);
+    assert_eq!(
+        runs.each_ref().map(|run| run.has_used(rule)),
+        [true, false],
+        "{sql}: {:?}",
+        runs[0].decisions
+    );
     runs
 }
 
@@ -101,14 +135,28 @@ const NO_FILTERS: (&str, &str) = ("runtime_filters", "off");
 fn small_reducers_share_a_task_unless_their_number_was_chosen() {
     let sql = "SELECT max(n) FROM (SELECT shop, count(*) AS n FROM facts GROUP BY shop)";
     let [on, off] = on_and_off("merge_tasks", sql, &[]);
-    assert!(on.tasks.len() + 10 < off.tasks.len(), "{} and {}", on.tasks.len(), off.tasks.len());
-    assert_eq!(Run::of(sql, &[("partitions", "23")]).tasks.len(), 8 + 23 + 1);
+    assert!(
+        on.tasks.len() + 10 < off.tasks.len(),
+        "{} and {}",
+        on.tasks.len(),
+        off.tasks.len()
+    );
+    assert_eq!(
+        Run::of(sql, &[("partitions", "23")]).tasks.len(),
+        8 + 23 + 1
+    );
 }
 
 fn a_skewed_reducer_is_split_even_if_its_key_is_null() {
     for key in ["hot", "sparse"] {
-        let sql = format!("SELECT count(a.id), sum(b.shop) FROM facts a LEFT JOIN facts b ON a.{key} = b.id");
-        let runs = on_and_off("split_skew", &sql, &[("join_strategy", "shuffle_hash"), NO_FILTERS]);
+        let sql = format!(
+            "SELECT count(a.id), sum(b.shop) FROM facts a LEFT JOIN facts b ON a.{key} = b.id"
+        );
+        let runs = on_and_off(
+            "split_skew",
+            &sql,
+            &[("join_strategy", "shuffle_hash"), NO_FILTERS],
+        );
         let [on, off] = runs.map(|run| run.each(|task| task.shuffle_records_read).max().unwrap());
         assert!(off > 360_000 && on < 130_000, "{on} and {off}");
     }
@@ -117,14 +165,25 @@ fn a_skewed_reducer_is_split_even_if_its_key_is_null() {
 fn a_side_that_proves_small_is_broadcast() {
     let sql = "SELECT count(*), sum(a.shop) FROM facts a JOIN (SELECT * FROM facts WHERE id % 100000 <> 5 IS FALSE) b ON a.id = b.id";
     let [on, off] = on_and_off("switch_joins", sql, &[NO_FILTERS]);
-    assert!(on.shuffled() < 100 && off.shuffled() >= FACTS as u64, "{} and {}", on.shuffled(), off.shuffled());
+    assert!(
+        on.shuffled() < 100 && off.shuffled() >= FACTS as u64,
+        "{} and {}",
+        on.shuffled(),
+        off.shuffled()
+    );
 }
 
 fn the_table_is_built_from_the_side_that_proves_smaller() {
     let sql = "SELECT count(*) FROM (SELECT id FROM facts WHERE id % 5 > 0 AND id % 7 > 0 AND id % 11 > 0) a
         FULL JOIN (SELECT id FROM facts WHERE id % 1000 < 1) b ON a.id = b.id";
     let [on, _] = on_and_off("switch_joins", sql, &[]);
-    assert!(on.decisions.iter().any(|decision| decision.contains("swapped")), "{:?}", on.decisions);
+    assert!(
+        on.decisions
+            .iter()
+            .any(|decision| decision.contains("swapped")),
+        "{:?}",
+        on.decisions
+    );
 }
 
 fn an_identical_exchange_runs_once() {
@@ -136,10 +195,18 @@ fn an_identical_exchange_runs_once() {
 }
 
 fn exchanges_that_differ_or_are_random_are_not_reused() {
-    let totals =
-        |filter: &str| format!("SELECT sum(n) FROM (SELECT count(*) AS n FROM facts WHERE {filter} GROUP BY shop)");
-    for [a, b] in [["id % 3 = 0", "id % 3 = 1"], ["random() < 0.5"; 2], ["id % 3 = 0", "hot % 3 = 0"]] {
-        assert_eq!(Run::of(&format!("{} UNION ALL {}", totals(a), totals(b)), &[]).read(), 2 * FACTS as u64);
+    let totals = |filter: &str| {
+        format!("SELECT sum(n) FROM (SELECT count(*) AS n FROM facts WHERE {filter} GROUP BY shop)")
+    };
+    for [a, b] in [
+        ["id % 3 = 0", "id % 3 = 1"],
+        ["random() < 0.5"; 2],
+        ["id % 3 = 0", "hot % 3 = 0"],
+    ] {
+        assert_eq!(
+            Run::of(&format!("{} UNION ALL {}", totals(a), totals(b)), &[]).read(),
+            2 * FACTS as u64
+        );
     }
 }
 
@@ -151,9 +218,18 @@ fn an_empty_side_removes_the_other_sides_stages() {
 }
 
 fn a_limit_that_is_met_removes_tasks_and_the_stages_of_later_parts() {
-    let [on, off] =
-        on_and_off("skip_needless", "SELECT count(*) FROM (SELECT id FROM facts WHERE id % 2 = 0 LIMIT 5)", &[]);
-    assert_eq!([on, off].map(|run| run.each(|task| task.records_read).filter(|&rows| rows > 0).count()), [1, 8]);
+    let [on, off] = on_and_off(
+        "skip_needless",
+        "SELECT count(*) FROM (SELECT id FROM facts WHERE id % 2 = 0 LIMIT 5)",
+        &[],
+    );
+    assert_eq!(
+        [on, off].map(|run| run
+            .each(|task| task.records_read)
+            .filter(|&rows| rows > 0)
+            .count()),
+        [1, 8]
+    );
     let sql = "SELECT count(*) FROM (SELECT id FROM towns UNION ALL SELECT max(id) FROM facts GROUP BY shop LIMIT 5)";
     let [on, off] = on_and_off("skip_needless", sql, &[]);
     assert!(on.read() <= 50 && off.read() >= FACTS as u64);
@@ -161,9 +237,20 @@ fn a_limit_that_is_met_removes_tasks_and_the_stages_of_later_parts() {
 
 fn joins_are_ordered_by_cost_however_they_are_written() {
     let conditions = "f.shop = s.id AND s.town = t.id AND t.size = 49";
-    for tables in ["facts f, shops s, towns t", "facts f, towns t, shops s", "shops s, facts f, towns t"] {
-        let run = Run::of(&format!("SELECT count(*) FROM {tables} WHERE {conditions}"), &[NO_FILTERS]);
-        assert_eq!((&*run.rows[0][0], run.joined_rows), ("8000", 20 + 8000), "{tables}");
+    for tables in [
+        "facts f, shops s, towns t",
+        "facts f, towns t, shops s",
+        "shops s, facts f, towns t",
+    ] {
+        let run = Run::of(
+            &format!("SELECT count(*) FROM {tables} WHERE {conditions}"),
+            &[NO_FILTERS],
+        );
+        assert_eq!(
+            (&*run.rows[0][0], run.joined_rows),
+            ("8000", 20 + 8000),
+            "{tables}"
+        );
     }
     let sql = format!("SELECT count(*) FROM facts f, shops s, towns t WHERE {conditions}");
     assert!(on_and_off("order_joins", &sql, &[NO_FILTERS])[1].joined_rows > FACTS as u64);
@@ -172,11 +259,22 @@ fn joins_are_ordered_by_cost_however_they_are_written() {
 fn the_keys_of_a_finished_side_prune_files_and_rows() {
     let sql = "SELECT count(*), sum(f.shop) FROM facts f JOIN towns t ON f.id = t.size";
     let [on, off] = on_and_off("runtime_filters", sql, &[]);
-    assert_eq!([on, off].map(|run| run.each(|task| task.records_read).filter(|&rows| rows > 0).count()), [2, 9]);
+    assert_eq!(
+        [on, off].map(|run| run
+            .each(|task| task.records_read)
+            .filter(|&rows| rows > 0)
+            .count()),
+        [2, 9]
+    );
 
     let sql = "SELECT count(*) FROM facts f JOIN shops s ON f.shop = s.id WHERE s.town = 3";
     let [on, off] = on_and_off("runtime_filters", sql, &[("join_strategy", "shuffle_hash")]);
-    assert!(on.shuffled() < 9000 && off.shuffled() > FACTS as u64, "{} and {}", on.shuffled(), off.shuffled());
+    assert!(
+        on.shuffled() < 9000 && off.shuffled() > FACTS as u64,
+        "{} and {}",
+        on.shuffled(),
+        off.shuffled()
+    );
 }
 
 fn an_aggregate_over_a_union_sees_whole_groups_whatever_is_sieved() {
@@ -187,11 +285,19 @@ fn an_aggregate_over_a_union_sees_whole_groups_whatever_is_sieved() {
 }
 
 fn explain_analyze_gives_each_decision_and_the_rows_of_each_operator() {
-    let text =
-        Run::of("EXPLAIN ANALYZE SELECT count(*) FROM facts f JOIN shops s ON f.shop = s.id WHERE s.town = 3", &[]);
+    let text = Run::of(
+        "EXPLAIN ANALYZE SELECT count(*) FROM facts f JOIN shops s ON f.shop = s.id WHERE s.town = 3",
+        &[],
+    );
     let text = text.rows.concat().join("\n");
-    let join = text.lines().find(|line| line.contains("Join")).unwrap_or_default();
-    assert!(text.contains("runtime_filters: ") && join.contains("8000") && join.contains(" s "), "{text}");
+    let join = text
+        .lines()
+        .find(|line| line.contains("Join"))
+        .unwrap_or_default();
+    assert!(
+        text.contains("runtime_filters: ") && join.contains("8000") && join.contains(" s "),
+        "{text}"
+    );
 }
 
 integration_tests::tests! {

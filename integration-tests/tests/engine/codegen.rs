@@ -16,29 +16,67 @@ fn table(random: &mut Rng, rarity: u32) -> Vec<RecordBatch> {
     let mut drawn = |edges: &[i64]| -> Int64Array {
         let mut value = || match random.u32(..rarity) {
             0 => Some(edges[random.usize(..edges.len())]),
-            _ => (random.u8(..8) > 0).then(|| random.i64(1..6) * if random.bool() { 1 } else { -1 }),
+            _ => {
+                (random.u8(..8) > 0).then(|| random.i64(1..6) * if random.bool() { 1 } else { -1 })
+            }
         };
         (0..ROWS).map(|_| value()).collect()
     };
-    let mut integers =
-        |bits: u32, kind: DataType| cast(&drawn(&[0, -1, -1 << (bits - 1), !(-1 << (bits - 1))]), &kind).unwrap();
-    let (tiny, int, long) = (integers(8, DataType::Int8), integers(32, DataType::Int32), integers(64, DataType::Int64));
-    let edges = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f64::MAX, f64::MIN_POSITIVE];
-    let double = |code: i64| if code < 10 { code as f64 / 4.0 } else { edges[code as usize - 10] };
+    let mut integers = |bits: u32, kind: DataType| {
+        cast(
+            &drawn(&[0, -1, -1 << (bits - 1), !(-1 << (bits - 1))]),
+            &kind,
+        )
+        .unwrap()
+    };
+    let tiny = integers(8, DataType::Int8);
+    let int = integers(32, DataType::Int32);
+    let long = integers(64, DataType::Int64);
+    let edges = [
+        0.0,
+        -0.0,
+        f64::NAN,
+        -f64::NAN,
+        f64::INFINITY,
+        f64::NEG_INFINITY,
+        f64::MAX,
+        f64::MIN_POSITIVE,
+    ];
+    let double = |code: i64| {
+        if code < 10 {
+            code as f64 / 4.0
+        } else {
+            edges[code as usize - 10]
+        }
+    };
     let doubles: Float64Array = drawn(&Vec::from_iter(10..18)).unary(double);
     let price: Decimal128Array = drawn(&[0, 999_999_999, -999_999_999]).unary(i128::from);
-    let wide: Decimal128Array = drawn(&[0, i64::MAX, i64::MIN]).unary(|digits| i128::from(digits) * 1000);
-    let days = cast(&cast(&drawn(&[0, 20_000]), &DataType::Int32).unwrap(), &DataType::Date32).unwrap();
+    let wide: Decimal128Array =
+        drawn(&[0, i64::MAX, i64::MIN]).unary(|digits| i128::from(digits) * 1000);
+    let days = cast(
+        &cast(&drawn(&[0, 20_000]), &DataType::Int32).unwrap(),
+        &DataType::Date32,
+    )
+    .unwrap();
     let columns: [(&str, ArrayRef); 9] = [
         ("id", Arc::new(Int64Array::from_iter_values(0..ROWS as i64))),
         ("tiny", tiny),
         ("int", int),
         ("long", long),
         ("double", Arc::new(doubles)),
-        ("price", Arc::new(price.with_precision_and_scale(9, 2).unwrap())),
-        ("wide", Arc::new(wide.with_precision_and_scale(25, 3).unwrap())),
+        (
+            "price",
+            Arc::new(price.with_precision_and_scale(9, 2).unwrap()),
+        ),
+        (
+            "wide",
+            Arc::new(wide.with_precision_and_scale(25, 3).unwrap()),
+        ),
         ("day", days),
-        ("flag", Arc::new(BooleanArray::from_unary(&drawn(&[0]), |value| value > 0))),
+        (
+            "flag",
+            Arc::new(BooleanArray::from_unary(&drawn(&[0]), |value| value > 0)),
+        ),
     ];
     vec![RecordBatch::try_from_iter(columns).unwrap()]
 }
@@ -50,8 +88,21 @@ fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
 fn number(random: &mut Rng, depth: u32) -> String {
     if depth == 0 {
         return match random.u8(..5) {
-            0 => pick(random, &["0", "-1", "3", "1.25", "0e0", "-2.5e0", "2147483647", "4611686018427387904", "NULL"])
-                .into(),
+            0 => pick(
+                random,
+                &[
+                    "0",
+                    "-1",
+                    "3",
+                    "1.25",
+                    "0e0",
+                    "-2.5e0",
+                    "2147483647",
+                    "4611686018427387904",
+                    "NULL",
+                ],
+            )
+            .into(),
             _ => format!("`{}`", pick(random, &NUMBERS)),
         };
     }
@@ -59,14 +110,31 @@ fn number(random: &mut Rng, depth: u32) -> String {
     match random.u8(..12) {
         0..6 => format!("({a} {} {b})", pick(random, &["+", "-", "*"])),
         6 => format!("({a} {} {b})", pick(random, &["/", "%"])),
-        7 => format!("(`{}` DIV `{}`)", pick(random, &NUMBERS[..3]), pick(random, &NUMBERS[..3])),
+        7 => format!(
+            "(`{}` DIV `{}`)",
+            pick(random, &NUMBERS[..3]),
+            pick(random, &NUMBERS[..3])
+        ),
         8 => format!("(- {a})"),
-        9 => format!("CAST({a} AS {})", pick(random, &["SMALLINT", "INT", "BIGINT", "DOUBLE", "DECIMAL(12,4)"])),
-        10 => format!("CASE {a} WHEN {} THEN {b} ELSE 1 END", pick(random, &["0", "0e0", "1", "`double`", "`int`"])),
+        9 => format!(
+            "CAST({a} AS {})",
+            pick(
+                random,
+                &["SMALLINT", "INT", "BIGINT", "DOUBLE", "DECIMAL(12,4)"]
+            )
+        ),
+        10 => format!(
+            "CASE {a} WHEN {} THEN {b} ELSE 1 END",
+            pick(random, &["0", "0e0", "1", "`double`", "`int`"])
+        ),
         _ => format!(
             "CASE WHEN {} THEN {a} {} END",
             test(random, depth - 1),
-            if random.bool() { format!("ELSE {b}") } else { String::new() }
+            if random.bool() {
+                format!("ELSE {b}")
+            } else {
+                String::new()
+            }
         ),
     }
 }
@@ -76,16 +144,29 @@ fn test(random: &mut Rng, depth: u32) -> String {
     match random.u8(..if depth == 0 { 7 } else { 11 }) {
         0 => format!("(flag {compare} (`int` > 0))"),
         1 => format!("(day {compare} DATE '1970-01-03')"),
-        2 => format!("({} IS {} NULL)", number(random, depth), pick(random, &["", "NOT"])),
+        2 => format!(
+            "({} IS {} NULL)",
+            number(random, depth),
+            pick(random, &["", "NOT"])
+        ),
         3 => format!(
             "({} {} IN (0, 2, -3, {}))",
             number(random, depth),
             pick(random, &["", "NOT"]),
             pick(random, &["1", "NULL"])
         ),
-        4..7 => format!("({} {compare} {})", number(random, depth), number(random, 0)),
+        4..7 => format!(
+            "({} {compare} {})",
+            number(random, depth),
+            number(random, 0)
+        ),
         7 => format!("(NOT {})", test(random, depth - 1)),
-        _ => format!("({} {} {})", test(random, depth - 1), pick(random, &["AND", "OR"]), test(random, depth - 1)),
+        _ => format!(
+            "({} {} {})",
+            test(random, depth - 1),
+            pick(random, &["AND", "OR"]),
+            test(random, depth - 1)
+        ),
     }
 }
 
@@ -97,41 +178,64 @@ fn session(tables: &Tables, codegen: &str) -> Session {
 
 fn random_expressions_give_the_same_compiled_and_interpreted() {
     let seeds: u64 = std::env::var("FATWOOD_TEST_SEEDS").map_or(20, |seeds| seeds.parse().unwrap());
-    let (mut compiled, mut failed) = (0, 0);
+    let mut compiled = 0;
+    let mut failed = 0;
     for seed in 0..seeds {
         let random = &mut Rng::with_seed(seed);
-        let tables = Tables::new(vec![("t", table(random, [u32::MAX, 150, 10][seed as usize % 3]))]);
+        let tables = Tables::new(vec![(
+            "t",
+            table(random, [u32::MAX, 150, 10][seed as usize % 3]),
+        )]);
         let sessions = ["always", "off"].map(|codegen| session(&tables, codegen));
         for depth in (1..4).cycle().take(24) {
             // The subquery keeps the filter from the Parquet reader, and shifts the arrays' offsets.
-            let (value, flag, filter) = (number(random, depth), test(random, depth - 1), test(random, depth - 1));
+            let value = number(random, depth);
+            let flag = test(random, depth - 1);
+            let filter = test(random, depth - 1);
             let sql = format!(
                 "SELECT id, {value} AS a, {flag} AS b FROM (SELECT * FROM t LIMIT 1000 OFFSET 3) WHERE {filter}"
             );
-            let [found, expected] = sessions
-                .each_ref()
-                .map(|session| batches(session, &sql).map(|all| rows(&all)).map_err(|error| error.to_string()));
+            let [found, expected] = sessions.each_ref().map(|session| {
+                batches(session, &sql)
+                    .map(|all| rows(&all))
+                    .map_err(|error| error.to_string())
+            });
             assert_eq!(found, expected, "seed {seed}: {sql}");
             match found {
                 Ok(_) => {
                     compiled += u64::from(
-                        query(&sessions[0], &format!("EXPLAIN ANALYZE {sql}")).concat().concat().contains("compiled"),
+                        query(&sessions[0], &format!("EXPLAIN ANALYZE {sql}"))
+                            .concat()
+                            .concat()
+                            .contains("compiled"),
                     )
                 }
                 Err(_) => failed += 1,
             }
         }
     }
-    assert!(compiled > seeds * 6 && failed > seeds, "{compiled} were compiled, and {failed} failed");
+    assert!(
+        compiled > seeds * 6 && failed > seeds,
+        "{compiled} were compiled, and {failed} failed"
+    );
 }
 
 fn explain_marks_the_compiled_steps() {
     let tables = Tables::new(vec![("t", table(&mut Rng::with_seed(1), u32::MAX))]);
-    let is_marked =
-        |codegen, sql| session(&tables, codegen).sql(sql).unwrap().explain().unwrap().contains("[compiled]");
+    let is_marked = |codegen, sql| {
+        session(&tables, codegen)
+            .sql(sql)
+            .unwrap()
+            .explain()
+            .unwrap()
+            .contains("[compiled]")
+    };
     assert!(is_marked("on", "SELECT id * 2 + `long` FROM t"));
     assert!(!is_marked("off", "SELECT id * 2 + `long` FROM t"));
-    assert!(!is_marked("on", "SELECT upper(CAST(id * 2 + `long` AS STRING)) FROM t"));
+    assert!(!is_marked(
+        "on",
+        "SELECT upper(CAST(id * 2 + `long` AS STRING)) FROM t"
+    ));
 }
 
 integration_tests::tests! {

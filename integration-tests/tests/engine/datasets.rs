@@ -35,52 +35,102 @@ fn trips() -> Vec<Trip> {
         city: ["Oslo", "Lima"][n as usize % 2].into(),
         km: f64::from(n) / 2.0,
         tip: (!n.is_multiple_of(3)).then_some(n),
-        stops: (0..n % 3).map(|stop| Stop { name: format!("s{stop}"), wait: (stop > 0).then_some(5) }).collect(),
+        stops: (0..n % 3)
+            .map(|stop| Stop {
+                name: format!("s{stop}"),
+                wait: (stop > 0).then_some(5),
+            })
+            .collect(),
         fares: (0..n % 2).map(|_| ("day".into(), n.into())).collect(),
     };
     (0..3000).map(trip).collect()
 }
 
 fn records_pass_through_rdds_files_and_sql_unchanged() -> Result<()> {
-    let (session, folder) = (session(), tempfile::tempdir().unwrap());
-    let rows = session.create_dataset(session.context().parallelize(trips(), 3))?.into_df();
+    let session = session();
+    let folder = tempfile::tempdir().unwrap();
+    let rows = session
+        .create_dataset(session.context().parallelize(trips(), 3))?
+        .into_df();
     assert_eq!(
         rows.schema()?.to_string(),
         "city STRING, km DOUBLE, tip BIGINT, stops ARRAY<STRUCT<name: STRING, wait: SMALLINT>>, fares MAP<STRING, BIGINT>"
     );
     rows.write().parquet(folder.path().join("trips"))?;
-    session.read().parquet(folder.path().join("trips"))?.create_or_replace_temp_view("trips")?;
+    session
+        .read()
+        .parquet(folder.path().join("trips"))?
+        .create_or_replace_temp_view("trips")?;
     let typed = session
         .sql("SELECT fares, KM, 1 AS other, city, stops, tip FROM trips ORDER BY km DESC")?
         .as_dataset::<Trip>()?;
     assert!(typed.collect()?.into_iter().eq(trips().into_iter().rev()));
-    assert_eq!(typed.filter(|trip| trip.km < 1.0).rdd().collect()?, [trips()[1].clone(), trips()[0].clone()]);
-    assert_eq!(text(&typed.map(|trip| (trip.km, trip.city)).into_df().limit(1)?), "_1,_2[1499.5,Lima]");
-    assert_eq!(rows.rdd().map(|row| row.get::<f64>("km").unwrap()).stats()?.sum(), 2_249_250.0);
+    assert_eq!(
+        typed.filter(|trip| trip.km < 1.0).rdd().collect()?,
+        [trips()[1].clone(), trips()[0].clone()]
+    );
+    assert_eq!(
+        text(&typed.map(|trip| (trip.km, trip.city)).into_df().limit(1)?),
+        "_1,_2[1499.5,Lima]"
+    );
+    assert_eq!(
+        rows.rdd()
+            .map(|row| row.get::<f64>("km").unwrap())
+            .stats()?
+            .sum(),
+        2_249_250.0
+    );
     Ok(())
 }
 
 fn typed_steps_equal_plain_iterators() -> Result<()> {
     let session = session();
-    let typed = session.create_dataset(session.context().parallelize(trips(), 3))?.into_df().as_dataset::<Trip>()?;
-    let waits =
-        typed.flat_map(|trip| trip.stops).map_with(2, |factor, stop| i64::from(stop.wait.unwrap_or(0)) * factor);
-    assert_eq!((waits.count()?, waits.reduce(|a, b| a + b)?, waits.take(3)?), (3000, Some(10_000), vec![0, 0, 10]));
+    let typed = session
+        .create_dataset(session.context().parallelize(trips(), 3))?
+        .into_df()
+        .as_dataset::<Trip>()?;
+    let waits = typed
+        .flat_map(|trip| trip.stops)
+        .map_with(2, |factor, stop| i64::from(stop.wait.unwrap_or(0)) * factor);
+    assert_eq!(
+        (waits.count()?, waits.reduce(|a, b| a + b)?, waits.take(3)?),
+        (3000, Some(10_000), vec![0, 0, 10])
+    );
     let by_city = typed.group_by_key(|trip| trip.city.clone());
-    assert_eq!(text(&by_city.count().into_df().sort(["_1"])?), "_1,_2[Lima,1500][Oslo,1500]");
-    let longest = by_city.reduce(|a, b| if a.km > b.km { a } else { b }).into_df();
-    assert_eq!(text(&longest.select(["_2.km"])?.sort(["km"])?), "km[1499.0][1499.5]");
-    assert_eq!(by_city.map_groups(|_, trips| trips.len()).collect()?, [1500, 1500]);
+    assert_eq!(
+        text(&by_city.count().into_df().sort(["_1"])?),
+        "_1,_2[Lima,1500][Oslo,1500]"
+    );
+    let longest = by_city
+        .reduce(|a, b| if a.km > b.km { a } else { b })
+        .into_df();
+    assert_eq!(
+        text(&longest.select(["_2.km"])?.sort(["km"])?),
+        "km[1499.0][1499.5]"
+    );
+    assert_eq!(
+        by_city.map_groups(|_, trips| trips.len()).collect()?,
+        [1500, 1500]
+    );
     Ok(())
 }
 
 fn a_typed_step_shares_its_neighbours_stage() -> Result<()> {
     let tasks = Tasks::default();
-    let ids =
-        TABLES.session_in(Mode::ManyTasks, &tasks).sql("SELECT id FROM big WHERE id % 2 = 0")?.as_dataset::<i64>()?;
-    let rows = ids.filter(|id| id % 3 == 0).map(|id| id + 1).into_df().filter(col("value").gt(11_990))?;
+    let ids = TABLES
+        .session_in(Mode::ManyTasks, &tasks)
+        .sql("SELECT id FROM big WHERE id % 2 = 0")?
+        .as_dataset::<i64>()?;
+    let rows = ids
+        .filter(|id| id % 3 == 0)
+        .map(|id| id + 1)
+        .into_df()
+        .filter(col("value").gt(11_990))?;
     assert!(rows.explain()?.contains("Typed") && tasks.take().is_empty());
-    assert_eq!((text(&rows), tasks.take().len()), ("value[11995]".into(), 6));
+    assert_eq!(
+        (text(&rows), tasks.take().len()),
+        ("value[11995]".into(), 6)
+    );
     Ok(())
 }
 
@@ -95,16 +145,30 @@ fn flat_records_are_read_by_name_with_their_nulls() -> Result<()> {
         count: i64,
     }
     let planks = |ids: &str| {
-        let columns =
-            "id % 2 = 0 AS is_dry, 7 AS count, nullif(id, 1) * 0.5D AS metres, if(id = 2, NULL, 'é' || id) AS wood";
-        session().sql(&format!("SELECT {columns}, id FROM range({ids})"))?.as_dataset::<Plank>()?.collect()
+        let columns = "id % 2 = 0 AS is_dry, 7 AS count, nullif(id, 1) * 0.5D AS metres, if(id = 2, NULL, 'é' || id) AS wood";
+        session()
+            .sql(&format!("SELECT {columns}, id FROM range({ids})"))?
+            .as_dataset::<Plank>()?
+            .collect()
     };
     let plank = |id: u8| {
-        let (wood, metres) = ((id != 2).then(|| format!("é{id}")), (id != 1).then_some(f32::from(id) / 2.0));
-        Plank { wood, id, is_dry: id.is_multiple_of(2), metres, count: 7 }
+        let wood = (id != 2).then(|| format!("é{id}"));
+        let metres = (id != 1).then_some(f32::from(id) / 2.0);
+        Plank {
+            wood,
+            id,
+            is_dry: id.is_multiple_of(2),
+            metres,
+            count: 7,
+        }
     };
     assert_eq!(planks("200")?, (0..200).map(plank).collect::<Vec<_>>());
-    assert!(planks("255, 257").unwrap_err().to_string().contains("a row does not fit"));
+    assert!(
+        planks("255, 257")
+            .unwrap_err()
+            .to_string()
+            .contains("a row does not fit")
+    );
     Ok(())
 }
 
@@ -114,12 +178,21 @@ fn dates_and_decimals_come_and_go() -> Result<()> {
         day: chrono::NaiveDate,
         price: String,
     }
-    let sales =
-        session().create_data_frame([("2024-02-28", "1.50")], "day DATE, price DECIMAL(5,2)")?.as_dataset::<Sale>()?;
-    let later = sales.map(|sale| Sale { day: sale.day.succ_opt().unwrap(), ..sale }).into_df();
+    let sales = session()
+        .create_data_frame([("2024-02-28", "1.50")], "day DATE, price DECIMAL(5,2)")?
+        .as_dataset::<Sale>()?;
+    let later = sales
+        .map(|sale| Sale {
+            day: sale.day.succ_opt().unwrap(),
+            ..sale
+        })
+        .into_df();
     assert_eq!(
         (text(&later), later.schema()?.to_string()),
-        ("day,price[2024-02-29,1.50]".into(), "day DATE, price STRING".into())
+        (
+            "day,price[2024-02-29,1.50]".into(),
+            "day DATE, price STRING".into()
+        )
     );
     Ok(())
 }
@@ -129,12 +202,23 @@ fn a_rust_decimal_stays_a_decimal_through_closures_and_shuffles() -> Result<()> 
     struct Sale {
         price: rust_decimal::Decimal,
     }
-    let sales = session().create_data_frame([("1.50",), ("10.25",)], "price DECIMAL(5,2)")?.as_dataset::<Sale>()?;
-    let doubled = sales.map(|sale| Sale { price: sale.price + sale.price });
+    let sales = session()
+        .create_data_frame([("1.50",), ("10.25",)], "price DECIMAL(5,2)")?
+        .as_dataset::<Sale>()?;
+    let doubled = sales.map(|sale| Sale {
+        price: sale.price + sale.price,
+    });
     let frame = doubled.clone().into_df();
     assert_eq!(frame.schema()?.to_string(), "price DECIMAL(38,18)");
-    assert_eq!(text(&frame.agg([max("price").alias("most")])?), "most[20.500000000000000000]");
-    let totals = doubled.rdd().map(|sale| (0, sale.price)).reduce_by_key(|a, b| a + b).collect()?;
+    assert_eq!(
+        text(&frame.agg([max("price").alias("most")])?),
+        "most[20.500000000000000000]"
+    );
+    let totals = doubled
+        .rdd()
+        .map(|sale| (0, sale.price))
+        .reduce_by_key(|a, b| a + b)
+        .collect()?;
     assert_eq!(totals, [(0, rust_decimal::Decimal::new(235, 1))]);
     Ok(())
 }
@@ -153,44 +237,99 @@ fn a_type_tells_its_columns_without_any_record() -> Result<()> {
         local: Vec<chrono::NaiveDateTime>,
         note: String,
     }
-    let (session, at) = (session(), chrono::DateTime::from_timestamp_micros(1_700_000_000_123_456).unwrap());
+    let session = session();
+    let at = chrono::DateTime::from_timestamp_micros(1_700_000_000_123_456).unwrap();
     session.set("time_zone", "Europe/Oslo")?;
-    let one = Felling { wood: Wood::Elm, day: None, at, local: vec![at.naive_utc()], note: "2024-01-01".into() };
+    let one = Felling {
+        wood: Wood::Elm,
+        day: None,
+        at,
+        local: vec![at.naive_utc()],
+        note: "2024-01-01".into(),
+    };
     for records in [vec![], vec![one]] {
-        let rows = session.create_dataset(session.context().parallelize(records.clone(), 1))?.into_df();
-        let expected = "wood STRING, day DATE, at TIMESTAMP, local ARRAY<TIMESTAMP_NTZ>, note STRING";
+        let rows = session
+            .create_dataset(session.context().parallelize(records.clone(), 1))?
+            .into_df();
+        let expected =
+            "wood STRING, day DATE, at TIMESTAMP, local ARRAY<TIMESTAMP_NTZ>, note STRING";
         assert_eq!(rows.schema()?.to_string(), expected);
-        assert_eq!(rows.filter(col("note").is_not_null())?.as_dataset::<Felling>()?.collect()?, records);
+        assert_eq!(
+            rows.filter(col("note").is_not_null())?
+                .as_dataset::<Felling>()?
+                .collect()?,
+            records
+        );
     }
     Ok(())
 }
 
 fn a_given_value_that_its_column_would_change_is_refused() {
     let session = session();
-    let message = |rows: Result<DataFrame>| rows.and_then(|rows| rows.collect()).unwrap_err().to_string();
-    assert!(message(session.create_data_frame([("1.005",)], "price DECIMAL(5,2)")).contains("1.005"));
+    let message = |rows: Result<DataFrame>| {
+        rows.and_then(|rows| rows.collect())
+            .unwrap_err()
+            .to_string()
+    };
+    assert!(
+        message(session.create_data_frame([("1.005",)], "price DECIMAL(5,2)")).contains("1.005")
+    );
     assert!(message(session.create_data_frame([(1e300,)], "x FLOAT")).contains("1e300"));
 }
 
 fn the_error_of_a_closure_ends_the_query() -> Result<()> {
     let session = session();
     session.register_try_function("number", |text: String| text.parse::<i64>())?;
-    let texts = |last: &str| session.sql(&format!("SELECT * FROM VALUES ('1'), ('{last}') AS t(value)"));
-    let typed = |last| texts(last)?.as_dataset::<String>()?.try_map(|text| text.parse::<i64>()).collect();
-    let untyped = |last| texts(last)?.select([call("number", ["value"])])?.as_dataset::<i64>()?.collect();
+    let texts = |last: &str| {
+        session.sql(&format!(
+            "SELECT * FROM VALUES ('1'), ('{last}') AS t(value)"
+        ))
+    };
+    let typed = |last| {
+        texts(last)?
+            .as_dataset::<String>()?
+            .try_map(|text| text.parse::<i64>())
+            .collect()
+    };
+    let untyped = |last| {
+        texts(last)?
+            .select([call("number", ["value"])])?
+            .as_dataset::<i64>()?
+            .collect()
+    };
     assert_eq!((typed("2")?, untyped("2")?), (vec![1, 2], vec![1, 2]));
-    assert!([typed("x"), untyped("x")].map(Result::unwrap_err).iter().all(|error| error.to_string().contains("digit")));
+    assert!(
+        [typed("x"), untyped("x")]
+            .map(Result::unwrap_err)
+            .iter()
+            .all(|error| error.to_string().contains("digit"))
+    );
     Ok(())
 }
 
 fn rows_for_a_table_may_not_ask_for_another_layout() -> Result<()> {
-    let (session, folder) = (session(), tempfile::tempdir().unwrap());
+    let session = session();
+    let folder = tempfile::tempdir().unwrap();
     session.set("warehouse", folder.path().display())?;
     let write = || session.range(2).write().mode(SaveMode::Append);
     write().save_as_table("t")?;
     write().format("parquet").insert_into("t")?;
-    assert!(write().format("csv").save_as_table("t").unwrap_err().to_string().contains("keeps its format"));
-    assert!(write().partition_by(["id"]).insert_into("t").unwrap_err().to_string().contains("keeps its partitions"));
+    assert!(
+        write()
+            .format("csv")
+            .save_as_table("t")
+            .unwrap_err()
+            .to_string()
+            .contains("keeps its format")
+    );
+    assert!(
+        write()
+            .partition_by(["id"])
+            .insert_into("t")
+            .unwrap_err()
+            .to_string()
+            .contains("keeps its partitions")
+    );
     assert_eq!(session.table("t")?.count()?, 4);
     Ok(())
 }
@@ -199,35 +338,89 @@ fn a_type_that_does_not_fit_is_refused_before_any_task() -> Result<()> {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::OneThread, &tasks);
     for (sql, expected) in [
-        ("SELECT s AS nme, 1 AS wait FROM big", "unknown column 'name'; the known names are nme"),
-        ("SELECT s AS name, 1.5 AS wait FROM big", "column wait is a DECIMAL(2,1), where a SMALLINT is needed"),
-        ("SELECT id AS name, 1 AS wait FROM big", "column name is a BIGINT"),
+        (
+            "SELECT s AS nme, 1 AS wait FROM big",
+            "unknown column 'name'; the known names are nme",
+        ),
+        (
+            "SELECT s AS name, 1.5 AS wait FROM big",
+            "column wait is a DECIMAL(2,1), where a SMALLINT is needed",
+        ),
+        (
+            "SELECT id AS name, 1 AS wait FROM big",
+            "column name is a BIGINT",
+        ),
     ] {
-        let message = session.sql(sql)?.as_dataset::<Stop>().unwrap_err().to_string();
-        assert!(message.contains(expected) && message.contains("datasets.rs"), "{message}");
+        let message = session
+            .sql(sql)?
+            .as_dataset::<Stop>()
+            .unwrap_err()
+            .to_string();
+        assert!(
+            message.contains(expected) && message.contains("datasets.rs"),
+            "{message}"
+        );
     }
-    let nested = session.sql("SELECT array(struct('a' AS name))")?.as_dataset::<Vec<Stop>>().unwrap_err().to_string();
-    assert!(nested.contains("has no field 'wait'") && tasks.take().is_empty(), "{nested}");
-    for sql in ["SELECT s AS name, 1 AS wait FROM big", "SELECT 'a' AS name, 99999 AS wait"] {
-        assert!(session.sql(sql)?.as_dataset::<Stop>()?.collect().unwrap_err().to_string().contains("does not fit"));
+    let nested = session
+        .sql("SELECT array(struct('a' AS name))")?
+        .as_dataset::<Vec<Stop>>()
+        .unwrap_err()
+        .to_string();
+    assert!(
+        nested.contains("has no field 'wait'") && tasks.take().is_empty(),
+        "{nested}"
+    );
+    for sql in [
+        "SELECT s AS name, 1 AS wait FROM big",
+        "SELECT 'a' AS name, 99999 AS wait",
+    ] {
+        assert!(
+            session
+                .sql(sql)?
+                .as_dataset::<Stop>()?
+                .collect()
+                .unwrap_err()
+                .to_string()
+                .contains("does not fit")
+        );
     }
     Ok(())
 }
 
 fn a_schema_that_a_program_was_told_never_changes() -> Result<()> {
-    let (session, folder) = (session(), tempfile::tempdir().unwrap());
+    let session = session();
+    let folder = tempfile::tempdir().unwrap();
     fs::write(
         folder.path().join("a.csv"),
-        format!("n,m\n{}0.5,1\n", format!("1,{}\n", "m".repeat(40)).repeat(100_000)),
+        format!(
+            "n,m\n{}0.5,1\n",
+            format!("1,{}\n", "m".repeat(40)).repeat(100_000)
+        ),
     )
     .unwrap();
     let read = || session.read().csv(folder.path())?.select(["n"]);
-    assert_eq!(read()?.as_dataset::<f64>()?.reduce(|a, b| a + b)?, Some(100_000.5));
+    assert_eq!(
+        read()?.as_dataset::<f64>()?.reduce(|a, b| a + b)?,
+        Some(100_000.5)
+    );
     assert_eq!(read()?.as_dataset::<f64>()?.rdd().stats()?.sum(), 100_000.5);
-    assert!(read()?.as_dataset::<i64>()?.count().unwrap_err().to_string().contains("DOUBLE"));
+    assert!(
+        read()?
+            .as_dataset::<i64>()?
+            .count()
+            .unwrap_err()
+            .to_string()
+            .contains("DOUBLE")
+    );
     let told = read()?;
     assert_eq!(told.schema()?.to_string(), "n BIGINT");
-    assert!(told.select([sum("n")])?.collect().unwrap_err().to_string().contains("line 100002"));
+    assert!(
+        told.select([sum("n")])?
+            .collect()
+            .unwrap_err()
+            .to_string()
+            .contains("line 100002")
+    );
     Ok(())
 }
 
@@ -239,7 +432,10 @@ impl Aggregator for Weighted {
     type Output = Option<f64>;
 
     fn add(&mut self, (value, weight): Self::Input) {
-        self.merge(Self(value * f64::from(weight.unwrap_or(0)), weight.unwrap_or(0).into()));
+        self.merge(Self(
+            value * f64::from(weight.unwrap_or(0)),
+            weight.unwrap_or(0).into(),
+        ));
     }
 
     fn merge(&mut self, other: Self) {
@@ -253,19 +449,21 @@ impl Aggregator for Weighted {
 
 fn functions_in_rust_serve_sql_and_data_frames() -> Result<()> {
     let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
-    session.register_function("Letters", |text: String| text.chars().map(String::from).collect::<Vec<_>>())?;
-    session.register_function_with("or_else", session.context().broadcast(-1_i64), |fallback, n: Option<i64>| {
-        n.unwrap_or(**fallback)
+    session.register_function("Letters", |text: String| {
+        text.chars().map(String::from).collect::<Vec<_>>()
     })?;
+    session.register_function_with(
+        "or_else",
+        session.context().broadcast(-1_i64),
+        |fallback, n: Option<i64>| n.unwrap_or(**fallback),
+    )?;
     session.register_aggregate("weighted", Weighted::default())?;
-    let differences =
-        "SELECT count(*) AS n FROM big WHERE or_else(k) <> coalesce(k, -1) OR NOT size(letters(s)) <=> length(s)";
+    let differences = "SELECT count(*) AS n FROM big WHERE or_else(k) <> coalesce(k, -1) OR NOT size(letters(s)) <=> length(s)";
     assert_eq!(text(&session.sql(differences)?), "n[0]");
-    let ours =
-        session
-            .table("big")?
-            .group_by([call("or_else", ["k"]).alias("k")])
-            .agg([call("weighted", ["v", "id"]).alias("w")])?;
+    let ours = session
+        .table("big")?
+        .group_by([call("or_else", ["k"]).alias("k")])
+        .agg([call("weighted", ["v", "id"]).alias("w")])?;
     let theirs = session.sql(
         "SELECT coalesce(k, -1) AS k, sum(v * id) / sum(id) FILTER (WHERE v IS NOT NULL) AS w FROM big GROUP BY 1",
     )?;
@@ -283,21 +481,38 @@ fn functions_in_rust_serve_sql_and_data_frames() -> Result<()> {
 fn a_function_is_not_taken_for_a_built_in_one_whose_name_it_starts_with() -> Result<()> {
     let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
     session.register_function("monthly", |n: i64| 12 / n)?;
-    let count = |test: &str| session.sql(&format!("SELECT id FROM big WHERE v <> 0 AND {test}"))?.count();
+    let count = |test: &str| {
+        session
+            .sql(&format!("SELECT id FROM big WHERE v <> 0 AND {test}"))?
+            .count()
+    };
     assert_eq!(count("monthly(v) > 0")?, count("v <= 12")?);
     Ok(())
 }
 
 fn a_capturing_function_runs_only_on_threads() -> Result<()> {
-    let (session, step) = (session(), std::hint::black_box(2_i64));
+    let session = session();
+    let step = std::hint::black_box(2_i64);
     session.register_function("stepped", move |n: i64| n + step)?;
     let line = line!() + 1;
-    let typed = session.range(1).as_dataset::<i64>()?.map(move |n| n + step).collect();
-    let untyped = session.sql("SELECT stepped(id) FROM range(1)")?.as_dataset::<i64>()?.collect();
+    let typed = session
+        .range(1)
+        .as_dataset::<i64>()?
+        .map(move |n| n + step)
+        .collect();
+    let untyped = session
+        .sql("SELECT stepped(id) FROM range(1)")?
+        .as_dataset::<i64>()?
+        .collect();
     match integration_tests::is_on_cluster() {
         false => assert_eq!((typed?, untyped?), (vec![2], vec![2])),
         true => {
-            assert!(typed.unwrap_err().to_string().contains(&format!("datasets.rs:{line}: its closure captures")));
+            assert!(
+                typed
+                    .unwrap_err()
+                    .to_string()
+                    .contains(&format!("datasets.rs:{line}: its closure captures"))
+            );
             assert!(untyped.unwrap_err().to_string().contains("stepped"));
         }
     }

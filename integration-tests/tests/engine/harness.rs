@@ -51,8 +51,11 @@ impl Tables {
         for (name, batches) in &batches {
             fs::create_dir(folder.path().join(name)).unwrap();
             for (number, batch) in batches.iter().enumerate() {
-                let mut file = File::create(folder.path().join(format!("{name}/{number}.parquet"))).unwrap();
-                let mut writer = parquet.writer(batch.schema(), &Default::default(), &mut file).unwrap();
+                let mut file =
+                    File::create(folder.path().join(format!("{name}/{number}.parquet"))).unwrap();
+                let mut writer = parquet
+                    .writer(batch.schema(), &Default::default(), &mut file)
+                    .unwrap();
                 writer.write(batch).unwrap();
                 writer.finish().unwrap();
             }
@@ -62,7 +65,9 @@ impl Tables {
 
     pub fn session(&self, builder: ContextBuilder) -> Session {
         let session = Session::new(builder.build().unwrap());
-        self.batches.iter().for_each(|(name, _)| session.register_files(name, self.folder.path().join(name)));
+        self.batches
+            .iter()
+            .for_each(|(name, _)| session.register_files(name, self.folder.path().join(name)));
         session
     }
 
@@ -77,8 +82,14 @@ impl Tables {
     }
 
     pub fn session_for(&self, variant: Variant) -> Session {
-        let builder = integration_tests::builder().threads(variant.threads).split_size(1);
-        variant.set(self.session(if variant.has_faults { with_faults(builder) } else { builder }))
+        let builder = integration_tests::builder()
+            .threads(variant.threads)
+            .split_size(1);
+        variant.set(self.session(if variant.has_faults {
+            with_faults(builder)
+        } else {
+            builder
+        }))
     }
 
     /// Stock DataFusion's answer, with its two settings that match our literals and our order of nulls.
@@ -91,7 +102,9 @@ impl Tables {
             let table = MemTable::try_new(batches[0].schema(), vec![batches.clone()]).unwrap();
             stock.register_table(*name, Arc::new(table)).unwrap();
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
         let batches = runtime.block_on(async { stock.sql(sql).await?.collect().await });
         rows(&batches.unwrap_or_else(|error| panic!("DataFusion cannot run {sql}: {error}")))
     }
@@ -105,10 +118,19 @@ impl Tasks {
     pub fn listen(&self, builder: ContextBuilder) -> ContextBuilder {
         let tasks = self.clone();
         builder.listener(move |event| {
-            if let Event::TaskEnded { task, figures, error, .. } = event
+            if let Event::TaskEnded {
+                task,
+                figures,
+                error,
+                ..
+            } = event
                 && !integration_tests::was_cancelled(event)
             {
-                tasks.0.lock().unwrap().push((task.clone(), *figures, error.is_some()));
+                tasks
+                    .0
+                    .lock()
+                    .unwrap()
+                    .push((task.clone(), *figures, error.is_some()));
             }
         })
     }
@@ -149,18 +171,27 @@ pub fn csv(session: &Session, sql: &str) -> String {
         .sql(sql)
         .and_then(|frame| frame.write().stream_to(&mut text))
         .unwrap_or_else(|error| panic!("{sql}: {error}"));
-    String::from_utf8(text).unwrap().trim_end().replace('\n', "|")
+    String::from_utf8(text)
+        .unwrap()
+        .trim_end()
+        .replace('\n', "|")
 }
 
 pub fn rows(batches: &[RecordBatch]) -> Rows {
     let options = FormatOptions::new().with_null("NULL");
     let mut rows = Rows::new();
     for batch in batches {
-        let columns: Vec<_> =
-            batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()).collect();
-        rows.extend(
-            (0..batch.num_rows()).map(|row| columns.iter().map(|cells| cells.value(row).to_string()).collect()),
-        );
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|array| ArrayFormatter::try_new(array, &options).unwrap())
+            .collect();
+        rows.extend((0..batch.num_rows()).map(|row| {
+            columns
+                .iter()
+                .map(|cells| cells.value(row).to_string())
+                .collect()
+        }));
     }
     rows
 }
@@ -168,12 +199,17 @@ pub fn rows(batches: &[RecordBatch]) -> Rows {
 /// Fractions may differ by one part in a million, or by one in their sixth place.
 pub fn assert_same(found: &Rows, expected: &Rows, what: &str) {
     let is_close = |(a, b): (&String, &String)| match (a.parse::<f64>(), b.parse::<f64>()) {
-        (Ok(x), Ok(y)) if a.contains('.') || b.contains('.') => (x - y).abs() <= 1.000_001e-6 * y.abs().max(1.0),
+        (Ok(x), Ok(y)) if a.contains('.') || b.contains('.') => {
+            (x - y).abs() <= 1.000_001e-6 * y.abs().max(1.0)
+        }
         _ => a == b,
     };
     assert_eq!(found.len(), expected.len(), "the number of rows of {what}");
     for (number, (found, expected)) in found.iter().zip(expected).enumerate() {
         let is_same = found.len() == expected.len() && found.iter().zip(expected).all(is_close);
-        assert!(is_same, "row {number} of {what} is {found:?}, not {expected:?}");
+        assert!(
+            is_same,
+            "row {number} of {what} is {found:?}, not {expected:?}"
+        );
     }
 }

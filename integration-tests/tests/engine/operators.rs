@@ -16,20 +16,34 @@ pub static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let mut table = |files: i64, rows: i64, keys: i64| -> Vec<RecordBatch> {
         let batch = |file: i64| {
             let mut numbers = |below: i64| -> Int64Array {
-                (0..rows).map(|_| (random.u8(..20) > 0).then(|| random.i64(0..below))).collect()
+                (0..rows)
+                    .map(|_| (random.u8(..20) > 0).then(|| random.i64(0..below)))
+                    .collect()
             };
-            let text = |n: Option<i64>| n.map(|n| format!("{}{n}", "long enough ".repeat(n as usize % 3)));
+            let text =
+                |n: Option<i64>| n.map(|n| format!("{}{n}", "long enough ".repeat(n as usize % 3)));
             let columns: [(&str, ArrayRef, bool); 4] = [
-                ("id", Arc::new(Int64Array::from_iter_values(file * rows..(file + 1) * rows)), true),
+                (
+                    "id",
+                    Arc::new(Int64Array::from_iter_values(file * rows..(file + 1) * rows)),
+                    true,
+                ),
                 ("k", Arc::new(numbers(keys)), true),
                 ("v", Arc::new(numbers(1000)), true),
-                ("s", Arc::new(numbers(40).iter().map(text).collect::<StringViewArray>()), true),
+                (
+                    "s",
+                    Arc::new(numbers(40).iter().map(text).collect::<StringViewArray>()),
+                    true,
+                ),
             ];
             RecordBatch::try_from_iter_with_nullable(columns).unwrap()
         };
         (0..files).map(batch).collect()
     };
-    Tables::new(vec![("big", table(6, 2000, 300)), ("small", table(3, 20, 400))])
+    Tables::new(vec![
+        ("big", table(6, 2000, 300)),
+        ("small", table(3, 20, 400)),
+    ])
 });
 
 /// A query that ends in `ORDER BY` must give that order. Any other is sorted before it is compared.
@@ -46,7 +60,11 @@ fn check<S: AsRef<str>>(queries: impl IntoIterator<Item = S>) {
         };
         let expected = arranged(TABLES.reference(sql));
         for (mode, session) in &sessions {
-            assert_same(&arranged(query(session, sql)), &expected, &format!("{sql} ({mode:?})"));
+            assert_same(
+                &arranged(query(session, sql)),
+                &expected,
+                &format!("{sql} ({mode:?})"),
+            );
         }
         for variant in Variant::for_testing(sql) {
             assert_same(
@@ -63,10 +81,14 @@ const SIDES: [(&str, &str); 2] = [("big", "small"), ("small", "big")];
 fn joins_of_every_kind_with_either_side_small() {
     for (a, b) in SIDES {
         for kind in ["INNER", "LEFT", "RIGHT", "FULL"] {
-            check([format!("SELECT a.id, b.id, b.s FROM {a} a {kind} JOIN {b} b ON a.k = b.k AND a.v < b.v")]);
+            check([format!(
+                "SELECT a.id, b.id, b.s FROM {a} a {kind} JOIN {b} b ON a.k = b.k AND a.v < b.v"
+            )]);
         }
         for test in ["EXISTS", "NOT EXISTS", "a.v < 50 OR EXISTS"] {
-            check([format!("SELECT id FROM {a} a WHERE {test} (SELECT 1 FROM {b} b WHERE a.k = b.k)")]);
+            check([format!(
+                "SELECT id FROM {a} a WHERE {test} (SELECT 1 FROM {b} b WHERE a.k = b.k)"
+            )]);
         }
     }
 }
@@ -86,19 +108,27 @@ fn joins_of_two_large_sides() {
 fn joins_without_equal_keys() {
     for (a, b) in SIDES {
         for kind in ["INNER", "LEFT", "RIGHT", "FULL"] {
-            check([format!("SELECT a.id, b.id FROM {a} a {kind} JOIN {b} b ON a.v > b.v + 960")]);
+            check([format!(
+                "SELECT a.id, b.id FROM {a} a {kind} JOIN {b} b ON a.v > b.v + 960"
+            )]);
         }
         for test in ["EXISTS", "NOT EXISTS"] {
-            check([format!("SELECT id FROM {a} a WHERE {test} (SELECT 1 FROM {b} b WHERE a.v > b.v + 900)")]);
+            check([format!(
+                "SELECT id FROM {a} a WHERE {test} (SELECT 1 FROM {b} b WHERE a.v > b.v + 900)"
+            )]);
         }
-        check([format!("SELECT count(*), sum(a.v), sum(b.v) FROM {a} a, {b} b")]);
+        check([format!(
+            "SELECT count(*), sum(a.v), sum(b.v) FROM {a} a, {b} b"
+        )]);
     }
 }
 
 fn not_in_sees_a_null_or_an_empty_list_in_any_partition() {
     for (a, b) in SIDES {
         for filter in ["true", "k IS NOT NULL", "id < 0", "k < 100"] {
-            check([format!("SELECT id FROM {a} WHERE k NOT IN (SELECT k FROM {b} WHERE {filter})")]);
+            check([format!(
+                "SELECT id FROM {a} WHERE k NOT IN (SELECT k FROM {b} WHERE {filter})"
+            )]);
         }
         check([
             format!("SELECT id FROM {a} a WHERE k NOT IN (SELECT k FROM {b} b WHERE a.s = b.s)"),
@@ -185,14 +215,26 @@ fn subqueries_and_common_tables() {
 
 fn a_tiny_budget_spills_and_changes_no_answer() {
     let tasks = Tasks::default();
-    let session = TABLES.session(tasks.listen(integration_tests::builder().threads(2).split_size(1).memory(20_000)));
+    let session = TABLES.session(
+        tasks.listen(
+            integration_tests::builder()
+                .threads(2)
+                .split_size(1)
+                .memory(20_000),
+        ),
+    );
     for sql in [
         "SELECT a.id, b.id, b.s FROM big a FULL JOIN big b ON a.id = b.v AND a.k < b.k ORDER BY 1, 2",
         "SELECT id FROM big a WHERE NOT EXISTS (SELECT 1 FROM big b WHERE a.id = b.v * 9) ORDER BY id",
         "SELECT id, s, sum(v) FROM big GROUP BY id, s ORDER BY s, id",
     ] {
         assert_same(&query(&session, sql), &TABLES.reference(sql), sql);
-        assert!(tasks.take().iter().any(|task| task.1.disk_bytes_written > 0));
+        assert!(
+            tasks
+                .take()
+                .iter()
+                .any(|task| task.1.disk_bytes_written > 0)
+        );
     }
 }
 

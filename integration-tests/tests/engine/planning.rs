@@ -10,42 +10,70 @@ use crate::{
 
 fn optimised(rows: Result<DataFrame>) -> String {
     let text = rows.unwrap().explain().unwrap();
-    text.split_once("== Optimised plan ==").unwrap().1.split_once("== Physical").unwrap().0.trim().to_owned()
+    text.split_once("== Optimised plan ==")
+        .unwrap()
+        .1
+        .split_once("== Physical")
+        .unwrap()
+        .0
+        .trim()
+        .to_owned()
 }
 
 fn sql_and_a_data_frame_have_the_same_optimised_plan() -> Result<()> {
     let session = TABLES.session_in(Mode::OneThread, &Tasks::default());
-    let (big, small) = (session.table("big")?, session.table("small")?);
+    let big = session.table("big")?;
+    let small = session.table("small")?;
     for (rows, sql) in [
         (
-            big.filter(col("v").gt(5))?.select([col("s"), (col("id") + 1).alias("next")]),
+            big.filter(col("v").gt(5))?
+                .select([col("s"), (col("id") + 1).alias("next")]),
             "SELECT s, id + 1 AS next FROM big WHERE v > 5",
         ),
         (
-            big.group_by(["s"]).agg([avg("v").alias("mean")])?.sort([col("mean").desc()])?.limit(3),
+            big.group_by(["s"])
+                .agg([avg("v").alias("mean")])?
+                .sort([col("mean").desc()])?
+                .limit(3),
             "SELECT s, avg(v) AS mean FROM big GROUP BY s ORDER BY mean DESC LIMIT 3",
         ),
         (
-            big.join(&small, ["k"], Join::Left)?.filter(col("big.v").lt(9))?.select(["k", "small.s"]),
+            big.join(&small, ["k"], Join::Left)?
+                .filter(col("big.v").lt(9))?
+                .select(["k", "small.s"]),
             "SELECT k, small.s FROM big LEFT JOIN small USING (k) WHERE big.v < 9",
         ),
         (
-            big.select([rank().over(&Window::partition_by(["k"]).order_by(["v"])).alias("r")]),
+            big.select([rank()
+                .over(&Window::partition_by(["k"]).order_by(["v"]))
+                .alias("r")]),
             "SELECT rank() OVER (PARTITION BY k ORDER BY v) AS r FROM big",
         ),
-        (big.select(["k"])?.union(&small.select(["v"])?)?.distinct(), "SELECT k FROM big UNION SELECT v FROM small"),
+        (
+            big.select(["k"])?.union(&small.select(["v"])?)?.distinct(),
+            "SELECT k FROM big UNION SELECT v FROM small",
+        ),
     ] {
         assert_eq!(optimised(rows), optimised(session.sql(sql)));
     }
-    let plan = big.select(["id", "v"])?.filter(col("v").eq(5))?.select(["id"])?.explain()?;
+    let plan = big
+        .select(["id", "v"])?
+        .filter(col("v").eq(5))?
+        .select(["id"])?
+        .explain()?;
     assert!(plan.contains("columns=[id, v], prune_by=[v]"), "{plan}");
     Ok(())
 }
 
 fn constants_are_merged_only_where_no_overflow_changes() -> Result<()> {
     let numbers = Session::local()?.range(5).to_df(["n"])?;
-    let in_two = numbers.select([(col("n") + 60_000).alias("n")])?.select([(col("n") + 20_000).alias("sum")]);
-    for rows in [in_two, numbers.select([(col("n") + 60_000 + 20_000).alias("sum")])] {
+    let in_two = numbers
+        .select([(col("n") + 60_000).alias("n")])?
+        .select([(col("n") + 20_000).alias("sum")]);
+    for rows in [
+        in_two,
+        numbers.select([(col("n") + 60_000 + 20_000).alias("sum")]),
+    ] {
         let plan = optimised(rows);
         assert!(plan.contains("id + 80000 AS sum"), "{plan}");
     }
@@ -68,14 +96,43 @@ fn a_join_shows_its_figures_and_honours_hints() -> Result<()> {
         (
             "",
             "INNER",
-            &["build side: 60 rows", "shuffled hash: cost", "sort-merge: cost", "chosen: broadcast\n", "Broadcast"][..],
+            &[
+                "build side: 60 rows",
+                "shuffled hash: cost",
+                "sort-merge: cost",
+                "chosen: broadcast\n",
+                "Broadcast",
+            ][..],
         ),
-        ("/*+ MERGE(small) */", "INNER", &["chosen: sort-merge, as hinted", "SortMergeJoin"]),
-        ("/*+ SHUFFLE_HASH(small) */", "INNER", &["chosen: shuffled hash, as hinted", "mode=Partitioned"]),
-        ("/*+ BROADCAST(big) */", "INNER", &["build side: 12000 rows", "chosen: broadcast, as hinted"]),
-        ("/*+ BROADCAST(small) */", "FULL", &["broadcast: no, it would repeat rows", "chosen: shuffled hash\n"]),
+        (
+            "/*+ MERGE(small) */",
+            "INNER",
+            &["chosen: sort-merge, as hinted", "SortMergeJoin"],
+        ),
+        (
+            "/*+ SHUFFLE_HASH(small) */",
+            "INNER",
+            &["chosen: shuffled hash, as hinted", "mode=Partitioned"],
+        ),
+        (
+            "/*+ BROADCAST(big) */",
+            "INNER",
+            &["build side: 12000 rows", "chosen: broadcast, as hinted"],
+        ),
+        (
+            "/*+ BROADCAST(small) */",
+            "FULL",
+            &[
+                "broadcast: no, it would repeat rows",
+                "chosen: shuffled hash\n",
+            ],
+        ),
     ] {
-        let plan = session.sql(&format!("SELECT {hint} * FROM big {kind} JOIN small USING (k)"))?.explain()?;
+        let plan = session
+            .sql(&format!(
+                "SELECT {hint} * FROM big {kind} JOIN small USING (k)"
+            ))?
+            .explain()?;
         assert!(parts.iter().all(|part| plan.contains(part)), "{plan}");
     }
     Ok(())
@@ -84,21 +141,43 @@ fn a_join_shows_its_figures_and_honours_hints() -> Result<()> {
 fn a_side_that_is_partitioned_by_the_keys_is_not_shuffled_again() -> Result<()> {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::ManyTasks, &tasks);
-    let (big, small) = (session.table("big")?.repartition_by(5, ["k"])?, session.table("small")?);
+    let big = session.table("big")?.repartition_by(5, ["k"])?;
+    let small = session.table("small")?;
     let joined = big.join(&small, ["k"], Join::Full)?;
-    assert!(joined.explain()?.contains("already partitioned by the keys"));
+    assert!(
+        joined
+            .explain()?
+            .contains("already partitioned by the keys")
+    );
     let count = joined.count()?.to_string();
     // The large side once; the small one to learn its size, and then by key; each task's count, and the total.
-    assert_eq!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>(), 12_000 + 2 * 60 + 5 + 1);
-    assert_eq!(vec![vec![count]], TABLES.reference("SELECT count(*) FROM big FULL JOIN small USING (k)"));
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .map(|task| task.1.shuffle_records_written)
+            .sum::<u64>(),
+        12_000 + 2 * 60 + 5 + 1
+    );
+    assert_eq!(
+        vec![vec![count]],
+        TABLES.reference("SELECT count(*) FROM big FULL JOIN small USING (k)")
+    );
     Ok(())
 }
 
 fn a_cached_table_is_read_once() -> Result<()> {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::ManyTasks, &tasks);
-    let records_read =
-        |sql| session.sql(sql)?.collect().map(|_| tasks.take().iter().map(|task| task.1.records_read).sum::<u64>());
+    let records_read = |sql| {
+        session.sql(sql)?.collect().map(|_| {
+            tasks
+                .take()
+                .iter()
+                .map(|task| task.1.records_read)
+                .sum::<u64>()
+        })
+    };
     let steps = [
         "CACHE LAZY TABLE big",
         "SELECT * FROM big a JOIN big b USING (id)",
@@ -106,7 +185,13 @@ fn a_cached_table_is_read_once() -> Result<()> {
         "UNCACHE TABLE big",
         "SELECT max(s) FROM big",
     ];
-    assert_eq!(steps.into_iter().map(records_read).collect::<Result<Vec<_>>>()?, [0, 12_000, 0, 0, 12_000]);
+    assert_eq!(
+        steps
+            .into_iter()
+            .map(records_read)
+            .collect::<Result<Vec<_>>>()?,
+        [0, 12_000, 0, 0, 12_000]
+    );
     Ok(())
 }
 
@@ -122,10 +207,30 @@ fn random_table(random: &mut Rng, depth: u32) -> String {
     let a = random_table(random, depth - 1);
     let b = random_table(random, random.clone().u32(..depth));
     let on = random
-        .choice(["a.id = b.id", "a.id = b.v", "a.v = b.id AND a.k < b.k", "a.id = b.id AND a.s = b.s", "a.k = b.id"])
+        .choice([
+            "a.id = b.id",
+            "a.id = b.v",
+            "a.v = b.id AND a.k < b.k",
+            "a.id = b.id AND a.s = b.s",
+            "a.k = b.id",
+        ])
         .unwrap();
-    match random.choice(["INNER", "LEFT", "RIGHT", "FULL", "LEFT SEMI", "LEFT ANTI", "group", "union"]).unwrap() {
-        "group" => format!("(SELECT id, min(k) AS k, sum(v) AS v, max(s) AS s FROM {a} GROUP BY id)"),
+    match random
+        .choice([
+            "INNER",
+            "LEFT",
+            "RIGHT",
+            "FULL",
+            "LEFT SEMI",
+            "LEFT ANTI",
+            "group",
+            "union",
+        ])
+        .unwrap()
+    {
+        "group" => {
+            format!("(SELECT id, min(k) AS k, sum(v) AS v, max(s) AS s FROM {a} GROUP BY id)")
+        }
         "union" => format!("(SELECT * FROM {a} UNION SELECT * FROM {b})"),
         kind if kind.contains(' ') => format!("(SELECT a.* FROM {a} a {kind} JOIN {b} b ON {on})"),
         kind => format!(
@@ -136,13 +241,13 @@ fn random_table(random: &mut Rng, depth: u32) -> String {
 }
 
 fn random_queries_give_the_same_rows_however_they_run() {
-    let seeds = std::env::var("FATWOOD_TEST_SEEDS").map_or(10, |seeds| seeds.parse::<u64>().unwrap() / 5);
+    let seeds =
+        std::env::var("FATWOOD_TEST_SEEDS").map_or(10, |seeds| seeds.parse::<u64>().unwrap() / 5);
     let sessions = [None, Some(50_000)].map(|budget| {
-        TABLES.session(
-            budget
-                .into_iter()
-                .fold(integration_tests::builder().threads(2).split_size(1), |builder, bytes| builder.memory(bytes)),
-        )
+        TABLES.session(budget.into_iter().fold(
+            integration_tests::builder().threads(2).split_size(1),
+            |builder, bytes| builder.memory(bytes),
+        ))
     });
     for seed in 0..seeds {
         let random = &mut Rng::with_seed(seed);
@@ -156,8 +261,15 @@ fn random_queries_give_the_same_rows_however_they_run() {
             .flat_map(|strategy| sessions.iter().map(move |session| (strategy, session)))
         {
             let partitions = random.choice(["auto", "1", "2", "5"]).unwrap();
-            session.set("join_strategy", strategy).and(session.set("partitions", partitions)).unwrap();
-            assert_same(&query(session, &sql), &expected, &format!("{sql} ({strategy}, {partitions} partitions)"));
+            session
+                .set("join_strategy", strategy)
+                .and(session.set("partitions", partitions))
+                .unwrap();
+            assert_same(
+                &query(session, &sql),
+                &expected,
+                &format!("{sql} ({strategy}, {partitions} partitions)"),
+            );
         }
     }
 }

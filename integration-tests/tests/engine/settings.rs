@@ -2,8 +2,15 @@
 
 use fatwood_sql::Session;
 
-pub const RULES: [&str; 7] =
-    ["merge_tasks", "order_joins", "reuse_exchanges", "runtime_filters", "skip_needless", "split_skew", "switch_joins"];
+pub const RULES: [&str; 7] = [
+    "merge_tasks",
+    "order_joins",
+    "reuse_exchanges",
+    "runtime_filters",
+    "skip_needless",
+    "split_skew",
+    "switch_joins",
+];
 
 const THREADS: [usize; 4] = [2, 7, 16, 64];
 
@@ -19,13 +26,23 @@ impl Variant {
     /// Each rule off, all of them off, and all code compiled, with and without failures, on few threads or many.
     /// Unless `FATWOOD_TEST_SEEDS` is set, only the one that `subject` picks.
     pub fn for_testing(subject: &str) -> Vec<Self> {
-        let each = RULES.chunks(1).map(|rule| (rule, "on")).chain([(&RULES[..], "off"), (&[], "always")]);
-        let seed = subject.bytes().fold(0_u64, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+        let each = RULES
+            .chunks(1)
+            .map(|rule| (rule, "on"))
+            .chain([(&RULES[..], "off"), (&[], "always")]);
+        let seed = subject.bytes().fold(0_u64, |seed, byte| {
+            seed.wrapping_mul(31).wrapping_add(byte.into())
+        });
         let mut random = fastrand::Rng::with_seed(seed);
         let mut all = Vec::new();
         for (rules_off, codegen) in each {
             for has_faults in [false, true] {
-                all.push(Self { rules_off, codegen, has_faults, threads: THREADS[random.usize(..THREADS.len())] });
+                all.push(Self {
+                    rules_off,
+                    codegen,
+                    has_faults,
+                    threads: THREADS[random.usize(..THREADS.len())],
+                });
             }
         }
         match std::env::var_os("FATWOOD_TEST_SEEDS") {
@@ -35,7 +52,9 @@ impl Variant {
     }
 
     pub fn set(&self, session: Session) -> Session {
-        self.rules_off.iter().for_each(|rule| session.set(rule, "off").unwrap());
+        self.rules_off
+            .iter()
+            .for_each(|rule| session.set(rule, "off").unwrap());
         session.set("codegen", self.codegen).unwrap();
         session
     }

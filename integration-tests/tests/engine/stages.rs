@@ -9,78 +9,172 @@ use crate::{
 
 fn even_a_constant_goes_through_the_scheduler() {
     let tasks = Tasks::default();
-    assert_eq!(csv(&TABLES.session_in(Mode::OneThread, &tasks), "SELECT 1"), "1|1");
+    assert_eq!(
+        csv(&TABLES.session_in(Mode::OneThread, &tasks), "SELECT 1"),
+        "1|1"
+    );
     assert_eq!(tasks.take().len(), 1);
 }
 
 fn each_task_reads_only_its_own_split() {
     let tasks = Tasks::default();
-    query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT id FROM big");
-    assert_eq!(tasks.take().iter().map(|task| task.1.records_read).collect::<Vec<_>>(), [2000; 6]);
+    query(
+        &TABLES.session_in(Mode::ManyTasks, &tasks),
+        "SELECT id FROM big",
+    );
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .map(|task| task.1.records_read)
+            .collect::<Vec<_>>(),
+        [2000; 6]
+    );
 }
 
 fn a_limit_stops_reading_and_keeps_the_files_order() {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::ManyTasks, &tasks);
-    assert_eq!(csv(&session, "SELECT id FROM big LIMIT 2 OFFSET 1"), "id|1|2");
-    assert_eq!(tasks.take().iter().filter(|task| task.1.records_read > 0).count(), 1);
-    assert_eq!(csv(&session, "SELECT id FROM big WHERE id % 3000 = 0 LIMIT 3"), "id|0|3000|6000");
-    assert_eq!(tasks.take().iter().filter(|task| task.1.records_read > 0).count(), 4);
+    assert_eq!(
+        csv(&session, "SELECT id FROM big LIMIT 2 OFFSET 1"),
+        "id|1|2"
+    );
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .filter(|task| task.1.records_read > 0)
+            .count(),
+        1
+    );
+    assert_eq!(
+        csv(&session, "SELECT id FROM big WHERE id % 3000 = 0 LIMIT 3"),
+        "id|0|3000|6000"
+    );
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .filter(|task| task.1.records_read > 0)
+            .count(),
+        4
+    );
 }
 
 fn a_filter_prunes_files_by_their_statistics() {
     let tasks = Tasks::default();
     let files_read = ["id", "id % 12000"].map(|key| {
         let sql = format!("SELECT id FROM big WHERE {key} = 4321");
-        assert_eq!(csv(&TABLES.session_in(Mode::ManyTasks, &tasks), &sql), "id|4321");
+        assert_eq!(
+            csv(&TABLES.session_in(Mode::ManyTasks, &tasks), &sql),
+            "id|4321"
+        );
         // A footer takes one read of 8 KiB.
-        tasks.take().iter().filter(|task| task.1.bytes_read > 8192).count()
+        tasks
+            .take()
+            .iter()
+            .filter(|task| task.1.bytes_read > 8192)
+            .count()
     });
     assert_eq!(files_read, [1, 6]);
 }
 
 fn a_global_sort_runs_in_many_tasks() {
     let tasks = Tasks::default();
-    query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT id FROM big ORDER BY v, id");
+    query(
+        &TABLES.session_in(Mode::ManyTasks, &tasks),
+        "SELECT id FROM big ORDER BY v, id",
+    );
     let tasks = tasks.take();
     let last_stage = tasks.iter().map(|task| task.0.stage).max().unwrap();
-    let sorted = tasks.iter().filter(|task| task.0.stage == last_stage).map(|task| task.1.shuffle_records_read);
+    let sorted = tasks
+        .iter()
+        .filter(|task| task.0.stage == last_stage)
+        .map(|task| task.1.shuffle_records_read);
     assert_eq!(sorted.filter(|rows| (1200..2400).contains(rows)).count(), 7);
 }
 
 fn one_range_shuffle_serves_a_window_and_its_sort() {
     let tasks = Tasks::default();
-    query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT rank() OVER (PARTITION BY k ORDER BY v) FROM big");
-    assert_eq!(tasks.take().iter().map(|task| task.1.shuffle_records_read).sum::<u64>(), 2 * 12_000);
+    query(
+        &TABLES.session_in(Mode::ManyTasks, &tasks),
+        "SELECT rank() OVER (PARTITION BY k ORDER BY v) FROM big",
+    );
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .map(|task| task.1.shuffle_records_read)
+            .sum::<u64>(),
+        2 * 12_000
+    );
 }
 
 fn the_large_side_of_a_broadcast_join_is_not_shuffled() {
     let tasks = Tasks::default();
-    query(&TABLES.session_in(Mode::OnDisk, &tasks), "SELECT count(*) FROM big JOIN small USING (k)");
+    query(
+        &TABLES.session_in(Mode::OnDisk, &tasks),
+        "SELECT count(*) FROM big JOIN small USING (k)",
+    );
     // The small side, its keys for the sieve, each file's count, and the total.
-    assert_eq!(tasks.take().iter().map(|task| task.1.shuffle_records_written).sum::<u64>(), 60 + 60 + 6 + 1);
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .map(|task| task.1.shuffle_records_written)
+            .sum::<u64>(),
+        60 + 60 + 6 + 1
+    );
 }
 
 fn a_block_holds_the_strings_of_its_own_rows_only() {
     let tasks = Tasks::default();
-    query(&TABLES.session_in(Mode::ManyTasks, &tasks), "SELECT repeat(s, 20) || id AS long FROM big ORDER BY long");
+    query(
+        &TABLES.session_in(Mode::ManyTasks, &tasks),
+        "SELECT repeat(s, 20) || id AS long FROM big ORDER BY long",
+    );
     for (task, figures, _) in tasks.take() {
-        assert!(figures.shuffle_bytes_written < 600 * figures.shuffle_records_written, "{task:?} {figures:?}");
+        assert!(
+            figures.shuffle_bytes_written < 600 * figures.shuffle_records_written,
+            "{task:?} {figures:?}"
+        );
     }
 }
 
 fn a_materialised_table_is_computed_once() {
     let tasks = Tasks::default();
     let sql = "WITH t AS MATERIALIZED (SELECT random() AS r FROM big) SELECT count(*) AS n FROM t a JOIN t b USING (r)";
-    assert_eq!(csv(&TABLES.session_in(Mode::ManyTasks, &tasks), sql), "n|12000");
-    assert_eq!(tasks.take().iter().map(|task| task.1.records_read).sum::<u64>(), 12_000);
+    assert_eq!(
+        csv(&TABLES.session_in(Mode::ManyTasks, &tasks), sql),
+        "n|12000"
+    );
+    assert_eq!(
+        tasks
+            .take()
+            .iter()
+            .map(|task| task.1.records_read)
+            .sum::<u64>(),
+        12_000
+    );
 }
 
 fn explain_runs_no_task() {
     let tasks = Tasks::default();
     let sql = "SELECT k, count(*) FROM big JOIN small USING (k) WHERE big.v > (SELECT 1) GROUP BY k ORDER BY 2";
-    let text = TABLES.session_in(Mode::ManyTasks, &tasks).sql(sql).unwrap().explain().unwrap();
-    for part in ["== Parsed plan ==", "== Physical plan ==", "by hash of k", "Broadcast", "6 tasks", "result stage"] {
+    let text = TABLES
+        .session_in(Mode::ManyTasks, &tasks)
+        .sql(sql)
+        .unwrap()
+        .explain()
+        .unwrap();
+    for part in [
+        "== Parsed plan ==",
+        "== Physical plan ==",
+        "by hash of k",
+        "Broadcast",
+        "6 tasks",
+        "result stage",
+    ] {
         assert!(text.contains(part), "{part} is not in\n{text}");
     }
     assert!(tasks.take().is_empty());
@@ -88,19 +182,40 @@ fn explain_runs_no_task() {
 
 fn a_query_has_one_now_and_retried_random_rows_count_once() {
     let session = TABLES.session_in(Mode::Faulty, &Tasks::default());
-    let moments: BTreeSet<_> = query(&session, "SELECT now() FROM big").into_iter().collect();
+    let moments: BTreeSet<_> = query(&session, "SELECT now() FROM big")
+        .into_iter()
+        .collect();
     assert_eq!(moments.len(), 1);
     let ids: Vec<_> = query(&session, "SELECT id FROM big ORDER BY random()");
-    assert_eq!((ids.len(), ids.iter().collect::<BTreeSet<_>>().len()), (12_000, 12_000));
+    assert_eq!(
+        (ids.len(), ids.iter().collect::<BTreeSet<_>>().len()),
+        (12_000, 12_000)
+    );
 }
 
 fn a_random_key_is_drawn_once_for_each_row() {
-    let [session, faulty] = [Mode::ManyTasks, Mode::Faulty].map(|mode| TABLES.session_in(mode, &Tasks::default()));
-    let expected = query(&session, "SELECT id FROM (SELECT id, rand(1) AS key FROM big) ORDER BY key");
-    assert_eq!(query(&with_partitions(faulty, 7), "SELECT id FROM big ORDER BY rand(1)"), expected);
+    let [session, faulty] =
+        [Mode::ManyTasks, Mode::Faulty].map(|mode| TABLES.session_in(mode, &Tasks::default()));
+    let expected = query(
+        &session,
+        "SELECT id FROM (SELECT id, rand(1) AS key FROM big) ORDER BY key",
+    );
+    assert_eq!(
+        query(
+            &with_partitions(faulty, 7),
+            "SELECT id FROM big ORDER BY rand(1)"
+        ),
+        expected
+    );
 
     let numbers = "SELECT row_number() OVER (PARTITION BY CAST(rand(1) * 3 AS INT) ORDER BY id) AS number FROM big";
-    assert_eq!(csv(&session, &format!("SELECT count(*) AS n FROM ({numbers}) WHERE number = 1")), "n|3");
+    assert_eq!(
+        csv(
+            &session,
+            &format!("SELECT count(*) AS n FROM ({numbers}) WHERE number = 1")
+        ),
+        "n|3"
+    );
 }
 
 fn the_key_of_a_shuffle_skips_what_its_left_side_rules_out() {
@@ -112,32 +227,63 @@ fn the_key_of_a_shuffle_skips_what_its_left_side_rules_out() {
 
 fn a_subquery_with_a_row_in_each_of_two_tasks_is_an_error() {
     let session = TABLES.session_in(Mode::ManyTasks, &Tasks::default());
-    assert!(error(&session, "SELECT (SELECT id FROM big WHERE id IN (1, 11000))").contains("more than one row"));
+    assert!(
+        error(
+            &session,
+            "SELECT (SELECT id FROM big WHERE id IN (1, 11000))"
+        )
+        .contains("more than one row")
+    );
 }
 
 fn a_stage_may_be_hundreds_of_levels_deep() {
     let session = TABLES.session_in(Mode::OneThread, &Tasks::default());
     let sum = vec!["id"; 300].join(" + ");
-    assert_eq!(csv(&session, &format!("SELECT {sum} AS n FROM small WHERE id = 2")), "n|600");
-    assert!(error(&session, &format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000))).contains("nested"));
+    assert_eq!(
+        csv(
+            &session,
+            &format!("SELECT {sum} AS n FROM small WHERE id = 2")
+        ),
+        "n|600"
+    );
+    assert!(
+        error(
+            &session,
+            &format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000))
+        )
+        .contains("nested")
+    );
     assert!(error(&session, &format!("SELECT {}", vec!["1"; 50_000].join("+"))).contains("chains"));
 }
 
 fn the_two_sorts_of_a_merge_join_share_a_small_task() {
-    let session = with_partitions(TABLES.session(integration_tests::builder().threads(1).memory(1 << 20)), 1);
+    let session = with_partitions(
+        TABLES.session(integration_tests::builder().threads(1).memory(1 << 20)),
+        1,
+    );
     let side = "(SELECT id, repeat('x', 3000) || id AS long FROM big)";
-    let sql = format!("SELECT count(*) AS n FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long");
+    let sql = format!(
+        "SELECT count(*) AS n FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long"
+    );
     assert_eq!(csv(&session, &sql), "n|12000");
 }
 
 fn a_sort_that_outgrows_its_task_spills_inside_any_tokio_runtime() {
     let sql = "SELECT repeat('x', 2000) || id AS long FROM big ORDER BY id % 2, id";
-    for mut runtime in [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()] {
+    for mut runtime in [
+        tokio::runtime::Builder::new_current_thread(),
+        tokio::runtime::Builder::new_multi_thread(),
+    ] {
         let scratch = tempfile::tempdir().unwrap();
         runtime.build().unwrap().block_on(async {
-            let builder = integration_tests::builder().threads(1).memory(1 << 20).local_dir(scratch.path());
+            let builder = integration_tests::builder()
+                .threads(1)
+                .memory(1 << 20)
+                .local_dir(scratch.path());
             let rows = query(&with_partitions(TABLES.session(builder), 1), sql);
-            let ids = rows.iter().map(|row| row[0][2000..].parse::<u32>().unwrap());
+            let ids = rows
+                .iter()
+                .map(|row| row[0][2000..].parse::<u32>().unwrap());
             assert!(ids.eq((0..12_000).step_by(2).chain((1..12_000).step_by(2))));
         });
         assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);

@@ -19,19 +19,45 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
         batches.map(Result::unwrap).collect()
     }
     Tables::new(vec![
-        ("lineitem", all(LineItemArrow::new(LineItemGenerator::new(SCALE, 1, 1)).with_batch_size(25_000))),
-        ("orders", all(OrderArrow::new(OrderGenerator::new(SCALE, 1, 1)).with_batch_size(8_000))),
-        ("partsupp", all(PartSuppArrow::new(PartSuppGenerator::new(SCALE, 1, 1)).with_batch_size(6_000))),
-        ("part", all(PartArrow::new(PartGenerator::new(SCALE, 1, 1)).with_batch_size(1_500))),
-        ("customer", all(CustomerArrow::new(CustomerGenerator::new(SCALE, 1, 1)).with_batch_size(1_000))),
-        ("supplier", all(SupplierArrow::new(SupplierGenerator::new(SCALE, 1, 1)).with_batch_size(100))),
-        ("nation", all(NationArrow::new(NationGenerator::new(SCALE, 1, 1)))),
-        ("region", all(RegionArrow::new(RegionGenerator::new(SCALE, 1, 1)))),
+        (
+            "lineitem",
+            all(LineItemArrow::new(LineItemGenerator::new(SCALE, 1, 1)).with_batch_size(25_000)),
+        ),
+        (
+            "orders",
+            all(OrderArrow::new(OrderGenerator::new(SCALE, 1, 1)).with_batch_size(8_000)),
+        ),
+        (
+            "partsupp",
+            all(PartSuppArrow::new(PartSuppGenerator::new(SCALE, 1, 1)).with_batch_size(6_000)),
+        ),
+        (
+            "part",
+            all(PartArrow::new(PartGenerator::new(SCALE, 1, 1)).with_batch_size(1_500)),
+        ),
+        (
+            "customer",
+            all(CustomerArrow::new(CustomerGenerator::new(SCALE, 1, 1)).with_batch_size(1_000)),
+        ),
+        (
+            "supplier",
+            all(SupplierArrow::new(SupplierGenerator::new(SCALE, 1, 1)).with_batch_size(100)),
+        ),
+        (
+            "nation",
+            all(NationArrow::new(NationGenerator::new(SCALE, 1, 1))),
+        ),
+        (
+            "region",
+            all(RegionArrow::new(RegionGenerator::new(SCALE, 1, 1))),
+        ),
     ])
 });
 
 static ANSWERS: LazyLock<Vec<(&str, Rows)>> = LazyLock::new(|| {
-    let queries = include_str!("../../../bench/tpch.sql").trim_end().split_terminator(';');
+    let queries = include_str!("../../../bench/tpch.sql")
+        .trim_end()
+        .split_terminator(';');
     queries.map(|sql| (sql, TABLES.reference(sql))).collect()
 });
 
@@ -40,15 +66,32 @@ fn check(mode: Mode) {
     let tasks = Tasks::default();
     let session = TABLES.session_in(mode, &tasks);
     for (number, (sql, expected)) in (1..).zip(&*ANSWERS) {
-        assert!(expected.iter().flatten().any(|cell| cell != "NULL"), "query {number} has no answer to compare");
+        assert!(
+            expected.iter().flatten().any(|cell| cell != "NULL"),
+            "query {number} has no answer to compare"
+        );
         assert_same(&query(&session, sql), expected, &format!("query {number}"));
 
         let tasks = tasks.take();
         let stages = |failed: bool| -> BTreeSet<u64> {
-            tasks.iter().filter(|task| task.2 == failed).map(|task| task.0.stage).collect()
+            tasks
+                .iter()
+                .filter(|task| task.2 == failed)
+                .map(|task| task.0.stage)
+                .collect()
         };
-        assert_eq!(stages(true), if mode == Mode::Faulty { stages(false) } else { BTreeSet::new() });
-        assert_eq!(tasks.iter().any(|task| task.1.disk_bytes_written > 0), mode == Mode::OnDisk);
+        assert_eq!(
+            stages(true),
+            if mode == Mode::Faulty {
+                stages(false)
+            } else {
+                BTreeSet::new()
+            }
+        );
+        assert_eq!(
+            tasks.iter().any(|task| task.1.disk_bytes_written > 0),
+            mode == Mode::OnDisk
+        );
         assert!(mode != Mode::ManyTasks || tasks.iter().any(|task| task.0.partition >= 2));
     }
 }
@@ -81,7 +124,11 @@ fn with_killed_executors() {
 fn with_other_settings() {
     for (number, (sql, expected)) in (1..).zip(&*ANSWERS) {
         for variant in Variant::for_testing(sql) {
-            assert_same(&query(&TABLES.session_for(variant), sql), expected, &format!("query {number}, {variant:?}"));
+            assert_same(
+                &query(&TABLES.session_for(variant), sql),
+                expected,
+                &format!("query {number}, {variant:?}"),
+            );
         }
     }
 }

@@ -36,21 +36,39 @@ impl Watched {
         Self::on(integration_tests::builder(), set_up)
     }
 
-    pub fn on(builder: ContextBuilder, set_up: impl FnOnce(ContextBuilder, &Path) -> ContextBuilder) -> Self {
-        let (folder, attempts) = (Arc::new(tempfile::tempdir().unwrap()), Arc::<Mutex<Vec<Attempt>>>::default());
-        let (heard, is_on_cluster) = (attempts.clone(), integration_tests::is_on_cluster());
-        let builder = builder.threads(2).memory(1 << 30).local_dir(folder.path()).listener(move |event| {
-            if let Event::TaskEnded { task, figures, error, .. } = event
-                && !(is_on_cluster && integration_tests::was_cancelled(event))
-            {
-                heard.lock().unwrap().push(Attempt {
-                    task: task.clone(),
-                    figures: *figures,
-                    has_failed: error.is_some(),
-                });
-            }
-        });
-        Self { context: set_up(builder, folder.path()).build().unwrap(), attempts, folder }
+    pub fn on(
+        builder: ContextBuilder,
+        set_up: impl FnOnce(ContextBuilder, &Path) -> ContextBuilder,
+    ) -> Self {
+        let folder = Arc::new(tempfile::tempdir().unwrap());
+        let attempts = Arc::<Mutex<Vec<Attempt>>>::default();
+        let heard = attempts.clone();
+        let is_on_cluster = integration_tests::is_on_cluster();
+        let builder = builder
+            .threads(2)
+            .memory(1 << 30)
+            .local_dir(folder.path())
+            .listener(move |event| {
+                if let Event::TaskEnded {
+                    task,
+                    figures,
+                    error,
+                    ..
+                } = event
+                    && !(is_on_cluster && integration_tests::was_cancelled(event))
+                {
+                    heard.lock().unwrap().push(Attempt {
+                        task: task.clone(),
+                        figures: *figures,
+                        has_failed: error.is_some(),
+                    });
+                }
+            });
+        Self {
+            context: set_up(builder, folder.path()).build().unwrap(),
+            attempts,
+            folder,
+        }
     }
 
     /// The attempts that have ended since the last call.
@@ -60,7 +78,11 @@ impl Watched {
 
     /// How many attempts each stage has had since the last call, in the order of the stages.
     pub fn attempts_by_stage(&self) -> Vec<usize> {
-        let mut stages: Vec<u64> = self.attempts().iter().map(|attempt| attempt.task.stage).collect();
+        let mut stages: Vec<u64> = self
+            .attempts()
+            .iter()
+            .map(|attempt| attempt.task.stage)
+            .collect();
         stages.sort_unstable();
         stages.chunk_by(PartialEq::eq).map(<[u64]>::len).collect()
     }
@@ -81,22 +103,45 @@ impl Deref for Watched {
 /// Executors free what has been dropped a moment later.
 pub fn eventually(is_so: impl Fn() -> bool) -> bool {
     let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
-    (0..if integration_tests::is_on_cluster() { 3000 } else { 0 }).take_while(|_| !is_so()).for_each(|_| pause());
+    (0..if integration_tests::is_on_cluster() {
+        3000
+    } else {
+        0
+    })
+        .take_while(|_| !is_so())
+        .for_each(|_| pause());
     is_so()
 }
 
 pub fn block_files(parent: &Path) -> Vec<PathBuf> {
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = |folder: &Path| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
     let files = entries(parent).flat_map(|scratch| entries(&scratch));
-    files.filter(|file| file.file_name().unwrap().to_str().unwrap().starts_with("blocks-")).collect()
+    files
+        .filter(|file| {
+            file.file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .starts_with("blocks-")
+        })
+        .collect()
 }
 
 /// Changes one byte, at this fraction of the file's length.
 pub fn corrupt(file: &Path, at: f64) {
     use std::os::unix::fs::FileExt;
     // The file may have been freed, or be empty so far.
-    let Ok(file) = fs::File::options().read(true).write(true).open(file) else { return };
-    let (mut byte, at) = ([0], (file.metadata().unwrap().len() as f64 * at) as u64);
+    let Ok(file) = fs::File::options().read(true).write(true).open(file) else {
+        return;
+    };
+    let mut byte = [0];
+    let at = (file.metadata().unwrap().len() as f64 * at) as u64;
     if file.read_exact_at(&mut byte, at).is_ok() {
         file.write_all_at(&[byte[0].wrapping_add(101)], at).unwrap();
     }

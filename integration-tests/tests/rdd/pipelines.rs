@@ -44,7 +44,8 @@ fn mix(a: u64, b: u64) -> u64 {
 
 fn groups(rows: &[Pair]) -> BTreeMap<u32, Vec<u64>> {
     let mut groups = BTreeMap::<u32, Vec<u64>>::new();
-    rows.iter().for_each(|(key, value)| groups.entry(*key).or_default().push(*value));
+    rows.iter()
+        .for_each(|(key, value)| groups.entry(*key).or_default().push(*value));
     groups
 }
 
@@ -58,15 +59,25 @@ fn either(left: Option<u64>, right: Option<u64>) -> u64 {
 }
 
 fn joined(left: &[Pair], right: &[Pair], keeps_left: bool, keeps_right: bool) -> Vec<Pair> {
-    let (lefts, rights, mut rows) = (groups(left), groups(right), Vec::new());
+    let lefts = groups(left);
+    let rights = groups(right);
+    let mut rows = Vec::new();
     for &(key, value) in left {
         match rights.get(&key) {
-            Some(others) => rows.extend(others.iter().map(|other| (key, either(Some(value), Some(*other))))),
+            Some(others) => rows.extend(
+                others
+                    .iter()
+                    .map(|other| (key, either(Some(value), Some(*other)))),
+            ),
             None => rows.extend(keeps_left.then_some((key, either(Some(value), None)))),
         }
     }
-    let unmatched = right.iter().filter(|(key, _)| keeps_right && !lefts.contains_key(key));
-    rows.into_iter().chain(unmatched.map(|&(key, value)| (key, either(None, Some(value))))).collect()
+    let unmatched = right
+        .iter()
+        .filter(|(key, _)| keeps_right && !lefts.contains_key(key));
+    rows.into_iter()
+        .chain(unmatched.map(|&(key, value)| (key, either(None, Some(value)))))
+        .collect()
 }
 
 const STEPS: usize = 36;
@@ -74,13 +85,32 @@ const PERSIST: usize = 34;
 
 /// Applies step number `step` to `a`, and to `b` if it takes two. `None` if it does not suit them.
 fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Option<Case> {
-    let (rdd, rows, n, seed) = (&a.rdd, || a.rows.iter().copied(), random.usize(1..6), random.u64(..));
-    let narrow = |rdd, rows| Case { rdd, rows, is_ordered: a.is_ordered };
-    let wide = |rdd, rows| Case { rdd, rows, is_ordered: false };
-    let by_key = |f: fn(&[u64]) -> u64| groups(&a.rows).iter().map(|(key, values)| (*key, f(values))).collect();
+    let rdd = &a.rdd;
+    let rows = || a.rows.iter().copied();
+    let n = random.usize(1..6);
+    let seed = random.u64(..);
+    let narrow = |rdd, rows| Case {
+        rdd,
+        rows,
+        is_ordered: a.is_ordered,
+    };
+    let wide = |rdd, rows| Case {
+        rdd,
+        rows,
+        is_ordered: false,
+    };
+    let by_key = |f: fn(&[u64]) -> u64| {
+        groups(&a.rows)
+            .iter()
+            .map(|(key, values)| (*key, f(values)))
+            .collect()
+    };
     let set = |case: &Case| case.rows.iter().copied().collect::<BTreeSet<_>>();
     let sizes = groups(&b.rows);
-    let is_joinable = rows().map(|(key, _)| sizes.get(&key).map_or(1, Vec::len)).sum::<usize>() < 20_000;
+    let is_joinable = rows()
+        .map(|(key, _)| sizes.get(&key).map_or(1, Vec::len))
+        .sum::<usize>()
+        < 20_000;
     Some(match step {
         0 => narrow(
             rdd.map(|(k, v)| (v as u32, mix(k.into(), v))),
@@ -98,74 +128,144 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
             let f = |(k, v): Pair| (k % 5 > 0).then_some((k / 2, v));
             narrow(rdd.filter_map(f), rows().filter_map(f).collect())
         }
-        4 => narrow(rdd.map_values(|v| v / 3), rows().map(|(k, v)| (k, v / 3)).collect()),
+        4 => narrow(
+            rdd.map_values(|v| v / 3),
+            rows().map(|(k, v)| (k, v / 3)).collect(),
+        ),
         5 => narrow(
             rdd.flat_map_values(|v| v..v + v % 3),
-            rows().flat_map(|(k, v)| (v..v + v % 3).map(move |v| (k, v))).collect(),
+            rows()
+                .flat_map(|(k, v)| (v..v + v % 3).map(move |v| (k, v)))
+                .collect(),
         ),
-        6 => narrow(rdd.values().key_by(|v| (v % 90) as u32), rows().map(|(_, v)| ((v % 90) as u32, v)).collect()),
+        6 => narrow(
+            rdd.values().key_by(|v| (v % 90) as u32),
+            rows().map(|(_, v)| ((v % 90) as u32, v)).collect(),
+        ),
         7 => narrow(
             rdd.map_partitions(|pairs| pairs.map(|(k, v)| (k + 1, v))),
             rows().map(|(k, v)| (k + 1, v)).collect(),
         ),
-        8 => narrow(rdd.glom().try_flat_map(Ok::<_, String>).coalesce(n), a.rows.clone()),
+        8 => narrow(
+            rdd.glom().try_flat_map(Ok::<_, String>).coalesce(n),
+            a.rows.clone(),
+        ),
         9 => Case {
             rdd: rdd.union(&b.rdd),
             rows: [&a.rows[..], &b.rows].concat(),
             is_ordered: a.is_ordered && b.is_ordered,
         },
-        10 if a.is_ordered => {
-            narrow(rdd.keys().zip(&rdd.values().map(|v| v + 1)), rows().map(|(k, v)| (k, v + 1)).collect())
-        }
-        11 if a.is_ordered => narrow(rdd.keys().zip_with_index(), rows().map(|(k, _)| k).zip(0..).collect()),
+        10 if a.is_ordered => narrow(
+            rdd.keys().zip(&rdd.values().map(|v| v + 1)),
+            rows().map(|(k, v)| (k, v + 1)).collect(),
+        ),
+        11 if a.is_ordered => narrow(
+            rdd.keys().zip_with_index(),
+            rows().map(|(k, _)| k).zip(0..).collect(),
+        ),
         12 => {
             let [first, second] = rdd.random_split([1.0, 2.0], seed);
             wide(first.union(&second.sample(1.0, seed)), a.rows.clone())
         }
         13 => {
-            let pairs = rdd.cartesian(&cx.range(0..2, n.min(2))).map(|((k, v), i)| (k, v + i as u64));
-            wide(pairs, rows().flat_map(|(k, v)| [(k, v), (k, v + 1)]).collect())
+            let pairs = rdd
+                .cartesian(&cx.range(0..2, n.min(2)))
+                .map(|((k, v), i)| (k, v + i as u64));
+            wide(
+                pairs,
+                rows().flat_map(|(k, v)| [(k, v), (k, v + 1)]).collect(),
+            )
         }
         14 => {
-            let parse = |line: String| line.parse::<u64>().map(|number| ((number >> 32) as u32, number as u32 as u64));
-            let piped = rdd.map(|(k, v)| u64::from(k) << 32 | v).coalesce(2).pipe(["cat"]).try_map(parse);
+            let parse = |line: String| {
+                line.parse::<u64>()
+                    .map(|number| ((number >> 32) as u32, number as u32 as u64))
+            };
+            let piped = rdd
+                .map(|(k, v)| u64::from(k) << 32 | v)
+                .coalesce(2)
+                .pipe(["cat"])
+                .try_map(parse);
             narrow(piped, a.rows.clone())
         }
-        15 => wide(rdd.reduce_by_key(|x, y| x + y), by_key(|values| values.iter().sum())),
-        16 => wide(rdd.fold_by_key(0, u64::max).set_parallelism(n), by_key(|values| *values.iter().max().unwrap())),
-        17 => wide(rdd.aggregate_by_key(0, |count, _| count + 1, |x, y| x + y), by_key(|values| values.len() as u64)),
+        15 => wide(
+            rdd.reduce_by_key(|x, y| x + y),
+            by_key(|values| values.iter().sum()),
+        ),
+        16 => wide(
+            rdd.fold_by_key(0, u64::max).set_parallelism(n),
+            by_key(|values| *values.iter().max().unwrap()),
+        ),
+        17 => wide(
+            rdd.aggregate_by_key(0, |count, _| count + 1, |x, y| x + y),
+            by_key(|values| values.len() as u64),
+        ),
         18 => {
-            let lists = rdd.combine_by_key(|v| vec![v], |list, v| [list, vec![v]].concat(), |x, y| [x, y].concat());
+            let lists = rdd.combine_by_key(
+                |v| vec![v],
+                |list, v| [list, vec![v]].concat(),
+                |x, y| [x, y].concat(),
+            );
             wide(lists.map_values(|values| digest(&values)), by_key(digest))
         }
-        19 => wide(rdd.group_by_key().map_values(|values| digest(&values)), by_key(digest)),
-        20 => wide(rdd.group_by(|(k, _)| k % 9).set_parallelism(n).flat_map(|(_, pairs)| pairs), a.rows.clone()),
+        19 => wide(
+            rdd.group_by_key().map_values(|values| digest(&values)),
+            by_key(digest),
+        ),
+        20 => wide(
+            rdd.group_by(|(k, _)| k % 9)
+                .set_parallelism(n)
+                .flat_map(|(_, pairs)| pairs),
+            a.rows.clone(),
+        ),
         21 => {
-            let (lefts, both) = (groups(&a.rows), rdd.cogroup(&b.rdd));
-            let of = |side: &BTreeMap<u32, Vec<u64>>, key| side.get(key).map_or(0, |values| digest(values));
+            let lefts = groups(&a.rows);
+            let both = rdd.cogroup(&b.rdd);
+            let of = |side: &BTreeMap<u32, Vec<u64>>, key| {
+                side.get(key).map_or(0, |values| digest(values))
+            };
             let keys: BTreeSet<&u32> = lefts.keys().chain(sizes.keys()).collect();
-            let rows = keys.into_iter().map(|key| (*key, mix(of(&lefts, key), of(&sizes, key)))).collect();
+            let rows = keys
+                .into_iter()
+                .map(|key| (*key, mix(of(&lefts, key), of(&sizes, key))))
+                .collect();
             wide(both.map_values(|(x, y)| mix(digest(&x), digest(&y))), rows)
         }
-        22 if is_joinable => {
-            wide(rdd.join(&b.rdd).map_values(|(x, y)| mix(x, y)), joined(&a.rows, &b.rows, false, false))
-        }
+        22 if is_joinable => wide(
+            rdd.join(&b.rdd).map_values(|(x, y)| mix(x, y)),
+            joined(&a.rows, &b.rows, false, false),
+        ),
         23 if is_joinable => {
-            let rdd = rdd.left_outer_join(&b.rdd).set_parallelism(n).map_values(|(x, y)| either(Some(x), y));
+            let rdd = rdd
+                .left_outer_join(&b.rdd)
+                .set_parallelism(n)
+                .map_values(|(x, y)| either(Some(x), y));
             wide(rdd, joined(&a.rows, &b.rows, true, false))
         }
         24 if is_joinable => wide(
-            rdd.right_outer_join(&b.rdd).map_values(|(x, y)| either(x, Some(y))),
+            rdd.right_outer_join(&b.rdd)
+                .map_values(|(x, y)| either(x, Some(y))),
             joined(&a.rows, &b.rows, false, true),
         ),
-        25 if is_joinable => {
-            wide(rdd.full_outer_join(&b.rdd).map_values(|(x, y)| either(x, y)), joined(&a.rows, &b.rows, true, true))
-        }
+        25 if is_joinable => wide(
+            rdd.full_outer_join(&b.rdd)
+                .map_values(|(x, y)| either(x, y)),
+            joined(&a.rows, &b.rows, true, true),
+        ),
         26 => wide(rdd.distinct(), set(a).into_iter().collect()),
-        27 => wide(rdd.intersection(&b.rdd), set(a).intersection(&set(b)).copied().collect()),
+        27 => wide(
+            rdd.intersection(&b.rdd),
+            set(a).intersection(&set(b)).copied().collect(),
+        ),
         28 => {
-            let (others, odd) = (set(b), b.rdd.filter(|(_, v)| v % 2 == 1));
-            wide(rdd.subtract(&odd), rows().filter(|pair| pair.1 % 2 == 0 || !others.contains(pair)).collect())
+            let others = set(b);
+            let odd = b.rdd.filter(|(_, v)| v % 2 == 1);
+            wide(
+                rdd.subtract(&odd),
+                rows()
+                    .filter(|pair| pair.1 % 2 == 0 || !others.contains(pair))
+                    .collect(),
+            )
         }
         29 => Case {
             rdd: rdd.sort_by_descending(|pair| *pair),
@@ -185,8 +285,15 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
             rows.sort_by_key(|(key, _)| (*key as usize % n, *key));
             narrow(rdd.repartition_and_sort_within_partitions(Modulo(n)), rows)
         }
-        PERSIST => narrow(rdd.persist([Storage::Memory, Storage::MemoryAndDisk, Storage::Disk][n % 3]), a.rows.clone()),
-        35 => narrow(rdd.checkpoint(cx.folder.path().join(seed.to_string())).unwrap(), a.rows.clone()),
+        PERSIST => narrow(
+            rdd.persist([Storage::Memory, Storage::MemoryAndDisk, Storage::Disk][n % 3]),
+            a.rows.clone(),
+        ),
+        35 => narrow(
+            rdd.checkpoint(cx.folder.path().join(seed.to_string()))
+                .unwrap(),
+            a.rows.clone(),
+        ),
         _ => return None,
     })
 }
@@ -194,16 +301,25 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
 /// Gives the attempts that ran.
 fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
     let seeds = std::env::var("FATWOOD_TEST_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
-    let (mut attempts, mut used) = (Vec::new(), BTreeSet::new());
+    let mut attempts = Vec::new();
+    let mut used = BTreeSet::new();
     for seed in 0..seeds {
-        let (cx, mut random) = (context(seed), Rng::with_seed(seed));
+        let cx = context(seed);
+        let mut random = Rng::with_seed(seed);
         let mut source = || {
-            let (length, keys) =
-                (*random.choice(&[0, 5, 2500, 2500, 2500]).unwrap(), *random.choice(&[3, 900, 5000]).unwrap());
-            let rows: Vec<Pair> = (0..length).map(|_| (random.u32(..keys), random.u64(..1000))).collect();
-            Case { rdd: cx.parallelize(rows.clone(), random.usize(1..5)), rows, is_ordered: true }
+            let length = *random.choice(&[0, 5, 2500, 2500, 2500]).unwrap();
+            let keys = *random.choice(&[3, 900, 5000]).unwrap();
+            let rows: Vec<Pair> = (0..length)
+                .map(|_| (random.u32(..keys), random.u64(..1000)))
+                .collect();
+            Case {
+                rdd: cx.parallelize(rows.clone(), random.usize(1..5)),
+                rows,
+                is_ordered: true,
+            }
         };
-        let (mut cases, mut steps) = (vec![source(), source()], Vec::new());
+        let mut cases = vec![source(), source()];
+        let mut steps = Vec::new();
         while steps.len() < 6 {
             // The first step goes by the seed, so that every one is tried.
             let step = if used.contains(&(seed as usize % STEPS)) || random.u8(..50) == 0 {
@@ -211,8 +327,11 @@ fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
             } else {
                 seed as usize % STEPS
             };
-            let (a, b) = (&cases[cases.len() - 1], &cases[random.usize(..cases.len())]);
-            if let Some(case) = apply(step, a, b, &mut random, &cx).filter(|case| case.rows.len() < 25_000) {
+            let a = &cases[cases.len() - 1];
+            let b = &cases[random.usize(..cases.len())];
+            if let Some(case) =
+                apply(step, a, b, &mut random, &cx).filter(|case| case.rows.len() < 25_000)
+            {
                 cases.push(case);
                 steps.push(step);
                 used.insert(step);
@@ -221,13 +340,20 @@ fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
         // The last comes twice, since a second action reuses shuffles and the cache.
         for case in [&cases[7], &cases[4], &cases[7]] {
             let arranged = |rows| if case.is_ordered { rows } else { sorted(rows) };
-            let found = case.rdd.collect().unwrap_or_else(|error| panic!("seed {seed}, steps {steps:?}: {error}"));
-            assert!(arranged(found) == arranged(case.rows.clone()), "seed {seed}, steps {steps:?}");
+            let found = case
+                .rdd
+                .collect()
+                .unwrap_or_else(|error| panic!("seed {seed}, steps {steps:?}: {error}"));
+            assert!(
+                arranged(found) == arranged(case.rows.clone()),
+                "seed {seed}, steps {steps:?}"
+            );
         }
         let mut own = cx.attempts();
         if steps.contains(&PERSIST) {
             // What it was asked to keep on disk is no spill.
-            own.iter_mut().for_each(|attempt| attempt.figures.disk_bytes_written = 0);
+            own.iter_mut()
+                .for_each(|attempt| attempt.figures.disk_bytes_written = 0);
         }
         attempts.extend(own);
     }
@@ -236,22 +362,42 @@ fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
 }
 
 fn in_memory() {
-    let codec = |seed| if seed % 4 == 0 { Codec::SelfDescribing } else { Codec::Compact };
+    let codec = |seed| {
+        if seed % 4 == 0 {
+            Codec::SelfDescribing
+        } else {
+            Codec::Compact
+        }
+    };
     let attempts = check(|seed| Watched::with(|builder, _| builder.codec(codec(seed))));
-    assert!(attempts.iter().all(|attempt| attempt.figures.disk_bytes_written == 0 && !attempt.has_failed));
+    assert!(
+        attempts
+            .iter()
+            .all(|attempt| attempt.figures.disk_bytes_written == 0 && !attempt.has_failed)
+    );
     assert_eq!(
-        attempts.iter().any(|attempt| attempt.figures.remote_bytes_read > 0),
+        attempts
+            .iter()
+            .any(|attempt| attempt.figures.remote_bytes_read > 0),
         integration_tests::is_on_cluster()
     );
 }
 
 fn in_strict_mode() {
-    assert!(check(|_| Watched::with(|builder, _| builder.master("local-strict"))).iter().all(|run| !run.has_failed));
+    assert!(
+        check(|_| Watched::with(|builder, _| builder.master("local-strict")))
+            .iter()
+            .all(|run| !run.has_failed)
+    );
 }
 
 fn with_a_tiny_budget() {
     let attempts = check(|_| Watched::with(|builder, _| builder.memory(40_000)));
-    assert!(attempts.iter().any(|attempt| attempt.figures.disk_bytes_written > 0));
+    assert!(
+        attempts
+            .iter()
+            .any(|attempt| attempt.figures.disk_bytes_written > 0)
+    );
     assert!(attempts.iter().all(|attempt| !attempt.has_failed));
 }
 
@@ -260,27 +406,41 @@ fn with_a_tiny_budget() {
 fn with_failed_tasks_and_damaged_blocks() {
     let attempts = check(|seed| {
         Watched::with(|builder, folder| {
-            let (folder, state) = (folder.to_owned(), Mutex::new((Rng::with_seed(seed), 12)));
-            builder.memory(150_000).shuffle_to_disk(true).attempts(30).faults(move |_| {
-                let (random, damage_left) = &mut *state.lock().unwrap();
-                match (random.u8(..10), random.choice(block_files(&folder)).filter(|_| *damage_left > 0)) {
-                    (0, _) => return Some(Fault::AtStart),
-                    (1, _) => return Some(Fault::AtEnd),
-                    (2, Some(file)) => drop(fs::remove_file(file)),
-                    (3, Some(file)) => corrupt(&file, random.f64()),
-                    _ => return None,
-                }
-                *damage_left -= 1;
-                None
-            })
+            let folder = folder.to_owned();
+            let state = Mutex::new((Rng::with_seed(seed), 12));
+            builder
+                .memory(150_000)
+                .shuffle_to_disk(true)
+                .attempts(30)
+                .faults(move |_| {
+                    let (random, damage_left) = &mut *state.lock().unwrap();
+                    match (
+                        random.u8(..10),
+                        random
+                            .choice(block_files(&folder))
+                            .filter(|_| *damage_left > 0),
+                    ) {
+                        (0, _) => return Some(Fault::AtStart),
+                        (1, _) => return Some(Fault::AtEnd),
+                        (2, Some(file)) => drop(fs::remove_file(file)),
+                        (3, Some(file)) => corrupt(&file, random.f64()),
+                        _ => return None,
+                    }
+                    *damage_left -= 1;
+                    None
+                })
         })
     });
     assert!(attempts.iter().any(|attempt| attempt.has_failed));
 }
 
 fn with_killed_executors() {
-    let attempts =
-        check(|seed| Watched::on(integration_tests::with_kills(3 + seed as usize % 7, 3), |builder, _| builder));
+    let attempts = check(|seed| {
+        Watched::on(
+            integration_tests::with_kills(3 + seed as usize % 7, 3),
+            |builder, _| builder,
+        )
+    });
     assert!(attempts.iter().any(|attempt| attempt.has_failed));
 }
 

@@ -17,14 +17,31 @@ fn on_disk() -> Watched {
 fn a_task_is_tried_four_times_and_its_error_names_its_step() -> Result<()> {
     static CALLS: AtomicU32 = AtomicU32::new(0);
     let cx = Watched::new();
-    let flaky = cx.range(0..1, 1).try_map(|n| if CALLS.fetch_add(1, SeqCst) < 3 { Err("not yet") } else { Ok(n) });
+    let flaky = cx.range(0..1, 1).try_map(|n| {
+        if CALLS.fetch_add(1, SeqCst) < 3 {
+            Err("not yet")
+        } else {
+            Ok(n)
+        }
+    });
     assert_eq!((flaky.collect()?, cx.attempts().len()), (vec![0], 4));
 
-    let (line, broken) = (line!(), cx.range(0..9, 3).map(|n| if n == 7 { panic!("boom at {n}") } else { n }));
-    let error = broken.map(|n| n + 1).coalesce(1).repartition(2).count().unwrap_err();
+    let line = line!();
+    let broken = cx
+        .range(0..9, 3)
+        .map(|n| if n == 7 { panic!("boom at {n}") } else { n });
+    let error = broken
+        .map(|n| n + 1)
+        .coalesce(1)
+        .repartition(2)
+        .count()
+        .unwrap_err();
     assert!(matches!(error, Error::Task { attempts: 4, .. }));
     assert!(
-        error.to_string().starts_with(&format!("map at {}:{line}, partition 2: panicked: boom at 7", file!())),
+        error.to_string().starts_with(&format!(
+            "map at {}:{line}, partition 2: panicked: boom at 7",
+            file!()
+        )),
         "{error}"
     );
     assert_eq!(cx.range(0..9, 3).count()?, 9);
@@ -33,16 +50,30 @@ fn a_task_is_tried_four_times_and_its_error_names_its_step() -> Result<()> {
 
 fn a_closure_never_takes_part_of_a_partition_for_all_of_it() {
     static COMMITS: AtomicU32 = AtomicU32::new(0);
-    let broken = Watched::new().range(0..5000, 1).try_filter(|n| if *n < 4000 { Ok(true) } else { Err("bad") });
-    let error = broken.for_each_partition(|records| _ = COMMITS.fetch_add(records.count() as u32, SeqCst)).unwrap_err();
-    assert!(error.to_string().starts_with("try_filter at") && COMMITS.load(SeqCst) == 0, "{error}");
+    let broken = Watched::new()
+        .range(0..5000, 1)
+        .try_filter(|n| if *n < 4000 { Ok(true) } else { Err("bad") });
+    let error = broken
+        .for_each_partition(|records| _ = COMMITS.fetch_add(records.count() as u32, SeqCst))
+        .unwrap_err();
+    assert!(
+        error.to_string().starts_with("try_filter at") && COMMITS.load(SeqCst) == 0,
+        "{error}"
+    );
 }
 
 fn only_the_lost_map_output_is_computed_again() -> Result<()> {
-    let damages: [fn(&std::path::Path); 2] = [|file| fs::remove_file(file).unwrap(), |file| corrupt(file, 0.5)];
+    let damages: [fn(&std::path::Path); 2] = [
+        |file| fs::remove_file(file).unwrap(),
+        |file| corrupt(file, 0.5),
+    ];
     for damage in damages {
         let cx = on_disk();
-        let sums = cx.range(0..1000, 4).key_by(|n| n % 100).reduce_by_key(|a, b| a + b).set_parallelism(2);
+        let sums = cx
+            .range(0..1000, 4)
+            .key_by(|n| n % 100)
+            .reduce_by_key(|a, b| a + b)
+            .set_parallelism(2);
         let expected = sorted(sums.collect()?);
         assert_eq!(cx.attempts_by_stage(), [4, 2]);
         sums.count()?;
@@ -60,13 +91,22 @@ fn only_the_lost_map_output_is_computed_again() -> Result<()> {
 fn round_robin_under_retry_loses_and_repeats_nothing() -> Result<()> {
     static RUNS: AtomicU32 = AtomicU32::new(0);
     let cx = Watched::with(|builder, folder| {
-        let (folder, has_struck) = (folder.to_owned(), AtomicU32::new(0));
-        builder.shuffle_to_disk(true).threads(1).faults(move |task| {
-            if &*task.stage_name == "map" && task.partition == 1 && has_struck.fetch_add(1, SeqCst) == 0 {
-                crate::harness::block_files(&folder).iter().for_each(|file| fs::remove_file(file).unwrap());
-            }
-            None
-        })
+        let folder = folder.to_owned();
+        let has_struck = AtomicU32::new(0);
+        builder
+            .shuffle_to_disk(true)
+            .threads(1)
+            .faults(move |task| {
+                if &*task.stage_name == "map"
+                    && task.partition == 1
+                    && has_struck.fetch_add(1, SeqCst) == 0
+                {
+                    crate::harness::block_files(&folder)
+                        .iter()
+                        .for_each(|file| fs::remove_file(file).unwrap());
+                }
+                None
+            })
     });
     let rotated = cx.range(0..1000, 2).distinct().map_partitions(|numbers| {
         let mut numbers = sorted(numbers.collect());
@@ -74,10 +114,13 @@ fn round_robin_under_retry_loses_and_repeats_nothing() -> Result<()> {
         numbers
     });
     let total = cx.accumulator(0);
-    let dealt = rotated.repartition(3).cache().map_with(total.clone(), |total, n| {
-        total.add(n);
-        n
-    });
+    let dealt = rotated
+        .repartition(3)
+        .cache()
+        .map_with(total.clone(), |total, n| {
+            total.add(n);
+            n
+        });
     assert!(sorted(dealt.collect()?).into_iter().eq(0..1000));
     assert!(RUNS.load(SeqCst) > 2);
     assert_eq!(total.value(), (0..1000).sum::<i64>());
@@ -86,7 +129,9 @@ fn round_robin_under_retry_loses_and_repeats_nothing() -> Result<()> {
 
 fn an_accumulator_counts_each_task_once() -> Result<()> {
     let cx = Watched::with(|builder, _| {
-        builder.shuffle_to_disk(true).faults(|task| (task.attempt == 0).then_some(Fault::AtEnd))
+        builder
+            .shuffle_to_disk(true)
+            .faults(|task| (task.attempt == 0).then_some(Fault::AtEnd))
     });
     let seen = cx.accumulator(1000_u64);
     let counted = cx.range(0..100, 4).map_with(seen.clone(), |seen, n| {
@@ -95,12 +140,17 @@ fn an_accumulator_counts_each_task_once() -> Result<()> {
     });
     let dealt = counted.repartition(2);
     assert_eq!((dealt.count()?, seen.value()), (100, 1100));
-    cx.block_files().iter().for_each(|file| fs::remove_file(file).unwrap());
+    cx.block_files()
+        .iter()
+        .for_each(|file| fs::remove_file(file).unwrap());
     assert_eq!((dealt.count()?, seen.value()), (100, 1100));
 
     // A failed attempt must not leave its partition in the cache, or its retry would count nothing.
     let cached = counted.cache();
-    assert_eq!((cached.count()?, cached.count()?, seen.value()), (100, 100, 1200));
+    assert_eq!(
+        (cached.count()?, cached.count()?, seen.value()),
+        (100, 100, 1200)
+    );
     Ok(())
 }
 
@@ -117,19 +167,40 @@ fn dropping_the_last_handle_frees_files_and_memory() -> Result<()> {
 }
 
 fn a_scratch_folder_that_cannot_be_written_is_a_clear_error() {
-    let cx = Watched::with(|builder, _| builder.shuffle_to_disk(true).local_dir("/dev/full/scratch"));
-    let message = cx.range(0..9, 2).repartition(2).count().unwrap_err().to_string();
-    assert!(message.contains("cannot write shuffle and spill files in /dev/full/scratch"), "{message}");
+    let cx =
+        Watched::with(|builder, _| builder.shuffle_to_disk(true).local_dir("/dev/full/scratch"));
+    let message = cx
+        .range(0..9, 2)
+        .repartition(2)
+        .count()
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("cannot write shuffle and spill files in /dev/full/scratch"),
+        "{message}"
+    );
 }
 
 fn a_piped_program_may_stop_reading_and_may_fail() -> Result<()> {
     let numbers = Watched::new().range(0..200_000, 2);
-    assert_eq!(numbers.pipe(["head", "-n", "1"]).collect()?, ["0", "100000"]);
+    assert_eq!(
+        numbers.pipe(["head", "-n", "1"]).collect()?,
+        ["0", "100000"]
+    );
     assert_eq!(numbers.pipe(["cat"]).count()?, 200_000);
-    let messages = [vec!["sh", "-c", "echo no licence >&2; exit 3"], vec!["no-such-program"]]
-        .map(|command| numbers.pipe(command).count().unwrap_err().to_string());
-    assert!(messages[0].contains("exit status: 3: no licence") && messages[1].contains("cannot start"), "{messages:?}");
-    assert_eq!(BTreeSet::from_iter(numbers.pipe(["echo", "$HOME;"]).collect()?), ["$HOME;".to_owned()].into());
+    let messages = [
+        vec!["sh", "-c", "echo no licence >&2; exit 3"],
+        vec!["no-such-program"],
+    ]
+    .map(|command| numbers.pipe(command).count().unwrap_err().to_string());
+    assert!(
+        messages[0].contains("exit status: 3: no licence") && messages[1].contains("cannot start"),
+        "{messages:?}"
+    );
+    assert_eq!(
+        BTreeSet::from_iter(numbers.pipe(["echo", "$HOME;"]).collect()?),
+        ["$HOME;".to_owned()].into()
+    );
     Ok(())
 }
 

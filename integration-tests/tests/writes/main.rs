@@ -21,12 +21,20 @@ fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (storage, is_on_s3) in [("disk", false), ("s3", true)] {
         for subject in [Subject::Folder, Subject::Table] {
-            for fault in [FaultKind::Kill, FaultKind::Pause, FaultKind::FailOnce, FaultKind::FailFromThen] {
+            for fault in [
+                FaultKind::Kill,
+                FaultKind::Pause,
+                FaultKind::FailOnce,
+                FaultKind::FailFromThen,
+            ] {
                 let seed = trials.len() as u64;
-                trials.push(Trial::test(format!("{storage}::{subject:?}::{fault:?}").to_lowercase(), move || {
-                    rounds::run(seed, is_on_s3, subject, fault);
-                    Ok(())
-                }));
+                trials.push(Trial::test(
+                    format!("{storage}::{subject:?}::{fault:?}").to_lowercase(),
+                    move || {
+                        rounds::run(seed, is_on_s3, subject, fault);
+                        Ok(())
+                    },
+                ));
             }
         }
     }

@@ -40,7 +40,15 @@ impl Subject {
         use Kind::*;
         match self {
             Self::Folder => &[Append, Overwrite, OverwritePartitions, Truncate],
-            Self::Table => &[Append, Overwrite, OverwritePartitions, OverwriteOne, Truncate, Replace, Drop],
+            Self::Table => &[
+                Append,
+                Overwrite,
+                OverwritePartitions,
+                OverwriteOne,
+                Truncate,
+                Replace,
+                Drop,
+            ],
         }
     }
 }
@@ -55,7 +63,9 @@ impl Write {
         match self.kind {
             Kind::Append => {}
             Kind::Overwrite | Kind::Truncate | Kind::Replace => rows.clear(),
-            Kind::OverwritePartitions => rows.retain(|(_, old)| self.rows.iter().all(|(_, new)| new != old)),
+            Kind::OverwritePartitions => {
+                rows.retain(|(_, old)| self.rows.iter().all(|(_, new)| new != old))
+            }
             Kind::OverwriteOne => rows.retain(|(_, partition)| *partition != 1),
             Kind::Drop => return Some(None),
         }

@@ -27,14 +27,29 @@ impl Place {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("bucket")).unwrap();
         let peers = std::env::var("FATWOOD_TEST_PEERS").ok().map(|words| {
-            let (python, engines) = words.split_once(' ').expect("a Python and some engines are named");
+            let (python, engines) = words
+                .split_once(' ')
+                .expect("a Python and some engines are named");
             let mut command = Command::new(python);
-            command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/writes/peers.py")).args(engines.split(' '));
-            let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            command
+                .arg(concat!(
+                    env!("CARGO_MANIFEST_DIR"),
+                    "/tests/writes/peers.py"
+                ))
+                .args(engines.split(' '));
+            let mut child = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
             let answers = BufReader::new(child.stdout.take().unwrap());
             (child, answers)
         });
-        Self { store: is_on_s3.then(|| Store::s3(folder.path(), Troubles::default())), folder, peers }
+        Self {
+            store: is_on_s3.then(|| Store::s3(folder.path(), Troubles::default())),
+            folder,
+            peers,
+        }
     }
 
     pub fn worker(&self) -> Worker {
@@ -55,17 +70,26 @@ impl Place {
 
     /// Checks that it holds nothing but the data of `state` and an empty `_SUCCESS`, and that other engines read that.
     pub fn check_settled(&mut self, subject: Subject, state: &State) {
-        let above = if subject == Subject::Table { self.root().join("house/tables") } else { self.root() };
+        let above = if subject == Subject::Table {
+            self.root().join("house/tables")
+        } else {
+            self.root()
+        };
         let outputs = children(&above);
         assert_eq!(outputs.len(), usize::from(state.is_some()), "{outputs:?}");
-        let (Some(output), Some(rows)) = (outputs.first(), state) else { return };
+        let (Some(output), Some(rows)) = (outputs.first(), state) else {
+            return;
+        };
 
         let mut files = files_beneath(output);
-        let success = files.extract_if(.., |file| *file == output.join("_SUCCESS")).next();
+        let success = files
+            .extract_if(.., |file| *file == output.join("_SUCCESS"))
+            .next();
         assert_eq!(success.map(|file| file.metadata().unwrap().len()), Some(0));
         let is_part = |file: &PathBuf| {
             let name = file.strip_prefix(output).unwrap().to_str().unwrap();
-            name.ends_with(".parquet") && name.starts_with(if rows.is_empty() { "part-empty-" } else { "k=" })
+            name.ends_with(".parquet")
+                && name.starts_with(if rows.is_empty() { "part-empty-" } else { "k=" })
         };
         assert!(!files.is_empty() && files.iter().all(is_part), "{files:?}");
         assert!(!output.join("_fatwood").exists());
@@ -74,9 +98,12 @@ impl Place {
             writeln!(child.stdin.as_ref().unwrap(), "{}", output.display()).unwrap();
             let mut line = String::new();
             answers.read_line(&mut line).unwrap();
-            let found: Vec<(String, Vec<Row>)> = serde_json::from_str(&line).expect("the other engines read it");
+            let found: Vec<(String, Vec<Row>)> =
+                serde_json::from_str(&line).expect("the other engines read it");
             assert!(!found.is_empty());
-            found.iter().for_each(|(engine, theirs)| assert_eq!(theirs, rows, "{engine}"));
+            found
+                .iter()
+                .for_each(|(engine, theirs)| assert_eq!(theirs, rows, "{engine}"));
         }
     }
 }
@@ -89,10 +116,20 @@ impl Drop for Place {
 }
 
 fn children(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 fn files_beneath(folder: &Path) -> Vec<PathBuf> {
-    let beneath = |path: PathBuf| if path.is_dir() { files_beneath(&path) } else { vec![path] };
+    let beneath = |path: PathBuf| {
+        if path.is_dir() {
+            files_beneath(&path)
+        } else {
+            vec![path]
+        }
+    };
     children(folder).into_iter().flat_map(beneath).collect()
 }

@@ -15,9 +15,17 @@ use crate::{
 /// Without `FATWOOD_TEST_EVERY_STEP`, so many steps lie between two that get a fault.
 const STRIDE: usize = 23;
 /// A query whose files are removed under it says one of these.
-const OVERTAKEN: [&str; 3] = ["is gone", "changed while it was being read", "overwritten while it was being listed"];
+const OVERTAKEN: [&str; 3] = [
+    "is gone",
+    "changed while it was being read",
+    "overwritten while it was being listed",
+];
 /// A query for a table or a folder that is not there says one of these.
-const ABSENT: [&str; 3] = ["unknown table", "no such file or folder", "holds no data files"];
+const ABSENT: [&str; 3] = [
+    "unknown table",
+    "no such file or folder",
+    "holds no data files",
+];
 
 struct Rounds {
     random: fastrand::Rng,
@@ -35,15 +43,33 @@ struct Stop<'a>(&'a AtomicBool);
 
 pub fn run(seed: u64, is_on_s3: bool, subject: Subject, kind: FaultKind) {
     let place = Place::new(is_on_s3);
-    let (victim, other, mut reader) = (place.worker(), place.worker(), place.worker());
+    let victim = place.worker();
+    let other = place.worker();
+    let mut reader = place.worker();
     let random = fastrand::Rng::with_seed(seed);
-    let mut rounds = Rounds { random, subject, place, victim, other, state: None, next_id: 0 };
+    let mut rounds = Rounds {
+        random,
+        subject,
+        place,
+        victim,
+        other,
+        state: None,
+        next_id: 0,
+    };
     // The moment after one change is the moment before the next, unless just one request's answer is lost.
     let finest = if kind == FaultKind::FailOnce { 1 } else { 2 };
-    let stride = if std::env::var_os("FATWOOD_TEST_EVERY_STEP").is_some() { finest } else { STRIDE };
+    let stride = if std::env::var_os("FATWOOD_TEST_EVERY_STEP").is_some() {
+        finest
+    } else {
+        STRIDE
+    };
     let mut faults = 0;
     for &write_kind in subject.kinds() {
-        let mut step = if stride == finest { 0 } else { rounds.random.usize(..stride) };
+        let mut step = if stride == finest {
+            0
+        } else {
+            rounds.random.usize(..stride)
+        };
         while rounds.round(write_kind, Fault { kind, step }, &mut reader) {
             step += stride;
             faults += 1;
@@ -64,7 +90,9 @@ impl Rounds {
         {
             self.complete_a_write();
         }
-        let (write, stop, subject) = (self.write(kind), AtomicBool::new(false), self.subject);
+        let write = self.write(kind);
+        let stop = AtomicBool::new(false);
+        let subject = self.subject;
         let mut states = vec![self.state.clone()];
         let (has_met_fault, seen) = thread::scope(|scope| {
             let reading = scope.spawn(|| {
@@ -92,7 +120,10 @@ impl Rounds {
                 Ok(Some(rows)) => states.iter().flatten().any(|state| state == rows),
                 Ok(None) | Err(_) => !only_grows || kind != Kind::Append,
             };
-            assert!(is_right, "{write:?} with {fault:?}: a reader saw {found:?}, and the states were {states:?}");
+            assert!(
+                is_right,
+                "{write:?} with {fault:?}: a reader saw {found:?}, and the states were {states:?}"
+            );
         }
         self.complete_a_write();
         has_met_fault
@@ -100,20 +131,33 @@ impl Rounds {
 
     /// Adds each state that follows to `states`.
     fn suffer(&mut self, write: &Write, fault: Fault, states: &mut Vec<State>) -> bool {
-        let (before, after) = (self.state.clone(), write.apply(&self.state).unwrap());
+        let before = self.state.clone();
+        let after = write.apply(&self.state).unwrap();
         let reply = self.victim.ask(&Request::Write(write.clone(), Some(fault)));
         self.state = read(&mut self.other, self.subject).unwrap();
         states.push(self.state.clone());
         let may_be_undone = !matches!(reply, Reply::Written { error: None, .. });
         let is_right = self.state == after || (may_be_undone && self.state == before);
-        assert!(is_right, "{write:?} with {fault:?} made {:?} of {before:?}: {reply:?}", self.state);
+        assert!(
+            is_right,
+            "{write:?} with {fault:?} made {:?} of {before:?}: {reply:?}",
+            self.state
+        );
         match reply {
-            Reply::Written { has_met_fault, error } => {
+            Reply::Written {
+                has_met_fault,
+                error,
+            } => {
                 assert!(has_met_fault || error.is_none(), "{write:?}: {error:?}");
                 return has_met_fault;
             }
             Reply::Dead if fault.kind == FaultKind::Kill => self.victim = self.place.worker(),
-            Reply::Paused => self.overtake(write, fault, (self.state == before, self.state == after), states),
+            Reply::Paused => self.overtake(
+                write,
+                fault,
+                (self.state == before, self.state == after),
+                states,
+            ),
             other => panic!("{other:?}"),
         }
         true
@@ -132,13 +176,17 @@ impl Rounds {
             states.push(self.state.clone());
         }
         let before = self.state.clone();
-        let Reply::Written { error, .. } = self.victim.ask(&Request::Resume) else { panic!("it has not woken") };
+        let Reply::Written { error, .. } = self.victim.ask(&Request::Resume) else {
+            panic!("it has not woken")
+        };
         self.state = read(&mut self.other, self.subject).unwrap();
         states.push(self.state.clone());
-        let commits_now = error.is_none() && may_be_open && write.apply(&before).as_ref() == Some(&self.state);
+        let commits_now =
+            error.is_none() && may_be_open && write.apply(&before).as_ref() == Some(&self.state);
         // A drop finds nothing to do if another job has dropped the table.
         let is_needless = write.kind == Kind::Drop && before.is_none();
-        let changes_nothing = self.state == before && (error.is_some() || may_be_done || is_needless);
+        let changes_nothing =
+            self.state == before && (error.is_some() || may_be_done || is_needless);
         assert!(
             commits_now || changes_nothing,
             "{write:?} with {fault:?} made {:?} of {before:?}: {error:?}",
@@ -156,9 +204,17 @@ impl Rounds {
         let has_no_table = self.subject == Subject::Table && self.state.is_none();
         let write = self.write(if has_no_table { Kind::Replace } else { kind });
         let reply = self.other.ask(&Request::Write(write.clone(), None));
-        assert!(matches!(reply, Reply::Written { error: None, .. }), "{write:?}: {reply:?}");
+        assert!(
+            matches!(reply, Reply::Written { error: None, .. }),
+            "{write:?}: {reply:?}"
+        );
         let expected = write.apply(&self.state).unwrap();
-        assert_eq!(read(&mut self.other, self.subject), Ok(expected.clone()), "{write:?} after {:?}", self.state);
+        assert_eq!(
+            read(&mut self.other, self.subject),
+            Ok(expected.clone()),
+            "{write:?} after {:?}",
+            self.state
+        );
         self.state = expected;
     }
 
@@ -166,16 +222,29 @@ impl Rounds {
         let is_empty = matches!(kind, Kind::Truncate | Kind::Drop) || self.random.u8(..8) == 0;
         let mut rows = Vec::new();
         for _ in 0..if is_empty { 0 } else { 4 } {
-            rows.push((self.next_id, if kind == Kind::OverwriteOne { 1 } else { self.random.i64(0..PARTITIONS) }));
+            rows.push((
+                self.next_id,
+                if kind == Kind::OverwriteOne {
+                    1
+                } else {
+                    self.random.i64(0..PARTITIONS)
+                },
+            ));
             self.next_id += 1;
         }
-        Write { subject: self.subject, kind, rows }
+        Write {
+            subject: self.subject,
+            kind,
+            rows,
+        }
     }
 }
 
 /// It gives an error only for a query that a write has overtaken.
 fn read(worker: &mut Worker, subject: Subject) -> Result<State, String> {
-    let Reply::Read(found) = worker.ask(&Request::Read(subject)) else { panic!("the reader has died") };
+    let Reply::Read(found) = worker.ask(&Request::Read(subject)) else {
+        panic!("the reader has died")
+    };
     match found {
         Ok(rows) => Ok(Some(rows)),
         Err(message) if ABSENT.iter().any(|words| message.contains(words)) => Ok(None),

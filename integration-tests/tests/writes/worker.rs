@@ -46,7 +46,10 @@ pub enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    Written { error: Option<String>, has_met_fault: bool },
+    Written {
+        error: Option<String>,
+        has_met_fault: bool,
+    },
     Read(Result<Vec<Row>, String>),
     Paused,
     Dead,
@@ -64,13 +67,28 @@ static PLAN: Mutex<(Option<Fault>, usize)> = Mutex::new((None, 0));
 impl Worker {
     pub fn start(root: &str, variables: &[(&str, String)]) -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.env_clear().env(ROOT_VARIABLE, root).envs(variables.iter().cloned());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { replies: BufReader::new(child.stdout.take().unwrap()), child }
+        command
+            .env_clear()
+            .env(ROOT_VARIABLE, root)
+            .envs(variables.iter().cloned());
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            replies: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        }
     }
 
     pub fn ask(&mut self, request: &Request) -> Reply {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{}", serde_json::to_string(request).unwrap()).unwrap();
+        writeln!(
+            self.child.stdin.as_ref().unwrap(),
+            "{}",
+            serde_json::to_string(request).unwrap()
+        )
+        .unwrap();
         let mut line = String::new();
         if self.replies.read_line(&mut line).unwrap() == 0 {
             self.child.wait().unwrap();
@@ -88,19 +106,28 @@ impl Drop for Worker {
 }
 
 pub fn serve_if_asked() {
-    let Ok(root) = std::env::var(ROOT_VARIABLE) else { return };
+    let Ok(root) = std::env::var(ROOT_VARIABLE) else {
+        return;
+    };
     observe_steps(|_| suffer());
     let session = Session::new(Context::builder().master("local[1]").build().unwrap());
     session.set("warehouse", format!("{root}/house")).unwrap();
     let folder = format!("{root}/out/");
     while let Some(request) = receive() {
         send(&match request {
-            Request::Read(subject) => Reply::Read(read(&session, subject, &folder).map_err(|error| error.to_string())),
+            Request::Read(subject) => {
+                Reply::Read(read(&session, subject, &folder).map_err(|error| error.to_string()))
+            }
             Request::Write(write, fault) => {
                 *PLAN.lock().unwrap() = (fault, 0);
-                let error = perform(&session, &write, &folder).err().map(|error| error.to_string());
+                let error = perform(&session, &write, &folder)
+                    .err()
+                    .map(|error| error.to_string());
                 let (_, steps) = std::mem::take(&mut *PLAN.lock().unwrap());
-                Reply::Written { error, has_met_fault: fault.is_some_and(|fault| fault.step < steps) }
+                Reply::Written {
+                    error,
+                    has_met_fault: fault.is_some_and(|fault| fault.step < steps),
+                }
             }
             Request::Resume => panic!("it is not paused"),
         });
@@ -118,7 +145,9 @@ fn send(reply: &Reply) {
 }
 
 fn suffer() -> formats::Result<()> {
-    let (Some(fault), steps) = &mut *PLAN.lock().unwrap() else { return Ok(()) };
+    let (Some(fault), steps) = &mut *PLAN.lock().unwrap() else {
+        return Ok(());
+    };
     // Heartbeats come by the clock, so they are not counted.
     if thread::current().name() == Some("fatwood-lease") {
         return Ok(());
@@ -131,22 +160,44 @@ fn suffer() -> formats::Result<()> {
             send(&Reply::Paused);
             receive();
         }
-        FaultKind::FailOnce if step == fault.step => return Err(formats::Error::refused("the request has failed")),
-        FaultKind::FailFromThen if step >= fault.step => return Err(formats::Error::refused("storage is gone")),
+        FaultKind::FailOnce if step == fault.step => {
+            return Err(formats::Error::refused("the request has failed"));
+        }
+        FaultKind::FailFromThen if step >= fault.step => {
+            return Err(formats::Error::refused("storage is gone"));
+        }
         _ => {}
     }
     Ok(())
 }
 
 fn read(session: &Session, subject: Subject, folder: &str) -> fatwood_sql::Result<Vec<Row>> {
-    let source = if subject == Subject::Table { "t".into() } else { format!("'{folder}'") };
-    let mut rows = session.sql(&format!("SELECT id, k FROM {source}"))?.as_dataset::<Row>()?.collect()?;
+    let source = if subject == Subject::Table {
+        "t".into()
+    } else {
+        format!("'{folder}'")
+    };
+    let mut rows = session
+        .sql(&format!("SELECT id, k FROM {source}"))?
+        .as_dataset::<Row>()?
+        .collect()?;
     rows.sort_unstable();
     Ok(rows)
 }
 
-fn perform(session: &Session, Write { subject, kind, rows }: &Write, folder: &str) -> fatwood_sql::Result<()> {
-    let values: String = rows.iter().map(|(id, partition)| format!(", ({id}L, {partition}L)")).collect();
+fn perform(
+    session: &Session,
+    Write {
+        subject,
+        kind,
+        rows,
+    }: &Write,
+    folder: &str,
+) -> fatwood_sql::Result<()> {
+    let values: String = rows
+        .iter()
+        .map(|(id, partition)| format!(", ({id}L, {partition}L)"))
+        .collect();
     let from = format!("FROM VALUES (-1L, 0L){values} AS v(id, k) WHERE id >= 0");
     let query = format!("SELECT id, k {from}");
     if *subject == Subject::Folder {
@@ -155,9 +206,21 @@ fn perform(session: &Session, Write { subject, kind, rows }: &Write, folder: &st
             Kind::OverwritePartitions => SaveMode::OverwritePartitions,
             _ => SaveMode::Overwrite,
         };
-        return session.sql(&query)?.write().partition_by(["k"]).mode(mode).parquet(folder);
+        return session
+            .sql(&query)?
+            .write()
+            .partition_by(["k"])
+            .mode(mode)
+            .parquet(folder);
     }
-    session.set("partition_overwrite_mode", if *kind == Kind::Overwrite { "static" } else { "dynamic" })?;
+    session.set(
+        "partition_overwrite_mode",
+        if *kind == Kind::Overwrite {
+            "static"
+        } else {
+            "dynamic"
+        },
+    )?;
     let statement = match kind {
         Kind::Append => format!("INSERT INTO t {query}"),
         Kind::Overwrite | Kind::OverwritePartitions => format!("INSERT OVERWRITE t {query}"),

@@ -41,15 +41,29 @@ impl Layout {
         room: Option<usize>,
         dim: Style,
     ) -> impl Iterator<Item = Self> {
-        let columns: Vec<Column> =
-            headings.iter().enumerate().map(|(position, heading)| measure(position, heading, rows)).collect();
+        let columns: Vec<Column> = headings
+            .iter()
+            .enumerate()
+            .map(|(position, heading)| measure(position, heading, rows))
+            .collect();
         let mut next = Some(0);
         std::iter::from_fn(move || {
-            let (start, fitted) = (next?, |columns: Vec<Column>| room.into_iter().fold(columns, fit));
-            let with_first = (start > 0).then(|| fitted([&columns[..1], &columns[start..]].concat()));
-            let shown = with_first.filter(|shown| shown.len() > 1).unwrap_or_else(|| fitted(columns[start..].to_vec()));
-            next = shown.last().map(|last| last.position + 1).filter(|next| *next < columns.len());
-            Some(Self { columns: shown, is_fitted: room.is_some(), dim })
+            let start = next?;
+            let fitted = |columns: Vec<Column>| room.into_iter().fold(columns, fit);
+            let with_first =
+                (start > 0).then(|| fitted([&columns[..1], &columns[start..]].concat()));
+            let shown = with_first
+                .filter(|shown| shown.len() > 1)
+                .unwrap_or_else(|| fitted(columns[start..].to_vec()));
+            next = shown
+                .last()
+                .map(|last| last.position + 1)
+                .filter(|next| *next < columns.len());
+            Some(Self {
+                columns: shown,
+                is_fitted: room.is_some(),
+                dim,
+            })
         })
     }
 
@@ -61,8 +75,16 @@ impl Layout {
     /// With its left end, its crossings and its right end.
     pub fn rule(&self, joints: &str) -> String {
         let joints: Vec<String> = joints.chars().map(String::from).collect();
-        let spans: Vec<String> = self.columns.iter().map(|column| "─".repeat(column.width + 2)).collect();
-        format!("{}\n", self.dim.paint([&*joints[0], &spans.join(&joints[1]), &joints[2]].concat()))
+        let spans: Vec<String> = self
+            .columns
+            .iter()
+            .map(|column| "─".repeat(column.width + 2))
+            .collect();
+        format!(
+            "{}\n",
+            self.dim
+                .paint([&*joints[0], &spans.join(&joints[1]), &joints[2]].concat())
+        )
     }
 
     pub fn labels<'a>(&self, label: impl Fn(usize) -> &'a str, style: Style) -> String {
@@ -74,12 +96,21 @@ impl Layout {
             (None, _) => (NULL.to_owned(), self.dim),
             (Some(number), Some(room)) => {
                 let (whole, fraction) = split(number);
-                let fraction = if self.is_fitted && room > 0 { shorten(fraction, room) } else { fraction.to_owned() };
+                let fraction = if self.is_fitted && room > 0 {
+                    shorten(fraction, room)
+                } else {
+                    fraction.to_owned()
+                };
                 (format!("{whole}{fraction:<room$}"), Style::new())
             }
-            (Some(text), None) => {
-                (if self.is_fitted { shorten(text, column.width) } else { text.clone() }, Style::new())
-            }
+            (Some(text), None) => (
+                if self.is_fitted {
+                    shorten(text, column.width)
+                } else {
+                    text.clone()
+                },
+                Style::new(),
+            ),
         })
     }
 
@@ -87,7 +118,8 @@ impl Layout {
         let bar = self.dim.paint("│");
         let cells = self.columns.iter().map(|column| {
             let (text, style) = cell(column);
-            let (padding, text) = (" ".repeat(column.width.saturating_sub(text.width())), style.paint(text));
+            let padding = " ".repeat(column.width.saturating_sub(text.width()));
+            let text = style.paint(text);
             if column.fraction.is_some() {
                 format!(" {padding}{text} {bar}")
             } else {
@@ -98,32 +130,67 @@ impl Layout {
     }
 }
 
-fn measure(position: usize, Heading(name, kind, is_numeric): &Heading, rows: &[Vec<Cell>]) -> Column {
+fn measure(
+    position: usize,
+    Heading(name, kind, is_numeric): &Heading,
+    rows: &[Vec<Cell>],
+) -> Column {
     let cells = rows.iter().filter_map(|row| row[position].as_deref());
     let parts = cells.map(|cell| if *is_numeric { split(cell) } else { (cell, "") });
-    let (whole, fraction) =
-        parts.fold((0, 0), |(a, b), (whole, fraction)| (whole.width().max(a), fraction.len().max(b)));
-    let label = name.width().max(kind.width().min(2 * NARROWEST)).max(NULL.len());
-    let least =
-        if *is_numeric { (whole + fraction.min(SHORTEST_FRACTION)).max(label.min(NARROWEST)) } else { NARROWEST };
+    let (whole, fraction) = parts.fold((0, 0), |(a, b), (whole, fraction)| {
+        (whole.width().max(a), fraction.len().max(b))
+    });
+    let label = name
+        .width()
+        .max(kind.width().min(2 * NARROWEST))
+        .max(NULL.len());
+    let least = if *is_numeric {
+        (whole + fraction.min(SHORTEST_FRACTION)).max(label.min(NARROWEST))
+    } else {
+        NARROWEST
+    };
     let width = label.max(whole + fraction);
-    Column { position, width, fraction: is_numeric.then_some(fraction), whole, least: least.min(width) }
+    Column {
+        position,
+        width,
+        fraction: is_numeric.then_some(fraction),
+        whole,
+        least: least.min(width),
+    }
 }
 
 /// Before and from its point. One with an exponent is never cut.
 fn split(number: &str) -> (&str, &str) {
-    number.split_at(number.find('.').filter(|_| !number.contains('e')).unwrap_or(number.len()))
+    number.split_at(
+        number
+            .find('.')
+            .filter(|_| !number.contains('e'))
+            .unwrap_or(number.len()),
+    )
 }
 
 /// Narrows the widest columns, and drops the last ones if that is not enough.
 fn fit(mut columns: Vec<Column>, room: usize) -> Vec<Column> {
     let capped = |column: &Column, cap: usize| column.width.min(cap).max(column.least);
-    let fits = |columns: &[Column], cap| columns.iter().map(|column| capped(column, cap) + 3).sum::<usize>() < room;
-    columns.truncate((1..=columns.len()).take_while(|&count| fits(&columns[..count], 0)).count().max(1));
+    let fits = |columns: &[Column], cap| {
+        columns
+            .iter()
+            .map(|column| capped(column, cap) + 3)
+            .sum::<usize>()
+            < room
+    };
+    columns.truncate(
+        (1..=columns.len())
+            .take_while(|&count| fits(&columns[..count], 0))
+            .count()
+            .max(1),
+    );
     let cap = (0..=room).rfind(|&cap| fits(&columns, cap)).unwrap_or(0);
     for column in &mut columns {
         column.width = capped(column, cap);
-        column.fraction = column.fraction.map(|fraction| fraction.min(column.width - column.whole));
+        column.fraction = column
+            .fraction
+            .map(|fraction| fraction.min(column.width - column.whole));
     }
     columns
 }
@@ -134,7 +201,13 @@ fn shorten(text: &str, width: usize) -> String {
     }
     // Joined emoji are narrower than their parts, so each start is measured whole.
     let ends = text.char_indices().map(|(end, _)| end).take(8 * width);
-    format!("{}…", &text[..ends.take_while(|&end| text[..end].width() < width).last().unwrap_or(0)])
+    format!(
+        "{}…",
+        &text[..ends
+            .take_while(|&end| text[..end].width() < width)
+            .last()
+            .unwrap_or(0)]
+    )
 }
 
 #[cfg(test)]
@@ -143,13 +216,25 @@ mod tests {
 
     #[test]
     fn text_and_fractions_narrow_before_any_column_moves() {
-        let headings = [true, false, false].map(|is_numeric| Heading("a".into(), "b".into(), is_numeric));
-        let rows = [["1234567.123456789", "日本語です、日本語です", "x"].map(|cell| Some(cell.to_owned())).to_vec()];
+        let headings =
+            [true, false, false].map(|is_numeric| Heading("a".into(), "b".into(), is_numeric));
+        let rows = [["1234567.123456789", "日本語です、日本語です", "x"]
+            .map(|cell| Some(cell.to_owned()))
+            .to_vec()];
         let lines = |room| {
-            String::from_iter(Layout::all(&headings, &rows, room, Style::new()).map(|layout| layout.row(&rows[0])))
+            String::from_iter(
+                Layout::all(&headings, &rows, room, Style::new())
+                    .map(|layout| layout.row(&rows[0])),
+            )
         };
-        assert_eq!(lines(None), "│ 1234567.123456789 │ 日本語です、日本語です │ x    │\n");
+        assert_eq!(
+            lines(None),
+            "│ 1234567.123456789 │ 日本語です、日本語です │ x    │\n"
+        );
         assert_eq!(lines(Some(38)), "│ 1234567.123… │ 日本語です…  │ x    │\n");
-        assert_eq!(lines(Some(28)), "│ 1234567.12… │ 日本語で…  │\n│ 1234567.123456789 │ x    │\n");
+        assert_eq!(
+            lines(Some(28)),
+            "│ 1234567.12… │ 日本語で…  │\n│ 1234567.123456789 │ x    │\n"
+        );
     }
 }

@@ -21,7 +21,13 @@ impl OutputFormat for Markdown {
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
         let mut writer = MarkdownWriter(sink);
         writer.line(schema.fields().iter().map(|field| printable(field.name())))?;
-        let rules = schema.fields().iter().map(|field| if field.data_type().is_numeric() { "---:" } else { "---" });
+        let rules = schema.fields().iter().map(|field| {
+            if field.data_type().is_numeric() {
+                "---:"
+            } else {
+                "---"
+            }
+        });
         writer.line(rules.map(str::to_owned))?;
         Ok(Box::new(writer))
     }
@@ -46,7 +52,12 @@ impl MarkdownWriter<'_> {
 
 impl BatchWriter for MarkdownWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        rows(batch)?.try_for_each(|row| self.line(row?.into_iter().map(|cell| cell.unwrap_or_else(|| "NULL".into()))))
+        rows(batch)?.try_for_each(|row| {
+            self.line(
+                row?.into_iter()
+                    .map(|cell| cell.unwrap_or_else(|| "NULL".into())),
+            )
+        })
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

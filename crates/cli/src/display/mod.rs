@@ -27,16 +27,18 @@ impl Display {
             .add_own_output(table::Table::<false> { is_terminal })
             .add_own_output(table::Table::<true> { is_terminal });
         if let Some(name) = &self.format {
-            registry.output(name).map_err(|error| Failure::Usage(error.to_string()))?;
+            registry
+                .output(name)
+                .map_err(|error| Failure::Usage(error.to_string()))?;
         }
         Ok(registry)
     }
 
     pub fn stdout_format(&self) -> Result<&str> {
         match (self.format.as_deref(), io::stdout().is_terminal()) {
-            (Some(name), true) if ["arrow", "parquet"].contains(&&*name.to_lowercase()) => {
-                Err(Failure::Usage(format!("{name} is not text; name a file with -o")))
-            }
+            (Some(name), true) if ["arrow", "parquet"].contains(&&*name.to_lowercase()) => Err(
+                Failure::Usage(format!("{name} is not text; name a file with -o")),
+            ),
             (Some(name), _) => Ok(name),
             (None, true) => Ok(PREVIEW),
             (None, false) => Ok("csv"),
@@ -50,7 +52,11 @@ pub fn may_colour() -> bool {
 }
 
 pub fn counted(count: usize, one: &str, several: &str) -> String {
-    format!("{} {}", indicatif::HumanCount(count as u64), if count == 1 { one } else { several })
+    format!(
+        "{} {}",
+        indicatif::HumanCount(count as u64),
+        if count == 1 { one } else { several }
+    )
 }
 
 /// Text with its control characters spelled out, so that it stays on its line and cannot drive a terminal.
@@ -68,20 +74,28 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+    text.split('\n')
+        .map(printable)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn rows(batch: &RecordBatch) -> formats::Result<impl Iterator<Item = formats::Result<Vec<Cell>>>> {
     const OPTIONS: &FormatOptions = &FormatOptions::new().with_null("NULL");
-    let columns =
-        batch.columns().iter().map(|array| Ok((ArrayFormatter::try_new(array, OPTIONS)?, array.logical_nulls())));
+    let columns = batch.columns().iter().map(|array| {
+        Ok((
+            ArrayFormatter::try_new(array, OPTIONS)?,
+            array.logical_nulls(),
+        ))
+    });
     let columns = columns.collect::<formats::Result<Vec<_>>>()?;
     let row = move |row| {
-        let cells =
-            columns.iter().map(|(values, nulls)| match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+        let cells = columns.iter().map(|(values, nulls)| {
+            match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
                 true => Ok(None),
                 false => Ok(Some(printable(&values.value(row).try_to_string()?))),
-            });
+            }
+        });
         cells.collect()
     };
     Ok((0..batch.num_rows()).map(row))

@@ -3,7 +3,8 @@
 use std::{collections::VecDeque, io::Write};
 
 use fatwood_core::formats::{
-    BatchWriter, OutputFormat, Result, Sink, arrow_array::RecordBatch, arrow_schema::SchemaRef, schema::sql_name,
+    BatchWriter, OutputFormat, Result, Sink, arrow_array::RecordBatch, arrow_schema::SchemaRef,
+    schema::sql_name,
 };
 use indicatif::HumanCount;
 use nu_ansi_term::Style;
@@ -38,9 +39,14 @@ impl<const IS_PREVIEW: bool> OutputFormat for Table<IS_PREVIEW> {
         let (held, last) = Default::default();
         let headings = schema.fields().iter().map(|field| {
             let kind = printable(&sql_name(field.data_type()).to_lowercase());
-            Heading(printable(field.name()), kind, field.data_type().is_numeric())
+            Heading(
+                printable(field.name()),
+                kind,
+                field.data_type().is_numeric(),
+            )
         });
-        let (headings, is_coloured) = (headings.collect(), self.is_terminal && may_colour());
+        let headings = headings.collect();
+        let is_coloured = self.is_terminal && may_colour();
         Ok(Box::new(TableWriter {
             is_terminal: self.is_terminal,
             is_preview: IS_PREVIEW,
@@ -71,7 +77,11 @@ struct TableWriter<'a> {
 
 impl TableWriter<'_> {
     fn style(&self, style: Style) -> Style {
-        if self.is_coloured { style } else { Style::new() }
+        if self.is_coloured {
+            style
+        } else {
+            Style::new()
+        }
     }
 
     fn layouts(&self) -> impl Iterator<Item = Layout> {
@@ -85,15 +95,36 @@ impl TableWriter<'_> {
     }
 
     fn head(&self, layout: &Layout) -> String {
-        let names = layout.labels(|column| &self.headings[column].0, self.style(Style::new().bold()));
-        let types = layout.labels(|column| &self.headings[column].1, self.style(Style::new().dimmed()));
-        [layout.rule("┌┬┐"), names, types, if self.rows > 0 { layout.rule("├┼┤") } else { String::new() }].concat()
+        let names = layout.labels(
+            |column| &self.headings[column].0,
+            self.style(Style::new().bold()),
+        );
+        let types = layout.labels(
+            |column| &self.headings[column].1,
+            self.style(Style::new().dimmed()),
+        );
+        [
+            layout.rule("┌┬┐"),
+            names,
+            types,
+            if self.rows > 0 {
+                layout.rule("├┼┤")
+            } else {
+                String::new()
+            },
+        ]
+        .concat()
     }
 
     /// The held rows, perhaps with a gap after the first of a preview.
     fn body(&self, layout: &Layout, has_gap: bool) -> String {
         let mut lines: Vec<String> = self.held.iter().map(|row| layout.row(row)).collect();
-        has_gap.then(|| lines.insert(PREVIEW_ROWS, layout.labels(|_| "⋮", self.style(Style::new().dimmed()))));
+        has_gap.then(|| {
+            lines.insert(
+                PREVIEW_ROWS,
+                layout.labels(|_| "⋮", self.style(Style::new().dimmed())),
+            )
+        });
         lines.concat()
     }
 
@@ -102,8 +133,15 @@ impl TableWriter<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let head = if self.layout.is_none() { self.layouts().next() } else { None };
-        let mut text = head.iter().map(|layout| self.head(layout)).collect::<String>();
+        let head = if self.layout.is_none() {
+            self.layouts().next()
+        } else {
+            None
+        };
+        let mut text = head
+            .iter()
+            .map(|layout| self.head(layout))
+            .collect::<String>();
         self.layout = self.layout.take().or(head);
         text.extend(self.layout.iter().map(|layout| self.body(layout, false)));
         self.held.clear();
@@ -113,30 +151,60 @@ impl TableWriter<'_> {
 
 impl BatchWriter for TableWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (count, room) = (batch.num_rows(), PREVIEW_ROWS.saturating_sub(self.rows));
-        let first = if self.is_preview { room.min(count) } else { count };
+        let count = batch.num_rows();
+        let room = PREVIEW_ROWS.saturating_sub(self.rows);
+        let first = if self.is_preview {
+            room.min(count)
+        } else {
+            count
+        };
         self.rows += count;
         self.hold(&batch.slice(0, first))?;
-        self.last.extend((first.max(count.saturating_sub(PREVIEW_ROWS))..count).map(|row| batch.slice(row, 1)));
-        self.last.drain(..self.last.len().saturating_sub(PREVIEW_ROWS));
-        if self.held.len() > MEASURED_ROWS { self.flush() } else { Ok(()) }
+        self.last.extend(
+            (first.max(count.saturating_sub(PREVIEW_ROWS))..count).map(|row| batch.slice(row, 1)),
+        );
+        self.last
+            .drain(..self.last.len().saturating_sub(PREVIEW_ROWS));
+        if self.held.len() > MEASURED_ROWS {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        std::mem::take(&mut self.last).iter().try_for_each(|row| self.hold(row))?;
-        let left_out = if self.is_preview { self.rows - self.held.len() } else { 0 };
-        let (has_begun, parts) = (self.layout.is_some(), (MOST_WRAPPED_LINES / (self.held.len() + 5)).max(1));
-        let layouts = self.layout.take().map_or_else(|| self.layouts().take(parts).collect(), |layout| vec![layout]);
+        std::mem::take(&mut self.last)
+            .iter()
+            .try_for_each(|row| self.hold(row))?;
+        let left_out = if self.is_preview {
+            self.rows - self.held.len()
+        } else {
+            0
+        };
+        let has_begun = self.layout.is_some();
+        let parts = (MOST_WRAPPED_LINES / (self.held.len() + 5)).max(1);
+        let layouts = self.layout.take().map_or_else(
+            || self.layouts().take(parts).collect(),
+            |layout| vec![layout],
+        );
         for layout in &layouts {
-            let head = if has_begun { String::new() } else { self.head(layout) };
+            let head = if has_begun {
+                String::new()
+            } else {
+                self.head(layout)
+            };
             let text = [head, self.body(layout, left_out > 0), layout.rule("└┴┘")].concat();
             self.sink.write_all(text.as_bytes())?;
         }
         let mut summary = counted(self.rows, "row", "rows");
         if left_out > 0 {
-            summary += &format!(", {} left out (--format table shows all)", HumanCount(left_out as u64));
+            summary += &format!(
+                ", {} left out (--format table shows all)",
+                HumanCount(left_out as u64)
+            );
         }
-        let (columns, shown) = (self.headings.len(), layouts.last().map_or(0, Layout::reach));
+        let columns = self.headings.len();
+        let shown = layouts.last().map_or(0, Layout::reach);
         if shown < columns {
             summary += &format!("; {columns} columns, the first {shown} shown");
         }

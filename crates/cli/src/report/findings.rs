@@ -39,13 +39,22 @@ impl Kind {
 }
 
 pub fn find(log: &Log) -> Vec<Finding> {
-    let general = |kind, text: &str, quote| Finding { kind, stage: None, text: text.to_owned(), quote };
+    let general = |kind, text: &str, quote| Finding {
+        kind,
+        stage: None,
+        text: text.to_owned(),
+        quote,
+    };
     let mut all = Vec::new();
     let cut = "The log stops in the middle of a job: its process crashed, was killed, or is still running.";
     all.extend(log.is_cut_short.then(|| general(Kind::Failure, cut, None)));
     for (action, error) in &log.failed_jobs {
         // A query's actions are in fatwood's source, and not in the user's.
-        let text = if log.plans.is_empty() { format!("A job failed: {action}.") } else { "A query failed.".into() };
+        let text = if log.plans.is_empty() {
+            format!("A job failed: {action}.")
+        } else {
+            "A query failed.".into()
+        };
         all.push(general(Kind::Failure, &text, Some(error.clone())));
     }
     for (&id, stage) in &log.stages {
@@ -56,24 +65,44 @@ pub fn find(log: &Log) -> Vec<Finding> {
                 counted(failed.len(), "attempt", "attempts"),
                 first.identity.partition
             );
-            Finding { kind: Kind::Retry, stage: Some(id), text, quote: Some(first.error.clone()) }
+            Finding {
+                kind: Kind::Retry,
+                stage: Some(id),
+                text,
+                quote: Some(first.error.clone()),
+            }
         });
         let spill = (stage.total.spilled > 0).then(|| {
-            format!("It wrote {} to disk. With more --memory it may write less.", DecimalBytes(stage.total.spilled))
+            format!(
+                "It wrote {} to disk. With more --memory it may write less.",
+                DecimalBytes(stage.total.spilled)
+            )
         });
-        let is_serial = stage.tasks == 1 && stage.seconds() > (log.seconds * 0.4).max(NOTICEABLE_SECONDS);
+        let is_serial =
+            stage.tasks == 1 && stage.seconds() > (log.seconds * 0.4).max(NOTICEABLE_SECONDS);
         let serial = is_serial.then(|| {
             format!("It is one task, so one thread worked for {}. A compressed file cannot be cut; several can be read at once.", seconds(stage.seconds()))
         });
-        let texts = [(Kind::Skew, skew(log, stage)), (Kind::Spill, spill), (Kind::Serial, serial)];
+        let texts = [
+            (Kind::Skew, skew(log, stage)),
+            (Kind::Spill, spill),
+            (Kind::Serial, serial),
+        ];
         all.extend(retries);
-        all.extend(
-            texts
-                .into_iter()
-                .filter_map(|(kind, text)| Some(Finding { kind, stage: Some(id), text: text?, quote: None })),
-        );
+        all.extend(texts.into_iter().filter_map(|(kind, text)| {
+            Some(Finding {
+                kind,
+                stage: Some(id),
+                text: text?,
+                quote: None,
+            })
+        }));
     }
-    all.extend(log.warnings.iter().map(|warning| general(Kind::Warning, warning, None)));
+    all.extend(
+        log.warnings
+            .iter()
+            .map(|warning| general(Kind::Warning, warning, None)),
+    );
     all.sort_by_key(|finding| finding.kind);
     all
 }
@@ -81,14 +110,22 @@ pub fn find(log: &Log) -> Vec<Finding> {
 /// One task has far more rows than the median, or takes far longer and holds the stage up.
 fn skew(log: &Log, stage: &Stage) -> Option<String> {
     let mut done: Vec<&Attempt> = log.attempts_of(stage, Outcome::Succeeded).collect();
-    let (middle, count) = (done.len().checked_sub(1)? / 2, done.len() as u64);
+    let middle = done.len().checked_sub(1)? / 2;
+    let count = done.len() as u64;
     done.sort_by_key(|attempt| attempt.figures.rows_in);
-    let (usual_rows, largest) = (done[middle].figures.rows_in, *done.last()?);
+    let usual_rows = done[middle].figures.rows_in;
+    let largest = *done.last()?;
     done.sort_by(|a, b| a.figures.seconds.total_cmp(&b.figures.seconds));
-    let (usual_seconds, slowest) = (done[middle].figures.seconds, *done.last()?);
-    let is_slow = slowest.figures.seconds > (3.0 * usual_seconds).max(stage.seconds() / 3.0).max(NOTICEABLE_SECONDS);
-    let is_large =
-        largest.figures.rows_in / 4 > usual_rows.max(stage.total.rows_in / count / 2).max(NOTICEABLE_ROWS / 4);
+    let usual_seconds = done[middle].figures.seconds;
+    let slowest = *done.last()?;
+    let is_slow = slowest.figures.seconds
+        > (3.0 * usual_seconds)
+            .max(stage.seconds() / 3.0)
+            .max(NOTICEABLE_SECONDS);
+    let is_large = largest.figures.rows_in / 4
+        > usual_rows
+            .max(stage.total.rows_in / count / 2)
+            .max(NOTICEABLE_ROWS / 4);
     let worst = is_slow.then_some(slowest).or(is_large.then_some(largest))?;
     Some(format!(
         "Partition {} took {} for {} rows. The median task took {} for {}.",

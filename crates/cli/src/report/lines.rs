@@ -121,24 +121,40 @@ pub struct Outline {
 
 /// Gives `hear` each line after the first.
 pub fn read(path: &Path, mut hear: impl FnMut(Line)) -> Result<Outline, Box<dyn Error>> {
-    let (mut file, mut text) = (BufReader::new(File::open(path)?), Vec::new());
-    file.by_ref().take(LONGEST_FIRST_LINE).read_until(b'\n', &mut text)?;
+    let mut file = BufReader::new(File::open(path)?);
+    let mut text = Vec::new();
+    file.by_ref()
+        .take(LONGEST_FIRST_LINE)
+        .read_until(b'\n', &mut text)?;
     // Nothing but these two keys is known of a later version.
     let first: Value = serde_json::from_slice(&text).unwrap_or_default();
-    match first["fatwood"].as_u64().filter(|_| first["event"] == "log_started") {
+    match first["fatwood"]
+        .as_u64()
+        .filter(|_| first["event"] == "log_started")
+    {
         Some(..=EVENT_LOG_VERSION) => {}
-        Some(version) => return Err(format!("this event log has version {version}; upgrade fatwood").into()),
+        Some(version) => {
+            return Err(format!("this event log has version {version}; upgrade fatwood").into());
+        }
         None => return Err("this is not an event log; --event-log FILE writes one".into()),
     }
-    let mut outline = Outline { unix_time: first["unix_time"].as_f64().unwrap_or_default(), is_cut_short: false };
+    let mut outline = Outline {
+        unix_time: first["unix_time"].as_f64().unwrap_or_default(),
+        is_cut_short: false,
+    };
     for number in 2_u64.. {
         text.clear();
-        let length = file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut text)?;
+        let length = file
+            .by_ref()
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut text)?;
         match serde_json::from_slice(&text) {
             Ok(line) => hear(line),
             Err(_) if length == 0 => break,
             Err(_) if text.trim_ascii().is_empty() => {}
-            Err(_) if !text.ends_with(b"\n") && file.fill_buf()?.is_empty() => outline.is_cut_short = true,
+            Err(_) if !text.ends_with(b"\n") && file.fill_buf()?.is_empty() => {
+                outline.is_cut_short = true
+            }
             Err(cause) => return Err(format!("line {number} is damaged ({cause})").into()),
         }
     }

@@ -70,8 +70,16 @@ pub struct Figures {
 impl Log {
     pub fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
         let mut log = Self::default();
-        let Outline { unix_time, is_cut_short } = lines::read(path, |line| log.hear(line))?;
-        Ok(Self { unix_time, is_cut_short, ..log }.finish())
+        let Outline {
+            unix_time,
+            is_cut_short,
+        } = lines::read(path, |line| log.hear(line))?;
+        Ok(Self {
+            unix_time,
+            is_cut_short,
+            ..log
+        }
+        .finish())
     }
 
     fn hear(&mut self, Line { time, event }: Line) {
@@ -79,25 +87,53 @@ impl Log {
         match event {
             Event::QueryPlanned { plan } => self.plans.push(plan),
             Event::JobStarted { job, action } => _ = self.open_jobs.insert(job, action),
-            Event::JobEnded { job, outcome, error } => {
+            Event::JobEnded {
+                job,
+                outcome,
+                error,
+            } => {
                 let action = self.open_jobs.remove(&job).unwrap_or_default();
-                self.failed_jobs.extend((outcome == Outcome::Failed).then(|| (action, error.unwrap_or_default())));
+                self.failed_jobs.extend(
+                    (outcome == Outcome::Failed).then(|| (action, error.unwrap_or_default())),
+                );
                 self.was_cancelled |= outcome == Outcome::Cancelled;
             }
-            Event::StageStarted(Started { job, stage, name, tasks, parents }) => {
+            Event::StageStarted(Started {
+                job,
+                stage,
+                name,
+                tasks,
+                parents,
+            }) => {
                 // A job has the number of its result stage.
-                let (is_result, span) = (stage == job, (self.seconds, self.seconds));
-                self.stages.entry(stage).or_insert(Stage { name, tasks, parents, is_result, span, ..Stage::default() });
+                let is_result = stage == job;
+                let span = (self.seconds, self.seconds);
+                self.stages.entry(stage).or_insert(Stage {
+                    name,
+                    tasks,
+                    parents,
+                    is_result,
+                    span,
+                    ..Stage::default()
+                });
             }
             Event::TaskStarted(identity) => self.start_attempt(identity),
             Event::TaskEnded(ended) => self.end_attempt(ended),
-            Event::ExecutorJoined { executor, host } => self.executors.entry(executor).or_default().host = Some(host),
-            Event::ExecutorLost { executor, why } => self.warnings.push(format!("Executor {executor} was lost: {why}")),
+            Event::ExecutorJoined { executor, host } => {
+                self.executors.entry(executor).or_default().host = Some(host)
+            }
+            Event::ExecutorLost { executor, why } => self
+                .warnings
+                .push(format!("Executor {executor} was lost: {why}")),
             Event::ExecutorSetAside { executor } => {
-                self.warnings.push(format!("Executor {executor} kept failing, and was set aside."));
+                self.warnings.push(format!(
+                    "Executor {executor} kept failing, and was set aside."
+                ));
             }
             Event::RecordsRejected { rejects, records } => {
-                self.warnings.push(format!("Malformed records were skipped: {records} are in {rejects}"));
+                self.warnings.push(format!(
+                    "Malformed records were skipped: {records} are in {rejects}"
+                ));
             }
             Event::Warning { message } => self.warnings.push(message),
             Event::Other => {}
@@ -108,16 +144,38 @@ impl Log {
         let executor = self.executors.entry(identity.executor).or_default();
         let thread = executor.free.pop_first().unwrap_or(executor.threads);
         executor.threads = executor.threads.max(thread + 1);
-        self.open_attempts.entry(identity).or_default().push_back(self.attempts.len());
-        let (span, (outcome, error, figures)) = ((self.seconds, self.seconds), Default::default());
-        self.attempts.push(Attempt { identity, thread, span, outcome, error, figures });
+        self.open_attempts
+            .entry(identity)
+            .or_default()
+            .push_back(self.attempts.len());
+        let span = (self.seconds, self.seconds);
+        let (outcome, error, figures) = Default::default();
+        self.attempts.push(Attempt {
+            identity,
+            thread,
+            span,
+            outcome,
+            error,
+            figures,
+        });
     }
 
     fn end_attempt(&mut self, ended: Ended) {
-        let Some(position) = self.open_attempts.get_mut(&ended.identity).and_then(VecDeque::pop_front) else { return };
+        let Some(position) = self
+            .open_attempts
+            .get_mut(&ended.identity)
+            .and_then(VecDeque::pop_front)
+        else {
+            return;
+        };
         let attempt = &mut self.attempts[position];
-        (attempt.span.1, attempt.outcome, attempt.error) = (self.seconds, ended.outcome, ended.error);
-        let rows_in = [ended.records_read, ended.cached_records_read, ended.shuffle_records_read];
+        (attempt.span.1, attempt.outcome, attempt.error) =
+            (self.seconds, ended.outcome, ended.error);
+        let rows_in = [
+            ended.records_read,
+            ended.cached_records_read,
+            ended.shuffle_records_read,
+        ];
         attempt.figures = Figures {
             seconds: ended.seconds,
             rows_in: rows_in.into_iter().fold(0, u64::saturating_add),
@@ -126,7 +184,11 @@ impl Log {
             bytes_out: ended.shuffle_bytes_written,
             spilled: ended.disk_bytes_written,
         };
-        self.executors.entry(ended.identity.executor).or_default().free.insert(attempt.thread);
+        self.executors
+            .entry(ended.identity.executor)
+            .or_default()
+            .free
+            .insert(attempt.thread);
     }
 
     fn finish(mut self) -> Self {
@@ -136,12 +198,18 @@ impl Log {
                 attempt.span.1 = self.seconds;
             }
             let stage = self.stages.entry(attempt.identity.stage).or_default();
-            let Figures { seconds, spilled, .. } = attempt.figures;
+            let Figures {
+                seconds, spilled, ..
+            } = attempt.figures;
             let is_counted = attempt.outcome == Outcome::Succeeded;
             stage.total.add(if is_counted {
                 attempt.figures
             } else {
-                Figures { seconds, spilled, ..Figures::default() }
+                Figures {
+                    seconds,
+                    spilled,
+                    ..Figures::default()
+                }
             });
             stage.span.1 = stage.span.1.max(attempt.span.1);
             stage.attempts.push(position);
@@ -149,7 +217,11 @@ impl Log {
         self
     }
 
-    pub fn attempts_of<'a>(&'a self, stage: &'a Stage, outcome: Outcome) -> impl Iterator<Item = &'a Attempt> {
+    pub fn attempts_of<'a>(
+        &'a self,
+        stage: &'a Stage,
+        outcome: Outcome,
+    ) -> impl Iterator<Item = &'a Attempt> {
         stage
             .attempts
             .iter()

@@ -26,11 +26,16 @@ const COLOURS: usize = 7;
 pub type Shown<'a> = BTreeMap<u64, &'a Stage>;
 
 pub fn render(title: &str, log: &Log) -> Markup {
-    let (title, findings) = (printable(title), findings::find(log));
+    let title = printable(title);
+    let findings = findings::find(log);
     let mut longest: Vec<_> = log.stages.iter().map(|(id, stage)| (*id, stage)).collect();
     longest.sort_by(|a, b| b.1.seconds().total_cmp(&a.1.seconds()));
     let stages: Shown = longest.into_iter().take(MOST_STAGES).collect();
-    let (class, verdict) = match (log.is_cut_short, log.failed_jobs.is_empty(), log.was_cancelled) {
+    let (class, verdict) = match (
+        log.is_cut_short,
+        log.failed_jobs.is_empty(),
+        log.was_cancelled,
+    ) {
         (true, ..) => ("failure", "unfinished"),
         (_, false, _) => ("failure", "failed"),
         (.., true) => ("warning", "cancelled"),
@@ -80,20 +85,39 @@ pub fn render(title: &str, log: &Log) -> Markup {
 
 /// A class of `style.css`.
 pub fn colour(stage: u64, stages: &Shown) -> String {
-    stages.keys().position(|id| *id == stage).map_or("other".into(), |position| format!("c{}", position % COLOURS))
+    stages
+        .keys()
+        .position(|id| *id == stage)
+        .map_or("other".into(), |position| {
+            format!("c{}", position % COLOURS)
+        })
 }
 
 fn summary(log: &Log) -> Markup {
     let mut total = Figures::default();
     log.stages.values().for_each(|stage| total.add(stage.total));
-    let threads: usize = log.executors.values().map(|executor| executor.threads).sum();
-    let count = |outcome| HumanCount(log.attempts.iter().filter(|attempt| attempt.outcome == outcome).count() as u64);
+    let threads: usize = log
+        .executors
+        .values()
+        .map(|executor| executor.threads)
+        .sum();
+    let count = |outcome| {
+        HumanCount(
+            log.attempts
+                .iter()
+                .filter(|attempt| attempt.outcome == outcome)
+                .count() as u64,
+        )
+    };
     let figures = [
         ("Time", seconds(log.seconds)),
         ("Stages", HumanCount(log.stages.len() as u64).to_string()),
         ("Tasks", count(Outcome::Succeeded).to_string()),
         ("Failed attempts", count(Outcome::Failed).to_string()),
-        ("Threads busy", format!("{:.1} of {threads}", total.seconds / log.seconds.max(1e-6))),
+        (
+            "Threads busy",
+            format!("{:.1} of {threads}", total.seconds / log.seconds.max(1e-6)),
+        ),
         ("Read", DecimalBytes(total.bytes_in).to_string()),
         ("Spilled", DecimalBytes(total.spilled).to_string()),
     ];
@@ -120,15 +144,27 @@ fn list(findings: &[Finding]) -> Markup {
 }
 
 fn table(log: &Log, stages: &Shown) -> Markup {
-    const HEADINGS: [&str; 10] =
-        ["Tasks", "Failed", "Time", "Busy", "Slowest", "Rows in", "Read", "Rows out", "Written", "Spilled"];
+    const HEADINGS: [&str; 10] = [
+        "Tasks", "Failed", "Time", "Busy", "Slowest", "Rows in", "Read", "Rows out", "Written",
+        "Spilled",
+    ];
     let cells = |stage: &Stage| {
-        let slowest =
-            log.attempts_of(stage, Outcome::Succeeded).map(|attempt| attempt.figures.seconds).fold(0.0, f64::max);
-        let [done, failed] =
-            [Outcome::Succeeded, Outcome::Failed].map(|outcome| log.attempts_of(stage, outcome).count() as u64);
-        let (count, bytes) = (|count| HumanCount(count).to_string(), |bytes| DecimalBytes(bytes).to_string());
-        let Figures { seconds: busy, rows_in, rows_out, bytes_in, bytes_out, spilled } = stage.total;
+        let slowest = log
+            .attempts_of(stage, Outcome::Succeeded)
+            .map(|attempt| attempt.figures.seconds)
+            .fold(0.0, f64::max);
+        let [done, failed] = [Outcome::Succeeded, Outcome::Failed]
+            .map(|outcome| log.attempts_of(stage, outcome).count() as u64);
+        let count = |count| HumanCount(count).to_string();
+        let bytes = |bytes| DecimalBytes(bytes).to_string();
+        let Figures {
+            seconds: busy,
+            rows_in,
+            rows_out,
+            bytes_in,
+            bytes_out,
+            spilled,
+        } = stage.total;
         let tasks = if done == stage.tasks as u64 {
             count(done)
         } else {
@@ -138,7 +174,11 @@ fn table(log: &Log, stages: &Shown) -> Markup {
         [tasks, count(failed)].into_iter().chain(times).chain([
             count(rows_in),
             bytes(bytes_in),
-            if stage.is_result { UNCOUNTED.to_owned() } else { count(rows_out) },
+            if stage.is_result {
+                UNCOUNTED.to_owned()
+            } else {
+                count(rows_out)
+            },
             bytes(bytes_out),
             bytes(spilled),
         ])

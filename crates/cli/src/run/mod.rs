@@ -30,28 +30,40 @@ use crate::{
 type Rows = fatwood_sql::Result<DataFrame>;
 
 pub fn run(Run { inputs, job }: Run, verbs: &[(String, Verb)]) -> Result {
-    let (start, started) = (Instant::now(), job.start()?);
+    let start = Instant::now();
+    let started = job.start()?;
     let outcome = started.watched(|| job.deliver(&plan(&started.session, &inputs, verbs, &job)?));
     started.sum_up(start);
     outcome
 }
 
-fn plan(session: &Session, inputs: &[String], verbs: &[(String, Verb)], job: &Job) -> Result<DataFrame> {
+fn plan(
+    session: &Session,
+    inputs: &[String],
+    verbs: &[(String, Verb)],
+    job: &Job,
+) -> Result<DataFrame> {
     let mut rows = inputs::open_all(session, inputs)?;
     for (position, (name, verb)) in verbs.iter().enumerate() {
-        rows = apply(verb, &rows).and_then(with_unique_names).map_err(|error| match error {
-            // A verb's words are one short line.
-            fatwood_sql::Error::Syntax(_) | fatwood_sql::Error::Plan(_) => {
-                let is_syntax = matches!(error, fatwood_sql::Error::Syntax(_));
-                let advice = if is_syntax { "; in an expression, a name with spaces goes in `backticks`" } else { "" };
-                Failure::Job(format!(
-                    "{name} (verb {}): {}{advice}",
-                    position + 1,
-                    lists::without_place(&error.to_string())
-                ))
-            }
-            _ => error.into(),
-        })?;
+        rows = apply(verb, &rows)
+            .and_then(with_unique_names)
+            .map_err(|error| match error {
+                // A verb's words are one short line.
+                fatwood_sql::Error::Syntax(_) | fatwood_sql::Error::Plan(_) => {
+                    let is_syntax = matches!(error, fatwood_sql::Error::Syntax(_));
+                    let advice = if is_syntax {
+                        "; in an expression, a name with spaces goes in `backticks`"
+                    } else {
+                        ""
+                    };
+                    Failure::Job(format!(
+                        "{name} (verb {}): {}{advice}",
+                        position + 1,
+                        lists::without_place(&error.to_string())
+                    ))
+                }
+                _ => error.into(),
+            })?;
     }
     let is_for_people = job.output.path.is_none()
         && io::stdout().is_terminal()
@@ -66,7 +78,9 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
     match verb {
         Verb::Filter { condition } => rows.filter(expr(&condition.join(" "))),
         Verb::Select { columns } => columns::select(rows, columns),
-        Verb::Drop { columns } => rows.drop(lists::names(columns).iter().map(|name| lists::named(name))),
+        Verb::Drop { columns } => {
+            rows.drop(lists::names(columns).iter().map(|name| lists::named(name)))
+        }
         Verb::Rename { pairs } => columns::rename(rows, pairs),
         Verb::With { columns } => columns::with(rows, columns),
         Verb::Count => rows.select([expr("count(*) AS count")]),
@@ -79,17 +93,25 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
         Verb::Distinct { keys } => rows::distinct(rows, keys),
         Verb::Join(join) => inputs::join(rows, join),
         Verb::Union { inputs } => rows.followed_by(&inputs::open_all(rows.session(), inputs)?),
-        Verb::Sample { size, seed } => rows::sample(rows, *size, seed.unwrap_or_else(|| fastrand::u64(..))),
+        Verb::Sample { size, seed } => {
+            rows::sample(rows, *size, seed.unwrap_or_else(|| fastrand::u64(..)))
+        }
         Verb::Explode(explode) => columns::explode(rows, explode),
         Verb::Flatten { columns, separator } => columns::flatten(rows, columns, separator),
-        Verb::Pivot { keys, column, aggregates } => summaries::pivot(rows, keys, column, aggregates),
+        Verb::Pivot {
+            keys,
+            column,
+            aggregates,
+        } => summaries::pivot(rows, keys, column, aggregates),
         Verb::FillNull { value, columns } => columns::fill_null(rows, value, columns),
         Verb::Grep(grep) => rows::grep(rows, grep),
         Verb::Parse(parse) => columns::parse(rows, parse),
         Verb::Stats { columns } if columns.is_empty() => rows.stats(),
         Verb::Stats { columns } => columns::select(rows, columns)?.stats(),
         Verb::Histogram(histogram) => summaries::histogram(rows, histogram),
-        Verb::Repartition { count, keys } => rows.repartition_by(*count, lists::columns(keys, &rows.columns()?)),
+        Verb::Repartition { count, keys } => {
+            rows.repartition_by(*count, lists::columns(keys, &rows.columns()?))
+        }
         Verb::Sql { query } => inputs::query(rows, &query.join(" ")),
         Verb::Exec(exec) => rows::exec(rows, exec),
     }

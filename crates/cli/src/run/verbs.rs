@@ -5,7 +5,12 @@ use std::str::FromStr;
 use clap::{Args, Parser, ValueEnum};
 
 #[derive(Parser)]
-#[command(name = "then", bin_name = "fatwood run INPUT... then", max_term_width = 110, disable_help_subcommand = true)]
+#[command(
+    name = "then",
+    bin_name = "fatwood run INPUT... then",
+    max_term_width = 110,
+    disable_help_subcommand = true
+)]
 pub enum Verb {
     /// Keep the rows for which a condition is true
     #[command(
@@ -39,7 +44,9 @@ pub enum Verb {
         pairs: Vec<String>,
     },
     /// Add computed columns, or replace those of the same names
-    #[command(after_help = "Example: fatwood run samples/ then with 'miles = km / 1.609, is_long = miles > 10'")]
+    #[command(
+        after_help = "Example: fatwood run samples/ then with 'miles = km / 1.609, is_long = miles > 10'"
+    )]
     With {
         /// Separated by commas. `EXPRESSION AS NAME` works too
         #[arg(required = true, value_name = "NAME=EXPRESSION")]
@@ -49,14 +56,19 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then count")]
     Count,
     /// Count the rows with each value, the commonest first
-    #[command(visible_alias = "frequency", after_help = "Example: fatwood run samples/ then count-by city")]
+    #[command(
+        visible_alias = "frequency",
+        after_help = "Example: fatwood run samples/ then count-by city"
+    )]
     CountBy {
         /// Names or expressions, separated by commas
         #[arg(required = true)]
         keys: Vec<String>,
     },
     /// Sum up each group of rows, in the order of the keys
-    #[command(after_help = "Example: fatwood run samples/ then group-by city 'count(*) AS trips, max(km) AS longest'")]
+    #[command(
+        after_help = "Example: fatwood run samples/ then group-by city 'count(*) AS trips, max(km) AS longest'"
+    )]
     GroupBy {
         /// Names or expressions, separated by commas. With '' all rows are one group
         keys: String,
@@ -78,7 +90,10 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then top 1 km --per city")]
     Top(Top),
     /// Keep the first rows
-    #[command(visible_alias = "limit", after_help = "Example: fatwood run samples/ then head 3")]
+    #[command(
+        visible_alias = "limit",
+        after_help = "Example: fatwood run samples/ then head 3"
+    )]
     Head(Count),
     /// Keep the last rows
     #[command(after_help = "Example: fatwood run samples/ then tail 3")]
@@ -90,7 +105,9 @@ pub enum Verb {
         keys: Vec<String>,
     },
     /// Match each row with the rows of another input
-    #[command(after_help = "Example: fatwood run samples/ then join samples/trips.csv city,day --kind left")]
+    #[command(
+        after_help = "Example: fatwood run samples/ then join samples/trips.csv city,day --kind left"
+    )]
     Join(Join),
     /// Add the rows of other inputs, matching columns by name
     #[command(after_help = "Example: fatwood run samples/ then union samples/trips.csv")]
@@ -112,7 +129,9 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then explode day --separator=-")]
     Explode(Explode),
     /// Turn the fields of structs into columns, at any depth
-    #[command(after_help = "Example: fatwood run samples/ then select 'city, struct(km, tip) AS trip' then flatten")]
+    #[command(
+        after_help = "Example: fatwood run samples/ then select 'city, struct(km, tip) AS trip' then flatten"
+    )]
     Flatten {
         /// [default: every struct]
         columns: Vec<String>,
@@ -177,7 +196,9 @@ pub enum Verb {
         keys: Vec<String>,
     },
     /// Run a query, in which the rows so far are the table `input`
-    #[command(after_help = "Example: fatwood run samples/ then sql 'SELECT city, sum(tip) FROM input GROUP BY city'")]
+    #[command(
+        after_help = "Example: fatwood run samples/ then sql 'SELECT city, sum(tip) FROM input GROUP BY city'"
+    )]
     Sql {
         /// One query
         #[arg(required = true)]
@@ -223,7 +244,13 @@ pub struct Join {
     #[arg(long, value_name = "CONDITION", conflicts_with = "keys")]
     pub on: Option<String>,
     /// Which rows it gives. --left is short for --kind left, and so on
-    #[arg(long, visible_alias = "how", value_enum, ignore_case = true, default_value = "inner")]
+    #[arg(
+        long,
+        visible_alias = "how",
+        value_enum,
+        ignore_case = true,
+        default_value = "inner"
+    )]
     pub kind: Kind,
 }
 
@@ -325,15 +352,27 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let share =
-            text.trim().strip_suffix('%').map_or_else(|| number(text), |percent| Ok(number::<f64>(percent)? / 100.0));
-        let share = share.ok().filter(|share| (0.0..=1.0).contains(share)).map(Self::Share);
-        number(text).ok().map(Self::Rows).or(share).ok_or("expected a number of rows, or a share such as 0.1 or 10%")
+        let share = text.trim().strip_suffix('%').map_or_else(
+            || number(text),
+            |percent| Ok(number::<f64>(percent)? / 100.0),
+        );
+        let share = share
+            .ok()
+            .filter(|share| (0.0..=1.0).contains(share))
+            .map(Self::Share);
+        number(text)
+            .ok()
+            .map(Self::Rows)
+            .or(share)
+            .ok_or("expected a number of rows, or a share such as 0.1 or 10%")
     }
 }
 
 fn number<T: FromStr>(text: &str) -> Result<T, &'static str> {
-    text.trim().replace('_', "").parse().or(Err("expected a whole number"))
+    text.trim()
+        .replace('_', "")
+        .parse()
+        .or(Err("expected a whole number"))
 }
 
 /// `head -5` is an old habit.

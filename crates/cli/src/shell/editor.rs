@@ -11,8 +11,9 @@ use std::{
 use fatwood_sql::Session;
 use nu_ansi_term::{Color, Style};
 use reedline::{
-    ColumnarMenu, Emacs, FileBackedHistory, Highlighter, InputMode, KeyCode, KeyModifiers, MenuBuilder, PromptEditMode,
-    PromptHistorySearch, Reedline, ReedlineEvent, ReedlineMenu, StyledText, ValidationResult, Validator,
+    ColumnarMenu, Emacs, FileBackedHistory, Highlighter, InputMode, KeyCode, KeyModifiers,
+    MenuBuilder, PromptEditMode, PromptHistorySearch, Reedline, ReedlineEvent, ReedlineMenu,
+    StyledText, ValidationResult, Validator,
 };
 
 use super::completion::{Completion, KEYWORDS};
@@ -29,9 +30,15 @@ struct Sql;
 
 pub fn new(session: Session) -> Reedline {
     let mut keys = reedline::default_emacs_keybindings();
-    let complete = ReedlineEvent::UntilFound(vec![ReedlineEvent::Menu("names".into()), ReedlineEvent::MenuNext]);
+    let complete = ReedlineEvent::UntilFound(vec![
+        ReedlineEvent::Menu("names".into()),
+        ReedlineEvent::MenuNext,
+    ]);
     keys.add_binding(KeyModifiers::NONE, KeyCode::Tab, complete);
-    let menu = ColumnarMenu::default().with_name("names").with_marker("> ").with_input_mode(InputMode::FullBuffer);
+    let menu = ColumnarMenu::default()
+        .with_name("names")
+        .with_marker("> ")
+        .with_input_mode(InputMode::FullBuffer);
     let editor = Reedline::create()
         .with_edit_mode(Box::new(Emacs::new(keys)))
         .with_menu(ReedlineMenu::EngineCompleter(Box::new(menu)))
@@ -42,8 +49,9 @@ pub fn new(session: Session) -> Reedline {
         .with_validator(Box::new(Sql))
         .with_ansi_colors(may_colour())
         .use_bracketed_paste(true);
-    let state =
-        env::var_os("XDG_STATE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".local/state")));
+    let state = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".local/state")));
     state
         .and_then(|state| history(&state.join("fatwood")))
         .into_iter()
@@ -53,17 +61,31 @@ pub fn new(session: Session) -> Reedline {
 /// Queries may hold secrets, so the folder is private.
 fn history(folder: &Path) -> Option<Box<FileBackedHistory>> {
     let open = || -> Result<_, Box<dyn std::error::Error>> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        Ok(Box::new(FileBackedHistory::with_file(HISTORY_LINES, folder.join("history"))?))
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
+        Ok(Box::new(FileBackedHistory::with_file(
+            HISTORY_LINES,
+            folder.join("history"),
+        )?))
     };
-    open().inspect_err(|cause| tell(&format!("warning: no history is kept in {}: {cause}", folder.display()))).ok()
+    open()
+        .inspect_err(|cause| {
+            tell(&format!(
+                "warning: no history is kept in {}: {cause}",
+                folder.display()
+            ))
+        })
+        .ok()
 }
 
 /// The name and the argument of a line that is for the shell itself.
 pub fn command(line: &str) -> Option<(&str, &str)> {
     let line = line.trim().trim_end_matches(';');
     let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    (name.starts_with('.') || ["exit", "help", "quit", r"\q"].contains(&line)).then_some((name, argument.trim()))
+    (name.starts_with('.') || ["exit", "help", "quit", r"\q"].contains(&line))
+        .then_some((name, argument.trim()))
 }
 
 pub fn is_blank(line: &str) -> bool {
@@ -72,8 +94,11 @@ pub fn is_blank(line: &str) -> bool {
 
 /// A comment that is left open counts, so that the statement goes on.
 fn meaningful(line: &str) -> impl Iterator<Item = &str> {
-    let is_closed_comment = |token: &str| is_comment(token) && (token.starts_with("--") || token.ends_with("*/"));
-    tokens(line).map(|(_, token)| token).filter(move |token| !token.trim().is_empty() && !is_closed_comment(token))
+    let is_closed_comment =
+        |token: &str| is_comment(token) && (token.starts_with("--") || token.ends_with("*/"));
+    tokens(line)
+        .map(|(_, token)| token)
+        .filter(move |token| !token.trim().is_empty() && !is_closed_comment(token))
 }
 
 impl Validator for Sql {
@@ -91,12 +116,21 @@ impl Highlighter for Sql {
             _ if is_comment(token) => Style::new().dimmed(),
             _ if token.starts_with('\'') => Color::Green.normal(),
             _ if token.starts_with(|first: char| first.is_ascii_digit()) => Color::Yellow.normal(),
-            _ if KEYWORDS.split(' ').any(|word| word.eq_ignore_ascii_case(token)) => Color::Blue.bold(),
-            _ if token.starts_with(char::is_alphabetic) && line[end..].starts_with('(') => Color::Cyan.normal(),
+            _ if KEYWORDS
+                .split(' ')
+                .any(|word| word.eq_ignore_ascii_case(token)) =>
+            {
+                Color::Blue.bold()
+            }
+            _ if token.starts_with(char::is_alphabetic) && line[end..].starts_with('(') => {
+                Color::Cyan.normal()
+            }
             _ => Style::new(),
         };
         StyledText {
-            buffer: tokens(line).map(|(at, token)| (style(at + token.len(), token), token.to_owned())).collect(),
+            buffer: tokens(line)
+                .map(|(at, token)| (style(at + token.len(), token), token.to_owned()))
+                .collect(),
         }
     }
 }

@@ -25,21 +25,39 @@ struct Driver {
 
 impl Driver {
     fn start(shell: &Shell, arguments: &str) -> Self {
-        let mut command = shell.command(&format!("exec fatwood sql --master listen://127.0.0.1:0 {arguments}"));
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stderr, mut line) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        let mut command = shell.command(&format!(
+            "exec fatwood sql --master listen://127.0.0.1:0 {arguments}"
+        ));
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut stderr = BufReader::new(child.stderr.take().unwrap());
+        let mut line = String::new();
         stderr.read_line(&mut line).unwrap();
-        let [.., "--driver", address, "--credentials", credentials] = line.split_whitespace().collect::<Vec<_>>()[..]
+        let [.., "--driver", address, "--credentials", credentials] =
+            line.split_whitespace().collect::<Vec<_>>()[..]
         else {
             panic!("{line}")
         };
-        Self { child, stderr, address: address.into(), credentials: credentials.into() }
+        Self {
+            child,
+            stderr,
+            address: address.into(),
+            credentials: credentials.into(),
+        }
     }
 
     /// Its output, and the rest of its messages.
     fn finish(&mut self) -> (String, String) {
         let (mut stdout, mut stderr) = Default::default();
-        self.child.stdout.take().unwrap().read_to_string(&mut stdout).unwrap();
+        self.child
+            .stdout
+            .take()
+            .unwrap()
+            .read_to_string(&mut stdout)
+            .unwrap();
         self.stderr.read_to_string(&mut stderr).unwrap();
         (stdout, stderr)
     }
@@ -52,7 +70,9 @@ impl Drop for Driver {
 }
 
 fn wait_until(is_so: impl Fn() -> bool) {
-    (0..6000).take_while(|_| !is_so()).for_each(|_| thread::sleep(Duration::from_millis(10)));
+    (0..6000)
+        .take_while(|_| !is_so())
+        .for_each(|_| thread::sleep(Duration::from_millis(10)));
     assert!(is_so());
 }
 
@@ -60,25 +80,58 @@ fn wait_until(is_so: impl Fn() -> bool) {
 fn every_local_master_gives_the_same_answer_and_leaves_nothing() {
     let shell = Shell::new();
     let before = shell.listing();
-    for line in ["--master local-strict", "--master ' Local-Cluster[2, 1]'", "--master local-cluster"] {
-        assert_eq!(shell.output(&format!("fatwood sql {QUERY} {line}")), "n\n3\n");
+    for line in [
+        "--master local-strict",
+        "--master ' Local-Cluster[2, 1]'",
+        "--master local-cluster",
+    ] {
+        assert_eq!(
+            shell.output(&format!("fatwood sql {QUERY} {line}")),
+            "n\n3\n"
+        );
     }
     assert_eq!(shell.listing(), before);
     shell.output("FATWOOD_MASTER=local-cluster[2,1] fatwood sql \"SELECT * FROM 'samples'\" --split-size 50 -o parts/");
-    assert_eq!(shell.output("fatwood sql \"SELECT count(*) AS n FROM 'parts'\""), "n\n9\n");
+    assert_eq!(
+        shell.output("fatwood sql \"SELECT count(*) AS n FROM 'parts'\""),
+        "n\n9\n"
+    );
 }
 
 #[test]
 fn a_master_that_cannot_start_says_why() {
     let shell = Shell::new();
-    shell.write("srun", "#!/bin/sh\necho 'srun: error: invalid partition' >&2; exit 1");
+    shell.write(
+        "srun",
+        "#!/bin/sh\necho 'srun: error: invalid partition' >&2; exit 1",
+    );
     for (prefix, arguments, code, expected) in [
-        ("", "--master yarn", 2, "'yarn' is not a master; expected local[THREADS]"),
+        (
+            "",
+            "--master yarn",
+            2,
+            "'yarn' is not a master; expected local[THREADS]",
+        ),
         ("", "--master local-cluster[0,1]", 2, "is not a master"),
         ("", "--master listen://localhost", 2, "is not a master"),
-        ("FATWOOD_MASTER=local[2,2]", "", 1, "FATWOOD_MASTER: 'local[2,2]' is not a master"),
-        ("PATH=/nowhere", "--master ray", 1, "needs ray, which is not on the PATH"),
-        ("PATH=/nowhere", "--master slurm", 1, "needs srun, which is not on the PATH"),
+        (
+            "FATWOOD_MASTER=local[2,2]",
+            "",
+            1,
+            "FATWOOD_MASTER: 'local[2,2]' is not a master",
+        ),
+        (
+            "PATH=/nowhere",
+            "--master ray",
+            1,
+            "needs ray, which is not on the PATH",
+        ),
+        (
+            "PATH=/nowhere",
+            "--master slurm",
+            1,
+            "needs srun, which is not on the PATH",
+        ),
         (
             "chmod +x srun; PATH=.",
             "--master slurm",
@@ -91,23 +144,48 @@ fn a_master_that_cannot_start_says_why() {
             1,
             "no executor has joined for 0.2 s; start one with",
         ),
-        ("FATWOOD_CREDENTIALS=srun", "--master listen://127.0.0.1:0", 1, "another file has that name"),
+        (
+            "FATWOOD_CREDENTIALS=srun",
+            "--master listen://127.0.0.1:0",
+            1,
+            "another file has that name",
+        ),
     ] {
-        let outcome = shell.run(&format!("{prefix} {} sql 'SELECT 1' {arguments}", env!("CARGO_BIN_EXE_fatwood")));
-        assert!(outcome.code == Some(code) && outcome.stderr.contains(expected), "{arguments}: {outcome:?}");
+        let outcome = shell.run(&format!(
+            "{prefix} {} sql 'SELECT 1' {arguments}",
+            env!("CARGO_BIN_EXE_fatwood")
+        ));
+        assert!(
+            outcome.code == Some(code) && outcome.stderr.contains(expected),
+            "{arguments}: {outcome:?}"
+        );
     }
     let outcome = shell.run("fatwood executor --driver 127.0.0.1:1 --executor-wait 0.2");
-    assert!(outcome.code == Some(1) && outcome.stderr.contains("copy the driver's credentials"), "{outcome:?}");
+    assert!(
+        outcome.code == Some(1) && outcome.stderr.contains("copy the driver's credentials"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn only_an_executor_with_the_secret_joins() {
     let shell = Shell::new();
-    let (mut driver, other) = (Driver::start(&shell, QUERY), Driver::start(&shell, QUERY));
-    assert_eq!(fs::metadata(&driver.credentials).unwrap().permissions().mode() & 0o777, 0o600);
+    let mut driver = Driver::start(&shell, QUERY);
+    let other = Driver::start(&shell, QUERY);
+    assert_eq!(
+        fs::metadata(&driver.credentials)
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
     let executor = format!("fatwood executor --driver {}", driver.address);
     let outcome = shell.run(&format!("{executor} --credentials {}", other.credentials));
-    assert!(outcome.code == Some(3) && outcome.stderr.contains("wrong secret"), "{outcome:?}");
+    assert!(
+        outcome.code == Some(3) && outcome.stderr.contains("wrong secret"),
+        "{outcome:?}"
+    );
 
     assert_eq!(shell.output(&executor), "");
     assert_eq!(driver.finish(), ("n\n3\n".into(), String::new()));
@@ -118,24 +196,41 @@ fn only_an_executor_with_the_secret_joins() {
 #[test]
 fn a_different_binary_is_refused_and_both_sides_say_so() {
     if let Ok(driver) = env::var("DRIVER") {
-        serve(Ok(Options { driver, ..Options::default() }));
+        serve(Ok(Options {
+            driver,
+            ..Options::default()
+        }));
     }
     let shell = Shell::new();
     let mut driver = Driver::start(&shell, "'SELECT 1' --executor-wait 5");
-    let outcome =
-        shell.run(&format!("DRIVER={} {} a_different_binary", driver.address, env::current_exe().unwrap().display()));
-    assert!(outcome.code == Some(3) && outcome.stderr.contains("different binary"), "{outcome:?}");
-    assert!(driver.finish().1.contains("one at 127.0.0.1 was refused, since it runs a different binary"));
+    let outcome = shell.run(&format!(
+        "DRIVER={} {} a_different_binary",
+        driver.address,
+        env::current_exe().unwrap().display()
+    ));
+    assert!(
+        outcome.code == Some(3) && outcome.stderr.contains("different binary"),
+        "{outcome:?}"
+    );
+    assert!(
+        driver
+            .finish()
+            .1
+            .contains("one at 127.0.0.1 was refused, since it runs a different binary")
+    );
 }
 
 #[test]
 fn executors_show_no_secret_and_clean_up_after_a_killed_driver() {
     let shell = Shell::new();
     let endless = "SELECT sum(id % 7) FROM range(100000000000)";
-    let mut command = shell.command(&format!("exec fatwood sql '{endless}' --master local-cluster[2,1]"));
+    let mut command = shell.command(&format!(
+        "exec fatwood sql '{endless}' --master local-cluster[2,1]"
+    ));
     let mut driver = command.stderr(Stdio::null()).spawn().unwrap();
     wait_until(|| shell.listing().contains("fatwood-scratch"));
-    let executors = fs::read_to_string(format!("/proc/{0}/task/{0}/children", driver.id())).unwrap();
+    let executors =
+        fs::read_to_string(format!("/proc/{0}/task/{0}/children", driver.id())).unwrap();
     let shown = |part: &str| {
         executors
             .split_whitespace()
@@ -143,7 +238,10 @@ fn executors_show_no_secret_and_clean_up_after_a_killed_driver() {
             .collect::<Vec<_>>()
     };
     assert_eq!(shown("cmdline").len(), 2);
-    assert!(!String::from_utf8_lossy(&[shown("cmdline"), shown("environ")].concat().concat()).contains("PRIVATE KEY"));
+    assert!(
+        !String::from_utf8_lossy(&[shown("cmdline"), shown("environ")].concat().concat())
+            .contains("PRIVATE KEY")
+    );
 
     driver.kill().and_then(|()| driver.wait()).unwrap();
     wait_until(|| shown("cmdline").concat().is_empty());

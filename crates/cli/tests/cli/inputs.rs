@@ -21,18 +21,29 @@ fn a_key_that_the_sample_lacks_is_found() {
     let shell = Shell::new();
     shell.output(r#"(seq -f '{"id":%g}' 50000; echo '{"id":0,"late":"x"}') > a.jsonl"#);
     assert_eq!(shell.rows("SELECT count(late) FROM 'a.jsonl'", ""), "1");
-    assert_eq!(shell.rows("SELECT * FROM 'a.jsonl' ORDER BY id LIMIT 1", ""), "0,x");
+    assert_eq!(
+        shell.rows("SELECT * FROM 'a.jsonl' ORDER BY id LIMIT 1", ""),
+        "0,x"
+    );
 }
 
 #[test]
 fn a_conflict_after_the_held_rows_gives_the_schema_to_use() {
     let shell = Shell::new();
     shell.output("(echo n,m; seq -f %g,1 300000; echo 007,1) > a.csv");
-    for options in ["--split-size 100kB", "--split-size 1MB --master local[8]", MASTERS[1]] {
+    for options in [
+        "--split-size 100kB",
+        "--split-size 1MB --master local[8]",
+        MASTERS[1],
+    ] {
         let message = shell.error(&format!("fatwood sql \"SELECT * FROM 'a.csv'\" {options}"));
-        assert!(message.contains("line 300002") && message.contains("--schema 'n STRING, m BIGINT'"), "{message}");
+        assert!(
+            message.contains("line 300002") && message.contains("--schema 'n STRING, m BIGINT'"),
+            "{message}"
+        );
     }
-    let line = "fatwood sql 'SELECT * FROM t' --table t=a.csv --schema 't=n STRING, m BIGINT' | tail -1";
+    let line =
+        "fatwood sql 'SELECT * FROM t' --table t=a.csv --schema 't=n STRING, m BIGINT' | tail -1";
     assert_eq!(shell.output(line), "007,1\n");
 }
 
@@ -40,25 +51,43 @@ fn a_conflict_after_the_held_rows_gives_the_schema_to_use() {
 fn skipped_records_are_counted_once_and_kept_with_their_lines() {
     let shell = Shell::new();
     shell.write("a.csv", "id,wood\n1,oak\n2,elm,extra\n3,ash\n4\n");
-    shell.write("a.jsonl", "{\"id\":1}\n\n{\"id\":2,\n{\"id\":3}\nnot json\n");
-    for (file, master) in ["a.csv", "a.jsonl"].into_iter().flat_map(|file| MASTERS.map(|master| (file, master))) {
+    shell.write(
+        "a.jsonl",
+        "{\"id\":1}\n\n{\"id\":2,\n{\"id\":3}\nnot json\n",
+    );
+    for (file, master) in ["a.csv", "a.jsonl"]
+        .into_iter()
+        .flat_map(|file| MASTERS.map(|master| (file, master)))
+    {
         let query = "SELECT sum(a.id) AS n FROM t a JOIN t b USING (id)";
         let outcome = shell
             .run(&format!("fatwood sql '{query}' --table t={file} --option rejects=bad.jsonl --split-size 7 {master}"));
         assert_eq!(
             (&*outcome.stdout, &*outcome.stderr),
-            ("n\n4\n", "warning: skipped 2 malformed records; see bad.jsonl\n")
+            (
+                "n\n4\n",
+                "warning: skipped 2 malformed records; see bad.jsonl\n"
+            )
         );
-        assert_eq!(shell.rows("SELECT file, line FROM 'bad.jsonl'", ""), format!("{file},3 {file},5"));
+        assert_eq!(
+            shell.rows("SELECT file, line FROM 'bad.jsonl'", ""),
+            format!("{file},3 {file},5")
+        );
     }
 }
 
 #[test]
 fn the_half_written_line_of_a_growing_log_is_reported() {
     let shell = Shell::new();
-    shell.write("access.log", "::1 - - [05/Mar/2026:10:00:00 +0100] \"GET / HTTP/1.1\" 200 5\n::1 - - [05/Ma");
+    shell.write(
+        "access.log",
+        "::1 - - [05/Mar/2026:10:00:00 +0100] \"GET / HTTP/1.1\" 200 5\n::1 - - [05/Ma",
+    );
     let outcome = shell.run("fatwood sql \"SELECT bytes FROM 'access.log'\"");
-    assert!(outcome.stdout == "bytes\n5\n" && outcome.stderr.starts_with("warning: access.log"), "{outcome:?}");
+    assert!(
+        outcome.stdout == "bytes\n5\n" && outcome.stderr.starts_with("warning: access.log"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
@@ -66,16 +95,33 @@ fn a_filter_prunes_folders_before_they_are_listed() {
     let shell = Shell::new();
     (1..=5).for_each(|day| shell.write(&format!("t/day={day}/a.csv"), format!("n\n{day}0\n")));
     shell.output("ln -s nowhere t/day=3/broken.csv");
-    assert_eq!(shell.rows("SELECT *, _file FROM 't' WHERE day IN (2, 4)", ""), "20,2,t/day=2/a.csv 40,4,t/day=4/a.csv");
-    assert!(shell.error("fatwood sql \"SELECT * FROM 't'\"").contains("t/day=3/broken.csv"));
+    assert_eq!(
+        shell.rows("SELECT *, _file FROM 't' WHERE day IN (2, 4)", ""),
+        "20,2,t/day=2/a.csv 40,4,t/day=4/a.csv"
+    );
+    assert!(
+        shell
+            .error("fatwood sql \"SELECT * FROM 't'\"")
+            .contains("t/day=3/broken.csv")
+    );
 }
 
 #[test]
 fn what_only_an_unlisted_folder_has_is_found() {
     let shell = Shell::new();
     (1..=5).for_each(|day| {
-        shell.write(&format!("t/day={day}/a.csv"), if day == 3 { "n,more\n0.5,x\n" } else { "n\n1\n" })
+        shell.write(
+            &format!("t/day={day}/a.csv"),
+            if day == 3 {
+                "n,more\n0.5,x\n"
+            } else {
+                "n\n1\n"
+            },
+        )
     });
-    assert_eq!(shell.rows("SELECT * FROM 't' WHERE day BETWEEN 2 AND 3", ""), "1.0,,2 0.5,x,3");
+    assert_eq!(
+        shell.rows("SELECT * FROM 't' WHERE day BETWEEN 2 AND 3", ""),
+        "1.0,,2 0.5,x,3"
+    );
     assert_eq!(shell.rows("SELECT max(more) FROM 't'", ""), "x");
 }

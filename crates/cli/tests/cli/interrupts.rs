@@ -6,11 +6,20 @@ use crate::shell::Shell;
 #[test]
 fn an_interrupt_leaves_nothing() {
     for (job, has_started) in [
-        ("sql 'SELECT * FROM range(9000000000) ORDER BY 1 DESC' --memory 1MB -o out.csv", "ls tmp/*/blocks-*"),
-        ("run samples then exec -- sleep 9999 then head -o out/", "ls tmp/*/.*/errors"),
+        (
+            "sql 'SELECT * FROM range(9000000000) ORDER BY 1 DESC' --memory 1MB -o out.csv",
+            "ls tmp/*/blocks-*",
+        ),
+        (
+            "run samples then exec -- sleep 9999 then head -o out/",
+            "ls tmp/*/.*/errors",
+        ),
         // These two wait where no task can be cancelled.
         ("run - -o out.csv < stalled", "ls tmp/*/pipe-0"),
-        ("sql 'SELECT * FROM range(9000000000, 9001000000)' > stalled", "grep -q pipe_write /proc/$job/wchan"),
+        (
+            "sql 'SELECT * FROM range(9000000000, 9001000000)' > stalled",
+            "grep -q pipe_write /proc/$job/wchan",
+        ),
     ] {
         let shell = Shell::new();
         shell.output("mkfifo stalled");
@@ -20,7 +29,11 @@ fn an_interrupt_leaves_nothing() {
             until {has_started} > /dev/null 2>&1; do kill -0 $job; sleep 0.02; done
             kill -INT $job; wait $job"
         );
-        assert_eq!((shell.run(&script).code, shell.listing()), (Some(130), before), "{job}");
+        assert_eq!(
+            (shell.run(&script).code, shell.listing()),
+            (Some(130), before),
+            "{job}"
+        );
     }
 }
 
@@ -31,10 +44,19 @@ fn a_full_disk_is_an_error() {
     let before = shell.listing();
     for (line, expected) in [
         ("fatwood run n.csv > /dev/full", "No space left"),
-        ("fatwood run n.csv --event-log /dev/full", "cannot write the event log"),
+        (
+            "fatwood run n.csv --event-log /dev/full",
+            "cannot write the event log",
+        ),
         ("fatwood run n.csv -o out.csv", "out.csv: File too large"),
-        ("fatwood run n.csv then sort n then tail --memory 1kB", "File too large"),
-        ("fatwood run n.csv then count --split-size 1kB --event-log tmp/log || (rm tmp/log; false)", "the event log"),
+        (
+            "fatwood run n.csv then sort n then tail --memory 1kB",
+            "File too large",
+        ),
+        (
+            "fatwood run n.csv then count --split-size 1kB --event-log tmp/log || (rm tmp/log; false)",
+            "the event log",
+        ),
     ] {
         let message = shell.error(&format!("trap '' XFSZ; ulimit -f 20; {line}"));
         assert!(message.contains(expected), "{line}: {message}");

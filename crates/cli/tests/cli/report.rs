@@ -15,7 +15,10 @@ fn in_chromium(shell: &Shell, page: &str) -> String {
 }
 
 fn failed_job(shell: &Shell) {
-    shell.write(&format!("{HOSTILE}.csv"), "wood\n</pre><script>alert(1)</script>\n");
+    shell.write(
+        &format!("{HOSTILE}.csv"),
+        "wood\n</pre><script>alert(1)</script>\n",
+    );
     shell.error("fatwood run *.csv then count-by 'int(wood)' --event-log job.jsonl");
     shell.output("fatwood report job.jsonl -o report.html");
 }
@@ -23,13 +26,27 @@ fn failed_job(shell: &Shell) {
 /// Partition 7 is slow, and every thousandth task fails.
 fn many_tasks(shell: &Shell, tasks: usize) {
     let mut log = "{\"event\":\"log_started\",\"fatwood\":1}\n".to_owned();
-    let _ = writeln!(log, r#"{{"event":"stage_started","stage":1,"name":"scan","tasks":{tasks}}}"#);
+    let _ = writeln!(
+        log,
+        r#"{{"event":"stage_started","stage":1,"name":"scan","tasks":{tasks}}}"#
+    );
     for partition in 0..tasks {
-        let (time, seconds) = (partition as f64 / 1000.0, if partition == 7 { 90.0 } else { 0.001 });
-        let task = format!(r#""stage":1,"partition":{partition},"executor":{},"time":{time}"#, partition % 8);
-        let outcome = if partition % 1000 == 999 { "failed" } else { "succeeded" };
+        let time = partition as f64 / 1000.0;
+        let seconds = if partition == 7 { 90.0 } else { 0.001 };
+        let task = format!(
+            r#""stage":1,"partition":{partition},"executor":{},"time":{time}"#,
+            partition % 8
+        );
+        let outcome = if partition % 1000 == 999 {
+            "failed"
+        } else {
+            "succeeded"
+        };
         let _ = writeln!(log, r#"{{"event":"task_started",{task}}}"#);
-        let _ = writeln!(log, r#"{{"event":"task_ended",{task},"outcome":"{outcome}","seconds":{seconds}}}"#);
+        let _ = writeln!(
+            log,
+            r#"{{"event":"task_ended",{task},"outcome":"{outcome}","seconds":{seconds}}}"#
+        );
     }
     shell.write("many.jsonl", log);
     shell.output("fatwood report many.jsonl -o many.html");
@@ -40,14 +57,19 @@ fn a_report_has_the_stages_their_figures_and_the_plan() {
     let shell = Shell::new();
     shell.output("(echo n; seq 50000) > n.csv");
     for master in ["local[2]", "local-cluster[2,1]"] {
-        let line =
-            "fatwood run n.csv then count-by n then count --split-size 100kB --memory 100kB --event-log job.jsonl";
+        let line = "fatwood run n.csv then count-by n then count --split-size 100kB --memory 100kB --event-log job.jsonl";
         shell.output(&format!("{line} --master '{master}'"));
         let sums = "SELECT sum(records_read), sum(bytes_read) = 288896, sum(disk_bytes_written) > 0 FROM 'job.jsonl'";
         assert_eq!(shell.rows(sums, ""), "50000,true,true");
         let page = shell.output("fatwood report job.jsonl");
-        for part in [">succeeded<", "scan csv 'n.csv'", "class=\"arrow\"", ">50,000<", "badge spill", "Optimised plan"]
-        {
+        for part in [
+            ">succeeded<",
+            "scan csv 'n.csv'",
+            "class=\"arrow\"",
+            ">50,000<",
+            "badge spill",
+            "Optimised plan",
+        ] {
             assert!(page.contains(part), "{master}: {part}");
         }
     }
@@ -55,25 +77,43 @@ fn a_report_has_the_stages_their_figures_and_the_plan() {
 
 #[test]
 fn a_stored_log_opens_wherever_a_crash_has_cut_it() {
-    let (shell, log) = (Shell::new(), include_str!("../fixtures/event-log-1.jsonl"));
+    let shell = Shell::new();
+    let log = include_str!("../fixtures/event-log-1.jsonl");
     let page = |log: &str| {
         shell.write("job.jsonl", log);
         shell.run("fatwood report job.jsonl")
     };
     let whole = page(log).stdout;
-    assert!(whole.contains("badge success") && whole.contains("<dt>Tasks</dt><dd>4</dd>"), "{whole}");
+    assert!(
+        whole.contains("badge success") && whole.contains("<dt>Tasks</dt><dd>4</dd>"),
+        "{whole}"
+    );
     let first_task = log.find("{\"event\":\"task_ended").unwrap();
     for end in [first_task, first_task + 30, log.len() - 5] {
-        assert!(page(&log[..end]).stdout.contains("The log stops in the middle of a job"), "{end}");
+        assert!(
+            page(&log[..end])
+                .stdout
+                .contains("The log stops in the middle of a job"),
+            "{end}"
+        );
     }
-    assert!(page(&log.replace("\"fatwood\":1", "\"fatwood\":2")).stderr.contains("has version 2; upgrade"));
-    assert!(page(&log.replacen("\"job\":", "\"job\"", 1)).stderr.contains("job.jsonl: line 3 is damaged"));
+    assert!(
+        page(&log.replace("\"fatwood\":1", "\"fatwood\":2"))
+            .stderr
+            .contains("has version 2; upgrade")
+    );
+    assert!(
+        page(&log.replacen("\"job\":", "\"job\"", 1))
+            .stderr
+            .contains("job.jsonl: line 3 is damaged")
+    );
     assert!(page("a,b\n").stderr.contains("not an event log"));
 }
 
 #[test]
 fn every_event_of_version_1_is_read_and_later_additions_are_ignored() {
-    let (shell, log) = (Shell::new(), include_str!("../fixtures/event-log-1-every-event.jsonl"));
+    let shell = Shell::new();
+    let log = include_str!("../fixtures/event-log-1-every-event.jsonl");
     let page = |log: &str| {
         shell.write("job.jsonl", log);
         shell.output("fatwood report job.jsonl")
@@ -98,29 +138,63 @@ fn every_event_of_version_1_is_read_and_later_additions_are_ignored() {
     ] {
         assert!(whole.contains(part), "{part}: {whole}");
     }
-    let more_keys = log.replace(r#""outcome":"#, r#""name":"new","why":[1],"tasks":"some","outcome":"#);
-    assert_eq!(page(&(more_keys + r#"{"event":"task_moved","stage":"new","name":"a","why":"b"}"#)), whole);
+    let more_keys = log.replace(
+        r#""outcome":"#,
+        r#""name":"new","why":[1],"tasks":"some","outcome":"#,
+    );
+    assert_eq!(
+        page(&(more_keys + r#"{"event":"task_moved","stage":"new","name":"a","why":"b"}"#)),
+        whole
+    );
 
-    shell.write("job.jsonl", r#"{"event":"log_started","fatwood":2,"unix_time":"noon"}"#);
-    assert!(shell.error("fatwood report job.jsonl").contains("has version 2; upgrade"));
+    shell.write(
+        "job.jsonl",
+        r#"{"event":"log_started","fatwood":2,"unix_time":"noon"}"#,
+    );
+    assert!(
+        shell
+            .error("fatwood report job.jsonl")
+            .contains("has version 2; upgrade")
+    );
 }
 
 #[test]
 fn encoded_pieces_are_not_shown_as_rows() {
     let shell = Shell::new();
-    let stats = shell.run("fatwood run samples then count-by city --stats --event-log job.jsonl").stderr;
-    let table = stats.lines().skip_while(|line| !line.starts_with("stage  tasks")).skip(1);
-    let rows_out: Vec<_> = table.filter_map(|row| row.split_whitespace().nth(6)).collect();
+    let stats = shell
+        .run("fatwood run samples then count-by city --stats --event-log job.jsonl")
+        .stderr;
+    let table = stats
+        .lines()
+        .skip_while(|line| !line.starts_with("stage  tasks"))
+        .skip(1);
+    let rows_out: Vec<_> = table
+        .filter_map(|row| row.split_whitespace().nth(6))
+        .collect();
     assert_eq!(rows_out.last(), Some(&"-"), "{stats}");
-    assert_eq!(shell.output("fatwood report job.jsonl").matches(">-</td>").count(), 1);
+    assert_eq!(
+        shell
+            .output("fatwood report job.jsonl")
+            .matches(">-</td>")
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn neither_a_log_nor_a_page_replaces_another_file() {
     let shell = Shell::new();
-    assert!(shell.error("fatwood run samples --event-log samples/trips.csv").contains("not an earlier event log"));
+    assert!(
+        shell
+            .error("fatwood run samples --event-log samples/trips.csv")
+            .contains("not an earlier event log")
+    );
     failed_job(&shell);
-    assert!(shell.error("fatwood report job.jsonl -o samples/trips.csv").contains("--overwrite"));
+    assert!(
+        shell
+            .error("fatwood report job.jsonl -o samples/trips.csv")
+            .contains("--overwrite")
+    );
     assert_eq!(shell.output("fatwood run samples then count"), "count\n9\n");
 }
 
@@ -131,10 +205,16 @@ fn a_browser_shows_names_and_errors_as_text() {
     failed_job(&shell);
     let page = in_chromium(&shell, "report.html");
     assert!(
-        page.contains("&lt;img src=x onerror=alert(1)&gt;.csv") && page.contains("&lt;/pre&gt;&lt;script&gt;"),
+        page.contains("&lt;img src=x onerror=alert(1)&gt;.csv")
+            && page.contains("&lt;/pre&gt;&lt;script&gt;"),
         "{page}"
     );
-    assert!(["<img", "<script", "<link", "url(", "://"].iter().all(|part| !page.contains(part)), "{page}");
+    assert!(
+        ["<img", "<script", "<link", "url(", "://"]
+            .iter()
+            .all(|part| !page.contains(part)),
+        "{page}"
+    );
     assert!(page.contains("A query failed") && page.contains("<rect class=\"failed\""));
 }
 
@@ -144,8 +224,17 @@ fn a_browser_opens_100000_tasks_with_their_skew_and_failures() {
     let shell = Shell::new();
     many_tasks(&shell, 100_000);
     let page = in_chromium(&shell, "many.html");
-    assert!((1000..=5010).contains(&page.matches("<rect").count()) && page.len() < 1_500_000, "{}", page.len());
-    for part in ["<dd>99,900</dd>", "Partition 7 took 90.00 s", "100 attempts failed", "<rect class=\"failed\""] {
+    assert!(
+        (1000..=5010).contains(&page.matches("<rect").count()) && page.len() < 1_500_000,
+        "{}",
+        page.len()
+    );
+    for part in [
+        "<dd>99,900</dd>",
+        "Partition 7 took 90.00 s",
+        "100 attempts failed",
+        "<rect class=\"failed\"",
+    ] {
         assert!(page.contains(part), "{part}");
     }
 }

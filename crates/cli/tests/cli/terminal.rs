@@ -7,7 +7,8 @@ use std::{
 
 use crate::shell::Shell;
 
-const ENDLESS: &str = "SELECT count(*) FROM range(500000) a, range(900000) b WHERE a.id < b.id - 999999";
+const ENDLESS: &str =
+    "SELECT count(*) FROM range(500000) a, range(900000) b WHERE a.id < b.id - 999999";
 
 /// Bash in a `tmux` of its own, 80 wide and 60 high.
 struct Terminal(Shell);
@@ -21,7 +22,8 @@ impl Terminal {
     }
 
     fn tmux(&self, command: &str) -> String {
-        self.0.output(&format!("LANG=C.UTF-8 tmux -f /dev/null -S tmux {command}"))
+        self.0
+            .output(&format!("LANG=C.UTF-8 tmux -f /dev/null -S tmux {command}"))
     }
 
     fn write(&self, text: &str) {
@@ -119,29 +121,54 @@ fn the_shell_edits_completes_remembers_and_survives_ctrl_c() {
 fn progress_shows_its_figures_and_leaves_no_trace() {
     let terminal = Terminal::new();
     terminal.0.output("(echo n; seq 900000) > n.csv");
-    let line = "clear; fatwood run n.csv --split-size 10kB then exec 'sleep 0.2' then count; echo code $?";
+    let line =
+        "clear; fatwood run n.csv --split-size 10kB then exec 'sleep 0.2' then count; echo code $?";
     let screen = terminal.enter(line, " left");
     assert!(
-        ["stage 0: scan csv 'n.csv'", " tasks · ", "B at ", "B/s · "].iter().all(|part| screen.contains(part)),
+        ["stage 0: scan csv 'n.csv'", " tasks · ", "B at ", "B/s · "]
+            .iter()
+            .all(|part| screen.contains(part)),
         "{screen}"
     );
     terminal.press("C-c");
     let screen = terminal.wait_for("code 130");
-    assert!(!screen.contains(" tasks") && !screen.contains("stage 0"), "{screen}");
+    assert!(
+        !screen.contains(" tasks") && !screen.contains("stage 0"),
+        "{screen}"
+    );
 }
 
 #[test]
 #[ignore = "needs tmux"]
 fn a_long_wide_result_fits_and_a_histogram_has_bars() {
     let terminal = Terminal::new();
-    terminal.0.write("wide.sql", "SELECT id, repeat('語', 90) AS text, '\\u001b[31m' AS red FROM range(1000)");
-    let screen = terminal.enter("clear; NO_COLOR=1 fatwood sql -f wide.sql", "1,000 rows, 960 left out");
-    let rows: Vec<&str> = screen.lines().filter(|line| line.starts_with('│')).collect();
-    assert!(rows.len() == 43 && rows.iter().all(|row| row.ends_with('│')) && !terminal.has_colour(), "{screen}");
-    assert!(rows[21].contains(" 19 │") && rows[22].contains('⋮') && rows[42].contains(" 999 │ 語"), "{screen}");
-    let screen = terminal.enter("clear; fatwood run samples then histogram km --bins 5", "5 rows");
+    terminal.0.write(
+        "wide.sql",
+        "SELECT id, repeat('語', 90) AS text, '\\u001b[31m' AS red FROM range(1000)",
+    );
+    let screen = terminal.enter(
+        "clear; NO_COLOR=1 fatwood sql -f wide.sql",
+        "1,000 rows, 960 left out",
+    );
+    let rows: Vec<&str> = screen
+        .lines()
+        .filter(|line| line.starts_with('│'))
+        .collect();
     assert!(
-        screen.contains(&format!("3 │ {} │", "█".repeat(40))) && screen.contains(&format!("1 │ {}▍", "█".repeat(13))),
+        rows.len() == 43 && rows.iter().all(|row| row.ends_with('│')) && !terminal.has_colour(),
+        "{screen}"
+    );
+    assert!(
+        rows[21].contains(" 19 │") && rows[22].contains('⋮') && rows[42].contains(" 999 │ 語"),
+        "{screen}"
+    );
+    let screen = terminal.enter(
+        "clear; fatwood run samples then histogram km --bins 5",
+        "5 rows",
+    );
+    assert!(
+        screen.contains(&format!("3 │ {} │", "█".repeat(40)))
+            && screen.contains(&format!("1 │ {}▍", "█".repeat(13))),
         "{screen}"
     );
 }

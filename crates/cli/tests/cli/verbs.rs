@@ -6,16 +6,24 @@ use crate::shell::Shell;
 fn with_tables() -> Shell {
     let shell = Shell::new();
     let row = |id: usize| {
-        let (wood, n) = (["oak", "Elm", "ash, red", "oak", "yew"][id * id % 7 % 5], id * 37 % 11);
-        let (n, tags) = (if n == 3 { "null".into() } else { n.to_string() }, ["", r#""a""#, r#""b","a""#][id % 3]);
+        let wood = ["oak", "Elm", "ash, red", "oak", "yew"][id * id % 7 % 5];
+        let n = id * 37 % 11;
+        let n = if n == 3 { "null".into() } else { n.to_string() };
+        let tags = ["", r#""a""#, r#""b","a""#][id % 3];
         format!(
             r#"{{"id":{id},"wood":"{wood}","n":{n},"Unit price":{}.5,"tags":[{tags}],"at":{{"x":{},"in":{{"y":1}}}}}}"#,
             id % 9,
             id % 2
         )
     };
-    shell.write("t.jsonl", (0..120).map(|id| row(id) + "\n").collect::<String>());
-    shell.write("u.csv", "place,wood,n\n1,yew,007\n2,oak,1\n3,fir,2\n4,oak,3\n");
+    shell.write(
+        "t.jsonl",
+        (0..120).map(|id| row(id) + "\n").collect::<String>(),
+    );
+    shell.write(
+        "u.csv",
+        "place,wood,n\n1,yew,007\n2,oak,1\n3,fir,2\n4,oak,3\n",
+    );
     shell
 }
 
@@ -23,8 +31,12 @@ const JOINED: &str = "SELECT id, place FROM t";
 
 fn pairs() -> Vec<(String, String)> {
     let joins = ["inner", "left", "right", "full"].map(|kind| {
-        let query = format!("{JOINED} {kind} JOIN u USING (wood) ORDER BY id NULLS LAST, place NULLS LAST");
-        (format!("join u wood --kind {kind} then select id place"), query)
+        let query =
+            format!("{JOINED} {kind} JOIN u USING (wood) ORDER BY id NULLS LAST, place NULLS LAST");
+        (
+            format!("join u wood --kind {kind} then select id place"),
+            query,
+        )
     });
     let others = [
         ("filter \"n > 4 AND wood <> :wood\" --param wood=oak", "SELECT * FROM t WHERE n > 4 AND wood <> 'oak'"),
@@ -85,12 +97,23 @@ fn pairs() -> Vec<(String, String)> {
         ("select wood then exec 'sed \"s/, /-/\"'", "SELECT replace(wood, ', ', '-') AS wood FROM t"),
         ("exec --columns 'n INT' -- wc -l then group-by '' 'sum(n) AS n'", "SELECT count(*) AS n FROM t"),
     ];
-    let whole = |query: &str| if query.starts_with("VALUES") { format!("SELECT * FROM {query}") } else { query.into() };
-    others.iter().map(|(verbs, query)| (verbs.to_string(), whole(query))).chain(joins).collect()
+    let whole = |query: &str| {
+        if query.starts_with("VALUES") {
+            format!("SELECT * FROM {query}")
+        } else {
+            query.into()
+        }
+    };
+    others
+        .iter()
+        .map(|(verbs, query)| (verbs.to_string(), whole(query)))
+        .chain(joins)
+        .collect()
 }
 
 fn compare(engine: &str, step: usize) {
-    let (shell, mut wrong) = (with_tables(), Vec::new());
+    let shell = with_tables();
+    let mut wrong = Vec::new();
     let options = "--table t=t.jsonl --table u=u.csv --format jsonl --split-size 4kB";
     for (verbs, query) in pairs().into_iter().rev().step_by(step) {
         shell.write("query.sql", &query);
@@ -98,7 +121,10 @@ fn compare(engine: &str, step: usize) {
         let expected = shell.output(&format!("fatwood sql -f query.sql {options}"));
         assert!(!expected.is_empty(), "{query}");
         if found.stdout != expected {
-            wrong.push(format!("{verbs}\n{}{:.400}\nexpected:\n{expected:.400}", found.stderr, found.stdout));
+            wrong.push(format!(
+                "{verbs}\n{}{:.400}\nexpected:\n{expected:.400}",
+                found.stderr, found.stdout
+            ));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
@@ -112,12 +138,16 @@ fn each_verb_equals_its_sql() {
 #[test]
 fn also_across_processes_with_a_small_budget() {
     let is_full = std::env::var_os("FATWOOD_TEST_SEEDS").is_some();
-    compare("--master 'local-cluster[2,1]' --memory 64MB --partitions 3", if is_full { 1 } else { 4 });
+    compare(
+        "--master 'local-cluster[2,1]' --memory 64MB --partitions 3",
+        if is_full { 1 } else { 4 },
+    );
 }
 
 #[test]
 fn each_verb_is_compared_and_its_example_runs() {
-    let (shell, pairs) = (Shell::new(), pairs());
+    let shell = Shell::new();
+    let pairs = pairs();
     let help = shell.output("fatwood run --help");
     let verbs: Vec<&str> = help
         .lines()
@@ -128,11 +158,18 @@ fn each_verb_is_compared_and_its_example_runs() {
     assert_eq!(verbs.len(), 27);
     for verb in verbs {
         assert!(
-            pairs.iter().any(|(verbs, _)| verbs.split(" then ").any(|own| own.split(' ').next() == Some(verb))),
+            pairs.iter().any(|(verbs, _)| verbs
+                .split(" then ")
+                .any(|own| own.split(' ').next() == Some(verb))),
             "{verb}"
         );
         let help = shell.output(&format!("fatwood run then {verb} --help"));
-        let example = help.split_once("Example: ").unwrap().1.trim().replace('\n', " ");
+        let example = help
+            .split_once("Example: ")
+            .unwrap()
+            .1
+            .trim()
+            .replace('\n', " ");
         assert!(
             example.contains(&format!("then {verb}"))
                 && (shell.output(&example).lines().count() > 1 || example.contains(" -o "))
@@ -146,9 +183,15 @@ fn inputs_of_any_format_follow_each_other_and_lose_no_value() {
     shell.write("day=1/b.csv", "code\n7\n");
     shell.write("day=2/a.csv", "code,wood\n007,oak\n");
     let line = "echo '{\"code\":1.5,\"x\":true}' | fatwood run day=1/b.csv day=2/a.csv -";
-    assert_eq!(shell.output(line), "code,wood,day,x\n7,,1,\n007,oak,2,\n1.5,,,true\n");
+    assert_eq!(
+        shell.output(line),
+        "code,wood,day,x\n7,,1,\n007,oak,2,\n1.5,,,true\n"
+    );
     shell.write("blank.csv", "city,km\nRome,\n");
-    assert_eq!(shell.output("fatwood run samples then union blank.csv then top 1 km then select km"), "km\n21.8\n");
+    assert_eq!(
+        shell.output("fatwood run samples then union blank.csv then top 1 km then select km"),
+        "km\n21.8\n"
+    );
 }
 
 #[test]
@@ -156,41 +199,72 @@ fn a_late_type_or_column_reaches_every_verb() {
     let shell = Shell::new();
     shell.write(
         "late.jsonl",
-        "{\"n\":1000000,\"wood\":\"oak\"}\n".repeat(20_000) + "{\"n\":0.5,\"new\":{\"x\":\"elm\"}}\n",
+        "{\"n\":1000000,\"wood\":\"oak\"}\n".repeat(20_000)
+            + "{\"n\":0.5,\"new\":{\"x\":\"elm\"}}\n",
     );
-    for verbs in ["distinct then tail 1 then flatten", "flatten then grep elm", "flatten then exec cat then tail 1"] {
+    for verbs in [
+        "distinct then tail 1 then flatten",
+        "flatten then grep elm",
+        "flatten then exec cat then tail 1",
+    ] {
         assert_eq!(
             shell.output(&format!("fatwood run late.jsonl then {verbs}")),
             "n,wood,new_x\n0.5,,elm\n",
             "{verbs}"
         );
     }
-    assert!(shell.output("fatwood run late.jsonl then stats").contains("n,DOUBLE,20001,0,2,0.5,"));
+    assert!(
+        shell
+            .output("fatwood run late.jsonl then stats")
+            .contains("n,DOUBLE,20001,0,2,0.5,")
+    );
 }
 
 #[test]
 fn a_mistake_is_named_with_a_suggestion() {
     let shell = Shell::new();
     for (words, code, expected) in [
-        ("then fliter 'km > 1'", 2, "unknown verb 'fliter'; did you mean filter?"),
+        (
+            "then fliter 'km > 1'",
+            2,
+            "unknown verb 'fliter'; did you mean filter?",
+        ),
         ("then head --formt csv", 2, "did you mean --format?"),
         ("then sort km --revrse", 2, "did you mean --reverse?"),
         ("head 5", 2, "`then head`"),
         ("then", 2, "a verb must follow"),
-        ("then head then select cty", 1, "select (verb 2): unknown column 'cty'; the known names are city"),
+        (
+            "then head then select cty",
+            1,
+            "select (verb 2): unknown column 'cty'; the known names are city",
+        ),
         ("then rename km=city", 1, "two columns would be named city"),
         ("then join samples", 1, "such as day,city,km,tip"),
         ("then grep '('", 1, "-F takes"),
-        ("then exec -- sh -c 'echo out of ink >&2; exit 3'", 1, "sh failed (exit status: 3): out of ink"),
-        ("then exec 'no-such-program $(touch hacked)'", 1, "cannot start no-such-program"),
+        (
+            "then exec -- sh -c 'echo out of ink >&2; exit 3'",
+            1,
+            "sh failed (exit status: 3): out of ink",
+        ),
+        (
+            "then exec 'no-such-program $(touch hacked)'",
+            1,
+            "cannot start no-such-program",
+        ),
         ("then exec 'wc -l'", 1, "--columns names"),
         ("--option seperator=,", 1, "delimiter"),
         ("--delimiter ';'", 2, "write --option delimiter=VALUE"),
-        ("then head --rejects bad.jsonl", 2, "write --option rejects=VALUE"),
+        (
+            "then head --rejects bad.jsonl",
+            2,
+            "write --option rejects=VALUE",
+        ),
     ] {
         let outcome = shell.run(&format!("fatwood run samples {words}"));
         assert!(
-            outcome.code == Some(code) && outcome.stdout.is_empty() && outcome.stderr.contains(expected),
+            outcome.code == Some(code)
+                && outcome.stdout.is_empty()
+                && outcome.stderr.contains(expected),
             "{words}: {outcome:?}"
         );
     }
@@ -201,6 +275,13 @@ fn a_mistake_is_named_with_a_suggestion() {
 fn a_named_table_hides_a_folder_of_its_name() {
     let shell = Shell::new();
     shell.write("one.csv", "km\n1\n");
-    let count = |input| shell.output(&format!("fatwood run --table samples=one.csv {input} then count"));
-    assert_eq!([count("samples"), count("./samples")], ["count\n1\n", "count\n9\n"]);
+    let count = |input| {
+        shell.output(&format!(
+            "fatwood run --table samples=one.csv {input} then count"
+        ))
+    };
+    assert_eq!(
+        [count("samples"), count("./samples")],
+        ["count\n1\n", "count\n9\n"]
+    );
 }

@@ -9,7 +9,9 @@ fn tables_and_views_last_on_a_disk_and_in_a_store() {
     let (shell, _server) = with_s3(false);
     for place in ["house", "s3://bucket/house"] {
         let rows = |sql: &str| shell.rows(sql, &format!("--warehouse {place}"));
-        rows("CREATE TABLE Trips PARTITIONED BY (city) AS SELECT city, km FROM 'samples'; CREATE TABLE gone (n INT)");
+        rows(
+            "CREATE TABLE Trips PARTITIONED BY (city) AS SELECT city, km FROM 'samples'; CREATE TABLE gone (n INT)",
+        );
         rows(
             "CREATE VIEW long AS SELECT city FROM trips WHERE km > 20; INSERT INTO trips VALUES (30, 'Lima'); DROP TABLE gone",
         );
@@ -18,7 +20,10 @@ fn tables_and_views_last_on_a_disk_and_in_a_store() {
         assert_eq!(rows("SHOW TABLES"), "long,view trips,managed table");
         assert_eq!(rows("SHOW PARTITIONS trips"), "Lima Lisbon Nairobi Oslo");
         let described = rows("DESCRIBE EXTENDED trips");
-        assert!(described.starts_with("km,DOUBLE city,STRING") && described.contains("10 rows"), "{described}");
+        assert!(
+            described.starts_with("km,DOUBLE city,STRING") && described.contains("10 rows"),
+            "{described}"
+        );
     }
     assert_eq!(shell.output("find house s3 -type f -path '*/gone-*'"), "");
     assert_eq!(
@@ -31,10 +36,15 @@ fn tables_and_views_last_on_a_disk_and_in_a_store() {
 fn dropping_an_external_table_leaves_its_files() {
     let shell = Shell::new();
     shell.write("data/year=2024/a.csv", "code;n\n007;1\n");
-    shell.rows("CREATE TABLE t USING csv LOCATION 'data'; CREATE VIEW v AS SELECT n FROM 'data'", "--warehouse house");
+    shell.rows(
+        "CREATE TABLE t USING csv LOCATION 'data'; CREATE VIEW v AS SELECT n FROM 'data'",
+        "--warehouse house",
+    );
     let script = "INSERT INTO t VALUES ('08', 2, 2025); SELECT t.*, v.n FROM t JOIN v USING (n); DROP TABLE t";
     assert_eq!(
-        shell.output(&format!("cd tmp; fatwood sql \"{script}\" --warehouse ../house")),
+        shell.output(&format!(
+            "cd tmp; fatwood sql \"{script}\" --warehouse ../house"
+        )),
         "code,n,year,n_2\n007,1,2024,1\n08,2,2025,2\n"
     );
     assert_eq!(shell.rows("SELECT count(*) FROM 'data'", ""), "2");
@@ -46,21 +56,43 @@ fn no_statement_deletes_the_files_that_an_external_table_names() {
     let run = |script: &str| shell.rows(script, "--warehouse house");
     shell.output("fatwood sql 'SELECT * FROM range(4)' -o data/");
     run("CREATE TABLE e LOCATION 'data'");
-    assert!(shell.error("fatwood sql 'TRUNCATE TABLE e' --warehouse house").contains("external"));
-    let error = shell.error("fatwood sql \"CREATE OR REPLACE TABLE e LOCATION 'data' AS SELECT 1\" --warehouse house");
+    assert!(
+        shell
+            .error("fatwood sql 'TRUNCATE TABLE e' --warehouse house")
+            .contains("external")
+    );
+    let error = shell.error(
+        "fatwood sql \"CREATE OR REPLACE TABLE e LOCATION 'data' AS SELECT 1\" --warehouse house",
+    );
     assert!(error.contains("already exists"), "{error}");
-    assert_eq!(run("CREATE OR REPLACE TABLE e AS SELECT 1; DROP TABLE e; SELECT count(*) FROM 'data'"), "4");
+    assert_eq!(
+        run("CREATE OR REPLACE TABLE e AS SELECT 1; DROP TABLE e; SELECT count(*) FROM 'data'"),
+        "4"
+    );
 
-    run("CREATE TABLE near LOCATION 's*/*.csv'; CREATE TABLE t AS SELECT 1; DROP TABLE t; DROP TABLE near");
+    run(
+        "CREATE TABLE near LOCATION 's*/*.csv'; CREATE TABLE t AS SELECT 1; DROP TABLE t; DROP TABLE near",
+    );
     assert_eq!(shell.output("ls -A house/tables"), "");
 
-    for (name, spelling) in [("own", "FOLDER"), ("glob", "./tmp/../FOLDER/*.parquet"), ("linked", "link")] {
+    for (name, spelling) in [
+        ("own", "FOLDER"),
+        ("glob", "./tmp/../FOLDER/*.parquet"),
+        ("linked", "link"),
+    ] {
         run(&format!("CREATE TABLE {name} AS SELECT * FROM range(3)"));
-        let folder = shell.output(&format!("ln -sfn house/tables/{name}-* link; readlink -n link"));
-        let replace = format!("CREATE OR REPLACE TABLE {name} LOCATION '{}'", spelling.replace("FOLDER", &folder));
+        let folder = shell.output(&format!(
+            "ln -sfn house/tables/{name}-* link; readlink -n link"
+        ));
+        let replace = format!(
+            "CREATE OR REPLACE TABLE {name} LOCATION '{}'",
+            spelling.replace("FOLDER", &folder)
+        );
         assert_eq!(run(&format!("{replace}; SELECT count(*) FROM {name}")), "3");
         assert_eq!(
-            run(&format!("DROP TABLE {name}; CREATE TABLE {name} (n INT); SELECT count(*) FROM '{folder}'")),
+            run(&format!(
+                "DROP TABLE {name}; CREATE TABLE {name} (n INT); SELECT count(*) FROM '{folder}'"
+            )),
             "3"
         );
     }
@@ -72,13 +104,18 @@ fn a_statement_that_rewrites_its_own_table_loses_no_row_that_has_come_since() {
     for start in ["CREATE OR REPLACE TABLE t AS", "INSERT OVERWRITE t"] {
         let shell = Shell::new();
         shell.rows("CREATE TABLE t AS SELECT 1L AS n", "--warehouse house");
-        let rewrite =
-            format!("fatwood sql \"{start} SELECT n FROM t UNION ALL SELECT n FROM 'pipe'\" --warehouse house");
+        let rewrite = format!(
+            "fatwood sql \"{start} SELECT n FROM t UNION ALL SELECT n FROM 'pipe'\" --warehouse house"
+        );
         let insert = "fatwood sql 'INSERT INTO t VALUES (2)' --warehouse house";
-        let error =
-            shell.error(&format!("mkfifo pipe; ({insert}; printf 'n\\n3\\n') > pipe & {rewrite} --input-format csv"));
+        let error = shell.error(&format!(
+            "mkfifo pipe; ({insert}; printf 'n\\n3\\n') > pipe & {rewrite} --input-format csv"
+        ));
         assert!(error.contains("another job has written"), "{error}");
-        assert_eq!(shell.rows("SELECT n FROM t ORDER BY 1", "--warehouse house"), "1 2");
+        assert_eq!(
+            shell.rows("SELECT n FROM t ORDER BY 1", "--warehouse house"),
+            "1 2"
+        );
     }
 }
 
@@ -87,21 +124,35 @@ fn a_persons_file_in_a_managed_table_is_never_deleted() {
     let shell = Shell::new();
     shell.rows("CREATE TABLE t AS SELECT 1", "--warehouse house");
     shell.output("cd house/tables/t-*; touch part-numbers.xlsx");
-    for statement in ["CREATE OR REPLACE TABLE t AS SELECT 2", "TRUNCATE TABLE t", "DROP TABLE t"] {
+    for statement in [
+        "CREATE OR REPLACE TABLE t AS SELECT 2",
+        "TRUNCATE TABLE t",
+        "DROP TABLE t",
+    ] {
         let outcome = shell.run(&format!("fatwood sql '{statement}' --warehouse house"));
         assert_eq!(outcome.code == Some(0), statement.starts_with("DROP"));
         assert!(outcome.stderr.contains("part-numbers.xlsx"), "{outcome:?}");
     }
-    assert_eq!(shell.output("ls -A house/tables/t-*"), "part-numbers.xlsx\n");
+    assert_eq!(
+        shell.output("ls -A house/tables/t-*"),
+        "part-numbers.xlsx\n"
+    );
 }
 
 #[test]
 fn a_parquet_table_holds_intervals() {
-    let values =
-        "INTERVAL '1-2' YEAR TO MONTH AS a, INTERVAL '-3' DAY AS b, array(INTERVAL '1 01:30:00' DAY TO SECOND) AS c";
+    let values = "INTERVAL '1-2' YEAR TO MONTH AS a, INTERVAL '-3' DAY AS b, array(INTERVAL '1 01:30:00' DAY TO SECOND) AS c";
     let shell = Shell::new();
-    shell.rows(&format!("CREATE TABLE t AS SELECT {values}; INSERT INTO t SELECT * FROM t"), "--warehouse house");
-    let as_text = |rows: &str| shell.rows(&format!("SELECT string(struct(*)) FROM {rows}"), "--warehouse house");
+    shell.rows(
+        &format!("CREATE TABLE t AS SELECT {values}; INSERT INTO t SELECT * FROM t"),
+        "--warehouse house",
+    );
+    let as_text = |rows: &str| {
+        shell.rows(
+            &format!("SELECT string(struct(*)) FROM {rows}"),
+            "--warehouse house",
+        )
+    };
     let expected = as_text(&format!("(SELECT {values} FROM range(2))"));
     assert_eq!(as_text("t"), expected);
     assert_eq!(as_text("'house/tables'"), expected);
@@ -110,14 +161,23 @@ fn a_parquet_table_holds_intervals() {
 #[test]
 fn processes_that_write_at_once_lose_nothing() {
     let shell = Shell::new();
-    shell.rows("CREATE TABLE t (n INT, k INT) PARTITIONED BY (k)", "--warehouse house");
+    shell.rows(
+        "CREATE TABLE t (n INT, k INT) PARTITIONED BY (k)",
+        "--warehouse house",
+    );
     let script: String = (0..12).map(|step| format!("INSERT INTO t VALUES ($n, {step}); CREATE VIEW v${{n}}_{step} AS SELECT $n; CREATE TABLE IF NOT EXISTS c{step} AS SELECT $n AS n;")).collect();
     shell.output(&format!("for n in 1 2 3; do fatwood sql \"{script}\" --warehouse house & jobs+=($!); done; for job in ${{jobs[@]}}; do wait $job; done"));
     assert_eq!(
-        shell.rows("SELECT count(*), sum(n), (SELECT count(*) FROM c11) FROM t", "--warehouse house"),
+        shell.rows(
+            "SELECT count(*), sum(n), (SELECT count(*) FROM c11) FROM t",
+            "--warehouse house"
+        ),
         "36,72,1"
     );
-    assert_eq!(shell.output("fatwood sql 'SHOW VIEWS' --warehouse house | wc -l; ls house/tables | wc -l"), "37\n13\n");
+    assert_eq!(
+        shell.output("fatwood sql 'SHOW VIEWS' --warehouse house | wc -l; ls house/tables | wc -l"),
+        "37\n13\n"
+    );
 }
 
 #[test]
@@ -132,17 +192,25 @@ fn a_killed_script_leaves_each_statement_done_or_undone() {
         let mut job = shell.command(script).spawn().unwrap();
         thread::sleep(duration * point / POINTS);
         job.kill().and_then(|()| job.wait()).unwrap();
-        assert!(["3", "5", "7"].contains(&&*shell.rows("SELECT count(*) FROM t", "--warehouse house")));
+        assert!(
+            ["3", "5", "7"].contains(&&*shell.rows("SELECT count(*) FROM t", "--warehouse house"))
+        );
     }
 }
 
 /// A copy of the warehouse that the first release wrote, in `house`. It must open for ever, so the fixture never changes.
 fn version_1() -> Shell {
     let shell = Shell::new();
-    shell.output(concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/warehouse-1/.' ."));
+    shell.output(concat!(
+        "cp -R '",
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/warehouse-1/.' ."
+    ));
     for change in fs::read_dir(shell.path().join("house/_catalog")).unwrap() {
         let path = change.unwrap().path();
-        let json = fs::read_to_string(&path).unwrap().replace("@FOLDER@", shell.path().to_str().unwrap());
+        let json = fs::read_to_string(&path)
+            .unwrap()
+            .replace("@FOLDER@", shell.path().to_str().unwrap());
         fs::write(path, json).unwrap();
     }
     shell
@@ -151,7 +219,11 @@ fn version_1() -> Shell {
 #[test]
 fn a_warehouse_of_version_1_is_read_and_written() {
     let shell = version_1();
-    let lines = |sql: &str| shell.output(&format!("cd tmp; fatwood sql \"{sql}\" --warehouse ../house"));
+    let lines = |sql: &str| {
+        shell.output(&format!(
+            "cd tmp; fatwood sql \"{sql}\" --warehouse ../house"
+        ))
+    };
     assert_eq!(
         lines("SHOW TABLES"),
         "name,kind\ncalendar,managed table\nevery,managed table\nnamed,view\nspelled,view\ntrees,external table\n"
@@ -161,37 +233,66 @@ fn a_warehouse_of_version_1_is_read_and_written() {
                  local:timestamp_ntz,months:interval year to month,days:interval day,span:interval day to second,\
                  nothing:void,list:array<int>,pairs:map<string,double>,parts:struct<n:int,a b:array<string>>,\
                  city:string,year:int>";
-    assert_eq!(lines("SELECT typeof(struct(*)) AS t FROM every LIMIT 1"), format!("t\n\"{types}\"\n"));
+    assert_eq!(
+        lines("SELECT typeof(struct(*)) AS t FROM every LIMIT 1"),
+        format!("t\n\"{types}\"\n")
+    );
     let values = "{true, -1, 2, 3, 4000000000, 0.5, 1.0E-9, 1234567.89, å, 2024-02-29, 12:34:56.789, \
                   2024-02-29 12:00:00.000001, 2024-02-29 13:00:00, INTERVAL '1-2' YEAR TO MONTH, INTERVAL '3' DAY, \
                   INTERVAL '0 01:30:00' DAY TO SECOND, null, [1, null], {k -> 1.5}, {1, [x]}, a/b, 2024}";
     assert_eq!(
-        lines("SELECT string(struct(*)) AS v FROM (SELECT * EXCEPT (bytes) FROM every WHERE city = 'a/b')"),
+        lines(
+            "SELECT string(struct(*)) AS v FROM (SELECT * EXCEPT (bytes) FROM every WHERE city = 'a/b')"
+        ),
         format!("v\n\"{values}\"\n")
     );
-    assert_eq!(lines("SELECT whole, hex(bytes) AS b, year FROM every ORDER BY 1"), "whole,b,year\n3,00FF,2024\n4,,\n");
-    assert_eq!(lines("SELECT typeof(span) AS t FROM calendar"), "t\ninterval\n");
-    assert!(lines("DESCRIBE EXTENDED every").ends_with("\"city, year\"\n# statistics,\"2 rows, 15651 bytes\"\n"));
-    assert_eq!(lines("SELECT * FROM trees"), "code,wood,height\n007,oak,\n08,elm,2.5\n");
+    assert_eq!(
+        lines("SELECT whole, hex(bytes) AS b, year FROM every ORDER BY 1"),
+        "whole,b,year\n3,00FF,2024\n4,,\n"
+    );
+    assert_eq!(
+        lines("SELECT typeof(span) AS t FROM calendar"),
+        "t\ninterval\n"
+    );
+    assert!(
+        lines("DESCRIBE EXTENDED every")
+            .ends_with("\"city, year\"\n# statistics,\"2 rows, 15651 bytes\"\n")
+    );
+    assert_eq!(
+        lines("SELECT * FROM trees"),
+        "code,wood,height\n007,oak,\n08,elm,2.5\n"
+    );
     assert_eq!(lines("SELECT * FROM named"), "wood,twice\noak,\nelm,5.0\n");
     assert_eq!(
         lines("SELECT * FROM spelled LIMIT 1"),
         "wood,'x',7 DIV 2,CAST(1 + 1 AS string),\"SUBSTR(wood, 1, 1)\",\"if(wood = 'oak', 1, 0)\"\noak,x,3,2,o,1\n"
     );
     lines("INSERT INTO every (whole, city, year) VALUES (5, 'Oslo', 2025); DROP VIEW named");
-    assert_eq!(lines("SELECT sum(whole) AS n FROM every; SHOW VIEWS"), "n\n12\nname,kind\nspelled,view\n");
+    assert_eq!(
+        lines("SELECT sum(whole) AS n FROM every; SHOW VIEWS"),
+        "n\n12\nname,kind\nspelled,view\n"
+    );
 }
 
 #[test]
 fn a_newer_warehouse_is_neither_read_nor_changed() {
     let shell = version_1();
-    shell.write("house/_catalog/000000000008.json", r#"{"fatwood":2,"entries":["anything"]}"#);
+    shell.write(
+        "house/_catalog/000000000008.json",
+        r#"{"fatwood":2,"entries":["anything"]}"#,
+    );
     let before = shell.output("find house | sort");
-    for sql in
-        ["SELECT * FROM every", "CREATE TABLE t (n INT)", "INSERT INTO calendar VALUES (NULL)", "DROP TABLE every"]
-    {
+    for sql in [
+        "SELECT * FROM every",
+        "CREATE TABLE t (n INT)",
+        "INSERT INTO calendar VALUES (NULL)",
+        "DROP TABLE every",
+    ] {
         let error = shell.error(&format!("fatwood sql '{sql}' --warehouse house"));
-        assert!(error.contains("000000000008.json") && error.contains("version 2; upgrade fatwood"), "{error}");
+        assert!(
+            error.contains("000000000008.json") && error.contains("version 2; upgrade fatwood"),
+            "{error}"
+        );
     }
     assert_eq!(shell.output("find house | sort"), before);
 }
@@ -204,7 +305,10 @@ fn a_stored_view_keeps_its_names_however_its_items_are_printed() {
         "house/_catalog/000000000000.json",
         format!(r#"{{"fatwood":1,"id":1,"entries":{{"v":{{"view":{view}}}}}}}"#),
     );
-    assert_eq!(shell.output("fatwood sql 'SELECT * FROM v' --warehouse house"), "id+1,id,id-1\n1,0,-1\n");
+    assert_eq!(
+        shell.output("fatwood sql 'SELECT * FROM v' --warehouse house"),
+        "id+1,id,id-1\n1,0,-1\n"
+    );
 }
 
 /// This is version 1 of the catalog, as it is stored.
@@ -227,15 +331,26 @@ fn a_stored_catalog_opens_and_a_newer_one_is_refused() {
         "a,b\n7,x\nname,kind\nv,view\n"
     );
     shell.write("house/_catalog/000000000066.json", r#"{"fatwood":2}"#);
-    assert!(shell.error("fatwood sql 'SHOW TABLES' --warehouse house").contains("upgrade fatwood"));
+    assert!(
+        shell
+            .error("fatwood sql 'SHOW TABLES' --warehouse house")
+            .contains("upgrade fatwood")
+    );
 }
 
 #[test]
 fn a_long_log_is_read_from_its_last_whole_entry() {
     let shell = Shell::new();
-    shell.rows(&(0..70).map(|n| format!("CREATE VIEW v{n} AS SELECT {n};")).collect::<String>(), "--warehouse house");
+    shell.rows(
+        &(0..70)
+            .map(|n| format!("CREATE VIEW v{n} AS SELECT {n};"))
+            .collect::<String>(),
+        "--warehouse house",
+    );
     assert_eq!(
-        shell.output("rm house/_catalog/0000000000[0-5]*; fatwood sql 'SHOW VIEWS' --warehouse house | wc -l"),
+        shell.output(
+            "rm house/_catalog/0000000000[0-5]*; fatwood sql 'SHOW VIEWS' --warehouse house | wc -l"
+        ),
         "71\n"
     );
 }
@@ -257,7 +372,18 @@ fn parameters_settings_and_a_missing_warehouse() {
         ),
         "9,a"
     );
-    assert!(shell.error("fatwood sql 'SELECT \"oak\"'").contains("single quotes"));
-    assert!(shell.error("fatwood sql 'CREATE TABLE t (n INT)'").contains("--warehouse"));
-    assert_eq!(shell.run("fatwood sql 'DROP TABLE t' --explain").code, Some(2));
+    assert!(
+        shell
+            .error("fatwood sql 'SELECT \"oak\"'")
+            .contains("single quotes")
+    );
+    assert!(
+        shell
+            .error("fatwood sql 'CREATE TABLE t (n INT)'")
+            .contains("--warehouse")
+    );
+    assert_eq!(
+        shell.run("fatwood sql 'DROP TABLE t' --explain").code,
+        Some(2)
+    );
 }

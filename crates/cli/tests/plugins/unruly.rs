@@ -3,8 +3,8 @@
 use std::{io::Write, iter, sync::Arc};
 
 use fatwood_core::formats::{
-    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat, ReadRequest, Result,
-    Sink, Source,
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat,
+    ReadRequest, Result, Sink, Source,
     arrow_array::{Int8Array, RecordBatch, cast::AsArray},
     arrow_schema::SchemaRef,
     lines::{TextFile, TextOptions},
@@ -66,15 +66,23 @@ impl InputFormat for Unruly {
         }
         self.fault.strike(Fault::Open);
         if self.fault == Fault::Schema {
-            let batch = RecordBatch::try_from_iter([("word", Arc::new(Int8Array::from(vec![1])) as _)])?;
+            let batch =
+                RecordBatch::try_from_iter([("word", Arc::new(Int8Array::from(vec![1])) as _)])?;
             return Ok(Box::new(iter::once(Ok(batch))));
         }
         let trap = Trap(self.fault);
-        request.batches(TextFile::open(file, &self.text)?.parse_lines(request.range.clone(), move |line| {
-            let Trap(fault) = &trap;
-            fault.strike(Fault::Next);
-            if line.contains(' ') { Err(Error::malformed("two words")) } else { Ok(Some(Row { word: line.into() })) }
-        })?)
+        request.batches(TextFile::open(file, &self.text)?.parse_lines(
+            request.range.clone(),
+            move |line| {
+                let Trap(fault) = &trap;
+                fault.strike(Fault::Next);
+                if line.contains(' ') {
+                    Err(Error::malformed("two words"))
+                } else {
+                    Ok(Some(Row { word: line.into() }))
+                }
+            },
+        )?)
     }
 }
 
@@ -92,7 +100,12 @@ struct Writer<'a>(Sink<'a>, Fault);
 impl BatchWriter for Writer<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.1.strike(Fault::Write);
-        Ok(batch.column(0).as_string_view().iter().flatten().try_for_each(|word| writeln!(self.0, "{word}"))?)
+        Ok(batch
+            .column(0)
+            .as_string_view()
+            .iter()
+            .flatten()
+            .try_for_each(|word| writeln!(self.0, "{word}"))?)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

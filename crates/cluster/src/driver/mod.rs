@@ -45,11 +45,18 @@ struct Network(Option<Runtime>);
 
 impl Drop for Network {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        self.0
+            .take()
+            .into_iter()
+            .for_each(Runtime::shutdown_background);
     }
 }
 
-pub(crate) fn start(master: Master, settings: ClusterSettings, desk: Desk) -> Result<Arc<dyn Executors>> {
+pub(crate) fn start(
+    master: Master,
+    settings: ClusterSettings,
+    desk: Desk,
+) -> Result<Arc<dyn Executors>> {
     let cluster = Cluster::launch(&master, settings, desk).map_err(Error::Cluster)?;
     match cluster.await_executors() {
         Ok(()) => Ok(cluster),
@@ -61,31 +68,61 @@ pub(crate) fn start(master: Master, settings: ClusterSettings, desk: Desk) -> Re
 }
 
 impl Cluster {
-    fn launch(master: &Master, mut settings: ClusterSettings, desk: Desk) -> Result<Arc<Self>, String> {
-        let (server, credentials) = (Server::bind(launch::address(master))?, Credentials::generate()?);
-        let runtime =
-            transport::runtime(WEIGHT).map_err(|cause| format!("cannot start the network's threads: {cause}"))?;
-        let (handle, network) = (runtime.handle().clone(), Network(Some(runtime)));
+    fn launch(
+        master: &Master,
+        mut settings: ClusterSettings,
+        desk: Desk,
+    ) -> Result<Arc<Self>, String> {
+        let server = Server::bind(launch::address(master))?;
+        let credentials = Credentials::generate()?;
+        let runtime = transport::runtime(WEIGHT)
+            .map_err(|cause| format!("cannot start the network's threads: {cause}"))?;
+        let handle = runtime.handle().clone();
+        let network = Network(Some(runtime));
         let launched = launch::start(master, &mut settings, server.address, &credentials, &desk)?;
 
-        let (roster, timeout, executor_wait) =
-            (Arc::new(Roster::new()), settings.executor_timeout, settings.executor_wait);
-        let folder = std::env::current_dir().ok().filter(|folder| folder.to_str().is_some());
-        if settings.local_dir.as_ref().is_some_and(|folder| folder.to_str().is_none()) {
+        let roster = Arc::new(Roster::new());
+        let timeout = settings.executor_timeout;
+        let executor_wait = settings.executor_wait;
+        let folder = std::env::current_dir()
+            .ok()
+            .filter(|folder| folder.to_str().is_some());
+        if settings
+            .local_dir
+            .as_ref()
+            .is_some_and(|folder| folder.to_str().is_none())
+        {
             return Err("the name of the local folder is not UTF-8".into());
         }
-        let welcome = encode(&Welcome { settings, folder, is_open: !server.address.ip().is_loopback() });
+        let welcome = encode(&Welcome {
+            settings,
+            folder,
+            is_open: !server.address.ip().is_loopback(),
+        });
         let _inside = handle.enter();
         server.serve(
             &credentials,
             timeout,
-            Arc::new(Service { roster: roster.clone(), desk: desk.clone(), welcome }),
+            Arc::new(Service {
+                roster: roster.clone(),
+                desk: desk.clone(),
+                welcome,
+            }),
         )?;
 
-        let cluster = Arc::new(Self { roster, desk, executor_wait, running: Mutex::new(Some((launched, network))) });
+        let cluster = Arc::new(Self {
+            roster,
+            desk,
+            executor_wait,
+            running: Mutex::new(Some((launched, network))),
+        });
         let watched = Arc::downgrade(&cluster);
-        let watcher = thread::Builder::new().name("fatwood-watch".into()).spawn(move || Self::watch(&watched));
-        watcher.map(|_| cluster).map_err(|cause| format!("cannot start a thread: {cause}"))
+        let watcher = thread::Builder::new()
+            .name("fatwood-watch".into())
+            .spawn(move || Self::watch(&watched));
+        watcher
+            .map(|_| cluster)
+            .map_err(|cause| format!("cannot start a thread: {cause}"))
     }
 
     /// Plans are sized by the executors that there are, so it waits a little for more than the first.
@@ -94,7 +131,11 @@ impl Cluster {
         loop {
             self.check_hope()?;
             let (ready, since) = self.roster.ready();
-            let is_enough = self.running.lock().as_ref().is_none_or(|(launched, _)| launched.is_enough(ready, since));
+            let is_enough = self
+                .running
+                .lock()
+                .as_ref()
+                .is_none_or(|(launched, _)| launched.is_enough(ready, since));
             if is_enough || (ready > 0 && started.elapsed() > self.executor_wait) {
                 return Ok(());
             }
@@ -105,7 +146,9 @@ impl Cluster {
     fn watch(cluster: &Weak<Self>) {
         while let Some(cluster) = cluster.upgrade() {
             match &mut *cluster.running.lock() {
-                Some((launched, _)) => launched.supervise(cluster.roster.joins(), &cluster.roster.take_dismissed()),
+                Some((launched, _)) => {
+                    launched.supervise(cluster.roster.joins(), &cluster.roster.take_dismissed())
+                }
                 None => return,
             }
             match cluster.check_hope() {
@@ -119,8 +162,15 @@ impl Cluster {
 
     /// Fails if there is no executor, and none can be expected.
     fn check_hope(&self) -> Result<(), String> {
-        let ((0, alone_for), Some((launched, _))) = (self.roster.ready(), &*self.running.lock()) else { return Ok(()) };
-        let refusal = self.roster.refusal().map(|why| format!("; {why}")).unwrap_or_default();
+        let ((0, alone_for), Some((launched, _))) = (self.roster.ready(), &*self.running.lock())
+        else {
+            return Ok(());
+        };
+        let refusal = self
+            .roster
+            .refusal()
+            .map(|why| format!("; {why}"))
+            .unwrap_or_default();
         match launched.failure() {
             Some(why) => Err(format!("there is no executor: {why}{refusal}")),
             None if alone_for > self.executor_wait => Err(format!(
@@ -139,8 +189,15 @@ impl Executors for Cluster {
     }
 
     fn stop(&self) {
-        let Some((launched, network)) = self.running.lock().take() else { return };
-        let deadline = Instant::now() + if self.roster.joins() > 0 { FAREWELL } else { Duration::ZERO };
+        let Some((launched, network)) = self.running.lock().take() else {
+            return;
+        };
+        let deadline = Instant::now()
+            + if self.roster.joins() > 0 {
+                FAREWELL
+            } else {
+                Duration::ZERO
+            };
         self.roster.close();
         launched.stop(deadline);
         while self.roster.ready().0 > 0 && Instant::now() < deadline {

@@ -39,8 +39,17 @@ pub(super) struct Seat {
 impl Roster {
     pub fn new() -> Self {
         let (seats, joins, dismissed, refusal, is_closed) = Default::default();
-        let state = State { seats, joins, ready: (0, Instant::now()), dismissed, refusal, is_closed };
-        Self { state: Mutex::new(state) }
+        let state = State {
+            seats,
+            joins,
+            ready: (0, Instant::now()),
+            dismissed,
+            refusal,
+            is_closed,
+        };
+        Self {
+            state: Mutex::new(state),
+        }
     }
 
     /// Tells it its number, and introduces it and its peers to each other.
@@ -48,9 +57,14 @@ impl Roster {
         let mut state = self.state.lock();
         let id = state.joins;
         state.joins += 1;
-        let peers = state.seats.iter().map(|(peer, seat)| News::Joined(*peer, seat.address));
+        let peers = state
+            .seats
+            .iter()
+            .map(|(peer, seat)| News::Joined(*peer, seat.address));
         let _ = seat.outbox.send(encode(&id));
-        peers.chain(state.is_closed.then_some(News::Goodbye)).for_each(|news| _ = seat.outbox.send(encode(&news)));
+        peers
+            .chain(state.is_closed.then_some(News::Goodbye))
+            .for_each(|news| _ = seat.outbox.send(encode(&news)));
         state.send(None, encode(&News::Joined(id, seat.address)));
         state.seats.insert(id, seat);
         id

@@ -22,19 +22,47 @@ pub(super) struct Service {
 }
 
 impl Handler for Service {
-    async fn handle(self: Arc<Self>, Call { method, from, mut messages, .. }: Call) -> Result<Messages, String> {
+    async fn handle(
+        self: Arc<Self>,
+        Call {
+            method,
+            from,
+            mut messages,
+            ..
+        }: Call,
+    ) -> Result<Messages, String> {
         match &*method {
             GREET => messages.only().await.map(|()| just(self.welcome.clone())),
             ASK => {
                 let question = messages.only().await?;
-                let answer = spawn_blocking(move || encode(&self.desk.answer(question).map(ByteBuf::from)));
+                let answer =
+                    spawn_blocking(move || encode(&self.desk.answer(question).map(ByteBuf::from)));
                 answer.await.map(just).map_err(|error| cause(&error))
             }
             JOIN => {
-                let Hello { port, host, process, threads, memory } = messages.next().await?;
+                let Hello {
+                    port,
+                    host,
+                    process,
+                    threads,
+                    memory,
+                } = messages.next().await?;
                 let (outbox, news) = mpsc::unbounded_channel();
-                let executor = self.roster.seat(Seat { address: SocketAddr::new(from, port), process, outbox });
-                tokio::spawn(self.attend(Member { executor, host, process, threads, memory }, messages));
+                let executor = self.roster.seat(Seat {
+                    address: SocketAddr::new(from, port),
+                    process,
+                    outbox,
+                });
+                tokio::spawn(self.attend(
+                    Member {
+                        executor,
+                        host,
+                        process,
+                        threads,
+                        memory,
+                    },
+                    messages,
+                ));
                 Ok(UnboundedReceiverStream::new(news).boxed())
             }
             other => Err(format!("the driver has no method {other}")),
@@ -49,7 +77,9 @@ impl Handler for Service {
 impl Service {
     /// Follows one executor, from its joining to its end.
     async fn attend(self: Arc<Self>, member: Member, mut replies: Incoming) {
-        let (executor, host, desk) = (member.executor, member.host.clone(), self.desk.clone());
+        let executor = member.executor;
+        let host = member.host.clone();
+        let desk = self.desk.clone();
         let _ = spawn_blocking(move || desk.joined(member)).await;
         self.roster.count_ready(1);
         let why = loop {
@@ -60,7 +90,12 @@ impl Service {
         };
         self.roster.count_ready(-1);
         if self.roster.unseat(executor) {
-            spawn_blocking(move || self.desk.lost(executor, &format!("its connection from {host} ended ({why})")));
+            spawn_blocking(move || {
+                self.desk.lost(
+                    executor,
+                    &format!("its connection from {host} ended ({why})"),
+                )
+            });
         }
     }
 }

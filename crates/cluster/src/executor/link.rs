@@ -47,13 +47,22 @@ struct Peer {
 
 impl Links {
     pub fn new(driver: Client, replies: UnboundedSender<Bytes>, peers: Arc<Peers>) -> Self {
-        Self { runtime: Handle::current(), driver, replies, peers }
+        Self {
+            runtime: Handle::current(),
+            driver,
+            replies,
+            peers,
+        }
     }
 
     /// A task may be inside a runtime of its own, so it waits on a plain channel.
-    fn start<T: Send + 'static>(&self, call: impl Future<Output = T> + Send + 'static) -> mpsc::Receiver<T> {
+    fn start<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = T> + Send + 'static,
+    ) -> mpsc::Receiver<T> {
         let (sender, receiver) = mpsc::channel();
-        self.runtime.spawn(async move { _ = sender.send(call.await) });
+        self.runtime
+            .spawn(async move { _ = sender.send(call.await) });
         receiver
     }
 }
@@ -65,19 +74,38 @@ impl Link for Links {
     }
 
     fn ask(&self, question: Question) -> Result<Vec<u8>> {
-        let answer = self.start(self.driver.clone().call::<Result<ByteBuf>>(ASK, encode(&question))).recv();
-        let unanswered = |why| Error::ExecutorLost(format!("the driver did not answer its executor ({why})"));
-        Ok(answer.map_err(|_| Error::Cancelled)?.map_err(unanswered)??.into_vec())
+        let answer = self
+            .start(
+                self.driver
+                    .clone()
+                    .call::<Result<ByteBuf>>(ASK, encode(&question)),
+            )
+            .recv();
+        let unanswered =
+            |why| Error::ExecutorLost(format!("the driver did not answer its executor ({why})"));
+        Ok(answer
+            .map_err(|_| Error::Cancelled)?
+            .map_err(unanswered)??
+            .into_vec())
     }
 
-    fn fetch(&self, holder: ExecutorId, request: BlockRequest) -> mpsc::Receiver<Result<Vec<Piece>, String>> {
+    fn fetch(
+        &self,
+        holder: ExecutorId,
+        request: BlockRequest,
+    ) -> mpsc::Receiver<Result<Vec<Piece>, String>> {
         self.start(self.peers.clone().fetch(holder, encode(&request)))
     }
 }
 
 impl Peers {
     pub fn new(driver: IpAddr, credentials: Credentials, timeout: Duration) -> Self {
-        Self { driver, credentials, timeout, known: Mutex::default() }
+        Self {
+            driver,
+            credentials,
+            timeout,
+            known: Mutex::default(),
+        }
     }
 
     pub fn add(&self, peer: ExecutorId, mut address: SocketAddr) {
@@ -85,16 +113,28 @@ impl Peers {
         if address.ip().is_loopback() && !self.driver.is_loopback() {
             address.set_ip(self.driver);
         }
-        self.known.lock().insert(peer, Peer { address, client: None, presence: watch::Sender::new(()) });
+        self.known.lock().insert(
+            peer,
+            Peer {
+                address,
+                client: None,
+                presence: watch::Sender::new(()),
+            },
+        );
     }
 
     pub fn remove(&self, peer: ExecutorId) {
         self.known.lock().remove(&peer);
     }
 
-    async fn fetch(self: Arc<Self>, holder: ExecutorId, request: Bytes) -> Result<Vec<Piece>, String> {
+    async fn fetch(
+        self: Arc<Self>,
+        holder: ExecutorId,
+        request: Bytes,
+    ) -> Result<Vec<Piece>, String> {
         let (client, mut presence) = self.client(holder)?;
-        let (started, call) = (Instant::now(), || client.clone().call(FETCH, request.clone()));
+        let started = Instant::now();
+        let call = || client.clone().call(FETCH, request.clone());
         // Giving up loses all that the peer holds, so a connection that has merely broken is made once more.
         let fetch = async {
             match call().await {
@@ -113,8 +153,10 @@ impl Peers {
         let peer = known.get_mut(&id).ok_or(GONE)?;
         let client = match &mut peer.client {
             Some(client) => client,
-            absent => absent
-                .insert(Client::new(peer.address, &self.credentials, self.timeout).map_err(|error| cause(&error))?),
+            absent => absent.insert(
+                Client::new(peer.address, &self.credentials, self.timeout)
+                    .map_err(|error| cause(&error))?,
+            ),
         };
         Ok((client.clone(), peer.presence.subscribe()))
     }

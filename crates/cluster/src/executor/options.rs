@@ -49,9 +49,12 @@ impl Options {
                 ("--local-dir", _) => options.local_dir = Some(value.into()),
                 ("--driver", text) => options.driver = text?.to_owned(),
                 ("--threads", text) => options.threads = Some(text?.parse().ok()?),
-                ("--memory", text) => options.memory = Some(fatwood_core::internal::parse_size(text?).ok()?),
+                ("--memory", text) => {
+                    options.memory = Some(fatwood_core::internal::parse_size(text?).ok()?)
+                }
                 ("--executor-wait", text) => {
-                    options.executor_wait = Some(Duration::try_from_secs_f64(text?.parse().ok()?).ok()?)
+                    options.executor_wait =
+                        Some(Duration::try_from_secs_f64(text?.parse().ok()?).ok()?)
                 }
                 _ => return None,
             }

@@ -7,10 +7,24 @@ use fatwood_core::internal::Desk;
 use super::{Expected, Launched};
 use crate::transport::Credentials;
 
-pub(super) fn start(address: SocketAddr, credentials: &Credentials, desk: &Desk) -> Result<Launched, String> {
+pub(super) fn start(
+    address: SocketAddr,
+    credentials: &Credentials,
+    desk: &Desk,
+) -> Result<Launched, String> {
     let path = Credentials::default_path(address.port())?;
-    let file = credentials.publish(&path).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
+    let file = credentials
+        .publish(&path)
+        .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
     desk.listening(address.to_string(), file.to_path_buf());
-    let advice = format!("start one with --driver {address}, where it can read {}", file.display());
-    Ok(Launched { programs: Vec::new(), expected: Expected::Unknown, advice, _remains: Box::new(file) })
+    let advice = format!(
+        "start one with --driver {address}, where it can read {}",
+        file.display()
+    );
+    Ok(Launched {
+        programs: Vec::new(),
+        expected: Expected::Unknown,
+        advice,
+        _remains: Box::new(file),
+    })
 }

@@ -67,7 +67,12 @@ pub fn start(
 impl Launched {
     fn by_launcher(program: Program, executors: Option<usize>, advice: &str) -> Self {
         let expected = executors.map_or(Expected::Unknown, Expected::Hopefully);
-        Self { programs: vec![program], expected, advice: advice.to_owned(), _remains: Box::new(()) }
+        Self {
+            programs: vec![program],
+            expected,
+            advice: advice.to_owned(),
+            _remains: Box::new(()),
+        }
     }
 
     /// Whether to start with `ready` executors, of which the last came `since` ago.
@@ -75,9 +80,16 @@ impl Launched {
         ready > 0
             && match self.expected {
                 Expected::OneForEachProgram => {
-                    ready >= self.programs.iter().filter(|one| one.failure().is_none()).count()
+                    ready
+                        >= self
+                            .programs
+                            .iter()
+                            .filter(|one| one.failure().is_none())
+                            .count()
                 }
-                Expected::Hopefully(executors) => ready >= executors || since > Duration::from_secs(5),
+                Expected::Hopefully(executors) => {
+                    ready >= executors || since > Duration::from_secs(5)
+                }
                 Expected::Unknown => since > Duration::from_millis(500),
             }
     }
@@ -85,26 +97,41 @@ impl Launched {
     /// Starts again what has ended. `joins` counts all that have joined, and `dismissed` are the processes just lost.
     pub fn supervise(&mut self, joins: u32, dismissed: &[u32]) {
         // Any other launcher's process ids are those of other machines.
-        let own = if matches!(self.expected, Expected::OneForEachProgram) { dismissed } else { &[] };
-        self.programs.iter_mut().for_each(|program| program.supervise(joins, own));
+        let own = if matches!(self.expected, Expected::OneForEachProgram) {
+            dismissed
+        } else {
+            &[]
+        };
+        self.programs
+            .iter_mut()
+            .for_each(|program| program.supervise(joins, own));
     }
 
     /// Why no executor will come any more.
     pub fn failure(&self) -> Option<&str> {
-        self.programs.iter().map(Program::failure).reduce(Option::and)?
+        self.programs
+            .iter()
+            .map(Program::failure)
+            .reduce(Option::and)?
     }
 
     pub fn stop(mut self, deadline: Instant) {
         self.programs.iter_mut().for_each(Program::ask_to_end);
-        self.programs.iter_mut().for_each(|program| program.end_by(deadline));
+        self.programs
+            .iter_mut()
+            .for_each(|program| program.end_by(deadline));
     }
 }
 
 /// The name by which executors reach this machine, if the user has chosen one.
 fn chosen_host() -> Option<String> {
-    env::var("FATWOOD_DRIVER_HOST").ok().filter(|host| !host.is_empty())
+    env::var("FATWOOD_DRIVER_HOST")
+        .ok()
+        .filter(|host| !host.is_empty())
 }
 
 fn find_program(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }

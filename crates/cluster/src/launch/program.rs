@@ -29,9 +29,19 @@ pub(super) struct Program {
 impl Program {
     pub fn start(name: &'static str, mut command: Command, input: String) -> Result<Self, String> {
         // In a group of its own it misses the terminal's Ctrl-C, which is for the driver to act on.
-        command.stdin(Stdio::piped()).process_group(0).env_remove("FATWOOD_MASTER");
+        command
+            .stdin(Stdio::piped())
+            .process_group(0)
+            .env_remove("FATWOOD_MASTER");
         let child = Ok(spawn(name, &mut command, &input)?);
-        Ok(Self { name, command, input, child, joins: 0, fruitless_runs: 0 })
+        Ok(Self {
+            name,
+            command,
+            input,
+            child,
+            joins: 0,
+            fruitless_runs: 0,
+        })
     }
 
     pub fn supervise(&mut self, joins: u32, dismissed: &[u32]) {
@@ -40,11 +50,20 @@ impl Program {
         if dismissed.contains(&child.id()) {
             let _ = child.kill();
         }
-        let Ok(Some(status)) = child.try_wait() else { return };
-        self.fruitless_runs = if joins == self.joins { self.fruitless_runs + 1 } else { 0 };
+        let Ok(Some(status)) = child.try_wait() else {
+            return;
+        };
+        self.fruitless_runs = if joins == self.joins {
+            self.fruitless_runs + 1
+        } else {
+            0
+        };
         self.joins = joins;
         self.child = match self.fruitless_runs > status.signal().map_or(0, |_| MOST_KILLS) {
-            true => Err(format!("{} ended early ({status}); its own message is on standard error", self.name)),
+            true => Err(format!(
+                "{} ended early ({status}); its own message is on standard error",
+                self.name
+            )),
             false => spawn(self.name, &mut self.command, &self.input),
         };
     }
@@ -59,7 +78,10 @@ impl Program {
 
     pub fn end_by(&mut self, deadline: Instant) {
         let Ok(child) = &mut self.child else { return };
-        for (signal, deadline) in [(Signal::TERM, deadline), (Signal::KILL, deadline + LAST_CHANCE)] {
+        for (signal, deadline) in [
+            (Signal::TERM, deadline),
+            (Signal::KILL, deadline + LAST_CHANCE),
+        ] {
             while let Ok(None) = child.try_wait() {
                 if Instant::now() >= deadline {
                     // It has not been waited for, so the id is still its own.
@@ -81,8 +103,13 @@ impl Drop for Program {
 }
 
 fn spawn(name: &str, command: &mut Command, input: &str) -> Result<Child, String> {
-    let child = command.spawn().map_err(|cause| format!("cannot start {name}: {cause}"))?;
+    let child = command
+        .spawn()
+        .map_err(|cause| format!("cannot start {name}: {cause}"))?;
     // It fits into the pipe. If the child has ended already, that is reported.
-    let _ = child.stdin.as_ref().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let _ = child
+        .stdin
+        .as_ref()
+        .map(|mut stdin| stdin.write_all(input.as_bytes()));
     Ok(child)
 }

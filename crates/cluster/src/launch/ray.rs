@@ -14,12 +14,21 @@ pub(super) fn start(
     port: u16,
     credentials: &Credentials,
 ) -> Result<Launched, String> {
-    let ray = find_program("ray").ok_or("the master ray needs ray, which is not on the PATH; pip install ray")?;
+    let ray = find_program("ray")
+        .ok_or("the master ray needs ray, which is not on the PATH; pip install ray")?;
     // The Python that has Ray lies beside its command, in a virtual environment, with conda and with pipx.
-    let beside = fs::canonicalize(&ray).unwrap_or(ray).with_file_name("python3");
-    let python = beside.is_file().then_some(beside).or_else(|| find_program("python3"));
-    let mut command = Command::new(python.ok_or("the master ray needs python3, which is not on the PATH")?);
-    command.args(["-c", include_str!("ray_launcher.py")]).stdout(io::stderr());
+    let beside = fs::canonicalize(&ray)
+        .unwrap_or(ray)
+        .with_file_name("python3");
+    let python = beside
+        .is_file()
+        .then_some(beside)
+        .or_else(|| find_program("python3"));
+    let mut command =
+        Command::new(python.ok_or("the master ray needs python3, which is not on the PATH")?);
+    command
+        .args(["-c", include_str!("ray_launcher.py")])
+        .stdout(io::stderr());
     let job = json!({
         "binary": format!("/proc/{}/exe", std::process::id()),
         "flag": EXECUTOR_FLAG,
@@ -32,5 +41,9 @@ pub(super) fn start(
         "budget_share": BUDGET_SHARE,
     });
     let program = Program::start("the launcher for Ray", command, format!("{job}\n"))?;
-    Ok(Launched::by_launcher(program, executors, "look at ray status, check that the nodes can reach this machine"))
+    Ok(Launched::by_launcher(
+        program,
+        executors,
+        "look at ray status, check that the nodes can reach this machine",
+    ))
 }

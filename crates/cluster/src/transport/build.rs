@@ -16,5 +16,7 @@ pub fn identity() -> Result<&'static BinaryMetadataValue, String> {
 fn read() -> Result<BinaryMetadataValue, Box<dyn Error>> {
     let binary = ReadCache::new(File::open("/proc/self/exe")?);
     let id = object::File::parse(&binary)?.build_id()?;
-    Ok(BinaryMetadataValue::from_bytes(id.ok_or("it has no build ID; link it with -C link-arg=-Wl,--build-id")?))
+    Ok(BinaryMetadataValue::from_bytes(id.ok_or(
+        "it has no build ID; link it with -C link-arg=-Wl,--build-id",
+    )?))
 }

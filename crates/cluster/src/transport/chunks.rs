@@ -22,15 +22,21 @@ pub(super) const LARGEST_FRAME: usize = CHUNK_BYTES + size_of::<u64>();
 pub(super) struct Chunk(pub u64, pub Bytes);
 
 pub fn encode<T: Serialize>(message: &T) -> Bytes {
-    encode_value(message, Codec::Compact).expect("the compact codec takes every message").into()
+    encode_value(message, Codec::Compact)
+        .expect("the compact codec takes every message")
+        .into()
 }
 
 pub(super) fn cut(messages: impl Stream<Item = Bytes>) -> impl Stream<Item = Chunk> {
     messages.flat_map(|message| {
-        stream::iter((0..message.len().max(1)).step_by(CHUNK_BYTES).map(move |start| {
-            let end = message.len().min(start + CHUNK_BYTES);
-            Chunk((message.len() - end) as u64, message.slice(start..end))
-        }))
+        stream::iter(
+            (0..message.len().max(1))
+                .step_by(CHUNK_BYTES)
+                .map(move |start| {
+                    let end = message.len().min(start + CHUNK_BYTES);
+                    Chunk((message.len() - end) as u64, message.slice(start..end))
+                }),
+        )
     })
 }
 
@@ -43,7 +49,9 @@ impl Incoming {
         let Chunk(mut rest, mut message) = self.chunk().await?;
         if rest > 0 {
             let mut whole = Vec::new();
-            whole.try_reserve_exact(message.len().saturating_add(rest as usize)).map_err(|error| cause(&error))?;
+            whole
+                .try_reserve_exact(message.len().saturating_add(rest as usize))
+                .map_err(|error| cause(&error))?;
             while rest > 0 {
                 whole.extend_from_slice(&message);
                 Chunk(rest, message) = self.chunk().await?;
@@ -57,11 +65,17 @@ impl Incoming {
     /// The only message. Reading to the end spares both sides a reset of the stream.
     pub async fn only<T: DeserializeOwned>(mut self) -> Result<T, String> {
         let message = self.next().await?;
-        self.chunk().await.map_or(Ok(message), |_| Err("a message was not expected".into()))
+        self.chunk()
+            .await
+            .map_or(Ok(message), |_| Err("a message was not expected".into()))
     }
 
     async fn chunk(&mut self) -> Result<Chunk, String> {
-        self.0.message().await.map_err(|status| cause(&status))?.ok_or_else(|| "the connection was closed".into())
+        self.0
+            .message()
+            .await
+            .map_err(|status| cause(&status))?
+            .ok_or_else(|| "the connection was closed".into())
     }
 }
 
@@ -86,7 +100,11 @@ impl codec::Encoder for Chunks {
     type Item = Chunk;
     type Error = Status;
 
-    fn encode(&mut self, Chunk(rest, bytes): Chunk, frame: &mut EncodeBuf<'_>) -> Result<(), Status> {
+    fn encode(
+        &mut self,
+        Chunk(rest, bytes): Chunk,
+        frame: &mut EncodeBuf<'_>,
+    ) -> Result<(), Status> {
         frame.put_u64(rest);
         frame.put_slice(&bytes);
         Ok(())
@@ -98,7 +116,9 @@ impl codec::Decoder for Chunks {
     type Error = Status;
 
     fn decode(&mut self, frame: &mut DecodeBuf<'_>) -> Result<Option<Chunk>, Status> {
-        let rest = frame.try_get_u64().map_err(|_| Status::invalid_argument("a frame is too short"))?;
+        let rest = frame
+            .try_get_u64()
+            .map_err(|_| Status::invalid_argument("a frame is too short"))?;
         Ok(Some(Chunk(rest, frame.copy_to_bytes(frame.remaining()))))
     }
 }

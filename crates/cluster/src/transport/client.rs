@@ -24,11 +24,19 @@ pub struct Client(Grpc<Channel>);
 
 impl Client {
     /// A call fails once the server has been silent for about `timeout`. It must be made inside a runtime.
-    pub fn new(address: SocketAddr, credentials: &Credentials, timeout: Duration) -> Result<Self, Error> {
+    pub fn new(
+        address: SocketAddr,
+        credentials: &Credentials,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
         Self::with_tls(address, credentials.for_client(timeout), timeout)
     }
 
-    pub(super) fn with_tls(address: SocketAddr, tls: ClientTlsConfig, timeout: Duration) -> Result<Self, Error> {
+    pub(super) fn with_tls(
+        address: SocketAddr,
+        tls: ClientTlsConfig,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
         let endpoint = Endpoint::from_shared(format!("https://{address}"))?
             .tls_config(tls)?
             .connect_timeout(timeout)
@@ -37,7 +45,9 @@ impl Client {
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(CHUNK_BYTES as u32);
-        Ok(Self(Grpc::new(endpoint.connect_lazy()).max_decoding_message_size(LARGEST_FRAME)))
+        Ok(Self(
+            Grpc::new(endpoint.connect_lazy()).max_decoding_message_size(LARGEST_FRAME),
+        ))
     }
 
     pub async fn open(
@@ -46,15 +56,26 @@ impl Client {
         messages: impl Stream<Item = Bytes> + Send + 'static,
     ) -> Result<Incoming, Status> {
         let mut request = Request::new(cut(messages));
-        request
-            .metadata_mut()
-            .insert_bin(build::HEADER, build::identity().map_err(Status::failed_precondition)?.clone());
+        request.metadata_mut().insert_bin(
+            build::HEADER,
+            build::identity()
+                .map_err(Status::failed_precondition)?
+                .clone(),
+        );
         self.send(method, request).await
     }
 
     /// One message, for one.
-    pub async fn call<T: DeserializeOwned>(self, method: &'static str, message: Bytes) -> Result<T, String> {
-        self.open(method, just(message)).await.map_err(|status| cause(&status))?.only().await
+    pub async fn call<T: DeserializeOwned>(
+        self,
+        method: &'static str,
+        message: Bytes,
+    ) -> Result<T, String> {
+        self.open(method, just(message))
+            .await
+            .map_err(|status| cause(&status))?
+            .only()
+            .await
     }
 
     pub(super) async fn send(
@@ -62,7 +83,15 @@ impl Client {
         method: &'static str,
         request: Request<impl Stream<Item = Chunk> + Send + 'static>,
     ) -> Result<Incoming, Status> {
-        self.0.ready().await.map_err(|error| Status::from_error(error.into()))?;
-        Ok(Incoming(self.0.streaming(request, PathAndQuery::from_static(method), Chunks).await?.into_inner()))
+        self.0
+            .ready()
+            .await
+            .map_err(|error| Status::from_error(error.into()))?;
+        Ok(Incoming(
+            self.0
+                .streaming(request, PathAndQuery::from_static(method), Chunks)
+                .await?
+                .into_inner(),
+        ))
     }
 }

@@ -26,14 +26,21 @@ impl Credentials {
     pub fn generate() -> Result<Self, String> {
         let made = rcgen::generate_simple_self_signed([NAME.to_owned()]);
         let made = made.map_err(|cause| format!("cannot make the job's certificate: {cause}"))?;
-        Ok(Self { certificate: made.cert.pem(), secret: made.signing_key.serialize_pem() })
+        Ok(Self {
+            certificate: made.cert.pem(),
+            secret: made.signing_key.serialize_pem(),
+        })
     }
 
     /// Where the master `listen://` puts them, and where its executors look.
     pub fn default_path(port: u16) -> Result<PathBuf, String> {
-        let named = env::var_os("FATWOOD_CREDENTIALS").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let named = env::var_os("FATWOOD_CREDENTIALS")
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from);
         let at_home = || Some(env::home_dir()?.join(format!(".fatwood/driver-{port}.json")));
-        named.or_else(at_home).ok_or_else(|| "there is no home folder; name a file in FATWOOD_CREDENTIALS".into())
+        named
+            .or_else(at_home)
+            .ok_or_else(|| "there is no home folder; name a file in FATWOOD_CREDENTIALS".into())
     }
 
     /// One line of JSON.
@@ -43,17 +50,22 @@ impl Credentials {
 
     /// The error quotes nothing of `line`.
     pub fn from_line(line: &str) -> io::Result<Self> {
-        serde_json::from_str(line).map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it holds no credentials"))
+        serde_json::from_str(line)
+            .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it holds no credentials"))
     }
 
     /// Writes a file that only this user can read, in one step. Dropping the result removes it.
     pub fn publish(&self, path: &Path) -> io::Result<TempPath> {
         let path = std::path::absolute(path)?;
         let folder = path.parent().unwrap_or(&path);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         // Only what a killed driver has left may be replaced.
         if path.exists() {
-            Self::from_line(&fs::read_to_string(&path)?).map_err(|_| io::Error::other("another file has that name"))?;
+            Self::from_line(&fs::read_to_string(&path)?)
+                .map_err(|_| io::Error::other("another file has that name"))?;
         }
         let mut file = NamedTempFile::new_in(folder)?;
         file.write_all(self.to_line().as_bytes())?;
@@ -63,7 +75,10 @@ impl Credentials {
 
     pub(super) fn for_server(&self, timeout: Duration) -> ServerTlsConfig {
         let trusted = Certificate::from_pem(&self.certificate);
-        ServerTlsConfig::new().identity(self.identity()).client_ca_root(trusted).timeout(timeout)
+        ServerTlsConfig::new()
+            .identity(self.identity())
+            .client_ca_root(trusted)
+            .timeout(timeout)
     }
 
     pub(super) fn for_client(&self, timeout: Duration) -> ClientTlsConfig {

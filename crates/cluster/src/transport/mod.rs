@@ -34,7 +34,9 @@ pub fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
         .build()
 }
 
-pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+pub fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     iter::successors(Some(error), |&error| error.source())
 }
 
@@ -42,7 +44,14 @@ pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a 
 pub fn cause(error: &(dyn Error + 'static)) -> String {
     let innermost = causes(error).last().unwrap_or(error);
     let status = innermost.downcast_ref::<tonic::Status>();
-    let message = status.map_or_else(|| innermost.to_string(), |status| status.message().to_owned());
+    let message = status.map_or_else(
+        || innermost.to_string(),
+        |status| status.message().to_owned(),
+    );
     // That is how rustls describes a process that has ended.
-    if message.contains("close_notify") { "the other side has gone".into() } else { message }
+    if message.contains("close_notify") {
+        "the other side has gone".into()
+    } else {
+        message
+    }
 }

@@ -12,7 +12,9 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use tonic::{Request, Response, Status, Streaming, body::Body, server::Grpc, transport::server::TcpIncoming};
+use tonic::{
+    Request, Response, Status, Streaming, body::Body, server::Grpc, transport::server::TcpIncoming,
+};
 use tower::service_fn;
 
 use super::{
@@ -36,7 +38,8 @@ pub struct Call {
 }
 
 pub trait Handler: Send + Sync + 'static {
-    fn handle(self: Arc<Self>, call: Call) -> impl Future<Output = Result<Messages, String>> + Send;
+    fn handle(self: Arc<Self>, call: Call)
+    -> impl Future<Output = Result<Messages, String>> + Send;
 
     /// A process with the secret has been turned away.
     fn refused(&self, why: String) {
@@ -55,15 +58,24 @@ impl Server {
         let bind = || {
             let listener = TcpListener::bind(address)?;
             listener.set_nonblocking(true)?;
-            Ok(Self { address: listener.local_addr()?, listener })
+            Ok(Self {
+                address: listener.local_addr()?,
+                listener,
+            })
         };
         build::identity()?;
         bind().map_err(|cause: std::io::Error| format!("cannot listen on {address}: {cause}"))
     }
 
     /// Serves until the current runtime ends. It closes a connection that has been silent for about `timeout`.
-    pub fn serve(self, credentials: &Credentials, timeout: Duration, handler: Arc<impl Handler>) -> Result<(), String> {
-        let listener = tokio::net::TcpListener::from_std(self.listener).map_err(|error| cause(&error))?;
+    pub fn serve(
+        self,
+        credentials: &Credentials,
+        timeout: Duration,
+        handler: Arc<impl Handler>,
+    ) -> Result<(), String> {
+        let listener =
+            tokio::net::TcpListener::from_std(self.listener).map_err(|error| cause(&error))?;
         let server = tonic::transport::Server::builder()
             .tls_config(credentials.for_server(timeout))
             .map_err(|error| cause(&error))?
@@ -73,14 +85,18 @@ impl Server {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(CHUNK_BYTES as u32);
         let service = service_fn(move |request: http::Request<Body>| {
-            let (handler, method) = (handler.clone(), request.uri().path().to_owned());
+            let handler = handler.clone();
+            let method = request.uri().path().to_owned();
             let admit = service_fn(move |request| admit(handler.clone(), method.clone(), request));
             async move {
                 let mut grpc = Grpc::new(Chunks).max_decoding_message_size(LARGEST_FRAME);
                 Ok::<_, Infallible>(grpc.streaming(admit, request).await)
             }
         });
-        tokio::spawn(server.serve_with_incoming(service, TcpIncoming::from(listener).with_nodelay(Some(true))));
+        tokio::spawn(server.serve_with_incoming(
+            service,
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+        ));
         Ok(())
     }
 }
@@ -92,16 +108,28 @@ async fn admit(
 ) -> Result<Response<BoxStream<'static, Result<Chunk, Status>>>, Status> {
     let addresses = request.remote_addr().zip(request.local_addr());
     let (from, to) = addresses.ok_or_else(|| Status::internal("the connection has no address"))?;
-    let (from, to) = (from.ip().to_canonical(), to.ip().to_canonical());
-    if request.metadata().get_bin(build::HEADER) != Some(build::identity().map_err(Status::internal)?) {
-        handler.refused(format!("one at {from} was refused, since it runs a different binary"));
+    let from = from.ip().to_canonical();
+    let to = to.ip().to_canonical();
+    if request.metadata().get_bin(build::HEADER)
+        != Some(build::identity().map_err(Status::internal)?)
+    {
+        handler.refused(format!(
+            "one at {from} was refused, since it runs a different binary"
+        ));
         return Err(Status::failed_precondition(
             "it runs a different binary; an executor must be a copy of its driver",
         ));
     }
-    let call =
-        Call { method, from, is_near: from == to || from.is_loopback(), messages: Incoming(request.into_inner()) };
-    let messages = handler.handle(call).await.map_err(Status::invalid_argument)?;
+    let call = Call {
+        method,
+        from,
+        is_near: from == to || from.is_loopback(),
+        messages: Incoming(request.into_inner()),
+    };
+    let messages = handler
+        .handle(call)
+        .await
+        .map_err(Status::invalid_argument)?;
     Ok(Response::new(cut(messages).map(Ok).boxed()))
 }
 
@@ -129,7 +157,8 @@ mod tests {
     }
 
     fn start(credentials: &Credentials) -> (SocketAddr, Arc<Echo>) {
-        let (server, echo) = (Server::bind("127.0.0.1:0").unwrap(), Arc::<Echo>::default());
+        let server = Server::bind("127.0.0.1:0").unwrap();
+        let echo = Arc::<Echo>::default();
         let address = server.address;
         server.serve(credentials, TIMEOUT, echo.clone()).unwrap();
         (address, echo)
@@ -143,7 +172,13 @@ mod tests {
     async fn a_message_of_any_size_comes_back_whole() {
         let credentials = Credentials::generate().unwrap();
         let client = Client::new(start(&credentials).0, &credentials, TIMEOUT).unwrap();
-        for length in [0, CHUNK_BYTES - 10, CHUNK_BYTES - 9, CHUNK_BYTES - 8, 9 << 20] {
+        for length in [
+            0,
+            CHUNK_BYTES - 10,
+            CHUNK_BYTES - 9,
+            CHUNK_BYTES - 8,
+            9 << 20,
+        ] {
             let text = "oak elm".repeat(length / 7 + 1)[..length].to_owned();
             assert!(echo(&client, &text).await.unwrap() == text, "{length}");
         }
@@ -151,15 +186,28 @@ mod tests {
 
     #[tokio::test]
     async fn nothing_is_read_from_a_caller_without_the_secret_or_sent_to_a_server_without_it() {
-        let (ours, theirs) = (Credentials::generate().unwrap(), Credentials::generate().unwrap());
+        let ours = Credentials::generate().unwrap();
+        let theirs = Credentials::generate().unwrap();
         let (address, heard) = start(&ours);
-        let strangers =
-            [ours.trusting(TIMEOUT), ours.trusting(TIMEOUT).identity(theirs.identity()), theirs.for_client(TIMEOUT)];
+        let strangers = [
+            ours.trusting(TIMEOUT),
+            ours.trusting(TIMEOUT).identity(theirs.identity()),
+            theirs.for_client(TIMEOUT),
+        ];
         for tls in strangers {
-            assert!(echo(&Client::with_tls(address, tls, TIMEOUT).unwrap(), "oak").await.is_err());
+            assert!(
+                echo(&Client::with_tls(address, tls, TIMEOUT).unwrap(), "oak")
+                    .await
+                    .is_err()
+            );
         }
         assert_eq!(heard.0.load(SeqCst), 0);
-        assert_eq!(echo(&Client::new(address, &ours, TIMEOUT).unwrap(), "oak").await.unwrap(), "oak");
+        assert_eq!(
+            echo(&Client::new(address, &ours, TIMEOUT).unwrap(), "oak")
+                .await
+                .unwrap(),
+            "oak"
+        );
     }
 
     #[tokio::test]
@@ -167,12 +215,36 @@ mod tests {
         let credentials = Credentials::generate().unwrap();
         let (address, heard) = start(&credentials);
         let client = Client::new(address, &credentials, TIMEOUT).unwrap();
-        let unidentified = client.clone().send("/test/Echo", Request::new(cut(just(encode(&"oak"))))).await;
-        assert!(unidentified.err().unwrap().message().contains("different binary"));
+        let unidentified = client
+            .clone()
+            .send("/test/Echo", Request::new(cut(just(encode(&"oak")))))
+            .await;
+        assert!(
+            unidentified
+                .err()
+                .unwrap()
+                .message()
+                .contains("different binary")
+        );
 
-        let mut oversized = Request::new(stream::iter([Chunk(0, encode(&"oak".repeat(CHUNK_BYTES)))]));
-        oversized.metadata_mut().insert_bin(build::HEADER, build::identity().unwrap().clone());
-        assert!(client.clone().send("/test/Echo", oversized).await.err().unwrap().message().contains("too large"));
-        assert_eq!((heard.0.load(SeqCst), echo(&client, "elm").await.unwrap()), (0, "elm".into()));
+        let mut oversized =
+            Request::new(stream::iter([Chunk(0, encode(&"oak".repeat(CHUNK_BYTES)))]));
+        oversized
+            .metadata_mut()
+            .insert_bin(build::HEADER, build::identity().unwrap().clone());
+        assert!(
+            client
+                .clone()
+                .send("/test/Echo", oversized)
+                .await
+                .err()
+                .unwrap()
+                .message()
+                .contains("too large")
+        );
+        assert_eq!(
+            (heard.0.load(SeqCst), echo(&client, "elm").await.unwrap()),
+            (0, "elm".into())
+        );
     }
 }

@@ -2,11 +2,16 @@
 
 /// The first argument, which is the size of the data.
 pub fn size(usage: &str, default: Option<i64>) -> i64 {
-    let given = std::env::args().nth(1).map(|text| text.replace([',', '_'], "").parse().ok());
-    given.unwrap_or(default).filter(|size| *size >= 0).unwrap_or_else(|| {
-        eprintln!("usage: {usage}");
-        std::process::exit(2)
-    })
+    let given = std::env::args()
+        .nth(1)
+        .map(|text| text.replace([',', '_'], "").parse().ok());
+    given
+        .unwrap_or(default)
+        .filter(|size| *size >= 0)
+        .unwrap_or_else(|| {
+            eprintln!("usage: {usage}");
+            std::process::exit(2)
+        })
 }
 
 /// A pseudo-random number for each index (SplitMix64). A task that is retried makes the same ones.

@@ -156,7 +156,10 @@ impl ContextBuilder {
 
     /// Lets a test choose attempts to fail.
     #[doc(hidden)]
-    pub fn faults(mut self, choose: impl Fn(&TaskInfo) -> Option<Fault> + Send + Sync + 'static) -> Self {
+    pub fn faults(
+        mut self,
+        choose: impl Fn(&TaskInfo) -> Option<Fault> + Send + Sync + 'static,
+    ) -> Self {
         self.faults = Some(Box::new(choose));
         self
     }
@@ -164,28 +167,40 @@ impl ContextBuilder {
     /// Starts the threads. On a cluster it starts the executors, and waits until some have joined.
     pub fn build(mut self) -> Result<Context> {
         let master = match (&self.master, variable("FATWOOD_MASTER")) {
-            (None, Some(text)) => text.parse().map_err(|error| Error::Invalid(format!("FATWOOD_MASTER: {error}")))?,
+            (None, Some(text)) => text
+                .parse()
+                .map_err(|error| Error::Invalid(format!("FATWOOD_MASTER: {error}")))?,
             (chosen, _) => chosen.as_deref().unwrap_or("local").parse::<Master>()?,
         };
-        let (attempts, settings) = (self.attempts.unwrap_or(4), self.settings(&master)?);
-        let threads = settings.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
+        let attempts = self.attempts.unwrap_or(4);
+        let settings = self.settings(&master)?;
+        let threads = settings
+            .threads
+            .unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
         if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(Error::Invalid(format!("the number of threads must be from 1 to {MAX_THREADS}")));
+            return Err(Error::Invalid(format!(
+                "the number of threads must be from 1 to {MAX_THREADS}"
+            )));
         }
         if attempts == 0
             || self.split_size == Some(0)
-            || settings.executor_timeout.min(settings.executor_wait).is_zero()
+            || settings
+                .executor_timeout
+                .min(settings.executor_wait)
+                .is_zero()
         {
             return Err(Error::Invalid(
                 "the number of attempts, the split size and timeouts must be above zero".into(),
             ));
         }
-        let resources = settings.resources(settings.memory.map_or_else(default_memory, Ok)?, threads);
+        let resources =
+            settings.resources(settings.memory.map_or_else(default_memory, Ok)?, threads);
         if let Some(path) = &self.event_log {
             self.listeners.add_log(EventLog::create(path)?);
         }
         let driver = Driver::new(resources, attempts, self.listeners, self.faults);
-        let (desk, resources) = (Desk::new(&driver), driver.resources());
+        let desk = Desk::new(&driver);
+        let resources = driver.resources();
         if matches!(master.kind, MasterKind::Local | MasterKind::Strict) {
             driver.add_executor(0, threads, resources.budget.task_share());
         }
@@ -209,34 +224,54 @@ impl ContextBuilder {
     fn settings(&self, master: &Master) -> Result<ClusterSettings> {
         // Far longer ones overflow when they are added to the clock.
         const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-        let named =
-            |text: String| parse_size(&text).map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")));
+        let named = |text: String| {
+            parse_size(&text).map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")))
+        };
         Ok(ClusterSettings {
             threads: master.threads.or(self.threads),
-            memory: self.memory.map(Ok).or_else(|| variable("FATWOOD_MEMORY").map(named)).transpose()?,
+            memory: self
+                .memory
+                .map(Ok)
+                .or_else(|| variable("FATWOOD_MEMORY").map(named))
+                .transpose()?,
             local_dir: self.local_dir.clone(),
             shuffle_to_disk: self.shuffle_to_disk,
             codec: self.codec,
-            executor_timeout: self.executor_timeout.map_or(Duration::from_secs(20), |chosen| chosen.min(LONGEST)),
-            executor_wait: self.executor_wait.map_or(EXECUTOR_WAIT, |chosen| chosen.min(LONGEST)),
+            executor_timeout: self
+                .executor_timeout
+                .map_or(Duration::from_secs(20), |chosen| chosen.min(LONGEST)),
+            executor_wait: self
+                .executor_wait
+                .map_or(EXECUTOR_WAIT, |chosen| chosen.min(LONGEST)),
         })
     }
 }
 
 fn variable(name: &str) -> Option<String> {
-    env::var_os(name).filter(|text| !text.is_empty()).map(|text| text.to_string_lossy().into())
+    env::var_os(name)
+        .filter(|text| !text.is_empty())
+        .map(|text| text.to_string_lossy().into())
 }
 
 /// Reads a size such as `512MB` or `4GiB`. A bare number is bytes.
 pub fn parse_size(text: &str) -> Result<u64> {
     let size = text.trim().parse::<bytesize::ByteSize>();
-    size.map(|size| size.as_u64()).map_err(|_| Error::Invalid(format!("'{text}' is not a size, such as 512MB or 4GiB")))
+    size.map(|size| size.as_u64())
+        .map_err(|_| Error::Invalid(format!("'{text}' is not a size, such as 512MB or 4GiB")))
 }
 
 /// 60% of the memory of the machine or its cgroup.
 pub fn default_memory() -> Result<u64> {
-    let unknown = |cause| Error::Invalid(format!("cannot tell how much memory there is ({cause}); set FATWOOD_MEMORY"));
+    let unknown = |cause| {
+        Error::Invalid(format!(
+            "cannot tell how much memory there is ({cause}); set FATWOOD_MEMORY"
+        ))
+    };
     let mut system = sysinfo::System::new().map_err(unknown)?;
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    Ok(system.cgroup_limits().map_or(system.total_memory(), |cgroup| cgroup.total_memory) / 10 * 6)
+    Ok(system
+        .cgroup_limits()
+        .map_or(system.total_memory(), |cgroup| cgroup.total_memory)
+        / 10
+        * 6)
 }

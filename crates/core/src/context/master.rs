@@ -87,9 +87,16 @@ impl FromStr for Master {
 }
 
 fn parse(text: &str) -> Option<Master> {
-    if let Some(address) = text.strip_prefix("listen://").map(|address| address.trim_end_matches('/')) {
+    if let Some(address) = text
+        .strip_prefix("listen://")
+        .map(|address| address.trim_end_matches('/'))
+    {
         let (host, port) = address.rsplit_once(':')?;
-        let master = Master { kind: MasterKind::Listen(address.to_owned()), executors: None, threads: None };
+        let master = Master {
+            kind: MasterKind::Listen(address.to_owned()),
+            executors: None,
+            threads: None,
+        };
         return (!host.is_empty() && port.parse::<u16>().is_ok()).then_some(master);
     }
     let (name, numbers) = text.split_once('[').unwrap_or((text, "*]"));
@@ -97,7 +104,11 @@ fn parse(text: &str) -> Option<Master> {
         "*" => Some(None),
         digits => digits.parse().ok().filter(|number| *number > 0).map(Some),
     };
-    let numbers = numbers.strip_suffix(']')?.split(',').map(number).collect::<Option<Vec<Option<usize>>>>()?;
+    let numbers = numbers
+        .strip_suffix(']')?
+        .split(',')
+        .map(number)
+        .collect::<Option<Vec<Option<usize>>>>()?;
     let (kind, most) = match name.trim() {
         "local" => (MasterKind::Local, 0),
         "local-strict" => (MasterKind::Strict, 0),
@@ -112,5 +123,9 @@ fn parse(text: &str) -> Option<Master> {
         (&[executors, threads], 1..) => (executors, threads),
         _ => return None,
     };
-    (executors <= Some(most)).then_some(Master { kind, executors, threads })
+    (executors <= Some(most)).then_some(Master {
+        kind,
+        executors,
+        threads,
+    })
 }

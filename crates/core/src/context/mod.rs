@@ -85,13 +85,15 @@ impl Context {
     /// Tells the listeners, if there are any.
     #[doc(hidden)]
     pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
-        self.driver().announce(|| Event::QueryPlanned { plan: plan() });
+        self.driver()
+            .announce(|| Event::QueryPlanned { plan: plan() });
     }
 
     /// Tells the listeners how a query's plan has changed.
     #[doc(hidden)]
     pub fn announce_decision(&self, rule: &'static str, decision: String) {
-        self.driver().announce(|| Event::QueryAdapted { rule, decision });
+        self.driver()
+            .announce(|| Event::QueryAdapted { rule, decision });
     }
 
     /// Tells the listeners of something that the user must know.
@@ -109,7 +111,11 @@ impl Context {
     /// The splits of `input`, at the size that this context is set to.
     #[doc(hidden)]
     pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
-        Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
+        Ok(input.splits(
+            self.0
+                .split_size
+                .unwrap_or_else(|| input.default_split_size(self.default_parallelism())),
+        )?)
     }
 
     /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
@@ -119,13 +125,22 @@ impl Context {
             return Ok(files.clone());
         }
         let mut pipes = self.0.pipes.lock();
-        let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(format!("pipe-{}", pipes.len())));
+        let place = || {
+            Ok::<_, Error>(
+                self.resources()
+                    .scratch
+                    .path()?
+                    .join(format!("pipe-{}", pipes.len())),
+            )
+        };
         if !pipes.contains_key(files.path())
             && let Some(copy) = files.copy_pipe(place)?
         {
             pipes.insert(files.path().to_owned(), copy);
         }
-        Ok(pipes.get(files.path()).map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
+        Ok(pipes
+            .get(files.path())
+            .map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
     }
 
     pub(crate) fn driver(&self) -> &Arc<Driver> {
@@ -136,7 +151,9 @@ impl Context {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.driver.resources().scratch.remove();
-        self.driver.executors().inspect(|executors| executors.stop());
+        self.driver
+            .executors()
+            .inspect(|executors| executors.stop());
     }
 }
 

@@ -30,22 +30,37 @@ impl EventLog {
         let create = || {
             let mut head = Vec::new();
             if path.is_file() {
-                File::open(path)?.take(OPENING.len() as u64).read_to_end(&mut head)?;
+                File::open(path)?
+                    .take(OPENING.len() as u64)
+                    .read_to_end(&mut head)?;
             }
             if !OPENING.as_bytes().starts_with(&head) {
-                return Err(io::Error::other("the file exists, and is not an earlier event log"));
+                return Err(io::Error::other(
+                    "the file exists, and is not an earlier event log",
+                ));
             }
-            let (mut file, now) = (File::create(path)?, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-            let first = format!("{OPENING}\"fatwood\":{EVENT_LOG_VERSION},\"unix_time\":{}}}\n", seconds(now));
+            let mut file = File::create(path)?;
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let first = format!(
+                "{OPENING}\"fatwood\":{EVENT_LOG_VERSION},\"unix_time\":{}}}\n",
+                seconds(now)
+            );
             file.write_all(first.as_bytes()).map(|()| file)
         };
         let file = Mutex::new(Ok(create().map_err(|cause| failure(path, &cause))?));
-        Ok(Self { path: path.to_owned(), started: Instant::now(), file })
+        Ok(Self {
+            path: path.to_owned(),
+            started: Instant::now(),
+            file,
+        })
     }
 
     pub fn write(&self, event: &Event) {
         let (name, details) = describe(event);
-        let line = joined(json!({"event": name, "time": seconds(self.started.elapsed())}), details);
+        let line = joined(
+            json!({"event": name, "time": seconds(self.started.elapsed())}),
+            details,
+        );
         let mut file = self.file.lock();
         if let Ok(open) = &mut *file
             && let Err(cause) = open.write_all(format!("{line}\n").as_bytes())
@@ -61,7 +76,10 @@ impl EventLog {
 }
 
 fn failure(path: &Path, cause: &io::Error) -> Error {
-    Error::Invalid(format!("cannot write the event log {}: {cause}", path.display()))
+    Error::Invalid(format!(
+        "cannot write the event log {}: {cause}",
+        path.display()
+    ))
 }
 
 fn describe(event: &Event) -> (&'static str, Value) {
@@ -72,35 +90,85 @@ fn describe(event: &Event) -> (&'static str, Value) {
     };
     match event {
         Event::QueryPlanned { plan } => ("query_planned", json!({"plan": plan})),
-        Event::QueryAdapted { rule, decision } => ("query_adapted", json!({"rule": rule, "decision": decision})),
+        Event::QueryAdapted { rule, decision } => {
+            ("query_adapted", json!({"rule": rule, "decision": decision}))
+        }
         Event::JobStarted { job, action } => ("job_started", json!({"job": job, "action": action})),
-        Event::StageStarted { job, stage, name, tasks, parents, .. } => {
-            ("stage_started", json!({"job": job, "stage": stage, "name": name, "tasks": tasks, "parents": parents}))
-        }
+        Event::StageStarted {
+            job,
+            stage,
+            name,
+            tasks,
+            parents,
+            ..
+        } => (
+            "stage_started",
+            json!({"job": job, "stage": stage, "name": name, "tasks": tasks, "parents": parents}),
+        ),
         Event::TaskStarted { task } => ("task_started", identity(task)),
-        Event::TaskEnded { task, figures, error, .. } => {
-            ("task_ended", joined(joined(identity(task), outcome(error)), measures(figures)))
-        }
-        Event::StageEnded { job, stage, duration, .. } => {
-            ("stage_ended", json!({"job": job, "stage": stage, "seconds": seconds(*duration)}))
-        }
-        Event::JobEnded { job, duration, error } => {
-            ("job_ended", joined(json!({"job": job, "seconds": seconds(*duration)}), outcome(error)))
-        }
+        Event::TaskEnded {
+            task,
+            figures,
+            error,
+            ..
+        } => (
+            "task_ended",
+            joined(joined(identity(task), outcome(error)), measures(figures)),
+        ),
+        Event::StageEnded {
+            job,
+            stage,
+            duration,
+            ..
+        } => (
+            "stage_ended",
+            json!({"job": job, "stage": stage, "seconds": seconds(*duration)}),
+        ),
+        Event::JobEnded {
+            job,
+            duration,
+            error,
+        } => (
+            "job_ended",
+            joined(
+                json!({"job": job, "seconds": seconds(*duration)}),
+                outcome(error),
+            ),
+        ),
         Event::Warning { message } => ("warning", json!({"message": message})),
-        Event::RecordsRejected { rejects, records } => {
-            ("records_rejected", json!({"rejects": rejects, "records": records}))
-        }
+        Event::RecordsRejected { rejects, records } => (
+            "records_rejected",
+            json!({"rejects": rejects, "records": records}),
+        ),
         Event::Listening { address, .. } => ("listening", json!({"address": address})),
-        Event::ExecutorJoined { executor, host, process, threads } => {
-            ("executor_joined", json!({"executor": executor, "host": host, "process": process, "threads": threads}))
+        Event::ExecutorJoined {
+            executor,
+            host,
+            process,
+            threads,
+        } => (
+            "executor_joined",
+            json!({"executor": executor, "host": host, "process": process, "threads": threads}),
+        ),
+        Event::ExecutorSetAside { executor } => {
+            ("executor_set_aside", json!({"executor": executor}))
         }
-        Event::ExecutorSetAside { executor } => ("executor_set_aside", json!({"executor": executor})),
-        Event::ExecutorLost { executor, why } => ("executor_lost", json!({"executor": executor, "why": why})),
+        Event::ExecutorLost { executor, why } => {
+            ("executor_lost", json!({"executor": executor, "why": why}))
+        }
     }
 }
 
-fn identity(TaskInfo { job, stage, partition, attempt, executor, .. }: &TaskInfo) -> Value {
+fn identity(
+    TaskInfo {
+        job,
+        stage,
+        partition,
+        attempt,
+        executor,
+        ..
+    }: &TaskInfo,
+) -> Value {
     json!({"job": job, "stage": stage, "partition": partition, "attempt": attempt, "executor": executor})
 }
 
@@ -135,8 +203,9 @@ mod tests {
 
     /// The events that the stored log is made of. It has every kind, and every outcome.
     fn events() -> Vec<Event> {
-        let (name, kind, duration) =
-            (std::sync::Arc::<str>::from("scan"), TaskKind::Reduce, Duration::from_millis(250));
+        let name = std::sync::Arc::<str>::from("scan");
+        let kind = TaskKind::Reduce;
+        let duration = Duration::from_millis(250);
         let task = |attempt, executor| TaskInfo {
             job: 9,
             stage: 8,
@@ -157,15 +226,43 @@ mod tests {
             disk_bytes_written: 33,
             remote_bytes_read: 44,
         };
-        let ended = |task, error| Event::TaskEnded { task, figures, operators: Vec::new(), error };
+        let ended = |task, error| Event::TaskEnded {
+            task,
+            figures,
+            operators: Vec::new(),
+            error,
+        };
         let failure = |message: &str| Some(Error::Invalid(message.into()));
         vec![
-            Event::Listening { address: "127.0.0.1:7077".into(), credentials: "secret.json".into() },
-            Event::ExecutorJoined { executor: 1, host: "birch".into(), process: 4321, threads: 2 },
-            Event::QueryPlanned { plan: "the plan".into() },
-            Event::QueryAdapted { rule: "the rule", decision: "the decision".into() },
-            Event::JobStarted { job: 9, action: "count at main.rs:5".into() },
-            Event::StageStarted { job: 9, stage: 8, name: name.clone(), kind, tasks: 10, parents: vec![5, 6] },
+            Event::Listening {
+                address: "127.0.0.1:7077".into(),
+                credentials: "secret.json".into(),
+            },
+            Event::ExecutorJoined {
+                executor: 1,
+                host: "birch".into(),
+                process: 4321,
+                threads: 2,
+            },
+            Event::QueryPlanned {
+                plan: "the plan".into(),
+            },
+            Event::QueryAdapted {
+                rule: "the rule",
+                decision: "the decision".into(),
+            },
+            Event::JobStarted {
+                job: 9,
+                action: "count at main.rs:5".into(),
+            },
+            Event::StageStarted {
+                job: 9,
+                stage: 8,
+                name: name.clone(),
+                kind,
+                tasks: 10,
+                parents: vec![5, 6],
+            },
             Event::TaskStarted { task: task(0, 1) },
             ended(task(0, 1), failure("the saw jammed")),
             Event::ExecutorSetAside { executor: 1 },
@@ -173,15 +270,46 @@ mod tests {
             Event::TaskStarted { task: task(1, 3) },
             ended(task(1, 3), None),
             ended(task(1, 2), Some(Error::Cancelled)),
-            Event::ExecutorLost { executor: 2, why: "it fell silent".into() },
-            Event::StageEnded { job: 9, stage: 8, duration, figures },
-            Event::Warning { message: "a line is half written".into() },
-            Event::RecordsRejected { rejects: "bad.jsonl".into(), records: 12 },
-            Event::JobEnded { job: 9, duration, error: None },
-            Event::JobStarted { job: 10, action: "take at main.rs:6".into() },
-            Event::JobEnded { job: 10, duration, error: Some(Error::Cancelled) },
-            Event::JobStarted { job: 11, action: "top at main.rs:7".into() },
-            Event::JobEnded { job: 11, duration, error: failure("the mill closed") },
+            Event::ExecutorLost {
+                executor: 2,
+                why: "it fell silent".into(),
+            },
+            Event::StageEnded {
+                job: 9,
+                stage: 8,
+                duration,
+                figures,
+            },
+            Event::Warning {
+                message: "a line is half written".into(),
+            },
+            Event::RecordsRejected {
+                rejects: "bad.jsonl".into(),
+                records: 12,
+            },
+            Event::JobEnded {
+                job: 9,
+                duration,
+                error: None,
+            },
+            Event::JobStarted {
+                job: 10,
+                action: "take at main.rs:6".into(),
+            },
+            Event::JobEnded {
+                job: 10,
+                duration,
+                error: Some(Error::Cancelled),
+            },
+            Event::JobStarted {
+                job: 11,
+                action: "top at main.rs:7".into(),
+            },
+            Event::JobEnded {
+                job: 11,
+                duration,
+                error: failure("the mill closed"),
+            },
         ]
     }
 
@@ -191,13 +319,20 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let log = EventLog::create(file.path()).unwrap();
         events().iter().for_each(|event| log.write(event));
-        let lines = |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<Value>().unwrap()));
+        let lines =
+            |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<Value>().unwrap()));
         let written = lines(&std::fs::read_to_string(file.path()).unwrap());
-        let stored = lines(include_str!("../../../cli/tests/fixtures/event-log-1-every-event.jsonl"));
+        let stored = lines(include_str!(
+            "../../../cli/tests/fixtures/event-log-1-every-event.jsonl"
+        ));
         assert_eq!(written.len(), stored.len());
         for (written, stored) in written.iter().zip(&stored) {
             for (key, value) in stored.as_object().unwrap() {
-                let is_kept = if key.ends_with("time") { written[key].is_number() } else { written[key] == *value };
+                let is_kept = if key.ends_with("time") {
+                    written[key].is_number()
+                } else {
+                    written[key] == *value
+                };
                 assert!(is_kept, "{key} in {written}");
             }
         }

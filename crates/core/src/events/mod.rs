@@ -228,7 +228,13 @@ pub struct OperatorFigures {
 impl OperatorFigures {
     #[doc(hidden)]
     pub fn new(id: u64, name: String, depth: usize, rows: u64, duration: Duration) -> Self {
-        Self { id, name, depth, rows, duration }
+        Self {
+            id,
+            name,
+            depth,
+            rows,
+            duration,
+        }
     }
 }
 

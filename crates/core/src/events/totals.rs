@@ -20,15 +20,31 @@ impl OperatorTotals {
 
     /// One for each operator, for people to read.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.0.values().map(|OperatorFigures { name, depth, rows, duration, .. }| {
-            format!("{rows:>12} rows {:>8.3} s  {}{name}", duration.as_secs_f64(), " ".repeat(*depth))
-        })
+        self.0.values().map(
+            |OperatorFigures {
+                 name,
+                 depth,
+                 rows,
+                 duration,
+                 ..
+             }| {
+                format!(
+                    "{rows:>12} rows {:>8.3} s  {}{name}",
+                    duration.as_secs_f64(),
+                    " ".repeat(*depth)
+                )
+            },
+        )
     }
 
     fn add(&mut self, more: &OperatorFigures) {
-        let add =
-            |sum: &mut OperatorFigures| (sum.rows, sum.duration) = (sum.rows + more.rows, sum.duration + more.duration);
-        self.0.entry(more.id).and_modify(add).or_insert_with(|| more.clone());
+        let add = |sum: &mut OperatorFigures| {
+            (sum.rows, sum.duration) = (sum.rows + more.rows, sum.duration + more.duration)
+        };
+        self.0
+            .entry(more.id)
+            .and_modify(add)
+            .or_insert_with(|| more.clone());
     }
 }
 

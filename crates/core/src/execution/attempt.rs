@@ -43,14 +43,25 @@ pub(crate) struct Ended {
 impl Ended {
     /// For an attempt of which nothing more will be heard.
     pub fn with(error: Error) -> Self {
-        Self { result: Err(error), lost_input: None, figures: TaskFigures::default(), effects: Effects::default() }
+        Self {
+            result: Err(error),
+            lost_input: None,
+            figures: TaskFigures::default(),
+            effects: Effects::default(),
+        }
     }
 }
 
 pub(crate) fn attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) -> Ended {
-    let (started, written) = (Instant::now(), disk_bytes_of_thread());
-    let check =
-        |point| if task.fault() == Some(point) { Err(Error::Panic("an injected fault".into())) } else { Ok(()) };
+    let started = Instant::now();
+    let written = disk_bytes_of_thread();
+    let check = |point| {
+        if task.fault() == Some(point) {
+            Err(Error::Panic("an injected fault".into()))
+        } else {
+            Ok(())
+        }
+    };
     let run = || {
         let output = check(Fault::AtStart).and_then(|()| work(&task))?;
         check(Fault::AtEnd).map(|()| output)
@@ -58,8 +69,17 @@ pub(crate) fn attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) ->
     let (result, updates) = collect_updates(|| without_actions(|| caught(run)));
     task.record(|figures| figures.disk_bytes_written += disk_bytes_of_thread() - written);
     let (figures, lost_input, effects) = task.end();
-    let (figures, effects) = (TaskFigures { duration: started.elapsed(), ..figures }, Effects { updates, ..effects });
-    Ended { result, lost_input, figures, effects }
+    let figures = TaskFigures {
+        duration: started.elapsed(),
+        ..figures
+    };
+    let effects = Effects { updates, ..effects };
+    Ended {
+        result,
+        lost_input,
+        figures,
+        effects,
+    }
 }
 
 /// Runs a task or a listener. An action inside either would wait for the very thread that it blocks.
@@ -76,9 +96,17 @@ pub(super) fn forbids_actions() -> bool {
 
 /// Runs `work` in a span under its job's, with the subscriber that the job's caller had.
 pub(super) fn traced<R>(job: &Span, task: &TaskInfo, work: impl FnOnce() -> R) -> R {
-    let Some(subscriber) = job.with_subscriber(|(_, subscriber)| subscriber.clone()) else { return work() };
+    let Some(subscriber) = job.with_subscriber(|(_, subscriber)| subscriber.clone()) else {
+        return work();
+    };
     tracing::dispatcher::with_default(&subscriber, || {
-        let TaskInfo { stage, partition, attempt, kind, .. } = *task;
+        let TaskInfo {
+            stage,
+            partition,
+            attempt,
+            kind,
+            ..
+        } = *task;
         tracing::debug_span!(parent: job, "task", stage, step = &*task.stage_name, ?kind, partition, attempt)
             .in_scope(work)
     })

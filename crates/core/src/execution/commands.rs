@@ -32,20 +32,34 @@ impl Driver {
                     self.cancel(state, attempt);
                     let loser = state.running.get_mut(&attempt).expect("it has not ended");
                     loser.place = Place::Abandoned;
-                    self.listeners.task_ended(&loser.info, TaskFigures::default(), &[], Some(&Error::Cancelled));
+                    self.listeners.task_ended(
+                        &loser.info,
+                        TaskFigures::default(),
+                        &[],
+                        Some(&Error::Cancelled),
+                    );
                 }
                 Command::Accept(attempt) => {
-                    let (_, ended) = ended.take().expect("only an attempt that has ended is accepted");
+                    let (_, ended) = ended
+                        .take()
+                        .expect("only an attempt that has ended is accepted");
                     self.accept(state, attempt, ended, discarded);
                 }
                 Command::Forget { stage, partition } => state.forget(stage, partition, discarded),
                 Command::Outdate(stages) => {
                     state.epoch += 1;
-                    stages.into_iter().for_each(|stage| state.ledger.withdraw(stage));
+                    stages
+                        .into_iter()
+                        .for_each(|stage| state.ledger.withdraw(stage));
                 }
-                Command::SetAside(executor) => self.listeners.post(|| events::Event::ExecutorSetAside { executor }),
+                Command::SetAside(executor) => self
+                    .listeners
+                    .post(|| events::Event::ExecutorSetAside { executor }),
                 Command::FailJob(job, failure) => {
-                    state.mailbox(job).error.get_or_insert_with(|| explain(failure, ended.as_ref()));
+                    state
+                        .mailbox(job)
+                        .error
+                        .get_or_insert_with(|| explain(failure, ended.as_ref()));
                     self.news.notify_all();
                 }
                 Command::EndJob(job) => {
@@ -60,7 +74,13 @@ impl Driver {
 
     /// Fills the free slots.
     pub(super) fn dispatch(self: &Arc<Self>, state: &mut State) {
-        let State { scheduler, jobs, shuffles, machines, .. } = state;
+        let State {
+            scheduler,
+            jobs,
+            shuffles,
+            machines,
+            ..
+        } = state;
         let locate = |stage| match jobs.get(&stage) {
             Some(mailbox) => preferences(&mailbox.request.last, machines),
             None => preferences(alive(&shuffles[&stage]).map_side(), machines),
@@ -74,13 +94,22 @@ impl Driver {
         let Running { place, info, .. } = &state.running[&attempt];
         match (place, self.executors()) {
             (Place::Here(task), _) => task.cancel(),
-            (_, executors) => executors.into_iter().for_each(|to| to.send(Some(info.executor), Order::Cancel(attempt))),
+            (_, executors) => executors
+                .into_iter()
+                .for_each(|to| to.send(Some(info.executor), Order::Cancel(attempt))),
         }
     }
 
     fn accept(&self, state: &mut State, attempt: Attempt, ended: Ended, discarded: &mut Discarded) {
-        let Attempt { id, stage, partition, .. } = attempt;
-        state.ledger.accept(stage, partition, ended.effects, discarded);
+        let Attempt {
+            id,
+            stage,
+            partition,
+            ..
+        } = attempt;
+        state
+            .ledger
+            .accept(stage, partition, ended.effects, discarded);
         match (state.jobs.get_mut(&stage), ended.result) {
             (Some(mailbox), Ok(output)) => {
                 mailbox.results.insert(partition, output);
@@ -99,17 +128,42 @@ impl Driver {
     }
 
     fn launch(self: &Arc<Self>, state: &mut State, attempt: Attempt) {
-        let Attempt { id, job, stage, partition, number, executor } = attempt;
+        let Attempt {
+            id,
+            job,
+            stage,
+            partition,
+            number,
+            executor,
+        } = attempt;
         let shuffle = state.shuffles.get(&stage).map(alive);
-        let last = shuffle.as_ref().map_or_else(|| &state.jobs[&job].request.last, |shuffle| shuffle.map_side());
+        let last = shuffle.as_ref().map_or_else(
+            || &state.jobs[&job].request.last,
+            |shuffle| shuffle.map_side(),
+        );
         let (tasks, parents) = state.scheduler.shape(stage);
-        let kind = if parents.is_empty() { TaskKind::Map } else { TaskKind::Reduce };
-        let info =
-            TaskInfo { job, stage, stage_name: last.site.name.clone(), kind, partition, attempt: number, executor };
+        let kind = if parents.is_empty() {
+            TaskKind::Map
+        } else {
+            TaskKind::Reduce
+        };
+        let info = TaskInfo {
+            job,
+            stage,
+            stage_name: last.site.name.clone(),
+            kind,
+            partition,
+            attempt: number,
+            executor,
+        };
         self.listeners.task_started(&info, tasks, parents);
         let place = match self.backend() {
-            Backend::Threads(threads) => self.launch_here(threads, state, id, &info, shuffle.as_deref()),
-            Backend::Executors(executors) => self.launch_away(&**executors, state, id, &info, shuffle.as_deref()),
+            Backend::Threads(threads) => {
+                self.launch_here(threads, state, id, &info, shuffle.as_deref())
+            }
+            Backend::Executors(executors) => {
+                self.launch_away(&**executors, state, id, &info, shuffle.as_deref())
+            }
         };
         state.running.insert(id, Running { info, place });
     }
@@ -123,13 +177,23 @@ impl Driver {
         shuffle: Option<&Shuffle>,
     ) -> Place {
         let request = &state.jobs[&info.job].request;
-        let (work, span) = (shuffle.map_or(&request.work, Shuffle::work).clone(), request.span.clone());
-        let task = Task::new(info.clone(), self.resources.clone(), state.epoch, self.fault(info), None);
-        let (driver, running) = (self.clone(), task.clone());
+        let work = shuffle.map_or(&request.work, Shuffle::work).clone();
+        let span = request.span.clone();
+        let task = Task::new(
+            info.clone(),
+            self.resources.clone(),
+            state.epoch,
+            self.fault(info),
+            None,
+        );
+        let driver = self.clone();
+        let running = task.clone();
         threads.spawn(move || {
             driver.listeners.deliver();
             // The closure takes the work with it: once the job has ended, nothing of it may be left on this thread.
-            let ended = attempt(task, move |task| traced(&span, task.info(), || work.run(task)));
+            let ended = attempt(task, move |task| {
+                traced(&span, task.info(), || work.run(task))
+            });
             driver.change(|state, discarded| driver.end_attempt(state, id, ended, discarded));
             driver.listeners.deliver();
         });
@@ -144,10 +208,24 @@ impl Driver {
         info: &TaskInfo,
         shuffle: Option<&Shuffle>,
     ) -> Place {
-        let package = shuffle.map_or_else(|| state.jobs[&info.job].request.package.clone(), Shuffle::package);
+        let package = shuffle.map_or_else(
+            || state.jobs[&info.job].request.package.clone(),
+            Shuffle::package,
+        );
         let package = package.expect("a job packs its stages before it starts");
-        let (epoch, losses, fault, is_map_task) = (state.epoch, state.losses, self.fault(info), shuffle.is_some());
-        let assigned = Assigned { attempt, info: info.clone(), is_map_task, package: package.id, epoch, losses, fault };
+        let epoch = state.epoch;
+        let losses = state.losses;
+        let fault = self.fault(info);
+        let is_map_task = shuffle.is_some();
+        let assigned = Assigned {
+            attempt,
+            info: info.clone(),
+            is_map_task,
+            package: package.id,
+            epoch,
+            losses,
+            fault,
+        };
         executors.send(Some(info.executor), Order::Run(assigned));
         Place::Away(Errand::new(package, epoch, info.stage))
     }

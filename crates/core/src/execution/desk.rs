@@ -16,7 +16,9 @@ use super::{
 use crate::{
     Error, Result, events,
     lineage::{Header, caught},
-    remote::{About, Attachment, Held, Location, MapSummary, Package, Piece, Product, Question, Reply},
+    remote::{
+        About, Attachment, Held, Location, MapSummary, Package, Piece, Product, Question, Reply,
+    },
     scheduler::{AttemptId, Event, ExecutorId, StageId},
 };
 
@@ -54,14 +56,39 @@ impl Desk {
 
     /// Tells the listeners.
     pub fn listening(&self, address: String, credentials: std::path::PathBuf) {
-        self.with(|driver| driver.listeners.post(|| events::Event::Listening { address, credentials }));
+        self.with(|driver| {
+            driver.listeners.post(|| events::Event::Listening {
+                address,
+                credentials,
+            })
+        });
     }
 
     /// It gets tasks from now on.
-    pub fn joined(&self, Member { executor, host, process, threads, memory }: Member) {
+    pub fn joined(
+        &self,
+        Member {
+            executor,
+            host,
+            process,
+            threads,
+            memory,
+        }: Member,
+    ) {
         self.with(|driver| {
-            driver.state.lock().machines.entry(host.to_lowercase()).or_default().push(executor);
-            driver.listeners.post(|| events::Event::ExecutorJoined { executor, host, process, threads });
+            driver
+                .state
+                .lock()
+                .machines
+                .entry(host.to_lowercase())
+                .or_default()
+                .push(executor);
+            driver.listeners.post(|| events::Event::ExecutorJoined {
+                executor,
+                host,
+                process,
+                threads,
+            });
             driver.add_executor(executor, threads, memory / threads);
         });
     }
@@ -70,7 +97,10 @@ impl Desk {
     pub fn lost(&self, executor: ExecutorId, why: &str) {
         self.with(|driver| {
             driver.change(|state, discarded| {
-                driver.listeners.post(|| events::Event::ExecutorLost { executor, why: why.to_owned() });
+                driver.listeners.post(|| events::Event::ExecutorLost {
+                    executor,
+                    why: why.to_owned(),
+                });
                 state.members.remove(&executor);
                 state.machines.retain(|_, executors| {
                     executors.retain(|other| *other != executor);
@@ -78,7 +108,10 @@ impl Desk {
                 });
                 state.count_capacity();
                 driver.apply(state, Event::ExecutorLost(executor), None, discarded);
-                let its_own = state.running.iter().filter(|(_, running)| running.info.executor == executor);
+                let its_own = state
+                    .running
+                    .iter()
+                    .filter(|(_, running)| running.info.executor == executor);
                 for attempt in its_own.map(|(attempt, _)| *attempt).collect::<Vec<_>>() {
                     let error = Error::ExecutorLost(format!("executor {executor} was lost: {why}"));
                     driver.end_attempt(state, attempt, Ended::with(error), discarded);
@@ -90,8 +123,14 @@ impl Desk {
     /// Lets the scheduler see the time, and so find stragglers.
     pub fn tick(&self) {
         self.with(|driver| {
-            driver
-                .change(|state, discarded| driver.apply(state, Event::Tick(driver.started.elapsed()), None, discarded));
+            driver.change(|state, discarded| {
+                driver.apply(
+                    state,
+                    Event::Tick(driver.started.elapsed()),
+                    None,
+                    discarded,
+                )
+            });
         });
     }
 
@@ -103,20 +142,39 @@ impl Desk {
     /// Takes the end of an attempt.
     pub fn hear(&self, executor: ExecutorId, reply: Reply) {
         self.with(|driver| {
-            let Reply { attempt, product, lost_input, figures, cached, updates, notes, operators } = reply;
+            let Reply {
+                attempt,
+                product,
+                lost_input,
+                figures,
+                cached,
+                updates,
+                notes,
+                operators,
+            } = reply;
             // Whatever the attempt has left on its executor is leased at once, and so is freed unless it is accepted.
             let executors = driver.executors().expect("an executor has replied");
             let held = |output| Held::away(executors, Location { executor, output });
-            let cached =
-                cached.into_iter().map(|(cache, partition, output)| (cache, partition, held(output))).collect();
+            let cached = cached
+                .into_iter()
+                .map(|(cache, partition, output)| (cache, partition, held(output)))
+                .collect();
             let result = product.map(|product| match product {
                 Product::Kept(output, summary) => Output::Blocks(held(output), summary),
                 other => Output::Product(other),
             });
             let conclude = || {
                 let errand = driver.errand(attempt)?;
-                let updates = updates.iter().filter_map(|update| update.open().transpose()).collect::<Result<_>>()?;
-                let effects = Effects { cached: errand.caches(cached), updates, notes, operators };
+                let updates = updates
+                    .iter()
+                    .filter_map(|update| update.open().transpose())
+                    .collect::<Result<_>>()?;
+                let effects = Effects {
+                    cached: errand.caches(cached),
+                    updates,
+                    notes,
+                    operators,
+                };
                 Ok(Ended {
                     result: result.and_then(|output| errand.complete(driver, output)),
                     lost_input,
@@ -147,7 +205,10 @@ impl Desk {
 impl Driver {
     fn errand(&self, attempt: AttemptId) -> Result<Arc<Errand>> {
         match self.state.lock().running.get(&attempt) {
-            Some(Running { place: Place::Away(errand), .. }) => Ok(errand.clone()),
+            Some(Running {
+                place: Place::Away(errand),
+                ..
+            }) => Ok(errand.clone()),
             _ => Err(Error::Cancelled),
         }
     }
@@ -155,21 +216,37 @@ impl Driver {
 
 impl Errand {
     pub fn new(package: Arc<Package>, epoch: u64, stage: StageId) -> Arc<Self> {
-        Arc::new(Self { package, epoch, stage, delivered: Mutex::default() })
+        Arc::new(Self {
+            package,
+            epoch,
+            stage,
+            delivered: Mutex::default(),
+        })
     }
 
     fn answer(&self, driver: &Driver, about: About) -> Result<Vec<u8>> {
         let attachment = match about {
             About::Package => return Ok(self.package.bytes.clone()),
             About::Delivery(pieces) => return self.receive(driver, pieces).map(|()| Vec::new()),
-            About::Locations(at) | About::Cached(at, _) | About::Uncache(at, _) | About::Values(at, _) => at,
+            About::Locations(at)
+            | About::Cached(at, _)
+            | About::Uncache(at, _)
+            | About::Values(at, _) => at,
         };
         match (&self.package.attachments[attachment], about) {
-            (Attachment::Values(values), About::Values(_, run)) => values.encode(run, driver.resources.codec),
-            (Attachment::Shuffle(shuffle), _) => Ok(encode_value(&shuffle.locations(), Codec::Compact)?),
+            (Attachment::Values(values), About::Values(_, run)) => {
+                values.encode(run, driver.resources.codec)
+            }
+            (Attachment::Shuffle(shuffle), _) => {
+                Ok(encode_value(&shuffle.locations(), Codec::Compact)?)
+            }
             (Attachment::Cache(rdd), About::Cached(_, partition)) => {
-                let location = rdd.cached(partition, self.epoch).and_then(|blocks| blocks.location());
-                let is_alive = |location: &Location| driver.state.lock().members.contains_key(&location.executor);
+                let location = rdd
+                    .cached(partition, self.epoch)
+                    .and_then(|blocks| blocks.location());
+                let is_alive = |location: &Location| {
+                    driver.state.lock().members.contains_key(&location.executor)
+                };
                 Ok(encode_value(&location.filter(is_alive), Codec::Compact)?)
             }
             (Attachment::Cache(rdd), About::Uncache(_, partition)) => {
@@ -182,14 +259,21 @@ impl Errand {
 
     fn receive(&self, driver: &Driver, pieces: Vec<Piece>) -> Result<()> {
         let mut delivered = self.delivered.lock();
-        let writer = delivered.get_or_insert_with(|| MapWriter::for_stage(&driver.resources, self.stage));
+        let writer =
+            delivered.get_or_insert_with(|| MapWriter::for_stage(&driver.resources, self.stage));
         for piece in pieces {
             if let Piece::Block(records, packed) = piece {
                 let lost = |cause: std::io::Error| fatwood_shuffle::Error::LostBlock {
                     file: "a result".into(),
                     cause: cause.to_string(),
                 };
-                writer.push(0, EncodedBlock { bytes: packed.unpack().map_err(lost)?, records })?;
+                writer.push(
+                    0,
+                    EncodedBlock {
+                        bytes: packed.unpack().map_err(lost)?,
+                        records,
+                    },
+                )?;
             }
         }
         Ok(())
@@ -197,15 +281,24 @@ impl Errand {
 
     /// Joins the last blocks of a result to those that came before.
     fn complete(&self, driver: &Driver, output: Output) -> Result<Output> {
-        let Output::Product(Product::Delivered(pieces)) = output else { return Ok(output) };
+        let Output::Product(Product::Delivered(pieces)) = output else {
+            return Ok(output);
+        };
         self.receive(driver, pieces)?;
-        let blocks = self.delivered.lock().take().expect("it has just received some").finish()?;
+        let blocks = self
+            .delivered
+            .lock()
+            .take()
+            .expect("it has just received some")
+            .finish()?;
         let summary = MapSummary::of(&blocks);
         Ok(Output::Blocks(Held::Here(blocks), summary))
     }
 
     fn caches(&self, stored: Vec<(usize, usize, Held)>) -> Vec<(Arc<Header>, usize, Held, u64)> {
-        let name = |(attachment, partition, blocks): (usize, _, _)| match &self.package.attachments[attachment] {
+        let name = |(attachment, partition, blocks): (usize, _, _)| match &self.package.attachments
+            [attachment]
+        {
             Attachment::Cache(rdd) => (Arc::clone(rdd), partition, blocks, self.epoch),
             _ => unreachable!("only a cache stores partitions"),
         };

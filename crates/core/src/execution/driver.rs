@@ -17,7 +17,9 @@ use fatwood_formats::internal::{News, Notes};
 use fatwood_shuffle::internal::Resources;
 use parking_lot::{Condvar, Mutex};
 
-use super::{Ended, Faults, Listeners, Output, Task, Threads, desk::Errand, effects::Ledger, job::Request};
+use super::{
+    Ended, Faults, Listeners, Output, Task, Threads, desk::Errand, effects::Ledger, job::Request,
+};
 use crate::{
     Error, Result,
     events::{self, TaskFigures, TaskInfo},
@@ -94,11 +96,31 @@ pub(super) enum Place {
 pub(super) type Discarded = Vec<Box<dyn Any + Send>>;
 
 impl Driver {
-    pub fn new(resources: Resources, max_attempts: u32, listeners: Listeners, faults: Option<Faults>) -> Arc<Self> {
+    pub fn new(
+        resources: Resources,
+        max_attempts: u32,
+        listeners: Listeners,
+        faults: Option<Faults>,
+    ) -> Arc<Self> {
         let (news, released, published, next_id, backend) = Default::default();
-        let state = Mutex::new(State { scheduler: Scheduler::new(max_attempts), ..State::default() });
-        let (resources, started) = (Arc::new(resources), Instant::now());
-        Arc::new(Self { state, news, released, published, next_id, backend, resources, listeners, faults, started })
+        let state = Mutex::new(State {
+            scheduler: Scheduler::new(max_attempts),
+            ..State::default()
+        });
+        let resources = Arc::new(resources);
+        let started = Instant::now();
+        Arc::new(Self {
+            state,
+            news,
+            released,
+            published,
+            next_id,
+            backend,
+            resources,
+            listeners,
+            faults,
+            started,
+        })
     }
 
     pub fn run_on(&self, backend: Backend) {
@@ -106,19 +128,30 @@ impl Driver {
     }
 
     pub(super) fn backend(&self) -> &Backend {
-        self.backend.get().expect("a context is built before it is used")
+        self.backend
+            .get()
+            .expect("a context is built before it is used")
     }
 
     /// `None` when tasks run on this process's threads, as they are.
     pub fn executors(&self) -> Option<&Arc<dyn Executors>> {
-        if let Some(Backend::Executors(executors)) = self.backend.get() { Some(executors) } else { None }
+        if let Some(Backend::Executors(executors)) = self.backend.get() {
+            Some(executors)
+        } else {
+            None
+        }
     }
 
     pub fn add_executor(self: &Arc<Self>, executor: ExecutorId, slots: usize, task_memory: usize) {
         self.change(|state, discarded| {
             state.members.insert(executor, (slots, task_memory));
             state.count_capacity();
-            self.apply(state, Event::ExecutorJoined { executor, slots }, None, discarded);
+            self.apply(
+                state,
+                Event::ExecutorJoined { executor, slots },
+                None,
+                discarded,
+            );
         });
     }
 
@@ -155,16 +188,25 @@ impl Driver {
 
     pub(super) fn fail(self: &Arc<Self>, is_chosen: impl Fn(&Request) -> bool, error: &Error) {
         self.change(|state, discarded| {
-            let chosen = state.jobs.iter().filter(|(_, mailbox)| !mailbox.has_ended && is_chosen(&mailbox.request));
+            let chosen = state
+                .jobs
+                .iter()
+                .filter(|(_, mailbox)| !mailbox.has_ended && is_chosen(&mailbox.request));
             for job in chosen.map(|(job, _)| *job).collect::<Vec<_>>() {
-                state.mailbox(job).error.get_or_insert_with(|| error.clone());
+                state
+                    .mailbox(job)
+                    .error
+                    .get_or_insert_with(|| error.clone());
                 self.apply(state, Event::JobCancelled(job), None, discarded);
             }
         });
     }
 
     /// Does something under the lock, and then fills the free slots.
-    pub(super) fn change<R>(self: &Arc<Self>, change: impl FnOnce(&mut State, &mut Discarded) -> R) -> R {
+    pub(super) fn change<R>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut State, &mut Discarded) -> R,
+    ) -> R {
         let mut discarded = Discarded::new();
         let mut state = self.state.lock();
         let outcome = change(&mut state, &mut discarded);
@@ -176,12 +218,29 @@ impl Driver {
         let mut request = Some(request);
         self.change(|state, discarded| {
             let request = request.take_if(|request| !state.is_stopped && !request.is_cancelled());
-            let (request, job) = (request.ok_or(Error::Cancelled)?, self.new_id());
-            self.listeners.post(|| events::Event::JobStarted { job, action: request.action().to_string() });
+            let request = request.ok_or(Error::Cancelled)?;
+            let job = self.new_id();
+            self.listeners.post(|| events::Event::JobStarted {
+                job,
+                action: request.action().to_string(),
+            });
             let events = self.define_stages(state, job, &request);
-            let (started, results) = (Instant::now(), BTreeMap::new());
-            state.jobs.insert(job, Mailbox { request, started, results, error: None, has_ended: false, awaited: None });
-            events.into_iter().for_each(|event| self.apply(state, event, None, discarded));
+            let started = Instant::now();
+            let results = BTreeMap::new();
+            state.jobs.insert(
+                job,
+                Mailbox {
+                    request,
+                    started,
+                    results,
+                    error: None,
+                    has_ended: false,
+                    awaited: None,
+                },
+            );
+            events
+                .into_iter()
+                .for_each(|event| self.apply(state, event, None, discarded));
             Ok(job)
         })
     }
@@ -190,22 +249,51 @@ impl Driver {
         let mut events: Vec<Event> = Vec::new();
         for stage in std::mem::take(&mut *self.released.lock()) {
             state.ledger.close(stage);
-            events.extend(state.shuffles.remove(&stage).map(|_| Event::StageReleased(stage)));
+            events.extend(
+                state
+                    .shuffles
+                    .remove(&stage)
+                    .map(|_| Event::StageReleased(stage)),
+            );
         }
         let spec = |id, tasks, parents: &[Arc<Shuffle>]| {
             let parents = parents.iter().map(|parent| parent.stage()).collect();
-            StageSpec { id, tasks, parents, is_indeterminate: false, is_result: false, has_effects: false }
+            StageSpec {
+                id,
+                tasks,
+                parents,
+                is_indeterminate: false,
+                is_result: false,
+                has_effects: false,
+            }
         };
-        for (shuffle, parents) in
-            upstream_shuffles(&request.parents, |shuffle| state.shuffles.contains_key(&shuffle.stage()))
-        {
-            let spec = spec(shuffle.stage(), shuffle.map_side().known_partitions(), &parents);
-            events.push(Event::StageDefined(StageSpec { is_indeterminate: shuffle.is_indeterminate(), ..spec }));
-            state.shuffles.insert(shuffle.stage(), Arc::downgrade(&shuffle));
+        for (shuffle, parents) in upstream_shuffles(&request.parents, |shuffle| {
+            state.shuffles.contains_key(&shuffle.stage())
+        }) {
+            let spec = spec(
+                shuffle.stage(),
+                shuffle.map_side().known_partitions(),
+                &parents,
+            );
+            events.push(Event::StageDefined(StageSpec {
+                is_indeterminate: shuffle.is_indeterminate(),
+                ..spec
+            }));
+            state
+                .shuffles
+                .insert(shuffle.stage(), Arc::downgrade(&shuffle));
         }
         let result = spec(job, request.tasks, &request.parents);
-        events.push(Event::StageDefined(StageSpec { is_result: true, has_effects: request.has_effects, ..result }));
-        events.push(Event::JobSubmitted { job, result: job, window: request.window });
+        events.push(Event::StageDefined(StageSpec {
+            is_result: true,
+            has_effects: request.has_effects,
+            ..result
+        }));
+        events.push(Event::JobSubmitted {
+            job,
+            result: job,
+            window: request.window,
+        });
         events
     }
 
@@ -229,7 +317,9 @@ impl Driver {
     /// Waits until none of the job's tasks runs, forgets it, and gives the results that were not taken.
     pub(super) fn end(self: &Arc<Self>, job: JobId, cancel: bool) -> Result<Vec<Output>> {
         if cancel {
-            self.change(|state, discarded| self.apply(state, Event::JobCancelled(job), None, discarded));
+            self.change(|state, discarded| {
+                self.apply(state, Event::JobCancelled(job), None, discarded)
+            });
         }
         let mut state = self.state.lock();
         while !state.mailbox(job).has_ended {
@@ -250,7 +340,10 @@ impl Driver {
             error: mailbox.error.clone(),
         });
         self.listeners.deliver();
-        mailbox.error.map_or_else(|| self.listeners.check_log(), Err).map(|()| mailbox.results.into_values().collect())
+        mailbox
+            .error
+            .map_or_else(|| self.listeners.check_log(), Err)
+            .map(|()| mailbox.results.into_values().collect())
     }
 
     pub fn announce(&self, event: impl FnOnce() -> events::Event) {
@@ -266,7 +359,12 @@ impl Driver {
             Place::Here(task) => Some((info.clone(), task.figures(), task.notebook().bytes()[1])),
             _ => None,
         };
-        self.state.lock().running.values().filter_map(here).collect()
+        self.state
+            .lock()
+            .running
+            .values()
+            .filter_map(here)
+            .collect()
     }
 
     fn publish(&self, notes: Vec<Notes>) -> Result<()> {
@@ -275,7 +373,8 @@ impl Driver {
                 News::Warning(message) => self.warn(message),
                 News::Rejects(rejects, records) => {
                     tracing::warn!(rejects, records, "malformed records were skipped");
-                    self.listeners.post(|| events::Event::RecordsRejected { rejects, records });
+                    self.listeners
+                        .post(|| events::Event::RecordsRejected { rejects, records });
                 }
             }
         }
@@ -294,7 +393,13 @@ impl Driver {
     }
 
     /// An attempt that has been given up with its executor may still report, and is ignored.
-    pub(super) fn end_attempt(&self, state: &mut State, id: AttemptId, ended: Ended, discarded: &mut Discarded) {
+    pub(super) fn end_attempt(
+        &self,
+        state: &mut State,
+        id: AttemptId,
+        ended: Ended,
+        discarded: &mut Discarded,
+    ) {
         let Some(Running { info, place }) = state.running.remove(&id) else {
             return discarded.push(Box::new(ended));
         };
@@ -304,24 +409,44 @@ impl Driver {
             (Err(_), Some(input)) => Outcome::LostInput(input),
             // Another executor has another disk.
             (Err(Error::Shuffle(fatwood_shuffle::Error::Scratch { .. })), None) => {
-                Outcome::Failed { is_worth_retrying: is_away }
+                Outcome::Failed {
+                    is_worth_retrying: is_away,
+                }
             }
-            (Err(error), None) => Outcome::Failed { is_worth_retrying: error.is_worth_retrying() },
+            (Err(error), None) => Outcome::Failed {
+                is_worth_retrying: error.is_worth_retrying(),
+            },
         };
         if !matches!(place, Place::Abandoned) {
-            self.listeners.task_ended(&info, ended.figures, &ended.effects.operators, ended.result.as_ref().err());
+            self.listeners.task_ended(
+                &info,
+                ended.figures,
+                &ended.effects.operators,
+                ended.result.as_ref().err(),
+            );
         }
-        self.apply(state, Event::AttemptEnded(id, outcome), Some((info, ended)), discarded);
+        self.apply(
+            state,
+            Event::AttemptEnded(id, outcome),
+            Some((info, ended)),
+            discarded,
+        );
     }
 }
 
 impl State {
     pub fn mailbox(&mut self, job: JobId) -> &mut Mailbox {
-        self.jobs.get_mut(&job).expect("a mailbox lasts until its job has ended")
+        self.jobs
+            .get_mut(&job)
+            .expect("a mailbox lasts until its job has ended")
     }
 
     pub fn count_capacity(&mut self) {
-        let sum = self.members.values().copied().reduce(|a, b| (a.0 + b.0, a.1.min(b.1)));
+        let sum = self
+            .members
+            .values()
+            .copied()
+            .reduce(|a, b| (a.0 + b.0, a.1.min(b.1)));
         self.capacity = sum.unwrap_or(self.capacity);
     }
 }

@@ -36,7 +36,10 @@ pub(crate) trait Update: Any + Send {
 
 /// Hands `value` to `add`, with the running attempt's updates. Outside a task, it gives `value` back.
 #[inline]
-pub(crate) fn with_updates<V>(value: V, add: impl FnOnce(&mut Vec<Box<dyn Update>>, V)) -> Option<V> {
+pub(crate) fn with_updates<V>(
+    value: V,
+    add: impl FnOnce(&mut Vec<Box<dyn Update>>, V),
+) -> Option<V> {
     UPDATES.with_borrow_mut(|updates| match updates {
         Some(updates) => {
             add(updates, value);
@@ -90,11 +93,18 @@ pub(super) struct Ledger {
 
 impl Ledger {
     /// A task that is recomputed has counted already.
-    pub fn accept(&mut self, stage: StageId, partition: usize, effects: Effects, discarded: &mut Discarded) {
+    pub fn accept(
+        &mut self,
+        stage: StageId,
+        partition: usize,
+        effects: Effects,
+        discarded: &mut Discarded,
+    ) {
         for (header, partition, blocks, epoch) in effects.cached {
             header.cache.commit(partition, blocks, epoch);
         }
-        self.notes.extend(Some(effects.notes).filter(|notes| !notes.is_empty()));
+        self.notes
+            .extend(Some(effects.notes).filter(|notes| !notes.is_empty()));
         if effects.updates.is_empty() {
             return;
         }
@@ -103,7 +113,12 @@ impl Ledger {
             return discarded.push(Box::new(effects.updates));
         }
         let receipt = receipts.entry(partition).or_default();
-        discarded.extend(effects.updates.into_iter().map(|update| update.commit(receipt.clone())));
+        discarded.extend(
+            effects
+                .updates
+                .into_iter()
+                .map(|update| update.commit(receipt.clone())),
+        );
     }
 
     pub fn withdraw(&mut self, stage: StageId) {
@@ -115,7 +130,12 @@ impl Ledger {
     }
 
     fn settle(&mut self, stage: StageId, standing: Standing) {
-        for receipt in self.receipts.remove(&stage).into_iter().flat_map(HashMap::into_values) {
+        for receipt in self
+            .receipts
+            .remove(&stage)
+            .into_iter()
+            .flat_map(HashMap::into_values)
+        {
             receipt.0.get_or_init(|| standing);
         }
     }

@@ -30,19 +30,28 @@ pub struct JobGroup {
 impl JobGroup {
     /// One with no jobs yet.
     pub fn new(context: &Context) -> Self {
-        Self { driver: context.driver().clone(), is_cancelled: Arc::default(), is_inside_task: forbids_actions() }
+        Self {
+            driver: context.driver().clone(),
+            is_cancelled: Arc::default(),
+            is_inside_task: forbids_actions(),
+        }
     }
 
     /// Every job that this thread starts from now on belongs to the group.
     pub fn run<R>(&self, action: impl FnOnce() -> R) -> R {
         CURRENT.set(Some(self.is_cancelled.clone()));
-        if self.is_inside_task { without_actions(action) } else { action() }
+        if self.is_inside_task {
+            without_actions(action)
+        } else {
+            action()
+        }
     }
 
     /// Cancels its running jobs, and any that it starts later.
     pub fn cancel(&self) {
         self.is_cancelled.store(true, SeqCst);
-        self.driver.fail(|request| request.is_cancelled(), &Error::Cancelled);
+        self.driver
+            .fail(|request| request.is_cancelled(), &Error::Cancelled);
     }
 
     /// The flag of this thread's group.

@@ -49,16 +49,41 @@ pub(super) struct Request {
 }
 
 impl Request {
-    fn new(last: &Arc<Node>, parents: Vec<Arc<Shuffle>>, tasks: usize, work: Arc<dyn Work>) -> Self {
+    fn new(
+        last: &Arc<Node>,
+        parents: Vec<Arc<Shuffle>>,
+        tasks: usize,
+        work: Arc<dyn Work>,
+    ) -> Self {
         let Site { name, place } = work.site();
-        let span = Arc::new(tracing::info_span!("job", action = &**name, place = &**place));
-        let (last, group) = (last.clone(), JobGroup::current());
-        Self { last, parents, tasks, window: usize::MAX, has_effects: false, work, package: None, span, group }
+        let span = Arc::new(tracing::info_span!(
+            "job",
+            action = &**name,
+            place = &**place
+        ));
+        let last = last.clone();
+        let group = JobGroup::current();
+        Self {
+            last,
+            parents,
+            tasks,
+            window: usize::MAX,
+            has_effects: false,
+            work,
+            package: None,
+            span,
+            group,
+        }
     }
 
     fn over(last: &Arc<Node>, work: impl Work + 'static) -> Result<Self> {
         let tasks = last.resolve()?;
-        Ok(Self::new(last, parent_shuffles(last), tasks, Arc::new(work)))
+        Ok(Self::new(
+            last,
+            parent_shuffles(last),
+            tasks,
+            Arc::new(work),
+        ))
     }
 
     pub fn action(&self) -> &Site {
@@ -67,7 +92,9 @@ impl Request {
 
     /// Whether its group has been cancelled.
     pub fn is_cancelled(&self) -> bool {
-        self.group.as_ref().is_some_and(|is_cancelled| is_cancelled.load(SeqCst))
+        self.group
+            .as_ref()
+            .is_some_and(|is_cancelled| is_cancelled.load(SeqCst))
     }
 
     fn submit(mut self) -> Result<Job> {
@@ -85,7 +112,11 @@ impl Request {
             self.package = (self.tasks > 0).then(|| pack(&*self.work)).transpose()?;
         }
         let remaining = 0..self.tasks;
-        Ok(Job { id: Some(context.driver().submit(self)?), context, remaining })
+        Ok(Job {
+            id: Some(context.driver().submit(self)?),
+            context,
+            remaining,
+        })
     }
 }
 
@@ -107,33 +138,74 @@ impl Job {
         state: S,
         evaluate: Evaluation<S, T, R>,
     ) -> Result<Vec<R>> {
-        let work = Evaluate { site: site.clone(), rdd: rdd.upstream(), state, evaluate: Function(evaluate) };
-        let request = Request { has_effects: purpose == Purpose::Effects, ..Request::over(rdd.node(), work)? };
+        let work = Evaluate {
+            site: site.clone(),
+            rdd: rdd.upstream(),
+            state,
+            evaluate: Function(evaluate),
+        };
+        let request = Request {
+            has_effects: purpose == Purpose::Effects,
+            ..Request::over(rdd.node(), work)?
+        };
         let typed = |(partition, output)| match output {
-            Output::Value(value) => Ok(*(value as Box<dyn Any>).downcast().expect("a job's results have its type")),
-            Output::Product(Product::Value(bytes)) => {
-                site.guard(partition, || Ok(decode_value(&bytes, rdd.context().resources().codec)?))
-            }
+            Output::Value(value) => Ok(*(value as Box<dyn Any>)
+                .downcast()
+                .expect("a job's results have its type")),
+            Output::Product(Product::Value(bytes)) => site.guard(partition, || {
+                Ok(decode_value(&bytes, rdd.context().resources().codec)?)
+            }),
             _ => unreachable!("this stage gives values"),
         };
-        request.submit()?.finish()?.into_iter().enumerate().map(typed).collect()
+        request
+            .submit()?
+            .finish()?
+            .into_iter()
+            .enumerate()
+            .map(typed)
+            .collect()
     }
 
     /// Starts to `write` each partition of `rdd` into blocks, a few partitions ahead of those taken.
-    pub fn stream<T: Send + 'static>(rdd: &Rdd<T>, site: Site, write: Write<(), T>) -> Result<Self> {
-        let (reducers, window) = (Reducers::exactly(1), rdd.context().default_parallelism() + 1);
-        let work = WriteBlocks { site, rdd: rdd.upstream(), reducers, state: (), write: Function(write) };
-        Request { window, ..Request::over(rdd.node(), work)? }.submit()
+    pub fn stream<T: Send + 'static>(
+        rdd: &Rdd<T>,
+        site: Site,
+        write: Write<(), T>,
+    ) -> Result<Self> {
+        let reducers = Reducers::exactly(1);
+        let window = rdd.context().default_parallelism() + 1;
+        let work = WriteBlocks {
+            site,
+            rdd: rdd.upstream(),
+            reducers,
+            state: (),
+            write: Function(write),
+        };
+        Request {
+            window,
+            ..Request::over(rdd.node(), work)?
+        }
+        .submit()
     }
 
     /// Only runs a map stage.
     pub(crate) fn run_shuffle(shuffle: &Arc<Shuffle>) -> Result<()> {
-        Request::new(shuffle.map_side(), vec![shuffle.clone()], 0, shuffle.work().clone()).submit()?.finish().map(drop)
+        Request::new(
+            shuffle.map_side(),
+            vec![shuffle.clone()],
+            0,
+            shuffle.work().clone(),
+        )
+        .submit()?
+        .finish()
+        .map(drop)
     }
 
     /// Waits for all the results. Until it returns, any of them can still be computed again.
     fn finish(mut self) -> Result<Vec<Output>> {
-        self.id.take().map_or(Ok(Vec::new()), |id| self.context.driver().end(id, false))
+        self.id
+            .take()
+            .map_or(Ok(Vec::new()), |id| self.context.driver().end(id, false))
     }
 }
 
@@ -142,7 +214,9 @@ impl Iterator for Job {
 
     fn next(&mut self) -> Option<Self::Item> {
         let driver = self.context.driver();
-        let Some(partition) = self.remaining.next() else { return driver.end(self.id.take()?, false).err().map(Err) };
+        let Some(partition) = self.remaining.next() else {
+            return driver.end(self.id.take()?, false).err().map(Err);
+        };
         let result = driver.take_result(self.id?, partition);
         if result.is_err() {
             // That gives the same error.

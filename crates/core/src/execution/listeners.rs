@@ -82,9 +82,19 @@ impl Listeners {
     pub(super) fn task_started(&self, task: &TaskInfo, tasks: usize, parents: &[StageId]) {
         self.with_outbox(|Outbox { events, open }| {
             open.entry((task.job, task.stage)).or_insert_with(|| {
-                let TaskInfo { job, stage, kind, .. } = *task;
-                let (name, parents) = (task.stage_name.clone(), parents.to_vec());
-                events.push_back(Event::StageStarted { job, stage, name, kind, tasks, parents });
+                let TaskInfo {
+                    job, stage, kind, ..
+                } = *task;
+                let name = task.stage_name.clone();
+                let parents = parents.to_vec();
+                events.push_back(Event::StageStarted {
+                    job,
+                    stage,
+                    name,
+                    kind,
+                    tasks,
+                    parents,
+                });
                 (Instant::now(), TaskFigures::default())
             });
             events.push_back(Event::TaskStarted { task: task.clone() });
@@ -94,8 +104,15 @@ impl Listeners {
     /// Ends the open stages that `has_ended` picks by their job and number.
     pub(super) fn end_stages(&self, has_ended: impl Fn(JobId, StageId) -> bool) {
         self.with_outbox(|Outbox { events, open }| {
-            for ((job, stage), (started, figures)) in open.extract_if(.., |&(job, stage), _| has_ended(job, stage)) {
-                events.push_back(Event::StageEnded { job, stage, duration: started.elapsed(), figures });
+            for ((job, stage), (started, figures)) in
+                open.extract_if(.., |&(job, stage), _| has_ended(job, stage))
+            {
+                events.push_back(Event::StageEnded {
+                    job,
+                    stage,
+                    duration: started.elapsed(),
+                    figures,
+                });
             }
         });
     }
@@ -109,7 +126,9 @@ impl Listeners {
         let next = || self.outbox.lock().events.pop_front();
         while let Some(event) = next() {
             // A listener's panic has been printed, and must not take the job with it.
-            let tell = |listener: &Listener| _ = panic::catch_unwind(AssertUnwindSafe(|| listener(&event)));
+            let tell = |listener: &Listener| {
+                _ = panic::catch_unwind(AssertUnwindSafe(|| listener(&event)))
+            };
             without_actions(|| self.listeners.iter().for_each(tell));
         }
     }

@@ -76,7 +76,11 @@ impl Task {
     /// Fails once the attempt's output is no longer wanted.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.0.is_cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        if self.0.is_cancelled.load(Relaxed) {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 
     /// Updates its figures.
@@ -95,7 +99,10 @@ impl Task {
     }
 
     /// Collects the blocks that `write` pushes.
-    pub(crate) fn write_blocks(&self, write: impl FnOnce(&mut MapWriter) -> Result<()>) -> Result<Arc<MapOutput>> {
+    pub(crate) fn write_blocks(
+        &self,
+        write: impl FnOnce(&mut MapWriter) -> Result<()>,
+    ) -> Result<Arc<MapOutput>> {
         let mut writer = MapWriter::for_stage(self.resources(), self.0.info.stage);
         write(&mut writer)?;
         let output = writer.finish()?;
@@ -112,8 +119,18 @@ impl Task {
     }
 
     /// The blocks are cached if this attempt is accepted.
-    pub(crate) fn offer_to_cache(&self, rdd: &Arc<Header>, partition: usize, blocks: Arc<MapOutput>) {
-        self.0.effects.lock().cached.push((rdd.clone(), partition, Held::Here(blocks), self.epoch()));
+    pub(crate) fn offer_to_cache(
+        &self,
+        rdd: &Arc<Header>,
+        partition: usize,
+        blocks: Arc<MapOutput>,
+    ) {
+        self.0.effects.lock().cached.push((
+            rdd.clone(),
+            partition,
+            Held::Here(blocks),
+            self.epoch(),
+        ));
     }
 
     /// Notes a map output that could not be read. It is kept here so that no operator can wrap or swallow it.
@@ -124,7 +141,10 @@ impl Task {
 
     /// For what has come in a package, which only an executor opens.
     pub(crate) fn away(&self) -> &Away {
-        self.0.away.as_ref().expect("a package is opened by an executor")
+        self.0
+            .away
+            .as_ref()
+            .expect("a package is opened by an executor")
     }
 
     pub(super) fn fault(&self) -> Option<Fault> {
@@ -143,13 +163,19 @@ impl Task {
     pub(super) fn figures(&self) -> TaskFigures {
         // A reader looks a little beyond its split, at bytes that are counted for its neighbours.
         let [read, own] = self.0.notebook.bytes();
-        TaskFigures { bytes_read: read.min(own), ..*self.0.figures.lock() }
+        TaskFigures {
+            bytes_read: read.min(own),
+            ..*self.0.figures.lock()
+        }
     }
 
     /// What it did, and the input that it found lost.
     pub(super) fn end(self) -> (TaskFigures, Option<LostInput>, Effects) {
         let shared = &*self.0;
-        let effects = Effects { notes: shared.notebook.take(), ..std::mem::take(&mut *shared.effects.lock()) };
+        let effects = Effects {
+            notes: shared.notebook.take(),
+            ..std::mem::take(&mut *shared.effects.lock())
+        };
         (self.figures(), *shared.lost_input.lock(), effects)
     }
 }

@@ -11,7 +11,8 @@ impl Threads {
             .stack_size(32 << 20)
             .thread_name(|index| format!("fatwood-{index}"))
             .build();
-        pool.map(Self).map_err(|cause| Error::Invalid(format!("cannot start {threads} threads: {cause}")))
+        pool.map(Self)
+            .map_err(|cause| Error::Invalid(format!("cannot start {threads} threads: {cause}")))
     }
 
     pub fn spawn(&self, attempt: impl FnOnce() + Send + 'static) {

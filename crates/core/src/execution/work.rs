@@ -69,8 +69,16 @@ pub(crate) struct WriteBlocks<S, T> {
 
 impl<S: State, T: 'static, R: Record> Work for Evaluate<S, T, R> {
     fn run(&self, task: &Task) -> Result<Output> {
-        let evaluate = || self.evaluate.0(self.state.clone(), self.rdd.compute(task.partition(), task)?, task);
-        Ok(Output::Value(Box::new(self.site.guard(task.partition(), evaluate)?)))
+        let evaluate = || {
+            self.evaluate.0(
+                self.state.clone(),
+                self.rdd.compute(task.partition(), task)?,
+                task,
+            )
+        };
+        Ok(Output::Value(Box::new(
+            self.site.guard(task.partition(), evaluate)?,
+        )))
     }
 
     fn site(&self) -> &Site {
@@ -85,8 +93,11 @@ impl<S: State, T: 'static, R: Record> Work for Evaluate<S, T, R> {
 impl<S: State, T: 'static> Work for WriteBlocks<S, T> {
     fn run(&self, task: &Task) -> Result<Output> {
         let blocks = task.write_blocks(|output| {
-            let (chunks, reducers) = (self.rdd.compute(task.partition(), task)?, self.reducers.known());
-            self.site.guard(task.partition(), || self.write.0(self.state.clone(), chunks, task, reducers, output))
+            let chunks = self.rdd.compute(task.partition(), task)?;
+            let reducers = self.reducers.known();
+            self.site.guard(task.partition(), || {
+                self.write.0(self.state.clone(), chunks, task, reducers, output)
+            })
         })?;
         let summary = MapSummary::of(&blocks);
         Ok(Output::Blocks(Held::Here(blocks), summary))

@@ -43,22 +43,36 @@ pub(crate) fn preferences(last: &Node, machines: &Machines) -> Preferences {
             weights[executor as usize] += bytes;
         });
         let holders = (0..).zip(&weights).filter(|(_, weight)| **weight > 0.0);
-        holders.max_by(|a, b| a.1.total_cmp(b.1)).map(|(executor, _)| executor)
+        holders
+            .max_by(|a, b| a.1.total_cmp(b.1))
+            .map(|(executor, _)| executor)
     };
     (0..last.known_partitions()).map(prefer).collect()
 }
 
-fn weigh(last: &Node, partition: usize, machines: &Machines, mut add: impl FnMut((ExecutorId, f32))) {
+fn weigh(
+    last: &Node,
+    partition: usize,
+    machines: &Machines,
+    mut add: impl FnMut((ExecutorId, f32)),
+) {
     let mut stack = vec![(last, partition)];
     for _ in 0..FARTHEST {
-        let Some((node, partition)) = stack.pop() else { return };
+        let Some((node, partition)) = stack.pop() else {
+            return;
+        };
         if let Some(executor) = node.cache.holder(partition) {
             add((executor, CACHED));
             continue;
         }
         if let Some((hosts, bytes)) = node.stored.as_ref().map(|stored| stored(partition)) {
-            let near: Vec<_> = hosts.iter().filter_map(|host| machines.get(&host.to_lowercase())).flatten().collect();
-            near.get(partition % near.len().max(1)).inspect(|executor| add((***executor, bytes as f32)));
+            let near: Vec<_> = hosts
+                .iter()
+                .filter_map(|host| machines.get(&host.to_lowercase()))
+                .flatten()
+                .collect();
+            near.get(partition % near.len().max(1))
+                .inspect(|executor| add((***executor, bytes as f32)));
         }
         for (dependency, portion) in portions(node, partition) {
             match (&node.dependencies[dependency].0, portion) {
@@ -68,9 +82,11 @@ fn weigh(last: &Node, partition: usize, machines: &Machines, mut add: impl FnMut
                 (Link::Shuffle(shuffle), Portion::Partitions(own)) => {
                     shuffle.statuses().holders(own).for_each(&mut add)
                 }
-                (Link::Shuffle(shuffle), Portion::Map(map)) => {
-                    shuffle.statuses().holder(map).into_iter().for_each(&mut add)
-                }
+                (Link::Shuffle(shuffle), Portion::Map(map)) => shuffle
+                    .statuses()
+                    .holder(map)
+                    .into_iter()
+                    .for_each(&mut add),
                 (Link::Narrow(_), Portion::Map(_)) => {}
             }
         }
@@ -79,10 +95,17 @@ fn weigh(last: &Node, partition: usize, machines: &Machines, mut add: impl FnMut
 
 /// Unless a node says otherwise, it reads the same partition of each dependency that has equally many.
 fn portions(node: &Node, partition: usize) -> Vec<(usize, Portion)> {
-    let counts: Vec<usize> = node.dependencies.iter().map(|dependency| dependency.partitions().unwrap_or(0)).collect();
-    let alike = (0..counts.len()).filter(|dependency| counts[*dependency] == node.known_partitions());
+    let counts: Vec<usize> = node
+        .dependencies
+        .iter()
+        .map(|dependency| dependency.partitions().unwrap_or(0))
+        .collect();
+    let alike =
+        (0..counts.len()).filter(|dependency| counts[*dependency] == node.known_partitions());
     match &node.reads {
         Some(reads) => vec![reads(partition, &counts)],
-        None => alike.map(|dependency| (dependency, Portion::one(partition))).collect(),
+        None => alike
+            .map(|dependency| (dependency, Portion::one(partition)))
+            .collect(),
     }
 }

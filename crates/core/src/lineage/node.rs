@@ -89,7 +89,8 @@ impl Dependency {
     }
 
     pub(crate) fn rests_on_chance(&self) -> bool {
-        self.parent().rests_on_chance || matches!(&self.0, Link::Shuffle(shuffle) if shuffle.is_indeterminate())
+        self.parent().rests_on_chance
+            || matches!(&self.0, Link::Shuffle(shuffle) if shuffle.is_indeterminate())
     }
 
     pub(super) fn partitions(&self) -> Result<usize> {
@@ -122,7 +123,10 @@ impl Node {
         while let Some(&node) = stack.last() {
             let depth = stack.len();
             if node.partitions.get().is_none() {
-                let parents = node.dependencies.iter().map(|dependency| &**dependency.parent());
+                let parents = node
+                    .dependencies
+                    .iter()
+                    .map(|dependency| &**dependency.parent());
                 stack.extend(parents.filter(|parent| parent.partitions.get().is_none()));
                 if stack.len() > depth {
                     continue;
@@ -139,12 +143,19 @@ impl Node {
     }
 
     fn count_partitions(&self) -> Result<usize> {
-        let is_foreign =
-            |dependency: &Dependency| !Arc::ptr_eq(dependency.parent().context.driver(), self.context.driver());
+        let is_foreign = |dependency: &Dependency| {
+            !Arc::ptr_eq(dependency.parent().context.driver(), self.context.driver())
+        };
         if self.dependencies.iter().any(is_foreign) {
-            return Err(Error::Invalid("its inputs belong to different contexts".into()));
+            return Err(Error::Invalid(
+                "its inputs belong to different contexts".into(),
+            ));
         }
-        let of_parents = self.dependencies.iter().map(Dependency::partitions).collect::<Result<Vec<_>>>()?;
+        let of_parents = self
+            .dependencies
+            .iter()
+            .map(Dependency::partitions)
+            .collect::<Result<Vec<_>>>()?;
         Partitions::check(match &self.rule {
             Partitions::Fixed(count) => *count,
             Partitions::Inherited => of_parents.into_iter().max().unwrap_or(1),
@@ -155,8 +166,14 @@ impl Node {
 
 impl Partitions {
     pub(crate) fn check(count: usize) -> Result<usize> {
-        let invalid =
-            || Error::Invalid(format!("the number of partitions must be from 1 to {MAX_PARTITIONS}, not {count}"));
-        (1..=MAX_PARTITIONS).contains(&count).then_some(count).ok_or_else(invalid)
+        let invalid = || {
+            Error::Invalid(format!(
+                "the number of partitions must be from 1 to {MAX_PARTITIONS}, not {count}"
+            ))
+        };
+        (1..=MAX_PARTITIONS)
+            .contains(&count)
+            .then_some(count)
+            .ok_or_else(invalid)
     }
 }

@@ -21,22 +21,34 @@ impl Reducers {
 
     /// The `chosen` number, or else as many as the largest of `parents` has partitions.
     pub(crate) fn inherited(chosen: Option<usize>, parents: &[&Arc<Node>]) -> Self {
-        let inherit = || Self(Arc::new((OnceLock::new(), Deep::new(parents.iter().copied().cloned().collect()))));
+        let inherit = || {
+            Self(Arc::new((
+                OnceLock::new(),
+                Deep::new(parents.iter().copied().cloned().collect()),
+            )))
+        };
         chosen.map_or_else(inherit, Self::exactly)
     }
 
     /// Whether there are as many as `node` has partitions. It lists files only if it must.
     pub(crate) fn matches(&self, node: &Arc<Node>) -> bool {
         matches!(&self.0.1[..], [only] if Arc::ptr_eq(only, node))
-            || self.resolve().is_ok_and(|count| node.resolve().is_ok_and(|partitions| partitions == count))
+            || self
+                .resolve()
+                .is_ok_and(|count| node.resolve().is_ok_and(|partitions| partitions == count))
     }
 
     pub(crate) fn resolve(&self) -> Result<usize> {
         let (count, parents) = &*self.0;
-        let largest = |largest: usize, parent: &Arc<Node>| with_room(|| parent.resolve()).map(|own| largest.max(own));
+        let largest = |largest: usize, parent: &Arc<Node>| {
+            with_room(|| parent.resolve()).map(|own| largest.max(own))
+        };
         match count.get() {
             Some(count) => Ok(*count),
-            None => parents.iter().try_fold(0, largest).map(|largest| *count.get_or_init(|| largest)),
+            None => parents
+                .iter()
+                .try_fold(0, largest)
+                .map(|largest| *count.get_or_init(|| largest)),
         }
     }
 
@@ -48,7 +60,9 @@ impl Reducers {
 
 impl Serialize for Reducers {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.resolve().map_err(serde::ser::Error::custom)?.serialize(serializer)
+        self.resolve()
+            .map_err(serde::ser::Error::custom)?
+            .serialize(serializer)
     }
 }
 

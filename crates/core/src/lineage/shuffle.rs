@@ -6,7 +6,8 @@ use fatwood_formats::internal::Function;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::{
-    Deep, Dependency, Determinism, Node, Reducers, ShuffleReader, ShuffleSizes, Site, node::Link, statuses::MapStatuses,
+    Deep, Dependency, Determinism, Node, Reducers, ShuffleReader, ShuffleSizes, Site, node::Link,
+    statuses::MapStatuses,
 };
 use crate::{
     Rdd, Result,
@@ -39,9 +40,20 @@ impl Shuffle {
         state: S,
         write: Write<S, T>,
     ) -> Arc<Self> {
-        let (map_side, rdd) = (rdd.node().clone(), rdd.upstream());
-        let stable_up_to = if is_positional { Determinism::Ordered } else { Determinism::Unordered };
-        let work = WriteBlocks { site, rdd, reducers: reducers.clone(), state, write: Function(write) };
+        let map_side = rdd.node().clone();
+        let rdd = rdd.upstream();
+        let stable_up_to = if is_positional {
+            Determinism::Ordered
+        } else {
+            Determinism::Unordered
+        };
+        let work = WriteBlocks {
+            site,
+            rdd,
+            reducers: reducers.clone(),
+            state,
+            write: Function(write),
+        };
         Arc::new(Self {
             stage: map_side.context.driver().new_id(),
             is_indeterminate: map_side.determinism > stable_up_to,
@@ -114,7 +126,13 @@ impl Shuffle {
         drop(replaced);
     }
 
-    pub(crate) fn accept(&self, map: usize, producer: AttemptId, blocks: Held, summary: MapSummary) {
+    pub(crate) fn accept(
+        &self,
+        map: usize,
+        producer: AttemptId,
+        blocks: Held,
+        summary: MapSummary,
+    ) {
         let mut statuses = self.statuses.write();
         statuses.make_room(self.map_side.known_partitions(), self.reducers.known());
         statuses.accept(map, producer, blocks, summary);
@@ -127,7 +145,11 @@ impl Shuffle {
     /// For each map task, the attempt that counts and where its output is.
     pub(crate) fn locations(&self) -> Vec<Option<(AttemptId, Location)>> {
         let statuses = self.statuses();
-        let locate = |map| statuses.accepted(map).and_then(|(producer, blocks)| Some((*producer, blocks.location()?)));
+        let locate = |map| {
+            statuses
+                .accepted(map)
+                .and_then(|(producer, blocks)| Some((*producer, blocks.location()?)))
+        };
         (0..self.map_side.known_partitions()).map(locate).collect()
     }
 

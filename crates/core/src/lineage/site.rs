@@ -32,7 +32,8 @@ impl Site {
         let place = ON_BEHALF_OF.with_borrow(Clone::clone);
         Self {
             name: name.into(),
-            place: place.unwrap_or_else(|| format!("{}:{}", location.file(), location.line()).into()),
+            place: place
+                .unwrap_or_else(|| format!("{}:{}", location.file(), location.line()).into()),
         }
     }
 
@@ -46,7 +47,10 @@ impl Site {
 
     /// One of the several nodes that make up this step.
     pub(crate) fn part(&self, part: &str) -> Self {
-        Self { name: format!("{} ({part})", self.name).into(), place: self.place.clone() }
+        Self {
+            name: format!("{} ({part})", self.name).into(),
+            place: self.place.clone(),
+        }
     }
 
     /// Runs some of this step's work. A panic, or an error that has no place yet, gets this one.
@@ -58,7 +62,9 @@ impl Site {
     /// Why this step cannot cross to an executor.
     pub(crate) fn refusal(&self, error: Error) -> Error {
         match error {
-            Error::Shuffle(fatwood_shuffle::Error::Encoding(why)) => Error::Invalid(format!("{self}: {why}")),
+            Error::Shuffle(fatwood_shuffle::Error::Encoding(why)) => {
+                Error::Invalid(format!("{self}: {why}"))
+            }
             other => Error::Invalid(format!("{self}: {other}")),
         }
     }
@@ -67,9 +73,18 @@ impl Site {
     fn blame(&self, partition: usize, error: Error) -> Error {
         use fatwood_shuffle::Error::Encoding;
         match error {
-            Error::Panic(_) | Error::Closure(_) | Error::Invalid(_) | Error::Shuffle(Encoding(_)) => {
-                let (step, place) = (self.name.to_string(), self.place.to_string());
-                Error::Step { step, place, partition, cause: Box::new(error) }
+            Error::Panic(_)
+            | Error::Closure(_)
+            | Error::Invalid(_)
+            | Error::Shuffle(Encoding(_)) => {
+                let step = self.name.to_string();
+                let place = self.place.to_string();
+                Error::Step {
+                    step,
+                    place,
+                    partition,
+                    cause: Box::new(error),
+                }
             }
             placed => placed,
         }
@@ -91,8 +106,11 @@ pub(crate) fn caught<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
 /// A panic, or one of our errors that has unwound through a user's closure.
 #[cold]
 pub(crate) fn unwound(payload: Box<dyn Any + Send>) -> Error {
-    payload.downcast::<Error>().map(|error| *error).unwrap_or_else(|payload| {
-        let message = panic_message(&*payload);
-        Error::Panic(message.unwrap_or("no message").to_owned())
-    })
+    payload
+        .downcast::<Error>()
+        .map(|error| *error)
+        .unwrap_or_else(|payload| {
+            let message = panic_message(&*payload);
+            Error::Panic(message.unwrap_or("no message").to_owned())
+        })
 }

@@ -6,7 +6,9 @@ use super::{Node, Shuffle, node::Link};
 
 /// The nodes of the stage that ends in `last`, each once, children before their parents on any one path.
 pub(super) fn stage_nodes(last: &Node) -> Vec<&Node> {
-    let (mut nodes, mut stack, mut seen) = (Vec::new(), vec![last], HashSet::new());
+    let mut nodes = Vec::new();
+    let mut stack = vec![last];
+    let mut seen = HashSet::new();
     while let Some(node) = stack.pop() {
         nodes.push(node);
         for dependency in node.dependencies.iter().rev() {
@@ -22,9 +24,17 @@ pub(super) fn stage_nodes(last: &Node) -> Vec<&Node> {
 
 /// The shuffles that the stage ending in `last` reads, each once.
 pub(crate) fn parent_shuffles(last: &Node) -> Vec<Arc<Shuffle>> {
-    let links = stage_nodes(last).into_iter().flat_map(|node| node.dependencies.iter());
+    let links = stage_nodes(last)
+        .into_iter()
+        .flat_map(|node| node.dependencies.iter());
     let mut shuffles: Vec<Arc<Shuffle>> = links
-        .filter_map(|link| if let Link::Shuffle(shuffle) = &link.0 { Some(shuffle.clone()) } else { None })
+        .filter_map(|link| {
+            if let Link::Shuffle(shuffle) = &link.0 {
+                Some(shuffle.clone())
+            } else {
+                None
+            }
+        })
         .collect();
     shuffles.sort_by_key(|shuffle| shuffle.stage());
     shuffles.dedup_by_key(|shuffle| shuffle.stage());
@@ -36,7 +46,9 @@ pub(crate) fn upstream_shuffles(
     roots: &[Arc<Shuffle>],
     is_known: impl Fn(&Shuffle) -> bool,
 ) -> Vec<(Arc<Shuffle>, Vec<Arc<Shuffle>>)> {
-    let (mut found, mut stack, mut seen) = (Vec::new(), roots.to_vec(), HashSet::new());
+    let mut found = Vec::new();
+    let mut stack = roots.to_vec();
+    let mut seen = HashSet::new();
     while let Some(shuffle) = stack.pop() {
         if seen.insert(shuffle.stage()) && !is_known(&shuffle) {
             let parents = parent_shuffles(shuffle.map_side());

@@ -47,7 +47,13 @@ impl MapStatuses {
         self.sizes.by_reducer.resize(reducers, Volume::default());
     }
 
-    pub fn accept(&mut self, map: usize, producer: AttemptId, blocks: Held, MapSummary { sizes, sample }: MapSummary) {
+    pub fn accept(
+        &mut self,
+        map: usize,
+        producer: AttemptId,
+        blocks: Held,
+        MapSummary { sizes, sample }: MapSummary,
+    ) {
         let ShuffleSizes { by_reducer, by_map } = &mut self.sizes;
         by_map[map].get_or_insert_with(|| {
             let mut total = Volume::default();
@@ -59,18 +65,28 @@ impl MapStatuses {
             }
             (total, sample)
         });
-        if let Some(location) = blocks.location().filter(|_| by_reducer.len() <= MOST_PLACED_REDUCERS) {
+        if let Some(location) = blocks
+            .location()
+            .filter(|_| by_reducer.len() <= MOST_PLACED_REDUCERS)
+        {
             let empty = || (0, vec![0.0; by_reducer.len()]);
-            let (outputs, bytes) = self.by_executor.entry(location.executor).or_insert_with(empty);
+            let (outputs, bytes) = self
+                .by_executor
+                .entry(location.executor)
+                .or_insert_with(empty);
             *outputs += 1;
-            sizes.iter().for_each(|size| bytes[size.reducer as usize] += size.bytes as f32);
+            sizes
+                .iter()
+                .for_each(|size| bytes[size.reducer as usize] += size.bytes as f32);
         }
         self.accepted[map] = Some((producer, blocks));
         self.present += 1;
     }
 
     pub fn forget(&mut self, map: usize) {
-        let Some((_, blocks)) = self.accepted[map].take() else { return };
+        let Some((_, blocks)) = self.accepted[map].take() else {
+            return;
+        };
         self.present -= 1;
         if let Some(location) = blocks.location()
             && let Some((outputs, _)) = self.by_executor.get_mut(&location.executor)
@@ -96,11 +112,16 @@ impl MapStatuses {
 
     /// The bytes that each executor holds for `reducers`.
     pub fn holders(&self, reducers: Range<usize>) -> impl Iterator<Item = (ExecutorId, f32)> {
-        self.by_executor.iter().map(move |(executor, (_, bytes))| (*executor, bytes[reducers.clone()].iter().sum()))
+        self.by_executor
+            .iter()
+            .map(move |(executor, (_, bytes))| (*executor, bytes[reducers.clone()].iter().sum()))
     }
 
     /// The executor that holds one output, and its bytes.
     pub fn holder(&self, map: usize) -> Option<(ExecutorId, f32)> {
-        Some((self.accepted(map)?.1.location()?.executor, self.sizes.by_map[map].as_ref()?.0.bytes as f32))
+        Some((
+            self.accepted(map)?.1.location()?.executor,
+            self.sizes.by_map[map].as_ref()?.0.bytes as f32,
+        ))
     }
 }

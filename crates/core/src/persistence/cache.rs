@@ -57,7 +57,10 @@ impl<T: Record> Rdd<T> {
 
 impl Cache {
     pub fn attached(storage: Storage, attachment: usize) -> Self {
-        Self { stored: Mutex::new(Some((storage, HashMap::new()))), attachment: Some(attachment) }
+        Self {
+            stored: Mutex::new(Some((storage, HashMap::new()))),
+            attachment: Some(attachment),
+        }
     }
 
     pub fn attachment(&self) -> Option<usize> {
@@ -66,7 +69,16 @@ impl Cache {
 
     /// The executor that has stored a partition.
     pub fn holder(&self, partition: usize) -> Option<ExecutorId> {
-        Some(self.stored.lock().as_ref()?.1.get(&partition)?.blocks.location()?.executor)
+        Some(
+            self.stored
+                .lock()
+                .as_ref()?
+                .1
+                .get(&partition)?
+                .blocks
+                .location()?
+                .executor,
+        )
     }
 
     pub fn storage(&self) -> Option<Storage> {
@@ -86,7 +98,12 @@ impl Cache {
         cache
             .iter()
             .flat_map(|(_, partitions)| partitions.values())
-            .filter(|stored| !stored.blocks.here().is_some_and(|blocks| blocks.is_evicted()))
+            .filter(|stored| {
+                !stored
+                    .blocks
+                    .here()
+                    .is_some_and(|blocks| blocks.is_evicted())
+            })
             .count()
     }
 
@@ -115,9 +132,16 @@ impl Header {
 
 fn find(header: &Header, partition: usize, task: &Task) -> Result<Option<Blocks>> {
     let own = match header.cache.attachment {
-        None => header.cached(partition, task.epoch()).and_then(|blocks| blocks.here().cloned()),
-        Some(attachment) => match task.away().learn::<Option<Location>>(About::Cached(attachment, partition))? {
-            Some(location) if location.executor != task.away().worker.id() => return Ok(Some(fetch(location, task))),
+        None => header
+            .cached(partition, task.epoch())
+            .and_then(|blocks| blocks.here().cloned()),
+        Some(attachment) => match task
+            .away()
+            .learn::<Option<Location>>(About::Cached(attachment, partition))?
+        {
+            Some(location) if location.executor != task.away().worker.id() => {
+                return Ok(Some(fetch(location, task)));
+            }
             own => own.and_then(|location| task.away().worker.output(location.output).ok()),
         },
     };
@@ -129,11 +153,13 @@ fn find(header: &Header, partition: usize, task: &Task) -> Result<Option<Blocks>
 
 fn fetch(location: Location, task: &Task) -> Blocks {
     let reader = task.clone();
-    Box::new(Fetch::start(task, vec![location], 0..1, |_, _, error| error).map(move |block| {
-        let (records, block) = block?;
-        reader.record(|figures| figures.cached_records_read += u64::from(records));
-        Ok(block)
-    }))
+    Box::new(
+        Fetch::start(task, vec![location], 0..1, |_, _, error| error).map(move |block| {
+            let (records, block) = block?;
+            reader.record(|figures| figures.cached_records_read += u64::from(records));
+            Ok(block)
+        }),
+    )
 }
 
 fn pinned(blocks: Arc<MapOutput>) -> Blocks {
@@ -146,7 +172,9 @@ fn read_through<T: Record>(rdd: Upstream<T>, partition: usize, task: &Task) -> R
         return Ok(read(&rdd, partition, blocks, task));
     }
     let mut chunks = rdd.compute_afresh(partition, task)?;
-    let Some(storage) = header.cache.storage() else { return Ok(chunks) };
+    let Some(storage) = header.cache.storage() else {
+        return Ok(chunks);
+    };
     let mut writer = MapWriter::new(task.resources(), storage, header.id);
     while let Some(chunk) = chunks.next() {
         writer.push(0, RecordBlock::new(&chunk?, task.resources().codec)?)?;
@@ -165,8 +193,15 @@ fn read_through<T: Record>(rdd: Upstream<T>, partition: usize, task: &Task) -> R
 
 /// If a block turns out to be lost, the partition is computed again, and what has gone out already is skipped. That takes
 /// a fixed order. Without one the attempt fails, and the next starts over.
-fn read<T: Record>(rdd: &Upstream<T>, partition: usize, mut stored: Blocks, task: &Task) -> Chunks<T> {
-    let (rdd, reader, mut given) = (rdd.clone(), task.clone(), 0);
+fn read<T: Record>(
+    rdd: &Upstream<T>,
+    partition: usize,
+    mut stored: Blocks,
+    task: &Task,
+) -> Chunks<T> {
+    let rdd = rdd.clone();
+    let reader = task.clone();
+    let mut given = 0;
     let mut recomputed = None::<Chunks<T>>;
     Chunks::from_fn(task, move || {
         if recomputed.is_none() {
@@ -179,7 +214,9 @@ fn read<T: Record>(rdd: &Upstream<T>, partition: usize, mut stored: Blocks, task
                 Err(lost) => {
                     reader.check_cancelled()?;
                     match rdd.header().cache.attachment {
-                        Some(attachment) => drop(reader.away().ask(About::Uncache(attachment, partition))?),
+                        Some(attachment) => {
+                            drop(reader.away().ask(About::Uncache(attachment, partition))?)
+                        }
                         None => rdd.header().cache.forget(partition),
                     }
                     if given > 0 && rdd.header().determinism != Determinism::Ordered {

@@ -37,15 +37,23 @@ impl<T: Record> Rdd<T> {
     /// partitions and partitioner. The folder stays until it is deleted; [`Context::checkpoint_file`] opens it again.
     #[track_caller]
     pub fn checkpoint(&self, folder: impl Into<Output>) -> Result<Self> {
-        let (site, folder) = (Site::here("checkpoint"), folder.into().into_folder());
+        let site = Site::here("checkpoint");
+        let folder = folder.into().into_folder();
         if folder.0.mode == Mode::Append {
-            return Err(crate::Error::Invalid(format!("{site}: a checkpoint cannot be appended to")));
+            return Err(crate::Error::Invalid(format!(
+                "{site}: a checkpoint cannot be appended to"
+            )));
         }
         let staged = StagedOutput::create(folder.0.clone(), "rdd", None)?;
-        self.save(site.clone(), staged, self.num_partitions()?, |partitions, chunks, task, mut sink| {
-            write(&mut sink, *partitions, chunks, task.resources().codec)?;
-            Ok(sink.finish()?)
-        })?;
+        self.save(
+            site.clone(),
+            staged,
+            self.num_partitions()?,
+            |partitions, chunks, task, mut sink| {
+                write(&mut sink, *partitions, chunks, task.resources().codec)?;
+                Ok(sink.finish()?)
+            },
+        )?;
         let recipe = Recipe::new(self.context(), site, Vec::new()).placed_like(self.node());
         open(recipe, folder.path())
     }
@@ -56,16 +64,27 @@ impl Context {
     #[doc(alias = "checkpointFile", alias = "objectFile")]
     #[track_caller]
     pub fn checkpoint_file<T: Record>(&self, folder: impl AsRef<Path>) -> Result<Rdd<T>> {
-        open(Recipe::new(self, Site::here("checkpoint_file"), Vec::new()), &folder.as_ref().to_string_lossy())
+        open(
+            Recipe::new(self, Site::here("checkpoint_file"), Vec::new()),
+            &folder.as_ref().to_string_lossy(),
+        )
     }
 }
 
-fn write<T: Record>(sink: &mut dyn Write, partitions: usize, chunks: Chunks<T>, codec: Codec) -> Result<()> {
+fn write<T: Record>(
+    sink: &mut dyn Write,
+    partitions: usize,
+    chunks: Chunks<T>,
+    codec: Codec,
+) -> Result<()> {
     let mut chunks = chunks.filter(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty));
     let first = chunks.next().transpose()?.unwrap_or_default();
     sink.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
     write_frame(sink, &(partitions as u64).to_le_bytes())?;
-    write_frame(sink, &RecordBlock::new(&first[..first.len().min(1)], Codec::SelfDescribing)?.encode()?)?;
+    write_frame(
+        sink,
+        &RecordBlock::new(&first[..first.len().min(1)], Codec::SelfDescribing)?.encode()?,
+    )?;
     for chunk in iter::once(Ok(first)).chain(chunks) {
         write_frame(sink, &RecordBlock::new(&chunk?, codec)?.encode()?)?;
     }
@@ -75,21 +94,40 @@ fn write<T: Record>(sink: &mut dyn Write, partitions: usize, chunks: Chunks<T>, 
 fn open<T: Record>(recipe: Recipe, folder: &str) -> Result<Rdd<T>> {
     let input = Files::new(folder).open_as(Unparsed::default())?;
     let files = input.files().to_vec();
-    let (count, state) = (files.len(), (input.reading().clone(), files.len(), Supply::new(files)));
-    Ok(recipe.partitions(Partitions::Fixed(count)).build(state, |(input, count, files), partition, task| {
-        let file = files.item(partition, task)?;
-        let blocks = read(&input.source(&file), count).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
-        Ok(Chunks::new(task, blocks.map(move |block| Ok(block.map_err(|error| error.in_file(&file.path))?))))
-    }))
+    let count = files.len();
+    let state = (input.reading().clone(), files.len(), Supply::new(files));
+    Ok(recipe.partitions(Partitions::Fixed(count)).build(
+        state,
+        |(input, count, files), partition, task| {
+            let file = files.item(partition, task)?;
+            let blocks = read(&input.source(&file), count)
+                .unwrap_or_else(|error| Box::new(iter::once(Err(error))));
+            Ok(Chunks::new(
+                task,
+                blocks.map(move |block| Ok(block.map_err(|error| error.in_file(&file.path))?)),
+            ))
+        },
+    ))
 }
 
 fn read<T: Record>(file: &Source, files: usize) -> fatwood_formats::Result<Stream<Vec<T>>> {
     let mut stream = BufReader::with_capacity(64 << 10, file.stream(0)?);
     let mut head = Vec::new();
-    stream.by_ref().take(MAGIC.len() as u64 + 4).read_to_end(&mut head)?;
-    match head.strip_prefix(MAGIC).and_then(|version| version.try_into().ok()).map(u32::from_le_bytes) {
+    stream
+        .by_ref()
+        .take(MAGIC.len() as u64 + 4)
+        .read_to_end(&mut head)?;
+    match head
+        .strip_prefix(MAGIC)
+        .and_then(|version| version.try_into().ok())
+        .map(u32::from_le_bytes)
+    {
         Some(VERSION) => {}
-        Some(other) => return Err(Error::refused(format!("this checkpoint has version {other}; upgrade fatwood"))),
+        Some(other) => {
+            return Err(Error::refused(format!(
+                "this checkpoint has version {other}; upgrade fatwood"
+            )));
+        }
         None => return Err(Error::malformed("this is not a part of a checkpoint")),
     }
     if read_frame(&mut stream)? != (files as u64).to_le_bytes() {
@@ -98,11 +136,20 @@ fn read<T: Record>(file: &Source, files: usize) -> fatwood_formats::Result<Strea
         )));
     }
     let decode = |block| {
-        let other_type = |cause| Error::refused(format!("its records are not {}: {cause}", std::any::type_name::<T>()));
+        let other_type = |cause| {
+            Error::refused(format!(
+                "its records are not {}: {cause}",
+                std::any::type_name::<T>()
+            ))
+        };
         decode_records::<T>(&Fetched::Encoded(block)).map_err(other_type)
     };
     decode(read_frame(&mut stream)?)?;
-    let mut next_block =
-        move || Some(read_frame(&mut stream)?).filter(|block| !block.is_empty()).map(decode).transpose();
+    let mut next_block = move || {
+        Some(read_frame(&mut stream)?)
+            .filter(|block| !block.is_empty())
+            .map(decode)
+            .transpose()
+    };
     Ok(Box::new(iter::from_fn(move || next_block().transpose())))
 }

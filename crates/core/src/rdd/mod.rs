@@ -100,11 +100,19 @@ impl<T> Rdd<T> {
     /// The RDD that `make` gives when no number of partitions is chosen. `set_parallelism` calls it again with one.
     fn resizable(make: impl Fn(Option<usize>) -> Self + Send + Sync + 'static) -> Self {
         let made = make(None);
-        Self { resize: Some(Arc::new(Deep::new(Box::new(move |count| make(Some(count)))))), ..made }
+        Self {
+            resize: Some(Arc::new(Deep::new(Box::new(move |count| {
+                make(Some(count))
+            })))),
+            ..made
+        }
     }
 
     fn resized(&self, partitions: usize) -> Option<Self> {
-        let resized = Self { resize: self.resize.clone(), ..self.resize.as_ref()?(partitions) };
+        let resized = Self {
+            resize: self.resize.clone(),
+            ..self.resize.as_ref()?(partitions)
+        };
         resized.upstream.cache_like(&self.upstream);
         Some(resized)
     }
@@ -118,13 +126,18 @@ impl<T: Record> Rdd<T> {
     #[track_caller]
     pub fn set_parallelism(&self, partitions: usize) -> Self {
         let site = Site::here("set_parallelism");
-        self.resized(partitions).unwrap_or_else(|| self.deal(site, partitions))
+        self.resized(partitions)
+            .unwrap_or_else(|| self.deal(site, partitions))
     }
 }
 
 impl<T> Clone for Rdd<T> {
     fn clone(&self) -> Self {
-        Self { node: self.node.clone(), upstream: self.upstream.clone(), resize: self.resize.clone() }
+        Self {
+            node: self.node.clone(),
+            upstream: self.upstream.clone(),
+            resize: self.resize.clone(),
+        }
     }
 }
 

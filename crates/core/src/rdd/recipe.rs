@@ -13,7 +13,9 @@ use std::{
 use super::{Rdd, Record, Upstream, upstream::Computation};
 use crate::{
     Context,
-    lineage::{Deep, Dependency, Determinism, Header, Node, Partitions, Portion, Reads, Site, Stored},
+    lineage::{
+        Deep, Dependency, Determinism, Header, Node, Partitions, Portion, Reads, Site, Stored,
+    },
     persistence::Cache,
 };
 
@@ -37,9 +39,22 @@ pub struct Recipe {
 impl Recipe {
     /// A step that is as repeatable as its input, with as many partitions as its largest parent.
     pub fn new(context: &Context, site: Site, dependencies: Vec<Dependency>) -> Self {
-        let determinism = dependencies.iter().map(Dependency::determinism).fold(Determinism::Ordered, Ord::max);
-        let (context, partitions) = (context.clone(), Partitions::Inherited);
-        Self { context, site, dependencies, partitions, reads: None, stored: None, determinism, placement: None }
+        let determinism = dependencies
+            .iter()
+            .map(Dependency::determinism)
+            .fold(Determinism::Ordered, Ord::max);
+        let context = context.clone();
+        let partitions = Partitions::Inherited;
+        Self {
+            context,
+            site,
+            dependencies,
+            partitions,
+            reads: None,
+            stored: None,
+            determinism,
+            placement: None,
+        }
     }
 
     /// Sets how many partitions it has.
@@ -50,23 +65,42 @@ impl Recipe {
     /// Says where a partition's input is, if that is not the same partition of each dependency.
     ///
     /// `reads` is also given each dependency's number of partitions, and gives the position of the one that matters.
-    pub fn reading(self, reads: impl Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync + 'static) -> Self {
-        Self { reads: Some(Box::new(reads)), ..self }
+    pub fn reading(
+        self,
+        reads: impl Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            reads: Some(Box::new(reads)),
+            ..self
+        }
     }
 
     /// Says which machines hold a partition's input, and how large that is.
-    pub(crate) fn stored_on(self, stored: impl Fn(usize) -> (Vec<String>, u64) + Send + Sync + 'static) -> Self {
-        Self { stored: Some(Box::new(stored)), ..self }
+    pub(crate) fn stored_on(
+        self,
+        stored: impl Fn(usize) -> (Vec<String>, u64) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            stored: Some(Box::new(stored)),
+            ..self
+        }
     }
 
     /// Notes that another attempt may repeat no more than this.
     pub fn at_best(self, determinism: Determinism) -> Self {
-        Self { determinism: self.determinism.max(determinism), ..self }
+        Self {
+            determinism: self.determinism.max(determinism),
+            ..self
+        }
     }
 
     /// Notes that which records it gives depends on the order of its input.
     pub(crate) fn positional(self) -> Self {
-        if self.determinism == Determinism::Ordered { self } else { self.at_best(Determinism::Indeterminate) }
+        if self.determinism == Determinism::Ordered {
+            self
+        } else {
+            self.at_best(Determinism::Indeterminate)
+        }
     }
 
     /// Notes that every key stays in the partition that it has in the first parent.
@@ -76,17 +110,27 @@ impl Recipe {
     }
 
     pub(crate) fn placed_like(self, other: &Node) -> Self {
-        Self { placement: other.placement.clone(), ..self }
+        Self {
+            placement: other.placement.clone(),
+            ..self
+        }
     }
 
     pub(crate) fn placed_by(self, route: impl Any + Send + Sync) -> Self {
-        Self { placement: Some(Arc::new(route)), ..self }
+        Self {
+            placement: Some(Arc::new(route)),
+            ..self
+        }
     }
 
     /// Makes the RDD.
     pub fn build<S: State, T: 'static>(self, state: S, compute: Computation<S, T>) -> Rdd<T> {
         let node = self.into_node();
-        Rdd { upstream: Upstream::new(node.header.clone(), state, compute), node, resize: None }
+        Rdd {
+            upstream: Upstream::new(node.header.clone(), state, compute),
+            node,
+            resize: None,
+        }
     }
 
     fn into_node(self) -> Arc<Node> {
@@ -100,7 +144,15 @@ impl Recipe {
             partitions: OnceLock::new(),
             cache: Cache::default(),
         };
-        let Self { context, dependencies, partitions: rule, reads, stored, placement, .. } = self;
+        let Self {
+            context,
+            dependencies,
+            partitions: rule,
+            reads,
+            stored,
+            placement,
+            ..
+        } = self;
         Arc::new(Node {
             header: Arc::new(header),
             context,

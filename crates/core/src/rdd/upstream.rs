@@ -58,7 +58,11 @@ impl<T> Upstream<T> {
         T: 'static,
     {
         let compute = Deep::new(Box::new(Bound(state, Function(compute))) as Box<dyn Compute<T>>);
-        Self(Arc::new(Step { header, compute, read_through: OnceLock::new() }))
+        Self(Arc::new(Step {
+            header,
+            compute,
+            read_through: OnceLock::new(),
+        }))
     }
 
     /// The records of one partition, from the cache if they are there.
@@ -73,9 +77,16 @@ impl<T> Upstream<T> {
         self.guarded(partition, || self.0.compute.compute(partition, task))
     }
 
-    fn guarded(&self, partition: usize, open: impl FnOnce() -> Result<Chunks<T>>) -> Result<Chunks<T>> {
+    fn guarded(
+        &self,
+        partition: usize,
+        open: impl FnOnce() -> Result<Chunks<T>>,
+    ) -> Result<Chunks<T>> {
         let header = self.header();
-        Ok(header.site.guard(partition, || with_room(open))?.made_by(header, partition))
+        Ok(header
+            .site
+            .guard(partition, || with_room(open))?
+            .made_by(header, partition))
     }
 
     pub(crate) fn header(&self) -> &Arc<Header> {
@@ -94,7 +105,9 @@ impl<T> Upstream<T> {
     pub(super) fn cache_like(&self, other: &Self) {
         if let Some(Function(read)) = other.0.read_through.get() {
             self.set_read_through(*read);
-            self.header().cache.set_storage(other.header().cache.storage());
+            self.header()
+                .cache
+                .set_storage(other.header().cache.storage());
         }
     }
 }
@@ -127,23 +140,63 @@ impl<T: 'static> Portable for Step<T> {
     }
 
     fn seal(&self, codec: Codec) -> Result<Sealed<Part>> {
-        let Header { id, determinism, ref site, ref cache, .. } = *self.header;
+        let Header {
+            id,
+            determinism,
+            ref site,
+            ref cache,
+            ..
+        } = *self.header;
         let attach = || with_packer(|packer| packer.attach(Attachment::Cache(self.header.clone())));
-        let cache = cache.storage().zip(self.read_through.get()).map(|(storage, read)| (storage, attach(), *read));
-        let (partitions, compute) = (self.header.known_partitions(), self.compute.seal(codec)?);
-        Sealed::new(&Packed { id, site: site.clone(), determinism, partitions, cache, compute }, Codec::Compact)
+        let cache = cache
+            .storage()
+            .zip(self.read_through.get())
+            .map(|(storage, read)| (storage, attach(), *read));
+        let partitions = self.header.known_partitions();
+        let compute = self.compute.seal(codec)?;
+        Sealed::new(
+            &Packed {
+                id,
+                site: site.clone(),
+                determinism,
+                partitions,
+                cache,
+                compute,
+            },
+            Codec::Compact,
+        )
     }
 }
 
 impl<T: 'static> Unseal<Part> for Packed<T> {
     fn unseal(self) -> Result<Part> {
-        let Self { id, site, determinism, partitions, cache, compute } = self;
+        let Self {
+            id,
+            site,
+            determinism,
+            partitions,
+            cache,
+            compute,
+        } = self;
         let compute = Deep::new(compute.open().map_err(|error| site.refusal(error))?);
         let read_through = cache.map_or_else(OnceLock::new, |(.., read)| read.into());
-        let cache = cache.map_or_else(Cache::default, |(storage, attachment, _)| Cache::attached(storage, attachment));
+        let cache = cache.map_or_else(Cache::default, |(storage, attachment, _)| {
+            Cache::attached(storage, attachment)
+        });
         // Only the driver decides whether a cached partition is outdated.
-        let header = Header { id, site, determinism, rests_on_chance: false, partitions: partitions.into(), cache };
-        Ok(Arc::new(Step { header: Arc::new(header), compute, read_through }))
+        let header = Header {
+            id,
+            site,
+            determinism,
+            rests_on_chance: false,
+            partitions: partitions.into(),
+            cache,
+        };
+        Ok(Arc::new(Step {
+            header: Arc::new(header),
+            compute,
+            read_through,
+        }))
     }
 }
 
@@ -156,6 +209,7 @@ impl<T: 'static> Serialize for Upstream<T> {
 impl<'de, T: 'static> Deserialize<'de> for Upstream<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let step = unpacked(u64::deserialize(deserializer)?).and_then(|step| step.downcast().ok());
-        step.map(Self).ok_or_else(|| de::Error::custom("a step comes before its parent"))
+        step.map(Self)
+            .ok_or_else(|| de::Error::custom("a step comes before its parent"))
     }
 }

@@ -52,15 +52,31 @@ struct Holder {
 impl<L: Fn(usize, bool, Error) -> Error> Fetch<L> {
     pub fn start(task: &Task, locations: Vec<Location>, reducers: Range<usize>, lose: L) -> Self {
         let mut holders = HashMap::<ExecutorId, Holder>::new();
-        for Location { executor, output } in locations.iter().filter(|at| at.executor != task.away().worker.id()) {
-            holders.entry(*executor).or_default().outputs.push_back(*output);
+        for Location { executor, output } in locations
+            .iter()
+            .filter(|at| at.executor != task.away().worker.id())
+        {
+            holders
+                .entry(*executor)
+                .or_default()
+                .outputs
+                .push_back(*output);
         }
         let in_flight = MOST_IN_FLIGHT.min(task.resources().budget.task_share() / 8);
         let quota = LARGEST_ANSWER.min(in_flight / 2 / holders.len().max(1));
         for (executor, holder) in &mut holders {
             holder.ask(&task.away().worker, *executor, &reducers, quota, false);
         }
-        Self { task: task.clone(), locations, at: 0, reducers, own: None, holders, quota, lose }
+        Self {
+            task: task.clone(),
+            locations,
+            at: 0,
+            reducers,
+            own: None,
+            holders,
+            quota,
+            lose,
+        }
     }
 
     fn next_block(&mut self) -> Result<Option<(u32, Fetched)>> {
@@ -68,7 +84,9 @@ impl<L: Fn(usize, bool, Error) -> Error> Fetch<L> {
             self.task.check_cancelled()?;
             let block = match self.holders.contains_key(&location.executor) {
                 true => self.next_from(location.executor)?,
-                false => self.next_own(location.output).map_err(|lost| (self.lose)(self.at, false, lost.into()))?,
+                false => self
+                    .next_own(location.output)
+                    .map_err(|lost| (self.lose)(self.at, false, lost.into()))?,
             };
             if block.is_some() {
                 return Ok(block);
@@ -86,31 +104,59 @@ impl<L: Fn(usize, bool, Error) -> Error> Fetch<L> {
                 absent.insert((output.clone(), output.positions(self.reducers.clone())))
             }
         };
-        positions.next().map(|position| Ok((output.index()[position].records, output.fetch(position)?))).transpose()
+        positions
+            .next()
+            .map(|position| Ok((output.index()[position].records, output.fetch(position)?)))
+            .transpose()
     }
 
     fn next_from(&mut self, executor: ExecutorId) -> Result<Option<(u32, Fetched)>> {
-        let Self { task, holders, reducers, quota, lose, at, .. } = self;
-        let (worker, holder) = (&task.away().worker, holders.get_mut(&executor).expect("it holds this output"));
+        let Self {
+            task,
+            holders,
+            reducers,
+            quota,
+            lose,
+            at,
+            ..
+        } = self;
+        let worker = &task.away().worker;
+        let holder = holders.get_mut(&executor).expect("it holds this output");
         let lost = |is_cut_off, cause: String| {
             let file = format!("executor {executor}");
-            lose(*at, is_cut_off, fatwood_shuffle::Error::LostBlock { file, cause }.into())
+            lose(
+                *at,
+                is_cut_off,
+                fatwood_shuffle::Error::LostBlock { file, cause }.into(),
+            )
         };
         loop {
             match holder.arrived.pop_front() {
                 Some(Piece::Block(records, packed)) => {
                     task.record(|figures| figures.remote_bytes_read += packed.size() as u64);
-                    let bytes = packed.unpack().map_err(|cause| lost(false, cause.to_string()))?;
+                    let bytes = packed
+                        .unpack()
+                        .map_err(|cause| lost(false, cause.to_string()))?;
                     return Ok(Some((records, Fetched::Encoded(bytes))));
                 }
                 Some(Piece::End) => return Ok(None),
                 Some(Piece::Lost(error)) => return Err(lose(*at, false, error.into())),
                 None => task.check_cancelled()?,
             }
-            match holder.asked.as_ref().map(|asked| asked.recv_timeout(PATIENCE)) {
+            match holder
+                .asked
+                .as_ref()
+                .map(|asked| asked.recv_timeout(PATIENCE))
+            {
                 Some(Ok(Ok(pieces))) => {
                     holder.receive(pieces);
-                    holder.ask(worker, executor, reducers, *quota, holder.arrived.is_empty());
+                    holder.ask(
+                        worker,
+                        executor,
+                        reducers,
+                        *quota,
+                        holder.arrived.is_empty(),
+                    );
                 }
                 Some(Ok(Err(cause))) => return Err(lost(true, cause)),
                 Some(Err(RecvTimeoutError::Timeout)) => {}
@@ -121,9 +167,22 @@ impl<L: Fn(usize, bool, Error) -> Error> Fetch<L> {
 }
 
 impl Holder {
-    fn ask(&mut self, worker: &Worker, executor: ExecutorId, reducers: &Range<usize>, quota: usize, is_urgent: bool) {
+    fn ask(
+        &mut self,
+        worker: &Worker,
+        executor: ExecutorId,
+        reducers: &Range<usize>,
+        quota: usize,
+        is_urgent: bool,
+    ) {
         let outputs: Vec<u64> = self.outputs.iter().take(OUTPUTS_ASKED).copied().collect();
-        let request = BlockRequest { outputs, reducers: reducers.clone(), skip: self.skip, quota, is_urgent };
+        let request = BlockRequest {
+            outputs,
+            reducers: reducers.clone(),
+            skip: self.skip,
+            quota,
+            is_urgent,
+        };
         self.asked = (!request.outputs.is_empty()).then(|| worker.link().fetch(executor, request));
     }
 
@@ -153,18 +212,26 @@ impl<L: Fn(usize, bool, Error) -> Error> Iterator for Fetch<L> {
 impl Worker {
     /// Answers a peer. It blocks while it reads and encodes.
     pub fn serve(&self, request: &BlockRequest, should_compress: bool) -> Vec<Piece> {
-        let (mut pieces, mut room, mut skip, mut must_send) =
-            (Vec::new(), request.quota, request.skip, request.is_urgent);
+        let mut pieces = Vec::new();
+        let mut room = request.quota;
+        let mut skip = request.skip;
+        let mut must_send = request.is_urgent;
         let mut fill = || {
             for &output in &request.outputs {
                 let output = self.output(output)?;
-                for position in output.positions(request.reducers.clone()).skip(std::mem::take(&mut skip)) {
+                for position in output
+                    .positions(request.reducers.clone())
+                    .skip(std::mem::take(&mut skip))
+                {
                     let block = output.index()[position];
                     if !std::mem::take(&mut must_send) && block.bytes as usize > room {
                         return Ok(());
                     }
                     room = room.saturating_sub(block.bytes as usize);
-                    pieces.push(Piece::Block(block.records, output.pack(position, should_compress)?));
+                    pieces.push(Piece::Block(
+                        block.records,
+                        output.pack(position, should_compress)?,
+                    ));
                 }
                 pieces.push(Piece::End);
             }

@@ -13,20 +13,34 @@ use super::{Executors, Location, Order};
 #[derive(Clone)]
 pub(crate) enum Held {
     Here(Arc<MapOutput>),
-    Away { location: Location, _lease: Arc<Lease> },
+    Away {
+        location: Location,
+        _lease: Arc<Lease>,
+    },
 }
 
 impl Held {
     pub fn away(executors: &Arc<dyn Executors>, location: Location) -> Self {
-        Self::Away { location, _lease: Arc::new(Lease(Arc::downgrade(executors), Leased::Output(location))) }
+        Self::Away {
+            location,
+            _lease: Arc::new(Lease(Arc::downgrade(executors), Leased::Output(location))),
+        }
     }
 
     pub fn here(&self) -> Option<&Arc<MapOutput>> {
-        if let Self::Here(blocks) = self { Some(blocks) } else { None }
+        if let Self::Here(blocks) = self {
+            Some(blocks)
+        } else {
+            None
+        }
     }
 
     pub fn location(&self) -> Option<Location> {
-        if let Self::Away { location, .. } = self { Some(*location) } else { None }
+        if let Self::Away { location, .. } = self {
+            Some(*location)
+        } else {
+            None
+        }
     }
 }
 
@@ -56,9 +70,13 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Some(executors) = self.0.upgrade() else { return };
+        let Some(executors) = self.0.upgrade() else {
+            return;
+        };
         match self.1 {
-            Leased::Output(Location { executor, output }) => executors.send(Some(executor), Order::Free(output)),
+            Leased::Output(Location { executor, output }) => {
+                executors.send(Some(executor), Order::Free(output))
+            }
             Leased::Everywhere(id) => executors.send(None, Order::Forget(id)),
         }
     }

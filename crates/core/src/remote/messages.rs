@@ -61,7 +61,16 @@ impl Reply {
     /// That of an attempt with no other effect.
     pub fn new(attempt: AttemptId, product: Result<Product>) -> Self {
         let (lost_input, figures, cached, updates, notes, operators) = Default::default();
-        Self { attempt, product, lost_input, figures, cached, updates, notes, operators }
+        Self {
+            attempt,
+            product,
+            lost_input,
+            figures,
+            cached,
+            updates,
+            notes,
+            operators,
+        }
     }
 }
 
@@ -89,10 +98,18 @@ impl MapSummary {
     pub(crate) fn of(output: &MapOutput) -> Self {
         let mut sizes = output.index().to_vec();
         sizes.dedup_by(|block, sum| {
-            let sums = sum.records.checked_add(block.records).zip(sum.bytes.checked_add(block.bytes));
-            sums.filter(|_| block.reducer == sum.reducer).map(|sums| (sum.records, sum.bytes) = sums).is_some()
+            let sums = sum
+                .records
+                .checked_add(block.records)
+                .zip(sum.bytes.checked_add(block.bytes));
+            sums.filter(|_| block.reducer == sum.reducer)
+                .map(|sums| (sum.records, sum.bytes) = sums)
+                .is_some()
         });
-        Self { sizes, sample: output.sample().to_vec() }
+        Self {
+            sizes,
+            sample: output.sample().to_vec(),
+        }
     }
 }
 

@@ -21,7 +21,9 @@ pub(crate) use fetch::Fetch;
 pub(crate) use lease::{Held, Lease};
 pub(crate) use messages::{About, Location};
 pub use messages::{Assigned, BlockRequest, MapSummary, Order, Piece, Product, Question, Reply};
-pub(crate) use package::{Attachment, Package, Part, Portable, Values, is_packing, new_id, unpacked, with_packer};
+pub(crate) use package::{
+    Attachment, Package, Part, Portable, Values, is_packing, new_id, unpacked, with_packer,
+};
 pub use sealed::{Sealed, Unseal};
 pub(crate) use strict::Strict;
 pub(crate) use supply::Supply;
@@ -48,5 +50,9 @@ pub trait Link: Send + Sync {
     fn ask(&self, question: Question) -> Result<Vec<u8>>;
 
     /// Starts to fetch what `holder` [serves](Worker::serve). An error says why it cannot be reached.
-    fn fetch(&self, holder: ExecutorId, request: BlockRequest) -> Receiver<Result<Vec<Piece>, String>>;
+    fn fetch(
+        &self,
+        holder: ExecutorId,
+        request: BlockRequest,
+    ) -> Receiver<Result<Vec<Piece>, String>>;
 }

@@ -97,7 +97,13 @@ impl Packer {
 
 /// For the `Serialize` of a type that only a stage's state can hold.
 pub(crate) fn with_packer<R>(use_it: impl FnOnce(&mut Packer) -> R) -> R {
-    PACKER.with_borrow_mut(|packer| use_it(packer.as_mut().expect("this type is encoded only as a part of a stage")))
+    PACKER.with_borrow_mut(|packer| {
+        use_it(
+            packer
+                .as_mut()
+                .expect("this type is encoded only as a part of a stage"),
+        )
+    })
 }
 
 pub(crate) fn is_packing() -> bool {
@@ -119,14 +125,35 @@ impl Package {
     /// Fails, with the step's source line, if some part of the stage cannot leave this process.
     pub fn new(work: &dyn Work, executors: &Arc<dyn Executors>, codec: Codec) -> Result<Arc<Self>> {
         let (seen, unsealed, attachments) = Default::default();
-        PACKER.set(Some(Packer { executors: executors.clone(), codec, seen, unsealed, attachments }));
-        let (table, libraries) = (seal_all(work, codec), Library::take_addressed());
-        let attach = |library| with_packer(|packer| packer.attach(Attachment::Values(Arc::new(library))));
-        let plugins: Result<Plugins> =
-            libraries.into_iter().map(|library| Ok((library.hash()?, attach(library)))).collect();
-        let attachments = Deep::new(PACKER.take().map(|packer| packer.attachments).unwrap_or_default());
-        let (id, bytes) = (new_id(), encode_value(&(plugins?, table?), Codec::Compact)?);
-        Ok(Arc::new(Self { id, bytes, attachments, _lease: Lease::everywhere(executors, id) }))
+        PACKER.set(Some(Packer {
+            executors: executors.clone(),
+            codec,
+            seen,
+            unsealed,
+            attachments,
+        }));
+        let table = seal_all(work, codec);
+        let libraries = Library::take_addressed();
+        let attach =
+            |library| with_packer(|packer| packer.attach(Attachment::Values(Arc::new(library))));
+        let plugins: Result<Plugins> = libraries
+            .into_iter()
+            .map(|library| Ok((library.hash()?, attach(library))))
+            .collect();
+        let attachments = Deep::new(
+            PACKER
+                .take()
+                .map(|packer| packer.attachments)
+                .unwrap_or_default(),
+        );
+        let id = new_id();
+        let bytes = encode_value(&(plugins?, table?), Codec::Compact)?;
+        Ok(Arc::new(Self {
+            id,
+            bytes,
+            attachments,
+            _lease: Lease::everywhere(executors, id),
+        }))
     }
 
     /// Asks the driver for the package of `task`, and for the plugins that this process lacks.
@@ -134,22 +161,33 @@ impl Package {
         let (plugins, (steps, work)): (Plugins, Table) = task.away().learn(About::Package)?;
         for (hash, attachment) in plugins {
             Library::receive::<crate::Error>(hash, || {
-                Ok((task.away().ask(About::Values(attachment, 0..1))?, task.resources().scratch.path()?.to_owned()))
+                Ok((
+                    task.away().ask(About::Values(attachment, 0..1))?,
+                    task.resources().scratch.path()?.to_owned(),
+                ))
             })?;
         }
         let open = |(id, step): (u64, Sealed<Part>)| {
-            step.open().map(|step| drop(UNPACKED.with_borrow_mut(|steps| steps.insert(id, step))))
+            step.open()
+                .map(|step| drop(UNPACKED.with_borrow_mut(|steps| steps.insert(id, step))))
         };
-        let work = steps.into_iter().try_for_each(open).and_then(|()| work.open());
+        let work = steps
+            .into_iter()
+            .try_for_each(open)
+            .and_then(|()| work.open());
         UNPACKED.take();
         work
     }
 }
 
 fn seal_all(work: &dyn Work, codec: Codec) -> Result<Table> {
-    let (mut steps, work) = (BTreeMap::new(), refused_at(work.site(), || work.seal(codec))?);
+    let mut steps = BTreeMap::new();
+    let work = refused_at(work.site(), || work.seal(codec))?;
     while let Some(step) = with_packer(|packer| packer.unsealed.pop()) {
-        steps.insert(step.header().id, refused_at(&step.header().site, || step.seal(codec))?);
+        steps.insert(
+            step.header().id,
+            refused_at(&step.header().site, || step.seal(codec))?,
+        );
     }
     Ok((steps, work))
 }

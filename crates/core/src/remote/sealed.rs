@@ -31,7 +31,11 @@ impl<O> Sealed<O> {
     /// Encodes `value`.
     pub fn new<V: Unseal<O>>(value: &V, codec: Codec) -> Result<Self> {
         let open: Open<O> = |bytes, codec| decode_value::<V>(bytes, codec)?.unseal();
-        Ok(Self { open: Function(open), codec, bytes: encode_value(value, codec)? })
+        Ok(Self {
+            open: Function(open),
+            codec,
+            bytes: encode_value(value, codec)?,
+        })
     }
 
     /// Decodes it.

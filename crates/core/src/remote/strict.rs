@@ -12,8 +12,18 @@ const ONLY: ExecutorId = 0;
 pub(crate) struct Strict(Arc<Worker>);
 
 impl Strict {
-    pub fn start(desk: Desk, threads: usize, resources: Arc<Resources>) -> Result<Arc<dyn Executors>> {
-        Ok(Arc::new(Self(Worker::start(ONLY, threads, resources, Box::new(desk), false)?)))
+    pub fn start(
+        desk: Desk,
+        threads: usize,
+        resources: Arc<Resources>,
+    ) -> Result<Arc<dyn Executors>> {
+        Ok(Arc::new(Self(Worker::start(
+            ONLY,
+            threads,
+            resources,
+            Box::new(desk),
+            false,
+        )?)))
     }
 }
 

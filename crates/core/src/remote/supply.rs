@@ -34,17 +34,28 @@ impl<T: Record> Supply<T> {
     }
 
     pub fn chunks(self, Range { start, end }: Range<usize>, task: &Task) -> Chunks<T> {
-        let (reader, step) = (task.clone(), if matches!(self, Self::Here(_)) { CHUNK } else { CHUNKS_ASKED * CHUNK });
-        let runs = (start..end).step_by(step).map(move |at| at..end.min(at + step));
-        Chunks::concat(task, runs.map(move |run| Ok(Chunks::of(&reader, self.run(run, &reader)?.into_iter()))))
+        let reader = task.clone();
+        let step = if matches!(self, Self::Here(_)) {
+            CHUNK
+        } else {
+            CHUNKS_ASKED * CHUNK
+        };
+        let runs = (start..end)
+            .step_by(step)
+            .map(move |at| at..end.min(at + step));
+        Chunks::concat(
+            task,
+            runs.map(move |run| Ok(Chunks::of(&reader, self.run(run, &reader)?.into_iter()))),
+        )
     }
 
     fn run(&self, run: Range<usize>, task: &Task) -> Result<Vec<T>> {
         match self {
             Self::Here(items) => Ok(items[run].to_vec()),
-            Self::Attached(attachment) => {
-                Ok(decode_value(&task.away().ask(About::Values(*attachment, run))?, task.resources().codec)?)
-            }
+            Self::Attached(attachment) => Ok(decode_value(
+                &task.away().ask(About::Values(*attachment, run))?,
+                task.resources().codec,
+            )?),
         }
     }
 }
@@ -57,7 +68,9 @@ impl<T: Record> Values for Vec<T> {
 
 impl<T: Record> Serialize for Supply<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self::Here(items) = self else { unreachable!("an executor sends no stage") };
+        let Self::Here(items) = self else {
+            unreachable!("an executor sends no stage")
+        };
         with_packer(|packer| packer.attach(Attachment::Values(items.clone()))).serialize(serializer)
     }
 }

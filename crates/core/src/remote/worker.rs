@@ -61,7 +61,10 @@ pub(crate) fn current_task() -> Option<Task> {
 
 impl Away {
     pub fn ask(&self, about: About) -> Result<Vec<u8>> {
-        self.worker.link.ask(Question { attempt: self.attempt, about })
+        self.worker.link.ask(Question {
+            attempt: self.attempt,
+            about,
+        })
     }
 
     /// For an answer that holds nothing of the user's.
@@ -79,17 +82,44 @@ impl Worker {
         link: Box<dyn Link>,
         is_far_from_driver: bool,
     ) -> Result<Arc<Self>> {
-        let (threads, (running, outputs, next_output, copies)) = (Threads::start(threads)?, Default::default());
-        Ok(Arc::new(Self { id, resources, threads, link, is_far_from_driver, running, outputs, next_output, copies }))
+        let threads = Threads::start(threads)?;
+        let (running, outputs, next_output, copies) = Default::default();
+        Ok(Arc::new(Self {
+            id,
+            resources,
+            threads,
+            link,
+            is_far_from_driver,
+            running,
+            outputs,
+            next_output,
+            copies,
+        }))
     }
 
     /// It does not block. It gives back what the order has freed, since dropping that may.
     pub fn obey(self: &Arc<Self>, order: Order) -> Option<Box<dyn Any + Send>> {
         match order {
             Order::Run(assigned) => {
-                let Assigned { attempt, losses, epoch, fault, .. } = assigned;
-                let away = Some(Away { worker: self.clone(), attempt, losses });
-                let task = Task::new(assigned.info.clone(), self.resources.clone(), epoch, fault, away);
+                let Assigned {
+                    attempt,
+                    losses,
+                    epoch,
+                    fault,
+                    ..
+                } = assigned;
+                let away = Some(Away {
+                    worker: self.clone(),
+                    attempt,
+                    losses,
+                });
+                let task = Task::new(
+                    assigned.info.clone(),
+                    self.resources.clone(),
+                    epoch,
+                    fault,
+                    away,
+                );
                 self.running.lock().insert(attempt, task.clone());
                 let worker = self.clone();
                 self.threads.spawn(move || worker.run(&assigned, task));
@@ -110,13 +140,21 @@ impl Worker {
     }
 
     pub(crate) fn output(&self, output: u64) -> fatwood_shuffle::Result<Arc<MapOutput>> {
-        let (file, cause) = (|| format!("executor {}", self.id), "it has been freed");
+        let file = || format!("executor {}", self.id);
+        let cause = "it has been freed";
         let found = self.outputs.lock().get(&output).cloned();
-        found.ok_or_else(|| fatwood_shuffle::Error::LostBlock { file: file(), cause: cause.into() })
+        found.ok_or_else(|| fatwood_shuffle::Error::LostBlock {
+            file: file(),
+            cause: cause.into(),
+        })
     }
 
     /// This process's one copy of a package or a broadcast.
-    pub(crate) fn copy<T: Any + Clone + Send + Sync>(&self, id: u64, fetch: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn copy<T: Any + Clone + Send + Sync>(
+        &self,
+        id: u64,
+        fetch: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let slot = self.copies.lock().entry(id).or_default().clone();
         let copy = match &mut *slot.lock() {
             Some(copy) => Ok(copy.clone()),
@@ -124,13 +162,20 @@ impl Worker {
         };
         drop(slot);
         let copy = copy.inspect_err(|_| self.remove_empty_slot(id))?;
-        Ok(copy.downcast_ref::<T>().expect("a number names one thing").clone())
+        Ok(copy
+            .downcast_ref::<T>()
+            .expect("a number names one thing")
+            .clone())
     }
 
     /// An abandoned attempt may start after the order to forget its package, and no second order would follow.
     fn remove_empty_slot(&self, id: u64) {
         let mut copies = self.copies.lock();
-        if copies.get_mut(&id).and_then(Arc::get_mut).is_some_and(|slot| slot.get_mut().is_none()) {
+        if copies
+            .get_mut(&id)
+            .and_then(Arc::get_mut)
+            .is_some_and(|slot| slot.get_mut().is_none())
+        {
             copies.remove(&id);
         }
     }
@@ -147,7 +192,9 @@ impl Worker {
         let work = self.copy(assigned.package, || Package::fetch(task))?;
         Ok(match work.run(task)? {
             Output::Value(value) => {
-                let encoded = work.site().guard(task.partition(), || value.encode(self.resources.codec))?;
+                let encoded = work
+                    .site()
+                    .guard(task.partition(), || value.encode(self.resources.codec))?;
                 Output::Product(Product::Value(encoded))
             }
             Output::Blocks(Held::Here(blocks), _) if !assigned.is_map_task => {
@@ -159,32 +206,64 @@ impl Worker {
 
     /// Sends a result's blocks now, so that losing this executor later does not lose them. The last go with the reply.
     fn deliver(&self, blocks: &MapOutput, task: &Task) -> Result<Vec<Piece>> {
-        let (mut pieces, mut bytes) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut bytes = 0;
         for (position, block) in blocks.index().iter().enumerate() {
             if bytes >= DELIVERY_BYTES {
                 task.check_cancelled()?;
-                task.away().ask(About::Delivery(std::mem::take(&mut pieces)))?;
+                task.away()
+                    .ask(About::Delivery(std::mem::take(&mut pieces)))?;
                 bytes = 0;
             }
-            pieces.push(Piece::Block(block.records, blocks.pack(position, self.is_far_from_driver)?));
+            pieces.push(Piece::Block(
+                block.records,
+                blocks.pack(position, self.is_far_from_driver)?,
+            ));
             bytes += block.bytes as usize;
         }
         Ok(pieces)
     }
 
-    fn reply(&self, attempt: AttemptId, Ended { result, lost_input, figures, effects }: Ended) -> Reply {
-        let seal = || effects.updates.iter().map(|update| update.seal(self.resources.codec)).collect::<Result<_>>();
+    fn reply(
+        &self,
+        attempt: AttemptId,
+        Ended {
+            result,
+            lost_input,
+            figures,
+            effects,
+        }: Ended,
+    ) -> Reply {
+        let seal = || {
+            effects
+                .updates
+                .iter()
+                .map(|update| update.seal(self.resources.codec))
+                .collect::<Result<_>>()
+        };
         let reply = match result.and_then(|output| Ok((output, caught(seal)?))) {
             Err(error) => Reply::new(attempt, Err(error)),
             Ok((output, updates)) => {
                 let product = match output {
                     Output::Product(product) => product,
-                    Output::Blocks(Held::Here(blocks), summary) => Product::Kept(self.keep(blocks), summary),
-                    _ => unreachable!("a value has been encoded, and an executor's blocks are its own"),
+                    Output::Blocks(Held::Here(blocks), summary) => {
+                        Product::Kept(self.keep(blocks), summary)
+                    }
+                    _ => unreachable!(
+                        "a value has been encoded, and an executor's blocks are its own"
+                    ),
                 };
-                let cached = effects.cached.into_iter().filter_map(|(rdd, partition, blocks, _)| {
-                    Some((rdd.cache.attachment()?, partition, self.keep(blocks.here()?.clone())))
-                });
+                let cached =
+                    effects
+                        .cached
+                        .into_iter()
+                        .filter_map(|(rdd, partition, blocks, _)| {
+                            Some((
+                                rdd.cache.attachment()?,
+                                partition,
+                                self.keep(blocks.here()?.clone()),
+                            ))
+                        });
                 Reply {
                     cached: cached.collect(),
                     updates,
@@ -194,7 +273,11 @@ impl Worker {
                 }
             }
         };
-        Reply { lost_input, figures, ..reply }
+        Reply {
+            lost_input,
+            figures,
+            ..reply
+        }
     }
 
     fn keep(&self, blocks: Arc<MapOutput>) -> u64 {
@@ -212,9 +295,19 @@ mod tests {
     #[test]
     fn only_a_copy_that_has_arrived_is_kept() {
         let cx = Context::builder().master("local[1]").build().unwrap();
-        let worker = Worker::start(0, 1, cx.resources().clone(), Box::new(Desk::new(cx.driver())), false).unwrap();
+        let worker = Worker::start(
+            0,
+            1,
+            cx.resources().clone(),
+            Box::new(Desk::new(cx.driver())),
+            false,
+        )
+        .unwrap();
         assert!(worker.copy::<u8>(1, || Err(Error::Cancelled)).is_err());
-        assert_eq!([5, 6].map(|fetched: u8| worker.copy(2, || Ok(fetched)).unwrap()), [5, 5]);
+        assert_eq!(
+            [5, 6].map(|fetched: u8| worker.copy(2, || Ok(fetched)).unwrap()),
+            [5, 5]
+        );
         assert_eq!(Vec::from_iter(worker.copies.lock().keys().copied()), [2]);
     }
 }

@@ -51,11 +51,16 @@ impl Executors {
     }
 
     pub fn usable(&self) -> impl Iterator<Item = ExecutorId> {
-        self.all.iter().filter(|(_, executor)| executor.aside_until.is_none()).map(|(id, _)| *id)
+        self.all
+            .iter()
+            .filter(|(_, executor)| executor.aside_until.is_none())
+            .map(|(id, _)| *id)
     }
 
     pub fn is_usable(&self, id: ExecutorId) -> bool {
-        self.all.get(&id).is_some_and(|executor| executor.aside_until.is_none())
+        self.all
+            .get(&id)
+            .is_some_and(|executor| executor.aside_until.is_none())
     }
 
     pub fn take_slot(&mut self, id: ExecutorId) {
@@ -69,7 +74,11 @@ impl Executors {
     /// Whether it now keeps failing.
     pub fn count_outcome(&mut self, id: ExecutorId, has_failed: bool) -> bool {
         self.all.get_mut(&id).is_some_and(|executor| {
-            executor.failures_in_a_row = if has_failed { executor.failures_in_a_row + 1 } else { 0 };
+            executor.failures_in_a_row = if has_failed {
+                executor.failures_in_a_row + 1
+            } else {
+                0
+            };
             executor.failures_in_a_row >= FAILURES_IN_A_ROW
         })
     }
@@ -85,14 +94,21 @@ impl Executors {
 
     /// Takes back those whose time aside is over by `now`.
     pub fn pardon(&mut self, now: Duration) {
-        let served = self.all.iter().filter(|(_, executor)| executor.aside_until.is_some_and(|until| until <= now));
+        let served = self
+            .all
+            .iter()
+            .filter(|(_, executor)| executor.aside_until.is_some_and(|until| until <= now));
         for id in served.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.update(id, |executor| (executor.aside_until, executor.failures_in_a_row) = (None, 0));
+            self.update(id, |executor| {
+                (executor.aside_until, executor.failures_in_a_row) = (None, 0)
+            });
         }
     }
 
     fn update(&mut self, id: ExecutorId, change: impl FnOnce(&mut Executor)) {
-        let Some(executor) = self.all.get_mut(&id) else { return };
+        let Some(executor) = self.all.get_mut(&id) else {
+            return;
+        };
         self.free.remove(&(executor.running, id));
         change(executor);
         if executor.running < executor.slots && executor.aside_until.is_none() {

@@ -28,7 +28,17 @@ struct Need {
 impl Job {
     pub fn new(result: StageId, window: usize) -> Self {
         let (needed, ready, failures, losses) = Default::default();
-        Self { result, taken: 0, running: 0, has_failed: false, window, needed, ready, failures, losses }
+        Self {
+            result,
+            taken: 0,
+            running: 0,
+            has_failed: false,
+            window,
+            needed,
+            ready,
+            failures,
+            losses,
+        }
     }
 
     /// Works out afresh what is needed. A stage with no task left to start hides all that lies behind it.
@@ -38,14 +48,25 @@ impl Job {
         let mut stack = vec![self.result];
         while let Some(id) = stack.pop() {
             let mut incomplete_parents = 0;
-            let parents = if stages[&id].has_started_all() { &[][..] } else { &stages[&id].spec.parents };
-            for &parent in parents.iter().filter(|parent| !stages[parent].is_complete()) {
+            let parents = if stages[&id].has_started_all() {
+                &[][..]
+            } else {
+                &stages[&id].spec.parents
+            };
+            for &parent in parents
+                .iter()
+                .filter(|parent| !stages[parent].is_complete())
+            {
                 incomplete_parents += 1;
                 let first_seen = || {
                     stack.push(parent);
                     Need::default()
                 };
-                self.needed.entry(parent).or_insert_with(first_seen).children.push(id);
+                self.needed
+                    .entry(parent)
+                    .or_insert_with(first_seen)
+                    .children
+                    .push(id);
             }
             self.needed.entry(id).or_default().incomplete_parents = incomplete_parents;
             if incomplete_parents == 0 {
@@ -56,7 +77,12 @@ impl Job {
 
     pub fn stage_completed(&mut self, stage: StageId) {
         self.ready.remove(&stage);
-        for child in self.needed.remove(&stage).into_iter().flat_map(|need| need.children) {
+        for child in self
+            .needed
+            .remove(&stage)
+            .into_iter()
+            .flat_map(|need| need.children)
+        {
             if let Some(need) = self.needed.get_mut(&child) {
                 need.incomplete_parents -= 1;
                 if need.incomplete_parents == 0 {
@@ -78,21 +104,39 @@ impl Job {
 
     /// The stages whose tasks may start, each with the partition at which they must stop for now.
     pub fn ready_stages(&self) -> impl Iterator<Item = (StageId, usize)> {
-        let limit = |stage| if stage == self.result { self.taken.saturating_add(self.window) } else { usize::MAX };
-        self.ready.iter().take_while(|_| !self.has_failed).map(move |&stage| (stage, limit(stage)))
+        let limit = |stage| {
+            if stage == self.result {
+                self.taken.saturating_add(self.window)
+            } else {
+                usize::MAX
+            }
+        };
+        self.ready
+            .iter()
+            .take_while(|_| !self.has_failed)
+            .map(move |&stage| (stage, limit(stage)))
     }
 
     pub fn failed_on(&self, stage: StageId, partition: usize) -> &[ExecutorId] {
-        self.failures.get(&(stage, partition)).map_or(&[], Vec::as_slice)
+        self.failures
+            .get(&(stage, partition))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn count_failure(&mut self, attempt: Attempt) -> u32 {
-        let tried = self.failures.entry((attempt.stage, attempt.partition)).or_default();
+        let tried = self
+            .failures
+            .entry((attempt.stage, attempt.partition))
+            .or_default();
         tried.push(attempt.executor);
         tried.len() as u32
     }
 
     pub fn count_loss(&mut self, stage: StageId, partition: usize) -> u32 {
-        *self.losses.entry((stage, partition)).and_modify(|count| *count += 1).or_insert(1)
+        *self
+            .losses
+            .entry((stage, partition))
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
     }
 }

@@ -24,7 +24,9 @@ use std::{
 use executors::Executors;
 use job::Job;
 pub use messages::ExecutorId;
-pub(crate) use messages::{Attempt, AttemptId, Command, Event, Failure, JobId, LostInput, Outcome, StageId, StageSpec};
+pub(crate) use messages::{
+    Attempt, AttemptId, Command, Event, Failure, JobId, LostInput, Outcome, StageId, StageSpec,
+};
 pub(crate) use placement::Preferences;
 use stage::{Stage, TaskState};
 
@@ -55,20 +57,29 @@ struct Running {
 
 impl Scheduler {
     pub fn new(max_attempts: u32) -> Self {
-        Self { max_attempts, ..Self::default() }
+        Self {
+            max_attempts,
+            ..Self::default()
+        }
     }
 
     /// Takes note of an event. It launches nothing: [`launch`](Self::launch) does.
     pub fn handle(&mut self, event: Event) -> Vec<Command> {
         match event {
             Event::StageDefined(spec) => {
-                self.stages.entry(spec.id).or_insert_with(|| Stage::new(spec));
+                self.stages
+                    .entry(spec.id)
+                    .or_insert_with(|| Stage::new(spec));
             }
             Event::StageReleased(stage) => {
                 self.stages.remove(&stage);
                 self.unrepeatable.remove(&stage);
             }
-            Event::JobSubmitted { job, result, window } => {
+            Event::JobSubmitted {
+                job,
+                result,
+                window,
+            } => {
                 self.jobs.insert(job, Job::new(result, window));
                 self.must_plan = true;
             }
@@ -100,27 +111,50 @@ impl Scheduler {
 
     /// How many tasks a stage has, and the stages whose output they read.
     pub fn shape(&self, stage: StageId) -> (usize, &[StageId]) {
-        (self.stages[&stage].tasks(), &self.stages[&stage].spec.parents)
+        (
+            self.stages[&stage].tasks(),
+            &self.stages[&stage].spec.parents,
+        )
     }
 
     fn has_its_input(&self, stage: StageId) -> bool {
-        self.stages[&stage].spec.parents.iter().all(|parent| self.is_complete(*parent))
+        self.stages[&stage]
+            .spec
+            .parents
+            .iter()
+            .all(|parent| self.is_complete(*parent))
     }
 
     fn end_attempt(&mut self, id: AttemptId, outcome: Outcome) {
-        let Some(Running { attempt, since, is_abandoned }) = self.running.remove(&id) else { return };
+        let Some(Running {
+            attempt,
+            since,
+            is_abandoned,
+        }) = self.running.remove(&id)
+        else {
+            return;
+        };
         self.executors.return_slot(attempt.executor);
         if is_abandoned {
             return;
         }
-        self.jobs.get_mut(&attempt.job).expect("a job outlives its attempts").running -= 1;
-        let stage = self.stages.get_mut(&attempt.stage).expect("a stage outlives its jobs");
+        self.jobs
+            .get_mut(&attempt.job)
+            .expect("a job outlives its attempts")
+            .running -= 1;
+        let stage = self
+            .stages
+            .get_mut(&attempt.stage)
+            .expect("a stage outlives its jobs");
         let twin = match stage.task(attempt.partition) {
             TaskState::Running(first, second) if first == id => second,
             TaskState::Running(first, second) if second == Some(id) => Some(first),
             _ => return,
         };
-        stage.set(attempt.partition, twin.map_or(TaskState::Pending, |twin| TaskState::Running(twin, None)));
+        stage.set(
+            attempt.partition,
+            twin.map_or(TaskState::Pending, |twin| TaskState::Running(twin, None)),
+        );
         match outcome {
             Outcome::Succeeded => return self.accept(attempt, self.now - since, twin),
             Outcome::Failed { is_worth_retrying } => self.count_failure(attempt, is_worth_retrying),
@@ -130,23 +164,38 @@ impl Scheduler {
     }
 
     fn accept(&mut self, attempt: Attempt, duration: Duration, twin: Option<AttemptId>) {
-        let stage = self.stages.get_mut(&attempt.stage).expect("a stage outlives its jobs");
-        stage.set(attempt.partition, TaskState::Done(attempt.id, attempt.executor));
+        let stage = self
+            .stages
+            .get_mut(&attempt.stage)
+            .expect("a stage outlives its jobs");
+        stage.set(
+            attempt.partition,
+            TaskState::Done(attempt.id, attempt.executor),
+        );
         stage.note_duration(duration);
         self.executors.count_outcome(attempt.executor, false);
         if let Some(loser) = twin.and_then(|twin| self.running.get_mut(&twin)) {
             loser.is_abandoned = true;
-            self.jobs.get_mut(&loser.attempt.job).expect("a job outlives its attempts").running -= 1;
+            self.jobs
+                .get_mut(&loser.attempt.job)
+                .expect("a job outlives its attempts")
+                .running -= 1;
             self.commands.push(Command::Abandon(loser.attempt.id));
         }
         self.commands.push(Command::Accept(attempt));
         if stage.is_complete() {
-            self.jobs.values_mut().for_each(|job| job.stage_completed(attempt.stage));
+            self.jobs
+                .values_mut()
+                .for_each(|job| job.stage_completed(attempt.stage));
         }
     }
 
     fn count_failure(&mut self, attempt: Attempt, is_worth_retrying: bool) {
-        let failures = self.jobs.get_mut(&attempt.job).expect("a job outlives its attempts").count_failure(attempt);
+        let failures = self
+            .jobs
+            .get_mut(&attempt.job)
+            .expect("a job outlives its attempts")
+            .count_failure(attempt);
         if !is_worth_retrying || failures >= self.max_attempts {
             // The fault was the job's, and not that of the executors that it was tried on.
             self.executors.pardon(Duration::MAX);
@@ -163,10 +212,15 @@ impl Scheduler {
     }
 
     fn fail(&mut self, id: JobId, failure: Failure) {
-        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.has_failed) else { return };
+        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.has_failed) else {
+            return;
+        };
         job.has_failed = true;
         self.commands.push(Command::FailJob(id, failure));
-        let own = self.running.values().filter(|running| running.attempt.job == id && !running.is_abandoned);
+        let own = self
+            .running
+            .values()
+            .filter(|running| running.attempt.job == id && !running.is_abandoned);
         for attempt in own.map(|running| running.attempt).collect::<Vec<_>>() {
             let state = self.stages[&attempt.stage].task(attempt.partition);
             if matches!(state, TaskState::Running(first, _) if first == attempt.id) {
@@ -176,7 +230,9 @@ impl Scheduler {
     }
 
     fn end_jobs(&mut self) {
-        let is_over = |_: &JobId, job: &mut Job| job.running == 0 && (job.has_failed || job.is_complete(&self.stages));
+        let is_over = |_: &JobId, job: &mut Job| {
+            job.running == 0 && (job.has_failed || job.is_complete(&self.stages))
+        };
         for (id, job) in self.jobs.extract_if(.., is_over).collect::<Vec<_>>() {
             self.stages.remove(&job.result);
             self.commands.push(Command::EndJob(id));

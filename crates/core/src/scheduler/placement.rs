@@ -28,7 +28,12 @@ impl Scheduler {
 
     /// A slot goes to the job with the fewest running tasks. No slot waits for a task that is nearer.
     fn choose(&mut self, locate: &mut impl FnMut(StageId) -> Preferences) -> Option<Choice> {
-        let Self { jobs, stages, executors, .. } = self;
+        let Self {
+            jobs,
+            stages,
+            executors,
+            ..
+        } = self;
         let _ = executors.free().next()?;
         let choices = jobs.iter().filter_map(|(&id, job)| {
             let choice = job.ready_stages().find_map(|(stage, limit)| {
@@ -40,43 +45,97 @@ impl Scheduler {
                 // A task goes back to where it failed only when it has failed everywhere.
                 let suits = |partition, executor| {
                     let tried = job.failed_on(stage, partition);
-                    !tried.contains(&executor) || executors.usable().all(|other| tried.contains(&other))
+                    !tried.contains(&executor)
+                        || executors.usable().all(|other| tried.contains(&other))
                 };
                 let first = |is_near: bool| {
                     executors.free().find_map(|executor| {
                         let mut pending = tasks.pending(is_near.then_some(executor), limit);
                         let partition = pending.find(|&partition| suits(partition, executor))?;
-                        Some(Choice { job: id, stage, partition, executor })
+                        Some(Choice {
+                            job: id,
+                            stage,
+                            partition,
+                            executor,
+                        })
                     })
                 };
                 first(true).or_else(|| first(false))
             });
             Some((job.running, choice?))
         });
-        choices.min_by_key(|(running, _)| *running).map(|(_, choice)| choice)
+        choices
+            .min_by_key(|(running, _)| *running)
+            .map(|(_, choice)| choice)
     }
 
     fn back_up_stragglers(&mut self, started: &mut Vec<Attempt>) {
-        let is_straggler = |Running { attempt, since, is_abandoned }: &&Running| {
-            let Some(stage) = self.stages.get(&attempt.stage).filter(|_| !is_abandoned) else { return false };
+        let is_straggler = |Running {
+                                attempt,
+                                since,
+                                is_abandoned,
+                            }: &&Running| {
+            let Some(stage) = self.stages.get(&attempt.stage).filter(|_| !is_abandoned) else {
+                return false;
+            };
             stage.task(attempt.partition) == TaskState::Running(attempt.id, None)
-                && stage.patience().is_some_and(|patience| self.now - *since > patience)
+                && stage
+                    .patience()
+                    .is_some_and(|patience| self.now - *since > patience)
                 && self.has_its_input(attempt.stage)
         };
-        let stragglers: Vec<Attempt> = self.running.values().filter(is_straggler).map(|slow| slow.attempt).collect();
-        for Attempt { job, stage, partition, executor: slow, .. } in stragglers {
+        let stragglers: Vec<Attempt> = self
+            .running
+            .values()
+            .filter(is_straggler)
+            .map(|slow| slow.attempt)
+            .collect();
+        for Attempt {
+            job,
+            stage,
+            partition,
+            executor: slow,
+            ..
+        } in stragglers
+        {
             let tried = self.jobs[&job].failed_on(stage, partition);
-            let other = self.executors.free().find(|other| *other != slow && !tried.contains(other));
+            let other = self
+                .executors
+                .free()
+                .find(|other| *other != slow && !tried.contains(other));
             if let Some(executor) = other {
-                started.push(self.start(Choice { job, stage, partition, executor }));
+                started.push(self.start(Choice {
+                    job,
+                    stage,
+                    partition,
+                    executor,
+                }));
             }
         }
     }
 
-    fn start(&mut self, Choice { job, stage, partition, executor }: Choice) -> Attempt {
-        let owner = self.jobs.get_mut(&job).expect("it was chosen from the jobs");
+    fn start(
+        &mut self,
+        Choice {
+            job,
+            stage,
+            partition,
+            executor,
+        }: Choice,
+    ) -> Attempt {
+        let owner = self
+            .jobs
+            .get_mut(&job)
+            .expect("it was chosen from the jobs");
         let number = owner.failed_on(stage, partition).len() as u32;
-        let attempt = Attempt { id: self.next_attempt, job, stage, partition, number, executor };
+        let attempt = Attempt {
+            id: self.next_attempt,
+            job,
+            stage,
+            partition,
+            number,
+            executor,
+        };
         self.next_attempt += 1;
         owner.running += 1;
         self.executors.take_slot(executor);
@@ -86,7 +145,14 @@ impl Scheduler {
             _ => TaskState::Running(attempt.id, None),
         };
         tasks.set(partition, state);
-        self.running.insert(attempt.id, Running { attempt, since: self.now, is_abandoned: false });
+        self.running.insert(
+            attempt.id,
+            Running {
+                attempt,
+                since: self.now,
+                is_abandoned: false,
+            },
+        );
         attempt
     }
 }

@@ -56,11 +56,16 @@ impl Context {
     /// assert_eq!(odd.value(), 5);
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
-    #[doc(alias = "longAccumulator", alias = "doubleAccumulator", alias = "collectionAccumulator")]
+    #[doc(
+        alias = "longAccumulator",
+        alias = "doubleAccumulator",
+        alias = "collectionAccumulator"
+    )]
     pub fn accumulator<V: Record + AddAssign>(&self, start: V) -> Accumulator<V> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let shared = Shared::new(NEXT_ID.fetch_add(1, Relaxed), Some(start));
-        LIVE.lock().insert(shared.id, Arc::<Shared<V>>::downgrade(&shared));
+        LIVE.lock()
+            .insert(shared.id, Arc::<Shared<V>>::downgrade(&shared));
         Accumulator(shared)
     }
 }
@@ -72,8 +77,9 @@ impl<V: Record + AddAssign> Accumulator<V> {
     /// On such a thread in an executor process, where the value would be lost.
     pub fn add(&self, value: V) {
         let outside = with_updates(value, |updates, value| {
-            let mut sums =
-                updates.iter_mut().filter_map(|update| (&mut **update as &mut dyn Any).downcast_mut::<Sum<V>>());
+            let mut sums = updates
+                .iter_mut()
+                .filter_map(|update| (&mut **update as &mut dyn Any).downcast_mut::<Sum<V>>());
             match sums.find(|sum| sum.0.id == self.0.id) {
                 Some(Sum(_, sum)) => *sum += value,
                 None => {
@@ -114,8 +120,13 @@ impl<V: Record + AddAssign> Accumulator<V> {
     }
 
     fn settled(&self) -> MutexGuard<'_, V> {
-        let why = "on a cluster a task can only add to an accumulator, and only on the task's own thread";
-        self.0.settled.as_ref().unwrap_or_else(|| panic!("{why}")).lock()
+        let why =
+            "on a cluster a task can only add to an accumulator, and only on the task's own thread";
+        self.0
+            .settled
+            .as_ref()
+            .unwrap_or_else(|| panic!("{why}"))
+            .lock()
     }
 
     /// Keeps a total that nobody reads from growing with the number of tasks. It waits until the recent sums have doubled,
@@ -144,7 +155,9 @@ struct SentSum<V>(u64, V);
 
 impl<V: Record + AddAssign> Unseal<Option<Box<dyn Update>>> for SentSum<V> {
     fn unseal(self) -> Result<Option<Box<dyn Update>>> {
-        Ok(find(self.0).inspect(Accumulator::prune).map(|found| Box::new(Sum(found.0, self.1)) as _))
+        Ok(find(self.0)
+            .inspect(Accumulator::prune)
+            .map(|found| Box::new(Sum(found.0, self.1)) as _))
     }
 }
 
@@ -155,7 +168,12 @@ fn find<V: Record>(id: u64) -> Option<Accumulator<V>> {
 
 impl<V> Shared<V> {
     fn new(id: u64, start: Option<V>) -> Arc<Self> {
-        Arc::new(Self { id, settled: start.map(Mutex::new), recent: Mutex::default(), unsettled: 0.into() })
+        Arc::new(Self {
+            id,
+            settled: start.map(Mutex::new),
+            recent: Mutex::default(),
+            unsettled: 0.into(),
+        })
     }
 }
 
@@ -205,7 +223,8 @@ mod tests {
     #[test]
     fn a_total_that_nobody_reads_does_not_grow_with_its_jobs() {
         let cx = Context::builder().master("local[3]").build().unwrap();
-        let (total, together) = (cx.accumulator(0), Arc::new(Barrier::new(3)));
+        let total = cx.accumulator(0);
+        let together = Arc::new(Barrier::new(3));
         for _ in 0..200 {
             let together = together.clone();
             let add = move |total: &Accumulator<i64>, _| {

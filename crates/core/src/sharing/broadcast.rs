@@ -53,17 +53,25 @@ impl Context {
 
 impl<T: Record> Broadcast<T> {
     fn new(value: T) -> Self {
-        Self(Arc::new(Shared { id: new_id(), value, leases: Mutex::default() }))
+        Self(Arc::new(Shared {
+            id: new_id(),
+            value,
+            leases: Mutex::default(),
+        }))
     }
 
     fn attach(&self) -> Form<&T> {
         with_packer(|packer| {
-            let (id, mut leases) = (self.0.id, self.0.leases.lock());
+            let id = self.0.id;
+            let mut leases = self.0.leases.lock();
             if !leases.iter().any(|lease| lease.is_with(&packer.executors)) {
                 leases.retain(|lease| !lease.is_void());
                 leases.push(Lease::everywhere(&packer.executors, id));
             }
-            Form::Attached { id, attachment: packer.attach(Attachment::Values(self.0.clone())) }
+            Form::Attached {
+                id,
+                attachment: packer.attach(Attachment::Values(self.0.clone())),
+            }
         })
     }
 
@@ -84,7 +92,12 @@ impl<T: Record> Values for Shared<T> {
 
 impl<T: Record> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if is_packing() { self.attach() } else { Form::Value(&self.0.value) }.serialize(serializer)
+        if is_packing() {
+            self.attach()
+        } else {
+            Form::Value(&self.0.value)
+        }
+        .serialize(serializer)
     }
 }
 
@@ -92,7 +105,9 @@ impl<'de, T: Record> Deserialize<'de> for Broadcast<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Form::deserialize(deserializer)? {
             Form::Value(value) => Ok(Self::new(value)),
-            Form::Attached { id, attachment } => Self::fetch(id, attachment).map_err(de::Error::custom),
+            Form::Attached { id, attachment } => {
+                Self::fetch(id, attachment).map_err(de::Error::custom)
+            }
         }
     }
 }
@@ -127,15 +142,27 @@ mod tests {
     fn it_keeps_nothing_of_contexts_that_have_ended() {
         let shared = Broadcast::new(7_i64);
         for _ in 0..3 {
-            let cx = Context::builder().master("local-strict[1]").build().unwrap();
-            assert_eq!(cx.range(0..1, 1).map_with(shared.clone(), |shared, _| **shared).collect().unwrap(), [7]);
+            let cx = Context::builder()
+                .master("local-strict[1]")
+                .build()
+                .unwrap();
+            assert_eq!(
+                cx.range(0..1, 1)
+                    .map_with(shared.clone(), |shared, _| **shared)
+                    .collect()
+                    .unwrap(),
+                [7]
+            );
             let executors = Arc::downgrade(cx.driver().executors().unwrap());
             drop(cx);
             // The thread that ended the job may still be in the driver.
             (0..3000)
                 .take_while(|_| executors.strong_count() > 0)
                 .for_each(|_| thread::sleep(Duration::from_millis(10)));
-            assert_eq!((executors.strong_count(), shared.0.leases.lock().len()), (0, 1));
+            assert_eq!(
+                (executors.strong_count(), shared.0.leases.lock().len()),
+                (0, 1)
+            );
         }
     }
 }

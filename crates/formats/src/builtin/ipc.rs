@@ -18,8 +18,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat, ReadRequest, Result,
-    Sink, Source,
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat,
+    ReadRequest, Result, Sink, Source,
     schema::{convert, declared, stored},
 };
 
@@ -44,16 +44,28 @@ fn footer(file: &Source) -> Result<Arc<Option<Footer>>> {
         if file.read_range(0..size.min(MAGIC.len() as u64))? != MAGIC {
             return Ok(None);
         }
-        let damaged = || Error::malformed("the file is truncated or corrupt: its footer cannot be read");
+        let damaged =
+            || Error::malformed("the file is truncated or corrupt: its footer cannot be read");
         let end = size.checked_sub(10).ok_or_else(damaged)?;
-        let length = read_footer_length(file.read_range(end..size)?.try_into().map_err(|_| damaged())?)
-            .map_err(|_| damaged())?;
+        let length = read_footer_length(
+            file.read_range(end..size)?
+                .try_into()
+                .map_err(|_| damaged())?,
+        )
+        .map_err(|_| damaged())?;
         let bytes = file.read_range(end.checked_sub(length as u64).ok_or_else(damaged)?..end)?;
         let footer = arrow_ipc::root_as_footer(&bytes).map_err(|_| damaged())?;
-        let schema = Arc::new(arrow_ipc::convert::try_fb_to_schema(footer.schema().ok_or_else(damaged)?)?);
+        let schema = Arc::new(arrow_ipc::convert::try_fb_to_schema(
+            footer.schema().ok_or_else(damaged)?,
+        )?);
         let [dictionaries, batches] = [footer.dictionaries(), footer.recordBatches()]
             .map(|blocks| blocks.into_iter().flatten().copied().collect());
-        Ok(Some(Footer { schema, version: footer.version(), dictionaries, batches }))
+        Ok(Some(Footer {
+            schema,
+            version: footer.version(),
+            dictionaries,
+            batches,
+        }))
     })
 }
 
@@ -63,7 +75,9 @@ struct Unending(BufReader<Box<dyn Read + Send>>);
 impl Read for Unending {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
-            0 if !buffer.is_empty() => Err(io::Error::other("the stream is truncated: it lacks the marker of its end")),
+            0 if !buffer.is_empty() => Err(io::Error::other(
+                "the stream is truncated: it lacks the marker of its end",
+            )),
             length => Ok(length),
         }
     }
@@ -73,14 +87,20 @@ fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<Une
     let mut content = BufReader::new(file.stream(0)?);
     // A file that is compressed has no footer within reach, but it holds a stream after its magic and some zeros.
     if content.fill_buf()?.starts_with(MAGIC) {
-        let padding = content.buffer()[MAGIC.len()..].iter().take_while(|byte| **byte == 0).count();
+        let padding = content.buffer()[MAGIC.len()..]
+            .iter()
+            .take_while(|byte| **byte == 0)
+            .count();
         content.consume(MAGIC.len() + padding);
     }
     Ok(StreamReader::try_new(Unending(content), columns)?)
 }
 
 fn schema_of(file: &Source) -> Result<SchemaRef> {
-    footer(file)?.as_ref().as_ref().map_or_else(|| Ok(stream(file, None)?.schema()), |footer| Ok(footer.schema.clone()))
+    footer(file)?.as_ref().as_ref().map_or_else(
+        || Ok(stream(file, None)?.schema()),
+        |footer| Ok(footer.schema.clone()),
+    )
 }
 
 fn extent(block: &Block) -> Range<u64> {
@@ -99,35 +119,58 @@ impl InputFormat for Ipc {
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        Ok(Description::new(stored::merge(&request.files, &request.each_file(schema_of)?)?))
+        Ok(Description::new(stored::merge(
+            &request.files,
+            &request.each_file(schema_of)?,
+        )?))
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let Some(footer) = &*footer(file)? else { return Ok(Cuts::Nowhere) };
-        let starts: Vec<u64> = footer.batches.iter().map(|block| extent(block).start).collect();
-        Ok(if starts.is_sorted() { Cuts::At(starts.into_iter().skip(1).collect()) } else { Cuts::Nowhere })
+        let Some(footer) = &*footer(file)? else {
+            return Ok(Cuts::Nowhere);
+        };
+        let starts: Vec<u64> = footer
+            .batches
+            .iter()
+            .map(|block| extent(block).start)
+            .collect();
+        Ok(if starts.is_sorted() {
+            Cuts::At(starts.into_iter().skip(1).collect())
+        } else {
+            Cuts::Nowhere
+        })
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let arrangement = stored::Arrangement::new(&*schema_of(file)?, request)?;
         let Some(footer) = &*footer(file)? else {
             return Ok(Box::new(
-                stream(file, Some(arrangement.needed().to_vec()))?.map(move |batch| arrangement.apply(&batch?)),
+                stream(file, Some(arrangement.needed().to_vec()))?
+                    .map(move |batch| arrangement.apply(&batch?)),
             ));
         };
         let file = file.clone();
         let bytes = move |block: &Block| file.fetch(extent(block))().map(Buffer::from);
-        let mut decoder =
-            FileDecoder::new(footer.schema.clone(), footer.version).with_projection(arrangement.needed().to_vec());
+        let mut decoder = FileDecoder::new(footer.schema.clone(), footer.version)
+            .with_projection(arrangement.needed().to_vec());
         footer
             .dictionaries
             .iter()
-            .try_for_each(|block| -> Result<()> { Ok(decoder.read_dictionary(block, &bytes(block)?)?) })?;
-        let own: Vec<Block> =
-            footer.batches.iter().filter(|block| request.range.contains(&extent(block).start)).copied().collect();
+            .try_for_each(|block| -> Result<()> {
+                Ok(decoder.read_dictionary(block, &bytes(block)?)?)
+            })?;
+        let own: Vec<Block> = footer
+            .batches
+            .iter()
+            .filter(|block| request.range.contains(&extent(block).start))
+            .copied()
+            .collect();
         Ok(Box::new(own.into_iter().map(move |block| {
             let batch = decoder.read_record_batch(&block, &bytes(&block)?)?;
-            arrangement.apply(&batch.ok_or_else(|| Error::malformed("the file is corrupt: a batch is missing"))?)
+            arrangement.apply(
+                &batch
+                    .ok_or_else(|| Error::malformed("the file is corrupt: a batch is missing"))?,
+            )
         })))
     }
 }
@@ -144,7 +187,10 @@ impl OutputFormat for Ipc {
                 DataType::BinaryView => DataType::Binary,
                 other => other,
             };
-            declared::column(field.name(), &declared::with_markers_of(&declared::type_of(field), &data_type))
+            declared::column(
+                field.name(),
+                &declared::with_markers_of(&declared::type_of(field), &data_type),
+            )
         };
         let schema = Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>());
         Ok(Box::new(IpcWriter(FileWriter::try_new(sink, &schema)?)))
@@ -156,9 +202,15 @@ struct IpcWriter<'a>(FileWriter<Sink<'a>>);
 impl BatchWriter for IpcWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let schema = self.0.schema().clone();
-        let columns =
-            batch.columns().iter().zip(schema.fields()).map(|(column, field)| convert(column, field.data_type()));
-        Ok(self.0.write(&RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)?)
+        let columns = batch
+            .columns()
+            .iter()
+            .zip(schema.fields())
+            .map(|(column, field)| convert(column, field.data_type()));
+        Ok(self.0.write(&RecordBatch::try_new(
+            schema.clone(),
+            columns.collect::<Result<_>>()?,
+        )?)?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

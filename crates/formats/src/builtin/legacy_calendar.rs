@@ -39,9 +39,19 @@ impl LegacyCalendar {
     pub fn of(note: impl Fn(&str) -> Option<String>, has_int96: bool) -> Option<Self> {
         let version = note("version")?;
         let has_dates = *version < *"3.0.0" || note("legacyDateTime").is_some();
-        let has_instants = if has_int96 { *version < *"3.1.0" || note("legacyINT96").is_some() } else { has_dates };
-        let zone = note("timeZone").filter(|zone| zone != "UTC").unwrap_or_else(|| "+00:00".into());
-        (has_dates || has_instants).then_some(Self { has_dates, has_instants, zone })
+        let has_instants = if has_int96 {
+            *version < *"3.1.0" || note("legacyINT96").is_some()
+        } else {
+            has_dates
+        };
+        let zone = note("timeZone")
+            .filter(|zone| zone != "UTC")
+            .unwrap_or_else(|| "+00:00".into());
+        (has_dates || has_instants).then_some(Self {
+            has_dates,
+            has_instants,
+            zone,
+        })
     }
 
     pub fn rebase_batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
@@ -51,15 +61,23 @@ impl LegacyCalendar {
     /// For values that are not nested. It keeps their order.
     pub fn rebase(&self, values: &ArrayRef) -> Result<ArrayRef> {
         match values.data_type() {
-            DataType::Date32 if self.has_dates => {
-                Ok(Arc::new(values.as_primitive::<Date32Type>().unary::<_, Date32Type>(rebased_day)))
-            }
+            DataType::Date32 if self.has_dates => Ok(Arc::new(
+                values
+                    .as_primitive::<Date32Type>()
+                    .unary::<_, Date32Type>(rebased_day),
+            )),
             own @ DataType::Timestamp(_, Some(zone)) if self.has_instants => {
                 let micros = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.clone()));
                 let old = convert(values, &micros)?;
-                let new = old.as_primitive::<TimestampMicrosecondType>().try_unary::<_, TimestampMicrosecondType, _>(
-                    |micros| if micros < FIRST_SHARED_INSTANT { self.rebased_instant(micros) } else { Ok(micros) },
-                )?;
+                let new = old
+                    .as_primitive::<TimestampMicrosecondType>()
+                    .try_unary::<_, TimestampMicrosecondType, _>(|micros| {
+                        if micros < FIRST_SHARED_INSTANT {
+                            self.rebased_instant(micros)
+                        } else {
+                            Ok(micros)
+                        }
+                    })?;
                 // Local mean time counts whole seconds, so milliseconds hold the result too.
                 convert(&(Arc::new(new.with_data_type(micros)) as ArrayRef), own)
             }
@@ -71,7 +89,9 @@ impl LegacyCalendar {
     fn rebased_instant(&self, micros: i64) -> Result<i64, ArrowError> {
         let zone: Tz = self.zone.parse()?;
         let offset_at = |micros: i64| {
-            let utc = DateTime::from_timestamp_micros(micros).unwrap_or_default().naive_utc();
+            let utc = DateTime::from_timestamp_micros(micros)
+                .unwrap_or_default()
+                .naive_utc();
             i64::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc()) * SECOND
         };
         // For those years the old zones give today's standard time, which is the lesser of winter's and summer's.
@@ -92,7 +112,8 @@ fn rebased_day(days: i32) -> i32 {
         return days;
     }
     let quarter_days = 4 * (i64::from(days) - START) + 3;
-    let (year, since_march) = (quarter_days.div_euclid(1461), quarter_days.rem_euclid(1461) / 4);
+    let year = quarter_days.div_euclid(1461);
+    let since_march = quarter_days.rem_euclid(1461) / 4;
     let march = NaiveDate::from_ymd_opt(year as i32, 3, 1);
     march
         .and_then(|march| march.checked_add_days(Days::new(since_march as u64)))

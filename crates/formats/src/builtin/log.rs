@@ -43,24 +43,43 @@ impl Pattern {
     /// It must match a whole line.
     fn compile(pattern: &str) -> Result<Regex> {
         let invalid = |cause| Error::refused(format!("the option pattern is invalid: {cause}"));
-        Regex::new(pattern).and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).build()).map_err(invalid)
+        Regex::new(pattern)
+            .and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).build())
+            .map_err(invalid)
     }
 
     fn web() -> Self {
-        static REGEX: LazyLock<Regex> = LazyLock::new(|| Pattern::compile(WEB).expect("it is valid"));
-        Self { regex: REGEX.clone(), is_web: true }
+        static REGEX: LazyLock<Regex> =
+            LazyLock::new(|| Pattern::compile(WEB).expect("it is valid"));
+        Self {
+            regex: REGEX.clone(),
+            is_web: true,
+        }
     }
 
     fn of(log: &Log) -> Result<Self> {
-        let is_custom = |pattern: &String| !matches!(&*pattern.to_lowercase(), "common" | "combined");
-        let Some(pattern) = log.pattern.clone().filter(is_custom) else { return Ok(Self::web()) };
-        let pattern = Self { regex: Self::compile(&pattern)?, is_web: false };
+        let is_custom =
+            |pattern: &String| !matches!(&*pattern.to_lowercase(), "common" | "combined");
+        let Some(pattern) = log.pattern.clone().filter(is_custom) else {
+            return Ok(Self::web());
+        };
+        let pattern = Self {
+            regex: Self::compile(&pattern)?,
+            is_web: false,
+        };
         let why = "the option pattern has no named group; write each column as (?<name>…)";
-        if pattern.groups().next().is_none() { Err(Error::refused(why)) } else { Ok(pattern) }
+        if pattern.groups().next().is_none() {
+            Err(Error::refused(why))
+        } else {
+            Ok(pattern)
+        }
     }
 
     fn groups(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.regex.capture_names().enumerate().filter_map(|(group, name)| Some((group, name?)))
+        self.regex
+            .capture_names()
+            .enumerate()
+            .filter_map(|(group, name)| Some((group, name?)))
     }
 }
 
@@ -75,29 +94,50 @@ struct Matches {
 
 impl Matches {
     fn next(lines: &mut Lines, file: &TextFile, pattern: &Pattern) -> Result<Option<Self>> {
-        let Some((text, offset)) = lines.next_block()?.map(|(text, offset)| (text.to_owned(), offset)) else {
+        let Some((text, offset)) = lines
+            .next_block()?
+            .map(|(text, offset)| (text.to_owned(), offset))
+        else {
             return Ok(None);
         };
-        let (mut found, mut places) = (pattern.regex.capture_locations(), Vec::new());
+        let mut found = pattern.regex.capture_locations();
+        let mut places = Vec::new();
         for (start, line) in lines::split(&text).filter(|(_, line)| !line.trim_ascii().is_empty()) {
             let place = offset + start as u64;
             if pattern.regex.captures_read(&mut found, line).is_some() {
-                places
-                    .extend((0..found.len()).map(|group| found.get(group).map(|(from, to)| start + from..start + to)));
+                places.extend(
+                    (0..found.len())
+                        .map(|group| found.get(group).map(|(from, to)| start + from..start + to)),
+                );
             } else if !lines.excuses(place + line.len() as u64) {
-                let expected = if pattern.is_web { "a web server's common or combined format" } else { "the pattern" };
+                let expected = if pattern.is_web {
+                    "a web server's common or combined format"
+                } else {
+                    "the pattern"
+                };
                 let why = format!(
                     "the line does not match {expected}; set the option pattern, or rejects to skip such lines"
                 );
                 file.reject(Error::malformed(why), place, line.as_bytes())?;
             }
         }
-        Ok(Some(Self { text, groups: found.len(), places, offset }))
+        Ok(Some(Self {
+            text,
+            groups: found.len(),
+            places,
+            offset,
+        }))
     }
 
     fn reject(&self, file: &TextFile, record: usize, error: Error) -> Result<()> {
-        let line = self.places[record * self.groups].clone().unwrap_or_default();
-        file.reject(error, self.offset + line.start as u64, self.text[line].as_bytes())
+        let line = self.places[record * self.groups]
+            .clone()
+            .unwrap_or_default();
+        file.reject(
+            error,
+            self.offset + line.start as u64,
+            self.text[line].as_bytes(),
+        )
     }
 
     fn first_with(&self, group: usize) -> Option<usize> {
@@ -115,7 +155,10 @@ impl Cells for Matches {
             .clone()
             .map(|place| &self.text[place])
             .filter(|text| *text != "-");
-        Cell { text: text.unwrap_or_default().as_bytes().into(), is_quoted: text == Some("") }
+        Cell {
+            text: text.unwrap_or_default().as_bytes().into(),
+            is_quoted: text == Some(""),
+        }
     }
 }
 
@@ -132,15 +175,24 @@ impl InputFormat for Log {
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        let (pattern, given, mut buffer) = (Pattern::of(self)?, &request.given, Vec::new());
-        let (blank, mut has_extra) = (Candidates::new(&self.cells), false);
-        let mut columns: Vec<_> =
-            pattern.groups().map(|(_, name)| (name.to_owned(), blank.for_column(name, given.as_deref()))).collect();
+        let pattern = Pattern::of(self)?;
+        let given = &request.given;
+        let mut buffer = Vec::new();
+        let blank = Candidates::new(&self.cells);
+        let mut has_extra = false;
+        let mut columns: Vec<_> = pattern
+            .groups()
+            .map(|(_, name)| (name.to_owned(), blank.for_column(name, given.as_deref())))
+            .collect();
         let seen = request.sample(|source, tally| {
             let file = TextFile::open_to_describe(source, &self.text)?;
             let mut lines = Lines::new(file.clone(), 0..u64::MAX)?;
             while let Some(block) = Matches::next(&mut lines, &file, &pattern)? {
-                for ((group, _), (_, candidates)) in pattern.groups().zip(&mut columns).filter(|_| !pattern.is_web) {
+                for ((group, _), (_, candidates)) in pattern
+                    .groups()
+                    .zip(&mut columns)
+                    .filter(|_| !pattern.is_web)
+                {
                     candidates.add_all(&self.cells.respelled(&block, None), group, &mut buffer);
                 }
                 has_extra |= block.first_with(block.groups - 1).is_some();
@@ -151,17 +203,28 @@ impl InputFormat for Log {
             Ok(())
         })?;
         if !pattern.is_web {
-            let columns = columns.into_iter().map(|(name, candidates)| (name, candidates.verdict(seen.is_everything)));
+            let columns = columns
+                .into_iter()
+                .map(|(name, candidates)| (name, candidates.verdict(seen.is_everything)));
             return Ok(cells::describe(columns, &seen, Default::default()));
         }
         let field = |(_, name): (usize, &str)| match name {
-            "time" => Field::new(name, DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())), true),
+            "time" => Field::new(
+                name,
+                DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+                true,
+            ),
             "status" | "bytes" => Field::new(name, DataType::Int64, true),
             _ => Field::new(name, DataType::Utf8View, true),
         };
-        let fields: Vec<Field> = pattern.groups().filter(|(_, name)| has_extra || *name != EXTRA).map(field).collect();
+        let fields: Vec<Field> = pattern
+            .groups()
+            .filter(|(_, name)| has_extra || *name != EXTRA)
+            .map(field)
+            .collect();
         let mut found = Description::new(Arc::new(Schema::new(fields)));
-        (found.rows, found.may_lack_columns) = (Some(seen.estimated_rows), !has_extra && !seen.is_everything);
+        (found.rows, found.may_lack_columns) =
+            (Some(seen.estimated_rows), !has_extra && !seen.is_everything);
         Ok(found)
     }
 
@@ -170,20 +233,32 @@ impl InputFormat for Log {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        let (file, pattern) = (TextFile::open(file, &self.text)?, Pattern::of(self)?);
-        let ReadRequest { schema, full_schema, is_schema_given, .. } = request.clone();
+        let file = TextFile::open(file, &self.text)?;
+        let pattern = Pattern::of(self)?;
+        let ReadRequest {
+            schema,
+            full_schema,
+            is_schema_given,
+            ..
+        } = request.clone();
         let column = |field: &Arc<Field>| {
             let (group, _) = pattern.groups().find(|(_, name)| is_named(field, name))?;
             Some((group, Notation::of(&full_schema, field.name())))
         };
         let columns: Vec<_> = schema.fields().iter().map(column).collect();
-        let (options, dates) = (self.cells.clone(), cells::dates(&schema, &columns));
+        let options = self.cells.clone();
+        let dates = cells::dates(&schema, &columns);
         let wants_all = !is_schema_given && schema.fields().len() == full_schema.fields().len();
         let would_miss_extra = pattern.is_web && wants_all && full_schema.index_of(EXTRA).is_err();
         let mut lines = Lines::new(file.clone(), request.range.clone())?;
         let mut next_batch = move || {
-            let Some(block) = Matches::next(&mut lines, &file, &pattern)? else { return Ok(None) };
-            if let Some(record) = would_miss_extra.then(|| block.first_with(block.groups - 1)).flatten() {
+            let Some(block) = Matches::next(&mut lines, &file, &pattern)? else {
+                return Ok(None);
+            };
+            if let Some(record) = would_miss_extra
+                .then(|| block.first_with(block.groups - 1))
+                .flatten()
+            {
                 block.reject(
                     &file,
                     record,
@@ -192,7 +267,14 @@ impl InputFormat for Log {
             }
             let mut reject = |record, _, error| block.reject(&file, record, error);
             let cells = options.respelled(&block, Some(&dates));
-            cells::batch(&cells, &schema, &columns, is_schema_given || pattern.is_web, &mut reject).map(Some)
+            cells::batch(
+                &cells,
+                &schema,
+                &columns,
+                is_schema_given || pattern.is_web,
+                &mut reject,
+            )
+            .map(Some)
         };
         Ok(Box::new(iter::from_fn(move || next_batch().transpose())))
     }

@@ -25,7 +25,9 @@ mod text;
 /// In the order in which they yield to each other when the content must decide.
 pub(crate) fn register(registry: &mut crate::Registry) {
     #[cfg(feature = "text")]
-    registry.add_input(text::Text::default()).add_output(text::TextOutput::default());
+    registry
+        .add_input(text::Text::default())
+        .add_output(text::TextOutput::default());
     #[cfg(feature = "csv")]
     registry
         .add_output(csv::ExcelCsv::default())
@@ -42,7 +44,9 @@ pub(crate) fn register(registry: &mut crate::Registry) {
         .add_output(json::JsonOutput::<false>)
         .add_output(json::JsonOutput::<true>);
     #[cfg(feature = "parquet")]
-    registry.add_input(parquet::Parquet).add_output(parquet::ParquetOutput::default());
+    registry
+        .add_input(parquet::Parquet)
+        .add_output(parquet::ParquetOutput::default());
     #[cfg(feature = "arrow")]
     registry.add_input(ipc::Ipc).add_output(ipc::Ipc);
     #[cfg(feature = "avro")]
@@ -51,5 +55,6 @@ pub(crate) fn register(registry: &mut crate::Registry) {
 
 /// Whether a file's name is that of a log, rotated or not.
 fn is_log(name: &str) -> bool {
-    name.split(['.', '-', '_']).any(|part| matches!(part, "log" | "syslog"))
+    name.split(['.', '-', '_'])
+        .any(|part| matches!(part, "log" | "syslog"))
 }

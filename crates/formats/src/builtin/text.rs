@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat, ReadRequest, Result,
-    Sink, Source,
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat,
+    ReadRequest, Result, Sink, Source,
     lines::{self, Lines, TextFile, TextOptions, Window},
 };
 
@@ -36,8 +36,16 @@ fn delimiter(option: Option<&str>) -> Result<Option<String>> {
             .iter()
             .fold(part.to_owned(), |part, (from, to)| part.replace(from, to))
     };
-    let delimiter = text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
-    if delimiter.is_empty() { Err(Error::refused("the option record_delimiter is empty")) } else { Ok(Some(delimiter)) }
+    let delimiter = text
+        .split("\\\\")
+        .map(unescape)
+        .collect::<Vec<_>>()
+        .join("\\");
+    if delimiter.is_empty() {
+        Err(Error::refused("the option record_delimiter is empty"))
+    } else {
+        Ok(Some(delimiter))
+    }
 }
 
 impl InputFormat for Text {
@@ -51,34 +59,55 @@ impl InputFormat for Text {
     }
 
     fn describe(&self, _: &DescribeRequest) -> Result<Description> {
-        Ok(Description::new(Arc::new(Schema::new(vec![Field::new("value", DataType::Utf8View, true)]))))
+        Ok(Description::new(Arc::new(Schema::new(vec![Field::new(
+            "value",
+            DataType::Utf8View,
+            true,
+        )]))))
     }
 
     /// Where a delimiter such as `\n\n` can overlap itself, only the start of the file says which of its matches count.
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let overlaps =
-            |text: String| (1..text.len()).any(|length| text.as_bytes().ends_with(&text.as_bytes()[..length]));
-        Ok(if delimiter(self.record_delimiter.as_deref())?.is_some_and(overlaps) {
-            Cuts::Nowhere
-        } else {
-            TextFile::open(file, &self.text)?.cuts()
-        })
+        let overlaps = |text: String| {
+            (1..text.len()).any(|length| text.as_bytes().ends_with(&text.as_bytes()[..length]))
+        };
+        Ok(
+            if delimiter(self.record_delimiter.as_deref())?.is_some_and(overlaps) {
+                Cuts::Nowhere
+            } else {
+                TextFile::open(file, &self.text)?.cuts()
+            },
+        )
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        let (file, schema) = (TextFile::open(file, &self.text)?, request.schema.clone());
+        let file = TextFile::open(file, &self.text)?;
+        let schema = request.schema.clone();
         let Some(delimiter) = delimiter(self.record_delimiter.as_deref())? else {
             let mut lines = Lines::new(file, request.range.clone())?;
-            let batch =
-                move |(block, _): (&str, u64)| batch(lines::split(block).map(|(_, line)| line), block.len(), &schema);
-            return Ok(Box::new(iter::from_fn(move || lines.next_block().transpose().map(|block| batch(block?)))));
+            let batch = move |(block, _): (&str, u64)| {
+                batch(
+                    lines::split(block).map(|(_, line)| line),
+                    block.len(),
+                    &schema,
+                )
+            };
+            return Ok(Box::new(iter::from_fn(move || {
+                lines.next_block().transpose().map(|block| batch(block?))
+            })));
         };
         let mut records = Delimited::new(file, delimiter, request.range.clone())?;
-        Ok(Box::new(iter::from_fn(move || records.next_batch(&schema).transpose())))
+        Ok(Box::new(iter::from_fn(move || {
+            records.next_batch(&schema).transpose()
+        })))
     }
 }
 
-fn batch<'a>(records: impl Iterator<Item = &'a str>, bytes: usize, schema: &SchemaRef) -> Result<RecordBatch> {
+fn batch<'a>(
+    records: impl Iterator<Item = &'a str>,
+    bytes: usize,
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
     let (rows, columns) = if schema.fields().is_empty() {
         (records.count(), Vec::new())
     } else {
@@ -88,7 +117,11 @@ fn batch<'a>(records: impl Iterator<Item = &'a str>, bytes: usize, schema: &Sche
         (values.len(), vec![values])
     };
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns,
+        &options,
+    )?)
 }
 
 /// The records that start in one range.
@@ -103,17 +136,30 @@ struct Delimited {
 
 impl Delimited {
     fn new(file: TextFile, delimiter: String, range: Range<u64>) -> Result<Self> {
-        let start = range.start.saturating_sub(delimiter.len() as u64).max(file.start());
+        let start = range
+            .start
+            .saturating_sub(delimiter.len() as u64)
+            .max(file.start());
         let is_inside = range.start > file.start();
-        Ok(Self { window: file.window(start, range.end)?.unpadded(), file, delimiter, end: range.end, is_inside })
+        Ok(Self {
+            window: file.window(start, range.end)?.unpadded(),
+            file,
+            delimiter,
+            end: range.end,
+            is_inside,
+        })
     }
 
     fn next_batch(&mut self, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
         if self.window.offset() >= self.end || !self.window.fill()? {
             return Ok(None);
         }
-        let (bytes, offset, mut start, mut records) = (self.window.bytes(), self.window.offset(), 0, Vec::new());
-        let ends = memmem::find_iter(bytes, &self.delimiter).chain(self.window.is_last().then_some(bytes.len()));
+        let bytes = self.window.bytes();
+        let offset = self.window.offset();
+        let mut start = 0;
+        let mut records = Vec::new();
+        let ends = memmem::find_iter(bytes, &self.delimiter)
+            .chain(self.window.is_last().then_some(bytes.len()));
         for end in ends {
             let place = offset + start as u64;
             if place >= self.end || start >= bytes.len() {
@@ -123,13 +169,19 @@ impl Delimited {
                 self.file.check_size(end - start, place)?;
                 match simdutf8::basic::from_utf8(&bytes[start..end]) {
                     Ok(record) => records.push(record),
-                    Err(_) => self.file.reject(TextFile::not_text(), place, &bytes[start..end])?,
+                    Err(_) => self
+                        .file
+                        .reject(TextFile::not_text(), place, &bytes[start..end])?,
                 }
             }
             start = bytes.len().min(end + self.delimiter.len());
         }
         let batch = batch(records.into_iter(), start, schema);
-        self.window.consume(if self.is_inside { bytes.len().saturating_sub(self.delimiter.len()) } else { start });
+        self.window.consume(if self.is_inside {
+            bytes.len().saturating_sub(self.delimiter.len())
+        } else {
+            start
+        });
         batch.map(Some)
     }
 }
@@ -145,7 +197,9 @@ impl OutputFormat for TextOutput {
                 sink,
                 delimiter(self.record_delimiter.as_deref())?.unwrap_or_else(|| "\n".into()),
             ))),
-            columns => Err(Error::refused(format!("text holds one column, and the result has {columns}; write CSV"))),
+            columns => Err(Error::refused(format!(
+                "text holds one column, and the result has {columns}; write CSV"
+            ))),
         }
     }
 }

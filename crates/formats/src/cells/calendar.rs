@@ -40,7 +40,11 @@ pub(crate) fn days(text: &[u8], order: DateOrder) -> Option<i32> {
         && digits.iter().fold(true, |all, &digit| all & (digit < 10))
     {
         let number = |digits: &[u32]| digits.iter().fold(0, |sum, digit| sum * 10 + digit);
-        let date = NaiveDate::from_ymd_opt(number(&digits[..4]) as i32, number(&digits[4..6]), number(&digits[6..]));
+        let date = NaiveDate::from_ymd_opt(
+            number(&digits[..4]) as i32,
+            number(&digits[4..6]),
+            number(&digits[6..]),
+        );
         return date.map(|date| date.to_epoch_days());
     }
     let mut rest = Cursor(text);
@@ -53,7 +57,11 @@ pub(crate) fn moment(text: &[u8], order: DateOrder) -> Option<Moment> {
     let mut rest = Cursor(text);
     let date = rest.date(order)?;
     if rest.0.is_empty() {
-        return Some(Moment { at: date.into(), has_time: false, has_offset: false });
+        return Some(Moment {
+            at: date.into(),
+            has_time: false,
+            has_offset: false,
+        });
     }
     // The colon is a web server's.
     rest.one_of(b"T :")?;
@@ -62,7 +70,11 @@ pub(crate) fn moment(text: &[u8], order: DateOrder) -> Option<Moment> {
     if has_offset {
         at -= chrono::Duration::minutes(rest.offset_minutes()?);
     }
-    rest.0.is_empty().then_some(Moment { at, has_time: true, has_offset })
+    rest.0.is_empty().then_some(Moment {
+        at,
+        has_time: true,
+        has_offset,
+    })
 }
 
 /// The text that is still to be read.
@@ -88,7 +100,9 @@ impl Cursor<'_> {
                 Some(named) => (first, named),
                 None if separator == b' ' => return None,
                 // Nobody puts the month first between dots.
-                None if order == DateOrder::DayFirst || separator == b'.' => (first, self.number(1, 2)?),
+                None if order == DateOrder::DayFirst || separator == b'.' => {
+                    (first, self.number(1, 2)?)
+                }
                 None => (self.number(1, 2)?, first),
             };
             year = self.one_of(&[separator]).and_then(|_| self.number(4, 4))?;
@@ -99,7 +113,8 @@ impl Cursor<'_> {
     fn time(&mut self) -> Option<NaiveTime> {
         let mut hour = self.number(1, 2)?;
         let minute = self.one_of(b":").and_then(|_| self.number(2, 2))?;
-        let (mut second, mut nanosecond) = (0, 0);
+        let mut second = 0;
+        let mut nanosecond = 0;
         if self.one_of(b":").is_some() {
             second = self.number(2, 2)?;
             if self.one_of(b".").is_some() {
@@ -112,7 +127,8 @@ impl Cursor<'_> {
                 hour = hour % 12 + hours;
             }
         }
-        NaiveTime::from_hms_nano_opt(hour, minute, second, nanosecond).filter(|_| nanosecond % 1000 == 0)
+        NaiveTime::from_hms_nano_opt(hour, minute, second, nanosecond)
+            .filter(|_| nanosecond % 1000 == 0)
     }
 
     fn offset_minutes(&mut self) -> Option<i64> {
@@ -123,30 +139,53 @@ impl Cursor<'_> {
         let sign = if self.one_of(b"+-")? == b'-' { -1 } else { 1 };
         let hours = self.number(2, 2)?;
         self.one_of(b":");
-        let minutes = if self.0.is_empty() { 0 } else { self.number(2, 2)? };
+        let minutes = if self.0.is_empty() {
+            0
+        } else {
+            self.number(2, 2)?
+        };
         (hours < 24 && minutes < 60).then_some(sign * i64::from(hours * 60 + minutes))
     }
 
     fn month_name(&mut self) -> Option<u32> {
         self.0.first().filter(|first| first.is_ascii_alphabetic())?;
-        MONTHS.iter().position(|name| self.word(name) || self.word(&name[..3])).map(|index| index as u32 + 1)
+        MONTHS
+            .iter()
+            .position(|name| self.word(name) || self.word(&name[..3]))
+            .map(|index| index as u32 + 1)
     }
 
     #[inline]
     fn number(&mut self, fewest_digits: usize, most_digits: usize) -> Option<u32> {
-        let length = self.0.iter().take(most_digits).take_while(|byte| byte.is_ascii_digit()).count();
-        let digits = self.0.split_off(..length).filter(|_| length >= fewest_digits)?;
-        Some(digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+        let length = self
+            .0
+            .iter()
+            .take(most_digits)
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        let digits = self
+            .0
+            .split_off(..length)
+            .filter(|_| length >= fewest_digits)?;
+        Some(
+            digits
+                .iter()
+                .fold(0, |number, digit| number * 10 + u32::from(digit - b'0')),
+        )
     }
 
     #[inline]
     fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
-        self.0.first().filter(|first| bytes.iter().any(|byte| byte == *first))?;
+        self.0
+            .first()
+            .filter(|first| bytes.iter().any(|byte| byte == *first))?;
         self.0.split_off_first().copied()
     }
 
     fn word(&mut self, word: &str) -> bool {
-        self.0.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()))
+        self.0
+            .get(..word.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()))
             && self.0.split_off(..word.len()).is_some()
     }
 }

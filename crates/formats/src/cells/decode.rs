@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringViewArray,
-    builder::NullBufferBuilder, new_null_array, types::*,
+    ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions,
+    StringViewArray, builder::NullBufferBuilder, new_null_array, types::*,
 };
 use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 
@@ -31,19 +31,37 @@ pub(crate) fn batch(
     reject: &mut Unfit,
 ) -> Result<RecordBatch> {
     let mut rejected = BTreeSet::new();
-    let mut unfit = |record, position, error| reject(record, position, error).map(|()| _ = rejected.insert(record));
-    let arrays = schema.fields().iter().zip(columns).map(|(field, column)| match *column {
-        Some((position, notation)) => Column { field, position, notation, is_given }.decode(cells, &mut unfit),
-        None => Ok(new_null_array(field.data_type(), cells.len())),
-    });
+    let mut unfit = |record, position, error| {
+        reject(record, position, error).map(|()| _ = rejected.insert(record))
+    };
+    let arrays = schema
+        .fields()
+        .iter()
+        .zip(columns)
+        .map(|(field, column)| match *column {
+            Some((position, notation)) => Column {
+                field,
+                position,
+                notation,
+                is_given,
+            }
+            .decode(cells, &mut unfit),
+            None => Ok(new_null_array(field.data_type(), cells.len())),
+        });
     let arrays = arrays.collect::<Result<_>>()?;
     without(schema, arrays, cells.len(), &rejected)
 }
 
 /// The positions of those of these `columns` that hold dates or times.
 pub(crate) fn dates(schema: &SchemaRef, columns: &[Option<(usize, Notation)>]) -> Vec<usize> {
-    let dates = schema.fields().iter().zip(columns).filter(|(field, _)| field.data_type().is_temporal());
-    dates.filter_map(|(_, column)| Some(column.as_ref()?.0)).collect()
+    let dates = schema
+        .fields()
+        .iter()
+        .zip(columns)
+        .filter(|(field, _)| field.data_type().is_temporal());
+    dates
+        .filter_map(|(_, column)| Some(column.as_ref()?.0))
+        .collect()
 }
 
 /// A batch of `rows`, without those that are `rejected`.
@@ -63,19 +81,28 @@ pub(crate) fn without(
     }
     Ok(arrow_select::filter::filter_record_batch(
         &batch,
-        &(0..rows).map(|row| Some(!rejected.contains(&row))).collect(),
+        &(0..rows)
+            .map(|row| Some(!rejected.contains(&row)))
+            .collect(),
     )?)
 }
 
 impl Column<'_> {
     pub fn decode<C: Cells>(&self, cells: &C, unfit: &mut Unfit) -> Result<ArrayRef> {
-        let (notation, order, is_given) = (self.notation, self.notation.date_order(), self.is_given);
-        let is_clear = |text: &[u8]| notation != Notation::AmbiguousDate || notation.doubt(text).is_none();
-        let mut reader = Reader { column: self, cells, unfit };
+        let notation = self.notation;
+        let order = self.notation.date_order();
+        let is_given = self.is_given;
+        let is_clear =
+            |text: &[u8]| notation != Notation::AmbiguousDate || notation.doubt(text).is_none();
+        let mut reader = Reader {
+            column: self,
+            cells,
+            unfit,
+        };
         match *self.field.data_type() {
-            DataType::Int64 if is_given => {
-                reader.numbers::<Int64Type>(|text| numbers::integer(text).or_else(|| given::integer(text)))
-            }
+            DataType::Int64 if is_given => reader.numbers::<Int64Type>(|text| {
+                numbers::integer(text).or_else(|| given::integer(text))
+            }),
             DataType::Int64 => reader.numbers::<Int64Type>(numbers::integer),
             DataType::Float64 if is_given => reader.numbers::<Float64Type>(given::float),
             DataType::Float64 => reader.numbers::<Float64Type>(numbers::double),
@@ -93,9 +120,9 @@ impl Column<'_> {
             DataType::UInt32 => reader.numbers::<UInt32Type>(given::integer),
             DataType::UInt64 => reader.numbers::<UInt64Type>(given::integer),
             DataType::Float32 => reader.numbers::<Float32Type>(given::float),
-            DataType::Date32 => {
-                reader.primitives::<Date32Type>(|text| calendar::days(text, order).filter(|_| is_clear(text)))
-            }
+            DataType::Date32 => reader.primitives::<Date32Type>(|text| {
+                calendar::days(text, order).filter(|_| is_clear(text))
+            }),
             DataType::Timestamp(TimeUnit::Microsecond, ref zone) => {
                 reader.primitives::<TimestampMicrosecondType>(|text| {
                     let moment = calendar::moment(text, order)?;
@@ -104,15 +131,21 @@ impl Column<'_> {
                     (fits && is_clear(text)).then(|| moment.at.and_utc().timestamp_micros())
                 })
             }
-            DataType::Time64(TimeUnit::Nanosecond) => reader.primitives::<Time64NanosecondType>(given::nanoseconds),
-            DataType::Boolean => {
-                reader.others::<_, BooleanArray>(if is_given { given::boolean } else { notation::answer })
+            DataType::Time64(TimeUnit::Nanosecond) => {
+                reader.primitives::<Time64NanosecondType>(given::nanoseconds)
             }
+            DataType::Boolean => reader.others::<_, BooleanArray>(if is_given {
+                given::boolean
+            } else {
+                notation::answer
+            }),
             DataType::Binary => reader.others::<_, BinaryArray>(|text| hex::decode(text).ok()),
             DataType::Utf8View => reader.strings(),
-            ref other => {
-                Err(Error::refused(format!("column {}: text cannot be read as {}", self.field.name(), sql_name(other))))
-            }
+            ref other => Err(Error::refused(format!(
+                "column {}: text cannot be read as {}",
+                self.field.name(),
+                sql_name(other)
+            ))),
         }
     }
 }
@@ -124,8 +157,12 @@ struct Reader<'a, 'b, C> {
 }
 
 impl<C: Cells> Reader<'_, '_, C> {
-    fn numbers<T: ArrowPrimitiveType>(&mut self, parse: impl Fn(&[u8]) -> Option<T::Native>) -> Result<ArrayRef> {
-        let (notation, mut buffer) = (self.column.notation, Vec::new());
+    fn numbers<T: ArrowPrimitiveType>(
+        &mut self,
+        parse: impl Fn(&[u8]) -> Option<T::Native>,
+    ) -> Result<ArrayRef> {
+        let notation = self.column.notation;
+        let mut buffer = Vec::new();
         self.primitives::<T>(|text| parse(notation.plain_number(text, &mut buffer)?))
     }
 
@@ -133,7 +170,8 @@ impl<C: Cells> Reader<'_, '_, C> {
         &mut self,
         mut parse: impl FnMut(&[u8]) -> Option<T::Native>,
     ) -> Result<ArrayRef> {
-        let (cells, position) = (self.cells, self.column.position);
+        let cells = self.cells;
+        let position = self.column.position;
         let mut values = vec![T::Native::default(); cells.len()];
         let mut nulls = NullBufferBuilder::new(values.len());
         for (record, slot) in values.iter_mut().enumerate() {
@@ -145,23 +183,33 @@ impl<C: Cells> Reader<'_, '_, C> {
             nulls.append(value.is_some());
         }
         let array = PrimitiveArray::<T>::new(values.into(), nulls.finish());
-        Ok(Arc::new(array.with_data_type(self.column.field.data_type().clone())))
+        Ok(Arc::new(
+            array.with_data_type(self.column.field.data_type().clone()),
+        ))
     }
 
     fn others<T, A: FromIterator<Option<T>> + arrow_array::Array + 'static>(
         &mut self,
         mut parse: fn(&[u8]) -> Option<T>,
     ) -> Result<ArrayRef> {
-        let values = (0..self.cells.len()).map(|record| self.value(record, &mut parse)).collect::<Result<Vec<_>>>()?;
+        let values = (0..self.cells.len())
+            .map(|record| self.value(record, &mut parse))
+            .collect::<Result<Vec<_>>>()?;
         Ok(Arc::new(A::from_iter(values)))
     }
 
     /// A value that may be quoted, padded or null.
     #[inline(never)]
-    fn value<T>(&mut self, record: usize, parse: &mut dyn FnMut(&[u8]) -> Option<T>) -> Result<Option<T>> {
+    fn value<T>(
+        &mut self,
+        record: usize,
+        parse: &mut dyn FnMut(&[u8]) -> Option<T>,
+    ) -> Result<Option<T>> {
         let cell = self.cells.cell(record, self.column.position);
         match parse(&cell.text) {
-            _ if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) => Ok(None),
+            _ if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) => {
+                Ok(None)
+            }
             None if !cell.text.is_empty() && (cell.is_quoted || !notation::is_null(&cell.text)) => {
                 self.refuse(record).map(|()| None)
             }
@@ -170,7 +218,8 @@ impl<C: Cells> Reader<'_, '_, C> {
     }
 
     fn strings(&mut self) -> Result<ArrayRef> {
-        let (mut views, mut bytes) = (vec![0; self.cells.len()], Vec::new());
+        let mut views = vec![0; self.cells.len()];
+        let mut bytes = Vec::new();
         let mut nulls = NullBufferBuilder::new(views.len());
         for (record, view) in views.iter_mut().enumerate() {
             let cell = self.cells.cell(record, self.column.position);
@@ -185,26 +234,42 @@ impl<C: Cells> Reader<'_, '_, C> {
             }
         }
         if i32::try_from(bytes.len()).is_err() {
-            return Err(Error::refused(format!("column {} has over 2 GiB in one block", self.column.field.name())));
+            return Err(Error::refused(format!(
+                "column {} has over 2 GiB in one block",
+                self.column.field.name()
+            )));
         }
         let buffers = Vec::from_iter((!bytes.is_empty()).then(|| bytes.into()));
         // SAFETY: each view is of one whole cell, and `Cells` promises that those are valid text.
-        Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls.finish()) }))
+        Ok(Arc::new(unsafe {
+            StringViewArray::new_unchecked(views.into(), buffers.into(), nulls.finish())
+        }))
     }
 
     #[cold]
     fn refuse(&mut self, record: usize) -> Result<()> {
-        let Column { field, position, notation, is_given } = *self.column;
+        let Column {
+            field,
+            position,
+            notation,
+            is_given,
+        } = *self.column;
         let cell = self.cells.cell(record, position);
-        let text: String = String::from_utf8_lossy(&cell.text).chars().take(60).collect();
-        let (start, kind) = (format!("'{text}' in column {}", field.name()), sql_name(field.data_type()));
+        let text: String = String::from_utf8_lossy(&cell.text)
+            .chars()
+            .take(60)
+            .collect();
+        let start = format!("'{text}' in column {}", field.name());
+        let kind = sql_name(field.data_type());
         let error = match notation.doubt(&cell.text) {
             Some(doubt) => Error::schema_conflict(format!("{start} {doubt}")),
             None if is_given => Error::malformed(format!("{start} is not a {kind}")),
-            None if notation == Notation::Unseen => {
-                Error::schema_conflict(format!("{start} is the first value of a column that was empty so far"))
+            None if notation == Notation::Unseen => Error::schema_conflict(format!(
+                "{start} is the first value of a column that was empty so far"
+            )),
+            None => {
+                Error::schema_conflict(format!("{start} is not a {kind} like the values before it"))
             }
-            None => Error::schema_conflict(format!("{start} is not a {kind} like the values before it")),
         };
         (self.unfit)(record, position, error)
     }
@@ -213,11 +278,21 @@ impl<C: Cells> Reader<'_, '_, C> {
 /// A long text is appended to `bytes`. A short one is read in pieces that overlap, which spares a call for each.
 #[inline]
 fn view_of(text: &[u8], bytes: &mut Vec<u8>) -> u128 {
-    let four = |at: usize| u128::from(u32::from_le_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]));
+    let four = |at: usize| {
+        u128::from(u32::from_le_bytes([
+            text[at],
+            text[at + 1],
+            text[at + 2],
+            text[at + 3],
+        ]))
+    };
     let content = match text.len() {
-        ..4 => text.iter().rfold(0, |sum, &byte| sum << 8 | u128::from(byte)),
+        ..4 => text
+            .iter()
+            .rfold(0, |sum, &byte| sum << 8 | u128::from(byte)),
         length @ 4..=12 => {
-            let (middle, last) = (4.min(length - 4), length - 4);
+            let middle = 4.min(length - 4);
+            let last = length - 4;
             four(0) | four(middle) << (8 * middle) | four(last) << (8 * last)
         }
         _ => {

@@ -16,14 +16,27 @@ pub(crate) fn decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
     let text = str::from_utf8(text).ok()?;
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let (unsigned, is_negative) = (whole.strip_prefix(['+', '-']).unwrap_or(whole), whole.starts_with('-'));
-    let (has_digits, fraction) = (unsigned.len() + fraction.len() > 0, fraction.trim_end_matches('0'));
-    let append = |number: i128, digit: char| number.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
-    let digits = unsigned.chars().chain(fraction.chars()).try_fold(0, append).filter(|_| has_digits)?;
+    let unsigned = whole.strip_prefix(['+', '-']).unwrap_or(whole);
+    let is_negative = whole.starts_with('-');
+    let has_digits = unsigned.len() + fraction.len() > 0;
+    let fraction = fraction.trim_end_matches('0');
+    let append = |number: i128, digit: char| {
+        number
+            .checked_mul(10)?
+            .checked_add(digit.to_digit(10)?.into())
+    };
+    let digits = unsigned
+        .chars()
+        .chain(fraction.chars())
+        .try_fold(0, append)
+        .filter(|_| has_digits)?;
     let shift = i64::from(exponent.parse::<i16>().ok()?) + i64::from(scale) - fraction.len() as i64;
     let factor = 10_i128.checked_pow(u32::try_from(shift.unsigned_abs()).ok()?)?;
-    let digits =
-        if shift >= 0 { digits.checked_mul(factor)? } else { (digits % factor == 0).then(|| digits / factor)? };
+    let digits = if shift >= 0 {
+        digits.checked_mul(factor)?
+    } else {
+        (digits % factor == 0).then(|| digits / factor)?
+    };
     (digits < 10_i128.pow(precision.into())).then_some(if is_negative { -digits } else { digits })
 }
 
@@ -36,6 +49,8 @@ pub(super) fn boolean(text: &[u8]) -> Option<bool> {
 }
 
 pub(super) fn nanoseconds(text: &[u8]) -> Option<i64> {
-    let text = str::from_utf8(text).ok().filter(|text| text.contains(':'))?;
+    let text = str::from_utf8(text)
+        .ok()
+        .filter(|text| text.contains(':'))?;
     arrow_cast::parse::string_to_time_nanoseconds(text).ok()
 }

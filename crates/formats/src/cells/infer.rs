@@ -49,7 +49,10 @@ impl Candidates {
             is_only_no: true,
             has_value: !infers_types,
             is_boolean: infers_types,
-            numbers: numbers.into_iter().map(|notation| (notation, NumberFit::default())).collect(),
+            numbers: numbers
+                .into_iter()
+                .map(|notation| (notation, NumberFit::default()))
+                .collect(),
             has_mark: false,
             dates,
             order_matters: false,
@@ -60,21 +63,31 @@ impl Candidates {
 
     /// Without separators between digits.
     pub fn only_plain(mut self) -> Self {
-        self.numbers.retain(|(notation, _)| *notation == Notation::Plain);
+        self.numbers
+            .retain(|(notation, _)| *notation == Notation::Plain);
         self
     }
 
     /// Those of the column `name`, which may be among the user's.
     pub fn for_column(&self, name: &str, given: Option<&Schema>) -> Self {
-        let Some(given) = given else { return self.clone() };
+        let Some(given) = given else {
+            return self.clone();
+        };
         let data_type = given
             .fields()
             .iter()
             .find(|field| is_named(field, name))
             .map_or(&DataType::Null, |field| field.data_type());
-        let mut own = Self { is_given: true, has_value: true, is_boolean: false, order_matters: true, ..self.clone() };
+        let mut own = Self {
+            is_given: true,
+            has_value: true,
+            is_boolean: false,
+            order_matters: true,
+            ..self.clone()
+        };
         own.numbers.retain(|_| data_type.is_numeric());
-        own.dates.retain(|_| matches!(data_type, DataType::Date32 | DataType::Timestamp(..)));
+        own.dates
+            .retain(|_| matches!(data_type, DataType::Date32 | DataType::Timestamp(..)));
         own
     }
 
@@ -95,12 +108,17 @@ impl Candidates {
         }
         let mut is_number = false;
         narrow(&mut self.numbers, |(notation, _)| {
-            let fits = notation.plain_number(text, buffer).and_then(given::float::<f64>).is_some();
+            let fits = notation
+                .plain_number(text, buffer)
+                .and_then(given::float::<f64>)
+                .is_some();
             is_number |= fits;
             fits
         });
         self.has_mark |= is_number && has_mark(text);
-        narrow(&mut self.dates, |notation| calendar::moment(text, notation.date_order()).is_some());
+        narrow(&mut self.dates, |notation| {
+            calendar::moment(text, notation.date_order()).is_some()
+        });
     }
 
     pub(super) fn is_text(&self) -> bool {
@@ -118,12 +136,17 @@ impl Candidates {
         self.has_value = true;
         self.is_only_no &= text.eq_ignore_ascii_case(b"no");
         self.is_boolean = self.is_boolean && notation::answer(text).is_some();
-        self.numbers
-            .retain_mut(|(notation, fit)| notation.plain_number(text, buffer).is_some_and(|text| fit.add(text)));
+        self.numbers.retain_mut(|(notation, fit)| {
+            notation
+                .plain_number(text, buffer)
+                .is_some_and(|text| fit.add(text))
+        });
         self.has_mark = self.has_mark || has_mark(text);
         let mut first = None;
         self.dates.retain(|notation| {
-            let Some(moment) = calendar::moment(text, notation.date_order()) else { return false };
+            let Some(moment) = calendar::moment(text, notation.date_order()) else {
+                return false;
+            };
             self.order_matters |= *first.get_or_insert(moment) != moment;
             self.has_time |= moment.has_time;
             *self.has_offset.get_or_insert(moment.has_offset) == moment.has_offset
@@ -132,16 +155,28 @@ impl Candidates {
 
     /// Whether its numbers show their decimal mark to be a comma, or a point.
     fn has_decimal_comma(&self) -> Option<bool> {
-        let commas = self.numbers.iter().filter(|(notation, _)| *notation == Notation::DecimalComma).count();
-        (self.has_mark && !self.numbers.is_empty() && [0, self.numbers.len()].contains(&commas)).then_some(commas > 0)
+        let commas = self
+            .numbers
+            .iter()
+            .filter(|(notation, _)| *notation == Notation::DecimalComma)
+            .count();
+        (self.has_mark && !self.numbers.is_empty() && [0, self.numbers.len()].contains(&commas))
+            .then_some(commas > 0)
     }
 
     /// Lets the `columns` of one file that show its decimal mark decide for those that do not.
     pub fn share_decimal_mark(columns: &mut [Self]) {
         let mut shown = columns.iter().filter_map(Self::has_decimal_comma);
-        let Some(is_comma) = shown.next().filter(|&first| shown.all(|other| other == first)) else { return };
+        let Some(is_comma) = shown
+            .next()
+            .filter(|&first| shown.all(|other| other == first))
+        else {
+            return;
+        };
         for column in columns.iter_mut().filter(|column| column.has_mark) {
-            column.numbers.retain(|(notation, _)| (*notation == Notation::DecimalComma) == is_comma);
+            column
+                .numbers
+                .retain(|(notation, _)| (*notation == Notation::DecimalComma) == is_comma);
         }
     }
 
@@ -154,15 +189,25 @@ impl Candidates {
         let notation = |number: &(Notation, NumberFit)| number.0;
         marks(self) == marks(other)
             && self.dates == other.dates
-            && self.numbers.iter().map(notation).eq(other.numbers.iter().map(notation))
+            && self
+                .numbers
+                .iter()
+                .map(notation)
+                .eq(other.numbers.iter().map(notation))
     }
 
     /// Those that the values of both allow.
     pub(super) fn and(&self, other: &Self) -> Self {
         let number = |&(notation, fit): &(Notation, NumberFit)| {
-            Some((notation, fit.and(other.numbers.iter().find(|number| number.0 == notation)?.1)))
+            Some((
+                notation,
+                fit.and(other.numbers.iter().find(|number| number.0 == notation)?.1),
+            ))
         };
-        let offsets_agree = self.has_offset.zip(other.has_offset).is_none_or(|(a, b)| a == b);
+        let offsets_agree = self
+            .has_offset
+            .zip(other.has_offset)
+            .is_none_or(|(a, b)| a == b);
         Self {
             is_given: self.is_given,
             has_value: self.has_value || other.has_value,
@@ -170,7 +215,12 @@ impl Candidates {
             is_only_no: self.is_only_no && other.is_only_no,
             numbers: self.numbers.iter().filter_map(number).collect(),
             has_mark: self.has_mark || other.has_mark,
-            dates: self.dates.iter().copied().filter(|date| offsets_agree && other.dates.contains(date)).collect(),
+            dates: self
+                .dates
+                .iter()
+                .copied()
+                .filter(|date| offsets_agree && other.dates.contains(date))
+                .collect(),
             order_matters: self.order_matters || other.order_matters,
             has_time: self.has_time || other.has_time,
             has_offset: self.has_offset.or(other.has_offset),
@@ -180,11 +230,20 @@ impl Candidates {
     /// The `delimiter` hints at the decimal mark: semicolons go with a comma, and commas with a point.
     pub(super) fn reading(&self, delimiter: Option<u8>) -> (Kind, Notation) {
         use Notation::*;
-        let with_comma = |is_comma: bool| self.numbers.iter().find(|number| (number.0 == DecimalComma) == is_comma);
+        let with_comma = |is_comma: bool| {
+            self.numbers
+                .iter()
+                .find(|number| (number.0 == DecimalComma) == is_comma)
+        };
         let number = |&(notation, fit): &(Notation, NumberFit)| (Kind::Number(fit), notation);
         match (with_comma(false), with_comma(true), &self.dates[..]) {
             _ if !self.has_value => (Kind::Blank, Plain),
-            _ if self.is_boolean => (Kind::Boolean { is_only_no: self.is_only_no }, Plain),
+            _ if self.is_boolean => (
+                Kind::Boolean {
+                    is_only_no: self.is_only_no,
+                },
+                Plain,
+            ),
             (Some(point), Some(comma), _) if self.has_mark => match (delimiter, point.0) {
                 (Some(b';'), ThousandsComma) => number(comma),
                 (Some(b','), _) => number(point),
@@ -193,8 +252,15 @@ impl Candidates {
             },
             (Some(only), ..) | (_, Some(only), _) => number(only),
             (.., [notation, others @ ..]) => (
-                Kind::Moment { has_time: self.has_time, has_offset: self.has_offset == Some(true) },
-                if self.order_matters && !others.is_empty() { AmbiguousDate } else { *notation },
+                Kind::Moment {
+                    has_time: self.has_time,
+                    has_offset: self.has_offset == Some(true),
+                },
+                if self.order_matters && !others.is_empty() {
+                    AmbiguousDate
+                } else {
+                    *notation
+                },
             ),
             _ => (Kind::Text, Plain),
         }

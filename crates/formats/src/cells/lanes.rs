@@ -4,12 +4,16 @@
 pub(crate) trait Lanes: Copy {
     #[inline(always)]
     fn equal(self, chunk: &[u8; 64], byte: u8) -> u64 {
-        chunk.iter().enumerate().fold(0, |bits, (index, &found)| bits | u64::from(found == byte) << index)
+        chunk.iter().enumerate().fold(0, |bits, (index, &found)| {
+            bits | u64::from(found == byte) << index
+        })
     }
 
     #[inline(always)]
     fn at_most(self, chunk: &[u8; 64], byte: u8) -> u64 {
-        chunk.iter().enumerate().fold(0, |bits, (index, &found)| bits | u64::from(found <= byte) << index)
+        chunk.iter().enumerate().fold(0, |bits, (index, &found)| {
+            bits | u64::from(found <= byte) << index
+        })
     }
 }
 
@@ -50,7 +54,10 @@ mod x86 {
         fn wide<S: Scanner>(scanner: S) -> S::Output {
             scanner.scan(Avx2)
         }
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("popcnt")
+        {
             // SAFETY: the processor has the features.
             unsafe { wide(scanner) }
         } else {
@@ -61,8 +68,17 @@ mod x86 {
     macro_rules! lanes {
         ($name:ty, $width:literal, $load:ident, $repeat:ident, $equal:ident, $least:ident, $mask:ident) => {
             impl Lanes for $name {
-                lanes!(equal, $width, $load, $repeat, $mask, |found, byte| $equal(found, byte));
-                lanes!(at_most, $width, $load, $repeat, $mask, |found, byte| $equal(found, $least(found, byte)));
+                lanes!(equal, $width, $load, $repeat, $mask, |found, byte| $equal(
+                    found, byte
+                ));
+                lanes!(
+                    at_most,
+                    $width,
+                    $load,
+                    $repeat,
+                    $mask,
+                    |found, byte| $equal(found, $least(found, byte))
+                );
             }
         };
         ($method:ident, $width:literal, $load:ident, $repeat:ident, $mask:ident, |$found:ident, $byte:ident| $test:expr) => {
@@ -72,7 +88,8 @@ mod x86 {
                 for (index, lane) in chunk.as_chunks::<$width>().0.iter().enumerate() {
                     // SAFETY: `self` shows that the processor has the instructions, and the load reads exactly `lane`.
                     let found = unsafe {
-                        let ($found, $byte) = ($load(lane.as_ptr().cast()), $repeat(byte as i8));
+                        let $found = $load(lane.as_ptr().cast());
+                        let $byte = $repeat(byte as i8);
                         $mask($test)
                     };
                     bits |= u64::from(found as u32) << ($width * index);
@@ -82,8 +99,24 @@ mod x86 {
         };
     }
 
-    lanes!(Sse2, 16, _mm_loadu_si128, _mm_set1_epi8, _mm_cmpeq_epi8, _mm_min_epu8, _mm_movemask_epi8);
-    lanes!(Avx2, 32, _mm256_loadu_si256, _mm256_set1_epi8, _mm256_cmpeq_epi8, _mm256_min_epu8, _mm256_movemask_epi8);
+    lanes!(
+        Sse2,
+        16,
+        _mm_loadu_si128,
+        _mm_set1_epi8,
+        _mm_cmpeq_epi8,
+        _mm_min_epu8,
+        _mm_movemask_epi8
+    );
+    lanes!(
+        Avx2,
+        32,
+        _mm256_loadu_si256,
+        _mm256_set1_epi8,
+        _mm256_cmpeq_epi8,
+        _mm256_min_epu8,
+        _mm256_movemask_epi8
+    );
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]
@@ -105,7 +138,10 @@ mod tests {
     fn every_width_agrees_with_plain_code() {
         let mut random = fastrand::Rng::with_seed(1);
         for byte in 0..=255 {
-            let both = Both(std::array::from_fn(|_| if random.bool() { byte } else { random.u8(..) }), byte);
+            let both = Both(
+                std::array::from_fn(|_| if random.bool() { byte } else { random.u8(..) }),
+                byte,
+            );
             assert_eq!([widest(both), both.scan(x86::Sse2)], [both.scan(()); 2]);
         }
     }

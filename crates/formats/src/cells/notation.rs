@@ -39,7 +39,10 @@ impl Notation {
     }
 
     pub fn name(self) -> String {
-        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+        serde_json::json!(self)
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     /// What is unclear about this value, and how to settle that.
@@ -49,7 +52,9 @@ impl Notation {
             Self::AmbiguousDate if moment(DateOrder::DayFirst) != moment(DateOrder::MonthFirst) => {
                 Some("could be day first or month first; set the option date_order=dmy or mdy")
             }
-            Self::AmbiguousComma if is_typed(text) && memchr::memchr2(b'.', b',', text).is_some() => {
+            Self::AmbiguousComma
+                if is_typed(text) && memchr::memchr2(b'.', b',', text).is_some() =>
+            {
                 Some("could be a fraction or thousands; set the option decimal=comma or point")
             }
             _ => None,
@@ -57,7 +62,11 @@ impl Notation {
     }
 
     pub fn date_order(self) -> DateOrder {
-        if self == Self::MonthFirst { DateOrder::MonthFirst } else { DateOrder::DayFirst }
+        if self == Self::MonthFirst {
+            DateOrder::MonthFirst
+        } else {
+            DateOrder::DayFirst
+        }
     }
 
     /// Respells a number plainly, in `buffer` if it must.
@@ -72,10 +81,18 @@ impl Notation {
     }
 }
 
-fn respell<'a>(text: &[u8], point: u8, between_groups: &[u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+fn respell<'a>(
+    text: &[u8],
+    point: u8,
+    between_groups: &[u8],
+    buffer: &'a mut Vec<u8>,
+) -> Option<&'a [u8]> {
     let (whole, fraction) = text.split_at(memchr::memchr(point, text).unwrap_or(text.len()));
     buffer.clear();
-    for (index, group) in whole.split(|byte| between_groups.contains(byte)).enumerate() {
+    for (index, group) in whole
+        .split(|byte| between_groups.contains(byte))
+        .enumerate()
+    {
         let leading = buffer.strip_prefix(b"-").unwrap_or(buffer);
         let leads_thousands = matches!(leading, [b'1'..=b'9', rest @ ..] if rest.len() < 3);
         let is_thousands = group.len() == 3 && group.iter().all(u8::is_ascii_digit);
@@ -93,24 +110,35 @@ fn respell<'a>(text: &[u8], point: u8, between_groups: &[u8], buffer: &'a mut Ve
 
 /// Whether unquoted `text` means "no value" among numbers, dates or booleans.
 pub(crate) fn is_null(text: &[u8]) -> bool {
-    ["", "na", "n/a", "#n/a", "null", "\\n"].iter().any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
+    ["", "na", "n/a", "#n/a", "null", "\\n"]
+        .iter()
+        .any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
 }
 
 pub(crate) fn boolean(text: &[u8]) -> Option<bool> {
-    [true, false].into_iter().find(|value| text.eq_ignore_ascii_case(if *value { b"true" } else { b"false" }))
+    [true, false]
+        .into_iter()
+        .find(|value| text.eq_ignore_ascii_case(if *value { b"true" } else { b"false" }))
 }
 
 /// Also `yes` and `no`, which are too often names to tell a value from a header by.
 pub(crate) fn answer(text: &[u8]) -> Option<bool> {
     boolean(text).or_else(|| {
-        [true, false].into_iter().find(|value| text.eq_ignore_ascii_case(if *value { b"yes" } else { b"no" }))
+        [true, false]
+            .into_iter()
+            .find(|value| text.eq_ignore_ascii_case(if *value { b"yes" } else { b"no" }))
     })
 }
 
 /// Whether `text` looks like a value rather than a name.
 pub(crate) fn is_typed(text: &[u8]) -> bool {
     let is_number = text.iter().any(u8::is_ascii_digit)
-        && (text.iter().all(|byte| b"0123456789.,".contains(byte)) || lexical_core::parse::<f64>(text).is_ok());
+        && (text.iter().all(|byte| b"0123456789.,".contains(byte))
+            || lexical_core::parse::<f64>(text).is_ok());
     let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
-    is_number || boolean(text).is_some() || orders.iter().any(|&order| calendar::moment(text, order).is_some())
+    is_number
+        || boolean(text).is_some()
+        || orders
+            .iter()
+            .any(|&order| calendar::moment(text, order).is_some())
 }

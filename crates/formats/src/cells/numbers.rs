@@ -14,7 +14,11 @@ struct Parts<'a> {
 #[inline]
 fn parts(text: &[u8]) -> Option<Parts<'_>> {
     fn digits(text: &[u8]) -> (&[u8], &[u8]) {
-        text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+        text.split_at(
+            text.iter()
+                .position(|byte| !byte.is_ascii_digit())
+                .unwrap_or(text.len()),
+        )
     }
     let unsigned = text.strip_prefix(b"-");
     let (whole, rest) = digits(unsigned.unwrap_or(text));
@@ -31,7 +35,9 @@ fn parts(text: &[u8]) -> Option<Parts<'_>> {
 #[inline]
 pub(crate) fn integer(text: &[u8]) -> Option<i64> {
     match text {
-        [b'1'..=b'9', ..] | [b'0'] | [b'-', b'1'..=b'9', ..] | [b'-', b'0'] => lexical_core::parse(text).ok(),
+        [b'1'..=b'9', ..] | [b'0'] | [b'-', b'1'..=b'9', ..] | [b'-', b'0'] => {
+            lexical_core::parse(text).ok()
+        }
         _ => None,
     }
 }
@@ -40,43 +46,88 @@ pub(crate) fn integer(text: &[u8]) -> Option<i64> {
 #[inline]
 pub(crate) fn double(text: &[u8]) -> Option<f64> {
     const ALWAYS_EXACT_DIGITS: usize = 15;
-    const TENS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-    let Some(Parts { is_negative, whole, fraction, rest }) = parts(text) else {
+    const TENS: [f64; 16] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+    ];
+    let Some(Parts {
+        is_negative,
+        whole,
+        fraction,
+        rest,
+    }) = parts(text)
+    else {
         // "Nan" is more often a name.
-        let named: [&[u8]; 8] = [b"NaN", b"nan", b"inf", b"-inf", b"Inf", b"-Inf", b"Infinity", b"-Infinity"];
-        return named.contains(&text).then(|| lexical_core::parse(text).ok())?;
+        let named: [&[u8]; 8] = [
+            b"NaN",
+            b"nan",
+            b"inf",
+            b"-inf",
+            b"Inf",
+            b"-Inf",
+            b"Infinity",
+            b"-Infinity",
+        ];
+        return named
+            .contains(&text)
+            .then(|| lexical_core::parse(text).ok())?;
     };
     if rest.is_empty() && whole.len() + fraction.len() <= ALWAYS_EXACT_DIGITS {
         let append = |number: i64, digit: &u8| number * 10 + i64::from(digit - b'0');
         // Both numbers are exact, so their quotient is correctly rounded.
-        let value = fraction.iter().fold(whole.iter().fold(0, append), append) as f64 / TENS[fraction.len()];
+        let value = fraction.iter().fold(whole.iter().fold(0, append), append) as f64
+            / TENS[fraction.len()];
         return Some(if is_negative { -value } else { value });
     }
     let value: f64 = lexical_core::parse(text).ok()?;
-    let significant = || whole.iter().chain(fraction).skip_while(|&&digit| digit == b'0');
-    let count = significant().enumerate().filter(|(_, digit)| **digit != b'0').last().map_or(0, |(last, _)| last + 1);
+    let significant = || {
+        whole
+            .iter()
+            .chain(fraction)
+            .skip_while(|&&digit| digit == b'0')
+    };
+    let count = significant()
+        .enumerate()
+        .filter(|(_, digit)| **digit != b'0')
+        .last()
+        .map_or(0, |(last, _)| last + 1);
     let prints_as = |printed: &[u8]| {
-        let digits = printed.iter().take_while(|&&byte| byte != b'e').filter(|byte| byte.is_ascii_digit());
+        let digits = printed
+            .iter()
+            .take_while(|&&byte| byte != b'e')
+            .filter(|byte| byte.is_ascii_digit());
         let mut digits = digits.skip_while(|&&digit| digit == b'0');
-        digits.by_ref().take(count).eq(significant().take(count)) && digits.all(|&digit| digit == b'0')
+        digits.by_ref().take(count).eq(significant().take(count))
+            && digits.all(|&digit| digit == b'0')
     };
     // A long whole number is an identifier, even if a double happens to hold it.
-    let is_identifier = fraction.is_empty() && rest.is_empty() && value.abs() >= (1_u64 << 53) as f64;
+    let is_identifier =
+        fraction.is_empty() && rest.is_empty() && value.abs() >= (1_u64 << 53) as f64;
     let survives = count == 0
         || (value.is_normal() && count <= ALWAYS_EXACT_DIGITS)
-        || prints_as(lexical_core::write(value, &mut [0; lexical_core::BUFFER_SIZE]))
+        || prints_as(lexical_core::write(
+            value,
+            &mut [0; lexical_core::BUFFER_SIZE],
+        ))
         || prints_as(format!("{value:.*e}", count - 1).as_bytes());
     (survives && !is_identifier).then_some(value)
 }
 
 /// The digits of a decimal with `scale` of them after the point.
 pub(crate) fn decimal(text: &[u8], scale: i8) -> Option<i128> {
-    let Parts { is_negative, whole, fraction, rest } = parts(text)?;
+    let Parts {
+        is_negative,
+        whole,
+        fraction,
+        rest,
+    } = parts(text)?;
     let padding = (scale as usize).checked_sub(fraction.len())?;
     if !rest.is_empty() || whole.len() + scale as usize > 38 {
         return None;
     }
-    let digits = whole.iter().chain(fraction).fold(0, |number, digit| number * 10 + i128::from(digit - b'0'));
+    let digits = whole
+        .iter()
+        .chain(fraction)
+        .fold(0, |number, digit| number * 10 + i128::from(digit - b'0'));
     Some(if is_negative { -digits } else { digits } * 10_i128.pow(padding as u32))
 }
 
@@ -96,7 +147,12 @@ impl NumberFit {
         self.not_integer = self.not_integer || integer(text).is_none();
         self.not_double = self.not_double || double(text).is_none();
         match parts(text) {
-            Some(Parts { whole, fraction, rest: [], .. }) => {
+            Some(Parts {
+                whole,
+                fraction,
+                rest: [],
+                ..
+            }) => {
                 self.whole_digits = self.whole_digits.max(whole.len());
                 self.scale = self.scale.max(fraction.len());
                 self.not_decimal |= self.whole_digits + self.scale > 38;
@@ -108,7 +164,8 @@ impl NumberFit {
 
     /// Those that hold the values of both.
     pub fn and(self, other: Self) -> Self {
-        let (whole_digits, scale) = (self.whole_digits.max(other.whole_digits), self.scale.max(other.scale));
+        let whole_digits = self.whole_digits.max(other.whole_digits);
+        let scale = self.scale.max(other.scale);
         Self {
             not_integer: self.not_integer || other.not_integer,
             not_double: self.not_double || other.not_double,
@@ -121,9 +178,17 @@ impl NumberFit {
     /// The narrowest of them.
     pub fn data_type(&self) -> Option<DataType> {
         match self {
-            Self { not_integer: false, .. } => Some(DataType::Int64),
-            Self { not_double: false, .. } => Some(DataType::Float64),
-            Self { not_decimal: false, scale, .. } => Some(DataType::Decimal128(38, *scale as i8)),
+            Self {
+                not_integer: false, ..
+            } => Some(DataType::Int64),
+            Self {
+                not_double: false, ..
+            } => Some(DataType::Float64),
+            Self {
+                not_decimal: false,
+                scale,
+                ..
+            } => Some(DataType::Decimal128(38, *scale as i8)),
             _ => None,
         }
     }
@@ -149,8 +214,16 @@ mod tests {
 
     #[test]
     fn what_would_change_is_declined() {
-        for text in ["007", "+49301234", "0.12345678901234567891", "1e999", "1e-999", "9007199254740993", "1.2.3", "-"]
-        {
+        for text in [
+            "007",
+            "+49301234",
+            "0.12345678901234567891",
+            "1e999",
+            "1e-999",
+            "9007199254740993",
+            "1.2.3",
+            "-",
+        ] {
             assert_eq!(double(text.as_bytes()), None, "{text}");
         }
         assert_eq!(integer(b"9223372036854775808"), None);

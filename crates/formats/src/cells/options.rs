@@ -48,13 +48,22 @@ pub(crate) struct Respelled<'a, C> {
 
 impl Default for CellOptions {
     fn default() -> Self {
-        Self { decimal: None, date_order: None, date_format: None, null_value: None, infer_types: true }
+        Self {
+            decimal: None,
+            date_order: None,
+            date_format: None,
+            null_value: None,
+            infer_types: true,
+        }
     }
 }
 
 impl CellOptions {
     pub fn with_decimal_point() -> Self {
-        Self { decimal: Some(Decimal::Point), ..Self::default() }
+        Self {
+            decimal: Some(Decimal::Point),
+            ..Self::default()
+        }
     }
 
     pub fn respells(&self) -> bool {
@@ -62,8 +71,16 @@ impl CellOptions {
     }
 
     /// `dates` are the columns that hold dates or times. While that is unknown, any may.
-    pub fn respelled<'a, C>(&'a self, cells: &'a C, dates: Option<&'a [usize]>) -> Respelled<'a, C> {
-        Respelled { cells, options: self, dates }
+    pub fn respelled<'a, C>(
+        &'a self,
+        cells: &'a C,
+        dates: Option<&'a [usize]>,
+    ) -> Respelled<'a, C> {
+        Respelled {
+            cells,
+            options: self,
+            dates,
+        }
     }
 }
 
@@ -72,16 +89,24 @@ impl TryFrom<String> for DateFormat {
 
     fn try_from(format: String) -> Result<Self, Self::Error> {
         let is_valid = format.contains('%') && StrftimeItems::new(&format).parse().is_ok();
-        is_valid.then_some(Self(format)).ok_or("give a pattern of strftime, such as %d/%m/%y %H:%M")
+        is_valid
+            .then_some(Self(format))
+            .ok_or("give a pattern of strftime, such as %d/%m/%y %H:%M")
     }
 }
 
 impl DateFormat {
     fn iso(&self, text: &[u8]) -> Option<String> {
-        let (text, format) = (str::from_utf8(text).ok()?, &*self.0);
-        let zoned = DateTime::parse_from_str(text, format).map(|moment| format!("{:?}Z", moment.naive_utc()));
-        let local = |_| NaiveDateTime::parse_from_str(text, format).map(|moment| format!("{moment:?}"));
-        zoned.or_else(local).or_else(|_| NaiveDate::parse_from_str(text, format).map(|day| day.to_string())).ok()
+        let text = str::from_utf8(text).ok()?;
+        let format = &*self.0;
+        let zoned = DateTime::parse_from_str(text, format)
+            .map(|moment| format!("{:?}Z", moment.naive_utc()));
+        let local =
+            |_| NaiveDateTime::parse_from_str(text, format).map(|moment| format!("{moment:?}"));
+        zoned
+            .or_else(local)
+            .or_else(|_| NaiveDate::parse_from_str(text, format).map(|day| day.to_string()))
+            .ok()
     }
 }
 
@@ -93,12 +118,27 @@ impl<C: Cells> Cells for Respelled<'_, C> {
     #[inline]
     fn cell(&self, record: usize, column: usize) -> Cell<'_> {
         let cell = self.cells.cell(record, column);
-        if self.options.null_value.as_ref().is_some_and(|null| null.as_bytes() == &*cell.text) {
-            return Cell { text: Default::default(), is_quoted: false };
+        if self
+            .options
+            .null_value
+            .as_ref()
+            .is_some_and(|null| null.as_bytes() == &*cell.text)
+        {
+            return Cell {
+                text: Default::default(),
+                is_quoted: false,
+            };
         }
-        let format = self.options.date_format.as_ref().filter(|_| self.dates.is_none_or(|all| all.contains(&column)));
+        let format = self
+            .options
+            .date_format
+            .as_ref()
+            .filter(|_| self.dates.is_none_or(|all| all.contains(&column)));
         match format.and_then(|format| format.iso(&cell.text)) {
-            Some(iso) => Cell { text: iso.into_bytes().into(), ..cell },
+            Some(iso) => Cell {
+                text: iso.into_bytes().into(),
+                ..cell
+            },
             None => cell,
         }
     }

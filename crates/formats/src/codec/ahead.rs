@@ -26,16 +26,18 @@ impl ReadAhead {
 
     fn feed(mut decoder: Box<dyn Read + Send>) -> io::Result<Self> {
         let (sender, pieces) = mpsc::sync_channel(PIECES_AHEAD);
-        thread::Builder::new().name("fatwood-inflate".into()).spawn(move || {
-            loop {
-                let mut piece = Vec::with_capacity(PIECE);
-                let read = decoder.by_ref().take(PIECE as u64).read_to_end(&mut piece);
-                let is_last = !read.as_ref().is_ok_and(|read| *read > 0);
-                if sender.send(read.map(|_| piece)).is_err() || is_last {
-                    return;
+        thread::Builder::new()
+            .name("fatwood-inflate".into())
+            .spawn(move || {
+                loop {
+                    let mut piece = Vec::with_capacity(PIECE);
+                    let read = decoder.by_ref().take(PIECE as u64).read_to_end(&mut piece);
+                    let is_last = !read.as_ref().is_ok_and(|read| *read > 0);
+                    if sender.send(read.map(|_| piece)).is_err() || is_last {
+                        return;
+                    }
                 }
-            }
-        })?;
+            })?;
         Ok(Self::Fed(pieces, Cursor::default()))
     }
 }
@@ -43,15 +45,18 @@ impl ReadAhead {
 impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
-            Self::Alone(decoder, so_far) if *so_far < ALONE => decoder.read(buffer).inspect(|read| *so_far += read),
+            Self::Alone(decoder, so_far) if *so_far < ALONE => {
+                decoder.read(buffer).inspect(|read| *so_far += read)
+            }
             Self::Alone(decoder, _) => {
                 *self = Self::feed(mem::replace(decoder, Box::new(io::empty())))?;
                 self.read(buffer)
             }
             Self::Fed(pieces, piece) => {
                 if piece.position() == piece.get_ref().len() as u64 {
-                    let next =
-                        pieces.recv().map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it cannot be decoded"));
+                    let next = pieces.recv().map_err(|_| {
+                        io::Error::new(io::ErrorKind::InvalidData, "it cannot be decoded")
+                    });
                     *piece = Cursor::new(next??);
                     if piece.get_ref().is_empty() {
                         *self = Self::new(Box::new(io::empty()));

@@ -16,7 +16,10 @@ struct Unfinished<R>(R);
 
 impl<R: BufRead> Frames<R> {
     pub fn new(compressed: R) -> Self {
-        Self { decoder: FrameDecoder::new(Unfinished(compressed)), has_ended: false }
+        Self {
+            decoder: FrameDecoder::new(Unfinished(compressed)),
+            has_ended: false,
+        }
     }
 }
 
@@ -35,7 +38,9 @@ impl<R: BufRead> Read for Frames<R> {
 impl<R: Read> Read for Unfinished<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
-            0 if !buffer.is_empty() => Err(Error::malformed("the file is truncated (a frame has no end)").into()),
+            0 if !buffer.is_empty() => {
+                Err(Error::malformed("the file is truncated (a frame has no end)").into())
+            }
             read => Ok(read),
         }
     }

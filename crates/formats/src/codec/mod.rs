@@ -38,15 +38,22 @@ const NAMES: [(Codec, &[&str]); 7] = [
 pub(crate) fn extension_and_codec(path: &str) -> (Option<String>, Option<Codec>) {
     let name = crate::storage::file_name(path).to_lowercase();
     let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
-    let codec = extensions.pop_if(|last| Codec::named(last).is_some()).and_then(Codec::named);
+    let codec = extensions
+        .pop_if(|last| Codec::named(last).is_some())
+        .and_then(Codec::named);
     (extensions.pop().map(str::to_owned), codec)
 }
 
 /// For a format whose blocks are compressed: the content of bytes in `gzip`, `zstd`, `bzip2`, `xz` or `lz4`.
 ///
 /// Each codec needs the Cargo feature of its name. Whole files are decompressed without this.
-pub fn decompress<'a>(codec: &str, compressed: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
-    Codec::named(codec).ok_or_else(|| Error::refused(format!("there is no codec '{codec}'")))?.decoder(compressed)
+pub fn decompress<'a>(
+    codec: &str,
+    compressed: impl Read + Send + 'a,
+) -> Result<Box<dyn Read + Send + 'a>> {
+    Codec::named(codec)
+        .ok_or_else(|| Error::refused(format!("there is no codec '{codec}'")))?
+        .decoder(compressed)
 }
 
 /// A sink that must be told when the file ends.
@@ -77,7 +84,10 @@ impl<E: Write + Send> Sink for Encoder<E> {
 #[allow(unused_variables, unreachable_code, reason = "every codec is optional")]
 impl Codec {
     pub fn named(name: &str) -> Option<Self> {
-        NAMES.iter().find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name))).map(|found| found.0)
+        NAMES
+            .iter()
+            .find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+            .map(|found| found.0)
     }
 
     pub fn extension(self) -> &'static str {
@@ -101,12 +111,17 @@ impl Codec {
             [b'P', b'K', 3, 4, ..] => Self::Zip,
             [] => return None,
             // Less could be the start of one of those.
-            _ if head.len() >= 6 && crate::lines::is_text(head) && !head.starts_with(b"BZ") => return None,
+            _ if head.len() >= 6 && crate::lines::is_text(head) && !head.starts_with(b"BZ") => {
+                return None;
+            }
             _ => return extension_and_codec(path).1,
         })
     }
 
-    pub fn decoder<'a>(self, compressed: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
+    pub fn decoder<'a>(
+        self,
+        compressed: impl Read + Send + 'a,
+    ) -> Result<Box<dyn Read + Send + 'a>> {
         let compressed = io::BufReader::with_capacity(64 << 10, compressed);
         let decoder: Box<dyn Read + Send + 'a> = match self {
             #[cfg(feature = "gzip")]
@@ -132,9 +147,10 @@ impl Codec {
     pub fn encoder(self, file: Box<dyn Sink>) -> Result<Box<dyn Sink>> {
         Ok(match self {
             #[cfg(feature = "gzip")]
-            Self::Gzip => {
-                Box::new(Encoder(flate2::write::GzEncoder::new(file, Default::default()), |all| all.finish()))
-            }
+            Self::Gzip => Box::new(Encoder(
+                flate2::write::GzEncoder::new(file, Default::default()),
+                |all| all.finish(),
+            )),
             #[cfg(feature = "zstd")]
             Self::Zstd => {
                 let mut encoder = zstd::Encoder::new(file, 0)?;
@@ -142,11 +158,14 @@ impl Codec {
                 Box::new(Encoder(encoder, |all| all.finish()))
             }
             #[cfg(feature = "bzip2")]
-            Self::Bzip2 => {
-                Box::new(Encoder(bzip2::write::BzEncoder::new(file, Default::default()), |all| all.finish()))
-            }
+            Self::Bzip2 => Box::new(Encoder(
+                bzip2::write::BzEncoder::new(file, Default::default()),
+                |all| all.finish(),
+            )),
             #[cfg(feature = "xz")]
-            Self::Xz => Box::new(Encoder(liblzma::write::XzEncoder::new(file, 3), |all| all.finish())),
+            Self::Xz => Box::new(Encoder(liblzma::write::XzEncoder::new(file, 3), |all| {
+                all.finish()
+            })),
             #[cfg(feature = "lz4")]
             Self::Lz4 => Box::new(Encoder(lz4::encoder(file), |all| Ok(all.finish()?))),
             _ => return Err(self.unsupported()),
@@ -173,7 +192,11 @@ impl<R: Read> Read for Checked<R> {
         self.0.read(buffer).map_err(|error| {
             let is_ours = error.get_ref().is_some_and(|cause| cause.is::<Error>());
             let is_damage = error.kind() == io::ErrorKind::Other && !is_ours;
-            if is_damage { io::Error::new(io::ErrorKind::InvalidData, error) } else { error }
+            if is_damage {
+                io::Error::new(io::ErrorKind::InvalidData, error)
+            } else {
+                error
+            }
         })
     }
 }

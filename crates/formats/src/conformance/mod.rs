@@ -21,7 +21,10 @@ use crate::{
 };
 
 /// Checks every [`Rule`] but the round trip, on each of `samples`.
-pub fn check(format: &impl InputFormat, samples: impl IntoIterator<Item: Into<Files>>) -> Result<(), Failure> {
+pub fn check(
+    format: &impl InputFormat,
+    samples: impl IntoIterator<Item: Into<Files>>,
+) -> Result<(), Failure> {
     let mut formats = Registry::empty();
     formats.add_input(copy(format)?);
     check_all(formats, samples.into_iter().map(Into::into).collect())
@@ -106,20 +109,31 @@ impl fmt::Debug for Failure {
 impl std::error::Error for Failure {}
 
 fn copy<F: crate::Settings>(format: &F) -> Result<F, Failure> {
-    configured(format, &Options::default())
-        .map_err(|error| Failure { rule: Rule::Serialisation, message: format!("by the format: {error}") })
+    configured(format, &Options::default()).map_err(|error| Failure {
+        rule: Rule::Serialisation,
+        message: format!("by the format: {error}"),
+    })
 }
 
 fn check_all(formats: Registry, samples: Vec<Files>) -> Result<(), Failure> {
-    let fail = |rule, message: &str| Failure { rule, message: message.to_owned() };
-    let parts = |formats: &Registry| -> Option<(AnyInput, Option<AnyOutput>)> {
-        Some((formats.inputs().next()?.clone(), formats.outputs().next().cloned()))
+    let fail = |rule, message: &str| Failure {
+        rule,
+        message: message.to_owned(),
     };
-    let (format, output) = parts(&formats).ok_or_else(|| fail(Rule::WholeRead, "for want of a format"))?;
+    let parts = |formats: &Registry| -> Option<(AnyInput, Option<AnyOutput>)> {
+        Some((
+            formats.inputs().next()?.clone(),
+            formats.outputs().next().cloned(),
+        ))
+    };
+    let (format, output) =
+        parts(&formats).ok_or_else(|| fail(Rule::WholeRead, "for want of a format"))?;
     let mut loaded = Registry::empty();
-    let adopted = Library::keep("the kit".as_ref(), None, serving(formats)).and_then(|library| loaded.adopt(library));
+    let adopted = Library::keep("the kit".as_ref(), None, serving(formats))
+        .and_then(|library| loaded.adopt(library));
     adopted.map_err(|error| fail(Rule::Loading, &format!("by the format: {error}")))?;
-    let (loaded, loaded_output) = parts(&loaded).ok_or_else(|| fail(Rule::Loading, "for want of a format"))?;
+    let (loaded, loaded_output) =
+        parts(&loaded).ok_or_else(|| fail(Rule::Loading, "for want of a format"))?;
     if samples.is_empty() {
         return Err(fail(Rule::WholeRead, "for want of a sample"));
     }
@@ -128,11 +142,17 @@ fn check_all(formats: Registry, samples: Vec<Files>) -> Result<(), Failure> {
         splits::check(&sample)?;
         pushdown::check(&sample)?;
         damage::check(&sample)?;
-        output.iter().try_for_each(|output| writing::check(&sample, output, Rule::RoundTrip))?;
+        output
+            .iter()
+            .try_for_each(|output| writing::check(&sample, output, Rule::RoundTrip))?;
         splits::check_loaded(&sample, &loaded)?;
-        pushdown::check(&Sample::open(loaded.clone(), files)?)
-            .map_err(|failure| Failure { rule: Rule::Loading, ..failure })?;
-        loaded_output.iter().try_for_each(|output| writing::check(&sample, output, Rule::Loading))?;
+        pushdown::check(&Sample::open(loaded.clone(), files)?).map_err(|failure| Failure {
+            rule: Rule::Loading,
+            ..failure
+        })?;
+        loaded_output
+            .iter()
+            .try_for_each(|output| writing::check(&sample, output, Rule::Loading))?;
     }
     Ok(())
 }

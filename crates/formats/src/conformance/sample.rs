@@ -43,30 +43,60 @@ pub(super) struct Trial<'a> {
 
 impl Sample {
     pub fn open(format: AnyInput, files: Files) -> Result<Self, Failure> {
-        let fail =
-            |why: &dyn fmt::Display| Failure { rule: Rule::WholeRead, message: format!("by {}: {why}", files.path()) };
+        let fail = |why: &dyn fmt::Display| Failure {
+            rule: Rule::WholeRead,
+            message: format!("by {}: {why}", files.path()),
+        };
         let open = || -> Result<Self> {
             let input = open(&format, &files)?;
             let batches = read(&input, WHOLE, &Scan::default())?;
-            let (first, mut content) = (input.files()[0].clone(), None);
+            let first = input.files()[0].clone();
+            let mut content = None;
             if first.is_file {
-                Source::new(first.clone()).stream(0)?.read_to_end(content.insert(Vec::new()))?;
+                Source::new(first.clone())
+                    .stream(0)?
+                    .read_to_end(content.insert(Vec::new()))?;
             }
-            let (files, folder, records) = (files.clone(), tempfile::tempdir()?, records(&batches)?);
-            Ok(Self { format, files, folder, input, batches, records, size: first.size, content })
+            let files = files.clone();
+            let folder = tempfile::tempdir()?;
+            let records = records(&batches)?;
+            Ok(Self {
+                format,
+                files,
+                folder,
+                input,
+                batches,
+                records,
+                size: first.size,
+                content,
+            })
         };
         let sample = open().map_err(|error| fail(&error))?;
         if sample.records.is_empty() || sample.input.files().len() > 1 {
-            return Err(fail(&"a sample must be one file or source, and have records"));
+            return Err(fail(
+                &"a sample must be one file or source, and have records",
+            ));
         }
-        if sample.records.iter().flatten().all(|cell| cell.text.is_none()) {
-            return Err(fail(&"every value is null; the keys of its records must be spelled as its columns are"));
+        if sample
+            .records
+            .iter()
+            .flatten()
+            .all(|cell| cell.text.is_none())
+        {
+            return Err(fail(
+                &"every value is null; the keys of its records must be spelled as its columns are",
+            ));
         }
         Ok(sample)
     }
 
     pub fn trial(&self, rule: Rule, split_size: u64, detail: impl Into<String>) -> Trial<'_> {
-        Trial { sample: self, rule, split_size, detail: detail.into() }
+        Trial {
+            sample: self,
+            rule,
+            split_size,
+            detail: detail.into(),
+        }
     }
 
     /// Nothing that has been learnt of it is known to this input.
@@ -76,24 +106,39 @@ impl Sample {
 
     /// With the schema that a quick look gives.
     pub fn sampled(&self) -> Result<Input> {
-        self.files.open_by(Ok(self.format.clone()), self.files.options().clone(), Depth::Sample)
+        self.files.open_by(
+            Ok(self.format.clone()),
+            self.files.options().clone(),
+            Depth::Sample,
+        )
     }
 
     /// A file of the same kind, with this content. Its name ends in `codec`.
     pub fn variant(&self, content: &[u8], codec: &str) -> Result<Input> {
-        let extension = codec::extension_and_codec(self.files.path()).0.unwrap_or("data".into());
-        let path = self.folder.path().join(format!("sample.{extension}{codec}"));
+        let extension = codec::extension_and_codec(self.files.path())
+            .0
+            .unwrap_or("data".into());
+        let path = self
+            .folder
+            .path()
+            .join(format!("sample.{extension}{codec}"));
         fs::write(&path, content)?;
         open(&self.format, &self.files.at(&path))
     }
 }
 
 fn open(format: &AnyInput, files: &Files) -> Result<Input> {
-    files.open_by(Ok(format.clone()), files.options().clone(), Depth::Sample)?.infer_from_all()
+    files
+        .open_by(Ok(format.clone()), files.options().clone(), Depth::Sample)?
+        .infer_from_all()
 }
 
 fn read(input: &Input, split_size: u64, scan: &Scan) -> Result<Vec<RecordBatch>> {
-    input.splits(split_size)?.iter().flat_map(|split| input.read(split, scan)).collect()
+    input
+        .splits(split_size)?
+        .iter()
+        .flat_map(|split| input.read(split, scan))
+        .collect()
 }
 
 pub(super) fn read_records(input: &Input, split_size: u64, scan: &Scan) -> Result<Vec<Record>> {
@@ -106,11 +151,17 @@ pub(super) fn records(batches: &[RecordBatch]) -> Result<Vec<Record>> {
         let first = records.len();
         records.resize(first + batch.num_rows(), Record::new());
         for column in batch.columns() {
-            let (texts, nulls) = (ArrayFormatter::try_new(column, &FormatOptions::new())?, column.logical_nulls());
+            let texts = ArrayFormatter::try_new(column, &FormatOptions::new())?;
+            let nulls = column.logical_nulls();
             for (row, record) in records[first..].iter_mut().enumerate() {
                 let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-                let text = (!is_null).then(|| texts.value(row).try_to_string()).transpose()?;
-                record.push(Cell { text, value: Value::from_array(column, row) });
+                let text = (!is_null)
+                    .then(|| texts.value(row).try_to_string())
+                    .transpose()?;
+                record.push(Cell {
+                    text,
+                    value: Value::from_array(column, row),
+                });
             }
         }
     }
@@ -119,10 +170,20 @@ pub(super) fn records(batches: &[RecordBatch]) -> Result<Vec<Record>> {
 
 impl Trial<'_> {
     pub fn fail(&self, why: impl fmt::Display) -> Failure {
-        let size =
-            if self.split_size == WHOLE { "unsplit".into() } else { format!("at split size {}", self.split_size) };
-        let detail = if self.detail.is_empty() { String::new() } else { format!(", {}", self.detail) };
-        Failure { rule: self.rule, message: format!("by {} {size}{detail}: {why}", self.sample.files.path()) }
+        let size = if self.split_size == WHOLE {
+            "unsplit".into()
+        } else {
+            format!("at split size {}", self.split_size)
+        };
+        let detail = if self.detail.is_empty() {
+            String::new()
+        } else {
+            format!(", {}", self.detail)
+        };
+        Failure {
+            rule: self.rule,
+            message: format!("by {} {size}{detail}: {why}", self.sample.files.path()),
+        }
     }
 
     /// The sample's records in `scan`.
@@ -132,12 +193,16 @@ impl Trial<'_> {
 
     pub fn compare(&self, found: Result<Vec<Record>>, expected: &[Record]) -> Result<(), Failure> {
         let found = found.map_err(|error| self.fail(error))?;
-        let Some(at) = (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) else {
+        let Some(at) =
+            (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at))
+        else {
             return Ok(());
         };
-        let show = |record: Option<&Record>| record.map_or("no more records".into(), |record| format!("{record:?}"));
-        let (counts, (expected, found)) =
-            ((expected.len(), found.len()), (show(expected.get(at)), show(found.get(at))));
+        let show = |record: Option<&Record>| {
+            record.map_or("no more records".into(), |record| format!("{record:?}"))
+        };
+        let counts = (expected.len(), found.len());
+        let (expected, found) = (show(expected.get(at)), show(found.get(at)));
         Err(self.fail(format_args!(
             "record {} differs\n  expected: {expected} (of {} in all)\n     found: {found} (of {})",
             at + 1,

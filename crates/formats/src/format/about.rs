@@ -42,8 +42,16 @@ pub struct OptionSpec {
 
 impl About {
     pub(super) fn new(name: &str, extensions: &[&str], defaults: &impl Settings) -> Self {
-        let extensions = extensions.iter().map(|extension| extension.trim_start_matches('.').to_lowercase()).collect();
-        Self { name: name.to_lowercase(), extensions, options: options_of(defaults), ..Self::default() }
+        let extensions = extensions
+            .iter()
+            .map(|extension| extension.trim_start_matches('.').to_lowercase())
+            .collect();
+        Self {
+            name: name.to_lowercase(),
+            extensions,
+            options: options_of(defaults),
+            ..Self::default()
+        }
     }
 
     /// Whether users can set `key`.
@@ -53,12 +61,22 @@ impl About {
 
     /// Those of `options` that are its own.
     pub(super) fn own(&self, options: &Options) -> Options {
-        let own = options.clone().pairs().filter(|(key, _)| self.has_option(key));
-        own.fold(Options::default(), |own, (key, value)| own.with(&key, value))
+        let own = options
+            .clone()
+            .pairs()
+            .filter(|(key, _)| self.has_option(key));
+        own.fold(Options::default(), |own, (key, value)| {
+            own.with(&key, value)
+        })
     }
 
     /// Runs the format's code. A built-in one panics only where a library meets corrupt bytes, which is the file's fault.
-    pub(super) fn run<T>(&self, is_built_in: bool, place: &str, code: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn run<T>(
+        &self,
+        is_built_in: bool,
+        place: &str,
+        code: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         match caught(code) {
             Ok(result) if is_built_in => result,
             Err(why) if is_built_in => Err(Error::undecodable(&why)),
@@ -71,8 +89,11 @@ impl About {
 
 /// The options that a struct has.
 pub fn options_of<T: Settings>(defaults: &T) -> Vec<OptionSpec> {
-    let mut generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-    let (schema, values) = (T::json_schema(&mut generator), serde_json::to_value(defaults).ok());
+    let mut generator = SchemaSettings::default()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
+    let schema = T::json_schema(&mut generator);
+    let values = serde_json::to_value(defaults).ok();
     let option = |(name, field): (&String, &Value)| OptionSpec {
         name: name.to_lowercase(),
         default: values.as_ref().and_then(|values| match values.get(name)? {
@@ -82,40 +103,73 @@ pub fn options_of<T: Settings>(defaults: &T) -> Vec<OptionSpec> {
         }),
         help: help(field),
     };
-    schema.get("properties").and_then(Value::as_object).into_iter().flatten().map(option).collect()
+    schema
+        .get("properties")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+        .map(option)
+        .collect()
 }
 
 /// A field's doc comment, with an enum's variants unless that names them.
 fn help(field: &Value) -> String {
     fn variants(schema: &Value) -> Vec<&str> {
         let each = |key: &str| schema[key].as_array().into_iter().flatten();
-        let own = each("enum").chain([&schema["const"]]).filter_map(Value::as_str);
-        own.chain(each("oneOf").chain(each("anyOf")).flat_map(variants)).collect()
+        let own = each("enum")
+            .chain([&schema["const"]])
+            .filter_map(Value::as_str);
+        own.chain(each("oneOf").chain(each("anyOf")).flat_map(variants))
+            .collect()
     }
-    let text = field["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = field["description"]
+        .as_str()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     match variants(field) {
         all if all.iter().all(|variant| text.contains(variant)) => text,
-        all => format!("{text} ({})", all.join(", ")).trim_start().to_owned(),
+        all => format!("{text} ({})", all.join(", "))
+            .trim_start()
+            .to_owned(),
     }
 }
 
 /// A copy of `defaults`, with the fields that `options` name set.
 pub fn configured<T: Settings>(defaults: &T, options: &Options) -> Result<T> {
-    let unfit = |cause| Error::refused(format!("the format's fields do not pass through serde: {cause}"));
+    let unfit = |cause| {
+        Error::refused(format!(
+            "the format's fields do not pass through serde: {cause}"
+        ))
+    };
     let mut fields = serde_json::to_value(defaults).map_err(unfit)?;
     let mut settings = T::deserialize(&fields).map_err(unfit)?;
     for (key, text) in options.clone().pairs() {
-        let name = fields.as_object().and_then(|all| all.keys().find(|name| name.to_lowercase() == key)).cloned();
-        let (name, word) = (name.unwrap_or(key.clone()), text.trim().to_lowercase());
+        let name = fields
+            .as_object()
+            .and_then(|all| all.keys().find(|name| name.to_lowercase() == key))
+            .cloned();
+        let name = name.unwrap_or(key.clone());
+        let word = text.trim().to_lowercase();
         let mut read_as = |value| {
             fields[&name] = value;
             T::deserialize(&fields)
         };
         settings = read_as(Value::from(&*text))
-            .or_else(|cause| serde_json::from_str(&text).and_then(&mut read_as).map_err(|_| cause))
-            .or_else(|cause| read_as(serde_json::from_str(&word).unwrap_or(word.into())).map_err(|_| cause))
+            .or_else(|cause| {
+                serde_json::from_str(&text)
+                    .and_then(&mut read_as)
+                    .map_err(|_| cause)
+            })
+            .or_else(|cause| {
+                read_as(serde_json::from_str(&word).unwrap_or(word.into())).map_err(|_| cause)
+            })
             .map_err(|cause| {
-                Error::refused(format!("option {key}={text} is invalid: {}", advice(&cause.to_string())))
+                Error::refused(format!(
+                    "option {key}={text} is invalid: {}",
+                    advice(&cause.to_string())
+                ))
             })?;
     }
     Ok(settings)
@@ -123,13 +177,20 @@ pub fn configured<T: Settings>(defaults: &T, options: &Options) -> Result<T> {
 
 /// Serde's complaint, without Rust's names.
 fn advice(cause: &str) -> String {
-    match cause.rsplit_once(", expected ").map(|(_, expected)| expected) {
+    match cause
+        .rsplit_once(", expected ")
+        .map(|(_, expected)| expected)
+    {
         Some("a boolean") => "give true or false".into(),
         Some("u64" | "usize") => "give a whole number, 0 or more".into(),
         Some("i64" | "isize") => "give a whole number".into(),
         Some(narrow @ ("u8" | "u16" | "u32" | "i8" | "i16" | "i32")) => {
             let count = 1_i64 << narrow[1..].parse::<u32>().unwrap_or(0);
-            let least = if narrow.starts_with('i') { -count / 2 } else { 0 };
+            let least = if narrow.starts_with('i') {
+                -count / 2
+            } else {
+                0
+            };
             format!("give a whole number from {least} to {}", least + count - 1)
         }
         Some("a sequence") => "give a list in JSON, such as [1, 2] or [\"a\", \"b\"]".into(),

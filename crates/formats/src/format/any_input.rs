@@ -4,8 +4,13 @@ use std::{collections::HashSet, iter, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{About, Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, configured, options_of};
-use crate::{Error, Options, Result, Source, input::InputOptions, linked::Function, plugin::Address, schema};
+use super::{
+    About, Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, configured,
+    options_of,
+};
+use crate::{
+    Error, Options, Result, Source, input::InputOptions, linked::Function, plugin::Address, schema,
+};
 
 /// Cloning it is cheap, and it can be sent to another process of this program.
 #[derive(Clone)]
@@ -40,9 +45,15 @@ impl<F: InputFormat> Reads for F {
     }
 
     fn sent(&self) -> Result<SentInput> {
-        let make: fn(&String) -> _ =
-            |fields| serde_json::from_str::<F>(fields).map(AnyInput::new).map_err(Error::refused);
-        Ok(SentInput::Linked(Function(make), serde_json::to_string(self).map_err(Error::refused)?))
+        let make: fn(&String) -> _ = |fields| {
+            serde_json::from_str::<F>(fields)
+                .map(AnyInput::new)
+                .map_err(Error::refused)
+        };
+        Ok(SentInput::Linked(
+            Function(make),
+            serde_json::to_string(self).map_err(Error::refused)?,
+        ))
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
@@ -73,18 +84,36 @@ impl<F: InputFormat> Reads for F {
 impl AnyInput {
     /// The fields of `format` are its defaults.
     pub fn new<F: InputFormat>(format: F) -> Self {
-        let schemes = F::SCHEMES.iter().map(|scheme| scheme.to_lowercase()).collect();
+        let schemes = F::SCHEMES
+            .iter()
+            .map(|scheme| scheme.to_lowercase())
+            .collect();
         let about = About::new(F::NAME, F::EXTENSIONS, &format);
-        Self::of(About { schemes, projects: F::PROJECTS, takes_schema: F::TAKES_SCHEMA, ..about }, Arc::new(format))
+        Self::of(
+            About {
+                schemes,
+                projects: F::PROJECTS,
+                takes_schema: F::TAKES_SCHEMA,
+                ..about
+            },
+            Arc::new(format),
+        )
     }
 
     pub(crate) fn of(about: About, code: Arc<dyn Reads>) -> Self {
-        Self { about: Arc::new(about), code, is_built_in: false }
+        Self {
+            about: Arc::new(about),
+            code,
+            is_built_in: false,
+        }
     }
 
     /// Its errors then do not name it as a plugin.
     pub fn built_in(self) -> Self {
-        Self { is_built_in: true, ..self }
+        Self {
+            is_built_in: true,
+            ..self
+        }
     }
 
     /// Its name, extensions and options.
@@ -94,15 +123,20 @@ impl AnyInput {
 
     /// The same, with those of `options` that it knows. Its fields pass through serde, here as they would elsewhere.
     pub(crate) fn with(&self, options: &Options) -> Result<Self> {
-        if let Some(taken) =
-            options_of(&InputOptions::default()).iter().find(|taken| self.about.has_option(&taken.name))
+        if let Some(taken) = options_of(&InputOptions::default())
+            .iter()
+            .find(|taken| self.about.has_option(&taken.name))
         {
-            let (format, option) = (&self.about.name, &taken.name);
+            let format = &self.about.name;
+            let option = &taken.name;
             return Err(Error::refused(format!(
                 "the format {format} must rename its option {option}, which every input has"
             )));
         }
-        Ok(Self { code: self.run(|code| code.with(&self.about.own(options)))?, ..self.clone() })
+        Ok(Self {
+            code: self.run(|code| code.with(&self.about.own(options)))?,
+            ..self.clone()
+        })
     }
 
     /// With no check and no guard.
@@ -116,11 +150,18 @@ impl AnyInput {
 
     pub(crate) fn describe(&self, request: &DescribeRequest) -> Result<Description> {
         self.run(|code| {
-            let (description, mut names) = (code.describe(request)?, HashSet::new());
-            match description.schema.fields().iter().find(|field| !names.insert(field.name().to_lowercase())) {
-                Some(field) => {
-                    Err(Error::refused(format!("the format describes two columns named {}, in any case", field.name())))
-                }
+            let description = code.describe(request)?;
+            let mut names = HashSet::new();
+            match description
+                .schema
+                .fields()
+                .iter()
+                .find(|field| !names.insert(field.name().to_lowercase()))
+            {
+                Some(field) => Err(Error::refused(format!(
+                    "the format describes two columns named {}, in any case",
+                    field.name()
+                ))),
                 None => Ok(description),
             }
         })
@@ -128,24 +169,45 @@ impl AnyInput {
 
     pub(crate) fn cuts(&self, file: &Source) -> Result<Cuts> {
         self.run(|code| match code.cuts(file)? {
-            Cuts::At(offsets) if !offsets.is_sorted() => Err(Error::refused("its cuts are not in ascending order")),
+            Cuts::At(offsets) if !offsets.is_sorted() => {
+                Err(Error::refused("its cuts are not in ascending order"))
+            }
             cuts => Ok(cuts),
         })
     }
 
     /// `place` names the range in errors.
-    pub(crate) fn read(&self, file: &Source, request: &ReadRequest, place: &str) -> Result<Batches> {
-        let (Self { about, is_built_in, .. }, wanted, place) =
-            (self.clone(), request.schema.clone(), format!(", {place}"));
+    pub(crate) fn read(
+        &self,
+        file: &Source,
+        request: &ReadRequest,
+        place: &str,
+    ) -> Result<Batches> {
+        let Self {
+            about, is_built_in, ..
+        } = self.clone();
+        let wanted = request.schema.clone();
+        let place = format!(", {place}");
         let mut batches = about.run(is_built_in, &place, || self.code.read(file, request))?;
-        let mut next = move || batches.next().map(|batch| schema::checked(batch?, &wanted)).transpose();
-        Ok(Box::new(iter::from_fn(move || about.run(is_built_in, &place, &mut next).transpose())))
+        let mut next = move || {
+            batches
+                .next()
+                .map(|batch| schema::checked(batch?, &wanted))
+                .transpose()
+        };
+        Ok(Box::new(iter::from_fn(move || {
+            about.run(is_built_in, &place, &mut next).transpose()
+        })))
     }
 }
 
 impl Serialize for AnyInput {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.code.sent().map_err(ser::Error::custom)?, self.is_built_in).serialize(serializer)
+        (
+            self.code.sent().map_err(ser::Error::custom)?,
+            self.is_built_in,
+        )
+            .serialize(serializer)
     }
 }
 
@@ -154,8 +216,13 @@ impl<'de> Deserialize<'de> for AnyInput {
         let (sent, is_built_in) = Deserialize::deserialize(deserializer)?;
         let made = match sent {
             SentInput::Linked(Function(make), fields) => make(&fields),
-            SentInput::Loaded(address, options) => address.input().and_then(|format| format.with(&options)),
+            SentInput::Loaded(address, options) => {
+                address.input().and_then(|format| format.with(&options))
+            }
         };
-        Ok(Self { is_built_in, ..made.map_err(de::Error::custom)? })
+        Ok(Self {
+            is_built_in,
+            ..made.map_err(de::Error::custom)?
+        })
     }
 }

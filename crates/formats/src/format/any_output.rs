@@ -20,7 +20,12 @@ pub struct AnyOutput {
 /// [`OutputFormat`], as an object.
 pub(crate) trait Writes: Send + Sync {
     fn sent(&self) -> Result<SentOutput>;
-    fn writer<'a>(&self, schema: SchemaRef, options: &Options, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>>;
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        options: &Options,
+        sink: Sink<'a>,
+    ) -> Result<Box<dyn BatchWriter + 'a>>;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,12 +37,23 @@ pub(crate) enum SentOutput {
 
 impl<F: OutputFormat> Writes for F {
     fn sent(&self) -> Result<SentOutput> {
-        let make: fn(&String) -> _ =
-            |fields| serde_json::from_str::<F>(fields).map(AnyOutput::new).map_err(Error::refused);
-        Ok(SentOutput::Linked(Function(make), serde_json::to_string(self).map_err(Error::refused)?))
+        let make: fn(&String) -> _ = |fields| {
+            serde_json::from_str::<F>(fields)
+                .map(AnyOutput::new)
+                .map_err(Error::refused)
+        };
+        Ok(SentOutput::Linked(
+            Function(make),
+            serde_json::to_string(self).map_err(Error::refused)?,
+        ))
     }
 
-    fn writer<'a>(&self, schema: SchemaRef, options: &Options, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
+    fn writer<'a>(
+        &self,
+        schema: SchemaRef,
+        options: &Options,
+        sink: Sink<'a>,
+    ) -> Result<Box<dyn BatchWriter + 'a>> {
         F::writer(&configured(self, options)?, schema, sink)
     }
 }
@@ -46,16 +62,29 @@ impl AnyOutput {
     /// The fields of `format` are its defaults.
     pub fn new<F: OutputFormat>(format: F) -> Self {
         let about = About::new(F::NAME, F::EXTENSIONS, &format);
-        Self::of(About { has_independent_rows: F::HAS_INDEPENDENT_ROWS, ..about }, Arc::new(format))
+        Self::of(
+            About {
+                has_independent_rows: F::HAS_INDEPENDENT_ROWS,
+                ..about
+            },
+            Arc::new(format),
+        )
     }
 
     pub(crate) fn of(about: About, code: Arc<dyn Writes>) -> Self {
-        Self { about: Arc::new(about), code, is_built_in: false }
+        Self {
+            about: Arc::new(about),
+            code,
+            is_built_in: false,
+        }
     }
 
     /// Its errors then do not name it as a plugin.
     pub fn built_in(self) -> Self {
-        Self { is_built_in: true, ..self }
+        Self {
+            is_built_in: true,
+            ..self
+        }
     }
 
     /// Whether it is our own Parquet, whose files can be spliced.
@@ -80,10 +109,16 @@ impl AnyOutput {
         options: &Options,
         sink: impl std::io::Write + Send + 'a,
     ) -> Result<Box<dyn BatchWriter + 'a>> {
-        let start = || self.code.writer(schema, &self.about.own(options), Box::new(sink));
+        let start = || {
+            self.code
+                .writer(schema, &self.about.own(options), Box::new(sink))
+        };
         match self.is_built_in {
             true => start(),
-            false => Ok(Box::new(Guarded(self.about.run(false, "", start)?, self.about.clone()))),
+            false => Ok(Box::new(Guarded(
+                self.about.run(false, "", start)?,
+                self.about.clone(),
+            ))),
         }
     }
 }
@@ -103,7 +138,11 @@ impl BatchWriter for Guarded<'_> {
 
 impl Serialize for AnyOutput {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.code.sent().map_err(ser::Error::custom)?, self.is_built_in).serialize(serializer)
+        (
+            self.code.sent().map_err(ser::Error::custom)?,
+            self.is_built_in,
+        )
+            .serialize(serializer)
     }
 }
 
@@ -114,6 +153,9 @@ impl<'de> Deserialize<'de> for AnyOutput {
             SentOutput::Linked(Function(make), fields) => make(&fields),
             SentOutput::Loaded(address) => address.output(),
         };
-        Ok(Self { is_built_in, ..made.map_err(de::Error::custom)? })
+        Ok(Self {
+            is_built_in,
+            ..made.map_err(de::Error::custom)?
+        })
     }
 }

@@ -132,7 +132,8 @@ pub struct DescribeRequest {
 impl DescribeRequest {
     /// What `look` finds in each file, in order. It runs on many threads where that saves waiting.
     pub fn each_file<T: Send>(&self, look: impl Fn(&Source) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let look = |file: &Source| look(file).map_err(|error: Error| error.in_file(&file.info().path));
+        let look =
+            |file: &Source| look(file).map_err(|error: Error| error.in_file(&file.info().path));
         in_parallel(&self.files, self.files[0].is_remote(), look)
     }
 }
@@ -182,7 +183,13 @@ pub struct Description {
 impl Description {
     /// A schema, with nothing else known.
     pub fn new(schema: SchemaRef) -> Self {
-        Self { schema, rows: None, bounds: Vec::new(), may_lack_columns: false, details: Vec::new() }
+        Self {
+            schema,
+            rows: None,
+            bounds: Vec::new(),
+            may_lack_columns: false,
+            details: Vec::new(),
+        }
     }
 }
 

@@ -22,7 +22,14 @@ impl Options {
 
     /// These, and those of `defaults` that these lack.
     pub(crate) fn or(&self, defaults: &Self) -> Self {
-        Self(defaults.0.clone().into_iter().chain(self.0.clone()).collect())
+        Self(
+            defaults
+                .0
+                .clone()
+                .into_iter()
+                .chain(self.0.clone())
+                .collect(),
+        )
     }
 
     pub(crate) fn without(mut self, key: &str) -> Self {

@@ -101,7 +101,9 @@ impl Predicate {
             Self::Compare(column, comparison, value) => bounds(column).may_hold(*comparison, value),
             Self::In(column, values) => {
                 let bounds = bounds(column);
-                values.iter().any(|value| bounds.may_hold(Comparison::Equal, value))
+                values
+                    .iter()
+                    .any(|value| bounds.may_hold(Comparison::Equal, value))
             }
             Self::IsNull(column) => bounds(column).nulls != Some(0),
             Self::And(parts) => parts.iter().all(|part| part.may_match(bounds)),
@@ -119,14 +121,20 @@ impl Predicate {
                 let kept: Vec<Self> = parts.iter().filter_map(|part| part.within(known)).collect();
                 (!kept.is_empty()).then_some(Self::And(kept))
             }
-            Self::Or(parts) => parts.iter().map(|part| part.within(known)).collect::<Option<_>>().map(Self::Or),
+            Self::Or(parts) => parts
+                .iter()
+                .map(|part| part.within(known))
+                .collect::<Option<_>>()
+                .map(Self::Or),
         }
     }
 
     /// The columns that it mentions, each once.
     pub fn columns(&self) -> Vec<&str> {
         let mut columns = match self {
-            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => vec![column.as_str()],
+            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
+                vec![column.as_str()]
+            }
             Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::columns).collect(),
         };
         columns.sort_unstable();
@@ -138,7 +146,12 @@ impl Predicate {
 impl Bounds {
     /// With no counts.
     pub fn between(min: Option<Value>, max: Option<Value>) -> Self {
-        Self { min, max, nulls: None, rows: None }
+        Self {
+            min,
+            max,
+            nulls: None,
+            rows: None,
+        }
     }
 
     fn may_hold(&self, comparison: Comparison, value: &Value) -> bool {
@@ -166,9 +179,13 @@ impl PartialOrd for Value {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Boolean(a), Self::Boolean(b)) => a.partial_cmp(b),
-            (Self::Integer(a), Self::Integer(b)) | (Self::Timestamp(a), Self::Timestamp(b)) => a.partial_cmp(b),
+            (Self::Integer(a), Self::Integer(b)) | (Self::Timestamp(a), Self::Timestamp(b)) => {
+                a.partial_cmp(b)
+            }
             (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
-            (Self::Decimal(a, scale), Self::Decimal(b, other)) if scale == other => a.partial_cmp(b),
+            (Self::Decimal(a, scale), Self::Decimal(b, other)) if scale == other => {
+                a.partial_cmp(b)
+            }
             (Self::Text(a), Self::Text(b)) => a.partial_cmp(b),
             (Self::Date(a), Self::Date(b)) => a.partial_cmp(b),
             _ => None,
@@ -196,14 +213,22 @@ impl Value {
             DataType::UInt64 => Self::Integer(at::<UInt64Type>(array, row).into()),
             DataType::Float32 => Self::Float(at::<Float32Type>(array, row).into()),
             DataType::Float64 => Self::Float(at::<Float64Type>(array, row)),
-            DataType::Decimal128(_, scale) => Self::Decimal(at::<Decimal128Type>(array, row), *scale),
+            DataType::Decimal128(_, scale) => {
+                Self::Decimal(at::<Decimal128Type>(array, row), *scale)
+            }
             DataType::Utf8 => Self::Text(array.as_string::<i32>().value(row).to_owned()),
             DataType::Utf8View => Self::Text(array.as_string_view().value(row).to_owned()),
             DataType::Date32 => Self::Date(at::<Date32Type>(array, row)),
             DataType::Timestamp(unit, _) => match unit {
-                TimeUnit::Second => nanoseconds(at::<TimestampSecondType>(array, row), 1_000_000_000),
-                TimeUnit::Millisecond => nanoseconds(at::<TimestampMillisecondType>(array, row), 1_000_000),
-                TimeUnit::Microsecond => nanoseconds(at::<TimestampMicrosecondType>(array, row), 1_000),
+                TimeUnit::Second => {
+                    nanoseconds(at::<TimestampSecondType>(array, row), 1_000_000_000)
+                }
+                TimeUnit::Millisecond => {
+                    nanoseconds(at::<TimestampMillisecondType>(array, row), 1_000_000)
+                }
+                TimeUnit::Microsecond => {
+                    nanoseconds(at::<TimestampMicrosecondType>(array, row), 1_000)
+                }
                 TimeUnit::Nanosecond => nanoseconds(at::<TimestampNanosecondType>(array, row), 1),
             },
             _ => return None,

@@ -26,10 +26,19 @@ impl Description {
     pub fn of<T: DeserializeOwned>() -> Result<Self> {
         let Some(DataType::Struct(fields)) = row_type::declared::<T>() else {
             let name = std::any::type_name::<T>();
-            return Err(Error::refused(format!("{name} is not a struct whose type shows its columns; state a schema")));
+            return Err(Error::refused(format!(
+                "{name} is not a struct whose type shows its columns; state a schema"
+            )));
         };
-        let column = |field: &FieldRef| field.as_ref().clone().with_data_type(table_type(field.data_type()));
-        Ok(Self::new(Arc::new(Schema::new(fields.iter().map(column).collect::<Vec<_>>()))))
+        let column = |field: &FieldRef| {
+            field
+                .as_ref()
+                .clone()
+                .with_data_type(table_type(field.data_type()))
+        };
+        Ok(Self::new(Arc::new(Schema::new(
+            fields.iter().map(column).collect::<Vec<_>>(),
+        ))))
     }
 }
 
@@ -39,25 +48,39 @@ impl ReadRequest {
     ///
     /// A date, a time or a decimal may be given as text. A value that its column would change fails the job with no line,
     /// so check it while parsing if users should be able to skip it.
-    pub fn batches<T: Serialize>(&self, records: impl Iterator<Item = Result<T>> + Send + 'static) -> Result<Batches> {
-        let (schema, mut records, mut rows) =
-            (self.schema.clone(), records.take(self.limit.unwrap_or(usize::MAX)).fuse(), FIRST_ROWS);
+    pub fn batches<T: Serialize>(
+        &self,
+        records: impl Iterator<Item = Result<T>> + Send + 'static,
+    ) -> Result<Batches> {
+        let schema = self.schema.clone();
+        let mut records = records.take(self.limit.unwrap_or(usize::MAX)).fuse();
+        let mut rows = FIRST_ROWS;
         let mut next = move || {
             let batch = batch(&schema, records.by_ref().take(rows))?;
-            rows = (rows * 4).min(rows * MOST_BYTES / batch.get_array_memory_size().max(1)).clamp(1, MOST_ROWS);
+            rows = (rows * 4)
+                .min(rows * MOST_BYTES / batch.get_array_memory_size().max(1))
+                .clamp(1, MOST_ROWS);
             Ok(Some(batch).filter(|batch| batch.num_rows() > 0))
         };
         Ok(Box::new(iter::from_fn(move || next().transpose())))
     }
 }
 
-fn batch<T: Serialize>(schema: &SchemaRef, records: impl Iterator<Item = Result<T>>) -> Result<RecordBatch> {
+fn batch<T: Serialize>(
+    schema: &SchemaRef,
+    records: impl Iterator<Item = Result<T>>,
+) -> Result<RecordBatch> {
     let unfit = |cause| Error::refused(format!("a record does not fit the schema: {cause}"));
-    let (mut builder, mut rows) = (Builder::new(schema.fields()).map_err(unfit)?, 0);
+    let mut builder = Builder::new(schema.fields()).map_err(unfit)?;
+    let mut rows = 0;
     for record in records {
         builder.push(record?).map_err(unfit)?;
         rows += 1;
     }
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), builder.finish().map_err(unfit)?, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        builder.finish().map_err(unfit)?,
+        &options,
+    )?)
 }

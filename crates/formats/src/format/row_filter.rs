@@ -16,8 +16,14 @@ type Test = dyn Fn(&[ArrayRef]) -> BooleanArray + Send + Sync;
 impl RowFilter {
     /// `test` gives no nulls.
     #[doc(hidden)]
-    pub fn new(columns: Vec<usize>, test: impl Fn(&[ArrayRef]) -> BooleanArray + Send + Sync + 'static) -> Self {
-        Self { columns, test: Arc::new(test) }
+    pub fn new(
+        columns: Vec<usize>,
+        test: impl Fn(&[ArrayRef]) -> BooleanArray + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            columns,
+            test: Arc::new(test),
+        }
     }
 
     /// The positions of its columns in [`ReadRequest::schema`](crate::ReadRequest::schema). There is at least one.
@@ -33,7 +39,12 @@ impl RowFilter {
     /// The same test, for a reader that has the columns in other positions. `None` if it lacks one.
     pub fn moved(&self, position: impl Fn(usize) -> Option<usize>) -> Option<Self> {
         Some(Self {
-            columns: self.columns.iter().copied().map(position).collect::<Option<_>>()?,
+            columns: self
+                .columns
+                .iter()
+                .copied()
+                .map(position)
+                .collect::<Option<_>>()?,
             test: self.test.clone(),
         })
     }
@@ -41,6 +52,8 @@ impl RowFilter {
 
 impl fmt::Debug for RowFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowFilter").field("columns", &self.columns).finish_non_exhaustive()
+        f.debug_struct("RowFilter")
+            .field("columns", &self.columns)
+            .finish_non_exhaustive()
     }
 }

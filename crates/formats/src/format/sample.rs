@@ -50,18 +50,41 @@ impl DescribeRequest {
     ///
     /// It reads each from its start, until the tally says that it has seen enough.
     pub fn sample(&self, mut look: impl FnMut(&Source, &mut Tally) -> Result<()>) -> Result<Seen> {
-        let (files, depth) = (&self.files, self.depth);
-        let count = if depth != Depth::Whole { files.len().min(FILES) } else { files.len() };
-        let (mut rows, mut bytes, mut is_everything) = (0, 0, count == files.len() && depth != Depth::SomeFiles);
+        let files = &self.files;
+        let depth = self.depth;
+        let count = if depth != Depth::Whole {
+            files.len().min(FILES)
+        } else {
+            files.len()
+        };
+        let mut rows = 0;
+        let mut bytes = 0;
+        let mut is_everything = count == files.len() && depth != Depth::SomeFiles;
         // The heads of a sample are all fetched at once.
-        let open = |file: &Source| file.open(if file.is_remote() { 2 * BYTES_PER_FILE as u64 } else { 0 }, None);
+        let open = |file: &Source| {
+            file.open(
+                if file.is_remote() {
+                    2 * BYTES_PER_FILE as u64
+                } else {
+                    0
+                },
+                None,
+            )
+        };
         let mut ahead: VecDeque<_> = spread(files, count).take(FILES).map(open).collect();
         let mut later = spread(files, count).skip(FILES);
         for file in spread(files, count) {
             let opened = ahead.pop_front().expect("one has been opened for each");
             ahead.extend(later.next().map(open));
-            let mut tally = Tally { depth, rows: 0, bytes: 0, stopped_early: false };
-            opened().and_then(|file| look(&file, &mut tally)).map_err(|error| error.in_file(&file.info().path))?;
+            let mut tally = Tally {
+                depth,
+                rows: 0,
+                bytes: 0,
+                stopped_early: false,
+            };
+            opened()
+                .and_then(|file| look(&file, &mut tally))
+                .map_err(|error| error.in_file(&file.info().path))?;
             (rows, bytes) = (rows + tally.rows, bytes + tally.bytes);
             is_everything &= !tally.stopped_early;
         }
@@ -69,11 +92,22 @@ impl DescribeRequest {
             .iter()
             .map(|file| {
                 file.info().size
-                    * if codec::extension_and_codec(&file.info().path).1.is_some() { COMPRESSION } else { 1 }
+                    * if codec::extension_and_codec(&file.info().path).1.is_some() {
+                        COMPRESSION
+                    } else {
+                        1
+                    }
             })
             .sum();
-        let estimated_rows =
-            if is_everything { rows as u64 } else { (size as f64 * rows as f64 / bytes.max(1) as f64) as u64 };
-        Ok(Seen { is_everything, skipped_files: count < files.len(), estimated_rows })
+        let estimated_rows = if is_everything {
+            rows as u64
+        } else {
+            (size as f64 * rows as f64 / bytes.max(1) as f64) as u64
+        };
+        Ok(Seen {
+            is_everything,
+            skipped_files: count < files.len(),
+            estimated_rows,
+        })
     }
 }

@@ -45,13 +45,22 @@ pub(crate) enum Origin {
 }
 
 fn given(options: &Options) -> Result<Option<Vec<Field>>> {
-    configured(&InputOptions::default(), options)?.schema.map(|text| schema::parse(&text)).transpose()
+    configured(&InputOptions::default(), options)?
+        .schema
+        .map(|text| schema::parse(&text))
+        .transpose()
 }
 
 /// The columns that the user has given, but for those that are in folders' names.
 pub(crate) fn given_in_files(options: &Options, partitions: &[Field]) -> Result<Option<SchemaRef>> {
-    let Some(mut given) = given(options)? else { return Ok(None) };
-    given.retain(|field| !partitions.iter().any(|partition| is_named(partition, field.name())));
+    let Some(mut given) = given(options)? else {
+        return Ok(None);
+    };
+    given.retain(|field| {
+        !partitions
+            .iter()
+            .any(|partition| is_named(partition, field.name()))
+    });
     if given.is_empty() {
         return Err(Error::refused("the schema names no column of the files"));
     }
@@ -60,19 +69,39 @@ pub(crate) fn given_in_files(options: &Options, partitions: &[Field]) -> Result<
 
 /// A column that the user has `given`, with what the format has noted on the one that it has `found`.
 fn with_metadata_of(found: &Field, given: &Field) -> Field {
-    declared::retyped(found, &declared::type_of(given)).with_name(given.name()).with_nullable(true)
+    declared::retyped(found, &declared::type_of(given))
+        .with_name(given.name())
+        .with_nullable(true)
 }
 
 impl Columns {
-    pub fn new(described: &Description, partitions: Vec<Field>, root: &str, options: &Options) -> Result<Self> {
-        let (given, found) = (given(options)?, &described.schema);
+    pub fn new(
+        described: &Description,
+        partitions: Vec<Field>,
+        root: &str,
+        options: &Options,
+    ) -> Result<Self> {
+        let given = given(options)?;
+        let found = &described.schema;
         let in_files = |name: &str| found.fields().iter().find(|field| is_named(field, name));
         let in_folders = |name: &str| partitions.iter().any(|partition| is_named(partition, name));
-        let (mut table, mut stored, mut origins, mut absent) =
-            (Vec::new(), Vec::<FieldRef>::new(), Vec::new(), Vec::new());
-        let listed = given.clone().unwrap_or_else(|| found.fields().iter().map(|field| (**field).clone()).collect());
+        let mut table = Vec::new();
+        let mut stored = Vec::<FieldRef>::new();
+        let mut origins = Vec::new();
+        let mut absent = Vec::new();
+        let listed = given.clone().unwrap_or_else(|| {
+            found
+                .fields()
+                .iter()
+                .map(|field| (**field).clone())
+                .collect()
+        });
         for field in listed {
-            let known = if given.is_some() { in_files(field.name()) } else { None };
+            let known = if given.is_some() {
+                in_files(field.name())
+            } else {
+                None
+            };
             let field = known.map_or(field.clone(), |known| with_metadata_of(known, &field));
             if given.is_some() && in_folders(field.name()) {
                 origins.push(Origin::Folder);
@@ -93,13 +122,28 @@ impl Columns {
                 origins.push(origin);
             }
         }
-        let names = || found.fields().iter().map(|field| &**field.name()).collect::<Vec<_>>().join(", ");
-        let is_sure = !absent.is_empty() && !described.may_lack_columns && !found.fields().is_empty();
+        let names = || {
+            found
+                .fields()
+                .iter()
+                .map(|field| &**field.name())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let is_sure =
+            !absent.is_empty() && !described.may_lack_columns && !found.fields().is_empty();
         if is_sure && absent.len() == stored.len() {
-            return Err(Error::refused(format!("the schema names none of the columns, which are {}", names())));
+            return Err(Error::refused(format!(
+                "the schema names none of the columns, which are {}",
+                names()
+            )));
         }
         let warning = is_sure.then(|| {
-            format!("{root}: no file has {}, so that is null; the columns are {}", absent.join(" or "), names())
+            format!(
+                "{root}: no file has {}, so that is null; the columns are {}",
+                absent.join(" or "),
+                names()
+            )
         });
         Ok(Self {
             table: Arc::new(Schema::new(table)),

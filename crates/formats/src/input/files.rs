@@ -28,17 +28,26 @@ pub struct Files {
 impl Files {
     /// The files at `path`, in the format that their extension or else their content shows.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().to_string_lossy().into(), ..Self::default() }
+        Self {
+            path: path.as_ref().to_string_lossy().into(),
+            ..Self::default()
+        }
     }
 
     /// Names their format, in place of their extension.
     pub fn format(self, name: &str) -> Self {
-        Self { format: Some(name.to_owned()), ..self }
+        Self {
+            format: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Sets one of their format's options.
     pub fn option(self, key: &str, value: impl std::fmt::Display) -> Self {
-        Self { options: self.options.with(key, value), ..self }
+        Self {
+            options: self.options.with(key, value),
+            ..self
+        }
     }
 
     /// Adds the files at another path, which is no pipe.
@@ -51,7 +60,10 @@ impl Files {
     /// With the files whose names start with `_`, but for those in which engines keep their records.
     #[doc(hidden)]
     pub fn with_underscored_names(self) -> Self {
-        Self { keeps_underscored: true, ..self }
+        Self {
+            keeps_underscored: true,
+            ..self
+        }
     }
 
     #[doc(hidden)]
@@ -61,12 +73,18 @@ impl Files {
 
     #[doc(hidden)]
     pub fn without_option(self, key: &str) -> Self {
-        Self { options: self.options.without(key), ..self }
+        Self {
+            options: self.options.without(key),
+            ..self
+        }
     }
 
     #[doc(hidden)]
     pub fn without_format(self) -> Self {
-        Self { format: None, ..self }
+        Self {
+            format: None,
+            ..self
+        }
     }
 
     /// The path.
@@ -92,38 +110,82 @@ impl Files {
 
     /// The same, with the format and options of `defaults` where these have none.
     #[doc(hidden)]
-    pub fn open_with_defaults(&self, registry: &Registry, defaults: &Self, depth: Depth) -> Result<Input> {
-        let named = self.format.as_ref().or(defaults.format.as_ref()).map(|name| registry.input(name)).transpose()?;
-        let format = registry.source_for(&self.path).or(named).ok_or_else(|| registry.clone());
+    pub fn open_with_defaults(
+        &self,
+        registry: &Registry,
+        defaults: &Self,
+        depth: Depth,
+    ) -> Result<Input> {
+        let named = self
+            .format
+            .as_ref()
+            .or(defaults.format.as_ref())
+            .map(|name| registry.input(name))
+            .transpose()?;
+        let format = registry
+            .source_for(&self.path)
+            .or(named)
+            .ok_or_else(|| registry.clone());
         self.open_by(format, self.options.or(&defaults.options), depth)
     }
 
     #[doc(hidden)]
     pub fn open_as(&self, format: impl InputFormat) -> Result<Input> {
-        self.open_by(Ok(AnyInput::new(format).built_in()), self.options.clone(), Depth::Sample)
+        self.open_by(
+            Ok(AnyInput::new(format).built_in()),
+            self.options.clone(),
+            Depth::Sample,
+        )
     }
 
-    pub(crate) fn open_by(&self, format: Result<AnyInput, Registry>, options: Options, depth: Depth) -> Result<Input> {
-        let path = if self.path == "-" { "standard input" } else { &self.path };
-        let is_claimed =
-            |format: &AnyInput| storage::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme));
+    pub(crate) fn open_by(
+        &self,
+        format: Result<AnyInput, Registry>,
+        options: Options,
+        depth: Depth,
+    ) -> Result<Input> {
+        let path = if self.path == "-" {
+            "standard input"
+        } else {
+            &self.path
+        };
+        let is_claimed = |format: &AnyInput| {
+            storage::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme))
+        };
         let mut listing = match (&format, &self.copy) {
             (Ok(format), _) if is_claimed(format) => {
-                let size = format.with(&options).and_then(|format| format.run(|code| code.measure(path)));
+                let size = format
+                    .with(&options)
+                    .and_then(|format| format.run(|code| code.measure(path)));
                 Listing::of_source(path, size.map_err(|error| error.in_file(path))?.max(1))
             }
             (_, Some(copy)) => Listing::of_copy(path, copy)?,
             (_, None) => Listing::new(path)?,
         };
         listing.keeps_underscored = self.keeps_underscored;
-        let listing = if self.more.is_empty() { listing } else { listing.followed_by(path, &self.more)? };
-        let input = Input::open(Plan { path: storage::shown(path).into_owned(), options, format }, listing, depth)?;
+        let listing = if self.more.is_empty() {
+            listing
+        } else {
+            listing.followed_by(path, &self.more)?
+        };
+        let input = Input::open(
+            Plan {
+                path: storage::shown(path).into_owned(),
+                options,
+                format,
+            },
+            listing,
+            depth,
+        )?;
         self.check_options([&input]).map(|()| input)
     }
 
     #[cfg(feature = "conformance")]
     pub(crate) fn at(&self, path: &Path) -> Self {
-        Self { options: self.options.clone(), ..Self::new(path) }
+        Self {
+            options: self.options.clone(),
+            ..Self::new(path)
+        }
     }
 
     #[cfg(feature = "conformance")]
@@ -133,10 +195,17 @@ impl Files {
 
     /// If the path can be read only once, as `-` for standard input can: copies it to the file that `place` names.
     #[doc(hidden)]
-    pub fn copy_pipe<E: From<Error>>(&self, place: impl FnOnce() -> Result<PathBuf, E>) -> Result<Option<PathBuf>, E> {
-        let Some(pipe) = storage::for_path(&self.path)?.pipe(&self.path)? else { return Ok(None) };
+    pub fn copy_pipe<E: From<Error>>(
+        &self,
+        place: impl FnOnce() -> Result<PathBuf, E>,
+    ) -> Result<Option<PathBuf>, E> {
+        let Some(pipe) = storage::for_path(&self.path)?.pipe(&self.path)? else {
+            return Ok(None);
+        };
         let copy = place()?;
-        let copied = File::create(&copy).map_err(Error::from).and_then(|mut file| pipe(&mut file));
+        let copied = File::create(&copy)
+            .map_err(Error::from)
+            .and_then(|mut file| pipe(&mut file));
         copied.map_err(|error| error.in_file(&self.path))?;
         Ok(Some(copy))
     }
@@ -144,7 +213,10 @@ impl Files {
     /// The same, read from that copy.
     #[doc(hidden)]
     pub fn with_copy(self, copy: &Path) -> Self {
-        Self { copy: Some(copy.to_string_lossy().into()), ..self }
+        Self {
+            copy: Some(copy.to_string_lossy().into()),
+            ..self
+        }
     }
 
     /// Fails if it has an option that none of `inputs` knows.
@@ -153,16 +225,25 @@ impl Files {
         let common = options_of(&InputOptions::default());
         let mut known: Vec<&str> = inputs
             .into_iter()
-            .flat_map(|input| input.reading().format().about().options.iter().chain(&common))
+            .flat_map(|input| {
+                input
+                    .reading()
+                    .format()
+                    .about()
+                    .options
+                    .iter()
+                    .chain(&common)
+            })
             .map(|option| &*option.name)
             .collect();
         known.sort_unstable();
         known.dedup();
         match self.options.keys().find(|key| !known.contains(key)) {
             None => Ok(()),
-            Some(key) => {
-                Err(Error::refused(format!("no input knows the option '{key}'; the options are {}", known.join(", "))))
-            }
+            Some(key) => Err(Error::refused(format!(
+                "no input knows the option '{key}'; the options are {}",
+                known.join(", ")
+            ))),
         }
     }
 }

@@ -53,9 +53,24 @@ pub struct Piece {
 }
 
 impl Reading {
-    pub(crate) fn new(format: AnyInput, options: Options, columns: Columns, known: &[Source]) -> Self {
-        let sources = Mutex::new(known.iter().map(|file| (file.info().clone(), file.clone())).collect());
-        Self { format, options, columns, sources }
+    pub(crate) fn new(
+        format: AnyInput,
+        options: Options,
+        columns: Columns,
+        known: &[Source],
+    ) -> Self {
+        let sources = Mutex::new(
+            known
+                .iter()
+                .map(|file| (file.info().clone(), file.clone()))
+                .collect(),
+        );
+        Self {
+            format,
+            options,
+            columns,
+            sources,
+        }
     }
 
     pub(crate) fn format(&self) -> &AnyInput {
@@ -70,14 +85,25 @@ impl Reading {
     /// The handle of one of its files.
     pub fn source(&self, file: &FileInfo) -> Source {
         let mut sources = lock(&self.sources);
-        sources.entry(file.clone()).or_insert_with(|| Source::new(file.clone())).clone()
+        sources
+            .entry(file.clone())
+            .or_insert_with(|| Source::new(file.clone()))
+            .clone()
     }
 
     fn start_notes(&self, split: &Split, notebook: &Notebook) {
         notebook.expect(split.size());
-        self.columns.warnings.iter().for_each(|warning| notebook.warn(warning.clone()));
+        self.columns
+            .warnings
+            .iter()
+            .for_each(|warning| notebook.warn(warning.clone()));
         // A look at the rejects file itself, under the same options, must not remove it.
-        let is_read = |path: &str| split.ranges.iter().any(|range| file_name(&range.file.path) == file_name(path));
+        let is_read = |path: &str| {
+            split
+                .ranges
+                .iter()
+                .any(|range| file_name(&range.file.path) == file_name(path))
+        };
         if let Some(rejects) = self.options.get("rejects")
             && self.format.about().has_option("rejects")
             && !is_read(rejects)
@@ -99,66 +125,137 @@ impl Reading {
     }
 
     fn read(&self, file: &Source, range: &FileRange, scan: &Scan) -> Result<Batches> {
-        let Columns { table, stored, origins, root, is_given, .. } = &self.columns;
-        let wanted = scan.columns.clone().unwrap_or_else(|| (0..origins.len()).collect());
+        let Columns {
+            table,
+            stored,
+            origins,
+            root,
+            is_given,
+            ..
+        } = &self.columns;
+        let wanted = scan
+            .columns
+            .clone()
+            .unwrap_or_else(|| (0..origins.len()).collect());
         let schema = Arc::new(table.project(&wanted).map_err(Error::refused)?);
         let pairs = hive::pairs_of_file(root, &file.info().path);
         let is_known = |key: &String| table.fields().iter().any(|field| is_named(field, key));
         if let Some((key, _)) = pairs.iter().find(|(key, _)| !is_given && !is_known(key)) {
-            return Err(Error::schema_conflict(format!("its folder has the new column {key}")));
+            return Err(Error::schema_conflict(format!(
+                "its folder has the new column {key}"
+            )));
         }
         // Whether a record is skipped must not depend on the columns that a query happens to use.
         let skips = self.options.get("rejects").is_some() && *is_given;
-        let mut asked: Vec<usize> = if skips { (0..stored.fields().len()).collect() } else { Vec::new() };
+        let mut asked: Vec<usize> = if skips {
+            (0..stored.fields().len()).collect()
+        } else {
+            Vec::new()
+        };
         let mut sources: Vec<Result<usize, ArrayRef>> = Vec::new();
         for (field, &column) in schema.fields().iter().zip(&wanted) {
             sources.push(match (origins[column], hive::find(&pairs, field.name())) {
-                (Origin::FileName, _) => Err(Arc::new(StringViewArray::from(vec![&*file.info().path]))),
+                (Origin::FileName, _) => {
+                    Err(Arc::new(StringViewArray::from(vec![&*file.info().path])))
+                }
                 (Origin::Stored(position), None) if skips => Ok(position),
                 (Origin::Stored(position), None) => {
                     asked.push(position);
                     Ok(asked.len() - 1)
                 }
-                (_, value) => Err(hive::value(field, value.and_then(Option::as_deref), *is_given)?),
+                (_, value) => Err(hive::value(
+                    field,
+                    value.and_then(Option::as_deref),
+                    *is_given,
+                )?),
             });
         }
         let mut request = self.request(range, Arc::new(stored.project(&asked)?));
         // A folder's value overrides the file's, whose statistics then say nothing.
-        if !stored.fields().iter().any(|field| hive::find(&pairs, field.name()).is_some()) {
+        if !stored
+            .fields()
+            .iter()
+            .any(|field| hive::find(&pairs, field.name()).is_some())
+        {
             let is_stored = |name: &str| stored.field_with_name(name).is_ok();
-            request.predicate = scan.predicate.as_ref().and_then(|predicate| predicate.within(&is_stored));
+            request.predicate = scan
+                .predicate
+                .as_ref()
+                .and_then(|predicate| predicate.within(&is_stored));
             let position = |column: usize| sources[column].as_ref().ok().copied();
-            request.filters = scan.filters.iter().filter_map(|filter| filter.moved(position)).collect();
-            request.limit = scan.limit.filter(|_| scan.predicate.is_none() && scan.filters.is_empty());
+            request.filters = scan
+                .filters
+                .iter()
+                .filter_map(|filter| filter.moved(position))
+                .collect();
+            request.limit = scan
+                .limit
+                .filter(|_| scan.predicate.is_none() && scan.filters.is_empty());
         }
         let assemble = move |batch: RecordBatch| {
-            let repeated = |value| arrow_select::take::take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None);
-            let columns = sources
-                .iter()
-                .map(|source| source.as_ref().map_or_else(|value| repeated(value), |&at| Ok(batch.column(at).clone())));
+            let repeated = |value| {
+                arrow_select::take::take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None)
+            };
+            let columns = sources.iter().map(|source| {
+                source
+                    .as_ref()
+                    .map_or_else(|value| repeated(value), |&at| Ok(batch.column(at).clone()))
+            });
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
+            Ok(RecordBatch::try_new_with_options(
+                schema.clone(),
+                columns.collect::<Result<_, _>>()?,
+                &options,
+            )?)
         };
-        Ok(Box::new(self.read_stored(file, request, &range.place())?.map(move |batch| assemble(batch?))))
+        Ok(Box::new(
+            self.read_stored(file, request, &range.place())?
+                .map(move |batch| assemble(batch?)),
+        ))
     }
 
     /// Does what the format has not opted in to: choosing columns, and converting them to the user's types.
     fn read_stored(&self, file: &Source, mut request: ReadRequest, place: &str) -> Result<Batches> {
         let about = self.format.about();
-        let (projects, converts) = (about.projects, request.is_schema_given && !about.takes_schema);
+        let projects = about.projects;
+        let converts = request.is_schema_given && !about.takes_schema;
         if projects && !converts {
             return self.format.read(file, &request, place);
         }
         request.filters.clear();
-        let own = if converts { self.columns.described.clone() } else { self.columns.stored.clone() };
-        let arrangement = Arrangement::new(&own, &ReadRequest { is_schema_given: true, ..request.clone() })?;
-        request.schema = if projects { Arc::new(own.project(arrangement.needed())?) } else { own.clone() };
+        let own = if converts {
+            self.columns.described.clone()
+        } else {
+            self.columns.stored.clone()
+        };
+        let arrangement = Arrangement::new(
+            &own,
+            &ReadRequest {
+                is_schema_given: true,
+                ..request.clone()
+            },
+        )?;
+        request.schema = if projects {
+            Arc::new(own.project(arrangement.needed())?)
+        } else {
+            own.clone()
+        };
         if converts {
-            (request.full_schema, request.is_schema_given, request.predicate) = (own, false, None);
+            (
+                request.full_schema,
+                request.is_schema_given,
+                request.predicate,
+            ) = (own, false, None);
         }
-        Ok(Box::new(self.format.read(file, &request, place)?.map(move |batch| {
-            arrangement.apply(&if projects { batch? } else { batch?.project(arrangement.needed())? })
-        })))
+        Ok(Box::new(self.format.read(file, &request, place)?.map(
+            move |batch| {
+                arrangement.apply(&if projects {
+                    batch?
+                } else {
+                    batch?.project(arrangement.needed())?
+                })
+            },
+        )))
     }
 }
 
@@ -177,7 +274,11 @@ impl Piece {
         let scan = scan.clone();
         self.each_file(move |input, file, range| {
             let convert = convert.clone();
-            Ok(Box::new(input.read(file, range, &scan)?.map(move |batch| convert(batch?))))
+            Ok(Box::new(
+                input
+                    .read(file, range, &scan)?
+                    .map(move |batch| convert(batch?)),
+            ))
         })
     }
 
@@ -187,7 +288,11 @@ impl Piece {
         read: impl Fn(&Source, &ReadRequest, &Options) -> Result<Stream<T>> + Send + 'static,
     ) -> Stream<T> {
         self.each_file(move |input, file, range| {
-            read(file, &input.request(range, input.columns.stored.clone()), &input.options)
+            read(
+                file,
+                &input.request(range, input.columns.stored.clone()),
+                &input.options,
+            )
         })
     }
 
@@ -195,11 +300,16 @@ impl Piece {
         self,
         read: impl Fn(&Reading, &Source, &FileRange) -> Result<Stream<T>> + Send + 'static,
     ) -> Stream<T> {
-        let Self { input, split, notebook } = self;
+        let Self {
+            input,
+            split,
+            notebook,
+        } = self;
         if let Some(notebook) = &notebook {
             input.start_notes(&split, notebook);
         }
-        let (mut ranges, mut opening) = (split.ranges.into_iter(), VecDeque::<(FileRange, Pending<Source>)>::new());
+        let mut ranges = split.ranges.into_iter();
+        let mut opening = VecDeque::<(FileRange, Pending<Source>)>::new();
         let next_file = move || {
             let is_remote = |(range, _): &(FileRange, _)| storage::is_remote(range.file.location());
             while opening.back().is_none_or(is_remote)
@@ -207,8 +317,13 @@ impl Piece {
                 && let Some(range) = ranges.next()
             {
                 let source = input.source(&range.file);
-                let is_small =
-                    is_whole(&range) && range.end <= if source.is_remote() { SMALL_FILES.1 } else { SMALL_FILES.0 };
+                let is_small = is_whole(&range)
+                    && range.end
+                        <= if source.is_remote() {
+                            SMALL_FILES.1
+                        } else {
+                            SMALL_FILES.0
+                        };
                 let opened = source.open(if is_small { range.end } else { 0 }, notebook.clone());
                 opening.push_back((range, opened));
             }

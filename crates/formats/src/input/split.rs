@@ -38,20 +38,32 @@ pub struct FileRange {
 impl FileRange {
     /// As its format is asked for it.
     pub(crate) fn wanted(&self) -> Range<u64> {
-        self.keys.clone().unwrap_or(self.start..if self.end == self.file.size { u64::MAX } else { self.end })
+        self.keys.clone().unwrap_or(
+            self.start..if self.end == self.file.size {
+                u64::MAX
+            } else {
+                self.end
+            },
+        )
     }
 
     /// For errors.
     pub(crate) fn place(&self) -> String {
         let unit = if self.keys.is_some() { "keys" } else { "bytes" };
-        format!("split of {unit} {:?}", self.keys.clone().unwrap_or(self.start..self.end))
+        format!(
+            "split of {unit} {:?}",
+            self.keys.clone().unwrap_or(self.start..self.end)
+        )
     }
 }
 
 impl Split {
     /// The stored bytes that it covers.
     pub fn size(&self) -> u64 {
-        self.ranges.iter().map(|range| range.end - range.start).sum()
+        self.ranges
+            .iter()
+            .map(|range| range.end - range.start)
+            .sum()
     }
 }
 
@@ -64,24 +76,41 @@ pub(crate) struct Splitter {
 
 impl Splitter {
     pub fn new(target: u64) -> Self {
-        Self { target, splits: Vec::new(), room_in_last: 0 }
+        Self {
+            target,
+            splits: Vec::new(),
+            room_in_last: 0,
+        }
     }
 
     pub fn add(&mut self, file: &FileInfo, cuts: Cuts) -> Result<()> {
-        let keys =
-            if let Cuts::Keys(keys) = &cuts { Some((keys.start, keys.end.saturating_sub(keys.start))) } else { None };
-        let pieces = file.size.div_ceil(self.target).min(keys.map_or(u64::MAX, |(_, count)| count)).max(1);
+        let keys = if let Cuts::Keys(keys) = &cuts {
+            Some((keys.start, keys.end.saturating_sub(keys.start)))
+        } else {
+            None
+        };
+        let pieces = file
+            .size
+            .div_ceil(self.target)
+            .min(keys.map_or(u64::MAX, |(_, count)| count))
+            .max(1);
         // Equal pieces, so that no task is left with a sliver.
-        let share = |whole: u64, piece: u64| (u128::from(whole) * u128::from(piece) / u128::from(pieces)) as u64;
+        let share = |whole: u64, piece: u64| {
+            (u128::from(whole) * u128::from(piece) / u128::from(pieces)) as u64
+        };
         let ideal = (1..pieces).map(|piece| share(file.size, piece));
         let mut ends: Vec<u64> = match cuts {
             Cuts::Nowhere => Vec::new(),
             Cuts::Anywhere | Cuts::Keys(_) if self.splits.len() as u64 + pieces > MAX_SPLITS => {
-                return Err(Error::refused(format!("this makes over {MAX_SPLITS} splits; use a larger split size")));
+                return Err(Error::refused(format!(
+                    "this makes over {MAX_SPLITS} splits; use a larger split size"
+                )));
             }
             Cuts::Anywhere | Cuts::Keys(_) => ideal.collect(),
             Cuts::At(allowed) if pieces > allowed.len() as u64 => allowed,
-            Cuts::At(allowed) => ideal.filter_map(|offset| nearest(&allowed, offset)).collect(),
+            Cuts::At(allowed) => ideal
+                .filter_map(|offset| nearest(&allowed, offset))
+                .collect(),
         };
         ends.retain(|&end| 0 < end && end < file.size);
         ends.dedup();
@@ -90,15 +119,24 @@ impl Splitter {
         let mut start = 0;
         for (piece, end) in (0..).zip(ends) {
             let cost = (end - start).max(OPEN_COST);
-            let keys = keys.map(|(first, count)| first + share(count, piece)..first + share(count, piece + 1));
-            let range = FileRange { file: file.clone(), start, end, keys };
+            let keys = keys
+                .map(|(first, count)| first + share(count, piece)..first + share(count, piece + 1));
+            let range = FileRange {
+                file: file.clone(),
+                start,
+                end,
+                keys,
+            };
             match self.splits.last_mut() {
                 Some(last) if is_whole && cost <= self.room_in_last => {
                     last.ranges.push(range);
                     self.room_in_last -= cost;
                 }
                 _ => {
-                    self.splits.push(Split { ranges: vec![range], hosts: Vec::new() });
+                    self.splits.push(Split {
+                        ranges: vec![range],
+                        hosts: Vec::new(),
+                    });
                     self.room_in_last = self.target.saturating_sub(cost);
                 }
             }
@@ -108,12 +146,17 @@ impl Splitter {
     }
 
     pub fn finish(mut self) -> Vec<Split> {
-        self.splits.resize_with(self.splits.len().max(1), Split::default);
+        self.splits
+            .resize_with(self.splits.len().max(1), Split::default);
         self.splits
     }
 }
 
 fn nearest(ascending: &[u64], offset: u64) -> Option<u64> {
     let after = ascending.partition_point(|&cut| cut < offset);
-    ascending[after.saturating_sub(1)..].iter().take(2).copied().min_by_key(|cut| cut.abs_diff(offset))
+    ascending[after.saturating_sub(1)..]
+        .iter()
+        .take(2)
+        .copied()
+        .min_by_key(|cut| cut.abs_diff(offset))
 }

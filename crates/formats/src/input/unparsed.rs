@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source, lines::TextOptions,
+    Batches, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
+    lines::TextOptions,
 };
 
 /// A format without columns, whose files are never cut.

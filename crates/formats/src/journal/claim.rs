@@ -46,8 +46,14 @@ impl PartialEq for Claim {
 
 impl Claim {
     pub(super) fn new(journal: &Journal, job: &str, attempt: usize) -> Self {
-        let [path, outcome_path] = ["claim", "outcome"].map(|kind| journal.path(&format!("{job}.{attempt}.{kind}")));
-        Self { journal: journal.clone(), job: job.to_owned(), path, outcome_path }
+        let [path, outcome_path] =
+            ["claim", "outcome"].map(|kind| journal.path(&format!("{job}.{attempt}.{kind}")));
+        Self {
+            journal: journal.clone(),
+            job: job.to_owned(),
+            path,
+            outcome_path,
+        }
     }
 
     /// The claim that a file in `journal` stands for, if it is one.
@@ -99,10 +105,15 @@ impl Claim {
 
     /// Returns once it is gone. If its job is dead, or takes longer than `patience`, it is settled from here.
     pub(super) fn outwait(&self, patience: Duration) -> Result<()> {
-        let (job, start) = (Job::new(self.journal.clone(), self.job.clone()), Instant::now());
+        let job = Job::new(self.journal.clone(), self.job.clone());
+        let start = Instant::now();
         while self.stands()? {
-            let (waited, is_dead) = (start.elapsed(), job.is_certainly_dead());
-            if is_dead || (waited > patience && (job.has_conditional_writes()? || self.record()?.is_some())) {
+            let waited = start.elapsed();
+            let is_dead = job.is_certainly_dead();
+            if is_dead
+                || (waited > patience
+                    && (job.has_conditional_writes()? || self.record()?.is_some()))
+            {
                 return self.settle(is_dead).map(drop);
             }
             if waited > patience.max(PATIENCE_WITHOUT_CONDITIONS) {
@@ -120,7 +131,11 @@ impl Claim {
         let mut outcome = self.outcome()?;
         if matches!(outcome, Outcome::Open) {
             if Job::new(self.journal.clone(), self.job.clone()).has_conditional_writes()? {
-                match self.journal.storage.create_new(&self.outcome_path, BROKEN.into()) {
+                match self
+                    .journal
+                    .storage
+                    .create_new(&self.outcome_path, BROKEN.into())
+                {
                     // The job has ended, and has swept away the temporary file.
                     Err(_) if !self.stands()? => {}
                     created => drop(created?),
@@ -148,7 +163,9 @@ impl Claim {
             match storage.read(&file)? {
                 Some(content) if content == BROKEN => return Ok(Outcome::Broken),
                 Some(content) => {
-                    return Record::decode(&content).map(Outcome::Record).map_err(|e| e.in_file(file.path));
+                    return Record::decode(&content)
+                        .map(Outcome::Record)
+                        .map_err(|e| e.in_file(file.path));
                 }
                 None => {}
             }
@@ -163,6 +180,8 @@ impl Claim {
     }
 
     fn delete(&self, path: &str) -> Result<()> {
-        self.journal.storage.delete(&self.journal.folder, vec![path.to_owned()])
+        self.journal
+            .storage
+            .delete(&self.journal.folder, vec![path.to_owned()])
     }
 }

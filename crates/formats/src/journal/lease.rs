@@ -72,32 +72,54 @@ impl Job {
 
     /// The names of the files in its folder.
     pub fn names(&self) -> Result<BTreeSet<String>> {
-        Ok(self.journal.storage.children(&self.folder())?.into_iter().map(|(name, _)| name).collect())
+        Ok(self
+            .journal
+            .storage
+            .children(&self.folder())?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect())
     }
 
     /// Makes an empty file in its folder.
     pub fn add_note(&self, name: &str) -> Result<()> {
-        self.journal.storage.touch(&join(&self.folder(), name), Vec::new())
+        self.journal
+            .storage
+            .touch(&join(&self.folder(), name), Vec::new())
     }
 
     /// Removes a file from its folder.
     pub fn remove_note(&self, name: &str) -> Result<()> {
-        self.journal.storage.delete(&self.journal.folder, vec![join(&self.folder(), name)])
+        self.journal
+            .storage
+            .delete(&self.journal.folder, vec![join(&self.folder(), name)])
     }
 
     /// Removes all that it has in the journal, but for any claim that stands.
     pub fn remove(&self) -> Result<()> {
-        self.journal.storage.delete(&self.journal.folder, self.files()?)
+        self.journal
+            .storage
+            .delete(&self.journal.folder, self.files()?)
     }
 
     /// The paths of all that it has in the journal, but for any claim that stands. The lease is last.
     pub(crate) fn files(&self) -> Result<Vec<String>> {
         let names = self.journal.names()?;
-        let claims: Vec<Claim> = names.iter().filter_map(|name| Claim::named(&self.journal, name)).collect();
-        let own = names.iter().filter(|name| owner_of(name) == Some(&self.name) && **name != self.name);
+        let claims: Vec<Claim> = names
+            .iter()
+            .filter_map(|name| Claim::named(&self.journal, name))
+            .collect();
+        let own = names
+            .iter()
+            .filter(|name| owner_of(name) == Some(&self.name) && **name != self.name);
         let mut files: Vec<String> = own.map(|name| self.journal.path(name)).collect();
         files.retain(|path| !claims.iter().any(|claim| claim.owns(path)));
-        files.extend(self.names()?.iter().filter(|name| *name != ALIVE).map(|name| join(&self.folder(), name)));
+        files.extend(
+            self.names()?
+                .iter()
+                .filter(|name| *name != ALIVE)
+                .map(|name| join(&self.folder(), name)),
+        );
         files.push(self.lease_path());
         Ok(files)
     }
@@ -112,13 +134,23 @@ impl Job {
 
     /// Whether the store refuses to create a file that exists.
     pub(super) fn has_conditional_writes(&self) -> Result<bool> {
-        self.journal.storage.heeds_conditions(&self.journal.path(&format!("{}.{}.probe", self.name, random_id(8))))
+        self.journal
+            .storage
+            .heeds_conditions(
+                &self
+                    .journal
+                    .path(&format!("{}.{}.probe", self.name, random_id(8))),
+            )
     }
 }
 
 impl Sighting {
     pub(super) fn new(job: Job) -> Result<Self> {
-        Ok(Self { lease: job.journal.storage.file(&job.lease_path())?, job, time: Instant::now() })
+        Ok(Self {
+            lease: job.journal.storage.file(&job.lease_path())?,
+            job,
+            time: Instant::now(),
+        })
     }
 
     /// Whether the job is dead, or is presumed to be. For a job on another machine, that may take some seconds.
@@ -146,8 +178,14 @@ impl Lease {
     pub fn take(journal: Journal) -> Result<Self> {
         let presence = Presence::new(&liveness::new_job_id());
         let job = Job::new(journal, presence.name.clone());
-        let (storage, path) = (job.journal.storage.clone(), job.lease_path());
-        let mut lease = Self { job, heartbeat: None, is_left: false, _presence: presence };
+        let storage = job.journal.storage.clone();
+        let path = job.lease_path();
+        let mut lease = Self {
+            job,
+            heartbeat: None,
+            is_left: false,
+            _presence: presence,
+        };
         storage.touch(&path, b"0".into())?;
         let (stop, stopped) = mpsc::channel();
         let beat = move || {
@@ -158,7 +196,12 @@ impl Lease {
                 let _ = storage.touch(&path, beats.to_string().into());
             }
         };
-        lease.heartbeat = Some((stop, thread::Builder::new().name("fatwood-lease".into()).spawn(beat)?));
+        lease.heartbeat = Some((
+            stop,
+            thread::Builder::new()
+                .name("fatwood-lease".into())
+                .spawn(beat)?,
+        ));
         Ok(lease)
     }
 
@@ -197,7 +240,9 @@ impl Lease {
                 Ok(Proposal::Nothing) => return claim.withdraw(),
                 Ok(Proposal::WaitFor(rivals)) => {
                     claim.withdraw()?;
-                    rivals.iter().try_for_each(|rival| rival.outwait(patience))?;
+                    rivals
+                        .iter()
+                        .try_for_each(|rival| rival.outwait(patience))?;
                     // Two jobs that have both withdrawn must not meet again.
                     thread::sleep(Duration::from_millis(fastrand::u64(..2 << attempt.min(10))));
                 }
@@ -208,7 +253,9 @@ impl Lease {
                 }
             }
         }
-        Err(Error::refused("other jobs keep changing the folder; run this one again"))
+        Err(Error::refused(
+            "other jobs keep changing the folder; run this one again",
+        ))
     }
 
     /// Each job makes its claim before it looks for others, so of two that overlap at least one sees the other.
@@ -225,7 +272,10 @@ impl Lease {
         // From here on, a record may name the staged parts.
         self.is_left = true;
         let attempt = claim.commit(record);
-        if attempt.as_ref().is_ok_and(|decision| *decision == Decision::Committed) {
+        if attempt
+            .as_ref()
+            .is_ok_and(|decision| *decision == Decision::Committed)
+        {
             self.is_left = false;
             return attempt;
         }
@@ -238,7 +288,9 @@ impl Lease {
         };
         let settled = claim.settle(true).map_err(unsure)?;
         self.is_left = false;
-        if settled == Decision::Committed || record.has_arrived(&self.job.journal).map_err(unsure)? {
+        if settled == Decision::Committed
+            || record.has_arrived(&self.job.journal).map_err(unsure)?
+        {
             return Ok(Decision::Committed);
         }
         attempt.map(|_| Decision::Broken)

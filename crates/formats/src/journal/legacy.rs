@@ -56,17 +56,29 @@ impl Ledger {
         success: Option<&FileInfo>,
         may_have_markers: bool,
     ) -> Result<Option<Self>> {
-        let pending = if may_have_markers { markers(storage, folder)? } else { BTreeSet::new() };
+        let pending = if may_have_markers {
+            markers(storage, folder)?
+        } else {
+            BTreeSet::new()
+        };
         let manifest = match success.filter(|file| file.size > 0) {
-            Some(file) => Manifest::load(storage, file).map_err(|error| error.in_file(&file.path))?,
+            Some(file) => {
+                Manifest::load(storage, file).map_err(|error| error.in_file(&file.path))?
+            }
             None => None,
         };
         if manifest.is_none() && pending.is_empty() {
             return Ok(None);
         }
         let files = manifest.iter().flat_map(|manifest| &manifest.files);
-        let listed = files.map(|path| without_compression(file_name(path)).to_owned()).collect();
-        Ok(Some(Self { manifest, listed, pending }))
+        let listed = files
+            .map(|path| without_compression(file_name(path)).to_owned())
+            .collect();
+        Ok(Some(Self {
+            manifest,
+            listed,
+            pending,
+        }))
     }
 
     /// Whether no job has marked itself since it was loaded.
@@ -84,9 +96,18 @@ impl Ledger {
         if self.listed.contains(without_compression(name)) {
             return Verdict::Live;
         }
-        let replaced = self.manifest.as_ref().and_then(|manifest| manifest.replaced.get(relative));
-        let job = name.strip_prefix("part-").and_then(|rest| rest.split(['-', '.']).nth(1)).unwrap_or_default();
-        let has_committed = self.manifest.as_ref().is_some_and(|manifest| manifest.jobs.contains(job));
+        let replaced = self
+            .manifest
+            .as_ref()
+            .and_then(|manifest| manifest.replaced.get(relative));
+        let job = name
+            .strip_prefix("part-")
+            .and_then(|rest| rest.split(['-', '.']).nth(1))
+            .unwrap_or_default();
+        let has_committed = self
+            .manifest
+            .as_ref()
+            .is_some_and(|manifest| manifest.jobs.contains(job));
         let is_pending = self.pending.contains(job);
         let is_untouched_part = OwnPart::parse(name).is_some_and(|part| part.job == job);
         if replaced == Some(&file.version) || (is_pending && !has_committed && is_untouched_part) {
@@ -102,11 +123,19 @@ impl Ledger {
 impl Manifest {
     /// `None` if `_SUCCESS` holds another engine's text, or has changed since it was listed.
     fn load(storage: &dyn Storage, success: &FileInfo) -> Result<Option<Self>> {
-        let Some(json) = storage.read(success)? else { return Ok(None) };
+        let Some(json) = storage.read(success)? else {
+            return Ok(None);
+        };
         check_version(&json, 1)?;
-        let damaged = |cause| Error::malformed(format!("the list of the output's files is damaged ({cause})"));
+        let damaged = |cause| {
+            Error::malformed(format!(
+                "the list of the output's files is damaged ({cause})"
+            ))
+        };
         match serde_json::from_slice::<serde_json::Value>(&json) {
-            Ok(value) if value["fatwood"] == 1 => serde_json::from_value(value).map(Some).map_err(damaged),
+            Ok(value) if value["fatwood"] == 1 => {
+                serde_json::from_value(value).map(Some).map_err(damaged)
+            }
             Err(cause) if json.starts_with(b"{\"fatwood\"") => Err(damaged(cause)),
             _ => Ok(None),
         }
@@ -114,7 +143,11 @@ impl Manifest {
 }
 
 fn markers(storage: &dyn Storage, folder: &str) -> Result<BTreeSet<String>> {
-    Ok(storage.children(&join(folder, PENDING))?.into_iter().map(|(job, _)| job).collect())
+    Ok(storage
+        .children(&join(folder, PENDING))?
+        .into_iter()
+        .map(|(job, _)| job)
+        .collect())
 }
 
 /// Gives a folder of version 1 today's form, and leaves any other alone. Gives a message for each file that it moves
@@ -124,11 +157,15 @@ fn markers(storage: &dyn Storage, folder: &str) -> Result<BTreeSet<String>> {
 pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
     let storage = storage::for_path(folder)?;
     let success = storage.file(&join(folder, SUCCESS))?;
-    let Some(ledger) = Ledger::load(&*storage, folder, success.as_ref(), true)? else { return Ok(Vec::new()) };
+    let Some(ledger) = Ledger::load(&*storage, folder, success.as_ref(), true)? else {
+        return Ok(Vec::new());
+    };
 
-    let (mut dead, mut visible) = (Vec::new(), Vec::new());
+    let mut dead = Vec::new();
+    let mut visible = Vec::new();
     for path in storage.all_files(folder)? {
-        let (above, name) = (parent(beneath(folder, &path)), file_name(&path));
+        let above = parent(beneath(folder, &path));
+        let name = file_name(&path);
         if above.split('/').any(is_hidden) {
             continue;
         } else if name.starts_with(STAGING) {
@@ -139,19 +176,32 @@ pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
         }
     }
     let mut doubtful = Vec::new();
-    for file in in_parallel(&visible, is_remote(folder), |path| storage.file(path))?.into_iter().flatten() {
+    for file in in_parallel(&visible, is_remote(folder), |path| storage.file(path))?
+        .into_iter()
+        .flatten()
+    {
         match ledger.judge(beneath(folder, &file.path), &file) {
             Verdict::Live => {}
             Verdict::Dead => dead.push(file.path),
             Verdict::Doubtful => doubtful.push(file.path),
         }
     }
-    let messages = doubtful.iter().map(|path| set_aside(&*storage, folder, path)).collect::<Result<_>>()?;
+    let messages = doubtful
+        .iter()
+        .map(|path| set_aside(&*storage, folder, path))
+        .collect::<Result<_>>()?;
     // That removes the folders that the moves have left empty, too.
     dead.extend(doubtful);
     storage.sync(&dead.iter().map(|path| parent(path).to_owned()).collect())?;
     storage.delete(folder, dead)?;
-    storage.delete(folder, ledger.pending.iter().map(|job| join(&join(folder, PENDING), job)).collect())?;
+    storage.delete(
+        folder,
+        ledger
+            .pending
+            .iter()
+            .map(|job| join(&join(folder, PENDING), job))
+            .collect(),
+    )?;
     if ledger.manifest.is_some() {
         storage.stamp(&join(folder, SUCCESS))?;
     }
@@ -161,12 +211,28 @@ pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
 /// Moves a file to a hidden folder beside `folder`, or inside it where that is not allowed. No engine reads it there.
 fn set_aside(storage: &dyn Storage, folder: &str, path: &str) -> Result<String> {
     let move_into = |place: String| {
-        let to = format!("{}.{}.aside", join(&place, beneath(folder, path)), random_id(4));
-        storage.rename(&[Move { from: path.to_owned(), to: to.clone() }]).map(|()| to)
+        let to = format!(
+            "{}.{}.aside",
+            join(&place, beneath(folder, path)),
+            random_id(4)
+        );
+        storage
+            .rename(&[Move {
+                from: path.to_owned(),
+                to: to.clone(),
+            }])
+            .map(|()| to)
     };
-    let (above, name) = (parent(folder), file_name(folder.trim_end_matches('/')));
+    let above = parent(folder);
+    let name = file_name(folder.trim_end_matches('/'));
     let is_bucket = is_remote(folder) && !is_remote(above);
-    let beside = if is_bucket { None } else { move_into(join(&join(above, SET_ASIDE), name)).ok() };
+    let beside = if is_bucket {
+        None
+    } else {
+        move_into(join(&join(above, SET_ASIDE), name)).ok()
+    };
     let place = beside.map_or_else(|| move_into(join(folder, SET_ASIDE)), Ok)?;
-    Ok(format!("{path} is not in its folder's list of parts, so it was never read; it has been moved to {place}"))
+    Ok(format!(
+        "{path} is not in its folder's list of parts, so it was never read; it has been moved to {place}"
+    ))
 }

@@ -30,10 +30,16 @@ impl Presence {
         if let Some(place) = this_place() {
             let name = format!("{id}-{place}");
             if let Ok(socket) = sockets::bind(&name) {
-                return Self { name, _socket: Some(socket) };
+                return Self {
+                    name,
+                    _socket: Some(socket),
+                };
             }
         }
-        Self { name: format!("{id}-{NOWHERE}"), _socket: None }
+        Self {
+            name: format!("{id}-{NOWHERE}"),
+            _socket: None,
+        }
     }
 }
 
@@ -42,7 +48,8 @@ pub(super) fn new_job_id() -> String {
 }
 
 pub(super) fn is_job_name(name: &str) -> bool {
-    name.split_once('-').is_some_and(|(id, _)| id.len() == JOB_ID_LENGTH)
+    name.split_once('-')
+        .is_some_and(|(id, _)| id.len() == JOB_ID_LENGTH)
 }
 
 pub(super) fn of(job: &str) -> Liveness {

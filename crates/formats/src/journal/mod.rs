@@ -52,7 +52,10 @@ pub struct Journal {
 impl Journal {
     /// It touches nothing.
     pub fn of(folder: &str) -> Result<Self> {
-        Ok(Self { storage: storage::for_path(folder)?, folder: folder.to_owned() })
+        Ok(Self {
+            storage: storage::for_path(folder)?,
+            folder: folder.to_owned(),
+        })
     }
 
     /// The jobs that have anything in it, each as it is seen now.
@@ -68,13 +71,17 @@ impl Journal {
     /// The claims that stand now.
     pub(crate) fn claims(&self) -> Result<Vec<Claim>> {
         let names = self.names()?;
-        Ok(names.iter().filter_map(|name| Claim::named(self, name)).collect())
+        Ok(names
+            .iter()
+            .filter_map(|name| Claim::named(self, name))
+            .collect())
     }
 
     /// Finishes or undoes each commit that is under way, and removes the jobs that are certainly dead. Gives the
     /// others.
     pub(crate) fn recover(&self) -> Result<Vec<Sighting>> {
-        let (dead, others): (Vec<Job>, Vec<Job>) = self.jobs()?.into_iter().partition(Job::is_certainly_dead);
+        let (dead, others): (Vec<Job>, Vec<Job>) =
+            self.jobs()?.into_iter().partition(Job::is_certainly_dead);
         if dead.is_empty() && others.is_empty() {
             return Ok(Vec::new());
         }
@@ -89,11 +96,19 @@ impl Journal {
     fn jobs(&self) -> Result<Vec<Job>> {
         let names = self.names()?;
         let owners: BTreeSet<&str> = names.iter().filter_map(|name| owner_of(name)).collect();
-        Ok(owners.into_iter().map(|name| Job::new(self.clone(), name.to_owned())).collect())
+        Ok(owners
+            .into_iter()
+            .map(|name| Job::new(self.clone(), name.to_owned()))
+            .collect())
     }
 
     fn names(&self) -> Result<Vec<String>> {
-        Ok(self.storage.children(&join(&self.folder, JOURNAL))?.into_iter().map(|(name, _)| name).collect())
+        Ok(self
+            .storage
+            .children(&join(&self.folder, JOURNAL))?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect())
     }
 
     fn path(&self, name: &str) -> String {
@@ -103,7 +118,11 @@ impl Journal {
 
 /// The job to which something directly inside a journal belongs. That may be a temporary file for an outcome.
 fn owner_of(name: &str) -> Option<&str> {
-    name.strip_prefix(STAGING).unwrap_or(name).split('.').next().filter(|owner| liveness::is_job_name(owner))
+    name.strip_prefix(STAGING)
+        .unwrap_or(name)
+        .split('.')
+        .next()
+        .filter(|owner| liveness::is_job_name(owner))
 }
 
 /// If `folder` is a partition such as `out/year=2024`, the folders above it of which it may be a part, nearest first.

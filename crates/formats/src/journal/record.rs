@@ -37,16 +37,21 @@ pub(super) fn check_version(json: &[u8], known: u32) -> Result<()> {
         fatwood: u32,
     }
     match serde_json::from_slice(json) {
-        Ok(Versioned { fatwood }) if fatwood > known => {
-            Err(Error::refused(format!("this output has version {fatwood}; upgrade fatwood")))
-        }
+        Ok(Versioned { fatwood }) if fatwood > known => Err(Error::refused(format!(
+            "this output has version {fatwood}; upgrade fatwood"
+        ))),
         _ => Ok(()),
     }
 }
 
 impl Record {
     pub fn new() -> Self {
-        Self { fatwood: VERSION, add: Vec::new(), remove: BTreeMap::new(), is_last: false }
+        Self {
+            fatwood: VERSION,
+            add: Vec::new(),
+            remove: BTreeMap::new(),
+            is_last: false,
+        }
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -54,11 +59,20 @@ impl Record {
     }
 
     pub(super) fn decode(json: &[u8]) -> Result<Self> {
-        let damaged =
-            |cause: String| Error::malformed(format!("the record of an unfinished write is damaged ({cause})"));
+        let damaged = |cause: String| {
+            Error::malformed(format!(
+                "the record of an unfinished write is damaged ({cause})"
+            ))
+        };
         check_version(json, VERSION)?;
-        let record: Self = serde_json::from_slice(json).map_err(|cause| damaged(cause.to_string()))?;
-        for path in record.add.iter().flat_map(|moved| [&moved.from, &moved.to]).chain(record.remove.keys()) {
+        let record: Self =
+            serde_json::from_slice(json).map_err(|cause| damaged(cause.to_string()))?;
+        for path in record
+            .add
+            .iter()
+            .flat_map(|moved| [&moved.from, &moved.to])
+            .chain(record.remove.keys())
+        {
             if path.split('/').any(|name| matches!(name, "" | "." | "..")) {
                 return Err(damaged(format!("{path} is not inside the folder")));
             }
@@ -68,25 +82,49 @@ impl Record {
 
     /// Whether it removes `file`, whose relative path is `name`.
     pub(super) fn removes(&self, name: &str, file: &FileInfo) -> bool {
-        self.remove.get(name).is_some_and(|version| version.as_ref().is_none_or(|version| *version == file.version))
+        self.remove.get(name).is_some_and(|version| {
+            version
+                .as_ref()
+                .is_none_or(|version| *version == file.version)
+        })
     }
 
     /// The files that it adds, each with its final path, wherever it is now. `None` if `claim` has ended meanwhile.
     ///
     /// It fails if one is missing while any file that it was to replace is still there.
-    pub(super) fn added_files(&self, journal: &Journal, claim: &Claim) -> Result<Option<Vec<FileInfo>>> {
+    pub(super) fn added_files(
+        &self,
+        journal: &Journal,
+        claim: &Claim,
+    ) -> Result<Option<Vec<FileInfo>>> {
         let Journal { storage, folder } = journal;
         let mut staged = HashMap::new();
-        for staging in BTreeSet::from_iter(self.add.iter().map(|moved| join(folder, parent(&moved.from)))) {
-            staged.extend(storage.children(&staging)?.into_iter().map(|(name, entry)| (join(&staging, &name), entry)));
+        for staging in BTreeSet::from_iter(
+            self.add
+                .iter()
+                .map(|moved| join(folder, parent(&moved.from))),
+        ) {
+            staged.extend(
+                storage
+                    .children(&staging)?
+                    .into_iter()
+                    .map(|(name, entry)| (join(&staging, &name), entry)),
+            );
         }
         // Files move from the first place to the second, so none is missed in this order.
         let found = in_parallel(&self.add, is_remote(folder), |Move { from, to }| {
-            let (from, to) = (join(folder, from), join(folder, to));
-            match staged.get(&from).map(|listed| storage.settle(&from, listed.clone())).transpose()? {
-                Some(Some(Entry::File(file))) => {
-                    Ok(Some(FileInfo { path: to, content: Content::Staged(from), ..file }))
-                }
+            let from = join(folder, from);
+            let to = join(folder, to);
+            match staged
+                .get(&from)
+                .map(|listed| storage.settle(&from, listed.clone()))
+                .transpose()?
+            {
+                Some(Some(Entry::File(file))) => Ok(Some(FileInfo {
+                    path: to,
+                    content: Content::Staged(from),
+                    ..file
+                })),
                 _ => storage.file(&to),
             }
         })?;
@@ -107,8 +145,15 @@ impl Record {
     }
 
     fn has_data_to_remove(&self, Journal { storage, folder }: &Journal) -> Result<bool> {
-        for name in self.remove.keys().filter(|name| !name.split('/').any(is_hidden)) {
-            if storage.file(&join(folder, name))?.is_some_and(|file| self.removes(name, &file)) {
+        for name in self
+            .remove
+            .keys()
+            .filter(|name| !name.split('/').any(is_hidden))
+        {
+            if storage
+                .file(&join(folder, name))?
+                .is_some_and(|file| self.removes(name, &file))
+            {
                 return Ok(true);
             }
         }
@@ -117,17 +162,25 @@ impl Record {
 
     /// Whether any file that it adds is in its place, which only a commit can have brought about.
     pub(super) fn has_arrived(&self, Journal { storage, folder }: &Journal) -> Result<bool> {
-        let found = in_parallel(&self.add, is_remote(folder), |moved| storage.file(&join(folder, &moved.to)))?;
+        let found = in_parallel(&self.add, is_remote(folder), |moved| {
+            storage.file(&join(folder, &moved.to))
+        })?;
         Ok(found.iter().any(Option::is_some))
     }
 
     /// Several jobs may do this at once, and again after a kill.
     pub(super) fn carry_out(&self, journal: &Journal, claim: &Claim) -> Result<()> {
         let Journal { storage, folder } = journal;
-        let in_folder = |Move { from, to }: &Move| Move { from: join(folder, from), to: join(folder, to) };
+        let in_folder = |Move { from, to }: &Move| Move {
+            from: join(folder, from),
+            to: join(folder, to),
+        };
         storage.rename(&self.add.iter().map(in_folder).collect::<Vec<_>>())?;
         if !self.remove.is_empty() {
-            storage.sync(&folders_above(folder, self.add.iter().map(|moved| &moved.to)))?;
+            storage.sync(&folders_above(
+                folder,
+                self.add.iter().map(|moved| &moved.to),
+            ))?;
         }
         if !claim.stands()? {
             return Ok(());
@@ -135,8 +188,10 @@ impl Record {
         let names: Vec<&String> = self.remove.keys().collect();
         let removed = in_parallel(&names, is_remote(folder), |name| {
             let path = join(folder, name);
-            let is_another =
-                self.remove[*name].is_some() && storage.file(&path)?.is_some_and(|file| !self.removes(name, &file));
+            let is_another = self.remove[*name].is_some()
+                && storage
+                    .file(&path)?
+                    .is_some_and(|file| !self.removes(name, &file));
             Ok((!is_another).then_some(path))
         })?;
         storage.delete(folder, removed.into_iter().flatten().collect())?;
@@ -154,7 +209,10 @@ impl Record {
 fn folders_above<'a>(folder: &str, names: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
     let mut folders = BTreeSet::from([folder.to_owned()]);
     for name in names {
-        folders.extend(name.match_indices('/').map(|(end, _)| join(folder, &name[..end])));
+        folders.extend(
+            name.match_indices('/')
+                .map(|(end, _)| join(folder, &name[..end])),
+        );
     }
     folders
 }

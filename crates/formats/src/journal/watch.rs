@@ -31,25 +31,41 @@ impl Watch {
     /// `may_have_markers` is false if the folder is known to lack version 1's folder of markers.
     pub fn load(folder: &str, may_have_markers: bool) -> Result<Self> {
         let journal = Journal::of(folder)?;
-        let commit = committed(&journal)?.map(|(claim, record)| Commit::new(&journal, claim, record)).transpose()?;
+        let commit = committed(&journal)?
+            .map(|(claim, record)| Commit::new(&journal, claim, record))
+            .transpose()?;
         let stamp = journal.storage.stamp_of(&join(folder, SUCCESS))?;
         let success = stamp.as_ref().map(|stamp| &stamp.file);
         let ledger = Ledger::load(&*journal.storage, folder, success, may_have_markers)?;
-        Ok(Self { journal, stamp, commit, ledger })
+        Ok(Self {
+            journal,
+            stamp,
+            commit,
+            ledger,
+        })
     }
 
     /// For a folder that was seen to have neither a journal nor `_SUCCESS`.
     pub fn of_unmarked(folder: &str) -> Result<Self> {
-        Ok(Self { journal: Journal::of(folder)?, stamp: None, commit: None, ledger: None })
+        Ok(Self {
+            journal: Journal::of(folder)?,
+            stamp: None,
+            commit: None,
+            ledger: None,
+        })
     }
 
     /// Whether no commit has changed the folder since it was loaded, but for the one that it knows.
     pub fn is_current(&self) -> Result<bool> {
         let Journal { storage, folder } = &self.journal;
         let claim = committed(&self.journal)?.map(|(claim, _)| claim);
-        Ok(claim.as_ref() == self.commit.as_ref().map(|commit| &commit.claim)
-            && self.ledger.as_ref().map_or(Ok(true), |ledger| ledger.has_all_markers(&**storage, folder))?
-            && storage.stamp_of(&join(folder, SUCCESS))? == self.stamp)
+        Ok(
+            claim.as_ref() == self.commit.as_ref().map(|commit| &commit.claim)
+                && self.ledger.as_ref().map_or(Ok(true), |ledger| {
+                    ledger.has_all_markers(&**storage, folder)
+                })?
+                && storage.stamp_of(&join(folder, SUCCESS))? == self.stamp,
+        )
     }
 
     /// Whether the folder's data is just what lies in it.
@@ -60,17 +76,31 @@ impl Watch {
     /// Adds to the `children` of a folder inside the watched one what the commit puts there.
     pub fn complete(&self, folder: &str, children: &mut Vec<(String, Option<Entry>)>) {
         let relative = beneath(&self.journal.folder, folder).trim_end_matches('/');
-        if let Some(added) = self.commit.as_ref().and_then(|commit| commit.added.get(relative)) {
+        if let Some(added) = self
+            .commit
+            .as_ref()
+            .and_then(|commit| commit.added.get(relative))
+        {
             children.retain(|(name, _)| !added.contains_key(name));
-            children.extend(added.iter().map(|(name, entry)| (name.clone(), Some(entry.clone()))));
+            children.extend(
+                added
+                    .iter()
+                    .map(|(name, entry)| (name.clone(), Some(entry.clone()))),
+            );
         }
     }
 
     /// Whether a file inside the watched folder is data.
     pub fn is_live(&self, file: &FileInfo) -> bool {
         let name = beneath(&self.journal.folder, &file.path);
-        !self.commit.as_ref().is_some_and(|commit| commit.record.removes(name, file))
-            && self.ledger.as_ref().is_none_or(|ledger| ledger.is_live(name, file))
+        !self
+            .commit
+            .as_ref()
+            .is_some_and(|commit| commit.record.removes(name, file))
+            && self
+                .ledger
+                .as_ref()
+                .is_none_or(|ledger| ledger.is_live(name, file))
     }
 }
 
@@ -89,13 +119,21 @@ impl Commit {
         // If the claim has ended, the watch is not current, and nothing that rests on it is used.
         for file in record.added_files(journal, &claim)?.unwrap_or_default() {
             let relative = beneath(&journal.folder, &file.path).to_owned();
-            let (mut rest, mut entry) = (&*relative, Entry::File(file));
+            let mut rest = &*relative;
+            let mut entry = Entry::File(file);
             while !rest.is_empty() {
                 let (folder, name) = rest.rsplit_once('/').unwrap_or(("", rest));
-                added.entry(folder.to_owned()).or_default().insert(name.to_owned(), entry);
+                added
+                    .entry(folder.to_owned())
+                    .or_default()
+                    .insert(name.to_owned(), entry);
                 (rest, entry) = (folder, Entry::Folder);
             }
         }
-        Ok(Self { claim, record, added })
+        Ok(Self {
+            claim,
+            record,
+            added,
+        })
     }
 }

@@ -15,9 +15,14 @@ pub(super) struct Decoded<R> {
 
 impl<R: Read> Decoded<R> {
     pub fn new(stored: R, encoding: &'static Encoding, stand_in: &'static [u8]) -> Self {
-        let (stored, decoder) =
-            (BufReader::with_capacity(32 << 10, stored), Some(encoding.new_decoder_with_bom_removal()));
-        Self { stored, decoder, stand_in, ready: Cursor::default() }
+        let stored = BufReader::with_capacity(32 << 10, stored);
+        let decoder = Some(encoding.new_decoder_with_bom_removal());
+        Self {
+            stored,
+            decoder,
+            stand_in,
+            ready: Cursor::default(),
+        }
     }
 }
 
@@ -26,7 +31,8 @@ impl<R: Read> Read for Decoded<R> {
         while self.ready.position() == self.ready.get_ref().len() as u64
             && let Some(decoder) = &mut self.decoder
         {
-            let (stored, mut text) = (self.stored.fill_buf()?, vec![0; 4 << 10]);
+            let stored = self.stored.fill_buf()?;
+            let mut text = vec![0; 4 << 10];
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(stored, &mut text, stored.is_empty());
             text.truncate(written);

@@ -28,7 +28,10 @@ impl Line {
     /// These bytes of it, if it has them and they are whole characters.
     pub fn part(&self, range: Range<usize>) -> Option<Self> {
         self.get(range.clone())?;
-        Some(Self { place: self.place.start + range.start..self.place.start + range.end, ..self.clone() })
+        Some(Self {
+            place: self.place.start + range.start..self.place.start + range.end,
+            ..self.clone()
+        })
     }
 }
 
@@ -76,29 +79,51 @@ impl TextFile {
     ) -> Result<impl Iterator<Item = Result<T>> + Send + use<T, F>> {
         let file = self.clone();
         let mut parse = move |line: Line| {
-            parse(&line).or_else(|error| file.reject(error, line.offset(), line.as_bytes()).map(|()| None))
+            parse(&line).or_else(|error| {
+                file.reject(error, line.offset(), line.as_bytes())
+                    .map(|()| None)
+            })
         };
-        Ok(each(Lines::new(self.clone(), range)?).filter_map(move |line| line.and_then(&mut parse).transpose()))
+        Ok(each(Lines::new(self.clone(), range)?)
+            .filter_map(move |line| line.and_then(&mut parse).transpose()))
     }
 
     /// The lines from the first that starts in `range` to the end of the file, for records of several lines.
     ///
     /// Stop at the first record that starts at or after the range's end. No line is ever skipped, even with the option
     /// `rejects`, since that would shift the rest.
-    pub fn lines_from(&self, range: Range<u64>) -> Result<impl Iterator<Item = Result<Line>> + Send + use<>> {
-        Ok(each(Lines::expecting(self.strict(), range.start..u64::MAX, range.end)?))
+    pub fn lines_from(
+        &self,
+        range: Range<u64>,
+    ) -> Result<impl Iterator<Item = Result<Line>> + Send + use<>> {
+        Ok(each(Lines::expecting(
+            self.strict(),
+            range.start..u64::MAX,
+            range.end,
+        )?))
     }
 }
 
 fn each(mut lines: Lines) -> impl Iterator<Item = Result<Line>> {
-    let (mut block, mut block_offset, mut places) = (Arc::<str>::default(), 0, Vec::<Range<usize>>::new().into_iter());
+    let mut block = Arc::<str>::default();
+    let mut block_offset = 0;
+    let mut places = Vec::<Range<usize>>::new().into_iter();
     let mut next = move || {
         while places.len() == 0 {
-            let Some((text, offset)) = lines.next_block()? else { return Ok(None) };
-            places = split(text).map(|(start, line)| start..start + line.len()).collect::<Vec<_>>().into_iter();
+            let Some((text, offset)) = lines.next_block()? else {
+                return Ok(None);
+            };
+            places = split(text)
+                .map(|(start, line)| start..start + line.len())
+                .collect::<Vec<_>>()
+                .into_iter();
             (block, block_offset) = (text.into(), offset);
         }
-        Ok(places.next().map(|place| Line { block: block.clone(), place, block_offset }))
+        Ok(places.next().map(|place| Line {
+            block: block.clone(),
+            place,
+            block_offset,
+        }))
     };
     iter::from_fn(move || next().transpose())
 }

@@ -39,7 +39,14 @@ impl Lines {
 
     fn expecting(file: TextFile, range: Range<u64>, expected_end: u64) -> Result<Self> {
         let starts_inside = range.start > file.start();
-        let mut window = file.window(if starts_inside { range.start - 1 } else { file.start() }, expected_end)?;
+        let mut window = file.window(
+            if starts_inside {
+                range.start - 1
+            } else {
+                file.start()
+            },
+            expected_end,
+        )?;
         // The line that holds the byte before the range belongs to an earlier one.
         while starts_inside && window.offset() < range.end && window.fill()? {
             if let Some(length) = first_line(window.bytes()) {
@@ -48,7 +55,12 @@ impl Lines {
             }
             window.consume(window.bytes().len());
         }
-        Ok(Self { file, window, end: range.end, lent: 0 })
+        Ok(Self {
+            file,
+            window,
+            end: range.end,
+            lent: 0,
+        })
     }
 
     /// The next whole lines, each with its ending, and the offset of the first. A last line without one is given `\n`.
@@ -56,21 +68,30 @@ impl Lines {
         let mut length = self.next_lines()?;
         // A line that is not UTF-8 is skipped, or is an error, once those before it have gone out.
         while length > 0 {
-            let (bytes, offset) = (&self.window.bytes()[..length], self.window.offset());
-            let Err(invalid) = simdutf8::compat::from_utf8(bytes) else { break };
+            let bytes = &self.window.bytes()[..length];
+            let offset = self.window.offset();
+            let Err(invalid) = simdutf8::compat::from_utf8(bytes) else {
+                break;
+            };
             if let Some(ending) = memchr::memrchr2(b'\n', b'\r', &bytes[..invalid.valid_up_to()]) {
                 (self.lent, length) = (ending + 1, ending + 1);
                 break;
             }
             self.lent = first_line(bytes).unwrap_or(length);
-            self.file.reject(TextFile::not_text(), offset, bytes[..self.lent].trim_ascii_end())?;
+            self.file.reject(
+                TextFile::not_text(),
+                offset,
+                bytes[..self.lent].trim_ascii_end(),
+            )?;
             length = self.next_lines()?;
         }
         // SAFETY: these bytes have just been checked, or end at a line's ending before the first invalid one.
         let text = unsafe { str::from_utf8_unchecked(&self.window.bytes()[..length]) };
         if length > self.file.max_record_size() {
-            split(text)
-                .try_for_each(|(start, line)| self.file.check_size(line.len(), self.window.offset() + start as u64))?;
+            split(text).try_for_each(|(start, line)| {
+                self.file
+                    .check_size(line.len(), self.window.offset() + start as u64)
+            })?;
         }
         Ok((length > 0).then_some((text, self.window.offset())))
     }
@@ -79,7 +100,8 @@ impl Lines {
     ///
     /// If so, the user has been told that it is left out.
     pub fn excuses(&self, end: u64) -> bool {
-        let is_last = self.window.is_padded() && end + 1 == self.window.offset() + self.window.bytes().len() as u64;
+        let is_last = self.window.is_padded()
+            && end + 1 == self.window.offset() + self.window.bytes().len() as u64;
         is_last && self.file.leaves_last_line(Fact::Fresh)
     }
 
@@ -88,7 +110,10 @@ impl Lines {
         self.window.consume(std::mem::take(&mut self.lent));
         let offset = self.window.offset();
         let mut has_lines = offset < self.end && !self.window.bytes().is_empty();
-        while self.lent == 0 && offset < self.end && (std::mem::take(&mut has_lines) || self.window.fill()?) {
+        while self.lent == 0
+            && offset < self.end
+            && (std::mem::take(&mut has_lines) || self.window.fill()?)
+        {
             let bytes = self.window.bytes();
             let last_wanted = (self.end - offset - 1).min(bytes.len() as u64) as usize;
             self.lent = match first_line(&bytes[last_wanted..]) {
@@ -102,7 +127,9 @@ impl Lines {
 
 /// Whether `head` may be the start of a text, in any encoding that extends ASCII.
 pub fn is_text(head: &[u8]) -> bool {
-    !head.iter().any(|byte| *byte < b' ' && !b"\t\n\r\x0c\x1b".contains(byte))
+    !head
+        .iter()
+        .any(|byte| *byte < b' ' && !b"\t\n\r\x0c\x1b".contains(byte))
 }
 
 /// The lines of a block without their endings, each with its position in the block.
@@ -110,7 +137,12 @@ pub fn split(block: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut start = 0;
     memchr::memchr2_iter(b'\n', b'\r', block.as_bytes()).filter_map(move |end| {
         let line = (start, block.get(start..end)?);
-        start = end + if block.as_bytes()[end..].starts_with(b"\r\n") { 2 } else { 1 };
+        start = end
+            + if block.as_bytes()[end..].starts_with(b"\r\n") {
+                2
+            } else {
+                1
+            };
         Some(line)
     })
 }
@@ -118,5 +150,11 @@ pub fn split(block: &str) -> impl Iterator<Item = (usize, &str)> {
 /// The length of the first line with its ending.
 pub fn first_line(bytes: &[u8]) -> Option<usize> {
     let end = memchr::memchr2(b'\n', b'\r', bytes)?;
-    Some(end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 })
+    Some(
+        end + if bytes[end..].starts_with(b"\r\n") {
+            2
+        } else {
+            1
+        },
+    )
 }

@@ -37,12 +37,23 @@ pub(crate) struct Decoding {
 impl Decoding {
     pub(super) fn of(options: &TextOptions) -> Self {
         let replaces_invalid_bytes = options.invalid_bytes == InvalidBytes::Replace;
-        Self { encoding: options.encoding.clone(), replaces_invalid_bytes }
+        Self {
+            encoding: options.encoding.clone(),
+            replaces_invalid_bytes,
+        }
     }
 
     pub fn options(&self) -> TextOptions {
-        let invalid_bytes = if self.replaces_invalid_bytes { InvalidBytes::Replace } else { InvalidBytes::Fail };
-        TextOptions { encoding: self.encoding.clone(), invalid_bytes, ..TextOptions::default() }
+        let invalid_bytes = if self.replaces_invalid_bytes {
+            InvalidBytes::Replace
+        } else {
+            InvalidBytes::Fail
+        };
+        TextOptions {
+            encoding: self.encoding.clone(),
+            invalid_bytes,
+            ..TextOptions::default()
+        }
     }
 }
 
@@ -69,13 +80,20 @@ impl TryFrom<String> for RecordSize {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let size: ByteSize = text.trim().parse().map_err(|_| "give a size, such as 256MB")?;
+        let size: ByteSize = text
+            .trim()
+            .parse()
+            .map_err(|_| "give a size, such as 256MB")?;
         Ok(Self(size.as_u64().min(1 << 30) as usize))
     }
 }
 
 impl From<RecordSize> for String {
     fn from(RecordSize(bytes): RecordSize) -> Self {
-        if bytes % (1 << 20) == 0 { format!("{}MiB", bytes >> 20) } else { bytes.to_string() }
+        if bytes % (1 << 20) == 0 {
+            format!("{}MiB", bytes >> 20)
+        } else {
+            bytes.to_string()
+        }
     }
 }

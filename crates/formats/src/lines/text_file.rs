@@ -55,11 +55,20 @@ impl TextFile {
 
     /// The same, for inferring a schema. What it [rejects](Self::reject) is reported when it is read.
     pub fn open_to_describe(source: &Source, options: &TextOptions) -> Result<Self> {
-        Ok(Self { is_only_looking: true, ..Self::open(source, options)? })
+        Ok(Self {
+            is_only_looking: true,
+            ..Self::open(source, options)?
+        })
     }
 
     pub(super) fn strict(&self) -> Self {
-        Self { options: Arc::new(TextOptions { rejects: None, ..(*self.options).clone() }), ..self.clone() }
+        Self {
+            options: Arc::new(TextOptions {
+                rejects: None,
+                ..(*self.options).clone()
+            }),
+            ..self.clone()
+        }
     }
 
     /// The file beneath.
@@ -74,7 +83,11 @@ impl TextFile {
 
     /// Anywhere, unless offsets in the text differ from those in the stored file.
     pub fn cuts(&self) -> Cuts {
-        if self.is_stored_as_it_is { Cuts::Anywhere } else { Cuts::Nowhere }
+        if self.is_stored_as_it_is {
+            Cuts::Anywhere
+        } else {
+            Cuts::Nowhere
+        }
     }
 
     /// A window that starts at `offset`. It can pass `expected_end`, but reads little ahead of it.
@@ -83,13 +96,24 @@ impl TextFile {
             Cuts::Anywhere => expected_end.min(self.source.info().size),
             _ => expected_end,
         };
-        Ok(Window::new(self.clone(), self.stream(offset, expected_end)?, offset, expected_end))
+        Ok(Window::new(
+            self.clone(),
+            self.stream(offset, expected_end)?,
+            offset,
+            expected_end,
+        ))
     }
 
     /// All of the text, as one record.
     pub fn read_all(&self) -> Result<String> {
-        let (mut bytes, limit) = (Vec::new(), self.max_record_size);
-        if self.stream(self.start, u64::MAX)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        let mut bytes = Vec::new();
+        let limit = self.max_record_size;
+        if self
+            .stream(self.start, u64::MAX)?
+            .take(limit as u64 + 1)
+            .read_to_end(&mut bytes)?
+            > limit
+        {
             return Err(Error::refused(format!(
                 "the text is longer than {limit} bytes; raise the option max_record_size"
             )));
@@ -128,10 +152,25 @@ impl TextFile {
     /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on without it.
     pub fn reject(&self, error: Error, offset: u64, record: &[u8]) -> Result<()> {
         let note = |rejects: &String| {
-            let (rejects, why, decoding) = (rejects.clone(), error.to_string(), Decoding::of(&self.options));
-            self.source.note(Note::Reject { rejects, offset, why, decoding, record: record.to_vec() })
+            let rejects = rejects.clone();
+            let why = error.to_string();
+            let decoding = Decoding::of(&self.options);
+            self.source.note(Note::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+                record: record.to_vec(),
+            })
         };
-        match self.options.rejects.as_ref().filter(|_| self.skips(&error)).map(note).transpose()? {
+        match self
+            .options
+            .rejects
+            .as_ref()
+            .filter(|_| self.skips(&error))
+            .map(note)
+            .transpose()?
+        {
             Some(is_noted) if is_noted || self.is_only_looking => Ok(()),
             Some(_) => Err(self.locate(error, offset)),
             None => Err(self.locate(error.skippable(), offset)),
@@ -140,7 +179,10 @@ impl TextFile {
 
     /// If `fact` shows that the file is still being written, reports that its last line is left out.
     pub(super) fn leaves_last_line(&self, fact: Fact) -> bool {
-        let warning = format!("{}: its last line was still being written, and is left out", self.source.info().path);
+        let warning = format!(
+            "{}: its last line was still being written, and is left out",
+            self.source.info().path
+        );
         self.source.is(fact).unwrap_or(false)
             && (self.is_only_looking || self.source.note(Note::Warning(warning)).unwrap_or(false))
     }
@@ -148,7 +190,11 @@ impl TextFile {
     /// Fails if the record at `offset` is longer than the user allows.
     #[inline]
     pub fn check_size(&self, length: usize, offset: u64) -> Result<()> {
-        if length <= self.max_record_size { Ok(()) } else { Err(self.too_long(offset)) }
+        if length <= self.max_record_size {
+            Ok(())
+        } else {
+            Err(self.too_long(offset))
+        }
     }
 
     #[cold]
@@ -169,7 +215,11 @@ impl TextFile {
         if self.encoding == UTF_8 && !self.replaces {
             return self.source.stream_until(offset, expected_end);
         }
-        let stand_in = if self.replaces { "\u{fffd}".as_bytes() } else { b"\xff" };
+        let stand_in = if self.replaces {
+            "\u{fffd}".as_bytes()
+        } else {
+            b"\xff"
+        };
         let mut text = Decoded::new(self.source.stream(0)?, self.encoding, stand_in);
         std::io::copy(&mut text.by_ref().take(offset), &mut std::io::sink())?;
         Ok(Box::new(text))
@@ -178,14 +228,25 @@ impl TextFile {
     /// The line of each of some ascending offsets.
     pub(crate) fn lines_of(&self, offsets: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
         let mut text = BufReader::with_capacity(256 << 10, self.stream(0, u64::MAX)?);
-        let (mut line, mut position, mut previous) = (1, 0, 0);
+        let mut line = 1;
+        let mut position = 0;
+        let mut previous = 0;
         let line_of = |offset: u64| loop {
-            let bytes = if position < offset { text.fill_buf()? } else { &[] };
+            let bytes = if position < offset {
+                text.fill_buf()?
+            } else {
+                &[]
+            };
             let bytes = &bytes[..(offset - position).min(bytes.len() as u64) as usize];
-            let Some(&last) = bytes.last() else { return Ok(line) };
-            let ends_pair =
-                |at: usize| bytes[at] == b'\n' && at.checked_sub(1).map_or(previous, |at| bytes[at]) == b'\r';
-            line += memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !ends_pair(at)).count() as u64;
+            let Some(&last) = bytes.last() else {
+                return Ok(line);
+            };
+            let ends_pair = |at: usize| {
+                bytes[at] == b'\n' && at.checked_sub(1).map_or(previous, |at| bytes[at]) == b'\r'
+            };
+            line += memchr::memchr2_iter(b'\n', b'\r', bytes)
+                .filter(|&at| !ends_pair(at))
+                .count() as u64;
             let length = bytes.len();
             (position, previous) = (position + length as u64, last);
             text.consume(length);

@@ -30,12 +30,20 @@ pub struct Window {
 
 impl fmt::Debug for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Window").field("file", self.file.source()).field("offset", &self.offset).finish_non_exhaustive()
+        f.debug_struct("Window")
+            .field("file", self.file.source())
+            .field("offset", &self.offset)
+            .finish_non_exhaustive()
     }
 }
 
 impl Window {
-    pub(super) fn new(file: TextFile, stream: Box<dyn Read + Send>, offset: u64, expected_end: u64) -> Self {
+    pub(super) fn new(
+        file: TextFile,
+        stream: Box<dyn Read + Send>,
+        offset: u64,
+        expected_end: u64,
+    ) -> Self {
         Self {
             file,
             stream,
@@ -54,7 +62,10 @@ impl Window {
     /// For records that are not lines: it then has the file's bytes, and nothing else.
     #[must_use]
     pub fn unpadded(self) -> Self {
-        Self { is_of_lines: false, ..self }
+        Self {
+            is_of_lines: false,
+            ..self
+        }
     }
 
     /// The unconsumed bytes.
@@ -88,12 +99,17 @@ impl Window {
         if self.is_last {
             return Ok(self.start < self.end);
         }
-        let (kept, limit) = (self.filled - self.start, self.file.max_record_size());
+        let kept = self.filled - self.start;
+        let limit = self.file.max_record_size();
         if kept > limit.max((BLOCK + OVERSHOOT) as usize) {
             self.file.check_size(kept, self.offset)?;
         }
         self.buffer.copy_within(self.start..self.filled, 0);
-        let expected = self.expected_end.saturating_sub(self.offset + kept as u64).min(BLOCK) + OVERSHOOT;
+        let expected = self
+            .expected_end
+            .saturating_sub(self.offset + kept as u64)
+            .min(BLOCK)
+            + OVERSHOOT;
         // Doubling keeps the rescanning of a long record linear.
         let capacity = kept + (expected as usize).max(kept.min(limit.saturating_sub(kept) + 1));
         if self.buffer.len() <= capacity {
@@ -111,7 +127,8 @@ impl Window {
             Some(b'\r') if !self.is_last => self.end -= 1,
             None | Some(b'\n' | b'\r') => {}
             Some(_) if self.is_last && self.file.leaves_last_line(Fact::Grown) => {
-                self.end = memchr::memrchr2(b'\n', b'\r', &self.buffer[..self.filled]).map_or(0, |ending| ending + 1);
+                self.end = memchr::memrchr2(b'\n', b'\r', &self.buffer[..self.filled])
+                    .map_or(0, |ending| ending + 1);
             }
             Some(_) if self.is_last => {
                 self.is_padded = true;

@@ -37,7 +37,13 @@ pub struct Notes {
 /// What a reader reports.
 pub(crate) enum Note {
     Warning(String),
-    Reject { rejects: String, offset: u64, why: String, decoding: Decoding, record: Vec<u8> },
+    Reject {
+        rejects: String,
+        offset: u64,
+        why: String,
+        decoding: Decoding,
+        record: Vec<u8>,
+    },
 }
 
 /// What [`Notes::publish`] has that the user has not been told.
@@ -73,15 +79,36 @@ impl Notebook {
 
     /// Says that a reader would list malformed records in this file, so that it holds none of an earlier run's.
     pub(crate) fn claim(&self, rejects: &str) {
-        lock(&self.0).rejected.entry(rejects.to_owned()).or_default();
+        lock(&self.0)
+            .rejected
+            .entry(rejects.to_owned())
+            .or_default();
     }
 
     pub(crate) fn add(&self, file: &FileInfo, note: Note) -> Result<()> {
         match note {
             Note::Warning(message) => self.warn(message),
-            Note::Reject { rejects, offset, why, decoding, record } => {
-                let records = [(offset, Record { line: None, why, text: record })].into();
-                let rejected = Rejected { file: file.clone(), decoding, records };
+            Note::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+                record,
+            } => {
+                let records = [(
+                    offset,
+                    Record {
+                        line: None,
+                        why,
+                        text: record,
+                    },
+                )]
+                .into();
+                let rejected = Rejected {
+                    file: file.clone(),
+                    decoding,
+                    records,
+                };
                 lock(&self.0).add(&rejects, rejected)?;
             }
         }
@@ -97,10 +124,17 @@ impl Notes {
 
     /// Adds `more`, and writes each rejects file that has grown. One that an earlier run has left is removed.
     pub fn publish(&mut self, more: Vec<Self>) -> Result<Vec<News>> {
-        let (mut news, mut changed) = (Vec::new(), BTreeSet::new());
-        for Self { warnings, rejected, .. } in more {
+        let mut news = Vec::new();
+        let mut changed = BTreeSet::new();
+        for Self {
+            warnings, rejected, ..
+        } in more
+        {
             news.extend(
-                warnings.into_iter().filter(|warning| self.warnings.insert(warning.clone())).map(News::Warning),
+                warnings
+                    .into_iter()
+                    .filter(|warning| self.warnings.insert(warning.clone()))
+                    .map(News::Warning),
             );
             for (path, files) in rejected {
                 if !self.rejected.contains_key(&path) {
@@ -112,12 +146,19 @@ impl Notes {
                 }
             }
         }
-        for (path, files) in self.rejected.iter_mut().filter(|(path, _)| changed.contains(*path)) {
+        for (path, files) in self
+            .rejected
+            .iter_mut()
+            .filter(|(path, _)| changed.contains(*path))
+        {
             if !files.is_empty() {
-                let count = rejects::write(path, files.values_mut()).map_err(|error| error.in_file(path))?;
+                let count = rejects::write(path, files.values_mut())
+                    .map_err(|error| error.in_file(path))?;
                 news.push(News::Rejects(path.clone(), count));
             } else if let Err(error) = rejects::remove_earlier(path) {
-                news.push(News::Warning(format!("the rejects of an earlier run cannot be removed: {error}")));
+                news.push(News::Warning(format!(
+                    "the rejects of an earlier run cannot be removed: {error}"
+                )));
             }
         }
         Ok(news)
@@ -125,9 +166,12 @@ impl Notes {
 
     /// Says whether any record is new.
     fn add(&mut self, rejects: &str, mut more: Rejected) -> Result<bool> {
-        let (records, before) = (std::mem::take(&mut more.records), self.bytes);
+        let records = std::mem::take(&mut more.records);
+        let before = self.bytes;
         let files = self.rejected.entry(rejects.to_owned()).or_default();
-        let known = files.entry((more.file.path.clone(), more.file.version.clone())).or_insert(more);
+        let known = files
+            .entry((more.file.path.clone(), more.file.version.clone()))
+            .or_insert(more);
         for (offset, record) in records {
             known.records.entry(offset).or_insert_with(|| {
                 self.bytes += OVERHEAD + record.text.len();
@@ -135,7 +179,8 @@ impl Notes {
             });
         }
         if self.bytes > MOST_REJECTED_BYTES {
-            let why = "over a million records or 256 MiB are malformed; check the format and its options";
+            let why =
+                "over a million records or 256 MiB are malformed; check the format and its options";
             return Err(Error::refused(why).in_file(&known.file.path));
         }
         Ok(self.bytes > before)

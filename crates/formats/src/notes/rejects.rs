@@ -37,18 +37,34 @@ pub(super) fn write<'a>(path: &str, files: impl Iterator<Item = &'a mut Rejected
         && found.size > 0
         && !lists_rejects(found)?
     {
-        return Err(Error::refused("this is not an earlier rejects file, so it will not be replaced"));
+        return Err(Error::refused(
+            "this is not an earlier rejects file, so it will not be replaced",
+        ));
     }
-    let (mut sink, mut count) = (storage.create(path)?, 0);
-    for Rejected { file, decoding, records } in files {
+    let mut sink = storage.create(path)?;
+    let mut count = 0;
+    for Rejected {
+        file,
+        decoding,
+        records,
+    } in files
+    {
         if records.values().any(|record| record.line.is_none()) {
             let text = TextFile::open(&Source::new(file.clone()), &decoding.options())?;
             let lines = text.lines_of(records.keys().copied())?;
-            records.values_mut().zip(lines).for_each(|(record, line)| record.line = Some(line));
+            records
+                .values_mut()
+                .zip(lines)
+                .for_each(|(record, line)| record.line = Some(line));
         }
         for Record { line, why, text } in records.values() {
-            let [file, why, record] = [&file.path, why, &*String::from_utf8_lossy(text)].map(serde_json::Value::from);
-            write!(sink, "{{\"file\":{file},\"line\":{},\"error\":{why},\"record\":{record}", line.unwrap_or(0))?;
+            let [file, why, record] =
+                [&file.path, why, &*String::from_utf8_lossy(text)].map(serde_json::Value::from);
+            write!(
+                sink,
+                "{{\"file\":{file},\"line\":{},\"error\":{why},\"record\":{record}",
+                line.unwrap_or(0)
+            )?;
             if str::from_utf8(text).is_err() {
                 write!(sink, ",\"hex\":\"{}\"", hex::encode(text))?;
             }
@@ -66,7 +82,10 @@ pub(super) fn remove_earlier(path: &str) -> Result<()> {
         && let Ok(Some(Entry::File(found))) = storage.entry(path)
         && lists_rejects(found).unwrap_or(false)
     {
-        storage.delete(path.trim_end_matches(|last| last != '/'), vec![path.to_owned()])?;
+        storage.delete(
+            path.trim_end_matches(|last| last != '/'),
+            vec![path.to_owned()],
+        )?;
     }
     Ok(())
 }

@@ -32,9 +32,14 @@ pub(super) struct Beside {
 impl Beside {
     pub fn start(path: &str) -> Result<Self> {
         let target = target(path)?;
-        let parent = nearest_parent(&target).ok_or_else(|| Error::refused("this is not a place for output"))?;
+        let parent = nearest_parent(&target)
+            .ok_or_else(|| Error::refused("this is not a place for output"))?;
         let (staging, _lock) = step(path, || Ok(locked_folder(parent)?))?;
-        Ok(Self { target, staging, _lock })
+        Ok(Self {
+            target,
+            staging,
+            _lock,
+        })
     }
 
     /// Where attempts write.
@@ -53,22 +58,37 @@ impl Beside {
 
     /// Gives a folder of `parts` its name. If another job has made the folder first, it says no and leaves them staged.
     pub fn commit_folder(&self, parts: &[Part]) -> Result<bool> {
-        let (storage, staging) = (storage::for_path("")?, self.staging()?);
+        let storage = storage::for_path("")?;
+        let staging = self.staging()?;
         let output = join(&staging, "output");
-        let place = |part: &Part| Move { from: join(&staging, &part.staged), to: join(&output, &part.name) };
+        let place = |part: &Part| Move {
+            from: join(&staging, &part.staged),
+            to: join(&output, &part.name),
+        };
         let moves: Vec<Move> = parts.iter().map(place).collect();
         fs::create_dir(&output)?;
         storage.rename(&moves)?;
         if let Some(missing) = moves.iter().find(|moved| !Path::new(&moved.to).exists()) {
-            return Err(Error::refused(format!("the part {} that was written for it is gone", missing.from)));
+            return Err(Error::refused(format!(
+                "the part {} that was written for it is gone",
+                missing.from
+            )));
         }
         storage.stamp(&join(&output, SUCCESS))?;
-        let above = moves.iter().flat_map(|moved| Path::new(&moved.to).ancestors().skip(1));
-        let folders = above.filter(|folder| folder.starts_with(&output)).map(|folder| folder.display().to_string());
+        let above = moves
+            .iter()
+            .flat_map(|moved| Path::new(&moved.to).ancestors().skip(1));
+        let folders = above
+            .filter(|folder| folder.starts_with(&output))
+            .map(|folder| folder.display().to_string());
         storage.sync(&BTreeSet::from_iter(folders))?;
         let is_published = self.publish(Path::new(&output), false)?;
         if !is_published {
-            storage.rename(&Vec::from_iter(moves.into_iter().map(|Move { from, to }| Move { from: to, to: from })))?;
+            storage.rename(&Vec::from_iter(
+                moves
+                    .into_iter()
+                    .map(|Move { from, to }| Move { from: to, to: from }),
+            ))?;
         }
         Ok(is_published)
     }
@@ -78,14 +98,23 @@ impl Beside {
         let parent = self.target.parent().unwrap_or(&self.target);
         step(&self.target.to_string_lossy(), || {
             fs::create_dir_all(parent)?;
-            let renamed = if replaces { fs::rename(staged, &self.target) } else { rename_new(staged, &self.target) };
+            let renamed = if replaces {
+                fs::rename(staged, &self.target)
+            } else {
+                rename_new(staged, &self.target)
+            };
             match renamed {
                 Err(error)
-                    if matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty) =>
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty
+                    ) =>
                 {
                     Ok(false)
                 }
-                renamed => Ok(renamed.and_then(|()| File::open(parent)?.sync_all()).map(|()| true)?),
+                renamed => Ok(renamed
+                    .and_then(|()| File::open(parent)?.sync_all())
+                    .map(|()| true)?),
             }
         })
     }
@@ -123,7 +152,10 @@ fn locked_folder(parent: &Path) -> io::Result<(TempDir, File)> {
     let suffix = suffix();
     let mut builder = tempfile::Builder::new();
     // What it holds may be about to replace a file that others cannot read.
-    builder.prefix(STAGING).suffix(&suffix).permissions(fs::Permissions::from_mode(0o700));
+    builder
+        .prefix(STAGING)
+        .suffix(&suffix)
+        .permissions(fs::Permissions::from_mode(0o700));
     loop {
         let folder = builder.tempdir_in(parent)?;
         // Where a folder cannot be locked, no sweep can lock it either.
@@ -149,7 +181,10 @@ pub fn sweep_beside(path: &str) {
 pub(super) fn sweep(parent: &Path) {
     let suffix = suffix();
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(|name| name.starts_with(STAGING) && name.ends_with(&suffix))
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with(STAGING) && name.ends_with(&suffix))
             && entry.file_type().is_ok_and(|kind| kind.is_dir())
             && let Ok(lock) = File::open(entry.path())
             && lock.try_lock().is_ok()
@@ -168,9 +203,16 @@ mod tests {
     fn a_sweep_takes_even_an_empty_dead_folder_but_no_live_or_foreign_one() {
         let parent = tempfile::tempdir().unwrap();
         let (live, _lock) = locked_folder(parent.path()).unwrap();
-        let [dead, foreign] = [suffix(), "@elsewhere".into()].map(|end| parent.path().join(format!("{STAGING}x{end}")));
-        [&dead, &foreign].into_iter().try_for_each(fs::create_dir).unwrap();
+        let [dead, foreign] = [suffix(), "@elsewhere".into()]
+            .map(|end| parent.path().join(format!("{STAGING}x{end}")));
+        [&dead, &foreign]
+            .into_iter()
+            .try_for_each(fs::create_dir)
+            .unwrap();
         sweep(parent.path());
-        assert_eq!([live.path(), &dead, &foreign].map(Path::exists), [true, false, true]);
+        assert_eq!(
+            [live.path(), &dead, &foreign].map(Path::exists),
+            [true, false, true]
+        );
     }
 }

@@ -55,18 +55,27 @@ impl Destination {
     /// A file if `path` has an extension, and otherwise a folder.
     pub fn new(path: &Path) -> Self {
         let text = path.to_string_lossy();
-        let slash = if path.extension().is_none() && !text.ends_with('/') { "/" } else { "" };
-        Self { path: format!("{text}{slash}"), ..Self::default() }
+        let slash = if path.extension().is_none() && !text.ends_with('/') {
+            "/"
+        } else {
+            ""
+        };
+        Self {
+            path: format!("{text}{slash}"),
+            ..Self::default()
+        }
     }
 
     /// Whether a file is there, or a folder with data or a finished job.
     ///
     /// Like a write, it first finishes or undoes a killed one.
     pub fn is_taken(&self) -> Result<bool> {
-        Ok(match storage::for_path(&self.path)?.entry(self.path.trim_end_matches('/'))? {
-            Some(Entry::Folder) => super::inside::is_taken(&self.path)?,
-            other => other.is_some(),
-        })
+        Ok(
+            match storage::for_path(&self.path)?.entry(self.path.trim_end_matches('/'))? {
+                Some(Entry::Folder) => super::inside::is_taken(&self.path)?,
+                other => other.is_some(),
+            },
+        )
     }
 
     /// Whether some files of an earlier output may stay.
@@ -81,8 +90,13 @@ impl Destination {
 
     /// Fails if it has an option that `format` does not know.
     pub fn check_options(&self, format: Option<&AnyOutput>) -> Result<()> {
-        let own = format.into_iter().flat_map(|format| &format.about().options).map(|option| &*option.name);
-        let mut known: Vec<&str> = own.chain((!self.path.is_empty()).then_some(COMPRESSION)).collect();
+        let own = format
+            .into_iter()
+            .flat_map(|format| &format.about().options)
+            .map(|option| &*option.name);
+        let mut known: Vec<&str> = own
+            .chain((!self.path.is_empty()).then_some(COMPRESSION))
+            .collect();
         known.sort_unstable();
         known.dedup();
         let unknown = |key| {
@@ -91,21 +105,35 @@ impl Destination {
                 known.join(", ")
             ))
         };
-        self.options.keys().find(|key| !known.contains(key)).map(unknown).map_or(Ok(()), Err)
+        self.options
+            .keys()
+            .find(|key| !known.contains(key))
+            .map(unknown)
+            .map_or(Ok(()), Err)
     }
 
     /// A format that has the option `compression` compresses by itself.
     pub(super) fn codec(&self, format: Option<&AnyOutput>) -> Result<Option<Codec>> {
         let by_name = codec::extension_and_codec(&self.path).1;
-        if let Some(format) = format.map(AnyOutput::about).filter(|format| format.has_option(COMPRESSION)) {
+        if let Some(format) = format
+            .map(AnyOutput::about)
+            .filter(|format| format.has_option(COMPRESSION))
+        {
             let why = format!(
                 "{} is compressed inside; leave that extension out, and use the option compression",
                 format.name
             );
-            return if by_name.is_some() { Err(Error::refused(why)) } else { Ok(None) };
+            return if by_name.is_some() {
+                Err(Error::refused(why))
+            } else {
+                Ok(None)
+            };
         }
-        let Some(name) = configured(&OutputOptions::default(), &self.options)?.compression else { return Ok(by_name) };
-        match Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip)) {
+        let Some(name) = configured(&OutputOptions::default(), &self.options)?.compression else {
+            return Ok(by_name);
+        };
+        match Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip))
+        {
             None if !name.trim().eq_ignore_ascii_case("none") => Err(Error::refused(format!(
                 "option compression={name} is invalid: give gzip, zstd, bzip2, xz, lz4 or none"
             ))),

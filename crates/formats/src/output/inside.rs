@@ -36,7 +36,9 @@ pub(super) fn real_path(path: &str) -> Result<String> {
 }
 
 pub(super) fn text_of(path: std::path::PathBuf) -> Result<String> {
-    path.into_os_string().into_string().map_err(|path| Error::refused(format!("the path {path:?} is not UTF-8")))
+    path.into_os_string()
+        .into_string()
+        .map_err(|path| Error::refused(format!("the path {path:?} is not UTF-8")))
 }
 
 /// Finishes or undoes the killed writes to the outputs of which `folder` is a partition. Gives what to warn of.
@@ -51,14 +53,21 @@ pub(super) fn recover_enclosing(folder: &str) -> Result<Vec<String>> {
 
 /// Whether the local `folder` is a partition of an output, with whose commits its own must not overlap.
 pub(super) fn is_enclosed(folder: &str) -> bool {
-    let is_output = |above: &str| [SUCCESS, JOURNAL].iter().any(|name| fs::exists(join(above, name)).unwrap_or(false));
+    let is_output = |above: &str| {
+        [SUCCESS, JOURNAL]
+            .iter()
+            .any(|name| fs::exists(join(above, name)).unwrap_or(false))
+    };
     enclosing_folders(folder).into_iter().any(is_output)
 }
 
 /// Whether a job has finished there, or has left data.
 pub(super) fn is_taken(folder: &str) -> Result<bool> {
     Journal::of(folder)?.recover()?;
-    Ok(storage::for_path(folder)?.file(&join(folder, SUCCESS))?.is_some() || Folder::has_data(folder)?)
+    Ok(storage::for_path(folder)?
+        .file(&join(folder, SUCCESS))?
+        .is_some()
+        || Folder::has_data(folder)?)
 }
 
 impl Inside {
@@ -80,15 +89,36 @@ impl Inside {
             }
             survey = Survey::take(&folder)?;
         }
-        survey.with_staging.iter().for_each(|inner| beside::sweep(inner.as_ref()));
+        survey
+            .with_staging
+            .iter()
+            .for_each(|inner| beside::sweep(inner.as_ref()));
         if destination.mode != Mode::Refuse && survey.is_output() {
             check_outside_tables(&folder)?;
         }
-        let with_warnings =
-            |error: Error| warnings.iter().fold(error, |all, more| all.followed_by(format!("\n{more}")));
-        Plan { destination, extension, survey: &survey }.check().map_err(with_warnings)?;
-        let known = survey.data().map(|file| survey.name(file).to_owned()).collect();
-        Ok(Self { lease: Lease::take(journal)?, folder, others, known, warnings })
+        let with_warnings = |error: Error| {
+            warnings
+                .iter()
+                .fold(error, |all, more| all.followed_by(format!("\n{more}")))
+        };
+        Plan {
+            destination,
+            extension,
+            survey: &survey,
+        }
+        .check()
+        .map_err(with_warnings)?;
+        let known = survey
+            .data()
+            .map(|file| survey.name(file).to_owned())
+            .collect();
+        Ok(Self {
+            lease: Lease::take(journal)?,
+            folder,
+            others,
+            known,
+            warnings,
+        })
     }
 
     /// Where attempts write.
@@ -104,9 +134,15 @@ impl Inside {
         (parts, partition_types): (&[Part], &[DataType]),
         may_commit: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
-        let (job, litter) = (self.lease.job().clone(), litter(&self.folder, &self.others)?);
+        let job = self.lease.job().clone();
+        let litter = litter(&self.folder, &self.others)?;
         let staging = beneath(&self.folder, &job.folder()).to_owned();
-        let ready = Ready { parts, staging: &staging, partition_types, known: &self.known };
+        let ready = Ready {
+            parts,
+            staging: &staging,
+            partition_types,
+            known: &self.known,
+        };
         self.lease.commit(|| {
             let survey = Survey::take(&self.folder)?;
             if !survey.inner_claims.is_empty() {
@@ -134,7 +170,13 @@ pub(super) fn litter(folder: &str, jobs: &[Sighting]) -> Result<Vec<String>> {
     let mut litter = Vec::new();
     for sighting in jobs {
         if sighting.seems_dead()? {
-            litter.extend(sighting.job.files()?.iter().map(|path| beneath(folder, path).to_owned()));
+            litter.extend(
+                sighting
+                    .job
+                    .files()?
+                    .iter()
+                    .map(|path| beneath(folder, path).to_owned()),
+            );
         }
     }
     Ok(litter)

@@ -37,8 +37,7 @@ use crate::{
     },
 };
 
-const EXISTS: &str =
-    "the output already exists; overwrite it, or append to a folder (on the command line, --overwrite or --append)";
+const EXISTS: &str = "the output already exists; overwrite it, or append to a folder (on the command line, --overwrite or --append)";
 
 /// An output that nobody can see yet. Dropping it removes all that was written.
 pub struct StagedOutput {
@@ -53,7 +52,10 @@ static STAGED: Mutex<Vec<Weak<Mutex<Option<Protocol>>>>> = Mutex::new(Vec::new()
 
 /// Removes all that this process has staged, for one that must exit without unwinding. It lets a commit finish.
 pub fn abandon_outputs() {
-    lock(&STAGED).iter().filter_map(Weak::upgrade).for_each(|protocol| *lock(&protocol) = None);
+    lock(&STAGED)
+        .iter()
+        .filter_map(Weak::upgrade)
+        .for_each(|protocol| *lock(&protocol) = None);
 }
 
 enum Protocol {
@@ -68,19 +70,38 @@ struct Relay(String);
 
 impl StagedOutput {
     /// Parts get `extension`. `format` is `None` for bytes that the caller makes itself.
-    pub fn create(destination: Destination, extension: &str, format: Option<&AnyOutput>) -> Result<Self> {
+    pub fn create(
+        destination: Destination,
+        extension: &str,
+        format: Option<&AnyOutput>,
+    ) -> Result<Self> {
         let path = destination.path.clone();
         Self::stage(destination, extension, format).map_err(|error| error.in_file(path))
     }
 
-    fn stage(destination: Destination, extension: &str, format: Option<&AnyOutput>) -> Result<Self> {
-        let Destination { path, mode, partition_by, options, .. } = &destination;
+    fn stage(
+        destination: Destination,
+        extension: &str,
+        format: Option<&AnyOutput>,
+    ) -> Result<Self> {
+        let Destination {
+            path,
+            mode,
+            partition_by,
+            options,
+            ..
+        } = &destination;
         destination.check_options(format)?;
         if !destination.is_folder() && (*mode == Mode::Append || !partition_by.is_empty()) {
-            return Err(Error::refused("only a folder can be appended to or partitioned; end the path with /"));
+            return Err(Error::refused(
+                "only a folder can be appended to or partitioned; end the path with /",
+            ));
         }
-        let (codec, job) = (destination.codec(format)?, random_id(JOB_ID_LENGTH));
-        let extension = codec.map_or(extension.to_owned(), |codec| format!("{extension}.{}", codec.extension()));
+        let codec = destination.codec(format)?;
+        let job = random_id(JOB_ID_LENGTH);
+        let extension = codec.map_or(extension.to_owned(), |codec| {
+            format!("{extension}.{}", codec.extension())
+        });
 
         let mut warnings = Vec::new();
         if destination.is_folder() {
@@ -102,11 +123,24 @@ impl StagedOutput {
             (Protocol::Beside(beside), folder)
         };
 
-        let writer = PartWriter { target: path.clone(), folder, job, extension, codec, options: options.clone() };
-        let (protocol, mut staged) = (Arc::new(Mutex::new(Some(protocol))), lock(&STAGED));
+        let writer = PartWriter {
+            target: path.clone(),
+            folder,
+            job,
+            extension,
+            codec,
+            options: options.clone(),
+        };
+        let protocol = Arc::new(Mutex::new(Some(protocol)));
+        let mut staged = lock(&STAGED);
         staged.retain(|earlier| earlier.strong_count() > 0);
         staged.push(Arc::downgrade(&protocol));
-        Ok(Self { destination, protocol, writer, warnings })
+        Ok(Self {
+            destination,
+            protocol,
+            writer,
+            warnings,
+        })
     }
 
     /// Whether it takes many parts.
@@ -128,15 +162,19 @@ impl StagedOutput {
     /// commit replaces no file that has come since.
     pub fn derives_from(&self, input: &Input) {
         let is_this = |path: &str| {
-            let paths = [path, &self.destination.path].map(|path| inside::real_path(path).unwrap_or_default());
+            let paths = [path, &self.destination.path]
+                .map(|path| inside::real_path(path).unwrap_or_default());
             paths[0].trim_end_matches('/') == paths[1].trim_end_matches('/')
         };
         if let Some(Protocol::Inside(inside)) = &mut *lock(&self.protocol)
             && input.is_listed_whole()
             && is_this(input.path())
         {
-            let read: HashSet<&str> =
-                input.files().iter().map(|file| storage::beneath(input.path(), &file.path)).collect();
+            let read: HashSet<&str> = input
+                .files()
+                .iter()
+                .map(|file| storage::beneath(input.path(), &file.path))
+                .collect();
             inside.known.retain(|name| read.contains(&**name));
         }
     }
@@ -144,7 +182,9 @@ impl StagedOutput {
     /// Starts the content of a single file, for the driver itself to write. Finishing it may be the commit already.
     pub fn only_part(&self) -> Result<PartSink> {
         match *lock(&self.protocol) {
-            Some(Protocol::Upload(_)) => self.writer.open_object(self.destination.mode == Mode::Overwrite),
+            Some(Protocol::Upload(_)) => self
+                .writer
+                .open_object(self.destination.mode == Mode::Overwrite),
             _ => self.writer.open(0, ""),
         }
     }
@@ -160,15 +200,29 @@ impl StagedOutput {
     }
 
     /// Publishes `parts`, whose partition columns have these types. `may_commit` can stop that at the last moment.
-    pub fn commit_if(self, parts: &[Part], types: &[DataType], may_commit: &dyn Fn() -> Result<()>) -> Result<()> {
-        let Self { destination, protocol, writer, .. } = self;
+    pub fn commit_if(
+        self,
+        parts: &[Part],
+        types: &[DataType],
+        may_commit: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        let Self {
+            destination,
+            protocol,
+            writer,
+            ..
+        } = self;
         let mut protocol = lock(&protocol);
         let replaces = destination.mode == Mode::Overwrite;
         let commit = |protocol: Protocol| match protocol {
-            Protocol::Inside(inside) => inside.commit(&destination, &writer.extension, (parts, types), may_commit),
+            Protocol::Inside(inside) => {
+                inside.commit(&destination, &writer.extension, (parts, types), may_commit)
+            }
             Protocol::Beside(beside) if destination.is_folder() => {
                 may_commit()?;
-                if !inside::is_enclosed(&inside::real_path(&destination.path)?) && beside.commit_folder(parts)? {
+                if !inside::is_enclosed(&inside::real_path(&destination.path)?)
+                    && beside.commit_folder(parts)?
+                {
                     return Ok(());
                 }
                 // Another job has made the folder in the meantime, or may be about to.
@@ -176,8 +230,10 @@ impl StagedOutput {
                 let mut inside = Inside::start(&destination, &writer.extension)?;
                 inside.known.clear();
                 let staging = inside.staging();
-                let moved =
-                    |part: &Part| Move { from: join(&writer.folder, &part.staged), to: join(&staging, &part.staged) };
+                let moved = |part: &Part| Move {
+                    from: join(&writer.folder, &part.staged),
+                    to: join(&staging, &part.staged),
+                };
                 storage::for_path(&staging)?.rename(&Vec::from_iter(parts.iter().map(moved)))?;
                 inside.commit(&destination, &writer.extension, (parts, types), may_commit)
             }
@@ -186,8 +242,12 @@ impl StagedOutput {
             Protocol::Upload(_) if parts[0].staged.is_empty() => Ok(()),
             Protocol::Upload(relay) => relay.upload(&parts[0], &destination.path, replaces),
         };
-        let protocol = protocol.take().ok_or_else(|| Error::refused("the output has been abandoned"));
-        protocol.and_then(commit).map_err(|error| error.in_file(&destination.path))
+        let protocol = protocol
+            .take()
+            .ok_or_else(|| Error::refused("the output has been abandoned"));
+        protocol
+            .and_then(commit)
+            .map_err(|error| error.in_file(&destination.path))
     }
 }
 
@@ -195,12 +255,23 @@ impl StagedOutput {
 /// there.
 fn check_place(destination: &Destination) -> Result<bool> {
     let path = &destination.path;
-    let bare = path.strip_suffix('/').filter(|bare| !bare.is_empty()).unwrap_or(path);
-    let why = match (storage::for_path(path)?.entry(bare)?, destination.is_folder()) {
-        (Some(Entry::Folder), false) => "this is a folder; end the path with / to write parts into it",
+    let bare = path
+        .strip_suffix('/')
+        .filter(|bare| !bare.is_empty())
+        .unwrap_or(path);
+    let why = match (
+        storage::for_path(path)?.entry(bare)?,
+        destination.is_folder(),
+    ) {
+        (Some(Entry::Folder), false) => {
+            "this is a folder; end the path with / to write parts into it"
+        }
         (Some(Entry::File(_)), true) => "this is a file, not a folder",
         (Some(Entry::File(_)), false) if destination.mode != Mode::Overwrite => EXISTS,
-        _ if destination.mode == Mode::Overwrite && hive::is_partition(file_name(bare)) && is_link(bare) => {
+        _ if destination.mode == Mode::Overwrite
+            && hive::is_partition(file_name(bare))
+            && is_link(bare) =>
+        {
             "this partition is a link, and nothing is deleted through a link"
         }
         (found, _) => return Ok(found.is_some()),
@@ -223,6 +294,7 @@ impl Relay {
 impl Drop for Relay {
     fn drop(&mut self) {
         // What stays behind is hidden.
-        let _ = storage::for_path(&self.0).and_then(|storage| storage.delete(&self.0, storage.all_files(&self.0)?));
+        let _ = storage::for_path(&self.0)
+            .and_then(|storage| storage.delete(&self.0, storage.all_files(&self.0)?));
     }
 }

@@ -53,15 +53,22 @@ impl PartWriter {
 
     pub(super) fn open_named(&self, number: &str, folder: &str) -> Result<PartSink> {
         if !storage::is_remote(&self.folder) {
-            let unseen = |error| storage::unseen("the output's folder", error).in_file(&self.target);
+            let unseen =
+                |error| storage::unseen("the output's folder", error).in_file(&self.target);
             std::fs::metadata(&self.folder).map_err(unseen)?;
         }
         let attempt = random_id(ATTEMPT_ID_LENGTH);
-        let name = storage::join(folder, &format!("part-{number}-{}-{attempt}.{}", self.job, self.extension));
+        let name = storage::join(
+            folder,
+            &format!("part-{number}-{}-{attempt}.{}", self.job, self.extension),
+        );
         // One task may write to very many partitions, and all its parts are staged in one folder.
         let staged = format!("{number}-{attempt}{}.staged", random_id(ATTEMPT_ID_LENGTH));
         let path = storage::join(&self.folder, &staged);
-        self.sink(storage::for_path(&path)?.create(&path), Part { name, staged })
+        self.sink(
+            storage::for_path(&path)?.create(&path),
+            Part { name, staged },
+        )
     }
 
     /// Starts the one object that is the whole output.
@@ -70,16 +77,31 @@ impl PartWriter {
     }
 
     fn sink(&self, file: Result<Box<dyn Sink>>, part: Part) -> Result<PartSink> {
-        let sink = self.codec.into_iter().fold(file, |file, codec| codec.encoder(file?));
+        let sink = self
+            .codec
+            .into_iter()
+            .fold(file, |file, codec| codec.encoder(file?));
         let sink = sink.map_err(|error| error.in_file(&self.target))?;
-        Ok(PartSink { sink, part, target: self.target.clone(), options: self.options.clone() })
+        Ok(PartSink {
+            sink,
+            part,
+            target: self.target.clone(),
+            options: self.options.clone(),
+        })
     }
 }
 
 /// An upload to `path`. Unless it `replaces` an object, it fails if another job has put one there by the time it ends.
 pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>> {
     let upload = storage::for_path(path)?.create(path)?;
-    Ok(if replaces { upload } else { Box::new(NewObject { upload, path: path.to_owned() }) })
+    Ok(if replaces {
+        upload
+    } else {
+        Box::new(NewObject {
+            upload,
+            path: path.to_owned(),
+        })
+    })
 }
 
 struct NewObject {
@@ -108,9 +130,16 @@ impl Sink for NewObject {
 
 impl PartSink {
     /// A writer of rows into it, which must be finished first.
-    pub fn rows(&mut self, format: &AnyOutput, schema: SchemaRef) -> Result<Box<dyn BatchWriter + '_>> {
-        let (target, options) = (self.target.clone(), self.options.clone());
-        let writer = format.writer(schema, &options, self).map_err(|error| error.in_file(&target))?;
+    pub fn rows(
+        &mut self,
+        format: &AnyOutput,
+        schema: SchemaRef,
+    ) -> Result<Box<dyn BatchWriter + '_>> {
+        let target = self.target.clone();
+        let options = self.options.clone();
+        let writer = format
+            .writer(schema, &options, self)
+            .map_err(|error| error.in_file(&target))?;
         Ok(Box::new(Named(writer, target)))
     }
 
@@ -129,13 +158,18 @@ impl PartSink {
 
     /// Ends it.
     pub fn finish(self) -> Result<Part> {
-        self.sink.finish().map(|()| self.part).map_err(|error| Error::from(error).in_file(self.target))
+        self.sink
+            .finish()
+            .map(|()| self.part)
+            .map_err(|error| Error::from(error).in_file(self.target))
     }
 }
 
 impl Write for PartSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.sink.write(bytes).map_err(|error| Error::from(error).in_file(&self.target).into())
+        self.sink
+            .write(bytes)
+            .map_err(|error| Error::from(error).in_file(&self.target).into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -59,39 +59,69 @@ impl<'a> Plan<'a> {
 
     pub fn record(&self, ready: &Ready) -> Result<Record> {
         self.check()?;
-        let Self { destination, survey, .. } = *self;
-        let (empty, parts): (Vec<&Part>, Vec<&Part>) = ready.parts.iter().partition(|part| is_empty_part(&part.name));
+        let Self {
+            destination,
+            survey,
+            ..
+        } = *self;
+        let (empty, parts): (Vec<&Part>, Vec<&Part>) = ready
+            .parts
+            .iter()
+            .partition(|part| is_empty_part(&part.name));
         let written: BTreeSet<&str> = parts.iter().map(|part| parent(&part.name)).collect();
 
-        let mut places: BTreeMap<&str, String> = written.iter().map(|folder| (*folder, folder.to_string())).collect();
+        let mut places: BTreeMap<&str, String> = written
+            .iter()
+            .map(|folder| (*folder, folder.to_string()))
+            .collect();
         let replaced = if !destination.keeps_some() {
             self.replaced(|_| destination.mode == Mode::Overwrite)
         } else if destination.partition_by.is_empty() {
             Replaced::default()
         } else {
             let folders = self.rows().map(|file| parent(survey.name(file))).collect();
-            let partitions = Partitions::new(destination, ready.partition_types, &folders, self.rows().next());
+            let partitions = Partitions::new(
+                destination,
+                ready.partition_types,
+                &folders,
+                self.rows().next(),
+            );
             for (folder, place) in &mut places {
                 *place = partitions.place(folder)?;
             }
             let scope = partitions.scope(destination, &written)?;
-            self.replaced(|path| destination.mode == Mode::Overwrite && partitions.is_inside(&scope, path))
+            self.replaced(|path| {
+                destination.mode == Mode::Overwrite && partitions.is_inside(&scope, path)
+            })
         };
         self.check_replaceable(&replaced)?;
         let replaced_data = replaced.files.iter().filter(|file| survey.is_data(file));
         check_known(replaced_data.map(|file| survey.name(file)), ready.known)?;
 
         let mut record = Record::new();
-        for file in replaced.files.iter().filter(|file| self.is_ours_to_delete(file)) {
+        for file in replaced
+            .files
+            .iter()
+            .filter(|file| self.is_ours_to_delete(file))
+        {
             self.remove(file, &mut record);
         }
         let staged = |part: &Part| join(ready.staging, &part.staged);
         for part in &parts {
             let to = join(&places[parent(&part.name)], file_name(&part.name));
             check_length(&join(&survey.folder, &to))?;
-            record.add.push(Move { from: staged(part), to });
+            record.add.push(Move {
+                from: staged(part),
+                to,
+            });
         }
-        self.keep_schema(&mut record, empty.first().map(|part| Move { from: staged(part), to: part.name.clone() }));
+        self.keep_schema(
+            &mut record,
+            empty.first().map(|part| Move {
+                from: staged(part),
+                to: part.name.clone(),
+            }),
+        );
         if !is_remote(&survey.folder) {
             self.prepare_locally(&record, &replaced)?;
         }
@@ -100,14 +130,24 @@ impl<'a> Plan<'a> {
 
     /// The data files that may have rows.
     fn rows(&self) -> impl Iterator<Item = &'a FileInfo> {
-        self.survey.data().filter(|file| !is_empty_part(file_name(&file.path)))
+        self.survey
+            .data()
+            .filter(|file| !is_empty_part(file_name(&file.path)))
     }
 
     fn replaced(&self, is_inside: impl Fn(&str) -> bool) -> Replaced<'a> {
         let survey = self.survey;
         Replaced {
-            files: survey.files.iter().filter(|file| is_inside(survey.name(file))).collect(),
-            other_folders: survey.other_folders.iter().filter(|folder| is_inside(folder)).collect(),
+            files: survey
+                .files
+                .iter()
+                .filter(|file| is_inside(survey.name(file)))
+                .collect(),
+            other_folders: survey
+                .other_folders
+                .iter()
+                .filter(|folder| is_inside(folder))
+                .collect(),
         }
     }
 
@@ -115,12 +155,18 @@ impl<'a> Plan<'a> {
     fn is_ours_to_delete(&self, file: &FileInfo) -> bool {
         self.survey.is_data(file)
             || is_side_file(file_name(&file.path))
-            || self.survey.name(file).split('/').any(|name| name == TEMPORARY)
+            || self
+                .survey
+                .name(file)
+                .split('/')
+                .any(|name| name == TEMPORARY)
     }
 
     fn remove(&self, file: &FileInfo, record: &mut Record) {
         let version = (!is_unique_part(file_name(&file.path))).then(|| file.version.clone());
-        record.remove.insert(self.survey.name(file).to_owned(), version);
+        record
+            .remove
+            .insert(self.survey.name(file).to_owned(), version);
     }
 
     /// A folder without data gets the `empty` part. Beside partitions that part has to go, since it has their columns
@@ -136,24 +182,38 @@ impl<'a> Plan<'a> {
                 let depth = self.survey.name(file).matches('/').count();
                 is_empty_part(file_name(&file.path)) && depth < self.destination.partition_by.len()
             };
-            self.survey.data().filter(is_needless).for_each(|file| self.remove(file, record));
+            self.survey
+                .data()
+                .filter(is_needless)
+                .for_each(|file| self.remove(file, record));
         }
     }
 
     fn check_layout(&self) -> Result<()> {
         // A stray file says less about the folder than a part does.
-        let first = self.rows().find(|file| is_part(file_name(&file.path))).or_else(|| self.rows().next());
+        let first = self
+            .rows()
+            .find(|file| is_part(file_name(&file.path)))
+            .or_else(|| self.rows().next());
         let Some(first) = first else { return Ok(()) };
-        let keys: Vec<String> =
-            hive::pairs_of_file(&self.survey.folder, &first.path).into_iter().map(|(key, _)| key).collect();
+        let keys: Vec<String> = hive::pairs_of_file(&self.survey.folder, &first.path)
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
         let lower = |keys: &[String]| Vec::from_iter(keys.iter().map(|key| key.to_lowercase()));
         if lower(&keys) != lower(&self.destination.partition_by) {
-            let layout =
-                if keys.is_empty() { "not partitioned".into() } else { format!("partitioned by {}", keys.join(",")) };
-            return Err(Error::refused(format!("the folder is {layout}, and what is added must be too")));
+            let layout = if keys.is_empty() {
+                "not partitioned".into()
+            } else {
+                format!("partitioned by {}", keys.join(","))
+            };
+            return Err(Error::refused(format!(
+                "the folder is {layout}, and what is added must be too"
+            )));
         }
         let format = |name: &str| codec::extension_and_codec(name).0.unwrap_or_default();
-        let (theirs, ours) = (format(&first.path), format(&format!("part.{}", self.extension)));
+        let theirs = format(&first.path);
+        let ours = format(&format!("part.{}", self.extension));
         if theirs != ours && !theirs.is_empty() {
             return Err(Error::refused(format!(
                 "the folder holds .{theirs} files, and these would be .{ours}; name its format"
@@ -163,26 +223,47 @@ impl<'a> Plan<'a> {
     }
 
     fn check_replaceable(&self, replaced: &Replaced) -> Result<()> {
-        let is_stranger = |file: &&&FileInfo| self.survey.is_data(file) && !is_part(file_name(&file.path));
-        let file = replaced.files.iter().find(is_stranger).map(|file| self.survey.name(file));
-        let Some(stranger) = file.or(replaced.other_folders.first().map(|folder| folder.as_str())) else {
+        let is_stranger =
+            |file: &&&FileInfo| self.survey.is_data(file) && !is_part(file_name(&file.path));
+        let file = replaced
+            .files
+            .iter()
+            .find(is_stranger)
+            .map(|file| self.survey.name(file));
+        let Some(stranger) = file.or(replaced.other_folders.first().map(|folder| folder.as_str()))
+        else {
             return Ok(());
         };
         let path = join(&self.destination.path, stranger);
-        let what = if is_link(&path) { "a link" } else { "not a part that an engine has written" };
-        Err(Error::refused(format!("the folder will not be overwritten, since {path} is {what}; move that away")))
+        let what = if is_link(&path) {
+            "a link"
+        } else {
+            "not a part that an engine has written"
+        };
+        Err(Error::refused(format!(
+            "the folder will not be overwritten, since {path} is {what}; move that away"
+        )))
     }
 
     /// A record that cannot be carried out would block the folder, so what may prevent that is looked for first.
     /// New parts get the permissions of those that they replace.
     fn prepare_locally(&self, record: &Record, replaced: &Replaced) -> Result<()> {
         let folder = &self.survey.folder;
-        let changed = record.add.iter().map(|moved| &moved.to).chain(record.remove.keys());
+        let changed = record
+            .add
+            .iter()
+            .map(|moved| &moved.to)
+            .chain(record.remove.keys());
         for inner in BTreeSet::from_iter(changed.map(|name| parent(name))) {
             check_writable(&join(folder, inner))?;
         }
-        let old = replaced.files.iter().filter(|file| self.survey.is_data(file));
-        let models: BTreeMap<&str, &str> = old.map(|file| (parent(self.survey.name(file)), &*file.path)).collect();
+        let old = replaced
+            .files
+            .iter()
+            .filter(|file| self.survey.is_data(file));
+        let models: BTreeMap<&str, &str> = old
+            .map(|file| (parent(self.survey.name(file)), &*file.path))
+            .collect();
         for Move { from, to } in &record.add {
             if let Some(model) = models.get(parent(to)).or(models.values().next()) {
                 copy_permissions(Path::new(model), Path::new(&join(folder, from)))?;
@@ -194,7 +275,10 @@ impl<'a> Plan<'a> {
 
 /// Fails if a data file that is to be replaced is not `known`. Its rows would be lost, although their job has
 /// succeeded.
-pub(super) fn check_known<'a>(mut replaced: impl Iterator<Item = &'a str>, known: &HashSet<String>) -> Result<()> {
+pub(super) fn check_known<'a>(
+    mut replaced: impl Iterator<Item = &'a str>,
+    known: &HashSet<String>,
+) -> Result<()> {
     match replaced.find(|name| !known.contains(*name) && !is_empty_part(file_name(name))) {
         Some(name) => Err(Error::refused(format!(
             "another job has written {name} since this one began, so nothing has been replaced; run this one again"
@@ -210,7 +294,9 @@ fn check_length(path: &str) -> Result<()> {
         None => (path, 4095),
     };
     if name.len() > limit {
-        return Err(Error::refused(format!("the values of a partition make its path longer than {limit} bytes")));
+        return Err(Error::refused(format!(
+            "the values of a partition make its path longer than {limit} bytes"
+        )));
     }
     Ok(())
 }

@@ -31,7 +31,13 @@ impl Baseline {
                 &listed
             }
         };
-        Ok(Self { known: files.iter().map(|file| beneath(&folder, &file.path).to_owned()).collect(), folder })
+        Ok(Self {
+            known: files
+                .iter()
+                .map(|file| beneath(&folder, &file.path).to_owned())
+                .collect(),
+            folder,
+        })
     }
 
     /// Runs `replace` while no job can commit to the folder, unless one has added to it since.
@@ -60,9 +66,12 @@ fn is_stranger(folder: &str, name: &str) -> bool {
 ///
 /// Says whether that is all. While any job has something in its journal, it must be removed again later.
 pub fn remove_folder(path: &str) -> Result<bool> {
-    let (folder, storage) = (path.trim_end_matches('/'), storage::for_path(path)?);
+    let folder = path.trim_end_matches('/');
+    let storage = storage::for_path(path)?;
     if is_link(folder) {
-        return fs::remove_file(folder).map(|()| true).map_err(|error| Error::from(error).in_file(folder));
+        return fs::remove_file(folder)
+            .map(|()| true)
+            .map_err(|error| Error::from(error).in_file(folder));
     }
     if storage.entry(&format!("{folder}/"))?.is_none() {
         return Ok(true);
@@ -74,9 +83,14 @@ pub fn remove_folder(path: &str) -> Result<bool> {
         record.is_last = true;
         let files = storage.all_files(folder)?;
         let names = files.iter().map(|path| beneath(folder, path));
-        let names = names.filter(|name| *name != SUCCESS && name.split('/').next() != Some(JOURNAL));
+        let names =
+            names.filter(|name| *name != SUCCESS && name.split('/').next() != Some(JOURNAL));
         let names = names.filter(|name| !is_stranger(folder, name));
-        record.remove.extend(names.chain(litter.iter().map(String::as_str)).map(|name| (name.to_owned(), None)));
+        record.remove.extend(
+            names
+                .chain(litter.iter().map(String::as_str))
+                .map(|name| (name.to_owned(), None)),
+        );
         Ok(Proposal::Commit(record))
     })?;
     if !is_remote(folder) {

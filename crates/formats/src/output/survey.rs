@@ -35,7 +35,10 @@ pub(super) struct Survey {
 impl Survey {
     pub fn take(folder: &str) -> Result<Self> {
         let storage = storage::for_path(folder)?;
-        let mut survey = Self { folder: folder.to_owned(), ..Self::default() };
+        let mut survey = Self {
+            folder: folder.to_owned(),
+            ..Self::default()
+        };
         let mut level = vec![folder.to_owned()];
         while !level.is_empty() {
             let visit = |inner: &String| visit(&*storage, folder, inner);
@@ -75,15 +78,22 @@ impl Survey {
 
 /// What lies directly in `folder`, and the folders in it that are to be surveyed too.
 fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<String>)> {
-    let (mut found, mut deeper) = (Survey::default(), Vec::new());
-    let (is_top, mut children) = (folder == top, storage.children(folder)?);
-    let mut is_inner_output = !is_top && children.iter().any(|(name, _)| name == JOURNAL || name == PENDING);
+    let mut found = Survey::default();
+    let mut deeper = Vec::new();
+    let is_top = folder == top;
+    let mut children = storage.children(folder)?;
+    let mut is_inner_output = !is_top
+        && children
+            .iter()
+            .any(|(name, _)| name == JOURNAL || name == PENDING);
     if is_inner_output {
         // A commit that ends between the first listing and the look at the claims would be seen only in part.
         found.inner_claims = Journal::of(folder)?.claims()?;
         children = storage.children(folder)?;
     }
-    let is_temporary = beneath(top, folder).split('/').any(|name| name == TEMPORARY);
+    let is_temporary = beneath(top, folder)
+        .split('/')
+        .any(|name| name == TEMPORARY);
     for (name, listed) in children {
         let path = join(folder, &name);
         if name == JOURNAL {
@@ -95,12 +105,19 @@ fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<
                 is_inner_output |= name == SUCCESS && file.size > 0;
                 found.files.push(file);
             }
-            Some(Entry::Folder) if name.starts_with(STAGING) => found.with_staging.push(folder.to_owned()),
+            Some(Entry::Folder) if name.starts_with(STAGING) => {
+                found.with_staging.push(folder.to_owned())
+            }
             Some(Entry::Folder) => {
-                let is_wanted = is_temporary || name == TEMPORARY || (hive::is_partition(&name) && !is_hidden(&name));
+                let is_wanted = is_temporary
+                    || name == TEMPORARY
+                    || (hive::is_partition(&name) && !is_hidden(&name));
                 if is_wanted && !is_link(&path) {
                     deeper.push(path);
-                } else if !is_temporary && !is_hidden(&name) && !unless_denied(storage.children(&path))?.is_empty() {
+                } else if !is_temporary
+                    && !is_hidden(&name)
+                    && !unless_denied(storage.children(&path))?.is_empty()
+                {
                     found.other_folders.push(beneath(top, &path).to_owned());
                 }
             }
@@ -125,12 +142,24 @@ pub(super) fn check_outside_tables(folder: &str) -> Result<()> {
         folders.push(above);
     }
     let kind = |folder: &&str| {
-        let has = |name: &str| Ok(storage.entry(&format!("{}/", join(folder, name)))?.is_some());
+        let has = |name: &str| {
+            Ok(storage
+                .entry(&format!("{}/", join(folder, name)))?
+                .is_some())
+        };
         let is_sparks_sink = unless_denied(has("_spark_metadata"))?;
-        unless_denied(if is_sparks_sink { Ok(Some("a Spark stream's")) } else { table_kind(&*storage, folder, &has) })
+        unless_denied(if is_sparks_sink {
+            Ok(Some("a Spark stream's"))
+        } else {
+            table_kind(&*storage, folder, &has)
+        })
     };
     let kinds = in_parallel(&folders, is_remote(folder), kind)?;
-    match folders.iter().zip(kinds).find_map(|(table, kind)| Some((table, kind?))) {
+    match folders
+        .iter()
+        .zip(kinds)
+        .find_map(|(table, kind)| Some((table, kind?)))
+    {
         Some((table, kind)) => Err(Error::refused(format!(
             "{table} is {kind} table with a log of its own, so its files will not be changed"
         ))),

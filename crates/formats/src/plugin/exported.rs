@@ -31,7 +31,11 @@ pub fn exported(register: fn(&mut Registry)) -> Object {
         }));
     }
     let mut formats = Registry::empty();
-    Object::new(Plugin(caught(|| register(&mut formats)).map(|()| formats).map_err(|why| Error::panicked(&why))))
+    Object::new(Plugin(
+        caught(|| register(&mut formats))
+            .map(|()| formats)
+            .map_err(|why| Error::panicked(&why)),
+    ))
 }
 
 #[cfg(any(test, feature = "conformance"))]
@@ -48,20 +52,45 @@ impl Service for Plugin {
         let formats = self.0.as_ref().map_err(Clone::clone)?;
         match request {
             ToPlugin::Formats {} => Reply::of(Formats {
-                inputs: formats.inputs().map(|format| format.about().clone()).collect(),
-                outputs: formats.outputs().map(|format| format.about().clone()).collect(),
+                inputs: formats
+                    .inputs()
+                    .map(|format| format.about().clone())
+                    .collect(),
+                outputs: formats
+                    .outputs()
+                    .map(|format| format.about().clone())
+                    .collect(),
             }),
-            ToPlugin::Input { format, options, files, call } => {
+            ToPlugin::Input {
+                format,
+                options,
+                files,
+                call,
+            } => {
                 let files = files.into_iter().zip(mem::take(&mut cargo.objects));
-                let files = files.map(|(file, host)| file::borrow(file, host)).collect::<Result<_>>()?;
-                input(&*formats.input(&format)?.code().with(&options)?, call, files, cargo)
+                let files = files
+                    .map(|(file, host)| file::borrow(file, host))
+                    .collect::<Result<_>>()?;
+                input(
+                    &*formats.input(&format)?.code().with(&options)?,
+                    call,
+                    files,
+                    cargo,
+                )
             }
             ToPlugin::Output { format, options } => {
-                let (schema, written) =
-                    (cargo.schema.ok_or_else(|| breach("a schema is missing"))?, Written::default());
-                let writer =
-                    formats.output(&format)?.code().writer(schema.clone(), &options, Box::new(written.clone()))?;
-                Reply::object(Writer { writer: Mutex::new(Some(writer)), schema, written })
+                let schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
+                let written = Written::default();
+                let writer = formats.output(&format)?.code().writer(
+                    schema.clone(),
+                    &options,
+                    Box::new(written.clone()),
+                )?;
+                Reply::object(Writer {
+                    writer: Mutex::new(Some(writer)),
+                    schema,
+                    written,
+                })
             }
         }
     }
@@ -72,19 +101,61 @@ fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) 
     match call {
         InputCall::CheckOptions {} => Reply::of(()),
         InputCall::Describe { depth } => {
-            let Description { schema, rows, bounds, may_lack_columns, details } =
-                format.describe(&DescribeRequest { files, depth, given: cargo.schema })?;
-            let cargo = Cargo { schema: Some(schema), ..Cargo::default() };
-            Reply::with(Described { rows, bounds, may_lack_columns, details }, cargo)
+            let Description {
+                schema,
+                rows,
+                bounds,
+                may_lack_columns,
+                details,
+            } = format.describe(&DescribeRequest {
+                files,
+                depth,
+                given: cargo.schema,
+            })?;
+            let cargo = Cargo {
+                schema: Some(schema),
+                ..Cargo::default()
+            };
+            Reply::with(
+                Described {
+                    rows,
+                    bounds,
+                    may_lack_columns,
+                    details,
+                },
+                cargo,
+            )
         }
-        InputCall::Read { range, columns, is_schema_given, predicate, limit } => {
+        InputCall::Read {
+            range,
+            columns,
+            is_schema_given,
+            predicate,
+            limit,
+        } => {
             let full_schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
             let schema = Arc::new(full_schema.project(&columns)?);
             let predicate = predicate.and_then(|json| serde_json::from_str(json.get()).ok());
-            let request =
-                ReadRequest { range, schema, full_schema, is_schema_given, predicate, filters: Vec::new(), limit };
-            let stream = Some(batches::send(request.schema.clone(), format.read(file()?, &request)?));
-            Reply::with((), Cargo { stream, ..Cargo::default() })
+            let request = ReadRequest {
+                range,
+                schema,
+                full_schema,
+                is_schema_given,
+                predicate,
+                filters: Vec::new(),
+                limit,
+            };
+            let stream = Some(batches::send(
+                request.schema.clone(),
+                format.read(file()?, &request)?,
+            ));
+            Reply::with(
+                (),
+                Cargo {
+                    stream,
+                    ..Cargo::default()
+                },
+            )
         }
         InputCall::Cuts {} => Reply::of(format.cuts(file()?)?),
         InputCall::Hosts { range } => Reply::of(format.hosts(file()?, range)?),
@@ -107,11 +178,18 @@ impl Service for Writer {
         match request {
             ToWriter::Write {} => {
                 let writer = writer.as_mut().ok_or_else(finished)?;
-                batches::receive(cargo.stream, &self.schema)?.try_for_each(|batch| writer.write(&batch?))?;
+                batches::receive(cargo.stream, &self.schema)?
+                    .try_for_each(|batch| writer.write(&batch?))?;
             }
             ToWriter::Finish {} => writer.take().ok_or_else(finished)?.finish()?,
         }
-        Reply::with((), Cargo { bytes: mem::take(&mut lock(&self.written.0)), ..Cargo::default() })
+        Reply::with(
+            (),
+            Cargo {
+                bytes: mem::take(&mut lock(&self.written.0)),
+                ..Cargo::default()
+            },
+        )
     }
 }
 

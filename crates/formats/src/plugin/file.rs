@@ -23,8 +23,21 @@ use crate::{
 };
 
 pub(super) fn lend(file: &Source) -> (File, Object) {
-    let FileInfo { path, size, version, .. } = file.info().clone();
-    (File { path, size, version, number: file.number() }, Object::new(file.clone()))
+    let FileInfo {
+        path,
+        size,
+        version,
+        ..
+    } = file.info().clone();
+    (
+        File {
+            path,
+            size,
+            version,
+            number: file.number(),
+        },
+        Object::new(file.clone()),
+    )
 }
 
 impl Service for Source {
@@ -32,17 +45,36 @@ impl Service for Source {
 
     fn serve(&self, request: ToFile, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
         match request {
-            ToFile::Fetch { range } => Reply::object(Reader::new(Fetched(Some(self.fetch(range)), Bytes::new()))),
-            ToFile::Stream { offset, expected_end, is_stored } => {
-                let open = if is_stored { Self::stored } else { Self::stream_until };
+            ToFile::Fetch { range } => {
+                Reply::object(Reader::new(Fetched(Some(self.fetch(range)), Bytes::new())))
+            }
+            ToFile::Stream {
+                offset,
+                expected_end,
+                is_stored,
+            } => {
+                let open = if is_stored {
+                    Self::stored
+                } else {
+                    Self::stream_until
+                };
                 Reply::object(Reader::new(open(self, offset, expected_end)?))
             }
             ToFile::Is { fact } => Reply::of(self.is(fact)?),
             ToFile::LocalPath {} => Reply::of(self.local_path()?),
             ToFile::Warn { message } => Reply::of(self.note(Note::Warning(message))?),
-            ToFile::Reject { rejects, offset, why, decoding } => {
-                Reply::of(self.note(Note::Reject { rejects, offset, why, decoding, record: cargo.bytes })?)
-            }
+            ToFile::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+            } => Reply::of(self.note(Note::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+                record: cargo.bytes,
+            })?),
             ToFile::Keep {} => {
                 let kept = self.memo(|| Ok(Mutex::<Vec<Object>>::default()))?;
                 lock(&kept).extend(cargo.objects);
@@ -101,15 +133,31 @@ impl Drop for Keeper {
     }
 }
 
-pub(super) fn borrow(File { path, size, version, number }: File, host: Object) -> Result<Source> {
+pub(super) fn borrow(
+    File {
+        path,
+        size,
+        version,
+        number,
+    }: File,
+    host: Object,
+) -> Result<Source> {
     let mut all = lock(&MEMOS);
-    let (is_new, memos) = (!all.contains_key(&number), all.entry(number).or_default().clone());
+    let is_new = !all.contains_key(&number);
+    let memos = all.entry(number).or_default().clone();
     drop(all);
     if is_new {
-        let keeper = Cargo { objects: vec![Object::new(Keeper(number))], ..Cargo::default() };
+        let keeper = Cargo {
+            objects: vec![Object::new(Keeper(number))],
+            ..Cargo::default()
+        };
         host.exchange::<Nothing>(&ToFile::Keep {}, keeper, &mut [])?;
     }
-    Ok(Source::of(FileInfo::new(path, size, version), memos, Arc::new(host)))
+    Ok(Source::of(
+        FileInfo::new(path, size, version),
+        memos,
+        Arc::new(host),
+    ))
 }
 
 impl Access for Object {
@@ -118,15 +166,29 @@ impl Access for Object {
         let length = range.end.saturating_sub(range.start).min(file.info().size) as usize;
         let reader = self.open(&ToFile::Fetch { range }, Cargo::default());
         Box::new(move || {
-            let (mut reader, mut bytes) = (reader?, vec![0; length]);
+            let mut reader = reader?;
+            let mut bytes = vec![0; length];
             let first = reader.read(&mut bytes)?;
             reader.read_exact(&mut bytes[first..])?;
             Ok(bytes.into())
         })
     }
 
-    fn stream(&self, _: &Source, offset: u64, expected_end: u64, is_stored: bool) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(self.open(&ToFile::Stream { offset, expected_end, is_stored }, Cargo::default())?))
+    fn stream(
+        &self,
+        _: &Source,
+        offset: u64,
+        expected_end: u64,
+        is_stored: bool,
+    ) -> Result<Box<dyn Read + Send>> {
+        Ok(Box::new(self.open(
+            &ToFile::Stream {
+                offset,
+                expected_end,
+                is_stored,
+            },
+            Cargo::default(),
+        )?))
     }
 
     fn is(&self, _: &Source, fact: Fact) -> Result<bool> {
@@ -140,20 +202,48 @@ impl Access for Object {
     fn note(&self, _: &Source, note: Note) -> Result<bool> {
         let (request, bytes) = match note {
             Note::Warning(message) => (ToFile::Warn { message }, Vec::new()),
-            Note::Reject { rejects, offset, why, decoding, record } => {
-                (ToFile::Reject { rejects, offset, why, decoding }, record)
-            }
+            Note::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+                record,
+            } => (
+                ToFile::Reject {
+                    rejects,
+                    offset,
+                    why,
+                    decoding,
+                },
+                record,
+            ),
         };
-        Ok(self.exchange(&request, Cargo { bytes, ..Cargo::default() }, &mut [])?.0)
+        Ok(self
+            .exchange(
+                &request,
+                Cargo {
+                    bytes,
+                    ..Cargo::default()
+                },
+                &mut [],
+            )?
+            .0)
     }
 
-    fn opened(self: Arc<Self>, _: &Source, _: u64, _: Option<Notebook>) -> Pending<Arc<dyn Access>> {
+    fn opened(
+        self: Arc<Self>,
+        _: &Source,
+        _: u64,
+        _: Option<Notebook>,
+    ) -> Pending<Arc<dyn Access>> {
         Box::new(|| Ok(self))
     }
 }
 
 impl Read for Object {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.exchange(&ToReader::Read {}, Cargo::default(), buffer)?.0)
+        Ok(self
+            .exchange(&ToReader::Read {}, Cargo::default(), buffer)?
+            .0)
     }
 }

@@ -47,19 +47,24 @@ pub(crate) struct Address(u64, String);
 
 impl Library {
     pub(crate) fn load(path: &Path) -> Result<&'static Self> {
-        let no_plugin = |why: &dyn std::fmt::Display| Error::refused(format!("this is not a fatwood plugin ({why})"));
+        let no_plugin = |why: &dyn std::fmt::Display| {
+            Error::refused(format!("this is not a fatwood plugin ({why})"))
+        };
         // With a bare name, the system would look elsewhere.
-        let whole =
-            fs::canonicalize(path).map_err(|cause| Error::refused(format!("cannot open the plugin: {cause}")))?;
+        let whole = fs::canonicalize(path)
+            .map_err(|cause| Error::refused(format!("cannot open the plugin: {cause}")))?;
         let file = File::open(&whole)?;
         check_whole(&file).map_err(|why| no_plugin(&why))?;
         // SAFETY: the user has asked for this code to run, and answers for it.
         let library = unsafe { libloading::Library::new(&whole) };
-        let library = library.map_err(|error| no_plugin(&std::error::Error::source(&error).unwrap_or(&error)))?;
+        let library = library
+            .map_err(|error| no_plugin(&std::error::Error::source(&error).unwrap_or(&error)))?;
         let library = std::mem::ManuallyDrop::new(library);
-        let lacks = |_| no_plugin(&"it exports no format; its crate needs fatwood_formats::export_plugin!");
+        let lacks =
+            |_| no_plugin(&"it exports no format; its crate needs fatwood_formats::export_plugin!");
         // SAFETY: this function has this type in every version of the interface.
-        let version = unsafe { library.get::<extern "C" fn() -> u32>(c"fatwood_plugin_version") }.map_err(lacks)?();
+        let version = unsafe { library.get::<extern "C" fn() -> u32>(c"fatwood_plugin_version") }
+            .map_err(lacks)?();
         if version == 0 {
             return Err(no_plugin(&"its interface has no version"));
         } else if version > ABI_VERSION {
@@ -68,15 +73,33 @@ impl Library {
             )));
         }
         // SAFETY: it has this type in this version, and the library stays loaded.
-        let entry = *unsafe { library.get::<extern "C" fn() -> Object>(c"fatwood_plugin") }.map_err(lacks)?;
-        let known = Self::find(|known| known.origin.as_ref().is_some_and(|(address, _)| *address == entry as usize));
-        known.map_or_else(|| Self::keep(path, Some((entry as usize, file)), entry()), Ok)
+        let entry = *unsafe { library.get::<extern "C" fn() -> Object>(c"fatwood_plugin") }
+            .map_err(lacks)?;
+        let known = Self::find(|known| {
+            known
+                .origin
+                .as_ref()
+                .is_some_and(|(address, _)| *address == entry as usize)
+        });
+        known.map_or_else(
+            || Self::keep(path, Some((entry as usize, file)), entry()),
+            Ok,
+        )
     }
 
-    pub(crate) fn keep(path: &Path, origin: Option<(usize, File)>, object: Object) -> Result<&'static Self> {
+    pub(crate) fn keep(
+        path: &Path,
+        origin: Option<(usize, File)>,
+        object: Object,
+    ) -> Result<&'static Self> {
         let formats = object.ask(&ToPlugin::Formats {})?;
-        let library =
-            Box::leak(Box::new(Self { path: path.to_owned(), origin, hash: OnceLock::new(), object, formats }));
+        let library = Box::leak(Box::new(Self {
+            path: path.to_owned(),
+            origin,
+            hash: OnceLock::new(),
+            object,
+            formats,
+        }));
         lock(&LOADED).push(library);
         Ok(library)
     }
@@ -94,24 +117,39 @@ impl Library {
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.formats.inputs.iter().chain(&self.formats.outputs).any(|about| about.name == name)
+        self.formats
+            .inputs
+            .iter()
+            .chain(&self.formats.outputs)
+            .any(|about| about.name == name)
     }
 
     pub(crate) fn inputs(&'static self) -> impl Iterator<Item = AnyInput> {
-        self.formats.inputs.iter().map(|about| AnyInput::of(about.clone(), self.format(about)))
+        self.formats
+            .inputs
+            .iter()
+            .map(|about| AnyInput::of(about.clone(), self.format(about)))
     }
 
     pub(crate) fn outputs(&'static self) -> impl Iterator<Item = AnyOutput> {
-        self.formats.outputs.iter().map(|about| AnyOutput::of(about.clone(), self.format(about)))
+        self.formats
+            .outputs
+            .iter()
+            .map(|about| AnyOutput::of(about.clone(), self.format(about)))
     }
 
     fn format(&'static self, about: &About) -> Arc<Loaded> {
-        Arc::new(Loaded { library: self, name: about.name.clone(), options: Options::default() })
+        Arc::new(Loaded {
+            library: self,
+            name: about.name.clone(),
+            options: Options::default(),
+        })
     }
 
     pub(super) fn address(&'static self, name: &str) -> Result<Address> {
-        ADDRESSED
-            .with_borrow_mut(|all| all.extend((!all.iter().any(|known| std::ptr::eq(*known, self))).then_some(self)));
+        ADDRESSED.with_borrow_mut(|all| {
+            all.extend((!all.iter().any(|known| std::ptr::eq(*known, self))).then_some(self))
+        });
         Ok(Address(self.hash()?, name.to_owned()))
     }
 
@@ -132,7 +170,10 @@ impl Library {
 
     /// The bytes of its file.
     pub fn content(&self) -> Result<Vec<u8>> {
-        let (_, file) = self.origin.as_ref().ok_or_else(|| Error::refused("the plugin has no file"))?;
+        let (_, file) = self
+            .origin
+            .as_ref()
+            .ok_or_else(|| Error::refused("the plugin has no file"))?;
         let mut bytes = vec![0; file.metadata()?.len() as usize];
         file.read_exact_at(&mut bytes, 0)?;
         Ok(bytes)
@@ -148,9 +189,14 @@ impl Library {
         if Self::find(|known| known.hash.get() == Some(&hash)).is_none() {
             let (bytes, folder) = content()?;
             let path = folder.join(format!("plugin-{hash:016x}.so"));
-            let loaded = fs::write(&path, bytes).map_err(Error::from).and_then(|()| Self::load(&path));
+            let loaded = fs::write(&path, bytes)
+                .map_err(Error::from)
+                .and_then(|()| Self::load(&path));
             let _ = fs::remove_file(&path);
-            loaded.map_err(|error| error.in_file(path.to_string_lossy()))?.hash.get_or_init(|| hash);
+            loaded
+                .map_err(|error| error.in_file(path.to_string_lossy()))?
+                .hash
+                .get_or_init(|| hash);
         }
         Ok(())
     }
@@ -159,11 +205,12 @@ impl Library {
 /// The system's loader maps a library that is cut short, and the process then dies of it.
 fn check_whole(mut file: &File) -> Result<(), String> {
     let mut magic = [0; 4];
-    file.read_exact(&mut magic).map_err(|_| "it is no shared library")?;
+    file.read_exact(&mut magic)
+        .map_err(|_| "it is no shared library")?;
     match &magic {
-        b"\x7fELF" => {
-            object::File::parse(&object::ReadCache::new(file)).map(drop).map_err(|_| "it is truncated".into())
-        }
+        b"\x7fELF" => object::File::parse(&object::ReadCache::new(file))
+            .map(drop)
+            .map_err(|_| "it is truncated".into()),
         _ if cfg!(target_os = "linux") => Err("it is no shared library".into()),
         _ => Ok(()),
     }
@@ -175,14 +222,23 @@ impl Address {
     }
 
     fn missing(&self) -> Error {
-        Error::refused(format!("the plugin {} has not reached this process", self.1))
+        Error::refused(format!(
+            "the plugin {} has not reached this process",
+            self.1
+        ))
     }
 
     pub fn input(&self) -> Result<AnyInput> {
-        self.library()?.inputs().find(|format| format.about().name == self.1).ok_or_else(|| self.missing())
+        self.library()?
+            .inputs()
+            .find(|format| format.about().name == self.1)
+            .ok_or_else(|| self.missing())
     }
 
     pub fn output(&self) -> Result<AnyOutput> {
-        self.library()?.outputs().find(|format| format.about().name == self.1).ok_or_else(|| self.missing())
+        self.library()?
+            .outputs()
+            .find(|format| format.about().name == self.1)
+            .ok_or_else(|| self.missing())
     }
 }

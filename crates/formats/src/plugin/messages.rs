@@ -31,7 +31,12 @@ pub(super) enum ToPlugin {
     /// The answer is [`Formats`].
     Formats {},
     /// With an object for each file.
-    Input { format: String, options: Options, files: Vec<File>, call: InputCall },
+    Input {
+        format: String,
+        options: Options,
+        files: Vec<File>,
+        call: InputCall,
+    },
     /// With the schema. The answer has a writer.
     Output { format: String, options: Options },
 }
@@ -108,7 +113,11 @@ pub(super) enum ToFile {
     /// The answer has a reader.
     Fetch { range: Range<u64> },
     /// The answer has a reader.
-    Stream { offset: u64, expected_end: u64, is_stored: bool },
+    Stream {
+        offset: u64,
+        expected_end: u64,
+        is_stored: bool,
+    },
     /// The answer is a boolean.
     Is { fact: Fact },
     /// The answer is a path.
@@ -145,11 +154,15 @@ mod tests {
     /// Whether `now` says all that `recorded` does.
     fn covers(now: &Value, recorded: &Value) -> bool {
         match (now, recorded) {
-            (Value::Object(now), Value::Object(recorded)) => {
-                recorded.iter().all(|(key, value)| now.get(key).is_some_and(|now| covers(now, value)))
-            }
+            (Value::Object(now), Value::Object(recorded)) => recorded
+                .iter()
+                .all(|(key, value)| now.get(key).is_some_and(|now| covers(now, value))),
             (Value::Array(now), Value::Array(recorded)) => {
-                now.len() == recorded.len() && now.iter().zip(recorded).all(|(now, value)| covers(now, value))
+                now.len() == recorded.len()
+                    && now
+                        .iter()
+                        .zip(recorded)
+                        .all(|(now, value)| covers(now, value))
             }
             _ => now == recorded,
         }
@@ -177,7 +190,8 @@ mod tests {
                 other => panic!("{other} is no kind of message"),
             };
             let written = written.unwrap_or_else(|error| panic!("{line}: {error}"));
-            let [now, recorded] = [&*written, recorded].map(|json| serde_json::from_str::<Value>(json).unwrap());
+            let [now, recorded] =
+                [&*written, recorded].map(|json| serde_json::from_str::<Value>(json).unwrap());
             assert!(covers(&now, &recorded), "{line} has become {written}");
         }
     }
@@ -185,11 +199,19 @@ mod tests {
     #[test]
     fn what_a_later_release_adds_is_passed_over_or_declined() {
         let plugin = super::super::serving(Registry::empty());
-        let is_known =
-            |request: Value| plugin.exchange_if_known::<Nothing>(&request, Cargo::default(), &mut []).unwrap().is_ok();
+        let is_known = |request: Value| {
+            plugin
+                .exchange_if_known::<Nothing>(&request, Cargo::default(), &mut [])
+                .unwrap()
+                .is_ok()
+        };
         assert!(is_known(json!({"Formats": {"later": 1}})));
         assert!(!is_known(json!({"Later": {}})));
-        let error: Error = serde_json::from_str(r#"{"kind":"Later","message":"why","later":1}"#).unwrap();
-        assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Refused, "why"));
+        let error: Error =
+            serde_json::from_str(r#"{"kind":"Later","message":"why","later":1}"#).unwrap();
+        assert_eq!(
+            (error.kind(), &*error.to_string()),
+            (ErrorKind::Refused, "why")
+        );
     }
 }

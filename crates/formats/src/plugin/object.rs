@@ -60,15 +60,27 @@ impl Reply {
     }
 
     pub fn with(value: impl Serialize, cargo: Cargo) -> Result<Self> {
-        Ok(Self(serde_json::to_vec(&Outcome::Ok(value)).map_err(Error::refused)?, cargo))
+        Ok(Self(
+            serde_json::to_vec(&Outcome::Ok(value)).map_err(Error::refused)?,
+            cargo,
+        ))
     }
 
     pub fn object(service: impl Service) -> Result<Self> {
-        Self::with((), Cargo { objects: vec![Object::new(service)], ..Cargo::default() })
+        Self::with(
+            (),
+            Cargo {
+                objects: vec![Object::new(service)],
+                ..Cargo::default()
+            },
+        )
     }
 
     fn without_value(outcome: Outcome<()>) -> Self {
-        Self(serde_json::to_vec(&outcome).unwrap_or_default(), Cargo::default())
+        Self(
+            serde_json::to_vec(&outcome).unwrap_or_default(),
+            Cargo::default(),
+        )
     }
 }
 
@@ -101,7 +113,11 @@ impl Object {
 
     /// For a request that is answered with an object.
     pub(super) fn open(&self, request: &impl Serialize, cargo: Cargo) -> Result<Self> {
-        self.exchange::<Nothing>(request, cargo, &mut [])?.1.objects.pop().ok_or_else(|| breach("an object is missing"))
+        self.exchange::<Nothing>(request, cargo, &mut [])?
+            .1
+            .objects
+            .pop()
+            .ok_or_else(|| breach("an object is missing"))
     }
 
     pub(super) fn exchange<R: DeserializeOwned>(
@@ -110,9 +126,12 @@ impl Object {
         cargo: Cargo,
         buffer: &mut [u8],
     ) -> Result<(R, Cargo)> {
-        self.exchange_if_known(request, cargo, buffer)?.map_err(|why| {
-            Error::refused(format!("fatwood or the plugin does not know a request of the other; upgrade it ({why})"))
-        })
+        self.exchange_if_known(request, cargo, buffer)?
+            .map_err(|why| {
+                Error::refused(format!(
+                    "fatwood or the plugin does not know a request of the other; upgrade it ({why})"
+                ))
+            })
     }
 
     /// The inner error is why the other side could not read the request.
@@ -127,10 +146,18 @@ impl Object {
             // SAFETY: `to` is `received` below, which outlives the call, and the callee lends a valid parcel.
             unsafe { *to.cast::<Received>() = caught(|| (*parcel).open()).ok() };
         }
-        let (json, mut received): (_, Received) = (serde_json::to_vec(request).map_err(Error::refused)?, None);
+        let json = serde_json::to_vec(request).map_err(Error::refused)?;
+        let mut received: Received = None;
         // SAFETY: the object is alive, and the parcel, the buffer and `received` last until the call returns.
         lend(&json, cargo, |parcel| unsafe {
-            (self.call)(self.state, parcel, buffer.as_mut_ptr(), buffer.len(), receive, (&raw mut received).cast());
+            (self.call)(
+                self.state,
+                parcel,
+                buffer.as_mut_ptr(),
+                buffer.len(),
+                receive,
+                (&raw mut received).cast(),
+            );
         })?;
         let (json, cargo) = received.ok_or_else(|| breach("a call has no valid answer"))??;
         match serde_json::from_slice(&json).map_err(breach)? {
@@ -159,12 +186,18 @@ unsafe extern "C" fn call<S: Service>(
     let serve = || {
         // SAFETY: the caller holds a count of this `S`, and lends a valid parcel and `length` bytes that it does not touch.
         let (service, (json, cargo), buffer) = unsafe {
-            let buffer = if length == 0 { &mut [] } else { slice::from_raw_parts_mut(buffer, length) };
+            let buffer = if length == 0 {
+                &mut []
+            } else {
+                slice::from_raw_parts_mut(buffer, length)
+            };
             (&*state.cast::<S>(), (*parcel).open()?, buffer)
         };
         send(match serde_json::from_slice(&json) {
             Ok(request) => service.serve(request, cargo, buffer)?,
-            Err(why) => Reply::without_value(Outcome::Unknown { why: why.to_string() }),
+            Err(why) => Reply::without_value(Outcome::Unknown {
+                why: why.to_string(),
+            }),
         })
     };
     if let Err(error) = caught(serve).unwrap_or_else(|why| Err(Error::panicked(&why))) {
@@ -172,10 +205,29 @@ unsafe extern "C" fn call<S: Service>(
     }
 }
 
-fn lend(json: &[u8], Cargo { bytes, objects, schema, stream }: Cargo, to: impl FnOnce(*mut Parcel)) -> Result<()> {
-    let schema = schema.as_deref().map_or(Ok(FFI_ArrowSchema::empty()), FFI_ArrowSchema::try_from)?;
-    let (json, bytes, objects) = (Span::of(json), Span::of(&bytes), Span::of(&objects));
-    to(&mut Parcel { json, bytes, objects, schema, stream: stream.unwrap_or_else(FFI_ArrowArrayStream::empty) });
+fn lend(
+    json: &[u8],
+    Cargo {
+        bytes,
+        objects,
+        schema,
+        stream,
+    }: Cargo,
+    to: impl FnOnce(*mut Parcel),
+) -> Result<()> {
+    let schema = schema
+        .as_deref()
+        .map_or(Ok(FFI_ArrowSchema::empty()), FFI_ArrowSchema::try_from)?;
+    let json = Span::of(json);
+    let bytes = Span::of(&bytes);
+    let objects = Span::of(&objects);
+    to(&mut Parcel {
+        json,
+        bytes,
+        objects,
+        schema,
+        stream: stream.unwrap_or_else(FFI_ArrowArrayStream::empty),
+    });
     Ok(())
 }
 
@@ -185,10 +237,31 @@ impl Parcel {
     /// Its spans must be valid.
     unsafe fn open(&mut self) -> Result<(Vec<u8>, Cargo)> {
         // SAFETY: the caller says so.
-        let (json, bytes, objects) = unsafe { (self.json.to_vec(), self.bytes.to_vec(), self.objects.to_vec()) };
-        let schema = self.schema.release().map(|_| Schema::try_from(&self.schema).map(Arc::new)).transpose()?;
-        let stream = Some(mem::replace(&mut self.stream, FFI_ArrowArrayStream::empty()));
-        Ok((json, Cargo { bytes, objects, schema, stream: stream.filter(|stream| stream.release().is_some()) }))
+        let (json, bytes, objects) = unsafe {
+            (
+                self.json.to_vec(),
+                self.bytes.to_vec(),
+                self.objects.to_vec(),
+            )
+        };
+        let schema = self
+            .schema
+            .release()
+            .map(|_| Schema::try_from(&self.schema).map(Arc::new))
+            .transpose()?;
+        let stream = Some(mem::replace(
+            &mut self.stream,
+            FFI_ArrowArrayStream::empty(),
+        ));
+        Ok((
+            json,
+            Cargo {
+                bytes,
+                objects,
+                schema,
+                stream: stream.filter(|stream| stream.release().is_some()),
+            },
+        ))
     }
 }
 
@@ -202,7 +275,11 @@ impl<T: Clone> Span<T> {
     /// It must point to that many items, unless that is none.
     unsafe fn to_vec(&self) -> Vec<T> {
         // SAFETY: the caller says so.
-        if self.1 == 0 { Vec::new() } else { unsafe { slice::from_raw_parts(self.0, self.1) }.to_vec() }
+        if self.1 == 0 {
+            Vec::new()
+        } else {
+            unsafe { slice::from_raw_parts(self.0, self.1) }.to_vec()
+        }
     }
 }
 
@@ -234,8 +311,12 @@ mod tests {
     #[test]
     fn the_structs_are_laid_out_as_in_version_1() {
         let words = |bytes: usize| bytes / size_of::<usize>();
-        let object =
-            [offset_of!(Object, call), offset_of!(Object, retain), offset_of!(Object, release), size_of::<Object>()];
+        let object = [
+            offset_of!(Object, call),
+            offset_of!(Object, retain),
+            offset_of!(Object, release),
+            size_of::<Object>(),
+        ];
         assert_eq!(object.map(words), [1, 2, 3, 4]);
         let parcel = [
             offset_of!(Parcel, json),
@@ -244,6 +325,9 @@ mod tests {
             offset_of!(Parcel, schema),
         ];
         assert_eq!(parcel.map(words), [0, 2, 4, 6]);
-        assert_eq!(size_of::<Parcel>(), offset_of!(Parcel, stream) + size_of::<FFI_ArrowArrayStream>());
+        assert_eq!(
+            size_of::<Parcel>(),
+            offset_of!(Parcel, stream) + size_of::<FFI_ArrowArrayStream>()
+        );
     }
 }

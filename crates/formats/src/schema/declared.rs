@@ -18,7 +18,10 @@ const KEY: &str = "fatwood.type";
 /// The type that SQL calls `name`, and whose values are `stored`.
 pub fn marker(name: &str, stored: DataType) -> DataType {
     // No real array has run ends of this type.
-    RunEndEncoded(Arc::new(Field::new(name, Null, false)), Arc::new(Field::new("values", stored, true)))
+    RunEndEncoded(
+        Arc::new(Field::new(name, Null, false)),
+        Arc::new(Field::new("values", stored, true)),
+    )
 }
 
 /// The SQL name of a marker.
@@ -31,7 +34,8 @@ pub fn name(data_type: &DataType) -> Option<&str> {
 
 /// The type that the values of a declared type have.
 pub fn stored(declared: &DataType) -> DataType {
-    let inner = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(stored(field.data_type())));
+    let inner =
+        |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(stored(field.data_type())));
     match declared {
         RunEndEncoded(_, values) if name(declared).is_some() => values.data_type().clone(),
         List(item) => List(inner(item)),
@@ -52,7 +56,9 @@ pub fn retyped(column: &Field, declared: &DataType) -> Field {
     if column.data_type() == declared {
         column.metadata_mut().remove(KEY);
     } else {
-        column.metadata_mut().insert(KEY.to_owned(), sql_name(declared));
+        column
+            .metadata_mut()
+            .insert(KEY.to_owned(), sql_name(declared));
     }
     column
 }
@@ -68,10 +74,17 @@ pub fn type_of(column: &Field) -> DataType {
 /// `actual`, with each marker of `declared` that fits the type in its place.
 pub fn with_markers_of(declared: &DataType, actual: &DataType) -> DataType {
     let inner = |(declared, actual): (&FieldRef, &FieldRef)| {
-        Arc::new(Field::clone(actual).with_data_type(with_markers_of(declared.data_type(), actual.data_type())))
+        Arc::new(
+            Field::clone(actual)
+                .with_data_type(with_markers_of(declared.data_type(), actual.data_type())),
+        )
     };
     match (declared, actual) {
-        (RunEndEncoded(_, values), _) if name(declared).is_some() && values.data_type() == actual => declared.clone(),
+        (RunEndEncoded(_, values), _)
+            if name(declared).is_some() && values.data_type() == actual =>
+        {
+            declared.clone()
+        }
         (List(declared), List(actual)) => List(inner((declared, actual))),
         (Struct(declared), Struct(actual)) if declared.len() == actual.len() => {
             Struct(declared.iter().zip(actual).map(inner).collect())

@@ -24,23 +24,38 @@ pub fn table_type(stored: &DataType) -> DataType {
 }
 
 /// One schema for `files`, given that of each.
-pub fn merge<'a>(files: &[Source], schemas: impl IntoIterator<Item = &'a SchemaRef>) -> Result<SchemaRef> {
+pub fn merge<'a>(
+    files: &[Source],
+    schemas: impl IntoIterator<Item = &'a SchemaRef>,
+) -> Result<SchemaRef> {
     let (mut columns, mut last) = (IndexMap::<String, Field>::new(), None);
-    for (file, schema) in files.iter().zip(schemas).filter(|(_, schema)| last.replace(*schema) != Some(schema)) {
+    for (file, schema) in files
+        .iter()
+        .zip(schemas)
+        .filter(|(_, schema)| last.replace(*schema) != Some(schema))
+    {
         for (field, name) in schema.fields().iter().zip(column_names(schema)) {
-            let column = columns.entry(name.to_lowercase()).or_insert_with(|| Field::new(&name, DataType::Null, true));
-            let widened = widen(column.data_type(), &table_type(field.data_type())).ok_or_else(|| {
-                let (here, before) = (sql_name(field.data_type()), sql_name(column.data_type()));
-                Error::refused(format!("column {name} is {here} here and {before} in the files before"))
+            let column = columns
+                .entry(name.to_lowercase())
+                .or_insert_with(|| Field::new(&name, DataType::Null, true));
+            let widened =
+                widen(column.data_type(), &table_type(field.data_type())).ok_or_else(|| {
+                    let here = sql_name(field.data_type());
+                    let before = sql_name(column.data_type());
+                    Error::refused(format!(
+                        "column {name} is {here} here and {before} in the files before"
+                    ))
                     .in_file(&file.info().path)
-            })?;
+                })?;
             // An interval keeps its range of fields only if all files agree on that.
             let own = declared::with_markers_of(&declared::type_of(field), &widened);
             let is_agreed = column.data_type().is_null() || declared::type_of(column) == own;
             *column = declared::retyped(column, if is_agreed { &own } else { &widened });
         }
     }
-    Ok(Arc::new(Schema::new(columns.into_values().collect::<Vec<_>>())))
+    Ok(Arc::new(Schema::new(
+        columns.into_values().collect::<Vec<_>>(),
+    )))
 }
 
 /// How one file's batches become those that are asked for.
@@ -55,23 +70,37 @@ pub struct Arrangement {
 impl Arrangement {
     /// A file that was not described may not fit the table. That is a schema conflict.
     pub fn new(stored: &Schema, request: &ReadRequest) -> Result<Self> {
-        let names: HashMap<String, usize> =
-            column_names(stored).iter().map(|name| name.to_lowercase()).zip(0..).collect();
+        let names: HashMap<String, usize> = column_names(stored)
+            .iter()
+            .map(|name| name.to_lowercase())
+            .zip(0..)
+            .collect();
         let position = |field: &Arc<Field>| names.get(&field.name().to_lowercase()).copied();
         let fits = |field: &&Arc<Field>| {
-            let widened =
-                position(field).and_then(|at| widen(field.data_type(), &table_type(stored.field(at).data_type())));
+            let widened = position(field)
+                .and_then(|at| widen(field.data_type(), &table_type(stored.field(at).data_type())));
             widened.is_some_and(|widened| widened.equals_datatype(field.data_type()))
         };
-        if !request.is_schema_given && request.full_schema.fields().iter().filter(fits).count() < names.len() {
-            return Err(Error::schema_conflict("its columns differ from those of the files that were sampled"));
+        if !request.is_schema_given
+            && request.full_schema.fields().iter().filter(fits).count() < names.len()
+        {
+            return Err(Error::schema_conflict(
+                "its columns differ from those of the files that were sampled",
+            ));
         }
         let wanted: Vec<Option<usize>> = request.schema.fields().iter().map(position).collect();
         let mut needed: Vec<usize> = wanted.iter().flatten().copied().collect();
         needed.sort_unstable();
         needed.dedup();
-        let positions = wanted.iter().map(|column| needed.binary_search(&(*column)?).ok()).collect();
-        Ok(Self { needed, positions, schema: request.schema.clone() })
+        let positions = wanted
+            .iter()
+            .map(|column| needed.binary_search(&(*column)?).ok())
+            .collect();
+        Ok(Self {
+            needed,
+            positions,
+            schema: request.schema.clone(),
+        })
     }
 
     /// The file's columns that are needed, in its order.
@@ -86,17 +115,26 @@ impl Arrangement {
 
     /// `batch` has the needed columns.
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, position)| match position {
-            Some(position) => convert(batch.column(*position), field.data_type()).map_err(|error| {
-                Error::refused(format!(
-                    "column {} cannot be read as {}: {error}",
-                    field.name(),
-                    sql_name(field.data_type())
-                ))
-            }),
-            None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-        });
+        let columns =
+            self.schema.fields().iter().zip(&self.positions).map(
+                |(field, position)| match position {
+                    Some(position) => {
+                        convert(batch.column(*position), field.data_type()).map_err(|error| {
+                            Error::refused(format!(
+                                "column {} cannot be read as {}: {error}",
+                                field.name(),
+                                sql_name(field.data_type())
+                            ))
+                        })
+                    }
+                    None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+                },
+            );
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+        Ok(RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns.collect::<Result<_>>()?,
+            &options,
+        )?)
     }
 }

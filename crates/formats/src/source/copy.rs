@@ -22,12 +22,19 @@ impl LocalCopy {
         if let Some(path) = &*made {
             return Ok(path.to_path_buf());
         }
-        let (mut copy, path) = tempfile::Builder::new().prefix("fatwood-copy-").tempfile()?.into_parts();
-        let (path, mut all) = (Arc::new(path), lock(&COPIES));
+        let (mut copy, path) = tempfile::Builder::new()
+            .prefix("fatwood-copy-")
+            .tempfile()?
+            .into_parts();
+        let path = Arc::new(path);
+        let mut all = lock(&COPIES);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&path));
         drop(all);
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, file.stream(0)?), &mut copy)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 20, file.stream(0)?),
+            &mut copy,
+        )?;
         Ok(made.insert(path).to_path_buf())
     }
 }
@@ -35,5 +42,7 @@ impl LocalCopy {
 /// For a process that must exit without unwinding.
 pub fn remove_copies() {
     let all = lock(&COPIES);
-    all.iter().filter_map(Weak::upgrade).for_each(|path| drop(fs::remove_file(&*path)));
+    all.iter()
+        .filter_map(Weak::upgrade)
+        .for_each(|path| drop(fs::remove_file(&*path)));
 }

@@ -43,13 +43,24 @@ pub(crate) struct Memos(Mutex<Vec<Arc<dyn Any + Send + Sync>>>, pub u64);
 /// How a handle reaches its file: in storage, or from inside a loaded plugin through its host.
 pub(crate) trait Access: Send + Sync {
     fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch;
-    fn stream(&self, file: &Source, offset: u64, expected_end: u64, is_stored: bool) -> Result<Box<dyn Read + Send>>;
+    fn stream(
+        &self,
+        file: &Source,
+        offset: u64,
+        expected_end: u64,
+        is_stored: bool,
+    ) -> Result<Box<dyn Read + Send>>;
     fn is(&self, file: &Source, fact: Fact) -> Result<bool>;
     fn local_path(&self, file: &Source) -> Result<PathBuf>;
     /// False if nobody takes notes.
     fn note(&self, file: &Source, note: Note) -> Result<bool>;
     /// The same for one reader, which has the first `length` bytes at hand if that helps.
-    fn opened(self: Arc<Self>, file: &Source, length: u64, notebook: Option<Notebook>) -> Pending<Arc<dyn Access>>;
+    fn opened(
+        self: Arc<Self>,
+        file: &Source,
+        length: u64,
+        notebook: Option<Notebook>,
+    ) -> Pending<Arc<dyn Access>>;
 }
 
 /// What can be asked of a file. It is a part of the plugin interface.
@@ -76,13 +87,23 @@ impl Source {
     }
 
     pub(crate) fn of(file: FileInfo, memos: Arc<Memos>, access: Arc<dyn Access>) -> Self {
-        Self { file: Arc::new(file), memos, access }
+        Self {
+            file: Arc::new(file),
+            memos,
+            access,
+        }
     }
 
     /// A handle for one reader, which has the first `length` bytes at hand. A store starts to fetch them now.
     pub(crate) fn open(&self, length: u64, notebook: Option<Notebook>) -> Pending<Self> {
-        let (source, opening) = (self.clone(), self.access.clone().opened(self, length, notebook));
-        Box::new(move || Ok(Self { access: opening()?, ..source }))
+        let source = self.clone();
+        let opening = self.access.clone().opened(self, length, notebook);
+        Box::new(move || {
+            Ok(Self {
+                access: opening()?,
+                ..source
+            })
+        })
     }
 
     /// The file as it was listed.
@@ -142,11 +163,14 @@ impl Source {
     /// It is only a cache: `find` may run more than once.
     pub fn memo<T: Any + Send + Sync>(&self, find: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let memos = || lock(&self.memos.0);
-        let known = |all: &[Arc<dyn Any + Send + Sync>]| all.iter().find_map(|memo| Arc::clone(memo).downcast().ok());
+        let known = |all: &[Arc<dyn Any + Send + Sync>]| {
+            all.iter().find_map(|memo| Arc::clone(memo).downcast().ok())
+        };
         if let Some(known) = known(&memos()) {
             return Ok(known);
         }
-        let (found, mut memos) = (Arc::new(find()?), memos());
+        let found = Arc::new(find()?);
+        let mut memos = memos();
         Ok(known(&memos).unwrap_or_else(|| {
             memos.push(found.clone());
             found

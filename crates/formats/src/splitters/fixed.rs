@@ -22,9 +22,15 @@ pub fn fixed_length<T, F: FnMut(&[u8]) -> Result<T> + Send>(
         return Err(Error::refused("a record must be at least one byte long"));
     }
     let step = length as u64;
-    let mut offset = header.saturating_add(range.start.saturating_sub(header).div_ceil(step).saturating_mul(step));
-    let (mut stream, mut record) =
-        (BufReader::with_capacity(64 << 10, file.stream_until(offset, range.end)?), Vec::new());
+    let mut offset = header.saturating_add(
+        range
+            .start
+            .saturating_sub(header)
+            .div_ceil(step)
+            .saturating_mul(step),
+    );
+    let mut stream = BufReader::with_capacity(64 << 10, file.stream_until(offset, range.end)?);
+    let mut record = Vec::new();
     let mut next = move || {
         record.clear();
         if offset >= range.end || stream.by_ref().take(step).read_to_end(&mut record)? == 0 {
@@ -32,9 +38,14 @@ pub fn fixed_length<T, F: FnMut(&[u8]) -> Result<T> + Send>(
         }
         let start = offset;
         offset += step;
-        let parsed =
-            if record.len() == length { parse(&record) } else { Err(Error::malformed("the file is truncated")) };
-        parsed.map(Some).map_err(|error| error.followed_by(format_args!(", in the record at byte {start}")))
+        let parsed = if record.len() == length {
+            parse(&record)
+        } else {
+            Err(Error::malformed("the file is truncated"))
+        };
+        parsed
+            .map(Some)
+            .map_err(|error| error.followed_by(format_args!(", in the record at byte {start}")))
     };
     Ok(iter::from_fn(move || next().transpose()))
 }

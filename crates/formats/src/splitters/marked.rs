@@ -22,7 +22,9 @@ pub struct MarkedBlocks {
 
 impl std::fmt::Debug for MarkedBlocks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("MarkedBlocks").field("position", &self.position).finish_non_exhaustive()
+        f.debug_struct("MarkedBlocks")
+            .field("position", &self.position)
+            .finish_non_exhaustive()
     }
 }
 
@@ -48,14 +50,20 @@ impl MarkedBlocks {
         if self.is_done || self.is_at_end()? {
             return Ok(false);
         }
-        let (mut start, mut found, length) = (self.position, Vec::new(), self.marker.len() as u64);
+        let mut start = self.position;
+        let mut found = Vec::new();
+        let length = self.marker.len() as u64;
         self.by_ref().take(length).read_to_end(&mut found)?;
         if self.is_in_step && found != self.marker {
-            return Err(Error::malformed(format!("the file is truncated or corrupt: byte {start} starts no marker")));
+            return Err(Error::malformed(format!(
+                "the file is truncated or corrupt: byte {start} starts no marker"
+            )));
         }
         self.is_done = true;
         while found != self.marker {
-            let Some(&byte) = self.stream.fill_buf()?.first().filter(|_| start < self.end) else { return Ok(false) };
+            let Some(&byte) = self.stream.fill_buf()?.first().filter(|_| start < self.end) else {
+                return Ok(false);
+            };
             self.stream.consume(1);
             found.remove(0);
             found.push(byte);
@@ -78,6 +86,8 @@ impl MarkedBlocks {
 
 impl Read for MarkedBlocks {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(buffer).inspect(|&length| self.position += length as u64)
+        self.stream
+            .read(buffer)
+            .inspect(|&length| self.position += length as u64)
     }
 }

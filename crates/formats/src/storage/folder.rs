@@ -16,12 +16,19 @@ pub struct Folder {
 impl Folder {
     /// It touches nothing.
     pub fn new(path: &str) -> Result<Self> {
-        Ok(Self { storage: for_path(path)?, path: path.to_owned() })
+        Ok(Self {
+            storage: for_path(path)?,
+            path: path.to_owned(),
+        })
     }
 
     /// A path that means the same from any working folder.
     pub fn absolute(path: &str) -> Result<String> {
-        Ok(if is_remote(path) { path.to_owned() } else { std::path::absolute(path)?.to_string_lossy().into() })
+        Ok(if is_remote(path) {
+            path.to_owned()
+        } else {
+            std::path::absolute(path)?.to_string_lossy().into()
+        })
     }
 
     /// Whether a file, a folder or a glob names any file that a reader would take.
@@ -34,16 +41,22 @@ impl Folder {
         if is_remote(&self.path) {
             return Ok(());
         }
-        let made = std::fs::create_dir_all(&self.path).and_then(|()| match replaces.map(Path::new) {
-            Some(old) if old.exists() => copy_permissions(old, self.path.as_ref()),
-            _ => Ok(()),
-        });
+        let made =
+            std::fs::create_dir_all(&self.path).and_then(|()| match replaces.map(Path::new) {
+                Some(old) if old.exists() => copy_permissions(old, self.path.as_ref()),
+                _ => Ok(()),
+            });
         made.map_err(|error| Error::from(error).in_file(&self.path))
     }
 
     /// What is directly inside it.
     pub fn names(&self) -> Result<Vec<String>> {
-        Ok(self.storage.children(&self.path)?.into_iter().map(|(name, _)| name).collect())
+        Ok(self
+            .storage
+            .children(&self.path)?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect())
     }
 
     /// All of a file.
@@ -61,7 +74,9 @@ impl Folder {
         match self.storage.create_new(&join(&self.path, name), content)? {
             Creation::Created => Ok(true),
             Creation::AlreadyThere => Ok(false),
-            Creation::Unsupported => Err(Error::refused("the store has no conditional writes").in_file(&self.path)),
+            Creation::Unsupported => {
+                Err(Error::refused("the store has no conditional writes").in_file(&self.path))
+            }
         }
     }
 
@@ -71,7 +86,9 @@ impl Folder {
             if theirs == "**" {
                 break;
             }
-            if *ours != theirs && !Glob::new(&theirs).is_ok_and(|glob| glob.compile_matcher().is_match(ours)) {
+            if *ours != theirs
+                && !Glob::new(&theirs).is_ok_and(|glob| glob.compile_matcher().is_match(ours))
+            {
                 return false;
             }
         }
@@ -90,13 +107,31 @@ fn segments(path: &str) -> Vec<String> {
                 other => other,
             };
             let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-            format!("{store}:/{}/{key}", bucket.split('@').next().unwrap_or(bucket))
+            format!(
+                "{store}:/{}/{key}",
+                bucket.split('@').next().unwrap_or(bucket)
+            )
         }
         None => {
             let path = Path::new(path);
-            let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-            path.ancestors().find_map(resolve).unwrap_or_else(|| path.into()).to_string_lossy().into_owned()
+            let resolve = |above: &Path| {
+                Some(
+                    above
+                        .canonicalize()
+                        .ok()?
+                        .join(path.strip_prefix(above).ok()?),
+                )
+            };
+            path.ancestors()
+                .find_map(resolve)
+                .unwrap_or_else(|| path.into())
+                .to_string_lossy()
+                .into_owned()
         }
     };
-    resolved.split('/').filter(|segment| !segment.is_empty()).map(str::to_owned).collect()
+    resolved
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

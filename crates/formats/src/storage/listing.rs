@@ -98,8 +98,14 @@ impl Listing {
 
     /// A URL that a format claims, as one file of `size`.
     pub fn of_source(url: &str, size: u64) -> Self {
-        let file = FileInfo { is_file: false, ..FileInfo::new(url.to_owned(), size, String::new()) };
-        Self { files: vec![file], ..Self::empty(Arc::new(super::local::Local), url) }
+        let file = FileInfo {
+            is_file: false,
+            ..FileInfo::new(url.to_owned(), size, String::new())
+        };
+        Self {
+            files: vec![file],
+            ..Self::empty(Arc::new(super::local::Local), url)
+        }
     }
 
     /// The copy of a pipe, under the pipe's name.
@@ -130,7 +136,11 @@ impl Listing {
             Some((_, rest)) => path.len() - rest.len() + rest.find('/').unwrap_or(rest.len()),
             None => usize::from(path.starts_with('/')),
         };
-        let mut segments = path[top..].split('/').filter(|segment| !segment.is_empty()).map(str::to_owned).peekable();
+        let mut segments = path[top..]
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .map(str::to_owned)
+            .peekable();
         self.root = path[..top].to_owned();
         while let Some(segment) = segments.peek()
             && (!is_pattern(segment) || self.storage.entry(&join(&self.root, segment))?.is_some())
@@ -150,11 +160,21 @@ impl Listing {
         self.watches.clear();
         // A commit to a whole output changes its partitions too.
         for folder in enclosing_folders(&self.root) {
-            self.watches.extend(unless_denied(Watch::load(folder, true).map(Some))?.map(Arc::new));
+            self.watches
+                .extend(unless_denied(Watch::load(folder, true).map(Some))?.map(Arc::new));
         }
-        let rules = self.watches.iter().filter(|watch| !watch.is_plain()).cloned().collect();
-        self.unlisted =
-            vec![Place { folder: self.root.clone(), pattern: self.pattern.clone(), rules, committed: None }];
+        let rules = self
+            .watches
+            .iter()
+            .filter(|watch| !watch.is_plain())
+            .cloned()
+            .collect();
+        self.unlisted = vec![Place {
+            folder: self.root.clone(),
+            pattern: self.pattern.clone(),
+            rules,
+            committed: None,
+        }];
         Ok(())
     }
 
@@ -170,13 +190,21 @@ impl Listing {
     /// Lists only the first and the last partition folder of each level, unless those are empty. It finds some file.
     pub fn sampled(self, path: &str) -> Result<Self> {
         let listing = self.walk(&|_| true, true)?;
-        if listing.files.is_empty() { listing.whole(path) } else { Ok(listing) }
+        if listing.files.is_empty() {
+            listing.whole(path)
+        } else {
+            Ok(listing)
+        }
     }
 
     /// Lists all the rest. It finds some file.
     pub fn whole(self, path: &str) -> Result<Self> {
         let listing = self.walk(&|_| true, false)?;
-        if listing.files.is_empty() { Err(Error::refused(listing.why_empty).in_file(path)) } else { Ok(listing) }
+        if listing.files.is_empty() {
+            Err(Error::refused(listing.why_empty).in_file(path))
+        } else {
+            Ok(listing)
+        }
     }
 
     /// Lists the rest, and keeps only what lies in folders that are `wanted`.
@@ -184,7 +212,8 @@ impl Listing {
     /// If what had been listed is overwritten by then, it says nothing of the columns any more, which is a conflict.
     pub fn pruned(mut self, wanted: &dyn Fn(&str) -> bool) -> Result<Self> {
         let sample = self.files.first().cloned();
-        self.files.retain(|file| wanted(file.path.rsplit_once('/').map_or("", |(folder, _)| folder)));
+        self.files
+            .retain(|file| wanted(file.path.rsplit_once('/').map_or("", |(folder, _)| folder)));
         let starts = self.starts;
         let listing = self.walk(wanted, false)?;
         match sample {
@@ -198,7 +227,8 @@ impl Listing {
 
     /// Whether a file that was listed before the last start is still data.
     fn still_holds(&self, file: &FileInfo) -> Result<bool> {
-        Ok(self.watches.iter().all(|watch| watch.is_live(file)) && self.storage.file(&file.path)?.is_some())
+        Ok(self.watches.iter().all(|watch| watch.is_live(file))
+            && self.storage.file(&file.path)?.is_some())
     }
 
     fn walk(mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<Self> {
@@ -208,7 +238,9 @@ impl Listing {
         for tries in 0..MOST_TRIES {
             self.descend(wanted, is_sample)?;
             if self.is_current()? {
-                self.files.sort_by(|a, b| natord::compare(&a.path, &b.path).then_with(|| a.path.cmp(&b.path)));
+                self.files.sort_by(|a, b| {
+                    natord::compare(&a.path, &b.path).then_with(|| a.path.cmp(&b.path))
+                });
                 self.files.dedup();
                 self.storage.take_fingerprints(&mut self.files);
                 return Ok(self);
@@ -216,12 +248,15 @@ impl Listing {
             thread::sleep(Duration::from_millis(fastrand::u64(..1 << tries.min(8))));
             self.start()?;
         }
-        Err(Error::refused("jobs keep changing the folder while it is being listed; run this one again")
-            .in_file(&self.root))
+        Err(Error::refused(
+            "jobs keep changing the folder while it is being listed; run this one again",
+        )
+        .in_file(&self.root))
     }
 
     fn is_current(&self) -> Result<bool> {
-        let has_changed = |watch: &Arc<Watch>| unless_denied(watch.is_current().map(|is_current| !is_current));
+        let has_changed =
+            |watch: &Arc<Watch>| unless_denied(watch.is_current().map(|is_current| !is_current));
         Ok(!in_parallel(&self.watches, is_remote(&self.root), has_changed)?.contains(&true))
     }
 
@@ -233,15 +268,21 @@ impl Listing {
                 visit(&*self.storage, place, self.keeps_underscored)
             })?;
             level.clear();
-            for Found { files, places, watch } in found {
+            for Found {
+                files,
+                places,
+                watch,
+            } in found
+            {
                 self.files.extend(files);
                 self.watches.extend(watch);
                 level.extend(places);
             }
             if is_sample {
                 // Under a rule, a folder may hold only dead files, and its name then says nothing about the columns.
-                let may_wait =
-                    |place: &mut Place| hive::is_partition(file_name(&place.folder)) && place.rules.is_empty();
+                let may_wait = |place: &mut Place| {
+                    hive::is_partition(file_name(&place.folder)) && place.rules.is_empty()
+                };
                 let mut partitions: Vec<Place> = level.extract_if(.., may_wait).collect();
                 partitions.sort_by(|a, b| natord::compare(&a.folder, &b.folder));
                 level.extend(partitions.pop());
@@ -256,11 +297,19 @@ impl Listing {
 }
 
 fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Result<Found> {
-    let Place { folder, pattern, rules, committed } = place;
-    let (mut children, mut found, mut rules) = (storage.children(folder)?, Found::default(), rules.clone());
+    let Place {
+        folder,
+        pattern,
+        rules,
+        committed,
+    } = place;
+    let mut children = storage.children(folder)?;
+    let mut found = Found::default();
+    let mut rules = rules.clone();
     let has = |wanted: &str| children.iter().any(|(name, _)| name == wanted);
     if let Some(kind) = table_kind(storage, folder, &|name| Ok(has(name)))? {
-        let why = format!("this is {kind} table, whose files include deleted rows; it is not supported");
+        let why =
+            format!("this is {kind} table, whose files include deleted rows; it is not supported");
         return Err(Error::refused(why).in_file(folder));
     }
     let committed = if has(spark_stream::LOG) {
@@ -281,7 +330,9 @@ fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Resul
     {
         found.watch = Some(Arc::new(Watch::of_unmarked(folder)?));
     }
-    rules.iter().for_each(|watch| watch.complete(folder, &mut children));
+    rules
+        .iter()
+        .for_each(|watch| watch.complete(folder, &mut children));
 
     let place = |folder: String, pattern: &[String]| Place {
         folder,
@@ -289,7 +340,9 @@ fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Resul
         rules: rules.clone(),
         committed: committed.clone(),
     };
-    let (segment, rest) = pattern.split_first().map_or(("*", &[][..]), |(segment, rest)| (segment, rest));
+    let (segment, rest) = pattern
+        .split_first()
+        .map_or(("*", &[][..]), |(segment, rest)| (segment, rest));
     let is_any_depth = segment == "**";
     if is_any_depth && !rest.is_empty() {
         found.places.push(place(folder.clone(), rest));
@@ -297,7 +350,10 @@ fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Resul
     if children.iter().any(|(name, _)| name == segment) && !pattern.is_empty() {
         children.retain(|(name, _)| name == segment);
     } else {
-        let glob = GlobBuilder::new(segment).build().map_err(Error::refused)?.compile_matcher();
+        let glob = GlobBuilder::new(segment)
+            .build()
+            .map_err(Error::refused)?
+            .compile_matcher();
         let is_shown = |name: &str| match name.starts_with('_') && keeps_underscored {
             true => !is_bookkeeping(name),
             false => !is_hidden(name),
@@ -307,16 +363,24 @@ fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Resul
     for (name, listed) in children {
         let path = join(folder, &name);
         match storage.settle(&path, listed)? {
-            Some(Entry::File(file)) if rest.is_empty() && (!is_unfinished(&name) || is_hidden(segment)) => {
+            Some(Entry::File(file))
+                if rest.is_empty() && (!is_unfinished(&name) || is_hidden(segment)) =>
+            {
                 found.files.push(file)
             }
-            Some(Entry::Folder) => found.places.push(place(path, if is_any_depth { pattern } else { rest })),
+            Some(Entry::Folder) => found
+                .places
+                .push(place(path, if is_any_depth { pattern } else { rest })),
             _ => {}
         }
     }
-    found.files.retain(|file| rules.iter().all(|watch| watch.is_live(file)));
+    found
+        .files
+        .retain(|file| rules.iter().all(|watch| watch.is_live(file)));
     if let Some(committed) = &committed {
-        found.files.retain(|file| committed.contains(file_name(&file.path)));
+        found
+            .files
+            .retain(|file| committed.contains(file_name(&file.path)));
     }
     Ok(found)
 }
@@ -327,12 +391,19 @@ pub(crate) fn table_kind(
     folder: &str,
     has: &dyn Fn(&str) -> Result<bool>,
 ) -> Result<Option<&'static str>> {
-    let is_metadata = |(name, _): &(String, _)| name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
+    let is_metadata = |(name, _): &(String, _)| {
+        name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
+    };
     Ok(if has("_delta_log")? {
         Some("a Delta")
     } else if has(".hoodie")? {
         Some("a Hudi")
-    } else if has("metadata")? && storage.children(&join(folder, "metadata"))?.iter().any(is_metadata) {
+    } else if has("metadata")?
+        && storage
+            .children(&join(folder, "metadata"))?
+            .iter()
+            .any(is_metadata)
+    {
         Some("an Iceberg")
     } else {
         None

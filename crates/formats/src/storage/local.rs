@@ -17,7 +17,10 @@ use bytes::Bytes;
 use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
-use super::{Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp, Storage, step};
+use super::{
+    Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp, Storage,
+    step,
+};
 use crate::{Error, Result, codec::Sink};
 
 /// How the name of anything unfinished starts.
@@ -30,9 +33,11 @@ impl Storage for Local {
         let refuse = |why| Err(Error::refused(why).in_file(path));
         match fs::metadata(path) {
             Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
-            Ok(found) if found.is_file() => {
-                Ok(Some(Entry::File(FileInfo::new(path.to_owned(), found.len(), version(&found)))))
-            }
+            Ok(found) if found.is_file() => Ok(Some(Entry::File(FileInfo::new(
+                path.to_owned(),
+                found.len(),
+                version(&found),
+            )))),
             Ok(_) => refuse("not a regular file"),
             Err(error) if !is_missing(&error) => Err(Error::from(error).in_file(path)),
             Err(_) if Path::new(path).is_symlink() => refuse("the link's target does not exist"),
@@ -46,8 +51,11 @@ impl Storage for Local {
                 Err(error) if is_missing(&error) => return Ok(Vec::new()),
                 entries => entries?,
             };
-            let not_text = |name| Error::refused(format!("the name {name:?} is not UTF-8; rename that file"));
-            entries.map(|entry| Ok((entry?.file_name().into_string().map_err(not_text)?, None))).collect()
+            let not_text =
+                |name| Error::refused(format!("the name {name:?} is not UTF-8; rename that file"));
+            entries
+                .map(|entry| Ok((entry?.file_name().into_string().map_err(not_text)?, None)))
+                .collect()
         };
         names().map_err(|error| error.in_file(folder))
     }
@@ -72,9 +80,16 @@ impl Storage for Local {
         const NEWEST: usize = 256;
         let mut files: Vec<&mut FileInfo> = files.iter_mut().collect();
         files.sort_by_cached_key(|file| Reverse(time_in(&file.version)));
-        for file in files.into_iter().take(NEWEST).filter(|file| file.fingerprint.0.is_none()) {
-            file.fingerprint =
-                Fingerprint(File::open(file.location()).and_then(|opened| hash_of_ends(&opened, file.size)).ok());
+        for file in files
+            .into_iter()
+            .take(NEWEST)
+            .filter(|file| file.fingerprint.0.is_none())
+        {
+            file.fingerprint = Fingerprint(
+                File::open(file.location())
+                    .and_then(|opened| hash_of_ends(&opened, file.size))
+                    .ok(),
+            );
         }
     }
 
@@ -94,7 +109,9 @@ impl Storage for Local {
         })?;
         step(path, || match file.persist_noclobber(&target) {
             Ok(_) => Ok(sync_folder(folder_of(&target)).map(|()| Creation::Created)?),
-            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(Creation::AlreadyThere),
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => {
+                Ok(Creation::AlreadyThere)
+            }
             Err(failure) => Err(failure.error.into()),
         })
     }
@@ -104,7 +121,9 @@ impl Storage for Local {
     }
 
     fn touch(&self, path: &str, content: Vec<u8>) -> Result<()> {
-        step(path, || Ok(in_folder_of(Path::new(path), || fs::write(path, &content))?))
+        step(path, || {
+            Ok(in_folder_of(Path::new(path), || fs::write(path, &content))?)
+        })
     }
 
     fn stamp(&self, path: &str) -> Result<()> {
@@ -127,7 +146,9 @@ impl Storage for Local {
             let rename = || match fs::rename(from, to) {
                 Err(error) if is_missing(&error) && !fs::exists(from)? => Ok(()),
                 // A partition may lie on another disk.
-                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => move_by_copy(from, to),
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                    move_by_copy(from, to)
+                }
                 renamed => renamed,
             };
             step(to, || Ok(in_folder_of(Path::new(to), rename)?))?;
@@ -138,7 +159,10 @@ impl Storage for Local {
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()> {
         let folder = Path::new(folder);
         for path in &paths {
-            let between = Path::new(path).ancestors().skip(1).take_while(|above| *above != folder);
+            let between = Path::new(path)
+                .ancestors()
+                .skip(1)
+                .take_while(|above| *above != folder);
             if between.clone().any(Path::is_symlink) {
                 continue;
             }
@@ -154,26 +178,37 @@ impl Storage for Local {
 
     fn sync(&self, folders: &BTreeSet<String>) -> Result<()> {
         for folder in folders {
-            unless_missing(sync_folder(Path::new(folder))).map_err(|error| Error::from(error).in_file(folder))?;
+            unless_missing(sync_folder(Path::new(folder)))
+                .map_err(|error| Error::from(error).in_file(folder))?;
         }
         Ok(())
     }
 
     fn pipe(&self, path: &str) -> Result<Option<Pipe>> {
-        let is_pipe = |found: Metadata| found.file_type().is_fifo() || found.file_type().is_char_device();
-        let (is_stdin, path) = (matches!(path, "-" | "/dev/stdin"), path.to_owned());
-        Ok((is_stdin || fs::metadata(&path).is_ok_and(is_pipe)).then(|| -> Pipe {
-            Box::new(move |copy| {
-                let mut pipe: Box<dyn Read> =
-                    if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-                Ok(io::copy(&mut pipe, copy).map(drop)?)
-            })
-        }))
+        let is_pipe =
+            |found: Metadata| found.file_type().is_fifo() || found.file_type().is_char_device();
+        let is_stdin = matches!(path, "-" | "/dev/stdin");
+        let path = path.to_owned();
+        Ok(
+            (is_stdin || fs::metadata(&path).is_ok_and(is_pipe)).then(|| -> Pipe {
+                Box::new(move |copy| {
+                    let mut pipe: Box<dyn Read> = if is_stdin {
+                        Box::new(io::stdin())
+                    } else {
+                        Box::new(File::open(path)?)
+                    };
+                    Ok(io::copy(&mut pipe, copy).map(drop)?)
+                })
+            }),
+        )
     }
 }
 
 fn is_missing(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
 }
 
 fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
@@ -201,7 +236,10 @@ fn in_folder_of<T>(path: &Path, mut create: impl FnMut() -> io::Result<T>) -> io
             created => return created,
         }
         if let Err(error) = fs::create_dir_all(folder_of(path))
-            && !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists)
+            && !matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists
+            )
         {
             return Err(error);
         }
@@ -214,7 +252,9 @@ fn temporary_file_for(target: &Path) -> io::Result<NamedTempFile> {
     let name = target.file_name().unwrap_or_default().to_string_lossy();
     let prefix = format!("{STAGING}{}.", &name[..name.floor_char_boundary(64)]);
     let mut builder = tempfile::Builder::new();
-    builder.prefix(&prefix).permissions(fs::Permissions::from_mode(0o666));
+    builder
+        .prefix(&prefix)
+        .permissions(fs::Permissions::from_mode(0o666));
     in_folder_of(target, || builder.tempfile_in(folder_of(target)))
 }
 
@@ -232,12 +272,19 @@ pub(crate) fn check_writable(folder: &str) -> Result<()> {
     const LONGEST_NAME: usize = 255;
     let check = || {
         if folder.split('/').any(|name| name.len() > LONGEST_NAME) {
-            return Err(Error::refused(format!("a folder's name is longer than {LONGEST_NAME} bytes")));
+            return Err(Error::refused(format!(
+                "a folder's name is longer than {LONGEST_NAME} bytes"
+            )));
         }
-        match Path::new(folder).ancestors().find(|above| above.symlink_metadata().is_ok()) {
-            Some(nearest) if nearest.is_dir() => {
-                Ok(rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK).map_err(io::Error::from)?)
-            }
+        match Path::new(folder)
+            .ancestors()
+            .find(|above| above.symlink_metadata().is_ok())
+        {
+            Some(nearest) if nearest.is_dir() => Ok(rustix::fs::access(
+                nearest,
+                Access::WRITE_OK | Access::EXEC_OK,
+            )
+            .map_err(io::Error::from)?),
             _ => Err(Error::refused("a file stands where this folder must be")),
         }
     };
@@ -245,7 +292,10 @@ pub(crate) fn check_writable(folder: &str) -> Result<()> {
 }
 
 pub(crate) fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// An error in reaching `what` the driver has seen or made. On a cluster, the likely cause is another machine's disk.
@@ -261,7 +311,13 @@ pub(crate) fn unseen(what: &str, error: io::Error) -> Error {
 
 /// Commit records store it, so its spelling is kept for good.
 fn version(file: &Metadata) -> String {
-    format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
+    format!(
+        "{}-{}-{}.{}",
+        file.ino(),
+        file.len(),
+        file.mtime(),
+        file.mtime_nsec()
+    )
 }
 
 /// The time of the last change that a [`version`] names.
@@ -289,10 +345,10 @@ struct Opened {
 impl Opened {
     /// It checks afterwards, so that bytes of two versions are never mixed.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let (read, now) = (self.file.read_exact_at(buffer, offset), self.file.metadata()?);
+        let read = self.file.read_exact_at(buffer, offset);
+        let now = self.file.metadata()?;
         if version(&now) != self.version && !self.has_grown(&now) {
-            let why =
-                "the file changed while it was being read, or is not the same on every machine; run the job again";
+            let why = "the file changed while it was being read, or is not the same on every machine; run the job again";
             return Err(Error::refused(why).into());
         }
         read
@@ -303,8 +359,11 @@ impl Opened {
     /// A new file often gets the inode of a deleted one. Its time of birth, where that is kept, tells them apart.
     fn has_grown(&self, now: &Metadata) -> bool {
         let is_same_file = self.version.starts_with(&format!("{}-", now.ino()))
-            && time_in(&self.version).is_some_and(|modified| !now.created().is_ok_and(|born| born > modified));
-        let has_same_start = || hash_of_ends(&self.file, self.size).is_ok_and(|hash| self.fingerprint.0 == Some(hash));
+            && time_in(&self.version)
+                .is_some_and(|modified| !now.created().is_ok_and(|born| born > modified));
+        let has_same_start = || {
+            hash_of_ends(&self.file, self.size).is_ok_and(|hash| self.fingerprint.0 == Some(hash))
+        };
         is_same_file && now.len() > self.size && has_same_start()
     }
 }
@@ -328,7 +387,10 @@ struct Rest(Arc<Opened>, Range<u64>);
 impl Read for Rest {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Self(file, range) = self;
-        let length = range.end.saturating_sub(range.start).min(buffer.len() as u64) as usize;
+        let length = range
+            .end
+            .saturating_sub(range.start)
+            .min(buffer.len() as u64) as usize;
         if length > 0 {
             file.read_at(&mut buffer[..length], range.start)?;
             range.start += length as u64;
@@ -357,7 +419,12 @@ impl Sink for Unnamed {
     fn finish(self: Box<Self>) -> io::Result<()> {
         let file = self.file.into_inner()?;
         file.as_file().sync_all()?;
-        let persist = || Ok(file.persist(&self.target).map(drop).map_err(io::Error::from)?);
+        let persist = || {
+            Ok(file
+                .persist(&self.target)
+                .map(drop)
+                .map_err(io::Error::from)?)
+        };
         Ok(step(&self.target.to_string_lossy(), persist)?)
     }
 }

@@ -33,7 +33,9 @@ pub(crate) use steps::step;
 use crate::{Result, codec::Sink};
 
 /// The URL schemes of the stores.
-pub(crate) const SCHEMES: [&str; 10] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "http", "https"];
+pub(crate) const SCHEMES: [&str; 10] = [
+    "s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "http", "https",
+];
 
 /// A file as it was when it was listed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,7 +82,14 @@ pub(crate) enum Content {
 
 impl FileInfo {
     pub(crate) fn new(path: String, size: u64, version: String) -> Self {
-        Self { path, size, version, content: Content::AtPath, is_file: true, fingerprint: Fingerprint::default() }
+        Self {
+            path,
+            size,
+            version,
+            content: Content::AtPath,
+            is_file: true,
+            fingerprint: Fingerprint::default(),
+        }
     }
 
     pub(crate) fn location(&self) -> &str {
@@ -172,12 +181,19 @@ pub(crate) trait Storage: Send + Sync {
 
     /// The file at `path`, if there is one.
     fn file(&self, path: &str) -> Result<Option<FileInfo>> {
-        Ok(if let Some(Entry::File(file)) = self.entry(path)? { Some(file) } else { None })
+        Ok(if let Some(Entry::File(file)) = self.entry(path)? {
+            Some(file)
+        } else {
+            None
+        })
     }
 
     /// All of a small file. `None` if it has been replaced or removed since it was listed.
     fn read(&self, file: &FileInfo) -> Result<Option<Bytes>> {
-        match self.open(file).and_then(|object| object.request(0..file.size)()) {
+        match self
+            .open(file)
+            .and_then(|object| object.request(0..file.size)())
+        {
             Ok(content) => Ok(Some(content)),
             Err(_) if self.file(&file.path)?.as_ref() != Some(file) => Ok(None),
             Err(error) => Err(error.in_file(&file.path)),
@@ -186,7 +202,8 @@ pub(crate) trait Storage: Send + Sync {
 
     /// Every file beneath `folder`, at any depth. A link counts as a file, and is not followed.
     fn all_files(&self, folder: &str) -> Result<Vec<String>> {
-        let (mut folders, mut files) = (vec![folder.to_owned()], Vec::new());
+        let mut folders = vec![folder.to_owned()];
+        let mut files = Vec::new();
         while let Some(folder) = folders.pop() {
             for (name, listed) in self.children(&folder)? {
                 let path = join(&folder, &name);
@@ -217,7 +234,9 @@ pub(crate) trait Object: Send + Sync {
 
 /// The scheme of a URL, and all after its `://`.
 pub(crate) fn url(path: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
+    let (scheme, rest) = path
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.contains('/'))?;
     Some((scheme.to_lowercase(), rest))
 }
 
@@ -231,12 +250,20 @@ fn is_web(path: &str) -> bool {
 }
 
 pub(crate) fn file_name(path: &str) -> &str {
-    let path = if is_web(path) { path.split(['?', '#']).next().unwrap_or(path) } else { path };
+    let path = if is_web(path) {
+        path.split(['?', '#']).next().unwrap_or(path)
+    } else {
+        path
+    };
     path.rsplit('/').next().unwrap_or(path)
 }
 
 pub(crate) fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() || folder.ends_with('/') { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+    if folder.is_empty() || folder.ends_with('/') {
+        format!("{folder}{name}")
+    } else {
+        format!("{folder}/{name}")
+    }
 }
 
 /// All of `path` before its last name. It is empty for a bare name.
@@ -254,15 +281,22 @@ pub(crate) fn is_link(path: &str) -> bool {
 
 /// The part of `path` beneath `folder`.
 pub(crate) fn beneath<'a>(folder: &str, path: &'a str) -> &'a str {
-    path.strip_prefix(folder).unwrap_or_default().trim_start_matches('/')
+    path.strip_prefix(folder)
+        .unwrap_or_default()
+        .trim_start_matches('/')
 }
 
 pub(crate) fn for_path(path: &str) -> Result<Arc<dyn Storage>> {
     match url(path) {
         None => Ok(Arc::new(local::Local)),
         #[cfg(feature = "remote")]
-        Some((scheme, rest)) => remote::bucket(path, &scheme, rest).map_err(|error| error.in_file(path)),
+        Some((scheme, rest)) => {
+            remote::bucket(path, &scheme, rest).map_err(|error| error.in_file(path))
+        }
         #[cfg(not(feature = "remote"))]
-        Some(_) => Err(crate::Error::refused("this build lacks the features s3, gcs, azure and http").in_file(path)),
+        Some(_) => Err(crate::Error::refused(
+            "this build lacks the features s3, gcs, azure and http",
+        )
+        .in_file(path)),
     }
 }

@@ -28,23 +28,42 @@ pub(crate) fn is_hidden(name: &str) -> bool {
 /// Whether a file of this name is no data, even if the name looks like that of a partition folder.
 pub(crate) fn is_unfinished(name: &str) -> bool {
     let name = name.to_lowercase();
-    [".tmp", "._copying_", "~", ".crdownload", ".partial", ".inprogress", "_$folder$"]
-        .iter()
-        .any(|end| name.ends_with(end))
+    [
+        ".tmp",
+        "._copying_",
+        "~",
+        ".crdownload",
+        ".partial",
+        ".inprogress",
+        "_$folder$",
+    ]
+    .iter()
+    .any(|end| name.ends_with(end))
         || matches!(&*name, "thumbs.db" | "desktop.ini")
 }
 
 /// Whether engines and file managers leave a hidden file of this name beside an output's parts.
 pub(crate) fn is_side_file(name: &str) -> bool {
-    ["_started_", "_committed_"].iter().any(|start| name.starts_with(start))
+    ["_started_", "_committed_"]
+        .iter()
+        .any(|start| name.starts_with(start))
         || (name.starts_with('.') && name.ends_with(".crc"))
         || name.ends_with("_$folder$")
-        || matches!(name, SUCCESS | "_metadata" | "_common_metadata" | ".DS_Store")
+        || matches!(
+            name,
+            SUCCESS | "_metadata" | "_common_metadata" | ".DS_Store"
+        )
 }
 
 /// Whether a name that starts with `_` is one under which an engine keeps its own records.
 pub(crate) fn is_bookkeeping(name: &str) -> bool {
-    let starts = [JOURNAL, PENDING, "_set-aside", "_temporary", super::spark_stream::LOG];
+    let starts = [
+        JOURNAL,
+        PENDING,
+        "_set-aside",
+        "_temporary",
+        super::spark_stream::LOG,
+    ];
     is_side_file(name) || is_unfinished(name) || starts.iter().any(|start| name.starts_with(start))
 }
 
@@ -52,7 +71,9 @@ pub(crate) fn is_bookkeeping(name: &str) -> bool {
 pub(crate) fn random_id(length: usize) -> String {
     use std::hash::{BuildHasher, RandomState};
     let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
-    std::iter::repeat_with(|| random.digit(36)).take(length).collect()
+    std::iter::repeat_with(|| random.digit(36))
+        .take(length)
+        .collect()
 }
 
 pub(crate) fn without_compression(name: &str) -> &str {
@@ -70,14 +91,25 @@ pub(crate) struct OwnPart<'a> {
 
 impl<'a> OwnPart<'a> {
     pub fn parse(name: &'a str) -> Option<Self> {
-        let (stem, extension) = without_compression(name).strip_prefix("part-")?.split_once('.')?;
+        let (stem, extension) = without_compression(name)
+            .strip_prefix("part-")?
+            .split_once('.')?;
         let [number, job, attempt] = stem.split('-').collect::<Vec<_>>().try_into().ok()?;
         let is_id = |text: &str, length: usize| {
-            text.len() == length && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+            text.len() == length
+                && text
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
         };
-        let is_number = number == EMPTY || (number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()));
-        let is_extension = extension.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let fits = is_number && is_id(job, JOB_ID_LENGTH) && is_id(attempt, ATTEMPT_ID_LENGTH) && is_extension;
+        let is_number = number == EMPTY
+            || (number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()));
+        let is_extension = extension
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let fits = is_number
+            && is_id(job, JOB_ID_LENGTH)
+            && is_id(attempt, ATTEMPT_ID_LENGTH)
+            && is_extension;
         fits.then_some(Self { number, job })
     }
 }
@@ -128,7 +160,10 @@ fn parts_named(stems: &[&str]) -> Regex {
     const CODECS: &str = "gz|gzip|zst|zstd|bz2|xz|lz4|lz4raw|lz4hadoop|lzo|br|snappy|deflate|zlib";
     let stems = stems.join("|").replace("UUID", UUID);
     let pattern = format!(r"^({stems})(\.({FORMATS}|{CODECS}))*$");
-    RegexBuilder::new(&pattern).unicode(false).build().expect("the pattern is valid")
+    RegexBuilder::new(&pattern)
+        .unicode(false)
+        .build()
+        .expect("the pattern is valid")
 }
 
 #[cfg(test)]

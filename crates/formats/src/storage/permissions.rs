@@ -15,7 +15,8 @@ const GROUP_BITS: u32 = 0o070;
 
 /// Gives `new` the mode, the access list, the group and, where this process may, the owner of `old`.
 pub(crate) fn copy_permissions(old: &Path, new: &Path) -> io::Result<()> {
-    let (before, now) = (fs::metadata(old)?, fs::metadata(new)?);
+    let before = fs::metadata(old)?;
+    let now = fs::metadata(new)?;
     let mut mode = before.mode() & MODE_BITS;
     if before.gid() != now.gid() && chown(new, None, Some(before.gid())).is_err() {
         // Another group must not gain what the old one had.

@@ -3,22 +3,38 @@
 use std::borrow::Cow;
 
 /// A query with a parameter whose name holds one of these is taken to grant access.
-const SECRET_WORDS: [&str; 10] =
-    ["sig", "token", "key", "secret", "credential", "auth", "password", "hmac", "policy", "jwt"];
+const SECRET_WORDS: [&str; 10] = [
+    "sig",
+    "token",
+    "key",
+    "secret",
+    "credential",
+    "auth",
+    "password",
+    "hmac",
+    "policy",
+    "jwt",
+];
 
 /// `path` as it may be shown. A web address loses its user and password, and a query that grants access.
 pub(crate) fn shown(path: &str) -> Cow<'_, str> {
     if !super::is_web(path) {
         return path.into();
     }
-    let (mut address, query) = path.split_once('?').map_or((path.to_owned(), ""), |(start, end)| (start.into(), end));
+    let (mut address, query) = path
+        .split_once('?')
+        .map_or((path.to_owned(), ""), |(start, end)| (start.into(), end));
     let host_start = address.find("://").map_or(0, |scheme_end| scheme_end + 3);
     let authority = address[host_start..].split('/').next().unwrap_or_default();
     if let Some(user_end) = authority.rfind('@') {
         address.replace_range(host_start..=host_start + user_end, "");
     }
     let is_secret = |parameter: &str| {
-        let name = parameter.split('=').next().unwrap_or_default().to_lowercase();
+        let name = parameter
+            .split('=')
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
         SECRET_WORDS.iter().any(|word| name.contains(word))
     };
     if !query.is_empty() && !query.split('&').any(is_secret) {
@@ -44,10 +60,22 @@ mod tests {
     #[test]
     fn only_what_grants_access_is_hidden() {
         for (path, expected) in [
-            ("https://b.s3.amazonaws.com/a.csv?X-Amz-Date=1&X-Amz-Signature=abc", "https://b.s3.amazonaws.com/a.csv"),
-            ("https://a.blob.core.windows.net/c/a.csv?sv=2024&sig=abc", "https://a.blob.core.windows.net/c/a.csv"),
-            ("http://ann:p@ss@host/a@b.csv?id=1", "http://host/a@b.csv?id=1"),
-            ("abfss://box@account.dfs.core.windows.net/a", "abfss://box@account.dfs.core.windows.net/a"),
+            (
+                "https://b.s3.amazonaws.com/a.csv?X-Amz-Date=1&X-Amz-Signature=abc",
+                "https://b.s3.amazonaws.com/a.csv",
+            ),
+            (
+                "https://a.blob.core.windows.net/c/a.csv?sv=2024&sig=abc",
+                "https://a.blob.core.windows.net/c/a.csv",
+            ),
+            (
+                "http://ann:p@ss@host/a@b.csv?id=1",
+                "http://host/a@b.csv?id=1",
+            ),
+            (
+                "abfss://box@account.dfs.core.windows.net/a",
+                "abfss://box@account.dfs.core.windows.net/a",
+            ),
             ("data/a?sig=1.csv", "data/a?sig=1.csv"),
         ] {
             assert_eq!(shown(path), expected);

@@ -27,15 +27,27 @@ pub(super) fn committed_names(storage: &dyn Storage, folder: &str) -> Result<Has
         .filter_map(|(name, _)| Some((name.trim_end_matches(".compact").parse().ok()?, name)))
         .collect();
     batches.sort();
-    let first = batches.iter().rposition(|(_, name)| name.ends_with(".compact")).unwrap_or(0);
+    let first = batches
+        .iter()
+        .rposition(|(_, name)| name.ends_with(".compact"))
+        .unwrap_or(0);
 
     let mut names = HashSet::new();
     for (_, name) in &batches[first..] {
         let path = join(&log, name);
-        let unreadable = |why: String| Error::refused(format!("this part of a stream's log {why}")).in_file(&path);
-        let content = storage.file(&path)?.map(|file| storage.read(&file)).transpose()?.flatten();
-        let content = content.ok_or_else(|| unreadable("has just been removed; run the job again".into()))?;
-        let entries = content.strip_prefix(b"v1").ok_or_else(|| unreadable("is not of version 1".into()))?;
+        let unreadable = |why: String| {
+            Error::refused(format!("this part of a stream's log {why}")).in_file(&path)
+        };
+        let content = storage
+            .file(&path)?
+            .map(|file| storage.read(&file))
+            .transpose()?
+            .flatten();
+        let content =
+            content.ok_or_else(|| unreadable("has just been removed; run the job again".into()))?;
+        let entries = content
+            .strip_prefix(b"v1")
+            .ok_or_else(|| unreadable("is not of version 1".into()))?;
         for entry in serde_json::Deserializer::from_slice(entries).into_iter::<LogEntry>() {
             let entry = entry.map_err(|cause| unreadable(format!("is damaged: {cause}")))?;
             let name = file_name(&entry.path).to_owned();

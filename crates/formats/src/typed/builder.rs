@@ -5,7 +5,8 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, Decimal128Array, Float32Array, ListArray, MapArray, StructArray, cast::AsArray, types::Float64Type,
+    Array, ArrayRef, Decimal128Array, Float32Array, ListArray, MapArray, StructArray,
+    cast::AsArray, types::Float64Type,
 };
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
@@ -26,7 +27,10 @@ impl Builder {
     /// For these columns.
     pub fn new(fields: &Fields) -> Result<Self> {
         let carriers: Vec<FieldRef> = fields.iter().map(carrier).collect();
-        Ok(Self(ArrayBuilder::from_arrow(&carriers).map_err(cause)?, fields.clone()))
+        Ok(Self(
+            ArrayBuilder::from_arrow(&carriers).map_err(cause)?,
+            fields.clone(),
+        ))
     }
 
     /// Adds a row.
@@ -36,7 +40,13 @@ impl Builder {
 
     /// The columns.
     pub fn finish(mut self) -> Result<Vec<ArrayRef>> {
-        self.0.to_arrow().map_err(cause)?.iter().zip(&self.1).map(|(built, field)| checked(built, field)).collect()
+        self.0
+            .to_arrow()
+            .map_err(cause)?
+            .iter()
+            .zip(&self.1)
+            .map(|(built, field)| checked(built, field))
+            .collect()
     }
 }
 
@@ -44,7 +54,9 @@ impl Builder {
 pub fn array<T: Serialize>(values: &[T], data_type: &DataType) -> Result<ArrayRef> {
     let mut builder = Builder::new(&vec![Field::new("item", data_type.clone(), true)].into())?;
     builder.0.reserve(values.len());
-    values.iter().try_for_each(|value| builder.push(Item(value)))?;
+    values
+        .iter()
+        .try_for_each(|value| builder.push(Item(value)))?;
     Ok(builder.finish()?.remove(0))
 }
 
@@ -62,24 +74,55 @@ fn carrier(field: &FieldRef) -> FieldRef {
 }
 
 fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
-    let (wanted, nulls) = (field.data_type(), built.nulls().cloned());
-    let misfit = |value: String| Error::refused(format!("{value} is not a {}, at {}", sql_name(wanted), field.name()));
+    let wanted = field.data_type();
+    let nulls = built.nulls().cloned();
+    let misfit = |value: String| {
+        Error::refused(format!(
+            "{value} is not a {}, at {}",
+            sql_name(wanted),
+            field.name()
+        ))
+    };
     let members = |built: &StructArray, fields: &Fields| -> Result<StructArray> {
-        let children = built.columns().iter().zip(fields).map(|(child, field)| checked(child, field));
+        let children = built
+            .columns()
+            .iter()
+            .zip(fields)
+            .map(|(child, field)| checked(child, field));
         let children = children.collect::<Result<_>>()?;
-        Ok(StructArray::try_new_with_length(fields.clone(), children, built.nulls().cloned(), built.len())?)
+        Ok(StructArray::try_new_with_length(
+            fields.clone(),
+            children,
+            built.nulls().cloned(),
+            built.len(),
+        )?)
     };
     Ok(match wanted {
         _ if built.data_type() == wanted => built.clone(),
         // A quotient in Rust has more places than any one column can keep, so this type alone rounds.
-        &ANY_DECIMAL => cast_with_options(built, wanted, &CastOptions { safe: false, ..CastOptions::default() })
-            .map_err(|cause| Error::refused(format!("{cause}, at {}", field.name())))?,
+        &ANY_DECIMAL => cast_with_options(
+            built,
+            wanted,
+            &CastOptions {
+                safe: false,
+                ..CastOptions::default()
+            },
+        )
+        .map_err(|cause| Error::refused(format!("{cause}, at {}", field.name())))?,
         &DataType::Decimal128(precision, scale) => {
             let digits = |text: &str| {
-                given::decimal(text.as_bytes(), precision, scale).ok_or_else(|| misfit(format!("'{text}'")))
+                given::decimal(text.as_bytes(), precision, scale)
+                    .ok_or_else(|| misfit(format!("'{text}'")))
             };
-            let digits = built.as_string::<i32>().iter().map(|text| text.map(digits).transpose());
-            Arc::new(digits.collect::<Result<Decimal128Array>>()?.with_data_type(wanted.clone()))
+            let digits = built
+                .as_string::<i32>()
+                .iter()
+                .map(|text| text.map(digits).transpose());
+            Arc::new(
+                digits
+                    .collect::<Result<Decimal128Array>>()?
+                    .with_data_type(wanted.clone()),
+            )
         }
         DataType::Float32 => {
             let narrow = |wide: f64| match (wide as f32).is_finite() == wide.is_finite() {
@@ -92,10 +135,16 @@ fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
         DataType::Struct(fields) => Arc::new(members(built.as_struct(), fields)?),
         DataType::List(item) => {
             let lists = built.as_list::<i32>();
-            Arc::new(ListArray::try_new(item.clone(), lists.offsets().clone(), checked(lists.values(), item)?, nulls)?)
+            Arc::new(ListArray::try_new(
+                item.clone(),
+                lists.offsets().clone(),
+                checked(lists.values(), item)?,
+                nulls,
+            )?)
         }
         DataType::Map(entries, is_sorted) if let DataType::Struct(pair) = entries.data_type() => {
-            let (maps, entries) = (built.as_map(), entries.clone());
+            let maps = built.as_map();
+            let entries = entries.clone();
             Arc::new(MapArray::try_new(
                 entries,
                 maps.offsets().clone(),

@@ -20,14 +20,20 @@ impl Columns {
     /// For records whose [type](super::row_type) is `row`.
     pub fn new(row: DataType) -> Self {
         let column = |field: &FieldRef| {
-            let name = field.name().parse::<usize>().map_or(field.name().clone(), |index| format!("_{}", index + 1));
+            let name = field
+                .name()
+                .parse::<usize>()
+                .map_or(field.name().clone(), |index| format!("_{}", index + 1));
             Field::new(name, field.data_type().clone(), true)
         };
         let columns = match &row {
             DataType::Struct(fields) => fields.iter().map(column).collect(),
             other => vec![Field::new("value", other.clone(), true)],
         };
-        Self { row, schema: Arc::new(Schema::new(columns)) }
+        Self {
+            row,
+            schema: Arc::new(Schema::new(columns)),
+        }
     }
 
     /// The schema of its batches.

@@ -14,7 +14,10 @@ use serde::{
 
 /// `None` if the general way must read them, or say what is wrong. The columns are in the order of `T`'s fields.
 pub(super) fn records<T: DeserializeOwned>(rows: &ArrayRef) -> Option<Vec<T>> {
-    let columns = rows.as_struct_opt().filter(|rows| rows.null_count() == 0)?.columns();
+    let columns = rows
+        .as_struct_opt()
+        .filter(|rows| rows.null_count() == 0)?
+        .columns();
     let columns: Vec<Column> = columns.iter().map(Column::of).collect::<Option<_>>()?;
     let mut records = Vec::with_capacity(rows.len());
     for row in 0..rows.len() {
@@ -47,7 +50,10 @@ impl<'a> Column<'a> {
             DataType::Utf8View => Values::Texts(array.as_string_view()),
             _ => return None,
         };
-        Some(Self { values, array: (array.null_count() > 0).then_some(array) })
+        Some(Self {
+            values,
+            array: (array.null_count() > 0).then_some(array),
+        })
     }
 }
 
@@ -72,8 +78,17 @@ impl<'de> Deserializer<'de> for Row<'de> {
     }
 
     #[inline]
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Unfit> {
-        if fields.len() == self.0.len() { visitor.visit_seq(self) } else { Err(Unfit) }
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Unfit> {
+        if fields.len() == self.0.len() {
+            visitor.visit_seq(self)
+        } else {
+            Err(Unfit)
+        }
     }
 
     forward_to_deserialize_any! {
@@ -86,8 +101,14 @@ impl<'de> SeqAccess<'de> for Row<'de> {
     type Error = Unfit;
 
     #[inline(always)]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Unfit> {
-        self.0.split_off_first().map(|column| seed.deserialize(Cell(column, self.1))).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Unfit> {
+        self.0
+            .split_off_first()
+            .map(|column| seed.deserialize(Cell(column, self.1)))
+            .transpose()
     }
 }
 
@@ -117,7 +138,11 @@ impl<'de> Deserializer<'de> for Cell<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unfit> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     forward_to_deserialize_any! {

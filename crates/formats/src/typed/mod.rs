@@ -50,9 +50,17 @@ pub trait Reader: 'static {
 /// What the bridge between serde and Arrow objects to, without its own names for things.
 #[cfg(feature = "records")]
 fn cause(error: serde_arrow::Error) -> crate::Error {
-    let (all, message) = (error.to_string(), error.message().trim_start_matches("serde::de::Error: "));
-    let path = all.rsplit_once("field: \"$").and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default();
-    match path.strip_prefix(".item").filter(|rest| rest.is_empty() || rest.starts_with('.')).unwrap_or(path) {
+    let all = error.to_string();
+    let message = error.message().trim_start_matches("serde::de::Error: ");
+    let path = all
+        .rsplit_once("field: \"$")
+        .and_then(|(_, rest)| rest.split('"').next())
+        .unwrap_or_default();
+    match path
+        .strip_prefix(".item")
+        .filter(|rest| rest.is_empty() || rest.starts_with('.'))
+        .unwrap_or(path)
+    {
         "" => crate::Error::refused(message),
         path => crate::Error::refused(format!("{message}, at {}", path.trim_start_matches('.'))),
     }

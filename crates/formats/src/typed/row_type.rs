@@ -36,8 +36,12 @@ pub fn observed<T: Serialize>(records: &[T]) -> Result<DataType> {
         .sequence_as_large_list(false)
         .strings_as_large_utf8(false)
         .coerce_numbers(true);
-    let fields = Vec::<FieldRef>::from_samples(Items(records), options).map_err(|error| unfit(cause(error)))?;
-    match fields.first().map_or(DataType::Null, |field| field.data_type().clone()) {
+    let fields = Vec::<FieldRef>::from_samples(Items(records), options)
+        .map_err(|error| unfit(cause(error)))?;
+    match fields
+        .first()
+        .map_or(DataType::Null, |field| field.data_type().clone())
+    {
         found if has_union(&found) => Err(unfit("no column can hold an enum with data")),
         found => Ok(found),
     }
@@ -54,9 +58,17 @@ fn has_union(data_type: &DataType) -> bool {
 
 /// A type that holds both.
 pub fn common(a: &DataType, b: &DataType) -> Result<DataType> {
-    widen(a, b).ok_or_else(|| unfit(format!("some are {} and others {}", sql_name(a), sql_name(b))))
+    widen(a, b).ok_or_else(|| {
+        unfit(format!(
+            "some are {} and others {}",
+            sql_name(a),
+            sql_name(b)
+        ))
+    })
 }
 
 pub(super) fn unfit(cause: impl std::fmt::Display) -> Error {
-    Error::refused(format!("the records do not make a table ({cause}); save them as JSON"))
+    Error::refused(format!(
+        "the records do not make a table ({cause}); save them as JSON"
+    ))
 }

@@ -40,9 +40,15 @@ impl Shape {
 
     /// The spelling that the type has for a column's name.
     pub fn key(self, column: &str) -> Option<&str> {
-        let Self::Struct(fields) = self else { return Some(column) };
+        let Self::Struct(fields) = self else {
+            return Some(column);
+        };
         let is_alike = |field: &&&str| field.to_lowercase() == column.to_lowercase();
-        fields.iter().find(|field| **field == column).or_else(|| fields.iter().find(is_alike)).copied()
+        fields
+            .iter()
+            .find(|field| **field == column)
+            .or_else(|| fields.iter().find(is_alike))
+            .copied()
     }
 
     /// Fails if rows of this many columns cannot fit.
@@ -52,8 +58,11 @@ impl Shape {
             Self::Value | Self::List => 1,
             Self::Struct(_) | Self::Map | Self::Any => width,
         };
-        let mismatch =
-            || crate::Error::refused(format!("there are {width} columns, and the record's type takes {wanted}"));
+        let mismatch = || {
+            crate::Error::refused(format!(
+                "there are {width} columns, and the record's type takes {wanted}"
+            ))
+        };
         (wanted == width).then_some(()).ok_or_else(mismatch)
     }
 }
@@ -91,7 +100,12 @@ impl<'de> Deserializer<'de> for Probe {
         deserialize_unit() deserialize_unit_struct(&str)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: Names, _: V) -> Result<V::Value, Shape> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: Names,
+        _: V,
+    ) -> Result<V::Value, Shape> {
         Err(Shape::Struct(fields))
     }
 
@@ -99,11 +113,20 @@ impl<'de> Deserializer<'de> for Probe {
         Err(Shape::Tuple(length))
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, length: usize, _: V) -> Result<V::Value, Shape> {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        length: usize,
+        _: V,
+    ) -> Result<V::Value, Shape> {
         Err(Shape::Tuple(length))
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Shape> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Shape> {
         visitor.visit_newtype_struct(self)
     }
 }

@@ -8,8 +8,8 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use serde::{
     Deserializer,
     de::{
-        DeserializeOwned, DeserializeSeed, EnumAccess, Error as _, IntoDeserializer, MapAccess, SeqAccess,
-        VariantAccess, Visitor, value::Error,
+        DeserializeOwned, DeserializeSeed, EnumAccess, Error as _, IntoDeserializer, MapAccess,
+        SeqAccess, VariantAccess, Visitor, value::Error,
     },
 };
 
@@ -20,7 +20,10 @@ pub(super) const ANY_DECIMAL: DataType = DataType::Decimal128(38, 18);
 
 /// To serde a decimal is text like any other, so only its name tells it.
 fn is_decimal<T>() -> bool {
-    matches!(type_name::<T>(), "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal")
+    matches!(
+        type_name::<T>(),
+        "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal"
+    )
 }
 
 /// What is tried for a text. The impossible dates come first, so that no check of a length passes for a date.
@@ -53,7 +56,11 @@ pub(super) fn field<T: DeserializeOwned>() -> Option<Field> {
     loop {
         let mut field = Field::new("item", DataType::Null, false);
         choices.start_again();
-        let outcome = T::deserialize(Tracer { field: &mut field, choices: &mut choices, depth: 0 });
+        let outcome = T::deserialize(Tracer {
+            field: &mut field,
+            choices: &mut choices,
+            depth: 0,
+        });
         match outcome {
             Ok(_) if !choices.has_more_variants => return Some(field),
             Ok(_) => choices.variant += 1,
@@ -114,8 +121,16 @@ impl Tracer<'_> {
         if self.depth == DEEPEST {
             return self.choices.give_up();
         }
-        let fields = names.into_iter().map(|name| Field::new(name.to_string(), DataType::Null, false)).collect();
-        let mut parts = Parts { fields, next: 0, choices: self.choices, depth: self.depth + 1 };
+        let fields = names
+            .into_iter()
+            .map(|name| Field::new(name.to_string(), DataType::Null, false))
+            .collect();
+        let mut parts = Parts {
+            fields,
+            next: 0,
+            choices: self.choices,
+            depth: self.depth + 1,
+        };
         let value = visit(&mut parts)?;
         self.field.set_data_type(data_type(parts.fields));
         Ok(value)
@@ -150,7 +165,11 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     serde::forward_to_deserialize_any!(identifier ignored_any);
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if is_decimal::<V::Value>() { self.deserialize_str(visitor) } else { self.choices.give_up() }
+        if is_decimal::<V::Value>() {
+            self.deserialize_str(visitor)
+        } else {
+            self.choices.give_up()
+        }
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -158,7 +177,9 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
             self.field.set_data_type(ANY_DECIMAL);
             return visitor.visit_borrowed_str("1");
         }
-        let Choices { spellings, texts, .. } = self.choices;
+        let Choices {
+            spellings, texts, ..
+        } = self.choices;
         *texts += 1;
         spellings.resize(spellings.len().max(*texts), 0);
         let (text, kind) = SPELLINGS[spellings[*texts - 1]];
@@ -186,37 +207,72 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         visitor.visit_unit()
     }
 
-    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.deserialize_unit(visitor)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.parts(["element"], |parts| visitor.visit_seq(parts), |mut item| DataType::List(Arc::new(item.remove(0))))
+        self.parts(
+            ["element"],
+            |parts| visitor.visit_seq(parts),
+            |mut item| DataType::List(Arc::new(item.remove(0))),
+        )
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.parts(0..length, |parts| visitor.visit_seq(parts), structs)
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, length: usize, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.deserialize_tuple(length, visitor)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let map = |pair: Vec<Field>| DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false);
+        let map = |pair: Vec<Field>| {
+            DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
+        };
         self.parts(["key", "value"], |parts| visitor.visit_map(parts), map)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, names: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.parts(names, |parts| visitor.visit_map(Members(parts)), structs)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, names: &[&str], visitor: V) -> Result<V::Value, Error> {
-        let Some(name) = names.get(self.choices.variant).or(names.last()) else { return self.choices.give_up() };
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let Some(name) = names.get(self.choices.variant).or(names.last()) else {
+            return self.choices.give_up();
+        };
         self.choices.has_more_variants |= self.choices.variant + 1 < names.len();
         self.field.set_data_type(DataType::Utf8);
         visitor.visit_enum(Variant(name, self.choices))
@@ -226,22 +282,36 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
 impl<'de> SeqAccess<'de> for Parts<'_> {
     type Error = Error;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        let Some(field) = self.fields.get_mut(self.next) else { return Ok(None) };
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        let Some(field) = self.fields.get_mut(self.next) else {
+            return Ok(None);
+        };
         self.next += 1;
-        seed.deserialize(Tracer { field, choices: self.choices, depth: self.depth }).map(Some)
+        seed.deserialize(Tracer {
+            field,
+            choices: self.choices,
+            depth: self.depth,
+        })
+        .map(Some)
     }
 }
 
 impl<'de> MapAccess<'de> for Parts<'_> {
     type Error = Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
         self.next_element_seed(seed)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        self.next_element_seed(seed)?.map_or_else(|| self.choices.give_up(), Ok)
+        self.next_element_seed(seed)?
+            .map_or_else(|| self.choices.give_up(), Ok)
     }
 }
 
@@ -251,7 +321,10 @@ struct Members<'a, 'b>(&'a mut Parts<'b>);
 impl<'de> MapAccess<'de> for Members<'_, '_> {
     type Error = Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
         self.0
             .fields
             .get(self.0.next)
@@ -272,7 +345,10 @@ impl<'de> EnumAccess<'de> for Variant<'_> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Error> {
-        Ok((seed.deserialize(IntoDeserializer::<Error>::into_deserializer(self.0))?, self))
+        Ok((
+            seed.deserialize(IntoDeserializer::<Error>::into_deserializer(self.0))?,
+            self,
+        ))
     }
 }
 

@@ -6,8 +6,7 @@ use crate::{
 };
 
 const SYNC: &[u8; 16] = b"0123456789abcdef";
-const SCHEMA: &str =
-    r#"{"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"wood","type":["null","string"]}]}"#;
+const SCHEMA: &str = r#"{"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"wood","type":["null","string"]}]}"#;
 
 fn long(number: usize) -> Vec<u8> {
     match 2 * number {
@@ -22,15 +21,26 @@ fn bytes(content: &[u8]) -> Vec<u8> {
 
 /// The file, the ends of its header and its blocks, and its rows.
 pub fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize>, Rows) {
-    let metadata = ["avro.schema", SCHEMA, "avro.codec", codec].map(|text| bytes(text.as_bytes())).concat();
+    let metadata = ["avro.schema", SCHEMA, "avro.codec", codec]
+        .map(|text| bytes(text.as_bytes()))
+        .concat();
     let mut file = [&b"Obj\x01"[..], &long(2), &metadata, &long(0), SYNC].concat();
-    let (mut ends, mut rows) = (vec![file.len()], Rows::new());
+    let mut ends = vec![file.len()];
+    let mut rows = Rows::new();
     for count in [2, 1, 0, 3] {
         let mut block = Vec::new();
         for id in rows.len()..rows.len() + count {
             let wood = "é".repeat(id);
             block.extend(
-                [long(id), if id == 0 { long(0) } else { [long(1), bytes(wood.as_bytes())].concat() }].concat(),
+                [
+                    long(id),
+                    if id == 0 {
+                        long(0)
+                    } else {
+                        [long(1), bytes(wood.as_bytes())].concat()
+                    },
+                ]
+                .concat(),
             );
             rows.push(vec![id.to_string(), wood]);
         }
@@ -43,12 +53,18 @@ pub fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize
 #[test]
 fn the_split_law_holds_with_each_codec() {
     let snappy = |block: &[u8]| {
-        [snap::raw::Encoder::new().compress_vec(block).unwrap(), crc32fast::hash(block).to_be_bytes().into()].concat()
+        [
+            snap::raw::Encoder::new().compress_vec(block).unwrap(),
+            crc32fast::hash(block).to_be_bytes().into(),
+        ]
+        .concat()
     };
     let zstd = |block: &[u8]| zstd::encode_all(block, 1).unwrap();
-    for (file, _, rows) in
-        [container("null", <[u8]>::to_vec), container("snappy", snappy), container("zstandard", zstd)]
-    {
+    for (file, _, rows) in [
+        container("null", <[u8]>::to_vec),
+        container("snappy", snappy),
+        container("zstandard", zstd),
+    ] {
         check("a.avro", &file, &rows);
     }
 }
@@ -57,13 +73,19 @@ fn the_split_law_holds_with_each_codec() {
 fn a_file_that_is_cut_inside_a_block_is_an_error() {
     let (file, ends, _) = container("null", <[u8]>::to_vec);
     for length in (1..file.len()).filter(|length| !ends.contains(length)) {
-        assert!(Folder::with(&[("a.avro", &file[..length])]).table("a.avro").is_err(), "at {length}");
+        assert!(
+            Folder::with(&[("a.avro", &file[..length])])
+                .table("a.avro")
+                .is_err(),
+            "at {length}"
+        );
     }
 }
 
 /// The table of a file that has one field of this type, and one block of `count` records.
 fn table_of(field_type: &str, notes: &[(&str, &str)], count: usize, block: &[u8]) -> String {
-    let schema = format!(r#"{{"type":"record","name":"r","fields":[{{"name":"v","type":{field_type}}}]}}"#);
+    let schema =
+        format!(r#"{{"type":"record","name":"r","fields":[{{"name":"v","type":{field_type}}}]}}"#);
     let mut file = [&b"Obj\x01"[..], &long(1 + notes.len())].concat();
     for (key, value) in [("avro.schema", &*schema)].iter().chain(notes) {
         file.extend([bytes(key.as_bytes()), bytes(value.as_bytes())].concat());
@@ -75,7 +97,10 @@ fn table_of(field_type: &str, notes: &[(&str, &str)], count: usize, block: &[u8]
 #[test]
 fn a_union_is_its_wider_number_or_else_a_struct() {
     let numbers = [long(0), long(7), long(1), long(8)].concat();
-    assert_eq!(table_of(r#"["int","long"]"#, &[], 2, &numbers), "v BIGINT|7|8");
+    assert_eq!(
+        table_of(r#"["int","long"]"#, &[], 2, &numbers),
+        "v BIGINT|7|8"
+    );
     let mixed = [long(0), long(7), long(1), bytes(b"oak")].concat();
     assert_eq!(
         table_of(r#"["int","string"]"#, &[], 2, &mixed),
@@ -86,7 +111,12 @@ fn a_union_is_its_wider_number_or_else_a_struct() {
 #[test]
 fn a_uuid_is_text() {
     let uuid = "123e4567-e89b-12d3-a456-426614174000";
-    let found = table_of(r#"{"type":"string","logicalType":"uuid"}"#, &[], 1, &bytes(uuid.as_bytes()));
+    let found = table_of(
+        r#"{"type":"string","logicalType":"uuid"}"#,
+        &[],
+        1,
+        &bytes(uuid.as_bytes()),
+    );
     assert_eq!(found, format!("v STRING|{uuid}"));
 }
 
@@ -95,6 +125,12 @@ fn a_date_in_sparks_legacy_calendar_keeps_its_fields() {
     // 4 October 1582, the last Julian day, is day -141,428. These bytes are that number's zigzag varint.
     let day = [0xE7, 0xA1, 0x11];
     let date = r#"{"type":"int","logicalType":"date"}"#;
-    assert_eq!(table_of(date, &[("org.apache.spark.version", "2.4.8")], 1, &day), "v DATE|1582-10-04");
-    assert_eq!(table_of(date, &[("org.apache.spark.version", "3.5.0")], 1, &day), "v DATE|1582-10-14");
+    assert_eq!(
+        table_of(date, &[("org.apache.spark.version", "2.4.8")], 1, &day),
+        "v DATE|1582-10-04"
+    );
+    assert_eq!(
+        table_of(date, &[("org.apache.spark.version", "3.5.0")], 1, &day),
+        "v DATE|1582-10-14"
+    );
 }

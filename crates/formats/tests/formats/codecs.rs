@@ -18,11 +18,16 @@ fn compress(extension: &str, text: &str) -> Vec<u8> {
             encoder.include_checksum(true).unwrap();
             Box::new(encoder.auto_finish())
         }
-        "bz2" => Box::new(bzip2::write::BzEncoder::new(&mut packed, bzip2::Compression::fast())),
+        "bz2" => Box::new(bzip2::write::BzEncoder::new(
+            &mut packed,
+            bzip2::Compression::fast(),
+        )),
         "xz" => Box::new(liblzma::write::XzEncoder::new(&mut packed, 0)),
         _ => {
             let checked = lz4_flex::frame::FrameInfo::new().content_checksum(true);
-            Box::new(lz4_flex::frame::FrameEncoder::with_frame_info(checked, &mut packed).auto_finish())
+            Box::new(
+                lz4_flex::frame::FrameEncoder::with_frame_info(checked, &mut packed).auto_finish(),
+            )
         }
     };
     encoder.write_all(text.as_bytes()).unwrap();
@@ -32,24 +37,35 @@ fn compress(extension: &str, text: &str) -> Vec<u8> {
 
 #[test]
 fn every_member_is_read_at_every_split_size() {
-    let expected = [["1", "oak"], ["2", "elm"]].map(|row| row.map(String::from).into()).into();
+    let expected = [["1", "oak"], ["2", "elm"]]
+        .map(|row| row.map(String::from).into())
+        .into();
     for extension in EXTENSIONS {
-        let members = ["id,wood\n1,o", "", "ak\n2,elm\n"].map(|text| compress(extension, text)).concat();
+        let members = ["id,wood\n1,o", "", "ak\n2,elm\n"]
+            .map(|text| compress(extension, text))
+            .concat();
         check(&format!("a.csv.{extension}"), &members, &expected);
-        assert_eq!(Folder::with(&[("part-00000", members)]).table("").unwrap(), "id BIGINT,wood STRING|1,oak|2,elm");
+        assert_eq!(
+            Folder::with(&[("part-00000", members)]).table("").unwrap(),
+            "id BIGINT,wood STRING|1,oak|2,elm"
+        );
     }
 }
 
 #[test]
 fn no_cut_or_flipped_byte_changes_the_rows_silently() {
     for extension in EXTENSIONS {
-        let (name, whole) = (format!("a.txt.{extension}"), compress(extension, "oak\nelm\nash\n"));
+        let name = format!("a.txt.{extension}");
+        let whole = compress(extension, "oak\nelm\nash\n");
         for position in 1..whole.len() {
             let mut flipped = whole.clone();
             flipped[position] ^= 0x10;
             for damaged in [&whole[..position], &flipped] {
                 let table = Folder::with(&[(&name, damaged)]).table(&name);
-                assert!(table.is_err() || table.unwrap() == "value STRING|oak|elm|ash", "{extension} at {position}");
+                assert!(
+                    table.is_err() || table.unwrap() == "value STRING|oak|elm|ash",
+                    "{extension} at {position}"
+                );
             }
         }
     }
@@ -58,9 +74,17 @@ fn no_cut_or_flipped_byte_changes_the_rows_silently() {
 #[test]
 fn an_endless_record_is_refused_at_its_limit() {
     let endless = compress("zst", &"x".repeat(1 << 20)).repeat(100_000);
-    for (name, start) in [("a.txt.zst", ""), ("a.csv.zst", "a,b\n1,"), ("a.jsonl.zst", "{\"a\":\"")] {
+    for (name, start) in [
+        ("a.txt.zst", ""),
+        ("a.csv.zst", "a,b\n1,"),
+        ("a.jsonl.zst", "{\"a\":\""),
+    ] {
         let folder = Folder::with(&[(name, [&compress("zst", start)[..], &endless].concat())]);
-        let message = folder.option("max_record_size", "2MiB").table(name).unwrap_err().to_string();
+        let message = folder
+            .option("max_record_size", "2MiB")
+            .table(name)
+            .unwrap_err()
+            .to_string();
         assert!(message.contains("max_record_size"), "{message}");
     }
 }

@@ -7,18 +7,57 @@ fn each_error_names_its_place() {
     let rows = "1,oak\n".repeat(20);
     let packed = gzip(&format!("id,wood\n{rows}"));
     let cases: [(&str, Vec<u8>, &str); 9] = [
-        ("a.csv", format!("id,wood\n{rows}2,elm,extra\n{rows}").into(), "a.csv, line 22: expected 2 fields"),
-        ("a.csv", format!("id,wood\n1,\"two\nlines\"\n{rows}2\n").into(), "a.csv, line 24: expected 2 fields"),
-        ("a.csv", format!("id,wood\n{rows}2,\"elm\n{rows}").into(), "a.csv, line 22: a quote opens here"),
-        ("a.csv", b"id,wood\n1,oak\n2,\xe9lm\n".into(), "a.csv, line 3: the text is not valid UTF-8"),
-        ("a.csv", "day\n01/02/2024\n".into(), "a.csv, line 2: '01/02/2024' in column day could be day first"),
-        ("a.csv.gz", packed[..packed.len() - 12].into(), "a.csv.gz: the file is truncated"),
-        ("a.jsonl", "{\"id\":1}\n{\"id\":2\n".into(), "a.jsonl, line 2: the JSON record is truncated"),
-        ("a.json", "[{\"id\":1},\n".into(), "its array is never closed"),
-        ("a.parquet", "PAR1 and no more".into(), "a.parquet: the file is truncated, corrupt or not Parquet"),
+        (
+            "a.csv",
+            format!("id,wood\n{rows}2,elm,extra\n{rows}").into(),
+            "a.csv, line 22: expected 2 fields",
+        ),
+        (
+            "a.csv",
+            format!("id,wood\n1,\"two\nlines\"\n{rows}2\n").into(),
+            "a.csv, line 24: expected 2 fields",
+        ),
+        (
+            "a.csv",
+            format!("id,wood\n{rows}2,\"elm\n{rows}").into(),
+            "a.csv, line 22: a quote opens here",
+        ),
+        (
+            "a.csv",
+            b"id,wood\n1,oak\n2,\xe9lm\n".into(),
+            "a.csv, line 3: the text is not valid UTF-8",
+        ),
+        (
+            "a.csv",
+            "day\n01/02/2024\n".into(),
+            "a.csv, line 2: '01/02/2024' in column day could be day first",
+        ),
+        (
+            "a.csv.gz",
+            packed[..packed.len() - 12].into(),
+            "a.csv.gz: the file is truncated",
+        ),
+        (
+            "a.jsonl",
+            "{\"id\":1}\n{\"id\":2\n".into(),
+            "a.jsonl, line 2: the JSON record is truncated",
+        ),
+        (
+            "a.json",
+            "[{\"id\":1},\n".into(),
+            "its array is never closed",
+        ),
+        (
+            "a.parquet",
+            "PAR1 and no more".into(),
+            "a.parquet: the file is truncated, corrupt or not Parquet",
+        ),
     ];
     for (name, content, expected) in cases {
-        let message = Folder::with(&[(name, content)]).table(name).unwrap_err().to_string();
+        let message = Folder::with(&[(name, content)])
+            .table(name)
+            .unwrap_err()
+            .to_string();
         assert!(message.contains(expected), "{message}");
     }
 }
@@ -28,7 +67,12 @@ fn a_file_that_changes_after_it_was_listed_is_not_mixed() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
     std::fs::write(folder.path("a.csv"), "id\n3\n").unwrap();
-    assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
+    assert!(
+        crate::folder::rows(&input, 100, &Default::default())
+            .unwrap_err()
+            .to_string()
+            .contains("changed")
+    );
 }
 
 #[test]
@@ -39,16 +83,27 @@ fn a_longer_file_in_the_place_of_a_listed_one_is_not_taken_for_growth() {
     std::thread::sleep(std::time::Duration::from_millis(20));
     std::fs::remove_file(folder.path("a.csv")).unwrap();
     std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
-    assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
+    assert!(
+        crate::folder::rows(&input, 100, &Default::default())
+            .unwrap_err()
+            .to_string()
+            .contains("changed")
+    );
 }
 
 #[test]
 fn a_file_that_has_grown_is_read_up_to_its_listed_size() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
-    let mut file = std::fs::File::options().append(true).open(folder.path("a.csv")).unwrap();
+    let mut file = std::fs::File::options()
+        .append(true)
+        .open(folder.path("a.csv"))
+        .unwrap();
     std::io::Write::write_all(&mut file, b"3\n").unwrap();
-    assert_eq!(crate::folder::rows(&input, 100, &Default::default()).unwrap(), [["1"], ["2"]]);
+    assert_eq!(
+        crate::folder::rows(&input, 100, &Default::default()).unwrap(),
+        [["1"], ["2"]]
+    );
 }
 
 #[test]
@@ -56,7 +111,12 @@ fn a_file_that_is_rewritten_in_place_is_not_taken_for_growth() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
     std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
-    assert!(crate::folder::rows(&input, 100, &Default::default()).unwrap_err().to_string().contains("changed"));
+    assert!(
+        crate::folder::rows(&input, 100, &Default::default())
+            .unwrap_err()
+            .to_string()
+            .contains("changed")
+    );
 }
 
 #[test]
@@ -67,8 +127,18 @@ fn an_arrow_stream_that_is_cut_anywhere_is_an_error() {
     writer.write(&batch).unwrap();
     writer.write(&batch).unwrap();
     let stream = writer.into_inner().unwrap();
-    assert_eq!(Folder::with(&[("a.arrow", &stream)]).table("a.arrow").unwrap(), "n INT|1|2|1|2");
+    assert_eq!(
+        Folder::with(&[("a.arrow", &stream)])
+            .table("a.arrow")
+            .unwrap(),
+        "n INT|1|2|1|2"
+    );
     for length in 1..stream.len() {
-        assert!(Folder::with(&[("a.arrow", &stream[..length])]).table("a.arrow").is_err(), "at {length}");
+        assert!(
+            Folder::with(&[("a.arrow", &stream[..length])])
+                .table("a.arrow")
+                .is_err(),
+            "at {length}"
+        );
     }
 }

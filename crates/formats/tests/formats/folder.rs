@@ -33,7 +33,9 @@ impl Folder {
     pub fn open(&self, name: &str) -> Result<Input> {
         self.1
             .iter()
-            .fold(Files::new(self.path(name)), |files, (key, value)| files.option(key, value))
+            .fold(Files::new(self.path(name)), |files, (key, value)| {
+                files.option(key, value)
+            })
             .open(&Registry::default())
     }
 
@@ -41,31 +43,52 @@ impl Folder {
     pub fn table(&self, name: &str) -> Result<String> {
         let read = |input: &Input, size| -> Result<String> {
             let fields = input.description().schema.fields().iter();
-            let header = fields.map(|field| format!("{} {}", field.name(), sql_name(field.data_type()))).collect();
-            let rows = [header].into_iter().chain(rows(input, size, &Scan::default())?);
+            let header = fields
+                .map(|field| format!("{} {}", field.name(), sql_name(field.data_type())))
+                .collect();
+            let rows = [header]
+                .into_iter()
+                .chain(rows(input, size, &Scan::default())?);
             Ok(rows.map(|row| row.join(",")).collect::<Vec<_>>().join("|"))
         };
         let input = self.open(name)?;
         let at = |size| match read(&input, size) {
-            Err(error) if error.kind() == ErrorKind::SchemaConflict => read(&input.infer_from_all()?, size),
+            Err(error) if error.kind() == ErrorKind::SchemaConflict => {
+                read(&input.infer_from_all()?, size)
+            }
             outcome => outcome,
         };
         let largest = input.files().iter().map(|file| file.size).max().unwrap();
-        let (cut, whole) = (at(largest / 9 + 1), at(u64::MAX));
-        assert_eq!(cut.clone().map_err(|error| error.to_string()), whole.map_err(|error| error.to_string()));
+        let cut = at(largest / 9 + 1);
+        let whole = at(u64::MAX);
+        assert_eq!(
+            cut.clone().map_err(|error| error.to_string()),
+            whole.map_err(|error| error.to_string())
+        );
         cut
     }
 }
 
 pub fn rows(input: &Input, split_size: u64, scan: &Scan) -> Result<Rows> {
-    let (options, mut rows) = (FormatOptions::new(), Rows::new());
-    for batch in input.splits(split_size)?.iter().flat_map(|split| input.read(split, scan)) {
+    let options = FormatOptions::new();
+    let mut rows = Rows::new();
+    for batch in input
+        .splits(split_size)?
+        .iter()
+        .flat_map(|split| input.read(split, scan))
+    {
         let batch = batch?;
-        let columns: Vec<_> =
-            batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()).collect();
-        rows.extend(
-            (0..batch.num_rows()).map(|row| columns.iter().map(|cells| cells.value(row).to_string()).collect()),
-        );
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|array| ArrayFormatter::try_new(array, &options).unwrap())
+            .collect();
+        rows.extend((0..batch.num_rows()).map(|row| {
+            columns
+                .iter()
+                .map(|cells| cells.value(row).to_string())
+                .collect()
+        }));
     }
     Ok(rows)
 }

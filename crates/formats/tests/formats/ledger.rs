@@ -20,14 +20,28 @@ fn version_1() -> Folder {
         ("out/old.csv", "n\n5\n"),
     ]);
     let old = fs::metadata(folder.path("out/old.csv")).unwrap();
-    let version = format!("{}-{}-{}.{}", old.ino(), old.len(), old.mtime(), old.mtime_nsec());
+    let version = format!(
+        "{}-{}-{}.{}",
+        old.ino(),
+        old.len(),
+        old.mtime(),
+        old.mtime_nsec()
+    );
     let success = r#"{"fatwood":1,"files":["part-00000-done-a.csv"],"jobs":["done"],"replaced":{"old.csv":"OLD","theirs.csv":"1-4-0.0"}}"#;
-    fs::write(folder.path("out/_SUCCESS"), success.replace("OLD", &version)).unwrap();
+    fs::write(
+        folder.path("out/_SUCCESS"),
+        success.replace("OLD", &version),
+    )
+    .unwrap();
     folder
 }
 
 fn write_part(folder: &Folder, mode: Mode) -> Result<()> {
-    let destination = Destination { path: folder.path("out/"), mode, ..Destination::default() };
+    let destination = Destination {
+        path: folder.path("out/"),
+        mode,
+        ..Destination::default()
+    };
     let output = StagedOutput::create(destination, "csv", None)?;
     let mut part = output.writer().open(1, "")?;
     part.write_all(b"n\n6\n")?;
@@ -43,15 +57,26 @@ fn only_the_committed_parts_of_version_1_are_read_and_more_can_be_appended() {
     assert_eq!(fs::read(folder.path("out/_SUCCESS")).unwrap(), b"");
     // The replaced file is deleted, and the two whose names are not quite those of parts are kept.
     assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 4);
-    assert_eq!(fs::read_dir(folder.path("_set-aside/out")).unwrap().count(), 2);
+    assert_eq!(
+        fs::read_dir(folder.path("_set-aside/out")).unwrap().count(),
+        2
+    );
 }
 
 #[test]
 fn a_newer_version_is_neither_read_nor_changed() {
-    let folder = Folder::with(&[("out/_SUCCESS", r#"{"fatwood":3}"#), ("out/part-00000-new-a.csv", "n\n1\n")]);
+    let folder = Folder::with(&[
+        ("out/_SUCCESS", r#"{"fatwood":3}"#),
+        ("out/part-00000-new-a.csv", "n\n1\n"),
+    ]);
     let writes = [Mode::Append, Mode::Overwrite].map(|mode| write_part(&folder, mode).unwrap_err());
     for error in writes.into_iter().chain([folder.table("out").unwrap_err()]) {
-        assert!(error.to_string().contains("this output has version 3; upgrade fatwood"), "{error}");
+        assert!(
+            error
+                .to_string()
+                .contains("this output has version 3; upgrade fatwood"),
+            "{error}"
+        );
     }
     assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 2);
 }

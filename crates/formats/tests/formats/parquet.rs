@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, types::Int64Type,
+    ArrayRef, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
+    types::Int64Type,
 };
 use fatwood_formats::{Comparison, Predicate, Registry, Scan, Value};
 use parquet::{
@@ -28,7 +29,8 @@ pub fn file_in_groups(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Vec<u8> {
         .set_max_row_group_row_count(Some(rows))
         .set_data_page_row_count_limit(rows / 10)
         .set_write_batch_size(rows / 10);
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
 }
@@ -36,7 +38,10 @@ pub fn file_in_groups(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Vec<u8> {
 #[test]
 fn only_the_pages_that_may_match_are_read() {
     let names = StringArray::from_iter_values((0..5000).map(|id| format!("n{id}")));
-    let content = file(vec![("id", Arc::new(Int64Array::from_iter_values(0..5000))), ("name", Arc::new(names))]);
+    let content = file(vec![
+        ("id", Arc::new(Int64Array::from_iter_values(0..5000))),
+        ("name", Arc::new(names)),
+    ]);
     let input = Folder::with(&[("a.parquet", content)]);
     let input = input.open("a.parquet").unwrap();
     assert_eq!(input.splits(1).unwrap().len(), 5);
@@ -44,14 +49,24 @@ fn only_the_pages_that_may_match_are_read() {
     for (predicate, expected) in [
         (None, 0..5000),
         (Some(id(Comparison::Equal, 2345)), 2300..2400),
-        (Some(Predicate::And(vec![id(Comparison::Greater, 999), id(Comparison::LessOrEqual, 2000)])), 1000..2100),
+        (
+            Some(Predicate::And(vec![
+                id(Comparison::Greater, 999),
+                id(Comparison::LessOrEqual, 2000),
+            ])),
+            1000..2100,
+        ),
         (Some(Predicate::IsNull("id".into())), 0..0),
     ] {
         let mut scan = Scan::default();
         (scan.columns, scan.predicate) = (Some(vec![1]), predicate);
         for size in [1, 30_000, u64::MAX] {
             assert!(
-                rows(&input, size, &scan).unwrap().concat().into_iter().eq(expected.clone().map(|id| format!("n{id}")))
+                rows(&input, size, &scan)
+                    .unwrap()
+                    .concat()
+                    .into_iter()
+                    .eq(expected.clone().map(|id| format!("n{id}")))
             );
         }
     }
@@ -60,21 +75,29 @@ fn only_the_pages_that_may_match_are_read() {
 #[test]
 fn later_files_may_add_columns_and_widen_types() {
     let first = file(vec![("kg", Arc::new(Int32Array::from(vec![1])))]);
-    let second =
-        file(vec![("grade", Arc::new(StringArray::from(vec!["A"]))), ("KG", Arc::new(Float64Array::from(vec![0.5])))]);
+    let second = file(vec![
+        ("grade", Arc::new(StringArray::from(vec!["A"]))),
+        ("KG", Arc::new(Float64Array::from(vec![0.5]))),
+    ]);
     let folder = Folder::with(&[("a.parquet", first), ("b.parquet", second)]);
-    assert_eq!(folder.table("").unwrap(), "kg DOUBLE,grade STRING|1.0,|0.5,A");
+    assert_eq!(
+        folder.table("").unwrap(),
+        "kg DOUBLE,grade STRING|1.0,|0.5,A"
+    );
 }
 
 /// A file from our own writer, with its footer.
 fn own_file(columns: Vec<(&str, ArrayRef)>) -> (Vec<u8>, ParquetMetaData) {
-    let (batch, mut file) = (RecordBatch::try_from_iter(columns).unwrap(), Vec::new());
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut file = Vec::new();
     let format = Registry::default().output("parquet").unwrap();
     let options = fatwood_formats::internal::Options::default().with("compression", "none");
     let mut writer = format.writer(batch.schema(), &options, &mut file).unwrap();
     writer.write(&batch).and_then(|()| writer.finish()).unwrap();
     let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
-    let footer = reader.parse_and_finish(&bytes::Bytes::from(file.clone())).unwrap();
+    let footer = reader
+        .parse_and_finish(&bytes::Bytes::from(file.clone()))
+        .unwrap();
     (file, footer)
 }
 
@@ -83,18 +106,34 @@ fn own_file(columns: Vec<(&str, ArrayRef)>) -> (Vec<u8>, ParquetMetaData) {
 fn a_flipped_bit_in_any_page_of_ours_is_an_error() {
     let numbers = || (0..45_000).map(|row| row % 1000 * 7919);
     let flat: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers()));
-    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(numbers().map(|number| Some([Some(number)])));
+    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(
+        numbers().map(|number| Some([Some(number)])),
+    );
     for column in [flat, Arc::new(lists)] {
         let (file, footer) = own_file(vec![("n", column)]);
-        assert!(Folder::with(&[("a.parquet", &file)]).table("a.parquet").is_ok());
-        let pages = footer.page_index().unwrap().offset_index(0, 0).unwrap().page_locations();
+        assert!(
+            Folder::with(&[("a.parquet", &file)])
+                .table("a.parquet")
+                .is_ok()
+        );
+        let pages = footer
+            .page_index()
+            .unwrap()
+            .offset_index(0, 0)
+            .unwrap()
+            .page_locations();
         assert!(pages.len() > 1);
         // The dictionary ends where the first page starts.
-        let ends = pages.iter().map(|page| page.offset + i64::from(page.compressed_page_size)).chain([pages[0].offset]);
+        let ends = pages
+            .iter()
+            .map(|page| page.offset + i64::from(page.compressed_page_size))
+            .chain([pages[0].offset]);
         for end in ends {
             let mut damaged = file.clone();
             damaged[end as usize - 100] ^= 1;
-            let error = Folder::with(&[("a.parquet", damaged)]).table("a.parquet").unwrap_err();
+            let error = Folder::with(&[("a.parquet", damaged)])
+                .table("a.parquet")
+                .unwrap_err();
             assert!(error.to_string().contains("checksum"), "{error}");
         }
     }
@@ -103,9 +142,27 @@ fn a_flipped_bit_in_any_page_of_ours_is_an_error() {
 #[test]
 fn floats_are_in_their_types_own_order_and_have_no_bounds_beside_a_nan() {
     let floats = |values: &[f64]| Arc::new(Float64Array::from(values.to_vec())) as ArrayRef;
-    let (_, footer) = own_file(vec![("plain", floats(&[0.0, 2.0])), ("with_nan", floats(&[f64::NAN, 1.0]))]);
+    let (_, footer) = own_file(vec![
+        ("plain", floats(&[0.0, 2.0])),
+        ("with_nan", floats(&[f64::NAN, 1.0])),
+    ]);
     let orders = footer.file_metadata().column_orders().unwrap();
-    assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))), "{orders:?}");
-    let least = |leaf: usize| footer.row_group(0).column(leaf).statistics().unwrap().min_bytes_opt();
-    assert_eq!([least(0), least(1)], [Some(&(-0.0_f64).to_le_bytes()[..]), None]);
+    assert!(
+        orders
+            .iter()
+            .all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))),
+        "{orders:?}"
+    );
+    let least = |leaf: usize| {
+        footer
+            .row_group(0)
+            .column(leaf)
+            .statistics()
+            .unwrap()
+            .min_bytes_opt()
+    };
+    assert_eq!(
+        [least(0), least(1)],
+        [Some(&(-0.0_f64).to_le_bytes()[..]), None]
+    );
 }

@@ -4,7 +4,8 @@
 use std::{fs::File, panic::catch_unwind, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type,
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, cast::AsArray,
+    types::Int64Type,
 };
 use arrow_cast::{
     cast,
@@ -25,20 +26,40 @@ const ROWS: usize = 3000;
 
 fn table(random: &mut Rng) -> RecordBatch {
     use DataType::*;
-    let mut columns: Vec<(String, ArrayRef)> =
-        vec![("id".into(), Arc::new(Int64Array::from_iter_values(0..ROWS as i64)))];
+    let mut columns: Vec<(String, ArrayRef)> = vec![(
+        "id".into(),
+        Arc::new(Int64Array::from_iter_values(0..ROWS as i64)),
+    )];
     let decimals = [Decimal128(8, 2), Decimal128(17, 2), Decimal128(30, 4)];
-    let others =
-        [Boolean, Int8, Int16, Int32, Int64, Float32, Float64, Timestamp(TimeUnit::Microsecond, None), Utf8View];
+    let others = [
+        Boolean,
+        Int8,
+        Int16,
+        Int32,
+        Int64,
+        Float32,
+        Float64,
+        Timestamp(TimeUnit::Microsecond, None),
+        Utf8View,
+    ];
     for kind in others.into_iter().chain(decimals) {
-        let (span, nulls) = (random.choice([1, 3, 120, 100_000]).unwrap(), random.choice([0, 0, 10, 97, 100]).unwrap());
-        let numbers =
-            Int64Array::from_iter((0..ROWS).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-span..span))));
+        let span = random.choice([1, 3, 120, 100_000]).unwrap();
+        let nulls = random.choice([0, 0, 10, 97, 100]).unwrap();
+        let numbers = Int64Array::from_iter(
+            (0..ROWS).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-span..span))),
+        );
         let text = |number: i64| {
-            "é".repeat(number as usize % 9) + &"x".repeat(if number % 50 == 7 { 130 } else { number as usize % 4 })
+            "é".repeat(number as usize % 9)
+                + &"x".repeat(if number % 50 == 7 {
+                    130
+                } else {
+                    number as usize % 4
+                })
         };
         let values = match kind {
-            Utf8View => Arc::new(StringViewArray::from_iter(numbers.iter().map(|number| number.map(text)))),
+            Utf8View => Arc::new(StringViewArray::from_iter(
+                numbers.iter().map(|number| number.map(text)),
+            )),
             _ => cast(&numbers, &kind).unwrap(),
         };
         columns.push((format!("c{}", columns.len()), values));
@@ -48,15 +69,28 @@ fn table(random: &mut Rng) -> RecordBatch {
 
 fn file(table: &RecordBatch, random: &mut Rng) -> Vec<u8> {
     let properties = WriterProperties::builder()
-        .set_writer_version(random.choice([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]).unwrap())
-        .set_compression(random.choice([Compression::UNCOMPRESSED, Compression::SNAPPY]).unwrap())
+        .set_writer_version(
+            random
+                .choice([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0])
+                .unwrap(),
+        )
+        .set_compression(
+            random
+                .choice([Compression::UNCOMPRESSED, Compression::SNAPPY])
+                .unwrap(),
+        )
         .set_dictionary_enabled(random.u8(..4) > 0)
         .set_dictionary_page_size_limit(random.choice([300, 1 << 20]).unwrap())
         .set_max_row_group_row_count(Some(random.usize(900..4000)))
         .set_data_page_size_limit(random.usize(100..5000))
         .set_write_batch_size(random.usize(10..500));
-    let properties = if random.u8(..4) > 0 { properties.set_encoding(Encoding::PLAIN) } else { properties };
-    let mut writer = ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties.build())).unwrap();
+    let properties = if random.u8(..4) > 0 {
+        properties.set_encoding(Encoding::PLAIN)
+    } else {
+        properties
+    };
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties.build())).unwrap();
     writer.write(table).unwrap();
     writer.into_inner().unwrap()
 }
@@ -69,13 +103,26 @@ fn seeds() -> u64 {
 fn as_the_crate_reads(path: &str) -> Option<Rows> {
     let read = || {
         let mut rows = Rows::new();
-        for batch in ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).ok()?.build().ok()? {
+        for batch in ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap())
+            .ok()?
+            .build()
+            .ok()?
+        {
             let batch = batch.ok()?;
             let options = FormatOptions::new();
-            let columns =
-                Vec::from_iter(batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()));
+            let columns = Vec::from_iter(
+                batch
+                    .columns()
+                    .iter()
+                    .map(|array| ArrayFormatter::try_new(array, &options).unwrap()),
+            );
             for row in 0..batch.num_rows() {
-                rows.push(columns.iter().map(|cells| cells.value(row).to_string()).collect());
+                rows.push(
+                    columns
+                        .iter()
+                        .map(|cells| cells.value(row).to_string())
+                        .collect(),
+                );
             }
         }
         Some(rows)
@@ -91,29 +138,53 @@ fn a_damaged_page_is_an_error_or_gives_the_rows_that_the_parquet_crate_finds() {
         let random = &mut Rng::with_seed(seed);
         let table = table(random).slice(0, 300);
         let whole = file(&table, random);
-        let written = as_the_crate_reads(&Folder::with(&[("a.parquet", &whole)]).path("a.parquet")).unwrap();
-        let footer_length = u32::from_le_bytes(whole[whole.len() - 8..][..4].try_into().unwrap()) as usize;
+        let written =
+            as_the_crate_reads(&Folder::with(&[("a.parquet", &whole)]).path("a.parquet")).unwrap();
+        let footer_length =
+            u32::from_le_bytes(whole[whole.len() - 8..][..4].try_into().unwrap()) as usize;
         for _ in 0..20 {
             let mut damaged = whole.clone();
             let place = random.usize(4..whole.len() - 8 - footer_length);
-            damaged[place] ^= if random.bool() { 1 << random.u8(..8) } else { random.u8(1..) };
+            damaged[place] ^= if random.bool() {
+                1 << random.u8(..8)
+            } else {
+                random.u8(1..)
+            };
             let folder = Folder::with(&[("a.parquet", damaged)]);
             let theirs = as_the_crate_reads(&folder.path("a.parquet"));
-            match folder.open("a.parquet").and_then(|input| rows(&input, u64::MAX, &Scan::default())) {
+            match folder
+                .open("a.parquet")
+                .and_then(|input| rows(&input, u64::MAX, &Scan::default()))
+            {
                 Ok(ours) => {
-                    let expected = theirs.as_ref().filter(|_| ours != written).unwrap_or(&written);
-                    let difference = ours.iter().zip(expected).find(|(ours, expected)| ours != expected);
-                    assert!(ours == *expected, "seed {seed}, byte {place}: {difference:?}");
+                    let expected = theirs
+                        .as_ref()
+                        .filter(|_| ours != written)
+                        .unwrap_or(&written);
+                    let difference = ours
+                        .iter()
+                        .zip(expected)
+                        .find(|(ours, expected)| ours != expected);
+                    assert!(
+                        ours == *expected,
+                        "seed {seed}, byte {place}: {difference:?}"
+                    );
                     compared += 1;
                 }
                 Err(error) => {
-                    assert!(error.to_string().contains("a.parquet"), "seed {seed}, byte {place}: {error}");
+                    assert!(
+                        error.to_string().contains("a.parquet"),
+                        "seed {seed}, byte {place}: {error}"
+                    );
                     refused += 1;
                 }
             }
         }
     }
-    assert!(refused > seeds() && compared > seeds(), "{refused} refused, {compared} compared");
+    assert!(
+        refused > seeds() && compared > seeds(),
+        "{refused} refused, {compared} compared"
+    );
 }
 
 #[test]
@@ -124,31 +195,62 @@ fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_t
         let table = table(random);
         let folder = Folder::with(&[("a.parquet", file(&table, random))]);
         let input = folder.open("a.parquet").unwrap();
-        let cells =
-            |row| Vec::from_iter(table.columns().iter().map(|column| array_value_to_string(column, row).unwrap()));
+        let cells = |row| {
+            Vec::from_iter(
+                table
+                    .columns()
+                    .iter()
+                    .map(|column| array_value_to_string(column, row).unwrap()),
+            )
+        };
         let written = Vec::from_iter((0..ROWS).map(cells));
-        assert!(rows(&input, u64::MAX, &Scan::default()).unwrap() == written, "seed {seed}");
-        assert!(as_the_crate_reads(&folder.path("a.parquet")).as_ref() == Some(&written), "seed {seed}");
+        assert!(
+            rows(&input, u64::MAX, &Scan::default()).unwrap() == written,
+            "seed {seed}"
+        );
+        assert!(
+            as_the_crate_reads(&folder.path("a.parquet")).as_ref() == Some(&written),
+            "seed {seed}"
+        );
 
-        let (column, digit, run) =
-            (random.usize(1..table.num_columns()), random.usize(..2), random.choice([1, 400]).unwrap());
+        let column = random.usize(1..table.num_columns());
+        let digit = random.usize(..2);
+        let run = random.choice([1, 400]).unwrap();
         let passes = move |cell: &str| cell.bytes().map(usize::from).sum::<usize>() % 2 == digit;
         let by_text = move |values: &[ArrayRef]| {
             BooleanArray::from_iter(
-                (0..values[0].len()).map(|row| Some(passes(&array_value_to_string(&values[0], row).unwrap()))),
+                (0..values[0].len())
+                    .map(|row| Some(passes(&array_value_to_string(&values[0], row).unwrap()))),
             )
         };
         let by_id = move |values: &[ArrayRef]| {
-            BooleanArray::from_unary(values[0].as_primitive::<Int64Type>(), |id| id / run % 3 == 0)
+            BooleanArray::from_unary(values[0].as_primitive::<Int64Type>(), |id| {
+                id / run % 3 == 0
+            })
         };
         let mut scan = Scan::default();
-        scan.filters = vec![RowFilter::new(vec![column], by_text), RowFilter::new(vec![0], by_id)];
+        scan.filters = vec![
+            RowFilter::new(vec![column], by_text),
+            RowFilter::new(vec![0], by_id),
+        ];
         let found = rows(&input, u64::MAX, &scan).unwrap();
         let id = |row: &Vec<String>| row[0].parse::<usize>().unwrap();
         let is_wanted = |row: &&Vec<String>| passes(&row[column]) && id(row) as i64 / run % 3 == 0;
-        assert!(found.iter().all(|row| *row == written[id(row)]), "seed {seed}");
-        assert!(found.iter().filter(is_wanted).eq(written.iter().filter(is_wanted)), "seed {seed}");
+        assert!(
+            found.iter().all(|row| *row == written[id(row)]),
+            "seed {seed}"
+        );
+        assert!(
+            found
+                .iter()
+                .filter(is_wanted)
+                .eq(written.iter().filter(is_wanted)),
+            "seed {seed}"
+        );
         with_rows_dropped += usize::from(found.len() < ROWS / 2);
     }
-    assert!(with_rows_dropped as u64 > seeds() / 2, "{with_rows_dropped}");
+    assert!(
+        with_rows_dropped as u64 > seeds() / 2,
+        "{with_rows_dropped}"
+    );
 }

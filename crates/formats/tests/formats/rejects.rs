@@ -11,24 +11,35 @@ use crate::folder::Folder;
 
 /// `bad.jsonl` is the rejects file.
 fn folder(with_fault: &str) -> Folder {
-    let folder = Folder::with(&[("good.csv", "a,b\n1,2\n"), ("bad.csv", &format!("a,b\n1,2\n3,4\n{with_fault}\n"))]);
+    let folder = Folder::with(&[
+        ("good.csv", "a,b\n1,2\n"),
+        ("bad.csv", &format!("a,b\n1,2\n3,4\n{with_fault}\n")),
+    ]);
     let rejects = folder.path("bad.jsonl");
     folder.option("rejects", &rejects)
 }
 
 /// One job of a `run`.
 fn read(folder: &Folder, name: &str, run: &mut Notes) -> Result<()> {
-    let (input, notebook) = (folder.open(name)?, Notebook::default());
+    let input = folder.open(name)?;
+    let notebook = Notebook::default();
     for split in input.splits(u64::MAX)? {
-        let piece = Piece { input: input.reading().clone(), split, notebook: Some(notebook.clone()) };
-        piece.read(&Scan::default()).try_for_each(|batch| batch.map(drop))?;
+        let piece = Piece {
+            input: input.reading().clone(),
+            split,
+            notebook: Some(notebook.clone()),
+        };
+        piece
+            .read(&Scan::default())
+            .try_for_each(|batch| batch.map(drop))?;
     }
     run.publish(vec![notebook.take()]).map(drop)
 }
 
 #[test]
 fn it_outlasts_its_own_run_and_a_look_at_it_but_not_a_clean_run() {
-    let (folder, mut first) = (folder("5"), Notes::default());
+    let folder = folder("5");
+    let mut first = Notes::default();
     let exists = || fs::exists(folder.path("bad.jsonl")).unwrap();
     for name in ["good.csv", "bad.csv", "good.csv"] {
         read(&folder, name, &mut first).unwrap();
@@ -50,10 +61,17 @@ fn one_that_starts_with_a_long_record_is_known_again() {
 
 #[test]
 fn another_file_of_its_name_is_left_alone() {
-    let (folder, theirs) = (folder("5"), "{\"file\":\"a.rs\",\"line\":1}\n");
+    let folder = folder("5");
+    let theirs = "{\"file\":\"a.rs\",\"line\":1}\n";
     fs::write(folder.path("bad.jsonl"), theirs).unwrap();
     read(&folder, "good.csv", &mut Notes::default()).unwrap();
     let error = read(&folder, "bad.csv", &mut Notes::default()).unwrap_err();
-    assert!(error.to_string().contains("not an earlier rejects file"), "{error}");
-    assert_eq!(fs::read_to_string(folder.path("bad.jsonl")).unwrap(), theirs);
+    assert!(
+        error.to_string().contains("not an earlier rejects file"),
+        "{error}"
+    );
+    assert_eq!(
+        fs::read_to_string(folder.path("bad.jsonl")).unwrap(),
+        theirs
+    );
 }

@@ -31,18 +31,26 @@ const LONG: u8 = u8::MAX;
 
 impl Codec {
     pub(crate) fn from_byte(byte: u8) -> Option<Self> {
-        [Self::Compact, Self::SelfDescribing].into_iter().find(|codec| *codec as u8 == byte)
+        [Self::Compact, Self::SelfDescribing]
+            .into_iter()
+            .find(|codec| *codec as u8 == byte)
     }
 
     #[inline]
     pub(crate) fn encode<T: Serialize>(self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
         match self {
-            Self::Compact => record.serialize(&mut write::Writer(bytes)).map_err(encoding),
+            Self::Compact => record
+                .serialize(&mut write::Writer(bytes))
+                .map_err(encoding),
             Self::SelfDescribing => rmp_serde::encode::write_named(bytes, record).map_err(encoding),
         }
     }
 
-    pub(crate) fn decode<T: DeserializeOwned>(self, mut bytes: &[u8], count: usize) -> Result<Vec<T>> {
+    pub(crate) fn decode<T: DeserializeOwned>(
+        self,
+        mut bytes: &[u8],
+        count: usize,
+    ) -> Result<Vec<T>> {
         let mut records = Vec::with_capacity(count);
         match self {
             Self::Compact => {
@@ -58,7 +66,11 @@ impl Codec {
                 }
             }
         }
-        if bytes.is_empty() { Ok(records) } else { Err(encoding("it reads back shorter than it was written")) }
+        if bytes.is_empty() {
+            Ok(records)
+        } else {
+            Err(encoding("it reads back shorter than it was written"))
+        }
     }
 }
 
@@ -99,7 +111,9 @@ impl Refusal {
 
     #[cold]
     fn needs_names(what: &str) -> Self {
-        Self::new(format_args!("{what} needs Context::builder().codec(Codec::SelfDescribing)"))
+        Self::new(format_args!(
+            "{what} needs Context::builder().codec(Codec::SelfDescribing)"
+        ))
     }
 }
 

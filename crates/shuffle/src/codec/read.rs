@@ -1,7 +1,8 @@
 //! The compact codec's reader.
 
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess, VariantAccess, Visitor,
+    DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess,
+    VariantAccess, Visitor,
 };
 
 use super::{LONG, Refusal};
@@ -90,10 +91,15 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         // These take a number of any kind, and write themselves as text.
-        if matches!(std::any::type_name::<V::Value>(), "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal") {
+        if matches!(
+            std::any::type_name::<V::Value>(),
+            "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal"
+        ) {
             return self.deserialize_str(visitor);
         }
-        Err(Refusal::needs_names("an untagged or internally tagged enum, or a value of any type,"))
+        Err(Refusal::needs_names(
+            "an untagged or internally tagged enum, or a value of any type,",
+        ))
     }
 
     fn is_human_readable(&self) -> bool {
@@ -111,7 +117,9 @@ impl<'de> SeqAccess<'de> for Parts<'_, 'de> {
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
+        let Some(left) = self.left.checked_sub(1) else {
+            return Ok(None);
+        };
         self.left = left;
         seed.deserialize(&mut *self.reader).map(Some)
     }
@@ -142,7 +150,12 @@ impl<'de> EnumAccess<'de> for &mut Reader<'de> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(IntoDeserializer::<Refusal>::into_deserializer(self.number()? as u32))?, self))
+        Ok((
+            seed.deserialize(IntoDeserializer::<Refusal>::into_deserializer(
+                self.number()? as u32,
+            ))?,
+            self,
+        ))
     }
 }
 

@@ -60,7 +60,9 @@ impl<S: Sink> Writer<S> {
         match length {
             _ if S::IS_COUNTER => self.put(ALLOCATION).map(|()| self),
             Some(length) => Ok(self.number(length)),
-            None => Err(Refusal::needs_names("#[serde(flatten)], or a collection of unknown length,")),
+            None => Err(Refusal::needs_names(
+                "#[serde(flatten)], or a collection of unknown length,",
+            )),
         }
     }
 }
@@ -129,7 +131,13 @@ impl<S: Sink> Serializer for &mut Writer<S> {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, index: u32, _: &str, value: &T) -> Result {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &str,
+        index: u32,
+        _: &str,
+        value: &T,
+    ) -> Result {
         value.serialize(self.number(index as usize))
     }
 
@@ -145,7 +153,13 @@ impl<S: Sink> Serializer for &mut Writer<S> {
         Ok(self)
     }
 
-    fn serialize_tuple_variant(self, _: &'static str, index: u32, _: &'static str, _: usize) -> Result<Self> {
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        index: u32,
+        _: &'static str,
+        _: usize,
+    ) -> Result<Self> {
         Ok(self.number(index as usize))
     }
 
@@ -157,7 +171,13 @@ impl<S: Sink> Serializer for &mut Writer<S> {
         Ok(self)
     }
 
-    fn serialize_struct_variant(self, _: &'static str, index: u32, _: &'static str, _: usize) -> Result<Self> {
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        index: u32,
+        _: &'static str,
+        _: usize,
+    ) -> Result<Self> {
         Ok(self.number(index as usize))
     }
 

@@ -87,7 +87,13 @@ where
         keeps_right: bool,
         emit: F,
     ) -> Result<Self, E> {
-        let mut join = Self { resources: resources.clone(), emit, keeps_right, buckets: Vec::new(), pass: None };
+        let mut join = Self {
+            resources: resources.clone(),
+            emit,
+            keeps_right,
+            buckets: Vec::new(),
+            pass: None,
+        };
         match Piece::load(resources, &mut right)? {
             (piece, true) => {
                 drop(right);
@@ -101,22 +107,44 @@ where
     /// The next chunk, or `None` at the end.
     pub fn next_chunk(&mut self) -> Result<Option<Vec<(K, O)>>, E> {
         loop {
-            if let Some(chunk) = self.pass.as_mut().map(|pass| pass.advance(&self.emit, self.keeps_right))
+            if let Some(chunk) = self
+                .pass
+                .as_mut()
+                .map(|pass| pass.advance(&self.emit, self.keeps_right))
                 && let Some(chunk) = chunk?
             {
                 return Ok(Some(chunk));
             }
-            let (further, matched) = self.pass.take().map(|pass| (pass.further, pass.matched)).unwrap_or_default();
-            let next_bucket = || self.buckets.pop().map(|bucket| (bucket.clone(), read(&bucket.right, bucket.number)));
-            let matched = if further.is_some() { matched } else { Vec::new() };
-            let Some((bucket, mut right)) = further.or_else(next_bucket) else { return Ok(None) };
+            let (further, matched) = self
+                .pass
+                .take()
+                .map(|pass| (pass.further, pass.matched))
+                .unwrap_or_default();
+            let next_bucket = || {
+                self.buckets
+                    .pop()
+                    .map(|bucket| (bucket.clone(), read(&bucket.right, bucket.number)))
+            };
+            let matched = if further.is_some() {
+                matched
+            } else {
+                Vec::new()
+            };
+            let Some((bucket, mut right)) = further.or_else(next_bucket) else {
+                return Ok(None);
+            };
             let (piece, is_last) = Piece::load(&self.resources, &mut right)?;
             let left = read(&bucket.left, bucket.number);
             let has_shrunk = bucket.right.records_in(bucket.number) * 2 <= bucket.right.0.records();
             if !is_last && has_shrunk && bucket.level < DEEPEST_LEVEL {
                 self.spill(piece, right, || Ok(left), bucket.level)?;
             } else {
-                self.pass = Some(Pass::new(piece, left, (!is_last).then_some((bucket, right)), matched));
+                self.pass = Some(Pass::new(
+                    piece,
+                    left,
+                    (!is_last).then_some((bucket, right)),
+                    matched,
+                ));
             }
         }
     }
@@ -139,7 +167,12 @@ where
         drop(piece);
         let right = write(right, rest, level)?;
         let left = write(SpillWriter::new(&self.resources, BUCKETS), left()?, level)?;
-        let bucket = |number| Bucket { left: left.clone(), right: right.clone(), number, level: level + 1 };
+        let bucket = |number| Bucket {
+            left: left.clone(),
+            right: right.clone(),
+            number,
+            level: level + 1,
+        };
         self.buckets.extend((0..BUCKETS).map(bucket));
         Ok(())
     }
@@ -151,20 +184,28 @@ fn write<K: Hash + Serialize, V: Serialize, E: From<Error>>(
     level: u32,
 ) -> Result<Spill, E> {
     for chunk in pairs {
-        chunk?.iter().try_for_each(|(key, value)| spill.push_by_key(level, key, value))?;
+        chunk?
+            .iter()
+            .try_for_each(|(key, value)| spill.push_by_key(level, key, value))?;
     }
     Ok(spill.finish()?)
 }
 
-fn read<T: DeserializeOwned + 'static, E: From<Error> + 'static>(spill: &Spill, bucket: usize) -> Input<T, E> {
+fn read<T: DeserializeOwned + 'static, E: From<Error> + 'static>(
+    spill: &Spill,
+    bucket: usize,
+) -> Input<T, E> {
     Box::new(spill.read(bucket).map(|chunk| Ok(chunk?)))
 }
 
 impl<K: Hash + Eq + Serialize, R: Serialize> Piece<K, R> {
     /// As much of `pairs` as fits, and whether that was all.
     fn load<E>(resources: &Resources, pairs: &mut Input<(K, R), E>) -> Result<(Self, bool), E> {
-        let (mut keys, mut values) = (HashTable::<Key<K>>::new(), Vec::new());
-        let (mut heap, mut reservation, mut fits) = (Meter::default(), resources.budget.working(), true);
+        let mut keys = HashTable::<Key<K>>::new();
+        let mut values = Vec::new();
+        let mut heap = Meter::default();
+        let mut reservation = resources.budget.working();
+        let mut fits = true;
         while fits && let Some(chunk) = pairs.next() {
             let chunk = chunk?;
             let incoming = chunk.len();
@@ -172,28 +213,61 @@ impl<K: Hash + Eq + Serialize, R: Serialize> Piece<K, R> {
                 if mem::needs_drop::<(K, R)>() {
                     heap.add(|| heap_size(&pair));
                 }
-                let (key, last) = (pair.0, values.len());
-                let previous =
-                    match keys.entry(table_hash(&key), |known| known.key == key, |known| table_hash(&known.key)) {
-                        Entry::Occupied(known) => mem::replace(&mut known.into_mut().last, last),
-                        Entry::Vacant(absent) => {
-                            absent.insert(Key { key, last, is_matched: false });
-                            END
-                        }
-                    };
+                let key = pair.0;
+                let last = values.len();
+                let previous = match keys.entry(
+                    table_hash(&key),
+                    |known| known.key == key,
+                    |known| table_hash(&known.key),
+                ) {
+                    Entry::Occupied(known) => mem::replace(&mut known.into_mut().last, last),
+                    Entry::Vacant(absent) => {
+                        absent.insert(Key {
+                            key,
+                            last,
+                            is_matched: false,
+                        });
+                        END
+                    }
+                };
                 values.push((pair.1, previous));
             }
             let may_double = keys.len() + incoming > keys.capacity();
-            let table = table_bytes(&keys).max(if may_double { 3 * keys.allocation_size() } else { 0 });
+            let table = table_bytes(&keys).max(if may_double {
+                3 * keys.allocation_size()
+            } else {
+                0
+            });
             fits = reservation.try_resize(table + size_of_val(&*values) + heap.bytes);
         }
-        Ok((Self { keys, values, _reservation: reservation }, fits))
+        Ok((
+            Self {
+                keys,
+                values,
+                _reservation: reservation,
+            },
+            fits,
+        ))
     }
 }
 
 impl<K: Hash + Eq + Clone, L: Clone, R: Clone, E> Pass<K, L, R, E> {
-    fn new(piece: Piece<K, R>, left: Input<(K, L), E>, further: Option<Further<K, R, E>>, matched: Vec<bool>) -> Self {
-        Self { piece, left, chunk: Vec::new().into_iter(), current: None, unmatched: None, further, matched, seen: 0 }
+    fn new(
+        piece: Piece<K, R>,
+        left: Input<(K, L), E>,
+        further: Option<Further<K, R, E>>,
+        matched: Vec<bool>,
+    ) -> Self {
+        Self {
+            piece,
+            left,
+            chunk: Vec::new().into_iter(),
+            current: None,
+            unmatched: None,
+            further,
+            matched,
+            seen: 0,
+        }
     }
 
     /// The next chunk, which may be empty, or `None` once this piece is done.
@@ -220,7 +294,9 @@ impl<K: Hash + Eq + Clone, L: Clone, R: Clone, E> Pass<K, L, R, E> {
             } else {
                 match self.left.next() {
                     Some(chunk) => self.chunk = chunk?.into_iter(),
-                    None if keeps_right => self.unmatched = Some(mem::take(&mut self.piece.keys).into_iter()),
+                    None if keeps_right => {
+                        self.unmatched = Some(mem::take(&mut self.piece.keys).into_iter())
+                    }
                     None => self.unmatched = Some(HashTable::new().into_iter()),
                 }
                 continue;
@@ -229,7 +305,9 @@ impl<K: Hash + Eq + Clone, L: Clone, R: Clone, E> Pass<K, L, R, E> {
             if let Some((_, previous)) = right.filter(|(_, previous)| *previous != END) {
                 self.current = Some((key.clone(), left.clone(), *previous));
             }
-            output.extend(emit(left, right.map(|(value, _)| value.clone())).map(|joined| (key, joined)));
+            output.extend(
+                emit(left, right.map(|(value, _)| value.clone())).map(|joined| (key, joined)),
+            );
         }
         Ok(Some(output))
     }
@@ -237,16 +315,23 @@ impl<K: Hash + Eq + Clone, L: Clone, R: Clone, E> Pass<K, L, R, E> {
     /// The start of the chain for the next left record, and whether another piece answers for it if there is none.
     #[inline]
     fn find(&mut self, key: &K) -> (usize, bool) {
-        let found = self.piece.keys.find_mut(table_hash(key), |known| known.key == *key);
+        let found = self
+            .piece
+            .keys
+            .find_mut(table_hash(key), |known| known.key == *key);
         let position = found.map_or(END, |known| {
             known.is_matched = true;
             known.last
         });
         self.seen += 1;
         if self.further.is_some() {
-            self.matched.resize(self.matched.len().max(self.seen), false);
+            self.matched
+                .resize(self.matched.len().max(self.seen), false);
             self.matched[self.seen - 1] |= position != END;
         }
-        (position, self.further.is_some() || self.matched.get(self.seen - 1) == Some(&true))
+        (
+            position,
+            self.further.is_some() || self.matched.get(self.seen - 1) == Some(&true),
+        )
     }
 }

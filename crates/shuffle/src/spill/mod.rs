@@ -40,7 +40,10 @@ struct Spill(Arc<MapOutput>);
 
 impl SpillWriter {
     fn new(resources: &Arc<Resources>, buckets: usize) -> Self {
-        Self { records: RecordWriter::new(buckets, resources), output: MapWriter::on_disk(resources) }
+        Self {
+            records: RecordWriter::new(buckets, resources),
+            output: MapWriter::on_disk(resources),
+        }
     }
 
     #[inline]
@@ -50,7 +53,12 @@ impl SpillWriter {
 
     /// `level` is how often these records have been spilled before. It seeds the hash, so that each spill parts them.
     #[inline]
-    fn push_by_key<K: Hash + Serialize, V: Serialize>(&mut self, level: u32, key: &K, value: &V) -> Result<()> {
+    fn push_by_key<K: Hash + Serialize, V: Serialize>(
+        &mut self,
+        level: u32,
+        key: &K,
+        value: &V,
+    ) -> Result<()> {
         self.push(hash_partition(&(level, key), BUCKETS), &(key, value))
     }
 
@@ -61,12 +69,20 @@ impl SpillWriter {
 }
 
 impl Spill {
-    fn read<T: DeserializeOwned>(&self, bucket: usize) -> impl Iterator<Item = Result<Vec<T>>> + Send + use<T> {
+    fn read<T: DeserializeOwned>(
+        &self,
+        bucket: usize,
+    ) -> impl Iterator<Item = Result<Vec<T>>> + Send + use<T> {
         let output = self.0.clone();
-        output.positions(bucket..bucket + 1).map(move |position| decode_records(&output.fetch(position)?))
+        output
+            .positions(bucket..bucket + 1)
+            .map(move |position| decode_records(&output.fetch(position)?))
     }
 
     fn records_in(&self, bucket: usize) -> u64 {
-        self.0.index()[self.0.positions(bucket..bucket + 1)].iter().map(|block| u64::from(block.records)).sum()
+        self.0.index()[self.0.positions(bucket..bucket + 1)]
+            .iter()
+            .map(|block| u64::from(block.records))
+            .sum()
     }
 }

@@ -28,17 +28,29 @@ where
     /// An empty sorter.
     pub fn new(resources: &Arc<Resources>, compare: F) -> Self {
         let (records, heap, runs) = Default::default();
-        Self { resources: resources.clone(), compare, records, heap, reservation: resources.budget.working(), runs }
+        Self {
+            resources: resources.clone(),
+            compare,
+            records,
+            heap,
+            reservation: resources.budget.working(),
+            runs,
+        }
     }
 
     /// Adds records.
     pub fn extend(&mut self, mut records: Vec<T>) -> Result<()> {
         if mem::needs_drop::<T>() {
-            records.iter().for_each(|record| _ = self.heap.add(|| heap_size(record)));
+            records
+                .iter()
+                .for_each(|record| _ = self.heap.add(|| heap_size(record)));
         }
         self.records.append(&mut records);
         // A stable sort needs room for half as many again.
-        if self.reservation.try_resize(size_of_val(&*self.records) * 3 / 2 + self.heap.bytes) {
+        if self
+            .reservation
+            .try_resize(size_of_val(&*self.records) * 3 / 2 + self.heap.bytes)
+        {
             Ok(())
         } else {
             self.spill()
@@ -49,17 +61,27 @@ where
     pub fn finish(mut self) -> Result<Box<dyn Iterator<Item = Result<Vec<T>>> + Send>> {
         if self.runs.is_empty() {
             self.records.sort_by(self.compare);
-            let (mut records, reservation) = (self.records.into_iter(), self.reservation);
+            let mut records = self.records.into_iter();
+            let reservation = self.reservation;
             return Ok(Box::new(iter::from_fn(move || {
                 let _held = &reservation;
                 (records.len() > 0).then(|| Ok(records.by_ref().take(CHUNK).collect()))
             })));
         }
         self.spill()?;
-        let Self { resources, compare, mut runs, records, reservation, .. } = self;
+        let Self {
+            resources,
+            compare,
+            mut runs,
+            records,
+            reservation,
+            ..
+        } = self;
         drop((records, reservation));
         while runs.len() > WIDEST_MERGE {
-            let merged = runs.chunks(WIDEST_MERGE).map(|some| write_run(&resources, merge::<T, F>(some, compare)));
+            let merged = runs
+                .chunks(WIDEST_MERGE)
+                .map(|some| write_run(&resources, merge::<T, F>(some, compare)));
             runs = merged.collect::<Result<_>>()?;
         }
         Ok(Box::new(merge(&runs, compare)))
@@ -68,7 +90,10 @@ where
     fn spill(&mut self) -> Result<()> {
         self.records.sort_by(self.compare);
         self.heap.bytes = 0;
-        self.runs.push(write_run(&self.resources, iter::once(Ok(self.records.drain(..))))?);
+        self.runs.push(write_run(
+            &self.resources,
+            iter::once(Ok(self.records.drain(..))),
+        )?);
         Ok(())
     }
 }
@@ -79,7 +104,9 @@ fn write_run<C: IntoIterator<Item: Serialize>>(
 ) -> Result<Spill> {
     let mut run = SpillWriter::new(resources, 1);
     for chunk in chunks {
-        chunk?.into_iter().try_for_each(|record| run.push(0, &record))?;
+        chunk?
+            .into_iter()
+            .try_for_each(|record| run.push(0, &record))?;
     }
     run.finish()
 }
@@ -90,22 +117,39 @@ fn merge<T: DeserializeOwned + Send, F: Fn(&T, &T) -> Ordering + Copy + Send>(
     runs: &[Spill],
     compare: F,
 ) -> impl Iterator<Item = Result<Vec<T>>> + Send + use<T, F> {
-    let mut runs: Vec<(vec::IntoIter<T>, _)> = runs.iter().map(|run| (Vec::new().into_iter(), run.read(0))).collect();
+    let mut runs: Vec<(vec::IntoIter<T>, _)> = runs
+        .iter()
+        .map(|run| (Vec::new().into_iter(), run.read(0)))
+        .collect();
     let mut next_chunk = move || {
         for (held, blocks) in runs.iter_mut().filter(|(held, _)| held.len() == 0) {
             *held = blocks.next().transpose()?.unwrap_or_default().into_iter();
         }
-        let lasts = runs.iter().enumerate().filter_map(|(run, (held, _))| Some((run, held.as_slice().last()?)));
-        let Some((first_to_end, frontier)) = lasts.min_by(|a, b| compare(a.1, b.1)) else { return Ok(None) };
+        let lasts = runs
+            .iter()
+            .enumerate()
+            .filter_map(|(run, (held, _))| Some((run, held.as_slice().last()?)));
+        let Some((first_to_end, frontier)) = lasts.min_by(|a, b| compare(a.1, b.1)) else {
+            return Ok(None);
+        };
         // Of equal records, those of earlier runs come first.
-        let ready = runs.iter().enumerate().map(|(run, (held, _))| match run.cmp(&first_to_end) {
-            Ordering::Less => held.as_slice().partition_point(|record| compare(record, frontier).is_le()),
-            Ordering::Equal => held.len(),
-            Ordering::Greater => held.as_slice().partition_point(|record| compare(record, frontier).is_lt()),
-        });
+        let ready = runs
+            .iter()
+            .enumerate()
+            .map(|(run, (held, _))| match run.cmp(&first_to_end) {
+                Ordering::Less => held
+                    .as_slice()
+                    .partition_point(|record| compare(record, frontier).is_le()),
+                Ordering::Equal => held.len(),
+                Ordering::Greater => held
+                    .as_slice()
+                    .partition_point(|record| compare(record, frontier).is_lt()),
+            });
         let ready: Vec<usize> = ready.collect();
         let mut chunk = Vec::with_capacity(ready.iter().sum());
-        runs.iter_mut().zip(ready).for_each(|((held, _), count)| chunk.extend(held.take(count)));
+        runs.iter_mut()
+            .zip(ready)
+            .for_each(|((held, _), count)| chunk.extend(held.take(count)));
         chunk.sort_by(compare);
         Ok(Some(chunk))
     };

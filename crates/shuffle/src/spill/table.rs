@@ -24,7 +24,12 @@ pub(super) fn table_hash<K: Hash + ?Sized>(key: &K) -> u64 {
 
 /// What a table takes now, or while it doubles if it is full: then the old and the new one both exist.
 pub(super) fn table_bytes<T>(table: &HashTable<T>) -> usize {
-    table.allocation_size() * if table.len() == table.capacity() { 3 } else { 1 }
+    table.allocation_size()
+        * if table.len() == table.capacity() {
+            3
+        } else {
+            1
+        }
 }
 
 /// Folds values into a combiner `C` for each key.
@@ -41,7 +46,12 @@ impl<K: Hash + Eq + Serialize, C: Serialize> Table<K, C> {
     /// An empty table.
     pub fn new(budget: &Arc<MemoryBudget>) -> Self {
         let (entries, inserted, folded) = Default::default();
-        Self { entries, reservation: budget.working(), inserted, folded }
+        Self {
+            entries,
+            reservation: budget.working(),
+            inserted,
+            folded,
+        }
     }
 
     /// The number of keys.
@@ -63,11 +73,15 @@ impl<K: Hash + Eq + Serialize, C: Serialize> Table<K, C> {
         fold: impl FnOnce(Option<C>, V) -> C,
     ) -> bool {
         let hash = table_hash(&key);
-        let Some((_, combiner)) = self.entries.find_mut(hash, |(known, _)| equals(&key, known)) else {
+        let Some((_, combiner)) = self
+            .entries
+            .find_mut(hash, |(known, _)| equals(&key, known))
+        else {
             return self.insert(hash, (own(key), Some(fold(None, value))));
         };
         // A growing vector has room to spare, of about half its length.
-        let has_grown = mem::needs_drop::<C>() && self.folded.add(|| size_of::<V>() / 2 + heap_size(&value));
+        let has_grown =
+            mem::needs_drop::<C>() && self.folded.add(|| size_of::<V>() / 2 + heap_size(&value));
         *combiner = Some(fold(combiner.take(), value));
         !has_grown || self.reserve()
     }
@@ -75,15 +89,19 @@ impl<K: Hash + Eq + Serialize, C: Serialize> Table<K, C> {
     #[inline]
     fn insert(&mut self, hash: u64, entry: (K, Option<C>)) -> bool {
         let has_grown = mem::needs_drop::<(K, C)>() && self.inserted.add(|| heap_size(&entry));
-        self.entries.insert_unique(hash, entry, |(key, _)| table_hash(key));
+        self.entries
+            .insert_unique(hash, entry, |(key, _)| table_hash(key));
         !(has_grown || self.entries.len() == self.entries.capacity()) || self.reserve()
     }
 
     /// Empties the table, which keeps its size unless that was mostly unused.
     pub fn drain(&mut self) -> impl Iterator<Item = (K, C)> {
         (self.inserted.bytes, self.folded.bytes) = (0, 0);
-        self.entries.shrink_to(4 * self.entries.len(), |(key, _)| table_hash(key));
-        self.entries.drain().filter_map(|(key, combiner)| Some((key, combiner?)))
+        self.entries
+            .shrink_to(4 * self.entries.len(), |(key, _)| table_hash(key));
+        self.entries
+            .drain()
+            .filter_map(|(key, combiner)| Some((key, combiner?)))
     }
 
     /// Its pairs, which keep their reservation until they are dropped.
@@ -96,6 +114,7 @@ impl<K: Hash + Eq + Serialize, C: Serialize> Table<K, C> {
     }
 
     fn reserve(&mut self) -> bool {
-        self.reservation.try_resize(table_bytes(&self.entries) + self.inserted.bytes + self.folded.bytes)
+        self.reservation
+            .try_resize(table_bytes(&self.entries) + self.inserted.bytes + self.folded.bytes)
     }
 }

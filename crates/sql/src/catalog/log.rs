@@ -39,7 +39,11 @@ pub(super) type Entries = BTreeMap<String, Option<Definition>>;
 impl Warehouse {
     pub fn open(path: &str) -> Result<Self> {
         let root = Folder::absolute(path)?.trim_end_matches('/').to_owned();
-        Ok(Self { log: Folder::new(&format!("{root}/_catalog"))?, root, known: Mutex::default() })
+        Ok(Self {
+            log: Folder::new(&format!("{root}/_catalog"))?,
+            root,
+            known: Mutex::default(),
+        })
     }
 
     pub fn path_of(&self, location: &str) -> String {
@@ -54,7 +58,11 @@ impl Warehouse {
             .filter(|letter| letter.is_ascii_alphanumeric() || *letter == '_')
             .take(60)
             .collect();
-        format!("tables/{}-{:016x}", plain.trim_start_matches('_'), RandomState::new().hash_one(()))
+        format!(
+            "tables/{}-{:016x}",
+            plain.trim_start_matches('_'),
+            RandomState::new().hash_one(())
+        )
     }
 
     pub fn catalog(&self) -> Result<Arc<Catalog>> {
@@ -64,22 +72,37 @@ impl Warehouse {
     /// Whether `name` stands for the files of `table` at this moment.
     pub fn holds(&self, name: &str, table: &Table) -> Result<bool> {
         let catalog = self.catalog()?;
-        Ok(matches!(catalog.get(&name.to_lowercase()), Some(Definition::Table(now)) if now.location == table.location))
+        Ok(
+            matches!(catalog.get(&name.to_lowercase()), Some(Definition::Table(now)) if now.location == table.location),
+        )
     }
 
     /// Makes the change that `decide` gives for the catalog as it is now, if any. It starts over if another writer was
     /// first.
-    pub(super) fn append(&self, decide: impl Fn(&Catalog) -> Result<Option<Entries>>) -> Result<()> {
+    pub(super) fn append(
+        &self,
+        decide: impl Fn(&Catalog) -> Result<Option<Entries>>,
+    ) -> Result<()> {
         let id = RandomState::new().hash_one(());
         loop {
             let (catalog, number) = self.catch_up()?;
-            let Some(changed) = decide(&catalog)? else { return Ok(()) };
+            let Some(changed) = decide(&catalog)? else {
+                return Ok(());
+            };
             let mut entries = Entries::new();
             if number % WHOLE_EVERY == 0 {
-                entries.extend(catalog.iter().map(|(name, entry)| (name.clone(), Some(entry.clone()))));
+                entries.extend(
+                    catalog
+                        .iter()
+                        .map(|(name, entry)| (name.clone(), Some(entry.clone()))),
+                );
             }
             entries.extend(changed);
-            let change = Change { fatwood: VERSION, id, entries };
+            let change = Change {
+                fatwood: VERSION,
+                id,
+                entries,
+            };
             let json = serde_json::to_vec_pretty(&change).expect("it holds only text and numbers");
             // An answer may have been lost, and the retry then refused.
             if self.log.create(&file(number), json)? || self.read(number)?.id == id {
@@ -95,10 +118,17 @@ impl Warehouse {
 
     fn catch_up(&self) -> Result<(Arc<Catalog>, u64)> {
         let mut known = self.known.lock();
-        let numbers = self.log.names()?.into_iter().filter_map(|name| name.strip_suffix(".json")?.parse::<u64>().ok());
-        let Some(last) = numbers.max() else { return Ok(known.clone()) };
+        let numbers = self
+            .log
+            .names()?
+            .into_iter()
+            .filter_map(|name| name.strip_suffix(".json")?.parse::<u64>().ok());
+        let Some(last) = numbers.max() else {
+            return Ok(known.clone());
+        };
         for number in known.1.max(last - last % WHOLE_EVERY)..=last {
-            let (change, catalog) = (self.read(number)?, Arc::make_mut(&mut known.0));
+            let change = self.read(number)?;
+            let catalog = Arc::make_mut(&mut known.0);
             if number % WHOLE_EVERY == 0 {
                 catalog.clear();
             }
@@ -114,11 +144,12 @@ impl Warehouse {
     fn read(&self, number: u64) -> Result<Change, Error> {
         let damaged = |cause| Error::malformed(format!("the catalog is damaged ({cause})"));
         let read = || {
-            let change: serde_json::Value = serde_json::from_slice(&self.log.read(&file(number))?).map_err(damaged)?;
+            let change: serde_json::Value =
+                serde_json::from_slice(&self.log.read(&file(number))?).map_err(damaged)?;
             match change["fatwood"].as_u64() {
-                Some(newer) if newer > VERSION.into() => {
-                    Err(Error::refused(format!("this catalog has version {newer}; upgrade fatwood")))
-                }
+                Some(newer) if newer > VERSION.into() => Err(Error::refused(format!(
+                    "this catalog has version {newer}; upgrade fatwood"
+                ))),
                 _ => serde_json::from_value(change).map_err(damaged),
             }
         };

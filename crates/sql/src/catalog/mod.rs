@@ -58,23 +58,40 @@ pub(crate) struct View {
 
 impl Table {
     pub fn path(&self, environment: &Environment) -> Result<String> {
-        Ok(if self.is_managed { environment.warehouse()?.path_of(&self.location) } else { self.location.clone() })
+        Ok(if self.is_managed {
+            environment.warehouse()?.path_of(&self.location)
+        } else {
+            self.location.clone()
+        })
     }
 
     /// Its path as a writer takes a folder's.
     pub fn folder(&self, environment: &Environment) -> Result<String> {
-        Ok(format!("{}/", self.path(environment)?.trim_end_matches('/')))
+        Ok(format!(
+            "{}/",
+            self.path(environment)?.trim_end_matches('/')
+        ))
     }
 
     pub fn source(&self, name: &str, environment: &Environment) -> Result<Source> {
         let format = environment.context.formats().input(&self.format)?;
-        let own = self.options.iter().filter(|(key, _)| format.about().has_option(key));
+        let own = self
+            .options
+            .iter()
+            .filter(|(key, _)| format.about().has_option(key));
         let files = own.fold(
-            Files::new(self.path(environment)?).format(&self.format).schema(&self.schema),
+            Files::new(self.path(environment)?)
+                .format(&self.format)
+                .schema(&self.schema),
             |files, (key, value)| files.option(key, value),
         );
         let counted = self.statistics.map(|known| (known.rows, known.bytes));
-        Ok(Source { files, table: Some(name.to_lowercase()), takes_defaults: false, counted })
+        Ok(Source {
+            files,
+            table: Some(name.to_lowercase()),
+            takes_defaults: false,
+            counted,
+        })
     }
 }
 

@@ -40,8 +40,12 @@ impl Warehouse {
             return Err(Error::refused(why).in_file(self.path_of("_catalog")).into());
         }
         lease.job().add_note(PERMIT)?;
-        let mut transaction =
-            Transaction { warehouse: self, lease, locations: RefCell::default(), is_in_doubt: Cell::new(false) };
+        let mut transaction = Transaction {
+            warehouse: self,
+            lease,
+            locations: RefCell::default(),
+            is_in_doubt: Cell::new(false),
+        };
         let outcome = work(&transaction);
         let tidied = transaction.tidy();
         if !matches!(tidied, Ok(true)) {
@@ -49,7 +53,9 @@ impl Warehouse {
         }
         let result = outcome?;
         tidied.map_err(|cause| {
-            crate::Error::Plan(format!("the change is made, but the old files stay until the next write: {cause}"))
+            crate::Error::Plan(format!(
+                "the change is made, but the old files stay until the next write: {cause}"
+            ))
         })?;
         Ok(result)
     }
@@ -67,7 +73,9 @@ impl Warehouse {
     fn sweep_job(&self, job: &Job) -> Result<()> {
         job.remove_note(PERMIT)?;
         let names = job.names()?;
-        let folders = names.iter().filter_map(|name| name.strip_suffix(FOLDER_NOTE));
+        let folders = names
+            .iter()
+            .filter_map(|name| name.strip_suffix(FOLDER_NOTE));
         let locations: Vec<String> = folders.map(|folder| format!("{TABLES}/{folder}")).collect();
         if !locations.is_empty() {
             self.fence()?;
@@ -85,7 +93,10 @@ impl Warehouse {
     /// Removes the folders at those `locations` of which no table names a file. Says whether none is left for later.
     fn remove_unnamed(&self, locations: &[String]) -> Result<bool> {
         let mut is_done = true;
-        for location in locations.iter().filter(|location| folder_in_tables(location).is_some()) {
+        for location in locations
+            .iter()
+            .filter(|location| folder_in_tables(location).is_some())
+        {
             if !self.is_named(&*self.catalog()?, location)? {
                 let path = self.path_of(location);
                 sweep_beside(&path);
@@ -107,25 +118,35 @@ impl Warehouse {
 
 /// The name of the folder, if `location` is one that a managed table can have.
 fn folder_in_tables(location: &str) -> Option<&str> {
-    location.strip_prefix(TABLES)?.strip_prefix('/').filter(|name| !name.is_empty() && !name.contains(['/', '.']))
+    location
+        .strip_prefix(TABLES)?
+        .strip_prefix('/')
+        .filter(|name| !name.is_empty() && !name.contains(['/', '.']))
 }
 
 impl Transaction<'_> {
     /// Notes a managed table's location, so that its folder is removed unless the catalog names it in the end.
     pub fn note(&self, location: &str) -> Result<()> {
         if let Some(folder) = folder_in_tables(location) {
-            self.lease.job().add_note(&format!("{folder}{FOLDER_NOTE}"))?;
+            self.lease
+                .job()
+                .add_note(&format!("{folder}{FOLDER_NOTE}"))?;
             self.locations.borrow_mut().push(location.to_owned());
         }
         Ok(())
     }
 
     /// Sets what `decide` makes of the entry as it is now. It starts over if another writer was first.
-    pub fn change(&self, name: &str, decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>) -> Result<()> {
+    pub fn change(
+        &self,
+        name: &str,
+        decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>,
+    ) -> Result<()> {
         let name = name.to_lowercase();
         let outcome = self.warehouse.append(|catalog| {
             self.is_in_doubt.set(false);
-            let (old, new) = (catalog.get(&name), decide(catalog.get(&name))?);
+            let old = catalog.get(&name);
+            let new = decide(catalog.get(&name))?;
             if old == new.as_ref() {
                 return Ok(None);
             }

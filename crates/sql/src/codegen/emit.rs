@@ -37,30 +37,46 @@ impl Emitter<'_> {
             Term::Column(column) => columns(self, *column),
             Term::Constant(kind, bits) => {
                 let value = match (kind, bits.unwrap_or(0)) {
-                    (Kind::Double, bits) => self.builder.ins().f64const(f64::from_bits(bits as u64)),
+                    (Kind::Double, bits) => {
+                        self.builder.ins().f64const(f64::from_bits(bits as u64))
+                    }
                     (Kind::Integer, bits) => self.integer(bits),
                     (Kind::Boolean, bits) => self.boolean(bits != 0),
                 };
-                Cell { kind: *kind, value, is_valid: bits.is_none().then(|| self.boolean(false)) }
+                Cell {
+                    kind: *kind,
+                    value,
+                    is_valid: bits.is_none().then(|| self.boolean(false)),
+                }
             }
             Term::Arithmetic(operation, operands) => {
-                let [left, right] = operands.each_ref().map(|operand| self.term(operand, columns));
+                let [left, right] = operands
+                    .each_ref()
+                    .map(|operand| self.term(operand, columns));
                 let is_valid = self.both(left.is_valid, right.is_valid);
-                let is_safe_divisor =
-                    matches!(operands[1], Term::Constant(_, Some(divisor)) if divisor != 0 && divisor != -1);
+                let is_safe_divisor = matches!(operands[1], Term::Constant(_, Some(divisor)) if divisor != 0 && divisor != -1);
                 let (value, fails) = match left.kind {
                     Kind::Double => self.on_doubles(*operation, left.value, right.value),
                     _ => self.on_integers(*operation, left.value, right.value, is_safe_divisor),
                 };
-                fails.into_iter().for_each(|fails| self.give_up_if(fails, is_valid));
-                Cell { kind: left.kind, value, is_valid }
+                fails
+                    .into_iter()
+                    .for_each(|fails| self.give_up_if(fails, is_valid));
+                Cell {
+                    kind: left.kind,
+                    value,
+                    is_valid,
+                }
             }
             Term::Binary(operator, operands) => {
-                let [left, right] = operands.each_ref().map(|operand| self.term(operand, columns));
+                let [left, right] = operands
+                    .each_ref()
+                    .map(|operand| self.term(operand, columns));
                 match operator {
                     Operator::And => self.and(left, right),
                     Operator::Or => {
-                        let (left, right) = (self.negated(left), self.negated(right));
+                        let left = self.negated(left);
+                        let right = self.negated(right);
                         let neither = self.and(left, right);
                         self.negated(neither)
                     }
@@ -70,9 +86,14 @@ impl Emitter<'_> {
             Term::Guarded(decisive, operands) => {
                 let mut undecided = |emitter: &mut Self, operand| {
                     let cell = emitter.term(operand, columns);
-                    if *decisive { emitter.negated(cell) } else { cell }
+                    if *decisive {
+                        emitter.negated(cell)
+                    } else {
+                        cell
+                    }
                 };
-                let (left, was_active) = (undecided(self, &operands[0]), self.is_active);
+                let left = undecided(self, &operands[0]);
+                let was_active = self.is_active;
                 let opposite = self.negated(left);
                 let has_decided = self.is_true(opposite);
                 let is_open = self.not(has_decided);
@@ -89,23 +110,38 @@ impl Emitter<'_> {
             Term::IsNull(operand) => {
                 let is_valid = self.term(operand, columns).is_valid;
                 let is_valid = self.or_true(is_valid);
-                Cell { kind: Kind::Boolean, value: self.not(is_valid), is_valid: None }
+                Cell {
+                    kind: Kind::Boolean,
+                    value: self.not(is_valid),
+                    is_valid: None,
+                }
             }
             Term::If(parts) => self.choose(parts, columns),
             Term::ToDouble(operand) => {
                 let operand = self.term(operand, columns);
                 let value = self.builder.ins().fcvt_from_sint(F64, operand.value);
-                Cell { kind: Kind::Double, value, ..operand }
+                Cell {
+                    kind: Kind::Double,
+                    value,
+                    ..operand
+                }
             }
             Term::NegativeDouble(operand) => {
                 let operand = self.term(operand, columns);
-                Cell { value: self.builder.ins().fneg(operand.value), ..operand }
+                Cell {
+                    value: self.builder.ins().fneg(operand.value),
+                    ..operand
+                }
             }
             Term::Within(least, most, operand) => {
-                let (operand, span) = (self.term(operand, columns), self.integer(most.wrapping_sub(*least)));
+                let operand = self.term(operand, columns);
+                let span = self.integer(most.wrapping_sub(*least));
                 let least = self.integer(*least);
                 let offset = self.builder.ins().isub(operand.value, least);
-                let is_outside = self.builder.ins().icmp(IntCC::UnsignedGreaterThan, offset, span);
+                let is_outside = self
+                    .builder
+                    .ins()
+                    .icmp(IntCC::UnsignedGreaterThan, offset, span);
                 self.give_up_if(is_outside, operand.is_valid);
                 operand
             }
@@ -125,16 +161,24 @@ impl Emitter<'_> {
     }
 
     pub fn both(&mut self, first: Option<Value>, second: Option<Value>) -> Option<Value> {
-        first.zip(second).map(|(first, second)| self.builder.ins().band(first, second)).or(first).or(second)
+        first
+            .zip(second)
+            .map(|(first, second)| self.builder.ins().band(first, second))
+            .or(first)
+            .or(second)
     }
 
     pub fn is_true(&mut self, cell: Cell) -> Value {
-        cell.is_valid.map_or(cell.value, |is_valid| self.builder.ins().band(cell.value, is_valid))
+        cell.is_valid.map_or(cell.value, |is_valid| {
+            self.builder.ins().band(cell.value, is_valid)
+        })
     }
 
     pub fn give_up_if(&mut self, condition: Value, is_valid: Option<Value>) {
         let counts = self.both(self.is_active, is_valid);
-        let condition = counts.map_or(condition, |counts| self.builder.ins().band(condition, counts));
+        let condition = counts.map_or(condition, |counts| {
+            self.builder.ins().band(condition, counts)
+        });
         self.gives_up = self.builder.ins().bor(self.gives_up, condition);
     }
 
@@ -144,7 +188,10 @@ impl Emitter<'_> {
     }
 
     fn negated(&mut self, cell: Cell) -> Cell {
-        Cell { value: self.not(cell.value), ..cell }
+        Cell {
+            value: self.not(cell.value),
+            ..cell
+        }
     }
 
     /// It is false if either side is, even beside a null.
@@ -156,7 +203,11 @@ impl Emitter<'_> {
                 self.builder.ins().bor(is_valid, is_false)
             })
         });
-        Cell { kind: Kind::Boolean, value: self.builder.ins().band(left.value, right.value), is_valid }
+        Cell {
+            kind: Kind::Boolean,
+            value: self.builder.ins().band(left.value, right.value),
+            is_valid,
+        }
     }
 
     fn compare(&mut self, operator: Operator, left: Cell, right: Cell) -> Cell {
@@ -170,29 +221,45 @@ impl Emitter<'_> {
         };
         let is_valid = self.both(left.is_valid, right.is_valid);
         let value = if left.kind == Kind::Double {
-            let has_nan = self.builder.ins().fcmp(FloatCC::Unordered, left.value, right.value);
+            let has_nan = self
+                .builder
+                .ins()
+                .fcmp(FloatCC::Unordered, left.value, right.value);
             self.give_up_if(has_nan, is_valid);
             self.builder.ins().fcmp(of_doubles, left.value, right.value)
         } else {
-            self.builder.ins().icmp(of_integers, left.value, right.value)
+            self.builder
+                .ins()
+                .icmp(of_integers, left.value, right.value)
         };
-        Cell { kind: Kind::Boolean, value, is_valid }
+        Cell {
+            kind: Kind::Boolean,
+            value,
+            is_valid,
+        }
     }
 
     /// Both branches are computed, but only the chosen one can make it give up.
     fn choose(&mut self, [test, then, otherwise]: &[Term; 3], columns: &mut Columns) -> Cell {
-        let (test, was_active) = (self.term(test, columns), self.is_active);
+        let test = self.term(test, columns);
+        let was_active = self.is_active;
         let holds = self.is_true(test);
-        let [then, otherwise] = [(holds, then), (self.not(holds), otherwise)].map(|(is_taken, branch)| {
-            self.is_active = self.both(was_active, Some(is_taken));
-            self.term(branch, columns)
-        });
+        let [then, otherwise] =
+            [(holds, then), (self.not(holds), otherwise)].map(|(is_taken, branch)| {
+                self.is_active = self.both(was_active, Some(is_taken));
+                self.term(branch, columns)
+            });
         self.is_active = was_active;
         let is_valid = then.is_valid.or(otherwise.is_valid).map(|_| {
-            let (then, otherwise) = (self.or_true(then.is_valid), self.or_true(otherwise.is_valid));
+            let then = self.or_true(then.is_valid);
+            let otherwise = self.or_true(otherwise.is_valid);
             self.builder.ins().select(holds, then, otherwise)
         });
-        Cell { kind: then.kind, value: self.select(then.kind, holds, then.value, otherwise.value), is_valid }
+        Cell {
+            kind: then.kind,
+            value: self.select(then.kind, holds, then.value, otherwise.value),
+            is_valid,
+        }
     }
 
     /// Cranelift would choose between doubles with a branch.
@@ -200,21 +267,29 @@ impl Emitter<'_> {
         if kind != Kind::Double {
             return self.builder.ins().select(test, then, otherwise);
         }
-        let [then, otherwise] =
-            [then, otherwise].map(|double| self.builder.ins().bitcast(I64, MemFlagsData::new(), double));
+        let [then, otherwise] = [then, otherwise]
+            .map(|double| self.builder.ins().bitcast(I64, MemFlagsData::new(), double));
         let chosen = self.builder.ins().select(test, then, otherwise);
         self.builder.ins().bitcast(F64, MemFlagsData::new(), chosen)
     }
 
     /// The result, and whether it is of no use.
-    fn on_doubles(&mut self, operation: Arithmetic, left: Value, right: Value) -> (Value, Option<Value>) {
+    fn on_doubles(
+        &mut self,
+        operation: Arithmetic,
+        left: Value,
+        right: Value,
+    ) -> (Value, Option<Value>) {
         match operation {
             Arithmetic::Add => (self.builder.ins().fadd(left, right), None),
             Arithmetic::Subtract => (self.builder.ins().fsub(left, right), None),
             Arithmetic::Multiply => (self.builder.ins().fmul(left, right), None),
             _ => {
                 let zero = self.builder.ins().f64const(0.0);
-                let is_zero = self.builder.ins().fcmp(FloatCC::UnorderedOrEqual, right, zero);
+                let is_zero = self
+                    .builder
+                    .ins()
+                    .fcmp(FloatCC::UnorderedOrEqual, right, zero);
                 (self.builder.ins().fdiv(left, right), Some(is_zero))
             }
         }
@@ -235,9 +310,13 @@ impl Emitter<'_> {
                 // The processor traps on a divisor of 0, and may on one of -1.
                 let one = self.integer(1);
                 let next = self.builder.ins().iadd(right, one);
-                let traps =
-                    (!is_safe_divisor).then(|| self.builder.ins().icmp(IntCC::UnsignedLessThanOrEqual, next, one));
-                let divisor = traps.map_or(right, |traps| self.builder.ins().select(traps, one, right));
+                let traps = (!is_safe_divisor).then(|| {
+                    self.builder
+                        .ins()
+                        .icmp(IntCC::UnsignedLessThanOrEqual, next, one)
+                });
+                let divisor =
+                    traps.map_or(right, |traps| self.builder.ins().select(traps, one, right));
                 let divide = self.builder.ins();
                 let result = if operation == Arithmetic::Remainder {
                     divide.srem(left, divisor)

@@ -52,7 +52,10 @@ struct Race {
 
 impl Segments {
     pub fn new(codegen: Codegen) -> Self {
-        Self { codegen, found: OnceLock::new() }
+        Self {
+            codegen,
+            found: OnceLock::new(),
+        }
     }
 
     pub fn apply(&self, steps: &[Step], mut rows: RecordBatch) -> Result<RecordBatch> {
@@ -68,27 +71,42 @@ impl Segments {
     /// Whether each step is in one.
     pub fn covered(&self, steps: &[Step]) -> Vec<bool> {
         let mut covered = vec![false; steps.len()];
-        self.found(steps).iter().for_each(|segment| covered[segment.steps.clone()].fill(true));
+        self.found(steps)
+            .iter()
+            .for_each(|segment| covered[segment.steps.clone()].fill(true));
         covered
     }
 
     pub fn is_compiled(&self) -> bool {
-        let is_in_use = |segment: &Segment| segment.race.lock().code_has_won == Some(true) && segment.native.has_run();
-        self.found.get().is_some_and(|segments| segments.iter().any(is_in_use))
+        let is_in_use = |segment: &Segment| {
+            segment.race.lock().code_has_won == Some(true) && segment.native.has_run()
+        };
+        self.found
+            .get()
+            .is_some_and(|segments| segments.iter().any(is_in_use))
     }
 
     fn found(&self, steps: &[Step]) -> &[Segment] {
         self.found.get_or_init(|| {
-            let (mut segments, mut start, is_forced) = (Vec::new(), 0, self.codegen == Codegen::Always);
+            let mut segments = Vec::new();
+            let mut start = 0;
+            let is_forced = self.codegen == Codegen::Always;
             while start < steps.len() && self.codegen != Codegen::Off {
                 let lowered: Vec<Lowered> = steps[start..].iter().map_while(Lowered::of).collect();
                 let end = start + lowered.len();
                 if lowered.iter().map(Lowered::operations).sum::<usize>()
                     >= if is_forced { 1 } else { FEWEST_OPERATIONS }
                 {
-                    let race = Mutex::new(Race { code_has_won: is_forced.then_some(true), ..Race::default() });
+                    let race = Mutex::new(Race {
+                        code_has_won: is_forced.then_some(true),
+                        ..Race::default()
+                    });
                     let native = Native::new(lowered, &steps[start].input, &steps[end - 1].output);
-                    segments.push(Segment { steps: start..end, native, race });
+                    segments.push(Segment {
+                        steps: start..end,
+                        native,
+                        race,
+                    });
                 }
                 start = end + 1;
             }
@@ -100,20 +118,30 @@ impl Segments {
 impl Segment {
     fn apply(&self, steps: &[Step], rows: RecordBatch) -> Result<RecordBatch> {
         let (is_turn_of_code, count) = (self.race.lock().is_turn_of_code(), rows.num_rows());
-        let code = is_turn_of_code.then(|| self.native.code_for(&rows)).flatten();
+        let code = is_turn_of_code
+            .then(|| self.native.code_for(&rows))
+            .flatten();
         let start = Instant::now();
-        let output = match code.map(|code| self.native.run(code, &rows)).transpose()?.flatten() {
+        let output = match code
+            .map(|code| self.native.run(code, &rows))
+            .transpose()?
+            .flatten()
+        {
             Some(output) => output,
             None => Step::interpret(steps, rows)?,
         };
-        self.race.lock().record(is_turn_of_code, start.elapsed(), count);
+        self.race
+            .lock()
+            .record(is_turn_of_code, start.elapsed(), count);
         Ok(output)
     }
 }
 
 impl Race {
     fn is_turn_of_code(&self) -> bool {
-        self.code_has_won.unwrap_or(self.warm_up >= WORTH_COMPILING && self.trials[1].len() < self.trials[0].len())
+        self.code_has_won.unwrap_or(
+            self.warm_up >= WORTH_COMPILING && self.trials[1].len() < self.trials[0].len(),
+        )
     }
 
     fn record(&mut self, was_code: bool, time: Duration, rows: usize) {

@@ -8,7 +8,8 @@ use std::sync::{
 use datafusion::{
     arrow::{
         array::{
-            ArrayData, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array, make_array,
+            ArrayData, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch,
+            UInt32Array, make_array,
         },
         buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, ScalarBuffer},
         compute::{FilterBuilder, FilterPredicate, take},
@@ -35,7 +36,13 @@ pub(super) struct Native {
 impl Native {
     pub fn new(steps: Vec<Lowered>, input: &SchemaRef, output: &SchemaRef) -> Self {
         let (code, has_run) = Default::default();
-        Self { steps, input: input.clone(), output: output.clone(), code, has_run }
+        Self {
+            steps,
+            input: input.clone(),
+            output: output.clone(),
+            code,
+            has_run,
+        }
     }
 
     /// Whether it has computed a batch to its end.
@@ -47,21 +54,33 @@ impl Native {
     pub fn code_for(&self, rows: &RecordBatch) -> Option<&Code> {
         let code = |has_nulls: bool| {
             let compile = || Code::compile(&self.steps, &self.input, &self.output, has_nulls);
-            self.code[usize::from(has_nulls)].get_or_init(compile).as_ref()
+            self.code[usize::from(has_nulls)]
+                .get_or_init(compile)
+                .as_ref()
         };
         let has_nulls = |role: &Role| matches!(role, Role::Input(column) if rows.column(*column).null_count() > 0);
-        code(false).and_then(|plain| if plain.buffers.iter().any(has_nulls) { code(true) } else { Some(plain) })
+        code(false).and_then(|plain| {
+            if plain.buffers.iter().any(has_nulls) {
+                code(true)
+            } else {
+                Some(plain)
+            }
+        })
     }
 
     /// `None` if the batch is left to the kernels.
     pub fn run(&self, code: &Code, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
         let count = rows.num_rows();
         let types = self.input.fields().iter().map(|field| field.data_type());
-        if count == 0 || count > u32::MAX as usize || !types.eq(rows.columns().iter().map(|column| column.data_type()))
+        if count == 0
+            || count > u32::MAX as usize
+            || !types.eq(rows.columns().iter().map(|column| column.data_type()))
         {
             return Ok(None);
         }
-        let (mut read, mut written, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
+        let mut read = Vec::new();
+        let mut written = Vec::new();
+        let mut addresses = Vec::new();
         for &role in &code.buffers {
             if let Some(buffer) = input(role, rows) {
                 addresses.push(buffer.as_ptr());
@@ -74,34 +93,50 @@ impl Native {
         }
         // SAFETY: each buffer is alive and aligned, has the type that the code was compiled for, and has room for `count`
         // rows. The code touches no row past that, and writes only to the new buffers.
-        let Ok(kept) = usize::try_from(unsafe { (code.entry)(addresses.as_ptr(), count as i64) }) else {
+        let Ok(kept) = usize::try_from(unsafe { (code.entry)(addresses.as_ptr(), count as i64) })
+        else {
             return Ok(None);
         };
         self.has_run.store(true, Relaxed);
 
         let mut output = |role: Role| {
-            let (_, mut buffer) = written.swap_remove(written.iter().position(|(own, _)| *own == role)?);
+            let (_, mut buffer) =
+                written.swap_remove(written.iter().position(|(own, _)| *own == role)?);
             // SAFETY: the code has written each of the rows that it kept.
             unsafe { buffer.set_len(kept * self.width(role)) };
             Some(Buffer::from(buffer))
         };
         let positions = output(Role::Kept).filter(|_| kept < count);
-        let positions = positions.map(|positions| UInt32Array::new(ScalarBuffer::from(positions), None));
-        let runs = positions.as_ref().filter(|_| kept > count / 16 * 15).map(|kept| as_filter(kept.values(), count));
+        let positions =
+            positions.map(|positions| UInt32Array::new(ScalarBuffer::from(positions), None));
+        let runs = positions
+            .as_ref()
+            .filter(|_| kept > count / 16 * 15)
+            .map(|kept| as_filter(kept.values(), count));
         let mut columns: Vec<ArrayRef> = Vec::new();
         for (column, (field, passed)) in self.output.fields().iter().zip(&code.passed).enumerate() {
-            let nulls = output(Role::OutputValidity(column)).map(|bytes| NullBuffer::new(packed(&bytes)));
-            columns.push(match (passed.map(|own| rows.column(own)), output(Role::Output(column))) {
-                (Some(whole), _) if let Some(runs) = &runs => runs.filter(whole)?,
-                (Some(whole), _) => positions.as_ref().map_or(Ok(whole.clone()), |kept| take(whole, kept, None))?,
-                (_, Some(bytes)) if field.data_type().primitive_width().is_none() => {
-                    Arc::new(BooleanArray::new(packed(&bytes), nulls))
-                }
-                (_, values) => {
-                    let data = ArrayData::builder(field.data_type().clone()).len(kept).nulls(nulls);
-                    make_array(data.add_buffers(values).build()?)
-                }
-            });
+            let nulls =
+                output(Role::OutputValidity(column)).map(|bytes| NullBuffer::new(packed(&bytes)));
+            columns.push(
+                match (
+                    passed.map(|own| rows.column(own)),
+                    output(Role::Output(column)),
+                ) {
+                    (Some(whole), _) if let Some(runs) = &runs => runs.filter(whole)?,
+                    (Some(whole), _) => positions
+                        .as_ref()
+                        .map_or(Ok(whole.clone()), |kept| take(whole, kept, None))?,
+                    (_, Some(bytes)) if field.data_type().primitive_width().is_none() => {
+                        Arc::new(BooleanArray::new(packed(&bytes), nulls))
+                    }
+                    (_, values) => {
+                        let data = ArrayData::builder(field.data_type().clone())
+                            .len(kept)
+                            .nulls(nulls);
+                        make_array(data.add_buffers(values).build()?)
+                    }
+                },
+            );
         }
         batch(&self.output, columns, kept).map(Some)
     }
@@ -109,7 +144,12 @@ impl Native {
     /// The bytes of a row in a buffer that the code writes.
     fn width(&self, role: Role) -> usize {
         match role {
-            Role::Output(column) => self.output.field(column).data_type().primitive_width().unwrap_or(1),
+            Role::Output(column) => self
+                .output
+                .field(column)
+                .data_type()
+                .primitive_width()
+                .unwrap_or(1),
             Role::Kept => 4,
             _ => 1,
         }
@@ -119,7 +159,10 @@ impl Native {
 /// The buffer, if it is one that the code reads.
 fn input(role: Role, rows: &RecordBatch) -> Option<Buffer> {
     Some(match role {
-        Role::Input(column) => match (rows.column(column), rows.column(column).data_type().primitive_width()) {
+        Role::Input(column) => match (
+            rows.column(column),
+            rows.column(column).data_type().primitive_width(),
+        ) {
             (values, Some(width)) => {
                 let data = values.to_data();
                 data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width)
@@ -136,13 +179,16 @@ fn input(role: Role, rows: &RecordBatch) -> Option<Buffer> {
 
 /// Where nearly all rows are kept, copying their runs is faster than taking each.
 fn as_filter(kept: &[u32], count: usize) -> FilterPredicate {
-    let (mut passes, mut next) = (BooleanBufferBuilder::new(count), 0);
+    let mut passes = BooleanBufferBuilder::new(count);
+    let mut next = 0;
     passes.append_n(count, true);
     for row in kept.iter().map(|&row| row as usize).chain([count]) {
         (next..row).for_each(|dropped| passes.set_bit(dropped, false));
         next = row + 1;
     }
-    FilterBuilder::new(&BooleanArray::new(passes.finish(), None)).optimize().build()
+    FilterBuilder::new(&BooleanArray::new(passes.finish(), None))
+        .optimize()
+        .build()
 }
 
 fn packed(bytes: &[u8]) -> BooleanBuffer {

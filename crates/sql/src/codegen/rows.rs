@@ -58,36 +58,85 @@ struct Memory<'a> {
 
 impl Code {
     /// `None` where there can be no native code: on another kind of processor, or where memory may not be executed.
-    pub fn compile(steps: &[Lowered], input: &Schema, output: &Schema, has_nulls: bool) -> Option<Self> {
-        if !cfg!(all(target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))) {
+    pub fn compile(
+        steps: &[Lowered],
+        input: &Schema,
+        output: &Schema,
+        has_nulls: bool,
+    ) -> Option<Self> {
+        if !cfg!(all(
+            target_endian = "little",
+            any(target_arch = "x86_64", target_arch = "aarch64")
+        )) {
             return None;
         }
-        let flags =
-            [("opt_level", "speed"), ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" })];
-        let mut module = JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names()).ok()?);
-        let (mut context, mut room) = (module.make_context(), FunctionBuilderContext::new());
-        context.func.signature.params.extend([AbiParam::new(I64); 2]);
+        let flags = [
+            ("opt_level", "speed"),
+            (
+                "enable_verifier",
+                if cfg!(debug_assertions) {
+                    "true"
+                } else {
+                    "false"
+                },
+            ),
+        ];
+        let mut module =
+            JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names()).ok()?);
+        let mut context = module.make_context();
+        let mut room = FunctionBuilderContext::new();
+        context
+            .func
+            .signature
+            .params
+            .extend([AbiParam::new(I64); 2]);
         context.func.signature.returns.push(AbiParam::new(I64));
-        let function = module.declare_anonymous_function(&context.func.signature).ok()?;
+        let function = module
+            .declare_anonymous_function(&context.func.signature)
+            .ok()?;
 
         let mut builder = FunctionBuilder::new(&mut context.func, &mut room);
         let [start, body, end] = [(); 3].map(|()| builder.create_block());
         builder.append_block_params_for_function_params(start);
         builder.switch_to_block(start);
-        let (addresses, rows) = (builder.block_params(start)[0], builder.block_params(start)[1]);
-        let (zero, no) = (builder.ins().iconst(I64, 0), builder.ins().iconst(I8, 0));
-        builder.ins().jump(body, &[zero.into(), zero.into(), no.into()]);
+        let addresses = builder.block_params(start)[0];
+        let rows = builder.block_params(start)[1];
+        let zero = builder.ins().iconst(I64, 0);
+        let no = builder.ins().iconst(I8, 0);
+        builder
+            .ins()
+            .jump(body, &[zero.into(), zero.into(), no.into()]);
 
         builder.switch_to_block(body);
         let [row, kept, gives_up] = [I64, I64, I8].map(|own| builder.append_block_param(body, own));
-        let mut emitter = Emitter { builder, is_active: None, gives_up };
-        let mut memory = Memory { addresses, buffers: Vec::new(), row, input, has_nulls };
+        let mut emitter = Emitter {
+            builder,
+            is_active: None,
+            gives_up,
+        };
+        let mut memory = Memory {
+            addresses,
+            buffers: Vec::new(),
+            row,
+            input,
+            has_nulls,
+        };
         let (passed, kept) = memory.one_row(&mut emitter, steps, output, kept);
-        let Emitter { mut builder, gives_up, .. } = emitter;
+        let Emitter {
+            mut builder,
+            gives_up,
+            ..
+        } = emitter;
         let one = builder.ins().iconst(I64, 1);
         let next = builder.ins().iadd(row, one);
         let has_more = builder.ins().icmp(IntCC::SignedLessThan, next, rows);
-        builder.ins().brif(has_more, body, &[next.into(), kept.into(), gives_up.into()], end, &[]);
+        builder.ins().brif(
+            has_more,
+            body,
+            &[next.into(), kept.into(), gives_up.into()],
+            end,
+            &[],
+        );
 
         builder.switch_to_block(end);
         let failure = builder.ins().iconst(I64, -1);
@@ -99,8 +148,15 @@ impl Code {
         module.define_function(function, &mut context).ok()?;
         module.finalize_definitions().ok()?;
         // SAFETY: the function was given this signature, in the platform's own calling convention.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(function)) };
-        Some(Self { entry, buffers: memory.buffers, passed, module: Mutex::new(ManuallyDrop::new(module)) })
+        let entry = unsafe {
+            std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(function))
+        };
+        Some(Self {
+            entry,
+            buffers: memory.buffers,
+            passed,
+            module: Mutex::new(ManuallyDrop::new(module)),
+        })
     }
 }
 
@@ -137,40 +193,69 @@ impl Memory<'_> {
             };
             sources = values.iter().map(value).collect();
         }
-        let place = if emitter.is_active.is_some() { kept } else { self.row };
+        let place = if emitter.is_active.is_some() {
+            kept
+        } else {
+            self.row
+        };
         let mut passed = Vec::new();
         for (column, source) in sources.into_iter().enumerate() {
             passed.push(match source {
                 Source::Input(column) => Some(column),
                 Source::Computed(cell) => {
-                    self.store(emitter, column, output.field(column).data_type(), cell, place);
+                    self.store(
+                        emitter,
+                        column,
+                        output.field(column).data_type(),
+                        cell,
+                        place,
+                    );
                     None
                 }
             });
         }
         if emitter.is_active.is_some() && passed.iter().any(Option::is_some) {
-            let (address, row) =
-                (self.address(emitter, Role::Kept, place, 4), emitter.builder.ins().ireduce(I32, self.row));
-            emitter.builder.ins().store(MemFlagsData::trusted(), row, address, 0);
+            let address = self.address(emitter, Role::Kept, place, 4);
+            let row = emitter.builder.ins().ireduce(I32, self.row);
+            emitter
+                .builder
+                .ins()
+                .store(MemFlagsData::trusted(), row, address, 0);
         }
         let is_kept = emitter.or_true(emitter.is_active);
         let is_kept = emitter.builder.ins().uextend(I64, is_kept);
         (passed, emitter.builder.ins().iadd(place, is_kept))
     }
 
-    fn address(&mut self, emitter: &mut Emitter, role: Role, position: Value, width: usize) -> Value {
-        let buffer = self.buffers.iter().position(|known| *known == role).unwrap_or_else(|| {
-            self.buffers.push(role);
-            self.buffers.len() - 1
-        });
-        let start = emitter.builder.ins().load(I64, MemFlagsData::trusted(), self.addresses, 8 * buffer as i32);
+    fn address(
+        &mut self,
+        emitter: &mut Emitter,
+        role: Role,
+        position: Value,
+        width: usize,
+    ) -> Value {
+        let buffer = self
+            .buffers
+            .iter()
+            .position(|known| *known == role)
+            .unwrap_or_else(|| {
+                self.buffers.push(role);
+                self.buffers.len() - 1
+            });
+        let start = emitter.builder.ins().load(
+            I64,
+            MemFlagsData::trusted(),
+            self.addresses,
+            8 * buffer as i32,
+        );
         let width = emitter.integer(width as i64);
         let offset = emitter.builder.ins().imul(position, width);
         emitter.builder.ins().iadd(start, offset)
     }
 
     fn bit(&mut self, emitter: &mut Emitter, role: Role) -> Value {
-        let (three, one) = (emitter.integer(3), emitter.boolean(true));
+        let three = emitter.integer(3);
+        let one = emitter.boolean(true);
         let position = emitter.builder.ins().ushr(self.row, three);
         let address = self.address(emitter, role, position, 1);
         let byte = emitter.builder.ins().load(I8, unchanging(), address, 0);
@@ -182,24 +267,47 @@ impl Memory<'_> {
     fn load(&mut self, emitter: &mut Emitter, column: usize) -> Cell {
         let data_type = self.input.field(column).data_type();
         let kind = Kind::of(data_type).expect("only such columns are computed with");
-        let is_valid = self.has_nulls.then(|| self.bit(emitter, Role::InputValidity(column)));
+        let is_valid = self
+            .has_nulls
+            .then(|| self.bit(emitter, Role::InputValidity(column)));
         let Some(width) = data_type.primitive_width() else {
-            return Cell { kind, value: self.bit(emitter, Role::Input(column)), is_valid };
+            return Cell {
+                kind,
+                value: self.bit(emitter, Role::Input(column)),
+                is_valid,
+            };
         };
         let address = self.address(emitter, Role::Input(column), self.row, width);
-        let mut value = emitter.builder.ins().load(stored_as(kind, width), unchanging(), address, 0);
+        let mut value =
+            emitter
+                .builder
+                .ins()
+                .load(stored_as(kind, width), unchanging(), address, 0);
         if width < 8 {
             value = emitter.builder.ins().sextend(I64, value);
         } else if width > 8 {
-            let (upper, sign) = (emitter.builder.ins().load(I64, unchanging(), address, 8), sign(emitter, value));
+            let upper = emitter.builder.ins().load(I64, unchanging(), address, 8);
+            let sign = sign(emitter, value);
             let is_wide = emitter.builder.ins().icmp(IntCC::NotEqual, upper, sign);
             emitter.give_up_if(is_wide, is_valid);
         }
-        Cell { kind, value, is_valid }
+        Cell {
+            kind,
+            value,
+            is_valid,
+        }
     }
 
-    fn store(&mut self, emitter: &mut Emitter, column: usize, data_type: &DataType, cell: Cell, place: Value) {
-        let (width, mut value) = (data_type.primitive_width().unwrap_or(1), cell.value);
+    fn store(
+        &mut self,
+        emitter: &mut Emitter,
+        column: usize,
+        data_type: &DataType,
+        cell: Cell,
+        place: Value,
+    ) {
+        let width = data_type.primitive_width().unwrap_or(1);
+        let mut value = cell.value;
         let address = self.address(emitter, Role::Output(column), place, width);
         match cell.kind {
             // Which NaN an operation gives depends on the order of its operands.
@@ -207,17 +315,31 @@ impl Memory<'_> {
                 let is_nan = emitter.builder.ins().fcmp(FloatCC::Unordered, value, value);
                 emitter.give_up_if(is_nan, cell.is_valid);
             }
-            Kind::Integer if width < 8 => value = emitter.builder.ins().ireduce(stored_as(cell.kind, width), value),
+            Kind::Integer if width < 8 => {
+                value = emitter
+                    .builder
+                    .ins()
+                    .ireduce(stored_as(cell.kind, width), value)
+            }
             Kind::Integer if width > 8 => {
                 let sign = sign(emitter, value);
-                emitter.builder.ins().store(MemFlagsData::trusted(), sign, address, 8);
+                emitter
+                    .builder
+                    .ins()
+                    .store(MemFlagsData::trusted(), sign, address, 8);
             }
             _ => {}
         }
-        emitter.builder.ins().store(MemFlagsData::trusted(), value, address, 0);
+        emitter
+            .builder
+            .ins()
+            .store(MemFlagsData::trusted(), value, address, 0);
         if let Some(is_valid) = cell.is_valid {
             let address = self.address(emitter, Role::OutputValidity(column), place, 1);
-            emitter.builder.ins().store(MemFlagsData::trusted(), is_valid, address, 0);
+            emitter
+                .builder
+                .ins()
+                .store(MemFlagsData::trusted(), is_valid, address, 0);
         }
     }
 }

@@ -9,8 +9,8 @@ use datafusion::{
     physical_expr::{
         PhysicalExpr, ScalarFunctionExpr,
         expressions::{
-            BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal, NegativeExpr,
-            NotExpr,
+            BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal,
+            NegativeExpr, NotExpr,
         },
     },
 };
@@ -78,7 +78,12 @@ impl Kind {
 
 impl Lowered {
     pub fn of(step: &Step) -> Option<Self> {
-        let mut lowering = Lowering { schema: &step.input, terms: 0, operations: 0, depth: 0 };
+        let mut lowering = Lowering {
+            schema: &step.input,
+            terms: 0,
+            operations: 0,
+            depth: 0,
+        };
         let filter = match &step.filter {
             Some(filter) => Some(lowering.term(filter)?),
             None => None,
@@ -92,7 +97,11 @@ impl Lowered {
             }),
         };
         let values = step.values.iter().map(value).collect::<Option<_>>()?;
-        Some(Self { filter, values, operations: lowering.operations })
+        Some(Self {
+            filter,
+            values,
+            operations: lowering.operations,
+        })
     }
 
     pub fn operations(&self) -> usize {
@@ -111,7 +120,9 @@ impl Lowering<'_> {
     fn term(&mut self, expr: &Expr) -> Option<Term> {
         (self.terms, self.depth) = (self.terms + 1, self.depth + 1);
         self.operations += usize::from(!expr.children().is_empty());
-        let term = (self.terms <= MOST_TERMS && self.depth <= DEEPEST).then(|| self.lower(expr)).flatten();
+        let term = (self.terms <= MOST_TERMS && self.depth <= DEEPEST)
+            .then(|| self.lower(expr))
+            .flatten();
         self.depth -= 1;
         term
     }
@@ -122,38 +133,78 @@ impl Lowering<'_> {
         Some(if let Some(column) = expr.downcast_ref::<Column>() {
             Term::Column(column.index())
         } else if let Some(literal) = expr.downcast_ref::<Literal>() {
-            Term::Constant(kind, if literal.value().is_null() { None } else { Some(bits(literal.value())?) })
+            Term::Constant(
+                kind,
+                if literal.value().is_null() {
+                    None
+                } else {
+                    Some(bits(literal.value())?)
+                },
+            )
         } else if let Some(both) = expr.downcast_ref::<BinaryExpr>() {
             use Operator::*;
             match both.op() {
                 Plus => self.arithmetic(Arithmetic::Add, both.left(), both.right(), &result)?,
-                Minus => self.arithmetic(Arithmetic::Subtract, both.left(), both.right(), &result)?,
-                Multiply => self.arithmetic(Arithmetic::Multiply, both.left(), both.right(), &result)?,
-                Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => self.binary(*both.op(), both.left(), both.right())?,
+                Minus => {
+                    self.arithmetic(Arithmetic::Subtract, both.left(), both.right(), &result)?
+                }
+                Multiply => {
+                    self.arithmetic(Arithmetic::Multiply, both.left(), both.right(), &result)?
+                }
+                Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => {
+                    self.binary(*both.op(), both.left(), both.right())?
+                }
                 _ => return None,
             }
         } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
             if call.name() == crate::semantics::ONE_NAN {
                 return self.term(&call.args()[0]);
             }
-            let [left, right] = call.args() else { return None };
-            self.arithmetic(call.fun().inner().downcast_ref::<Kernel>()?.arithmetic()?, left, right, &result)?
+            let [left, right] = call.args() else {
+                return None;
+            };
+            self.arithmetic(
+                call.fun().inner().downcast_ref::<Kernel>()?.arithmetic()?,
+                left,
+                right,
+                &result,
+            )?
         } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
             self.case(case, &result)?
         } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
             self.cast(cast.expr(), &result)?
-        } else if let Some(list) = expr.downcast_ref::<InListExpr>().filter(|list| list.len() <= LONGEST_LIST) {
-            let equal = list.list().iter().map(|item| self.binary(Operator::Eq, list.expr(), item));
-            let any = equal.reduce(|any, next| Some(Term::Binary(Operator::Or, Box::new([any?, next?]))))??;
-            if list.negated() { Term::Not(any.into()) } else { any }
-        } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>().filter(|_| kind == Kind::Double) {
+        } else if let Some(list) = expr
+            .downcast_ref::<InListExpr>()
+            .filter(|list| list.len() <= LONGEST_LIST)
+        {
+            let equal = list
+                .list()
+                .iter()
+                .map(|item| self.binary(Operator::Eq, list.expr(), item));
+            let any = equal
+                .reduce(|any, next| Some(Term::Binary(Operator::Or, Box::new([any?, next?]))))??;
+            if list.negated() {
+                Term::Not(any.into())
+            } else {
+                any
+            }
+        } else if let Some(negative) = expr
+            .downcast_ref::<NegativeExpr>()
+            .filter(|_| kind == Kind::Double)
+        {
             Term::NegativeDouble(self.term(negative.arg())?.into())
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
             Term::Not(self.term(not.arg())?.into())
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
             Term::IsNull(self.term(test.arg())?.into())
         } else {
-            Term::Not(Term::IsNull(self.term(expr.downcast_ref::<IsNotNullExpr>()?.arg())?.into()).into())
+            Term::Not(
+                Term::IsNull(
+                    self.term(expr.downcast_ref::<IsNotNullExpr>()?.arg())?
+                        .into(),
+                )
+                .into(),
+            )
         })
     }
 
@@ -163,18 +214,36 @@ impl Lowering<'_> {
 
     fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Option<Term> {
         (self.type_of(left)? == self.type_of(right)?).then_some(())?;
-        Some(Term::Binary(operator, Box::new([self.term(left)?, self.term(right)?])))
+        Some(Term::Binary(
+            operator,
+            Box::new([self.term(left)?, self.term(right)?]),
+        ))
     }
 
-    fn arithmetic(&mut self, operation: Arithmetic, left: &Expr, right: &Expr, result: &DataType) -> Option<Term> {
+    fn arithmetic(
+        &mut self,
+        operation: Arithmetic,
+        left: &Expr,
+        right: &Expr,
+        result: &DataType,
+    ) -> Option<Term> {
         use Arithmetic::*;
-        let (terms, types) = ([self.term(left)?, self.term(right)?], [self.type_of(left)?, self.type_of(right)?]);
+        let terms = [self.term(left)?, self.term(right)?];
+        let types = [self.type_of(left)?, self.type_of(right)?];
         let terms = match (&types, result) {
-            ([DataType::Decimal128(_, first), DataType::Decimal128(_, second)], DataType::Decimal128(_, scale)) => {
+            (
+                [
+                    DataType::Decimal128(_, first),
+                    DataType::Decimal128(_, second),
+                ],
+                DataType::Decimal128(_, scale),
+            ) => {
                 let [left, right] = terms;
                 match operation {
                     Multiply if first + second == *scale => [left, right],
-                    Add | Subtract => [scaled(left, scale - first)?, scaled(right, scale - second)?],
+                    Add | Subtract => {
+                        [scaled(left, scale - first)?, scaled(right, scale - second)?]
+                    }
                     _ => return None,
                 }
             }
@@ -188,21 +257,36 @@ impl Lowering<'_> {
 
     fn case(&mut self, case: &CaseExpr, result: &DataType) -> Option<Term> {
         if let Some((decisive, left, right)) = unguarded(case) {
-            return Some(Term::Guarded(decisive, Box::new([self.term(left)?, self.term(right)?])));
+            return Some(Term::Guarded(
+                decisive,
+                Box::new([self.term(left)?, self.term(right)?]),
+            ));
         }
-        let mut value = |expr: &Expr| self.term(expr).filter(|_| self.type_of(expr).as_ref() == Some(result));
-        let otherwise = case.else_expr().map_or(Some(Term::Constant(Kind::of(result)?, None)), &mut value)?;
-        let values = case.when_then_expr().iter().map(|(_, then)| value(then)).collect::<Option<Vec<_>>>()?;
+        let mut value = |expr: &Expr| {
+            self.term(expr)
+                .filter(|_| self.type_of(expr).as_ref() == Some(result))
+        };
+        let otherwise = case
+            .else_expr()
+            .map_or(Some(Term::Constant(Kind::of(result)?, None)), &mut value)?;
+        let values = case
+            .when_then_expr()
+            .iter()
+            .map(|(_, then)| value(then))
+            .collect::<Option<Vec<_>>>()?;
         (self.depth + values.len() <= DEEPEST).then_some(())?;
-        case.when_then_expr().iter().zip(values).try_rfold(otherwise, |otherwise, ((when, _), then)| {
-            let test = match case.expr() {
-                // The kernel tells the two zeros apart, unlike `=`.
-                Some(subject) if self.type_of(subject)? == DataType::Float64 => return None,
-                Some(subject) => self.binary(Operator::Eq, subject, when)?,
-                None => self.term(when)?,
-            };
-            Some(Term::If(Box::new([test, then, otherwise])))
-        })
+        case.when_then_expr().iter().zip(values).try_rfold(
+            otherwise,
+            |otherwise, ((when, _), then)| {
+                let test = match case.expr() {
+                    // The kernel tells the two zeros apart, unlike `=`.
+                    Some(subject) if self.type_of(subject)? == DataType::Float64 => return None,
+                    Some(subject) => self.binary(Operator::Eq, subject, when)?,
+                    None => self.term(when)?,
+                };
+                Some(Term::If(Box::new([test, then, otherwise])))
+            },
+        )
     }
 
     fn cast(&mut self, value: &Expr, result: &DataType) -> Option<Term> {
@@ -210,7 +294,8 @@ impl Lowering<'_> {
             DataType::Decimal128(_, scale) => Some(*scale),
             _ => data_type.is_signed_integer().then_some(0),
         };
-        let (term, own) = (self.term(value)?, self.type_of(value)?);
+        let term = self.term(value)?;
+        let own = self.type_of(value)?;
         match result {
             DataType::Float64 if own.is_signed_integer() => Some(Term::ToDouble(term.into())),
             _ => Some(fitted(scaled(term, scale(result)? - scale(&own)?)?, result)),
@@ -220,8 +305,15 @@ impl Lowering<'_> {
 
 /// With so many more digits after the point.
 fn scaled(term: Term, digits: i8) -> Option<Term> {
-    let factor = Term::Constant(Kind::Integer, Some(10_i64.checked_pow(digits.try_into().ok()?)?));
-    Some(if digits == 0 { term } else { Term::Arithmetic(Arithmetic::Multiply, Box::new([term, factor])) })
+    let factor = Term::Constant(
+        Kind::Integer,
+        Some(10_i64.checked_pow(digits.try_into().ok()?)?),
+    );
+    Some(if digits == 0 {
+        term
+    } else {
+        Term::Arithmetic(Arithmetic::Multiply, Box::new([term, factor]))
+    })
 }
 
 fn fitted(term: Term, data_type: &DataType) -> Term {
@@ -229,9 +321,10 @@ fn fitted(term: Term, data_type: &DataType) -> Term {
         DataType::Int8 => (i8::MIN.into(), i8::MAX.into()),
         DataType::Int16 => (i16::MIN.into(), i16::MAX.into()),
         DataType::Int32 => (i32::MIN.into(), i32::MAX.into()),
-        DataType::Decimal128(digits @ ..=18, _) => {
-            (1 - 10_i64.pow(u32::from(*digits)), 10_i64.pow(u32::from(*digits)) - 1)
-        }
+        DataType::Decimal128(digits @ ..=18, _) => (
+            1 - 10_i64.pow(u32::from(*digits)),
+            10_i64.pow(u32::from(*digits)) - 1,
+        ),
         _ => return term,
     };
     Term::Within(least, most, term.into())

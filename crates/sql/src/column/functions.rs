@@ -12,11 +12,17 @@ use crate::syntax::{
 
 /// A column. A dot marks a table or a field, as in `t.address.city`; backticks keep one in a name, and `*` is all columns.
 pub fn col(name: &str) -> Column {
-    let (mut parts, mut is_quoted) = (vec![String::new()], false);
+    let mut parts = vec![String::new()];
+    let mut is_quoted = false;
     let mut characters = name.chars().peekable();
     while let Some(character) = characters.next() {
         match character {
-            '`' if characters.next_if(|next| is_quoted && *next == '`').is_none() => is_quoted = !is_quoted,
+            '`' if characters
+                .next_if(|next| is_quoted && *next == '`')
+                .is_none() =>
+            {
+                is_quoted = !is_quoted
+            }
             '.' if !is_quoted => parts.push(String::new()),
             _ => parts.last_mut().expect("there is one").push(character),
         }
@@ -49,9 +55,10 @@ pub fn expr(sql: &str) -> Column {
 #[doc(alias = "callUDF", alias = "call_function")]
 pub fn call(name: &str, arguments: impl IntoIterator<Item: IntoColumn>) -> Column {
     let name = name.to_owned();
-    Column::of(arguments.into_iter().map(IntoColumn::into_column).collect(), move |arguments| {
-        Expr::Function(syntax::call(&name, arguments))
-    })
+    Column::of(
+        arguments.into_iter().map(IntoColumn::into_column).collect(),
+        move |arguments| Expr::Function(syntax::call(&name, arguments)),
+    )
 }
 
 /// Starts a `CASE`.
@@ -84,7 +91,12 @@ pub fn date_trunc(unit: &str, column: impl IntoColumn) -> Column {
 
 /// The texts that are not null, with a separator between them.
 pub fn concat_ws(separator: &str, columns: impl IntoIterator<Item: IntoColumn>) -> Column {
-    call("concat_ws", [lit(separator)].into_iter().chain(columns.into_iter().map(IntoColumn::into_column)))
+    call(
+        "concat_ws",
+        [lit(separator)]
+            .into_iter()
+            .chain(columns.into_iter().map(IntoColumn::into_column)),
+    )
 }
 
 macro_rules! of_nothing {
@@ -151,8 +163,14 @@ fn lambda(body: impl FnOnce(Column) -> Column) -> Column {
     let body = body(Column::named(&name));
     DEPTH.set(DEPTH.get() - 1);
     body.map(move |body| {
-        let params =
-            ast::OneOrManyWithParens::One(ast::LambdaFunctionParameter { name: Ident::new(&name), data_type: None });
-        Expr::Lambda(ast::LambdaFunction { params, body, syntax: ast::LambdaSyntax::Arrow })
+        let params = ast::OneOrManyWithParens::One(ast::LambdaFunctionParameter {
+            name: Ident::new(&name),
+            data_type: None,
+        });
+        Expr::Lambda(ast::LambdaFunction {
+            params,
+            body,
+            syntax: ast::LambdaSyntax::Arrow,
+        })
     })
 }

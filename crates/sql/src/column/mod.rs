@@ -52,8 +52,14 @@ pub trait IntoColumn {
 pub struct Case(Vec<Column>);
 
 impl Column {
-    fn from_item(build: impl Fn(&Environment) -> Result<SelectItem> + Send + Sync + 'static) -> Self {
-        Self { build: Arc::new(build), depth: 0, order: Default::default() }
+    fn from_item(
+        build: impl Fn(&Environment) -> Result<SelectItem> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            build: Arc::new(build),
+            depth: 0,
+            order: Default::default(),
+        }
     }
 
     pub(crate) fn leaf(expr: Expr) -> Self {
@@ -68,20 +74,35 @@ impl Column {
     fn of(parts: Vec<Self>, join: impl Fn(Vec<Expr>) -> Expr + Send + Sync + 'static) -> Self {
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
         if depth > syntax::MAX_CHAIN {
-            let too_deep =
-                |_: &_| Err(Error::Plan(format!("a column chains more than {} operators", syntax::MAX_CHAIN)));
-            return Self { depth, ..Self::from_item(too_deep) };
+            let too_deep = |_: &_| {
+                Err(Error::Plan(format!(
+                    "a column chains more than {} operators",
+                    syntax::MAX_CHAIN
+                )))
+            };
+            return Self {
+                depth,
+                ..Self::from_item(too_deep)
+            };
         }
         let build = move |environment: &Environment| {
             Ok(SelectItem::UnnamedExpr(join(
-                parts.iter().map(|part| part.argument(environment)).collect::<Result<_>>()?,
+                parts
+                    .iter()
+                    .map(|part| part.argument(environment))
+                    .collect::<Result<_>>()?,
             )))
         };
-        Self { depth, ..Self::from_item(build) }
+        Self {
+            depth,
+            ..Self::from_item(build)
+        }
     }
 
     fn map(self, change: impl Fn(Box<Expr>) -> Expr + Send + Sync + 'static) -> Self {
-        Self::of(vec![self], move |mut parts| change(operand(parts.remove(0))))
+        Self::of(vec![self], move |mut parts| {
+            change(operand(parts.remove(0)))
+        })
     }
 
     fn binary(self, op: BinaryOperator, other: impl Into<Self>) -> Self {
@@ -99,12 +120,17 @@ impl Column {
     pub(crate) fn aliased(&self, environment: &Environment) -> Result<ast::ExprWithAlias> {
         match self.item(environment)? {
             SelectItem::UnnamedExpr(expr) => Ok(ast::ExprWithAlias { expr, alias: None }),
-            SelectItem::ExprWithAlias { expr, alias } => Ok(ast::ExprWithAlias { expr, alias: Some(alias) }),
+            SelectItem::ExprWithAlias { expr, alias } => Ok(ast::ExprWithAlias {
+                expr,
+                alias: Some(alias),
+            }),
             SelectItem::Wildcard(_) => Ok(ast::ExprWithAlias {
                 expr: Expr::Wildcard(ast::helpers::attached_token::AttachedToken::empty()),
                 alias: None,
             }),
-            several => Err(Error::Plan(format!("{several} is several columns, where one is needed"))),
+            several => Err(Error::Plan(format!(
+                "{several} is several columns, where one is needed"
+            ))),
         }
     }
 
@@ -115,7 +141,10 @@ impl Column {
     /// With its alias, which names a struct's field.
     fn argument(&self, environment: &Environment) -> Result<Expr> {
         let ast::ExprWithAlias { expr, alias } = self.aliased(environment)?;
-        Ok(alias.into_iter().fold(expr, |expr, name| Expr::Named { expr: expr.into(), name }))
+        Ok(alias.into_iter().fold(expr, |expr, name| Expr::Named {
+            expr: expr.into(),
+            name,
+        }))
     }
 
     pub(crate) fn sort_key(&self, environment: &Environment) -> Result<ast::OrderByExpr> {
@@ -129,10 +158,14 @@ impl Column {
 
     /// Names it.
     pub fn alias(self, name: &str) -> Self {
-        let (alias, inner) = (Ident::new(name), self.clone());
+        let alias = Ident::new(name);
+        let inner = self.clone();
         Self {
             build: Arc::new(move |environment| {
-                Ok(SelectItem::ExprWithAlias { expr: inner.expr(environment)?, alias: alias.clone() })
+                Ok(SelectItem::ExprWithAlias {
+                    expr: inner.expr(environment)?,
+                    alias: alias.clone(),
+                })
             }),
             ..self
         }
@@ -170,9 +203,13 @@ impl Column {
     /// An array's item, counted from 0, or a map's value.
     #[doc(alias = "getItem")]
     pub fn get(self, index: impl Into<Self>) -> Self {
-        Self::of(vec![self, index.into()], |mut parts| Expr::CompoundFieldAccess {
-            root: operand(parts.remove(0)),
-            access_chain: vec![ast::AccessExpr::Subscript(ast::Subscript::Index { index: parts.remove(0) })],
+        Self::of(vec![self, index.into()], |mut parts| {
+            Expr::CompoundFieldAccess {
+                root: operand(parts.remove(0)),
+                access_chain: vec![ast::AccessExpr::Subscript(ast::Subscript::Index {
+                    index: parts.remove(0),
+                })],
+            }
         })
     }
 
@@ -189,10 +226,17 @@ impl Column {
     /// Whether it equals one of `values`.
     #[doc(alias = "isin")]
     pub fn is_in(self, values: impl IntoIterator<Item: Into<Self>>) -> Self {
-        let parts = [self].into_iter().chain(values.into_iter().map(Into::into)).collect();
+        let parts = [self]
+            .into_iter()
+            .chain(values.into_iter().map(Into::into))
+            .collect();
         Self::of(parts, |mut list| {
             if list.len() > 1 {
-                Expr::InList { expr: operand(list.remove(0)), list, negated: false }
+                Expr::InList {
+                    expr: operand(list.remove(0)),
+                    list,
+                    negated: false,
+                }
             } else {
                 Expr::value(ast::Value::Boolean(false))
             }
@@ -202,29 +246,60 @@ impl Column {
     /// Whether it is from `low` to `high`, both included.
     pub fn between(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
         Self::of(vec![self, low.into(), high.into()], |parts| {
-            let [expr, low, high] = <[Expr; 3]>::try_from(parts).expect("there are three").map(operand);
-            Expr::Between { expr, negated: false, low, high }
+            let [expr, low, high] = <[Expr; 3]>::try_from(parts)
+                .expect("there are three")
+                .map(operand);
+            Expr::Between {
+                expr,
+                negated: false,
+                low,
+                high,
+            }
         })
     }
 
     /// Sorts by it from the least, with nulls first. That is the default.
     pub fn asc(self) -> Self {
-        Self { order: ast::OrderByOptions { sort: Some(ast::OrderBySort::Asc), ..self.order }, ..self }
+        Self {
+            order: ast::OrderByOptions {
+                sort: Some(ast::OrderBySort::Asc),
+                ..self.order
+            },
+            ..self
+        }
     }
 
     /// Sorts by it from the greatest, with nulls last.
     pub fn desc(self) -> Self {
-        Self { order: ast::OrderByOptions { sort: Some(ast::OrderBySort::Desc), ..self.order }, ..self }
+        Self {
+            order: ast::OrderByOptions {
+                sort: Some(ast::OrderBySort::Desc),
+                ..self.order
+            },
+            ..self
+        }
     }
 
     /// Sorts its nulls first.
     pub fn nulls_first(self) -> Self {
-        Self { order: ast::OrderByOptions { nulls_first: Some(true), ..self.order }, ..self }
+        Self {
+            order: ast::OrderByOptions {
+                nulls_first: Some(true),
+                ..self.order
+            },
+            ..self
+        }
     }
 
     /// Sorts its nulls last.
     pub fn nulls_last(self) -> Self {
-        Self { order: ast::OrderByOptions { nulls_first: Some(false), ..self.order }, ..self }
+        Self {
+            order: ast::OrderByOptions {
+                nulls_first: Some(false),
+                ..self.order
+            },
+            ..self
+        }
     }
 }
 
@@ -250,15 +325,25 @@ impl Case {
 impl From<Case> for Column {
     fn from(Case(parts): Case) -> Self {
         Self::of(parts, |mut parts| {
-            let (else_result, token) = (
-                (parts.len() % 2 == 1).then(|| parts.pop()).flatten().map(Box::new),
-                ast::helpers::attached_token::AttachedToken::empty,
-            );
+            let else_result = (parts.len() % 2 == 1)
+                .then(|| parts.pop())
+                .flatten()
+                .map(Box::new);
+            let token = ast::helpers::attached_token::AttachedToken::empty;
             let conditions = parts
                 .chunks(2)
-                .map(|pair| ast::CaseWhen { condition: pair[0].clone(), result: pair[1].clone() })
+                .map(|pair| ast::CaseWhen {
+                    condition: pair[0].clone(),
+                    result: pair[1].clone(),
+                })
                 .collect();
-            Expr::Case { case_token: token(), end_token: token(), operand: None, conditions, else_result }
+            Expr::Case {
+                case_token: token(),
+                end_token: token(),
+                operand: None,
+                conditions,
+                else_result,
+            }
         })
     }
 }
@@ -307,7 +392,9 @@ impl fmt::Debug for Column {
 fn operand(expr: Expr) -> Box<Expr> {
     Box::new(match expr {
         Expr::Named { expr, .. } => *operand(*expr),
-        Expr::BinaryOp { .. } | Expr::UnaryOp { .. } | Expr::Between { .. } => Expr::Nested(expr.into()),
+        Expr::BinaryOp { .. } | Expr::UnaryOp { .. } | Expr::Between { .. } => {
+            Expr::Nested(expr.into())
+        }
         plain => plain,
     })
 }

@@ -46,7 +46,10 @@ impl ops::Not for Column {
     type Output = Self;
 
     fn not(self) -> Self {
-        self.map(|expr| Expr::UnaryOp { op: UnaryOperator::Not, expr })
+        self.map(|expr| Expr::UnaryOp {
+            op: UnaryOperator::Not,
+            expr,
+        })
     }
 }
 
@@ -54,7 +57,10 @@ impl ops::Neg for Column {
     type Output = Self;
 
     fn neg(self) -> Self {
-        self.map(|expr| Expr::UnaryOp { op: UnaryOperator::Minus, expr })
+        self.map(|expr| Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        })
     }
 }
 
@@ -63,7 +69,8 @@ macro_rules! tests {
         impl Column {$(
             $(#[$attribute])*
             pub fn $method(self, other: impl Into<Self>) -> Self {
-                let ($own, $other) = (self, other.into());
+                let $own = self;
+                let $other = other.into();
                 $test
             }
         )*}

@@ -27,13 +27,19 @@ impl Window {
     /// The rows that agree on `columns`.
     #[doc(alias = "partitionBy")]
     pub fn partition_by(columns: impl IntoIterator<Item: IntoColumn>) -> Self {
-        Self { partition: columns.into_iter().map(IntoColumn::into_column).collect(), ..Self::default() }
+        Self {
+            partition: columns.into_iter().map(IntoColumn::into_column).collect(),
+            ..Self::default()
+        }
     }
 
     /// Orders them. Without a frame, an aggregate then sees the rows up to its own and those that tie with it.
     #[doc(alias = "orderBy")]
     pub fn order_by(self, columns: impl IntoIterator<Item: IntoColumn>) -> Self {
-        Self { order: columns.into_iter().map(IntoColumn::into_column).collect(), ..self }
+        Self {
+            order: columns.into_iter().map(IntoColumn::into_column).collect(),
+            ..self
+        }
     }
 
     /// The rows at these distances from each, such as `-2..=0` or `..=0`.
@@ -56,7 +62,9 @@ impl Window {
                 Bound::Unbounded if inward > 0 => return WindowFrameBound::Preceding(None),
                 Bound::Unbounded => return WindowFrameBound::Following(None),
             };
-            let size = Some(Expr::value(ast::Value::Number(offset.unsigned_abs().to_string(), false)).into());
+            let size = Some(
+                Expr::value(ast::Value::Number(offset.unsigned_abs().to_string(), false)).into(),
+            );
             match offset {
                 ..0 => WindowFrameBound::Preceding(size),
                 0 => WindowFrameBound::CurrentRow,
@@ -77,19 +85,31 @@ impl Window {
 impl Column {
     /// An aggregate or a window function, computed for each row over its `window`.
     pub fn over(self, window: &Window) -> Self {
-        let (window, depth) = (window.clone(), self.depth + 1);
+        let window = window.clone();
+        let depth = self.depth + 1;
         let build = move |environment: &_| {
             let Expr::Function(mut call) = self.expr(environment)? else {
                 return Err(Error::Plan("only a function has a window".into()));
             };
             call.over = Some(ast::WindowType::WindowSpec(ast::WindowSpec {
                 window_name: None,
-                partition_by: window.partition.iter().map(|key| key.expr(environment)).collect::<crate::Result<_>>()?,
-                order_by: window.order.iter().map(|key| key.sort_key(environment)).collect::<crate::Result<_>>()?,
+                partition_by: window
+                    .partition
+                    .iter()
+                    .map(|key| key.expr(environment))
+                    .collect::<crate::Result<_>>()?,
+                order_by: window
+                    .order
+                    .iter()
+                    .map(|key| key.sort_key(environment))
+                    .collect::<crate::Result<_>>()?,
                 window_frame: window.frame.clone(),
             }));
             Ok(SelectItem::UnnamedExpr(Expr::Function(call)))
         };
-        Self { depth, ..Self::from_item(build) }
+        Self {
+            depth,
+            ..Self::from_item(build)
+        }
     }
 }

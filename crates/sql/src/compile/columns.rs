@@ -38,6 +38,11 @@ pub(super) fn anonymous(expr: &Expr, position: impl Fn(usize) -> usize) -> Expr 
 }
 
 fn replaced(expr: &Expr, new: impl Fn(usize) -> Expr) -> Expr {
-    let replace = |part: Expr| Ok(as_column(&part).map_or(Transformed::no(part), |old| Transformed::yes(new(old))));
-    expr.clone().transform_up(replace).expect("an expression takes other columns of the same types").data
+    let replace = |part: Expr| {
+        Ok(as_column(&part).map_or(Transformed::no(part), |old| Transformed::yes(new(old))))
+    };
+    expr.clone()
+        .transform_up(replace)
+        .expect("an expression takes other columns of the same types")
+        .data
 }

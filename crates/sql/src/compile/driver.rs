@@ -21,18 +21,41 @@ impl Compiler {
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         self.note(title, fragment);
         let rows = self.rdd(fragment)?;
-        Ok(self.explanation.is_none().then(|| run::results(&rows)).transpose()?.into_iter().flatten())
+        Ok(self
+            .explanation
+            .is_none()
+            .then(|| run::results(&rows))
+            .transpose()?
+            .into_iter()
+            .flatten())
     }
 
     /// Rows that the driver has.
-    pub(super) fn held(&self, name: &str, batches: Vec<RecordBatch>, facts: EquivalenceProperties) -> Result<Fragment> {
-        let size = |batch: &RecordBatch| Size { rows: batch.num_rows() as f64, bytes: logical_size(batch) as f64 };
-        let statistics =
-            batches.iter().map(size).fold(Size::default(), |sum, size| sum + size).statistics(facts.schema());
+    pub(super) fn held(
+        &self,
+        name: &str,
+        batches: Vec<RecordBatch>,
+        facts: EquivalenceProperties,
+    ) -> Result<Fragment> {
+        let size = |batch: &RecordBatch| Size {
+            rows: batch.num_rows() as f64,
+            bytes: logical_size(batch) as f64,
+        };
+        let statistics = batches
+            .iter()
+            .map(size)
+            .fold(Size::default(), |sum, size| sum + size)
+            .statistics(facts.schema());
         let rows = Recipe::new(&self.context, Site::here(name), Vec::new()).build(
             Arc::new(Vec::from_iter(batches.into_iter().map(HeldBatch))),
             |held, _, task| {
-                Ok(Chunks::new(task, std::iter::once(Ok(held.iter().map(|HeldBatch(batch)| batch.clone()).collect()))))
+                Ok(Chunks::new(
+                    task,
+                    std::iter::once(Ok(held
+                        .iter()
+                        .map(|HeldBatch(batch)| batch.clone())
+                        .collect())),
+                ))
             },
         );
         Fragment::feed(name, rows, one_partition(facts, None), statistics)

@@ -53,13 +53,16 @@ impl Estimates {
             return known.clone();
         }
         let estimate = self.compute(node);
-        let rows = estimate.rows.min(node.fetch().map_or(f64::MAX, |fetch| fetch as f64));
+        let rows = estimate
+            .rows
+            .min(node.fetch().map_or(f64::MAX, |fetch| fetch as f64));
         self.note(node, estimate.with_rows(rows))
     }
 
     pub fn note(&mut self, node: &Node, estimate: Estimate) -> Arc<Estimate> {
         let estimate = Arc::new(estimate);
-        self.0.insert(address(node), (node.clone(), estimate.clone()));
+        self.0
+            .insert(address(node), (node.clone(), estimate.clone()));
         estimate
     }
 
@@ -70,26 +73,48 @@ impl Estimates {
 
     fn compute(&mut self, node: &Node) -> Estimate {
         let width = node.schema().fields().len();
-        let inputs: Vec<Arc<Estimate>> = node.children().into_iter().map(|child| self.of(child)).collect();
+        let inputs: Vec<Arc<Estimate>> = node
+            .children()
+            .into_iter()
+            .map(|child| self.of(child))
+            .collect();
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
-            scan.sieves
-                .iter()
-                .fold(Estimate::of_table(&scan.statistics), |all, (sieve, keys)| all.sieved(sieve.column, keys))
+            scan.sieves.iter().fold(
+                Estimate::of_table(&scan.statistics),
+                |all, (sieve, keys)| all.sieved(sieve.column, keys),
+            )
         } else if let Some(step) = Step::of(node) {
             let mut input = (*inputs[0]).clone();
-            let share = step.filter.map_or(1.0, |filter| narrow(&filter, &mut input.columns));
-            let columns = step.values.iter().map(|value| input.values_of(value)).collect();
-            Estimate { rows: input.rows * share, columns }
+            let share = step
+                .filter
+                .map_or(1.0, |filter| narrow(&filter, &mut input.columns));
+            let columns = step
+                .values
+                .iter()
+                .map(|value| input.values_of(value))
+                .collect();
+            Estimate {
+                rows: input.rows * share,
+                columns,
+            }
         } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
             hash_join(join, &inputs[0], &inputs[1])
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             let keys = aggregate.group_expr().input_exprs();
-            let mut columns: Vec<Values> = keys.iter().map(|key| inputs[0].values_of(key)).collect();
-            let rows = columns.iter().map(|key| key.distinct).product::<f64>().min(inputs[0].rows);
+            let mut columns: Vec<Values> =
+                keys.iter().map(|key| inputs[0].values_of(key)).collect();
+            let rows = columns
+                .iter()
+                .map(|key| key.distinct)
+                .product::<f64>()
+                .min(inputs[0].rows);
             columns.resize(width, Values::unknown(rows));
             Estimate { rows, columns }
         } else if node.is::<ConcatExec>() {
-            Estimate { rows: inputs.iter().map(|input| input.rows).sum(), columns: inputs[0].columns.clone() }
+            Estimate {
+                rows: inputs.iter().map(|input| input.rows).sum(),
+                columns: inputs[0].columns.clone(),
+            }
         } else if node.is::<CrossJoinExec>() {
             Estimate {
                 rows: inputs[0].rows * inputs[1].rows,
@@ -99,7 +124,10 @@ impl Estimates {
             Estimate::unknown(inputs[0].rows.max(inputs[1].rows), width)
         } else if node.is::<MaterializedCteExec>() {
             (*inputs[1]).clone()
-        } else if let (Some(input), true) = (inputs.first(), inputs.len() == 1 || node.is::<ScalarSubqueryExec>()) {
+        } else if let (Some(input), true) = (
+            inputs.first(),
+            inputs.len() == 1 || node.is::<ScalarSubqueryExec>(),
+        ) {
             let mut output = (**input).clone();
             output.columns.resize(width, Values::unknown(input.rows));
             output
@@ -111,7 +139,9 @@ impl Estimates {
 
 /// By DataFusion's statistics alone.
 pub(crate) fn estimated_rows(node: &Node) -> Option<f64> {
-    let statistics = StatisticsContext::new().compute(&**node, &StatisticsArgs::new()).ok()?;
+    let statistics = StatisticsContext::new()
+        .compute(&**node, &StatisticsArgs::new())
+        .ok()?;
     statistics.num_rows.get_value().map(|&rows| rows as f64)
 }
 
@@ -121,22 +151,42 @@ fn address(node: &Node) -> usize {
 
 impl Estimate {
     fn unknown(rows: f64, width: usize) -> Self {
-        Self { rows, columns: vec![Values::unknown(rows); width] }
+        Self {
+            rows,
+            columns: vec![Values::unknown(rows); width],
+        }
     }
 
     fn of_table(statistics: &Statistics) -> Self {
-        let rows = statistics.num_rows.get_value().map_or(GUESSED_ROWS, |&rows| rows as f64);
+        let rows = statistics
+            .num_rows
+            .get_value()
+            .map_or(GUESSED_ROWS, |&rows| rows as f64);
         let columns = statistics.column_statistics.iter().map(|column| {
-            let [min, max] = [&column.min_value, &column.max_value].map(|bound| bound.get_value().and_then(number));
-            let domain = min.zip(max).map_or(rows, |(min, max)| (max - min + 1.0).min(rows)).max(1.0);
-            Values { distinct: domain, domain, range: min.zip(max), table_rows: rows }
+            let [min, max] = [&column.min_value, &column.max_value]
+                .map(|bound| bound.get_value().and_then(number));
+            let domain = min
+                .zip(max)
+                .map_or(rows, |(min, max)| (max - min + 1.0).min(rows))
+                .max(1.0);
+            Values {
+                distinct: domain,
+                domain,
+                range: min.zip(max),
+                table_rows: rows,
+            }
         });
-        Self { rows, columns: columns.collect() }
+        Self {
+            rows,
+            columns: columns.collect(),
+        }
     }
 
     pub fn with_rows(mut self, rows: f64) -> Self {
         self.rows = rows.max(1.0);
-        self.columns.iter_mut().for_each(|column| column.distinct = column.distinct.min(self.rows));
+        self.columns
+            .iter_mut()
+            .for_each(|column| column.distinct = column.distinct.min(self.rows));
         self
     }
 
@@ -144,14 +194,26 @@ impl Estimate {
     fn sieved(mut self, column: usize, keys: &Values) -> Self {
         let own = &mut self.columns[column];
         let share = keys.distinct / own.divisor(keys);
-        (own.distinct, own.domain) = (own.distinct.min(keys.distinct), own.domain.min(keys.distinct));
-        Self { rows: self.rows * share.min(1.0), ..self }
+        (own.distinct, own.domain) = (
+            own.distinct.min(keys.distinct),
+            own.domain.min(keys.distinct),
+        );
+        Self {
+            rows: self.rows * share.min(1.0),
+            ..self
+        }
     }
 
     pub fn values_of(&self, expr: &Expr) -> Values {
-        match (expr.downcast_ref::<Column>(), expr.downcast_ref::<CastExpr>()) {
+        match (
+            expr.downcast_ref::<Column>(),
+            expr.downcast_ref::<CastExpr>(),
+        ) {
             (Some(column), _) => self.columns[column.index()],
-            (_, Some(cast)) => Values { range: None, ..self.values_of(cast.expr()) },
+            (_, Some(cast)) => Values {
+                range: None,
+                ..self.values_of(cast.expr())
+            },
             _ => Values::unknown(self.rows),
         }
     }
@@ -160,9 +222,16 @@ impl Estimate {
     pub fn pairs(&self, other: &Self, keys: &[(Expr, Expr)]) -> f64 {
         // Several keys between two tables are parts of one key, which has no more values than either table has rows.
         let mut by_tables: HashMap<[u64; 2], f64> = HashMap::new();
-        for (own, others) in keys.iter().map(|(own, others)| (self.values_of(own), other.values_of(others))) {
-            let divisor = by_tables.entry([own.table_rows.to_bits(), others.table_rows.to_bits()]).or_insert(1.0);
-            *divisor = (*divisor * own.divisor(&others)).min(own.table_rows.min(others.table_rows)).max(1.0);
+        for (own, others) in keys
+            .iter()
+            .map(|(own, others)| (self.values_of(own), other.values_of(others)))
+        {
+            let divisor = by_tables
+                .entry([own.table_rows.to_bits(), others.table_rows.to_bits()])
+                .or_insert(1.0);
+            *divisor = (*divisor * own.divisor(&others))
+                .min(own.table_rows.min(others.table_rows))
+                .max(1.0);
         }
         let mut divisors: Vec<f64> = by_tables.into_values().collect();
         divisors.sort_by(f64::total_cmp);
@@ -172,19 +241,33 @@ impl Estimate {
 
 impl Values {
     fn unknown(rows: f64) -> Self {
-        Self { distinct: rows, domain: rows, range: None, table_rows: rows }
+        Self {
+            distinct: rows,
+            domain: rows,
+            range: None,
+            table_rows: rows,
+        }
     }
 
     /// One in how many pairs of a value of each is equal. The larger table is taken to refer to keys of the smaller.
     fn divisor(&self, other: &Self) -> f64 {
-        let smaller = if self.table_rows < other.table_rows { self } else { other };
+        let smaller = if self.table_rows < other.table_rows {
+            self
+        } else {
+            other
+        };
         self.domain.min(other.domain).max(smaller.distinct).max(1.0)
     }
 }
 
 fn hash_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate {
     use JoinType::*;
-    let pairs = left.pairs(right, join.on()) * if join.filter().is_some() { GUESSED_SHARE } else { 1.0 };
+    let pairs = left.pairs(right, join.on())
+        * if join.filter().is_some() {
+            GUESSED_SHARE
+        } else {
+            1.0
+        };
     let rows = match join.join_type() {
         Inner => pairs,
         Left => pairs.max(left.rows),
@@ -197,12 +280,17 @@ fn hash_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate
         LeftMark => left.rows,
         RightMark => right.rows,
     };
-    let columns = output_columns(join).into_iter().map(|column| match column.side {
-        JoinSide::Left => left.columns[column.index],
-        JoinSide::Right => right.columns[column.index],
-        JoinSide::None => Values::unknown(2.0),
-    });
-    Estimate { rows, columns: columns.collect() }
+    let columns = output_columns(join)
+        .into_iter()
+        .map(|column| match column.side {
+            JoinSide::Left => left.columns[column.index],
+            JoinSide::Right => right.columns[column.index],
+            JoinSide::None => Values::unknown(2.0),
+        });
+    Estimate {
+        rows,
+        columns: columns.collect(),
+    }
 }
 
 /// A decimal counts in its last digit.

@@ -37,25 +37,48 @@ pub(super) struct Exchange {
 
 impl Compiler {
     /// Runs `fragment`, which was compiled from `origin`, and routes its rows.
-    pub(super) fn exchange(&mut self, fragment: &Fragment, origin: &Node, route: Route) -> Result<Exchange> {
-        let shape = self.may(Rule::ReuseExchanges).then(|| Shape::of(&fragment.plan, &route)).flatten();
-        let exchange = match shape.as_ref().and_then(|shape| self.exchanges.get(shape)).cloned() {
+    pub(super) fn exchange(
+        &mut self,
+        fragment: &Fragment,
+        origin: &Node,
+        route: Route,
+    ) -> Result<Exchange> {
+        let shape = self
+            .may(Rule::ReuseExchanges)
+            .then(|| Shape::of(&fragment.plan, &route))
+            .flatten();
+        let exchange = match shape
+            .as_ref()
+            .and_then(|shape| self.exchanges.get(shape))
+            .cloned()
+        {
             Some(earlier) => {
                 self.decided(
                     Rule::ReuseExchanges,
-                    format!("stage {} is read again for {}", earlier.stage(), fragment.name()),
+                    format!(
+                        "stage {} is read again for {}",
+                        earlier.stage(),
+                        fragment.name()
+                    ),
                 );
-                Exchange { facts: origin.equivalence_properties().clone(), ..earlier }
+                Exchange {
+                    facts: origin.equivalence_properties().clone(),
+                    ..earlier
+                }
             }
             None => self.exchange_rows(self.rdd(fragment)?, fragment, origin, route)?,
         };
-        self.exchanges.extend(shape.map(|shape| (shape, exchange.clone())));
+        self.exchanges
+            .extend(shape.map(|shape| (shape, exchange.clone())));
         // The rows of a partial aggregate or a top-k are not those of `origin`.
         if fragment.plan.fetch().is_none()
-            && !origin.downcast_ref().is_some_and(|own: &AggregateExec| *own.mode() == AggregateMode::Partial)
+            && !origin
+                .downcast_ref()
+                .is_some_and(|own: &AggregateExec| *own.mode() == AggregateMode::Partial)
         {
             let estimate = (*self.estimates.of(origin)).clone();
-            self.estimates.note(origin, estimate.with_rows(exchange.size().rows));
+            self.estimates
+                .note(origin, estimate.with_rows(exchange.size().rows));
         }
         Ok(exchange)
     }
@@ -68,12 +91,19 @@ impl Compiler {
         origin: &Node,
         route: Route,
     ) -> Result<Exchange> {
-        let (reducers, maps) = (route.reducers(), rows.num_partitions()?);
+        let reducers = route.reducers();
+        let maps = rows.num_partitions()?;
         let purpose = match &route {
             Route::Gather => "kept".to_owned(),
             Route::Sample(_) => "kept and sampled".to_owned(),
             Route::Hash(keys, _) => {
-                format!("by hash of {}", keys.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+                format!(
+                    "by hash of {}",
+                    keys.iter()
+                        .map(ToString::to_string)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
             Route::Range(..) => "by range".to_owned(),
             Route::RoundRobin(_) => "round robin".to_owned(),
@@ -93,23 +123,47 @@ impl Compiler {
         } else {
             shuffle.materialize()?
         };
-        let real = |Volume { records, bytes }| Size { rows: records as f64, bytes: bytes as f64 };
+        let real = |Volume { records, bytes }| Size {
+            rows: records as f64,
+            bytes: bytes as f64,
+        };
         let mut by_reducer: Vec<Size> = sizes.by_reducer.into_iter().map(real).collect();
         if self.explanation.is_some() {
             let Size { rows, bytes } = self.side(origin, fragment.clone()).expected;
-            by_reducer.resize(reducers, Size { rows: rows / reducers as f64, bytes: bytes / reducers as f64 });
+            by_reducer.resize(
+                reducers,
+                Size {
+                    rows: rows / reducers as f64,
+                    bytes: bytes / reducers as f64,
+                },
+            );
         }
         let weighted = |(volume, keys): (Volume, Vec<Vec<u8>>)| {
             let weight = volume.records as f64 / keys.len() as f64;
             keys.into_iter().map(move |key| (key, weight))
         };
-        let sample = sizes.by_map.into_iter().flatten().flat_map(weighted).collect();
-        Ok(Exchange { shuffle, maps, sample, by_reducer, facts: origin.equivalence_properties().clone() })
+        let sample = sizes
+            .by_map
+            .into_iter()
+            .flatten()
+            .flat_map(weighted)
+            .collect();
+        Ok(Exchange {
+            shuffle,
+            maps,
+            sample,
+            by_reducer,
+            facts: origin.equivalence_properties().clone(),
+        })
     }
 
     /// All of a fragment's rows in one partition, in order.
     pub(super) fn gather(&mut self, fragment: Fragment, origin: &Node) -> Result<Fragment> {
-        if fragment.partitions == 1 { Ok(fragment) } else { self.exchange(&fragment, origin, Route::Gather)?.whole() }
+        if fragment.partitions == 1 {
+            Ok(fragment)
+        } else {
+            self.exchange(&fragment, origin, Route::Gather)?.whole()
+        }
     }
 }
 
@@ -128,17 +182,25 @@ impl Exchange {
     }
 
     pub fn size_of(&self, reducers: &Range<usize>) -> Size {
-        self.by_reducer[reducers.clone()].iter().fold(Size::default(), |sum, size| sum + *size)
+        self.by_reducer[reducers.clone()]
+            .iter()
+            .fold(Size::default(), |sum, size| sum + *size)
     }
 
     /// One partition with everything.
     pub fn whole(&self) -> Result<Fragment> {
-        self.read(vec![(0..self.maps, 0..self.by_reducer.len())], None, self.by_reducer.len() == 1)
+        self.read(
+            vec![(0..self.maps, 0..self.by_reducer.len())],
+            None,
+            self.by_reducer.len() == 1,
+        )
     }
 
     /// The partitions that went in.
     pub fn by_map(&self) -> Result<Fragment> {
-        let parts = (0..self.maps).map(|map| (map..map + 1, 0..self.by_reducer.len())).collect();
+        let parts = (0..self.maps)
+            .map(|map| (map..map + 1, 0..self.by_reducer.len()))
+            .collect();
         self.read(parts, None, self.by_reducer.len() == 1)
     }
 
@@ -149,32 +211,58 @@ impl Exchange {
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
         keeps_order: bool,
     ) -> Result<Fragment> {
-        self.read(tasks.iter().map(|reducers| (0..self.maps, reducers.clone())).collect(), keys, keeps_order)
+        self.read(
+            tasks
+                .iter()
+                .map(|reducers| (0..self.maps, reducers.clone()))
+                .collect(),
+            keys,
+            keeps_order,
+        )
     }
 
     /// The same after a hash shuffle, which a later join on the same keys can build on.
-    pub fn laid_out(&self, tasks: Vec<Range<usize>>, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<Fragment> {
+    pub fn laid_out(
+        &self,
+        tasks: Vec<Range<usize>>,
+        keys: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Fragment> {
         let fragment = self.by_reducers(&tasks, Some(keys), false)?;
-        Ok(Fragment { layout: Some(Arc::new(Layout { reducers: self.by_reducer.len(), tasks })), ..fragment })
+        Ok(Fragment {
+            layout: Some(Arc::new(Layout {
+                reducers: self.by_reducer.len(),
+                tasks,
+            })),
+            ..fragment
+        })
     }
 
     /// The same, with the bytes of the largest task.
-    pub fn for_join(&self, tasks: Vec<Range<usize>>, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<(Fragment, f64)> {
-        let largest = tasks.iter().map(|task| self.size_of(task).bytes).fold(0.0, f64::max);
+    pub fn for_join(
+        &self,
+        tasks: Vec<Range<usize>>,
+        keys: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<(Fragment, f64)> {
+        let largest = tasks
+            .iter()
+            .map(|task| self.size_of(task).bytes)
+            .fold(0.0, f64::max);
         Ok((self.laid_out(tasks, keys)?, largest))
     }
 
     /// Its map tasks, in up to `count` runs.
     pub fn pieces(&self, count: usize) -> Vec<Range<usize>> {
         let count = count.min(self.maps).max(1);
-        (0..count).map(|piece| self.maps * piece / count..self.maps * (piece + 1) / count).collect()
+        (0..count)
+            .map(|piece| self.maps * piece / count..self.maps * (piece + 1) / count)
+            .collect()
     }
 
     /// A partition for each group of reducers, but a group with more than `bytes` is cut into several partitions.
     pub fn by_reducers_within(&self, tasks: &[Range<usize>], bytes: f64) -> Result<Fragment> {
         let cut = |reducers: &Range<usize>| {
-            let (pieces, reducers) =
-                (self.pieces((self.size_of(reducers).bytes / bytes).ceil() as usize), reducers.clone());
+            let pieces = self.pieces((self.size_of(reducers).bytes / bytes).ceil() as usize);
+            let reducers = reducers.clone();
             pieces.into_iter().map(move |maps| (maps, reducers.clone()))
         };
         self.read(tasks.iter().flat_map(cut).collect(), None, false)
@@ -187,23 +275,38 @@ impl Exchange {
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
         keeps_order: bool,
     ) -> Result<Fragment> {
-        let (shuffle, label) = (self.shuffle.clone(), format!("stage {}", self.shuffle.stage()));
-        let (count, parts) = (Partitions::Fixed(parts.len()), Arc::new(parts));
-        let (portions, identity) = (parts.clone(), format!("{label} {parts:?}"));
-        let recipe =
-            shuffle.recipe(Site::here(&*label)).partitions(count).reading(move |own, _| match &portions[own] {
+        let shuffle = self.shuffle.clone();
+        let label = format!("stage {}", self.shuffle.stage());
+        let count = Partitions::Fixed(parts.len());
+        let parts = Arc::new(parts);
+        let portions = parts.clone();
+        let identity = format!("{label} {parts:?}");
+        let recipe = shuffle
+            .recipe(Site::here(&*label))
+            .partitions(count)
+            .reading(move |own, _| match &portions[own] {
                 (maps, _) if maps.len() == 1 => (0, Portion::Map(maps.start)),
                 (_, reducers) => (0, Portion::Partitions(reducers.clone())),
             });
-        let rows = recipe.build((shuffle.reader(), parts), |(shuffle, parts), partition, task| {
-            let (maps, reducers) = parts[partition].clone();
-            Ok(Chunks::new(task, read_blocks(shuffle.read(Some(maps), reducers, task)).map(|batch| Ok(vec![batch?]))))
-        });
+        let rows = recipe.build(
+            (shuffle.reader(), parts),
+            |(shuffle, parts), partition, task| {
+                let (maps, reducers) = parts[partition].clone();
+                Ok(Chunks::new(
+                    task,
+                    read_blocks(shuffle.read(Some(maps), reducers, task))
+                        .map(|batch| Ok(vec![batch?])),
+                ))
+            },
+        );
         let mut facts = self.facts.clone();
         if !keeps_order {
             facts.clear_orderings();
         }
         let statistics = self.size().statistics(facts.schema());
-        Ok(Fragment::feed(&label, rows, one_partition(facts, keys), statistics)?.known_as(identity))
+        Ok(
+            Fragment::feed(&label, rows, one_partition(facts, keys), statistics)?
+                .known_as(identity),
+        )
     }
 }

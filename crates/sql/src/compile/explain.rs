@@ -27,42 +27,72 @@ pub(crate) fn explain(environment: &Environment, plan: &Plan) -> Result<String> 
 
 /// Runs a query, and tells what was decided and what each operator did.
 pub(crate) fn analyze(environment: &Environment, plan: &Plan) -> Result<String> {
-    let (start, totals) = (Instant::now(), environment.context.accumulator(Totals::default()));
+    let start = Instant::now();
+    let totals = environment.context.accumulator(Totals::default());
     let mut compiler = Compiler::new(environment, false);
     compiler.runtime = Runtime::new(environment.settings.codegen, Some(totals.clone()));
     let last = compiler.compile(&plan.physical)?;
-    let rows = compiler.rdd(&last)?.map(|batch| batch.num_rows()).collect()?.into_iter().sum::<usize>();
+    let rows = compiler
+        .rdd(&last)?
+        .map(|batch| batch.num_rows())
+        .collect()?
+        .into_iter()
+        .sum::<usize>();
 
     let mut text = "== Decisions ==\n".to_owned();
-    compiler.decisions.iter().for_each(|decision| _ = writeln!(text, "{decision}"));
+    compiler
+        .decisions
+        .iter()
+        .for_each(|decision| _ = writeln!(text, "{decision}"));
     text += "\n== Stages, with each operator's rows and its own time in all tasks ==\n";
     for (stage, operators) in totals.value().0 {
         let _ = writeln!(text, "stage {stage}:");
-        operators.lines().for_each(|line| _ = writeln!(text, "{line}"));
+        operators
+            .lines()
+            .for_each(|line| _ = writeln!(text, "{line}"));
     }
-    Ok(format!("{text}\n{rows} rows in {:.3} s\n", start.elapsed().as_secs_f64()))
+    Ok(format!(
+        "{text}\n{rows} rows in {:.3} s\n",
+        start.elapsed().as_secs_f64()
+    ))
 }
 
 pub(super) fn plans(plan: &Plan) -> Result<String> {
-    let (optimised, physical) = (readable(&plan.optimised)?, displayable(&*plan.physical).indent(false));
-    Ok(format!("== Optimised plan ==\n{optimised}\n\n== Physical plan ==\n{physical}"))
+    let optimised = readable(&plan.optimised)?;
+    let physical = displayable(&*plan.physical).indent(false);
+    Ok(format!(
+        "== Optimised plan ==\n{optimised}\n\n== Physical plan ==\n{physical}"
+    ))
 }
 
 impl Compiler {
     /// Adds a fragment's operators to the explanation, if there is one.
     pub(super) fn note(&mut self, title: &str, fragment: &Fragment) {
-        let Some(explanation) = &mut self.explanation else { return };
+        let Some(explanation) = &mut self.explanation else {
+            return;
+        };
         let _ = writeln!(explanation, "{title}: {}", in_words(fragment.partitions));
-        let (mut waiting, mut marks) = (vec![(&fragment.plan, 1)], Vec::new());
+        let mut waiting = vec![(&fragment.plan, 1)];
+        let mut marks = Vec::new();
         while let Some((node, depth)) = waiting.pop() {
             if let Some((steps, _)) = Step::chain(node).filter(|_| marks.is_empty()) {
                 marks = Chain::new(steps, self.runtime.codegen).compilable();
             }
             let is_compiled = marks.pop() == Some(true);
-            let (line, mark) =
-                (displayable(&**node).one_line().to_string(), if is_compiled { " [compiled]" } else { "" });
-            let _ = writeln!(explanation, "{}{}{mark}", "  ".repeat(depth), line.trim_end());
-            waiting.extend(node.children().into_iter().rev().map(|child| (child, depth + 1)));
+            let line = displayable(&**node).one_line().to_string();
+            let mark = if is_compiled { " [compiled]" } else { "" };
+            let _ = writeln!(
+                explanation,
+                "{}{}{mark}",
+                "  ".repeat(depth),
+                line.trim_end()
+            );
+            waiting.extend(
+                node.children()
+                    .into_iter()
+                    .rev()
+                    .map(|child| (child, depth + 1)),
+            );
         }
     }
 }

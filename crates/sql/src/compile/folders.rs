@@ -11,14 +11,28 @@ use crate::{Error, Result, error::suggest, plan::Plan, run::Route};
 const TASK_BYTES: f64 = 256e6;
 
 impl Compiler {
-    pub(super) fn by_folder(&mut self, rows: Fragment, plan: &Plan, columns: &[String]) -> Result<Fragment> {
+    pub(super) fn by_folder(
+        &mut self,
+        rows: Fragment,
+        plan: &Plan,
+        columns: &[String],
+    ) -> Result<Fragment> {
         let schema = rows.plan.schema();
-        let names = || plan.schema.fields().iter().map(|field| field.name().as_str());
+        let names = || {
+            plan.schema
+                .fields()
+                .iter()
+                .map(|field| field.name().as_str())
+        };
         let key = |name: &String| -> Result<Arc<dyn PhysicalExpr>> {
             let known = || suggest(name, names());
             let position = names().position(|known| known.to_lowercase() == name.to_lowercase());
-            let position =
-                position.ok_or_else(|| Error::Plan(format!("unknown column '{name}' to partition by{}", known())))?;
+            let position = position.ok_or_else(|| {
+                Error::Plan(format!(
+                    "unknown column '{name}' to partition by{}",
+                    known()
+                ))
+            })?;
             let field = schema.field(position);
             if field.data_type().is_nested() || field.data_type().is_binary() {
                 return Err(Error::Plan(format!(
@@ -28,11 +42,18 @@ impl Compiler {
             Ok(Arc::new(Column::new(field.name(), position)))
         };
         let keys = columns.iter().map(key).collect::<Result<Vec<_>>>()?;
-        if let Some(twice) = (1..keys.len()).find(|&position| keys[..position].contains(&keys[position])) {
-            return Err(Error::Plan(format!("column {} is named twice to partition by", columns[twice])));
+        if let Some(twice) =
+            (1..keys.len()).find(|&position| keys[..position].contains(&keys[position]))
+        {
+            return Err(Error::Plan(format!(
+                "column {} is named twice to partition by",
+                columns[twice]
+            )));
         }
         if keys.len() == schema.fields().len() {
-            return Err(Error::Plan("every column is one to partition by, which leaves none for the files".into()));
+            return Err(Error::Plan(
+                "every column is one to partition by, which leaves none for the files".into(),
+            ));
         }
         let route = Route::Hash(keys, self.reducers_for(rows.at_most));
         let exchange = self.exchange(&rows, &plan.physical, route)?;

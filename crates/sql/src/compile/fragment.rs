@@ -9,7 +9,9 @@ use datafusion::{
     arrow::{array::RecordBatch, datatypes::Schema},
     common::{Statistics, stats::Precision},
     physical_expr::{Partitioning, PhysicalExpr},
-    physical_plan::{ExecutionPlanProperties, PlanProperties, execution_plan::replace_children_if_necessary},
+    physical_plan::{
+        ExecutionPlanProperties, PlanProperties, execution_plan::replace_children_if_necessary,
+    },
 };
 use fatwood_core::{Rdd, internal::Determinism};
 
@@ -55,8 +57,12 @@ impl Fragment {
         properties: Arc<PlanProperties>,
         statistics: Arc<Statistics>,
     ) -> Result<Self> {
-        let known = |figure: Precision<usize>| figure.get_value().map_or(0.0, |&figure| figure as f64);
-        let at_most = Size { rows: known(statistics.num_rows), bytes: known(statistics.total_byte_size) };
+        let known =
+            |figure: Precision<usize>| figure.get_value().map_or(0.0, |&figure| figure as f64);
+        let at_most = Size {
+            rows: known(statistics.num_rows),
+            bytes: known(statistics.total_byte_size),
+        };
         let partitions = rows.num_partitions()?;
         let feed = FeedExec {
             label: label.to_owned(),
@@ -78,76 +84,123 @@ impl Fragment {
 
     /// A lone feed, with what tells it from all feeds that give other rows.
     pub fn known_as(self, identity: String) -> Self {
-        let feed = self.as_feed().map(|feed| Arc::new(FeedExec { identity: Some(identity), ..feed.clone() }) as Node);
-        Self { plan: feed.unwrap_or(self.plan), ..self }
+        let feed = self.as_feed().map(|feed| {
+            Arc::new(FeedExec {
+                identity: Some(identity),
+                ..feed.clone()
+            }) as Node
+        });
+        Self {
+            plan: feed.unwrap_or(self.plan),
+            ..self
+        }
     }
 
     /// A leaf that holds or makes its own rows.
     pub fn constant(node: &Node) -> Self {
         let rows = estimated_rows(node).unwrap_or(GUESSED_ROWS);
-        let at_most = Size { rows, bytes: rows * row_width(&node.schema()) as f64 };
-        Self { plan: node.clone(), partitions: 1, determinism: Determinism::Ordered, at_most, hint: None, layout: None }
+        let at_most = Size {
+            rows,
+            bytes: rows * row_width(&node.schema()) as f64,
+        };
+        Self {
+            plan: node.clone(),
+            partitions: 1,
+            determinism: Determinism::Ordered,
+            at_most,
+            hint: None,
+            layout: None,
+        }
     }
 
     /// This fragment as the only child of `node`, in the same tasks.
     pub fn under(self, node: &Node) -> Result<Self> {
-        let plan = replace_children_if_necessary(node.clone(), vec![self.plan.clone()]).planned()?;
+        let plan =
+            replace_children_if_necessary(node.clone(), vec![self.plan.clone()]).planned()?;
         Ok(self.with_plan(plan))
     }
 
     /// The same tasks, running a plan that is built on this one.
     pub fn with_plan(self, plan: Node) -> Self {
         let widening = row_width(&plan.schema()) as f64 / row_width(&self.plan.schema()) as f64;
-        Self { plan, at_most: Size { bytes: self.at_most.bytes * widening, ..self.at_most }, ..self }
+        Self {
+            plan,
+            at_most: Size {
+                bytes: self.at_most.bytes * widening,
+                ..self.at_most
+            },
+            ..self
+        }
     }
 
     /// Notes that another attempt may repeat no more than this.
     pub fn at_best(self, determinism: Determinism) -> Self {
-        Self { determinism: self.determinism.max(determinism), ..self }
+        Self {
+            determinism: self.determinism.max(determinism),
+            ..self
+        }
     }
 
     /// A lone feed that every task of a stage reads whole.
     pub fn broadcast(&self) -> Result<Node> {
         let feed = self.as_feed()?;
-        Ok(Arc::new(FeedExec { label: format!("Broadcast: {}", feed.label), is_broadcast: true, ..feed.clone() }))
+        Ok(Arc::new(FeedExec {
+            label: format!("Broadcast: {}", feed.label),
+            is_broadcast: true,
+            ..feed.clone()
+        }))
     }
 
     /// A lone feed, standing in for a node that has the same columns under its own names.
     pub fn as_node(&self, node: &Node) -> Result<Self> {
         let properties = one_partition(node.equivalence_properties().clone(), None);
-        let feed =
-            FeedExec { properties, statistics: self.at_most.statistics(&node.schema()), ..self.as_feed()?.clone() };
-        Ok(Self { plan: Arc::new(feed), ..self.clone() })
+        let feed = FeedExec {
+            properties,
+            statistics: self.at_most.statistics(&node.schema()),
+            ..self.as_feed()?.clone()
+        };
+        Ok(Self {
+            plan: Arc::new(feed),
+            ..self.clone()
+        })
     }
 
     /// The RDD of a lone feed.
     pub fn fed_rows(&self) -> Result<Rdd<RecordBatch>> {
-        let Rows::Planned(rows) = &self.as_feed()?.rows else { unreachable!("only a task's own plan is bound") };
+        let Rows::Planned(rows) = &self.as_feed()?.rows else {
+            unreachable!("only a task's own plan is bound")
+        };
         Ok(rows.clone())
     }
 
     /// Its layout, if it is hashed by exactly these keys. Another side that is hashed alike then lines up with it.
     pub fn hashed_by(&self, keys: &[Arc<dyn PhysicalExpr>]) -> Option<Arc<Layout>> {
-        let (Partitioning::Hash(by, _), equal) =
-            (self.plan.output_partitioning(), self.plan.equivalence_properties().eq_group())
-        else {
+        let (Partitioning::Hash(by, _), equal) = (
+            self.plan.output_partitioning(),
+            self.plan.equivalence_properties().eq_group(),
+        ) else {
             return None;
         };
-        self.layout
-            .clone()
-            .filter(|_| by.len() == keys.len() && by.iter().zip(keys).all(|(by, key)| equal.exprs_equal(by, key)))
+        self.layout.clone().filter(|_| {
+            by.len() == keys.len()
+                && by
+                    .iter()
+                    .zip(keys)
+                    .all(|(by, key)| equal.exprs_equal(by, key))
+        })
     }
 
     fn as_feed(&self) -> Result<&FeedExec> {
-        self.plan
-            .downcast_ref()
-            .ok_or_else(|| Error::Plan(format!("{} is not the output of a stage", self.plan.name())))
+        self.plan.downcast_ref().ok_or_else(|| {
+            Error::Plan(format!("{} is not the output of a stage", self.plan.name()))
+        })
     }
 
     /// Whether rows that agree on all of `keys` are sure to be in one partition.
     pub fn is_clustered_by(&self, keys: &[Arc<dyn PhysicalExpr>]) -> bool {
         let equal = self.plan.equivalence_properties().eq_group();
-        let is_key = |expr: &Arc<dyn PhysicalExpr>| keys.iter().any(|key| equal.exprs_equal(key, expr));
+        let is_key =
+            |expr: &Arc<dyn PhysicalExpr>| keys.iter().any(|key| equal.exprs_equal(key, expr));
         self.partitions == 1
             || matches!(self.plan.output_partitioning(), Partitioning::Hash(by, _) if !by.is_empty() && by.iter().all(is_key))
     }
@@ -156,7 +209,12 @@ impl Fragment {
     pub fn name(&self) -> String {
         let path = std::iter::successors(Some(&self.plan), |node| node.children().last().copied());
         let step = |node: &Node| match node.downcast_ref::<FeedExec>() {
-            Some(feed) => feed.label.split(", ").next().unwrap_or_default().replacen("Scan:", "scan", 1),
+            Some(feed) => feed
+                .label
+                .split(", ")
+                .next()
+                .unwrap_or_default()
+                .replacen("Scan:", "scan", 1),
             None => node.name().trim_end_matches("Exec").to_owned(),
         };
         let mut steps: Vec<String> = path.map(step).filter(|step| step != "Projection").collect();
@@ -168,8 +226,13 @@ impl Fragment {
 impl Size {
     /// Inexact even when it is real, since each task sees only a part of it.
     pub fn statistics(self, schema: &Schema) -> Arc<Statistics> {
-        let (rows, bytes) = (Precision::Inexact(self.rows as usize), Precision::Inexact(self.bytes as usize));
-        Arc::new(Statistics::new_unknown(schema).with_num_rows(rows).with_total_byte_size(bytes))
+        let rows = Precision::Inexact(self.rows as usize);
+        let bytes = Precision::Inexact(self.bytes as usize);
+        Arc::new(
+            Statistics::new_unknown(schema)
+                .with_num_rows(rows)
+                .with_total_byte_size(bytes),
+        )
     }
 }
 
@@ -177,6 +240,9 @@ impl Add for Size {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { rows: self.rows + other.rows, bytes: self.bytes + other.bytes }
+        Self {
+            rows: self.rows + other.rows,
+            bytes: self.bytes + other.bytes,
+        }
     }
 }

@@ -25,14 +25,17 @@ impl Compiler {
         if *aggregate.mode() != AggregateMode::Partial {
             let keys = aggregate.group_expr().input_exprs();
             // A rollup blanks keys, so what held for them before it holds no longer.
-            let has_rolled_up =
-                origin.downcast_ref::<AggregateExec>().is_some_and(|partial| partial.group_expr().has_grouping_set());
+            let has_rolled_up = origin
+                .downcast_ref::<AggregateExec>()
+                .is_some_and(|partial| partial.group_expr().has_grouping_set());
             if input.partitions > 1 && (has_rolled_up || !input.is_clustered_by(&keys)) {
                 input = self.cluster(input, origin, keys)?;
             }
         }
-        let depends_on_order =
-            aggregate.aggr_expr().iter().any(|function| !function.order_sensitivity().is_insensitive());
+        let depends_on_order = aggregate
+            .aggr_expr()
+            .iter()
+            .any(|function| !function.order_sensitivity().is_insensitive());
         let mut output = input.under(node)?.at_best(if depends_on_order {
             Determinism::Indeterminate
         } else {
@@ -40,12 +43,19 @@ impl Compiler {
         });
         if aggregate.group_expr().is_true_no_grouping() {
             let rows = output.partitions as f64;
-            output.at_most = Size { rows, bytes: rows * row_width(&node.schema()) as f64 };
+            output.at_most = Size {
+                rows,
+                bytes: rows * row_width(&node.schema()) as f64,
+            };
         }
         Ok(output)
     }
 
-    pub(super) fn window(&mut self, node: &Node, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<Fragment> {
+    pub(super) fn window(
+        &mut self,
+        node: &Node,
+        keys: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Fragment> {
         let origin = node.children()[0];
         let mut input = match origin.downcast_ref::<SortExec>() {
             // One shuffle serves both the sort and the window.
@@ -62,14 +72,22 @@ impl Compiler {
     }
 
     /// Brings rows with equal `keys` together, and keeps any order that `origin` claims.
-    fn cluster(&mut self, input: Fragment, origin: &Node, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<Fragment> {
+    fn cluster(
+        &mut self,
+        input: Fragment,
+        origin: &Node,
+        keys: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Fragment> {
         match origin.output_ordering().map(|order| leading(order, &keys)) {
             Some([]) => self.gather(input, origin),
             Some(order) => self.by_range(input, origin, order),
             None if keys.is_empty() => self.gather(input, origin),
             None => {
-                let hashed =
-                    self.exchange(&input, origin, Route::Hash(keys.clone(), self.reducers_for(input.at_most)))?;
+                let hashed = self.exchange(
+                    &input,
+                    origin,
+                    Route::Hash(keys.clone(), self.reducers_for(input.at_most)),
+                )?;
                 hashed.laid_out(self.tasks_for(&[&hashed]), keys)
             }
         }
@@ -77,6 +95,12 @@ impl Compiler {
 }
 
 /// The start of `order` that consists of `keys`.
-fn leading<'a>(order: &'a [PhysicalSortExpr], keys: &[Arc<dyn PhysicalExpr>]) -> &'a [PhysicalSortExpr] {
-    &order[..order.iter().take_while(|sorted| keys.contains(&sorted.expr)).count()]
+fn leading<'a>(
+    order: &'a [PhysicalSortExpr],
+    keys: &[Arc<dyn PhysicalExpr>],
+) -> &'a [PhysicalSortExpr] {
+    &order[..order
+        .iter()
+        .take_while(|sorted| keys.contains(&sorted.expr))
+        .count()]
 }

@@ -22,18 +22,30 @@ use crate::{
 const GROWTH: usize = 3;
 
 impl Compiler {
-    pub(super) fn limit_of(&mut self, origin: &Node, skip: usize, fetch: Option<usize>) -> Result<Fragment> {
-        let Some(fetch) = fetch.filter(|_| origin.is::<ConcatExec>() && self.may(Rule::SkipNeedless)) else {
+    pub(super) fn limit_of(
+        &mut self,
+        origin: &Node,
+        skip: usize,
+        fetch: Option<usize>,
+    ) -> Result<Fragment> {
+        let Some(fetch) =
+            fetch.filter(|_| origin.is::<ConcatExec>() && self.may(Rule::SkipNeedless))
+        else {
             let input = self.compile(origin)?;
             return self.limit(input, origin, skip, fetch);
         };
         // The later parts of a union are not even compiled, since that would run their stages.
-        let (parts, mut rounds, wanted) = (origin.children(), Vec::new(), skip.saturating_add(fetch));
+        let parts = origin.children();
+        let mut rounds = Vec::new();
+        let wanted = skip.saturating_add(fetch);
         for (position, part) in parts.iter().enumerate() {
             if position > 0 && self.has_enough(&rounds, wanted) {
                 self.decided(
                     Rule::SkipNeedless,
-                    format!("a limit is met by {position} of the {} parts of a union", parts.len()),
+                    format!(
+                        "a limit is met by {position} of the {} parts of a union",
+                        parts.len()
+                    ),
                 );
                 break;
             }
@@ -62,30 +74,49 @@ impl Compiler {
     }
 
     fn has_enough(&self, rounds: &[Fragment], wanted: usize) -> bool {
-        self.explanation.is_none() && rounds.iter().map(|round| round.at_most.rows).sum::<f64>() >= wanted as f64
+        self.explanation.is_none()
+            && rounds.iter().map(|round| round.at_most.rows).sum::<f64>() >= wanted as f64
     }
 
     /// Adds to `rounds` until they have the first `wanted` rows.
-    fn run_rounds(&mut self, input: Fragment, origin: &Node, wanted: usize, rounds: &mut Vec<Fragment>) -> Result<()> {
+    fn run_rounds(
+        &mut self,
+        input: Fragment,
+        origin: &Node,
+        wanted: usize,
+        rounds: &mut Vec<Fragment>,
+    ) -> Result<()> {
         // A plan cannot encode a larger limit on each task.
         let plan: Node = match u32::try_from(wanted) {
             Ok(_) => Arc::new(LocalLimitExec::new(input.plan.clone(), wanted)),
             Err(_) => input.plan.clone(),
         };
         let input = input.with_plan(plan).at_best(Determinism::Indeterminate);
-        let (all, mut start, tasks) = (self.rdd(&input)?, 0, input.partitions);
+        let all = self.rdd(&input)?;
+        let mut start = 0;
+        let tasks = input.partitions;
         let is_at_once = self.explanation.is_some() || !self.may(Rule::SkipNeedless);
         while start < tasks {
             if start > 0 && self.has_enough(rounds, wanted) {
                 self.decided(
                     Rule::SkipNeedless,
-                    format!("a limit is met by {start} of the {tasks} tasks of {}", input.name()),
+                    format!(
+                        "a limit is met by {start} of the {tasks} tasks of {}",
+                        input.name()
+                    ),
                 );
                 break;
             }
-            let count = if is_at_once { tasks } else { (start * GROWTH).clamp(1, tasks - start) };
+            let count = if is_at_once {
+                tasks
+            } else {
+                (start * GROWTH).clamp(1, tasks - start)
+            };
             let some = all.only(Site::here(input.name()), start..start + count);
-            rounds.push(self.exchange_rows(some, &input, origin, Route::Gather)?.whole()?);
+            rounds.push(
+                self.exchange_rows(some, &input, origin, Route::Gather)?
+                    .whole()?,
+            );
             start += count;
         }
         Ok(())
@@ -93,14 +124,33 @@ impl Compiler {
 
     /// One partition with the rows of all `rounds`.
     fn in_one(&self, rounds: &[Fragment], origin: &Node) -> Result<Fragment> {
-        let found = rounds.iter().fold(Size::default(), |found, round| found + round.at_most);
-        let label = rounds.iter().map(Fragment::name).collect::<Vec<_>>().join(" and ");
-        let rounds = rounds.iter().map(|round| self.rdd(round)).collect::<Result<Vec<_>>>()?;
-        let recipe = Recipe::new(&self.context, Site::here(&*label), rounds.iter().map(Rdd::dependency).collect());
-        let rows = recipe.build(rounds.iter().map(Rdd::upstream).collect::<Vec<_>>(), |rounds, _, task| {
-            let opened = rounds.iter().map(|round| round.compute(0, task)).collect::<Result<Vec<_>, _>>()?;
-            Ok(Chunks::new(task, opened.into_iter().flatten()))
-        });
+        let found = rounds
+            .iter()
+            .fold(Size::default(), |found, round| found + round.at_most);
+        let label = rounds
+            .iter()
+            .map(Fragment::name)
+            .collect::<Vec<_>>()
+            .join(" and ");
+        let rounds = rounds
+            .iter()
+            .map(|round| self.rdd(round))
+            .collect::<Result<Vec<_>>>()?;
+        let recipe = Recipe::new(
+            &self.context,
+            Site::here(&*label),
+            rounds.iter().map(Rdd::dependency).collect(),
+        );
+        let rows = recipe.build(
+            rounds.iter().map(Rdd::upstream).collect::<Vec<_>>(),
+            |rounds, _, task| {
+                let opened = rounds
+                    .iter()
+                    .map(|round| round.compute(0, task))
+                    .collect::<Result<Vec<_>, _>>()?;
+                Ok(Chunks::new(task, opened.into_iter().flatten()))
+            },
+        );
         Fragment::feed(
             &label,
             rows,
@@ -112,13 +162,21 @@ impl Compiler {
 
 fn cut(rows: Fragment, skip: usize, fetch: Option<usize>) -> Fragment {
     let plan = Arc::new(GlobalLimitExec::new(rows.plan.clone(), skip, fetch));
-    rows.with_plan(plan).at_best(Determinism::Indeterminate).limited_to(fetch.unwrap_or(usize::MAX))
+    rows.with_plan(plan)
+        .at_best(Determinism::Indeterminate)
+        .limited_to(fetch.unwrap_or(usize::MAX))
 }
 
 impl Fragment {
     /// Notes that no partition has more than `rows`.
     pub fn limited_to(self, rows: usize) -> Self {
         let kept = (rows as f64 * self.partitions as f64 / self.at_most.rows.max(1.0)).min(1.0);
-        Self { at_most: Size { rows: self.at_most.rows * kept, bytes: self.at_most.bytes * kept }, ..self }
+        Self {
+            at_most: Size {
+                rows: self.at_most.rows * kept,
+                bytes: self.at_most.bytes * kept,
+            },
+            ..self
+        }
     }
 }

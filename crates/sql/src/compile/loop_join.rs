@@ -21,15 +21,25 @@ impl Compiler {
     pub(super) fn loop_join(&mut self, node: &Node) -> Result<Fragment> {
         let origins = [node.children()[LEFT], node.children()[RIGHT]];
         let sides = [self.open(origins[LEFT])?, self.open(origins[RIGHT])?];
-        let (sizes, sides) = (sides.each_ref().map(|side| side.expected), sides.map(|side| side.fragment));
-        let join_type = node.downcast_ref::<NestedLoopJoinExec>().map_or(JoinType::Inner, |join| *join.join_type());
-        let may_swap = node.output_ordering().is_none() && sizes[RIGHT].bytes * TABLE_OVERHEAD <= self.task_memory();
+        let sizes = sides.each_ref().map(|side| side.expected);
+        let sides = sides.map(|side| side.fragment);
+        let join_type = node
+            .downcast_ref::<NestedLoopJoinExec>()
+            .map_or(JoinType::Inner, |join| *join.join_type());
+        let may_swap = node.output_ordering().is_none()
+            && sizes[RIGHT].bytes * TABLE_OVERHEAD <= self.task_memory();
         let is_lighter = sizes[RIGHT].bytes < sizes[LEFT].bytes && sides[LEFT].hint.is_none();
-        let prefers_right =
-            !can_broadcast(join_type, LEFT) || sides[RIGHT].hint == Some(Strategy::Broadcast) || is_lighter;
-        let side = if prefers_right && can_broadcast(join_type, RIGHT) && may_swap { RIGHT } else { LEFT };
+        let prefers_right = !can_broadcast(join_type, LEFT)
+            || sides[RIGHT].hint == Some(Strategy::Broadcast)
+            || is_lighter;
+        let side = if prefers_right && can_broadcast(join_type, RIGHT) && may_swap {
+            RIGHT
+        } else {
+            LEFT
+        };
         let build = self.exchange(&sides[side], origins[side], Route::Gather)?;
-        let (mut probe, origin) = (sides[1 - side].clone(), origins[1 - side]);
+        let mut probe = sides[1 - side].clone();
+        let origin = origins[1 - side];
 
         // A small input can still mean a great many pairs.
         const PAIRS_PER_TASK: f64 = 2e7;
@@ -41,18 +51,33 @@ impl Compiler {
             probe = self.gather(probe, origin)?;
         } else if tasks > 2 * probe.partitions && node.output_ordering().is_none() {
             let parts: Vec<_> = (0..tasks).map(|task| task..task + 1).collect();
-            probe = self.exchange(&probe, origin, Route::RoundRobin(tasks))?.by_reducers(&parts, None, false)?;
+            probe = self
+                .exchange(&probe, origin, Route::RoundRobin(tasks))?
+                .by_reducers(&parts, None, false)?;
         }
 
         let mut children = [build.whole()?.broadcast()?, probe.plan.clone()];
         children.swap(LEFT, side);
         let mut plan = replace_children_if_necessary(node.clone(), children.into()).planned()?;
-        if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>().filter(|_| side == RIGHT) {
+        if let Some(join) = plan
+            .downcast_ref::<NestedLoopJoinExec>()
+            .filter(|_| side == RIGHT)
+        {
             plan = join.swap_inputs().planned()?;
-        } else if let Some(join) = plan.downcast_ref::<CrossJoinExec>().filter(|_| side == RIGHT) {
+        } else if let Some(join) = plan
+            .downcast_ref::<CrossJoinExec>()
+            .filter(|_| side == RIGHT)
+        {
             plan = join.swap_inputs().planned()?;
         }
         let pairs = probe.at_most.rows * build.size().rows.max(1.0);
-        Ok(joined(probe, plan, Size { rows: pairs, bytes: 0.0 }))
+        Ok(joined(
+            probe,
+            plan,
+            Size {
+                rows: pairs,
+                bytes: 0.0,
+            },
+        ))
     }
 }

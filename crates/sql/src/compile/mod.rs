@@ -89,28 +89,52 @@ pub(crate) struct Compiled {
 }
 
 /// Rows that agree on the columns `together` are brought into few partitions, as a partitioned write needs.
-pub(crate) fn compile(environment: &Environment, plan: &Plan, together: &[String]) -> Result<Compiled> {
-    environment.context.announce_plan(|| plans(plan).unwrap_or_else(|error| error.to_string()));
+pub(crate) fn compile(
+    environment: &Environment,
+    plan: &Plan,
+    together: &[String],
+) -> Result<Compiled> {
+    environment
+        .context
+        .announce_plan(|| plans(plan).unwrap_or_else(|error| error.to_string()));
     let mut compiler = Compiler::new(environment, false);
     let mut last = compiler.compile(&plan.physical)?;
     if !together.is_empty() {
         last = compiler.by_folder(last, plan, together)?;
     }
-    let (folded, schema) = (compiler.rdd(&last)?, plan.schema.clone());
-    let recipe = Recipe::new(&environment.context, Site::here(last.name()), vec![folded.dependency()]);
-    let rows = recipe.build((folded.upstream(), schema.clone()), |(folded, schema), partition, task| {
-        let spelled =
-            batches(folded.compute(partition, task)?).map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
-        Ok(Chunks::new(task, spelled))
-    });
-    Ok(Compiled { rows, schema, name: last.name() })
+    let folded = compiler.rdd(&last)?;
+    let schema = plan.schema.clone();
+    let recipe = Recipe::new(
+        &environment.context,
+        Site::here(last.name()),
+        vec![folded.dependency()],
+    );
+    let rows = recipe.build(
+        (folded.upstream(), schema.clone()),
+        |(folded, schema), partition, task| {
+            let spelled = batches(folded.compute(partition, task)?)
+                .map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
+            Ok(Chunks::new(task, spelled))
+        },
+    );
+    Ok(Compiled {
+        rows,
+        schema,
+        name: last.name(),
+    })
 }
 
 /// Runs all of a plan, and gives its rows as a finished stage holds them, with their number.
-pub(crate) fn keep(environment: &Environment, plan: &Plan, is_explained: bool) -> Result<(Rdd<RecordBatch>, f64)> {
+pub(crate) fn keep(
+    environment: &Environment,
+    plan: &Plan,
+    is_explained: bool,
+) -> Result<(Rdd<RecordBatch>, f64)> {
     let mut compiler = Compiler::new(environment, is_explained);
     let last = compiler.compile(&plan.physical)?;
-    let kept = compiler.exchange(&last, &plan.physical, Route::Gather)?.by_map()?;
+    let kept = compiler
+        .exchange(&last, &plan.physical, Route::Gather)?
+        .by_map()?;
     Ok((kept.fed_rows()?, kept.at_most.rows))
 }
 
@@ -137,9 +161,11 @@ struct Compiler {
 
 impl Compiler {
     fn new(environment: &Environment, is_explained: bool) -> Self {
-        let (context, partitions, strategy) =
-            (environment.context.clone(), environment.settings.partitions, environment.settings.join_strategy);
-        let (decisions, estimates, exchanges, key_sets, materialized, work_tables) = Default::default();
+        let context = environment.context.clone();
+        let partitions = environment.settings.partitions;
+        let strategy = environment.settings.join_strategy;
+        let (decisions, estimates, exchanges, key_sets, materialized, work_tables) =
+            Default::default();
         Self {
             runtime: Runtime::new(environment.settings.codegen, None),
             rules_off: environment.settings.rules_off.clone(),
@@ -164,12 +190,22 @@ impl Compiler {
 
     /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
     fn operator(&mut self, node: &Node) -> Result<Fragment> {
-        let unsupported = || Error::Plan(format!("not supported: the query needs the operator {}", node.name()));
+        let unsupported = || {
+            Error::Plan(format!(
+                "not supported: the query needs the operator {}",
+                node.name()
+            ))
+        };
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
             self.scan(scan, None)
         } else if let Some(table) = node.downcast_ref::<ComputedExec>() {
             let rows = table.rdd(&self.context, self.explanation.is_some())?;
-            Fragment::feed(&table.label, rows, node.properties().clone(), table.statistics.clone())
+            Fragment::feed(
+                &table.label,
+                rows,
+                node.properties().clone(),
+                table.statistics.clone(),
+            )
         } else if let Some(step) = node.downcast_ref::<StepExec>() {
             self.step(step)
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
@@ -180,14 +216,24 @@ impl Compiler {
             self.limit_of(limit.input(), 0, Some(limit.fetch()))
         } else if node.fetch().is_some() {
             // Any other operator would apply its limit in each task.
-            self.limit_of(&node.with_fetch(None).ok_or_else(unsupported)?, 0, node.fetch())
-        } else if let Some(filter) = node.downcast_ref::<FilterExec>().filter(|filter| !is_volatile(filter.predicate()))
+            self.limit_of(
+                &node.with_fetch(None).ok_or_else(unsupported)?,
+                0,
+                node.fetch(),
+            )
+        } else if let Some(filter) = node
+            .downcast_ref::<FilterExec>()
+            .filter(|filter| !is_volatile(filter.predicate()))
             && let Some(scan) = filter.input().downcast_ref::<ScanExec>()
         {
             self.scan(scan, Some(filter.predicate()))?.under(node)
-        } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnnestExec>() {
+        } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnnestExec>()
+        {
             self.compile(node.children()[0])?.under(node)
-        } else if node.is::<EmptyExec>() || node.is::<PlaceholderRowExec>() || node.is::<DataSourceExec>() {
+        } else if node.is::<EmptyExec>()
+            || node.is::<PlaceholderRowExec>()
+            || node.is::<DataSourceExec>()
+        {
             Ok(Fragment::constant(node))
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             self.aggregate(node, aggregate)
@@ -206,11 +252,17 @@ impl Compiler {
         } else if let Some(query) = node.downcast_ref::<RecursiveQueryExec>() {
             self.recursive(query)
         } else if let Some(table) = node.downcast_ref::<WorkTableExec>() {
-            self.work_tables.get(table.name()).ok_or_else(unsupported)?.as_node(node)
+            self.work_tables
+                .get(table.name())
+                .ok_or_else(unsupported)?
+                .as_node(node)
         } else if let Some(table) = node.downcast_ref::<MaterializedCteExec>() {
             self.materialize(node, table)
         } else if let Some(scan) = node.downcast_ref::<MaterializedCteScanExec>() {
-            self.materialized.get(&scan.id()).ok_or_else(unsupported)?.as_node(node)
+            self.materialized
+                .get(&scan.id())
+                .ok_or_else(unsupported)?
+                .as_node(node)
         } else {
             Err(unsupported())
         }

@@ -32,7 +32,10 @@ pub(super) fn narrow(condition: &Expr, columns: &mut [Values]) -> f64 {
             _ => bounded(both, columns).unwrap_or(GUESSED_SHARE),
         }
     } else if let Some(list) = condition.downcast_ref::<InListExpr>() {
-        unless(list.negated(), one_of(list.expr(), list.len(), &mut columns.to_vec()))
+        unless(
+            list.negated(),
+            one_of(list.expr(), list.len(), &mut columns.to_vec()),
+        )
     } else if let Some(like) = condition.downcast_ref::<LikeExpr>() {
         unless(like.negated(), RARE)
     } else if let Some(not) = condition.downcast_ref::<NotExpr>() {
@@ -45,7 +48,10 @@ pub(super) fn narrow(condition: &Expr, columns: &mut [Values]) -> f64 {
 }
 
 fn one_of(value: &Expr, choices: usize, columns: &mut [Values]) -> f64 {
-    let Some(values) = value.downcast_ref::<Column>().map(|column| &mut columns[column.index()]) else {
+    let Some(values) = value
+        .downcast_ref::<Column>()
+        .map(|column| &mut columns[column.index()])
+    else {
         return (choices as f64 * RARE).min(GUESSED_SHARE);
     };
     let share = match values.range {
@@ -59,7 +65,8 @@ fn one_of(value: &Expr, choices: usize, columns: &mut [Values]) -> f64 {
 /// For a column that is compared with a constant.
 fn bounded(both: &BinaryExpr, columns: &mut [Values]) -> Option<f64> {
     let values = &mut columns[both.left().downcast_ref::<Column>()?.index()];
-    let (bound, (min, max)) = (number(both.right().downcast_ref::<Literal>()?.value())?, values.range?);
+    let bound = number(both.right().downcast_ref::<Literal>()?.value())?;
+    let (min, max) = values.range?;
     let (least, most) = match both.op() {
         Lt => (min, max.min(bound - 1.0)),
         LtEq => (min, max.min(bound)),

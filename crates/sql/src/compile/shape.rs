@@ -35,40 +35,86 @@ impl Shape {
         (!shape.exprs.iter().any(is_volatile)).then_some(shape)
     }
 
-    fn add<'a>(&mut self, settings: std::fmt::Arguments, exprs: impl IntoIterator<Item = &'a Expr>) {
-        self.exprs.extend(exprs.into_iter().map(|expr| anonymous(expr, |column| column)));
+    fn add<'a>(
+        &mut self,
+        settings: std::fmt::Arguments,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+    ) {
+        self.exprs.extend(
+            exprs
+                .into_iter()
+                .map(|expr| anonymous(expr, |column| column)),
+        );
         let _ = write!(self.outline, "[{settings} {}]", self.exprs.len());
     }
 
     fn add_plan(&mut self, node: &Node) -> Option<()> {
         self.add(format_args!("{} {:?}", node.name(), node.fetch()), []);
         if let Some(feed) = node.downcast_ref::<FeedExec>() {
-            self.add(format_args!("{} {}", feed.identity.as_ref()?, feed.is_broadcast), []);
-            node.schema().fields().iter().for_each(|field| self.add(format_args!("{}", field.data_type()), []));
+            self.add(
+                format_args!("{} {}", feed.identity.as_ref()?, feed.is_broadcast),
+                [],
+            );
+            node.schema()
+                .fields()
+                .iter()
+                .for_each(|field| self.add(format_args!("{}", field.data_type()), []));
         } else if let Some(step) = Step::of(node) {
             self.add(format_args!(""), step.filter.iter().chain(&step.values));
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
-            sort.expr().iter().for_each(|key| self.add(format_args!("{}", key.options), [&key.expr]));
-        } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
-            let settings = (join.join_type(), join.null_equality(), join.null_aware, &join.projection);
-            self.add(format_args!("{settings:?}"), join.on().iter().flat_map(|(left, right)| [left, right]));
-            join.filter()
+            sort.expr()
                 .iter()
-                .for_each(|filter| self.add(format_args!("{:?}", filter.column_indices()), [filter.expression()]));
+                .for_each(|key| self.add(format_args!("{}", key.options), [&key.expr]));
+        } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+            let settings = (
+                join.join_type(),
+                join.null_equality(),
+                join.null_aware,
+                &join.projection,
+            );
+            self.add(
+                format_args!("{settings:?}"),
+                join.on().iter().flat_map(|(left, right)| [left, right]),
+            );
+            join.filter().iter().for_each(|filter| {
+                self.add(
+                    format_args!("{:?}", filter.column_indices()),
+                    [filter.expression()],
+                )
+            });
         } else {
             let aggregate = node.downcast_ref::<AggregateExec>()?;
-            let settings = (aggregate.mode(), aggregate.group_expr().groups(), aggregate.limit_options());
-            self.add(format_args!("{settings:?}"), &aggregate.group_expr().input_exprs());
+            let settings = (
+                aggregate.mode(),
+                aggregate.group_expr().groups(),
+                aggregate.limit_options(),
+            );
+            self.add(
+                format_args!("{settings:?}"),
+                &aggregate.group_expr().input_exprs(),
+            );
             for (function, filter) in aggregate.aggr_expr().iter().zip(aggregate.filter_expr()) {
                 self.functions.push(Arc::new(function.fun().clone()));
                 self.add(
-                    format_args!("{:?}", (function.is_distinct(), function.ignore_nulls(), function.is_reversed())),
+                    format_args!(
+                        "{:?}",
+                        (
+                            function.is_distinct(),
+                            function.ignore_nulls(),
+                            function.is_reversed()
+                        )
+                    ),
                     &function.expressions(),
                 );
                 self.add(format_args!("filter"), filter);
-                function.order_bys().iter().for_each(|key| self.add(format_args!("{}", key.options), [&key.expr]));
+                function
+                    .order_bys()
+                    .iter()
+                    .for_each(|key| self.add(format_args!("{}", key.options), [&key.expr]));
             }
         }
-        node.children().into_iter().try_for_each(|child| self.add_plan(child))
+        node.children()
+            .into_iter()
+            .try_for_each(|child| self.add_plan(child))
     }
 }

@@ -1,6 +1,8 @@
 //! One input of a join, which may have run already.
 
-use datafusion::physical_plan::{aggregates::AggregateExec, filter::FilterExec, projection::ProjectionExec};
+use datafusion::physical_plan::{
+    aggregates::AggregateExec, filter::FilterExec, projection::ProjectionExec,
+};
 
 use super::{Compiler, Fragment, Node, Size, exchange::Exchange, strategy::fits_everywhere};
 use crate::{
@@ -29,15 +31,26 @@ impl Compiler {
 
     pub(super) fn side(&mut self, origin: &Node, fragment: Fragment) -> Side {
         let rows = self.estimates.of(origin).rows.min(fragment.at_most.rows);
-        let expected = Size { rows, bytes: fragment.at_most.bytes * rows / fragment.at_most.rows.max(1.0) };
-        Side { origin: origin.clone(), fragment, ran: None, expected }
+        let expected = Size {
+            rows,
+            bytes: fragment.at_most.bytes * rows / fragment.at_most.rows.max(1.0),
+        };
+        Side {
+            origin: origin.clone(),
+            fragment,
+            ran: None,
+            expected,
+        }
     }
 
     /// Runs it, unless it has run.
     pub(super) fn run_side(&mut self, side: &mut Side, route: Route) -> Result<()> {
         if side.ran.is_none() {
             let ran = self.exchange(&side.fragment, &side.origin, route)?;
-            side.fragment = Fragment { hint: side.fragment.hint, ..ran.by_map()? };
+            side.fragment = Fragment {
+                hint: side.fragment.hint,
+                ..ran.by_map()?
+            };
             side.ran = Some(ran);
         }
         Ok(())
@@ -46,7 +59,10 @@ impl Compiler {
     /// Opens a side, and runs it at once if it seems small, if its keys are wanted, or if nothing tells its size.
     pub(super) fn lead(&mut self, origin: &Node, are_keys_wanted: bool) -> Result<Side> {
         let mut side = self.open(origin)?;
-        if are_keys_wanted || is_having(origin) || fits_everywhere(side.expected, self.task_memory()) {
+        if are_keys_wanted
+            || is_having(origin)
+            || fits_everywhere(side.expected, self.task_memory())
+        {
             self.run_side(&mut side, Route::Gather)?;
         }
         Ok(side)
@@ -58,7 +74,11 @@ impl Compiler {
     }
 
     pub(super) fn is_empty(&self, side: &Side) -> bool {
-        self.explanation.is_none() && side.ran.as_ref().is_some_and(|ran| ran.size().rows == 0.0 && ran.is_repeatable())
+        self.explanation.is_none()
+            && side
+                .ran
+                .as_ref()
+                .is_some_and(|ran| ran.size().rows == 0.0 && ran.is_repeatable())
     }
 }
 
@@ -75,8 +95,9 @@ impl Side {
 
 /// Whether it filters groups, which may leave any share of them.
 fn is_having(node: &Node) -> bool {
-    crate::operators::Step::chain(node)
-        .is_some_and(|(steps, input)| input.is::<AggregateExec>() && steps.iter().any(|step| step.filter.is_some()))
+    crate::operators::Step::chain(node).is_some_and(|(steps, input)| {
+        input.is::<AggregateExec>() && steps.iter().any(|step| step.filter.is_some())
+    })
 }
 
 /// The hint that a join will find on this input.

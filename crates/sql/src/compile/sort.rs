@@ -23,23 +23,39 @@ const SMALLEST_RANGE_BYTES: f64 = 1e6;
 
 impl Compiler {
     /// Rows that are equal on `ranged`, which is the start of the sort's order, end up in one partition.
-    pub(super) fn sort(&mut self, sort: &SortExec, ranged: &[PhysicalSortExpr]) -> Result<Fragment> {
-        let (origin, order) = (sort.input(), sort.expr());
+    pub(super) fn sort(
+        &mut self,
+        sort: &SortExec,
+        ranged: &[PhysicalSortExpr],
+    ) -> Result<Fragment> {
+        let origin = sort.input();
+        let order = sort.expr();
         let input = self.compile(origin)?;
         let top = |input: Fragment, fetch| {
             let plan = SortExec::new(order.clone(), input.plan.clone()).with_fetch(Some(fetch));
             // Which of some tied rows make the cut depends on their order.
-            input.with_plan(Arc::new(plan)).at_best(Determinism::Indeterminate).limited_to(fetch)
+            input
+                .with_plan(Arc::new(plan))
+                .at_best(Determinism::Indeterminate)
+                .limited_to(fetch)
         };
         match sort.fetch() {
             Some(fetch) if fetch <= MOST_TOP_ROWS && input.partitions == 1 => Ok(top(input, fetch)),
             Some(fetch) if fetch <= MOST_TOP_ROWS => {
                 let best = self.exchange(&top(input, fetch), origin, Route::Gather)?;
-                Ok(top(best.by_reducers(std::slice::from_ref(&(0..1)), None, false)?, fetch))
+                Ok(top(
+                    best.by_reducers(std::slice::from_ref(&(0..1)), None, false)?,
+                    fetch,
+                ))
             }
             Some(fetch) => {
                 let sorted = self.sort_rows(input, origin, order, order)?;
-                self.limit(sorted, &(Arc::new(SortExec::new(order.clone(), origin.clone())) as Node), 0, Some(fetch))
+                self.limit(
+                    sorted,
+                    &(Arc::new(SortExec::new(order.clone(), origin.clone())) as Node),
+                    0,
+                    Some(fetch),
+                )
             }
             None => self.sort_rows(input, origin, order, ranged),
         }
@@ -52,15 +68,29 @@ impl Compiler {
         order: &LexOrdering,
         ranged: &[PhysicalSortExpr],
     ) -> Result<Fragment> {
-        let is_small = input.partitions == 1 && input.at_most.bytes < SMALLEST_RANGE_BYTES && self.partitions.is_none();
-        let input = if is_small { input } else { self.range_shuffle(input, origin, ranged, false)? };
+        let is_small = input.partitions == 1
+            && input.at_most.bytes < SMALLEST_RANGE_BYTES
+            && self.partitions.is_none();
+        let input = if is_small {
+            input
+        } else {
+            self.range_shuffle(input, origin, ranged, false)?
+        };
         // So a window above it sees that its partitions are together already.
-        let plan = SortExec::new(order.clone(), input.plan.clone()).with_preserve_partitioning(true);
-        Ok(input.with_plan(Arc::new(plan)).at_best(Determinism::Unordered))
+        let plan =
+            SortExec::new(order.clone(), input.plan.clone()).with_preserve_partitioning(true);
+        Ok(input
+            .with_plan(Arc::new(plan))
+            .at_best(Determinism::Unordered))
     }
 
     /// Cuts rows that are sorted by `order` again, so that no run of equal keys is divided.
-    pub(super) fn by_range(&mut self, input: Fragment, origin: &Node, order: &[PhysicalSortExpr]) -> Result<Fragment> {
+    pub(super) fn by_range(
+        &mut self,
+        input: Fragment,
+        origin: &Node,
+        order: &[PhysicalSortExpr],
+    ) -> Result<Fragment> {
         self.range_shuffle(input, origin, order, true)
     }
 
@@ -77,8 +107,13 @@ impl Compiler {
         let clustered = || Some(order.iter().map(|key| key.expr.clone()).collect());
         let bytes = kept.size().bytes;
         let even = bytes / (4 * self.context.default_parallelism()) as f64;
-        let per_range = even.min(LARGEST_RANGE_BYTES).min(self.task_memory() / 8.0).max(SMALLEST_RANGE_BYTES);
-        let ranges = self.partitions.unwrap_or((bytes / per_range).ceil() as usize);
+        let per_range = even
+            .min(LARGEST_RANGE_BYTES)
+            .min(self.task_memory() / 8.0)
+            .max(SMALLEST_RANGE_BYTES);
+        let ranges = self
+            .partitions
+            .unwrap_or((bytes / per_range).ceil() as usize);
         if ranges <= 1 {
             return kept.by_reducers(std::slice::from_ref(&(0..1)), clustered(), keeps_order);
         }
@@ -87,11 +122,10 @@ impl Compiler {
             sample.extend((0..ranges).map(|range| (range.to_be_bytes().to_vec(), 1.0)));
         }
         let bounds = RangeBounds::from_sample(sample, ranges);
-        let tasks: Vec<_> = (0..bounds.partitions()).map(|range| range..range + 1).collect();
-        self.exchange(&kept.by_map()?, origin, Route::Range(keys, bounds))?.by_reducers(
-            &tasks,
-            clustered(),
-            keeps_order,
-        )
+        let tasks: Vec<_> = (0..bounds.partitions())
+            .map(|range| range..range + 1)
+            .collect();
+        self.exchange(&kept.by_map()?, origin, Route::Range(keys, bounds))?
+            .by_reducers(&tasks, clustered(), keeps_order)
     }
 }

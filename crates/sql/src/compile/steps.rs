@@ -13,7 +13,12 @@ impl Compiler {
     pub(super) fn step(&mut self, node: &StepExec) -> Result<Fragment> {
         let input = self.compile(&node.input)?;
         let (rows, label) = match &node.step {
-            Step::Hint(strategy) => return Ok(Fragment { hint: Some(*strategy), ..input }),
+            Step::Hint(strategy) => {
+                return Ok(Fragment {
+                    hint: Some(*strategy),
+                    ..input
+                });
+            }
             Step::Ordered => return Ok(input),
             // An input of several partitions is shuffled by the sort above, and a shuffle hides what was inferred already.
             Step::Opaque if input.partitions > 1 => return Ok(input),
@@ -35,7 +40,10 @@ impl Compiler {
                 } else {
                     exchange.laid_out(tasks, node.keys.clone())
                 };
-                return Ok(Fragment { hint: input.hint, ..dealt? });
+                return Ok(Fragment {
+                    hint: input.hint,
+                    ..dealt?
+                });
             }
             Step::Coalesce(count) => (self.rdd(&input)?.coalesce(*count), "coalesce"),
             Step::Typed(pipeline, _) => (pipeline(&self.rdd(&input)?), "typed steps"),

@@ -41,33 +41,59 @@ pub(super) struct Comparison {
 
 impl Comparison {
     pub fn choice(&self) -> Strategy {
-        let possible = self.costs().into_iter().filter_map(|(strategy, cost)| Some((strategy, cost.ok()?)));
-        let cheapest =
-            possible.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Strategy::SortMerge, |(strategy, _)| strategy);
-        self.hint.filter(|hint| *hint != Strategy::Broadcast || self.can_broadcast).unwrap_or(cheapest)
+        let possible = self
+            .costs()
+            .into_iter()
+            .filter_map(|(strategy, cost)| Some((strategy, cost.ok()?)));
+        let cheapest = possible
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .map_or(Strategy::SortMerge, |(strategy, _)| strategy);
+        self.hint
+            .filter(|hint| *hint != Strategy::Broadcast || self.can_broadcast)
+            .unwrap_or(cheapest)
     }
 
     /// Each strategy's cost, or why it will not do.
     fn costs(&self) -> [(Strategy, Result<f64, &'static str>); 3] {
-        let Self { first, second, reducers, task_memory, .. } = *self;
-        let shuffle = if self.is_partitioned { 0.0 } else { second.rows * SHUFFLE };
+        let Self {
+            first,
+            second,
+            reducers,
+            task_memory,
+            ..
+        } = *self;
+        let shuffle = if self.is_partitioned {
+            0.0
+        } else {
+            second.rows * SHUFFLE
+        };
         let sort = |side: Size| side.rows * (side.rows / reducers as f64).max(4.0).log2();
         let broadcast = match first.rows {
             _ if !self.can_broadcast => Err("it would repeat rows in this kind of join"),
             _ if !fits_everywhere(first, task_memory) => Err("the table would not fit"),
             ..=TRIVIAL_ROWS => Ok(first.rows * INSERT),
             rows => {
-                let misses = if first.bytes > CACHED_BYTES { second.rows * CACHE_MISS } else { 0.0 };
+                let misses = if first.bytes > CACHED_BYTES {
+                    second.rows * CACHE_MISS
+                } else {
+                    0.0
+                };
                 Ok(rows * INSERT * self.tasks.min(self.threads) as f64 + misses)
             }
         };
         let fits = first.bytes / reducers as f64 * TABLE_OVERHEAD <= task_memory;
-        let hash =
-            if fits { Ok(shuffle + first.rows * (SHUFFLE + INSERT)) } else { Err("a task's table would not fit") };
+        let hash = if fits {
+            Ok(shuffle + first.rows * (SHUFFLE + INSERT))
+        } else {
+            Err("a task's table would not fit")
+        };
         [
             (Strategy::Broadcast, broadcast),
             (Strategy::ShuffledHash, hash),
-            (Strategy::SortMerge, Ok(shuffle + sort(first) + sort(second))),
+            (
+                Strategy::SortMerge,
+                Ok(shuffle + sort(first) + sort(second)),
+            ),
         ]
     }
 }
@@ -75,7 +101,11 @@ impl Comparison {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = |side: Size| format!("{:.0} rows, {:.1} MB", side.rows, side.bytes / 1e6);
-        let cut = if self.is_partitioned { ", already partitioned by the keys" } else { "" };
+        let cut = if self.is_partitioned {
+            ", already partitioned by the keys"
+        } else {
+            ""
+        };
         writeln!(
             f,
             "  build side: {}; other side: {}, in {} tasks{cut}",
@@ -90,6 +120,15 @@ impl fmt::Display for Comparison {
                 cost.map_or_else(|why| format!("no, {why}"), |cost| format!("cost {cost:.0}"))
             )?;
         }
-        writeln!(f, "  chosen: {}{}", self.choice(), if self.hint == Some(self.choice()) { ", as hinted" } else { "" })
+        writeln!(
+            f,
+            "  chosen: {}{}",
+            self.choice(),
+            if self.hint == Some(self.choice()) {
+                ", as hinted"
+            } else {
+                ""
+            }
+        )
     }
 }

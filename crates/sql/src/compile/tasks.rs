@@ -23,17 +23,28 @@ const SKEW: f64 = 3.0;
 impl Compiler {
     /// How many ways to hash an input that may be this large. Too many is cheap, since small reducers share a task.
     pub(super) fn reducers_for(&self, size: Size) -> usize {
-        let for_memory = size.bytes / REDUCER_BYTES.min(self.task_memory() / 8.0).max(SMALLEST_TASK_BYTES);
-        let reducers = (for_memory as usize).max(self.context.default_parallelism() * TASKS_PER_THREAD);
+        let for_memory = size.bytes
+            / REDUCER_BYTES
+                .min(self.task_memory() / 8.0)
+                .max(SMALLEST_TASK_BYTES);
+        let reducers =
+            (for_memory as usize).max(self.context.default_parallelism() * TASKS_PER_THREAD);
         self.partitions.unwrap_or(reducers.min(MAX_REDUCERS))
     }
 
     /// Groups neighbouring reducers into tasks, from the bytes that each has in all of a stage's `inputs`.
     pub(super) fn tasks_for(&mut self, inputs: &[&Exchange]) -> Vec<Range<usize>> {
-        let bytes = |reducer: usize| inputs.iter().map(|input| input.by_reducer[reducer].bytes).sum::<f64>();
-        let (target, reducers) = (self.task_bytes(inputs), inputs[0].by_reducer.len());
+        let bytes = |reducer: usize| {
+            inputs
+                .iter()
+                .map(|input| input.by_reducer[reducer].bytes)
+                .sum::<f64>()
+        };
+        let target = self.task_bytes(inputs);
+        let reducers = inputs[0].by_reducer.len();
         let may_merge = self.partitions.is_none() && self.may(Rule::MergeTasks);
-        let (mut tasks, mut in_last) = (Vec::<Range<usize>>::new(), 0.0);
+        let mut tasks = Vec::<Range<usize>>::new();
+        let mut in_last = 0.0;
         for reducer in 0..reducers {
             in_last += bytes(reducer);
             match tasks.last_mut() {
@@ -45,8 +56,11 @@ impl Compiler {
             }
         }
         if tasks.len() < reducers {
-            let decision =
-                format!("the {reducers} reducers of stage {} are read by {}", inputs[0].stage(), in_words(tasks.len()));
+            let decision = format!(
+                "the {reducers} reducers of stage {} are read by {}",
+                inputs[0].stage(),
+                in_words(tasks.len())
+            );
             self.decided(Rule::MergeTasks, decision);
         }
         tasks
@@ -55,25 +69,45 @@ impl Compiler {
     fn task_bytes(&self, inputs: &[&Exchange]) -> f64 {
         let total: f64 = inputs.iter().map(|input| input.size().bytes).sum();
         let even = total / (self.context.default_parallelism() * TASKS_PER_THREAD) as f64;
-        even.min(REDUCER_BYTES).min(self.task_memory() / 8.0).max(SMALLEST_TASK_BYTES)
+        even.min(REDUCER_BYTES)
+            .min(self.task_memory() / 8.0)
+            .max(SMALLEST_TASK_BYTES)
     }
 
     /// The two inputs of a shuffled join, each with the bytes of its largest task.
     ///
     /// A skewed reducer of one side is cut by map tasks, and each piece meets all of that reducer of the other.
-    pub(super) fn join_tasks(&mut self, join: &HashJoinExec, sides: &[Exchange; 2]) -> Result<[(Fragment, f64); 2]> {
-        let (tasks, total) = (self.tasks_for(&sides.each_ref()), sides[LEFT].size().bytes + sides[RIGHT].size().bytes);
-        let usual = self.task_bytes(&sides.each_ref()).max(total / sides[LEFT].by_reducer.len() as f64);
+    pub(super) fn join_tasks(
+        &mut self,
+        join: &HashJoinExec,
+        sides: &[Exchange; 2],
+    ) -> Result<[(Fragment, f64); 2]> {
+        let tasks = self.tasks_for(&sides.each_ref());
+        let total = sides[LEFT].size().bytes + sides[RIGHT].size().bytes;
+        let usual = self
+            .task_bytes(&sides.each_ref())
+            .max(total / sides[LEFT].by_reducer.len() as f64);
         let may_split = self.may(Rule::SplitSkew) && self.partitions.is_none();
-        let (mut parts, mut largest) = ([Vec::new(), Vec::new()], [0.0_f64; 2]);
+        let mut parts = [Vec::new(), Vec::new()];
+        let mut largest = [0.0_f64; 2];
         for reducers in &tasks {
             let bytes = sides.each_ref().map(|side| side.size_of(reducers).bytes);
-            let (cut, whole) = if bytes[LEFT] > bytes[RIGHT] { (LEFT, RIGHT) } else { (RIGHT, LEFT) };
-            let is_skewed = may_split && bytes[cut] > SKEW * usual && can_broadcast(*join.join_type(), whole);
-            let pieces = if is_skewed { (bytes[cut] / usual.max(bytes[whole])).ceil() as usize } else { 1 };
+            let (cut, whole) = if bytes[LEFT] > bytes[RIGHT] {
+                (LEFT, RIGHT)
+            } else {
+                (RIGHT, LEFT)
+            };
+            let is_skewed =
+                may_split && bytes[cut] > SKEW * usual && can_broadcast(*join.join_type(), whole);
+            let pieces = if is_skewed {
+                (bytes[cut] / usual.max(bytes[whole])).ceil() as usize
+            } else {
+                1
+            };
             let pieces = sides[cut].pieces(pieces);
             if pieces.len() > 1 {
-                let (megabytes, stage) = (bytes[cut] / 1e6, sides[cut].stage());
+                let megabytes = bytes[cut] / 1e6;
+                let stage = sides[cut].stage();
                 self.decided(
                     Rule::SplitSkew,
                     format!(
@@ -91,7 +125,10 @@ impl Compiler {
         }
         let input = |side: usize| match parts[side].len() == tasks.len() {
             true => sides[side].for_join(tasks.clone(), keys(join, side)),
-            false => Ok((sides[side].read(parts[side].clone(), None, false)?, largest[side])),
+            false => Ok((
+                sides[side].read(parts[side].clone(), None, false)?,
+                largest[side],
+            )),
         };
         Ok([input(LEFT)?, input(RIGHT)?])
     }

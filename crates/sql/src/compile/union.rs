@@ -11,7 +11,9 @@ use crate::{Error, Result};
 impl Compiler {
     /// Each task of a union runs the plan of the one child that its partition belongs to.
     pub(super) fn union(&mut self, node: &Node) -> Result<Fragment> {
-        let (mut union, mut size, mut label) = (None::<Rdd<RecordBatch>>, Size::default(), "Union of".to_owned());
+        let mut union = None::<Rdd<RecordBatch>>;
+        let mut size = Size::default();
+        let mut label = "Union of".to_owned();
         for child in node.children() {
             let child = self.compile(child)?;
             let rows = self.rdd(&child)?;
@@ -20,13 +22,19 @@ impl Compiler {
             if let Some(explanation) = &self.explanation {
                 let part = format!(
                     "part {}",
-                    explanation.matches("\npart ").count() + usize::from(explanation.starts_with("part "))
+                    explanation.matches("\npart ").count()
+                        + usize::from(explanation.starts_with("part "))
                 );
                 let _ = write!(label, " [{part}]");
                 self.note(&part, &child);
             }
         }
         let rows = union.ok_or_else(|| Error::Plan("a union has no inputs".into()))?;
-        Fragment::feed(&label, rows, node.properties().clone(), size.statistics(&node.schema()))
+        Fragment::feed(
+            &label,
+            rows,
+            node.properties().clone(),
+            size.statistics(&node.schema()),
+        )
     }
 }

@@ -14,30 +14,50 @@ use crate::{
 };
 
 /// The columns that `T` reads, in its order and with its names.
-pub(super) fn select<T: DeserializeOwned>(resolver: &mut Resolver, rows: Relation) -> Result<Relation> {
-    let (shape, declared) = (Shape::of::<T>(), row_type::declared::<T>());
+pub(super) fn select<T: DeserializeOwned>(
+    resolver: &mut Resolver,
+    rows: Relation,
+) -> Result<Relation> {
+    let shape = Shape::of::<T>();
+    let declared = row_type::declared::<T>();
     let names: Option<Vec<String>> = match (&declared, shape) {
-        (Some(Struct(fields)), Shape::Struct(_)) => Some(fields.iter().map(|field| field.name().clone()).collect()),
+        (Some(Struct(fields)), Shape::Struct(_)) => {
+            Some(fields.iter().map(|field| field.name().clone()).collect())
+        }
         (_, Shape::Struct(names)) => Some(names.iter().map(|name| name.to_string()).collect()),
         _ => None,
     };
-    let unfit = |cause: Error| Error::Plan(format!("the rows do not fit {}: {cause}", type_name::<T>()));
+    let unfit =
+        |cause: Error| Error::Plan(format!("the rows do not fit {}: {cause}", type_name::<T>()));
     let columns: Vec<Attribute> = match names {
-        Some(names) => {
-            names.iter().map(|name| Ok(rows.find(name)?.renamed(name))).collect::<Result<_>>().map_err(unfit)?
-        }
+        Some(names) => names
+            .iter()
+            .map(|name| Ok(rows.find(name)?.renamed(name)))
+            .collect::<Result<_>>()
+            .map_err(unfit)?,
         None => rows.shown().cloned().collect(),
     };
-    shape.check_width(columns.len()).map_err(|cause| unfit(cause.into()))?;
+    shape
+        .check_width(columns.len())
+        .map_err(|cause| unfit(cause.into()))?;
     let wanted = match (declared, shape) {
-        (Some(Struct(fields)), _) => fields.iter().map(|field| field.data_type().clone()).collect(),
+        (Some(Struct(fields)), _) => fields
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect(),
         (declared, Shape::Value | Shape::List) => Vec::from_iter(declared),
         _ => Vec::new(),
     };
     columns
         .iter()
         .zip(&wanted)
-        .try_for_each(|(column, wanted)| check_fit(&column.data_type, wanted, &format!("column {}", column.name)))
+        .try_for_each(|(column, wanted)| {
+            check_fit(
+                &column.data_type,
+                wanted,
+                &format!("column {}", column.name),
+            )
+        })
         .map_err(unfit)?;
     resolver.finish(Relation { columns, ..rows })
 }
@@ -53,13 +73,23 @@ pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Resu
         (&STRING, _) if wanted.is_temporal() => true,
         (Date32, Date32 | Timestamp(_, None)) | (Time64(_), Time64(_)) => true,
         (Timestamp(_, found), Timestamp(_, wanted)) => found.is_some() == wanted.is_some(),
-        (_, Utf8 | LargeUtf8 | Dictionary(..)) => *found == STRING || found.is_temporal() || found.is_decimal(),
+        (_, Utf8 | LargeUtf8 | Dictionary(..)) => {
+            *found == STRING || found.is_temporal() || found.is_decimal()
+        }
         (List(found), List(wanted)) => {
-            return check_fit(found.data_type(), wanted.data_type(), &format!("an item of {what}"));
+            return check_fit(
+                found.data_type(),
+                wanted.data_type(),
+                &format!("an item of {what}"),
+            );
         }
         (Struct(found), Struct(wanted)) => {
             return wanted.iter().zip(0..).try_for_each(|(wanted, position)| {
-                let by_position = || found.get(position).filter(|_| *wanted.name() == position.to_string());
+                let by_position = || {
+                    found
+                        .get(position)
+                        .filter(|_| *wanted.name() == position.to_string())
+                };
                 let own = found
                     .iter()
                     .find(|own| own.name().to_lowercase() == wanted.name().to_lowercase())
@@ -85,11 +115,18 @@ pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Resu
                 &format!("a value of {what}"),
             ));
         }
-        _ => (found.is_integer() && wanted.is_integer()) || (found.is_numeric() && wanted.is_floating()),
+        _ => {
+            (found.is_integer() && wanted.is_integer())
+                || (found.is_numeric() && wanted.is_floating())
+        }
     };
     if fits {
         Ok(())
     } else {
-        Err(Error::Plan(format!("{what} is a {}, where a {} is needed; cast it", sql_name(found), sql_name(wanted))))
+        Err(Error::Plan(format!(
+            "{what} is a {}, where a {} is needed; cast it",
+            sql_name(found),
+            sql_name(wanted)
+        )))
     }
 }

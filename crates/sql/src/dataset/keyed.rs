@@ -17,7 +17,10 @@ impl<T: Record> Dataset<T> {
     /// Groups the records for which `key` gives the same.
     #[doc(alias = "groupByKey")]
     #[track_caller]
-    pub fn group_by_key<K: Record + Eq + Hash>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<K, T> {
+    pub fn group_by_key<K: Record + Eq + Hash>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Keyed<K, T> {
         self.group_by_key_with((), move |(), record| key(record))
     }
 
@@ -36,7 +39,8 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
     /// Each key, with the number of its records.
     #[track_caller]
     pub fn count(&self) -> Dataset<(K, i64)> {
-        self.0.then(|pairs| pairs.map_values(|_| 1).reduce_by_key(|a, b| a + b))
+        self.0
+            .then(|pairs| pairs.map_values(|_| 1).reduce_by_key(|a, b| a + b))
     }
 
     /// Each key, with its records merged into one.
@@ -54,7 +58,9 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         merge: impl Fn(&S, T, T) -> T + Send + Sync + 'static,
     ) -> Dataset<(K, T)> {
         let state = (Arc::new(state), Code::new(merge));
-        self.0.then(move |pairs| pairs.reduce_by_key_with(state.clone(), |(state, merge), a, b| merge(state, a, b)))
+        self.0.then(move |pairs| {
+            pairs.reduce_by_key_with(state.clone(), |(state, merge), a, b| merge(state, a, b))
+        })
     }
 
     /// What `f` makes of each key and all its records, which must fit in memory.
@@ -62,7 +68,10 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
     /// For any number of results, give a `Vec` and follow with [`flat_map`](Dataset::flat_map).
     #[doc(alias = "mapGroups")]
     #[track_caller]
-    pub fn map_groups<U: Record>(&self, f: impl Fn(K, Vec<T>) -> U + Send + Sync + 'static) -> Dataset<U> {
+    pub fn map_groups<U: Record>(
+        &self,
+        f: impl Fn(K, Vec<T>) -> U + Send + Sync + 'static,
+    ) -> Dataset<U> {
         self.map_groups_with((), move |(), key, records| f(key, records))
     }
 
@@ -73,6 +82,8 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         state: S,
         f: impl Fn(&S, K, Vec<T>) -> U + Send + Sync + 'static,
     ) -> Dataset<U> {
-        self.0.then(|pairs| pairs.group_by_key()).map_with(state, move |state, (key, records)| f(state, key, records))
+        self.0
+            .then(|pairs| pairs.group_by_key())
+            .map_with(state, move |state, (key, records)| f(state, key, records))
     }
 }

@@ -11,7 +11,9 @@ use fatwood_formats::internal::{Code, typed};
 pub(crate) use fit::check_fit;
 pub use keyed::Keyed;
 
-use crate::{DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan};
+use crate::{
+    DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan,
+};
 
 /// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps around them.
 ///
@@ -45,8 +47,11 @@ impl DataFrame {
     #[doc(alias = "as")]
     #[track_caller]
     pub fn as_dataset<T: Record>(&self) -> Result<Dataset<T>> {
-        let rows = self.then("as_dataset", |resolver, rows| fit::select::<T>(resolver, rows))?;
-        let (site, decoder) = (Site::here("as_dataset"), Arc::new(typed::Decoder::of::<T>()));
+        let rows = self.then("as_dataset", |resolver, rows| {
+            fit::select::<T>(resolver, rows)
+        })?;
+        let site = Site::here("as_dataset");
+        let decoder = Arc::new(typed::Decoder::of::<T>());
         let read = move |batches: &Rdd<RecordBatch>| {
             site.around(|| {
                 batches.map_batches("as_dataset", decoder.clone(), |decoder, batches| {
@@ -61,7 +66,10 @@ impl DataFrame {
                 })
             })
         };
-        Ok(Dataset { session: self.session.clone(), source: Source::Frame(rows, Arc::new(read), true) })
+        Ok(Dataset {
+            session: self.session.clone(),
+            source: Source::Frame(rows, Arc::new(read), true),
+        })
     }
 }
 
@@ -70,8 +78,13 @@ impl Session {
     #[doc(alias = "createDataset")]
     #[track_caller]
     pub fn create_dataset<T: Record>(&self, records: Rdd<T>) -> Result<Dataset<T>> {
-        let dataset = Dataset { session: self.clone(), source: Source::Rdd(records) };
-        typed::row_type::declared::<T>().map(|_| dataset.to_frame()).transpose()?;
+        let dataset = Dataset {
+            session: self.clone(),
+            source: Source::Rdd(records),
+        };
+        typed::row_type::declared::<T>()
+            .map(|_| dataset.to_frame())
+            .transpose()?;
         Ok(dataset)
     }
 }
@@ -91,7 +104,9 @@ impl<T: Record> Dataset<T> {
         f: impl Fn(&S, T) -> U + Send + Sync + 'static,
     ) -> Dataset<U> {
         let state = (Arc::new(state), Code::new(f));
-        self.then(move |records| records.map_with(state.clone(), |(state, f), record| f(state, record)))
+        self.then(move |records| {
+            records.map_with(state.clone(), |(state, f), record| f(state, record))
+        })
     }
 
     /// [`map`](Self::map), for a closure that can fail. The action then gives its error.
@@ -111,7 +126,9 @@ impl<T: Record> Dataset<T> {
         f: impl Fn(&S, T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Dataset<U> {
         let state = (Arc::new(state), Code::new(f));
-        self.then(move |records| records.try_map_with(state.clone(), |(state, f), record| f(state, record)))
+        self.then(move |records| {
+            records.try_map_with(state.clone(), |(state, f), record| f(state, record))
+        })
     }
 
     /// The records that `keep` is true of.
@@ -122,9 +139,15 @@ impl<T: Record> Dataset<T> {
 
     /// [`filter`](Self::filter), with state.
     #[track_caller]
-    pub fn filter_with<S: Record>(&self, state: S, keep: impl Fn(&S, &T) -> bool + Send + Sync + 'static) -> Self {
+    pub fn filter_with<S: Record>(
+        &self,
+        state: S,
+        keep: impl Fn(&S, &T) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let state = (Arc::new(state), Code::new(keep));
-        self.then(move |records| records.filter_with(state.clone(), |(state, keep), record| keep(state, record)))
+        self.then(move |records| {
+            records.filter_with(state.clone(), |(state, keep), record| keep(state, record))
+        })
     }
 
     /// All that `f` gives for each record.
@@ -149,7 +172,9 @@ impl<T: Record> Dataset<T> {
     {
         let state = (Arc::new(state), Code::new(f));
         self.then(move |records| {
-            records.flat_map_with(state.clone(), |(state, f), record| f(state, record).into_iter())
+            records.flat_map_with(state.clone(), |(state, f), record| {
+                f(state, record).into_iter()
+            })
         })
     }
 
@@ -167,7 +192,9 @@ impl<T: Record> Dataset<T> {
         merge: impl Fn(&S, T, T) -> T + Send + Sync + 'static,
     ) -> Result<Option<T>> {
         let state = (Arc::new(state), Code::new(merge));
-        self.act(|records| records.reduce_with(state.clone(), |(state, merge), a, b| merge(state, a, b)))
+        self.act(|records| {
+            records.reduce_with(state.clone(), |(state, merge), a, b| merge(state, a, b))
+        })
     }
 
     /// All its records, in order.
@@ -203,7 +230,8 @@ impl<T: Record> Dataset<T> {
     #[doc(alias = "toDF")]
     #[track_caller]
     pub fn into_df(self) -> DataFrame {
-        self.to_frame().unwrap_or_else(|error| DataFrame::failed(&self.session, error))
+        self.to_frame()
+            .unwrap_or_else(|error| DataFrame::failed(&self.session, error))
     }
 
     #[track_caller]
@@ -212,8 +240,8 @@ impl<T: Record> Dataset<T> {
             return Ok(rows.clone());
         }
         let site = Site::here("into_df");
-        let row =
-            typed::row_type::declared::<T>().map_or_else(|| self.act(|records| records.find_row_type(&site)), Ok)?;
+        let row = typed::row_type::declared::<T>()
+            .map_or_else(|| self.act(|records| records.find_row_type(&site)), Ok)?;
         let columns = Arc::new(typed::Columns::new(row));
         let schema = columns.schema();
         let write = move |records: &Rdd<T>| {
@@ -224,11 +252,15 @@ impl<T: Record> Dataset<T> {
             })
         };
         let (rows, read) = match &self.source {
-            Source::Rdd(records) => return DataFrame::of_rdd(&self.session, write(records), schema, GUESSED_ROWS),
+            Source::Rdd(records) => {
+                return DataFrame::of_rdd(&self.session, write(records), schema, GUESSED_ROWS);
+            }
             Source::Frame(rows, read, _) => (rows, read.clone()),
         };
         let pipeline: Pipeline<RecordBatch> = Arc::new(move |batches| write(&read(batches)));
-        rows.then("into_df", move |resolver, rows| resolver.piped(rows, &schema, pipeline.clone()))
+        rows.then("into_df", move |resolver, rows| {
+            resolver.piped(rows, &schema, pipeline.clone())
+        })
     }
 
     #[track_caller]
@@ -245,7 +277,10 @@ impl<T: Record> Dataset<T> {
                 Source::Frame(rows.clone(), Arc::new(both), false)
             }
         };
-        Dataset { session: self.session.clone(), source }
+        Dataset {
+            session: self.session.clone(),
+            source,
+        }
     }
 
     #[track_caller]
@@ -265,9 +300,14 @@ impl<T> Clone for Dataset<T> {
     fn clone(&self) -> Self {
         let source = match &self.source {
             Source::Rdd(records) => Source::Rdd(records.clone()),
-            Source::Frame(rows, pipeline, only_reads) => Source::Frame(rows.clone(), pipeline.clone(), *only_reads),
+            Source::Frame(rows, pipeline, only_reads) => {
+                Source::Frame(rows.clone(), pipeline.clone(), *only_reads)
+            }
         };
-        Self { session: self.session.clone(), source }
+        Self {
+            session: self.session.clone(),
+            source,
+        }
     }
 }
 

@@ -26,7 +26,8 @@ pub struct Batches {
 impl DataFrame {
     /// All its rows, in order.
     pub fn collect(&self) -> Result<Vec<Row>> {
-        let batches: Vec<RecordBatch> = self.run(&[], |compiled| run::results(&compiled.rows)?.collect())?;
+        let batches: Vec<RecordBatch> =
+            self.run(&[], |compiled| run::results(&compiled.rows)?.collect())?;
         Ok(batches.into_iter().flat_map(Row::all).collect())
     }
 
@@ -59,8 +60,10 @@ impl DataFrame {
         rows_in: impl Fn(&RecordBatch) -> usize,
     ) -> Result<Batches> {
         self.run(&[], |compiled| {
-            let (mut rest, mut held) = (run::results(&pieces(&compiled)?)?, Vec::new());
-            let (mut rows, mut bytes) = (0, 0);
+            let mut rest = run::results(&pieces(&compiled)?)?;
+            let mut held = Vec::new();
+            let mut rows = 0;
+            let mut bytes = 0;
             while rows < HELD_ROWS
                 && bytes < HELD_BYTES
                 && let Some(batch) = rest.next().transpose()?
@@ -85,7 +88,9 @@ impl DataFrame {
     /// An error comes back from the RDD's actions.
     #[track_caller]
     pub(crate) fn batch_rdd(&self) -> Rdd<RecordBatch> {
-        let compiled = self.settled().and_then(|rows| rows.run(&[], |compiled| Ok(compiled.rows)));
+        let compiled = self
+            .settled()
+            .and_then(|rows| rows.run(&[], |compiled| Ok(compiled.rows)));
         compiled.unwrap_or_else(|error| self.session.context().failed(error))
     }
 
@@ -97,7 +102,9 @@ impl DataFrame {
 
 impl std::fmt::Debug for Batches {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Batches").field("schema", &self.schema).finish_non_exhaustive()
+        f.debug_struct("Batches")
+            .field("schema", &self.schema)
+            .finish_non_exhaustive()
     }
 }
 
@@ -108,13 +115,23 @@ impl Batches {
     }
 
     fn too_late(&self, cause: &fatwood_formats::Error) -> Error {
-        let schema = cause.path().and_then(|file| self.rows.inputs().ok()?.true_schema(file));
+        let schema = cause
+            .path()
+            .and_then(|file| self.rows.inputs().ok()?.true_schema(file));
         if !self.rows.session.environment().is_command_line {
-            let schema = schema.map(|schema| format!(" Give the input the schema {schema}.")).unwrap_or_default();
-            return Error::Plan(format!("{cause}\nRows have gone out already, so the output is incomplete.{schema}"));
+            let schema = schema
+                .map(|schema| format!(" Give the input the schema {schema}."))
+                .unwrap_or_default();
+            return Error::Plan(format!(
+                "{cause}\nRows have gone out already, so the output is incomplete.{schema}"
+            ));
         }
-        let advice =
-            schema.map(|schema| format!("Run it again with --schema '{}'\nor write", schema.replace('\'', r"'\''")));
+        let advice = schema.map(|schema| {
+            format!(
+                "Run it again with --schema '{}'\nor write",
+                schema.replace('\'', r"'\''")
+            )
+        });
         Error::Plan(format!(
             "{cause}\nRows have gone out already, so the output is incomplete.\n{} to a file with -o, which corrects the types by itself.",
             advice.as_deref().unwrap_or("Write")
@@ -131,6 +148,8 @@ impl Iterator for Batches {
             Err(error) => error,
         };
         self.batches = Box::new(std::iter::empty());
-        Some(Err(conflict(&error).map_or_else(|| error.clone(), |cause| self.too_late(cause))))
+        Some(Err(
+            conflict(&error).map_or_else(|| error.clone(), |cause| self.too_late(cause))
+        ))
     }
 }

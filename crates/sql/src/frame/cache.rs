@@ -30,17 +30,25 @@ impl DataFrame {
     /// Its types never change afterwards, so they are inferred from all the data now.
     #[doc(alias = "persist")]
     pub fn cache(&self) -> Result<Self> {
-        let (settled, environment) = (self.settled()?, self.session.environment());
-        let (plan, names) = (with_deep_stack(|| settled.plan())?, settled.columns()?);
+        let settled = self.settled()?;
+        let environment = self.session.environment();
+        let plan = with_deep_stack(|| settled.plan())?;
+        let names = settled.columns()?;
         let schema = plan.schema.clone();
         let Resolved { rows, resolver } = settled.resolved()?;
         let origins: Vec<_> = rows.shown().map(|column| resolver.origin(column)).collect();
-        let cache =
-            Arc::new(Cache { environment: environment.clone(), plan, kept: OnceLock::new(), filling: Mutex::new(()) });
+        let cache = Arc::new(Cache {
+            environment: environment.clone(),
+            plan,
+            kept: OnceLock::new(),
+            filling: Mutex::new(()),
+        });
         Self::start(
             &self.session,
             Node::source(Some(&environment), move |resolver| {
-                let rows = resolver.computed("cache", &schema, cache.clone())?.alias("", &names)?;
+                let rows = resolver
+                    .computed("cache", &schema, cache.clone())?
+                    .alias("", &names)?;
                 for (column, origin) in rows.shown().zip(&origins) {
                     if let Some(origin) = origin {
                         resolver.note_origin(column, *origin);
@@ -54,9 +62,10 @@ impl DataFrame {
 
 impl Computed for Cache {
     fn count(&self) -> f64 {
-        self.kept
-            .get()
-            .map_or_else(|| compile::estimated_rows(&self.plan.physical).unwrap_or(GUESSED_ROWS), |(_, count)| *count)
+        self.kept.get().map_or_else(
+            || compile::estimated_rows(&self.plan.physical).unwrap_or(GUESSED_ROWS),
+            |(_, count)| *count,
+        )
     }
 
     fn rows(&self, _: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>> {
@@ -64,9 +73,8 @@ impl Computed for Cache {
         match self.kept.get() {
             Some((rows, _)) => Ok(rows.clone()),
             None if is_explained => Ok(compile::keep(&self.environment, &self.plan, true)?.0),
-            None => {
-                compile::keep(&self.environment, &self.plan, false).map(|kept| self.kept.get_or_init(|| kept).0.clone())
-            }
+            None => compile::keep(&self.environment, &self.plan, false)
+                .map(|kept| self.kept.get_or_init(|| kept).0.clone()),
         }
     }
 }

@@ -26,7 +26,12 @@ impl DataFrame {
     /// Groups the rows that agree on `keys`.
     #[doc(alias = "groupBy")]
     pub fn group_by(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Grouped {
-        Grouped { rows: self.clone(), keys: all(keys), sets: None, pivot: None }
+        Grouped {
+            rows: self.clone(),
+            keys: all(keys),
+            sets: None,
+            pivot: None,
+        }
     }
 
     /// Aggregates of all rows, as one row.
@@ -37,12 +42,18 @@ impl DataFrame {
 
     /// Groups by all `keys`, then by all but the last, and so on down to none.
     pub fn rollup(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Grouped {
-        Grouped { sets: Some(GroupByWithModifier::Rollup), ..self.group_by(keys) }
+        Grouped {
+            sets: Some(GroupByWithModifier::Rollup),
+            ..self.group_by(keys)
+        }
     }
 
     /// Groups by every choice among `keys`.
     pub fn cube(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Grouped {
-        Grouped { sets: Some(GroupByWithModifier::Cube), ..self.group_by(keys) }
+        Grouped {
+            sets: Some(GroupByWithModifier::Cube),
+            ..self.group_by(keys)
+        }
     }
 
     /// A row for each of `columns`: those that are `kept`, then the column's name under `name`, and its value under `value`.
@@ -55,10 +66,13 @@ impl DataFrame {
         name: &str,
         value: &str,
     ) -> Result<Self> {
-        let (lists, names) = ([all(kept), all(columns)], texts([name, value]));
+        let lists = [all(kept), all(columns)];
+        let names = texts([name, value]);
         self.then("unpivot", move |resolver, rows| {
             let [kept, columns] = lists.each_ref().map(|list| {
-                list.iter().map(|column| column.aliased(&resolver.environment)).collect::<Result<Vec<_>>>()
+                list.iter()
+                    .map(|column| column.aliased(&resolver.environment))
+                    .collect::<Result<Vec<_>>>()
             });
             resolver.unpivot(rows, Some(&kept?), &columns?, [&names[0], &names[1]], true)
         })
@@ -70,19 +84,27 @@ impl DataFrame {
         const FIGURES: [&str; 5] = ["count", "mean", "stddev", "min", "max"];
         let schema = self.arrow_schema()?;
         let rows = self.to_df(schema.fields().iter().map(|field| field.name()))?;
-        let fields =
-            || schema.fields().iter().filter(|field| field.data_type().is_numeric() || *field.data_type() == STRING);
+        let fields = || {
+            schema
+                .fields()
+                .iter()
+                .filter(|field| field.data_type().is_numeric() || *field.data_type() == STRING)
+        };
         let row = |figure: &str| {
             let values = fields().map(|field| {
                 let values = Column::named(field.name());
-                let values = if ["mean", "stddev"].contains(&figure) && *field.data_type() == STRING {
+                let values = if ["mean", "stddev"].contains(&figure) && *field.data_type() == STRING
+                {
                     values.try_cast("DOUBLE")
                 } else {
                     values
                 };
                 call(figure, [values]).cast("STRING").alias(field.name())
             });
-            call("struct", [lit(figure).alias("summary")].into_iter().chain(values))
+            call(
+                "struct",
+                [lit(figure).alias("summary")].into_iter().chain(values),
+            )
         };
         rows.select([call("inline", [call("array", FIGURES.map(row))])])
     }
@@ -93,11 +115,20 @@ impl Grouped {
     #[track_caller]
     pub fn pivot(self, column: impl IntoColumn) -> Result<Self> {
         let column = column.into_column();
-        let found = self.rows.select([column.clone().alias("value")])?.distinct()?.sort(["value"])?.settled()?;
+        let found = self
+            .rows
+            .select([column.clone().alias("value")])?
+            .distinct()?
+            .sort(["value"])?
+            .settled()?;
         let data_type = sql_name(&declared::type_of(found.arrow_schema()?.field(0)));
-        let found = found.select([Column::named("value").cast("STRING")])?.take(MOST_PIVOT_VALUES + 1)?;
+        let found = found
+            .select([Column::named("value").cast("STRING")])?
+            .take(MOST_PIVOT_VALUES + 1)?;
         if found.len() > MOST_PIVOT_VALUES {
-            return Err(Error::Plan(format!("a pivot's column has over {MOST_PIVOT_VALUES} different values")));
+            return Err(Error::Plan(format!(
+                "a pivot's column has over {MOST_PIVOT_VALUES} different values"
+            )));
         }
         let values = found
             .iter()
@@ -107,21 +138,38 @@ impl Grouped {
     }
 
     /// The same for these values, with no query.
-    pub fn pivot_on(self, column: impl IntoColumn, values: impl IntoIterator<Item: Into<Column>>) -> Self {
-        Self { pivot: Some((column.into_column(), values.into_iter().map(Into::into).collect())), ..self }
+    pub fn pivot_on(
+        self,
+        column: impl IntoColumn,
+        values: impl IntoIterator<Item: Into<Column>>,
+    ) -> Self {
+        Self {
+            pivot: Some((
+                column.into_column(),
+                values.into_iter().map(Into::into).collect(),
+            )),
+            ..self
+        }
     }
 
     /// A row for each group, with its keys and then `aggregates`.
     #[track_caller]
     pub fn agg(&self, aggregates: impl IntoIterator<Item: IntoColumn>) -> Result<DataFrame> {
-        let (keys, sets, pivot, aggregates) =
-            (self.keys.clone(), self.sets.clone(), self.pivot.clone(), all(aggregates));
+        let keys = self.keys.clone();
+        let sets = self.sets.clone();
+        let pivot = self.pivot.clone();
+        let aggregates = all(aggregates);
         self.rows.then("agg", move |resolver, rows| {
             let environment = resolver.environment.clone();
-            let aliased =
-                |list: &[Column]| list.iter().map(|column| column.aliased(&environment)).collect::<Result<Vec<_>>>();
+            let aliased = |list: &[Column]| {
+                list.iter()
+                    .map(|column| column.aliased(&environment))
+                    .collect::<Result<Vec<_>>>()
+            };
             match (&pivot, &sets) {
-                (Some(_), Some(_)) => Err(Error::Plan("a rollup or a cube cannot be pivoted".into())),
+                (Some(_), Some(_)) => {
+                    Err(Error::Plan("a rollup or a cube cannot be pivoted".into()))
+                }
                 (Some((by, values)), _) => resolver.pivot(
                     rows,
                     Some(&aliased(&keys)?),
@@ -129,7 +177,13 @@ impl Grouped {
                     &aliased(values)?,
                     &aliased(&aggregates)?,
                 ),
-                (None, _) => grouped_by(resolver, rows, &keys, &[&keys[..], &aggregates].concat(), sets.clone()),
+                (None, _) => grouped_by(
+                    resolver,
+                    rows,
+                    &keys,
+                    &[&keys[..], &aggregates].concat(),
+                    sets.clone(),
+                ),
             }
         })
     }
@@ -148,9 +202,21 @@ pub(crate) fn grouped_by(
     items: &[Column],
     sets: Option<GroupByWithModifier>,
 ) -> Result<Relation> {
-    let items = items.iter().map(|column| column.item(&resolver.environment)).collect::<Result<Vec<_>>>()?;
+    let items = items
+        .iter()
+        .map(|column| column.item(&resolver.environment))
+        .collect::<Result<Vec<_>>>()?;
     // A bare number would be a position.
     let nested = |key: &Column| Ok(ast::Expr::Nested(key.expr(&resolver.environment)?.into()));
-    let group = ast::GroupByExpr::Expressions(keys.iter().map(nested).collect::<Result<_>>()?, Vec::from_iter(sets));
-    resolver.selection(rows, Selection { group: (!keys.is_empty()).then_some(&group), ..Selection::of(&items) })
+    let group = ast::GroupByExpr::Expressions(
+        keys.iter().map(nested).collect::<Result<_>>()?,
+        Vec::from_iter(sets),
+    );
+    resolver.selection(
+        rows,
+        Selection {
+            group: (!keys.is_empty()).then_some(&group),
+            ..Selection::of(&items)
+        },
+    )
 }

@@ -30,7 +30,12 @@ pub enum Join {
 impl DataFrame {
     /// Joins on equal values in `columns`, which both have. The result has each of those once, first.
     #[track_caller]
-    pub fn join(&self, other: &Self, columns: impl IntoIterator<Item: AsRef<str>>, kind: Join) -> Result<Self> {
+    pub fn join(
+        &self,
+        other: &Self,
+        columns: impl IntoIterator<Item: AsRef<str>>,
+        kind: Join,
+    ) -> Result<Self> {
         let using = Constraint::Using(texts(columns));
         self.joined("join", other, kind, move |_| Ok(using.clone()))
     }
@@ -40,7 +45,9 @@ impl DataFrame {
     pub fn join_on(&self, other: &Self, condition: impl IntoColumn, kind: Join) -> Result<Self> {
         let condition = condition.into_column();
         self.joined("join_on", other, kind, move |resolver| {
-            Ok(Constraint::On(condition.expr(&resolver.environment)?.into()))
+            Ok(Constraint::On(
+                condition.expr(&resolver.environment)?.into(),
+            ))
         })
     }
 
@@ -108,8 +115,16 @@ impl DataFrame {
     }
 
     #[track_caller]
-    fn combined(&self, name: &str, other: &Self, how: Combination, keeps_repeats: bool) -> Result<Self> {
-        self.beside(name, other, move |resolver, left, right| resolver.combine(left, how, keeps_repeats, right))
+    fn combined(
+        &self,
+        name: &str,
+        other: &Self,
+        how: Combination,
+        keeps_repeats: bool,
+    ) -> Result<Self> {
+        self.beside(name, other, move |resolver, left, right| {
+            resolver.combine(left, how, keeps_repeats, right)
+        })
     }
 
     #[track_caller]
@@ -131,7 +146,9 @@ impl DataFrame {
         let tags = [self.node.tag(), other.node.tag()];
         self.beside(name, other, move |resolver, mut left, mut right| {
             for (side, tag) in [&mut left, &mut right].into_iter().zip(&tags) {
-                side.columns.iter_mut().for_each(|column| column.qualifiers.push(tag.clone()));
+                side.columns
+                    .iter_mut()
+                    .for_each(|column| column.qualifiers.push(tag.clone()));
             }
             resolver.join(left, kind, right, &constraint(resolver)?)
         })

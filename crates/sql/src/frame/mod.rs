@@ -72,7 +72,12 @@ impl DataFrame {
     }
 
     pub(crate) fn unchecked(session: &Session, node: Node) -> Result<Self> {
-        Self::resolve(session, node, Resolver::new(&session.environment(), Inputs::default()), None)
+        Self::resolve(
+            session,
+            node,
+            Resolver::new(&session.environment(), Inputs::default()),
+            None,
+        )
     }
 
     /// Fails if the session offers its inputs an option that none knows.
@@ -80,25 +85,46 @@ impl DataFrame {
     pub fn check_options(self) -> Result<Self> {
         let inputs = self.inputs()?;
         if inputs.with_defaults().next().is_some() {
-            self.session.environment().defaults.check_options(inputs.with_defaults())?;
+            self.session
+                .environment()
+                .defaults
+                .check_options(inputs.with_defaults())?;
         }
         Ok(self)
     }
 
     /// Only the last step of `node`, if `input` is what the one before gave.
-    fn resolve(session: &Session, node: Node, mut resolver: Resolver, input: Option<Relation>) -> Result<Self> {
-        let rows = with_deep_stack(|| if input.is_some() { resolver.step(&node, input) } else { resolver.node(&node) });
-        match rows {
-            Ok(rows) => {
-                Ok(Self { session: session.clone(), node, resolved: Ok(Arc::new(Resolved { rows, resolver })) })
+    fn resolve(
+        session: &Session,
+        node: Node,
+        mut resolver: Resolver,
+        input: Option<Relation>,
+    ) -> Result<Self> {
+        let rows = with_deep_stack(|| {
+            if input.is_some() {
+                resolver.step(&node, input)
+            } else {
+                resolver.node(&node)
             }
+        });
+        match rows {
+            Ok(rows) => Ok(Self {
+                session: session.clone(),
+                node,
+                resolved: Ok(Arc::new(Resolved { rows, resolver })),
+            }),
             // It may name a column, or need a type, that only the rest of the data shows.
             Err(Error::Plan(why)) => {
                 let inputs = resolver
                     .inputs
                     .corrected(|input| input.description().may_lack_columns)
                     .ok_or(Error::Plan(why))??;
-                Self::resolve(session, node, Resolver::new(&resolver.environment, inputs), None)
+                Self::resolve(
+                    session,
+                    node,
+                    Resolver::new(&resolver.environment, inputs),
+                    None,
+                )
             }
             Err(other) => Err(other),
         }
@@ -121,7 +147,8 @@ impl DataFrame {
         other: Option<&Self>,
         step: impl Fn(&mut Resolver, Relation) -> Result<Relation> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (caller, Resolved { rows, resolver }) = (Location::caller(), self.resolved()?);
+        let caller = Location::caller();
+        let Resolved { rows, resolver } = self.resolved()?;
         let mut resolver = resolver.clone();
         if let Some(other) = other {
             resolver.inputs.adopt(other.inputs()?);
@@ -134,7 +161,11 @@ impl DataFrame {
             Error::Plan(why) | Error::Syntax(why)
                 if name != "insert" && !self.session.environment().is_command_line =>
             {
-                Error::Plan(format!("{name} at {}:{}: {why}", caller.file(), caller.line()))
+                Error::Plan(format!(
+                    "{name} at {}:{}: {why}",
+                    caller.file(),
+                    caller.line()
+                ))
             }
             other => other,
         })
@@ -142,7 +173,11 @@ impl DataFrame {
 
     pub(crate) fn failed(session: &Session, error: Error) -> Self {
         let again = error.clone();
-        Self { session: session.clone(), node: Node::source(None, move |_| Err(again.clone())), resolved: Err(error) }
+        Self {
+            session: session.clone(),
+            node: Node::source(None, move |_| Err(again.clone())),
+            resolved: Err(error),
+        }
     }
 
     fn resolved(&self) -> Result<&Resolved> {
@@ -182,20 +217,36 @@ impl DataFrame {
         self.corrected(|_| true).unwrap_or_else(|| Ok(self.clone()))
     }
 
-    fn corrected(&self, is_doubted: impl Fn(&fatwood_formats::Input) -> bool) -> Option<Result<Self>> {
+    fn corrected(
+        &self,
+        is_doubted: impl Fn(&fatwood_formats::Input) -> bool,
+    ) -> Option<Result<Self>> {
         let resolver = &self.resolved.as_ref().ok()?.resolver;
         let inputs = resolver.inputs.corrected(is_doubted)?;
         Some(inputs.and_then(|inputs| {
-            Self::resolve(&self.session, self.node(), Resolver::new(&resolver.environment, inputs), None)
+            Self::resolve(
+                &self.session,
+                self.node(),
+                Resolver::new(&resolver.environment, inputs),
+                None,
+            )
         }))
     }
 
     fn origin_of(&self, name: &str) -> Option<Origin> {
         let Resolved { rows, resolver } = self.resolved().ok()?;
-        match rows.columns.iter().filter(|column| column.is_named(name)).min_by_key(|column| column.reach) {
+        match rows
+            .columns
+            .iter()
+            .filter(|column| column.is_named(name))
+            .min_by_key(|column| column.reach)
+        {
             Some(column) => resolver.origin(column),
             // Only the rest of the data may show the column.
-            None => self.corrected(|input| input.description().may_lack_columns)?.ok()?.origin_of(name),
+            None => self
+                .corrected(|input| input.description().may_lack_columns)?
+                .ok()?
+                .origin_of(name),
         }
     }
 
@@ -219,16 +270,24 @@ impl DataFrame {
     /// inferred from all of that input.
     ///
     /// Rows that agree on the columns `together` are in neighbouring partitions, and mostly in one.
-    pub(crate) fn run<R>(&self, together: &[String], consume: impl Fn(Compiled) -> Result<R>) -> Result<R> {
+    pub(crate) fn run<R>(
+        &self,
+        together: &[String],
+        consume: impl Fn(Compiled) -> Result<R>,
+    ) -> Result<R> {
         self.until_types_fit(&|rows| {
-            let compiled = with_deep_stack(|| compile::compile(&rows.session.environment(), &rows.plan()?, together));
+            let compiled = with_deep_stack(|| {
+                compile::compile(&rows.session.environment(), &rows.plan()?, together)
+            });
             consume(compiled?)
         })
     }
 
     /// Runs it, and tells what each stage and operator did, and what was decided between them.
     pub(crate) fn analyze(&self) -> Result<String> {
-        self.until_types_fit(&|rows| with_deep_stack(|| compile::analyze(&rows.session.environment(), &rows.plan()?)))
+        self.until_types_fit(&|rows| {
+            with_deep_stack(|| compile::analyze(&rows.session.environment(), &rows.plan()?))
+        })
     }
 
     fn until_types_fit<R>(&self, run: &dyn Fn(&Self) -> Result<R>) -> Result<R> {

@@ -36,21 +36,28 @@ impl DataFrame {
         columns: impl IntoIterator<Item: AsRef<str>>,
         value: impl Into<Column>,
     ) -> Result<Self> {
-        let (names, value) = (texts(columns), value.into());
+        let names = texts(columns);
+        let value = value.into();
         self.then("fill_nulls", move |resolver, rows| {
-            let (value, chosen) =
-                (resolver.constant(&value.expr(&resolver.environment.clone())?)?, choose(&rows, &names)?);
-            let is_alike =
-                |own: &DataType| *own == value.data_type || (own.is_numeric() && value.data_type.is_numeric());
+            let value = resolver.constant(&value.expr(&resolver.environment.clone())?)?;
+            let chosen = choose(&rows, &names)?;
+            let is_alike = |own: &DataType| {
+                *own == value.data_type || (own.is_numeric() && value.data_type.is_numeric())
+            };
             let values = resolver.setting();
             resolver.replace(rows, |column| {
-                if !chosen.iter().any(|chosen| chosen.column == column.column && chosen.folded == column.folded)
+                if !chosen
+                    .iter()
+                    .any(|chosen| chosen.column == column.column && chosen.folded == column.folded)
                     || (names.is_empty() && !is_alike(&column.data_type))
                 {
                     return Ok(column.value());
                 }
-                let fitted =
-                    value.clone().cast(&column.data_type).ok().filter(|fitted| fitted.expr.as_literal().is_some());
+                let fitted = value
+                    .clone()
+                    .cast(&column.data_type)
+                    .ok()
+                    .filter(|fitted| fitted.expr.as_literal().is_some());
                 let fitted = fitted.ok_or_else(|| {
                     Error::Plan(format!(
                         "the value does not fit {}, which is a {}",
@@ -72,7 +79,11 @@ impl DataFrame {
 
     /// The same, looking only at these columns.
     #[track_caller]
-    pub fn drop_nulls_in(&self, columns: impl IntoIterator<Item: AsRef<str>>, how: Missing) -> Result<Self> {
+    pub fn drop_nulls_in(
+        &self,
+        columns: impl IntoIterator<Item: AsRef<str>>,
+        how: Missing,
+    ) -> Result<Self> {
         let names = texts(columns);
         self.then("drop_nulls", move |resolver, rows| {
             let mut present = choose(&rows, &names)?
@@ -83,7 +94,11 @@ impl DataFrame {
             while present.len() > 1 {
                 let both = |pair: &[Typed]| {
                     pair[1..].iter().try_fold(pair[0].clone(), |a, b| {
-                        if how == Missing::Any { a.and(b.clone()) } else { a.or(b.clone()) }
+                        if how == Missing::Any {
+                            a.and(b.clone())
+                        } else {
+                            a.or(b.clone())
+                        }
                     })
                 };
                 present = present.chunks(2).map(both).collect::<Result<_>>()?;
@@ -104,5 +119,9 @@ fn choose(rows: &Relation, names: &[String]) -> Result<Vec<Attribute>> {
 
 fn is_missing(setting: &crate::library::Setting, column: &Attribute) -> Result<Typed> {
     let is_null = column.value().null_test(true);
-    if column.data_type.is_floating() { is_null.or(setting.call("isnan", [column.value()])?) } else { Ok(is_null) }
+    if column.data_type.is_floating() {
+        is_null.or(setting.call("isnan", [column.value()])?)
+    } else {
+        Ok(is_null)
+    }
 }

@@ -45,8 +45,12 @@ impl Session {
         rows: impl IntoIterator<Item = T>,
         schema: impl std::fmt::Display,
     ) -> Result<DataFrame> {
-        let (schema, rows) = (Arc::new(schema.to_string().parse::<Schema>()?.to_arrow()), Vec::from_iter(rows));
-        let batches = rows.chunks(BATCH_ROWS).map(|rows| to_batch(rows, &schema)).collect::<Result<Vec<_>>>()?;
+        let schema = Arc::new(schema.to_string().parse::<Schema>()?.to_arrow());
+        let rows = Vec::from_iter(rows);
+        let batches = rows
+            .chunks(BATCH_ROWS)
+            .map(|rows| to_batch(rows, &schema))
+            .collect::<Result<Vec<_>>>()?;
         self.held(schema, batches)
     }
 
@@ -60,7 +64,9 @@ impl Session {
         let schema = Arc::new(schema.to_string().parse::<Schema>()?.to_arrow());
         DataFrame::of_rdd(
             self,
-            rows.map_batches("to rows", schema.clone(), |schema, rows| Ok(vec![to_batch(&rows, schema)?])),
+            rows.map_batches("to rows", schema.clone(), |schema, rows| {
+                Ok(vec![to_batch(&rows, schema)?])
+            }),
             schema,
             GUESSED_ROWS,
         )
@@ -72,17 +78,25 @@ impl Session {
         batches: impl IntoIterator<Item = RecordBatch>,
         schema: SchemaRef,
     ) -> Result<DataFrame> {
-        let check = |batch: RecordBatch| batch.with_schema(schema.clone()).map(rows_with_one_nan).planned();
-        self.held(schema.clone(), batches.into_iter().map(check).collect::<Result<_>>()?)
+        let check = |batch: RecordBatch| {
+            batch
+                .with_schema(schema.clone())
+                .map(rows_with_one_nan)
+                .planned()
+        };
+        self.held(
+            schema.clone(),
+            batches.into_iter().map(check).collect::<Result<_>>()?,
+        )
     }
 
     fn held(&self, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<DataFrame> {
-        let (count, partitions) = (
-            batches.iter().map(RecordBatch::num_rows).sum::<usize>(),
-            batches.len().clamp(1, self.context().default_parallelism()),
-        );
-        let rows =
-            self.context().parallelize(batches.into_iter().map(HeldBatch), partitions).map(|HeldBatch(batch)| batch);
+        let count = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+        let partitions = batches.len().clamp(1, self.context().default_parallelism());
+        let rows = self
+            .context()
+            .parallelize(batches.into_iter().map(HeldBatch), partitions)
+            .map(|HeldBatch(batch)| batch);
         DataFrame::of_rdd(self, rows, schema, count as f64)
     }
 }
@@ -92,7 +106,12 @@ impl DataFrame {
         session.held(Arc::new(Columns::new(fields)), Vec::new())
     }
 
-    pub(crate) fn of_rdd(session: &Session, rows: Rdd<RecordBatch>, schema: SchemaRef, count: f64) -> Result<Self> {
+    pub(crate) fn of_rdd(
+        session: &Session,
+        rows: Rdd<RecordBatch>,
+        schema: SchemaRef,
+        count: f64,
+    ) -> Result<Self> {
         let rows = Arc::new(Given(rows, count));
         Self::start(
             session,
@@ -106,8 +125,12 @@ impl DataFrame {
     pub(crate) fn with_last(&self, names: &[String]) -> Result<Self> {
         let names = names.to_vec();
         self.then("insert", move |_, mut rows| {
-            let last = names.iter().map(|name| rows.find(name).cloned()).collect::<Result<Vec<_>>>()?;
-            rows.columns.retain(|column| !names.iter().any(|name| column.is_named(name)));
+            let last = names
+                .iter()
+                .map(|name| rows.find(name).cloned())
+                .collect::<Result<Vec<_>>>()?;
+            rows.columns
+                .retain(|column| !names.iter().any(|name| column.is_named(name)));
             rows.columns.extend(last);
             Ok(rows)
         })
@@ -116,21 +139,30 @@ impl DataFrame {
 
 /// With one column, a row may be a bare value.
 fn to_batch<T: Serialize>(rows: &[T], schema: &SchemaRef) -> Result<RecordBatch> {
-    let first = rows.first().and_then(|row| serde_json::to_value(row).ok()).unwrap_or_default();
+    let first = rows
+        .first()
+        .and_then(|row| serde_json::to_value(row).ok())
+        .unwrap_or_default();
     check_columns(&first, schema)?;
-    let as_structs =
-        typed::array(rows, &DataType::Struct(schema.fields().clone())).map(|rows| rows.as_struct().columns().to_vec());
+    let as_structs = typed::array(rows, &DataType::Struct(schema.fields().clone()))
+        .map(|rows| rows.as_struct().columns().to_vec());
     let as_values = |cause| match &schema.fields()[..] {
-        [only] => typed::array(rows, only.data_type()).map(|values| vec![values]).map_err(|own| {
-            let is_whole_row = (first.is_array() || first.is_object()) && !only.data_type().is_nested();
-            if is_whole_row { cause } else { own }
-        }),
+        [only] => typed::array(rows, only.data_type())
+            .map(|values| vec![values])
+            .map_err(|own| {
+                let is_whole_row =
+                    (first.is_array() || first.is_object()) && !only.data_type().is_nested();
+                if is_whole_row { cause } else { own }
+            }),
         _ => Err(cause),
     };
     let columns: Vec<ArrayRef> = as_structs
         .or_else(as_values)
         .map_err(|cause| Error::Plan(format!("a row does not fit the schema: {cause}")))?;
-    with_schema(rows_with_one_nan(RecordBatch::try_new(schema.clone(), columns).planned()?), schema)
+    with_schema(
+        rows_with_one_nan(RecordBatch::try_new(schema.clone(), columns).planned()?),
+        schema,
+    )
 }
 
 /// A struct's other fields would be dropped, and the columns that a row lacks would be null.
@@ -141,11 +173,16 @@ fn check_columns(row: &Json, schema: &SchemaRef) -> Result<()> {
         Json::Array(values) if values.len() != columns.len() && columns.len() > 1 => {
             format!("{} values", values.len())
         }
-        Json::Object(fields) if !is_nested => match fields.keys().find(|key| !columns.contains(&key.as_str())) {
-            Some(key) => format!("the field {key}"),
-            None => return Ok(()),
-        },
+        Json::Object(fields) if !is_nested => {
+            match fields.keys().find(|key| !columns.contains(&key.as_str())) {
+                Some(key) => format!("the field {key}"),
+                None => return Ok(()),
+            }
+        }
         _ => return Ok(()),
     };
-    Err(Error::Plan(format!("a row does not fit the schema: it has {why}, and the columns are {}", columns.join(", "))))
+    Err(Error::Plan(format!(
+        "a row does not fit the schema: it has {why}, and the columns are {}",
+        columns.join(", ")
+    )))
 }

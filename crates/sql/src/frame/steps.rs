@@ -14,7 +14,10 @@ pub(super) fn all(columns: impl IntoIterator<Item: IntoColumn>) -> Vec<Column> {
 }
 
 pub(super) fn texts(names: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
-    names.into_iter().map(|name| name.as_ref().to_owned()).collect()
+    names
+        .into_iter()
+        .map(|name| name.as_ref().to_owned())
+        .collect()
 }
 
 impl DataFrame {
@@ -22,8 +25,15 @@ impl DataFrame {
     ///
     /// It may be used with any DataFrame that has this very column, and is an error with any other.
     pub fn col(&self, name: &str) -> Column {
-        let tag = format!("{} {}", self.node.tag(), self.origin_of(name).unwrap_or_default());
-        Column::leaf(Expr::CompoundIdentifier(vec![Ident::new(tag), Ident::new(name)]))
+        let tag = format!(
+            "{} {}",
+            self.node.tag(),
+            self.origin_of(name).unwrap_or_default()
+        );
+        Column::leaf(Expr::CompoundIdentifier(vec![
+            Ident::new(tag),
+            Ident::new(name),
+        ]))
     }
 
     /// These columns, in place of its own. With an aggregate among them, it gives one row.
@@ -31,7 +41,10 @@ impl DataFrame {
     pub fn select(&self, columns: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
         let columns = all(columns);
         self.then("select", move |resolver, rows| {
-            let items = columns.iter().map(|column| column.item(&resolver.environment)).collect::<Result<Vec<_>>>()?;
+            let items = columns
+                .iter()
+                .map(|column| column.item(&resolver.environment))
+                .collect::<Result<Vec<_>>>()?;
             resolver.selection(rows, Selection::of(&items))
         })
     }
@@ -59,13 +72,18 @@ impl DataFrame {
     pub fn with_column(&self, name: &str, value: impl IntoColumn) -> Result<Self> {
         let (name, value) = (name.to_owned(), value.into_column().alias(name));
         self.then("with_column", move |resolver, rows| {
-            let items = [SelectItem::Wildcard(Default::default()), value.item(&resolver.environment)?];
+            let items = [
+                SelectItem::Wildcard(Default::default()),
+                value.item(&resolver.environment)?,
+            ];
             let mut rows = resolver.selection(rows, Selection::of(&items))?;
             let new = rows.columns.pop().expect("it has just been added");
             match rows.columns.iter().any(|column| column.is_named(&name)) {
-                true => {
-                    rows.columns.iter_mut().filter(|column| column.is_named(&name)).for_each(|old| *old = new.clone())
-                }
+                true => rows
+                    .columns
+                    .iter_mut()
+                    .filter(|column| column.is_named(&name))
+                    .for_each(|old| *old = new.clone()),
                 false => rows.columns.push(new),
             }
             Ok(rows)
@@ -76,7 +94,8 @@ impl DataFrame {
     #[doc(alias = "withColumnRenamed")]
     #[track_caller]
     pub fn rename(&self, old: &str, new: &str) -> Result<Self> {
-        let (old, new) = (old.to_owned(), new.to_owned());
+        let old = old.to_owned();
+        let new = new.to_owned();
         self.then("rename", move |_, mut rows| {
             let found = rows.find(&old)?.clone();
             rows.columns
@@ -104,15 +123,16 @@ impl DataFrame {
                 let written = column.expr(&resolver.environment)?;
                 let name = crate::resolve::item_name(&written);
                 // A bare name drops every column that has it.
-                let is_bare =
-                    matches!(written, Expr::Identifier(_)) && rows.shown().any(|column| column.is_named(&name));
+                let is_bare = matches!(written, Expr::Identifier(_))
+                    && rows.shown().any(|column| column.is_named(&name));
                 let value = (!is_bare)
                     .then(|| resolver.expr(&written, &crate::resolve::Scope::of(&rows.columns)))
                     .transpose()?;
                 if rows
                     .columns
                     .extract_if(.., |known: &mut Attribute| {
-                        known.is_named(&name) && value.as_ref().is_none_or(|value| *value == known.value())
+                        known.is_named(&name)
+                            && value.as_ref().is_none_or(|value| *value == known.value())
                     })
                     .count()
                     == 0
@@ -144,7 +164,10 @@ impl DataFrame {
     pub fn drop_duplicates(&self, columns: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let names = texts(columns);
         self.then("drop_duplicates", move |resolver, mut rows| {
-            let keys = names.iter().map(|name| Ok(rows.find(name)?.value())).collect::<Result<Vec<_>>>()?;
+            let keys = names
+                .iter()
+                .map(|name| Ok(rows.find(name)?.value()))
+                .collect::<Result<Vec<_>>>()?;
             if keys.is_empty() {
                 return rows.distinct();
             }
@@ -183,8 +206,14 @@ impl DataFrame {
     #[track_caller]
     pub fn sample(&self, fraction: f64, seed: u64) -> Result<Self> {
         self.then("sample", move |resolver, rows| match fraction {
-            0.0..=1.0 => resolver.sample(rows, Typed::literal(fraction), Some(Typed::literal(seed.cast_signed()))),
-            _ => Err(Error::Plan(format!("the fraction must be from 0 to 1, and not {fraction}"))),
+            0.0..=1.0 => resolver.sample(
+                rows,
+                Typed::literal(fraction),
+                Some(Typed::literal(seed.cast_signed())),
+            ),
+            _ => Err(Error::Plan(format!(
+                "the fraction must be from 0 to 1, and not {fraction}"
+            ))),
         })
     }
 
@@ -202,10 +231,17 @@ impl DataFrame {
 
     /// The same, with the rows that agree on `keys` together. A join or a grouping on those needs no other shuffle.
     #[track_caller]
-    pub fn repartition_by(&self, partitions: usize, keys: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
+    pub fn repartition_by(
+        &self,
+        partitions: usize,
+        keys: impl IntoIterator<Item: IntoColumn>,
+    ) -> Result<Self> {
         let keys = all(keys);
         self.then("repartition", move |resolver, rows| {
-            let keys = keys.iter().map(|key| key.expr(&resolver.environment)).collect::<Result<Vec<_>>>()?;
+            let keys = keys
+                .iter()
+                .map(|key| key.expr(&resolver.environment))
+                .collect::<Result<Vec<_>>>()?;
             resolver.repartition(rows, Some(partitions), &keys)
         })
     }
@@ -213,7 +249,9 @@ impl DataFrame {
     /// Joins neighbouring partitions until there are at most this many, with no shuffle.
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Result<Self> {
-        self.then("coalesce", move |_, rows| Ok(rows.under(Step::coalesce(partitions)?)))
+        self.then("coalesce", move |_, rows| {
+            Ok(rows.under(Step::coalesce(partitions)?))
+        })
     }
 
     /// Says how the next join is to treat it: `broadcast`, `shuffle_hash` or `merge`.
@@ -221,8 +259,11 @@ impl DataFrame {
     pub fn hint(&self, strategy: &str) -> Result<Self> {
         let name = strategy.to_lowercase();
         self.then("hint", move |_, rows| {
-            let unknown =
-                || Error::Plan(format!("unknown hint '{name}'; the hints are broadcast, shuffle_hash and merge"));
+            let unknown = || {
+                Error::Plan(format!(
+                    "unknown hint '{name}'; the hints are broadcast, shuffle_hash and merge"
+                ))
+            };
             Ok(rows.under(Step::Hint(Strategy::named(&name).ok_or_else(unknown)?)))
         })
     }
@@ -230,6 +271,7 @@ impl DataFrame {
     /// Lets SQL use it by this name, until the session ends.
     #[doc(alias = "createOrReplaceTempView")]
     pub fn create_or_replace_temp_view(&self, name: &str) -> Result<()> {
-        self.resolved().map(|_| self.session.set_view(name, self.node()))
+        self.resolved()
+            .map(|_| self.session.set_view(name, self.node()))
     }
 }

@@ -34,13 +34,23 @@ struct Fields {
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self> {
-        let invalid = |why: String| Error::Plan(format!("the date pattern '{text}' is invalid: {why}"));
-        let (mut open, mut parts, mut characters) = (Vec::new(), Vec::new(), text.chars().peekable());
+        let invalid =
+            |why: String| Error::Plan(format!("the date pattern '{text}' is invalid: {why}"));
+        let mut open = Vec::new();
+        let mut parts = Vec::new();
+        let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             match character {
                 '\'' => {
-                    let quoted: String = characters.by_ref().take_while(|&next| next != '\'').collect();
-                    parts.push(Part::Text(if quoted.is_empty() { "'".into() } else { quoted }));
+                    let quoted: String = characters
+                        .by_ref()
+                        .take_while(|&next| next != '\'')
+                        .collect();
+                    parts.push(Part::Text(if quoted.is_empty() {
+                        "'".into()
+                    } else {
+                        quoted
+                    }));
                 }
                 '[' if open.len() < 16 => open.push(std::mem::take(&mut parts)),
                 ']' if let Some(outer) = open.pop() => {
@@ -48,11 +58,14 @@ impl Pattern {
                     parts.push(Part::Optional(Self(inner)));
                 }
                 _ if "yMLdDEaHhkKmsSQqXxZzV".contains(character) => {
-                    let count = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
+                    let count =
+                        1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
                     let counts = allowed_counts(character);
                     if !counts.contains(&count) {
                         let (fewest, most) = counts.into_inner();
-                        return Err(invalid(format!("{character} is written from {fewest} to {most} times in a row")));
+                        return Err(invalid(format!(
+                            "{character} is written from {fewest} to {most} times in a row"
+                        )));
                     }
                     parts.push(Part::Field(character, count));
                 }
@@ -64,7 +77,11 @@ impl Pattern {
                 _ => parts.push(Part::Text(character.into())),
             }
         }
-        if open.is_empty() { Ok(Self(parts)) } else { Err(invalid("a bracket is not closed".into())) }
+        if open.is_empty() {
+            Ok(Self(parts))
+        } else {
+            Err(invalid("a bracket is not closed".into()))
+        }
     }
 
     pub fn format(&self, at: &Moment) -> String {
@@ -73,16 +90,28 @@ impl Pattern {
             let _ = match *part {
                 Part::Text(ref literal) => write!(text, "{literal}"),
                 Part::Optional(ref inner) => write!(text, "{}", inner.format(at)),
-                Part::Field('X', _) if at.offset().fix().local_minus_utc() == 0 => write!(text, "Z"),
-                Part::Field('z' | 'V', _) if at.timezone().to_string() == crate::types::canonical::UTC => {
+                Part::Field('X', _) if at.offset().fix().local_minus_utc() == 0 => {
+                    write!(text, "Z")
+                }
+                Part::Field('z' | 'V', _)
+                    if at.timezone().to_string() == crate::types::canonical::UTC =>
+                {
                     write!(text, "UTC")
                 }
-                Part::Field('z', _) => write!(text, "{}", at.timezone().abbreviation(&at.naive_utc())),
+                Part::Field('z', _) => {
+                    write!(text, "{}", at.timezone().abbreviation(&at.naive_utc()))
+                }
                 Part::Field('V', _) => write!(text, "{}", at.timezone()),
-                Part::Field('S', count) => write!(text, "{:.count$}", format!("{:09}", at.nanosecond())),
+                Part::Field('S', count) => {
+                    write!(text, "{:.count$}", format!("{:09}", at.nanosecond()))
+                }
                 Part::Field('Q' | 'q', 3) => write!(text, "Q{}", at.quarter()),
                 Part::Field('Q' | 'q', 4) => {
-                    write!(text, "{} quarter", ["1st", "2nd", "3rd", "4th"][at.quarter() as usize - 1])
+                    write!(
+                        text,
+                        "{} quarter",
+                        ["1st", "2nd", "3rd", "4th"][at.quarter() as usize - 1]
+                    )
                 }
                 Part::Field('y', count @ 4..) if at.year() >= 10_i32.pow(count as u32) => {
                     write!(text, "+{}", at.year())
@@ -99,25 +128,47 @@ impl Pattern {
     /// A field that it lacks is that of 1970-01-01 00:00 in `zone`.
     pub fn parse(&self, text: &str, zone: &Tz) -> Option<Moment> {
         let mut fields = Fields::default();
-        self.read(text, &mut fields).filter(|rest| rest.is_empty())?;
+        self.read(text, &mut fields)
+            .filter(|rest| rest.is_empty())?;
         let [year, month, day, hour, minute, second, micros] = fields.numbers;
         let year = year.unwrap_or(1970) as i32;
         let date = match fields.day_of_year {
             Some(ordinal) => NaiveDate::from_yo_opt(year, ordinal)?,
             None => NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1))?,
         };
-        if month.is_some_and(|month| month != date.month()) || day.is_some_and(|day| day != date.day()) {
+        if month.is_some_and(|month| month != date.month())
+            || day.is_some_and(|day| day != date.day())
+        {
             return None;
         }
-        let of_half_day =
-            fields.hour_of_half_day.map(|hour| hour + if fields.is_afternoon == Some(true) { 12 } else { 0 });
-        let hour = hour.or(of_half_day).unwrap_or(if fields.is_afternoon == Some(true) { 12 } else { 0 });
-        if fields.is_afternoon.is_some_and(|is_afternoon| is_afternoon != (hour >= 12)) {
+        let of_half_day = fields.hour_of_half_day.map(|hour| {
+            hour + if fields.is_afternoon == Some(true) {
+                12
+            } else {
+                0
+            }
+        });
+        let hour = hour
+            .or(of_half_day)
+            .unwrap_or(if fields.is_afternoon == Some(true) {
+                12
+            } else {
+                0
+            });
+        if fields
+            .is_afternoon
+            .is_some_and(|is_afternoon| is_afternoon != (hour >= 12))
+        {
             return None;
         }
         at_local(
             &fields.zone.unwrap_or(*zone),
-            date.and_hms_micro_opt(hour, minute.unwrap_or(0), second.unwrap_or(0), micros.unwrap_or(0))?,
+            date.and_hms_micro_opt(
+                hour,
+                minute.unwrap_or(0),
+                second.unwrap_or(0),
+                micros.unwrap_or(0),
+            )?,
         )
     }
 
@@ -126,14 +177,20 @@ impl Pattern {
         for part in &self.0 {
             text = match *part {
                 Part::Text(ref literal) => {
-                    text.split_at_checked(literal.len()).filter(|(start, _)| start.eq_ignore_ascii_case(literal))?.1
+                    text.split_at_checked(literal.len())
+                        .filter(|(start, _)| start.eq_ignore_ascii_case(literal))?
+                        .1
                 }
                 Part::Optional(ref inner) => {
                     let mut tried = fields.clone();
-                    inner.read(text, &mut tried).inspect(|_| *fields = tried).unwrap_or(text)
+                    inner
+                        .read(text, &mut tried)
+                        .inspect(|_| *fields = tried)
+                        .unwrap_or(text)
                 }
                 Part::Field('X' | 'x' | 'Z' | 'z' | 'V', _) => {
-                    let (name, rest) = text.split_at(text.find([' ', ']', ')']).unwrap_or(text.len()));
+                    let (name, rest) =
+                        text.split_at(text.find([' ', ']', ')']).unwrap_or(text.len()));
                     fields.zone = Some(name.parse().ok()?);
                     rest
                 }
@@ -169,12 +226,25 @@ impl Fields {
             ('D', 2) => 2..=3,
             _ => count..=count,
         };
-        let width = Some(text.bytes().take(*widths.end()).take_while(u8::is_ascii_digit).count())
-            .filter(|width| widths.contains(width))?;
+        let width = Some(
+            text.bytes()
+                .take(*widths.end())
+                .take_while(u8::is_ascii_digit)
+                .count(),
+        )
+        .filter(|width| widths.contains(width))?;
         let (digits, rest) = text.split_at(width);
-        let value: u32 = if letter == 'S' { format!("{digits:0<6.6}").parse() } else { digits.parse() }.ok()?;
+        let value: u32 = if letter == 'S' {
+            format!("{digits:0<6.6}").parse()
+        } else {
+            digits.parse()
+        }
+        .ok()?;
         let (field, value) = match letter {
-            'y' => (&mut self.numbers[0], if count == 2 { 2000 + value } else { value }),
+            'y' => (
+                &mut self.numbers[0],
+                if count == 2 { 2000 + value } else { value },
+            ),
             'M' | 'L' => (&mut self.numbers[1], value),
             'd' => (&mut self.numbers[2], value),
             'H' => (&mut self.numbers[3], value),
@@ -228,7 +298,14 @@ fn named(letter: char, count: usize) -> Option<&'static str> {
 
 fn number(at: &Moment, letter: char, count: usize) -> i64 {
     i64::from(match letter {
-        'y' => return (if count == 2 { at.year().rem_euclid(100) } else { at.year() }).into(),
+        'y' => {
+            return (if count == 2 {
+                at.year().rem_euclid(100)
+            } else {
+                at.year()
+            })
+            .into();
+        }
         'M' | 'L' => at.month(),
         'd' => at.day(),
         'D' => at.ordinal(),

@@ -25,7 +25,8 @@ use crate::{
 const WIDEST: usize = 1 << 20;
 
 static SPECIFIER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"%(?:([0-9]+)\$)?([-#+ 0,(<]*)([0-9]+)?(?:\.([0-9]+))?([a-zA-Z%])?").expect("it is valid")
+    Regex::new(r"%(?:([0-9]+)\$)?([-#+ 0,(<]*)([0-9]+)?(?:\.([0-9]+))?([a-zA-Z%])?")
+        .expect("it is valid")
 });
 
 pub(super) fn format_string(f: Invocation) -> Result<Typed> {
@@ -34,32 +35,64 @@ pub(super) fn format_string(f: Invocation) -> Result<Typed> {
         Date32 => f.call("unix_date", [value.clone()]),
         Timestamp(..) => f.call("unix_micros", [value.clone()]),
         _ if IntervalRange::of(&value.data_type).is_some() => value.clone().count(),
-        _ if value.data_type.is_nested() || value.data_type == Binary => {
-            f.refuse(&format!("takes no {}; cast it to STRING", sql_name(&value.data_type)))
-        }
+        _ if value.data_type.is_nested() || value.data_type == Binary => f.refuse(&format!(
+            "takes no {}; cast it to STRING",
+            sql_name(&value.data_type)
+        )),
         _ => Ok(value.clone()),
     };
-    let arguments = f.arguments.iter().map(as_java).collect::<Result<Vec<_>>>()?;
+    let arguments = f
+        .arguments
+        .iter()
+        .map(as_java)
+        .collect::<Result<Vec<_>>>()?;
     f.with(arguments).kernel(STRING, |call| {
         let arguments = call.arrays()?;
         let patterns = arguments[0].as_string_view();
-        call.rows(|row| patterns.is_valid(row).then(|| format(patterns.value(row), &arguments[1..], row)))
+        call.rows(|row| {
+            patterns
+                .is_valid(row)
+                .then(|| format(patterns.value(row), &arguments[1..], row))
+        })
     })
 }
 
 fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, String> {
     let mut text = String::new();
-    let (mut copied, mut next, mut previous) = (0, 0, None);
+    let mut copied = 0;
+    let mut next = 0;
+    let mut previous = None;
     for found in SPECIFIER.captures_iter(pattern) {
         let whole = found.get_match();
-        let invalid = |why: &str| format!("the specifier {} in the format '{pattern}' {why}", whole.as_str());
-        let number = |group: usize| {
-            let parse = |digits: regex::Match| digits.as_str().parse().ok().filter(|number| *number <= WIDEST);
-            found.get(group).map(|digits| parse(digits).ok_or_else(|| invalid("is too wide"))).transpose()
+        let invalid = |why: &str| {
+            format!(
+                "the specifier {} in the format '{pattern}' {why}",
+                whole.as_str()
+            )
         };
-        let letter = found.get(5).and_then(|letter| letter.as_str().chars().next());
+        let number = |group: usize| {
+            let parse = |digits: regex::Match| {
+                digits
+                    .as_str()
+                    .parse()
+                    .ok()
+                    .filter(|number| *number <= WIDEST)
+            };
+            found
+                .get(group)
+                .map(|digits| parse(digits).ok_or_else(|| invalid("is too wide")))
+                .transpose()
+        };
+        let letter = found
+            .get(5)
+            .and_then(|letter| letter.as_str().chars().next());
         let letter = letter.ok_or_else(|| invalid("is not complete"))?;
-        let specifier = Specifier { flags: &found[2], width: number(3)?, precision: number(4)?, letter };
+        let specifier = Specifier {
+            flags: &found[2],
+            width: number(3)?,
+            precision: number(4)?,
+            letter,
+        };
         text += &pattern[copied..whole.start()];
         copied = whole.end();
 
@@ -74,10 +107,16 @@ fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, S
                     next += 1;
                 }
                 let values = previous.and_then(|position| arguments.get(position));
-                specifier.convert(values.ok_or_else(|| invalid("has no value"))?, row).map_err(|why| invalid(&why))?
+                specifier
+                    .convert(values.ok_or_else(|| invalid("has no value"))?, row)
+                    .map_err(|why| invalid(&why))?
             }
         };
-        text += &specifier.justified(if letter.is_ascii_uppercase() { value.to_uppercase() } else { value });
+        text += &specifier.justified(if letter.is_ascii_uppercase() {
+            value.to_uppercase()
+        } else {
+            value
+        });
     }
     Ok(text + &pattern[copied..])
 }
@@ -95,7 +134,8 @@ impl Specifier<'_> {
     }
 
     fn convert(&self, values: &ArrayRef, row: usize) -> Result<String, String> {
-        let (conversion, data_type) = (self.letter.to_ascii_lowercase(), values.data_type());
+        let conversion = self.letter.to_ascii_lowercase();
+        let data_type = values.data_type();
         let allowed_flags = match self.letter {
             'b' | 'B' | 's' | 'S' | 'c' | 'C' => "-<",
             'd' | 'g' | 'G' => "-<+ 0,(",
@@ -112,16 +152,26 @@ impl Specifier<'_> {
             return Err("has a flag or a precision that does not fit it".into());
         }
 
-        let cut = |text: &str| text.chars().take(self.precision.unwrap_or(usize::MAX)).collect();
-        let Some(text) = render(values, row) else { return Ok(cut(if conversion == 'b' { "false" } else { "null" })) };
+        let cut = |text: &str| {
+            text.chars()
+                .take(self.precision.unwrap_or(usize::MAX))
+                .collect()
+        };
+        let Some(text) = render(values, row) else {
+            return Ok(cut(if conversion == 'b' { "false" } else { "null" }));
+        };
         let integer = text.parse::<i64>().ok().filter(|_| data_type.is_integer());
         match (conversion, integer) {
             ('b', _) => Ok(cut(if *data_type == Boolean { &text } else { "true" })),
             ('s', _) => Ok(cut(&text)),
-            ('c', Some(code)) if *data_type != Int64 => {
-                u32::try_from(code).ok().and_then(char::from_u32).map(String::from).ok_or("gives no character".into())
+            ('c', Some(code)) if *data_type != Int64 => u32::try_from(code)
+                .ok()
+                .and_then(char::from_u32)
+                .map(String::from)
+                .ok_or("gives no character".into()),
+            ('d', Some(value)) => {
+                Ok(self.signed(value < 0, &self.grouped(&value.unsigned_abs().to_string())))
             }
-            ('d', Some(value)) => Ok(self.signed(value < 0, &self.grouped(&value.unsigned_abs().to_string()))),
             ('o' | 'x', Some(value)) => Ok(self.in_bits(value, data_type)),
             ('e' | 'f' | 'g', _) if data_type.is_decimal() => Ok(self.fractional(&text)),
             ('e' | 'f' | 'g', _) if data_type.is_floating() => Ok(self.double(match data_type {
@@ -135,8 +185,11 @@ impl Specifier<'_> {
     /// A negative number is shown as its type's bits.
     fn in_bits(&self, value: i64, data_type: &DataType) -> String {
         let bits = value as u64 & u64::MAX >> (64 - 8 * data_type.primitive_width().unwrap_or(8));
-        let (prefix, digits) =
-            if self.letter == 'o' { ("0", format!("{bits:o}")) } else { ("0x", format!("{bits:x}")) };
+        let (prefix, digits) = if self.letter == 'o' {
+            ("0", format!("{bits:o}"))
+        } else {
+            ("0x", format!("{bits:x}"))
+        };
         self.zero_padded(if self.has('#') { prefix } else { "" }, &digits, "")
     }
 
@@ -144,7 +197,11 @@ impl Specifier<'_> {
         if value.is_nan() {
             "NaN".into()
         } else if value.is_infinite() {
-            Self { width: None, ..*self }.signed(value < 0.0, "Infinity")
+            Self {
+                width: None,
+                ..*self
+            }
+            .signed(value < 0.0, "Infinity")
         } else {
             self.fractional(&value.to_string())
         }
@@ -174,12 +231,22 @@ impl Specifier<'_> {
     fn positional(&self, mut digits: Digits, places: i64) -> String {
         digits.round(digits.whole + places);
         let whole = self.grouped(&digits.text(digits.whole.min(1) - 1..digits.whole));
-        format!("{whole}{}{}", self.point(places), digits.text(digits.whole..digits.whole + places))
+        format!(
+            "{whole}{}{}",
+            self.point(places),
+            digits.text(digits.whole..digits.whole + places)
+        )
     }
 
     fn scientific(&self, mut digits: Digits, places: i64) -> String {
         digits.round(1 + places);
-        format!("{}{}{}e{:+03}", digits.text(0..1), self.point(places), digits.text(1..1 + places), digits.whole - 1)
+        format!(
+            "{}{}{}e{:+03}",
+            digits.text(0..1),
+            self.point(places),
+            digits.text(1..1 + places),
+            digits.whole - 1
+        )
     }
 
     fn point(&self, places: i64) -> &'static str {
@@ -187,7 +254,11 @@ impl Specifier<'_> {
     }
 
     fn grouped(&self, digits: &str) -> String {
-        if self.has(',') { with_commas(digits) } else { digits.to_owned() }
+        if self.has(',') {
+            with_commas(digits)
+        } else {
+            digits.to_owned()
+        }
     }
 
     fn signed(&self, is_negative: bool, digits: &str) -> String {
@@ -200,15 +271,27 @@ impl Specifier<'_> {
     }
 
     fn zero_padded(&self, before: &str, digits: &str, after: &str) -> String {
-        let width = if self.has('0') { self.width.unwrap_or(0) } else { 0 };
+        let width = if self.has('0') {
+            self.width.unwrap_or(0)
+        } else {
+            0
+        };
         let zeros = "0".repeat(width.saturating_sub(before.len() + digits.len() + after.len()));
         [before, &zeros, digits, after].concat()
     }
 
     /// Java counts the width in UTF-16 units.
     fn justified(&self, text: String) -> String {
-        let spaces = " ".repeat(self.width.unwrap_or(0).saturating_sub(text.encode_utf16().count()));
-        if self.has('-') { text + &spaces } else { spaces + &text }
+        let spaces = " ".repeat(
+            self.width
+                .unwrap_or(0)
+                .saturating_sub(text.encode_utf16().count()),
+        );
+        if self.has('-') {
+            text + &spaces
+        } else {
+            spaces + &text
+        }
     }
 }
 
@@ -222,8 +305,19 @@ struct Digits {
 impl Digits {
     fn of(number: &str) -> Self {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: Vec<u8> = whole.bytes().chain(fraction.bytes()).skip_while(|digit| *digit == b'0').collect();
-        Self { whole: if digits.is_empty() { 1 } else { digits.len() as i64 - fraction.len() as i64 }, digits }
+        let digits: Vec<u8> = whole
+            .bytes()
+            .chain(fraction.bytes())
+            .skip_while(|digit| *digit == b'0')
+            .collect();
+        Self {
+            whole: if digits.is_empty() {
+                1
+            } else {
+                digits.len() as i64 - fraction.len() as i64
+            },
+            digits,
+        }
     }
 
     /// Keeps so many digits. Halves round up.
@@ -243,10 +337,16 @@ impl Digits {
     }
 
     fn at(&self, position: i64) -> u8 {
-        usize::try_from(position).ok().and_then(|position| self.digits.get(position)).copied().unwrap_or(b'0')
+        usize::try_from(position)
+            .ok()
+            .and_then(|position| self.digits.get(position))
+            .copied()
+            .unwrap_or(b'0')
     }
 
     fn text(&self, positions: std::ops::Range<i64>) -> String {
-        positions.map(|position| char::from(self.at(position))).collect()
+        positions
+            .map(|position| char::from(self.at(position)))
+            .collect()
     }
 }

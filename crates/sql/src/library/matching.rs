@@ -28,7 +28,13 @@ pub(super) const ALL: &[Entry] = &[
         });
         let pattern = kernel.call([f.at(1), f.at(2)]);
         Ok(Typed::new(
-            Expr::Like(Like::new(false, f.at(0).expr.into(), pattern.expr.into(), None, f.name == "ilike")),
+            Expr::Like(Like::new(
+                false,
+                f.at(0).expr.into(),
+                pattern.expr.into(),
+                None,
+                f.name == "ilike",
+            )),
             Boolean,
         ))
     }),
@@ -38,16 +44,33 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|(text, pattern): (&str, &str)| patterns.get(pattern)?.is_match(text))
         })
     }),
-    ("regexp_count", "string, string", |f| f.call("size", [f.call("regexp_extract_all", [f.at(0), f.at(1), int(0)])?])),
+    ("regexp_count", "string, string", |f| {
+        f.call(
+            "size",
+            [f.call("regexp_extract_all", [f.at(0), f.at(1), int(0)])?],
+        )
+    }),
     ("regexp_substr", "string, string", |f| {
-        f.call("nullif", [f.call("regexp_extract", [f.at(0), f.at(1), int(0)])?, Typed::text("")])
+        f.call(
+            "nullif",
+            [
+                f.call("regexp_extract", [f.at(0), f.at(1), int(0)])?,
+                Typed::text(""),
+            ],
+        )
     }),
     ("regexp_extract", "string, string, int?", |f| {
         f.or(2, [int(1)]).kernel(STRING, |call| {
             let mut patterns = Patterns::default();
             call.each(|(text, pattern, index): (&str, &str, i64)| {
-                let first = patterns.get(pattern)?.matches(text, index != 0).next().transpose()?;
-                first.map_or(Ok(String::new()), |found| group(text, &found, index).map(str::to_owned))
+                let first = patterns
+                    .get(pattern)?
+                    .matches(text, index != 0)
+                    .next()
+                    .transpose()?;
+                first.map_or(Ok(String::new()), |found| {
+                    group(text, &found, index).map(str::to_owned)
+                })
             })
         })
     }),
@@ -56,7 +79,8 @@ pub(super) const ALL: &[Entry] = &[
             let mut patterns = Patterns::default();
             call.each(|(text, pattern, index): (&str, &str, i64)| {
                 let all = patterns.get(pattern)?.matches(text, index != 0);
-                all.map(|found| group(text, &found?, index).map(str::to_owned)).collect::<Result<Vec<_>, _>>()
+                all.map(|found| group(text, &found?, index).map(str::to_owned))
+                    .collect::<Result<Vec<_>, _>>()
             })
         })
     }),
@@ -64,11 +88,16 @@ pub(super) const ALL: &[Entry] = &[
         f.or(3, [int(1)]).kernel(STRING, |call| {
             let mut patterns = Patterns::default();
             call.each(|(text, pattern, new, position): (&str, &str, &str, i64)| {
-                let skipped = usize::try_from(position.saturating_sub(1)).or(Err("regexp_replace counts from 1"))?;
-                match text.char_indices().nth(skipped).map(|(start, _)| start).or((skipped == 0).then_some(0)) {
-                    Some(start) => {
-                        Ok(text[..start].to_owned() + &replace(&text[start..], patterns.get(pattern)?, new)?)
-                    }
+                let skipped = usize::try_from(position.saturating_sub(1))
+                    .or(Err("regexp_replace counts from 1"))?;
+                match text
+                    .char_indices()
+                    .nth(skipped)
+                    .map(|(start, _)| start)
+                    .or((skipped == 0).then_some(0))
+                {
+                    Some(start) => Ok(text[..start].to_owned()
+                        + &replace(&text[start..], patterns.get(pattern)?, new)?),
                     None => Ok::<_, String>(text.to_owned()),
                 }
             })
@@ -77,7 +106,9 @@ pub(super) const ALL: &[Entry] = &[
     ("split", "string, string, int?", |f| {
         f.or(2, [int(-1)]).kernel(array_of(STRING), |call| {
             let mut patterns = Patterns::default();
-            call.each(|(text, pattern, most): (&str, &str, i64)| split(text, patterns.get(pattern)?, most))
+            call.each(|(text, pattern, most): (&str, &str, i64)| {
+                split(text, patterns.get(pattern)?, most)
+            })
         })
     }),
     // The command line's verbs take Rust's patterns, in which `\w` and the ignoring of case are about all of Unicode.
@@ -90,13 +121,20 @@ pub(super) const ALL: &[Entry] = &[
     }),
     // Every group of the first match, or null if there is none.
     ("#captures", "string, string", |f| {
-        let kernel = Kernel::with(&f.name, array_of(STRING), f.literal_text(1)?, |pattern, call| {
-            let regex = Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))?;
-            call.each(|text: &str| {
-                let found = regex.captures(text)?;
-                Some(Vec::from_iter(found.iter().map(|group| Some(group?.as_str().to_owned()))))
-            })
-        });
+        let kernel = Kernel::with(
+            &f.name,
+            array_of(STRING),
+            f.literal_text(1)?,
+            |pattern, call| {
+                let regex = Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+                call.each(|text: &str| {
+                    let found = regex.captures(text)?;
+                    Some(Vec::from_iter(
+                        found.iter().map(|group| Some(group?.as_str().to_owned())),
+                    ))
+                })
+            },
+        );
         Ok(kernel.call(f.arguments))
     }),
 ];
@@ -104,23 +142,34 @@ pub(super) const ALL: &[Entry] = &[
 impl Patterns {
     fn get(&mut self, pattern: &str) -> Result<&JavaRegex, String> {
         let known = self.0.take().filter(|regex| regex.pattern() == pattern);
-        Ok(self.0.insert(known.map_or_else(|| JavaRegex::new(pattern), Ok)?))
+        Ok(self
+            .0
+            .insert(known.map_or_else(|| JavaRegex::new(pattern), Ok)?))
     }
 }
 
 /// A group that has not matched is empty.
 fn group<'a>(text: &'a str, found: &Groups, index: i64) -> Result<&'a str, String> {
-    let group = usize::try_from(index).ok().and_then(|index| found.get(index));
-    let group = group.ok_or_else(|| format!("the pattern has {} groups, and 0 is the whole match", found.len() - 1))?;
+    let group = usize::try_from(index)
+        .ok()
+        .and_then(|index| found.get(index));
+    let group = group.ok_or_else(|| {
+        format!(
+            "the pattern has {} groups, and 0 is the whole match",
+            found.len() - 1
+        )
+    })?;
     Ok(&text[group.clone().unwrap_or_default()])
 }
 
 /// A match of no characters does not cut at the start, and an empty pattern not at the end either.
 fn split(text: &str, regex: &JavaRegex, most: i64) -> Result<Vec<String>, String> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for found in regex.matches(text, false) {
         let cut = found?.swap_remove(0).unwrap_or_default();
-        if parts.len() as i64 + 1 == most || (regex.pattern().is_empty() && cut.start == text.len()) {
+        if parts.len() as i64 + 1 == most || (regex.pattern().is_empty() && cut.start == text.len())
+        {
             break;
         } else if cut.end > 0 {
             parts.push(text[start..cut.start].to_owned());
@@ -132,7 +181,8 @@ fn split(text: &str, regex: &JavaRegex, most: i64) -> Result<Vec<String>, String
 }
 
 fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
-    let (mut replaced, mut copied) = (String::new(), 0);
+    let mut replaced = String::new();
+    let mut copied = 0;
     for found in regex.matches(text, new.contains('$')) {
         let found = found?;
         let whole = found[0].clone().unwrap_or_default();
@@ -145,7 +195,11 @@ fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
             replaced += &rest[..at];
             let mut after = rest[at + 1..].chars();
             if rest[at..].starts_with('\\') {
-                replaced.push(after.next().ok_or("a replacement must not end in a backslash")?);
+                replaced.push(
+                    after
+                        .next()
+                        .ok_or("a replacement must not end in a backslash")?,
+                );
                 rest = after.as_str();
             } else {
                 let index;
@@ -160,24 +214,35 @@ fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
 }
 
 /// The group that `text` names after a `$`, and the rest of it. It takes more digits for as long as they name a group.
-fn group_reference<'a>(text: &'a str, regex: &JavaRegex, groups: usize) -> Option<(usize, &'a str)> {
+fn group_reference<'a>(
+    text: &'a str,
+    regex: &JavaRegex,
+    groups: usize,
+) -> Option<(usize, &'a str)> {
     if let Some(named) = text.strip_prefix('{') {
         let (name, rest) = named.split_once('}')?;
         return Some((regex.group_named(name)?, rest));
     }
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    let mut readings = (1..=digits).rev().filter_map(|length| Some((text[..length].parse().ok()?, &text[length..])));
+    let mut readings = (1..=digits)
+        .rev()
+        .filter_map(|length| Some((text[..length].parse().ok()?, &text[length..])));
     readings.find(|(index, _)| *index < groups)
 }
 
 /// The same `LIKE` pattern with the usual escape.
 fn with_backslashes(pattern: &str, escape: &str) -> Result<String, &'static str> {
-    let (escape, mut characters, mut ours) =
-        (escape.parse::<char>().or(Err("ESCAPE takes one character"))?, pattern.chars(), String::new());
+    let escape = escape
+        .parse::<char>()
+        .or(Err("ESCAPE takes one character"))?;
+    let mut characters = pattern.chars();
+    let mut ours = String::new();
     while let Some(character) = characters.next() {
         match character {
             _ if character == escape => match characters.next() {
-                Some(next @ ('%' | '_' | '\\')) if next != '\\' || escape == next => ours.extend(['\\', next]),
+                Some(next @ ('%' | '_' | '\\')) if next != '\\' || escape == next => {
+                    ours.extend(['\\', next])
+                }
                 Some(next) if next == escape => ours.push(next),
                 _ => return Err("in a LIKE pattern, the escape must come before %, _ or itself"),
             },

@@ -78,11 +78,19 @@ static BY_NAME: LazyLock<BTreeMap<&str, (Kind, &Entry)>> = LazyLock::new(|| {
         text::ALL,
         time::ALL,
     ];
-    let others =
-        [(Kind::Aggregate, aggregates::ALL), (Kind::Window, aggregates::WINDOWS), (Kind::Generator, generators::ALL)];
-    let tables = scalars.into_iter().map(|table| (Kind::Scalar, table)).chain(others);
+    let others = [
+        (Kind::Aggregate, aggregates::ALL),
+        (Kind::Window, aggregates::WINDOWS),
+        (Kind::Generator, generators::ALL),
+    ];
+    let tables = scalars
+        .into_iter()
+        .map(|table| (Kind::Scalar, table))
+        .chain(others);
     let entries = tables.flat_map(|(kind, table)| table.iter().map(move |entry| (kind, entry)));
-    entries.flat_map(|(kind, entry)| entry.0.split(' ').map(move |name| (name, (kind, entry)))).collect()
+    entries
+        .flat_map(|(kind, entry)| entry.0.split(' ').map(move |name| (name, (kind, entry))))
+        .collect()
 });
 
 pub(crate) fn kind(name: &str) -> Option<Kind> {
@@ -90,17 +98,26 @@ pub(crate) fn kind(name: &str) -> Option<Kind> {
 }
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    BY_NAME.keys().copied().filter(|name| !name.starts_with('#')).chain(HIGHER_ORDER).chain([
-        "grouping",
-        "grouping_id",
-        "struct",
-    ])
+    BY_NAME
+        .keys()
+        .copied()
+        .filter(|name| !name.starts_with('#'))
+        .chain(HIGHER_ORDER)
+        .chain(["grouping", "grouping_id", "struct"])
 }
 
 /// The functions of `datafusion-spark` that are used here. Tasks find them by name.
 pub(crate) fn borrowed() -> impl Iterator<Item = Arc<ScalarUDF>> {
     use datafusion_spark::function::{hash, string, url};
-    [hash::crc32(), hash::sha1(), hash::sha2(), string::soundex(), url::url_decode(), url::url_encode()].into_iter()
+    [
+        hash::crc32(),
+        hash::sha1(),
+        hash::sha2(),
+        string::soundex(),
+        url::url_decode(),
+        url::url_encode(),
+    ]
+    .into_iter()
 }
 
 /// What a call may depend on, beside its arguments.
@@ -120,7 +137,10 @@ pub(crate) struct Clock {
 impl Clock {
     pub fn new() -> Self {
         let micros = chrono::DateTime::<chrono::Utc>::from(SystemTime::now()).timestamp_micros();
-        Self { micros, is_read: AtomicBool::new(false) }
+        Self {
+            micros,
+            is_read: AtomicBool::new(false),
+        }
     }
 
     fn read(&self) -> i64 {
@@ -150,23 +170,45 @@ impl Setting {
 
     pub fn call_over(&self, name: &str, arguments: Vec<Typed>, over: Over) -> Result<Typed> {
         let (_, (_, parameters, lower)) = BY_NAME[name];
-        let given = arguments.iter().map(|argument| sql_name(&argument.data_type)).collect::<Vec<_>>().join(", ");
+        let given = arguments
+            .iter()
+            .map(|argument| sql_name(&argument.data_type))
+            .collect::<Vec<_>>()
+            .join(", ");
         let mismatch = || {
             Error::Plan(
                 format!("the types in {name}({given}) do not fit that function, which is {name}({parameters})")
                     .replace('#', "bitwise "),
             )
         };
-        let kinds: Vec<&str> = parameters.split(", ").filter(|kind| !kind.is_empty()).collect();
-        if arguments.len() < kinds.iter().filter(|kind| !kind.ends_with(['?', '.'])).count() {
+        let kinds: Vec<&str> = parameters
+            .split(", ")
+            .filter(|kind| !kind.is_empty())
+            .collect();
+        if arguments.len()
+            < kinds
+                .iter()
+                .filter(|kind| !kind.ends_with(['?', '.']))
+                .count()
+        {
             return Err(mismatch());
         }
-        let coerced = arguments.into_iter().enumerate().map(|(position, argument)| {
-            let kind = kinds.get(position).or(kinds.last().filter(|kind| kind.ends_with('.'))).ok_or_else(mismatch)?;
-            let wanted =
-                coerce(kind.trim_end_matches(['?', '.']), &argument.data_type, &self.zone).ok_or_else(mismatch)?;
-            argument.cast(&wanted)
-        });
+        let coerced = arguments
+            .into_iter()
+            .enumerate()
+            .map(|(position, argument)| {
+                let kind = kinds
+                    .get(position)
+                    .or(kinds.last().filter(|kind| kind.ends_with('.')))
+                    .ok_or_else(mismatch)?;
+                let wanted = coerce(
+                    kind.trim_end_matches(['?', '.']),
+                    &argument.data_type,
+                    &self.zone,
+                )
+                .ok_or_else(mismatch)?;
+                argument.cast(&wanted)
+            });
         lower(Invocation {
             name: name.to_owned(),
             arguments: coerced.collect::<Result<_>>()?,
@@ -217,10 +259,17 @@ impl Invocation {
     }
 
     fn with(self, arguments: impl IntoIterator<Item = Typed>) -> Self {
-        Self { arguments: arguments.into_iter().collect(), ..self }
+        Self {
+            arguments: arguments.into_iter().collect(),
+            ..self
+        }
     }
 
-    fn kernel(self, result: DataType, run: fn(&Call) -> datafusion::common::Result<ArrayRef>) -> Result<Typed> {
+    fn kernel(
+        self,
+        result: DataType,
+        run: fn(&Call) -> datafusion::common::Result<ArrayRef>,
+    ) -> Result<Typed> {
         Ok(Kernel::new(&self.name, result, run).call(self.arguments))
     }
 
@@ -239,20 +288,37 @@ impl Invocation {
     /// An argument, as a literal if it is a constant.
     fn folded(&self, position: usize) -> Result<Typed> {
         let Typed { expr, data_type } = self.at(position);
-        let is_constant = !expr.is_volatile() && !expr.exists(|part| Ok(needs_rows(part))).unwrap_or(true);
-        Ok(Typed::new(if is_constant { fold_constant(expr)? } else { expr }, data_type))
+        let is_constant =
+            !expr.is_volatile() && !expr.exists(|part| Ok(needs_rows(part))).unwrap_or(true);
+        Ok(Typed::new(
+            if is_constant {
+                fold_constant(expr)?
+            } else {
+                expr
+            },
+            data_type,
+        ))
     }
 
     fn literal_text(&self, position: usize) -> Result<String> {
-        self.folded(position)?.as_text().map(str::to_owned).ok_or_else(|| self.needs_literal(position))
+        self.folded(position)?
+            .as_text()
+            .map(str::to_owned)
+            .ok_or_else(|| self.needs_literal(position))
     }
 
     fn literal_integer(&self, position: usize) -> Result<i64> {
-        self.folded(position)?.as_integer().ok_or_else(|| self.needs_literal(position))
+        self.folded(position)?
+            .as_integer()
+            .ok_or_else(|| self.needs_literal(position))
     }
 
     fn needs_literal(&self, position: usize) -> Error {
-        Error::Plan(format!("argument {} of {} must be a literal", position + 1, self.name))
+        Error::Plan(format!(
+            "argument {} of {} must be a literal",
+            position + 1,
+            self.name
+        ))
     }
 
     fn refuse<T>(&self, why: &str) -> Result<T> {
@@ -262,7 +328,10 @@ impl Invocation {
 
 fn needs_rows(expr: &Expr) -> bool {
     use Expr::*;
-    matches!(expr, AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_) | Exists(_) | InSubquery(_))
+    matches!(
+        expr,
+        AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_) | Exists(_) | InSubquery(_)
+    )
 }
 
 fn int(value: i64) -> Typed {
@@ -289,10 +358,18 @@ mod tests {
 
     #[test]
     fn the_farthest_instants_are_printed_and_have_no_fields() {
-        for (micros, text) in [(i64::MAX, "+294247-01-10 04:00:54.775807"), (i64::MIN, "-290308-12-21 19:59:05.224192")]
-        {
-            assert_eq!(answer(&format!("SELECT timestamp_micros({micros})")), format!("[{text}]"));
-            assert!(answer(&format!("SELECT hour(timestamp_micros({micros}))")).contains("beyond the years"));
+        for (micros, text) in [
+            (i64::MAX, "+294247-01-10 04:00:54.775807"),
+            (i64::MIN, "-290308-12-21 19:59:05.224192"),
+        ] {
+            assert_eq!(
+                answer(&format!("SELECT timestamp_micros({micros})")),
+                format!("[{text}]")
+            );
+            assert!(
+                answer(&format!("SELECT hour(timestamp_micros({micros}))"))
+                    .contains("beyond the years")
+            );
         }
     }
 }

@@ -15,7 +15,9 @@ use crate::{
 
 macro_rules! of_double {
     ($names:literal, $compute:expr) => {
-        ($names, "double", |f| f.kernel(Float64, |call| call.each::<f64, _>($compute)))
+        ($names, "double", |f| {
+            f.kernel(Float64, |call| call.each::<f64, _>($compute))
+        })
     };
 }
 
@@ -44,43 +46,86 @@ pub(super) const ALL: &[Entry] = &[
     of_double!("sign signum", |x| if x == 0.0 { x } else { x.signum() }),
     ("pi", "", |_| Ok(Typed::literal(std::f64::consts::PI))),
     ("e", "", |_| Ok(Typed::literal(std::f64::consts::E))),
-    ("pow power", "double, double", |f| f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| power(x, y)))),
-    ("atan2", "double, double", |f| f.kernel(Float64, |call| call.each(|(y, x): (f64, f64)| (y + 0.0).atan2(x + 0.0)))),
-    ("hypot", "double, double", |f| f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| x.hypot(y)))),
+    ("pow power", "double, double", |f| {
+        f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| power(x, y)))
+    }),
+    ("atan2", "double, double", |f| {
+        f.kernel(Float64, |call| {
+            call.each(|(y, x): (f64, f64)| (y + 0.0).atan2(x + 0.0))
+        })
+    }),
+    ("hypot", "double, double", |f| {
+        f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| x.hypot(y)))
+    }),
     ("log", "double, double?", |f| match f.arguments.len() {
         1 => f.call("ln", [f.at(0)]),
-        _ => {
-            f.kernel(Float64, |call| call.each(|(base, x): (f64, f64)| Some(positive(x)?.ln() / positive(base)?.ln())))
-        }
+        _ => f.kernel(Float64, |call| {
+            call.each(|(base, x): (f64, f64)| Some(positive(x)?.ln() / positive(base)?.ln()))
+        }),
     }),
-    ("abs", "number", |f| f.clone().native(datafusion::functions::math::abs(), f.type_of(0))),
+    ("abs", "number", |f| {
+        f.clone()
+            .native(datafusion::functions::math::abs(), f.type_of(0))
+    }),
     ("negative", "any", |f| f.at(0).negative(&f.setting.zone)),
     ("positive", "number", |f| Ok(f.at(0))),
-    ("mod", "any, any", |f| Arithmetic::Remainder.apply(f.at(0), f.at(1), &f.setting.zone)),
+    ("mod", "any, any", |f| {
+        Arithmetic::Remainder.apply(f.at(0), f.at(1), &f.setting.zone)
+    }),
     ("pmod", "any, any", |f| {
         let rest = f.call("mod", [f.at(0), f.at(1)])?;
         with_one_value([rest, f.at(1)], |[rest, divisor]| {
             let is_negative = rest.clone().compare(Operator::Lt, Typed::literal(0))?;
-            let wraps = is_negative.and(divisor.clone().cast(&Float64)?.compare(Operator::Gt, Typed::literal(0))?)?;
+            let wraps = is_negative.and(
+                divisor
+                    .clone()
+                    .cast(&Float64)?
+                    .compare(Operator::Gt, Typed::literal(0))?,
+            )?;
             let raised = Arithmetic::Add.apply(rest.clone(), divisor.clone(), &f.setting.zone)?;
-            Typed::case([(wraps, f.call("mod", [raised, divisor])?.cast(&rest.data_type)?)], rest)
+            Typed::case(
+                [(
+                    wraps,
+                    f.call("mod", [raised, divisor])?.cast(&rest.data_type)?,
+                )],
+                rest,
+            )
         })
     }),
-    ("try_add try_subtract try_multiply try_divide try_mod", "any, any", |f| {
-        Arithmetic::named(&f.name["try_".len()..]).expect("it is one").tried(f.at(0), f.at(1), &f.setting.zone)
+    (
+        "try_add try_subtract try_multiply try_divide try_mod",
+        "any, any",
+        |f| {
+            Arithmetic::named(&f.name["try_".len()..])
+                .expect("it is one")
+                .tried(f.at(0), f.at(1), &f.setting.zone)
+        },
+    ),
+    ("round", "number, int?", |f| {
+        round(f.or(1, [int(0)]), Rounding::HalfUp)
     }),
-    ("round", "number, int?", |f| round(f.or(1, [int(0)]), Rounding::HalfUp)),
-    ("bround", "number, int?", |f| round(f.or(1, [int(0)]), Rounding::HalfEven)),
-    ("ceil ceiling", "number, int?", |f| to_whole(f, Rounding::Up)),
+    ("bround", "number, int?", |f| {
+        round(f.or(1, [int(0)]), Rounding::HalfEven)
+    }),
+    ("ceil ceiling", "number, int?", |f| {
+        to_whole(f, Rounding::Up)
+    }),
     ("floor", "number, int?", |f| to_whole(f, Rounding::Down)),
     ("factorial", "int", |f| {
-        f.kernel(Int64, |call| call.each(|n: i64| (0..=20).contains(&n).then(|| (1..=n).product::<i64>())))
+        f.kernel(Int64, |call| {
+            call.each(|n: i64| (0..=20).contains(&n).then(|| (1..=n).product::<i64>()))
+        })
     }),
     ("width_bucket", "double, double, double, int", |f| {
         f.kernel(Int64, |call| {
             call.each(|(x, from, to, count): (f64, f64, f64, i64)| {
-                let bucket = (count as f64 * (x - from) / (to - from)).floor().clamp(-1.0, count.max(0) as f64);
-                let has_buckets = (1..i64::MAX).contains(&count) && from != to && from.is_finite() && to.is_finite();
+                let bucket = (count as f64 * (x - from) / (to - from))
+                    .floor()
+                    .clamp(-1.0, count.max(0) as f64);
+                let has_buckets = (1..i64::MAX).contains(&count)
+                    && from != to
+                    && from.is_finite()
+                    && to.is_finite();
                 (has_buckets && !bucket.is_nan()).then(|| (bucket as i64).saturating_add(1))
             })
         })
@@ -100,17 +145,31 @@ pub(super) const ALL: &[Entry] = &[
         ))
     }),
     ("shiftleft", "integer, int", |f| match f.type_of(0) {
-        Int64 => f.kernel(Int64, |call| call.each(|(x, by): (i64, i64)| x.wrapping_shl(by as u32))),
-        _ => as_int(f)?.kernel(Int32, |call| call.each(|(x, by): (i32, i64)| x.wrapping_shl(by as u32))),
+        Int64 => f.kernel(Int64, |call| {
+            call.each(|(x, by): (i64, i64)| x.wrapping_shl(by as u32))
+        }),
+        _ => as_int(f)?.kernel(Int32, |call| {
+            call.each(|(x, by): (i32, i64)| x.wrapping_shl(by as u32))
+        }),
     }),
     ("shiftright", "integer, int", |f| match f.type_of(0) {
-        Int64 => f.kernel(Int64, |call| call.each(|(x, by): (i64, i64)| x.wrapping_shr(by as u32))),
-        _ => as_int(f)?.kernel(Int32, |call| call.each(|(x, by): (i32, i64)| x.wrapping_shr(by as u32))),
+        Int64 => f.kernel(Int64, |call| {
+            call.each(|(x, by): (i64, i64)| x.wrapping_shr(by as u32))
+        }),
+        _ => as_int(f)?.kernel(Int32, |call| {
+            call.each(|(x, by): (i32, i64)| x.wrapping_shr(by as u32))
+        }),
     }),
-    ("bit_count", "int", |f| f.kernel(Int32, |call| call.each(|x: i64| x.count_ones() as i32))),
-    ("bin", "int", |f| f.kernel(STRING, |call| call.each(|x: i64| format!("{x:b}")))),
+    ("bit_count", "int", |f| {
+        f.kernel(Int32, |call| call.each(|x: i64| x.count_ones() as i32))
+    }),
+    ("bin", "int", |f| {
+        f.kernel(STRING, |call| call.each(|x: i64| format!("{x:b}")))
+    }),
     ("conv", "string, int, int", |f| {
-        f.kernel(STRING, |call| call.each(|(digits, from, to): (&str, i64, i64)| change_base(digits.trim(), from, to)))
+        f.kernel(STRING, |call| {
+            call.each(|(digits, from, to): (&str, i64, i64)| change_base(digits.trim(), from, to))
+        })
     }),
     ("format_number", "number, any", |f| {
         if !f.type_of(1).is_integer() && !f.type_of(1).is_null() {
@@ -122,12 +181,19 @@ pub(super) const ALL: &[Entry] = &[
                 let arguments = [f.at(0).cast(&decimal::bounded(digits, scale))?, places];
                 f.with(arguments).kernel(STRING, |call| {
                     let scale = decimal::scale(call.type_of(0));
-                    call.each(|(digits, places): (i128, i32)| grouped(&exact_digits(digits, scale, places), places))
+                    call.each(|(digits, places): (i128, i32)| {
+                        grouped(&exact_digits(digits, scale, places), places)
+                    })
                 })
             }
-            None => f.clone().with([f.at(0).cast(&Float64)?, places]).kernel(STRING, |call| {
-                call.each(|(value, places): (f64, i32)| grouped(&double_digits(value, places), places))
-            }),
+            None => f
+                .clone()
+                .with([f.at(0).cast(&Float64)?, places])
+                .kernel(STRING, |call| {
+                    call.each(|(value, places): (f64, i32)| {
+                        grouped(&double_digits(value, places), places)
+                    })
+                }),
         }
     }),
 ];
@@ -143,7 +209,11 @@ fn as_int(f: Invocation) -> Result<Invocation> {
 
 /// As in Java, where 1 to a power that is not finite is NaN.
 fn power(base: f64, exponent: f64) -> f64 {
-    if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
+    if base.abs() == 1.0 && !exponent.is_finite() {
+        f64::NAN
+    } else {
+        base.powf(exponent)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -157,27 +227,46 @@ enum Rounding {
 impl Rounding {
     /// The digits of a number that has `scale`, when it keeps only `places`.
     fn apply(self, digits: i256, scale: i32, places: i32) -> Option<i256> {
-        let Some(unit) = (scale > places).then(|| decimal::power((scale - places).min(76))).flatten() else {
+        let Some(unit) = (scale > places)
+            .then(|| decimal::power((scale - places).min(76)))
+            .flatten()
+        else {
             return decimal::rescale(digits, scale, places);
         };
-        let (kept, rest) = (digits / unit, (digits % unit).wrapping_abs());
+        let kept = digits / unit;
+        let rest = (digits % unit).wrapping_abs();
         let goes_outward = match self {
             Self::HalfUp => rest + rest >= unit,
-            Self::HalfEven => rest + rest > unit || (rest + rest == unit && kept % i256::from(2) != i256::ZERO),
-            Self::Up | Self::Down => rest != i256::ZERO && digits.is_negative() == (self == Self::Down),
+            Self::HalfEven => {
+                rest + rest > unit || (rest + rest == unit && kept % i256::from(2) != i256::ZERO)
+            }
+            Self::Up | Self::Down => {
+                rest != i256::ZERO && digits.is_negative() == (self == Self::Down)
+            }
         };
-        Some(if goes_outward { kept + digits.signum() } else { kept })
+        Some(if goes_outward {
+            kept + digits.signum()
+        } else {
+            kept
+        })
     }
 
     /// A double is rounded as its shortest digits are.
     fn of_double(self, value: f64, places: i32) -> f64 {
-        let (unit, scaled) = (10_f64.powi(places), value * 10_f64.powi(places));
-        if (0..=15).contains(&places) && scaled.abs() < 1e9 && (scaled.abs().fract() - 0.5).abs() > 1e-6 {
+        let unit = 10_f64.powi(places);
+        let scaled = value * 10_f64.powi(places);
+        if (0..=15).contains(&places)
+            && scaled.abs() < 1e9
+            && (scaled.abs().fract() - 0.5).abs() > 1e-6
+        {
             return scaled.round() / unit + 0.0;
         }
         let digits = decimal::parse(&format!("{value:e}")).filter(|(_, scale)| *scale > places);
-        let rounded = digits
-            .and_then(|(digits, scale)| format!("{}e{}", self.apply(digits, scale, places)?, -places).parse().ok());
+        let rounded = digits.and_then(|(digits, scale)| {
+            format!("{}e{}", self.apply(digits, scale, places)?, -places)
+                .parse()
+                .ok()
+        });
         rounded.unwrap_or(value)
     }
 }
@@ -203,7 +292,8 @@ fn round(f: Invocation, rounding: Rounding) -> Result<Typed> {
     let result = decimal::bounded((digits - scale + 1 + kept).max(1 - state.1), kept);
     let kernel = Kernel::with(&f.name, result, state, |(rounding, places), call| {
         let scale = decimal::scale(call.type_of(0));
-        let (places, overflow) = ((*places).min(scale), "overflow: a rounded number does not fit its type");
+        let places = (*places).min(scale);
+        let overflow = "overflow: a rounded number does not fit its type";
         call.each(|digits: i128| {
             rounding
                 .apply(i256::from_i128(digits), scale, places)
@@ -212,7 +302,11 @@ fn round(f: Invocation, rounding: Rounding) -> Result<Typed> {
         })
     });
     let rounded = kernel.call([f.at(0).cast(&decimal::bounded(digits, scale))?, f.at(1)]);
-    if own.is_integer() { rounded.cast(&own) } else { Ok(rounded) }
+    if own.is_integer() {
+        rounded.cast(&own)
+    } else {
+        Ok(rounded)
+    }
 }
 
 fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
@@ -232,7 +326,11 @@ fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
         _ => {
             let kernel = Kernel::with(&f.name, Int64, rounding, |rounding, call| {
                 call.each(|value: f64| {
-                    let whole = if *rounding == Rounding::Up { value.ceil() } else { value.floor() };
+                    let whole = if *rounding == Rounding::Up {
+                        value.ceil()
+                    } else {
+                        value.floor()
+                    };
                     (whole.is_nan() || (i64::MIN as f64..=i64::MAX as f64).contains(&whole))
                         .then_some(whole as i64)
                         .ok_or_else(|| format!("overflow: {value} does not fit BIGINT"))
@@ -246,15 +344,22 @@ fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
 /// A decimal with at most so many `places`. Halves round to even.
 fn exact_digits(digits: i128, scale: i32, places: i32) -> String {
     let kept = places.clamp(0, scale);
-    let rounded = Rounding::HalfEven.apply(i256::from_i128(digits), scale, kept).unwrap_or_default();
-    let text = format!("{:0>width$}", rounded.wrapping_abs().to_string(), width = kept as usize + 1);
+    let rounded = Rounding::HalfEven
+        .apply(i256::from_i128(digits), scale, kept)
+        .unwrap_or_default();
+    let text = format!(
+        "{:0>width$}",
+        rounded.wrapping_abs().to_string(),
+        width = kept as usize + 1
+    );
     let (whole, fraction) = text.split_at(text.len() - kept as usize);
     format!("{}{whole}.{fraction}", if digits < 0 { "-" } else { "" })
 }
 
 /// A double's shortest digits, or if those have too many `places`, its exact value rounded.
 fn double_digits(value: f64, places: i32) -> String {
-    let (shortest, places) = (value.to_string(), places.max(0) as usize);
+    let shortest = value.to_string();
+    let places = places.max(0) as usize;
     match shortest.split_once('.') {
         Some((_, fraction)) if fraction.len() > places => format!("{value:.places$}"),
         _ => shortest,
@@ -277,7 +382,13 @@ fn grouped(number: &str, places: i32) -> Option<String> {
 }
 
 pub(super) fn with_commas(digits: &str) -> String {
-    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+    digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// The number ends at its first character that is no digit. It has 64 bits, and a sign only if `to` is negative.
@@ -285,16 +396,42 @@ fn change_base(text: &str, from: i64, to: i64) -> Result<Option<String>, &'stati
     if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&to.unsigned_abs()) {
         return Ok(None);
     }
-    let mut digits = text.strip_prefix('-').unwrap_or(text).chars().map_while(|digit| digit.to_digit(from as u32));
-    let value = digits.try_fold(0_u64, |value, digit| value.checked_mul(from as u64)?.checked_add(digit.into()));
-    let value = value
-        .map(|value| if text.starts_with('-') { value.wrapping_neg() } else { value })
-        .ok_or("overflow in conv")?;
-    let (is_negative, base) = (to < 0 && (value as i64) < 0, to.unsigned_abs());
-    let rests = std::iter::successors(Some(if is_negative { value.wrapping_neg() } else { value }), |rest| {
-        Some(rest / base).filter(|&rest| rest > 0)
+    let mut digits = text
+        .strip_prefix('-')
+        .unwrap_or(text)
+        .chars()
+        .map_while(|digit| digit.to_digit(from as u32));
+    let value = digits.try_fold(0_u64, |value, digit| {
+        value.checked_mul(from as u64)?.checked_add(digit.into())
     });
-    let digits =
-        rests.filter_map(|rest| char::from_digit((rest % base) as u32, base as u32)).chain(is_negative.then_some('-'));
-    Ok(Some(digits.collect::<Vec<_>>().into_iter().rev().collect::<String>().to_uppercase()))
+    let value = value
+        .map(|value| {
+            if text.starts_with('-') {
+                value.wrapping_neg()
+            } else {
+                value
+            }
+        })
+        .ok_or("overflow in conv")?;
+    let is_negative = to < 0 && (value as i64) < 0;
+    let base = to.unsigned_abs();
+    let rests = std::iter::successors(
+        Some(if is_negative {
+            value.wrapping_neg()
+        } else {
+            value
+        }),
+        |rest| Some(rest / base).filter(|&rest| rest > 0),
+    );
+    let digits = rests
+        .filter_map(|rest| char::from_digit((rest % base) as u32, base as u32))
+        .chain(is_negative.then_some('-'));
+    Ok(Some(
+        digits
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .collect::<String>()
+            .to_uppercase(),
+    ))
 }

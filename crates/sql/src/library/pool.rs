@@ -27,17 +27,32 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(call: &Call, arrays: usize) -> Computed<Self> {
-        let (mut parts, mut arguments, mut start) = (Vec::<ArrayRef>::new(), Vec::new(), 0);
+        let mut parts = Vec::<ArrayRef>::new();
+        let mut arguments = Vec::new();
+        let mut start = 0;
         for (position, argument) in call.arrays()?.into_iter().enumerate() {
-            let own = if position < arrays { argument.as_list::<i32>().values().clone() } else { argument.clone() };
+            let own = if position < arrays {
+                argument.as_list::<i32>().values().clone()
+            } else {
+                argument.clone()
+            };
             arguments.push((argument, start));
-            if parts.first().is_none_or(|first| first.data_type() == own.data_type()) {
+            if parts
+                .first()
+                .is_none_or(|first| first.data_type() == own.data_type())
+            {
                 start += own.len();
                 parts.push(own);
             }
         }
         let values = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        Ok(Self { nulls: values.logical_nulls(), values, arguments, rows: call.rows, result: call.result.clone() })
+        Ok(Self {
+            nulls: values.logical_nulls(),
+            values,
+            arguments,
+            rows: call.rows,
+            result: call.result.clone(),
+        })
     }
 
     /// With bytes that compare as its values do. Nulls come first.
@@ -63,7 +78,10 @@ impl Pool {
     }
 
     pub fn valid(&self, item: usize) -> Option<usize> {
-        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(item)).then_some(item)
+        self.nulls
+            .as_ref()
+            .is_none_or(|nulls| nulls.is_valid(item))
+            .then_some(item)
     }
 
     /// For each row, the list of the items that `pick` chooses.
@@ -75,14 +93,26 @@ impl Pool {
             .map(|row| pick(self, row))
             .collect::<Result<Vec<_>, _>>()
             .map_err(DataFusionError::Execution)?;
-        let items = picked_from(&self.values, picked.iter().flatten().flatten().map(|&item| Some(item)))?;
-        Ok(Arc::new(list(&self.result, items, picked.iter().map(|items| items.as_ref().map(Vec::len)))))
+        let items = picked_from(
+            &self.values,
+            picked.iter().flatten().flatten().map(|&item| Some(item)),
+        )?;
+        Ok(Arc::new(list(
+            &self.result,
+            items,
+            picked.iter().map(|items| items.as_ref().map(Vec::len)),
+        )))
     }
 }
 
 /// No position gives a null.
-pub(super) fn picked_from(values: &ArrayRef, positions: impl Iterator<Item = Option<usize>>) -> Computed<ArrayRef> {
-    let positions: UInt32Array = positions.map(|position| position.map(|position| position as u32)).collect();
+pub(super) fn picked_from(
+    values: &ArrayRef,
+    positions: impl Iterator<Item = Option<usize>>,
+) -> Computed<ArrayRef> {
+    let positions: UInt32Array = positions
+        .map(|position| position.map(|position| position as u32))
+        .collect();
     Ok(if values.is_empty() {
         new_null_array(values.data_type(), positions.len())
     } else {
@@ -93,9 +123,13 @@ pub(super) fn picked_from(values: &ArrayRef, positions: impl Iterator<Item = Opt
 /// Where one list's items are among those of all.
 pub(super) fn range(lists: &ArrayRef, row: usize) -> Option<Range<usize>> {
     let offsets = lists.as_list::<i32>().value_offsets();
-    lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
+    lists
+        .is_valid(row)
+        .then(|| offsets[row] as usize..offsets[row + 1] as usize)
 }
 
 pub(super) fn number(numbers: &ArrayRef, row: usize) -> Option<i64> {
-    numbers.is_valid(row).then(|| numbers.as_primitive::<Int64Type>().value(row))
+    numbers
+        .is_valid(row)
+        .then(|| numbers.as_primitive::<Int64Type>().value(row))
 }

@@ -19,11 +19,28 @@ use crate::{
 };
 
 pub(super) const ALL: &[Entry] = &[
-    ("rand random", "int?", |f| seeded(&f, Kernel::new(&f.name, Float64, |call| call.rows(draws(call, Rng::f64))))),
-    ("randn", "int?", |f| seeded(&f, Kernel::new(&f.name, Float64, |call| call.rows(draws(call, normal))))),
-    ("uuid", "int?", |f| seeded(&f, Kernel::new(&f.name, STRING, |call| call.rows(draws(call, uuid))))),
+    ("rand random", "int?", |f| {
+        seeded(
+            &f,
+            Kernel::new(&f.name, Float64, |call| call.rows(draws(call, Rng::f64))),
+        )
+    }),
+    ("randn", "int?", |f| {
+        seeded(
+            &f,
+            Kernel::new(&f.name, Float64, |call| call.rows(draws(call, normal))),
+        )
+    }),
+    ("uuid", "int?", |f| {
+        seeded(
+            &f,
+            Kernel::new(&f.name, STRING, |call| call.rows(draws(call, uuid))),
+        )
+    }),
     ("monotonically_increasing_id", "", |f| {
-        let kernel = Kernel::new(&f.name, Int64, |call| call.rows(|row| call.first_row as i64 + row as i64));
+        let kernel = Kernel::new(&f.name, Int64, |call| {
+            call.rows(|row| call.first_row as i64 + row as i64)
+        });
         Ok(kernel.volatile().call([Typed::null()]))
     }),
 ];
@@ -42,8 +59,12 @@ impl Seeds {
 }
 
 pub(crate) fn is_draw(expr: &Expr) -> bool {
-    let Expr::ScalarFunction(call) = expr else { return false };
-    ALL.iter().flat_map(|(names, ..)| names.split(' ')).any(|name| name == call.name())
+    let Expr::ScalarFunction(call) = expr else {
+        return false;
+    };
+    ALL.iter()
+        .flat_map(|(names, ..)| names.split(' '))
+        .any(|name| name == call.name())
 }
 
 pub(crate) fn has_draw(expr: &Expr) -> bool {
@@ -62,9 +83,17 @@ fn seeded(f: &Invocation, kernel: Kernel) -> Result<Typed> {
 
 /// What `draw` makes of the generator of each row of a call.
 fn draws<T>(call: &Call, draw: impl Fn(&mut Rng) -> T) -> impl Fn(usize) -> T {
-    let seed = if call.arguments[0].is_empty() { None } else { super::pool::number(&call.arguments[0], 0) };
+    let seed = if call.arguments[0].is_empty() {
+        None
+    } else {
+        super::pool::number(&call.arguments[0], 0)
+    };
     let seed = Rng::with_seed(seed.unwrap_or(0) as u64).u64(..);
-    move |row| draw(&mut Rng::with_seed(seed ^ (call.first_row + row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+    move |row| {
+        draw(&mut Rng::with_seed(
+            seed ^ (call.first_row + row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+        ))
+    }
 }
 
 /// By the Box-Muller transform.
@@ -77,5 +106,12 @@ fn uuid(random: &mut Rng) -> String {
     let version = random.u64(..) & !0xf000 | 0x4000;
     let variant = random.u64(..) >> 2 | 1 << 63;
     let digits = format!("{version:016x}{variant:016x}");
-    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-")
+    [
+        &digits[..8],
+        &digits[8..12],
+        &digits[12..16],
+        &digits[16..20],
+        &digits[20..],
+    ]
+    .join("-")
 }

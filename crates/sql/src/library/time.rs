@@ -12,7 +12,9 @@ use datafusion::{
 use super::{Entry, Invocation, date_patterns::Pattern, int};
 use crate::{
     Result,
-    semantics::{Arithmetic::*, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, add_months, at_local, interval},
+    semantics::{
+        Arithmetic::*, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, add_months, at_local, interval,
+    },
     types::canonical::{DAYS, MICROS, MONTHS, NTZ, STRING, stored},
 };
 
@@ -20,47 +22,87 @@ const USUAL_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 
 macro_rules! part {
     ($names:literal, $kind:literal, $type:ty, $compute:expr) => {
-        ($names, $kind, |f| f.kernel(Int32, |call| call.each::<$type, i32>($compute)))
+        ($names, $kind, |f| {
+            f.kernel(Int32, |call| call.each::<$type, i32>($compute))
+        })
     };
 }
 
 pub(super) const ALL: &[Entry] = &[
     ("now current_timestamp", "", |f| {
-        Ok(Typed::literal(ScalarValue::TimestampMicrosecond(Some(f.setting.clock.read()), Some(f.setting.zone))))
+        Ok(Typed::literal(ScalarValue::TimestampMicrosecond(
+            Some(f.setting.clock.read()),
+            Some(f.setting.zone),
+        )))
     }),
-    ("current_date curdate", "", |f| f.call("now", [])?.cast(&Date32)),
+    ("current_date curdate", "", |f| {
+        f.call("now", [])?.cast(&Date32)
+    }),
     ("localtimestamp", "", |f| f.call("now", [])?.cast(&NTZ)),
     ("current_timezone", "", |f| {
-        Ok(Typed::text(if *f.setting.zone == *crate::types::canonical::UTC { "UTC" } else { &f.setting.zone }))
+        Ok(Typed::text(
+            if *f.setting.zone == *crate::types::canonical::UTC {
+                "UTC"
+            } else {
+                &f.setting.zone
+            },
+        ))
     }),
     part!("year", "date", NaiveDate, |day| day.year()),
     part!("quarter", "date", NaiveDate, |day| day.quarter() as i32),
     part!("month", "date", NaiveDate, |day| day.month() as i32),
     part!("day dayofmonth", "date", NaiveDate, |day| day.day() as i32),
     part!("dayofyear", "date", NaiveDate, |day| day.ordinal() as i32),
-    part!("dayofweek", "date", NaiveDate, |day| day.weekday().number_from_sunday() as i32),
-    part!("weekday", "date", NaiveDate, |day| day.weekday().num_days_from_monday() as i32),
-    part!("weekofyear", "date", NaiveDate, |day| day.iso_week().week() as i32),
+    part!(
+        "dayofweek",
+        "date",
+        NaiveDate,
+        |day| day.weekday().number_from_sunday() as i32
+    ),
+    part!(
+        "weekday",
+        "date",
+        NaiveDate,
+        |day| day.weekday().num_days_from_monday() as i32
+    ),
+    part!("weekofyear", "date", NaiveDate, |day| day.iso_week().week()
+        as i32),
     part!("unix_date", "date", i32, |days| days),
     part!("hour", "timestamp", Moment, |at| at.hour() as i32),
     part!("minute", "timestamp", Moment, |at| at.minute() as i32),
     part!("second", "timestamp", Moment, |at| at.second() as i32),
-    ("dayname", "timestamp", |f| f.call("date_format", [f.at(0), Typed::text("EEE")])),
-    ("monthname", "timestamp", |f| f.call("date_format", [f.at(0), Typed::text("MMM")])),
+    ("dayname", "timestamp", |f| {
+        f.call("date_format", [f.at(0), Typed::text("EEE")])
+    }),
+    ("monthname", "timestamp", |f| {
+        f.call("date_format", [f.at(0), Typed::text("MMM")])
+    }),
     ("date_part datepart extract", "string, any", extract),
-    ("date_add dateadd", "date, int", |f| Add.apply(f.at(0), f.at(1), &f.setting.zone)),
-    ("date_sub", "date, int", |f| Subtract.apply(f.at(0), f.at(1), &f.setting.zone)),
+    ("date_add dateadd", "date, int", |f| {
+        Add.apply(f.at(0), f.at(1), &f.setting.zone)
+    }),
+    ("date_sub", "date, int", |f| {
+        Subtract.apply(f.at(0), f.at(1), &f.setting.zone)
+    }),
     ("datediff date_diff", "date, date", |f| {
-        f.kernel(Int32, |call| call.each(|(end, start): (i32, i32)| end.wrapping_sub(start)))
+        f.kernel(Int32, |call| {
+            call.each(|(end, start): (i32, i32)| end.wrapping_sub(start))
+        })
     }),
     ("add_months", "date, int", |f| {
-        f.kernel(Date32, |call| call.each(|(day, months): (NaiveDate, i64)| add_months(day, months)))
+        f.kernel(Date32, |call| {
+            call.each(|(day, months): (NaiveDate, i64)| add_months(day, months))
+        })
     }),
     ("last_day", "date", |f| {
-        f.kernel(Date32, |call| call.each(|day: NaiveDate| day.with_day(day.num_days_in_month().into())))
+        f.kernel(Date32, |call| {
+            call.each(|day: NaiveDate| day.with_day(day.num_days_in_month().into()))
+        })
     }),
     ("next_day", "date, string", |f| {
-        f.kernel(Date32, |call| call.each(|(day, name): (NaiveDate, &str)| next_day(day, name)))
+        f.kernel(Date32, |call| {
+            call.each(|(day, name): (NaiveDate, &str)| next_day(day, name))
+        })
     }),
     ("months_between", "instant, instant, boolean?", |f| {
         f.or(2, [Typed::literal(true)]).kernel(Float64, |call| {
@@ -68,18 +110,22 @@ pub(super) const ALL: &[Entry] = &[
         })
     }),
     ("timestampadd", "string, int, timestamp", |f| {
-        let (zone, (unit, length)) = (&f.setting.zone, unit(&f)?);
+        let zone = &f.setting.zone;
+        let (unit, length) = unit(&f)?;
         let count = Multiply.apply(f.at(1), length, zone)?;
         if unit != MICROS {
             return Add.apply(f.at(2), count.counted(&unit, false), zone);
         }
         // Hours and shorter units pass in real time, however many days they make.
-        f.clone().with([f.at(2), count]).kernel(f.type_of(2), |call| {
-            call.each(|(at, micros): (i64, i64)| at.checked_add(micros).ok_or(OUT_OF_RANGE))
-        })
+        f.clone()
+            .with([f.at(2), count])
+            .kernel(f.type_of(2), |call| {
+                call.each(|(at, micros): (i64, i64)| at.checked_add(micros).ok_or(OUT_OF_RANGE))
+            })
     }),
     ("timestampdiff", "string, instant, instant", |f| {
-        let (zone, (unit, length)) = (&f.setting.zone, unit(&f)?);
+        let zone = &f.setting.zone;
+        let (unit, length) = unit(&f)?;
         let passed = match unit {
             MONTHS => Kernel::new("whole_months", Int64, |call| {
                 call.each(|(a, b): (Moment, Moment)| whole_months(a.naive_local(), b.naive_local()))
@@ -90,90 +136,156 @@ pub(super) const ALL: &[Entry] = &[
         WholeDivide.apply(passed, length, zone)
     }),
     ("trunc", "date, string", |f| {
-        f.kernel(Date32, |call| call.each(|(day, unit): (NaiveDate, &str)| first_day(day, &unit.to_lowercase())))
+        f.kernel(Date32, |call| {
+            call.each(|(day, unit): (NaiveDate, &str)| first_day(day, &unit.to_lowercase()))
+        })
     }),
     ("date_trunc", "string, instant", |f| {
-        f.clone()
-            .kernel(f.timestamp(), |call| call.each(|(unit, at): (&str, Moment)| truncate(at, &unit.to_lowercase())))
+        f.clone().kernel(f.timestamp(), |call| {
+            call.each(|(unit, at): (&str, Moment)| truncate(at, &unit.to_lowercase()))
+        })
     }),
     ("make_date", "int, int, int", |f| {
-        f.kernel(Date32, |call| call.each(|(year, month, day): (i64, i64, i64)| make_date(year, month, day)))
+        f.kernel(Date32, |call| {
+            call.each(|(year, month, day): (i64, i64, i64)| make_date(year, month, day))
+        })
     }),
     ("make_timestamp", "int, int, int, int, int, double", |f| {
         f.clone().kernel(f.timestamp(), |call| {
             let zone = call.zone();
-            call.each(|(year, month, day, hour, minute, seconds): (i64, i64, i64, i64, i64, f64)| {
-                let time = u32::try_from(hour)
-                    .ok()
-                    .zip(u32::try_from(minute).ok())
-                    .filter(|_| (0.0..=60.0).contains(&seconds));
-                let start = make_date(year, month, day)?.and_time(
-                    time.and_then(|(hour, minute)| NaiveTime::from_hms_opt(hour, minute, 0))
-                        .ok_or_else(|| format!("there is no time {hour}:{minute}:{seconds}"))?,
-                );
-                Ok::<_, String>(
-                    start
-                        .checked_add_signed(TimeDelta::microseconds((seconds * 1e6).round() as i64))
-                        .and_then(|local| at_local(&zone, local)),
-                )
-            })
+            call.each(
+                |(year, month, day, hour, minute, seconds): (i64, i64, i64, i64, i64, f64)| {
+                    let time = u32::try_from(hour)
+                        .ok()
+                        .zip(u32::try_from(minute).ok())
+                        .filter(|_| (0.0..=60.0).contains(&seconds));
+                    let start = make_date(year, month, day)?.and_time(
+                        time.and_then(|(hour, minute)| NaiveTime::from_hms_opt(hour, minute, 0))
+                            .ok_or_else(|| format!("there is no time {hour}:{minute}:{seconds}"))?,
+                    );
+                    Ok::<_, String>(
+                        start
+                            .checked_add_signed(TimeDelta::microseconds(
+                                (seconds * 1e6).round() as i64
+                            ))
+                            .and_then(|local| at_local(&zone, local)),
+                    )
+                },
+            )
         })
     }),
-    ("make_ym_interval", "int?, int?", |f| Ok(total(f, &[12, 1])?.counted(&MONTHS, false))),
+    ("make_ym_interval", "int?, int?", |f| {
+        Ok(total(f, &[12, 1])?.counted(&MONTHS, false))
+    }),
     ("make_dt_interval", "int?, int?, int?, double?", |f| {
-        Ok(total(f, &[86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000])?.counted(&MICROS, false))
+        Ok(
+            total(f, &[86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000])?
+                .counted(&MICROS, false),
+        )
     }),
     ("date_from_unix_date", "int", |f| {
-        Add.apply(Typed::literal(ScalarValue::Date32(Some(0))), f.at(0), &f.setting.zone)
+        Add.apply(
+            Typed::literal(ScalarValue::Date32(Some(0))),
+            f.at(0),
+            &f.setting.zone,
+        )
     }),
     ("unix_seconds", "instant", |f| f.at(0).cast(&Int64)),
-    ("unix_millis", "instant", |f| f.kernel(Int64, |call| call.each(|micros: i64| micros.div_euclid(1000)))),
-    ("unix_micros", "instant", |f| f.kernel(Int64, |call| call.each(|micros: i64| micros))),
+    ("unix_millis", "instant", |f| {
+        f.kernel(Int64, |call| {
+            call.each(|micros: i64| micros.div_euclid(1000))
+        })
+    }),
+    ("unix_micros", "instant", |f| {
+        f.kernel(Int64, |call| call.each(|micros: i64| micros))
+    }),
     ("timestamp_seconds", "number", |f| {
         // Unlike a cast, it gives a null for a NaN or an infinity.
-        let is_finite =
-            Kernel::new("is_finite", Boolean, |call| call.each(f64::is_finite)).call([f.at(0).cast(&Float64)?]);
+        let is_finite = Kernel::new("is_finite", Boolean, |call| call.each(f64::is_finite))
+            .call([f.at(0).cast(&Float64)?]);
         let at = f.at(0).cast(&f.timestamp())?;
-        if f.type_of(0).is_floating() { Typed::case([(is_finite, at)], Typed::null()) } else { Ok(at) }
+        if f.type_of(0).is_floating() {
+            Typed::case([(is_finite, at)], Typed::null())
+        } else {
+            Ok(at)
+        }
     }),
-    ("timestamp_millis", "int", |f| f.call("timestamp_micros", [Multiply.apply(f.at(0), int(1000), &f.setting.zone)?])),
-    ("timestamp_micros", "int", |f| f.clone().kernel(f.timestamp(), |call| call.each(|micros: i64| micros))),
+    ("timestamp_millis", "int", |f| {
+        f.call(
+            "timestamp_micros",
+            [Multiply.apply(f.at(0), int(1000), &f.setting.zone)?],
+        )
+    }),
+    ("timestamp_micros", "int", |f| {
+        f.clone()
+            .kernel(f.timestamp(), |call| call.each(|micros: i64| micros))
+    }),
     ("date_format", "instant, string", |f| {
-        let kernel = Kernel::with(&f.name, STRING, Pattern::new(&f.literal_text(1)?)?, |pattern, call| {
-            call.each(|at: Moment| pattern.format(&at))
-        });
+        let kernel = Kernel::with(
+            &f.name,
+            STRING,
+            Pattern::new(&f.literal_text(1)?)?,
+            |pattern, call| call.each(|at: Moment| pattern.format(&at)),
+        );
         Ok(kernel.call(f.arguments))
     }),
     ("from_unixtime", "int, string?", |f| {
         let f = f.or(1, [Typed::text(USUAL_PATTERN)]);
         f.call("date_format", [f.at(0).cast(&f.timestamp())?, f.at(1)])
     }),
-    ("to_timestamp try_to_timestamp", "any, string?", |f| parse(&f, &f.timestamp())),
+    ("to_timestamp try_to_timestamp", "any, string?", |f| {
+        parse(&f, &f.timestamp())
+    }),
     ("to_timestamp_ntz", "any, string?", |f| parse(&f, &NTZ)),
-    ("to_date try_to_date", "any, string?", |f| parse(&f, &Date32)),
+    ("to_date try_to_date", "any, string?", |f| {
+        parse(&f, &Date32)
+    }),
     ("unix_timestamp to_unix_timestamp", "any?, string?", |f| {
-        let f = if f.arguments.is_empty() { f.clone().with([f.call("now", [])?]) } else { f };
-        let at = parse(&f.clone().or(1, [Typed::text(USUAL_PATTERN)]), &f.timestamp())?;
+        let f = if f.arguments.is_empty() {
+            f.clone().with([f.call("now", [])?])
+        } else {
+            f
+        };
+        let at = parse(
+            &f.clone().or(1, [Typed::text(USUAL_PATTERN)]),
+            &f.timestamp(),
+        )?;
         // Unlike a cast, it rounds towards zero.
-        WholeDivide.apply(f.call("unix_micros", [at])?, int(1_000_000), &f.setting.zone)
+        WholeDivide.apply(
+            f.call("unix_micros", [at])?,
+            int(1_000_000),
+            &f.setting.zone,
+        )
     }),
     ("from_utc_timestamp", "instant, string", |f| {
         f.clone().kernel(f.timestamp(), |call| {
             call.each(|(at, name): (Moment, &str)| {
-                name.parse::<Tz>().map(|zone| at.with_timezone(&zone).naive_local().and_utc().timestamp_micros())
+                name.parse::<Tz>().map(|zone| {
+                    at.with_timezone(&zone)
+                        .naive_local()
+                        .and_utc()
+                        .timestamp_micros()
+                })
             })
         })
     }),
     ("to_utc_timestamp", "instant, string", |f| {
         f.clone().kernel(f.timestamp(), |call| {
-            call.each(|(at, name): (Moment, &str)| name.parse::<Tz>().map(|zone| at_local(&zone, at.naive_utc())))
+            call.each(|(at, name): (Moment, &str)| {
+                name.parse::<Tz>()
+                    .map(|zone| at_local(&zone, at.naive_utc()))
+            })
         })
     }),
 ];
 
 fn extract(f: Invocation) -> Result<Typed> {
     let field = f.literal_text(0)?.to_lowercase();
-    let name = match field.strip_suffix('s').filter(|singular| !singular.is_empty()).unwrap_or(&field) {
+    let name = match field
+        .strip_suffix('s')
+        .filter(|singular| !singular.is_empty())
+        .unwrap_or(&field)
+    {
         "year" | "y" | "yr" => "year",
         "quarter" | "qtr" => "quarter",
         "month" | "mon" => "month",
@@ -190,7 +302,8 @@ fn extract(f: Invocation) -> Result<Typed> {
             ));
         }
     };
-    let (value, zone) = (f.at(1), &f.setting.zone);
+    let value = f.at(1);
+    let zone = &f.setting.zone;
     // A unit's length, and how many of it make the next.
     let (length, cycle) = match (&stored(&value.data_type), name) {
         (&MONTHS, "year") => (12, i64::MAX),
@@ -203,18 +316,30 @@ fn extract(f: Invocation) -> Result<Typed> {
                 Remainder.apply(value.count()?, int(60_000_000), zone)?
             } else {
                 // A zone's offset may count seconds.
-                let local = if value.data_type == NTZ { value } else { value.cast(&f.timestamp())? };
+                let local = if value.data_type == NTZ {
+                    value
+                } else {
+                    value.cast(&f.timestamp())?
+                };
                 Kernel::new("micros_of_minute", Int64, |call| {
-                    call.each(|at: Moment| i64::from(at.second() * 1_000_000 + at.timestamp_subsec_micros()))
+                    call.each(|at: Moment| {
+                        i64::from(at.second() * 1_000_000 + at.timestamp_subsec_micros())
+                    })
                 })
                 .call([local])
             };
-            return f.with([micros]).kernel(Decimal128(8, 6), |call| call.each(|micros: i64| i128::from(micros)));
+            return f.with([micros]).kernel(Decimal128(8, 6), |call| {
+                call.each(|micros: i64| i128::from(micros))
+            });
         }
         _ => return f.call(name, [value]),
     };
     Remainder
-        .apply(WholeDivide.apply(value.count()?, int(length), zone)?, int(cycle), zone)?
+        .apply(
+            WholeDivide.apply(value.count()?, int(length), zone)?,
+            int(cycle),
+            zone,
+        )?
         .cast(if cycle == i64::MAX { &Int32 } else { &Int8 })
 }
 
@@ -230,29 +355,59 @@ fn unit(f: &Invocation) -> Result<(DataType, Typed)> {
 
 fn total(f: Invocation, factors: &[i64]) -> Result<Typed> {
     let zone = &f.setting.zone;
-    f.arguments.iter().zip(factors).try_fold(int(0), |total, (count, factor)| {
-        Add.apply(total, f.call("round", [Multiply.apply(count.clone(), int(*factor), zone)?])?.cast(&Int64)?, zone)
-    })
+    f.arguments
+        .iter()
+        .zip(factors)
+        .try_fold(int(0), |total, (count, factor)| {
+            Add.apply(
+                total,
+                f.call(
+                    "round",
+                    [Multiply.apply(count.clone(), int(*factor), zone)?],
+                )?
+                .cast(&Int64)?,
+                zone,
+            )
+        })
 }
 
 fn parse(f: &Invocation, result: &DataType) -> Result<Typed> {
     if f.arguments.len() == 1 || f.type_of(0).is_temporal() {
-        return if f.name.starts_with("try_") { f.at(0).try_cast(result) } else { f.at(0).cast(result) };
+        return if f.name.starts_with("try_") {
+            f.at(0).try_cast(result)
+        } else {
+            f.at(0).cast(result)
+        };
     }
-    let timestamps = if let Timestamp(TimeUnit::Microsecond, _) = result { result.clone() } else { f.timestamp() };
-    let kernel = Kernel::with(&f.name, timestamps, Pattern::new(&f.literal_text(1)?)?, |pattern, call| {
-        let zone = call.zone();
-        call.each(|(text, spelled): (&str, &str)| {
+    let timestamps = if let Timestamp(TimeUnit::Microsecond, _) = result {
+        result.clone()
+    } else {
+        f.timestamp()
+    };
+    let kernel = Kernel::with(
+        &f.name,
+        timestamps,
+        Pattern::new(&f.literal_text(1)?)?,
+        |pattern, call| {
+            let zone = call.zone();
+            call.each(|(text, spelled): (&str, &str)| {
             pattern.parse(text, &zone).ok_or_else(|| {
                 format!("'{text}' is no date of the pattern {spelled}; try_to_timestamp gives a null instead")
             })
         })
-    });
+        },
+    );
     kernel.call([f.at(0).cast(&STRING)?, f.at(1)]).cast(result)
 }
 
 fn make_date(year: i64, month: i64, day: i64) -> Result<NaiveDate, String> {
-    let made = || NaiveDate::from_ymd_opt(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?);
+    let made = || {
+        NaiveDate::from_ymd_opt(
+            year.try_into().ok()?,
+            month.try_into().ok()?,
+            day.try_into().ok()?,
+        )
+    };
     made().ok_or_else(|| format!("there is no date {year}-{month}-{day}"))
 }
 
@@ -262,8 +417,14 @@ fn next_day(day: NaiveDate, name: &str) -> Result<Option<NaiveDate>, String> {
             .filter_map(|number| Weekday::try_from(number).ok())
             .find(|known| known.to_string()[..2].eq_ignore_ascii_case(name))
     };
-    let wanted = name.parse().ok().or_else(by_two_letters).ok_or_else(|| format!("'{name}' is no day of the week"))?;
-    Ok(day.checked_add_days(Days::new(u64::from(wanted.days_since(day.weekday().succ())) + 1)))
+    let wanted = name
+        .parse()
+        .ok()
+        .or_else(by_two_letters)
+        .ok_or_else(|| format!("'{name}' is no day of the week"))?;
+    Ok(day.checked_add_days(Days::new(
+        u64::from(wanted.days_since(day.weekday().succ())) + 1,
+    )))
 }
 
 fn first_day(day: NaiveDate, unit: &str) -> Option<NaiveDate> {
@@ -307,12 +468,17 @@ fn months_between(a: Moment, b: Moment, is_rounded: bool) -> Option<f64> {
         Some(i64::from(at.day()) * 86_400 + (at - midnight).num_seconds())
     };
     let months = months + (seconds(a)? - seconds(b)?) as f64 / (31.0 * 86_400.0);
-    Some(if is_rounded { (months * 1e8).round() / 1e8 } else { months })
+    Some(if is_rounded {
+        (months * 1e8).round() / 1e8
+    } else {
+        months
+    })
 }
 
 /// As in Java, the last day counts only once the start's time of day has come.
 fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> Option<i64> {
-    let (first, last) = (start.date(), end.date());
+    let first = start.date();
+    let last = end.date();
     let last = if last > first && end.time() < start.time() {
         last.pred_opt()?
     } else if last < first && end.time() > start.time() {

@@ -17,7 +17,11 @@ const LONG_DIGITS: u8 = 18;
 
 pub(super) fn xxhash64(call: &Call) -> Computed<ArrayRef> {
     let columns: Vec<ArrayRef> = call.arrays()?.iter().map(normalised).collect();
-    call.rows(|row| columns.iter().fold(FIRST_SEED, |seed, values| hash(values, row, seed)) as i64)
+    call.rows(|row| {
+        columns
+            .iter()
+            .fold(FIRST_SEED, |seed, values| hash(values, row, seed)) as i64
+    })
 }
 
 /// A null leaves the `seed` as it is.
@@ -36,25 +40,40 @@ fn hash(values: &dyn Array, row: usize, seed: u64) -> u64 {
         Int64 => long(values.as_primitive::<Int64Type>().value(row)),
         Utf8View => bytes(values.as_string_view().value(row).as_bytes()),
         Binary => bytes(values.as_binary::<i32>().value(row)),
-        Decimal128(..=LONG_DIGITS, _) => long(values.as_primitive::<Decimal128Type>().value(row) as i64),
+        Decimal128(..=LONG_DIGITS, _) => {
+            long(values.as_primitive::<Decimal128Type>().value(row) as i64)
+        }
         Decimal128(..) => {
             // As Java's `BigInteger.toByteArray`: the fewest bytes that hold the digits and their sign.
             let digits = values.as_primitive::<Decimal128Type>().value(row);
-            let sign_bits = if digits < 0 { digits.leading_ones() } else { digits.leading_zeros() };
+            let sign_bits = if digits < 0 {
+                digits.leading_ones()
+            } else {
+                digits.leading_zeros()
+            };
             bytes(&digits.to_be_bytes()[(sign_bits as usize - 1) / 8..])
         }
-        Timestamp(TimeUnit::Nanosecond, _) => {
-            long(values.as_primitive::<TimestampNanosecondType>().value(row).div_euclid(1000))
-        }
-        Interval(IntervalUnit::DayTime) => {
-            long(i64::from(values.as_primitive::<IntervalDayTimeType>().value(row).days).wrapping_mul(86_400_000_000))
-        }
+        Timestamp(TimeUnit::Nanosecond, _) => long(
+            values
+                .as_primitive::<TimestampNanosecondType>()
+                .value(row)
+                .div_euclid(1000),
+        ),
+        Interval(IntervalUnit::DayTime) => long(
+            i64::from(values.as_primitive::<IntervalDayTimeType>().value(row).days)
+                .wrapping_mul(86_400_000_000),
+        ),
         List(_) => all(&values.as_list::<i32>().value(row)),
         Map(..) => all(&values.as_map().value(row)),
-        Struct(_) => values.as_struct().columns().iter().fold(seed, |seed, field| hash(field, row, seed)),
+        Struct(_) => values
+            .as_struct()
+            .columns()
+            .iter()
+            .fold(seed, |seed, field| hash(field, row, seed)),
         // Floats, dates, timestamps and the other intervals are hashed as they are stored.
         other => {
-            let (data, width) = (values.to_data(), other.primitive_width().unwrap_or(0));
+            let data = values.to_data();
+            let width = other.primitive_width().unwrap_or(0);
             bytes(&data.buffers()[0][(data.offset() + row) * width..][..width])
         }
     }

@@ -47,7 +47,11 @@ pub(crate) struct Chain {
 }
 
 impl Codegen {
-    pub const DEFAULT: Self = if cfg!(feature = "codegen") { Self::On } else { Self::Off };
+    pub const DEFAULT: Self = if cfg!(feature = "codegen") {
+        Self::On
+    } else {
+        Self::Off
+    };
 
     pub const fn name(self) -> &'static str {
         ["off", "on", "always"][self as usize]
@@ -57,7 +61,9 @@ impl Codegen {
     pub fn named(name: &str) -> Result<Self, &'static str> {
         match name {
             "off" | "false" => Ok(Self::Off),
-            _ if Self::DEFAULT == Self::Off => Err("off, since this program was built without the feature 'codegen'"),
+            _ if Self::DEFAULT == Self::Off => {
+                Err("off, since this program was built without the feature 'codegen'")
+            }
             "on" | "true" => Ok(Self::On),
             "always" => Ok(Self::Always),
             _ => Err("on, off or always"),
@@ -78,23 +84,56 @@ impl Step {
     }
 
     pub fn of(node: &Node) -> Option<Self> {
-        let (input, output) = (node.children().first()?.schema(), node.schema());
+        let input = node.children().first()?.schema();
+        let output = node.schema();
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
-            let values = projection.expr().iter().map(|value| value.expr.clone()).collect();
-            return Some(Self { filter: None, values, input, output });
+            let values = projection
+                .expr()
+                .iter()
+                .map(|value| value.expr.clone())
+                .collect();
+            return Some(Self {
+                filter: None,
+                values,
+                input,
+                output,
+            });
         }
-        let filter = node.downcast_ref::<FilterExec>().filter(|filter| filter.fetch().is_none())?;
-        let kept =
-            filter.projection().as_deref().map_or_else(|| (0..input.fields().len()).collect(), <[usize]>::to_vec);
-        let values = kept.into_iter().map(|column| Arc::new(Column::new(input.field(column).name(), column)) as _);
-        Some(Self { filter: Some(filter.predicate().clone()), values: values.collect(), input, output })
+        let filter = node
+            .downcast_ref::<FilterExec>()
+            .filter(|filter| filter.fetch().is_none())?;
+        let kept = filter
+            .projection()
+            .as_deref()
+            .map_or_else(|| (0..input.fields().len()).collect(), <[usize]>::to_vec);
+        let values = kept
+            .into_iter()
+            .map(|column| Arc::new(Column::new(input.field(column).name(), column)) as _);
+        Some(Self {
+            filter: Some(filter.predicate().clone()),
+            values: values.collect(),
+            input,
+            output,
+        })
     }
 
     pub fn values(values: Vec<Arc<dyn PhysicalExpr>>, input: SchemaRef) -> Result<Self> {
-        let field =
-            |value: &Arc<dyn PhysicalExpr>| Ok(value.return_field(&input)?.as_ref().clone().with_nullable(true));
-        let output = Arc::new(Schema::new(values.iter().map(field).collect::<Result<Vec<_>>>()?));
-        Ok(Self { filter: None, values, input, output })
+        let field = |value: &Arc<dyn PhysicalExpr>| {
+            Ok(value
+                .return_field(&input)?
+                .as_ref()
+                .clone()
+                .with_nullable(true))
+        };
+        let output = Arc::new(Schema::new(
+            values.iter().map(field).collect::<Result<Vec<_>>>()?,
+        ));
+        Ok(Self {
+            filter: None,
+            values,
+            input,
+            output,
+        })
     }
 
     /// With the vectorised kernels.
@@ -112,8 +151,16 @@ impl Step {
             && passes.as_boolean().true_count() < count
         {
             let passes = FilterBuilder::new(passes.as_boolean());
-            let passes = if columns.len() > 1 { passes.optimize() } else { passes }.build();
-            columns = columns.iter().map(|column| passes.filter(column)).collect::<Result<_, _>>()?;
+            let passes = if columns.len() > 1 {
+                passes.optimize()
+            } else {
+                passes
+            }
+            .build();
+            columns = columns
+                .iter()
+                .map(|column| passes.filter(column))
+                .collect::<Result<_, _>>()?;
             count = passes.count();
         }
         batch(&self.output, columns, count)
@@ -124,19 +171,29 @@ impl Chain {
     pub(super) fn over(self: Arc<Self>, input: Batches) -> Batches {
         let has_filter = self.steps.iter().any(|step| step.filter.is_some());
         let output = input.map(move |rows| self.apply(rows?));
-        if has_filter { coalesced(output) } else { Box::new(output) }
+        if has_filter {
+            coalesced(output)
+        } else {
+            Box::new(output)
+        }
     }
 }
 
 #[cfg(feature = "codegen")]
 impl Chain {
     pub fn new(steps: Vec<Step>, codegen: Codegen) -> Self {
-        Self { steps, segments: Arc::new(Segments::new(codegen)) }
+        Self {
+            steps,
+            segments: Arc::new(Segments::new(codegen)),
+        }
     }
 
     /// With the code of the same chain in another task.
     pub(super) fn sharing(self, other: &Self) -> Self {
-        Self { segments: other.segments.clone(), ..self }
+        Self {
+            segments: other.segments.clone(),
+            ..self
+        }
     }
 
     pub(super) fn apply(&self, rows: RecordBatch) -> Result<RecordBatch> {

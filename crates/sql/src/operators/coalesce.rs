@@ -19,8 +19,12 @@ const ENOUGH_ROWS: usize = 4096;
 const MOST_WAITING: usize = 32;
 
 /// It keeps the order, errors included, and gives no empty batch.
-pub(super) fn coalesced(mut input: impl Iterator<Item = Result<RecordBatch>> + Send + 'static) -> Batches {
-    let (mut small, mut rows, mut ready) = (Vec::new(), 0, VecDeque::new());
+pub(super) fn coalesced(
+    mut input: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+) -> Batches {
+    let mut small = Vec::new();
+    let mut rows = 0;
+    let mut ready = VecDeque::new();
     Box::new(iter::from_fn(move || {
         while ready.is_empty() {
             let next = match input.next() {
@@ -47,13 +51,20 @@ pub(super) fn coalesced(mut input: impl Iterator<Item = Result<RecordBatch>> + S
 
 fn joined(batches: &[RecordBatch]) -> Result<RecordBatch> {
     let all = concat_batches(batches[0].schema_ref(), batches)?;
-    batch(all.schema_ref(), all.columns().iter().map(without_slack).collect(), all.num_rows())
+    batch(
+        all.schema_ref(),
+        all.columns().iter().map(without_slack).collect(),
+        all.num_rows(),
+    )
 }
 
 /// Text that uses little of the buffers it points into is copied out of them.
 pub(super) fn without_slack(column: &ArrayRef) -> ArrayRef {
     match column.as_string_view_opt() {
-        Some(text) if text.get_buffer_memory_size() > 16 * text.len() + 4 * text.total_buffer_bytes_used() => {
+        Some(text)
+            if text.get_buffer_memory_size()
+                > 16 * text.len() + 4 * text.total_buffer_bytes_used() =>
+        {
             Arc::new(text.gc())
         }
         _ => column.clone(),

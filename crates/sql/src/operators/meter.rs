@@ -40,7 +40,11 @@ struct Counts {
 
 impl Meters {
     pub(super) fn add(&mut self, parent: Option<usize>) -> usize {
-        self.0.push(Meter { parent, counts: Arc::default(), attached: None });
+        self.0.push(Meter {
+            parent,
+            counts: Arc::default(),
+            attached: None,
+        });
         self.0.len() - 1
     }
 
@@ -58,16 +62,23 @@ impl Meters {
         meter.attached = Some((slot, running.clone()));
         let counts = meter.counts.clone();
         Pulled::stream(planned, move || {
-            let (mut batches, counts) = (running.execute(0, context.clone())?, counts.clone());
+            let mut batches = running.execute(0, context.clone())?;
+            let counts = counts.clone();
             let metered = stream::poll_fn(move |waker| {
-                let (start, polled) = (Instant::now(), batches.poll_next_unpin(waker));
-                counts.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+                let start = Instant::now();
+                let polled = batches.poll_next_unpin(waker);
+                counts
+                    .nanoseconds
+                    .fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
                 if let Poll::Ready(Some(Ok(batch))) = &polled {
                     counts.rows.fetch_add(batch.num_rows() as u64, Relaxed);
                 }
                 polled
             });
-            Ok(Box::pin(RecordBatchStreamAdapter::new(running.schema(), metered)))
+            Ok(Box::pin(RecordBatchStreamAdapter::new(
+                running.schema(),
+                metered,
+            )))
         })
     }
 
@@ -79,22 +90,45 @@ impl Meters {
     /// A stage may run several plans. One with a higher `plan` number is fed by those with lower ones.
     pub fn figures(&self, plan: u32) -> Vec<OperatorFigures> {
         let mut figures: Vec<OperatorFigures> = Vec::new();
-        for (position, Meter { parent, counts, attached }) in self.0.iter().enumerate() {
+        for (
+            position,
+            Meter {
+                parent,
+                counts,
+                attached,
+            },
+        ) in self.0.iter().enumerate()
+        {
             let duration = Duration::from_nanos(counts.nanoseconds.load(Relaxed));
             let depth = parent.map_or(0, |parent| {
                 figures[parent].duration = figures[parent].duration.saturating_sub(duration);
                 figures[parent].depth + 1
             });
-            let name = attached.as_ref().map(|(slot, _)| slot.title()).unwrap_or_default();
+            let name = attached
+                .as_ref()
+                .map(|(slot, _)| slot.title())
+                .unwrap_or_default();
             let id = u64::from(!plan) << 32 | position as u64;
-            figures.push(OperatorFigures::new(id, name, depth, counts.rows.load(Relaxed), duration));
+            figures.push(OperatorFigures::new(
+                id,
+                name,
+                depth,
+                counts.rows.load(Relaxed),
+                duration,
+            ));
         }
         figures
     }
 }
 
 fn name(node: &Node) -> String {
-    let line = |node: &Node| displayable(&**node).one_line().to_string().trim_end().replacen("Exec", "", 1);
+    let line = |node: &Node| {
+        displayable(&**node)
+            .one_line()
+            .to_string()
+            .trim_end()
+            .replacen("Exec", "", 1)
+    };
     let steps = Step::chain(node).map_or(1, |(steps, _)| steps.len());
     let nodes = std::iter::successors(Some(node), |node| node.children().first().copied());
     let mut lines: Vec<String> = nodes.take(steps.min(LONGEST_NAME)).map(line).collect();

@@ -22,7 +22,8 @@ use datafusion::{
     common::Result,
     execution::TaskContext,
     physical_plan::{
-        ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions, aggregates::AggregateExec, joins::HashJoinExec,
+        ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions, aggregates::AggregateExec,
+        joins::HashJoinExec,
     },
 };
 use fatwood_core::internal::Task;
@@ -50,41 +51,76 @@ pub(crate) struct Installer<'a> {
 
 impl Installer<'_> {
     pub fn install(&mut self, node: &Node, parent: Option<usize>) -> Result<Node> {
-        let (position, context) = (self.meters.add(parent), self.context.clone());
+        let position = self.meters.add(parent);
+        let context = self.context.clone();
         let slot = self.shared.slot(position);
         let own = if let Some((steps, input)) = Step::chain(node) {
             let chain = slot.chain(Chain::new(steps, self.shared.codegen));
             let input = self.install(input, Some(position))?;
-            Pulled::batches(node, move || Ok(chain.clone().over(pull(&input, &context)?)))
+            Pulled::batches(node, move || {
+                Ok(chain.clone().over(pull(&input, &context)?))
+            })
         } else {
-            let children = node.children().into_iter().map(|child| self.install(child, Some(position)));
+            let children = node
+                .children()
+                .into_iter()
+                .map(|child| self.install(child, Some(position)));
             let children = children.collect::<Result<Vec<_>>>()?;
             if let Some(stock) = node.downcast_ref::<HashJoinExec>()
                 && let Some(join) = join::Join::new(stock, self.task)?
             {
-                let is_shared = stock.left().downcast_ref::<FeedExec>().is_some_and(|feed| feed.is_broadcast);
-                let (join, slot, epoch) = (Arc::new(join), slot.clone(), self.task.epoch());
+                let is_shared = stock
+                    .left()
+                    .downcast_ref::<FeedExec>()
+                    .is_some_and(|feed| feed.is_broadcast);
+                let join = Arc::new(join);
+                let slot = slot.clone();
+                let epoch = self.task.epoch();
                 Pulled::batches(node, move || {
                     let build = || join.build(pull(&children[0], &context)?, &context);
-                    let table = if is_shared { slot.table(epoch, build)? } else { Arc::new(build()?) };
+                    let table = if is_shared {
+                        slot.table(epoch, build)?
+                    } else {
+                        Arc::new(build()?)
+                    };
                     join.clone().over(table, || pull(&children[1], &context))
                 })
-            } else if node.downcast_ref::<AggregateExec>().is_some_and(aggregate::is_supported) {
-                let (stock, slot, codegen) = (node.clone(), slot.clone(), self.shared.codegen);
+            } else if node
+                .downcast_ref::<AggregateExec>()
+                .is_some_and(aggregate::is_supported)
+            {
+                let stock = node.clone();
+                let slot = slot.clone();
+                let codegen = self.shared.codegen;
                 Pulled::batches(node, move || {
-                    aggregate::over(&stock, pull(&children[0], &context)?, &context, &slot, codegen)
+                    aggregate::over(
+                        &stock,
+                        pull(&children[0], &context)?,
+                        &context,
+                        &slot,
+                        codegen,
+                    )
                 })
             } else if let Some(keys) = node.downcast_ref().and_then(sort::keys_if_supported) {
                 let stock = node.clone();
-                Pulled::batches(node, move || sort::over(&stock, &keys, pull(&children[0], &context)?, &context))
+                Pulled::batches(node, move || {
+                    sort::over(&stock, &keys, pull(&children[0], &context)?, &context)
+                })
             } else if let Some(window) = node.downcast_ref().and_then(window::Window::new) {
-                Pulled::batches(node, move || Ok(window.clone().over(pull(&children[0], &context)?)))
+                Pulled::batches(node, move || {
+                    Ok(window.clone().over(pull(&children[0], &context)?))
+                })
             } else if children.is_empty() {
                 node.clone()
             } else {
-                node.clone().replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep))?
+                node.clone().replace_children(
+                    children,
+                    ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep),
+                )?
             }
         };
-        Ok(self.meters.attach(position, slot, node, own, self.context.clone()))
+        Ok(self
+            .meters
+            .attach(position, slot, node, own, self.context.clone()))
     }
 }

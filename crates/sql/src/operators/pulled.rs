@@ -25,18 +25,35 @@ pub(super) struct Pulled {
 leaf!(Pulled, "Pulled", |node| (node.open)());
 
 impl Pulled {
-    pub fn stream(like: &Node, open: impl Fn() -> Result<SendableRecordBatchStream> + Send + Sync + 'static) -> Node {
-        let (properties, statistics) = (like.properties().clone(), Arc::new(Statistics::new_unknown(&like.schema())));
-        Arc::new(Self { label: like.name().to_owned(), properties, statistics, open: Box::new(open) })
+    pub fn stream(
+        like: &Node,
+        open: impl Fn() -> Result<SendableRecordBatchStream> + Send + Sync + 'static,
+    ) -> Node {
+        let properties = like.properties().clone();
+        let statistics = Arc::new(Statistics::new_unknown(&like.schema()));
+        Arc::new(Self {
+            label: like.name().to_owned(),
+            properties,
+            statistics,
+            open: Box::new(open),
+        })
     }
 
     /// `open` is called when the first batch is asked for.
-    pub fn batches(like: &Node, open: impl Fn() -> Result<Batches> + Send + Sync + 'static) -> Node {
-        let (schema, open) = (like.schema(), Arc::new(open));
+    pub fn batches(
+        like: &Node,
+        open: impl Fn() -> Result<Batches> + Send + Sync + 'static,
+    ) -> Node {
+        let schema = like.schema();
+        let open = Arc::new(open);
         Self::stream(like, move || {
             let open = open.clone();
-            let batches = stream::iter(iter::once_with(move || open().map(stream::iter))).try_flatten();
-            Ok(Box::pin(RecordBatchStreamAdapter::new(schema.clone(), batches)))
+            let batches =
+                stream::iter(iter::once_with(move || open().map(stream::iter))).try_flatten();
+            Ok(Box::pin(RecordBatchStreamAdapter::new(
+                schema.clone(),
+                batches,
+            )))
         })
     }
 
@@ -44,12 +61,16 @@ impl Pulled {
     pub fn once(schema: SchemaRef, rows: Batches) -> Node {
         let rows = Mutex::new(Some(rows));
         Self::batches(&(Arc::new(EmptyExec::new(schema)) as Node), move || {
-            rows.lock().take().ok_or_else(|| internal_datafusion_err!("an operator's input is read twice"))
+            rows.lock()
+                .take()
+                .ok_or_else(|| internal_datafusion_err!("an operator's input is read twice"))
         })
     }
 }
 
 pub(super) fn pull(node: &Node, context: &Arc<TaskContext>) -> Result<Batches> {
     let mut stream = block_on(async { node.execute(0, context.clone()) })?;
-    Ok(Box::new(iter::from_fn(move || block_on(stream.next())).fuse()))
+    Ok(Box::new(
+        iter::from_fn(move || block_on(stream.next())).fuse(),
+    ))
 }

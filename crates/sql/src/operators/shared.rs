@@ -42,19 +42,36 @@ struct Kept {
 
 impl Shared {
     pub fn new(codegen: Codegen, partitions: usize) -> Self {
-        Self { codegen, partitions, slots: Mutex::default() }
+        Self {
+            codegen,
+            partitions,
+            slots: Mutex::default(),
+        }
     }
 
     pub(super) fn slot(&self, position: usize) -> Arc<Slot> {
-        let new = || Arc::new(Slot { partitions: self.partitions, ..Slot::default() });
-        self.slots.lock().entry(position).or_insert_with(new).clone()
+        let new = || {
+            Arc::new(Slot {
+                partitions: self.partitions,
+                ..Slot::default()
+            })
+        };
+        self.slots
+            .lock()
+            .entry(position)
+            .or_insert_with(new)
+            .clone()
     }
 }
 
 impl Slot {
     pub fn title(&self) -> String {
         let is_compiled = self.chain.get().is_some_and(Chain::is_compiled);
-        format!("{}{}", self.name.get().map_or("", String::as_str), if is_compiled { " [compiled]" } else { "" })
+        format!(
+            "{}{}",
+            self.name.get().map_or("", String::as_str),
+            if is_compiled { " [compiled]" } else { "" }
+        )
     }
 
     /// A task's own steps, with the code that all tasks share.
@@ -64,7 +81,11 @@ impl Slot {
     }
 
     /// The first task builds it, while the others wait.
-    pub fn table(self: &Arc<Self>, epoch: u64, build: impl FnOnce() -> Result<Table>) -> Result<Arc<Table>> {
+    pub fn table(
+        self: &Arc<Self>,
+        epoch: u64,
+        build: impl FnOnce() -> Result<Table>,
+    ) -> Result<Arc<Table>> {
         let mut kept = self.kept.lock();
         let table = match kept.table.take().filter(|(then, _)| *then == epoch) {
             Some((_, table)) => table,
@@ -74,7 +95,8 @@ impl Slot {
             }
         };
         kept.uses += 1;
-        kept.table = (!kept.uses.is_multiple_of(self.partitions.max(1))).then(|| (epoch, table.clone()));
+        kept.table =
+            (!kept.uses.is_multiple_of(self.partitions.max(1))).then(|| (epoch, table.clone()));
         Ok(table)
     }
 }
@@ -84,8 +106,14 @@ async fn release(slot: Weak<Slot>) {
     loop {
         tokio::time::sleep(IDLE).await;
         let Some(slot) = slot.upgrade() else { return };
-        let Some(mut kept) = slot.kept.try_lock() else { continue };
-        if kept.table.as_ref().is_none_or(|(_, table)| kept.uses == seen && Arc::strong_count(table) == 1) {
+        let Some(mut kept) = slot.kept.try_lock() else {
+            continue;
+        };
+        if kept
+            .table
+            .as_ref()
+            .is_none_or(|(_, table)| kept.uses == seen && Arc::strong_count(table) == 1)
+        {
             kept.table = None;
             return;
         }

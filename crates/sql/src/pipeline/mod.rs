@@ -57,33 +57,55 @@ impl DataFrame {
 
     /// With a column that grows from each row to the next.
     pub fn numbered(&self, name: &str) -> Result<Self> {
-        self.in_order()?.select([col("*"), monotonically_increasing_id().alias(name)])
+        self.in_order()?
+            .select([col("*"), monotonically_increasing_id().alias(name)])
     }
 
     /// Its rows and then those of `other`, matched by name. A column that is text on either side is text, so no value changes.
     pub fn followed_by(&self, other: &Self) -> Result<Self> {
-        self.in_order()?.beside("union", &other.in_order()?, |resolver, left, right| {
-            let untyped = |column: &Attribute| Ok(if column.is_blank { Typed::null() } else { column.value() });
-            let (left, right) = (resolver.replace(left, untyped)?, resolver.replace(right, untyped)?);
-            let (left, right) = resolver.by_name(left, right, true)?;
-            let is_text = |(a, b): (&Attribute, &Attribute)| {
-                [&a.data_type, &b.data_type].contains(&&STRING) || (a.data_type.is_null() && b.data_type.is_null())
-            };
-            let texts: Vec<bool> = left.shown().zip(right.shown()).map(is_text).collect();
-            let [left, right] = [left, right].map(|rows| {
-                let own = rows.shown().map(|column| column.data_type.clone());
-                let types: Vec<_> = own.zip(&texts).map(|(own, is_text)| if *is_text { STRING } else { own }).collect();
-                // A cast would lose the names of fields.
-                let json = |(column, to): (&Attribute, &DataType)| match column.data_type.is_nested() && *to == STRING {
-                    true => resolver.setting().call("to_json", [column.value()]),
-                    false => Ok(column.value()),
+        self.in_order()?
+            .beside("union", &other.in_order()?, |resolver, left, right| {
+                let untyped = |column: &Attribute| {
+                    Ok(if column.is_blank {
+                        Typed::null()
+                    } else {
+                        column.value()
+                    })
                 };
-                let mut values = rows.shown().zip(&types).map(json).collect::<Result<Vec<_>>>()?.into_iter();
-                let rows = resolver.replace(rows, |_| Ok(values.next().expect("there is one for each")))?;
-                resolver.cast_to(rows, &types)
-            });
-            resolver.combine(left?, Combination::Union, true, right?)
-        })
+                let left = resolver.replace(left, untyped)?;
+                let right = resolver.replace(right, untyped)?;
+                let (left, right) = resolver.by_name(left, right, true)?;
+                let is_text = |(a, b): (&Attribute, &Attribute)| {
+                    [&a.data_type, &b.data_type].contains(&&STRING)
+                        || (a.data_type.is_null() && b.data_type.is_null())
+                };
+                let texts: Vec<bool> = left.shown().zip(right.shown()).map(is_text).collect();
+                let [left, right] = [left, right].map(|rows| {
+                    let own = rows.shown().map(|column| column.data_type.clone());
+                    let types: Vec<_> = own
+                        .zip(&texts)
+                        .map(|(own, is_text)| if *is_text { STRING } else { own })
+                        .collect();
+                    // A cast would lose the names of fields.
+                    let json =
+                        |(column, to): (&Attribute, &DataType)| match column.data_type.is_nested()
+                            && *to == STRING
+                        {
+                            true => resolver.setting().call("to_json", [column.value()]),
+                            false => Ok(column.value()),
+                        };
+                    let mut values = rows
+                        .shown()
+                        .zip(&types)
+                        .map(json)
+                        .collect::<Result<Vec<_>>>()?
+                        .into_iter();
+                    let rows = resolver
+                        .replace(rows, |_| Ok(values.next().expect("there is one for each")))?;
+                    resolver.cast_to(rows, &types)
+                });
+                resolver.combine(left?, Combination::Union, true, right?)
+            })
     }
 
     /// Its last rows.
@@ -91,7 +113,11 @@ impl DataFrame {
         let in_each = |rows: &Self| {
             rows.then("tail", move |resolver, rows| {
                 let schema = rows.schema();
-                resolver.piped(rows, &schema, Arc::new(move |rows| per_partition(rows, "tail", count, last_rows)))
+                resolver.piped(
+                    rows,
+                    &schema,
+                    Arc::new(move |rows| per_partition(rows, "tail", count, last_rows)),
+                )
             })
         };
         in_each(&in_each(self)?.repartition(1)?)
@@ -106,7 +132,8 @@ impl Resolver {
         schema: &SchemaRef,
         pipeline: Pipeline<RecordBatch>,
     ) -> Result<Relation> {
-        let (input, planned) = (self.finish(rows)?, DFSchema::try_from(self.planned_schema(schema)).planned()?);
+        let input = self.finish(rows)?;
+        let planned = DFSchema::try_from(self.planned_schema(schema)).planned()?;
         let planned = Arc::new(planned);
         let plan = Step::Typed(pipeline, planned).over(input.plan);
         Ok(self.relation_of(plan, schema))
@@ -123,14 +150,25 @@ fn per_partition<S: Record, T: 'static>(
     step: PartitionStep<S, T>,
 ) -> Rdd<T> {
     let recipe = Recipe::new(rows.context(), Site::here(name), vec![rows.dependency()]);
-    let state = (rows.upstream(), state, fatwood_formats::internal::Function(step));
+    let state = (
+        rows.upstream(),
+        state,
+        fatwood_formats::internal::Function(step),
+    );
     recipe
         .at_best(Determinism::Indeterminate)
-        .build(state, |(rows, state, step), partition, task| step.0(state, rows.compute(partition, task)?, task))
+        .build(state, |(rows, state, step), partition, task| {
+            step.0(state, rows.compute(partition, task)?, task)
+        })
 }
 
-fn last_rows(count: usize, chunks: Chunks<RecordBatch>, task: &Task) -> Result<Chunks<RecordBatch>> {
-    let (mut kept, mut rows) = (VecDeque::<RecordBatch>::new(), 0);
+fn last_rows(
+    count: usize,
+    chunks: Chunks<RecordBatch>,
+    task: &Task,
+) -> Result<Chunks<RecordBatch>> {
+    let mut kept = VecDeque::<RecordBatch>::new();
+    let mut rows = 0;
     for batch in batches(chunks) {
         let batch = batch?;
         rows += batch.num_rows();
@@ -145,5 +183,8 @@ fn last_rows(count: usize, chunks: Chunks<RecordBatch>, task: &Task) -> Result<C
             }
         }
     }
-    Ok(Chunks::new(task, kept.into_iter().map(|batch| Ok(vec![batch]))))
+    Ok(Chunks::new(
+        task,
+        kept.into_iter().map(|batch| Ok(vec![batch])),
+    ))
 }

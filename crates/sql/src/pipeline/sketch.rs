@@ -43,7 +43,10 @@ impl Hasher for Spread {
 impl Distinct {
     #[inline]
     pub fn add(&mut self, hash: u64) {
-        if hash.leading_zeros() >= self.level && self.hashes.insert(hash) && self.hashes.len() > CAPACITY {
+        if hash.leading_zeros() >= self.level
+            && self.hashes.insert(hash)
+            && self.hashes.len() > CAPACITY
+        {
             self.raise(self.level + 1);
         }
     }
@@ -80,7 +83,10 @@ impl Sample {
 
     pub fn merge(&mut self, other: Self) {
         self.raise(self.level.max(other.level));
-        other.values.into_iter().for_each(|(lot, value)| self.add(lot, value));
+        other
+            .values
+            .into_iter()
+            .for_each(|(lot, value)| self.add(lot, value));
     }
 
     /// Between two values it interpolates, as `percentile` does.
@@ -88,8 +94,13 @@ impl Sample {
         self.values.sort_unstable_by(|a, b| a.1.total_cmp(&b.1));
         shares.map(|share| {
             let place = share * self.values.len().checked_sub(1)? as f64;
-            let [low, high] = [place.floor(), place.ceil()].map(|index| self.values[index as usize].1);
-            Some(if low == high { low } else { (place.ceil() - place) * low + (place - place.floor()) * high })
+            let [low, high] =
+                [place.floor(), place.ceil()].map(|index| self.values[index as usize].1);
+            Some(if low == high {
+                low
+            } else {
+                (place.ceil() - place) * low + (place - place.floor()) * high
+            })
         })
     }
 
@@ -109,20 +120,32 @@ mod tests {
 
     #[test]
     fn merged_parts_estimate_the_whole() {
-        let (mut distinct, mut sample, mut random) =
-            (Distinct::default(), Sample::default(), fastrand::Rng::with_seed(1));
+        let mut distinct = Distinct::default();
+        let mut sample = Sample::default();
+        let mut random = fastrand::Rng::with_seed(1);
         for part in [0..10, 0..300_000, 200_000..500_000] {
-            let (mut own_distinct, mut own_sample) = (Distinct::default(), Sample::default());
+            let mut own_distinct = Distinct::default();
+            let mut own_sample = Sample::default();
             for number in part.clone() {
                 own_distinct.add(fastrand::Rng::with_seed(number).u64(..));
                 own_sample.add(random.u32(..), number as f64);
             }
-            assert_eq!((own_distinct.is_exact(), own_sample.is_exact()), (part.end == 10, part.end == 10));
+            assert_eq!(
+                (own_distinct.is_exact(), own_sample.is_exact()),
+                (part.end == 10, part.end == 10)
+            );
             distinct.merge(own_distinct);
             sample.merge(own_sample);
         }
-        assert!(distinct.count().abs_diff(500_000) < 10_000, "{}", distinct.count());
+        assert!(
+            distinct.count().abs_diff(500_000) < 10_000,
+            "{}",
+            distinct.count()
+        );
         let [quarter, half] = sample.quantiles([0.25, 0.5]).map(Option::unwrap);
-        assert!((quarter - 150_000.0).abs() < 5000.0 && (half - 250_000.0).abs() < 5000.0, "{quarter} {half}");
+        assert!(
+            (quarter - 150_000.0).abs() < 5000.0 && (half - 250_000.0).abs() < 5000.0,
+            "{quarter} {half}"
+        );
     }
 }

@@ -4,7 +4,10 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringViewArray},
+        array::{
+            Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch,
+            StringViewArray,
+        },
         compute::{cast, concat, filter, is_not_null},
         datatypes::{DataType, Float64Type, Int64Type, SchemaRef},
         row::{RowConverter, SortField},
@@ -49,18 +52,25 @@ impl DataFrame {
     /// A row of figures for each column.
     pub fn stats(&self) -> Result<Self> {
         self.then("stats", |resolver, rows| {
-            let (schema, figures) = (rows.schema(), Arc::new(COLUMNS.parse::<Schema>()?.to_arrow()));
+            let schema = rows.schema();
+            let figures = Arc::new(COLUMNS.parse::<Schema>()?.to_arrow());
             let state = (schema, figures.clone());
             let pipeline = move |rows: &_| {
-                let parts = per_partition(rows, "stats", state.0.fields().len(), summarise).repartition(1);
+                let parts =
+                    per_partition(rows, "stats", state.0.fields().len(), summarise).repartition(1);
                 let all = parts.map_partitions(|parts| {
                     let merge = |all: Computed<Vec<Summary>>, more: Computed<Vec<Summary>>| {
-                        all?.into_iter().zip(more?).map(|(all, more)| all.merge(more)).collect()
+                        all?.into_iter()
+                            .zip(more?)
+                            .map(|(all, more)| all.merge(more))
+                            .collect()
                     };
                     parts.map(Ok).reduce(merge)
                 });
                 all.map_batches("stats", state.clone(), |(schema, figures), all| {
-                    all.into_iter().map(|all| tabulate(all.computed()?, schema, figures)).collect()
+                    all.into_iter()
+                        .map(|all| tabulate(all.computed()?, schema, figures))
+                        .collect()
                 })
             };
             resolver.piped(rows, &figures, Arc::new(pipeline))
@@ -68,9 +78,13 @@ impl DataFrame {
     }
 }
 
-fn summarise(columns: usize, rows: Chunks<RecordBatch>, task: &Task) -> Result<Chunks<Vec<Summary>>> {
-    let (mut summaries, mut lots) =
-        (vec![Summary::default(); columns], fastrand::Rng::with_seed(task.partition() as u64));
+fn summarise(
+    columns: usize,
+    rows: Chunks<RecordBatch>,
+    task: &Task,
+) -> Result<Chunks<Vec<Summary>>> {
+    let mut summaries = vec![Summary::default(); columns];
+    let mut lots = fastrand::Rng::with_seed(task.partition() as u64);
     for batch in batches(rows) {
         for (summary, values) in summaries.iter_mut().zip(batch?.columns()) {
             summary.add(values, &mut lots).computed()?;
@@ -81,23 +95,45 @@ fn summarise(columns: usize, rows: Chunks<RecordBatch>, task: &Task) -> Result<C
 
 impl Summary {
     fn add(&mut self, values: &ArrayRef, lots: &mut fastrand::Rng) -> Computed<()> {
-        let (nulls, hasher) = (values.logical_null_count(), FixedState::default());
-        (self.count, self.nulls) = (self.count + (values.len() - nulls) as u64, self.nulls + nulls as u64);
+        let nulls = values.logical_null_count();
+        let hasher = FixedState::default();
+        (self.count, self.nulls) = (
+            self.count + (values.len() - nulls) as u64,
+            self.nulls + nulls as u64,
+        );
         if nulls == values.len() {
             return Ok(());
         }
-        let values = if nulls > 0 { filter(values, &is_not_null(values)?)? } else { values.clone() };
-        let (data_type, mut note) = (values.data_type(), |hash| self.distinct.add(hash));
+        let values = if nulls > 0 {
+            filter(values, &is_not_null(values)?)?
+        } else {
+            values.clone()
+        };
+        let data_type = values.data_type();
+        let mut note = |hash| self.distinct.add(hash);
         if *data_type == STRING {
-            values.as_string_view().bytes_iter().for_each(|text| note(hasher.hash_one(text)));
+            values
+                .as_string_view()
+                .bytes_iter()
+                .for_each(|text| note(hasher.hash_one(text)));
         } else if data_type.is_floating() {
             let numbers = cast(&values, &DataType::Float64)?;
             // Adding zero makes the two zeros one.
-            let bits = numbers.as_primitive::<Float64Type>().values().iter().map(|number| (number + 0.0).to_bits());
+            let bits = numbers
+                .as_primitive::<Float64Type>()
+                .values()
+                .iter()
+                .map(|number| (number + 0.0).to_bits());
             bits.for_each(|bits| note(hasher.hash_one(bits)));
-        } else if data_type.is_integer() || matches!(data_type, DataType::Date32 | DataType::Timestamp(..)) {
+        } else if data_type.is_integer()
+            || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
+        {
             let numbers = cast(&values, &DataType::Int64)?;
-            numbers.as_primitive::<Int64Type>().values().iter().for_each(|number| note(hasher.hash_one(number)));
+            numbers
+                .as_primitive::<Int64Type>()
+                .values()
+                .iter()
+                .for_each(|number| note(hasher.hash_one(number)));
         } else {
             let rows = RowConverter::new(vec![SortField::new(data_type.clone())])?;
             rows.convert_columns(std::slice::from_ref(&values))?
@@ -108,17 +144,26 @@ impl Summary {
             let numbers = cast(&values, &DataType::Float64)?;
             let numbers = numbers.as_primitive::<Float64Type>().values();
             self.sum += numbers.iter().sum::<f64>();
-            numbers.iter().for_each(|number| self.sample.add(lots.u32(..), *number));
+            numbers
+                .iter()
+                .for_each(|number| self.sample.add(lots.u32(..), *number));
         }
-        if data_type.is_nested() { Ok(()) } else { self.widen(&values) }
+        if data_type.is_nested() {
+            Ok(())
+        } else {
+            self.widen(&values)
+        }
     }
 
     fn widen(&mut self, values: &ArrayRef) -> Computed<()> {
-        let (least, most) =
-            (MinAccumulator::try_new(values.data_type())?, MaxAccumulator::try_new(values.data_type())?);
+        let least = MinAccumulator::try_new(values.data_type())?;
+        let most = MaxAccumulator::try_new(values.data_type())?;
         let known = self.range.as_ref().map(|HeldBatch(range)| range.column(0));
         let end = |mut end: Box<dyn Accumulator>| {
-            known.into_iter().chain([values]).try_for_each(|values| end.update_batch(std::slice::from_ref(values)))?;
+            known
+                .into_iter()
+                .chain([values])
+                .try_for_each(|values| end.update_batch(std::slice::from_ref(values)))?;
             end.evaluate()?.to_array()
         };
         let range = concat(&[&end(Box::new(least))?, &end(Box::new(most))?])?;
@@ -127,24 +172,55 @@ impl Summary {
     }
 
     fn merge(mut self, other: Self) -> Computed<Self> {
-        (self.count, self.nulls, self.sum) = (self.count + other.count, self.nulls + other.nulls, self.sum + other.sum);
+        (self.count, self.nulls, self.sum) = (
+            self.count + other.count,
+            self.nulls + other.nulls,
+            self.sum + other.sum,
+        );
         self.distinct.merge(other.distinct);
         self.sample.merge(other.sample);
-        other.range.map_or(Ok(()), |HeldBatch(range)| self.widen(range.column(0))).map(|()| self)
+        other
+            .range
+            .map_or(Ok(()), |HeldBatch(range)| self.widen(range.column(0)))
+            .map(|()| self)
     }
 }
 
 fn tabulate(mut all: Vec<Summary>, schema: &SchemaRef, figures: &SchemaRef) -> Result<RecordBatch> {
-    let quartiles: Vec<_> = all.iter_mut().map(|summary| summary.sample.quantiles([0.25, 0.5, 0.75])).collect();
-    let counts =
-        |count: fn(&Summary) -> u64| Arc::new(Int64Array::from_iter_values(all.iter().map(|own| count(own) as i64)));
-    let end =
-        |row| Arc::new(StringViewArray::from_iter(all.iter().map(|own| render(own.range.as_ref()?.0.column(0), row))));
-    let quartile = |which: usize| Arc::new(Float64Array::from_iter(quartiles.iter().map(|own| own[which])));
-    let means = all.iter().zip(&quartiles).map(|(own, quartiles)| quartiles[0].map(|_| own.sum / own.count as f64));
+    let quartiles: Vec<_> = all
+        .iter_mut()
+        .map(|summary| summary.sample.quantiles([0.25, 0.5, 0.75]))
+        .collect();
+    let counts = |count: fn(&Summary) -> u64| {
+        Arc::new(Int64Array::from_iter_values(
+            all.iter().map(|own| count(own) as i64),
+        ))
+    };
+    let end = |row| {
+        Arc::new(StringViewArray::from_iter(
+            all.iter()
+                .map(|own| render(own.range.as_ref()?.0.column(0), row)),
+        ))
+    };
+    let quartile = |which: usize| {
+        Arc::new(Float64Array::from_iter(
+            quartiles.iter().map(|own| own[which]),
+        ))
+    };
+    let means = all
+        .iter()
+        .zip(&quartiles)
+        .map(|(own, quartiles)| quartiles[0].map(|_| own.sum / own.count as f64));
     let columns: Vec<ArrayRef> = vec![
-        Arc::new(StringViewArray::from_iter_values(schema.fields().iter().map(|field| field.name()))),
-        Arc::new(StringViewArray::from_iter_values(schema.fields().iter().map(|field| sql_name(field.data_type())))),
+        Arc::new(StringViewArray::from_iter_values(
+            schema.fields().iter().map(|field| field.name()),
+        )),
+        Arc::new(StringViewArray::from_iter_values(
+            schema
+                .fields()
+                .iter()
+                .map(|field| sql_name(field.data_type())),
+        )),
         counts(|own| own.count),
         counts(|own| own.nulls),
         counts(|own| own.distinct.count().min(own.count)),
@@ -154,7 +230,9 @@ fn tabulate(mut all: Vec<Summary>, schema: &SchemaRef, figures: &SchemaRef) -> R
         quartile(0),
         quartile(1),
         quartile(2),
-        Arc::new(BooleanArray::from_iter(all.iter().map(|own| Some(own.distinct.is_exact() && own.sample.is_exact())))),
+        Arc::new(BooleanArray::from_iter(all.iter().map(|own| {
+            Some(own.distinct.is_exact() && own.sample.is_exact())
+        }))),
     ];
     RecordBatch::try_new(figures.clone(), columns).computed()
 }

@@ -21,8 +21,14 @@ struct AmendedRule {
 
 /// Puts `amendment` around the rule called `name`.
 pub(super) fn amend(rules: &mut [Rule], name: &str, amendment: Amendment) {
-    let rule = rules.iter_mut().find(|rule| rule.name() == name).expect("DataFusion has this rule");
-    *rule = Arc::new(AmendedRule { rule: rule.clone(), amendment });
+    let rule = rules
+        .iter_mut()
+        .find(|rule| rule.name() == name)
+        .expect("DataFusion has this rule");
+    *rule = Arc::new(AmendedRule {
+        rule: rule.clone(),
+        amendment,
+    });
 }
 
 impl OptimizerRule for AmendedRule {
@@ -34,7 +40,11 @@ impl OptimizerRule for AmendedRule {
         self.rule.apply_order()
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         (self.amendment)(&self.rule, plan, config)
     }
 }

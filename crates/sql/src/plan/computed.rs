@@ -51,11 +51,23 @@ leaf!(ComputedExec, "Computed");
 impl ComputedExec {
     pub fn rdd(&self, context: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>> {
         let all = self.table.rows.rows(context, is_explained)?;
-        let recipe = Recipe::new(context, Site::here(&*self.table.label), vec![all.dependency()]);
-        Ok(recipe.build((all.upstream(), self.columns.clone()), |(all, columns), partition, task| {
-            let project = move |batch: Result<RecordBatch>| Ok(vec![batch?.project(&columns).computed()?]);
-            Ok(Chunks::new(task, batches(all.compute(partition, task)?).map(project)))
-        }))
+        let recipe = Recipe::new(
+            context,
+            Site::here(&*self.table.label),
+            vec![all.dependency()],
+        );
+        Ok(recipe.build(
+            (all.upstream(), self.columns.clone()),
+            |(all, columns), partition, task| {
+                let project = move |batch: Result<RecordBatch>| {
+                    Ok(vec![batch?.project(&columns).computed()?])
+                };
+                Ok(Chunks::new(
+                    task,
+                    batches(all.compute(partition, task)?).map(project),
+                ))
+            },
+        ))
     }
 }
 
@@ -82,13 +94,23 @@ impl TableProvider for ComputedTable {
         _: &[Expr],
         _: Option<usize>,
     ) -> Planned<Arc<dyn ExecutionPlan>> {
-        let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
-        let (schema, rows) = (Arc::new(self.schema.project(&columns)?), self.rows.count() as usize);
+        let columns = projection.map_or_else(
+            || (0..self.schema.fields().len()).collect(),
+            <[usize]>::to_vec,
+        );
+        let schema = Arc::new(self.schema.project(&columns)?);
+        let rows = self.rows.count() as usize;
         let bytes = Precision::Inexact(rows.saturating_mul(row_width(&schema)));
         let statistics = Arc::new(
-            Statistics::new_unknown(&schema).with_num_rows(Precision::Inexact(rows)).with_total_byte_size(bytes),
+            Statistics::new_unknown(&schema)
+                .with_num_rows(Precision::Inexact(rows))
+                .with_total_byte_size(bytes),
         );
-        let names: Vec<&str> = schema.fields().iter().map(|field| &**field.name()).collect();
+        let names: Vec<&str> = schema
+            .fields()
+            .iter()
+            .map(|field| &**field.name())
+            .collect();
         let label = format!("{}, columns=[{}]", self.label, names.join(", "));
         Ok(Arc::new(ComputedExec {
             label,

@@ -16,7 +16,10 @@ use datafusion::{
     execution::{SendableRecordBatchStream, TaskContext},
     physical_expr::{EquivalenceProperties, PhysicalExpr},
     physical_optimizer::PhysicalOptimizerRule,
-    physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs, union::UnionExec},
+    physical_plan::{
+        DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+        union::UnionExec,
+    },
 };
 
 use super::one_partition;
@@ -31,10 +34,16 @@ pub(crate) struct ConcatExec {
 pub(super) struct UnionToConcat;
 
 impl PhysicalOptimizerRule for UnionToConcat {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let replace = |node: Arc<dyn ExecutionPlan>| {
             Ok(match node.downcast_ref::<UnionExec>() {
-                Some(union) => Transformed::yes(ConcatExec::plan(union.inputs().clone(), node.schema())),
+                Some(union) => {
+                    Transformed::yes(ConcatExec::plan(union.inputs().clone(), node.schema()))
+                }
                 None => Transformed::no(node),
             })
         };
@@ -52,7 +61,10 @@ impl PhysicalOptimizerRule for UnionToConcat {
 
 impl ConcatExec {
     fn plan(children: Vec<Arc<dyn ExecutionPlan>>, schema: SchemaRef) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { children, properties: one_partition(EquivalenceProperties::new(schema), None) })
+        Arc::new(Self {
+            children,
+            properties: one_partition(EquivalenceProperties::new(schema), None),
+        })
     }
 }
 
@@ -82,13 +94,24 @@ impl ExecutionPlan for ConcatExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(Self::plan(children, self.schema()))
     }
 
-    fn statistics_from_inputs(&self, children: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let rows = children.iter().fold(Precision::Inexact(0), |rows, child| rows.add(&child.num_rows));
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    fn statistics_from_inputs(
+        &self,
+        children: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let rows = children.iter().fold(Precision::Inexact(0), |rows, child| {
+            rows.add(&child.num_rows)
+        });
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows),
+        ))
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -26,7 +26,8 @@ fn describe(
     depth: usize,
     lines: &mut Vec<String>,
 ) -> datafusion::common::Result<TreeNodeRecursion> {
-    let (own, mut line) = (node.display().to_string(), "  ".repeat(depth));
+    let own = node.display().to_string();
+    let mut line = "  ".repeat(depth);
     let mut rest = &*own;
     for expr in node.expressions() {
         if let Some((before, after)) = rest.split_once(&expr.to_string()) {
@@ -40,15 +41,24 @@ fn describe(
 
 fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
     // An unqualified column prints as its bare name, whatever that is.
-    let spelled = |text: String| Ok(Transformed::yes(Expr::Column(Column::new_unqualified(text))));
+    let spelled = |text: String| {
+        Ok(Transformed::yes(Expr::Column(Column::new_unqualified(
+            text,
+        ))))
+    };
     let spell = |expr: Expr| match &expr {
         Expr::Literal(value, _) => spelled(literal(value)?),
         Expr::ScalarFunction(call)
-            if let (Some(operation), [left, right]) = (Arithmetic::named(call.name()), &call.args[..]) =>
+            if let (Some(operation), [left, right]) =
+                (Arithmetic::named(call.name()), &call.args[..]) =>
         {
             let [left, right] = [left, right].map(|side| {
                 let text = side.to_string();
-                if text.contains(' ') { format!("({text})") } else { text }
+                if text.contains(' ') {
+                    format!("({text})")
+                } else {
+                    text
+                }
             });
             spelled(format!("{left} {} {right}", operation.symbol()))
         }
@@ -59,6 +69,11 @@ fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
 
 fn literal(value: &ScalarValue) -> datafusion::common::Result<String> {
     let is_quoted = value.data_type().is_string()
-        || matches!(value, ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..));
-    Ok(render(&value.to_array()?, 0).map_or("NULL".into(), |text| if is_quoted { format!("'{text}'") } else { text }))
+        || matches!(
+            value,
+            ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..)
+        );
+    Ok(render(&value.to_array()?, 0).map_or("NULL".into(), |text| {
+        if is_quoted { format!("'{text}'") } else { text }
+    }))
 }

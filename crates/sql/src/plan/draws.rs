@@ -23,7 +23,11 @@ pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
         return Ok(Cow::Borrowed(plan));
     }
     let mut count = 0;
-    Ok(Cow::Owned(plan.clone().transform_up_with_subqueries(|node| with_draws_beneath(node, &mut count))?.data))
+    Ok(Cow::Owned(
+        plan.clone()
+            .transform_up_with_subqueries(|node| with_draws_beneath(node, &mut count))?
+            .data,
+    ))
 }
 
 fn may_draw_twice(node: &LogicalPlan) -> bool {
@@ -32,14 +36,17 @@ fn may_draw_twice(node: &LogicalPlan) -> bool {
         _ if is_draw(part) => Ok(!seen.insert(part.clone())),
         // The optimiser or a guard writes these out with their operands repeated.
         Expr::ScalarFunction(call) if call.name() == "coalesce" => Ok(has_draw(part)),
-        Expr::InList(_) | Expr::InSubquery(_) | Expr::SetComparison(_) | Expr::Case(_) => Ok(has_draw(part)),
+        Expr::InList(_) | Expr::InSubquery(_) | Expr::SetComparison(_) | Expr::Case(_) => {
+            Ok(has_draw(part))
+        }
         _ => Ok(false),
     };
     match node {
         LogicalPlan::Sort(_) | LogicalPlan::Window(_) => node.expressions().iter().any(has_draw),
-        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) => {
-            node.expressions().iter().any(|expr| expr.exists(&mut is_drawn_again).unwrap_or(true))
-        }
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) => node
+            .expressions()
+            .iter()
+            .any(|expr| expr.exists(&mut is_drawn_again).unwrap_or(true)),
         _ => false,
     }
 }
@@ -55,15 +62,24 @@ fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transforme
             return Ok(Transformed::no(part));
         }
         *count += 1;
-        let column = draws.entry(part).or_insert(Column::new_unqualified(format!("#drawn{count}")));
+        let column = draws
+            .entry(part)
+            .or_insert(Column::new_unqualified(format!("#drawn{count}")));
         Ok(Transformed::yes(column.clone().into()))
     };
-    let replaced = node.expressions().into_iter().map(|expr| expr.transform_up(&mut name));
+    let replaced = node
+        .expressions()
+        .into_iter()
+        .map(|expr| expr.transform_up(&mut name));
     let replaced = replaced.collect::<Result<Vec<_>>>()?;
 
     let input = node.inputs()[0];
     let mut all = columns(input);
-    all.extend(draws.into_iter().map(|(draw, column)| draw.alias(column.name)));
+    all.extend(
+        draws
+            .into_iter()
+            .map(|(draw, column)| draw.alias(column.name)),
+    );
     let input = Builder::from(input.clone()).project(all)?.build()?;
     over_wider_input(node, &input, replaced).map(Transformed::yes)
 }

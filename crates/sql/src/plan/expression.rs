@@ -14,7 +14,9 @@ use crate::{Result, error::Translate, run::one_row};
 
 /// An expression on its own, as a plan would run it.
 pub(crate) fn compile_expression(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    STATE.create_physical_expr(simplified(expr, schema)?, schema).planned()
+    STATE
+        .create_physical_expr(simplified(expr, schema)?, schema)
+        .planned()
 }
 
 /// Its value if it uses no column, and an error if computing that fails.
@@ -22,12 +24,25 @@ pub(crate) fn fold_constant(expr: Expr) -> Result<Expr> {
     if expr.as_literal().is_some() || expr.any_column_refs() || expr.contains_outer() {
         return Ok(expr);
     }
-    let value =
-        compile_expression(expr, &DFSchema::empty())?.evaluate(&one_row()).and_then(|value| value.into_array(1));
-    Ok(Expr::Literal(value.and_then(|value| ScalarValue::try_from_array(&value, 0)).planned()?, None))
+    let value = compile_expression(expr, &DFSchema::empty())?
+        .evaluate(&one_row())
+        .and_then(|value| value.into_array(1));
+    Ok(Expr::Literal(
+        value
+            .and_then(|value| ScalarValue::try_from_array(&value, 0))
+            .planned()?,
+        None,
+    ))
 }
 
 fn simplified(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build());
-    simplifier.coerce(expr, schema).and_then(|expr| simplifier.simplify(expr)).planned()
+    let simplifier = ExprSimplifier::new(
+        SimplifyContext::builder()
+            .with_schema(Arc::new(schema.clone()))
+            .build(),
+    );
+    simplifier
+        .coerce(expr, schema)
+        .and_then(|expr| simplifier.simplify(expr))
+        .planned()
 }

@@ -24,7 +24,9 @@ pub(super) fn unless_filter_must_stay(
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
     match &plan {
-        LogicalPlan::Filter(filter) if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) => {
+        LogicalPlan::Filter(filter)
+            if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) =>
+        {
             Ok(Transformed::no(plan))
         }
         _ => rule.rewrite(plan, config),
@@ -47,19 +49,31 @@ fn is_above_total(filter: &Filter) -> bool {
         conditions.extend(split_conjunction(&below.predicate));
         input = &below.input;
     }
-    let LogicalPlan::Aggregate(aggregate) = input else { return false };
+    let LogicalPlan::Aggregate(aggregate) = input else {
+        return false;
+    };
     let may_have_total = matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]);
-    may_have_total && conditions.iter().any(|condition| !condition.any_column_refs())
+    may_have_total
+        && conditions
+            .iter()
+            .any(|condition| !condition.any_column_refs())
 }
 
 fn would_swell(filter: &Filter) -> bool {
-    let (mut uses, mut below) = (filter.predicate.column_refs_counts(), &*filter.input);
+    let mut uses = filter.predicate.column_refs_counts();
+    let mut below = &*filter.input;
     let most = MOST_GROWTH + 4 * uses.values().sum::<usize>();
     while let [input] = below.inputs()[..] {
         if let LogicalPlan::Projection(projection) = below {
             for (column, times) in std::mem::take(&mut uses) {
-                let value = projection.schema.maybe_index_of_column(column).map(|position| &projection.expr[position]);
-                for (column, more) in value.into_iter().flat_map(|value| value.column_refs_counts()) {
+                let value = projection
+                    .schema
+                    .maybe_index_of_column(column)
+                    .map(|position| &projection.expr[position]);
+                for (column, more) in value
+                    .into_iter()
+                    .flat_map(|value| value.column_refs_counts())
+                {
                     *uses.entry(column).or_default() += times * more;
                 }
             }

@@ -59,7 +59,9 @@ impl Plan {
         // Where DataFusion's own rules can take a subquery, they give the better plan.
         let optimised = match STATE.optimize(&written) {
             first if decorrelate::is_needed(first.as_ref().unwrap_or(&written)) => {
-                decorrelate::decorrelate(written.into_owned()).and_then(|plan| STATE.optimize(&plan)).planned()?
+                decorrelate::decorrelate(written.into_owned())
+                    .and_then(|plan| STATE.optimize(&plan))
+                    .planned()?
             }
             first => first.planned()?,
         };
@@ -69,8 +71,18 @@ impl Plan {
             ));
         }
         let optimised = null_safe_keys::extract(optimised).planned()?;
-        let physical = block_on(STATE.query_planner().create_physical_plan(&optimised, &*STATE)).planned()?;
-        Ok(Self { logical: rows.plan.clone(), optimised, physical, schema: rows.schema() })
+        let physical = block_on(
+            STATE
+                .query_planner()
+                .create_physical_plan(&optimised, &*STATE),
+        )
+        .planned()?;
+        Ok(Self {
+            logical: rows.plan.clone(),
+            optimised,
+            physical,
+            schema: rows.schema(),
+        })
     }
 }
 
@@ -79,6 +91,13 @@ pub(crate) fn one_partition(
     facts: EquivalenceProperties,
     keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
 ) -> Arc<PlanProperties> {
-    let partitioning = keys.map_or(Partitioning::UnknownPartitioning(1), |keys| Partitioning::Hash(keys, 1));
-    Arc::new(PlanProperties::new(facts, partitioning, EmissionType::Incremental, Boundedness::Bounded))
+    let partitioning = keys.map_or(Partitioning::UnknownPartitioning(1), |keys| {
+        Partitioning::Hash(keys, 1)
+    });
+    Arc::new(PlanProperties::new(
+        facts,
+        partitioning,
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    ))
 }

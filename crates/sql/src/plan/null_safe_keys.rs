@@ -7,7 +7,8 @@ use datafusion::{
     common::{NullEquality, Result, tree_node::Transformed},
     logical_expr::LogicalPlan,
     optimizer::{
-        OptimizerConfig, OptimizerContext, OptimizerRule, extract_equijoin_predicate::ExtractEquijoinPredicate,
+        OptimizerConfig, OptimizerContext, OptimizerRule,
+        extract_equijoin_predicate::ExtractEquijoinPredicate,
     },
 };
 
@@ -24,14 +25,20 @@ pub(super) fn plain_keys_only(
         return Ok(Transformed::no(plan));
     }
     let rewritten = rule.rewrite(plan.clone(), config)?;
-    Ok(if matches_nulls(&rewritten.data) { Transformed::no(plan) } else { rewritten })
+    Ok(if matches_nulls(&rewritten.data) {
+        Transformed::no(plan)
+    } else {
+        rewritten
+    })
 }
 
 /// Finds the keys of each join that has none yet, `<=>` included. The `plan` has been optimised.
 pub(super) fn extract(plan: LogicalPlan) -> Result<LogicalPlan> {
     let config = OptimizerContext::new();
     let extracted = plan.transform_up_with_subqueries(|node| match &node {
-        LogicalPlan::Join(join) if join.on.is_empty() => ExtractEquijoinPredicate.rewrite(node, &config),
+        LogicalPlan::Join(join) if join.on.is_empty() => {
+            ExtractEquijoinPredicate.rewrite(node, &config)
+        }
         _ => Ok(Transformed::no(node)),
     });
     Ok(extracted?.data)

@@ -27,8 +27,17 @@ impl Range {
         if step == 0 {
             return Err(Error::Plan("the step of a range must not be zero".into()));
         }
-        let count = if end.cmp(&start) == step.cmp(&0) { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
-        Ok(Self { start, step, count, partitions })
+        let count = if end.cmp(&start) == step.cmp(&0) {
+            end.abs_diff(start).div_ceil(step.unsigned_abs())
+        } else {
+            0
+        };
+        Ok(Self {
+            start,
+            step,
+            count,
+            partitions,
+        })
     }
 
     pub fn schema() -> SchemaRef {
@@ -44,20 +53,33 @@ impl Computed for Range {
     fn rows(&self, context: &Context, _: bool) -> Result<Rdd<RecordBatch>> {
         const BATCH_ROWS: u64 = 8192;
         const FEWEST_IN_A_TASK: u64 = 1 << 17;
-        let parts = self
-            .partitions
-            .unwrap_or((self.count / FEWEST_IN_A_TASK).clamp(1, 4 * context.default_parallelism() as u64) as usize);
-        let recipe = Recipe::new(context, Site::here("range"), Vec::new()).partitions(Partitions::Fixed(parts));
-        Ok(recipe.build((self.start, self.step, self.count, parts), |(start, step, count, parts), part, task| {
-            let [first, end] = [part, part + 1].map(|part| (u128::from(count) * part as u128 / parts as u128) as u64);
-            let (schema, number) =
-                (Self::schema(), move |position: u64| start.wrapping_add(step.wrapping_mul(position as i64)));
-            let batch = move |first: u64| {
-                let numbers =
-                    Int64Array::from_iter_values((first..end.min(first.saturating_add(BATCH_ROWS))).map(number));
-                Ok(vec![RecordBatch::try_new(schema.clone(), vec![Arc::new(numbers)]).computed()?])
-            };
-            Ok(Chunks::new(task, (first..end).step_by(BATCH_ROWS as usize).map(batch)))
-        }))
+        let parts = self.partitions.unwrap_or(
+            (self.count / FEWEST_IN_A_TASK).clamp(1, 4 * context.default_parallelism() as u64)
+                as usize,
+        );
+        let recipe = Recipe::new(context, Site::here("range"), Vec::new())
+            .partitions(Partitions::Fixed(parts));
+        Ok(recipe.build(
+            (self.start, self.step, self.count, parts),
+            |(start, step, count, parts), part, task| {
+                let [first, end] = [part, part + 1]
+                    .map(|part| (u128::from(count) * part as u128 / parts as u128) as u64);
+                let schema = Self::schema();
+                let number =
+                    move |position: u64| start.wrapping_add(step.wrapping_mul(position as i64));
+                let batch = move |first: u64| {
+                    let numbers = Int64Array::from_iter_values(
+                        (first..end.min(first.saturating_add(BATCH_ROWS))).map(number),
+                    );
+                    Ok(vec![
+                        RecordBatch::try_new(schema.clone(), vec![Arc::new(numbers)]).computed()?,
+                    ])
+                };
+                Ok(Chunks::new(
+                    task,
+                    (first..end).step_by(BATCH_ROWS as usize).map(batch),
+                ))
+            },
+        ))
     }
 }

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use datafusion::{
     arrow::datatypes::{DataType, Schema, SchemaRef},
     catalog::{Session, TableProvider},
-    common::{ColumnStatistics, DataFusionError, Result, ScalarValue, Statistics, stats::Precision},
+    common::{
+        ColumnStatistics, DataFusionError, Result, ScalarValue, Statistics, stats::Precision,
+    },
     logical_expr::{Expr, TableProviderFilterPushDown, TableType},
     physical_expr::EquivalenceProperties,
     physical_plan::{ExecutionPlan, PlanProperties},
@@ -41,12 +43,23 @@ pub(crate) struct ScanExec {
 
 impl FileTable {
     pub fn new(input: Input, folded: SchemaRef, counted: Option<(u64, u64)>) -> Self {
-        Self { input, folded, counted }
+        Self {
+            input,
+            folded,
+            counted,
+        }
     }
 
     fn predicate(&self, filter: &Expr) -> Option<Predicate> {
         let stored = &self.input.description().schema;
-        to_predicate(filter, &|folded| Some(stored.field(self.folded.index_of(folded).ok()?).name().clone()))
+        to_predicate(filter, &|folded| {
+            Some(
+                stored
+                    .field(self.folded.index_of(folded).ok()?)
+                    .name()
+                    .clone(),
+            )
+        })
     }
 
     /// All of it is marked inexact, so that no answer is ever taken from it.
@@ -58,13 +71,18 @@ impl FileTable {
             .counted
             .filter(|(rows, _)| *rows > 0)
             .map(|(rows, then)| (rows as f64 * bytes as f64 / then as f64) as u64);
-        let rows = counted.or(description.rows).unwrap_or(bytes / GUESSED_ROW_BYTES) as usize;
+        let rows = counted
+            .or(description.rows)
+            .unwrap_or(bytes / GUESSED_ROW_BYTES) as usize;
         let column = |&index: &usize| {
             let bounds = description.bounds.get(index).cloned().unwrap_or_default();
             let known = |value| {
-                scalar(value, self.folded.field(index).data_type()).map_or(Precision::Absent, Precision::Inexact)
+                scalar(value, self.folded.field(index).data_type())
+                    .map_or(Precision::Absent, Precision::Inexact)
             };
-            ColumnStatistics::new_unknown().with_min_value(known(bounds.min)).with_max_value(known(bounds.max))
+            ColumnStatistics::new_unknown()
+                .with_min_value(known(bounds.min))
+                .with_max_value(known(bounds.max))
         };
         Statistics {
             num_rows: Precision::Inexact(rows),
@@ -77,9 +95,13 @@ impl FileTable {
 fn scalar(value: Option<Value>, data_type: &DataType) -> Option<ScalarValue> {
     match (value?, data_type) {
         (Value::Integer(value), _) if data_type.is_integer() => {
-            ScalarValue::from(i64::try_from(value).ok()?).cast_to(data_type).ok()
+            ScalarValue::from(i64::try_from(value).ok()?)
+                .cast_to(data_type)
+                .ok()
         }
-        (Value::Decimal(digits, found), DataType::Decimal128(precision, scale)) if found == *scale => {
+        (Value::Decimal(digits, found), DataType::Decimal128(precision, scale))
+            if found == *scale =>
+        {
             Some(ScalarValue::Decimal128(Some(digits), *precision, *scale))
         }
         (Value::Date(days), DataType::Date32) => Some(ScalarValue::Date32(Some(days))),
@@ -97,9 +119,15 @@ impl TableProvider for FileTable {
         TableType::Base
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
         use TableProviderFilterPushDown::*;
-        Ok(filters.iter().map(|filter| self.predicate(filter).map_or(Unsupported, |_| Inexact)).collect())
+        Ok(filters
+            .iter()
+            .map(|filter| self.predicate(filter).map_or(Unsupported, |_| Inexact))
+            .collect())
     }
 
     async fn scan(
@@ -109,21 +137,49 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = projection.map_or_else(|| (0..self.folded.fields().len()).collect(), <[usize]>::to_vec);
+        let columns = projection.map_or_else(
+            || (0..self.folded.fields().len()).collect(),
+            <[usize]>::to_vec,
+        );
         let schema = Arc::new(self.folded.project(&columns)?);
-        let predicates: Vec<Predicate> = filters.iter().filter_map(|filter| self.predicate(filter)).collect();
+        let predicates: Vec<Predicate> = filters
+            .iter()
+            .filter_map(|filter| self.predicate(filter))
+            .collect();
         let mut scan = Scan::default();
         scan.columns = Some(columns);
         scan.limit = limit.filter(|_| filters.is_empty());
         scan.predicate = (!predicates.is_empty()).then_some(Predicate::And(predicates));
         let external = |error| DataFusionError::External(Box::new(crate::Error::from(error)));
-        let input = self.input.narrowed(scan.predicate.as_ref()).map_err(external)?;
-        let statistics = Arc::new(self.estimate(&input, scan.columns.as_deref().unwrap_or_default(), &schema));
-        let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let pruned = scan.predicate.iter().map(|predicate| format!(", prune_by=[{}]", predicate.columns().join(", ")));
-        let label = format!("Scan: {input:?}, columns=[{}]{}", names.join(", "), pruned.collect::<String>());
+        let input = self
+            .input
+            .narrowed(scan.predicate.as_ref())
+            .map_err(external)?;
+        let statistics =
+            Arc::new(self.estimate(&input, scan.columns.as_deref().unwrap_or_default(), &schema));
+        let names: Vec<&str> = schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
+        let pruned = scan
+            .predicate
+            .iter()
+            .map(|predicate| format!(", prune_by=[{}]", predicate.columns().join(", ")));
+        let label = format!(
+            "Scan: {input:?}, columns=[{}]{}",
+            names.join(", "),
+            pruned.collect::<String>()
+        );
         let properties = one_partition(EquivalenceProperties::new(schema), None);
-        Ok(Arc::new(ScanExec { label, input, scan, statistics, properties, sieves: Vec::new() }))
+        Ok(Arc::new(ScanExec {
+            label,
+            input,
+            scan,
+            statistics,
+            properties,
+            sieves: Vec::new(),
+        }))
     }
 }
 

@@ -25,7 +25,9 @@ fn with_keys_as_filters(node: LogicalPlan) -> Transformed<LogicalPlan> {
         LogicalPlan::Join(join) if join.join_type == JoinType::Inner => join,
         other => return Transformed::no(other),
     };
-    let spanning = join.on.extract_if(.., |(left, right)| spans(left, &join.left) || spans(right, &join.right));
+    let spanning = join.on.extract_if(.., |(left, right)| {
+        spans(left, &join.left) || spans(right, &join.right)
+    });
     let Some(conditions) = conjunction(spanning.map(|(left, right)| left.eq(right))) else {
         return Transformed::no(LogicalPlan::Join(join));
     };
@@ -35,8 +37,16 @@ fn with_keys_as_filters(node: LogicalPlan) -> Transformed<LogicalPlan> {
 
 /// Whether `key` uses both sides of an inner join in the tree of them that is `input`.
 fn spans(key: &Expr, input: &LogicalPlan) -> bool {
-    let LogicalPlan::Join(join) = input else { return false };
-    let is_used = |side: &LogicalPlan| key.column_refs().iter().any(|column| side.schema().has_column(column));
+    let LogicalPlan::Join(join) = input else {
+        return false;
+    };
+    let is_used = |side: &LogicalPlan| {
+        key.column_refs()
+            .iter()
+            .any(|column| side.schema().has_column(column))
+    };
     join.join_type == JoinType::Inner
-        && ((is_used(&join.left) && is_used(&join.right)) || spans(key, &join.left) || spans(key, &join.right))
+        && ((is_used(&join.left) && is_used(&join.right))
+            || spans(key, &join.left)
+            || spans(key, &join.right))
 }

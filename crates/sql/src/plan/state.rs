@@ -9,7 +9,9 @@ use datafusion::{
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
 };
 
-use super::{amended::amend, concat::UnionToConcat, filters, null_safe_keys, spanning_keys, step::PlanSteps};
+use super::{
+    amended::amend, concat::UnionToConcat, filters, null_safe_keys, spanning_keys, step::PlanSteps,
+};
 use crate::{library, semantics};
 
 const SETTINGS: [(&str, &str); 10] = [
@@ -22,7 +24,10 @@ const SETTINGS: [(&str, &str); 10] = [
     ("optimizer.enable_round_robin_repartition", "false"),
     // These filters wait for sibling partitions. Only `set` reaches the three flags beneath this one.
     ("optimizer.enable_dynamic_filter_pushdown", "false"),
-    ("optimizer.enable_physical_uncorrelated_scalar_subquery", "true"),
+    (
+        "optimizer.enable_physical_uncorrelated_scalar_subquery",
+        "true",
+    ),
     ("optimizer.prefer_hash_join", "true"),
     ("catalog.create_default_catalog_and_schema", "false"),
 ];
@@ -45,16 +50,40 @@ pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(new_state);
 fn new_state() -> SessionState {
     let mut options = ConfigOptions::new();
     for (key, value) in SETTINGS {
-        options.set(&format!("datafusion.{key}"), value).expect("DataFusion has this setting");
+        options
+            .set(&format!("datafusion.{key}"), value)
+            .expect("DataFusion has this setting");
     }
-    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(UnionToConcat)];
-    rules.extend(PhysicalOptimizer::new().rules.into_iter().filter(|rule| PHYSICAL_RULES.contains(&rule.name())));
+    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> =
+        vec![Arc::new(UnionToConcat)];
+    rules.extend(
+        PhysicalOptimizer::new()
+            .rules
+            .into_iter()
+            .filter(|rule| PHYSICAL_RULES.contains(&rule.name())),
+    );
 
     let mut logical = Optimizer::new().rules;
-    amend(&mut logical, "eliminate_outer_join", filters::unless_filter_must_stay);
-    amend(&mut logical, "push_down_filter", filters::unless_filter_must_stay);
-    amend(&mut logical, "extract_equijoin_predicate", null_safe_keys::plain_keys_only);
-    amend(&mut logical, "eliminate_cross_join", spanning_keys::keeping_all_keys);
+    amend(
+        &mut logical,
+        "eliminate_outer_join",
+        filters::unless_filter_must_stay,
+    );
+    amend(
+        &mut logical,
+        "push_down_filter",
+        filters::unless_filter_must_stay,
+    );
+    amend(
+        &mut logical,
+        "extract_equijoin_predicate",
+        null_safe_keys::plain_keys_only,
+    );
+    amend(
+        &mut logical,
+        "eliminate_cross_join",
+        spanning_keys::keeping_all_keys,
+    );
 
     let mut state = SessionStateBuilder::new()
         .with_config(options.into())
@@ -64,13 +93,23 @@ fn new_state() -> SessionState {
         .with_physical_optimizer_rules(rules)
         .build();
     for function in library::borrowed() {
-        state.register_udf(function).expect("a session takes any function");
+        state
+            .register_udf(function)
+            .expect("a session takes any function");
     }
-    for function in [semantics::checked_sum(), semantics::nested_extreme(false), semantics::nested_extreme(true)] {
-        state.register_udaf(function).expect("a session takes any function");
+    for function in [
+        semantics::checked_sum(),
+        semantics::nested_extreme(false),
+        semantics::nested_extreme(true),
+    ] {
+        state
+            .register_udaf(function)
+            .expect("a session takes any function");
     }
     for function in semantics::Picking::all() {
-        state.register_udwf(function).expect("a session takes any function");
+        state
+            .register_udwf(function)
+            .expect("a session takes any function");
     }
     state
 }

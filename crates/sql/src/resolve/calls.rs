@@ -12,7 +12,9 @@ use crate::{
     error::{Translate, suggest},
     library::{self, HIGHER_ORDER, Kind, Lambdas, Over, Surroundings},
     semantics::Typed,
-    syntax::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments},
+    syntax::ast::{
+        self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
+    },
     types::canonical::stored,
 };
 
@@ -39,9 +41,9 @@ pub(super) fn function_name(call: &ast::Function) -> String {
 pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<Sql>> {
     let plain = |argument: &FunctionArg| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr.clone()),
-        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => {
-            Ok(Sql::Wildcard(ast::helpers::attached_token::AttachedToken::empty()))
-        }
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => Ok(Sql::Wildcard(
+            ast::helpers::attached_token::AttachedToken::empty(),
+        )),
         other => unsupported(format!("the argument {other}")),
     };
     arguments.iter().map(plain).collect()
@@ -57,32 +59,51 @@ pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
 
 impl Resolver {
     pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
-        let (name, arguments, setting) = (function_name(call), arguments(call)?, self.setting());
+        let name = function_name(call);
+        let arguments = arguments(call)?;
+        let setting = self.setting();
         // A column hides a function that needs no parentheses, such as `current_date`.
-        if call.args == FunctionArguments::None && scope.columns.iter().any(|column| column.is_named(&name)) {
+        if call.args == FunctionArguments::None
+            && scope.columns.iter().any(|column| column.is_named(&name))
+        {
             return self.name(&[name.as_str().into()], scope);
         }
         let own = self.environment.functions.get(&name).cloned();
         let kind = own
             .as_ref()
-            .map(|own| if own.is_aggregate { Kind::Aggregate } else { Kind::Scalar })
+            .map(|own| {
+                if own.is_aggregate {
+                    Kind::Aggregate
+                } else {
+                    Kind::Scalar
+                }
+            })
             .or(library::kind(&name));
         let (over, is_plain) = self.over(call, scope)?;
         match kind {
             Some(Kind::Aggregate) => self.has_met_aggregate |= over.window.is_none(),
-            Some(Kind::Window) if over.window.is_none() => return Err(Error::Plan(format!("{name} needs OVER"))),
+            Some(Kind::Window) if over.window.is_none() => {
+                return Err(Error::Plan(format!("{name} needs OVER")));
+            }
             Some(Kind::Window) if over.is_distinct || call.filter.is_some() => {
-                return Err(Error::Plan(format!("{name} is no aggregate, so it takes no DISTINCT or FILTER")));
+                return Err(Error::Plan(format!(
+                    "{name} is no aggregate, so it takes no DISTINCT or FILTER"
+                )));
             }
             Some(Kind::Window) => {}
             Some(Kind::Generator) => {
-                return Err(Error::Plan(format!("{name} must be a whole item of the select list, or stand in FROM")));
+                return Err(Error::Plan(format!(
+                    "{name} must be a whole item of the select list, or stand in FROM"
+                )));
             }
             None if library::names().all(|known| known != name) => {
                 let known = library::names()
                     .map(|name| -> &str { name })
                     .chain(self.environment.functions.keys().map(String::as_str));
-                return Err(Error::Plan(format!("unknown function '{name}'{}", suggest(&name, known))));
+                return Err(Error::Plan(format!(
+                    "unknown function '{name}'{}",
+                    suggest(&name, known)
+                )));
             }
             _ if !is_plain => {
                 return Err(Error::Plan(format!(
@@ -91,30 +112,48 @@ impl Resolver {
             }
             _ => {}
         }
-        let with_unit = TAKE_UNITS.iter().find(|(written, _)| *written == name && arguments.len() == 3);
+        let with_unit = TAKE_UNITS
+            .iter()
+            .find(|(written, _)| *written == name && arguments.len() == 3);
         match (&*name, &arguments[..]) {
-            _ if let Some(own) = own => own.call(self.exprs(&arguments, scope)?, &over, &setting.zone),
+            _ if let Some(own) = own => {
+                own.call(self.exprs(&arguments, scope)?, &over, &setting.zone)
+            }
             ("struct", _) => self.structure(arguments.iter(), scope),
             ("arrays_zip", [_, ..]) => self.zipped(&arguments, scope),
             ("count", [] | [Sql::Wildcard(_)]) if !over.is_distinct => {
                 setting.call_over("count", vec![Typed::literal(1_i64)], over)
             }
-            ("grouping", [key]) => group::grouping(vec![self.expr(key, scope)?]).cast(&DataType::Int8),
+            ("grouping", [key]) => {
+                group::grouping(vec![self.expr(key, scope)?]).cast(&DataType::Int8)
+            }
             ("grouping_id", []) => Ok(group::grouping(scope.keys.to_vec())),
             ("grouping" | "grouping_id", _) => Ok(group::grouping(self.exprs(&arguments, scope)?)),
-            (_, [Sql::Identifier(unit), rest @ ..]) if let Some((_, name)) = with_unit => {
-                setting.call(name, [Typed::text(&unit.value)].into_iter().chain(self.exprs(rest, scope)?))
-            }
-            _ if HIGHER_ORDER.contains(&&*name) => {
-                library::higher_order(&setting, &name, &mut Arguments { resolver: self, arguments: &arguments, scope })
-            }
+            (_, [Sql::Identifier(unit), rest @ ..]) if let Some((_, name)) = with_unit => setting
+                .call(
+                    name,
+                    [Typed::text(&unit.value)]
+                        .into_iter()
+                        .chain(self.exprs(rest, scope)?),
+                ),
+            _ if HIGHER_ORDER.contains(&&*name) => library::higher_order(
+                &setting,
+                &name,
+                &mut Arguments {
+                    resolver: self,
+                    arguments: &arguments,
+                    scope,
+                },
+            ),
             _ => {
                 let mut values = Vec::new();
                 for argument in &arguments {
                     match argument {
-                        Sql::Wildcard(_) => {
-                            values.extend(self.wildcard(&[], scope)?.into_iter().map(|(_, value)| value))
-                        }
+                        Sql::Wildcard(_) => values.extend(
+                            self.wildcard(&[], scope)?
+                                .into_iter()
+                                .map(|(_, value)| value),
+                        ),
                         _ => values.push(self.expr(argument, scope)?),
                     }
                 }
@@ -125,12 +164,16 @@ impl Resolver {
 
     /// Says too whether nothing stands beside the arguments.
     fn over(&mut self, call: &ast::Function, scope: &Scope) -> Result<(Over, bool)> {
-        let (mut nulls, mut order, mut is_distinct) = (call.null_treatment, &call.within_group, false);
+        let mut nulls = call.null_treatment;
+        let mut order = &call.within_group;
+        let mut is_distinct = false;
         if let FunctionArguments::List(list) = &call.args {
             is_distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
             for clause in &list.clauses {
                 match clause {
-                    FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => nulls = Some(*treatment),
+                    FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => {
+                        nulls = Some(*treatment)
+                    }
                     FunctionArgumentClause::OrderBy(keys) => order = keys,
                     other => return unsupported(other),
                 }
@@ -139,16 +182,36 @@ impl Resolver {
         if call.over.is_some() && !order.is_empty() {
             return unsupported("an order of its own in a window function");
         }
-        let filter =
-            call.filter.as_ref().map(|filter| Ok::<_, Error>(self.expr(filter, scope)?.boolean()?.expr)).transpose()?;
+        let filter = call
+            .filter
+            .as_ref()
+            .map(|filter| Ok::<_, Error>(self.expr(filter, scope)?.boolean()?.expr))
+            .transpose()?;
         let over = Over {
             is_distinct,
             ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
-            filter: filter.into_iter().chain(self.lexical.only_where.clone()).reduce(Expr::and),
-            order: order.iter().map(|key| self.sort_key(key, scope)).collect::<Result<_>>()?,
-            window: call.over.as_ref().map(|window| self.window(window, scope)).transpose()?,
+            filter: filter
+                .into_iter()
+                .chain(self.lexical.only_where.clone())
+                .reduce(Expr::and),
+            order: order
+                .iter()
+                .map(|key| self.sort_key(key, scope))
+                .collect::<Result<_>>()?,
+            window: call
+                .over
+                .as_ref()
+                .map(|window| self.window(window, scope))
+                .transpose()?,
         };
-        Ok((over, !is_distinct && nulls.is_none() && order.is_empty() && call.filter.is_none() && call.over.is_none()))
+        Ok((
+            over,
+            !is_distinct
+                && nulls.is_none()
+                && order.is_empty()
+                && call.filter.is_none()
+                && call.over.is_none(),
+        ))
     }
 
     pub(super) fn sort_key(&mut self, key: &ast::OrderByExpr, scope: &Scope) -> Result<SortExpr> {
@@ -164,7 +227,10 @@ pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<Sort
     let value = Typed::comparable(vec![value])?.remove(0).normalised();
     if value.data_type.is_nested() && are_nulls_first != ascends {
         // Arrow would move the nulls inside the value too, and those stay the least.
-        let pair = Typed::structure(vec![("is_null".into(), value.clone().null_test(true)), ("value".into(), value)]);
+        let pair = Typed::structure(vec![
+            ("is_null".into(), value.clone().null_test(true)),
+            ("value".into(), value),
+        ]);
         return Ok(pair.expr.sort(ascends, ascends));
     }
     Ok(value.expr.sort(ascends, are_nulls_first))
@@ -213,12 +279,22 @@ impl Surroundings for Arguments<'_> {
     }
 
     fn type_of(&self, expr: &Expr) -> Result<DataType> {
-        let columns = self.scope.columns.iter().map(|column| (column.column.clone(), stored(&column.data_type)));
+        let columns = self
+            .scope
+            .columns
+            .iter()
+            .map(|column| (column.column.clone(), stored(&column.data_type)));
         let known: std::collections::BTreeMap<_, _> = columns.collect();
         let fields = known.into_iter().map(|(column, data_type)| {
-            (column.relation, datafusion::arrow::datatypes::Field::new(column.name, data_type, true).into())
+            (
+                column.relation,
+                datafusion::arrow::datatypes::Field::new(column.name, data_type, true).into(),
+            )
         });
-        expr.get_type(&DFSchema::new_with_metadata(fields.collect(), std::collections::HashMap::new()).planned()?)
-            .planned()
+        expr.get_type(
+            &DFSchema::new_with_metadata(fields.collect(), std::collections::HashMap::new())
+                .planned()?,
+        )
+        .planned()
     }
 }

@@ -15,7 +15,9 @@ use crate::{
     Error, Result,
     library::with_one_value,
     semantics::{Arithmetic, Typed, interval, weight},
-    syntax::ast::{self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value},
+    syntax::ast::{
+        self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value,
+    },
 };
 
 const HEAVIEST: usize = 50_000;
@@ -30,25 +32,46 @@ impl Resolver {
         };
         self.unplaced(expr, scope)
             .and_then(limited)
-            .map_err(|error| if error.to_string().contains(" at line ") { error } else { placed(error, expr.span()) })
+            .map_err(|error| {
+                if error.to_string().contains(" at line ") {
+                    error
+                } else {
+                    placed(error, expr.span())
+                }
+            })
     }
 
-    pub(super) fn exprs<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Sql>, scope: &Scope) -> Result<Vec<Typed>> {
-        exprs.into_iter().map(|expr| self.expr(expr, scope)).collect()
+    pub(super) fn exprs<'a>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'a Sql>,
+        scope: &Scope,
+    ) -> Result<Vec<Typed>> {
+        exprs
+            .into_iter()
+            .map(|expr| self.expr(expr, scope))
+            .collect()
     }
 
     /// A built-in function of these.
-    fn apply<'a>(&mut self, name: &str, arguments: impl IntoIterator<Item = &'a Sql>, scope: &Scope) -> Result<Typed> {
+    fn apply<'a>(
+        &mut self,
+        name: &str,
+        arguments: impl IntoIterator<Item = &'a Sql>,
+        scope: &Scope,
+    ) -> Result<Typed> {
         self.setting().call(name, self.exprs(arguments, scope)?)
     }
 
     fn unplaced(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
-        let truth =
-            |value: Typed, test: fn(Expr) -> Expr| Ok(Typed::new(test(value.boolean()?.expr), DataType::Boolean));
+        let truth = |value: Typed, test: fn(Expr) -> Expr| {
+            Ok(Typed::new(test(value.boolean()?.expr), DataType::Boolean))
+        };
         match expr {
             Sql::Identifier(name) => self.name(std::slice::from_ref(name), scope),
             Sql::CompoundIdentifier(parts) => self.name(parts, scope),
-            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, scope),
+            Sql::CompoundFieldAccess { root, access_chain } => {
+                self.access(root, access_chain, scope)
+            }
             Sql::Value(value) => self.literal(&value.value),
             Sql::TypedString(typed) => literal::parsed(
                 &typed.value.value.clone().into_string().unwrap_or_default(),
@@ -61,106 +84,216 @@ impl Resolver {
             Sql::Function(call) => self.call(call, scope),
             Sql::UnaryOp { op, expr } => self.unary(*op, expr, scope),
             Sql::BinaryOp { left, op, right } => {
-                let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+                let left = self.expr(left, scope)?;
+                let right = self.expr(right, scope)?;
                 self.binary(left, op, right)
             }
-            Sql::Cast { kind: ast::CastKind::TryCast, expr, data_type, .. } => {
-                self.expr(expr, scope)?.try_cast(&self.data_type(data_type)?).map(Typed::keeping_its_type)
+            Sql::Cast {
+                kind: ast::CastKind::TryCast,
+                expr,
+                data_type,
+                ..
+            } => self
+                .expr(expr, scope)?
+                .try_cast(&self.data_type(data_type)?)
+                .map(Typed::keeping_its_type),
+            Sql::Cast {
+                kind: ast::CastKind::Cast | ast::CastKind::DoubleColon,
+                expr,
+                data_type,
+                format: None,
+            } => self
+                .expr(expr, scope)?
+                .cast(&self.data_type(data_type)?)
+                .map(Typed::keeping_its_type),
+            Sql::IsNull(value) | Sql::IsUnknown(value) => {
+                Ok(self.expr(value, scope)?.null_test(true))
             }
-            Sql::Cast { kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, expr, data_type, format: None } => {
-                self.expr(expr, scope)?.cast(&self.data_type(data_type)?).map(Typed::keeping_its_type)
+            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => {
+                Ok(self.expr(value, scope)?.null_test(false))
             }
-            Sql::IsNull(value) | Sql::IsUnknown(value) => Ok(self.expr(value, scope)?.null_test(true)),
-            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => Ok(self.expr(value, scope)?.null_test(false)),
             Sql::IsTrue(value) => truth(self.expr(value, scope)?, Expr::is_true),
             Sql::IsNotTrue(value) => truth(self.expr(value, scope)?, Expr::is_not_true),
             Sql::IsFalse(value) => truth(self.expr(value, scope)?, Expr::is_false),
             Sql::IsNotFalse(value) => truth(self.expr(value, scope)?, Expr::is_not_false),
             Sql::IsDistinctFrom(left, right) | Sql::IsNotDistinctFrom(left, right) => {
                 let is_negated = matches!(expr, Sql::IsNotDistinctFrom(..));
-                let operator = if is_negated { Operator::IsNotDistinctFrom } else { Operator::IsDistinctFrom };
-                let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+                let operator = if is_negated {
+                    Operator::IsNotDistinctFrom
+                } else {
+                    Operator::IsDistinctFrom
+                };
+                let left = self.expr(left, scope)?;
+                let right = self.expr(right, scope)?;
                 self.compare(left, operator, right)
             }
-            Sql::InList { expr, list, negated } => {
+            Sql::InList {
+                expr,
+                list,
+                negated,
+            } => {
                 let operands = self.exprs([&**expr].into_iter().chain(list), scope)?;
                 let mut operands = self.padded_alike(operands)?;
                 operands.remove(0).among(operands)?.negated_if(*negated)
             }
-            Sql::Between { expr, negated, low, high } => {
-                let values = [self.expr(expr, scope)?, self.expr(low, scope)?, self.expr(high, scope)?];
+            Sql::Between {
+                expr,
+                negated,
+                low,
+                high,
+            } => {
+                let values = [
+                    self.expr(expr, scope)?,
+                    self.expr(low, scope)?,
+                    self.expr(high, scope)?,
+                ];
                 let within = |[value, low, high]: [Typed; 3]| {
-                    self.compare(value.clone(), Operator::GtEq, low)?.and(self.compare(value, Operator::LtEq, high)?)
+                    self.compare(value.clone(), Operator::GtEq, low)?
+                        .and(self.compare(value, Operator::LtEq, high)?)
                 };
                 with_one_value(values, within)?.negated_if(*negated)
             }
-            Sql::Like { negated, any, expr: text, pattern, escape_char }
-            | Sql::ILike { negated, any, expr: text, pattern, escape_char } => {
-                let name = if matches!(expr, Sql::Like { .. }) { "like" } else { "ilike" };
+            Sql::Like {
+                negated,
+                any,
+                expr: text,
+                pattern,
+                escape_char,
+            }
+            | Sql::ILike {
+                negated,
+                any,
+                expr: text,
+                pattern,
+                escape_char,
+            } => {
+                let name = if matches!(expr, Sql::Like { .. }) {
+                    "like"
+                } else {
+                    "ilike"
+                };
                 let (patterns, needs_all) = match &**pattern {
                     Sql::Tuple(several) if *any => (several.clone(), false),
                     Sql::Function(list) if function_name(list) == "all" => (arguments(list)?, true),
                     one => (vec![one.clone()], false),
                 };
                 let mut tests = patterns.iter().map(|pattern| {
-                    self.apply(name, [&**text, pattern].into_iter().chain(escape_char.as_deref()), scope)?
-                        .negated_if(*negated)
+                    self.apply(
+                        name,
+                        [&**text, pattern].into_iter().chain(escape_char.as_deref()),
+                        scope,
+                    )?
+                    .negated_if(*negated)
                 });
                 let first = tests.next().unwrap_or(Ok(Typed::literal(false)))?;
-                tests.try_fold(first, |so_far, test| if needs_all { so_far.and(test?) } else { so_far.or(test?) })
+                tests.try_fold(first, |so_far, test| {
+                    if needs_all {
+                        so_far.and(test?)
+                    } else {
+                        so_far.or(test?)
+                    }
+                })
             }
-            Sql::RLike { negated, expr, pattern, .. } => {
-                self.apply("rlike", [&**expr, pattern], scope)?.negated_if(*negated)
-            }
-            Sql::Case { operand, conditions, else_result, .. } => {
-                let operand = operand.as_ref().map(|operand| self.expr(operand, scope)).transpose()?;
+            Sql::RLike {
+                negated,
+                expr,
+                pattern,
+                ..
+            } => self
+                .apply("rlike", [&**expr, pattern], scope)?
+                .negated_if(*negated),
+            Sql::Case {
+                operand,
+                conditions,
+                else_result,
+                ..
+            } => {
+                let operand = operand
+                    .as_ref()
+                    .map(|operand| self.expr(operand, scope))
+                    .transpose()?;
                 let mut branch = |ast::CaseWhen { condition, result }: &ast::CaseWhen| {
                     let condition = self.expr(condition, scope)?;
                     Ok((
-                        operand
-                            .clone()
-                            .map_or(Ok(condition.clone()), |operand| self.compare(operand, Operator::Eq, condition))?,
+                        operand.clone().map_or(Ok(condition.clone()), |operand| {
+                            self.compare(operand, Operator::Eq, condition)
+                        })?,
                         self.expr(result, scope)?,
                     ))
                 };
-                let branches = conditions.iter().map(&mut branch).collect::<Result<Vec<_>>>()?;
+                let branches = conditions
+                    .iter()
+                    .map(&mut branch)
+                    .collect::<Result<Vec<_>>>()?;
                 Typed::case(
                     branches,
-                    else_result.as_ref().map_or(Ok(Typed::null()), |otherwise| self.expr(otherwise, scope))?,
+                    else_result
+                        .as_ref()
+                        .map_or(Ok(Typed::null()), |otherwise| self.expr(otherwise, scope))?,
                 )
             }
-            Sql::Extract { field, expr, .. } => self
-                .setting()
-                .call("extract", [Typed::text(field.to_string().trim_matches('\'')), self.expr(expr, scope)?]),
+            Sql::Extract { field, expr, .. } => self.setting().call(
+                "extract",
+                [
+                    Typed::text(field.to_string().trim_matches('\'')),
+                    self.expr(expr, scope)?,
+                ],
+            ),
             Sql::Position { expr, r#in } => self.apply("locate", [&**expr, r#in], scope),
-            Sql::Substring { expr, substring_from, substring_for, .. }
-                if substring_from.is_some() || substring_for.is_none() =>
-            {
-                self.apply(
-                    "substring",
-                    [&**expr].into_iter().chain(substring_from.as_deref()).chain(substring_for.as_deref()),
-                    scope,
-                )
-            }
-            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.apply(
-                "overlay",
-                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+            Sql::Substring {
+                expr,
+                substring_from,
+                substring_for,
+                ..
+            } if substring_from.is_some() || substring_for.is_none() => self.apply(
+                "substring",
+                [&**expr]
+                    .into_iter()
+                    .chain(substring_from.as_deref())
+                    .chain(substring_for.as_deref()),
                 scope,
             ),
-            Sql::Trim { trim_where, trim_what, expr, trim_characters: None } => match trim_where {
-                Some(ast::TrimWhereField::Leading) => {
-                    self.apply("ltrim", trim_what.as_deref().into_iter().chain([&**expr]), scope)
-                }
-                Some(ast::TrimWhereField::Trailing) => {
-                    self.apply("rtrim", trim_what.as_deref().into_iter().chain([&**expr]), scope)
-                }
-                _ => self.apply("btrim", [&**expr].into_iter().chain(trim_what.as_deref()), scope),
+            Sql::Overlay {
+                expr,
+                overlay_what,
+                overlay_from,
+                overlay_for,
+            } => self.apply(
+                "overlay",
+                [&**expr, overlay_what, overlay_from]
+                    .into_iter()
+                    .chain(overlay_for.as_deref()),
+                scope,
+            ),
+            Sql::Trim {
+                trim_where,
+                trim_what,
+                expr,
+                trim_characters: None,
+            } => match trim_where {
+                Some(ast::TrimWhereField::Leading) => self.apply(
+                    "ltrim",
+                    trim_what.as_deref().into_iter().chain([&**expr]),
+                    scope,
+                ),
+                Some(ast::TrimWhereField::Trailing) => self.apply(
+                    "rtrim",
+                    trim_what.as_deref().into_iter().chain([&**expr]),
+                    scope,
+                ),
+                _ => self.apply(
+                    "btrim",
+                    [&**expr].into_iter().chain(trim_what.as_deref()),
+                    scope,
+                ),
             },
             Sql::Array(array) => self.apply("array", &array.elem, scope),
             Sql::Tuple(values) => self.structure(values.iter(), scope),
-            Sql::Subquery(_) | Sql::Exists { .. } | Sql::InSubquery { .. } | Sql::AnyOp { .. } | Sql::AllOp { .. } => {
-                self.subquery_expr(expr, scope)
-            }
+            Sql::Subquery(_)
+            | Sql::Exists { .. }
+            | Sql::InSubquery { .. }
+            | Sql::AnyOp { .. }
+            | Sql::AllOp { .. } => self.subquery_expr(expr, scope),
             Sql::Lambda(_) => Err(Error::Plan(format!(
                 "only these functions take a lambda: {}",
                 crate::library::HIGHER_ORDER.join(", ")
@@ -171,20 +304,29 @@ impl Resolver {
 
     fn unary(&mut self, operator: UnaryOperator, operand: &Sql, scope: &Scope) -> Result<Typed> {
         match (operator, operand) {
-            (UnaryOperator::Minus, Sql::Value(value)) if let Value::Number(digits, is_long) = &value.value => {
+            (UnaryOperator::Minus, Sql::Value(value))
+                if let Value::Number(digits, is_long) = &value.value =>
+            {
                 literal::number(&format!("-{digits}"), *is_long)
             }
             (UnaryOperator::Minus, _) => self.apply("negative", [operand], scope),
             (UnaryOperator::Plus, _) => self.apply("positive", [operand], scope),
-            (UnaryOperator::Not | UnaryOperator::BangNot, _) => self.expr(operand, scope)?.negated_if(true),
-            (UnaryOperator::BitwiseNot, _) => {
-                self.setting().call("#xor", [self.expr(operand, scope)?, Typed::literal(-1_i8)])
+            (UnaryOperator::Not | UnaryOperator::BangNot, _) => {
+                self.expr(operand, scope)?.negated_if(true)
             }
+            (UnaryOperator::BitwiseNot, _) => self
+                .setting()
+                .call("#xor", [self.expr(operand, scope)?, Typed::literal(-1_i8)]),
             _ => unsupported(operator),
         }
     }
 
-    pub(super) fn binary(&self, left: Typed, operator: &BinaryOperator, right: Typed) -> Result<Typed> {
+    pub(super) fn binary(
+        &self,
+        left: Typed,
+        operator: &BinaryOperator,
+        right: Typed,
+    ) -> Result<Typed> {
         use BinaryOperator::*;
         let setting = self.setting();
         let arithmetic = match operator {
@@ -208,7 +350,11 @@ impl Resolver {
     }
 
     /// A field takes its name from its alias or its column, and is otherwise `col1`, `col2` and so on.
-    pub(super) fn structure<'a>(&mut self, values: impl Iterator<Item = &'a Sql>, scope: &Scope) -> Result<Typed> {
+    pub(super) fn structure<'a>(
+        &mut self,
+        values: impl Iterator<Item = &'a Sql>,
+        scope: &Scope,
+    ) -> Result<Typed> {
         let mut fields = Vec::new();
         for value in values {
             if let Sql::Wildcard(_) = value {
@@ -225,18 +371,28 @@ impl Resolver {
     pub(super) fn zipped(&mut self, arrays: &[Sql], scope: &Scope) -> Result<Typed> {
         let mut fields = Vec::new();
         for (position, array) in arrays.iter().enumerate() {
-            fields.push((own_name(array).unwrap_or_else(|| position.to_string()), self.expr(array, scope)?));
+            fields.push((
+                own_name(array).unwrap_or_else(|| position.to_string()),
+                self.expr(array, scope)?,
+            ));
         }
         crate::library::zip_by_names(fields)
     }
 
     fn access(&mut self, root: &Sql, chain: &[AccessExpr], scope: &Scope) -> Result<Typed> {
         let dotted = |step: &AccessExpr| {
-            if let AccessExpr::Dot(Sql::Identifier(name)) = step { Some(name.clone()) } else { None }
+            if let AccessExpr::Dot(Sql::Identifier(name)) = step {
+                Some(name.clone())
+            } else {
+                None
+            }
         };
         let (mut value, used) = match root {
             Sql::Identifier(first) => {
-                let parts: Vec<Ident> = [first.clone()].into_iter().chain(chain.iter().map_while(dotted)).collect();
+                let parts: Vec<Ident> = [first.clone()]
+                    .into_iter()
+                    .chain(chain.iter().map_while(dotted))
+                    .collect();
                 (self.name(&parts, scope)?, parts.len() - 1)
             }
             _ => (self.expr(root, scope)?, 0),
@@ -244,8 +400,14 @@ impl Resolver {
         for step in &chain[used..] {
             value = match step {
                 AccessExpr::Dot(Sql::Identifier(name)) => value.field(&name.value)?,
-                AccessExpr::Subscript(Subscript::Index { index }) => value.item(self.expr(index, scope)?)?,
-                _ => return unsupported(format!("{step} after a value; slice(array, start, length) cuts an array")),
+                AccessExpr::Subscript(Subscript::Index { index }) => {
+                    value.item(self.expr(index, scope)?)?
+                }
+                _ => {
+                    return unsupported(format!(
+                        "{step} after a value; slice(array, start, length) cuts an array"
+                    ));
+                }
             };
         }
         Ok(value)

@@ -9,7 +9,8 @@ use datafusion::{
 };
 
 use super::{
-    Attribute, Constraint, Relation, Resolver, Scope, generators::generator, placed, subquery::subquery, unsupported,
+    Attribute, Constraint, Relation, Resolver, Scope, generators::generator, placed,
+    subquery::subquery, unsupported,
 };
 use crate::{
     Result,
@@ -50,9 +51,17 @@ impl Resolver {
         let is_unconditional = matches!(constraint, Constraint::None)
             || matches!(constraint, Constraint::On(condition) if condition.to_string() == "true");
         if !is_unconditional || !matches!(kind, JoinType::Inner | JoinType::Left) {
-            return unsupported(format!("this kind of join with {name}; write its condition in WHERE"));
+            return unsupported(format!(
+                "this kind of join with {name}; write its condition in WHERE"
+            ));
         }
-        self.lateral(left, &name, &arguments, kind == JoinType::Left, alias_parts(alias))
+        self.lateral(
+            left,
+            &name,
+            &arguments,
+            kind == JoinType::Left,
+            alias_parts(alias),
+        )
     }
 
     /// `left` has the columns that a `LATERAL` subquery may use.
@@ -72,31 +81,54 @@ impl Resolver {
                 partitions,
                 ..
             } if with_hints.is_empty() && partitions.is_empty() => {
-                let parts: Vec<&ast::Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+                let parts: Vec<&ast::Ident> =
+                    name.0.iter().filter_map(|part| part.as_ident()).collect();
                 let rows = match args {
-                    Some(arguments) => self.table_function(&name.to_string().to_lowercase(), &arguments.args),
+                    Some(arguments) => {
+                        self.table_function(&name.to_string().to_lowercase(), &arguments.args)
+                    }
                     None => self.named(&parts),
                 };
-                (rows.map_err(|error| placed(error, name.span()))?, alias, sample)
+                (
+                    rows.map_err(|error| placed(error, name.span()))?,
+                    alias,
+                    sample,
+                )
             }
-            TableFactor::Derived { lateral: false, subquery, alias, sample } => {
-                (self.query(subquery)?.only_shown()?, alias, sample)
-            }
-            TableFactor::Derived { subquery: query, alias, sample, .. } => {
+            TableFactor::Derived {
+                lateral: false,
+                subquery,
+                alias,
+                sample,
+            } => (self.query(subquery)?.only_shown()?, alias, sample),
+            TableFactor::Derived {
+                subquery: query,
+                alias,
+                sample,
+                ..
+            } => {
                 let rows = self.correlated(query, &Scope::of(left), None)?;
-                let correlated = Some(subquery(&rows)).filter(|subquery| !subquery.outer_ref_columns.is_empty());
+                let correlated =
+                    Some(subquery(&rows)).filter(|subquery| !subquery.outer_ref_columns.is_empty());
                 (
                     Relation {
-                        plan: correlated.map_or(rows.plan, |subquery| Arc::new(LogicalPlan::Subquery(subquery))),
+                        plan: correlated.map_or(rows.plan, |subquery| {
+                            Arc::new(LogicalPlan::Subquery(subquery))
+                        }),
                         ..rows
                     },
                     alias,
                     sample,
                 )
             }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                (self.from(std::slice::from_ref(table_with_joins))?, alias, &None)
-            }
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias,
+            } => (
+                self.from(std::slice::from_ref(table_with_joins))?,
+                alias,
+                &None,
+            ),
             TableFactor::Pivot {
                 table,
                 aggregate_functions,
@@ -106,7 +138,11 @@ impl Resolver {
                 alias,
             } => {
                 let rows = self.factor(table, left)?;
-                (self.pivot(rows, None, value_column, values, aggregate_functions)?, alias, &None)
+                (
+                    self.pivot(rows, None, value_column, values, aggregate_functions)?,
+                    alias,
+                    &None,
+                )
             }
             TableFactor::Unpivot {
                 table,
@@ -132,48 +168,85 @@ impl Resolver {
             other => return unsupported(other),
         };
         let rows = match sample {
-            Some(ast::TableSampleKind::BeforeTableAlias(sample) | ast::TableSampleKind::AfterTableAlias(sample)) => {
-                self.table_sample(rows, sample)?
-            }
+            Some(
+                ast::TableSampleKind::BeforeTableAlias(sample)
+                | ast::TableSampleKind::AfterTableAlias(sample),
+            ) => self.table_sample(rows, sample)?,
             None => rows,
         };
         let (table, names) = alias_parts(alias.as_ref());
-        Ok(self.marked(if alias.is_some() { rows.alias(&table, &names)? } else { rows }))
+        Ok(self.marked(if alias.is_some() {
+            rows.alias(&table, &names)?
+        } else {
+            rows
+        }))
     }
 
     fn table_sample(&mut self, rows: Relation, sample: &ast::TableSample) -> Result<Relation> {
-        let seed = sample.seed.as_ref().map(|seed| self.literal(&seed.value.value)).transpose()?;
+        let seed = sample
+            .seed
+            .as_ref()
+            .map(|seed| self.literal(&seed.value.value))
+            .transpose()?;
         match &sample.quantity {
-            Some(ast::TableSampleQuantity { value, unit: Some(ast::TableSampleUnit::Rows), .. }) => {
-                rows.limit(0, Some(self.count(value)?))
-            }
-            Some(ast::TableSampleQuantity { value, unit: Some(ast::TableSampleUnit::Percent), .. }) => {
+            Some(ast::TableSampleQuantity {
+                value,
+                unit: Some(ast::TableSampleUnit::Rows),
+                ..
+            }) => rows.limit(0, Some(self.count(value)?)),
+            Some(ast::TableSampleQuantity {
+                value,
+                unit: Some(ast::TableSampleUnit::Percent),
+                ..
+            }) => {
                 let percent = self.constant(value)?;
-                self.sample(rows, self.binary(percent, &ast::BinaryOperator::Divide, Typed::literal(100.0))?, seed)
+                self.sample(
+                    rows,
+                    self.binary(percent, &ast::BinaryOperator::Divide, Typed::literal(100.0))?,
+                    seed,
+                )
             }
             _ => unsupported(format!("{sample}; write (N PERCENT) or (N ROWS)")),
         }
     }
 
     pub fn sample(&self, rows: Relation, fraction: Typed, seed: Option<Typed>) -> Result<Relation> {
-        rows.filter(self.setting().call("rand", seed)?.compare(Operator::Lt, fraction)?)
+        rows.filter(
+            self.setting()
+                .call("rand", seed)?
+                .compare(Operator::Lt, fraction)?,
+        )
     }
 }
 
 pub(crate) fn one_row() -> Result<Relation> {
-    Ok(Relation::new(LogicalPlanBuilder::empty(true).build().planned()?, [""; 0]))
+    Ok(Relation::new(
+        LogicalPlanBuilder::empty(true).build().planned()?,
+        [""; 0],
+    ))
 }
 
 fn alias_parts(alias: Option<&ast::TableAlias>) -> (String, Vec<String>) {
     alias
-        .map(|alias| (alias.name.value.clone(), alias.columns.iter().map(|column| column.name.value.clone()).collect()))
+        .map(|alias| {
+            (
+                alias.name.value.clone(),
+                alias
+                    .columns
+                    .iter()
+                    .map(|column| column.name.value.clone())
+                    .collect(),
+            )
+        })
         .unwrap_or_default()
 }
 
 fn join_kind(operator: &JoinOperator) -> Result<(JoinType, Constraint)> {
     use JoinOperator::*;
     let (kind, constraint) = match operator {
-        Join(constraint) | Inner(constraint) | CrossJoin(constraint) => (JoinType::Inner, constraint),
+        Join(constraint) | Inner(constraint) | CrossJoin(constraint) => {
+            (JoinType::Inner, constraint)
+        }
         Left(constraint) | LeftOuter(constraint) => (JoinType::Left, constraint),
         Right(constraint) | RightOuter(constraint) => (JoinType::Right, constraint),
         FullOuter(constraint) => (JoinType::Full, constraint),
@@ -183,12 +256,19 @@ fn join_kind(operator: &JoinOperator) -> Result<(JoinType, Constraint)> {
         RightAnti(constraint) => (JoinType::RightAnti, constraint),
         _ => return unsupported("this kind of join"),
     };
-    let name = |name: &ast::ObjectName| name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone());
+    let name = |name: &ast::ObjectName| {
+        name.0
+            .last()
+            .and_then(|part| part.as_ident())
+            .map(|part| part.value.clone())
+    };
     Ok((
         kind,
         match constraint {
             JoinConstraint::On(condition) => Constraint::On(condition.clone().into()),
-            JoinConstraint::Using(names) => Constraint::Using(names.iter().filter_map(name).collect()),
+            JoinConstraint::Using(names) => {
+                Constraint::Using(names.iter().filter_map(name).collect())
+            }
             JoinConstraint::Natural => Constraint::Natural,
             JoinConstraint::None => Constraint::None,
         },

@@ -21,10 +21,13 @@ use crate::{
 impl Resolver {
     /// The call that an item of the select list is, if it makes rows. A program's own function hides one of its name.
     pub(super) fn generator_call<'a>(&self, item: &'a ast::Expr) -> Option<&'a ast::Function> {
-        let ast::Expr::Function(call) = item else { return None };
+        let ast::Expr::Function(call) = item else {
+            return None;
+        };
         let name = function_name(call);
-        (library::kind(&name) == Some(Kind::Generator) && !self.environment.functions.contains_key(&name))
-            .then_some(call)
+        (library::kind(&name) == Some(Kind::Generator)
+            && !self.environment.functions.contains_key(&name))
+        .then_some(call)
     }
 
     /// `left` with the columns of a generator, which may use its own.
@@ -41,9 +44,18 @@ impl Resolver {
                 "{name} makes no rows, as explode, posexplode, inline, stack and json_tuple do"
             )));
         }
-        let rows = self.setting().call(name, self.exprs(arguments, &Scope::of(&left.columns))?)?;
+        let rows = self
+            .setting()
+            .call(name, self.exprs(arguments, &Scope::of(&left.columns))?)?;
         let made = self.generate(&mut left, rows, is_outer || name.ends_with("_outer"))?;
-        left.columns.extend(Relation { columns: made, ..left.clone() }.alias(&table, &names)?.columns);
+        left.columns.extend(
+            Relation {
+                columns: made,
+                ..left.clone()
+            }
+            .alias(&table, &names)?
+            .columns,
+        );
         Ok(left)
     }
 
@@ -54,7 +66,9 @@ impl Resolver {
         structs: Typed,
         is_outer: bool,
     ) -> Result<Vec<Attribute>> {
-        let item = canonical::items(&structs.data_type).cloned().expect("a generator gives an array");
+        let item = canonical::items(&structs.data_type)
+            .cloned()
+            .expect("a generator gives an array");
         // It must be a column of its own, since unnesting replaces it.
         let column = self.fresh("generated");
         let all = relation
@@ -70,9 +84,10 @@ impl Resolver {
         } else {
             NullHandling::Drop
         });
-        *relation = relation
-            .clone()
-            .with_plan(|plan| plan.project(all)?.unnest_column_with_options(column.clone(), options))?;
+        *relation = relation.clone().with_plan(|plan| {
+            plan.project(all)?
+                .unnest_column_with_options(column.clone(), options)
+        })?;
         self.compute(relation, Attribute::new("", column, item).value().fields()?)
     }
 }
@@ -81,7 +96,8 @@ impl Resolver {
 pub(super) fn generator_arguments(call: &ast::Function) -> Result<Vec<ast::Expr>> {
     let is_plain = match &call.args {
         ast::FunctionArguments::List(list) => {
-            list.duplicate_treatment != Some(ast::DuplicateTreatment::Distinct) && list.clauses.is_empty()
+            list.duplicate_treatment != Some(ast::DuplicateTreatment::Distinct)
+                && list.clauses.is_empty()
         }
         _ => true,
     };
@@ -89,7 +105,9 @@ pub(super) fn generator_arguments(call: &ast::Function) -> Result<Vec<ast::Expr>
         return arguments(call);
     }
     let name = function_name(call);
-    Err(Error::Plan(format!("{name} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER")))
+    Err(Error::Plan(format!(
+        "{name} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER"
+    )))
 }
 
 /// Its name, its arguments and its alias.
@@ -97,18 +115,43 @@ type Generator<'a> = (String, Vec<ast::Expr>, Option<&'a ast::TableAlias>);
 
 pub(super) fn generator(factor: &TableFactor) -> Result<Option<Generator<'_>>> {
     let (name, arguments, alias) = match factor {
-        TableFactor::Table { name, args: Some(ast::TableFunctionArgs { args, .. }), alias, .. }
-        | TableFactor::Function { name, args, alias, .. } => (name.to_string().to_lowercase(), args, alias),
-        TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality: false, .. } => {
-            return Ok(Some(("explode".into(), array_exprs.clone(), alias.as_ref())));
+        TableFactor::Table {
+            name,
+            args: Some(ast::TableFunctionArgs { args, .. }),
+            alias,
+            ..
+        }
+        | TableFactor::Function {
+            name, args, alias, ..
+        } => (name.to_string().to_lowercase(), args, alias),
+        TableFactor::UNNEST {
+            alias,
+            array_exprs,
+            with_offset: false,
+            with_ordinality: false,
+            ..
+        } => {
+            return Ok(Some((
+                "explode".into(),
+                array_exprs.clone(),
+                alias.as_ref(),
+            )));
         }
         _ => return Ok(None),
     };
     match factor {
         _ if library::kind(&name) != Some(Kind::Generator) => Ok(None),
-        TableFactor::Table { with_ordinality: true, .. }
-        | TableFactor::Table { sample: Some(_), .. }
-        | TableFactor::Function { with_ordinality: true, .. } => unsupported(factor),
+        TableFactor::Table {
+            with_ordinality: true,
+            ..
+        }
+        | TableFactor::Table {
+            sample: Some(_), ..
+        }
+        | TableFactor::Function {
+            with_ordinality: true,
+            ..
+        } => unsupported(factor),
         _ => Ok(Some((name, plain_arguments(arguments)?, alias.as_ref()))),
     }
 }

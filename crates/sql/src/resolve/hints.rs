@@ -29,14 +29,22 @@ pub(super) fn parse(comments: &[ast::OptimizerHint]) -> Vec<Hint> {
 impl Hint {
     /// The tables that it wants joined in some way.
     pub(super) fn tables(&self) -> Vec<(String, Strategy)> {
-        Strategy::named(&self.0)
-            .map_or(Vec::new(), |strategy| self.1.iter().map(|table| (table.clone(), strategy)).collect())
+        Strategy::named(&self.0).map_or(Vec::new(), |strategy| {
+            self.1
+                .iter()
+                .map(|table| (table.clone(), strategy))
+                .collect()
+        })
     }
 }
 
 impl Resolver {
     /// `rows` are the whole result.
-    pub(super) fn hinted(&mut self, rows: Relation, Hint(name, arguments): &Hint) -> Result<Relation> {
+    pub(super) fn hinted(
+        &mut self,
+        rows: Relation,
+        Hint(name, arguments): &Hint,
+    ) -> Result<Relation> {
         let count = arguments.first().and_then(|first| first.parse().ok());
         let keys: Vec<ast::Expr> = arguments[usize::from(count.is_some())..]
             .iter()
@@ -54,8 +62,17 @@ impl Resolver {
 
     /// Marks a table of `FROM` that a hint names.
     pub(super) fn marked(&self, rows: Relation) -> Relation {
-        let is_named = |table: &String| rows.columns.iter().all(|column| column.qualifiers.contains(table));
-        match self.lexical.hints.iter().rfind(|(table, _)| is_named(table)) {
+        let is_named = |table: &String| {
+            rows.columns
+                .iter()
+                .all(|column| column.qualifiers.contains(table))
+        };
+        match self
+            .lexical
+            .hints
+            .iter()
+            .rfind(|(table, _)| is_named(table))
+        {
             Some(&(_, strategy)) => rows.under(Step::Hint(strategy)),
             None => rows,
         }

@@ -23,7 +23,11 @@ struct Ordered {
 }
 
 impl Resolver {
-    pub(super) fn keep_input_order(&mut self, rows: &mut Relation, calls: &mut [Expr]) -> Result<()> {
+    pub(super) fn keep_input_order(
+        &mut self,
+        rows: &mut Relation,
+        calls: &mut [Expr],
+    ) -> Result<()> {
         let mut orders = Vec::new();
         for call in calls {
             if let Expr::AggregateFunction(call) = call
@@ -49,12 +53,20 @@ impl Resolver {
     fn with_sort_keys(&mut self, plan: &LogicalPlan) -> Planned<Option<Ordered>> {
         let input = match plan {
             LogicalPlan::Sort(sort) => return self.by_columns(sort).map(Some),
-            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => plan.inputs()[0],
+            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => {
+                plan.inputs()[0]
+            }
             _ => return Ok(None),
         };
-        let Some(Ordered { plan: input, order }) = self.with_sort_keys(input)? else { return Ok(None) };
+        let Some(Ordered { plan: input, order }) = self.with_sort_keys(input)? else {
+            return Ok(None);
+        };
         let plan = if let LogicalPlan::Projection(projection) = plan {
-            let all = projection.expr.iter().chain(order.iter().map(|key| &key.expr)).cloned();
+            let all = projection
+                .expr
+                .iter()
+                .chain(order.iter().map(|key| &key.expr))
+                .cloned();
             LogicalPlan::Projection(Projection::try_new(all.collect(), Arc::new(input))?)
         } else {
             plan.with_new_exprs(plan.expressions(), vec![input])?
@@ -63,14 +75,30 @@ impl Resolver {
     }
 
     fn by_columns(&mut self, sort: &Sort) -> Planned<Ordered> {
-        let mut all: Vec<Expr> = sort.input.schema().columns().into_iter().map(Expr::from).collect();
+        let mut all: Vec<Expr> = sort
+            .input
+            .schema()
+            .columns()
+            .into_iter()
+            .map(Expr::from)
+            .collect();
         let mut order = Vec::new();
         for key in &sort.expr {
             let column = self.fresh("order");
             all.push(key.expr.clone().alias(&column.name));
             order.push(key.with_expr(column.into()));
         }
-        let input = Arc::new(LogicalPlan::Projection(Projection::try_new(all, sort.input.clone())?));
-        Ok(Ordered { plan: LogicalPlan::Sort(Sort { expr: order.clone(), input, fetch: sort.fetch }), order })
+        let input = Arc::new(LogicalPlan::Projection(Projection::try_new(
+            all,
+            sort.input.clone(),
+        )?));
+        Ok(Ordered {
+            plan: LogicalPlan::Sort(Sort {
+                expr: order.clone(),
+                input,
+                fetch: sort.fetch,
+            }),
+            order,
+        })
     }
 }

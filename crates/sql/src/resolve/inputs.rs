@@ -53,17 +53,26 @@ pub(crate) struct Source {
 
 impl From<Files> for Source {
     fn from(files: Files) -> Self {
-        Self { files, table: None, takes_defaults: true, counted: None }
+        Self {
+            files,
+            table: None,
+            takes_defaults: true,
+            counted: None,
+        }
     }
 }
 
 impl Inputs {
     pub fn adopt(&mut self, other: &Self) {
-        other.0.iter().for_each(|(key, opened)| _ = self.0.entry(key.clone()).or_insert_with(|| opened.clone()));
+        other.0.iter().for_each(|(key, opened)| {
+            _ = self.0.entry(key.clone()).or_insert_with(|| opened.clone())
+        });
     }
 
     pub fn promise(&self) {
-        self.0.values().for_each(|opened| opened.is_promised.store(true, Relaxed));
+        self.0
+            .values()
+            .for_each(|opened| opened.is_promised.store(true, Relaxed));
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Input> {
@@ -72,26 +81,48 @@ impl Inputs {
 
     /// Those that the session's options apply to.
     pub fn with_defaults(&self) -> impl Iterator<Item = &Input> {
-        self.0.values().filter(|opened| opened.takes_defaults).map(|opened| &opened.input)
+        self.0
+            .values()
+            .filter(|opened| opened.takes_defaults)
+            .map(|opened| &opened.input)
     }
 
     /// The same, with those that are doubted inferred from all their data. `None` if that changes none.
     pub fn corrected(&self, is_doubted: impl Fn(&Input) -> bool) -> Option<Result<Self>> {
         let is_doubted = |opened: &Opened| {
-            !opened.input.is_settled() && !opened.is_promised.load(Relaxed) && is_doubted(&opened.input)
+            !opened.input.is_settled()
+                && !opened.is_promised.load(Relaxed)
+                && is_doubted(&opened.input)
         };
         let infer = |(key, opened): (&String, &Opened)| {
-            let input = if is_doubted(opened) { opened.input.infer_from_all()? } else { opened.input.clone() };
-            Ok((key.clone(), Opened { input, ..opened.clone() }))
+            let input = if is_doubted(opened) {
+                opened.input.infer_from_all()?
+            } else {
+                opened.input.clone()
+            };
+            Ok((
+                key.clone(),
+                Opened {
+                    input,
+                    ..opened.clone()
+                },
+            ))
         };
-        self.0.values().any(is_doubted).then(|| self.0.iter().map(infer).collect::<Result<_>>().map(Self))
+        self.0
+            .values()
+            .any(is_doubted)
+            .then(|| self.0.iter().map(infer).collect::<Result<_>>().map(Self))
     }
 
     /// The schema that fits all of the input that holds `file`, as `--schema` takes it.
     pub fn true_schema(&self, file: &str) -> Option<String> {
-        let Opened { table, input, .. } = self.0.values().find(|opened| opened.input.may_hold(file))?;
+        let Opened { table, input, .. } =
+            self.0.values().find(|opened| opened.input.may_hold(file))?;
         Some(
-            table.iter().map(|table| format!("{table}=")).collect::<String>()
+            table
+                .iter()
+                .map(|table| format!("{table}="))
+                .collect::<String>()
                 + &input.infer_from_all().ok()?.schema_text(),
         )
     }
@@ -99,11 +130,16 @@ impl Inputs {
 
 impl Resolver {
     pub fn files(&mut self, source: &Source) -> Result<Relation> {
-        let (key, environment) = (format!("{:?}", source.files), self.environment.clone());
-        let hides_file = !source.files.has_option("file_column") && !environment.defaults.has_option("file_column");
+        let key = format!("{:?}", source.files);
+        let environment = self.environment.clone();
+        let hides_file = !source.files.has_option("file_column")
+            && !environment.defaults.has_option("file_column");
         if !self.inputs.0.contains_key(&key) {
-            let files =
-                if hides_file { source.files.clone().option("file_column", FILE_COLUMN) } else { source.files.clone() };
+            let files = if hides_file {
+                source.files.clone().option("file_column", FILE_COLUMN)
+            } else {
+                source.files.clone()
+            };
             let input = environment.open(&files, source.takes_defaults, Depth::SomeFiles)?;
             self.inputs.0.insert(
                 key.clone(),
@@ -120,8 +156,14 @@ impl Resolver {
         let mut relation = self.scan(&label, &input.description().schema, |schema| {
             Arc::new(FileTable::new(input.clone(), schema, source.counted))
         })?;
-        for (column, field) in relation.columns.iter_mut().zip(input.description().schema.fields()) {
-            column.is_blank = field.metadata().contains_key(fatwood_formats::schema::BLANK);
+        for (column, field) in relation
+            .columns
+            .iter_mut()
+            .zip(input.description().schema.fields())
+        {
+            column.is_blank = field
+                .metadata()
+                .contains_key(fatwood_formats::schema::BLANK);
         }
         relation
             .columns
@@ -133,23 +175,40 @@ impl Resolver {
     }
 
     /// Batches of `schema` that come from an RDD.
-    pub fn computed(&mut self, label: &str, schema: &SchemaRef, rows: Arc<dyn Computed>) -> Result<Relation> {
-        self.scan(label, schema, |schema| Arc::new(ComputedTable { label: label.to_owned(), schema, rows }))
+    pub fn computed(
+        &mut self,
+        label: &str,
+        schema: &SchemaRef,
+        rows: Arc<dyn Computed>,
+    ) -> Result<Relation> {
+        self.scan(label, schema, |schema| {
+            Arc::new(ComputedTable {
+                label: label.to_owned(),
+                schema,
+                rows,
+            })
+        })
     }
 
     /// The same columns, as a plan names and types them.
     pub fn planned_schema(&mut self, schema: &Schema) -> SchemaRef {
         let zone = self.environment.settings.zone.clone();
-        let fields = schema
-            .fields()
-            .iter()
-            .map(|field| Field::new(self.fresh(field.name()).name, stored(&canonical::of_column(field, &zone)), true));
+        let fields = schema.fields().iter().map(|field| {
+            Field::new(
+                self.fresh(field.name()).name,
+                stored(&canonical::of_column(field, &zone)),
+                true,
+            )
+        });
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
     /// A `plan` that gives the columns of `schema`, in their [planned](Self::planned_schema) form.
     pub fn relation_of(&self, plan: LogicalPlan, schema: &Schema) -> Relation {
-        let types = schema.fields().iter().map(|field| canonical::of_column(field, &self.environment.settings.zone));
+        let types = schema
+            .fields()
+            .iter()
+            .map(|field| canonical::of_column(field, &self.environment.settings.zone));
         Relation::new(plan, schema.fields().iter().map(|field| field.name())).declaring(types)
     }
 
@@ -160,8 +219,8 @@ impl Resolver {
         table: impl FnOnce(SchemaRef) -> Arc<dyn TableProvider>,
     ) -> Result<Relation> {
         let table = provider_as_source(table(self.planned_schema(schema)));
-        let plan =
-            LogicalPlanBuilder::scan(TableReference::bare(label), table, None).and_then(LogicalPlanBuilder::build);
+        let plan = LogicalPlanBuilder::scan(TableReference::bare(label), table, None)
+            .and_then(LogicalPlanBuilder::build);
         Ok(self.relation_of(plan.planned()?, schema))
     }
 }

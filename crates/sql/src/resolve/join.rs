@@ -30,9 +30,11 @@ impl Resolver {
         let both = [&left.columns[..], &right.columns].concat();
         let names = match constraint {
             Constraint::Using(names) => names.clone(),
-            Constraint::Natural => {
-                left.names().into_iter().filter(|name| right.shown().any(|column| column.is_named(name))).collect()
-            }
+            Constraint::Natural => left
+                .names()
+                .into_iter()
+                .filter(|name| right.shown().any(|column| column.is_named(name)))
+                .collect(),
             _ => Vec::new(),
         };
         let keys = names
@@ -69,10 +71,22 @@ impl Resolver {
             NullEquality::NullEqualsNothing,
             false,
         );
-        self.merge(Relation { plan: Arc::new(LogicalPlan::Join(join.planned()?)), columns }, kind, keys)
+        self.merge(
+            Relation {
+                plan: Arc::new(LogicalPlan::Join(join.planned()?)),
+                columns,
+            },
+            kind,
+            keys,
+        )
     }
 
-    fn merge(&mut self, mut joined: Relation, kind: JoinType, keys: Vec<[Attribute; 2]>) -> Result<Relation> {
+    fn merge(
+        &mut self,
+        mut joined: Relation,
+        kind: JoinType,
+        keys: Vec<[Attribute; 2]>,
+    ) -> Result<Relation> {
         let mut merged = Vec::new();
         for [left, right] in keys {
             merged.push(match kind {
@@ -80,17 +94,28 @@ impl Resolver {
                 JoinType::Full => self
                     .compute(
                         &mut joined,
-                        vec![(left.name.clone(), Typed::coalesce(vec![left.value(), right.value()])?)],
+                        vec![(
+                            left.name.clone(),
+                            Typed::coalesce(vec![left.value(), right.value()])?,
+                        )],
                     )?
                     .remove(0),
                 _ => left.clone(),
             });
             let is_key = |column: &&mut Attribute| {
-                [&left, &right].iter().any(|key| key.column == column.column && key.folded == column.folded)
+                [&left, &right]
+                    .iter()
+                    .any(|key| key.column == column.column && key.folded == column.folded)
             };
-            joined.columns.iter_mut().filter(is_key).for_each(|column| column.reach = Reach::ByTable);
+            joined
+                .columns
+                .iter_mut()
+                .filter(is_key)
+                .for_each(|column| column.reach = Reach::ByTable);
         }
-        merged.iter_mut().for_each(|column| column.qualifiers.clear());
+        merged
+            .iter_mut()
+            .for_each(|column| column.qualifiers.clear());
         joined.columns.splice(..0, merged);
         Ok(joined)
     }

@@ -28,14 +28,18 @@ impl Resolver {
                 )))
             }
             Value::Placeholder(name) => {
-                let (name, environment) = (name.trim_start_matches(':'), self.environment.clone());
+                let name = name.trim_start_matches(':');
+                let environment = self.environment.clone();
                 let unbound = || {
                     Error::Plan(format!(
                         "the parameter :{name} has no value{}",
                         suggest(name, environment.parameters.keys().map(|name| &**name))
                     ))
                 };
-                let value = environment.parameters.get(&name.to_lowercase()).ok_or_else(unbound)?;
+                let value = environment
+                    .parameters
+                    .get(&name.to_lowercase())
+                    .ok_or_else(unbound)?;
                 self.deeper(name, |this| this.constant(value))?
             }
             other => return unsupported(other),
@@ -44,20 +48,33 @@ impl Resolver {
 
     /// The value of an expression that uses no column.
     pub fn constant(&mut self, expr: &ast::Expr) -> Result<Typed> {
-        let value = self.within(|lexical| *lexical = Default::default(), |this| this.expr(expr, &Scope::of(&[])))?;
+        let value = self.within(
+            |lexical| *lexical = Default::default(),
+            |this| this.expr(expr, &Scope::of(&[])),
+        )?;
         let folded = fold_constant(value.expr)?;
-        folded.as_literal().ok_or_else(|| Error::Plan(format!("{expr} must be a constant")))?;
+        folded
+            .as_literal()
+            .ok_or_else(|| Error::Plan(format!("{expr} must be a constant")))?;
         Ok(Typed::new(folded, value.data_type))
     }
 
     /// A constant that counts something.
     pub(super) fn count(&mut self, expr: &ast::Expr) -> Result<usize> {
         let count = self.constant(expr)?;
-        let count = if count.data_type == canonical::STRING { count.cast(&DataType::Int64)? } else { count };
+        let count = if count.data_type == canonical::STRING {
+            count.cast(&DataType::Int64)?
+        } else {
+            count
+        };
         count
             .as_integer()
             .and_then(|count| count.try_into().ok())
-            .ok_or_else(|| Error::Plan(format!("{expr} must be a whole number that is not negative")))
+            .ok_or_else(|| {
+                Error::Plan(format!(
+                    "{expr} must be a whole number that is not negative"
+                ))
+            })
     }
 
     pub fn data_type(&self, written: &impl ToString) -> Result<DataType> {
@@ -69,10 +86,22 @@ impl Resolver {
 
 /// A literal of a type, from its text.
 pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
-    let value = convert(&ScalarValue::Utf8View(Some(text.into())).to_array().planned()?, data_type, false);
-    let value =
-        value.map_err(|_| Error::Plan(format!("'{text}' is not a valid {}", canonical::sql_name(data_type))))?;
-    Ok(Typed::literal(ScalarValue::try_from_array(&value, 0).planned()?))
+    let value = convert(
+        &ScalarValue::Utf8View(Some(text.into()))
+            .to_array()
+            .planned()?,
+        data_type,
+        false,
+    );
+    let value = value.map_err(|_| {
+        Error::Plan(format!(
+            "'{text}' is not a valid {}",
+            canonical::sql_name(data_type)
+        ))
+    })?;
+    Ok(Typed::literal(
+        ScalarValue::try_from_array(&value, 0).planned()?,
+    ))
 }
 
 /// A whole number has the first of INT, BIGINT and DECIMAL that holds it. `1.5` is a decimal, and `1.5e0` a double.
@@ -90,11 +119,14 @@ pub(super) fn number(written: &str, is_long: bool) -> Result<Typed> {
         "" if digits.parse::<i32>().is_ok() => Int32,
         "" if digits.parse::<i64>().is_ok() => Int64,
         _ => {
-            let (value, scale) =
-                decimal::parse(digits).ok_or_else(|| Error::Plan(format!("{text} is not a number")))?;
-            let precision = (value.wrapping_abs().to_string().len() as i32 - scale.min(0)).max(scale);
+            let (value, scale) = decimal::parse(digits)
+                .ok_or_else(|| Error::Plan(format!("{text} is not a number")))?;
+            let precision =
+                (value.wrapping_abs().to_string().len() as i32 - scale.min(0)).max(scale);
             if precision > decimal::MAX_DIGITS {
-                return Err(Error::Plan(format!("{text} has over 38 digits; write a double, such as 1.5e0")));
+                return Err(Error::Plan(format!(
+                    "{text} has over 38 digits; write a double, such as 1.5e0"
+                )));
             }
             decimal::bounded(precision, scale.max(0))
         }

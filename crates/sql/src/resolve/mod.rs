@@ -102,7 +102,11 @@ impl Resolver {
     }
 
     pub fn setting(&self) -> Setting {
-        Setting { zone: self.environment.settings.zone.clone(), clock: self.clock.clone(), seeds: self.seeds.clone() }
+        Setting {
+            zone: self.environment.settings.zone.clone(),
+            clock: self.clock.clone(),
+            seeds: self.seeds.clone(),
+        }
     }
 
     /// Whether what it has resolved holds the time at which it was made.
@@ -116,18 +120,34 @@ impl Resolver {
             .to_lowercase()
             .chars()
             .take(40)
-            .map(|character| if ".#\0".contains(character) { '_' } else { character })
+            .map(|character| {
+                if ".#\0".contains(character) {
+                    '_'
+                } else {
+                    character
+                }
+            })
             .collect();
-        let uses = self.names.entry(plain.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-        Column::new_unqualified(if *uses == 1 && !plain.starts_with("__") && !plain.is_empty() {
-            plain
-        } else {
-            format!("{plain}#{uses}")
-        })
+        let uses = self
+            .names
+            .entry(plain.clone())
+            .and_modify(|uses| *uses += 1)
+            .or_insert(1);
+        Column::new_unqualified(
+            if *uses == 1 && !plain.starts_with("__") && !plain.is_empty() {
+                plain
+            } else {
+                format!("{plain}#{uses}")
+            },
+        )
     }
 
     /// Plans what `name` stands for, within the limits.
-    pub fn deeper<R>(&mut self, name: &str, plan: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+    pub fn deeper<R>(
+        &mut self,
+        name: &str,
+        plan: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
         if self.depth >= MAX_DEPTH {
             return Err(Error::Plan(format!(
                 "{name} is defined in terms of itself, or through over {MAX_DEPTH} others"
@@ -144,7 +164,11 @@ impl Resolver {
     }
 
     /// Runs `work` with other surroundings.
-    fn within<R>(&mut self, change: impl FnOnce(&mut Lexical), work: impl FnOnce(&mut Self) -> R) -> R {
+    fn within<R>(
+        &mut self,
+        change: impl FnOnce(&mut Lexical),
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> R {
         let before = self.lexical.clone();
         change(&mut self.lexical);
         let outcome = work(self);
@@ -162,7 +186,10 @@ fn placed(error: Error, span: Span) -> Error {
     match error {
         Error::Plan(message) if span.start.line > 0 && !message.contains(" at line ") => {
             let (cause, advice) = message.split_at(message.find("; ").unwrap_or(message.len()));
-            Error::Plan(format!("{cause} at line {}, column {}{advice}", span.start.line, span.start.column))
+            Error::Plan(format!(
+                "{cause} at line {}, column {}{advice}",
+                span.start.line, span.start.column
+            ))
         }
         other => other,
     }
@@ -176,18 +203,47 @@ mod tests {
     fn no_clause_is_ignored() {
         const DAYS: &str = "(VALUES (DATE '2020-01-01')) t(d)";
         for (sql, part) in [
-            ("SELECT count(*) OVER (w PARTITION BY id) FROM range(2) WINDOW w AS (ORDER BY id)", "no PARTITION BY"),
+            (
+                "SELECT count(*) OVER (w PARTITION BY id) FROM range(2) WINDOW w AS (ORDER BY id)",
+                "no PARTITION BY",
+            ),
             ("SELECT explode(DISTINCT array(1, 1))", "no DISTINCT"),
-            ("SELECT explode(array(1)) FILTER (WHERE false)", "no DISTINCT"),
+            (
+                "SELECT explode(array(1)) FILTER (WHERE false)",
+                "no DISTINCT",
+            ),
             ("SELECT explode(array(1)) OVER ()", "no DISTINCT"),
-            ("SELECT * FROM range(1) LATERAL VIEW explode(DISTINCT array(1, 1)) t AS n", "no DISTINCT"),
-            ("SELECT * FROM explode(array(1)) WITH ORDINALITY", "not supported"),
-            ("SELECT * FROM explode(array(1, 2)) TABLESAMPLE (1 ROWS)", "not supported"),
+            (
+                "SELECT * FROM range(1) LATERAL VIEW explode(DISTINCT array(1, 1)) t AS n",
+                "no DISTINCT",
+            ),
+            (
+                "SELECT * FROM explode(array(1)) WITH ORDINALITY",
+                "not supported",
+            ),
+            (
+                "SELECT * FROM explode(array(1, 2)) TABLESAMPLE (1 ROWS)",
+                "not supported",
+            ),
             ("SELECT SAFE_CAST('1' AS INT)", "not supported"),
-            ("SELECT * FROM range(0, 3, 1, -1)", "the number of partitions"),
-            ("SELECT count(*) OVER (ORDER BY id RANGE NULL PRECEDING) FROM range(2)", "must not be null"),
-            (&*format!("SELECT count(*) OVER (ORDER BY d RANGE NULL PRECEDING) FROM {DAYS}"), "must not be null"),
-            (&*format!("SELECT count(*) OVER (ORDER BY d RANGE 4294967296 PRECEDING) FROM {DAYS}"), "too large"),
+            (
+                "SELECT * FROM range(0, 3, 1, -1)",
+                "the number of partitions",
+            ),
+            (
+                "SELECT count(*) OVER (ORDER BY id RANGE NULL PRECEDING) FROM range(2)",
+                "must not be null",
+            ),
+            (
+                &*format!("SELECT count(*) OVER (ORDER BY d RANGE NULL PRECEDING) FROM {DAYS}"),
+                "must not be null",
+            ),
+            (
+                &*format!(
+                    "SELECT count(*) OVER (ORDER BY d RANGE 4294967296 PRECEDING) FROM {DAYS}"
+                ),
+                "too large",
+            ),
         ] {
             assert!(answer(sql).contains(part), "{sql}: {}", answer(sql));
         }
@@ -195,13 +251,21 @@ mod tests {
 
     #[test]
     fn the_largest_limit_keeps_all_rows() {
-        assert_eq!(answer(&format!("SELECT * FROM range(2) WHERE id > 0 LIMIT {}", i64::MAX)), "[1]");
+        assert_eq!(
+            answer(&format!(
+                "SELECT * FROM range(2) WHERE id > 0 LIMIT {}",
+                i64::MAX
+            )),
+            "[1]"
+        );
     }
 
     #[test]
     fn a_function_of_the_program_hides_a_generator() {
         let session = Session::local().unwrap();
-        session.register_function("stack", |height: i64| height + 1).unwrap();
+        session
+            .register_function("stack", |height: i64| height + 1)
+            .unwrap();
         assert_eq!(session.answer("SELECT stack(1)"), "[2]");
     }
 }

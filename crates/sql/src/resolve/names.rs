@@ -29,7 +29,10 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn of(columns: &'a [Attribute]) -> Self {
-        Self { columns, ..Self::default() }
+        Self {
+            columns,
+            ..Self::default()
+        }
     }
 }
 
@@ -43,9 +46,14 @@ impl Resolver {
         }
         let folded: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
         let among = |known: &[(String, Typed)]| {
-            known.iter().rfind(|(name, _)| *name == folded[0]).map(|(_, value)| (value.clone(), 1))
+            known
+                .iter()
+                .rfind(|(name, _)| *name == folded[0])
+                .map(|(_, value)| (value.clone(), 1))
         };
-        let own = |columns| Ok::<_, Error>(column(columns, &folded)?.map(|(found, used)| (found.value(), used)));
+        let own = |columns| {
+            Ok::<_, Error>(column(columns, &folded)?.map(|(found, used)| (found.value(), used)))
+        };
         let mut found = among(&self.lexical.lambdas)
             .or_else(|| among(scope.items).filter(|_| scope.prefers_items && parts.len() == 1));
         let is_other_item = |(name, value): &(String, Typed)| {
@@ -71,20 +79,30 @@ impl Resolver {
             }
         }
         let (value, used) = found.ok_or_else(|| unknown(parts, scope))?;
-        parts[used..].iter().try_fold(value, |value, field| value.field(&field.value))
+        parts[used..]
+            .iter()
+            .try_fold(value, |value, field| value.field(&field.value))
     }
 
     /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and the column's origin.
     fn column_of_frame(&self, tag: &str, name: &Ident, scope: &Scope) -> Result<Typed> {
         let (frame, origin) = tag.split_once(' ').unwrap_or((tag, ""));
-        let named: Vec<&Attribute> = scope.columns.iter().filter(|column| column.is_named(&name.value)).collect();
+        let named: Vec<&Attribute> = scope
+            .columns
+            .iter()
+            .filter(|column| column.is_named(&name.value))
+            .collect();
         if named.is_empty() {
             return Err(unknown(std::slice::from_ref(name), scope));
         }
-        let has_origin = |column: &&Attribute| self.origin(column).is_some_and(|own| Ok(own) == origin.parse());
+        let has_origin = |column: &&Attribute| {
+            self.origin(column)
+                .is_some_and(|own| Ok(own) == origin.parse())
+        };
         let mut found: Vec<&Attribute> = named.into_iter().filter(has_origin).collect();
         // Both sides of a join may have the column. Then the side that is this very frame is meant.
-        let is_on_its_side = |column: &&Attribute| column.qualifiers.iter().any(|table| table == frame);
+        let is_on_its_side =
+            |column: &&Attribute| column.qualifiers.iter().any(|table| table == frame);
         if found.iter().any(is_on_its_side) {
             found.retain(is_on_its_side);
         }
@@ -110,11 +128,22 @@ fn only<'a>(name: &str, mut found: Vec<&'a Attribute>) -> Result<Option<&'a Attr
 }
 
 /// The column that the first of `parts` name, and how many of them do.
-fn column<'a>(columns: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a Attribute, usize)>> {
-    let named = |name: &str| columns.iter().filter(|column| column.folded == name).collect::<Vec<_>>();
+fn column<'a>(
+    columns: &'a [Attribute],
+    parts: &[String],
+) -> Result<Option<(&'a Attribute, usize)>> {
+    let named = |name: &str| {
+        columns
+            .iter()
+            .filter(|column| column.folded == name)
+            .collect::<Vec<_>>()
+    };
     let skipped = usize::from(parts.len() > 2 && parts[0] == "default");
     if let [table, name, ..] = &parts[skipped..] {
-        let in_table = named(name).into_iter().filter(|column| column.qualifiers.contains(table)).collect();
+        let in_table = named(name)
+            .into_iter()
+            .filter(|column| column.qualifiers.contains(table))
+            .collect();
         if let Some(found) = only(name, in_table)? {
             return Ok(Some((found, skipped + 2)));
         }
@@ -124,15 +153,40 @@ fn column<'a>(columns: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a 
 
 fn unknown(parts: &[Ident], scope: &Scope) -> Error {
     let written: Vec<&str> = parts.iter().map(|part| &*part.value).collect();
-    let shown = scope.columns.iter().filter(|column| column.reach != Reach::ByName);
-    let known: Vec<String> =
-        shown.map(|column| if written.len() > 1 { column.full_name() } else { column.name.clone() }).collect();
-    let (name, is_quoted) = (written.join("."), matches!(parts, [Ident { quote_style: Some('"'), .. }]));
+    let shown = scope
+        .columns
+        .iter()
+        .filter(|column| column.reach != Reach::ByName);
+    let known: Vec<String> = shown
+        .map(|column| {
+            if written.len() > 1 {
+                column.full_name()
+            } else {
+                column.name.clone()
+            }
+        })
+        .collect();
+    let name = written.join(".");
+    let is_quoted = matches!(
+        parts,
+        [Ident {
+            quote_style: Some('"'),
+            ..
+        }]
+    );
     let advice = match parts {
         _ if is_quoted => format!("; text goes in single quotes, as in '{name}'"),
         // Only a program makes a bare name of such text.
-        [Ident { quote_style: None, .. }, ..] if name.contains(['<', '>', '=', '(']) => "; SQL goes in expr(…)".into(),
+        [
+            Ident {
+                quote_style: None, ..
+            },
+            ..,
+        ] if name.contains(['<', '>', '=', '(']) => "; SQL goes in expr(…)".into(),
         _ => String::new(),
     };
-    Error::Plan(format!("unknown column '{name}'{advice}{}", suggest(&name, known.iter().map(String::as_str))))
+    Error::Plan(format!(
+        "unknown column '{name}'{advice}{}",
+        suggest(&name, known.iter().map(String::as_str))
+    ))
 }

@@ -46,7 +46,9 @@ impl Node {
         resolve: impl Fn(&mut Resolver, Relation) -> Result<Relation> + Send + Sync + 'static,
     ) -> Result<Self> {
         if self.0.depth >= MAX_STEPS {
-            return Err(Error::Plan(format!("a DataFrame has over {MAX_STEPS} steps; add many columns in one select")));
+            return Err(Error::Plan(format!(
+                "a DataFrame has over {MAX_STEPS} steps; add many columns in one select"
+            )));
         }
         let resolve = Box::new(move |resolver: &mut Resolver, input: Option<Relation>| {
             resolve(resolver, input.expect("it has a parent"))
@@ -77,8 +79,12 @@ impl Drop for Step {
 
 impl Resolver {
     pub fn node(&mut self, node: &Node) -> Result<Relation> {
-        let steps: Vec<&Node> = std::iter::successors(Some(node), |node| node.0.parent.as_ref()).collect();
-        let last = steps.into_iter().rev().try_fold(None, |input, step| self.step(step, input).map(Some))?;
+        let steps: Vec<&Node> =
+            std::iter::successors(Some(node), |node| node.0.parent.as_ref()).collect();
+        let last = steps
+            .into_iter()
+            .rev()
+            .try_fold(None, |input, step| self.step(step, input).map(Some))?;
         Ok(last.expect("there is a step"))
     }
 
@@ -92,7 +98,10 @@ impl Resolver {
             self.seeds = Arc::new(Seeds::new(step.seed));
         }
         let resolved = with_deep_stack(|| {
-            self.within(|lexical| *lexical = Default::default(), |this| (step.resolve)(this, input))
+            self.within(
+                |lexical| *lexical = Default::default(),
+                |this| (step.resolve)(this, input),
+            )
         });
         self.environment = outer_environment;
         self.seeds = outer_seeds;

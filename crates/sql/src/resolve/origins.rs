@@ -29,12 +29,19 @@ impl Resolver {
 
     /// Does nothing if the column has an origin already.
     pub fn note_origin(&mut self, column: &Attribute, origin: Origin) {
-        self.provenance.entry(column.column.clone()).or_default().origin.get_or_insert(origin);
+        self.provenance
+            .entry(column.column.clone())
+            .or_default()
+            .origin
+            .get_or_insert(origin);
     }
 
     /// Notes that `column` has the values of `source`, if that is a column too.
     pub(super) fn inherit(&mut self, column: &Column, source: &Expr) {
-        if let Some(known) = source.try_as_col().and_then(|source| self.provenance.get(source)) {
+        if let Some(known) = source
+            .try_as_col()
+            .and_then(|source| self.provenance.get(source))
+        {
             self.provenance.insert(column.clone(), *known);
         }
     }
@@ -45,14 +52,27 @@ impl Resolver {
             return Ok(rows);
         }
         let fields = fatwood_formats::schema::parse(schema)?;
-        let type_of =
-            |column: &Attribute| fields.iter().find(|field| column.is_named(field.name())).map(declared::type_of);
+        let type_of = |column: &Attribute| {
+            fields
+                .iter()
+                .find(|field| column.is_named(field.name()))
+                .map(declared::type_of)
+        };
         let rows = self.replace(rows, |column| {
-            Ok(type_of(column).map_or(column.value(), |declared| column.value().padded_to(&declared)))
+            Ok(type_of(column).map_or(column.value(), |declared| {
+                column.value().padded_to(&declared)
+            }))
         })?;
         for column in rows.shown() {
-            if let Some(TextLength { characters, is_fixed: true }) = type_of(column).as_ref().and_then(TextLength::of) {
-                self.provenance.entry(column.column.clone()).or_default().fixed_length = Some(characters);
+            if let Some(TextLength {
+                characters,
+                is_fixed: true,
+            }) = type_of(column).as_ref().and_then(TextLength::of)
+            {
+                self.provenance
+                    .entry(column.column.clone())
+                    .or_default()
+                    .fixed_length = Some(characters);
             }
         }
         Ok(rows)
@@ -61,7 +81,9 @@ impl Resolver {
     /// The operands of a comparison. If each is a `CHAR(n)` column or a literal, they are padded to one length.
     pub(super) fn padded_alike(&self, operands: Vec<Typed>) -> Result<Vec<Typed>> {
         let fixed_length = |operand: &Typed| match &operand.expr {
-            Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => self.provenance.get(column)?.fixed_length,
+            Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => {
+                self.provenance.get(column)?.fixed_length
+            }
             _ => None,
         };
         let length = |operand: &Typed| match operand.expr.as_literal() {
@@ -69,23 +91,32 @@ impl Resolver {
             Some(_) => operand.as_text().map(|text| text.chars().count()),
             None => fixed_length(operand),
         };
-        if operands.iter().all(|operand| fixed_length(operand).is_none()) {
+        if operands
+            .iter()
+            .all(|operand| fixed_length(operand).is_none())
+        {
             return Ok(operands);
         }
-        let Some(lengths) = operands.iter().map(length).collect::<Option<Vec<usize>>>() else { return Ok(operands) };
+        let Some(lengths) = operands.iter().map(length).collect::<Option<Vec<usize>>>() else {
+            return Ok(operands);
+        };
         let longest = lengths.iter().copied().max().unwrap_or(0);
         let padded = |(operand, length): (Typed, usize)| {
             if length == longest || operand.data_type != STRING {
                 return Ok(operand);
             }
-            self.setting().call("rpad", [operand, Typed::literal(longest as i64)])
+            self.setting()
+                .call("rpad", [operand, Typed::literal(longest as i64)])
         };
         operands.into_iter().zip(lengths).map(padded).collect()
     }
 
     /// `left` and `right` compared, with the padding that a `CHAR(n)` calls for.
     pub(super) fn compare(&self, left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
-        let [left, right] = self.padded_alike(vec![left, right])?.try_into().expect("there are two");
+        let [left, right] = self
+            .padded_alike(vec![left, right])?
+            .try_into()
+            .expect("there are two");
         left.compare(operator, right)
     }
 }

@@ -19,7 +19,10 @@ impl Resolver {
         {
             return unsupported("FOR, SETTINGS or FORMAT after a query");
         }
-        let body = |this: &mut Self| this.ordered(query).and_then(|rows| this.limited(rows, query));
+        let body = |this: &mut Self| {
+            this.ordered(query)
+                .and_then(|rows| this.limited(rows, query))
+        };
         match &query.with {
             Some(with) => self.with(with, body),
             None => body(self),
@@ -42,18 +45,28 @@ impl Resolver {
     fn limited(&mut self, rows: Relation, query: &ast::Query) -> Result<Relation> {
         let (limit, offset) = match &query.limit_clause {
             None => (None, None),
-            Some(ast::LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
+            Some(ast::LimitClause::LimitOffset {
+                limit,
+                offset,
+                limit_by,
+            }) if limit_by.is_empty() => {
                 (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
             }
             Some(other) => return unsupported(other),
         };
         let limit = match &query.fetch {
-            Some(ast::Fetch { with_ties: false, percent: false, quantity: Some(count) }) => Some(count),
+            Some(ast::Fetch {
+                with_ties: false,
+                percent: false,
+                quantity: Some(count),
+            }) => Some(count),
             Some(other) => return unsupported(other),
             None => limit,
         };
-        match (offset.map(|offset| self.count(offset)).transpose()?, limit.map(|limit| self.count(limit)).transpose()?)
-        {
+        match (
+            offset.map(|offset| self.count(offset)).transpose()?,
+            limit.map(|limit| self.count(limit)).transpose()?,
+        ) {
             (None, None) => Ok(rows),
             (skip, fetch) => rows.limit(skip.unwrap_or(0), fetch),
         }
@@ -69,12 +82,22 @@ impl Resolver {
                     .iter()
                     .map(|row| self.exprs(row.iter(), &Scope::of(&[])))
                     .collect::<Result<Vec<_>>>()?;
-                self.values(&Vec::from_iter((1..=rows[0].len()).map(|number| format!("col{number}"))), rows)
+                self.values(
+                    &Vec::from_iter((1..=rows[0].len()).map(|number| format!("col{number}"))),
+                    rows,
+                )
             }
-            SetExpr::SetOperation { left, op, set_quantifier, right } => {
+            SetExpr::SetOperation {
+                left,
+                op,
+                set_quantifier,
+                right,
+            } => {
                 use ast::{SetOperator::*, SetQuantifier::*};
-                let (left, right) = (self.body(left)?, self.body(right)?);
-                let (left, right) = if matches!(set_quantifier, ByName | AllByName | DistinctByName) {
+                let left = self.body(left)?;
+                let right = self.body(right)?;
+                let (left, right) = if matches!(set_quantifier, ByName | AllByName | DistinctByName)
+                {
                     self.by_name(left, right, true)?
                 } else {
                     (left, right)
@@ -101,23 +124,41 @@ impl Resolver {
                     names.len()
                 )));
             }
-            columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+            columns
+                .iter_mut()
+                .zip(row)
+                .for_each(|(column, value)| column.push(value));
         }
-        let (columns, types): (Vec<_>, Vec<_>) = columns.into_iter().map(unify).collect::<Result<_>>()?;
+        let (columns, types): (Vec<_>, Vec<_>) =
+            columns.into_iter().map(unify).collect::<Result<_>>()?;
         let folded = |column: Vec<Typed>| {
-            column.into_iter().map(|value| crate::plan::fold_constant(value.expr)).collect::<Result<Vec<_>>>()
+            column
+                .into_iter()
+                .map(|value| crate::plan::fold_constant(value.expr))
+                .collect::<Result<Vec<_>>>()
         };
-        let columns = columns.into_iter().map(folded).collect::<Result<Vec<_>>>()?;
-        let rows =
-            (0..columns[0].len()).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect();
-        let values =
-            Relation::new(LogicalPlanBuilder::values(rows).and_then(LogicalPlanBuilder::build).planned()?, names);
+        let columns = columns
+            .into_iter()
+            .map(folded)
+            .collect::<Result<Vec<_>>>()?;
+        let rows = (0..columns[0].len())
+            .map(|row| columns.iter().map(|column| column[row].clone()).collect())
+            .collect();
+        let values = Relation::new(
+            LogicalPlanBuilder::values(rows)
+                .and_then(LogicalPlanBuilder::build)
+                .planned()?,
+            names,
+        );
         self.renewed(values.declaring(types))
     }
 
     /// The same, under new names in the plan.
     pub(super) fn renewed(&mut self, rows: Relation) -> Result<Relation> {
-        let values = rows.shown().map(|column| (column.name.clone(), column.value())).collect();
+        let values = rows
+            .shown()
+            .map(|column| (column.name.clone(), column.value()))
+            .collect();
         self.project(rows, values)
     }
 }

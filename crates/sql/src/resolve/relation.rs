@@ -68,7 +68,11 @@ impl Attribute {
     }
 
     pub fn renamed(&self, name: &str) -> Self {
-        Self { name: name.to_owned(), folded: name.to_lowercase(), ..self.clone() }
+        Self {
+            name: name.to_owned(),
+            folded: name.to_lowercase(),
+            ..self.clone()
+        }
     }
 
     pub fn full_name(&self) -> String {
@@ -84,9 +88,16 @@ impl Relation {
     pub fn new(plan: LogicalPlan, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let columns = names.into_iter().zip(plan.schema().iter());
         let columns = columns.map(|(name, (table, field))| {
-            Attribute::new(name.as_ref(), Column::from((table, field)), field.data_type().clone())
+            Attribute::new(
+                name.as_ref(),
+                Column::from((table, field)),
+                field.data_type().clone(),
+            )
         });
-        Self { columns: columns.collect(), plan: Arc::new(plan) }
+        Self {
+            columns: columns.collect(),
+            plan: Arc::new(plan),
+        }
     }
 
     /// With what each of `types` declares of the column in its place. A plan knows only their stored types.
@@ -98,11 +109,15 @@ impl Relation {
     }
 
     pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
-        self.columns.iter().filter(|column| column.reach == Reach::Shown)
+        self.columns
+            .iter()
+            .filter(|column| column.reach == Reach::Shown)
     }
 
     pub fn shown_mut(&mut self) -> impl Iterator<Item = &mut Attribute> {
-        self.columns.iter_mut().filter(|column| column.reach == Reach::Shown)
+        self.columns
+            .iter_mut()
+            .filter(|column| column.reach == Reach::Shown)
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -111,13 +126,21 @@ impl Relation {
 
     /// Of its results, in which a repeated name gets `_2`.
     pub fn schema(&self) -> SchemaRef {
-        let fields = fatwood_formats::schema::unique_names(self.names()).into_iter().zip(self.shown());
-        Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, column)| declared::column(name, &column.data_type)))))
+        let fields = fatwood_formats::schema::unique_names(self.names())
+            .into_iter()
+            .zip(self.shown());
+        Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, column)| {
+            declared::column(name, &column.data_type)
+        }))))
     }
 
     pub fn find(&self, name: &str) -> Result<&Attribute> {
         let folded = name.to_lowercase();
-        match self.shown().filter(|column| column.folded == folded).collect::<Vec<_>>()[..] {
+        match self
+            .shown()
+            .filter(|column| column.folded == folded)
+            .collect::<Vec<_>>()[..]
+        {
             [only] => Ok(only),
             [] => Err(Error::Plan(format!(
                 "unknown column '{name}'{}",
@@ -132,19 +155,37 @@ impl Relation {
         self,
         build: impl FnOnce(LogicalPlanBuilder) -> datafusion::common::Result<LogicalPlanBuilder>,
     ) -> Result<Self> {
-        Ok(Self { plan: Arc::new(build(self.plan.into()).and_then(LogicalPlanBuilder::build).planned()?), ..self })
+        Ok(Self {
+            plan: Arc::new(
+                build(self.plan.into())
+                    .and_then(LogicalPlanBuilder::build)
+                    .planned()?,
+            ),
+            ..self
+        })
     }
 
     pub fn filter(self, condition: Typed) -> Result<Self> {
-        let plan = LogicalPlan::Filter(Filter::try_new(condition.boolean()?.expr, self.plan).planned()?);
-        Ok(Self { plan: Arc::new(plan), ..self })
+        let plan =
+            LogicalPlan::Filter(Filter::try_new(condition.boolean()?.expr, self.plan).planned()?);
+        Ok(Self {
+            plan: Arc::new(plan),
+            ..self
+        })
     }
 
     pub fn sort(self, expr: Vec<SortExpr>) -> Self {
         if expr.is_empty() {
             self
         } else {
-            Self { plan: Arc::new(LogicalPlan::Sort(Sort { expr, input: self.plan, fetch: None })), ..self }
+            Self {
+                plan: Arc::new(LogicalPlan::Sort(Sort {
+                    expr,
+                    input: self.plan,
+                    fetch: None,
+                })),
+                ..self
+            }
         }
     }
 
@@ -152,7 +193,10 @@ impl Relation {
         // No input has this many rows, and a plan could not encode the number.
         const ALL: usize = i64::MAX as usize / 2;
         if u32::try_from(skip).is_err() {
-            return Err(Error::Plan(format!("not supported: an OFFSET above {}", u32::MAX)));
+            return Err(Error::Plan(format!(
+                "not supported: an OFFSET above {}",
+                u32::MAX
+            )));
         }
         self.with_plan(|plan| plan.limit(skip, fetch.filter(|fetch| *fetch < ALL)))
     }
@@ -163,7 +207,10 @@ impl Relation {
     }
 
     pub fn under(self, step: Step) -> Self {
-        Self { plan: Arc::new(step.over(self.plan)), ..self }
+        Self {
+            plan: Arc::new(step.over(self.plan)),
+            ..self
+        }
     }
 
     pub fn only_shown(self) -> Result<Self> {
@@ -174,13 +221,20 @@ impl Relation {
     /// With a plan that gives these columns and no others. One that is listed twice is given once.
     pub fn keep(self, columns: Vec<Attribute>) -> Result<Self> {
         let mut seen = std::collections::HashSet::new();
-        let kept: Vec<Column> =
-            columns.iter().map(|column| column.column.clone()).filter(|column| seen.insert(column.clone())).collect();
+        let kept: Vec<Column> = columns
+            .iter()
+            .map(|column| column.column.clone())
+            .filter(|column| seen.insert(column.clone()))
+            .collect();
         if kept == self.plan.schema().columns() {
             return Ok(Self { columns, ..self });
         }
-        let plan = Projection::try_new(kept.into_iter().map(Expr::Column).collect(), self.plan).planned()?;
-        Ok(Self { plan: Arc::new(LogicalPlan::Projection(plan)), columns })
+        let plan = Projection::try_new(kept.into_iter().map(Expr::Column).collect(), self.plan)
+            .planned()?;
+        Ok(Self {
+            plan: Arc::new(LogicalPlan::Projection(plan)),
+            columns,
+        })
     }
 
     /// Exactly the columns of these names.
@@ -188,7 +242,10 @@ impl Relation {
         if self.names() == names {
             return Ok(self);
         }
-        let columns = names.iter().map(|name| self.find(name).cloned()).collect::<Result<_>>()?;
+        let columns = names
+            .iter()
+            .map(|name| self.find(name).cloned())
+            .collect::<Result<_>>()?;
         self.keep(columns)
     }
 
@@ -202,24 +259,36 @@ impl Relation {
             )));
         }
         self.columns.retain(|column| column.reach != Reach::ByTable);
-        self.shown_mut().zip(names).for_each(|(column, name)| *column = column.renamed(name));
-        self.columns
-            .iter_mut()
-            .for_each(|column| column.qualifiers = Vec::from_iter((!table.is_empty()).then(|| table.to_lowercase())));
+        self.shown_mut()
+            .zip(names)
+            .for_each(|(column, name)| *column = column.renamed(name));
+        self.columns.iter_mut().for_each(|column| {
+            column.qualifiers = Vec::from_iter((!table.is_empty()).then(|| table.to_lowercase()))
+        });
         Ok(self)
     }
 }
 
 pub(super) fn ambiguous(name: &str, columns: &[&Attribute]) -> Error {
     let meanings: Vec<String> = columns.iter().map(|column| column.full_name()).collect();
-    let advice =
-        if meanings.iter().all(|meaning| *meaning == meanings[0]) { ", so give each side an alias" } else { "" };
-    Error::Plan(format!("the column '{name}' is ambiguous; it could be {}{advice}", meanings.join(" or ")))
+    let advice = if meanings.iter().all(|meaning| *meaning == meanings[0]) {
+        ", so give each side an alias"
+    } else {
+        ""
+    };
+    Error::Plan(format!(
+        "the column '{name}' is ambiguous; it could be {}{advice}",
+        meanings.join(" or ")
+    ))
 }
 
 impl Resolver {
     /// Has the plan compute `values` too, and gives their columns. They are not added to the relation's.
-    pub fn compute(&mut self, relation: &mut Relation, values: Vec<(String, Typed)>) -> Result<Vec<Attribute>> {
+    pub fn compute(
+        &mut self,
+        relation: &mut Relation,
+        values: Vec<(String, Typed)>,
+    ) -> Result<Vec<Attribute>> {
         let mut computed = Vec::new();
         let attribute = |(name, Typed { expr, data_type }): (String, Typed)| match expr {
             Expr::Column(column) => Attribute::new(&name, column, data_type),
@@ -233,16 +302,29 @@ impl Resolver {
         };
         let attributes = values.into_iter().map(attribute).collect();
         if !computed.is_empty() {
-            let all = relation.plan.schema().columns().into_iter().map(Expr::Column).chain(computed);
-            relation.plan =
-                Arc::new(LogicalPlan::Projection(Projection::try_new(all.collect(), relation.plan.clone()).planned()?));
+            let all = relation
+                .plan
+                .schema()
+                .columns()
+                .into_iter()
+                .map(Expr::Column)
+                .chain(computed);
+            relation.plan = Arc::new(LogicalPlan::Projection(
+                Projection::try_new(all.collect(), relation.plan.clone()).planned()?,
+            ));
         }
         Ok(attributes)
     }
 
     /// Exactly these columns, each under a new name in the plan.
-    pub fn project(&mut self, relation: Relation, values: Vec<(String, Typed)>) -> Result<Relation> {
-        let (mut names, mut exprs, mut types) = (Vec::new(), Vec::new(), Vec::new());
+    pub fn project(
+        &mut self,
+        relation: Relation,
+        values: Vec<(String, Typed)>,
+    ) -> Result<Relation> {
+        let mut names = Vec::new();
+        let mut exprs = Vec::new();
+        let mut types = Vec::new();
         for (name, Typed { expr, data_type }) in values {
             let column = self.fresh(&name);
             self.inherit(&column, &expr);
@@ -260,7 +342,11 @@ impl Resolver {
         if relation.plan.schema().fields().len() == relation.columns.len() {
             return Ok(relation);
         }
-        let values = relation.columns.iter().map(|column| (column.name.clone(), column.value())).collect();
+        let values = relation
+            .columns
+            .iter()
+            .map(|column| (column.name.clone(), column.value()))
+            .collect();
         self.project(relation, values)
     }
 
@@ -270,11 +356,14 @@ impl Resolver {
         mut relation: Relation,
         mut change: impl FnMut(&Attribute) -> Result<Typed>,
     ) -> Result<Relation> {
-        let values =
-            relation.shown().map(|column| Ok((column.name.clone(), change(column)?))).collect::<Result<_>>()?;
+        let values = relation
+            .shown()
+            .map(|column| Ok((column.name.clone(), change(column)?)))
+            .collect::<Result<_>>()?;
         let changed = self.compute(&mut relation, values)?;
         for (column, changed) in relation.shown_mut().zip(changed) {
-            (column.column, column.data_type, column.is_blank) = (changed.column, changed.data_type, false);
+            (column.column, column.data_type, column.is_blank) =
+                (changed.column, changed.data_type, false);
         }
         Ok(relation)
     }

@@ -35,14 +35,24 @@ impl Resolver {
     ) -> Result<Relation> {
         check_widths(&left, &right)?;
         let shared = |(a, b): (&Attribute, &Attribute)| {
-            common_type(&a.data_type, &b.data_type).map_err(|cause| Error::Plan(format!("column {}: {cause}", a.name)))
+            common_type(&a.data_type, &b.data_type)
+                .map_err(|cause| Error::Plan(format!("column {}: {cause}", a.name)))
         };
-        let types = left.shown().zip(right.shown()).map(shared).collect::<Result<Vec<_>>>()?;
-        let (mut left, mut right) = (self.cast_to(left, &types)?, self.cast_to(right, &types)?);
+        let types = left
+            .shown()
+            .zip(right.shown())
+            .map(shared)
+            .collect::<Result<Vec<_>>>()?;
+        let mut left = self.cast_to(left, &types)?;
+        let mut right = self.cast_to(right, &types)?;
         if how == Combination::Union {
             let plan = self.union(&left, right.plan)?;
             let all = Relation::new(plan, left.names()).declaring(types);
-            return if keeps_repeats { Ok(all) } else { all.distinct() };
+            return if keeps_repeats {
+                Ok(all)
+            } else {
+                all.distinct()
+            };
         }
         let mut on: Vec<_> = Typed::comparable_each(left.shown().map(Attribute::value))?
             .into_iter()
@@ -51,15 +61,21 @@ impl Resolver {
         if keeps_repeats {
             // The nth repeat of a row is matched with the nth on the other side.
             let keys = |rows: &Relation| rows.shown().map(Attribute::value).collect();
-            let (ours, theirs) = (keys(&left), keys(&right));
-            on.push((self.number_within(&mut left, ours)?, self.number_within(&mut right, theirs)?));
+            let ours = keys(&left);
+            let theirs = keys(&right);
+            on.push((
+                self.number_within(&mut left, ours)?,
+                self.number_within(&mut right, theirs)?,
+            ));
         } else {
             left = left.distinct()?;
         }
-        let (on, kind) = (
-            on.into_iter().map(|(a, b)| (a.expr, b.expr)).collect(),
-            if how == Combination::Except { JoinType::LeftAnti } else { JoinType::LeftSemi },
-        );
+        let on = on.into_iter().map(|(a, b)| (a.expr, b.expr)).collect();
+        let kind = if how == Combination::Except {
+            JoinType::LeftAnti
+        } else {
+            JoinType::LeftSemi
+        };
         let join = Join::try_new(
             left.plan,
             right.plan,
@@ -70,16 +86,25 @@ impl Resolver {
             NullEquality::NullEqualsNull,
             false,
         );
-        Ok(Relation { plan: Arc::new(LogicalPlan::Join(join.planned()?)), ..left })
+        Ok(Relation {
+            plan: Arc::new(LogicalPlan::Join(join.planned()?)),
+            ..left
+        })
     }
 
     /// Has the plan number the rows that agree on `keys`, from 1.
     pub fn number_within(&mut self, rows: &mut Relation, keys: Vec<Typed>) -> Result<Typed> {
-        let keys = Typed::comparable_each(keys)?.into_iter().map(|key| key.normalised().expr).collect();
+        let keys = Typed::comparable_each(keys)?
+            .into_iter()
+            .map(|key| key.normalised().expr)
+            .collect();
         let mut number = self.setting().call_over(
             "row_number",
             Vec::new(),
-            Over { window: Some((keys, Vec::new(), WindowFrame::new(None))), ..Over::default() },
+            Over {
+                window: Some((keys, Vec::new(), WindowFrame::new(None))),
+                ..Over::default()
+            },
         )?;
         self.windows(rows, vec![&mut number.expr])?;
         Ok(self.compute(rows, vec![("repeat".into(), number)])?[0].value())
@@ -89,7 +114,9 @@ impl Resolver {
     fn union(&mut self, left: &Relation, right: Arc<LogicalPlan>) -> Result<LogicalPlan> {
         let renamed = |input: Arc<LogicalPlan>, names: &[Column]| {
             let columns = input.schema().columns().into_iter().zip(names);
-            let aliases = columns.map(|(old, new)| Expr::from(old).alias(&new.name)).collect();
+            let aliases = columns
+                .map(|(old, new)| Expr::from(old).alias(&new.name))
+                .collect();
             Projection::try_new(aliases, input)
                 .map(|projection| Arc::new(LogicalPlan::Projection(projection)))
                 .planned()
@@ -98,16 +125,26 @@ impl Resolver {
             // A chain becomes one union, and so stays shallow.
             LogicalPlan::Union(chain) => (chain.inputs.clone(), chain.schema.columns()),
             _ => {
-                let names: Vec<Column> = left.shown().map(|column| self.fresh(&column.name)).collect();
+                let names: Vec<Column> = left
+                    .shown()
+                    .map(|column| self.fresh(&column.name))
+                    .collect();
                 (vec![renamed(left.plan.clone(), &names)?], names)
             }
         };
         inputs.push(renamed(right, &names)?);
-        Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union).planned()
+        Union::try_new_with_loose_types(inputs)
+            .map(LogicalPlan::Union)
+            .planned()
     }
 
     /// Both with the columns of `left` in its order, and then any that only `right` has.
-    pub fn by_name(&mut self, left: Relation, right: Relation, allows_missing: bool) -> Result<(Relation, Relation)> {
+    pub fn by_name(
+        &mut self,
+        left: Relation,
+        right: Relation,
+        allows_missing: bool,
+    ) -> Result<(Relation, Relation)> {
         let mut names = left.names();
         names.extend(
             right
@@ -125,18 +162,23 @@ impl Resolver {
             let values = names.iter().map(value).collect::<Result<_>>()?;
             self.project(rows, values)
         };
-        let (left, right) = (arranged(left)?, arranged(right)?);
+        let left = arranged(left)?;
+        let right = arranged(right)?;
 
         // The fields of structs are matched in the same way.
         let mut types = [Vec::new(), Vec::new()];
         for (ours, theirs) in left.shown().zip(right.shown()) {
-            let [our_type, their_type] = with_same_fields(&ours.data_type, &theirs.data_type, allows_missing)
-                .map_err(|why| Error::Plan(format!("column {}: {why}", ours.name)))?;
+            let [our_type, their_type] =
+                with_same_fields(&ours.data_type, &theirs.data_type, allows_missing)
+                    .map_err(|why| Error::Plan(format!("column {}: {why}", ours.name)))?;
             types[0].push(our_type);
             types[1].push(their_type);
         }
         let [left_types, right_types] = types;
-        Ok((self.with_fields_of(left, left_types)?, self.with_fields_of(right, right_types)?))
+        Ok((
+            self.with_fields_of(left, left_types)?,
+            self.with_fields_of(right, right_types)?,
+        ))
     }
 
     /// Each shown column with its nested fields in the order of its place in `types`.
@@ -169,21 +211,35 @@ impl Resolver {
 }
 
 /// Both types, in which each struct has the fields of the left one in their order, and then any that only the right one has.
-fn with_same_fields(left: &DataType, right: &DataType, allows_missing: bool) -> Result<[DataType; 2], String> {
+fn with_same_fields(
+    left: &DataType,
+    right: &DataType,
+    allows_missing: bool,
+) -> Result<[DataType; 2], String> {
     Ok(match (left, right) {
         (DataType::Struct(left), DataType::Struct(right)) => {
             let find = |fields: &Fields, name: &str| {
-                let found = fields.iter().find(|field| field.name().eq_ignore_ascii_case(name));
+                let found = fields
+                    .iter()
+                    .find(|field| field.name().eq_ignore_ascii_case(name));
                 found.map(|field| field.data_type().clone())
             };
             let mut sides = [Vec::new(), Vec::new()];
-            for field in left.iter().chain(right.iter().filter(|field| find(left, field.name()).is_none())) {
+            for field in left.iter().chain(
+                right
+                    .iter()
+                    .filter(|field| find(left, field.name()).is_none()),
+            ) {
                 let found = [left, right].map(|side| find(side, field.name()));
                 if found.contains(&None) && !allows_missing {
                     return Err(format!("only one side has the field '{}'", field.name()));
                 }
                 let [ours, theirs] = found.map(|found| found.unwrap_or(DataType::Null));
-                for (side, data_type) in sides.iter_mut().zip(with_same_fields(&ours, &theirs, allows_missing)?) {
+                for (side, data_type) in
+                    sides
+                        .iter_mut()
+                        .zip(with_same_fields(&ours, &theirs, allows_missing)?)
+                {
                     side.push((field.name(), data_type));
                 }
             }
@@ -195,7 +251,10 @@ fn with_same_fields(left: &DataType, right: &DataType, allows_missing: bool) -> 
         _ if let Some((left, right)) = map_parts(left).zip(map_parts(right)) => {
             let [our_keys, their_keys] = with_same_fields(left.0, right.0, allows_missing)?;
             let [our_values, their_values] = with_same_fields(left.1, right.1, allows_missing)?;
-            [map_of(our_keys, our_values), map_of(their_keys, their_values)]
+            [
+                map_of(our_keys, our_values),
+                map_of(their_keys, their_values),
+            ]
         }
         _ => [left.clone(), right.clone()],
     })
@@ -203,9 +262,9 @@ fn with_same_fields(left: &DataType, right: &DataType, allows_missing: bool) -> 
 
 pub(super) fn check_widths(left: &Relation, right: &Relation) -> Result<()> {
     match (left.shown().count(), right.shown().count()) {
-        (left, right) if left != right => {
-            Err(Error::Plan(format!("one side has {left} columns, and the other {right}")))
-        }
+        (left, right) if left != right => Err(Error::Plan(format!(
+            "one side has {left} columns, and the other {right}"
+        ))),
         _ => Ok(()),
     }
 }

@@ -23,31 +23,67 @@ impl Resolver {
         match expr {
             Sql::Subquery(query) => {
                 let rows = self.correlated(query, scope, Some(1))?;
-                Ok(Typed::new(Expr::ScalarSubquery(subquery(&rows)), rows.columns[0].data_type.clone()))
+                Ok(Typed::new(
+                    Expr::ScalarSubquery(subquery(&rows)),
+                    rows.columns[0].data_type.clone(),
+                ))
             }
-            Sql::Exists { subquery: query, negated } => {
-                condition(Expr::Exists(Exists::new(subquery(&self.correlated(query, scope, None)?), *negated)))
-            }
-            Sql::InSubquery { expr, subquery: query, negated } if let Sql::Tuple(values) = &**expr => {
+            Sql::Exists {
+                subquery: query,
+                negated,
+            } => condition(Expr::Exists(Exists::new(
+                subquery(&self.correlated(query, scope, None)?),
+                *negated,
+            ))),
+            Sql::InSubquery {
+                expr,
+                subquery: query,
+                negated,
+            } if let Sql::Tuple(values) = &**expr => {
                 self.tuple_in(values, query, scope)?.negated_if(*negated)
             }
-            Sql::InSubquery { expr, subquery: query, negated } => {
+            Sql::InSubquery {
+                expr,
+                subquery: query,
+                negated,
+            } => {
                 let (value, rows) = self.against(expr, query, scope)?;
                 condition(Expr::InSubquery(InSubquery::new(value, rows, *negated)))
             }
-            Sql::AnyOp { left, compare_op, right, .. } | Sql::AllOp { left, compare_op, right }
-                if let Sql::Subquery(query) = &**right =>
-            {
+            Sql::AnyOp {
+                left,
+                compare_op,
+                right,
+                ..
+            }
+            | Sql::AllOp {
+                left,
+                compare_op,
+                right,
+            } if let Sql::Subquery(query) = &**right => {
                 let (value, rows) = self.against(left, query, scope)?;
-                let quantifier =
-                    if matches!(expr, Sql::AnyOp { .. }) { SetQuantifier::Any } else { SetQuantifier::All };
-                condition(Expr::SetComparison(SetComparison::new(value, rows, comparison(compare_op)?, quantifier)))
+                let quantifier = if matches!(expr, Sql::AnyOp { .. }) {
+                    SetQuantifier::Any
+                } else {
+                    SetQuantifier::All
+                };
+                condition(Expr::SetComparison(SetComparison::new(
+                    value,
+                    rows,
+                    comparison(compare_op)?,
+                    quantifier,
+                )))
             }
             _ => unsupported(expr),
         }
     }
 
-    pub(super) fn correlated(&mut self, query: &ast::Query, scope: &Scope, width: Option<usize>) -> Result<Relation> {
+    pub(super) fn correlated(
+        &mut self,
+        query: &ast::Query,
+        scope: &Scope,
+        width: Option<usize>,
+    ) -> Result<Relation> {
         let enter = |lexical: &mut super::Lexical| {
             lexical.outer.push(scope.columns.to_vec());
             (lexical.only_where, lexical.lambdas) = Default::default();
@@ -66,8 +102,14 @@ impl Resolver {
     }
 
     /// A value and a subquery of one column, in one type.
-    fn against(&mut self, value: &Sql, query: &ast::Query, scope: &Scope) -> Result<(Box<Expr>, Subquery)> {
-        let (value, rows) = (self.expr(value, scope)?, self.correlated(query, scope, Some(1))?);
+    fn against(
+        &mut self,
+        value: &Sql,
+        query: &ast::Query,
+        scope: &Scope,
+    ) -> Result<(Box<Expr>, Subquery)> {
+        let value = self.expr(value, scope)?;
+        let rows = self.correlated(query, scope, Some(1))?;
         let mut sides = Typed::comparable(vec![rows.columns[0].value(), value])?;
         let value = sides.remove(1).expr.into();
         let rows = self.replace(rows, |_| Ok(sides[0].clone()))?.only_shown()?;
@@ -88,9 +130,13 @@ impl Resolver {
                 .map(|(value, column)| value.compare(Operator::Eq, column.value()));
             let all = equal.try_fold(Typed::literal(true), |all, equal| all.and(equal?))?;
             let matches = rows.clone().filter(Typed::new(test(all.expr), Boolean))?;
-            Ok::<_, Error>(Typed::new(Expr::Exists(Exists::new(subquery(&matches), false)), Boolean))
+            Ok::<_, Error>(Typed::new(
+                Expr::Exists(Exists::new(subquery(&matches), false)),
+                Boolean,
+            ))
         };
-        let (surely, perhaps) = (exists(|all| all)?, exists(Expr::is_not_false)?);
+        let surely = exists(|all| all)?;
+        let perhaps = exists(Expr::is_not_false)?;
         surely.or(perhaps.and(Typed::null())?)
     }
 }

@@ -5,7 +5,8 @@ use std::{ops::ControlFlow, sync::Arc};
 use datafusion::{
     datasource::cte_worktable::CteWorkTable,
     logical_expr::{
-        LogicalPlan, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan, RecursiveQuery,
+        LogicalPlan, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan,
+        RecursiveQuery,
     },
 };
 
@@ -45,15 +46,21 @@ impl Resolver {
             let mut materialized = Vec::new();
             for table in &with.cte_tables {
                 let name = table.alias.name.value.to_lowercase();
-                let body = if (is_materialized(table) || is_random(table)) && this.lexical.outer.is_empty() {
+                let body = if (is_materialized(table) || is_random(table))
+                    && this.lexical.outer.is_empty()
+                {
                     let id = MaterializedCteId::next();
-                    let rows = this.define(table, with.recursive).and_then(|rows| this.finish(rows))?;
+                    let rows = this
+                        .define(table, with.recursive)
+                        .and_then(|rows| this.finish(rows))?;
                     materialized.push((id, name.clone(), rows.plan.clone()));
                     Body::Materialized(id, rows)
                 } else {
                     Body::Inline(table.clone().into(), with.recursive, this.lexical.clone())
                 };
-                this.lexical.common_tables.push(Arc::new(CommonTable { name, body }));
+                this.lexical
+                    .common_tables
+                    .push(Arc::new(CommonTable { name, body }));
             }
             let mut rows = body(this)?;
             for (id, name, table) in materialized.into_iter().rev() {
@@ -66,26 +73,40 @@ impl Resolver {
     }
 
     pub(super) fn common_table(&mut self, name: &str) -> Option<Result<Relation>> {
-        let table = self.lexical.common_tables.iter().rfind(|table| table.name == name.to_lowercase())?.clone();
+        let table = self
+            .lexical
+            .common_tables
+            .iter()
+            .rfind(|table| table.name == name.to_lowercase())?
+            .clone();
         Some(match &table.body {
             Body::Inline(table, is_recursive, lexical) => self.deeper(name, |this| {
-                this.within(|own| *own = lexical.clone(), |this| this.define(table, *is_recursive))
+                this.within(
+                    |own| *own = lexical.clone(),
+                    |this| this.define(table, *is_recursive),
+                )
             }),
             Body::Materialized(id, rows) => {
-                let scan = MaterializedCteScan::new(*id, table.name.clone(), rows.plan.schema().clone());
+                let scan =
+                    MaterializedCteScan::new(*id, table.name.clone(), rows.plan.schema().clone());
                 self.renewed(Relation {
                     plan: LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)).into(),
                     ..rows.clone()
                 })
             }
-            Body::Work(label, rows) => {
-                self.scan(label, &rows.schema(), |schema| Arc::new(CteWorkTable::new(label, schema)))
-            }
+            Body::Work(label, rows) => self.scan(label, &rows.schema(), |schema| {
+                Arc::new(CteWorkTable::new(label, schema))
+            }),
         })
     }
 
     fn define(&mut self, table: &ast::Cte, is_recursive: bool) -> Result<Relation> {
-        let names: Vec<String> = table.alias.columns.iter().map(|column| column.name.value.clone()).collect();
+        let names: Vec<String> = table
+            .alias
+            .columns
+            .iter()
+            .map(|column| column.name.value.clone())
+            .collect();
         let name = table.alias.name.value.to_lowercase();
         let uses_itself = |body: &SetExpr| {
             ast::visit_relations(body, |used| {
@@ -98,25 +119,50 @@ impl Resolver {
             .is_break()
         };
         match &*table.query.body {
-            SetExpr::SetOperation { left, op: ast::SetOperator::Union, set_quantifier, right }
-                if is_recursive && uses_itself(right) =>
-            {
-                if table.query.order_by.is_some() || table.query.limit_clause.is_some() || table.query.with.is_some() {
-                    return unsupported("ORDER BY, LIMIT or WITH in a recursive table's own definition");
+            SetExpr::SetOperation {
+                left,
+                op: ast::SetOperator::Union,
+                set_quantifier,
+                right,
+            } if is_recursive && uses_itself(right) => {
+                if table.query.order_by.is_some()
+                    || table.query.limit_clause.is_some()
+                    || table.query.with.is_some()
+                {
+                    return unsupported(
+                        "ORDER BY, LIMIT or WITH in a recursive table's own definition",
+                    );
                 }
                 let first = self.body(left)?.alias(&name, &names)?;
-                self.recursive(&name, first, right, *set_quantifier != ast::SetQuantifier::All)
+                self.recursive(
+                    &name,
+                    first,
+                    right,
+                    *set_quantifier != ast::SetQuantifier::All,
+                )
             }
             _ => self.query(&table.query)?.alias(&name, &names),
         }
     }
 
     /// The first rows are widened to what the later ones need.
-    fn recursive(&mut self, name: &str, first: Relation, later: &SetExpr, is_distinct: bool) -> Result<Relation> {
+    fn recursive(
+        &mut self,
+        name: &str,
+        first: Relation,
+        later: &SetExpr,
+        is_distinct: bool,
+    ) -> Result<Relation> {
         let label = self.fresh(name).name;
         let round = |this: &mut Self, first: &Relation| {
-            let work = Arc::new(CommonTable { name: name.to_owned(), body: Body::Work(label.clone(), first.clone()) });
-            let rows = this.within(|lexical| lexical.common_tables.push(work), |this| this.body(later))?;
+            let work = Arc::new(CommonTable {
+                name: name.to_owned(),
+                body: Body::Work(label.clone(), first.clone()),
+            });
+            let rows = this.within(
+                |lexical| lexical.common_tables.push(work),
+                |this| this.body(later),
+            )?;
             super::sets::check_widths(first, &rows).map(|()| rows)
         };
         let trial = round(self, &first)?;
@@ -127,7 +173,9 @@ impl Resolver {
             .collect::<Result<Vec<_>>>()?;
         let first = self.cast_to(first, &types)?;
         let later = round(self, &first).and_then(|later| self.cast_to(later, &types))?;
-        let (names, first, later) = (first.names(), self.renewed(first)?, self.renewed(later)?);
+        let names = first.names();
+        let first = self.renewed(first)?;
+        let later = self.renewed(later)?;
         let plan = RecursiveQuery::try_new(label, first.plan, later.plan, is_distinct).planned()?;
         Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names).declaring(types))
     }
@@ -137,7 +185,9 @@ impl Resolver {
 fn is_random(table: &ast::Cte) -> bool {
     const RANDOM: [&str; 4] = ["rand", "randn", "random", "uuid"];
     let found = ast::visit_expressions(table, |expr| match expr {
-        ast::Expr::Function(call) if RANDOM.contains(&&*function_name(call)) => ControlFlow::Break(()),
+        ast::Expr::Function(call) if RANDOM.contains(&&*function_name(call)) => {
+            ControlFlow::Break(())
+        }
         _ => ControlFlow::Continue(()),
     });
     found.is_break()

@@ -26,9 +26,15 @@ impl BatchBlock {
     /// `columns` must be fresh copies and not slices. What they still share with larger arrays is cut off here.
     pub fn new(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Self, ArrowError> {
         let columns = columns.iter().map(compact).collect::<Result<_, _>>()?;
-        let batch =
-            RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?;
-        Ok(Self { bytes: batch.get_array_memory_size(), batch })
+        let batch = RecordBatch::try_new_with_options(
+            schema,
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?;
+        Ok(Self {
+            bytes: batch.get_array_memory_size(),
+            batch,
+        })
     }
 }
 
@@ -44,7 +50,10 @@ fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
         nested if nested.is_nested() => {
             let data = array.to_data();
-            let children = data.child_data().iter().map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
             let children = children.collect::<Result<_, ArrowError>>()?;
             make_array(data.into_builder().child_data(children).build()?)
         }
@@ -63,18 +72,27 @@ impl Block for BatchBlock {
 
     fn encode(&self) -> fatwood_shuffle::Result<Cow<'_, [u8]>> {
         let encode = || {
-            let mut writer = StreamWriter::try_new(Vec::with_capacity(self.bytes + 1024), self.batch.schema_ref())?;
+            let mut writer = StreamWriter::try_new(
+                Vec::with_capacity(self.bytes + 1024),
+                self.batch.schema_ref(),
+            )?;
             writer.write(&self.batch)?;
             writer.into_inner()
         };
-        encode().map(Cow::Owned).map_err(|cause| fatwood_shuffle::Error::Encoding(cause.to_string()))
+        encode()
+            .map(Cow::Owned)
+            .map_err(|cause| fatwood_shuffle::Error::Encoding(cause.to_string()))
     }
 }
 
 pub(super) fn decode(block: Fetched) -> Result<RecordBatch> {
     let batch = match block {
-        Fetched::Held(block) => (&*block as &dyn Any).downcast_ref::<BatchBlock>().map(|block| block.batch.clone()),
-        Fetched::Encoded(bytes) => StreamDecoder::new().decode(&mut Buffer::from_vec(bytes)).computed()?,
+        Fetched::Held(block) => (&*block as &dyn Any)
+            .downcast_ref::<BatchBlock>()
+            .map(|block| block.batch.clone()),
+        Fetched::Encoded(bytes) => StreamDecoder::new()
+            .decode(&mut Buffer::from_vec(bytes))
+            .computed()?,
     };
     batch.ok_or_else(|| failure("a shuffle block holds no rows"))
 }
@@ -85,14 +103,19 @@ pub(crate) struct HeldBatch(pub RecordBatch);
 
 impl Serialize for HeldBatch {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let block = BatchBlock { batch: self.0.clone(), bytes: 0 };
+        let block = BatchBlock {
+            batch: self.0.clone(),
+            bytes: 0,
+        };
         serializer.serialize_bytes(&block.encode().map_err(ser::Error::custom)?)
     }
 }
 
 impl<'de> Deserialize<'de> for HeldBatch {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        decode(Fetched::Encoded(serde_bytes::deserialize(deserializer)?)).map(Self).map_err(de::Error::custom)
+        decode(Fetched::Encoded(serde_bytes::deserialize(deserializer)?))
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }
 
@@ -103,7 +126,9 @@ pub(crate) fn read_blocks(
     const ENOUGH_ROWS: usize = 1024;
     const ENOUGH_BYTES: usize = 1 << 20;
     let mut next_batch = move || {
-        let (mut small, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        let mut small = Vec::new();
+        let mut rows = 0;
+        let mut bytes = 0;
         while rows < ENOUGH_ROWS
             && bytes < ENOUGH_BYTES
             && let Some(block) = blocks.next()
@@ -114,7 +139,9 @@ pub(crate) fn read_blocks(
         }
         match &small[..] {
             [] | [_] => Ok(small.pop()),
-            [first, ..] => concat_batches(first.schema_ref(), &small).computed().map(Some),
+            [first, ..] => concat_batches(first.schema_ref(), &small)
+                .computed()
+                .map(Some),
         }
     };
     iter::from_fn(move || next_batch().transpose())
@@ -123,7 +150,10 @@ pub(crate) fn read_blocks(
 /// The batches of one partition.
 pub(crate) fn batches(chunks: Chunks<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
     chunks.flat_map(|chunk| {
-        let (batches, error) = chunk.map_or_else(|error| (Vec::new(), Some(Err(error))), |batches| (batches, None));
+        let (batches, error) = chunk.map_or_else(
+            |error| (Vec::new(), Some(Err(error))),
+            |batches| (batches, None),
+        );
         batches.into_iter().map(Ok).chain(error)
     })
 }
@@ -134,8 +164,14 @@ pub(crate) fn batch(
     columns: Vec<ArrayRef>,
     rows: usize,
 ) -> datafusion::common::Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+    let options = RecordBatchOptions::new()
+        .with_row_count(Some(rows))
+        .with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns,
+        &options,
+    )?)
 }
 
 /// A batch of one row and no columns.
@@ -146,22 +182,36 @@ pub(crate) fn one_row() -> RecordBatch {
 /// The same columns under other names, and in the [types](crate::types::canonical) of a plan.
 pub(crate) fn with_schema(own: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let (_, columns, rows) = own.into_parts();
-    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| convert(column, field.data_type()));
+    let columns = columns
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| convert(column, field.data_type()));
     batch(schema, columns.collect::<Result<_, _>>()?, rows).computed()
 }
 
 /// The bytes of a batch's own rows, not counting the rest of any buffers that it shares.
 pub(crate) fn logical_size(batch: &RecordBatch) -> usize {
-    let size = |array: &ArrayRef| match (array.data_type().primitive_width(), array.as_string_view_opt()) {
+    let size = |array: &ArrayRef| match (
+        array.data_type().primitive_width(),
+        array.as_string_view_opt(),
+    ) {
         (Some(width), _) => width * array.len(),
         (_, Some(views)) if views.data_buffers().is_empty() => 16 * views.len(),
         (_, Some(views)) => 16 * views.len() + views.total_buffer_bytes_used(),
-        _ => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size()),
+        _ => array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_array_memory_size()),
     };
     batch.columns().iter().map(size).sum()
 }
 
 /// A guess at the bytes of one row, for when there are no rows to measure.
 pub(crate) fn row_width(schema: &Schema) -> usize {
-    schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32)).sum::<usize>().max(1)
+    schema
+        .fields()
+        .iter()
+        .map(|field| field.data_type().primitive_width().unwrap_or(32))
+        .sum::<usize>()
+        .max(1)
 }

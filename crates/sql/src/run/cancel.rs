@@ -21,27 +21,44 @@ use fatwood_core::internal::Task;
 use crate::plan::STATE;
 
 /// With a condition on each such join that is always true, and fails once `task` is cancelled.
-pub(super) fn cancellable(plan: Arc<dyn ExecutionPlan>, task: &Task) -> Result<Arc<dyn ExecutionPlan>> {
+pub(super) fn cancellable(
+    plan: Arc<dyn ExecutionPlan>,
+    task: &Task,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let checked = plan.transform_up(|node| {
-        Ok(match node.downcast_ref::<NestedLoopJoinExec>().map(|join| (join, join.filter())) {
-            Some((join, Some(own))) => {
-                let both = Arc::new(BinaryExpr::new(is_wanted(task), Operator::And, own.expression().clone()));
-                let filter = Some(JoinFilter::new(both, own.column_indices().to_vec(), own.schema().clone()));
-                let (left, right, projection) =
-                    (join.left().clone(), join.right().clone(), join.projection().as_deref().map(<[usize]>::to_vec));
-                Transformed::yes(Arc::new(NestedLoopJoinExec::try_new(
-                    left,
-                    right,
-                    filter,
-                    join.join_type(),
-                    projection,
-                )?) as _)
-            }
-            found if found.is_some() || node.is::<CrossJoinExec>() => {
-                Transformed::yes(Arc::new(FilterExec::try_new(is_wanted(task), node)?) as _)
-            }
-            _ => Transformed::no(node),
-        })
+        Ok(
+            match node
+                .downcast_ref::<NestedLoopJoinExec>()
+                .map(|join| (join, join.filter()))
+            {
+                Some((join, Some(own))) => {
+                    let both = Arc::new(BinaryExpr::new(
+                        is_wanted(task),
+                        Operator::And,
+                        own.expression().clone(),
+                    ));
+                    let filter = Some(JoinFilter::new(
+                        both,
+                        own.column_indices().to_vec(),
+                        own.schema().clone(),
+                    ));
+                    let left = join.left().clone();
+                    let right = join.right().clone();
+                    let projection = join.projection().as_deref().map(<[usize]>::to_vec);
+                    Transformed::yes(Arc::new(NestedLoopJoinExec::try_new(
+                        left,
+                        right,
+                        filter,
+                        join.join_type(),
+                        projection,
+                    )?) as _)
+                }
+                found if found.is_some() || node.is::<CrossJoinExec>() => {
+                    Transformed::yes(Arc::new(FilterExec::try_new(is_wanted(task), node)?) as _)
+                }
+                _ => Transformed::no(node),
+            },
+        )
     });
     Ok(checked?.data)
 }
@@ -52,8 +69,19 @@ fn is_wanted(task: &Task) -> Arc<dyn PhysicalExpr> {
         Ok(()) => Ok(ColumnarValue::Scalar(true.into())),
         Err(error) => Err(DataFusionError::External(Box::new(error))),
     };
-    let function =
-        Arc::new(create_udf("is_wanted", Vec::new(), DataType::Boolean, Volatility::Volatile, Arc::new(check)));
+    let function = Arc::new(create_udf(
+        "is_wanted",
+        Vec::new(),
+        DataType::Boolean,
+        Volatility::Volatile,
+        Arc::new(check),
+    ));
     let result = Arc::new(Field::new("", DataType::Boolean, false));
-    Arc::new(ScalarFunctionExpr::new("is_wanted", function, Vec::new(), result, STATE.config_options().clone()))
+    Arc::new(ScalarFunctionExpr::new(
+        "is_wanted",
+        function,
+        Vec::new(),
+        result,
+        STATE.config_options().clone(),
+    ))
 }

@@ -40,7 +40,11 @@ pub(super) struct Functions {
 
 impl Carried {
     pub fn with(functions: &Functions, feeds: Vec<FeedExec>, partition: usize) -> Self {
-        Self { feeds: Mutex::new(feeds), functions: Mutex::new(functions.clone()), partition }
+        Self {
+            feeds: Mutex::new(feeds),
+            functions: Mutex::new(functions.clone()),
+            partition,
+        }
     }
 }
 
@@ -50,7 +54,10 @@ fn put<T>(all: &mut Vec<T>, new: T, bytes: &mut Vec<u8>) {
 }
 
 fn get<T: Clone>(all: &[T], bytes: &[u8]) -> Result<T> {
-    let found = bytes.try_into().ok().and_then(|position| all.get(usize::from_le_bytes(position)).cloned());
+    let found = bytes
+        .try_into()
+        .ok()
+        .and_then(|position| all.get(usize::from_le_bytes(position)).cloned());
     found.ok_or_else(|| internal_datafusion_err!("the plan names a part that its stage lacks"))
 }
 
@@ -61,7 +68,9 @@ impl PhysicalExtensionCodec for Carried {
         bytes: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let Some(feed) = node.downcast_ref::<FeedExec>() else { return not_impl_err!("the operator {}", node.name()) };
+        let Some(feed) = node.downcast_ref::<FeedExec>() else {
+            return not_impl_err!("the operator {}", node.name());
+        };
         put(&mut self.feeds.lock(), feed.clone(), bytes);
         Ok(())
     }
@@ -78,13 +87,21 @@ impl PhysicalExtensionCodec for Carried {
 
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
         if let Some(kernel) = function.inner().downcast_ref::<Kernel>() {
-            put(&mut self.functions.lock().kernels, Arc::new(kernel.for_partition(0)), bytes);
+            put(
+                &mut self.functions.lock().kernels,
+                Arc::new(kernel.for_partition(0)),
+                bytes,
+            );
         }
         Ok(())
     }
 
     fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        Ok(Arc::new(get(&self.functions.lock().kernels, bytes)?.for_partition(self.partition).into()))
+        Ok(Arc::new(
+            get(&self.functions.lock().kernels, bytes)?
+                .for_partition(self.partition)
+                .into(),
+        ))
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
@@ -93,7 +110,11 @@ impl PhysicalExtensionCodec for Carried {
             self.try_encode_udaf(&framed.own, bytes)?;
         } else if let Some(own) = function.inner().downcast_ref::<UserAggregate>() {
             bytes.push(OWN);
-            put(&mut self.functions.lock().aggregates, Arc::new(own.copy()), bytes);
+            put(
+                &mut self.functions.lock().aggregates,
+                Arc::new(own.copy()),
+                bytes,
+            );
         }
         Ok(())
     }
@@ -101,8 +122,14 @@ impl PhysicalExtensionCodec for Carried {
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
         match bytes {
             [] => STATE.udaf(name),
-            [FRAMED, own @ ..] => self.try_decode_udaf(name.trim_end_matches(Framed::SUFFIX), own).map(Framed::wrap),
-            [_, position @ ..] => Ok(Arc::new(get(&self.functions.lock().aggregates, position)?.copy().into())),
+            [FRAMED, own @ ..] => self
+                .try_decode_udaf(name.trim_end_matches(Framed::SUFFIX), own)
+                .map(Framed::wrap),
+            [_, position @ ..] => Ok(Arc::new(
+                get(&self.functions.lock().aggregates, position)?
+                    .copy()
+                    .into(),
+            )),
         }
     }
 }

@@ -13,13 +13,16 @@ use datafusion::{
     },
     common::{Result, ScalarValue, internal_datafusion_err},
     execution::TaskContext,
-    physical_expr::{PhysicalExpr, PhysicalSortExpr, expressions::Literal, scalar_subquery::ScalarSubqueryExpr},
+    physical_expr::{
+        PhysicalExpr, PhysicalSortExpr, expressions::Literal, scalar_subquery::ScalarSubqueryExpr,
+    },
     physical_plan::ExecutionPlan,
 };
 use datafusion_proto::{
     physical_plan::{
-        PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
-        from_proto::parse_physical_expr, to_proto::serialize_physical_expr_with_converter,
+        PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt,
+        PhysicalProtoConverterExtension, from_proto::parse_physical_expr,
+        to_proto::serialize_physical_expr_with_converter,
     },
     protobuf::{PhysicalExprNode, PhysicalPlanNode},
 };
@@ -50,7 +53,11 @@ pub(crate) struct Detached(Arc<dyn PhysicalExpr>, SchemaRef);
 impl SentKeys {
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Result<Self> {
         let carried = Carried::default();
-        let encode = |key| Ok(Expressions::default().physical_expr_to_proto(key, &carried)?.encode_to_vec());
+        let encode = |key| {
+            Ok(Expressions::default()
+                .physical_expr_to_proto(key, &carried)?
+                .encode_to_vec())
+        };
         let keys = with_deep_stack(|| keys.into_iter().map(encode).collect::<Result<_>>())?;
         Ok(Self(keys, carried.functions.into_inner()))
     }
@@ -58,7 +65,8 @@ impl SentKeys {
     pub fn open(&self, schema: &Schema) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
         let carried = Carried::with(&self.1, Vec::new(), 0);
         let decode = |bytes: &Vec<u8>| {
-            let node = PhysicalExprNode::decode(&bytes[..]).map_err(|cause| internal_datafusion_err!("{cause}"))?;
+            let node = PhysicalExprNode::decode(&bytes[..])
+                .map_err(|cause| internal_datafusion_err!("{cause}"))?;
             parse_physical_expr(&node, &FUNCTIONS, schema, &carried)
         };
         with_deep_stack(|| self.0.iter().map(decode).collect())
@@ -68,7 +76,10 @@ impl SentKeys {
 impl Detached {
     /// It is encoded once, so that it is guarded as any other is.
     pub fn new(expr: &Arc<dyn PhysicalExpr>, schema: SchemaRef) -> Result<Self> {
-        Ok(Self(SentKeys::new([expr])?.open(&schema)?.remove(0), schema))
+        Ok(Self(
+            SentKeys::new([expr])?.open(&schema)?.remove(0),
+            schema,
+        ))
     }
 
     pub fn evaluate(&self, inputs: Vec<ArrayRef>) -> Result<ArrayRef> {
@@ -79,27 +90,52 @@ impl Detached {
 
 impl Serialize for Detached {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (SentKeys::new([&self.0]).map_err(ser::Error::custom)?, &self.1).serialize(serializer)
+        (
+            SentKeys::new([&self.0]).map_err(ser::Error::custom)?,
+            &self.1,
+        )
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Detached {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (sent, schema) = <(SentKeys, SchemaRef)>::deserialize(deserializer)?;
-        Ok(Self(sent.open(&schema).map_err(de::Error::custom)?.remove(0), schema))
+        Ok(Self(
+            sent.open(&schema).map_err(de::Error::custom)?.remove(0),
+            schema,
+        ))
     }
 }
 
 impl SentOrder {
     pub fn new(order: &[PhysicalSortExpr]) -> Result<Self> {
-        let directions = order.iter().map(|key| (key.options.descending, key.options.nulls_first));
-        Ok(Self(SentKeys::new(order.iter().map(|key| &key.expr))?, directions.collect()))
+        let directions = order
+            .iter()
+            .map(|key| (key.options.descending, key.options.nulls_first));
+        Ok(Self(
+            SentKeys::new(order.iter().map(|key| &key.expr))?,
+            directions.collect(),
+        ))
     }
 
     pub fn open(&self, schema: &Schema) -> Result<Vec<PhysicalSortExpr>> {
-        let key =
-            |(expr, &(descending, nulls_first))| PhysicalSortExpr::new(expr, SortOptions { descending, nulls_first });
-        Ok(self.0.open(schema)?.into_iter().zip(&self.1).map(key).collect())
+        let key = |(expr, &(descending, nulls_first))| {
+            PhysicalSortExpr::new(
+                expr,
+                SortOptions {
+                    descending,
+                    nulls_first,
+                },
+            )
+        };
+        Ok(self
+            .0
+            .open(schema)?
+            .into_iter()
+            .zip(&self.1)
+            .map(key)
+            .collect())
     }
 }
 
@@ -130,7 +166,8 @@ impl PhysicalProtoConverterExtension for Expressions {
             return serialize_physical_expr_with_converter(expr, codec, self);
         };
         let value: Option<ScalarValue> = subquery.results().get(subquery.index());
-        let value = value.ok_or_else(|| internal_datafusion_err!("a subquery is used before it has run"))?;
+        let value = value
+            .ok_or_else(|| internal_datafusion_err!("a subquery is used before it has run"))?;
         serialize_physical_expr_with_converter(&(Arc::new(Literal::new(value)) as _), codec, self)
     }
 

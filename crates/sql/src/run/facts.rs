@@ -37,8 +37,16 @@ impl Facts {
         let facts = self.0.equivalence_properties();
         Ok(Sent {
             schema: facts.schema().clone(),
-            orders: facts.oeq_class().iter().map(|order| SentOrder::new(order)).collect::<Result<_>>()?,
-            equals: facts.eq_group().iter().map(|class| SentKeys::new(class.iter())).collect::<Result<_>>()?,
+            orders: facts
+                .oeq_class()
+                .iter()
+                .map(|order| SentOrder::new(order))
+                .collect::<Result<_>>()?,
+            equals: facts
+                .eq_group()
+                .iter()
+                .map(|class| SentKeys::new(class.iter()))
+                .collect::<Result<_>>()?,
             constants: SentKeys::new(facts.constants().iter().map(|constant| &constant.expr))?,
             hashed_by: match self.0.output_partitioning() {
                 Partitioning::Hash(keys, _) => Some(SentKeys::new(keys)?),
@@ -50,26 +58,44 @@ impl Facts {
 
 impl Sent {
     fn open(self) -> Result<Facts> {
-        let (schema, mut facts) = (&self.schema, EquivalenceProperties::new(self.schema.clone()));
+        let schema = &self.schema;
+        let mut facts = EquivalenceProperties::new(self.schema.clone());
         for class in &self.equals {
             for pair in class.open(schema)?.windows(2) {
                 facts.add_equal_conditions(pair[0].clone(), pair[1].clone())?;
             }
         }
-        facts.add_constants(self.constants.open(schema)?.into_iter().map(ConstExpr::from))?;
-        facts.add_orderings(self.orders.iter().map(|order| order.open(schema)).collect::<Result<Vec<_>>>()?);
-        Ok(Facts(one_partition(facts, self.hashed_by.map(|keys| keys.open(schema)).transpose()?)))
+        facts.add_constants(
+            self.constants
+                .open(schema)?
+                .into_iter()
+                .map(ConstExpr::from),
+        )?;
+        facts.add_orderings(
+            self.orders
+                .iter()
+                .map(|order| order.open(schema))
+                .collect::<Result<Vec<_>>>()?,
+        );
+        Ok(Facts(one_partition(
+            facts,
+            self.hashed_by.map(|keys| keys.open(schema)).transpose()?,
+        )))
     }
 }
 
 impl Serialize for Facts {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.send().map_err(ser::Error::custom)?.serialize(serializer)
+        self.send()
+            .map_err(ser::Error::custom)?
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Facts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Sent::deserialize(deserializer)?.open().map_err(de::Error::custom)
+        Sent::deserialize(deserializer)?
+            .open()
+            .map_err(de::Error::custom)
     }
 }

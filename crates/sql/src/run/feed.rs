@@ -35,10 +35,24 @@ pub(crate) enum Rows {
 }
 
 impl FeedExec {
-    pub fn bound(rows: Upstream<RecordBatch>, partition: usize, task: &Task, properties: Arc<PlanProperties>) -> Self {
-        let statistics = Arc::new(Statistics::new_unknown(properties.equivalence_properties().schema()));
+    pub fn bound(
+        rows: Upstream<RecordBatch>,
+        partition: usize,
+        task: &Task,
+        properties: Arc<PlanProperties>,
+    ) -> Self {
+        let statistics = Arc::new(Statistics::new_unknown(
+            properties.equivalence_properties().schema(),
+        ));
         let rows = Rows::Bound(rows, partition, task.clone());
-        Self { label: String::new(), rows, is_broadcast: false, identity: None, properties, statistics }
+        Self {
+            label: String::new(),
+            rows,
+            is_broadcast: false,
+            identity: None,
+            properties,
+            statistics,
+        }
     }
 }
 
@@ -52,14 +66,22 @@ impl FeedExec {
         let schema = self.schema();
         let opened = iter::once_with(move || rows.compute(partition, &task));
         let read = opened.flat_map(|chunks| {
-            let (chunks, error) = chunks.map_or_else(|error| (None, Some(Err(error))), |chunks| (Some(chunks), None));
+            let (chunks, error) = chunks.map_or_else(
+                |error| (None, Some(Err(error))),
+                |chunks| (Some(chunks), None),
+            );
             chunks.into_iter().flat_map(batches).chain(error)
         });
-        let renamed = read.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0)).map(move |batch| {
-            batch
-                .and_then(|batch| with_schema(batch, &schema))
-                .map_err(|error| DataFusionError::External(Box::new(error)))
-        });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(renamed))))
+        let renamed = read
+            .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0))
+            .map(move |batch| {
+                batch
+                    .and_then(|batch| with_schema(batch, &schema))
+                    .map_err(|error| DataFusionError::External(Box::new(error)))
+            });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            futures::stream::iter(renamed),
+        )))
     }
 }

@@ -18,39 +18,81 @@ use crate::semantics::ONE_NAN;
 type Expr = Arc<dyn PhysicalExpr>;
 
 /// Functions that take any value.
-const HARMLESS: &[&str] =
-    &[ONE_NAN, "contains", "lower", "month", "starts_with", "substr", "substring", "substring_index", "upper", "year"];
+const HARMLESS: &[&str] = &[
+    ONE_NAN,
+    "contains",
+    "lower",
+    "month",
+    "starts_with",
+    "substr",
+    "substring",
+    "substring_index",
+    "upper",
+    "year",
+];
 
 /// Whether it may be evaluated on rows that it was not meant for.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {
-    let picks_field = |name: &str| name.strip_prefix("field_").is_some_and(|rest| rest.starts_with(char::is_numeric));
-    let may_fail = |call: &ScalarFunctionExpr| !HARMLESS.contains(&call.name()) && !picks_field(call.name());
-    matches!(expr.exists(|inner| Ok(inner.downcast_ref().is_some_and(may_fail))), Ok(false))
+    let picks_field = |name: &str| {
+        name.strip_prefix("field_")
+            .is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
+    let may_fail =
+        |call: &ScalarFunctionExpr| !HARMLESS.contains(&call.name()) && !picks_field(call.name());
+    matches!(
+        expr.exists(|inner| Ok(inner.downcast_ref().is_some_and(may_fail))),
+        Ok(false)
+    )
 }
 
 /// A `CASE` that computes the same, if `expr` needs one.
 pub(super) fn guarded(expr: &Expr) -> Result<Option<Expr>> {
-    let Some(both) = expr.downcast_ref::<BinaryExpr>().filter(|both| matches!(both.op(), Operator::And | Operator::Or))
+    let Some(both) = expr
+        .downcast_ref::<BinaryExpr>()
+        .filter(|both| matches!(both.op(), Operator::And | Operator::Or))
     else {
         return Ok(None);
     };
-    let is_chain = |inner: &Expr| inner.downcast_ref::<BinaryExpr>().is_some_and(|inner| inner.op() == both.op());
+    let is_chain = |inner: &Expr| {
+        inner
+            .downcast_ref::<BinaryExpr>()
+            .is_some_and(|inner| inner.op() == both.op())
+    };
     if is_harmless(both.right()) {
         return Ok(None);
-    } else if let Some(inner) = both.right().downcast_ref::<BinaryExpr>().filter(|_| is_chain(both.right())) {
+    } else if let Some(inner) = both
+        .right()
+        .downcast_ref::<BinaryExpr>()
+        .filter(|_| is_chain(both.right()))
+    {
         // The right side is written twice below, so a chain must lean left.
-        let first = Arc::new(BinaryExpr::new(both.left().clone(), *both.op(), inner.left().clone()));
-        return Ok(Some(Arc::new(BinaryExpr::new(first, *both.op(), inner.right().clone()))));
+        let first = Arc::new(BinaryExpr::new(
+            both.left().clone(),
+            *both.op(),
+            inner.left().clone(),
+        ));
+        return Ok(Some(Arc::new(BinaryExpr::new(
+            first,
+            *both.op(),
+            inner.right().clone(),
+        ))));
     }
-    Ok(Some(Arc::new(as_case(*both.op() == Operator::Or, both.left().clone(), both.right().clone())?)))
+    Ok(Some(Arc::new(as_case(
+        *both.op() == Operator::Or,
+        both.left().clone(),
+        both.right().clone(),
+    )?)))
 }
 
 /// The value that decides it, and the two sides, if `case` stands for an `AND` or an `OR`.
 #[cfg(feature = "codegen")]
 pub(crate) fn unguarded(case: &CaseExpr) -> Option<(bool, &Expr, &Expr)> {
-    let (left, [(first, _), (_, right)]) = (case.expr()?, case.when_then_expr()) else { return None };
+    let (left, [(first, _), (_, right)]) = (case.expr()?, case.when_then_expr()) else {
+        return None;
+    };
     let decisive = **first == *lit(true);
-    (as_case(decisive, left.clone(), right.clone()).ok()? == *case).then_some((decisive, left, right))
+    (as_case(decisive, left.clone(), right.clone()).ok()? == *case)
+        .then_some((decisive, left, right))
 }
 
 fn as_case(decisive: bool, left: Expr, right: Expr) -> Result<CaseExpr> {

@@ -42,9 +42,16 @@ impl KeySet {
 
     /// `keys` has no nulls.
     pub fn new(keys: &ArrayRef) -> Self {
-        let bitmap = is_integer(keys.data_type()).then(|| integers(keys, Bitmap::of)).flatten();
+        let bitmap = is_integer(keys.data_type())
+            .then(|| integers(keys, Bitmap::of))
+            .flatten();
         let members = bitmap.map(Members::Exact).unwrap_or_else(|| {
-            let mut words = vec![0; (keys.len() * BLOOM_BITS_PER_KEY / 64).next_power_of_two().max(FEWEST_WORDS)];
+            let mut words = vec![
+                0;
+                (keys.len() * BLOOM_BITS_PER_KEY / 64)
+                    .next_power_of_two()
+                    .max(FEWEST_WORDS)
+            ];
             for hash in hashes(keys) {
                 let (word, bits) = place(hash, words.len());
                 words[word] |= bits;
@@ -52,22 +59,37 @@ impl KeySet {
             Members::Bloom(words)
         });
         let is_listed = keys.len() <= LISTED_KEYS;
-        let rows = if is_listed { (0..keys.len()).collect() } else { extremes(keys) };
-        let outline = rows.into_iter().map(|row| Value::from_array(keys, row)).collect::<Option<_>>();
-        Self { members, is_listed: is_listed && outline.is_some(), outline: outline.unwrap_or_default() }
+        let rows = if is_listed {
+            (0..keys.len()).collect()
+        } else {
+            extremes(keys)
+        };
+        let outline = rows
+            .into_iter()
+            .map(|row| Value::from_array(keys, row))
+            .collect::<Option<_>>();
+        Self {
+            members,
+            is_listed: is_listed && outline.is_some(),
+            outline: outline.unwrap_or_default(),
+        }
     }
 
     /// How many keys it has, unless other values may pass as well.
     pub fn exact_count(&self) -> Option<usize> {
-        if let Members::Exact(bitmap) = &self.members { Some(bitmap.len()) } else { None }
+        if let Members::Exact(bitmap) = &self.members {
+            Some(bitmap.len())
+        } else {
+            None
+        }
     }
 
     /// True for each key of the set, and never null.
     pub fn test(&self, column: &ArrayRef) -> BooleanArray {
         let passes = match &self.members {
-            Members::Exact(bitmap) => {
-                integers(column, |values| BooleanBuffer::collect_bool(values.len(), |row| bitmap.contains(values[row])))
-            }
+            Members::Exact(bitmap) => integers(column, |values| {
+                BooleanBuffer::collect_bool(values.len(), |row| bitmap.contains(values[row]))
+            }),
             Members::Bloom(words) => {
                 let hashes = hashes(column);
                 BooleanBuffer::collect_bool(hashes.len(), |row| {
@@ -76,12 +98,19 @@ impl KeySet {
                 })
             }
         };
-        BooleanArray::new(column.nulls().map_or_else(|| passes.clone(), |nulls| &passes & nulls.inner()), None)
+        BooleanArray::new(
+            column
+                .nulls()
+                .map_or_else(|| passes.clone(), |nulls| &passes & nulls.inner()),
+            None,
+        )
     }
 
     /// One that every key passes.
     pub fn predicate(&self, column: &str) -> Option<Predicate> {
-        let compare = |comparison, value: &Value| Predicate::Compare(column.to_owned(), comparison, value.clone());
+        let compare = |comparison, value: &Value| {
+            Predicate::Compare(column.to_owned(), comparison, value.clone())
+        };
         match &self.outline[..] {
             all if self.is_listed => Some(Predicate::In(column.to_owned(), all.to_vec())),
             [min, max] => Some(Predicate::And(vec![
@@ -95,23 +124,45 @@ impl KeySet {
 
 fn hashes(column: &ArrayRef) -> Vec<u64> {
     let state = FixedState::default();
-    match (column.as_string_view_opt(), column.as_primitive_opt::<Decimal128Type>()) {
-        (Some(texts), _) => texts.bytes_iter().map(|text| state.hash_one(text)).collect(),
-        (_, Some(decimals)) => decimals.values().iter().map(|digits| state.hash_one(digits)).collect(),
-        _ => integers(column, |values| values.iter().map(|value| state.hash_one(value)).collect()),
+    match (
+        column.as_string_view_opt(),
+        column.as_primitive_opt::<Decimal128Type>(),
+    ) {
+        (Some(texts), _) => texts
+            .bytes_iter()
+            .map(|text| state.hash_one(text))
+            .collect(),
+        (_, Some(decimals)) => decimals
+            .values()
+            .iter()
+            .map(|digits| state.hash_one(digits))
+            .collect(),
+        _ => integers(column, |values| {
+            values.iter().map(|value| state.hash_one(value)).collect()
+        }),
     }
 }
 
 fn place(hash: u64, words: usize) -> (usize, u64) {
-    ((hash >> 24) as usize & (words - 1), (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)))
+    (
+        (hash >> 24) as usize & (words - 1),
+        (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)),
+    )
 }
 
 /// The rows of the least and of the greatest key.
 fn extremes(keys: &ArrayRef) -> Vec<usize> {
     fn by<K: Ord>(rows: usize, key: impl Fn(&usize) -> K) -> Vec<usize> {
-        (0..rows).min_by_key(&key).into_iter().chain((0..rows).max_by_key(&key)).collect()
+        (0..rows)
+            .min_by_key(&key)
+            .into_iter()
+            .chain((0..rows).max_by_key(&key))
+            .collect()
     }
-    match (keys.as_string_view_opt(), keys.as_primitive_opt::<Decimal128Type>()) {
+    match (
+        keys.as_string_view_opt(),
+        keys.as_primitive_opt::<Decimal128Type>(),
+    ) {
         (Some(texts), _) => by(keys.len(), |&row| texts.value(row)),
         (_, Some(decimals)) => by(keys.len(), |&row| decimals.value(row)),
         _ => integers(keys, |values| by(values.len(), |&row| values[row])),

@@ -20,27 +20,43 @@ pub(crate) struct SortKeys {
 
 impl SortKeys {
     pub fn new(order: &[PhysicalSortExpr], schema: &Schema) -> Result<Arc<Self>> {
-        let field = |key: &PhysicalSortExpr| Ok(SortField::new_with_options(key.expr.data_type(schema)?, key.options));
+        let field = |key: &PhysicalSortExpr| {
+            Ok(SortField::new_with_options(
+                key.expr.data_type(schema)?,
+                key.options,
+            ))
+        };
         let converter = RowConverter::new(order.iter().map(field).collect::<Result<_>>()?)?;
-        Ok(Arc::new(Self { order: order.to_vec(), converter }))
+        Ok(Arc::new(Self {
+            order: order.to_vec(),
+            converter,
+        }))
     }
 
     pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&evaluate(self.order.iter().map(|key| &key.expr), batch)?)?)
+        Ok(self
+            .converter
+            .convert_columns(&evaluate(self.order.iter().map(|key| &key.expr), batch)?)?)
     }
 }
 
 /// The first eight bytes of a key, with zeros for any that are missing. They settle most comparisons.
 #[inline]
 pub(crate) fn head(key: &[u8]) -> u64 {
-    let short =
-        || key.iter().zip((0..64).step_by(8).rev()).fold(0, |sum, (&byte, shift)| sum | u64::from(byte) << shift);
-    key.first_chunk().map_or_else(short, |eight| u64::from_be_bytes(*eight))
+    let short = || {
+        key.iter()
+            .zip((0..64).step_by(8).rev())
+            .fold(0, |sum, (&byte, shift)| sum | u64::from(byte) << shift)
+    };
+    key.first_chunk()
+        .map_or_else(short, |eight| u64::from_be_bytes(*eight))
 }
 
 pub(crate) fn evaluate<'a>(
     keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>,
     batch: &RecordBatch,
 ) -> Result<Vec<ArrayRef>> {
-    keys.into_iter().map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
+    keys.into_iter()
+        .map(|key| key.evaluate(batch)?.into_array(batch.num_rows()))
+        .collect()
 }

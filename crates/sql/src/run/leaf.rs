@@ -5,7 +5,9 @@
 /// Without `execute`, it is only for the compiler.
 macro_rules! leaf {
     ($node:ty, $name:literal) => {
-        $crate::run::leaf!($node, $name, |_| datafusion::common::internal_err!("this leaf is compiled to an RDD"));
+        $crate::run::leaf!($node, $name, |_| datafusion::common::internal_err!(
+            "this leaf is compiled to an RDD"
+        ));
     };
     ($node:ty, $name:literal, $execute:expr) => {
         const _: () = {
@@ -15,7 +17,9 @@ macro_rules! leaf {
                 common::{Result, Statistics, tree_node::TreeNodeRecursion},
                 execution::{SendableRecordBatchStream, TaskContext},
                 physical_expr::PhysicalExpr,
-                physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs},
+                physical_plan::{
+                    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+                },
             };
 
             impl fmt::Debug for $node {
@@ -57,11 +61,19 @@ macro_rules! leaf {
                     Ok(self)
                 }
 
-                fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+                fn statistics_from_inputs(
+                    &self,
+                    _: &[Arc<Statistics>],
+                    _: &StatisticsArgs,
+                ) -> Result<Arc<Statistics>> {
                     Ok(self.statistics.clone())
                 }
 
-                fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+                fn execute(
+                    &self,
+                    _: usize,
+                    _: Arc<TaskContext>,
+                ) -> Result<SendableRecordBatchStream> {
                     let execute: fn(&Self) -> Result<SendableRecordBatchStream> = $execute;
                     execute(self)
                 }

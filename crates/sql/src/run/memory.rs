@@ -28,14 +28,23 @@ struct Held {
 
 impl TaskPool {
     pub fn new(budget: &Arc<MemoryBudget>) -> Self {
-        let held = Held { total: budget.working(), by_consumer: HashMap::new(), spillers: 0 };
-        Self { held: Mutex::new(held), share: budget.task_share() }
+        let held = Held {
+            total: budget.working(),
+            by_consumer: HashMap::new(),
+            spillers: 0,
+        };
+        Self {
+            held: Mutex::new(held),
+            share: budget.task_share(),
+        }
     }
 }
 
 impl Held {
     fn of(&mut self, reservation: &MemoryReservation) -> &mut usize {
-        self.by_consumer.entry(reservation.consumer().id()).or_default()
+        self.by_consumer
+            .entry(reservation.consumer().id())
+            .or_default()
     }
 }
 
@@ -70,12 +79,18 @@ impl MemoryPool for TaskPool {
     /// such as the merge that ends a sort, gets a whole part whatever the others hold, and more if the budget has it.
     fn try_grow(&self, asker: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut held = self.held.lock();
-        let (wanted, part) = (*held.of(asker) + bytes, self.share / held.spillers.max(1));
-        let (can_spill, assured) = (asker.consumer().can_spill(), FLOOR.max(part / 2));
+        let wanted = *held.of(asker) + bytes;
+        let part = self.share / held.spillers.max(1);
+        let can_spill = asker.consumer().can_spill();
+        let assured = FLOOR.max(part / 2);
         if wanted <= if can_spill { assured } else { 2 * assured } {
             held.total.grow(bytes);
         } else if can_spill || !held.total.try_grow(bytes) {
-            return resources_err!("{} needs {} MB in one task", asker.consumer().name(), wanted.div_ceil(1_000_000));
+            return resources_err!(
+                "{} needs {} MB in one task",
+                asker.consumer().name(),
+                wanted.div_ceil(1_000_000)
+            );
         }
         *held.of(asker) = wanted;
         Ok(())

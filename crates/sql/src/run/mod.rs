@@ -18,7 +18,9 @@ mod scan;
 mod scatter;
 mod stage;
 
-pub(crate) use blocks::{HeldBatch, batch, batches, logical_size, one_row, read_blocks, row_width, with_schema};
+pub(crate) use blocks::{
+    HeldBatch, batch, batches, logical_size, one_row, read_blocks, row_width, with_schema,
+};
 pub(crate) use expressions::Detached;
 pub(crate) use feed::{FeedExec, Rows};
 pub(crate) use guards::is_harmless;

@@ -13,10 +13,16 @@ use std::{
 use tokio::runtime::{Builder, Handle};
 
 static IO: LazyLock<Handle> = LazyLock::new(|| {
-    let runtime = Builder::new_current_thread().enable_time().build().expect("a runtime without an I/O driver starts");
+    let runtime = Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .expect("a runtime without an I/O driver starts");
     let handle = runtime.handle().clone();
     let drive = move || runtime.block_on(std::future::pending::<()>());
-    thread::Builder::new().name("fatwood-io".into()).spawn(drive).expect("one more thread starts");
+    thread::Builder::new()
+        .name("fatwood-io".into())
+        .spawn(drive)
+        .expect("one more thread starts");
     handle
 });
 

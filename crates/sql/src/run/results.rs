@@ -23,11 +23,16 @@ use crate::error::{Translate, failure};
 const CONFLICT: &str = "conflict";
 
 /// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they cannot hold.
-pub(crate) fn results(rows: &Rdd<RecordBatch>) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-    let job = Job::stream(rows, Site::here("query"), |(), chunks, task, _, output| write(chunks, task, output))?;
+pub(crate) fn results(
+    rows: &Rdd<RecordBatch>,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    let job = Job::stream(rows, Site::here("query"), |(), chunks, task, _, output| {
+        write(chunks, task, output)
+    })?;
     Ok(job.flat_map(|output| {
         let blocks = output.as_ref().map_or(1, |output| output.index().len());
-        (0..blocks).map(move |position| read(output.as_ref().map_err(Clone::clone)?.fetch(position)?))
+        (0..blocks)
+            .map(move |position| read(output.as_ref().map_err(Clone::clone)?.fetch(position)?))
     }))
 }
 
@@ -43,7 +48,12 @@ fn write(chunks: Chunks<RecordBatch>, task: &Task, output: &mut MapWriter) -> Re
     let met = Arc::new(OnceLock::new());
     let noted = met.clone();
     let before = chunks.take_while(move |chunk| {
-        chunk.as_ref().err().and_then(conflict).map(|error| noted.get_or_init(|| error.clone())).is_none()
+        chunk
+            .as_ref()
+            .err()
+            .and_then(conflict)
+            .map(|error| noted.get_or_init(|| error.clone()))
+            .is_none()
     });
     write_blocks(Chunks::new(task, before), &Route::Gather, task, output)?;
     if let Some(error) = met.get() {
@@ -56,8 +66,14 @@ fn write(chunks: Chunks<RecordBatch>, task: &Task, output: &mut MapWriter) -> Re
 
 fn read(block: Fetched) -> Result<RecordBatch> {
     let batch = decode(block)?;
-    match batch.schema_ref().metadata().get(CONFLICT).filter(|_| batch.num_columns() == 0) {
+    match batch
+        .schema_ref()
+        .metadata()
+        .get(CONFLICT)
+        .filter(|_| batch.num_columns() == 0)
+    {
         None => Ok(batch),
-        Some(error) => Err(serde_json::from_str(error).map_or_else(|cause| failure(cause.to_string()), Error::Format)),
+        Some(error) => Err(serde_json::from_str(error)
+            .map_or_else(|cause| failure(cause.to_string()), Error::Format)),
     }
 }

@@ -60,26 +60,51 @@ impl<'a> Router<'a> {
             Route::Range(_, bounds) => bounds.keys().iter().map(|bound| head(bound)).collect(),
             _ => Vec::new(),
         };
-        Self { route, turns: RoundRobin::new(partition, route.reducers()), heads }
+        Self {
+            route,
+            turns: RoundRobin::new(partition, route.reducers()),
+            heads,
+        }
     }
 
     /// Appends the reducer of each row to `reducers`.
     pub fn assign(&mut self, batch: &RecordBatch, reducers: &mut Vec<u32>) -> Result<()> {
-        let Self { route, turns, heads } = self;
+        let Self {
+            route,
+            turns,
+            heads,
+        } = self;
         match route {
-            Route::Gather | Route::Sample(_) => reducers.resize(reducers.len() + batch.num_rows(), 0),
-            Route::RoundRobin(_) => reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32)),
+            Route::Gather | Route::Sample(_) => {
+                reducers.resize(reducers.len() + batch.num_rows(), 0)
+            }
+            Route::RoundRobin(_) => {
+                reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32))
+            }
             Route::Hash(keys, count) => {
                 let mut hashes = vec![0; batch.num_rows()];
-                create_hashes(&evaluate(keys, batch)?, &RandomState::with_seed(SEED), &mut hashes)?;
-                reducers.extend(hashes.into_iter().map(|hash| partition_of_hash(hash, *count) as u32));
+                create_hashes(
+                    &evaluate(keys, batch)?,
+                    &RandomState::with_seed(SEED),
+                    &mut hashes,
+                )?;
+                reducers.extend(
+                    hashes
+                        .into_iter()
+                        .map(|hash| partition_of_hash(hash, *count) as u32),
+                );
             }
             Route::Range(keys, bounds) => {
-                let (rows, heads) = (keys.encode(batch)?, &heads[..]);
+                let rows = keys.encode(batch)?;
+                let heads = &heads[..];
                 let partition = |key: &[u8]| {
                     let own = head(key);
                     let below = heads.partition_point(|&bound| bound < own);
-                    if heads.get(below) == Some(&own) { bounds.partition(|bound| &bound[..] <= key) } else { below }
+                    if heads.get(below) == Some(&own) {
+                        bounds.partition(|bound| &bound[..] <= key)
+                    } else {
+                        below
+                    }
                 };
                 reducers.extend(rows.iter().map(|row| partition(row.data()) as u32));
             }
@@ -97,7 +122,10 @@ pub(crate) struct Routing {
 impl Routing {
     /// The keys are encoded once, so that they are guarded on threads as they are in an executor.
     pub fn new(route: &Route, schema: SchemaRef) -> Result<Self> {
-        Ok(Self { route: Sent::new(route)?.open(&schema)?, schema })
+        Ok(Self {
+            route: Sent::new(route)?.open(&schema)?,
+            schema,
+        })
     }
 }
 
@@ -126,7 +154,9 @@ impl Sent {
             Self::Gather => Route::Gather,
             Self::Sample(order) => Route::Sample(SortKeys::new(&order.open(schema)?, schema)?),
             Self::Hash(keys, reducers) => Route::Hash(keys.open(schema)?, reducers),
-            Self::Range(order, bounds) => Route::Range(SortKeys::new(&order.open(schema)?, schema)?, bounds),
+            Self::Range(order, bounds) => {
+                Route::Range(SortKeys::new(&order.open(schema)?, schema)?, bounds)
+            }
             Self::RoundRobin(reducers) => Route::RoundRobin(reducers),
         })
     }
@@ -134,13 +164,20 @@ impl Sent {
 
 impl Serialize for Routing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (Sent::new(&self.route).map_err(ser::Error::custom)?, &self.schema).serialize(serializer)
+        (
+            Sent::new(&self.route).map_err(ser::Error::custom)?,
+            &self.schema,
+        )
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Routing {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (route, schema) = <(Sent, SchemaRef)>::deserialize(deserializer)?;
-        Ok(Self { route: route.open(&schema).map_err(de::Error::custom)?, schema })
+        Ok(Self {
+            route: route.open(&schema).map_err(de::Error::custom)?,
+            schema,
+        })
     }
 }

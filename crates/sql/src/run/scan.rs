@@ -47,17 +47,33 @@ impl Reading {
         let type_of = |column: usize| self.schema.field(column).data_type().clone();
         let conditions = self.conditions.iter().cloned().map(|(columns, condition)| {
             let types: Vec<DataType> = columns.iter().copied().map(type_of).collect();
-            RowFilter::new(columns, move |values| or_all(passing(&condition, values, &types), values))
+            RowFilter::new(columns, move |values| {
+                or_all(passing(&condition, values, &types), values)
+            })
         });
-        let sieves = self.sieves.iter().cloned().map(|Sieve { column, keys, is_strict }| {
-            let data_type = type_of(column);
-            let test = move |values: &[ArrayRef]| {
-                or_all(convert(&values[0], &data_type).ok().map(|own| keys.test(&own)), values)
-            };
-            (RowFilter::new(vec![column], test), is_strict, 0)
-        });
-        let (mut sieves, mut scan) = (Vec::from_iter(sieves), self.scan.clone());
-        scan.filters = conditions.chain(sieves.iter().map(|(filter, ..)| filter.clone())).collect();
+        let sieves = self.sieves.iter().cloned().map(
+            |Sieve {
+                 column,
+                 keys,
+                 is_strict,
+             }| {
+                let data_type = type_of(column);
+                let test = move |values: &[ArrayRef]| {
+                    or_all(
+                        convert(&values[0], &data_type)
+                            .ok()
+                            .map(|own| keys.test(&own)),
+                        values,
+                    )
+                };
+                (RowFilter::new(vec![column], test), is_strict, 0)
+            },
+        );
+        let mut sieves = Vec::from_iter(sieves);
+        let mut scan = self.scan.clone();
+        scan.filters = conditions
+            .chain(sieves.iter().map(|(filter, ..)| filter.clone()))
+            .collect();
         // A format need not apply any filter.
         Box::new(piece.read_as(&scan, Ok).map(move |batch| {
             let mut batch = rows_with_one_nan(batch?);
@@ -79,10 +95,17 @@ impl Reading {
 }
 
 fn passing(condition: &Detached, values: &[ArrayRef], types: &[DataType]) -> Option<BooleanArray> {
-    let values = values.iter().zip(types).map(|(column, data_type)| convert(column, data_type).ok().map(with_one_nan));
+    let values = values
+        .iter()
+        .zip(types)
+        .map(|(column, data_type)| convert(column, data_type).ok().map(with_one_nan));
     let passes = condition.evaluate(values.collect::<Option<_>>()?).ok()?;
     let passes = passes.as_any().downcast_ref::<BooleanArray>()?;
-    Some(if passes.nulls().is_some() { prep_null_mask_filter(passes) } else { passes.clone() })
+    Some(if passes.nulls().is_some() {
+        prep_null_mask_filter(passes)
+    } else {
+        passes.clone()
+    })
 }
 
 /// Rows on which a test fails are kept, so that the plan meets the same failure and reports it.

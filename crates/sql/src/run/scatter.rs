@@ -36,8 +36,14 @@ pub(crate) fn write_blocks(
         let batch = batch?;
         if let Route::Sample(keys) = route {
             let key = |row| {
-                keys.encode(&batch.slice(row, 1))
-                    .map(|key| key.row(0).data().iter().copied().take(SAMPLED_KEY_BYTES).collect())
+                keys.encode(&batch.slice(row, 1)).map(|key| {
+                    key.row(0)
+                        .data()
+                        .iter()
+                        .copied()
+                        .take(SAMPLED_KEY_BYTES)
+                        .collect()
+                })
             };
             sampler.offer(batch.num_rows(), key).computed()?;
         }
@@ -78,7 +84,10 @@ impl Pending {
         if self.rows > 0 {
             let schema = self.batches[0].schema();
             for (reducer, rows, columns) in self.deal(reducers).computed()? {
-                output.push(reducer, BatchBlock::new(schema.clone(), &columns, rows).computed()?)?;
+                output.push(
+                    reducer,
+                    BatchBlock::new(schema.clone(), &columns, rows).computed()?,
+                )?;
             }
         }
         self.batches.clear();
@@ -95,16 +104,26 @@ impl Pending {
             {
                 return Ok(only.column(column).clone());
             }
-            let pieces = self.batches.iter().map(|batch| batch.column(column).as_ref());
+            let pieces = self
+                .batches
+                .iter()
+                .map(|batch| batch.column(column).as_ref());
             // With a second piece, even one batch is copied out of the larger array that it may be a slice of.
             let nothing = self.batches[0].column(column).slice(0, 0);
-            concat(&pieces.chain([nothing.as_ref()]).collect::<Vec<&dyn Array>>())
+            concat(
+                &pieces
+                    .chain([nothing.as_ref()])
+                    .collect::<Vec<&dyn Array>>(),
+            )
         });
         if reducers == 1 {
             return Ok(vec![(0, self.rows, joined.collect::<Result<_, _>>()?)]);
         }
         let positions = self.positions_by_reducer(reducers);
-        let mut blocks: Vec<_> = positions.iter().map(|(reducer, rows)| (*reducer, rows.len(), Vec::new())).collect();
+        let mut blocks: Vec<_> = positions
+            .iter()
+            .map(|(reducer, rows)| (*reducer, rows.len(), Vec::new()))
+            .collect();
         // A column at a time, so that it stays in the cache while every reducer picks from it.
         for column in joined {
             let column = column?;
@@ -117,9 +136,15 @@ impl Pending {
 
     fn positions_by_reducer(&self, reducers: usize) -> Vec<(usize, UInt32Array)> {
         let mut counts = vec![0_usize; reducers];
-        self.reducers.iter().for_each(|&reducer| counts[reducer as usize] += 1);
-        let mut next: Vec<usize> =
-            counts.iter().scan(0, |start, count| Some(std::mem::replace(start, *start + count))).collect();
+        self.reducers
+            .iter()
+            .for_each(|&reducer| counts[reducer as usize] += 1);
+        let mut next: Vec<usize> = counts
+            .iter()
+            .scan(0, |start, count| {
+                Some(std::mem::replace(start, *start + count))
+            })
+            .collect();
         let mut positions = vec![0; self.rows];
         for (row, &reducer) in self.reducers.iter().enumerate() {
             positions[next[reducer as usize]] = row as u32;
@@ -127,6 +152,13 @@ impl Pending {
         }
         let positions = UInt32Array::from(positions);
         let with_rows = (0..reducers).filter(|&reducer| counts[reducer] > 0);
-        with_rows.map(|reducer| (reducer, positions.slice(next[reducer] - counts[reducer], counts[reducer]))).collect()
+        with_rows
+            .map(|reducer| {
+                (
+                    reducer,
+                    positions.slice(next[reducer] - counts[reducer], counts[reducer]),
+                )
+            })
+            .collect()
     }
 }

@@ -22,7 +22,8 @@ use datafusion::{
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
     physical_optimizer::{
-        PhysicalOptimizerRule, combine_partial_final_agg::CombinePartialFinalAggregate, limit_pushdown::LimitPushdown,
+        PhysicalOptimizerRule, combine_partial_final_agg::CombinePartialFinalAggregate,
+        limit_pushdown::LimitPushdown,
     },
     physical_plan::ExecutionPlan,
     physical_plan::limit::GlobalLimitExec,
@@ -72,7 +73,10 @@ pub(crate) struct Totals(pub BTreeMap<u64, OperatorTotals>);
 
 impl AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(stage, operators)| *self.0.entry(stage).or_default() += operators);
+        other
+            .0
+            .into_iter()
+            .for_each(|(stage, operators)| *self.0.entry(stage).or_default() += operators);
     }
 }
 
@@ -116,16 +120,24 @@ impl Drop for Execution {
     fn drop(&mut self) {
         let operators = self.meters.figures(self.stage.number);
         if let Some(totals) = &self.stage.runtime.totals {
-            totals.add(Totals([(self.task.stage(), OperatorTotals::of(&operators))].into()));
+            totals.add(Totals(
+                [(self.task.stage(), OperatorTotals::of(&operators))].into(),
+            ));
         }
-        self.task.record(|figures| figures.disk_bytes_written += self.meters.spilled_bytes());
+        self.task
+            .record(|figures| figures.disk_bytes_written += self.meters.spilled_bytes());
         self.task.record_operators(operators);
     }
 }
 
 impl Runtime {
     pub fn new(codegen: Codegen, totals: Option<Accumulator<Totals>>) -> Arc<Self> {
-        Arc::new(Self { codegen, totals, plans: AtomicU32::new(0), shared: OnceLock::new() })
+        Arc::new(Self {
+            codegen,
+            totals,
+            plans: AtomicU32::new(0),
+            shared: OnceLock::new(),
+        })
     }
 
     /// The RDD whose partitions are `plan` run over those of its feeds.
@@ -137,35 +149,89 @@ impl Runtime {
         partitions: usize,
         determinism: Determinism,
     ) -> crate::Result<Rdd<RecordBatch>> {
-        let plan = CombinePartialFinalAggregate::new().optimize(plan, STATE.config_options()).planned()?;
+        let plan = CombinePartialFinalAggregate::new()
+            .optimize(plan, STATE.config_options())
+            .planned()?;
         // Only the operator that has it now can encode a limit of more than 32 bits.
-        let is_huge =
-            |limit: &GlobalLimitExec| limit.fetch().is_some_and(|fetch| fetch + limit.skip() > u32::MAX as usize);
-        let plan = match plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_huge))).planned()? {
-            true => plan,
-            false => LimitPushdown::new().optimize(plan, STATE.config_options()).planned()?,
+        let is_huge = |limit: &GlobalLimitExec| {
+            limit
+                .fetch()
+                .is_some_and(|fetch| fetch + limit.skip() > u32::MAX as usize)
         };
-        let (leaves, expressions) = (Carried::default(), Expressions::default());
-        let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions).planned()?.into();
-        let (mut dependencies, mut feeds) = (Vec::new(), Vec::new());
-        for FeedExec { label, rows, is_broadcast, properties, .. } in leaves.feeds.into_inner() {
-            let Rows::Planned(rows) = rows else { unreachable!("only a task's own plan is bound") };
+        let plan = match plan
+            .exists(|node| Ok(node.downcast_ref().is_some_and(is_huge)))
+            .planned()?
+        {
+            true => plan,
+            false => LimitPushdown::new()
+                .optimize(plan, STATE.config_options())
+                .planned()?,
+        };
+        let leaves = Carried::default();
+        let expressions = Expressions::default();
+        let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions)
+            .planned()?
+            .into();
+        let mut dependencies = Vec::new();
+        let mut feeds = Vec::new();
+        for FeedExec {
+            label,
+            rows,
+            is_broadcast,
+            properties,
+            ..
+        } in leaves.feeds.into_inner()
+        {
+            let Rows::Planned(rows) = rows else {
+                unreachable!("only a task's own plan is bound")
+            };
             dependencies.push(rows.dependency());
-            feeds.push(Feed { label, rows: rows.upstream(), is_broadcast, facts: Facts::new(&properties) });
+            feeds.push(Feed {
+                label,
+                rows: rows.upstream(),
+                is_broadcast,
+                facts: Facts::new(&properties),
+            });
         }
         let functions = leaves.functions.into_inner();
         let recipe = Recipe::new(context, Site::here(name), dependencies)
             .partitions(Partitions::Fixed(partitions))
-            .at_best(if expressions.is_volatile() { Determinism::Indeterminate } else { determinism });
-        let (number, shared) = (self.plans.fetch_add(1, Relaxed), Shared::new(self.codegen, partitions));
-        let stage = Arc::new(Stage { runtime: self.clone(), number, plan, feeds, functions, shared });
+            .at_best(if expressions.is_volatile() {
+                Determinism::Indeterminate
+            } else {
+                determinism
+            });
+        let number = self.plans.fetch_add(1, Relaxed);
+        let shared = Shared::new(self.codegen, partitions);
+        let stage = Arc::new(Stage {
+            runtime: self.clone(),
+            number,
+            plan,
+            feeds,
+            functions,
+            shared,
+        });
         Ok(recipe.build(stage, |stage, partition, task| {
             let context = stage.runtime.task_context(task)?;
-            let mut installer =
-                Installer { shared: &stage.shared, task, context: context.clone(), meters: Meters::default() };
-            let plan = with_deep_stack(|| installer.install(&stage.decode(partition, task)?, None)).computed()?;
-            let (stream, meters) = (block_on(async { plan.execute(0, context) }).computed()?, installer.meters);
-            Ok(Chunks::new(task, Execution { stream, meters, stage, task: task.clone() }))
+            let mut installer = Installer {
+                shared: &stage.shared,
+                task,
+                context: context.clone(),
+                meters: Meters::default(),
+            };
+            let plan = with_deep_stack(|| installer.install(&stage.decode(partition, task)?, None))
+                .computed()?;
+            let stream = block_on(async { plan.execute(0, context) }).computed()?;
+            let meters = installer.meters;
+            Ok(Chunks::new(
+                task,
+                Execution {
+                    stream,
+                    meters,
+                    stage,
+                    task: task.clone(),
+                },
+            ))
         }))
     }
 
@@ -175,16 +241,25 @@ impl Runtime {
             Some(shared) => shared,
             None => {
                 let spills = DiskManagerMode::Directories(vec![resources.scratch.path()?]);
-                let disk = DiskManagerBuilder::default().with_mode(spills).with_max_temp_directory_size(u64::MAX);
-                let made = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build().computed()?;
+                let disk = DiskManagerBuilder::default()
+                    .with_mode(spills)
+                    .with_max_temp_directory_size(u64::MAX);
+                let made = RuntimeEnvBuilder::new()
+                    .with_disk_manager_builder(disk)
+                    .build()
+                    .computed()?;
                 self.shared.get_or_init(|| made)
             }
         };
-        let environment = RuntimeEnv { memory_pool: Arc::new(TaskPool::new(&resources.budget)), ..shared.clone() };
+        let environment = RuntimeEnv {
+            memory_pool: Arc::new(TaskPool::new(&resources.budget)),
+            ..shared.clone()
+        };
         let merge_room = (resources.budget.task_share() / 16).clamp(1 << 20, 16 << 20);
         let config = STATE.config().clone();
-        let config =
-            config.with_sort_spill_reservation_bytes(merge_room).with_sort_in_place_threshold_bytes(merge_room);
+        let config = config
+            .with_sort_spill_reservation_bytes(merge_room)
+            .with_sort_in_place_threshold_bytes(merge_room);
         let (scalar, higher_order, aggregate, window) = Default::default();
         let environment = Arc::new(environment);
         Ok(Arc::new(TaskContext::new(
@@ -202,12 +277,32 @@ impl Runtime {
 
 impl Stage {
     fn decode(&self, partition: usize, task: &Task) -> Result<Arc<dyn ExecutionPlan>> {
-        let bind = |Feed { label, rows, is_broadcast, facts }: &Feed| {
-            let feed =
-                FeedExec::bound(rows.clone(), if *is_broadcast { 0 } else { partition }, task, facts.properties());
-            FeedExec { label: label.clone(), is_broadcast: *is_broadcast, ..feed }
+        let bind = |Feed {
+                        label,
+                        rows,
+                        is_broadcast,
+                        facts,
+                    }: &Feed| {
+            let feed = FeedExec::bound(
+                rows.clone(),
+                if *is_broadcast { 0 } else { partition },
+                task,
+                facts.properties(),
+            );
+            FeedExec {
+                label: label.clone(),
+                is_broadcast: *is_broadcast,
+                ..feed
+            }
         };
-        let leaves = Carried::with(&self.functions, self.feeds.iter().map(bind).collect(), partition);
-        cancellable(physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?, task)
+        let leaves = Carried::with(
+            &self.functions,
+            self.feeds.iter().map(bind).collect(),
+            partition,
+        );
+        cancellable(
+            physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?,
+            task,
+        )
     }
 }

@@ -6,7 +6,8 @@ use chrono::{NaiveDate, NaiveTime, Timelike};
 use datafusion::{
     arrow::{
         array::{
-            Array, ArrayRef, AsArray, Decimal128Array, Float32Array, Int64Array, ListArray, MapArray, new_null_array,
+            Array, ArrayRef, AsArray, Decimal128Array, Float32Array, Int64Array, ListArray,
+            MapArray, new_null_array,
         },
         compute::cast,
         datatypes::{
@@ -19,7 +20,8 @@ use datafusion::{
 };
 
 use super::{
-    Call, Kernel, Moment, Typed, at_local, calendar::SECOND, children, decimal, intervals, parse, render_as, structs,
+    Call, Kernel, Moment, Typed, at_local, calendar::SECOND, children, decimal, intervals, parse,
+    render_as, structs,
 };
 use crate::{
     Error, IntervalField, Result,
@@ -43,17 +45,28 @@ impl Typed {
         if from == to {
             return Ok(self);
         } else if !is_allowed(from, to) {
-            return Err(Error::Plan(format!("a {} cannot be cast to {}", sql_name(from), sql_name(to))));
+            return Err(Error::Plan(format!(
+                "a {} cannot be cast to {}",
+                sql_name(from),
+                sql_name(to)
+            )));
         }
         let name = format!("{name}_as_{}", sql_name(to).to_lowercase());
-        let kernel = Kernel::with(&name, to.clone(), (from.clone(), to.clone()), |(from, to), call| {
-            convert_declared(&call.array(0)?, from, to, call.is_try)
-        });
-        let folded = |value: &ScalarValue| ScalarValue::try_from_array(&kernel.run(vec![value.to_array()?], 1)?, 0);
+        let kernel = Kernel::with(
+            &name,
+            to.clone(),
+            (from.clone(), to.clone()),
+            |(from, to), call| convert_declared(&call.array(0)?, from, to, call.is_try),
+        );
+        let folded = |value: &ScalarValue| {
+            ScalarValue::try_from_array(&kernel.run(vec![value.to_array()?], 1)?, 0)
+        };
         Ok(match self.expr.as_literal().map(folded) {
             Some(Ok(value)) => Self::new(Expr::Literal(value, None), to.clone()),
             // The optimiser can see through DataFusion's own.
-            _ if never_fails(from, to) => Self::new(logical_expr::cast(self.expr, to.clone()), to.clone()),
+            _ if never_fails(from, to) => {
+                Self::new(logical_expr::cast(self.expr, to.clone()), to.clone())
+            }
             _ => kernel.call([self]),
         })
     }
@@ -63,17 +76,27 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         _ if from == to => true,
         (Null, _) | (_, &STRING) => true,
-        _ if let Some((from, to)) = IntervalRange::of(from).zip(IntervalRange::of(to)) => from.with(to).is_some(),
+        _ if let Some((from, to)) = IntervalRange::of(from).zip(IntervalRange::of(to)) => {
+            from.with(to).is_some()
+        }
         _ if IntervalRange::of(from).is_some() => decimal::shape(to).is_some(),
         _ if IntervalRange::of(to).is_some() => decimal::shape(from).is_some() || *from == STRING,
-        (&STRING, _) => to.is_numeric() || matches!(to, Boolean | Binary | Date32 | Timestamp(..) | Time64(_)),
-        (Boolean | Timestamp(_, Some(_)), other) | (other, Boolean | Timestamp(_, Some(_))) if other.is_numeric() => {
+        (&STRING, _) => {
+            to.is_numeric() || matches!(to, Boolean | Binary | Date32 | Timestamp(..) | Time64(_))
+        }
+        (Boolean | Timestamp(_, Some(_)), other) | (other, Boolean | Timestamp(_, Some(_)))
+            if other.is_numeric() =>
+        {
             true
         }
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) => true,
         (List(from), List(to)) => is_allowed(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => {
-            from.len() == to.len() && from.iter().zip(to).all(|(from, to)| is_allowed(from.data_type(), to.data_type()))
+            from.len() == to.len()
+                && from
+                    .iter()
+                    .zip(to)
+                    .all(|(from, to)| is_allowed(from.data_type(), to.data_type()))
         }
         _ if let Some((from, to)) = map_parts(from).zip(map_parts(to)) => {
             is_allowed(from.0, to.0) && is_allowed(from.1, to.1)
@@ -85,7 +108,9 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
 fn never_fails(from: &DataType, to: &DataType) -> bool {
     match decimal::shape(from).zip(decimal::shape(to)) {
         Some((from, _)) if to.is_integer() && from.1 > 0 => false,
-        Some(_) if to.is_integer() => from.is_integer() && from.primitive_width() <= to.primitive_width(),
+        Some(_) if to.is_integer() => {
+            from.is_integer() && from.primitive_width() <= to.primitive_width()
+        }
         Some(((p1, s1), (p2, s2))) => s1 <= s2 && p1 - s1 <= p2 - s2,
         None => from.is_numeric() && to.is_floating(),
     }
@@ -95,22 +120,33 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType, is_try: bool) -> Compute
     convert_declared(values, values.data_type(), to, is_try)
 }
 
-fn convert_declared(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> Computed<ArrayRef> {
+fn convert_declared(
+    values: &ArrayRef,
+    from: &DataType,
+    to: &DataType,
+    is_try: bool,
+) -> Computed<ArrayRef> {
     if from == to {
         return Ok(values.clone());
     }
     let converted = or_null(values, from, to, is_try)?;
     // Spark has no error for a NaN or an infinity that becomes a decimal.
-    let may_be_null = |value: &String| from.is_floating() && to.is_decimal() && value.ends_with(char::is_alphabetic);
-    let mut lost =
-        (0..values.len()).filter(|&row| converted.is_null(row)).filter_map(|row| render_as(values, from, row));
+    let may_be_null = |value: &String| {
+        from.is_floating() && to.is_decimal() && value.ends_with(char::is_alphabetic)
+    };
+    let mut lost = (0..values.len())
+        .filter(|&row| converted.is_null(row))
+        .filter_map(|row| render_as(values, from, row));
     if !is_try
         && converted.logical_null_count() > values.logical_null_count()
         && let Some(value) = lost.find(|value| !may_be_null(value))
     {
         let shown: String = value.chars().take(60).collect();
         let kind = if *from == STRING { "" } else { "overflow: " };
-        return exec_err!("{kind}'{shown}' cannot be cast to {}; TRY_CAST gives a null instead", sql_name(to));
+        return exec_err!(
+            "{kind}'{shown}' cannot be cast to {}; TRY_CAST gives a null instead",
+            sql_name(to)
+        );
     }
     Ok(converted)
 }
@@ -128,61 +164,91 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
     let call = giving(to);
     let finish = |middle: ArrayRef| or_null(&middle, middle.data_type(), to, is_try);
     let through = |middle: &DataType| finish(or_null(values, from, middle, is_try)?);
-    let (zone, has_nanos) = (call.zone(), matches!(to, Timestamp(TimeUnit::Nanosecond, _)));
-    let count = |at: Moment| if has_nanos { at.timestamp_nanos_opt() } else { Some(at.timestamp_micros()) };
+    let zone = call.zone();
+    let has_nanos = matches!(to, Timestamp(TimeUnit::Nanosecond, _));
+    let count = |at: Moment| {
+        if has_nanos {
+            at.timestamp_nanos_opt()
+        } else {
+            Some(at.timestamp_micros())
+        }
+    };
     match (from, to) {
         _ if from == to => Ok(values.clone()),
         (Null, _) => Ok(new_null_array(&call.result, rows)),
         // Arrow is quicker, but it knows fewer years.
         (Date32, &STRING)
-            if let Some(texts) = cast(values, to).ok().filter(|own| own.null_count() == values.null_count()) =>
+            if let Some(texts) = cast(values, to)
+                .ok()
+                .filter(|own| own.null_count() == values.null_count()) =>
         {
             Ok(texts)
         }
         (Boolean | Decimal128(..), &STRING) => Ok(cast(values, to)?),
         (_, &STRING) if !from.is_integer() => call.rows(|row| render_as(values, from, row)),
         _ if let Some(range) = IntervalRange::of(to) => to_intervals(values, range),
-        _ if let Some(range) = IntervalRange::of(from) => finish(in_last_field(values, range, to.is_decimal())),
+        _ if let Some(range) = IntervalRange::of(from) => {
+            finish(in_last_field(values, range, to.is_decimal()))
+        }
         (&STRING, Boolean) => call.each(|text: &str| parse::boolean(trim(text))),
         (&STRING, Int64) => call.each(|text: &str| trim(text).parse::<i64>().ok()),
         (&STRING, Int8 | Int16 | Int32) | (Boolean, Decimal128(..)) => through(&Int64),
         (&STRING, Float64) => call.each(|text: &str| parse::double::<f64>(trim(text))),
         (&STRING, Float32) => {
             // By way of a double it would be rounded twice.
-            let floats = values.as_string_view().iter().map(|text| parse::double::<f32>(trim(text?)));
+            let floats = values
+                .as_string_view()
+                .iter()
+                .map(|text| parse::double::<f32>(trim(text?)));
             Ok(Arc::new(Float32Array::from_iter(floats)))
         }
         (Decimal128(..), Boolean) => through(&Float64),
-        (&STRING, Decimal128(..)) => call
-            .each(|text: &str| decimal::parse(trim(text)).and_then(|(digits, scale)| decimal::fit(digits, scale, to))),
+        (&STRING, Decimal128(..)) => call.each(|text: &str| {
+            decimal::parse(trim(text)).and_then(|(digits, scale)| decimal::fit(digits, scale, to))
+        }),
         (&STRING, Date32) => call.each(|text: &str| parse::date(trim(text))),
         (&STRING, Time64(_)) => call.each(|text: &str| {
-            parse::time(trim(text))
-                .map(|time| i64::from(time.num_seconds_from_midnight()) * 1000 * SECOND + i64::from(time.nanosecond()))
+            parse::time(trim(text)).map(|time| {
+                i64::from(time.num_seconds_from_midnight()) * 1000 * SECOND
+                    + i64::from(time.nanosecond())
+            })
         }),
         (&STRING, Timestamp(_, wanted)) => call.each(|text: &str| {
             let (local, own) = parse::timestamp(trim(text), wanted.is_some().then_some(zone))?;
-            count(at_local(&own.filter(|_| wanted.is_some()).unwrap_or(zone), local)?)
+            count(at_local(
+                &own.filter(|_| wanted.is_some()).unwrap_or(zone),
+                local,
+            )?)
         }),
         // The shortest digits that give the same double are the ones that it was written with.
         (Float32, Decimal128(..)) => through(&Float64),
         (Float64, Decimal128(..)) => call.each(|value: f64| {
-            decimal::parse(&format!("{value:e}")).and_then(|(digits, scale)| decimal::fit(digits, scale, to))
+            decimal::parse(&format!("{value:e}"))
+                .and_then(|(digits, scale)| decimal::fit(digits, scale, to))
         }),
         (Decimal128(_, scale), Decimal128(..)) => {
             call.each(|digits: i128| decimal::fit(i256::from_i128(digits), (*scale).into(), to))
         }
-        (Date32, Timestamp(..)) => call.each(|day: NaiveDate| count(at_local(&zone, day.and_time(NaiveTime::MIN))?)),
+        (Date32, Timestamp(..)) => {
+            call.each(|day: NaiveDate| count(at_local(&zone, day.and_time(NaiveTime::MIN))?))
+        }
         (Timestamp(..), Date32) => call.each(|at: Moment| at.date_naive()),
         (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => call.each(count),
-        (Timestamp(..), Timestamp(..)) => call.each(|at: Moment| count(at_local(&zone, at.naive_local())?)),
-        (Timestamp(..), _) if to.is_integer() => finish(giving(&Int64).each(|at: Moment| at.timestamp())?),
-        (Timestamp(..), _) => finish(giving(&Decimal128(19, 6)).each(|at: Moment| i128::from(at.timestamp_micros()))?),
+        (Timestamp(..), Timestamp(..)) => {
+            call.each(|at: Moment| count(at_local(&zone, at.naive_local())?))
+        }
+        (Timestamp(..), _) if to.is_integer() => {
+            finish(giving(&Int64).each(|at: Moment| at.timestamp())?)
+        }
+        (Timestamp(..), _) => {
+            finish(giving(&Decimal128(19, 6)).each(|at: Moment| i128::from(at.timestamp_micros()))?)
+        }
         (Float32, Int64 | Timestamp(..)) => through(&Float64),
         (Float64, Int64) => call.each(whole),
         (Float64, Timestamp(..)) => call.each(|seconds: f64| whole(seconds * SECOND as f64)),
         (Decimal128(_, scale), Timestamp(..)) => call.each(|digits: i128| {
-            let micros = i256::from_i128(digits).checked_mul(SECOND.into())? / decimal::power((*scale).into())?;
+            let micros = i256::from_i128(digits).checked_mul(SECOND.into())?
+                / decimal::power((*scale).into())?;
             i64::try_from(micros.to_i128()?).ok()
         }),
         (_, Timestamp(..)) => through(&Decimal128(20, 0)),
@@ -194,13 +260,31 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
         (Struct(old), Struct(new)) => {
             let children = children(values)
                 .zip(old.iter().zip(new))
-                .map(|(child, (old, new))| convert_declared(&child?, old.data_type(), new.data_type(), is_try));
-            Ok(structs(&call.result, children.collect::<Computed<_>>()?, values.nulls().cloned(), rows)?)
+                .map(|(child, (old, new))| {
+                    convert_declared(&child?, old.data_type(), new.data_type(), is_try)
+                });
+            Ok(structs(
+                &call.result,
+                children.collect::<Computed<_>>()?,
+                values.nulls().cloned(),
+                rows,
+            )?)
         }
         (Map(old, _), Map(new, _)) if let Map(field, _) = call.result.clone() => {
             let (_, offsets, entries, nulls, _) = values.as_map().clone().into_parts();
-            let entries = convert_declared(&(Arc::new(entries) as ArrayRef), old.data_type(), new.data_type(), is_try)?;
-            Ok(Arc::new(MapArray::try_new(field, offsets, entries.as_struct().clone(), nulls, false)?))
+            let entries = convert_declared(
+                &(Arc::new(entries) as ArrayRef),
+                old.data_type(),
+                new.data_type(),
+                is_try,
+            )?;
+            Ok(Arc::new(MapArray::try_new(
+                field,
+                offsets,
+                entries.as_struct().clone(),
+                nulls,
+                false,
+            )?))
         }
         _ => Ok(cast(values, to)?),
     }
@@ -215,12 +299,20 @@ fn to_intervals(values: &ArrayRef, range: IntervalRange) -> Computed<ArrayRef> {
                 i64::try_from(decimal::rescale(scaled, scale, 0)?.to_i128()?).ok()
             };
             let numbers = cast(values, &decimal::bounded(precision, scale))?;
-            numbers.as_primitive::<Decimal128Type>().iter().map(|digits| count(digits?)).collect()
+            numbers
+                .as_primitive::<Decimal128Type>()
+                .iter()
+                .map(|digits| count(digits?))
+                .collect()
         }
-        None if *values.data_type() == STRING => {
-            values.as_string_view().iter().map(|text| intervals::parse(trim(text?), range)).collect()
-        }
-        None => (0..values.len()).map(|row| intervals::count_at(values, row)).collect(),
+        None if *values.data_type() == STRING => values
+            .as_string_view()
+            .iter()
+            .map(|text| intervals::parse(trim(text?), range))
+            .collect(),
+        None => (0..values.len())
+            .map(|row| intervals::count_at(values, row))
+            .collect(),
     };
     Ok(intervals::from_counts(counts.into_iter(), range))
 }
@@ -232,12 +324,16 @@ fn in_last_field(values: &ArrayRef, range: IntervalRange, with_fraction: bool) -
         let micros = Decimal128Array::from_iter(counts.map(|micros| micros.map(i128::from)));
         return Arc::new(micros.with_data_type(Decimal128(19, 6)));
     }
-    Arc::new(Int64Array::from_iter(counts.map(|count| Some(count? / range.last.length()))))
+    Arc::new(Int64Array::from_iter(
+        counts.map(|count| Some(count? / range.last.length())),
+    ))
 }
 
 /// Without its fraction. The double that is nearest to the greatest `BIGINT` counts as that.
 fn whole(value: f64) -> Option<i64> {
-    (i64::MIN as f64..=i64::MAX as f64).contains(&value).then_some(value as i64)
+    (i64::MIN as f64..=i64::MAX as f64)
+        .contains(&value)
+        .then_some(value as i64)
 }
 
 fn trim(text: &str) -> &str {

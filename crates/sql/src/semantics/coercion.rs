@@ -13,13 +13,26 @@ use crate::{
 
 /// `values` cast to the type that they have in common, and that type.
 pub(crate) fn unify(values: Vec<Typed>) -> Result<(Vec<Typed>, DataType)> {
-    let shared = values.iter().try_fold(Null, |shared, value| common_type(&shared, &value.data_type))?;
-    Ok((values.into_iter().map(|value| value.cast(&shared)).collect::<Result<_>>()?, shared))
+    let shared = values
+        .iter()
+        .try_fold(Null, |shared, value| common_type(&shared, &value.data_type))?;
+    Ok((
+        values
+            .into_iter()
+            .map(|value| value.cast(&shared))
+            .collect::<Result<_>>()?,
+        shared,
+    ))
 }
 
 pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
-    let mismatch =
-        || Error::Plan(format!("the types {} and {} do not match; CAST one of them", sql_name(a), sql_name(b)));
+    let mismatch = || {
+        Error::Plan(format!(
+            "the types {} and {} do not match; CAST one of them",
+            sql_name(a),
+            sql_name(b)
+        ))
+    };
     wider(a, b).or_else(|| wider(b, a)).ok_or_else(mismatch)
 }
 
@@ -27,7 +40,12 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     Some(match (a, b) {
         _ if a == b => a.clone(),
         (Null, _) => b.clone(),
-        _ if a.is_integer() && b.is_integer() => if a.primitive_width() > b.primitive_width() { a } else { b }.clone(),
+        _ if a.is_integer() && b.is_integer() => if a.primitive_width() > b.primitive_width() {
+            a
+        } else {
+            b
+        }
+        .clone(),
         (Float32 | Float64, _) if b.is_numeric() => Float64,
         (Decimal128(..), _) if let (Some(a), Some(b)) = (decimal::shape(a), decimal::shape(b)) => {
             // Fraction digits give way to whole ones.
@@ -37,15 +55,20 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         (&STRING, _) if b.is_integer() => Int64,
         (&STRING, _) if b.is_numeric() => Float64,
-        (&STRING, Boolean | Binary | Date32 | Timestamp(..) | Time64(_)) | (Date32, Timestamp(..)) => b.clone(),
-        _ if let Some((a, b)) = IntervalRange::of(a).zip(IntervalRange::of(b)) => a.with(b)?.data_type(),
+        (&STRING, Boolean | Binary | Date32 | Timestamp(..) | Time64(_))
+        | (Date32, Timestamp(..)) => b.clone(),
+        _ if let Some((a, b)) = IntervalRange::of(a).zip(IntervalRange::of(b)) => {
+            a.with(b)?.data_type()
+        }
         (Timestamp(unit, zone), Timestamp(other_unit, other)) => {
             Timestamp(*unit.max(other_unit), zone.clone().or(other.clone()))
         }
         (List(a), List(b)) => array_of(common_type(a.data_type(), b.data_type()).ok()?),
         (Struct(a), Struct(b)) if a.len() == b.len() => {
-            let fields =
-                a.iter().zip(b).map(|(a, b)| Some((a.name(), common_type(a.data_type(), b.data_type()).ok()?)));
+            let fields = a
+                .iter()
+                .zip(b)
+                .map(|(a, b)| Some((a.name(), common_type(a.data_type(), b.data_type()).ok()?)));
             struct_of(fields.collect::<Option<Vec<_>>>()?)
         }
         _ => {

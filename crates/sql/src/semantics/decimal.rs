@@ -23,11 +23,17 @@ pub(crate) fn scale(data_type: &DataType) -> i32 {
 
 /// A result that needs over 38 digits gives up fraction digits, down to six.
 pub(crate) fn adjusted(precision: i32, scale: i32) -> DataType {
-    bounded(precision, scale.min((MAX_DIGITS - (precision - scale)).max(FEWEST_FRACTION_DIGITS)))
+    bounded(
+        precision,
+        scale.min((MAX_DIGITS - (precision - scale)).max(FEWEST_FRACTION_DIGITS)),
+    )
 }
 
 pub(crate) fn bounded(precision: i32, scale: i32) -> DataType {
-    DataType::Decimal128(precision.clamp(1, MAX_DIGITS) as u8, scale.min(MAX_DIGITS) as i8)
+    DataType::Decimal128(
+        precision.clamp(1, MAX_DIGITS) as u8,
+        scale.min(MAX_DIGITS) as i8,
+    )
 }
 
 pub(crate) fn power(exponent: i32) -> Option<i256> {
@@ -37,7 +43,12 @@ pub(crate) fn power(exponent: i32) -> Option<i256> {
 /// Halves round away from zero.
 pub(crate) fn quotient(dividend: i256, divisor: i256) -> Option<i256> {
     let half = divisor.wrapping_abs() >> 1_u8;
-    if dividend.is_negative() { dividend.checked_sub(half) } else { dividend.checked_add(half) }?.checked_div(divisor)
+    if dividend.is_negative() {
+        dividend.checked_sub(half)
+    } else {
+        dividend.checked_add(half)
+    }?
+    .checked_div(divisor)
 }
 
 pub(crate) fn rescale(digits: i256, from: i32, to: i32) -> Option<i256> {
@@ -51,7 +62,9 @@ pub(crate) fn rescale(digits: i256, from: i32, to: i32) -> Option<i256> {
 /// `digits` with `scale` as a value of `to`, rounded, if it fits.
 pub(crate) fn fit(digits: i256, scale: i32, to: &DataType) -> Option<i128> {
     let (precision, own_scale) = shape(to)?;
-    rescale(digits, scale, own_scale)?.to_i128().filter(|digits| digits.unsigned_abs() < 10_u128.pow(precision as u32))
+    rescale(digits, scale, own_scale)?
+        .to_i128()
+        .filter(|digits| digits.unsigned_abs() < 10_u128.pow(precision as u32))
 }
 
 /// The digits and the scale of text such as `-1.50` or `2e3`.
@@ -59,7 +72,9 @@ pub(crate) fn parse(text: &str) -> Option<(i256, i32)> {
     const KEPT_DIGITS: usize = 75;
     let (number, exponent) = text
         .split_once(['e', 'E'])
-        .map_or(Some((text, 0)), |(number, exponent)| Some((number, exponent.parse::<i16>().ok()?)))?;
+        .map_or(Some((text, 0)), |(number, exponent)| {
+            Some((number, exponent.parse::<i16>().ok()?))
+        })?;
     let unsigned = number.strip_prefix(['-', '+']).unwrap_or(number);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let all = || whole.bytes().chain(fraction.bytes());
@@ -69,8 +84,18 @@ pub(crate) fn parse(text: &str) -> Option<(i256, i32)> {
     let significant = || all().skip_while(|&digit| digit == b'0');
     let digits = significant()
         .take(KEPT_DIGITS)
-        .fold(i256::ZERO, |sum, digit| sum * i256::from(10) + i256::from(i32::from(digit - b'0')));
-    let scale =
-        i32::try_from(fraction.len()).ok()? - significant().skip(KEPT_DIGITS).count() as i32 - i32::from(exponent);
-    Some((if number.starts_with('-') { -digits } else { digits }, scale))
+        .fold(i256::ZERO, |sum, digit| {
+            sum * i256::from(10) + i256::from(i32::from(digit - b'0'))
+        });
+    let scale = i32::try_from(fraction.len()).ok()?
+        - significant().skip(KEPT_DIGITS).count() as i32
+        - i32::from(exponent);
+    Some((
+        if number.starts_with('-') {
+            -digits
+        } else {
+            digits
+        },
+        scale,
+    ))
 }

@@ -11,7 +11,8 @@ use datafusion::{
     },
     common::{Result, ScalarValue},
     logical_expr::{
-        Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+        Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature,
+        Volatility,
         function::{AccumulatorArgs, StateFieldsArgs},
         utils::AggregateOrderSensitivity,
     },
@@ -62,8 +63,16 @@ impl AggregateUDFImpl for Extreme {
         Ok(arguments[0].clone())
     }
 
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<datafusion::arrow::datatypes::FieldRef>> {
-        Ok(vec![Arc::new(call.return_field.as_ref().clone().with_name(format!("{}[best]", call.name)))])
+    fn state_fields(
+        &self,
+        call: StateFieldsArgs,
+    ) -> Result<Vec<datafusion::arrow::datatypes::FieldRef>> {
+        Ok(vec![Arc::new(
+            call.return_field
+                .as_ref()
+                .clone()
+                .with_name(format!("{}[best]", call.name)),
+        )])
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -74,7 +83,10 @@ impl AggregateUDFImpl for Extreme {
         true
     }
 
-    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        call: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(self.start(&call)?)
     }
 
@@ -89,10 +101,16 @@ fn bytes(value: &Option<OwnedRow>) -> usize {
 
 impl Best {
     fn decode(&self, values: &[Option<OwnedRow>]) -> Result<ArrayRef> {
-        let null = self.converter.convert_columns(&[new_null_array(&self.result, 1)])?;
+        let null = self
+            .converter
+            .convert_columns(&[new_null_array(&self.result, 1)])?;
         Ok(self
             .converter
-            .convert_rows(values.iter().map(|value| value.as_ref().map_or(null.row(0), OwnedRow::row)))?
+            .convert_rows(
+                values
+                    .iter()
+                    .map(|value| value.as_ref().map_or(null.row(0), OwnedRow::row)),
+            )?
             .remove(0))
     }
 }
@@ -106,13 +124,21 @@ impl GroupsAccumulator for Best {
         count: usize,
     ) -> Result<()> {
         self.values.resize(count, None);
-        let (rows, valid) =
-            (self.converter.convert_columns(&[normalised(&values[0])])?, valid_rows(&values[0], filter));
-        for (position, row) in
-            rows.iter().enumerate().filter(|(position, _)| valid.as_ref().is_none_or(|valid| valid.is_valid(*position)))
+        let rows = self.converter.convert_columns(&[normalised(&values[0])])?;
+        let valid = valid_rows(&values[0], filter);
+        for (position, row) in rows
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| valid.as_ref().is_none_or(|valid| valid.is_valid(*position)))
         {
             let best = &mut self.values[groups[position]];
-            if best.as_ref().is_none_or(|best| if self.is_max { row > best.row() } else { row < best.row() }) {
+            if best.as_ref().is_none_or(|best| {
+                if self.is_max {
+                    row > best.row()
+                } else {
+                    row < best.row()
+                }
+            }) {
                 self.bytes = self.bytes + row.as_ref().len() - bytes(best);
                 *best = Some(row.owned());
             }
@@ -124,9 +150,18 @@ impl GroupsAccumulator for Best {
         GroupsAccumulator::update_batch(self, values, groups, None, count)
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        let Some(valid) = valid_rows(&values[0], filter) else { return Ok(values.to_vec()) };
-        Ok(vec![nullif(&values[0], &BooleanArray::new(!valid.inner(), None))?])
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        let Some(valid) = valid_rows(&values[0], filter) else {
+            return Ok(values.to_vec());
+        };
+        Ok(vec![nullif(
+            &values[0],
+            &BooleanArray::new(!valid.inner(), None),
+        )?])
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {

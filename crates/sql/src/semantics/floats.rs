@@ -26,11 +26,17 @@ pub(crate) fn with_one_nan(values: ArrayRef) -> ArrayRef {
 }
 
 pub(crate) fn rows_with_one_nan(rows: RecordBatch) -> RecordBatch {
-    if !rows.schema_ref().fields().iter().any(|field| holds_floats(field.data_type())) {
+    if !rows
+        .schema_ref()
+        .fields()
+        .iter()
+        .any(|field| holds_floats(field.data_type()))
+    {
         return rows;
     }
     let (schema, columns, _) = rows.into_parts();
-    RecordBatch::try_new(schema, columns.into_iter().map(with_one_nan).collect()).expect("the types are the same")
+    RecordBatch::try_new(schema, columns.into_iter().map(with_one_nan).collect())
+        .expect("the types are the same")
 }
 
 /// The same values, in which those that are equal have the same bits.
@@ -39,11 +45,22 @@ pub(crate) fn normalised(values: &ArrayRef) -> ArrayRef {
 }
 
 /// A key of a physical plan, [`normalised`].
-pub(crate) fn normalised_key(key: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
-    let Expr::ScalarFunction(call) = Typed::new(Expr::default(), key.data_type(schema)?).normalised().expr else {
+pub(crate) fn normalised_key(
+    key: &Arc<dyn PhysicalExpr>,
+    schema: &Schema,
+) -> Result<Arc<dyn PhysicalExpr>> {
+    let Expr::ScalarFunction(call) = Typed::new(Expr::default(), key.data_type(schema)?)
+        .normalised()
+        .expr
+    else {
         return Ok(key.clone());
     };
-    Ok(Arc::new(ScalarFunctionExpr::try_new(call.func, vec![key.clone()], schema, Arc::default())?))
+    Ok(Arc::new(ScalarFunctionExpr::try_new(
+        call.func,
+        vec![key.clone()],
+        schema,
+        Arc::default(),
+    )?))
 }
 
 fn holds_floats(data_type: &DataType) -> bool {
@@ -59,8 +76,14 @@ fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
     macro_rules! floats {
         ($arrow:ty, $float:ty) => {{
             let floats = values.as_primitive::<$arrow>();
-            let is_odd = |value: $float| value.is_nan() | (ZEROS & (value.to_bits() == <$float>::to_bits(-0.0)));
-            if !floats.values().iter().fold(false, |found, &value| found | is_odd(value)) {
+            let is_odd = |value: $float| {
+                value.is_nan() | (ZEROS & (value.to_bits() == <$float>::to_bits(-0.0)))
+            };
+            if !floats
+                .values()
+                .iter()
+                .fold(false, |found, &value| found | is_odd(value))
+            {
                 return None;
             }
             Arc::new(floats.unary::<_, $arrow>(|value| match value {
@@ -76,12 +99,25 @@ fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
         DataType::List(field) => {
             let lists = values.as_list::<i32>();
             let items = replaced::<ZEROS>(lists.values())?;
-            Arc::new(ListArray::new(field.clone(), lists.offsets().clone(), items, lists.nulls().cloned()))
+            Arc::new(ListArray::new(
+                field.clone(),
+                lists.offsets().clone(),
+                items,
+                lists.nulls().cloned(),
+            ))
         }
         DataType::Map(field, is_sorted) => {
             let maps = values.as_map();
-            let entries = replaced::<ZEROS>(&(Arc::new(maps.entries().clone()) as ArrayRef))?.as_struct().clone();
-            Arc::new(MapArray::new(field.clone(), maps.offsets().clone(), entries, maps.nulls().cloned(), *is_sorted))
+            let entries = replaced::<ZEROS>(&(Arc::new(maps.entries().clone()) as ArrayRef))?
+                .as_struct()
+                .clone();
+            Arc::new(MapArray::new(
+                field.clone(),
+                maps.offsets().clone(),
+                entries,
+                maps.nulls().cloned(),
+                *is_sorted,
+            ))
         }
         DataType::Struct(fields) => {
             let old = values.as_struct().columns();
@@ -89,8 +125,15 @@ fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
             if new.iter().all(Option::is_none) {
                 return None;
             }
-            let children = new.into_iter().zip(old).map(|(new, old)| new.unwrap_or_else(|| old.clone()));
-            Arc::new(StructArray::new(fields.clone(), children.collect(), values.nulls().cloned()))
+            let children = new
+                .into_iter()
+                .zip(old)
+                .map(|(new, old)| new.unwrap_or_else(|| old.clone()));
+            Arc::new(StructArray::new(
+                fields.clone(),
+                children.collect(),
+                values.nulls().cloned(),
+            ))
         }
         _ => return None,
     })
@@ -102,7 +145,10 @@ impl Typed {
         if !holds_floats(&self.data_type) {
             return self;
         }
-        Kernel::new("normalised", self.data_type.clone(), |call| Ok(normalised(&call.array(0)?))).call([self])
+        Kernel::new("normalised", self.data_type.clone(), |call| {
+            Ok(normalised(&call.array(0)?))
+        })
+        .call([self])
     }
 
     /// For the result of one of DataFusion's computations. A kernel of ours sees to this itself.

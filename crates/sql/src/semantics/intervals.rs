@@ -4,8 +4,14 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, DurationMicrosecondArray, IntervalDayTimeArray, IntervalYearMonthArray},
-        datatypes::{DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType, IntervalYearMonthType, i256},
+        array::{
+            Array, ArrayRef, AsArray, DurationMicrosecondArray, IntervalDayTimeArray,
+            IntervalYearMonthArray,
+        },
+        datatypes::{
+            DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType, IntervalYearMonthType,
+            i256,
+        },
     },
     common::ScalarValue,
     logical_expr::lit,
@@ -31,21 +37,41 @@ use crate::{
 pub(super) fn count_at(intervals: &dyn Array, row: usize) -> Option<i64> {
     match *intervals.data_type() {
         _ if intervals.is_null(row) => None,
-        MONTHS => Some(intervals.as_primitive::<IntervalYearMonthType>().value(row).into()),
+        MONTHS => Some(
+            intervals
+                .as_primitive::<IntervalYearMonthType>()
+                .value(row)
+                .into(),
+        ),
         DAYS => {
             let span = intervals.as_primitive::<IntervalDayTimeType>().value(row);
-            i64::from(span.days).checked_mul(DAY)?.checked_add(i64::from(span.milliseconds) * 1000)
+            i64::from(span.days)
+                .checked_mul(DAY)?
+                .checked_add(i64::from(span.milliseconds) * 1000)
         }
-        _ => Some(intervals.as_primitive::<DurationMicrosecondType>().value(row)),
+        _ => Some(
+            intervals
+                .as_primitive::<DurationMicrosecondType>()
+                .value(row),
+        ),
     }
 }
 
 /// The intervals of so many months or microseconds, cut off after the last field. One that does not fit is a null.
-pub(super) fn from_counts(counts: impl Iterator<Item = Option<i64>>, range: IntervalRange) -> ArrayRef {
-    let unit = if range.last == Second { 1 } else { range.last.length() };
+pub(super) fn from_counts(
+    counts: impl Iterator<Item = Option<i64>>,
+    range: IntervalRange,
+) -> ArrayRef {
+    let unit = if range.last == Second {
+        1
+    } else {
+        range.last.length()
+    };
     let counts = counts.map(|count| count.map(|count| count - count % unit));
     match stored(&range.data_type()) {
-        MONTHS => Arc::new(IntervalYearMonthArray::from_iter(counts.map(|months| i32::try_from(months?).ok()))),
+        MONTHS => Arc::new(IntervalYearMonthArray::from_iter(
+            counts.map(|months| i32::try_from(months?).ok()),
+        )),
         DAYS => {
             let days = counts.map(|micros| Some(IntervalDayTime::new((micros? / DAY) as i32, 0)));
             Arc::new(IntervalDayTimeArray::from_iter(days))
@@ -84,10 +110,15 @@ fn separator_before(field: IntervalField) -> char {
 /// The count of text that is cast to an interval: its fields alone, such as `1-6`, or a whole literal.
 pub(super) fn parse(text: &str, range: IntervalRange) -> Option<i64> {
     let upper = text.to_uppercase();
-    let Some(literal) = upper.strip_prefix("INTERVAL") else { return count_of_fields(text, range) };
+    let Some(literal) = upper.strip_prefix("INTERVAL") else {
+        return count_of_fields(text, range);
+    };
     let (sign, rest) = literal.split_once('\'')?;
     let (fields, written_range) = rest.split_once('\'')?;
-    if !written_range.split_whitespace().eq(range.to_string().split(' ')) {
+    if !written_range
+        .split_whitespace()
+        .eq(range.to_string().split(' '))
+    {
         return None;
     }
     match sign.trim() {
@@ -109,7 +140,10 @@ fn count_of_fields(text: &str, range: IntervalRange) -> Option<i64> {
         }
         let is_in_number = |character: char| character.is_ascii_digit() || character == '.';
         let number;
-        (number, rest) = rest.split_at(rest.find(|character| !is_in_number(character)).unwrap_or(rest.len()));
+        (number, rest) = rest.split_at(
+            rest.find(|character| !is_in_number(character))
+                .unwrap_or(rest.len()),
+        );
         let own = amount(number, field.length()).filter(|own| *own < limit)?;
         total = total.checked_add(own)?;
         limit = field.length().into();
@@ -122,8 +156,11 @@ fn count_of_fields(text: &str, range: IntervalRange) -> Option<i64> {
 
 /// So many units of this `length`. Only seconds have a fraction, which is cut off after its microseconds.
 fn amount(number: &str, length: i64) -> Option<i128> {
-    let (digits, scale) = decimal::parse(number).filter(|(_, scale)| *scale == 0 || length == SECOND)?;
-    let scaled = digits.checked_mul(i256::from(length))?.checked_mul(decimal::power(-scale)?)?;
+    let (digits, scale) =
+        decimal::parse(number).filter(|(_, scale)| *scale == 0 || length == SECOND)?;
+    let scaled = digits
+        .checked_mul(i256::from(length))?
+        .checked_mul(decimal::power(-scale)?)?;
     scaled.checked_div(decimal::power(scale)?)?.to_i128()
 }
 
@@ -144,7 +181,10 @@ fn count_of_units(words: &[&str]) -> Option<(i64, IntervalRange)> {
     for pair in words.chunks(2) {
         let (field, length) = unit(pair.get(1)?)?;
         total = total.checked_add(amount(pair[0], length)?)?;
-        let own = IntervalRange { first: field, last: field };
+        let own = IntervalRange {
+            first: field,
+            last: field,
+        };
         range = Some(range.unwrap_or(own).with(own)?);
     }
     Some((total.try_into().ok()?, range?))
@@ -156,9 +196,16 @@ pub(crate) fn interval(text: &str) -> Result<Typed> {
     let words: Vec<&str> = lower.split_whitespace().collect();
     let read = || match words[..] {
         [ref fields @ .., first, "to", last] => {
-            let range = IntervalRange { first: IntervalField::named(first)?, last: IntervalField::named(last)? };
-            let is_valid = range.first < range.last && range.counts_months() == (range.last == Month);
-            Some((count_of_fields(&fields.join(" "), range).filter(|_| is_valid)?, range))
+            let range = IntervalRange {
+                first: IntervalField::named(first)?,
+                last: IntervalField::named(last)?,
+            };
+            let is_valid =
+                range.first < range.last && range.counts_months() == (range.last == Month);
+            Some((
+                count_of_fields(&fields.join(" "), range).filter(|_| is_valid)?,
+                range,
+            ))
         }
         _ => count_of_units(words.strip_prefix(&["interval"]).unwrap_or(&words)),
     };
@@ -170,7 +217,12 @@ pub(crate) fn interval(text: &str) -> Result<Typed> {
     let (count, range) = read().ok_or_else(invalid)?;
     let value = from_counts([Some(count)].into_iter(), range);
     if value.is_null(0) {
-        return Err(Error::Plan(format!("overflow: the interval '{text}' is too long")));
+        return Err(Error::Plan(format!(
+            "overflow: the interval '{text}' is too long"
+        )));
     }
-    Ok(Typed::new(lit(ScalarValue::try_from_array(&value, 0).planned()?), range.data_type()))
+    Ok(Typed::new(
+        lit(ScalarValue::try_from_array(&value, 0).planned()?),
+        range.data_type(),
+    ))
 }

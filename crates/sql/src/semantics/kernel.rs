@@ -84,21 +84,44 @@ impl Kernel {
 
     pub fn with<S: Record>(name: &str, result: DataType, state: S, run: Run<S>) -> Self {
         // The name of a function that a program registers ends in a number.
-        let is_try =
-            name.starts_with("try_") && name.rsplit_once('#').is_none_or(|(_, end)| end.parse::<u64>().is_err());
-        let traits = Traits { name: name.to_owned(), parameters: Vec::new(), result, is_volatile: false, is_try };
+        let is_try = name.starts_with("try_")
+            && name
+                .rsplit_once('#')
+                .is_none_or(|(_, end)| end.parse::<u64>().is_err());
+        let traits = Traits {
+            name: name.to_owned(),
+            parameters: Vec::new(),
+            result,
+            is_volatile: false,
+            is_try,
+        };
         Self::assemble(traits, Arc::new(Bound(state, Function(run))), 0)
     }
 
     fn assemble(traits: Traits, body: Arc<dyn Body>, partition: usize) -> Self {
-        let signature =
-            Signature::user_defined(if traits.is_volatile { Volatility::Volatile } else { Volatility::Immutable });
-        Self { traits, body, signature, next_row: ((partition as u64) << Self::ROW_BITS).into() }
+        let signature = Signature::user_defined(if traits.is_volatile {
+            Volatility::Volatile
+        } else {
+            Volatility::Immutable
+        });
+        Self {
+            traits,
+            body,
+            signature,
+            next_row: ((partition as u64) << Self::ROW_BITS).into(),
+        }
     }
 
     /// It may give another value for the same arguments.
     pub fn volatile(self) -> Self {
-        Self::assemble(Traits { is_volatile: true, ..self.traits }, self.body, 0)
+        Self::assemble(
+            Traits {
+                is_volatile: true,
+                ..self.traits
+            },
+            self.body,
+            0,
+        )
     }
 
     /// A copy for one attempt.
@@ -109,13 +132,17 @@ impl Kernel {
     /// The operation that it is, if it is one that fails on overflow.
     #[cfg(feature = "codegen")]
     pub fn arithmetic(&self) -> Option<arithmetic::Arithmetic> {
-        let Bound(operation, _) = (&*self.body as &dyn Any).downcast_ref::<Bound<arithmetic::Arithmetic>>()?;
+        let Bound(operation, _) =
+            (&*self.body as &dyn Any).downcast_ref::<Bound<arithmetic::Arithmetic>>()?;
         (!self.traits.is_try).then_some(*operation)
     }
 
     pub fn call(mut self, arguments: impl IntoIterator<Item = Typed>) -> Typed {
         let result = self.traits.result.clone();
-        let (exprs, parameters) = arguments.into_iter().map(|argument| (argument.expr, argument.data_type)).unzip();
+        let (exprs, parameters) = arguments
+            .into_iter()
+            .map(|argument| (argument.expr, argument.data_type))
+            .unzip();
         self.traits.parameters = parameters;
         Typed::new(ScalarUDF::from(self).call(exprs), result)
     }
@@ -123,17 +150,30 @@ impl Kernel {
     pub fn run(&self, arguments: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
         let is_try = self.traits.is_try;
         let first_row = self.next_row.fetch_add(rows as u64, Relaxed);
-        let call = Call { arguments, rows, result: stored(&self.traits.result), is_try, first_row };
+        let call = Call {
+            arguments,
+            rows,
+            result: stored(&self.traits.result),
+            is_try,
+            first_row,
+        };
         match self.body.run(&call) {
             Err(_) if is_try && rows <= 1 => Ok(new_null_array(&call.result, rows)),
             Err(_) if is_try => {
                 let half = |start, length| {
                     let cut = |values: &ArrayRef| {
-                        if values.len() == rows { values.slice(start, length) } else { values.clone() }
+                        if values.len() == rows {
+                            values.slice(start, length)
+                        } else {
+                            values.clone()
+                        }
                     };
                     self.run(call.arguments.iter().map(cut).collect(), length)
                 };
-                Ok(concat(&[&half(0, rows / 2)?, &half(rows / 2, rows - rows / 2)?])?)
+                Ok(concat(&[
+                    &half(0, rows / 2)?,
+                    &half(rows / 2, rows - rows / 2)?,
+                ])?)
             }
             outcome => outcome.map(with_one_nan),
         }
@@ -152,13 +192,19 @@ impl Call {
     }
 
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
-        (0..self.arguments.len()).map(|position| self.array(position)).collect()
+        (0..self.arguments.len())
+            .map(|position| self.array(position))
+            .collect()
     }
 
     /// An argument as Arrow's kernels take it.
     pub fn datum(&self, position: usize) -> Box<dyn Datum> {
         let values = self.arguments[position].clone();
-        if values.len() == self.rows { Box::new(values) } else { Box::new(Scalar::new(values)) }
+        if values.len() == self.rows {
+            Box::new(values)
+        } else {
+            Box::new(Scalar::new(values))
+        }
     }
 
     pub fn type_of(&self, position: usize) -> &DataType {
@@ -177,10 +223,11 @@ impl ScalarUDFImpl for Kernel {
 
     /// The optimiser learns whether a filter rejects nulls by calling it with nulls that have no type.
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        let wanted = |(position, given): (usize, &DataType)| match self.traits.parameters.get(position) {
-            Some(parameter) if given.is_null() => stored(parameter),
-            _ => given.clone(),
-        };
+        let wanted =
+            |(position, given): (usize, &DataType)| match self.traits.parameters.get(position) {
+                Some(parameter) if given.is_null() => stored(parameter),
+                _ => given.clone(),
+            };
         Ok(types.iter().enumerate().map(wanted).collect())
     }
 
@@ -188,19 +235,32 @@ impl ScalarUDFImpl for Kernel {
         Ok(stored(&self.traits.result))
     }
 
-    fn simplify(&self, mut arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
+    fn simplify(
+        &self,
+        mut arguments: Vec<Expr>,
+        _: &SimplifyContext,
+    ) -> Result<ExprSimplifyResult> {
         let merged = arithmetic::merge_constants(&self.traits.name, &mut arguments);
-        Ok(merged.map_or(ExprSimplifyResult::Original(arguments), ExprSimplifyResult::Simplified))
+        Ok(merged.map_or(
+            ExprSimplifyResult::Original(arguments),
+            ExprSimplifyResult::Simplified,
+        ))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let is_constant =
-            !self.traits.is_volatile && call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_)));
+        let is_constant = !self.traits.is_volatile
+            && call
+                .args
+                .iter()
+                .all(|value| matches!(value, ColumnarValue::Scalar(_)));
         let arguments = call.args.into_iter().map(|value| match value {
             ColumnarValue::Array(values) => Ok(values),
             ColumnarValue::Scalar(value) => value.to_array(),
         });
-        let values = self.run(arguments.collect::<Result<_>>()?, if is_constant { 1 } else { call.number_rows })?;
+        let values = self.run(
+            arguments.collect::<Result<_>>()?,
+            if is_constant { 1 } else { call.number_rows },
+        )?;
         Ok(if is_constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&values, 0)?)
         } else {
@@ -227,7 +287,8 @@ impl<S: Record> Unseal<Arc<dyn Body>> for Bound<S> {
 
 impl Serialize for Kernel {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let refusal = |cause| ser::Error::custom(format!("the function {}: {cause}", self.traits.name));
+        let refusal =
+            |cause| ser::Error::custom(format!("the function {}: {cause}", self.traits.name));
         (&self.traits, self.body.seal().map_err(refusal)?).serialize(serializer)
     }
 }
@@ -235,7 +296,11 @@ impl Serialize for Kernel {
 impl<'de> Deserialize<'de> for Kernel {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (traits, body) = <(Traits, Sealed<Arc<dyn Body>>)>::deserialize(deserializer)?;
-        Ok(Self::assemble(traits, body.open().map_err(de::Error::custom)?, 0))
+        Ok(Self::assemble(
+            traits,
+            body.open().map_err(de::Error::custom)?,
+            0,
+        ))
     }
 }
 

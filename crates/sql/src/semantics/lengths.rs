@@ -22,12 +22,21 @@ pub(crate) struct TextLength {
 
 impl TextLength {
     pub fn of(declared: &DataType) -> Option<Self> {
-        let (kind, length) = declared::name(declared)?.strip_suffix(')')?.split_once('(')?;
-        Some(Self { characters: length.parse().ok()?, is_fixed: kind == "CHAR" })
+        let (kind, length) = declared::name(declared)?
+            .strip_suffix(')')?
+            .split_once('(')?;
+        Some(Self {
+            characters: length.parse().ok()?,
+            is_fixed: kind == "CHAR",
+        })
     }
 
     fn padded(self, text: &str) -> String {
-        let missing = if self.is_fixed { self.characters.saturating_sub(text.chars().count()) } else { 0 };
+        let missing = if self.is_fixed {
+            self.characters.saturating_sub(text.chars().count())
+        } else {
+            0
+        };
         text.to_owned() + &" ".repeat(missing)
     }
 
@@ -35,7 +44,10 @@ impl TextLength {
     fn fitted(self, text: &str) -> Option<String> {
         match text.char_indices().nth(self.characters) {
             None => Some(self.padded(text)),
-            Some((end, _)) => text[end..].bytes().all(|byte| byte == b' ').then(|| text[..end].to_owned()),
+            Some((end, _)) => text[end..]
+                .bytes()
+                .all(|byte| byte == b' ')
+                .then(|| text[..end].to_owned()),
         }
     }
 }
@@ -47,16 +59,31 @@ impl Typed {
             return self;
         }
         let state = (column.to_owned(), declared.clone());
-        let name = format!("fit_{column}_to_{}", fatwood_formats::schema::sql_name(declared));
-        let kernel = Kernel::with(&name, self.data_type.clone(), state, |(column, declared), call| {
-            each_text(&call.array(0)?, declared, &|length, text| match length.fitted(text) {
-                Some(fitted) => Ok(fitted),
-                None => {
-                    let shown: String = text.chars().take(60).collect();
-                    exec_err!("column {column}: '{shown}' is longer than {} characters", length.characters)
-                }
-            })
-        });
+        let name = format!(
+            "fit_{column}_to_{}",
+            fatwood_formats::schema::sql_name(declared)
+        );
+        let kernel = Kernel::with(
+            &name,
+            self.data_type.clone(),
+            state,
+            |(column, declared), call| {
+                each_text(
+                    &call.array(0)?,
+                    declared,
+                    &|length, text| match length.fitted(text) {
+                        Some(fitted) => Ok(fitted),
+                        None => {
+                            let shown: String = text.chars().take(60).collect();
+                            exec_err!(
+                                "column {column}: '{shown}' is longer than {} characters",
+                                length.characters
+                            )
+                        }
+                    },
+                )
+            },
+        );
         kernel.call([self])
     }
 
@@ -66,9 +93,16 @@ impl Typed {
             return self;
         }
         let name = format!("pad_to_{}", fatwood_formats::schema::sql_name(declared));
-        let kernel = Kernel::with(&name, self.data_type.clone(), declared.clone(), |declared, call| {
-            each_text(&call.array(0)?, declared, &|length, text| Ok(length.padded(text)))
-        });
+        let kernel = Kernel::with(
+            &name,
+            self.data_type.clone(),
+            declared.clone(),
+            |declared, call| {
+                each_text(&call.array(0)?, declared, &|length, text| {
+                    Ok(length.padded(text))
+                })
+            },
+        );
         kernel.call([self])
     }
 }
@@ -76,7 +110,9 @@ impl Typed {
 fn has_length(declared: &DataType, is_wanted: fn(TextLength) -> bool) -> bool {
     match declared {
         List(inner) | Map(inner, _) => has_length(inner.data_type(), is_wanted),
-        Struct(fields) => fields.iter().any(|field| has_length(field.data_type(), is_wanted)),
+        Struct(fields) => fields
+            .iter()
+            .any(|field| has_length(field.data_type(), is_wanted)),
         plain => TextLength::of(plain).is_some_and(is_wanted),
     }
 }
@@ -90,20 +126,40 @@ fn each_text(
     Ok(match declared {
         List(inner) => {
             let (field, offsets, items, nulls) = values.as_list::<i32>().clone().into_parts();
-            Arc::new(ListArray::try_new(field, offsets, each_text(&items, inner.data_type(), change)?, nulls)?)
+            Arc::new(ListArray::try_new(
+                field,
+                offsets,
+                each_text(&items, inner.data_type(), change)?,
+                nulls,
+            )?)
         }
         Map(inner, _) => {
             let (field, offsets, entries, nulls, _) = values.as_map().clone().into_parts();
             let entries = each_text(&(Arc::new(entries) as ArrayRef), inner.data_type(), change)?;
-            Arc::new(MapArray::try_new(field, offsets, entries.as_struct().clone(), nulls, false)?)
+            Arc::new(MapArray::try_new(
+                field,
+                offsets,
+                entries.as_struct().clone(),
+                nulls,
+                false,
+            )?)
         }
         Struct(fields) => {
-            let changed =
-                children(values).zip(fields).map(|(child, field)| each_text(&child?, field.data_type(), change));
-            structs(values.data_type(), changed.collect::<Computed<_>>()?, values.nulls().cloned(), values.len())?
+            let changed = children(values)
+                .zip(fields)
+                .map(|(child, field)| each_text(&child?, field.data_type(), change));
+            structs(
+                values.data_type(),
+                changed.collect::<Computed<_>>()?,
+                values.nulls().cloned(),
+                values.len(),
+            )?
         }
         _ if let Some(length) = TextLength::of(declared) => {
-            let texts = values.as_string_view().iter().map(|text| text.map(|text| change(length, text)).transpose());
+            let texts = values
+                .as_string_view()
+                .iter()
+                .map(|text| text.map(|text| change(length, text)).transpose());
             Arc::new(texts.collect::<Computed<StringViewArray>>()?)
         }
         _ => values.clone(),

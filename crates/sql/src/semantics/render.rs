@@ -34,11 +34,15 @@ pub(crate) fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> 
         DataType::Float32 => spell_double(values.as_primitive::<Float32Type>().value(row)),
         DataType::Float64 => spell_double(values.as_primitive::<Float64Type>().value(row)),
         DataType::Binary => String::from_utf8_lossy(values.as_binary::<i32>().value(row)).into(),
-        DataType::Time64(TimeUnit::Nanosecond) => {
-            spell_time(values.as_primitive::<Time64NanosecondType>().value_as_time(row)?)
-        }
+        DataType::Time64(TimeUnit::Nanosecond) => spell_time(
+            values
+                .as_primitive::<Time64NanosecondType>()
+                .value_as_time(row)?,
+        ),
         DataType::Date32 => spell_date(values.as_primitive::<Date32Type>().value(row)),
-        DataType::Timestamp(..) => spell_timestamp(values.to_data().buffer::<i64>(0)[row], declared),
+        DataType::Timestamp(..) => {
+            spell_timestamp(values.to_data().buffer::<i64>(0)[row], declared)
+        }
         _ if let Some(range) = IntervalRange::of(declared)
             && let Some(count) = intervals::count_at(values, row) =>
         {
@@ -46,16 +50,30 @@ pub(crate) fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> 
         }
         DataType::List(item) => {
             let items = values.as_list::<i32>().value(row);
-            format!("[{}]", joined(&mut (0..items.len()).map(|position| inner(&items, item.data_type(), position))))
+            format!(
+                "[{}]",
+                joined(&mut (0..items.len()).map(|position| inner(
+                    &items,
+                    item.data_type(),
+                    position
+                )))
+            )
         }
         DataType::Struct(fields) => {
             let children = values.as_struct().columns().iter().zip(fields);
-            format!("{{{}}}", joined(&mut children.map(|(child, field)| inner(child, field.data_type(), row))))
+            format!(
+                "{{{}}}",
+                joined(&mut children.map(|(child, field)| inner(child, field.data_type(), row)))
+            )
         }
         _ if let Some((keys, own)) = map_parts(declared) => {
             let entries = values.as_map().value(row);
             let entry = |entry| {
-                format!("{} -> {}", inner(entries.column(0), keys, entry), inner(entries.column(1), own, entry))
+                format!(
+                    "{} -> {}",
+                    inner(entries.column(0), keys, entry),
+                    inner(entries.column(1), own, entry)
+                )
             };
             format!("{{{}}}", joined(&mut (0..entries.len()).map(entry)))
         }
@@ -68,19 +86,29 @@ const CYCLE_DAYS: i64 = 146_097;
 
 fn spell_date(days: i32) -> String {
     let cycles = i64::from(days) / CYCLE_DAYS;
-    let day = NaiveDate::from_epoch_days(days % CYCLE_DAYS as i32).expect("it is within 400 years of 1970");
+    let day = NaiveDate::from_epoch_days(days % CYCLE_DAYS as i32)
+        .expect("it is within 400 years of 1970");
     spell_day(day, cycles)
 }
 
 fn spell_timestamp(count: i64, timestamps: &DataType) -> String {
-    let is_far = matches!(timestamps, DataType::Timestamp(TimeUnit::Microsecond, _)) && !CALENDAR.contains(&count);
+    let is_far = matches!(timestamps, DataType::Timestamp(TimeUnit::Microsecond, _))
+        && !CALENDAR.contains(&count);
     let cycles = if is_far { 100 * count.signum() } else { 0 };
     let moment = clock(timestamps)(count - cycles * CYCLE_DAYS * DAY);
-    format!("{} {}", spell_day(moment.date_naive(), cycles), spell_time(moment.time()))
+    format!(
+        "{} {}",
+        spell_day(moment.date_naive(), cycles),
+        spell_time(moment.time())
+    )
 }
 
 fn spell_time(time: NaiveTime) -> String {
-    time.format("%H:%M:%S%.9f").to_string().trim_end_matches('0').trim_end_matches('.').to_owned()
+    time.format("%H:%M:%S%.9f")
+        .to_string()
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }
 
 /// The day that lies so many `cycles` of 400 years after `day`.
@@ -93,12 +121,20 @@ fn spell_day(day: NaiveDate, cycles: i64) -> String {
 
 /// As Java does: `1.0`, `1.0E7`, `Infinity`.
 pub(crate) fn spell_double<F: Copy + Into<f64> + LowerExp + ToString>(value: F) -> String {
-    let (wide, with_point) =
-        (value.into(), |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") });
+    let wide = value.into();
+    let with_point = |digits: &str| {
+        if digits.contains('.') {
+            digits.to_owned()
+        } else {
+            format!("{digits}.0")
+        }
+    };
     match format!("{value:e}").split_once('e') {
         None if wide.is_nan() => "NaN".into(),
         None => format!("{}Infinity", if wide < 0.0 { "-" } else { "" }),
-        Some(_) if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) => with_point(&value.to_string()),
+        Some(_) if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) => {
+            with_point(&value.to_string())
+        }
         Some((digits, exponent)) => format!("{}E{exponent}", with_point(digits)),
     }
 }

@@ -44,39 +44,62 @@ pub(crate) trait Value: Sized {
 }
 
 impl Call {
-    pub fn each<'a, A: Arguments<'a>, O: Outcome>(&'a self, mut compute: impl FnMut(A) -> O) -> Result<ArrayRef> {
+    pub fn each<'a, A: Arguments<'a>, O: Outcome>(
+        &'a self,
+        mut compute: impl FnMut(A) -> O,
+    ) -> Result<ArrayRef> {
         let mut nulls = None;
-        for position in (0..self.arguments.len()).filter(|&position| self.arguments[position].logical_null_count() > 0)
+        for position in (0..self.arguments.len())
+            .filter(|&position| self.arguments[position].logical_null_count() > 0)
         {
-            nulls = NullBuffer::union(nulls.as_ref(), self.array(position)?.logical_nulls().as_ref());
+            nulls = NullBuffer::union(
+                nulls.as_ref(),
+                self.array(position)?.logical_nulls().as_ref(),
+            );
         }
         A::check(self)?;
         let read = A::reader(self);
-        self.rows(
-            |row| if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { None } else { Some(compute(read(row))) },
-        )
+        self.rows(|row| {
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                None
+            } else {
+                Some(compute(read(row)))
+            }
+        })
     }
 
     /// What `compute` gives for each row's position, whether or not an argument is null.
     pub fn rows<O: Outcome>(&self, mut compute: impl FnMut(usize) -> O) -> Result<ArrayRef> {
         let mut values = Vec::with_capacity(self.rows);
         for row in 0..self.rows {
-            values.push(
-                compute(row)
-                    .get()
-                    .or_else(|why| if self.is_try { Ok(None) } else { Err(DataFusionError::Execution(why)) })?,
-            );
+            values.push(compute(row).get().or_else(|why| {
+                if self.is_try {
+                    Ok(None)
+                } else {
+                    Err(DataFusionError::Execution(why))
+                }
+            })?);
         }
         let values = O::Value::collect(values);
         if *values.data_type() == self.result {
             return Ok(values);
         }
-        Ok(make_array(values.into_data().into_builder().data_type(self.result.clone()).build()?))
+        Ok(make_array(
+            values
+                .into_data()
+                .into_builder()
+                .data_type(self.result.clone())
+                .build()?,
+        ))
     }
 }
 
 fn stored<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
-    assert_eq!(column.data_type().primitive_width(), Some(size_of::<T>()), "an argument has been cast");
+    assert_eq!(
+        column.data_type().primitive_width(),
+        Some(size_of::<T>()),
+        "an argument has been cast"
+    );
     let data = column.to_data();
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
@@ -121,11 +144,14 @@ arguments! {
 }
 
 /// The microseconds of the calendar, less a day at each end, since `chrono` panics at a local time that lies outside.
-pub(super) const CALENDAR: RangeInclusive<i64> =
-    DateTime::<Utc>::MIN_UTC.timestamp_micros() + DAY..=DateTime::<Utc>::MAX_UTC.timestamp_micros() - DAY;
+pub(super) const CALENDAR: RangeInclusive<i64> = DateTime::<Utc>::MIN_UTC.timestamp_micros() + DAY
+    ..=DateTime::<Utc>::MAX_UTC.timestamp_micros() - DAY;
 
 fn check_days(column: &ArrayRef) -> Result<()> {
-    check_within(column, NaiveDate::MIN.to_epoch_days()..=NaiveDate::MAX.to_epoch_days())
+    check_within(
+        column,
+        NaiveDate::MIN.to_epoch_days()..=NaiveDate::MAX.to_epoch_days(),
+    )
 }
 
 fn check_instants(column: &ArrayRef) -> Result<()> {
@@ -138,8 +164,13 @@ fn check_instants(column: &ArrayRef) -> Result<()> {
 fn check_within<T: ArrowNativeType>(column: &ArrayRef, range: RangeInclusive<T>) -> Result<()> {
     let values = stored::<T>(column);
     // The first pass is quick, but it also sees whatever lies under a null.
-    if values.iter().fold(true, |are_within, value| are_within & range.contains(value))
-        || values.iter().enumerate().all(|(row, value)| range.contains(value) || column.is_null(row))
+    if values
+        .iter()
+        .fold(true, |are_within, value| are_within & range.contains(value))
+        || values
+            .iter()
+            .enumerate()
+            .all(|(row, value)| range.contains(value) || column.is_null(row))
     {
         return Ok(());
     }
@@ -150,19 +181,26 @@ fn check_within<T: ArrowNativeType>(column: &ArrayRef, range: RangeInclusive<T>)
 ///
 /// One beyond the [`CALENDAR`] is held at its end.
 pub(crate) fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
-    let (zone, has_nanos) = (zone_of(timestamps), matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _)));
+    let zone = zone_of(timestamps);
+    let has_nanos = matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _));
     move |count| {
         let instant = match has_nanos {
             true => DateTime::from_timestamp_nanos(count),
-            false => DateTime::from_timestamp_micros(count.clamp(*CALENDAR.start(), *CALENDAR.end()))
-                .expect("it is in the calendar"),
+            false => {
+                DateTime::from_timestamp_micros(count.clamp(*CALENDAR.start(), *CALENDAR.end()))
+                    .expect("it is in the calendar")
+            }
         };
         instant.with_timezone(&zone)
     }
 }
 
 fn zone_of(timestamps: &DataType) -> Tz {
-    let name = if let DataType::Timestamp(_, Some(zone)) = timestamps { zone } else { UTC };
+    let name = if let DataType::Timestamp(_, Some(zone)) = timestamps {
+        zone
+    } else {
+        UTC
+    };
     name.parse().expect("a zone is checked when it is set")
 }
 

@@ -7,15 +7,20 @@ use std::{collections::HashSet, sync::Arc};
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, ListArray, PrimitiveArray},
+        array::{
+            Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, ListArray, PrimitiveArray,
+        },
         buffer::{NullBuffer, OffsetBuffer},
         compute::{CastOptions, cast_with_options},
-        datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Int64Type, UInt64Type},
+        datatypes::{
+            ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Int64Type, UInt64Type,
+        },
     },
     common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, not_impl_err},
     functions_aggregate::sum::Sum,
     logical_expr::{
-        Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
+        Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF,
+        Signature,
         function::{AccumulatorArgs, StateFieldsArgs},
         utils::{AggregateOrderSensitivity, format_state_name},
     },
@@ -33,7 +38,10 @@ pub(crate) fn checked_sum() -> Arc<AggregateUDF> {
 struct CheckedSum(Sum);
 
 fn is_checked(result: &DataType) -> bool {
-    matches!(result, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..))
+    matches!(
+        result,
+        DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..)
+    )
 }
 
 impl AggregateUDFImpl for CheckedSum {
@@ -53,8 +61,16 @@ impl AggregateUDFImpl for CheckedSum {
         if !is_checked(call.return_type()) {
             return self.0.state_fields(call);
         }
-        let state = if call.is_distinct { DataType::new_list(TOTAL, true) } else { TOTAL };
-        Ok(vec![Arc::new(Field::new(format_state_name(call.name, "sum"), state, true))])
+        let state = if call.is_distinct {
+            DataType::new_list(TOTAL, true)
+        } else {
+            TOTAL
+        };
+        Ok(vec![Arc::new(Field::new(
+            format_state_name(call.name, "sum"),
+            state,
+            true,
+        ))])
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -81,9 +97,15 @@ impl AggregateUDFImpl for CheckedSum {
         !call.is_distinct
     }
 
-    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        call: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         match is_checked(call.return_type()) {
-            true => Ok(Box::new(Totals { result: call.return_type().clone(), totals: Vec::new() })),
+            true => Ok(Box::new(Totals {
+                result: call.return_type().clone(),
+                totals: Vec::new(),
+            })),
             false => self.0.create_groups_accumulator(call),
         }
     }
@@ -107,8 +129,14 @@ fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(
         mut visit: impl FnMut(usize, i128),
     ) {
         match valid.filter(|valid| valid.null_count() > 0) {
-            None => values.values().iter().enumerate().for_each(|(row, &value)| visit(row, value.into())),
-            Some(valid) => valid.valid_indices().for_each(|row| visit(row, values.value(row).into())),
+            None => values
+                .values()
+                .iter()
+                .enumerate()
+                .for_each(|(row, &value)| visit(row, value.into())),
+            Some(valid) => valid
+                .valid_indices()
+                .for_each(|row| visit(row, values.value(row).into())),
         }
     }
     let valid = valid_rows(values, filter);
@@ -120,7 +148,9 @@ fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(
 }
 
 pub(crate) fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
-    let passed = filter.and_then(|filter| NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls()));
+    let passed = filter.and_then(|filter| {
+        NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls())
+    });
     NullBuffer::union(values.nulls(), passed.as_ref())
 }
 
@@ -139,7 +169,10 @@ pub(crate) fn to_result(totals: Decimal128Array, result: &DataType) -> Result<Ar
         _ => cast_with_options(
             &totals.with_data_type(TOTAL),
             result,
-            &CastOptions { safe: false, ..CastOptions::default() },
+            &CastOptions {
+                safe: false,
+                ..CastOptions::default()
+            },
         ),
     };
     converted.map_err(|_| overflow(result))
@@ -157,7 +190,9 @@ const NO_VALUE: i128 = i128::MIN;
 impl Totals {
     fn take(&mut self, emit: EmitTo) -> Decimal128Array {
         let totals = emit.take_needed(&mut self.totals);
-        let nulls = totals.contains(&NO_VALUE).then(|| totals.iter().map(|&total| total != NO_VALUE).collect());
+        let nulls = totals
+            .contains(&NO_VALUE)
+            .then(|| totals.iter().map(|&total| total != NO_VALUE).collect());
         Decimal128Array::new(totals.into(), nulls).with_data_type(TOTAL)
     }
 }
@@ -170,10 +205,15 @@ fn add_in_lanes(values: &ArrayRef, groups: &[usize], totals: &mut [i128]) -> boo
     const GROUPS: usize = 128;
     const VALUE_BITS: u32 = 47;
     #[inline]
-    fn sums<T: Copy + Into<i128>>(values: &[T], groups: &[usize]) -> Option<[[i64; LANES]; GROUPS]> {
-        let (mut sums, mut bits) = ([[0_i64; LANES]; GROUPS], 0);
+    fn sums<T: Copy + Into<i128>>(
+        values: &[T],
+        groups: &[usize],
+    ) -> Option<[[i64; LANES]; GROUPS]> {
+        let mut sums = [[0_i64; LANES]; GROUPS];
+        let mut bits = 0;
         for (row, (&value, &group)) in values.iter().zip(groups).enumerate() {
-            let (value, sum): (i128, _) = (value.into(), &mut sums[group % GROUPS][row % LANES]);
+            let value: i128 = value.into();
+            let sum = &mut sums[group % GROUPS][row % LANES];
             bits |= value.wrapping_add(1 << VALUE_BITS);
             *sum = sum.wrapping_add(value as i64);
         }
@@ -191,8 +231,11 @@ fn add_in_lanes(values: &ArrayRef, groups: &[usize], totals: &mut [i128]) -> boo
         DataType::Decimal128(..) => sums(values.as_primitive::<Decimal128Type>().values(), groups),
         _ => None,
     };
-    let add = |(total, lanes): (&mut i128, &[i64; LANES])| *total += i128::from(lanes.iter().sum::<i64>());
-    sums.map(|sums| totals.iter_mut().zip(&sums).for_each(add)).is_some()
+    let add = |(total, lanes): (&mut i128, &[i64; LANES])| {
+        *total += i128::from(lanes.iter().sum::<i64>())
+    };
+    sums.map(|sums| totals.iter_mut().zip(&sums).for_each(add))
+        .is_some()
 }
 
 impl GroupsAccumulator for Totals {
@@ -204,27 +247,43 @@ impl GroupsAccumulator for Totals {
         count: usize,
     ) -> Result<()> {
         self.totals.resize(count, NO_VALUE);
-        let (totals, mut has_overflowed) = (&mut self.totals[..], false);
-        if filter.is_none() && values[0].null_count() == 0 && add_in_lanes(&values[0], groups, totals) {
+        let totals = &mut self.totals[..];
+        let mut has_overflowed = false;
+        if filter.is_none()
+            && values[0].null_count() == 0
+            && add_in_lanes(&values[0], groups, totals)
+        {
             return Ok(());
         }
         for_each(&values[0], filter, |row, value| {
             let total = &mut totals[groups[row]];
-            let (sum, overflowed) = if *total == NO_VALUE { 0 } else { *total }.overflowing_add(value);
+            let (sum, overflowed) =
+                if *total == NO_VALUE { 0 } else { *total }.overflowing_add(value);
             has_overflowed |= overflowed | (sum == NO_VALUE);
             *total = sum;
         });
-        if has_overflowed { Err(overflow(&self.result)) } else { Ok(()) }
+        if has_overflowed {
+            Err(overflow(&self.result))
+        } else {
+            Ok(())
+        }
     }
 
     fn merge_batch(&mut self, totals: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
         self.update_batch(totals, groups, None, count)
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let mut totals = vec![0; values[0].len()];
         for_each(&values[0], None, |row, value| totals[row] = value);
-        Ok(vec![Arc::new(Decimal128Array::new(totals.into(), valid_rows(&values[0], filter)).with_data_type(TOTAL))])
+        Ok(vec![Arc::new(
+            Decimal128Array::new(totals.into(), valid_rows(&values[0], filter))
+                .with_data_type(TOTAL),
+        )])
     }
 
     fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
@@ -256,18 +315,31 @@ struct Total {
 impl Total {
     fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
         let mut total = Some(self.total);
-        if let Some(integers) =
-            values.as_primitive_opt::<Int64Type>().filter(|own| own.null_count() == 0 && self.distinct.is_none())
+        if let Some(integers) = values
+            .as_primitive_opt::<Int64Type>()
+            .filter(|own| own.null_count() == 0 && self.distinct.is_none())
         {
-            let sum: i128 = integers.values().iter().map(|&value| i128::from(value)).sum();
-            self.total = self.total.checked_add(i128::from(sign) * sum).ok_or_else(|| overflow(&self.result))?;
+            let sum: i128 = integers
+                .values()
+                .iter()
+                .map(|&value| i128::from(value))
+                .sum();
+            self.total = self
+                .total
+                .checked_add(i128::from(sign) * sum)
+                .ok_or_else(|| overflow(&self.result))?;
             self.count += sign * integers.len() as i64;
             return Ok(());
         }
         for_each(values, None, |_, value| {
             if self.distinct.as_mut().is_none_or(|seen| seen.insert(value)) {
-                total =
-                    total.and_then(|total| if sign > 0 { total.checked_add(value) } else { total.checked_sub(value) });
+                total = total.and_then(|total| {
+                    if sign > 0 {
+                        total.checked_add(value)
+                    } else {
+                        total.checked_sub(value)
+                    }
+                });
                 self.count += sign;
             }
         });
@@ -295,14 +367,20 @@ impl Accumulator for Total {
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         match states[0].as_list_opt::<i32>() {
-            Some(lists) => lists.iter().flatten().try_for_each(|values| self.add(&values, 1)),
+            Some(lists) => lists
+                .iter()
+                .flatten()
+                .try_for_each(|values| self.add(&values, 1)),
             None => self.add(&states[0], 1),
         }
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let Some(seen) = &self.distinct else { return Ok(vec![ScalarValue::try_from_array(&self.total(), 0)?]) };
-        let values = Arc::new(Decimal128Array::from_iter_values(seen.iter().copied()).with_data_type(TOTAL));
+        let Some(seen) = &self.distinct else {
+            return Ok(vec![ScalarValue::try_from_array(&self.total(), 0)?]);
+        };
+        let values =
+            Arc::new(Decimal128Array::from_iter_values(seen.iter().copied()).with_data_type(TOTAL));
         let list = ListArray::new(
             Arc::new(Field::new_list_field(TOTAL, true)),
             OffsetBuffer::from_lengths([seen.len()]),
@@ -317,6 +395,10 @@ impl Accumulator for Total {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.distinct.as_ref().map_or(0, |seen| seen.capacity() * size_of::<i128>())
+        size_of::<Self>()
+            + self
+                .distinct
+                .as_ref()
+                .map_or(0, |seen| seen.capacity() * size_of::<i128>())
     }
 }

@@ -14,8 +14,8 @@ use datafusion::{
     common::{Result, ScalarValue},
     functions_window::{lead_lag, nth_value},
     logical_expr::{
-        Accumulator, AggregateUDF, AggregateUDFImpl, PartitionEvaluator, Signature, Volatility, WindowUDF,
-        WindowUDFImpl,
+        Accumulator, AggregateUDF, AggregateUDFImpl, PartitionEvaluator, Signature, Volatility,
+        WindowUDF, WindowUDFImpl,
         function::{AccumulatorArgs, ExpressionArgs, PartitionEvaluatorArgs, WindowUDFFieldArgs},
     },
     physical_expr::{
@@ -34,8 +34,19 @@ pub(crate) struct Picking {
 
 impl Picking {
     pub fn wrap(own: Arc<WindowUDF>, ignores_nulls: bool) -> Arc<WindowUDF> {
-        let name = format!("{}{}", own.name(), if ignores_nulls { "_ignoring_nulls" } else { "" });
-        Arc::new(Self { name, own, ignores_nulls }.into())
+        let name = format!(
+            "{}{}",
+            own.name(),
+            if ignores_nulls { "_ignoring_nulls" } else { "" }
+        );
+        Arc::new(
+            Self {
+                name,
+                own,
+                ignores_nulls,
+            }
+            .into(),
+        )
     }
 
     pub fn all() -> impl Iterator<Item = Arc<WindowUDF>> {
@@ -46,7 +57,9 @@ impl Picking {
             nth_value::last_value_udwf(),
             nth_value::nth_value_udwf(),
         ];
-        own.into_iter().flat_map(|own| [false, true].map(|ignores_nulls| Self::wrap(own.clone(), ignores_nulls)))
+        own.into_iter().flat_map(|own| {
+            [false, true].map(|ignores_nulls| Self::wrap(own.clone(), ignores_nulls))
+        })
     }
 }
 
@@ -63,13 +76,17 @@ impl WindowUDFImpl for Picking {
         self.own.expressions(call)
     }
 
-    fn partition_evaluator(&self, call: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        self.own.partition_evaluator_factory(PartitionEvaluatorArgs::new(
-            call.input_exprs(),
-            call.input_fields(),
-            false,
-            self.ignores_nulls,
-        ))
+    fn partition_evaluator(
+        &self,
+        call: PartitionEvaluatorArgs,
+    ) -> Result<Box<dyn PartitionEvaluator>> {
+        self.own
+            .partition_evaluator_factory(PartitionEvaluatorArgs::new(
+                call.input_exprs(),
+                call.input_fields(),
+                false,
+                self.ignores_nulls,
+            ))
     }
 
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
@@ -100,7 +117,10 @@ impl Framed {
     }
 
     fn own_call(&self, call: &AccumulatorArgs) -> Result<AggregateFunctionExpr> {
-        let own = AggregateExprBuilder::new(self.own.clone(), call.exprs[..call.exprs.len() - 1].to_vec());
+        let own = AggregateExprBuilder::new(
+            self.own.clone(),
+            call.exprs[..call.exprs.len() - 1].to_vec(),
+        );
         own.schema(Arc::new(call.schema.clone()))
             .alias(call.name)
             .with_ignore_nulls(call.ignore_nulls)
@@ -131,7 +151,9 @@ impl AggregateUDFImpl for Framed {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Frame::Running(self.own_call(&call)?.create_accumulator()?)))
+        Ok(Box::new(Frame::Running(
+            self.own_call(&call)?.create_accumulator()?,
+        )))
     }
 
     /// Taking a double out of a total does not undo adding it, so such a frame is computed anew for each row.
@@ -156,8 +178,20 @@ enum Frame {
 
 fn passing(arguments: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
     let (condition, values) = arguments.split_last().expect("there is a condition");
-    let (condition, passes_all) = (condition.as_boolean(), condition.as_boolean().true_count() == condition.len());
-    values.iter().map(|values| Ok(if passes_all { values.clone() } else { filter(values, condition)? })).collect()
+    let (condition, passes_all) = (
+        condition.as_boolean(),
+        condition.as_boolean().true_count() == condition.len(),
+    );
+    values
+        .iter()
+        .map(|values| {
+            Ok(if passes_all {
+                values.clone()
+            } else {
+                filter(values, condition)?
+            })
+        })
+        .collect()
 }
 
 impl Accumulator for Frame {
@@ -167,7 +201,11 @@ impl Accumulator for Frame {
             Self::Running(own) => return own.update_batch(&new),
             Self::Kept(_, kept) if kept.is_empty() => *kept = new,
             Self::Kept(_, kept) => {
-                *kept = kept.iter().zip(&new).map(|(kept, new)| concat(&[kept, new])).collect::<Result<_, _>>()?
+                *kept = kept
+                    .iter()
+                    .zip(&new)
+                    .map(|(kept, new)| concat(&[kept, new]))
+                    .collect::<Result<_, _>>()?
             }
         }
         Ok(())
@@ -177,9 +215,9 @@ impl Accumulator for Frame {
         let old = passing(arguments)?;
         match self {
             Self::Running(own) => return own.retract_batch(&old),
-            Self::Kept(_, kept) => {
-                kept.iter_mut().for_each(|kept| *kept = kept.slice(old[0].len(), kept.len() - old[0].len()))
-            }
+            Self::Kept(_, kept) => kept
+                .iter_mut()
+                .for_each(|kept| *kept = kept.slice(old[0].len(), kept.len() - old[0].len())),
         }
         Ok(())
     }

@@ -57,9 +57,13 @@ pub(crate) struct ZoneOffset {
 impl Tz {
     /// Such as `PDT`. Where the zone has none at that instant, it is its offset.
     pub fn abbreviation(&self, utc: &NaiveDateTime) -> String {
-        let Self::Region(region) = self else { return self.to_string() };
+        let Self::Region(region) = self else {
+            return self.to_string();
+        };
         let offset = region.offset_from_utc_datetime(&within_tables(*utc));
-        offset.abbreviation().map_or_else(|| offset.fix().to_string(), str::to_owned)
+        offset
+            .abbreviation()
+            .map_or_else(|| offset.fix().to_string(), str::to_owned)
     }
 }
 
@@ -68,11 +72,18 @@ impl FromStr for Tz {
 
     /// Reads `Europe/Oslo`, `PST`, `Z`, `+01:00` or `GMT+8`.
     fn from_str(name: &str) -> Result<Self, String> {
-        let full = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, full)| full);
-        let after_prefix = ["UTC", "GMT", "UT"].iter().find_map(|prefix| full.strip_prefix(prefix));
+        let full = SHORT_NAMES
+            .iter()
+            .find(|(short, _)| *short == name)
+            .map_or(name, |(_, full)| full);
+        let after_prefix = ["UTC", "GMT", "UT"]
+            .iter()
+            .find_map(|prefix| full.strip_prefix(prefix));
         let zone = match after_prefix.unwrap_or(full) {
             offset if offset.starts_with(['+', '-']) => fixed_offset(offset).map(Self::Fixed),
-            _ if full == "Z" || after_prefix == Some("") => FixedOffset::east_opt(0).map(Self::Fixed),
+            _ if full == "Z" || after_prefix == Some("") => {
+                FixedOffset::east_opt(0).map(Self::Fixed)
+            }
             _ => full.parse().ok().map(Self::Region),
         };
         zone.ok_or_else(|| format!("'{name}' is not a time zone, such as Europe/Oslo or +01:00"))
@@ -111,10 +122,15 @@ fn within_tables(at: NaiveDateTime) -> NaiveDateTime {
     if at.year() < END_OF_TABLES {
         return at;
     }
-    let is_alike =
-        |other: &NaiveDateTime| other.weekday() == at.weekday() && other.date().leap_year() == at.date().leap_year();
+    let is_alike = |other: &NaiveDateTime| {
+        other.weekday() == at.weekday() && other.date().leap_year() == at.date().leap_year()
+    };
     // Every calendar comes up in these 28 years, and no zone has a single change announced for them.
-    (END_OF_TABLES - 28..END_OF_TABLES).rev().filter_map(|year| at.with_year(year)).find(is_alike).unwrap_or(at)
+    (END_OF_TABLES - 28..END_OF_TABLES)
+        .rev()
+        .filter_map(|year| at.with_year(year))
+        .find(is_alike)
+        .unwrap_or(at)
 }
 
 impl TimeZone for Tz {
@@ -131,9 +147,14 @@ impl TimeZone for Tz {
     fn offset_from_local_datetime(&self, local: &NaiveDateTime) -> MappedLocalTime<ZoneOffset> {
         let offsets = match self {
             Self::Fixed(offset) => MappedLocalTime::Single(*offset),
-            Self::Region(region) => region.offset_from_local_datetime(&within_tables(*local)).map(|own| own.fix()),
+            Self::Region(region) => region
+                .offset_from_local_datetime(&within_tables(*local))
+                .map(|own| own.fix()),
         };
-        offsets.map(|offset| ZoneOffset { zone: *self, offset })
+        offsets.map(|offset| ZoneOffset {
+            zone: *self,
+            offset,
+        })
     }
 
     fn offset_from_utc_date(&self, utc: &NaiveDate) -> ZoneOffset {
@@ -145,7 +166,10 @@ impl TimeZone for Tz {
             Self::Fixed(offset) => *offset,
             Self::Region(region) => region.offset_from_utc_datetime(&within_tables(*utc)).fix(),
         };
-        ZoneOffset { zone: *self, offset }
+        ZoneOffset {
+            zone: *self,
+            offset,
+        }
     }
 }
 

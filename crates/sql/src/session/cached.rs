@@ -4,11 +4,17 @@ use super::Run;
 use crate::{Result, Session, syntax::ast};
 
 impl Run<'_> {
-    pub(super) fn cache(&self, name: &str, is_lazy: bool, query: Option<&ast::Query>) -> Result<()> {
+    pub(super) fn cache(
+        &self,
+        name: &str,
+        is_lazy: bool,
+        query: Option<&ast::Query>,
+    ) -> Result<()> {
         let rows = query.map_or_else(|| self.table(name), |query| self.query(query))?;
         if query.is_some() {
             self.check_free(name, false)?;
-            self.session.change(|environment| environment.set_view(name, rows.node()));
+            self.session
+                .change(|environment| environment.set_view(name, rows.node()));
         } else if self.environment.cached.contains_key(&name.to_lowercase()) {
             return Ok(());
         }
@@ -16,7 +22,11 @@ impl Run<'_> {
         if !is_lazy {
             cached.count()?;
         }
-        self.session.change(|environment| environment.cached.insert(name.to_lowercase(), cached.node()));
+        self.session.change(|environment| {
+            environment
+                .cached
+                .insert(name.to_lowercase(), cached.node())
+        });
         Ok(())
     }
 }
@@ -24,7 +34,10 @@ impl Run<'_> {
 impl Session {
     /// Each cached table is read again when it is next used.
     pub(super) fn recache(&self) {
-        for name in self.change(|environment| std::mem::take(&mut environment.cached)).into_keys() {
+        for name in self
+            .change(|environment| std::mem::take(&mut environment.cached))
+            .into_keys()
+        {
             // One that can no longer be planned says why when it is used.
             let _ = Run::new(self).and_then(|run| run.cache(&name, true, None));
         }

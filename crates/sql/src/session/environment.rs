@@ -54,7 +54,13 @@ impl Environment {
     /// As a stored view sees it: without what ends with the session.
     pub fn only_stored(&self) -> Arc<Self> {
         let (defaults, views, cached, parameters) = Default::default();
-        Arc::new(Self { defaults, views, cached, parameters, ..self.clone() })
+        Arc::new(Self {
+            defaults,
+            views,
+            cached,
+            parameters,
+            ..self.clone()
+        })
     }
 
     /// With the catalog as it is now.
@@ -72,13 +78,29 @@ impl Environment {
     }
 
     pub fn unknown_table(&self, name: &str) -> Error {
-        let known = suggest(&name.to_lowercase(), self.views.keys().chain(self.catalog.keys()).map(String::as_str));
-        let naming = if self.is_command_line { "name it with --table" } else { "make it a view" };
-        Error::Plan(format!("unknown table '{name}'; put a path in single quotes, or {naming}{known}"))
+        let known = suggest(
+            &name.to_lowercase(),
+            self.views
+                .keys()
+                .chain(self.catalog.keys())
+                .map(String::as_str),
+        );
+        let naming = if self.is_command_line {
+            "name it with --table"
+        } else {
+            "make it a view"
+        };
+        Error::Plan(format!(
+            "unknown table '{name}'; put a path in single quotes, or {naming}{known}"
+        ))
     }
 
     pub fn warehouse(&self) -> Result<&Warehouse> {
-        let naming = if self.is_command_line { "--warehouse" } else { "the setting warehouse" };
+        let naming = if self.is_command_line {
+            "--warehouse"
+        } else {
+            "the setting warehouse"
+        };
         self.settings.warehouse.as_deref().ok_or_else(|| {
             Error::Plan(format!(
                 "tables and lasting views are kept in a warehouse; name its folder with {naming}, or make a TEMPORARY VIEW"
@@ -87,7 +109,15 @@ impl Environment {
     }
 
     pub fn open(&self, files: &Files, takes_defaults: bool, depth: Depth) -> Result<Input> {
-        let defaults = if takes_defaults { self.defaults.clone() } else { Files::default() };
-        Ok(self.context.spooled(files)?.open_with_defaults(self.context.formats(), &defaults, depth)?)
+        let defaults = if takes_defaults {
+            self.defaults.clone()
+        } else {
+            Files::default()
+        };
+        Ok(self.context.spooled(files)?.open_with_defaults(
+            self.context.formats(),
+            &defaults,
+            depth,
+        )?)
     }
 }

@@ -24,41 +24,77 @@ impl Run<'_> {
     pub fn insert(&self, target: &Target, rows: DataFrame) -> Result<()> {
         let table = self.stored_table(&target.name)?;
         let path = table.path(&self.environment)?;
-        if target.overwrites && table.is_managed && Path::new(path.trim_end_matches('/')).is_symlink() {
-            return Err(Error::Plan(format!("{path} is a link, and nothing is deleted through a link")));
+        if target.overwrites
+            && table.is_managed
+            && Path::new(path.trim_end_matches('/')).is_symlink()
+        {
+            return Err(Error::Plan(format!(
+                "{path} is a link, and nothing is deleted through a link"
+            )));
         }
-        let (mut fixed, mut folders, mut resolver) =
-            (Vec::new(), Vec::new(), Resolver::new(&self.environment, Default::default()));
-        let schema = canonical::columns(&parse(&table.schema)?.into(), &self.environment.settings.zone);
+        let mut fixed = Vec::new();
+        let mut folders = Vec::new();
+        let mut resolver = Resolver::new(&self.environment, Default::default());
+        let schema = canonical::columns(
+            &parse(&table.schema)?.into(),
+            &self.environment.settings.zone,
+        );
         for (name, value) in &target.fixed {
             let field = schema.iter().find(|field| {
                 field.name().eq_ignore_ascii_case(name)
-                    && table.partition_by.iter().any(|key| key.eq_ignore_ascii_case(name))
+                    && table
+                        .partition_by
+                        .iter()
+                        .any(|key| key.eq_ignore_ascii_case(name))
             });
-            let field = field.ok_or_else(|| Error::Plan(format!("{} is not partitioned by {name}", target.name)))?;
-            let value = stored_in(field, resolver.constant(value)?, &self.environment.settings.zone)?;
+            let field = field.ok_or_else(|| {
+                Error::Plan(format!("{} is not partitioned by {name}", target.name))
+            })?;
+            let value = stored_in(
+                field,
+                resolver.constant(value)?,
+                &self.environment.settings.zone,
+            )?;
             let folded = fold_constant(value.expr.clone())?;
-            let constant = folded.as_literal().ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
-            folders.push(folder_name(field.name(), &constant.to_array().planned()?, 0)?);
+            let constant = folded
+                .as_literal()
+                .ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
+            folders.push(folder_name(
+                field.name(),
+                &constant.to_array().planned()?,
+                0,
+            )?);
             fixed.push((field.name().clone(), value));
         }
         let own = target.clone();
-        let rows = rows.then("insert", move |resolver, rows| arrange(resolver, rows, &own, &schema, &fixed))?;
+        let rows = rows.then("insert", move |resolver, rows| {
+            arrange(resolver, rows, &own, &schema, &fixed)
+        })?;
         let mut writer = self.writer(table, &rows)?.for_table(folders);
         if let Some(mode) = target.partition_overwrite_mode {
             writer = writer.option(PARTITION_OVERWRITE_MODE, mode.name());
         }
-        let writer = writer.mode(if target.overwrites { SaveMode::Overwrite } else { SaveMode::Append });
+        let writer = writer.mode(if target.overwrites {
+            SaveMode::Overwrite
+        } else {
+            SaveMode::Append
+        });
 
         self.sweep_warehouse();
         let warehouse = self.environment.warehouse()?;
         // A drop changes the catalog first and commits to the folder second, so it removes whatever passes this check.
         let is_still_there = || match warehouse.holds(&target.name, table)? {
             true => Ok(()),
-            false => Err(Error::Plan(format!("{} has been dropped or replaced in the meantime", target.name))),
+            false => Err(Error::Plan(format!(
+                "{} has been dropped or replaced in the meantime",
+                target.name
+            ))),
         };
         let outcome = writer.save_if(&table.folder(&self.environment)?, &is_still_there);
-        if outcome.is_err() && table.is_managed && !warehouse.holds(&target.name, table).unwrap_or(true) {
+        if outcome.is_err()
+            && table.is_managed
+            && !warehouse.holds(&target.name, table).unwrap_or(true)
+        {
             // This job may have made the folder again, after the drop had removed it.
             let _ = std::fs::remove_dir(path);
         }
@@ -68,7 +104,9 @@ impl Run<'_> {
 
     pub(super) fn truncate(&self, name: &str) -> Result<()> {
         if !self.stored_table(name)?.is_managed {
-            return Err(Error::Plan(format!("{name} is an external table, whose files TRUNCATE does not delete")));
+            return Err(Error::Plan(format!(
+                "{name} is an external table, whose files TRUNCATE does not delete"
+            )));
         }
         let target = Target {
             name: name.to_owned(),
@@ -97,7 +135,12 @@ fn arrange(
     fixed: &[(String, Typed)],
 ) -> Result<Relation> {
     let all = || schema.iter().map(|field| field.name());
-    let open = || all().filter(|name| fixed.iter().all(|(key, _)| key != *name)).cloned().collect();
+    let open = || {
+        all()
+            .filter(|name| fixed.iter().all(|(key, _)| key != *name))
+            .cloned()
+            .collect()
+    };
     let names: Vec<String> = if target.by_name {
         rows.names()
     } else if target.columns.is_empty() {
@@ -112,8 +155,11 @@ fn arrange(
             names.join(", ")
         )));
     }
-    let mut given: Vec<(String, Typed)> =
-        names.into_iter().zip(rows.shown().map(|column| column.value())).chain(fixed.iter().cloned()).collect();
+    let mut given: Vec<(String, Typed)> = names
+        .into_iter()
+        .zip(rows.shown().map(|column| column.value()))
+        .chain(fixed.iter().cloned())
+        .collect();
     let zone = resolver.setting().zone;
     let mut value = |field: &FieldRef| {
         let own = given
@@ -122,7 +168,9 @@ fn arrange(
             .map_or(Typed::null(), |position| given.remove(position).1);
         let kinds = [&own.data_type, field.data_type()];
         if kinds.iter().any(|kind| kind.is_numeric())
-            && kinds.iter().any(|kind| matches!(kind, Boolean | Timestamp(..)))
+            && kinds
+                .iter()
+                .any(|kind| matches!(kind, Boolean | Timestamp(..)))
         {
             let [given, wanted] = kinds.map(canonical::sql_name);
             return Err(Error::Plan(format!(

@@ -53,7 +53,10 @@ impl Session {
 
     /// A session that runs its queries on `context`.
     pub fn new(context: Context) -> Self {
-        Self { environment: Arc::new(Mutex::new(Arc::new(Environment::new(context.clone())))), context }
+        Self {
+            environment: Arc::new(Mutex::new(Arc::new(Environment::new(context.clone())))),
+            context,
+        }
     }
 
     /// The context that runs its queries.
@@ -89,7 +92,13 @@ impl Session {
     /// # Ok::<(), fatwood_sql::Error>(())
     /// ```
     pub fn define(&self, name: &str, value: impl fmt::Display) -> Result<()> {
-        self.set_variable(syntax::variables::without_prefix(name), Variable { value: value.to_string(), is_sql: false })
+        self.set_variable(
+            syntax::variables::without_prefix(name),
+            Variable {
+                value: value.to_string(),
+                is_sql: false,
+            },
+        )
     }
 
     /// Spark keeps variables among its settings, so one with such a name changes the setting too.
@@ -114,18 +123,29 @@ impl Session {
     ) -> Result<DataFrame> {
         match <[Statement; 1]>::try_from(self.script(text)?) {
             Ok([only]) => only.run_params(parameters),
-            Err(all) => Err(Error::Plan(format!("expected one statement, and found {}", all.len()))),
+            Err(all) => Err(Error::Plan(format!(
+                "expected one statement, and found {}",
+                all.len()
+            ))),
         }
     }
 
     /// Parses statements that semicolons separate, with their [variables](Self::define) replaced. None has run yet.
     pub fn script(&self, text: &str) -> Result<Vec<Statement>> {
-        let Environment { settings, variables, is_shell, .. } = &*self.environment();
+        let Environment {
+            settings,
+            variables,
+            is_shell,
+            ..
+        } = &*self.environment();
         let is_variable = |key: &str, is_used| Settings::is_variable(key, is_used, *is_shell);
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let text = syntax::variables::substitute(text, settings.quotes, variables, &is_variable)?;
         let commands = syntax::script(&text, settings.quotes)?;
-        Ok(commands.into_iter().map(|command| Statement::new(self, command)).collect())
+        Ok(commands
+            .into_iter()
+            .map(|command| Statement::new(self, command))
+            .collect())
     }
 
     /// Starts to say which files to read, and how.
@@ -163,8 +183,14 @@ impl Session {
 
     /// Makes files a temporary view. They are listed by each query that uses it, and not before.
     pub fn register_files(&self, name: &str, files: impl Into<Files>) {
-        let source = Source { table: Some(name.to_lowercase()), ..files.into().into() };
-        self.set_view(name, Node::source(None, move |resolver| resolver.files(&source)));
+        let source = Source {
+            table: Some(name.to_lowercase()),
+            ..files.into().into()
+        };
+        self.set_view(
+            name,
+            Node::source(None, move |resolver| resolver.files(&source)),
+        );
     }
 
     /// Removes a temporary view, and says whether there was one.
@@ -172,7 +198,11 @@ impl Session {
     pub fn drop_temp_view(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         let was_there = self.change(|environment| {
-            environment.views.remove(&name).inspect(|_| _ = environment.cached.remove(&name)).is_some()
+            environment
+                .views
+                .remove(&name)
+                .inspect(|_| _ = environment.cached.remove(&name))
+                .is_some()
         });
         if was_there {
             self.recache();
@@ -203,7 +233,11 @@ impl Session {
     }
 
     /// [`register_function`](Self::register_function), with state.
-    pub fn register_function_with<S: Record, A: DeserializeOwned, R: Serialize + DeserializeOwned>(
+    pub fn register_function_with<
+        S: Record,
+        A: DeserializeOwned,
+        R: Serialize + DeserializeOwned,
+    >(
         &self,
         name: &str,
         state: S,
@@ -215,7 +249,11 @@ impl Session {
     }
 
     /// [`register_function`](Self::register_function), for one that can fail. Its error ends the query.
-    pub fn register_try_function<A: DeserializeOwned, R: Serialize + DeserializeOwned, E: std::fmt::Display>(
+    pub fn register_try_function<
+        A: DeserializeOwned,
+        R: Serialize + DeserializeOwned,
+        E: std::fmt::Display,
+    >(
         &self,
         name: &str,
         function: impl Fn(A) -> Result<R, E> + Send + Sync + 'static,
@@ -235,7 +273,8 @@ impl Session {
         state: S,
         function: impl Fn(&S, A) -> Result<R, E> + Send + Sync + 'static,
     ) -> Result<()> {
-        UserFunction::scalar(name, state, function).map(|function| self.set_function(name, function))
+        UserFunction::scalar(name, state, function)
+            .map(|function| self.set_function(name, function))
     }
 
     /// The same for an aggregate, which is given as the state of a group with no rows.
@@ -268,20 +307,33 @@ impl Session {
     #[doc(hidden)]
     pub fn load_one(&self, files: Files) -> Result<DataFrame> {
         let source = files.into();
-        DataFrame::unchecked(self, Node::source(Some(&self.environment()), move |resolver| resolver.files(&source)))
+        DataFrame::unchecked(
+            self,
+            Node::source(Some(&self.environment()), move |resolver| {
+                resolver.files(&source)
+            }),
+        )
     }
 
     /// Those of its tables and views, in lower case.
     #[doc(hidden)]
     pub fn table_names(&self) -> Result<Vec<String>> {
         let environment = self.environment().refreshed()?;
-        Ok(environment.views.keys().chain(environment.catalog.keys()).cloned().collect())
+        Ok(environment
+            .views
+            .keys()
+            .chain(environment.catalog.keys())
+            .cloned()
+            .collect())
     }
 
     /// Those of the built-in functions and its own, in order.
     #[doc(hidden)]
     pub fn function_names(&self) -> BTreeSet<String> {
-        library::names().map(str::to_owned).chain(self.environment().functions.keys().cloned()).collect()
+        library::names()
+            .map(str::to_owned)
+            .chain(self.environment().functions.keys().cloned())
+            .collect()
     }
 
     /// Opens a path as a query would.
@@ -325,7 +377,11 @@ impl Session {
         let last = |all: Vec<Statement>| {
             all.iter().try_fold(Vec::new(), |_, statement| {
                 let rows = statement.run()?;
-                if statement.has_rows() { rows.collect() } else { Ok(Vec::new()) }
+                if statement.has_rows() {
+                    rows.collect()
+                } else {
+                    Ok(Vec::new())
+                }
             })
         };
         match self.script(script).and_then(last) {

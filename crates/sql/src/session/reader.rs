@@ -18,12 +18,19 @@ pub struct Reader {
 
 impl Reader {
     pub(super) fn new(session: Session) -> Self {
-        Self { session, format: None, options: Vec::new() }
+        Self {
+            session,
+            format: None,
+            options: Vec::new(),
+        }
     }
 
     /// Names the format. By default the files' extension or content shows it.
     pub fn format(self, name: &str) -> Self {
-        Self { format: Some(name.to_owned()), ..self }
+        Self {
+            format: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Sets an option of the format.
@@ -39,11 +46,20 @@ impl Reader {
 
     /// Lists a file, a folder, a glob or a URL, and samples its schema.
     pub fn load(self, path: impl Into<Files>) -> Result<DataFrame> {
-        let files = self.format.iter().fold(path.into(), |files, name| files.format(name));
-        let source = self.options.iter().fold(files, |files, (key, value)| files.option(key, value)).into();
+        let files = self
+            .format
+            .iter()
+            .fold(path.into(), |files, name| files.format(name));
+        let source = self
+            .options
+            .iter()
+            .fold(files, |files, (key, value)| files.option(key, value))
+            .into();
         DataFrame::start(
             &self.session,
-            Node::source(Some(&self.session.environment()), move |resolver| resolver.files(&source)),
+            Node::source(Some(&self.session.environment()), move |resolver| {
+                resolver.files(&source)
+            }),
         )
     }
 

@@ -38,7 +38,9 @@ impl Run<'_> {
             && let Some(stranger) = strangers_in(folder)?.first()
         {
             let why = "is not a part that an engine has written; move that away";
-            return Err(Error::Plan(format!("{name} will not be replaced, since {stranger} {why}")));
+            return Err(Error::Plan(format!(
+                "{name} will not be replaced, since {stranger} {why}"
+            )));
         }
         self.transact(|transaction| {
             let baseline = match (&rows, &old_folder) {
@@ -48,7 +50,10 @@ impl Run<'_> {
             let table = self.make_table(new, rows, transaction)?;
             let change = || transaction.change(name, |old| decide(old, Some(&table)));
             match baseline {
-                Some(baseline) => Ok(baseline.if_unchanged(&|| change().map_err(fatwood_formats::Error::refused))?),
+                Some(baseline) => {
+                    Ok(baseline
+                        .if_unchanged(&|| change().map_err(fatwood_formats::Error::refused))?)
+                }
                 None => change(),
             }
         })
@@ -57,7 +62,9 @@ impl Run<'_> {
     /// The folder of the table `name`, if that is a managed one.
     fn managed_folder(&self, name: &str) -> Result<Option<String>> {
         match self.environment.catalog.get(&name.to_lowercase()) {
-            Some(Definition::Table(table)) if table.is_managed => table.path(&self.environment).map(Some),
+            Some(Definition::Table(table)) if table.is_managed => {
+                table.path(&self.environment).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -75,15 +82,24 @@ impl Run<'_> {
     /// What killed statements have left does no harm to this one, so it goes on if that cannot be removed.
     pub(super) fn sweep_warehouse(&self) {
         if let Err(error) = self.environment.warehouse().and_then(Warehouse::sweep) {
-            self.environment.context.warn(format!("what a killed statement has left cannot be removed: {error}"));
+            self.environment.context.warn(format!(
+                "what a killed statement has left cannot be removed: {error}"
+            ));
         }
     }
 
     /// Its definition, once its files are there.
-    fn make_table(&self, new: &NewTable, rows: Option<DataFrame>, transaction: &Transaction) -> Result<Table> {
+    fn make_table(
+        &self,
+        new: &NewTable,
+        rows: Option<DataFrame>,
+        transaction: &Transaction,
+    ) -> Result<Table> {
         let is_managed = new.location.is_none();
-        let location =
-            new.location.as_deref().map_or_else(|| Ok(Warehouse::new_location(&new.name)), Folder::absolute)?;
+        let location = new
+            .location
+            .as_deref()
+            .map_or_else(|| Ok(Warehouse::new_location(&new.name)), Folder::absolute)?;
         let format = match new.format.as_deref().unwrap_or("parquet") {
             "json" => "jsonl",
             other => other,
@@ -99,19 +115,28 @@ impl Run<'_> {
         };
         self.check_options(&table)?;
         let written = new.schema();
-        let listed = if written.is_empty() { Ok(Vec::new()) } else { parse(&written) };
+        let listed = if written.is_empty() {
+            Ok(Vec::new())
+        } else {
+            parse(&written)
+        };
         let listed = listed.map_err(|cause| Error::Plan(cause.to_string()))?;
-        let has_files = !is_managed && rows.is_none() && (written.is_empty() || Folder::has_data(&table.location)?);
+        let has_files = !is_managed
+            && rows.is_none()
+            && (written.is_empty() || Folder::has_data(&table.location)?);
         let rows = match rows {
             Some(_) if !written.is_empty() => {
                 return Err(Error::Plan(
-                    "a table takes its columns from a list or from a query, and not from both".into(),
+                    "a table takes its columns from a list or from a query, and not from both"
+                        .into(),
                 ));
             }
             Some(rows) => Some(rows.settled()?),
             None if has_files => None,
             None if written.is_empty() => {
-                return Err(Error::Plan("a table needs columns, a query or a LOCATION".into()));
+                return Err(Error::Plan(
+                    "a table needs columns, a query or a LOCATION".into(),
+                ));
             }
             None => Some(DataFrame::empty(self.session, listed.clone())?),
         };
@@ -123,35 +148,61 @@ impl Run<'_> {
         // A query's text has no length, so a `CHAR(n)` is known only from the list.
         let listed = canonical::columns(&listed.into(), &self.environment.settings.zone);
         let found = rows.arrow_schema()?;
-        let columns = found.fields().iter().map(|field| listed.find(field.name()).map_or(field, |(_, listed)| listed));
+        let columns = found.fields().iter().map(|field| {
+            listed
+                .find(field.name())
+                .map_or(field, |(_, listed)| listed)
+        });
         table.schema = to_text(columns.map(AsRef::as_ref));
-        parse(&table.schema).map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
+        parse(&table.schema)
+            .map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
         if is_managed {
             transaction.note(&table.location)?;
             // Its parts are then staged inside it, and go with it after a kill, whichever machine removes that.
-            Folder::new(&table.path(&self.environment)?)?.make_like(self.managed_folder(&new.name)?.as_deref())?;
+            Folder::new(&table.path(&self.environment)?)?
+                .make_like(self.managed_folder(&new.name)?.as_deref())?;
         }
-        self.writer(&table, &rows)?.save_exactly(&table.folder(&self.environment)?)?;
+        self.writer(&table, &rows)?
+            .save_exactly(&table.folder(&self.environment)?)?;
         Ok(table)
     }
 
     /// Completes an external table from what its files show.
     fn describe_files(&self, table: Table, has_format: bool) -> Result<Table> {
         let files = table.source("", &self.environment)?.files;
-        let files = if has_format { files } else { files.without_format() };
+        let files = if has_format {
+            files
+        } else {
+            files.without_format()
+        };
         let input = self.environment.open(
-            &if table.schema.is_empty() { files.without_option("schema") } else { files },
+            &if table.schema.is_empty() {
+                files.without_option("schema")
+            } else {
+                files
+            },
             false,
             Depth::Sample,
         )?;
-        let input = if input.is_settled() { input } else { input.infer_from_all()? };
+        let input = if input.is_settled() {
+            input
+        } else {
+            input.infer_from_all()?
+        };
         let schema = to_text(
-            canonical::columns(input.description().schema.fields(), &canonical::UTC.into()).iter().map(AsRef::as_ref),
+            canonical::columns(input.description().schema.fields(), &canonical::UTC.into())
+                .iter()
+                .map(AsRef::as_ref),
         );
-        let (partition_by, format) = (input.partition_columns(), input.format().to_owned());
+        let partition_by = input.partition_columns();
+        let format = input.format().to_owned();
         Ok(Table {
             schema,
-            partition_by: if partition_by.is_empty() { table.partition_by } else { partition_by },
+            partition_by: if partition_by.is_empty() {
+                table.partition_by
+            } else {
+                partition_by
+            },
             format,
             ..table
         })
@@ -159,7 +210,8 @@ impl Run<'_> {
 
     fn check_options(&self, table: &Table) -> Result<()> {
         let formats = self.environment.context.formats();
-        let (input, output) = (formats.input(&table.format)?, formats.output(&table.format).ok());
+        let input = formats.input(&table.format)?;
+        let output = formats.output(&table.format).ok();
         let known = || {
             input
                 .about()
@@ -174,24 +226,37 @@ impl Run<'_> {
                 "a table cannot have the option escape, since its files are read without it".into(),
             ));
         }
-        let unknown = |key: &String| Error::Plan(format!("unknown option '{key}'{}", suggest(key, known())));
-        table.options.keys().find(|key| known().all(|known| known != *key)).map(unknown).map_or(Ok(()), Err)
+        let unknown =
+            |key: &String| Error::Plan(format!("unknown option '{key}'{}", suggest(key, known())));
+        table
+            .options
+            .keys()
+            .find(|key| known().all(|known| known != *key))
+            .map(unknown)
+            .map_or(Ok(()), Err)
     }
 
     pub(super) fn writer(&self, table: &Table, rows: &DataFrame) -> Result<Writer> {
         let format = self.environment.context.formats().output(&table.format)?;
-        let is_for_writing =
-            |key: &str| ["compression", PARTITION_OVERWRITE_MODE].contains(&key) || format.about().has_option(key);
+        let is_for_writing = |key: &str| {
+            ["compression", PARTITION_OVERWRITE_MODE].contains(&key)
+                || format.about().has_option(key)
+        };
         let own = table.options.iter().filter(|(key, _)| is_for_writing(key));
-        Ok(own.fold(rows.write().format(&table.format).partition_by(&table.partition_by), |writer, (key, value)| {
-            writer.option(key, value)
-        }))
+        Ok(own.fold(
+            rows.write()
+                .format(&table.format)
+                .partition_by(&table.partition_by),
+            |writer, (key, value)| writer.option(key, value),
+        ))
     }
 
     pub fn stored_table(&self, name: &str) -> Result<&Table> {
         match self.stored(name) {
             Some(entry) => entry.as_table(name),
-            None if self.has_view(name) => Err(Error::Plan(format!("{name} is a view, and not a table"))),
+            None if self.has_view(name) => {
+                Err(Error::Plan(format!("{name} is a view, and not a table")))
+            }
             None => Err(self.environment.unknown_table(name)),
         }
     }
@@ -200,7 +265,11 @@ impl Run<'_> {
         if self.session.drop_temp_view(name) {
             return Ok(());
         } else if self.stored(name).is_none() {
-            return if if_exists { Ok(()) } else { Err(self.environment.unknown_table(name)) };
+            return if if_exists {
+                Ok(())
+            } else {
+                Err(self.environment.unknown_table(name))
+            };
         }
         self.transact(|transaction| {
             transaction.change(name, |old| match old {
@@ -213,22 +282,32 @@ impl Run<'_> {
         if let Some(folder) = self.managed_folder(name)?
             && let Some(stranger) = strangers_in(&folder).unwrap_or_default().first()
         {
-            self.environment
-                .context
-                .warn(format!("files that are no parts, such as {stranger}, have not been deleted"));
+            self.environment.context.warn(format!(
+                "files that are no parts, such as {stranger}, have not been deleted"
+            ));
         }
         Ok(())
     }
 
     pub(super) fn analyze(&self, name: &str) -> Result<()> {
         let table = self.stored_table(name)?;
-        let input = self.environment.open(&table.source(name, &self.environment)?.files, false, Depth::Sample)?;
+        let input = self.environment.open(
+            &table.source(name, &self.environment)?.files,
+            false,
+            Depth::Sample,
+        )?;
         self.transact(|transaction| {
             let bytes = input.files().iter().map(|file| file.size).sum();
-            let statistics = Some(Statistics { rows: self.table(name)?.count()?, bytes });
+            let statistics = Some(Statistics {
+                rows: self.table(name)?.count()?,
+                bytes,
+            });
             transaction.change(name, |old| match old {
                 Some(Definition::Table(now)) if now.location == table.location => {
-                    Ok(Some(Definition::Table(Table { statistics, ..now.clone() })))
+                    Ok(Some(Definition::Table(Table {
+                        statistics,
+                        ..now.clone()
+                    })))
                 }
                 other => Ok(other.cloned()),
             })
@@ -238,9 +317,16 @@ impl Run<'_> {
 
 /// The files in a table's `folder`, if `rows` are computed from them. Any that it gains later must not be lost with it.
 fn baseline(rows: &DataFrame, folder: &str) -> Result<Option<Baseline>> {
-    Ok(rows.inputs()?.all().find(|input| input.path() == folder).map(Baseline::of).transpose()?)
+    Ok(rows
+        .inputs()?
+        .all()
+        .find(|input| input.path() == folder)
+        .map(Baseline::of)
+        .transpose()?)
 }
 
 pub(super) fn exists(name: &str) -> Error {
-    Error::Plan(format!("{name} already exists; drop it, or write IF NOT EXISTS or OR REPLACE"))
+    Error::Plan(format!(
+        "{name} already exists; drop it, or write IF NOT EXISTS or OR REPLACE"
+    ))
 }

@@ -15,7 +15,11 @@ use crate::{
 impl Run<'_> {
     pub(super) fn create_view(&self, new: &NewView) -> Result<()> {
         let selected = self.query(&new.query)?.columns()?;
-        if new.is_temporary { self.temporary_view(new, selected) } else { self.stored_view(new, selected) }
+        if new.is_temporary {
+            self.temporary_view(new, selected)
+        } else {
+            self.stored_view(new, selected)
+        }
     }
 
     fn temporary_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
@@ -23,19 +27,28 @@ impl Run<'_> {
             return Ok(());
         }
         self.check_free(&new.name, new.or_replace)?;
-        let (name, columns, query) = (new.name.clone(), new.columns.clone(), new.query.clone());
+        let name = new.name.clone();
+        let columns = new.columns.clone();
+        let query = new.query.clone();
         let parameters = self.environment.parameters.clone();
         let view = Node::source(None, move |resolver| {
             Arc::make_mut(&mut resolver.environment).parameters = parameters.clone();
             // A temporary view of files may gain the columns that late records have.
             let rows = resolver.query(&query)?;
             let is_intact = rows.names().starts_with(&selected) && columns.is_empty();
-            if is_intact { rows } else { rows.selecting(&selected)? }.alias(&name, &columns)
+            if is_intact {
+                rows
+            } else {
+                rows.selecting(&selected)?
+            }
+            .alias(&name, &columns)
         });
-        let (mut trial, own) = (self.environment.clone(), view.clone());
+        let mut trial = self.environment.clone();
+        let own = view.clone();
         Arc::make_mut(&mut trial).set_view(&new.name, view.clone());
         self.try_out(&trial, move |resolver| resolver.node(&own))?;
-        self.session.change(|environment| environment.set_view(&new.name, view));
+        self.session
+            .change(|environment| environment.set_view(&new.name, view));
         self.session.recache();
         Ok(())
     }
@@ -50,13 +63,16 @@ impl Run<'_> {
             double_quotes: self.environment.settings.quotes,
             folder: Folder::absolute(".")?,
         });
-        let (mut trial, own) = (self.environment.only_stored(), name.clone());
+        let mut trial = self.environment.only_stored();
+        let own = name.clone();
         Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog).insert(name.clone(), stored.clone());
         self.try_out(&trial, move |resolver| resolver.table(&own))?;
         self.transact(|transaction| {
             transaction.change(&name, |old| match old {
                 Some(old) if new.if_not_exists => Ok(Some(old.clone())),
-                Some(old) if !new.or_replace || matches!(old, Definition::Table(_)) => Err(exists(&name)),
+                Some(old) if !new.or_replace || matches!(old, Definition::Table(_)) => {
+                    Err(exists(&name))
+                }
                 _ => Ok(Some(stored.clone())),
             })
         })
@@ -76,11 +92,23 @@ impl Run<'_> {
             return Ok(());
         }
         self.check_free(&new.name, new.or_replace)?;
-        let path =
-            new.location.as_ref().ok_or_else(|| Error::Plan("a view of files needs OPTIONS (path '…')".into()))?;
-        let files = new.format.iter().fold(Files::new(path), |files, name| files.format(name));
-        let files = new.options.iter().fold(files, |files, (key, value)| files.option(key, value));
-        let files = if new.columns.is_empty() { files } else { files.schema(&new.schema()) };
+        let path = new
+            .location
+            .as_ref()
+            .ok_or_else(|| Error::Plan("a view of files needs OPTIONS (path '…')".into()))?;
+        let files = new
+            .format
+            .iter()
+            .fold(Files::new(path), |files, name| files.format(name));
+        let files = new
+            .options
+            .iter()
+            .fold(files, |files, (key, value)| files.option(key, value));
+        let files = if new.columns.is_empty() {
+            files
+        } else {
+            files.schema(&new.schema())
+        };
         self.environment.open(&files, true, Depth::SomeFiles)?;
         self.session.register_files(&new.name, files);
         Ok(())
@@ -92,7 +120,9 @@ impl Run<'_> {
 
     pub(super) fn check_free(&self, view: &str, or_replace: bool) -> Result<()> {
         match !or_replace && self.has_view(view) {
-            true => Err(Error::Plan(format!("the temporary view {view} already exists; write CREATE OR REPLACE"))),
+            true => Err(Error::Plan(format!(
+                "the temporary view {view} already exists; write CREATE OR REPLACE"
+            ))),
             false => Ok(()),
         }
     }
@@ -106,16 +136,30 @@ mod tests {
     fn a_view_of_files_is_made_as_any_other() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("t.parquet");
-        Session::local().unwrap().range(1).write().save(&path).unwrap();
-        let (first, files) =
-            ("CREATE TEMP VIEW v AS SELECT 7 AS id", format!("USING parquet OPTIONS (path '{}')", path.display()));
-        assert_eq!(answer(&format!("{first}; CREATE TEMP VIEW IF NOT EXISTS v {files}; SELECT * FROM v")), "[7]");
+        Session::local()
+            .unwrap()
+            .range(1)
+            .write()
+            .save(&path)
+            .unwrap();
+        let first = "CREATE TEMP VIEW v AS SELECT 7 AS id";
+        let files = format!("USING parquet OPTIONS (path '{}')", path.display());
+        assert_eq!(
+            answer(&format!(
+                "{first}; CREATE TEMP VIEW IF NOT EXISTS v {files}; SELECT * FROM v"
+            )),
+            "[7]"
+        );
         let cached = "CREATE TEMP VIEW w AS SELECT id FROM v; CACHE TABLE w";
         assert_eq!(
-            answer(&format!("{first}; {cached}; CREATE OR REPLACE TEMP VIEW v {files}; SELECT * FROM w")),
+            answer(&format!(
+                "{first}; {cached}; CREATE OR REPLACE TEMP VIEW v {files}; SELECT * FROM w"
+            )),
             "[0]"
         );
-        assert!(answer(&format!("CREATE TEMP VIEW v {files} AS SELECT 1")).starts_with("syntax error"));
+        assert!(
+            answer(&format!("CREATE TEMP VIEW v {files} AS SELECT 1")).starts_with("syntax error")
+        );
         assert!(answer(&format!("DROP TABLE `{}`", path.display())).starts_with("unknown table"));
     }
 
@@ -123,10 +167,18 @@ mod tests {
     fn a_cached_table_follows_the_views_that_a_program_changes() {
         let session = Session::local().unwrap();
         session.range(1).create_or_replace_temp_view("v").unwrap();
-        assert_eq!(session.answer("CREATE TEMP VIEW w AS SELECT id FROM v; CACHE TABLE w; SELECT * FROM w"), "[0]");
+        assert_eq!(
+            session
+                .answer("CREATE TEMP VIEW w AS SELECT id FROM v; CACHE TABLE w; SELECT * FROM w"),
+            "[0]"
+        );
         session.range(2).create_or_replace_temp_view("v").unwrap();
         assert_eq!(session.answer("SELECT * FROM w"), "[0][1]");
         assert!(session.drop_temp_view("v"));
-        assert!(session.answer("SELECT * FROM w").starts_with("unknown table 'v'"));
+        assert!(
+            session
+                .answer("SELECT * FROM w")
+                .starts_with("unknown table 'v'")
+        );
     }
 }

@@ -94,7 +94,13 @@ pub(crate) enum Shown {
 impl NewTable {
     /// Its listed columns, as the option `schema` takes them. It is empty if there are none.
     pub fn schema(&self) -> String {
-        let column = |(name, data_type): &(String, String)| format!("`{}` {data_type}", name.replace('`', "``"));
-        self.columns.iter().map(column).collect::<Vec<_>>().join(", ")
+        let column = |(name, data_type): &(String, String)| {
+            format!("`{}` {data_type}", name.replace('`', "``"))
+        };
+        self.columns
+            .iter()
+            .map(column)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }

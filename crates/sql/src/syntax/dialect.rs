@@ -17,7 +17,17 @@ use super::{Parsed, Quotes, reader::starts_query};
 #[derive(Debug)]
 pub(super) struct Spark(pub Quotes);
 
-const UNITS: [&str; 9] = ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
+const UNITS: [&str; 9] = [
+    "year",
+    "month",
+    "week",
+    "day",
+    "hour",
+    "minute",
+    "second",
+    "millisecond",
+    "microsecond",
+];
 
 macro_rules! supported {
     ($($feature:ident)*) => {$(
@@ -58,7 +68,9 @@ impl Dialect for Spark {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
         match parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
-            Token::ShiftLeft | Token::ShiftRight => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+            Token::ShiftLeft | Token::ShiftRight => {
+                Some(Ok(self.prec_value(Precedence::PlusMinus) - 1))
+            }
             _ => None,
         }
     }
@@ -67,22 +79,34 @@ impl Dialect for Spark {
         // `~` binds as tightly as a sign does.
         if parser.consume_token(&Token::Tilde) {
             let operand = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp));
-            return Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr: operand.into() }));
+            return Some(operand.map(|operand| Expr::UnaryOp {
+                op: UnaryOperator::BitwiseNot,
+                expr: operand.into(),
+            }));
         }
-        let (Token::Word(word), next) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token) else {
+        let (Token::Word(word), next) = (
+            &parser.peek_token_ref().token,
+            &parser.peek_nth_token_ref(1).token,
+        ) else {
             return None;
         };
         let is_subquery = starts_query(&parser.peek_nth_token_ref(2).token);
-        let (name, is_call) = (word.value.to_lowercase(), *next == Token::LParen);
+        let name = word.value.to_lowercase();
+        let is_call = *next == Token::LParen;
         let read = match &*name {
             _ if word.quote_style.is_some() => return None,
             "cast" | "try_cast" if is_call => cast,
             "interval"
-                if matches!(next, Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) =>
+                if matches!(
+                    next,
+                    Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus
+                ) =>
             {
                 interval
             }
-            "interval" | "user" | "current_user" | "session_user" | "current_catalog" if !is_call => {
+            "interval" | "user" | "current_user" | "session_user" | "current_catalog"
+                if !is_call =>
+            {
                 |parser: &mut Parser| parser.parse_identifier().map(Expr::Identifier)
             }
             "timestamp_ltz" | "timestamp_ntz" if matches!(next, Token::SingleQuotedString(_)) => {
@@ -97,14 +121,22 @@ impl Dialect for Spark {
             }
             "not" if is_lambda_exists(parser, 1) => |parser: &mut Parser| {
                 parser.advance_token();
-                let operand = parser.parse_subexpr(GenericDialect.prec_value(Precedence::UnaryNot))?;
-                Ok(Expr::UnaryOp { op: UnaryOperator::Not, expr: operand.into() })
+                let operand =
+                    parser.parse_subexpr(GenericDialect.prec_value(Precedence::UnaryNot))?;
+                Ok(Expr::UnaryOp {
+                    op: UnaryOperator::Not,
+                    expr: operand.into(),
+                })
             },
             // The parser has other ideas about these.
             "array" | "ceil" | "exists" | "floor" | "map" | "struct"
                 if is_call && !is_subquery && (name != "exists" || is_lambda_exists(parser, 0)) =>
             {
-                |parser: &mut Parser| parser.parse_identifier().and_then(|name| parser.parse_function(name.into()))
+                |parser: &mut Parser| {
+                    parser
+                        .parse_identifier()
+                        .and_then(|name| parser.parse_function(name.into()))
+                }
             }
             _ => return None,
         };
@@ -117,16 +149,23 @@ impl Dialect for Spark {
             return Some(in_list(parser, left, negated));
         }
         parser.consume_token(&Token::DoubleColon).then(|| {
-            let mut casts =
-                std::iter::successors(
-                    Some(left),
-                    |own| if let Expr::Cast { expr, .. } = own { Some(expr) } else { None },
-                );
+            let mut casts = std::iter::successors(Some(left), |own| {
+                if let Expr::Cast { expr, .. } = own {
+                    Some(expr)
+                } else {
+                    None
+                }
+            });
             if casts.nth(super::MAX_NESTING).is_some() {
                 return Err(ParserError::RecursionLimitExceeded);
             }
             let data_type = type_named(type_text(parser, |_| true)?);
-            Ok(Expr::Cast { kind: CastKind::DoubleColon, expr: left.clone().into(), data_type, format: None })
+            Ok(Expr::Cast {
+                kind: CastKind::DoubleColon,
+                expr: left.clone().into(),
+                data_type,
+                format: None,
+            })
         })
     }
 }
@@ -144,7 +183,10 @@ fn enclosed<'a>(parser: &'a Parser, ahead: usize) -> impl Iterator<Item = &'a To
         depth = depth.saturating_sub(usize::from(*token == Token::RParen));
         (depth > 0 && *token != Token::EOF).then_some((token, depth))
     });
-    with_depths.skip(1).filter(|(_, depth)| *depth == 1).map(|(token, _)| token)
+    with_depths
+        .skip(1)
+        .filter(|(_, depth)| *depth == 1)
+        .map(|(token, _)| token)
 }
 
 /// Whether the function `exists(array, x -> …)` starts so many tokens `ahead`, and not the test of a subquery.
@@ -159,7 +201,9 @@ fn is_list_that_starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
     let goes_on_with_query = |token: &Token| matches!(token, Token::Word(word) if [UNION, INTERSECT, EXCEPT, MINUS, ORDER, LIMIT, OFFSET].contains(&word.keyword));
     is_word(parser.peek_nth_token_ref(ahead), IN)
         && parser.peek_nth_token_ref(ahead + 2).token == Token::LParen
-        && enclosed(parser, ahead + 1).nth(1).is_some_and(|after_first| !goes_on_with_query(after_first))
+        && enclosed(parser, ahead + 1)
+            .nth(1)
+            .is_some_and(|after_first| !goes_on_with_query(after_first))
 }
 
 fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Parsed<Expr> {
@@ -170,7 +214,11 @@ fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Parsed<Expr> {
     parser.expect_token(&Token::LParen)?;
     let list = parser.parse_comma_separated(Parser::parse_expr)?;
     parser.expect_token(&Token::RParen)?;
-    Ok(Expr::InList { expr: value.clone().into(), list, negated })
+    Ok(Expr::InList {
+        expr: value.clone().into(),
+        list,
+        negated,
+    })
 }
 
 pub(crate) fn type_named(text: String) -> DataType {
@@ -178,12 +226,19 @@ pub(crate) fn type_named(text: String) -> DataType {
 }
 
 pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Function {
-    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
+    let args = arguments
+        .into_iter()
+        .map(|argument| FunctionArg::Unnamed(argument.into()))
+        .collect();
     Function {
         name: Ident::new(name).into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
         within_group: Vec::new(),
         filter: None,
         null_treatment: None,
@@ -192,21 +247,32 @@ pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Fun
 }
 
 fn cast(parser: &mut Parser) -> Parsed<Expr> {
-    let kind =
-        if parser.next_token().to_string().eq_ignore_ascii_case("cast") { CastKind::Cast } else { CastKind::TryCast };
+    let kind = if parser.next_token().to_string().eq_ignore_ascii_case("cast") {
+        CastKind::Cast
+    } else {
+        CastKind::TryCast
+    };
     parser.expect_token(&Token::LParen)?;
     let expr = parser.parse_expr()?.into();
     parser.expect_keyword(Keyword::AS)?;
     let data_type = type_named(type_text(parser, |_| false)?);
-    parser.expect_token(&Token::RParen).map(|_| Expr::Cast { kind, expr, data_type, format: None })
+    parser.expect_token(&Token::RParen).map(|_| Expr::Cast {
+        kind,
+        expr,
+        data_type,
+        format: None,
+    })
 }
 
 /// A word and what follows it, up to a comma, a closing parenthesis or a word that `ends` it.
 pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> Parsed<String> {
-    let (mut text, mut depth) = (String::new(), 0_usize);
+    let mut text = String::new();
+    let mut depth = 0_usize;
     loop {
         let token = parser.peek_token().token;
-        let is_generic = ["array", "map", "struct"].iter().any(|name| text.to_lowercase().ends_with(name));
+        let is_generic = ["array", "map", "struct"]
+            .iter()
+            .any(|name| text.to_lowercase().ends_with(name));
         depth = match &token {
             Token::Word(word) if depth > 0 || text.is_empty() || !ends(word.keyword) => depth,
             _ if text.is_empty() => return parser.expected("a type", parser.peek_token()),
@@ -217,10 +283,13 @@ pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> 
             Token::ShiftRight => depth.saturating_sub(2),
             _ => depth,
         };
-        let is_spaced = matches!(token, Token::Word(_)) && text.ends_with(|last: char| !"<(".contains(last));
+        let is_spaced =
+            matches!(token, Token::Word(_)) && text.ends_with(|last: char| !"<(".contains(last));
         text.push_str(if is_spaced { " " } else { "" });
         text.push_str(&match parser.next_token().token {
-            Token::Word(word) if word.quote_style.is_some() => format!("`{}`", word.value.replace('`', "``")),
+            Token::Word(word) if word.quote_style.is_some() => {
+                format!("`{}`", word.value.replace('`', "``"))
+            }
             other => other.to_string(),
         });
     }
@@ -235,8 +304,13 @@ fn interval(parser: &mut Parser) -> Parsed<Expr> {
     };
     parser.next_token();
     loop {
-        let signs = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));
-        let (Token::SingleQuotedString(value) | Token::Number(value, _)) = parser.peek_nth_token(signs).token else {
+        let signs = usize::from(matches!(
+            parser.peek_token_ref().token,
+            Token::Minus | Token::Plus
+        ));
+        let (Token::SingleQuotedString(value) | Token::Number(value, _)) =
+            parser.peek_nth_token(signs).token
+        else {
             break;
         };
         if !words.is_empty() && !is_unit(&parser.peek_nth_token_ref(signs + 1).token) {
@@ -254,7 +328,14 @@ fn interval(parser: &mut Parser) -> Parsed<Expr> {
             words.extend(parser.parse_keyword(Keyword::TO).then(|| "to".to_owned()));
         }
     }
-    let (leading_field, leading_precision, last_field, fractional_seconds_precision) = Default::default();
+    let (leading_field, leading_precision, last_field, fractional_seconds_precision) =
+        Default::default();
     let value = Expr::value(Value::SingleQuotedString(words.join(" "))).into();
-    Ok(Expr::Interval(Interval { value, leading_field, leading_precision, last_field, fractional_seconds_precision }))
+    Ok(Expr::Interval(Interval {
+        value,
+        leading_field,
+        leading_precision,
+        last_field,
+        fractional_seconds_precision,
+    }))
 }

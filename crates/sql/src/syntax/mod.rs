@@ -59,7 +59,11 @@ pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
             }
         }
     })?;
-    if commands.is_empty() { Err(Error::Syntax("there is no statement".into())) } else { Ok(commands) }
+    if commands.is_empty() {
+        Err(Error::Syntax("there is no statement".into()))
+    } else {
+        Ok(commands)
+    }
 }
 
 pub(crate) fn query(text: &str, quotes: Quotes) -> Result<Box<ast::Query>> {
@@ -71,7 +75,11 @@ pub(crate) fn item(text: &str, quotes: Quotes) -> Result<ast::SelectItem> {
     parse(text, quotes, |parser| limited(parser.parse_select_item()?))
 }
 
-fn parse<T>(text: &str, quotes: Quotes, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
+fn parse<T>(
+    text: &str,
+    quotes: Quotes,
+    read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
     let dialect = Spark(quotes);
     let whole = || {
         let mut parser = Parser::new(&dialect)
@@ -86,16 +94,27 @@ fn parse<T>(text: &str, quotes: Quotes, read: impl FnOnce(&mut Parser) -> Result
 
 fn syntax(error: ParserError) -> Error {
     Error::Syntax(match error {
-        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {
-            cause.replace("at Line: ", "at line ").replace(", Column: ", ", column ").replace("EOF", "the end")
+        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => cause
+            .replace("at Line: ", "at line ")
+            .replace(", Column: ", ", column ")
+            .replace("EOF", "the end"),
+        ParserError::RecursionLimitExceeded => {
+            format!("the query is nested more than {MAX_NESTING} deep")
         }
-        ParserError::RecursionLimitExceeded => format!("the query is nested more than {MAX_NESTING} deep"),
     })
 }
 
 fn limited<T: Visit>(tree: T) -> Result<T, ParserError> {
-    let why = || format!("the query chains more than {MAX_CHAIN} operators; use IN or a table for a long list");
-    if tree.visit(&mut Depth(0)).is_break() { Err(ParserError::ParserError(why())) } else { Ok(tree) }
+    let why = || {
+        format!(
+            "the query chains more than {MAX_CHAIN} operators; use IN or a table for a long list"
+        )
+    };
+    if tree.visit(&mut Depth(0)).is_break() {
+        Err(ParserError::ParserError(why()))
+    } else {
+        Ok(tree)
+    }
 }
 
 /// It stops at a chain that is too long.
@@ -109,12 +128,18 @@ impl Visitor for Depth {
             ast::SetExpr::SetOperation { left, .. } => Some(left),
             _ => None,
         });
-        chain.nth(MAX_CHAIN).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+        chain
+            .nth(MAX_CHAIN)
+            .map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
     }
 
     fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
         self.0 += 1;
-        if self.0 > MAX_CHAIN { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.0 > MAX_CHAIN {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {

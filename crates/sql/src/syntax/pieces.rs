@@ -28,14 +28,18 @@ pub(super) struct Piece<'a> {
 /// The pieces add up to the whole script.
 pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
-    let (mut code_start, mut offset) = (0, 0);
+    let mut code_start = 0;
+    let mut offset = 0;
     // The script from the statement's first word on, once that has been met.
     let mut statement = None;
     while let Some(first) = script[offset..].chars().next() {
         let rest = &script[offset..];
         let (kind, length) = match first {
             // The value in `SET path=data/*.csv` is no SQL.
-            '/' | '-' if statement.is_some_and(is_set) && !script[..offset].ends_with(char::is_whitespace) => {
+            '/' | '-'
+                if statement.is_some_and(is_set)
+                    && !script[..offset].ends_with(char::is_whitespace) =>
+            {
                 offset += 1;
                 continue;
             }
@@ -43,10 +47,14 @@ pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
             '\'' | '"' if ends_with_raw_prefix(&script[code_start..offset]) => {
                 (Kind::RawText(first), quoted_length(rest, first, false))
             }
-            '"' if quotes == Quotes::Names => (Kind::Name(first), quoted_length(rest, first, false)),
+            '"' if quotes == Quotes::Names => {
+                (Kind::Name(first), quoted_length(rest, first, false))
+            }
             '`' => (Kind::Name(first), quoted_length(rest, first, false)),
             '\'' | '"' => (Kind::Text(first), quoted_length(rest, first, true)),
-            _ if rest.starts_with("--") => (Kind::Comment, Some(rest.find('\n').unwrap_or(rest.len()))),
+            _ if rest.starts_with("--") => {
+                (Kind::Comment, Some(rest.find('\n').unwrap_or(rest.len())))
+            }
             _ if rest.starts_with("/*+") => (Kind::Hint, comment_length(rest)),
             _ if rest.starts_with("/*") => (Kind::Comment, comment_length(rest)),
             _ => {
@@ -61,28 +69,44 @@ pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
             statement = None;
         }
         if code_start < offset {
-            pieces.push(Piece { kind: Kind::Code, text: &script[code_start..offset] });
+            pieces.push(Piece {
+                kind: Kind::Code,
+                text: &script[code_start..offset],
+            });
         }
-        let piece = length.map_or(Piece { kind: Kind::Unclosed, text: rest }, |end| Piece { kind, text: &rest[..end] });
+        let piece = length.map_or(
+            Piece {
+                kind: Kind::Unclosed,
+                text: rest,
+            },
+            |end| Piece {
+                kind,
+                text: &rest[..end],
+            },
+        );
         pieces.push(piece);
         offset += piece.text.len();
         code_start = offset;
     }
     if code_start < offset {
-        pieces.push(Piece { kind: Kind::Code, text: &script[code_start..] });
+        pieces.push(Piece {
+            kind: Kind::Code,
+            text: &script[code_start..],
+        });
     }
     pieces
 }
 
 fn is_set(statement: &str) -> bool {
-    statement
-        .split_at_checked(3)
-        .is_some_and(|(word, rest)| word.eq_ignore_ascii_case("set") && rest.starts_with(char::is_whitespace))
+    statement.split_at_checked(3).is_some_and(|(word, rest)| {
+        word.eq_ignore_ascii_case("set") && rest.starts_with(char::is_whitespace)
+    })
 }
 
 fn ends_with_raw_prefix(code: &str) -> bool {
     let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
-    code.strip_suffix(['r', 'R']).is_some_and(|before| !before.ends_with(is_in_word))
+    code.strip_suffix(['r', 'R'])
+        .is_some_and(|before| !before.ends_with(is_in_word))
 }
 
 /// Up to and with the closing quote. Two quotes in a row stand for one.
@@ -100,7 +124,8 @@ fn quoted_length(text: &str, quote: char, has_escapes: bool) -> Option<usize> {
 
 /// Comments nest.
 fn comment_length(text: &str) -> Option<usize> {
-    let (mut depth, mut offset) = (0, 0);
+    let mut depth = 0;
+    let mut offset = 0;
     loop {
         match text.as_bytes().get(offset..offset + 2)? {
             b"/*" => depth += 1,

@@ -26,7 +26,9 @@ impl Reader<'_, '_> {
     }
 
     pub fn name(&mut self) -> Parsed<String> {
-        self.parser.parse_identifier().map(|Ident { value, .. }| value)
+        self.parser
+            .parse_identifier()
+            .map(|Ident { value, .. }| value)
     }
 
     /// There is one database.
@@ -57,27 +59,42 @@ impl Reader<'_, '_> {
     /// What has been read since `start`, as it was written.
     pub fn text_from(&self, start: Location) -> String {
         let offset = |place: Location| {
-            let line: usize = self.text.split_inclusive('\n').take(place.line as usize - 1).map(str::len).sum();
+            let line: usize = self
+                .text
+                .split_inclusive('\n')
+                .take(place.line as usize - 1)
+                .map(str::len)
+                .sum();
             self.text[line..]
                 .char_indices()
                 .nth(place.column as usize - 1)
                 .map_or(self.text.len(), |(offset, _)| line + offset)
         };
         let next = self.parser.peek_token();
-        self.text[offset(start)..if next.token == Token::EOF { self.text.len() } else { offset(next.span.start) }]
+        self.text[offset(start)..if next.token == Token::EOF {
+            self.text.len()
+        } else {
+            offset(next.span.start)
+        }]
             .trim_end()
             .to_owned()
     }
 
     pub fn is_at(&self, words: &str) -> bool {
-        words.split(' ').enumerate().all(|(ahead, word)| match &self.parser.peek_nth_token_ref(ahead).token {
-            Token::Word(found) => found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word),
-            _ => false,
+        words.split(' ').enumerate().all(|(ahead, word)| {
+            match &self.parser.peek_nth_token_ref(ahead).token {
+                Token::Word(found) => {
+                    found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word)
+                }
+                _ => false,
+            }
         })
     }
 
     pub fn take(&mut self, words: &str) -> bool {
-        self.is_at(words).then(|| words.split(' ').for_each(|_| self.parser.advance_token())).is_some()
+        self.is_at(words)
+            .then(|| words.split(' ').for_each(|_| self.parser.advance_token()))
+            .is_some()
     }
 
     pub fn any(&mut self, choices: &[&'static str]) -> Option<&'static str> {
@@ -85,8 +102,15 @@ impl Reader<'_, '_> {
     }
 
     pub fn one_of(&mut self, choices: &[&'static str]) -> Parsed<&'static str> {
-        self.any(choices)
-            .map_or_else(|| self.parser.expected(&choices.join(" or ").to_uppercase(), self.parser.peek_token()), Ok)
+        self.any(choices).map_or_else(
+            || {
+                self.parser.expected(
+                    &choices.join(" or ").to_uppercase(),
+                    self.parser.peek_token(),
+                )
+            },
+            Ok,
+        )
     }
 }
 

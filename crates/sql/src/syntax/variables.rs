@@ -44,12 +44,22 @@ pub(crate) fn substitute(
     variables: &Variables,
     is_variable: &IsVariable,
 ) -> Result<String> {
-    let used: HashSet<&str> = references(script).map(|(_, name)| without_prefix(name)).collect();
-    let mut substitution = Substitution { variables: variables.clone(), quotes, bytes: 0 };
-    let (mut done, mut line) = (String::new(), 1);
+    let used: HashSet<&str> = references(script)
+        .map(|(_, name)| without_prefix(name))
+        .collect();
+    let mut substitution = Substitution {
+        variables: variables.clone(),
+        quotes,
+        bytes: 0,
+    };
+    let mut done = String::new();
+    let mut line = 1;
     for statement in pieces(script, quotes).split_inclusive(|piece| piece.kind == Kind::Semicolon) {
         let text = substitution.statement(statement, line)?;
-        let lines: usize = statement.iter().map(|piece| piece.text.matches('\n').count()).sum();
+        let lines: usize = statement
+            .iter()
+            .map(|piece| piece.text.matches('\n').count())
+            .sum();
         line += lines;
         let Some((key, value)) = assignment(&text, quotes) else {
             done += &text;
@@ -63,8 +73,18 @@ pub(crate) fn substitute(
         };
         if defines {
             // The later statements stay on their lines.
-            done += &format!("SET {HIVEVAR}'{name}' = '{}'{};", escaped(&value, '\''), "\n".repeat(lines));
-            substitution.variables.insert(name.to_owned(), Variable { value, is_sql: true });
+            done += &format!(
+                "SET {HIVEVAR}'{name}' = '{}'{};",
+                escaped(&value, '\''),
+                "\n".repeat(lines)
+            );
+            substitution.variables.insert(
+                name.to_owned(),
+                Variable {
+                    value,
+                    is_sql: true,
+                },
+            );
         } else {
             done += &text;
         }
@@ -73,14 +93,19 @@ pub(crate) fn substitute(
 }
 
 pub(crate) fn without_prefix(key: &str) -> &str {
-    [HIVEVAR].iter().chain(&OTHER_PREFIXES).find_map(|prefix| key.strip_prefix(prefix)).unwrap_or(key)
+    [HIVEVAR]
+        .iter()
+        .chain(&OTHER_PREFIXES)
+        .find_map(|prefix| key.strip_prefix(prefix))
+        .unwrap_or(key)
 }
 
 /// Each `${name}`, as its offset and its name. As in Spark, that is any text without spaces.
 fn references(text: &str) -> impl Iterator<Item = (usize, &str)> {
     text.match_indices("${").filter_map(|(offset, _)| {
         let rest = &text[offset + 2..];
-        let end = rest.find(|character: char| "}$'\"`".contains(character) || character.is_whitespace())?;
+        let end =
+            rest.find(|character: char| "}$'\"`".contains(character) || character.is_whitespace())?;
         (end > 0 && rest[end..].starts_with('}')).then(|| (offset, &rest[..end]))
     })
 }
@@ -98,14 +123,21 @@ fn assignment(statement: &str, quotes: Quotes) -> Option<(String, String)> {
         }
     }
     let (command, rest) = text.trim().split_once(char::is_whitespace)?;
-    let (key, value) = rest.split_once('=').filter(|_| command.eq_ignore_ascii_case("set"))?;
+    let (key, value) = rest
+        .split_once('=')
+        .filter(|_| command.eq_ignore_ascii_case("set"))?;
     let key = key.trim().trim_matches('`');
-    let is_name = key.chars().all(|character| character.is_alphanumeric() || "_.-:".contains(character));
+    let is_name = key
+        .chars()
+        .all(|character| character.is_alphanumeric() || "_.-:".contains(character));
     (is_name && !key.is_empty()).then(|| (key.to_owned(), value.trim().to_owned()))
 }
 
 fn escaped(value: &str, quote: char) -> String {
-    value.replace('\\', r"\\").replace(quote, &format!("\\{quote}")).replace('\n', r"\n")
+    value
+        .replace('\\', r"\\")
+        .replace(quote, &format!("\\{quote}"))
+        .replace('\n', r"\n")
 }
 
 impl Substitution {
@@ -124,9 +156,14 @@ impl Substitution {
             return Ok(text.to_owned());
         }
         let fault = |offset: usize, why: String| {
-            Error::Plan(format!("line {}: {why}", line + text[..offset].matches('\n').count()))
+            Error::Plan(format!(
+                "line {}: {why}",
+                line + text[..offset].matches('\n').count()
+            ))
         };
-        let (mut done, mut copied, mut last) = (String::new(), 0, None);
+        let mut done = String::new();
+        let mut copied = 0;
+        let mut last = None;
         for (offset, name) in references(text) {
             let before = &text[copied..offset];
             let backslashes = before.len() - before.trim_end_matches('\\').len();
@@ -163,12 +200,16 @@ impl Substitution {
 
     /// Whether what has become of a piece of this `kind` leaves the pieces around it as they were.
     fn keeps_its_bounds(&self, kind: Kind, text: &str) -> bool {
-        let kinds = |text: &str| Vec::from_iter(pieces(text, self.quotes).iter().map(|piece| piece.kind));
+        let kinds =
+            |text: &str| Vec::from_iter(pieces(text, self.quotes).iter().map(|piece| piece.kind));
         match kind {
             Kind::Code => {
-                let is_harmless = |kind: &Kind| !matches!(kind, Kind::Semicolon | Kind::Unclosed | Kind::Comment);
+                let is_harmless =
+                    |kind: &Kind| !matches!(kind, Kind::Semicolon | Kind::Unclosed | Kind::Comment);
                 // An `r` at its end would turn a string that follows into a raw one.
-                kinds(&format!("{text}''")).last().is_some_and(|last| !matches!(last, Kind::RawText(_)))
+                kinds(&format!("{text}''"))
+                    .last()
+                    .is_some_and(|last| !matches!(last, Kind::RawText(_)))
                     && kinds(text).iter().all(is_harmless)
             }
             Kind::RawText(_) => kinds(&format!("r{text}")) == [Kind::Code, kind],
@@ -181,12 +222,20 @@ impl Substitution {
         let Variable { mut value, is_sql } = self.find(name)?;
         self.bytes += value.len();
         if self.bytes > MAX_SUBSTITUTED_BYTES {
-            return Err(format!("the values of the variables add up to over {} MiB", MAX_SUBSTITUTED_BYTES >> 20));
+            return Err(format!(
+                "the values of the variables add up to over {} MiB",
+                MAX_SUBSTITUTED_BYTES >> 20
+            ));
         }
         // After `SET day = '2024-05-02'`, both `${day}` and `'${day}'` are that text.
         if is_sql
             && !matches!(kind, Kind::Code | Kind::Hint)
-            && let [Piece { kind: Kind::Text(quote), text }] = pieces(&value, Quotes::Text)[..]
+            && let [
+                Piece {
+                    kind: Kind::Text(quote),
+                    text,
+                },
+            ] = pieces(&value, Quotes::Text)[..]
         {
             value = unescape(&text[1..text.len() - 1], quote);
         }
@@ -194,7 +243,9 @@ impl Substitution {
             Kind::Text(quote) => escaped(&value, quote),
             Kind::Name(quote) => value.replace(quote, &format!("{quote}{quote}")),
             Kind::RawText(quote) if value.contains(quote) => {
-                return Err(format!("a raw string cannot hold the quote in the variable {name}"));
+                return Err(format!(
+                    "a raw string cannot hold the quote in the variable {name}"
+                ));
             }
             _ => value,
         })
@@ -202,7 +253,10 @@ impl Substitution {
 
     fn find(&self, name: &str) -> Result<Variable, String> {
         let found = match name.strip_prefix("env:") {
-            Some(name) => std::env::var(name).ok().map(|value| Variable { value, is_sql: false }),
+            Some(name) => std::env::var(name).ok().map(|value| Variable {
+                value,
+                is_sql: false,
+            }),
             None => self.variables.get(without_prefix(name)).cloned(),
         };
         found.ok_or_else(|| {
@@ -227,9 +281,21 @@ mod tests {
 
     #[test]
     fn inside_quotes_any_value_stays_text() {
-        for value in ["o'k", r"a\", r"\'; SELECT 2 --", "a\nb", "${v}", "\"`", "'quoted'", r"50\%"] {
+        for value in [
+            "o'k",
+            r"a\",
+            r"\'; SELECT 2 --",
+            "a\nb",
+            "${v}",
+            "\"`",
+            "'quoted'",
+            r"50\%",
+        ] {
             assert_eq!(with_value(value, "SELECT '<${v}>'"), format!("[<{value}>]"));
-            assert_eq!(with_value(value, "SELECT `${v}` FROM (SELECT 1 AS \"${hivevar:v}\")"), "[1]");
+            assert_eq!(
+                with_value(value, "SELECT `${v}` FROM (SELECT 1 AS \"${hivevar:v}\")"),
+                "[1]"
+            );
         }
     }
 
@@ -238,18 +304,35 @@ mod tests {
         assert_eq!(with_value("-2", "SELECT 1-${v}"), "[3]");
         assert_eq!(with_value("'a;b', 'c'", "SELECT concat(${v})"), "[a;bc]");
         for value in ["1; SELECT 2", "1 --", "1 /*", "'a", "`a"] {
-            assert!(with_value(value, "SELECT ${v}\n, 3").contains("would end its statement"), "{value}");
+            assert!(
+                with_value(value, "SELECT ${v}\n, 3").contains("would end its statement"),
+                "{value}"
+            );
         }
         assert!(with_value("", "SELECT 1 -${v}- 2").contains("would end its statement"));
-        assert!(with_value("r", r"SELECT ${v}'\'; SELECT 2 --'").contains("would end its statement"));
-        assert!(with_value("*/ 2; SELECT /*", "SELECT /*+ ${v} */ 1").contains("would end its statement"));
+        assert!(
+            with_value("r", r"SELECT ${v}'\'; SELECT 2 --'").contains("would end its statement")
+        );
+        assert!(
+            with_value("*/ 2; SELECT /*", "SELECT /*+ ${v} */ 1")
+                .contains("would end its statement")
+        );
     }
 
     #[test]
     fn set_defines_a_variable_for_the_statements_after_it() {
-        assert_eq!(answer("SET day=2024-05-02; SET both = ${day} 10:00; SELECT '${both}'"), "[2024-05-02 10:00]");
-        assert_eq!(answer("SET day='it\\'s'; SELECT ${day} = '${hiveconf:day}', ${day}"), "[true,it's]");
-        assert_eq!(answer("SET partition_dt=1; SET partition_dt=${partition_dt}2; SELECT ${partition_dt}"), "[12]");
+        assert_eq!(
+            answer("SET day=2024-05-02; SET both = ${day} 10:00; SELECT '${both}'"),
+            "[2024-05-02 10:00]"
+        );
+        assert_eq!(
+            answer("SET day='it\\'s'; SELECT ${day} = '${hiveconf:day}', ${day}"),
+            "[true,it's]"
+        );
+        assert_eq!(
+            answer("SET partition_dt=1; SET partition_dt=${partition_dt}2; SELECT ${partition_dt}"),
+            "[12]"
+        );
         assert_eq!(
             answer("SET a=in/**/x--1.csv -- all\n; SET b=in/*.csv; SELECT '${a}', '${b}'"),
             "[in/**/x--1.csv,in/*.csv]"
@@ -275,14 +358,22 @@ mod tests {
 
     #[test]
     fn a_variable_with_sparks_name_for_a_setting_changes_that_too() {
-        assert_eq!(answer("SET hivevar:spark.sql.shuffle.partitions=4; SET partitions"), "[partitions,4]");
+        assert_eq!(
+            answer("SET hivevar:spark.sql.shuffle.partitions=4; SET partitions"),
+            "[partitions,4]"
+        );
     }
 
     #[test]
     fn an_unset_variable_is_an_error_outside_comments_and_escapes() {
         assert_eq!(answer(r"SELECT r'\${a}'"), r"[\${a}]");
-        assert!(answer("SELECT 1;\nSELECT '${day}'").starts_with("line 2: the variable day is not set"));
-        assert_eq!(answer("-- ${a}\nSELECT '\\${a}', '${ }', 1 AS `\\${a}` /* ${a} */"), "[${a},${ },1]");
+        assert!(
+            answer("SELECT 1;\nSELECT '${day}'").starts_with("line 2: the variable day is not set")
+        );
+        assert_eq!(
+            answer("-- ${a}\nSELECT '\\${a}', '${ }', 1 AS `\\${a}` /* ${a} */"),
+            "[${a},${ },1]"
+        );
     }
 
     #[test]

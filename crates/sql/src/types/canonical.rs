@@ -34,18 +34,31 @@ pub(crate) fn array_of(items: DataType) -> DataType {
     DataType::new_list(items, true)
 }
 
-pub(crate) fn struct_of(fields: impl IntoIterator<Item = (impl Into<String>, DataType)>) -> DataType {
-    Struct(fields.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect())
+pub(crate) fn struct_of(
+    fields: impl IntoIterator<Item = (impl Into<String>, DataType)>,
+) -> DataType {
+    Struct(
+        fields
+            .into_iter()
+            .map(|(name, data_type)| Field::new(name, data_type, true))
+            .collect(),
+    )
 }
 
 pub(crate) fn items(array: &DataType) -> Option<&DataType> {
-    if let List(items) = array { Some(items.data_type()) } else { None }
+    if let List(items) = array {
+        Some(items.data_type())
+    } else {
+        None
+    }
 }
 
 /// The types of a map's keys and values.
 pub(crate) fn map_parts(map: &DataType) -> Option<(&DataType, &DataType)> {
     match map {
-        Map(entries, _) if let Struct(pair) = entries.data_type() => Some((pair[0].data_type(), pair[1].data_type())),
+        Map(entries, _) if let Struct(pair) = entries.data_type() => {
+            Some((pair[0].data_type(), pair[1].data_type()))
+        }
         _ => None,
     }
 }
@@ -53,7 +66,8 @@ pub(crate) fn map_parts(map: &DataType) -> Option<(&DataType, &DataType)> {
 /// One that holds every value of `found`. What SQL has no type for is text.
 pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
     match found {
-        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 | Interval(_) => found.clone(),
+        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32
+        | Interval(_) => found.clone(),
         UInt8 => Int16,
         UInt16 => Int32,
         UInt32 => Int64,
@@ -62,22 +76,36 @@ pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
         Decimal32(digits, scale)
         | Decimal64(digits, scale)
         | Decimal128(digits, scale)
-        | Decimal256(digits @ ..=38, scale) => {
-            Decimal128(digits.saturating_add((*scale).min(0).unsigned_abs()).min(38), (*scale).max(0))
-        }
+        | Decimal256(digits @ ..=38, scale) => Decimal128(
+            digits
+                .saturating_add((*scale).min(0).unsigned_abs())
+                .min(38),
+            (*scale).max(0),
+        ),
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
         Date64 => Date32,
         Time32(_) | Time64(_) => Time64(TimeUnit::Nanosecond),
-        Timestamp(unit, known) => Timestamp((*unit).max(TimeUnit::Microsecond), known.as_ref().map(|_| zone.clone())),
+        Timestamp(unit, known) => Timestamp(
+            (*unit).max(TimeUnit::Microsecond),
+            known.as_ref().map(|_| zone.clone()),
+        ),
         Duration(_) => MICROS,
-        List(items) | LargeList(items) | FixedSizeList(items, _) | ListView(items) | LargeListView(items) => {
-            array_of(of(items.data_type(), zone))
-        }
-        Struct(inner) => struct_of(inner.iter().map(|field| (field.name(), of_column(field, zone)))),
+        List(items)
+        | LargeList(items)
+        | FixedSizeList(items, _)
+        | ListView(items)
+        | LargeListView(items) => array_of(of(items.data_type(), zone)),
+        Struct(inner) => struct_of(
+            inner
+                .iter()
+                .map(|field| (field.name(), of_column(field, zone))),
+        ),
         Dictionary(_, values) => of(values, zone),
         RunEndEncoded(..) if IntervalRange::of(found).is_some() => found.clone(),
         RunEndEncoded(_, values) => of(values.data_type(), zone),
-        _ if let Some((keys, values)) = map_parts(found) => map_of(of(keys, zone), of(values, zone)),
+        _ if let Some((keys, values)) = map_parts(found) => {
+            map_of(of(keys, zone), of(values, zone))
+        }
         _ => STRING,
     }
 }
@@ -90,7 +118,10 @@ pub(crate) fn of_column(found: &Field, zone: &Zone) -> DataType {
 /// The columns in their canonical types. Each keeps what it declares, such as `CHAR(3)`.
 pub(crate) fn columns(found: &Fields, zone: &Zone) -> Fields {
     let column = |field: &Arc<Field>| {
-        let own = declared::with_markers_of(&declared::type_of(field), &stored(&of(field.data_type(), zone)));
+        let own = declared::with_markers_of(
+            &declared::type_of(field),
+            &stored(&of(field.data_type(), zone)),
+        );
         declared::column(field.name(), &own)
     };
     found.iter().map(column).collect()

@@ -56,7 +56,9 @@ impl IntervalField {
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|field| field.name().eq_ignore_ascii_case(name))
+        Self::ALL
+            .into_iter()
+            .find(|field| field.name().eq_ignore_ascii_case(name))
     }
 
     /// In months for a year or a month, and otherwise in microseconds.
@@ -101,12 +103,17 @@ impl IntervalRange {
 
     /// The narrowest range that holds both. Months and days do not mix.
     pub fn with(self, other: Self) -> Option<Self> {
-        let both = Self { first: self.first.min(other.first), last: self.last.max(other.last) };
+        let both = Self {
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+        };
         (self.counts_months() == other.counts_months()).then_some(both)
     }
 
     pub fn fields(self) -> &'static [IntervalField] {
-        IntervalField::ALL.get(self.first as usize..=self.last as usize).unwrap_or_default()
+        IntervalField::ALL
+            .get(self.first as usize..=self.last as usize)
+            .unwrap_or_default()
     }
 }
 

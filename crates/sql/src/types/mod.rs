@@ -116,9 +116,12 @@ impl DataType {
             Self::Interval(interval) => interval.declared(),
             Self::Array(items) => canonical::array_of(items.declared()),
             Self::Map(keys, values) => map_of(keys.declared(), values.declared()),
-            Self::Struct(schema) => {
-                canonical::struct_of(schema.0.iter().map(|field| (&field.name, field.data_type.declared())))
-            }
+            Self::Struct(schema) => canonical::struct_of(
+                schema
+                    .0
+                    .iter()
+                    .map(|field| (&field.name, field.data_type.declared())),
+            ),
         }
     }
 
@@ -174,7 +177,10 @@ impl Schema {
     #[must_use]
     #[doc(alias = "add")]
     pub fn with(mut self, name: impl Into<String>, data_type: DataType) -> Self {
-        self.0.push(Field { name: name.into(), data_type });
+        self.0.push(Field {
+            name: name.into(),
+            data_type,
+        });
         self
     }
 
@@ -186,13 +192,18 @@ impl Schema {
     /// The schema of its Arrow batches, in a session whose zone is UTC.
     pub fn to_arrow(&self) -> arrow::Schema {
         arrow::Schema::new(Vec::from_iter(
-            self.0.iter().map(|field| declared::column(&field.name, &field.data_type.declared())),
+            self.0
+                .iter()
+                .map(|field| declared::column(&field.name, &field.data_type.declared())),
         ))
     }
 
     pub(crate) fn from_arrow(fields: &arrow::Fields) -> Self {
         fields.iter().fold(Self::new(), |schema, field| {
-            schema.with(field.name(), DataType::from_arrow(&declared::type_of(field)))
+            schema.with(
+                field.name(),
+                DataType::from_arrow(&declared::type_of(field)),
+            )
         })
     }
 }
@@ -213,7 +224,10 @@ impl FromStr for DataType {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self::from_arrow(&canonical::of(&parse_declared(text)?, &canonical::UTC.into())))
+        Ok(Self::from_arrow(&canonical::of(
+            &parse_declared(text)?,
+            &canonical::UTC.into(),
+        )))
     }
 }
 
@@ -221,6 +235,9 @@ impl FromStr for Schema {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self::from_arrow(&canonical::columns(&parse(text)?.into(), &canonical::UTC.into())))
+        Ok(Self::from_arrow(&canonical::columns(
+            &parse(text)?.into(),
+            &canonical::UTC.into(),
+        )))
     }
 }

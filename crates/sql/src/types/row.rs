@@ -6,7 +6,9 @@ use datafusion::arrow::array::RecordBatch;
 use fatwood_formats::internal::typed;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result, Schema, error::suggest, semantics::render_as, types::canonical::declared};
+use crate::{
+    Error, Result, Schema, error::suggest, semantics::render_as, types::canonical::declared,
+};
 
 /// A handle to one row of a batch, which it keeps alive. Cloning it is cheap.
 #[derive(Clone)]
@@ -27,7 +29,10 @@ mod sealed {
 impl Row {
     pub(crate) fn all(batch: RecordBatch) -> impl Iterator<Item = Self> + Send {
         let batch = Arc::new(batch);
-        (0..batch.num_rows()).map(move |row| Self { batch: batch.clone(), row })
+        (0..batch.num_rows()).map(move |row| Self {
+            batch: batch.clone(),
+            row,
+        })
     }
 
     /// A column's value, as any serde type that fits it. A null fits only an `Option`.
@@ -36,14 +41,22 @@ impl Row {
         let column = column.find(self)?;
         typed::value(self.batch.column(column), self.row).map_err(|cause| {
             let name = self.batch.schema_ref().field(column).name();
-            Error::Plan(format!("column {name} cannot be read as {}: {cause}", type_name::<T>()))
+            Error::Plan(format!(
+                "column {name} cannot be read as {}: {cause}",
+                type_name::<T>()
+            ))
         })
     }
 
     /// Whether a column is null.
     #[doc(alias = "isNullAt")]
     pub fn is_null(&self, column: impl ColumnIndex) -> Result<bool> {
-        Ok(self.batch.column(column.find(self)?).slice(self.row, 1).logical_null_count() > 0)
+        Ok(self
+            .batch
+            .column(column.find(self)?)
+            .slice(self.row, 1)
+            .logical_null_count()
+            > 0)
     }
 
     /// Its columns.
@@ -53,9 +66,14 @@ impl Row {
 
     /// Each value as `CAST(… AS STRING)` gives it.
     pub(crate) fn texts(&self) -> impl Iterator<Item = String> {
-        self.batch.columns().iter().zip(self.batch.schema_ref().fields()).map(|(column, field)| {
-            render_as(column, &declared::type_of(field), self.row).unwrap_or_else(|| "NULL".into())
-        })
+        self.batch
+            .columns()
+            .iter()
+            .zip(self.batch.schema_ref().fields())
+            .map(|(column, field)| {
+                render_as(column, &declared::type_of(field), self.row)
+                    .unwrap_or_else(|| "NULL".into())
+            })
     }
 }
 
@@ -81,17 +99,27 @@ impl sealed::Find for usize {
         if *self < width {
             Ok(*self)
         } else {
-            Err(Error::Plan(format!("the row has {width} columns, and none at position {self}")))
+            Err(Error::Plan(format!(
+                "the row has {width} columns, and none at position {self}"
+            )))
         }
     }
 }
 
 impl sealed::Find for &str {
     fn find(&self, row: &Row) -> Result<usize> {
-        let names = || row.batch.schema_ref().fields().iter().map(|field| field.name().as_str());
+        let names = || {
+            row.batch
+                .schema_ref()
+                .fields()
+                .iter()
+                .map(|field| field.name().as_str())
+        };
         let found = names()
             .position(|name| name == *self)
             .or_else(|| names().position(|name| name.to_lowercase() == self.to_lowercase()));
-        found.ok_or_else(|| Error::Plan(format!("unknown column '{self}'{}", suggest(self, names()))))
+        found.ok_or_else(|| {
+            Error::Plan(format!("unknown column '{self}'{}", suggest(self, names())))
+        })
     }
 }

@@ -36,7 +36,11 @@ impl<'a> OneFile<'a> {
             _ if format.about().has_independent_rows => Encoding::Batches,
             _ => Encoding::Driver,
         };
-        Self { format, options, encoding }
+        Self {
+            format,
+            options,
+            encoding,
+        }
     }
 
     /// Runs the last stage, and writes all its rows.
@@ -44,7 +48,11 @@ impl<'a> OneFile<'a> {
         if self.encoding == Encoding::RowGroups {
             return row_groups::write(compiled, self.format, self.options, sink);
         }
-        self.write(compiled.schema.clone(), run::results(&self.pieces(&compiled)?)?, sink)
+        self.write(
+            compiled.schema.clone(),
+            run::results(&self.pieces(&compiled)?)?,
+            sink,
+        )
     }
 
     /// What the driver is to fetch: the rows, or batches that hold their bytes and their number.
@@ -76,7 +84,12 @@ impl<'a> OneFile<'a> {
 
     pub fn rows_in(&self, piece: &RecordBatch) -> usize {
         match self.encoding {
-            Encoding::Batches => piece.column(1).as_primitive::<UInt64Type>().values().iter().sum::<u64>() as usize,
+            Encoding::Batches => piece
+                .column(1)
+                .as_primitive::<UInt64Type>()
+                .values()
+                .iter()
+                .sum::<u64>() as usize,
             Encoding::RowGroups | Encoding::Driver => piece.num_rows(),
         }
     }
@@ -88,10 +101,16 @@ impl<'a> OneFile<'a> {
         sink: &mut (dyn Write + Send),
     ) -> Result<(), E> {
         if self.encoding == Encoding::Batches {
-            let mut put = |bytes: &[u8]| sink.write_all(bytes).map_err(fatwood_formats::Error::from);
+            let mut put =
+                |bytes: &[u8]| sink.write_all(bytes).map_err(fatwood_formats::Error::from);
             put(&encode(self.format, schema, self.options, None)?)?;
             for piece in pieces {
-                piece?.column(0).as_binary::<i64>().iter().flatten().try_for_each(&mut put)?;
+                piece?
+                    .column(0)
+                    .as_binary::<i64>()
+                    .iter()
+                    .flatten()
+                    .try_for_each(&mut put)?;
             }
             return Ok(());
         }

@@ -53,7 +53,10 @@ pub struct Writer {
 
 impl std::fmt::Debug for Writer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Writer").field("format", &self.format).field("mode", &self.mode).finish_non_exhaustive()
+        f.debug_struct("Writer")
+            .field("format", &self.format)
+            .field("mode", &self.mode)
+            .finish_non_exhaustive()
     }
 }
 
@@ -70,7 +73,10 @@ impl Writer {
 
     /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a stream is CSV.
     pub fn format(self, name: &str) -> Self {
-        Self { format: Some(name.to_owned()), ..self }
+        Self {
+            format: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Sets an option of the format, `compression`, or `partitionOverwriteMode`.
@@ -125,13 +131,21 @@ impl Writer {
 
     /// Streams the rows to `sink`, in order.
     pub fn stream_to(self, sink: &mut (dyn Write + Send)) -> Result<()> {
-        let format = self.rows.session.context().formats().output(self.format.as_deref().unwrap_or("csv"))?;
+        let format = self
+            .rows
+            .session
+            .context()
+            .formats()
+            .output(self.format.as_deref().unwrap_or("csv"))?;
         self.destination.check_options(Some(&format))?;
         if !self.destination.partition_by.is_empty() {
             return Err(Error::Plan("only a folder can be partitioned".into()));
         }
         let file = OneFile::new(&format, &self.destination.options);
-        let pieces = self.rows.stream(|compiled| file.pieces(compiled), |piece| file.rows_in(piece))?;
+        let pieces = self.rows.stream(
+            |compiled| file.pieces(compiled),
+            |piece| file.rows_in(piece),
+        )?;
         file.write(pieces.schema(), pieces, sink)?;
         Ok(sink.flush().map_err(fatwood_formats::Error::from)?)
     }
@@ -162,7 +176,9 @@ impl Writer {
     #[doc(alias = "insertInto")]
     pub fn insert_into(self, name: &str) -> Result<()> {
         if self.mode == SaveMode::Ignore {
-            return Err(Error::Plan("insert_into adds or replaces rows, and takes no SaveMode::Ignore".into()));
+            return Err(Error::Plan(
+                "insert_into adds or replaces rows, and takes no SaveMode::Ignore".into(),
+            ));
         }
         self.insert(&Run::new(&self.rows.session)?, name, false)
     }
@@ -171,24 +187,38 @@ impl Writer {
         self.check_layout_is_the_tables(run, name)?;
         let partition_overwrite_mode = match self.mode {
             SaveMode::OverwritePartitions if run.stored_table(name)?.partition_by.is_empty() => {
-                return Err(Error::Plan(format!("{name} has no partitions to overwrite")));
+                return Err(Error::Plan(format!(
+                    "{name} has no partitions to overwrite"
+                )));
             }
             SaveMode::OverwritePartitions => Some(PartitionOverwriteMode::Dynamic),
             _ => self.given_partition_overwrite_mode()?,
         };
-        let overwrites = matches!(self.mode, SaveMode::Overwrite | SaveMode::OverwritePartitions);
-        let target =
-            Target { name: name.to_owned(), by_name, overwrites, partition_overwrite_mode, ..Target::default() };
+        let overwrites = matches!(
+            self.mode,
+            SaveMode::Overwrite | SaveMode::OverwritePartitions
+        );
+        let target = Target {
+            name: name.to_owned(),
+            by_name,
+            overwrites,
+            partition_overwrite_mode,
+            ..Target::default()
+        };
         run.insert(&target, self.rows.clone())
     }
 
     fn given_partition_overwrite_mode(&self) -> Result<Option<PartitionOverwriteMode>> {
-        self.partition_overwrite_mode.as_deref().map(PartitionOverwriteMode::parse).transpose()
+        self.partition_overwrite_mode
+            .as_deref()
+            .map(PartitionOverwriteMode::parse)
+            .transpose()
     }
 
     /// A table that exists keeps its format, options and partitions. They may be repeated, and not changed.
     fn check_layout_is_the_tables(&self, run: &Run, name: &str) -> Result<()> {
-        let (table, keys) = (run.stored_table(name)?, &self.destination.partition_by);
+        let table = run.stored_table(name)?;
+        let keys = &self.destination.partition_by;
         let lower = |names: &[String]| Vec::from_iter(names.iter().map(|name| name.to_lowercase()));
         let differs = match &self.format {
             Some(format) if !format.eq_ignore_ascii_case(&table.format) => "format",
@@ -204,7 +234,9 @@ impl Writer {
             }
             _ => return Ok(()),
         };
-        Err(Error::Plan(format!("the table {name} keeps its {differs}, and these rows ask for something else")))
+        Err(Error::Plan(format!(
+            "the table {name} keeps its {differs}, and these rows ask for something else"
+        )))
     }
 
     /// For rows that have a table's types already. An overwrite replaces only the partitions with these values, each
@@ -227,40 +259,74 @@ impl Writer {
         if self.mode == SaveMode::Ignore && destination.is_taken()? {
             return Ok(());
         }
-        let (format, context) = (self.format_for(path)?, self.rows.session.context());
+        let format = self.format_for(path)?;
+        let context = self.rows.session.context();
         let joins_others = destination.mode == Mode::Append || destination.spares_other_partitions;
         let checks_types = joins_others && format.is_parquet() && !destination.has_declared_types;
-        let extension = format.about().extensions.first().map_or("data", String::as_str);
+        let extension = format
+            .about()
+            .extensions
+            .first()
+            .map_or("data", String::as_str);
         let output = StagedOutput::create(destination, extension, Some(&format))?;
-        output.warnings().iter().for_each(|warning| context.warn(warning.clone()));
+        output
+            .warnings()
+            .iter()
+            .for_each(|warning| context.warn(warning.clone()));
         // A program may mean to write back rows that it read long ago. A statement has listed its inputs just now.
         if self.rows.session.environment().is_command_line {
-            self.rows.inputs()?.all().for_each(|input| output.derives_from(input));
+            self.rows
+                .inputs()?
+                .all()
+                .for_each(|input| output.derives_from(input));
         }
-        let (parts, partition_types) = self.rows.run(&self.destination.partition_by, |compiled| {
-            if checks_types {
-                append::check_types(path, &compiled.schema, context.formats())?;
-            }
-            self.fill(&output, &format, compiled)
-        })?;
-        Ok(output.commit_if(&parts, &partition_types, &|| may_commit().map_err(fatwood_formats::Error::refused))?)
+        let (parts, partition_types) =
+            self.rows.run(&self.destination.partition_by, |compiled| {
+                if checks_types {
+                    append::check_types(path, &compiled.schema, context.formats())?;
+                }
+                self.fill(&output, &format, compiled)
+            })?;
+        Ok(output.commit_if(&parts, &partition_types, &|| {
+            may_commit().map_err(fatwood_formats::Error::refused)
+        })?)
     }
 
     fn destination_at(&self, path: &str) -> Result<Destination> {
-        let Destination { partition_by, only_in, .. } = &self.destination;
-        let setting = self.rows.session.environment().settings.partition_overwrite_mode;
-        let is_dynamic = self.given_partition_overwrite_mode()?.unwrap_or(setting) == PartitionOverwriteMode::Dynamic;
+        let Destination {
+            partition_by,
+            only_in,
+            ..
+        } = &self.destination;
+        let setting = self
+            .rows
+            .session
+            .environment()
+            .settings
+            .partition_overwrite_mode;
+        let is_dynamic = self.given_partition_overwrite_mode()?.unwrap_or(setting)
+            == PartitionOverwriteMode::Dynamic;
         let (mode, spares_other_partitions) = match self.mode {
             SaveMode::ErrorIfExists | SaveMode::Ignore => (Mode::Refuse, false),
             SaveMode::Append => (Mode::Append, false),
             // As in Spark, a partition that is named in full is replaced even if it gets no rows.
-            SaveMode::Overwrite => (Mode::Overwrite, is_dynamic && only_in.len() < partition_by.len()),
+            SaveMode::Overwrite => (
+                Mode::Overwrite,
+                is_dynamic && only_in.len() < partition_by.len(),
+            ),
             SaveMode::OverwritePartitions if partition_by.is_empty() => {
-                return Err(Error::Plan("only partitioned rows can overwrite their partitions".into()));
+                return Err(Error::Plan(
+                    "only partitioned rows can overwrite their partitions".into(),
+                ));
             }
             SaveMode::OverwritePartitions => (Mode::Overwrite, true),
         };
-        Ok(Destination { path: path.to_owned(), mode, spares_other_partitions, ..self.destination.clone() })
+        Ok(Destination {
+            path: path.to_owned(),
+            mode,
+            spares_other_partitions,
+            ..self.destination.clone()
+        })
     }
 
     fn format_for(&self, path: &str) -> fatwood_formats::Result<AnyOutput> {
@@ -289,15 +355,28 @@ impl Writer {
             return Ok((vec![part.finish()?], Vec::new()));
         }
         let Compiled { rows, schema, .. } = compiled;
-        let folders = Folders::new(output.writer().clone(), format.clone(), &schema, &self.destination.partition_by)?;
+        let folders = Folders::new(
+            output.writer().clone(),
+            format.clone(),
+            &schema,
+            &self.destination.partition_by,
+        )?;
         let partition_types = folders.partition_types(&schema);
-        let parts = Job::run(&rows, Site::here("save"), Purpose::Results, folders, |folders, chunks, task| {
-            folders.write(run::batches(chunks), task)
-        })?;
+        let parts = Job::run(
+            &rows,
+            Site::here("save"),
+            Purpose::Results,
+            folders,
+            |folders, chunks, task| folders.write(run::batches(chunks), task),
+        )?;
         let mut parts: Vec<Part> = parts.into_iter().flatten().collect();
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            parts.push(output.empty_part()?.fill(format, schema, |_| Ok::<_, crate::Error>(()))?);
+            parts.push(
+                output
+                    .empty_part()?
+                    .fill(format, schema, |_| Ok::<_, crate::Error>(()))?,
+            );
         }
         Ok((parts, partition_types))
     }

@@ -33,10 +33,13 @@ pub(crate) enum PartitionOverwriteMode {
 
 impl PartitionOverwriteMode {
     pub fn parse(text: &str) -> Result<Self> {
-        let found =
-            [Self::Static, Self::Dynamic].into_iter().find(|mode| text.trim().eq_ignore_ascii_case(mode.name()));
+        let found = [Self::Static, Self::Dynamic]
+            .into_iter()
+            .find(|mode| text.trim().eq_ignore_ascii_case(mode.name()));
         found.ok_or_else(|| {
-            Error::Plan(format!("the partition overwrite mode '{text}' is invalid: give static or dynamic"))
+            Error::Plan(format!(
+                "the partition overwrite mode '{text}' is invalid: give static or dynamic"
+            ))
         })
     }
 

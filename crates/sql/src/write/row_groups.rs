@@ -43,15 +43,25 @@ pub(super) fn write(
     options: &Options,
     sink: impl Write + Send,
 ) -> Result<()> {
-    let encoder = Arc::new(Encoder { format: format.clone(), options: options.clone(), schema });
+    let encoder = Arc::new(Encoder {
+        format: format.clone(),
+        options: options.clone(),
+        schema,
+    });
     let mut file = ParquetSplice::new(encoder.file(iter::empty())?.into(), sink)?;
     let recipe = Recipe::new(rows.context(), Site::here(name), vec![rows.dependency()]);
-    let pieces = recipe.build((rows.upstream(), encoder.clone()), |(rows, encoder), partition, task| {
-        let pieces = encoder.pieces(run::batches(rows.compute(partition, task)?))?;
-        Ok(Chunks::new(task, pieces.map(|piece| Ok(vec![piece?]))))
-    });
-    let is_encoded =
-        |piece: &Result<RecordBatch>| piece.as_ref().is_ok_and(|own| own.schema_ref().metadata().contains_key(ENCODED));
+    let pieces = recipe.build(
+        (rows.upstream(), encoder.clone()),
+        |(rows, encoder), partition, task| {
+            let pieces = encoder.pieces(run::batches(rows.compute(partition, task)?))?;
+            Ok(Chunks::new(task, pieces.map(|piece| Ok(vec![piece?]))))
+        },
+    );
+    let is_encoded = |piece: &Result<RecordBatch>| {
+        piece
+            .as_ref()
+            .is_ok_and(|own| own.schema_ref().metadata().contains_key(ENCODED))
+    };
     let mut pieces = run::results(&pieces)?.peekable();
     while let Some(piece) = pieces.next() {
         if is_encoded(&piece) {
@@ -75,20 +85,28 @@ impl Encoder {
         self: Arc<Self>,
         mut rest: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>> {
-        let (mut first, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        let mut first = Vec::new();
+        let mut rows = 0;
+        let mut bytes = 0;
         while rows < FEWEST_ROWS && bytes < FEWEST_BYTES {
-            let Some(batch) = rest.next().transpose()? else { return Ok(Box::new(first.into_iter())) };
+            let Some(batch) = rest.next().transpose()? else {
+                return Ok(Box::new(first.into_iter()));
+            };
             (rows, bytes) = (rows + batch.num_rows(), bytes + logical_size(&batch));
             first.push(Ok(batch));
         }
         let mut all = first.into_iter().chain(rest).peekable();
         let field = Field::new("file", DataType::LargeBinary, false);
-        let schema = Arc::new(Schema::new(vec![field]).with_metadata([(ENCODED.to_owned(), String::new())]));
+        let schema =
+            Arc::new(Schema::new(vec![field]).with_metadata([(ENCODED.to_owned(), String::new())]));
         Ok(Box::new(iter::from_fn(move || {
             all.peek()?;
             Some(self.file(&mut all).and_then(|file| {
-                let file =
-                    LargeBinaryArray::new(OffsetBuffer::from_lengths([file.len()]), Buffer::from_vec(file), None);
+                let file = LargeBinaryArray::new(
+                    OffsetBuffer::from_lengths([file.len()]),
+                    Buffer::from_vec(file),
+                    None,
+                );
                 RecordBatch::try_new(schema.clone(), vec![Arc::new(file) as ArrayRef]).computed()
             }))
         })))
@@ -96,8 +114,11 @@ impl Encoder {
 
     /// A whole file of the next rows, which may leave some.
     fn file(&self, mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Vec<u8>> {
-        let (mut file, mut bytes) = (Vec::new(), 0);
-        let mut writer = self.format.writer(self.schema.clone(), &self.options, &mut file)?;
+        let mut file = Vec::new();
+        let mut bytes = 0;
+        let mut writer = self
+            .format
+            .writer(self.schema.clone(), &self.options, &mut file)?;
         while bytes < MOST_BYTES
             && let Some(batch) = batches.next().transpose()?
         {

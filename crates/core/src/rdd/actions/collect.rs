@@ -17,17 +17,26 @@ impl<T: Send + 'static> Rdd<T> {
     /// The number of records.
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        Ok(self.run(Site::here("count"), (), |(), chunks, _| chunks.count_records())?.into_iter().sum())
+        Ok(self
+            .run(Site::here("count"), (), |(), chunks, _| {
+                chunks.count_records()
+            })?
+            .into_iter()
+            .sum())
     }
 
     /// Some of its partitions.
     #[doc(hidden)]
     pub fn only(&self, site: Site, partitions: Range<usize>) -> Self {
         let reads = move |own, _: &_| (0, Portion::one(partitions.start + own));
-        let recipe = self.narrow(site).partitions(Partitions::Fixed(partitions.len())).reading(reads);
-        recipe.build((self.upstream(), partitions.start), |(parent, start), partition, task| {
-            parent.compute(start + partition, task)
-        })
+        let recipe = self
+            .narrow(site)
+            .partitions(Partitions::Fixed(partitions.len()))
+            .reading(reads);
+        recipe.build(
+            (self.upstream(), partitions.start),
+            |(parent, start), partition, task| parent.compute(start + partition, task),
+        )
     }
 }
 
@@ -37,15 +46,19 @@ impl<T: Record> Rdd<T> {
     pub fn collect(&self) -> Result<Vec<T>> {
         let parts = self.run(Site::here("collect"), (), |(), chunks, _| chunks.into_vec())?;
         let mut records = Vec::with_capacity(parts.iter().map(Vec::len).sum());
-        parts.into_iter().for_each(|mut part| records.append(&mut part));
+        parts
+            .into_iter()
+            .for_each(|mut part| records.append(&mut part));
         Ok(records)
     }
 
     /// The first `count` records. It runs one partition, and more only if that has too few.
     #[track_caller]
     pub fn take(&self, count: usize) -> Result<Vec<T>> {
-        let (site, partitions) = (Site::here("take"), self.num_partitions()?);
-        let (mut records, mut start) = (Vec::new(), 0);
+        let site = Site::here("take");
+        let partitions = self.num_partitions()?;
+        let mut records = Vec::new();
+        let mut start = 0;
         while records.len() < count && start < partitions {
             let end = partitions.min(start + (start * GROWTH).max(1));
             let parts = self.only(site.clone(), start..end).run(
@@ -85,7 +98,11 @@ impl<T: Record> Rdd<T> {
             chunks.try_each(|record| Ok(records.push(0, &record, output)?))?;
             Ok(records.finish(output)?)
         })?;
-        Ok(Iter { job: Some(job), blocks: None, records: Vec::new().into_iter() })
+        Ok(Iter {
+            job: Some(job),
+            blocks: None,
+            records: Vec::new().into_iter(),
+        })
     }
 }
 
@@ -105,7 +122,9 @@ impl<T: Record> Iter<T> {
             {
                 return Ok(Some(decode_records(&output.fetch(position)?)?));
             }
-            let Some(output) = self.job.as_mut().and_then(Iterator::next).transpose()? else { return Ok(None) };
+            let Some(output) = self.job.as_mut().and_then(Iterator::next).transpose()? else {
+                return Ok(None);
+            };
             self.blocks = Some((output.clone(), output.positions(0..1)));
         }
     }

@@ -12,17 +12,27 @@ impl<T: Send + 'static> Rdd<T> {
 
     /// [`for_each`](Self::for_each), with state.
     #[track_caller]
-    pub fn for_each_with<S: Record>(&self, state: S, f: impl Fn(&S, T) + Send + Sync + 'static) -> Result<()> {
-        self.run_for(Purpose::Effects, Site::here("for_each"), state, move |state, chunks, _| {
-            chunks.fold_records((), |(), record| f(state, record))
-        })
+    pub fn for_each_with<S: Record>(
+        &self,
+        state: S,
+        f: impl Fn(&S, T) + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.run_for(
+            Purpose::Effects,
+            Site::here("for_each"),
+            state,
+            move |state, chunks, _| chunks.fold_records((), |(), record| f(state, record)),
+        )
         .map(drop)
     }
 
     /// Calls `f` with each partition, in the tasks.
     #[doc(alias = "foreachPartition")]
     #[track_caller]
-    pub fn for_each_partition(&self, f: impl Fn(Partition<T>) + Send + Sync + 'static) -> Result<()> {
+    pub fn for_each_partition(
+        &self,
+        f: impl Fn(Partition<T>) + Send + Sync + 'static,
+    ) -> Result<()> {
         self.try_for_each_partition_with((), move |(), records| {
             f(records);
             Ok::<(), Error>(())
@@ -45,9 +55,14 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, Partition<T>) -> Result<(), E> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run_for(Purpose::Effects, Site::here("for_each_partition"), state, move |state, chunks, task| {
-            f(state, Partition::new(task.partition(), chunks)).map_err(Error::closure)
-        })
+        self.run_for(
+            Purpose::Effects,
+            Site::here("for_each_partition"),
+            state,
+            move |state, chunks, task| {
+                f(state, Partition::new(task.partition(), chunks)).map_err(Error::closure)
+            },
+        )
         .map(drop)
     }
 }

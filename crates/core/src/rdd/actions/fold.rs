@@ -34,9 +34,15 @@ impl<T: Record> Rdd<T> {
     /// [`reduce`](Self::reduce), starting each partition from `zero`. Merging with it must change nothing.
     #[track_caller]
     pub fn fold(&self, zero: T, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<T> {
-        let combiner =
-            starting_from(Code::new(merge), zero.clone(), |merge, a, b| merge(a, b), |merge, a, b| merge(a, b));
-        Ok(self.combine_all(Site::here("fold"), false, combiner)?.unwrap_or(zero))
+        let combiner = starting_from(
+            Code::new(merge),
+            zero.clone(),
+            |merge, a, b| merge(a, b),
+            |merge, a, b| merge(a, b),
+        );
+        Ok(self
+            .combine_all(Site::here("fold"), false, combiner)?
+            .unwrap_or(zero))
     }
 }
 
@@ -56,7 +62,12 @@ impl<T: Send + 'static> Rdd<T> {
         add: impl Fn(A, T) -> A + Send + Sync + 'static,
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
-        self.aggregate_with((), zero, move |(), a, record| add(a, record), move |(), a, b| merge(a, b))
+        self.aggregate_with(
+            (),
+            zero,
+            move |(), a, record| add(a, record),
+            move |(), a, b| merge(a, b),
+        )
     }
 
     /// [`aggregate`](Self::aggregate), with state.
@@ -69,7 +80,9 @@ impl<T: Send + 'static> Rdd<T> {
         merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
         let combiner = starting_from(state, zero.clone(), add, merge);
-        Ok(self.combine_all(Site::here("aggregate"), false, combiner)?.unwrap_or(zero))
+        Ok(self
+            .combine_all(Site::here("aggregate"), false, combiner)?
+            .unwrap_or(zero))
     }
 
     /// [`aggregate`](Self::aggregate) for large values: tasks merge them, 16 at a time, until the caller gets at most 16.
@@ -81,7 +94,12 @@ impl<T: Send + 'static> Rdd<T> {
         add: impl Fn(A, T) -> A + Send + Sync + 'static,
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
-        self.tree_aggregate_with((), zero, move |(), a, record| add(a, record), move |(), a, b| merge(a, b))
+        self.tree_aggregate_with(
+            (),
+            zero,
+            move |(), a, record| add(a, record),
+            move |(), a, b| merge(a, b),
+        )
     }
 
     /// [`tree_aggregate`](Self::tree_aggregate), with state.
@@ -94,7 +112,9 @@ impl<T: Send + 'static> Rdd<T> {
         merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
         let combiner = starting_from(state, zero.clone(), add, merge);
-        Ok(self.combine_all(Site::here("tree_aggregate"), true, combiner)?.unwrap_or(zero))
+        Ok(self
+            .combine_all(Site::here("tree_aggregate"), true, combiner)?
+            .unwrap_or(zero))
     }
 
     pub(super) fn combine_all<A: Record>(
@@ -111,15 +131,21 @@ impl<T: Send + 'static> Rdd<T> {
             parts = moved.fold_partitions(site.clone(), merging.clone());
         }
         let parts = parts.run(site, (), |(), chunks, _| chunks.into_vec())?;
-        Ok(parts.into_iter().flatten().reduce(|a, b| combiner.merge(a, b)))
+        Ok(parts
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| combiner.merge(a, b)))
     }
 
     /// One value for each partition that has records.
     fn fold_partitions<A: Record>(&self, site: Site, combiner: impl Combine<T, A>) -> Rdd<A> {
-        self.narrow(site).build((self.upstream(), combiner), |(parent, combiner), partition, task| {
-            let fold = |folded, record| Some(combiner.fold(folded, record));
-            let folded = parent.compute(partition, task)?.fold_records(None, fold)?;
-            Ok(Chunks::new(task, iter::once(Ok(Vec::from_iter(folded)))))
-        })
+        self.narrow(site).build(
+            (self.upstream(), combiner),
+            |(parent, combiner), partition, task| {
+                let fold = |folded, record| Some(combiner.fold(folded, record));
+                let folded = parent.compute(partition, task)?.fold_records(None, fold)?;
+                Ok(Chunks::new(task, iter::once(Ok(Vec::from_iter(folded)))))
+            },
+        )
     }
 }

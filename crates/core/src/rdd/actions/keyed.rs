@@ -15,7 +15,11 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     pub fn count_by_value(&self) -> Result<HashMap<T, u64>> {
         let site = Site::here("count_by_value");
         let ones = self.map_as(self.narrow(site.clone()), (), |(), record| (record, 1));
-        Ok(ones.combine(site, reducing((), |(), a, b| a + b)).collect()?.into_iter().collect())
+        Ok(ones
+            .combine(site, reducing((), |(), a, b| a + b))
+            .collect()?
+            .into_iter()
+            .collect())
     }
 }
 
@@ -33,12 +37,17 @@ impl<K: Record + Hash + Eq, V: Send + 'static> Rdd<(K, V)> {
     where
         V: Record,
     {
-        let (site, partitions) = (Site::here("lookup"), self.num_partitions()?);
-        let searched = match Placement::find(self.node(), partitions, key).filter(|found| *found < partitions) {
+        let site = Site::here("lookup");
+        let partitions = self.num_partitions()?;
+        let searched = match Placement::find(self.node(), partitions, key)
+            .filter(|found| *found < partitions)
+        {
             Some(partition) => self.only(site.clone(), partition..partition + 1),
             None => self.clone(),
         };
         let value = |wanted: &K, (key, value)| (key == *wanted).then_some(value);
-        searched.filter_map_as(searched.narrow(site), key.clone(), value).collect()
+        searched
+            .filter_map_as(searched.narrow(site), key.clone(), value)
+            .collect()
     }
 }

@@ -44,6 +44,8 @@ impl<T: Send + 'static> Rdd<T> {
         work: impl Fn(&S, Chunks<T>, &Task) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Vec<R>> {
         let state = (Arc::new(state), Code::new(work));
-        Job::run(self, site, purpose, state, |(state, work), chunks, task| work(&state, chunks, task))
+        Job::run(self, site, purpose, state, |(state, work), chunks, task| {
+            work(&state, chunks, task)
+        })
     }
 }

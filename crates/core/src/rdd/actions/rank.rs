@@ -28,7 +28,9 @@ impl<T: Record> Rdd<T> {
         count: usize,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        self.best(Site::here("top_by_key"), count, move |a, b| total_order(&key(b), &key(a)))
+        self.best(Site::here("top_by_key"), count, move |a, b| {
+            total_order(&key(b), &key(a))
+        })
     }
 
     /// The `count` smallest records, smallest first.
@@ -51,8 +53,10 @@ impl<T: Record> Rdd<T> {
     /// `count` records, each chosen evenly from all. It is empty only if the RDD is.
     #[track_caller]
     pub fn take_sample_with_replacement(&self, count: usize, seed: u64) -> Result<Vec<T>> {
-        let (different, total) = self.draw(Site::here("take_sample_with_replacement"), count, seed)?;
-        let (mut random, mut used) = (seeded(seed, usize::MAX), 0);
+        let (different, total) =
+            self.draw(Site::here("take_sample_with_replacement"), count, seed)?;
+        let mut random = seeded(seed, usize::MAX);
+        let mut used = 0;
         // A draw repeats one of those used so far, or else is the next of the shuffled rest.
         let pick = |_| {
             let position = random.usize(..total).min(used);
@@ -66,16 +70,27 @@ impl<T: Record> Rdd<T> {
     fn draw(&self, site: Site, count: usize, seed: u64) -> Result<(Vec<T>, usize)> {
         let by_ticket = |a: &(u64, T), b: &(u64, T)| a.0.cmp(&b.0);
         let parts = self.run(site, (count, seed), move |&(count, seed), chunks, task| {
-            let (mut random, mut best) = (seeded(seed, task.partition()), Best::new(count, by_ticket));
+            let mut random = seeded(seed, task.partition());
+            let mut best = Best::new(count, by_ticket);
             let total = chunks.fold_records(0, |total: usize, record| {
                 best.offer((random.u64(..), record));
                 total + 1
             })?;
             Ok((best.finish(), total))
         })?;
-        let (total, mut best) = (parts.iter().map(|part| part.1).sum(), Best::new(count, by_ticket));
-        parts.into_iter().flat_map(|part| part.0).for_each(|ticket| best.offer(ticket));
-        Ok((best.finish().into_iter().map(|(_, record)| record).collect(), total))
+        let total = parts.iter().map(|part| part.1).sum();
+        let mut best = Best::new(count, by_ticket);
+        parts
+            .into_iter()
+            .flat_map(|part| part.0)
+            .for_each(|ticket| best.offer(ticket));
+        Ok((
+            best.finish()
+                .into_iter()
+                .map(|(_, record)| record)
+                .collect(),
+            total,
+        ))
     }
 
     fn best(
@@ -85,13 +100,20 @@ impl<T: Record> Rdd<T> {
         compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         let compare = Code::new(compare);
-        let parts = self.run(site, (count, compare.clone()), |(count, compare), chunks, _| {
-            let mut best = Best::new(*count, &**compare);
-            chunks.fold_records((), |(), record| best.offer(record))?;
-            Ok(best.finish())
-        })?;
+        let parts = self.run(
+            site,
+            (count, compare.clone()),
+            |(count, compare), chunks, _| {
+                let mut best = Best::new(*count, &**compare);
+                chunks.fold_records((), |(), record| best.offer(record))?;
+                Ok(best.finish())
+            },
+        )?;
         let mut best = Best::new(count, &*compare);
-        parts.into_iter().flatten().for_each(|record| best.offer(record));
+        parts
+            .into_iter()
+            .flatten()
+            .for_each(|record| best.offer(record));
         Ok(best.finish())
     }
 }
@@ -107,12 +129,19 @@ struct Best<T, F> {
 
 impl<T, F: Fn(&T, &T) -> Ordering> Best<T, F> {
     fn new(count: usize, compare: F) -> Self {
-        Self { kept: Vec::new(), count, compare, has_bar: false }
+        Self {
+            kept: Vec::new(),
+            count,
+            compare,
+            has_bar: false,
+        }
     }
 
     #[inline]
     fn offer(&mut self, record: T) {
-        if self.count > 0 && !(self.has_bar && (self.compare)(&record, &self.kept[self.count - 1]).is_ge()) {
+        if self.count > 0
+            && !(self.has_bar && (self.compare)(&record, &self.kept[self.count - 1]).is_ge())
+        {
             self.kept.push(record);
             if self.kept.len() / 2 >= self.count {
                 self.cut();

@@ -31,22 +31,34 @@ impl Output {
 
     /// Replaces the output if it exists. A folder that holds any data but an engine's parts is never replaced.
     pub fn overwrite(self) -> Self {
-        Self(Destination { mode: Mode::Overwrite, ..self.0 })
+        Self(Destination {
+            mode: Mode::Overwrite,
+            ..self.0
+        })
     }
 
     /// Adds parts to the folder if it exists.
     pub fn append(self) -> Self {
-        Self(Destination { mode: Mode::Append, ..self.0 })
+        Self(Destination {
+            mode: Mode::Append,
+            ..self.0
+        })
     }
 
     /// Sets an option of the format, or `compression`.
     pub fn option(self, key: &str, value: impl Display) -> Self {
-        Self(Destination { options: self.0.options.with(key, value), ..self.0 })
+        Self(Destination {
+            options: self.0.options.with(key, value),
+            ..self.0
+        })
     }
 
     /// The same place, as a folder whatever its name.
     pub(crate) fn into_folder(self) -> Self {
-        Self(Destination { path: format!("{}/", self.path().trim_end_matches('/')), ..self.0 })
+        Self(Destination {
+            path: format!("{}/", self.path().trim_end_matches('/')),
+            ..self.0
+        })
     }
 
     pub(crate) fn path(&self) -> &str {
@@ -68,7 +80,12 @@ impl<T: Send + 'static> Rdd<T> {
     where
         T: Display,
     {
-        self.save_lines(Site::here("save_as_text"), &output.into(), "txt", |record, line| write!(line, "{record}"))
+        self.save_lines(
+            Site::here("save_as_text"),
+            &output.into(),
+            "txt",
+            |record, line| write!(line, "{record}"),
+        )
     }
 
     /// Writes each record as a line of JSON.
@@ -78,9 +95,12 @@ impl<T: Send + 'static> Rdd<T> {
     where
         T: serde::Serialize,
     {
-        self.save_lines(Site::here("save_as_json"), &output.into(), "jsonl", |record, line| {
-            serde_json::to_writer(line, record).map_err(io::Error::other)
-        })
+        self.save_lines(
+            Site::here("save_as_json"),
+            &output.into(),
+            "jsonl",
+            |record, line| serde_json::to_writer(line, record).map_err(io::Error::other),
+        )
     }
 
     fn save_lines(
@@ -95,7 +115,9 @@ impl<T: Send + 'static> Rdd<T> {
             let mut text = Vec::new();
             for chunk in chunks {
                 text.clear();
-                chunk?.iter().try_for_each(|record| write(record, &mut text).map(|()| text.push(b'\n')))?;
+                chunk?
+                    .iter()
+                    .try_for_each(|record| write(record, &mut text).map(|()| text.push(b'\n')))?;
                 sink.write_all(&text)?;
             }
             Ok(sink.finish()?)
@@ -110,11 +132,22 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         write: impl Fn(&S, Chunks<T>, &Task, PartSink) -> Result<Part> + Send + Sync + 'static,
     ) -> Result<()> {
-        staged.warnings().iter().for_each(|warning| self.context().warn(warning.clone()));
-        let records = if staged.is_folder() { self.clone() } else { self.coalesce(1) };
-        let parts = records.run(site, (state, staged.writer().clone()), move |(state, parts), chunks, task| {
-            write(state, chunks, task, parts.open(task.partition(), "")?)
-        })?;
+        staged
+            .warnings()
+            .iter()
+            .for_each(|warning| self.context().warn(warning.clone()));
+        let records = if staged.is_folder() {
+            self.clone()
+        } else {
+            self.coalesce(1)
+        };
+        let parts = records.run(
+            site,
+            (state, staged.writer().clone()),
+            move |(state, parts), chunks, task| {
+                write(state, chunks, task, parts.open(task.partition(), "")?)
+            },
+        )?;
         Ok(staged.commit(parts)?)
     }
 }

@@ -26,16 +26,32 @@ impl<T: 'static> Rdd<T> {
     /// # })?;
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
-    #[doc(alias = "countAsync", alias = "collectAsync", alias = "foreachAsync", alias = "takeAsync")]
-    pub fn spawn<R: Send + 'static>(&self, action: impl FnOnce(&Self) -> Result<R> + Send + 'static) -> Pending<R> {
-        let (group, (sender, outcome)) = (JobGroup::new(self.context()), oneshot::channel());
-        let (rdd, entered, span) = (self.clone(), group.clone(), tracing::Span::current());
+    #[doc(
+        alias = "countAsync",
+        alias = "collectAsync",
+        alias = "foreachAsync",
+        alias = "takeAsync"
+    )]
+    pub fn spawn<R: Send + 'static>(
+        &self,
+        action: impl FnOnce(&Self) -> Result<R> + Send + 'static,
+    ) -> Pending<R> {
+        let group = JobGroup::new(self.context());
+        let (sender, outcome) = oneshot::channel();
+        let rdd = self.clone();
+        let entered = group.clone();
+        let span = tracing::Span::current();
         let thread = thread::spawn(move || {
             let run = AssertUnwindSafe(move || span.in_scope(|| entered.run(|| action(&rdd))));
             // Nobody may be listening any more.
-            let _ = sender.send(panic::catch_unwind(run).unwrap_or_else(|payload| Err(unwound(payload))));
+            let _ = sender
+                .send(panic::catch_unwind(run).unwrap_or_else(|payload| Err(unwound(payload))));
         });
-        Pending { group, outcome, thread: Some(thread) }
+        Pending {
+            group,
+            outcome,
+            thread: Some(thread),
+        }
     }
 }
 
@@ -59,7 +75,11 @@ impl<R> Pending<R> {
     /// Blocks until the action has ended.
     pub fn wait(mut self) -> Result<R> {
         self.thread.take().map(JoinHandle::join);
-        self.outcome.try_recv().ok().flatten().unwrap_or(Err(Error::Cancelled))
+        self.outcome
+            .try_recv()
+            .ok()
+            .flatten()
+            .unwrap_or(Err(Error::Cancelled))
     }
 }
 
@@ -67,7 +87,9 @@ impl<R> Future for Pending<R> {
     type Output = Result<R>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<R>> {
-        Pin::new(&mut self.outcome).poll(context).map(|outcome| outcome.unwrap_or(Err(Error::Cancelled)))
+        Pin::new(&mut self.outcome)
+            .poll(context)
+            .map(|outcome| outcome.unwrap_or(Err(Error::Cancelled)))
     }
 }
 

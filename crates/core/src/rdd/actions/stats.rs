@@ -40,7 +40,9 @@ impl<T: Number> Rdd<T> {
     #[track_caller]
     pub fn stats(&self) -> Result<Stats> {
         let parts = self.run(Site::here("stats"), (), |(), mut chunks, _| {
-            chunks.try_fold(Stats::of::<T>(&[]), |stats, chunk| Ok(stats.merge(Stats::of(&chunk?))))
+            chunks.try_fold(Stats::of::<T>(&[]), |stats, chunk| {
+                Ok(stats.merge(Stats::of(&chunk?)))
+            })
         })?;
         Ok(parts.into_iter().fold(Stats::of::<T>(&[]), Stats::merge))
     }
@@ -65,7 +67,8 @@ impl Stats {
             return if self.count == 0 { other } else { self };
         }
         let count = self.count + other.count;
-        let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64 / count as f64;
+        let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64
+            / count as f64;
         Self {
             count,
             sum: self.sum + other.sum,

@@ -13,12 +13,29 @@ impl<T: Send + 'static> Rdd<T> {
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Self {
         self.narrow(Site::here("coalesce"))
-            .partitions(Partitions::Found(Box::new(move |counts| Ok(counts[0].min(partitions)))))
-            .reading(move |own, counts| (0, Portion::Partitions(part_of(counts[0], own, counts[0].min(partitions)))))
-            .build((self.upstream(), partitions), |(parent, partitions), partition, task| {
-                let (own, reader) =
-                    (part_of(parent.partitions(), partition, partitions.min(parent.partitions())), task.clone());
-                Ok(Chunks::concat(task, own.map(move |partition| parent.compute(partition, &reader))))
+            .partitions(Partitions::Found(Box::new(move |counts| {
+                Ok(counts[0].min(partitions))
+            })))
+            .reading(move |own, counts| {
+                (
+                    0,
+                    Portion::Partitions(part_of(counts[0], own, counts[0].min(partitions))),
+                )
             })
+            .build(
+                (self.upstream(), partitions),
+                |(parent, partitions), partition, task| {
+                    let own = part_of(
+                        parent.partitions(),
+                        partition,
+                        partitions.min(parent.partitions()),
+                    );
+                    let reader = task.clone();
+                    Ok(Chunks::concat(
+                        task,
+                        own.map(move |partition| parent.compute(partition, &reader)),
+                    ))
+                },
+            )
     }
 }

@@ -33,14 +33,23 @@ impl<T: Send + 'static> Rdd<T> {
 
     /// [`filter`](Self::filter), with state.
     #[track_caller]
-    pub fn filter_with<S: Record>(&self, state: S, keep: impl Fn(&S, &T) -> bool + Send + Sync + 'static) -> Self {
+    pub fn filter_with<S: Record>(
+        &self,
+        state: S,
+        keep: impl Fn(&S, &T) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let recipe = self.narrow(Site::here("filter")).keeping_keys();
-        self.filter_map_as(recipe, state, move |state, record| keep(state, &record).then_some(record))
+        self.filter_map_as(recipe, state, move |state, record| {
+            keep(state, &record).then_some(record)
+        })
     }
 
     /// Applies `f` to each record, and keeps what is `Some`.
     #[track_caller]
-    pub fn filter_map<U: Send + 'static>(&self, f: impl Fn(T) -> Option<U> + Send + Sync + 'static) -> Rdd<U> {
+    pub fn filter_map<U: Send + 'static>(
+        &self,
+        f: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> Rdd<U> {
         self.filter_map_with((), move |(), record| f(record))
     }
 
@@ -66,10 +75,18 @@ impl<T: Send + 'static> Rdd<T> {
 
     /// [`flat_map`](Self::flat_map), with state.
     #[track_caller]
-    pub fn flat_map_with<S: Record, I>(&self, state: S, f: impl Fn(&S, T) -> I + Send + Sync + 'static) -> Rdd<I::Item>
+    pub fn flat_map_with<S: Record, I>(
+        &self,
+        state: S,
+        f: impl Fn(&S, T) -> I + Send + Sync + 'static,
+    ) -> Rdd<I::Item>
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
-        self.expand(self.narrow(Site::here("flat_map")), state, move |state, record| Ok(f(state, record)))
+        self.expand(
+            self.narrow(Site::here("flat_map")),
+            state,
+            move |state, record| Ok(f(state, record)),
+        )
     }
 }

@@ -28,14 +28,25 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.map_chunks(self.narrow(Site::here("try_map")), state, move |state, chunk| {
-            chunk.into_iter().map(|record| f(state, record)).collect::<Result<_, E>>().map_err(Error::closure)
-        })
+        self.map_chunks(
+            self.narrow(Site::here("try_map")),
+            state,
+            move |state, chunk| {
+                chunk
+                    .into_iter()
+                    .map(|record| f(state, record))
+                    .collect::<Result<_, E>>()
+                    .map_err(Error::closure)
+            },
+        )
     }
 
     /// [`filter`](Self::filter), for a closure that can fail.
     #[track_caller]
-    pub fn try_filter<E: Into<BoxError>>(&self, keep: impl Fn(&T) -> Result<bool, E> + Send + Sync + 'static) -> Self {
+    pub fn try_filter<E: Into<BoxError>>(
+        &self,
+        keep: impl Fn(&T) -> Result<bool, E> + Send + Sync + 'static,
+    ) -> Self {
         self.try_filter_with((), move |(), record| keep(record))
     }
 
@@ -46,16 +57,31 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         keep: impl Fn(&S, &T) -> Result<bool, E> + Send + Sync + 'static,
     ) -> Self {
-        self.map_chunks(self.narrow(Site::here("try_filter")).keeping_keys(), state, move |state, chunk| {
-            let kept = |record| keep(state, &record).map(|is_kept| is_kept.then_some(record)).transpose();
-            chunk.into_iter().filter_map(kept).collect::<Result<_, E>>().map_err(Error::closure)
-        })
+        self.map_chunks(
+            self.narrow(Site::here("try_filter")).keeping_keys(),
+            state,
+            move |state, chunk| {
+                let kept = |record| {
+                    keep(state, &record)
+                        .map(|is_kept| is_kept.then_some(record))
+                        .transpose()
+                };
+                chunk
+                    .into_iter()
+                    .filter_map(kept)
+                    .collect::<Result<_, E>>()
+                    .map_err(Error::closure)
+            },
+        )
     }
 
     /// [`flat_map`](Self::flat_map), for a closure that can fail. With an `Option`, it is a fallible `filter_map`.
     #[doc(alias = "try_filter_map")]
     #[track_caller]
-    pub fn try_flat_map<I, E>(&self, f: impl Fn(T) -> Result<I, E> + Send + Sync + 'static) -> Rdd<I::Item>
+    pub fn try_flat_map<I, E>(
+        &self,
+        f: impl Fn(T) -> Result<I, E> + Send + Sync + 'static,
+    ) -> Rdd<I::Item>
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
         E: Into<BoxError>,
@@ -75,6 +101,8 @@ impl<T: Send + 'static> Rdd<T> {
         E: Into<BoxError>,
     {
         let recipe = self.narrow(Site::here("try_flat_map"));
-        self.expand(recipe, state, move |state, record| f(state, record).map_err(Error::closure))
+        self.expand(recipe, state, move |state, record| {
+            f(state, record).map_err(Error::closure)
+        })
     }
 }

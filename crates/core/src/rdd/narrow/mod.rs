@@ -28,9 +28,17 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, Vec<T>) -> Result<Vec<U>> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        recipe.build((self.upstream(), Arc::new(state), Code::new(f)), |(parent, state, f), partition, task| {
-            Ok(Chunks::new(task, parent.compute(partition, task)?.map(move |chunk| f(&state, chunk?))))
-        })
+        recipe.build(
+            (self.upstream(), Arc::new(state), Code::new(f)),
+            |(parent, state, f), partition, task| {
+                Ok(Chunks::new(
+                    task,
+                    parent
+                        .compute(partition, task)?
+                        .map(move |chunk| f(&state, chunk?)),
+                ))
+            },
+        )
     }
 
     /// Replaces each record by any number. However many that is, they go on a chunk at a time.
@@ -43,26 +51,40 @@ impl<T: Send + 'static> Rdd<T> {
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
-        recipe.build((self.upstream(), Arc::new(state), Code::new(f)), |(parent, state, f), partition, task| {
-            let mut chunks = parent.compute(partition, task)?;
-            let (mut input, mut unfinished) = (Vec::new().into_iter(), None::<I::IntoIter>);
-            Ok(Chunks::from_fn(task, move || {
-                if input.len() == 0 && unfinished.is_none() {
-                    let Some(chunk) = chunks.next() else { return Ok(None) };
-                    input = chunk?.into_iter();
-                }
-                let mut output = Vec::with_capacity(CHUNK);
-                let mut next_items = || input.next().map(|record| f(&state, record).map(I::into_iter)).transpose();
-                while let Some(mut items) = unfinished.take().map_or_else(&mut next_items, |items| Ok(Some(items)))? {
-                    output.extend(items.by_ref().take(CHUNK - output.len()));
-                    if output.len() == CHUNK {
-                        unfinished = Some(items);
-                        break;
+        recipe.build(
+            (self.upstream(), Arc::new(state), Code::new(f)),
+            |(parent, state, f), partition, task| {
+                let mut chunks = parent.compute(partition, task)?;
+                let mut input = Vec::new().into_iter();
+                let mut unfinished = None::<I::IntoIter>;
+                Ok(Chunks::from_fn(task, move || {
+                    if input.len() == 0 && unfinished.is_none() {
+                        let Some(chunk) = chunks.next() else {
+                            return Ok(None);
+                        };
+                        input = chunk?.into_iter();
                     }
-                }
-                Ok(Some(output))
-            }))
-        })
+                    let mut output = Vec::with_capacity(CHUNK);
+                    let mut next_items = || {
+                        input
+                            .next()
+                            .map(|record| f(&state, record).map(I::into_iter))
+                            .transpose()
+                    };
+                    while let Some(mut items) = unfinished
+                        .take()
+                        .map_or_else(&mut next_items, |items| Ok(Some(items)))?
+                    {
+                        output.extend(items.by_ref().take(CHUNK - output.len()));
+                        if output.len() == CHUNK {
+                            unfinished = Some(items);
+                            break;
+                        }
+                    }
+                    Ok(Some(output))
+                }))
+            },
+        )
     }
 
     /// [`map`](Self::map), as a part of another step.
@@ -85,7 +107,10 @@ impl<T: Send + 'static> Rdd<T> {
         f: impl Fn(&S, T) -> Option<U> + Send + Sync + 'static,
     ) -> Rdd<U> {
         self.map_chunks(recipe, state, move |state, chunk| {
-            Ok(chunk.into_iter().filter_map(|record| f(state, record)).collect())
+            Ok(chunk
+                .into_iter()
+                .filter_map(|record| f(state, record))
+                .collect())
         })
     }
 }

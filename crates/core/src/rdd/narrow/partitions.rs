@@ -20,7 +20,11 @@ pub struct Partition<T> {
 
 impl<T> Partition<T> {
     pub(crate) fn new(index: usize, chunks: Chunks<T>) -> Self {
-        Self { index, chunk: Vec::new().into_iter(), chunks }
+        Self {
+            index,
+            chunk: Vec::new().into_iter(),
+            chunks,
+        }
     }
 
     /// Which partition it is, from 0.
@@ -32,7 +36,9 @@ impl<T> Partition<T> {
     #[cold]
     fn next_from_new_chunk(&mut self) -> Option<T> {
         self.chunks.find_map(|chunk| {
-            self.chunk = chunk.unwrap_or_else(|error| panic::resume_unwind(Box::new(error))).into_iter();
+            self.chunk = chunk
+                .unwrap_or_else(|error| panic::resume_unwind(Box::new(error)))
+                .into_iter();
             self.chunk.next()
         })
     }
@@ -63,7 +69,10 @@ impl<T: Send + 'static> Rdd<T> {
     /// ```
     #[doc(alias = "mapPartitions")]
     #[track_caller]
-    pub fn map_partitions<I>(&self, f: impl Fn(Partition<T>) -> I + Send + Sync + 'static) -> Rdd<I::Item>
+    pub fn map_partitions<I>(
+        &self,
+        f: impl Fn(Partition<T>) -> I + Send + Sync + 'static,
+    ) -> Rdd<I::Item>
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
@@ -93,7 +102,11 @@ impl<T: Send + 'static> Rdd<T> {
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
-        self.replace_partitions(Site::here("map_partitions"), state, move |state, records| Ok(f(state, records)))
+        self.replace_partitions(
+            Site::here("map_partitions"),
+            state,
+            move |state, records| Ok(f(state, records)),
+        )
     }
 
     /// [`map_partitions`](Self::map_partitions), for a closure that can fail.
@@ -121,13 +134,17 @@ impl<T: Send + 'static> Rdd<T> {
         E: Into<BoxError>,
     {
         let site = Site::here("try_map_partitions");
-        self.replace_partitions(site, state, move |state, records| f(state, records).map_err(Error::closure))
+        self.replace_partitions(site, state, move |state, records| {
+            f(state, records).map_err(Error::closure)
+        })
     }
 
     /// Each partition as one vector, which must fit in memory.
     #[track_caller]
     pub fn glom(&self) -> Rdd<Vec<T>> {
-        self.replace_partitions(Site::here("glom"), (), |(), records| Ok([records.collect()]))
+        self.replace_partitions(Site::here("glom"), (), |(), records| {
+            Ok([records.collect()])
+        })
     }
 
     fn replace_partitions<S: Record, I>(
@@ -140,8 +157,17 @@ impl<T: Send + 'static> Rdd<T> {
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
         let state = (self.upstream(), Arc::new(state), Code::new(f));
-        self.narrow(site).positional().build(state, |(parent, state, f), partition, task| {
-            Ok(Chunks::of(task, f(&state, Partition::new(partition, parent.compute(partition, task)?))?.into_iter()))
-        })
+        self.narrow(site)
+            .positional()
+            .build(state, |(parent, state, f), partition, task| {
+                Ok(Chunks::of(
+                    task,
+                    f(
+                        &state,
+                        Partition::new(partition, parent.compute(partition, task)?),
+                    )?
+                    .into_iter(),
+                ))
+            })
     }
 }

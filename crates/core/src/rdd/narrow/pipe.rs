@@ -39,8 +39,11 @@ impl<T: Display + Send + 'static> Rdd<T> {
             (self.upstream(), command),
             |(parent, command), partition, task| {
                 let mut records = parent.compute(partition, task)?;
-                let (mut program, waiting) = (Program::start(&command)?, task.clone());
-                Ok(Chunks::from_fn(task, move || program.next_lines(&mut records, &waiting)))
+                let mut program = Program::start(&command)?;
+                let waiting = task.clone();
+                Ok(Chunks::from_fn(task, move || {
+                    program.next_lines(&mut records, &waiting)
+                }))
             },
         )
     }
@@ -61,27 +64,49 @@ struct Program {
 
 impl Program {
     fn start(command: &[String]) -> Result<Self> {
-        let (name, arguments) = command.split_first().ok_or_else(|| Error::Invalid("no program is named".into()))?;
+        let (name, arguments) = command
+            .split_first()
+            .ok_or_else(|| Error::Invalid("no program is named".into()))?;
         let mut command = Command::new(name);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| Error::Invalid(format!("cannot start {name}: {cause}")))?;
-        let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        command
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|cause| Error::Invalid(format!("cannot start {name}: {cause}")))?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             unreachable!("all three were piped")
         };
-        let ((input, texts), (tell, news)) = (mpsc::channel(), mpsc::sync_channel(2));
+        let (input, texts) = mpsc::channel();
+        let (tell, news) = mpsc::sync_channel(2);
         let ask = tell.clone();
         thread::spawn(move || feed(stdin, &texts, &ask));
         thread::spawn(move || drain(stdout, &tell));
         let stderr = Some(thread::spawn(move || tail(stderr)));
-        Ok(Self { name: name.clone(), child, input: Some(input), news, stderr })
+        Ok(Self {
+            name: name.clone(),
+            child,
+            input: Some(input),
+            news,
+            stderr,
+        })
     }
 
-    fn next_lines<T: Display>(&mut self, records: &mut Chunks<T>, task: &Task) -> Result<Option<Vec<String>>> {
+    fn next_lines<T: Display>(
+        &mut self,
+        records: &mut Chunks<T>,
+        task: &Task,
+    ) -> Result<Option<Vec<String>>> {
         loop {
             task.check_cancelled()?;
             match self.news.recv_timeout(PATIENCE) {
-                Ok(News::Lines(lines)) => return lines.map(Some).map_err(|cause| self.failure(cause)),
+                Ok(News::Lines(lines)) => {
+                    return lines.map(Some).map_err(|cause| self.failure(cause));
+                }
                 Ok(News::WantsInput) => match (records.next().transpose()?, &self.input) {
                     (Some(chunk), Some(input)) => {
                         _ = input.send(chunk.iter().map(|record| format!("{record}\n")).collect())
@@ -94,10 +119,15 @@ impl Program {
                         None => thread::sleep(Duration::from_millis(1)),
                         Some(status) if status.success() => return Ok(None),
                         Some(status) => {
-                            let said = self.stderr.take().and_then(|reader| reader.join().ok()).unwrap_or_default();
-                            return Err(
-                                self.failure(format_args!("{status}: {}", String::from_utf8_lossy(&said).trim()))
-                            );
+                            let said = self
+                                .stderr
+                                .take()
+                                .and_then(|reader| reader.join().ok())
+                                .unwrap_or_default();
+                            return Err(self.failure(format_args!(
+                                "{status}: {}",
+                                String::from_utf8_lossy(&said).trim()
+                            )));
                         }
                     }
                 }
@@ -119,9 +149,11 @@ impl Drop for Program {
 
 /// A program such as `head` may stop reading. Only its exit status says whether it has failed.
 fn feed(mut stdin: impl Write, texts: &Receiver<String>, ask: &SyncSender<News>) {
-    while ask.send(News::WantsInput).is_ok() && texts.recv().is_ok_and(|text| stdin.write_all(text.as_bytes()).is_ok())
-    {
-    }
+    while ask.send(News::WantsInput).is_ok()
+        && texts
+            .recv()
+            .is_ok_and(|text| stdin.write_all(text.as_bytes()).is_ok())
+    {}
 }
 
 fn drain(stdout: impl Read, tell: &SyncSender<News>) {
@@ -137,7 +169,12 @@ fn drain(stdout: impl Read, tell: &SyncSender<News>) {
 
 fn tail(mut stderr: impl Read) -> Vec<u8> {
     let mut kept = Vec::new();
-    while stderr.by_ref().take(KEPT_STDERR as u64).read_to_end(&mut kept).is_ok_and(|read| read > 0) {
+    while stderr
+        .by_ref()
+        .take(KEPT_STDERR as u64)
+        .read_to_end(&mut kept)
+        .is_ok_and(|read| read > 0)
+    {
         kept.drain(..kept.len().saturating_sub(KEPT_STDERR));
     }
     kept

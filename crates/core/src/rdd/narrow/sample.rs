@@ -20,8 +20,13 @@ impl<T: Send + 'static> Rdd<T> {
     /// Keeps each record with the probability `fraction`.
     #[track_caller]
     pub fn sample(&self, fraction: f64, seed: u64) -> Self {
-        let fault = (!(0.0..=1.0).contains(&fraction)).then(|| format!("the fraction {fraction} is not from 0 to 1"));
-        self.keep_draws(self.sampling(Site::here("sample"), fault), 0.0..fraction, seed)
+        let fault = (!(0.0..=1.0).contains(&fraction))
+            .then(|| format!("the fraction {fraction} is not from 0 to 1"));
+        self.keep_draws(
+            self.sampling(Site::here("sample"), fault),
+            0.0..fraction,
+            seed,
+        )
     }
 
     /// Repeats each record a random number of times, which is `fraction` on average.
@@ -30,40 +35,62 @@ impl<T: Send + 'static> Rdd<T> {
     where
         T: Clone,
     {
-        let fault = (!(0.0..1e9).contains(&fraction)).then(|| format!("the fraction {fraction} is not from 0 to 1e9"));
+        let fault = (!(0.0..1e9).contains(&fraction))
+            .then(|| format!("the fraction {fraction} is not from 0 to 1e9"));
         let recipe = self.sampling(Site::here("sample_with_replacement"), fault);
-        recipe.build((self.upstream(), fraction, seed), |(parent, fraction, seed), partition, task| {
-            // A Poisson process, in which each record lasts for `fraction`.
-            let mut random = seeded(seed, partition);
-            let mut gap = move || -(1.0 - random.f64()).ln();
-            let mut until_next = gap();
-            let repeat = move |record| {
-                let mut times = 0;
-                while until_next < fraction {
-                    (times, until_next) = (times + 1, until_next + gap());
-                }
-                until_next -= fraction;
-                iter::repeat_n(record, times)
-            };
-            Ok(Chunks::of(task, Partition::new(partition, parent.compute(partition, task)?).flat_map(repeat)))
-        })
+        recipe.build(
+            (self.upstream(), fraction, seed),
+            |(parent, fraction, seed), partition, task| {
+                // A Poisson process, in which each record lasts for `fraction`.
+                let mut random = seeded(seed, partition);
+                let mut gap = move || -(1.0 - random.f64()).ln();
+                let mut until_next = gap();
+                let repeat = move |record| {
+                    let mut times = 0;
+                    while until_next < fraction {
+                        (times, until_next) = (times + 1, until_next + gap());
+                    }
+                    until_next -= fraction;
+                    iter::repeat_n(record, times)
+                };
+                Ok(Chunks::of(
+                    task,
+                    Partition::new(partition, parent.compute(partition, task)?).flat_map(repeat),
+                ))
+            },
+        )
     }
 
     fn sampling(&self, site: Site, fault: Option<String>) -> Recipe {
-        let count = move |counts: &[usize]| fault.clone().map_or(Ok(counts[0]), |fault| Err(Error::Invalid(fault)));
-        self.narrow(site).positional().keeping_keys().partitions(Partitions::Found(Box::new(count)))
+        let count = move |counts: &[usize]| {
+            fault
+                .clone()
+                .map_or(Ok(counts[0]), |fault| Err(Error::Invalid(fault)))
+        };
+        self.narrow(site)
+            .positional()
+            .keeping_keys()
+            .partitions(Partitions::Found(Box::new(count)))
     }
 
     /// Draws a number below 1 for each record, and keeps those whose number is in `kept`.
     fn keep_draws(&self, recipe: Recipe, kept: Range<f64>, seed: u64) -> Self {
-        recipe.build((self.upstream(), kept, seed), |(parent, kept, seed), partition, task| {
-            let mut random = seeded(seed, partition);
-            let mut keep = move |mut chunk: Vec<T>| {
-                chunk.retain(|_| kept.contains(&random.f64()));
-                chunk
-            };
-            Ok(Chunks::new(task, parent.compute(partition, task)?.map(move |chunk| chunk.map(&mut keep))))
-        })
+        recipe.build(
+            (self.upstream(), kept, seed),
+            |(parent, kept, seed), partition, task| {
+                let mut random = seeded(seed, partition);
+                let mut keep = move |mut chunk: Vec<T>| {
+                    chunk.retain(|_| kept.contains(&random.f64()));
+                    chunk
+                };
+                Ok(Chunks::new(
+                    task,
+                    parent
+                        .compute(partition, task)?
+                        .map(move |chunk| chunk.map(&mut keep)),
+                ))
+            },
+        )
     }
 }
 
@@ -74,9 +101,12 @@ impl<T: Record> Rdd<T> {
     #[doc(alias = "randomSplit")]
     #[track_caller]
     pub fn random_split<const N: usize>(&self, weights: [f64; N], seed: u64) -> [Self; N] {
-        let (site, total) = (Site::here("random_split"), weights.iter().sum::<f64>());
-        let is_valid = weights.iter().all(|weight| *weight >= 0.0) && total > 0.0 && total.is_finite();
-        let fault = (!is_valid).then(|| format!("the weights {weights:?} must not be negative, or all zero"));
+        let site = Site::here("random_split");
+        let total = weights.iter().sum::<f64>();
+        let is_valid =
+            weights.iter().all(|weight| *weight >= 0.0) && total > 0.0 && total.is_finite();
+        let fault = (!is_valid)
+            .then(|| format!("the weights {weights:?} must not be negative, or all zero"));
         let input = if self.node.determinism == Determinism::Ordered {
             self.clone()
         } else {
@@ -87,7 +117,11 @@ impl<T: Record> Rdd<T> {
         weights.map(|weight| {
             let start = before / total;
             before += weight;
-            input.keep_draws(input.sampling(site.clone(), fault.clone()), start..before / total, seed)
+            input.keep_draws(
+                input.sampling(site.clone(), fault.clone()),
+                start..before / total,
+                seed,
+            )
         })
     }
 }

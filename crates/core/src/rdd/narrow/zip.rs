@@ -16,15 +16,25 @@ impl<T: Send + 'static> Rdd<T> {
     pub fn zip<U: Send + 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
         let same_count = |counts: &[usize]| match counts[0] == counts[1] {
             true => Ok(counts[0]),
-            false => Err(Error::Invalid(format!("its sides have {} and {} partitions", counts[0], counts[1]))),
+            false => Err(Error::Invalid(format!(
+                "its sides have {} and {} partitions",
+                counts[0], counts[1]
+            ))),
         };
-        Recipe::new(self.context(), Site::here("zip"), vec![self.dependency(), other.dependency()])
-            .partitions(Partitions::Found(Box::new(same_count)))
-            .positional()
-            .build((self.upstream(), other.upstream()), |(left, right), partition, task| {
+        Recipe::new(
+            self.context(),
+            Site::here("zip"),
+            vec![self.dependency(), other.dependency()],
+        )
+        .partitions(Partitions::Found(Box::new(same_count)))
+        .positional()
+        .build(
+            (self.upstream(), other.upstream()),
+            |(left, right), partition, task| {
                 let mut lefts = left.compute(partition, task)?;
                 let mut rights = Partition::new(partition, right.compute(partition, task)?);
-                let uneven = || Error::Invalid("its sides have different numbers of records".into());
+                let uneven =
+                    || Error::Invalid("its sides have different numbers of records".into());
                 Ok(Chunks::from_fn(task, move || match lefts.next() {
                     Some(chunk) => {
                         let pairs = chunk?.into_iter().map(|left| Some((left, rights.next()?)));
@@ -32,7 +42,8 @@ impl<T: Send + 'static> Rdd<T> {
                     }
                     None => rights.next().map_or(Ok(None), |_| Err(uneven())),
                 }))
-            })
+            },
+        )
     }
 
     /// Pairs each record with its position in the whole RDD, from 0. An earlier stage counts the partitions' records.
@@ -40,15 +51,27 @@ impl<T: Send + 'static> Rdd<T> {
     #[track_caller]
     pub fn zip_with_index(&self) -> Rdd<(T, u64)> {
         let site = Site::here("zip_with_index");
-        let counts = self.narrow(site.part("count")).build(self.upstream(), |parent, partition, task| {
-            Ok(Chunks::of(task, iter::once(parent.compute(partition, task)?.count_records()?)))
-        });
+        let counts =
+            self.narrow(site.part("count"))
+                .build(self.upstream(), |parent, partition, task| {
+                    Ok(Chunks::of(
+                        task,
+                        iter::once(parent.compute(partition, task)?.count_records()?),
+                    ))
+                });
         let (on_spans, spans) = counts.summarise_each(site.part("offsets"), |counts| {
-            counts.into_iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count)..*end)).collect()
+            counts
+                .into_iter()
+                .scan(0, |end, count| {
+                    Some(std::mem::replace(end, *end + count)..*end)
+                })
+                .collect()
         });
-        let recipe = Recipe::new(self.context(), site, vec![self.dependency(), on_spans]).positional();
+        let recipe =
+            Recipe::new(self.context(), site, vec![self.dependency(), on_spans]).positional();
         recipe.build((self.upstream(), spans), |(parent, spans), partition, task| {
-            let (mut indexes, mut chunks) = (spans.read(partition, task)?, parent.compute(partition, task)?);
+            let mut indexes = spans.read(partition, task)?;
+            let mut chunks = parent.compute(partition, task)?;
             Ok(Chunks::from_fn(task, move || match chunks.next().transpose()? {
                 Some(chunk) if chunk.len() as u64 <= indexes.end - indexes.start => {
                     Ok(Some(chunk.into_iter().zip(&mut indexes).collect()))

@@ -48,7 +48,11 @@ impl Context {
     pub fn read(&self, files: impl Into<Files>) -> Rdd<RecordBatch> {
         let files = files.into();
         let site = Site::here(format!("read '{}'", files.shown_path()));
-        self.read_batches(site, move |context| Ok(context.spooled(&files)?.open(context.formats())?), Scan::default())
+        self.read_batches(
+            site,
+            move |context| Ok(context.spooled(&files)?.open(context.formats())?),
+            Scan::default(),
+        )
     }
 
     /// What `read` makes of each split of an input that is open already.
@@ -89,16 +93,26 @@ impl Context {
         read: impl Fn(&S, Piece) -> Stream<Vec<T>> + Send + Sync + 'static,
         rows: impl Fn(&T) -> usize + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let (context, open, read, rows) = (self.clone(), Arc::new(open), Code::new(read), Code::new(rows));
+        let context = self.clone();
+        let open = Arc::new(open);
+        let read = Code::new(read);
+        let rows = Code::new(rows);
         Rdd::resizable(move |chosen| {
             let listing = Arc::new(Listing(OnceLock::new()));
-            let (lister, open, listed) = (context.clone(), open.clone(), listing.clone());
+            let lister = context.clone();
+            let open = open.clone();
+            let listed = listing.clone();
             let list = move |_: &[usize]| {
                 let input = open(&lister)?;
-                let splits = chosen.map_or_else(|| lister.splits(&input), |count| exactly(&input, count))?;
-                Ok(listed.0.get_or_init(|| (input.reading().clone(), splits.len(), Supply::new(splits))).1)
+                let splits =
+                    chosen.map_or_else(|| lister.splits(&input), |count| exactly(&input, count))?;
+                Ok(listed
+                    .0
+                    .get_or_init(|| (input.reading().clone(), splits.len(), Supply::new(splits)))
+                    .1)
             };
-            let recipe = Recipe::new(&context, site.clone(), Vec::new()).partitions(Partitions::Found(Box::new(list)));
+            let recipe = Recipe::new(&context, site.clone(), Vec::new())
+                .partitions(Partitions::Found(Box::new(list)));
             let placed = listing.clone();
             let recipe = recipe.stored_on(move |partition| match &placed.listed().2 {
                 Supply::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
@@ -110,11 +124,25 @@ impl Context {
                 let reader = task.clone();
                 let counted = move |chunk: fatwood_formats::Result<Vec<T>>| {
                     let chunk = chunk?;
-                    reader.record(|figures| figures.records_read += chunk.iter().map(&*rows).sum::<usize>() as u64);
+                    reader.record(|figures| {
+                        figures.records_read += chunk.iter().map(&*rows).sum::<usize>() as u64
+                    });
                     Ok(chunk)
                 };
-                let (split, notebook) = (splits.item(partition, task)?, Some(task.notebook()));
-                Ok(Chunks::new(task, read(&state, Piece { input: input.clone(), split, notebook }).map(counted)))
+                let split = splits.item(partition, task)?;
+                let notebook = Some(task.notebook());
+                Ok(Chunks::new(
+                    task,
+                    read(
+                        &state,
+                        Piece {
+                            input: input.clone(),
+                            split,
+                            notebook,
+                        },
+                    )
+                    .map(counted),
+                ))
             })
         })
     }

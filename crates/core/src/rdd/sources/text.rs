@@ -36,22 +36,38 @@ impl Context {
     pub fn text_file(&self, files: impl Into<Files>) -> Rdd<String> {
         let files = files.into();
         let read = |(): &(), piece: Piece| {
-            piece.read_as(&only_lines(), |batch| Ok(lines(&batch).map(str::to_owned).collect()))
+            piece.read_as(&only_lines(), |batch| {
+                Ok(lines(&batch).map(str::to_owned).collect())
+            })
         };
-        self.read_files(Site::here(format!("text_file '{}'", files.shown_path())), as_text(files), (), read, |_| 1)
+        self.read_files(
+            Site::here(format!("text_file '{}'", files.shown_path())),
+            as_text(files),
+            (),
+            read,
+            |_| 1,
+        )
     }
 
     /// The same lines as [`text_file`](Self::text_file), for closures that borrow them.
     #[track_caller]
     pub fn text(&self, files: impl Into<Files>) -> Text {
         let files = files.into();
-        Text(self.read_batches(Site::here(format!("text '{}'", files.shown_path())), as_text(files), only_lines()))
+        Text(self.read_batches(
+            Site::here(format!("text '{}'", files.shown_path())),
+            as_text(files),
+            only_lines(),
+        ))
     }
 }
 
 fn as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
     let files = files.format("text");
-    move |context| Ok(context.spooled(&files)?.open(&fatwood_formats::Registry::default())?)
+    move |context| {
+        Ok(context
+            .spooled(&files)?
+            .open(&fatwood_formats::Registry::default())?)
+    }
 }
 
 /// Without the columns of partition folders.
@@ -74,7 +90,10 @@ impl Text {
     /// The records that `f` pushes for each line.
     #[doc(alias = "flatMap")]
     #[track_caller]
-    pub fn flat_map<U: Send + 'static>(&self, f: impl Fn(&str, &mut Vec<U>) + Send + Sync + 'static) -> Rdd<U> {
+    pub fn flat_map<U: Send + 'static>(
+        &self,
+        f: impl Fn(&str, &mut Vec<U>) + Send + Sync + 'static,
+    ) -> Rdd<U> {
         self.flat_map_with((), move |(), line, output| f(line, output))
     }
 
@@ -85,14 +104,19 @@ impl Text {
         state: S,
         f: impl Fn(&S, &str, &mut Vec<U>) + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.0.map_chunks(self.0.narrow(Site::here("flat_map")), state, move |state, batches| {
-            let (mut output, mut of_line) = (Vec::new(), Vec::new());
-            for line in batches.iter().flat_map(lines) {
-                f(state, line, &mut of_line);
-                output.append(&mut of_line);
-            }
-            Ok(output)
-        })
+        self.0.map_chunks(
+            self.0.narrow(Site::here("flat_map")),
+            state,
+            move |state, batches| {
+                let mut output = Vec::new();
+                let mut of_line = Vec::new();
+                for line in batches.iter().flat_map(lines) {
+                    f(state, line, &mut of_line);
+                    output.append(&mut of_line);
+                }
+                Ok(output)
+            },
+        )
     }
 
     /// [`Rdd::reduce_by_key`] over the pairs that `f` emits for each line. Their keys are borrowed too.
@@ -127,21 +151,51 @@ impl Text {
         f: impl Fn(&S, &str, &mut Emitter<V, M>) + Send + Sync + 'static,
         merge: M,
     ) -> Rdd<(String, V)> {
-        let (site, merge) = (Site::here("reduce_by_key"), Code::new(merge));
-        let recipe = self.0.narrow(site.part("combine")).at_best(Determinism::Unordered);
-        let state = (self.0.upstream(), Arc::new(state), Code::new(f), merge.clone());
+        let site = Site::here("reduce_by_key");
+        let merge = Code::new(merge);
+        let recipe = self
+            .0
+            .narrow(site.part("combine"))
+            .at_best(Determinism::Unordered);
+        let state = (
+            self.0.upstream(),
+            Arc::new(state),
+            Code::new(f),
+            merge.clone(),
+        );
         let partial = recipe.build(state, |(parent, state, f, merge), partition, task| {
-            let words = MapSide::run(task, parent.compute(partition, task)?, move |table, batches| {
-                let mut emitter = Emitter { table, merge: &*merge };
-                batches.iter().flat_map(lines).for_each(|line| f(&state, line, &mut emitter));
-            });
-            let as_strings =
-                |pairs: Vec<(Word<_>, V)>| pairs.into_iter().map(|(word, value)| (word.into(), value)).collect();
-            Ok(Chunks::<(String, V)>::new(task, words.map(move |pairs| pairs.map(as_strings))))
+            let words = MapSide::run(
+                task,
+                parent.compute(partition, task)?,
+                move |table, batches| {
+                    let mut emitter = Emitter {
+                        table,
+                        merge: &*merge,
+                    };
+                    batches
+                        .iter()
+                        .flat_map(lines)
+                        .for_each(|line| f(&state, line, &mut emitter));
+                },
+            );
+            let as_strings = |pairs: Vec<(Word<_>, V)>| {
+                pairs
+                    .into_iter()
+                    .map(|(word, value)| (word.into(), value))
+                    .collect()
+            };
+            Ok(Chunks::<(String, V)>::new(
+                task,
+                words.map(move |pairs| pairs.map(as_strings)),
+            ))
         });
         Rdd::resizable(move |partitions| {
             let placement = Placement::for_parents(partitions, &[partial.node()]);
-            partial.merge_at(site.clone(), &placement, reducing(merge.clone(), |merge, a, b| merge(a, b)))
+            partial.merge_at(
+                site.clone(),
+                &placement,
+                reducing(merge.clone(), |merge, a, b| merge(a, b)),
+            )
         })
     }
 }
@@ -150,9 +204,15 @@ impl<V: Record, M: Fn(V, V) -> V> Emitter<'_, V, M> {
     /// Adds a pair. The key is copied only if it is new.
     #[inline]
     pub fn emit(&mut self, key: &str, value: V) {
-        self.table.fold(Word::new(key), Word::equals, Word::into_owned, value, |folded, value| match folded {
-            Some(folded) => (self.merge)(folded, value),
-            None => value,
-        });
+        self.table.fold(
+            Word::new(key),
+            Word::equals,
+            Word::into_owned,
+            value,
+            |folded, value| match folded {
+                Some(folded) => (self.merge)(folded, value),
+                None => value,
+            },
+        );
     }
 }

@@ -26,7 +26,9 @@ impl Context {
     #[doc(alias = "binaryFiles")]
     #[track_caller]
     pub fn binary_files(&self, files: impl Into<Files>) -> Rdd<(String, Vec<u8>)> {
-        self.each_file("binary_files", files.into(), |file, _| file.read_range(0..file.info().size))
+        self.each_file("binary_files", files.into(), |file, _| {
+            file.read_range(0..file.info().size)
+        })
     }
 
     #[track_caller]
@@ -45,7 +47,12 @@ impl Context {
         let site = Site::here(format!("{name} '{}'", files.shown_path()));
         self.read_files(
             site,
-            move |context| Ok(context.spooled(&files)?.with_underscored_names().open_as(Unparsed::default())?),
+            move |context| {
+                Ok(context
+                    .spooled(&files)?
+                    .with_underscored_names()
+                    .open_as(Unparsed::default())?)
+            },
             (),
             read,
             |_| 1,

@@ -19,9 +19,15 @@ impl<'a> Word<&'a str> {
         } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
             (u64::from_le_bytes(*first), u64::from_le_bytes(*last))
         } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
-            (u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into())
+            (
+                u32::from_le_bytes(*first).into(),
+                u32::from_le_bytes(*last).into(),
+            )
         } else if let (Some(first), Some(last)) = (bytes.first(), bytes.last()) {
-            (u16::from_le_bytes([*first, bytes[bytes.len() / 2]]).into(), (*last).into())
+            (
+                u16::from_le_bytes([*first, bytes[bytes.len() / 2]]).into(),
+                (*last).into(),
+            )
         } else {
             (0, 0)
         };
@@ -50,8 +56,12 @@ impl From<Word<Box<str>>> for String {
         match word {
             Word::Long(text) => text.into(),
             Word::Short(length, first, last) => {
-                let (length, mut bytes) = (usize::from(length), [0; 16]);
-                let in_last = [8, 4, 1].into_iter().find(|width| *width <= length).unwrap_or(0);
+                let length = usize::from(length);
+                let mut bytes = [0; 16];
+                let in_last = [8, 4, 1]
+                    .into_iter()
+                    .find(|width| *width <= length)
+                    .unwrap_or(0);
                 bytes[..8].copy_from_slice(&first.to_le_bytes());
                 bytes[length - in_last..length].copy_from_slice(&last.to_le_bytes()[..in_last]);
                 Self::from_utf8_lossy(&bytes[..length]).into_owned()
@@ -67,10 +77,17 @@ mod tests {
     #[test]
     fn every_length_comes_back_and_equals_only_itself() {
         let text = "ab\0défghijklmnopqrstu";
-        let words: Vec<&str> = (0..=text.len()).flat_map(|end| [text.get(..end), text.get(end..)]).flatten().collect();
+        let words: Vec<&str> = (0..=text.len())
+            .flat_map(|end| [text.get(..end), text.get(end..)])
+            .flatten()
+            .collect();
         for word in &words {
             let owned = Word::new(word).into_owned();
-            assert!(words.iter().all(|other| Word::new(other).equals(&owned) == (other == word)));
+            assert!(
+                words
+                    .iter()
+                    .all(|other| Word::new(other).equals(&owned) == (other == word))
+            );
             assert_eq!(String::from(owned), *word);
         }
     }

@@ -36,7 +36,12 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     #[doc(alias = "foldByKey")]
     #[track_caller]
     pub fn fold_by_key(&self, zero: V, merge: impl Fn(V, V) -> V + Send + Sync + 'static) -> Self {
-        let combiner = starting_from(Code::new(merge), zero, |merge, a, b| merge(a, b), |merge, a, b| merge(a, b));
+        let combiner = starting_from(
+            Code::new(merge),
+            zero,
+            |merge, a, b| merge(a, b),
+            |merge, a, b| merge(a, b),
+        );
         self.combine(Site::here("fold_by_key"), combiner)
     }
 
@@ -50,7 +55,12 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         add: impl Fn(C, V) -> C + Send + Sync + 'static,
         merge: impl Fn(C, C) -> C + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
-        let combiner = starting_from((), zero, move |(), c, value| add(c, value), move |(), a, b| merge(a, b));
+        let combiner = starting_from(
+            (),
+            zero,
+            move |(), c, value| add(c, value),
+            move |(), a, b| merge(a, b),
+        );
         self.combine(Site::here("aggregate_by_key"), combiner)
     }
 
@@ -63,7 +73,12 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         add: impl Fn(C, V) -> C + Send + Sync + 'static,
         merge: impl Fn(C, C) -> C + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
-        self.combine_by_key_with((), move |(), v| create(v), move |(), c, v| add(c, v), move |(), a, b| merge(a, b))
+        self.combine_by_key_with(
+            (),
+            move |(), v| create(v),
+            move |(), c, v| add(c, v),
+            move |(), a, b| merge(a, b),
+        )
     }
 
     /// [`combine_by_key`](Self::combine_by_key), with state.
@@ -79,13 +94,24 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
             Some(folded) => add(state, folded, value),
             None => create(state, value),
         };
-        self.combine(Site::here("combine_by_key"), Combiner::new(state, fold, merge))
+        self.combine(
+            Site::here("combine_by_key"),
+            Combiner::new(state, fold, merge),
+        )
     }
 
-    pub(in crate::rdd) fn combine<C: Record>(&self, site: Site, combiner: impl Combine<V, C>) -> Rdd<(K, C)> {
+    pub(in crate::rdd) fn combine<C: Record>(
+        &self,
+        site: Site,
+        combiner: impl Combine<V, C>,
+    ) -> Rdd<(K, C)> {
         let parent = self.clone();
         Rdd::resizable(move |partitions| {
-            parent.combine_at(site.clone(), &Placement::for_parents(partitions, &[&parent.node]), combiner.clone())
+            parent.combine_at(
+                site.clone(),
+                &Placement::for_parents(partitions, &[&parent.node]),
+                combiner.clone(),
+            )
         })
     }
 
@@ -98,14 +124,25 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         if placement.holds_for(&self.node) {
             return self.combine_partitions(site, combiner);
         }
-        let recipe = self.narrow(site.part("combine")).at_best(Determinism::Unordered);
-        let partial = recipe.build((self.upstream(), combiner.clone()), |(parent, combiner), partition, task| {
-            Ok(MapSide::run(task, parent.compute(partition, task)?, move |table, pairs| {
-                for (key, value) in pairs {
-                    table.fold(key, K::eq, identity, value, |folded, value| combiner.fold(folded, value));
-                }
-            }))
-        });
+        let recipe = self
+            .narrow(site.part("combine"))
+            .at_best(Determinism::Unordered);
+        let partial = recipe.build(
+            (self.upstream(), combiner.clone()),
+            |(parent, combiner), partition, task| {
+                Ok(MapSide::run(
+                    task,
+                    parent.compute(partition, task)?,
+                    move |table, pairs| {
+                        for (key, value) in pairs {
+                            table.fold(key, K::eq, identity, value, |folded, value| {
+                                combiner.fold(folded, value)
+                            });
+                        }
+                    },
+                ))
+            },
+        );
         partial.merge_at(site, placement, combiner)
     }
 
@@ -116,19 +153,38 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         placement: &Placement<K>,
         combiner: impl Combine<U, V>,
     ) -> Self {
-        let merging = reducing(combiner, |combiner, earlier, later| combiner.merge(earlier, later));
-        placement.apply(site.part("shuffle"), self).combine_partitions(site, merging)
+        let merging = reducing(combiner, |combiner, earlier, later| {
+            combiner.merge(earlier, later)
+        });
+        placement
+            .apply(site.part("shuffle"), self)
+            .combine_partitions(site, merging)
     }
 
     /// For when each key is in one partition already.
-    pub(super) fn combine_partitions<C: Record>(&self, site: Site, combiner: impl Combine<V, C>) -> Rdd<(K, C)> {
-        let recipe = self.narrow(site).keeping_keys().at_best(Determinism::Unordered);
-        recipe.build((self.upstream(), combiner), |(parent, combiner), partition, task| {
-            let mut aggregation = Aggregation::new(task.resources());
-            for chunk in parent.compute(partition, task)? {
-                aggregation.extend(chunk?, |folded, value| combiner.fold(folded, value))?;
-            }
-            Ok(Chunks::new(task, aggregation.finish(move |a, b| combiner.merge(a, b)).map(|chunk| Ok(chunk?))))
-        })
+    pub(super) fn combine_partitions<C: Record>(
+        &self,
+        site: Site,
+        combiner: impl Combine<V, C>,
+    ) -> Rdd<(K, C)> {
+        let recipe = self
+            .narrow(site)
+            .keeping_keys()
+            .at_best(Determinism::Unordered);
+        recipe.build(
+            (self.upstream(), combiner),
+            |(parent, combiner), partition, task| {
+                let mut aggregation = Aggregation::new(task.resources());
+                for chunk in parent.compute(partition, task)? {
+                    aggregation.extend(chunk?, |folded, value| combiner.fold(folded, value))?;
+                }
+                Ok(Chunks::new(
+                    task,
+                    aggregation
+                        .finish(move |a, b| combiner.merge(a, b))
+                        .map(|chunk| Ok(chunk?)),
+                ))
+            },
+        )
     }
 }

@@ -75,7 +75,9 @@ pub(in crate::rdd) fn starting_from<S: State, T, A: State>(
 ) -> impl Combine<T, A> {
     Combiner::new(
         (state, zero),
-        move |(state, zero), folded: Option<A>, record| add(state, folded.unwrap_or_else(|| zero.clone()), record),
+        move |(state, zero), folded: Option<A>, record| {
+            add(state, folded.unwrap_or_else(|| zero.clone()), record)
+        },
         move |(state, _), a, b| merge(state, a, b),
     )
 }

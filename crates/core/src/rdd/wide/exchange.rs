@@ -31,14 +31,18 @@ impl<T: Record> Rdd<T> {
             is_positional,
             state,
             |(state, start), chunks, task, reducers, output| {
-                let (mut route, mut records) =
-                    (start(state, task, reducers)?, RecordWriter::new(reducers, task.resources()));
+                let mut route = start(state, task, reducers)?;
+                let mut records = RecordWriter::new(reducers, task.resources());
                 for chunk in chunks {
                     for record in &chunk? {
                         match route(record) {
-                            reducer if reducer < reducers => records.push(reducer, record, output)?,
+                            reducer if reducer < reducers => {
+                                records.push(reducer, record, output)?
+                            }
                             beyond => {
-                                return Err(Error::Invalid(format!("the partitioner chose {beyond} of 0..{reducers}")));
+                                return Err(Error::Invalid(format!(
+                                    "the partitioner chose {beyond} of 0..{reducers}"
+                                )));
                             }
                         }
                     }
@@ -50,7 +54,9 @@ impl<T: Record> Rdd<T> {
 
     /// What each reducer of `shuffle` was sent, in the order of the map tasks.
     pub(in crate::rdd) fn received(recipe: Recipe, shuffle: Arc<Shuffle>) -> Self {
-        recipe.build(shuffle.reader(), |shuffle, partition, task| Ok(records_for(&shuffle, partition, task)))
+        recipe.build(shuffle.reader(), |shuffle, partition, task| {
+            Ok(records_for(&shuffle, partition, task))
+        })
     }
 
     /// Sends each `group` of neighbouring partitions, whole and in order, to one reducer.
@@ -69,6 +75,15 @@ impl<T: Record> Rdd<T> {
     }
 }
 
-pub(super) fn records_for<T: Record>(shuffle: &ShuffleReader, reducer: usize, task: &Task) -> Chunks<T> {
-    Chunks::new(task, shuffle.read(None, reducer..reducer + 1, task).map(|block| Ok(decode_records(&block?)?)))
+pub(super) fn records_for<T: Record>(
+    shuffle: &ShuffleReader,
+    reducer: usize,
+    task: &Task,
+) -> Chunks<T> {
+    Chunks::new(
+        task,
+        shuffle
+            .read(None, reducer..reducer + 1, task)
+            .map(|block| Ok(decode_records(&block?)?)),
+    )
 }

@@ -16,9 +16,15 @@ impl<T: Record> Rdd<T> {
     /// [`map_with`](Self::map_with) and group those.
     #[doc(alias = "groupBy")]
     #[track_caller]
-    pub fn group_by<K: Record + Hash + Eq>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Rdd<(K, Vec<T>)> {
+    pub fn group_by<K: Record + Hash + Eq>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Rdd<(K, Vec<T>)> {
         let site = Site::here("group_by");
-        self.map_as(self.narrow(site.part("keys")), (), move |(), record| (key(&record), record)).group(site)
+        self.map_as(self.narrow(site.part("keys")), (), move |(), record| {
+            (key(&record), record)
+        })
+        .group(site)
     }
 }
 
@@ -38,10 +44,14 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     fn group(&self, site: Site) -> Rdd<(K, Vec<V>)> {
         let parent = self.clone();
         Rdd::resizable(move |partitions| {
-            let placed = Placement::for_parents(partitions, &[&parent.node]).apply(site.part("shuffle"), &parent);
-            let push = |(): &(), group: Option<Vec<V>>, value| pushed(group.unwrap_or_default(), value);
-            placed
-                .combine_partitions(site.clone(), Combiner::new((), push, |(), earlier, later| joined(earlier, later)))
+            let placed = Placement::for_parents(partitions, &[&parent.node])
+                .apply(site.part("shuffle"), &parent);
+            let push =
+                |(): &(), group: Option<Vec<V>>, value| pushed(group.unwrap_or_default(), value);
+            placed.combine_partitions(
+                site.clone(),
+                Combiner::new((), push, |(), earlier, later| joined(earlier, later)),
+            )
         })
     }
 
@@ -49,26 +59,31 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     #[doc(alias = "groupWith")]
     #[track_caller]
     pub fn cogroup<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, Groups<V, W>)> {
-        let (left, right, site) = (self.clone(), other.clone(), Site::here("cogroup"));
+        let left = self.clone();
+        let right = other.clone();
+        let site = Site::here("cogroup");
         Rdd::resizable(move |partitions| {
             let (recipe, left, right) = left.side_by_side(&right, &site, partitions);
-            recipe.build((left.upstream(), right.upstream()), |(left, right), partition, task| {
-                let mut aggregation = Aggregation::<K, Groups<V, W>>::new(task.resources());
-                for chunk in left.compute(partition, task)? {
-                    aggregation.extend(chunk?, |groups, value| {
-                        let (lefts, rights) = groups.unwrap_or_default();
-                        (pushed(lefts, value), rights)
-                    })?;
-                }
-                for chunk in right.compute(partition, task)? {
-                    aggregation.extend(chunk?, |groups, value| {
-                        let (lefts, rights) = groups.unwrap_or_default();
-                        (lefts, pushed(rights, value))
-                    })?;
-                }
-                let groups = aggregation.finish(|a, b| (joined(a.0, b.0), joined(a.1, b.1)));
-                Ok(Chunks::new(task, groups.map(|chunk| Ok(chunk?))))
-            })
+            recipe.build(
+                (left.upstream(), right.upstream()),
+                |(left, right), partition, task| {
+                    let mut aggregation = Aggregation::<K, Groups<V, W>>::new(task.resources());
+                    for chunk in left.compute(partition, task)? {
+                        aggregation.extend(chunk?, |groups, value| {
+                            let (lefts, rights) = groups.unwrap_or_default();
+                            (pushed(lefts, value), rights)
+                        })?;
+                    }
+                    for chunk in right.compute(partition, task)? {
+                        aggregation.extend(chunk?, |groups, value| {
+                            let (lefts, rights) = groups.unwrap_or_default();
+                            (lefts, pushed(rights, value))
+                        })?;
+                    }
+                    let groups = aggregation.finish(|a, b| (joined(a.0, b.0), joined(a.1, b.1)));
+                    Ok(Chunks::new(task, groups.map(|chunk| Ok(chunk?))))
+                },
+            )
         })
     }
 
@@ -80,9 +95,18 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         partitions: Option<usize>,
     ) -> (Recipe, Self, Rdd<(K, W)>) {
         let placement = Placement::for_parents(partitions, &[&self.node, &other.node]);
-        let (left, right) = (placement.apply(site.part("left"), self), placement.apply(site.part("right"), other));
-        let recipe = Recipe::new(self.context(), site.clone(), vec![left.dependency(), right.dependency()]);
-        (recipe.keeping_keys().at_best(Determinism::Unordered), left, right)
+        let left = placement.apply(site.part("left"), self);
+        let right = placement.apply(site.part("right"), other);
+        let recipe = Recipe::new(
+            self.context(),
+            site.clone(),
+            vec![left.dependency(), right.dependency()],
+        );
+        (
+            recipe.keeping_keys().at_best(Determinism::Unordered),
+            left,
+            right,
+        )
     }
 }
 

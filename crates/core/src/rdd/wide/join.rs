@@ -34,21 +34,33 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     #[doc(alias = "leftOuterJoin")]
     #[track_caller]
     pub fn left_outer_join<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, (V, Option<W>))> {
-        self.join_as(other, Site::here("left_outer_join"), false, |left, right| Some((left?, right)))
+        self.join_as(
+            other,
+            Site::here("left_outer_join"),
+            false,
+            |left, right| Some((left?, right)),
+        )
     }
 
     /// [`join`](Self::join), and also each value of `other` that has no match.
     #[doc(alias = "rightOuterJoin")]
     #[track_caller]
     pub fn right_outer_join<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, (Option<V>, W))> {
-        self.join_as(other, Site::here("right_outer_join"), true, |left, right| Some((left, right?)))
+        self.join_as(
+            other,
+            Site::here("right_outer_join"),
+            true,
+            |left, right| Some((left, right?)),
+        )
     }
 
     /// [`join`](Self::join), and also each value of either side that has no match.
     #[doc(alias = "fullOuterJoin")]
     #[track_caller]
     pub fn full_outer_join<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, Either<V, W>)> {
-        self.join_as(other, Site::here("full_outer_join"), true, |left, right| Some((left, right)))
+        self.join_as(other, Site::here("full_outer_join"), true, |left, right| {
+            Some((left, right))
+        })
     }
 
     fn join_as<W: Record, O: Send + 'static>(
@@ -58,8 +70,11 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         keeps_right: bool,
         emit: impl Fn(Option<V>, Option<W>) -> Option<O> + Copy + Send + Sync + 'static,
     ) -> Rdd<(K, O)> {
-        let (left, right) = (self.clone(), other.clone());
-        Rdd::resizable(move |partitions| left.join_into(&right, &site, partitions, keeps_right, emit))
+        let left = self.clone();
+        let right = other.clone();
+        Rdd::resizable(move |partitions| {
+            left.join_into(&right, &site, partitions, keeps_right, emit)
+        })
     }
 
     /// `emit` is given each match, each left value without one, and, if `keeps_right`, each right value without one.
@@ -72,12 +87,21 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         emit: impl Fn(Option<V>, Option<W>) -> Option<O> + Copy + Send + Sync + 'static,
     ) -> Rdd<(K, O)> {
         let (recipe, left, right) = self.side_by_side(other, site, partitions);
-        let state = (left.upstream(), right.upstream(), keeps_right, Code::new(emit));
-        recipe.build(state, |(left, right, keeps_right, emit), partition, task| {
-            let open_left = || Ok(Box::new(left.compute(partition, task)?) as _);
-            let right = Box::new(right.compute(partition, task)?);
-            let mut join = HashJoin::new(task.resources(), open_left, right, keeps_right, *emit)?;
-            Ok(Chunks::from_fn(task, move || join.next_chunk()))
-        })
+        let state = (
+            left.upstream(),
+            right.upstream(),
+            keeps_right,
+            Code::new(emit),
+        );
+        recipe.build(
+            state,
+            |(left, right, keeps_right, emit), partition, task| {
+                let open_left = || Ok(Box::new(left.compute(partition, task)?) as _);
+                let right = Box::new(right.compute(partition, task)?);
+                let mut join =
+                    HashJoin::new(task.resources(), open_left, right, keeps_right, *emit)?;
+                Ok(Chunks::from_fn(task, move || join.next_chunk()))
+            },
+        )
     }
 }

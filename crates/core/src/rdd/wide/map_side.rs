@@ -26,7 +26,12 @@ impl<K: Record + Hash + Eq, C: Record> MapSide<K, C> {
         mut add: impl FnMut(&mut Self, Vec<T>) + Send + 'static,
     ) -> Chunks<(K, C)> {
         let budget = task.resources().budget.clone();
-        let mut side = Self { table: Table::new(&budget), is_full: false, recent: 0, total: 0 };
+        let mut side = Self {
+            table: Table::new(&budget),
+            is_full: false,
+            recent: 0,
+            total: 0,
+        };
         let reader = task.clone();
         let mut next_table = move || {
             while !side.should_empty()

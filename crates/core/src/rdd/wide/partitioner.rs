@@ -118,15 +118,25 @@ impl<K: 'static> Route<K> {
 
 impl<K: 'static> Serialize for Route<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let sealed = self.0.as_ref().map(|custom| custom.seal(with_packer(|packer| packer.codec)));
-        sealed.transpose().map_err(ser::Error::custom)?.serialize(serializer)
+        let sealed = self
+            .0
+            .as_ref()
+            .map(|custom| custom.seal(with_packer(|packer| packer.codec)));
+        sealed
+            .transpose()
+            .map_err(ser::Error::custom)?
+            .serialize(serializer)
     }
 }
 
 impl<'de, K> Deserialize<'de> for Route<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let sealed = Option::<Sealed<_>>::deserialize(deserializer)?;
-        sealed.map(|custom| custom.open()).transpose().map(Self).map_err(de::Error::custom)
+        sealed
+            .map(|custom| custom.open())
+            .transpose()
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }
 
@@ -140,18 +150,27 @@ impl<K: Record + Hash> Placement<K> {
     /// As many partitions as were `chosen`, or as the largest parent has. The rule is a parent's, if one has that many.
     pub fn for_parents(chosen: Option<usize>, parents: &[&Arc<Node>]) -> Self {
         let reducers = Reducers::inherited(chosen, parents);
-        let route = parents.iter().find_map(|parent| Route::of(parent).filter(|_| reducers.matches(parent)));
-        Self { route: route.cloned().unwrap_or(Route(None)), reducers }
+        let route = parents
+            .iter()
+            .find_map(|parent| Route::of(parent).filter(|_| reducers.matches(parent)));
+        Self {
+            route: route.cloned().unwrap_or(Route(None)),
+            reducers,
+        }
     }
 
     pub fn by<P: Partitioner<K>>(partitioner: P) -> Self {
         let reducers = Reducers::exactly(partitioner.partitions());
         let is_hash = TypeId::of::<P>() == TypeId::of::<HashPartitioner>();
-        Self { route: Route((!is_hash).then(|| Arc::new(partitioner) as _)), reducers }
+        Self {
+            route: Route((!is_hash).then(|| Arc::new(partitioner) as _)),
+            reducers,
+        }
     }
 
     pub fn holds_for(&self, node: &Arc<Node>) -> bool {
-        Route::of(node).is_some_and(|route| route.equals(&self.route)) && self.reducers.matches(node)
+        Route::of(node).is_some_and(|route| route.equals(&self.route))
+            && self.reducers.matches(node)
     }
 
     /// The only partition of `node`, which has `partitions` of them, that can hold `key`.
@@ -164,9 +183,13 @@ impl<K: Record + Hash> Placement<K> {
         if self.holds_for(pairs.node()) {
             return pairs.clone();
         }
-        let shuffle = pairs.route(&site, self.reducers.clone(), false, self.route.clone(), |route, _, reducers| {
-            Ok(move |(key, _): &(K, V)| route.partition(key, reducers))
-        });
+        let shuffle = pairs.route(
+            &site,
+            self.reducers.clone(),
+            false,
+            self.route.clone(),
+            |route, _, reducers| Ok(move |(key, _): &(K, V)| route.partition(key, reducers)),
+        );
         Rdd::received(shuffle.recipe(site).placed_by(self.route.clone()), shuffle)
     }
 }
@@ -174,6 +197,9 @@ impl<K: Record + Hash> Placement<K> {
 impl<K: Hash + 'static> Route<K> {
     #[inline]
     fn partition(&self, key: &K, partitions: usize) -> usize {
-        self.0.as_ref().map_or_else(|| hash_partition(key, partitions), |custom| custom.partition_of(key))
+        self.0.as_ref().map_or_else(
+            || hash_partition(key, partitions),
+            |custom| custom.partition_of(key),
+        )
     }
 }

@@ -12,7 +12,8 @@ impl<T: Record + Hash + Eq> Rdd<T> {
         let site = Site::here("distinct");
         let keys = self.as_keys(&site);
         Self::resizable(move |partitions| {
-            keys.once_each(&site, &Placement::for_parents(partitions, &[&keys.node])).without_values(&site)
+            keys.once_each(&site, &Placement::for_parents(partitions, &[&keys.node]))
+                .without_values(&site)
         })
     }
 
@@ -20,11 +21,14 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     #[track_caller]
     pub fn intersection(&self, other: &Self) -> Self {
         let site = Site::here("intersection");
-        let (left, right) = (self.as_keys(&site), other.as_keys(&site));
+        let left = self.as_keys(&site);
+        let right = other.as_keys(&site);
         Self::resizable(move |partitions| {
             let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
-            let (left, right) = (left.once_each(&site, &placement), right.once_each(&site, &placement));
-            left.join_into(&right, &site.part("join"), partitions, false, Option::and).without_values(&site)
+            let left = left.once_each(&site, &placement);
+            let right = right.once_each(&site, &placement);
+            left.join_into(&right, &site.part("join"), partitions, false, Option::and)
+                .without_values(&site)
         })
     }
 
@@ -32,21 +36,32 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     #[track_caller]
     pub fn subtract(&self, other: &Self) -> Self {
         let site = Site::here("subtract");
-        let (left, right) = (self.as_keys(&site), other.as_keys(&site));
+        let left = self.as_keys(&site);
+        let right = other.as_keys(&site);
         Self::resizable(move |partitions| {
-            let right = right.once_each(&site, &Placement::for_parents(partitions, &[&left.node, &right.node]));
-            left.join_into(&right, &site.part("join"), partitions, false, Option::xor).without_values(&site)
+            let right = right.once_each(
+                &site,
+                &Placement::for_parents(partitions, &[&left.node, &right.node]),
+            );
+            left.join_into(&right, &site.part("join"), partitions, false, Option::xor)
+                .without_values(&site)
         })
     }
 
     fn as_keys(&self, site: &Site) -> Rdd<(T, ())> {
-        self.map_as(self.narrow(site.part("keys")), (), |(), record| (record, ()))
+        self.map_as(self.narrow(site.part("keys")), (), |(), record| {
+            (record, ())
+        })
     }
 }
 
 impl<T: Record + Hash + Eq> Rdd<(T, ())> {
     fn once_each(&self, site: &Site, placement: &Placement<T>) -> Self {
-        self.combine_at(site.part("unique"), placement, reducing((), |(), (), ()| ()))
+        self.combine_at(
+            site.part("unique"),
+            placement,
+            reducing((), |(), (), ()| ()),
+        )
     }
 
     fn without_values(&self, site: &Site) -> Rdd<T> {

@@ -17,12 +17,17 @@ const FEWEST_SAMPLES: usize = 256;
 #[inline]
 pub(in crate::rdd) fn total_order<K: PartialOrd>(a: &K, b: &K) -> Ordering {
     let is_nan = |key: &K| key.partial_cmp(key).is_none();
-    a.partial_cmp(b).unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
+    a.partial_cmp(b)
+        .unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
 }
 
 #[inline]
 fn directed<const IS_DESCENDING: bool, K: PartialOrd>(a: &K, b: &K) -> Ordering {
-    if IS_DESCENDING { total_order(b, a) } else { total_order(a, b) }
+    if IS_DESCENDING {
+        total_order(b, a)
+    } else {
+        total_order(a, b)
+    }
 }
 
 impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
@@ -32,25 +37,34 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
     #[doc(alias = "sortByKey")]
     #[track_caller]
     pub fn sort_by_key(&self) -> Self {
-        let (parent, site) = (self.clone(), Site::here("sort_by_key"));
+        let parent = self.clone();
+        let site = Site::here("sort_by_key");
         Self::resizable(move |partitions| parent.sort::<false>(site.clone(), partitions))
     }
 
     /// [`sort_by_key`](Self::sort_by_key), from the largest key down.
     #[track_caller]
     pub fn sort_by_key_descending(&self) -> Self {
-        let (parent, site) = (self.clone(), Site::here("sort_by_key_descending"));
+        let parent = self.clone();
+        let site = Site::here("sort_by_key_descending");
         Self::resizable(move |partitions| parent.sort::<true>(site.clone(), partitions))
     }
 
     fn sort<const IS_DESCENDING: bool>(&self, site: Site, partitions: Option<usize>) -> Self {
         let reducers = Reducers::inherited(partitions, &[&self.node]);
-        let (on_bounds, bounds) =
-            self.sample_keys(&site, &reducers).summarise(site.part("bounds"), reducers.clone(), |reducers, keys| {
-                range_bounds(keys, reducers.known(), directed::<IS_DESCENDING, K>)
-            });
-        let after_bounds = Recipe::new(self.context(), site.part("by range"), vec![self.dependency(), on_bounds])
-            .build(self.upstream(), |parent, partition, task| parent.compute(partition, task));
+        let (on_bounds, bounds) = self.sample_keys(&site, &reducers).summarise(
+            site.part("bounds"),
+            reducers.clone(),
+            |reducers, keys| range_bounds(keys, reducers.known(), directed::<IS_DESCENDING, K>),
+        );
+        let after_bounds = Recipe::new(
+            self.context(),
+            site.part("by range"),
+            vec![self.dependency(), on_bounds],
+        )
+        .build(self.upstream(), |parent, partition, task| {
+            parent.compute(partition, task)
+        });
         let shuffle = after_bounds.route(&site, reducers, false, bounds, |bounds, task, _| {
             let bounds = bounds.read(task)?;
             Ok(move |(key, _): &(K, V)| {
@@ -64,28 +78,35 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
     /// Some keys of each partition, each with the number of records that it stands for.
     fn sample_keys(&self, site: &Site, reducers: &Reducers) -> Rdd<(K, f64)> {
         let recipe = self.narrow(site.part("sample")).positional();
-        recipe.build((self.upstream(), reducers.clone()), |(parent, reducers), partition, task| {
-            if reducers.known() == 1 {
-                return Ok(Chunks::new(task, iter::empty()));
-            }
-            let mut sampler =
-                Sampler::new(FEWEST_SAMPLES.max(SAMPLES_PER_RANGE * reducers.known() / parent.partitions()));
-            let mut records = 0;
-            for chunk in parent.compute(partition, task)? {
-                let chunk = chunk?;
-                records += chunk.len();
-                let Ok(()) = sampler.offer(chunk.len(), |position| Ok::<K, Infallible>(chunk[position].0.clone()));
-            }
-            let keys = sampler.finish();
-            let weight = records as f64 / keys.len() as f64;
-            Ok(Chunks::of(task, keys.into_iter().zip(iter::repeat(weight))))
-        })
+        recipe.build(
+            (self.upstream(), reducers.clone()),
+            |(parent, reducers), partition, task| {
+                if reducers.known() == 1 {
+                    return Ok(Chunks::new(task, iter::empty()));
+                }
+                let mut sampler = Sampler::new(
+                    FEWEST_SAMPLES.max(SAMPLES_PER_RANGE * reducers.known() / parent.partitions()),
+                );
+                let mut records = 0;
+                for chunk in parent.compute(partition, task)? {
+                    let chunk = chunk?;
+                    records += chunk.len();
+                    let Ok(()) = sampler.offer(chunk.len(), |position| {
+                        Ok::<K, Infallible>(chunk[position].0.clone())
+                    });
+                }
+                let keys = sampler.finish();
+                let weight = records as f64 / keys.len() as f64;
+                Ok(Chunks::of(task, keys.into_iter().zip(iter::repeat(weight))))
+            },
+        )
     }
 
     pub(super) fn sort_partitions<const IS_DESCENDING: bool>(&self, recipe: Recipe) -> Self {
         recipe.build(self.upstream(), |parent, partition, task| {
-            let mut sorter =
-                Sorter::new(task.resources(), |a: &(K, V), b: &(K, V)| directed::<IS_DESCENDING, K>(&a.0, &b.0));
+            let mut sorter = Sorter::new(task.resources(), |a: &(K, V), b: &(K, V)| {
+                directed::<IS_DESCENDING, K>(&a.0, &b.0)
+            });
             for chunk in parent.compute(partition, task)? {
                 sorter.extend(chunk?)?;
             }
@@ -107,13 +128,19 @@ impl<T: Record> Rdd<T> {
     /// ```
     #[doc(alias = "sortBy")]
     #[track_caller]
-    pub fn sort_by<K: Record + PartialOrd>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
+    pub fn sort_by<K: Record + PartialOrd>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
         self.sort_keyed::<false, K>(Site::here("sort_by"), key)
     }
 
     /// [`sort_by`](Self::sort_by), from the largest key down.
     #[track_caller]
-    pub fn sort_by_descending<K: Record + PartialOrd>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
+    pub fn sort_by_descending<K: Record + PartialOrd>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
         self.sort_keyed::<true, K>(Site::here("sort_by_descending"), key)
     }
 
@@ -122,7 +149,9 @@ impl<T: Record> Rdd<T> {
         site: Site,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Self {
-        let pairs = self.map_as(self.narrow(site.part("keys")), (), move |(), record| (key(&record), record));
+        let pairs = self.map_as(self.narrow(site.part("keys")), (), move |(), record| {
+            (key(&record), record)
+        });
         Self::resizable(move |partitions| {
             let sorted = pairs.sort::<IS_DESCENDING>(site.part("sort"), partitions);
             sorted.map_as(sorted.narrow(site.clone()), (), |(), (_, record)| record)

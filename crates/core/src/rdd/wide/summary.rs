@@ -40,9 +40,13 @@ impl<T: Record> Rdd<T> {
         site: Site,
         finish: impl Fn(Vec<T>) -> Vec<U> + Send + Sync + 'static,
     ) -> (Dependency, Shares<U>) {
-        let numbered = self.in_one_task(&site, (), move |(), all| finish(all).into_iter().enumerate().collect());
+        let numbered = self.in_one_task(&site, (), move |(), all| {
+            finish(all).into_iter().enumerate().collect()
+        });
         let reducers = Reducers::inherited(None, &[self.node()]);
-        let shares = numbered.route(&site, reducers, false, (), |(), _, _| Ok(|share: &(usize, U)| share.0));
+        let shares = numbered.route(&site, reducers, false, (), |(), _, _| {
+            Ok(|share: &(usize, U)| share.0)
+        });
         (shares.dependency(), Shares(shares.reader(), PhantomData))
     }
 
@@ -54,13 +58,20 @@ impl<T: Record> Rdd<T> {
     ) -> Rdd<U> {
         let parts = self.gather(site);
         let state = (parts.reader(), state, Code::new(finish));
-        parts.recipe(site.clone()).build(state, |(parts, state, finish), _, task| {
-            Ok(Chunks::of(task, finish(&state, records_for(&parts, 0, task).into_vec()?).into_iter()))
-        })
+        parts
+            .recipe(site.clone())
+            .build(state, |(parts, state, finish), _, task| {
+                Ok(Chunks::of(
+                    task,
+                    finish(&state, records_for(&parts, 0, task).into_vec()?).into_iter(),
+                ))
+            })
     }
 
     fn gather(&self, site: &Site) -> Arc<Shuffle> {
-        self.route(site, Reducers::exactly(1), false, (), |(), _, _| Ok(|_: &T| 0))
+        self.route(site, Reducers::exactly(1), false, (), |(), _, _| {
+            Ok(|_: &T| 0)
+        })
     }
 }
 

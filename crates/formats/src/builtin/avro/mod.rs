@@ -22,7 +22,8 @@ use serde::{Deserialize, Serialize};
 
 use super::legacy_calendar::{LegacyCalendar, SPARK_KEYS};
 use crate::{
-    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source, decompress,
+    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
+    decompress,
     lines::RecordSize,
     schema::stored::{self, Arrangement},
     splitters::MarkedBlocks,
@@ -41,19 +42,32 @@ pub(crate) struct Avro {
 }
 
 fn corrupt(cause: impl std::fmt::Display) -> Error {
-    Error::malformed(format!("the file is truncated, corrupt or not Avro ({cause})"))
+    Error::malformed(format!(
+        "the file is truncated, corrupt or not Avro ({cause})"
+    ))
 }
 
 fn header(file: &Source) -> Result<Arc<HeaderInfo>> {
-    file.memo(|| read_header_info(BufReader::new(file.stream(0)?.take(MAX_HEADER))).map_err(corrupt))
+    file.memo(|| {
+        read_header_info(BufReader::new(file.stream(0)?.take(MAX_HEADER))).map_err(corrupt)
+    })
 }
 
 fn decoder(header: &HeaderInfo, columns: Option<Vec<usize>>) -> Result<Decoder> {
     let mut schemas = SchemaStore::new();
-    schemas.register(header.writer_schema().map_err(corrupt)?).map_err(corrupt)?;
-    let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_decoder_mode(DecoderMode::UnframedDatum);
-    let builder = columns.into_iter().fold(builder.with_batch_size(BATCH_ROWS), ReaderBuilder::with_projection);
-    builder.build_decoder().map_err(|cause| Error::refused(format!("its Avro schema is not supported: {cause}")))
+    schemas
+        .register(header.writer_schema().map_err(corrupt)?)
+        .map_err(corrupt)?;
+    let builder = ReaderBuilder::new()
+        .with_writer_schema_store(schemas)
+        .with_decoder_mode(DecoderMode::UnframedDatum);
+    let builder = columns.into_iter().fold(
+        builder.with_batch_size(BATCH_ROWS),
+        ReaderBuilder::with_projection,
+    );
+    builder
+        .build_decoder()
+        .map_err(|cause| Error::refused(format!("its Avro schema is not supported: {cause}")))
 }
 
 fn schema_of(file: &Source) -> Result<SchemaRef> {
@@ -63,9 +77,14 @@ fn schema_of(file: &Source) -> Result<SchemaRef> {
 
 fn calendar_of(file: &Source) -> Result<Arc<Option<LegacyCalendar>>> {
     file.memo(|| {
-        let reader = ReaderBuilder::new().build(BufReader::new(file.stream(0)?.take(MAX_HEADER))).map_err(corrupt)?;
+        let reader = ReaderBuilder::new()
+            .build(BufReader::new(file.stream(0)?.take(MAX_HEADER)))
+            .map_err(corrupt)?;
         let note = |key: &str| reader.avro_header().get(format!("{SPARK_KEYS}{key}"));
-        Ok(LegacyCalendar::of(|key| Some(String::from_utf8_lossy(note(key)?).into_owned()), false))
+        Ok(LegacyCalendar::of(
+            |key| Some(String::from_utf8_lossy(note(key)?).into_owned()),
+            false,
+        ))
     })
 }
 
@@ -94,11 +113,30 @@ impl InputFormat for Avro {
         // With no column, the library would not count the rows.
         let decoder = decoder(
             &header,
-            Some(if arrangement.needed().is_empty() { vec![0] } else { arrangement.needed().to_vec() }),
+            Some(if arrangement.needed().is_empty() {
+                vec![0]
+            } else {
+                arrangement.needed().to_vec()
+            }),
         )?;
-        let stream = MarkedBlocks::new(file, &header.sync(), header.header_len() - SYNC as u64, request.range.clone())?;
-        let blocks = Blocks { header, stream, limit: self.max_record_size.bytes() };
-        let mut records = Records { blocks, decoder, block: Vec::new(), read: 0, left: 0 };
+        let stream = MarkedBlocks::new(
+            file,
+            &header.sync(),
+            header.header_len() - SYNC as u64,
+            request.range.clone(),
+        )?;
+        let blocks = Blocks {
+            header,
+            stream,
+            limit: self.max_record_size.bytes(),
+        };
+        let mut records = Records {
+            blocks,
+            decoder,
+            block: Vec::new(),
+            read: 0,
+            left: 0,
+        };
         let calendar = calendar_of(file)?;
         let arrange = move |batch: RecordBatch| {
             let batch = types::with_sql_types(&batch)?;
@@ -107,7 +145,10 @@ impl InputFormat for Avro {
                 None => arrangement.apply(&batch),
             }
         };
-        Ok(Box::new(iter::from_fn(move || records.next_batch().transpose()).map(move |batch| arrange(batch?))))
+        Ok(Box::new(
+            iter::from_fn(move || records.next_batch().transpose())
+                .map(move |batch| arrange(batch?)),
+        ))
     }
 }
 
@@ -123,44 +164,69 @@ impl Blocks {
         if !self.stream.next_block()? {
             return Ok(None);
         }
-        let (start, records, length) = (self.stream.position(), self.number()?, self.number()?);
-        let mut stored = self.bounded(length as usize).map(|length| Vec::with_capacity(length.min(1 << 20)))?;
+        let start = self.stream.position();
+        let records = self.number()?;
+        let length = self.number()?;
+        let mut stored = self
+            .bounded(length as usize)
+            .map(|length| Vec::with_capacity(length.min(1 << 20)))?;
         self.stream.by_ref().take(length).read_to_end(&mut stored)?;
         if self.stream.is_at_end()? {
-            return Err(corrupt(format!("the block at byte {start} does not end in its marker")));
+            return Err(corrupt(format!(
+                "the block at byte {start} does not end in its marker"
+            )));
         }
         let block = self.decompress(stored)?;
         // Only records of nothing but nulls take no bytes.
-        self.bounded(records as usize).map(|_| Some((block, records)))
+        self.bounded(records as usize)
+            .map(|_| Some((block, records)))
     }
 
     fn decompress(&self, stored: Vec<u8>) -> Result<Vec<u8>> {
         let decoder: Box<dyn Read + Send> = match self.header.compression().map_err(corrupt)? {
             None => return Ok(stored),
             Some(CompressionCodec::Snappy) => {
-                let (compressed, checksum) =
-                    stored.split_last_chunk().ok_or_else(|| corrupt("a block is too short"))?;
+                let (compressed, checksum) = stored
+                    .split_last_chunk()
+                    .ok_or_else(|| corrupt("a block is too short"))?;
                 self.bounded(snap::raw::decompress_len(compressed).map_err(corrupt)?)?;
-                let block = snap::raw::Decoder::new().decompress_vec(compressed).map_err(corrupt)?;
+                let block = snap::raw::Decoder::new()
+                    .decompress_vec(compressed)
+                    .map_err(corrupt)?;
                 return if crc32fast::hash(&block) == u32::from_be_bytes(*checksum) {
                     Ok(block)
                 } else {
                     Err(corrupt("a checksum is wrong"))
                 };
             }
-            Some(CompressionCodec::Deflate) => Box::new(flate2::bufread::DeflateDecoder::new(&stored[..])),
+            Some(CompressionCodec::Deflate) => {
+                Box::new(flate2::bufread::DeflateDecoder::new(&stored[..]))
+            }
             Some(CompressionCodec::ZStandard) => decompress("zstd", &stored[..])?,
             Some(CompressionCodec::Bzip2) => decompress("bzip2", &stored[..])?,
             Some(CompressionCodec::Xz) => decompress("xz", &stored[..])?,
         };
         let mut block = Vec::new();
-        self.bounded(decoder.take(self.limit as u64 + 1).read_to_end(&mut block)?).map(|_| block)
+        self.bounded(
+            decoder
+                .take(self.limit as u64 + 1)
+                .read_to_end(&mut block)?,
+        )
+        .map(|_| block)
     }
 
     fn bounded(&self, size: usize) -> Result<usize> {
-        let why =
-            || format!("a block is corrupt, or larger than {} bytes; raise the option max_record_size", self.limit);
-        if size <= self.limit { Ok(size) } else { Err(Error::malformed(why())) }
+        let why = || {
+            format!(
+                "a block is corrupt, or larger than {} bytes; raise the option max_record_size",
+                self.limit
+            )
+        };
+        if size <= self.limit {
+            Ok(size)
+        } else {
+            Err(Error::malformed(why()))
+        }
     }
 
     /// A zigzag number that must not be negative.
@@ -174,7 +240,10 @@ impl Blocks {
                 return Ok(number / 2);
             }
         }
-        Err(corrupt(format!("a block's size at byte {} is invalid", self.stream.position())))
+        Err(corrupt(format!(
+            "a block's size at byte {} is invalid",
+            self.stream.position()
+        )))
     }
 }
 
@@ -192,7 +261,10 @@ impl Records {
         let mut bytes = 0;
         while !self.decoder.batch_is_full() && bytes < BATCH_BYTES {
             if self.left > 0 {
-                let length = self.decoder.decode(&self.block[self.read..]).map_err(corrupt)?;
+                let length = self
+                    .decoder
+                    .decode(&self.block[self.read..])
+                    .map_err(corrupt)?;
                 (self.read, self.left, bytes) = (self.read + length, self.left - 1, bytes + length);
             } else if self.read < self.block.len() {
                 return Err(corrupt("a block holds more than its records"));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, UInt32Array, UnionArray, cast::AsArray};
+use arrow_array::{
+    Array, ArrayRef, RecordBatch, StructArray, UInt32Array, UnionArray, cast::AsArray,
+};
 use arrow_schema::{
     DataType::{self, *},
     Field, UnionFields,
@@ -17,7 +19,10 @@ pub(super) fn with_sql_types(batch: &RecordBatch) -> Result<RecordBatch> {
 }
 
 fn with_sql_type(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    let is_uuid = field.metadata().get("logicalType").is_some_and(|name| name == "uuid");
+    let is_uuid = field
+        .metadata()
+        .get("logicalType")
+        .is_some_and(|name| name == "uuid");
     match values.data_type() {
         FixedSizeBinary(16) if is_uuid => Ok(leaves::uuids_as_text(values)),
         Union(branches, _) => without_union(values.as_union(), branches),
@@ -28,10 +33,17 @@ fn with_sql_type(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 /// Two integers or two floats become the wider one. Any other branches become the fields `member0`, `member1` and so on.
 fn without_union(union: &UnionArray, branches: &UnionFields) -> Result<ArrayRef> {
     let mut members = Vec::new();
-    for (id, branch) in branches.iter().filter(|(_, branch)| !branch.data_type().is_null()) {
+    for (id, branch) in branches
+        .iter()
+        .filter(|(_, branch)| !branch.data_type().is_null())
+    {
         let place = |row: usize| (union.type_id(row) == id).then(|| union.value_offset(row) as u32);
         let (_, values) = leaves::map(union.child(id), branch, &with_sql_type)?;
-        members.push(take(&values, &UInt32Array::from_iter((0..union.len()).map(place)), None)?);
+        members.push(take(
+            &values,
+            &UInt32Array::from_iter((0..union.len()).map(place)),
+            None,
+        )?);
     }
     let types: Vec<&DataType> = members.iter().map(|member| member.data_type()).collect();
     let wider = match types[..] {
@@ -39,8 +51,9 @@ fn without_union(union: &UnionArray, branches: &UnionFields) -> Result<ArrayRef>
         [Int32, Int64] | [Int64, Int32] => Int64,
         [Float32, Float64] | [Float64, Float32] => Float64,
         _ => {
-            let field =
-                |(position, own): (usize, &&DataType)| Field::new(format!("member{position}"), (*own).clone(), true);
+            let field = |(position, own): (usize, &&DataType)| {
+                Field::new(format!("member{position}"), (*own).clone(), true)
+            };
             let fields = types.iter().enumerate().map(field).collect();
             return Ok(Arc::new(StructArray::try_new_with_length(
                 fields,
@@ -50,6 +63,12 @@ fn without_union(union: &UnionArray, branches: &UnionFields) -> Result<ArrayRef>
             )?));
         }
     };
-    let is_first = (0..union.len()).map(|row| Some(members[0].is_valid(row))).collect();
-    Ok(zip(&is_first, &convert(&members[0], &wider)?, &convert(&members[1], &wider)?)?)
+    let is_first = (0..union.len())
+        .map(|row| Some(members[0].is_valid(row)))
+        .collect();
+    Ok(zip(
+        &is_first,
+        &convert(&members[0], &wider)?,
+        &convert(&members[1], &wider)?,
+    )?)
 }

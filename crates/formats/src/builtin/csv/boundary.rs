@@ -52,7 +52,10 @@ impl Boundaries<'_> {
         if range.start <= self.data_start {
             return Ok(self.data_start);
         }
-        self.next_start(range, self.run(self.data_start..range.start - 1, &[State::FieldStart])?[0].0)
+        self.next_start(
+            range,
+            self.run(self.data_start..range.start - 1, &[State::FieldStart])?[0].0,
+        )
     }
 
     fn next_start(&self, range: &Range<u64>, mut state: State) -> Result<u64> {
@@ -75,18 +78,28 @@ impl Boundaries<'_> {
         }
         let known = self.file.source().memo(|| Ok(Known::default()))?;
         let known = || known.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let nearest = known().range(..=offset).next_back().map(|(&offset, &state)| (offset, state));
+        let nearest = known()
+            .range(..=offset)
+            .next_back()
+            .map(|(&offset, &state)| (offset, state));
         let (anchor, anchor_state) = nearest.unwrap_or((self.data_start, State::FieldStart));
         let mut distance = 8 << 10;
         let state = loop {
             if offset - anchor <= distance {
                 break self.run(anchor..offset, &[anchor_state])?[0].0;
             }
-            let all = [State::FieldStart, State::Unquoted, State::Quoted, State::Closing];
+            let all = [
+                State::FieldStart,
+                State::Unquoted,
+                State::Quoted,
+                State::Closing,
+            ];
             let mut ends = self.run(offset - distance..offset, &all)?;
             ends.retain(|&(_, ended_a_record)| ended_a_record || distance < reach);
             match ends.split_first() {
-                Some((&(state, _), others)) if others.iter().all(|other| other.0 == state) => break state,
+                Some((&(state, _), others)) if others.iter().all(|other| other.0 == state) => {
+                    break state;
+                }
                 _ => distance *= 16,
             }
         };
@@ -103,11 +116,15 @@ impl Boundaries<'_> {
             for (state, ended_a_record) in &mut ends {
                 let mut rest = &window.bytes()[..length];
                 while !rest.is_empty() {
-                    let quote = self.dialect.quote.and_then(|quote| memchr::memchr(quote, rest));
+                    let quote = self
+                        .dialect
+                        .quote
+                        .and_then(|quote| memchr::memchr(quote, rest));
                     // Between quotes, only the last byte decides the state.
                     let (stretch, after) = rest.split_at(quote.unwrap_or(rest.len()).max(1));
                     *ended_a_record = *ended_a_record
-                        || (*state != State::Quoted && memchr::memchr2(b'\n', b'\r', stretch).is_some());
+                        || (*state != State::Quoted
+                            && memchr::memchr2(b'\n', b'\r', stretch).is_some());
                     *state = self.step(*state, stretch[stretch.len() - 1]);
                     rest = after;
                 }
@@ -121,7 +138,9 @@ impl Boundaries<'_> {
         match (state, Some(byte) == self.dialect.quote) {
             (State::Quoted, true) => State::Closing,
             (State::Quoted, false) | (State::FieldStart | State::Closing, true) => State::Quoted,
-            _ if byte == self.dialect.delimiter || byte == b'\n' || byte == b'\r' => State::FieldStart,
+            _ if byte == self.dialect.delimiter || byte == b'\n' || byte == b'\r' => {
+                State::FieldStart
+            }
             _ => State::Unquoted,
         }
     }

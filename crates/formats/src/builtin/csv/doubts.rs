@@ -52,8 +52,9 @@ pub(super) fn question(what: &str, other_advice: &str) -> Error {
 
 /// Whether `row` has no value, and has words above columns in which `body` has only values.
 pub(super) fn is_units(row: &Row, body: &[Row]) -> bool {
-    let is_above_values =
-        |(column, cell): &(usize, &Vec<u8>)| !notation::is_null(cell) && Row::are_typed(body, *column);
+    let is_above_values = |(column, cell): &(usize, &Vec<u8>)| {
+        !notation::is_null(cell) && Row::are_typed(body, *column)
+    };
     let words: Vec<String> = row
         .cells
         .iter()
@@ -61,15 +62,20 @@ pub(super) fn is_units(row: &Row, body: &[Row]) -> bool {
         .filter(is_above_values)
         .map(|(_, cell)| String::from_utf8_lossy(cell).to_lowercase())
         .collect();
-    let is_unit = |word: &String| word.starts_with(['(', '[']) || UNITS.split(' ').any(|unit| unit == word);
+    let is_unit =
+        |word: &String| word.starts_with(['(', '[']) || UNITS.split(' ').any(|unit| unit == word);
     let differ = words.iter().any(|word| *word != words[0]);
     let is_dashes = !words.is_empty() && row.cells.iter().flatten().all(|&byte| byte == b'-');
-    !row.cells.iter().any(|cell| notation::is_typed(cell)) && (differ || is_dashes || words.iter().any(is_unit))
+    !row.cells.iter().any(|cell| notation::is_typed(cell))
+        && (differ || is_dashes || words.iter().any(is_unit))
 }
 
 /// Whether a row's first cell with any text says that it is a total.
 pub(super) fn is_totals<C: AsRef<[u8]>>(mut cells: impl Iterator<Item = C>) -> bool {
-    let Some(label) = cells.find(|cell| !cell.as_ref().is_empty()).filter(|cell| cell.as_ref().len() < 20) else {
+    let Some(label) = cells
+        .find(|cell| !cell.as_ref().is_empty())
+        .filter(|cell| cell.as_ref().len() < 20)
+    else {
         return false;
     };
     let label = String::from_utf8_lossy(label.as_ref()).to_lowercase();

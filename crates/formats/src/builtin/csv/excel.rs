@@ -21,7 +21,9 @@ pub(crate) struct ExcelCsv {
 
 impl Default for ExcelCsv {
     fn default() -> Self {
-        Self { delimiter: Character(b',') }
+        Self {
+            delimiter: Character(b','),
+        }
     }
 }
 
@@ -32,7 +34,11 @@ impl OutputFormat for ExcelCsv {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        let mut writer = ExcelWriter { sink, delimiter: self.delimiter.0, buffer: "\u{feff}".into() };
+        let mut writer = ExcelWriter {
+            sink,
+            delimiter: self.delimiter.0,
+            buffer: "\u{feff}".into(),
+        };
         for (column, field) in schema.fields().iter().enumerate() {
             writer.field(column, field.name(), &DataType::Utf8);
         }
@@ -53,39 +59,62 @@ impl ExcelWriter<'_> {
         self.buffer.extend((column > 0).then_some(self.delimiter));
         let is_number = data_type.is_numeric() && text.bytes().any(|byte| byte.is_ascii_digit());
         let is_plain = is_number || matches!(data_type, DataType::Boolean | DataType::Date32);
-        let would_change = if is_number { !data_type.is_floating() && is_long(text) } else { is_misread(text) };
+        let would_change = if is_number {
+            !data_type.is_floating() && is_long(text)
+        } else {
+            is_misread(text)
+        };
         match text {
             "" => {}
             _ if would_change => quote(format!("'{text}").as_bytes(), &mut self.buffer),
-            _ if is_number && self.delimiter == b';' => self.buffer.extend(text.replace('.', ",").bytes()),
-            _ if is_plain && !text.as_bytes().contains(&self.delimiter) => self.buffer.extend(text.bytes()),
+            _ if is_number && self.delimiter == b';' => {
+                self.buffer.extend(text.replace('.', ",").bytes())
+            }
+            _ if is_plain && !text.as_bytes().contains(&self.delimiter) => {
+                self.buffer.extend(text.bytes())
+            }
             _ => quote(text.as_bytes(), &mut self.buffer),
         }
     }
 }
 
 fn is_long(number: &str) -> bool {
-    number.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count() > KEPT_DIGITS
+    number
+        .trim_matches(['-', '0', '.'])
+        .bytes()
+        .filter(u8::is_ascii_digit)
+        .count()
+        > KEPT_DIGITS
 }
 
 /// Whether a spreadsheet would take this text for a formula, or for a number with fewer digits.
 fn is_misread(text: &str) -> bool {
     let is_digits = text.len() > 1 && text.bytes().all(|byte| byte.is_ascii_digit());
     text.starts_with(['\t', '\r'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        || text
+            .trim_start()
+            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
         || (is_digits && (text.starts_with('0') || text.len() > KEPT_DIGITS))
 }
 
 impl BatchWriter for ExcelWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         const MOMENT: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
-        let options = FormatOptions::new().with_timestamp_format(MOMENT).with_timestamp_tz_format(MOMENT);
+        let options = FormatOptions::new()
+            .with_timestamp_format(MOMENT)
+            .with_timestamp_tz_format(MOMENT);
         let arrays = crate::builtin::json::nested_as_text(batch)?;
-        let columns = arrays.iter().map(|array| ArrayFormatter::try_new(array, &options));
+        let columns = arrays
+            .iter()
+            .map(|array| ArrayFormatter::try_new(array, &options));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
         for row in 0..batch.num_rows() {
             for (column, values) in columns.iter().enumerate() {
-                self.field(column, &values.value(row).try_to_string()?, batch.column(column).data_type());
+                self.field(
+                    column,
+                    &values.value(row).try_to_string()?,
+                    batch.column(column).data_type(),
+                );
             }
             self.buffer.extend(b"\r\n");
         }

@@ -36,7 +36,11 @@ impl<'a> Value<'a> {
             true => cell.text.is_empty() && (!cell.is_quoted || is_in_empty_row),
             false => cell.text.is_empty() || (!cell.is_quoted && notation::is_null(&cell.text)),
         };
-        Self { column, cell, is_null }
+        Self {
+            column,
+            cell,
+            is_null,
+        }
     }
 
     fn text(&self) -> &str {
@@ -46,26 +50,34 @@ impl<'a> Value<'a> {
     #[cold]
     fn error(&self, why: impl Display) -> Error {
         let start: String = self.text().chars().take(60).collect();
-        Error::custom(format_args!("'{start}' in column {} {why}", self.column.key))
+        Error::custom(format_args!(
+            "'{start}' in column {} {why}",
+            self.column.key
+        ))
     }
 
     fn number<N: FromStr>(&self) -> Result<N, Error> {
         let mut buffer = Vec::new();
-        let plain = self.column.notation.plain_number(&self.cell.text, &mut buffer);
-        plain.and_then(|plain| str::from_utf8(plain).ok()?.parse().ok()).ok_or_else(|| {
-            match self.column.notation.doubt(&self.cell.text) {
+        let plain = self
+            .column
+            .notation
+            .plain_number(&self.cell.text, &mut buffer);
+        plain
+            .and_then(|plain| str::from_utf8(plain).ok()?.parse().ok())
+            .ok_or_else(|| match self.column.notation.doubt(&self.cell.text) {
                 Some(doubt) => self.error(doubt),
-                None if self.is_null => {
-                    self.error(format_args!("is missing; read it as an Option<{}>", type_name::<N>()))
-                }
+                None if self.is_null => self.error(format_args!(
+                    "is missing; read it as an Option<{}>",
+                    type_name::<N>()
+                )),
                 None => self.error(format_args!("is not {}", type_name::<N>())),
-            }
-        })
+            })
     }
 
     /// A date or time in ISO 8601, which is what date libraries parse.
     fn iso(&self) -> Result<Option<String>, Error> {
-        let Some(moment) = calendar::moment(&self.cell.text, self.column.notation.date_order()) else {
+        let Some(moment) = calendar::moment(&self.cell.text, self.column.notation.date_order())
+        else {
             return Ok(None);
         };
         if let Some(doubt) = self.column.notation.doubt(&self.cell.text) {
@@ -106,18 +118,28 @@ impl<'de> Deserializer<'de> for Value<'_> {
     /// The sample's type, if this value has it too. Otherwise text, which changes nothing.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let mut buffer = Vec::new();
-        let plain = self.column.notation.plain_number(&self.cell.text, &mut buffer).unwrap_or_default();
+        let plain = self
+            .column
+            .notation
+            .plain_number(&self.cell.text, &mut buffer)
+            .unwrap_or_default();
         match self.column.sampled {
             _ if self.is_null => visitor.visit_unit(),
             DataType::Int64 if numbers::integer(plain).is_some() => self.deserialize_i64(visitor),
-            DataType::Int64 | DataType::Float64 if numbers::double(plain).is_some() => self.deserialize_f64(visitor),
-            DataType::Boolean if notation::answer(plain).is_some() => self.deserialize_bool(visitor),
+            DataType::Int64 | DataType::Float64 if numbers::double(plain).is_some() => {
+                self.deserialize_f64(visitor)
+            }
+            DataType::Boolean if notation::answer(plain).is_some() => {
+                self.deserialize_bool(visitor)
+            }
             _ => self.deserialize_str(visitor),
         }
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(notation::answer(&self.cell.text).ok_or_else(|| self.error("is not true or false"))?)
+        visitor.visit_bool(
+            notation::answer(&self.cell.text).ok_or_else(|| self.error("is not true or false"))?,
+        )
     }
 
     /// A `String` gets the text as it is.
@@ -127,7 +149,11 @@ impl<'de> Deserializer<'de> for Value<'_> {
 
     /// This is how a type that parses its text asks for it.
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let iso = if self.column.sampled.is_temporal() { self.iso()? } else { None };
+        let iso = if self.column.sampled.is_temporal() {
+            self.iso()?
+        } else {
+            None
+        };
         visitor
             .visit_str(iso.as_deref().unwrap_or(self.text()))
             .map_err(|cause: Error| self.error(format_args!("is refused: {cause}")))
@@ -138,16 +164,32 @@ impl<'de> Deserializer<'de> for Value<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_null { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, names: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let text = self.text();
-        let alike = names.iter().find(|name| name.eq_ignore_ascii_case(text)).filter(|_| !names.contains(&text));
+        let alike = names
+            .iter()
+            .find(|name| name.eq_ignore_ascii_case(text))
+            .filter(|_| !names.contains(&text));
         let name = alike.copied().unwrap_or(text);
         visitor
             .visit_enum(name.into_deserializer())

@@ -19,28 +19,48 @@ pub(super) fn start_of_last_lines(file: &TextFile, delimiter: u8, count: usize) 
         })?;
         Ok(starts)
     };
-    let tail = if file.cuts() == Cuts::Anywhere { file.source().info().size.saturating_sub(TAIL_BYTES) } else { 0 };
+    let tail = if file.cuts() == Cuts::Anywhere {
+        file.source().info().size.saturating_sub(TAIL_BYTES)
+    } else {
+        0
+    };
     let mut starts = last_starts(tail.max(file.start()))?;
     // The first line of a tail may be a part of one.
     if starts.len() <= count && tail > 0 {
         starts = last_starts(file.start())?;
     }
-    Ok(starts.get(starts.len().saturating_sub(count)).copied().unwrap_or(0))
+    Ok(starts
+        .get(starts.len().saturating_sub(count))
+        .copied()
+        .unwrap_or(0))
 }
 
 /// The number of remarks, which are lines with one field, between `start` and `end`. `None` if there is more than those.
-pub(super) fn remarks(file: &TextFile, delimiter: u8, start: u64, end: u64) -> Result<Option<usize>> {
+pub(super) fn remarks(
+    file: &TextFile,
+    delimiter: u8,
+    start: u64,
+    end: u64,
+) -> Result<Option<usize>> {
     let mut count = Some(0);
     each_line(file, start, |start, line| {
-        let fields = if start < end { filled_fields(line, delimiter) } else { 0 };
-        count = count.map(|count| count + fields).filter(|&count| fields <= 1 && count <= MOST_REMARKS);
+        let fields = if start < end {
+            filled_fields(line, delimiter)
+        } else {
+            0
+        };
+        count = count
+            .map(|count| count + fields)
+            .filter(|&count| fields <= 1 && count <= MOST_REMARKS);
         count.is_some() && start < end
     })?;
     Ok(count)
 }
 
 pub(super) fn filled_fields(line: &[u8], delimiter: u8) -> usize {
-    line.split(|&byte| byte == delimiter).filter(|field| !field.trim_ascii().is_empty()).count()
+    line.split(|&byte| byte == delimiter)
+        .filter(|field| !field.trim_ascii().is_empty())
+        .count()
 }
 
 /// Shows `look` each line from `start` on, with its offset, for as long as it says true.

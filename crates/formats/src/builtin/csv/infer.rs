@@ -18,10 +18,16 @@ const USUAL_DELIMITER: &str = "csv.delimiter";
 /// How much a reader looks at to find the notations of such a file.
 const GLANCE: u64 = 16 << 10;
 
-pub(super) fn describe(format: Csv, options: &CsvOptions, request: &DescribeRequest) -> Result<Description> {
+pub(super) fn describe(
+    format: Csv,
+    options: &CsvOptions,
+    request: &DescribeRequest,
+) -> Result<Description> {
     let given = request.given.as_deref();
-    let (mut columns, mut paths) = (Vec::<(String, Evidence)>::new(), Vec::new());
-    let (mut first_layout, mut reach) = (None, DEFAULT_REACH);
+    let mut columns = Vec::<(String, Evidence)>::new();
+    let mut paths = Vec::new();
+    let mut first_layout = None;
+    let mut reach = DEFAULT_REACH;
     let seen = request.sample(|source, tally| {
         let file = TextFile::open_to_describe(source, &options.text)?;
         let layout = Layout::of(format, &file, options, given)?;
@@ -34,13 +40,19 @@ pub(super) fn describe(format: Csv, options: &CsvOptions, request: &DescribeRequ
             tally.add(rows, bytes)
         })?;
         let known = names::positions(&layout.names, columns.iter().map(|(name, _)| &**name));
-        let known: HashMap<usize, usize> = known.into_iter().zip(0..).filter_map(|(at, to)| Some((at?, to))).collect();
+        let known: HashMap<usize, usize> = known
+            .into_iter()
+            .zip(0..)
+            .filter_map(|(at, to)| Some((at?, to)))
+            .collect();
         for (position, candidates) in found.into_iter().enumerate() {
             let column = known.get(&position).copied().unwrap_or_else(|| {
                 columns.push((layout.names[position].clone(), Evidence::default()));
                 columns.len() - 1
             });
-            columns[column].1.add(paths.len(), layout.dialect.delimiter, candidates);
+            columns[column]
+                .1
+                .add(paths.len(), layout.dialect.delimiter, candidates);
         }
         paths.push(source.info().path.clone());
         Ok(())
@@ -53,19 +65,36 @@ pub(super) fn describe(format: Csv, options: &CsvOptions, request: &DescribeRequ
             false => Ok(cells::describe([], &seen, Default::default())),
         };
     };
-    let (delimiter, mut metadata) = (layout.dialect.delimiter, HashMap::from([(REACH.to_owned(), reach.to_string())]));
+    let delimiter = layout.dialect.delimiter;
+    let mut metadata = HashMap::from([(REACH.to_owned(), reach.to_string())]);
     if seen.skipped_files || request.depth == Depth::SomeFiles {
         metadata.insert(USUAL_DELIMITER.to_owned(), delimiter.to_string());
     }
-    let verdict = |(name, evidence): (String, Evidence)| (name, evidence.verdict(delimiter, seen.is_everything));
+    let verdict = |(name, evidence): (String, Evidence)| {
+        (name, evidence.verdict(delimiter, seen.is_everything))
+    };
     let columns: Vec<_> = columns.into_iter().map(verdict).collect();
     for (name, verdict) in &columns {
-        metadata.extend(verdict.exceptions.iter().map(|&(file, own)| (exception(name, &paths[file]), own.name())));
+        metadata.extend(
+            verdict
+                .exceptions
+                .iter()
+                .map(|&(file, own)| (exception(name, &paths[file]), own.name())),
+        );
     }
     let mut description = cells::describe(columns, &seen, metadata);
     let dialect = [
-        ("delimiter".to_owned(), format!("{:?}", char::from(delimiter))),
-        ("quote".to_owned(), layout.dialect.quote.map_or("none".to_owned(), |quote| char::from(quote).to_string())),
+        (
+            "delimiter".to_owned(),
+            format!("{:?}", char::from(delimiter)),
+        ),
+        (
+            "quote".to_owned(),
+            layout
+                .dialect
+                .quote
+                .map_or("none".to_owned(), |quote| char::from(quote).to_string()),
+        ),
         ("header".to_owned(), layout.has_header.to_string()),
     ];
     description.details.splice(..0, dialect);
@@ -85,11 +114,20 @@ fn look(
     given: Option<&Schema>,
     mut goes_on: impl FnMut(usize, usize) -> bool,
 ) -> Result<Vec<Candidates>> {
-    let (blank, mut buffer) = (Candidates::new(&options.cells), Vec::new());
-    let mut columns: Vec<Candidates> = layout.names.iter().map(|name| blank.for_column(name, given)).collect();
+    let blank = Candidates::new(&options.cells);
+    let mut buffer = Vec::new();
+    let mut columns: Vec<Candidates> = layout
+        .names
+        .iter()
+        .map(|name| blank.for_column(name, given))
+        .collect();
     while let Some(block) = records.next_block()? {
         for (position, column) in columns.iter_mut().enumerate() {
-            column.add_all(&options.cells.respelled(&block, None), position, &mut buffer);
+            column.add_all(
+                &options.cells.respelled(&block, None),
+                position,
+                &mut buffer,
+            );
         }
         if !goes_on(block.len(), block.byte_length()) {
             break;
@@ -112,21 +150,51 @@ pub(super) fn columns_in(
     table: &Schema,
     has_fixed_types: bool,
 ) -> Result<Vec<Option<(usize, Notation)>>> {
-    let (source, delimiter) = (file.source(), layout.dialect.delimiter);
-    let is_usual = table.metadata().get(USUAL_DELIMITER).map(|usual| *usual == delimiter.to_string());
-    let positions = names::positions(&layout.names, table.fields().iter().map(|field| &**field.name()));
+    let source = file.source();
+    let delimiter = layout.dialect.delimiter;
+    let is_usual = table
+        .metadata()
+        .get(USUAL_DELIMITER)
+        .map(|usual| *usual == delimiter.to_string());
+    let positions = names::positions(
+        &layout.names,
+        table.fields().iter().map(|field| &**field.name()),
+    );
     let glance = || {
-        let own = |(field, at): (&FieldRef, &Option<usize>)| Some((**field).clone().with_name(&layout.names[(*at)?]));
-        let own = Schema::new(table.fields().iter().zip(&positions).filter_map(own).collect::<Vec<_>>());
+        let own = |(field, at): (&FieldRef, &Option<usize>)| {
+            Some((**field).clone().with_name(&layout.names[(*at)?]))
+        };
+        let own = Schema::new(
+            table
+                .fields()
+                .iter()
+                .zip(&positions)
+                .filter_map(own)
+                .collect::<Vec<_>>(),
+        );
         let file = TextFile::open_to_describe(source, &options.text)?;
-        let records = Records::new(file, layout.clone(), 0..layout.data_start + GLANCE, u64::MAX)?;
+        let records = Records::new(
+            file,
+            layout.clone(),
+            0..layout.data_start + GLANCE,
+            u64::MAX,
+        )?;
         look(records, layout, options, Some(&own), |_, _| true)
     };
-    let own = is_usual.filter(|is_usual| has_fixed_types || !is_usual).map(|_| source.memo(glance)).transpose()?;
+    let own = is_usual
+        .filter(|is_usual| has_fixed_types || !is_usual)
+        .map(|_| source.memo(glance))
+        .transpose()?;
     let column = |(field, position): (&FieldRef, &Option<usize>)| {
-        let (position, usual) = ((*position)?, Notation::of(table, field.name()));
-        let own = own.as_ref().map(|own| &own[position]).filter(|_| !field.data_type().is_string());
-        let own = own.filter(|own| is_usual == Some(false) || !own.allows(usual)).map(|own| own.notation(delimiter));
+        let position = (*position)?;
+        let usual = Notation::of(table, field.name());
+        let own = own
+            .as_ref()
+            .map(|own| &own[position])
+            .filter(|_| !field.data_type().is_string());
+        let own = own
+            .filter(|own| is_usual == Some(false) || !own.allows(usual))
+            .map(|own| own.notation(delimiter));
         let known = Notation::stored(table, &exception(field.name(), &source.info().path));
         Some((position, known.or(own).unwrap_or(usual)))
     };

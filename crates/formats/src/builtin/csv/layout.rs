@@ -8,7 +8,9 @@ use super::{
     Csv,
     doubts::{self, Choice},
     foot,
-    head::{HEAD_BYTES, Row, choose_dialect, heads_given, is_header, names_typed_column, title_rows},
+    head::{
+        HEAD_BYTES, Row, choose_dialect, heads_given, is_header, names_typed_column, title_rows,
+    },
     names,
     options::CsvOptions,
     tokens::Dialect,
@@ -36,19 +38,34 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn of(format: Csv, file: &TextFile, options: &CsvOptions, given: Option<&Schema>) -> Result<Arc<Self>> {
-        file.source().memo(|| Self::detect(format, file, options, given))
+    pub fn of(
+        format: Csv,
+        file: &TextFile,
+        options: &CsvOptions,
+        given: Option<&Schema>,
+    ) -> Result<Arc<Self>> {
+        file.source()
+            .memo(|| Self::detect(format, file, options, given))
     }
 
     #[inline]
     pub fn is_header_again(&self, line: &[u8]) -> bool {
-        self.header.as_ref().is_some_and(|header| header == line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))
+        self.header.as_ref().is_some_and(|header| {
+            header == line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+        })
     }
 
-    fn detect(format: Csv, file: &TextFile, options: &CsvOptions, given: Option<&Schema>) -> Result<Self> {
-        let (given_quote, mut given_delimiter) =
-            (options.quote.map(|quote| quote.0), options.delimiter.map(|one| one.0));
-        let (skip, totals, most_columns) = (options.skip_lines, options.totals_row, options.max_columns);
+    fn detect(
+        format: Csv,
+        file: &TextFile,
+        options: &CsvOptions,
+        given: Option<&Schema>,
+    ) -> Result<Self> {
+        let given_quote = options.quote.map(|quote| quote.0);
+        let mut given_delimiter = options.delimiter.map(|one| one.0);
+        let skip = options.skip_lines;
+        let totals = options.totals_row;
+        let most_columns = options.max_columns;
         let mut window = file.window(file.start(), file.start() + HEAD_BYTES)?;
         window.fill()?;
         let mut lines_to_skip = skip.unwrap_or(0);
@@ -68,8 +85,18 @@ impl Layout {
             }
         }
         let (dialect, rows) = loop {
-            let (dialect, rows) = choose_dialect(format, window.bytes(), given_delimiter, given_quote, most_columns);
-            if rows.iter().take(3).any(|row| row.cells.len() > most_columns) {
+            let (dialect, rows) = choose_dialect(
+                format,
+                window.bytes(),
+                given_delimiter,
+                given_quote,
+                most_columns,
+            );
+            if rows
+                .iter()
+                .take(3)
+                .any(|row| row.cells.len() > most_columns)
+            {
                 return Err(Error::refused(format!(
                     "it has over {most_columns} columns; raise the option max_columns"
                 )));
@@ -94,16 +121,32 @@ impl Layout {
                 header: None,
             });
         };
-        file.text(&window.bytes()[first.start..first.end], window.offset() + first.start as u64)?;
+        file.text(
+            &window.bytes()[first.start..first.end],
+            window.offset() + first.start as u64,
+        )?;
         let line = |row: &Row| &window.bytes()[row.start..row.end - 1];
-        let is_first_again =
-            |row: &Row| line(row).strip_prefix("\u{feff}".as_bytes()).unwrap_or(line(row)) == line(first);
+        let is_first_again = |row: &Row| {
+            line(row)
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(line(row))
+                == line(first)
+        };
         let body = &Vec::from_iter(body.iter().filter(|row| !is_first_again(row)).cloned());
-        let mut header: Vec<_> =
-            first.cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
-        let given: Option<Vec<Field>> =
-            given.map(|given| given.fields().iter().map(|field| (**field).clone()).collect());
-        let (chosen, given_names) = (options.header, given.iter().flatten().map(|field| &**field.name()));
+        let mut header: Vec<_> = first
+            .cells
+            .iter()
+            .map(|cell| String::from_utf8_lossy(cell).trim().to_owned())
+            .collect();
+        let given: Option<Vec<Field>> = given.map(|given| {
+            given
+                .fields()
+                .iter()
+                .map(|field| (**field).clone())
+                .collect()
+        });
+        let chosen = options.header;
+        let given_names = given.iter().flatten().map(|field| &**field.name());
         let named = names::positions(&unique_names(header.clone()), given_names.clone());
         let is_by_name = chosen != Some(false) && named.iter().any(Option::is_some);
         for (position, name) in named.into_iter().zip(given_names) {
@@ -139,10 +182,15 @@ impl Layout {
             width -= 1;
         }
         let has_trailing_delimiter = width < first.cells.len()
-            || (!body.is_empty() && body.iter().all(|row| row.cells.len() == width + 1 && is_empty_from(row, width)));
+            || (!body.is_empty()
+                && body
+                    .iter()
+                    .all(|row| row.cells.len() == width + 1 && is_empty_from(row, width)));
         let name = |name: String| if has_header { name } else { String::new() };
         let names = match by_position {
-            Some(given) if given.len() == width => given.iter().map(|field| field.name().clone()).collect(),
+            Some(given) if given.len() == width => {
+                given.iter().map(|field| field.name().clone()).collect()
+            }
             Some(given) if !has_header => {
                 return Err(Error::refused(format!(
                     "it has {width} columns and no header, and the schema has {}",

@@ -29,8 +29,8 @@ use write::Escape;
 
 use super::is_log;
 use crate::{
-    BatchWriter, Batches, Cuts, DescribeRequest, Description, InputFormat, OutputFormat, ReadRequest, Result, Sink,
-    Source,
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, InputFormat, OutputFormat,
+    ReadRequest, Result, Sink, Source,
     lines::{self, TextFile},
 };
 
@@ -52,7 +52,11 @@ pub(crate) struct DelimitedOutput<const IS_TABBED: bool> {
 
 impl<const IS_TABBED: bool> Default for DelimitedOutput<IS_TABBED> {
     fn default() -> Self {
-        Self { delimiter: Character(Delimited::<IS_TABBED>::KIND.delimiter()), header: true, escape: Escape::Quote }
+        Self {
+            delimiter: Character(Delimited::<IS_TABBED>::KIND.delimiter()),
+            header: true,
+            escape: Escape::Quote,
+        }
     }
 }
 
@@ -92,7 +96,12 @@ impl<const IS_TABBED: bool> InputFormat for Delimited<IS_TABBED> {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        Ok(Box::new(decode::Decoder::new(Self::KIND, &self.options, file, request)?))
+        Ok(Box::new(decode::Decoder::new(
+            Self::KIND,
+            &self.options,
+            file,
+            request,
+        )?))
     }
 }
 
@@ -102,6 +111,11 @@ impl<const IS_TABBED: bool> OutputFormat for DelimitedOutput<IS_TABBED> {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(write::CsvWriter::new(self.delimiter.0, self.escape, self.header.then_some(&*schema), sink)))
+        Ok(Box::new(write::CsvWriter::new(
+            self.delimiter.0,
+            self.escape,
+            self.header.then_some(&*schema),
+            sink,
+        )))
     }
 }

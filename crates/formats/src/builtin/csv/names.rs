@@ -3,13 +3,31 @@
 use std::collections::HashMap;
 
 /// For each of the `known` names, its position in `header`. One that differs only by case comes before a looser match.
-pub(super) fn positions<'a>(header: &[String], known: impl Iterator<Item = &'a str> + Clone) -> Vec<Option<usize>> {
-    let mut free: HashMap<String, usize> = header.iter().map(|name| name.to_lowercase()).zip(0..).collect();
-    let mut found: Vec<Option<usize>> = known.clone().map(|name| free.remove(&name.to_lowercase())).collect();
+pub(super) fn positions<'a>(
+    header: &[String],
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Vec<Option<usize>> {
+    let mut free: HashMap<String, usize> = header
+        .iter()
+        .map(|name| name.to_lowercase())
+        .zip(0..)
+        .collect();
+    let mut found: Vec<Option<usize>> = known
+        .clone()
+        .map(|name| free.remove(&name.to_lowercase()))
+        .collect();
     let mut left = Vec::from_iter(free.into_values());
     left.sort_unstable();
-    let mut free: HashMap<String, usize> = left.into_iter().rev().map(|at| (letters(&header[at]), at)).collect();
-    for (position, name) in found.iter_mut().zip(known).filter(|(position, _)| position.is_none()) {
+    let mut free: HashMap<String, usize> = left
+        .into_iter()
+        .rev()
+        .map(|at| (letters(&header[at]), at))
+        .collect();
+    for (position, name) in found
+        .iter_mut()
+        .zip(known)
+        .filter(|(position, _)| position.is_none())
+    {
         *position = free.remove(&letters(name));
     }
     found
@@ -23,5 +41,8 @@ fn letters(name: &str) -> String {
         Some([before, ' ' | '_', after]) => before.is_alphabetic() && after.is_numeric(),
         _ => false,
     };
-    (0..name.len()).filter(|&at| !parts_words(at)).map(|at| name[at]).collect()
+    (0..name.len())
+        .filter(|&at| !parts_words(at))
+        .map(|at| name[at])
+        .collect()
 }

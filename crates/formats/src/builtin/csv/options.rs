@@ -34,8 +34,10 @@ pub(super) struct CsvOptions {
 
 impl Default for CsvOptions {
     fn default() -> Self {
-        let (delimiter, quote, header, skip_lines, skip_last_lines, cells, text) = Default::default();
-        let (units_row, totals_row) = (Choice::Fail, Choice::Fail);
+        let (delimiter, quote, header, skip_lines, skip_last_lines, cells, text) =
+            Default::default();
+        let units_row = Choice::Fail;
+        let totals_row = Choice::Fail;
         Self {
             delimiter,
             quote,
@@ -73,7 +75,11 @@ impl TryFrom<String> for Character {
 
 impl From<Character> for String {
     fn from(Character(byte): Character) -> Self {
-        if byte == b'\t' { "tab".into() } else { char::from(byte).into() }
+        if byte == b'\t' {
+            "tab".into()
+        } else {
+            char::from(byte).into()
+        }
     }
 }
 
@@ -82,7 +88,11 @@ impl TryFrom<String> for Quote {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_none = text.is_empty() || text.eq_ignore_ascii_case("none");
-        Ok(Self(if is_none { None } else { Some(Character::try_from(text)?.0) }))
+        Ok(Self(if is_none {
+            None
+        } else {
+            Some(Character::try_from(text)?.0)
+        }))
     }
 }
 

@@ -39,13 +39,27 @@ impl Records {
     pub fn new(file: TextFile, layout: Arc<Layout>, range: Range<u64>, reach: u64) -> Result<Self> {
         let range = range.start..range.end.min(layout.data_end);
         let first_start = boundaries(&file, &layout).first_in(&range, reach)?;
-        let window = (first_start < range.end).then(|| file.window(first_start, range.end)).transpose()?;
+        let window = (first_start < range.end)
+            .then(|| file.window(first_start, range.end))
+            .transpose()?;
         let (tokens, firsts) = Default::default();
-        Ok(Self { file, layout, range, reach, first_start, window, tokens, firsts, length: 0 })
+        Ok(Self {
+            file,
+            layout,
+            range,
+            reach,
+            first_start,
+            window,
+            tokens,
+            firsts,
+            length: 0,
+        })
     }
 
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
-        let Some(window) = &mut self.window else { return Ok(None) };
+        let Some(window) = &mut self.window else {
+            return Ok(None);
+        };
         window.consume(std::mem::take(&mut self.length));
         let offset = window.offset();
         loop {
@@ -57,24 +71,47 @@ impl Records {
                 break;
             }
             if window.is_last() {
-                return Err(self.error_at(Error::malformed("a quote opens here and is never closed"), offset));
+                return Err(self.error_at(
+                    Error::malformed("a quote opens here and is never closed"),
+                    offset,
+                ));
             }
         }
         self.find_records()?;
         self.settle_totals()?;
-        let bytes = self.window.as_ref().map_or(&[][..], |window| &window.bytes()[..self.length]);
-        Ok(Some(Block { records: self, bytes, offset }))
+        let bytes = self
+            .window
+            .as_ref()
+            .map_or(&[][..], |window| &window.bytes()[..self.length]);
+        Ok(Some(Block {
+            records: self,
+            bytes,
+            offset,
+        }))
     }
 
     fn find_records(&mut self) -> Result<()> {
         let mut firsts = std::mem::take(&mut self.firsts);
-        let Self { window: Some(window), tokens, layout, file, .. } = &*self else { return Ok(()) };
-        let (bytes, offset, width, mut length) = (window.bytes(), window.offset(), layout.names.len(), 0);
+        let Self {
+            window: Some(window),
+            tokens,
+            layout,
+            file,
+            ..
+        } = &*self
+        else {
+            return Ok(());
+        };
+        let bytes = window.bytes();
+        let offset = window.offset();
+        let width = layout.names.len();
+        let mut length = 0;
         let room = usize::try_from(self.range.end - offset).unwrap_or(usize::MAX);
         let is_all_text = simdutf8::basic::from_utf8(&bytes[..tokens.length()]).is_ok();
         firsts.clear();
         for row in tokens.rows() {
-            let (start, end) = (tokens.start(row.start), tokens.start(row.end));
+            let start = tokens.start(row.start);
+            let end = tokens.start(row.end);
             if start >= room {
                 break;
             }
@@ -87,26 +124,40 @@ impl Records {
             if row.clone().all(is_blank) || layout.is_header_again(&bytes[start..end - 1]) {
                 continue;
             }
-            let is_runaway = |field: &usize| layout.dialect.has_runaway_quote(tokens.raw(bytes, *field));
+            let is_runaway =
+                |field: &usize| layout.dialect.has_runaway_quote(tokens.raw(bytes, *field));
             let has_trailing_delimiter =
                 || layout.has_trailing_delimiter && row.len() == width + 1 && is_blank(row.end - 1);
-            let (error, position) = if let Some(field) =
-                tokens.is_irregular.then(|| row.clone().find(is_runaway)).flatten()
+            let (error, position) = if let Some(field) = tokens
+                .is_irregular
+                .then(|| row.clone().find(is_runaway))
+                .flatten()
             {
                 let why = "a quote opens here and is not closed at the end of a field; \
                            if quotes are ordinary text in this file, set the option quote=none";
                 (Error::malformed(why), tokens.start(field))
             } else if row.len() != width && !has_trailing_delimiter() {
-                let (found, delimiter) = (row.len(), char::from(layout.dialect.delimiter));
-                let why = format!("expected {width} fields separated by {delimiter:?}, and found {found}");
+                let found = row.len();
+                let delimiter = char::from(layout.dialect.delimiter);
+                let why = format!(
+                    "expected {width} fields separated by {delimiter:?}, and found {found}"
+                );
                 (Error::malformed(why), start)
-            } else if let Some(invalid) = (!is_all_text).then(|| str::from_utf8(&bytes[start..end]).err()).flatten() {
+            } else if let Some(invalid) = (!is_all_text)
+                .then(|| str::from_utf8(&bytes[start..end]).err())
+                .flatten()
+            {
                 (TextFile::not_text(), start + invalid.valid_up_to())
             } else {
                 firsts.push(row.start);
                 continue;
             };
-            self.reject(error, offset + position as u64, offset + start as u64, &bytes[start..end - 1])?;
+            self.reject(
+                error,
+                offset + position as u64,
+                offset + start as u64,
+                &bytes[start..end - 1],
+            )?;
         }
         (self.firsts, self.length) = (firsts, length);
         Ok(())
@@ -114,24 +165,52 @@ impl Records {
 
     /// Deals with a row of totals, if this block has one after which the file has no more than remarks.
     fn settle_totals(&mut self) -> Result<()> {
-        let Self { window: Some(window), tokens, layout, file, firsts, .. } = &*self else { return Ok(()) };
-        let (bytes, width, delimiter) = (window.bytes(), layout.names.len(), layout.dialect.delimiter);
-        let is_no_remark = |&first: &usize| {
-            foot::filled_fields(&bytes[tokens.start(first)..tokens.start(first + width)], delimiter) > 1
+        let Self {
+            window: Some(window),
+            tokens,
+            layout,
+            file,
+            firsts,
+            ..
+        } = &*self
+        else {
+            return Ok(());
         };
-        let last = firsts.iter().rev().take(foot::MOST_REMARKS + 1).position(is_no_remark);
-        let Some(record) = last.filter(|_| layout.totals != Choice::Keep).map(|back| firsts.len() - 1 - back) else {
+        let bytes = window.bytes();
+        let width = layout.names.len();
+        let delimiter = layout.dialect.delimiter;
+        let is_no_remark = |&first: &usize| {
+            foot::filled_fields(
+                &bytes[tokens.start(first)..tokens.start(first + width)],
+                delimiter,
+            ) > 1
+        };
+        let last = firsts
+            .iter()
+            .rev()
+            .take(foot::MOST_REMARKS + 1)
+            .position(is_no_remark);
+        let Some(record) = last
+            .filter(|_| layout.totals != Choice::Keep)
+            .map(|back| firsts.len() - 1 - back)
+        else {
             return Ok(());
         };
         let fields = firsts[record]..firsts[record] + width;
-        let [start, end] = [fields.start, fields.end].map(|field| window.offset() + tokens.start(field) as u64);
-        if !doubts::is_totals(fields.map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text)) {
+        let [start, end] =
+            [fields.start, fields.end].map(|field| window.offset() + tokens.start(field) as u64);
+        if !doubts::is_totals(
+            fields.map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text),
+        ) {
             return Ok(());
         }
         let advice = match foot::remarks(file, delimiter, end, layout.data_end)? {
             None => return Ok(()),
             Some(0) => String::new(),
-            Some(count) => format!(", or skip_last_lines={} to drop what follows too", count + 1),
+            Some(count) => format!(
+                ", or skip_last_lines={} to drop what follows too",
+                count + 1
+            ),
         };
         if layout.totals == Choice::Fail {
             return Err(file.locate(doubts::question("totals", &advice), start));
@@ -151,18 +230,26 @@ impl Records {
     /// Adds the line to `error`, unless its real cause is that this range started inside a record.
     fn error_at(&self, error: Error, offset: u64) -> Error {
         match boundaries(&self.file, &self.layout).certain_first_in(&self.range) {
-            Ok(start) if start != self.first_start => self.file.locate(long_record(), self.range.start),
+            Ok(start) if start != self.first_start => {
+                self.file.locate(long_record(), self.range.start)
+            }
             _ => self.file.locate(error, offset),
         }
     }
 }
 
 fn boundaries<'a>(file: &'a TextFile, layout: &Layout) -> Boundaries<'a> {
-    Boundaries { file, dialect: layout.dialect, data_start: layout.data_start }
+    Boundaries {
+        file,
+        dialect: layout.dialect,
+        data_start: layout.data_start,
+    }
 }
 
 fn long_record() -> Error {
-    Error::schema_conflict("a very long record crosses into the next split; use a split size larger than the file")
+    Error::schema_conflict(
+        "a very long record crosses into the next split; use a split size larger than the file",
+    )
 }
 
 impl Block<'_> {
@@ -172,9 +259,20 @@ impl Block<'_> {
 
     /// Skips a record for a fault in one column, or gives the error with its place.
     pub fn reject(&self, error: Error, record: usize, column: usize) -> Result<()> {
-        let Records { tokens, firsts, layout, .. } = self.records;
-        let [start, place, end] = [0, column, layout.names.len()].map(|field| tokens.start(firsts[record] + field));
-        self.records.reject(error, self.offset + place as u64, self.offset + start as u64, &self.bytes[start..end - 1])
+        let Records {
+            tokens,
+            firsts,
+            layout,
+            ..
+        } = self.records;
+        let [start, place, end] =
+            [0, column, layout.names.len()].map(|field| tokens.start(firsts[record] + field));
+        self.records.reject(
+            error,
+            self.offset + place as u64,
+            self.offset + start as u64,
+            &self.bytes[start..end - 1],
+        )
     }
 }
 
@@ -185,7 +283,9 @@ impl Cells for Block<'_> {
 
     #[inline]
     fn raw(&self, record: usize, column: usize) -> &[u8] {
-        self.records.tokens.raw(self.bytes, self.records.firsts[record] + column)
+        self.records
+            .tokens
+            .raw(self.bytes, self.records.firsts[record] + column)
     }
 
     #[inline(always)]

@@ -44,7 +44,9 @@ impl Tokens {
 
     /// The fields of each row.
     pub fn rows(&self) -> impl Iterator<Item = Range<usize>> {
-        self.rows.windows(2).map(|row| row[0] as usize..row[1] as usize)
+        self.rows
+            .windows(2)
+            .map(|row| row[0] as usize..row[1] as usize)
     }
 
     #[inline]
@@ -71,24 +73,39 @@ impl Tokens {
         // An unfinished line, so that a closing quote at the very end stays regular.
         let mut last = [dialect.delimiter; 64];
         last[..rest.len()].copy_from_slice(rest);
-        let (mut was_quoted, mut after_edge, mut after_closing) = (0_u64, 1_u64, 0_u64);
+        let mut was_quoted = 0_u64;
+        let mut after_edge = 1_u64;
+        let mut after_closing = 0_u64;
         for (index, chunk) in chunks.iter().chain([&last]).enumerate() {
-            let quotes = if let Some(quote) = dialect.quote { lanes.equal(chunk, quote) } else { 0 };
+            let quotes = if let Some(quote) = dialect.quote {
+                lanes.equal(chunk, quote)
+            } else {
+                0
+            };
             let mut endings = lanes.equal(chunk, b'\n') | lanes.equal(chunk, b'\r');
             let mut separators = lanes.equal(chunk, dialect.delimiter) | endings;
 
-            let quoted = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ (bits << shift)) ^ was_quoted;
-            let (edges, opening, closing) = (separators | quotes, quotes & quoted, quotes & !quoted);
-            if (opening & !(edges << 1 | after_edge)) | ((closing << 1 | after_closing) & !edges) != 0 {
+            let quoted = [1, 2, 4, 8, 16, 32]
+                .iter()
+                .fold(quotes, |bits, shift| bits ^ (bits << shift))
+                ^ was_quoted;
+            let edges = separators | quotes;
+            let opening = quotes & quoted;
+            let closing = quotes & !quoted;
+            if (opening & !(edges << 1 | after_edge)) | ((closing << 1 | after_closing) & !edges)
+                != 0
+            {
                 return false;
             }
-            (was_quoted, after_edge, after_closing) = ((quoted as i64 >> 63) as u64, edges >> 63, closing >> 63);
+            (was_quoted, after_edge, after_closing) =
+                ((quoted as i64 >> 63) as u64, edges >> 63, closing >> 63);
 
             separators &= !quoted;
             endings &= !quoted;
             while endings != 0 {
                 let up_to_ending = endings ^ (endings - 1);
-                self.rows.push(self.starts.len() as u32 - 1 + (separators & up_to_ending).count_ones());
+                self.rows
+                    .push(self.starts.len() as u32 - 1 + (separators & up_to_ending).count_ones());
                 endings &= endings - 1;
             }
             let base = index as u32 * 64 + 1;
@@ -111,7 +128,8 @@ impl Tokens {
         let mut unused = [0; 1024];
         // The parser would drop a byte order mark from its first input.
         parser.read_field(b"\n", &mut unused);
-        let (mut position, mut is_between_rows) = (0, true);
+        let mut position = 0;
+        let mut is_between_rows = true;
         while position < block.len() {
             let (result, length) = if is_between_rows && matches!(block[position], b'\n' | b'\r') {
                 (ReadFieldResult::Field { record_end: true }, 1)
@@ -149,11 +167,20 @@ impl Dialect {
         match (text, self.quote) {
             ([first, inner @ .., last], Some(quote)) if *first == quote && *last == quote => {
                 match unescape(inner, quote) {
-                    Some(text) => Cell { text, is_quoted: true },
-                    None => Cell { text: text.into(), is_quoted: false },
+                    Some(text) => Cell {
+                        text,
+                        is_quoted: true,
+                    },
+                    None => Cell {
+                        text: text.into(),
+                        is_quoted: false,
+                    },
                 }
             }
-            _ => Cell { text: text.into(), is_quoted: false },
+            _ => Cell {
+                text: text.into(),
+                is_quoted: false,
+            },
         }
     }
 
@@ -186,22 +213,45 @@ mod tests {
 
     #[test]
     fn the_fast_scan_agrees_with_the_general_parser() {
-        let dialect = Dialect { delimiter: b',', quote: Some(b'"') };
-        let pieces = ["a,", "bb\n", ",", "\r\n", "\"x,\n\",", "\"\"\"\"\n", "\"\",", "\r"];
+        let dialect = Dialect {
+            delimiter: b',',
+            quote: Some(b'"'),
+        };
+        let pieces = [
+            "a,",
+            "bb\n",
+            ",",
+            "\r\n",
+            "\"x,\n\",",
+            "\"\"\"\"\n",
+            "\"\",",
+            "\r",
+        ];
         let mut random = fastrand::Rng::with_seed(2);
         let mut regular = 0;
         for _ in 0..2_000 {
-            let mut block: Vec<u8> = (0..random.usize(..60)).flat_map(|_| pieces[random.usize(..8)].bytes()).collect();
+            let mut block: Vec<u8> = (0..random.usize(..60))
+                .flat_map(|_| pieces[random.usize(..8)].bytes())
+                .collect();
             if random.bool() {
                 block.insert(random.usize(..=block.len()), b'"');
             }
-            let (mut fast, mut general) = (Tokens::default(), Tokens::default());
+            let mut fast = Tokens::default();
+            let mut general = Tokens::default();
             fast.scan(&block, dialect);
             general.scan_general(&block, dialect);
             let fields = |tokens: &Tokens| -> Vec<Vec<&[u8]>> {
-                tokens.rows().map(|row| row.map(|field| tokens.raw(&block, field)).collect()).collect()
+                tokens
+                    .rows()
+                    .map(|row| row.map(|field| tokens.raw(&block, field)).collect())
+                    .collect()
             };
-            assert_eq!(fields(&fast), fields(&general), "{:?}", String::from_utf8_lossy(&block));
+            assert_eq!(
+                fields(&fast),
+                fields(&general),
+                "{:?}",
+                String::from_utf8_lossy(&block)
+            );
             regular += usize::from(!fast.is_irregular);
         }
         assert!(regular > 1_000);

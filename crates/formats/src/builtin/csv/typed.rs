@@ -42,7 +42,11 @@ fn read<T: DeserializeOwned + 'static>(
     options: &Options,
 ) -> Result<Stream<Vec<T>>> {
     let options = configured(&CsvOptions::default(), options)?;
-    let Opened { mut records, layout, columns } = Opened::new(Csv::Commas, &options, source, request, true)?;
+    let Opened {
+        mut records,
+        layout,
+        columns,
+    } = Opened::new(Csv::Commas, &options, source, request, true)?;
     let shape = match Shape::of::<T>().among(layout.names.iter().map(String::as_str)) {
         Shape::List => Shape::Tuple(layout.names.len()),
         Shape::Struct(fields) if !layout.has_header => Shape::Tuple(fields.len()),
@@ -54,22 +58,54 @@ fn read<T: DeserializeOwned + 'static>(
     let sampled = |(field, found): (&FieldRef, Option<(usize, Notation)>)| {
         found.map(|(position, notation)| (position, (field.data_type().clone(), notation)))
     };
-    let sampled: HashMap<_, _> = request.full_schema.fields().iter().zip(columns).filter_map(sampled).collect();
+    let sampled: HashMap<_, _> = request
+        .full_schema
+        .fields()
+        .iter()
+        .zip(columns)
+        .filter_map(sampled)
+        .collect();
     let column = |(position, key): (usize, &str)| {
-        let (sampled, notation) = sampled.get(&position).cloned().unwrap_or((DataType::Utf8View, Notation::Plain));
-        Column { key: key.to_owned(), position, sampled, notation }
+        let (sampled, notation) = sampled
+            .get(&position)
+            .cloned()
+            .unwrap_or((DataType::Utf8View, Notation::Plain));
+        Column {
+            key: key.to_owned(),
+            position,
+            sampled,
+            notation,
+        }
     };
-    let columns: Vec<Column> = keys(shape, &layout.names, source).into_iter().map(column).collect();
-    let dates = Vec::from_iter(columns.iter().filter(|own| own.sampled.is_temporal()).map(|own| own.position));
+    let columns: Vec<Column> = keys(shape, &layout.names, source)
+        .into_iter()
+        .map(column)
+        .collect();
+    let dates = Vec::from_iter(
+        columns
+            .iter()
+            .filter(|own| own.sampled.is_temporal())
+            .map(|own| own.position),
+    );
     let mut next_chunk = move || {
-        let Some(block) = records.next_block()? else { return Ok(None) };
+        let Some(block) = records.next_block()? else {
+            return Ok(None);
+        };
         let mut chunk = Vec::with_capacity(block.len());
         for record in 0..block.len() {
-            match row(shape, &columns, &options.cells.respelled(&block, Some(&dates)), record) {
+            match row(
+                shape,
+                &columns,
+                &options.cells.respelled(&block, Some(&dates)),
+                record,
+            ) {
                 Ok(row) => chunk.push(row),
                 Err(cause) if cause.to_string().starts_with("missing field") => {
                     block.reject(
-                        Error::refused(format!("{cause}; the columns are {}", layout.names.join(", "))),
+                        Error::refused(format!(
+                            "{cause}; the columns are {}",
+                            layout.names.join(", ")
+                        )),
                         record,
                         0,
                     )?;
@@ -84,14 +120,32 @@ fn read<T: DeserializeOwned + 'static>(
 
 /// The columns that the type reads, each with the name that it has there.
 fn keys<'a>(shape: Shape, header: &'a [String], source: &Source) -> Vec<(usize, &'a str)> {
-    let Shape::Struct(fields) = shape else { return header.iter().map(String::as_str).enumerate().collect() };
+    let Shape::Struct(fields) = shape else {
+        return header.iter().map(String::as_str).enumerate().collect();
+    };
     let positions = names::positions(header, fields.iter().copied());
-    let keys: Vec<_> = positions.iter().zip(fields).filter_map(|(position, key)| Some(((*position)?, *key))).collect();
+    let keys: Vec<_> = positions
+        .iter()
+        .zip(fields)
+        .filter_map(|(position, key)| Some(((*position)?, *key)))
+        .collect();
     // An optional field that is misspelt would be `None` without a word.
-    for (_, name) in header.iter().enumerate().filter(|(position, _)| !positions.contains(&Some(*position))) {
-        let is_near = |field: &str| field.len() > 3 && strsim::damerau_levenshtein(field, &name.to_lowercase()) == 1;
-        if let Some((field, _)) = fields.iter().zip(&positions).find(|(field, at)| at.is_none() && is_near(field)) {
-            source.warn(format_args!("it has no column {field}, and its column {name} is not read"));
+    for (_, name) in header
+        .iter()
+        .enumerate()
+        .filter(|(position, _)| !positions.contains(&Some(*position)))
+    {
+        let is_near = |field: &str| {
+            field.len() > 3 && strsim::damerau_levenshtein(field, &name.to_lowercase()) == 1
+        };
+        if let Some((field, _)) = fields
+            .iter()
+            .zip(&positions)
+            .find(|(field, at)| at.is_none() && is_near(field))
+        {
+            source.warn(format_args!(
+                "it has no column {field}, and its column {name} is not read"
+            ));
         }
     }
     keys
@@ -104,12 +158,20 @@ fn row<T: DeserializeOwned>(
     record: usize,
 ) -> Result<T, serde::de::value::Error> {
     let is_all_empty = block.is_all_empty(record);
-    let value = |column| Value::new(column, block.cell(record, (column as &Column).position), is_all_empty);
+    let value = |column| {
+        Value::new(
+            column,
+            block.cell(record, (column as &Column).position),
+            is_all_empty,
+        )
+    };
     match shape {
-        Shape::Struct(_) | Shape::Map | Shape::Any => {
-            T::deserialize(MapDeserializer::new(columns.iter().map(|column| (&*column.key, value(column)))))
+        Shape::Struct(_) | Shape::Map | Shape::Any => T::deserialize(MapDeserializer::new(
+            columns.iter().map(|column| (&*column.key, value(column))),
+        )),
+        Shape::Tuple(_) | Shape::List => {
+            T::deserialize(SeqDeserializer::new(columns.iter().map(value)))
         }
-        Shape::Tuple(_) | Shape::List => T::deserialize(SeqDeserializer::new(columns.iter().map(value))),
         Shape::Value => T::deserialize(value(&columns[0])),
     }
 }

@@ -47,13 +47,23 @@ enum Direct<'a> {
 impl<'a> CsvWriter<'a> {
     pub fn new(delimiter: u8, escape: Escape, header: Option<&Schema>, sink: Sink<'a>) -> Self {
         // In a file with one column, any of these would pass for its separator.
-        let misleading: &[u8] = if header.is_some_and(|schema| schema.fields().len() == 1) { b",;\t|" } else { b"" };
+        let misleading: &[u8] = if header.is_some_and(|schema| schema.fields().len() == 1) {
+            b",;\t|"
+        } else {
+            b""
+        };
         let mut is_special = [false; 256];
         misleading
             .iter()
             .chain(&[delimiter, b'"', b'\r', b'\n'])
             .for_each(|&byte| is_special[usize::from(byte)] = true);
-        let mut writer = Self { sink, delimiter, escape, is_special, buffer: Vec::new() };
+        let mut writer = Self {
+            sink,
+            delimiter,
+            escape,
+            is_special,
+            buffer: Vec::new(),
+        };
         for (column, field) in header.into_iter().flat_map(Schema::fields).enumerate() {
             writer.buffer.extend((column > 0).then_some(delimiter));
             writer.text(field.name().as_bytes());
@@ -78,9 +88,12 @@ impl<'a> CsvWriter<'a> {
             Direct::Texts(texts) => self.text(texts.value(row).as_bytes()),
             Direct::Integers(numbers) => {
                 let mut digits = [0; <i64 as lexical_core::FormattedSize>::FORMATTED_SIZE_DECIMAL];
-                self.buffer.extend_from_slice(lexical_core::write(numbers[row], &mut digits));
+                self.buffer
+                    .extend_from_slice(lexical_core::write(numbers[row], &mut digits));
             }
-            Direct::Days(days) if let Some(text) = spell_day(days[row]) => self.buffer.extend_from_slice(&text),
+            Direct::Days(days) if let Some(text) = spell_day(days[row]) => {
+                self.buffer.extend_from_slice(&text)
+            }
             _ => return false,
         }
         true
@@ -89,7 +102,9 @@ impl<'a> CsvWriter<'a> {
     fn text(&mut self, text: &[u8]) {
         let needs_quotes = text.is_empty()
             || text.trim_ascii().len() < text.len()
-            || text.iter().fold(false, |found, &byte| found | self.is_special[usize::from(byte)])
+            || text.iter().fold(false, |found, &byte| {
+                found | self.is_special[usize::from(byte)]
+            })
             || text.starts_with("\u{feff}".as_bytes());
         match self.escape {
             _ if !needs_quotes => self.buffer.extend_from_slice(text),
@@ -120,19 +135,37 @@ pub(super) fn quote(text: &[u8], buffer: &mut Vec<u8>) {
 /// For a year of four digits.
 fn spell_day(days: i32) -> Option<[u8; 10]> {
     let date = NaiveDate::from_epoch_days(days).filter(|date| (0..=9999).contains(&date.year()))?;
-    let pairs = [date.year() as u32 / 100, date.year() as u32 % 100, date.month(), date.day()];
-    let [[a, b], [c, d], [e, f], [g, h]] = pairs.map(|pair| [b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8]);
+    let pairs = [
+        date.year() as u32 / 100,
+        date.year() as u32 % 100,
+        date.month(),
+        date.day(),
+    ];
+    let [[a, b], [c, d], [e, f], [g, h]] =
+        pairs.map(|pair| [b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8]);
     Some([a, b, c, d, b'-', e, f, b'-', g, h])
 }
 
 impl BatchWriter for CsvWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (options, arrays) = (FormatOptions::new(), crate::builtin::json::nested_as_text(batch)?);
-        let column = |array| Ok((self.direct(array), ArrayFormatter::try_new(array, &options)?, array.logical_nulls()));
+        let options = FormatOptions::new();
+        let arrays = crate::builtin::json::nested_as_text(batch)?;
+        let column = |array| {
+            Ok((
+                self.direct(array),
+                ArrayFormatter::try_new(array, &options)?,
+                array.logical_nulls(),
+            ))
+        };
         let columns = arrays.iter().map(column).collect::<Result<Vec<_>>>()?;
         let mut text = String::new();
         for row in 0..batch.num_rows() {
-            let is_null = |column: usize| columns[column].2.as_ref().is_some_and(|nulls| nulls.is_null(row));
+            let is_null = |column: usize| {
+                columns[column]
+                    .2
+                    .as_ref()
+                    .is_some_and(|nulls| nulls.is_null(row))
+            };
             // Bare separators would read back as a blank line.
             let is_all_null = (0..columns.len()).all(is_null);
             for (column, (values, formatter, _)) in columns.iter().enumerate() {

@@ -8,8 +8,8 @@ use std::{
 };
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, MapArray, NullArray, StringViewArray,
-    StructArray,
+    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, MapArray,
+    NullArray, StringViewArray, StructArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, Fields};
@@ -32,25 +32,65 @@ type Slot<'a> = Option<(usize, &'a str)>;
 
 pub(super) fn read(file: TextFile, request: &ReadRequest) -> Result<Batches> {
     let mut records = Records::new(&file, request.range.clone(), is_one_per_line(&file)?)?;
-    let (schema, is_given) = (request.schema.clone(), request.is_schema_given);
-    let is_unwanted = |field: &&Arc<Field>| !schema.fields().iter().any(|wanted| wanted.name() == field.name());
-    let unwanted: HashSet<String> = match schema.fields().len() == request.full_schema.fields().len() {
-        true => HashSet::new(),
-        false => request.full_schema.fields().iter().filter(is_unwanted).map(|field| key(field).to_owned()).collect(),
+    let schema = request.schema.clone();
+    let is_given = request.is_schema_given;
+    let is_unwanted = |field: &&Arc<Field>| {
+        !schema
+            .fields()
+            .iter()
+            .any(|wanted| wanted.name() == field.name())
     };
+    let unwanted: HashSet<String> =
+        match schema.fields().len() == request.full_schema.fields().len() {
+            true => HashSet::new(),
+            false => request
+                .full_schema
+                .fields()
+                .iter()
+                .filter(is_unwanted)
+                .map(|field| key(field).to_owned())
+                .collect(),
+        };
     let mut next_batch = move || {
-        let Some(mut block) = records.next_block()? else { return Ok(None) };
-        let mut decoder = Decoder { file: &file, block: &block, is_given, rejected: BTreeSet::new() };
+        let Some(mut block) = records.next_block()? else {
+            return Ok(None);
+        };
+        let mut decoder = Decoder {
+            file: &file,
+            block: &block,
+            is_given,
+            rejected: BTreeSet::new(),
+        };
         if file.skips(&Error::malformed("")) {
             // The part of a record before its fault must not be taken for a conflict.
             (0..block.len()).try_for_each(|record| {
-                decoder.or_reject(record, for_each_member(decoder.block[record].1, |_, _| Ok(()))).map(drop)
+                decoder
+                    .or_reject(
+                        record,
+                        for_each_member(decoder.block[record].1, |_, _| Ok(())),
+                    )
+                    .map(drop)
             })?;
-            let (rejected, mut numbers) = (decoder.rejected, 0..);
-            block.retain(|_| numbers.next().is_some_and(|record| !rejected.contains(&record)));
-            decoder = Decoder { file: &file, block: &block, is_given, rejected: BTreeSet::new() };
+            let rejected = decoder.rejected;
+            let mut numbers = 0..;
+            block.retain(|_| {
+                numbers
+                    .next()
+                    .is_some_and(|record| !rejected.contains(&record))
+            });
+            decoder = Decoder {
+                file: &file,
+                block: &block,
+                is_given,
+                rejected: BTreeSet::new(),
+            };
         }
-        let slots: Vec<Slot> = block.iter().map(|(_, record)| *record).enumerate().map(Some).collect();
+        let slots: Vec<Slot> = block
+            .iter()
+            .map(|(_, record)| *record)
+            .enumerate()
+            .map(Some)
+            .collect();
         let arrays = decoder.columns(schema.fields(), &slots, &unwanted)?;
         cells::without(&schema, arrays, slots.len(), &decoder.rejected).map(Some)
     };
@@ -70,20 +110,32 @@ impl Decoder<'_> {
     fn or_reject<T>(&mut self, record: usize, outcome: Result<T>) -> Result<Option<T>> {
         outcome.map(Some).or_else(|error| {
             self.rejected.insert(record);
-            self.file.reject(error, self.block[record].0, self.block[record].1.as_bytes()).map(|()| None)
+            self.file
+                .reject(error, self.block[record].0, self.block[record].1.as_bytes())
+                .map(|()| None)
         })
     }
 
-    fn columns(&mut self, fields: &Fields, objects: &[Slot], unwanted: &HashSet<String>) -> Result<Vec<ArrayRef>> {
+    fn columns(
+        &mut self,
+        fields: &Fields,
+        objects: &[Slot],
+        unwanted: &HashSet<String>,
+    ) -> Result<Vec<ArrayRef>> {
         let keys: IndexSet<&str> = fields.iter().map(|field| key(field)).collect();
-        let (mut slots, is_given): (Vec<Vec<Slot>>, _) = (vec![vec![None; objects.len()]; fields.len()], self.is_given);
+        let mut slots: Vec<Vec<Slot>> = vec![vec![None; objects.len()]; fields.len()];
+        let is_given = self.is_given;
         let in_any_case = |key: &str| {
-            keys.iter().position(|known| known.eq_ignore_ascii_case(key)).filter(|_| !unwanted.contains(key))
+            keys.iter()
+                .position(|known| known.eq_ignore_ascii_case(key))
+                .filter(|_| !unwanted.contains(key))
         };
         // Each key of the last object, with its column. The next one usually has the same.
         let mut last: Vec<(String, Option<usize>)> = Vec::new();
         for (row, object) in objects.iter().enumerate() {
-            let Some((record, object)) = *object else { continue };
+            let Some((record, object)) = *object else {
+                continue;
+            };
             let mut position = 0;
             let place = |key: &str, value| {
                 if position == last.len() {
@@ -97,14 +149,19 @@ impl Decoder<'_> {
                 position += 1;
                 match *column {
                     Some(column) if slots[column][row].is_some() => {
-                        let is_respelled =
-                            |(key, at): &(String, Option<usize>)| *at == Some(column) && key != keys[column];
-                        return Err(match !is_given && last[..position].iter().any(is_respelled) {
-                            true => Error::schema_conflict(format!(
-                                "the key \"{key}\" appears in two spellings in one object"
-                            )),
-                            false => Error::malformed(format!("the key \"{key}\" appears twice in one object")),
-                        });
+                        let is_respelled = |(key, at): &(String, Option<usize>)| {
+                            *at == Some(column) && key != keys[column]
+                        };
+                        return Err(
+                            match !is_given && last[..position].iter().any(is_respelled) {
+                                true => Error::schema_conflict(format!(
+                                    "the key \"{key}\" appears in two spellings in one object"
+                                )),
+                                false => Error::malformed(format!(
+                                    "the key \"{key}\" appears twice in one object"
+                                )),
+                            },
+                        );
                     }
                     Some(column) => slots[column][row] = slot(record, value),
                     // A key that the sample lacked matters only to a query that takes every column.
@@ -117,16 +174,25 @@ impl Decoder<'_> {
             };
             self.or_reject(record, for_each_member(object, place))?;
         }
-        fields.iter().zip(&slots).map(|(field, slots)| self.column(field, slots)).collect()
+        fields
+            .iter()
+            .zip(&slots)
+            .map(|(field, slots)| self.column(field, slots))
+            .collect()
     }
 
     fn column(&mut self, field: &Field, slots: &[Slot]) -> Result<ArrayRef> {
-        let nulls = |slots: &[Slot]| Some(slots.iter().map(Option::is_some).collect::<NullBuffer>());
+        let nulls =
+            |slots: &[Slot]| Some(slots.iter().map(Option::is_some).collect::<NullBuffer>());
         Ok(match field.data_type() {
-            DataType::Null => Arc::new(NullArray::new(self.parse::<(), Vec<_>>(field, slots, |_| None)?.len())),
+            DataType::Null => Arc::new(NullArray::new(
+                self.parse::<(), Vec<_>>(field, slots, |_| None)?.len(),
+            )),
             DataType::Utf8View => Arc::new(StringViewArray::from_iter(self.texts(slots)?)),
             DataType::List(item) => {
-                let (lists, mut items, mut ends) = (self.opening(field, slots, '[')?, Vec::new(), vec![0]);
+                let lists = self.opening(field, slots, '[')?;
+                let mut items = Vec::new();
+                let mut ends = vec![0];
                 for list in &lists {
                     if let Some((record, list)) = *list {
                         items.extend(
@@ -139,7 +205,12 @@ impl Decoder<'_> {
                     ends.push(items.len() as i32);
                 }
                 let items = self.column(&item.as_ref().clone().with_name(field.name()), &items)?;
-                Arc::new(ListArray::new(item.clone(), OffsetBuffer::new(ends.into()), items, nulls(&lists)))
+                Arc::new(ListArray::new(
+                    item.clone(),
+                    OffsetBuffer::new(ends.into()),
+                    items,
+                    nulls(&lists),
+                ))
             }
             DataType::Struct(fields) => {
                 let objects = self.opening(field, slots, '{')?;
@@ -150,8 +221,10 @@ impl Decoder<'_> {
                 ))
             }
             DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
-                let (maps, mut keys, mut values, mut ends) =
-                    (self.opening(field, slots, '{')?, Vec::new(), Vec::new(), vec![0]);
+                let maps = self.opening(field, slots, '{')?;
+                let mut keys = Vec::new();
+                let mut values = Vec::new();
+                let mut ends = vec![0];
                 for map in &maps {
                     if let Some((record, map)) = *map {
                         let entry = |key: &str, value| {
@@ -163,9 +236,15 @@ impl Decoder<'_> {
                     }
                     ends.push(keys.len() as i32);
                 }
-                let keys =
-                    convert(&(Arc::new(StringViewArray::from_iter_values(keys)) as ArrayRef), pair[0].data_type())?;
-                let pairs = StructArray::try_new(pair.clone(), vec![keys, self.column(&pair[1], &values)?], None)?;
+                let keys = convert(
+                    &(Arc::new(StringViewArray::from_iter_values(keys)) as ArrayRef),
+                    pair[0].data_type(),
+                )?;
+                let pairs = StructArray::try_new(
+                    pair.clone(),
+                    vec![keys, self.column(&pair[1], &values)?],
+                    None,
+                )?;
                 Arc::new(MapArray::try_new(
                     entries.clone(),
                     OffsetBuffer::new(ends.into()),
@@ -175,38 +254,70 @@ impl Decoder<'_> {
                 )?)
             }
             data_type if self.is_given => {
-                let notation = if data_type.is_temporal() { Notation::AmbiguousDate } else { Notation::Plain };
-                let (column, texts) =
-                    (Column { field, position: 0, notation, is_given: true }, Texts(self.texts(slots)?));
+                let notation = if data_type.is_temporal() {
+                    Notation::AmbiguousDate
+                } else {
+                    Notation::Plain
+                };
+                let column = Column {
+                    field,
+                    position: 0,
+                    notation,
+                    is_given: true,
+                };
+                let texts = Texts(self.texts(slots)?);
                 let mut unfit = |row: usize, _, error| {
-                    self.or_reject::<()>(slots[row].map_or(0, |slot| slot.0), Err(error)).map(drop)
+                    self.or_reject::<()>(slots[row].map_or(0, |slot| slot.0), Err(error))
+                        .map(drop)
                 };
                 column.decode(&texts, &mut unfit)?
             }
-            DataType::Boolean => Arc::new(self.parse::<bool, BooleanArray>(field, slots, |value| value.parse().ok())?),
-            DataType::Int64 => {
-                Arc::new(self.parse::<_, Int64Array>(field, slots, |value| numbers::integer(value.as_bytes()))?)
+            DataType::Boolean => {
+                Arc::new(
+                    self.parse::<bool, BooleanArray>(field, slots, |value| value.parse().ok())?,
+                )
             }
+            DataType::Int64 => Arc::new(self.parse::<_, Int64Array>(field, slots, |value| {
+                numbers::integer(value.as_bytes())
+            })?),
             DataType::Decimal128(_, scale) => {
-                let digits: Decimal128Array =
-                    self.parse(field, slots, |value| numbers::decimal(value.as_bytes(), *scale))?;
+                let digits: Decimal128Array = self.parse(field, slots, |value| {
+                    numbers::decimal(value.as_bytes(), *scale)
+                })?;
                 Arc::new(digits.with_data_type(field.data_type().clone()))
             }
-            _ => Arc::new(self.parse::<_, Float64Array>(field, slots, |value| numbers::double(value.as_bytes()))?),
+            _ => Arc::new(self.parse::<_, Float64Array>(field, slots, |value| {
+                numbers::double(value.as_bytes())
+            })?),
         })
     }
 
     fn texts<'a>(&mut self, slots: &[Slot<'a>]) -> Result<Vec<Option<Cow<'a, str>>>> {
         slots
             .iter()
-            .map(|slot| slot.map_or(Ok(None), |(record, value)| self.or_reject(record, members::text(value))))
+            .map(|slot| {
+                slot.map_or(Ok(None), |(record, value)| {
+                    self.or_reject(record, members::text(value))
+                })
+            })
             .collect()
     }
 
     /// The slots, which must all start with `opening`.
-    fn opening<'a>(&mut self, field: &Field, slots: &[Slot<'a>], opening: char) -> Result<Vec<Slot<'a>>> {
-        let fits: Vec<Option<()>> = self.parse(field, slots, |value| value.starts_with(opening).then_some(()))?;
-        Ok(fits.into_iter().zip(slots).map(|(fits, slot)| fits.and(*slot)).collect())
+    fn opening<'a>(
+        &mut self,
+        field: &Field,
+        slots: &[Slot<'a>],
+        opening: char,
+    ) -> Result<Vec<Slot<'a>>> {
+        let fits: Vec<Option<()>> = self.parse(field, slots, |value| {
+            value.starts_with(opening).then_some(())
+        })?;
+        Ok(fits
+            .into_iter()
+            .zip(slots)
+            .map(|(fits, slot)| fits.and(*slot))
+            .collect())
     }
 
     fn parse<T, A: FromIterator<Option<T>>>(
@@ -218,13 +329,28 @@ impl Decoder<'_> {
         let is_given = self.is_given;
         let misfit = |value: &str| {
             let start: String = value.chars().take(60).collect();
-            let why = format!("{start} at key \"{}\" is not a {}", field.name(), sql_name(field.data_type()));
-            if is_given { Error::malformed(why) } else { Error::schema_conflict(why + " like the values before it") }
+            let why = format!(
+                "{start} at key \"{}\" is not a {}",
+                field.name(),
+                sql_name(field.data_type())
+            );
+            if is_given {
+                Error::malformed(why)
+            } else {
+                Error::schema_conflict(why + " like the values before it")
+            }
         };
         let value = |slot: &Slot| {
-            slot.map_or(Ok(None), |(record, value)| self.or_reject(record, parse(value).ok_or_else(|| misfit(value))))
+            slot.map_or(Ok(None), |(record, value)| {
+                self.or_reject(record, parse(value).ok_or_else(|| misfit(value)))
+            })
         };
-        Ok(slots.iter().map(value).collect::<Result<Vec<_>>>()?.into_iter().collect())
+        Ok(slots
+            .iter()
+            .map(value)
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .collect())
     }
 }
 
@@ -245,6 +371,9 @@ impl Cells for Texts<'_> {
     }
 
     fn cell(&self, row: usize, _: usize) -> Cell<'_> {
-        Cell { text: self.0[row].as_deref().unwrap_or_default().as_bytes().into(), is_quoted: self.0[row].is_some() }
+        Cell {
+            text: self.0[row].as_deref().unwrap_or_default().as_bytes().into(),
+            is_quoted: self.0[row].is_some(),
+        }
     }
 }

@@ -58,7 +58,11 @@ pub(super) fn describe(
         whole.depth = Depth::Whole;
         return describe(&whole, options, most_columns, levels);
     }
-    let mut found = Description::new(Arc::new(Schema::new(fields(&columns, seen.is_everything, true))));
+    let mut found = Description::new(Arc::new(Schema::new(fields(
+        &columns,
+        seen.is_everything,
+        true,
+    ))));
     (found.rows, found.may_lack_columns) = (Some(seen.estimated_rows), !seen.is_everything);
     Ok(found)
 }
@@ -75,12 +79,19 @@ enum Shape {
 }
 
 /// Values may be nested `levels` deep. It stops taking new keys once it has more than `most`.
-fn add_members(members: &mut IndexMap<String, Shape>, object: &str, levels: usize, most: usize) -> Result<()> {
+fn add_members(
+    members: &mut IndexMap<String, Shape>,
+    object: &str,
+    levels: usize,
+    most: usize,
+) -> Result<()> {
     for_each_member(object, |key, value| {
         if members.len() > most {
             return Ok(());
         }
-        let index = members.get_index_of(key).or_else(|| in_another_case(members, key, object));
+        let index = members
+            .get_index_of(key)
+            .or_else(|| in_another_case(members, key, object));
         let index = index.unwrap_or_else(|| members.insert_full(key.to_owned(), Shape::Null).0);
         members[index].add(value, levels)
     })
@@ -88,7 +99,10 @@ fn add_members(members: &mut IndexMap<String, Shape>, object: &str, levels: usiz
 
 /// `Amount` is the member `amount`, unless one object has both.
 fn in_another_case(members: &IndexMap<String, Shape>, key: &str, object: &str) -> Option<usize> {
-    let (index, mut has_both) = (members.keys().position(|known| known.eq_ignore_ascii_case(key))?, false);
+    let index = members
+        .keys()
+        .position(|known| known.eq_ignore_ascii_case(key))?;
+    let mut has_both = false;
     let look = |other: &str, _| {
         has_both |= other != key && other.eq_ignore_ascii_case(key);
         Ok(())
@@ -106,13 +120,19 @@ fn fields(members: &IndexMap<String, Shape>, saw_everything: bool, is_top: bool)
         ];
         field.with_metadata(HashMap::from_iter(marks.into_iter().flatten()))
     };
-    members.iter().zip(unique_names(members.keys().cloned())).map(field).collect()
+    members
+        .iter()
+        .zip(unique_names(members.keys().cloned()))
+        .map(field)
+        .collect()
 }
 
 impl Shape {
     fn add(&mut self, value: &str, levels: usize) -> Result<()> {
         if levels == 0 {
-            return Err(Error::refused("values are nested too deep; raise the option max_nesting"));
+            return Err(Error::refused(
+                "values are nested too deep; raise the option max_nesting",
+            ));
         }
         let first = value.as_bytes()[0];
         if let Self::Null = self {
@@ -128,9 +148,9 @@ impl Shape {
         let fits = match (&mut *self, first) {
             (_, b'n') | (Self::Text, _) | (Self::Boolean, b't' | b'f') => true,
             (Self::Number(fit), b'-' | b'0'..=b'9') => fit.add(value.as_bytes()),
-            (Self::List(item), b'[') => {
-                items(value)?.try_for_each(|value| item.add(value, levels - 1)).map(|()| true)?
-            }
+            (Self::List(item), b'[') => items(value)?
+                .try_for_each(|value| item.add(value, levels - 1))
+                .map(|()| true)?,
             (Self::Object(members), b'{') => {
                 add_members(members, value, levels - 1, MAX_NESTED_KEYS)?;
                 members.len() <= MAX_NESTED_KEYS
@@ -149,7 +169,9 @@ impl Shape {
             Self::Boolean => DataType::Boolean,
             Self::Number(fit) => fit.data_type().unwrap_or(DataType::Utf8View),
             Self::List(item) => DataType::new_list(item.data_type(saw_everything), true),
-            Self::Object(members) if !members.is_empty() => DataType::Struct(fields(members, saw_everything, false)),
+            Self::Object(members) if !members.is_empty() => {
+                DataType::Struct(fields(members, saw_everything, false))
+            }
             Self::Object(_) if !saw_everything => DataType::Null,
             Self::Null | Self::Text | Self::Object(_) => DataType::Utf8View,
         }

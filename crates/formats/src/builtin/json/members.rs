@@ -8,7 +8,10 @@ use super::walk::Walk;
 use crate::{Error, Result, cells::lanes::widest};
 
 /// Calls `each` with the key and the value's text of every member of an object.
-pub(super) fn for_each_member<'a>(object: &'a str, each: impl FnMut(&str, &'a str) -> Result<()>) -> Result<()> {
+pub(super) fn for_each_member<'a>(
+    object: &'a str,
+    each: impl FnMut(&str, &'a str) -> Result<()>,
+) -> Result<()> {
     widest(Walk(object, each)).unwrap_or_else(|| {
         // Only to find the words for what is wrong.
         let parsed = serde_json::from_str::<HashMap<String, &RawValue>>(object);
@@ -17,13 +20,21 @@ pub(super) fn for_each_member<'a>(object: &'a str, each: impl FnMut(&str, &'a st
 }
 
 pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>> {
-    Ok(serde_json::from_str::<Vec<&RawValue>>(array).map_err(malformed)?.into_iter().map(RawValue::get))
+    Ok(serde_json::from_str::<Vec<&RawValue>>(array)
+        .map_err(malformed)?
+        .into_iter()
+        .map(RawValue::get))
 }
 
 /// A string's content, or any other value's JSON.
 pub(super) fn text(value: &str) -> Result<Cow<'_, str>> {
-    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(escaped) if escaped.contains('\\') => Ok(serde_json::from_str::<String>(value).map_err(malformed)?.into()),
+    match value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(escaped) if escaped.contains('\\') => Ok(serde_json::from_str::<String>(value)
+            .map_err(malformed)?
+            .into()),
         plain => Ok(plain.unwrap_or(value).into()),
     }
 }
@@ -31,7 +42,9 @@ pub(super) fn text(value: &str) -> Result<Cow<'_, str>> {
 /// The parser's message without its place, which counts from the record and not from the file.
 pub(super) fn cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause);
     match error.classify() {
         Category::Eof => format!("the JSON record is truncated ({cause})"),
         Category::Data => format!("the record does not fit: {cause}"),

@@ -15,8 +15,8 @@ pub use typed::TypedJson;
 pub(crate) use write::nested_as_text;
 
 use crate::{
-    BatchWriter, Batches, Cuts, DescribeRequest, Description, InputFormat, OutputFormat, ReadRequest, Result, Sink,
-    Source,
+    BatchWriter, Batches, Cuts, DescribeRequest, Description, InputFormat, OutputFormat,
+    ReadRequest, Result, Sink, Source,
     lines::{TextFile, TextOptions},
 };
 
@@ -36,13 +36,21 @@ pub(crate) struct JsonOutput<const IS_ARRAY: bool>;
 
 impl<const IS_ARRAY: bool> Default for Json<IS_ARRAY> {
     fn default() -> Self {
-        Self { text: TextOptions::default(), max_columns: 10_000, max_nesting: 64 }
+        Self {
+            text: TextOptions::default(),
+            max_columns: 10_000,
+            max_nesting: 64,
+        }
     }
 }
 
 impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     const NAME: &str = Self::EXTENSIONS[0];
-    const EXTENSIONS: &[&str] = if IS_ARRAY { &["json"] } else { &["jsonl", "ndjson"] };
+    const EXTENSIONS: &[&str] = if IS_ARRAY {
+        &["json"]
+    } else {
+        &["jsonl", "ndjson"]
+    };
     const PROJECTS: bool = true;
     const TAKES_SCHEMA: bool = true;
 
@@ -50,19 +58,30 @@ impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     fn recognises(&self, _: &str, head: &[u8]) -> bool {
         let head = head.trim_ascii_start();
         let first = head.strip_prefix(b"[").unwrap_or(head).trim_ascii_start();
-        let object = serde_json::Deserializer::from_slice(first).into_iter::<serde::de::IgnoredAny>().next();
+        let object = serde_json::Deserializer::from_slice(first)
+            .into_iter::<serde::de::IgnoredAny>()
+            .next();
         !IS_ARRAY
             && first.starts_with(b"{")
             && object.is_some_and(|object| object.err().is_none_or(|error| error.is_eof()))
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        infer::describe(request, &self.text, self.max_columns, self.max_nesting.min(250))
+        infer::describe(
+            request,
+            &self.text,
+            self.max_columns,
+            self.max_nesting.min(250),
+        )
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         let file = TextFile::open(file, &self.text)?;
-        Ok(if records::is_one_per_line(&file)? { file.cuts() } else { Cuts::Nowhere })
+        Ok(if records::is_one_per_line(&file)? {
+            file.cuts()
+        } else {
+            Cuts::Nowhere
+        })
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {

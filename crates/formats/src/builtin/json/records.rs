@@ -31,13 +31,21 @@ pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
             }
             if let Some(length) = lines::first_line(window.bytes()) {
                 // A first line that is damaged is not the start of an object that goes on.
-                let parse = |text| serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>().next();
+                let parse = |text| {
+                    serde_json::Deserializer::from_slice(text)
+                        .into_iter::<IgnoredAny>()
+                        .next()
+                };
                 let goes_on = parse(&window.bytes()[..length])
                     .is_some_and(|first| first.is_err_and(|error| error.is_eof()))
-                    && parse(window.bytes()).is_some_and(|first| first.err().is_none_or(|error| error.is_eof()));
-                let has_several = serde_json::from_slice::<IgnoredAny>(&window.bytes()[..length]).is_err()
+                    && parse(window.bytes())
+                        .is_some_and(|first| first.err().is_none_or(|error| error.is_eof()));
+                let has_several = serde_json::from_slice::<IgnoredAny>(&window.bytes()[..length])
+                    .is_err()
                     && parse(&window.bytes()[..length]).is_some_and(|first| first.is_ok());
-                return Ok(IsOnePerLine(!(goes_on || has_several && window.bytes().starts_with(b"{"))));
+                return Ok(IsOnePerLine(
+                    !(goes_on || has_several && window.bytes().starts_with(b"{")),
+                ));
             }
         }
         Ok(IsOnePerLine(true))
@@ -56,7 +64,9 @@ pub(super) fn has_one_per_line(file: &TextFile, is_record: fn(&[u8]) -> bool) ->
         // A file that is one array of objects holds those objects, though a type such as `Value` would take the array.
         let is_one_array = rest.trim_ascii().is_empty()
             && serde_json::from_slice::<Vec<&RawValue>>(line).is_ok_and(|items| {
-                items.iter().all(|item| item.get().starts_with('{') && is_record(item.get().as_bytes()))
+                items
+                    .iter()
+                    .all(|item| item.get().starts_with('{') && is_record(item.get().as_bytes()))
             });
         Ok(StartsWithRecord(is_record(line) && !is_one_array))
     };
@@ -69,7 +79,12 @@ impl Records {
             true => Self::OnePerLine(Lines::new(file.clone(), range)?),
             false => {
                 let window = file.window(file.start(), u64::MAX)?;
-                Self::Spread(Spread { file: file.clone(), window, lent: 0, is_in_array: false })
+                Self::Spread(Spread {
+                    file: file.clone(),
+                    window,
+                    lent: 0,
+                    is_in_array: false,
+                })
             }
         })
     }
@@ -78,7 +93,9 @@ impl Records {
         match self {
             Self::OnePerLine(lines) => Ok(lines.next_block()?.map(|(block, offset)| {
                 let records = lines::split(block).filter(|(_, line)| !line.trim_ascii().is_empty());
-                records.map(|(position, line)| (offset + position as u64, line)).collect()
+                records
+                    .map(|(position, line)| (offset + position as u64, line))
+                    .collect()
             })),
             Self::Spread(spread) => spread.next_block(),
         }
@@ -97,11 +114,18 @@ impl Spread {
     fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         self.window.consume(std::mem::take(&mut self.lent));
         let has_more = self.window.fill()?;
-        let (bytes, offset) = (self.window.bytes(), self.window.offset());
-        let error_at = |why: String, position: usize| self.file.locate(Error::malformed(why), offset + position as u64);
+        let bytes = self.window.bytes();
+        let offset = self.window.offset();
+        let error_at = |why: String, position: usize| {
+            self.file
+                .locate(Error::malformed(why), offset + position as u64)
+        };
         if !has_more {
             return match self.is_in_array {
-                true => Err(error_at("the file is truncated: its array is never closed".into(), 0)),
+                true => Err(error_at(
+                    "the file is truncated: its array is never closed".into(),
+                    0,
+                )),
                 false => Ok(None),
             };
         }
@@ -115,17 +139,25 @@ impl Spread {
                     1
                 }
                 (b'{', _) => {
-                    let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+                    let mut values =
+                        serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
                     if let Some(Err(error)) = values.next() {
-                        let start_of_line: usize =
-                            rest.split(|&byte| byte == b'\n').take(error.line() - 1).map(|line| line.len() + 1).sum();
+                        let start_of_line: usize = rest
+                            .split(|&byte| byte == b'\n')
+                            .take(error.line() - 1)
+                            .map(|line| line.len() + 1)
+                            .sum();
                         // The window may end inside a number or a word.
-                        let is_at_end = error.is_eof() || start_of_line + error.column() >= rest.len();
+                        let is_at_end =
+                            error.is_eof() || start_of_line + error.column() >= rest.len();
                         if is_at_end && !self.window.is_last() {
                             break;
                         }
                         let position = if error.is_eof() { 0 } else { start_of_line };
-                        return Err(error_at(super::members::cause(&error), self.lent + position));
+                        return Err(error_at(
+                            super::members::cause(&error),
+                            self.lent + position,
+                        ));
                     }
                     let start = offset + self.lent as u64;
                     self.file.check_size(values.byte_offset(), start)?;

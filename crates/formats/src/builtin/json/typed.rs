@@ -10,7 +10,8 @@ use super::{
     records::{Records, has_one_per_line},
 };
 use crate::{
-    Batches, Cuts, DescribeRequest, Description, Error, Files, Input, InputFormat, ReadRequest, Result, Source,
+    Batches, Cuts, DescribeRequest, Description, Error, Files, Input, InputFormat, ReadRequest,
+    Result, Source,
     internal::{Piece, Stream, Unparsed, configured, typed::Reader},
     lines::{TextFile, TextOptions},
 };
@@ -24,21 +25,36 @@ fn is_record<T: DeserializeOwned>(line: &[u8]) -> bool {
 
 impl Reader for TypedJson {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
-        files.open_as(JsonOf::<T> { json: Json::default(), record: PhantomData })
+        files.open_as(JsonOf::<T> {
+            json: Json::default(),
+            record: PhantomData,
+        })
     }
 
     fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
         piece.read_with(|source, request, options| {
             let file = TextFile::open(source, &configured(&TextOptions::default(), options)?)?;
-            let mut records = Records::new(&file, request.range.clone(), has_one_per_line(&file, is_record::<T>)?)?;
+            let mut records = Records::new(
+                &file,
+                request.range.clone(),
+                has_one_per_line(&file, is_record::<T>)?,
+            )?;
             let mut next_chunk = move || {
                 let parse = |(offset, text): (u64, &str)| match serde_json::from_str(text) {
                     Ok(record) => Some(Ok(record)),
-                    Err(error) => {
-                        file.reject(Error::malformed(members::cause(&error)), offset, text.as_bytes()).err().map(Err)
-                    }
+                    Err(error) => file
+                        .reject(
+                            Error::malformed(members::cause(&error)),
+                            offset,
+                            text.as_bytes(),
+                        )
+                        .err()
+                        .map(Err),
                 };
-                records.next_block()?.map(|block| block.into_iter().filter_map(parse).collect()).transpose()
+                records
+                    .next_block()?
+                    .map(|block| block.into_iter().filter_map(parse).collect())
+                    .transpose()
             };
             Ok(Box::new(iter::from_fn(move || next_chunk().transpose())) as Stream<_>)
         })
@@ -65,7 +81,11 @@ impl<T: DeserializeOwned + 'static> InputFormat for JsonOf<T> {
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         let file = TextFile::open(file, &self.json.text)?;
-        Ok(if has_one_per_line(&file, is_record::<T>)? { file.cuts() } else { Cuts::Nowhere })
+        Ok(if has_one_per_line(&file, is_record::<T>)? {
+            file.cuts()
+        } else {
+            Cuts::Nowhere
+        })
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {

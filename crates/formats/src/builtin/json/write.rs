@@ -2,13 +2,15 @@
 
 use std::{io::Write, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type};
+use arrow_array::{
+    Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type,
+};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::{
     WriterBuilder,
     writer::{
-        Encoder, EncoderFactory, EncoderOptions, JsonArray, JsonFormat, LineDelimited, NullableEncoder, Writer,
-        make_encoder,
+        Encoder, EncoderFactory, EncoderOptions, JsonArray, JsonFormat, LineDelimited,
+        NullableEncoder, Writer, make_encoder,
     },
 };
 use arrow_schema::{ArrowError, DataType, FieldRef};
@@ -16,7 +18,9 @@ use arrow_schema::{ArrowError, DataType, FieldRef};
 use crate::{BatchWriter, Result, Sink};
 
 pub(super) fn writer<'a>(is_array: bool, sink: Sink<'a>) -> Box<dyn BatchWriter + 'a> {
-    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+    let builder = WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(NonFinite));
     match is_array {
         false => Box::new(JsonWriter(builder.build::<_, LineDelimited>(sink), "")),
         true => Box::new(JsonWriter(builder.build::<_, JsonArray>(sink), "\n")),
@@ -25,7 +29,9 @@ pub(super) fn writer<'a>(is_array: bool, sink: Sink<'a>) -> Box<dyn BatchWriter 
 
 /// Each column, with the values of a nested one as JSON text.
 pub(crate) fn nested_as_text(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+    let options = EncoderOptions::default()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(NonFinite));
     let spell = |(values, field): (&ArrayRef, &FieldRef)| {
         if !values.data_type().is_nested() {
             return Ok(values.clone());
@@ -38,7 +44,12 @@ pub(crate) fn nested_as_text(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
         });
         Ok(Arc::new(StringViewArray::from_iter(texts)) as ArrayRef)
     };
-    batch.columns().iter().zip(batch.schema_ref().fields()).map(spell).collect()
+    batch
+        .columns()
+        .iter()
+        .zip(batch.schema_ref().fields())
+        .map(spell)
+        .collect()
 }
 
 /// The writer, and what ends the file after it.
@@ -66,27 +77,45 @@ impl EncoderFactory for NonFinite {
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        static PLAIN: std::sync::LazyLock<EncoderOptions> = std::sync::LazyLock::new(EncoderOptions::default);
-        if matches!(array.data_type(), DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)) {
+        static PLAIN: std::sync::LazyLock<EncoderOptions> =
+            std::sync::LazyLock::new(EncoderOptions::default);
+        if matches!(
+            array.data_type(),
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)
+        ) {
             check_calendar(field, array)?;
         }
         if !array.data_type().is_floating() {
             return Ok(None);
         }
-        let values = arrow_cast::cast(array, &DataType::Float64)?.as_primitive().clone();
+        let values = arrow_cast::cast(array, &DataType::Float64)?
+            .as_primitive()
+            .clone();
         let finite = make_encoder(field, array, &PLAIN)?;
-        Ok(Some(NullableEncoder::new(Box::new(Floats { values, finite }), array.nulls().cloned())))
+        Ok(Some(NullableEncoder::new(
+            Box::new(Floats { values, finite }),
+            array.nulls().cloned(),
+        )))
     }
 }
 
 /// Fails on a date or a timestamp that has no text. Arrow would write its error message as the value.
 fn check_calendar(field: &FieldRef, times: &dyn Array) -> Result<(), ArrowError> {
     let counts = arrow_cast::cast(times, &DataType::Int64)?;
-    let rows = || counts.as_primitive::<Int64Type>().iter().zip(0..).filter(|(count, _)| count.is_some());
+    let rows = || {
+        counts
+            .as_primitive::<Int64Type>()
+            .iter()
+            .zip(0..)
+            .filter(|(count, _)| count.is_some())
+    };
     let formatter = ArrayFormatter::try_new(times, &FormatOptions::new())?;
     for (_, row) in rows().min().into_iter().chain(rows().max()) {
         if formatter.value(row).try_to_string().is_err() {
-            let why = format!("{} has a date beyond the years -262,143 to 262,142; cast it to STRING", field.name());
+            let why = format!(
+                "{} has a date beyond the years -262,143 to 262,142; cast it to STRING",
+                field.name()
+            );
             return Err(ArrowError::JsonError(why));
         }
     }

@@ -42,7 +42,10 @@ pub(super) struct Chunk(VecDeque<Bytes>);
 impl PageStoreFactory for PageCatcher {
     fn create(&self, leaf: &PageStoreArgs<'_>) -> Result<Box<dyn PageStore>> {
         let pieces = Pieces::default();
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(leaf.column_index(), pieces.clone());
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(leaf.column_index(), pieces.clone());
         Ok(Box::new(Store { pieces, bytes: 0 }))
     }
 }
@@ -66,12 +69,25 @@ impl PageStore for Store {
 
 impl PageCatcher {
     /// The pages of a leaf that has been closed, each with its checksum, and what the footer is to say of them.
-    pub fn take_with_checksums(&self, leaf: usize, closed: &ColumnCloseResult) -> Result<(Chunk, ColumnCloseResult)> {
-        let pieces = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&leaf).ok_or_else(unexpected)?;
+    pub fn take_with_checksums(
+        &self,
+        leaf: usize,
+        closed: &ColumnCloseResult,
+    ) -> Result<(Chunk, ColumnCloseResult)> {
+        let pieces = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&leaf)
+            .ok_or_else(unexpected)?;
         let pieces = std::mem::take(&mut *pieces.lock().unwrap_or_else(PoisonError::into_inner));
-        let (mut chunk, mut dictionary_bytes, mut page_bytes) = (VecDeque::new(), 0, Vec::new());
+        let mut chunk = VecDeque::new();
+        let mut dictionary_bytes = 0;
+        let mut page_bytes = Vec::new();
         for page in pieces.chunks(2) {
-            let [header, body] = page else { return Err(unexpected()) };
+            let [header, body] = page else {
+                return Err(unexpected());
+            };
             let (kind, header) = with_checksum(header, body).ok_or_else(unexpected)?;
             let bytes = header.len() + body.len();
             // The dictionary is encoded last, and stored first.
@@ -96,7 +112,10 @@ impl PageCatcher {
             .set_data_page_offset(dictionary_bytes)
             .build()?;
         let mut offset = dictionary_bytes;
-        let locations = about.offset_index.iter_mut().flat_map(|index| &mut index.page_locations);
+        let locations = about
+            .offset_index
+            .iter_mut()
+            .flat_map(|index| &mut index.page_locations);
         for (location, bytes) in locations.zip(page_bytes) {
             location.offset = offset;
             location.compressed_page_size = bytes;
@@ -116,7 +135,9 @@ fn with_checksum(header: &[u8], body: &[u8]) -> Option<(u32, Bytes)> {
     if read_number_field(&mut rest)? as usize != body.len() {
         return None;
     }
-    let (next_field, tail) = rest.split_first().filter(|(byte, _)| **byte >= 2 * STEP_OF_ONE)?;
+    let (next_field, tail) = rest
+        .split_first()
+        .filter(|(byte, _)| **byte >= 2 * STEP_OF_ONE)?;
 
     let mut extended = header[..header.len() - rest.len()].to_vec();
     extended.push(NEXT_FIELD_IS_I32);
@@ -136,7 +157,9 @@ fn with_checksum(header: &[u8], body: &[u8]) -> Option<(u32, Bytes)> {
 fn read_number_field(bytes: &mut &[u8]) -> Option<u32> {
     let digits = bytes.strip_prefix(&[NEXT_FIELD_IS_I32])?;
     let length = 1 + digits.iter().take(5).position(|byte| byte & 0x80 == 0)?;
-    let zigzag = digits[..length].iter().rfold(0, |number: u32, byte| number << 7 | u32::from(byte & 0x7f));
+    let zigzag = digits[..length]
+        .iter()
+        .rfold(0, |number: u32, byte| number << 7 | u32::from(byte & 0x7f));
     *bytes = &digits[length..];
     Some(zigzag >> 1)
 }
@@ -156,7 +179,11 @@ impl ChunkReader for Chunk {
     type T = Self;
 
     fn get_read(&self, start: u64) -> Result<Self> {
-        if start == 0 { Ok(self.clone()) } else { Err(unexpected()) }
+        if start == 0 {
+            Ok(self.clone())
+        } else {
+            Err(unexpected())
+        }
     }
 
     fn get_bytes(&self, _: u64, _: usize) -> Result<Bytes> {
@@ -167,6 +194,8 @@ impl ChunkReader for Chunk {
 impl Read for Chunk {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.0.pop_front_if(|piece| piece.is_empty()).is_some() {}
-        self.0.front_mut().map_or(Ok(0), |piece| piece.reader().read(buffer))
+        self.0
+            .front_mut()
+            .map_or(Ok(0), |piece| piece.reader().read(buffer))
     }
 }

@@ -19,7 +19,11 @@ const STRUCT: u8 = 12;
 
 /// A copy of a `footer` in which those lists are renumbered. `None` if it has none, or is invalid.
 pub(super) fn without_own_fields(footer: &[u8]) -> Option<Vec<u8>> {
-    let mut walk = Walk { bytes: footer.to_vec(), position: 0, path: Vec::new() };
+    let mut walk = Walk {
+        bytes: footer.to_vec(),
+        position: 0,
+        path: Vec::new(),
+    };
     walk.value(STRUCT, 0)?;
     (walk.bytes != footer).then_some(walk.bytes)
 }
@@ -38,10 +42,18 @@ impl Walk {
             TRUE | FALSE | BYTE => self.position += 1,
             I16..=I64 => _ = self.varint()?,
             DOUBLE => self.position += 8,
-            BINARY => self.position = usize::try_from(self.varint()?).ok()?.checked_add(self.position)?,
+            BINARY => {
+                self.position = usize::try_from(self.varint()?)
+                    .ok()?
+                    .checked_add(self.position)?
+            }
             LIST => {
                 let header = self.byte()?;
-                let length = if header >> 4 == 15 { self.varint()? } else { (header >> 4).into() };
+                let length = if header >> 4 == 15 {
+                    self.varint()?
+                } else {
+                    (header >> 4).into()
+                };
                 for _ in 0..length {
                     self.value(header & 15, depth + 1)?;
                 }
@@ -57,7 +69,8 @@ impl Walk {
         let mut number = 0_u64;
         loop {
             let header = self.byte()?;
-            let (step, kind) = (header >> 4, header & 15);
+            let step = header >> 4;
+            let kind = header & 15;
             match (step, kind) {
                 (0, 0) => return Some(()),
                 (0, _) => number = self.varint()? >> 1,

@@ -35,7 +35,9 @@ pub(super) struct HeldBack<W> {
 
 impl<W: Write + Send> FileWriter<W> {
     pub fn new(sink: W, schema: TypePtr, properties: WriterPropertiesPtr) -> Result<Self> {
-        Ok(Self { inner: SerializedFileWriter::new(HeldBack { sink, held: None }, schema, properties)? })
+        Ok(Self {
+            inner: SerializedFileWriter::new(HeldBack { sink, held: None }, schema, properties)?,
+        })
     }
 
     /// Writes the footer.
@@ -45,9 +47,13 @@ impl<W: Write + Send> FileWriter<W> {
         let HeldBack { mut sink, held } = self.inner.into_inner()?;
         let mut end = held.unwrap_or_default();
         let orders_end = end.len() - BYTES_AFTER_ORDERS;
-        for order in end[orders_end - TYPE_ORDER.len() * leaves..orders_end].chunks_mut(TYPE_ORDER.len()) {
+        for order in
+            end[orders_end - TYPE_ORDER.len() * leaves..orders_end].chunks_mut(TYPE_ORDER.len())
+        {
             if *order != TYPE_ORDER && *order != TOTAL_ORDER {
-                return Err(ParquetError::General("the footer does not end with the columns' orders".into()));
+                return Err(ParquetError::General(
+                    "the footer does not end with the columns' orders".into(),
+                ));
             }
             order.copy_from_slice(&TYPE_ORDER);
         }
@@ -67,20 +73,30 @@ pub(super) fn with_portable_statistics(mut chunk: ColumnCloseResult) -> Result<C
     ) -> ValueStatistics<T> {
         // The two zeros are equal in it, so bounds must take in both.
         let zero = T::default();
-        let min = statistics.min_opt().map(|&min| if min == zero { -zero } else { min });
-        let max = statistics.max_opt().map(|&max| if max == zero { zero } else { max });
+        let min = statistics
+            .min_opt()
+            .map(|&min| if min == zero { -zero } else { min });
+        let max = statistics
+            .max_opt()
+            .map(|&max| if max == zero { zero } else { max });
         let (min, max) = if has_nan { (None, None) } else { (min, max) };
         ValueStatistics::new(min, max, None, statistics.null_count_opt(), false)
             .with_backwards_compatible_min_max(statistics.is_min_max_backwards_compatible())
     }
-    let Some(statistics) = chunk.metadata.statistics() else { return Ok(chunk) };
+    let Some(statistics) = chunk.metadata.statistics() else {
+        return Ok(chunk);
+    };
     let has_nan = statistics.nan_count_opt().is_some_and(|count| count > 0);
     let statistics = match statistics {
         Statistics::Float(floats) => Statistics::Float(portable(floats, has_nan)),
         Statistics::Double(doubles) => Statistics::Double(portable(doubles, has_nan)),
         _ => return Ok(chunk),
     };
-    chunk.metadata = chunk.metadata.into_builder().set_statistics(statistics).build()?;
+    chunk.metadata = chunk
+        .metadata
+        .into_builder()
+        .set_statistics(statistics)
+        .build()?;
     if has_nan {
         chunk.column_index = None;
     }

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, DurationMicrosecondArray, IntervalMonthDayNanoArray, RecordBatch, RecordBatchOptions,
+    Array, ArrayRef, DurationMicrosecondArray, IntervalMonthDayNanoArray, RecordBatch,
+    RecordBatchOptions,
     cast::AsArray,
     make_array,
     types::{DurationMicrosecondType, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano},
@@ -45,21 +46,29 @@ pub(super) fn stored_type(leaf: &DataType) -> DataType {
 
 /// What the footer must hold under [`SPARK_SCHEMA`].
 pub(super) fn spark_schema(schema: &Schema) -> Result<String> {
-    let columns = schema.fields().iter().map(|column| Field::new(column.name(), declared::type_of(column), true));
+    let columns = schema
+        .fields()
+        .iter()
+        .map(|column| Field::new(column.name(), declared::type_of(column), true));
     Ok(spark_type(&Struct(columns.collect()))?.to_string())
 }
 
 fn spark_type(data_type: &DataType) -> Result<Value> {
     let field = |field: &Arc<Field>| {
-        Ok(json!({"name": field.name(), "type": spark_type(field.data_type())?, "nullable": true, "metadata": {}}))
+        Ok(
+            json!({"name": field.name(), "type": spark_type(field.data_type())?, "nullable": true, "metadata": {}}),
+        )
     };
     Ok(match data_type {
-        Struct(fields) => json!({"type": "struct", "fields": fields.iter().map(field).collect::<Result<Value>>()?}),
+        Struct(fields) => {
+            json!({"type": "struct", "fields": fields.iter().map(field).collect::<Result<Value>>()?})
+        }
         List(item) | LargeList(item) | FixedSizeList(item, _) => {
             json!({"type": "array", "elementType": spark_type(item.data_type())?, "containsNull": true})
         }
         Map(entries, _) if let Struct(pair) = entries.data_type() => {
-            let (keys, values) = (spark_type(pair[0].data_type())?, spark_type(pair[1].data_type())?);
+            let keys = spark_type(pair[0].data_type())?;
+            let values = spark_type(pair[1].data_type())?;
             json!({"type": "map", "keyType": keys, "valueType": values, "valueContainsNull": true})
         }
         Dictionary(_, values) => spark_type(values)?,
@@ -71,7 +80,8 @@ fn spark_type(data_type: &DataType) -> Result<Value> {
         UInt64 => "decimal(20,0)".into(),
         Time64(_) => "time(6)".into(),
         Interval(IntervalUnit::MonthDayNano) => {
-            let why = "Parquet cannot hold an interval with both months and days; write the format arrow";
+            let why =
+                "Parquet cannot hold an interval with both months and days; write the format arrow";
             return Err(Error::refused(why));
         }
         other => sql_name(other).to_lowercase().into(),
@@ -80,38 +90,67 @@ fn spark_type(data_type: &DataType) -> Result<Value> {
 
 /// A file's schema, with the intervals that Spark's schema in its metadata names.
 pub(super) fn restored(stored: &SchemaRef) -> SchemaRef {
-    let json = stored.metadata().get(SPARK_SCHEMA).filter(|json| json.contains("\"interval "));
+    let json = stored
+        .metadata()
+        .get(SPARK_SCHEMA)
+        .filter(|json| json.contains("\"interval "));
     match json.and_then(|json| serde_json::from_str(json).ok()) {
         Some(spark) => {
             let columns = restored_fields(stored.fields(), &spark);
-            let columns = Vec::from_iter(columns.iter().map(|column| declared::retyped(column, column.data_type())));
-            Arc::new(Schema::new_with_metadata(columns, stored.metadata().clone()))
+            let columns = Vec::from_iter(
+                columns
+                    .iter()
+                    .map(|column| declared::retyped(column, column.data_type())),
+            );
+            Arc::new(Schema::new_with_metadata(
+                columns,
+                stored.metadata().clone(),
+            ))
         }
         None => stored.clone(),
     }
 }
 
 fn restored_fields(fields: &Fields, spark: &Value) -> Fields {
-    let described = fields.iter().enumerate().map(|(position, field)| (field, &spark["fields"][position]));
+    let described = fields
+        .iter()
+        .enumerate()
+        .map(|(position, field)| (field, &spark["fields"][position]));
     let restored = |(field, about): (&Arc<Field>, &Value)| {
-        if about["name"] == *field.name() { restored_field(field, &about["type"]) } else { field.clone() }
+        if about["name"] == *field.name() {
+            restored_field(field, &about["type"])
+        } else {
+            field.clone()
+        }
     };
     described.map(restored).collect()
 }
 
 fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
-    let interval =
-        spark.as_str().filter(|name| name.starts_with("interval ")).and_then(|name| parse_declared(name).ok());
-    let counts_months = interval.as_ref().is_some_and(|interval| declared::stored(interval) == MONTHS);
+    let interval = spark
+        .as_str()
+        .filter(|name| name.starts_with("interval "))
+        .and_then(|name| parse_declared(name).ok());
+    let counts_months = interval
+        .as_ref()
+        .is_some_and(|interval| declared::stored(interval) == MONTHS);
     let data_type = match field.data_type() {
         Struct(fields) => Struct(restored_fields(fields, spark)),
         List(item) => List(restored_field(item, &spark["elementType"])),
         Map(entries, is_sorted) if let Struct(pair) = entries.data_type() => {
-            let pair = [restored_field(&pair[0], &spark["keyType"]), restored_field(&pair[1], &spark["valueType"])];
-            Map(Arc::new(Field::clone(entries).with_data_type(Struct(pair.into()))), *is_sorted)
+            let pair = [
+                restored_field(&pair[0], &spark["keyType"]),
+                restored_field(&pair[1], &spark["valueType"]),
+            ];
+            Map(
+                Arc::new(Field::clone(entries).with_data_type(Struct(pair.into()))),
+                *is_sorted,
+            )
         }
         Int32 if let Some(interval) = interval.clone().filter(|_| counts_months) => interval,
-        Int64 | Duration(TimeUnit::Microsecond) if let Some(interval) = interval.clone().filter(|_| !counts_months) => {
+        Int64 | Duration(TimeUnit::Microsecond)
+            if let Some(interval) = interval.clone().filter(|_| !counts_months) =>
+        {
             interval
         }
         other => other.clone(),
@@ -121,9 +160,17 @@ fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
 
 /// Turns a batch's intervals into the numbers that are stored, or stored intervals and UUIDs into those of `schema`.
 pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| retyped(column, field.data_type()));
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| retyped(column, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns.collect::<Result<_>>()?,
+        &options,
+    )?)
 }
 
 fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
@@ -134,40 +181,64 @@ fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Interval(IntervalUnit::DayTime), _) => {
             let micros = |span: IntervalDayTime| {
                 let days = i64::from(span.days).checked_mul(MICROS_IN_A_DAY);
-                let micros = days.and_then(|days| days.checked_add(i64::from(span.milliseconds) * 1000));
-                micros.ok_or_else(|| ArrowError::ComputeError("an interval is too long for Parquet".into()))
+                let micros =
+                    days.and_then(|days| days.checked_add(i64::from(span.milliseconds) * 1000));
+                micros.ok_or_else(|| {
+                    ArrowError::ComputeError("an interval is too long for Parquet".into())
+                })
             };
             let spans = values.as_primitive::<IntervalDayTimeType>();
-            return Ok(Arc::new(spans.try_unary::<_, DurationMicrosecondType, _>(micros)?));
+            return Ok(Arc::new(
+                spans.try_unary::<_, DurationMicrosecondType, _>(micros)?,
+            ));
         }
         (_, Interval(IntervalUnit::DayTime)) => {
             let days = |micros: i64| {
-                IntervalDayTime::new((micros / MICROS_IN_A_DAY) as i32, (micros % MICROS_IN_A_DAY / 1000) as i32)
+                IntervalDayTime::new(
+                    (micros / MICROS_IN_A_DAY) as i32,
+                    (micros % MICROS_IN_A_DAY / 1000) as i32,
+                )
             };
             let micros = retyped(values, &MICROS)?;
             return Ok(Arc::new(
-                micros.as_primitive::<DurationMicrosecondType>().unary::<_, IntervalDayTimeType>(days),
+                micros
+                    .as_primitive::<DurationMicrosecondType>()
+                    .unary::<_, IntervalDayTimeType>(days),
             ));
         }
         (_, Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
-        (_, List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _)) => vec![inner.data_type()],
+        (_, List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _)) => {
+            vec![inner.data_type()]
+        }
         // The numbers stay as they are.
         _ => Vec::new(),
     };
     let data = values.to_data();
     let children = data.child_data().iter().zip(inner_types);
-    let children = children.map(|(child, to)| Ok(retyped(&make_array(child.clone()), to)?.to_data()));
+    let children =
+        children.map(|(child, to)| Ok(retyped(&make_array(child.clone()), to)?.to_data()));
     let children = children.collect::<Result<_>>()?;
-    Ok(make_array(data.into_builder().data_type(to.clone()).child_data(children).build()?))
+    Ok(make_array(
+        data.into_builder()
+            .data_type(to.clone())
+            .child_data(children)
+            .build()?,
+    ))
 }
 
 fn from_twelve_bytes(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let parts = |bytes: &[u8]| [0, 1, 2].map(|part| i32::from_le_bytes(bytes.as_chunks().0[part]));
-    let spans = values.as_fixed_size_binary().iter().map(|bytes| bytes.map(parts));
+    let spans = values
+        .as_fixed_size_binary()
+        .iter()
+        .map(|bytes| bytes.map(parts));
     if *to != MICROS {
-        let whole =
-            |[months, days, millis]: [i32; 3]| IntervalMonthDayNano::new(months, days, i64::from(millis) * 1_000_000);
-        return Ok(Arc::new(IntervalMonthDayNanoArray::from_iter(spans.map(|span| span.map(whole)))));
+        let whole = |[months, days, millis]: [i32; 3]| {
+            IntervalMonthDayNano::new(months, days, i64::from(millis) * 1_000_000)
+        };
+        return Ok(Arc::new(IntervalMonthDayNanoArray::from_iter(
+            spans.map(|span| span.map(whole)),
+        )));
     }
     let micros = |[months, days, millis]: [i32; 3]| {
         if months != 0 {
@@ -175,9 +246,14 @@ fn from_twelve_bytes(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
                 "an interval counts months, which have no length in days; give its column the type INTERVAL in the schema",
             ));
         }
-        let micros =
-            i64::from(days).checked_mul(MICROS_IN_A_DAY).and_then(|days| days.checked_add(i64::from(millis) * 1000));
+        let micros = i64::from(days)
+            .checked_mul(MICROS_IN_A_DAY)
+            .and_then(|days| days.checked_add(i64::from(millis) * 1000));
         micros.ok_or_else(|| Error::refused("an interval has too many days"))
     };
-    Ok(Arc::new(spans.map(|span| span.map(micros).transpose()).collect::<Result<DurationMicrosecondArray>>()?))
+    Ok(Arc::new(
+        spans
+            .map(|span| span.map(micros).transpose())
+            .collect::<Result<DurationMicrosecondArray>>()?,
+    ))
 }

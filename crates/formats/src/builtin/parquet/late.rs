@@ -48,16 +48,29 @@ impl LateReader {
         filters: &[RowFilter],
         batch_rows: usize,
     ) -> Option<Self> {
-        let (group, leaves) = (footer.metadata().row_group(group), footer.parquet_schema());
-        let (rows, mut leaf) = (usize::try_from(group.num_rows()).ok()?, 0);
+        let group = footer.metadata().row_group(group);
+        let leaves = footer.parquet_schema();
+        let rows = usize::try_from(group.num_rows()).ok()?;
+        let mut leaf = 0;
         let column = |&root: &usize| {
-            leaf = (leaf..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == root)?;
-            Column::new(file, group.columns().get(leaf)?, footer.schema().field(root).data_type(), rows)
+            leaf = (leaf..leaves.num_columns())
+                .find(|&leaf| leaves.get_column_root_idx(leaf) == root)?;
+            Column::new(
+                file,
+                group.columns().get(leaf)?,
+                footer.schema().field(root).data_type(),
+                rows,
+            )
         };
-        let (columns, schema) =
-            (needed.iter().map(column).collect::<Option<_>>()?, footer.schema().project(needed).ok()?);
-        let fresh =
-            |filter: &RowFilter| Filter { filter: filter.clone(), by_key: None, is_dear: false, tested: 0, passed: 0 };
+        let columns = needed.iter().map(column).collect::<Option<_>>()?;
+        let schema = footer.schema().project(needed).ok()?;
+        let fresh = |filter: &RowFilter| Filter {
+            filter: filter.clone(),
+            by_key: None,
+            is_dear: false,
+            tested: 0,
+            passed: 0,
+        };
         Some(Self {
             columns,
             schema: Arc::new(schema),
@@ -71,21 +84,39 @@ impl LateReader {
     pub fn next_batch(&mut self) -> Option<RecordBatch> {
         let Range { start: first, end } = self.wanted.front()?.clone();
         let most = end.min(first + self.batch_rows);
-        let count = self.columns.iter_mut().try_fold(most, |end, column| Some(end.min(column.seek(first)?)))? - first;
+        let count = self
+            .columns
+            .iter_mut()
+            .try_fold(most, |end, column| Some(end.min(column.seek(first)?)))?
+            - first;
         let mut chosen: Chosen = None;
         for filter in &mut self.filters {
             if chosen.as_ref().is_none_or(|rows| !rows.is_empty()) {
-                chosen = Some(filter.apply(&mut self.columns, first, count, chosen)?).filter(|rows| rows.len() < count);
+                chosen = Some(filter.apply(&mut self.columns, first, count, chosen)?)
+                    .filter(|rows| rows.len() < count);
             }
         }
-        self.filters.retain(|filter| filter.tested < FEWEST_JUDGED_ROWS || filter.share() <= MOST_PASSED);
-        self.filters.sort_by(|a, b| a.is_dear.cmp(&b.is_dear).then(a.share().total_cmp(&b.share())));
+        self.filters
+            .retain(|filter| filter.tested < FEWEST_JUDGED_ROWS || filter.share() <= MOST_PASSED);
+        self.filters.sort_by(|a, b| {
+            a.is_dear
+                .cmp(&b.is_dear)
+                .then(a.share().total_cmp(&b.share()))
+        });
         let batch = match chosen.as_ref().map_or(count, Vec::len) {
             0 => RecordBatch::new_empty(self.schema.clone()),
             rows => {
-                let arrays = self.columns.iter_mut().map(|column| column.read(first, count, chosen.as_deref()));
+                let arrays = self
+                    .columns
+                    .iter_mut()
+                    .map(|column| column.read(first, count, chosen.as_deref()));
                 let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect::<Option<_>>()?, &options).ok()?
+                RecordBatch::try_new_with_options(
+                    self.schema.clone(),
+                    arrays.collect::<Option<_>>()?,
+                    &options,
+                )
+                .ok()?
             }
         };
         self.wanted[0].start += count;
@@ -99,29 +130,60 @@ impl Filter {
         self.passed as f64 / self.tested.max(1) as f64
     }
 
-    fn apply(&mut self, columns: &mut [Column], first: usize, count: usize, chosen: Chosen) -> Option<Vec<u32>> {
+    fn apply(
+        &mut self,
+        columns: &mut [Column],
+        first: usize,
+        count: usize,
+        chosen: Chosen,
+    ) -> Option<Vec<u32>> {
         let tested = chosen.as_ref().map_or(count, Vec::len);
         // A large dictionary is not worth testing for a few rows.
-        let most = if self.by_key.is_some() { usize::MAX } else { 4 * tested };
-        let keyed = if let [only] = *self.filter.columns() { columns[only].keyed(first, most)? } else { None };
+        let most = if self.by_key.is_some() {
+            usize::MAX
+        } else {
+            4 * tested
+        };
+        let keyed = if let [only] = *self.filter.columns() {
+            columns[only].keyed(first, most)?
+        } else {
+            None
+        };
         let passed = match keyed {
             Some((Keyed(dictionary, keys), nulls)) => {
-                let test = || self.filter.test(std::slice::from_ref(dictionary)).values().iter().collect();
+                let test = || {
+                    self.filter
+                        .test(std::slice::from_ref(dictionary))
+                        .values()
+                        .iter()
+                        .collect()
+                };
                 let by_key: &[bool] = self.by_key.get_or_insert_with(test);
                 match nulls {
                     Some(nulls) if self.filter.test(&[null_like(dictionary)]).value(0) => {
-                        retain(chosen, count, |row| by_key[keys[row] as usize] | nulls.is_null(row))
+                        retain(chosen, count, |row| {
+                            by_key[keys[row] as usize] | nulls.is_null(row)
+                        })
                     }
-                    Some(nulls) => retain(chosen, count, |row| by_key[keys[row] as usize] & nulls.is_valid(row)),
+                    Some(nulls) => retain(chosen, count, |row| {
+                        by_key[keys[row] as usize] & nulls.is_valid(row)
+                    }),
                     None => retain(chosen, count, |row| by_key[keys[row] as usize]),
                 }
             }
             None => {
-                let values = self.filter.columns().iter().map(|&at| columns[at].read(first, count, chosen.as_deref()));
+                let values = self
+                    .filter
+                    .columns()
+                    .iter()
+                    .map(|&at| columns[at].read(first, count, chosen.as_deref()));
                 let values = values.collect::<Option<Vec<_>>>()?;
-                self.is_dear = values.iter().any(|values| *values.data_type() == DataType::Utf8View);
+                self.is_dear = values
+                    .iter()
+                    .any(|values| *values.data_type() == DataType::Utf8View);
                 let passes = self.filter.test(&values);
-                let (mut passed, passes) = (Vec::with_capacity(passes.true_count()), passes.values().set_indices_u32());
+                let mut passed = Vec::with_capacity(passes.true_count());
+                let passes = passes.values().set_indices_u32();
                 match chosen {
                     Some(rows) => passed.extend(passes.map(|at| rows[at as usize])),
                     None => passed.extend(passes),
@@ -141,7 +203,8 @@ fn null_like(values: &ArrayRef) -> ArrayRef {
 /// It has no branch that depends on the data.
 #[inline]
 fn retain(chosen: Chosen, count: usize, passes: impl Fn(usize) -> bool) -> Vec<u32> {
-    let (mut rows, mut kept) = (chosen.unwrap_or_else(|| (0..count as u32).collect()), 0);
+    let mut rows = chosen.unwrap_or_else(|| (0..count as u32).collect());
+    let mut kept = 0;
     for at in 0..rows.len() {
         let row = rows[at];
         rows[kept] = row;

@@ -24,7 +24,9 @@ use serde::{Deserialize, Serialize};
 pub use splice::ParquetSplice;
 pub(crate) use write::ParquetOutput;
 
-use crate::{Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source};
+use crate::{
+    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
+};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Parquet;
@@ -44,7 +46,12 @@ impl InputFormat for Parquet {
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let mut starts: Vec<u64> = footer::of(file)?.metadata().row_groups().iter().map(footer::first_byte).collect();
+        let mut starts: Vec<u64> = footer::of(file)?
+            .metadata()
+            .row_groups()
+            .iter()
+            .map(footer::first_byte)
+            .collect();
         starts.sort_unstable();
         Ok(Cuts::At(starts.into_iter().skip(1).collect()))
     }
@@ -60,8 +67,12 @@ fn from_parquet(error: ParquetError) -> Error {
             Ok(io) => return (*io).into(),
             Err(other) => other.to_string(),
         },
-        ParquetError::NYI(feature) => return Error::refused(format!("not supported in Parquet: {feature}")),
+        ParquetError::NYI(feature) => {
+            return Error::refused(format!("not supported in Parquet: {feature}"));
+        }
         other => other.to_string(),
     };
-    Error::malformed(format!("the file is truncated, corrupt or not Parquet ({other})"))
+    Error::malformed(format!(
+        "the file is truncated, corrupt or not Parquet ({other})"
+    ))
 }

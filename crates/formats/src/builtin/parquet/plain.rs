@@ -2,7 +2,9 @@
 
 use std::{ops::Range, sync::Arc};
 
-use arrow_array::{ArrayRef, PrimitiveArray, StringViewArray, builder::make_view, make_array, types::*};
+use arrow_array::{
+    ArrayRef, PrimitiveArray, StringViewArray, builder::make_view, make_array, types::*,
+};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_schema::DataType;
 use bytes::Bytes;
@@ -37,7 +39,9 @@ impl Picks<'_> {
             Self::Run(run) => all[run.clone()].iter().map(convert).collect(),
             Self::Each(first, rows) => {
                 let all = &all[*first..];
-                rows.iter().map(|&row| convert(&all[row as usize])).collect()
+                rows.iter()
+                    .map(|&row| convert(&all[row as usize]))
+                    .collect()
             }
         }
     }
@@ -48,19 +52,30 @@ impl Layout {
         use DataType::*;
         let width = match (column.physical_type(), data_type) {
             (Type::BOOLEAN, Boolean) | (Type::BYTE_ARRAY, Utf8View) => 0,
-            (Type::INT32, Int8 | Int16 | Int32 | UInt32 | Date32 | Decimal128(..)) | (Type::FLOAT, Float32) => 4,
-            (Type::INT64, Int64 | UInt64 | Timestamp(..) | Time64(_) | Decimal128(..)) | (Type::DOUBLE, Float64) => 8,
-            (Type::FIXED_LEN_BYTE_ARRAY, Decimal128(..)) if (1..=16).contains(&column.type_length()) => {
+            (Type::INT32, Int8 | Int16 | Int32 | UInt32 | Date32 | Decimal128(..))
+            | (Type::FLOAT, Float32) => 4,
+            (Type::INT64, Int64 | UInt64 | Timestamp(..) | Time64(_) | Decimal128(..))
+            | (Type::DOUBLE, Float64) => 8,
+            (Type::FIXED_LEN_BYTE_ARRAY, Decimal128(..))
+                if (1..=16).contains(&column.type_length()) =>
+            {
                 column.type_length() as usize
             }
             _ => return None,
         };
-        Some(Self { data_type: data_type.clone(), stored: column.physical_type(), width })
+        Some(Self {
+            data_type: data_type.clone(),
+            stored: column.physical_type(),
+            width,
+        })
     }
 
     /// Whether a stored value is as quick to read as a decoded one.
     pub fn is_native(&self) -> bool {
-        matches!(self.stored, Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE)
+        matches!(
+            self.stored,
+            Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE
+        )
     }
 }
 
@@ -68,13 +83,24 @@ impl Plain {
     /// `None` unless `bytes` has `count` valid values.
     pub fn new(layout: &Layout, bytes: Bytes, count: usize) -> Option<Self> {
         match layout.stored {
-            Type::BYTE_ARRAY => Some(Self { starts: starts_of_texts(&bytes, count)?, bytes }),
+            Type::BYTE_ARRAY => Some(Self {
+                starts: starts_of_texts(&bytes, count)?,
+                bytes,
+            }),
             Type::BOOLEAN => None,
-            _ => (count * layout.width <= bytes.len()).then(|| Self { bytes, starts: Vec::new() }),
+            _ => (count * layout.width <= bytes.len()).then(|| Self {
+                bytes,
+                starts: Vec::new(),
+            }),
         }
     }
 
-    pub fn pick(&self, layout: &Layout, picks: &Picks, nulls: Option<NullBuffer>) -> Option<ArrayRef> {
+    pub fn pick(
+        &self,
+        layout: &Layout,
+        picks: &Picks,
+        nulls: Option<NullBuffer>,
+    ) -> Option<ArrayRef> {
         fn typed<T: ArrowPrimitiveType>(
             values: Vec<T::Native>,
             nulls: Option<NullBuffer>,
@@ -84,11 +110,18 @@ impl Plain {
             if T::DATA_TYPE == *wanted {
                 return Some(Arc::new(array));
             }
-            arrow_array::Array::into_data(array).into_builder().data_type(wanted.clone()).build().ok().map(make_array)
+            arrow_array::Array::into_data(array)
+                .into_builder()
+                .data_type(wanted.clone())
+                .build()
+                .ok()
+                .map(make_array)
         }
-        let (fours, eights, wanted) = (self.bytes.as_chunks::<4>().0, self.bytes.as_chunks::<8>().0, &layout.data_type);
-        let (four, eight) =
-            (|bytes: &[u8; 4]| i32::from_le_bytes(*bytes), |bytes: &[u8; 8]| i64::from_le_bytes(*bytes));
+        let fours = self.bytes.as_chunks::<4>().0;
+        let eights = self.bytes.as_chunks::<8>().0;
+        let wanted = &layout.data_type;
+        let four = |bytes: &[u8; 4]| i32::from_le_bytes(*bytes);
+        let eight = |bytes: &[u8; 8]| i64::from_le_bytes(*bytes);
         match (layout.stored, wanted) {
             (Type::BYTE_ARRAY, _) => Some(self.texts(picks, nulls)),
             (stored, DataType::Decimal128(..)) => {
@@ -97,14 +130,24 @@ impl Plain {
                     Type::INT64 => picks.of(eights, |bytes| eight(bytes).into()),
                     _ => self.each(picks, |at| {
                         let bytes = &self.bytes[at * layout.width..][..layout.width];
-                        bytes[1..].iter().fold(i128::from(bytes[0] as i8), |sum, &byte| sum << 8 | i128::from(byte))
+                        bytes[1..]
+                            .iter()
+                            .fold(i128::from(bytes[0] as i8), |sum, &byte| {
+                                sum << 8 | i128::from(byte)
+                            })
                     }),
                 };
                 typed::<Decimal128Type>(digits, nulls, wanted)
             }
-            (_, DataType::Int8) => typed::<Int8Type>(picks.of(fours, |bytes| four(bytes) as i8), nulls, wanted),
-            (_, DataType::Int16) => typed::<Int16Type>(picks.of(fours, |bytes| four(bytes) as i16), nulls, wanted),
-            (Type::INT32 | Type::FLOAT, _) => typed::<Int32Type>(picks.of(fours, four), nulls, wanted),
+            (_, DataType::Int8) => {
+                typed::<Int8Type>(picks.of(fours, |bytes| four(bytes) as i8), nulls, wanted)
+            }
+            (_, DataType::Int16) => {
+                typed::<Int16Type>(picks.of(fours, |bytes| four(bytes) as i16), nulls, wanted)
+            }
+            (Type::INT32 | Type::FLOAT, _) => {
+                typed::<Int32Type>(picks.of(fours, four), nulls, wanted)
+            }
             _ => typed::<Int64Type>(picks.of(eights, eight), nulls, wanted),
         }
     }
@@ -113,32 +156,50 @@ impl Plain {
     fn each<T>(&self, picks: &Picks, value: impl Fn(usize) -> T) -> Vec<T> {
         match picks {
             Picks::Run(run) => run.clone().map(value).collect(),
-            Picks::Each(first, rows) => rows.iter().map(|&row| value(first + row as usize)).collect(),
+            Picks::Each(first, rows) => rows
+                .iter()
+                .map(|&row| value(first + row as usize))
+                .collect(),
         }
     }
 
     fn texts(&self, picks: &Picks, nulls: Option<NullBuffer>) -> ArrayRef {
-        let (bytes, starts) = (&self.bytes[..], &self.starts[..]);
+        let bytes = &self.bytes[..];
+        let starts = &self.starts[..];
         let views = self.each(picks, |at| {
-            let (start, length) = (starts[at] as usize, (starts[at + 1] - 4 - starts[at]) as usize);
-            match bytes[start - 4..].first_chunk().map(|head| u128::from_le_bytes(*head)) {
+            let start = starts[at] as usize;
+            let length = (starts[at + 1] - 4 - starts[at]) as usize;
+            match bytes[start - 4..]
+                .first_chunk()
+                .map(|head| u128::from_le_bytes(*head))
+            {
                 // A text with its length before it is how a view starts.
                 Some(head) if length <= 12 => head & (u128::MAX >> (96 - 8 * length)),
                 Some(head) => u128::from(head as u64) | (start as u128) << 96,
                 None => make_view(&bytes[start..start + length], 0, start as u32),
             }
         });
-        let is_inline = views.iter().fold(true, |is_inline, view| is_inline & (*view as u32 <= 12));
+        let is_inline = views
+            .iter()
+            .fold(true, |is_inline, view| is_inline & (*view as u32 <= 12));
         let buffers = Vec::from_iter((!is_inline).then(|| Buffer::from(self.bytes.clone())));
-        assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == views.len()));
+        assert!(
+            nulls
+                .as_ref()
+                .is_none_or(|nulls| nulls.len() == views.len())
+        );
         // SAFETY: each view is of one of the texts that `starts_of_texts` found to be in the buffer, and valid UTF-8.
         Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls) })
     }
 }
 
 fn starts_of_texts(bytes: &[u8], count: usize) -> Option<Vec<u32>> {
-    i32::try_from(bytes.len()).ok().filter(|_| count <= bytes.len() / 4)?;
-    let (mut starts, mut end, mut lengths) = (Vec::with_capacity(count + 1), 0, 0);
+    i32::try_from(bytes.len())
+        .ok()
+        .filter(|_| count <= bytes.len() / 4)?;
+    let mut starts = Vec::with_capacity(count + 1);
+    let mut end = 0;
+    let mut lengths = 0;
     for _ in 0..count {
         let length = u32::from_le_bytes(*bytes.get(end..)?.first_chunk()?);
         starts.push(end as u32 + 4);
@@ -150,7 +211,9 @@ fn starts_of_texts(bytes: &[u8], count: usize) -> Option<Vec<u32>> {
     // Short lengths are ASCII, so one check then does for all.
     let is_valid = match lengths {
         ..128 => is_text(all),
-        _ => starts.windows(2).all(|pair| is_text(&all[pair[0] as usize..pair[1] as usize - 4])),
+        _ => starts
+            .windows(2)
+            .all(|pair| is_text(&all[pair[0] as usize..pair[1] as usize - 4])),
     };
     is_valid.then_some(starts)
 }

@@ -23,16 +23,30 @@ struct Recent {
 
 static RECENT: LazyLock<Mutex<Recent>> = LazyLock::new(Mutex::default);
 
-pub(super) fn or_load(key: Key, load: impl FnOnce() -> Result<ArrowReaderMetadata>) -> Result<ArrowReaderMetadata> {
+pub(super) fn or_load(
+    key: Key,
+    load: impl FnOnce() -> Result<ArrowReaderMetadata>,
+) -> Result<ArrowReaderMetadata> {
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((footer, _)) = recent().footers.get(&key) {
         return Ok(footer.clone());
     }
     let footer = load()?;
-    let (bytes, Recent { footers, bytes: total }) = (footer.metadata().memory_size() + key.1.len(), &mut *recent());
-    *total = *total + bytes - footers.insert(key, (footer.clone(), bytes)).map_or(0, |(_, bytes)| bytes);
+    let bytes = footer.metadata().memory_size() + key.1.len();
+    let Recent {
+        footers,
+        bytes: total,
+    } = &mut *recent();
+    *total = *total + bytes
+        - footers
+            .insert(key, (footer.clone(), bytes))
+            .map_or(0, |(_, bytes)| bytes);
     if *total > MOST_BYTES {
-        footers.retain(|_, (_, bytes)| (*total > MOST_BYTES / 2).then(|| *total -= *bytes).is_none());
+        footers.retain(|_, (_, bytes)| {
+            (*total > MOST_BYTES / 2)
+                .then(|| *total -= *bytes)
+                .is_none()
+        });
     }
     Ok(footer)
 }

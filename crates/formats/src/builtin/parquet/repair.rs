@@ -19,9 +19,17 @@ const FIRST_PAGE: i64 = 4;
 /// The footer with its faults mended. An `INTERVAL` becomes its 12 plain bytes, of which the library would drop the months.
 pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let about = footer.file_metadata();
-    let rows = footer.row_groups().iter().map(|group| group.num_rows().max(0)).fold(0, i64::saturating_add);
+    let rows = footer
+        .row_groups()
+        .iter()
+        .map(|group| group.num_rows().max(0))
+        .fold(0, i64::saturating_add);
     // An Arrow schema says whether an interval counts months or days, and its writer stores no other part.
-    let is_from_arrow = about.key_value_metadata().into_iter().flatten().any(|note| note.key == ARROW_SCHEMA_META_KEY);
+    let is_from_arrow = about
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .any(|note| note.key == ARROW_SCHEMA_META_KEY);
     let mut root = about.schema_descr().root_schema_ptr();
     if !is_from_arrow {
         root = with_plain_intervals(&root)?;
@@ -41,11 +49,21 @@ pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
             *chunk = chunk.clone().into_builder().clear_statistics().build()?;
         }
         // Some writers say 0 where there is no dictionary.
-        if chunk.dictionary_page_offset().is_some_and(|offset| offset < FIRST_PAGE) {
-            *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+        if chunk
+            .dictionary_page_offset()
+            .is_some_and(|offset| offset < FIRST_PAGE)
+        {
+            *chunk = chunk
+                .clone()
+                .into_builder()
+                .set_dictionary_page_offset(None)
+                .build()?;
         }
     }
-    Ok(ParquetMetaDataBuilder::new(about).set_row_groups(groups).set_page_index(old.take_page_index()).build())
+    Ok(ParquetMetaDataBuilder::new(about)
+        .set_row_groups(groups)
+        .set_page_index(old.take_page_index())
+        .build())
 }
 
 /// The deprecated `min` and `max` were found by signed comparison, which is not the order of bytes or unsigned numbers.
@@ -56,7 +74,8 @@ fn has_signed_byte_bounds(chunk: &ColumnChunkMetaData) -> bool {
         _ => false,
     };
     let is_deprecated = |bounds: &Statistics| {
-        bounds.is_min_max_deprecated() && bounds.min_bytes_opt().or(bounds.max_bytes_opt()).is_some()
+        bounds.is_min_max_deprecated()
+            && bounds.min_bytes_opt().or(bounds.max_bytes_opt()).is_some()
     };
     has_other_order && chunk.statistics().is_some_and(is_deprecated)
 }
@@ -64,14 +83,27 @@ fn has_signed_byte_bounds(chunk: &ColumnChunkMetaData) -> bool {
 fn with_plain_intervals(node: &TypePtr) -> Result<TypePtr> {
     Ok(match &**node {
         Node::GroupType { basic_info, fields } => {
-            let fields = fields.iter().map(with_plain_intervals).collect::<Result<_>>()?;
-            Arc::new(Node::GroupType { basic_info: basic_info.clone(), fields })
+            let fields = fields
+                .iter()
+                .map(with_plain_intervals)
+                .collect::<Result<_>>()?;
+            Arc::new(Node::GroupType {
+                basic_info: basic_info.clone(),
+                fields,
+            })
         }
-        Node::PrimitiveType { basic_info, type_length, .. }
-            if basic_info.converted_type() == ConvertedType::INTERVAL =>
-        {
+        Node::PrimitiveType {
+            basic_info,
+            type_length,
+            ..
+        } if basic_info.converted_type() == ConvertedType::INTERVAL => {
             let bytes = Node::primitive_type_builder(basic_info.name(), Type::FIXED_LEN_BYTE_ARRAY);
-            Arc::new(bytes.with_repetition(basic_info.repetition()).with_length(*type_length).build()?)
+            Arc::new(
+                bytes
+                    .with_repetition(basic_info.repetition())
+                    .with_length(*type_length)
+                    .build()?,
+            )
         }
         _ => node.clone(),
     })

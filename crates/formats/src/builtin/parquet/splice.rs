@@ -23,8 +23,13 @@ impl<W: Write + Send> ParquetSplice<W> {
     pub fn new(model: Bytes, sink: W) -> Result<Self> {
         let footer = footer(&model).map_err(unwritable)?;
         let about = footer.file_metadata();
-        let properties = WriterProperties::builder().set_key_value_metadata(about.key_value_metadata().cloned());
-        let writer = FileWriter::new(sink, about.schema_descr().root_schema_ptr(), Arc::new(properties.build()));
+        let properties =
+            WriterProperties::builder().set_key_value_metadata(about.key_value_metadata().cloned());
+        let writer = FileWriter::new(
+            sink,
+            about.schema_descr().root_schema_ptr(),
+            Arc::new(properties.build()),
+        );
         writer.map(Self).map_err(unwritable)
     }
 
@@ -48,8 +53,14 @@ impl<W: Write + Send> ParquetSplice<W> {
                     rows_written: about.num_rows() as u64,
                     metadata: chunk.clone(),
                     bloom_filter: None,
-                    column_index: footer.page_index().and_then(|pages| pages.column_index(group, leaf)).cloned(),
-                    offset_index: footer.page_index().and_then(|pages| pages.offset_index(group, leaf)).cloned(),
+                    column_index: footer
+                        .page_index()
+                        .and_then(|pages| pages.column_index(group, leaf))
+                        .cloned(),
+                    offset_index: footer
+                        .page_index()
+                        .and_then(|pages| pages.offset_index(group, leaf))
+                        .cloned(),
                 };
                 copy.append_column(file, encoded)?;
             }
@@ -60,5 +71,7 @@ impl<W: Write + Send> ParquetSplice<W> {
 }
 
 fn footer(file: &Bytes) -> Result<ParquetMetaData, ParquetError> {
-    ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).parse_and_finish(file)
+    ParquetMetaDataReader::new()
+        .with_page_index_policy(PageIndexPolicy::Optional)
+        .parse_and_finish(file)
 }

@@ -18,13 +18,24 @@ use crate::schema::{WRITTEN_TYPES, stored};
 /// `found` is what the library makes of a footer by itself.
 pub(super) fn decoded(found: &ArrowReaderMetadata) -> Schema {
     let is_from_arrow = note(found, ARROW_SCHEMA_META_KEY).is_some();
-    let fields = with_leaves(found.schema().fields(), found.parquet_schema().columns(), &|leaf, column| match leaf {
-        // An INT96 is an instant in microseconds, as Spark wrote it. In nanoseconds, the year 9999 would wrap around.
-        DataType::Timestamp(_, zone) if column.physical_type() == Type::INT96 => {
-            DataType::Timestamp(TimeUnit::Microsecond, if is_from_arrow { zone.clone() } else { Some("UTC".into()) })
-        }
-        other => other.clone(),
-    });
+    let fields = with_leaves(
+        found.schema().fields(),
+        found.parquet_schema().columns(),
+        &|leaf, column| match leaf {
+            // An INT96 is an instant in microseconds, as Spark wrote it. In nanoseconds, the year 9999 would wrap around.
+            DataType::Timestamp(_, zone) if column.physical_type() == Type::INT96 => {
+                DataType::Timestamp(
+                    TimeUnit::Microsecond,
+                    if is_from_arrow {
+                        zone.clone()
+                    } else {
+                        Some("UTC".into())
+                    },
+                )
+            }
+            other => other.clone(),
+        },
+    );
     // Views decode without copying each string.
     let with_views = |field: &FieldRef| match stored::table_type(field.data_type()) {
         DataType::Utf8View => Field::clone(field).with_data_type(DataType::Utf8View),
@@ -40,31 +51,54 @@ pub(super) fn in_table(footer: &ArrowReaderMetadata, given: Option<&Schema>) -> 
     const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
     let schema = intervals::restored(footer.schema());
     // Only the row groups still say which columns are intervals.
-    let columns = footer.metadata().row_groups().first().map_or(footer.parquet_schema(), |group| group.schema_descr());
-    let is_special = |column: &ColumnDescPtr| is_uuid(column) || column.converted_type() == ConvertedType::INTERVAL;
+    let columns = footer
+        .metadata()
+        .row_groups()
+        .first()
+        .map_or(footer.parquet_schema(), |group| group.schema_descr());
+    let is_special = |column: &ColumnDescPtr| {
+        is_uuid(column) || column.converted_type() == ConvertedType::INTERVAL
+    };
     if !columns.columns().iter().any(is_special) {
         return schema;
     }
-    let wants_months =
-        given.is_some_and(|given| given.flattened_fields().iter().any(|own| *own.data_type() == CALENDAR));
-    let fields =
-        with_leaves(schema.fields(), columns.columns(), &|leaf, column| match (leaf, column.converted_type()) {
-            (DataType::FixedSizeBinary(16), _) if is_uuid(column) => DataType::Utf8View,
-            (DataType::FixedSizeBinary(12), ConvertedType::INTERVAL) if wants_months => CALENDAR,
-            (DataType::FixedSizeBinary(12), ConvertedType::INTERVAL) => DataType::Duration(TimeUnit::Microsecond),
-            (other, _) => other.clone(),
-        });
+    let wants_months = given.is_some_and(|given| {
+        given
+            .flattened_fields()
+            .iter()
+            .any(|own| *own.data_type() == CALENDAR)
+    });
+    let fields = with_leaves(schema.fields(), columns.columns(), &|leaf, column| match (
+        leaf,
+        column.converted_type(),
+    ) {
+        (DataType::FixedSizeBinary(16), _) if is_uuid(column) => DataType::Utf8View,
+        (DataType::FixedSizeBinary(12), ConvertedType::INTERVAL) if wants_months => CALENDAR,
+        (DataType::FixedSizeBinary(12), ConvertedType::INTERVAL) => {
+            DataType::Duration(TimeUnit::Microsecond)
+        }
+        (other, _) => other.clone(),
+    });
     Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
 pub(super) fn legacy_calendar(footer: &ArrowReaderMetadata) -> Option<LegacyCalendar> {
-    let has_int96 = footer.parquet_schema().columns().iter().any(|column| column.physical_type() == Type::INT96);
+    let has_int96 = footer
+        .parquet_schema()
+        .columns()
+        .iter()
+        .any(|column| column.physical_type() == Type::INT96);
     LegacyCalendar::of(|key| note(footer, &format!("{SPARK_KEYS}{key}")), has_int96)
 }
 
 /// The value of a key of the file's metadata.
 fn note(footer: &ArrowReaderMetadata, key: &str) -> Option<String> {
-    let found = footer.metadata().file_metadata().key_value_metadata()?.iter().find(|pair| pair.key == key)?;
+    let found = footer
+        .metadata()
+        .file_metadata()
+        .key_value_metadata()?
+        .iter()
+        .find(|pair| pair.key == key)?;
     Some(found.value.clone().unwrap_or_default())
 }
 
@@ -76,17 +110,30 @@ type Retype<'a> = &'a dyn Fn(&DataType, &ColumnDescriptor) -> DataType;
 
 /// `fields` with what `change` makes of each type that is not nested. Those have one of the `columns` each, in order.
 fn with_leaves(fields: &Fields, columns: &[ColumnDescPtr], change: Retype) -> Fields {
-    fn changed(field: &FieldRef, columns: &mut std::slice::Iter<ColumnDescPtr>, change: Retype) -> FieldRef {
+    fn changed(
+        field: &FieldRef,
+        columns: &mut std::slice::Iter<ColumnDescPtr>,
+        change: Retype,
+    ) -> FieldRef {
         let mut inner = |field: &FieldRef| changed(field, columns, change);
-        Arc::new(Field::clone(field).with_data_type(match field.data_type() {
-            DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-            DataType::List(item) => DataType::List(inner(item)),
-            DataType::LargeList(item) => DataType::LargeList(inner(item)),
-            DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
-            DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
-            leaf => columns.next().map_or_else(|| leaf.clone(), |column| change(leaf, column)),
-        }))
+        Arc::new(
+            Field::clone(field).with_data_type(match field.data_type() {
+                DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+                DataType::List(item) => DataType::List(inner(item)),
+                DataType::LargeList(item) => DataType::LargeList(inner(item)),
+                DataType::FixedSizeList(item, length) => {
+                    DataType::FixedSizeList(inner(item), *length)
+                }
+                DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+                leaf => columns
+                    .next()
+                    .map_or_else(|| leaf.clone(), |column| change(leaf, column)),
+            }),
+        )
     }
     let mut columns = columns.iter();
-    fields.iter().map(|field| changed(field, &mut columns, change)).collect()
+    fields
+        .iter()
+        .map(|field| changed(field, &mut columns, change))
+        .collect()
 }

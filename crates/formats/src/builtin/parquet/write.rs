@@ -90,10 +90,20 @@ impl OutputFormat for ParquetOutput {
             metadata.push(KeyValue::new(WRITTEN_TYPES.into(), types.clone()));
         }
         // Only these two schemas tell an interval from a number. Other files need neither.
-        if storable.flattened_fields().iter().any(|field| intervals::is_interval(field.data_type())) {
-            metadata.push(KeyValue::new(intervals::SPARK_SCHEMA.into(), intervals::spark_schema(&storable)?));
+        if storable
+            .flattened_fields()
+            .iter()
+            .any(|field| intervals::is_interval(field.data_type()))
+        {
+            metadata.push(KeyValue::new(
+                intervals::SPARK_SCHEMA.into(),
+                intervals::spark_schema(&storable)?,
+            ));
             let portable = with_leaves(&stored, &plain_layout);
-            metadata.push(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&portable)));
+            metadata.push(KeyValue::new(
+                ARROW_SCHEMA_META_KEY.into(),
+                encode_arrow_schema(&portable),
+            ));
         }
         let properties = WriterProperties::builder()
             .set_compression(compression)
@@ -101,12 +111,24 @@ impl OutputFormat for ParquetOutput {
             .set_key_value_metadata(Some(metadata).filter(|metadata| !metadata.is_empty()))
             .build();
 
-        let leaves = ArrowSchemaConverter::new().convert(&stored).map_err(unwritable)?;
-        let file = FileWriter::new(sink, leaves.root_schema_ptr(), Arc::new(properties)).map_err(unwritable)?;
+        let leaves = ArrowSchemaConverter::new()
+            .convert(&stored)
+            .map_err(unwritable)?;
+        let file = FileWriter::new(sink, leaves.root_schema_ptr(), Arc::new(properties))
+            .map_err(unwritable)?;
         let pages = Arc::new(PageCatcher::default());
-        let factory = ArrowRowGroupWriterFactory::try_new(&file.inner, stored.clone()).map_err(unwritable)?;
+        let factory =
+            ArrowRowGroupWriterFactory::try_new(&file.inner, stored.clone()).map_err(unwritable)?;
         let factory = factory.with_page_store_factory(pages.clone());
-        Ok(Box::new(ParquetWriter { file, storable, stored, factory, pages, leaves: Vec::new(), rows_in_group: 0 }))
+        Ok(Box::new(ParquetWriter {
+            file,
+            storable,
+            stored,
+            factory,
+            pages,
+            leaves: Vec::new(),
+            rows_in_group: 0,
+        }))
     }
 }
 
@@ -121,13 +143,21 @@ fn with_leaves(schema: &Schema, change: &dyn Fn(&DataType) -> DataType) -> Schem
             leaf => change(leaf),
         }))
     }
-    Arc::new(Schema::new(schema.fields().iter().map(|field| changed(field, change)).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        schema
+            .fields()
+            .iter()
+            .map(|field| changed(field, change))
+            .collect::<Vec<_>>(),
+    ))
 }
 
 /// Parquet has no type for seconds or for dates in milliseconds, which would come back as plain numbers.
 fn storable(leaf: &DataType, keeps_nanos: bool) -> DataType {
     match leaf {
-        DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond) if keeps_nanos => {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
+            if keeps_nanos =>
+        {
             leaf.clone()
         }
         DataType::Timestamp(TimeUnit::Second | TimeUnit::Nanosecond, zone) => {
@@ -153,12 +183,17 @@ impl ParquetWriter<'_> {
     fn encode(&mut self, mut batch: RecordBatch) -> Result<(), ParquetError> {
         while batch.num_rows() > 0 {
             if self.rows_in_group == 0 {
-                self.leaves = self.factory.create_column_writers(self.file.inner.flushed_row_groups().len())?;
+                self.leaves = self
+                    .factory
+                    .create_column_writers(self.file.inner.flushed_row_groups().len())?;
             }
             let rows = batch.num_rows().min(ROW_GROUP_ROWS - self.rows_in_group);
             let mut writers = self.leaves.iter_mut();
             for (field, column) in self.stored.fields().iter().zip(batch.columns()) {
-                for (leaf, writer) in compute_leaves(field, &column.slice(0, rows))?.iter().zip(&mut writers) {
+                for (leaf, writer) in compute_leaves(field, &column.slice(0, rows))?
+                    .iter()
+                    .zip(&mut writers)
+                {
                     writer.write(leaf)?;
                 }
             }
@@ -199,11 +234,14 @@ impl BatchWriter for ParquetWriter<'_> {
             convert(column, field.data_type()).map_err(finer).map_err(Error::refused)
         });
         let batch = RecordBatch::try_new(self.storable.clone(), columns.collect::<Result<_>>()?)?;
-        self.encode(intervals::retyped_batch(&batch, &self.stored)?).map_err(unwritable)
+        self.encode(intervals::retyped_batch(&batch, &self.stored)?)
+            .map_err(unwritable)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.end_row_group().and_then(|()| self.file.finish()).map_err(unwritable)
+        self.end_row_group()
+            .and_then(|()| self.file.finish())
+            .map_err(unwritable)
     }
 }
 

@@ -24,7 +24,11 @@ fn stamp_id() -> Attribute {
 }
 
 pub(super) fn put(bucket: &Bucket, path: &str, content: Bytes) -> Result<()> {
-    step(path, || bucket.ask(path, async |store, key| store.put(&key, content.into()).await.map(drop)))
+    step(path, || {
+        bucket.ask(path, async |store, key| {
+            store.put(&key, content.into()).await.map(drop)
+        })
+    })
 }
 
 pub(super) fn create_new(bucket: &Bucket, path: &str, content: Bytes) -> Result<Creation> {
@@ -46,19 +50,30 @@ pub(super) fn create_new(bucket: &Bucket, path: &str, content: Bytes) -> Result<
         thread::sleep(pause);
         pause = (pause * 2).min(retries.backoff.max_backoff);
     }
-    Err(Error::new(ErrorKind::Transient, "the store keeps reporting a conflict with another request").in_file(path))
+    Err(Error::new(
+        ErrorKind::Transient,
+        "the store keeps reporting a conflict with another request",
+    )
+    .in_file(path))
 }
 
 fn try_to_create(bucket: &Bucket, path: &str, content: Bytes) -> Result<Creation> {
-    let is_unsupported = |message: &str| message.contains("status code: 501") || message.contains("NotImplemented");
-    bucket.ask(path, async move |store, key| match store.put_opts(&key, content.into(), PutMode::Create.into()).await {
-        Ok(_) => Ok(Creation::Created),
-        Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
-            Ok(Creation::AlreadyThere)
+    let is_unsupported =
+        |message: &str| message.contains("status code: 501") || message.contains("NotImplemented");
+    bucket.ask(path, async move |store, key| {
+        match store
+            .put_opts(&key, content.into(), PutMode::Create.into())
+            .await
+        {
+            Ok(_) => Ok(Creation::Created),
+            Err(
+                object_store::Error::AlreadyExists { .. }
+                | object_store::Error::Precondition { .. },
+            ) => Ok(Creation::AlreadyThere),
+            Err(object_store::Error::NotImplemented { .. }) => Ok(Creation::Unsupported),
+            Err(error) if is_unsupported(&error.to_string()) => Ok(Creation::Unsupported),
+            Err(error) => Err(error),
         }
-        Err(object_store::Error::NotImplemented { .. }) => Ok(Creation::Unsupported),
-        Err(error) if is_unsupported(&error.to_string()) => Ok(Creation::Unsupported),
-        Err(error) => Err(error),
     })
 }
 
@@ -74,41 +89,65 @@ pub(super) fn heeds_conditions(bucket: &Bucket, scratch: &str) -> Result<bool> {
 }
 
 pub(super) fn stamp(bucket: &Bucket, path: &str) -> Result<()> {
-    let options = PutOptions { attributes: [(stamp_id(), random_id(16))].into_iter().collect(), ..Default::default() };
-    step(path, || bucket.ask(path, async |store, key| store.put_opts(&key, PutPayload::new(), options).await.map(drop)))
+    let options = PutOptions {
+        attributes: [(stamp_id(), random_id(16))].into_iter().collect(),
+        ..Default::default()
+    };
+    step(path, || {
+        bucket.ask(path, async |store, key| {
+            store
+                .put_opts(&key, PutPayload::new(), options)
+                .await
+                .map(drop)
+        })
+    })
 }
 
 pub(super) fn stamp_of(bucket: &Bucket, path: &str) -> Result<Option<Stamp>> {
     let head = bucket.ask(path, async |store, key| {
-        let answer = found(store.get_opts(&key, GetOptions::new().with_head(true)).await)?;
+        let answer = found(
+            store
+                .get_opts(&key, GetOptions::new().with_head(true))
+                .await,
+        )?;
         Ok(answer.map(|answer| (answer.meta, answer.attributes)))
     });
-    Ok(bucket.unless_absent(path, head)?.map(|(object, attributes)| Stamp {
-        file: file_info(path.to_owned(), &object),
-        id: attributes.get(&stamp_id()).map(|id| id.to_string()),
-    }))
+    Ok(bucket
+        .unless_absent(path, head)?
+        .map(|(object, attributes)| Stamp {
+            file: file_info(path.to_owned(), &object),
+            id: attributes.get(&stamp_id()).map(|id| id.to_string()),
+        }))
 }
 
 pub(super) fn rename(bucket: &Bucket, moves: &[Move]) -> Result<()> {
-    in_parallel(moves, true, |Move { from, to }| step(to, || copy(bucket, from, to)))?;
+    in_parallel(moves, true, |Move { from, to }| {
+        step(to, || copy(bucket, from, to))
+    })?;
     let sources: Vec<String> = moves.iter().map(|moved| moved.from.clone()).collect();
     delete_objects(bucket, &sources)
 }
 
 /// It does nothing if the source is gone.
 fn copy(bucket: &Bucket, from: &str, to: &str) -> Result<()> {
-    let Some(source) = bucket.file(from)? else { return Ok(()) };
+    let Some(source) = bucket.file(from)? else {
+        return Ok(());
+    };
     let size = source.size;
     let copied = if size > LARGEST_COPY {
-        Source::new(source).stored(0, u64::MAX).and_then(|mut content| {
-            let mut sink = bucket.create(to)?;
-            io::copy(&mut content, &mut sink)?;
-            // Unlike the store's own copy, the end of an upload does not need the source.
-            bucket.file(from)?.map_or(Ok(()), |_| Ok(sink.finish()?))
-        })
+        Source::new(source)
+            .stored(0, u64::MAX)
+            .and_then(|mut content| {
+                let mut sink = bucket.create(to)?;
+                io::copy(&mut content, &mut sink)?;
+                // Unlike the store's own copy, the end of an upload does not need the source.
+                bucket.file(from)?.map_or(Ok(()), |_| Ok(sink.finish()?))
+            })
     } else {
         let target = bucket.key(to)?;
-        bucket.ask(from, async move |store, key| store.copy(&key, &target).await)
+        bucket.ask(from, async move |store, key| {
+            store.copy(&key, &target).await
+        })
     };
     match copied {
         // Another job has moved it in the meantime.
@@ -127,7 +166,10 @@ fn wait_for_copy(bucket: &Bucket, target: &str, size: u64) -> Result<()> {
         }
         thread::sleep(pause);
     }
-    Err(Error::new(ErrorKind::Transient, "the store has not finished a copy"))
+    Err(Error::new(
+        ErrorKind::Transient,
+        "the store has not finished a copy",
+    ))
 }
 
 pub(super) fn delete(bucket: &Bucket, folder: &str, paths: &[String]) -> Result<()> {
@@ -139,8 +181,13 @@ pub(super) fn delete(bucket: &Bucket, folder: &str, paths: &[String]) -> Result<
 }
 
 fn delete_objects(bucket: &Bucket, paths: &[String]) -> Result<()> {
-    let Some(first) = paths.first() else { return Ok(()) };
-    let keys = paths.iter().map(|path| bucket.key(path)).collect::<Result<Vec<_>>>()?;
+    let Some(first) = paths.first() else {
+        return Ok(());
+    };
+    let keys = paths
+        .iter()
+        .map(|path| bucket.key(path))
+        .collect::<Result<Vec<_>>>()?;
     let deleter = bucket.deleter.clone();
     step(first, || {
         bucket.ask(first, async move |_, _| {

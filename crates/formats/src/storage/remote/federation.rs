@@ -86,27 +86,48 @@ impl Federated {
         let account: Account = serde_json::from_value(json).map_err(Error::refused)?;
         let source = &account.credential_source;
         // AWS's own credentials come from the usual chain, which heeds the same option.
-        let source_url = source.url.as_ref().filter(|_| source.environment_id.is_none() && source.file.is_none());
-        let urls = [Some(&account.token_url), source_url, account.service_account_impersonation_url.as_ref()];
+        let source_url = source
+            .url
+            .as_ref()
+            .filter(|_| source.environment_id.is_none() && source.file.is_none());
+        let urls = [
+            Some(&account.token_url),
+            source_url,
+            account.service_account_impersonation_url.as_ref(),
+        ];
         for url in urls.into_iter().flatten() {
-            if is_metadata_address(&Url::parse(url).map_err(Error::refused)?) && !may_use_instance() {
+            if is_metadata_address(&Url::parse(url).map_err(Error::refused)?) && !may_use_instance()
+            {
                 let why = "they use this machine's own identity; allow that with FATWOOD_INSTANCE_CREDENTIALS=true";
                 return Err(Error::refused(why));
             }
         }
-        Ok(Some(Self { account, token: Mutex::new(None) }))
+        Ok(Some(Self {
+            account,
+            token: Mutex::new(None),
+        }))
     }
 }
 
 /// Whether it is an address at which a cloud hands out a machine's identity.
 fn is_metadata_address(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    match host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Ok(IpAddr::V4(address)) => address.is_link_local() || address.octets() == [100, 100, 100, 200],
-        Ok(IpAddr::V6(address)) => {
-            address.is_unicast_link_local() || matches!(address.segments(), [0xfd00, 0xec2, ..] | [0xfd20, 0xce, ..])
+    match host
+        .trim_matches(['[', ']'])
+        .parse::<IpAddr>()
+        .map(|address| address.to_canonical())
+    {
+        Ok(IpAddr::V4(address)) => {
+            address.is_link_local() || address.octets() == [100, 100, 100, 200]
         }
-        Err(_) => matches!(host, "metadata" | "metadata.google.internal" | "metadata.goog" | "instance-data"),
+        Ok(IpAddr::V6(address)) => {
+            address.is_unicast_link_local()
+                || matches!(address.segments(), [0xfd00, 0xec2, ..] | [0xfd20, 0xce, ..])
+        }
+        Err(_) => matches!(
+            host,
+            "metadata" | "metadata.google.internal" | "metadata.goog" | "instance-data"
+        ),
     }
 }
 
@@ -114,37 +135,68 @@ impl Account {
     /// A token for storage, and how long it lasts.
     async fn access_token(&self) -> Result<(String, Duration)> {
         // A redirection could lead to a metadata address.
-        let client = Client::builder().timeout(REQUEST_TIMEOUT).redirect(Policy::none()).build().map_err(failed)?;
-        let exchanged = self.exchange(&client, &self.subject_token(&client).await?).await?;
+        let client = Client::builder()
+            .timeout(REQUEST_TIMEOUT)
+            .redirect(Policy::none())
+            .build()
+            .map_err(failed)?;
+        let exchanged = self
+            .exchange(&client, &self.subject_token(&client).await?)
+            .await?;
         let token = text_member(&exchanged, "access_token")?;
         let Some(url) = &self.service_account_impersonation_url else {
-            let seconds = exchanged["expires_in"].as_u64().unwrap_or(USUAL_LIFETIME_SECONDS);
+            let seconds = exchanged["expires_in"]
+                .as_u64()
+                .unwrap_or(USUAL_LIFETIME_SECONDS);
             return Ok((token, Duration::from_secs(seconds)));
         };
-        let seconds = self.service_account_impersonation.as_ref().and_then(|given| given.token_lifetime_seconds);
+        let seconds = self
+            .service_account_impersonation
+            .as_ref()
+            .and_then(|given| given.token_lifetime_seconds);
         let seconds = seconds.unwrap_or(USUAL_LIFETIME_SECONDS);
         let body = json!({"scope": [SCOPE], "lifetime": format!("{seconds}s")});
-        let request = client.post(url).bearer_auth(token).header(CONTENT_TYPE, "application/json");
+        let request = client
+            .post(url)
+            .bearer_auth(token)
+            .header(CONTENT_TYPE, "application/json");
         let answer = as_json(&send(request.body(body.to_string())).await?)?;
-        Ok((text_member(&answer, "accessToken")?, Duration::from_secs(seconds)))
+        Ok((
+            text_member(&answer, "accessToken")?,
+            Duration::from_secs(seconds),
+        ))
     }
 
     async fn exchange(&self, client: &Client, subject_token: &str) -> Result<Value> {
-        let options = self.workforce_pool_user_project.as_ref().map(|name| json!({"userProject": name}).to_string());
+        let options = self
+            .workforce_pool_user_project
+            .as_ref()
+            .map(|name| json!({"userProject": name}).to_string());
         let mut fields = vec![
-            ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
-            ("requested_token_type", "urn:ietf:params:oauth:token-type:access_token"),
+            (
+                "grant_type",
+                "urn:ietf:params:oauth:grant-type:token-exchange",
+            ),
+            (
+                "requested_token_type",
+                "urn:ietf:params:oauth:token-type:access_token",
+            ),
             ("audience", &self.audience),
             ("scope", SCOPE),
             ("subject_token_type", &self.subject_token_type),
             ("subject_token", subject_token),
         ];
-        let mut request = client.post(&self.token_url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let mut request = client
+            .post(&self.token_url)
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
         match &self.client_id {
             Some(id) => request = request.basic_auth(id, self.client_secret.as_ref()),
             None => fields.extend(options.as_deref().map(|options| ("options", options))),
         }
-        let fields: Vec<String> = fields.iter().map(|(name, value)| format!("{name}={}", encoded(value))).collect();
+        let fields: Vec<String> = fields
+            .iter()
+            .map(|(name, value)| format!("{name}={}", encoded(value)))
+            .collect();
         as_json(&send(request.body(fields.join("&"))).await?)
     }
 
@@ -163,9 +215,15 @@ impl Account {
             }
             send(request).await?
         } else {
-            return Err(Error::refused("their credential_source is no file, URL, executable or AWS"));
+            return Err(Error::refused(
+                "their credential_source is no file, URL, executable or AWS",
+            ));
         };
-        match source.format.as_ref().and_then(|format| format.subject_token_field_name.as_ref()) {
+        match source
+            .format
+            .as_ref()
+            .and_then(|format| format.subject_token_field_name.as_ref())
+        {
             Some(name) => text_member(&as_json(&text)?, name),
             None => Ok(text.trim().to_owned()),
         }
@@ -174,24 +232,39 @@ impl Account {
     fn run(&self, executable: &Executable) -> Result<String> {
         const PERMISSION: &str = "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES";
         if variable(PERMISSION).as_deref() != Some("1") {
-            return Err(Error::refused(format!("they run a program; allow that with {PERMISSION}=1")));
+            return Err(Error::refused(format!(
+                "they run a program; allow that with {PERMISSION}=1"
+            )));
         }
         let mut words = executable.command.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).stdin(Stdio::null());
         command.env("GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE", &self.audience);
-        command.env("GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE", &self.subject_token_type);
+        command.env(
+            "GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE",
+            &self.subject_token_type,
+        );
         command.env("GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE", "0");
-        command.envs(executable.output_file.iter().map(|file| ("GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE", file)));
+        command.envs(
+            executable
+                .output_file
+                .iter()
+                .map(|file| ("GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE", file)),
+        );
         let email = self
             .service_account_impersonation_url
             .as_ref()
             .and_then(|url| url.rsplit('/').next()?.strip_suffix(":generateAccessToken"));
         command.envs(email.map(|email| ("GOOGLE_EXTERNAL_ACCOUNT_IMPERSONATED_EMAIL", email)));
-        let output = command.output().map_err(|cause| Error::from(cause).in_file(&executable.command))?;
+        let output = command
+            .output()
+            .map_err(|cause| Error::from(cause).in_file(&executable.command))?;
         let answer = as_json(&String::from_utf8_lossy(&output.stdout))?;
         if !output.status.success() || answer["success"] != true {
-            return Err(Error::refused(format!("their program has failed: {}", answer["message"])));
+            return Err(Error::refused(format!(
+                "their program has failed: {}",
+                answer["message"]
+            )));
         }
         text_member(&answer, "id_token").or_else(|_| text_member(&answer, "saml_response"))
     }
@@ -200,28 +273,46 @@ impl Account {
     #[cfg(feature = "s3")]
     async fn signed_aws_request(&self, environment: &str) -> Result<String> {
         use object_store::{aws::AwsAuthorizer, client::HttpRequestBody};
-        let template = self.credential_source.regional_cred_verification_url.as_ref();
+        let template = self
+            .credential_source
+            .regional_cred_verification_url
+            .as_ref();
         let Some(template) = template.filter(|_| environment == "aws1") else {
-            return Err(Error::refused(format!("their environment {environment} is not supported")));
+            return Err(Error::refused(format!(
+                "their environment {environment} is not supported"
+            )));
         };
         let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
         let region = region.unwrap_or_else(|| "us-east-1".into());
         let url = template.replace("{region}", &region);
-        let request = http::Request::post(&url).header("x-goog-cloud-target-resource", &self.audience);
-        let mut request = request.body(HttpRequestBody::empty()).map_err(Error::refused)?;
+        let request =
+            http::Request::post(&url).header("x-goog-cloud-target-resource", &self.audience);
+        let mut request = request
+            .body(HttpRequestBody::empty())
+            .map_err(Error::refused)?;
         let credentials = super::aws::credentials(&region).await?;
-        AwsAuthorizer::new(&credentials, "sts", &region).try_authorize(&mut request, None).map_err(Error::refused)?;
+        AwsAuthorizer::new(&credentials, "sts", &region)
+            .try_authorize(&mut request, None)
+            .map_err(Error::refused)?;
         let header = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
-            let name = if name == http::header::AUTHORIZATION { "Authorization" } else { name.as_str() };
+            let name = if name == http::header::AUTHORIZATION {
+                "Authorization"
+            } else {
+                name.as_str()
+            };
             json!({"key": name, "value": value.to_str().unwrap_or_default()})
         };
         let headers: Vec<Value> = request.headers().iter().map(header).collect();
-        Ok(encoded(&json!({"url": url, "method": "POST", "headers": headers}).to_string()))
+        Ok(encoded(
+            &json!({"url": url, "method": "POST", "headers": headers}).to_string(),
+        ))
     }
 
     #[cfg(not(feature = "s3"))]
     async fn signed_aws_request(&self, _: &str) -> Result<String> {
-        Err(Error::refused("they come from AWS, and this build lacks the feature s3"))
+        Err(Error::refused(
+            "they come from AWS, and this build lacks the feature s3",
+        ))
     }
 }
 
@@ -237,12 +328,20 @@ async fn send(request: RequestBuilder) -> Result<String> {
         return Ok(text);
     }
     let answer = as_json(&text).unwrap_or_default();
-    let why = answer["error_description"].as_str().or(answer["error"]["message"].as_str()).unwrap_or_default();
-    Err(Error::refused(format!("the request for a token got {status} {why}")))
+    let why = answer["error_description"]
+        .as_str()
+        .or(answer["error"]["message"].as_str())
+        .unwrap_or_default();
+    Err(Error::refused(format!(
+        "the request for a token got {status} {why}"
+    )))
 }
 
 fn failed(error: reqwest::Error) -> Error {
-    Error::refused(format!("the request for a token failed: {}", error.without_url()))
+    Error::refused(format!(
+        "the request for a token failed: {}",
+        error.without_url()
+    ))
 }
 
 fn as_json(text: &str) -> Result<Value> {
@@ -250,7 +349,10 @@ fn as_json(text: &str) -> Result<Value> {
 }
 
 fn text_member(json: &Value, name: &str) -> Result<String> {
-    json[name].as_str().map(str::to_owned).ok_or_else(|| Error::refused(format!("the answer has no {name}")))
+    json[name]
+        .as_str()
+        .map(str::to_owned)
+        .ok_or_else(|| Error::refused(format!("the answer has no {name}")))
 }
 
 #[async_trait::async_trait]
@@ -264,7 +366,10 @@ impl CredentialProvider for Federated {
         {
             return Ok(token.clone());
         }
-        let refusal = |error: Error| object_store::Error::Unauthenticated { path: String::new(), source: error.into() };
+        let refusal = |error: Error| object_store::Error::Unauthenticated {
+            path: String::new(),
+            source: error.into(),
+        };
         let (bearer, lifetime) = self.account.access_token().await.map_err(refusal)?;
         let token = Arc::new(GcpCredential { bearer });
         *current = Some((token.clone(), Instant::now() + lifetime * 3 / 4));
@@ -285,9 +390,20 @@ mod tests {
 
     #[test]
     fn a_metadata_address_is_known_however_it_is_spelled() {
-        let is_one = |host: &str| is_metadata_address(&Url::parse(&format!("http://{host}/token")).unwrap());
-        let spellings = ["169.254.169.254", "2852039166", "[::ffff:169.254.169.254]", "[fd00:ec2::254]", "METADATA"];
+        let is_one =
+            |host: &str| is_metadata_address(&Url::parse(&format!("http://{host}/token")).unwrap());
+        let spellings = [
+            "169.254.169.254",
+            "2852039166",
+            "[::ffff:169.254.169.254]",
+            "[fd00:ec2::254]",
+            "METADATA",
+        ];
         assert!(spellings.into_iter().all(is_one));
-        assert!(!["127.0.0.1:5000", "sts.googleapis.com"].into_iter().any(is_one));
+        assert!(
+            !["127.0.0.1:5000", "sts.googleapis.com"]
+                .into_iter()
+                .any(is_one)
+        );
     }
 }

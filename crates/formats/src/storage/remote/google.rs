@@ -9,14 +9,22 @@ use object_store::{
 
 use super::{
     federation::Federated,
-    stores::{Connected, INSTANCE, Service, anonymous, may_use_instance, retries, timeout, variable},
+    stores::{
+        Connected, INSTANCE, Service, anonymous, may_use_instance, retries, timeout, variable,
+    },
 };
 use crate::{Error, Result};
 
 pub(super) fn connect(bucket: &str) -> Result<Connected> {
-    let mut builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket).with_retry(retries());
+    let mut builder = GoogleCloudStorageBuilder::from_env()
+        .with_bucket_name(bucket)
+        .with_retry(retries());
     if let Some(emulator) = variable("STORAGE_EMULATOR_HOST") {
-        let emulator = if emulator.contains("://") { emulator } else { format!("http://{emulator}") };
+        let emulator = if emulator.contains("://") {
+            emulator
+        } else {
+            format!("http://{emulator}")
+        };
         builder = builder.with_base_url(emulator.trim_end_matches('/'));
         builder = builder.with_config(Key::Client(ClientConfigKey::AllowHttp), "true");
     }
@@ -25,7 +33,8 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
     } else if builder.get_config_value(&Key::ServiceAccountKey).is_some() {
         "GOOGLE_SERVICE_ACCOUNT_KEY".into()
     } else if let Some(file) = default_credentials_file() {
-        let unusable = |cause: Error| Error::refused(format!("cannot use the credentials in {file}: {cause}"));
+        let unusable =
+            |cause: Error| Error::refused(format!("cannot use the credentials in {file}: {cause}"));
         let json = fs::read(&file).map_err(Error::from).map_err(unusable)?;
         builder = match Federated::parse(&json).map_err(unusable)? {
             Some(federated) => builder.with_credentials(Arc::new(federated)),
@@ -36,19 +45,33 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
         INSTANCE.into()
     } else {
         // Its writes fetch a token even when told not to sign, so it is given one that says nothing.
-        let nothing = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
-        builder = builder.with_credentials(Arc::new(nothing)).with_skip_signature(true);
+        let nothing = StaticCredentialProvider::new(GcpCredential {
+            bearer: String::new(),
+        });
+        builder = builder
+            .with_credentials(Arc::new(nothing))
+            .with_skip_signature(true);
         anonymous("GOOGLE_APPLICATION_CREDENTIALS")
     };
     let (key, value) = timeout();
-    let store = builder.with_config(Key::Client(key), value).build().map_err(Error::refused)?;
-    Ok(Connected { store: Arc::new(store), deleter: None, credentials, service: Service::Google })
+    let store = builder
+        .with_config(Key::Client(key), value)
+        .build()
+        .map_err(Error::refused)?;
+    Ok(Connected {
+        store: Arc::new(store),
+        deleter: None,
+        credentials,
+        service: Service::Google,
+    })
 }
 
 /// The file of Google's "application default credentials".
 fn default_credentials_file() -> Option<String> {
     variable("GOOGLE_APPLICATION_CREDENTIALS").or_else(|| {
-        let folder = variable("CLOUDSDK_CONFIG").or_else(|| Some(format!("{}/.config/gcloud", variable("HOME")?)))?;
-        Some(format!("{folder}/application_default_credentials.json")).filter(|file| Path::new(file).exists())
+        let folder = variable("CLOUDSDK_CONFIG")
+            .or_else(|| Some(format!("{}/.config/gcloud", variable("HOME")?)))?;
+        Some(format!("{folder}/application_default_credentials.json"))
+            .filter(|file| Path::new(file).exists())
     })
 }

@@ -26,17 +26,25 @@ use stores::{Connected, Service};
 use tokio::{runtime::Runtime, task::AbortHandle};
 
 use super::{
-    Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, file_name, is_web, join, parent,
-    secrets::shown_in,
+    Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, file_name, is_web,
+    join, parent, secrets::shown_in,
 };
 use crate::{Error, ErrorKind, Result, codec::Sink, error::unless_denied, panics::lock};
 
 /// Starts a request. Dropping the result cancels it.
-fn start<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Pending<T> {
+fn start<T: Send + 'static>(
+    request: impl Future<Output = Result<T>> + Send + 'static,
+) -> Pending<T> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(2, 8));
+        let threads =
+            std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(2, 8));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.worker_threads(threads).thread_name("fatwood-http").enable_all().build().expect("a few threads start")
+        builder
+            .worker_threads(threads)
+            .thread_name("fatwood-http")
+            .enable_all()
+            .build()
+            .expect("a few threads start")
     });
     struct Cancel(AbortHandle);
     impl Drop for Cancel {
@@ -46,10 +54,16 @@ fn start<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 's
     }
     // Unlike tokio's own ways to wait, a plain channel works inside a user's runtime.
     let (sender, receiver) = mpsc::channel();
-    let cancel = Cancel(RUNTIME.spawn(async move { _ = sender.send(request.await) }).abort_handle());
+    let cancel = Cancel(
+        RUNTIME
+            .spawn(async move { _ = sender.send(request.await) })
+            .abort_handle(),
+    );
     Box::new(move || {
         let _until_answered = cancel;
-        receiver.recv().unwrap_or_else(|_| Err(Error::refused("the store's client panicked")))
+        receiver
+            .recv()
+            .unwrap_or_else(|_| Err(Error::refused("the store's client panicked")))
     })
 }
 
@@ -70,15 +84,31 @@ struct Bucket {
 /// Each is set up once in a process, from its environment.
 pub(super) fn bucket(path: &str, scheme: &str, rest: &str) -> Result<Arc<dyn Storage>> {
     static KNOWN: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
-    let name = if is_web(path) { rest } else { rest.split('/').next().unwrap_or(rest) };
+    let name = if is_web(path) {
+        rest
+    } else {
+        rest.split('/').next().unwrap_or(rest)
+    };
     let prefix = &path[..path.len() - rest.len() + name.len()];
     let mut known = lock(&KNOWN);
     if !known.contains_key(prefix) {
-        let Connected { store, deleter, credentials, service } =
-            start(stores::connect(scheme.to_owned(), name.to_owned()))()?;
-        let (credentials, heeds_conditions) = (credentials.into(), Arc::default());
+        let Connected {
+            store,
+            deleter,
+            credentials,
+            service,
+        } = start(stores::connect(scheme.to_owned(), name.to_owned()))()?;
+        let credentials = credentials.into();
+        let heeds_conditions = Arc::default();
         let deleter = deleter.unwrap_or_else(|| store.clone());
-        let bucket = Bucket { store, deleter, prefix: prefix.into(), credentials, service, heeds_conditions };
+        let bucket = Bucket {
+            store,
+            deleter,
+            prefix: prefix.into(),
+            credentials,
+            service,
+            heeds_conditions,
+        };
         known.insert(prefix.to_owned(), Arc::new(bucket));
     }
     Ok(known[prefix].clone())
@@ -95,7 +125,8 @@ impl Bucket {
         path: &str,
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T> {
-        let (bucket, request) = (self.clone(), request(self.store.clone(), self.key(path)?));
+        let bucket = self.clone();
+        let request = request(self.store.clone(), self.key(path)?);
         start(async move { request.await.map_err(|error| bucket.explain(&error)) })()
             .map_err(|error| error.in_file(path))
     }
@@ -103,15 +134,30 @@ impl Bucket {
     /// The client has retried already. It gives the status of a failed listing only in its message.
     fn explain(&self, error: &object_store::Error) -> Error {
         use object_store::Error::*;
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-        let (message, innermost) = (error.to_string(), causes.last().map(ToString::to_string).unwrap_or_default());
-        let message = if message.contains(&innermost) { message } else { format!("{message} ({innermost})") };
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
+            cause.source()
+        });
+        let message = error.to_string();
+        let innermost = causes.last().map(ToString::to_string).unwrap_or_default();
+        let message = if message.contains(&innermost) {
+            message
+        } else {
+            format!("{message} ({innermost})")
+        };
         let message = shown_in(&without_markup(&message).unwrap_or(message));
-        let has_status =
-            |statuses: &[&str]| statuses.iter().any(|status| message.contains(&format!("status code: {status}")));
+        let has_status = |statuses: &[&str]| {
+            statuses
+                .iter()
+                .any(|status| message.contains(&format!("status code: {status}")))
+        };
         match error {
-            _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) || has_status(&["401", "403"]) => {
-                Error::denied(format!("access was refused, using {}: {message}", self.credentials))
+            _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
+                || has_status(&["401", "403"]) =>
+            {
+                Error::denied(format!(
+                    "access was refused, using {}: {message}",
+                    self.credentials
+                ))
             }
             Generic { .. } if !has_status(&["3", "400", "404", "405", "411", "416", "501"]) => {
                 Error::new(ErrorKind::Transient, message)
@@ -133,19 +179,28 @@ impl Bucket {
             Ok(true) => Ok(None),
             Ok(false) => {
                 let siblings = unless_denied(self.children(parent(path)))?;
-                if siblings.iter().any(|(name, _)| name == file_name(path)) { Err(refusal) } else { Ok(None) }
+                if siblings.iter().any(|(name, _)| name == file_name(path)) {
+                    Err(refusal)
+                } else {
+                    Ok(None)
+                }
             }
             Err(_) => Err(refusal),
         }
     }
 
     fn head(&self, path: &str) -> Result<Option<ObjectMeta>> {
-        self.unless_absent(path, self.ask(path, async |store, key| found(store.head(&key).await)))
+        self.unless_absent(
+            path,
+            self.ask(path, async |store, key| found(store.head(&key).await)),
+        )
     }
 
     fn is_folder(&self, path: &str) -> Result<bool> {
         self.ask(path, async |store, key| {
-            let mut inside = store.list(Some(&key)).try_filter(|found| std::future::ready(found.location != key));
+            let mut inside = store
+                .list(Some(&key))
+                .try_filter(|found| std::future::ready(found.location != key));
             Ok(inside.try_next().await?.is_some() || key.is_root())
         })
     }
@@ -160,21 +215,41 @@ fn found<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> 
 
 /// A message that quotes a store's answer, with only the code and the words of that XML.
 fn without_markup(message: &str) -> Option<String> {
-    let (start, answer) = message.split_at(message.find("<?xml").or_else(|| message.find("<Error>"))?);
-    let part = |tag: &str| answer.split_once(&format!("<{tag}>"))?.1.split(['<', '\n']).next();
-    Some(format!("{start}{}{}", part("Code")?, part("Message").map(|words| format!(": {words}")).unwrap_or_default()))
+    let (start, answer) =
+        message.split_at(message.find("<?xml").or_else(|| message.find("<Error>"))?);
+    let part = |tag: &str| {
+        answer
+            .split_once(&format!("<{tag}>"))?
+            .1
+            .split(['<', '\n'])
+            .next()
+    };
+    Some(format!(
+        "{start}{}{}",
+        part("Code")?,
+        part("Message")
+            .map(|words| format!(": {words}"))
+            .unwrap_or_default()
+    ))
 }
 
 /// The time in whole seconds, which is all that a header has, and then the ETag if there is one.
 ///
 /// Commit records store that, so its spelling is kept for good.
 fn file_info(path: String, object: &ObjectMeta) -> FileInfo {
-    let version = format!("{} {}", object.last_modified.timestamp(), object.e_tag.as_deref().unwrap_or_default());
+    let version = format!(
+        "{} {}",
+        object.last_modified.timestamp(),
+        object.e_tag.as_deref().unwrap_or_default()
+    );
     FileInfo::new(path, object.size, version)
 }
 
 fn e_tag(file: &FileInfo) -> Option<&str> {
-    file.version.split_once(' ').map(|(_, tag)| tag).filter(|tag| !tag.is_empty())
+    file.version
+        .split_once(' ')
+        .map(|(_, tag)| tag)
+        .filter(|tag| !tag.is_empty())
 }
 
 impl Storage for Bucket {
@@ -185,34 +260,58 @@ impl Storage for Bucket {
                 web::probe(path)?.ok_or_else(|| Error::refused(web::NO_RANGES).in_file(path))?,
             )));
         }
-        let object = if path.ends_with('/') || path == &*self.prefix { None } else { self.head(path)? };
+        let object = if path.ends_with('/') || path == &*self.prefix {
+            None
+        } else {
+            self.head(path)?
+        };
         // Some tools mark a folder with an empty object.
         Ok(match object {
-            _ if object.as_ref().is_none_or(|object| object.size == 0) && self.is_folder(path)? => Some(Entry::Folder),
+            _ if object.as_ref().is_none_or(|object| object.size == 0)
+                && self.is_folder(path)? =>
+            {
+                Some(Entry::Folder)
+            }
             object => object.map(|object| Entry::File(file_info(path.to_owned(), &object))),
         })
     }
 
     fn file(&self, path: &str) -> Result<Option<FileInfo>> {
-        Ok(self.head(path)?.map(|object| file_info(path.to_owned(), &object)))
+        Ok(self
+            .head(path)?
+            .map(|object| file_info(path.to_owned(), &object)))
     }
 
     fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>> {
-        let (own, listed) =
-            self.ask(folder, async |store, key| Ok((key.clone(), store.list_with_delimiter(Some(&key)).await?)))?;
+        let (own, listed) = self.ask(folder, async |store, key| {
+            Ok((key.clone(), store.list_with_delimiter(Some(&key)).await?))
+        })?;
         let name = |key: &Path| key.filename().filter(|_| *key != own).map(str::to_owned);
         let files = listed.objects.iter().filter_map(|object| {
-            let name = name(&object.location)
-                .filter(|_| object.size > 0 || !listed.common_prefixes.contains(&object.location))?;
-            Some((name.clone(), Some(Entry::File(file_info(join(folder, &name), object)))))
+            let name = name(&object.location).filter(|_| {
+                object.size > 0 || !listed.common_prefixes.contains(&object.location)
+            })?;
+            Some((
+                name.clone(),
+                Some(Entry::File(file_info(join(folder, &name), object))),
+            ))
         });
         Ok(files
-            .chain(listed.common_prefixes.iter().filter_map(|key| Some((name(key)?, Some(Entry::Folder)))))
+            .chain(
+                listed
+                    .common_prefixes
+                    .iter()
+                    .filter_map(|key| Some((name(key)?, Some(Entry::Folder)))),
+            )
             .collect())
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {
-        Ok(Arc::new(read::Remote { bucket: self.clone(), key: self.key(file.location())?, file: file.clone() }))
+        Ok(Arc::new(read::Remote {
+            bucket: self.clone(),
+            key: self.key(file.location())?,
+            file: file.clone(),
+        }))
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Sink>> {

@@ -31,11 +31,14 @@ pub(super) struct Remote {
 
 impl Remote {
     async fn get(self: Arc<Self>, range: Range<u64>) -> Result<Bytes> {
-        let changed = || Error::refused("the object changed while it was being read; run the job again");
+        let changed =
+            || Error::refused("the object changed while it was being read; run the job again");
         let mut failure = String::new();
         for _ in 0..TRIES_AT_A_BODY {
             let response = match self.start_to_get(range.clone()).await {
-                Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => Err(changed()),
+                Err(
+                    object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. },
+                ) => Err(changed()),
                 response => response.map_err(|error| self.bucket.explain(&error)),
             }?;
             // Not every server heeds the condition. A copy of a staged file has a version of its own.
@@ -53,15 +56,21 @@ impl Remote {
     }
 
     async fn start_to_get(&self, range: Range<u64>) -> object_store::Result<GetResult> {
-        let (store, options) = (&self.bucket.store, GetOptions::new().with_range(Some(range)));
+        let store = &self.bucket.store;
+        let options = GetOptions::new().with_range(Some(range));
         // A weak ETag matches nothing.
         let if_match = e_tag(&self.file).filter(|tag| !tag.starts_with("W/"));
-        let failure = match store.get_opts(&self.key, options.clone().with_if_match(if_match)).await {
+        let failure = match store
+            .get_opts(&self.key, options.clone().with_if_match(if_match))
+            .await
+        {
             Ok(response) => return Ok(response),
             Err(failure) => failure,
         };
         match (&self.file.content, self.bucket.key(&self.file.path)) {
-            (Content::Staged(_), Ok(moved)) => store.get_opts(&moved, options).await.map_err(|_| failure),
+            (Content::Staged(_), Ok(moved)) => {
+                store.get_opts(&moved, options).await.map_err(|_| failure)
+            }
             _ => Err(failure),
         }
     }
@@ -79,10 +88,16 @@ fn is_same(listed: &FileInfo, found: &FileInfo) -> bool {
 impl Object for Remote {
     fn request(self: Arc<Self>, Range { start: first, end }: Range<u64>) -> Pending<Bytes> {
         let starts = stream::iter((first..end).step_by(LARGEST_REQUEST as usize));
-        let pieces = starts.map(move |at| self.clone().get(at..end.min(at + LARGEST_REQUEST))).buffered(REQUESTS_AHEAD);
+        let pieces = starts
+            .map(move |at| self.clone().get(at..end.min(at + LARGEST_REQUEST)))
+            .buffered(REQUESTS_AHEAD);
         start(async move {
             let mut pieces: Vec<Bytes> = pieces.try_collect().await?;
-            Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
+            Ok(if pieces.len() == 1 {
+                pieces.remove(0)
+            } else {
+                pieces.concat().into()
+            })
         })
     }
 
@@ -112,24 +127,36 @@ struct Prefetch {
 impl Prefetch {
     fn ask(&mut self) {
         let Range { start, end } = self.unasked;
-        let grown = (SMALLEST_REQUEST << (2 * (self.received + self.asked.len())).min(10)).min(LARGEST_REQUEST);
-        let stop = if start < self.expected_end { end.min(self.expected_end) } else { end };
+        let grown = (SMALLEST_REQUEST << (2 * (self.received + self.asked.len())).min(10))
+            .min(LARGEST_REQUEST);
+        let stop = if start < self.expected_end {
+            end.min(self.expected_end)
+        } else {
+            end
+        };
         self.unasked.start = stop.min(start + grown);
-        self.asked.push_back(self.object.clone().request(start..self.unasked.start));
+        self.asked
+            .push_back(self.object.clone().request(start..self.unasked.start));
     }
 }
 
 impl Read for Prefetch {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.piece.is_empty() && !buffer.is_empty() {
-            let is_wanted = |this: &Self| this.asked.is_empty() || this.unasked.start < this.expected_end;
+            let is_wanted =
+                |this: &Self| this.asked.is_empty() || this.unasked.start < this.expected_end;
             while !self.unasked.is_empty()
                 && self.asked.len() <= self.received.min(REQUESTS_AHEAD - 1)
                 && is_wanted(self)
             {
                 self.ask();
             }
-            self.piece = self.asked.pop_front().map(|piece| piece()).transpose()?.unwrap_or_default();
+            self.piece = self
+                .asked
+                .pop_front()
+                .map(|piece| piece())
+                .transpose()?
+                .unwrap_or_default();
             self.received += 1;
         }
         (&mut self.piece).reader().read(buffer)

@@ -59,7 +59,8 @@ pub(super) fn variable(name: &str) -> Option<String> {
 
 #[allow(dead_code, reason = "the web has no credentials")]
 pub(super) fn may_use_instance() -> bool {
-    variable("FATWOOD_INSTANCE_CREDENTIALS").is_some_and(|value| matches!(&*value.to_lowercase(), "1" | "true" | "yes"))
+    variable("FATWOOD_INSTANCE_CREDENTIALS")
+        .is_some_and(|value| matches!(&*value.to_lowercase(), "1" | "true" | "yes"))
 }
 
 #[allow(dead_code, reason = "the web has no credentials")]
@@ -69,12 +70,22 @@ pub(super) fn anonymous(usual: &str) -> String {
 
 /// They multiply with a task's attempts.
 pub(super) fn retries() -> RetryConfig {
-    let backoff =
-        BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(5), base: 2.0 };
-    RetryConfig { backoff, max_retries: 8, retry_timeout: Duration::from_secs(60) }
+    let backoff = BackoffConfig {
+        init_backoff: Duration::from_millis(100),
+        max_backoff: Duration::from_secs(5),
+        base: 2.0,
+    };
+    RetryConfig {
+        backoff,
+        max_retries: 8,
+        retry_timeout: Duration::from_secs(60),
+    }
 }
 
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 pub(super) fn timeout() -> (object_store::ClientConfigKey, String) {
-    (object_store::ClientConfigKey::Timeout, format!("{}s", TIMEOUT.as_secs()))
+    (
+        object_store::ClientConfigKey::Timeout,
+        format!("{}s", TIMEOUT.as_secs()),
+    )
 }

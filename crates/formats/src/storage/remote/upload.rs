@@ -36,11 +36,19 @@ enum PartSizes {
 impl PartSizes {
     fn for_service(service: Service) -> Result<Self> {
         let Some(text) = variable(PART_SIZE_VARIABLE) else {
-            return Ok(if service == Service::LikeS3 { Self::Equal(16 << 20) } else { Self::Growing });
+            return Ok(if service == Service::LikeS3 {
+                Self::Equal(16 << 20)
+            } else {
+                Self::Growing
+            });
         };
         match text.parse::<ByteSize>() {
-            Ok(size) if (ByteSize::mib(5)..=ByteSize::gib(5)).contains(&size) => Ok(Self::Equal(size.0 as usize)),
-            _ => Err(Error::refused(format!("{PART_SIZE_VARIABLE}={text} is invalid: give 5MiB to 5GiB"))),
+            Ok(size) if (ByteSize::mib(5)..=ByteSize::gib(5)).contains(&size) => {
+                Ok(Self::Equal(size.0 as usize))
+            }
+            _ => Err(Error::refused(format!(
+                "{PART_SIZE_VARIABLE}={text} is invalid: give 5MiB to 5GiB"
+            ))),
         }
     }
 
@@ -68,7 +76,15 @@ impl Upload {
     pub fn new(bucket: Bucket, path: &str) -> Result<Self> {
         let sizes = PartSizes::for_service(bucket.service)?;
         let (buffer, multipart, parts, in_flight) = Default::default();
-        Ok(Self { bucket, path: path.to_owned(), buffer, multipart, sizes, parts, in_flight })
+        Ok(Self {
+            bucket,
+            path: path.to_owned(),
+            buffer,
+            multipart,
+            sizes,
+            parts,
+            in_flight,
+        })
     }
 
     fn part_bytes(&self) -> usize {
@@ -79,28 +95,39 @@ impl Upload {
     fn send(&mut self, left_in_flight: usize) -> Result<()> {
         let multipart = match &mut self.multipart {
             Some(begun) => begun,
-            absent => absent.insert(self.bucket.ask(&self.path, async |store, key| store.put_multipart(&key).await)?),
+            absent => absent.insert(self.bucket.ask(&self.path, async |store, key| {
+                store.put_multipart(&key).await
+            })?),
         };
         if !self.buffer.is_empty() {
             if self.parts == MOST_PARTS {
-                let why =
-                    format!("the object needs over {MOST_PARTS} parts; write a folder, or raise {PART_SIZE_VARIABLE}");
+                let why = format!(
+                    "the object needs over {MOST_PARTS} parts; write a folder, or raise {PART_SIZE_VARIABLE}"
+                );
                 return Err(Error::refused(why));
             }
-            let (bucket, part) = (self.bucket.clone(), multipart.put_part(mem::take(&mut self.buffer).into()));
-            self.in_flight.push_back(start(async move { part.await.map_err(|error| bucket.explain(&error)) }));
+            let bucket = self.bucket.clone();
+            let part = multipart.put_part(mem::take(&mut self.buffer).into());
+            self.in_flight.push_back(start(async move {
+                part.await.map_err(|error| bucket.explain(&error))
+            }));
             self.parts += 1;
         }
-        self.in_flight.drain(..self.in_flight.len().saturating_sub(left_in_flight)).try_for_each(|part| part())
+        self.in_flight
+            .drain(..self.in_flight.len().saturating_sub(left_in_flight))
+            .try_for_each(|part| part())
     }
 
     fn complete(&mut self) -> Result<()> {
         if self.multipart.is_some() {
             self.send(0)?;
         }
-        let (multipart, buffer) = (self.multipart.take(), mem::take(&mut self.buffer));
+        let multipart = self.multipart.take();
+        let buffer = mem::take(&mut self.buffer);
         self.bucket.ask(&self.path, async |store, key| {
-            let Some(mut multipart) = multipart else { return store.put(&key, buffer.into()).await.map(drop) };
+            let Some(mut multipart) = multipart else {
+                return store.put(&key, buffer.into()).await.map(drop);
+            };
             let completed = multipart.complete().await;
             if completed.is_err() {
                 let _ = multipart.abort().await;
@@ -136,7 +163,9 @@ impl Drop for Upload {
         self.in_flight.clear();
         if let Some(mut multipart) = self.multipart.take() {
             // The job is failing already, for a reason of its own.
-            let _ = self.bucket.ask(&self.path, async move |_, _| multipart.abort().await);
+            let _ = self
+                .bucket
+                .ask(&self.path, async move |_, _| multipart.abort().await);
         }
     }
 }

@@ -7,8 +7,8 @@ pub(super) const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2
 
 const LINE_END: &str = r"[\n\r\x{85}\x{2028}\x{2029}]";
 const POSIX_CLASSES: [&str; 13] = [
-    "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl", "XDigit",
-    "Space",
+    "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank",
+    "Cntrl", "XDigit", "Space",
 ];
 const MAX_NESTING: usize = 200;
 
@@ -66,7 +66,10 @@ pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation, 
         outer_flags: Vec::new(),
         is_quoting: false,
         groups: 0,
-        done: Translation { text: String::new(), backtracks: false },
+        done: Translation {
+            text: String::new(),
+            backtracks: false,
+        },
     };
     while let Some(character) = translator.next_meaningful() {
         let text = translator.element(character)?;
@@ -76,7 +79,11 @@ pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation, 
 }
 
 fn escaped(character: char) -> String {
-    if character.is_alphanumeric() { character.into() } else { format!(r"\x{{{:x}}}", u32::from(character)) }
+    if character.is_alphanumeric() {
+        character.into()
+    } else {
+        format!(r"\x{{{:x}}}", u32::from(character))
+    }
 }
 
 impl<'a> Translator<'a> {
@@ -88,7 +95,9 @@ impl<'a> Translator<'a> {
     }
 
     fn take(&mut self, prefix: &str) -> bool {
-        let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
+        let Some(rest) = self.rest.strip_prefix(prefix) else {
+            return false;
+        };
         self.rest = rest;
         true
     }
@@ -96,7 +105,10 @@ impl<'a> Translator<'a> {
     /// The text before `end`, which is taken too.
     fn until(&mut self, end: char) -> Result<&'a str, String> {
         let before;
-        (before, self.rest) = self.rest.split_once(end).ok_or_else(|| format!("a {end} is missing"))?;
+        (before, self.rest) = self
+            .rest
+            .split_once(end)
+            .ok_or_else(|| format!("a {end} is missing"))?;
         Ok(before)
     }
 
@@ -138,7 +150,10 @@ impl<'a> Translator<'a> {
             '.' => format!("[^{}]", self.line_end()),
             '^' if self.flags.multiline && self.anchors == Anchors::OfLines => {
                 let inside_break = self.inside_line_break();
-                self.backtracking(format!(r"(?:(?:\A|(?<={})){inside_break}(?!\z))", self.line_end()))
+                self.backtracking(format!(
+                    r"(?:(?:\A|(?<={})){inside_break}(?!\z))",
+                    self.line_end()
+                ))
             }
             '^' => r"\A".into(),
             '$' => self.end_anchor(self.flags.multiline),
@@ -147,7 +162,11 @@ impl<'a> Translator<'a> {
     }
 
     fn literal(&self, character: char) -> String {
-        let Flags { ignores_case, unicode_case, .. } = self.flags;
+        let Flags {
+            ignores_case,
+            unicode_case,
+            ..
+        } = self.flags;
         if ignores_case && !unicode_case && !character.is_ascii() {
             return format!("(?-i:{})", escaped(character));
         }
@@ -155,21 +174,34 @@ impl<'a> Translator<'a> {
     }
 
     fn line_end(&self) -> &'static str {
-        if self.flags.unix_lines { r"\n" } else { LINE_END }
+        if self.flags.unix_lines {
+            r"\n"
+        } else {
+            LINE_END
+        }
     }
 
     /// What keeps an anchor from matching between `\r` and `\n`.
     fn inside_line_break(&self) -> &'static str {
-        if self.flags.unix_lines { "" } else { r"(?!(?<=\r)\n)" }
+        if self.flags.unix_lines {
+            ""
+        } else {
+            r"(?!(?<=\r)\n)"
+        }
     }
 
     fn end_anchor(&mut self, of_any_line: bool) -> String {
-        let (end, inside_break) = (self.line_end(), self.inside_line_break());
+        let end = self.line_end();
+        let inside_break = self.inside_line_break();
         match self.anchors {
             Anchors::OfText => r"\z".into(),
-            Anchors::OfLines if of_any_line => self.backtracking(format!(r"(?:(?={end}|\z){inside_break})")),
+            Anchors::OfLines if of_any_line => {
+                self.backtracking(format!(r"(?:(?={end}|\z){inside_break})"))
+            }
             Anchors::OfLines if self.flags.unix_lines => self.backtracking(r"(?=\n?\z)"),
-            Anchors::OfLines => self.backtracking(format!(r"(?:(?=(?:\r\n|{end})?\z){inside_break})")),
+            Anchors::OfLines => {
+                self.backtracking(format!(r"(?:(?=(?:\r\n|{end})?\z){inside_break})"))
+            }
         }
     }
 
@@ -199,7 +231,10 @@ impl<'a> Translator<'a> {
             return Err("it is nested too deep".into());
         }
         self.outer_flags.push(self.flags);
-        if let Some(kind) = ["?=", "?!", "?<=", "?<!", "?>"].into_iter().find(|kind| self.take(kind)) {
+        if let Some(kind) = ["?=", "?!", "?<=", "?<!", "?>"]
+            .into_iter()
+            .find(|kind| self.take(kind))
+        {
             return Ok(self.backtracking(format!("({kind}")));
         } else if self.take("?<") || self.take("?P<") {
             self.groups += 1;
@@ -228,7 +263,10 @@ impl<'a> Translator<'a> {
             // The flags hold until the enclosing group ends.
             self.outer_flags.pop();
         }
-        Ok(format!("(?{}{end}", if self.flags.ignores_case { "i" } else { "-i" }))
+        Ok(format!(
+            "(?{}{end}",
+            if self.flags.ignores_case { "i" } else { "-i" }
+        ))
     }
 
     /// What follows a backslash, outside a class.
@@ -271,7 +309,11 @@ impl<'a> Translator<'a> {
             'd' | 'D' => return class("0-9"),
             'w' | 'W' => return class("0-9A-Za-z_"),
             's' | 'S' => return class(r"\x20\t-\r"),
-            'h' | 'H' => return class(r"\x20\t\xa0\x{1680}\x{180e}\x{2000}-\x{200a}\x{202f}\x{205f}\x{3000}"),
+            'h' | 'H' => {
+                return class(
+                    r"\x20\t\xa0\x{1680}\x{180e}\x{2000}-\x{200a}\x{202f}\x{205f}\x{3000}",
+                );
+            }
             'v' | 'V' => return class(r"\n-\r\x{85}\x{2028}\x{2029}"),
             'p' | 'P' => return class(&self.property()?),
             't' => 0x09,
@@ -282,10 +324,23 @@ impl<'a> Translator<'a> {
             'e' => 0x1b,
             'c' => u32::from(self.next()?) ^ 0x40,
             '0' => {
-                let most = if self.rest.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
-                self.number(self.rest.chars().take(most).take_while(|digit| digit.is_digit(8)).count(), 8)?
+                let most = if self.rest.starts_with(['0', '1', '2', '3']) {
+                    3
+                } else {
+                    2
+                };
+                self.number(
+                    self.rest
+                        .chars()
+                        .take(most)
+                        .take_while(|digit| digit.is_digit(8))
+                        .count(),
+                    8,
+                )?
             }
-            'x' if self.take("{") => u32::from_str_radix(self.until('}')?, 16).map_err(|cause| cause.to_string())?,
+            'x' if self.take("{") => {
+                u32::from_str_radix(self.until('}')?, 16).map_err(|cause| cause.to_string())?
+            }
             'x' => self.number(2, 16)?,
             'u' => match self.number(4, 16)? {
                 high @ 0xd800..0xdc00 if self.take(r"\u") => {
@@ -293,10 +348,14 @@ impl<'a> Translator<'a> {
                 }
                 code => code,
             },
-            _ if first.is_ascii_alphanumeric() => return Err(format!(r"\{first} is not supported")),
+            _ if first.is_ascii_alphanumeric() => {
+                return Err(format!(r"\{first} is not supported"));
+            }
             _ => first.into(),
         };
-        char::from_u32(code).map(Atom::Character).ok_or_else(|| format!("{code:#x} is no character"))
+        char::from_u32(code)
+            .map(Atom::Character)
+            .ok_or_else(|| format!("{code:#x} is no character"))
     }
 
     fn number(&mut self, length: usize, radix: u32) -> Result<u32, String> {
@@ -308,7 +367,11 @@ impl<'a> Translator<'a> {
 
     /// The members of the class that follows `\p`.
     fn property(&mut self) -> Result<String, String> {
-        let name = if self.take("{") { self.until('}')?.to_owned() } else { self.next()?.to_string() };
+        let name = if self.take("{") {
+            self.until('}')?.to_owned()
+        } else {
+            self.next()?.to_string()
+        };
         let is_posix = POSIX_CLASSES.contains(&&*name);
         Ok(match &*name {
             _ if is_posix && !self.flags.unicode_classes => format!("[:{}:]", name.to_lowercase()),
@@ -334,8 +397,11 @@ impl<'a> Translator<'a> {
                 '&' if self.take("&") => Atom::Class("&&".into()),
                 _ => self.member(first)?,
             };
-            let starts_range =
-                !self.is_quoting && self.rest.strip_prefix('-').is_some_and(|end| !end.starts_with(['[', ']']));
+            let starts_range = !self.is_quoting
+                && self
+                    .rest
+                    .strip_prefix('-')
+                    .is_some_and(|end| !end.starts_with(['[', ']']));
             match atom {
                 Atom::Class(class) => text += &class,
                 Atom::Character(least) if starts_range => {

@@ -20,25 +20,37 @@ use crate::{
 
 pub(super) const ALL: &[Entry] = &[
     ("get_json_object", "string, string", |f| {
-        f.kernel(STRING, |call| call.each(|(json, path): (&str, &str)| path::find(&Json::parse(json)?, path)))
+        f.kernel(STRING, |call| {
+            call.each(|(json, path): (&str, &str)| path::find(&Json::parse(json)?, path))
+        })
     }),
     // The value of an object's field, whatever characters its name has.
     ("#json_field", "string, string", |f| {
-        f.kernel(STRING, |call| call.each(|(json, name): (&str, &str)| Json::parse(json)?.field(name)?.text()))
+        f.kernel(STRING, |call| {
+            call.each(|(json, name): (&str, &str)| Json::parse(json)?.field(name)?.text())
+        })
     }),
     ("json_array_length", "string", |f| {
-        f.kernel(Int32, |call| call.each(|json: &str| Some(Json::parse(json)?.items()?.len() as i32)))
+        f.kernel(Int32, |call| {
+            call.each(|json: &str| Some(Json::parse(json)?.items()?.len() as i32))
+        })
     }),
     ("json_object_keys", "string", |f| {
         f.kernel(array_of(STRING), |call| {
             call.each(|json: &str| {
-                Some(Vec::from_iter(Json::parse(json)?.fields()?.iter().map(|(key, _)| key.to_string())))
+                Some(Vec::from_iter(
+                    Json::parse(json)?
+                        .fields()?
+                        .iter()
+                        .map(|(key, _)| key.to_string()),
+                ))
             })
         })
     }),
     ("from_json", "string, string", |f| {
         let schema = f.literal_text(1)?;
-        let result = parse_declared(&schema).or_else(|_| parse(&schema).map(|fields| Struct(fields.into())))?;
+        let result = parse_declared(&schema)
+            .or_else(|_| parse(&schema).map(|fields| Struct(fields.into())))?;
         let result = canonical::of(&result, &f.setting.zone);
         let kernel = Kernel::with(&f.name, result.clone(), result, |declared, call| {
             typed::from_json(call.array(0)?.as_string_view(), declared)
@@ -51,7 +63,11 @@ pub(super) const ALL: &[Entry] = &[
         }
         let kernel = Kernel::with(&f.name, STRING, f.type_of(0), |declared, call| {
             let values = call.array(0)?;
-            call.rows(|row| values.is_valid(row).then(|| write::write(&values, declared, row)))
+            call.rows(|row| {
+                values
+                    .is_valid(row)
+                    .then(|| write::write(&values, declared, row))
+            })
         });
         Ok(kernel.call(f.arguments))
     }),

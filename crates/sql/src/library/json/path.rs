@@ -23,7 +23,11 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
             steps.push(Step::Key(inside));
         } else if let Some(index) = rest.strip_prefix('[') {
             (inside, rest) = index.split_once(']')?;
-            steps.push(if inside == "*" { Step::EachItem } else { Step::Index(inside.parse().ok()?) });
+            steps.push(if inside == "*" {
+                Step::EachItem
+            } else {
+                Step::Index(inside.parse().ok()?)
+            });
         } else {
             let key = rest.strip_prefix('.')?;
             (inside, rest) = key.split_at(key.find(['.', '[']).unwrap_or(key.len()));
@@ -39,22 +43,40 @@ fn follow(value: &Json, steps: &[Step], is_listed: bool) -> Option<String> {
         [] if let (Json::Text(text), false) = (value, is_listed) => Some(text.to_string()),
         [] => Some(value.to_string()),
         [Step::Key(name), rest @ ..] => {
-            let mut named = value.fields()?.iter().filter(|(key, own)| key == name && !matches!(own, Json::Null));
+            let mut named = value
+                .fields()?
+                .iter()
+                .filter(|(key, own)| key == name && !matches!(own, Json::Null));
             named.find_map(|(_, own)| follow(own, rest, is_listed))
         }
-        [Step::Index(index), rest @ ..] => {
-            follow(value.items()?.get(*index)?, rest, is_listed || rest.first() == Some(&Step::EachItem))
-        }
+        [Step::Index(index), rest @ ..] => follow(
+            value.items()?.get(*index)?,
+            rest,
+            is_listed || rest.first() == Some(&Step::EachItem),
+        ),
         [Step::EachItem, Step::EachItem, rest @ ..] => {
             let mut leaves = Vec::new();
             flatten(value.items()?, &mut leaves);
-            let found = Vec::from_iter(leaves.into_iter().filter_map(|leaf| follow(leaf, rest, true)));
+            let found = Vec::from_iter(
+                leaves
+                    .into_iter()
+                    .filter_map(|leaf| follow(leaf, rest, true)),
+            );
             (!found.is_empty()).then(|| format!("[{}]", found.join(",")))
         }
         [Step::EachItem, rest @ ..] => {
-            let mut found = Vec::from_iter(value.items()?.iter().filter_map(|item| follow(item, rest, true)));
+            let mut found = Vec::from_iter(
+                value
+                    .items()?
+                    .iter()
+                    .filter_map(|item| follow(item, rest, true)),
+            );
             // One match alone is not put in an array.
-            if found.len() > usize::from(!is_listed) { Some(format!("[{}]", found.join(","))) } else { found.pop() }
+            if found.len() > usize::from(!is_listed) {
+                Some(format!("[{}]", found.join(",")))
+            } else {
+                found.pop()
+            }
         }
     }
 }

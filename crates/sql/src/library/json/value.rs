@@ -25,16 +25,27 @@ impl<'a> Json<'a> {
     }
 
     pub fn items(&self) -> Option<&[Self]> {
-        if let Self::Array(items) = self { Some(items) } else { None }
+        if let Self::Array(items) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     pub fn fields(&self) -> Option<&[(Cow<'a, str>, Self)]> {
-        if let Self::Object(fields) = self { Some(fields) } else { None }
+        if let Self::Object(fields) = self {
+            Some(fields)
+        } else {
+            None
+        }
     }
 
     /// The last of that name.
     pub fn field(&self, name: &str) -> Option<&Self> {
-        self.fields()?.iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
+        self.fields()?
+            .iter()
+            .rfind(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     /// Text without its quotes, and anything else but a null as JSON.
@@ -52,7 +63,10 @@ pub(super) fn quoted(text: &str) -> String {
 }
 
 pub(super) fn is_integer(number: &str) -> bool {
-    number.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+    number
+        .trim_start_matches('-')
+        .bytes()
+        .all(|byte| byte.is_ascii_digit())
 }
 
 /// With no spaces. A number that is not whole is spelled as a double.
@@ -68,9 +82,17 @@ impl fmt::Display for Json<'_> {
                 value => f.write_str(&quoted(&spell_double(value))),
             },
             Self::Text(text) => f.write_str(&quoted(text)),
-            Self::Array(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(",")),
+            Self::Array(items) => write!(
+                f,
+                "[{}]",
+                Vec::from_iter(items.iter().map(Self::to_string)).join(",")
+            ),
             Self::Object(fields) => {
-                let fields = Vec::from_iter(fields.iter().map(|(key, value)| format!("{}:{value}", quoted(key))));
+                let fields = Vec::from_iter(
+                    fields
+                        .iter()
+                        .map(|(key, value)| format!("{}:{value}", quoted(key))),
+                );
                 write!(f, "{{{}}}", fields.join(","))
             }
         }
@@ -83,7 +105,9 @@ struct Parser<'a>(&'a str);
 impl<'a> Parser<'a> {
     fn take(&mut self, token: char) -> bool {
         self.0 = self.0.trim_ascii_start();
-        let Some(rest) = self.0.strip_prefix(token) else { return false };
+        let Some(rest) = self.0.strip_prefix(token) else {
+            return false;
+        };
         self.0 = rest;
         true
     }
@@ -92,9 +116,11 @@ impl<'a> Parser<'a> {
         if depth > MAX_NESTING {
             None
         } else if self.take('[') {
-            self.list(']', |parser| parser.value(depth + 1)).map(Json::Array)
+            self.list(']', |parser| parser.value(depth + 1))
+                .map(Json::Array)
         } else if self.take('{') {
-            self.list('}', |parser| parser.field(depth + 1)).map(Json::Object)
+            self.list('}', |parser| parser.field(depth + 1))
+                .map(Json::Object)
         } else if self.0.starts_with(['"', '\'']) {
             self.text().map(Json::Text)
         } else {
@@ -124,7 +150,9 @@ impl<'a> Parser<'a> {
     fn word(&mut self) -> Option<Json<'a>> {
         let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
         let word;
-        (word, self.0) = self.0.split_at(self.0.bytes().take_while(is_in_word).count());
+        (word, self.0) = self
+            .0
+            .split_at(self.0.bytes().take_while(is_in_word).count());
         Some(match word {
             "null" => Json::Null,
             "true" | "false" => Json::Boolean(word == "true"),
@@ -181,7 +209,8 @@ impl<'a> Parser<'a> {
 
 /// By the standard, which allows no leading zero and no bare point.
 fn is_number(word: &str) -> bool {
-    let are_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let are_digits =
+        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let unsigned = word.strip_prefix('-').unwrap_or(word);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));

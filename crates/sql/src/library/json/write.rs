@@ -20,10 +20,20 @@ pub(super) fn write(values: &dyn Array, declared: &DataType, row: usize) -> Stri
         _ if is_null(values, row) => "null".into(),
         List(item) => {
             let items = values.as_list::<i32>().value(row);
-            format!("[{}]", joined(&mut (0..items.len()).map(|position| write(&items, item.data_type(), position))))
+            format!(
+                "[{}]",
+                joined(&mut (0..items.len()).map(|position| write(
+                    &items,
+                    item.data_type(),
+                    position
+                )))
+            )
         }
         Struct(fields) => {
-            let present = fields.iter().zip(values.as_struct().columns()).filter(|(_, child)| !is_null(child, row));
+            let present = fields
+                .iter()
+                .zip(values.as_struct().columns())
+                .filter(|(_, child)| !is_null(child, row));
             format!(
                 "{{{}}}",
                 joined(&mut present.map(|(field, child)| format!(
@@ -36,19 +46,29 @@ pub(super) fn write(values: &dyn Array, declared: &DataType, row: usize) -> Stri
         _ if let Some((keys, own)) = map_parts(declared) => {
             let entries = values.as_map().value(row);
             let entry = |entry| {
-                format!("{}:{}", quoted(&key(entries.column(0), keys, entry)), write(entries.column(1), own, entry))
+                format!(
+                    "{}:{}",
+                    quoted(&key(entries.column(0), keys, entry)),
+                    write(entries.column(1), own, entry)
+                )
             };
             format!("{{{}}}", joined(&mut (0..entries.len()).map(entry)))
         }
         Timestamp(_, zone) => {
             let at = clock(values.data_type())(values.to_data().buffer::<i64>(0)[row]);
             let text = at.to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
-            quoted(if zone.is_some() { &text } else { text.trim_end_matches('Z') })
+            quoted(if zone.is_some() {
+                &text
+            } else {
+                text.trim_end_matches('Z')
+            })
         }
         Binary => quoted(&STANDARD.encode(values.as_binary::<i32>().value(row))),
         plain => {
             let text = render_as(values, declared, row).unwrap_or_default();
-            if *plain == Boolean || (plain.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit())) {
+            if *plain == Boolean
+                || (plain.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit()))
+            {
                 text
             } else {
                 quoted(&text)
@@ -69,7 +89,9 @@ fn key(keys: &dyn Array, declared: &DataType, row: usize) -> String {
             .collect(),
         List(item) if keys.is_valid(row) => {
             let items = keys.as_list::<i32>().value(row);
-            (0..items.len()).map(|position| key(&items, item.data_type(), position)).collect()
+            (0..items.len())
+                .map(|position| key(&items, item.data_type(), position))
+                .collect()
         }
         _ => return render_as(keys, declared, row).unwrap_or_else(|| "null".into()),
     };

@@ -93,7 +93,11 @@ struct Group<A> {
 
 impl UserAggregate {
     pub(super) fn of(shape: Shape, result: DataType, empty: impl Aggregator) -> Self {
-        Self::new(Arc::new(Group { shape, result, state: empty }))
+        Self::new(Arc::new(Group {
+            shape,
+            result,
+            state: empty,
+        }))
     }
 
     fn new(start: Arc<dyn Start>) -> Self {
@@ -127,20 +131,28 @@ impl<A: Aggregator> Unseal<Arc<dyn Start>> for Group<A> {
 
 impl<A: Aggregator> Accumulator for Group<A> {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Computed<()> {
-        self.shape.read(arguments, arguments[0].len())?.0.into_iter().for_each(|input| self.state.add(input));
+        self.shape
+            .read(arguments, arguments[0].len())?
+            .0
+            .into_iter()
+            .for_each(|input| self.state.add(input));
         Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Computed<()> {
         for state in states[0].as_binary::<i32>().iter().flatten() {
-            self.state.merge(decode_value(state, Codec::SelfDescribing).map_err(|cause| self.shape.failure(cause))?);
+            self.state.merge(
+                decode_value(state, Codec::SelfDescribing)
+                    .map_err(|cause| self.shape.failure(cause))?,
+            );
         }
         Ok(())
     }
 
     fn state(&mut self) -> Computed<Vec<ScalarValue>> {
         Ok(vec![ScalarValue::Binary(Some(
-            encode_value(&self.state, Codec::SelfDescribing).map_err(|cause| self.shape.failure(cause))?,
+            encode_value(&self.state, Codec::SelfDescribing)
+                .map_err(|cause| self.shape.failure(cause))?,
         ))])
     }
 
@@ -171,7 +183,11 @@ impl AggregateUDFImpl for UserAggregate {
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Computed<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(format!("{}[state]", call.name), DataType::Binary, true))])
+        Ok(vec![Arc::new(Field::new(
+            format!("{}[state]", call.name),
+            DataType::Binary,
+            true,
+        ))])
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Computed<Box<dyn Accumulator>> {
@@ -181,13 +197,19 @@ impl AggregateUDFImpl for UserAggregate {
 
 impl Serialize for UserAggregate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.seal().map_err(ser::Error::custom)?.serialize(serializer)
+        self.0
+            .seal()
+            .map_err(ser::Error::custom)?
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for UserAggregate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Sealed::<Arc<dyn Start>>::deserialize(deserializer)?.open().map(Self::new).map_err(de::Error::custom)
+        Sealed::<Arc<dyn Start>>::deserialize(deserializer)?
+            .open()
+            .map(Self::new)
+            .map_err(de::Error::custom)
     }
 }
 

@@ -51,7 +51,13 @@ pub(super) fn is_supported(stock: &AggregateExec) -> bool {
 
 fn key_types(stock: &AggregateExec) -> Vec<DataType> {
     let keys = stock.group_expr().expr().len();
-    stock.schema().fields().iter().take(keys).map(|field| field.data_type().clone()).collect()
+    stock
+        .schema()
+        .fields()
+        .iter()
+        .take(keys)
+        .map(|field| field.data_type().clone())
+        .collect()
 }
 
 /// Unlike DataFusion's, it gives no row for the empty grouping set if there is no input. The resolver drops that row.
@@ -67,12 +73,17 @@ pub(super) fn over(
     if whole::is_supported(stock) {
         return whole::over(stock, input, &arguments, context);
     }
-    let accumulators = stock.aggr_expr().iter().map(|function| function.create_groups_accumulator());
+    let accumulators = stock
+        .aggr_expr()
+        .iter()
+        .map(|function| function.create_groups_accumulator());
     let mut aggregation = Aggregation {
         table: KeyTable::new(&key_types(stock), 0),
         accumulators: accumulators.collect::<Result<_>>()?,
         arguments,
-        memory: MemoryConsumer::new("an aggregate").with_can_spill(true).register(context.memory_pool()),
+        memory: MemoryConsumer::new("an aggregate")
+            .with_can_spill(true)
+            .register(context.memory_pool()),
         states: (*stock.mode() == AggregateMode::Partial).then(|| node.schema()),
         node: node.clone(),
         scratch: Default::default(),
@@ -90,7 +101,9 @@ pub(super) fn over(
         }
     }
     aggregation.flush()?;
-    Ok(Box::new(iter::from_fn(move || aggregation.ready.pop_front().map(Ok))))
+    Ok(Box::new(iter::from_fn(move || {
+        aggregation.ready.pop_front().map(Ok)
+    })))
 }
 
 fn stock(node: &Node) -> &AggregateExec {
@@ -119,7 +132,9 @@ struct Aggregation {
 impl Aggregation {
     /// Whether all still fits in memory.
     fn add(&mut self, rows: &RecordBatch) -> Result<bool> {
-        let (stock, inputs, (scratch, ids)) = (stock(&self.node), self.arguments.of(rows)?, &mut self.scratch);
+        let stock = stock(&self.node);
+        let inputs = self.arguments.of(rows)?;
+        let (scratch, ids) = &mut self.scratch;
         if !stock.group_expr().is_single() && self.set_ids.is_empty() {
             self.set_ids = sets::ids(stock, rows)?;
         }
@@ -127,11 +142,20 @@ impl Aggregation {
         self.pace.rows += ids.len();
         for (accumulator, (values, filter)) in self.accumulators.iter_mut().zip(&inputs) {
             match stock.mode().input_mode() {
-                AggregateInputMode::Raw => accumulator.update_batch(values, ids, filter.as_ref(), self.table.len())?,
-                AggregateInputMode::Partial => accumulator.merge_batch(values, ids, self.table.len())?,
+                AggregateInputMode::Raw => {
+                    accumulator.update_batch(values, ids, filter.as_ref(), self.table.len())?
+                }
+                AggregateInputMode::Partial => {
+                    accumulator.merge_batch(values, ids, self.table.len())?
+                }
             }
         }
-        let bytes = self.table.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
+        let bytes = self.table.bytes()
+            + self
+                .accumulators
+                .iter()
+                .map(|accumulator| accumulator.size())
+                .sum::<usize>();
         Ok(self.memory.try_resize(bytes).is_ok() && self.table.len() < i32::MAX as usize)
     }
 
@@ -141,7 +165,9 @@ impl Aggregation {
         if count == 0 {
             return Ok(());
         }
-        let (stock, keys, mut states) = (stock(&self.node), self.table.take()?, Vec::new());
+        let stock = stock(&self.node);
+        let keys = self.table.take()?;
+        let mut states = Vec::new();
         for (accumulator, function) in self.accumulators.iter_mut().zip(stock.aggr_expr()) {
             let mut full = mem::replace(accumulator, function.create_groups_accumulator()?);
             states.push(if self.states.is_some() {
@@ -157,11 +183,22 @@ impl Aggregation {
                 count,
             )?]
         } else {
-            sets::roll_up(stock, &self.set_ids, Groups { keys: keys.into_iter().map(Some).collect(), states, count })?
+            sets::roll_up(
+                stock,
+                &self.set_ids,
+                Groups {
+                    keys: keys.into_iter().map(Some).collect(),
+                    states,
+                    count,
+                },
+            )?
         };
         for (all, count) in groups.iter().map(|all| (all, all.num_rows())) {
-            self.ready
-                .extend((0..count).step_by(BATCH_ROWS).map(|start| all.slice(start, BATCH_ROWS.min(count - start))));
+            self.ready.extend(
+                (0..count)
+                    .step_by(BATCH_ROWS)
+                    .map(|start| all.slice(start, BATCH_ROWS.min(count - start))),
+            );
         }
         self.pace.restart();
         Ok(())
@@ -177,25 +214,49 @@ impl Aggregation {
     fn spilling(mut self, rest: Batches, context: &Arc<TaskContext>) -> Result<Batches> {
         let node = self.node.clone();
         let stock = stock(&node);
-        let (keys, functions) = (stock.group_expr(), stock.aggr_expr());
+        let keys = stock.group_expr();
+        let functions = stock.aggr_expr();
         let plan = |mode, keys, filters, input| {
-            AggregateExec::try_new(mode, keys, functions.to_vec(), filters, input, stock.input_schema())
+            AggregateExec::try_new(
+                mode,
+                keys,
+                functions.to_vec(),
+                filters,
+                input,
+                stock.input_schema(),
+            )
         };
         let is_raw = matches!(stock.mode().input_mode(), AggregateInputMode::Raw);
         let schema = match is_raw {
-            true => plan(AggregateMode::Partial, keys.clone(), stock.filter_expr().to_vec(), stock.input().clone())?
-                .schema(),
+            true => plan(
+                AggregateMode::Partial,
+                keys.clone(),
+                stock.filter_expr().to_vec(),
+                stock.input().clone(),
+            )?
+            .schema(),
             false => stock.input().schema(),
         };
         self.states = Some(schema.clone());
         self.flush()?;
         self.shrink();
-        let states: Batches =
-            if is_raw { self.partial(rest) } else { Box::new(self.ready.into_iter().map(Ok).chain(rest)) };
+        let states: Batches = if is_raw {
+            self.partial(rest)
+        } else {
+            Box::new(self.ready.into_iter().map(Ok).chain(rest))
+        };
         let input = Pulled::once(schema, states);
-        let last: Node = Arc::new(plan(AggregateMode::Final, keys.as_final(), vec![None; functions.len()], input)?);
+        let last: Node = Arc::new(plan(
+            AggregateMode::Final,
+            keys.as_final(),
+            vec![None; functions.len()],
+            input,
+        )?);
         let schema = node.schema();
-        let named = move |rows: RecordBatch| batch(&schema, rows.columns().to_vec(), rows.num_rows());
-        Ok(Box::new(pull(&last, context)?.map(move |rows| named(rows?))))
+        let named =
+            move |rows: RecordBatch| batch(&schema, rows.columns().to_vec(), rows.num_rows());
+        Ok(Box::new(
+            pull(&last, context)?.map(move |rows| named(rows?)),
+        ))
     }
 }

@@ -28,7 +28,10 @@ pub(super) struct Pace {
 impl Pace {
     /// For a table that has been emptied.
     pub fn restart(&mut self) {
-        *self = Self { doublings: self.doublings, ..Self::default() };
+        *self = Self {
+            doublings: self.doublings,
+            ..Self::default()
+        };
     }
 }
 
@@ -50,8 +53,10 @@ impl Aggregation {
     }
 
     fn add_partly(&mut self, rows: &RecordBatch) -> Result<()> {
-        let (before, fits) = ((self.pace.rows, self.table.len()), self.add(rows)?);
-        let (groups, limit) = (self.table.len(), PARTIAL_GROUPS << self.pace.doublings);
+        let before = (self.pace.rows, self.table.len());
+        let fits = self.add(rows)?;
+        let groups = self.table.len();
+        let limit = PARTIAL_GROUPS << self.pace.doublings;
         if 2 * groups >= limit {
             self.pace.at_half.get_or_insert(before);
         }
@@ -67,7 +72,11 @@ impl Aggregation {
             return Ok(());
         }
         self.flush()?;
-        self.pace.to_pass = if lately > MOSTLY_NEW && self.set_ids.is_empty() { PASSED_ROWS } else { 0 };
+        self.pace.to_pass = if lately > MOSTLY_NEW && self.set_ids.is_empty() {
+            PASSED_ROWS
+        } else {
+            0
+        };
         if !fits {
             self.shrink();
         }
@@ -77,11 +86,20 @@ impl Aggregation {
     /// Each row as a group of its own.
     fn pass(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut states = Vec::new();
-        for (accumulator, (values, filter)) in self.accumulators.iter().zip(self.arguments.of(rows)?) {
+        for (accumulator, (values, filter)) in
+            self.accumulators.iter().zip(self.arguments.of(rows)?)
+        {
             states.extend(accumulator.convert_to_state(&values, filter.as_ref())?);
         }
-        let schema = self.states.as_ref().expect("only a partial aggregate passes rows on");
-        self.ready.push_back(batch(schema, [keys_of(stock(&self.node), rows)?, states].concat(), rows.num_rows())?);
+        let schema = self
+            .states
+            .as_ref()
+            .expect("only a partial aggregate passes rows on");
+        self.ready.push_back(batch(
+            schema,
+            [keys_of(stock(&self.node), rows)?, states].concat(),
+            rows.num_rows(),
+        )?);
         self.pace.to_pass = self.pace.to_pass.saturating_sub(rows.num_rows());
         Ok(())
     }

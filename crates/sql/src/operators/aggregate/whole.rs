@@ -7,7 +7,9 @@ use datafusion::{
     execution::{TaskContext, memory_pool::MemoryConsumer},
     physical_plan::{
         ExecutionPlan,
-        aggregates::{AggregateExec, AggregateInputMode, create_accumulators, finalize_aggregation},
+        aggregates::{
+            AggregateExec, AggregateInputMode, create_accumulators, finalize_aggregation,
+        },
     },
 };
 
@@ -18,7 +20,10 @@ pub(super) fn is_supported(stock: &AggregateExec) -> bool {
     stock.group_expr().is_true_no_grouping()
         && matches!(stock.mode().input_mode(), AggregateInputMode::Raw)
         && stock.filter_expr().iter().all(Option::is_none)
-        && stock.aggr_expr().iter().all(|function| function.order_bys().is_empty())
+        && stock
+            .aggr_expr()
+            .iter()
+            .all(|function| function.order_bys().is_empty())
 }
 
 pub(super) fn over(
@@ -33,7 +38,12 @@ pub(super) fn over(
         for (accumulator, (values, _)) in accumulators.iter_mut().zip(arguments.of(&rows?)?) {
             accumulator.update_batch(&values)?;
         }
-        memory.try_resize(accumulators.iter().map(|accumulator| accumulator.size()).sum())?;
+        memory.try_resize(
+            accumulators
+                .iter()
+                .map(|accumulator| accumulator.size())
+                .sum(),
+        )?;
     }
     let columns = finalize_aggregation(&mut accumulators, stock.mode())?;
     Ok(Box::new(iter::once(batch(&stock.schema(), columns, 1))))

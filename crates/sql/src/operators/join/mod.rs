@@ -44,8 +44,16 @@ pub(super) struct Join {
 
 /// Where each column of a join's output comes from.
 pub(crate) fn output_columns(join: &HashJoinExec) -> Vec<ColumnIndex> {
-    let all = build_join_schema(&join.left().schema(), &join.right().schema(), join.join_type()).1;
-    let kept = join.projection.as_deref().map(|kept| kept.iter().map(|&column| all[column].clone()).collect());
+    let all = build_join_schema(
+        &join.left().schema(),
+        &join.right().schema(),
+        join.join_type(),
+    )
+    .1;
+    let kept = join
+        .projection
+        .as_deref()
+        .map(|kept| kept.iter().map(|&column| all[column].clone()).collect());
     kept.unwrap_or(all)
 }
 
@@ -54,8 +62,12 @@ impl Join {
     pub fn new(stock: &HashJoinExec, task: &Task) -> Result<Option<Self>> {
         let schemas = [stock.left().schema(), stock.right().schema()];
         let keys: [Vec<_>; 2] = <(Vec<_>, Vec<_>)>::from_iter(stock.on().iter().cloned()).into();
-        let types =
-            |side: usize| keys[side].iter().map(|key| key.data_type(&schemas[side])).collect::<Result<Vec<_>>>();
+        let types = |side: usize| {
+            keys[side]
+                .iter()
+                .map(|key| key.data_type(&schemas[side]))
+                .collect::<Result<Vec<_>>>()
+        };
         if stock.null_aware || types(0)? != types(1)? || !KeyTable::supports(&types(0)?) {
             return Ok(None);
         }
@@ -78,21 +90,33 @@ impl Join {
         for next in input {
             let next = next?;
             memory.try_grow(logical_size(&next))?;
-            batches.push(batch(&self.left, next.columns().iter().map(without_slack).collect(), next.num_rows())?);
+            batches.push(batch(
+                &self.left,
+                next.columns().iter().map(without_slack).collect(),
+                next.num_rows(),
+            )?);
         }
         let rows = concat_batches(&self.left, &batches)?;
         drop(batches);
         if rows.num_rows() > i32::MAX as usize {
-            return resources_err!("a join's table would have {} rows in one task", rows.num_rows());
+            return resources_err!(
+                "a join's table would have {} rows in one task",
+                rows.num_rows()
+            );
         }
         let keys = evaluate(&self.keys[0], &rows)?;
         Table::new(rows, &keys, self.nulls_match, memory)
     }
 
     /// The right side is not even opened if an empty table makes it needless.
-    pub fn over(self: Arc<Self>, table: Arc<Table>, right: impl FnOnce() -> Result<Batches>) -> Result<Batches> {
+    pub fn over(
+        self: Arc<Self>,
+        table: Arc<Table>,
+        right: impl FnOnce() -> Result<Batches>,
+    ) -> Result<Batches> {
         use JoinType::*;
-        if table.rows.num_rows() == 0 && !matches!(self.kind, Right | Full | RightAnti | RightMark) {
+        if table.rows.num_rows() == 0 && !matches!(self.kind, Right | Full | RightAnti | RightMark)
+        {
             return Ok(Box::new(iter::empty()));
         }
         let mut wanted = self.fetch;
@@ -102,7 +126,11 @@ impl Join {
             Some(next.map(|rows| {
                 let count = rows.num_rows().min(wanted);
                 wanted -= count;
-                if count < rows.num_rows() { rows.slice(0, count) } else { rows }
+                if count < rows.num_rows() {
+                    rows.slice(0, count)
+                } else {
+                    rows
+                }
             }))
         })))
     }

@@ -51,13 +51,20 @@ impl Table {
         nulls_match: bool,
         memory: MemoryReservation,
     ) -> Result<Self> {
-        let nulls = keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.nulls()));
+        let nulls = keys.iter().fold(None, |all, key| {
+            NullBuffer::union(all.as_ref(), key.nulls())
+        });
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-        let is_plain = keys.len() == 1 && is_integer(keys[0].data_type()) && !(nulls_match && nulls.is_some());
-        let dense = is_plain.then(|| integers(&keys[0], |values| dense(values, nulls.as_ref()))).flatten();
+        let is_plain =
+            keys.len() == 1 && is_integer(keys[0].data_type()) && !(nulls_match && nulls.is_some());
+        let dense = is_plain
+            .then(|| integers(&keys[0], |values| dense(values, nulls.as_ref())))
+            .flatten();
         let (index, mut ids, count) = dense.unwrap_or_else(|| hashed(keys));
         if let Some(nulls) = nulls.filter(|_| !nulls_match) {
-            (!nulls.inner()).set_indices().for_each(|row| ids[row] = count as u32);
+            (!nulls.inner())
+                .set_indices()
+                .for_each(|row| ids[row] = count as u32);
         }
 
         // A counting sort. The rows of a key are counted two places on, and placing them moves its start one back.
@@ -75,15 +82,24 @@ impl Table {
         let rows = if order.is_sorted() {
             rows
         } else {
-            let ((schema, columns, count), order) = (rows.into_parts(), UInt32Array::from(order));
+            let (schema, columns, count) = rows.into_parts();
+            let order = UInt32Array::from(order);
             batch(
                 &schema,
-                columns.into_iter().map(|column| take(&column, &order, None)).collect::<Result<_, _>>()?,
+                columns
+                    .into_iter()
+                    .map(|column| take(&column, &order, None))
+                    .collect::<Result<_, _>>()?,
                 count,
             )?
         };
         memory.try_grow(4 * starts.len() + index.bytes())?;
-        Ok(Self { rows, index, starts, _memory: memory })
+        Ok(Self {
+            rows,
+            index,
+            starts,
+            _memory: memory,
+        })
     }
 
     pub(super) fn is_unique(&self) -> bool {
@@ -92,11 +108,20 @@ impl Table {
 
     /// A key that holds a null may have a number and no rows.
     pub(super) fn rows_of(&self, id: u32) -> Range<u32> {
-        if self.is_unique() { id..id + 1 } else { self.starts[id as usize]..self.starts[id as usize + 1] }
+        if self.is_unique() {
+            id..id + 1
+        } else {
+            self.starts[id as usize]..self.starts[id as usize + 1]
+        }
     }
 
     pub(super) fn find(&self, keys: &[ArrayRef], found: &mut Found) {
-        let Found { rows, ids, scratch, all } = found;
+        let Found {
+            rows,
+            ids,
+            scratch,
+            all,
+        } = found;
         ids.clear();
         match &self.index {
             Index::Dense(set, ranks) => integers(&keys[0], |values| {
@@ -104,7 +129,10 @@ impl Table {
                 if let Some(nulls) = keys[0].nulls() {
                     rows.retain(|&row| nulls.is_valid(row as usize));
                 }
-                ids.extend(rows.iter().map(|&row| set.rank(ranks, values[row as usize])));
+                ids.extend(
+                    rows.iter()
+                        .map(|&row| set.rank(ranks, values[row as usize])),
+                );
             }),
             Index::Hashed(table) => {
                 table.find(keys, scratch, all);
@@ -142,16 +170,25 @@ fn dense(values: &[i64], nulls: Option<&NullBuffer>) -> Option<Numbered> {
     let valid = nulls.map(|nulls| Vec::from_iter(nulls.valid_indices().map(|row| values[row])));
     let set = Bitmap::of(valid.as_deref().unwrap_or(values))?;
     let ranks = set.ranks();
-    let (ids, count) = (values.iter().map(|&value| set.rank(&ranks, value)).collect(), set.len());
+    let ids = values
+        .iter()
+        .map(|&value| set.rank(&ranks, value))
+        .collect();
+    let count = set.len();
     Some((Index::Dense(set, ranks), ids, count))
 }
 
 fn hashed(keys: &[ArrayRef]) -> Numbered {
-    let (types, rows) = (Vec::from_iter(keys.iter().map(|key| key.data_type().clone())), keys[0].len());
-    let (mut table, mut ids) = (KeyTable::new(&types, rows), Vec::with_capacity(rows));
+    let types = Vec::from_iter(keys.iter().map(|key| key.data_type().clone()));
+    let rows = keys[0].len();
+    let mut table = KeyTable::new(&types, rows);
+    let mut ids = Vec::with_capacity(rows);
     let (mut scratch, mut some) = Default::default();
     for start in (0..rows).step_by(BATCH_ROWS) {
-        let slices = Vec::from_iter(keys.iter().map(|key| key.slice(start, BATCH_ROWS.min(rows - start))));
+        let slices = Vec::from_iter(
+            keys.iter()
+                .map(|key| key.slice(start, BATCH_ROWS.min(rows - start))),
+        );
         table.insert(&slices, &mut scratch, &mut some);
         ids.extend(some.iter().map(|&id| id as u32));
     }

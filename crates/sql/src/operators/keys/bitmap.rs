@@ -16,9 +16,17 @@ pub(crate) struct Bitmap {
 impl Bitmap {
     /// `None` if they are too sparse, or if there are none.
     pub fn of(values: &[i64]) -> Option<Self> {
-        let (min, max) = values.iter().fold((i64::MAX, i64::MIN), |(min, max), &own| (min.min(own), max.max(own)));
-        let span = Some(max.abs_diff(min)).filter(|&span| span <= FREE_BITS + values.len() as u64 * BITS_PER_VALUE)?;
-        let mut set = Self { min, words: vec![0; span as usize / 64 + 2] };
+        let (min, max) = values
+            .iter()
+            .fold((i64::MAX, i64::MIN), |(min, max), &own| {
+                (min.min(own), max.max(own))
+            });
+        let span = Some(max.abs_diff(min))
+            .filter(|&span| span <= FREE_BITS + values.len() as u64 * BITS_PER_VALUE)?;
+        let mut set = Self {
+            min,
+            words: vec![0; span as usize / 64 + 2],
+        };
         for &value in values {
             let (word, bit) = set.place(value);
             set.words[word] |= 1 << bit;
@@ -33,7 +41,10 @@ impl Bitmap {
     }
 
     pub fn len(&self) -> usize {
-        self.words.iter().map(|word| word.count_ones() as usize).sum()
+        self.words
+            .iter()
+            .map(|word| word.count_ones() as usize)
+            .sum()
     }
 
     pub fn bytes(&self) -> usize {
@@ -42,7 +53,12 @@ impl Bitmap {
 
     /// How many values come before each word.
     pub fn ranks(&self) -> Vec<u32> {
-        self.words.iter().scan(0, |before, word| Some(std::mem::replace(before, *before + word.count_ones()))).collect()
+        self.words
+            .iter()
+            .scan(0, |before, word| {
+                Some(std::mem::replace(before, *before + word.count_ones()))
+            })
+            .collect()
     }
 
     /// How many values are less than `value`, which is in the set.
@@ -55,6 +71,9 @@ impl Bitmap {
     #[inline]
     fn place(&self, value: i64) -> (usize, u64) {
         let offset = value.wrapping_sub(self.min) as u64;
-        ((offset / 64).min(self.words.len() as u64 - 1) as usize, offset % 64)
+        (
+            (offset / 64).min(self.words.len() as u64 - 1) as usize,
+            offset % 64,
+        )
     }
 }

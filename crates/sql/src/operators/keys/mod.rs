@@ -40,16 +40,25 @@ pub(super) struct Scratch {
 
 impl KeyTable {
     pub fn supports(types: &[DataType]) -> bool {
-        (1..=64).contains(&types.len()) && types.iter().all(|data_type| words::width(data_type).is_some())
+        (1..=64).contains(&types.len())
+            && types
+                .iter()
+                .all(|data_type| words::width(data_type).is_some())
     }
 
     pub fn new(types: &[DataType], expected: usize) -> Self {
-        let (mut columns, mut width) = (Vec::new(), 0);
+        let mut columns = Vec::new();
+        let mut width = 0;
         for data_type in types {
             columns.push((data_type.clone(), width));
             width += words::width(data_type).expect("the type is supported");
         }
-        Self { columns, has_nulls: false, slots: Slots::new(width, expected), texts: Texts::default() }
+        Self {
+            columns,
+            has_nulls: false,
+            slots: Slots::new(width, expected),
+            texts: Texts::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -78,28 +87,55 @@ impl KeyTable {
             self.slots = self.slots.widened();
         }
         let texts = &mut self.texts;
-        encode(&self.columns, self.slots.width(), self.has_nulls, keys, &mut scratch.words, |text| texts.intern(text));
+        encode(
+            &self.columns,
+            self.slots.width(),
+            self.has_nulls,
+            keys,
+            &mut scratch.words,
+            |text| texts.intern(text),
+        );
     }
 
     /// Puts the number of each row's key in `ids`, or [`ABSENT`] for one that is new.
     pub fn find(&self, keys: &[ArrayRef], scratch: &mut Scratch, ids: &mut Vec<usize>) {
-        encode(&self.columns, self.slots.width(), self.has_nulls, keys, &mut scratch.words, |text| {
-            self.texts.find(text)
-        });
+        encode(
+            &self.columns,
+            self.slots.width(),
+            self.has_nulls,
+            keys,
+            &mut scratch.words,
+            |text| self.texts.find(text),
+        );
         self.slots.find(&scratch.words, &mut scratch.hashes, ids);
-        for nulls in keys.iter().filter_map(|key| key.nulls()).filter(|_| !self.has_nulls) {
-            (!nulls.inner()).set_indices().for_each(|row| ids[row] = ABSENT);
+        for nulls in keys
+            .iter()
+            .filter_map(|key| key.nulls())
+            .filter(|_| !self.has_nulls)
+        {
+            (!nulls.inner())
+                .set_indices()
+                .for_each(|row| ids[row] = ABSENT);
         }
     }
 
     /// The keys in the order of their numbers. The table is empty afterwards.
     pub fn take(&mut self) -> Result<Vec<ArrayRef>> {
-        let (rows, width, buffers) = (self.slots.keys(), self.slots.width(), std::mem::take(&mut self.texts).finish());
+        let rows = self.slots.keys();
+        let width = self.slots.width();
+        let buffers = std::mem::take(&mut self.texts).finish();
         let column = |(position, (data_type, start)): (usize, &(DataType, usize))| {
             let is_valid = |row: usize| rows[(row + 1) * width - 1] >> position & 1 == 0;
-            let nulls = self.has_nulls.then(|| NullBuffer::new(BooleanBuffer::collect_bool(self.len(), is_valid)));
+            let nulls = self
+                .has_nulls
+                .then(|| NullBuffer::new(BooleanBuffer::collect_bool(self.len(), is_valid)));
             let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-            words::decode(data_type, rows.chunks_exact(width).map(|row| &row[*start..]), nulls, &buffers)
+            words::decode(
+                data_type,
+                rows.chunks_exact(width).map(|row| &row[*start..]),
+                nulls,
+                &buffers,
+            )
         };
         let columns = self.columns.iter().enumerate().map(column).collect();
         self.slots.clear();
@@ -117,10 +153,15 @@ fn encode(
 ) {
     rows.resize(keys[0].len() * width, 0);
     if has_nulls {
-        rows.chunks_exact_mut(width).for_each(|row| row[width - 1] = 0);
+        rows.chunks_exact_mut(width)
+            .for_each(|row| row[width - 1] = 0);
     }
     for (position, (key, (data_type, start))) in keys.iter().zip(columns).enumerate() {
-        words::encode(key, rows.chunks_exact_mut(width).map(|row| &mut row[*start..]), &mut long_text);
+        words::encode(
+            key,
+            rows.chunks_exact_mut(width).map(|row| &mut row[*start..]),
+            &mut long_text,
+        );
         if let Some(nulls) = key.nulls().filter(|_| has_nulls) {
             let own = *start..start + words::width(data_type).unwrap_or(0);
             for row in (!nulls.inner()).set_indices() {

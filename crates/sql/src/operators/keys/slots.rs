@@ -75,8 +75,13 @@ impl Slots {
 
     /// The same as [`insert`](Self::insert), and faster while keys come in order. It must not be mixed with `find`.
     pub fn group(&mut self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
-        let Some(&first) = rows.first() else { return ids.clear() };
-        let goes_on = self.keys.last().is_none_or(|&last| self.is_ascending && last <= first);
+        let Some(&first) = rows.first() else {
+            return ids.clear();
+        };
+        let goes_on = self
+            .keys
+            .last()
+            .is_none_or(|&last| self.is_ascending && last <= first);
         self.is_ascending &= !self.keys.is_empty();
         if self.width == 1 && goes_on && rows.is_sorted() {
             self.is_ascending = true;
@@ -102,8 +107,11 @@ impl Slots {
 
     /// With the same numbers for the same keys, each of which ends in one more word, of zero.
     pub fn widened(&self) -> Self {
-        let rows: Vec<u64> =
-            self.keys.chunks_exact(self.width).flat_map(|key| key.iter().copied().chain([0])).collect();
+        let rows: Vec<u64> = self
+            .keys
+            .chunks_exact(self.width)
+            .flat_map(|key| key.iter().copied().chain([0]))
+            .collect();
         let mut wider = Self::new(self.width + 1, self.len());
         wider.insert(&rows, &mut Vec::new(), &mut Vec::new());
         wider
@@ -117,10 +125,18 @@ impl Slots {
         by_width!(self.find_of(rows, hashes, ids));
     }
 
-    fn insert_of<const WIDTH: usize>(&mut self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
+    fn insert_of<const WIDTH: usize>(
+        &mut self,
+        rows: &[u64],
+        hashes: &mut Vec<u64>,
+        ids: &mut Vec<usize>,
+    ) {
         let width = if WIDTH == 0 { self.width } else { WIDTH };
         ids.resize(rows.len() / width, 0);
-        for (rows, ids) in rows.chunks(TOUCHED_AT_ONCE * width).zip(ids.chunks_mut(TOUCHED_AT_ONCE)) {
+        for (rows, ids) in rows
+            .chunks(TOUCHED_AT_ONCE * width)
+            .zip(ids.chunks_mut(TOUCHED_AT_ONCE))
+        {
             let mut count = self.keys.len() / width;
             if 2 * count > self.slots.len() {
                 self.grow();
@@ -137,13 +153,20 @@ impl Slots {
         }
     }
 
-    fn find_of<const WIDTH: usize>(&self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
+    fn find_of<const WIDTH: usize>(
+        &self,
+        rows: &[u64],
+        hashes: &mut Vec<u64>,
+        ids: &mut Vec<usize>,
+    ) {
         let width = if WIDTH == 0 { self.width } else { WIDTH };
         ids.clear();
         for rows in rows.chunks(TOUCHED_AT_ONCE * width) {
             self.hash(rows, width, hashes);
             ids.extend(
-                rows.chunks_exact(width).zip(&*hashes).map(|(key, &hash)| self.search(key, hash).unwrap_or(ABSENT)),
+                rows.chunks_exact(width)
+                    .zip(&*hashes)
+                    .map(|(key, &hash)| self.search(key, hash).unwrap_or(ABSENT)),
             );
         }
     }
@@ -183,7 +206,11 @@ impl Slots {
             }
             let id = slot as u32 as usize - 1;
             if (slot ^ hash) & TAG == 0
-                && self.keys[id * key.len()..][..key.len()].iter().zip(key).fold(0, |all, (a, b)| all | a ^ b) == 0
+                && self.keys[id * key.len()..][..key.len()]
+                    .iter()
+                    .zip(key)
+                    .fold(0, |all, (a, b)| all | a ^ b)
+                    == 0
             {
                 return Ok(id);
             }
@@ -194,7 +221,10 @@ impl Slots {
     #[cold]
     fn grow(&mut self) {
         let larger = vec![0; self.slots.len() * if self.slots.len() < 1 << 18 { 4 } else { 2 }];
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|&slot| slot != 0) {
+        for slot in std::mem::replace(&mut self.slots, larger)
+            .into_iter()
+            .filter(|&slot| slot != 0)
+        {
             let mut position = self.home(slot);
             while self.slots[position] != 0 {
                 position = (position + 1) & (self.slots.len() - 1);

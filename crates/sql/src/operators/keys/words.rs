@@ -17,14 +17,20 @@ const INLINE: u32 = 12;
 /// Whether its values are signed integers of at most 64 bits.
 pub(crate) fn is_integer(data_type: &DataType) -> bool {
     use DataType::*;
-    matches!(data_type, Int8 | Int16 | Int32 | Int64 | Date32 | Timestamp(..) | Time64(_) | Duration(_))
+    matches!(
+        data_type,
+        Int8 | Int16 | Int32 | Int64 | Date32 | Timestamp(..) | Time64(_) | Duration(_)
+    )
 }
 
 /// Floats are left out, since equal ones may differ in their bits.
 pub(super) fn width(data_type: &DataType) -> Option<usize> {
     match data_type {
         DataType::Utf8View | DataType::Decimal128(..) => Some(2),
-        _ => (is_integer(data_type) || data_type.is_unsigned_integer() || *data_type == DataType::Boolean).then_some(1),
+        _ => (is_integer(data_type)
+            || data_type.is_unsigned_integer()
+            || *data_type == DataType::Boolean)
+            .then_some(1),
     }
 }
 
@@ -34,7 +40,10 @@ pub(crate) fn integers<R>(column: &ArrayRef, borrow: impl FnOnce(&[i64]) -> R) -
         &data.buffer(0)[..data.len()]
     }
     fn widened<T: ArrowNativeType + Into<i64>>(data: &ArrayData) -> Cow<'_, [i64]> {
-        values::<T>(data).iter().map(|&value| value.into()).collect()
+        values::<T>(data)
+            .iter()
+            .map(|&value| value.into())
+            .collect()
     }
     let data = column.to_data();
     borrow(&match data.data_type().primitive_width() {
@@ -51,10 +60,13 @@ pub(super) fn encode<'a>(
     rows: impl Iterator<Item = &'a mut [u64]>,
     long_text: &mut impl FnMut(&[u8]) -> u128,
 ) {
-    let put = |row: &mut [u64], value: u128| row[..2].copy_from_slice(&[value as u64, (value >> 64) as u64]);
+    let put = |row: &mut [u64], value: u128| {
+        row[..2].copy_from_slice(&[value as u64, (value >> 64) as u64])
+    };
     match column.data_type() {
         DataType::Utf8View => {
-            let (text, mut last) = (column.as_string_view(), (0, 0));
+            let text = column.as_string_view();
+            let mut last = (0, 0);
             for (position, (row, &view)) in rows.zip(text.views()).enumerate() {
                 if view as u32 <= INLINE {
                     put(row, view);
@@ -70,8 +82,13 @@ pub(super) fn encode<'a>(
             rows.zip(column.as_primitive::<Decimal128Type>().values())
                 .for_each(|(row, &value)| put(row, value as u128));
         }
-        DataType::Boolean => rows.zip(column.as_boolean().values()).for_each(|(row, value)| row[0] = value.into()),
-        _ => integers(column, |values| rows.zip(values).for_each(|(row, &value)| row[0] = value as u64)),
+        DataType::Boolean => rows
+            .zip(column.as_boolean().values())
+            .for_each(|(row, value)| row[0] = value.into()),
+        _ => integers(column, |values| {
+            rows.zip(values)
+                .for_each(|(row, &value)| row[0] = value as u64)
+        }),
     }
 }
 
@@ -82,19 +99,33 @@ pub(super) fn decode<'a>(
     nulls: Option<NullBuffer>,
     buffers: &[Buffer],
 ) -> Result<ArrayRef> {
-    let (count, wide) = (rows.len(), |row: &[u64]| u128::from(row[0]) | u128::from(row[1]) << 64);
+    let count = rows.len();
+    let wide = |row: &[u64]| u128::from(row[0]) | u128::from(row[1]) << 64;
     let values = match (data_type, data_type.primitive_width()) {
         (DataType::Utf8View, _) => {
             let views: ScalarBuffer<u128> = rows.map(wide).collect();
             // SAFETY: each view is zero, or an inline one of a valid array, or points at a copy of a valid array's text.
-            return Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views, buffers.to_vec().into(), nulls) }));
+            return Ok(Arc::new(unsafe {
+                StringViewArray::new_unchecked(views, buffers.to_vec().into(), nulls)
+            }));
         }
-        (DataType::Boolean, _) => return Ok(Arc::new(BooleanArray::new(rows.map(|row| row[0] != 0).collect(), nulls))),
+        (DataType::Boolean, _) => {
+            return Ok(Arc::new(BooleanArray::new(
+                rows.map(|row| row[0] != 0).collect(),
+                nulls,
+            )));
+        }
         (_, Some(1)) => Buffer::from_vec(rows.map(|row| row[0] as u8).collect()),
         (_, Some(2)) => Buffer::from_vec(rows.map(|row| row[0] as u16).collect()),
         (_, Some(4)) => Buffer::from_vec(rows.map(|row| row[0] as u32).collect()),
         (_, Some(8)) => Buffer::from_vec(rows.map(|row| row[0]).collect()),
         _ => Buffer::from_vec(rows.map(wide).collect()),
     };
-    Ok(make_array(ArrayData::builder(data_type.clone()).len(count).add_buffer(values).nulls(nulls).build()?))
+    Ok(make_array(
+        ArrayData::builder(data_type.clone())
+            .len(count)
+            .add_buffer(values)
+            .nulls(nulls)
+            .build()?,
+    ))
 }

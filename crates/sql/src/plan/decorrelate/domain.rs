@@ -59,12 +59,22 @@ impl<'a> Domain<'a> {
     /// The domain itself, under new names.
     fn rows(&mut self) -> Result<Keyed> {
         let keys: Vec<Column> = self.used.iter().map(|_| self.names.next()).collect();
-        let renamed = self.outer_keys().into_iter().zip(&keys).map(|(old, new)| old.alias(&new.name));
+        let renamed = self
+            .outer_keys()
+            .into_iter()
+            .zip(&keys)
+            .map(|(old, new)| old.alias(&new.name));
         let plan = match keys.is_empty() {
             true => Builder::empty(true),
-            false => Builder::from(self.outer.clone()).project(renamed)?.distinct()?,
+            false => Builder::from(self.outer.clone())
+                .project(renamed)?
+                .distinct()?,
         };
-        Ok(Keyed { plan, keys: keys.into_iter().map(Expr::from).collect(), order: Vec::new() })
+        Ok(Keyed {
+            plan,
+            keys: keys.into_iter().map(Expr::from).collect(),
+            order: Vec::new(),
+        })
     }
 
     /// With `keys` in place of the outer columns.
@@ -89,61 +99,111 @@ impl<'a> Domain<'a> {
         match node {
             _ if !self.is_used_in(node) => {
                 let Keyed { plan, keys, order } = self.rows()?;
-                Ok(Keyed { plan: plan.cross_join(node.clone())?, keys, order })
+                Ok(Keyed {
+                    plan: plan.cross_join(node.clone())?,
+                    keys,
+                    order,
+                })
             }
             LogicalPlan::Join(both) => self.push_join(both),
             LogicalPlan::Union(all) => {
                 let keys: Vec<Column> = self.used.iter().map(|_| self.names.next()).collect();
                 let mut part = |input: &Arc<LogicalPlan>| {
                     let own = self.push(input)?;
-                    let renamed = own.keys.into_iter().zip(&keys).map(|(old, new)| old.alias(&new.name));
-                    own.plan.project(columns(input).into_iter().chain(renamed))?.build().map(Arc::new)
+                    let renamed = own
+                        .keys
+                        .into_iter()
+                        .zip(&keys)
+                        .map(|(old, new)| old.alias(&new.name));
+                    own.plan
+                        .project(columns(input).into_iter().chain(renamed))?
+                        .build()
+                        .map(Arc::new)
                 };
                 let plan = LogicalPlan::Union(Union::try_new_with_loose_types(
                     all.inputs.iter().map(&mut part).collect::<Result<_>>()?,
                 )?);
-                Ok(Keyed { plan: plan.into(), keys: keys.into_iter().map(Expr::from).collect(), order: Vec::new() })
+                Ok(Keyed {
+                    plan: plan.into(),
+                    keys: keys.into_iter().map(Expr::from).collect(),
+                    order: Vec::new(),
+                })
             }
-            _ if let [input] = node.inputs()[..] => self.push(input).and_then(|input| self.over(input, node)),
+            _ if let [input] = node.inputs()[..] => {
+                self.push(input).and_then(|input| self.over(input, node))
+            }
             _ => unsupported(node),
         }
     }
 
     fn push_join(&mut self, both: &Join) -> Result<Keyed> {
-        let (left, kind) = (self.push(&both.left)?, both.join_type);
-        if !matches!(kind, JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti) {
+        let left = self.push(&both.left)?;
+        let kind = both.join_type;
+        if !matches!(
+            kind,
+            JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
+        ) {
             return not_impl_err!("a {kind} join that uses the outer query's columns");
         }
         let (right, mut conditions) = match self.is_used_in(&both.right) {
-            true => {
-                self.push(&both.right).and_then(|right| Ok((right.plan.build()?, same(&left.keys, &right.keys))))?
-            }
+            true => self
+                .push(&both.right)
+                .and_then(|right| Ok((right.plan.build()?, same(&left.keys, &right.keys))))?,
             false => ((*both.right).clone(), Vec::new()),
         };
         let equal = match both.null_equality {
             NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
             _ => Operator::Eq,
         };
-        for own in both.on.iter().map(|(a, b)| binary_expr(a.clone(), equal, b.clone())).chain(both.filter.clone()) {
+        for own in both
+            .on
+            .iter()
+            .map(|(a, b)| binary_expr(a.clone(), equal, b.clone()))
+            .chain(both.filter.clone())
+        {
             conditions.push(self.keyed(own, &left.keys)?);
         }
-        Ok(Keyed { plan: join(left.plan, kind, right, conditions)?, keys: left.keys, order: Vec::new() })
+        Ok(Keyed {
+            plan: join(left.plan, kind, right, conditions)?,
+            keys: left.keys,
+            order: Vec::new(),
+        })
     }
 
     /// `node`, for each key apart.
-    fn over(&mut self, Keyed { plan, keys, mut order }: Keyed, node: &LogicalPlan) -> Result<Keyed> {
-        let all = |exprs: &[Expr]| exprs.iter().map(|expr| self.keyed(expr.clone(), &keys)).collect::<Result<Vec<_>>>();
+    fn over(
+        &mut self,
+        Keyed {
+            plan,
+            keys,
+            mut order,
+        }: Keyed,
+        node: &LogicalPlan,
+    ) -> Result<Keyed> {
+        let all = |exprs: &[Expr]| {
+            exprs
+                .iter()
+                .map(|expr| self.keyed(expr.clone(), &keys))
+                .collect::<Result<Vec<_>>>()
+        };
         let plan = match node {
-            LogicalPlan::Filter(filter) => plan.filter(self.keyed(filter.predicate.clone(), &keys)?)?,
-            LogicalPlan::Projection(projection) => plan.project(
-                [all(&projection.expr)?, keys.clone(), order.iter().map(|key| key.expr.clone()).collect()].concat(),
-            )?,
-            LogicalPlan::Unnest(unnest) => {
-                plan.unnest_columns_with_options(unnest.exec_columns.clone(), unnest.options.clone())?
+            LogicalPlan::Filter(filter) => {
+                plan.filter(self.keyed(filter.predicate.clone(), &keys)?)?
             }
+            LogicalPlan::Projection(projection) => plan.project(
+                [
+                    all(&projection.expr)?,
+                    keys.clone(),
+                    order.iter().map(|key| key.expr.clone()).collect(),
+                ]
+                .concat(),
+            )?,
+            LogicalPlan::Unnest(unnest) => plan
+                .unnest_columns_with_options(unnest.exec_columns.clone(), unnest.options.clone())?,
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 order.clear();
-                plan.project([columns(input), keys.clone()].concat())?.distinct()?
+                plan.project([columns(input), keys.clone()].concat())?
+                    .distinct()?
             }
             LogicalPlan::Window(window) => {
                 let within = |call: Expr| match call {
@@ -153,16 +213,23 @@ impl<'a> Domain<'a> {
                     }
                     other => Ok(Transformed::no(other)),
                 };
-                let calls = all(&window.window_expr)?.into_iter().map(|call| Ok(call.transform_up(within)?.data));
+                let calls = all(&window.window_expr)?
+                    .into_iter()
+                    .map(|call| Ok(call.transform_up(within)?.data));
                 opaque(plan)?.window(calls.collect::<Result<Vec<_>>>()?)?
             }
             LogicalPlan::Sort(sort) => {
-                let values = all(&Vec::from_iter(sort.expr.iter().map(|key| key.expr.clone())))?;
-                order = sort.expr.iter().map(|key| key.with_expr(self.names.next().into())).collect();
-                let carried = values
-                    .into_iter()
-                    .zip(&order)
-                    .map(|(value, key)| value.alias(&key.expr.try_as_col().expect("it is one").name));
+                let values = all(&Vec::from_iter(
+                    sort.expr.iter().map(|key| key.expr.clone()),
+                ))?;
+                order = sort
+                    .expr
+                    .iter()
+                    .map(|key| key.with_expr(self.names.next().into()))
+                    .collect();
+                let carried = values.into_iter().zip(&order).map(|(value, key)| {
+                    value.alias(&key.expr.try_as_col().expect("it is one").name)
+                });
                 let present = plan.schema().columns().into_iter().map(Expr::from);
                 plan.project(present.chain(carried))?
             }
@@ -172,20 +239,28 @@ impl<'a> Domain<'a> {
                 else {
                     return unsupported(node);
                 };
-                let (place, last) = (self.names.next(), fetch.map_or(u64::MAX, |fetch| (skip + fetch) as u64));
+                let place = self.names.next();
+                let last = fetch.map_or(u64::MAX, |fetch| (skip + fetch) as u64);
                 let mut number = row_number().partition_by(keys.clone());
                 if !order.is_empty() {
                     number = number.order_by(order.clone());
                 }
                 let number = number.build()?.alias(&place.name);
-                opaque(plan)?.window([number])?.filter(Expr::from(place).between(lit(skip as u64 + 1), lit(last)))?
+                opaque(plan)?
+                    .window([number])?
+                    .filter(Expr::from(place).between(lit(skip as u64 + 1), lit(last)))?
             }
             LogicalPlan::Aggregate(summary)
-                if !summary.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
+                if !summary
+                    .group_expr
+                    .iter()
+                    .any(|key| matches!(key, Expr::GroupingSet(_))) =>
             {
                 order.clear();
-                let summed =
-                    plan.aggregate([all(&summary.group_expr)?, keys.clone()].concat(), all(&summary.aggr_expr)?)?;
+                let summed = plan.aggregate(
+                    [all(&summary.group_expr)?, keys.clone()].concat(),
+                    all(&summary.aggr_expr)?,
+                )?;
                 if summary.group_expr.is_empty() {
                     return self.for_every_key(summed, &keys, summary, node);
                 }
@@ -207,26 +282,46 @@ impl<'a> Domain<'a> {
     ) -> Result<Keyed> {
         let every = self.rows()?;
         let value = |(call, column): (&Expr, Column)| {
-            let Expr::AggregateFunction(call) = call.clone().unalias() else { return unsupported(node) };
+            let Expr::AggregateFunction(call) = call.clone().unalias() else {
+                return unsupported(node);
+            };
             let found = Expr::from(column.clone());
             let default = call.func.default_value(&found.get_type(node.schema())?)?;
             Ok(coalesce(vec![found, lit(default)]).alias(column.name))
         };
-        let values = summary.aggr_expr.iter().zip(node.schema().columns()).map(value).collect::<Result<Vec<_>>>()?;
-        let joined = join(every.plan, JoinType::Left, summed.build()?, same(&every.keys, keys))?;
-        Ok(Keyed { plan: joined.project([values, every.keys.clone()].concat())?, ..every })
+        let values = summary
+            .aggr_expr
+            .iter()
+            .zip(node.schema().columns())
+            .map(value)
+            .collect::<Result<Vec<_>>>()?;
+        let joined = join(
+            every.plan,
+            JoinType::Left,
+            summed.build()?,
+            same(&every.keys, keys),
+        )?;
+        Ok(Keyed {
+            plan: joined.project([values, every.keys.clone()].concat())?,
+            ..every
+        })
     }
 }
 
 pub(super) fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> + use<> {
-    plan.all_out_ref_exprs().into_iter().filter_map(|expr| match expr {
-        Expr::OuterReferenceColumn(_, column) => Some(column),
-        _ => None,
-    })
+    plan.all_out_ref_exprs()
+        .into_iter()
+        .filter_map(|expr| match expr {
+            Expr::OuterReferenceColumn(_, column) => Some(column),
+            _ => None,
+        })
 }
 
 fn unsupported<T>(node: &LogicalPlan) -> Result<T> {
-    not_impl_err!("the outer query's columns in or beneath this step of a subquery: {}", node.display())
+    not_impl_err!(
+        "the outer query's columns in or beneath this step of a subquery: {}",
+        node.display()
+    )
 }
 
 /// The input of a window, which DataFusion plans rightly only if it knows nothing of the keys.

@@ -26,20 +26,30 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
             !is_usual(&lateral.subquery, false) || has_total(&lateral.subquery)
         }
         LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(has_subquery),
-        _ => node.expressions().iter().any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
+        _ => node
+            .expressions()
+            .iter()
+            .any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
     })
 }
 
 /// Whether `plan` holds an aggregate without keys. DataFusion turns a `LATERAL` subquery with one into a left join, which
 /// keeps the outer rows that should be dropped.
 fn has_total(plan: &LogicalPlan) -> bool {
-    has_node(plan, |node| matches!(node, LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty()))
+    has_node(
+        plan,
+        |node| matches!(node, LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty()),
+    )
 }
 
 /// The outer query's columns that a subquery uses, with those of the value that an `IN` tests.
 pub(super) fn columns_used_by(expr: &Expr) -> HashSet<Column> {
-    let inside = subquery_of(expr).into_iter().flat_map(|inner| outer_columns(&inner.subquery));
-    inside.chain(expr.column_refs().into_iter().cloned()).collect()
+    let inside = subquery_of(expr)
+        .into_iter()
+        .flat_map(|inner| outer_columns(&inner.subquery));
+    inside
+        .chain(expr.column_refs().into_iter().cloned())
+        .collect()
 }
 
 fn subquery_of(expr: &Expr) -> Option<&Subquery> {
@@ -58,12 +68,18 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
     if plan.all_out_ref_exprs().is_empty() {
         return true;
     }
-    let inputs_are_usual = |may_aggregate| plan.inputs().into_iter().all(|input| is_usual(input, may_aggregate));
+    let inputs_are_usual = |may_aggregate| {
+        plan.inputs()
+            .into_iter()
+            .all(|input| is_usual(input, may_aggregate))
+    };
     match plan {
         LogicalPlan::Filter(filter) => !skips_a_level(filter) && inputs_are_usual(false),
         _ if plan.contains_outer_reference() => false,
         LogicalPlan::Projection(_) => inputs_are_usual(may_aggregate),
-        LogicalPlan::Aggregate(summary) => may_aggregate && summary.group_expr.is_empty() && inputs_are_usual(false),
+        LogicalPlan::Aggregate(summary) => {
+            may_aggregate && summary.group_expr.is_empty() && inputs_are_usual(false)
+        }
         LogicalPlan::Join(join) => join.join_type == JoinType::Inner && inputs_are_usual(false),
         _ => false,
     }
@@ -72,6 +88,11 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
 /// Whether a subquery in `filter` uses the columns of a query that is further out.
 fn skips_a_level(filter: &Filter) -> bool {
     let is_further_out = |column: Column| !filter.input.schema().has_column(&column);
-    let skips = |expr: &Expr| subquery_of(expr).is_some_and(|inner| outer_columns(&inner.subquery).any(is_further_out));
-    filter.predicate.exists(|part| Ok(skips(part))).unwrap_or(true)
+    let skips = |expr: &Expr| {
+        subquery_of(expr).is_some_and(|inner| outer_columns(&inner.subquery).any(is_further_out))
+    };
+    filter
+        .predicate
+        .exists(|part| Ok(skips(part)))
+        .unwrap_or(true)
 }

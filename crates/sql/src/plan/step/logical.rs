@@ -58,16 +58,27 @@ impl UserDefinedLogicalNodeCore for StepNode {
     }
 
     fn schema(&self) -> &DFSchemaRef {
-        if let Step::Typed(_, schema) = &self.step { schema } else { self.input.schema() }
+        if let Step::Typed(_, schema) = &self.step {
+            schema
+        } else {
+            self.input.schema()
+        }
     }
 
     fn expressions(&self) -> Vec<Expr> {
-        if let Step::Repartition(_, keys) = &self.step { keys.clone() } else { Vec::new() }
+        if let Step::Repartition(_, keys) = &self.step {
+            keys.clone()
+        } else {
+            Vec::new()
+        }
     }
 
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
         let fields = self.schema().fields().iter();
-        fields.filter(|_| self.step.is_typed()).map(|field| field.name().clone()).collect()
+        fields
+            .filter(|_| self.step.is_typed())
+            .map(|field| field.name().clone())
+            .collect()
     }
 
     fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {
@@ -88,6 +99,9 @@ impl UserDefinedLogicalNodeCore for StepNode {
         } else {
             self.step.clone()
         };
-        Ok(Self { step, input: Arc::new(inputs.remove(0)) })
+        Ok(Self {
+            step,
+            input: Arc::new(inputs.remove(0)),
+        })
     }
 }

@@ -47,17 +47,31 @@ impl Step {
     }
 
     pub fn check(partitions: usize) -> Result<usize> {
-        let invalid = || Error::Plan(format!("the number of partitions must be from 1 to {MAX_PARTITIONS}"));
-        Some(partitions).filter(|count| (1..=MAX_PARTITIONS).contains(count)).ok_or_else(invalid)
+        let invalid = || {
+            Error::Plan(format!(
+                "the number of partitions must be from 1 to {MAX_PARTITIONS}"
+            ))
+        };
+        Some(partitions)
+            .filter(|count| (1..=MAX_PARTITIONS).contains(count))
+            .ok_or_else(invalid)
     }
 
     pub fn over(self, input: Arc<LogicalPlan>) -> LogicalPlan {
-        LogicalPlan::Extension(Extension { node: Arc::new(StepNode { step: self, input }) })
+        LogicalPlan::Extension(Extension {
+            node: Arc::new(StepNode { step: self, input }),
+        })
     }
 
     pub(super) fn of(plan: &LogicalPlan) -> Option<&Self> {
-        let LogicalPlan::Extension(extension) = plan else { return None };
-        extension.node.as_any().downcast_ref::<StepNode>().map(|node| &node.step)
+        let LogicalPlan::Extension(extension) = plan else {
+            return None;
+        };
+        extension
+            .node
+            .as_any()
+            .downcast_ref::<StepNode>()
+            .map(|node| &node.step)
     }
 
     fn is_typed(&self) -> bool {
@@ -72,7 +86,11 @@ impl fmt::Debug for Step {
             Self::Ordered => f.write_str("In order"),
             Self::Opaque => f.write_str("In any order"),
             Self::Repartition(count, keys) => {
-                write!(f, "Repartition: {}", count.map_or("by size".into(), |count| count.to_string()))?;
+                write!(
+                    f,
+                    "Repartition: {}",
+                    count.map_or("by size".into(), |count| count.to_string())
+                )?;
                 keys.iter().try_for_each(|key| write!(f, ", {key}"))
             }
             Self::Coalesce(count) => write!(f, "Coalesce: {count}"),

@@ -7,12 +7,14 @@ use datafusion::{
     catalog::Session,
     common::{Result, Statistics, internal_err, tree_node::TreeNodeRecursion},
     execution::{SendableRecordBatchStream, TaskContext, context::QueryPlanner},
-    logical_expr::{LogicalPlan, UserDefinedLogicalNode, physical_planning_context::PhysicalPlanningContext},
+    logical_expr::{
+        LogicalPlan, UserDefinedLogicalNode, physical_planning_context::PhysicalPlanningContext,
+    },
     physical_expr::{EquivalenceProperties, PhysicalExpr},
     physical_optimizer::{PhysicalOptimizerRule, output_requirements::OutputRequirements},
     physical_plan::{
-        ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
-        StatisticsArgs,
+        ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+        PlanProperties, StatisticsArgs,
     },
     physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner},
 };
@@ -29,13 +31,24 @@ pub(crate) struct StepExec {
 }
 
 impl StepExec {
-    fn plan(step: Step, keys: Vec<Arc<dyn PhysicalExpr>>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    fn plan(
+        step: Step,
+        keys: Vec<Arc<dyn PhysicalExpr>>,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Arc<dyn ExecutionPlan> {
         let facts = match &step {
             Step::Typed(_, schema) => EquivalenceProperties::new(schema.inner().clone()),
             Step::Repartition(..) | Step::Opaque => EquivalenceProperties::new(input.schema()),
-            Step::Hint(_) | Step::Ordered | Step::Coalesce(_) => input.equivalence_properties().clone(),
+            Step::Hint(_) | Step::Ordered | Step::Coalesce(_) => {
+                input.equivalence_properties().clone()
+            }
         };
-        Arc::new(Self { step, keys, input, properties: one_partition(facts, None) })
+        Arc::new(Self {
+            step,
+            keys,
+            input,
+            properties: one_partition(facts, None),
+        })
     }
 }
 
@@ -59,28 +72,54 @@ impl ExecutionPlan for StepExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![matches!(self.step, Step::Hint(_) | Step::Ordered | Step::Coalesce(_))]
+        vec![matches!(
+            self.step,
+            Step::Hint(_) | Step::Ordered | Step::Coalesce(_)
+        )]
     }
 
     fn apply_expressions(
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.keys.iter().try_fold(TreeNodeRecursion::Continue, |so_far, key| so_far.visit_sibling(|| visit(key)))
+        self.keys
+            .iter()
+            .try_fold(TreeNodeRecursion::Continue, |so_far, key| {
+                so_far.visit_sibling(|| visit(key))
+            })
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Self::plan(self.step.clone(), self.keys.clone(), children.remove(0)))
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Self::plan(
+            self.step.clone(),
+            self.keys.clone(),
+            children.remove(0),
+        ))
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
         vec![ChildStats::At(partition)]
     }
 
-    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let only_rows =
-            || Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(inputs[0].num_rows.to_inexact()));
-        Ok(if self.step.is_typed() { only_rows() } else { inputs[0].clone() })
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let only_rows = || {
+            Arc::new(
+                Statistics::new_unknown(&self.schema())
+                    .with_num_rows(inputs[0].num_rows.to_inexact()),
+            )
+        };
+        Ok(if self.step.is_typed() {
+            only_rows()
+        } else {
+            inputs[0].clone()
+        })
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -93,8 +132,14 @@ pub(crate) struct PlanSteps;
 
 #[async_trait]
 impl QueryPlanner for PlanSteps {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]).create_physical_plan(plan, session).await
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
+            .create_physical_plan(plan, session)
+            .await
     }
 }
 
@@ -109,16 +154,23 @@ impl ExtensionPlanner for PlanSteps {
         session: &dyn Session,
         _: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let Some(StepNode { step, .. }) = node.as_any().downcast_ref() else { return Ok(None) };
-        let keys =
-            node.expressions().into_iter().map(|key| session.create_physical_expr(key, logical_inputs[0].schema()));
+        let Some(StepNode { step, .. }) = node.as_any().downcast_ref() else {
+            return Ok(None);
+        };
+        let keys = node
+            .expressions()
+            .into_iter()
+            .map(|key| session.create_physical_expr(key, logical_inputs[0].schema()));
         // A sort beneath these must stay, as one beneath the whole result does.
         let input = match step {
-            Step::Ordered | Step::Typed(..) => {
-                OutputRequirements::new_add_mode().optimize(inputs[0].clone(), session.config_options())?
-            }
+            Step::Ordered | Step::Typed(..) => OutputRequirements::new_add_mode()
+                .optimize(inputs[0].clone(), session.config_options())?,
             _ => inputs[0].clone(),
         };
-        Ok(Some(StepExec::plan(step.clone(), keys.collect::<Result<_>>()?, input)))
+        Ok(Some(StepExec::plan(
+            step.clone(),
+            keys.collect::<Result<_>>()?,
+            input,
+        )))
     }
 }
