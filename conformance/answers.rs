@@ -1,4 +1,5 @@
-//! Answers statements for the Python programs beside this file: a line of JSON in, and a line of JSON out.
+//! Answers statements for the Python programs beside this file: a line of JSON in, and a line of
+//! JSON out.
 //!
 //! Each value is spelled as `CAST(… AS STRING)` spells it, except that bytes are a list of numbers.
 

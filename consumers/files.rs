@@ -1,4 +1,5 @@
-//! The methods of RDDs that a feature gates, for the programs that get them from one crate or another.
+//! The methods of RDDs that a feature gates, for the programs that get them from one crate or
+//! another.
 
 use serde::{Deserialize, Serialize};
 

@@ -46,7 +46,8 @@ fn empty_task() -> Outcome {
     Ok(())
 }
 
-/// Runs a query undisturbed, and again with one of two executors killed halfway. `tables` are `NAME=PATH`.
+/// Runs a query undisturbed, and again with one of two executors killed halfway. `tables` are
+/// `NAME=PATH`.
 fn loss(sql: &str, tables: &[String]) -> Outcome {
     let events = Arc::<Mutex<Vec<(Instant, Event)>>>::default();
     let heard = events.clone();
@@ -122,7 +123,8 @@ const EXECUTORS: u32 = 1000;
 const MAPS: usize = 100_000;
 const REDUCERS: u32 = 10_000;
 
-/// Executors that compute nothing. Each map task claims a block for every reducer, and each reducer one record.
+/// Executors that compute nothing. Each map task claims a block for every reducer, and each reducer
+/// one record.
 struct Simulated(mpsc::Sender<Assigned>);
 
 impl Executors for Simulated {

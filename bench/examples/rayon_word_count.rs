@@ -1,4 +1,5 @@
-//! The word count as one would write it by hand: each thread reads its own ranges, and copies only new words.
+//! The word count as one would write it by hand: each thread reads its own ranges, and copies only
+//! new words.
 
 use std::{
     cmp::Reverse,
@@ -15,7 +16,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 const BLOCK: u64 = 512 << 10;
 
-/// Counts the lines that start after `start`, and no later than `end`. The first range has the first line too.
+/// Counts the lines that start after `start`, and no later than `end`. The first range has the
+/// first line too.
 fn count(path: &str, start: u64, end: u64) -> Result<Counts> {
     let mut file = BufReader::new(File::open(path)?);
     let mut counts = Counts::default();

@@ -1,6 +1,7 @@
 //! `structured CASE FILE THREADS`: a typed filter and map, or a group-by over a file or its cache.
 //!
-//! It runs the query twice, as Spark's peer does, and prints the answer and the second run's seconds.
+//! It runs the query twice, as Spark's peer does, and prints the answer and the second run's
+//! seconds.
 
 use std::{env, time::Instant};
 

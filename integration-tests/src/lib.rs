@@ -1,4 +1,5 @@
-//! Runs the tests that cross crates. An executor is a copy of the test's own binary, so each has its own `main`.
+//! Runs the tests that cross crates. An executor is a copy of the test's own binary, so each has
+//! its own `main`.
 
 pub mod store;
 
@@ -13,7 +14,8 @@ thread_local! {
     static IS_ON_CLUSTER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Lists a module's tests, as `trials()`. Those under `everywhere` run once on threads and once across processes.
+/// Lists a module's tests, as `trials()`. Those under `everywhere` run once on threads and once
+/// across processes.
 ///
 /// A test that is not listed is dead code, which CI refuses.
 #[macro_export]
@@ -105,7 +107,8 @@ pub fn builder() -> ContextBuilder {
     })
 }
 
-/// A builder for a cluster in which every `period`th task that succeeds has its executor killed, `kills` times in all.
+/// A builder for a cluster in which every `period`th task that succeeds has its executor killed,
+/// `kills` times in all.
 pub fn with_kills(period: usize, kills: usize) -> ContextBuilder {
     let state = Mutex::new((HashMap::new(), 0));
     Context::builder()
@@ -134,7 +137,8 @@ pub fn with_kills(period: usize, kills: usize) -> ContextBuilder {
         })
 }
 
-/// Whether an attempt was cancelled, as the slower of two is. On a busy machine, any task may straggle.
+/// Whether an attempt was cancelled, as the slower of two is. On a busy machine, any task may
+/// straggle.
 pub fn was_cancelled(event: &Event) -> bool {
     matches!(
         event,

@@ -1,4 +1,5 @@
-//! Counts the bytes in use. Resident memory hides a slow leak behind the freed pages that an allocator keeps.
+//! Counts the bytes in use. Resident memory hides a slow leak behind the freed pages that an
+//! allocator keeps.
 
 use std::{
     alloc::{GlobalAlloc, Layout},

@@ -1,5 +1,6 @@
-//! `soak MINUTES`: mixed jobs at once on one local cluster with a small budget, while executors are killed and jobs are
-//! cancelled. It fails at a wrong answer, at a hang, or if what the processes hold between rounds grows.
+//! `soak MINUTES`: mixed jobs at once on one local cluster with a small budget, while executors are
+//! killed and jobs are cancelled. It fails at a wrong answer, at a hang, or if what the processes
+//! hold between rounds grows.
 
 mod heap;
 mod jobs;
@@ -111,7 +112,8 @@ fn all_of(executors: &Executors) -> Vec<u32> {
     }
 }
 
-/// Kills one executor amid the jobs, and says how many ran. The oldest is spared, so that its leaks add up.
+/// Kills one executor amid the jobs, and says how many ran. The oldest is spared, so that its leaks
+/// add up.
 fn round(
     cx: &Context,
     output: &Path,

@@ -42,7 +42,8 @@ impl Usage {
         ]))
     }
 
-    /// The first quarter warms up. A leak raises the least value, so those of the second and the last are compared.
+    /// The first quarter warms up. A leak raises the least value, so those of the second and the
+    /// last are compared.
     pub fn check(history: &[Self]) -> Outcome {
         let quarter = history.len() / 4;
         if quarter == 0 {

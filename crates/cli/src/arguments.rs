@@ -20,7 +20,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run queries. A path in single quotes is a table: a file, a folder, a glob, a URL, or '-' for standard input
+    /// Run queries. A path in single quotes is a table: a file, a folder, a glob, a URL, or '-' for
+    /// standard input
     #[command(
         after_help = "Example: fatwood sql \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\""
     )]
@@ -58,13 +59,15 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Sql {
-    /// Statements, separated by semicolons [default: those on standard input, or a shell if that is a terminal]
+    /// Statements, separated by semicolons [default: those on standard input, or a shell if that is
+    /// a terminal]
     #[arg(conflicts_with = "file")]
     pub query: Option<String>,
     /// Read the statements from a file
     #[arg(short, long)]
     pub file: Option<PathBuf>,
-    /// Give ${NAME} a value, as spark-sql does. Inside a string it stays text, and elsewhere it is SQL
+    /// Give ${NAME} a value, as spark-sql does. Inside a string it stays text, and elsewhere it is
+    /// SQL
     #[arg(short, long, visible_alias = "hivevar", value_name = "NAME=VALUE", value_parser = pair_with_case)]
     pub define: Vec<(String, String)>,
     #[command(flatten)]
@@ -73,7 +76,8 @@ pub struct Sql {
 
 #[derive(Args)]
 pub struct Run {
-    /// Files, folders, globs, URLs, tables, or - for standard input. Their columns are matched by name
+    /// Files, folders, globs, URLs, tables, or - for standard input. Their columns are matched by
+    /// name
     #[arg(required = true, value_name = "INPUT", value_hint = clap::ValueHint::AnyPath)]
     pub inputs: Vec<String>,
     #[command(flatten)]
@@ -169,10 +173,12 @@ pub struct Input {
     /// The inputs' format [default: from their extension, or else their content]
     #[arg(long, value_name = "NAME")]
     pub input_format: Option<String>,
-    /// An option of every input's format, a join's too; TABLE.KEY=VALUE is for one named table. `fatwood formats` lists them
+    /// An option of every input's format, a join's too; TABLE.KEY=VALUE is for one named table.
+    /// `fatwood formats` lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub option: Vec<(String, String)>,
-    /// The inputs' columns, such as 'id BIGINT, name STRING'; TABLE=COLUMNS is for one named table [default: inferred]
+    /// The inputs' columns, such as 'id BIGINT, name STRING'; TABLE=COLUMNS is for one named table
+    /// [default: inferred]
     #[arg(long, value_name = "COLUMNS")]
     pub schema: Vec<String>,
 }
@@ -180,8 +186,8 @@ pub struct Input {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Display {
-    /// table, csv, tsv, excel-csv, jsonl, json, markdown, parquet, arrow or text [default: from the output's extension; else a table on a
-    /// terminal, and CSV in a pipe]
+    /// table, csv, tsv, excel-csv, jsonl, json, markdown, parquet, arrow or text [default: from the
+    /// output's extension; else a table on a terminal, and CSV in a pipe]
     #[arg(long, value_name = "NAME")]
     pub format: Option<String>,
 }
@@ -189,7 +195,8 @@ pub struct Display {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
-    /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/, which is Parquet by default
+    /// Write one file, such as x.parquet or x.csv.gz, or a folder of parts, such as x/, which is
+    /// Parquet by default
     #[arg(id = "output", short, long, value_name = "PATH")]
     pub path: Option<String>,
     /// Replace an output that exists
@@ -218,10 +225,12 @@ pub struct Output {
 #[command(next_help_heading = "Engine")]
 pub struct Engine {
     /// Where tasks run: local[THREADS], local-cluster[PROCESSES,THREADS], ray[EXECUTORS,THREADS],
-    /// slurm[EXECUTORS,THREADS] or listen://HOST:PORT [default: FATWOOD_MASTER, or local, on all cores]
+    /// slurm[EXECUTORS,THREADS] or listen://HOST:PORT [default: FATWOOD_MASTER, or local, on all
+    /// cores]
     #[arg(long, value_parser = master)]
     pub master: Option<String>,
-    /// The memory budget of each process, such as 512MB or 4GiB [default: FATWOOD_MEMORY, or 60% of the machine's]
+    /// The memory budget of each process, such as 512MB or 4GiB [default: FATWOOD_MEMORY, or 60% of
+    /// the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
     /// Where shuffle and spill files go [default: the temporary folder]
@@ -243,16 +252,19 @@ pub struct Executor {
     /// Where the driver listens
     #[arg(long, value_name = "HOST:PORT")]
     pub driver: String,
-    /// The file with the job's secret [default: FATWOOD_CREDENTIALS, or ~/.fatwood/driver-PORT.json]
+    /// The file with the job's secret [default: FATWOOD_CREDENTIALS, or
+    /// ~/.fatwood/driver-PORT.json]
     #[arg(long, value_name = "FILE")]
     pub credentials: Option<PathBuf>,
     /// Tasks that run at once [default: the number of cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZero<usize>>,
-    /// The memory budget [default: the driver's --memory, or these threads' part of 60% of the machine's]
+    /// The memory budget [default: the driver's --memory, or these threads' part of 60% of the
+    /// machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
-    /// Where shuffle and spill files go [default: the driver's --local-dir, or the temporary folder]
+    /// Where shuffle and spill files go [default: the driver's --local-dir, or the temporary
+    /// folder]
     #[arg(long, value_name = "DIR")]
     pub local_dir: Option<PathBuf>,
     /// How long to wait for the driver [default: 60]

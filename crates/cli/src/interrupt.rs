@@ -1,5 +1,6 @@
-//! Ctrl-C cancels the job, so that it removes its files. Work that cannot be cancelled, such as waiting on a pipe, gets a
-//! moment to end, and then the files are removed from here. In the shell it only cancels the statement.
+//! Ctrl-C cancels the job, so that it removes its files. Work that cannot be cancelled, such as
+//! waiting on a pipe, gets a moment to end, and then the files are removed from here. In the shell
+//! it only cancels the statement.
 
 use std::{
     sync::{

@@ -1,4 +1,5 @@
-//! What `sql`, `run` and the shell share: a session that is set up and watched, and the delivery of its rows.
+//! What `sql`, `run` and the shell share: a session that is set up and watched, and the delivery of
+//! its rows.
 
 use std::{io::Write, time::Instant};
 

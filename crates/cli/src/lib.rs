@@ -36,9 +36,11 @@ use clap::{
 use failure::Failure;
 pub use fatwood_core::formats::Registry;
 
-/// Does all that `fatwood` does with the program's arguments, with these formats. Call it once, first thing in `main`.
+/// Does all that `fatwood` does with the program's arguments, with these formats. Call it once,
+/// first thing in `main`.
 ///
-/// It takes over signals and the panic hook. On a cluster, the program is started again as each executor.
+/// It takes over signals and the panic hook. On a cluster, the program is started again as each
+/// executor.
 pub fn main(formats: Registry) -> ExitCode {
     // A panic in a task or a decoder comes back as an error, and is printed once, as that.
     if std::env::var_os("FATWOOD_PANICS").is_none() {

@@ -9,7 +9,8 @@ fn main() -> std::process::ExitCode {
     fatwood_cli::main(fatwood_cli::Registry::default())
 }
 
-/// A loaded plugin allocates from glibc, which would hand each batch's memory back to the kernel and fault it in again.
+/// A loaded plugin allocates from glibc, which would hand each batch's memory back to the kernel
+/// and fault it in again.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn keep_freed_memory() {
     use std::ffi::c_int;
@@ -24,7 +25,8 @@ fn keep_freed_memory() {
         (M_TOP_PAD, 64),
         (M_MMAP_THRESHOLD, 31),
     ] {
-        // SAFETY: it only changes when the allocator calls the kernel, and no other thread has started.
+        // SAFETY: it only changes when the allocator calls the kernel, and no other thread has
+        // started.
         unsafe { mallopt(setting, megabytes << 20) };
     }
 }

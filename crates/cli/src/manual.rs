@@ -62,7 +62,8 @@ pub fn help(topics: &[String]) -> Result {
 
 pub fn completions(shell: Shell) -> Result {
     let verbs: Vec<Command> = Verb::command().get_subcommands().cloned().collect();
-    // The generators know no `then`. Bash offers files when no listed word fits, and the others offer only what is listed.
+    // The generators know no `then`. Bash offers files when no listed word fits, and the others
+    // offer only what is listed.
     let mut command = Arguments::command().mut_subcommand("run", |run| match shell {
         Shell::Bash => {
             let words = verbs

@@ -120,7 +120,8 @@ impl Progress {
                     bar.set_prefix(figures);
                     bar.set_position((share * STEPS) as u64);
                     bar.tick();
-                    // At the end of the line, an echoed `^C` would wrap, and the first line would never be cleared.
+                    // At the end of the line, an echoed `^C` would wrap, and the first line would
+                    // never be cleared.
                     let _ = io::stderr().write_all(b"\r");
                 }
             }

@@ -1,4 +1,5 @@
-//! `--stats`: what each stage and each of its operators did, and how the plan was changed between stages.
+//! `--stats`: what each stage and each of its operators did, and how the plan was changed between
+//! stages.
 
 use std::{
     collections::BTreeMap,
@@ -13,8 +14,8 @@ use parking_lot::Mutex;
 
 use crate::display::printable;
 
-/// In place of the rows that leave a result stage. They go straight to files, or to the driver in encoded pieces, and the
-/// engine counts only the pieces.
+/// In place of the rows that leave a result stage. They go straight to files, or to the driver in
+/// encoded pieces, and the engine counts only the pieces.
 pub const UNCOUNTED: &str = "-";
 
 #[derive(Clone)]

@@ -1,5 +1,5 @@
-//! What scripts may rely on is recorded in `surface/command-line.txt`: commands, verbs, flags, formats with their options,
-//! settings and SQL functions.
+//! What scripts may rely on is recorded in `surface/command-line.txt`: commands, verbs, flags,
+//! formats with their options, settings and SQL functions.
 
 use std::collections::BTreeSet;
 

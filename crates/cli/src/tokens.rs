@@ -1,4 +1,5 @@
-//! SQL cut into words, quoted texts, comments and symbols. It takes unfinished text, and its pieces add up to the whole.
+//! SQL cut into words, quoted texts, comments and symbols. It takes unfinished text, and its pieces
+//! add up to the whole.
 
 use std::sync::LazyLock;
 

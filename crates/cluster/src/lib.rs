@@ -1,6 +1,8 @@
-//! Runs fatwood's tasks in other processes: on this machine, on Ray, on Slurm, or wherever you start them.
+//! Runs fatwood's tasks in other processes: on this machine, on Ray, on Slurm, or wherever you
+//! start them.
 //!
-//! Call [`init`] at the top of `main`, and choose a master with `Context::builder().master(…)` or `FATWOOD_MASTER`.
+//! Call [`init`] at the top of `main`, and choose a master with `Context::builder().master(…)` or
+//! `FATWOOD_MASTER`.
 //!
 //! ```
 //! use fatwood_core::prelude::*;
@@ -13,7 +15,8 @@
 //! }
 //! ```
 //!
-//! This crate moves bytes and starts processes. What the bytes mean is the business of `fatwood-core`.
+//! This crate moves bytes and starts processes. What the bytes mean is the business of
+//! `fatwood-core`.
 
 mod driver;
 mod executor;
@@ -26,9 +29,9 @@ const EXECUTOR_FLAG: &str = "--fatwood-executor";
 
 /// Lets this program use a cluster. Call it first in `main`; that may be a `#[tokio::main]`.
 ///
-/// An executor is another copy of this program, started with `--fatwood-executor` as its first argument. There this call
-/// runs tasks until the driver is gone, and ends the process. So whatever comes before it runs on every executor too,
-/// and whatever comes after it runs only on the driver.
+/// An executor is another copy of this program, started with `--fatwood-executor` as its first
+/// argument. There this call runs tasks until the driver is gone, and ends the process. So whatever
+/// comes before it runs on every executor too, and whatever comes after it runs only on the driver.
 pub fn init() {
     let mut arguments = std::env::args_os().skip(1);
     if arguments.next().is_some_and(|first| first == EXECUTOR_FLAG) {

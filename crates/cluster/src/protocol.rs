@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// To the driver: nothing, for a [`Welcome`].
 pub const GREET: &str = "/fatwood.Driver/Greet";
-/// To the driver, for as long as the executor lives: a [`Hello`] and then replies, for its number and then [`News`].
+/// To the driver, for as long as the executor lives: a [`Hello`] and then replies, for its number
+/// and then [`News`].
 pub const JOIN: &str = "/fatwood.Driver/Join";
 /// To the driver: a task's question, for the answer.
 pub const ASK: &str = "/fatwood.Driver/Ask";

@@ -21,7 +21,8 @@ fn main() -> Result<()> {
         (edge as u64 % pages, chance * chance / pages)
     });
 
-    // `links` and `ranks` are partitioned alike, so the join shuffles neither: each round has one shuffle.
+    // `links` and `ranks` are partitioned alike, so the join shuffles neither: each round has one
+    // shuffle.
     let links = edges.group_by_key().cache();
     let mut ranks = links.map_values(|_| 1.0);
     for _ in 0..10 {

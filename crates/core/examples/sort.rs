@@ -1,4 +1,5 @@
-//! `sort N` sorts N pseudo-random pairs, verifies them, and prints N. They need not fit in `FATWOOD_MEMORY`.
+//! `sort N` sorts N pseudo-random pairs, verifies them, and prints N. They need not fit in
+//! `FATWOOD_MEMORY`.
 
 mod made_up;
 

@@ -57,7 +57,8 @@ pub enum Error {
     /// A closure panicked, with this message.
     #[error("panicked: {0}")]
     Panic(String),
-    /// An operator met data that it cannot process, such as a sum that overflows. Trying again would not help.
+    /// An operator met data that it cannot process, such as a sum that overflows. Trying again
+    /// would not help.
     #[error(transparent)]
     Operator(#[serde(with = "as_message")] Arc<dyn std::error::Error + Send + Sync>),
     /// The text is not SQL.

@@ -17,8 +17,8 @@
 //! # }
 //! ```
 //!
-//! An [`Rdd`] records how to compute its partitions. An action cuts that lineage into stages at each shuffle, and runs a
-//! task for each partition of each stage on the [`Context`]'s threads.
+//! An [`Rdd`] records how to compute its partitions. An action cuts that lineage into stages at
+//! each shuffle, and runs a task for each partition of each stage on the [`Context`]'s threads.
 
 mod context;
 mod error;

@@ -23,7 +23,8 @@ pub enum ErrorKind {
     Transient,
     /// The bytes are not valid in their format.
     Malformed,
-    /// A record contradicts what was inferred from a sample. Inferring from all the data may settle it.
+    /// A record contradicts what was inferred from a sample. Inferring from all the data may settle
+    /// it.
     SchemaConflict,
     /// The request cannot be met: a missing path, an unknown option, a full disk.
     // A plugin may know a kind that its host does not.
@@ -145,7 +146,8 @@ impl Error {
     }
 }
 
-/// For a look outside the path that the user has named, which credentials may be limited to: a refusal finds nothing.
+/// For a look outside the path that the user has named, which credentials may be limited to: a
+/// refusal finds nothing.
 pub(crate) fn unless_denied<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error) if error.is_denied() => Ok(T::default()),

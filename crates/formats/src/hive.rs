@@ -57,7 +57,8 @@ pub(crate) fn find<'a>(pairs: &'a [Pair], column: &str) -> Option<&'a Option<Str
         .map(|(_, value)| value)
 }
 
-/// The folder for the value at `row` of a column. It is always one plain name, whatever the two hold.
+/// The folder for the value at `row` of a column. It is always one plain name, whatever the two
+/// hold.
 pub fn folder_name(column: &str, values: &dyn Array, row: usize) -> Result<String> {
     let name = escaped(column, column.starts_with(['.', '~']));
     let value = values.slice(row, 1);
@@ -111,7 +112,8 @@ fn spelled(value: &ArrayRef) -> Result<String> {
             } else {
                 &text
             };
-            // Spark reads a time without an offset in its session's zone, which is only right for one in UTC.
+            // Spark reads a time without an offset in its session's zone, which is only right for
+            // one in UTC.
             let needs_offset = zone_other_than_utc(value.data_type()).is_some();
             format!("{text}{}", if needs_offset { "Z" } else { "" })
         }
@@ -170,7 +172,8 @@ fn has_fractions(data_type: &DataType) -> bool {
     data_type.is_numeric() && !data_type.is_integer()
 }
 
-/// Whether two values differ only in their last zeros, as `1.1` and `1.10` do. No column of numbers is spelled so.
+/// Whether two values differ only in their last zeros, as `1.1` and `1.10` do. No column of numbers
+/// is spelled so.
 fn has_padded_twins(values: &BTreeSet<String>) -> bool {
     let mut seen = HashSet::new();
     values
@@ -198,7 +201,8 @@ pub(crate) fn written_columns(part: &Schema) -> Vec<Field> {
         .unwrap_or_default()
 }
 
-/// Gives an inferred column the type that it was written with, where the inferred one would change its values.
+/// Gives an inferred column the type that it was written with, where the inferred one would change
+/// its values.
 pub(crate) fn restore_types(inferred: &mut [Field], part: &Schema) {
     for written in written_columns(part) {
         let Some(field) = inferred
@@ -223,7 +227,8 @@ pub(crate) fn restore_types(inferred: &mut [Field], part: &Schema) {
     }
 }
 
-/// One value, as an array. Unless the column's type `is_given`, a value that it would change is a conflict.
+/// One value, as an array. Unless the column's type `is_given`, a value that it would change is a
+/// conflict.
 pub(crate) fn value(field: &Field, text: Option<&str>, is_given: bool) -> Result<ArrayRef> {
     let Some(text) = text else {
         return Ok(new_null_array(field.data_type(), 1));
@@ -254,7 +259,8 @@ pub(crate) fn value(field: &Field, text: Option<&str>, is_given: bool) -> Result
     }
 }
 
-/// False only if no row in a folder with these `pairs` can pass. `column` finds the field of a name.
+/// False only if no row in a folder with these `pairs` can pass. `column` finds the field of a
+/// name.
 pub(crate) fn may_match<'a>(
     predicate: &Predicate,
     pairs: &[Pair],

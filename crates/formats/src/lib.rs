@@ -1,11 +1,12 @@
 //! Input and output formats for fatwood: how files become splits, and splits become Arrow batches.
 //!
-//! To add a format, implement [`InputFormat`] or [`OutputFormat`], with the help of [`lines`], [`splitters`] and
-//! [`ReadRequest::batches`]. Prove it with [`conformance::check`]. Then add it to a [`Registry`], or make it a library
-//! that any fatwood can load with [`export_plugin!`]. `docs/plugins.md` goes through all that.
+//! To add a format, implement [`InputFormat`] or [`OutputFormat`], with the help of [`lines`],
+//! [`splitters`] and [`ReadRequest::batches`]. Prove it with [`conformance::check`]. Then add it to
+//! a [`Registry`], or make it a library that any fatwood can load with [`export_plugin!`].
+//! `docs/plugins.md` goes through all that.
 //!
-//! An [`Input`] joins a format to the files behind a path, and cuts them into [`Split`]s. This crate knows nothing of
-//! tasks or SQL.
+//! An [`Input`] joins a format to the files behind a path, and cuts them into [`Split`]s. This
+//! crate knows nothing of tasks or SQL.
 //!
 //! ```
 //! use fatwood_formats::{Files, Registry, Scan};

@@ -1,10 +1,13 @@
-//! Code as data, between processes that run the same binary. All of fatwood's `unsafe` for that is here.
+//! Code as data, between processes that run the same binary. All of fatwood's `unsafe` for that is
+//! here.
 //!
-//! A function travels as its distance from a fixed function, which address randomisation does not change. A value of
-//! size zero, such as a closure that captures nothing, travels as nothing but its type.
+//! A function travels as its distance from a fixed function, which address randomisation does not
+//! change. A value of size zero, such as a closure that captures nothing, travels as nothing but
+//! its type.
 //!
-//! **Decode only what this very binary has encoded.** The transport sees to that: it authenticates the sender, and
-//! compares the builds, before anything is decoded. An offset is never stored, and is no identity.
+//! **Decode only what this very binary has encoded.** The transport sees to that: it authenticates
+//! the sender, and compares the builds, before anything is decoded. An offset is never stored, and
+//! is no identity.
 
 use std::{mem, ops::Deref, ptr::NonNull, sync::Arc};
 
@@ -33,7 +36,8 @@ macro_rules! functions {
         impl<'de, $($parameter),*> Deserialize<'de> for Function<$pointer> {
             fn deserialize<De: Deserializer<'de>>(deserializer: De) -> Result<Self, De::Error> {
                 let address = anchor().wrapping_add(u64::deserialize(deserializer)? as usize);
-                // SAFETY: this binary took the offset from a function of this type, and is loaded in one piece.
+                // SAFETY: this binary took the offset from a function of this type, and is loaded
+                // in one piece.
                 Ok(Self(unsafe { mem::transmute::<*const u8, $pointer>(address) }))
             }
         }
@@ -49,7 +53,8 @@ functions! {
     <A, B, C, D, E, R> fn(A, B, &C, D, &mut E) -> R;
 }
 
-/// A closure as a part of a task's state. It can be encoded only if it captures nothing but other such closures.
+/// A closure as a part of a task's state. It can be encoded only if it captures nothing but other
+/// such closures.
 pub struct Code<F>(Arc<F>);
 
 impl<F> Code<F> {
@@ -59,7 +64,8 @@ impl<F> Code<F> {
     }
 
     fn from_nothing() -> Option<Self> {
-        // SAFETY: reading no bytes is valid at any aligned address, and the process that sent it had such a value.
+        // SAFETY: reading no bytes is valid at any aligned address, and the process that sent it
+        // had such a value.
         (size_of::<F>() == 0).then(|| Self::new(unsafe { NonNull::<F>::dangling().read() }))
     }
 }

@@ -49,7 +49,8 @@ impl Registry {
         }
     }
 
-    /// Adds a format to read, whose fields are its defaults. It takes over its name and extensions from earlier ones.
+    /// Adds a format to read, whose fields are its defaults. It takes over its name and extensions
+    /// from earlier ones.
     pub fn add_input(&mut self, format: impl InputFormat) -> &mut Self {
         let format = AnyInput::new(format);
         self.inputs
@@ -69,8 +70,9 @@ impl Registry {
 
     /// Adds the formats of a library that was made with [`export_plugin!`](crate::export_plugin).
     ///
-    /// Its code runs with all the rights of this process, in which it stays. A cluster's executors are sent a copy. It may
-    /// claim no name, extension or scheme that is taken. Loading the same file again does nothing.
+    /// Its code runs with all the rights of this process, in which it stays. A cluster's executors
+    /// are sent a copy. It may claim no name, extension or scheme that is taken. Loading the same
+    /// file again does nothing.
     pub fn load_plugin(&mut self, library: impl AsRef<Path>) -> Result<&mut Self> {
         let path = library.as_ref();
         Library::load(path)

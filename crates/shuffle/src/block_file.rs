@@ -1,6 +1,8 @@
-//! A map task's one data file: LZ4 blocks end to end, each found by its [`Extent`] and checked by its CRC-32.
+//! A map task's one data file: LZ4 blocks end to end, each found by its [`Extent`] and checked by
+//! its CRC-32.
 //!
-//! No file stays open between reads, so a shuffle's width is not bounded by the limit on open files.
+//! No file stays open between reads, so a shuffle's width is not bounded by the limit on open
+//! files.
 
 use std::{
     cell::Cell,
@@ -17,7 +19,8 @@ thread_local! {
     static WRITTEN: Cell<u64> = const { Cell::new(0) };
 }
 
-/// The bytes that this thread has ever written to block files: its own blocks, and those that it has spilled to make room.
+/// The bytes that this thread has ever written to block files: its own blocks, and those that it
+/// has spilled to make room.
 pub fn disk_bytes_of_thread() -> u64 {
     WRITTEN.get()
 }

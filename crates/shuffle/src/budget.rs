@@ -1,7 +1,8 @@
 //! One memory budget for everything that grows with the data.
 //!
-//! *Working* memory belongs to running operators. *Stored* memory holds finished blocks, takes at most half of the
-//! budget, and is evicted when an operator or newer blocks need the room. A refused reservation never blocks: its caller spills.
+//! *Working* memory belongs to running operators. *Stored* memory holds finished blocks, takes at
+//! most half of the budget, and is evicted when an operator or newer blocks need the room. A
+//! refused reservation never blocks: its caller spills.
 
 use std::{
     collections::VecDeque,
@@ -101,8 +102,8 @@ impl MemoryBudget {
             .is_ok()
     }
 
-    /// Evicts the oldest holder that has not been read lately. It stops at one of the `asker`'s own: evicting those
-    /// would leave a data set that is larger than memory without a single hit.
+    /// Evicts the oldest holder that has not been read lately. It stops at one of the `asker`'s
+    /// own: evicting those would leave a data set that is larger than memory without a single hit.
     fn evict_one(&self, asker: Option<u64>) -> bool {
         let mut evictable = self.evictable.lock();
         while let Some(oldest) = evictable.pop_front() {
@@ -151,8 +152,8 @@ impl Reservation {
 
     /// Becomes `total` bytes, for an operator that can spill.
     ///
-    /// A task often runs two of them, so each may have half of its share. A small part is granted whatever the others
-    /// hold, since an operator with no room at all would spill every record.
+    /// A task often runs two of them, so each may have half of its share. A small part is granted
+    /// whatever the others hold, since an operator with no room at all would spill every record.
     #[must_use]
     pub fn try_resize(&mut self, total: usize) -> bool {
         let share = self.budget.task_share();

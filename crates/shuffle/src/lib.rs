@@ -1,7 +1,8 @@
-//! How records move between fatwood's stages: partitioners, block files, spilling, and the memory budget.
+//! How records move between fatwood's stages: partitioners, block files, spilling, and the memory
+//! budget.
 //!
-//! This crate serves fatwood's other crates, and knows nothing of RDDs, formats or the network. Programs use it
-//! through `fatwood-core`.
+//! This crate serves fatwood's other crates, and knows nothing of RDDs, formats or the network.
+//! Programs use it through `fatwood-core`.
 
 mod block;
 mod block_file;

@@ -1,4 +1,5 @@
-//! What one map task leaves for the reducers: an index of blocks, which lie either in memory or in one file.
+//! What one map task leaves for the reducers: an index of blocks, which lie either in memory or in
+//! one file.
 
 use std::{
     any::Any,
@@ -119,7 +120,8 @@ impl MapWriter {
         Self::new(resources, Storage::Disk, 0)
     }
 
-    /// If the budget has refused a block that may not go to disk: all the blocks, which it then no longer has.
+    /// If the budget has refused a block that may not go to disk: all the blocks, which it then no
+    /// longer has.
     pub fn take_refused(&mut self) -> Option<Vec<Fetched>> {
         (self.is_full && self.storage == Storage::Memory)
             .then(|| self.held.drain(..).map(Fetched::Held).collect())
@@ -213,7 +215,8 @@ impl MapOutput {
         self.index.iter().map(|block| u64::from(block.bytes)).sum()
     }
 
-    /// All its blocks in order. Those in memory are taken now, so that an eviction does not take them from the reader.
+    /// All its blocks in order. Those in memory are taken now, so that an eviction does not take
+    /// them from the reader.
     pub fn pinned(self: Arc<Self>) -> impl Iterator<Item = Result<Fetched>> + Send {
         self.was_read.store(true, Relaxed);
         let mut held = match &*self.store.read() {
@@ -264,7 +267,8 @@ impl MapOutput {
         }
     }
 
-    /// The same block, ready for another process. One that is on disk goes as it lies there, compressed.
+    /// The same block, ready for another process. One that is on disk goes as it lies there,
+    /// compressed.
     pub fn pack(&self, position: usize, should_compress: bool) -> Result<Packed> {
         self.was_read.store(true, Relaxed);
         match &*self.store.read() {
@@ -300,7 +304,8 @@ impl Evictable for MapOutput {
             Store::Memory { blocks, .. } => write(blocks),
             Store::Disk(..) | Store::Evicted => return,
         };
-        // If the disk is full the blocks stay. The caller is then refused, and its own spill reports the disk.
+        // If the disk is full the blocks stay. The caller is then refused, and its own spill
+        // reports the disk.
         if let Ok(store) = written {
             *self.store.write() = store;
         }

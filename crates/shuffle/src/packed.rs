@@ -54,7 +54,8 @@ impl Packed {
     }
 }
 
-/// Writes a block into a stream that has no index: its length, its checksum, and its compressed bytes.
+/// Writes a block into a stream that has no index: its length, its checksum, and its compressed
+/// bytes.
 ///
 /// Checkpoints store this layout.
 pub fn write_frame(sink: &mut dyn Write, block: &[u8]) -> io::Result<()> {

@@ -14,7 +14,8 @@ pub fn hash_partition<K: Hash + ?Sized>(key: &K, partitions: usize) -> usize {
     partition_of_hash(FixedState::with_seed(0).hash_one(key), partitions)
 }
 
-/// The partition of a hash. It is mixed again, so that a reducer's hash table still sees all of its bits vary.
+/// The partition of a hash. It is mixed again, so that a reducer's hash table still sees all of its
+/// bits vary.
 #[inline]
 pub fn partition_of_hash(hash: u64, partitions: usize) -> usize {
     let mixed = (hash ^ (hash >> 29)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -53,7 +54,8 @@ impl RoundRobin {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RangeBounds<K>(Vec<K>);
 
-/// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that each stands for.
+/// Bounds for at most `partitions` equal parts, from sampled keys and the number of records that
+/// each stands for.
 pub fn range_bounds<K>(
     mut sample: Vec<(K, f64)>,
     partitions: usize,
@@ -126,7 +128,8 @@ impl<K> Sampler<K> {
     ) -> Result<(), E> {
         let start = self.seen;
         self.seen += count;
-        // Each key is from a scattered place in its stride, so that periodic data cannot hide from the sample.
+        // Each key is from a scattered place in its stride, so that periodic data cannot hide from
+        // the sample.
         let place = |index: usize, stride: usize| index * stride + hash_partition(&index, stride);
         while place(self.keys.len(), self.stride) < self.seen {
             self.keys.push(key(

@@ -1,4 +1,5 @@
-//! Serde records in blocks. They are encoded even in memory, so that no result depends on memory pressure.
+//! Serde records in blocks. They are encoded even in memory, so that no result depends on memory
+//! pressure.
 
 use std::{any::Any, borrow::Cow, sync::Arc};
 

@@ -1,7 +1,7 @@
 //! The folder that holds one process's shuffle and spill files.
 //!
-//! Its owner keeps it locked. The system releases the lock however the owner ends, so a folder that can be locked was
-//! left by a killed process, and is removed.
+//! Its owner keeps it locked. The system releases the lock however the owner ends, so a folder that
+//! can be locked was left by a killed process, and is removed.
 
 use std::{
     fs::{self, File},
@@ -67,7 +67,8 @@ impl Scratch {
         Ok(made.path().to_owned())
     }
 
-    /// Removes the folder now, and for good. A thread that is just ending may keep this value alive until after the process has.
+    /// Removes the folder now, and for good. A thread that is just ending may keep this value alive
+    /// until after the process has.
     pub fn remove(&self) {
         self.is_closed.store(true, SeqCst);
         self.folder.lock().take();
@@ -85,7 +86,8 @@ impl Scratch {
     }
 }
 
-/// How the names of this machine's folders end. On a shared disk, a lock may not be seen from another one.
+/// How the names of this machine's folders end. On a shared disk, a lock may not be seen from
+/// another one.
 fn suffix() -> String {
     format!("@{}", rustix::system::uname().nodename().to_string_lossy())
 }

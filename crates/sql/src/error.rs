@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::{arrow::error::ArrowError, common::DataFusionError};
 pub use fatwood_core::{Error, Result};
 
-/// DataFusion's errors stay out of our public signatures, so they are converted by these two methods and not by `From`.
+/// DataFusion's errors stay out of our public signatures, so they are converted by these two
+/// methods and not by `From`.
 pub(crate) trait Translate<T> {
     /// For an error on the driver.
     fn planned(self) -> Result<T>;
@@ -69,7 +70,8 @@ fn describe(error: &DataFusionError) -> String {
         .join("\n")
 }
 
-/// The known names, nearest first, as the end of a message. The command line's working columns, such as `⟨place⟩`, are left out.
+/// The known names, nearest first, as the end of a message. The command line's working columns,
+/// such as `⟨place⟩`, are left out.
 pub(crate) fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
     const SHOWN: usize = 8;
     let mut known: Vec<&str> = known.filter(|name| !name.starts_with('⟨')).collect();

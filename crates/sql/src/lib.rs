@@ -13,8 +13,9 @@
 //! # }
 //! ```
 //!
-//! Names and types are resolved here, by Spark's rules. DataFusion optimises the plan as if it had one partition. The
-//! compiler then cuts it into stages, and adds every exchange itself. Each task runs a private copy of its stage's plan.
+//! Names and types are resolved here, by Spark's rules. DataFusion optimises the plan as if it had
+//! one partition. The compiler then cuts it into stages, and adds every exchange itself. Each task
+//! runs a private copy of its stage's plan.
 
 mod catalog;
 #[cfg(feature = "codegen")]

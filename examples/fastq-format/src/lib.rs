@@ -1,7 +1,9 @@
-//! FASTQ: DNA reads of four lines each. They are `@` and a name, the bases, `+`, and a quality character for each base.
+//! FASTQ: DNA reads of four lines each. They are `@` and a name, the bases, `+`, and a quality
+//! character for each base.
 //!
-//! A quality line may start with `@` too, so that alone does not show where a read starts. But two lines after a name comes
-//! `+`, and two lines after qualities come the next read's bases, which never start with that.
+//! A quality line may start with `@` too, so that alone does not show where a read starts. But two
+//! lines after a name comes `+`, and two lines after qualities come the next read's bases, which
+//! never start with that.
 
 use std::{collections::VecDeque, fmt::Display, io::Write, iter, sync::Arc};
 
@@ -74,7 +76,8 @@ impl InputFormat for Fastq {
             }
         }
         let mut lines = ahead.into_iter().map(Ok).chain(lines);
-        // The first read after the range is parsed too. If it is damaged, the next range would pass over it unseen.
+        // The first read after the range is parsed too. If it is damaged, the next range would pass
+        // over it unseen.
         let mut next = move || {
             Ok(next_read(&file, &mut lines)?
                 .filter(|(offset, _)| *offset < range.end)

@@ -1,4 +1,5 @@
-//! A table or a view in a SQLite file. Tasks share a table by row id, and SQLite chooses the columns and filters the rows.
+//! A table or a view in a SQLite file. Tasks share a table by row id, and SQLite chooses the
+//! columns and filters the rows.
 //!
 //! Each task reads on its own, so nothing should write to the database during a job.
 

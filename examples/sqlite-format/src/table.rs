@@ -17,7 +17,8 @@ pub const EXACT: u64 = 1 << 53;
 
 pub struct Table {
     pub connection: Connection,
-    /// As SQL, and always with the alias `t`: SQLite takes an unknown name in quotes for text, unless it is qualified.
+    /// As SQL, and always with the alias `t`: SQLite takes an unknown name in quotes for text,
+    /// unless it is qualified.
     pub from: String,
     pub columns: Vec<Column>,
     /// The name of its row id, if it has one.

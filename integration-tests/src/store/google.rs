@@ -1,4 +1,5 @@
-//! Google's XML API, which is S3's with headers of its own and a bearer token, and Google's token service.
+//! Google's XML API, which is S3's with headers of its own and a bearer token, and Google's token
+//! service.
 
 use http_body_util::BodyExt;
 use hyper::{

@@ -1,5 +1,5 @@
-//! An object store on loopback, over a local folder. It speaks S3's protocol or Google's, and can have
-//! troubles.
+//! An object store on loopback, over a local folder. It speaks S3's protocol or Google's, and can
+//! have troubles.
 
 mod google;
 mod troubles;

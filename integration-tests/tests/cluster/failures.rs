@@ -103,7 +103,8 @@ fn with_no_executor_left_a_job_fails_and_a_new_one_revives_the_context() {
     assert_eq!(cx.range(0..9, 3).count().unwrap(), 9);
 }
 
-/// Each attempt deals its records differently, so a reducer that has finished must not keep its share.
+/// Each attempt deals its records differently, so a reducer that has finished must not keep its
+/// share.
 fn a_lost_round_robin_loses_and_repeats_nothing() -> Result<()> {
     let cx = Cluster::on(MASTER);
     let gate = cx.gate("reducing");

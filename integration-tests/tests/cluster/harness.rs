@@ -1,4 +1,5 @@
-//! A cluster whose events a test can wait for, whose executors it can signal, and whose tasks it can hold up.
+//! A cluster whose events a test can wait for, whose executors it can signal, and whose tasks it
+//! can hold up.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -205,7 +206,8 @@ impl Cluster {
         gate
     }
 
-    /// Some task succeeded twice, and each time that one did, the earlier output was on one of `lost`.
+    /// Some task succeeded twice, and each time that one did, the earlier output was on one of
+    /// `lost`.
     pub fn assert_only_lost_work_ran_again(&self, lost: &BTreeSet<u32>) {
         let mut by_task = BTreeMap::<_, Vec<u32>>::new();
         self.successes().iter().for_each(|(task, _)| {
@@ -291,8 +293,8 @@ pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     }
 }
 
-/// A job of 12 map tasks and 6 reduce tasks. The later half of its map tasks wait at one gate. Its reduce tasks wait at
-/// another, once they have read their first record.
+/// A job of 12 map tasks and 6 reduce tasks. The later half of its map tasks wait at one gate. Its
+/// reduce tasks wait at another, once they have read their first record.
 pub struct Sums {
     pub rdd: Rdd<i64>,
     pub mapping: Gate,

@@ -1,4 +1,5 @@
-//! Several hosts, each in its own network namespace, with a real Ray and a real Slurm. `.ci/hosts` sets them up.
+//! Several hosts, each in its own network namespace, with a real Ray and a real Slurm. `.ci/hosts`
+//! sets them up.
 
 use std::{collections::BTreeSet, env, fmt::Write, fs, process::Command};
 

@@ -1,4 +1,5 @@
-//! What only executor processes show: what crosses to them, where tasks go, and what follows when they fail.
+//! What only executor processes show: what crosses to them, where tasks go, and what follows when
+//! they fail.
 
 mod failures;
 mod harness;

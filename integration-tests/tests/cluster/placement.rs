@@ -20,7 +20,8 @@ fn a_task_goes_to_its_cached_partition() -> Result<()> {
     let cached = cx.range(0..600, 6).cache();
     cached.count()?;
     let holders = executors(&cx, TaskKind::Map);
-    // The union shifts each partition by one, so that dealing the tasks out in turn would miss them all.
+    // The union shifts each partition by one, so that dealing the tasks out in turn would miss them
+    // all.
     let shifted = cx.range(0..0, 1).union(&cached.map(|n| n + 1));
     assert_eq!(shifted.count()?, 600);
     let readers = executors(&cx, TaskKind::Map);

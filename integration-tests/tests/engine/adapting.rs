@@ -1,4 +1,5 @@
-//! Each adaptive rule really changes the tasks and stages, as the events show, and can be turned off.
+//! Each adaptive rule really changes the tasks and stages, as the events show, and can be turned
+//! off.
 
 use std::{
     collections::BTreeSet,
@@ -12,7 +13,8 @@ use crate::harness::{Rows, Tables, Tasks, query};
 
 const FACTS: i64 = 400_000;
 
-/// `facts` has its ids in order over 8 files. In nine of ten rows `hot` is 7 and `sparse` is null; else both are the id.
+/// `facts` has its ids in order over 8 files. In nine of ten rows `hot` is 7 and `sparse` is null;
+/// else both are the id.
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     type Column = (&'static str, fn(i64) -> Option<i64>);
     let table = |files: i64, rows: i64, columns: &[Column]| -> Vec<RecordBatch> {

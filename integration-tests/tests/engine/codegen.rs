@@ -188,7 +188,8 @@ fn random_expressions_give_the_same_compiled_and_interpreted() {
         )]);
         let sessions = ["always", "off"].map(|codegen| session(&tables, codegen));
         for depth in (1..4).cycle().take(24) {
-            // The subquery keeps the filter from the Parquet reader, and shifts the arrays' offsets.
+            // The subquery keeps the filter from the Parquet reader, and shifts the arrays'
+            // offsets.
             let value = number(random, depth);
             let flag = test(random, depth - 1);
             let filter = test(random, depth - 1);

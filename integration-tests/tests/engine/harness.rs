@@ -92,7 +92,8 @@ impl Tables {
         }))
     }
 
-    /// Stock DataFusion's answer, with its two settings that match our literals and our order of nulls.
+    /// Stock DataFusion's answer, with its two settings that match our literals and our order of
+    /// nulls.
     pub fn reference(&self, sql: &str) -> Rows {
         let config = SessionConfig::new()
             .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)

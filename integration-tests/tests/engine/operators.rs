@@ -1,5 +1,5 @@
-//! Each operator gives DataFusion's rows when it is cut into tasks. Many of these would repeat or lose rows, or hang,
-//! if tasks shared a plan or a join were broadcast from the wrong side.
+//! Each operator gives DataFusion's rows when it is cut into tasks. Many of these would repeat or
+//! lose rows, or hang, if tasks shared a plan or a join were broadcast from the wrong side.
 
 use std::sync::{Arc, LazyLock};
 
@@ -10,7 +10,8 @@ use crate::{
     settings::Variant,
 };
 
-/// `big` has 12,000 rows in 6 files, and `small` 60 in 3. Both have a unique `id`, and `k`, `v` and `s` with nulls.
+/// `big` has 12,000 rows in 6 files, and `small` 60 in 3. Both have a unique `id`, and `k`, `v` and
+/// `s` with nulls.
 pub static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let mut random = fastrand::Rng::with_seed(7);
     let mut table = |files: i64, rows: i64, keys: i64| -> Vec<RecordBatch> {

@@ -150,7 +150,8 @@ fn a_side_that_is_partitioned_by_the_keys_is_not_shuffled_again() -> Result<()> 
             .contains("already partitioned by the keys")
     );
     let count = joined.count()?.to_string();
-    // The large side once; the small one to learn its size, and then by key; each task's count, and the total.
+    // The large side once; the small one to learn its size, and then by key; each task's count, and
+    // the total.
     assert_eq!(
         tasks
             .take()

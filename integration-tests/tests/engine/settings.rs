@@ -23,8 +23,8 @@ pub struct Variant {
 }
 
 impl Variant {
-    /// Each rule off, all of them off, and all code compiled, with and without failures, on few threads or many.
-    /// Unless `FATWOOD_TEST_SEEDS` is set, only the one that `subject` picks.
+    /// Each rule off, all of them off, and all code compiled, with and without failures, on few
+    /// threads or many. Unless `FATWOOD_TEST_SEEDS` is set, only the one that `subject` picks.
     pub fn for_testing(subject: &str) -> Vec<Self> {
         let each = RULES
             .chunks(1)

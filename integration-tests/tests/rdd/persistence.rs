@@ -184,7 +184,8 @@ struct Named {
     rings: u8,
 }
 
-/// The stored parts are: these records in two compact blocks, the same in a self-describing one, and none.
+/// The stored parts are: these records in two compact blocks, the same in a self-describing one,
+/// and none.
 fn every_shape_of_both_codecs_opens_from_version_1() -> Result<()> {
     let shapes = vec![
         Shape::Others {

@@ -1,4 +1,5 @@
-//! Random pipelines of all the operators equal the same pipelines on plain iterators, however they are run.
+//! Random pipelines of all the operators equal the same pipelines on plain iterators, however they
+//! are run.
 //!
 //! `FATWOOD_TEST_SEEDS` sets how many are tried in each way.
 
@@ -401,8 +402,8 @@ fn with_a_tiny_budget() {
     assert!(attempts.iter().all(|attempt| !attempt.has_failed));
 }
 
-/// Before an attempt, one in five is set to fail, one in ten deletes a file of blocks, and one in ten corrupts one. The
-/// budget is small enough that where a table spills differs between attempts.
+/// Before an attempt, one in five is set to fail, one in ten deletes a file of blocks, and one in
+/// ten corrupts one. The budget is small enough that where a table spills differs between attempts.
 fn with_failed_tasks_and_damaged_blocks() {
     let attempts = check(|seed| {
         Watched::with(|builder, folder| {

@@ -86,8 +86,8 @@ fn only_the_lost_map_output_is_computed_again() -> Result<()> {
     Ok(())
 }
 
-/// The input comes in another order each time, as a hash table's may. The first reducer has finished, and is cached,
-/// when the second finds that a map output is gone.
+/// The input comes in another order each time, as a hash table's may. The first reducer has
+/// finished, and is cached, when the second finds that a map output is gone.
 fn round_robin_under_retry_loses_and_repeats_nothing() -> Result<()> {
     static RUNS: AtomicU32 = AtomicU32::new(0);
     let cx = Watched::with(|builder, folder| {

@@ -1,7 +1,9 @@
-//! Random writes from several processes, each killed, paused or failed at some step, beside a model of their rows.
+//! Random writes from several processes, each killed, paused or failed at some step, beside a model
+//! of their rows.
 //!
-//! It takes a sample of the steps, and every step if `FATWOOD_TEST_EVERY_STEP` is set. If `FATWOOD_TEST_PEERS` names
-//! a Python and some of `duckdb`, `polars` and `spark`, those must read the same rows after each completed write.
+//! It takes a sample of the steps, and every step if `FATWOOD_TEST_EVERY_STEP` is set. If
+//! `FATWOOD_TEST_PEERS` names a Python and some of `duckdb`, `polars` and `spark`, those must read
+//! the same rows after each completed write.
 
 mod model;
 mod place;

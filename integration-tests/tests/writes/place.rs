@@ -68,7 +68,8 @@ impl Place {
         fs::remove_dir_all(self.root().join("out")).unwrap();
     }
 
-    /// Checks that it holds nothing but the data of `state` and an empty `_SUCCESS`, and that other engines read that.
+    /// Checks that it holds nothing but the data of `state` and an empty `_SUCCESS`, and that other
+    /// engines read that.
     pub fn check_settled(&mut self, subject: Subject, state: &State) {
         let above = if subject == Subject::Table {
             self.root().join("house/tables")

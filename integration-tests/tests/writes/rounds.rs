@@ -1,4 +1,5 @@
-//! One round is a write with a fault, another job's write, and a check of what every reader has seen.
+//! One round is a write with a fault, another job's write, and a check of what every reader has
+//! seen.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -56,7 +57,8 @@ pub fn run(seed: u64, is_on_s3: bool, subject: Subject, kind: FaultKind) {
         state: None,
         next_id: 0,
     };
-    // The moment after one change is the moment before the next, unless just one request's answer is lost.
+    // The moment after one change is the moment before the next, unless just one request's answer
+    // is lost.
     let finest = if kind == FaultKind::FailOnce { 1 } else { 2 };
     let stride = if std::env::var_os("FATWOOD_TEST_EVERY_STEP").is_some() {
         finest
@@ -99,7 +101,8 @@ impl Rounds {
                 let mut seen = Vec::new();
                 while !stop.load(Relaxed) {
                     seen.push(read(reader, subject));
-                    // Most of a long round is a wait for a paused job, during which nothing changes.
+                    // Most of a long round is a wait for a paused job, during which nothing
+                    // changes.
                     thread::sleep(Duration::from_millis(2 * seen.len() as u64));
                 }
                 seen

@@ -61,7 +61,8 @@ pub struct Worker {
     replies: BufReader<ChildStdout>,
 }
 
-/// The fault that is to come, and the steps so far. A paused worker holds it, which stops its heartbeat too.
+/// The fault that is to come, and the steps so far. A paused worker holds it, which stops its
+/// heartbeat too.
 static PLAN: Mutex<(Option<Fault>, usize)> = Mutex::new((None, 0));
 
 impl Worker {

@@ -1,5 +1,5 @@
-//! `lister CRATE.json` prints a line for each public item. The lines do not change when an item moves between private
-//! modules, and one does change when an addition would break a program.
+//! `lister CRATE.json` prints a line for each public item. The lines do not change when an item
+//! moves between private modules, and one does change when an addition would break a program.
 
 use std::{collections::BTreeSet, env, error::Error, fs};
 
@@ -54,7 +54,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// What a program may rely on to be complete: a trait's required items, an enum's variants, or a struct's fields.
+/// What a program may rely on to be complete: a trait's required items, an enum's variants, or a
+/// struct's fields.
 fn closed_set(docs: &Crate, id: u32) -> String {
     let Some(item) = docs
         .index

@@ -34,7 +34,8 @@ struct Column {
 }
 
 impl Layout {
-    /// As many as it takes to show every column within `room`. Each starts with the first column, if that leaves room.
+    /// As many as it takes to show every column within `room`. Each starts with the first column,
+    /// if that leaves room.
     pub fn all(
         headings: &[Heading],
         rows: &[Vec<Cell>],

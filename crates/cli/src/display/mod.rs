@@ -59,7 +59,8 @@ pub fn counted(count: usize, one: &str, several: &str) -> String {
     )
 }
 
-/// Text with its control characters spelled out, so that it stays on its line and cannot drive a terminal.
+/// Text with its control characters spelled out, so that it stays on its line and cannot drive a
+/// terminal.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

@@ -1,5 +1,5 @@
-//! The lines of an event log, as far as a report uses them. Other events and keys are ignored, since later releases may
-//! add them without a new version.
+//! The lines of an event log, as far as a report uses them. Other events and keys are ignored,
+//! since later releases may add them without a new version.
 
 use std::{
     error::Error,

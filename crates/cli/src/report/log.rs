@@ -31,7 +31,8 @@ pub struct Stage {
     pub name: String,
     pub tasks: usize,
     pub parents: Vec<u64>,
-    /// Whether it ends its job, so that its rows go to the caller or to files, and not to a shuffle.
+    /// Whether it ends its job, so that its rows go to the caller or to files, and not to a
+    /// shuffle.
     pub is_result: bool,
     /// Positions among the log's.
     pub attempts: Vec<usize>,

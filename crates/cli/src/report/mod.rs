@@ -1,4 +1,5 @@
-//! `fatwood report`: an event log as one page. It has no script and loads nothing, and every text in it is escaped.
+//! `fatwood report`: an event log as one page. It has no script and loads nothing, and every text
+//! in it is escaped.
 
 mod findings;
 mod graph;

@@ -1,4 +1,5 @@
-//! Attempts over time, on a row for each executor's thread. Short neighbours share a bar, which keeps the page small.
+//! Attempts over time, on a row for each executor's thread. Short neighbours share a bar, which
+//! keeps the page small.
 
 use std::collections::BTreeMap;
 

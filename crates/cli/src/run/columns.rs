@@ -228,7 +228,8 @@ pub fn is_numeric(data_type: &DataType) -> bool {
     data_type.to_arrow().is_numeric()
 }
 
-/// Puts what `change` gives in place of each `chosen` column, or of all if none is. It is told which is the case.
+/// Puts what `change` gives in place of each `chosen` column, or of all if none is. It is told
+/// which is the case.
 fn change_each(
     rows: &DataFrame,
     chosen: Vec<String>,
@@ -245,7 +246,8 @@ fn change_each(
     })
 }
 
-/// Fails with the nearest names if one is unknown. A name that only late records have widens the schema.
+/// Fails with the nearest names if one is unknown. A name that only late records have widens the
+/// schema.
 fn require(rows: &DataFrame, names: &[String]) -> Rows {
     names.iter().try_fold(rows.clone(), |rows, name| {
         marked(&rows, named(name))?.drop([MARK])

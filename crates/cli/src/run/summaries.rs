@@ -136,7 +136,8 @@ pub fn histogram(rows: &DataFrame, Histogram { column, bins }: &Histogram) -> Ro
     ])
 }
 
-/// The least of 1, 2 or 5 times a power of ten that is at least `rough`, as a fraction of two whole numbers.
+/// The least of 1, 2 or 5 times a power of ten that is at least `rough`, as a fraction of two whole
+/// numbers.
 fn round_width(rough: f64) -> (f64, f64) {
     let exponent = rough.log10().floor() as i32;
     let times = 10_f64.powi(exponent.max(0));

@@ -162,7 +162,8 @@ pub enum Verb {
     },
     /// Keep the rows in which any value matches a regular expression
     ///
-    /// Values are matched as CAST to STRING spells them, which may not be as the file does: 19.90 among fractions is 19.9.
+    /// Values are matched as CAST to STRING spells them, which may not be as the file does: 19.90
+    /// among fractions is 19.9.
     #[command(after_help = "Example: fatwood run samples/ then grep -i '^(oslo|lisbon)$' city")]
     Grep(Grep),
     /// Add a column for each named group of a regular expression
@@ -174,8 +175,9 @@ pub enum Verb {
     Parse(Parse),
     /// Give each column's type, nulls, distinct count, range, mean and quartiles
     ///
-    /// It takes one pass. Where `exact` is false, a column had over 65,536 values. Its quartiles, and its distinct count if that is as
-    /// large, are then estimates from a sample, to within about 1%.
+    /// It takes one pass. Where `exact` is false, a column had over 65,536 values. Its quartiles,
+    /// and its distinct count if that is as large, are then estimates from a sample, to within
+    /// about 1%.
     #[command(after_help = "Example: fatwood run samples/ then stats")]
     Stats {
         /// [default: all]
@@ -183,8 +185,8 @@ pub enum Verb {
     },
     /// Count the rows in equal ranges of a number, with bars on a terminal
     ///
-    /// It finds the whole range first, with a query that also runs under --explain. A range holds its start and not its
-    /// end. Nulls and infinities are counted in a last row.
+    /// It finds the whole range first, with a query that also runs under --explain. A range holds
+    /// its start and not its end. Nulls and infinities are counted in a last row.
     #[command(after_help = "Example: fatwood run samples/ then histogram km --bins 5")]
     Histogram(Histogram),
     /// Deal the rows into this many partitions, or files of an output folder
@@ -206,8 +208,8 @@ pub enum Verb {
     },
     /// Pass each partition through a program, with no shell
     ///
-    /// The program reads a line for each row, with no header, and prints lines with the same columns. The job fails if it
-    /// exits with any code but 0.
+    /// The program reads a line for each row, with no header, and prints lines with the same
+    /// columns. The job fails if it exits with any code but 0.
     #[command(after_help = "Example: fatwood run samples/ then exec -- tr a-z A-Z")]
     Exec(Exec),
 }
@@ -223,7 +225,8 @@ pub struct Count {
 
 #[derive(Args)]
 pub struct Top {
-    /// How many (10 if it is left out), and then the names or expressions to compare, separated by commas
+    /// How many (10 if it is left out), and then the names or expressions to compare, separated by
+    /// commas
     #[arg(required = true, value_name = "N KEYS")]
     pub words: Vec<String>,
     /// That many of each group of rows that agree on these
@@ -334,7 +337,8 @@ pub struct Exec {
     /// The program and its arguments: after --, up to the next `then`, or as one quoted word
     #[arg(required = true)]
     pub command: Vec<String>,
-    /// How rows are written and read [default: text for the lines of a text file, jsonl for nested columns, and else csv]
+    /// How rows are written and read [default: text for the lines of a text file, jsonl for nested
+    /// columns, and else csv]
     #[arg(long, value_name = "FORMAT", value_parser = ["csv", "tsv", "jsonl", "text"])]
     pub via: Option<String>,
     /// The columns that it prints, if they differ, such as 'lines BIGINT'

@@ -1,4 +1,5 @@
-//! Cutting `fatwood run`'s words at each `then`. The command's own options may stand anywhere among them.
+//! Cutting `fatwood run`'s words at each `then`. The command's own options may stand anywhere among
+//! them.
 
 use std::{ffi::OsString, path::Path};
 
@@ -13,7 +14,8 @@ use crate::{
 /// Verbs whose words are not SQL, so that one which starts with a dash is an option.
 const LITERAL: [&str; 5] = ["exec", "grep", "join", "parse", "union"];
 
-/// Leaves in `words` a command line without verbs, and gives those with their names. Help and bad usage end the process.
+/// Leaves in `words` a command line without verbs, and gives those with their names. Help and bad
+/// usage end the process.
 pub fn take_verbs(words: &mut Vec<OsString>) -> Result<Vec<(String, Verb)>> {
     if words.get(1).is_none_or(|command| command != "run") {
         return Ok(Vec::new());

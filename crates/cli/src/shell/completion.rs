@@ -1,4 +1,5 @@
-//! What Tab offers: paths inside single quotes, and otherwise columns, tables, keywords and functions.
+//! What Tab offers: paths inside single quotes, and otherwise columns, tables, keywords and
+//! functions.
 
 use std::{fs, path::Path};
 

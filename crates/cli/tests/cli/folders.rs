@@ -290,7 +290,8 @@ fn a_partition_whose_path_is_too_long_is_refused_before_the_commit() {
     }
 }
 
-/// A copy of a fixture, which holds a folder as some version stores it. It must open for ever, so it never changes.
+/// A copy of a fixture, which holds a folder as some version stores it. It must open for ever, so
+/// it never changes.
 fn with_fixture(name: &str) -> Shell {
     let shell = Shell::new();
     shell.output(&format!(

@@ -1,4 +1,5 @@
-//! Formats that are loaded at run time. The ignored tests need those of `examples/`, which `.ci/run` builds.
+//! Formats that are loaded at run time. The ignored tests need those of `examples/`, which
+//! `.ci/run` builds.
 
 use std::path::Path;
 

@@ -198,7 +198,8 @@ fn a_killed_script_leaves_each_statement_done_or_undone() {
     }
 }
 
-/// A copy of the warehouse that the first release wrote, in `house`. It must open for ever, so the fixture never changes.
+/// A copy of the warehouse that the first release wrote, in `house`. It must open for ever, so the
+/// fixture never changes.
 fn version_1() -> Shell {
     let shell = Shell::new();
     shell.output(concat!(

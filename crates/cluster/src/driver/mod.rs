@@ -1,4 +1,5 @@
-//! The driver's side: it listens, has executors launched, and watches over them until its context is dropped.
+//! The driver's side: it listens, has executors launched, and watches over them until its context
+//! is dropped.
 
 mod roster;
 mod service;
@@ -125,7 +126,8 @@ impl Cluster {
             .map_err(|cause| format!("cannot start a thread: {cause}"))
     }
 
-    /// Plans are sized by the executors that there are, so it waits a little for more than the first.
+    /// Plans are sized by the executors that there are, so it waits a little for more than the
+    /// first.
     fn await_executors(&self) -> Result<(), String> {
         let started = Instant::now();
         loop {

@@ -1,4 +1,5 @@
-//! The calls that executors make. The [`Desk`] may run the user's code, so it is never called on the network's threads.
+//! The calls that executors make. The [`Desk`] may run the user's code, so it is never called on
+//! the network's threads.
 
 use std::{net::SocketAddr, sync::Arc};
 

@@ -112,7 +112,8 @@ fn find(options: &Options) -> Result<Found, Ending> {
     if options.has_launcher() {
         return greet(&options.driver, from_launcher()?, TRY_TIMEOUT);
     }
-    // It may have been started before its driver, and may then see the file that a killed one has left.
+    // It may have been started before its driver, and may then see the file that a killed one has
+    // left.
     let started = Instant::now();
     let patience = options.executor_wait.unwrap_or(EXECUTOR_WAIT);
     loop {

@@ -135,7 +135,8 @@ impl Peers {
         let (client, mut presence) = self.client(holder)?;
         let started = Instant::now();
         let call = || client.clone().call(FETCH, request.clone());
-        // Giving up loses all that the peer holds, so a connection that has merely broken is made once more.
+        // Giving up loses all that the peer holds, so a connection that has merely broken is made
+        // once more.
         let fetch = async {
             match call().await {
                 Err(_) if started.elapsed() < self.timeout / 2 => call().await,

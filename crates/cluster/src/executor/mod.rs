@@ -114,7 +114,8 @@ async fn work(
                 .map(|()| exit(128 + kind.as_raw_value()))
         });
     }
-    // It has up to two connections for each peer. If the limit stays, one too many fails as a lost fetch does.
+    // It has up to two connections for each peer. If the limit stays, one too many fails as a lost
+    // fetch does.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(
         Resource::Nofile,

@@ -10,7 +10,8 @@ use crate::EXECUTOR_FLAG;
 pub struct Options {
     /// Its host and port.
     pub driver: String,
-    /// The file with the job's secret. With `-` it is the first line of standard input, whose end ends the executor.
+    /// The file with the job's secret. With `-` it is the first line of standard input, whose end
+    /// ends the executor.
     pub credentials: Option<PathBuf>,
     /// How many tasks run at once.
     pub threads: Option<NonZero<usize>>,

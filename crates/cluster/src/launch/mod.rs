@@ -1,4 +1,5 @@
-//! Having executors started. Each master comes down to some programs that are kept running, or to none.
+//! Having executors started. Each master comes down to some programs that are kept running, or to
+//! none.
 //!
 //! The job's secret goes to a program's standard input, and closing that tells it to end.
 
@@ -94,7 +95,8 @@ impl Launched {
             }
     }
 
-    /// Starts again what has ended. `joins` counts all that have joined, and `dismissed` are the processes just lost.
+    /// Starts again what has ended. `joins` counts all that have joined, and `dismissed` are the
+    /// processes just lost.
     pub fn supervise(&mut self, joins: u32, dismissed: &[u32]) {
         // Any other launcher's process ids are those of other machines.
         let own = if matches!(self.expected, Expected::OneForEachProgram) {

@@ -16,7 +16,8 @@ pub(super) fn start(
 ) -> Result<Launched, String> {
     let ray = find_program("ray")
         .ok_or("the master ray needs ray, which is not on the PATH; pip install ray")?;
-    // The Python that has Ray lies beside its command, in a virtual environment, with conda and with pipx.
+    // The Python that has Ray lies beside its command, in a virtual environment, with conda and
+    // with pipx.
     let beside = fs::canonicalize(&ray)
         .unwrap_or(ray)
         .with_file_name("python3");

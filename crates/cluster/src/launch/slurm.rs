@@ -1,4 +1,5 @@
-//! `slurm`: one job step, whose tasks are the executors. Outside an allocation, `srun` requests one.
+//! `slurm`: one job step, whose tasks are the executors. Outside an allocation, `srun` requests
+//! one.
 
 use std::{env, io, process::Command};
 
@@ -7,7 +8,8 @@ use fatwood_core::internal::ClusterSettings;
 use super::{BUDGET_SHARE, Launched, Program, chosen_host, find_program};
 use crate::{EXECUTOR_FLAG, transport::Credentials};
 
-/// Its arguments are the binary, the flag, and the driver's host, its port and the threads, of which Slurm may know more.
+/// Its arguments are the binary, the flag, and the driver's host, its port and the threads, of
+/// which Slurm may know more.
 const TASK: &str = r#"exec "$0" "$1" --credentials - --driver "${2:-$SLURM_LAUNCH_NODE_IPADDR}:$3" --threads "${4:-$SLURM_CPUS_ON_NODE}""#;
 
 pub(super) fn start(
@@ -22,14 +24,16 @@ pub(super) fn start(
         env::current_exe().map_err(|cause| format!("cannot find this program's file: {cause}"))?;
     let allocated = |name| env::var(name).ok()?.parse::<usize>().ok();
     let executors = executors.or_else(|| allocated("SLURM_NTASKS"));
-    // Since 22.05, srun does not inherit the allocation's CPUs for each task. With neither number, each node gets one task.
+    // Since 22.05, srun does not inherit the allocation's CPUs for each task. With neither number,
+    // each node gets one task.
     let threads = settings
         .threads
         .or_else(|| allocated("SLURM_CPUS_PER_TASK"))
         .or(executors.map(|_| 1));
 
     let mut command = Command::new(srun);
-    // The step outlives any of its tasks and nodes, and srun does not stay in the queue after a killed driver.
+    // The step outlives any of its tasks and nodes, and srun does not stay in the queue after a
+    // killed driver.
     command.args([
         "--job-name=fatwood",
         "--input=all",

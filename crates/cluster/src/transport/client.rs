@@ -23,7 +23,8 @@ use super::{
 pub struct Client(Grpc<Channel>);
 
 impl Client {
-    /// A call fails once the server has been silent for about `timeout`. It must be made inside a runtime.
+    /// A call fails once the server has been silent for about `timeout`. It must be made inside a
+    /// runtime.
     pub fn new(
         address: SocketAddr,
         credentials: &Credentials,

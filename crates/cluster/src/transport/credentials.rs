@@ -1,4 +1,5 @@
-//! The job's secret: the private key of a certificate that is made for it, and that both ends of every connection show.
+//! The job's secret: the private key of a certificate that is made for it, and that both ends of
+//! every connection show.
 
 use std::{
     env, fs,

@@ -1,8 +1,9 @@
 //! gRPC between the processes of one job. Every call is a stream of messages each way, of any size.
 //!
-//! A message chooses the code that runs, so the order is fixed: TLS proves that both ends have the job's secret, then the
-//! server compares the builds, and only then is anything decoded. That holds on loopback too, where another user could
-//! otherwise pose as the driver. HTTP/2 pings are the heartbeats.
+//! A message chooses the code that runs, so the order is fixed: TLS proves that both ends have the
+//! job's secret, then the server compares the builds, and only then is anything decoded. That holds
+//! on loopback too, where another user could otherwise pose as the driver. HTTP/2 pings are the
+//! heartbeats.
 
 mod build;
 mod chunks;

@@ -67,7 +67,8 @@ impl Server {
         bind().map_err(|cause: std::io::Error| format!("cannot listen on {address}: {cause}"))
     }
 
-    /// Serves until the current runtime ends. It closes a connection that has been silent for about `timeout`.
+    /// Serves until the current runtime ends. It closes a connection that has been silent for about
+    /// `timeout`.
     pub fn serve(
         self,
         credentials: &Credentials,

@@ -56,7 +56,8 @@ impl ContextBuilder {
     /// | `ray[EXECUTORS,THREADS]`, `slurm[EXECUTORS,THREADS]` | In processes that Ray or Slurm places |
     /// | `listen://HOST:PORT` | In processes that something else starts |
     ///
-    /// The brackets may be left out. The last three rows need `fatwood_cluster::init()` at the top of `main`.
+    /// The brackets may be left out. The last three rows need `fatwood_cluster::init()` at the top
+    /// of `main`.
     #[doc(alias = "setMaster")]
     pub fn master(mut self, master: impl Into<String>) -> Self {
         self.master = Some(master.into());
@@ -69,13 +70,15 @@ impl ContextBuilder {
         self
     }
 
-    /// How long to wait while there is no executor, at the start or later. The default is 60 seconds.
+    /// How long to wait while there is no executor, at the start or later. The default is 60
+    /// seconds.
     pub fn executor_wait(mut self, timeout: Duration) -> Self {
         self.executor_wait = Some(timeout);
         self
     }
 
-    /// How many tasks one process runs at once, unless the master says. The default is the number of its cores.
+    /// How many tasks one process runs at once, unless the master says. The default is the number
+    /// of its cores.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -83,8 +86,8 @@ impl ContextBuilder {
 
     /// The bytes that shuffles, sorts and aggregations may hold in each process before they spill.
     ///
-    /// The default is `FATWOOD_MEMORY` (such as `4GiB`), or else 60% of the machine's or its cgroup's memory, which
-    /// the executors on one machine share.
+    /// The default is `FATWOOD_MEMORY` (such as `4GiB`), or else 60% of the machine's or its
+    /// cgroup's memory, which the executors on one machine share.
     pub fn memory(mut self, bytes: u64) -> Self {
         self.memory = Some(bytes);
         self
@@ -102,7 +105,8 @@ impl ContextBuilder {
         self
     }
 
-    /// The stored bytes that one task reads. The default gives each thread several tasks, of 1 to 128 MiB each.
+    /// The stored bytes that one task reads. The default gives each thread several tasks, of 1 to
+    /// 128 MiB each.
     pub fn split_size(mut self, bytes: u64) -> Self {
         self.split_size = Some(bytes);
         self
@@ -140,7 +144,8 @@ impl ContextBuilder {
         self
     }
 
-    /// Adds a function that hears every [`Event`], in order. It runs on the engine's threads, so it should be quick.
+    /// Adds a function that hears every [`Event`], in order. It runs on the engine's threads, so it
+    /// should be quick.
     pub fn listener(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.listeners.add(Box::new(listener));
         self

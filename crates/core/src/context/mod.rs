@@ -17,7 +17,8 @@ use crate::{
     execution::Driver,
 };
 
-/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any thread may run actions on it.
+/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any
+/// thread may run actions on it.
 ///
 /// ```
 /// # use fatwood_core::prelude::*;
@@ -37,7 +38,8 @@ struct Shared {
 }
 
 impl Context {
-    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another [master](ContextBuilder::master).
+    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another
+    /// [master](ContextBuilder::master).
     pub fn local() -> Result<Self> {
         Self::builder().build()
     }
@@ -58,7 +60,8 @@ impl Context {
         &self.0.formats
     }
 
-    /// Cancels every running job. The context stays usable. To cancel one action, start it with [`Rdd::spawn`].
+    /// Cancels every running job. The context stays usable. To cancel one action, start it with
+    /// [`Rdd::spawn`].
     ///
     /// [`Rdd::spawn`]: crate::Rdd::spawn
     #[doc(alias = "cancelAllJobs")]
@@ -118,7 +121,8 @@ impl Context {
         )?)
     }
 
-    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
+    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch
+    /// folder.
     #[doc(hidden)]
     pub fn spooled(&self, files: &Files) -> Result<Files> {
         if self.formats().source_for(files.path()).is_some() {

@@ -1,4 +1,5 @@
-//! Events as JSON Lines. Each is written as it happens, so the log of a killed job lacks at most the end of its last line.
+//! Events as JSON Lines. Each is written as it happens, so the log of a killed job lacks at most
+//! the end of its last line.
 
 use std::{
     fs::File,
@@ -13,7 +14,8 @@ use serde_json::{Value, json};
 use super::{Event, TaskFigures, TaskInfo};
 use crate::{Error, Result};
 
-/// It changes when a key goes or changes its meaning. Readers ignore events and keys that they do not know.
+/// It changes when a key goes or changes its meaning. Readers ignore events and keys that they do
+/// not know.
 pub const EVENT_LOG_VERSION: u64 = 1;
 const OPENING: &str = r#"{"event":"log_started","#;
 

@@ -1,4 +1,5 @@
-//! What a listener is told. Register one with [`ContextBuilder::listener`](crate::ContextBuilder::listener).
+//! What a listener is told. Register one with
+//! [`ContextBuilder::listener`](crate::ContextBuilder::listener).
 
 pub(crate) mod log;
 pub(crate) mod totals;
@@ -47,8 +48,8 @@ pub enum Event {
         /// The action's name and source line.
         action: String,
     },
-    /// A job began to run a stage. One whose output is there from an earlier job is not run, and one that has lost some
-    /// of its output starts again.
+    /// A job began to run a stage. One whose output is there from an earlier job is not run, and
+    /// one that has lost some of its output starts again.
     #[non_exhaustive]
     StageStarted {
         /// The job.
@@ -104,7 +105,8 @@ pub enum Event {
         /// Why it failed, if it did.
         error: Option<crate::Error>,
     },
-    /// A reader has left something out, such as the half-written last line of a log. A context says each thing once.
+    /// A reader has left something out, such as the half-written last line of a log. A context says
+    /// each thing once.
     #[non_exhaustive]
     Warning {
         /// What, and where.
@@ -144,7 +146,8 @@ pub enum Event {
         /// Its number.
         executor: u32,
     },
-    /// An executor has ended, or has stopped answering. What it held is computed again when it is needed.
+    /// An executor has ended, or has stopped answering. What it held is computed again when it is
+    /// needed.
     #[non_exhaustive]
     ExecutorLost {
         /// Its number.
@@ -198,8 +201,8 @@ pub struct TaskFigures {
     pub cached_records_read: u64,
     /// Records read from shuffles.
     pub shuffle_records_read: u64,
-    /// Records written to blocks: those of a shuffle, or of a result that is streamed. A query that encodes its output in
-    /// the tasks packs many rows into each record of its result.
+    /// Records written to blocks: those of a shuffle, or of a result that is streamed. A query that
+    /// encodes its output in the tasks packs many rows into each record of its result.
     pub shuffle_records_written: u64,
     /// Their size in memory.
     pub shuffle_bytes_written: u64,

@@ -82,7 +82,8 @@ pub(crate) fn attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) ->
     }
 }
 
-/// Runs a task or a listener. An action inside either would wait for the very thread that it blocks.
+/// Runs a task or a listener. An action inside either would wait for the very thread that it
+/// blocks.
 pub(super) fn without_actions<R>(work: impl FnOnce() -> R) -> R {
     let before = FORBIDS_ACTIONS.replace(true);
     let result = work();

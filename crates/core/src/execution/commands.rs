@@ -190,7 +190,8 @@ impl Driver {
         let running = task.clone();
         threads.spawn(move || {
             driver.listeners.deliver();
-            // The closure takes the work with it: once the job has ended, nothing of it may be left on this thread.
+            // The closure takes the work with it: once the job has ended, nothing of it may be left
+            // on this thread.
             let ended = attempt(task, move |task| {
                 traced(&span, task.info(), || work.run(task))
             });

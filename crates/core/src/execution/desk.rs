@@ -152,7 +152,8 @@ impl Desk {
                 notes,
                 operators,
             } = reply;
-            // Whatever the attempt has left on its executor is leased at once, and so is freed unless it is accepted.
+            // Whatever the attempt has left on its executor is leased at once, and so is freed
+            // unless it is accepted.
             let executors = driver.executors().expect("an executor has replied");
             let held = |output| Held::away(executors, Location { executor, output });
             let cached = cached

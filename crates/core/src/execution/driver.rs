@@ -1,7 +1,7 @@
 //! Feeds events to the scheduler: jobs that start and end, and attempts that end.
 //!
-//! It has no thread of its own: whichever thread has news takes the lock and does the work. No code of the user's runs
-//! under that lock, not even a destructor.
+//! It has no thread of its own: whichever thread has news takes the lock and does the work. No code
+//! of the user's runs under that lock, not even a destructor.
 
 use std::{
     any::Any,
@@ -60,7 +60,8 @@ pub(super) struct State {
     /// Each executor's slots, and the memory of each of those.
     pub members: HashMap<ExecutorId, (usize, usize)>,
     pub machines: Machines,
-    /// The slots of all, and the least memory of any. It stays as it was while there is no executor.
+    /// The slots of all, and the least memory of any. It stays as it was while there is no
+    /// executor.
     capacity: (usize, usize),
     pub ledger: Ledger,
     /// See [`Task::epoch`].
@@ -314,7 +315,8 @@ impl Driver {
         }
     }
 
-    /// Waits until none of the job's tasks runs, forgets it, and gives the results that were not taken.
+    /// Waits until none of the job's tasks runs, forgets it, and gives the results that were not
+    /// taken.
     pub(super) fn end(self: &Arc<Self>, job: JobId, cancel: bool) -> Result<Vec<Output>> {
         if cancel {
             self.change(|state, discarded| {

@@ -1,5 +1,5 @@
-//! What an attempt does beside its output: it fills the cache, adds to accumulators, and notes what its readers leave out.
-//! None of that counts unless the attempt does.
+//! What an attempt does beside its output: it fills the cache, adds to accumulators, and notes what
+//! its readers leave out. None of that counts unless the attempt does.
 
 use std::{
     any::Any,
@@ -34,7 +34,8 @@ pub(crate) trait Update: Any + Send {
     fn seal(&self, codec: Codec) -> Result<Sealed<Option<Box<dyn Update>>>>;
 }
 
-/// Hands `value` to `add`, with the running attempt's updates. Outside a task, it gives `value` back.
+/// Hands `value` to `add`, with the running attempt's updates. Outside a task, it gives `value`
+/// back.
 #[inline]
 pub(crate) fn with_updates<V>(
     value: V,

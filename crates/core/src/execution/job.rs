@@ -120,7 +120,8 @@ impl Request {
     }
 }
 
-/// Yields the blocks of each task, in partition order. Dropping it cancels the rest, and waits for them to stop.
+/// Yields the blocks of each task, in partition order. Dropping it cancels the rest, and waits for
+/// them to stop.
 pub struct Job {
     /// It keeps the scratch folder alive for results that lie there.
     context: Context,
@@ -166,7 +167,8 @@ impl Job {
             .collect()
     }
 
-    /// Starts to `write` each partition of `rdd` into blocks, a few partitions ahead of those taken.
+    /// Starts to `write` each partition of `rdd` into blocks, a few partitions ahead of those
+    /// taken.
     pub fn stream<T: Send + 'static>(
         rdd: &Rdd<T>,
         site: Site,

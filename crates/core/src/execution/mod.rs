@@ -1,4 +1,5 @@
-//! Running what the scheduler decides: the driver carries out its commands, and threads or executors run the tasks.
+//! Running what the scheduler decides: the driver carries out its commands, and threads or
+//! executors run the tasks.
 
 mod attempt;
 mod commands;

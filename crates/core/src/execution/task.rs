@@ -113,7 +113,8 @@ impl Task {
         Ok(output)
     }
 
-    /// How often indeterminate output had been lost when it started. What was made from such output before is outdated.
+    /// How often indeterminate output had been lost when it started. What was made from such output
+    /// before is outdated.
     pub fn epoch(&self) -> u64 {
         self.0.epoch
     }
@@ -133,7 +134,8 @@ impl Task {
         ));
     }
 
-    /// Notes a map output that could not be read. It is kept here so that no operator can wrap or swallow it.
+    /// Notes a map output that could not be read. It is kept here so that no operator can wrap or
+    /// swallow it.
     pub(crate) fn lose_input(&self, input: LostInput, error: Error) -> Error {
         self.0.lost_input.lock().get_or_insert(input);
         error

@@ -1,4 +1,5 @@
-//! The threads that run one process's tasks. It is never given more tasks than it has threads, so nothing queues here.
+//! The threads that run one process's tasks. It is never given more tasks than it has threads, so
+//! nothing queues here.
 
 use crate::{Error, Result};
 

@@ -24,7 +24,8 @@ impl Portion {
     }
 }
 
-/// For a partition, given each dependency's count of them: the dependency that matters, and the part that it reads.
+/// For a partition, given each dependency's count of them: the dependency that matters, and the
+/// part that it reads.
 pub(crate) type Reads = dyn Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync;
 
 /// For a partition: the machines that hold its input, and its size.
@@ -93,7 +94,8 @@ fn weigh(
     }
 }
 
-/// Unless a node says otherwise, it reads the same partition of each dependency that has equally many.
+/// Unless a node says otherwise, it reads the same partition of each dependency that has equally
+/// many.
 fn portions(node: &Node, partition: usize) -> Vec<(usize, Portion)> {
     let counts: Vec<usize> = node
         .dependencies

@@ -1,7 +1,7 @@
 //! The graph that RDDs record: untyped nodes, joined by narrow and shuffle dependencies.
 //!
-//! Iterative jobs make it thousands deep, so every walk uses an explicit stack, and what must recurse goes through
-//! [`Deep`].
+//! Iterative jobs make it thousands deep, so every walk uses an explicit stack, and what must
+//! recurse goes through [`Deep`].
 
 mod deep;
 mod describe;

@@ -31,7 +31,8 @@ pub(crate) struct Header {
     pub id: u64,
     pub site: Site,
     pub determinism: Determinism,
-    /// Whether it is made from an indeterminate shuffle, so that recomputing that shuffle outdates it.
+    /// Whether it is made from an indeterminate shuffle, so that recomputing that shuffle outdates
+    /// it.
     pub rests_on_chance: bool,
     pub partitions: OnceLock<usize>,
     pub cache: Cache,
@@ -66,7 +67,8 @@ pub enum Partitions {
     Fixed(usize),
     /// As many as its largest parent.
     Inherited,
-    /// It is found on the driver when first needed, from the counts of its parents or by listing files.
+    /// It is found on the driver when first needed, from the counts of its parents or by listing
+    /// files.
     Found(Box<Find>),
 }
 
@@ -80,7 +82,8 @@ impl Dependency {
         }
     }
 
-    /// The scheduler reruns all readers of an indeterminate shuffle that is recomputed, so to them it never changes.
+    /// The scheduler reruns all readers of an indeterminate shuffle that is recomputed, so to them
+    /// it never changes.
     pub(crate) fn determinism(&self) -> Determinism {
         match &self.0 {
             Link::Shuffle(shuffle) if shuffle.is_indeterminate() => Determinism::Ordered,

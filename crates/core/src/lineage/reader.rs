@@ -42,7 +42,8 @@ impl ShuffleReader {
         Self(Side::Driver(shuffle))
     }
 
-    /// The blocks of `maps` for `reducers`, in map order. A block that cannot be had is reported to the scheduler.
+    /// The blocks of `maps` for `reducers`, in map order. A block that cannot be had is reported to
+    /// the scheduler.
     pub fn read(
         &self,
         maps: Option<Range<usize>>,

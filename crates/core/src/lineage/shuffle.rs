@@ -29,7 +29,8 @@ pub struct Shuffle {
 }
 
 impl Shuffle {
-    /// A shuffle whose map tasks run `write` over a partition of `rdd`, given the number of reducers.
+    /// A shuffle whose map tasks run `write` over a partition of `rdd`, given the number of
+    /// reducers.
     ///
     /// `is_positional` says that what a reducer gets depends on the order of the input.
     pub fn new<T: Send + 'static, S: State>(

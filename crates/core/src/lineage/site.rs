@@ -37,7 +37,8 @@ impl Site {
         }
     }
 
-    /// Gives its line to the steps that `build` makes, for a library that makes them later than its user wrote them.
+    /// Gives its line to the steps that `build` makes, for a library that makes them later than its
+    /// user wrote them.
     pub fn around<R>(&self, build: impl FnOnce() -> R) -> R {
         let before = ON_BEHALF_OF.replace(Some(self.place.clone()));
         let built = panic::catch_unwind(AssertUnwindSafe(build));

@@ -1,10 +1,12 @@
-//! Cutting lineage into stages. A stage is a node with all that it reaches through narrow dependencies.
+//! Cutting lineage into stages. A stage is a node with all that it reaches through narrow
+//! dependencies.
 
 use std::{collections::HashSet, sync::Arc};
 
 use super::{Node, Shuffle, node::Link};
 
-/// The nodes of the stage that ends in `last`, each once, children before their parents on any one path.
+/// The nodes of the stage that ends in `last`, each once, children before their parents on any one
+/// path.
 pub(super) fn stage_nodes(last: &Node) -> Vec<&Node> {
     let mut nodes = Vec::new();
     let mut stack = vec![last];
@@ -41,7 +43,8 @@ pub(crate) fn parent_shuffles(last: &Node) -> Vec<Arc<Shuffle>> {
     shuffles
 }
 
-/// `roots` and every shuffle before them, each with its parents, and parents first. The walk stops at `is_known` ones.
+/// `roots` and every shuffle before them, each with its parents, and parents first. The walk stops
+/// at `is_known` ones.
 pub(crate) fn upstream_shuffles(
     roots: &[Arc<Shuffle>],
     is_known: impl Fn(&Shuffle) -> bool,

@@ -1,7 +1,8 @@
 //! What the driver keeps of a shuffle's map outputs.
 //!
-//! It keeps nothing for a pair of a map task and a reducer, since there may be billions. Each output's sizes are added to
-//! totals and dropped, and a reducer learns from an output's holder which blocks are its own.
+//! It keeps nothing for a pair of a map task and a reducer, since there may be billions. Each
+//! output's sizes are added to totals and dropped, and a reducer learns from an output's holder
+//! which blocks are its own.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -10,7 +11,8 @@ use crate::{
     scheduler::{AttemptId, ExecutorId},
 };
 
-/// Beyond this many reducers, a total for each on each executor costs more than placing tasks by it saves.
+/// Beyond this many reducers, a total for each on each executor costs more than placing tasks by it
+/// saves.
 const MOST_PLACED_REDUCERS: usize = 100_000;
 
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! The cache. A partition is stored encoded, so that its size is known exactly, and only once its attempt is accepted.
+//! The cache. A partition is stored encoded, so that its size is known exactly, and only once its
+//! attempt is accepted.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -40,7 +41,8 @@ impl<T: Record> Rdd<T> {
         self.persist(Storage::MemoryAndDisk)
     }
 
-    /// Keeps each partition once an action has computed it. A stored partition that is lost is computed again.
+    /// Keeps each partition once an action has computed it. A stored partition that is lost is
+    /// computed again.
     ///
     /// It marks this RDD itself, through whatever handle it is used, and returns another handle.
     pub fn persist(&self, storage: Storage) -> Self {
@@ -180,7 +182,8 @@ fn read_through<T: Record>(rdd: Upstream<T>, partition: usize, task: &Task) -> R
         writer.push(0, RecordBlock::new(&chunk?, task.resources().codec)?)?;
         if let Some(blocks) = writer.take_refused() {
             let so_far = blocks.into_iter().map(|block| Ok(decode_records(&block)?));
-            // They are encoded although they are not kept, so that no result depends on memory pressure.
+            // They are encoded although they are not kept, so that no result depends on memory
+            // pressure.
             let codec = task.resources().codec;
             let rest = chunks.map(move |chunk| Ok(RecordBlock::new(&chunk?, codec)?.decode()?));
             return Ok(Chunks::new(task, so_far.chain(rest)));
@@ -191,8 +194,8 @@ fn read_through<T: Record>(rdd: Upstream<T>, partition: usize, task: &Task) -> R
     Ok(read(&rdd, partition, pinned(blocks), task))
 }
 
-/// If a block turns out to be lost, the partition is computed again, and what has gone out already is skipped. That takes
-/// a fixed order. Without one the attempt fails, and the next starts over.
+/// If a block turns out to be lost, the partition is computed again, and what has gone out already
+/// is skipped. That takes a fixed order. Without one the attempt fails, and the next starts over.
 fn read<T: Record>(
     rdd: &Upstream<T>,
     partition: usize,

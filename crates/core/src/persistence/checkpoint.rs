@@ -1,9 +1,9 @@
 //! Checkpoints: a folder with a file for each partition.
 //!
-//! A file is `fatwood checkpoint\n`, the version in four bytes, and then frames. A frame is its length and its CRC-32 in
-//! four bytes each, and an LZ4 block; numbers are little-endian. The first frame holds the number of partitions. The
-//! second holds the first record as MessagePack, which shows up a reader of another type. Blocks of records follow, and
-//! an empty frame ends the file.
+//! A file is `fatwood checkpoint\n`, the version in four bytes, and then frames. A frame is its
+//! length and its CRC-32 in four bytes each, and an LZ4 block; numbers are little-endian. The first
+//! frame holds the number of partitions. The second holds the first record as MessagePack, which
+//! shows up a reader of another type. Blocks of records follow, and an empty frame ends the file.
 
 use std::{
     io::{BufReader, Read, Write},
@@ -31,10 +31,12 @@ const MAGIC: &[u8; 19] = b"fatwood checkpoint\n";
 const VERSION: u32 = 1;
 
 impl<T: Record> Rdd<T> {
-    /// Runs this RDD, saves it in a folder, and gives an RDD that reads the folder and has no other lineage.
+    /// Runs this RDD, saves it in a folder, and gives an RDD that reads the folder and has no other
+    /// lineage.
     ///
-    /// In a loop, that frees the shuffles of earlier rounds and bounds what a failure costs. The result has the same
-    /// partitions and partitioner. The folder stays until it is deleted; [`Context::checkpoint_file`] opens it again.
+    /// In a loop, that frees the shuffles of earlier rounds and bounds what a failure costs. The
+    /// result has the same partitions and partitioner. The folder stays until it is deleted;
+    /// [`Context::checkpoint_file`] opens it again.
     #[track_caller]
     pub fn checkpoint(&self, folder: impl Into<Output>) -> Result<Self> {
         let site = Site::here("checkpoint");
@@ -60,7 +62,8 @@ impl<T: Record> Rdd<T> {
 }
 
 impl Context {
-    /// Opens the folder that [`Rdd::checkpoint`] wrote, in this program or an earlier one. `T` must be the type it had.
+    /// Opens the folder that [`Rdd::checkpoint`] wrote, in this program or an earlier one. `T` must
+    /// be the type it had.
     #[doc(alias = "checkpointFile", alias = "objectFile")]
     #[track_caller]
     pub fn checkpoint_file<T: Record>(&self, folder: impl AsRef<Path>) -> Result<Rdd<T>> {

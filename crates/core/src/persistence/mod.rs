@@ -1,4 +1,5 @@
-//! Keeping computed partitions: in the cache, which may lose them, or in a checkpoint, which replaces their lineage.
+//! Keeping computed partitions: in the cache, which may lose them, or in a checkpoint, which
+//! replaces their lineage.
 
 mod cache;
 mod checkpoint;

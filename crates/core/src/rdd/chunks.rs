@@ -11,7 +11,8 @@ use crate::{
 
 /// The records of one partition, handed on by value, a chunk at a time. A chunk may be empty.
 ///
-/// About [`CHUNK`] records make a virtual call for each chunk free, and stay in the processor's cache.
+/// About [`CHUNK`] records make a virtual call for each chunk free, and stay in the processor's
+/// cache.
 pub struct Chunks<T> {
     chunks: Deep<Box<dyn Iterator<Item = Result<Vec<T>>> + Send>>,
     task: Task,

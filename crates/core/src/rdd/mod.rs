@@ -1,4 +1,5 @@
-//! The typed, lazy collection. Its methods are in four folders: sources, narrow steps, wide steps and actions.
+//! The typed, lazy collection. Its methods are in four folders: sources, narrow steps, wide steps
+//! and actions.
 
 mod actions;
 mod chunks;
@@ -27,7 +28,8 @@ use crate::{
     lineage::{self, Deep, Dependency, Link, Node, Site},
 };
 
-/// A value that can leave the task that made it: through a shuffle, into the cache, or as the result of an action.
+/// A value that can leave the task that made it: through a shuffle, into the cache, or as the
+/// result of an action.
 ///
 /// Derive `Clone`, `Serialize` and `Deserialize` to have it.
 pub trait Record: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {}
@@ -36,11 +38,12 @@ impl<T: Clone + Send + Sync + Serialize + DeserializeOwned + 'static> Record for
 
 /// A lazy collection of `T`, cut into partitions.
 ///
-/// It is a cheap handle to a recipe. Transformations make new recipes and cannot fail; actions run them. Finished
-/// shuffles and cached partitions are kept until the last handle that depends on them is dropped.
+/// It is a cheap handle to a recipe. Transformations make new recipes and cannot fail; actions run
+/// them. Finished shuffles and cached partitions are kept until the last handle that depends on
+/// them is dropped.
 ///
-/// A closure may be called again for the same record after a failure. A method that ends in `_with` takes the closure's
-/// state as a separate value, so that the closure need capture nothing.
+/// A closure may be called again for the same record after a failure. A method that ends in `_with`
+/// takes the closure's state as a separate value, so that the closure need capture nothing.
 ///
 /// ```
 /// # let cx = fatwood_core::Context::local()?;
@@ -70,7 +73,8 @@ impl<T> Rdd<T> {
         self.node.resolve()
     }
 
-    /// Its stages, each with its steps, their partition counts and source lines, and what is cached.
+    /// Its stages, each with its steps, their partition counts and source lines, and what is
+    /// cached.
     #[doc(alias = "toDebugString")]
     pub fn to_debug_string(&self) -> String {
         lineage::debug_string(&self.node)
@@ -97,7 +101,8 @@ impl<T> Rdd<T> {
         &self.node
     }
 
-    /// The RDD that `make` gives when no number of partitions is chosen. `set_parallelism` calls it again with one.
+    /// The RDD that `make` gives when no number of partitions is chosen. `set_parallelism` calls it
+    /// again with one.
     fn resizable(make: impl Fn(Option<usize>) -> Self + Send + Sync + 'static) -> Self {
         let made = make(None);
         Self {
@@ -121,8 +126,9 @@ impl<T> Rdd<T> {
 impl<T: Record> Rdd<T> {
     /// The same records in `partitions` partitions, as cheaply as that can be done.
     ///
-    /// Straight after a source it cuts that source anew. Straight after a wide step it sets that step's number of reduce
-    /// tasks, and adds no second shuffle. Anywhere else it is [`repartition`](Self::repartition).
+    /// Straight after a source it cuts that source anew. Straight after a wide step it sets that
+    /// step's number of reduce tasks, and adds no second shuffle. Anywhere else it is
+    /// [`repartition`](Self::repartition).
     #[track_caller]
     pub fn set_parallelism(&self, partitions: usize) -> Self {
         let site = Site::here("set_parallelism");

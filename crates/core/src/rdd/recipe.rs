@@ -1,4 +1,5 @@
-//! How a step is defined: a node for the driver, and a plain function with explicit state for its tasks.
+//! How a step is defined: a node for the driver, and a plain function with explicit state for its
+//! tasks.
 //!
 //! The function captures nothing, so all that a task needs of a step is in its [`State`].
 
@@ -19,7 +20,8 @@ use crate::{
     persistence::Cache,
 };
 
-/// What a step's function is given in each task. It should be cheap to clone, and is encoded only for an executor.
+/// What a step's function is given in each task. It should be cheap to clone, and is encoded only
+/// for an executor.
 pub trait State: Record {}
 
 impl<T: Record> State for T {}
@@ -64,7 +66,8 @@ impl Recipe {
 
     /// Says where a partition's input is, if that is not the same partition of each dependency.
     ///
-    /// `reads` is also given each dependency's number of partitions, and gives the position of the one that matters.
+    /// `reads` is also given each dependency's number of partitions, and gives the position of the
+    /// one that matters.
     pub fn reading(
         self,
         reads: impl Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync + 'static,

@@ -1,7 +1,8 @@
 //! Reading outputs that lie on several executors, in a fixed order.
 //!
-//! The reader pulls: each holder has one request out, and is asked again only when its last answer is being read. So a
-//! slow reader holds back its senders, and the bytes in flight stay under one bound, plus one block.
+//! The reader pulls: each holder has one request out, and is asked again only when its last answer
+//! is being read. So a slow reader holds back its senders, and the bytes in flight stay under one
+//! bound, plus one block.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -27,7 +28,8 @@ const PATIENCE: Duration = Duration::from_millis(20);
 
 /// Yields each block with the number of its records.
 ///
-/// `L` is told of an output that cannot be read: its position, whether its holder is cut off, and the error.
+/// `L` is told of an output that cannot be read: its position, whether its holder is cut off, and
+/// the error.
 pub(crate) struct Fetch<L> {
     task: Task,
     locations: Vec<Location>,

@@ -44,7 +44,8 @@ impl Held {
     }
 }
 
-/// Dropping it frees something on the executors. It does not keep them alive, since a broadcast may outlive its context.
+/// Dropping it frees something on the executors. It does not keep them alive, since a broadcast may
+/// outlive its context.
 pub(crate) struct Lease(Weak<dyn Executors>, Leased);
 
 enum Leased {

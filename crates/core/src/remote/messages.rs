@@ -1,4 +1,5 @@
-//! What passes between the driver and its executors. Both run one binary, so none of it has a version.
+//! What passes between the driver and its executors. Both run one binary, so none of it has a
+//! version.
 
 use std::ops::Range;
 
@@ -34,11 +35,13 @@ pub struct Assigned {
     pub attempt: AttemptId,
     /// Which task it is at.
     pub info: TaskInfo,
-    /// Whether the executor keeps the blocks that it writes. Otherwise they are a result, and go to the driver.
+    /// Whether the executor keeps the blocks that it writes. Otherwise they are a result, and go to
+    /// the driver.
     pub is_map_task: bool,
     pub(crate) package: u64,
     pub(crate) epoch: u64,
-    /// How many map outputs had been lost when it started. Locations from before the last loss are stale.
+    /// How many map outputs had been lost when it started. Locations from before the last loss are
+    /// stale.
     pub(crate) losses: u64,
     pub(crate) fault: Option<Fault>,
 }
@@ -50,7 +53,8 @@ pub struct Reply {
     pub(crate) product: Result<Product>,
     pub(crate) lost_input: Option<LostInput>,
     pub(crate) figures: TaskFigures,
-    /// For each partition that it has stored: the cache's attachment, the partition, and the output.
+    /// For each partition that it has stored: the cache's attachment, the partition, and the
+    /// output.
     pub(crate) cached: Vec<(usize, usize, u64)>,
     pub(crate) updates: Vec<Sealed<Option<Box<dyn Update>>>>,
     pub(crate) notes: Notes,
@@ -120,7 +124,8 @@ pub struct Question {
     pub(crate) about: About,
 }
 
-/// The first number in each is the position of an [`Attachment`](super::Attachment) in the attempt's package.
+/// The first number in each is the position of an [`Attachment`](super::Attachment) in the
+/// attempt's package.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum About {
     Package,
@@ -132,7 +137,8 @@ pub(crate) enum About {
     Uncache(usize, usize),
     /// A broadcast, or a run of a [`Supply`](super::Supply).
     Values(usize, Range<usize>),
-    /// Some blocks of the result. Waiting for the answer keeps the executor from outrunning the driver.
+    /// Some blocks of the result. Waiting for the answer keeps the executor from outrunning the
+    /// driver.
     Delivery(Vec<Piece>),
 }
 

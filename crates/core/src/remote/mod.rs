@@ -1,10 +1,12 @@
 //! Tasks in another process, apart from how bytes get there.
 //!
-//! The driver sends an [`Order`] that names a stage's [`Package`]. The executor's [`Worker`] asks for the package once,
-//! asks for what else a task turns out to need, reads blocks from its peers, and sends a [`Reply`]. The driver alone knows
-//! where each output lies, and frees it by dropping a [`Lease`].
+//! The driver sends an [`Order`] that names a stage's [`Package`]. The executor's [`Worker`] asks
+//! for the package once, asks for what else a task turns out to need, reads blocks from its peers,
+//! and sends a [`Reply`]. The driver alone knows where each output lies, and frees it by dropping a
+//! [`Lease`].
 //!
-//! `fatwood-cluster` supplies the two seams, [`Executors`] and [`Link`]. [`Strict`] supplies them inside one process.
+//! `fatwood-cluster` supplies the two seams, [`Executors`] and [`Link`]. [`Strict`] supplies them
+//! inside one process.
 
 mod fetch;
 mod lease;
@@ -32,9 +34,11 @@ pub(crate) use worker::{Away, current_task};
 
 use crate::{Result, scheduler::ExecutorId};
 
-/// The driver's way to its executors. Their news comes back through a [`Desk`](crate::execution::Desk).
+/// The driver's way to its executors. Their news comes back through a
+/// [`Desk`](crate::execution::Desk).
 pub trait Executors: Send + Sync {
-    /// Queues an order for one executor, or for all. It never blocks, and each executor gets its orders in turn.
+    /// Queues an order for one executor, or for all. It never blocks, and each executor gets its
+    /// orders in turn.
     fn send(&self, to: Option<ExecutorId>, order: Order);
 
     /// Ends the executors, and waits a little for them to clean up.
@@ -49,7 +53,8 @@ pub trait Link: Send + Sync {
     /// Waits for the driver's answer.
     fn ask(&self, question: Question) -> Result<Vec<u8>>;
 
-    /// Starts to fetch what `holder` [serves](Worker::serve). An error says why it cannot be reached.
+    /// Starts to fetch what `holder` [serves](Worker::serve). An error says why it cannot be
+    /// reached.
     fn fetch(
         &self,
         holder: ExecutorId,

@@ -1,7 +1,8 @@
 //! A stage as bytes: a flat table of its steps, parents first, and the work that ends it.
 //!
-//! A step's state names its parents by number, so neither packing nor unpacking recurses through the lineage. What is
-//! large or may change stays on the driver as an [`Attachment`]. Serde passes no context, so thread-locals carry it.
+//! A step's state names its parents by number, so neither packing nor unpacking recurses through
+//! the lineage. What is large or may change stays on the driver as an [`Attachment`]. Serde passes
+//! no context, so thread-locals carry it.
 
 use std::{
     any::Any,

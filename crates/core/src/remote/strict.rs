@@ -1,4 +1,5 @@
-//! One executor inside the driver's process. Everything is encoded as for a cluster, so the same things are refused.
+//! One executor inside the driver's process. Everything is encoded as for a cluster, so the same
+//! things are refused.
 
 use std::sync::{Arc, mpsc::Receiver};
 

@@ -1,4 +1,5 @@
-//! A list that stays on the driver, of which each task reads its own part: splits, or the records of `parallelize`.
+//! A list that stays on the driver, of which each task reads its own part: splits, or the records
+//! of `parallelize`.
 
 use std::{ops::Range, sync::Arc};
 

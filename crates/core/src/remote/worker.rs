@@ -168,7 +168,8 @@ impl Worker {
             .clone())
     }
 
-    /// An abandoned attempt may start after the order to forget its package, and no second order would follow.
+    /// An abandoned attempt may start after the order to forget its package, and no second order
+    /// would follow.
     fn remove_empty_slot(&self, id: u64) {
         let mut copies = self.copies.lock();
         if copies
@@ -204,7 +205,8 @@ impl Worker {
         })
     }
 
-    /// Sends a result's blocks now, so that losing this executor later does not lose them. The last go with the reply.
+    /// Sends a result's blocks now, so that losing this executor later does not lose them. The last
+    /// go with the reply.
     fn deliver(&self, blocks: &MapOutput, task: &Task) -> Result<Vec<Piece>> {
         let mut pieces = Vec::new();
         let mut bytes = 0;

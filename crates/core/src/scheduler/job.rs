@@ -41,7 +41,8 @@ impl Job {
         }
     }
 
-    /// Works out afresh what is needed. A stage with no task left to start hides all that lies behind it.
+    /// Works out afresh what is needed. A stage with no task left to start hides all that lies
+    /// behind it.
     pub fn plan(&mut self, stages: &HashMap<StageId, Stage>) {
         self.needed = HashMap::from([(self.result, Need::default())]);
         self.ready.clear();

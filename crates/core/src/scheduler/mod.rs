@@ -1,11 +1,13 @@
-//! Decides which task runs next, and what a failure means. Events go in and commands come out: there is no I/O, no
-//! clock and no thread here, so any order of failures can be simulated.
+//! Decides which task runs next, and what a failure means. Events go in and commands come out:
+//! there is no I/O, no clock and no thread here, so any order of failures can be simulated.
 //!
-//! - A **job** is one action. It owns a *result stage*, whose outputs go to the caller in partition order.
-//! - A **stage** is the work between shuffles. A *map stage* writes one shuffle, is shared by all jobs that need it, and
-//!   is remembered until that shuffle is dropped.
+//! - A **job** is one action. It owns a *result stage*, whose outputs go to the caller in partition
+//!   order.
+//! - A **stage** is the work between shuffles. A *map stage* writes one shuffle, is shared by all
+//!   jobs that need it, and is remembered until that shuffle is dropped.
 //! - A **task** is one partition of one stage. Of its **attempts**, exactly one is accepted.
-//! - An **executor** runs attempts in its slots, and holds the outputs of those at map tasks. Local threads are one.
+//! - An **executor** runs attempts in its slots, and holds the outputs of those at map tasks. Local
+//!   threads are one.
 
 mod executors;
 mod job;

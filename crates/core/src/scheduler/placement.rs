@@ -1,4 +1,5 @@
-//! Giving free slots to tasks: near their input if possible, and last of all to a second attempt at a straggler.
+//! Giving free slots to tasks: near their input if possible, and last of all to a second attempt at
+//! a straggler.
 
 use super::{Attempt, ExecutorId, JobId, Running, Scheduler, StageId, stage::TaskState};
 
@@ -13,8 +14,8 @@ struct Choice {
 }
 
 impl Scheduler {
-    /// Fills the free slots. Call it once the commands of [`handle`](Self::handle) have been carried out, so that `locate`
-    /// knows of every accepted output.
+    /// Fills the free slots. Call it once the commands of [`handle`](Self::handle) have been
+    /// carried out, so that `locate` knows of every accepted output.
     pub fn launch(&mut self, mut locate: impl FnMut(StageId) -> Preferences) -> Vec<Attempt> {
         let mut started = Vec::new();
         while let Some(choice) = self.choose(&mut locate) {
@@ -26,7 +27,8 @@ impl Scheduler {
         started
     }
 
-    /// A slot goes to the job with the fewest running tasks. No slot waits for a task that is nearer.
+    /// A slot goes to the job with the fewest running tasks. No slot waits for a task that is
+    /// nearer.
     fn choose(&mut self, locate: &mut impl FnMut(StageId) -> Preferences) -> Option<Choice> {
         let Self {
             jobs,

@@ -1,4 +1,5 @@
-//! Runs the scheduler through seeded orders of failure, against a model of the outputs that it accepts.
+//! Runs the scheduler through seeded orders of failure, against a model of the outputs that it
+//! accepts.
 
 use super::*;
 

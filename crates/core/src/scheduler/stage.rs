@@ -96,7 +96,8 @@ impl Stage {
         self.timed = (self.timed.0 + duration, self.timed.1 + 1);
     }
 
-    /// How long a task may run before it gets a second attempt. None does until half of those started are done.
+    /// How long a task may run before it gets a second attempt. None does until half of those
+    /// started are done.
     pub fn patience(&self) -> Option<Duration> {
         let may_repeat =
             !self.spec.has_effects && 2 * self.done >= self.tasks() - self.pending.len();

@@ -1,4 +1,5 @@
-//! A total that tasks add to. Each attempt keeps its own sum, which counts only if the attempt does.
+//! A total that tasks add to. Each attempt keeps its own sum, which counts only if the attempt
+//! does.
 
 use std::{
     any::Any,
@@ -29,15 +30,16 @@ const FEW_SUMS: usize = 64;
 
 /// A total that tasks add to and the program reads. Cloning the handle is cheap.
 ///
-/// Each task counts once, however often it is retried or recomputed. Two tasks that compute the same uncached partition,
-/// as two actions do, both count.
+/// Each task counts once, however often it is retried or recomputed. Two tasks that compute the
+/// same uncached partition, as two actions do, both count.
 pub struct Accumulator<V>(Arc<Shared<V>>);
 
 struct Shared<V> {
     id: u64,
     /// `None` on an executor, where a task can only add.
     settled: Option<Mutex<V>>,
-    /// The sums of tasks whose stage may yet be run again. It has its own lock, under which no code of the user's runs.
+    /// The sums of tasks whose stage may yet be run again. It has its own lock, under which no code
+    /// of the user's runs.
     recent: Mutex<Vec<(Receipt, V)>>,
     /// How many of those were left when they were last settled.
     unsettled: AtomicUsize,
@@ -47,7 +49,8 @@ struct Shared<V> {
 struct Sum<V>(Arc<Shared<V>>, V);
 
 impl Context {
-    /// A total that starts at `start`. For a maximum or a set, give a type of your own its own `+=`.
+    /// A total that starts at `start`. For a maximum or a set, give a type of your own its own
+    /// `+=`.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
@@ -105,7 +108,8 @@ impl<V: Record + AddAssign> Accumulator<V> {
         })
     }
 
-    /// Folds in the sums that count for good, and shows `read` that total and the sums that may yet be withdrawn.
+    /// Folds in the sums that count for good, and shows `read` that total and the sums that may yet
+    /// be withdrawn.
     fn settle<R>(&self, read: impl FnOnce(&V, &[(Receipt, V)]) -> R) -> R {
         let mut settled = self.settled();
         let mut recent = std::mem::take(&mut *self.0.recent.lock());
@@ -129,8 +133,9 @@ impl<V: Record + AddAssign> Accumulator<V> {
             .lock()
     }
 
-    /// Keeps a total that nobody reads from growing with the number of tasks. It waits until the recent sums have doubled,
-    /// so that a long stage, whose sums all stay, is not walked for each task.
+    /// Keeps a total that nobody reads from growing with the number of tasks. It waits until the
+    /// recent sums have doubled, so that a long stage, whose sums all stay, is not walked for each
+    /// task.
     fn prune(&self) {
         let recent = self.0.recent.lock().len();
         if recent >= FEW_SUMS.max(2 * self.0.unsettled.load(Relaxed)) {

@@ -18,7 +18,8 @@ use crate::{
     remote::{About, Attachment, Lease, Values, current_task, is_packing, new_id, with_packer},
 };
 
-/// A read-only value, of which each process holds one copy. Cloning the handle is cheap, and the last one frees it.
+/// A read-only value, of which each process holds one copy. Cloning the handle is cheap, and the
+/// last one frees it.
 ///
 /// Pass it as the state of a `_with` method.
 pub struct Broadcast<T>(Arc<Shared<T>>);

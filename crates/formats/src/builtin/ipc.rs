@@ -1,4 +1,5 @@
-//! Arrow IPC, which is also called Feather. A file is cut between its batches, and a stream is not cut.
+//! Arrow IPC, which is also called Feather. A file is cut between its batches, and a stream is not
+//! cut.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
@@ -69,7 +70,8 @@ fn footer(file: &Source) -> Result<Arc<Option<Footer>>> {
     })
 }
 
-/// Bytes that must not run out. A whole stream ends in a marker, after which its reader asks for no more.
+/// Bytes that must not run out. A whole stream ends in a marker, after which its reader asks for no
+/// more.
 struct Unending(BufReader<Box<dyn Read + Send>>);
 
 impl Read for Unending {
@@ -85,7 +87,8 @@ impl Read for Unending {
 
 fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<Unending>> {
     let mut content = BufReader::new(file.stream(0)?);
-    // A file that is compressed has no footer within reach, but it holds a stream after its magic and some zeros.
+    // A file that is compressed has no footer within reach, but it holds a stream after its magic
+    // and some zeros.
     if content.fill_buf()?.starts_with(MAGIC) {
         let padding = content.buffer()[MAGIC.len()..]
             .iter()
@@ -180,7 +183,8 @@ impl OutputFormat for Ipc {
     const EXTENSIONS: &[&str] = &["arrow", "feather", "ipc"];
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        // A view would bring every buffer that it points into, and a file can hold only one dictionary for a column.
+        // A view would bring every buffer that it points into, and a file can hold only one
+        // dictionary for a column.
         let plain = |field: &Arc<Field>| {
             let data_type = match stored::table_type(field.data_type()) {
                 DataType::Utf8View => DataType::Utf8,

@@ -1,6 +1,8 @@
-//! The calendar that Spark wrote before version 3, and still writes on request. It is Julian before 15 October 1582.
+//! The calendar that Spark wrote before version 3, and still writes on request. It is Julian before
+//! 15 October 1582.
 //!
-//! A date in such a file must be *rebased*: it keeps its year, month and day, and so gets another number.
+//! A date in such a file must be *rebased*: it keeps its year, month and day, and so gets another
+//! number.
 
 use std::sync::Arc;
 
@@ -21,7 +23,8 @@ pub(super) const SPARK_KEYS: &str = "org.apache.spark.";
 
 /// 15 October 1582, in days from 1970.
 const FIRST_GREGORIAN_DAY: i32 = -141_427;
-/// Before 1900, Java's old zones also lack local mean time. This is a day into that year, in microseconds from 1970.
+/// Before 1900, Java's old zones also lack local mean time. This is a day into that year, in
+/// microseconds from 1970.
 const FIRST_SHARED_INSTANT: i64 = -25_566 * DAY;
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
@@ -35,7 +38,8 @@ pub(super) struct LegacyCalendar {
 }
 
 impl LegacyCalendar {
-    /// `None` for a file in the usual calendar. `note` gives the value of a key of its metadata, less [`SPARK_KEYS`].
+    /// `None` for a file in the usual calendar. `note` gives the value of a key of its metadata,
+    /// less [`SPARK_KEYS`].
     pub fn of(note: impl Fn(&str) -> Option<String>, has_int96: bool) -> Option<Self> {
         let version = note("version")?;
         let has_dates = *version < *"3.0.0" || note("legacyDateTime").is_some();
@@ -94,7 +98,8 @@ impl LegacyCalendar {
                 .naive_utc();
             i64::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc()) * SECOND
         };
-        // For those years the old zones give today's standard time, which is the lesser of winter's and summer's.
+        // For those years the old zones give today's standard time, which is the lesser of winter's
+        // and summer's.
         const JANUARY_2024: i64 = 19_737 * DAY;
         let standard = offset_at(JANUARY_2024).min(offset_at(JANUARY_2024 + 182 * DAY));
         let local = micros.saturating_add(standard);

@@ -25,7 +25,8 @@ const EXTRA: &str = "extra";
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Log {
-    /// A regular expression with groups such as (?<name>…). Without it: a web server's common or combined format
+    /// A regular expression with groups such as (?<name>…). Without it: a web server's common or
+    /// combined format
     pattern: Option<String>,
     #[serde(flatten)]
     cells: CellOptions,

@@ -1,7 +1,7 @@
 //! The formats that come with fatwood.
 //!
-//! They and the `cells` that they share use only what any format can, but that the readers of serde records (`typed`) also
-//! use `internal`. A test builds both folders from outside the crate.
+//! They and the `cells` that they share use only what any format can, but that the readers of serde
+//! records (`typed`) also use `internal`. A test builds both folders from outside the crate.
 
 #[cfg(feature = "avro")]
 mod avro;

@@ -66,7 +66,8 @@ impl InputFormat for Text {
         )]))))
     }
 
-    /// Where a delimiter such as `\n\n` can overlap itself, only the start of the file says which of its matches count.
+    /// Where a delimiter such as `\n\n` can overlap itself, only the start of the file says which
+    /// of its matches count.
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         let overlaps = |text: String| {
             (1..text.len()).any(|length| text.as_bytes().ends_with(&text.as_bytes()[..length]))

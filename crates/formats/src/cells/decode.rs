@@ -11,7 +11,8 @@ use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 use super::{Cells, Notation, calendar, given, notation, numbers};
 use crate::{Error, Result, schema::sql_name};
 
-/// It is told of a record, a position in it, and why that cell does not fit. If it returns, the value is null.
+/// It is told of a record, a position in it, and why that cell does not fit. If it returns, the
+/// value is null.
 pub(crate) type Unfit<'a> = dyn FnMut(usize, usize, Error) -> Result<()> + 'a;
 
 pub(crate) struct Column<'a> {
@@ -22,7 +23,8 @@ pub(crate) struct Column<'a> {
     pub is_given: bool,
 }
 
-/// `columns` has the position and notation of each field that the records have. What `reject` accepts is left out.
+/// `columns` has the position and notation of each field that the records have. What `reject`
+/// accepts is left out.
 pub(crate) fn batch(
     cells: &impl Cells,
     schema: &SchemaRef,
@@ -275,7 +277,8 @@ impl<C: Cells> Reader<'_, '_, C> {
     }
 }
 
-/// A long text is appended to `bytes`. A short one is read in pieces that overlap, which spares a call for each.
+/// A long text is appended to `bytes`. A short one is read in pieces that overlap, which spares a
+/// call for each.
 #[inline]
 fn view_of(text: &[u8], bytes: &mut Vec<u8>) -> u128 {
     let four = |at: usize| {

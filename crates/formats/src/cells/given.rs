@@ -1,4 +1,5 @@
-//! Reading text as a type that the user has given. Then `007` is 7, and a double is the nearest one.
+//! Reading text as a type that the user has given. Then `007` is 7, and a double is the nearest
+//! one.
 
 use super::notation;
 

@@ -13,7 +13,8 @@ use crate::schema::is_named;
 /// The readings of a column that every value so far allows.
 #[derive(Clone)]
 pub(crate) struct Candidates {
-    /// The type is the user's, so only its notation is sought, and a value that has none says nothing.
+    /// The type is the user's, so only its notation is sought, and a value that has none says
+    /// nothing.
     is_given: bool,
     has_value: bool,
     is_boolean: bool,
@@ -227,7 +228,8 @@ impl Candidates {
         }
     }
 
-    /// The `delimiter` hints at the decimal mark: semicolons go with a comma, and commas with a point.
+    /// The `delimiter` hints at the decimal mark: semicolons go with a comma, and commas with a
+    /// point.
     pub(super) fn reading(&self, delimiter: Option<u8>) -> (Kind, Notation) {
         use Notation::*;
         let with_comma = |is_comma: bool| {

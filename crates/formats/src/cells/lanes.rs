@@ -17,7 +17,8 @@ pub(crate) trait Lanes: Copy {
     }
 }
 
-/// Work that is compiled once for each width. `scan`, and what it gives the lanes to, must be `#[inline(always)]`.
+/// Work that is compiled once for each width. `scan`, and what it gives the lanes to, must be
+/// `#[inline(always)]`.
 pub(crate) trait Scanner {
     type Output;
 
@@ -86,7 +87,8 @@ mod x86 {
             fn $method(self, chunk: &[u8; 64], byte: u8) -> u64 {
                 let mut bits = 0;
                 for (index, lane) in chunk.as_chunks::<$width>().0.iter().enumerate() {
-                    // SAFETY: `self` shows that the processor has the instructions, and the load reads exactly `lane`.
+                    // SAFETY: `self` shows that the processor has the instructions, and the load
+                    // reads exactly `lane`.
                     let found = unsafe {
                         let $found = $load(lane.as_ptr().cast());
                         let $byte = $repeat(byte as i8);

@@ -1,4 +1,5 @@
-//! Values that are spelled as text, in a CSV, a log or a folder's name: which type a column has, and its array.
+//! Values that are spelled as text, in a CSV, a log or a folder's name: which type a column has,
+//! and its array.
 
 pub(crate) mod calendar;
 mod decode;
@@ -31,7 +32,8 @@ pub(crate) trait Cells {
 
     fn cell(&self, record: usize, column: usize) -> Cell<'_>;
 
-    /// The cell as it is stored, if that is quicker to have. It is tried first as a number or a date.
+    /// The cell as it is stored, if that is quicker to have. It is tried first as a number or a
+    /// date.
     fn raw(&self, record: usize, column: usize) -> &[u8] {
         let _ = (record, column);
         &[]

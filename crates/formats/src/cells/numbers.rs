@@ -1,4 +1,5 @@
-//! Reading numbers from text without changing them: what would be rounded, or lose a leading zero, is declined.
+//! Reading numbers from text without changing them: what would be rounded, or lose a leading zero,
+//! is declined.
 
 use arrow_schema::DataType;
 

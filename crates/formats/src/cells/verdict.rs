@@ -62,7 +62,8 @@ impl Evidence {
         }
     }
 
-    /// A file whose values read in two ways follows the others with its delimiter, unless those disagree.
+    /// A file whose values read in two ways follows the others with its delimiter, unless those
+    /// disagree.
     pub fn verdict(&self, usual_delimiter: u8, saw_everything: bool) -> Verdict {
         let joint = |delimiter: u8| {
             let alike = self.0.iter().filter(|alike| alike.delimiter == delimiter);

@@ -1,4 +1,5 @@
-//! LZ4 frames. The library stops after one, and takes a file that ends between two blocks for a whole one.
+//! LZ4 frames. The library stops after one, and takes a file that ends between two blocks for a
+//! whole one.
 
 use std::io::{self, BufRead, Read, Write};
 

@@ -1,4 +1,5 @@
-//! Whole-file compression. A reader reads every member of a file, and checks whatever checksums it has.
+//! Whole-file compression. A reader reads every member of a file, and checks whatever checksums it
+//! has.
 
 mod ahead;
 #[cfg(feature = "lz4")]
@@ -44,7 +45,8 @@ pub(crate) fn extension_and_codec(path: &str) -> (Option<String>, Option<Codec>)
     (extensions.pop().map(str::to_owned), codec)
 }
 
-/// For a format whose blocks are compressed: the content of bytes in `gzip`, `zstd`, `bzip2`, `xz` or `lz4`.
+/// For a format whose blocks are compressed: the content of bytes in `gzip`, `zstd`, `bzip2`, `xz`
+/// or `lz4`.
 ///
 /// Each codec needs the Cargo feature of its name. Whole files are decompressed without this.
 pub fn decompress<'a>(
@@ -98,8 +100,8 @@ impl Codec {
         NAMES[self as usize].1
     }
 
-    /// The codec of a file that starts with `head`. Its name counts only if the content is neither that nor text, since
-    /// browsers decompress a download and keep its name.
+    /// The codec of a file that starts with `head`. Its name counts only if the content is neither
+    /// that nor text, since browsers decompress a download and keep its name.
     pub fn of(path: &str, head: &[u8]) -> Option<Self> {
         Some(match head {
             [0x1f, 0x8b, 8, ..] => Self::Gzip,

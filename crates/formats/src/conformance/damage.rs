@@ -61,7 +61,8 @@ fn check_truncated(sample: &Sample, content: &[u8]) -> Result<(), Failure> {
     let whole = read_records(&input, WHOLE, &Scan::default());
     match &whole {
         Err(error) => check_calm(&trial(WHOLE), error)?,
-        // Less data may give other types. The last record may be a part of one, which a line of text cannot show.
+        // Less data may give other types. The last record may be a part of one, which a line of
+        // text cannot show.
         Ok(found)
             if input.description().schema.fields()
                 == sample.input.description().schema.fields() =>

@@ -1,8 +1,8 @@
 //! Tests that any format should pass. Call them from a test of your own.
 //!
-//! A sample is a path or a URL, or [`Files`] with options. Good ones have a few kilobytes, and hold what could mislead a
-//! reader that starts in the middle. Each is read whole, and all else is compared with that; whether those records are the
-//! right ones is for another test to say.
+//! A sample is a path or a URL, or [`Files`] with options. Good ones have a few kilobytes, and hold
+//! what could mislead a reader that starts in the middle. Each is read whole, and all else is
+//! compared with that; whether those records are the right ones is for another test to say.
 
 mod damage;
 mod pushdown;
@@ -30,7 +30,8 @@ pub fn check(
     check_all(formats, samples.into_iter().map(Into::into).collect())
 }
 
-/// The same as [`check`], and `output` must write each sample's records so that `format` reads them back.
+/// The same as [`check`], and `output` must write each sample's records so that `format` reads them
+/// back.
 pub fn check_with_output(
     format: &impl InputFormat,
     output: &impl OutputFormat,
@@ -59,7 +60,8 @@ pub enum Rule {
     SecondRead,
     /// At every split size, the splits' records, concatenated, equal those of the whole.
     SplitLaw,
-    /// A split that is sent to another process, with the options and the schema, gives the same records there.
+    /// A split that is sent to another process, with the options and the schema, gives the same
+    /// records there.
     Serialisation,
     /// Some columns, or none, hold what they hold in a full read.
     Projection,
@@ -69,9 +71,11 @@ pub enum Rule {
     Predicate,
     /// An empty file gives no record or an error, and no panic.
     EmptyInput,
-    /// A file that is cut short gives an error or its first records, the same however it is split, and no panic.
+    /// A file that is cut short gives an error or its first records, the same however it is split,
+    /// and no panic.
     TruncatedInput,
-    /// A compressed file gives the same records, or is [refused](crate::Error::refused) with a word about compression.
+    /// A compressed file gives the same records, or is [refused](crate::Error::refused) with a word
+    /// about compression.
     CompressedInput,
     /// What is written is read back.
     RoundTrip,

@@ -1,4 +1,5 @@
-//! What a format says of itself, and its options: listed from its type, and set from the text that users type.
+//! What a format says of itself, and its options: listed from its type, and set from the text that
+//! users type.
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -6,12 +7,14 @@ use serde_json::Value;
 
 use crate::{Error, Options, Result, panics::caught};
 
-/// A struct whose fields are a format's options. Any that derives `Serialize`, `Deserialize` and `JsonSchema` is one.
+/// A struct whose fields are a format's options. Any that derives `Serialize`, `Deserialize` and
+/// `JsonSchema` is one.
 ///
-/// A field's name is the option's, its doc comment is the help, and its value in the registered format is the default.
-/// What a user types is read as the field's type: text, a number, a boolean, a variant's name, or else JSON.
-/// `#[serde(flatten)]` takes in a group such as [`TextOptions`](crate::lines::TextOptions), and `#[schemars(skip)]`
-/// keeps a field from users. The value reaches other processes through serde.
+/// A field's name is the option's, its doc comment is the help, and its value in the registered
+/// format is the default. What a user types is read as the field's type: text, a number, a boolean,
+/// a variant's name, or else JSON. `#[serde(flatten)]` takes in a group such as
+/// [`TextOptions`](crate::lines::TextOptions), and `#[schemars(skip)]` keeps a field from users.
+/// The value reaches other processes through serde.
 pub trait Settings: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {}
 
 impl<T: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static> Settings for T {}
@@ -70,7 +73,8 @@ impl About {
         })
     }
 
-    /// Runs the format's code. A built-in one panics only where a library meets corrupt bytes, which is the file's fault.
+    /// Runs the format's code. A built-in one panics only where a library meets corrupt bytes,
+    /// which is the file's fault.
     pub(super) fn run<T>(
         &self,
         is_built_in: bool,

@@ -1,4 +1,5 @@
-//! An input format of any type, linked or loaded, with its options set. Whatever it returns is checked here.
+//! An input format of any type, linked or loaded, with its options set. Whatever it returns is
+//! checked here.
 
 use std::{collections::HashSet, iter, ops::Range, sync::Arc};
 
@@ -121,7 +122,8 @@ impl AnyInput {
         &self.about
     }
 
-    /// The same, with those of `options` that it knows. Its fields pass through serde, here as they would elsewhere.
+    /// The same, with those of `options` that it knows. Its fields pass through serde, here as they
+    /// would elsewhere.
     pub(crate) fn with(&self, options: &Options) -> Result<Self> {
         if let Some(taken) = options_of(&InputOptions::default())
             .iter()

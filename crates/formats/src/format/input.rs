@@ -12,16 +12,20 @@ use crate::{Bounds, Error, Predicate, Result, RowFilter, Source, storage::in_par
 /// The records of one range. The engine stops at the first error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-/// A way to read a kind of file, or a source that a URL names. The type's fields are its [options](Settings).
+/// A way to read a kind of file, or a source that a URL names. The type's fields are its
+/// [options](Settings).
 ///
-/// It needs a name, [`describe`](Self::describe) and [`read`](Self::read). All else is for speed, and may be left out.
+/// It needs a name, [`describe`](Self::describe) and [`read`](Self::read). All else is for speed,
+/// and may be left out.
 ///
-/// The *driver* is the process that plans a job. *Tasks* run on many threads at once, there or in other processes, so
-/// they share nothing with the driver but the options and the schema, whose metadata can carry what was found. Every
-/// method may block. A panic counts as an error, and the engine adds the file's path to each.
+/// The *driver* is the process that plans a job. *Tasks* run on many threads at once, there or in
+/// other processes, so they share nothing with the driver but the options and the schema, whose
+/// metadata can carry what was found. Every method may block. A panic counts as an error, and the
+/// engine adds the file's path to each.
 ///
-/// **The split law:** however a file is cut, the records of its ranges, concatenated, equal the records of the whole
-/// file. The usual way to keep it is to give each record to the range in which its first byte lies.
+/// **The split law:** however a file is cut, the records of its ranges, concatenated, equal the
+/// records of the whole file. The usual way to keep it is to give each record to the range in which
+/// its first byte lies.
 ///
 /// ```
 /// use fatwood_formats::{splitters::fixed_length, *};
@@ -54,44 +58,51 @@ pub trait InputFormat: Settings {
     /// The name that users select it by, in lower case.
     const NAME: &'static str;
 
-    /// The file extensions that select it, in lower case and without the dot. Those of codecs are looked through.
+    /// The file extensions that select it, in lower case and without the dot. Those of codecs are
+    /// looked through.
     const EXTENSIONS: &'static [&'static str] = &[];
 
     /// The URL schemes that select it, for sources that are not files.
     ///
-    /// Such a URL is one [`Source`] that has no bytes. Its size is what [`measure`](Self::measure) says.
+    /// Such a URL is one [`Source`] that has no bytes. Its size is what [`measure`](Self::measure)
+    /// says.
     const SCHEMES: &'static [&'static str] = &[];
 
-    /// Whether [`ReadRequest::schema`] may be only the columns that a query uses. Otherwise it has all.
+    /// Whether [`ReadRequest::schema`] may be only the columns that a query uses. Otherwise it has
+    /// all.
     const PROJECTS: bool = false;
 
-    /// Whether it reads values straight into the types of a schema that the user gives, finding columns by name.
+    /// Whether it reads values straight into the types of a schema that the user gives, finding
+    /// columns by name.
     ///
     /// Otherwise it is only ever asked for what it has described, and the engine converts that.
     const TAKES_SCHEMA: bool = false;
 
     /// Finds one schema for the files. An error ends the query.
     ///
-    /// The driver calls it once for each input of a query, and once more, for [`Depth::Whole`], after a schema conflict.
+    /// The driver calls it once for each input of a query, and once more, for [`Depth::Whole`],
+    /// after a schema conflict.
     fn describe(&self, request: &DescribeRequest) -> Result<Description>;
 
     /// Reads the records of one range, with exactly the columns of [`ReadRequest::schema`].
     ///
-    /// A task calls it for each range of its split, and stops early by dropping the iterator. The same range must always
-    /// give the same records, since it is read again after a [transient](crate::ErrorKind::Transient) error, when a
-    /// task's output is lost, and when a task is slow. Any other error fails the job, but for a schema conflict.
+    /// A task calls it for each range of its split, and stops early by dropping the iterator. The
+    /// same range must always give the same records, since it is read again after a
+    /// [transient](crate::ErrorKind::Transient) error, when a task's output is lost, and when a
+    /// task is slow. Any other error fails the job, but for a schema conflict.
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches>;
 
     /// Where `file` may be cut. The default is nowhere. An error ends the query.
     ///
-    /// The driver calls it, perhaps on several threads, for each file that is larger than a split and not compressed, and
-    /// for each source.
+    /// The driver calls it, perhaps on several threads, for each file that is larger than a split
+    /// and not compressed, and for each source.
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         let _ = file;
         Ok(Cuts::Nowhere)
     }
 
-    /// The names of the machines that hold a range. A task runs on one of them if it can. An error ends the query.
+    /// The names of the machines that hold a range. A task runs on one of them if it can. An error
+    /// ends the query.
     ///
     /// The driver calls it for the first range of each split.
     fn hosts(&self, file: &Source, range: Range<u64>) -> Result<Vec<String>> {
@@ -99,18 +110,21 @@ pub trait InputFormat: Settings {
         Ok(Vec::new())
     }
 
-    /// About how many bytes the source at a URL of its [schemes](Self::SCHEMES) amounts to, which sets the number of splits.
+    /// About how many bytes the source at a URL of its [schemes](Self::SCHEMES) amounts to, which
+    /// sets the number of splits.
     ///
-    /// The driver calls it before anything else. An error ends the query. The default makes one split.
+    /// The driver calls it before anything else. An error ends the query. The default makes one
+    /// split.
     fn measure(&self, url: &str) -> Result<u64> {
         let _ = url;
         Ok(1)
     }
 
-    /// Whether a file whose extension names no format is in this one. Later formats of a registry are asked first.
+    /// Whether a file whose extension names no format is in this one. Later formats of a registry
+    /// are asked first.
     ///
-    /// The driver calls it for each such file, with the default options. `name` is in lower case, and `head` is the first
-    /// 32 KiB of its content, decompressed and without a byte order mark.
+    /// The driver calls it for each such file, with the default options. `name` is in lower case,
+    /// and `head` is the first 32 KiB of its content, decompressed and without a byte order mark.
     fn recognises(&self, name: &str, head: &[u8]) -> bool {
         let _ = (name, head);
         false
@@ -125,7 +139,8 @@ pub struct DescribeRequest {
     pub files: Vec<Source>,
     /// How much of them to look at.
     pub depth: Depth,
-    /// The user's columns, for a format that [takes them](InputFormat::TAKES_SCHEMA). It still describes what it finds.
+    /// The user's columns, for a format that [takes them](InputFormat::TAKES_SCHEMA). It still
+    /// describes what it finds.
     pub given: Option<SchemaRef>,
 }
 
@@ -160,7 +175,8 @@ pub enum Cuts {
     Anywhere,
     /// At these ascending offsets.
     At(Vec<u64>),
-    /// Not by bytes, but between any two of the keys that number its records, such as a table's row ids.
+    /// Not by bytes, but between any two of the keys that number its records, such as a table's row
+    /// ids.
     Keys(Range<u64>),
 }
 
@@ -199,21 +215,25 @@ impl Description {
 pub struct ReadRequest {
     /// The bytes, or the [keys](Cuts::Keys), whose records are wanted.
     ///
-    /// A file's last range of bytes ends at `u64::MAX`, which stands for no end. A file whose cuts have not been asked for
-    /// has the one range `0..u64::MAX`.
+    /// A file's last range of bytes ends at `u64::MAX`, which stands for no end. A file whose cuts
+    /// have not been asked for has the one range `0..u64::MAX`.
     pub range: Range<u64>,
     /// The columns to return. With none, only the number of rows matters.
     pub schema: SchemaRef,
     /// The schema that [`InputFormat::describe`] gave, or the user's with that one's metadata.
     pub full_schema: SchemaRef,
-    /// Whether it is the user's, as only a format that [takes one](InputFormat::TAKES_SCHEMA) is told.
+    /// Whether it is the user's, as only a format that [takes one](InputFormat::TAKES_SCHEMA) is
+    /// told.
     ///
     /// Other columns are then ignored, and a value that does not fit its type is malformed.
     pub is_schema_given: bool,
-    /// Rows that fail it may be left out. The engine filters again. It names only columns of the full schema.
+    /// Rows that fail it may be left out. The engine filters again. It names only columns of the
+    /// full schema.
     pub predicate: Option<Predicate>,
-    /// So may rows that fail any of these. Only a linked format that [projects](InputFormat::PROJECTS) is given them.
+    /// So may rows that fail any of these. Only a linked format that
+    /// [projects](InputFormat::PROJECTS) is given them.
     pub filters: Vec<RowFilter>,
-    /// Rows after the first so many may be left out. There is no limit together with a predicate or filters.
+    /// Rows after the first so many may be left out. There is no limit together with a predicate or
+    /// filters.
     pub limit: Option<usize>,
 }

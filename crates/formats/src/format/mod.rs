@@ -1,4 +1,5 @@
-//! The two traits that make a format, what passes through them, and formats of any type as the engine holds them.
+//! The two traits that make a format, what passes through them, and formats of any type as the
+//! engine holds them.
 
 mod about;
 mod any_input;

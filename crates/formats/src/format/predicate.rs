@@ -111,7 +111,8 @@ impl Predicate {
         }
     }
 
-    /// One that passes all that this one does, and names only `known` columns. `None` passes everything.
+    /// One that passes all that this one does, and names only `known` columns. `None` passes
+    /// everything.
     pub(crate) fn within(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
         match self {
             Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {

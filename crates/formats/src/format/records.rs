@@ -20,9 +20,9 @@ const MOST_BYTES: usize = 4 << 20;
 impl Description {
     /// A column for each field of the struct `T`. An `Option` may be null, and a `Vec` is an array.
     ///
-    /// The dates and times of `chrono` are dates and times, an enum without data is text, and `serde_bytes` makes bytes
-    /// binary. For a decimal, or a struct with `#[serde(alias)]` or `flatten`, give [`new`](Self::new) a
-    /// [schema](crate::schema::parse).
+    /// The dates and times of `chrono` are dates and times, an enum without data is text, and
+    /// `serde_bytes` makes bytes binary. For a decimal, or a struct with `#[serde(alias)]` or
+    /// `flatten`, give [`new`](Self::new) a [schema](crate::schema::parse).
     pub fn of<T: DeserializeOwned>() -> Result<Self> {
         let Some(DataType::Struct(fields)) = row_type::declared::<T>() else {
             let name = std::any::type_name::<T>();
@@ -43,11 +43,11 @@ impl Description {
 }
 
 impl ReadRequest {
-    /// The answer to this request, from structs or maps whose keys name the columns. Other keys are passed over, and
-    /// a column that has no key, in exactly its spelling, is null.
+    /// The answer to this request, from structs or maps whose keys name the columns. Other keys are
+    /// passed over, and a column that has no key, in exactly its spelling, is null.
     ///
-    /// A date, a time or a decimal may be given as text. A value that its column would change fails the job with no line,
-    /// so check it while parsing if users should be able to skip it.
+    /// A date, a time or a decimal may be given as text. A value that its column would change fails
+    /// the job with no line, so check it while parsing if users should be able to skip it.
     pub fn batches<T: Serialize>(
         &self,
         records: impl Iterator<Item = Result<T>> + Send + 'static,

@@ -1,4 +1,5 @@
-//! A part of a query's filter as code, with which a reader can decode other columns only for the rows that pass.
+//! A part of a query's filter as code, with which a reader can decode other columns only for the
+//! rows that pass.
 
 use std::{fmt, sync::Arc};
 
@@ -26,12 +27,14 @@ impl RowFilter {
         }
     }
 
-    /// The positions of its columns in [`ReadRequest::schema`](crate::ReadRequest::schema). There is at least one.
+    /// The positions of its columns in [`ReadRequest::schema`](crate::ReadRequest::schema). There
+    /// is at least one.
     pub fn columns(&self) -> &[usize] {
         &self.columns
     }
 
-    /// False for each row that may be left out, and never null. `values` has an array for each of its columns.
+    /// False for each row that may be left out, and never null. `values` has an array for each of
+    /// its columns.
     pub fn test(&self, values: &[ArrayRef]) -> BooleanArray {
         (self.test)(values)
     }

@@ -46,7 +46,8 @@ pub(crate) fn spread<T>(items: &[T], count: usize) -> impl Iterator<Item = &T> {
 }
 
 impl DescribeRequest {
-    /// Shows `look` the files that the depth asks for: all, or a few spread from the first to the last.
+    /// Shows `look` the files that the depth asks for: all, or a few spread from the first to the
+    /// last.
     ///
     /// It reads each from its start, until the tally says that it has seen enough.
     pub fn sample(&self, mut look: impl FnMut(&Source, &mut Tally) -> Result<()>) -> Result<Seen> {

@@ -1,4 +1,5 @@
-//! An input's columns: those that its files store, those in its folders' names, and what the user has said of them.
+//! An input's columns: those that its files store, those in its folders' names, and what the user
+//! has said of them.
 
 use std::sync::Arc;
 
@@ -67,7 +68,8 @@ pub(crate) fn given_in_files(options: &Options, partitions: &[Field]) -> Result<
     Ok(Some(Arc::new(Schema::new(given))))
 }
 
-/// A column that the user has `given`, with what the format has noted on the one that it has `found`.
+/// A column that the user has `given`, with what the format has noted on the one that it has
+/// `found`.
 fn with_metadata_of(found: &Field, given: &Field) -> Field {
     declared::retyped(found, &declared::type_of(given))
         .with_name(given.name())

@@ -13,7 +13,8 @@ use crate::{
     storage::{self, Listing},
 };
 
-/// A file, a folder, a glob or a URL, with any format and options that the user chose. A path converts into it.
+/// A file, a folder, a glob or a URL, with any format and options that the user chose. A path
+/// converts into it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Files {
@@ -57,7 +58,8 @@ impl Files {
         self
     }
 
-    /// With the files whose names start with `_`, but for those in which engines keep their records.
+    /// With the files whose names start with `_`, but for those in which engines keep their
+    /// records.
     #[doc(hidden)]
     pub fn with_underscored_names(self) -> Self {
         Self {
@@ -103,7 +105,8 @@ impl Files {
         self.option("schema", columns)
     }
 
-    /// Lists them, and infers their schema from a sample. An option that their format does not know is an error.
+    /// Lists them, and infers their schema from a sample. An option that their format does not know
+    /// is an error.
     pub fn open(&self, registry: &Registry) -> Result<Input> {
         self.open_with_defaults(registry, &Self::default(), Depth::Sample)
     }
@@ -193,7 +196,8 @@ impl Files {
         &self.options
     }
 
-    /// If the path can be read only once, as `-` for standard input can: copies it to the file that `place` names.
+    /// If the path can be read only once, as `-` for standard input can: copies it to the file that
+    /// `place` names.
     #[doc(hidden)]
     pub fn copy_pipe<E: From<Error>>(
         &self,

@@ -1,7 +1,7 @@
 //! A path, resolved to its files, their format and one schema.
 //!
-//! [`Files`] is what the user asks for. The driver finds its format by [`recognition`] and its [`columns`], and cuts it
-//! into [splits](split). Tasks do the [`reading`].
+//! [`Files`] is what the user asks for. The driver finds its format by [`recognition`] and its
+//! [`columns`], and cuts it into [splits](split). Tasks do the [`reading`].
 
 mod columns;
 mod files;
@@ -89,7 +89,8 @@ impl Input {
         }
     }
 
-    /// The same path, with a schema inferred from every record. This is the answer to a schema conflict.
+    /// The same path, with a schema inferred from every record. This is the answer to a schema
+    /// conflict.
     #[doc(hidden)]
     pub fn infer_from_all(&self) -> Result<Self> {
         Self::open(self.0.plan.clone(), self.0.listing.clone(), Depth::Whole)
@@ -156,7 +157,8 @@ impl Input {
         })))
     }
 
-    /// The same, with all its files listed but for the partitions in which no row can pass `predicate`.
+    /// The same, with all its files listed but for the partitions in which no row can pass
+    /// `predicate`.
     #[doc(hidden)]
     pub fn narrowed(&self, predicate: Option<&Predicate>) -> Result<Self> {
         let Shared {
@@ -284,7 +286,8 @@ impl Input {
         &self.0.listing.files
     }
 
-    /// A split size that keeps `threads` busy to the end without making tasks too small to pay for themselves.
+    /// A split size that keeps `threads` busy to the end without making tasks too small to pay for
+    /// themselves.
     #[doc(hidden)]
     pub fn default_split_size(&self, threads: usize) -> u64 {
         const SMALLEST: u64 = 1 << 20;

@@ -1,6 +1,7 @@
 //! Reading the splits of an input, in the process that listed it or in another.
 //!
-//! A format gives the columns that its files store. Those from folders' names, and the file's own name, are added here.
+//! A format gives the columns that its files store. Those from folders' names, and the file's own
+//! name, are added here.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -23,7 +24,8 @@ use crate::{
     storage::{self, Pending, file_name},
 };
 
-/// A file up to this size is read in one go: the first if it is local, and the second if a store holds it.
+/// A file up to this size is read in one go: the first if it is local, and the second if a store
+/// holds it.
 const SMALL_FILES: (u64, u64) = (256 << 10, 2 << 20);
 const SMALL_OBJECTS_AHEAD: usize = 16;
 
@@ -48,7 +50,8 @@ pub struct Piece {
     pub input: Arc<Reading>,
     /// The split.
     pub split: Split,
-    /// Where to report what is left out. Without one, a malformed record is an error even if it could be skipped.
+    /// Where to report what is left out. Without one, a malformed record is an error even if it
+    /// could be skipped.
     pub notebook: Option<Notebook>,
 }
 
@@ -214,7 +217,8 @@ impl Reading {
         ))
     }
 
-    /// Does what the format has not opted in to: choosing columns, and converting them to the user's types.
+    /// Does what the format has not opted in to: choosing columns, and converting them to the
+    /// user's types.
     fn read_stored(&self, file: &Source, mut request: ReadRequest, place: &str) -> Result<Batches> {
         let about = self.format.about();
         let projects = about.projects;
@@ -347,7 +351,8 @@ fn is_whole(range: &FileRange) -> bool {
     range.end - range.start == range.file.size
 }
 
-/// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as one.
+/// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as
+/// one.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     caught(decode).unwrap_or_else(|why| Err(Error::undecodable(&why)))
 }

@@ -1,4 +1,5 @@
-//! Which format some files are in: by their extension if that names one, and otherwise by their content.
+//! Which format some files are in: by their extension if that names one, and otherwise by their
+//! content.
 
 use std::io::Read;
 
@@ -8,7 +9,8 @@ use crate::{
 
 const HEAD_BYTES: u64 = 32 << 10;
 
-/// The one format of all `files`, and of those that are `known` to be in one. An empty file is in any.
+/// The one format of all `files`, and of those that are `known` to be in one. An empty file is in
+/// any.
 pub(crate) fn shared_format(
     registry: &Registry,
     files: &[FileInfo],

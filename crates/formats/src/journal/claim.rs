@@ -1,6 +1,7 @@
 //! A job's claim to be the only one that commits, and its outcome.
 //!
-//! The outcome is created only if there is none. So either the job commits or another breaks its claim, and never both.
+//! The outcome is created only if there is none. So either the job commits or another breaks its
+//! claim, and never both.
 
 use std::{
     thread,
@@ -103,7 +104,8 @@ impl Claim {
         }
     }
 
-    /// Returns once it is gone. If its job is dead, or takes longer than `patience`, it is settled from here.
+    /// Returns once it is gone. If its job is dead, or takes longer than `patience`, it is settled
+    /// from here.
     pub(super) fn outwait(&self, patience: Duration) -> Result<()> {
         let job = Job::new(self.journal.clone(), self.job.clone());
         let start = Instant::now();
@@ -126,7 +128,8 @@ impl Claim {
         Ok(())
     }
 
-    /// Carries out its record, or else breaks it. `is_given_up` says that its job will write no record from now on.
+    /// Carries out its record, or else breaks it. `is_given_up` says that its job will write no
+    /// record from now on.
     pub(super) fn settle(&self, is_given_up: bool) -> Result<Decision> {
         let mut outcome = self.outcome()?;
         if matches!(outcome, Outcome::Open) {

@@ -102,7 +102,8 @@ impl Job {
             .delete(&self.journal.folder, self.files()?)
     }
 
-    /// The paths of all that it has in the journal, but for any claim that stands. The lease is last.
+    /// The paths of all that it has in the journal, but for any claim that stands. The lease is
+    /// last.
     pub(crate) fn files(&self) -> Result<Vec<String>> {
         let names = self.journal.names()?;
         let claims: Vec<Claim> = names
@@ -153,7 +154,8 @@ impl Sighting {
         })
     }
 
-    /// Whether the job is dead, or is presumed to be. For a job on another machine, that may take some seconds.
+    /// Whether the job is dead, or is presumed to be. For a job on another machine, that may take
+    /// some seconds.
     pub fn seems_dead(&self) -> Result<bool> {
         match liveness::of(&self.job.name) {
             Liveness::Alive => return Ok(false),
@@ -210,7 +212,8 @@ impl Lease {
         &self.job
     }
 
-    /// Whether the store refuses to create a file that exists. Some ignore that condition, and some do not take it.
+    /// Whether the store refuses to create a file that exists. Some ignore that condition, and some
+    /// do not take it.
     pub fn has_conditional_writes(&self) -> Result<bool> {
         self.job.has_conditional_writes()
     }
@@ -220,7 +223,8 @@ impl Lease {
         self.is_left = true;
     }
 
-    /// Commits what `propose` gives. That is called while no other job can commit, and again if the claim is lost.
+    /// Commits what `propose` gives. That is called while no other job can commit, and again if the
+    /// claim is lost.
     pub(crate) fn commit(&mut self, mut propose: impl FnMut() -> Result<Proposal>) -> Result<()> {
         let mut patience = claim::PATIENCE;
         for attempt in 0..MOST_CLAIMS {
@@ -258,7 +262,8 @@ impl Lease {
         ))
     }
 
-    /// Each job makes its claim before it looks for others, so of two that overlap at least one sees the other.
+    /// Each job makes its claim before it looks for others, so of two that overlap at least one
+    /// sees the other.
     fn rivals(&self, own: &Claim) -> Result<Vec<Claim>> {
         let mut claims = self.job.journal.claims()?;
         for folder in enclosing_folders(&self.job.journal.folder) {
@@ -279,7 +284,8 @@ impl Lease {
             self.is_left = false;
             return attempt;
         }
-        // An answer may have been lost, or another job may have broken the claim or carried out the record.
+        // An answer may have been lost, or another job may have broken the claim or carried out the
+        // record.
         let unsure = |error: Error| {
             Error::refused(format!(
                 "the commit was interrupted, so the output has either the old rows or the new ones, and other \

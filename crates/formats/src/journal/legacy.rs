@@ -1,7 +1,8 @@
 //! Version 1 of an output folder: how it is read, and how it takes today's form.
 //!
-//! There, `_SUCCESS` holds a [`Manifest`] as JSON, and a job that has not committed has a marker, `_pending/JOB`. Parts
-//! are named `part-NUMBER-JOB-…`. Any file that no rule here excludes is data.
+//! There, `_SUCCESS` holds a [`Manifest`] as JSON, and a job that has not committed has a marker,
+//! `_pending/JOB`. Parts are named `part-NUMBER-JOB-…`. Any file that no rule here excludes is
+//! data.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -150,10 +151,11 @@ fn markers(storage: &dyn Storage, folder: &str) -> Result<BTreeSet<String>> {
         .collect())
 }
 
-/// Gives a folder of version 1 today's form, and leaves any other alone. Gives a message for each file that it moves
-/// aside.
+/// Gives a folder of version 1 today's form, and leaves any other alone. Gives a message for each
+/// file that it moves aside.
 ///
-/// No step changes which rows are read, so it needs no claim, and the next write goes on from wherever it is killed.
+/// No step changes which rows are read, so it needs no claim, and the next write goes on from
+/// wherever it is killed.
 pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
     let storage = storage::for_path(folder)?;
     let success = storage.file(&join(folder, SUCCESS))?;
@@ -208,7 +210,8 @@ pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
     Ok(messages)
 }
 
-/// Moves a file to a hidden folder beside `folder`, or inside it where that is not allowed. No engine reads it there.
+/// Moves a file to a hidden folder beside `folder`, or inside it where that is not allowed. No
+/// engine reads it there.
 fn set_aside(storage: &dyn Storage, folder: &str, path: &str) -> Result<String> {
     let move_into = |place: String| {
         let to = format!(

@@ -1,8 +1,8 @@
 //! Whether a job still runs, as far as its name tells.
 //!
-//! A job is named `ID-PLACE`, where the place stands for one boot of one machine and one network namespace. While it
-//! runs, it holds a name among that place's abstract Unix sockets, which the system frees however the process ends.
-//! Nothing is ever sent through that socket.
+//! A job is named `ID-PLACE`, where the place stands for one boot of one machine and one network
+//! namespace. While it runs, it holds a name among that place's abstract Unix sockets, which the
+//! system frees however the process ends. Nothing is ever sent through that socket.
 
 use std::{fs, io, os::unix::net::UnixDatagram, sync::LazyLock};
 

@@ -1,6 +1,8 @@
-//! How jobs change one folder in a single step, on a disk or in a store, and leave no bookkeeping behind.
+//! How jobs change one folder in a single step, on a disk or in a store, and leave no bookkeeping
+//! behind.
 //!
-//! While a write is unfinished, the folder has a *journal*, `_fatwood/`. It holds, for a job named `JOB`:
+//! While a write is unfinished, the folder has a *journal*, `_fatwood/`. It holds, for a job named
+//! `JOB`:
 //!
 //! | File | Meaning |
 //! |---|---|
@@ -9,16 +11,19 @@
 //! | `JOB.N.claim` | Its `N`th [claim](claim) to be the only job that commits |
 //! | `JOB.N.outcome` | A [record](record) of the files to add and to remove, or the word that the claim is broken |
 //!
-//! Creating the record is the commit. Readers [apply](watch) it to what they list, and any writer that finds it carries
-//! it out. Carrying it out ends with a new, empty `_SUCCESS`, by which a reader notices a commit that passed during a
-//! listing.
+//! Creating the record is the commit. Readers [apply](watch) it to what they list, and any writer
+//! that finds it carries it out. Carrying it out ends with a new, empty `_SUCCESS`, by which a
+//! reader notices a commit that passed during a listing.
 //!
-//! A job may be paused at any point and wake much later, so nothing that it is about to do may do harm then:
+//! A job may be paused at any point and wake much later, so nothing that it is about to do may do
+//! harm then:
 //!
 //! - No name in a journal is used twice, so a late delete meets nothing.
 //! - A part reaches its place only by a move, so a late move finds its source gone.
-//! - An outcome counts only while its claim exists, and a claim is deleted before its outcome. So a late record is void.
-//! - Time only decides *when* to break a claim or to sweep a job's parts. The job then tries again, or fails clearly.
+//! - An outcome counts only while its claim exists, and a claim is deleted before its outcome. So a
+//!   late record is void.
+//! - Time only decides *when* to break a claim or to sweep a job's parts. The job then tries again,
+//!   or fails clearly.
 
 mod claim;
 mod lease;
@@ -77,8 +82,8 @@ impl Journal {
             .collect())
     }
 
-    /// Finishes or undoes each commit that is under way, and removes the jobs that are certainly dead. Gives the
-    /// others.
+    /// Finishes or undoes each commit that is under way, and removes the jobs that are certainly
+    /// dead. Gives the others.
     pub(crate) fn recover(&self) -> Result<Vec<Sighting>> {
         let (dead, others): (Vec<Job>, Vec<Job>) =
             self.jobs()?.into_iter().partition(Job::is_certainly_dead);
@@ -116,7 +121,8 @@ impl Journal {
     }
 }
 
-/// The job to which something directly inside a journal belongs. That may be a temporary file for an outcome.
+/// The job to which something directly inside a journal belongs. That may be a temporary file for
+/// an outcome.
 fn owner_of(name: &str) -> Option<&str> {
     name.strip_prefix(STAGING)
         .unwrap_or(name)
@@ -125,7 +131,8 @@ fn owner_of(name: &str) -> Option<&str> {
         .filter(|owner| liveness::is_job_name(owner))
 }
 
-/// If `folder` is a partition such as `out/year=2024`, the folders above it of which it may be a part, nearest first.
+/// If `folder` is a partition such as `out/year=2024`, the folders above it of which it may be a
+/// part, nearest first.
 pub(crate) fn enclosing_folders(folder: &str) -> Vec<&str> {
     let mut enclosing = Vec::new();
     let mut folder = folder.trim_end_matches('/');

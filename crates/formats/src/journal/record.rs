@@ -89,7 +89,8 @@ impl Record {
         })
     }
 
-    /// The files that it adds, each with its final path, wherever it is now. `None` if `claim` has ended meanwhile.
+    /// The files that it adds, each with its final path, wherever it is now. `None` if `claim` has
+    /// ended meanwhile.
     ///
     /// It fails if one is missing while any file that it was to replace is still there.
     pub(super) fn added_files(

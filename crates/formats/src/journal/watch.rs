@@ -1,7 +1,9 @@
-//! How a reader sees one state of a folder, although it lists that a piece at a time while jobs commit.
+//! How a reader sees one state of a folder, although it lists that a piece at a time while jobs
+//! commit.
 //!
-//! It looks at the journal and at `_SUCCESS` before it lists, and again afterwards. A commit that has changed anything
-//! in between either still has its record then, or has written `_SUCCESS` anew.
+//! It looks at the journal and at `_SUCCESS` before it lists, and again afterwards. A commit that
+//! has changed anything in between either still has its record then, or has written `_SUCCESS`
+//! anew.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -4,7 +4,8 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
-/// What cannot be decoded becomes `stand_in`. A byte that is never UTF-8 there gets the error its line number.
+/// What cannot be decoded becomes `stand_in`. A byte that is never UTF-8 there gets the error its
+/// line number.
 pub(super) struct Decoded<R> {
     stored: BufReader<R>,
     /// `None` after the end.

@@ -11,7 +11,8 @@ use serde::{Serialize, Serializer};
 use super::{Lines, TextFile, split};
 use crate::Result;
 
-/// A line without its ending, or a part of one. It derefs and serialises as text, and shares its block's memory.
+/// A line without its ending, or a part of one. It derefs and serialises as text, and shares its
+/// block's memory.
 #[derive(Clone)]
 pub struct Line {
     block: Arc<str>,
@@ -69,9 +70,11 @@ impl Serialize for Line {
 }
 
 impl TextFile {
-    /// What `parse` makes of each line that starts in `range`. It gives `None` for one that holds no record.
+    /// What `parse` makes of each line that starts in `range`. It gives `None` for one that holds
+    /// no record.
     ///
-    /// An error gets its line's number. If it is [malformed](crate::Error::malformed), the user can have the line skipped.
+    /// An error gets its line's number. If it is [malformed](crate::Error::malformed), the user can
+    /// have the line skipped.
     pub fn parse_lines<T: Send, F: FnMut(&str) -> Result<Option<T>> + Send>(
         &self,
         range: Range<u64>,
@@ -88,10 +91,11 @@ impl TextFile {
             .filter_map(move |line| line.and_then(&mut parse).transpose()))
     }
 
-    /// The lines from the first that starts in `range` to the end of the file, for records of several lines.
+    /// The lines from the first that starts in `range` to the end of the file, for records of
+    /// several lines.
     ///
-    /// Stop at the first record that starts at or after the range's end. No line is ever skipped, even with the option
-    /// `rejects`, since that would shift the rest.
+    /// Stop at the first record that starts at or after the range's end. No line is ever skipped,
+    /// even with the option `rejects`, since that would shift the rest.
     pub fn lines_from(
         &self,
         range: Range<u64>,

@@ -1,6 +1,8 @@
-//! A kit for formats made of lines of text: encodings, line boundaries, and line numbers for errors.
+//! A kit for formats made of lines of text: encodings, line boundaries, and line numbers for
+//! errors.
 //!
-//! [`TextFile::parse_lines`] suits most. [`Lines`] hands out whole blocks, and a [`Window`] unchecked bytes.
+//! [`TextFile::parse_lines`] suits most. [`Lines`] hands out whole blocks, and a [`Window`]
+//! unchecked bytes.
 //!
 //! A line ends in `\n`, `\r\n` or `\r`, and belongs to the range that holds its first byte.
 
@@ -63,7 +65,8 @@ impl Lines {
         })
     }
 
-    /// The next whole lines, each with its ending, and the offset of the first. A last line without one is given `\n`.
+    /// The next whole lines, each with its ending, and the offset of the first. A last line without
+    /// one is given `\n`.
     pub fn next_block(&mut self) -> Result<Option<(&str, u64)>> {
         let mut length = self.next_lines()?;
         // A line that is not UTF-8 is skipped, or is an error, once those before it have gone out.
@@ -85,7 +88,8 @@ impl Lines {
             )?;
             length = self.next_lines()?;
         }
-        // SAFETY: these bytes have just been checked, or end at a line's ending before the first invalid one.
+        // SAFETY: these bytes have just been checked, or end at a line's ending before the first
+        // invalid one.
         let text = unsafe { str::from_utf8_unchecked(&self.window.bytes()[..length]) };
         if length > self.file.max_record_size() {
             split(text).try_for_each(|(start, line)| {
@@ -96,7 +100,8 @@ impl Lines {
         Ok((length > 0).then_some((text, self.window.offset())))
     }
 
-    /// Whether the line that ends at `end`, and does not parse, is the half-written last line of a log that is in use.
+    /// Whether the line that ends at `end`, and does not parse, is the half-written last line of a
+    /// log that is in use.
     ///
     /// If so, the user has been told that it is left out.
     pub fn excuses(&self, end: u64) -> bool {

@@ -57,7 +57,8 @@ impl Decoding {
     }
 }
 
-/// The type of an option that bounds the memory that one record can take. Users write it as `64MB` or `1GiB`.
+/// The type of an option that bounds the memory that one record can take. Users write it as `64MB`
+/// or `1GiB`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct RecordSize(usize);

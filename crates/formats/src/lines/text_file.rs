@@ -53,7 +53,8 @@ impl TextFile {
         })
     }
 
-    /// The same, for inferring a schema. What it [rejects](Self::reject) is reported when it is read.
+    /// The same, for inferring a schema. What it [rejects](Self::reject) is reported when it is
+    /// read.
     pub fn open_to_describe(source: &Source, options: &TextOptions) -> Result<Self> {
         Ok(Self {
             is_only_looking: true,
@@ -149,7 +150,8 @@ impl TextFile {
         self.options.rejects.is_some() && error.kind() == ErrorKind::Malformed
     }
 
-    /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on without it.
+    /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on
+    /// without it.
     pub fn reject(&self, error: Error, offset: u64, record: &[u8]) -> Result<()> {
         let note = |rejects: &String| {
             let rejects = rejects.clone();
@@ -177,7 +179,8 @@ impl TextFile {
         }
     }
 
-    /// If `fact` shows that the file is still being written, reports that its last line is left out.
+    /// If `fact` shows that the file is still being written, reports that its last line is left
+    /// out.
     pub(super) fn leaves_last_line(&self, fact: Fact) -> bool {
         let warning = format!(
             "{}: its last line was still being written, and is left out",

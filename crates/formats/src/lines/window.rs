@@ -16,7 +16,8 @@ pub struct Window {
     file: TextFile,
     stream: Box<dyn Read + Send>,
     buffer: Vec<u8>,
-    /// The buffer's unconsumed part is `start..end`. A final `\r` may be held back in `end..filled`.
+    /// The buffer's unconsumed part is `start..end`. A final `\r` may be held back in
+    /// `end..filled`.
     start: usize,
     end: usize,
     filled: usize,

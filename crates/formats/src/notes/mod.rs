@@ -1,4 +1,5 @@
-//! What readers leave out, and must report: malformed records that the user chose to skip, and half-written lines.
+//! What readers leave out, and must report: malformed records that the user chose to skip, and
+//! half-written lines.
 //!
 //! Notes are sets, so a record counts once however often a query reads it.
 
@@ -21,7 +22,8 @@ use crate::{Error, FileInfo, Result, lines::Decoding, panics::lock};
 const OVERHEAD: usize = 200;
 const MOST_REJECTED_BYTES: usize = 256 << 20;
 
-/// Where the readers of one task put their notes, and count the stored bytes that they have read and are to read. Cloning it is cheap.
+/// Where the readers of one task put their notes, and count the stored bytes that they have read
+/// and are to read. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Notebook(Arc<Mutex<Notes>>, Arc<[AtomicU64; 2]>);
 
@@ -29,7 +31,8 @@ pub struct Notebook(Arc<Mutex<Notes>>, Arc<[AtomicU64; 2]>);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Notes {
     warnings: BTreeSet<String>,
-    /// By the rejects file, and then by the input's path and version. A file that is in use may have no records.
+    /// By the rejects file, and then by the input's path and version. A file that is in use may
+    /// have no records.
     rejected: BTreeMap<String, BTreeMap<(String, String), Rejected>>,
     bytes: usize,
 }
@@ -77,7 +80,8 @@ impl Notebook {
         lock(&self.0).warnings.insert(message);
     }
 
-    /// Says that a reader would list malformed records in this file, so that it holds none of an earlier run's.
+    /// Says that a reader would list malformed records in this file, so that it holds none of an
+    /// earlier run's.
     pub(crate) fn claim(&self, rejects: &str) {
         lock(&self.0)
             .rejected
@@ -122,7 +126,8 @@ impl Notes {
         self.warnings.is_empty() && self.rejected.is_empty()
     }
 
-    /// Adds `more`, and writes each rejects file that has grown. One that an earlier run has left is removed.
+    /// Adds `more`, and writes each rejects file that has grown. One that an earlier run has left
+    /// is removed.
     pub fn publish(&mut self, more: Vec<Self>) -> Result<Vec<News>> {
         let mut news = Vec::new();
         let mut changed = BTreeSet::new();

@@ -1,4 +1,5 @@
-//! The file that lists skipped records, as JSON Lines. Only such a file is ever replaced or removed.
+//! The file that lists skipped records, as JSON Lines. Only such a file is ever replaced or
+//! removed.
 
 use std::{
     collections::BTreeMap,

@@ -1,5 +1,5 @@
-//! A local file, or a new local folder, that is written in a hidden folder beside its place and takes its name in one
-//! step.
+//! A local file, or a new local folder, that is written in a hidden folder beside its place and
+//! takes its name in one step.
 
 use std::{
     collections::BTreeSet,
@@ -47,7 +47,8 @@ impl Beside {
         text_of(self.staging.path().into())
     }
 
-    /// Gives a file its name. Says whether it has, which it has not if there is one that it may not replace.
+    /// Gives a file its name. Says whether it has, which it has not if there is one that it may not
+    /// replace.
     pub fn commit_file(&self, part: &Part, replaces: bool) -> Result<bool> {
         let staged = self.staging.path().join(&part.staged);
         if replaces && self.target.exists() {
@@ -56,7 +57,8 @@ impl Beside {
         self.publish(&staged, replaces)
     }
 
-    /// Gives a folder of `parts` its name. If another job has made the folder first, it says no and leaves them staged.
+    /// Gives a folder of `parts` its name. If another job has made the folder first, it says no and
+    /// leaves them staged.
     pub fn commit_folder(&self, parts: &[Part]) -> Result<bool> {
         let storage = storage::for_path("")?;
         let staging = self.staging()?;
@@ -132,7 +134,8 @@ fn nearest_parent(target: &Path) -> Option<&Path> {
 /// Renames a file or a folder, unless its new name is taken.
 fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-        // NFS cannot do that. But no rename replaces a folder that holds anything, and no link replaces a file.
+        // NFS cannot do that. But no rename replaces a folder that holds anything, and no link
+        // replaces a file.
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match fs::hard_link(from, to) {
             Err(_) if to.exists() => Err(io::ErrorKind::AlreadyExists.into()),
             Err(_) => fs::rename(from, to),
@@ -147,7 +150,8 @@ fn suffix() -> String {
     format!("@{}", host())
 }
 
-/// The lock is on the folder itself, so a kill leaves nothing that [`sweep`] does not know, whenever it comes.
+/// The lock is on the folder itself, so a kill leaves nothing that [`sweep`] does not know,
+/// whenever it comes.
 fn locked_folder(parent: &Path) -> io::Result<(TempDir, File)> {
     let suffix = suffix();
     let mut builder = tempfile::Builder::new();

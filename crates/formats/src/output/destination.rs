@@ -40,8 +40,8 @@ pub struct Destination {
     pub mode: Mode,
     /// The columns that become folders.
     pub partition_by: Vec<String>,
-    /// If there are any, an overwrite replaces only the files in partitions with all these values, each spelled as a
-    /// folder.
+    /// If there are any, an overwrite replaces only the files in partitions with all these values,
+    /// each spelled as a folder.
     pub only_in: Vec<String>,
     /// Whether an overwrite replaces only the files in the folders that it writes to.
     pub spares_other_partitions: bool,

@@ -41,7 +41,8 @@ pub(super) fn text_of(path: std::path::PathBuf) -> Result<String> {
         .map_err(|path| Error::refused(format!("the path {path:?} is not UTF-8")))
 }
 
-/// Finishes or undoes the killed writes to the outputs of which `folder` is a partition. Gives what to warn of.
+/// Finishes or undoes the killed writes to the outputs of which `folder` is a partition. Gives what
+/// to warn of.
 pub(super) fn recover_enclosing(folder: &str) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for enclosing in enclosing_folders(folder) {
@@ -51,7 +52,8 @@ pub(super) fn recover_enclosing(folder: &str) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-/// Whether the local `folder` is a partition of an output, with whose commits its own must not overlap.
+/// Whether the local `folder` is a partition of an output, with whose commits its own must not
+/// overlap.
 pub(super) fn is_enclosed(folder: &str) -> bool {
     let is_output = |above: &str| {
         [SUCCESS, JOURNAL]
@@ -165,7 +167,8 @@ impl Inside {
 
 /// The relative paths of what those of `jobs` have left that seem dead.
 ///
-/// Only a commit removes them. So a job that is alive after all has either committed before, or finds its parts gone.
+/// Only a commit removes them. So a job that is alive after all has either committed before, or
+/// finds its parts gone.
 pub(super) fn litter(folder: &str, jobs: &[Sighting]) -> Result<Vec<String>> {
     let mut litter = Vec::new();
     for sighting in jobs {

@@ -1,7 +1,9 @@
-//! All-or-nothing output. Each attempt at a task stages parts of its own, and the driver commits those that count.
+//! All-or-nothing output. Each attempt at a task stages parts of its own, and the driver commits
+//! those that count.
 //!
-//! A local file or a new local folder is staged [beside] its place, and takes its name in one step. Any other folder is
-//! written from [inside], by a [plan] of the files to add and to remove. One object in a store is whole by itself.
+//! A local file or a new local folder is staged [beside] its place, and takes its name in one step.
+//! Any other folder is written from [inside], by a [plan] of the files to add and to remove. One
+//! object in a store is whole by itself.
 
 mod beside;
 mod destination;
@@ -42,7 +44,8 @@ const EXISTS: &str = "the output already exists; overwrite it, or append to a fo
 /// An output that nobody can see yet. Dropping it removes all that was written.
 pub struct StagedOutput {
     destination: Destination,
-    /// It stays locked during the commit, and is gone once that or [`abandon_outputs`] has taken it.
+    /// It stays locked during the commit, and is gone once that or [`abandon_outputs`] has taken
+    /// it.
     protocol: Arc<Mutex<Option<Protocol>>>,
     writer: PartWriter,
     warnings: Vec<String>,
@@ -50,7 +53,8 @@ pub struct StagedOutput {
 
 static STAGED: Mutex<Vec<Weak<Mutex<Option<Protocol>>>>> = Mutex::new(Vec::new());
 
-/// Removes all that this process has staged, for one that must exit without unwinding. It lets a commit finish.
+/// Removes all that this process has staged, for one that must exit without unwinding. It lets a
+/// commit finish.
 pub fn abandon_outputs() {
     lock(&STAGED)
         .iter()
@@ -148,7 +152,8 @@ impl StagedOutput {
         self.destination.is_folder()
     }
 
-    /// What the user must be told about the folder, such as the files that its migration has moved aside.
+    /// What the user must be told about the folder, such as the files that its migration has moved
+    /// aside.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -158,8 +163,8 @@ impl StagedOutput {
         &self.writer
     }
 
-    /// Says that its rows are computed from `input`. If that is this very folder, as it was listed a moment before, the
-    /// commit replaces no file that has come since.
+    /// Says that its rows are computed from `input`. If that is this very folder, as it was listed
+    /// a moment before, the commit replaces no file that has come since.
     pub fn derives_from(&self, input: &Input) {
         let is_this = |path: &str| {
             let paths = [path, &self.destination.path]
@@ -179,7 +184,8 @@ impl StagedOutput {
         }
     }
 
-    /// Starts the content of a single file, for the driver itself to write. Finishing it may be the commit already.
+    /// Starts the content of a single file, for the driver itself to write. Finishing it may be the
+    /// commit already.
     pub fn only_part(&self) -> Result<PartSink> {
         match *lock(&self.protocol) {
             Some(Protocol::Upload(_)) => self
@@ -194,12 +200,14 @@ impl StagedOutput {
         self.writer.open_named(EMPTY, "")
     }
 
-    /// Publishes `parts`, which lie in no partitions. A file has exactly one, and a folder at least one.
+    /// Publishes `parts`, which lie in no partitions. A file has exactly one, and a folder at least
+    /// one.
     pub fn commit(self, parts: Vec<Part>) -> Result<()> {
         self.commit_if(&parts, &[], &|| Ok(()))
     }
 
-    /// Publishes `parts`, whose partition columns have these types. `may_commit` can stop that at the last moment.
+    /// Publishes `parts`, whose partition columns have these types. `may_commit` can stop that at
+    /// the last moment.
     pub fn commit_if(
         self,
         parts: &[Part],
@@ -251,8 +259,8 @@ impl StagedOutput {
     }
 }
 
-/// Fails if what is at the destination is of the wrong kind, or is a file that must stay. Says whether anything is
-/// there.
+/// Fails if what is at the destination is of the wrong kind, or is a file that must stay. Says
+/// whether anything is there.
 fn check_place(destination: &Destination) -> Result<bool> {
     let path = &destination.path;
     let bare = path

@@ -16,7 +16,8 @@ use crate::{
     },
 };
 
-/// Writes the parts of a [`StagedOutput`](super::StagedOutput). Each attempt at a part gets a file of its own.
+/// Writes the parts of a [`StagedOutput`](super::StagedOutput). Each attempt at a part gets a file
+/// of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PartWriter {
     /// As the user wrote it, for messages.
@@ -91,7 +92,8 @@ impl PartWriter {
     }
 }
 
-/// An upload to `path`. Unless it `replaces` an object, it fails if another job has put one there by the time it ends.
+/// An upload to `path`. Unless it `replaces` an object, it fails if another job has put one there
+/// by the time it ends.
 pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>> {
     let upload = storage::for_path(path)?.create(path)?;
     Ok(if replaces {

@@ -1,4 +1,5 @@
-//! Which of a folder's partitions are those of some new rows. Values are compared in their column's type.
+//! Which of a folder's partitions are those of some new rows. Values are compared in their column's
+//! type.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -50,8 +51,8 @@ pub(super) struct Scope {
 }
 
 impl Partitions {
-    /// `folders` are the relative paths of those that hold data, `sample` is a file in one, and `types` are those of the
-    /// new rows' partition columns.
+    /// `folders` are the relative paths of those that hold data, `sample` is a file in one, and
+    /// `types` are those of the new rows' partition columns.
     pub fn new(
         destination: &Destination,
         types: &[DataType],
@@ -104,7 +105,8 @@ impl Partitions {
         }
     }
 
-    /// The relative path of the folder for new rows. Where the output has a name for a value already, that is used.
+    /// The relative path of the folder for new rows. Where the output has a name for a value
+    /// already, that is used.
     pub fn place(&self, folder: &str) -> Result<String> {
         let names = self
             .levels
@@ -132,7 +134,8 @@ impl Partitions {
         })
     }
 
-    /// Whether the file or folder with this relative path lies in `scope`, or may have something beneath it that does.
+    /// Whether the file or folder with this relative path lies in `scope`, or may have something
+    /// beneath it that does.
     pub fn is_inside(&self, scope: &Scope, path: &str) -> bool {
         let values = self.values(path);
         let is_whole = values.len() == self.levels.len();

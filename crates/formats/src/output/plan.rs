@@ -169,8 +169,8 @@ impl<'a> Plan<'a> {
             .insert(self.survey.name(file).to_owned(), version);
     }
 
-    /// A folder without data gets the `empty` part. Beside partitions that part has to go, since it has their columns
-    /// inside it and not in its path, and other engines then refuse the folder.
+    /// A folder without data gets the `empty` part. Beside partitions that part has to go, since it
+    /// has their columns inside it and not in its path, and other engines then refuse the folder.
     fn keep_schema(&self, record: &mut Record, empty: Option<Move>) {
         let stays = |file: &&FileInfo| !record.remove.contains_key(self.survey.name(file));
         if record.add.is_empty() && !self.survey.data().any(|file| stays(&file)) {
@@ -245,8 +245,8 @@ impl<'a> Plan<'a> {
         )))
     }
 
-    /// A record that cannot be carried out would block the folder, so what may prevent that is looked for first.
-    /// New parts get the permissions of those that they replace.
+    /// A record that cannot be carried out would block the folder, so what may prevent that is
+    /// looked for first. New parts get the permissions of those that they replace.
     fn prepare_locally(&self, record: &Record, replaced: &Replaced) -> Result<()> {
         let folder = &self.survey.folder;
         let changed = record
@@ -273,8 +273,8 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Fails if a data file that is to be replaced is not `known`. Its rows would be lost, although their job has
-/// succeeded.
+/// Fails if a data file that is to be replaced is not `known`. Its rows would be lost, although
+/// their job has succeeded.
 pub(super) fn check_known<'a>(
     mut replaced: impl Iterator<Item = &'a str>,
     known: &HashSet<String>,

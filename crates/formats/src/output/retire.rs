@@ -62,9 +62,11 @@ fn is_stranger(folder: &str, name: &str) -> bool {
     is_data && !is_part(file_name(name)) && !is_link(&join(folder, name))
 }
 
-/// Deletes a folder in one step as readers see it, but for any [strangers](strangers_in). Links are not followed.
+/// Deletes a folder in one step as readers see it, but for any [strangers](strangers_in). Links are
+/// not followed.
 ///
-/// Says whether that is all. While any job has something in its journal, it must be removed again later.
+/// Says whether that is all. While any job has something in its journal, it must be removed again
+/// later.
 pub fn remove_folder(path: &str) -> Result<bool> {
     let folder = path.trim_end_matches('/');
     let storage = storage::for_path(path)?;

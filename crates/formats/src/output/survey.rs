@@ -22,9 +22,11 @@ pub(super) struct Survey {
     pub has_success: bool,
     /// Data and hidden files, but for the folder's own `_SUCCESS`.
     pub files: Vec<FileInfo>,
-    /// The relative paths of the links to folders, and of the folders that are no partitions. None is looked into.
+    /// The relative paths of the links to folders, and of the folders that are no partitions. None
+    /// is looked into.
     pub other_folders: Vec<String>,
-    /// The partition folders that have been written as outputs of their own, and have a journal or a list of parts.
+    /// The partition folders that have been written as outputs of their own, and have a journal or
+    /// a list of parts.
     pub inner_outputs: Vec<String>,
     /// The claims in their journals.
     pub inner_claims: Vec<Claim>,
@@ -87,7 +89,8 @@ fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<
             .iter()
             .any(|(name, _)| name == JOURNAL || name == PENDING);
     if is_inner_output {
-        // A commit that ends between the first listing and the look at the claims would be seen only in part.
+        // A commit that ends between the first listing and the look at the claims would be seen
+        // only in part.
         found.inner_claims = Journal::of(folder)?.claims()?;
         children = storage.children(folder)?;
     }
@@ -130,8 +133,8 @@ fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<
     Ok((found, deeper))
 }
 
-/// Fails if `folder` is a Delta, Iceberg or Hudi table or a Spark stream's output, or lies inside one. Only the table's
-/// log says what its data is.
+/// Fails if `folder` is a Delta, Iceberg or Hudi table or a Spark stream's output, or lies inside
+/// one. Only the table's log says what its data is.
 pub(super) fn check_outside_tables(folder: &str) -> Result<()> {
     let storage = storage::for_path(folder)?;
     let mut folders = vec![folder];

@@ -11,7 +11,8 @@ use arrow_schema::{ArrowError, SchemaRef};
 use super::object::breach;
 use crate::{Batches, Error, Result, panics::caught, schema};
 
-/// The receiver takes each batch's memory for what `schema` says, so one that differs is stopped here.
+/// The receiver takes each batch's memory for what `schema` says, so one that differs is stopped
+/// here.
 pub(super) fn send(schema: SchemaRef, batches: Batches) -> FFI_ArrowArrayStream {
     let mut batches = Contained(Some(batches));
     let declared = schema.clone();

@@ -21,7 +21,8 @@ use crate::{
 
 /// What [`export_plugin!`](crate::export_plugin) hands to the host.
 pub fn exported(register: fn(&mut Registry)) -> Object {
-    // A library has its own copy of the hook. A panic that comes back as an error is shown once, as that.
+    // A library has its own copy of the hook. A panic that comes back as an error is shown once, as
+    // that.
     if std::env::var_os("FATWOOD_PANICS").is_none() {
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {

@@ -1,4 +1,5 @@
-//! A file on both sides: the host lends a [`Source`], and the plugin makes one of its own that asks the host.
+//! A file on both sides: the host lends a [`Source`], and the plugin makes one of its own that asks
+//! the host.
 
 use std::{
     collections::BTreeMap,
@@ -162,7 +163,8 @@ pub(super) fn borrow(
 
 impl Access for Object {
     fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch {
-        // The host refuses a range beyond the file at the first read, so there is one even for no bytes.
+        // The host refuses a range beyond the file at the first read, so there is one even for no
+        // bytes.
         let length = range.end.saturating_sub(range.start).min(file.info().size) as usize;
         let reader = self.open(&ToFile::Fetch { range }, Cargo::default());
         Box::new(move || {

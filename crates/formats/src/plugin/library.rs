@@ -34,7 +34,8 @@ thread_local! {
 /// A plugin in this process.
 pub struct Library {
     path: PathBuf,
-    /// Its entry point's address, and the file as it was loaded, which a new build does not overwrite but replaces.
+    /// Its entry point's address, and the file as it was loaded, which a new build does not
+    /// overwrite but replaces.
     origin: Option<(usize, File)>,
     hash: OnceLock<u64>,
     object: Object,
@@ -153,12 +154,14 @@ impl Library {
         Ok(Address(self.hash()?, name.to_owned()))
     }
 
-    /// The libraries of the formats that this thread has encoded since the last call. Whoever decodes those needs them.
+    /// The libraries of the formats that this thread has encoded since the last call. Whoever
+    /// decodes those needs them.
     pub fn take_addressed() -> Vec<&'static Self> {
         ADDRESSED.take()
     }
 
-    /// It only tells a job's few plugins apart, between processes of one build that trust each other.
+    /// It only tells a job's few plugins apart, between processes of one build that trust each
+    /// other.
     pub fn hash(&self) -> Result<u64> {
         if let Some(hash) = self.hash.get() {
             return Ok(*hash);
@@ -179,7 +182,8 @@ impl Library {
         Ok(bytes)
     }
 
-    /// Unless this process has that library: gets its `content`, and loads it by way of a file in a folder.
+    /// Unless this process has that library: gets its `content`, and loads it by way of a file in a
+    /// folder.
     pub fn receive<E: From<Error>>(
         hash: u64,
         content: impl FnOnce() -> Result<(Vec<u8>, PathBuf), E>,

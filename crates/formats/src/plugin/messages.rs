@@ -1,8 +1,9 @@
 //! What a host and a plugin say to each other, as JSON.
 //!
-//! All that is here, and in the types that it names, is kept for good: `tests/plugin-v1.txt` records it. It can grow in
-//! three ways, which the header states: by a request, by a field that may be missing, and by a value where there was none.
-//! So every request is an object, even one that has no fields yet.
+//! All that is here, and in the types that it names, is kept for good: `tests/plugin-v1.txt`
+//! records it. It can grow in three ways, which the header states: by a request, by a field that
+//! may be missing, and by a value where there was none. So every request is an object, even one
+//! that has no fields yet.
 
 use std::ops::Range;
 
@@ -57,7 +58,8 @@ pub(super) struct File {
     pub number: u64,
 }
 
-/// The methods of [`InputFormat`](crate::InputFormat). A plugin need know only `Describe` and `Read`.
+/// The methods of [`InputFormat`](crate::InputFormat). A plugin need know only `Describe` and
+/// `Read`.
 #[derive(Serialize, Deserialize)]
 pub(super) enum InputCall {
     CheckOptions {},
@@ -124,8 +126,9 @@ pub(super) enum ToFile {
     LocalPath {},
     /// The answer is whether the user will be told.
     Warn { message: String },
-    /// With the record as bytes. `rejects` is the value of that option, and `offset` counts the bytes of the decoded text.
-    /// The answer is whether the record will be listed. If not, it must not be skipped.
+    /// With the record as bytes. `rejects` is the value of that option, and `offset` counts the
+    /// bytes of the decoded text. The answer is whether the record will be listed. If not, it must
+    /// not be skipped.
     Reject {
         rejects: String,
         offset: u64,

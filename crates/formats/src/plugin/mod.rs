@@ -1,8 +1,9 @@
-//! Formats in a library that is loaded at run time. `include/fatwood_plugin.h` states the interface.
+//! Formats in a library that is loaded at run time. `include/fatwood_plugin.h` states the
+//! interface.
 //!
-//! Both sides of it are here. [`object`] carries calls across, and holds nearly all the `unsafe`. [`messages`] are what
-//! the calls say. The host has a [`Library`], whose formats are [`loaded`]. Inside the plugin, [`exported`] serves them,
-//! and reads each [`file`] through the host.
+//! Both sides of it are here. [`object`] carries calls across, and holds nearly all the `unsafe`.
+//! [`messages`] are what the calls say. The host has a [`Library`], whose formats are [`loaded`].
+//! Inside the plugin, [`exported`] serves them, and reads each [`file`] through the host.
 
 mod batches;
 mod exported;
@@ -19,10 +20,12 @@ pub(crate) use library::Address;
 pub use library::Library;
 pub use object::Object;
 
-/// It rises only for a change that an older host could not pass over. Plugins of every earlier version must still load.
+/// It rises only for a change that an older host could not pass over. Plugins of every earlier
+/// version must still load.
 pub const ABI_VERSION: u32 = 1;
 
-/// Makes a crate of the type `cdylib` a plugin, which `fatwood --plugin` and [`Registry::load_plugin`] can load.
+/// Makes a crate of the type `cdylib` a plugin, which `fatwood --plugin` and
+/// [`Registry::load_plugin`] can load.
 ///
 /// It lists the formats to read, those to write, or both. The fields of each are its defaults.
 ///
@@ -38,7 +41,8 @@ pub const ABI_VERSION: u32 = 1;
 /// fatwood_formats::export_plugin!(inputs: [Fastq::default()], outputs: []);
 /// ```
 ///
-/// A program can link the same crate, but only one that uses this macro. To allow more, put it behind a Cargo feature.
+/// A program can link the same crate, but only one that uses this macro. To allow more, put it
+/// behind a Cargo feature.
 ///
 /// [`Registry::load_plugin`]: crate::Registry::load_plugin
 #[macro_export]

@@ -1,4 +1,5 @@
-//! The C types of the interface: a counted object with one method, and the parcel that goes in and comes out.
+//! The C types of the interface: a counted object with one method, and the parcel that goes in and
+//! comes out.
 //!
 //! Each side frees only what it has allocated, and no panic crosses.
 
@@ -22,7 +23,8 @@ pub struct Object {
 
 type Answer = unsafe extern "C" fn(*mut c_void, *mut Parcel);
 
-/// All of it is lent for one call. The receiver copies the bytes, retains objects, and may move the stream out.
+/// All of it is lent for one call. The receiver copies the bytes, retains objects, and may move the
+/// stream out.
 #[repr(C)]
 struct Parcel {
     json: Span<u8>,
@@ -84,7 +86,8 @@ impl Reply {
     }
 }
 
-// SAFETY: the interface demands that any thread may call, retain and release an object, and several at once.
+// SAFETY: the interface demands that any thread may call, retain and release an object, and several
+// at once.
 unsafe impl Send for Object {}
 // SAFETY: the same.
 unsafe impl Sync for Object {}
@@ -143,12 +146,14 @@ impl Object {
     ) -> Result<Result<(R, Cargo), String>> {
         type Received = Option<Result<(Vec<u8>, Cargo)>>;
         unsafe extern "C" fn receive(to: *mut c_void, parcel: *mut Parcel) {
-            // SAFETY: `to` is `received` below, which outlives the call, and the callee lends a valid parcel.
+            // SAFETY: `to` is `received` below, which outlives the call, and the callee lends a
+            // valid parcel.
             unsafe { *to.cast::<Received>() = caught(|| (*parcel).open()).ok() };
         }
         let json = serde_json::to_vec(request).map_err(Error::refused)?;
         let mut received: Received = None;
-        // SAFETY: the object is alive, and the parcel, the buffer and `received` last until the call returns.
+        // SAFETY: the object is alive, and the parcel, the buffer and `received` last until the
+        // call returns.
         lend(&json, cargo, |parcel| unsafe {
             (self.call)(
                 self.state,
@@ -184,7 +189,8 @@ unsafe extern "C" fn call<S: Service>(
         lend(&json, cargo, |parcel| unsafe { answer(to, parcel) })
     };
     let serve = || {
-        // SAFETY: the caller holds a count of this `S`, and lends a valid parcel and `length` bytes that it does not touch.
+        // SAFETY: the caller holds a count of this `S`, and lends a valid parcel and `length` bytes
+        // that it does not touch.
         let (service, (json, cargo), buffer) = unsafe {
             let buffer = if length == 0 {
                 &mut []

@@ -1,7 +1,8 @@
 //! SQL types that say more than their Arrow type does, such as `INTERVAL HOUR` and `CHAR(3)`.
 //!
-//! While a query is planned, a *declared type* is an Arrow type in which a marker stands for each of those. No array has
-//! such a type. Values have its *stored type*, and a column carries the declared one in its metadata.
+//! While a query is planned, a *declared type* is an Arrow type in which a marker stands for each
+//! of those. No array has such a type. Values have its *stored type*, and a column carries the
+//! declared one in its metadata.
 
 use std::sync::Arc;
 

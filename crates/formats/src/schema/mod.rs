@@ -26,12 +26,14 @@ use crate::{Error, Result};
 #[doc(hidden)]
 pub const BLANK: &str = "blank";
 
-/// A key in the metadata of a part's schema, which Parquet keeps. Its value lists the partition columns as they were
-/// written, as the option `schema` takes them, since a folder's name does not tell the text `1.10` from a number.
+/// A key in the metadata of a part's schema, which Parquet keeps. Its value lists the partition
+/// columns as they were written, as the option `schema` takes them, since a folder's name does not
+/// tell the text `1.10` from a number.
 #[doc(hidden)]
 pub const WRITTEN_TYPES: &str = "fatwood.partition_columns";
 
-/// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets `_2`, `_3` and so on.
+/// Makes names usable as columns: an empty one becomes `_c` and its position, and a repeat gets
+/// `_2`, `_3` and so on.
 ///
 /// Names that differ only by case count as repeats.
 pub fn unique_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -223,7 +225,8 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-/// The type that holds the same values as `data_type`, if Arrow has several for them and this is not the usual one.
+/// The type that holds the same values as `data_type`, if Arrow has several for them and this is
+/// not the usual one.
 fn in_usual_layout(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
@@ -242,7 +245,8 @@ fn in_usual_layout(data_type: &DataType) -> Option<DataType> {
     })
 }
 
-/// Converts values to a type that [`widen`] or the user gave. A value that would change is an error.
+/// Converts values to a type that [`widen`] or the user gave. A value that would change is an
+/// error.
 pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let strict = CastOptions {
         safe: false,
@@ -347,7 +351,8 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// A cast between numbers, or between times, rounds without a word. One to a shorter float is meant to.
+/// A cast between numbers, or between times, rounds without a word. One to a shorter float is meant
+/// to.
 fn may_round(from: &DataType, to: &DataType) -> bool {
     let are_numbers = from.is_numeric() && (to.is_numeric() || *to == DataType::Boolean);
     (are_numbers && !(from.is_floating() && to.is_floating()))

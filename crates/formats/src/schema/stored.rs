@@ -1,4 +1,5 @@
-//! Files that state their own schema, as one table: columns are matched by name, and types are widened.
+//! Files that state their own schema, as one table: columns are matched by name, and types are
+//! widened.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,7 +15,8 @@ pub fn column_names(stored: &Schema) -> Vec<String> {
     unique_names(stored.fields().iter().map(|field| field.name().clone()))
 }
 
-/// The type that a stored one has in the table. Dictionaries and the layouts of strings are no part of a type.
+/// The type that a stored one has in the table. Dictionaries and the layouts of strings are no part
+/// of a type.
 pub fn table_type(stored: &DataType) -> DataType {
     match stored {
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,

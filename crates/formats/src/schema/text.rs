@@ -7,7 +7,8 @@ use crate::{Error, Result};
 
 const MAX_NESTING: usize = 64;
 
-/// Reads names and types, separated by commas. A name that is not a plain word stands in backticks or double quotes.
+/// Reads names and types, separated by commas. A name that is not a plain word stands in backticks
+/// or double quotes.
 pub fn parse(text: &str) -> Result<Vec<Field>> {
     let fields = whole(text, "schema", |parser| parser.fields(0))?;
     Ok(fields

@@ -94,7 +94,8 @@ impl Source {
         }
     }
 
-    /// A handle for one reader, which has the first `length` bytes at hand. A store starts to fetch them now.
+    /// A handle for one reader, which has the first `length` bytes at hand. A store starts to fetch
+    /// them now.
     pub(crate) fn open(&self, length: u64, notebook: Option<Notebook>) -> Pending<Self> {
         let source = self.clone();
         let opening = self.access.clone().opened(self, length, notebook);
@@ -121,12 +122,14 @@ impl Source {
         self.is(Fact::Remote).unwrap_or(false)
     }
 
-    /// The content from `offset` on, decompressed. Offsets count decompressed bytes. It is not buffered.
+    /// The content from `offset` on, decompressed. Offsets count decompressed bytes. It is not
+    /// buffered.
     pub fn stream(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
         self.stream_until(offset, u64::MAX)
     }
 
-    /// A [`stream`](Self::stream) that goes on past `expected_end`, but fetches little ahead from there.
+    /// A [`stream`](Self::stream) that goes on past `expected_end`, but fetches little ahead from
+    /// there.
     pub fn stream_until(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
         self.access.stream(self, offset, expected_end, false)
     }
@@ -146,7 +149,8 @@ impl Source {
         self.access.fetch(self, range)
     }
 
-    /// A local file with its content, for a library that wants a path. It lasts as long as this handle or a clone.
+    /// A local file with its content, for a library that wants a path. It lasts as long as this
+    /// handle or a clone.
     ///
     /// A remote or compressed file is first copied, whole, to the system's temporary folder.
     pub fn local_path(&self) -> Result<PathBuf> {
@@ -158,7 +162,8 @@ impl Source {
         let _ = self.note(Note::Warning(format!("{}: {message}", self.file.path)));
     }
 
-    /// Remembers one value of each type for this file, such as its footer, so that its splits need not find it again.
+    /// Remembers one value of each type for this file, such as its footer, so that its splits need
+    /// not find it again.
     ///
     /// It is only a cache: `find` may run more than once.
     pub fn memo<T: Any + Send + Sync>(&self, find: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {

@@ -8,7 +8,8 @@ use std::{
 
 use crate::{Error, Result, Source};
 
-/// What `parse` makes of each record that starts in `range`, where records of `length` bytes follow `header` bytes.
+/// What `parse` makes of each record that starts in `range`, where records of `length` bytes follow
+/// `header` bytes.
 ///
 /// An error gets the record's offset. A file that ends inside a record is malformed.
 pub fn fixed_length<T, F: FnMut(&[u8]) -> Result<T> + Send>(

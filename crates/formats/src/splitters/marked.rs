@@ -7,10 +7,11 @@ use std::{
 
 use crate::{Error, Result, Source};
 
-/// Reads the blocks whose markers start in one range, in a file that has the same marker before each block.
+/// Reads the blocks whose markers start in one range, in a file that has the same marker before
+/// each block.
 ///
-/// The marker must be long and random enough never to occur by chance. After [`next_block`](Self::next_block), read that
-/// block to its end through [`Read`].
+/// The marker must be long and random enough never to occur by chance. After
+/// [`next_block`](Self::next_block), read that block to its end through [`Read`].
 pub struct MarkedBlocks {
     stream: BufReader<Box<dyn Read + Send>>,
     marker: Vec<u8>,

@@ -1,4 +1,5 @@
-//! Ready-made ways to keep the split law in binary files. For lines of text, there is [`lines`](crate::lines).
+//! Ready-made ways to keep the split law in binary files. For lines of text, there is
+//! [`lines`](crate::lines).
 //!
 //! A format that uses one can be cut [anywhere](crate::Cuts::Anywhere).
 

@@ -36,7 +36,8 @@ impl Folder {
         Ok(!Listing::new(path)?.pruned(&|_| true)?.files.is_empty())
     }
 
-    /// Makes it, with the permissions of the folder that it `replaces`. A store has neither those nor empty folders.
+    /// Makes it, with the permissions of the folder that it `replaces`. A store has neither those
+    /// nor empty folders.
     pub fn make_like(&self, replaces: Option<&str>) -> Result<()> {
         if is_remote(&self.path) {
             return Ok(());

@@ -1,7 +1,8 @@
 //! From a file, a folder or a glob to the files that it names.
 //!
-//! It goes a level at a time, and may put off partition folders until a query's filter says which are wanted. It
-//! [watches](Watch) the outputs that it meets, and starts again if a job has committed to one in the meantime.
+//! It goes a level at a time, and may put off partition folders until a query's filter says which
+//! are wanted. It [watches](Watch) the outputs that it meets, and starts again if a job has
+//! committed to one in the meantime.
 
 use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 
@@ -62,7 +63,8 @@ struct Found {
 }
 
 impl Listing {
-    /// Nothing is listed yet. A path that exists is taken literally, so `report [final].csv` needs no escaping.
+    /// Nothing is listed yet. A path that exists is taken literally, so `report [final].csv` needs
+    /// no escaping.
     pub fn new(path: &str) -> Result<Self> {
         let mut listing = Self::empty(for_path(path)?, &shown(path));
         match listing.storage.entry(path)? {
@@ -187,7 +189,8 @@ impl Listing {
         self.unlisted.iter().map(|place| &*place.folder)
     }
 
-    /// Lists only the first and the last partition folder of each level, unless those are empty. It finds some file.
+    /// Lists only the first and the last partition folder of each level, unless those are empty. It
+    /// finds some file.
     pub fn sampled(self, path: &str) -> Result<Self> {
         let listing = self.walk(&|_| true, true)?;
         if listing.files.is_empty() {
@@ -209,7 +212,8 @@ impl Listing {
 
     /// Lists the rest, and keeps only what lies in folders that are `wanted`.
     ///
-    /// If what had been listed is overwritten by then, it says nothing of the columns any more, which is a conflict.
+    /// If what had been listed is overwritten by then, it says nothing of the columns any more,
+    /// which is a conflict.
     pub fn pruned(mut self, wanted: &dyn Fn(&str) -> bool) -> Result<Self> {
         let sample = self.files.first().cloned();
         self.files
@@ -279,7 +283,8 @@ impl Listing {
                 level.extend(places);
             }
             if is_sample {
-                // Under a rule, a folder may hold only dead files, and its name then says nothing about the columns.
+                // Under a rule, a folder may hold only dead files, and its name then says nothing
+                // about the columns.
                 let may_wait = |place: &mut Place| {
                     hive::is_partition(file_name(&place.folder)) && place.rules.is_empty()
                 };
@@ -385,7 +390,8 @@ fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Resul
     Ok(found)
 }
 
-/// The kind of table with a log of its own whose top is `folder`. `has` says whether that holds a folder of some name.
+/// The kind of table with a log of its own whose top is `folder`. `has` says whether that holds a
+/// folder of some name.
 pub(crate) fn table_kind(
     storage: &dyn Storage,
     folder: &str,

@@ -76,7 +76,8 @@ impl Storage for Local {
     }
 
     fn take_fingerprints(&self, files: &mut [FileInfo]) {
-        // Opening each of very many files would double the cost of a listing, and the ones that grow are the newest.
+        // Opening each of very many files would double the cost of a listing, and the ones that
+        // grow are the newest.
         const NEWEST: usize = 256;
         let mut files: Vec<&mut FileInfo> = files.iter_mut().collect();
         files.sort_by_cached_key(|file| Reverse(time_in(&file.version)));
@@ -130,7 +131,8 @@ impl Storage for Local {
         // The old one may be a link, or have other names, so it is not written to.
         step(path, || Ok(unless_missing(fs::remove_file(path))?))?;
         step(path, || match File::create_new(path) {
-            // The system's own times are too coarse to tell two writes apart. Not every file system takes ours.
+            // The system's own times are too coarse to tell two writes apart. Not every file system
+            // takes ours.
             Ok(file) => file.set_modified(SystemTime::now()).or(Ok(())),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             Err(error) => Ok(unless_missing(Err(error))?),
@@ -247,7 +249,8 @@ fn in_folder_of<T>(path: &Path, mut create: impl FnMut() -> io::Result<T>) -> io
     create()
 }
 
-/// Its name holds the start of the target's, so that a sweep can tell whose it is, and has no format's extension.
+/// Its name holds the start of the target's, so that a sweep can tell whose it is, and has no
+/// format's extension.
 fn temporary_file_for(target: &Path) -> io::Result<NamedTempFile> {
     let name = target.file_name().unwrap_or_default().to_string_lossy();
     let prefix = format!("{STAGING}{}.", &name[..name.floor_char_boundary(64)]);
@@ -267,7 +270,8 @@ fn move_by_copy(from: &str, to: &str) -> io::Result<()> {
     unless_missing(fs::remove_file(from))
 }
 
-/// Fails unless this process can add files to the local `folder` and remove them, once it has made the folder.
+/// Fails unless this process can add files to the local `folder` and remove them, once it has made
+/// the folder.
 pub(crate) fn check_writable(folder: &str) -> Result<()> {
     const LONGEST_NAME: usize = 255;
     let check = || {
@@ -298,7 +302,8 @@ pub(crate) fn host() -> String {
         .into_owned()
 }
 
-/// An error in reaching `what` the driver has seen or made. On a cluster, the likely cause is another machine's disk.
+/// An error in reaching `what` the driver has seen or made. On a cluster, the likely cause is
+/// another machine's disk.
 pub(crate) fn unseen(what: &str, error: io::Error) -> Error {
     if error.kind() != io::ErrorKind::NotFound {
         return error.into();
@@ -356,7 +361,8 @@ impl Opened {
 
     /// A log that has only grown is still good up to its listed size.
     ///
-    /// A new file often gets the inode of a deleted one. Its time of birth, where that is kept, tells them apart.
+    /// A new file often gets the inode of a deleted one. Its time of birth, where that is kept,
+    /// tells them apart.
     fn has_grown(&self, now: &Metadata) -> bool {
         let is_same_file = self.version.starts_with(&format!("{}-", now.ino()))
             && time_in(&self.version)

@@ -54,7 +54,8 @@ pub struct FileInfo {
     pub(crate) fingerprint: Fingerprint,
 }
 
-/// A hash of a local file's first and last bytes, by which one that has grown is told from one that has been rewritten.
+/// A hash of a local file's first and last bytes, by which one that has grown is told from one that
+/// has been rewritten.
 ///
 /// Only some listings take it, so it is no part of a file's identity, and all are equal.
 #[derive(Clone, Copy, Debug, Default, Eq, Serialize, Deserialize)]
@@ -76,7 +77,8 @@ pub(crate) enum Content {
     AtPath,
     /// In the local copy of a pipe, or at the whole of a URL whose path leaves out its credentials.
     Elsewhere(String),
-    /// In this staged file of a commit, until that is moved to the path, which may be at any moment.
+    /// In this staged file of a commit, until that is moved to the path, which may be at any
+    /// moment.
     Staged(String),
 }
 
@@ -136,7 +138,8 @@ pub(crate) trait Storage: Send + Sync {
     /// What is at `path`, if anything.
     fn entry(&self, path: &str) -> Result<Option<Entry>>;
 
-    /// The names directly inside a folder, in any order, and what each is if that comes for free. A missing one has none.
+    /// The names directly inside a folder, in any order, and what each is if that comes for free. A
+    /// missing one has none.
     fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>>;
 
     /// Reading fails once the file is no longer the one that was listed.
@@ -145,13 +148,16 @@ pub(crate) trait Storage: Send + Sync {
     /// The file appears, whole, when the sink is finished. Dropping the sink leaves nothing.
     fn create(&self, path: &str) -> Result<Box<dyn Sink>>;
 
-    /// Writes a small file in one step, unless there is one. A store that ignores the condition says `Created`.
+    /// Writes a small file in one step, unless there is one. A store that ignores the condition
+    /// says `Created`.
     fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation>;
 
-    /// Whether [`create_new`](Self::create_new) can be trusted. It may try that at `scratch`, and leaves nothing there.
+    /// Whether [`create_new`](Self::create_new) can be trusted. It may try that at `scratch`, and
+    /// leaves nothing there.
     fn heeds_conditions(&self, scratch: &str) -> Result<bool>;
 
-    /// Writes a small file whose content nobody relies on. It need not survive a crash of the machine.
+    /// Writes a small file whose content nobody relies on. It need not survive a crash of the
+    /// machine.
     fn touch(&self, path: &str, content: Vec<u8>) -> Result<()>;
 
     /// Writes an empty file with a new [`Stamp`].
@@ -159,10 +165,12 @@ pub(crate) trait Storage: Send + Sync {
 
     fn stamp_of(&self, path: &str) -> Result<Option<Stamp>>;
 
-    /// Moves files, and passes over those that are gone. At every moment, each is whole in at least one of its places.
+    /// Moves files, and passes over those that are gone. At every moment, each is whole in at least
+    /// one of its places.
     fn rename(&self, moves: &[Move]) -> Result<()>;
 
-    /// Removes files inside `folder`, and the folders beneath it that this leaves empty. It follows no link.
+    /// Removes files inside `folder`, and the folders beneath it that this leaves empty. It follows
+    /// no link.
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()>;
 
     /// Makes the names in these folders survive a crash of the machine.

@@ -1,4 +1,5 @@
-//! What a file's name says: whether it is data, and whether an engine wrote it as a part of an output.
+//! What a file's name says: whether it is data, and whether an engine wrote it as a part of an
+//! output.
 
 use std::sync::LazyLock;
 
@@ -12,13 +13,15 @@ use crate::{
 
 /// The empty file that marks a finished output.
 pub(crate) const SUCCESS: &str = "_SUCCESS";
-/// It stands in place of the number in the name of a part that has no rows, and only keeps a schema.
+/// It stands in place of the number in the name of a part that has no rows, and only keeps a
+/// schema.
 pub(crate) const EMPTY: &str = "empty";
 
 pub(crate) const JOB_ID_LENGTH: usize = 12;
 pub(crate) const ATTEMPT_ID_LENGTH: usize = 6;
 
-/// Markers, checksums, editors' leftovers and unfinished copies. `_id=3` and `kind=a.tmp` are partition folders.
+/// Markers, checksums, editors' leftovers and unfinished copies. `_id=3` and `kind=a.tmp` are
+/// partition folders.
 pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
@@ -125,7 +128,8 @@ pub(crate) fn is_part(name: &str) -> bool {
             // Hadoop and Spark's RDDs; Hive.
             r"part-([mr]-)?\d{5,}",
             r"\d{6}_\d+(_copy_\d+)?",
-            // pyarrow and Dask; DuckDB; Polars. Longer numbers are more likely a person's years or dates.
+            // pyarrow and Dask; DuckDB; Polars. Longer numbers are more likely a person's years or
+            // dates.
             r"part[-.]\d{1,3}",
             r"data_\d{1,3}",
             r"0|0000[0-9a-f]{4}",

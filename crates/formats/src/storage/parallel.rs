@@ -1,4 +1,5 @@
-//! Doing something for each of many files on the driver, where waiting for them one by one would dominate.
+//! Doing something for each of many files on the driver, where waiting for them one by one would
+//! dominate.
 
 use std::{
     num::NonZero,

@@ -13,7 +13,8 @@ const ACCESS_LIST: &str = "system.posix_acl_access";
 const MODE_BITS: u32 = 0o3777;
 const GROUP_BITS: u32 = 0o070;
 
-/// Gives `new` the mode, the access list, the group and, where this process may, the owner of `old`.
+/// Gives `new` the mode, the access list, the group and, where this process may, the owner of
+/// `old`.
 pub(crate) fn copy_permissions(old: &Path, new: &Path) -> io::Result<()> {
     let before = fs::metadata(old)?;
     let now = fs::metadata(new)?;

@@ -16,7 +16,8 @@ const SECRET_WORDS: [&str; 10] = [
     "jwt",
 ];
 
-/// `path` as it may be shown. A web address loses its user and password, and a query that grants access.
+/// `path` as it may be shown. A web address loses its user and password, and a query that grants
+/// access.
 pub(crate) fn shown(path: &str) -> Cow<'_, str> {
     if !super::is_web(path) {
         return path.into();

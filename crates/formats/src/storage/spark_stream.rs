@@ -1,6 +1,8 @@
-//! The output folder of a Spark stream. Only the files in its log are data, and any others are those of failed batches.
+//! The output folder of a Spark stream. Only the files in its log are data, and any others are
+//! those of failed batches.
 //!
-//! The log has a file for each batch, named by its number. One that ends in `.compact` holds all the earlier ones too.
+//! The log has a file for each batch, named by its number. One that ends in `.compact` holds all
+//! the earlier ones too.
 
 use std::collections::HashSet;
 
@@ -18,7 +20,8 @@ struct LogEntry {
     action: String,
 }
 
-/// The names of the files that the stream has committed to `folder`. No two of its files have the same name.
+/// The names of the files that the stream has committed to `folder`. No two of its files have the
+/// same name.
 pub(super) fn committed_names(storage: &dyn Storage, folder: &str) -> Result<HashSet<String>> {
     let log = join(folder, LOG);
     let mut batches: Vec<(u64, String)> = storage

@@ -1,4 +1,5 @@
-//! A seam through which tests kill, pause or fail a process at each change that it makes to storage.
+//! A seam through which tests kill, pause or fail a process at each change that it makes to
+//! storage.
 
 use std::sync::OnceLock;
 
@@ -8,8 +9,8 @@ type Observer = Box<dyn Fn(&str) -> Result<()> + Send + Sync>;
 
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
 
-/// Calls `observer` with the path before and after each change that this process makes to storage. An error from it
-/// is reported as if storage had given it. Only the first observer counts.
+/// Calls `observer` with the path before and after each change that this process makes to storage.
+/// An error from it is reported as if storage had given it. Only the first observer counts.
 pub fn observe_steps(observer: impl Fn(&str) -> Result<()> + Send + Sync + 'static) {
     let _ = OBSERVER.set(Box::new(observer));
 }

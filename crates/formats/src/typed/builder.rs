@@ -1,6 +1,7 @@
 //! Serde values as Arrow arrays of a stated type. A value that the type would change is an error.
 //!
-//! The bridge rounds decimals and lets floats overflow, so it builds those as text and as doubles, which are then checked.
+//! The bridge rounds decimals and lets floats overflow, so it builds those as text and as doubles,
+//! which are then checked.
 
 use std::sync::Arc;
 
@@ -99,7 +100,8 @@ fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     };
     Ok(match wanted {
         _ if built.data_type() == wanted => built.clone(),
-        // A quotient in Rust has more places than any one column can keep, so this type alone rounds.
+        // A quotient in Rust has more places than any one column can keep, so this type alone
+        // rounds.
         &ANY_DECIMAL => cast_with_options(
             built,
             wanted,

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{array, row_type::unfit};
 use crate::Result;
 
-/// The columns of a record type: a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
+/// The columns of a record type: a struct's fields, `_1`, `_2` and so on for a tuple, or else
+/// `value`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Columns {
     row: DataType,

@@ -12,7 +12,8 @@ use serde::{
     forward_to_deserialize_any,
 };
 
-/// `None` if the general way must read them, or say what is wrong. The columns are in the order of `T`'s fields.
+/// `None` if the general way must read them, or say what is wrong. The columns are in the order of
+/// `T`'s fields.
 pub(super) fn records<T: DeserializeOwned>(rows: &ArrayRef) -> Option<Vec<T>> {
     let columns = rows
         .as_struct_opt()

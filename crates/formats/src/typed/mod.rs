@@ -1,4 +1,5 @@
-//! Files as serde records. The record's type is the schema: a value that contradicts it is an error.
+//! Files as serde records. The record's type is the schema: a value that contradicts it is an
+//! error.
 
 #[cfg(feature = "records")]
 mod builder;

@@ -29,7 +29,8 @@ impl Shape {
         T::deserialize(Probe).err().unwrap_or(Self::Value)
     }
 
-    /// [`Any`](Self::Any) is a map, unless the row is a lone `value`, which is how a bare value is saved.
+    /// [`Any`](Self::Any) is a map, unless the row is a lone `value`, which is how a bare value is
+    /// saved.
     pub fn among<'a>(self, columns: impl Iterator<Item = &'a str>) -> Self {
         match self {
             Self::Any if columns.eq(["value"]) => Self::Value,

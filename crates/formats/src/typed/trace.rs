@@ -1,6 +1,7 @@
 //! The Arrow type of a Rust one, found by letting it read made-up values.
 //!
-//! A date reads itself from text, so each text is tried in several spellings, and the first that is taken tells its type.
+//! A date reads itself from text, so each text is tried in several spellings, and the first that is
+//! taken tells its type.
 
 use std::{any::type_name, sync::Arc};
 
@@ -15,7 +16,8 @@ use serde::{
 
 const DEEPEST: usize = 32;
 
-/// The type of a Rust decimal, whose values each have a scale of their own. It is Spark's for Java's `BigDecimal`.
+/// The type of a Rust decimal, whose values each have a scale of their own. It is Spark's for
+/// Java's `BigDecimal`.
 pub(super) const ANY_DECIMAL: DataType = DataType::Decimal128(38, 18);
 
 /// To serde a decimal is text like any other, so only its name tells it.
@@ -26,7 +28,8 @@ fn is_decimal<T>() -> bool {
     )
 }
 
-/// What is tried for a text. The impossible dates come first, so that no check of a length passes for a date.
+/// What is tried for a text. The impossible dates come first, so that no check of a length passes
+/// for a date.
 const SPELLINGS: [(&str, Text); 11] = [
     ("", Text::Plain),
     ("1", Text::Plain),

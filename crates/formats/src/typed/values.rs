@@ -110,7 +110,8 @@ pub fn value<T: DeserializeOwned>(array: &ArrayRef, row: usize) -> Result<T> {
     read(array, row).or_else(converted)
 }
 
-/// `array` as a Rust type reads it whose Arrow type is `declared`: with its numbers, its bytes and its names for fields.
+/// `array` as a Rust type reads it whose Arrow type is `declared`: with its numbers, its bytes and
+/// its names for fields.
 pub fn fitted(array: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), declared) {
         (DataType::Struct(own), DataType::Struct(wanted)) => {

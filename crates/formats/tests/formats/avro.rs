@@ -122,7 +122,8 @@ fn a_uuid_is_text() {
 
 #[test]
 fn a_date_in_sparks_legacy_calendar_keeps_its_fields() {
-    // 4 October 1582, the last Julian day, is day -141,428. These bytes are that number's zigzag varint.
+    // 4 October 1582, the last Julian day, is day -141,428. These bytes are that number's zigzag
+    // varint.
     let day = [0xE7, 0xA1, 0x11];
     let date = r#"{"type":"int","logicalType":"date"}"#;
     assert_eq!(

@@ -39,7 +39,8 @@ impl Folder {
             .open(&Registry::default())
     }
 
-    /// The names and types, then each row, separated by `|`. It must be the same at a small and a large split size.
+    /// The names and types, then each row, separated by `|`. It must be the same at a small and a
+    /// large split size.
     pub fn table(&self, name: &str) -> Result<String> {
         let read = |input: &Input, size| -> Result<String> {
             let fields = input.description().schema.fields().iter();

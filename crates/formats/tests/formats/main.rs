@@ -1,7 +1,8 @@
 //! The built-in formats, through the public interface.
 
 mod avro;
-// The built-in formats and their `cells` are compiled here once more, where `crate::` has only what the crate exports.
+// The built-in formats and their `cells` are compiled here once more, where `crate::` has only what
+// the crate exports.
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/builtin/mod.rs"]
 mod builtin;

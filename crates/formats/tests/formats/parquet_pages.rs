@@ -1,5 +1,5 @@
-//! Our decoder of Parquet's pages gives back what the `parquet` crate wrote, in every layout, with and without filters.
-//! In a damaged file it finds no other rows than that crate does.
+//! Our decoder of Parquet's pages gives back what the `parquet` crate wrote, in every layout, with
+//! and without filters. In a damaged file it finds no other rows than that crate does.
 
 use std::{fs::File, panic::catch_unwind, sync::Arc};
 

@@ -95,7 +95,8 @@ fn a_date_in_sparks_legacy_calendar_keeps_its_fields() {
 fn a_list_of_dremios_in_a_columns_metadata_is_skipped() {
     let folder = folder_of::<Int32Type>("int32 n", &[7], None);
     let mut file = std::fs::read(folder.path("a.parquet")).unwrap();
-    // The metadata ends with field 13, which counts the pages of each encoding: lastly, one of dictionary keys.
+    // The metadata ends with field 13, which counts the pages of each encoding: lastly, one of
+    // dictionary keys.
     let last_field_ends = [0x15, 0x10, 0x15, 0x02, 0x00, 0x00];
     let end = file
         .windows(6)

@@ -1,4 +1,5 @@
-//! The rejects file lists what the last run has skipped, and nothing else is replaced or removed in its name.
+//! The rejects file lists what the last run has skipped, and nothing else is replaced or removed in
+//! its name.
 
 use std::fs;
 

@@ -1,4 +1,5 @@
-//! At every split size, the splits' records are the file's records, as an independent reader finds them.
+//! At every split size, the splits' records are the file's records, as an independent reader finds
+//! them.
 
 use fastrand::Rng;
 use fatwood_formats::{Files, Registry, Scan};

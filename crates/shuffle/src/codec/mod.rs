@@ -1,9 +1,11 @@
 //! How serde records become bytes.
 //!
-//! The compact codec is our own, since no library both keeps numbers at their fixed width, which makes coding them a
-//! plain copy, and refuses a skipped field instead of misreading all that follows it.
+//! The compact codec is our own, since no library both keeps numbers at their fixed width, which
+//! makes coding them a plain copy, and refuses a skipped field instead of misreading all that
+//! follows it.
 //!
-//! Checkpoints store these bytes, so a change to them, or a new codec, needs a new version of checkpoints.
+//! Checkpoints store these bytes, so a change to them, or a new codec, needs a new version of
+//! checkpoints.
 
 mod read;
 mod write;
@@ -14,15 +16,17 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Error, Result};
 
-/// How records are encoded in shuffles, spills, the cache and checkpoints, and on their way between processes.
+/// How records are encoded in shuffles, spills, the cache and checkpoints, and on their way between
+/// processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Codec {
-    /// The fastest. It stores no names or types, so it refuses `flatten`, `untagged`, `tag`, `skip_serializing_if` and
-    /// `serde_json::Value`.
+    /// The fastest. It stores no names or types, so it refuses `flatten`, `untagged`, `tag`,
+    /// `skip_serializing_if` and `serde_json::Value`.
     #[default]
     Compact = 0,
-    /// MessagePack, which takes all of those. As in JSON, `Some(None)` and `Some(())` read back as `None`.
+    /// MessagePack, which takes all of those. As in JSON, `Some(None)` and `Some(())` read back as
+    /// `None`.
     SelfDescribing = 1,
 }
 

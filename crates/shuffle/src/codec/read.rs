@@ -48,7 +48,8 @@ macro_rules! numbers {
     )*};
 }
 
-/// Methods of the shape `name(arguments) => body`, where the body may use the reader and the visitor.
+/// Methods of the shape `name(arguments) => body`, where the body may use the reader and the
+/// visitor.
 macro_rules! methods {
     ($reader:ident, $visitor:ident; $($method:ident($($argument:tt: $kind:ty),*) => $body:expr;)*) => {$(
         #[inline]

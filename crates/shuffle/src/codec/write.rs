@@ -1,4 +1,5 @@
-//! The compact codec's writer: little-endian numbers, and a length before each string, sequence and map.
+//! The compact codec's writer: little-endian numbers, and a length before each string, sequence and
+//! map.
 
 use serde::{Serialize, Serializer, ser};
 

@@ -1,4 +1,5 @@
-//! Combining any number of keys. What outgrows the table is spilled into buckets by hash, and each is combined alone.
+//! Combining any number of keys. What outgrows the table is spilled into buckets by hash, and each
+//! is combined alone.
 
 use std::{convert::identity, hash::Hash, iter, sync::Arc};
 
@@ -44,7 +45,8 @@ where
         Ok(())
     }
 
-    /// Every key with its combiner, in chunks and in no fixed order. `merge` is given the earlier combiner first.
+    /// Every key with its combiner, in chunks and in no fixed order. `merge` is given the earlier
+    /// combiner first.
     pub fn finish(self, merge: impl Fn(C, C) -> C) -> impl Iterator<Item = Result<Vec<(K, C)>>> {
         let resources = self.resources.clone();
         let mut buckets: Vec<(Spill, usize, u32)> = Vec::new();

@@ -1,8 +1,9 @@
 //! A hash join of any size and skew. The right side fills a table, and the left streams past it.
 //!
-//! If the right side outgrows the table, both are spilled into buckets by hash, and each bucket is joined alone. A bucket
-//! that hashing does not shrink holds a hot key. Its right side is loaded a piece at a time, and its left side is read
-//! again for each piece. So no key's values ever need to fit in memory.
+//! If the right side outgrows the table, both are spilled into buckets by hash, and each bucket is
+//! joined alone. A bucket that hashing does not shrink holds a hot key. Its right side is loaded a
+//! piece at a time, and its left side is read again for each piece. So no key's values ever need to
+//! fit in memory.
 
 use std::{hash::Hash, mem, sync::Arc, vec};
 
@@ -27,7 +28,8 @@ const END: usize = usize::MAX;
 /// Chunks of joined records, in no fixed order.
 pub struct HashJoin<K, L, R, E, F> {
     resources: Arc<Resources>,
-    /// Given each match, each left value without one, and, if `keeps_right`, each right value without one.
+    /// Given each match, each left value without one, and, if `keeps_right`, each right value
+    /// without one.
     emit: F,
     keeps_right: bool,
     buckets: Vec<Bucket>,
@@ -47,13 +49,14 @@ struct Pass<K, L, R, E> {
     piece: Piece<K, R>,
     left: Input<(K, L), E>,
     chunk: vec::IntoIter<(K, L)>,
-    /// The record that is going out once for each value in a chain, with its place there. It has no left value if the
-    /// chain had no match.
+    /// The record that is going out once for each value in a chain, with its place there. It has no
+    /// left value if the chain had no match.
     current: Option<(K, Option<L>, usize)>,
     /// The keys still to check for having had no match, once the left side has ended.
     unmatched: Option<hashbrown::hash_table::IntoIter<Key<K>>>,
     further: Option<Further<K, R, E>>,
-    /// If there are several pieces: which left records have had a match, and how many this pass has seen.
+    /// If there are several pieces: which left records have had a match, and how many this pass has
+    /// seen.
     matched: Vec<bool>,
     seen: usize,
 }
@@ -312,7 +315,8 @@ impl<K: Hash + Eq + Clone, L: Clone, R: Clone, E> Pass<K, L, R, E> {
         Ok(Some(output))
     }
 
-    /// The start of the chain for the next left record, and whether another piece answers for it if there is none.
+    /// The start of the chain for the next left record, and whether another piece answers for it if
+    /// there is none.
     #[inline]
     fn find(&mut self, key: &K) -> (usize, bool) {
         let found = self

@@ -25,7 +25,8 @@ use crate::{
 /// The most records in a chunk that an operator gives out.
 pub const CHUNK: usize = 1024;
 const BUCKETS: usize = 32;
-/// Keys that still share a bucket after this many spills have the same hash, and another would not part them.
+/// Keys that still share a bucket after this many spills have the same hash, and another would not
+/// part them.
 const DEEPEST_LEVEL: u32 = 12;
 
 /// Writes records to a task's own file, in numbered buckets.
@@ -51,7 +52,8 @@ impl SpillWriter {
         self.records.push(bucket, record, &mut self.output)
     }
 
-    /// `level` is how often these records have been spilled before. It seeds the hash, so that each spill parts them.
+    /// `level` is how often these records have been spilled before. It seeds the hash, so that each
+    /// spill parts them.
     #[inline]
     fn push_by_key<K: Hash + Serialize, V: Serialize>(
         &mut self,

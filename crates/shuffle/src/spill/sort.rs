@@ -111,8 +111,8 @@ fn write_run<C: IntoIterator<Item: Serialize>>(
     run.finish()
 }
 
-/// Merges a block at a time. No record still on disk comes before the smallest of the held blocks' last records, so all
-/// up to that one can go out.
+/// Merges a block at a time. No record still on disk comes before the smallest of the held blocks'
+/// last records, so all up to that one can go out.
 fn merge<T: DeserializeOwned + Send, F: Fn(&T, &T) -> Ordering + Copy + Send>(
     runs: &[Spill],
     compare: F,

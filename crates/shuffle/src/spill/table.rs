@@ -22,7 +22,8 @@ pub(super) fn table_hash<K: Hash + ?Sized>(key: &K) -> u64 {
     FixedState::with_seed(1).hash_one(key)
 }
 
-/// What a table takes now, or while it doubles if it is full: then the old and the new one both exist.
+/// What a table takes now, or while it doubles if it is full: then the old and the new one both
+/// exist.
 pub(super) fn table_bytes<T>(table: &HashTable<T>) -> usize {
     table.allocation_size()
         * if table.len() == table.capacity() {
@@ -59,7 +60,8 @@ impl<K: Hash + Eq + Serialize, C: Serialize> Table<K, C> {
         self.entries.len()
     }
 
-    /// Folds `value` into the combiner of `key`, which hashes as a `K` does. `own` is called only if it is new.
+    /// Folds `value` into the combiner of `key`, which hashes as a `K` does. `own` is called only
+    /// if it is new.
     ///
     /// When it returns false, the caller must [`drain`](Self::drain) the table.
     #[inline]

@@ -1,7 +1,9 @@
-//! The catalog as it is stored: numbered changes in `_catalog/`, each created only if its number is free.
+//! The catalog as it is stored: numbered changes in `_catalog/`, each created only if its number is
+//! free.
 //!
-//! A change is JSON. It has the version (`fatwood`), a random `id`, and the `entries` that it sets, with a null for one that
-//! it drops. Every 64th lists all entries, so that a reader need not start earlier.
+//! A change is JSON. It has the version (`fatwood`), a random `id`, and the `entries` that it sets,
+//! with a null for one that it drops. Every 64th lists all entries, so that a reader need not start
+//! earlier.
 
 use std::{
     collections::BTreeMap,
@@ -77,8 +79,8 @@ impl Warehouse {
         )
     }
 
-    /// Makes the change that `decide` gives for the catalog as it is now, if any. It starts over if another writer was
-    /// first.
+    /// Makes the change that `decide` gives for the catalog as it is now, if any. It starts over if
+    /// another writer was first.
     pub(super) fn append(
         &self,
         decide: impl Fn(&Catalog) -> Result<Option<Entries>>,
@@ -111,7 +113,8 @@ impl Warehouse {
         }
     }
 
-    /// Makes a change that sets nothing. No change that was prepared before it can be made after it.
+    /// Makes a change that sets nothing. No change that was prepared before it can be made after
+    /// it.
     pub(super) fn fence(&self) -> Result<()> {
         self.append(|_| Ok(Some(Entries::new())))
     }

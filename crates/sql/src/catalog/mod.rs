@@ -1,7 +1,8 @@
 //! The tables and views of a warehouse.
 //!
-//! These types are its stored form, so a change to one needs a new version in [`log`]. They hold only our own names, text and
-//! numbers: types are spelled as in SQL, and a view is its query as it was written.
+//! These types are its stored form, so a change to one needs a new version in [`log`]. They hold
+//! only our own names, text and numbers: types are spelled as in SQL, and a view is its query as it
+//! was written.
 
 mod log;
 mod transaction;
@@ -32,7 +33,8 @@ pub(crate) struct Table {
     pub partition_by: Vec<String>,
     pub format: String,
     pub options: BTreeMap<String, String>,
-    /// A managed table's is inside the warehouse and relative to it, so that the warehouse may move.
+    /// A managed table's is inside the warehouse and relative to it, so that the warehouse may
+    /// move.
     pub location: String,
     pub is_managed: bool,
     pub statistics: Option<Statistics>,
@@ -47,7 +49,8 @@ pub(crate) struct Statistics {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct View {
     pub sql: String,
-    /// The names that its query gave when it was made, which a later change to a table does not alter.
+    /// The names that its query gave when it was made, which a later change to a table does not
+    /// alter.
     pub selected: Vec<String>,
     /// Their names, if the view gives its own.
     pub columns: Vec<String>,

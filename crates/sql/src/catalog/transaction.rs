@@ -1,10 +1,12 @@
 //! A change to the catalog, together with the folders of managed tables that it makes or gives up.
 //!
-//! It holds a lease in the journal of `tables/`, where it notes each such folder beforehand. When it ends, it removes
-//! the ones that the catalog does not name. If it is killed, a later write does so.
+//! It holds a lease in the journal of `tables/`, where it notes each such folder beforehand. When
+//! it ends, it removes the ones that the catalog does not name. If it is killed, a later write does
+//! so.
 //!
-//! It may only be paused, so that later write first takes away its permit and then makes a change of its own. Any
-//! change that was prepared with the permit has then either been made, or finds its number taken.
+//! It may only be paused, so that later write first takes away its permit and then makes a change
+//! of its own. Any change that was prepared with the permit has then either been made, or finds its
+//! number taken.
 
 use std::cell::{Cell, RefCell};
 
@@ -31,7 +33,8 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl Warehouse {
-    /// Runs `work`, which may change the catalog. It fails first if the store cannot keep two such changes apart.
+    /// Runs `work`, which may change the catalog. It fails first if the store cannot keep two such
+    /// changes apart.
     pub fn transact<R>(&self, work: impl FnOnce(&Transaction) -> Result<R>) -> Result<R> {
         let lease = Lease::take(self.journal()?)?;
         if !lease.has_conditional_writes()? {
@@ -90,7 +93,8 @@ impl Warehouse {
         Ok(Journal::of(&self.path_of(TABLES))?)
     }
 
-    /// Removes the folders at those `locations` of which no table names a file. Says whether none is left for later.
+    /// Removes the folders at those `locations` of which no table names a file. Says whether none
+    /// is left for later.
     fn remove_unnamed(&self, locations: &[String]) -> Result<bool> {
         let mut is_done = true;
         for location in locations
@@ -125,7 +129,8 @@ fn folder_in_tables(location: &str) -> Option<&str> {
 }
 
 impl Transaction<'_> {
-    /// Notes a managed table's location, so that its folder is removed unless the catalog names it in the end.
+    /// Notes a managed table's location, so that its folder is removed unless the catalog names it
+    /// in the end.
     pub fn note(&self, location: &str) -> Result<()> {
         if let Some(folder) = folder_in_tables(location) {
             self.lease
@@ -136,7 +141,8 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Sets what `decide` makes of the entry as it is now. It starts over if another writer was first.
+    /// Sets what `decide` makes of the entry as it is now. It starts over if another writer was
+    /// first.
     pub fn change(
         &self,
         name: &str,
@@ -156,7 +162,8 @@ impl Transaction<'_> {
                 let mut after = catalog.clone();
                 after.remove(&name);
                 after.extend(new.clone().map(|entry| (name.clone(), entry)));
-                // Files that another table takes over are no longer ours to delete, whatever becomes of that table.
+                // Files that another table takes over are no longer ours to delete, whatever
+                // becomes of that table.
                 if !self.warehouse.is_named(&after, &old.location)? {
                     self.note(&old.location)?;
                 }

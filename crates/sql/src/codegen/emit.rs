@@ -22,7 +22,8 @@ pub(super) struct Cell {
 
 pub(super) struct Emitter<'a> {
     pub builder: FunctionBuilder<'a>,
-    /// Whether the kernels would compute what is being emitted for this row, unless they always would.
+    /// Whether the kernels would compute what is being emitted for this row, unless they always
+    /// would.
     pub is_active: Option<Value>,
     /// Whether some row so far needs the kernels.
     pub gives_up: Value,

@@ -1,8 +1,8 @@
 //! Native code for filters and projections over integers, decimals, doubles, dates and booleans.
 //!
-//! Neighbouring steps become one loop without branches. The loop reports no error of its own: where a row overflows,
-//! divides by zero or meets a NaN, it gives up on the batch, and the vectorised kernels compute that batch instead. So
-//! those alone define what such rows give.
+//! Neighbouring steps become one loop without branches. The loop reports no error of its own: where
+//! a row overflows, divides by zero or meets a NaN, it gives up on the batch, and the vectorised
+//! kernels compute that batch instead. So those alone define what such rows give.
 
 mod emit;
 mod native;
@@ -29,7 +29,8 @@ const FEWEST_OPERATIONS: usize = 2;
 /// The kernels and the code take turns for this many batches.
 const TRIALS: usize = 16;
 
-/// The runs of a chain's steps that can be compiled. All tasks of a stage in one process share them.
+/// The runs of a chain's steps that can be compiled. All tasks of a stage in one process share
+/// them.
 pub(crate) struct Segments {
     codegen: Codegen,
     found: OnceLock<Vec<Segment>>,

@@ -91,8 +91,9 @@ impl Native {
                 written.push((role, buffer));
             }
         }
-        // SAFETY: each buffer is alive and aligned, has the type that the code was compiled for, and has room for `count`
-        // rows. The code touches no row past that, and writes only to the new buffers.
+        // SAFETY: each buffer is alive and aligned, has the type that the code was compiled for,
+        // and has room for `count` rows. The code touches no row past that, and writes only to the
+        // new buffers.
         let Ok(kept) = usize::try_from(unsafe { (code.entry)(addresses.as_ptr(), count as i64) })
         else {
             return Ok(None);

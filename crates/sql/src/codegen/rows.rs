@@ -18,7 +18,8 @@ use super::{
     term::{Kind, Lowered, Term},
 };
 
-/// It takes the addresses of its buffers and a number of rows, at least 1. It gives the rows that it kept, or -1.
+/// It takes the addresses of its buffers and a number of rows, at least 1. It gives the rows that
+/// it kept, or -1.
 type Entry = unsafe extern "C" fn(*const *const u8, i64) -> i64;
 
 pub(super) struct Code {
@@ -57,7 +58,8 @@ struct Memory<'a> {
 }
 
 impl Code {
-    /// `None` where there can be no native code: on another kind of processor, or where memory may not be executed.
+    /// `None` where there can be no native code: on another kind of processor, or where memory may
+    /// not be executed.
     pub fn compile(
         steps: &[Lowered],
         input: &Schema,
@@ -162,13 +164,15 @@ impl Code {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        // SAFETY: the module is taken once, and its function is only called through a borrow of `self`.
+        // SAFETY: the module is taken once, and its function is only called through a borrow of
+        // `self`.
         unsafe { ManuallyDrop::take(self.module.get_mut()).free_memory() }
     }
 }
 
 impl Memory<'_> {
-    /// Every row is written after the `kept` ones, and the next overwrites it unless it is kept too.
+    /// Every row is written after the `kept` ones, and the next overwrites it unless it is kept
+    /// too.
     fn one_row(
         &mut self,
         emitter: &mut Emitter,

@@ -46,7 +46,8 @@ pub(super) enum Term {
     Arithmetic(Arithmetic, Box<[Term; 2]>),
     /// A comparison, `AND` or `OR`.
     Binary(Operator, Box<[Term; 2]>),
-    /// An `AND` or `OR`, after the value that decides it, whose right side counts only where the left one does not.
+    /// An `AND` or `OR`, after the value that decides it, whose right side counts only where the
+    /// left one does not.
     Guarded(bool, Box<[Term; 2]>),
     Not(Box<Term>),
     IsNull(Box<Term>),

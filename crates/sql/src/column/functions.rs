@@ -1,8 +1,8 @@
 //! Columns, literals and functions for DataFrames.
 //!
-//! Each function is the SQL one of its name. Text is a column's name where the parameter is [`IntoColumn`], as the first
-//! always is. Where it is `Into<Column>`, as for a pattern, text stands for itself.
-//! [`call`] reaches all the rest, and those that are written in Rust.
+//! Each function is the SQL one of its name. Text is a column's name where the parameter is
+//! [`IntoColumn`], as the first always is. Where it is `Into<Column>`, as for a pattern, text
+//! stands for itself. [`call`] reaches all the rest, and those that are written in Rust.
 
 use super::{Case, Column, IntoColumn};
 use crate::syntax::{
@@ -10,7 +10,8 @@ use crate::syntax::{
     ast::{self, Expr, Ident, SelectItem},
 };
 
-/// A column. A dot marks a table or a field, as in `t.address.city`; backticks keep one in a name, and `*` is all columns.
+/// A column. A dot marks a table or a field, as in `t.address.city`; backticks keep one in a name,
+/// and `*` is all columns.
 pub fn col(name: &str) -> Column {
     let mut parts = vec![String::new()];
     let mut is_quoted = false;
@@ -117,7 +118,8 @@ macro_rules! of_columns {
     )*};
 }
 
-/// Further parameters in square brackets are columns or numbers, and those in round ones may be text.
+/// Further parameters in square brackets are columns or numbers, and those in round ones may be
+/// text.
 macro_rules! of_column {
     ($($name:ident $([$($other:ident),*])? $(($($value:ident),*))?)*) => {$(
         #[doc = concat!(

@@ -46,7 +46,8 @@ pub trait IntoColumn {
     fn into_column(self) -> Column;
 }
 
-/// An open `CASE`, which [`when`](functions::when) starts. As it is, it gives a null if no condition holds.
+/// An open `CASE`, which [`when`](functions::when) starts. As it is, it gives a null if no
+/// condition holds.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Case(Vec<Column>);
@@ -171,7 +172,8 @@ impl Column {
         }
     }
 
-    /// Its values as another type: a [`DataType`](crate::DataType), or text such as `DECIMAL(9,2)`. One that does not fit is an error.
+    /// Its values as another type: a [`DataType`](crate::DataType), or text such as `DECIMAL(9,2)`.
+    /// One that does not fit is an error.
     pub fn cast(self, to: impl fmt::Display) -> Self {
         self.cast_as(ast::CastKind::Cast, to.to_string())
     }

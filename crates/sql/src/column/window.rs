@@ -8,7 +8,8 @@ use crate::{
     syntax::ast::{self, Expr, SelectItem, WindowFrameBound, WindowFrameUnits},
 };
 
-/// The rows that [`Column::over`] computes over: those of one partition, in some order, and perhaps only those nearby.
+/// The rows that [`Column::over`] computes over: those of one partition, in some order, and perhaps
+/// only those nearby.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 #[doc(alias = "WindowSpec")]
@@ -33,7 +34,8 @@ impl Window {
         }
     }
 
-    /// Orders them. Without a frame, an aggregate then sees the rows up to its own and those that tie with it.
+    /// Orders them. Without a frame, an aggregate then sees the rows up to its own and those that
+    /// tie with it.
     #[doc(alias = "orderBy")]
     pub fn order_by(self, columns: impl IntoIterator<Item: IntoColumn>) -> Self {
         Self {

@@ -13,7 +13,8 @@ use crate::{
 };
 
 impl Compiler {
-    /// Runs a fragment and brings its rows to the driver. A query that is only being explained has none.
+    /// Runs a fragment and brings its rows to the driver. A query that is only being explained has
+    /// none.
     pub(super) fn fetch(
         &mut self,
         title: &str,

@@ -1,6 +1,7 @@
 //! How many rows a plan gives, and how many distinct values each column has.
 //!
-//! It starts from the inputs' row counts and key ranges, and takes real counts wherever a part has already run.
+//! It starts from the inputs' row counts and key ranges, and takes real counts wherever a part has
+//! already run.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -36,7 +37,8 @@ pub(super) struct Estimate {
 #[derive(Clone, Copy)]
 pub(crate) struct Values {
     pub distinct: f64,
-    /// From how many values they were drawn, before any filter. If that is unknown, the column is taken for a key.
+    /// From how many values they were drawn, before any filter. If that is unknown, the column is
+    /// taken for a key.
     pub domain: f64,
     pub range: Option<(f64, f64)>,
     /// The rows of the table that it comes from.
@@ -220,7 +222,8 @@ impl Estimate {
 
     /// The pairs of its rows and those of `other` whose `keys` are equal.
     pub fn pairs(&self, other: &Self, keys: &[(Expr, Expr)]) -> f64 {
-        // Several keys between two tables are parts of one key, which has no more values than either table has rows.
+        // Several keys between two tables are parts of one key, which has no more values than
+        // either table has rows.
         let mut by_tables: HashMap<[u64; 2], f64> = HashMap::new();
         for (own, others) in keys
             .iter()
@@ -249,7 +252,8 @@ impl Values {
         }
     }
 
-    /// One in how many pairs of a value of each is equal. The larger table is taken to refer to keys of the smaller.
+    /// One in how many pairs of a value of each is equal. The larger table is taken to refer to
+    /// keys of the smaller.
     fn divisor(&self, other: &Self) -> f64 {
         let smaller = if self.table_rows < other.table_rows {
             self

@@ -258,7 +258,8 @@ impl Exchange {
             .collect()
     }
 
-    /// A partition for each group of reducers, but a group with more than `bytes` is cut into several partitions.
+    /// A partition for each group of reducers, but a group with more than `bytes` is cut into
+    /// several partitions.
     pub fn by_reducers_within(&self, tasks: &[Range<usize>], bytes: f64) -> Result<Fragment> {
         let cut = |reducers: &Range<usize>| {
             let pieces = self.pieces((self.size_of(reducers).bytes / bytes).ceil() as usize);

@@ -173,7 +173,8 @@ impl Fragment {
         Ok(rows.clone())
     }
 
-    /// Its layout, if it is hashed by exactly these keys. Another side that is hashed alike then lines up with it.
+    /// Its layout, if it is hashed by exactly these keys. Another side that is hashed alike then
+    /// lines up with it.
     pub fn hashed_by(&self, keys: &[Arc<dyn PhysicalExpr>]) -> Option<Arc<Layout>> {
         let (Partitioning::Hash(by, _), equal) = (
             self.plan.output_partitioning(),

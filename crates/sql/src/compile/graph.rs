@@ -32,7 +32,8 @@ pub(super) struct Graph {
     pub inputs: Vec<Node>,
     /// The first column of each.
     starts: Vec<usize>,
-    /// For each column, one of those that the joins make it equal to, which is the same for all of them.
+    /// For each column, one of those that the joins make it equal to, which is the same for all of
+    /// them.
     classes: Vec<usize>,
     /// The others, as long as no join has applied them.
     pub conditions: Vec<Condition>,

@@ -104,7 +104,8 @@ impl Compiler {
             return self.null_aware_join(node, join, sides);
         }
 
-        // The side that seems smaller runs first. If it is empty the other may never run, and else its keys sieve the other.
+        // The side that seems smaller runs first. If it is empty the other may never run, and else
+        // its keys sieve the other.
         let lighter = usize::from(self.weight(&origins[RIGHT]) < self.weight(&origins[LEFT]));
         let first = [lighter, 1 - lighter]
             .into_iter()
@@ -136,14 +137,16 @@ impl Compiler {
         self.estimates.note(node.children()[second], known);
         sides.swap(LEFT, first);
         let (joined, broadcast) = self.meet(node, sides)?;
-        // The plan may count on the order of the streamed side, which only a broadcast of the left one leaves alone.
+        // The plan may count on the order of the streamed side, which only a broadcast of the left
+        // one leaves alone.
         match node.output_ordering().filter(|_| broadcast != Some(LEFT)) {
             Some(order) => self.sort_rows(joined, node, order, order),
             None => Ok(joined),
         }
     }
 
-    /// No rows in the place of `node`, if `side`, the left one in this `kind` of join, has none and so leaves none.
+    /// No rows in the place of `node`, if `side`, the left one in this `kind` of join, has none and
+    /// so leaves none.
     pub(super) fn without_rows(
         &mut self,
         node: &Node,
@@ -164,7 +167,8 @@ impl Compiler {
             .map(Some)
     }
 
-    /// Brings the sides of a hash join together. It also gives the side that it has broadcast, if any.
+    /// Brings the sides of a hash join together. It also gives the side that it has broadcast, if
+    /// any.
     pub(super) fn meet(
         &mut self,
         node: &Node,
@@ -312,7 +316,8 @@ impl Compiler {
         Ok(joined(probe, plan, build.size()))
     }
 
-    /// Each input comes with the bytes of its largest task. If skew has made a table too large, it merges after all.
+    /// Each input comes with the bytes of its largest task. If skew has made a table too large, it
+    /// merges after all.
     fn shuffled_join(
         &self,
         join: &HashJoinExec,
@@ -356,7 +361,8 @@ impl Compiler {
         Ok(joined(right, plan, left.at_most).at_best(left.determinism))
     }
 
-    /// `NOT IN` must know whether its subquery has any null, or any row at all, so that side is never divided.
+    /// `NOT IN` must know whether its subquery has any null, or any row at all, so that side is
+    /// never divided.
     fn null_aware_join(
         &mut self,
         node: &Node,
@@ -379,7 +385,8 @@ impl Compiler {
     }
 }
 
-/// `join` over new children, which are in its own order, with its table built from the one at `build`.
+/// `join` over new children, which are in its own order, with its table built from the one at
+/// `build`.
 fn with_build_side(
     join: &HashJoinExec,
     children: [Node; 2],
@@ -420,7 +427,8 @@ fn sorted(input: Node, keys: &[Expr]) -> Result<Node> {
     )))
 }
 
-/// The tasks of `probe`, running a join. Most joins follow a foreign key, and are no longer than their longer side.
+/// The tasks of `probe`, running a join. Most joins follow a foreign key, and are no longer than
+/// their longer side.
 pub(super) fn joined(probe: Fragment, plan: Node, other: Size) -> Fragment {
     let rows = probe.at_most.rows.max(other.rows);
     let at_most = Size {

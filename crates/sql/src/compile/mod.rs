@@ -1,10 +1,12 @@
 //! From a one-partition physical plan to RDD stages.
 //!
-//! The plan is compiled from the leaves up, into [`Fragment`]s. Where an operator needs rows from other partitions, the
-//! fragment below it becomes a stage and **runs at once**, so that the next decision rests on real sizes.
+//! The plan is compiled from the leaves up, into [`Fragment`]s. Where an operator needs rows from
+//! other partitions, the fragment below it becomes a stage and **runs at once**, so that the next
+//! decision rests on real sizes.
 //!
-//! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was compiled from,
-//! including any order that the node claims. So only the original node's claims are trusted across partitions.
+//! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was
+//! compiled from, including any order that the node claims. So only the original node's claims are
+//! trusted across partitions.
 
 mod columns;
 mod driver;
@@ -88,7 +90,8 @@ pub(crate) struct Compiled {
     pub name: String,
 }
 
-/// Rows that agree on the columns `together` are brought into few partitions, as a partitioned write needs.
+/// Rows that agree on the columns `together` are brought into few partitions, as a partitioned
+/// write needs.
 pub(crate) fn compile(
     environment: &Environment,
     plan: &Plan,
@@ -188,7 +191,8 @@ impl Compiler {
         Ok(fragment)
     }
 
-    /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
+    /// The operators here are the only ones known to be right when each task runs a copy. Any other
+    /// is refused.
     fn operator(&mut self, node: &Node) -> Result<Fragment> {
         let unsupported = || {
             Error::Plan(format!(

@@ -1,7 +1,8 @@
 //! The order of inner joins, whatever order the query lists its tables in.
 //!
-//! The inputs run from the smallest up, and each one's keys sieve those still to come. So when the order is chosen, all
-//! but the largest have real sizes. Then the two parts whose join is smallest are joined, until one is left.
+//! The inputs run from the smallest up, and each one's keys sieve those still to come. So when the
+//! order is chosen, all but the largest have real sizes. Then the two parts whose join is smallest
+//! are joined, until one is left.
 
 use std::sync::Arc;
 

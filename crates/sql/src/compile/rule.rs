@@ -1,4 +1,5 @@
-//! The ways in which a plan adapts to what its stages produce. Each is a setting, and none changes an answer.
+//! The ways in which a plan adapts to what its stages produce. Each is a setting, and none changes
+//! an answer.
 
 use std::fmt::Write;
 

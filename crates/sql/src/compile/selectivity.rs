@@ -15,7 +15,8 @@ use super::{
 /// Of an equality or a pattern, on a column whose values are unknown.
 const RARE: f64 = 0.1;
 
-/// It also narrows `columns` to the values that pass, so that two bounds on one column make a range.
+/// It also narrows `columns` to the values that pass, so that two bounds on one column make a
+/// range.
 pub(super) fn narrow(condition: &Expr, columns: &mut [Values]) -> f64 {
     let unless = |is_negated: bool, share: f64| if is_negated { 1.0 - share } else { share };
     if let Some(both) = condition.downcast_ref::<BinaryExpr>() {

@@ -1,4 +1,5 @@
-//! What a stage computes, apart from the names of its columns. Two stages of one shape give the same blocks.
+//! What a stage computes, apart from the names of its columns. Two stages of one shape give the
+//! same blocks.
 
 use std::{fmt::Write, sync::Arc};
 

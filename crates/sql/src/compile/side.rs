@@ -56,7 +56,8 @@ impl Compiler {
         Ok(())
     }
 
-    /// Opens a side, and runs it at once if it seems small, if its keys are wanted, or if nothing tells its size.
+    /// Opens a side, and runs it at once if it seems small, if its keys are wanted, or if nothing
+    /// tells its size.
     pub(super) fn lead(&mut self, origin: &Node, are_keys_wanted: bool) -> Result<Side> {
         let mut side = self.open(origin)?;
         if are_keys_wanted

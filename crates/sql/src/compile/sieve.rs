@@ -1,4 +1,5 @@
-//! Run-time filters: the keys of a join's finished side, carried down the other side's plan to its scans.
+//! Run-time filters: the keys of a join's finished side, carried down the other side's plan to its
+//! scans.
 
 use std::sync::Arc;
 
@@ -43,7 +44,8 @@ struct Sinking {
 }
 
 impl Compiler {
-    /// Whether the values of `key` in `source` seem likely to spare some scan beneath `column` of `target` many rows.
+    /// Whether the values of `key` in `source` seem likely to spare some scan beneath `column` of
+    /// `target` many rows.
     pub(super) fn is_worth_sieving(
         &mut self,
         source: &Node,
@@ -76,7 +78,8 @@ impl Compiler {
         .is_some()
     }
 
-    /// `target`, with scans that may drop the rows whose `column` is no value of `key` in `source`, which has run.
+    /// `target`, with scans that may drop the rows whose `column` is no value of `key` in `source`,
+    /// which has run.
     pub(super) fn sieved(
         &mut self,
         source: &Side,
@@ -152,7 +155,8 @@ impl Compiler {
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
             let own = self.estimates.of(node).columns[sinking.sieve.column];
             let Sinking { sieve, keys, rows } = sinking;
-            // A side that is not much smaller, and has lost no keys to a filter, probably has them all.
+            // A side that is not much smaller, and has lost no keys to a filter, probably has them
+            // all.
             let domain = if rows * 16.0 < own.table_rows {
                 own.domain
             } else {
@@ -191,7 +195,8 @@ impl Compiler {
     }
 }
 
-/// The children and their columns in which dropping a value drops only rows that have this value in `column` of `node`.
+/// The children and their columns in which dropping a value drops only rows that have this value in
+/// `column` of `node`.
 fn sources(node: &Node, column: usize) -> Option<Vec<(usize, usize)>> {
     if let Some(step) = Step::of(node) {
         // Random numbers and row numbers depend on the rows before.

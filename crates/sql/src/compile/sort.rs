@@ -1,4 +1,5 @@
-//! A global sort is a range shuffle and a sort in each task. Top-k keeps the best of each task, and then of those.
+//! A global sort is a range shuffle and a sort in each task. Top-k keeps the best of each task, and
+//! then of those.
 
 use std::sync::Arc;
 
@@ -22,7 +23,8 @@ const LARGEST_RANGE_BYTES: f64 = 32e6;
 const SMALLEST_RANGE_BYTES: f64 = 1e6;
 
 impl Compiler {
-    /// Rows that are equal on `ranged`, which is the start of the sort's order, end up in one partition.
+    /// Rows that are equal on `ranged`, which is the start of the sort's order, end up in one
+    /// partition.
     pub(super) fn sort(
         &mut self,
         sort: &SortExec,
@@ -94,7 +96,8 @@ impl Compiler {
         self.range_shuffle(input, origin, order, true)
     }
 
-    /// The input is kept while it is sampled, so that it is computed once, and the sample is of the very rows to be sorted.
+    /// The input is kept while it is sampled, so that it is computed once, and the sample is of the
+    /// very rows to be sorted.
     fn range_shuffle(
         &mut self,
         input: Fragment,

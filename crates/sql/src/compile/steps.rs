@@ -20,7 +20,8 @@ impl Compiler {
                 });
             }
             Step::Ordered => return Ok(input),
-            // An input of several partitions is shuffled by the sort above, and a shuffle hides what was inferred already.
+            // An input of several partitions is shuffled by the sort above, and a shuffle hides
+            // what was inferred already.
             Step::Opaque if input.partitions > 1 => return Ok(input),
             Step::Opaque => (self.rdd(&input)?, "window"),
             Step::Repartition(count, _) => {

@@ -1,6 +1,7 @@
 //! Choosing how the sides of a join meet.
 //!
-//! Costs are in rows handled, roughly, and count only what is still to do. The first side has run by then.
+//! Costs are in rows handled, roughly, and count only what is still to do. The first side has run
+//! by then.
 
 use std::fmt;
 

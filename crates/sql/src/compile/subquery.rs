@@ -1,4 +1,5 @@
-//! Queries whose results other parts of the plan wait for: scalar subqueries, and materialised and recursive `WITH`.
+//! Queries whose results other parts of the plan wait for: scalar subqueries, and materialised and
+//! recursive `WITH`.
 
 use std::collections::HashSet;
 

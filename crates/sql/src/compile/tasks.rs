@@ -21,7 +21,8 @@ const MAX_REDUCERS: usize = 4096;
 const SKEW: f64 = 3.0;
 
 impl Compiler {
-    /// How many ways to hash an input that may be this large. Too many is cheap, since small reducers share a task.
+    /// How many ways to hash an input that may be this large. Too many is cheap, since small
+    /// reducers share a task.
     pub(super) fn reducers_for(&self, size: Size) -> usize {
         let for_memory = size.bytes
             / REDUCER_BYTES
@@ -32,7 +33,8 @@ impl Compiler {
         self.partitions.unwrap_or(reducers.min(MAX_REDUCERS))
     }
 
-    /// Groups neighbouring reducers into tasks, from the bytes that each has in all of a stage's `inputs`.
+    /// Groups neighbouring reducers into tasks, from the bytes that each has in all of a stage's
+    /// `inputs`.
     pub(super) fn tasks_for(&mut self, inputs: &[&Exchange]) -> Vec<Range<usize>> {
         let bytes = |reducer: usize| {
             inputs
@@ -76,7 +78,8 @@ impl Compiler {
 
     /// The two inputs of a shuffled join, each with the bytes of its largest task.
     ///
-    /// A skewed reducer of one side is cut by map tasks, and each piece meets all of that reducer of the other.
+    /// A skewed reducer of one side is cut by map tasks, and each piece meets all of that reducer
+    /// of the other.
     pub(super) fn join_tasks(
         &mut self,
         join: &HashJoinExec,

@@ -62,7 +62,8 @@ pub(super) fn select<T: DeserializeOwned>(
     resolver.finish(Relation { columns, ..rows })
 }
 
-/// `wanted` is the Arrow type of a Rust one. An integer fits any other, and fails later if its value does not.
+/// `wanted` is the Arrow type of a Rust one. An integer fits any other, and fails later if its
+/// value does not.
 pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Result<()> {
     let found = &stored(found);
     let fits = match (found, wanted) {

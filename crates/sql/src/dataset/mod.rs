@@ -15,9 +15,11 @@ use crate::{
     DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan,
 };
 
-/// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps around them.
+/// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps
+/// around them.
 ///
-/// A struct's fields are its columns; a tuple's are `_1`, `_2` and so on, and any other type is one column, `value`.
+/// A struct's fields are its columns; a tuple's are `_1`, `_2` and so on, and any other type is one
+/// column, `value`.
 ///
 /// ```
 /// use fatwood_sql::prelude::*;
@@ -41,9 +43,11 @@ enum Source<T> {
 }
 
 impl DataFrame {
-    /// Its rows as `T`. A struct's fields are found by name, ignoring case, and a tuple's by position.
+    /// Its rows as `T`. A struct's fields are found by name, ignoring case, and a tuple's by
+    /// position.
     ///
-    /// Names and types are checked now. A null where `T` has no `Option` is an error when it is met.
+    /// Names and types are checked now. A null where `T` has no `Option` is an error when it is
+    /// met.
     #[doc(alias = "as")]
     #[track_caller]
     pub fn as_dataset<T: Record>(&self) -> Result<Dataset<T>> {
@@ -226,7 +230,8 @@ impl<T: Record> Dataset<T> {
 
     /// Its records as rows. If `T` cannot be a row, the DataFrame's first use says why.
     ///
-    /// A type such as `serde_json::Value` does not tell its columns. Finding them takes a pass over the records.
+    /// A type such as `serde_json::Value` does not tell its columns. Finding them takes a pass over
+    /// the records.
     #[doc(alias = "toDF")]
     #[track_caller]
     pub fn into_df(self) -> DataFrame {

@@ -12,11 +12,13 @@ use crate::{
     run::{self, conflict, logical_size},
 };
 
-/// How much of a stream is held back, so that a schema can still be corrected and an early error gives no rows.
+/// How much of a stream is held back, so that a schema can still be corrected and an early error
+/// gives no rows.
 const HELD_ROWS: usize = 100_000;
 const HELD_BYTES: usize = 32 << 20;
 
-/// A DataFrame's rows as Arrow batches, in order. Tasks stay a little ahead of the reader, and dropping it cancels them.
+/// A DataFrame's rows as Arrow batches, in order. Tasks stay a little ahead of the reader, and
+/// dropping it cancels them.
 pub struct Batches {
     schema: SchemaRef,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
@@ -79,7 +81,8 @@ impl DataFrame {
         })
     }
 
-    /// Its rows as an RDD, whose steps join its last stage. Any earlier stages run now, and types are inferred from all the data.
+    /// Its rows as an RDD, whose steps join its last stage. Any earlier stages run now, and types
+    /// are inferred from all the data.
     #[track_caller]
     pub fn rdd(&self) -> Rdd<Row> {
         self.batch_rdd().flat_map(Row::all)

@@ -1,5 +1,5 @@
-//! Keeping a DataFrame's rows. They are a finished stage's blocks, so they stay in memory as they are, spill when the
-//! budget is short, and are computed again if they are lost.
+//! Keeping a DataFrame's rows. They are a finished stage's blocks, so they stay in memory as they
+//! are, spill when the budget is short, and are computed again if they are lost.
 
 use std::sync::{Arc, OnceLock};
 
@@ -25,7 +25,8 @@ struct Cache {
 }
 
 impl DataFrame {
-    /// The same rows, which are computed when they are first used, and kept until the last DataFrame over them is dropped.
+    /// The same rows, which are computed when they are first used, and kept until the last
+    /// DataFrame over them is dropped.
     ///
     /// Its types never change afterwards, so they are inferred from all the data now.
     #[doc(alias = "persist")]

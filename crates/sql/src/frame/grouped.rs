@@ -56,7 +56,8 @@ impl DataFrame {
         }
     }
 
-    /// A row for each of `columns`: those that are `kept`, then the column's name under `name`, and its value under `value`.
+    /// A row for each of `columns`: those that are `kept`, then the column's name under `name`, and
+    /// its value under `value`.
     #[doc(alias = "melt")]
     #[track_caller]
     pub fn unpivot(
@@ -78,7 +79,8 @@ impl DataFrame {
         })
     }
 
-    /// The count, mean, standard deviation, least and greatest value of each column of numbers or text, as text.
+    /// The count, mean, standard deviation, least and greatest value of each column of numbers or
+    /// text, as text.
     #[track_caller]
     pub fn describe(&self) -> Result<Self> {
         const FIGURES: [&str; 5] = ["count", "mean", "stddev", "min", "max"];
@@ -111,7 +113,8 @@ impl DataFrame {
 }
 
 impl Grouped {
-    /// Gives each aggregate a column for each value of `column`. It runs a query for those values, in order.
+    /// Gives each aggregate a column for each value of `column`. It runs a query for those values,
+    /// in order.
     #[track_caller]
     pub fn pivot(self, column: impl IntoColumn) -> Result<Self> {
         let column = column.into_column();

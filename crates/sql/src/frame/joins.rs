@@ -28,7 +28,8 @@ pub enum Join {
 }
 
 impl DataFrame {
-    /// Joins on equal values in `columns`, which both have. The result has each of those once, first.
+    /// Joins on equal values in `columns`, which both have. The result has each of those once,
+    /// first.
     #[track_caller]
     pub fn join(
         &self,
@@ -40,7 +41,8 @@ impl DataFrame {
         self.joined("join", other, kind, move |_| Ok(using.clone()))
     }
 
-    /// Joins on any condition. [`col`](Self::col) and [`alias`](Self::alias) tell columns of one name apart.
+    /// Joins on any condition. [`col`](Self::col) and [`alias`](Self::alias) tell columns of one
+    /// name apart.
     #[track_caller]
     pub fn join_on(&self, other: &Self, condition: impl IntoColumn, kind: Join) -> Result<Self> {
         let condition = condition.into_column();
@@ -154,7 +156,8 @@ impl DataFrame {
         })
     }
 
-    /// `other` is resolved again, so that its columns are apart from these even if it is this very DataFrame.
+    /// `other` is resolved again, so that its columns are apart from these even if it is this very
+    /// DataFrame.
     #[track_caller]
     pub(crate) fn beside(
         &self,

@@ -32,7 +32,8 @@ pub(crate) const GUESSED_ROWS: f64 = 1e6;
 
 /// Rows with named, typed columns: a plan, of which nothing runs until an action asks for its rows.
 ///
-/// It never changes, and cloning it is cheap. Each step checks its names and types at once, and gives a new DataFrame.
+/// It never changes, and cloning it is cheap. Each step checks its names and types at once, and
+/// gives a new DataFrame.
 ///
 /// ```
 /// use fatwood_sql::prelude::*;
@@ -48,7 +49,8 @@ pub(crate) const GUESSED_ROWS: f64 = 1e6;
 pub struct DataFrame {
     pub(crate) session: Session,
     node: Node,
-    /// Only [`Dataset::into_df`](crate::Dataset::into_df) leaves an error here, for the next step to give.
+    /// Only [`Dataset::into_df`](crate::Dataset::into_df) leaves an error here, for the next step
+    /// to give.
     resolved: Result<Arc<Resolved>>,
 }
 
@@ -193,7 +195,8 @@ impl DataFrame {
         &self.session
     }
 
-    /// Its columns. Once a program has asked, they never change: a record that contradicts an inferred type is then an error.
+    /// Its columns. Once a program has asked, they never change: a record that contradicts an
+    /// inferred type is then an error.
     pub fn schema(&self) -> Result<Schema> {
         self.resolved()?.resolver.inputs.promise();
         Ok(Schema::from_arrow(self.arrow_schema()?.fields()))
@@ -261,13 +264,14 @@ impl DataFrame {
         Plan::new(&resolver.clone().finish(rows.clone())?)
     }
 
-    /// Its plans, parsed, optimised and physical, and its stages and joins as far as estimates can tell. It runs no task.
+    /// Its plans, parsed, optimised and physical, and its stages and joins as far as estimates can
+    /// tell. It runs no task.
     pub fn explain(&self) -> Result<String> {
         with_deep_stack(|| compile::explain(&self.session.environment(), &self.plan()?))
     }
 
-    /// Compiles it and gives it to `consume`. If a record contradicts a sampled schema, it starts over with one that is
-    /// inferred from all of that input.
+    /// Compiles it and gives it to `consume`. If a record contradicts a sampled schema, it starts
+    /// over with one that is inferred from all of that input.
     ///
     /// Rows that agree on the columns `together` are in neighbouring partitions, and mostly in one.
     pub(crate) fn run<R>(

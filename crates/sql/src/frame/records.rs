@@ -36,9 +36,11 @@ impl Computed for Given {
 }
 
 impl Session {
-    /// A DataFrame of tuples or structs. `schema` is a [`Schema`], or text such as `id BIGINT, day DATE`.
+    /// A DataFrame of tuples or structs. `schema` is a [`Schema`], or text such as
+    /// `id BIGINT, day DATE`.
     ///
-    /// A struct's fields must be spelled as the columns are. A date, a timestamp or a decimal may be given as text.
+    /// A struct's fields must be spelled as the columns are. A date, a timestamp or a decimal may
+    /// be given as text.
     #[doc(alias = "createDataFrame")]
     pub fn create_data_frame<T: Serialize>(
         &self,

@@ -202,7 +202,8 @@ impl DataFrame {
         self.then("offset", move |_, input| input.limit(rows, None))
     }
 
-    /// Each row with this chance. The same seed picks the same rows, while they are cut into the same partitions.
+    /// Each row with this chance. The same seed picks the same rows, while they are cut into the
+    /// same partitions.
     #[track_caller]
     pub fn sample(&self, fraction: f64, seed: u64) -> Result<Self> {
         self.then("sample", move |resolver, rows| match fraction {
@@ -217,7 +218,8 @@ impl DataFrame {
         })
     }
 
-    /// A row for each item of the array in a column, which the item replaces. A row with none is left out.
+    /// A row for each item of the array in a column, which the item replaces. A row with none is
+    /// left out.
     #[track_caller]
     pub fn explode(&self, column: &str) -> Result<Self> {
         self.with_column(column, crate::functions::explode(Column::named(column)))
@@ -229,7 +231,8 @@ impl DataFrame {
         self.repartition_by(partitions, [""; 0])
     }
 
-    /// The same, with the rows that agree on `keys` together. A join or a grouping on those needs no other shuffle.
+    /// The same, with the rows that agree on `keys` together. A join or a grouping on those needs
+    /// no other shuffle.
     #[track_caller]
     pub fn repartition_by(
         &self,

@@ -535,7 +535,8 @@ fn distinct(call: &Call, arrays: usize, is_in_second: Option<bool>) -> Computed<
     })
 }
 
-/// Items are sorted as integers, by the first bytes of their keys, and by whole keys only where those tie.
+/// Items are sorted as integers, by the first bytes of their keys, and by whole keys only where
+/// those tie.
 fn sorted(call: &Call, are_nulls_first: bool) -> Computed<ArrayRef> {
     let (pool, keys) = Pool::keyed(call, 1)?;
     pool.lists(|pool, row| {

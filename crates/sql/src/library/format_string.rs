@@ -1,4 +1,5 @@
-//! `format_string`, by the rules of Java's `Formatter`. A specifier is `%[index$][flags][width][.precision]conversion`.
+//! `format_string`, by the rules of Java's `Formatter`. A specifier is
+//! `%[index$][flags][width][.precision]conversion`.
 
 use std::sync::LazyLock;
 
@@ -207,7 +208,8 @@ impl Specifier<'_> {
         }
     }
 
-    /// `number` has no exponent. As in Java, its digits are rounded, and not the exact value of a double.
+    /// `number` has no exponent. As in Java, its digits are rounded, and not the exact value of a
+    /// double.
     fn fractional(&self, number: &str) -> String {
         let mut digits = Digits::of(number.trim_start_matches('-'));
         let precision = self.precision.unwrap_or(6) as i64;
@@ -298,7 +300,8 @@ impl Specifier<'_> {
 /// A number as its digits from the first that is not zero.
 struct Digits {
     digits: Vec<u8>,
-    /// How many of them stand before the point. It is negative if zeros follow the point, and 1 for zero itself.
+    /// How many of them stand before the point. It is negative if zeros follow the point, and 1 for
+    /// zero itself.
     whole: i64,
 }
 

@@ -1,4 +1,5 @@
-//! Functions that take a lambda. Its body is compiled apart, and runs on a batch with a row for each item.
+//! Functions that take a lambda. Its body is compiled apart, and runs on a batch with a row for
+//! each item.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -61,7 +62,8 @@ pub(crate) trait Lambdas: Surroundings {
 
     fn value(&mut self, position: usize) -> Result<Typed>;
 
-    /// The body of the lambda at `position`, with its parameters standing for the first of `values`.
+    /// The body of the lambda at `position`, with its parameters standing for the first of
+    /// `values`.
     fn apply(&mut self, position: usize, values: &[Typed]) -> Result<Typed>;
 }
 
@@ -69,7 +71,8 @@ pub(crate) trait Lambdas: Surroundings {
 pub(crate) trait Surroundings {
     fn type_of(&self, expr: &Expr) -> Result<DataType>;
 
-    /// Whether the query's grouping computes `expr`, so that the columns in it are out of the body's reach.
+    /// Whether the query's grouping computes `expr`, so that the columns in it are out of the
+    /// body's reach.
     fn is_grouped(&self, expr: &Expr) -> bool;
 }
 
@@ -167,7 +170,8 @@ pub(super) fn each_item(array: Typed, body: impl FnOnce(Typed) -> Result<Typed>)
     over_items(array, &item, body(item.clone())?, &NoSurroundings)
 }
 
-/// What `body` makes of `values`, of which it uses the first twice. If that one is large, it is computed once.
+/// What `body` makes of `values`, of which it uses the first twice. If that one is large, it is
+/// computed once.
 pub(crate) fn with_one_value<const N: usize>(
     values: [Typed; N],
     body: impl FnOnce([Typed; N]) -> Result<Typed>,
@@ -220,7 +224,8 @@ struct Lambda {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Body {
-    /// Each is computed once and becomes one more input, since the expression may name it several times.
+    /// Each is computed once and becomes one more input, since the expression may name it several
+    /// times.
     draws: Vec<Detached>,
     expr: Detached,
 }
@@ -321,7 +326,8 @@ fn input_name(position: usize) -> String {
     format!("x{position}")
 }
 
-/// `expr` with a column in the place of each part that `is_input`, named by its position among the `inputs`.
+/// `expr` with a column in the place of each part that `is_input`, named by its position among the
+/// `inputs`.
 fn with_numbered_inputs(
     expr: Expr,
     is_input: impl Fn(&Expr) -> bool,
@@ -385,7 +391,8 @@ fn over_items(array: Typed, item: &Typed, body: Typed, around: &dyn Surroundings
     ))
 }
 
-/// `rows` says which row each value of the `parameters` belongs to. The call's arguments from `first` on come from outside.
+/// `rows` says which row each value of the `parameters` belongs to. The call's arguments from
+/// `first` on come from outside.
 fn evaluate(
     body: &Body,
     mut parameters: Vec<ArrayRef>,

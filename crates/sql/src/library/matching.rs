@@ -111,7 +111,8 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
-    // The command line's verbs take Rust's patterns, in which `\w` and the ignoring of case are about all of Unicode.
+    // The command line's verbs take Rust's patterns, in which `\w` and the ignoring of case are
+    // about all of Unicode.
     ("#matches", "string, string", |f| {
         let kernel = Kernel::with(&f.name, Boolean, f.literal_text(1)?, |pattern, call| {
             let regex = Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))?;
@@ -213,7 +214,8 @@ fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
     Ok(replaced + &text[copied..])
 }
 
-/// The group that `text` names after a `$`, and the rest of it. It takes more digits for as long as they name a group.
+/// The group that `text` names after a `$`, and the rest of it. It takes more digits for as long as
+/// they name a group.
 fn group_reference<'a>(
     text: &'a str,
     regex: &JavaRegex,

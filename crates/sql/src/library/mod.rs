@@ -52,8 +52,8 @@ use crate::{
 
 /// Its names, its parameters, and how a call becomes an expression.
 ///
-/// A name with `#` is an operator's. A parameter is a kind that [`coerce`] knows. With `?` it may be left out, and
-/// with `...` it may come any number of times.
+/// A name with `#` is an operator's. A parameter is a kind that [`coerce`] knows. With `?` it may
+/// be left out, and with `...` it may come any number of times.
 type Entry = (&'static str, &'static str, fn(Invocation) -> Result<Typed>);
 
 #[derive(Clone, Copy, PartialEq)]

@@ -391,7 +391,8 @@ pub(super) fn with_commas(digits: &str) -> String {
         .join(",")
 }
 
-/// The number ends at its first character that is no digit. It has 64 bits, and a sign only if `to` is negative.
+/// The number ends at its first character that is no digit. It has 64 bits, and a sign only if `to`
+/// is negative.
 fn change_base(text: &str, from: i64, to: i64) -> Result<Option<String>, &'static str> {
     if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&to.unsigned_abs()) {
         return Ok(None);

@@ -15,7 +15,8 @@ use datafusion::{
 
 use crate::semantics::{Call, list, normalised};
 
-/// The items of a call's first arguments, which are arrays, and the values of any others of that type, in one array.
+/// The items of a call's first arguments, which are arrays, and the values of any others of that
+/// type, in one array.
 pub(super) struct Pool {
     values: ArrayRef,
     nulls: Option<NullBuffer>,

@@ -1,6 +1,7 @@
 //! Functions that give another value for each row, whatever its columns. A call of one is a *draw*.
 //!
-//! A row's value follows from a seed and the row's place, so an attempt that sees the same rows draws the same.
+//! A row's value follows from a seed and the row's place, so an attempt that sees the same rows
+//! draws the same.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

@@ -487,7 +487,8 @@ fn capitalised(word: &str) -> String {
     let Some(first) = letters.next() else {
         return String::new();
     };
-    // A letter that stands for two has a title case of its own, or becomes two capitals of which the second is lowered.
+    // A letter that stands for two has a title case of its own, or becomes two capitals of which
+    // the second is lowered.
     let capitals: Vec<char> = match first {
         'Ǆ'..='ǆ' => vec!['ǅ'],
         'Ǉ'..='ǉ' => vec!['ǈ'],

@@ -343,7 +343,8 @@ fn extract(f: Invocation) -> Result<Typed> {
         .cast(if cycle == i64::MAX { &Int32 } else { &Int8 })
 }
 
-/// The stored type of the intervals that count the unit which its first argument names, and that unit's length.
+/// The stored type of the intervals that count the unit which its first argument names, and that
+/// unit's length.
 fn unit(f: &Invocation) -> Result<(DataType, Typed)> {
     let one = match &*f.literal_text(0)?.to_lowercase() {
         "quarter" => interval("3 months")?,
@@ -462,7 +463,8 @@ fn months_between(a: Moment, b: Moment, is_rounded: bool) -> Option<f64> {
     if a.day() == b.day() || (is_last(a) && is_last(b)) {
         return Some(months);
     }
-    // The time of day is what has passed since midnight, which is not what the clock shows on the day that it changes.
+    // The time of day is what has passed since midnight, which is not what the clock shows on the
+    // day that it changes.
     let seconds = |at: Moment| {
         let midnight = at_local(&at.timezone(), at.date_naive().into())?;
         Some(i64::from(at.day()) * 86_400 + (at - midnight).num_seconds())

@@ -1,4 +1,5 @@
-//! `parse_url`, by the rules of Java's `URI`. A part is given as it is written, with its case and its escapes.
+//! `parse_url`, by the rules of Java's `URI`. A part is given as it is written, with its case and
+//! its escapes.
 
 use std::{net::Ipv4Addr, sync::LazyLock};
 

@@ -1,4 +1,5 @@
-//! `xxhash64`, bit for bit as in Spark. Each value is hashed with the hash of those before it as its seed.
+//! `xxhash64`, bit for bit as in Spark. Each value is hashed with the hash of those before it as
+//! its seed.
 
 use datafusion::{
     arrow::{
@@ -44,7 +45,8 @@ fn hash(values: &dyn Array, row: usize, seed: u64) -> u64 {
             long(values.as_primitive::<Decimal128Type>().value(row) as i64)
         }
         Decimal128(..) => {
-            // As Java's `BigInteger.toByteArray`: the fewest bytes that hold the digits and their sign.
+            // As Java's `BigInteger.toByteArray`: the fewest bytes that hold the digits and their
+            // sign.
             let digits = values.as_primitive::<Decimal128Type>().value(row);
             let sign_bits = if digits < 0 {
                 digits.leading_ones()

@@ -87,7 +87,8 @@ impl Meters {
         self.0.iter().filter_map(spilled).sum::<usize>() as u64
     }
 
-    /// A stage may run several plans. One with a higher `plan` number is fed by those with lower ones.
+    /// A stage may run several plans. One with a higher `plan` number is fed by those with lower
+    /// ones.
     pub fn figures(&self, plan: u32) -> Vec<OperatorFigures> {
         let mut figures: Vec<OperatorFigures> = Vec::new();
         for (

@@ -1,7 +1,7 @@
 //! Our own filters, projections, sorts, windows, hash joins and hash aggregates.
 //!
-//! Plans are made and sent with DataFusion's operators. A task puts ours in their place after it has decoded its copy,
-//! wherever ours can do the job. Ours are plain iterators.
+//! Plans are made and sent with DataFusion's operators. A task puts ours in their place after it
+//! has decoded its copy, wherever ours can do the job. Ours are plain iterators.
 
 mod aggregate;
 mod chain;

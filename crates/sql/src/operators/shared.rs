@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{Chain, Codegen, join::Table};
 use crate::run::spawn;
 
-/// A process does not know which tasks are still to come to it, so it keeps an unused table this long.
+/// A process does not know which tasks are still to come to it, so it keeps an unused table this
+/// long.
 const IDLE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]

@@ -1,4 +1,5 @@
-//! A sort in memory. Keys become bytes that compare as they do, and those are sorted as integers, a few at a time.
+//! A sort in memory. Keys become bytes that compare as they do, and those are sorted as integers, a
+//! few at a time.
 
 use std::{iter, ops::Range, sync::Arc};
 

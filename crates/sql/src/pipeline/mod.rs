@@ -1,4 +1,5 @@
-//! The steps that the command line's verbs need beyond a DataFrame's own. Nothing here is promised to stay.
+//! The steps that the command line's verbs need beyond a DataFrame's own. Nothing here is promised
+//! to stay.
 //!
 //! None asks for a schema when it is written, so inference may still widen a type or add a column.
 
@@ -35,7 +36,8 @@ use crate::{
 
 #[doc(hidden)]
 impl DataFrame {
-    /// The items that `choose` gives for the schema, grouped by the keys that it gives first. Repeated names are numbered before.
+    /// The items that `choose` gives for the schema, grouped by the keys that it gives first.
+    /// Repeated names are numbered before.
     pub fn select_for(
         &self,
         choose: impl Fn(&Schema) -> Result<(Vec<Column>, Vec<Column>)> + Send + Sync + 'static,
@@ -61,7 +63,8 @@ impl DataFrame {
             .select([col("*"), monotonically_increasing_id().alias(name)])
     }
 
-    /// Its rows and then those of `other`, matched by name. A column that is text on either side is text, so no value changes.
+    /// Its rows and then those of `other`, matched by name. A column that is text on either side is
+    /// text, so no value changes.
     pub fn followed_by(&self, other: &Self) -> Result<Self> {
         self.in_order()?
             .beside("union", &other.in_order()?, |resolver, left, right| {

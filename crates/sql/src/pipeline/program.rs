@@ -1,6 +1,7 @@
 //! Passing each partition through another program.
 //!
-//! Its input and output are files in the scratch folder, so it cannot deadlock, and the usual readers parse what it prints.
+//! Its input and output are files in the scratch folder, so it cannot deadlock, and the usual
+//! readers parse what it prints.
 
 use std::{
     fs::{self, File},
@@ -43,7 +44,8 @@ const AS_PRINTED: [(&str, &str); 5] = [
 pub struct Program {
     /// Its name, and its arguments.
     pub command: Vec<String>,
-    /// `csv`, `tsv`, `jsonl` or `text`. By default it is `text` for the lines of a text file, `jsonl` for nested columns, and else `csv`.
+    /// `csv`, `tsv`, `jsonl` or `text`. By default it is `text` for the lines of a text file,
+    /// `jsonl` for nested columns, and else `csv`.
     pub format: Option<String>,
     /// Those that it prints, if they are not those that it reads.
     pub columns: Option<Schema>,

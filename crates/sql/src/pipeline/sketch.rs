@@ -1,10 +1,12 @@
-//! Summaries of bounded size, which merge. Each is exact until it is full, and then keeps an even sample.
+//! Summaries of bounded size, which merge. Each is exact until it is full, and then keeps an even
+//! sample.
 
 use std::hash::{BuildHasherDefault, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-/// A full one is halved, so an estimate rests on at least half as many, and its standard error is under 0.6%.
+/// A full one is halved, so an estimate rests on at least half as many, and its standard error is
+/// under 0.6%.
 const CAPACITY: usize = 1 << 16;
 
 /// The hashes that start with `level` zeros.

@@ -1,4 +1,5 @@
-//! Each column's type, nulls, distinct count, range, mean and quartiles, in one pass and bounded memory.
+//! Each column's type, nulls, distinct count, range, mean and quartiles, in one pass and bounded
+//! memory.
 
 use std::{hash::BuildHasher, sync::Arc};
 

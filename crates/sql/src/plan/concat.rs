@@ -1,6 +1,7 @@
 //! A union that claims one partition, no order and no constants.
 //!
-//! DataFusion's own has a partition for each child, and lets its parents rely on facts that hold only within one.
+//! DataFusion's own has a partition for each child, and lets its parents rely on facts that hold
+//! only within one.
 
 use std::{fmt, sync::Arc};
 

@@ -1,8 +1,8 @@
 //! A value that is drawn for each row, such as `rand()`, is drawn once.
 //!
-//! The keys of a sort or a window are computed several times: to sample, to shuffle, to sort, and to find where a
-//! partition ends. A function may name its argument twice, and so may the select list through an alias. So each such
-//! draw becomes a column first.
+//! The keys of a sort or a window are computed several times: to sample, to shuffle, to sort, and
+//! to find where a partition ends. A function may name its argument twice, and so may the select
+//! list through an alias. So each such draw becomes a column first.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -51,7 +51,8 @@ fn may_draw_twice(node: &LogicalPlan) -> bool {
     }
 }
 
-/// `node` over an input that has a column for each of its draws. `count` is how many such columns have been made.
+/// `node` over an input that has a column for each of its draws. `count` is how many such columns
+/// have been made.
 fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPlan>> {
     if !may_draw_twice(&node) {
         return Ok(Transformed::no(node));

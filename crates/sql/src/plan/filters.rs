@@ -1,10 +1,11 @@
 //! Where a filter must stay.
 //!
-//! Two rules give a filter a copy of each expression that it uses from the projections beneath it. Through a chain of steps
-//! such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave a filter alone if it would grow large.
+//! Two rules give a filter a copy of each expression that it uses from the projections beneath it.
+//! Through a chain of steps such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave
+//! a filter alone if it would grow large.
 //!
-//! A filter also stays above a step that draws random values, since those depend on each row's place. A constant filter
-//! stays above an aggregate without keys.
+//! A filter also stays above a step that draws random values, since those depend on each row's
+//! place. A constant filter stays above an aggregate without keys.
 
 use datafusion::{
     common::{Result, tree_node::Transformed},

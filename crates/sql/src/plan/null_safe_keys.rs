@@ -1,7 +1,8 @@
 //! `<=>` becomes the key of a hash join only once all other rules have run.
 //!
-//! One flag says for all the keys of a join whether their nulls match. DataFusion's rules move keys between joins and add
-//! more to them without regard to that flag, which would turn `=` into `<=>`, or the other way round.
+//! One flag says for all the keys of a join whether their nulls match. DataFusion's rules move keys
+//! between joins and add more to them without regard to that flag, which would turn `=` into `<=>`,
+//! or the other way round.
 
 use datafusion::{
     common::{NullEquality, Result, tree_node::Transformed},

@@ -3,7 +3,8 @@
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, expr::InList};
 use fatwood_formats::{Comparison, Predicate, Value};
 
-/// A predicate that every row passing `filter` also passes. `stored_name` undoes the folding of a column's name.
+/// A predicate that every row passing `filter` also passes. `stored_name` undoes the folding of a
+/// column's name.
 pub(super) fn to_predicate(
     filter: &Expr,
     stored_name: &dyn Fn(&str) -> Option<String>,

@@ -1,7 +1,8 @@
 //! A join key that is computed from several tables, as in `a JOIN (b JOIN c) ON a.x = b.x + c.x`.
 //!
-//! DataFusion's rule against cross joins takes a tree of inner joins apart, and drops any key that fits none of the joins
-//! that it puts together. It keeps every filter, so such a key becomes a filter first.
+//! DataFusion's rule against cross joins takes a tree of inner joins apart, and drops any key that
+//! fits none of the joins that it puts together. It keeps every filter, so such a key becomes a
+//! filter first.
 
 use datafusion::{
     common::{JoinType, Result, tree_node::Transformed},

@@ -22,7 +22,8 @@ const SETTINGS: [(&str, &str); 10] = [
     ("execution.target_partitions", "1"),
     ("execution.enable_file_stream_work_stealing", "false"),
     ("optimizer.enable_round_robin_repartition", "false"),
-    // These filters wait for sibling partitions. Only `set` reaches the three flags beneath this one.
+    // These filters wait for sibling partitions. Only `set` reaches the three flags beneath this
+    // one.
     ("optimizer.enable_dynamic_filter_pushdown", "false"),
     (
         "optimizer.enable_physical_uncorrelated_scalar_subquery",
@@ -32,8 +33,8 @@ const SETTINGS: [(&str, &str); 10] = [
     ("catalog.create_default_catalog_and_schema", "false"),
 ];
 
-/// The rules that are sound before the plan is cut into stages. Those that fuse aggregates or push limits into operators
-/// run on each stage instead.
+/// The rules that are sound before the plan is cut into stages. Those that fuse aggregates or push
+/// limits into operators run on each stage instead.
 const PHYSICAL_RULES: [&str; 7] = [
     "OutputRequirements",
     "EliminateConstantJoin",

@@ -31,7 +31,8 @@ pub(super) fn has_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) 
     )
 }
 
-/// `node` with new `expressions`, over an `input` that has more columns than its own. It gives the same columns as before.
+/// `node` with new `expressions`, over an `input` that has more columns than its own. It gives the
+/// same columns as before.
 pub(super) fn over_wider_input(
     node: LogicalPlan,
     input: &LogicalPlan,

@@ -349,7 +349,8 @@ impl Resolver {
         arithmetic.apply(left, right, &setting.zone)
     }
 
-    /// A field takes its name from its alias or its column, and is otherwise `col1`, `col2` and so on.
+    /// A field takes its name from its alias or its column, and is otherwise `col1`, `col2` and so
+    /// on.
     pub(super) fn structure<'a>(
         &mut self,
         values: impl Iterator<Item = &'a Sql>,

@@ -1,4 +1,5 @@
-//! Functions that make rows, such as `explode`: in `FROM`, in a `LATERAL VIEW` or in the select list.
+//! Functions that make rows, such as `explode`: in `FROM`, in a `LATERAL VIEW` or in the select
+//! list.
 
 use datafusion::{
     common::{NullHandling, UnnestOptions},
@@ -19,7 +20,8 @@ use crate::{
 };
 
 impl Resolver {
-    /// The call that an item of the select list is, if it makes rows. A program's own function hides one of its name.
+    /// The call that an item of the select list is, if it makes rows. A program's own function
+    /// hides one of its name.
     pub(super) fn generator_call<'a>(&self, item: &'a ast::Expr) -> Option<&'a ast::Function> {
         let ast::Expr::Function(call) = item else {
             return None;

@@ -1,4 +1,5 @@
-//! `GROUP BY` and aggregates. Each aggregate is computed beneath the expressions that use it, which then refer to its column.
+//! `GROUP BY` and aggregates. Each aggregate is computed beneath the expressions that use it, which
+//! then refer to its column.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -203,7 +204,8 @@ impl Resolver {
                 .collect();
         }
         if has_sets && keys.is_empty() {
-            // Each empty set gives its own row, and only where there are rows, as a constant key does.
+            // Each empty set gives its own row, and only where there are rows, as a constant key
+            // does.
             return Ok(Grouping {
                 keys: vec![Typed::literal(true)],
                 sets: Some(vec![vec![0]; sets.len()]),
@@ -215,7 +217,8 @@ impl Resolver {
         })
     }
 
-    /// For `HAVING`, `QUALIFY` and `ORDER BY`, in which a name may be a column or an item. The reading that is valid wins.
+    /// For `HAVING`, `QUALIFY` and `ORDER BY`, in which a name may be a column or an item. The
+    /// reading that is valid wins.
     pub(super) fn after_grouping(
         &mut self,
         expr: &Sql,
@@ -277,7 +280,8 @@ impl Resolver {
             .iter()
             .map(|column| (column.column.clone(), column.name.clone()))
             .collect();
-        // A rollup blanks its keys, which aggregates must still see whole. So each gets a column of its own.
+        // A rollup blanks its keys, which aggregates must still see whole. So each gets a column of
+        // its own.
         let own = |key: &Typed| {
             if grouping.sets.is_some() {
                 Typed::new(key.expr.clone().alias("key"), key.data_type.clone())
@@ -414,7 +418,8 @@ fn add(keys: &mut Vec<Typed>, key: Typed) -> usize {
         })
 }
 
-/// Whether two expressions are the same but for the order of operands that may be swapped, as in `a + b` and `b + a`.
+/// Whether two expressions are the same but for the order of operands that may be swapped, as in
+/// `a + b` and `b + a`.
 fn is_equivalent(one: &Expr, other: &Expr) -> bool {
     let are_swappable = |[a, b]: [&Expr; 2], [c, d]: [&Expr; 2]| {
         (is_equivalent(a, c) && is_equivalent(b, d)) || (is_equivalent(a, d) && is_equivalent(b, c))

@@ -1,7 +1,8 @@
 //! `first`, `last` and `collect_list` over a sorted subquery take its rows in that order.
 //!
-//! An aggregate's input is shuffled, and the optimiser drops a sort that nothing asks for. So the keys of the sort are
-//! carried up to the aggregate as columns, and become the order of each such call.
+//! An aggregate's input is shuffled, and the optimiser drops a sort that nothing asks for. So the
+//! keys of the sort are carried up to the aggregate as columns, and become the order of each such
+//! call.
 
 use std::sync::Arc;
 
@@ -49,7 +50,8 @@ impl Resolver {
         Ok(())
     }
 
-    /// `plan` with a column for each key of the sort that its rows are in. `None` if they are in no order.
+    /// `plan` with a column for each key of the sort that its rows are in. `None` if they are in no
+    /// order.
     fn with_sort_keys(&mut self, plan: &LogicalPlan) -> Planned<Option<Ordered>> {
         let input = match plan {
             LogicalPlan::Sort(sort) => return self.by_columns(sort).map(Some),

@@ -87,7 +87,8 @@ impl Inputs {
             .map(|opened| &opened.input)
     }
 
-    /// The same, with those that are doubted inferred from all their data. `None` if that changes none.
+    /// The same, with those that are doubted inferred from all their data. `None` if that changes
+    /// none.
     pub fn corrected(&self, is_doubted: impl Fn(&Input) -> bool) -> Option<Result<Self>> {
         let is_doubted = |opened: &Opened| {
             !opened.input.is_settled()

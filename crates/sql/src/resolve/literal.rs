@@ -104,7 +104,8 @@ pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
     ))
 }
 
-/// A whole number has the first of INT, BIGINT and DECIMAL that holds it. `1.5` is a decimal, and `1.5e0` a double.
+/// A whole number has the first of INT, BIGINT and DECIMAL that holds it. `1.5` is a decimal, and
+/// `1.5e0` a double.
 pub(super) fn number(written: &str, is_long: bool) -> Result<Typed> {
     use DataType::*;
     let text = written.to_lowercase() + if is_long { "l" } else { "" };

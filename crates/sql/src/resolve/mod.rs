@@ -1,7 +1,7 @@
 //! From queries and DataFrame steps to a logical plan: names are looked up, and types settled.
 //!
-//! Each column of a plan has a name that no other has, so DataFusion never sees two alike, or one in another case. What the
-//! user calls it is in its [`Attribute`].
+//! Each column of a plan has a name that no other has, so DataFusion never sees two alike, or one
+//! in another case. What the user calls it is in its [`Attribute`].
 
 mod calls;
 mod expr;
@@ -56,9 +56,11 @@ pub(crate) struct Resolver {
     pub inputs: Inputs,
     clock: Arc<Clock>,
     seeds: Arc<Seeds>,
-    /// What is known of each column beside its type. A column that only passes another on shares that.
+    /// What is known of each column beside its type. A column that only passes another on shares
+    /// that.
     provenance: HashMap<Column, origins::Provenance>,
-    /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no trace of the call.
+    /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no
+    /// trace of the call.
     has_met_aggregate: bool,
     /// How often each name has been given out.
     names: HashMap<String, usize>,

@@ -1,4 +1,5 @@
-//! What a name in an expression means: a lambda's parameter, a column, an item of the select list or an outer column.
+//! What a name in an expression means: a lambda's parameter, a column, an item of the select list
+//! or an outer column.
 
 use datafusion::{arrow::datatypes::Field, logical_expr::Expr};
 
@@ -84,7 +85,8 @@ impl Resolver {
             .try_fold(value, |value, field| value.field(&field.value))
     }
 
-    /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and the column's origin.
+    /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and
+    /// the column's origin.
     fn column_of_frame(&self, tag: &str, name: &Ident, scope: &Scope) -> Result<Typed> {
         let (frame, origin) = tag.split_once(' ').unwrap_or((tag, ""));
         let named: Vec<&Attribute> = scope

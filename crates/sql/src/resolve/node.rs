@@ -1,4 +1,5 @@
-//! A query before it is resolved. It is kept, since inference may widen a schema, and a table may be used twice.
+//! A query before it is resolved. It is kept, since inference may widen a schema, and a table may
+//! be used twice.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -15,12 +16,14 @@ const MAX_STEPS: usize = 2_000;
 pub(crate) struct Node(Arc<Step>);
 
 struct Step {
-    /// The session as it was then. A view that is written in SQL has none, and sees that of the query that uses it.
+    /// The session as it was then. A view that is written in SQL has none, and sees that of the
+    /// query that uses it.
     environment: Option<Arc<Environment>>,
     parent: Option<Node>,
     resolve: Box<Resolve>,
     depth: usize,
-    /// Its random values and the origins of its columns follow from this, however often it is resolved.
+    /// Its random values and the origins of its columns follow from this, however often it is
+    /// resolved.
     seed: u64,
 }
 
@@ -92,7 +95,8 @@ impl Resolver {
     pub fn step(&mut self, Node(step): &Node, input: Option<Relation>) -> Result<Relation> {
         let outer_environment = self.environment.clone();
         let outer_seeds = self.seeds.clone();
-        // A view in SQL has neither of its own, so it draws other values for each query that uses it.
+        // A view in SQL has neither of its own, so it draws other values for each query that uses
+        // it.
         if let Some(environment) = &step.environment {
             self.environment = environment.clone();
             self.seeds = Arc::new(Seeds::new(step.seed));

@@ -1,4 +1,5 @@
-//! Where a column comes from, and what follows from that: which DataFrame may call it its own, and how its text compares.
+//! Where a column comes from, and what follows from that: which DataFrame may call it its own, and
+//! how its text compares.
 
 use datafusion::{
     common::Column,
@@ -12,7 +13,8 @@ use crate::{
     types::canonical::{STRING, declared},
 };
 
-/// Names the step that made a column, and the name that it gave it. It is the same each time that step is resolved.
+/// Names the step that made a column, and the name that it gave it. It is the same each time that
+/// step is resolved.
 pub(crate) type Origin = u64;
 
 #[derive(Clone, Copy, Default)]
@@ -78,7 +80,8 @@ impl Resolver {
         Ok(rows)
     }
 
-    /// The operands of a comparison. If each is a `CHAR(n)` column or a literal, they are padded to one length.
+    /// The operands of a comparison. If each is a `CHAR(n)` column or a literal, they are padded to
+    /// one length.
     pub(super) fn padded_alike(&self, operands: Vec<Typed>) -> Result<Vec<Typed>> {
         let fixed_length = |operand: &Typed| match &operand.expr {
             Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => {

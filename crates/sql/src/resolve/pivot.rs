@@ -12,7 +12,8 @@ use crate::{
 };
 
 impl Resolver {
-    /// A column for each of `values` and each aggregate. Without `keys`, rows are grouped by all other columns.
+    /// A column for each of `values` and each aggregate. Without `keys`, rows are grouped by all
+    /// other columns.
     pub fn pivot(
         &mut self,
         rows: Relation,
@@ -67,7 +68,8 @@ impl Resolver {
                 }
                 results.push(result);
             }
-            // In Spark a count of no rows is null, unless some aggregate gives neither numbers nor booleans.
+            // In Spark a count of no rows is null, unless some aggregate gives neither numbers nor
+            // booleans.
             let blanks_empty = results
                 .iter()
                 .all(|result| result.data_type.is_numeric() || result.data_type == Boolean);
@@ -102,7 +104,8 @@ impl Resolver {
         self.project(grouped, items)
     }
 
-    /// A row for each of `columns`, with its name and its value under these two `names`. Without `kept`, all others are kept.
+    /// A row for each of `columns`, with its name and its value under these two `names`. Without
+    /// `kept`, all others are kept.
     pub fn unpivot(
         &mut self,
         mut rows: Relation,

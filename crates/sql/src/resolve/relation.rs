@@ -100,7 +100,8 @@ impl Relation {
         }
     }
 
-    /// With what each of `types` declares of the column in its place. A plan knows only their stored types.
+    /// With what each of `types` declares of the column in its place. A plan knows only their
+    /// stored types.
     pub fn declaring(mut self, types: impl IntoIterator<Item = DataType>) -> Self {
         for (column, data_type) in self.columns.iter_mut().zip(types) {
             column.data_type = declared::with_markers_of(&data_type, &column.data_type);
@@ -283,7 +284,8 @@ pub(super) fn ambiguous(name: &str, columns: &[&Attribute]) -> Error {
 }
 
 impl Resolver {
-    /// Has the plan compute `values` too, and gives their columns. They are not added to the relation's.
+    /// Has the plan compute `values` too, and gives their columns. They are not added to the
+    /// relation's.
     pub fn compute(
         &mut self,
         relation: &mut Relation,

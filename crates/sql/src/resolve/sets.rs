@@ -110,7 +110,8 @@ impl Resolver {
         Ok(self.compute(rows, vec![("repeat".into(), number)])?[0].value())
     }
 
-    /// All its inputs get the same names, since DataFusion's rules move expressions from one to another by name.
+    /// All its inputs get the same names, since DataFusion's rules move expressions from one to
+    /// another by name.
     fn union(&mut self, left: &Relation, right: Arc<LogicalPlan>) -> Result<LogicalPlan> {
         let renamed = |input: Arc<LogicalPlan>, names: &[Column]| {
             let columns = input.schema().columns().into_iter().zip(names);
@@ -210,7 +211,8 @@ impl Resolver {
     }
 }
 
-/// Both types, in which each struct has the fields of the left one in their order, and then any that only the right one has.
+/// Both types, in which each struct has the fields of the left one in their order, and then any
+/// that only the right one has.
 fn with_same_fields(
     left: &DataType,
     right: &DataType,

@@ -116,7 +116,8 @@ impl Resolver {
         Ok((value, subquery(&rows)))
     }
 
-    /// True if some row equals the values, and otherwise null if one might but for its nulls or theirs.
+    /// True if some row equals the values, and otherwise null if one might but for its nulls or
+    /// theirs.
     fn tuple_in(&mut self, values: &[Sql], query: &ast::Query, scope: &Scope) -> Result<Typed> {
         let mut exists = |test: fn(Expr) -> Expr| {
             let values = self.within(

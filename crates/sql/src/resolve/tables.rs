@@ -108,7 +108,8 @@ impl Resolver {
         });
         let rows = self.deeper(name, |this| {
             let mut rows = this.node(&stored)?;
-            // An item without an alias is named as the parser prints it, which may differ between releases.
+            // An item without an alias is named as the parser prints it, which may differ between
+            // releases.
             let mut shown: Vec<_> = rows.shown_mut().collect();
             for (column, name) in shown.iter_mut().zip(&view.selected).take(leading) {
                 **column = column.renamed(name);

@@ -90,7 +90,8 @@ impl Resolver {
         Ok((partition, order, frame))
     }
 
-    /// The integer `key` of a `RANGE`, which fails on a row whose frame would start or end beyond the key's type.
+    /// The integer `key` of a `RANGE`, which fails on a row whose frame would start or end beyond
+    /// the key's type.
     fn with_bounds_checked(
         &self,
         key: &Typed,
@@ -162,8 +163,8 @@ impl Resolver {
         Ok(())
     }
 
-    /// Makes each key of these `calls` a column of which DataFusion knows nothing. It loses track of an order by
-    /// expressions, or by columns that it knows to be constant or equal to others.
+    /// Makes each key of these `calls` a column of which DataFusion knows nothing. It loses track
+    /// of an order by expressions, or by columns that it knows to be constant or equal to others.
     fn compute_keys<'a>(
         &mut self,
         rows: &mut Relation,

@@ -23,7 +23,8 @@ pub(super) struct BatchBlock {
 }
 
 impl BatchBlock {
-    /// `columns` must be fresh copies and not slices. What they still share with larger arrays is cut off here.
+    /// `columns` must be fresh copies and not slices. What they still share with larger arrays is
+    /// cut off here.
     pub fn new(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Self, ArrowError> {
         let columns = columns.iter().map(compact).collect::<Result<_, _>>()?;
         let batch = RecordBatch::try_new_with_options(
@@ -38,7 +39,8 @@ impl BatchBlock {
     }
 }
 
-/// Views and dictionaries point into buffers that hold other rows too, and IPC would write all of those.
+/// Views and dictionaries point into buffers that hold other rows too, and IPC would write all of
+/// those.
 fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     Ok(match array.data_type() {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
@@ -119,7 +121,8 @@ impl<'de> Deserialize<'de> for HeldBatch {
     }
 }
 
-/// The batches of some blocks, with small ones joined so that operators are not called for a handful of rows.
+/// The batches of some blocks, with small ones joined so that operators are not called for a
+/// handful of rows.
 pub(crate) fn read_blocks(
     mut blocks: impl Iterator<Item = Result<Fetched>>,
 ) -> impl Iterator<Item = Result<RecordBatch>> {

@@ -1,4 +1,5 @@
-//! A task notices that it is cancelled when it reads a batch. A join of every pair can work for hours between two.
+//! A task notices that it is cancelled when it reads a batch. A join of every pair can work for
+//! hours between two.
 
 use std::sync::Arc;
 

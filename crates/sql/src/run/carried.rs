@@ -1,4 +1,5 @@
-//! The parts of a plan that are ours: its feeds and its functions. The encoded plan holds only their positions.
+//! The parts of a plan that are ours: its feeds and its functions. The encoded plan holds only
+//! their positions.
 
 use std::sync::Arc;
 

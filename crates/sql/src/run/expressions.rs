@@ -139,8 +139,8 @@ impl SentOrder {
     }
 }
 
-/// Sees every expression as it is encoded: notes `random()` and its kin, guards `AND` and `OR`, and puts each
-/// subquery's value in its place.
+/// Sees every expression as it is encoded: notes `random()` and its kin, guards `AND` and `OR`, and
+/// puts each subquery's value in its place.
 #[derive(Default)]
 pub(super) struct Expressions {
     is_volatile: AtomicBool,

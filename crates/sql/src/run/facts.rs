@@ -1,4 +1,5 @@
-//! What a feed claims of its rows. Operators choose their algorithms by it when they are decoded, so it travels too.
+//! What a feed claims of its rows. Operators choose their algorithms by it when they are decoded,
+//! so it travels too.
 
 use std::sync::Arc;
 

@@ -40,7 +40,8 @@ impl SortKeys {
     }
 }
 
-/// The first eight bytes of a key, with zeros for any that are missing. They settle most comparisons.
+/// The first eight bytes of a key, with zeros for any that are missing. They settle most
+/// comparisons.
 #[inline]
 pub(crate) fn head(key: &[u8]) -> u64 {
     let short = || {

@@ -75,8 +75,9 @@ impl MemoryPool for TaskPool {
         *held.of(asker) -= bytes;
     }
 
-    /// The operators that can spill divide the task's share, and each stays within half of its part. What cannot spill,
-    /// such as the merge that ends a sort, gets a whole part whatever the others hold, and more if the budget has it.
+    /// The operators that can spill divide the task's share, and each stays within half of its
+    /// part. What cannot spill, such as the merge that ends a sort, gets a whole part whatever the
+    /// others hold, and more if the budget has it.
     fn try_grow(&self, asker: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut held = self.held.lock();
         let wanted = *held.of(asker) + bytes;

@@ -1,4 +1,5 @@
-//! What runs inside tasks: a private copy of the stage's plan, fed by RDDs and drained into shuffle blocks.
+//! What runs inside tasks: a private copy of the stage's plan, fed by RDDs and drained into shuffle
+//! blocks.
 
 mod blocks;
 mod cancel;

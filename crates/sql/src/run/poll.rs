@@ -1,7 +1,8 @@
 //! Driving DataFusion's futures on the calling thread.
 //!
-//! A task never hands its work to another thread. Only reads of spill files do, and they need a tokio context, which a
-//! background runtime lends. It has one thread, since on a multi-thread runtime sorts would spawn their CPU work.
+//! A task never hands its work to another thread. Only reads of spill files do, and they need a
+//! tokio context, which a background runtime lends. It has one thread, since on a multi-thread
+//! runtime sorts would spawn their CPU work.
 
 use std::{
     pin::pin,

@@ -1,6 +1,7 @@
 //! Bringing a query's rows to the driver.
 //!
-//! A schema conflict travels as a block, after the rows before it. So which rows precede it never depends on timing.
+//! A schema conflict travels as a block, after the rows before it. So which rows precede it never
+//! depends on timing.
 
 use std::sync::{Arc, OnceLock};
 
@@ -22,7 +23,8 @@ use crate::error::{Translate, failure};
 /// The key of the error, in the metadata of a block without columns.
 const CONFLICT: &str = "conflict";
 
-/// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they cannot hold.
+/// Runs `rows`, and gives its batches in order. Tasks stay a little ahead, and spill what they
+/// cannot hold.
 pub(crate) fn results(
     rows: &Rdd<RecordBatch>,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {

@@ -38,7 +38,8 @@ pub(crate) struct Reading {
 pub(crate) struct Sieve {
     pub column: usize,
     pub keys: Arc<KeySet>,
-    /// Whether a key's rows must all be kept or all be dropped, since an aggregate is to see whole groups only.
+    /// Whether a key's rows must all be kept or all be dropped, since an aggregate is to see whole
+    /// groups only.
     pub is_strict: bool,
 }
 

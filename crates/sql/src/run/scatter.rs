@@ -108,7 +108,8 @@ impl Pending {
                 .batches
                 .iter()
                 .map(|batch| batch.column(column).as_ref());
-            // With a second piece, even one batch is copied out of the larger array that it may be a slice of.
+            // With a second piece, even one batch is copied out of the larger array that it may be
+            // a slice of.
             let nothing = self.batches[0].column(column).slice(0, 0);
             concat(
                 &pieces

@@ -1,7 +1,8 @@
 //! A stage's plan as an RDD.
 //!
-//! DataFusion's operators share state between partitions and between clones. So the plan is kept as bytes, and each
-//! attempt decodes its own copy, binds the leaves to its partition, and runs that as partition 0 of 1.
+//! DataFusion's operators share state between partitions and between clones. So the plan is kept as
+//! bytes, and each attempt decodes its own copy, binds the leaves to its partition, and runs that
+//! as partition 0 of 1.
 
 use std::{
     collections::BTreeMap,

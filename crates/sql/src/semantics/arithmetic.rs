@@ -290,7 +290,8 @@ fn small_products(call: &Call) -> Computed<Option<ArrayRef>> {
 
 /// Makes `(n + 1) + 2` into `n + 3`, and the same for `-` and `*`.
 ///
-/// The second step must go on in the direction of the first, so that the result overflows exactly if either step did.
+/// The second step must go on in the direction of the first, so that the result overflows exactly
+/// if either step did.
 pub(super) fn merge_constants(kernel: &str, operands: &mut [Expr]) -> Option<Expr> {
     let outer = Arithmetic::named(kernel).filter(|operation| operation.operator().is_some())?;
     let split = |operation: Arithmetic, operands: &[Expr]| {

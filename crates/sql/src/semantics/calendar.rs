@@ -1,4 +1,5 @@
-//! Arithmetic on dates, timestamps and intervals. Days and months are added on the zone's clock, and the rest in real time.
+//! Arithmetic on dates, timestamps and intervals. Days and months are added on the zone's clock,
+//! and the rest in real time.
 
 use chrono::{DateTime, Months, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::{
@@ -30,7 +31,8 @@ pub(super) const SECOND: i64 = 1_000_000;
 pub(super) const DAY: i64 = 86_400 * SECOND;
 pub(crate) const OUT_OF_RANGE: &str = "overflow: a date or an interval is out of range";
 
-/// A time that the clocks show twice is the earlier one, and one that they skip is moved on by the length of the gap.
+/// A time that the clocks show twice is the earlier one, and one that they skip is moved on by the
+/// length of the gap.
 pub(crate) fn at_local(zone: &Tz, local: NaiveDateTime) -> Option<Moment> {
     zone.from_local_datetime(&local).earliest().or_else(|| {
         let before = zone

@@ -1,4 +1,5 @@
-//! `min` and `max` of arrays and structs, inside which a null is the least value. DataFusion's take it for the greatest.
+//! `min` and `max` of arrays and structs, inside which a null is the least value. DataFusion's take
+//! it for the greatest.
 
 use std::sync::Arc;
 

@@ -1,8 +1,9 @@
 //! There is one NaN, which equals itself and is greater than any number, and `-0.0` equals `0.0`.
 //!
-//! Arrow compares and hashes floats by their bits, and processors make NaNs with the sign bit set. So each NaN is
-//! replaced where it enters a query: in the rows that are read, and in the result of each computation. A zero must keep
-//! its sign, so it is *normalised* only in a copy that is compared.
+//! Arrow compares and hashes floats by their bits, and processors make NaNs with the sign bit set.
+//! So each NaN is replaced where it enters a query: in the rows that are read, and in the result of
+//! each computation. A zero must keep its sign, so it is *normalised* only in a copy that is
+//! compared.
 
 use std::sync::Arc;
 
@@ -71,7 +72,8 @@ fn holds_floats(data_type: &DataType) -> bool {
     }
 }
 
-/// `values` with the one NaN for every other at any depth, and with `0.0` for `-0.0` if `ZEROS`. `None` if it has none.
+/// `values` with the one NaN for every other at any depth, and with `0.0` for `-0.0` if `ZEROS`.
+/// `None` if it has none.
 fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
     macro_rules! floats {
         ($arrow:ty, $float:ty) => {{

@@ -1,4 +1,5 @@
-//! Intervals as text and as numbers. Each is a count of months or of microseconds, with a range of fields.
+//! Intervals as text and as numbers. Each is a count of months or of microseconds, with a range of
+//! fields.
 
 use std::sync::Arc;
 
@@ -33,7 +34,8 @@ use crate::{
     },
 };
 
-/// The months or the microseconds of one interval. `None` for a null, and for more days than microseconds can count.
+/// The months or the microseconds of one interval. `None` for a null, and for more days than
+/// microseconds can count.
 pub(super) fn count_at(intervals: &dyn Array, row: usize) -> Option<i64> {
     match *intervals.data_type() {
         _ if intervals.is_null(row) => None,
@@ -57,7 +59,8 @@ pub(super) fn count_at(intervals: &dyn Array, row: usize) -> Option<i64> {
     }
 }
 
-/// The intervals of so many months or microseconds, cut off after the last field. One that does not fit is a null.
+/// The intervals of so many months or microseconds, cut off after the last field. One that does not
+/// fit is a null.
 pub(super) fn from_counts(
     counts: impl Iterator<Item = Option<i64>>,
     range: IntervalRange,
@@ -107,7 +110,8 @@ fn separator_before(field: IntervalField) -> char {
     }
 }
 
-/// The count of text that is cast to an interval: its fields alone, such as `1-6`, or a whole literal.
+/// The count of text that is cast to an interval: its fields alone, such as `1-6`, or a whole
+/// literal.
 pub(super) fn parse(text: &str, range: IntervalRange) -> Option<i64> {
     let upper = text.to_uppercase();
     let Some(literal) = upper.strip_prefix("INTERVAL") else {
@@ -154,7 +158,8 @@ fn count_of_fields(text: &str, range: IntervalRange) -> Option<i64> {
     i64::try_from(if text.starts_with('-') { -total } else { total }).ok()
 }
 
-/// So many units of this `length`. Only seconds have a fraction, which is cut off after its microseconds.
+/// So many units of this `length`. Only seconds have a fraction, which is cut off after its
+/// microseconds.
 fn amount(number: &str, length: i64) -> Option<i128> {
     let (digits, scale) =
         decimal::parse(number).filter(|(_, scale)| *scale == 0 || length == SECOND)?;

@@ -221,7 +221,8 @@ impl ScalarUDFImpl for Kernel {
         &self.signature
     }
 
-    /// The optimiser learns whether a filter rejects nulls by calling it with nulls that have no type.
+    /// The optimiser learns whether a filter rejects nulls by calling it with nulls that have no
+    /// type.
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         let wanted =
             |(position, given): (usize, &DataType)| match self.traits.parameters.get(position) {

@@ -1,4 +1,5 @@
-//! `CHAR(n)` and `VARCHAR(n)`. They are a table's rules for its text, and in a query both are `STRING`.
+//! `CHAR(n)` and `VARCHAR(n)`. They are a table's rules for its text, and in a query both are
+//! `STRING`.
 
 use std::sync::Arc;
 
@@ -87,7 +88,8 @@ impl Typed {
         kernel.call([self])
     }
 
-    /// As a column of a declared type is read. Another program may have written its files without the padding.
+    /// As a column of a declared type is read. Another program may have written its files without
+    /// the padding.
     pub fn padded_to(self, declared: &DataType) -> Self {
         if !has_length(declared, |length| length.is_fixed) {
             return self;

@@ -1,7 +1,7 @@
 //! Spark 4's rules for types and operators.
 //!
-//! Every expression is built [`Typed`], with its operands already cast. So DataFusion's own coercions find nothing to do,
-//! and whatever it would compute differently is a [`Kernel`] of ours.
+//! Every expression is built [`Typed`], with its operands already cast. So DataFusion's own
+//! coercions find nothing to do, and whatever it would compute differently is a [`Kernel`] of ours.
 
 mod arithmetic;
 mod calendar;

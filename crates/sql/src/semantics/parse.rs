@@ -41,7 +41,8 @@ pub(super) fn date(text: &str) -> Option<NaiveDate> {
     .filter(|_| is_whole)
 }
 
-/// A date, then perhaps a time, and then perhaps a zone. Where there is a `session_zone`, a time alone is today's.
+/// A date, then perhaps a time, and then perhaps a zone. Where there is a `session_zone`, a time
+/// alone is today's.
 pub(super) fn timestamp(
     text: &str,
     session_zone: Option<Tz>,

@@ -81,7 +81,8 @@ pub(crate) fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> 
     })
 }
 
-/// The calendar repeats itself after 400 years, which have this many days. That gives the dates that `chrono` lacks.
+/// The calendar repeats itself after 400 years, which have this many days. That gives the dates
+/// that `chrono` lacks.
 const CYCLE_DAYS: i64 = 146_097;
 
 fn spell_date(days: i32) -> String {

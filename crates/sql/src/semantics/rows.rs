@@ -143,7 +143,8 @@ arguments! {
     Moment: |column| (stored::<i64>(column), clock(column.data_type())), |values, row| values.1(values.0[row]), check_instants;
 }
 
-/// The microseconds of the calendar, less a day at each end, since `chrono` panics at a local time that lies outside.
+/// The microseconds of the calendar, less a day at each end, since `chrono` panics at a local time
+/// that lies outside.
 pub(super) const CALENDAR: RangeInclusive<i64> = DateTime::<Utc>::MIN_UTC.timestamp_micros() + DAY
     ..=DateTime::<Utc>::MAX_UTC.timestamp_micros() - DAY;
 

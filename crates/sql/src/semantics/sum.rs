@@ -1,7 +1,8 @@
 //! A `sum` that fails on overflow.
 //!
-//! Integers and decimals are added in 128 bits and checked when the result is made, so an intermediate total that leaves
-//! the range and comes back is no error, and the outcome does not depend on how rows fall into tasks.
+//! Integers and decimals are added in 128 bits and checked when the result is made, so an
+//! intermediate total that leaves the range and comes back is no error, and the outcome does not
+//! depend on how rows fall into tasks.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -119,7 +120,8 @@ impl AggregateUDFImpl for CheckedSum {
     }
 }
 
-/// Calls `visit` with the position and the digits of each value that is not null and passes `filter`.
+/// Calls `visit` with the position and the digits of each value that is not null and passes
+/// `filter`.
 #[inline]
 fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(usize, i128)) {
     #[inline]

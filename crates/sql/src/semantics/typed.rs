@@ -130,7 +130,8 @@ impl Typed {
 
     /// In one type, which has an order.
     pub fn comparable(mut operands: Vec<Self>) -> Result<Vec<Self>> {
-        // A small literal must not widen a decimal column, which would hide it from the files' statistics.
+        // A small literal must not widen a decimal column, which would hide it from the files'
+        // statistics.
         if operands
             .iter()
             .any(|operand| operand.data_type.is_decimal())
@@ -175,7 +176,8 @@ impl Typed {
         }
     }
 
-    /// For the result of a cast that the query spells out. An integer then keeps its type's width beside a decimal.
+    /// For the result of a cast that the query spells out. An integer then keeps its type's width
+    /// beside a decimal.
     pub fn keeping_its_type(self) -> Self {
         if self.as_integer().is_none() {
             return self;
@@ -252,8 +254,8 @@ impl Typed {
         if result == Null {
             Ok(Self::null())
         } else {
-            // Each level doubles the size of the plan, so a deep chain is flattened. A shallow one may hold a key of
-            // `GROUP BY`, which must stay whole.
+            // Each level doubles the size of the plan, so a deep chain is flattened. A shallow one
+            // may hold a key of `GROUP BY`, which must stay whole.
             const MOST_LEVELS: usize = 4;
             let parts = |value: Self| match (levels_of_coalesce(&value.expr), value.expr) {
                 (MOST_LEVELS.., Expr::ScalarFunction(inner)) => inner.args,
@@ -281,7 +283,8 @@ fn levels_of_coalesce(expr: &Expr) -> usize {
     }
 }
 
-/// The size that it will have once it is simplified, or something above `most`. A list of values counts as one.
+/// The size that it will have once it is simplified, or something above `most`. A list of values
+/// counts as one.
 pub(crate) fn weight(expr: &Expr, most: usize) -> usize {
     let mut total = 0_usize;
     let mut pending = vec![(expr, 1_usize)];

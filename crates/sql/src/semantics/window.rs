@@ -1,7 +1,8 @@
 //! Functions over windows, wrapped so that they mean the same in a task as in the plan.
 //!
-//! An encoded plan loses a window function's `FILTER`, its `IGNORE NULLS`, and whether the optimiser has reversed it. So the
-//! first becomes an argument, the second a part of the name, and the third is never allowed.
+//! An encoded plan loses a window function's `FILTER`, its `IGNORE NULLS`, and whether the
+//! optimiser has reversed it. So the first becomes an argument, the second a part of the name, and
+//! the third is never allowed.
 
 use std::sync::Arc;
 
@@ -156,7 +157,8 @@ impl AggregateUDFImpl for Framed {
         )))
     }
 
-    /// Taking a double out of a total does not undo adding it, so such a frame is computed anew for each row.
+    /// Taking a double out of a total does not undo adding it, so such a frame is computed anew for
+    /// each row.
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let own = self.own_call(&call)?;
         let is_exact = matches!(self.own.name(), "count" | "min" | "max")

@@ -125,7 +125,8 @@ fn within_tables(at: NaiveDateTime) -> NaiveDateTime {
     let is_alike = |other: &NaiveDateTime| {
         other.weekday() == at.weekday() && other.date().leap_year() == at.date().leap_year()
     };
-    // Every calendar comes up in these 28 years, and no zone has a single change announced for them.
+    // Every calendar comes up in these 28 years, and no zone has a single change announced for
+    // them.
     (END_OF_TABLES - 28..END_OF_TABLES)
         .rev()
         .filter_map(|year| at.with_year(year))

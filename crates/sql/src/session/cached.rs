@@ -1,4 +1,5 @@
-//! `CACHE TABLE`. A cached table is dropped and cached again after any change that it may depend on.
+//! `CACHE TABLE`. A cached table is dropped and cached again after any change that it may depend
+//! on.
 
 use super::Run;
 use crate::{Result, Session, syntax::ast};

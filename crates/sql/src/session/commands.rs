@@ -33,7 +33,8 @@ impl Statement {
         }
     }
 
-    /// Whether it gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other gives a DataFrame with no columns.
+    /// Whether it gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other gives a DataFrame
+    /// with no columns.
     pub fn has_rows(&self) -> bool {
         use Command::*;
         matches!(

@@ -1,4 +1,5 @@
-//! A session at one moment. A DataFrame keeps the one that it was made in, so no later change alters it.
+//! A session at one moment. A DataFrame keeps the one that it was made in, so no later change
+//! alters it.
 
 use std::{collections::BTreeMap, sync::Arc};
 

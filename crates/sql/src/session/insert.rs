@@ -82,7 +82,8 @@ impl Run<'_> {
 
         self.sweep_warehouse();
         let warehouse = self.environment.warehouse()?;
-        // A drop changes the catalog first and commits to the folder second, so it removes whatever passes this check.
+        // A drop changes the catalog first and commits to the folder second, so it removes whatever
+        // passes this check.
         let is_still_there = || match warehouse.holds(&target.name, table)? {
             true => Ok(()),
             false => Err(Error::Plan(format!(

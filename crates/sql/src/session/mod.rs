@@ -30,7 +30,8 @@ use crate::{
     syntax::{self, Variable},
 };
 
-/// Makes DataFrames and runs SQL on a [`Context`]. Cloning it is cheap, and clones share their views and settings.
+/// Makes DataFrames and runs SQL on a [`Context`]. Cloning it is cheap, and clones share their
+/// views and settings.
 ///
 /// ```
 /// let session = fatwood_sql::Session::local()?;
@@ -82,8 +83,8 @@ impl Session {
 
     /// Gives the variable `${name}` a value, for the statements that are written afterwards.
     ///
-    /// Inside a string the value stays text. Elsewhere it becomes SQL, so take a value that you do not trust as a
-    /// [parameter](Self::sql_params).
+    /// Inside a string the value stays text. Elsewhere it becomes SQL, so take a value that you do
+    /// not trust as a [parameter](Self::sql_params).
     ///
     /// ```
     /// let session = fatwood_sql::Session::local()?;
@@ -110,7 +111,8 @@ impl Session {
         Ok(())
     }
 
-    /// Runs one statement. A query is only planned: its files are listed and sampled, and no task runs.
+    /// Runs one statement. A query is only planned: its files are listed and sampled, and no task
+    /// runs.
     pub fn sql(&self, text: &str) -> Result<DataFrame> {
         self.sql_params(text, [("", 0); 0])
     }
@@ -130,7 +132,8 @@ impl Session {
         }
     }
 
-    /// Parses statements that semicolons separate, with their [variables](Self::define) replaced. None has run yet.
+    /// Parses statements that semicolons separate, with their [variables](Self::define) replaced.
+    /// None has run yet.
     pub fn script(&self, text: &str) -> Result<Vec<Statement>> {
         let Environment {
             settings,
@@ -210,11 +213,14 @@ impl Session {
         was_there
     }
 
-    /// Lets SQL and [`call`](crate::functions::call) use `function`. It hides a built-in one of that name.
+    /// Lets SQL and [`call`](crate::functions::call) use `function`. It hides a built-in one of
+    /// that name.
     ///
-    /// Its argument is any serde type, or a tuple of several. A null gives a null, unless that argument is an `Option`.
+    /// Its argument is any serde type, or a tuple of several. A null gives a null, unless that
+    /// argument is an `Option`.
     ///
-    /// It must give the same result for the same arguments: it may run more or less often than the query suggests.
+    /// It must give the same result for the same arguments: it may run more or less often than the
+    /// query suggests.
     ///
     /// ```
     /// # let session = fatwood_sql::Session::local()?;
@@ -248,7 +254,8 @@ impl Session {
         })
     }
 
-    /// [`register_function`](Self::register_function), for one that can fail. Its error ends the query.
+    /// [`register_function`](Self::register_function), for one that can fail. Its error ends the
+    /// query.
     pub fn register_try_function<
         A: DeserializeOwned,
         R: Serialize + DeserializeOwned,
@@ -283,8 +290,8 @@ impl Session {
         UserFunction::aggregate(name, empty).map(|function| self.set_function(name, function))
     }
 
-    /// For the command line. Every input is offered the format and options of `defaults`, and every statement and step
-    /// the `parameters`. A query fails if none of its inputs knows an option.
+    /// For the command line. Every input is offered the format and options of `defaults`, and every
+    /// statement and step the `parameters`. A query fails if none of its inputs knows an option.
     #[doc(hidden)]
     pub fn set_defaults(&self, defaults: Files, parameters: &[(String, String)]) -> Result<()> {
         self.change(|environment| {
@@ -303,7 +310,8 @@ impl Session {
         self.change(|environment| environment.is_shell = true);
     }
 
-    /// Files as a DataFrame, which may be one of several that [the defaults](Self::set_defaults) are meant for.
+    /// Files as a DataFrame, which may be one of several that [the defaults](Self::set_defaults)
+    /// are meant for.
     #[doc(hidden)]
     pub fn load_one(&self, files: Files) -> Result<DataFrame> {
         let source = files.into();

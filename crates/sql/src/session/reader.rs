@@ -39,7 +39,8 @@ impl Reader {
         self
     }
 
-    /// Gives the columns, as a [`Schema`](crate::Schema) or as text such as `id BIGINT, name STRING`.
+    /// Gives the columns, as a [`Schema`](crate::Schema) or as text such as
+    /// `id BIGINT, name STRING`.
     pub fn schema(self, columns: impl Display) -> Self {
         self.option("schema", columns)
     }

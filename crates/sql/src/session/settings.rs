@@ -71,8 +71,8 @@ impl Default for Settings {
     }
 }
 
-/// The fewest edits that turn `key` into a setting's name, or into the last word of Spark's. Case and punctuation
-/// aside.
+/// The fewest edits that turn `key` into a setting's name, or into the last word of Spark's. Case
+/// and punctuation aside.
 fn distance_to_a_setting(key: &str) -> usize {
     let letters = |name: &str| {
         name.to_lowercase()
@@ -88,10 +88,11 @@ fn distance_to_a_setting(key: &str) -> usize {
 }
 
 impl Settings {
-    /// Whether `SET key = …` defines a variable. It is an error if the key is no setting and may have been meant for
-    /// one.
+    /// Whether `SET key = …` defines a variable. It is an error if the key is no setting and may
+    /// have been meant for one.
     ///
-    /// A variable is used somewhere in its script. In the shell that cannot be known, so any plain name will do there.
+    /// A variable is used somewhere in its script. In the shell that cannot be known, so any plain
+    /// name will do there.
     pub fn is_variable(key: &str, is_used: bool, is_shell: bool) -> Result<bool> {
         let Err(unknown) = Self::find(key) else {
             return Ok(false);

@@ -1,6 +1,7 @@
 //! Creating, analysing and dropping tables.
 //!
-//! A table's files are whole before the catalog names them, and are deleted only after it no longer does.
+//! A table's files are whole before the catalog names them, and are deleted only after it no longer
+//! does.
 
 use fatwood_formats::{
     Depth,
@@ -79,7 +80,8 @@ impl Run<'_> {
         outcome
     }
 
-    /// What killed statements have left does no harm to this one, so it goes on if that cannot be removed.
+    /// What killed statements have left does no harm to this one, so it goes on if that cannot be
+    /// removed.
     pub(super) fn sweep_warehouse(&self) {
         if let Err(error) = self.environment.warehouse().and_then(Warehouse::sweep) {
             self.environment.context.warn(format!(
@@ -158,7 +160,8 @@ impl Run<'_> {
             .map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
         if is_managed {
             transaction.note(&table.location)?;
-            // Its parts are then staged inside it, and go with it after a kill, whichever machine removes that.
+            // Its parts are then staged inside it, and go with it after a kill, whichever machine
+            // removes that.
             Folder::new(&table.path(&self.environment)?)?
                 .make_like(self.managed_folder(&new.name)?.as_deref())?;
         }
@@ -315,7 +318,8 @@ impl Run<'_> {
     }
 }
 
-/// The files in a table's `folder`, if `rows` are computed from them. Any that it gains later must not be lost with it.
+/// The files in a table's `folder`, if `rows` are computed from them. Any that it gains later must
+/// not be lost with it.
 fn baseline(rows: &DataFrame, folder: &str) -> Result<Option<Baseline>> {
     Ok(rows
         .inputs()?

@@ -174,7 +174,8 @@ fn is_word(token: &TokenWithSpan, keyword: Keyword) -> bool {
     matches!(&token.token, Token::Word(word) if word.keyword == keyword)
 }
 
-/// The tokens in the parentheses that open so many tokens `ahead`, less all that lies inside further ones.
+/// The tokens in the parentheses that open so many tokens `ahead`, less all that lies inside
+/// further ones.
 fn enclosed<'a>(parser: &'a Parser, ahead: usize) -> impl Iterator<Item = &'a Token> {
     let mut depth = 0_usize;
     let tokens = (parser.index() + ahead..).map(|index| &parser.token_at(index).token);
@@ -189,13 +190,15 @@ fn enclosed<'a>(parser: &'a Parser, ahead: usize) -> impl Iterator<Item = &'a To
         .map(|(token, _)| token)
 }
 
-/// Whether the function `exists(array, x -> …)` starts so many tokens `ahead`, and not the test of a subquery.
+/// Whether the function `exists(array, x -> …)` starts so many tokens `ahead`, and not the test of
+/// a subquery.
 fn is_lambda_exists(parser: &Parser, ahead: usize) -> bool {
     is_word(parser.peek_nth_token_ref(ahead), Keyword::EXISTS)
         && enclosed(parser, ahead + 1).any(|token| *token == Token::Arrow)
 }
 
-/// Whether something like `IN ((SELECT 1), 2)` starts so many tokens `ahead`. The parser would take it for one subquery.
+/// Whether something like `IN ((SELECT 1), 2)` starts so many tokens `ahead`. The parser would take
+/// it for one subquery.
 fn is_list_that_starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
     use Keyword::*;
     let goes_on_with_query = |token: &Token| matches!(token, Token::Word(word) if [UNION, INTERSECT, EXCEPT, MINUS, ORDER, LIMIT, OFFSET].contains(&word.keyword));

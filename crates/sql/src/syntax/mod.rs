@@ -1,4 +1,5 @@
-//! From SQL text to statements, within the limits on size and nesting. Queries are `sqlparser`'s trees.
+//! From SQL text to statements, within the limits on size and nesting. Queries are `sqlparser`'s
+//! trees.
 
 mod command;
 mod dialect;
@@ -40,7 +41,8 @@ pub(crate) enum Quotes {
     Text,
 }
 
-/// Parsers and optimisers recurse as deep as the query nests. Untouched pages of this stack cost nothing.
+/// Parsers and optimisers recurse as deep as the query nests. Untouched pages of this stack cost
+/// nothing.
 pub(crate) fn with_deep_stack<R>(work: impl FnOnce() -> R) -> R {
     stacker::maybe_grow(128 << 20, 256 << 20, work)
 }

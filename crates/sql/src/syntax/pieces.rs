@@ -1,4 +1,5 @@
-//! A script cut into code, quoted text, quoted names, comments and semicolons, by the rules of the tokenizer.
+//! A script cut into code, quoted text, quoted names, comments and semicolons, by the rules of the
+//! tokenizer.
 
 use super::Quotes;
 

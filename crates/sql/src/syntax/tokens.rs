@@ -55,8 +55,8 @@ pub(super) fn of(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>, Pars
     Ok(mark_materialized(enclose_values(tokens)))
 }
 
-/// The last of `tokens` is a number, which `letters` follow with no space. Together they are a literal such as `30d`, or
-/// a name such as `30d_total`.
+/// The last of `tokens` is a number, which `letters` follow with no space. Together they are a
+/// literal such as `30d`, or a name such as `30d_total`.
 fn join_to_number(
     tokens: &mut Vec<TokenWithSpan>,
     letters: &str,
@@ -105,7 +105,8 @@ fn keyword(token: &TokenWithSpan) -> Keyword {
     }
 }
 
-/// Makes `FROM VALUES (1), (2)` into `FROM (VALUES (1), (2))`, after which the parser takes a `PIVOT`.
+/// Makes `FROM VALUES (1), (2)` into `FROM (VALUES (1), (2))`, after which the parser takes a
+/// `PIVOT`.
 fn enclose_values(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut enclosed = Vec::with_capacity(tokens.len());
     let mut depth = 0_usize;
@@ -140,7 +141,8 @@ fn enclose_values(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     enclosed
 }
 
-/// At its own limit the parser may try another reading, and then report what is wrong with that one.
+/// At its own limit the parser may try another reading, and then report what is wrong with that
+/// one.
 fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
     let mut depth = 0_usize;
     let mut negations = 0;
@@ -165,7 +167,8 @@ fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
     Ok(())
 }
 
-/// Takes `MATERIALIZED` out of `WITH name AS MATERIALIZED (...)`, and marks the closing parenthesis instead, by an empty span.
+/// Takes `MATERIALIZED` out of `WITH name AS MATERIALIZED (...)`, and marks the closing parenthesis
+/// instead, by an empty span.
 fn mark_materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut kept = Vec::<TokenWithSpan>::new();
     let mut open = Vec::new();
@@ -218,7 +221,8 @@ pub(super) fn unescape(raw: &str, quote: char) -> String {
     text
 }
 
-/// The character that is spelled by its number at the start of `text`, which follows a backslash, and the rest of that.
+/// The character that is spelled by its number at the start of `text`, which follows a backslash,
+/// and the rest of that.
 fn coded_character(text: &str) -> Option<(char, &str)> {
     fn number(text: &str, length: usize, radix: u32) -> Option<(u32, &str)> {
         let (digits, rest) = text.split_at_checked(length)?;

@@ -1,7 +1,8 @@
 //! `${name}` in a script, as `spark-sql` has it.
 //!
-//! Only the script's own text is searched, and only once. Inside quotes a value is escaped, so that it stays text.
-//! Outside them it becomes SQL, but may neither end the statement nor hide any of it.
+//! Only the script's own text is searched, and only once. Inside quotes a value is escaped, so that
+//! it stays text. Outside them it becomes SQL, but may neither end the statement nor hide any of
+//! it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -28,7 +29,8 @@ pub(crate) struct Variable {
     pub is_sql: bool,
 }
 
-/// Says whether `SET` defines a variable by this key, or changes a setting. It is told whether the script uses the key.
+/// Says whether `SET` defines a variable by this key, or changes a setting. It is told whether the
+/// script uses the key.
 pub(crate) type IsVariable<'a> = dyn Fn(&str, bool) -> Result<bool> + 'a;
 
 struct Substitution {
@@ -37,7 +39,8 @@ struct Substitution {
     bytes: usize,
 }
 
-/// `script` with its variables replaced. Each `SET` of a variable becomes `SET hivevar:'name' = 'value'`.
+/// `script` with its variables replaced. Each `SET` of a variable becomes
+/// `SET hivevar:'name' = 'value'`.
 pub(crate) fn substitute(
     script: &str,
     quotes: Quotes,

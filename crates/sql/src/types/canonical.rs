@@ -1,8 +1,10 @@
 //! The one Arrow type that a plan uses for each SQL type. Inputs are converted as they are read.
 //!
-//! An instant's type carries the session's zone, so every task knows it. A file's nanoseconds are kept.
+//! An instant's type carries the session's zone, so every task knows it. A file's nanoseconds are
+//! kept.
 //!
-//! The resolver works with [declared] types, which keep an interval's range of fields. DataFusion sees only [`stored`] ones.
+//! The resolver works with [declared] types, which keep an interval's range of fields. DataFusion
+//! sees only [`stored`] ones.
 
 use std::sync::Arc;
 

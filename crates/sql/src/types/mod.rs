@@ -66,7 +66,8 @@ pub struct Field {
     data_type: DataType,
 }
 
-/// The columns of a table, or the fields of a struct. It prints and parses as `id BIGINT, tags ARRAY<STRING>`.
+/// The columns of a table, or the fields of a struct. It prints and parses as
+/// `id BIGINT, tags ARRAY<STRING>`.
 ///
 /// ```
 /// use fatwood_sql::{DataType, Schema};

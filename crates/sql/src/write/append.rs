@@ -8,7 +8,8 @@ use fatwood_formats::{
 
 use crate::{Error, Result};
 
-/// Fails if a column could no longer be read from `folder`, or only as text. New columns and wider numbers do no harm.
+/// Fails if a column could no longer be read from `folder`, or only as text. New columns and wider
+/// numbers do no harm.
 pub(super) fn check_types(folder: &str, new: &Schema, formats: &Registry) -> Result<()> {
     // There may be no folder yet. Any other fault is one that writing reports.
     let Ok(old) = Files::new(folder).format("parquet").open_with_defaults(

@@ -1,4 +1,5 @@
-//! One file or stream. Where its format allows, tasks encode the rows, and the driver only joins their bytes.
+//! One file or stream. Where its format allows, tasks encode the rows, and the driver only joins
+//! their bytes.
 
 use std::{io::Write, sync::Arc};
 

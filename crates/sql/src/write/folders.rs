@@ -1,7 +1,7 @@
 //! One task's parts of an output folder: one for each partition folder in which it has rows.
 //!
-//! An open part costs memory, so only one is open at a time. The rows of other folders wait, and when too many do, the
-//! folder with the most takes its turn.
+//! An open part costs memory, so only one is open at a time. The rows of other folders wait, and
+//! when too many do, the folder with the most takes its turn.
 
 use std::collections::BTreeMap;
 

@@ -71,7 +71,8 @@ impl Writer {
         }
     }
 
-    /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a stream is CSV.
+    /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a
+    /// stream is CSV.
     pub fn format(self, name: &str) -> Self {
         Self {
             format: Some(name.to_owned()),
@@ -81,8 +82,8 @@ impl Writer {
 
     /// Sets an option of the format, `compression`, or `partitionOverwriteMode`.
     ///
-    /// With the last one `dynamic`, [`SaveMode::Overwrite`] replaces only the partitions that get rows. Its default is
-    /// the session's [setting](crate::Session::set).
+    /// With the last one `dynamic`, [`SaveMode::Overwrite`] replaces only the partitions that get
+    /// rows. Its default is the session's [setting](crate::Session::set).
     pub fn option(mut self, key: &str, value: impl Display) -> Self {
         if key.eq_ignore_ascii_case(PARTITION_OVERWRITE_MODE) {
             self.partition_overwrite_mode = Some(value.to_string());
@@ -97,14 +98,16 @@ impl Writer {
         Self { mode, ..self }
     }
 
-    /// Makes a folder such as `year=2024` for each value of these columns, and leaves them out of the files.
+    /// Makes a folder such as `year=2024` for each value of these columns, and leaves them out of
+    /// the files.
     #[doc(alias = "partitionBy")]
     pub fn partition_by(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.destination.partition_by = columns.into_iter().map(Into::into).collect();
         self
     }
 
-    /// Writes one file if `path` has an extension, as `out.csv.gz` has, and otherwise a folder of parts.
+    /// Writes one file if `path` has an extension, as `out.csv.gz` has, and otherwise a folder of
+    /// parts.
     pub fn save(self, path: impl AsRef<Path>) -> Result<()> {
         self.save_exactly(&Destination::new(path.as_ref()).path)
     }
@@ -152,7 +155,8 @@ impl Writer {
 
     /// Makes a table in the session's warehouse.
     ///
-    /// [`SaveMode::Append`] and [`SaveMode::OverwritePartitions`] keep one that exists, and match its columns by name.
+    /// [`SaveMode::Append`] and [`SaveMode::OverwritePartitions`] keep one that exists, and match
+    /// its columns by name.
     #[doc(alias = "saveAsTable")]
     pub fn save_as_table(self, name: &str) -> Result<()> {
         let run = Run::new(&self.rows.session)?;
@@ -172,7 +176,8 @@ impl Writer {
         run.create_table(&table, Some(self.rows.clone()))
     }
 
-    /// Adds the rows to a table, matching columns by position. [`SaveMode::Overwrite`] replaces the table's rows.
+    /// Adds the rows to a table, matching columns by position. [`SaveMode::Overwrite`] replaces the
+    /// table's rows.
     #[doc(alias = "insertInto")]
     pub fn insert_into(self, name: &str) -> Result<()> {
         if self.mode == SaveMode::Ignore {
@@ -215,7 +220,8 @@ impl Writer {
             .transpose()
     }
 
-    /// A table that exists keeps its format, options and partitions. They may be repeated, and not changed.
+    /// A table that exists keeps its format, options and partitions. They may be repeated, and not
+    /// changed.
     fn check_layout_is_the_tables(&self, run: &Run, name: &str) -> Result<()> {
         let table = run.stored_table(name)?;
         let keys = &self.destination.partition_by;
@@ -239,8 +245,8 @@ impl Writer {
         )))
     }
 
-    /// For rows that have a table's types already. An overwrite replaces only the partitions with these values, each
-    /// spelled as a folder.
+    /// For rows that have a table's types already. An overwrite replaces only the partitions with
+    /// these values, each spelled as a folder.
     pub(crate) fn for_table(mut self, fixed_partitions: Vec<String>) -> Self {
         self.destination.only_in = fixed_partitions;
         self.destination.has_declared_types = true;
@@ -273,7 +279,8 @@ impl Writer {
             .warnings()
             .iter()
             .for_each(|warning| context.warn(warning.clone()));
-        // A program may mean to write back rows that it read long ago. A statement has listed its inputs just now.
+        // A program may mean to write back rows that it read long ago. A statement has listed its
+        // inputs just now.
         if self.rows.session.environment().is_command_line {
             self.rows
                 .inputs()?

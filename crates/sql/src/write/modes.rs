@@ -16,7 +16,8 @@ pub enum SaveMode {
     Overwrite,
     /// Replace the partitions that the rows belong to, and leave the others.
     OverwritePartitions,
-    /// Add parts to the folder. In Parquet, a column must not change from text to another type, or back.
+    /// Add parts to the folder. In Parquet, a column must not change from text to another type, or
+    /// back.
     Append,
     /// Leave it, and run nothing.
     Ignore,

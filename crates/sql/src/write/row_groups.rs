@@ -1,6 +1,7 @@
 //! One Parquet file, whose row groups are encoded by the tasks.
 //!
-//! A task with few rows sends them as they are, and the driver encodes those of neighbouring tasks together.
+//! A task with few rows sends them as they are, and the driver encodes those of neighbouring tasks
+//! together.
 
 use std::{io::Write, iter, sync::Arc};
 

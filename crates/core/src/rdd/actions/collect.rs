@@ -41,7 +41,8 @@ impl<T: Send + 'static> Rdd<T> {
 }
 
 impl<T: Record> Rdd<T> {
-    /// Every record, in partition order. They must fit in memory; [`iter`](Self::iter) streams them.
+    /// Every record, in partition order. They must fit in memory; [`iter`](Self::iter) streams
+    /// them.
     #[track_caller]
     pub fn collect(&self) -> Result<Vec<T>> {
         let parts = self.run(Site::here("collect"), (), |(), chunks, _| chunks.into_vec())?;
@@ -87,7 +88,8 @@ impl<T: Record> Rdd<T> {
         Ok(self.take(1)?.pop())
     }
 
-    /// Every record, in order, as it is asked for. Tasks stay a little ahead, and spill what they cannot hold.
+    /// Every record, in order, as it is asked for. Tasks stay a little ahead, and spill what they
+    /// cannot hold.
     ///
     /// Dropping the iterator cancels the job. It ends after an error.
     #[doc(alias = "toLocalIterator")]

@@ -3,7 +3,8 @@
 use crate::{BoxError, Error, Partition, Rdd, Record, Result, execution::Purpose, lineage::Site};
 
 impl<T: Send + 'static> Rdd<T> {
-    /// Calls `f` with each record, in the tasks. A task that is retried calls it again for the same records.
+    /// Calls `f` with each record, in the tasks. A task that is retried calls it again for the same
+    /// records.
     #[doc(alias = "foreach")]
     #[track_caller]
     pub fn for_each(&self, f: impl Fn(T) + Send + Sync + 'static) -> Result<()> {

@@ -1,4 +1,5 @@
-//! Combining all the records into one value. Partitions are merged in order, so a merge need only be associative.
+//! Combining all the records into one value. Partitions are merged in order, so a merge need only
+//! be associative.
 
 use std::iter;
 
@@ -31,7 +32,8 @@ impl<T: Record> Rdd<T> {
         self.combine_all(Site::here("reduce"), false, reducing(state, merge))
     }
 
-    /// [`reduce`](Self::reduce), starting each partition from `zero`. Merging with it must change nothing.
+    /// [`reduce`](Self::reduce), starting each partition from `zero`. Merging with it must change
+    /// nothing.
     #[track_caller]
     pub fn fold(&self, zero: T, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<T> {
         let combiner = starting_from(
@@ -85,7 +87,8 @@ impl<T: Send + 'static> Rdd<T> {
             .unwrap_or(zero))
     }
 
-    /// [`aggregate`](Self::aggregate) for large values: tasks merge them, 16 at a time, until the caller gets at most 16.
+    /// [`aggregate`](Self::aggregate) for large values: tasks merge them, 16 at a time, until the
+    /// caller gets at most 16.
     #[doc(alias = "treeAggregate", alias = "treeReduce")]
     #[track_caller]
     pub fn tree_aggregate<A: Record>(

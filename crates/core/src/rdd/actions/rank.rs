@@ -1,4 +1,5 @@
-//! The largest, the smallest, or a random few. Each task keeps only its best, so nothing is shuffled.
+//! The largest, the smallest, or a random few. Each task keeps only its best, so nothing is
+//! shuffled.
 
 use std::cmp::Ordering;
 
@@ -21,7 +22,8 @@ impl<T: Record> Rdd<T> {
 
     /// The `count` records with the largest keys, largest first. Of equal ones, the earlier win.
     ///
-    /// To give the closure state, pair each record with its key by [`map_with`](Self::map_with) first.
+    /// To give the closure state, pair each record with its key by [`map_with`](Self::map_with)
+    /// first.
     #[track_caller]
     pub fn top_by_key<K: PartialOrd>(
         &self,
@@ -118,7 +120,8 @@ impl<T: Record> Rdd<T> {
     }
 }
 
-/// The first `count` records in an order. It lets twice that many gather, and then drops the worse half.
+/// The first `count` records in an order. It lets twice that many gather, and then drops the worse
+/// half.
 struct Best<T, F> {
     kept: Vec<T>,
     count: usize,

@@ -1,4 +1,5 @@
-//! Writing an RDD to files. They appear whole or not at all, with one attempt's part for each partition.
+//! Writing an RDD to files. They appear whole or not at all, with one attempt's part for each
+//! partition.
 
 use std::{
     fmt::Display,
@@ -17,8 +18,8 @@ use crate::{
 
 /// Where to save an RDD. A path converts into it.
 ///
-/// A path with an extension, such as `out.csv.gz`, is one file, which one task writes. Any other, such as `out` or
-/// `v1.2/`, is a folder with a part for each partition.
+/// A path with an extension, such as `out.csv.gz`, is one file, which one task writes. Any other,
+/// such as `out` or `v1.2/`, is a folder with a part for each partition.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Output(pub(crate) Destination);
@@ -29,7 +30,8 @@ impl Output {
         Self(Destination::new(path.as_ref()))
     }
 
-    /// Replaces the output if it exists. A folder that holds any data but an engine's parts is never replaced.
+    /// Replaces the output if it exists. A folder that holds any data but an engine's parts is
+    /// never replaced.
     pub fn overwrite(self) -> Self {
         Self(Destination {
             mode: Mode::Overwrite,

@@ -12,7 +12,8 @@ use fatwood_formats::{
 use crate::{Error, Output, Rdd, Record, Result, lineage::Site};
 
 impl<T: Record> Rdd<T> {
-    /// Writes CSV with a header. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
+    /// Writes CSV with a header. The columns are a struct's fields, `_1`, `_2` and so on for a
+    /// tuple, or else `value`.
     #[cfg(feature = "csv")]
     #[track_caller]
     pub fn save_as_csv(&self, output: impl Into<Output>) -> Result<()> {
@@ -27,7 +28,8 @@ impl<T: Record> Rdd<T> {
         )
     }
 
-    /// Writes Parquet. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else `value`.
+    /// Writes Parquet. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else
+    /// `value`.
     #[cfg(feature = "parquet")]
     #[track_caller]
     pub fn save_as_parquet(&self, output: impl Into<Output>) -> Result<()> {
@@ -71,7 +73,8 @@ impl<T: Record> Rdd<T> {
         )
     }
 
-    /// Most types tell their own. One that does not, such as `serde_json::Value`, takes a pass over the records.
+    /// Most types tell their own. One that does not, such as `serde_json::Value`, takes a pass over
+    /// the records.
     #[doc(hidden)]
     pub fn find_row_type(&self, site: &Site) -> Result<DataType> {
         if let Some(declared) = row_type::declared::<T>() {

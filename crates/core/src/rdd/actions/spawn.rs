@@ -13,7 +13,8 @@ use futures_channel::oneshot;
 use crate::{Error, Rdd, Result, execution::JobGroup, lineage::unwound};
 
 impl<T: 'static> Rdd<T> {
-    /// Calls `action` on a thread of its own, so that the caller can await it or cancel it. It starts at once.
+    /// Calls `action` on a thread of its own, so that the caller can await it or cancel it. It
+    /// starts at once.
     ///
     /// ```
     /// # use fatwood_core::prelude::*;
@@ -55,7 +56,8 @@ impl<T: 'static> Rdd<T> {
     }
 }
 
-/// An action that is running in the background. Await it, or [`wait`](Self::wait). Dropping it cancels the action.
+/// An action that is running in the background. Await it, or [`wait`](Self::wait). Dropping it
+/// cancels the action.
 #[must_use = "dropping it cancels the action"]
 #[doc(alias = "FutureAction")]
 pub struct Pending<R> {

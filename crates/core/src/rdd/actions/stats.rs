@@ -28,7 +28,8 @@ numbers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f32 f64);
 pub struct Stats {
     count: u64,
     sum: f64,
-    /// The sum of squared distances from the mean. Unlike a sum of squares, it survives a large mean.
+    /// The sum of squared distances from the mean. Unlike a sum of squares, it survives a large
+    /// mean.
     spread: f64,
     min: f64,
     max: f64,

@@ -9,7 +9,8 @@ use crate::{
 impl<T: Clone + Send + 'static> Rdd<T> {
     /// All pairs, in no fixed order. It has a partition for each pair of partitions.
     ///
-    /// Neither side is held in memory, so `other` is computed many times. Cache it if that is costly.
+    /// Neither side is held in memory, so `other` is computed many times. Cache it if that is
+    /// costly.
     #[track_caller]
     pub fn cartesian<U: Clone + Send + 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
         Recipe::new(
@@ -20,7 +21,8 @@ impl<T: Clone + Send + 'static> Rdd<T> {
         .partitions(Partitions::Found(Box::new(|counts| {
             Ok(counts[0].saturating_mul(counts[1]))
         })))
-        // The order follows where chunks end, which differs between a cached parent and a computed one.
+        // The order follows where chunks end, which differs between a cached parent and a computed
+        // one.
         .at_best(Determinism::Unordered)
         .reading(|own, counts| (1, Portion::one(own % counts[1])))
         .build(

@@ -7,9 +7,11 @@ use crate::{
 };
 
 impl<T: Send + 'static> Rdd<T> {
-    /// Joins neighbouring partitions until there are at most `partitions`. The order of the records is kept.
+    /// Joins neighbouring partitions until there are at most `partitions`. The order of the records
+    /// is kept.
     ///
-    /// The steps before it in its stage then run in that many tasks too. [`repartition`](Self::repartition) avoids that.
+    /// The steps before it in its stage then run in that many tasks too.
+    /// [`repartition`](Self::repartition) avoids that.
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Self {
         self.narrow(Site::here("coalesce"))

@@ -1,9 +1,11 @@
-//! Steps whose closures can fail. The task is retried, and then the action returns the error with its place.
+//! Steps whose closures can fail. The task is retried, and then the action returns the error with
+//! its place.
 
 use crate::{BoxError, Error, Rdd, Record, lineage::Site};
 
 impl<T: Send + 'static> Rdd<T> {
-    /// [`map`](Self::map), for a closure that can fail. [`Error::closure_error`] gives its error back.
+    /// [`map`](Self::map), for a closure that can fail. [`Error::closure_error`] gives its error
+    /// back.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
@@ -75,7 +77,8 @@ impl<T: Send + 'static> Rdd<T> {
         )
     }
 
-    /// [`flat_map`](Self::flat_map), for a closure that can fail. With an `Option`, it is a fallible `filter_map`.
+    /// [`flat_map`](Self::flat_map), for a closure that can fail. With an `Option`, it is a
+    /// fallible `filter_map`.
     #[doc(alias = "try_filter_map")]
     #[track_caller]
     pub fn try_flat_map<I, E>(

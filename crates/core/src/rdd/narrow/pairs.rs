@@ -31,7 +31,8 @@ impl<K: Send + 'static, V: Send + 'static> Rdd<(K, V)> {
         })
     }
 
-    /// Applies `f` to each value. Unlike `map`, it keeps the partitioner, which can save a later shuffle.
+    /// Applies `f` to each value. Unlike `map`, it keeps the partitioner, which can save a later
+    /// shuffle.
     #[doc(alias = "mapValues")]
     #[track_caller]
     pub fn map_values<U: Send + 'static>(
@@ -54,7 +55,8 @@ impl<K: Send + 'static, V: Send + 'static> Rdd<(K, V)> {
         })
     }
 
-    /// Replaces each value by all that `f` makes of it, each under the same key. It keeps the partitioner.
+    /// Replaces each value by all that `f` makes of it, each under the same key. It keeps the
+    /// partitioner.
     #[doc(alias = "flatMapValues")]
     #[track_caller]
     pub fn flat_map_values<I>(

@@ -10,8 +10,8 @@ use crate::{
 
 /// The records of one partition, read as they are asked for.
 ///
-/// If an earlier step fails, `next` unwinds with that error, as an exception would. It does not just end, since a
-/// closure would take the records so far for all of them.
+/// If an earlier step fails, `next` unwinds with that error, as an exception would. It does not
+/// just end, since a closure would take the records so far for all of them.
 pub struct Partition<T> {
     index: usize,
     chunk: vec::IntoIter<T>,
@@ -60,7 +60,8 @@ impl<T> fmt::Debug for Partition<T> {
 }
 
 impl<T: Send + 'static> Rdd<T> {
-    /// Replaces each partition by what `f` makes of it. Use it for what is set up once a task, such as a connection.
+    /// Replaces each partition by what `f` makes of it. Use it for what is set up once a task, such
+    /// as a connection.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
@@ -79,7 +80,8 @@ impl<T: Send + 'static> Rdd<T> {
         self.map_partitions_with((), move |(), records| f(records))
     }
 
-    /// [`map_partitions`](Self::map_partitions), with the partition's [index](Partition::index) first.
+    /// [`map_partitions`](Self::map_partitions), with the partition's [index](Partition::index)
+    /// first.
     #[doc(alias = "mapPartitionsWithIndex")]
     #[track_caller]
     pub fn map_partitions_with_index<I>(

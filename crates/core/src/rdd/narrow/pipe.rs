@@ -1,6 +1,7 @@
 //! Passing each partition through another program.
 //!
-//! Earlier steps must run on the task's thread, so it only hands buffers to and from three threads that block on the pipes.
+//! Earlier steps must run on the task's thread, so it only hands buffers to and from three threads
+//! that block on the pipes.
 
 use std::{
     fmt::Display,
@@ -23,9 +24,11 @@ const PATIENCE: Duration = Duration::from_millis(20);
 const KEPT_STDERR: usize = 2000;
 
 impl<T: Display + Send + 'static> Rdd<T> {
-    /// Runs a program for each partition, with a record on each line of its input. The result is its output's lines.
+    /// Runs a program for each partition, with a record on each line of its input. The result is
+    /// its output's lines.
     ///
-    /// `command` is the program and its arguments; no shell is involved. If it fails, so does the task.
+    /// `command` is the program and its arguments; no shell is involved. If it fails, so does the
+    /// task.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;

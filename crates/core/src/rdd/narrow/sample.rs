@@ -97,7 +97,8 @@ impl<T: Send + 'static> Rdd<T> {
 impl<T: Record> Rdd<T> {
     /// Deals each record to exactly one of the parts, with chances in proportion to `weights`.
     ///
-    /// The parts must see the records in one order. So if that is not fixed, as after `reduce_by_key`, they are stored.
+    /// The parts must see the records in one order. So if that is not fixed, as after
+    /// `reduce_by_key`, they are stored.
     #[doc(alias = "randomSplit")]
     #[track_caller]
     pub fn random_split<const N: usize>(&self, weights: [f64; N], seed: u64) -> [Self; N] {

@@ -11,7 +11,8 @@ use crate::{
 impl<T: Send + 'static> Rdd<T> {
     /// Pairs each record with the one at its position in `other`.
     ///
-    /// The two must have equally many partitions, and equally many records in each. Otherwise the action fails.
+    /// The two must have equally many partitions, and equally many records in each. Otherwise the
+    /// action fails.
     #[track_caller]
     pub fn zip<U: Send + 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
         let same_count = |counts: &[usize]| match counts[0] == counts[1] {
@@ -46,7 +47,8 @@ impl<T: Send + 'static> Rdd<T> {
         )
     }
 
-    /// Pairs each record with its position in the whole RDD, from 0. An earlier stage counts the partitions' records.
+    /// Pairs each record with its position in the whole RDD, from 0. An earlier stage counts the
+    /// partitions' records.
     #[doc(alias = "zipWithIndex", alias = "enumerate")]
     #[track_caller]
     pub fn zip_with_index(&self) -> Rdd<(T, u64)> {

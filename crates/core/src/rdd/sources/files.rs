@@ -1,4 +1,5 @@
-//! RDDs over files. Each split is one partition, and the files are listed when the partitions are first needed.
+//! RDDs over files. Each split is one partition, and the files are listed when the partitions are
+//! first needed.
 
 use std::sync::{Arc, OnceLock};
 

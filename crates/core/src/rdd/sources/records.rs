@@ -8,8 +8,8 @@ use crate::{Context, Rdd, lineage::Site};
 impl Context {
     /// A `T` for each row of CSV files, whose separator and header are detected.
     ///
-    /// A struct's fields are found by name, ignoring case, and a tuple's by position. A value that does not fit its
-    /// field is an error that names its line.
+    /// A struct's fields are found by name, ignoring case, and a tuple's by position. A value that
+    /// does not fit its field is an error that names its line.
     #[cfg(feature = "csv")]
     #[track_caller]
     pub fn csv_file<T: DeserializeOwned + Send + 'static>(

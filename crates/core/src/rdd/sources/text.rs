@@ -119,7 +119,8 @@ impl Text {
         )
     }
 
-    /// [`Rdd::reduce_by_key`] over the pairs that `f` emits for each line. Their keys are borrowed too.
+    /// [`Rdd::reduce_by_key`] over the pairs that `f` emits for each line. Their keys are borrowed
+    /// too.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;

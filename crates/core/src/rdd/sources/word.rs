@@ -1,4 +1,5 @@
-//! A string as a table's key. Most are short, and are packed into integers, so that comparing two follows no pointer.
+//! A string as a table's key. Most are short, and are packed into integers, so that comparing two
+//! follows no pointer.
 
 use serde::{Deserialize, Serialize};
 

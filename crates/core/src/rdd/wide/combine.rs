@@ -14,7 +14,8 @@ use crate::{
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     /// One pair for each key, in no fixed order. `merge` must be associative and commutative.
     ///
-    /// Each map task merges its own values first, so only about one pair for each key and task is shuffled.
+    /// Each map task merges its own values first, so only about one pair for each key and task is
+    /// shuffled.
     #[doc(alias = "reduceByKey")]
     #[track_caller]
     pub fn reduce_by_key(&self, merge: impl Fn(V, V) -> V + Send + Sync + 'static) -> Self {
@@ -31,8 +32,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         self.combine(Site::here("reduce_by_key"), reducing(state, merge))
     }
 
-    /// [`reduce_by_key`](Self::reduce_by_key), starting from `zero`. That happens any number of times for a key, so
-    /// merging with it must change nothing.
+    /// [`reduce_by_key`](Self::reduce_by_key), starting from `zero`. That happens any number of
+    /// times for a key, so merging with it must change nothing.
     #[doc(alias = "foldByKey")]
     #[track_caller]
     pub fn fold_by_key(&self, zero: V, merge: impl Fn(V, V) -> V + Send + Sync + 'static) -> Self {
@@ -64,7 +65,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         self.combine(Site::here("aggregate_by_key"), combiner)
     }
 
-    /// The general form: `create` starts a combiner from a value, `add` adds a value to one, and `merge` joins two.
+    /// The general form: `create` starts a combiner from a value, `add` adds a value to one, and
+    /// `merge` joins two.
     #[doc(alias = "combineByKey")]
     #[track_caller]
     pub fn combine_by_key<C: Record>(

@@ -12,7 +12,8 @@ use crate::{
 };
 
 impl<T: Record> Rdd<T> {
-    /// A shuffle that sends each record where a router says. `start` makes a task's router, given the number of reducers.
+    /// A shuffle that sends each record where a router says. `start` makes a task's router, given
+    /// the number of reducers.
     ///
     /// `is_positional` says that what a reducer gets depends on the order of the input.
     pub(in crate::rdd) fn route<S: State, R: FnMut(&T) -> usize>(

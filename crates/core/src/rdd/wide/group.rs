@@ -34,7 +34,8 @@ type Groups<V, W> = (Vec<V>, Vec<W>);
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     /// Each key with its values, in their order in this RDD. One key's values must fit in memory.
     ///
-    /// Every value is shuffled. To compute a total, [`reduce_by_key`](Self::reduce_by_key) is far cheaper.
+    /// Every value is shuffled. To compute a total, [`reduce_by_key`](Self::reduce_by_key) is far
+    /// cheaper.
     #[doc(alias = "groupByKey")]
     #[track_caller]
     pub fn group_by_key(&self) -> Rdd<(K, Vec<V>)> {
@@ -55,7 +56,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         })
     }
 
-    /// Each key of either RDD, with its values in this one and in `other`. One key's values must fit in memory.
+    /// Each key of either RDD, with its values in this one and in `other`. One key's values must
+    /// fit in memory.
     #[doc(alias = "groupWith")]
     #[track_caller]
     pub fn cogroup<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, Groups<V, W>)> {

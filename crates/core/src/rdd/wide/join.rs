@@ -14,9 +14,11 @@ use crate::{
 type Either<V, W> = (Option<V>, Option<W>);
 
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
-    /// Each pair of values that share a key, in no fixed order. It has as many partitions as the larger side.
+    /// Each pair of values that share a key, in no fixed order. It has as many partitions as the
+    /// larger side.
     ///
-    /// `other` fills a hash table, so it should be the smaller. Both sides spill, however many values one key has.
+    /// `other` fills a hash table, so it should be the smaller. Both sides spill, however many
+    /// values one key has.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
@@ -77,7 +79,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         })
     }
 
-    /// `emit` is given each match, each left value without one, and, if `keeps_right`, each right value without one.
+    /// `emit` is given each match, each left value without one, and, if `keeps_right`, each right
+    /// value without one.
     pub(super) fn join_into<W: Record, O: Send + 'static>(
         &self,
         other: &Rdd<(K, W)>,

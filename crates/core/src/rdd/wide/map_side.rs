@@ -1,4 +1,5 @@
-//! Combining before a shuffle. It only has to help, so it never spills: a full table goes on to the shuffle.
+//! Combining before a shuffle. It only has to help, so it never spills: a full table goes on to the
+//! shuffle.
 
 use std::{hash::Hash, mem};
 
@@ -59,7 +60,8 @@ impl<K: Record + Hash + Eq, C: Record> MapSide<K, C> {
         self.is_full |= !self.table.fold(key, equals, own, value, fold);
     }
 
-    /// A large table costs a cache miss for each value, so it must be earned: by repeated keys, or by a long input.
+    /// A large table costs a cache miss for each value, so it must be earned: by repeated keys, or
+    /// by a long input.
     fn should_empty(&self) -> bool {
         let keys = self.table.keys();
         self.is_full || (keys > CACHED_KEYS.max(self.total / 8) && self.recent < keys + keys / 4)

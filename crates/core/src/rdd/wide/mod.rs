@@ -1,4 +1,5 @@
-//! Steps that bring records together from many partitions. Each ends a stage in a shuffle, and each spills.
+//! Steps that bring records together from many partitions. Each ends a stage in a shuffle, and each
+//! spills.
 
 mod combine;
 mod combiner;

@@ -17,8 +17,8 @@ use crate::{
 
 /// A rule that gives each key a partition.
 ///
-/// Tasks call it on many threads, and again after a failure, so it must always give the same answer. RDDs whose
-/// partitioners are equal are joined without a shuffle.
+/// Tasks call it on many threads, and again after a failure, so it must always give the same
+/// answer. RDDs whose partitioners are equal are joined without a shuffle.
 ///
 /// ```
 /// # use fatwood_core::prelude::*;
@@ -44,7 +44,8 @@ pub trait Partitioner<K>: Record + PartialEq {
     #[doc(alias = "numPartitions")]
     fn partitions(&self) -> usize;
 
-    /// The partition of `key`. One that is not below [`partitions`](Self::partitions) fails the job.
+    /// The partition of `key`. One that is not below [`partitions`](Self::partitions) fails the
+    /// job.
     #[doc(alias = "getPartition")]
     fn partition(&self, key: &K) -> usize;
 }
@@ -99,7 +100,8 @@ impl<K, P: Partitioner<K>> Unseal<Arc<dyn Custom<K>>> for P {
     }
 }
 
-/// The rule, apart from the number of partitions. Without a user's partitioner, it is the key's hash.
+/// The rule, apart from the number of partitions. Without a user's partitioner, it is the key's
+/// hash.
 #[derive(Clone)]
 struct Route<K>(Option<Arc<dyn Custom<K>>>);
 
@@ -147,7 +149,8 @@ pub(in crate::rdd) struct Placement<K> {
 }
 
 impl<K: Record + Hash> Placement<K> {
-    /// As many partitions as were `chosen`, or as the largest parent has. The rule is a parent's, if one has that many.
+    /// As many partitions as were `chosen`, or as the largest parent has. The rule is a parent's,
+    /// if one has that many.
     pub fn for_parents(chosen: Option<usize>, parents: &[&Arc<Node>]) -> Self {
         let reducers = Reducers::inherited(chosen, parents);
         let route = parents

@@ -31,7 +31,8 @@ impl<T: Record> Rdd<T> {
 }
 
 impl<K: Record + Hash, V: Record> Rdd<(K, V)> {
-    /// Moves each pair to its key's partition. Later steps by key then need no shuffle, so it is often worth caching.
+    /// Moves each pair to its key's partition. Later steps by key then need no shuffle, so it is
+    /// often worth caching.
     #[doc(alias = "partitionBy")]
     #[track_caller]
     pub fn partition_by(&self, partitioner: impl Partitioner<K>) -> Self {

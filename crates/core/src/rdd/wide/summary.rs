@@ -1,7 +1,8 @@
-//! A small fact about a whole RDD, such as the bounds of a sort, that the tasks of a later stage reads.
+//! A small fact about a whole RDD, such as the bounds of a sort, that the tasks of a later stage
+//! reads.
 //!
-//! It is ordinary lineage: one task gathers each partition's part, and keeps its result in a shuffle. So it is lazy, is
-//! computed once, and is recovered like anything else.
+//! It is ordinary lineage: one task gathers each partition's part, and keeps its result in a
+//! shuffle. So it is lazy, is computed once, and is recovered like anything else.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -23,7 +24,8 @@ pub(in crate::rdd) struct Summary<U>(ShuffleReader, PhantomData<U>);
 pub(in crate::rdd) struct Shares<U>(ShuffleReader, PhantomData<U>);
 
 impl<T: Record> Rdd<T> {
-    /// `finish` is given all the records, in order. A step that reads the summary needs the dependency.
+    /// `finish` is given all the records, in order. A step that reads the summary needs the
+    /// dependency.
     pub(in crate::rdd) fn summarise<S: State, U: Record>(
         &self,
         site: Site,

@@ -1,6 +1,7 @@
 //! Avro container files. A block belongs to the range that holds the sync marker before it.
 //!
-//! The blocks are framed here, since the library's own reader takes a truncated file for a whole one.
+//! The blocks are framed here, since the library's own reader takes a truncated file for a whole
+//! one.
 
 mod types;
 

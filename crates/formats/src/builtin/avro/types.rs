@@ -30,7 +30,8 @@ fn with_sql_type(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     }
 }
 
-/// Two integers or two floats become the wider one. Any other branches become the fields `member0`, `member1` and so on.
+/// Two integers or two floats become the wider one. Any other branches become the fields `member0`,
+/// `member1` and so on.
 fn without_union(union: &UnionArray, branches: &UnionFields) -> Result<ArrayRef> {
     let mut members = Vec::new();
     for (id, branch) in branches

@@ -1,11 +1,13 @@
 //! Where the first record of a byte range starts.
 //!
-//! An offset does not tell whether it lies inside quotes, so we look back. The parser has four states. Run from all of
-//! them over the bytes before the offset, it usually ends in one, which is then certain. A stretch without quotes never
-//! settles that way, but once it is as long as the *reach*, a state that ends no record in it can be ruled out.
+//! An offset does not tell whether it lies inside quotes, so we look back. The parser has four
+//! states. Run from all of them over the bytes before the offset, it usually ends in one, which is
+//! then certain. A stretch without quotes never settles that way, but once it is as long as the
+//! *reach*, a state that ends no record in it can be ruled out.
 //!
-//! That is wrong only if one record covers the whole reach. The reader of that record's range reports a schema conflict,
-//! and inference from all the data then sets a reach longer than every record.
+//! That is wrong only if one record covers the whole reach. The reader of that record's range
+//! reports a schema conflict, and inference from all the data then sets a reach longer than every
+//! record.
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +29,8 @@ enum State {
     Closing,
 }
 
-/// The states that earlier splits found. They keep tiny splits from all looking back over the same bytes.
+/// The states that earlier splits found. They keep tiny splits from all looking back over the same
+/// bytes.
 #[derive(Default)]
 struct Known(Mutex<BTreeMap<u64, State>>);
 

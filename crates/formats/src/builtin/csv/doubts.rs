@@ -1,4 +1,5 @@
-//! Rows that may or may not be data: units under the header, and totals at the end. The user must say which.
+//! Rows that may or may not be data: units under the header, and totals at the end. The user must
+//! say which.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

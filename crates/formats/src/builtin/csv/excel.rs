@@ -1,4 +1,5 @@
-//! CSV for spreadsheets, which guess the encoding, run formulas, and turn any digits into a number of 15 places.
+//! CSV for spreadsheets, which guess the encoding, run formulas, and turn any digits into a number
+//! of 15 places.
 
 use std::io::Write;
 

@@ -35,7 +35,8 @@ pub(super) fn start_of_last_lines(file: &TextFile, delimiter: u8, count: usize) 
         .unwrap_or(0))
 }
 
-/// The number of remarks, which are lines with one field, between `start` and `end`. `None` if there is more than those.
+/// The number of remarks, which are lines with one field, between `start` and `end`. `None` if
+/// there is more than those.
 pub(super) fn remarks(
     file: &TextFile,
     delimiter: u8,

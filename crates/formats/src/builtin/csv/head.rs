@@ -1,4 +1,5 @@
-//! Guesses from the first rows of a file: its dialect, any title above it, and whether it has a header.
+//! Guesses from the first rows of a file: its dialect, any title above it, and whether it has a
+//! header.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -65,7 +66,8 @@ pub(super) fn choose_dialect(
             quote: quote.unwrap_or(Some(b'"')),
         };
         let (mut found, has_stray_quotes) = rows(head, dialect, most_columns);
-        // Most tab-separated files know no quoting, so there a stray quote shows that all quotes are text.
+        // Most tab-separated files know no quoting, so there a stray quote shows that all quotes
+        // are text.
         if delimiter == b'\t' && quote.is_none() && has_stray_quotes {
             dialect.quote = None;
             found = rows(head, dialect, most_columns).0;
@@ -157,7 +159,8 @@ pub(super) fn title_rows(rows: &[Row]) -> usize {
     }
 }
 
-/// A first row is data only if it holds a number or date, and no name stands above a column of them.
+/// A first row is data only if it holds a number or date, and no name stands above a column of
+/// them.
 pub(super) fn is_header(first: &Row, body: &[Row]) -> bool {
     let typed: Vec<&Vec<u8>> = first
         .cells
@@ -206,7 +209,8 @@ pub(super) fn is_table(head: &[u8]) -> bool {
     }
 }
 
-/// Whether `first` can only be a header, however many fields the rows beneath it have. In prose a space follows a comma.
+/// Whether `first` can only be a header, however many fields the rows beneath it have. In prose a
+/// space follows a comma.
 fn is_ragged_table(first: &Row, body: &[Row]) -> bool {
     const LONGEST_NAME: usize = 40;
     let is_name = |cell: &Vec<u8>| {

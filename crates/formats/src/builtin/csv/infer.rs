@@ -13,7 +13,8 @@ use crate::{
 
 /// The key, in the schema's metadata, of a length that no record exceeds.
 pub(super) const REACH: &str = "csv.reach";
-/// The key of the delimiter that the columns' usual notations go with. It is there if some file has not been looked at.
+/// The key of the delimiter that the columns' usual notations go with. It is there if some file has
+/// not been looked at.
 const USUAL_DELIMITER: &str = "csv.delimiter";
 /// How much a reader looks at to find the notations of such a file.
 const GLANCE: u64 = 16 << 10;
@@ -141,8 +142,9 @@ fn look(
 
 /// For each column of the `table`, its position in this file and its notation there.
 ///
-/// A file that inference has not seen may have its own notations. Where no schema conflict would bring them to light,
-/// because a value reads in both or the types are fixed, its first rows decide.
+/// A file that inference has not seen may have its own notations. Where no schema conflict would
+/// bring them to light, because a value reads in both or the types are fixed, its first rows
+/// decide.
 pub(super) fn columns_in(
     file: &TextFile,
     layout: &Arc<Layout>,

@@ -33,7 +33,8 @@ pub(super) struct Layout {
     pub data_start: u64,
     pub data_end: u64,
     pub totals: Choice,
-    /// The header's line, if no record could be the same. Files that were joined end to end repeat it.
+    /// The header's line, if no record could be the same. Files that were joined end to end repeat
+    /// it.
     header: Option<Vec<u8>>,
 }
 

@@ -1,7 +1,7 @@
 //! Comma- and tab-separated values.
 //!
-//! [`layout`] finds each file's separator and header from its [`head`], [`boundary`] the first record of a range,
-//! [`tokens`] the fields, [`infer`] the columns, and [`decode`] their values.
+//! [`layout`] finds each file's separator and header from its [`head`], [`boundary`] the first
+//! record of a range, [`tokens`] the fields, [`infer`] the columns, and [`decode`] their values.
 
 mod boundary;
 mod decode;

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-/// For each of the `known` names, its position in `header`. One that differs only by case comes before a looser match.
+/// For each of the `known` names, its position in `header`. One that differs only by case comes
+/// before a looser match.
 pub(super) fn positions<'a>(
     header: &[String],
     known: impl Iterator<Item = &'a str> + Clone,

@@ -163,7 +163,8 @@ impl Records {
         Ok(())
     }
 
-    /// Deals with a row of totals, if this block has one after which the file has no more than remarks.
+    /// Deals with a row of totals, if this block has one after which the file has no more than
+    /// remarks.
     fn settle_totals(&mut self) -> Result<()> {
         let Self {
             window: Some(window),

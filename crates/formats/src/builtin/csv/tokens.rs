@@ -1,6 +1,7 @@
 //! Finding the fields in a block of CSV.
 //!
-//! Blocks whose quotes all open and close fields are scanned 64 bytes at a time. Any other goes to the general parser.
+//! Blocks whose quotes all open and close fields are scanned 64 bytes at a time. Any other goes to
+//! the general parser.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -17,7 +18,8 @@ pub(super) struct Dialect {
     pub quote: Option<u8>,
 }
 
-/// The complete lines of a block. An empty line is a row of one empty field, and so is the `\n` of a `\r\n`.
+/// The complete lines of a block. An empty line is a row of one empty field, and so is the `\n` of
+/// a `\r\n`.
 #[derive(Debug, Default)]
 pub(super) struct Tokens {
     /// Field `i` is `starts[i]..starts[i + 1] - 1`, quotes included.
@@ -184,7 +186,8 @@ impl Dialect {
         }
     }
 
-    /// Whether a quote opens `raw`, runs over a separator, and closes before the end: the mark of a missing quote.
+    /// Whether a quote opens `raw`, runs over a separator, and closes before the end: the mark of a
+    /// missing quote.
     pub fn has_runaway_quote(self, raw: &[u8]) -> bool {
         raw.first().copied() == self.quote
             && !self.cell(raw).is_quoted

@@ -1,4 +1,5 @@
-//! CSV rows as serde records. Each field is parsed as its type asks, in the notation that was found for its column.
+//! CSV rows as serde records. Each field is parsed as its type asks, in the notation that was found
+//! for its column.
 
 use std::{collections::HashMap, iter};
 

@@ -1,4 +1,5 @@
-//! Writing CSV that reads back the same: null is an empty field, and an empty or padded string is quoted.
+//! Writing CSV that reads back the same: null is an empty field, and an empty or padded string is
+//! quoted.
 
 use std::io::Write;
 

@@ -54,7 +54,8 @@ impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     const PROJECTS: bool = true;
     const TAKES_SCHEMA: bool = true;
 
-    /// It must start with an object, alone or in an array. Only the end of `head` may cut that short.
+    /// It must start with an object, alone or in an array. Only the end of `head` may cut that
+    /// short.
     fn recognises(&self, _: &str, head: &[u8]) -> bool {
         let head = head.trim_ascii_start();
         let first = head.strip_prefix(b"[").unwrap_or(head).trim_ascii_start();

@@ -53,7 +53,8 @@ pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
     Ok(file.source().memo(find)?.0)
 }
 
-/// The same, and true if the first line is a record of the reader's type, even if that line is an array.
+/// The same, and true if the first line is a record of the reader's type, even if that line is an
+/// array.
 pub(super) fn has_one_per_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<bool> {
     struct StartsWithRecord(bool);
     let find = || {
@@ -61,7 +62,8 @@ pub(super) fn has_one_per_line(file: &TextFile, is_record: fn(&[u8]) -> bool) ->
         window.fill()?;
         let text = window.bytes().trim_ascii_start();
         let (line, rest) = text.split_at(lines::first_line(text).unwrap_or(0));
-        // A file that is one array of objects holds those objects, though a type such as `Value` would take the array.
+        // A file that is one array of objects holds those objects, though a type such as `Value`
+        // would take the array.
         let is_one_array = rest.trim_ascii().is_empty()
             && serde_json::from_slice::<Vec<&RawValue>>(line).is_ok_and(|items| {
                 items

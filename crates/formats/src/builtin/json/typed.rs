@@ -1,4 +1,5 @@
-//! JSON records, handed straight to serde. No schema is inferred, so a record may be any JSON value.
+//! JSON records, handed straight to serde. No schema is inferred, so a record may be any JSON
+//! value.
 
 use std::{iter, marker::PhantomData};
 

@@ -1,4 +1,5 @@
-//! A quick walk over an object's members. Strings are crossed 64 bytes at a time, and what is rare is left to `serde_json`.
+//! A quick walk over an object's members. Strings are crossed 64 bytes at a time, and what is rare
+//! is left to `serde_json`.
 
 use serde::de::IgnoredAny;
 
@@ -79,7 +80,8 @@ impl<'a, L: Lanes> Cursor<'a, L> {
         is_next.then(|| self.at += 1)
     }
 
-    /// The string whose first quote has just been taken, with its quotes, and whether it has no escapes.
+    /// The string whose first quote has just been taken, with its quotes, and whether it has no
+    /// escapes.
     #[inline(always)]
     fn string(&mut self) -> Option<(&'a str, bool)> {
         let bytes = self.object.as_bytes();

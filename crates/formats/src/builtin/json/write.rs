@@ -66,7 +66,8 @@ impl<W: Write + Send, F: JsonFormat + Send> BatchWriter for JsonWriter<W, F> {
     }
 }
 
-/// JSON has no NaN or infinity. Arrow would write them as null; like Spark, we write them as strings.
+/// JSON has no NaN or infinity. Arrow would write them as null; like Spark, we write them as
+/// strings.
 #[derive(Debug)]
 struct NonFinite;
 
@@ -99,7 +100,8 @@ impl EncoderFactory for NonFinite {
     }
 }
 
-/// Fails on a date or a timestamp that has no text. Arrow would write its error message as the value.
+/// Fails on a date or a timestamp that has no text. Arrow would write its error message as the
+/// value.
 fn check_calendar(field: &FieldRef, times: &dyn Array) -> Result<(), ArrowError> {
     let counts = arrow_cast::cast(times, &DataType::Int64)?;
     let rows = || {

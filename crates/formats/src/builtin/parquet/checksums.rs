@@ -1,7 +1,7 @@
 //! Page checksums, which the `parquet` crate verifies and does not write.
 //!
-//! Its writer hands each page to a store, as a header and then a body. Ours keeps them, and puts the body's CRC-32 into
-//! the header before the column is copied to the file.
+//! Its writer hands each page to a store, as a header and then a body. Ours keeps them, and puts
+//! the body's CRC-32 into the header before the column is copied to the file.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -19,7 +19,8 @@ use parquet::{
     file::reader::{ChunkReader, Length},
 };
 
-/// In Thrift's compact protocol, a field starts with a byte: the step from the last field's id, and its type.
+/// In Thrift's compact protocol, a field starts with a byte: the step from the last field's id, and
+/// its type.
 const NEXT_FIELD_IS_I32: u8 = 0x15;
 const STEP_OF_ONE: u8 = 0x10;
 const DICTIONARY_PAGE: u32 = 2;
@@ -68,7 +69,8 @@ impl PageStore for Store {
 }
 
 impl PageCatcher {
-    /// The pages of a leaf that has been closed, each with its checksum, and what the footer is to say of them.
+    /// The pages of a leaf that has been closed, each with its checksum, and what the footer is to
+    /// say of them.
     pub fn take_with_checksums(
         &self,
         leaf: usize,
@@ -125,9 +127,11 @@ impl PageCatcher {
     }
 }
 
-/// A page's kind, and its header with a checksum. `None` if that does not start as every header must.
+/// A page's kind, and its header with a checksum. `None` if that does not start as every header
+/// must.
 ///
-/// Fields 1 to 3 are the kind and the two sizes, the checksum is field 4, and some later field describes the page.
+/// Fields 1 to 3 are the kind and the two sizes, the checksum is field 4, and some later field
+/// describes the page.
 fn with_checksum(header: &[u8], body: &[u8]) -> Option<(u32, Bytes)> {
     let mut rest = header;
     let kind = read_number_field(&mut rest)?;

@@ -1,4 +1,5 @@
-//! One flat column of a row group, a page at a time. A page that nobody asks for is never decompressed.
+//! One flat column of a row group, a page at a time. A page that nobody asks for is never
+//! decompressed.
 //!
 //! Anything unusual or invalid gives `None`.
 
@@ -124,7 +125,8 @@ impl Column {
         )))
     }
 
-    /// The values of `count` rows from `first` on, or of the `chosen` among those. They lie in the current page.
+    /// The values of `count` rows from `first` on, or of the `chosen` among those. They lie in the
+    /// current page.
     pub fn read(&mut self, first: usize, count: usize, chosen: Option<&[u32]>) -> Option<ArrayRef> {
         self.open_page()?;
         let page = self.page.as_mut()?;

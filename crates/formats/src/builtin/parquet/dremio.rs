@@ -1,8 +1,11 @@
-//! Dremio's footers, which have a list of their own in the field that Parquet later gave to a Bloom filter's length.
+//! Dremio's footers, which have a list of their own in the field that Parquet later gave to a Bloom
+//! filter's length.
 //!
-//! The `parquet` crate takes a field by its number, whatever its type, so the list must get a number that it skips.
+//! The `parquet` crate takes a field by its number, whatever its type, so the list must get a
+//! number that it skips.
 
-/// The numbers of the fields that lead to that one: the row groups, their columns, a column's metadata, and the length.
+/// The numbers of the fields that lead to that one: the row groups, their columns, a column's
+/// metadata, and the length.
 const PATH: [u64; 4] = [4, 1, 3, 15];
 const MOST_DEPTH: usize = 16;
 

@@ -1,8 +1,8 @@
 //! A Parquet file whose statistics every reader understands.
 //!
-//! The `parquet` crate says that floats are in IEEE 754's total order, which Polars 1 and other readers of the format's
-//! earlier versions refuse. It cannot be told otherwise, so the footer is held back, and says "the type's own order"
-//! instead.
+//! The `parquet` crate says that floats are in IEEE 754's total order, which Polars 1 and other
+//! readers of the format's earlier versions refuse. It cannot be told otherwise, so the footer is
+//! held back, and says "the type's own order" instead.
 
 use std::io::{self, Write};
 
@@ -17,10 +17,12 @@ use parquet::{
     schema::types::TypePtr,
 };
 
-/// A column's order is a Thrift union of empty structs, which takes three bytes. The first names the member.
+/// A column's order is a Thrift union of empty structs, which takes three bytes. The first names
+/// the member.
 const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
 const TOTAL_ORDER: [u8; 3] = [0x2c, 0, 0];
-/// The orders are the footer's last field. After them come its end, its length and the magic number.
+/// The orders are the footer's last field. After them come its end, its length and the magic
+/// number.
 const BYTES_AFTER_ORDERS: usize = 1 + 4 + 4;
 
 pub(super) struct FileWriter<W: Write + Send> {
@@ -64,8 +66,8 @@ impl<W: Write + Send> FileWriter<W> {
 
 /// Makes the bounds of a column of floats hold in the type's own order.
 ///
-/// That order has no place for NaN, and engines that take it for the largest number would skip it. So a chunk with one
-/// gets no bounds.
+/// That order has no place for NaN, and engines that take it for the largest number would skip it.
+/// So a chunk with one gets no bounds.
 pub(super) fn with_portable_statistics(mut chunk: ColumnCloseResult) -> Result<ColumnCloseResult> {
     fn portable<T: Copy + Default + PartialEq + std::ops::Neg<Output = T>>(
         statistics: &ValueStatistics<T>,

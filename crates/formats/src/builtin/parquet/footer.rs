@@ -21,7 +21,8 @@ use crate::{
     schema::{WRITTEN_TYPES, stored},
 };
 
-/// So much of the end of an object is fetched at once, in the hope that it holds the footer and the page index.
+/// So much of the end of an object is fetched at once, in the hope that it holds the footer and the
+/// page index.
 const TAIL: u64 = 512 << 10;
 const LOCAL_TAIL: u64 = 8 << 10;
 

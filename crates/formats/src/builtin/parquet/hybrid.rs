@@ -1,4 +1,5 @@
-//! Parquet's mix of repeats and packed bits, in which dictionary keys and definition levels are stored.
+//! Parquet's mix of repeats and packed bits, in which dictionary keys and definition levels are
+//! stored.
 
 use bytes::Bytes;
 
@@ -17,7 +18,8 @@ enum Run {
     Packed(usize),
 }
 
-/// Visits the runs of the first `count` numbers of `width` bits, each with its length. `None` if `bytes` has fewer.
+/// Visits the runs of the first `count` numbers of `width` bits, each with its length. `None` if
+/// `bytes` has fewer.
 #[inline(always)]
 fn for_each_run(
     all: &[u8],
@@ -44,7 +46,8 @@ fn for_each_run(
                 ),
             );
         } else {
-            // Some writers leave the padding out of the last group of eight. A run that lacks more is damaged.
+            // Some writers leave the padding out of the last group of eight. A run that lacks more
+            // is damaged.
             let claimed = (header >> 1) * 8;
             let needed = if claimed < length + 8 {
                 length

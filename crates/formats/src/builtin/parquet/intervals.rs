@@ -1,7 +1,8 @@
-//! Intervals as Spark stores them: months as 32-bit integers, and shorter spans as microseconds in 64-bit ones.
+//! Intervals as Spark stores them: months as 32-bit integers, and shorter spans as microseconds in
+//! 64-bit ones.
 //!
-//! Only Spark's schema, which the footer holds as JSON, tells them from numbers. Other engines write Parquet's own
-//! `INTERVAL`: months, days and milliseconds in 12 bytes.
+//! Only Spark's schema, which the footer holds as JSON, tells them from numbers. Other engines
+//! write Parquet's own `INTERVAL`: months, days and milliseconds in 12 bytes.
 
 use std::sync::Arc;
 
@@ -158,7 +159,8 @@ fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
     Arc::new(field.clone().with_data_type(data_type))
 }
 
-/// Turns a batch's intervals into the numbers that are stored, or stored intervals and UUIDs into those of `schema`.
+/// Turns a batch's intervals into the numbers that are stored, or stored intervals and UUIDs into
+/// those of `schema`.
 pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch
         .columns()

@@ -1,5 +1,5 @@
-//! Reading a row group of flat columns with late materialisation: filters run first, on a dictionary where there is one,
-//! and the other columns are decoded only for the rows that pass.
+//! Reading a row group of flat columns with late materialisation: filters run first, on a
+//! dictionary where there is one, and the other columns are decoded only for the rows that pass.
 
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
@@ -13,7 +13,8 @@ use super::{
 };
 use crate::RowFilter;
 
-/// A filter that passes more than this share costs more than it saves, and rests until the next row group.
+/// A filter that passes more than this share costs more than it saves, and rests until the next row
+/// group.
 const MOST_PASSED: f64 = 0.8;
 const FEWEST_JUDGED_ROWS: usize = 4096;
 
@@ -40,7 +41,8 @@ struct Filter {
 type Chosen = Option<Vec<u32>>;
 
 impl LateReader {
-    /// The columns of `filters` are positions among `needed`. `None` if some column is not flat or not usual.
+    /// The columns of `filters` are positions among `needed`. `None` if some column is not flat or
+    /// not usual.
     pub fn new(
         (file, footer, group): (&Arc<Stored>, &ArrowReaderMetadata, usize),
         needed: &[usize],
@@ -80,7 +82,8 @@ impl LateReader {
         })
     }
 
-    /// The next rows that pass, which may be none. After `None`, the rows that are still `wanted` need another reader.
+    /// The next rows that pass, which may be none. After `None`, the rows that are still `wanted`
+    /// need another reader.
     pub fn next_batch(&mut self) -> Option<RecordBatch> {
         let Range { start: first, end } = self.wanted.front()?.clone();
         let most = end.min(first + self.batch_rows);

@@ -74,8 +74,8 @@ impl DataPage {
         self.all_keys.is_some()
     }
 
-    /// The position of each row's value, among the page's or the dictionary's. A null has that of any value.
-    /// `None` unless all are below `limit`.
+    /// The position of each row's value, among the page's or the dictionary's. A null has that of
+    /// any value. `None` unless all are below `limit`.
     pub fn all_keys(&mut self, limit: usize) -> Option<&ScalarBuffer<u32>> {
         if self.all_keys.is_none() {
             let mut keys = match &self.values {

@@ -188,7 +188,8 @@ impl Plain {
                 .as_ref()
                 .is_none_or(|nulls| nulls.len() == views.len())
         );
-        // SAFETY: each view is of one of the texts that `starts_of_texts` found to be in the buffer, and valid UTF-8.
+        // SAFETY: each view is of one of the texts that `starts_of_texts` found to be in the
+        // buffer, and valid UTF-8.
         Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls) })
     }
 }

@@ -14,7 +14,8 @@ use parquet::{
 use super::types;
 use crate::{Bounds, Predicate, ReadRequest, Value, schema::stored};
 
-/// A predicate, with the columns that this file stores in the table's own type. Only their statistics are comparable.
+/// A predicate, with the columns that this file stores in the table's own type. Only their
+/// statistics are comparable.
 pub(super) struct Pruner<'a> {
     predicate: &'a Predicate,
     stored_names: HashMap<&'a str, String>,

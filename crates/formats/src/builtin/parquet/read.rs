@@ -1,7 +1,7 @@
 //! Reading the wanted columns of a range's row groups.
 //!
-//! A local file is read a page at a time. From a store, the columns of a row group are fetched whole, neighbours in one
-//! request, while earlier groups are decoded.
+//! A local file is read a page at a time. From a store, the columns of a row group are fetched
+//! whole, neighbours in one request, while earlier groups are decoded.
 
 use std::{collections::VecDeque, iter, ops::Range, sync::Arc};
 
@@ -124,7 +124,8 @@ struct Groups {
 
 enum Reader {
     Late(LateReader, Arc<Stored>, usize),
-    /// The `parquet` crate's. It takes over wherever ours meets anything unusual, so it alone calls a page corrupt.
+    /// The `parquet` crate's. It takes over wherever ours meets anything unusual, so it alone calls
+    /// a page corrupt.
     General(ParquetRecordBatchReader),
 }
 

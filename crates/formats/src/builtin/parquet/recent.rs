@@ -10,8 +10,8 @@ use crate::{FileInfo, Result};
 
 const MOST_BYTES: usize = 64 << 20;
 
-/// A file's identity, its last bytes, and whether the page index is there. The bytes tell a file from one that has
-/// replaced it within a tick of the clock.
+/// A file's identity, its last bytes, and whether the page index is there. The bytes tell a file
+/// from one that has replaced it within a tick of the clock.
 pub(super) type Key = (FileInfo, Bytes, bool);
 
 #[derive(Default)]

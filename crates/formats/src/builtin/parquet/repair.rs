@@ -16,7 +16,8 @@ use parquet::{
 /// The bytes `PAR1` come first, so no page starts before this.
 const FIRST_PAGE: i64 = 4;
 
-/// The footer with its faults mended. An `INTERVAL` becomes its 12 plain bytes, of which the library would drop the months.
+/// The footer with its faults mended. An `INTERVAL` becomes its 12 plain bytes, of which the
+/// library would drop the months.
 pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let about = footer.file_metadata();
     let rows = footer
@@ -24,7 +25,8 @@ pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
         .iter()
         .map(|group| group.num_rows().max(0))
         .fold(0, i64::saturating_add);
-    // An Arrow schema says whether an interval counts months or days, and its writer stores no other part.
+    // An Arrow schema says whether an interval counts months or days, and its writer stores no
+    // other part.
     let is_from_arrow = about
         .key_value_metadata()
         .into_iter()
@@ -66,7 +68,8 @@ pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
         .build())
 }
 
-/// The deprecated `min` and `max` were found by signed comparison, which is not the order of bytes or unsigned numbers.
+/// The deprecated `min` and `max` were found by signed comparison, which is not the order of bytes
+/// or unsigned numbers.
 fn has_signed_byte_bounds(chunk: &ColumnChunkMetaData) -> bool {
     let has_other_order = match chunk.column_type() {
         Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => true,

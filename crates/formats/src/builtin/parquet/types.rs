@@ -22,7 +22,8 @@ pub(super) fn decoded(found: &ArrowReaderMetadata) -> Schema {
         found.schema().fields(),
         found.parquet_schema().columns(),
         &|leaf, column| match leaf {
-            // An INT96 is an instant in microseconds, as Spark wrote it. In nanoseconds, the year 9999 would wrap around.
+            // An INT96 is an instant in microseconds, as Spark wrote it. In nanoseconds, the year
+            // 9999 would wrap around.
             DataType::Timestamp(_, zone) if column.physical_type() == Type::INT96 => {
                 DataType::Timestamp(
                     TimeUnit::Microsecond,
@@ -46,7 +47,8 @@ pub(super) fn decoded(found: &ArrowReaderMetadata) -> Schema {
     Schema::new_with_metadata(Vec::from_iter(fields.iter().map(with_views)), metadata)
 }
 
-/// The file's columns with their UUIDs as text, and their intervals. `given` are those that the user has named.
+/// The file's columns with their UUIDs as text, and their intervals. `given` are those that the
+/// user has named.
 pub(super) fn in_table(footer: &ArrowReaderMetadata, given: Option<&Schema>) -> SchemaRef {
     const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
     let schema = intervals::restored(footer.schema());
@@ -108,7 +110,8 @@ fn is_uuid(column: &ColumnDescriptor) -> bool {
 
 type Retype<'a> = &'a dyn Fn(&DataType, &ColumnDescriptor) -> DataType;
 
-/// `fields` with what `change` makes of each type that is not nested. Those have one of the `columns` each, in order.
+/// `fields` with what `change` makes of each type that is not nested. Those have one of the
+/// `columns` each, in order.
 fn with_leaves(fields: &Fields, columns: &[ColumnDescPtr], change: Retype) -> Fields {
     fn changed(
         field: &FieldRef,

@@ -152,7 +152,8 @@ fn with_leaves(schema: &Schema, change: &dyn Fn(&DataType) -> DataType) -> Schem
     ))
 }
 
-/// Parquet has no type for seconds or for dates in milliseconds, which would come back as plain numbers.
+/// Parquet has no type for seconds or for dates in milliseconds, which would come back as plain
+/// numbers.
 fn storable(leaf: &DataType, keeps_nanos: bool) -> DataType {
     match leaf {
         DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)

@@ -82,7 +82,8 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
                 .with_allow_http(endpoint.starts_with("http://"))
                 .with_config(Key::S3Endpoint, endpoint)
         }
-        // The bucket may lie outside the user's usual region. If AWS does not say, the first real request gives the error.
+        // The bucket may lie outside the user's usual region. If AWS does not say, the first real
+        // request gives the error.
         None => builder.with_region(
             resolve_bucket_region(bucket, &ClientOptions::new())
                 .await
@@ -127,7 +128,8 @@ pub(super) async fn credentials(region: &str) -> Result<Arc<AwsCredential>> {
     }
 }
 
-/// In AWS's usual order. Its default chain is not used, since that ends at the instance-metadata address.
+/// In AWS's usual order. Its default chain is not used, since that ends at the instance-metadata
+/// address.
 async fn find_credentials(region: &str, profile: &str) -> Result<Option<(Renewing, String)>> {
     let client = aws_smithy_http_client::Builder::new()
         .tls_provider(Provider::Rustls(CryptoMode::Ring))

@@ -1,4 +1,5 @@
-//! Azure's blob storage: which account a URL means, where that answers, and which credentials are meant for it.
+//! Azure's blob storage: which account a URL means, where that answers, and which credentials are
+//! meant for it.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -125,7 +126,8 @@ pub(super) fn connect(authority: &str) -> Result<Connected> {
     })
 }
 
-/// Azure's client deletes in batches, which Azurite fails on if they carry a SAS. A plain `DELETE` works everywhere.
+/// Azure's client deletes in batches, which Azurite fails on if they carry a SAS. A plain `DELETE`
+/// works everywhere.
 fn deleter_with_sas(container: &str, settings: &Settings) -> Result<Option<Arc<dyn ObjectStore>>> {
     let (Some(endpoint), Some(sas)) = (settings.get(&Key::Endpoint), settings.get(&Key::SasKey))
     else {
@@ -163,7 +165,8 @@ fn from_variables() -> Settings {
     settings
 }
 
-/// If it names an account, the key, the SAS and the endpoint that variables give for another are dropped.
+/// If it names an account, the key, the SAS and the endpoint that variables give for another are
+/// dropped.
 fn read_connection_string(text: &str, settings: &mut Settings) {
     let pairs = text.split(';').filter_map(|pair| pair.split_once('='));
     let pairs: HashMap<String, &str> = pairs
@@ -239,7 +242,8 @@ fn choose_account(host: &str, settings: &mut Settings) -> Result<()> {
                 return Err(Error::refused(why));
             }
         };
-        // An endpoint that names no account is taken for this one's, unless it is plainly another's.
+        // An endpoint that names no account is taken for this one's, unless it is plainly
+        // another's.
         let is_anothers = |known: &String| account_at(known).is_some_and(|other| other != account);
         if settings.get(&Key::Endpoint).is_none_or(is_anothers) {
             settings.insert(Key::Endpoint, endpoint);

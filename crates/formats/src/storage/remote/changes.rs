@@ -18,7 +18,8 @@ use crate::{
 /// S3 copies up to 5 GiB in one request, but may take longer over that than a request is given.
 const LARGEST_COPY: u64 = 2 << 30;
 
-/// An empty object's ETag never changes, and its time is in whole seconds. So its id is in this piece of metadata.
+/// An empty object's ETag never changes, and its time is in whole seconds. So its id is in this
+/// piece of metadata.
 fn stamp_id() -> Attribute {
     Attribute::Metadata("fatwood".into())
 }
@@ -42,8 +43,8 @@ pub(super) fn create_new(bucket: &Bucket, path: &str, content: Bytes) -> Result<
         if creation == Creation::Unsupported {
             let _ = bucket.heeds_conditions.set(false);
         }
-        // S3 answers 409 to a write that collides with another request, even if no object comes of either.
-        // The client reports that as it does an object that exists.
+        // S3 answers 409 to a write that collides with another request, even if no object comes of
+        // either. The client reports that as it does an object that exists.
         if creation != Creation::AlreadyThere || bucket.head(path)?.is_some() {
             return Ok(creation);
         }
@@ -200,8 +201,8 @@ fn delete_objects(bucket: &Bucket, paths: &[String]) -> Result<()> {
     })
 }
 
-/// An Azure account with a hierarchical namespace has real folders, which outlast their files. It refuses to delete one
-/// that is not empty, and an account without one finds nothing to delete.
+/// An Azure account with a hierarchical namespace has real folders, which outlast their files. It
+/// refuses to delete one that is not empty, and an account without one finds nothing to delete.
 fn delete_empty_folders(bucket: &Bucket, folder: &str, paths: &[String]) {
     let mut level = paths.to_vec();
     while !level.is_empty() {

@@ -1,6 +1,7 @@
 //! Google's `external_account` credentials, as <https://google.aip.dev/auth/4117> describes them.
 //!
-//! Another provider's token is exchanged for one of Google's, and that perhaps for a service account's.
+//! Another provider's token is exchanged for one of Google's, and that perhaps for a service
+//! account's.
 
 use std::{
     collections::BTreeMap,

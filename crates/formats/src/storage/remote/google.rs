@@ -44,7 +44,8 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
     } else if may_use_instance() {
         INSTANCE.into()
     } else {
-        // Its writes fetch a token even when told not to sign, so it is given one that says nothing.
+        // Its writes fetch a token even when told not to sign, so it is given one that says
+        // nothing.
         let nothing = StaticCredentialProvider::new(GcpCredential {
             bearer: String::new(),
         });

@@ -1,4 +1,5 @@
-//! Object stores and the web, through `object_store`. Requests run on a runtime of their own, and callers block.
+//! Object stores and the web, through `object_store`. Requests run on a runtime of their own, and
+//! callers block.
 
 #[cfg(feature = "s3")]
 mod aws;
@@ -168,8 +169,9 @@ impl Bucket {
 
     /// The outcome of a HEAD request for `path`.
     ///
-    /// To credentials that may list only some prefixes, S3 says "forbidden" where it would say "not found", and also
-    /// for the name of such a prefix itself. Listings then tell whether there is an object.
+    /// To credentials that may list only some prefixes, S3 says "forbidden" where it would say "not
+    /// found", and also for the name of such a prefix itself. Listings then tell whether there is
+    /// an object.
     fn unless_absent<T>(&self, path: &str, head: Result<Option<T>>) -> Result<Option<T>> {
         let refusal = match head {
             Err(error) if error.is_denied() => error,

@@ -41,7 +41,8 @@ impl Remote {
                 ) => Err(changed()),
                 response => response.map_err(|error| self.bucket.explain(&error)),
             }?;
-            // Not every server heeds the condition. A copy of a staged file has a version of its own.
+            // Not every server heeds the condition. A copy of a staged file has a version of its
+            // own.
             let is_staged = matches!(self.file.content, Content::Staged(_));
             if !is_staged && !is_same(&self.file, &file_info(String::new(), &response.meta)) {
                 return Err(changed());
@@ -114,7 +115,8 @@ impl Object for Remote {
     }
 }
 
-/// It asks for more, and further ahead, the longer it is read: many readers only want a look at the start.
+/// It asks for more, and further ahead, the longer it is read: many readers only want a look at the
+/// start.
 struct Prefetch {
     object: Arc<Remote>,
     unasked: Range<u64>,

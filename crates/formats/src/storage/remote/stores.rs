@@ -1,7 +1,8 @@
 //! The one place where stores are built.
 //!
-//! Left without keys, `object_store` asks the cloud's instance-metadata address, whatever the endpoint. So every store here
-//! gets credentials or anonymous access, and a machine's own identity is used only on request.
+//! Left without keys, `object_store` asks the cloud's instance-metadata address, whatever the
+//! endpoint. So every store here gets credentials or anonymous access, and a machine's own identity
+//! is used only on request.
 
 use std::{env, sync::Arc, time::Duration};
 

@@ -1,4 +1,5 @@
-//! A file on the web. It is read in ranges if its server allows that, and is otherwise copied like a pipe.
+//! A file on the web. It is read in ranges if its server allows that, and is otherwise copied like
+//! a pipe.
 
 use std::{io::Write, sync::Arc};
 
@@ -35,7 +36,8 @@ pub(super) fn connect(url: &str) -> Result<Connected> {
     })
 }
 
-/// `None` unless ranges of one known version can be had. It asks for a byte, since a signed URL may refuse a HEAD.
+/// `None` unless ranges of one known version can be had. It asks for a byte, since a signed URL may
+/// refuse a HEAD.
 pub(super) fn probe(url: &str) -> Result<Option<FileInfo>> {
     let response = get(url, Some("bytes=0-0"))?;
     let header = |name| response.headers().get(name)?.to_str().ok();

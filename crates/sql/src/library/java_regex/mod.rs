@@ -1,7 +1,8 @@
 //! Java's regular expressions.
 //!
-//! A pattern is [translated](translate) for the `regex` crate, which takes linear time. Only one that looks around, refers
-//! back or gives up no match goes to `fancy-regex`, which backtracks up to a limit.
+//! A pattern is [translated](translate) for the `regex` crate, which takes linear time. Only one
+//! that looks around, refers back or gives up no match goes to `fancy-regex`, which backtracks up
+//! to a limit.
 
 mod translate;
 

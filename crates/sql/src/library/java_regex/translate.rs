@@ -1,7 +1,7 @@
 //! From the syntax of `java.util.regex.Pattern` to Rust's.
 //!
-//! They look alike, but in Java `\d`, `\w`, `\s` and the ignoring of case are about ASCII alone, more characters end a
-//! line, and `$` also matches before a text's last line end.
+//! They look alike, but in Java `\d`, `\w`, `\s` and the ignoring of case are about ASCII alone,
+//! more characters end a line, and `$` also matches before a text's last line end.
 
 pub(super) const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 

@@ -1,4 +1,5 @@
-//! JSON as values of a given type, for `from_json`. A value that does not fit is a null, and so is an array that holds one.
+//! JSON as values of a given type, for `from_json`. A value that does not fit is a null, and so is
+//! an array that holds one.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! JSON as Spark's functions read it, which no library for the standard does.
 //!
-//! Text may stand in single quotes, `NaN` and `Infinity` are numbers, a number keeps all its digits, a key may be repeated,
-//! and whatever follows the first value is ignored.
+//! Text may stand in single quotes, `NaN` and `Infinity` are numbers, a number keeps all its
+//! digits, a key may be repeated, and whatever follows the first value is ignored.
 
 use std::{borrow::Cow, fmt};
 

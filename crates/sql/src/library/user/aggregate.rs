@@ -26,8 +26,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, de::Deserializ
 
 use super::shape::Shape;
 
-/// The state of an aggregate function for one group. [`Session::register_aggregate`](crate::Session::register_aggregate)
-/// takes the state of an empty one.
+/// The state of an aggregate function for one group.
+/// [`Session::register_aggregate`](crate::Session::register_aggregate) takes the state of an empty
+/// one.
 ///
 /// ```
 /// use fatwood_sql::prelude::*;
@@ -58,7 +59,8 @@ use super::shape::Shape;
 /// # Ok::<(), fatwood_sql::Error>(())
 /// ```
 pub trait Aggregator: Record {
-    /// Its argument, or a tuple of several. A row with a null is left out, unless that argument is an `Option`.
+    /// Its argument, or a tuple of several. A row with a null is left out, unless that argument is
+    /// an `Option`.
     type Input: DeserializeOwned;
     /// Its result.
     type Output: Serialize + DeserializeOwned;

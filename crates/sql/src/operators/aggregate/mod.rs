@@ -60,7 +60,8 @@ fn key_types(stock: &AggregateExec) -> Vec<DataType> {
         .collect()
 }
 
-/// Unlike DataFusion's, it gives no row for the empty grouping set if there is no input. The resolver drops that row.
+/// Unlike DataFusion's, it gives no row for the empty grouping set if there is no input. The
+/// resolver drops that row.
 pub(super) fn over(
     node: &Node,
     input: Batches,
@@ -210,7 +211,8 @@ impl Aggregation {
         self.memory.free();
     }
 
-    /// Hands the groups so far, and the states of the `rest`, to DataFusion's aggregate, which can spill.
+    /// Hands the groups so far, and the states of the `rest`, to DataFusion's aggregate, which can
+    /// spill.
     fn spilling(mut self, rest: Batches, context: &Arc<TaskContext>) -> Result<Batches> {
         let node = self.node.clone();
         let stock = stock(&node);

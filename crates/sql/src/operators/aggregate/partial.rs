@@ -7,9 +7,11 @@ use datafusion::{arrow::array::RecordBatch, common::Result};
 use super::{Aggregation, keys_of, stock};
 use crate::{operators::Batches, run::batch};
 
-/// A partial aggregate with this many groups has left the cache, and looks at whether it still pays.
+/// A partial aggregate with this many groups has left the cache, and looks at whether it still
+/// pays.
 const PARTIAL_GROUPS: usize = 1 << 17;
-/// If more of the latest rows than this start a new group, it passes rows on as they are, for a while.
+/// If more of the latest rows than this start a new group, it passes rows on as they are, for a
+/// while.
 const MOSTLY_NEW: f64 = 0.8;
 const PASSED_ROWS: usize = 1 << 21;
 
@@ -66,7 +68,8 @@ impl Aggregation {
         let (rows_then, groups_then) = self.pace.at_half.take().unwrap_or_default();
         let lately = (groups - groups_then) as f64 / (self.pace.rows - rows_then) as f64;
         let at_first = groups_then as f64 / rows_then.max(1) as f64;
-        // If new groups are getting rarer, a larger table may hold them all. If not, a group's rows lie close together.
+        // If new groups are getting rarer, a larger table may hold them all. If not, a group's rows
+        // lie close together.
         if fits && lately < MOSTLY_NEW && lately < 0.9 * at_first {
             self.pace.doublings += 1;
             return Ok(());

@@ -1,4 +1,5 @@
-//! Grouping sets. Rows are grouped once by all the keys, and each set is merged from the smallest one that contains it.
+//! Grouping sets. Rows are grouped once by all the keys, and each set is merged from the smallest
+//! one that contains it.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,5 @@
-//! A hash join of any kind. The left side is the table; the right streams past it, and keeps its order.
+//! A hash join of any kind. The left side is the table; the right streams past it, and keeps its
+//! order.
 
 mod probe;
 mod table;

@@ -67,7 +67,8 @@ impl Table {
                 .for_each(|row| ids[row] = count as u32);
         }
 
-        // A counting sort. The rows of a key are counted two places on, and placing them moves its start one back.
+        // A counting sort. The rows of a key are counted two places on, and placing them moves its
+        // start one back.
         let mut starts = vec![0_u32; count + 3];
         ids.iter().for_each(|&id| starts[id as usize + 2] += 1);
         let is_unique = starts[2..count + 2].iter().all(|&rows| rows == 1);

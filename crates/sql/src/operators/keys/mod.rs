@@ -1,6 +1,7 @@
 //! Gives each distinct key a number, counting from 0.
 //!
-//! A key of any columns is a row of 64-bit words, so that hashing and comparing take no branch on its types.
+//! A key of any columns is a row of 64-bit words, so that hashing and comparing take no branch on
+//! its types.
 
 mod bitmap;
 mod slots;

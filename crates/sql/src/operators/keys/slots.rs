@@ -1,7 +1,7 @@
 //! A hash table of rows of words, with open addressing.
 //!
-//! A slot holds the upper half of a key's hash, and the key's number plus one. The upper bits of the hash also choose the
-//! slot, so growing moves slots in order and reads no key.
+//! A slot holds the upper half of a key's hash, and the key's number plus one. The upper bits of
+//! the hash also choose the slot, so growing moves slots in order and reads no key.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -10,7 +10,8 @@ use foldhash::quality::RandomState;
 pub(crate) const ABSENT: usize = usize::MAX;
 
 const TAG: u64 = !0 << 32;
-/// With few keys, a nearly empty table still fits the cache, and spares the branches that collisions would miss.
+/// With few keys, a nearly empty table still fits the cache, and spares the branches that
+/// collisions would miss.
 const FEWEST_SLOTS: usize = 4096;
 /// Past this many slots, a table no longer fits the processor's own cache.
 const CACHED_SLOTS: usize = 1 << 15;
@@ -21,7 +22,8 @@ pub(super) struct Slots {
     keys: Vec<u64>,
     width: usize,
     hasher: RandomState,
-    /// Whether every key so far is one word, and was greater than those before it. Such keys have no slots.
+    /// Whether every key so far is one word, and was greater than those before it. Such keys have
+    /// no slots.
     is_ascending: bool,
 }
 
@@ -73,7 +75,8 @@ impl Slots {
         self.keys.clear();
     }
 
-    /// The same as [`insert`](Self::insert), and faster while keys come in order. It must not be mixed with `find`.
+    /// The same as [`insert`](Self::insert), and faster while keys come in order. It must not be
+    /// mixed with `find`.
     pub fn group(&mut self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
         let Some(&first) = rows.first() else {
             return ids.clear();
@@ -171,7 +174,8 @@ impl Slots {
         }
     }
 
-    /// It also reads what the searches will, in loops without branches, so that the misses of the cache overlap.
+    /// It also reads what the searches will, in loops without branches, so that the misses of the
+    /// cache overlap.
     #[inline(always)]
     fn hash(&self, rows: &[u64], width: usize, hashes: &mut Vec<u64>) {
         hashes.clear();

@@ -104,7 +104,8 @@ pub(super) fn decode<'a>(
     let values = match (data_type, data_type.primitive_width()) {
         (DataType::Utf8View, _) => {
             let views: ScalarBuffer<u128> = rows.map(wide).collect();
-            // SAFETY: each view is zero, or an inline one of a valid array, or points at a copy of a valid array's text.
+            // SAFETY: each view is zero, or an inline one of a valid array, or points at a copy of
+            // a valid array's text.
             return Ok(Arc::new(unsafe {
                 StringViewArray::new_unchecked(views, buffers.to_vec().into(), nulls)
             }));

@@ -45,7 +45,8 @@ enum Function {
 #[derive(Clone)]
 struct Marked {
     rows: RecordBatch,
-    /// Whether each row is the first of its partition, and whether it is the first of those that tie.
+    /// Whether each row is the first of its partition, and whether it is the first of those that
+    /// tie.
     starts: [BooleanBuffer; 2],
 }
 

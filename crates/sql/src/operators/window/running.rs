@@ -1,4 +1,5 @@
-//! The sum, the least or the greatest of integers or decimals, from the start of a partition to each row.
+//! The sum, the least or the greatest of integers or decimals, from the start of a partition to
+//! each row.
 
 use std::sync::Arc;
 
@@ -58,7 +59,8 @@ impl Running {
         })
     }
 
-    /// `starts` tells of each row whether it is the first of its partition, and whether it is the first of those that tie.
+    /// `starts` tells of each row whether it is the first of its partition, and whether it is the
+    /// first of those that tie.
     pub fn next(&mut self, rows: &RecordBatch, starts: &[(bool, bool)]) -> Result<ArrayRef> {
         let arguments = self.call.evaluate_args(rows)?;
         let valid = sum::valid_rows(&arguments[0], Some(arguments[1].as_boolean()));

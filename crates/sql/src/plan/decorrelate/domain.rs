@@ -272,7 +272,8 @@ impl<'a> Domain<'a> {
         Ok(Keyed { plan, keys, order })
     }
 
-    /// `summed` with a row for each key that had none, since an aggregate without groups gives one even of no rows.
+    /// `summed` with a row for each key that had none, since an aggregate without groups gives one
+    /// even of no rows.
     fn for_every_key(
         &mut self,
         summed: Builder,

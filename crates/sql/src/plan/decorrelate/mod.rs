@@ -1,7 +1,8 @@
 //! Any correlated subquery as joins, for the shapes that DataFusion's own rules cannot take.
 //!
-//! The subquery is computed once for all the different values that it uses from outside, its *domain*. Those become key
-//! columns that pass through each of its operators, and the outer rows are then joined on them.
+//! The subquery is computed once for all the different values that it uses from outside, its
+//! *domain*. Those become key columns that pass through each of its operators, and the outer rows
+//! are then joined on them.
 
 mod domain;
 mod shapes;
@@ -70,7 +71,8 @@ fn is_subquery(expr: &Expr) -> bool {
 
 /// The rows outside some subqueries, which gain a column for each.
 struct Outer {
-    /// Domains are drawn from these. If each were drawn from `rows`, the plan would double with every subquery.
+    /// Domains are drawn from these. If each were drawn from `rows`, the plan would double with
+    /// every subquery.
     original: LogicalPlan,
     rows: LogicalPlan,
     added: Vec<(Expr, Column)>,

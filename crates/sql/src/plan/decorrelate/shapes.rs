@@ -1,7 +1,7 @@
 //! The shapes of subquery that DataFusion's own rules are trusted with.
 //!
-//! Those rules pull a subquery's conditions up through its other steps. That changes the answer where a step, such as a
-//! limit, a window or an outer join, depends on which rows reach it.
+//! Those rules pull a subquery's conditions up through its other steps. That changes the answer
+//! where a step, such as a limit, a window or an outer join, depends on which rows reach it.
 
 use std::collections::HashSet;
 
@@ -33,8 +33,8 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
     })
 }
 
-/// Whether `plan` holds an aggregate without keys. DataFusion turns a `LATERAL` subquery with one into a left join, which
-/// keeps the outer rows that should be dropped.
+/// Whether `plan` holds an aggregate without keys. DataFusion turns a `LATERAL` subquery with one
+/// into a left join, which keeps the outer rows that should be dropped.
 fn has_total(plan: &LogicalPlan) -> bool {
     has_node(
         plan,
@@ -62,8 +62,8 @@ fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     }
 }
 
-/// Whether only filters use the outer columns, beneath steps that treat each row by itself. A subquery that gives a value
-/// may end in one aggregate of all its rows.
+/// Whether only filters use the outer columns, beneath steps that treat each row by itself. A
+/// subquery that gives a value may end in one aggregate of all its rows.
 fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
     if plan.all_out_ref_exprs().is_empty() {
         return true;

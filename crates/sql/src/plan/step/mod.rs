@@ -1,4 +1,5 @@
-//! The steps of a plan that DataFusion has none for. It carries them through, and the compiler makes them.
+//! The steps of a plan that DataFusion has none for. It carries them through, and the compiler
+//! makes them.
 
 mod logical;
 mod physical;
@@ -28,7 +29,8 @@ pub(crate) enum Step {
     Hint(Strategy),
     /// The order of its input matters, although no step above says so.
     Ordered,
-    /// Hides what DataFusion has inferred of its input: its order, and which columns are constant or equal.
+    /// Hides what DataFusion has inferred of its input: its order, and which columns are constant
+    /// or equal.
     Opaque,
     /// By the hash of some columns, or else evenly.
     Repartition(Option<usize>, Vec<Expr>),
