@@ -12,7 +12,8 @@ use fatwood_core::{
     BoxError,
     events::Event,
     internal::{
-        Assigned, Desk, ExecutorId, Executors, LAUNCH, MapSummary, Member, Order, Product, Reply,
+        DriverEndpoint, ExecutorId, ExecutorInfo, Executors, LAUNCH, MapSummary, Order, Product,
+        Reply, TaskDescription,
     },
     prelude::*,
 };
@@ -125,7 +126,7 @@ const REDUCERS: u32 = 10_000;
 
 /// Executors that compute nothing. Each map task claims a block for every reducer, and each reducer
 /// one record.
-struct Simulated(mpsc::Sender<Assigned>);
+struct Simulated(mpsc::Sender<TaskDescription>);
 
 impl Executors for Simulated {
     fn send(&self, _: Option<ExecutorId>, order: Order) {
@@ -137,9 +138,9 @@ impl Executors for Simulated {
     fn stop(&self) {}
 }
 
-fn simulate(desk: Desk) -> Arc<dyn Executors> {
+fn simulate(endpoint: DriverEndpoint) -> Arc<dyn Executors> {
     for executor in 0..EXECUTORS {
-        desk.joined(Member {
+        endpoint.executor_joined(ExecutorInfo {
             executor,
             host: String::new(),
             process: 0,
@@ -149,7 +150,7 @@ fn simulate(desk: Desk) -> Arc<dyn Executors> {
     }
     let (sender, attempts) = mpsc::channel();
     thread::spawn(move || {
-        for Assigned {
+        for TaskDescription {
             attempt,
             info,
             is_map_task,
@@ -171,9 +172,9 @@ fn simulate(desk: Desk) -> Arc<dyn Executors> {
                 ),
                 false => Product::Value(1_u64.to_le_bytes().into()),
             };
-            desk.hear(info.executor, Reply::new(attempt, Ok(product)));
+            endpoint.attempt_ended(info.executor, Reply::new(attempt, Ok(product)));
             if attempt % 1000 == 0 {
-                desk.tick();
+                endpoint.tick();
             }
         }
     });
@@ -182,7 +183,7 @@ fn simulate(desk: Desk) -> Arc<dyn Executors> {
 
 /// The real driver and scheduler run it.
 fn simulation() -> Outcome {
-    LAUNCH.get_or_init(|| |_, _, desk| Ok(simulate(desk)));
+    LAUNCH.get_or_init(|| |_, _, endpoint| Ok(simulate(endpoint)));
     let cx = Context::builder().master("ray").build()?;
     assert_eq!(
         cx.range(0..0, MAPS)

@@ -21,15 +21,18 @@
 //! each shuffle, and runs a task for each partition of each stage on the [`Context`]'s threads.
 
 mod context;
+mod driver;
 mod error;
 pub mod events;
-mod execution;
+mod executor;
 mod lineage;
-mod persistence;
+mod protocol;
 mod rdd;
-mod remote;
+mod record;
 mod scheduler;
 mod sharing;
+mod stack;
+mod step;
 
 pub use context::{Context, ContextBuilder};
 pub use error::{BoxError, Error, Result};
@@ -38,9 +41,8 @@ pub use fatwood_formats::Files;
 pub use fatwood_shuffle::{Codec, Storage};
 #[cfg(feature = "text")]
 pub use rdd::{Emitter, Text};
-pub use rdd::{
-    HashPartitioner, Iter, Number, Output, Partition, Partitioner, Pending, Rdd, Record, Stats,
-};
+pub use rdd::{HashPartitioner, Iter, Number, Output, Partition, Partitioner, Pending, Rdd, Stats};
+pub use record::Record;
 pub use sharing::{Accumulator, Broadcast};
 
 /// What nearly every program needs.
@@ -53,25 +55,27 @@ pub mod prelude {
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
-    pub use fatwood_formats::internal::remove_copies;
+    pub use fatwood_formats::internal::{SigningKey, remove_copies};
 
     pub use crate::{
         context::{
-            ClusterSettings, EXECUTOR_WAIT, LAUNCH, MAX_THREADS, Master, MasterKind,
+            ClusterSettings, EXECUTOR_WAIT, JobGroup, LAUNCH, MAX_THREADS, Master, MasterKind,
             default_memory, parse_size,
         },
+        driver::{DriverEndpoint, ExecutorInfo, TaskProgress},
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
-        execution::{Desk, Fault, Job, JobGroup, Member, Purpose, Task},
+        executor::{Executor, Task},
         lineage::{
-            Dependency, Determinism, Partitions, Portion, Reducers, Shuffle, ShuffleReader,
-            ShuffleSizes, Site, Volume,
+            Dependency, MapTaskSize, Partitions, Portion, Reducers, Shuffle, ShuffleReader,
+            ShuffleSizes, Volume,
         },
-        rdd::{Chunks, Recipe, Upstream},
-        remote::{
-            Assigned, BlockRequest, Executors, Link, MapSummary, Order, Piece, Product, Question,
-            Reply, Sealed, Unseal, Worker,
+        protocol::{
+            BlockRequest, Executors, Fault, Link, MapSummary, Order, Piece, Product, Question,
+            Reply, Sealed, TaskDescription, Unseal,
         },
+        rdd::{Chunks, Job, Purpose, Recipe, Upstream},
         scheduler::ExecutorId,
+        step::{Determinism, Site},
     };
 }
 

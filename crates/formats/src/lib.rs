@@ -90,7 +90,7 @@ pub mod internal {
         hive::folder_name,
         input::{InputOptions, Piece, Reading, Stream, Unparsed},
         journal::{Job, Journal, Lease, Sighting},
-        linked::{Code, Function},
+        linked::{Code, Function, SigningKey},
         notes::{News, Notebook, Notes},
         output::{
             Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput,

@@ -6,18 +6,26 @@ use fatwood_formats::{InputFormat, OutputFormat, Registry};
 use fatwood_shuffle::Codec;
 use parking_lot::Mutex;
 
-use super::{ClusterSettings, Context, LAUNCH, Master, MasterKind, Shared};
+use super::{
+    ClusterSettings, Context, LAUNCH, Master, MasterKind, Shared,
+    strict::{InProcessExecutor, LOCAL_EXECUTOR},
+};
 use crate::{
     Error, Result,
+    driver::{Backend, Driver, DriverEndpoint, FaultInjector, Listeners},
     events::{Event, TaskInfo, log::EventLog},
-    execution::{Backend, Desk, Driver, Fault, Faults, Listeners, Threads},
-    remote::Strict,
+    executor::Threads,
+    protocol::Fault,
 };
 
-/// The most that one process may have.
+/// The most threads that one process may have.
 pub const MAX_THREADS: usize = 4096;
 /// How long a driver and an executor wait for each other by default.
 pub const EXECUTOR_WAIT: Duration = Duration::from_secs(60);
+const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(20);
+/// Far longer timeouts overflow when they are added to the clock.
+const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+const DEFAULT_ATTEMPTS: u32 = 4;
 
 /// The settings of a [`Context`].
 #[derive(Default)]
@@ -36,7 +44,7 @@ pub struct ContextBuilder {
     codec: Codec,
     listeners: Listeners,
     event_log: Option<PathBuf>,
-    faults: Option<Faults>,
+    faults: Option<FaultInjector>,
 }
 
 impl std::fmt::Debug for ContextBuilder {
@@ -171,17 +179,13 @@ impl ContextBuilder {
 
     /// Starts the threads. On a cluster it starts the executors, and waits until some have joined.
     pub fn build(mut self) -> Result<Context> {
-        let master = match (&self.master, variable("FATWOOD_MASTER")) {
-            (None, Some(text)) => text
-                .parse()
-                .map_err(|error| Error::Invalid(format!("FATWOOD_MASTER: {error}")))?,
-            (chosen, _) => chosen.as_deref().unwrap_or("local").parse::<Master>()?,
+        let master = self.parsed_master()?;
+        let settings = self.cluster_settings(&master)?;
+        let attempts = self.attempts.unwrap_or(DEFAULT_ATTEMPTS);
+        let threads = match settings.threads {
+            Some(chosen) => chosen,
+            None => thread::available_parallelism().map_or(1, NonZero::get),
         };
-        let attempts = self.attempts.unwrap_or(4);
-        let settings = self.settings(&master)?;
-        let threads = settings
-            .threads
-            .unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::Invalid(format!(
                 "the number of threads must be from 1 to {MAX_THREADS}"
@@ -189,35 +193,25 @@ impl ContextBuilder {
         }
         if attempts == 0
             || self.split_size == Some(0)
-            || settings
-                .executor_timeout
-                .min(settings.executor_wait)
-                .is_zero()
+            || settings.executor_timeout.is_zero()
+            || settings.executor_wait.is_zero()
         {
             return Err(Error::Invalid(
                 "the number of attempts, the split size and timeouts must be above zero".into(),
             ));
         }
-        let resources =
-            settings.resources(settings.memory.map_or_else(default_memory, Ok)?, threads);
+
+        let memory = match settings.memory {
+            Some(chosen) => chosen,
+            None => default_memory()?,
+        };
+        let resources = settings.resources(memory, threads);
         if let Some(path) = &self.event_log {
             self.listeners.add_log(EventLog::create(path)?);
         }
         let driver = Driver::new(resources, attempts, self.listeners, self.faults);
-        let desk = Desk::new(&driver);
-        let resources = driver.resources();
-        if matches!(master.kind, MasterKind::Local | MasterKind::Strict) {
-            driver.add_executor(0, threads, resources.budget.task_share());
-        }
-        driver.run_on(match (&master.kind, LAUNCH.get()) {
-            (MasterKind::Local, _) => Backend::Threads(Threads::start(threads)?),
-            (MasterKind::Strict, _) => Backend::Executors(Strict::start(desk, threads, resources.clone())?),
-            (_, Some(launch)) => Backend::Executors(launch(master, settings, desk)?),
-            (_, None) => {
-                let why = "this master needs the crate fatwood-cluster, and fatwood_cluster::init() at the top of main";
-                return Err(Error::Cluster(why.into()));
-            }
-        });
+        driver.set_backend(start_backend(&driver, master, settings, threads)?);
+
         Ok(Context(Arc::new(Shared {
             driver,
             formats: self.formats,
@@ -226,32 +220,73 @@ impl ContextBuilder {
         })))
     }
 
-    fn settings(&self, master: &Master) -> Result<ClusterSettings> {
-        // Far longer ones overflow when they are added to the clock.
-        const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-        let named = |text: String| {
-            parse_size(&text).map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")))
-        };
+    fn parsed_master(&self) -> Result<Master> {
+        if let Some(chosen) = &self.master {
+            return chosen.parse();
+        }
+        match variable("FATWOOD_MASTER") {
+            Some(text) => text
+                .parse()
+                .map_err(|error| Error::Invalid(format!("FATWOOD_MASTER: {error}"))),
+            None => "local".parse(),
+        }
+    }
+
+    fn cluster_settings(&self, master: &Master) -> Result<ClusterSettings> {
+        let mut memory = self.memory;
+        if memory.is_none()
+            && let Some(text) = variable("FATWOOD_MEMORY")
+        {
+            let bytes = parse_size(&text)
+                .map_err(|error| Error::Invalid(format!("FATWOOD_MEMORY: {error}")))?;
+            memory = Some(bytes);
+        }
+        let executor_timeout = self.executor_timeout.unwrap_or(EXECUTOR_TIMEOUT);
+        let executor_wait = self.executor_wait.unwrap_or(EXECUTOR_WAIT);
         Ok(ClusterSettings {
             threads: master.threads.or(self.threads),
-            memory: self
-                .memory
-                .map(Ok)
-                .or_else(|| variable("FATWOOD_MEMORY").map(named))
-                .transpose()?,
+            memory,
             local_dir: self.local_dir.clone(),
             shuffle_to_disk: self.shuffle_to_disk,
             codec: self.codec,
-            executor_timeout: self
-                .executor_timeout
-                .map_or(Duration::from_secs(20), |chosen| chosen.min(LONGEST)),
-            executor_wait: self
-                .executor_wait
-                .map_or(EXECUTOR_WAIT, |chosen| chosen.min(LONGEST)),
+            executor_timeout: executor_timeout.min(MAX_TIMEOUT),
+            executor_wait: executor_wait.min(MAX_TIMEOUT),
         })
     }
 }
 
+/// Starts the threads or the executors that `master` names.
+fn start_backend(
+    driver: &Arc<Driver>,
+    master: Master,
+    settings: ClusterSettings,
+    threads: usize,
+) -> Result<Backend> {
+    let endpoint = DriverEndpoint::new(driver);
+    let resources = driver.resources();
+    if matches!(master.kind, MasterKind::Local | MasterKind::Strict) {
+        driver.add_executor(LOCAL_EXECUTOR, threads, resources.budget.task_share());
+    }
+    match master.kind {
+        MasterKind::Local => Ok(Backend::Threads(Threads::start(threads)?)),
+        MasterKind::Strict => {
+            let executor = InProcessExecutor::start(endpoint, threads, resources.clone())?;
+            Ok(Backend::Executors(executor))
+        }
+        _ => {
+            let Some(launch) = LAUNCH.get() else {
+                return Err(Error::Cluster(
+                    "this master needs the crate fatwood-cluster, and fatwood_cluster::init() at \
+                     the top of main"
+                        .into(),
+                ));
+            };
+            Ok(Backend::Executors(launch(master, settings, endpoint)?))
+        }
+    }
+}
+
+/// The value of an environment variable, unless it is unset or empty.
 fn variable(name: &str) -> Option<String> {
     env::var_os(name)
         .filter(|text| !text.is_empty())
@@ -260,23 +295,25 @@ fn variable(name: &str) -> Option<String> {
 
 /// Reads a size such as `512MB` or `4GiB`. A bare number is bytes.
 pub fn parse_size(text: &str) -> Result<u64> {
-    let size = text.trim().parse::<bytesize::ByteSize>();
-    size.map(|size| size.as_u64())
-        .map_err(|_| Error::Invalid(format!("'{text}' is not a size, such as 512MB or 4GiB")))
+    match text.trim().parse::<bytesize::ByteSize>() {
+        Ok(size) => Ok(size.as_u64()),
+        Err(_) => Err(Error::Invalid(format!(
+            "'{text}' is not a size, such as 512MB or 4GiB"
+        ))),
+    }
 }
 
 /// 60% of the memory of the machine or its cgroup.
 pub fn default_memory() -> Result<u64> {
-    let unknown = |cause| {
+    let mut system = sysinfo::System::new().map_err(|cause| {
         Error::Invalid(format!(
             "cannot tell how much memory there is ({cause}); set FATWOOD_MEMORY"
         ))
-    };
-    let mut system = sysinfo::System::new().map_err(unknown)?;
+    })?;
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    Ok(system
-        .cgroup_limits()
-        .map_or(system.total_memory(), |cgroup| cgroup.total_memory)
-        / 10
-        * 6)
+    let total = match system.cgroup_limits() {
+        Some(cgroup) => cgroup.total_memory,
+        None => system.total_memory(),
+    };
+    Ok(total / 10 * 6)
 }

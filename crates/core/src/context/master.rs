@@ -1,6 +1,7 @@
 //! Where tasks run, as users write it.
 
 use std::{
+    num::NonZero,
     path::PathBuf,
     str::FromStr,
     sync::{Arc, OnceLock},
@@ -13,20 +14,20 @@ use fatwood_shuffle::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, execution::Desk, remote::Executors};
+use crate::{Error, Result, driver::DriverEndpoint, protocol::Executors};
 
 /// A parsed `--master`. A number that is left out is chosen by the launcher.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Master {
     /// Who starts the executors.
     pub kind: MasterKind,
-    /// How many.
+    /// How many executors there are.
     pub executors: Option<usize>,
-    /// How many tasks each runs at once.
+    /// How many tasks each executor runs at once.
     pub threads: Option<usize>,
 }
 
-/// See [`ContextBuilder::master`](crate::ContextBuilder::master).
+/// The kinds of master, which are described at [`ContextBuilder::master`](crate::ContextBuilder::master).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum MasterKind {
@@ -64,66 +65,83 @@ impl ClusterSettings {
 }
 
 /// Starts executors, and returns once some have joined.
-pub type Launch = fn(Master, ClusterSettings, Desk) -> Result<Arc<dyn Executors>>;
+pub type Launch = fn(Master, ClusterSettings, DriverEndpoint) -> Result<Arc<dyn Executors>>;
 
-/// `fatwood_cluster::init` sets it.
+/// How the executors of a cluster are started. `fatwood_cluster::init` sets this.
 pub static LAUNCH: OnceLock<Launch> = OnceLock::new();
 
-const MOST_EXECUTORS: usize = 10_000;
-const MOST_LOCAL_PROCESSES: usize = 256;
+const MAX_EXECUTORS: usize = 10_000;
+const MAX_LOCAL_PROCESSES: usize = 256;
 
 impl FromStr for Master {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse(&text.trim().to_lowercase()).ok_or_else(|| {
+        let normalised = text.trim().to_lowercase();
+        let master = match normalised.strip_prefix("listen://") {
+            Some(address) => parse_address(address.trim_end_matches('/')),
+            None => parse_launcher(&normalised),
+        };
+        master.ok_or_else(|| {
             Error::Invalid(format!(
-                "'{text}' is not a master; expected local[THREADS], local-strict[THREADS], local-cluster[PROCESSES,THREADS], \
-                 ray[EXECUTORS,THREADS], slurm[EXECUTORS,THREADS] or listen://HOST:PORT, with each number from 1 up, and at \
-                 most {MOST_LOCAL_PROCESSES} processes or {MOST_EXECUTORS} executors"
+                "'{text}' is not a master; expected local[THREADS], local-strict[THREADS], \
+                 local-cluster[PROCESSES,THREADS], ray[EXECUTORS,THREADS], \
+                 slurm[EXECUTORS,THREADS] or listen://HOST:PORT, with each number from 1 up, and \
+                 at most {MAX_LOCAL_PROCESSES} processes or {MAX_EXECUTORS} executors"
             ))
         })
     }
 }
 
-fn parse(text: &str) -> Option<Master> {
-    if let Some(address) = text
-        .strip_prefix("listen://")
-        .map(|address| address.trim_end_matches('/'))
-    {
-        let (host, port) = address.rsplit_once(':')?;
-        let master = Master {
-            kind: MasterKind::Listen(address.to_owned()),
-            executors: None,
-            threads: None,
-        };
-        return (!host.is_empty() && port.parse::<u16>().is_ok()).then_some(master);
+/// Reads the `HOST:PORT` at which a driver listens.
+fn parse_address(address: &str) -> Option<Master> {
+    let (host, port) = address.rsplit_once(':')?;
+    if host.is_empty() || port.parse::<u16>().is_err() {
+        return None;
     }
-    let (name, numbers) = text.split_once('[').unwrap_or((text, "*]"));
-    let number = |text: &str| match text.trim() {
-        "*" => Some(None),
-        digits => digits.parse().ok().filter(|number| *number > 0).map(Some),
-    };
-    let numbers = numbers
-        .strip_suffix(']')?
-        .split(',')
-        .map(number)
-        .collect::<Option<Vec<Option<usize>>>>()?;
-    let (kind, most) = match name.trim() {
-        "local" => (MasterKind::Local, 0),
-        "local-strict" => (MasterKind::Strict, 0),
-        "local-cluster" => (MasterKind::LocalCluster, MOST_LOCAL_PROCESSES),
-        "ray" => (MasterKind::Ray, MOST_EXECUTORS),
-        "slurm" => (MasterKind::Slurm, MOST_EXECUTORS),
+    Some(Master {
+        kind: MasterKind::Listen(address.to_owned()),
+        executors: None,
+        threads: None,
+    })
+}
+
+/// Reads a master such as `local`, `local[4]` or `ray[10,*]`.
+fn parse_launcher(text: &str) -> Option<Master> {
+    let (name, in_brackets) = text.split_once('[').unwrap_or((text, "*]"));
+    let kind = match name.trim() {
+        "local" => MasterKind::Local,
+        "local-strict" => MasterKind::Strict,
+        "local-cluster" => MasterKind::LocalCluster,
+        "ray" => MasterKind::Ray,
+        "slurm" => MasterKind::Slurm,
         _ => return None,
     };
-    let (executors, threads) = match (&numbers[..], most) {
-        (&[threads], 0) => (None, threads),
-        (&[executors], _) => (executors, None),
-        (&[executors, threads], 1..) => (executors, threads),
+
+    // A `*` leaves a number to the launcher.
+    let mut numbers: Vec<Option<usize>> = Vec::new();
+    for number in in_brackets.strip_suffix(']')?.split(',') {
+        numbers.push(match number.trim() {
+            "*" => None,
+            digits => Some(digits.parse::<NonZero<usize>>().ok()?.get()),
+        });
+    }
+
+    let is_one_process = matches!(kind, MasterKind::Local | MasterKind::Strict);
+    let (executors, threads) = match numbers[..] {
+        [threads] if is_one_process => (None, threads),
+        [executors] => (executors, None),
+        [executors, threads] if !is_one_process => (executors, threads),
         _ => return None,
     };
-    (executors <= Some(most)).then_some(Master {
+    let max_executors = match kind {
+        MasterKind::LocalCluster => MAX_LOCAL_PROCESSES,
+        _ => MAX_EXECUTORS,
+    };
+    if executors.is_some_and(|executors| executors > max_executors) {
+        return None;
+    }
+    Some(Master {
         kind,
         executors,
         threads,

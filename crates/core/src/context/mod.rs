@@ -1,20 +1,25 @@
 //! The entry point: its settings, and where its tasks run.
 
 mod builder;
+mod group;
 mod master;
+mod strict;
 
-use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
+use std::{any::Any, collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
 pub use builder::{ContextBuilder, EXECUTOR_WAIT, MAX_THREADS, default_memory, parse_size};
-use fatwood_formats::{Files, Registry};
+use fatwood_formats::{Files, Input, Registry, Split};
 use fatwood_shuffle::internal::Resources;
+pub use group::JobGroup;
 pub use master::{ClusterSettings, LAUNCH, Master, MasterKind};
 use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    events::{Event, TaskFigures, TaskInfo},
-    execution::Driver,
+    driver::{Driver, TaskProgress},
+    events::Event,
+    lineage::{Node, Owner},
+    scheduler::StageId,
 };
 
 /// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any
@@ -55,7 +60,7 @@ impl Context {
         self.driver().slots()
     }
 
-    /// The formats that it reads and writes.
+    /// The formats that the context reads and writes.
     pub fn formats(&self) -> &Registry {
         &self.0.formats
     }
@@ -74,6 +79,7 @@ impl Context {
         self.driver().stop();
     }
 
+    /// The memory and disk of the driver's process.
     #[doc(hidden)]
     pub fn resources(&self) -> &Arc<Resources> {
         self.driver().resources()
@@ -85,7 +91,7 @@ impl Context {
         self.driver().task_memory()
     }
 
-    /// Tells the listeners, if there are any.
+    /// Tells the listeners of a query's plan, which is made only if there are any.
     #[doc(hidden)]
     pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
         self.driver()
@@ -105,59 +111,74 @@ impl Context {
         self.driver().announce_warning(message);
     }
 
-    /// Each attempt that runs in this process, with its figures so far and the size of its splits.
+    /// Each attempt that is running in this process.
     #[doc(hidden)]
-    pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {
+    pub fn running(&self) -> Vec<TaskProgress> {
         self.driver().running()
     }
 
     /// The splits of `input`, at the size that this context is set to.
     #[doc(hidden)]
-    pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
-        Ok(input.splits(
-            self.0
-                .split_size
-                .unwrap_or_else(|| input.default_split_size(self.default_parallelism())),
-        )?)
+    pub fn splits(&self, input: &Input) -> Result<Vec<Split>> {
+        let size = match self.0.split_size {
+            Some(chosen) => chosen,
+            None => input.default_split_size(self.default_parallelism()),
+        };
+        Ok(input.splits(size)?)
     }
 
-    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch
-    /// folder.
+    /// `files` in a form that can be read more than once: a pipe is copied to the scratch folder.
     #[doc(hidden)]
     pub fn spooled(&self, files: &Files) -> Result<Files> {
         if self.formats().source_for(files.path()).is_some() {
             return Ok(files.clone());
         }
         let mut pipes = self.0.pipes.lock();
-        let place = || {
-            Ok::<_, Error>(
-                self.resources()
-                    .scratch
-                    .path()?
-                    .join(format!("pipe-{}", pipes.len())),
-            )
-        };
-        if !pipes.contains_key(files.path())
-            && let Some(copy) = files.copy_pipe(place)?
-        {
-            pipes.insert(files.path().to_owned(), copy);
+        if !pipes.contains_key(files.path()) {
+            let name = format!("pipe-{}", pipes.len());
+            let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(name));
+            if let Some(copy) = files.copy_pipe(place)? {
+                pipes.insert(files.path().to_owned(), copy);
+            }
         }
-        Ok(pipes
-            .get(files.path())
-            .map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
+        match pipes.get(files.path()) {
+            Some(copy) => Ok(files.clone().with_copy(copy)),
+            None => Ok(files.clone()),
+        }
     }
 
     pub(crate) fn driver(&self) -> &Arc<Driver> {
         &self.0.driver
+    }
+
+    /// This context as the owner of a node of lineage.
+    pub(crate) fn as_owner(&self) -> Arc<dyn Owner> {
+        self.0.clone()
+    }
+
+    /// The context that owns `node`.
+    pub(crate) fn of(node: &Node) -> Self {
+        let owner: Arc<dyn Any + Send + Sync> = node.owner.clone();
+        Self(owner.downcast().expect("only a context owns lineage"))
+    }
+}
+
+impl Owner for Shared {
+    fn new_stage(&self) -> StageId {
+        self.driver.new_stage()
+    }
+
+    fn release_stage(&self, stage: StageId) {
+        self.driver.release_stage(stage);
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         self.driver.resources().scratch.remove();
-        self.driver
-            .executors()
-            .inspect(|executors| executors.stop());
+        if let Some(executors) = self.driver.executors() {
+            executors.stop();
+        }
     }
 }
 

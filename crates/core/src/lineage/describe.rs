@@ -1,168 +1,173 @@
 //! Lineage as text, and as a Graphviz drawing.
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
-use super::{Link, Node, Shuffle, parent_shuffles, stages::stage_nodes, upstream_shuffles};
+use super::{
+    Link, Node, Partitions, Shuffle, parent_shuffles, stages::stage_nodes, upstream_shuffles,
+};
+
+/// Each stage that `last` needs, with its steps.
+pub(crate) fn debug_string(last: &Node) -> String {
+    let resolved = last.resolve();
+    let mut text = String::new();
+    for_each_stage(last, |stage| {
+        text += &format!("{}\n", stage.title());
+        for node in &stage.nodes {
+            text += &format!("  {}\n", node.describe());
+        }
+        if let Some(shuffle) = stage.shuffle {
+            let reducers = counted(shuffle.reducers().resolve().ok(), "partition");
+            text += &format!("  => shuffle into {reducers}\n");
+        }
+    });
+    if let Err(error) = resolved {
+        text += &format!("the partitions are unknown: {error}\n");
+    }
+    text
+}
+
+/// The lineage of `last` in Graphviz's language. A node that two stages compute is drawn in both.
+pub(crate) fn dot(last: &Node) -> String {
+    // A count that cannot be found is drawn as unknown.
+    let _ = last.resolve();
+    let mut clusters = String::new();
+    let mut edges = String::new();
+    for_each_stage(last, |stage| {
+        clusters += &stage.dot_cluster();
+        edges += &stage.dot_edges();
+    });
+    format!("digraph lineage {{\n  node [shape=box];\n{clusters}{edges}}}\n")
+}
 
 struct Stage<'a> {
-    /// `None` for the result stage.
+    /// The shuffle that the stage writes. `None` for the result stage.
     shuffle: Option<&'a Shuffle>,
     parents: &'a [Arc<Shuffle>],
-    /// Parents first.
+    /// The stage's steps, parents first.
     nodes: Vec<&'a Node>,
 }
 
 /// Shows `visit` each stage, in running order.
 fn for_each_stage(last: &Node, mut visit: impl FnMut(Stage)) {
     let parents = parent_shuffles(last);
-    let upstream = upstream_shuffles(&parents, |_| false);
-    let map_stages = upstream
-        .iter()
-        .map(|(shuffle, parents)| (Some(&**shuffle), &**shuffle.map_side(), parents));
-    for (shuffle, last, parents) in map_stages.chain([(None, last, &parents)]) {
+    for stage in upstream_shuffles(&parents, |_| false) {
+        let shuffle = &*stage.shuffle;
+        visit(Stage::new(
+            shuffle.map_side(),
+            Some(shuffle),
+            &stage.parents,
+        ));
+    }
+    visit(Stage::new(last, None, &parents));
+}
+
+impl<'a> Stage<'a> {
+    fn new(last: &'a Node, shuffle: Option<&'a Shuffle>, parents: &'a [Arc<Shuffle>]) -> Self {
         let mut nodes = stage_nodes(last);
         nodes.sort_by_key(|node| node.id);
-        visit(Stage {
+        Self {
             shuffle,
             parents,
             nodes,
-        });
+        }
     }
-}
 
-pub(crate) fn debug_string(last: &Node) -> String {
-    let resolved = last.resolve();
-    let mut text = String::new();
-    for_each_stage(last, |stage| {
-        let _ = writeln!(text, "{}", stage.title());
-        for node in &stage.nodes {
-            let _ = writeln!(text, "  {}", node.describe());
-        }
-        if let Some(shuffle) = stage.shuffle {
-            let _ = writeln!(
-                text,
-                "  => shuffle into {}",
-                counted(shuffle.reducers().resolve().ok(), "partition")
-            );
-        }
-    });
-    if let Err(error) = resolved {
-        let _ = writeln!(text, "the partitions are unknown: {error}");
-    }
-    text
-}
-
-/// A node that two stages compute is drawn in both.
-pub(crate) fn dot(last: &Node) -> String {
-    let quoted = |text: String| {
-        format!(
-            "\"{}\"",
-            text.replace('\\', "\\\\")
-                .replace('"', "\\\"")
-                .replace('&', "&amp;")
-        )
-    };
-    let mut text = "digraph lineage {\n  node [shape=box];\n".to_owned();
-    let mut edges = String::new();
-    // A count that cannot be found is drawn as unknown.
-    let _ = last.resolve();
-    for_each_stage(last, |stage| {
-        let name = stage.shuffle.map_or("result".to_owned(), |shuffle| {
-            format!("s{}", shuffle.stage())
-        });
-        let _ = writeln!(
-            text,
-            "  subgraph cluster_{name} {{\n    label={};",
-            quoted(stage.title())
-        );
-        for node in &stage.nodes {
-            let style = if node.cache.storage().is_some() {
-                ", style=filled"
-            } else {
-                ""
-            };
-            let _ = writeln!(
-                text,
-                "    {name}_{} [label={}{style}];",
-                node.id,
-                quoted(node.describe())
-            );
-            for dependency in node.dependencies.iter() {
-                let (from, style) = match &dependency.0 {
-                    Link::Narrow(_) => (name.clone(), ""),
-                    Link::Shuffle(shuffle) => (
-                        format!("s{}", shuffle.stage()),
-                        " [label=shuffle, style=dashed]",
-                    ),
-                };
-                let _ = writeln!(
-                    edges,
-                    "  {from}_{} -> {name}_{}{style};",
-                    dependency.parent().id,
-                    node.id
-                );
-            }
-        }
-        text.push_str("  }\n");
-    });
-    text + &edges + "}\n"
-}
-
-impl Stage<'_> {
+    /// A line such as `stage 3: 8 reduce tasks after stage 1 and stage 2, 4 steps fused`.
     fn title(&self) -> String {
-        let name = self.shuffle.map_or("result stage".to_owned(), |shuffle| {
-            format!("stage {}", shuffle.stage())
-        });
-        let tasks = self
-            .nodes
-            .last()
-            .and_then(|last| last.partitions.get().copied());
+        let name = match self.shuffle {
+            Some(shuffle) => format!("stage {}", shuffle.stage()),
+            None => "result stage".to_owned(),
+        };
+        let last = self.nodes.last();
+        let tasks = last.and_then(|last| last.partitions.get().copied());
         let kind = if self.parents.is_empty() {
             "map task"
         } else {
             "reduce task"
         };
+
         let mut title = format!("{name}: {}", counted(tasks, kind));
-        for (index, parent) in self.parents.iter().enumerate() {
-            let _ = write!(
-                title,
-                "{} stage {}",
-                if index == 0 { " after" } else { " and" },
-                parent.stage()
-            );
+        for (position, parent) in self.parents.iter().enumerate() {
+            let link = if position == 0 { "after" } else { "and" };
+            title += &format!(" {link} stage {}", parent.stage());
         }
         if self.nodes.len() > 1 {
-            let _ = write!(title, ", {} steps fused", self.nodes.len());
+            title += &format!(", {} steps fused", self.nodes.len());
         }
         title
     }
+
+    /// A box for the stage, which holds one for each step. Those of cached steps are filled.
+    fn dot_cluster(&self) -> String {
+        let name = dot_name(self.shuffle);
+        let title = quoted(&self.title());
+        let mut text = format!("  subgraph cluster_{name} {{\n    label={title};\n");
+        for node in &self.nodes {
+            let label = quoted(&node.describe());
+            let is_cached = node.cache.storage().is_some();
+            let style = if is_cached { ", style=filled" } else { "" };
+            text += &format!("    {name}_{} [label={label}{style}];\n", node.id);
+        }
+        text + "  }\n"
+    }
+
+    /// An arrow to each of the stage's steps from each of its parents.
+    fn dot_edges(&self) -> String {
+        let name = dot_name(self.shuffle);
+        let mut text = String::new();
+        for node in &self.nodes {
+            for dependency in node.dependencies.iter() {
+                let parent = dependency.parent().id;
+                let child = node.id;
+                text += &match &dependency.0 {
+                    Link::Narrow(_) => format!("  {name}_{parent} -> {name}_{child};\n"),
+                    Link::Shuffle(shuffle) => format!(
+                        "  {}_{parent} -> {name}_{child} [label=shuffle, style=dashed];\n",
+                        dot_name(Some(shuffle))
+                    ),
+                };
+            }
+        }
+        text
+    }
+}
+
+/// The name in a drawing of the stage that writes `shuffle`, or of the result stage.
+fn dot_name(shuffle: Option<&Shuffle>) -> String {
+    match shuffle {
+        Some(shuffle) => format!("s{}", shuffle.stage()),
+        None => "result".to_owned(),
+    }
+}
+
+/// `text` as a string in Graphviz's language.
+fn quoted(text: &str) -> String {
+    let escaped = text
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('&', "&amp;");
+    format!("\"{escaped}\"")
 }
 
 impl Node {
-    /// One line. It lists no files.
+    /// The step in one line. This lists no files, so the number of partitions may be unknown.
     pub fn describe(&self) -> String {
-        let Node { header, .. } = self;
-        let partitions = match (header.partitions.get(), &self.rule) {
-            (Some(count), _) | (None, super::Partitions::Fixed(count)) => Some(*count),
+        let count = match (self.partitions.get(), &self.rule) {
+            (Some(count), _) | (None, Partitions::Fixed(count)) => Some(*count),
             _ => None,
         };
-        let name = header.site.name.replace(char::is_control, " ");
-        let mut line = format!(
-            "{name} [{}] at {}",
-            counted(partitions, "partition"),
-            header.site.place
-        );
-        if let Some(storage) = header.cache.storage() {
-            let _ = write!(
-                line,
-                ", cached ({storage:?}, {} stored)",
-                header.cache.stored_partitions()
-            );
+        let name = self.site.name.replace(char::is_control, " ");
+        let partitions = counted(count, "partition");
+        let mut line = format!("{name} [{partitions}] at {}", self.site.place);
+        if let Some(storage) = self.cache.storage() {
+            let stored = self.cache.stored_partitions();
+            line += &format!(", cached ({storage:?}, {stored} stored)");
         }
         line
     }
 }
 
+/// Words such as `1 partition`, `8 partitions` or `? partitions`.
 fn counted(count: Option<usize>, noun: &str) -> String {
     match count {
         Some(1) => format!("1 {noun}"),

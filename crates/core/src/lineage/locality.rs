@@ -6,9 +6,9 @@ use super::{Link, Node};
 use crate::scheduler::{ExecutorId, Preferences};
 
 /// How many partitions of a task's lineage are looked at.
-const FARTHEST: usize = 1000;
-/// It outweighs any shuffle input.
-const CACHED: f32 = 1e30;
+const MAX_PARTITIONS_VISITED: usize = 1000;
+/// The weight of a cached partition, which outweighs any shuffle input.
+const CACHED_WEIGHT: f32 = 1e30;
 
 /// The part of a dependency that one partition reads.
 pub enum Portion {
@@ -24,77 +24,111 @@ impl Portion {
     }
 }
 
-/// For a partition, given each dependency's count of them: the dependency that matters, and the
-/// part that it reads.
+/// Takes a partition and each dependency's number of partitions. It gives the position of the
+/// dependency that matters, and the part of that dependency that the partition reads.
 pub(crate) type Reads = dyn Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync;
 
-/// For a partition: the machines that hold its input, and its size.
+/// Takes a partition of a source. It gives the machines that hold the input, and the input's size.
 pub(crate) type Stored = dyn Fn(usize) -> (Vec<String>, u64) + Send + Sync;
 
-/// The executors on each machine, by its name in lower case.
+/// The executors on each machine, by the machine's name in lower case.
 pub(crate) type Machines = HashMap<String, Vec<ExecutorId>>;
 
-/// For each task of the stage that ends in `last`.
+/// The executor that each task of the stage that ends in `last` would best run on.
 pub(crate) fn preferences(last: &Node, machines: &Machines) -> Preferences {
-    let mut weights = Vec::<f32>::new();
-    let prefer = |partition| {
-        weights.fill(0.0);
-        weigh(last, partition, machines, |(executor, bytes)| {
-            weights.resize(weights.len().max(executor as usize + 1), 0.0);
-            weights[executor as usize] += bytes;
-        });
-        let holders = (0..).zip(&weights).filter(|(_, weight)| **weight > 0.0);
-        holders
-            .max_by(|a, b| a.1.total_cmp(b.1))
-            .map(|(executor, _)| executor)
-    };
-    (0..last.known_partitions()).map(prefer).collect()
+    let mut weights = Weights::default();
+    let mut preferences = Preferences::new();
+    for partition in 0..last.known_partitions() {
+        weights.clear();
+        weigh_input(last, partition, machines, &mut weights);
+        preferences.push(weights.heaviest());
+    }
+    preferences
 }
 
-fn weigh(
-    last: &Node,
-    partition: usize,
-    machines: &Machines,
-    mut add: impl FnMut((ExecutorId, f32)),
-) {
+/// The bytes of one task's input that each executor holds, by the executor's id.
+#[derive(Default)]
+struct Weights(Vec<f32>);
+
+impl Weights {
+    fn clear(&mut self) {
+        self.0.fill(0.0);
+    }
+
+    fn add(&mut self, executor: ExecutorId, bytes: f32) {
+        let index = executor as usize;
+        if index >= self.0.len() {
+            self.0.resize(index + 1, 0.0);
+        }
+        self.0[index] += bytes;
+    }
+
+    fn heaviest(&self) -> Option<ExecutorId> {
+        let (executor, _) = (0..)
+            .zip(&self.0)
+            .filter(|(_, bytes)| **bytes > 0.0)
+            .max_by(|(_, left), (_, right)| left.total_cmp(right))?;
+        Some(executor)
+    }
+}
+
+/// Walks back from one partition to the cache, the shuffles and the files that it reads.
+fn weigh_input(last: &Node, partition: usize, machines: &Machines, weights: &mut Weights) {
     let mut stack = vec![(last, partition)];
-    for _ in 0..FARTHEST {
+    for _ in 0..MAX_PARTITIONS_VISITED {
         let Some((node, partition)) = stack.pop() else {
             return;
         };
         if let Some(executor) = node.cache.holder(partition) {
-            add((executor, CACHED));
+            weights.add(executor, CACHED_WEIGHT);
             continue;
         }
-        if let Some((hosts, bytes)) = node.stored.as_ref().map(|stored| stored(partition)) {
-            let near: Vec<_> = hosts
-                .iter()
-                .filter_map(|host| machines.get(&host.to_lowercase()))
-                .flatten()
-                .collect();
-            near.get(partition % near.len().max(1))
-                .inspect(|executor| add((***executor, bytes as f32)));
+        if let Some(stored) = &node.stored {
+            let (hosts, bytes) = stored(partition);
+            if let Some(executor) = executor_on(&hosts, partition, machines) {
+                weights.add(executor, bytes as f32);
+            }
         }
         for (dependency, portion) in portions(node, partition) {
             match (&node.dependencies[dependency].0, portion) {
-                (Link::Narrow(parent), Portion::Partitions(own)) => {
-                    stack.extend(own.take(FARTHEST).map(|partition| (&**parent, partition)));
+                (Link::Narrow(parent), Portion::Partitions(partitions)) => {
+                    for partition in partitions.take(MAX_PARTITIONS_VISITED) {
+                        stack.push((parent, partition));
+                    }
                 }
-                (Link::Shuffle(shuffle), Portion::Partitions(own)) => {
-                    shuffle.statuses().holders(own).for_each(&mut add)
-                }
-                (Link::Shuffle(shuffle), Portion::Map(map)) => shuffle
-                    .statuses()
-                    .holder(map)
-                    .into_iter()
-                    .for_each(&mut add),
                 (Link::Narrow(_), Portion::Map(_)) => {}
+                (Link::Shuffle(shuffle), Portion::Partitions(reducers)) => {
+                    for (executor, bytes) in shuffle.statuses().holders(reducers) {
+                        weights.add(executor, bytes);
+                    }
+                }
+                (Link::Shuffle(shuffle), Portion::Map(map)) => {
+                    if let Some((executor, bytes)) = shuffle.statuses().holder(map) {
+                        weights.add(executor, bytes);
+                    }
+                }
             }
         }
     }
 }
 
-/// Unless a node says otherwise, it reads the same partition of each dependency that has equally
+/// One of the executors on `hosts`. Partitions take turns among them.
+fn executor_on(hosts: &[String], partition: usize, machines: &Machines) -> Option<ExecutorId> {
+    let near: Vec<ExecutorId> = hosts
+        .iter()
+        .filter_map(|host| machines.get(&host.to_lowercase()))
+        .flatten()
+        .copied()
+        .collect();
+    if near.is_empty() {
+        return None;
+    }
+    Some(near[partition % near.len()])
+}
+
+/// The dependencies that a partition reads, by their positions, and the part that it reads of each.
+///
+/// Unless a node says otherwise, that is the same partition of each dependency that has equally
 /// many.
 fn portions(node: &Node, partition: usize) -> Vec<(usize, Portion)> {
     let counts: Vec<usize> = node
@@ -102,12 +136,11 @@ fn portions(node: &Node, partition: usize) -> Vec<(usize, Portion)> {
         .iter()
         .map(|dependency| dependency.partitions().unwrap_or(0))
         .collect();
-    let alike =
-        (0..counts.len()).filter(|dependency| counts[*dependency] == node.known_partitions());
-    match &node.reads {
-        Some(reads) => vec![reads(partition, &counts)],
-        None => alike
-            .map(|dependency| (dependency, Portion::one(partition)))
-            .collect(),
+    if let Some(reads) = &node.reads {
+        return vec![reads(partition, &counts)];
     }
+    (0..counts.len())
+        .filter(|dependency| counts[*dependency] == node.known_partitions())
+        .map(|dependency| (dependency, Portion::one(partition)))
+        .collect()
 }

@@ -1,47 +1,47 @@
-//! What the engine knows of an RDD, apart from its record type.
+//! What the driver knows of an RDD, apart from its record type.
 
-use std::{
-    any::Any,
-    ops::Deref,
-    sync::{Arc, OnceLock},
+use std::{any::Any, ops::Deref, sync::Arc};
+
+use super::{Reads, Shuffle, Stored};
+use crate::{
+    Error, Result,
+    scheduler::StageId,
+    stack::Deep,
+    step::{Determinism, StepInfo},
 };
-
-use serde::{Deserialize, Serialize};
-
-use super::{Deep, Reads, Shuffle, Site, Stored};
-use crate::{Context, Error, Result, persistence::Cache};
 
 const MAX_PARTITIONS: usize = 10_000_000;
 
-/// What the driver knows.
+/// One step in the lineage, with its parents. It derefs to what its tasks know of it too.
 pub(crate) struct Node {
-    pub header: Arc<Header>,
-    pub context: Context,
+    pub step: Arc<StepInfo>,
+    pub owner: Arc<dyn Owner>,
     pub dependencies: Deep<Vec<Dependency>>,
+    /// How the number of partitions is found.
     pub rule: Partitions,
+    /// Which part of its dependencies a partition reads, if not the same partition of each.
     pub reads: Option<Box<Reads>>,
+    /// For a source, the machines that hold each partition's input.
     pub stored: Option<Box<Stored>>,
     /// For pairs, the rule that chose each key's partition, if there was one.
     pub placement: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-/// What its tasks know too.
-pub(crate) struct Header {
-    /// Higher than its parents'.
-    pub id: u64,
-    pub site: Site,
-    pub determinism: Determinism,
-    /// Whether it is made from an indeterminate shuffle, so that recomputing that shuffle outdates
-    /// it.
-    pub rests_on_chance: bool,
-    pub partitions: OnceLock<usize>,
-    pub cache: Cache,
+/// The context that a node belongs to, as far as lineage needs it. Each node keeps its owner alive,
+/// and with it the executors and the scratch folder in which its shuffles lie.
+pub(crate) trait Owner: Any + Send + Sync {
+    /// An id for a new stage, which is higher than all before it.
+    fn new_stage(&self) -> StageId;
+
+    /// Notes that the shuffle of `stage` has been dropped.
+    fn release_stage(&self, stage: StageId);
 }
 
 /// How an RDD uses another.
 #[derive(Clone)]
 pub struct Dependency(pub(crate) Link);
 
+/// The two kinds of [`Dependency`].
 #[derive(Clone)]
 pub(crate) enum Link {
     /// The parent's partitions are computed inside the child's tasks.
@@ -50,72 +50,24 @@ pub(crate) enum Link {
     Shuffle(Arc<Shuffle>),
 }
 
-/// What stays the same when a partition is computed again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Determinism {
-    /// The records and their order.
-    Ordered,
-    /// The records.
-    Unordered,
-    /// Nothing.
-    Indeterminate,
-}
-
 /// How many partitions an RDD has.
 pub enum Partitions {
-    /// This many.
+    /// The RDD has this many.
     Fixed(usize),
-    /// As many as its largest parent.
+    /// The RDD has as many as its largest parent.
     Inherited,
-    /// It is found on the driver when first needed, from the counts of its parents or by listing
-    /// files.
-    Found(Box<Find>),
+    /// The number is found on the driver when it is first needed, from the counts of the RDD's
+    /// parents or by listing files.
+    Found(Box<FindPartitions>),
 }
 
-type Find = dyn Fn(&[usize]) -> Result<usize> + Send + Sync;
-
-impl Dependency {
-    pub(crate) fn parent(&self) -> &Arc<Node> {
-        match &self.0 {
-            Link::Narrow(parent) => parent,
-            Link::Shuffle(shuffle) => shuffle.map_side(),
-        }
-    }
-
-    /// The scheduler reruns all readers of an indeterminate shuffle that is recomputed, so to them
-    /// it never changes.
-    pub(crate) fn determinism(&self) -> Determinism {
-        match &self.0 {
-            Link::Shuffle(shuffle) if shuffle.is_indeterminate() => Determinism::Ordered,
-            _ => self.parent().determinism,
-        }
-    }
-
-    pub(crate) fn rests_on_chance(&self) -> bool {
-        self.parent().rests_on_chance
-            || matches!(&self.0, Link::Shuffle(shuffle) if shuffle.is_indeterminate())
-    }
-
-    pub(super) fn partitions(&self) -> Result<usize> {
-        match &self.0 {
-            Link::Narrow(parent) => Ok(parent.known_partitions()),
-            Link::Shuffle(shuffle) => shuffle.reducers().resolve().and_then(Partitions::check),
-        }
-    }
-}
-
-impl Header {
-    /// For use inside a job, which resolves its lineage before it starts.
-    pub fn known_partitions(&self) -> usize {
-        *self.partitions.get().expect("the lineage is resolved")
-    }
-}
+type FindPartitions = dyn Fn(&[usize]) -> Result<usize> + Send + Sync;
 
 impl Deref for Node {
-    type Target = Header;
+    type Target = StepInfo;
 
-    fn deref(&self) -> &Header {
-        &self.header
+    fn deref(&self) -> &StepInfo {
+        &self.step
     }
 }
 
@@ -124,14 +76,11 @@ impl Node {
     pub fn resolve(&self) -> Result<usize> {
         let mut stack = vec![self];
         while let Some(&node) = stack.last() {
-            let depth = stack.len();
-            if node.partitions.get().is_none() {
-                let parents = node
-                    .dependencies
-                    .iter()
-                    .map(|dependency| &**dependency.parent());
-                stack.extend(parents.filter(|parent| parent.partitions.get().is_none()));
+            if !node.is_resolved() {
+                let depth = stack.len();
+                stack.extend(node.parents().filter(|parent| !parent.is_resolved()));
                 if stack.len() > depth {
+                    // The parents come first, and then this node is met again.
                     continue;
                 }
                 let count = node.count_partitions().map_err(|error| match error {
@@ -145,38 +94,81 @@ impl Node {
         Ok(self.known_partitions())
     }
 
+    fn is_resolved(&self) -> bool {
+        self.partitions.get().is_some()
+    }
+
+    fn parents(&self) -> impl Iterator<Item = &Node> {
+        let dependencies = self.dependencies.iter();
+        dependencies.map(|dependency| &**dependency.parent())
+    }
+
+    /// Applies the node's rule. Its parents have been resolved.
     fn count_partitions(&self) -> Result<usize> {
-        let is_foreign = |dependency: &Dependency| {
-            !Arc::ptr_eq(dependency.parent().context.driver(), self.context.driver())
-        };
-        if self.dependencies.iter().any(is_foreign) {
+        let is_foreign = |parent: &Node| !Arc::ptr_eq(&parent.owner, &self.owner);
+        if self.parents().any(is_foreign) {
             return Err(Error::Invalid(
                 "its inputs belong to different contexts".into(),
             ));
         }
-        let of_parents = self
-            .dependencies
-            .iter()
-            .map(Dependency::partitions)
-            .collect::<Result<Vec<_>>>()?;
-        Partitions::check(match &self.rule {
+
+        let mut of_parents = Vec::new();
+        for dependency in self.dependencies.iter() {
+            of_parents.push(dependency.partitions()?);
+        }
+        let count = match &self.rule {
             Partitions::Fixed(count) => *count,
             Partitions::Inherited => of_parents.into_iter().max().unwrap_or(1),
             Partitions::Found(find) => find(&of_parents)?,
-        })
+        };
+        Partitions::check(count)
+    }
+}
+
+impl Dependency {
+    pub(crate) fn parent(&self) -> &Arc<Node> {
+        match &self.0 {
+            Link::Narrow(parent) => parent,
+            Link::Shuffle(shuffle) => shuffle.map_side(),
+        }
+    }
+
+    /// How repeatable the child's input is. The scheduler reruns all readers of an indeterminate
+    /// shuffle that is recomputed, so to them it never changes.
+    pub(crate) fn determinism(&self) -> Determinism {
+        if self.is_indeterminate_shuffle() {
+            Determinism::Ordered
+        } else {
+            self.parent().determinism
+        }
+    }
+
+    /// Whether this dependency, or any before it, is an indeterminate shuffle.
+    pub(crate) fn has_indeterminate_source(&self) -> bool {
+        self.is_indeterminate_shuffle() || self.parent().has_indeterminate_source
+    }
+
+    fn is_indeterminate_shuffle(&self) -> bool {
+        matches!(&self.0, Link::Shuffle(shuffle) if shuffle.is_indeterminate())
+    }
+
+    /// How many partitions the child can read from it. The parent has been resolved.
+    pub(super) fn partitions(&self) -> Result<usize> {
+        match &self.0 {
+            Link::Narrow(parent) => Ok(parent.known_partitions()),
+            Link::Shuffle(shuffle) => Partitions::check(shuffle.reducers().resolve()?),
+        }
     }
 }
 
 impl Partitions {
+    /// Gives `count` back if an RDD may have so many partitions.
     pub(crate) fn check(count: usize) -> Result<usize> {
-        let invalid = || {
-            Error::Invalid(format!(
+        if !(1..=MAX_PARTITIONS).contains(&count) {
+            return Err(Error::Invalid(format!(
                 "the number of partitions must be from 1 to {MAX_PARTITIONS}, not {count}"
-            ))
-        };
-        (1..=MAX_PARTITIONS)
-            .contains(&count)
-            .then_some(count)
-            .ok_or_else(invalid)
+            )));
+        }
+        Ok(count)
     }
 }

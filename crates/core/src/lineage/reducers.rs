@@ -2,67 +2,80 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
-use super::{Deep, Node, with_room};
-use crate::Result;
+use super::Node;
+use crate::{
+    Result,
+    stack::{Deep, with_room},
+};
 
 /// A number of reducers. The sides of a join share one.
 #[derive(Clone)]
-pub struct Reducers(Arc<(OnceLock<usize>, Parents)>);
+pub struct Reducers(Arc<Shared>);
 
-type Parents = Deep<Vec<Arc<Node>>>;
+struct Shared {
+    count: OnceLock<usize>,
+    /// Unless the count was chosen, it is that of the partitions of the largest of these.
+    parents: Deep<Vec<Arc<Node>>>,
+}
 
 impl Reducers {
-    /// This many.
+    /// Exactly `count` reducers.
     pub fn exactly(count: usize) -> Self {
-        Self(Arc::new((count.into(), Deep::new(Vec::new()))))
+        Self(Arc::new(Shared {
+            count: OnceLock::from(count),
+            parents: Deep::new(Vec::new()),
+        }))
     }
 
     /// The `chosen` number, or else as many as the largest of `parents` has partitions.
     pub(crate) fn inherited(chosen: Option<usize>, parents: &[&Arc<Node>]) -> Self {
-        let inherit = || {
-            Self(Arc::new((
-                OnceLock::new(),
-                Deep::new(parents.iter().copied().cloned().collect()),
-            )))
-        };
-        chosen.map_or_else(inherit, Self::exactly)
+        if let Some(count) = chosen {
+            return Self::exactly(count);
+        }
+        let parents = parents.iter().map(|&parent| parent.clone()).collect();
+        Self(Arc::new(Shared {
+            count: OnceLock::new(),
+            parents: Deep::new(parents),
+        }))
     }
 
     /// Whether there are as many as `node` has partitions. It lists files only if it must.
     pub(crate) fn matches(&self, node: &Arc<Node>) -> bool {
-        matches!(&self.0.1[..], [only] if Arc::ptr_eq(only, node))
-            || self
-                .resolve()
-                .is_ok_and(|count| node.resolve().is_ok_and(|partitions| partitions == count))
-    }
-
-    pub(crate) fn resolve(&self) -> Result<usize> {
-        let (count, parents) = &*self.0;
-        let largest = |largest: usize, parent: &Arc<Node>| {
-            with_room(|| parent.resolve()).map(|own| largest.max(own))
-        };
-        match count.get() {
-            Some(count) => Ok(*count),
-            None => parents
-                .iter()
-                .try_fold(0, largest)
-                .map(|largest| *count.get_or_init(|| largest)),
+        if let [only_parent] = &self.0.parents[..]
+            && Arc::ptr_eq(only_parent, node)
+        {
+            return true;
         }
+        let Ok(count) = self.resolve() else {
+            return false;
+        };
+        node.resolve().is_ok_and(|partitions| partitions == count)
     }
 
-    /// For use inside a job, which resolves its lineage before it starts.
+    /// The number, which may take listing the files of the parents.
+    pub(crate) fn resolve(&self) -> Result<usize> {
+        if let Some(count) = self.0.count.get() {
+            return Ok(*count);
+        }
+        let mut largest = 0;
+        for parent in self.0.parents.iter() {
+            largest = largest.max(with_room(|| parent.resolve())?);
+        }
+        Ok(*self.0.count.get_or_init(|| largest))
+    }
+
+    /// The number, for use inside a job, which resolves its lineage before it starts.
     pub(crate) fn known(&self) -> usize {
-        *self.0.0.get().expect("the lineage is resolved")
+        *self.0.count.get().expect("the lineage is resolved")
     }
 }
 
 impl Serialize for Reducers {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.resolve()
-            .map_err(serde::ser::Error::custom)?
-            .serialize(serializer)
+        let count = self.resolve().map_err(ser::Error::custom)?;
+        count.serialize(serializer)
     }
 }
 

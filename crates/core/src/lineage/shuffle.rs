@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use fatwood_formats::internal::Function;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Deep, Dependency, Determinism, Node, Reducers, ShuffleReader, ShuffleSizes, Site, node::Link,
-    statuses::MapStatuses,
+    Dependency, Link, Node, Package, Reducers, ShuffleReader, ShuffleSizes, statuses::MapStatuses,
 };
 use crate::{
-    Rdd, Result,
-    execution::{Job, Work, Write, WriteBlocks},
-    rdd::{Recipe, State},
-    remote::{Held, Location, MapSummary, Package},
+    executor::Work,
+    protocol::{Location, MapSummary, StoredBlocks},
     scheduler::{AttemptId, StageId},
+    stack::Deep,
+    step::Determinism,
 };
 
 /// The boundary between two stages. Dropping the last handle frees its blocks.
@@ -22,86 +21,73 @@ pub struct Shuffle {
     stage: StageId,
     map_side: Arc<Node>,
     reducers: Reducers,
+    /// Whether another attempt at a map task may give a reducer other records.
     is_indeterminate: bool,
     work: Deep<Arc<dyn Work>>,
+    /// The map stage as it was last packed for executors.
     package: Mutex<Option<Arc<Package>>>,
     statuses: RwLock<MapStatuses>,
 }
 
+/// Where the output of one map task is, as a reducer on an executor is told.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MapLocation {
+    /// The attempt that counts.
+    pub producer: AttemptId,
+    pub location: Location,
+}
+
 impl Shuffle {
-    /// A shuffle whose map tasks run `write` over a partition of `rdd`, given the number of
-    /// reducers.
+    /// A shuffle whose map tasks do `work` over the partitions of `map_side`.
     ///
     /// `is_positional` says that what a reducer gets depends on the order of the input.
-    pub fn new<T: Send + 'static, S: State>(
-        rdd: &Rdd<T>,
-        site: Site,
+    pub(crate) fn of_work(
+        map_side: Arc<Node>,
         reducers: Reducers,
         is_positional: bool,
-        state: S,
-        write: Write<S, T>,
+        work: Arc<dyn Work>,
     ) -> Arc<Self> {
-        let map_side = rdd.node().clone();
-        let rdd = rdd.upstream();
-        let stable_up_to = if is_positional {
-            Determinism::Ordered
-        } else {
-            Determinism::Unordered
-        };
-        let work = WriteBlocks {
-            site,
-            rdd,
-            reducers: reducers.clone(),
-            state,
-            write: Function(write),
+        let is_indeterminate = match map_side.determinism {
+            Determinism::Ordered => false,
+            Determinism::Unordered => is_positional,
+            Determinism::Indeterminate => true,
         };
         Arc::new(Self {
-            stage: map_side.context.driver().new_id(),
-            is_indeterminate: map_side.determinism > stable_up_to,
+            stage: map_side.owner.new_stage(),
             map_side,
             reducers,
-            work: Deep::new(Arc::new(work)),
+            is_indeterminate,
+            work: Deep::new(work),
             package: Mutex::default(),
             statuses: RwLock::default(),
         })
     }
 
-    /// The dependency of an RDD that reads it.
+    /// The dependency of an RDD that reads the shuffle.
     pub fn dependency(self: &Arc<Self>) -> Dependency {
         Dependency(Link::Shuffle(self.clone()))
     }
 
-    /// The number of its map stage.
+    /// The id of the shuffle's map stage.
     pub fn stage(&self) -> StageId {
         self.stage
     }
 
-    /// Starts an RDD that reads it, with a partition for each reducer.
-    pub fn recipe(self: &Arc<Self>, site: Site) -> Recipe {
-        Recipe::new(&self.map_side.context, site, vec![self.dependency()])
-    }
-
-    /// What that RDD's tasks read it with.
+    /// A handle with which tasks read the shuffle's blocks.
     pub fn reader(self: &Arc<Self>) -> ShuffleReader {
         ShuffleReader::new(self.clone())
     }
 
-    /// Runs whatever map tasks are missing, so that a planner can see what they have written.
-    pub fn materialize(self: &Arc<Self>) -> Result<ShuffleSizes> {
-        self.map_side.resolve()?;
-        Job::run_shuffle(self)?;
-        Ok(self.statuses().sizes().clone())
-    }
-
-    /// Whether it is sure to hold the same records if it is lost and computed again.
+    /// Whether the shuffle is sure to hold the same records if it is lost and computed again.
     pub fn is_repeatable(self: &Arc<Self>) -> bool {
-        !self.dependency().rests_on_chance()
+        !self.dependency().has_indeterminate_source()
     }
 
     pub(crate) fn reducers(&self) -> &Reducers {
         &self.reducers
     }
 
+    /// The last step of the map stage.
     pub(crate) fn map_side(&self) -> &Arc<Node> {
         &self.map_side
     }
@@ -110,8 +96,13 @@ impl Shuffle {
         self.is_indeterminate
     }
 
+    /// Whether every map task has an output.
     pub(crate) fn is_complete(&self) -> bool {
         self.statuses().is_complete()
+    }
+
+    pub(crate) fn sizes(&self) -> ShuffleSizes {
+        self.statuses().sizes().clone()
     }
 
     pub(crate) fn work(&self) -> &Arc<dyn Work> {
@@ -124,14 +115,16 @@ impl Shuffle {
 
     pub(crate) fn set_package(&self, package: Arc<Package>) {
         let replaced = self.package.lock().replace(package);
+        // Dropping a package may run the user's code, so that happens outside the lock.
         drop(replaced);
     }
 
+    /// Makes the `blocks` of the attempt `producer` the output of a map task.
     pub(crate) fn accept(
         &self,
         map: usize,
         producer: AttemptId,
-        blocks: Held,
+        blocks: StoredBlocks,
         summary: MapSummary,
     ) {
         let mut statuses = self.statuses.write();
@@ -139,17 +132,20 @@ impl Shuffle {
         statuses.accept(map, producer, blocks, summary);
     }
 
+    /// Drops the output of a map task.
     pub(crate) fn forget(&self, map: usize) {
         self.statuses.write().forget(map);
     }
 
-    /// For each map task, the attempt that counts and where its output is.
-    pub(crate) fn locations(&self) -> Vec<Option<(AttemptId, Location)>> {
+    /// For each map task, where its output is, if an executor holds one.
+    pub(crate) fn locations(&self) -> Vec<Option<MapLocation>> {
         let statuses = self.statuses();
         let locate = |map| {
-            statuses
-                .accepted(map)
-                .and_then(|(producer, blocks)| Some((*producer, blocks.location()?)))
+            let accepted = statuses.accepted(map)?;
+            Some(MapLocation {
+                producer: accepted.producer,
+                location: accepted.blocks.location()?,
+            })
         };
         (0..self.map_side.known_partitions()).map(locate).collect()
     }
@@ -161,6 +157,6 @@ impl Shuffle {
 
 impl Drop for Shuffle {
     fn drop(&mut self) {
-        self.map_side.context.driver().release(self.stage);
+        self.map_side.owner.release_stage(self.stage);
     }
 }

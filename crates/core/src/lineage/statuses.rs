@@ -6,31 +6,57 @@
 
 use std::{collections::HashMap, ops::Range};
 
+use fatwood_shuffle::internal::BlockInfo;
+
 use crate::{
-    remote::{Held, MapSummary},
+    protocol::{MapSummary, StoredBlocks},
     scheduler::{AttemptId, ExecutorId},
 };
 
 /// Beyond this many reducers, a total for each on each executor costs more than placing tasks by it
 /// saves.
-const MOST_PLACED_REDUCERS: usize = 100_000;
+const MAX_PLACED_REDUCERS: usize = 100_000;
 
+/// The outputs of one shuffle's map tasks, and their sizes.
 #[derive(Default)]
 pub(super) struct MapStatuses {
-    accepted: Vec<Option<(AttemptId, Held)>>,
+    /// The output of each map task that has one.
+    accepted: Vec<Option<AcceptedOutput>>,
+    /// How many map tasks have an output.
     present: usize,
     sizes: ShuffleSizes,
-    /// For each executor: how many outputs it holds, and their bytes for each reducer.
-    by_executor: HashMap<ExecutorId, (usize, Vec<f32>)>,
+    by_executor: HashMap<ExecutorId, Holdings>,
+}
+
+/// The output of the attempt that counts for a map task.
+#[derive(Clone)]
+pub(super) struct AcceptedOutput {
+    pub producer: AttemptId,
+    pub blocks: StoredBlocks,
+}
+
+/// What one executor holds of the shuffle.
+struct Holdings {
+    outputs: usize,
+    bytes_by_reducer: Vec<f32>,
 }
 
 /// What the first accepted attempt of each map task wrote.
 #[derive(Clone, Default)]
 pub struct ShuffleSizes {
-    /// For each reducer.
+    /// The input of each reducer.
     pub by_reducer: Vec<Volume>,
-    /// For each map task, with the keys that it sampled.
-    pub by_map: Vec<Option<(Volume, Vec<Vec<u8>>)>>,
+    /// The output of each map task that has run.
+    pub by_map: Vec<Option<MapTaskSize>>,
+}
+
+/// What one map task wrote.
+#[derive(Clone)]
+pub struct MapTaskSize {
+    /// The task's output for all reducers.
+    pub volume: Volume,
+    /// The encoded keys that the task sampled.
+    pub sample: Vec<Vec<u8>>,
 }
 
 /// An amount of data.
@@ -38,11 +64,12 @@ pub struct ShuffleSizes {
 pub struct Volume {
     /// The number of records.
     pub records: u64,
-    /// Their size in memory.
+    /// The size of the records in memory.
     pub bytes: u64,
 }
 
 impl MapStatuses {
+    /// Sizes the lists, which is possible only once the lineage has been resolved.
     pub fn make_room(&mut self, maps: usize, reducers: usize) {
         self.accepted.resize(maps, None);
         self.sizes.by_map.resize(maps, None);
@@ -53,54 +80,53 @@ impl MapStatuses {
         &mut self,
         map: usize,
         producer: AttemptId,
-        blocks: Held,
-        MapSummary { sizes, sample }: MapSummary,
+        blocks: StoredBlocks,
+        summary: MapSummary,
     ) {
-        let ShuffleSizes { by_reducer, by_map } = &mut self.sizes;
-        by_map[map].get_or_insert_with(|| {
-            let mut total = Volume::default();
-            for size in &sizes {
-                for sum in [&mut total, &mut by_reducer[size.reducer as usize]] {
-                    sum.records += u64::from(size.records);
-                    sum.bytes += u64::from(size.bytes);
-                }
-            }
-            (total, sample)
-        });
-        if let Some(location) = blocks
-            .location()
-            .filter(|_| by_reducer.len() <= MOST_PLACED_REDUCERS)
-        {
-            let empty = || (0, vec![0.0; by_reducer.len()]);
-            let (outputs, bytes) = self
-                .by_executor
-                .entry(location.executor)
-                .or_insert_with(empty);
-            *outputs += 1;
-            sizes
-                .iter()
-                .for_each(|size| bytes[size.reducer as usize] += size.bytes as f32);
+        if let Some(location) = blocks.location() {
+            self.add_holdings(location.executor, &summary.sizes);
         }
-        self.accepted[map] = Some((producer, blocks));
+        if self.sizes.by_map[map].is_none() {
+            self.sizes.add(map, summary);
+        }
+        self.accepted[map] = Some(AcceptedOutput { producer, blocks });
         self.present += 1;
     }
 
+    fn add_holdings(&mut self, executor: ExecutorId, sizes: &[BlockInfo]) {
+        let reducers = self.sizes.by_reducer.len();
+        if reducers > MAX_PLACED_REDUCERS {
+            return;
+        }
+        let holdings = self
+            .by_executor
+            .entry(executor)
+            .or_insert_with(|| Holdings {
+                outputs: 0,
+                bytes_by_reducer: vec![0.0; reducers],
+            });
+        holdings.outputs += 1;
+        for size in sizes {
+            holdings.bytes_by_reducer[size.reducer as usize] += size.bytes as f32;
+        }
+    }
+
     pub fn forget(&mut self, map: usize) {
-        let Some((_, blocks)) = self.accepted[map].take() else {
+        let Some(forgotten) = self.accepted[map].take() else {
             return;
         };
         self.present -= 1;
-        if let Some(location) = blocks.location()
-            && let Some((outputs, _)) = self.by_executor.get_mut(&location.executor)
+        if let Some(location) = forgotten.blocks.location()
+            && let Some(holdings) = self.by_executor.get_mut(&location.executor)
         {
-            *outputs -= 1;
-            if *outputs == 0 {
+            holdings.outputs -= 1;
+            if holdings.outputs == 0 {
                 self.by_executor.remove(&location.executor);
             }
         }
     }
 
-    pub fn accepted(&self, map: usize) -> Option<&(AttemptId, Held)> {
+    pub fn accepted(&self, map: usize) -> Option<&AcceptedOutput> {
         self.accepted.get(map)?.as_ref()
     }
 
@@ -112,18 +138,39 @@ impl MapStatuses {
         &self.sizes
     }
 
-    /// The bytes that each executor holds for `reducers`.
+    /// Each executor that holds outputs, with its bytes for `reducers`.
     pub fn holders(&self, reducers: Range<usize>) -> impl Iterator<Item = (ExecutorId, f32)> {
-        self.by_executor
-            .iter()
-            .map(move |(executor, (_, bytes))| (*executor, bytes[reducers.clone()].iter().sum()))
+        self.by_executor.iter().map(move |(executor, holdings)| {
+            let bytes = holdings.bytes_by_reducer[reducers.clone()].iter().sum();
+            (*executor, bytes)
+        })
     }
 
-    /// The executor that holds one output, and its bytes.
+    /// The executor that holds the output of one map task, with the bytes of that output.
     pub fn holder(&self, map: usize) -> Option<(ExecutorId, f32)> {
-        Some((
-            self.accepted(map)?.1.location()?.executor,
-            self.sizes.by_map[map].as_ref()?.0.bytes as f32,
-        ))
+        let location = self.accepted(map)?.blocks.location()?;
+        let size = self.sizes.by_map[map].as_ref()?;
+        Some((location.executor, size.volume.bytes as f32))
+    }
+}
+
+impl ShuffleSizes {
+    fn add(&mut self, map: usize, summary: MapSummary) {
+        let mut volume = Volume::default();
+        for size in &summary.sizes {
+            volume.add(size);
+            self.by_reducer[size.reducer as usize].add(size);
+        }
+        self.by_map[map] = Some(MapTaskSize {
+            volume,
+            sample: summary.sample,
+        });
+    }
+}
+
+impl Volume {
+    fn add(&mut self, block: &BlockInfo) {
+        self.records += u64::from(block.records);
+        self.bytes += u64::from(block.bytes);
     }
 }

@@ -5,8 +5,9 @@ use std::{iter, sync::Arc};
 use super::CHUNK;
 use crate::{
     Result,
-    execution::Task,
-    lineage::{Deep, Header, with_room},
+    executor::Task,
+    stack::{Deep, with_room},
+    step::StepInfo,
 };
 
 /// The records of one partition, handed on by value, a chunk at a time. A chunk may be empty.
@@ -16,8 +17,13 @@ use crate::{
 pub struct Chunks<T> {
     chunks: Deep<Box<dyn Iterator<Item = Result<Vec<T>>> + Send>>,
     task: Task,
-    /// The step and the partition that answer for a failure in making a chunk.
-    maker: Option<(Arc<Header>, usize)>,
+    maker: Option<Maker>,
+}
+
+/// The step and the partition that answer for a failure in making a chunk.
+struct Maker {
+    step: Arc<StepInfo>,
+    partition: usize,
 }
 
 impl<T> Chunks<T> {
@@ -42,10 +48,8 @@ impl<T> Chunks<T> {
     pub(crate) fn of(task: &Task, records: impl Iterator<Item = T> + Send + 'static) -> Self {
         let mut records = records.fuse();
         Self::from_fn(task, move || {
-            Ok(
-                Some(Vec::from_iter(records.by_ref().take(CHUNK)))
-                    .filter(|chunk| !chunk.is_empty()),
-            )
+            let chunk: Vec<T> = records.by_ref().take(CHUNK).collect();
+            Ok(if chunk.is_empty() { None } else { Some(chunk) })
         })
     }
 
@@ -63,6 +67,7 @@ impl<T> Chunks<T> {
                 if let Some(chunk) = part.as_mut().and_then(Iterator::next) {
                     return chunk.map(Some);
                 }
+                // The finished part frees its memory before the next one is opened.
                 part = None;
                 let Some(next) = parts.next() else {
                     return Ok(None);
@@ -72,29 +77,35 @@ impl<T> Chunks<T> {
         })
     }
 
-    pub(super) fn made_by(mut self, header: &Arc<Header>, partition: usize) -> Self {
-        self.maker
-            .get_or_insert_with(|| (header.clone(), partition));
+    /// Blames `step` for failures, unless the chunks are those of an earlier step, passed on.
+    pub(super) fn made_by(mut self, step: &Arc<StepInfo>, partition: usize) -> Self {
+        if self.maker.is_none() {
+            let step = step.clone();
+            self.maker = Some(Maker { step, partition });
+        }
         self
     }
 
     /// Gives `each` every record, and stops at the first error.
     #[inline]
     pub(crate) fn try_each(self, mut each: impl FnMut(T) -> Result<()>) -> Result<()> {
-        self.into_iter()
-            .try_for_each(|chunk| chunk?.into_iter().try_for_each(&mut each))
+        for chunk in self {
+            chunk?.into_iter().try_for_each(&mut each)?;
+        }
+        Ok(())
     }
 
     /// Folds every record into `folded`.
     #[inline]
     pub(crate) fn fold_records<A>(
-        mut self,
-        folded: A,
+        self,
+        mut folded: A,
         mut add: impl FnMut(A, T) -> A,
     ) -> Result<A> {
-        self.try_fold(folded, |folded, chunk| {
-            Ok(chunk?.into_iter().fold(folded, &mut add))
-        })
+        for chunk in self {
+            folded = chunk?.into_iter().fold(folded, &mut add);
+        }
+        Ok(folded)
     }
 
     /// The number of records.
@@ -105,8 +116,9 @@ impl<T> Chunks<T> {
     /// All the records.
     pub(crate) fn into_vec(self) -> Result<Vec<T>> {
         let mut records = Vec::new();
-        self.into_iter()
-            .try_for_each(|chunk| chunk.map(|mut chunk| records.append(&mut chunk)))?;
+        for chunk in self {
+            records.append(&mut chunk?);
+        }
         Ok(records)
     }
 }
@@ -115,14 +127,14 @@ impl<T> Iterator for Chunks<T> {
     type Item = Result<Vec<T>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut next = || {
-            self.task
-                .check_cancelled()
-                .and_then(|()| with_room(|| self.chunks.next()).transpose())
+        let mut next_chunk = || {
+            self.task.check_cancelled()?;
+            with_room(|| self.chunks.next()).transpose()
         };
-        match &self.maker {
-            Some((header, partition)) => header.site.guard(*partition, next).transpose(),
-            None => next().transpose(),
-        }
+        let chunk = match &self.maker {
+            Some(maker) => maker.step.site.guard(maker.partition, next_chunk),
+            None => next_chunk(),
+        };
+        chunk.transpose()
     }
 }

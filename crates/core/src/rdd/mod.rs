@@ -2,12 +2,18 @@
 //! and actions.
 
 mod actions;
+mod checkpoint;
 mod chunks;
+mod job;
 mod narrow;
+mod persist;
 mod recipe;
+mod shuffle;
 mod sources;
+mod supply;
 mod upstream;
 mod wide;
+mod work;
 
 use std::{fmt, sync::Arc};
 
@@ -15,26 +21,21 @@ pub use actions::{Iter, Number, Output, Pending, Stats};
 pub use chunks::Chunks;
 pub(crate) use fatwood_formats::internal::Code;
 pub(crate) use fatwood_shuffle::internal::CHUNK;
+pub use job::{Job, Purpose};
 pub use narrow::Partition;
 pub use recipe::{Recipe, State};
-use serde::{Serialize, de::DeserializeOwned};
 #[cfg(feature = "text")]
 pub use sources::{Emitter, Text};
+pub(crate) use supply::Supply;
 pub use upstream::Upstream;
 pub use wide::{HashPartitioner, Partitioner};
 
 use crate::{
-    Context, Result,
-    lineage::{self, Deep, Dependency, Link, Node, Site},
+    Context, Record, Result,
+    lineage::{self, Dependency, Link, Node},
+    stack::Deep,
+    step::Site,
 };
-
-/// A value that can leave the task that made it: through a shuffle, into the cache, or as the
-/// result of an action.
-///
-/// Derive `Clone`, `Serialize` and `Deserialize` to have it.
-pub trait Record: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {}
-
-impl<T: Clone + Send + Sync + Serialize + DeserializeOwned + 'static> Record for T {}
 
 /// A lazy collection of `T`, cut into partitions.
 ///
@@ -53,6 +54,7 @@ impl<T: Clone + Send + Sync + Serialize + DeserializeOwned + 'static> Record for
 /// ```
 #[must_use = "nothing runs until an action is called"]
 pub struct Rdd<T> {
+    context: Context,
     node: Arc<Node>,
     upstream: Upstream<T>,
     /// For a source or a wide step: how to make it again with another number of partitions.
@@ -62,25 +64,25 @@ pub struct Rdd<T> {
 type Resize<T> = dyn Fn(usize) -> Rdd<T> + Send + Sync;
 
 impl<T> Rdd<T> {
-    /// The context that runs it.
+    /// The context that runs this RDD.
     pub fn context(&self) -> &Context {
-        &self.node.context
+        &self.context
     }
 
-    /// How many partitions it has. This may list files, but runs no task.
+    /// How many partitions the RDD has. This may list files, but runs no task.
     #[doc(alias = "getNumPartitions")]
     pub fn num_partitions(&self) -> Result<usize> {
         self.node.resolve()
     }
 
-    /// Its stages, each with its steps, their partition counts and source lines, and what is
+    /// The RDD's stages, each with its steps, their partition counts and source lines, and what is
     /// cached.
     #[doc(alias = "toDebugString")]
     pub fn to_debug_string(&self) -> String {
         lineage::debug_string(&self.node)
     }
 
-    /// The same, as a graph for Graphviz's `dot`.
+    /// The RDD's stages and steps, as a graph for Graphviz's `dot`.
     pub fn to_dot(&self) -> String {
         lineage::dot(&self.node)
     }
@@ -91,7 +93,7 @@ impl<T> Rdd<T> {
         Dependency(Link::Narrow(self.node.clone()))
     }
 
-    /// What such an RDD's tasks compute it with.
+    /// A handle with which the tasks of another RDD compute this one.
     #[doc(hidden)]
     pub fn upstream(&self) -> Upstream<T> {
         self.upstream.clone()
@@ -104,27 +106,24 @@ impl<T> Rdd<T> {
     /// The RDD that `make` gives when no number of partitions is chosen. `set_parallelism` calls it
     /// again with one.
     fn resizable(make: impl Fn(Option<usize>) -> Self + Send + Sync + 'static) -> Self {
-        let made = make(None);
-        Self {
-            resize: Some(Arc::new(Deep::new(Box::new(move |count| {
-                make(Some(count))
-            })))),
-            ..made
-        }
+        let mut rdd = make(None);
+        let resize: Box<Resize<T>> = Box::new(move |count| make(Some(count)));
+        rdd.resize = Some(Arc::new(Deep::new(resize)));
+        rdd
     }
 
+    /// This source or wide step, made again with so many `partitions`. `None` for any other step.
     fn resized(&self, partitions: usize) -> Option<Self> {
-        let resized = Self {
-            resize: self.resize.clone(),
-            ..self.resize.as_ref()?(partitions)
-        };
+        let resize = self.resize.as_ref()?;
+        let mut resized = resize(partitions);
+        resized.resize = Some(resize.clone());
         resized.upstream.cache_like(&self.upstream);
         Some(resized)
     }
 }
 
 impl<T: Record> Rdd<T> {
-    /// The same records in `partitions` partitions, as cheaply as that can be done.
+    /// The records of this RDD in `partitions` partitions, as cheaply as that can be done.
     ///
     /// Straight after a source it cuts that source anew. Straight after a wide step it sets that
     /// step's number of reduce tasks, and adds no second shuffle. Anywhere else it is
@@ -140,6 +139,7 @@ impl<T: Record> Rdd<T> {
 impl<T> Clone for Rdd<T> {
     fn clone(&self) -> Self {
         Self {
+            context: self.context.clone(),
             node: self.node.clone(),
             upstream: self.upstream.clone(),
             resize: self.resize.clone(),
@@ -147,7 +147,7 @@ impl<T> Clone for Rdd<T> {
     }
 }
 
-/// One line. It runs nothing.
+/// Shows the RDD's last step in one line, and runs nothing.
 impl<T> fmt::Display for Rdd<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Rdd: {}", self.node.describe())

@@ -11,13 +11,12 @@ use std::{
     },
 };
 
-use super::{Rdd, Record, Upstream, upstream::Computation};
+use super::{Rdd, Upstream, upstream::Computation};
 use crate::{
-    Context,
-    lineage::{
-        Deep, Dependency, Determinism, Header, Node, Partitions, Portion, Reads, Site, Stored,
-    },
-    persistence::Cache,
+    Context, Record,
+    lineage::{Dependency, Node, Partitions, Portion, Reads, Stored},
+    stack::Deep,
+    step::{Cache, Determinism, Site, StepInfo},
 };
 
 /// What a step's function is given in each task. It should be cheap to clone, and is encoded only
@@ -45,13 +44,11 @@ impl Recipe {
             .iter()
             .map(Dependency::determinism)
             .fold(Determinism::Ordered, Ord::max);
-        let context = context.clone();
-        let partitions = Partitions::Inherited;
         Self {
-            context,
+            context: context.clone(),
             site,
             dependencies,
-            partitions,
+            partitions: Partitions::Inherited,
             reads: None,
             stored: None,
             determinism,
@@ -59,7 +56,7 @@ impl Recipe {
         }
     }
 
-    /// Sets how many partitions it has.
+    /// Sets how many partitions the step has.
     pub fn partitions(self, partitions: Partitions) -> Self {
         Self { partitions, ..self }
     }
@@ -97,7 +94,7 @@ impl Recipe {
         }
     }
 
-    /// Notes that which records it gives depends on the order of its input.
+    /// Notes that which records the step gives depends on the order of its input.
     pub(crate) fn positional(self) -> Self {
         if self.determinism == Determinism::Ordered {
             self
@@ -112,6 +109,7 @@ impl Recipe {
         self.placed_like(&parent)
     }
 
+    /// Notes that each key is in the partition that it has in `other`.
     pub(crate) fn placed_like(self, other: &Node) -> Self {
         Self {
             placement: other.placement.clone(),
@@ -119,6 +117,7 @@ impl Recipe {
         }
     }
 
+    /// Notes the rule that has chosen each key's partition.
     pub(crate) fn placed_by(self, route: impl Any + Send + Sync) -> Self {
         Self {
             placement: Some(Arc::new(route)),
@@ -126,45 +125,35 @@ impl Recipe {
         }
     }
 
-    /// Makes the RDD.
+    /// Makes the RDD, whose tasks call `compute` with `state` for each partition.
     pub fn build<S: State, T: 'static>(self, state: S, compute: Computation<S, T>) -> Rdd<T> {
-        let node = self.into_node();
-        Rdd {
-            upstream: Upstream::new(node.header.clone(), state, compute),
-            node,
-            resize: None,
-        }
-    }
-
-    fn into_node(self) -> Arc<Node> {
-        // Far above the numbers of stages, since both serve as owners in the memory budget.
+        // Far above the ids of stages, since both serve as owners in the memory budget.
         static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 48);
-        let header = Header {
+
+        let mut dependencies = self.dependencies.iter();
+        let step = Arc::new(StepInfo {
             id: NEXT_ID.fetch_add(1, Relaxed),
             site: self.site,
             determinism: self.determinism,
-            rests_on_chance: self.dependencies.iter().any(Dependency::rests_on_chance),
+            has_indeterminate_source: dependencies.any(Dependency::has_indeterminate_source),
             partitions: OnceLock::new(),
             cache: Cache::default(),
+        });
+        let node = Node {
+            step: step.clone(),
+            owner: self.context.as_owner(),
+            dependencies: Deep::new(self.dependencies),
+            rule: self.partitions,
+            reads: self.reads,
+            stored: self.stored,
+            placement: self.placement,
         };
-        let Self {
-            context,
-            dependencies,
-            partitions: rule,
-            reads,
-            stored,
-            placement,
-            ..
-        } = self;
-        Arc::new(Node {
-            header: Arc::new(header),
-            context,
-            dependencies: Deep::new(dependencies),
-            rule,
-            reads,
-            stored,
-            placement,
-        })
+        Rdd {
+            context: self.context,
+            node: Arc::new(node),
+            upstream: Upstream::new(step, state, compute),
+            resize: None,
+        }
     }
 }
 

@@ -18,8 +18,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
     Context, Record, Result,
-    execution::{Receipt, Standing, Update, with_updates},
-    remote::{Sealed, Unseal, current_task},
+    executor::{current_task, with_updates},
+    protocol::{Receipt, Sealed, SealedUpdate, Standing, Unseal, Update},
 };
 
 /// The live accumulators of this process, so that one that has been encoded can be found again.
@@ -36,17 +36,26 @@ pub struct Accumulator<V>(Arc<Shared<V>>);
 
 struct Shared<V> {
     id: u64,
-    /// `None` on an executor, where a task can only add.
+    /// The total of what counts for good. `None` on an executor, where a task can only add.
     settled: Option<Mutex<V>>,
-    /// The sums of tasks whose stage may yet be run again. It has its own lock, under which no code
-    /// of the user's runs.
-    recent: Mutex<Vec<(Receipt, V)>>,
-    /// How many of those were left when they were last settled.
-    unsettled: AtomicUsize,
+    /// The sums of tasks whose stage may yet be run again. They have their own lock, under which no
+    /// code of the user's runs.
+    recent: Mutex<Vec<TaskSum<V>>>,
+    /// How many recent sums were left when they were last settled.
+    left_unsettled: AtomicUsize,
 }
 
-/// One attempt's sum.
-struct Sum<V>(Arc<Shared<V>>, V);
+/// What one running attempt has added so far.
+struct AttemptSum<V> {
+    accumulator: Arc<Shared<V>>,
+    sum: V,
+}
+
+/// What the accepted attempt of one task has added.
+struct TaskSum<V> {
+    receipt: Receipt,
+    sum: V,
+}
 
 impl Context {
     /// A total that starts at `start`. For a maximum or a set, give a type of your own its own
@@ -74,24 +83,24 @@ impl Context {
 }
 
 impl<V: Record + AddAssign> Accumulator<V> {
-    /// Adds to it. On any thread but a task's own, that counts at once.
+    /// Adds to the total. On any thread but a task's own, that counts at once.
     ///
     /// # Panics
     /// On such a thread in an executor process, where the value would be lost.
     pub fn add(&self, value: V) {
-        let outside = with_updates(value, |updates, value| {
-            let mut sums = updates
-                .iter_mut()
-                .filter_map(|update| (&mut **update as &mut dyn Any).downcast_mut::<Sum<V>>());
-            match sums.find(|sum| sum.0.id == self.0.id) {
-                Some(Sum(_, sum)) => *sum += value,
-                None => {
-                    self.prune();
-                    updates.push(Box::new(Sum(self.0.clone(), value)));
+        let outside_task = with_updates(value, |updates, value| {
+            for update in updates.iter_mut() {
+                let update: &mut dyn Any = &mut **update;
+                if let Some(so_far) = update.downcast_mut::<AttemptSum<V>>()
+                    && so_far.accumulator.id == self.0.id
+                {
+                    so_far.sum += value;
+                    return;
                 }
             }
+            updates.push(self.new_update(value));
         });
-        if let Some(value) = outside {
+        if let Some(value) = outside_task {
             *self.settled() += value;
         }
     }
@@ -103,34 +112,47 @@ impl<V: Record + AddAssign> Accumulator<V> {
     pub fn value(&self) -> V {
         self.settle(|settled, recent| {
             let mut total = settled.clone();
-            recent.iter().for_each(|(_, sum)| total += sum.clone());
+            for task in recent {
+                total += task.sum.clone();
+            }
             total
         })
     }
 
     /// Folds in the sums that count for good, and shows `read` that total and the sums that may yet
     /// be withdrawn.
-    fn settle<R>(&self, read: impl FnOnce(&V, &[(Receipt, V)]) -> R) -> R {
+    fn settle<R>(&self, read: impl FnOnce(&V, &[TaskSum<V>]) -> R) -> R {
         let mut settled = self.settled();
-        let mut recent = std::mem::take(&mut *self.0.recent.lock());
-        recent.retain(|(receipt, _)| receipt.standing() != Standing::Withdrawn);
-        recent
-            .extract_if(.., |(receipt, _)| receipt.standing() == Standing::Final)
-            .for_each(|(_, sum)| *settled += sum);
-        let outcome = read(&settled, &recent);
-        self.0.unsettled.store(recent.len(), Relaxed);
-        self.0.recent.lock().append(&mut recent);
+        let recent = std::mem::take(&mut *self.0.recent.lock());
+        let mut unsettled = Vec::new();
+        for task in recent {
+            match task.receipt.standing() {
+                Standing::Counted => unsettled.push(task),
+                Standing::Final => *settled += task.sum,
+                Standing::Withdrawn => {}
+            }
+        }
+        let outcome = read(&settled, &unsettled);
+        self.0.left_unsettled.store(unsettled.len(), Relaxed);
+        self.0.recent.lock().append(&mut unsettled);
         outcome
     }
 
     fn settled(&self) -> MutexGuard<'_, V> {
-        let why =
-            "on a cluster a task can only add to an accumulator, and only on the task's own thread";
-        self.0
-            .settled
-            .as_ref()
-            .unwrap_or_else(|| panic!("{why}"))
-            .lock()
+        let Some(settled) = &self.0.settled else {
+            panic!(
+                "on a cluster a task can only add to an accumulator, and only on the task's own \
+                 thread"
+            );
+        };
+        settled.lock()
+    }
+
+    /// An attempt's addition of `sum` to this accumulator.
+    fn new_update(&self, sum: V) -> Box<dyn Update> {
+        self.prune();
+        let accumulator = self.0.clone();
+        Box::new(AttemptSum { accumulator, sum })
     }
 
     /// Keeps a total that nobody reads from growing with the number of tasks. It waits until the
@@ -138,37 +160,47 @@ impl<V: Record + AddAssign> Accumulator<V> {
     /// task.
     fn prune(&self) {
         let recent = self.0.recent.lock().len();
-        if recent >= FEW_SUMS.max(2 * self.0.unsettled.load(Relaxed)) {
+        if recent >= FEW_SUMS.max(2 * self.0.left_unsettled.load(Relaxed)) {
             self.settle(|_, _| ());
         }
     }
 }
 
-impl<V: Record + AddAssign> Update for Sum<V> {
+impl<V: Record + AddAssign> Update for AttemptSum<V> {
     fn commit(self: Box<Self>, receipt: Receipt) -> Box<dyn Any + Send> {
-        self.0.recent.lock().push((receipt, self.1));
-        Box::new(self.0)
+        let Self { accumulator, sum } = *self;
+        accumulator.recent.lock().push(TaskSum { receipt, sum });
+        Box::new(accumulator)
     }
 
-    fn seal(&self, codec: Codec) -> Result<Sealed<Option<Box<dyn Update>>>> {
-        Sealed::new(&SentSum(self.0.id, self.1.clone()), codec)
+    fn seal(&self, codec: Codec) -> Result<SealedUpdate> {
+        let sent = SentSum {
+            accumulator: self.accumulator.id,
+            sum: self.sum.clone(),
+        };
+        Sealed::new(&sent, codec)
     }
 }
 
+/// An attempt's sum on its way from an executor to the driver.
 #[derive(Serialize, Deserialize)]
-struct SentSum<V>(u64, V);
+struct SentSum<V> {
+    accumulator: u64,
+    sum: V,
+}
 
 impl<V: Record + AddAssign> Unseal<Option<Box<dyn Update>>> for SentSum<V> {
     fn unseal(self) -> Result<Option<Box<dyn Update>>> {
-        Ok(find(self.0)
-            .inspect(Accumulator::prune)
-            .map(|found| Box::new(Sum(found.0, self.1)) as _))
+        let accumulator = find::<V>(self.accumulator);
+        Ok(accumulator.map(|accumulator| accumulator.new_update(self.sum)))
     }
 }
 
+/// The accumulator of this process that has this `id`, unless it has been dropped.
 fn find<V: Record>(id: u64) -> Option<Accumulator<V>> {
-    let found = LIVE.lock().get(&id).and_then(Weak::upgrade);
-    found?.downcast().ok().map(Accumulator)
+    let live = LIVE.lock().get(&id)?.upgrade()?;
+    let shared = live.downcast().ok()?;
+    Some(Accumulator(shared))
 }
 
 impl<V> Shared<V> {
@@ -177,7 +209,7 @@ impl<V> Shared<V> {
             id,
             settled: start.map(Mutex::new),
             recent: Mutex::default(),
-            unsettled: 0.into(),
+            left_unsettled: AtomicUsize::new(0),
         })
     }
 }

@@ -15,7 +15,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
     Context, Error, Record, Result,
-    remote::{About, Attachment, Lease, Values, current_task, is_packing, new_id, with_packer},
+    executor::current_task,
+    lineage::{Attachment, Values, is_packing, with_packer},
+    protocol::{Lease, Topic, new_shared_id},
 };
 
 /// A read-only value, of which each process holds one copy. Cloning the handle is cheap, and the
@@ -27,11 +29,12 @@ pub struct Broadcast<T>(Arc<Shared<T>>);
 struct Shared<T> {
     id: u64,
     value: T,
-    /// One for each context whose executors may have copies.
+    /// A lease for each context whose executors may have copies.
     leases: Mutex<Vec<Lease>>,
 }
 
-/// A stage's state only names it. Anywhere else, as in a record, it is its value.
+/// A broadcast as it is encoded. A stage's state only names the broadcast. Anywhere else, as in a
+/// record, its value is written out.
 #[derive(Serialize, Deserialize)]
 enum Form<T> {
     Value(T),
@@ -55,12 +58,13 @@ impl Context {
 impl<T: Record> Broadcast<T> {
     fn new(value: T) -> Self {
         Self(Arc::new(Shared {
-            id: new_id(),
+            id: new_shared_id(),
             value,
             leases: Mutex::default(),
         }))
     }
 
+    /// Attaches the value to the package that this thread is making.
     fn attach(&self) -> Form<&T> {
         with_packer(|packer| {
             let id = self.0.id;
@@ -76,10 +80,13 @@ impl<T: Record> Broadcast<T> {
         })
     }
 
+    /// This executor's copy of a broadcast, which the first task to need it asks the driver for.
     fn fetch(id: u64, attachment: usize) -> Result<Self> {
         let task = current_task().ok_or_else(|| Error::Invalid("the broadcast is gone".into()))?;
-        task.away().worker.copy(id, || {
-            let bytes = task.away().ask(About::Values(attachment, 0..1))?;
+        let remote = task.remote();
+        remote.executor.copy(id, || {
+            let range = 0..1;
+            let bytes = remote.ask(Topic::Values { attachment, range })?;
             Ok(Self::new(decode_value(&bytes, task.resources().codec)?))
         })
     }
@@ -93,12 +100,12 @@ impl<T: Record> Values for Shared<T> {
 
 impl<T: Record> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if is_packing() {
+        let form = if is_packing() {
             self.attach()
         } else {
             Form::Value(&self.0.value)
-        }
-        .serialize(serializer)
+        };
+        form.serialize(serializer)
     }
 }
 
@@ -147,23 +154,23 @@ mod tests {
                 .master("local-strict[1]")
                 .build()
                 .unwrap();
-            assert_eq!(
-                cx.range(0..1, 1)
-                    .map_with(shared.clone(), |shared, _| **shared)
-                    .collect()
-                    .unwrap(),
-                [7]
-            );
+            let read = cx
+                .range(0..1, 1)
+                .map_with(shared.clone(), |shared, _| **shared);
+            assert_eq!(read.collect().unwrap(), [7]);
+            drop(read);
+
             let executors = Arc::downgrade(cx.driver().executors().unwrap());
             drop(cx);
             // The thread that ended the job may still be in the driver.
-            (0..3000)
-                .take_while(|_| executors.strong_count() > 0)
-                .for_each(|_| thread::sleep(Duration::from_millis(10)));
-            assert_eq!(
-                (executors.strong_count(), shared.0.leases.lock().len()),
-                (0, 1)
-            );
+            for _ in 0..3000 {
+                if executors.strong_count() == 0 {
+                    break;
+                }
+                thread::sleep(Duration::from_millis(10));
+            }
+            assert_eq!(executors.strong_count(), 0);
+            assert_eq!(shared.0.leases.lock().len(), 1);
         }
     }
 }

@@ -12,7 +12,9 @@ use datafusion::{
 };
 use fatwood_core::{
     Rdd,
-    internal::{Chunks, Partitions, Portion, Reducers, Shuffle, ShuffleSizes, Site, Volume},
+    internal::{
+        Chunks, MapTaskSize, Partitions, Portion, Reducers, Shuffle, ShuffleSizes, Site, Volume,
+    },
 };
 
 use super::{Compiler, Fragment, Layout, Node, Rule, Size, shape::Shape};
@@ -138,9 +140,9 @@ impl Compiler {
                 },
             );
         }
-        let weighted = |(volume, keys): (Volume, Vec<Vec<u8>>)| {
-            let weight = volume.records as f64 / keys.len() as f64;
-            keys.into_iter().map(move |key| (key, weight))
+        let weighted = |map: MapTaskSize| {
+            let weight = map.volume.records as f64 / map.sample.len() as f64;
+            map.sample.into_iter().map(move |key| (key, weight))
         };
         let sample = sizes
             .by_map
