@@ -13,7 +13,7 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 use crate::{
     Bounds, Error, Predicate, Result, Value,
-    cells::{Candidates, Cell, CellOptions, Cells, Column, Notation, Verdict, calendar},
+    cells::{Candidates, Cell, CellOptions, Cells, Column, InferredType, Notation, calendar},
     schema::{self, WRITTEN_TYPES},
     storage::beneath,
 };
@@ -154,11 +154,11 @@ fn infer_type(values: &BTreeSet<String>) -> DataType {
     values
         .iter()
         .for_each(|value| candidates.add(&Name(value).cell(0, 0), &mut buffer));
-    match candidates.verdict(true) {
-        Verdict { data_type, .. } if has_fractions(&data_type) && has_padded_twins(values) => {
+    match candidates.inferred_type(true) {
+        InferredType { data_type, .. } if has_fractions(&data_type) && has_padded_twins(values) => {
             DataType::Utf8View
         }
-        Verdict {
+        InferredType {
             data_type,
             notation: Notation::Plain,
             ..

@@ -206,7 +206,7 @@ impl InputFormat for Log {
         if !pattern.is_web {
             let columns = columns
                 .into_iter()
-                .map(|(name, candidates)| (name, candidates.verdict(seen.is_everything)));
+                .map(|(name, candidates)| (name, candidates.inferred_type(seen.is_everything)));
             return Ok(cells::describe(columns, &seen, Default::default()));
         }
         let field = |(_, name): (usize, &str)| match name {

@@ -3,10 +3,11 @@
 use arrow_schema::{DataType, Schema};
 
 use super::{
-    Cell, CellOptions, Cells, Notation, calendar, given, notation,
+    Cell, CellOptions, Cells, Notation, calendar, given,
+    inferred_type::Kind,
+    notation,
     numbers::NumberFit,
     options::{DateOrder, Decimal},
-    verdict::Kind,
 };
 use crate::schema::is_named;
 

@@ -5,19 +5,19 @@ pub(crate) mod calendar;
 mod decode;
 pub(crate) mod given;
 mod infer;
+mod inferred_type;
 pub(crate) mod lanes;
 pub(crate) mod notation;
 pub(crate) mod numbers;
 mod options;
-mod verdict;
 
 use std::borrow::Cow;
 
 pub(crate) use decode::{Column, batch, dates, without};
 pub(crate) use infer::Candidates;
+pub(crate) use inferred_type::{Evidence, InferredType, describe};
 pub(crate) use notation::Notation;
 pub(crate) use options::CellOptions;
-pub(crate) use verdict::{Evidence, Verdict, describe};
 
 /// A field's text, without its quotes or the spaces around it.
 pub(crate) struct Cell<'a> {

@@ -71,13 +71,13 @@ pub(super) fn describe(
     if seen.skipped_files || request.depth == Depth::SomeFiles {
         metadata.insert(USUAL_DELIMITER.to_owned(), delimiter.to_string());
     }
-    let verdict = |(name, evidence): (String, Evidence)| {
-        (name, evidence.verdict(delimiter, seen.is_everything))
+    let inferred_type = |(name, evidence): (String, Evidence)| {
+        (name, evidence.inferred_type(delimiter, seen.is_everything))
     };
-    let columns: Vec<_> = columns.into_iter().map(verdict).collect();
-    for (name, verdict) in &columns {
+    let columns: Vec<_> = columns.into_iter().map(inferred_type).collect();
+    for (name, inferred_type) in &columns {
         metadata.extend(
-            verdict
+            inferred_type
                 .exceptions
                 .iter()
                 .map(|&(file, own)| (exception(name, &paths[file]), own.name())),

@@ -34,7 +34,7 @@ struct Alike {
     files: Vec<usize>,
 }
 
-pub(crate) struct Verdict {
+pub(crate) struct InferredType {
     pub data_type: DataType,
     /// That of files with the usual delimiter.
     pub notation: Notation,
@@ -64,7 +64,7 @@ impl Evidence {
 
     /// A file whose values read in two ways follows the others with its delimiter, unless those
     /// disagree.
-    pub fn verdict(&self, usual_delimiter: u8, saw_everything: bool) -> Verdict {
+    pub fn inferred_type(&self, usual_delimiter: u8, saw_everything: bool) -> InferredType {
         let joint = |delimiter: u8| {
             let alike = self.0.iter().filter(|alike| alike.delimiter == delimiter);
             alike
@@ -88,7 +88,7 @@ impl Evidence {
             } else {
                 Notation::Plain
             };
-            return Verdict {
+            return InferredType {
                 data_type,
                 notation,
                 exceptions: Vec::new(),
@@ -107,7 +107,7 @@ impl Evidence {
             .filter(|(alike, (_, own))| *own != notation || alike.delimiter != usual_delimiter);
         let exceptions = exceptions
             .flat_map(|(alike, (_, own))| alike.files.iter().map(move |&file| (file, own)));
-        Verdict {
+        InferredType {
             data_type,
             notation,
             exceptions: exceptions.collect(),
@@ -118,13 +118,13 @@ impl Evidence {
 
 impl Candidates {
     /// For a column whose values are all spelled alike.
-    pub fn verdict(self, saw_everything: bool) -> Verdict {
+    pub fn inferred_type(self, saw_everything: bool) -> InferredType {
         Evidence(vec![Alike {
             delimiter: b',',
             candidates: self,
             files: Vec::new(),
         }])
-        .verdict(b',', saw_everything)
+        .inferred_type(b',', saw_everything)
     }
 }
 
@@ -170,7 +170,7 @@ impl Kind {
 
 /// The schema of named columns. Their usual notations are added to its `metadata`.
 pub(crate) fn describe(
-    columns: impl IntoIterator<Item = (String, Verdict)>,
+    columns: impl IntoIterator<Item = (String, InferredType)>,
     seen: &Seen,
     mut metadata: HashMap<String, String>,
 ) -> Description {
@@ -179,7 +179,7 @@ pub(crate) fn describe(
     let mut may_lack_columns = seen.skipped_files;
     for (
         name,
-        Verdict {
+        InferredType {
             data_type,
             notation,
             exceptions,
