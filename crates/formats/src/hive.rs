@@ -282,8 +282,13 @@ pub(crate) fn may_match<'a>(
 
 struct Name<'a>(&'a str);
 
-impl Cells for Name<'_> {
+// SAFETY: the only cell is a whole `str`.
+unsafe impl Cells for Name<'_> {
     fn len(&self) -> usize {
+        1
+    }
+
+    fn width(&self) -> usize {
         1
     }
 

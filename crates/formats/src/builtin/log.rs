@@ -146,9 +146,15 @@ impl Matches {
     }
 }
 
-impl Cells for Matches {
+// SAFETY: each cell is empty, or a `str` that is sliced from `text` with the usual check of
+// character boundaries.
+unsafe impl Cells for Matches {
     fn len(&self) -> usize {
         self.places.len() / self.groups
+    }
+
+    fn width(&self) -> usize {
+        self.groups
     }
 
     fn cell(&self, record: usize, group: usize) -> Cell<'_> {

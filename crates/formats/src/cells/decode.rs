@@ -220,6 +220,8 @@ impl<C: Cells> Reader<'_, '_, C> {
     }
 
     fn strings(&mut self) -> Result<ArrayRef> {
+        assert!(self.column.position < self.cells.width());
+
         let mut views = vec![0; self.cells.len()];
         let mut bytes = Vec::new();
         let mut nulls = NullBufferBuilder::new(views.len());
@@ -242,7 +244,9 @@ impl<C: Cells> Reader<'_, '_, C> {
             )));
         }
         let buffers = Vec::from_iter((!bytes.is_empty()).then(|| bytes.into()));
-        // SAFETY: each view is of one whole cell, and `Cells` promises that those are valid text.
+        // SAFETY: each view is empty, or holds one whole cell whose record and column are in
+        // bounds, and `Cells` promises that such a cell is valid UTF-8. A long cell lies in the one
+        // buffer, whose length has just been checked, so no offset or length was truncated.
         Ok(Arc::new(unsafe {
             StringViewArray::new_unchecked(views.into(), buffers.into(), nulls.finish())
         }))

@@ -26,14 +26,24 @@ pub(crate) struct Cell<'a> {
     pub is_quoted: bool,
 }
 
-/// Some records. **Each cell must be valid UTF-8.**
-pub(crate) trait Cells {
+/// A block of records, each of which has a cell of text in each column.
+///
+/// # Safety
+///
+/// For every `record` below [`len`](Self::len) and every `column` below [`width`](Self::width), the
+/// text that [`cell`](Self::cell) returns must be valid UTF-8. [`Column::decode`] builds arrays of
+/// strings from that text without checking it. Nothing is required of [`raw`](Self::raw).
+pub(crate) unsafe trait Cells {
+    /// The number of records.
     fn len(&self) -> usize;
+
+    /// The number of columns.
+    fn width(&self) -> usize;
 
     fn cell(&self, record: usize, column: usize) -> Cell<'_>;
 
-    /// The cell as it is stored, if that is quicker to have. It is tried first as a number or a
-    /// date.
+    /// The cell's bytes as they are stored, if those are quicker to get than [`cell`](Self::cell),
+    /// or else no bytes. A decoder of numbers or dates tries to parse them first.
     fn raw(&self, record: usize, column: usize) -> &[u8] {
         let _ = (record, column);
         &[]

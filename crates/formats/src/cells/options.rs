@@ -110,9 +110,15 @@ impl DateFormat {
     }
 }
 
-impl<C: Cells> Cells for Respelled<'_, C> {
+// SAFETY: a cell is empty, or the bytes of a `String`, or the unchanged cell at the same place in
+// `C`, which has the same bounds and makes the same promise.
+unsafe impl<C: Cells> Cells for Respelled<'_, C> {
     fn len(&self) -> usize {
         self.cells.len()
+    }
+
+    fn width(&self) -> usize {
+        self.cells.width()
     }
 
     #[inline]

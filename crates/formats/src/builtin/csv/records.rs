@@ -37,6 +37,10 @@ pub(super) struct Block<'a> {
 
 impl Records {
     pub fn new(file: TextFile, layout: Arc<Layout>, range: Range<u64>, reach: u64) -> Result<Self> {
+        // `Block` relies on this for its cells to be valid UTF-8. The options and the detection
+        // of a dialect allow nothing else.
+        assert!(layout.dialect.is_ascii());
+
         let range = range.start..range.end.min(layout.data_end);
         let first_start = boundaries(&file, &layout).first_in(&range, reach)?;
         let window = (first_start < range.end)
@@ -277,9 +281,18 @@ impl Block<'_> {
     }
 }
 
-impl Cells for Block<'_> {
+// SAFETY: `find_records` lists a record only if its bytes are valid UTF-8 and it has at least
+// `width` fields, so a cell in bounds lies inside a valid record. From there on only ASCII bytes
+// are cut at or removed, and none of those is part of a longer character: `Tokens` cuts at
+// delimiters and line endings, and `Dialect::cell` removes ASCII white space and quotes.
+// `Records::new` asserts that the delimiter and the quote are ASCII.
+unsafe impl Cells for Block<'_> {
     fn len(&self) -> usize {
         self.records.firsts.len()
+    }
+
+    fn width(&self) -> usize {
+        self.records.layout.names.len()
     }
 
     #[inline]

@@ -163,6 +163,11 @@ impl Scanner for Regular<'_> {
 }
 
 impl Dialect {
+    /// Whether the delimiter and the quote are ASCII, so that neither can be part of a character.
+    pub fn is_ascii(self) -> bool {
+        self.delimiter.is_ascii() && self.quote.is_none_or(|quote| quote.is_ascii())
+    }
+
     #[inline(always)]
     pub fn cell(self, raw: &[u8]) -> Cell<'_> {
         let text = raw.trim_ascii();

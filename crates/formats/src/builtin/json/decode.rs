@@ -365,9 +365,14 @@ fn slot(record: usize, value: &str) -> Slot<'_> {
 /// Numbers, and the contents of strings, to be read as a given type.
 struct Texts<'a>(Vec<Option<Cow<'a, str>>>);
 
-impl Cells for Texts<'_> {
+// SAFETY: each cell is empty, or a whole `str`.
+unsafe impl Cells for Texts<'_> {
     fn len(&self) -> usize {
         self.0.len()
+    }
+
+    fn width(&self) -> usize {
+        1
     }
 
     fn cell(&self, row: usize, _: usize) -> Cell<'_> {
