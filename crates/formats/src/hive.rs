@@ -18,26 +18,31 @@ use crate::{
     storage::beneath,
 };
 
+/// How a folder's name spells a null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-/// What Hive escapes, and what Windows and URLs cannot hold.
+/// The characters that Hive escapes, and those that Windows and URLs cannot hold.
 const ESCAPED: &str = "\"#%'*/:=?\\{}[]^<>|";
 const UTC: &str = "+00:00";
 
 /// A column's name, and its value unless that is null.
 pub(crate) type Pair = (String, Option<String>);
 
+/// Whether a folder's `name` has the form `column=value`.
 pub(crate) fn is_partition(name: &str) -> bool {
     name.find('=').is_some_and(|position| position > 0)
 }
 
-/// What the name of one partition folder says.
+/// The column and the value in the name of a partition folder.
 pub(crate) fn pair(name: &str) -> Option<Pair> {
     let decode = |text: &str| {
         percent_decode_str(text)
             .decode_utf8()
             .map_or_else(|_| text.to_owned(), Cow::into_owned)
     };
-    let (key, value) = name.split_once('=').filter(|_| is_partition(name))?;
+    if !is_partition(name) {
+        return None;
+    }
+    let (key, value) = name.split_once('=')?;
     Some((decode(key), (value != NULL).then(|| decode(value))))
 }
 
@@ -46,10 +51,12 @@ pub(crate) fn pairs(root: &str, folder: &str) -> Vec<Pair> {
     beneath(root, folder).split('/').filter_map(pair).collect()
 }
 
+/// The partitions of the folder that holds the file at `path`, from beneath `root` down.
 pub(crate) fn pairs_of_file(root: &str, path: &str) -> Vec<Pair> {
     pairs(root, path.rsplit_once('/').map_or("", |(folder, _)| folder))
 }
 
+/// The value that the innermost of `pairs` gives `column`, whose case does not matter.
 pub(crate) fn find<'a>(pairs: &'a [Pair], column: &str) -> Option<&'a Option<String>> {
     pairs
         .iter()
@@ -57,8 +64,8 @@ pub(crate) fn find<'a>(pairs: &'a [Pair], column: &str) -> Option<&'a Option<Str
         .map(|(_, value)| value)
 }
 
-/// The folder for the value at `row` of a column. It is always one plain name, whatever the two
-/// hold.
+/// The name of the folder for the value at `row` of a column. It is always one plain name, whatever
+/// the column's name and the value hold.
 pub fn folder_name(column: &str, values: &dyn Array, row: usize) -> Result<String> {
     let name = escaped(column, column.starts_with(['.', '~']));
     let value = values.slice(row, 1);
@@ -77,24 +84,26 @@ pub fn folder_name(column: &str, values: &dyn Array, row: usize) -> Result<Strin
     Ok(format!("{name}={}", escaped(&text, looks_null)))
 }
 
+/// Percent-encodes what a folder's name cannot hold. With `escapes_first`, it encodes the first
+/// character too, if that fits in a byte.
 fn escaped(text: &str, escapes_first: bool) -> String {
-    let escape = |(position, character): (usize, char)| match u8::try_from(character) {
-        Ok(byte)
-            if byte.is_ascii_control()
-                || ESCAPED.contains(character)
-                || (position == 0 && escapes_first) =>
-        {
-            percent_encode_byte(byte).to_owned()
+    let mut escaped = String::new();
+    for (position, character) in text.char_indices() {
+        let needs_escape = character.is_ascii_control()
+            || ESCAPED.contains(character)
+            || (position == 0 && escapes_first);
+        match u8::try_from(character) {
+            Ok(byte) if needs_escape => escaped.push_str(percent_encode_byte(byte)),
+            _ => escaped.push(character),
         }
-        _ => character.to_string(),
-    };
-    text.char_indices().map(escape).collect()
+    }
+    escaped
 }
 
-/// One value, as Spark and DuckDB read it.
+/// Spells the one value of an array as Spark and DuckDB read it.
 fn spelled(value: &ArrayRef) -> Result<String> {
     const SPELLING: FormatOptions = FormatOptions::new().with_timestamp_format(Some("%F %T%.f"));
-    let text = |value: &dyn Array| {
+    let format = |value: &dyn Array| {
         ArrayFormatter::try_new(value, &SPELLING)?
             .value(0)
             .try_to_string()
@@ -106,7 +115,7 @@ fn spelled(value: &ArrayRef) -> Result<String> {
                 .into_builder()
                 .data_type(DataType::Timestamp(*unit, None))
                 .build()?;
-            let text = text(&arrow_array::make_array(in_utc))?;
+            let text = format(&arrow_array::make_array(in_utc))?;
             let text = if text.contains('.') {
                 text.trim_end_matches('0')
             } else {
@@ -117,8 +126,8 @@ fn spelled(value: &ArrayRef) -> Result<String> {
             let needs_offset = zone_other_than_utc(value.data_type()).is_some();
             format!("{text}{}", if needs_offset { "Z" } else { "" })
         }
-        float if float.is_floating() => text(value)?.replace("inf", "Infinity"),
-        _ => text(value)?,
+        float if float.is_floating() => format(value)?.replace("inf", "Infinity"),
+        _ => format(value)?,
     })
 }
 
@@ -134,37 +143,51 @@ pub(crate) fn zone_other_than_utc(data_type: &DataType) -> Option<&str> {
 
 /// The partition columns of some folders, in order, typed as the columns of a CSV are.
 pub(crate) fn describe(folders: impl Iterator<Item = Vec<Pair>>) -> Vec<Field> {
-    let mut columns = IndexMap::<String, (String, BTreeSet<String>)>::new();
-    for (key, value) in folders.flatten() {
-        columns
-            .entry(key.to_lowercase())
-            .or_insert_with(|| (key, BTreeSet::new()))
-            .1
-            .extend(value);
+    struct PartitionColumn {
+        /// The name as the first folder spells it.
+        name: String,
+        values: BTreeSet<String>,
+    }
+
+    let mut columns = IndexMap::new();
+    for (name, value) in folders.flatten() {
+        let column = columns
+            .entry(name.to_lowercase())
+            .or_insert_with(|| PartitionColumn {
+                name,
+                values: BTreeSet::new(),
+            });
+        if let Some(value) = value {
+            column.values.insert(value);
+        }
     }
     columns
         .into_values()
-        .map(|(name, values)| Field::new(name, infer_type(&values), true))
+        .map(|column| Field::new(column.name, infer_type(&column.values), true))
         .collect()
 }
 
+/// The type of a partition column that has these values.
 fn infer_type(values: &BTreeSet<String>) -> DataType {
     let mut candidates = Candidates::new(&CellOptions::with_decimal_point()).only_plain();
     let mut buffer = Vec::new();
-    values
-        .iter()
-        .for_each(|value| candidates.add(&Name(value).cell(0, 0), &mut buffer));
-    match candidates.inferred_type(true) {
-        InferredType { data_type, .. } if has_fractions(&data_type) && has_padded_twins(values) => {
-            DataType::Utf8View
-        }
-        InferredType {
-            data_type,
-            notation: Notation::Plain,
-            ..
-        } if !data_type.is_string() => data_type,
-        _ if are_instants(values) => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
-        _ => DataType::Utf8View,
+    for value in values {
+        candidates.add(&FolderValue(value).cell(0, 0), &mut buffer);
+    }
+
+    let InferredType {
+        data_type,
+        notation,
+        ..
+    } = candidates.inferred_type(true);
+    if has_fractions(&data_type) && some_differ_only_in_zeros(values) {
+        DataType::Utf8View
+    } else if notation == Notation::Plain && !data_type.is_string() {
+        data_type
+    } else if are_instants(values) {
+        DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))
+    } else {
+        DataType::Utf8View
     }
 }
 
@@ -174,23 +197,28 @@ fn has_fractions(data_type: &DataType) -> bool {
 
 /// Whether two values differ only in their last zeros, as `1.1` and `1.10` do. No column of numbers
 /// is spelled so.
-fn has_padded_twins(values: &BTreeSet<String>) -> bool {
+fn some_differ_only_in_zeros(values: &BTreeSet<String>) -> bool {
     let mut seen = HashSet::new();
-    values
-        .iter()
-        .filter(|value| value.contains('.'))
-        .any(|value| !seen.insert(value.trim_end_matches('0')))
+    for value in values.iter().filter(|value| value.contains('.')) {
+        let is_new = seen.insert(value.trim_end_matches('0'));
+        if !is_new {
+            return true;
+        }
+    }
+    false
 }
 
-/// Whether all are times, and some have an offset. The others are then in UTC.
+/// Whether all `values` are times, and some have an offset. The others are then in UTC.
 fn are_instants(values: &BTreeSet<String>) -> bool {
-    let moment = |value: &String| {
+    let mut has_offset = false;
+    for value in values {
         let starts_with_year = value.as_bytes().get(4) == Some(&b'-');
-        calendar::moment(value.as_bytes(), Notation::Plain.date_order())
-            .filter(|at| at.has_time && starts_with_year)
-    };
-    let moments: Option<Vec<_>> = values.iter().map(moment).collect();
-    moments.is_some_and(|moments| moments.iter().any(|moment| moment.has_offset))
+        match calendar::moment(value.as_bytes(), Notation::Plain.date_order()) {
+            Some(moment) if moment.has_time && starts_with_year => has_offset |= moment.has_offset,
+            _ => return false,
+        }
+    }
+    has_offset
 }
 
 /// The partition columns that a part's schema [lists](WRITTEN_TYPES).
@@ -227,8 +255,8 @@ pub(crate) fn restore_types(inferred: &mut [Field], part: &Schema) {
     }
 }
 
-/// One value, as an array. Unless the column's type `is_given`, a value that it would change is a
-/// conflict.
+/// Decodes a folder's value into an array of one row. Unless the column's type `is_given`, a value
+/// that the type would change is a schema conflict.
 pub(crate) fn value(field: &Field, text: Option<&str>, is_given: bool) -> Result<ArrayRef> {
     let Some(text) = text else {
         return Ok(new_null_array(field.data_type(), 1));
@@ -245,17 +273,20 @@ pub(crate) fn value(field: &Field, text: Option<&str>, is_given: bool) -> Result
         notation,
         is_given,
     };
-    let decoded = column.decode(&Name(text), &mut |_, _, error| Err(error));
-    match field.data_type() {
-        // Among instants, a time without an offset is in UTC.
-        DataType::Timestamp(_, Some(_)) if !is_given => decoded.or_else(|conflict| {
-            Column {
+    let cells = FolderValue(text);
+    let decoded = column.decode(&cells, &mut |_, _, error| Err(error));
+
+    // Among instants, a time without an offset is in UTC, as it is when the type is given.
+    let holds_instants = matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
+    match decoded {
+        Err(conflict) if holds_instants && !is_given => {
+            let lenient = Column {
                 is_given: true,
                 ..column
-            }
-            .decode(&Name(text), &mut |_, _, _| Err(conflict.clone()))
-        }),
-        _ => decoded,
+            };
+            lenient.decode(&cells, &mut |_, _, _| Err(conflict.clone()))
+        }
+        decoded => decoded,
     }
 }
 
@@ -267,9 +298,11 @@ pub(crate) fn may_match<'a>(
     column: impl Fn(&str) -> Option<&'a Field>,
 ) -> bool {
     let bounds = |name: &str| {
-        let value = value(column(name)?, find(pairs, name)?.as_deref(), false).ok()?;
-        let known = Value::from_array(&value, 0);
-        let nulls = value.logical_null_count() as u64;
+        let field = column(name)?;
+        let text = find(pairs, name)?.as_deref();
+        let array = value(field, text, false).ok()?;
+        let known = Value::from_array(&array, 0);
+        let nulls = array.logical_null_count() as u64;
         Some(Bounds {
             min: known.clone(),
             max: known,
@@ -280,10 +313,11 @@ pub(crate) fn may_match<'a>(
     pairs.is_empty() || predicate.may_match(&|name| bounds(name).unwrap_or_default())
 }
 
-struct Name<'a>(&'a str);
+/// The value in a folder's name, as one record of one cell.
+struct FolderValue<'a>(&'a str);
 
 // SAFETY: the only cell is a whole `str`.
-unsafe impl Cells for Name<'_> {
+unsafe impl Cells for FolderValue<'_> {
     fn len(&self) -> usize {
         1
     }
@@ -293,7 +327,8 @@ unsafe impl Cells for Name<'_> {
     }
 
     fn cell(&self, _: usize, _: usize) -> Cell<'_> {
-        // DuckDB's name for a null. `NA` is more likely a region.
+        // Only `null` can be a null, since it is DuckDB's name for one. Any other text counts as
+        // quoted: `NA` is more likely a region.
         Cell {
             text: self.0.as_bytes().into(),
             is_quoted: !self.0.eq_ignore_ascii_case("null"),

@@ -25,12 +25,16 @@ use crate::{
 };
 
 const MAGIC: &[u8] = b"ARROW1";
-/// A stream starts with it, and ends with it and a length of zero.
+/// The marker that starts a stream. With a length of zero after it, it also ends the stream.
 const CONTINUATION: [u8; 4] = [0xff; 4];
+/// The length of what follows a footer: the footer's length, and the magic.
+const TRAILER_BYTES: u64 = 10;
 
+/// The input and output format `arrow`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Ipc;
 
+/// The index at the end of an IPC file.
 struct Footer {
     schema: SchemaRef,
     version: MetadataVersion,
@@ -38,43 +42,53 @@ struct Footer {
     batches: Vec<Block>,
 }
 
-/// `None` for a stream.
+/// The footer of `file`, which is remembered for its other splits. `None` for a stream.
 fn footer(file: &Source) -> Result<Arc<Option<Footer>>> {
-    file.memo(|| {
-        let size = file.info().size;
-        if file.read_range(0..size.min(MAGIC.len() as u64))? != MAGIC {
-            return Ok(None);
-        }
-        let damaged =
-            || Error::malformed("the file is truncated or corrupt: its footer cannot be read");
-        let end = size.checked_sub(10).ok_or_else(damaged)?;
-        let length = read_footer_length(
-            file.read_range(end..size)?
-                .try_into()
-                .map_err(|_| damaged())?,
-        )
-        .map_err(|_| damaged())?;
-        let bytes = file.read_range(end.checked_sub(length as u64).ok_or_else(damaged)?..end)?;
-        let footer = arrow_ipc::root_as_footer(&bytes).map_err(|_| damaged())?;
-        let schema = Arc::new(arrow_ipc::convert::try_fb_to_schema(
-            footer.schema().ok_or_else(damaged)?,
-        )?);
-        let [dictionaries, batches] = [footer.dictionaries(), footer.recordBatches()]
-            .map(|blocks| blocks.into_iter().flatten().copied().collect());
-        Ok(Some(Footer {
-            schema,
-            version: footer.version(),
-            dictionaries,
-            batches,
-        }))
-    })
+    file.memo(|| read_footer(file))
 }
 
-/// Bytes that must not run out. A whole stream ends in a marker, after which its reader asks for no
-/// more.
-struct Unending(BufReader<Box<dyn Read + Send>>);
+fn read_footer(file: &Source) -> Result<Option<Footer>> {
+    let size = file.info().size;
+    if file.read_range(0..size.min(MAGIC.len() as u64))? != MAGIC {
+        return Ok(None);
+    }
 
-impl Read for Unending {
+    let damaged =
+        || Error::malformed("the file is truncated or corrupt: its footer cannot be read");
+    let end = size.checked_sub(TRAILER_BYTES).ok_or_else(damaged)?;
+    let trailer = file
+        .read_range(end..size)?
+        .try_into()
+        .map_err(|_| damaged())?;
+    let length = read_footer_length(trailer).map_err(|_| damaged())?;
+    let start = end.checked_sub(length as u64).ok_or_else(damaged)?;
+
+    let bytes = file.read_range(start..end)?;
+    let footer = arrow_ipc::root_as_footer(&bytes).map_err(|_| damaged())?;
+    let schema = arrow_ipc::convert::try_fb_to_schema(footer.schema().ok_or_else(damaged)?)?;
+    Ok(Some(Footer {
+        schema: Arc::new(schema),
+        version: footer.version(),
+        dictionaries: footer
+            .dictionaries()
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect(),
+        batches: footer
+            .recordBatches()
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect(),
+    }))
+}
+
+/// A reader for which running out of bytes is an error. A whole stream ends in a marker, after
+/// which Arrow asks for no more.
+struct FailAtEof(BufReader<Box<dyn Read + Send>>);
+
+impl Read for FailAtEof {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
             0 if !buffer.is_empty() => Err(io::Error::other(
@@ -85,7 +99,8 @@ impl Read for Unending {
     }
 }
 
-fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<Unending>> {
+/// Opens `file` as a stream of batches with these `columns`, or with all.
+fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<FailAtEof>> {
     let mut content = BufReader::new(file.stream(0)?);
     // A file that is compressed has no footer within reach, but it holds a stream after its magic
     // and some zeros.
@@ -96,16 +111,17 @@ fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<Une
             .count();
         content.consume(MAGIC.len() + padding);
     }
-    Ok(StreamReader::try_new(Unending(content), columns)?)
+    Ok(StreamReader::try_new(FailAtEof(content), columns)?)
 }
 
 fn schema_of(file: &Source) -> Result<SchemaRef> {
-    footer(file)?.as_ref().as_ref().map_or_else(
-        || Ok(stream(file, None)?.schema()),
-        |footer| Ok(footer.schema.clone()),
-    )
+    match &*footer(file)? {
+        Some(footer) => Ok(footer.schema.clone()),
+        None => Ok(stream(file, None)?.schema()),
+    }
 }
 
+/// The bytes of the file that `block` covers.
 fn extent(block: &Block) -> Range<u64> {
     let length = (block.metaDataLength() as u64).saturating_add(block.bodyLength() as u64);
     block.offset() as u64..(block.offset() as u64).saturating_add(length)
@@ -122,10 +138,8 @@ impl InputFormat for Ipc {
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        Ok(Description::new(stored::merge(
-            &request.files,
-            &request.each_file(schema_of)?,
-        )?))
+        let schemas = request.each_file(schema_of)?;
+        Ok(Description::new(stored::merge(&request.files, &schemas)?))
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
@@ -147,33 +161,31 @@ impl InputFormat for Ipc {
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let arrangement = stored::Arrangement::new(&*schema_of(file)?, request)?;
         let Some(footer) = &*footer(file)? else {
+            let batches = stream(file, Some(arrangement.needed().to_vec()))?;
             return Ok(Box::new(
-                stream(file, Some(arrangement.needed().to_vec()))?
-                    .map(move |batch| arrangement.apply(&batch?)),
+                batches.map(move |batch| arrangement.apply(&batch?)),
             ));
         };
+
         let file = file.clone();
-        let bytes = move |block: &Block| file.fetch(extent(block))().map(Buffer::from);
+        let fetch = move |block: &Block| file.fetch(extent(block))().map(Buffer::from);
         let mut decoder = FileDecoder::new(footer.schema.clone(), footer.version)
             .with_projection(arrangement.needed().to_vec());
-        footer
-            .dictionaries
-            .iter()
-            .try_for_each(|block| -> Result<()> {
-                Ok(decoder.read_dictionary(block, &bytes(block)?)?)
-            })?;
-        let own: Vec<Block> = footer
+        for block in &footer.dictionaries {
+            decoder.read_dictionary(block, &fetch(block)?)?;
+        }
+
+        let blocks: Vec<Block> = footer
             .batches
             .iter()
             .filter(|block| request.range.contains(&extent(block).start))
             .copied()
             .collect();
-        Ok(Box::new(own.into_iter().map(move |block| {
-            let batch = decoder.read_record_batch(&block, &bytes(&block)?)?;
-            arrangement.apply(
-                &batch
-                    .ok_or_else(|| Error::malformed("the file is corrupt: a batch is missing"))?,
-            )
+        Ok(Box::new(blocks.into_iter().map(move |block| {
+            let batch = decoder
+                .read_record_batch(&block, &fetch(&block)?)?
+                .ok_or_else(|| Error::malformed("the file is corrupt: a batch is missing"))?;
+            arrangement.apply(&batch)
         })))
     }
 }
@@ -191,16 +203,15 @@ impl OutputFormat for Ipc {
                 DataType::BinaryView => DataType::Binary,
                 other => other,
             };
-            declared::column(
-                field.name(),
-                &declared::with_markers_of(&declared::type_of(field), &data_type),
-            )
+            let marked = declared::with_markers_of(&declared::type_of(field), &data_type);
+            declared::column(field.name(), &marked)
         };
         let schema = Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>());
         Ok(Box::new(IpcWriter(FileWriter::try_new(sink, &schema)?)))
     }
 }
 
+/// Converts batches to the file's types, and writes them.
 struct IpcWriter<'a>(FileWriter<Sink<'a>>);
 
 impl BatchWriter for IpcWriter<'_> {
@@ -210,11 +221,10 @@ impl BatchWriter for IpcWriter<'_> {
             .columns()
             .iter()
             .zip(schema.fields())
-            .map(|(column, field)| convert(column, field.data_type()));
-        Ok(self.0.write(&RecordBatch::try_new(
-            schema.clone(),
-            columns.collect::<Result<_>>()?,
-        )?)?)
+            .map(|(column, field)| convert(column, field.data_type()))
+            .collect::<Result<_>>()?;
+        let converted = RecordBatch::try_new(schema, columns)?;
+        Ok(self.0.write(&converted)?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -10,19 +10,20 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use crate::Result;
 
-/// It is given a leaf and its field, and may give another type.
+/// A function from a leaf and its field to the leaf's new values, which may have another type.
 pub(super) type Change<'a> = &'a dyn Fn(&ArrayRef, &Field) -> Result<ArrayRef>;
 
+/// Applies `change` to every leaf of `batch`.
 pub(super) fn map_batch(batch: &RecordBatch, change: Change) -> Result<RecordBatch> {
     let (fields, columns) = map_all(batch.columns(), batch.schema_ref().fields(), change)?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    let schema = Arc::new(Schema::new(fields));
     Ok(RecordBatch::try_new_with_options(
-        Arc::new(Schema::new(fields)),
-        columns,
-        &options,
+        schema, columns, &options,
     )?)
 }
 
+/// Applies `change` to every leaf of `columns`, and returns the new fields and the new columns.
 fn map_all(
     columns: &[ArrayRef],
     fields: &[FieldRef],
@@ -35,7 +36,7 @@ fn map_all(
         .collect()
 }
 
-/// The changed values, and their field.
+/// Applies `change` to every leaf of `values`, and returns the new field and the new values.
 pub(super) fn map(
     values: &ArrayRef,
     field: &Field,
@@ -64,11 +65,8 @@ pub(super) fn map(
         }
         DataType::Map(entry, is_sorted) => {
             let maps = values.as_map();
-            let (entry, entries) = map(
-                &(Arc::new(maps.entries().clone()) as ArrayRef),
-                entry,
-                change,
-            )?;
+            let entries: ArrayRef = Arc::new(maps.entries().clone());
+            let (entry, entries) = map(&entries, entry, change)?;
             Arc::new(MapArray::try_new(
                 entry,
                 maps.offsets().clone(),
@@ -79,16 +77,13 @@ pub(super) fn map(
         }
         _ => change(values, field)?,
     };
+
     let is_nullable = field.is_nullable() || matches!(values.data_type(), DataType::Union(..));
-    Ok((
-        Arc::new(
-            field
-                .clone()
-                .with_data_type(changed.data_type().clone())
-                .with_nullable(is_nullable),
-        ),
-        changed,
-    ))
+    let field = field
+        .clone()
+        .with_data_type(changed.data_type().clone())
+        .with_nullable(is_nullable);
+    Ok((Arc::new(field), changed))
 }
 
 /// UUIDs of 16 bytes as the text that people know them by.
@@ -98,10 +93,9 @@ pub(super) fn uuids_as_text(uuids: &ArrayRef) -> ArrayRef {
             .map(|part| hex::encode(&bytes[part]))
             .join("-")
     };
-    Arc::new(StringViewArray::from_iter(
-        uuids
-            .as_fixed_size_binary()
-            .iter()
-            .map(|bytes| bytes.map(spell)),
-    ))
+    let texts = uuids
+        .as_fixed_size_binary()
+        .iter()
+        .map(|bytes| bytes.map(spell));
+    Arc::new(StringViewArray::from_iter(texts))
 }

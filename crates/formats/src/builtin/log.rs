@@ -1,6 +1,10 @@
 //! Logs: a record on each line, whose columns are the named groups of a regular expression.
 
-use std::{iter, ops::Range, sync::Arc, sync::LazyLock};
+use std::{
+    iter,
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
 use regex::{Regex, RegexBuilder};
@@ -8,21 +12,27 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
-    cells::{self, Candidates, Cell, CellOptions, Cells, Notation},
+    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Seen,
+    Source,
+    cells::{self, Candidates, Cell, CellOptions, Cells, FileColumn, Notation},
     lines::{self, Lines, TextFile, TextOptions},
     schema::is_named,
 };
 
-/// A request that is not a method, a path and a protocol is kept whole, as the path.
+/// The pattern of a web server's common or combined format. A request that is not a method, a path
+/// and a protocol is kept whole, as the path.
 const WEB: &str = r#"(?x)
     (?<host>[^\ ]+) \ [^\ ]+ \ (?<user>[^\[]+?) \ \[(?<time>[0-9]{2}/[^\]]+)\]
-    \ "(?:(?<method>[A-Z][A-Z_-]*)\ )? (?<path>(?:[^"\\]|\\.)*?) (?:\ (?<protocol>[A-Z]+/[0-9.]+))?"
+    \ "(?:(?<method>[A-Z][A-Z_-]*)\ )? (?<path>(?:[^"\\]|\\.)*?)
+    (?:\ (?<protocol>[A-Z]+/[0-9.]+))?"
     \ (?<status>[0-9]{3}|-) \ (?<bytes>[0-9]+|-)
-    (?:\ "(?<referer>(?:[^"\\]|\\.)*)" \ "(?<agent>(?:[^"\\]|\\.)*)")? (?:\ +(?<extra>[^\ ].*?))? \ *"#;
-/// Whatever follows the combined format's fields. It is a column only if some line has it.
+    (?:\ "(?<referer>(?:[^"\\]|\\.)*)" \ "(?<agent>(?:[^"\\]|\\.)*)")?
+    (?:\ +(?<extra>[^\ ].*?))? \ *"#;
+/// The name of the group for whatever follows the combined format's fields. It is a column only if
+/// some line has it.
 const EXTRA: &str = "extra";
 
+/// The input format `log`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Log {
     /// A regular expression with groups such as (?<name>…). Without it: a web server's common or
@@ -34,18 +44,22 @@ pub(crate) struct Log {
     text: TextOptions,
 }
 
+/// The regular expression that each line must match.
 #[derive(Clone)]
 struct Pattern {
     regex: Regex,
+    /// Whether the expression is [`WEB`], whose columns have fixed types.
     is_web: bool,
 }
 
 impl Pattern {
-    /// It must match a whole line.
+    /// Compiles `pattern` so that it must match a whole line.
     fn compile(pattern: &str) -> Result<Regex> {
         let invalid = |cause| Error::refused(format!("the option pattern is invalid: {cause}"));
-        Regex::new(pattern)
-            .and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).build())
+        // The pattern must be valid by itself, and not only inside the anchors.
+        Regex::new(pattern).map_err(invalid)?;
+        RegexBuilder::new(&format!("^(?:{pattern})$"))
+            .build()
             .map_err(invalid)
     }
 
@@ -58,6 +72,7 @@ impl Pattern {
         }
     }
 
+    /// The pattern that the options of `log` ask for.
     fn of(log: &Log) -> Result<Self> {
         let is_custom =
             |pattern: &String| !matches!(&*pattern.to_lowercase(), "common" | "combined");
@@ -68,14 +83,27 @@ impl Pattern {
             regex: Self::compile(&pattern)?,
             is_web: false,
         };
-        let why = "the option pattern has no named group; write each column as (?<name>…)";
         if pattern.groups().next().is_none() {
-            Err(Error::refused(why))
-        } else {
-            Ok(pattern)
+            let why = "the option pattern has no named group; write each column as (?<name>…)";
+            return Err(Error::refused(why));
         }
+        Ok(pattern)
     }
 
+    /// The error for a line that does not match.
+    fn mismatch(&self) -> Error {
+        let expected = if self.is_web {
+            "a web server's common or combined format"
+        } else {
+            "the pattern"
+        };
+        Error::malformed(format!(
+            "the line does not match {expected}; \
+             set the option pattern, or rejects to skip such lines"
+        ))
+    }
+
+    /// The number and the name of each named group.
     fn groups(&self) -> impl Iterator<Item = (usize, &str)> {
         self.regex
             .capture_names()
@@ -87,49 +115,44 @@ impl Pattern {
 /// The lines of a block that match.
 struct Matches {
     text: String,
+    /// The number of groups in the pattern, counting group 0.
     groups: usize,
-    /// For each line, the place of each group. Group 0 is the line.
+    /// For each line, the place in `text` of each group. Group 0 is the line.
     places: Vec<Option<Range<usize>>>,
+    /// Where `text` starts in the file.
     offset: u64,
 }
 
 impl Matches {
+    /// Matches the next block of `lines`, and rejects those that do not match.
     fn next(lines: &mut Lines, file: &TextFile, pattern: &Pattern) -> Result<Option<Self>> {
-        let Some((text, offset)) = lines
-            .next_block()?
-            .map(|(text, offset)| (text.to_owned(), offset))
-        else {
+        let Some((text, offset)) = lines.next_block()? else {
             return Ok(None);
         };
-        let mut found = pattern.regex.capture_locations();
+        let text = text.to_owned();
+
+        let mut captures = pattern.regex.capture_locations();
         let mut places = Vec::new();
         for (start, line) in lines::split(&text).filter(|(_, line)| !line.trim_ascii().is_empty()) {
-            let place = offset + start as u64;
-            if pattern.regex.captures_read(&mut found, line).is_some() {
-                places.extend(
-                    (0..found.len())
-                        .map(|group| found.get(group).map(|(from, to)| start + from..start + to)),
-                );
-            } else if !lines.excuses(place + line.len() as u64) {
-                let expected = if pattern.is_web {
-                    "a web server's common or combined format"
-                } else {
-                    "the pattern"
-                };
-                let why = format!(
-                    "the line does not match {expected}; set the option pattern, or rejects to skip such lines"
-                );
-                file.reject(Error::malformed(why), place, line.as_bytes())?;
+            let line_offset = offset + start as u64;
+            if pattern.regex.captures_read(&mut captures, line).is_some() {
+                places.extend((0..captures.len()).map(|group| {
+                    let (from, to) = captures.get(group)?;
+                    Some(start + from..start + to)
+                }));
+            } else if !lines.excuses(line_offset + line.len() as u64) {
+                file.reject(pattern.mismatch(), line_offset, line.as_bytes())?;
             }
         }
         Ok(Some(Self {
             text,
-            groups: found.len(),
+            groups: captures.len(),
             places,
             offset,
         }))
     }
 
+    /// Skips the line of `record`, or returns `error` with that line's number.
     fn reject(&self, file: &TextFile, record: usize, error: Error) -> Result<()> {
         let line = self.places[record * self.groups]
             .clone()
@@ -141,8 +164,10 @@ impl Matches {
         )
     }
 
-    fn first_with(&self, group: usize) -> Option<usize> {
-        (0..self.len()).find(|record| self.places[record * self.groups + group].is_some())
+    /// The first record in which the last group has matched. In [`WEB`], that group is [`EXTRA`].
+    fn first_with_extra(&self) -> Option<usize> {
+        let last_group = self.groups - 1;
+        (0..self.len()).find(|record| self.places[record * self.groups + last_group].is_some())
     }
 }
 
@@ -174,7 +199,8 @@ impl InputFormat for Log {
     const PROJECTS: bool = true;
     const TAKES_SCHEMA: bool = true;
 
-    /// The first line may have been cut by a rotation.
+    /// Any of the first three lines may be a web server's, since the first may have been cut by a
+    /// rotation.
     fn recognises(&self, _: &str, head: &[u8]) -> bool {
         let head = String::from_utf8_lossy(head);
         let mut first = head.lines().filter(|line| !line.trim().is_empty()).take(3);
@@ -185,54 +211,38 @@ impl InputFormat for Log {
         let pattern = Pattern::of(self)?;
         let given = &request.given;
         let mut buffer = Vec::new();
-        let blank = Candidates::new(&self.cells);
+        let initial = Candidates::new(&self.cells);
         let mut has_extra = false;
         let mut columns: Vec<_> = pattern
             .groups()
-            .map(|(_, name)| (name.to_owned(), blank.for_column(name, given.as_deref())))
+            .map(|(_, name)| (name.to_owned(), initial.for_column(name, given.as_deref())))
             .collect();
+
         let seen = request.sample(|source, tally| {
             let file = TextFile::open_to_describe(source, &self.text)?;
             let mut lines = Lines::new(file.clone(), 0..u64::MAX)?;
             while let Some(block) = Matches::next(&mut lines, &file, &pattern)? {
-                for ((group, _), (_, candidates)) in pattern
-                    .groups()
-                    .zip(&mut columns)
-                    .filter(|_| !pattern.is_web)
-                {
-                    candidates.add_all(&self.cells.respelled(&block, None), group, &mut buffer);
+                if !pattern.is_web {
+                    let cells = self.cells.respelled(&block, None);
+                    for ((group, _), (_, candidates)) in pattern.groups().zip(&mut columns) {
+                        candidates.add_all(&cells, group, &mut buffer);
+                    }
                 }
-                has_extra |= block.first_with(block.groups - 1).is_some();
+                has_extra |= block.first_with_extra().is_some();
                 if !tally.add(block.len(), block.text.len()) {
                     break;
                 }
             }
             Ok(())
         })?;
-        if !pattern.is_web {
-            let columns = columns
-                .into_iter()
-                .map(|(name, candidates)| (name, candidates.inferred_type(seen.is_everything)));
-            return Ok(cells::describe(columns, &seen, Default::default()));
+
+        if pattern.is_web {
+            return Ok(describe_web(&pattern, has_extra, &seen));
         }
-        let field = |(_, name): (usize, &str)| match name {
-            "time" => Field::new(
-                name,
-                DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-                true,
-            ),
-            "status" | "bytes" => Field::new(name, DataType::Int64, true),
-            _ => Field::new(name, DataType::Utf8View, true),
-        };
-        let fields: Vec<Field> = pattern
-            .groups()
-            .filter(|(_, name)| has_extra || *name != EXTRA)
-            .map(field)
-            .collect();
-        let mut found = Description::new(Arc::new(Schema::new(fields)));
-        (found.rows, found.may_lack_columns) =
-            (Some(seen.estimated_rows), !has_extra && !seen.is_everything);
-        Ok(found)
+        let columns = columns
+            .into_iter()
+            .map(|(name, candidates)| (name, candidates.inferred_type(seen.is_everything)));
+        Ok(cells::describe(columns, &seen, Default::default()))
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
@@ -248,41 +258,56 @@ impl InputFormat for Log {
             is_schema_given,
             ..
         } = request.clone();
+
         let column = |field: &Arc<Field>| {
             let (group, _) = pattern.groups().find(|(_, name)| is_named(field, name))?;
-            Some((group, Notation::of(&full_schema, field.name())))
+            Some(FileColumn {
+                position: group,
+                notation: Notation::of(&full_schema, field.name()),
+            })
         };
         let columns: Vec<_> = schema.fields().iter().map(column).collect();
         let options = self.cells.clone();
-        let dates = cells::dates(&schema, &columns);
+        let dates = cells::temporal_positions(&schema, &columns);
+        let has_fixed_types = is_schema_given || pattern.is_web;
         let wants_all = !is_schema_given && schema.fields().len() == full_schema.fields().len();
         let would_miss_extra = pattern.is_web && wants_all && full_schema.index_of(EXTRA).is_err();
+
         let mut lines = Lines::new(file.clone(), request.range.clone())?;
         let mut next_batch = move || {
             let Some(block) = Matches::next(&mut lines, &file, &pattern)? else {
                 return Ok(None);
             };
-            if let Some(record) = would_miss_extra
-                .then(|| block.first_with(block.groups - 1))
-                .flatten()
-            {
-                block.reject(
-                    &file,
-                    record,
-                    Error::schema_conflict("this line has more fields than those before it"),
-                )?;
+            if would_miss_extra && let Some(record) = block.first_with_extra() {
+                let why = "this line has more fields than those before it";
+                block.reject(&file, record, Error::schema_conflict(why))?;
             }
             let mut reject = |record, _, error| block.reject(&file, record, error);
             let cells = options.respelled(&block, Some(&dates));
-            cells::batch(
-                &cells,
-                &schema,
-                &columns,
-                is_schema_given || pattern.is_web,
-                &mut reject,
-            )
-            .map(Some)
+            cells::batch(&cells, &schema, &columns, has_fixed_types, &mut reject).map(Some)
         };
         Ok(Box::new(iter::from_fn(move || next_batch().transpose())))
     }
+}
+
+/// Describes a web server's log. `has_extra` says that some line has more than the usual fields.
+fn describe_web(pattern: &Pattern, has_extra: bool, seen: &Seen) -> Description {
+    let field = |name: &str| {
+        let data_type = match name {
+            "time" => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            "status" | "bytes" => DataType::Int64,
+            _ => DataType::Utf8View,
+        };
+        Field::new(name, data_type, true)
+    };
+    let fields: Vec<Field> = pattern
+        .groups()
+        .filter(|(_, name)| has_extra || *name != EXTRA)
+        .map(|(_, name)| field(name))
+        .collect();
+
+    let mut description = Description::new(Arc::new(Schema::new(fields)));
+    description.rows = Some(seen.estimated_rows);
+    description.may_lack_columns = !has_extra && !seen.is_everything;
+    description
 }

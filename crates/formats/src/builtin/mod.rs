@@ -1,7 +1,8 @@
 //! The formats that come with fatwood.
 //!
-//! They and the `cells` that they share use only what any format can, but that the readers of serde
-//! records (`typed`) also use `internal`. A test builds both folders from outside the crate.
+//! They, and the `cells` that they share, use only what any format can use. The exception is the
+//! readers of serde records (`typed`), which also use `internal`. A test builds both folders from
+//! outside the crate.
 
 #[cfg(feature = "avro")]
 mod avro;
@@ -22,7 +23,8 @@ pub(crate) mod parquet;
 #[cfg(feature = "text")]
 mod text;
 
-/// In the order in which they yield to each other when the content must decide.
+/// Adds the built-in formats to `registry`. Where a file's content must decide, an earlier format
+/// yields to a later one.
 pub(crate) fn register(registry: &mut crate::Registry) {
     #[cfg(feature = "text")]
     registry

@@ -15,6 +15,7 @@ use crate::{
     lines::{self, Lines, TextFile, TextOptions, Window},
 };
 
+/// The input format `text`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Text {
     /// What ends a record, with \n \r \t \0 and \\. Without it: any line ending
@@ -23,29 +24,34 @@ pub(crate) struct Text {
     text: TextOptions,
 }
 
+/// The output format `text`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct TextOutput {
     /// What ends a record, with \n \r \t \0 and \\. Without it: \n
     record_delimiter: Option<String>,
 }
 
-fn delimiter(option: Option<&str>) -> Result<Option<String>> {
+/// The delimiter that the option `record_delimiter` spells with escapes, if it is set.
+fn parse_delimiter(option: Option<&str>) -> Result<Option<String>> {
     let Some(text) = option else { return Ok(None) };
     let unescape = |part: &str| {
-        [("\\n", "\n"), ("\\r", "\r"), ("\\t", "\t"), ("\\0", "\0")]
-            .iter()
-            .fold(part.to_owned(), |part, (from, to)| part.replace(from, to))
+        part.replace("\\n", "\n")
+            .replace("\\r", "\r")
+            .replace("\\t", "\t")
+            .replace("\\0", "\0")
     };
-    let delimiter = text
-        .split("\\\\")
-        .map(unescape)
-        .collect::<Vec<_>>()
-        .join("\\");
+    // Split at escaped backslashes first, so that their second halves start no escape.
+    let parts: Vec<String> = text.split("\\\\").map(unescape).collect();
+    let delimiter = parts.join("\\");
     if delimiter.is_empty() {
-        Err(Error::refused("the option record_delimiter is empty"))
-    } else {
-        Ok(Some(delimiter))
+        return Err(Error::refused("the option record_delimiter is empty"));
     }
+    Ok(Some(delimiter))
+}
+
+/// Whether the end of one match of `delimiter` can be the start of another.
+fn can_overlap(delimiter: &[u8]) -> bool {
+    (1..delimiter.len()).any(|length| delimiter.ends_with(&delimiter[..length]))
 }
 
 impl InputFormat for Text {
@@ -59,51 +65,49 @@ impl InputFormat for Text {
     }
 
     fn describe(&self, _: &DescribeRequest) -> Result<Description> {
-        Ok(Description::new(Arc::new(Schema::new(vec![Field::new(
-            "value",
-            DataType::Utf8View,
-            true,
-        )]))))
+        let schema = Schema::new(vec![Field::new("value", DataType::Utf8View, true)]);
+        Ok(Description::new(Arc::new(schema)))
     }
 
     /// Where a delimiter such as `\n\n` can overlap itself, only the start of the file says which
     /// of its matches count.
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let overlaps = |text: String| {
-            (1..text.len()).any(|length| text.as_bytes().ends_with(&text.as_bytes()[..length]))
-        };
-        Ok(
-            if delimiter(self.record_delimiter.as_deref())?.is_some_and(overlaps) {
-                Cuts::Nowhere
-            } else {
-                TextFile::open(file, &self.text)?.cuts()
-            },
-        )
+        let delimiter = parse_delimiter(self.record_delimiter.as_deref())?;
+        if delimiter.is_some_and(|delimiter| can_overlap(delimiter.as_bytes())) {
+            return Ok(Cuts::Nowhere);
+        }
+        Ok(TextFile::open(file, &self.text)?.cuts())
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let file = TextFile::open(file, &self.text)?;
         let schema = request.schema.clone();
-        let Some(delimiter) = delimiter(self.record_delimiter.as_deref())? else {
-            let mut lines = Lines::new(file, request.range.clone())?;
-            let batch = move |(block, _): (&str, u64)| {
-                batch(
-                    lines::split(block).map(|(_, line)| line),
-                    block.len(),
-                    &schema,
-                )
-            };
-            return Ok(Box::new(iter::from_fn(move || {
-                lines.next_block().transpose().map(|block| batch(block?))
-            })));
-        };
-        let mut records = Delimited::new(file, delimiter, request.range.clone())?;
-        Ok(Box::new(iter::from_fn(move || {
-            records.next_batch(&schema).transpose()
-        })))
+        let range = request.range.clone();
+        match parse_delimiter(self.record_delimiter.as_deref())? {
+            Some(delimiter) => {
+                let mut records = DelimitedRecords::new(file, delimiter, range)?;
+                let next_batch = move || records.next_batch(&schema).transpose();
+                Ok(Box::new(iter::from_fn(next_batch)))
+            }
+            None => {
+                let mut lines = Lines::new(file, range)?;
+                let next_batch = move || next_batch_of_lines(&mut lines, &schema).transpose();
+                Ok(Box::new(iter::from_fn(next_batch)))
+            }
+        }
     }
 }
 
+fn next_batch_of_lines(lines: &mut Lines, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
+    let Some((block, _)) = lines.next_block()? else {
+        return Ok(None);
+    };
+    let records = lines::split(block).map(|(_, line)| line);
+    batch(records, block.len(), schema).map(Some)
+}
+
+/// A batch of `records`, which have at most `bytes` bytes together. If `schema` has no column, they
+/// are only counted.
 fn batch<'a>(
     records: impl Iterator<Item = &'a str>,
     bytes: usize,
@@ -113,7 +117,9 @@ fn batch<'a>(
         (records.count(), Vec::new())
     } else {
         let mut values = StringViewBuilder::new().with_fixed_block_size(bytes.max(1) as u32);
-        records.for_each(|record| values.append_value(record));
+        for record in records {
+            values.append_value(record);
+        }
         let values: ArrayRef = Arc::new(values.finish());
         (values.len(), vec![values])
     };
@@ -125,29 +131,29 @@ fn batch<'a>(
     )?)
 }
 
-/// The records that start in one range.
-struct Delimited {
+/// Reads the records that start in one range, where a delimiter of the user's ends each.
+struct DelimitedRecords {
     file: TextFile,
     window: Window,
     delimiter: String,
     end: u64,
     /// Whether the window starts inside a record of an earlier range.
-    is_inside: bool,
+    is_inside_record: bool,
 }
 
-impl Delimited {
+impl DelimitedRecords {
     fn new(file: TextFile, delimiter: String, range: Range<u64>) -> Result<Self> {
         let start = range
             .start
             .saturating_sub(delimiter.len() as u64)
             .max(file.start());
-        let is_inside = range.start > file.start();
+        let is_inside_record = range.start > file.start();
         Ok(Self {
             window: file.window(start, range.end)?.unpadded(),
             file,
             delimiter,
             end: range.end,
-            is_inside,
+            is_inside_record,
         })
     }
 
@@ -157,6 +163,7 @@ impl Delimited {
         }
         let bytes = self.window.bytes();
         let offset = self.window.offset();
+
         let mut start = 0;
         let mut records = Vec::new();
         let ends = memmem::find_iter(bytes, &self.delimiter)
@@ -166,7 +173,9 @@ impl Delimited {
             if place >= self.end || start >= bytes.len() {
                 break;
             }
-            if !std::mem::take(&mut self.is_inside) {
+            if self.is_inside_record {
+                self.is_inside_record = false;
+            } else {
                 self.file.check_size(end - start, place)?;
                 match simdutf8::basic::from_utf8(&bytes[start..end]) {
                     Ok(record) => records.push(record),
@@ -177,12 +186,15 @@ impl Delimited {
             }
             start = bytes.len().min(end + self.delimiter.len());
         }
+
         let batch = batch(records.into_iter(), start, schema);
-        self.window.consume(if self.is_inside {
+        let consumed = if self.is_inside_record {
+            // Keep enough to find a delimiter that the window's end has cut.
             bytes.len().saturating_sub(self.delimiter.len())
         } else {
             start
-        });
+        };
+        self.window.consume(consumed);
         batch.map(Some)
     }
 }
@@ -193,20 +205,23 @@ impl OutputFormat for TextOutput {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        match schema.fields().len() {
-            1 => Ok(Box::new(TextWriter(
-                sink,
-                delimiter(self.record_delimiter.as_deref())?.unwrap_or_else(|| "\n".into()),
-            ))),
-            columns => Err(Error::refused(format!(
+        let columns = schema.fields().len();
+        if columns != 1 {
+            return Err(Error::refused(format!(
                 "text holds one column, and the result has {columns}; write CSV"
-            ))),
+            )));
         }
+        let delimiter =
+            parse_delimiter(self.record_delimiter.as_deref())?.unwrap_or_else(|| "\n".into());
+        Ok(Box::new(TextWriter { sink, delimiter }))
     }
 }
 
-/// The sink, and the delimiter.
-struct TextWriter<'a>(Sink<'a>, String);
+/// Writes each value of a batch's only column, followed by the delimiter.
+struct TextWriter<'a> {
+    sink: Sink<'a>,
+    delimiter: String,
+}
 
 impl BatchWriter for TextWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -214,9 +229,9 @@ impl BatchWriter for TextWriter<'_> {
         let mut text = String::new();
         for row in 0..batch.num_rows() {
             values.value(row).write(&mut text)?;
-            text.push_str(&self.1);
+            text.push_str(&self.delimiter);
         }
-        Ok(self.0.write_all(text.as_bytes())?)
+        Ok(self.sink.write_all(text.as_bytes())?)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

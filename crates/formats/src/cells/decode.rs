@@ -1,4 +1,4 @@
-//! From cells to Arrow arrays.
+//! Decoding cells into Arrow arrays.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -11,96 +11,108 @@ use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 use super::{Cells, Notation, calendar, given, notation, numbers};
 use crate::{Error, Result, schema::sql_name};
 
-/// It is told of a record, a position in it, and why that cell does not fit. If it returns, the
-/// value is null.
-pub(crate) type Unfit<'a> = dyn FnMut(usize, usize, Error) -> Result<()> + 'a;
-
+/// One column to decode: where its cells are, and how to read them.
 pub(crate) struct Column<'a> {
     pub field: &'a Field,
+    /// The column's position in each record.
     pub position: usize,
     pub notation: Notation,
     /// Whether the type is the user's, and not inferred.
     pub is_given: bool,
 }
 
-/// `columns` has the position and notation of each field that the records have. What `reject`
-/// accepts is left out.
+/// Where one file has a column of the table, and how it spells the values.
+#[derive(Clone, Copy)]
+pub(crate) struct FileColumn {
+    /// The column's position in each record.
+    pub position: usize,
+    pub notation: Notation,
+}
+
+/// A callback for a cell that does not fit its column's type. It gets the record, the column's
+/// position and the error. If it returns `Ok`, the value is null and decoding goes on.
+pub(crate) type OnMisfit<'a> = dyn FnMut(usize, usize, Error) -> Result<()> + 'a;
+
+/// Decodes `cells` into a batch.
+///
+/// `columns` has an entry for each field of `schema`: `None` if the records lack it, so that it is
+/// null. A record for which `reject` returns `Ok` is left out.
 pub(crate) fn batch(
     cells: &impl Cells,
     schema: &SchemaRef,
-    columns: &[Option<(usize, Notation)>],
+    columns: &[Option<FileColumn>],
     is_given: bool,
-    reject: &mut Unfit,
+    reject: &mut OnMisfit,
 ) -> Result<RecordBatch> {
     let mut rejected = BTreeSet::new();
-    let mut unfit = |record, position, error| {
-        reject(record, position, error).map(|()| _ = rejected.insert(record))
+    let mut on_misfit = |record, position, error| {
+        reject(record, position, error)?;
+        rejected.insert(record);
+        Ok(())
     };
-    let arrays = schema
-        .fields()
-        .iter()
-        .zip(columns)
-        .map(|(field, column)| match *column {
-            Some((position, notation)) => Column {
-                field,
-                position,
-                notation,
-                is_given,
+
+    let mut arrays = Vec::with_capacity(columns.len());
+    for (field, column) in schema.fields().iter().zip(columns) {
+        let array = match *column {
+            Some(FileColumn { position, notation }) => {
+                let column = Column {
+                    field,
+                    position,
+                    notation,
+                    is_given,
+                };
+                column.decode(cells, &mut on_misfit)?
             }
-            .decode(cells, &mut unfit),
-            None => Ok(new_null_array(field.data_type(), cells.len())),
-        });
-    let arrays = arrays.collect::<Result<_>>()?;
-    without(schema, arrays, cells.len(), &rejected)
+            None => new_null_array(field.data_type(), cells.len()),
+        };
+        arrays.push(array);
+    }
+    batch_without(schema, arrays, cells.len(), &rejected)
 }
 
-/// The positions of those of these `columns` that hold dates or times.
-pub(crate) fn dates(schema: &SchemaRef, columns: &[Option<(usize, Notation)>]) -> Vec<usize> {
-    let dates = schema
+/// The positions in the file of the `columns` that hold dates or times.
+pub(crate) fn temporal_positions(schema: &SchemaRef, columns: &[Option<FileColumn>]) -> Vec<usize> {
+    schema
         .fields()
         .iter()
         .zip(columns)
-        .filter(|(field, _)| field.data_type().is_temporal());
-    dates
-        .filter_map(|(_, column)| Some(column.as_ref()?.0))
+        .filter(|(field, _)| field.data_type().is_temporal())
+        .filter_map(|(_, column)| column.map(|column| column.position))
         .collect()
 }
 
-/// A batch of `rows`, without those that are `rejected`.
-pub(crate) fn without(
+/// Makes a batch of `arrays`, which have `rows` rows, and leaves out the `rejected` rows.
+pub(crate) fn batch_without(
     schema: &SchemaRef,
     arrays: Vec<ArrayRef>,
     rows: usize,
     rejected: &BTreeSet<usize>,
 ) -> Result<RecordBatch> {
-    let batch = RecordBatch::try_new_with_options(
-        schema.clone(),
-        arrays,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    let batch = RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?;
     if rejected.is_empty() {
         return Ok(batch);
     }
-    Ok(arrow_select::filter::filter_record_batch(
-        &batch,
-        &(0..rows)
-            .map(|row| Some(!rejected.contains(&row)))
-            .collect(),
-    )?)
+    let is_kept: BooleanArray = (0..rows)
+        .map(|row| Some(!rejected.contains(&row)))
+        .collect();
+    Ok(arrow_select::filter::filter_record_batch(&batch, &is_kept)?)
 }
 
 impl Column<'_> {
-    pub fn decode<C: Cells>(&self, cells: &C, unfit: &mut Unfit) -> Result<ArrayRef> {
+    /// Decodes this column of `cells` into an array of the field's type.
+    pub fn decode<C: Cells>(&self, cells: &C, on_misfit: &mut OnMisfit) -> Result<ArrayRef> {
         let notation = self.notation;
         let order = self.notation.date_order();
         let is_given = self.is_given;
-        let is_clear =
-            |text: &[u8]| notation != Notation::AmbiguousDate || notation.doubt(text).is_none();
+        let is_unambiguous =
+            |text: &[u8]| notation != Notation::AmbiguousDate || notation.ambiguity(text).is_none();
         let mut reader = Reader {
             column: self,
             cells,
-            unfit,
+            on_misfit,
         };
+
         match *self.field.data_type() {
             DataType::Int64 if is_given => reader.numbers::<Int64Type>(|text| {
                 numbers::integer(text).or_else(|| given::integer(text))
@@ -123,14 +135,15 @@ impl Column<'_> {
             DataType::UInt64 => reader.numbers::<UInt64Type>(given::integer),
             DataType::Float32 => reader.numbers::<Float32Type>(given::float),
             DataType::Date32 => reader.primitives::<Date32Type>(|text| {
-                calendar::days(text, order).filter(|_| is_clear(text))
+                let days = calendar::days(text, order)?;
+                is_unambiguous(text).then_some(days)
             }),
             DataType::Timestamp(TimeUnit::Microsecond, ref zone) => {
                 reader.primitives::<TimestampMicrosecondType>(|text| {
                     let moment = calendar::moment(text, order)?;
                     // A given zone is UTC where the text has none.
                     let fits = moment.has_offset == zone.is_some() || (is_given && zone.is_some());
-                    (fits && is_clear(text)).then(|| moment.at.and_utc().timestamp_micros())
+                    (fits && is_unambiguous(text)).then(|| moment.at.and_utc().timestamp_micros())
                 })
             }
             DataType::Time64(TimeUnit::Nanosecond) => {
@@ -139,7 +152,7 @@ impl Column<'_> {
             DataType::Boolean => reader.others::<_, BooleanArray>(if is_given {
                 given::boolean
             } else {
-                notation::answer
+                notation::boolean_or_yes_no
             }),
             DataType::Binary => reader.others::<_, BinaryArray>(|text| hex::decode(text).ok()),
             DataType::Utf8View => reader.strings(),
@@ -152,13 +165,15 @@ impl Column<'_> {
     }
 }
 
+/// Builds the array of one column, with a method for each family of types.
 struct Reader<'a, 'b, C> {
     column: &'a Column<'a>,
     cells: &'a C,
-    unfit: &'a mut Unfit<'b>,
+    on_misfit: &'a mut OnMisfit<'b>,
 }
 
 impl<C: Cells> Reader<'_, '_, C> {
+    /// Builds an array of numbers. `parse` gets each in the plain notation.
     fn numbers<T: ArrowPrimitiveType>(
         &mut self,
         parse: impl Fn(&[u8]) -> Option<T::Native>,
@@ -168,6 +183,8 @@ impl<C: Cells> Reader<'_, '_, C> {
         self.primitives::<T>(|text| parse(notation.plain_number(text, &mut buffer)?))
     }
 
+    /// Builds an array of values of a fixed width. `parse` tries each cell's raw bytes first, and
+    /// its text only if that fails.
     fn primitives<T: ArrowPrimitiveType>(
         &mut self,
         mut parse: impl FnMut(&[u8]) -> Option<T::Native>,
@@ -190,6 +207,7 @@ impl<C: Cells> Reader<'_, '_, C> {
         ))
     }
 
+    /// Builds an array of a type that has no fast path.
     fn others<T, A: FromIterator<Option<T>> + arrow_array::Array + 'static>(
         &mut self,
         mut parse: fn(&[u8]) -> Option<T>,
@@ -200,7 +218,7 @@ impl<C: Cells> Reader<'_, '_, C> {
         Ok(Arc::new(A::from_iter(values)))
     }
 
-    /// A value that may be quoted, padded or null.
+    /// Parses a cell that may be quoted, padded or null.
     #[inline(never)]
     fn value<T>(
         &mut self,
@@ -208,15 +226,15 @@ impl<C: Cells> Reader<'_, '_, C> {
         parse: &mut dyn FnMut(&[u8]) -> Option<T>,
     ) -> Result<Option<T>> {
         let cell = self.cells.cell(record, self.column.position);
-        match parse(&cell.text) {
-            _ if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) => {
-                Ok(None)
-            }
-            None if !cell.text.is_empty() && (cell.is_quoted || !notation::is_null(&cell.text)) => {
-                self.refuse(record).map(|()| None)
-            }
-            value => Ok(value),
+        let value = parse(&cell.text);
+        if cell.text.is_empty() {
+            let is_null = !cell.is_quoted || self.cells.is_all_empty(record);
+            return Ok(if is_null { None } else { value });
         }
+        if value.is_none() && (cell.is_quoted || !notation::is_null(&cell.text)) {
+            self.report_misfit(record)?;
+        }
+        Ok(value)
     }
 
     fn strings(&mut self) -> Result<ArrayRef> {
@@ -230,19 +248,21 @@ impl<C: Cells> Reader<'_, '_, C> {
             if cell.text.is_empty() && (!cell.is_quoted || self.cells.is_all_empty(record)) {
                 nulls.append_null();
             } else if self.column.notation == Notation::Unseen {
-                self.refuse(record)?;
+                self.report_misfit(record)?;
                 nulls.append_null();
             } else {
                 *view = view_of(&cell.text, &mut bytes);
                 nulls.append_non_null();
             }
         }
+
         if i32::try_from(bytes.len()).is_err() {
             return Err(Error::refused(format!(
                 "column {} has over 2 GiB in one block",
                 self.column.field.name()
             )));
         }
+
         let buffers = Vec::from_iter((!bytes.is_empty()).then(|| bytes.into()));
         // SAFETY: each view is empty, or holds one whole cell whose record and column are in
         // bounds, and `Cells` promises that such a cell is valid UTF-8. A long cell lies in the one
@@ -252,8 +272,9 @@ impl<C: Cells> Reader<'_, '_, C> {
         }))
     }
 
+    /// Tells the callback why the cell of `record` does not fit the column.
     #[cold]
-    fn refuse(&mut self, record: usize) -> Result<()> {
+    fn report_misfit(&mut self, record: usize) -> Result<()> {
         let Column {
             field,
             position,
@@ -265,27 +286,28 @@ impl<C: Cells> Reader<'_, '_, C> {
             .chars()
             .take(60)
             .collect();
-        let start = format!("'{text}' in column {}", field.name());
-        let kind = sql_name(field.data_type());
-        let error = match notation.doubt(&cell.text) {
-            Some(doubt) => Error::schema_conflict(format!("{start} {doubt}")),
-            None if is_given => Error::malformed(format!("{start} is not a {kind}")),
+        let subject = format!("'{text}' in column {}", field.name());
+        let type_name = sql_name(field.data_type());
+        let error = match notation.ambiguity(&cell.text) {
+            Some(ambiguity) => Error::schema_conflict(format!("{subject} {ambiguity}")),
+            None if is_given => Error::malformed(format!("{subject} is not a {type_name}")),
             None if notation == Notation::Unseen => Error::schema_conflict(format!(
-                "{start} is the first value of a column that was empty so far"
+                "{subject} is the first value of a column that was empty so far"
             )),
-            None => {
-                Error::schema_conflict(format!("{start} is not a {kind} like the values before it"))
-            }
+            None => Error::schema_conflict(format!(
+                "{subject} is not a {type_name} like the values before it"
+            )),
         };
-        (self.unfit)(record, position, error)
+        (self.on_misfit)(record, position, error)
     }
 }
 
-/// A long text is appended to `bytes`. A short one is read in pieces that overlap, which spares a
-/// call for each.
+/// Makes Arrow's view of `text`. A text of over 12 bytes is appended to `bytes`, which must become
+/// the array's first buffer. A shorter one lies in the view, and is read in pieces that overlap,
+/// which spares a call to copy it.
 #[inline]
 fn view_of(text: &[u8], bytes: &mut Vec<u8>) -> u128 {
-    let four = |at: usize| {
+    let word_at = |at: usize| {
         u128::from(u32::from_le_bytes([
             text[at],
             text[at + 1],
@@ -300,12 +322,12 @@ fn view_of(text: &[u8], bytes: &mut Vec<u8>) -> u128 {
         length @ 4..=12 => {
             let middle = 4.min(length - 4);
             let last = length - 4;
-            four(0) | four(middle) << (8 * middle) | four(last) << (8 * last)
+            word_at(0) | word_at(middle) << (8 * middle) | word_at(last) << (8 * last)
         }
         _ => {
             let offset = bytes.len() as u32;
             bytes.extend_from_slice(text);
-            four(0) | u128::from(offset) << 64
+            word_at(0) | u128::from(offset) << 64
         }
     };
     content << 32 | u128::from(text.len() as u32)

@@ -4,7 +4,7 @@ use arrow_schema::{DataType, Schema};
 
 use super::{
     Cell, CellOptions, Cells, Notation, calendar, given,
-    inferred_type::Kind,
+    inferred_type::{Kind, Reading},
     notation,
     numbers::NumberFit,
     options::{DateOrder, Decimal},
@@ -14,23 +14,35 @@ use crate::schema::is_named;
 /// The readings of a column that every value so far allows.
 #[derive(Clone)]
 pub(crate) struct Candidates {
-    /// The type is the user's, so only its notation is sought, and a value that has none says
-    /// nothing.
+    /// Whether the type is the user's. Then only the notation is sought, and a value that fits no
+    /// notation rules none out.
     is_given: bool,
+    /// False while the column may still be blank.
     has_value: bool,
     is_boolean: bool,
+    /// Whether every value is the word `no`.
     is_only_no: bool,
-    numbers: Vec<(Notation, NumberFit)>,
+    numbers: Vec<NumberCandidate>,
     /// Whether some number has a point or a comma.
     has_mark: bool,
+    /// The notations in which every value is a date.
     dates: Vec<Notation>,
     /// Whether some date differs between the two orders.
     order_matters: bool,
     has_time: bool,
+    /// Whether the dates have an offset from UTC. `None` before the first date.
     has_offset: Option<bool>,
 }
 
+/// A notation in which every value so far is a number, and the types that hold those numbers.
+#[derive(Clone, Copy)]
+struct NumberCandidate {
+    notation: Notation,
+    fit: NumberFit,
+}
+
 impl Candidates {
+    /// Every reading that `options` allow, before any value is seen.
     pub fn new(options: &CellOptions) -> Self {
         use Notation::*;
         let mut numbers = match options.decimal {
@@ -44,8 +56,11 @@ impl Candidates {
             None => vec![Plain, MonthFirst],
         };
         let infers_types = options.infer_types;
-        numbers.retain(|_| infers_types);
-        dates.retain(|_| infers_types);
+        if !infers_types {
+            numbers.clear();
+            dates.clear();
+        }
+
         Self {
             is_given: false,
             is_only_no: true,
@@ -53,7 +68,10 @@ impl Candidates {
             is_boolean: infers_types,
             numbers: numbers
                 .into_iter()
-                .map(|notation| (notation, NumberFit::default()))
+                .map(|notation| NumberCandidate {
+                    notation,
+                    fit: NumberFit::default(),
+                })
                 .collect(),
             has_mark: false,
             dates,
@@ -63,14 +81,15 @@ impl Candidates {
         }
     }
 
-    /// Without separators between digits.
+    /// Keeps only the plain notation of numbers, which has no separators between thousands.
     pub fn only_plain(mut self) -> Self {
         self.numbers
-            .retain(|(notation, _)| *notation == Notation::Plain);
+            .retain(|number| number.notation == Notation::Plain);
         self
     }
 
-    /// Those of the column `name`, which may be among the user's.
+    /// A copy of these candidates for the column `name`. If the user has `given` a schema, only the
+    /// notations of the column's type there are kept.
     pub fn for_column(&self, name: &str, given: Option<&Schema>) -> Self {
         let Some(given) = given else {
             return self.clone();
@@ -80,19 +99,23 @@ impl Candidates {
             .iter()
             .find(|field| is_named(field, name))
             .map_or(&DataType::Null, |field| field.data_type());
-        let mut own = Self {
+        let mut candidates = Self {
             is_given: true,
             has_value: true,
             is_boolean: false,
             order_matters: true,
             ..self.clone()
         };
-        own.numbers.retain(|_| data_type.is_numeric());
-        own.dates
-            .retain(|_| matches!(data_type, DataType::Date32 | DataType::Timestamp(..)));
-        own
+        if !data_type.is_numeric() {
+            candidates.numbers.clear();
+        }
+        if !matches!(data_type, DataType::Date32 | DataType::Timestamp(..)) {
+            candidates.dates.clear();
+        }
+        candidates
     }
 
+    /// Rules out the readings that some cell of `column` does not allow. `buffer` is scratch space.
     pub fn add_all(&mut self, cells: &impl Cells, column: usize, buffer: &mut Vec<u8>) {
         for record in 0..cells.len() {
             if self.is_text() {
@@ -102,20 +125,11 @@ impl Candidates {
         }
     }
 
+    /// Rules out notations by one value of a column whose type is given.
     fn add_given(&mut self, text: &[u8], buffer: &mut Vec<u8>) {
-        fn narrow<T>(readings: &mut Vec<T>, mut fits: impl FnMut(&T) -> bool) {
-            if readings.len() > 1 && readings.iter().any(&mut fits) {
-                readings.retain(fits);
-            }
-        }
-        let mut is_number = false;
-        narrow(&mut self.numbers, |(notation, _)| {
-            let fits = notation
-                .plain_number(text, buffer)
-                .and_then(given::float::<f64>)
-                .is_some();
-            is_number |= fits;
-            fits
+        let is_number = narrow(&mut self.numbers, |number| {
+            let plain = number.notation.plain_number(text, buffer);
+            plain.and_then(given::float::<f64>).is_some()
         });
         self.has_mark |= is_number && has_mark(text);
         narrow(&mut self.dates, |notation| {
@@ -123,10 +137,12 @@ impl Candidates {
         });
     }
 
+    /// Whether every reading but text has been ruled out.
     pub(super) fn is_text(&self) -> bool {
         !self.is_boolean && self.numbers.is_empty() && self.dates.is_empty()
     }
 
+    /// Rules out the readings that `cell` does not allow. `buffer` is scratch space.
     pub fn add(&mut self, cell: &Cell, buffer: &mut Vec<u8>) {
         let text = &*cell.text;
         if text.is_empty() || (!cell.is_quoted && notation::is_null(text)) {
@@ -135,145 +151,202 @@ impl Candidates {
         if self.is_given {
             return self.add_given(text, buffer);
         }
+
         self.has_value = true;
         self.is_only_no &= text.eq_ignore_ascii_case(b"no");
-        self.is_boolean = self.is_boolean && notation::answer(text).is_some();
-        self.numbers.retain_mut(|(notation, fit)| {
-            notation
-                .plain_number(text, buffer)
-                .is_some_and(|text| fit.add(text))
+        self.is_boolean = self.is_boolean && notation::boolean_or_yes_no(text).is_some();
+
+        self.numbers.retain_mut(|number| {
+            let Some(plain) = number.notation.plain_number(text, buffer) else {
+                return false;
+            };
+            number.fit.add(plain)
         });
         self.has_mark = self.has_mark || has_mark(text);
-        let mut first = None;
+
+        let mut first_moment = None;
         self.dates.retain(|notation| {
             let Some(moment) = calendar::moment(text, notation.date_order()) else {
                 return false;
             };
-            self.order_matters |= *first.get_or_insert(moment) != moment;
+            let first_moment = *first_moment.get_or_insert(moment);
+            self.order_matters |= moment != first_moment;
             self.has_time |= moment.has_time;
-            *self.has_offset.get_or_insert(moment.has_offset) == moment.has_offset
+            let column_has_offset = *self.has_offset.get_or_insert(moment.has_offset);
+            moment.has_offset == column_has_offset
         });
     }
 
-    /// Whether its numbers show their decimal mark to be a comma, or a point.
+    /// Whether the column's decimal mark is a comma, and not a point. `None` if its values do not
+    /// show which it is.
     fn has_decimal_comma(&self) -> Option<bool> {
-        let commas = self
+        let is_comma = self.numbers.first()?.has_decimal_comma();
+        let all_agree = self
             .numbers
             .iter()
-            .filter(|(notation, _)| *notation == Notation::DecimalComma)
-            .count();
-        (self.has_mark && !self.numbers.is_empty() && [0, self.numbers.len()].contains(&commas))
-            .then_some(commas > 0)
+            .all(|number| number.has_decimal_comma() == is_comma);
+        (self.has_mark && all_agree).then_some(is_comma)
     }
 
     /// Lets the `columns` of one file that show its decimal mark decide for those that do not.
     pub fn share_decimal_mark(columns: &mut [Self]) {
         let mut shown = columns.iter().filter_map(Self::has_decimal_comma);
-        let Some(is_comma) = shown
-            .next()
-            .filter(|&first| shown.all(|other| other == first))
-        else {
+        let Some(is_comma) = shown.next() else {
             return;
         };
+        if shown.any(|other| other != is_comma) {
+            return;
+        }
         for column in columns.iter_mut().filter(|column| column.has_mark) {
             column
                 .numbers
-                .retain(|(notation, _)| (*notation == Notation::DecimalComma) == is_comma);
+                .retain(|number| number.has_decimal_comma() == is_comma);
         }
     }
 
+    /// Whether `notation` is still a candidate, for dates or for numbers.
     pub fn allows(&self, notation: Notation) -> bool {
-        self.dates.contains(&notation) || self.numbers.iter().any(|number| number.0 == notation)
+        self.dates.contains(&notation) || self.number_in(notation).is_some()
     }
 
+    fn number_in(&self, notation: Notation) -> Option<&NumberCandidate> {
+        self.numbers
+            .iter()
+            .find(|number| number.notation == notation)
+    }
+
+    /// Whether `self` and `other` allow the same kinds of values, in the same notations.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        let marks = |own: &Self| (own.has_value, own.is_boolean, own.has_offset);
-        let notation = |number: &(Notation, NumberFit)| number.0;
-        marks(self) == marks(other)
+        let notations = self.numbers.iter().map(|number| number.notation);
+        let other_notations = other.numbers.iter().map(|number| number.notation);
+        self.has_value == other.has_value
+            && self.is_boolean == other.is_boolean
+            && self.has_offset == other.has_offset
             && self.dates == other.dates
-            && self
-                .numbers
-                .iter()
-                .map(notation)
-                .eq(other.numbers.iter().map(notation))
+            && notations.eq(other_notations)
     }
 
-    /// Those that the values of both allow.
+    /// The readings that the values of both `self` and `other` allow.
     pub(super) fn and(&self, other: &Self) -> Self {
-        let number = |&(notation, fit): &(Notation, NumberFit)| {
-            Some((
-                notation,
-                fit.and(other.numbers.iter().find(|number| number.0 == notation)?.1),
-            ))
-        };
+        let shared_numbers = self.numbers.iter().filter_map(|number| {
+            let other_fit = other.number_in(number.notation)?.fit;
+            Some(NumberCandidate {
+                notation: number.notation,
+                fit: number.fit.and(other_fit),
+            })
+        });
         let offsets_agree = self
             .has_offset
             .zip(other.has_offset)
             .is_none_or(|(a, b)| a == b);
+        let shared_dates = self
+            .dates
+            .iter()
+            .copied()
+            .filter(|date| offsets_agree && other.dates.contains(date));
         Self {
             is_given: self.is_given,
             has_value: self.has_value || other.has_value,
             is_boolean: self.is_boolean && other.is_boolean,
             is_only_no: self.is_only_no && other.is_only_no,
-            numbers: self.numbers.iter().filter_map(number).collect(),
+            numbers: shared_numbers.collect(),
             has_mark: self.has_mark || other.has_mark,
-            dates: self
-                .dates
-                .iter()
-                .copied()
-                .filter(|date| offsets_agree && other.dates.contains(date))
-                .collect(),
+            dates: shared_dates.collect(),
             order_matters: self.order_matters || other.order_matters,
             has_time: self.has_time || other.has_time,
             has_offset: self.has_offset.or(other.has_offset),
         }
     }
 
-    /// The `delimiter` hints at the decimal mark: semicolons go with a comma, and commas with a
-    /// point.
-    pub(super) fn reading(&self, delimiter: Option<u8>) -> (Kind, Notation) {
-        use Notation::*;
-        let with_comma = |is_comma: bool| {
-            self.numbers
-                .iter()
-                .find(|number| (number.0 == DecimalComma) == is_comma)
+    /// Chooses among the candidates: a boolean before a number, and a number before a date.
+    pub(super) fn reading(&self, delimiter: Option<u8>) -> Reading {
+        let plain = |kind| Reading {
+            kind,
+            notation: Notation::Plain,
         };
-        let number = |&(notation, fit): &(Notation, NumberFit)| (Kind::Number(fit), notation);
-        match (with_comma(false), with_comma(true), &self.dates[..]) {
-            _ if !self.has_value => (Kind::Blank, Plain),
-            _ if self.is_boolean => (
-                Kind::Boolean {
-                    is_only_no: self.is_only_no,
-                },
-                Plain,
-            ),
-            (Some(point), Some(comma), _) if self.has_mark => match (delimiter, point.0) {
-                (Some(b';'), ThousandsComma) => number(comma),
-                (Some(b','), _) => number(point),
-                (Some(other), Plain) if other != b';' => number(point),
-                _ => (Kind::Number(point.1.and(comma.1)), AmbiguousComma),
-            },
-            (Some(only), ..) | (_, Some(only), _) => number(only),
-            (.., [notation, others @ ..]) => (
-                Kind::Moment {
-                    has_time: self.has_time,
-                    has_offset: self.has_offset == Some(true),
-                },
-                if self.order_matters && !others.is_empty() {
-                    AmbiguousDate
-                } else {
-                    *notation
-                },
-            ),
-            _ => (Kind::Text, Plain),
+        if !self.has_value {
+            return plain(Kind::Blank);
         }
+        if self.is_boolean {
+            return plain(Kind::Boolean {
+                is_only_no: self.is_only_no,
+            });
+        }
+        self.number_reading(delimiter)
+            .or_else(|| self.date_reading())
+            .unwrap_or(plain(Kind::Text))
     }
 
+    /// Chooses a notation of numbers. The `delimiter` hints at the decimal mark: semicolons go with
+    /// a comma, and commas with a point.
+    fn number_reading(&self, delimiter: Option<u8>) -> Option<Reading> {
+        let point = self
+            .numbers
+            .iter()
+            .find(|number| !number.has_decimal_comma());
+        let comma = self.number_in(Notation::DecimalComma);
+        let (Some(point), Some(comma)) = (point, comma) else {
+            return point.or(comma).map(NumberCandidate::reading);
+        };
+        if !self.has_mark {
+            return Some(point.reading());
+        }
+        Some(match (delimiter, point.notation) {
+            (Some(b';'), Notation::ThousandsComma) => comma.reading(),
+            (Some(b','), _) => point.reading(),
+            (Some(other), Notation::Plain) if other != b';' => point.reading(),
+            _ => Reading {
+                kind: Kind::Number(point.fit.and(comma.fit)),
+                notation: Notation::AmbiguousComma,
+            },
+        })
+    }
+
+    /// Chooses a notation of dates.
+    fn date_reading(&self) -> Option<Reading> {
+        let (&first, others) = self.dates.split_first()?;
+        let kind = Kind::Moment {
+            has_time: self.has_time,
+            has_offset: self.has_offset == Some(true),
+        };
+        let notation = if self.order_matters && !others.is_empty() {
+            Notation::AmbiguousDate
+        } else {
+            first
+        };
+        Some(Reading { kind, notation })
+    }
+
+    /// The notation to read the column in, in a file with this `delimiter`.
     pub fn notation(&self, delimiter: u8) -> Notation {
-        self.reading(Some(delimiter)).1
+        self.reading(Some(delimiter)).notation
     }
 }
 
+impl NumberCandidate {
+    fn has_decimal_comma(&self) -> bool {
+        self.notation == Notation::DecimalComma
+    }
+
+    fn reading(&self) -> Reading {
+        Reading {
+            kind: Kind::Number(self.fit),
+            notation: self.notation,
+        }
+    }
+}
+
+/// Keeps only the `readings` that fit a value, if there are several and at least one fits. Returns
+/// whether that was so.
+fn narrow<T>(readings: &mut Vec<T>, mut fits: impl FnMut(&T) -> bool) -> bool {
+    let can_narrow = readings.len() > 1 && readings.iter().any(&mut fits);
+    if can_narrow {
+        readings.retain(fits);
+    }
+    can_narrow
+}
+
+/// Whether `number` has a point or a comma.
 fn has_mark(number: &[u8]) -> bool {
     number.iter().any(|byte| matches!(byte, b'.' | b','))
 }

@@ -7,6 +7,43 @@ use arrow_schema::{DataType, Field, Schema, TimeUnit};
 use super::{Candidates, Notation, numbers::NumberFit};
 use crate::{Description, Seen};
 
+/// The type that inference has chosen for a column, and the notation in which each file spells it.
+pub(crate) struct InferredType {
+    pub data_type: DataType,
+    /// The notation of files with the usual delimiter.
+    pub notation: Notation,
+    /// The files that have another notation, or another delimiter.
+    pub exceptions: Vec<Exception>,
+    /// Whether the column is text only because no record has a value in it.
+    is_blank: bool,
+}
+
+/// A file that has its own notation for a column.
+pub(crate) struct Exception {
+    /// The file's number, as it was passed to [`Evidence::add`].
+    pub file: usize,
+    pub notation: Notation,
+}
+
+/// What the sampled files have shown of one column.
+#[derive(Default)]
+pub(crate) struct Evidence {
+    groups: Vec<FileGroup>,
+}
+
+/// Files that have the same delimiter and allow the same notations.
+struct FileGroup {
+    delimiter: u8,
+    candidates: Candidates,
+    files: Vec<usize>,
+}
+
+/// One way to read a column: what its values are, and how they are spelled.
+pub(super) struct Reading {
+    pub kind: Kind,
+    pub notation: Notation,
+}
+
 /// What the values of a column are, however they are spelled.
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -23,38 +60,19 @@ pub(super) enum Kind {
     Text,
 }
 
-/// What files have shown of one column.
-#[derive(Default)]
-pub(crate) struct Evidence(Vec<Alike>);
-
-/// Files that allow the same notations.
-struct Alike {
-    delimiter: u8,
-    candidates: Candidates,
-    files: Vec<usize>,
-}
-
-pub(crate) struct InferredType {
-    pub data_type: DataType,
-    /// That of files with the usual delimiter.
-    pub notation: Notation,
-    /// The files that have another.
-    pub exceptions: Vec<(usize, Notation)>,
-    is_blank: bool,
-}
-
 impl Evidence {
+    /// Adds the candidates that the column has in the file with the number `file`.
     pub fn add(&mut self, file: usize, delimiter: u8, candidates: Candidates) {
-        match self
-            .0
+        let similar = self
+            .groups
             .iter_mut()
-            .find(|alike| alike.delimiter == delimiter && alike.candidates.is_like(&candidates))
-        {
-            Some(alike) => {
-                alike.candidates = alike.candidates.and(&candidates);
-                alike.files.push(file);
+            .find(|group| group.delimiter == delimiter && group.candidates.is_like(&candidates));
+        match similar {
+            Some(group) => {
+                group.candidates = group.candidates.and(&candidates);
+                group.files.push(file);
             }
-            None => self.0.push(Alike {
+            None => self.groups.push(FileGroup {
                 delimiter,
                 candidates,
                 files: vec![file],
@@ -62,24 +80,16 @@ impl Evidence {
         }
     }
 
-    /// A file whose values read in two ways follows the others with its delimiter, unless those
-    /// disagree.
+    /// Chooses the type that holds the values of every file.
     pub fn inferred_type(&self, usual_delimiter: u8, saw_everything: bool) -> InferredType {
-        let joint = |delimiter: u8| {
-            let alike = self.0.iter().filter(|alike| alike.delimiter == delimiter);
-            alike
-                .map(|alike| alike.candidates.clone())
-                .reduce(|a, b| a.and(&b))
-        };
-        let reading = |alike: &Alike| match joint(alike.delimiter).filter(|joint| !joint.is_text())
-        {
-            Some(joint) => joint.reading(Some(alike.delimiter)),
-            None => alike.candidates.reading(None),
-        };
-        let readings: Vec<(Kind, Notation)> = self.0.iter().map(reading).collect();
+        let readings: Vec<Reading> = self
+            .groups
+            .iter()
+            .map(|group| self.reading_of(group))
+            .collect();
         let kind = readings
             .iter()
-            .fold(Kind::Blank, |kind, reading| kind.and(reading.0));
+            .fold(Kind::Blank, |kind, reading| kind.and(reading.kind));
         let data_type = kind.data_type();
         let is_blank = matches!(kind, Kind::Blank);
         if data_type == DataType::Utf8View {
@@ -95,40 +105,66 @@ impl Evidence {
                 is_blank: is_blank && saw_everything,
             };
         }
-        let notation = match joint(usual_delimiter) {
+
+        let notation = match self.joint_candidates(usual_delimiter) {
             Some(joint) if joint.is_text() && data_type.is_numeric() => Notation::AmbiguousComma,
             Some(joint) if joint.is_text() && data_type.is_temporal() => Notation::AmbiguousDate,
-            joint => joint.map_or(Notation::Plain, |joint| {
-                joint.reading(Some(usual_delimiter)).1
-            }),
+            Some(joint) => joint.notation(usual_delimiter),
+            None => Notation::Plain,
         };
-        let exceptions = self.0.iter().zip(readings);
-        let exceptions = exceptions
-            .filter(|(alike, (_, own))| *own != notation || alike.delimiter != usual_delimiter);
-        let exceptions = exceptions
-            .flat_map(|(alike, (_, own))| alike.files.iter().map(move |&file| (file, own)));
+        let mut exceptions = Vec::new();
+        for (group, reading) in self.groups.iter().zip(readings) {
+            if reading.notation != notation || group.delimiter != usual_delimiter {
+                exceptions.extend(group.files.iter().map(|&file| Exception {
+                    file,
+                    notation: reading.notation,
+                }));
+            }
+        }
         InferredType {
             data_type,
             notation,
-            exceptions: exceptions.collect(),
+            exceptions,
             is_blank,
         }
+    }
+
+    /// How to read the files of `group`. A file whose values read in two ways follows the other
+    /// files with its delimiter, unless those disagree.
+    fn reading_of(&self, group: &FileGroup) -> Reading {
+        match self.joint_candidates(group.delimiter) {
+            Some(joint) if !joint.is_text() => joint.reading(Some(group.delimiter)),
+            _ => group.candidates.reading(None),
+        }
+    }
+
+    /// The candidates that all files with this `delimiter` allow. `None` if there is no such file.
+    fn joint_candidates(&self, delimiter: u8) -> Option<Candidates> {
+        self.groups
+            .iter()
+            .filter(|group| group.delimiter == delimiter)
+            .map(|group| group.candidates.clone())
+            .reduce(|joint, next| joint.and(&next))
     }
 }
 
 impl Candidates {
-    /// For a column whose values are all spelled alike.
+    /// Chooses the type of a column whose values are spelled alike in every file.
     pub fn inferred_type(self, saw_everything: bool) -> InferredType {
-        Evidence(vec![Alike {
+        let group = FileGroup {
             delimiter: b',',
             candidates: self,
             files: Vec::new(),
-        }])
-        .inferred_type(b',', saw_everything)
+        };
+        let evidence = Evidence {
+            groups: vec![group],
+        };
+        evidence.inferred_type(b',', saw_everything)
     }
 }
 
 impl Kind {
+    /// The kind of a column that has values of both kinds.
     fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Blank, kind) | (kind, Self::Blank) => kind,
@@ -143,9 +179,9 @@ impl Kind {
                 },
                 Self::Moment {
                     has_time: b,
-                    has_offset: other,
+                    has_offset: other_has_offset,
                 },
-            ) if has_offset == other => Self::Moment {
+            ) if has_offset == other_has_offset => Self::Moment {
                 has_time: a || b,
                 has_offset,
             },
@@ -168,7 +204,8 @@ impl Kind {
     }
 }
 
-/// The schema of named columns. Their usual notations are added to its `metadata`.
+/// Describes a table with these named columns. Its schema has `metadata`, and each column's usual
+/// notation.
 pub(crate) fn describe(
     columns: impl IntoIterator<Item = (String, InferredType)>,
     seen: &Seen,
@@ -177,18 +214,18 @@ pub(crate) fn describe(
     let mut fields = Vec::new();
     let mut details = Vec::new();
     let mut may_lack_columns = seen.skipped_files;
-    for (
-        name,
-        InferredType {
+    for (name, inferred_type) in columns {
+        let InferredType {
             data_type,
             notation,
             exceptions,
             is_blank,
-        },
-    ) in columns
-    {
+        } = inferred_type;
         may_lack_columns |= notation == Notation::Unseen;
-        if exceptions.iter().any(|(_, own)| *own != notation) {
+        if exceptions
+            .iter()
+            .any(|exception| exception.notation != notation)
+        {
             details.push((
                 format!("column {name}"),
                 "spelled differently from file to file".into(),
@@ -200,8 +237,11 @@ pub(crate) fn describe(
         let blank = is_blank.then(|| (crate::schema::BLANK.to_owned(), String::new()));
         fields.push(Field::new(name, data_type, true).with_metadata(HashMap::from_iter(blank)));
     }
-    let mut found = Description::new(Arc::new(Schema::new_with_metadata(fields, metadata)));
-    (found.rows, found.may_lack_columns, found.details) =
-        (Some(seen.estimated_rows), may_lack_columns, details);
-    found
+
+    let schema = Schema::new_with_metadata(fields, metadata);
+    let mut description = Description::new(Arc::new(schema));
+    description.rows = Some(seen.estimated_rows);
+    description.may_lack_columns = may_lack_columns;
+    description.details = details;
+    description
 }

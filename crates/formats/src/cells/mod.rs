@@ -1,5 +1,8 @@
-//! Values that are spelled as text, in a CSV, a log or a folder's name: which type a column has,
-//! and its array.
+//! Values that are spelled as text, in a CSV file, a log or a folder's name.
+//!
+//! A format offers its records as [`Cells`]. [`Candidates`] infers the type and the [`Notation`] of
+//! a column from them, and [`Column`] decodes them into an array. A type is *given* if the user has
+//! named it, in place of having it inferred.
 
 pub(crate) mod calendar;
 mod decode;
@@ -13,7 +16,7 @@ mod options;
 
 use std::borrow::Cow;
 
-pub(crate) use decode::{Column, batch, dates, without};
+pub(crate) use decode::{Column, FileColumn, batch, batch_without, temporal_positions};
 pub(crate) use infer::Candidates;
 pub(crate) use inferred_type::{Evidence, InferredType, describe};
 pub(crate) use notation::Notation;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calendar::{self, DateOrder};
 
+/// The way in which a column spells its numbers or dates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Notation {
@@ -15,6 +16,7 @@ pub(crate) enum Notation {
     DecimalComma,
     /// `1,234.5`
     ThousandsComma,
+    /// Dates with the month before the day.
     MonthFirst,
     /// Every value so far reads both with a decimal comma and with a decimal point.
     AmbiguousComma,
@@ -30,14 +32,17 @@ impl Notation {
         format!("notation.{}", column.to_lowercase())
     }
 
+    /// The notation that the schema's metadata has for `column`, or else the plain one.
     pub fn of(schema: &Schema, column: &str) -> Self {
         Self::stored(schema, &Self::key(column)).unwrap_or_default()
     }
 
+    /// The notation under `key` in the schema's metadata.
     pub fn stored(schema: &Schema, key: &str) -> Option<Self> {
         serde_json::from_value(schema.metadata().get(key)?.as_str().into()).ok()
     }
 
+    /// The notation's name, as it is stored and shown.
     pub fn name(self) -> String {
         serde_json::json!(self)
             .as_str()
@@ -45,8 +50,9 @@ impl Notation {
             .to_owned()
     }
 
-    /// What is unclear about this value, and how to settle that.
-    pub fn doubt(self, text: &[u8]) -> Option<&'static str> {
+    /// If `text` has two meanings in this notation, a message that says so and names the option
+    /// that settles it.
+    pub fn ambiguity(self, text: &[u8]) -> Option<&'static str> {
         let moment = |order| calendar::moment(text, order);
         match self {
             Self::AmbiguousDate if moment(DateOrder::DayFirst) != moment(DateOrder::MonthFirst) => {
@@ -69,7 +75,8 @@ impl Notation {
         }
     }
 
-    /// Respells a number plainly, in `buffer` if it must.
+    /// Respells a number in the plain notation, in `buffer` if it must change. `None` if its
+    /// separators do not fit this notation.
     #[inline]
     pub fn plain_number<'a>(self, text: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
         match self {
@@ -81,6 +88,8 @@ impl Notation {
     }
 }
 
+/// Writes a number to `buffer` without the separators between its thousands, and with a dot for its
+/// decimal `point`. `None` if the separators do not stand between groups of three digits.
 fn respell<'a>(
     text: &[u8],
     point: u8,
@@ -89,10 +98,8 @@ fn respell<'a>(
 ) -> Option<&'a [u8]> {
     let (whole, fraction) = text.split_at(memchr::memchr(point, text).unwrap_or(text.len()));
     buffer.clear();
-    for (index, group) in whole
-        .split(|byte| between_groups.contains(byte))
-        .enumerate()
-    {
+    let groups = whole.split(|byte| between_groups.contains(byte));
+    for (index, group) in groups.enumerate() {
         let leading = buffer.strip_prefix(b"-").unwrap_or(buffer);
         let leads_thousands = matches!(leading, [b'1'..=b'9', rest @ ..] if rest.len() < 3);
         let is_thousands = group.len() == 3 && group.iter().all(u8::is_ascii_digit);
@@ -101,6 +108,7 @@ fn respell<'a>(
         }
         buffer.extend_from_slice(group);
     }
+
     if let Some((_, digits)) = fraction.split_first() {
         buffer.push(b'.');
         buffer.extend_from_slice(digits);
@@ -115,19 +123,29 @@ pub(crate) fn is_null(text: &[u8]) -> bool {
         .any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
 }
 
+/// Parses `true` or `false`, in any case.
 pub(crate) fn boolean(text: &[u8]) -> Option<bool> {
-    [true, false]
-        .into_iter()
-        .find(|value| text.eq_ignore_ascii_case(if *value { b"true" } else { b"false" }))
+    if text.eq_ignore_ascii_case(b"true") {
+        Some(true)
+    } else if text.eq_ignore_ascii_case(b"false") {
+        Some(false)
+    } else {
+        None
+    }
 }
 
-/// Also `yes` and `no`, which are too often names to tell a value from a header by.
-pub(crate) fn answer(text: &[u8]) -> Option<bool> {
-    boolean(text).or_else(|| {
-        [true, false]
-            .into_iter()
-            .find(|value| text.eq_ignore_ascii_case(if *value { b"yes" } else { b"no" }))
-    })
+/// Parses `true`, `false`, `yes` or `no`, in any case. The last two are too often names to tell a
+/// value from a header by, so [`is_typed`] leaves them out.
+pub(crate) fn boolean_or_yes_no(text: &[u8]) -> Option<bool> {
+    if let Some(value) = boolean(text) {
+        Some(value)
+    } else if text.eq_ignore_ascii_case(b"yes") {
+        Some(true)
+    } else if text.eq_ignore_ascii_case(b"no") {
+        Some(false)
+    } else {
+        None
+    }
 }
 
 /// Whether `text` looks like a value rather than a name.

@@ -3,7 +3,7 @@
 
 use arrow_schema::DataType;
 
-/// The sign, and the digits before and after the point.
+/// A number's sign, and its digits before and after the point.
 struct Parts<'a> {
     is_negative: bool,
     whole: &'a [u8],
@@ -12,20 +12,20 @@ struct Parts<'a> {
     rest: &'a [u8],
 }
 
+/// Splits a number into its parts. `None` if it has no digits, or a leading zero as `007` has.
 #[inline]
 fn parts(text: &[u8]) -> Option<Parts<'_>> {
-    fn digits(text: &[u8]) -> (&[u8], &[u8]) {
-        text.split_at(
-            text.iter()
-                .position(|byte| !byte.is_ascii_digit())
-                .unwrap_or(text.len()),
-        )
-    }
     let unsigned = text.strip_prefix(b"-");
-    let (whole, rest) = digits(unsigned.unwrap_or(text));
-    let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), digits);
-    let is_code = whole.len() > 1 && whole[0] == b'0';
-    (!is_code && whole.len() + fraction.len() > 0).then_some(Parts {
+    let (whole, rest) = split_digits(unsigned.unwrap_or(text));
+    let (fraction, rest) = match rest.strip_prefix(b".") {
+        Some(after_point) => split_digits(after_point),
+        None => (&[][..], rest),
+    };
+    let has_leading_zero = whole.len() > 1 && whole[0] == b'0';
+    if has_leading_zero || whole.len() + fraction.len() == 0 {
+        return None;
+    }
+    Some(Parts {
         is_negative: unsigned.is_some(),
         whole,
         fraction,
@@ -33,6 +33,14 @@ fn parts(text: &[u8]) -> Option<Parts<'_>> {
     })
 }
 
+/// The digits at the start of `text`, and what follows them.
+#[inline]
+fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
+    let end = text.iter().position(|byte| !byte.is_ascii_digit());
+    text.split_at(end.unwrap_or(text.len()))
+}
+
+/// Parses an integer that has no plus sign and no leading zero.
 #[inline]
 pub(crate) fn integer(text: &[u8]) -> Option<i64> {
     match text {
@@ -43,7 +51,7 @@ pub(crate) fn integer(text: &[u8]) -> Option<i64> {
     }
 }
 
-/// A double that gives the same digits back.
+/// Parses a double, if printing it would give the same significant digits back.
 #[inline]
 pub(crate) fn double(text: &[u8]) -> Option<f64> {
     const ALWAYS_EXACT_DIGITS: usize = 15;
@@ -68,17 +76,20 @@ pub(crate) fn double(text: &[u8]) -> Option<f64> {
             b"Infinity",
             b"-Infinity",
         ];
-        return named
-            .contains(&text)
-            .then(|| lexical_core::parse(text).ok())?;
+        if !named.contains(&text) {
+            return None;
+        }
+        return lexical_core::parse(text).ok();
     };
+
     if rest.is_empty() && whole.len() + fraction.len() <= ALWAYS_EXACT_DIGITS {
         let append = |number: i64, digit: &u8| number * 10 + i64::from(digit - b'0');
+        let digits = fraction.iter().fold(whole.iter().fold(0, append), append);
         // Both numbers are exact, so their quotient is correctly rounded.
-        let value = fraction.iter().fold(whole.iter().fold(0, append), append) as f64
-            / TENS[fraction.len()];
+        let value = digits as f64 / TENS[fraction.len()];
         return Some(if is_negative { -value } else { value });
     }
+
     let value: f64 = lexical_core::parse(text).ok()?;
     let significant = || {
         whole
@@ -86,6 +97,7 @@ pub(crate) fn double(text: &[u8]) -> Option<f64> {
             .chain(fraction)
             .skip_while(|&&digit| digit == b'0')
     };
+    // The number of significant digits, without the zeros at the end.
     let count = significant()
         .enumerate()
         .filter(|(_, digit)| **digit != b'0')
@@ -100,6 +112,7 @@ pub(crate) fn double(text: &[u8]) -> Option<f64> {
         digits.by_ref().take(count).eq(significant().take(count))
             && digits.all(|&digit| digit == b'0')
     };
+
     // A long whole number is an identifier, even if a double happens to hold it.
     let is_identifier =
         fraction.is_empty() && rest.is_empty() && value.abs() >= (1_u64 << 53) as f64;
@@ -113,7 +126,7 @@ pub(crate) fn double(text: &[u8]) -> Option<f64> {
     (survives && !is_identifier).then_some(value)
 }
 
-/// The digits of a decimal with `scale` of them after the point.
+/// Parses a decimal to its unscaled value, with `scale` digits after the point.
 pub(crate) fn decimal(text: &[u8], scale: i8) -> Option<i128> {
     let Parts {
         is_negative,
@@ -129,7 +142,8 @@ pub(crate) fn decimal(text: &[u8], scale: i8) -> Option<i128> {
         .iter()
         .chain(fraction)
         .fold(0, |number, digit| number * 10 + i128::from(digit - b'0'));
-    Some(if is_negative { -digits } else { digits } * 10_i128.pow(padding as u32))
+    let signed = if is_negative { -digits } else { digits };
+    Some(signed * 10_i128.pow(padding as u32))
 }
 
 /// The numeric types that hold every value seen so far.
@@ -143,7 +157,7 @@ pub(crate) struct NumberFit {
 }
 
 impl NumberFit {
-    /// False once no type fits.
+    /// Rules out the types that cannot hold `text`. False once no type is left.
     pub fn add(&mut self, text: &[u8]) -> bool {
         self.not_integer = self.not_integer || integer(text).is_none();
         self.not_double = self.not_double || double(text).is_none();
@@ -163,7 +177,7 @@ impl NumberFit {
         !(self.not_integer && self.not_double && self.not_decimal)
     }
 
-    /// Those that hold the values of both.
+    /// The types that hold the values of both `self` and `other`.
     pub fn and(self, other: Self) -> Self {
         let whole_digits = self.whole_digits.max(other.whole_digits);
         let scale = self.scale.max(other.scale);
@@ -176,21 +190,16 @@ impl NumberFit {
         }
     }
 
-    /// The narrowest of them.
+    /// The narrowest type that holds every value.
     pub fn data_type(&self) -> Option<DataType> {
-        match self {
-            Self {
-                not_integer: false, ..
-            } => Some(DataType::Int64),
-            Self {
-                not_double: false, ..
-            } => Some(DataType::Float64),
-            Self {
-                not_decimal: false,
-                scale,
-                ..
-            } => Some(DataType::Decimal128(38, *scale as i8)),
-            _ => None,
+        if !self.not_integer {
+            Some(DataType::Int64)
+        } else if !self.not_double {
+            Some(DataType::Float64)
+        } else if !self.not_decimal {
+            Some(DataType::Decimal128(38, self.scale as i8))
+        } else {
+            None
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What users can say of how values are spelled, and cells seen through that.
+//! The options that say how values are spelled, and a view of cells that applies them.
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, format::StrftimeItems};
 use schemars::JsonSchema;
@@ -21,6 +21,7 @@ pub(crate) struct CellOptions {
     pub(super) infer_types: bool,
 }
 
+/// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Decimal {
@@ -28,6 +29,7 @@ pub(super) enum Decimal {
     Comma,
 }
 
+/// Whether the day or the month comes first in a date.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum DateOrder {
@@ -35,6 +37,7 @@ pub(super) enum DateOrder {
     Mdy,
 }
 
+/// A valid pattern of `strftime`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 struct DateFormat(String);
@@ -43,6 +46,7 @@ struct DateFormat(String);
 pub(crate) struct Respelled<'a, C> {
     cells: &'a C,
     options: &'a CellOptions,
+    /// The columns that hold dates or times. `None` if any column may.
     dates: Option<&'a [usize]>,
 }
 
@@ -66,11 +70,13 @@ impl CellOptions {
         }
     }
 
+    /// Whether [`respelled`](Self::respelled) can change any cell.
     pub fn respells(&self) -> bool {
         self.date_format.is_some() || self.null_value.is_some()
     }
 
-    /// `dates` are the columns that hold dates or times. While that is unknown, any may.
+    /// A view of `cells` that applies the user's spellings of nulls and dates. `dates` lists the
+    /// columns that hold dates or times, and is `None` while that is unknown.
     pub fn respelled<'a, C>(
         &'a self,
         cells: &'a C,
@@ -89,24 +95,26 @@ impl TryFrom<String> for DateFormat {
 
     fn try_from(format: String) -> Result<Self, Self::Error> {
         let is_valid = format.contains('%') && StrftimeItems::new(&format).parse().is_ok();
-        is_valid
-            .then_some(Self(format))
-            .ok_or("give a pattern of strftime, such as %d/%m/%y %H:%M")
+        if !is_valid {
+            return Err("give a pattern of strftime, such as %d/%m/%y %H:%M");
+        }
+        Ok(Self(format))
     }
 }
 
 impl DateFormat {
+    /// Respells `text` in ISO 8601, if it has this format.
     fn iso(&self, text: &[u8]) -> Option<String> {
         let text = str::from_utf8(text).ok()?;
         let format = &*self.0;
-        let zoned = DateTime::parse_from_str(text, format)
-            .map(|moment| format!("{:?}Z", moment.naive_utc()));
-        let local =
-            |_| NaiveDateTime::parse_from_str(text, format).map(|moment| format!("{moment:?}"));
-        zoned
-            .or_else(local)
-            .or_else(|_| NaiveDate::parse_from_str(text, format).map(|day| day.to_string()))
-            .ok()
+        if let Ok(zoned) = DateTime::parse_from_str(text, format) {
+            return Some(format!("{:?}Z", zoned.naive_utc()));
+        }
+        if let Ok(local) = NaiveDateTime::parse_from_str(text, format) {
+            return Some(format!("{local:?}"));
+        }
+        let date = NaiveDate::parse_from_str(text, format).ok()?;
+        Some(date.to_string())
     }
 }
 
@@ -124,29 +132,24 @@ unsafe impl<C: Cells> Cells for Respelled<'_, C> {
     #[inline]
     fn cell(&self, record: usize, column: usize) -> Cell<'_> {
         let cell = self.cells.cell(record, column);
-        if self
-            .options
-            .null_value
-            .as_ref()
-            .is_some_and(|null| null.as_bytes() == &*cell.text)
+        if let Some(null) = &self.options.null_value
+            && null.as_bytes() == &*cell.text
         {
             return Cell {
                 text: Default::default(),
                 is_quoted: false,
             };
         }
-        let format = self
-            .options
-            .date_format
-            .as_ref()
-            .filter(|_| self.dates.is_none_or(|all| all.contains(&column)));
-        match format.and_then(|format| format.iso(&cell.text)) {
-            Some(iso) => Cell {
+        if let Some(format) = &self.options.date_format
+            && self.dates.is_none_or(|dates| dates.contains(&column))
+            && let Some(iso) = format.iso(&cell.text)
+        {
+            return Cell {
                 text: iso.into_bytes().into(),
                 ..cell
-            },
-            None => cell,
+            };
         }
+        cell
     }
 
     fn is_all_empty(&self, record: usize) -> bool {

@@ -1,4 +1,4 @@
-//! Records of one length.
+//! Splitting a file whose records all have the same length.
 
 use std::{
     io::{BufReader, Read},
@@ -22,21 +22,23 @@ pub fn fixed_length<T, F: FnMut(&[u8]) -> Result<T> + Send>(
     if length == 0 {
         return Err(Error::refused("a record must be at least one byte long"));
     }
+
     let step = length as u64;
-    let mut offset = header.saturating_add(
-        range
-            .start
-            .saturating_sub(header)
-            .div_ceil(step)
-            .saturating_mul(step),
-    );
+    let records_before = range.start.saturating_sub(header).div_ceil(step);
+    let mut offset = header.saturating_add(records_before.saturating_mul(step));
     let mut stream = BufReader::with_capacity(64 << 10, file.stream_until(offset, range.end)?);
     let mut record = Vec::new();
+
     let mut next = move || {
         record.clear();
-        if offset >= range.end || stream.by_ref().take(step).read_to_end(&mut record)? == 0 {
+        if offset >= range.end {
             return Ok(None);
         }
+        stream.by_ref().take(step).read_to_end(&mut record)?;
+        if record.is_empty() {
+            return Ok(None);
+        }
+
         let start = offset;
         offset += step;
         let parsed = if record.len() == length {

@@ -1,4 +1,4 @@
-//! Blocks behind a sync marker.
+//! Splitting a file whose blocks each follow a sync marker.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
@@ -16,7 +16,9 @@ pub struct MarkedBlocks {
     stream: BufReader<Box<dyn Read + Send>>,
     marker: Vec<u8>,
     position: u64,
+    /// The end of the range in which a marker must start.
     end: u64,
+    /// Whether the stream is known to stand before a marker, so that none has to be searched for.
     is_in_step: bool,
     is_done: bool,
 }
@@ -30,7 +32,7 @@ impl std::fmt::Debug for MarkedBlocks {
 }
 
 impl MarkedBlocks {
-    /// For a file whose first marker is at the offset `first`, after any header.
+    /// Opens `range` of a file whose first marker is at the offset `first`, after any header.
     pub fn new(file: &Source, marker: &[u8], first: u64, range: Range<u64>) -> Result<Self> {
         let position = range.start.max(first);
         let stream = BufReader::with_capacity(64 << 10, file.stream_until(position, range.end)?);
@@ -46,31 +48,40 @@ impl MarkedBlocks {
 
     /// Goes past the next marker, if that starts in the range and something follows it.
     ///
-    /// Anything else than a marker or the file's end after a block is an error.
+    /// Anything other than a marker or the file's end after a block is an error.
     pub fn next_block(&mut self) -> Result<bool> {
         if self.is_done || self.is_at_end()? {
             return Ok(false);
         }
+
         let mut start = self.position;
-        let mut found = Vec::new();
+        let mut candidate = Vec::new();
         let length = self.marker.len() as u64;
-        self.by_ref().take(length).read_to_end(&mut found)?;
-        if self.is_in_step && found != self.marker {
+        self.by_ref().take(length).read_to_end(&mut candidate)?;
+        if self.is_in_step && candidate != self.marker {
             return Err(Error::malformed(format!(
                 "the file is truncated or corrupt: byte {start} starts no marker"
             )));
         }
+
+        // Slide forward a byte at a time, until the candidate is the marker.
         self.is_done = true;
-        while found != self.marker {
-            let Some(&byte) = self.stream.fill_buf()?.first().filter(|_| start < self.end) else {
+        while candidate != self.marker {
+            let Some(&byte) = self.stream.fill_buf()?.first() else {
                 return Ok(false);
             };
+            if start >= self.end {
+                return Ok(false);
+            }
             self.stream.consume(1);
-            found.remove(0);
-            found.push(byte);
-            (start, self.position) = (start + 1, self.position + 1);
+            candidate.remove(0);
+            candidate.push(byte);
+            start += 1;
+            self.position += 1;
         }
-        (self.is_in_step, self.is_done) = (true, start >= self.end || self.is_at_end()?);
+
+        self.is_done = start >= self.end || self.is_at_end()?;
+        self.is_in_step = true;
         Ok(!self.is_done)
     }
 
@@ -87,8 +98,8 @@ impl MarkedBlocks {
 
 impl Read for MarkedBlocks {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream
-            .read(buffer)
-            .inspect(|&length| self.position += length as u64)
+        let length = self.stream.read(buffer)?;
+        self.position += length as u64;
+        Ok(length)
     }
 }

@@ -30,12 +30,13 @@ use crate::{
     splitters::MarkedBlocks,
 };
 
-const SYNC: usize = 16;
+const SYNC_MARKER_BYTES: usize = 16;
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
-/// Its schema is the only thing in it that can be long.
-const MAX_HEADER: u64 = 16 << 20;
+/// The limit on a file's header, in which only the schema can be long.
+const MAX_HEADER_BYTES: u64 = 16 << 20;
 
+/// The input format `avro`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Avro {
     /// Refuse a larger block. At most 1GiB
@@ -50,22 +51,24 @@ fn corrupt(cause: impl std::fmt::Display) -> Error {
 
 fn header(file: &Source) -> Result<Arc<HeaderInfo>> {
     file.memo(|| {
-        read_header_info(BufReader::new(file.stream(0)?.take(MAX_HEADER))).map_err(corrupt)
+        read_header_info(BufReader::new(file.stream(0)?.take(MAX_HEADER_BYTES))).map_err(corrupt)
     })
 }
 
+/// A decoder of the file's records, for these `columns` or for all.
 fn decoder(header: &HeaderInfo, columns: Option<Vec<usize>>) -> Result<Decoder> {
     let mut schemas = SchemaStore::new();
     schemas
         .register(header.writer_schema().map_err(corrupt)?)
         .map_err(corrupt)?;
-    let builder = ReaderBuilder::new()
+
+    let mut builder = ReaderBuilder::new()
         .with_writer_schema_store(schemas)
-        .with_decoder_mode(DecoderMode::UnframedDatum);
-    let builder = columns.into_iter().fold(
-        builder.with_batch_size(BATCH_ROWS),
-        ReaderBuilder::with_projection,
-    );
+        .with_decoder_mode(DecoderMode::UnframedDatum)
+        .with_batch_size(BATCH_ROWS);
+    if let Some(columns) = columns {
+        builder = builder.with_projection(columns);
+    }
     builder
         .build_decoder()
         .map_err(|cause| Error::refused(format!("its Avro schema is not supported: {cause}")))
@@ -76,16 +79,17 @@ fn schema_of(file: &Source) -> Result<SchemaRef> {
     Ok(types::with_sql_types(&RecordBatch::new_empty(decoded))?.schema())
 }
 
+/// The legacy calendar that Spark wrote `file` in. `None` for the usual calendar.
 fn calendar_of(file: &Source) -> Result<Arc<Option<LegacyCalendar>>> {
     file.memo(|| {
         let reader = ReaderBuilder::new()
-            .build(BufReader::new(file.stream(0)?.take(MAX_HEADER)))
+            .build(BufReader::new(file.stream(0)?.take(MAX_HEADER_BYTES)))
             .map_err(corrupt)?;
-        let note = |key: &str| reader.avro_header().get(format!("{SPARK_KEYS}{key}"));
-        Ok(LegacyCalendar::of(
-            |key| Some(String::from_utf8_lossy(note(key)?).into_owned()),
-            false,
-        ))
+        let note = |key: &str| {
+            let value = reader.avro_header().get(format!("{SPARK_KEYS}{key}"))?;
+            Some(String::from_utf8_lossy(value).into_owned())
+        };
+        Ok(LegacyCalendar::of(note, false))
     })
 }
 
@@ -111,21 +115,15 @@ impl InputFormat for Avro {
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let header = header(file)?;
         let arrangement = Arrangement::new(&*schema_of(file)?, request)?;
-        // With no column, the library would not count the rows.
-        let decoder = decoder(
-            &header,
-            Some(if arrangement.needed().is_empty() {
-                vec![0]
-            } else {
-                arrangement.needed().to_vec()
-            }),
-        )?;
-        let stream = MarkedBlocks::new(
-            file,
-            &header.sync(),
-            header.header_len() - SYNC as u64,
-            request.range.clone(),
-        )?;
+        let columns = match arrangement.needed() {
+            // With no column, the library would not count the rows.
+            [] => vec![0],
+            needed => needed.to_vec(),
+        };
+        let decoder = decoder(&header, Some(columns))?;
+
+        let first_marker = header.header_len() - SYNC_MARKER_BYTES as u64;
+        let stream = MarkedBlocks::new(file, &header.sync(), first_marker, request.range.clone())?;
         let blocks = Blocks {
             header,
             stream,
@@ -135,9 +133,10 @@ impl InputFormat for Avro {
             blocks,
             decoder,
             block: Vec::new(),
-            read: 0,
-            left: 0,
+            bytes_read: 0,
+            records_left: 0,
         };
+
         let calendar = calendar_of(file)?;
         let arrange = move |batch: RecordBatch| {
             let batch = types::with_sql_types(&batch)?;
@@ -146,60 +145,54 @@ impl InputFormat for Avro {
                 None => arrangement.apply(&batch),
             }
         };
-        Ok(Box::new(
-            iter::from_fn(move || records.next_batch().transpose())
-                .map(move |batch| arrange(batch?)),
-        ))
+        let batches = iter::from_fn(move || records.next_batch().transpose());
+        Ok(Box::new(batches.map(move |batch| arrange(batch?))))
     }
 }
 
+/// Reads and decompresses the blocks of one range.
 struct Blocks {
     header: Arc<HeaderInfo>,
     stream: MarkedBlocks,
+    /// The greatest size of a block that the user allows.
     limit: usize,
 }
 
+/// A block of records, decompressed.
+struct Block {
+    bytes: Vec<u8>,
+    records: u64,
+}
+
 impl Blocks {
-    /// The next block's bytes, and the number of its records.
-    fn next(&mut self) -> Result<Option<(Vec<u8>, u64)>> {
+    fn next(&mut self) -> Result<Option<Block>> {
         if !self.stream.next_block()? {
             return Ok(None);
         }
         let start = self.stream.position();
-        let records = self.number()?;
-        let length = self.number()?;
-        let mut stored = self
-            .bounded(length as usize)
-            .map(|length| Vec::with_capacity(length.min(1 << 20)))?;
+        let records = self.read_count()?;
+        let length = self.read_count()?;
+        self.check_size(length as usize)?;
+
+        let mut stored = Vec::with_capacity((length as usize).min(1 << 20));
         self.stream.by_ref().take(length).read_to_end(&mut stored)?;
         if self.stream.is_at_end()? {
             return Err(corrupt(format!(
                 "the block at byte {start} does not end in its marker"
             )));
         }
-        let block = self.decompress(stored)?;
-        // Only records of nothing but nulls take no bytes.
-        self.bounded(records as usize)
-            .map(|_| Some((block, records)))
+
+        let bytes = self.decompress(stored)?;
+        // The limit on bytes serves for the count too: only records of nothing but nulls take no
+        // bytes.
+        self.check_size(records as usize)?;
+        Ok(Some(Block { bytes, records }))
     }
 
     fn decompress(&self, stored: Vec<u8>) -> Result<Vec<u8>> {
         let decoder: Box<dyn Read + Send> = match self.header.compression().map_err(corrupt)? {
             None => return Ok(stored),
-            Some(CompressionCodec::Snappy) => {
-                let (compressed, checksum) = stored
-                    .split_last_chunk()
-                    .ok_or_else(|| corrupt("a block is too short"))?;
-                self.bounded(snap::raw::decompress_len(compressed).map_err(corrupt)?)?;
-                let block = snap::raw::Decoder::new()
-                    .decompress_vec(compressed)
-                    .map_err(corrupt)?;
-                return if crc32fast::hash(&block) == u32::from_be_bytes(*checksum) {
-                    Ok(block)
-                } else {
-                    Err(corrupt("a checksum is wrong"))
-                };
-            }
+            Some(CompressionCodec::Snappy) => return self.decompress_snappy(&stored),
             Some(CompressionCodec::Deflate) => {
                 Box::new(flate2::bufread::DeflateDecoder::new(&stored[..]))
             }
@@ -208,30 +201,41 @@ impl Blocks {
             Some(CompressionCodec::Xz) => decompress("xz", &stored[..])?,
         };
         let mut block = Vec::new();
-        self.bounded(
-            decoder
-                .take(self.limit as u64 + 1)
-                .read_to_end(&mut block)?,
-        )
-        .map(|_| block)
+        decoder
+            .take(self.limit as u64 + 1)
+            .read_to_end(&mut block)?;
+        self.check_size(block.len())?;
+        Ok(block)
     }
 
-    fn bounded(&self, size: usize) -> Result<usize> {
-        let why = || {
-            format!(
+    /// Decompresses a Snappy block, which ends in the CRC-32 of its content.
+    fn decompress_snappy(&self, stored: &[u8]) -> Result<Vec<u8>> {
+        let (compressed, checksum) = stored
+            .split_last_chunk()
+            .ok_or_else(|| corrupt("a block is too short"))?;
+        self.check_size(snap::raw::decompress_len(compressed).map_err(corrupt)?)?;
+        let block = snap::raw::Decoder::new()
+            .decompress_vec(compressed)
+            .map_err(corrupt)?;
+        if crc32fast::hash(&block) != u32::from_be_bytes(*checksum) {
+            return Err(corrupt("a checksum is wrong"));
+        }
+        Ok(block)
+    }
+
+    /// Fails if `size` is over the limit.
+    fn check_size(&self, size: usize) -> Result<()> {
+        if size > self.limit {
+            return Err(Error::malformed(format!(
                 "a block is corrupt, or larger than {} bytes; raise the option max_record_size",
                 self.limit
-            )
-        };
-        if size <= self.limit {
-            Ok(size)
-        } else {
-            Err(Error::malformed(why()))
+            )));
         }
+        Ok(())
     }
 
-    /// A zigzag number that must not be negative.
-    fn number(&mut self) -> Result<u64> {
+    /// Reads a zigzag number that must not be negative.
+    fn read_count(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let mut byte = [0];
@@ -248,29 +252,35 @@ impl Blocks {
     }
 }
 
+/// Decodes the records of successive blocks into batches.
 struct Records {
     blocks: Blocks,
     decoder: Decoder,
     block: Vec<u8>,
-    /// How many of the block's bytes have been read, and how many of its records have not.
-    read: usize,
-    left: u64,
+    /// How many of the block's bytes have been decoded.
+    bytes_read: usize,
+    /// How many of the block's records have not been decoded yet.
+    records_left: u64,
 }
 
 impl Records {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let mut bytes = 0;
         while !self.decoder.batch_is_full() && bytes < BATCH_BYTES {
-            if self.left > 0 {
+            if self.records_left > 0 {
                 let length = self
                     .decoder
-                    .decode(&self.block[self.read..])
+                    .decode(&self.block[self.bytes_read..])
                     .map_err(corrupt)?;
-                (self.read, self.left, bytes) = (self.read + length, self.left - 1, bytes + length);
-            } else if self.read < self.block.len() {
+                self.bytes_read += length;
+                self.records_left -= 1;
+                bytes += length;
+            } else if self.bytes_read < self.block.len() {
                 return Err(corrupt("a block holds more than its records"));
-            } else if let Some((block, records)) = self.blocks.next()? {
-                (self.block, self.read, self.left) = (block, 0, records);
+            } else if let Some(block) = self.blocks.next()? {
+                self.block = block.bytes;
+                self.bytes_read = 0;
+                self.records_left = block.records;
             } else {
                 break;
             }

@@ -18,8 +18,10 @@ use std::{
 use super::tokens::Dialect;
 use crate::{Result, lines::TextFile};
 
+/// The reach, unless inference has seen a longer block of records.
 pub(super) const DEFAULT_REACH: u64 = 2 << 20;
 
+/// Where the parser stands after a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     FieldStart,
@@ -29,11 +31,19 @@ enum State {
     Closing,
 }
 
-/// The states that earlier splits found. They keep tiny splits from all looking back over the same
-/// bytes.
+/// The parser's state at each offset that an earlier split has settled. It keeps tiny splits from
+/// all looking back over the same bytes.
 #[derive(Default)]
-struct Known(Mutex<BTreeMap<u64, State>>);
+struct KnownStates(Mutex<BTreeMap<u64, State>>);
 
+/// How a run of the parser over some bytes ended.
+struct Outcome {
+    state: State,
+    /// Whether a record ended in those bytes.
+    ended_a_record: bool,
+}
+
+/// Finds where records start in one file.
 pub(super) struct Boundaries<'a> {
     pub file: &'a TextFile,
     pub dialect: Dialect,
@@ -47,20 +57,23 @@ impl Boundaries<'_> {
         if range.start <= self.data_start {
             return Ok(self.data_start);
         }
-        self.next_start(range, self.state_at(range.start - 1, reach)?)
+        let state = self.state_at(range.start - 1, reach)?;
+        self.next_start(range, state)
     }
 
-    /// The same, by reading all that comes before the range.
+    /// The first record start in `range`, or else some offset past it. Unlike
+    /// [`first_in`](Self::first_in) it cannot be wrong, since it reads all that comes before the
+    /// range.
     pub fn certain_first_in(&self, range: &Range<u64>) -> Result<u64> {
         if range.start <= self.data_start {
             return Ok(self.data_start);
         }
-        self.next_start(
-            range,
-            self.run(self.data_start..range.start - 1, &[State::FieldStart])?[0].0,
-        )
+        let state = self.state_after(self.data_start..range.start - 1, State::FieldStart)?;
+        self.next_start(range, state)
     }
 
+    /// The first record start in `range`, or else some offset past it, given the parser's `state`
+    /// at the byte before the range.
     fn next_start(&self, range: &Range<u64>, mut state: State) -> Result<u64> {
         let mut window = self.file.window(range.start - 1, range.start)?;
         while window.offset() < range.end && window.fill()? {
@@ -75,21 +88,24 @@ impl Boundaries<'_> {
         Ok(u64::MAX)
     }
 
+    /// The state in which the parser meets the byte at `offset`. It looks back ever further until
+    /// that is settled.
     fn state_at(&self, offset: u64, reach: u64) -> Result<State> {
         if self.dialect.quote.is_none() {
             return Ok(State::Unquoted);
         }
-        let known = self.file.source().memo(|| Ok(Known::default()))?;
-        let known = || known.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let memo = self.file.source().memo(|| Ok(KnownStates::default()))?;
+        let known = || memo.0.lock().unwrap_or_else(PoisonError::into_inner);
         let nearest = known()
             .range(..=offset)
             .next_back()
             .map(|(&offset, &state)| (offset, state));
         let (anchor, anchor_state) = nearest.unwrap_or((self.data_start, State::FieldStart));
+
         let mut distance = 8 << 10;
         let state = loop {
             if offset - anchor <= distance {
-                break self.run(anchor..offset, &[anchor_state])?[0].0;
+                break self.state_after(anchor..offset, anchor_state)?;
             }
             let all = [
                 State::FieldStart,
@@ -97,46 +113,65 @@ impl Boundaries<'_> {
                 State::Quoted,
                 State::Closing,
             ];
-            let mut ends = self.run(offset - distance..offset, &all)?;
-            ends.retain(|&(_, ended_a_record)| ended_a_record || distance < reach);
-            match ends.split_first() {
-                Some((&(state, _), others)) if others.iter().all(|other| other.0 == state) => {
-                    break state;
-                }
-                _ => distance *= 16,
+            let mut outcomes = self.run(offset - distance..offset, &all)?;
+            if distance >= reach {
+                outcomes.retain(|outcome| outcome.ended_a_record);
             }
+            if let Some((first, others)) = outcomes.split_first()
+                && others.iter().all(|other| other.state == first.state)
+            {
+                break first.state;
+            }
+            distance *= 16;
         };
         known().insert(offset, state);
         Ok(state)
     }
 
-    /// For each starting state, the state after `range` and whether a record ended in it.
-    fn run(&self, range: Range<u64>, starts: &[State]) -> Result<Vec<(State, bool)>> {
-        let mut ends: Vec<_> = starts.iter().map(|&state| (state, false)).collect();
+    /// The state after `range`, for a parser that enters it in the state `start`.
+    fn state_after(&self, range: Range<u64>, start: State) -> Result<State> {
+        Ok(self.run(range, &[start])?[0].state)
+    }
+
+    /// Runs the parser over `range`, once from each of the states `starts`.
+    fn run(&self, range: Range<u64>, starts: &[State]) -> Result<Vec<Outcome>> {
+        let mut outcomes: Vec<Outcome> = starts
+            .iter()
+            .map(|&state| Outcome {
+                state,
+                ended_a_record: false,
+            })
+            .collect();
         let mut window = self.file.window(range.start, range.end)?;
         while window.offset() < range.end && window.fill()? {
             let length = (range.end - window.offset()).min(window.bytes().len() as u64) as usize;
-            for (state, ended_a_record) in &mut ends {
-                let mut rest = &window.bytes()[..length];
-                while !rest.is_empty() {
-                    let quote = self
-                        .dialect
-                        .quote
-                        .and_then(|quote| memchr::memchr(quote, rest));
-                    // Between quotes, only the last byte decides the state.
-                    let (stretch, after) = rest.split_at(quote.unwrap_or(rest.len()).max(1));
-                    *ended_a_record = *ended_a_record
-                        || (*state != State::Quoted
-                            && memchr::memchr2(b'\n', b'\r', stretch).is_some());
-                    *state = self.step(*state, stretch[stretch.len() - 1]);
-                    rest = after;
-                }
+            for outcome in &mut outcomes {
+                self.advance(outcome, &window.bytes()[..length]);
             }
             window.consume(length);
         }
-        Ok(ends)
+        Ok(outcomes)
     }
 
+    /// Continues one run of the parser over `bytes`.
+    fn advance(&self, outcome: &mut Outcome, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let next_quote = self
+                .dialect
+                .quote
+                .and_then(|quote| memchr::memchr(quote, bytes));
+            // Take one quote, or all up to the next. Between quotes, only the last byte decides the
+            // state.
+            let (stretch, rest) = bytes.split_at(next_quote.unwrap_or(bytes.len()).max(1));
+            if !outcome.ended_a_record && outcome.state != State::Quoted {
+                outcome.ended_a_record = memchr::memchr2(b'\n', b'\r', stretch).is_some();
+            }
+            outcome.state = self.step(outcome.state, stretch[stretch.len() - 1]);
+            bytes = rest;
+        }
+    }
+
+    /// The state that `byte` leads to from `state`.
     fn step(&self, state: State, byte: u8) -> State {
         match (state, Some(byte) == self.dialect.quote) {
             (State::Quoted, true) => State::Closing,

@@ -12,8 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::{options::Character, write::quote};
 use crate::{BatchWriter, OutputFormat, Result, Sink};
 
+/// The number of significant digits that a spreadsheet keeps.
 const KEPT_DIGITS: usize = 15;
 
+/// The output format `excel-csv`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ExcelCsv {
     /// One character. A semicolon also gives decimal commas
@@ -41,7 +43,7 @@ impl OutputFormat for ExcelCsv {
             buffer: "\u{feff}".into(),
         };
         for (column, field) in schema.fields().iter().enumerate() {
-            writer.field(column, field.name(), &DataType::Utf8);
+            writer.write_field(column, field.name(), &DataType::Utf8);
         }
         writer.buffer.extend(b"\r\n");
         Ok(Box::new(writer))
@@ -55,9 +57,16 @@ struct ExcelWriter<'a> {
 }
 
 impl ExcelWriter<'_> {
-    /// Text is always quoted, so that no reader's other separator can start a cell inside it.
-    fn field(&mut self, column: usize, text: &str, data_type: &DataType) {
-        self.buffer.extend((column > 0).then_some(self.delimiter));
+    /// Appends one field to the buffer. Text is always quoted, so that no reader's other separator
+    /// can start a cell inside it.
+    fn write_field(&mut self, column: usize, text: &str, data_type: &DataType) {
+        if column > 0 {
+            self.buffer.push(self.delimiter);
+        }
+        if text.is_empty() {
+            return;
+        }
+
         let is_number = data_type.is_numeric() && text.bytes().any(|byte| byte.is_ascii_digit());
         let is_plain = is_number || matches!(data_type, DataType::Boolean | DataType::Date32);
         let would_change = if is_number {
@@ -65,20 +74,20 @@ impl ExcelWriter<'_> {
         } else {
             is_misread(text)
         };
-        match text {
-            "" => {}
-            _ if would_change => quote(format!("'{text}").as_bytes(), &mut self.buffer),
-            _ if is_number && self.delimiter == b';' => {
-                self.buffer.extend(text.replace('.', ",").bytes())
-            }
-            _ if is_plain && !text.as_bytes().contains(&self.delimiter) => {
-                self.buffer.extend(text.bytes())
-            }
-            _ => quote(text.as_bytes(), &mut self.buffer),
+        if would_change {
+            // An apostrophe makes a spreadsheet take the rest for text.
+            quote(format!("'{text}").as_bytes(), &mut self.buffer);
+        } else if is_number && self.delimiter == b';' {
+            self.buffer.extend(text.replace('.', ",").bytes());
+        } else if is_plain && !text.as_bytes().contains(&self.delimiter) {
+            self.buffer.extend(text.bytes());
+        } else {
+            quote(text.as_bytes(), &mut self.buffer);
         }
     }
 }
 
+/// Whether `number` has more significant digits than a spreadsheet keeps.
 fn is_long(number: &str) -> bool {
     number
         .trim_matches(['-', '0', '.'])
@@ -109,13 +118,11 @@ impl BatchWriter for ExcelWriter<'_> {
             .iter()
             .map(|array| ArrayFormatter::try_new(array, &options));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
+
         for row in 0..batch.num_rows() {
             for (column, values) in columns.iter().enumerate() {
-                self.field(
-                    column,
-                    &values.value(row).try_to_string()?,
-                    batch.column(column).data_type(),
-                );
+                let text = values.value(row).try_to_string()?;
+                self.write_field(column, &text, batch.column(column).data_type());
             }
             self.buffer.extend(b"\r\n");
         }

@@ -15,15 +15,17 @@ use crate::cells::{
     numbers,
 };
 
+/// A column of the file that the record's type reads.
 pub(super) struct Column {
-    /// Its name as the record's type spells it.
+    /// The column's name as the record's type spells it.
     pub key: String,
     pub position: usize,
-    /// The type that a sample of it had.
+    /// The type that was inferred for the column from a sample.
     pub sampled: DataType,
     pub notation: Notation,
 }
 
+/// A serde deserializer for one cell.
 pub(super) struct Value<'a> {
     column: &'a Column,
     cell: Cell<'a>,
@@ -32,9 +34,10 @@ pub(super) struct Value<'a> {
 
 impl<'a> Value<'a> {
     pub fn new(column: &'a Column, cell: Cell<'a>, is_in_empty_row: bool) -> Self {
-        let is_null = match column.sampled.is_string() {
-            true => cell.text.is_empty() && (!cell.is_quoted || is_in_empty_row),
-            false => cell.text.is_empty() || (!cell.is_quoted && notation::is_null(&cell.text)),
+        let is_null = if column.sampled.is_string() {
+            cell.text.is_empty() && (!cell.is_quoted || is_in_empty_row)
+        } else {
+            cell.text.is_empty() || (!cell.is_quoted && notation::is_null(&cell.text))
         };
         Self {
             column,
@@ -64,24 +67,32 @@ impl<'a> Value<'a> {
             .plain_number(&self.cell.text, &mut buffer);
         plain
             .and_then(|plain| str::from_utf8(plain).ok()?.parse().ok())
-            .ok_or_else(|| match self.column.notation.doubt(&self.cell.text) {
-                Some(doubt) => self.error(doubt),
-                None if self.is_null => self.error(format_args!(
-                    "is missing; read it as an Option<{}>",
-                    type_name::<N>()
-                )),
-                None => self.error(format_args!("is not {}", type_name::<N>())),
-            })
+            .ok_or_else(|| self.not_a_number(type_name::<N>()))
     }
 
-    /// A date or time in ISO 8601, which is what date libraries parse.
+    /// The error for a cell that cannot be read as the numeric type `type_name`.
+    #[cold]
+    fn not_a_number(&self, type_name: &str) -> Error {
+        if let Some(ambiguity) = self.column.notation.ambiguity(&self.cell.text) {
+            self.error(ambiguity)
+        } else if self.is_null {
+            self.error(format_args!(
+                "is missing; read it as an Option<{type_name}>"
+            ))
+        } else {
+            self.error(format_args!("is not {type_name}"))
+        }
+    }
+
+    /// The cell's date or time in ISO 8601, which is what date libraries parse. `None` if the cell
+    /// holds neither.
     fn iso(&self) -> Result<Option<String>, Error> {
         let Some(moment) = calendar::moment(&self.cell.text, self.column.notation.date_order())
         else {
             return Ok(None);
         };
-        if let Some(doubt) = self.column.notation.doubt(&self.cell.text) {
-            return Err(self.error(doubt));
+        if let Some(ambiguity) = self.column.notation.ambiguity(&self.cell.text) {
+            return Err(self.error(ambiguity));
         }
         Ok(Some(match (&self.column.sampled, moment.has_offset) {
             (DataType::Date32, _) if !moment.has_time => moment.at.date().to_string(),
@@ -99,6 +110,8 @@ impl IntoDeserializer<'_> for Value<'_> {
     }
 }
 
+/// Defines each `$method` of a deserializer to parse a number and pass it to the visitor's
+/// `$visit`.
 macro_rules! numbers {
     ($($method:ident $visit:ident),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -110,13 +123,27 @@ macro_rules! numbers {
 impl<'de> Deserializer<'de> for Value<'_> {
     type Error = Error;
 
-    numbers!(deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32, deserialize_i64 visit_i64);
-    numbers!(deserialize_u8 visit_u8, deserialize_u16 visit_u16, deserialize_u32 visit_u32, deserialize_u64 visit_u64);
-    numbers!(deserialize_i128 visit_i128, deserialize_u128 visit_u128);
-    numbers!(deserialize_f32 visit_f32, deserialize_f64 visit_f64);
+    numbers! {
+        deserialize_i8 visit_i8,
+        deserialize_i16 visit_i16,
+        deserialize_i32 visit_i32,
+        deserialize_i64 visit_i64,
+        deserialize_i128 visit_i128,
+        deserialize_u8 visit_u8,
+        deserialize_u16 visit_u16,
+        deserialize_u32 visit_u32,
+        deserialize_u64 visit_u64,
+        deserialize_u128 visit_u128,
+        deserialize_f32 visit_f32,
+        deserialize_f64 visit_f64
+    }
 
-    /// The sample's type, if this value has it too. Otherwise text, which changes nothing.
+    /// Gives the visitor the sample's type, if this value has it too. Otherwise it gives text,
+    /// which changes nothing.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.is_null {
+            return visitor.visit_unit();
+        }
         let mut buffer = Vec::new();
         let plain = self
             .column
@@ -124,12 +151,11 @@ impl<'de> Deserializer<'de> for Value<'_> {
             .plain_number(&self.cell.text, &mut buffer)
             .unwrap_or_default();
         match self.column.sampled {
-            _ if self.is_null => visitor.visit_unit(),
             DataType::Int64 if numbers::integer(plain).is_some() => self.deserialize_i64(visitor),
             DataType::Int64 | DataType::Float64 if numbers::double(plain).is_some() => {
                 self.deserialize_f64(visitor)
             }
-            DataType::Boolean if notation::answer(plain).is_some() => {
+            DataType::Boolean if notation::boolean_or_yes_no(plain).is_some() => {
                 self.deserialize_bool(visitor)
             }
             _ => self.deserialize_str(visitor),
@@ -137,9 +163,10 @@ impl<'de> Deserializer<'de> for Value<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(
-            notation::answer(&self.cell.text).ok_or_else(|| self.error("is not true or false"))?,
-        )
+        match notation::boolean_or_yes_no(&self.cell.text) {
+            Some(value) => visitor.visit_bool(value),
+            None => Err(self.error("is not true or false")),
+        }
     }
 
     /// A `String` gets the text as it is.
@@ -147,7 +174,7 @@ impl<'de> Deserializer<'de> for Value<'_> {
         visitor.visit_str(self.text())
     }
 
-    /// This is how a type that parses its text asks for it.
+    /// A type that parses its own text asks for a `str`, so a date is respelled in ISO 8601 for it.
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let iso = if self.column.sampled.is_temporal() {
             self.iso()?
@@ -186,15 +213,17 @@ impl<'de> Deserializer<'de> for Value<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let text = self.text();
-        let alike = names
-            .iter()
-            .find(|name| name.eq_ignore_ascii_case(text))
-            .filter(|_| !names.contains(&text));
-        let name = alike.copied().unwrap_or(text);
+        // A variant that is spelled exactly comes before one in another case.
+        let name = match names.iter().find(|name| name.eq_ignore_ascii_case(text)) {
+            Some(similar) if !names.contains(&text) => *similar,
+            _ => text,
+        };
         visitor
             .visit_enum(name.into_deserializer())
             .map_err(|cause: Error| self.error(format_args!("is refused: {cause}")))
     }
 
-    forward_to_deserialize_any! { bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier ignored_any }
+    forward_to_deserialize_any! {
+        bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier ignored_any
+    }
 }

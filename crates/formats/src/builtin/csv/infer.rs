@@ -2,12 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use arrow_schema::{FieldRef, Schema};
+use arrow_schema::{Field, Schema};
 
-use super::{Csv, CsvOptions, boundary::DEFAULT_REACH, layout::Layout, names, records::Records};
+use super::{CsvOptions, Flavor, boundary::DEFAULT_REACH, layout::Layout, names, records::Records};
 use crate::{
-    Depth, DescribeRequest, Description, Result,
-    cells::{self, Candidates, Cells, Evidence, Notation},
+    Depth, DescribeRequest, Description, Result, Source,
+    cells::{self, Candidates, Cells, Evidence, FileColumn, Notation},
     lines::TextFile,
 };
 
@@ -16,121 +16,144 @@ pub(super) const REACH: &str = "csv.reach";
 /// The key of the delimiter that the columns' usual notations go with. It is there if some file has
 /// not been looked at.
 const USUAL_DELIMITER: &str = "csv.delimiter";
-/// How much a reader looks at to find the notations of such a file.
-const GLANCE: u64 = 16 << 10;
+/// How much a reader looks at to find the notations of a file that inference has not seen.
+const GLANCE_BYTES: u64 = 16 << 10;
 
+/// Infers the columns and their types from the files that `request` samples.
 pub(super) fn describe(
-    format: Csv,
+    flavor: Flavor,
     options: &CsvOptions,
     request: &DescribeRequest,
 ) -> Result<Description> {
     let given = request.given.as_deref();
-    let mut columns = Vec::<(String, Evidence)>::new();
+    let mut columns = Vec::new();
     let mut paths = Vec::new();
     let mut first_layout = None;
     let mut reach = DEFAULT_REACH;
     let seen = request.sample(|source, tally| {
         let file = TextFile::open_to_describe(source, &options.text)?;
-        let layout = Layout::of(format, &file, options, given)?;
+        let layout = Layout::of(flavor, &file, options, given)?;
         if !layout.names.is_empty() {
             first_layout.get_or_insert(layout.clone());
         }
         let records = Records::new(file, layout.clone(), 0..u64::MAX, reach)?;
-        let found = look(records, &layout, options, given, |rows, bytes| {
+        let candidates = scan_candidates(records, &layout, options, given, |rows, bytes| {
             reach = reach.max(bytes as u64);
             tally.add(rows, bytes)
         })?;
-        let known = names::positions(&layout.names, columns.iter().map(|(name, _)| &**name));
-        let known: HashMap<usize, usize> = known
-            .into_iter()
-            .zip(0..)
-            .filter_map(|(at, to)| Some((at?, to)))
-            .collect();
-        for (position, candidates) in found.into_iter().enumerate() {
-            let column = known.get(&position).copied().unwrap_or_else(|| {
-                columns.push((layout.names[position].clone(), Evidence::default()));
-                columns.len() - 1
-            });
-            columns[column]
-                .1
-                .add(paths.len(), layout.dialect.delimiter, candidates);
-        }
+        add_file(&mut columns, paths.len(), &layout, candidates);
         paths.push(source.info().path.clone());
         Ok(())
     })?;
+
     let Some(layout) = first_layout else {
-        let mut whole = request.clone();
-        whole.depth = Depth::Whole;
-        return match request.depth == Depth::Sample && !seen.is_everything {
-            true => describe(format, options, &whole),
-            false => Ok(cells::describe([], &seen, Default::default())),
-        };
+        // The sample had no rows, but other files may have some.
+        if request.depth == Depth::Sample && !seen.is_everything {
+            let mut whole = request.clone();
+            whole.depth = Depth::Whole;
+            return describe(flavor, options, &whole);
+        }
+        return Ok(cells::describe([], &seen, HashMap::new()));
     };
+
     let delimiter = layout.dialect.delimiter;
     let mut metadata = HashMap::from([(REACH.to_owned(), reach.to_string())]);
     if seen.skipped_files || request.depth == Depth::SomeFiles {
         metadata.insert(USUAL_DELIMITER.to_owned(), delimiter.to_string());
     }
-    let inferred_type = |(name, evidence): (String, Evidence)| {
-        (name, evidence.inferred_type(delimiter, seen.is_everything))
-    };
-    let columns: Vec<_> = columns.into_iter().map(inferred_type).collect();
-    for (name, inferred_type) in &columns {
-        metadata.extend(
-            inferred_type
-                .exceptions
-                .iter()
-                .map(|&(file, own)| (exception(name, &paths[file]), own.name())),
-        );
+    let mut inferred_types = Vec::new();
+    for TableColumn { name, evidence } in columns {
+        let inferred_type = evidence.inferred_type(delimiter, seen.is_everything);
+        for exception in &inferred_type.exceptions {
+            let key = exception_key(&name, &paths[exception.file]);
+            metadata.insert(key, exception.notation.name());
+        }
+        inferred_types.push((name, inferred_type));
     }
-    let mut description = cells::describe(columns, &seen, metadata);
-    let dialect = [
-        (
-            "delimiter".to_owned(),
-            format!("{:?}", char::from(delimiter)),
-        ),
-        (
-            "quote".to_owned(),
-            layout
-                .dialect
-                .quote
-                .map_or("none".to_owned(), |quote| char::from(quote).to_string()),
-        ),
-        ("header".to_owned(), layout.has_header.to_string()),
-    ];
-    description.details.splice(..0, dialect);
+
+    let mut description = cells::describe(inferred_types, &seen, metadata);
+    description.details.splice(..0, layout_details(&layout));
     Ok(description)
 }
 
+/// A column of the table, and what the files so far have shown of it.
+struct TableColumn {
+    name: String,
+    evidence: Evidence,
+}
+
+/// Adds the `candidates` of each column of the file with the number `file` to the table's column of
+/// that name, which is appended if it is new.
+fn add_file(
+    columns: &mut Vec<TableColumn>,
+    file: usize,
+    layout: &Layout,
+    candidates: Vec<Candidates>,
+) {
+    let positions = names::positions(&layout.names, columns.iter().map(|column| &*column.name));
+    let index_by_position: HashMap<usize, usize> = positions
+        .into_iter()
+        .enumerate()
+        .filter_map(|(index, position)| Some((position?, index)))
+        .collect();
+    for (position, candidates) in candidates.into_iter().enumerate() {
+        let index = match index_by_position.get(&position) {
+            Some(&index) => index,
+            None => {
+                columns.push(TableColumn {
+                    name: layout.names[position].clone(),
+                    evidence: Evidence::default(),
+                });
+                columns.len() - 1
+            }
+        };
+        columns[index]
+            .evidence
+            .add(file, layout.dialect.delimiter, candidates);
+    }
+}
+
+/// What was detected of a file's layout, for people to read.
+fn layout_details(layout: &Layout) -> [(String, String); 3] {
+    let delimiter = char::from(layout.dialect.delimiter);
+    let quote = match layout.dialect.quote {
+        Some(quote) => char::from(quote).to_string(),
+        None => "none".to_owned(),
+    };
+    [
+        ("delimiter".to_owned(), format!("{delimiter:?}")),
+        ("quote".to_owned(), quote),
+        ("header".to_owned(), layout.has_header.to_string()),
+    ]
+}
+
 /// The key of the notation that a column has in one file.
-fn exception(column: &str, path: &str) -> String {
+fn exception_key(column: &str, path: &str) -> String {
     format!("{} in {path}", Notation::key(column))
 }
 
-/// The candidates for each column of one file. `goes_on` is told the rows and bytes of each block.
-fn look(
+/// The candidates for each column of one file. `wants_more` is told the rows and bytes of each
+/// block, and returns false to stop.
+fn scan_candidates(
     mut records: Records,
     layout: &Layout,
     options: &CsvOptions,
     given: Option<&Schema>,
-    mut goes_on: impl FnMut(usize, usize) -> bool,
+    mut wants_more: impl FnMut(usize, usize) -> bool,
 ) -> Result<Vec<Candidates>> {
-    let blank = Candidates::new(&options.cells);
+    let initial = Candidates::new(&options.cells);
     let mut buffer = Vec::new();
     let mut columns: Vec<Candidates> = layout
         .names
         .iter()
-        .map(|name| blank.for_column(name, given))
+        .map(|name| initial.for_column(name, given))
         .collect();
     while let Some(block) = records.next_block()? {
+        let cells = options.cells.respelled(&block, None);
         for (position, column) in columns.iter_mut().enumerate() {
-            column.add_all(
-                &options.cells.respelled(&block, None),
-                position,
-                &mut buffer,
-            );
+            column.add_all(&cells, position, &mut buffer);
         }
-        if !goes_on(block.len(), block.byte_length()) {
+        if !wants_more(block.len(), block.byte_length()) {
             break;
         }
     }
@@ -151,54 +174,68 @@ pub(super) fn columns_in(
     options: &CsvOptions,
     table: &Schema,
     has_fixed_types: bool,
-) -> Result<Vec<Option<(usize, Notation)>>> {
+) -> Result<Vec<Option<FileColumn>>> {
     let source = file.source();
     let delimiter = layout.dialect.delimiter;
-    let is_usual = table
-        .metadata()
-        .get(USUAL_DELIMITER)
-        .map(|usual| *usual == delimiter.to_string());
-    let positions = names::positions(
-        &layout.names,
-        table.fields().iter().map(|field| &**field.name()),
-    );
-    let glance = || {
-        let own = |(field, at): (&FieldRef, &Option<usize>)| {
-            Some((**field).clone().with_name(&layout.names[(*at)?]))
-        };
-        let own = Schema::new(
-            table
-                .fields()
-                .iter()
-                .zip(&positions)
-                .filter_map(own)
-                .collect::<Vec<_>>(),
-        );
-        let file = TextFile::open_to_describe(source, &options.text)?;
-        let records = Records::new(
-            file,
-            layout.clone(),
-            0..layout.data_start + GLANCE,
-            u64::MAX,
-        )?;
-        look(records, layout, options, Some(&own), |_, _| true)
+    let table_names = table.fields().iter().map(|field| &**field.name());
+    let positions = names::positions(&layout.names, table_names);
+
+    // The metadata has a usual delimiter only if inference has not seen every file.
+    let usual_delimiter = table.metadata().get(USUAL_DELIMITER);
+    let has_other_delimiter = usual_delimiter.is_some_and(|usual| *usual != delimiter.to_string());
+    let glanced = if has_other_delimiter || (has_fixed_types && usual_delimiter.is_some()) {
+        Some(source.memo(|| glance(source, layout, options, table, &positions))?)
+    } else {
+        None
     };
-    let own = is_usual
-        .filter(|is_usual| has_fixed_types || !is_usual)
-        .map(|_| source.memo(glance))
-        .transpose()?;
-    let column = |(field, position): (&FieldRef, &Option<usize>)| {
-        let position = (*position)?;
+
+    let notation_of = |field: &Field, position: usize| {
+        let key = exception_key(field.name(), &source.info().path);
+        if let Some(exception) = Notation::stored(table, &key) {
+            return exception;
+        }
         let usual = Notation::of(table, field.name());
-        let own = own
-            .as_ref()
-            .map(|own| &own[position])
-            .filter(|_| !field.data_type().is_string());
-        let own = own
-            .filter(|own| is_usual == Some(false) || !own.allows(usual))
-            .map(|own| own.notation(delimiter));
-        let known = Notation::stored(table, &exception(field.name(), &source.info().path));
-        Some((position, known.or(own).unwrap_or(usual)))
+        if let Some(glanced) = &glanced
+            && !field.data_type().is_string()
+            && (has_other_delimiter || !glanced[position].allows(usual))
+        {
+            return glanced[position].notation(delimiter);
+        }
+        usual
     };
-    Ok(table.fields().iter().zip(&positions).map(column).collect())
+    let columns = table
+        .fields()
+        .iter()
+        .zip(positions)
+        .map(|(field, position)| {
+            let position = position?;
+            Some(FileColumn {
+                position,
+                notation: notation_of(field, position),
+            })
+        });
+    Ok(columns.collect())
+}
+
+/// The candidates for each column of a file, from its first rows and for the types of the `table`.
+/// `positions` says where the file has each column of the table.
+fn glance(
+    source: &Source,
+    layout: &Arc<Layout>,
+    options: &CsvOptions,
+    table: &Schema,
+    positions: &[Option<usize>],
+) -> Result<Vec<Candidates>> {
+    let mut fields = Vec::new();
+    for (field, position) in table.fields().iter().zip(positions) {
+        if let Some(position) = *position {
+            fields.push(Field::clone(field).with_name(&layout.names[position]));
+        }
+    }
+    let given = Schema::new(fields);
+
+    let file = TextFile::open_to_describe(source, &options.text)?;
+    let first_rows = 0..layout.data_start + GLANCE_BYTES;
+    let records = Records::new(file, layout.clone(), first_rows, u64::MAX)?;
+    scan_candidates(records, layout, options, Some(&given), |_, _| true)
 }

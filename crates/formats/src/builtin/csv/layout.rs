@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema};
+use arrow_schema::Schema;
 
 use super::{
-    Csv,
+    Flavor,
     doubts::{self, Choice},
     foot,
     head::{
-        HEAD_BYTES, Row, choose_dialect, heads_given, is_header, names_typed_column, title_rows,
+        HEAD_BYTES, Head, Row, choose_dialect, is_header, is_header_under_schema,
+        names_typed_column, title_rows,
     },
     names,
     options::CsvOptions,
@@ -18,20 +19,24 @@ use super::{
 use crate::{
     Error, Result,
     cells::notation,
-    lines::{self, TextFile},
+    lines::{self, TextFile, Window},
     schema::unique_names,
 };
 
+/// How one file is laid out: its dialect, its columns and where its records lie.
 #[derive(Debug)]
 pub(super) struct Layout {
     pub dialect: Dialect,
-    /// Empty for a file with no rows at all.
+    /// The columns' names. Empty for a file with no rows at all.
     pub names: Vec<String>,
     pub has_header: bool,
     /// Whether rows may end in a separator.
     pub has_trailing_delimiter: bool,
+    /// The offset of the first record, after any title, header and row of units.
     pub data_start: u64,
+    /// The offset of the last lines that are left out, or else `u64::MAX`.
     pub data_end: u64,
+    /// What to do about a last row of totals.
     pub totals: Choice,
     /// The header's line, if no record could be the same. Files that were joined end to end repeat
     /// it.
@@ -39,181 +44,221 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    /// The layout of `file`, which is remembered for its other splits. `given` is the user's
+    /// schema, if there is one.
     pub fn of(
-        format: Csv,
+        flavor: Flavor,
         file: &TextFile,
         options: &CsvOptions,
         given: Option<&Schema>,
     ) -> Result<Arc<Self>> {
         file.source()
-            .memo(|| Self::detect(format, file, options, given))
+            .memo(|| Self::detect(flavor, file, options, given))
     }
 
+    /// Whether `line` repeats the header.
     #[inline]
     pub fn is_header_again(&self, line: &[u8]) -> bool {
-        self.header.as_ref().is_some_and(|header| {
-            header == line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
-        })
+        self.header
+            .as_ref()
+            .is_some_and(|header| header == without_byte_order_mark(line))
     }
 
     fn detect(
-        format: Csv,
+        flavor: Flavor,
         file: &TextFile,
         options: &CsvOptions,
         given: Option<&Schema>,
     ) -> Result<Self> {
-        let given_quote = options.quote.map(|quote| quote.0);
-        let mut given_delimiter = options.delimiter.map(|one| one.0);
-        let skip = options.skip_lines;
-        let totals = options.totals_row;
-        let most_columns = options.max_columns;
         let mut window = file.window(file.start(), file.start() + HEAD_BYTES)?;
-        window.fill()?;
-        let mut lines_to_skip = skip.unwrap_or(0);
-        if let [b's', b'e', b'p', b'=', delimiter, b'\n' | b'\r', ..] = window.bytes()
-            && delimiter.is_ascii()
-            && !b"\r\n\"".contains(delimiter)
-        {
-            given_delimiter = given_delimiter.or(Some(*delimiter));
-            lines_to_skip = lines_to_skip.max(1);
-        }
-        while lines_to_skip > 0 && !window.bytes().is_empty() {
-            let line = lines::first_line(window.bytes());
-            lines_to_skip -= usize::from(line.is_some());
-            window.consume(line.unwrap_or(window.bytes().len()));
-            if window.bytes().is_empty() {
-                window.fill()?;
-            }
-        }
-        let (dialect, rows) = loop {
-            let (dialect, rows) = choose_dialect(
-                format,
-                window.bytes(),
-                given_delimiter,
-                given_quote,
-                most_columns,
-            );
-            if rows
-                .iter()
-                .take(3)
-                .any(|row| row.cells.len() > most_columns)
-            {
-                return Err(Error::refused(format!(
-                    "it has over {most_columns} columns; raise the option max_columns"
-                )));
-            }
-            if rows.len() >= 3 || window.is_last() {
-                break (dialect, rows);
-            }
-            window.fill()?;
-        };
+        let Head { dialect, rows, .. } = read_head(flavor, &mut window, options)?;
+        let offset_of = |position: usize| window.offset() + position as u64;
+        let line = |row: &Row| &window.bytes()[row.start..row.end - 1];
 
-        let title_rows = if skip.is_none() { title_rows(&rows) } else { 0 };
+        let title_rows = if options.skip_lines.is_none() {
+            title_rows(&rows)
+        } else {
+            0
+        };
         let Some((first, body)) = rows[title_rows..].split_first() else {
-            let data_start = window.offset();
             return Ok(Self {
                 dialect,
                 names: Vec::new(),
                 has_header: false,
                 has_trailing_delimiter: false,
-                data_start,
+                data_start: window.offset(),
                 data_end: u64::MAX,
-                totals,
+                totals: options.totals_row,
                 header: None,
             });
         };
+        // The first row must be valid text, since it may name the columns.
         file.text(
             &window.bytes()[first.start..first.end],
-            window.offset() + first.start as u64,
+            offset_of(first.start),
         )?;
-        let line = |row: &Row| &window.bytes()[row.start..row.end - 1];
-        let is_first_again = |row: &Row| {
-            line(row)
-                .strip_prefix("\u{feff}".as_bytes())
-                .unwrap_or(line(row))
-                == line(first)
-        };
-        let body = &Vec::from_iter(body.iter().filter(|row| !is_first_again(row)).cloned());
-        let mut header: Vec<_> = first
+        let body: Vec<Row> = body
+            .iter()
+            .filter(|row| without_byte_order_mark(line(row)) != line(first))
+            .cloned()
+            .collect();
+
+        // A given schema is matched by name if the first row has any of its names, and otherwise by
+        // position.
+        let mut header: Vec<String> = first
             .cells
             .iter()
             .map(|cell| String::from_utf8_lossy(cell).trim().to_owned())
             .collect();
-        let given: Option<Vec<Field>> = given.map(|given| {
-            given
-                .fields()
-                .iter()
-                .map(|field| (**field).clone())
-                .collect()
-        });
-        let chosen = options.header;
-        let given_names = given.iter().flatten().map(|field| &**field.name());
-        let named = names::positions(&unique_names(header.clone()), given_names.clone());
-        let is_by_name = chosen != Some(false) && named.iter().any(Option::is_some);
-        for (position, name) in named.into_iter().zip(given_names) {
-            position.inspect(|&position| header[position] = name.to_owned());
-        }
-        let by_position = given.filter(|_| !is_by_name);
-        let has_header = match (chosen, &by_position) {
-            (Some(has_header), _) => has_header,
-            (None, Some(given)) => heads_given(first, body, given)
-                .map_err(|error| file.locate(error, window.offset() + first.start as u64))?,
-            (None, None) => is_by_name || is_header(first, body),
+        let has_given_name = match given {
+            Some(given) => adopt_given_names(&mut header, given),
+            None => false,
         };
+        let is_by_name = has_given_name && options.header != Some(false);
+        let by_position = if is_by_name { None } else { given };
+        let has_header = match (options.header, by_position) {
+            (Some(has_header), _) => has_header,
+            (None, Some(given)) => is_header_under_schema(first, &body, given.fields())
+                .map_err(|error| file.locate(error, offset_of(first.start)))?,
+            (None, None) => is_by_name || is_header(first, &body),
+        };
+
         let mut data_start = if has_header { first.end } else { first.start };
-        if let Some((units, rest)) = body.split_first().filter(|_| has_header) {
+        if has_header && let Some((units, rest)) = body.split_first() {
             let has_no_value = !units.cells.iter().any(|cell| notation::is_typed(cell));
             match options.units_row {
                 Choice::Skip if has_no_value => data_start = units.end,
                 Choice::Fail if doubts::is_units(units, rest) => {
                     let question = doubts::question("units", ", or skip_lines if it is the header");
-                    return Err(file.locate(question, window.offset() + units.start as u64));
+                    return Err(file.locate(question, offset_of(units.start)));
                 }
                 _ => {}
             }
         }
-        // An unnamed last column that is empty throughout is a trailing separator.
-        let mut width = first.cells.len();
-        let is_empty_from = |row: &Row, column: usize| row.used() <= column;
-        if has_header
-            && width > 1
-            && is_empty_from(first, width - 1)
-            && body.iter().all(|row| is_empty_from(row, width - 1))
-        {
-            width -= 1;
-        }
-        let has_trailing_delimiter = width < first.cells.len()
-            || (!body.is_empty()
-                && body
-                    .iter()
-                    .all(|row| row.cells.len() == width + 1 && is_empty_from(row, width)));
-        let name = |name: String| if has_header { name } else { String::new() };
-        let names = match by_position {
-            Some(given) if given.len() == width => {
-                given.iter().map(|field| field.name().clone()).collect()
-            }
-            Some(given) if !has_header => {
-                return Err(Error::refused(format!(
-                    "it has {width} columns and no header, and the schema has {}",
-                    given.len()
-                )));
-            }
-            _ => unique_names(header.into_iter().take(width).map(name)),
-        };
+
+        let width = table_width(first, &body, has_header);
+        let ends_in_delimiter =
+            |row: &Row| row.cells.len() == width + 1 && row.used_width() <= width;
+        let has_trailing_delimiter =
+            width < first.cells.len() || (!body.is_empty() && body.iter().all(ends_in_delimiter));
+        header.truncate(width);
+        let names = column_names(header, has_header, by_position)?;
+
         let data_end = match options.skip_last_lines {
             0 => u64::MAX,
             count => foot::start_of_last_lines(file, dialect.delimiter, count)?,
         };
-        let header = (has_header && names_typed_column(first, body)).then(|| line(first).to_vec());
+        let differs_from_records = has_header && names_typed_column(first, &body);
         Ok(Self {
             dialect,
             names,
             has_header,
             has_trailing_delimiter,
-            data_start: window.offset() + data_start as u64,
+            data_start: offset_of(data_start),
             data_end,
-            totals,
-            header,
+            totals: options.totals_row,
+            header: differs_from_records.then(|| line(first).to_vec()),
         })
     }
+}
+
+/// Moves `window` past the lines that are skipped, and parses at least three rows from there, if
+/// the file has as many.
+fn read_head(flavor: Flavor, window: &mut Window, options: &CsvOptions) -> Result<Head> {
+    window.fill()?;
+    let quote = options.quote.map(|quote| quote.0);
+    let mut delimiter = options.delimiter.map(|delimiter| delimiter.0);
+    let mut lines_to_skip = options.skip_lines.unwrap_or(0);
+
+    // A first line such as `sep=;` declares the delimiter.
+    if let [b's', b'e', b'p', b'=', declared, b'\n' | b'\r', ..] = window.bytes()
+        && declared.is_ascii()
+        && !b"\r\n\"".contains(declared)
+    {
+        delimiter = delimiter.or(Some(*declared));
+        lines_to_skip = lines_to_skip.max(1);
+    }
+    skip_lines(window, lines_to_skip)?;
+
+    let max_columns = options.max_columns;
+    loop {
+        let head = choose_dialect(flavor, window.bytes(), delimiter, quote, max_columns);
+        let is_too_wide = |row: &Row| row.cells.len() > max_columns;
+        if head.rows.iter().take(3).any(is_too_wide) {
+            return Err(Error::refused(format!(
+                "it has over {max_columns} columns; raise the option max_columns"
+            )));
+        }
+        if head.rows.len() >= 3 || window.is_last() {
+            return Ok(head);
+        }
+        window.fill()?;
+    }
+}
+
+fn skip_lines(window: &mut Window, mut count: usize) -> Result<()> {
+    while count > 0 && !window.bytes().is_empty() {
+        match lines::first_line(window.bytes()) {
+            Some(length) => {
+                window.consume(length);
+                count -= 1;
+            }
+            None => window.consume(window.bytes().len()),
+        }
+        if window.bytes().is_empty() {
+            window.fill()?;
+        }
+    }
+    Ok(())
+}
+
+/// Respells each name in `header` that matches a column of the `given` schema as the schema spells
+/// it. Returns whether any matched.
+fn adopt_given_names(header: &mut [String], given: &Schema) -> bool {
+    let given_names = given.fields().iter().map(|field| &**field.name());
+    let positions = names::positions(&unique_names(header.iter().cloned()), given_names.clone());
+    for (position, name) in positions.iter().zip(given_names) {
+        if let Some(position) = *position {
+            header[position] = name.to_owned();
+        }
+    }
+    positions.iter().any(Option::is_some)
+}
+
+/// The number of columns. An unnamed last column that is empty throughout is a trailing separator,
+/// and does not count.
+fn table_width(first: &Row, body: &[Row], has_header: bool) -> usize {
+    let width = first.cells.len();
+    let lacks_last = |row: &Row| row.used_width() < width;
+    if has_header && width > 1 && lacks_last(first) && body.iter().all(lacks_last) {
+        width - 1
+    } else {
+        width
+    }
+}
+
+/// Names the columns, of which `first_row` has one cell each. `by_position` is a schema of the
+/// user's that is not matched by name.
+fn column_names(
+    first_row: Vec<String>,
+    has_header: bool,
+    by_position: Option<&Schema>,
+) -> Result<Vec<String>> {
+    let width = first_row.len();
+    match by_position.map(Schema::fields) {
+        Some(given) if given.len() == width => {
+            Ok(given.iter().map(|field| field.name().clone()).collect())
+        }
+        Some(given) if !has_header => Err(Error::refused(format!(
+            "it has {width} columns and no header, and the schema has {}",
+            given.len()
+        ))),
+        _ if has_header => Ok(unique_names(first_row)),
+        _ => Ok(unique_names(vec![String::new(); width])),
+    }
+}
+
+#[inline]
+fn without_byte_order_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
 }

@@ -34,12 +34,14 @@ use crate::{
     lines::{self, TextFile},
 };
 
+/// The input format `csv`, or `tsv` if `IS_TABBED`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Delimited<const IS_TABBED: bool> {
     #[serde(flatten)]
     options: CsvOptions,
 }
 
+/// The output format `csv`, or `tsv` if `IS_TABBED`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct DelimitedOutput<const IS_TABBED: bool> {
     /// One character, or tab
@@ -53,7 +55,7 @@ pub(crate) struct DelimitedOutput<const IS_TABBED: bool> {
 impl<const IS_TABBED: bool> Default for DelimitedOutput<IS_TABBED> {
     fn default() -> Self {
         Self {
-            delimiter: Character(Delimited::<IS_TABBED>::KIND.delimiter()),
+            delimiter: Character(Delimited::<IS_TABBED>::FLAVOR.delimiter()),
             header: true,
             escape: Escape::Quote,
         }
@@ -61,16 +63,21 @@ impl<const IS_TABBED: bool> Default for DelimitedOutput<IS_TABBED> {
 }
 
 impl<const IS_TABBED: bool> Delimited<IS_TABBED> {
-    const KIND: Csv = if IS_TABBED { Csv::Tabs } else { Csv::Commas };
+    const FLAVOR: Flavor = if IS_TABBED {
+        Flavor::Tabs
+    } else {
+        Flavor::Commas
+    };
 }
 
+/// Which of the two formats is in use. They differ in their default delimiter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Csv {
+enum Flavor {
     Commas,
     Tabs,
 }
 
-impl Csv {
+impl Flavor {
     fn delimiter(self) -> u8 {
         if self == Self::Tabs { b'\t' } else { b',' }
     }
@@ -82,13 +89,14 @@ impl<const IS_TABBED: bool> InputFormat for Delimited<IS_TABBED> {
     const PROJECTS: bool = true;
     const TAKES_SCHEMA: bool = true;
 
-    /// The lines of a program's log often have one comma each, after the seconds.
+    /// A program's log is declined by its name, since its lines often have one comma each, after
+    /// the seconds.
     fn recognises(&self, name: &str, head: &[u8]) -> bool {
         !IS_TABBED && !is_log(name) && lines::is_text(head) && head::is_table(head)
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        infer::describe(Self::KIND, &self.options, request)
+        infer::describe(Self::FLAVOR, &self.options, request)
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
@@ -96,12 +104,8 @@ impl<const IS_TABBED: bool> InputFormat for Delimited<IS_TABBED> {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        Ok(Box::new(decode::Decoder::new(
-            Self::KIND,
-            &self.options,
-            file,
-            request,
-        )?))
+        let decoder = decode::Decoder::new(Self::FLAVOR, &self.options, file, request)?;
+        Ok(Box::new(decoder))
     }
 }
 
@@ -111,11 +115,8 @@ impl<const IS_TABBED: bool> OutputFormat for DelimitedOutput<IS_TABBED> {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(write::CsvWriter::new(
-            self.delimiter.0,
-            self.escape,
-            self.header.then_some(&*schema),
-            sink,
-        )))
+        let header = self.header.then_some(&*schema);
+        let writer = write::CsvWriter::new(self.delimiter.0, self.escape, header, sink);
+        Ok(Box::new(writer))
     }
 }

@@ -2,48 +2,49 @@
 
 use std::collections::HashMap;
 
-/// For each of the `known` names, its position in `header`. One that differs only by case comes
-/// before a looser match.
+/// For each of the `known` names, its position in `header`. A name that differs only by case is
+/// matched before one that differs in how it separates words.
 pub(super) fn positions<'a>(
     header: &[String],
     known: impl Iterator<Item = &'a str> + Clone,
 ) -> Vec<Option<usize>> {
-    let mut free: HashMap<String, usize> = header
+    let mut by_lowercase: HashMap<String, usize> = header
         .iter()
         .map(|name| name.to_lowercase())
         .zip(0..)
         .collect();
-    let mut found: Vec<Option<usize>> = known
-        .clone()
-        .map(|name| free.remove(&name.to_lowercase()))
-        .collect();
-    let mut left = Vec::from_iter(free.into_values());
-    left.sort_unstable();
-    let mut free: HashMap<String, usize> = left
+    let mut positions = Vec::new();
+    for name in known.clone() {
+        positions.push(by_lowercase.remove(&name.to_lowercase()));
+    }
+
+    // In reverse, so that the first of several columns with the same loose name stays in the map.
+    let mut unmatched = Vec::from_iter(by_lowercase.into_values());
+    unmatched.sort_unstable();
+    let mut by_loose_name: HashMap<String, usize> = unmatched
         .into_iter()
         .rev()
-        .map(|at| (letters(&header[at]), at))
+        .map(|position| (loose_name(&header[position]), position))
         .collect();
-    for (position, name) in found
-        .iter_mut()
-        .zip(known)
-        .filter(|(position, _)| position.is_none())
-    {
-        *position = free.remove(&letters(name));
+    for (position, name) in positions.iter_mut().zip(known) {
+        if position.is_none() {
+            *position = by_loose_name.remove(&loose_name(name));
+        }
     }
-    found
+    positions
 }
 
-/// Without what only parts words. The hyphen of `t-1` and the underscore of `1_2` mean more.
-fn letters(name: &str) -> String {
+/// `name` in lower case, without the characters that only separate its words. The hyphen of `t-1`
+/// and the underscore of `1_2` mean more, and stay.
+fn loose_name(name: &str) -> String {
     let name: Vec<char> = name.to_lowercase().chars().collect();
-    let parts_words = |at: usize| match name.get(at.wrapping_sub(1)..at + 2) {
+    let separates_words = |at: usize| match name.get(at.wrapping_sub(1)..at + 2) {
         Some([before, ' ' | '_' | '-', after]) if after.is_alphabetic() => before.is_alphanumeric(),
         Some([before, ' ' | '_', after]) => before.is_alphabetic() && after.is_numeric(),
         _ => false,
     };
     (0..name.len())
-        .filter(|&at| !parts_words(at))
+        .filter(|&at| !separates_words(at))
         .map(|at| name[at])
         .collect()
 }

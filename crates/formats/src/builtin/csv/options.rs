@@ -1,4 +1,4 @@
-//! What users can say of a CSV file.
+//! The options for reading CSV.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::doubts::Choice;
 use crate::{cells::CellOptions, lines::TextOptions};
 
-pub(super) const MOST_COLUMNS: usize = 100_000;
+pub(super) const DEFAULT_MAX_COLUMNS: usize = 100_000;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(super) struct CsvOptions {
@@ -34,29 +34,27 @@ pub(super) struct CsvOptions {
 
 impl Default for CsvOptions {
     fn default() -> Self {
-        let (delimiter, quote, header, skip_lines, skip_last_lines, cells, text) =
-            Default::default();
-        let units_row = Choice::Fail;
-        let totals_row = Choice::Fail;
         Self {
-            delimiter,
-            quote,
-            header,
-            skip_lines,
-            skip_last_lines,
-            units_row,
-            totals_row,
-            cells,
-            text,
-            max_columns: MOST_COLUMNS,
+            delimiter: None,
+            quote: None,
+            header: None,
+            skip_lines: None,
+            skip_last_lines: 0,
+            units_row: Choice::Fail,
+            totals_row: Choice::Fail,
+            cells: CellOptions::default(),
+            text: TextOptions::default(),
+            max_columns: DEFAULT_MAX_COLUMNS,
         }
     }
 }
 
+/// One ASCII character that is not a line ending.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub(super) struct Character(pub u8);
 
+/// The character that quotes fields. `None` if quotes are ordinary text.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub(super) struct Quote(pub Option<u8>);
@@ -87,12 +85,11 @@ impl TryFrom<String> for Quote {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_none = text.is_empty() || text.eq_ignore_ascii_case("none");
-        Ok(Self(if is_none {
-            None
-        } else {
-            Some(Character::try_from(text)?.0)
-        }))
+        if text.is_empty() || text.eq_ignore_ascii_case("none") {
+            return Ok(Self(None));
+        }
+        let Character(quote) = Character::try_from(text)?;
+        Ok(Self(Some(quote)))
     }
 }
 

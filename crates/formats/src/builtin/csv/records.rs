@@ -15,24 +15,37 @@ use crate::{
     lines::{TextFile, Window},
 };
 
+/// Reads the records that start in one byte range of a file.
 pub(super) struct Records {
     file: TextFile,
     layout: Arc<Layout>,
     range: Range<u64>,
+    /// The length that no record is thought to exceed. See [`boundary`](super::boundary).
     reach: u64,
+    /// The offset at which the range's first record was found to start.
     first_start: u64,
+    /// `None` if no record starts in the range.
     window: Option<Window>,
     tokens: Tokens,
     /// The first field of each record in the current block.
-    firsts: Vec<usize>,
-    length: usize,
+    first_fields: Vec<usize>,
+    /// The number of bytes that the current block covers.
+    block_length: usize,
 }
 
 /// Records that have the layout's number of fields, and are valid UTF-8.
 pub(super) struct Block<'a> {
     records: &'a Records,
     bytes: &'a [u8],
+    /// Where `bytes` start in the file.
     offset: u64,
+}
+
+/// What is wrong with a row.
+struct Fault {
+    error: Error,
+    /// The fault's position in the block.
+    position: usize,
 }
 
 impl Records {
@@ -43,10 +56,11 @@ impl Records {
 
         let range = range.start..range.end.min(layout.data_end);
         let first_start = boundaries(&file, &layout).first_in(&range, reach)?;
-        let window = (first_start < range.end)
-            .then(|| file.window(first_start, range.end))
-            .transpose()?;
-        let (tokens, firsts) = Default::default();
+        let window = if first_start < range.end {
+            Some(file.window(first_start, range.end)?)
+        } else {
+            None
+        };
         Ok(Self {
             file,
             layout,
@@ -54,18 +68,21 @@ impl Records {
             reach,
             first_start,
             window,
-            tokens,
-            firsts,
-            length: 0,
+            tokens: Tokens::default(),
+            first_fields: Vec::new(),
+            block_length: 0,
         })
     }
 
+    /// The next block of records. `None` at the end of the range.
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         let Some(window) = &mut self.window else {
             return Ok(None);
         };
-        window.consume(std::mem::take(&mut self.length));
+        window.consume(std::mem::take(&mut self.block_length));
         let offset = window.offset();
+
+        // Read until there is a complete row.
         loop {
             if offset >= self.range.end || !window.fill()? {
                 return Ok(None);
@@ -75,18 +92,17 @@ impl Records {
                 break;
             }
             if window.is_last() {
-                return Err(self.error_at(
-                    Error::malformed("a quote opens here and is never closed"),
-                    offset,
-                ));
+                let error = Error::malformed("a quote opens here and is never closed");
+                return Err(self.error_at(error, offset));
             }
         }
+
         self.find_records()?;
         self.settle_totals()?;
         let bytes = self
             .window
             .as_ref()
-            .map_or(&[][..], |window| &window.bytes()[..self.length]);
+            .map_or(&[][..], |window| &window.bytes()[..self.block_length]);
         Ok(Some(Block {
             records: self,
             bytes,
@@ -94,8 +110,10 @@ impl Records {
         }))
     }
 
+    /// Lists the scanned rows that are records of this range. It skips blank rows and repeated
+    /// headers, and rejects malformed rows.
     fn find_records(&mut self) -> Result<()> {
-        let mut firsts = std::mem::take(&mut self.firsts);
+        let mut first_fields = std::mem::take(&mut self.first_fields);
         let Self {
             window: Some(window),
             tokens,
@@ -108,107 +126,136 @@ impl Records {
         };
         let bytes = window.bytes();
         let offset = window.offset();
-        let width = layout.names.len();
         let mut length = 0;
-        let room = usize::try_from(self.range.end - offset).unwrap_or(usize::MAX);
+        let range_end = usize::try_from(self.range.end - offset).unwrap_or(usize::MAX);
         let is_all_text = simdutf8::basic::from_utf8(&bytes[..tokens.length()]).is_ok();
-        firsts.clear();
+
+        first_fields.clear();
         for row in tokens.rows() {
             let start = tokens.start(row.start);
             let end = tokens.start(row.end);
-            if start >= room {
+            if start >= range_end {
                 break;
             }
             length = end;
-            if end > room && (end - start) as u64 > self.reach && layout.dialect.quote.is_some() {
-                return Err(self.error_at(long_record(), offset + start as u64));
+
+            let exceeds_reach = end > range_end && (end - start) as u64 > self.reach;
+            let record_offset = offset + start as u64;
+            if exceeds_reach && layout.dialect.quote.is_some() {
+                return Err(self.error_at(long_record(), record_offset));
             }
-            file.check_size(end - 1 - start, offset + start as u64)?;
-            let is_blank = |field| tokens.raw(bytes, field).trim_ascii().is_empty();
-            if row.clone().all(is_blank) || layout.is_header_again(&bytes[start..end - 1]) {
+            file.check_size(end - 1 - start, record_offset)?;
+
+            let line = &bytes[start..end - 1];
+            let is_blank = row.clone().all(|field| tokens.is_blank(bytes, field));
+            if is_blank || layout.is_header_again(line) {
                 continue;
             }
-            let is_runaway =
-                |field: &usize| layout.dialect.has_runaway_quote(tokens.raw(bytes, *field));
-            let has_trailing_delimiter =
-                || layout.has_trailing_delimiter && row.len() == width + 1 && is_blank(row.end - 1);
-            let (error, position) = if let Some(field) = tokens
-                .is_irregular
-                .then(|| row.clone().find(is_runaway))
-                .flatten()
-            {
-                let why = "a quote opens here and is not closed at the end of a field; \
-                           if quotes are ordinary text in this file, set the option quote=none";
-                (Error::malformed(why), tokens.start(field))
-            } else if row.len() != width && !has_trailing_delimiter() {
-                let found = row.len();
-                let delimiter = char::from(layout.dialect.delimiter);
-                let why = format!(
-                    "expected {width} fields separated by {delimiter:?}, and found {found}"
-                );
-                (Error::malformed(why), start)
-            } else if let Some(invalid) = (!is_all_text)
-                .then(|| str::from_utf8(&bytes[start..end]).err())
-                .flatten()
-            {
-                (TextFile::not_text(), start + invalid.valid_up_to())
-            } else {
-                firsts.push(row.start);
-                continue;
-            };
-            self.reject(
-                error,
-                offset + position as u64,
-                offset + start as u64,
-                &bytes[start..end - 1],
-            )?;
+            match self.fault_in(bytes, &row, start..end, is_all_text) {
+                None => first_fields.push(row.start),
+                Some(Fault { error, position }) => {
+                    self.reject(error, offset + position as u64, record_offset, line)?;
+                }
+            }
         }
-        (self.firsts, self.length) = (firsts, length);
+        self.first_fields = first_fields;
+        self.block_length = length;
         Ok(())
     }
 
-    /// Deals with a row of totals, if this block has one after which the file has no more than
-    /// remarks.
+    /// What keeps the row with these `fields`, which covers `span` of `bytes`, from being a record.
+    /// `is_all_text` says that the whole block is known to be valid UTF-8.
+    #[inline(always)]
+    fn fault_in(
+        &self,
+        bytes: &[u8],
+        fields: &Range<usize>,
+        span: Range<usize>,
+        is_all_text: bool,
+    ) -> Option<Fault> {
+        let Self { tokens, layout, .. } = self;
+        let is_runaway =
+            |field: &usize| layout.dialect.has_runaway_quote(tokens.raw(bytes, *field));
+        if tokens.is_irregular
+            && let Some(field) = fields.clone().find(is_runaway)
+        {
+            let why = "a quote opens here and is not closed at the end of a field; \
+                       if quotes are ordinary text in this file, set the option quote=none";
+            return Some(Fault {
+                error: Error::malformed(why),
+                position: tokens.start(field),
+            });
+        }
+
+        let width = layout.names.len();
+        let count = fields.len();
+        let ends_in_delimiter = || {
+            layout.has_trailing_delimiter
+                && count == width + 1
+                && tokens.is_blank(bytes, fields.end - 1)
+        };
+        if count != width && !ends_in_delimiter() {
+            let delimiter = char::from(layout.dialect.delimiter);
+            let why =
+                format!("expected {width} fields separated by {delimiter:?}, and found {count}");
+            return Some(Fault {
+                error: Error::malformed(why),
+                position: span.start,
+            });
+        }
+
+        if !is_all_text && let Err(invalid) = str::from_utf8(&bytes[span.clone()]) {
+            return Some(Fault {
+                error: TextFile::not_text(),
+                position: span.start + invalid.valid_up_to(),
+            });
+        }
+        None
+    }
+
+    /// Applies the option `totals_row`, if this block has a row of totals after which the file has
+    /// nothing but remarks.
     fn settle_totals(&mut self) -> Result<()> {
         let Self {
             window: Some(window),
             tokens,
             layout,
             file,
-            firsts,
+            first_fields,
             ..
         } = &*self
         else {
             return Ok(());
         };
+        if layout.totals == Choice::Keep {
+            return Ok(());
+        }
         let bytes = window.bytes();
         let width = layout.names.len();
         let delimiter = layout.dialect.delimiter;
+
+        // Only the last record that is not a remark can hold totals.
         let is_no_remark = |&first: &usize| {
-            foot::filled_fields(
-                &bytes[tokens.start(first)..tokens.start(first + width)],
-                delimiter,
-            ) > 1
+            let line = &bytes[tokens.start(first)..tokens.start(first + width)];
+            foot::filled_fields(line, delimiter) > 1
         };
-        let last = firsts
+        let Some(from_end) = first_fields
             .iter()
             .rev()
-            .take(foot::MOST_REMARKS + 1)
-            .position(is_no_remark);
-        let Some(record) = last
-            .filter(|_| layout.totals != Choice::Keep)
-            .map(|back| firsts.len() - 1 - back)
+            .take(foot::MAX_REMARKS + 1)
+            .position(is_no_remark)
         else {
             return Ok(());
         };
-        let fields = firsts[record]..firsts[record] + width;
-        let [start, end] =
-            [fields.start, fields.end].map(|field| window.offset() + tokens.start(field) as u64);
-        if !doubts::is_totals(
-            fields.map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text),
-        ) {
+        let record = first_fields.len() - 1 - from_end;
+        let fields = first_fields[record]..first_fields[record] + width;
+        let start = window.offset() + tokens.start(fields.start) as u64;
+        let end = window.offset() + tokens.start(fields.end) as u64;
+        let cells = fields.map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text);
+        if !doubts::is_totals(cells) {
             return Ok(());
         }
+
         let advice = match foot::remarks(file, delimiter, end, layout.data_end)? {
             None => return Ok(()),
             Some(0) => String::new(),
@@ -220,15 +267,16 @@ impl Records {
         if layout.totals == Choice::Fail {
             return Err(file.locate(doubts::question("totals", &advice), start));
         }
-        self.firsts.remove(record);
+        self.first_fields.remove(record);
         Ok(())
     }
 
     /// Skips the `record` at `start`, or gives the error at `place`.
     fn reject(&self, error: Error, place: u64, start: u64, record: &[u8]) -> Result<()> {
-        match self.file.skips(&error) {
-            true => self.file.reject(error, start, record),
-            false => Err(self.error_at(error.skippable(), place)),
+        if self.file.skips(&error) {
+            self.file.reject(error, start, record)
+        } else {
+            Err(self.error_at(error.skippable(), place))
         }
     }
 
@@ -251,6 +299,7 @@ fn boundaries<'a>(file: &'a TextFile, layout: &Layout) -> Boundaries<'a> {
     }
 }
 
+/// The error for a record that is too long for the next range to find its end.
 fn long_record() -> Error {
     Error::schema_conflict(
         "a very long record crosses into the next split; use a split size larger than the file",
@@ -266,12 +315,14 @@ impl Block<'_> {
     pub fn reject(&self, error: Error, record: usize, column: usize) -> Result<()> {
         let Records {
             tokens,
-            firsts,
+            first_fields,
             layout,
             ..
         } = self.records;
-        let [start, place, end] =
-            [0, column, layout.names.len()].map(|field| tokens.start(firsts[record] + field));
+        let first_field = first_fields[record];
+        let start = tokens.start(first_field);
+        let place = tokens.start(first_field + column);
+        let end = tokens.start(first_field + layout.names.len());
         self.records.reject(
             error,
             self.offset + place as u64,
@@ -288,7 +339,7 @@ impl Block<'_> {
 // `Records::new` asserts that the delimiter and the quote are ASCII.
 unsafe impl Cells for Block<'_> {
     fn len(&self) -> usize {
-        self.records.firsts.len()
+        self.records.first_fields.len()
     }
 
     fn width(&self) -> usize {
@@ -299,7 +350,7 @@ unsafe impl Cells for Block<'_> {
     fn raw(&self, record: usize, column: usize) -> &[u8] {
         self.records
             .tokens
-            .raw(self.bytes, self.records.firsts[record] + column)
+            .raw(self.bytes, self.records.first_fields[record] + column)
     }
 
     #[inline(always)]
@@ -307,7 +358,7 @@ unsafe impl Cells for Block<'_> {
         self.records.layout.dialect.cell(self.raw(record, column))
     }
 
-    /// That is how a row of nulls is written, since a bare one would be a blank line.
+    /// A row of nulls is written as empty quoted fields, since bare ones would be a blank line.
     fn is_all_empty(&self, record: usize) -> bool {
         (0..self.records.layout.names.len()).all(|column| self.cell(record, column).text.is_empty())
     }

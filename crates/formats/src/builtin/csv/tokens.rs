@@ -12,6 +12,7 @@ use crate::cells::{
     lanes::{Lanes, Scanner, widest},
 };
 
+/// The characters that separate and quote a file's fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Dialect {
     pub delimiter: u8,
@@ -31,9 +32,14 @@ pub(super) struct Tokens {
 }
 
 impl Tokens {
-    /// `block` starts at the start of a record.
+    /// Finds the rows and fields of `block`, which must start at the start of a record.
     pub fn scan(&mut self, block: &[u8], dialect: Dialect) {
-        self.is_irregular = !widest(Regular(self, block, dialect));
+        let is_regular = widest(RegularScan {
+            tokens: self,
+            block,
+            dialect,
+        });
+        self.is_irregular = !is_regular;
         if self.is_irregular {
             self.scan_general(block, dialect);
         }
@@ -51,14 +57,22 @@ impl Tokens {
             .map(|row| row[0] as usize..row[1] as usize)
     }
 
+    /// The position in the block at which `field` starts.
     #[inline]
     pub fn start(&self, field: usize) -> usize {
         self.starts[field] as usize
     }
 
+    /// The bytes of `field`, with any quotes and spaces.
     #[inline]
     pub fn raw<'a>(&self, block: &'a [u8], field: usize) -> &'a [u8] {
         &block[self.start(field)..self.start(field + 1) - 1]
+    }
+
+    /// Whether `field` has nothing but white space.
+    #[inline]
+    pub fn is_blank(&self, block: &[u8], field: usize) -> bool {
+        self.raw(block, field).trim_ascii().is_empty()
     }
 
     fn reset(&mut self) {
@@ -68,6 +82,8 @@ impl Tokens {
         }
     }
 
+    /// Scans with a bit mask for each 64 bytes. False if some quote neither opens nor closes a
+    /// field, in which case the tokens are incomplete.
     #[inline(always)]
     fn scan_regular(&mut self, block: &[u8], dialect: Dialect, lanes: impl Lanes) -> bool {
         self.reset();
@@ -75,6 +91,9 @@ impl Tokens {
         // An unfinished line, so that a closing quote at the very end stays regular.
         let mut last = [dialect.delimiter; 64];
         last[..rest.len()].copy_from_slice(rest);
+
+        // What the last byte of the previous chunk was: inside quotes (all bits), a separator or a
+        // quote (the lowest bit), and a closing quote (the lowest bit).
         let mut was_quoted = 0_u64;
         let mut after_edge = 1_u64;
         let mut after_closing = 0_u64;
@@ -87,29 +106,31 @@ impl Tokens {
             let mut endings = lanes.equal(chunk, b'\n') | lanes.equal(chunk, b'\r');
             let mut separators = lanes.equal(chunk, dialect.delimiter) | endings;
 
-            let quoted = [1, 2, 4, 8, 16, 32]
-                .iter()
-                .fold(quotes, |bits, shift| bits ^ (bits << shift))
-                ^ was_quoted;
+            let quoted = prefix_xor(quotes) ^ was_quoted;
             let edges = separators | quotes;
             let opening = quotes & quoted;
             let closing = quotes & !quoted;
-            if (opening & !(edges << 1 | after_edge)) | ((closing << 1 | after_closing) & !edges)
-                != 0
-            {
+            let opens_inside_field = opening & !(edges << 1 | after_edge);
+            let text_after_closing = (closing << 1 | after_closing) & !edges;
+            if (opens_inside_field | text_after_closing) != 0 {
                 return false;
             }
-            (was_quoted, after_edge, after_closing) =
-                ((quoted as i64 >> 63) as u64, edges >> 63, closing >> 63);
+            was_quoted = (quoted as i64 >> 63) as u64;
+            after_edge = edges >> 63;
+            after_closing = closing >> 63;
 
             separators &= !quoted;
             endings &= !quoted;
             while endings != 0 {
                 let up_to_ending = endings ^ (endings - 1);
+                let fields_in_chunk = (separators & up_to_ending).count_ones();
                 self.rows
-                    .push(self.starts.len() as u32 - 1 + (separators & up_to_ending).count_ones());
+                    .push(self.starts.len() as u32 - 1 + fields_in_chunk);
                 endings &= endings - 1;
             }
+
+            // A field starts after each separator. Extending by a range of known length checks the
+            // capacity once, and not for each field.
             let base = index as u32 * 64 + 1;
             self.starts.extend((0..separators.count_ones()).map(|_| {
                 let position = separators.trailing_zeros();
@@ -120,6 +141,7 @@ impl Tokens {
         true
     }
 
+    /// Scans with `csv_core`, which takes any quoting.
     fn scan_general(&mut self, block: &[u8], dialect: Dialect) {
         self.reset();
         let mut parser = ReaderBuilder::new()
@@ -130,6 +152,7 @@ impl Tokens {
         let mut unused = [0; 1024];
         // The parser would drop a byte order mark from its first input.
         parser.read_field(b"\n", &mut unused);
+
         let mut position = 0;
         let mut is_between_rows = true;
         while position < block.len() {
@@ -151,14 +174,29 @@ impl Tokens {
     }
 }
 
-struct Regular<'a>(&'a mut Tokens, &'a [u8], Dialect);
+/// Sets each bit that has an odd number of set bits at or below it. For a mask of quotes, those are
+/// the opening quotes and the bytes inside quotes.
+#[inline(always)]
+fn prefix_xor(mut bits: u64) -> u64 {
+    for shift in [1, 2, 4, 8, 16, 32] {
+        bits ^= bits << shift;
+    }
+    bits
+}
 
-impl Scanner for Regular<'_> {
+/// A call of [`Tokens::scan_regular`], to be compiled for each set of vector instructions.
+struct RegularScan<'a> {
+    tokens: &'a mut Tokens,
+    block: &'a [u8],
+    dialect: Dialect,
+}
+
+impl Scanner for RegularScan<'_> {
     type Output = bool;
 
     #[inline(always)]
     fn scan(self, lanes: impl Lanes) -> bool {
-        self.0.scan_regular(self.1, self.2, lanes)
+        self.tokens.scan_regular(self.block, self.dialect, lanes)
     }
 }
 
@@ -168,26 +206,25 @@ impl Dialect {
         self.delimiter.is_ascii() && self.quote.is_none_or(|quote| quote.is_ascii())
     }
 
+    /// The text of a `raw` field, without the white space and the quotes around it. A field that is
+    /// not properly quoted keeps its quotes.
     #[inline(always)]
     pub fn cell(self, raw: &[u8]) -> Cell<'_> {
         let text = raw.trim_ascii();
-        match (text, self.quote) {
-            ([first, inner @ .., last], Some(quote)) if *first == quote && *last == quote => {
-                match unescape(inner, quote) {
-                    Some(text) => Cell {
-                        text,
-                        is_quoted: true,
-                    },
-                    None => Cell {
-                        text: text.into(),
-                        is_quoted: false,
-                    },
-                }
-            }
-            _ => Cell {
-                text: text.into(),
-                is_quoted: false,
-            },
+        if let Some(quote) = self.quote
+            && let [first, inner @ .., last] = text
+            && *first == quote
+            && *last == quote
+            && let Some(text) = unescape(inner, quote)
+        {
+            return Cell {
+                text,
+                is_quoted: true,
+            };
+        }
+        Cell {
+            text: text.into(),
+            is_quoted: false,
         }
     }
 
@@ -204,9 +241,9 @@ impl Dialect {
 fn unescape(inner: &[u8], quote: u8) -> Option<Cow<'_, [u8]>> {
     let mut text = Vec::new();
     let mut rest = inner;
-    while let Some(found) = memchr::memchr(quote, rest) {
-        text.extend_from_slice(&rest[..=found]);
-        rest = rest[found + 1..].strip_prefix(&[quote])?;
+    while let Some(position) = memchr::memchr(quote, rest) {
+        text.extend_from_slice(&rest[..=position]);
+        rest = rest[position + 1..].strip_prefix(&[quote])?;
     }
     if text.is_empty() {
         return Some(inner.into());

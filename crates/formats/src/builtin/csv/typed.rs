@@ -3,28 +3,29 @@
 
 use std::{collections::HashMap, iter};
 
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, Schema};
 use serde::de::{
     DeserializeOwned,
     value::{MapDeserializer, SeqDeserializer},
 };
 
 use super::{
-    Csv, CsvOptions, Delimited,
-    decode::Opened,
+    CsvOptions, Delimited, Flavor,
+    decode::OpenedFile,
     field::{Column, Value},
     names,
 };
 use crate::{
     Error, Files, Input, ReadRequest, Result, Source,
-    cells::{Cells, Notation},
+    cells::{Cells, FileColumn, Notation},
     internal::{
         Options, Piece, Stream, configured,
         typed::{Reader, Shape},
     },
 };
 
-/// A struct is filled by name, or by position if the file has no header.
+/// Reads CSV rows as serde records. A struct is filled by name, or by position if the file has no
+/// header.
 pub struct TypedCsv;
 
 impl Reader for TypedCsv {
@@ -37,17 +38,19 @@ impl Reader for TypedCsv {
     }
 }
 
+/// Reads one range of a file, in a chunk of records for each block.
 fn read<T: DeserializeOwned + 'static>(
     source: &Source,
     request: &ReadRequest,
     options: &Options,
 ) -> Result<Stream<Vec<T>>> {
     let options = configured(&CsvOptions::default(), options)?;
-    let Opened {
+    let OpenedFile {
         mut records,
         layout,
         columns,
-    } = Opened::new(Csv::Commas, &options, source, request, true)?;
+    } = OpenedFile::new(Flavor::Commas, &options, source, request, true)?;
+
     let shape = match Shape::of::<T>().among(layout.names.iter().map(String::as_str)) {
         Shape::List => Shape::Tuple(layout.names.len()),
         Shape::Struct(fields) if !layout.has_header => Shape::Tuple(fields.len()),
@@ -56,60 +59,27 @@ fn read<T: DeserializeOwned + 'static>(
     if !layout.names.is_empty() {
         shape.check_width(layout.names.len())?;
     }
-    let sampled = |(field, found): (&FieldRef, Option<(usize, Notation)>)| {
-        found.map(|(position, notation)| (position, (field.data_type().clone(), notation)))
-    };
-    let sampled: HashMap<_, _> = request
-        .full_schema
-        .fields()
+
+    let keys = keys(shape, &layout.names, source);
+    let columns = with_sampled_types(keys, &request.full_schema, &columns);
+    let dates: Vec<usize> = columns
         .iter()
-        .zip(columns)
-        .filter_map(sampled)
+        .filter(|column| column.sampled.is_temporal())
+        .map(|column| column.position)
         .collect();
-    let column = |(position, key): (usize, &str)| {
-        let (sampled, notation) = sampled
-            .get(&position)
-            .cloned()
-            .unwrap_or((DataType::Utf8View, Notation::Plain));
-        Column {
-            key: key.to_owned(),
-            position,
-            sampled,
-            notation,
-        }
-    };
-    let columns: Vec<Column> = keys(shape, &layout.names, source)
-        .into_iter()
-        .map(column)
-        .collect();
-    let dates = Vec::from_iter(
-        columns
-            .iter()
-            .filter(|own| own.sampled.is_temporal())
-            .map(|own| own.position),
-    );
+
     let mut next_chunk = move || {
         let Some(block) = records.next_block()? else {
             return Ok(None);
         };
+        let cells = options.cells.respelled(&block, Some(&dates));
         let mut chunk = Vec::with_capacity(block.len());
         for record in 0..block.len() {
-            match row(
-                shape,
-                &columns,
-                &options.cells.respelled(&block, Some(&dates)),
-                record,
-            ) {
+            match deserialize_row(shape, &columns, &cells, record) {
                 Ok(row) => chunk.push(row),
                 Err(cause) if cause.to_string().starts_with("missing field") => {
-                    block.reject(
-                        Error::refused(format!(
-                            "{cause}; the columns are {}",
-                            layout.names.join(", ")
-                        )),
-                        record,
-                        0,
-                    )?;
+                    let why = format!("{cause}; the columns are {}", layout.names.join(", "));
+                    block.reject(Error::refused(why), record, 0)?;
                 }
                 Err(cause) => block.reject(Error::malformed(cause), record, 0)?,
             }
@@ -119,57 +89,103 @@ fn read<T: DeserializeOwned + 'static>(
     Ok(Box::new(iter::from_fn(move || next_chunk().transpose())))
 }
 
-/// The columns that the type reads, each with the name that it has there.
-fn keys<'a>(shape: Shape, header: &'a [String], source: &Source) -> Vec<(usize, &'a str)> {
+/// A column that the record's type reads.
+struct Key<'a> {
+    /// The column's position in the file.
+    position: usize,
+    /// The name that the record's type has for it.
+    name: &'a str,
+}
+
+/// The columns of `header` that a type of this `shape` reads.
+fn keys<'a>(shape: Shape, header: &'a [String], source: &Source) -> Vec<Key<'a>> {
     let Shape::Struct(fields) = shape else {
-        return header.iter().map(String::as_str).enumerate().collect();
+        let all = header.iter().enumerate();
+        return all.map(|(position, name)| Key { position, name }).collect();
     };
     let positions = names::positions(header, fields.iter().copied());
-    let keys: Vec<_> = positions
+    warn_of_misspellings(header, fields, &positions, source);
+    positions
         .iter()
         .zip(fields)
-        .filter_map(|(position, key)| Some(((*position)?, *key)))
-        .collect();
-    // An optional field that is misspelt would be `None` without a word.
-    for (_, name) in header
-        .iter()
-        .enumerate()
-        .filter(|(position, _)| !positions.contains(&Some(*position)))
-    {
+        .filter_map(|(&position, name)| {
+            Some(Key {
+                position: position?,
+                name,
+            })
+        })
+        .collect()
+}
+
+/// Warns of each unread column whose name is one edit away from a field that has no column. An
+/// optional field that is misspelt would otherwise be `None` without a word.
+fn warn_of_misspellings(
+    header: &[String],
+    fields: &[&str],
+    positions: &[Option<usize>],
+    source: &Source,
+) {
+    for (position, name) in header.iter().enumerate() {
+        if positions.contains(&Some(position)) {
+            continue;
+        }
         let is_near = |field: &str| {
             field.len() > 3 && strsim::damerau_levenshtein(field, &name.to_lowercase()) == 1
         };
-        if let Some((field, _)) = fields
+        let misspelt = fields
             .iter()
-            .zip(&positions)
-            .find(|(field, at)| at.is_none() && is_near(field))
-        {
+            .zip(positions)
+            .find(|(field, position)| position.is_none() && is_near(field));
+        if let Some((field, _)) = misspelt {
             source.warn(format_args!(
                 "it has no column {field}, and its column {name} is not read"
             ));
         }
     }
-    keys
 }
 
-fn row<T: DeserializeOwned>(
+/// Gives each key the type and the notation that inference found for its column, or else plain
+/// text. `file_columns` says where the file has each column of the `table`.
+fn with_sampled_types(
+    keys: Vec<Key>,
+    table: &Schema,
+    file_columns: &[Option<FileColumn>],
+) -> Vec<Column> {
+    let mut by_position = HashMap::new();
+    for (field, column) in table.fields().iter().zip(file_columns) {
+        if let Some(column) = column {
+            by_position.insert(column.position, (field.data_type(), column.notation));
+        }
+    }
+    let column = |key: Key| {
+        let (sampled, notation) = by_position
+            .get(&key.position)
+            .copied()
+            .unwrap_or((&DataType::Utf8View, Notation::Plain));
+        Column {
+            key: key.name.to_owned(),
+            position: key.position,
+            sampled: sampled.clone(),
+            notation,
+        }
+    };
+    keys.into_iter().map(column).collect()
+}
+
+fn deserialize_row<'a, T: DeserializeOwned>(
     shape: Shape,
-    columns: &[Column],
-    block: &impl Cells,
+    columns: &'a [Column],
+    cells: &'a impl Cells,
     record: usize,
 ) -> Result<T, serde::de::value::Error> {
-    let is_all_empty = block.is_all_empty(record);
-    let value = |column| {
-        Value::new(
-            column,
-            block.cell(record, (column as &Column).position),
-            is_all_empty,
-        )
-    };
+    let is_all_empty = cells.is_all_empty(record);
+    let value =
+        |column: &'a Column| Value::new(column, cells.cell(record, column.position), is_all_empty);
     match shape {
-        Shape::Struct(_) | Shape::Map | Shape::Any => T::deserialize(MapDeserializer::new(
-            columns.iter().map(|column| (&*column.key, value(column))),
-        )),
+        Shape::Struct(_) | Shape::Map | Shape::Any => {
+            let entries = columns.iter().map(|column| (&*column.key, value(column)));
+            T::deserialize(MapDeserializer::new(entries))
+        }
         Shape::Tuple(_) | Shape::List => {
             T::deserialize(SeqDeserializer::new(columns.iter().map(value)))
         }

@@ -8,6 +8,7 @@ use arrow_array::{
     cast::AsArray,
     types::{Date32Type, Int64Type},
 };
+use arrow_buffer::NullBuffer;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Schema};
 use chrono::{Datelike, NaiveDate};
@@ -27,6 +28,7 @@ pub(super) enum Escape {
     Backslash,
 }
 
+/// Writes batches as CSV.
 pub(super) struct CsvWriter<'a> {
     sink: Sink<'a>,
     delimiter: u8,
@@ -37,11 +39,28 @@ pub(super) struct CsvWriter<'a> {
     buffer: Vec<u8>,
 }
 
-/// The commonest types, which are written without going through a `String`.
+/// One column of the batch that is being written.
+struct Column<'a> {
+    direct: Direct<'a>,
+    /// Spells the values that are not written directly.
+    formatter: ArrayFormatter<'a>,
+    nulls: Option<NullBuffer>,
+}
+
+impl Column<'_> {
+    #[inline]
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+}
+
+/// The values of a column of one of the commonest types, which are written without going through a
+/// `String`.
 enum Direct<'a> {
     Texts(&'a StringViewArray),
     Integers(&'a [i64]),
     Days(&'a [i32]),
+    /// The column is left to Arrow's formatter.
     No,
 }
 
@@ -54,10 +73,10 @@ impl<'a> CsvWriter<'a> {
             b""
         };
         let mut is_special = [false; 256];
-        misleading
-            .iter()
-            .chain(&[delimiter, b'"', b'\r', b'\n'])
-            .for_each(|&byte| is_special[usize::from(byte)] = true);
+        for &byte in misleading.iter().chain(&[delimiter, b'"', b'\r', b'\n']) {
+            is_special[usize::from(byte)] = true;
+        }
+
         let mut writer = Self {
             sink,
             delimiter,
@@ -65,17 +84,22 @@ impl<'a> CsvWriter<'a> {
             is_special,
             buffer: Vec::new(),
         };
-        for (column, field) in header.into_iter().flat_map(Schema::fields).enumerate() {
-            writer.buffer.extend((column > 0).then_some(delimiter));
-            writer.text(field.name().as_bytes());
+        if let Some(schema) = header {
+            for (position, field) in schema.fields().iter().enumerate() {
+                if position > 0 {
+                    writer.buffer.push(delimiter);
+                }
+                writer.write_text(field.name().as_bytes());
+            }
+            writer.buffer.push(b'\n');
         }
-        writer.buffer.extend(header.map(|_| b'\n'));
         writer
     }
 
     fn direct<'b>(&self, array: &'b ArrayRef) -> Direct<'b> {
         match array.data_type() {
             DataType::Utf8View => Direct::Texts(array.as_string_view()),
+            // With such a delimiter, a number or a date may need quotes.
             _ if matches!(self.delimiter, b'-' | b'0'..=b'9') => Direct::No,
             DataType::Int64 => Direct::Integers(array.as_primitive::<Int64Type>().values()),
             DataType::Date32 => Direct::Days(array.as_primitive::<Date32Type>().values()),
@@ -83,10 +107,10 @@ impl<'a> CsvWriter<'a> {
         }
     }
 
-    /// False if the value is left to Arrow's formatter.
-    fn value(&mut self, values: &Direct, row: usize) -> bool {
+    /// Appends the value at `row`. False if it is left to Arrow's formatter.
+    fn write_direct(&mut self, values: &Direct, row: usize) -> bool {
         match values {
-            Direct::Texts(texts) => self.text(texts.value(row).as_bytes()),
+            Direct::Texts(texts) => self.write_text(texts.value(row).as_bytes()),
             Direct::Integers(numbers) => {
                 let mut digits = [0; <i64 as lexical_core::FormattedSize>::FORMATTED_SIZE_DECIMAL];
                 self.buffer
@@ -100,15 +124,19 @@ impl<'a> CsvWriter<'a> {
         true
     }
 
-    fn text(&mut self, text: &[u8]) {
+    /// Appends `text`, in quotes if it would not read back the same without.
+    fn write_text(&mut self, text: &[u8]) {
         let needs_quotes = text.is_empty()
             || text.trim_ascii().len() < text.len()
-            || text.iter().fold(false, |found, &byte| {
-                found | self.is_special[usize::from(byte)]
-            })
+            || text
+                .iter()
+                .fold(false, |any, &byte| any | self.is_special[usize::from(byte)])
             || text.starts_with("\u{feff}".as_bytes());
+        if !needs_quotes {
+            self.buffer.extend_from_slice(text);
+            return;
+        }
         match self.escape {
-            _ if !needs_quotes => self.buffer.extend_from_slice(text),
             Escape::Quote => quote(text, &mut self.buffer),
             Escape::Backslash => quote_with_backslashes(text, &mut self.buffer),
         }
@@ -126,14 +154,16 @@ fn quote_with_backslashes(text: &[u8], buffer: &mut Vec<u8>) {
     buffer.push(b'"');
 }
 
+/// Appends `text` in quotes, with each quote inside it doubled.
 pub(super) fn quote(text: &[u8], buffer: &mut Vec<u8>) {
+    // Make room for the worst case. Filling it with quotes writes the opening and the closing one.
     let start = buffer.len() + 1;
     buffer.resize(start + 2 * text.len() + 1, b'"');
     let (_, _, length) = csv_core::quote(text, &mut buffer[start..], b'"', b'\\', true);
     buffer.truncate(start + length + 1);
 }
 
-/// For a year of four digits.
+/// Spells days since 1970 as `YYYY-MM-DD`. `None` unless the year is from 0 to 9999.
 fn spell_day(days: i32) -> Option<[u8; 10]> {
     let date = NaiveDate::from_epoch_days(days).filter(|date| (0..=9999).contains(&date.year()))?;
     let pairs = [
@@ -151,32 +181,32 @@ impl BatchWriter for CsvWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let options = FormatOptions::new();
         let arrays = crate::builtin::json::nested_as_text(batch)?;
-        let column = |array| {
-            Ok((
-                self.direct(array),
-                ArrayFormatter::try_new(array, &options)?,
-                array.logical_nulls(),
-            ))
-        };
-        let columns = arrays.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let mut columns = Vec::with_capacity(arrays.len());
+        for array in &arrays {
+            columns.push(Column {
+                direct: self.direct(array),
+                formatter: ArrayFormatter::try_new(array, &options)?,
+                nulls: array.logical_nulls(),
+            });
+        }
+
         let mut text = String::new();
         for row in 0..batch.num_rows() {
-            let is_null = |column: usize| {
-                columns[column]
-                    .2
-                    .as_ref()
-                    .is_some_and(|nulls| nulls.is_null(row))
-            };
             // Bare separators would read back as a blank line.
-            let is_all_null = (0..columns.len()).all(is_null);
-            for (column, (values, formatter, _)) in columns.iter().enumerate() {
-                self.buffer.extend((column > 0).then_some(self.delimiter));
+            let is_all_null = columns.iter().all(|column| column.is_null(row));
+            for (position, column) in columns.iter().enumerate() {
+                if position > 0 {
+                    self.buffer.push(self.delimiter);
+                }
                 if is_all_null {
-                    self.text(b"");
-                } else if !is_null(column) && !self.value(values, row) {
-                    text.clear();
-                    formatter.value(row).write(&mut text)?;
-                    self.text(text.as_bytes());
+                    self.write_text(b"");
+                } else if !column.is_null(row) {
+                    let is_written = self.write_direct(&column.direct, row);
+                    if !is_written {
+                        text.clear();
+                        column.formatter.value(row).write(&mut text)?;
+                        self.write_text(text.as_bytes());
+                    }
                 }
             }
             self.buffer.push(b'\n');

@@ -6,8 +6,8 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 use indexmap::IndexMap;
 
 use super::{
-    members::{for_each_member, items},
-    records::{Records, is_one_per_line},
+    members::{self, for_each_member, items},
+    records::{Record, Records, is_one_per_line},
 };
 use crate::{
     Depth, DescribeRequest, Description, Error, Result,
@@ -22,51 +22,62 @@ pub(super) const KEY: &str = "json.key";
 /// An object with more keys than this is a map from data to data, and is kept as JSON text.
 const MAX_NESTED_KEYS: usize = 1_000;
 
+/// Infers the columns and their types from the records that `request` samples.
 pub(super) fn describe(
     request: &DescribeRequest,
     options: &TextOptions,
-    most_columns: usize,
-    levels: usize,
+    max_columns: usize,
+    max_nesting: usize,
 ) -> Result<Description> {
     let mut columns = IndexMap::new();
-    // Then the sample only says which of the given columns there are, and no limit applies.
+    // With a given schema, the sample only says which of its columns there are, and no limit
+    // applies.
     let is_given = request.given.is_some();
     let seen = request.sample(|source, tally| {
         let file = TextFile::open_to_describe(source, options)?;
+        let skips_malformed = file.skips(&Error::malformed(""));
         let mut records = Records::new(&file, 0..u64::MAX, is_one_per_line(&file)?)?;
         while let Some(block) = records.next_block()? {
-            for &(offset, record) in &block {
+            for &Record { offset, text } in &block {
                 // A record that will be skipped must leave no mark on the types.
-                let skipped = file.skips(&Error::malformed("")) && for_each_member(record, |_, _| Ok(())).is_err();
-                let added = if skipped { Ok(()) } else { add_members(&mut columns, record, levels, most_columns) };
-                added.or_else(|error| if is_given { Ok(()) } else { file.reject(error, offset, record.as_bytes()) })?;
-                if columns.len() > most_columns && !is_given {
+                let is_skipped = skips_malformed && members::validate(text).is_err();
+                if !is_skipped {
+                    let added = add_members(&mut columns, text, max_nesting, max_columns);
+                    if !is_given && let Err(error) = added {
+                        file.reject(error, offset, text.as_bytes())?;
+                    }
+                }
+                if columns.len() > max_columns && !is_given {
                     let why = format!(
-                        "the records have more than {most_columns} different keys; raise the option max_columns"
+                        "the records have more than {max_columns} different keys; \
+                         raise the option max_columns"
                     );
                     return Err(file.locate(Error::refused(why), offset));
                 }
             }
-            if !tally.add(block.len(), block.iter().map(|(_, record)| record.len()).sum()) {
+            let bytes = block.iter().map(|record| record.text.len()).sum();
+            if !tally.add(block.len(), bytes) {
                 break;
             }
         }
         Ok(())
     })?;
+
+    // The sample had no keys, but the rest of the data may have some.
     if columns.is_empty() && !is_given && request.depth == Depth::Sample && !seen.is_everything {
         let mut whole = request.clone();
         whole.depth = Depth::Whole;
-        return describe(&whole, options, most_columns, levels);
+        return describe(&whole, options, max_columns, max_nesting);
     }
-    let mut found = Description::new(Arc::new(Schema::new(fields(
-        &columns,
-        seen.is_everything,
-        true,
-    ))));
-    (found.rows, found.may_lack_columns) = (Some(seen.estimated_rows), !seen.is_everything);
-    Ok(found)
+
+    let schema = Schema::new(fields(&columns, seen.is_everything, true));
+    let mut description = Description::new(Arc::new(schema));
+    description.rows = Some(seen.estimated_rows);
+    description.may_lack_columns = !seen.is_everything;
+    Ok(description)
 }
 
+/// What all the values of one key have been so far.
 #[derive(Default)]
 enum Shape {
     #[default]
@@ -78,62 +89,71 @@ enum Shape {
     Object(IndexMap<String, Shape>),
 }
 
-/// Values may be nested `levels` deep. It stops taking new keys once it has more than `most`.
+/// Widens the shapes of `members` to hold the values of `object`, which may be nested `max_nesting`
+/// deep. It adds nothing more once there are over `max_keys` members.
 fn add_members(
     members: &mut IndexMap<String, Shape>,
     object: &str,
-    levels: usize,
-    most: usize,
+    max_nesting: usize,
+    max_keys: usize,
 ) -> Result<()> {
     for_each_member(object, |key, value| {
-        if members.len() > most {
+        if members.len() > max_keys {
             return Ok(());
         }
-        let index = members
+        let known = members
             .get_index_of(key)
             .or_else(|| in_another_case(members, key, object));
-        let index = index.unwrap_or_else(|| members.insert_full(key.to_owned(), Shape::Null).0);
-        members[index].add(value, levels)
+        let index = match known {
+            Some(index) => index,
+            None => members.insert_full(key.to_owned(), Shape::Null).0,
+        };
+        members[index].add(value, max_nesting)
     })
 }
 
-/// `Amount` is the member `amount`, unless one object has both.
+/// The index of the member that `key` names in another case: `Amount` is the member `amount`,
+/// unless `object` has both.
 fn in_another_case(members: &IndexMap<String, Shape>, key: &str, object: &str) -> Option<usize> {
     let index = members
         .keys()
         .position(|known| known.eq_ignore_ascii_case(key))?;
     let mut has_both = false;
-    let look = |other: &str, _| {
+    for_each_member(object, |other, _| {
         has_both |= other != key && other.eq_ignore_ascii_case(key);
         Ok(())
-    };
-    (for_each_member(object, look).is_ok() && !has_both).then_some(index)
+    })
+    .ok()?;
+    (!has_both).then_some(index)
 }
 
+/// A field for each of `members`. `is_top` says that they are the table's columns, and not nested.
 fn fields(members: &IndexMap<String, Shape>, saw_everything: bool, is_top: bool) -> Fields {
-    let field = |((key, shape), name): ((&String, &Shape), String)| {
-        let field = Field::new(&name, shape.data_type(saw_everything), true);
-        let is_blank = saw_everything && matches!(shape, Shape::Null) && is_top;
-        let marks = [
-            (*key != name).then(|| (KEY.to_owned(), key.clone())),
-            is_blank.then(|| (BLANK.to_owned(), String::new())),
-        ];
-        field.with_metadata(HashMap::from_iter(marks.into_iter().flatten()))
-    };
-    members
-        .iter()
-        .zip(unique_names(members.keys().cloned()))
-        .map(field)
-        .collect()
+    let names = unique_names(members.keys().cloned());
+    let mut fields = Vec::with_capacity(members.len());
+    for ((key, shape), name) in members.iter().zip(names) {
+        let mut metadata = HashMap::new();
+        if *key != name {
+            metadata.insert(KEY.to_owned(), key.clone());
+        }
+        if saw_everything && is_top && matches!(shape, Shape::Null) {
+            metadata.insert(BLANK.to_owned(), String::new());
+        }
+        fields
+            .push(Field::new(name, shape.data_type(saw_everything), true).with_metadata(metadata));
+    }
+    fields.into()
 }
 
 impl Shape {
-    fn add(&mut self, value: &str, levels: usize) -> Result<()> {
-        if levels == 0 {
+    /// Widens the shape to hold `value`, which is JSON text.
+    fn add(&mut self, value: &str, max_nesting: usize) -> Result<()> {
+        if max_nesting == 0 {
             return Err(Error::refused(
                 "values are nested too deep; raise the option max_nesting",
             ));
         }
+
         let first = value.as_bytes()[0];
         if let Self::Null = self {
             *self = match first {
@@ -145,14 +165,18 @@ impl Shape {
                 _ => Self::Number(NumberFit::default()),
             };
         }
+
         let fits = match (&mut *self, first) {
             (_, b'n') | (Self::Text, _) | (Self::Boolean, b't' | b'f') => true,
             (Self::Number(fit), b'-' | b'0'..=b'9') => fit.add(value.as_bytes()),
-            (Self::List(item), b'[') => items(value)?
-                .try_for_each(|value| item.add(value, levels - 1))
-                .map(|()| true)?,
+            (Self::List(item), b'[') => {
+                for value in items(value)? {
+                    item.add(value, max_nesting - 1)?;
+                }
+                true
+            }
             (Self::Object(members), b'{') => {
-                add_members(members, value, levels - 1, MAX_NESTED_KEYS)?;
+                add_members(members, value, max_nesting - 1, MAX_NESTED_KEYS)?;
                 members.len() <= MAX_NESTED_KEYS
             }
             _ => false,

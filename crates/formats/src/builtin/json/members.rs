@@ -12,31 +12,40 @@ pub(super) fn for_each_member<'a>(
     object: &'a str,
     each: impl FnMut(&str, &'a str) -> Result<()>,
 ) -> Result<()> {
-    widest(Walk(object, each)).unwrap_or_else(|| {
-        // Only to find the words for what is wrong.
-        let parsed = serde_json::from_str::<HashMap<String, &RawValue>>(object);
-        Err(parsed.map_or_else(malformed, |_| Error::malformed("invalid JSON")))
-    })
+    if let Some(outcome) = widest(Walk { object, each }) {
+        return outcome;
+    }
+    // The object is invalid. It is parsed again only to find the words for what is wrong.
+    match serde_json::from_str::<HashMap<String, &RawValue>>(object) {
+        Ok(_) => Err(Error::malformed("invalid JSON")),
+        Err(error) => Err(malformed(error)),
+    }
 }
 
+/// Fails unless `object` is a valid JSON object.
+pub(super) fn validate(object: &str) -> Result<()> {
+    for_each_member(object, |_, _| Ok(()))
+}
+
+/// The text of each item of an array.
 pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>> {
-    Ok(serde_json::from_str::<Vec<&RawValue>>(array)
-        .map_err(malformed)?
-        .into_iter()
-        .map(RawValue::get))
+    let items: Vec<&RawValue> = serde_json::from_str(array).map_err(malformed)?;
+    Ok(items.into_iter().map(RawValue::get))
 }
 
 /// A string's content, or any other value's JSON.
 pub(super) fn text(value: &str) -> Result<Cow<'_, str>> {
-    match value
+    let Some(content) = value
         .strip_prefix('"')
         .and_then(|rest| rest.strip_suffix('"'))
-    {
-        Some(escaped) if escaped.contains('\\') => Ok(serde_json::from_str::<String>(value)
-            .map_err(malformed)?
-            .into()),
-        plain => Ok(plain.unwrap_or(value).into()),
+    else {
+        return Ok(value.into());
+    };
+    if !content.contains('\\') {
+        return Ok(content.into());
     }
+    let unescaped: String = serde_json::from_str(value).map_err(malformed)?;
+    Ok(unescaped.into())
 }
 
 /// The parser's message without its place, which counts from the record and not from the file.

@@ -9,6 +9,7 @@ mod walk;
 mod write;
 
 use arrow_schema::SchemaRef;
+use records::FirstValue;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use typed::TypedJson;
@@ -20,7 +21,8 @@ use crate::{
     lines::{TextFile, TextOptions},
 };
 
-/// The two differ only in their names. Either reads every layout.
+/// The input format `jsonl`, or `json` if `IS_ARRAY`. The two differ only in their names: either
+/// reads every layout.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Json<const IS_ARRAY: bool> {
     #[serde(flatten)]
@@ -31,6 +33,8 @@ pub(crate) struct Json<const IS_ARRAY: bool> {
     max_nesting: usize,
 }
 
+/// The output format `jsonl`, which has an object on each line, or `json` if `IS_ARRAY`, which has
+/// one array.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct JsonOutput<const IS_ARRAY: bool>;
 
@@ -54,17 +58,17 @@ impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     const PROJECTS: bool = true;
     const TAKES_SCHEMA: bool = true;
 
-    /// It must start with an object, alone or in an array. Only the end of `head` may cut that
-    /// short.
+    /// The file must start with an object, alone or in an array. Only the end of `head` may cut
+    /// that object short.
     fn recognises(&self, _: &str, head: &[u8]) -> bool {
         let head = head.trim_ascii_start();
         let first = head.strip_prefix(b"[").unwrap_or(head).trim_ascii_start();
-        let object = serde_json::Deserializer::from_slice(first)
-            .into_iter::<serde::de::IgnoredAny>()
-            .next();
         !IS_ARRAY
             && first.starts_with(b"{")
-            && object.is_some_and(|object| object.err().is_none_or(|error| error.is_eof()))
+            && matches!(
+                FirstValue::of(first),
+                FirstValue::Complete | FirstValue::Truncated
+            )
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {

@@ -5,170 +5,229 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::members;
 use crate::{
     Error, Result,
     lines::{self, Lines, TextFile, Window},
 };
 
-/// The text of each record, with its offset in the file.
-pub(super) type Block<'a> = Vec<(u64, &'a str)>;
-
+/// Reads the records of one byte range, a block at a time.
 pub(super) enum Records {
     OnePerLine(Lines),
     Spread(Spread),
 }
 
-struct IsOnePerLine(bool);
+/// Records that follow each other in a file.
+pub(super) type Block<'a> = Vec<Record<'a>>;
 
-/// True unless the file opens with `[`, or with an object that goes on over the next line.
-pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
-    let find = || {
-        let mut window = file.window(file.start(), 0)?;
-        while window.fill()? {
-            window.consume(window.bytes().len() - window.bytes().trim_ascii_start().len());
-            if window.bytes().starts_with(b"[") {
-                return Ok(IsOnePerLine(false));
-            }
-            if let Some(length) = lines::first_line(window.bytes()) {
-                // A first line that is damaged is not the start of an object that goes on.
-                let parse = |text| {
-                    serde_json::Deserializer::from_slice(text)
-                        .into_iter::<IgnoredAny>()
-                        .next()
-                };
-                let goes_on = parse(&window.bytes()[..length])
-                    .is_some_and(|first| first.is_err_and(|error| error.is_eof()))
-                    && parse(window.bytes())
-                        .is_some_and(|first| first.err().is_none_or(|error| error.is_eof()));
-                let has_several = serde_json::from_slice::<IgnoredAny>(&window.bytes()[..length])
-                    .is_err()
-                    && parse(&window.bytes()[..length]).is_some_and(|first| first.is_ok());
-                return Ok(IsOnePerLine(
-                    !(goes_on || has_several && window.bytes().starts_with(b"{")),
-                ));
-            }
-        }
-        Ok(IsOnePerLine(true))
-    };
-    Ok(file.source().memo(find)?.0)
-}
-
-/// The same, and true if the first line is a record of the reader's type, even if that line is an
-/// array.
-pub(super) fn has_one_per_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<bool> {
-    struct StartsWithRecord(bool);
-    let find = || {
-        let mut window = file.window(file.start(), u64::MAX)?;
-        window.fill()?;
-        let text = window.bytes().trim_ascii_start();
-        let (line, rest) = text.split_at(lines::first_line(text).unwrap_or(0));
-        // A file that is one array of objects holds those objects, though a type such as `Value`
-        // would take the array.
-        let is_one_array = rest.trim_ascii().is_empty()
-            && serde_json::from_slice::<Vec<&RawValue>>(line).is_ok_and(|items| {
-                items
-                    .iter()
-                    .all(|item| item.get().starts_with('{') && is_record(item.get().as_bytes()))
-            });
-        Ok(StartsWithRecord(is_record(line) && !is_one_array))
-    };
-    Ok(file.source().memo(find)?.0 || is_one_per_line(file)?)
+/// The JSON text of one record.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    /// Where the text starts in the file.
+    pub offset: u64,
+    pub text: &'a str,
 }
 
 impl Records {
+    /// A file that does not have one record on each line is read whole, whatever the `range`.
     pub fn new(file: &TextFile, range: Range<u64>, is_one_per_line: bool) -> Result<Self> {
-        Ok(match is_one_per_line {
-            true => Self::OnePerLine(Lines::new(file.clone(), range)?),
-            false => {
-                let window = file.window(file.start(), u64::MAX)?;
-                Self::Spread(Spread {
-                    file: file.clone(),
-                    window,
-                    lent: 0,
-                    is_in_array: false,
-                })
-            }
-        })
+        if is_one_per_line {
+            return Ok(Self::OnePerLine(Lines::new(file.clone(), range)?));
+        }
+        Ok(Self::Spread(Spread {
+            file: file.clone(),
+            window: file.window(file.start(), u64::MAX)?,
+            scanned: 0,
+            is_in_array: false,
+        }))
     }
 
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         match self {
-            Self::OnePerLine(lines) => Ok(lines.next_block()?.map(|(block, offset)| {
-                let records = lines::split(block).filter(|(_, line)| !line.trim_ascii().is_empty());
-                records
-                    .map(|(position, line)| (offset + position as u64, line))
-                    .collect()
-            })),
+            Self::OnePerLine(lines) => {
+                let Some((text, offset)) = lines.next_block()? else {
+                    return Ok(None);
+                };
+                let records = lines::split(text)
+                    .filter(|(_, line)| !line.trim_ascii().is_empty())
+                    .map(|(position, line)| Record {
+                        offset: offset + position as u64,
+                        text: line,
+                    });
+                Ok(Some(records.collect()))
+            }
             Self::Spread(spread) => spread.next_block(),
         }
     }
 }
 
-/// Objects laid out freely, with commas between them if they are in an array.
+/// Whether `file` has one record on each line. It has, unless it opens with `[`, with an object
+/// that goes on over the next line, or with an object that has more behind it on its line.
+pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
+    /// The answer, under a type of its own by which the file remembers it.
+    struct IsOnePerLine(bool);
+
+    let memo = file
+        .source()
+        .memo(|| detect_one_per_line(file).map(IsOnePerLine))?;
+    Ok(memo.0)
+}
+
+fn detect_one_per_line(file: &TextFile) -> Result<bool> {
+    let mut window = file.window(file.start(), 0)?;
+    while window.fill()? {
+        let blanks = window.bytes().len() - window.bytes().trim_ascii_start().len();
+        window.consume(blanks);
+        let text = window.bytes();
+        if text.starts_with(b"[") {
+            return Ok(false);
+        }
+        let Some(length) = lines::first_line(text) else {
+            continue;
+        };
+
+        let line = &text[..length];
+        let is_spread = match FirstValue::of(line) {
+            // A first line that is damaged is not the start of an object that goes on.
+            FirstValue::Truncated => {
+                matches!(
+                    FirstValue::of(text),
+                    FirstValue::Complete | FirstValue::Truncated
+                )
+            }
+            FirstValue::Complete => {
+                let has_more = serde_json::from_slice::<IgnoredAny>(line).is_err();
+                has_more && line.starts_with(b"{")
+            }
+            FirstValue::Missing | FirstValue::Invalid => false,
+        };
+        return Ok(!is_spread);
+    }
+    Ok(true)
+}
+
+/// Whether `file` has one record on each line, for a reader of serde records. Unlike
+/// [`is_one_per_line`], it is also true if the first line is an array that `is_record` accepts.
+pub(super) fn has_one_per_line(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<bool> {
+    /// The answer, under a type of its own by which the file remembers it.
+    struct StartsWithRecord(bool);
+
+    let memo = file
+        .source()
+        .memo(|| starts_with_record(file, is_record).map(StartsWithRecord))?;
+    Ok(memo.0 || is_one_per_line(file)?)
+}
+
+/// Whether the first line of `file` is one record.
+fn starts_with_record(file: &TextFile, is_record: fn(&[u8]) -> bool) -> Result<bool> {
+    let mut window = file.window(file.start(), u64::MAX)?;
+    window.fill()?;
+    let text = window.bytes().trim_ascii_start();
+    let (line, rest) = text.split_at(lines::first_line(text).unwrap_or(0));
+
+    // A file that is one array of objects holds those objects, though a type such as `Value` would
+    // take the array.
+    let is_object_record =
+        |item: &&RawValue| item.get().starts_with('{') && is_record(item.get().as_bytes());
+    let is_one_array = rest.trim_ascii().is_empty()
+        && serde_json::from_slice::<Vec<&RawValue>>(line)
+            .is_ok_and(|items| items.iter().all(is_object_record));
+    Ok(is_record(line) && !is_one_array)
+}
+
+/// The state of the first JSON value in a text.
+pub(super) enum FirstValue {
+    /// The text is blank.
+    Missing,
+    Complete,
+    /// The value is valid as far as the text goes.
+    Truncated,
+    Invalid,
+}
+
+impl FirstValue {
+    pub fn of(text: &[u8]) -> Self {
+        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+        match values.next() {
+            None => Self::Missing,
+            Some(Ok(_)) => Self::Complete,
+            Some(Err(error)) if error.is_eof() => Self::Truncated,
+            Some(Err(_)) => Self::Invalid,
+        }
+    }
+}
+
+/// Reads objects that are laid out freely, with commas between them if they are in an array.
 pub(super) struct Spread {
     file: TextFile,
     window: Window,
-    lent: usize,
+    /// How many bytes of the window the current block covers.
+    scanned: usize,
     is_in_array: bool,
 }
 
 impl Spread {
     fn next_block(&mut self) -> Result<Option<Block<'_>>> {
-        self.window.consume(std::mem::take(&mut self.lent));
-        let has_more = self.window.fill()?;
-        let bytes = self.window.bytes();
-        let offset = self.window.offset();
-        let error_at = |why: String, position: usize| {
-            self.file
-                .locate(Error::malformed(why), offset + position as u64)
-        };
-        if !has_more {
-            return match self.is_in_array {
-                true => Err(error_at(
-                    "the file is truncated: its array is never closed".into(),
-                    0,
-                )),
-                false => Ok(None),
-            };
+        self.window.consume(std::mem::take(&mut self.scanned));
+        if !self.window.fill()? {
+            if self.is_in_array {
+                return Err(self.error_at("the file is truncated: its array is never closed", 0));
+            }
+            return Ok(None);
         }
+
+        let bytes = self.window.bytes();
         let mut block = Vec::new();
-        while let Some(&byte) = bytes.get(self.lent) {
-            let rest = &bytes[self.lent..];
-            self.lent += match (byte, self.is_in_array) {
+        while let Some(&byte) = bytes.get(self.scanned) {
+            let length = match (byte, self.is_in_array) {
                 (b' ' | b'\t' | b'\n' | b'\r', _) | (b',', true) => 1,
                 (b'[', false) | (b']', true) => {
                     self.is_in_array = byte == b'[';
                     1
                 }
                 (b'{', _) => {
-                    let mut values =
-                        serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
-                    if let Some(Err(error)) = values.next() {
-                        let start_of_line: usize = rest
-                            .split(|&byte| byte == b'\n')
-                            .take(error.line() - 1)
-                            .map(|line| line.len() + 1)
-                            .sum();
-                        // The window may end inside a number or a word.
-                        let is_at_end =
-                            error.is_eof() || start_of_line + error.column() >= rest.len();
-                        if is_at_end && !self.window.is_last() {
-                            break;
-                        }
-                        let position = if error.is_eof() { 0 } else { start_of_line };
-                        return Err(error_at(
-                            super::members::cause(&error),
-                            self.lent + position,
-                        ));
-                    }
-                    let start = offset + self.lent as u64;
-                    self.file.check_size(values.byte_offset(), start)?;
-                    block.push((start, self.file.text(&rest[..values.byte_offset()], start)?));
-                    values.byte_offset()
+                    let rest = &bytes[self.scanned..];
+                    let Some(length) = self.object_length(rest)? else {
+                        break;
+                    };
+                    let offset = self.window.offset() + self.scanned as u64;
+                    self.file.check_size(length, offset)?;
+                    let text = self.file.text(&rest[..length], offset)?;
+                    block.push(Record { offset, text });
+                    length
                 }
-                _ => return Err(error_at("expected a JSON object".into(), self.lent)),
+                _ => return Err(self.error_at("expected a JSON object", self.scanned)),
             };
+            self.scanned += length;
         }
         Ok(Some(block))
+    }
+
+    /// The length of the object at the start of `rest`, which is the part of the window that has
+    /// not been scanned. `None` if the object may go on beyond the window.
+    fn object_length(&self, rest: &[u8]) -> Result<Option<usize>> {
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+        let Some(Err(error)) = values.next() else {
+            return Ok(Some(values.byte_offset()));
+        };
+
+        let start_of_line: usize = rest
+            .split(|&byte| byte == b'\n')
+            .take(error.line() - 1)
+            .map(|line| line.len() + 1)
+            .sum();
+        // The window may end inside a number or a word.
+        let is_at_end = error.is_eof() || start_of_line + error.column() >= rest.len();
+        if is_at_end && !self.window.is_last() {
+            return Ok(None);
+        }
+        let position = if error.is_eof() { 0 } else { start_of_line };
+        Err(self.error_at(&members::cause(&error), self.scanned + position))
+    }
+
+    /// The error for a fault at `position` in the window.
+    fn error_at(&self, why: &str, position: usize) -> Error {
+        let offset = self.window.offset() + position as u64;
+        self.file.locate(Error::malformed(why), offset)
     }
 }

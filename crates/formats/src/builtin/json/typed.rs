@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Json, members,
-    records::{Records, has_one_per_line},
+    records::{Block, Record, Records, has_one_per_line},
 };
 use crate::{
     Batches, Cuts, DescribeRequest, Description, Error, Files, Input, InputFormat, ReadRequest,
@@ -17,12 +17,8 @@ use crate::{
     lines::{TextFile, TextOptions},
 };
 
-/// Any layout of JSON.
+/// Reads serde records from JSON in any layout.
 pub struct TypedJson;
-
-fn is_record<T: DeserializeOwned>(line: &[u8]) -> bool {
-    serde_json::from_slice::<T>(line).is_ok()
-}
 
 impl Reader for TypedJson {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
@@ -34,35 +30,40 @@ impl Reader for TypedJson {
 
     fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
         piece.read_with(|source, request, options| {
-            let file = TextFile::open(source, &configured(&TextOptions::default(), options)?)?;
-            let mut records = Records::new(
-                &file,
-                request.range.clone(),
-                has_one_per_line(&file, is_record::<T>)?,
-            )?;
-            let mut next_chunk = move || {
-                let parse = |(offset, text): (u64, &str)| match serde_json::from_str(text) {
-                    Ok(record) => Some(Ok(record)),
-                    Err(error) => file
-                        .reject(
-                            Error::malformed(members::cause(&error)),
-                            offset,
-                            text.as_bytes(),
-                        )
-                        .err()
-                        .map(Err),
-                };
-                records
-                    .next_block()?
-                    .map(|block| block.into_iter().filter_map(parse).collect())
-                    .transpose()
+            let options = configured(&TextOptions::default(), options)?;
+            let file = TextFile::open(source, &options)?;
+            let is_one_per_line = has_one_per_line(&file, is_record::<T>)?;
+            let mut records = Records::new(&file, request.range.clone(), is_one_per_line)?;
+            let mut next_chunk = move || match records.next_block()? {
+                Some(block) => deserialize_block(&file, block).map(Some),
+                None => Ok(None),
             };
             Ok(Box::new(iter::from_fn(move || next_chunk().transpose())) as Stream<_>)
         })
     }
 }
 
-/// Cuts files as their record type requires.
+fn is_record<T: DeserializeOwned>(line: &[u8]) -> bool {
+    serde_json::from_slice::<T>(line).is_ok()
+}
+
+/// Deserializes each record of `block`, and rejects those that do not fit `T`.
+fn deserialize_block<T: DeserializeOwned>(file: &TextFile, block: Block) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    for Record { offset, text } in block {
+        match serde_json::from_str(text) {
+            Ok(value) => values.push(value),
+            Err(error) => {
+                let error = Error::malformed(members::cause(&error));
+                file.reject(error, offset, text.as_bytes())?;
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// The JSON format for records of type `T`. It infers nothing, and cuts files as that type
+/// requires.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(bound = "")]
 #[schemars(bound = "", rename = "JsonOf")]

@@ -9,15 +9,19 @@ use crate::{
     cells::lanes::{Lanes, Scanner},
 };
 
-/// An object, and what to call for each member. The outcome is `None` if it is not valid JSON.
-pub(super) struct Walk<'a, F>(pub &'a str, pub F);
+/// A walk over the members of `object`. Its output is `None` if that is not valid JSON.
+pub(super) struct Walk<'a, F> {
+    pub object: &'a str,
+    /// What to call with the key and the value's text of each member.
+    pub each: F,
+}
 
 impl<'a, F: FnMut(&str, &'a str) -> Result<()>> Scanner for Walk<'a, F> {
     type Output = Option<Result<()>>;
 
     #[inline(always)]
     fn scan(self, lanes: impl Lanes) -> Self::Output {
-        let Self(object, mut each) = self;
+        let Self { object, mut each } = self;
         let mut cursor = Cursor {
             object,
             at: 0,
@@ -26,25 +30,28 @@ impl<'a, F: FnMut(&str, &'a str) -> Result<()>> Scanner for Walk<'a, F> {
             chunk_end: 0,
             stops: 0,
         };
+
         cursor.take(b'{')?;
         if cursor.take(b'}').is_none() {
             loop {
                 cursor.take(b'"')?;
-                let (key, is_plain) = cursor.string()?;
+                let key = cursor.string()?;
                 cursor.take(b':')?;
                 let value = match cursor.take(b'"') {
-                    Some(()) => cursor.string()?.0,
+                    Some(()) => cursor.string()?.text,
                     None => cursor.unquoted()?,
                 };
-                let taken = if is_plain {
-                    each(&key[1..key.len() - 1], value)
+                let outcome = if key.has_escapes {
+                    each(&text(key.text).ok()?, value)
                 } else {
-                    each(&text(key).ok()?, value)
+                    each(&key.text[1..key.text.len() - 1], value)
                 };
-                if taken.is_err() {
-                    return Some(taken);
-                } else if cursor.take(b',').is_none() {
-                    break cursor.take(b'}')?;
+                if outcome.is_err() {
+                    return Some(outcome);
+                }
+                if cursor.take(b',').is_none() {
+                    cursor.take(b'}')?;
+                    break;
                 }
             }
         }
@@ -52,18 +59,28 @@ impl<'a, F: FnMut(&str, &'a str) -> Result<()>> Scanner for Walk<'a, F> {
     }
 }
 
+/// A place in an object's text. Its methods return `None` where the text is not what they expect.
 struct Cursor<'a, L> {
     object: &'a str,
+    /// The position of the next byte.
     at: usize,
     lanes: L,
+    /// Where the 64 bytes that were loaded last start.
     chunk_start: usize,
     chunk_end: usize,
-    /// The quotes, backslashes and control characters of that chunk.
+    /// A bit for each quote, backslash and control character in the loaded chunk.
     stops: u64,
 }
 
+/// A JSON string as it is written.
+struct QuotedString<'a> {
+    /// The string, with its quotes.
+    text: &'a str,
+    has_escapes: bool,
+}
+
 impl<'a, L: Lanes> Cursor<'a, L> {
-    /// The next byte that is not blank.
+    /// Skips white space, and returns the next byte without consuming it.
     #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
@@ -74,40 +91,57 @@ impl<'a, L: Lanes> Cursor<'a, L> {
         }
     }
 
+    /// Consumes `byte`, if it comes next after any white space.
     #[inline(always)]
     fn take(&mut self, byte: u8) -> Option<()> {
         let is_next = self.object.as_bytes().get(self.at) == Some(&byte) || self.peek()? == byte;
-        is_next.then(|| self.at += 1)
+        if !is_next {
+            return None;
+        }
+        self.at += 1;
+        Some(())
     }
 
-    /// The string whose first quote has just been taken, with its quotes, and whether it has no
-    /// escapes.
+    /// Consumes the string whose opening quote has just been taken.
     #[inline(always)]
-    fn string(&mut self) -> Option<(&'a str, bool)> {
+    fn string(&mut self) -> Option<QuotedString<'a>> {
         let bytes = self.object.as_bytes();
         let start = self.at - 1;
         loop {
             if self.at >= self.chunk_end {
                 self.load()?;
             }
-            match self.stops >> (self.at - self.chunk_start) {
-                0 => self.at = self.chunk_end,
-                ahead => break self.at += ahead.trailing_zeros() as usize + 1,
+            let stops_ahead = self.stops >> (self.at - self.chunk_start);
+            if stops_ahead != 0 {
+                self.at += stops_ahead.trailing_zeros() as usize + 1;
+                break;
             }
+            self.at = self.chunk_end;
         }
-        match bytes.get(self.at - 1)? {
-            b'"' => Some((self.object.get(start..self.at)?, true)),
-            _ => Some((self.any(start)?, false)),
-        }
+
+        // The first stop is the closing quote, unless the string has an escape or is invalid.
+        Some(match bytes.get(self.at - 1)? {
+            b'"' => QuotedString {
+                text: self.object.get(start..self.at)?,
+                has_escapes: false,
+            },
+            _ => QuotedString {
+                text: self.any_value(start)?,
+                has_escapes: true,
+            },
+        })
     }
 
+    /// Finds the stops of a chunk that holds the next byte.
     #[inline(always)]
     fn load(&mut self) -> Option<()> {
         let bytes = self.object.as_bytes();
+        if self.at >= bytes.len() {
+            return None;
+        }
         let mut padded = [0; 64];
         // The last chunk overlaps the one before it.
-        self.chunk_start =
-            (self.at < bytes.len()).then(|| self.at.min(bytes.len().saturating_sub(64)))?;
+        self.chunk_start = self.at.min(bytes.len().saturating_sub(64));
         self.chunk_end = self.chunk_start + 64;
         let chunk = match bytes[self.chunk_start..].first_chunk() {
             Some(chunk) => chunk,
@@ -122,6 +156,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
         Some(())
     }
 
+    /// Consumes a value that is not a string.
     #[inline(always)]
     fn unquoted(&mut self) -> Option<&'a str> {
         let start = self.at;
@@ -137,33 +172,36 @@ impl<'a, L: Lanes> Cursor<'a, L> {
             [b'f', b'a', b'l', b's', b'e', ..] => 5,
             [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => {
                 let sign = usize::from(rest[0] == b'-');
-                let whole = sign + if rest[sign] == b'0' { 1 } else { digits(sign) };
-                let end = if let [b'.', b'0'..=b'9', ..] = rest[whole..] {
-                    whole + 1 + digits(whole + 1)
+                let whole_end = sign + if rest[sign] == b'0' { 1 } else { digits(sign) };
+                let end = if let [b'.', b'0'..=b'9', ..] = rest[whole_end..] {
+                    whole_end + 1 + digits(whole_end + 1)
                 } else {
-                    whole
+                    whole_end
                 };
                 if matches!(rest.get(end), Some(b'e' | b'E')) {
-                    return self.any(start);
+                    return self.any_value(start);
                 }
                 end
             }
-            _ => return self.any(start),
+            _ => return self.any_value(start),
         };
         self.at += length;
         self.object.get(start..self.at)
     }
 
+    /// Consumes the value that begins at `start`, of any kind, by `serde_json`.
     #[inline]
-    fn any(&mut self, start: usize) -> Option<&'a str> {
+    fn any_value(&mut self, start: usize) -> Option<&'a str> {
         self.at = start + length_of_value(self.object.get(start..)?)?;
         self.object.get(start..self.at)
     }
 }
 
+/// The length of the JSON value at the start of `text`.
 fn length_of_value(text: &str) -> Option<usize> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    values.next()?.ok().map(|_| values.byte_offset())
+    values.next()?.ok()?;
+    Some(values.byte_offset())
 }
 
 #[cfg(test)]
@@ -194,8 +232,8 @@ mod tests {
         let mut valid = 0;
         for _ in 0..5_000 {
             let members = (0..random.usize(..6)).map(|key| {
-                let [space, escape] =
-                    [["", " "], ["", r"\n"]].map(|either| either[random.usize(..2)]);
+                let space = ["", " "][random.usize(..2)];
+                let escape = ["", r"\n"][random.usize(..2)];
                 format!(
                     "\"{key}{escape}\"{space}:{space}{}{space}",
                     values[random.usize(..values.len())]
@@ -210,9 +248,9 @@ mod tests {
                 _ => {}
             }
             let object = String::from_iter(object);
-            let mut found = BTreeMap::new();
+            let mut actual = BTreeMap::new();
             let outcome = for_each_member(&object, |key, value| {
-                found.insert(key.to_owned(), value);
+                actual.insert(key.to_owned(), value);
                 Ok(())
             });
             let expected = serde_json::from_str::<BTreeMap<String, &RawValue>>(&object).ok();
@@ -223,7 +261,7 @@ mod tests {
                     .collect()
             });
             valid += usize::from(expected.is_some());
-            assert_eq!(outcome.ok().map(|()| found), expected, "{object}");
+            assert_eq!(outcome.ok().map(|()| actual), expected, "{object}");
         }
         assert!((2_500..4_500).contains(&valid), "{valid}");
     }

@@ -1,6 +1,9 @@
 //! Writing JSON, with explicit nulls.
 
-use std::{io::Write, sync::Arc};
+use std::{
+    io::Write,
+    sync::{Arc, LazyLock},
+};
 
 use arrow_array::{
     Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type,
@@ -17,55 +20,72 @@ use arrow_schema::{ArrowError, DataType, FieldRef};
 
 use crate::{BatchWriter, Result, Sink};
 
+/// A writer of one array of objects, or else of an object on each line.
 pub(super) fn writer<'a>(is_array: bool, sink: Sink<'a>) -> Box<dyn BatchWriter + 'a> {
     let builder = WriterBuilder::new()
         .with_explicit_nulls(true)
         .with_encoder_factory(Arc::new(NonFinite));
-    match is_array {
-        false => Box::new(JsonWriter(builder.build::<_, LineDelimited>(sink), "")),
-        true => Box::new(JsonWriter(builder.build::<_, JsonArray>(sink), "\n")),
+    if is_array {
+        Box::new(JsonWriter {
+            writer: builder.build::<_, JsonArray>(sink),
+            ending: "\n",
+        })
+    } else {
+        Box::new(JsonWriter {
+            writer: builder.build::<_, LineDelimited>(sink),
+            ending: "",
+        })
     }
 }
 
-/// Each column, with the values of a nested one as JSON text.
+/// The columns of `batch`, with the values of each nested one as JSON text.
 pub(crate) fn nested_as_text(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
     let options = EncoderOptions::default()
         .with_explicit_nulls(true)
         .with_encoder_factory(Arc::new(NonFinite));
-    let spell = |(values, field): (&ArrayRef, &FieldRef)| {
-        if !values.data_type().is_nested() {
-            return Ok(values.clone());
+    let mut columns = Vec::with_capacity(batch.num_columns());
+    for (values, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
+        if values.data_type().is_nested() {
+            columns.push(as_json_text(values, field, &options)?);
+        } else {
+            columns.push(values.clone());
         }
-        let mut encoder = make_encoder(field, values, &options)?;
-        let texts = (0..values.len()).map(|row| {
-            let mut text = Vec::new();
-            (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text))?;
-            Some(String::from_utf8_lossy(&text).into_owned())
-        });
-        Ok(Arc::new(StringViewArray::from_iter(texts)) as ArrayRef)
-    };
-    batch
-        .columns()
-        .iter()
-        .zip(batch.schema_ref().fields())
-        .map(spell)
-        .collect()
+    }
+    Ok(columns)
 }
 
-/// The writer, and what ends the file after it.
-struct JsonWriter<W: Write, F: JsonFormat>(Writer<W, F>, &'static str);
+fn as_json_text(values: &ArrayRef, field: &FieldRef, options: &EncoderOptions) -> Result<ArrayRef> {
+    let mut encoder = make_encoder(field, values, options)?;
+    let texts = (0..values.len()).map(|row| {
+        if encoder.is_null(row) {
+            return None;
+        }
+        let mut text = Vec::new();
+        encoder.encode(row, &mut text);
+        Some(String::from_utf8_lossy(&text).into_owned())
+    });
+    Ok(Arc::new(StringViewArray::from_iter(texts)))
+}
+
+struct JsonWriter<W: Write, F: JsonFormat> {
+    writer: Writer<W, F>,
+    /// What ends the file, after all that `writer` writes.
+    ending: &'static str,
+}
 
 impl<W: Write + Send, F: JsonFormat + Send> BatchWriter for JsonWriter<W, F> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        Ok(self.0.write(batch)?)
+        Ok(self.writer.write(batch)?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.0.finish()?;
-        Ok(self.0.get_mut().write_all(self.1.as_bytes())?)
+        self.writer.finish()?;
+        Ok(self.writer.get_mut().write_all(self.ending.as_bytes())?)
     }
 }
 
+/// Makes the encoders of floats, and checks that dates can be written.
+///
 /// JSON has no NaN or infinity. Arrow would write them as null; like Spark, we write them as
 /// strings.
 #[derive(Debug)]
@@ -78,8 +98,8 @@ impl EncoderFactory for NonFinite {
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        static PLAIN: std::sync::LazyLock<EncoderOptions> =
-            std::sync::LazyLock::new(EncoderOptions::default);
+        static PLAIN: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
+
         if matches!(
             array.data_type(),
             DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)
@@ -89,14 +109,13 @@ impl EncoderFactory for NonFinite {
         if !array.data_type().is_floating() {
             return Ok(None);
         }
+
         let values = arrow_cast::cast(array, &DataType::Float64)?
             .as_primitive()
             .clone();
         let finite = make_encoder(field, array, &PLAIN)?;
-        Ok(Some(NullableEncoder::new(
-            Box::new(Floats { values, finite }),
-            array.nulls().cloned(),
-        )))
+        let encoder = Box::new(Floats { values, finite });
+        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
 }
 
@@ -112,6 +131,7 @@ fn check_calendar(field: &FieldRef, times: &dyn Array) -> Result<(), ArrowError>
             .filter(|(count, _)| count.is_some())
     };
     let formatter = ArrayFormatter::try_new(times, &FormatOptions::new())?;
+    // If the earliest and the latest have a text, so have all between them.
     for (_, row) in rows().min().into_iter().chain(rows().max()) {
         if formatter.value(row).try_to_string().is_err() {
             let why = format!(
@@ -124,6 +144,7 @@ fn check_calendar(field: &FieldRef, times: &dyn Array) -> Result<(), ArrowError>
     Ok(())
 }
 
+/// An encoder that writes NaN and the infinities as strings, and leaves other floats to Arrow's.
 struct Floats<'a> {
     values: Float64Array,
     finite: NullableEncoder<'a>,
