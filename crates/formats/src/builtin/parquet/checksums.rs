@@ -25,12 +25,14 @@ const NEXT_FIELD_IS_I32: u8 = 0x15;
 const STEP_OF_ONE: u8 = 0x10;
 const DICTIONARY_PAGE: u32 = 2;
 
+/// The pages of one leaf, each as two pieces: its header and then its body.
 type Pieces = Arc<Mutex<Vec<Bytes>>>;
 
-/// The pieces of each leaf of the row group in progress.
+/// Makes the page stores, and keeps the pieces of each leaf of the row group in progress.
 #[derive(Debug, Default)]
 pub(super) struct PageCatcher(Mutex<HashMap<usize, Pieces>>);
 
+/// The store to which the encoder of one leaf hands its pages.
 struct Store {
     pieces: Pieces,
     bytes: usize,
@@ -83,6 +85,7 @@ impl PageCatcher {
             .remove(&leaf)
             .ok_or_else(unexpected)?;
         let pieces = std::mem::take(&mut *pieces.lock().unwrap_or_else(PoisonError::into_inner));
+
         let mut chunk = VecDeque::new();
         let mut dictionary_bytes = 0;
         let mut page_bytes = Vec::new();
@@ -104,27 +107,41 @@ impl PageCatcher {
         }
         let chunk = Chunk(chunk);
 
-        let mut about = closed.clone();
-        let growth = chunk.len() as i64 - closed.metadata.compressed_size();
-        about.bytes_written = chunk.len();
-        about.metadata = (about.metadata.into_builder())
-            .set_total_compressed_size(chunk.len() as i64)
-            .set_total_uncompressed_size(closed.metadata.uncompressed_size() + growth)
-            .set_dictionary_page_offset((dictionary_bytes > 0).then_some(0))
-            .set_data_page_offset(dictionary_bytes)
-            .build()?;
+        let metadata = with_new_sizes(closed, chunk.len(), dictionary_bytes, page_bytes)?;
+        Ok((chunk, metadata))
+    }
+}
+
+/// What the footer is to say of a chunk whose pages have grown by their checksums.
+///
+/// `page_bytes` has the new size of each data page.
+fn with_new_sizes(
+    closed: &ColumnCloseResult,
+    chunk_bytes: u64,
+    dictionary_bytes: i64,
+    page_bytes: Vec<i32>,
+) -> Result<ColumnCloseResult> {
+    let mut resized = closed.clone();
+    let growth = chunk_bytes as i64 - closed.metadata.compressed_size();
+    resized.bytes_written = chunk_bytes;
+    resized.metadata = resized
+        .metadata
+        .into_builder()
+        .set_total_compressed_size(chunk_bytes as i64)
+        .set_total_uncompressed_size(closed.metadata.uncompressed_size() + growth)
+        .set_dictionary_page_offset((dictionary_bytes > 0).then_some(0))
+        .set_data_page_offset(dictionary_bytes)
+        .build()?;
+
+    if let Some(index) = &mut resized.offset_index {
         let mut offset = dictionary_bytes;
-        let locations = about
-            .offset_index
-            .iter_mut()
-            .flat_map(|index| &mut index.page_locations);
-        for (location, bytes) in locations.zip(page_bytes) {
+        for (location, bytes) in index.page_locations.iter_mut().zip(page_bytes) {
             location.offset = offset;
             location.compressed_page_size = bytes;
             offset += i64::from(bytes);
         }
-        Ok((chunk, about))
     }
+    Ok(resized)
 }
 
 /// A page's kind, and its header with a checksum. `None` if that does not start as every header
@@ -135,8 +152,9 @@ impl PageCatcher {
 fn with_checksum(header: &[u8], body: &[u8]) -> Option<(u32, Bytes)> {
     let mut rest = header;
     let kind = read_number_field(&mut rest)?;
-    read_number_field(&mut rest)?;
-    if read_number_field(&mut rest)? as usize != body.len() {
+    let _uncompressed_size = read_number_field(&mut rest)?;
+    let compressed_size = read_number_field(&mut rest)?;
+    if compressed_size as usize != body.len() {
         return None;
     }
     let (next_field, tail) = rest
@@ -152,6 +170,8 @@ fn with_checksum(header: &[u8], body: &[u8]) -> Option<(u32, Bytes)> {
         zigzag >>= 7;
     }
     extended.push(zigzag as u8);
+
+    // The checksum is field 4, so the step to the next field is one less than it was from field 3.
     extended.push(next_field - STEP_OF_ONE);
     extended.extend_from_slice(tail);
     Some((kind, extended.into()))
@@ -178,7 +198,7 @@ impl Length for Chunk {
     }
 }
 
-/// It is only ever copied, from its start.
+/// A chunk is only ever copied, from its start.
 impl ChunkReader for Chunk {
     type T = Self;
 
@@ -197,9 +217,12 @@ impl ChunkReader for Chunk {
 
 impl Read for Chunk {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.0.pop_front_if(|piece| piece.is_empty()).is_some() {}
-        self.0
-            .front_mut()
-            .map_or(Ok(0), |piece| piece.reader().read(buffer))
+        while self.0.front().is_some_and(Bytes::is_empty) {
+            self.0.pop_front();
+        }
+        match self.0.front_mut() {
+            Some(piece) => piece.reader().read(buffer),
+            None => Ok(0),
+        }
     }
 }

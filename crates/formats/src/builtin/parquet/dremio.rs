@@ -4,10 +4,10 @@
 //! The `parquet` crate takes a field by its number, whatever its type, so the list must get a
 //! number that it skips.
 
-/// The numbers of the fields that lead to that one: the row groups, their columns, a column's
-/// metadata, and the length.
-const PATH: [u64; 4] = [4, 1, 3, 15];
-const MOST_DEPTH: usize = 16;
+/// The numbers of the fields that lead to Dremio's list: the row groups, their columns, a column's
+/// metadata, and the Bloom filter's length.
+const LIST_PATH: [u64; 4] = [4, 1, 3, 15];
+const MAX_DEPTH: usize = 16;
 
 // The types of Thrift's compact protocol that a footer has.
 const TRUE: u8 = 1;
@@ -20,7 +20,7 @@ const BINARY: u8 = 8;
 const LIST: u8 = 9;
 const STRUCT: u8 = 12;
 
-/// A copy of a `footer` in which those lists are renumbered. `None` if it has none, or is invalid.
+/// A copy of `footer` in which Dremio's lists are renumbered. `None` if it has none, or is invalid.
 pub(super) fn without_own_fields(footer: &[u8]) -> Option<Vec<u8>> {
     let mut walk = Walk {
         bytes: footer.to_vec(),
@@ -31,6 +31,8 @@ pub(super) fn without_own_fields(footer: &[u8]) -> Option<Vec<u8>> {
     (walk.bytes != footer).then_some(walk.bytes)
 }
 
+/// A pass over a footer's Thrift, which renumbers the lists in place. Each method gives `None` at
+/// invalid bytes.
 struct Walk {
     bytes: Vec<u8>,
     position: usize,
@@ -39,18 +41,23 @@ struct Walk {
 }
 
 impl Walk {
+    /// Moves past one value of the type `kind`.
     fn value(&mut self, kind: u8, depth: usize) -> Option<()> {
+        if depth > MAX_DEPTH {
+            return None;
+        }
         match kind {
-            _ if depth > MOST_DEPTH => return None,
             TRUE | FALSE | BYTE => self.position += 1,
-            I16..=I64 => _ = self.varint()?,
+            I16..=I64 => {
+                self.varint()?;
+            }
             DOUBLE => self.position += 8,
             BINARY => {
-                self.position = usize::try_from(self.varint()?)
-                    .ok()?
-                    .checked_add(self.position)?
+                let length = usize::try_from(self.varint()?).ok()?;
+                self.position = self.position.checked_add(length)?;
             }
             LIST => {
+                // The high half is the length, or 15 if that follows. The low is the items' type.
                 let header = self.byte()?;
                 let length = if header >> 4 == 15 {
                     self.varint()?
@@ -67,7 +74,8 @@ impl Walk {
         (self.position <= self.bytes.len()).then_some(())
     }
 
-    /// A field starts with a byte: the step from the last field's number, and its type.
+    /// Moves past the fields of a struct. A field starts with a byte: the step from the last
+    /// field's number, and its type.
     fn fields(&mut self, depth: usize) -> Option<()> {
         let mut number = 0_u64;
         loop {
@@ -80,7 +88,8 @@ impl Walk {
                 _ => number = number.checked_add(step.into())?,
             }
             self.path.push(number);
-            if self.path == PATH && kind == LIST && step > 0 {
+            if self.path == LIST_PATH && kind == LIST && step > 0 {
+                // The largest step gives the list a number that the crate skips.
                 self.bytes[self.position - 1] = 15 << 4 | LIST;
             }
             // A field's type holds its boolean.

@@ -25,6 +25,8 @@ const TOTAL_ORDER: [u8; 3] = [0x2c, 0, 0];
 /// number.
 const BYTES_AFTER_ORDERS: usize = 1 + 4 + 4;
 
+/// The `parquet` crate's file writer, with a [`finish`](Self::finish) that rewrites the columns'
+/// orders.
 pub(super) struct FileWriter<W: Write + Send> {
     pub inner: SerializedFileWriter<HeldBack<W>>,
 }
@@ -32,6 +34,7 @@ pub(super) struct FileWriter<W: Write + Send> {
 /// A sink that can be made to keep what it is given.
 pub(super) struct HeldBack<W> {
     sink: W,
+    /// While this is set, bytes are added to it and do not reach the sink.
     held: Option<Vec<u8>>,
 }
 
@@ -47,11 +50,11 @@ impl<W: Write + Send> FileWriter<W> {
         let leaves = self.inner.schema_descr().num_columns();
         self.inner.inner_mut().held = Some(Vec::new());
         let HeldBack { mut sink, held } = self.inner.into_inner()?;
-        let mut end = held.unwrap_or_default();
-        let orders_end = end.len() - BYTES_AFTER_ORDERS;
-        for order in
-            end[orders_end - TYPE_ORDER.len() * leaves..orders_end].chunks_mut(TYPE_ORDER.len())
-        {
+        let mut tail = held.unwrap_or_default();
+
+        let orders_end = tail.len() - BYTES_AFTER_ORDERS;
+        let orders_start = orders_end - TYPE_ORDER.len() * leaves;
+        for order in tail[orders_start..orders_end].chunks_mut(TYPE_ORDER.len()) {
             if *order != TYPE_ORDER && *order != TOTAL_ORDER {
                 return Err(ParquetError::General(
                     "the footer does not end with the columns' orders".into(),
@@ -59,7 +62,8 @@ impl<W: Write + Send> FileWriter<W> {
             }
             order.copy_from_slice(&TYPE_ORDER);
         }
-        sink.write_all(&end)?;
+
+        sink.write_all(&tail)?;
         Ok(sink.flush()?)
     }
 }
@@ -73,7 +77,7 @@ pub(super) fn with_portable_statistics(mut chunk: ColumnCloseResult) -> Result<C
         statistics: &ValueStatistics<T>,
         has_nan: bool,
     ) -> ValueStatistics<T> {
-        // The two zeros are equal in it, so bounds must take in both.
+        // The two zeros are equal in the type's own order, so bounds must take in both.
         let zero = T::default();
         let min = statistics
             .min_opt()
@@ -81,10 +85,15 @@ pub(super) fn with_portable_statistics(mut chunk: ColumnCloseResult) -> Result<C
         let max = statistics
             .max_opt()
             .map(|&max| if max == zero { zero } else { max });
-        let (min, max) = if has_nan { (None, None) } else { (min, max) };
-        ValueStatistics::new(min, max, None, statistics.null_count_opt(), false)
-            .with_backwards_compatible_min_max(statistics.is_min_max_backwards_compatible())
+        let nulls = statistics.null_count_opt();
+        let portable = if has_nan {
+            ValueStatistics::new(None, None, None, nulls, false)
+        } else {
+            ValueStatistics::new(min, max, None, nulls, false)
+        };
+        portable.with_backwards_compatible_min_max(statistics.is_min_max_backwards_compatible())
     }
+
     let Some(statistics) = chunk.metadata.statistics() else {
         return Ok(chunk);
     };

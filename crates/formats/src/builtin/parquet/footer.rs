@@ -1,4 +1,5 @@
-//! Footers, and the one schema that fits all of them.
+//! Loading a file's footer, describing files by their footers, and giving the `parquet` crate a
+//! file's bytes.
 
 use std::{
     io::{self, BufReader, Read},
@@ -23,42 +24,45 @@ use crate::{
 
 /// So much of the end of an object is fetched at once, in the hope that it holds the footer and the
 /// page index.
-const TAIL: u64 = 512 << 10;
+const REMOTE_TAIL: u64 = 512 << 10;
+/// So much of the end of a local file is read at once. As much of any file is in its cache key.
 const LOCAL_TAIL: u64 = 8 << 10;
 
+/// A file's footer, without the page index.
 pub(super) fn of(file: &Source) -> Result<Arc<ArrowReaderMetadata>> {
     file.memo(|| load(file, PageIndexPolicy::Skip))
 }
 
 /// The footer with the statistics of each page, which only a filter needs.
 pub(super) fn with_page_index(file: &Source) -> Result<ArrowReaderMetadata> {
+    // A memo is found by its type, so this footer needs a type of its own.
     struct WithPageIndex(ArrowReaderMetadata);
-    Ok(file
-        .memo(|| load(file, PageIndexPolicy::Optional).map(WithPageIndex))?
-        .0
-        .clone())
+
+    let memo = file.memo(|| load(file, PageIndexPolicy::Optional).map(WithPageIndex))?;
+    Ok(memo.0.clone())
 }
 
+/// Fetches the end of a file, and parses the footer unless the cache of recent ones has it.
 fn load(file: &Source, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
     let size = file.info().size;
-    let start = size.saturating_sub(if file.is_remote() { TAIL } else { LOCAL_TAIL });
-    let tail = file.fetch(start..size)()?;
-    let last = Bytes::copy_from_slice(&tail[tail.len().saturating_sub(LOCAL_TAIL as usize)..]);
-    recent::or_load(
-        (
-            file.info().clone(),
-            last,
-            page_index != PageIndexPolicy::Skip,
-        ),
-        || parse(file, (start, tail), page_index),
-    )
+    let offset = size.saturating_sub(if file.is_remote() {
+        REMOTE_TAIL
+    } else {
+        LOCAL_TAIL
+    });
+    let bytes = file.fetch(offset..size)()?;
+
+    let last_bytes = &bytes[bytes.len().saturating_sub(LOCAL_TAIL as usize)..];
+    let key = recent::Key {
+        file: file.info().clone(),
+        last_bytes: Bytes::copy_from_slice(last_bytes),
+        has_page_index: page_index != PageIndexPolicy::Skip,
+    };
+    recent::or_load(key, || parse(file, Fetched { offset, bytes }, page_index))
 }
 
-fn parse(
-    file: &Source,
-    tail: (u64, Bytes),
-    page_index: PageIndexPolicy,
-) -> Result<ArrowReaderMetadata> {
+/// Parses and repairs a footer, and sets the types that its columns are decoded in.
+fn parse(file: &Source, tail: Fetched, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
     let stored = Stored {
         file: file.clone(),
         fetched: vec![tail],
@@ -82,10 +86,11 @@ fn parse(
             ),
             _ => from_parquet(error),
         })?;
-    let found = ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())
+
+    let inferred = ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())
         .map_err(from_parquet)?;
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(types::decoded(&found)));
-    ArrowReaderMetadata::try_new(found.metadata().clone(), options).map_err(from_parquet)
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(types::decoded(&inferred)));
+    ArrowReaderMetadata::try_new(inferred.metadata().clone(), options).map_err(from_parquet)
 }
 
 /// The file with Dremio's own fields hidden in its footer. `None` if the footer has no such field.
@@ -100,10 +105,14 @@ fn without_dremios_fields(mut stored: Stored) -> Option<Stored> {
     let start = end.checked_sub(length.into())?;
     let mut footer = dremio::without_own_fields(&stored.get_bytes(start, length as usize).ok()?)?;
     footer.extend(trailer);
-    stored.fetched.push((start, footer.into()));
+    stored.fetched.push(Fetched {
+        offset: start,
+        bytes: footer.into(),
+    });
     Some(stored)
 }
 
+/// The offset that decides which range a row group belongs to: that of its first data page.
 pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
     group
         .columns()
@@ -111,6 +120,7 @@ pub(super) fn first_byte(group: &RowGroupMetaData) -> u64 {
         .map_or(0, |chunk| chunk.data_page_offset().max(0) as u64)
 }
 
+/// The one schema that fits all the files, with their number of rows and their columns' bounds.
 pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
     let footers = request.each_file(of)?;
     let schemas: Vec<SchemaRef> = footers
@@ -127,45 +137,60 @@ pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
             [(WRITTEN_TYPES.to_owned(), types.clone())],
         ));
     }
+
     let rows = footers
         .iter()
         .map(|footer| footer.metadata().file_metadata().num_rows().max(0) as u64)
         .fold(0, u64::saturating_add);
-    let bounds = |field: &Arc<Field>| {
-        if intervals::is_interval(field.data_type()) {
-            return Bounds::default();
-        }
-        let groups: Vec<Bounds> = footers
-            .iter()
-            .flat_map(|footer| prune::row_group_bounds(footer, field.name()))
-            .collect();
-        let min = groups
-            .iter()
-            .filter_map(|group| group.min.clone())
-            .reduce(|a, b| if b < a { b } else { a });
-        let max = groups
-            .into_iter()
-            .filter_map(|group| group.max)
-            .reduce(|a, b| if b > a { b } else { a });
-        Bounds::between(min, max)
-    };
-    let mut found = Description::new(schema.clone());
-    (found.rows, found.bounds) = (Some(rows), schema.fields().iter().map(bounds).collect());
-    Ok(found)
+    let mut description = Description::new(schema.clone());
+    description.rows = Some(rows);
+    description.bounds = schema
+        .fields()
+        .iter()
+        .map(|field| column_bounds(&footers, field))
+        .collect();
+    Ok(description)
+}
+
+/// The least and the greatest value that any row group states for a column.
+fn column_bounds(footers: &[Arc<ArrowReaderMetadata>], field: &Field) -> Bounds {
+    if intervals::is_interval(field.data_type()) {
+        return Bounds::default();
+    }
+    let groups: Vec<Bounds> = footers
+        .iter()
+        .flat_map(|footer| prune::row_group_bounds(footer, field.name()))
+        .collect();
+    let min = groups
+        .iter()
+        .filter_map(|group| group.min.clone())
+        .reduce(|a, b| if b < a { b } else { a });
+    let max = groups
+        .into_iter()
+        .filter_map(|group| group.max)
+        .reduce(|a, b| if b > a { b } else { a });
+    Bounds::between(min, max)
 }
 
 /// A file as the `parquet` crate reads it.
 #[derive(Clone)]
 pub(super) struct Stored {
     pub file: Source,
-    /// The parts that are at hand, each after its offset.
-    pub fetched: Vec<(u64, Bytes)>,
+    /// The parts of the file that are in memory. Where two overlap, the later one counts.
+    pub fetched: Vec<Fetched>,
+}
+
+/// A part of a file that is in memory.
+#[derive(Clone)]
+pub(super) struct Fetched {
+    pub offset: u64,
+    pub bytes: Bytes,
 }
 
 impl Stored {
-    /// What is at hand from `start` on.
-    fn at_hand(&self, start: u64) -> Option<Bytes> {
-        let (offset, bytes) = self.fetched.iter().rfind(|(offset, _)| *offset <= start)?;
+    /// The fetched bytes from `start` to the end of their part, if there are any.
+    fn fetched_from(&self, start: u64) -> Option<Bytes> {
+        let Fetched { offset, bytes } = self.fetched.iter().rfind(|part| part.offset <= start)?;
         (start - offset < bytes.len() as u64).then(|| bytes.slice((start - offset) as usize..))
     }
 }
@@ -180,22 +205,20 @@ impl ChunkReader for Stored {
     type T = Box<dyn Read + Send>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(match self.at_hand(start) {
-            Some(bytes) => Box::new(bytes.reader()),
-            None => Box::new(BufReader::with_capacity(
-                1 << 10,
-                self.file.stored(start, start).map_err(io::Error::from)?,
-            )),
-        })
+        if let Some(bytes) = self.fetched_from(start) {
+            return Ok(Box::new(bytes.reader()));
+        }
+        let stream = self.file.stored(start, start).map_err(io::Error::from)?;
+        Ok(Box::new(BufReader::with_capacity(1 << 10, stream)))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        match self.at_hand(start).filter(|bytes| bytes.len() >= length) {
-            Some(bytes) => Ok(bytes.slice(..length)),
-            None => Ok(
-                self.file.fetch(start..start.saturating_add(length as u64))()
-                    .map_err(io::Error::from)?,
-            ),
+        if let Some(bytes) = self.fetched_from(start)
+            && bytes.len() >= length
+        {
+            return Ok(bytes.slice(..length));
         }
+        let wait = self.file.fetch(start..start.saturating_add(length as u64));
+        Ok(wait().map_err(io::Error::from)?)
     }
 }

@@ -1,25 +1,35 @@
-//! Parquet's mix of repeats and packed bits, in which dictionary keys and definition levels are
-//! stored.
+//! Parquet's hybrid of run-length encoding and bit packing, in which dictionary keys and definition
+//! levels are stored.
 
 use bytes::Bytes;
 
 /// Numbers that can be decoded all together, or a few by their positions.
 pub(super) struct Hybrid {
     bytes: Bytes,
+    /// The bits that each number takes.
     width: usize,
-    /// Each with the position of its first number and of the one after its last.
-    runs: Vec<(u32, u32, Run)>,
+    runs: Vec<PlacedRun>,
 }
 
+/// A run, with the positions of its numbers among all.
+#[derive(Clone, Copy)]
+struct PlacedRun {
+    start: u32,
+    end: u32,
+    run: Run,
+}
+
+/// A stretch of numbers that are stored in one way.
 #[derive(Clone, Copy)]
 enum Run {
+    /// One number, many times.
     Repeated(u32),
-    /// From this byte on.
+    /// Bit-packed numbers, which start at this byte.
     Packed(usize),
 }
 
 /// Visits the runs of the first `count` numbers of `width` bits, each with its length. `None` if
-/// `bytes` has fewer.
+/// `all` has fewer.
 #[inline(always)]
 fn for_each_run(
     all: &[u8],
@@ -29,26 +39,26 @@ fn for_each_run(
 ) -> Option<()> {
     let mut bytes = all;
     while count > 0 {
+        // The header's lowest bit tells the kind of run. The rest counts its repeats, or its groups
+        // of eight packed numbers.
         let header = varint(&mut bytes)?;
-        let length = count.min(if header & 1 == 0 {
+        let is_repeated = header & 1 == 0;
+        let claimed = if is_repeated {
             header >> 1
         } else {
             (header >> 1) * 8
-        });
-        if header & 1 == 0 {
-            let number = bytes.split_off(..width.div_ceil(8))?;
-            visit(
-                length,
-                Run::Repeated(
-                    number
-                        .iter()
-                        .rfold(0, |sum, &byte| sum << 8 | u32::from(byte)),
-                ),
-            );
+        };
+        let length = count.min(claimed);
+
+        if is_repeated {
+            let number = bytes
+                .split_off(..width.div_ceil(8))?
+                .iter()
+                .rfold(0, |sum, &byte| sum << 8 | u32::from(byte));
+            visit(length, Run::Repeated(number));
         } else {
             // Some writers leave the padding out of the last group of eight. A run that lacks more
             // is damaged.
-            let claimed = (header >> 1) * 8;
             let needed = if claimed < length + 8 {
                 length
             } else {
@@ -66,30 +76,38 @@ fn for_each_run(
 }
 
 impl Hybrid {
-    /// `width` is at most 32.
+    /// Finds the runs of `count` numbers of `width` bits, which is at most 32. `None` if `bytes`
+    /// has fewer.
     pub fn new(bytes: Bytes, width: usize, count: usize) -> Option<Self> {
         let mut runs = Vec::new();
         let mut end = 0;
         for_each_run(&bytes, width, count, |length, run| {
-            runs.push((end, end + length as u32, run));
+            let start = end;
             end += length as u32;
+            runs.push(PlacedRun { start, end, run });
         })?;
         Some(Self { bytes, width, runs })
     }
 
-    /// Bits with no header before them.
+    /// `count` packed numbers of one bit, with no header before them. `None` if `bytes` has fewer.
     pub fn bits(bytes: Bytes, count: usize) -> Option<Self> {
         (count <= bytes.len() * 8).then(|| Self {
             bytes,
             width: 1,
-            runs: vec![(0, count as u32, Run::Packed(0))],
+            runs: vec![PlacedRun {
+                start: 0,
+                end: count as u32,
+                run: Run::Packed(0),
+            }],
         })
     }
 
+    /// Decodes all the numbers.
     pub fn all(&self) -> Vec<u32> {
-        let count = self.runs.last().map_or(0, |run| run.1 as usize);
+        let count = self.runs.last().map_or(0, |run| run.end as usize);
+        // Runs are written in whole groups of eight, so the last may overshoot.
         let mut numbers = vec![0; count + 8];
-        for &(start, end, run) in &self.runs {
+        for &PlacedRun { start, end, run } in &self.runs {
             let rest = &mut numbers[start as usize..];
             let length = (end - start) as usize;
             let groups = &mut rest.as_chunks_mut().0[..length.div_ceil(8)];
@@ -102,21 +120,23 @@ impl Hybrid {
         numbers
     }
 
-    /// Puts its number in the place of each of these positions, which ascend.
+    /// Replaces each of `positions`, which ascend, by the number at that position.
     pub fn pick(&self, positions: &mut [u32]) {
-        let mut current = self
-            .runs
-            .partition_point(|run| positions.first().is_some_and(|&first| run.1 <= first));
+        let Some(&first) = positions.first() else {
+            return;
+        };
+        let mut current = self.runs.partition_point(|run| run.end <= first);
         for position in positions {
-            while self.runs[current].1 <= *position {
+            while self.runs[current].end <= *position {
                 current += 1;
             }
-            *position = match self.runs[current] {
-                (_, _, Run::Repeated(number)) => number,
-                (start, _, Run::Packed(at)) => {
+            let PlacedRun { start, run, .. } = self.runs[current];
+            *position = match run {
+                Run::Repeated(number) => number,
+                Run::Packed(at) => {
                     let bit = (*position - start) as usize * self.width;
-                    (word(&self.bytes[at + bit / 8..]) >> (bit % 8) & ((1 << self.width) - 1))
-                        as u32
+                    let mask = (1 << self.width) - 1;
+                    (word(&self.bytes[at + bit / 8..]) >> (bit % 8) & mask) as u32
                 }
             };
         }
@@ -130,15 +150,16 @@ pub(super) fn bitmap(bytes: &[u8], count: usize) -> Option<Vec<u64>> {
     let mut is_valid = true;
     for_each_run(bytes, 1, count, |length, run| {
         is_valid &= !matches!(run, Run::Repeated(2..));
-        for done in (0..length).step_by(64) {
+        for offset in (0..length).step_by(64) {
             let bits = match run {
                 Run::Repeated(level) => u64::from(level).wrapping_neg(),
-                Run::Packed(at) => word(&bytes[at + done / 8..]),
+                Run::Packed(at) => word(&bytes[at + offset / 8..]),
             };
-            let bits = u128::from(bits & u64::MAX >> 64_usize.saturating_sub(length - done))
-                << (position % 64);
-            words[(position + done) / 64] |= bits as u64;
-            words[(position + done) / 64 + 1] = (bits >> 64) as u64;
+            let mask = u64::MAX >> 64_usize.saturating_sub(length - offset);
+            // A run may start inside a word, so 64 of its bits may fall into two words.
+            let bits = u128::from(bits & mask) << (position % 64);
+            words[(position + offset) / 64] |= bits as u64;
+            words[(position + offset) / 64 + 1] = (bits >> 64) as u64;
         }
         position += length;
     })?;
@@ -151,6 +172,7 @@ pub(super) fn are_all_ones(mut bytes: &[u8], count: usize) -> bool {
         && bytes.first() == Some(&1)
 }
 
+/// Takes a number of up to five bytes in LEB128 from the start of `bytes`.
 #[inline]
 fn varint(bytes: &mut &[u8]) -> Option<usize> {
     if let Some((&short @ ..0x80, rest)) = bytes.split_first() {
@@ -158,9 +180,9 @@ fn varint(bytes: &mut &[u8]) -> Option<usize> {
         return Some(short.into());
     }
     let length = bytes.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1;
+    let digits = bytes.split_off(..length)?;
     Some(
-        bytes
-            .split_off(..length)?
+        digits
             .iter()
             .rfold(0, |sum, &byte| sum << 7 | usize::from(byte & 0x7f)),
     )
@@ -169,16 +191,15 @@ fn varint(bytes: &mut &[u8]) -> Option<usize> {
 /// The first eight bytes, with zeros for any that are missing.
 #[inline]
 fn word(bytes: &[u8]) -> u64 {
-    let short = || {
-        bytes
+    match bytes.first_chunk() {
+        Some(eight) => u64::from_le_bytes(*eight),
+        None => bytes
             .iter()
-            .rfold(0, |sum, &byte| sum << 8 | u64::from(byte))
-    };
-    bytes
-        .first_chunk()
-        .map_or_else(short, |eight| u64::from_le_bytes(*eight))
+            .rfold(0, |sum, &byte| sum << 8 | u64::from(byte)),
+    }
 }
 
+/// Fills `groups` with packed numbers of `width` bits, by code that is compiled for that width.
 fn unpack(bytes: &[u8], width: usize, groups: &mut [[u32; 8]]) {
     macro_rules! by_width {
         ($($width:literal)*) => {
@@ -188,12 +209,14 @@ fn unpack(bytes: &[u8], width: usize, groups: &mut [[u32; 8]]) {
             }
         };
     }
-    by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+    by_width!(
+        1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
+    );
 }
 
 fn unpack_groups<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) {
     // Eight numbers take `WIDTH` bytes, and each is read as a word of eight.
-    let eight = |window: &[u8; 40]| {
+    let unpack_eight = |window: &[u8; 40]| {
         std::array::from_fn(|index| {
             let word = u64::from_le_bytes(
                 *window[index * WIDTH / 8..]
@@ -206,10 +229,11 @@ fn unpack_groups<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) {
     for (index, group) in groups.iter_mut().enumerate() {
         let rest = &bytes[index * WIDTH..];
         *group = match rest.first_chunk() {
-            Some(window) => eight(window),
-            None => eight(&std::array::from_fn(|at| {
-                rest.get(at).copied().unwrap_or(0)
-            })),
+            Some(window) => unpack_eight(window),
+            None => {
+                let padded = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+                unpack_eight(&padded)
+            }
         };
     }
 }

@@ -26,6 +26,7 @@ use crate::{
     schema::{declared, parse_declared, sql_name},
 };
 
+/// The key of Spark's schema in a file's metadata.
 pub(super) const SPARK_SCHEMA: &str = "org.apache.spark.sql.parquet.row.metadata";
 
 const MONTHS: DataType = Interval(IntervalUnit::YearMonth);
@@ -54,18 +55,24 @@ pub(super) fn spark_schema(schema: &Schema) -> Result<String> {
     Ok(spark_type(&Struct(columns.collect()))?.to_string())
 }
 
+/// A type as Spark's schema spells it in JSON.
 fn spark_type(data_type: &DataType) -> Result<Value> {
     let field = |field: &Arc<Field>| {
-        Ok(
-            json!({"name": field.name(), "type": spark_type(field.data_type())?, "nullable": true, "metadata": {}}),
-        )
+        Ok(json!({
+            "name": field.name(),
+            "type": spark_type(field.data_type())?,
+            "nullable": true,
+            "metadata": {},
+        }))
     };
     Ok(match data_type {
         Struct(fields) => {
-            json!({"type": "struct", "fields": fields.iter().map(field).collect::<Result<Value>>()?})
+            let fields = fields.iter().map(field).collect::<Result<Value>>()?;
+            json!({"type": "struct", "fields": fields})
         }
         List(item) | LargeList(item) | FixedSizeList(item, _) => {
-            json!({"type": "array", "elementType": spark_type(item.data_type())?, "containsNull": true})
+            let items = spark_type(item.data_type())?;
+            json!({"type": "array", "elementType": items, "containsNull": true})
         }
         Map(entries, _) if let Struct(pair) = entries.data_type() => {
             let keys = spark_type(pair[0].data_type())?;
@@ -95,38 +102,33 @@ pub(super) fn restored(stored: &SchemaRef) -> SchemaRef {
         .metadata()
         .get(SPARK_SCHEMA)
         .filter(|json| json.contains("\"interval "));
-    match json.and_then(|json| serde_json::from_str(json).ok()) {
-        Some(spark) => {
-            let columns = restored_fields(stored.fields(), &spark);
-            let columns = Vec::from_iter(
-                columns
-                    .iter()
-                    .map(|column| declared::retyped(column, column.data_type())),
-            );
-            Arc::new(Schema::new_with_metadata(
-                columns,
-                stored.metadata().clone(),
-            ))
-        }
-        None => stored.clone(),
-    }
+    let Some(spark) = json.and_then(|json| serde_json::from_str(json).ok()) else {
+        return stored.clone();
+    };
+    let columns: Vec<Field> = restored_fields(stored.fields(), &spark)
+        .iter()
+        .map(|column| declared::retyped(column, column.data_type()))
+        .collect();
+    Arc::new(Schema::new_with_metadata(
+        columns,
+        stored.metadata().clone(),
+    ))
 }
 
+/// `fields` with the intervals that `spark`, a struct type in Spark's JSON, names.
 fn restored_fields(fields: &Fields, spark: &Value) -> Fields {
-    let described = fields
-        .iter()
-        .enumerate()
-        .map(|(position, field)| (field, &spark["fields"][position]));
-    let restored = |(field, about): (&Arc<Field>, &Value)| {
-        if about["name"] == *field.name() {
-            restored_field(field, &about["type"])
+    let restored = |(position, field): (usize, &Arc<Field>)| {
+        let spark_field = &spark["fields"][position];
+        if spark_field["name"] == *field.name() {
+            restored_field(field, &spark_field["type"])
         } else {
             field.clone()
         }
     };
-    described.map(restored).collect()
+    fields.iter().enumerate().map(restored).collect()
 }
 
+/// `field` with the [declared] type of each interval that `spark`, its type in Spark's JSON, names.
 fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
     let interval = spark
         .as_str()
@@ -148,11 +150,11 @@ fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
                 *is_sorted,
             )
         }
-        Int32 if let Some(interval) = interval.clone().filter(|_| counts_months) => interval,
+        Int32 if counts_months && let Some(interval) = &interval => interval.clone(),
         Int64 | Duration(TimeUnit::Microsecond)
-            if let Some(interval) = interval.clone().filter(|_| !counts_months) =>
+            if !counts_months && let Some(interval) = &interval =>
         {
-            interval
+            interval.clone()
         }
         other => other.clone(),
     };
@@ -175,39 +177,14 @@ pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<R
     )?)
 }
 
+/// One column of [`retyped_batch`], or a part of a nested one.
 fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let inner_types: Vec<&DataType> = match (values.data_type(), to) {
         (from, _) if from == to => return Ok(values.clone()),
         (FixedSizeBinary(_), Utf8View) => return Ok(uuids_as_text(values)),
         (FixedSizeBinary(_), _) => return from_twelve_bytes(values, to),
-        (Interval(IntervalUnit::DayTime), _) => {
-            let micros = |span: IntervalDayTime| {
-                let days = i64::from(span.days).checked_mul(MICROS_IN_A_DAY);
-                let micros =
-                    days.and_then(|days| days.checked_add(i64::from(span.milliseconds) * 1000));
-                micros.ok_or_else(|| {
-                    ArrowError::ComputeError("an interval is too long for Parquet".into())
-                })
-            };
-            let spans = values.as_primitive::<IntervalDayTimeType>();
-            return Ok(Arc::new(
-                spans.try_unary::<_, DurationMicrosecondType, _>(micros)?,
-            ));
-        }
-        (_, Interval(IntervalUnit::DayTime)) => {
-            let days = |micros: i64| {
-                IntervalDayTime::new(
-                    (micros / MICROS_IN_A_DAY) as i32,
-                    (micros % MICROS_IN_A_DAY / 1000) as i32,
-                )
-            };
-            let micros = retyped(values, &MICROS)?;
-            return Ok(Arc::new(
-                micros
-                    .as_primitive::<DurationMicrosecondType>()
-                    .unary::<_, IntervalDayTimeType>(days),
-            ));
-        }
+        (Interval(IntervalUnit::DayTime), _) => return day_time_to_micros(values),
+        (_, Interval(IntervalUnit::DayTime)) => return micros_to_day_time(values),
         (_, Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
         (_, List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _)) => {
             vec![inner.data_type()]
@@ -215,19 +192,50 @@ fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         // The numbers stay as they are.
         _ => Vec::new(),
     };
+
     let data = values.to_data();
-    let children = data.child_data().iter().zip(inner_types);
-    let children =
-        children.map(|(child, to)| Ok(retyped(&make_array(child.clone()), to)?.to_data()));
-    let children = children.collect::<Result<_>>()?;
-    Ok(make_array(
-        data.into_builder()
-            .data_type(to.clone())
-            .child_data(children)
-            .build()?,
+    let mut children = Vec::new();
+    for (child, to) in data.child_data().iter().zip(inner_types) {
+        children.push(retyped(&make_array(child.clone()), to)?.to_data());
+    }
+    let builder = data
+        .into_builder()
+        .data_type(to.clone())
+        .child_data(children);
+    Ok(make_array(builder.build()?))
+}
+
+fn day_time_to_micros(values: &ArrayRef) -> Result<ArrayRef> {
+    let micros = |span: IntervalDayTime| {
+        total_micros(span.days, span.milliseconds)
+            .ok_or_else(|| ArrowError::ComputeError("an interval is too long for Parquet".into()))
+    };
+    let spans = values.as_primitive::<IntervalDayTimeType>();
+    Ok(Arc::new(
+        spans.try_unary::<_, DurationMicrosecondType, _>(micros)?,
     ))
 }
 
+fn micros_to_day_time(values: &ArrayRef) -> Result<ArrayRef> {
+    let day_time = |micros: i64| {
+        let days = micros / MICROS_IN_A_DAY;
+        let millis = micros % MICROS_IN_A_DAY / 1000;
+        IntervalDayTime::new(days as i32, millis as i32)
+    };
+    let micros = retyped(values, &MICROS)?;
+    let micros = micros.as_primitive::<DurationMicrosecondType>();
+    Ok(Arc::new(micros.unary::<_, IntervalDayTimeType>(day_time)))
+}
+
+/// The microseconds in so many days and milliseconds. `None` if they overflow.
+#[inline]
+fn total_micros(days: i32, millis: i32) -> Option<i64> {
+    i64::from(days)
+        .checked_mul(MICROS_IN_A_DAY)?
+        .checked_add(i64::from(millis) * 1000)
+}
+
+/// Decodes Parquet's own `INTERVAL`, as a duration if `to` is one and otherwise with its months.
 fn from_twelve_bytes(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let parts = |bytes: &[u8]| [0, 1, 2].map(|part| i32::from_le_bytes(bytes.as_chunks().0[part]));
     let spans = values
@@ -242,20 +250,18 @@ fn from_twelve_bytes(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             spans.map(|span| span.map(whole)),
         )));
     }
+
     let micros = |[months, days, millis]: [i32; 3]| {
         if months != 0 {
             return Err(Error::refused(
-                "an interval counts months, which have no length in days; give its column the type INTERVAL in the schema",
+                "an interval counts months, which have no length in days; give its column the type \
+                 INTERVAL in the schema",
             ));
         }
-        let micros = i64::from(days)
-            .checked_mul(MICROS_IN_A_DAY)
-            .and_then(|days| days.checked_add(i64::from(millis) * 1000));
-        micros.ok_or_else(|| Error::refused("an interval has too many days"))
+        total_micros(days, millis).ok_or_else(|| Error::refused("an interval has too many days"))
     };
-    Ok(Arc::new(
-        spans
-            .map(|span| span.map(micros).transpose())
-            .collect::<Result<DurationMicrosecondArray>>()?,
-    ))
+    let durations: DurationMicrosecondArray = spans
+        .map(|span| span.map(micros).transpose())
+        .collect::<Result<_>>()?;
+    Ok(Arc::new(durations))
 }

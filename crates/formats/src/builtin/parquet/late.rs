@@ -15,36 +15,43 @@ use crate::RowFilter;
 
 /// A filter that passes more than this share costs more than it saves, and rests until the next row
 /// group.
-const MOST_PASSED: f64 = 0.8;
-const FEWEST_JUDGED_ROWS: usize = 4096;
+const MAX_PASS_RATE: f64 = 0.8;
+/// A filter's pass rate is not held against it until it has tested so many rows.
+const MIN_TESTED_ROWS: usize = 4096;
 
+/// Our own reader of one row group.
 pub(super) struct LateReader {
     columns: Vec<Column>,
     schema: SchemaRef,
     /// The rows that are still to be read.
     pub wanted: VecDeque<Range<usize>>,
     batch_rows: usize,
+    /// The filters in the order in which they run: the cheap ones first, and among them the
+    /// selective.
     filters: Vec<Filter>,
 }
 
+/// A row filter, with what has been learnt of it in this row group.
 struct Filter {
     filter: RowFilter,
-    /// Its outcome for each value of its only column's dictionary.
+    /// The outcome for each value of the dictionary, if the filter has only one column.
     by_key: Option<Vec<bool>>,
-    /// Whether it last had to look at texts one by one.
-    is_dear: bool,
+    /// Whether the filter last had to look at texts one by one.
+    is_expensive: bool,
     tested: usize,
     passed: usize,
 }
 
-/// Of some rows, those that have passed so far. `None` is all of them.
+/// The rows of a batch that have passed so far, counted from its first. `None` is all of them.
 type Chosen = Option<Vec<u32>>;
 
 impl LateReader {
-    /// The columns of `filters` are positions among `needed`. `None` if some column is not flat or
-    /// not usual.
+    /// Opens the `needed` columns of a row group. The columns of `filters` are positions among
+    /// those. `None` if some column is not flat or not usual.
     pub fn new(
-        (file, footer, group): (&Arc<Stored>, &ArrowReaderMetadata, usize),
+        file: &Arc<Stored>,
+        footer: &ArrowReaderMetadata,
+        group: usize,
         needed: &[usize],
         wanted: VecDeque<Range<usize>>,
         filters: &[RowFilter],
@@ -53,86 +60,103 @@ impl LateReader {
         let group = footer.metadata().row_group(group);
         let leaves = footer.parquet_schema();
         let rows = usize::try_from(group.num_rows()).ok()?;
+
+        let mut columns = Vec::with_capacity(needed.len());
         let mut leaf = 0;
-        let column = |&root: &usize| {
+        for &root in needed {
+            // The needed columns ascend, so the search for each one's leaf goes on from the last.
             leaf = (leaf..leaves.num_columns())
                 .find(|&leaf| leaves.get_column_root_idx(leaf) == root)?;
-            Column::new(
-                file,
-                group.columns().get(leaf)?,
-                footer.schema().field(root).data_type(),
-                rows,
-            )
-        };
-        let columns = needed.iter().map(column).collect::<Option<_>>()?;
+            let chunk = group.columns().get(leaf)?;
+            let data_type = footer.schema().field(root).data_type();
+            columns.push(Column::new(file, chunk, data_type, rows)?);
+        }
+
         let schema = footer.schema().project(needed).ok()?;
-        let fresh = |filter: &RowFilter| Filter {
-            filter: filter.clone(),
-            by_key: None,
-            is_dear: false,
-            tested: 0,
-            passed: 0,
-        };
         Some(Self {
             columns,
             schema: Arc::new(schema),
             wanted,
             batch_rows,
-            filters: filters.iter().map(fresh).collect(),
+            filters: filters.iter().map(Filter::new).collect(),
         })
     }
 
     /// The next rows that pass, which may be none. After `None`, the rows that are still `wanted`
     /// need another reader.
     pub fn next_batch(&mut self) -> Option<RecordBatch> {
-        let Range { start: first, end } = self.wanted.front()?.clone();
-        let most = end.min(first + self.batch_rows);
-        let count = self
-            .columns
-            .iter_mut()
-            .try_fold(most, |end, column| Some(end.min(column.seek(first)?)))?
-            - first;
+        // A batch lies within one page of each column.
+        let wanted = self.wanted.front()?;
+        let first = wanted.start;
+        let mut end = wanted.end.min(first + self.batch_rows);
+        for column in &mut self.columns {
+            end = end.min(column.seek(first)?);
+        }
+        let count = end - first;
+
         let mut chosen: Chosen = None;
         for filter in &mut self.filters {
-            if chosen.as_ref().is_none_or(|rows| !rows.is_empty()) {
-                chosen = Some(filter.apply(&mut self.columns, first, count, chosen)?)
-                    .filter(|rows| rows.len() < count);
+            if chosen.as_ref().is_some_and(Vec::is_empty) {
+                break;
             }
+            let passed = filter.apply(&mut self.columns, first, count, chosen)?;
+            chosen = (passed.len() < count).then_some(passed);
         }
-        self.filters
-            .retain(|filter| filter.tested < FEWEST_JUDGED_ROWS || filter.share() <= MOST_PASSED);
-        self.filters.sort_by(|a, b| {
-            a.is_dear
-                .cmp(&b.is_dear)
-                .then(a.share().total_cmp(&b.share()))
-        });
-        let batch = match chosen.as_ref().map_or(count, Vec::len) {
-            0 => RecordBatch::new_empty(self.schema.clone()),
-            rows => {
-                let arrays = self
-                    .columns
-                    .iter_mut()
-                    .map(|column| column.read(first, count, chosen.as_deref()));
-                let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                RecordBatch::try_new_with_options(
-                    self.schema.clone(),
-                    arrays.collect::<Option<_>>()?,
-                    &options,
-                )
-                .ok()?
-            }
-        };
+        self.reorder_filters();
+
+        let batch = self.decode(first, count, chosen.as_deref())?;
         self.wanted[0].start += count;
         self.wanted.pop_front_if(|rows| rows.start == rows.end);
         Some(batch)
     }
+
+    /// Drops the filters that pass too much, and sorts the others by their cost and pass rate.
+    fn reorder_filters(&mut self) {
+        self.filters.retain(|filter| {
+            filter.tested < MIN_TESTED_ROWS || filter.pass_rate() <= MAX_PASS_RATE
+        });
+        self.filters.sort_by(|a, b| {
+            let by_cost = a.is_expensive.cmp(&b.is_expensive);
+            by_cost.then(a.pass_rate().total_cmp(&b.pass_rate()))
+        });
+    }
+
+    /// Decodes all columns for `count` rows from `first` on, or for the `chosen` among those.
+    fn decode(
+        &mut self,
+        first: usize,
+        count: usize,
+        chosen: Option<&[u32]>,
+    ) -> Option<RecordBatch> {
+        let rows = chosen.map_or(count, <[u32]>::len);
+        if rows == 0 {
+            return Some(RecordBatch::new_empty(self.schema.clone()));
+        }
+        let mut arrays = Vec::with_capacity(self.columns.len());
+        for column in &mut self.columns {
+            arrays.push(column.read(first, count, chosen)?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).ok()
+    }
 }
 
 impl Filter {
-    fn share(&self) -> f64 {
+    fn new(filter: &RowFilter) -> Self {
+        Self {
+            filter: filter.clone(),
+            by_key: None,
+            is_expensive: false,
+            tested: 0,
+            passed: 0,
+        }
+    }
+
+    fn pass_rate(&self) -> f64 {
         self.passed as f64 / self.tested.max(1) as f64
     }
 
+    /// Tests the `chosen` among `count` rows from `first` on, and gives those that pass.
     fn apply(
         &mut self,
         columns: &mut [Column],
@@ -142,68 +166,86 @@ impl Filter {
     ) -> Option<Vec<u32>> {
         let tested = chosen.as_ref().map_or(count, Vec::len);
         // A large dictionary is not worth testing for a few rows.
-        let most = if self.by_key.is_some() {
+        let max_values = if self.by_key.is_some() {
             usize::MAX
         } else {
             4 * tested
         };
         let keyed = if let [only] = *self.filter.columns() {
-            columns[only].keyed(first, most)?
+            columns[only].keyed(first, max_values)?
         } else {
             None
         };
+
         let passed = match keyed {
-            Some((Keyed(dictionary, keys), nulls)) => {
-                let test = || {
-                    self.filter
-                        .test(std::slice::from_ref(dictionary))
-                        .values()
-                        .iter()
-                        .collect()
-                };
-                let by_key: &[bool] = self.by_key.get_or_insert_with(test);
-                match nulls {
-                    Some(nulls) if self.filter.test(&[null_like(dictionary)]).value(0) => {
-                        retain(chosen, count, |row| {
-                            by_key[keys[row] as usize] | nulls.is_null(row)
-                        })
-                    }
-                    Some(nulls) => retain(chosen, count, |row| {
-                        by_key[keys[row] as usize] & nulls.is_valid(row)
-                    }),
-                    None => retain(chosen, count, |row| by_key[keys[row] as usize]),
-                }
-            }
-            None => {
-                let values = self
-                    .filter
-                    .columns()
-                    .iter()
-                    .map(|&at| columns[at].read(first, count, chosen.as_deref()));
-                let values = values.collect::<Option<Vec<_>>>()?;
-                self.is_dear = values
-                    .iter()
-                    .any(|values| *values.data_type() == DataType::Utf8View);
-                let passes = self.filter.test(&values);
-                let mut passed = Vec::with_capacity(passes.true_count());
-                let passes = passes.values().set_indices_u32();
-                match chosen {
-                    Some(rows) => passed.extend(passes.map(|at| rows[at as usize])),
-                    None => passed.extend(passes),
-                }
-                passed
-            }
+            Some(keyed) => self.test_keys(keyed, count, chosen),
+            None => self.test_values(columns, first, count, chosen)?,
         };
-        (self.tested, self.passed) = (self.tested + tested, self.passed + passed.len());
+        self.tested += tested;
+        self.passed += passed.len();
+        Some(passed)
+    }
+
+    /// Tests the dictionary once, and then looks up each row's outcome by its key.
+    fn test_keys(&mut self, keyed: Keyed, count: usize, chosen: Chosen) -> Vec<u32> {
+        let Keyed {
+            dictionary,
+            keys,
+            nulls,
+        } = keyed;
+        let by_key: &[bool] = self.by_key.get_or_insert_with(|| {
+            let passes = self.filter.test(std::slice::from_ref(dictionary));
+            passes.values().iter().collect()
+        });
+        let Some(nulls) = nulls else {
+            return retain(chosen, count, |row| by_key[keys[row] as usize]);
+        };
+
+        let null_passes = self.filter.test(&[null_like(dictionary)]).value(0);
+        if null_passes {
+            retain(chosen, count, |row| {
+                by_key[keys[row] as usize] | nulls.is_null(row)
+            })
+        } else {
+            retain(chosen, count, |row| {
+                by_key[keys[row] as usize] & nulls.is_valid(row)
+            })
+        }
+    }
+
+    /// Decodes the filter's columns for the chosen rows, and tests their values.
+    fn test_values(
+        &mut self,
+        columns: &mut [Column],
+        first: usize,
+        count: usize,
+        chosen: Chosen,
+    ) -> Option<Vec<u32>> {
+        let mut values = Vec::new();
+        for &at in self.filter.columns() {
+            values.push(columns[at].read(first, count, chosen.as_deref())?);
+        }
+        self.is_expensive = values
+            .iter()
+            .any(|values| *values.data_type() == DataType::Utf8View);
+
+        let passes = self.filter.test(&values);
+        let mut passed = Vec::with_capacity(passes.true_count());
+        let positions = passes.values().set_indices_u32();
+        match chosen {
+            Some(rows) => passed.extend(positions.map(|at| rows[at as usize])),
+            None => passed.extend(positions),
+        }
         Some(passed)
     }
 }
 
+/// An array of one null, of the type of `values`.
 fn null_like(values: &ArrayRef) -> ArrayRef {
     arrow_array::new_null_array(values.data_type(), 1)
 }
 
-/// It has no branch that depends on the data.
+/// The `chosen` among `count` rows that pass. The loop has no branch that depends on the data.
 #[inline]
 fn retain(chosen: Chosen, count: usize, passes: impl Fn(usize) -> bool) -> Vec<u32> {
     let mut rows = chosen.unwrap_or_else(|| (0..count as u32).collect());

@@ -1,4 +1,5 @@
-//! Apache Parquet. A row group belongs to the range that holds its first byte.
+//! Apache Parquet, as an input and an output format. A row group belongs to the range that holds
+//! its first byte.
 
 mod checksums;
 mod column;
@@ -61,8 +62,9 @@ impl InputFormat for Parquet {
     }
 }
 
+/// Our error for one that the `parquet` crate met while reading.
 fn from_parquet(error: ParquetError) -> Error {
-    let other = match error {
+    let reason = match error {
         ParquetError::External(cause) => match cause.downcast::<std::io::Error>() {
             Ok(io) => return (*io).into(),
             Err(other) => other.to_string(),
@@ -73,6 +75,6 @@ fn from_parquet(error: ParquetError) -> Error {
         other => other.to_string(),
     };
     Error::malformed(format!(
-        "the file is truncated, corrupt or not Parquet ({other})"
+        "the file is truncated, corrupt or not Parquet ({reason})"
     ))
 }

@@ -3,23 +3,30 @@
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use bytes::Bytes;
-use parquet::{basic::Encoding::*, column::page::Page};
+use parquet::{
+    basic::Encoding::{self, *},
+    column::page::Page,
+};
 
 use super::{
     hybrid::{self, Hybrid},
     plain::{Layout, Plain},
 };
 
+/// A decompressed data page, whose values are decoded on demand.
 pub(super) struct DataPage {
     pub nulls: Option<NullBuffer>,
     pub values: Values,
     rows: usize,
-    /// The same bits as `nulls`, and once they are needed, how many are set before each word.
+    /// The bits of `nulls`, in which a row that has a value is set.
     words: ScalarBuffer<u64>,
+    /// For each of `words`, how many bits are set before it. Empty until it is needed.
     ranks: Vec<u32>,
+    /// The result of [`all_keys`](Self::all_keys), once it has been asked for.
     all_keys: Option<ScalarBuffer<u32>>,
 }
 
+/// How a page stores the values of its rows that are not null.
 pub(super) enum Values {
     /// Every row is null.
     None,
@@ -29,7 +36,7 @@ pub(super) enum Values {
 }
 
 impl DataPage {
-    /// `None` if it is unusual or invalid.
+    /// Reads a page's levels, and finds its values. `None` if it is unusual or invalid.
     pub fn new(page: &Page, layout: &Layout, has_levels: bool) -> Option<Self> {
         let rows = page.num_values() as usize;
         let (levels, bytes) = levels_and_values(page, has_levels)?;
@@ -47,18 +54,11 @@ impl DataPage {
         {
             return None;
         }
-        let values = match (page.encoding(), &layout.data_type) {
-            _ if count == 0 => Values::None,
-            (PLAIN, DataType::Boolean) => Values::Keys(Hybrid::bits(bytes, count)?),
-            (PLAIN, _) => Values::Plain(Plain::new(layout, bytes, count)?),
-            (RLE, DataType::Boolean) if bytes.len() >= 4 => {
-                Values::Keys(Hybrid::new(bytes.slice(4..), 1, count)?)
-            }
-            (PLAIN_DICTIONARY | RLE_DICTIONARY, _) => {
-                let width = usize::from(*bytes.first().filter(|width| **width <= 32)?);
-                Values::Keys(Hybrid::new(bytes.slice(1..), width, count)?)
-            }
-            _ => return None,
+
+        let values = if count == 0 {
+            Values::None
+        } else {
+            Values::new(page.encoding(), layout, bytes, count)?
         };
         Some(Self {
             nulls,
@@ -74,42 +74,47 @@ impl DataPage {
         self.all_keys.is_some()
     }
 
-    /// The position of each row's value, among the page's or the dictionary's. A null has that of
-    /// any value. `None` unless all are below `limit`.
+    /// The position of each row's value, among the page's or the dictionary's. A null row has an
+    /// arbitrary position. `None` unless all are below `limit`.
     pub fn all_keys(&mut self, limit: usize) -> Option<&ScalarBuffer<u32>> {
         if self.all_keys.is_none() {
             let mut keys = match &self.values {
                 Values::Keys(keys) => Some(keys.all()).filter(|keys| are_below(keys, limit))?,
-                _ => (0..self.count() as u32).collect(),
+                _ => (0..self.value_count() as u32).collect(),
             };
             if self.nulls.is_some() {
-                keys.push(0);
-                let mut spread = vec![0; self.rows];
-                let mut next = 0;
-                for (rows, word) in spread.chunks_mut(64).zip(self.words.iter()) {
-                    for (bit, row) in rows.iter_mut().enumerate() {
-                        *row = keys[next];
-                        next += (word >> bit & 1) as usize;
-                    }
-                }
-                keys = spread;
+                keys = self.spread_over_rows(keys);
             }
             self.all_keys = Some(keys.into());
         }
         self.all_keys.as_ref()
     }
 
-    /// The same for a few rows, each after `first`, without decoding the others.
+    /// Turns a key for each value into a key for each row. A null row gets the next value's key.
+    fn spread_over_rows(&self, mut keys: Vec<u32>) -> Vec<u32> {
+        // This key is for the nulls after the last value.
+        keys.push(0);
+        let mut spread = vec![0; self.rows];
+        let mut next = 0;
+        for (rows, word) in spread.chunks_mut(64).zip(self.words.iter()) {
+            for (bit, row) in rows.iter_mut().enumerate() {
+                *row = keys[next];
+                next += (word >> bit & 1) as usize;
+            }
+        }
+        spread
+    }
+
+    /// What [`all_keys`](Self::all_keys) gives for a few `rows`, which count from `first`, without
+    /// decoding the others.
     pub fn some_keys(&mut self, first: usize, rows: &[u32], limit: usize) -> Option<Vec<u32>> {
         let mut keys = Vec::from_iter(rows.iter().map(|&row| first as u32 + row));
         if self.nulls.is_some() {
             if self.ranks.is_empty() {
-                let before = |sum: &mut u32, word: &u64| {
-                    Some(std::mem::replace(sum, *sum + word.count_ones()))
-                };
-                self.ranks = self.words.iter().scan(0, before).collect();
+                self.ranks = ranks(&self.words);
             }
-            let last = self.count() as u32 - 1;
+            // A row's value is preceded by one value for each earlier row that is not null.
+            let last = self.value_count() as u32 - 1;
             for key in &mut keys {
                 let word = *key as usize / 64;
                 let below = !(u64::MAX << (*key % 64));
@@ -122,19 +127,52 @@ impl DataPage {
         are_below(&keys, limit).then_some(keys)
     }
 
-    /// Of its values.
-    pub fn count(&self) -> usize {
+    /// The number of rows that are not null.
+    pub fn value_count(&self) -> usize {
         self.rows - self.nulls.as_ref().map_or(0, NullBuffer::null_count)
     }
 }
 
-fn are_below(keys: &[u32], limit: usize) -> bool {
-    let limit = u32::try_from(limit).unwrap_or(u32::MAX);
-    keys.iter()
-        .fold(0, |count, &key| count + u32::from(key >= limit))
-        == 0
+impl Values {
+    /// Finds `count` values in `bytes`. `None` if they are unusual or invalid.
+    fn new(encoding: Encoding, layout: &Layout, bytes: Bytes, count: usize) -> Option<Self> {
+        Some(match (encoding, &layout.data_type) {
+            (PLAIN, DataType::Boolean) => Self::Keys(Hybrid::bits(bytes, count)?),
+            (PLAIN, _) => Self::Plain(Plain::new(layout, bytes, count)?),
+            // The runs follow their length, which takes four bytes.
+            (RLE, DataType::Boolean) if bytes.len() >= 4 => {
+                Self::Keys(Hybrid::new(bytes.slice(4..), 1, count)?)
+            }
+            (PLAIN_DICTIONARY | RLE_DICTIONARY, _) => {
+                let width = usize::from(*bytes.first().filter(|width| **width <= 32)?);
+                Self::Keys(Hybrid::new(bytes.slice(1..), width, count)?)
+            }
+            _ => return None,
+        })
+    }
 }
 
+/// For each of `words`, how many bits are set in those before it.
+fn ranks(words: &[u64]) -> Vec<u32> {
+    let mut ranks = Vec::with_capacity(words.len());
+    let mut ones = 0;
+    for word in words {
+        ranks.push(ones);
+        ones += word.count_ones();
+    }
+    ranks
+}
+
+/// Whether all `keys` are below `limit`. The loop has no early exit, so that it can be vectorised.
+fn are_below(keys: &[u32], limit: usize) -> bool {
+    let limit = u32::try_from(limit).unwrap_or(u32::MAX);
+    let too_large = keys
+        .iter()
+        .fold(0, |count, &key| count + u32::from(key >= limit));
+    too_large == 0
+}
+
+/// Splits a page's bytes into its definition levels and its values.
 fn levels_and_values(page: &Page, has_levels: bool) -> Option<(Bytes, Bytes)> {
     let bytes = page.buffer();
     let levels = match *page {

@@ -18,24 +18,27 @@ use crate::{Bounds, Predicate, ReadRequest, Value, schema::stored};
 /// statistics are comparable.
 pub(super) struct Pruner<'a> {
     predicate: &'a Predicate,
+    /// The name in the file of each such column, by its name in the table.
     stored_names: HashMap<&'a str, String>,
 }
 
+/// One page of a column in a row group.
+struct PageBounds {
+    /// The row after the page.
+    end: usize,
+    bounds: Bounds,
+}
+
 impl<'a> Pruner<'a> {
+    /// The pruner for a request. `None` if that has no predicate.
     pub fn new(footer: &ArrowReaderMetadata, request: &'a ReadRequest) -> Option<Self> {
         let predicate = request.predicate.as_ref()?;
         let names = stored::column_names(footer.schema());
         let stored_name = |column: &'a str| {
-            let stored = footer
-                .schema()
-                .field(names.iter().position(|name| name == column)?);
-            let is_alike = stored.data_type()
-                == request
-                    .full_schema
-                    .field_with_name(column)
-                    .ok()?
-                    .data_type();
-            is_alike.then(|| (column, stored.name().clone()))
+            let position = names.iter().position(|name| name == column)?;
+            let stored = footer.schema().field(position);
+            let in_table = request.full_schema.field_with_name(column).ok()?;
+            (stored.data_type() == in_table.data_type()).then(|| (column, stored.name().clone()))
         };
         Some(Self {
             predicate,
@@ -47,6 +50,7 @@ impl<'a> Pruner<'a> {
         })
     }
 
+    /// Removes from `groups` the row groups in which no row can match.
     pub fn retain_row_groups(&self, footer: &ArrowReaderMetadata, groups: &mut Vec<usize>) {
         let bounds: HashMap<&str, Vec<Bounds>> = self
             .stored_names
@@ -70,36 +74,38 @@ impl<'a> Pruner<'a> {
         footer: &ArrowReaderMetadata,
         group: usize,
     ) -> VecDeque<Range<usize>> {
-        let pages_of = |(&column, stored): (&&'a str, &String)| {
-            Some((column, pages(footer, stored, group).ok()??))
-        };
-        let pages: HashMap<&str, Vec<(usize, Bounds)>> =
-            self.stored_names.iter().filter_map(pages_of).collect();
+        let mut pages: HashMap<&str, Vec<PageBounds>> = HashMap::new();
+        for (&column, stored) in &self.stored_names {
+            if let Ok(Some(bounds)) = page_bounds(footer, stored, group) {
+                pages.insert(column, bounds);
+            }
+        }
+
         // Columns break pages at different rows, so test each stretch between two breaks.
         let rows = footer.metadata().row_group(group).num_rows() as usize;
         let mut ends: Vec<usize> = pages
             .values()
             .flatten()
-            .map(|&(end, _)| end.min(rows))
+            .map(|page| page.end.min(rows))
             .chain([0, rows])
             .collect();
         ends.sort_unstable();
         ends.dedup();
+
         let mut selected = VecDeque::<Range<usize>>::new();
         for &[start, end] in ends.array_windows() {
-            let page = |column: &str| {
+            let bounds_of = |column: &str| {
                 let pages = pages.get(column)?;
-                Some(
-                    pages
-                        .get(pages.partition_point(|&(page_end, _)| page_end < end))?
-                        .1
-                        .clone(),
-                )
+                let page = pages.get(pages.partition_point(|page| page.end < end))?;
+                Some(page.bounds.clone())
             };
+            if !self
+                .predicate
+                .may_match(&|column| bounds_of(column).unwrap_or_default())
+            {
+                continue;
+            }
             match selected.back_mut() {
-                _ if !self
-                    .predicate
-                    .may_match(&|column| page(column).unwrap_or_default()) => {}
                 Some(last) if last.end == start => last.end = end,
                 _ => selected.push_back(start..end),
             }
@@ -114,63 +120,54 @@ pub(super) fn row_group_bounds(footer: &ArrowReaderMetadata, column: &str) -> Ve
         let statistics = statistics(footer, column)?;
         let groups = footer.metadata().row_groups();
         let nulls = statistics.row_group_null_counts(groups)?;
-        Ok(bounds(
-            footer,
-            [
-                statistics.row_group_mins(groups)?,
-                statistics.row_group_maxes(groups)?,
-            ],
-            &nulls,
-        ))
+        let mins = statistics.row_group_mins(groups)?;
+        let maxes = statistics.row_group_maxes(groups)?;
+        Ok(bounds(footer, mins, maxes, &nulls))
     };
     find().unwrap_or_default()
 }
 
-/// The row at which each page ends, with its bounds.
-fn pages(
+/// A column's bounds in each page of a row group. `None` if the page index does not tell them.
+fn page_bounds(
     footer: &ArrowReaderMetadata,
     column: &str,
     group: usize,
-) -> Result<Option<Vec<(usize, Bounds)>>> {
+) -> Result<Option<Vec<PageBounds>>> {
     let Some(index) = footer.metadata().page_index().map(AsRef::as_ref) else {
         return Ok(None);
     };
     let statistics = statistics(footer, column)?;
     let group = &[group];
-    let Some(rows) =
+    let Some(row_counts) =
         statistics.data_page_row_counts(index, footer.metadata().row_groups(), group)?
     else {
         return Ok(None);
     };
     let nulls = statistics.data_page_null_counts(index, group)?;
-    let bounds = bounds(
-        footer,
-        [
-            statistics.data_page_mins(index, group)?,
-            statistics.data_page_maxes(index, group)?,
-        ],
-        &nulls,
-    );
-    let ends = rows.values().iter().scan(0, |end, &rows| {
-        *end += rows as usize;
-        Some(*end)
-    });
-    Ok((bounds.len() == rows.len()).then(|| ends.zip(bounds).collect()))
+    let mins = statistics.data_page_mins(index, group)?;
+    let maxes = statistics.data_page_maxes(index, group)?;
+    let bounds = bounds(footer, mins, maxes, &nulls);
+    if bounds.len() != row_counts.len() {
+        return Ok(None);
+    }
+
+    let mut pages = Vec::with_capacity(bounds.len());
+    let mut end = 0;
+    for (&rows, bounds) in row_counts.values().iter().zip(bounds) {
+        end += rows as usize;
+        pages.push(PageBounds { end, bounds });
+    }
+    Ok(Some(pages))
 }
 
+/// The `parquet` crate's reader of a column's statistics.
 fn statistics<'a>(
     footer: &'a ArrowReaderMetadata,
     column: &str,
 ) -> Result<StatisticsConverter<'a>> {
     // The library finds a column by its name, and so would take the first of several.
-    if footer
-        .schema()
-        .fields()
-        .iter()
-        .filter(|field| field.name() == column)
-        .count()
-        > 1
-    {
+    let fields = footer.schema().fields();
+    if fields.iter().filter(|field| field.name() == column).count() > 1 {
         return Err(ParquetError::General(format!(
             "several columns are named {column}"
         )));
@@ -186,21 +183,27 @@ fn statistics<'a>(
         .with_column_orders(orders))
 }
 
-/// `ends` are the least values and the greatest.
-fn bounds(footer: &ArrowReaderMetadata, ends: [ArrayRef; 2], nulls: &UInt64Array) -> Vec<Bounds> {
-    let calendar = if ends[0].data_type().is_temporal() {
+/// The bounds that arrays of statistics state, with dates and times rebased as the values are.
+/// Empty if they cannot be rebased.
+fn bounds(
+    footer: &ArrowReaderMetadata,
+    mins: ArrayRef,
+    maxes: ArrayRef,
+    nulls: &UInt64Array,
+) -> Vec<Bounds> {
+    let calendar = if mins.data_type().is_temporal() {
         types::legacy_calendar(footer)
     } else {
         None
     };
-    let rebased = |values: ArrayRef| {
-        calendar
-            .as_ref()
-            .map_or(Ok(values.clone()), |calendar| calendar.rebase(&values))
+    let rebased = |values: ArrayRef| match &calendar {
+        Some(calendar) => calendar.rebase(&values),
+        None => Ok(values),
     };
-    let [Ok(mins), Ok(maxes)] = &ends.map(rebased) else {
+    let [Ok(mins), Ok(maxes)] = &[mins, maxes].map(rebased) else {
         return Vec::new();
     };
+
     let at = |index: usize| {
         let mut bounds = Bounds::between(
             Value::from_array(mins, index),

@@ -16,7 +16,7 @@ use parquet::arrow::{
 };
 
 use super::{
-    footer::{self, Stored},
+    footer::{self, Fetched, Stored},
     from_parquet, intervals,
     late::LateReader,
     prune::Pruner,
@@ -29,19 +29,18 @@ use crate::{
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
 /// Fetching a gap this small costs less than another request.
-const GAP: u64 = 32 << 10;
-const BYTES_AHEAD: u64 = 48 << 20;
-const GROUPS_AHEAD: usize = 16;
+const MAX_GAP: u64 = 32 << 10;
+const MAX_BYTES_AHEAD: u64 = 48 << 20;
+const MAX_GROUPS_AHEAD: usize = 16;
 
+/// The batches of the row groups that start in the request's range.
 pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let mut footer = footer::of(file)?.as_ref().clone();
-    let restored = types::in_table(&footer, Some(&request.full_schema));
+    let table_schema = types::in_table(&footer, Some(&request.full_schema));
     let calendar = types::legacy_calendar(&footer);
-    let arrangement = Arrangement::new(&restored, request)?;
-    let all_groups = footer.metadata().row_groups().iter().enumerate();
-    let in_range =
-        all_groups.filter(|(_, group)| request.range.contains(&footer::first_byte(group)));
-    let mut groups: Vec<usize> = in_range.map(|(index, _)| index).collect();
+    let arrangement = Arrangement::new(&table_schema, request)?;
+
+    let mut groups = groups_in_range(&footer, &request.range);
     let pruner = Pruner::new(&footer, request);
     if let Some(pruner) = &pruner {
         pruner.retain_row_groups(&footer, &mut groups);
@@ -49,21 +48,18 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
             footer = footer::with_page_index(file)?;
         }
     }
-    let wanted = |group| match &pruner {
-        Some(pruner) => pruner.select_pages(&footer, group),
-        None => iter::once(0..footer.metadata().row_group(group).num_rows() as usize).collect(),
-    };
-    let waiting = groups.into_iter().map(|group| (group, wanted(group)));
-    let waiting = waiting
-        .filter(|(_, rows): &Group| rows.iter().any(|rows| !rows.is_empty()))
-        .collect();
+    let waiting = select_rows(&footer, groups, pruner.as_ref());
+
     let needed = arrangement.needed().to_vec();
     let projection = ProjectionMask::roots(footer.parquet_schema(), needed.iter().copied());
-    let retyped = (restored != *footer.schema())
-        .then(|| restored.project(&needed))
-        .transpose()?
-        .map(Arc::new);
-    let as_stored = |column: usize| {
+    let retyped = if table_schema == *footer.schema() {
+        None
+    } else {
+        Some(Arc::new(table_schema.project(&needed)?))
+    };
+
+    // A filter sees values as they are decoded, so it cannot test those that are converted after.
+    let position_if_unconverted = |column: usize| {
         let wanted = request.schema.field(column).data_type();
         if calendar.is_some() && wanted.is_temporal() {
             return None;
@@ -75,20 +71,18 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let filters = request
         .filters
         .iter()
-        .filter_map(|filter| filter.moved(as_stored))
+        .filter_map(|filter| filter.moved(position_if_unconverted))
         .collect();
-    let file = file.clone();
-    let limit = request.limit;
-    let asked = VecDeque::new();
-    let mut groups = Groups {
-        file,
+
+    let mut reader = GroupReader {
+        file: file.clone(),
         footer,
         needed,
         projection,
         filters,
-        limit,
+        limit: request.limit,
         waiting,
-        asked,
+        prefetched: VecDeque::new(),
         current: None,
     };
     let arrange = move |mut batch: RecordBatch| {
@@ -100,170 +94,250 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
         }
         arrangement.apply(&batch)
     };
-    Ok(Box::new(
-        iter::from_fn(move || groups.next_batch().transpose()).map(move |batch| arrange(batch?)),
-    ))
+    let decoded = iter::from_fn(move || reader.next_batch().transpose());
+    Ok(Box::new(decoded.map(move |batch| arrange(batch?))))
 }
 
-/// A row group, with those of its rows that may pass the filter.
-type Group = (usize, VecDeque<Range<usize>>);
-type Requests = Vec<(Range<u64>, Fetch)>;
+/// The indexes of the row groups whose first byte lies in `range`.
+fn groups_in_range(footer: &ArrowReaderMetadata, range: &Range<u64>) -> Vec<usize> {
+    let groups = footer.metadata().row_groups();
+    (0..groups.len())
+        .filter(|&index| range.contains(&footer::first_byte(&groups[index])))
+        .collect()
+}
 
-struct Groups {
+/// Finds the rows of each of `groups` that the pruner cannot rule out, and drops a group with none.
+fn select_rows(
+    footer: &ArrowReaderMetadata,
+    groups: Vec<usize>,
+    pruner: Option<&Pruner>,
+) -> VecDeque<Group> {
+    let mut selected = VecDeque::new();
+    for index in groups {
+        let wanted = match pruner {
+            Some(pruner) => pruner.select_pages(footer, index),
+            None => iter::once(0..footer.metadata().row_group(index).num_rows() as usize).collect(),
+        };
+        if wanted.iter().any(|rows| !rows.is_empty()) {
+            selected.push_back(Group { index, wanted });
+        }
+    }
+    selected
+}
+
+/// A row group that is to be read.
+struct Group {
+    index: usize,
+    /// The rows that may pass the filter.
+    wanted: VecDeque<Range<usize>>,
+}
+
+/// A row group whose bytes have been asked for. A local file needs no requests.
+struct Prefetched {
+    group: Group,
+    requests: Vec<Request>,
+}
+
+/// A range of the file that is being fetched.
+struct Request {
+    range: Range<u64>,
+    wait: Fetch,
+}
+
+/// Decodes row groups one after another, and fetches the next ones meanwhile.
+struct GroupReader {
     file: Source,
     footer: ArrowReaderMetadata,
+    /// The positions of the file's columns that are read.
     needed: Vec<usize>,
     projection: ProjectionMask,
     filters: Vec<RowFilter>,
     /// How many more rows are wanted.
     limit: Option<usize>,
+    /// The row groups whose bytes have not been asked for yet.
     waiting: VecDeque<Group>,
-    asked: VecDeque<(Group, Requests)>,
-    current: Option<Reader>,
+    prefetched: VecDeque<Prefetched>,
+    current: Option<Decoder>,
 }
 
-enum Reader {
-    Late(LateReader, Arc<Stored>, usize),
-    /// The `parquet` crate's. It takes over wherever ours meets anything unusual, so it alone calls
-    /// a page corrupt.
+/// What decodes the current row group.
+enum Decoder {
+    /// Our own reader, with what the general one needs to take over from it.
+    Late {
+        reader: LateReader,
+        file: Arc<Stored>,
+        group: usize,
+    },
+    /// The `parquet` crate's reader. It takes over wherever ours meets anything unusual, so it
+    /// alone calls a page corrupt.
     General(ParquetRecordBatchReader),
 }
 
-impl Groups {
+impl GroupReader {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let corrupt = |error: ArrowError| {
-            Error::malformed(format!("a page is corrupt or unreadable ({error})"))
-        };
         while self.limit != Some(0) {
-            let batch = match &mut self.current {
-                Some(Reader::General(reader)) => reader.next().transpose().map_err(corrupt)?,
-                Some(Reader::Late(reader, file, group)) if !reader.wanted.is_empty() => {
-                    match reader.next_batch() {
-                        Some(batch) => Some(batch),
-                        None => {
-                            let file = file.clone();
-                            let rest = (*group, reader.wanted.clone());
-                            self.current = Some(self.open_general(&file, rest)?);
-                            continue;
-                        }
-                    }
-                }
-                _ => None,
-            };
-            if let Some(batch) = batch {
-                let rows = batch.num_rows().min(self.limit.unwrap_or(usize::MAX));
-                self.limit = self.limit.map(|limit| limit - rows);
-                return Ok(Some(if rows < batch.num_rows() {
-                    batch.slice(0, rows)
-                } else {
-                    batch
-                }));
+            if let Some(batch) = self.next_batch_of_group()? {
+                return Ok(Some(self.apply_limit(batch)));
             }
+
             self.current = None;
-            self.ask_ahead();
-            let Some((group, requests)) = self.asked.pop_front() else {
+            self.prefetch();
+            let Some(next) = self.prefetched.pop_front() else {
                 break;
             };
-            self.current = Some(self.open(group, requests)?);
+            self.current = Some(self.open(next)?);
         }
         Ok(None)
     }
 
-    fn ask_ahead(&mut self) {
-        let most = if self.limit.is_some() {
-            1
-        } else {
-            GROUPS_AHEAD
+    /// The next batch of the current row group. `None` at its end, or if there is no such group.
+    fn next_batch_of_group(&mut self) -> Result<Option<RecordBatch>> {
+        let corrupt = |error: ArrowError| {
+            Error::malformed(format!("a page is corrupt or unreadable ({error})"))
         };
-        let bytes = |asked: &VecDeque<(Group, Requests)>| {
-            asked
-                .iter()
-                .flat_map(|(_, all)| all)
-                .map(|(range, _)| range.end - range.start)
-                .sum::<u64>()
-        };
-        while self.asked.len() < most
-            && (self.asked.len() < 2 || bytes(&self.asked) < BYTES_AHEAD)
-            && let Some(group) = self.waiting.pop_front()
-        {
-            let ranges = if self.file.is_remote() {
-                self.ranges(group.0)
-            } else {
-                Vec::new()
-            };
-            self.asked.push_back((
+        match &mut self.current {
+            Some(Decoder::General(reader)) => reader.next().transpose().map_err(corrupt),
+            Some(Decoder::Late {
+                reader,
+                file,
                 group,
-                ranges
-                    .into_iter()
-                    .map(|range| (range.clone(), self.file.fetch(range)))
-                    .collect(),
-            ));
+            }) if !reader.wanted.is_empty() => {
+                if let Some(batch) = reader.next_batch() {
+                    return Ok(Some(batch));
+                }
+                // Our reader has met something unusual, so the general one reads the rest.
+                let file = file.clone();
+                let rest = Group {
+                    index: *group,
+                    wanted: reader.wanted.clone(),
+                };
+                self.current = Some(self.open_general(&file, rest)?);
+                self.next_batch_of_group()
+            }
+            _ => Ok(None),
         }
     }
 
-    fn ranges(&self, group: usize) -> Vec<Range<u64>> {
-        let chunks = self
-            .footer
-            .metadata()
-            .row_group(group)
-            .columns()
-            .iter()
-            .enumerate();
-        let wanted = chunks
-            .filter(|(leaf, _)| self.projection.leaf_included(*leaf))
-            .map(|(_, chunk)| chunk.byte_range());
-        let mut ranges: Vec<Range<u64>> = wanted
-            .map(|(start, length)| start..start.saturating_add(length))
-            .collect();
-        ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, joined| {
-            (next.start <= joined.end.saturating_add(GAP))
-                .then(|| joined.end = joined.end.max(next.end))
-                .is_some()
-        });
-        ranges
+    /// Counts a batch's rows against the limit, and cuts off those beyond it.
+    fn apply_limit(&mut self, batch: RecordBatch) -> RecordBatch {
+        let Some(limit) = self.limit else {
+            return batch;
+        };
+        let rows = batch.num_rows().min(limit);
+        self.limit = Some(limit - rows);
+        if rows < batch.num_rows() {
+            batch.slice(0, rows)
+        } else {
+            batch
+        }
     }
 
-    fn open(&self, (group, wanted): Group, requests: Requests) -> Result<Reader> {
-        let fetched = requests
-            .into_iter()
-            .map(|(range, bytes)| Ok((range.start, bytes()?)))
-            .collect::<Result<_>>()?;
+    /// Asks for the bytes of waiting row groups, until enough are under way.
+    fn prefetch(&mut self) {
+        let max_groups = if self.limit.is_some() {
+            1
+        } else {
+            MAX_GROUPS_AHEAD
+        };
+        while self.prefetched.len() < max_groups
+            && (self.prefetched.len() < 2 || self.prefetched_bytes() < MAX_BYTES_AHEAD)
+            && let Some(group) = self.waiting.pop_front()
+        {
+            let mut requests = Vec::new();
+            if self.file.is_remote() {
+                for range in self.byte_ranges(group.index) {
+                    let wait = self.file.fetch(range.clone());
+                    requests.push(Request { range, wait });
+                }
+            }
+            self.prefetched.push_back(Prefetched { group, requests });
+        }
+    }
+
+    fn prefetched_bytes(&self) -> u64 {
+        self.prefetched
+            .iter()
+            .flat_map(|prefetched| &prefetched.requests)
+            .map(|request| request.range.end - request.range.start)
+            .sum()
+    }
+
+    /// Where the wanted columns of a row group lie, with near neighbours joined.
+    fn byte_ranges(&self, group: usize) -> Vec<Range<u64>> {
+        let chunks = self.footer.metadata().row_group(group).columns();
+        let mut ranges = Vec::new();
+        for (leaf, chunk) in chunks.iter().enumerate() {
+            if self.projection.leaf_included(leaf) {
+                let (start, length) = chunk.byte_range();
+                ranges.push(start..start.saturating_add(length));
+            }
+        }
+        ranges.sort_by_key(|range| range.start);
+
+        let mut joined: Vec<Range<u64>> = Vec::new();
+        for range in ranges {
+            match joined.last_mut() {
+                Some(last) if range.start <= last.end.saturating_add(MAX_GAP) => {
+                    last.end = last.end.max(range.end);
+                }
+                _ => joined.push(range),
+            }
+        }
+        joined
+    }
+
+    /// Waits for a row group's bytes, and opens it with our own reader if that can read it.
+    fn open(&self, Prefetched { group, requests }: Prefetched) -> Result<Decoder> {
+        let mut fetched = Vec::new();
+        for Request { range, wait } in requests {
+            fetched.push(Fetched {
+                offset: range.start,
+                bytes: wait()?,
+            });
+        }
         let file = Arc::new(Stored {
             file: self.file.clone(),
             fetched,
         });
-        let place = (&file, &self.footer, group);
-        match LateReader::new(
-            place,
+
+        let late = LateReader::new(
+            &file,
+            &self.footer,
+            group.index,
             &self.needed,
-            wanted.clone(),
+            group.wanted.clone(),
             &self.filters,
-            self.batch_rows(group),
-        ) {
-            Some(reader) => Ok(Reader::Late(reader, file, group)),
-            None => self.open_general(&file, (group, wanted)),
+            self.batch_rows(group.index),
+        );
+        match late {
+            Some(reader) => Ok(Decoder::Late {
+                reader,
+                file,
+                group: group.index,
+            }),
+            None => self.open_general(&file, group),
         }
     }
 
-    fn open_general(&self, file: &Stored, (group, wanted): Group) -> Result<Reader> {
-        let rows = self.footer.metadata().row_group(group).num_rows() as usize;
-        let selection = (wanted.front() != Some(&(0..rows)))
-            .then(|| RowSelection::from_consecutive_ranges(wanted.into_iter(), rows));
-        let builder =
+    /// Opens a row group with the `parquet` crate's reader.
+    fn open_general(&self, file: &Stored, Group { index, wanted }: Group) -> Result<Decoder> {
+        let mut builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), self.footer.clone())
                 .with_projection(self.projection.clone())
-                .with_row_groups(vec![group])
-                .with_batch_size(self.batch_rows(group));
-        let builder = selection
-            .into_iter()
-            .fold(builder, ParquetRecordBatchReaderBuilder::with_row_selection);
-        builder.build().map(Reader::General).map_err(from_parquet)
+                .with_row_groups(vec![index])
+                .with_batch_size(self.batch_rows(index));
+        let rows = self.footer.metadata().row_group(index).num_rows() as usize;
+        if wanted.front() != Some(&(0..rows)) {
+            let selection = RowSelection::from_consecutive_ranges(wanted.into_iter(), rows);
+            builder = builder.with_row_selection(selection);
+        }
+        builder.build().map(Decoder::General).map_err(from_parquet)
     }
 
+    /// How many rows of a row group go into one batch.
     fn batch_rows(&self, group: usize) -> usize {
-        let about = self.footer.metadata().row_group(group);
-        let row_bytes = (about.total_byte_size() / about.num_rows().max(1)).max(1) as usize;
+        let metadata = self.footer.metadata().row_group(group);
+        let row_bytes = (metadata.total_byte_size() / metadata.num_rows().max(1)).max(1) as usize;
         (BATCH_BYTES / row_bytes)
             .min(self.limit.unwrap_or(usize::MAX))
             .clamp(1, BATCH_ROWS)

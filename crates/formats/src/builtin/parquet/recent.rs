@@ -8,45 +8,69 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use crate::{FileInfo, Result};
 
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
-/// A file's identity, its last bytes, and whether the page index is there. The bytes tell a file
-/// from one that has replaced it within a tick of the clock.
-pub(super) type Key = (FileInfo, Bytes, bool);
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+
+/// What a footer is cached under.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub file: FileInfo,
+    /// The file's last bytes, which tell it from one that has replaced it within a tick of the
+    /// clock.
+    pub last_bytes: Bytes,
+    pub has_page_index: bool,
+}
 
 #[derive(Default)]
-struct Recent {
+struct Cache {
     /// The oldest is first.
-    footers: IndexMap<Key, (ArrowReaderMetadata, usize)>,
+    entries: IndexMap<Key, Entry>,
+    total_bytes: usize,
+}
+
+struct Entry {
+    footer: ArrowReaderMetadata,
+    /// The memory that the footer and its key take.
     bytes: usize,
 }
 
-static RECENT: LazyLock<Mutex<Recent>> = LazyLock::new(Mutex::default);
-
+/// The footer that is cached under `key`, or else the one that `load` gives, which is then cached.
 pub(super) fn or_load(
     key: Key,
     load: impl FnOnce() -> Result<ArrowReaderMetadata>,
 ) -> Result<ArrowReaderMetadata> {
-    let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((footer, _)) = recent().footers.get(&key) {
-        return Ok(footer.clone());
+    let lock_cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(entry) = lock_cache().entries.get(&key) {
+        return Ok(entry.footer.clone());
     }
+
     let footer = load()?;
-    let bytes = footer.metadata().memory_size() + key.1.len();
-    let Recent {
-        footers,
-        bytes: total,
-    } = &mut *recent();
-    *total = *total + bytes
-        - footers
-            .insert(key, (footer.clone(), bytes))
-            .map_or(0, |(_, bytes)| bytes);
-    if *total > MOST_BYTES {
-        footers.retain(|_, (_, bytes)| {
-            (*total > MOST_BYTES / 2)
-                .then(|| *total -= *bytes)
-                .is_none()
-        });
-    }
+    let entry = Entry {
+        footer: footer.clone(),
+        bytes: footer.metadata().memory_size() + key.last_bytes.len(),
+    };
+    lock_cache().insert(key, entry);
     Ok(footer)
+}
+
+impl Cache {
+    /// Adds an entry, and evicts the oldest ones if the cache is then too large.
+    fn insert(&mut self, key: Key, entry: Entry) {
+        self.total_bytes += entry.bytes;
+        if let Some(replaced) = self.entries.insert(key, entry) {
+            self.total_bytes -= replaced.bytes;
+        }
+
+        if self.total_bytes > MAX_BYTES {
+            // Free half of the cache at once, so that eviction is rare.
+            self.entries.retain(|_, entry| {
+                let evict = self.total_bytes > MAX_BYTES / 2;
+                if evict {
+                    self.total_bytes -= entry.bytes;
+                }
+                !evict
+            });
+        }
+    }
 }

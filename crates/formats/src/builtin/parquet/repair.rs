@@ -1,4 +1,4 @@
-//! What some writers get wrong in a footer.
+//! Repairs of what some writers get wrong in a footer.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ const FIRST_PAGE: i64 = 4;
 /// The footer with its faults mended. An `INTERVAL` becomes its 12 plain bytes, of which the
 /// library would drop the months.
 pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
-    let about = footer.file_metadata();
+    let file_metadata = footer.file_metadata();
     let rows = footer
         .row_groups()
         .iter()
@@ -27,49 +27,56 @@ pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
         .fold(0, i64::saturating_add);
     // An Arrow schema says whether an interval counts months or days, and its writer stores no
     // other part.
-    let is_from_arrow = about
+    let is_from_arrow = file_metadata
         .key_value_metadata()
         .into_iter()
         .flatten()
         .any(|note| note.key == ARROW_SCHEMA_META_KEY);
-    let mut root = about.schema_descr().root_schema_ptr();
+    let mut root = file_metadata.schema_descr().root_schema_ptr();
     if !is_from_arrow {
         root = with_plain_intervals(&root)?;
     }
-    let about = FileMetaData::new(
-        about.version(),
+    let file_metadata = FileMetaData::new(
+        file_metadata.version(),
         rows,
-        about.created_by().map(str::to_owned),
-        about.key_value_metadata().cloned(),
+        file_metadata.created_by().map(str::to_owned),
+        file_metadata.key_value_metadata().cloned(),
         Arc::new(SchemaDescriptor::new(root)),
-        about.column_orders().cloned(),
+        file_metadata.column_orders().cloned(),
     );
+
     let mut old = footer.into_builder();
     let mut groups = old.take_row_groups();
     for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()) {
-        if has_signed_byte_bounds(chunk) {
-            *chunk = chunk.clone().into_builder().clear_statistics().build()?;
-        }
-        // Some writers say 0 where there is no dictionary.
-        if chunk
-            .dictionary_page_offset()
-            .is_some_and(|offset| offset < FIRST_PAGE)
-        {
-            *chunk = chunk
-                .clone()
-                .into_builder()
-                .set_dictionary_page_offset(None)
-                .build()?;
-        }
+        repair_chunk(chunk)?;
     }
-    Ok(ParquetMetaDataBuilder::new(about)
+    Ok(ParquetMetaDataBuilder::new(file_metadata)
         .set_row_groups(groups)
         .set_page_index(old.take_page_index())
         .build())
 }
 
-/// The deprecated `min` and `max` were found by signed comparison, which is not the order of bytes
-/// or unsigned numbers.
+/// Drops the statistics and the dictionary offset of a column chunk, if they would mislead.
+fn repair_chunk(chunk: &mut ColumnChunkMetaData) -> Result<()> {
+    if has_signed_byte_bounds(chunk) {
+        *chunk = chunk.clone().into_builder().clear_statistics().build()?;
+    }
+    // Some writers say 0 where there is no dictionary.
+    if chunk
+        .dictionary_page_offset()
+        .is_some_and(|offset| offset < FIRST_PAGE)
+    {
+        *chunk = chunk
+            .clone()
+            .into_builder()
+            .set_dictionary_page_offset(None)
+            .build()?;
+    }
+    Ok(())
+}
+
+/// Whether a chunk's bounds are in the wrong order for its type. The deprecated `min` and `max`
+/// were found by signed comparison, which is not the order of bytes or unsigned numbers.
 fn has_signed_byte_bounds(chunk: &ColumnChunkMetaData) -> bool {
     let has_other_order = match chunk.column_type() {
         Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => true,
@@ -83,6 +90,7 @@ fn has_signed_byte_bounds(chunk: &ColumnChunkMetaData) -> bool {
     has_other_order && chunk.statistics().is_some_and(is_deprecated)
 }
 
+/// `node` with each `INTERVAL` in it as plain bytes of a fixed length.
 fn with_plain_intervals(node: &TypePtr) -> Result<TypePtr> {
     Ok(match &**node {
         Node::GroupType { basic_info, fields } => {

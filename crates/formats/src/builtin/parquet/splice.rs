@@ -15,22 +15,22 @@ use parquet::{
 use super::{file_writer::FileWriter, write::unwritable};
 use crate::Result;
 
-/// A file that is being put together.
-pub struct ParquetSplice<W: Write + Send>(FileWriter<W>);
+/// A Parquet file that is being put together from the row groups of others.
+pub struct ParquetSplice<W: Write + Send> {
+    writer: FileWriter<W>,
+}
 
 impl<W: Write + Send> ParquetSplice<W> {
-    /// It gets the schema and the metadata of `model`, but none of its rows.
+    /// Starts a file with the schema and the metadata of the file `model`, but none of its rows.
     pub fn new(model: Bytes, sink: W) -> Result<Self> {
         let footer = footer(&model).map_err(unwritable)?;
-        let about = footer.file_metadata();
-        let properties =
-            WriterProperties::builder().set_key_value_metadata(about.key_value_metadata().cloned());
-        let writer = FileWriter::new(
-            sink,
-            about.schema_descr().root_schema_ptr(),
-            Arc::new(properties.build()),
-        );
-        writer.map(Self).map_err(unwritable)
+        let metadata = footer.file_metadata();
+        let properties = WriterProperties::builder()
+            .set_key_value_metadata(metadata.key_value_metadata().cloned());
+        let schema = metadata.schema_descr().root_schema_ptr();
+        let writer =
+            FileWriter::new(sink, schema, Arc::new(properties.build())).map_err(unwritable)?;
+        Ok(Self { writer })
     }
 
     /// Appends the rows of a whole file.
@@ -40,25 +40,24 @@ impl<W: Write + Send> ParquetSplice<W> {
 
     /// Writes the footer.
     pub fn finish(self) -> Result<()> {
-        self.0.finish().map_err(unwritable)
+        self.writer.finish().map_err(unwritable)
     }
 
     fn copy(&mut self, file: &Bytes) -> Result<(), ParquetError> {
         let footer = footer(file)?;
-        for (group, about) in footer.row_groups().iter().enumerate() {
-            let mut copy = self.0.inner.next_row_group()?;
-            for (leaf, chunk) in about.columns().iter().enumerate() {
+        let page_index = footer.page_index();
+        for (group, metadata) in footer.row_groups().iter().enumerate() {
+            let mut copy = self.writer.inner.next_row_group()?;
+            for (leaf, chunk) in metadata.columns().iter().enumerate() {
                 let encoded = ColumnCloseResult {
                     bytes_written: chunk.compressed_size() as u64,
-                    rows_written: about.num_rows() as u64,
+                    rows_written: metadata.num_rows() as u64,
                     metadata: chunk.clone(),
                     bloom_filter: None,
-                    column_index: footer
-                        .page_index()
+                    column_index: page_index
                         .and_then(|pages| pages.column_index(group, leaf))
                         .cloned(),
-                    offset_index: footer
-                        .page_index()
+                    offset_index: page_index
                         .and_then(|pages| pages.offset_index(group, leaf))
                         .cloned(),
                 };

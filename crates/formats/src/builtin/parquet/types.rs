@@ -15,34 +15,32 @@ use super::{
 };
 use crate::schema::{WRITTEN_TYPES, stored};
 
-/// `found` is what the library makes of a footer by itself.
-pub(super) fn decoded(found: &ArrowReaderMetadata) -> Schema {
-    let is_from_arrow = note(found, ARROW_SCHEMA_META_KEY).is_some();
-    let fields = with_leaves(
-        found.schema().fields(),
-        found.parquet_schema().columns(),
-        &|leaf, column| match leaf {
-            // An INT96 is an instant in microseconds, as Spark wrote it. In nanoseconds, the year
-            // 9999 would wrap around.
-            DataType::Timestamp(_, zone) if column.physical_type() == Type::INT96 => {
-                DataType::Timestamp(
-                    TimeUnit::Microsecond,
-                    if is_from_arrow {
-                        zone.clone()
-                    } else {
-                        Some("UTC".into())
-                    },
-                )
-            }
-            other => other.clone(),
-        },
-    );
+/// The schema that a file's columns are decoded in. `inferred` is what the library makes of the
+/// footer by itself.
+pub(super) fn decoded(inferred: &ArrowReaderMetadata) -> Schema {
+    let is_from_arrow = metadata_value(inferred, ARROW_SCHEMA_META_KEY).is_some();
+    let retype = |leaf: &DataType, column: &ColumnDescriptor| match leaf {
+        // An INT96 is an instant in microseconds, as Spark wrote it. In nanoseconds, the year 9999
+        // would wrap around.
+        DataType::Timestamp(_, zone) if column.physical_type() == Type::INT96 => {
+            let zone = if is_from_arrow {
+                zone.clone()
+            } else {
+                Some("UTC".into())
+            };
+            DataType::Timestamp(TimeUnit::Microsecond, zone)
+        }
+        other => other.clone(),
+    };
+    let columns = inferred.parquet_schema().columns();
+    let fields = with_leaves(inferred.schema().fields(), columns, &retype);
+
     // Views decode without copying each string.
     let with_views = |field: &FieldRef| match stored::table_type(field.data_type()) {
         DataType::Utf8View => Field::clone(field).with_data_type(DataType::Utf8View),
         _ => Field::clone(field),
     };
-    let mut metadata = found.schema().metadata().clone();
+    let mut metadata = inferred.schema().metadata().clone();
     metadata.retain(|key, _| key == WRITTEN_TYPES || key == intervals::SPARK_SCHEMA);
     Schema::new_with_metadata(Vec::from_iter(fields.iter().map(with_views)), metadata)
 }
@@ -64,50 +62,55 @@ pub(super) fn in_table(footer: &ArrowReaderMetadata, given: Option<&Schema>) -> 
     if !columns.columns().iter().any(is_special) {
         return schema;
     }
+
     let wants_months = given.is_some_and(|given| {
         given
             .flattened_fields()
             .iter()
-            .any(|own| *own.data_type() == CALENDAR)
+            .any(|field| *field.data_type() == CALENDAR)
     });
-    let fields = with_leaves(schema.fields(), columns.columns(), &|leaf, column| match (
-        leaf,
-        column.converted_type(),
-    ) {
+    let retype = |leaf: &DataType, column: &ColumnDescriptor| match (leaf, column.converted_type())
+    {
         (DataType::FixedSizeBinary(16), _) if is_uuid(column) => DataType::Utf8View,
         (DataType::FixedSizeBinary(12), ConvertedType::INTERVAL) if wants_months => CALENDAR,
         (DataType::FixedSizeBinary(12), ConvertedType::INTERVAL) => {
             DataType::Duration(TimeUnit::Microsecond)
         }
         (other, _) => other.clone(),
-    });
+    };
+    let fields = with_leaves(schema.fields(), columns.columns(), &retype);
     Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
+/// How to rebase the file's dates and times, if Spark wrote them in its legacy calendar.
 pub(super) fn legacy_calendar(footer: &ArrowReaderMetadata) -> Option<LegacyCalendar> {
     let has_int96 = footer
         .parquet_schema()
         .columns()
         .iter()
         .any(|column| column.physical_type() == Type::INT96);
-    LegacyCalendar::of(|key| note(footer, &format!("{SPARK_KEYS}{key}")), has_int96)
+    LegacyCalendar::of(
+        |key| metadata_value(footer, &format!("{SPARK_KEYS}{key}")),
+        has_int96,
+    )
 }
 
 /// The value of a key of the file's metadata.
-fn note(footer: &ArrowReaderMetadata, key: &str) -> Option<String> {
-    let found = footer
+fn metadata_value(footer: &ArrowReaderMetadata, key: &str) -> Option<String> {
+    let entry = footer
         .metadata()
         .file_metadata()
         .key_value_metadata()?
         .iter()
         .find(|pair| pair.key == key)?;
-    Some(found.value.clone().unwrap_or_default())
+    Some(entry.value.clone().unwrap_or_default())
 }
 
 fn is_uuid(column: &ColumnDescriptor) -> bool {
     column.logical_type_ref() == Some(&LogicalType::Uuid)
 }
 
+/// Gives the new type of a leaf, from its Arrow type and its Parquet column.
 type Retype<'a> = &'a dyn Fn(&DataType, &ColumnDescriptor) -> DataType;
 
 /// `fields` with what `change` makes of each type that is not nested. Those have one of the
@@ -119,21 +122,19 @@ fn with_leaves(fields: &Fields, columns: &[ColumnDescPtr], change: Retype) -> Fi
         change: Retype,
     ) -> FieldRef {
         let mut inner = |field: &FieldRef| changed(field, columns, change);
-        Arc::new(
-            Field::clone(field).with_data_type(match field.data_type() {
-                DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-                DataType::List(item) => DataType::List(inner(item)),
-                DataType::LargeList(item) => DataType::LargeList(inner(item)),
-                DataType::FixedSizeList(item, length) => {
-                    DataType::FixedSizeList(inner(item), *length)
-                }
-                DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
-                leaf => columns
-                    .next()
-                    .map_or_else(|| leaf.clone(), |column| change(leaf, column)),
-            }),
-        )
+        let data_type = match field.data_type() {
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+            DataType::List(item) => DataType::List(inner(item)),
+            DataType::LargeList(item) => DataType::LargeList(inner(item)),
+            DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
+            DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+            leaf => columns
+                .next()
+                .map_or_else(|| leaf.clone(), |column| change(leaf, column)),
+        };
+        Arc::new(Field::clone(field).with_data_type(data_type))
     }
+
     let mut columns = columns.iter();
     fields
         .iter()

@@ -17,7 +17,12 @@ use parquet::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Parquet, checksums::PageCatcher, file_writer::FileWriter, intervals};
+use super::{
+    Parquet,
+    checksums::PageCatcher,
+    file_writer::{FileWriter, with_portable_statistics},
+    intervals,
+};
 use crate::{
     BatchWriter, Error, InputFormat, OutputFormat, Result, Sink,
     schema::{WRITTEN_TYPES, convert},
@@ -53,14 +58,15 @@ enum Unit {
 /// A row group stays in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
-/// A larger one leaves the processor's cache, and saves little.
+/// A larger dictionary leaves the processor's cache, and saves little.
 const DICTIONARY_BYTES: usize = 256 << 10;
 
+/// The writer of one file. It encodes a row group in memory, and then copies it to the sink.
 struct ParquetWriter<'a> {
     file: FileWriter<Sink<'a>>,
     /// The columns in units that Parquet has.
     storable: SchemaRef,
-    /// The same, with intervals as the numbers that are stored.
+    /// The `storable` columns, with intervals as the numbers that are stored.
     stored: SchemaRef,
     factory: ArrowRowGroupWriterFactory,
     pages: Arc<PageCatcher>,
@@ -85,26 +91,7 @@ impl OutputFormat for ParquetOutput {
         let storable = with_leaves(&schema, &|leaf| storable(leaf, keeps_nanos));
         let stored = with_leaves(&storable, &intervals::stored_type);
 
-        let mut metadata = Vec::new();
-        if let Some(types) = schema.metadata().get(WRITTEN_TYPES) {
-            metadata.push(KeyValue::new(WRITTEN_TYPES.into(), types.clone()));
-        }
-        // Only these two schemas tell an interval from a number. Other files need neither.
-        if storable
-            .flattened_fields()
-            .iter()
-            .any(|field| intervals::is_interval(field.data_type()))
-        {
-            metadata.push(KeyValue::new(
-                intervals::SPARK_SCHEMA.into(),
-                intervals::spark_schema(&storable)?,
-            ));
-            let portable = with_leaves(&stored, &plain_layout);
-            metadata.push(KeyValue::new(
-                ARROW_SCHEMA_META_KEY.into(),
-                encode_arrow_schema(&portable),
-            ));
-        }
+        let metadata = footer_metadata(&schema, &storable, &stored)?;
         let properties = WriterProperties::builder()
             .set_compression(compression)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
@@ -132,6 +119,27 @@ impl OutputFormat for ParquetOutput {
     }
 }
 
+/// The keys and values that the footer gets. `storable` and `stored` are as in [`ParquetWriter`].
+fn footer_metadata(schema: &Schema, storable: &Schema, stored: &Schema) -> Result<Vec<KeyValue>> {
+    let mut metadata = Vec::new();
+    if let Some(types) = schema.metadata().get(WRITTEN_TYPES) {
+        metadata.push(KeyValue::new(WRITTEN_TYPES.into(), types.clone()));
+    }
+
+    // Only these two schemas tell an interval from a number. Other files need neither.
+    let has_intervals = storable
+        .flattened_fields()
+        .iter()
+        .any(|field| intervals::is_interval(field.data_type()));
+    if has_intervals {
+        let spark_schema = intervals::spark_schema(storable)?;
+        metadata.push(KeyValue::new(intervals::SPARK_SCHEMA.into(), spark_schema));
+        let arrow_schema = encode_arrow_schema(&with_leaves(stored, &plain_layout));
+        metadata.push(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), arrow_schema));
+    }
+    Ok(metadata)
+}
+
 /// `schema` with each type that is not nested replaced by what `change` makes of it.
 fn with_leaves(schema: &Schema, change: &dyn Fn(&DataType) -> DataType) -> SchemaRef {
     fn changed(field: &Arc<Field>, change: &dyn Fn(&DataType) -> DataType) -> Arc<Field> {
@@ -143,17 +151,17 @@ fn with_leaves(schema: &Schema, change: &dyn Fn(&DataType) -> DataType) -> Schem
             leaf => change(leaf),
         }))
     }
-    Arc::new(Schema::new(
-        schema
-            .fields()
-            .iter()
-            .map(|field| changed(field, change))
-            .collect::<Vec<_>>(),
-    ))
+
+    let fields: Vec<_> = schema
+        .fields()
+        .iter()
+        .map(|field| changed(field, change))
+        .collect();
+    Arc::new(Schema::new(fields))
 }
 
-/// Parquet has no type for seconds or for dates in milliseconds, which would come back as plain
-/// numbers.
+/// The type of a leaf in a unit that Parquet has. It has no type for seconds or for dates in
+/// milliseconds, which would come back as plain numbers.
 fn storable(leaf: &DataType, keeps_nanos: bool) -> DataType {
     match leaf {
         DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
@@ -171,7 +179,7 @@ fn storable(leaf: &DataType, keeps_nanos: bool) -> DataType {
     }
 }
 
-/// Our layout of strings in memory is of no concern to a reader.
+/// The type of a leaf without views. Our layout of strings in memory is of no concern to a reader.
 fn plain_layout(leaf: &DataType) -> DataType {
     match leaf {
         DataType::Utf8View => DataType::Utf8,
@@ -181,25 +189,25 @@ fn plain_layout(leaf: &DataType) -> DataType {
 }
 
 impl ParquetWriter<'_> {
+    /// Adds rows to the row group in progress, and ends it whenever it is full.
     fn encode(&mut self, mut batch: RecordBatch) -> Result<(), ParquetError> {
         while batch.num_rows() > 0 {
             if self.rows_in_group == 0 {
-                self.leaves = self
-                    .factory
-                    .create_column_writers(self.file.inner.flushed_row_groups().len())?;
+                let group = self.file.inner.flushed_row_groups().len();
+                self.leaves = self.factory.create_column_writers(group)?;
             }
+
             let rows = batch.num_rows().min(ROW_GROUP_ROWS - self.rows_in_group);
             let mut writers = self.leaves.iter_mut();
             for (field, column) in self.stored.fields().iter().zip(batch.columns()) {
-                for (leaf, writer) in compute_leaves(field, &column.slice(0, rows))?
-                    .iter()
-                    .zip(&mut writers)
-                {
+                let leaves = compute_leaves(field, &column.slice(0, rows))?;
+                for (leaf, writer) in leaves.iter().zip(&mut writers) {
                     writer.write(leaf)?;
                 }
             }
             self.rows_in_group += rows;
             batch = batch.slice(rows, batch.num_rows() - rows);
+
             let bytes: usize = self.leaves.iter().map(ArrowColumnWriter::memory_size).sum();
             if self.rows_in_group == ROW_GROUP_ROWS || bytes > ROW_GROUP_BYTES {
                 self.end_row_group()?;
@@ -208,44 +216,50 @@ impl ParquetWriter<'_> {
         Ok(())
     }
 
+    /// Copies the row group in progress to the file, if it has rows.
     fn end_row_group(&mut self) -> Result<(), ParquetError> {
-        if std::mem::take(&mut self.rows_in_group) == 0 {
+        if self.rows_in_group == 0 {
             return Ok(());
         }
+        self.rows_in_group = 0;
+
         let mut group = self.file.inner.next_row_group()?;
         for (position, writer) in self.leaves.drain(..).enumerate() {
             let encoded = writer.close()?;
-            let (pages, about) = self.pages.take_with_checksums(position, encoded.close())?;
-            group.append_column(&pages, super::file_writer::with_portable_statistics(about)?)?;
+            let (pages, metadata) = self.pages.take_with_checksums(position, encoded.close())?;
+            group.append_column(&pages, with_portable_statistics(metadata)?)?;
         }
-        group.close().map(drop)
+        group.close()?;
+        Ok(())
     }
 }
 
 impl BatchWriter for ParquetWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let columns = batch.columns().iter().zip(self.storable.fields()).map(|(column, field)| {
-            let finer = |_| {
-                format!(
-                    "column {} has times finer than a microsecond; set the output option timestamps=nanos, which a \
-                     table takes in its OPTIONS",
+        let mut columns = Vec::with_capacity(batch.num_columns());
+        for (column, field) in batch.columns().iter().zip(self.storable.fields()) {
+            let Ok(converted) = convert(column, field.data_type()) else {
+                return Err(Error::refused(format!(
+                    "column {} has times finer than a microsecond; set the output option \
+                     timestamps=nanos, which a table takes in its OPTIONS",
                     field.name()
-                )
+                )));
             };
-            convert(column, field.data_type()).map_err(finer).map_err(Error::refused)
-        });
-        let batch = RecordBatch::try_new(self.storable.clone(), columns.collect::<Result<_>>()?)?;
+            columns.push(converted);
+        }
+
+        let batch = RecordBatch::try_new(self.storable.clone(), columns)?;
         self.encode(intervals::retyped_batch(&batch, &self.stored)?)
             .map_err(unwritable)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.end_row_group()
-            .and_then(|()| self.file.finish())
-            .map_err(unwritable)
+        self.end_row_group().map_err(unwritable)?;
+        self.file.finish().map_err(unwritable)
     }
 }
 
+/// Our error for one that the `parquet` crate met while writing.
 pub(super) fn unwritable(error: ParquetError) -> Error {
     match error {
         ParquetError::External(cause) if cause.is::<std::io::Error>() => {
