@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
+/// A way to compress a whole file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Codec {
     Gzip,
@@ -19,12 +20,14 @@ pub(crate) enum Codec {
     Bzip2,
     Xz,
     Lz4,
-    /// These two are known only so that they can be refused by name.
+    /// Snappy is known only so that it can be refused by name.
     Snappy,
+    /// Zip is known only so that it can be refused by name.
     Zip,
 }
 
 /// Each codec's names, of which the first is its Cargo feature and the last its usual extension.
+/// The codecs are in the enum's order.
 const NAMES: [(Codec, &[&str]); 7] = [
     (Codec::Gzip, &["gzip", "gz"]),
     (Codec::Zstd, &["zstd", "zst"]),
@@ -39,9 +42,10 @@ const NAMES: [(Codec, &[&str]); 7] = [
 pub(crate) fn extension_and_codec(path: &str) -> (Option<String>, Option<Codec>) {
     let name = crate::storage::file_name(path).to_lowercase();
     let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
-    let codec = extensions
-        .pop_if(|last| Codec::named(last).is_some())
-        .and_then(Codec::named);
+    let codec = extensions.last().copied().and_then(Codec::named);
+    if codec.is_some() {
+        extensions.pop();
+    }
     (extensions.pop().map(str::to_owned), codec)
 }
 
@@ -63,13 +67,17 @@ pub(crate) trait Sink: Write + Send {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-/// An encoder, and how to get back the sink beneath it.
+/// An encoder as a [`Sink`].
 #[allow(dead_code, reason = "every codec is optional")]
-struct Encoder<E>(E, fn(E) -> io::Result<Box<dyn Sink>>);
+struct Encoder<E> {
+    encoder: E,
+    /// Ends the compressed stream, and gives back the sink beneath it.
+    finish: fn(E) -> io::Result<Box<dyn Sink>>,
+}
 
 impl<E: Write> Write for Encoder<E> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        self.encoder.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -79,17 +87,19 @@ impl<E: Write> Write for Encoder<E> {
 
 impl<E: Write + Send> Sink for Encoder<E> {
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.1(self.0)?.finish()
+        let file = (self.finish)(self.encoder)?;
+        file.finish()
     }
 }
 
 #[allow(unused_variables, unreachable_code, reason = "every codec is optional")]
 impl Codec {
+    /// The codec that has this name or extension, in any case.
     pub fn named(name: &str) -> Option<Self> {
         NAMES
             .iter()
             .find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name)))
-            .map(|found| found.0)
+            .map(|&(codec, _)| codec)
     }
 
     pub fn extension(self) -> &'static str {
@@ -100,8 +110,8 @@ impl Codec {
         NAMES[self as usize].1
     }
 
-    /// The codec of a file that starts with `head`. Its name counts only if the content is neither
-    /// that nor text, since browsers decompress a download and keep its name.
+    /// The codec of a file that starts with `head`. The file's name counts only if the content is
+    /// neither of a known codec nor text, since browsers decompress a download and keep its name.
     pub fn of(path: &str, head: &[u8]) -> Option<Self> {
         Some(match head {
             [0x1f, 0x8b, 8, ..] => Self::Gzip,
@@ -112,7 +122,7 @@ impl Codec {
             [0x04, 0x22, 0x4d, 0x18, ..] => Self::Lz4,
             [b'P', b'K', 3, 4, ..] => Self::Zip,
             [] => return None,
-            // Less could be the start of one of those.
+            // Fewer bytes could be the start of one of the signatures above.
             _ if head.len() >= 6 && crate::lines::is_text(head) && !head.starts_with(b"BZ") => {
                 return None;
             }
@@ -120,6 +130,7 @@ impl Codec {
         })
     }
 
+    /// A reader of the content of `compressed`.
     pub fn decoder<'a>(
         self,
         compressed: impl Read + Send + 'a,
@@ -146,46 +157,55 @@ impl Codec {
         Ok(Box::new(Checked(decoder)))
     }
 
+    /// A sink that compresses into `file`.
     pub fn encoder(self, file: Box<dyn Sink>) -> Result<Box<dyn Sink>> {
         Ok(match self {
             #[cfg(feature = "gzip")]
-            Self::Gzip => Box::new(Encoder(
-                flate2::write::GzEncoder::new(file, Default::default()),
-                |all| all.finish(),
-            )),
+            Self::Gzip => Box::new(Encoder {
+                encoder: flate2::write::GzEncoder::new(file, Default::default()),
+                finish: |encoder| encoder.finish(),
+            }),
             #[cfg(feature = "zstd")]
             Self::Zstd => {
                 let mut encoder = zstd::Encoder::new(file, 0)?;
                 encoder.include_checksum(true)?;
-                Box::new(Encoder(encoder, |all| all.finish()))
+                Box::new(Encoder {
+                    encoder,
+                    finish: |encoder| encoder.finish(),
+                })
             }
             #[cfg(feature = "bzip2")]
-            Self::Bzip2 => Box::new(Encoder(
-                bzip2::write::BzEncoder::new(file, Default::default()),
-                |all| all.finish(),
-            )),
+            Self::Bzip2 => Box::new(Encoder {
+                encoder: bzip2::write::BzEncoder::new(file, Default::default()),
+                finish: |encoder| encoder.finish(),
+            }),
             #[cfg(feature = "xz")]
-            Self::Xz => Box::new(Encoder(liblzma::write::XzEncoder::new(file, 3), |all| {
-                all.finish()
-            })),
+            Self::Xz => Box::new(Encoder {
+                encoder: liblzma::write::XzEncoder::new(file, 3),
+                finish: |encoder| encoder.finish(),
+            }),
             #[cfg(feature = "lz4")]
-            Self::Lz4 => Box::new(Encoder(lz4::encoder(file), |all| Ok(all.finish()?))),
+            Self::Lz4 => Box::new(Encoder {
+                encoder: lz4::encoder(file),
+                finish: |encoder| Ok(encoder.finish()?),
+            }),
             _ => return Err(self.unsupported()),
         })
     }
 
     fn unsupported(self) -> Error {
-        Error::refused(match self {
-            Self::Zip => {
-                "a zip archive, which an Excel workbook is too, is not supported; unpack it, or save it as CSV".into()
-            }
-            Self::Snappy => "whole-file Snappy compression is not supported".into(),
-            _ => format!("this build lacks the feature {}", self.names()[0]),
-        })
+        match self {
+            Self::Zip => Error::refused(
+                "a zip archive, which an Excel workbook is too, is not supported; unpack it, or \
+                 save it as CSV",
+            ),
+            Self::Snappy => Error::refused("whole-file Snappy compression is not supported"),
+            _ => Error::refused(format!("this build lacks the feature {}", self.names()[0])),
+        }
     }
 }
 
-/// Decoders disagree on the kind of error that damage is.
+/// A decoder that reports damage as invalid data. Decoders disagree on the kind of that error.
 #[allow(dead_code, reason = "every codec is optional")]
 struct Checked<R>(R);
 

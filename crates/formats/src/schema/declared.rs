@@ -74,11 +74,9 @@ pub fn type_of(column: &Field) -> DataType {
 
 /// `actual`, with each marker of `declared` that fits the type in its place.
 pub fn with_markers_of(declared: &DataType, actual: &DataType) -> DataType {
-    let inner = |(declared, actual): (&FieldRef, &FieldRef)| {
-        Arc::new(
-            Field::clone(actual)
-                .with_data_type(with_markers_of(declared.data_type(), actual.data_type())),
-        )
+    let inner = |declared: &FieldRef, actual: &FieldRef| {
+        let marked = with_markers_of(declared.data_type(), actual.data_type());
+        Arc::new(Field::clone(actual).with_data_type(marked))
     };
     match (declared, actual) {
         (RunEndEncoded(_, values), _)
@@ -86,11 +84,16 @@ pub fn with_markers_of(declared: &DataType, actual: &DataType) -> DataType {
         {
             declared.clone()
         }
-        (List(declared), List(actual)) => List(inner((declared, actual))),
+        (List(declared), List(actual)) => List(inner(declared, actual)),
         (Struct(declared), Struct(actual)) if declared.len() == actual.len() => {
-            Struct(declared.iter().zip(actual).map(inner).collect())
+            let pairs = declared.iter().zip(actual);
+            Struct(
+                pairs
+                    .map(|(declared, actual)| inner(declared, actual))
+                    .collect(),
+            )
         }
-        (Map(declared, _), Map(actual, is_sorted)) => Map(inner((declared, actual)), *is_sorted),
+        (Map(declared, _), Map(actual, is_sorted)) => Map(inner(declared, actual), *is_sorted),
         _ => actual.clone(),
     }
 }

@@ -38,9 +38,11 @@ pub const WRITTEN_TYPES: &str = "fatwood.partition_columns";
 /// Names that differ only by case count as repeats.
 pub fn unique_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
     let names: Vec<String> = names.into_iter().collect();
-    let given: HashSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+    let originals: HashSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+
     let mut taken = HashSet::new();
-    let mut unique = |position: usize, name: String| {
+    let mut unique = Vec::with_capacity(names.len());
+    for (position, name) in names.into_iter().enumerate() {
         let base = if name.is_empty() {
             format!("_c{position}")
         } else {
@@ -48,19 +50,17 @@ pub fn unique_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
         };
         let mut name = base.clone();
         let mut repeat = 1;
-        while (repeat > 1 && given.contains(&name.to_lowercase()))
-            || !taken.insert(name.to_lowercase())
+        // A numbered name must not be one that another column has as its own.
+        while taken.contains(&name.to_lowercase())
+            || (repeat > 1 && originals.contains(&name.to_lowercase()))
         {
             repeat += 1;
             name = format!("{base}_{repeat}");
         }
-        name
-    };
-    names
-        .into_iter()
-        .enumerate()
-        .map(|(position, name)| unique(position, name))
-        .collect()
+        taken.insert(name.to_lowercase());
+        unique.push(name);
+    }
+    unique
 }
 
 /// Whether a column has this name. Case is ignored.
@@ -69,8 +69,8 @@ pub fn is_named(field: &Field, name: &str) -> bool {
     field.name().to_lowercase() == name.to_lowercase()
 }
 
-/// Fails unless `found` has the names and types of `wanted`.
-pub(crate) fn check(found: &Schema, wanted: &Schema) -> Result<()> {
+/// Fails unless `actual` has the names and types of `wanted`.
+pub(crate) fn check(actual: &Schema, wanted: &Schema) -> Result<()> {
     let columns = |schema: &Schema| {
         let columns = schema
             .fields()
@@ -78,22 +78,24 @@ pub(crate) fn check(found: &Schema, wanted: &Schema) -> Result<()> {
             .map(|field| format!("{}: {}", field.name(), field.data_type()));
         columns.collect::<Vec<_>>().join(", ")
     };
-    let ours = found.fields();
-    let theirs = wanted.fields();
     let is_same =
         |(a, b): (&Arc<Field>, &Arc<Field>)| a.name() == b.name() && a.data_type() == b.data_type();
-    if ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same) {
+    if actual.fields().len() == wanted.fields().len()
+        && actual.fields().iter().zip(wanted.fields()).all(is_same)
+    {
         return Ok(());
     }
     Err(Error::refused(format!(
         "a batch has the columns ({}), and must have ({})",
-        columns(found),
+        columns(actual),
         columns(wanted)
     )))
 }
 
+/// `batch`, if it has the names and types of `wanted`.
 pub(crate) fn checked(batch: RecordBatch, wanted: &Schema) -> Result<RecordBatch> {
-    check(batch.schema_ref(), wanted).map(|()| batch)
+    check(batch.schema_ref(), wanted)?;
+    Ok(batch)
 }
 
 /// A type as SQL spells it, such as `BIGINT` or `ARRAY<STRING>`.
@@ -136,13 +138,8 @@ pub fn sql_name(data_type: &DataType) -> String {
             format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
         }
         Map(entries, _) if let Struct(pair) = entries.data_type() => {
-            format!(
-                "MAP<{}>",
-                pair.iter()
-                    .map(|side| sql_name(side.data_type()))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
+            let sides: Vec<String> = pair.iter().map(|side| sql_name(side.data_type())).collect();
+            format!("MAP<{}>", sides.join(", "))
         }
         Interval(IntervalUnit::YearMonth) => "INTERVAL YEAR TO MONTH".into(),
         Interval(IntervalUnit::DayTime) => "INTERVAL DAY".into(),
@@ -167,26 +164,31 @@ pub fn map_of(keys: DataType, values: DataType) -> DataType {
 /// A type that holds the values of both, or `None` if there is none. Use [`convert`] to get there.
 pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
-    let digits = |data_type: &DataType| match data_type {
-        Decimal128(precision, scale) => Some((*precision as i8 - scale, *scale)),
-        integer if integer.is_integer() => Some((20, 0)),
-        _ => None,
-    };
-    let is_narrow_integer = |data_type: &DataType| data_type.is_integer() && *data_type != UInt64;
+    if a == b {
+        return Some(a.clone());
+    }
+    if let (Null, other) | (other, Null) = (a, b) {
+        return Some(other.clone());
+    }
+    if let Some(a) = in_usual_layout(a) {
+        return widen(&a, b);
+    }
+    if let Some(b) = in_usual_layout(b) {
+        return widen(a, &b);
+    }
+
+    let fits_int64 = |data_type: &DataType| data_type.is_integer() && *data_type != UInt64;
+    if fits_int64(a) && fits_int64(b) {
+        return Some(Int64);
+    }
+    let is_integer_or_float =
+        |data_type: &DataType| data_type.is_integer() || data_type.is_floating();
+    if is_integer_or_float(a) && is_integer_or_float(b) && (a.is_floating() || b.is_floating()) {
+        return Some(Float64);
+    }
+
     Some(match (a, b) {
-        _ if a == b => a.clone(),
-        (Null, other) | (other, Null) => other.clone(),
-        _ if let Some(a) = in_usual_layout(a) => return widen(&a, b),
-        _ if let Some(b) = in_usual_layout(b) => return widen(a, &b),
         (Duration(a), Duration(b)) => Duration(*a.max(b)),
-        _ if is_narrow_integer(a) && is_narrow_integer(b) => Int64,
-        _ if [a, b]
-            .iter()
-            .all(|side| side.is_integer() || side.is_floating())
-            && digits(a).and(digits(b)).is_none() =>
-        {
-            Float64
-        }
         // A longer decimal is there because no double holds its values.
         (Decimal128(..=18, _), Float32 | Float64) | (Float32 | Float64, Decimal128(..=18, _)) => {
             Float64
@@ -196,18 +198,7 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         (Date32, Timestamp(unit, None)) | (Timestamp(unit, None), Date32) => Timestamp(*unit, None),
         (List(a), List(b)) => DataType::new_list(widen(a.data_type(), b.data_type())?, true),
-        (Struct(a), Struct(b)) => {
-            let mut fields: Vec<Field> = Vec::new();
-            for field in a.iter().chain(b) {
-                match fields.iter_mut().find(|known| known.name() == field.name()) {
-                    Some(known) => {
-                        known.set_data_type(widen(known.data_type(), field.data_type())?)
-                    }
-                    None => fields.push(Field::new(field.name(), field.data_type().clone(), true)),
-                }
-            }
-            Struct(Fields::from(fields))
-        }
+        (Struct(a), Struct(b)) => Struct(widen_fields(a, b)?),
         (Map(a, _), Map(b, _)) if let (Struct(a), Struct(b)) = (a.data_type(), b.data_type()) => {
             map_of(
                 widen(a[0].data_type(), b[0].data_type())?,
@@ -215,14 +206,35 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
             )
         }
         _ if a.is_nested() || b.is_nested() => return None,
-        _ => match digits(a)
-            .zip(digits(b))
-            .map(|(a, b)| (a.0.max(b.0), a.1.max(b.1)))
-        {
-            Some((whole, scale)) if whole + scale <= 38 => Decimal128((whole + scale) as u8, scale),
-            _ => Utf8View,
-        },
+        _ => common_decimal(a, b).unwrap_or(Utf8View),
     })
+}
+
+/// The fields of two structs, matched by name. `None` if a pair has no common type.
+fn widen_fields(a: &Fields, b: &Fields) -> Option<Fields> {
+    let mut fields: Vec<Field> = Vec::new();
+    for field in a.iter().chain(b) {
+        match fields.iter_mut().find(|known| known.name() == field.name()) {
+            Some(known) => known.set_data_type(widen(known.data_type(), field.data_type())?),
+            None => fields.push(Field::new(field.name(), field.data_type().clone(), true)),
+        }
+    }
+    Some(fields.into())
+}
+
+/// A decimal that holds both types. `None` unless they are decimals or integers, and 38 digits do.
+fn common_decimal(a: &DataType, b: &DataType) -> Option<DataType> {
+    // The digits before the point, and those after it.
+    let digits = |data_type: &DataType| match data_type {
+        DataType::Decimal128(precision, scale) => Some((*precision as i8 - scale, *scale)),
+        integer if integer.is_integer() => Some((20, 0)),
+        _ => None,
+    };
+    let (a_whole, a_scale) = digits(a)?;
+    let (b_whole, b_scale) = digits(b)?;
+    let scale = a_scale.max(b_scale);
+    let precision = a_whole.max(b_whole) + scale;
+    (precision <= 38).then_some(DataType::Decimal128(precision as u8, scale))
 }
 
 /// The type that holds the same values as `data_type`, if Arrow has several for them and this is
@@ -255,31 +267,7 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(match (values.data_type(), to) {
         (from, _) if from == to => values.clone(),
         (DataType::Struct(_), DataType::Struct(fields)) => {
-            let values = values.as_struct();
-            let in_any_case = |name: &str| {
-                Some(
-                    values.column(
-                        values
-                            .fields()
-                            .iter()
-                            .position(|known| known.name().eq_ignore_ascii_case(name))?,
-                    ),
-                )
-            };
-            let child = |field: &Arc<Field>| match values
-                .column_by_name(field.name())
-                .or_else(|| in_any_case(field.name()))
-            {
-                Some(child) => convert(child, field.data_type()),
-                None => Ok(new_null_array(field.data_type(), values.len())),
-            };
-            let children = fields.iter().map(child).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                fields.clone(),
-                children,
-                values.nulls().cloned(),
-                values.len(),
-            )?)
+            Arc::new(convert_struct(values.as_struct(), fields)?)
         }
         (DataType::List(_), DataType::List(item)) => {
             let lists = values.as_list::<i32>();
@@ -325,16 +313,9 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         // A zone is only a label, and a plugin knows none by its name.
         (DataType::Timestamp(from, Some(_)), DataType::Timestamp(unit, Some(_))) => {
-            let relabelled = |values: ArrayRef, as_type: DataType| -> Result<ArrayRef> {
-                Ok(make_array(
-                    values.to_data().into_builder().data_type(as_type).build()?,
-                ))
-            };
-            let plain = relabelled(values.clone(), DataType::Timestamp(*from, None))?;
-            relabelled(
-                convert(&plain, &DataType::Timestamp(*unit, None))?,
-                to.clone(),
-            )?
+            let plain = relabelled(values, DataType::Timestamp(*from, None))?;
+            let converted = convert(&plain, &DataType::Timestamp(*unit, None))?;
+            relabelled(&converted, to.clone())?
         }
         (from, to) if may_round(from, to) => {
             let converted = cast_with_options(values, to, &strict)?;
@@ -351,8 +332,46 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// A cast between numbers, or between times, rounds without a word. One to a shorter float is meant
-/// to.
+/// Converts structs field by field. A field is found by its exact name, or else in any case, and is
+/// null if they lack it.
+fn convert_struct(structs: &StructArray, fields: &Fields) -> Result<StructArray> {
+    let in_any_case = |name: &str| {
+        let position = structs
+            .fields()
+            .iter()
+            .position(|known| known.name().eq_ignore_ascii_case(name))?;
+        Some(structs.column(position))
+    };
+    let mut children = Vec::with_capacity(fields.len());
+    for field in fields {
+        let child = structs
+            .column_by_name(field.name())
+            .or_else(|| in_any_case(field.name()));
+        children.push(match child {
+            Some(child) => convert(child, field.data_type())?,
+            None => new_null_array(field.data_type(), structs.len()),
+        });
+    }
+    Ok(StructArray::try_new_with_length(
+        fields.clone(),
+        children,
+        structs.nulls().cloned(),
+        structs.len(),
+    )?)
+}
+
+/// The buffers of `values`, as an array of another type that has the same layout.
+fn relabelled(values: &ArrayRef, data_type: DataType) -> Result<ArrayRef> {
+    let data = values
+        .to_data()
+        .into_builder()
+        .data_type(data_type)
+        .build()?;
+    Ok(make_array(data))
+}
+
+/// Whether a cast must be checked for rounding. One between numbers, or between times, rounds
+/// without a word. One to a shorter float is meant to.
 fn may_round(from: &DataType, to: &DataType) -> bool {
     let are_numbers = from.is_numeric() && (to.is_numeric() || *to == DataType::Boolean);
     (are_numbers && !(from.is_floating() && to.is_floating()))

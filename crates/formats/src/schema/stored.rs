@@ -30,46 +30,59 @@ pub fn merge<'a>(
     files: &[Source],
     schemas: impl IntoIterator<Item = &'a SchemaRef>,
 ) -> Result<SchemaRef> {
-    let (mut columns, mut last) = (IndexMap::<String, Field>::new(), None);
-    for (file, schema) in files
-        .iter()
-        .zip(schemas)
-        .filter(|(_, schema)| last.replace(*schema) != Some(schema))
-    {
+    let mut columns = IndexMap::<String, Field>::new();
+    let mut previous = None;
+    for (file, schema) in files.iter().zip(schemas) {
+        // A repeat of the previous file's schema adds nothing.
+        if previous == Some(schema) {
+            continue;
+        }
+        previous = Some(schema);
+
         for (field, name) in schema.fields().iter().zip(column_names(schema)) {
             let column = columns
                 .entry(name.to_lowercase())
                 .or_insert_with(|| Field::new(&name, DataType::Null, true));
-            let widened =
-                widen(column.data_type(), &table_type(field.data_type())).ok_or_else(|| {
-                    let here = sql_name(field.data_type());
-                    let before = sql_name(column.data_type());
-                    Error::refused(format!(
-                        "column {name} is {here} here and {before} in the files before"
-                    ))
-                    .in_file(&file.info().path)
-                })?;
-            // An interval keeps its range of fields only if all files agree on that.
-            let own = declared::with_markers_of(&declared::type_of(field), &widened);
-            let is_agreed = column.data_type().is_null() || declared::type_of(column) == own;
-            *column = declared::retyped(column, if is_agreed { &own } else { &widened });
+            *column = widened_column(column, field, &name)
+                .map_err(|error| error.in_file(&file.info().path))?;
         }
     }
-    Ok(Arc::new(Schema::new(
-        columns.into_values().collect::<Vec<_>>(),
-    )))
+    let columns: Vec<Field> = columns.into_values().collect();
+    Ok(Arc::new(Schema::new(columns)))
+}
+
+/// The table's `column`, widened to hold a file's `field` too. An error calls it `name`.
+fn widened_column(column: &Field, field: &Field, name: &str) -> Result<Field> {
+    let Some(widened) = widen(column.data_type(), &table_type(field.data_type())) else {
+        let here = sql_name(field.data_type());
+        let before = sql_name(column.data_type());
+        return Err(Error::refused(format!(
+            "column {name} is {here} here and {before} in the files before"
+        )));
+    };
+
+    // An interval keeps its range of fields only if all files agree on that.
+    let marked = declared::with_markers_of(&declared::type_of(field), &widened);
+    let is_agreed = column.data_type().is_null() || declared::type_of(column) == marked;
+    Ok(declared::retyped(
+        column,
+        if is_agreed { &marked } else { &widened },
+    ))
 }
 
 /// How one file's batches become those that are asked for.
 #[derive(Debug)]
 pub struct Arrangement {
+    /// The positions of the file's columns that are needed, in its order.
     needed: Vec<usize>,
-    /// For each column that is asked for, its position among those.
+    /// For each column that is asked for, its position among the needed ones, if the file has it.
     positions: Vec<Option<usize>>,
     schema: SchemaRef,
 }
 
 impl Arrangement {
+    /// Matches the columns that a file has `stored` with those of the request.
+    ///
     /// A file that was not described may not fit the table. That is a schema conflict.
     pub fn new(stored: &Schema, request: &ReadRequest) -> Result<Self> {
         let names: HashMap<String, usize> = column_names(stored)
@@ -90,6 +103,7 @@ impl Arrangement {
                 "its columns differ from those of the files that were sampled",
             ));
         }
+
         let wanted: Vec<Option<usize>> = request.schema.fields().iter().map(position).collect();
         let mut needed: Vec<usize> = wanted.iter().flatten().copied().collect();
         needed.sort_unstable();
@@ -110,32 +124,36 @@ impl Arrangement {
         &self.needed
     }
 
-    /// Where a column that is asked for stands among those, if the file has it.
+    /// Where a column that is asked for stands among the [needed](Self::needed) ones, if the file
+    /// has it.
     pub fn position(&self, asked: usize) -> Option<usize> {
         self.positions[asked]
     }
 
-    /// `batch` has the needed columns.
+    /// Turns a batch of the [needed](Self::needed) columns into one of those that are asked for. A
+    /// column that the file lacks is null.
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let columns =
-            self.schema.fields().iter().zip(&self.positions).map(
-                |(field, position)| match position {
-                    Some(position) => {
-                        convert(batch.column(*position), field.data_type()).map_err(|error| {
-                            Error::refused(format!(
-                                "column {} cannot be read as {}: {error}",
-                                field.name(),
-                                sql_name(field.data_type())
-                            ))
-                        })
-                    }
-                    None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-                },
-            );
+        let mut columns = Vec::with_capacity(self.positions.len());
+        for (field, position) in self.schema.fields().iter().zip(&self.positions) {
+            let unreadable = |error: Error| {
+                Error::refused(format!(
+                    "column {} cannot be read as {}: {error}",
+                    field.name(),
+                    sql_name(field.data_type())
+                ))
+            };
+            columns.push(match *position {
+                Some(position) => {
+                    convert(batch.column(position), field.data_type()).map_err(unreadable)?
+                }
+                None => new_null_array(field.data_type(), batch.num_rows()),
+            });
+        }
+
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(
             self.schema.clone(),
-            columns.collect::<Result<_>>()?,
+            columns,
             &options,
         )?)
     }

@@ -10,46 +10,44 @@ const MAX_NESTING: usize = 64;
 /// Reads names and types, separated by commas. A name that is not a plain word stands in backticks
 /// or double quotes.
 pub fn parse(text: &str) -> Result<Vec<Field>> {
-    let fields = whole(text, "schema", |parser| parser.fields(0))?;
+    let fields = parse_all(text, "schema", |parser| parser.fields(0))?;
     Ok(fields
         .iter()
         .map(|field| declared::column(field.name(), field.data_type()))
         .collect())
 }
 
-/// Reads one type.
+/// Reads one type, such as `DECIMAL(10,2)`.
 pub fn parse_type(text: &str) -> Result<DataType> {
     Ok(declared::stored(&parse_declared(text)?))
 }
 
 /// Reads one [declared] type.
 pub fn parse_declared(text: &str) -> Result<DataType> {
-    whole(text, "type", |parser| parser.data_type(0))
+    parse_all(text, "type", |parser| parser.data_type(0))
 }
 
-fn whole<T>(text: &str, what: &str, read: impl FnOnce(&mut Parser) -> Parsed<T>) -> Result<T> {
-    let mut parser = Parser(text);
-    let parsed = read(&mut parser).and_then(|parsed| {
-        if parser.0.trim().is_empty() {
-            Ok(parsed)
-        } else {
-            Err("a comma or the end")
-        }
-    });
-    parsed.map_err(|expected| {
-        let rest: String = parser.0.trim().chars().take(30).collect();
-        let found = if rest.is_empty() {
-            "the end".into()
-        } else {
-            format!("'{rest}'")
-        };
-        Error::refused(format!(
-            "the {what} is invalid: expected {expected}, and found {found}"
-        ))
-    })
+/// Runs `read`, which must use up `text`. `what` names the text in an error.
+fn parse_all<T>(text: &str, what: &str, read: impl FnOnce(&mut Parser) -> Parsed<T>) -> Result<T> {
+    let mut parser = Parser { rest: text };
+    let expected = match read(&mut parser) {
+        Ok(parsed) if parser.is_at_end() => return Ok(parsed),
+        Ok(_) => "a comma or the end",
+        Err(expected) => expected,
+    };
+
+    let rest: String = parser.rest.trim().chars().take(30).collect();
+    let found = if rest.is_empty() {
+        "the end".into()
+    } else {
+        format!("'{rest}'")
+    };
+    Err(Error::refused(format!(
+        "the {what} is invalid: expected {expected}, and found {found}"
+    )))
 }
 
-/// What [`parse`] reads.
+/// Columns as the text that [`parse`] reads.
 pub fn to_text<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     let field = |field: &Field| {
         format!(
@@ -61,6 +59,7 @@ pub fn to_text<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     fields.into_iter().map(field).collect::<Vec<_>>().join(", ")
 }
 
+/// `name`, in backticks unless it is a plain word.
 pub(super) fn quoted(name: &str) -> String {
     if !name.is_empty() && name.chars().all(is_in_word) {
         name.to_owned()
@@ -73,20 +72,25 @@ fn is_in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-/// The text that is still to be read. An error is what was expected there.
-struct Parser<'a>(&'a str);
+/// A recursive descent parser of names and types.
+struct Parser<'a> {
+    /// The text that is still to be read.
+    rest: &'a str,
+}
 
+/// The result of a step of the parser. An error is what was expected where it stopped.
 type Parsed<T> = Result<T, &'static str>;
 
 impl Parser<'_> {
+    /// Reads one or more names with their types. `depth` counts the types that enclose them.
     fn fields(&mut self, depth: usize) -> Parsed<Vec<Field>> {
         let mut fields = Vec::new();
         let mut names = std::collections::HashSet::new();
-        while fields.is_empty() || (self.take(",") && !self.0.trim().is_empty()) {
-            let before = self.0;
+        while fields.is_empty() || (self.take(",") && !self.is_at_end()) {
+            let before = self.rest;
             let name = self.name()?;
             if !names.insert(name.to_lowercase()) {
-                self.0 = before;
+                self.rest = before;
                 return Err("a name that no other column has");
             }
             self.take(":");
@@ -95,27 +99,38 @@ impl Parser<'_> {
         Ok(fields)
     }
 
+    /// Reads a plain word, or a name in quotes.
     fn name(&mut self) -> Parsed<String> {
-        let Some(quote) = ["`", "\""].into_iter().find(|quote| self.take(quote)) else {
-            return Some(self.word().to_owned())
-                .filter(|word| !word.is_empty())
-                .ok_or("a column's name");
-        };
-        let mut name = String::new();
-        loop {
-            let (part, rest) = self.0.split_once(quote).ok_or("a closing quote")?;
-            name.push_str(part);
-            self.0 = rest.strip_prefix(quote).unwrap_or(rest);
-            if !rest.starts_with(quote) {
-                return Ok(name);
+        for quote in ["`", "\""] {
+            if self.take(quote) {
+                return self.quoted_name(quote);
             }
-            name.push_str(quote);
+        }
+        match self.word() {
+            "" => Err("a column's name"),
+            word => Ok(word.to_owned()),
         }
     }
 
+    /// Reads what follows an opening `quote`. Two quotes in a row stand for one.
+    fn quoted_name(&mut self, quote: &str) -> Parsed<String> {
+        let mut name = String::new();
+        loop {
+            let (part, rest) = self.rest.split_once(quote).ok_or("a closing quote")?;
+            name.push_str(part);
+            let Some(after_pair) = rest.strip_prefix(quote) else {
+                self.rest = rest;
+                return Ok(name);
+            };
+            name.push_str(quote);
+            self.rest = after_pair;
+        }
+    }
+
+    /// Reads a [declared] type. `depth` counts the types that enclose it.
     fn data_type(&mut self, depth: usize) -> Parsed<DataType> {
         use DataType::*;
-        let before = self.0;
+        let before = self.rest;
         let name = self.word().to_uppercase();
         let zoned = || Timestamp(TimeUnit::Microsecond, Some("+00:00".into()));
         let mut signed_or = |signed, unsigned| {
@@ -132,7 +147,10 @@ impl Parser<'_> {
             "INT" | "INTEGER" => signed_or(Int32, UInt32),
             "BIGINT" | "LONG" => signed_or(Int64, UInt64),
             "FLOAT" | "REAL" => Float32,
-            "DOUBLE" => (self.take("PRECISION"), Float64).1,
+            "DOUBLE" => {
+                self.take("PRECISION");
+                Float64
+            }
             "DECIMAL" | "DEC" | "NUMERIC" => match self.numbers()?[..] {
                 [] => Decimal128(10, 0),
                 [digits @ 1..=38] => Decimal128(digits as u8, 0),
@@ -156,14 +174,10 @@ impl Parser<'_> {
             "VOID" => Null,
             "DATE" => Date32,
             "TIME" => Time64(TimeUnit::Nanosecond),
-            "TIMESTAMP"
-                if ["WITHOUT", "TIME", "ZONE"]
-                    .iter()
-                    .all(|word| self.take(word)) =>
-            {
+            "TIMESTAMP" if self.take_all(&["WITHOUT", "TIME", "ZONE"]) => {
                 Timestamp(TimeUnit::Microsecond, None)
             }
-            "TIMESTAMP" if ["WITH", "TIME", "ZONE"].iter().all(|word| self.take(word)) => zoned(),
+            "TIMESTAMP" if self.take_all(&["WITH", "TIME", "ZONE"]) => zoned(),
             "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP_LTZ" => zoned(),
             "TIMESTAMP_NTZ" | "DATETIME" => Timestamp(TimeUnit::Microsecond, None),
             "INTERVAL" => self.interval()?,
@@ -183,23 +197,22 @@ impl Parser<'_> {
             })?,
             "STRUCT" => Struct(self.enclosed(|inside| inside.fields(depth + 1))?.into()),
             _ => {
-                self.0 = before;
+                self.rest = before;
                 return Err(
-                    "a type, such as BIGINT, DOUBLE, DECIMAL(10,2), STRING, BOOLEAN, DATE or TIMESTAMP",
+                    "a type, such as BIGINT, DOUBLE, DECIMAL(10,2), STRING, BOOLEAN, DATE or \
+                     TIMESTAMP",
                 );
             }
         })
     }
 
-    /// What follows the word `INTERVAL`.
+    /// Reads what follows the word `INTERVAL`.
     fn interval(&mut self) -> Parsed<DataType> {
-        const FIELDS: [&str; 6] = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"];
-        let field = |parser: &mut Self| FIELDS.into_iter().find(|field| parser.take(field));
-        let Some(first) = field(self) else {
+        let Some(first) = self.interval_field() else {
             return Ok(DataType::Interval(IntervalUnit::MonthDayNano));
         };
         let last = if self.take("TO") {
-            Some(field(self).ok_or("an interval's last field")?)
+            Some(self.interval_field().ok_or("an interval's last field")?)
         } else {
             None
         };
@@ -218,10 +231,11 @@ impl Parser<'_> {
                 return Err("a range of fields such as YEAR TO MONTH or DAY TO SECOND before this");
             }
         };
-        let name = last.map_or_else(
-            || format!("INTERVAL {first}"),
-            |last| format!("INTERVAL {first} TO {last}"),
-        );
+
+        let name = match last {
+            None => format!("INTERVAL {first}"),
+            Some(last) => format!("INTERVAL {first} TO {last}"),
+        };
         Ok(if name == sql_name(&stored) {
             stored
         } else {
@@ -229,15 +243,25 @@ impl Parser<'_> {
         })
     }
 
-    fn enclosed<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
-        let inside = if self.take("<") {
-            read(self)?
-        } else {
-            return Err("<");
-        };
-        if self.take(">") { Ok(inside) } else { Err(">") }
+    /// Reads the name of an interval's field, if one is next.
+    fn interval_field(&mut self) -> Option<&'static str> {
+        const FIELDS: [&str; 6] = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"];
+        FIELDS.into_iter().find(|field| self.take(field))
     }
 
+    /// Runs `read` between `<` and `>`.
+    fn enclosed<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        if !self.take("<") {
+            return Err("<");
+        }
+        let inside = read(self)?;
+        if !self.take(">") {
+            return Err(">");
+        }
+        Ok(inside)
+    }
+
+    /// Reads a list in parentheses, such as `(10, 2)`. It is empty if no parenthesis is next.
     fn numbers(&mut self) -> Parsed<Vec<u32>> {
         let mut numbers = Vec::new();
         while self.take(if numbers.is_empty() { "(" } else { "," }) {
@@ -250,22 +274,34 @@ impl Parser<'_> {
         }
     }
 
+    /// Reads letters, digits and underscores, of which there may be none.
     fn word(&mut self) -> &str {
-        let text = self.0.trim_start();
-        let word;
-        (word, self.0) = text.split_at(
-            text.find(|character| !is_in_word(character))
-                .unwrap_or(text.len()),
-        );
+        let text = self.rest.trim_start();
+        let end = text
+            .find(|character| !is_in_word(character))
+            .unwrap_or(text.len());
+        let (word, rest) = text.split_at(end);
+        self.rest = rest;
         word
     }
 
+    /// Reads `token`, in any case, if it is next.
     fn take(&mut self, token: &str) -> bool {
-        let split = self
-            .0
-            .trim_start()
-            .split_at_checked(token.len())
-            .filter(|(start, _)| start.eq_ignore_ascii_case(token));
-        split.map(|(_, rest)| self.0 = rest).is_some()
+        match self.rest.trim_start().split_at_checked(token.len()) {
+            Some((start, rest)) if start.eq_ignore_ascii_case(token) => {
+                self.rest = rest;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Reads `tokens` in turn, and stops at the first that is not next. Those before it stay read.
+    fn take_all(&mut self, tokens: &[&str]) -> bool {
+        tokens.iter().all(|token| self.take(token))
+    }
+
+    fn is_at_end(&self) -> bool {
+        self.rest.trim().is_empty()
     }
 }

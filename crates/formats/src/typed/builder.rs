@@ -1,7 +1,7 @@
 //! Serde values as Arrow arrays of a stated type. A value that the type would change is an error.
 //!
-//! The bridge rounds decimals and lets floats overflow, so it builds those as text and as doubles,
-//! which are then checked.
+//! `serde_arrow` rounds decimals and lets floats overflow, so it builds those as text and as
+//! doubles, which are then checked.
 
 use std::sync::Arc;
 
@@ -22,45 +22,49 @@ use crate::{
 };
 
 /// Makes columns of structs, maps or tuples.
-pub struct Builder(ArrayBuilder, Fields);
+pub struct Builder {
+    /// The builder of each field's [`carrier`].
+    carriers: ArrayBuilder,
+    fields: Fields,
+}
 
 impl Builder {
-    /// For these columns.
+    /// An empty builder of these columns.
     pub fn new(fields: &Fields) -> Result<Self> {
         let carriers: Vec<FieldRef> = fields.iter().map(carrier).collect();
-        Ok(Self(
-            ArrayBuilder::from_arrow(&carriers).map_err(cause)?,
-            fields.clone(),
-        ))
+        Ok(Self {
+            carriers: ArrayBuilder::from_arrow(&carriers).map_err(cause)?,
+            fields: fields.clone(),
+        })
     }
 
     /// Adds a row.
     pub fn push(&mut self, record: impl Serialize) -> Result<()> {
-        self.0.push(record).map_err(cause)
+        self.carriers.push(record).map_err(cause)
     }
 
-    /// The columns.
+    /// The columns of all the rows that have been added.
     pub fn finish(mut self) -> Result<Vec<ArrayRef>> {
-        self.0
-            .to_arrow()
-            .map_err(cause)?
+        let built = self.carriers.to_arrow().map_err(cause)?;
+        built
             .iter()
-            .zip(&self.1)
+            .zip(&self.fields)
             .map(|(built, field)| checked(built, field))
             .collect()
     }
 }
 
-/// An array of this type.
+/// `values` as an array of the type `data_type`.
 pub fn array<T: Serialize>(values: &[T], data_type: &DataType) -> Result<ArrayRef> {
     let mut builder = Builder::new(&vec![Field::new("item", data_type.clone(), true)].into())?;
-    builder.0.reserve(values.len());
-    values
-        .iter()
-        .try_for_each(|value| builder.push(Item(value)))?;
+    builder.carriers.reserve(values.len());
+    for value in values {
+        builder.push(Item(value))?;
+    }
     Ok(builder.finish()?.remove(0))
 }
 
+/// The field that `serde_arrow` builds in the place of `field`, so that no value changes unseen.
 fn carrier(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Decimal128(..) => DataType::Utf8,
@@ -74,8 +78,13 @@ fn carrier(field: &FieldRef) -> FieldRef {
     Arc::new((**field).clone().with_data_type(data_type))
 }
 
+/// Converts an array that was built as the [`carrier`] of `field` to that field's own type.
 fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     let wanted = field.data_type();
+    if built.data_type() == wanted {
+        return Ok(built.clone());
+    }
+
     let nulls = built.nulls().cloned();
     let misfit = |value: String| {
         Error::refused(format!(
@@ -84,77 +93,78 @@ fn checked(built: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
             field.name()
         ))
     };
-    let members = |built: &StructArray, fields: &Fields| -> Result<StructArray> {
-        let children = built
-            .columns()
-            .iter()
-            .zip(fields)
-            .map(|(child, field)| checked(child, field));
-        let children = children.collect::<Result<_>>()?;
-        Ok(StructArray::try_new_with_length(
-            fields.clone(),
-            children,
-            built.nulls().cloned(),
-            built.len(),
-        )?)
-    };
     Ok(match wanted {
-        _ if built.data_type() == wanted => built.clone(),
         // A quotient in Rust has more places than any one column can keep, so this type alone
         // rounds.
-        &ANY_DECIMAL => cast_with_options(
-            built,
-            wanted,
-            &CastOptions {
+        &ANY_DECIMAL => {
+            let strict = CastOptions {
                 safe: false,
                 ..CastOptions::default()
-            },
-        )
-        .map_err(|cause| Error::refused(format!("{cause}, at {}", field.name())))?,
+            };
+            cast_with_options(built, wanted, &strict)
+                .map_err(|cause| Error::refused(format!("{cause}, at {}", field.name())))?
+        }
         &DataType::Decimal128(precision, scale) => {
-            let digits = |text: &str| {
+            let parse = |text: &str| {
                 given::decimal(text.as_bytes(), precision, scale)
                     .ok_or_else(|| misfit(format!("'{text}'")))
             };
-            let digits = built
+            let decimals: Decimal128Array = built
                 .as_string::<i32>()
                 .iter()
-                .map(|text| text.map(digits).transpose());
-            Arc::new(
-                digits
-                    .collect::<Result<Decimal128Array>>()?
-                    .with_data_type(wanted.clone()),
-            )
+                .map(|text| text.map(parse).transpose())
+                .collect::<Result<_>>()?;
+            Arc::new(decimals.with_data_type(wanted.clone()))
         }
         DataType::Float32 => {
-            let narrow = |wide: f64| match (wide as f32).is_finite() == wide.is_finite() {
-                true => Ok(wide as f32),
-                false => Err(misfit(format!("{wide:e}"))),
+            let narrow = |wide: f64| {
+                if (wide as f32).is_finite() == wide.is_finite() {
+                    Ok(wide as f32)
+                } else {
+                    Err(misfit(format!("{wide:e}")))
+                }
             };
             let floats: Float32Array = built.as_primitive::<Float64Type>().try_unary(narrow)?;
             Arc::new(floats)
         }
-        DataType::Struct(fields) => Arc::new(members(built.as_struct(), fields)?),
+        DataType::Struct(fields) => Arc::new(checked_struct(built.as_struct(), fields)?),
         DataType::List(item) => {
             let lists = built.as_list::<i32>();
+            let items = checked(lists.values(), item)?;
             Arc::new(ListArray::try_new(
                 item.clone(),
                 lists.offsets().clone(),
-                checked(lists.values(), item)?,
+                items,
                 nulls,
             )?)
         }
         DataType::Map(entries, is_sorted) if let DataType::Struct(pair) = entries.data_type() => {
             let maps = built.as_map();
-            let entries = entries.clone();
+            let pairs = checked_struct(maps.entries(), pair)?;
             Arc::new(MapArray::try_new(
-                entries,
+                entries.clone(),
                 maps.offsets().clone(),
-                members(maps.entries(), pair)?,
+                pairs,
                 nulls,
                 *is_sorted,
             )?)
         }
         _ => convert(built, wanted)?,
     })
+}
+
+/// Applies [`checked`] to each field of a struct.
+fn checked_struct(built: &StructArray, fields: &Fields) -> Result<StructArray> {
+    let children = built
+        .columns()
+        .iter()
+        .zip(fields)
+        .map(|(child, field)| checked(child, field))
+        .collect::<Result<_>>()?;
+    Ok(StructArray::try_new_with_length(
+        fields.clone(),
+        children,
+        built.nulls().cloned(),
+        built.len(),
+    )?)
 }

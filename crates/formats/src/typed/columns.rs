@@ -18,13 +18,14 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// For records whose [type](super::row_type) is `row`.
+    /// The columns of records whose [type](super::row_type) is `row`.
     pub fn new(row: DataType) -> Self {
         let column = |field: &FieldRef| {
-            let name = field
-                .name()
-                .parse::<usize>()
-                .map_or(field.name().clone(), |index| format!("_{}", index + 1));
+            // A tuple's fields are named by their positions.
+            let name = match field.name().parse::<usize>() {
+                Ok(index) => format!("_{}", index + 1),
+                Err(_) => field.name().clone(),
+            };
             Field::new(name, field.data_type().clone(), true)
         };
         let columns = match &row {
@@ -37,20 +38,19 @@ impl Columns {
         }
     }
 
-    /// The schema of its batches.
+    /// The schema of the batches.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
     /// A row for each record.
     pub fn batch<T: Serialize>(&self, records: &[T]) -> Result<RecordBatch> {
-        let mut columns = vec![array(records, &self.row).map_err(unfit)?];
-        if let Some(rows) = columns[0].as_struct_opt() {
-            if columns[0].null_count() > 0 {
-                return Err(unfit("a whole row is None"));
-            }
-            columns = rows.columns().to_vec();
-        }
+        let rows = array(records, &self.row).map_err(unfit)?;
+        let columns = match rows.as_struct_opt() {
+            Some(_) if rows.null_count() > 0 => return Err(unfit("a whole row is None")),
+            Some(structs) => structs.columns().to_vec(),
+            None => vec![rows],
+        };
         Ok(RecordBatch::try_new(self.schema(), columns)?)
     }
 }

@@ -12,8 +12,8 @@ use serde::{
     forward_to_deserialize_any,
 };
 
-/// `None` if the general way must read them, or say what is wrong. The columns are in the order of
-/// `T`'s fields.
+/// Reads `rows`, whose columns are in the order of `T`'s fields. `None` if the general way must
+/// read them, or say what is wrong.
 pub(super) fn records<T: DeserializeOwned>(rows: &ArrayRef) -> Option<Vec<T>> {
     let columns = rows
         .as_struct_opt()
@@ -22,14 +22,19 @@ pub(super) fn records<T: DeserializeOwned>(rows: &ArrayRef) -> Option<Vec<T>> {
     let columns: Vec<Column> = columns.iter().map(Column::of).collect::<Option<_>>()?;
     let mut records = Vec::with_capacity(rows.len());
     for row in 0..rows.len() {
-        records.push(T::deserialize(Row(&columns, row)).ok()?);
+        let deserializer = Row {
+            columns: &columns,
+            row,
+        };
+        records.push(T::deserialize(deserializer).ok()?);
     }
     Some(records)
 }
 
+/// One column, with its values downcast once for all rows.
 struct Column<'a> {
     values: Values<'a>,
-    /// Only if it has nulls.
+    /// The whole array, if it has nulls.
     array: Option<&'a ArrayRef>,
 }
 
@@ -58,6 +63,7 @@ impl<'a> Column<'a> {
     }
 }
 
+/// The only error here. It needs no detail, since the general way then reads the rows again.
 #[derive(Debug, thiserror::Error)]
 #[error("the record is not flat")]
 struct Unfit;
@@ -68,8 +74,12 @@ impl de::Error for Unfit {
     }
 }
 
-/// The columns that are yet to be read, and the row.
-struct Row<'a>(&'a [Column<'a>], usize);
+/// A deserializer of one row, as a struct.
+struct Row<'a> {
+    /// The columns that are yet to be read.
+    columns: &'a [Column<'a>],
+    row: usize,
+}
 
 impl<'de> Deserializer<'de> for Row<'de> {
     type Error = Unfit;
@@ -85,7 +95,7 @@ impl<'de> Deserializer<'de> for Row<'de> {
         fields: &[&str],
         visitor: V,
     ) -> Result<V::Value, Unfit> {
-        if fields.len() == self.0.len() {
+        if fields.len() == self.columns.len() {
             visitor.visit_seq(self)
         } else {
             Err(Unfit)
@@ -93,8 +103,8 @@ impl<'de> Deserializer<'de> for Row<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
-        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -106,19 +116,29 @@ impl<'de> SeqAccess<'de> for Row<'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Unfit> {
-        self.0
-            .split_off_first()
-            .map(|column| seed.deserialize(Cell(column, self.1)))
-            .transpose()
+        let Some(column) = self.columns.split_off_first() else {
+            return Ok(None);
+        };
+        let cell = Cell {
+            column,
+            row: self.row,
+        };
+        seed.deserialize(cell).map(Some)
     }
 }
 
-struct Cell<'a>(&'a Column<'a>, usize);
+/// A deserializer of one column's value in one row.
+struct Cell<'a> {
+    column: &'a Column<'a>,
+    row: usize,
+}
 
 impl Cell<'_> {
     #[inline]
     fn is_null(&self) -> bool {
-        self.0.array.is_some_and(|array| array.is_null(self.1))
+        self.column
+            .array
+            .is_some_and(|array| array.is_null(self.row))
     }
 }
 
@@ -127,13 +147,15 @@ impl<'de> Deserializer<'de> for Cell<'de> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unfit> {
-        match self.0.values {
-            _ if self.is_null() => Err(Unfit),
-            Values::Booleans(values) => visitor.visit_bool(values.value(self.1)),
-            Values::Ints(values) => visitor.visit_i32(values[self.1]),
-            Values::Longs(values) => visitor.visit_i64(values[self.1]),
-            Values::Doubles(values) => visitor.visit_f64(values[self.1]),
-            Values::Texts(values) => visitor.visit_borrowed_str(values.value(self.1)),
+        if self.is_null() {
+            return Err(Unfit);
+        }
+        match self.column.values {
+            Values::Booleans(values) => visitor.visit_bool(values.value(self.row)),
+            Values::Ints(values) => visitor.visit_i32(values[self.row]),
+            Values::Longs(values) => visitor.visit_i64(values[self.row]),
+            Values::Doubles(values) => visitor.visit_f64(values[self.row]),
+            Values::Texts(values) => visitor.visit_borrowed_str(values.value(self.row)),
         }
     }
 
@@ -147,7 +169,7 @@ impl<'de> Deserializer<'de> for Cell<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct
-        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
     }
 }

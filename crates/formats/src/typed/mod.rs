@@ -48,21 +48,25 @@ pub trait Reader: 'static {
     fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>>;
 }
 
-/// What the bridge between serde and Arrow objects to, without its own names for things.
+/// Our error for one of `serde_arrow`: what it objects to and in which field, without its own names
+/// for things.
 #[cfg(feature = "records")]
 fn cause(error: serde_arrow::Error) -> crate::Error {
-    let all = error.to_string();
     let message = error.message().trim_start_matches("serde::de::Error: ");
-    let path = all
+    let full_text = error.to_string();
+    let full_path = full_text
         .rsplit_once("field: \"$")
         .and_then(|(_, rest)| rest.split('"').next())
         .unwrap_or_default();
-    match path
+    // `item` is the field in which we wrap a bare value, and means nothing to the user.
+    let path = full_path
         .strip_prefix(".item")
         .filter(|rest| rest.is_empty() || rest.starts_with('.'))
-        .unwrap_or(path)
-    {
-        "" => crate::Error::refused(message),
-        path => crate::Error::refused(format!("{message}, at {}", path.trim_start_matches('.'))),
+        .unwrap_or(full_path);
+
+    if path.is_empty() {
+        crate::Error::refused(message)
+    } else {
+        crate::Error::refused(format!("{message}, at {}", path.trim_start_matches('.')))
     }
 }

@@ -15,17 +15,17 @@ use crate::{
     schema::{sql_name, widen},
 };
 
-/// As `T` itself tells it, if it can.
+/// The Arrow type of `T`, if `T` itself can tell it.
 pub fn declared<T: DeserializeOwned>() -> Option<DataType> {
     Some(field::<T>()?.data_type().clone())
 }
 
-/// The same, with whether it may be null.
+/// The [`declared`] type of `T` as a field, which also says whether it may be null.
 pub fn field<T: DeserializeOwned>() -> Option<FieldRef> {
     trace::field::<T>().map(Arc::new)
 }
 
-/// As some values show it.
+/// The Arrow type of `T`, as some of its values show it.
 pub fn observed<T: Serialize>(records: &[T]) -> Result<DataType> {
     if records.is_empty() {
         return Ok(DataType::Null);
@@ -38,13 +38,14 @@ pub fn observed<T: Serialize>(records: &[T]) -> Result<DataType> {
         .coerce_numbers(true);
     let fields = Vec::<FieldRef>::from_samples(Items(records), options)
         .map_err(|error| unfit(cause(error)))?;
-    match fields
+
+    let data_type = fields
         .first()
-        .map_or(DataType::Null, |field| field.data_type().clone())
-    {
-        found if has_union(&found) => Err(unfit("no column can hold an enum with data")),
-        found => Ok(found),
+        .map_or(DataType::Null, |field| field.data_type().clone());
+    if has_union(&data_type) {
+        return Err(unfit("no column can hold an enum with data"));
     }
+    Ok(data_type)
 }
 
 fn has_union(data_type: &DataType) -> bool {
@@ -56,7 +57,7 @@ fn has_union(data_type: &DataType) -> bool {
     }
 }
 
-/// A type that holds both.
+/// A type that holds the records of both `a` and `b`.
 pub fn common(a: &DataType, b: &DataType) -> Result<DataType> {
     widen(a, b).ok_or_else(|| {
         unfit(format!(
@@ -67,6 +68,7 @@ pub fn common(a: &DataType, b: &DataType) -> Result<DataType> {
     })
 }
 
+/// The error for records that no table can hold.
 pub(super) fn unfit(cause: impl std::fmt::Display) -> Error {
     Error::refused(format!(
         "the records do not make a table ({cause}); save them as JSON"

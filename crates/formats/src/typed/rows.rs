@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StructArray};
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef};
 use serde::de::DeserializeOwned;
 
 use super::{Reader, Shape, fitted, row_type, values};
@@ -13,7 +13,7 @@ use crate::{
     input::{Piece, Stream},
 };
 
-/// Reads only the columns that the type names.
+/// The reader of Parquet files as records. It reads only the columns that the type names.
 pub struct Parquet;
 
 impl Reader for Parquet {
@@ -41,26 +41,23 @@ impl Reader for Parquet {
     }
 }
 
+/// A record for each row of `batch`.
 fn records<T: DeserializeOwned>(shape: Shape, batch: RecordBatch) -> Result<Vec<T>> {
     let (schema, mut columns, length) = batch.into_parts();
-    let rows: ArrayRef = if let Shape::Value | Shape::List =
-        shape.among(schema.fields().iter().map(|field| &**field.name()))
-    {
+    let names = schema.fields().iter().map(|field| field.name().as_str());
+    let is_one_value = matches!(shape.among(names), Shape::Value | Shape::List);
+    let rows: ArrayRef = if is_one_value {
         columns.swap_remove(0)
     } else {
-        let keyed = |field: &FieldRef| {
-            field
-                .as_ref()
-                .clone()
-                .with_name(shape.key(field.name()).unwrap_or_default())
+        let renamed = |field: &FieldRef| {
+            Field::clone(field).with_name(shape.key(field.name()).unwrap_or_default())
         };
+        let fields = schema.fields().iter().map(renamed).collect();
         Arc::new(StructArray::try_new_with_length(
-            schema.fields().iter().map(keyed).collect(),
-            columns,
-            None,
-            length,
+            fields, columns, None, length,
         )?)
     };
+
     let unfit = |cause| {
         Error::refused(format!(
             "a row does not fit {}: {cause}",
@@ -70,23 +67,29 @@ fn records<T: DeserializeOwned>(shape: Shape, batch: RecordBatch) -> Result<Vec<
     values(&rows).map_err(unfit)
 }
 
-/// The columns as the type reads them. It may have fields that the file lacks.
+/// The columns as the record's type reads them. That type may have fields that the file lacks.
 fn fitted_columns(
     batch: RecordBatch,
     shape: Shape,
     declared: Option<&DataType>,
 ) -> Result<RecordBatch> {
-    let Some(declared) = declared.filter(|_| batch.num_columns() > 0) else {
+    let Some(declared) = declared else {
         return Ok(batch);
     };
-    let column = |(position, (field, values)): (usize, (&FieldRef, &ArrayRef))| {
+    if batch.num_columns() == 0 {
+        return Ok(batch);
+    }
+
+    let mut columns = Vec::with_capacity(batch.num_columns());
+    for (position, values) in batch.columns().iter().enumerate() {
+        let name = batch.schema_ref().field(position).name();
         let wanted = match (shape, declared) {
-            (Shape::Struct(_), DataType::Struct(own)) => own
+            (Shape::Struct(_), DataType::Struct(fields)) => fields
                 .iter()
-                .find(|own| shape.key(field.name()) == Some(own.name()))
-                .map(|own| own.data_type()),
-            (Shape::Tuple(_), DataType::Struct(own)) => {
-                own.get(position).map(|own| own.data_type())
+                .find(|field| shape.key(name) == Some(field.name()))
+                .map(|field| field.data_type()),
+            (Shape::Tuple(_), DataType::Struct(fields)) => {
+                fields.get(position).map(|field| field.data_type())
             }
             (Shape::Value | Shape::List, _) => Some(declared),
             _ => None,
@@ -95,14 +98,7 @@ fn fitted_columns(
         let values = wanted
             .and_then(|wanted| fitted(values, wanted).ok())
             .unwrap_or_else(|| values.clone());
-        (field.name().clone(), values, true)
-    };
-    let columns = batch
-        .schema_ref()
-        .fields()
-        .iter()
-        .zip(batch.columns())
-        .enumerate()
-        .map(column);
+        columns.push((name.clone(), values, true));
+    }
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }

@@ -24,13 +24,13 @@ pub enum Shape {
 }
 
 impl Shape {
-    /// That of `T`.
+    /// The shape of `T`.
     pub fn of<T: DeserializeOwned>() -> Self {
         T::deserialize(Probe).err().unwrap_or(Self::Value)
     }
 
-    /// [`Any`](Self::Any) is a map, unless the row is a lone `value`, which is how a bare value is
-    /// saved.
+    /// The shape for a row that has these columns. [`Any`](Self::Any) is a map, unless the row is a
+    /// lone `value`, which is how a bare value is saved.
     pub fn among<'a>(self, columns: impl Iterator<Item = &'a str>) -> Self {
         match self {
             Self::Any if columns.eq(["value"]) => Self::Value,
@@ -39,7 +39,8 @@ impl Shape {
         }
     }
 
-    /// The spelling that the type has for a column's name.
+    /// The spelling that the type has for a column's name. `None` if it is a struct with no such
+    /// field.
     pub fn key(self, column: &str) -> Option<&str> {
         let Self::Struct(fields) = self else {
             return Some(column);
@@ -59,12 +60,12 @@ impl Shape {
             Self::Value | Self::List => 1,
             Self::Struct(_) | Self::Map | Self::Any => width,
         };
-        let mismatch = || {
-            crate::Error::refused(format!(
+        if wanted != width {
+            return Err(crate::Error::refused(format!(
                 "there are {width} columns, and the record's type takes {wanted}"
-            ))
-        };
-        (wanted == width).then_some(()).ok_or_else(mismatch)
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -74,9 +75,10 @@ impl serde::de::Error for Shape {
     }
 }
 
-/// Its only error is the answer.
+/// A deserializer that fails at once, with the [`Shape`] that it was asked for as its error.
 struct Probe;
 
+/// Defines methods of [`Probe`] that all answer with one shape.
 macro_rules! answers {
     ($shape:ident: $($method:ident($($argument:ty),*))*) => {$(
         fn $method<V: Visitor<'de>>(self, $(_: $argument,)* _: V) -> Result<V::Value, Shape> {
@@ -94,11 +96,12 @@ impl<'de> Deserializer<'de> for Probe {
     answers!(Map: deserialize_map());
     answers!(List: deserialize_seq());
     answers! { Value:
-        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128() deserialize_f32()
-        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128() deserialize_f64()
-        deserialize_bool() deserialize_char() deserialize_str() deserialize_string() deserialize_identifier()
-        deserialize_bytes() deserialize_byte_buf() deserialize_option() deserialize_enum(&str, Names)
-        deserialize_unit() deserialize_unit_struct(&str)
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_f32() deserialize_f64() deserialize_bool() deserialize_char()
+        deserialize_str() deserialize_string() deserialize_identifier()
+        deserialize_bytes() deserialize_byte_buf() deserialize_option()
+        deserialize_enum(&str, Names) deserialize_unit() deserialize_unit_struct(&str)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(

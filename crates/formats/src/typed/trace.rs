@@ -14,13 +14,13 @@ use serde::{
     },
 };
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// The type of a Rust decimal, whose values each have a scale of their own. It is Spark's for
 /// Java's `BigDecimal`.
 pub(super) const ANY_DECIMAL: DataType = DataType::Decimal128(38, 18);
 
-/// To serde a decimal is text like any other, so only its name tells it.
+/// Whether `T` is a decimal. To serde that is text like any other, so only its name tells it.
 fn is_decimal<T>() -> bool {
     matches!(
         type_name::<T>(),
@@ -44,6 +44,7 @@ const SPELLINGS: [(&str, Text); 11] = [
     ("http://a/", Text::Plain),
 ];
 
+/// What a text is taken for, by the spelling that its type accepts.
 #[derive(Clone, Copy)]
 enum Text {
     Plain,
@@ -53,7 +54,8 @@ enum Text {
     Time,
 }
 
-/// `None` if `T` does not tell, as `serde_json::Value` does not, or if no column could hold it.
+/// The Arrow field of `T`. `None` if `T` does not tell, as `serde_json::Value` does not, or if no
+/// column could hold it.
 pub(super) fn field<T: DeserializeOwned>() -> Option<Field> {
     let mut choices = Choices::default();
     loop {
@@ -69,29 +71,46 @@ pub(super) fn field<T: DeserializeOwned>() -> Option<Field> {
             Ok(_) => choices.variant += 1,
             Err(_) if choices.is_hopeless => return None,
             Err(_) => {
-                let last = choices.spellings.get_mut(choices.texts.checked_sub(1)?)?;
-                *last = Some(*last + 1).filter(|&next| next < SPELLINGS.len())?;
+                // Try again with the next spelling for the last text that was asked for.
+                let spelling = choices.spellings.get_mut(choices.texts.checked_sub(1)?)?;
+                *spelling += 1;
+                if *spelling >= SPELLINGS.len() {
+                    return None;
+                }
             }
         }
     }
 }
 
-/// What one try gives the type.
+/// The made-up values that one try gives the type, and what that try has shown.
 #[derive(Default)]
 struct Choices {
-    /// For each text, in the order in which they are asked for.
+    /// A position in [`SPELLINGS`] for each text, in the order in which the texts are asked for.
     spellings: Vec<usize>,
-    /// How many have been asked for. An error is blamed on the last.
+    /// How many texts this try has been asked for. An error is blamed on the last.
     texts: usize,
-    /// Each enum is given this one, or its last.
+    /// The position of the variant that each enum is given. An enum with fewer gets its last.
     variant: usize,
+    /// Whether some enum has a variant after the one that this try gave it.
     has_more_variants: bool,
+    /// Whether the type has shown that no other try could succeed.
     is_hopeless: bool,
 }
 
 impl Choices {
     fn start_again(&mut self) {
-        (self.texts, self.has_more_variants) = (0, false);
+        self.texts = 0;
+        self.has_more_variants = false;
+    }
+
+    /// The spelling for the next text that is asked for. A new text starts with the first.
+    fn next_spelling(&mut self) -> (&'static str, Text) {
+        let position = self.texts;
+        self.texts += 1;
+        if self.spellings.len() < self.texts {
+            self.spellings.resize(self.texts, 0);
+        }
+        SPELLINGS[self.spellings[position]]
     }
 
     fn give_up<T>(&mut self) -> Result<T, Error> {
@@ -100,6 +119,7 @@ impl Choices {
     }
 }
 
+/// A deserializer of one made-up value, which notes in `field` what it was asked for.
 struct Tracer<'a> {
     field: &'a mut Field,
     choices: &'a mut Choices,
@@ -115,13 +135,15 @@ struct Parts<'a> {
 }
 
 impl Tracer<'_> {
+    /// Traces a nested value. `visit` reads a part for each of `names`, and `data_type` makes the
+    /// whole's type from their fields.
     fn parts<T>(
         self,
         names: impl IntoIterator<Item: ToString>,
         visit: impl FnOnce(&mut Parts) -> Result<T, Error>,
         data_type: impl FnOnce(Vec<Field>) -> DataType,
     ) -> Result<T, Error> {
-        if self.depth == DEEPEST {
+        if self.depth == MAX_DEPTH {
             return self.choices.give_up();
         }
         let fields = names
@@ -144,6 +166,7 @@ fn structs(fields: Vec<Field>) -> DataType {
     DataType::Struct(fields.into())
 }
 
+/// Defines methods that each note an Arrow type, and visit a made-up value of it.
 macro_rules! leaves {
     ($($method:ident $visit:ident($value:expr) $data_type:ident),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -157,12 +180,20 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     type Error = Error;
 
     leaves! {
-        deserialize_i8 visit_i8(1) Int8, deserialize_i16 visit_i16(1) Int16, deserialize_i32 visit_i32(1) Int32,
-        deserialize_i64 visit_i64(1) Int64, deserialize_u8 visit_u8(1) UInt8, deserialize_u16 visit_u16(1) UInt16,
-        deserialize_u32 visit_u32(1) UInt32, deserialize_u64 visit_u64(1) UInt64,
-        deserialize_f32 visit_f32(1.0) Float32, deserialize_f64 visit_f64(1.0) Float64,
-        deserialize_bool visit_bool(false) Boolean, deserialize_char visit_char('a') Utf8,
-        deserialize_bytes visit_bytes(&[]) Binary, deserialize_byte_buf visit_bytes(&[]) Binary
+        deserialize_i8 visit_i8(1) Int8,
+        deserialize_i16 visit_i16(1) Int16,
+        deserialize_i32 visit_i32(1) Int32,
+        deserialize_i64 visit_i64(1) Int64,
+        deserialize_u8 visit_u8(1) UInt8,
+        deserialize_u16 visit_u16(1) UInt16,
+        deserialize_u32 visit_u32(1) UInt32,
+        deserialize_u64 visit_u64(1) UInt64,
+        deserialize_f32 visit_f32(1.0) Float32,
+        deserialize_f64 visit_f64(1.0) Float64,
+        deserialize_bool visit_bool(false) Boolean,
+        deserialize_char visit_char('a') Utf8,
+        deserialize_bytes visit_bytes(&[]) Binary,
+        deserialize_byte_buf visit_bytes(&[]) Binary
     }
 
     serde::forward_to_deserialize_any!(identifier ignored_any);
@@ -180,12 +211,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
             self.field.set_data_type(ANY_DECIMAL);
             return visitor.visit_borrowed_str("1");
         }
-        let Choices {
-            spellings, texts, ..
-        } = self.choices;
-        *texts += 1;
-        spellings.resize(spellings.len().max(*texts), 0);
-        let (text, kind) = SPELLINGS[spellings[*texts - 1]];
+        let (text, kind) = self.choices.next_spelling();
         self.field.set_data_type(match kind {
             Text::Plain => DataType::Utf8,
             Text::Date => DataType::Date32,
@@ -278,7 +304,10 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         };
         self.choices.has_more_variants |= self.choices.variant + 1 < names.len();
         self.field.set_data_type(DataType::Utf8);
-        visitor.visit_enum(Variant(name, self.choices))
+        visitor.visit_enum(Variant {
+            name,
+            choices: self.choices,
+        })
     }
 }
 
@@ -313,8 +342,10 @@ impl<'de> MapAccess<'de> for Parts<'_> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        self.next_element_seed(seed)?
-            .map_or_else(|| self.choices.give_up(), Ok)
+        match self.next_element_seed(seed)? {
+            Some(value) => Ok(value),
+            None => self.choices.give_up(),
+        }
     }
 }
 
@@ -328,11 +359,12 @@ impl<'de> MapAccess<'de> for Members<'_, '_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        self.0
-            .fields
-            .get(self.0.next)
-            .map(|field| seed.deserialize(field.name().as_str().into_deserializer()))
-            .transpose()
+        let Self(parts) = self;
+        let Some(field) = parts.fields.get(parts.next) else {
+            return Ok(None);
+        };
+        seed.deserialize(field.name().as_str().into_deserializer())
+            .map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
@@ -340,18 +372,19 @@ impl<'de> MapAccess<'de> for Members<'_, '_> {
     }
 }
 
-/// Only one without data is a text.
-struct Variant<'a>(&'a str, &'a mut Choices);
+/// The variant that an enum is given. One without data is text, and no column holds any other.
+struct Variant<'a> {
+    name: &'a str,
+    choices: &'a mut Choices,
+}
 
 impl<'de> EnumAccess<'de> for Variant<'_> {
     type Error = Error;
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Error> {
-        Ok((
-            seed.deserialize(IntoDeserializer::<Error>::into_deserializer(self.0))?,
-            self,
-        ))
+        let name = IntoDeserializer::<Error>::into_deserializer(self.name);
+        Ok((seed.deserialize(name)?, self))
     }
 }
 
@@ -363,14 +396,14 @@ impl<'de> VariantAccess<'de> for Variant<'_> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, _: S) -> Result<S::Value, Error> {
-        self.1.give_up()
+        self.choices.give_up()
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, _: usize, _: V) -> Result<V::Value, Error> {
-        self.1.give_up()
+        self.choices.give_up()
     }
 
     fn struct_variant<V: Visitor<'de>>(self, _: &[&str], _: V) -> Result<V::Value, Error> {
-        self.1.give_up()
+        self.choices.give_up()
     }
 }

@@ -1,9 +1,9 @@
-//! Arrow arrays as serde values, and back.
+//! Reading Arrow arrays as serde values.
 
 use std::{any::type_name, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray};
-use arrow_schema::{DataType, Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_arrow::utils::{Item, Items};
 
@@ -16,14 +16,16 @@ use crate::{
 /// Reads the batches of a query as one type, whose columns they have, in its order.
 #[derive(Serialize, Deserialize)]
 pub struct Decoder {
+    /// The record's Arrow type, if its Rust type tells it.
     declared: Option<DataType>,
+    /// Whether the record is the value of the only column, and not a struct of all columns.
     is_one_value: bool,
     /// A struct's own spelling of its fields.
     names: Option<Vec<String>>,
 }
 
 impl Decoder {
-    /// For `T`.
+    /// The decoder for records of the type `T`.
     pub fn of<T: DeserializeOwned>() -> Self {
         let shape = Shape::of::<T>();
         let declared = row_type::declared::<T>();
@@ -62,82 +64,61 @@ impl Decoder {
                 length,
             )?)
         };
-        let read = self
-            .declared
-            .as_ref()
-            .map_or(Ok(rows.clone()), |declared| fitted(&rows, declared))
-            .and_then(|rows| {
-                self.declared
-                    .as_ref()
-                    .and_then(|_| flat::records(&rows))
-                    .map_or_else(|| values(&rows), Ok)
-            });
-        read.map_err(|cause| {
+
+        self.decode(&rows).map_err(|cause| {
             Error::refused(format!("a row does not fit {}: {cause}", type_name::<T>()))
         })
     }
+
+    /// A record for each element of `rows`, by the quick way if the records are flat.
+    fn decode<T: DeserializeOwned>(&self, rows: &ArrayRef) -> Result<Vec<T>> {
+        let Some(declared) = &self.declared else {
+            return values(rows);
+        };
+        let rows = fitted(rows, declared)?;
+        match flat::records(&rows) {
+            Some(records) => Ok(records),
+            None => values(&rows),
+        }
+    }
 }
 
+/// The fields by which `serde_arrow` reads a lone array as [`Item`]s.
 fn field(data_type: &DataType) -> [FieldRef; 1] {
     [Arc::new(Field::new("item", data_type.clone(), true))]
 }
 
-/// All of an array.
+/// Reads all the values of an array.
 pub fn values<T: DeserializeOwned>(array: &ArrayRef) -> Result<Vec<T>> {
     serde_arrow::from_arrow(&field(array.data_type()), &[array])
         .map(|Items(values)| values)
         .map_err(cause)
 }
 
-/// One of its values.
+/// Reads the value at one row of an array.
 pub fn value<T: DeserializeOwned>(array: &ArrayRef, row: usize) -> Result<T> {
     let read = |array: &ArrayRef, row| {
         let arrays = [array];
         let all = serde_arrow::Deserializer::from_arrow(&field(array.data_type()), &arrays)?;
         Item::deserialize(all.get(row).expect("the row is there")).map(|Item(value)| value)
     };
+
     // Most types are read as they are, and finding what another wants takes longer.
-    let converted = |error| {
-        read(
-            &fitted(
-                &array.slice(row, 1),
-                &row_type::declared::<T>().ok_or(cause(error))?,
-            )?,
-            0,
-        )
-        .map_err(cause)
+    let error = match read(array, row) {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
     };
-    read(array, row).or_else(converted)
+    let declared = row_type::declared::<T>().ok_or_else(|| cause(error))?;
+    let converted = fitted(&array.slice(row, 1), &declared)?;
+    read(&converted, 0).map_err(cause)
 }
 
-/// `array` as a Rust type reads it whose Arrow type is `declared`: with its numbers, its bytes and
-/// its names for fields.
+/// `array` as a Rust type whose Arrow type is `declared` can read it: with that type's kinds of
+/// numbers and its names for fields.
 pub fn fitted(array: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), declared) {
-        (DataType::Struct(own), DataType::Struct(wanted)) => {
-            let find = |(position, wanted): (usize, &FieldRef)| {
-                let found = own
-                    .iter()
-                    .position(|own| is_named(own, wanted.name()))
-                    .unwrap_or(position);
-                let missing = || Error::refused(format!("there is no field {}", wanted.name()));
-                let child = fitted(
-                    array.as_struct().columns().get(found).ok_or_else(missing)?,
-                    wanted.data_type(),
-                )?;
-                Ok((
-                    Field::new(wanted.name(), child.data_type().clone(), true),
-                    child,
-                ))
-            };
-            let (fields, children): (Vec<_>, Vec<_>) =
-                wanted.iter().enumerate().map(find).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                fields.into(),
-                children,
-                array.nulls().cloned(),
-                array.len(),
-            )?)
+        (DataType::Struct(_), DataType::Struct(wanted)) => {
+            Arc::new(fitted_struct(array.as_struct(), wanted)?)
         }
         (DataType::List(_), DataType::List(wanted)) => {
             let (_, offsets, items, nulls) = array.as_list::<i32>().clone().into_parts();
@@ -150,33 +131,68 @@ pub fn fitted(array: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
             )?)
         }
         (DataType::Map(..), DataType::Map(wanted, _)) => {
-            let (_, offsets, pairs, nulls, _) = array.as_map().clone().into_parts();
-            let pairs = fitted(&(Arc::new(pairs) as ArrayRef), wanted.data_type())?;
-            let (sides, values, _) = pairs.as_struct().clone().into_parts();
-            let sides = vec![
-                (*sides[0]).clone().with_nullable(false),
-                (*sides[1]).clone(),
-            ];
-            let pairs = StructArray::try_new(sides.into(), values, None)?;
-            let entries = Field::new("entries", pairs.data_type().clone(), false);
-            Arc::new(MapArray::try_new(
-                entries.into(),
-                offsets,
-                pairs,
-                nulls,
-                false,
-            )?)
+            Arc::new(fitted_map(array.as_map(), wanted.data_type())?)
         }
         (DataType::Timestamp(unit, Some(_)), _) => {
             convert(array, &DataType::Timestamp(*unit, Some("UTC".into())))?
         }
         (DataType::Date32, DataType::Timestamp(_, None)) => convert(array, declared)?,
-        (own, _) if own.is_numeric() && declared.is_floating() => {
+        (actual, _) if actual.is_numeric() && declared.is_floating() => {
             arrow_cast::cast(array, declared)?
         }
-        (own, _) if own.is_decimal() && declared.is_integer() => convert(array, declared)?,
+        (actual, _) if actual.is_decimal() && declared.is_integer() => convert(array, declared)?,
         _ => array.clone(),
     })
+}
+
+/// Gives structs the `wanted` fields. Each is found by its name, or else by its position.
+fn fitted_struct(structs: &StructArray, wanted: &Fields) -> Result<StructArray> {
+    let mut fields = Vec::with_capacity(wanted.len());
+    let mut children = Vec::with_capacity(wanted.len());
+    for (position, field) in wanted.iter().enumerate() {
+        let by_name = structs
+            .fields()
+            .iter()
+            .position(|actual| is_named(actual, field.name()));
+        let Some(child) = structs.columns().get(by_name.unwrap_or(position)) else {
+            return Err(Error::refused(format!(
+                "there is no field {}",
+                field.name()
+            )));
+        };
+        let child = fitted(child, field.data_type())?;
+        fields.push(Field::new(field.name(), child.data_type().clone(), true));
+        children.push(child);
+    }
+    Ok(StructArray::try_new_with_length(
+        fields.into(),
+        children,
+        structs.nulls().cloned(),
+        structs.len(),
+    )?)
+}
+
+/// Fits the keys and the values of maps to `wanted`, which is a struct of the two.
+fn fitted_map(maps: &MapArray, wanted: &DataType) -> Result<MapArray> {
+    let (_, offsets, pairs, nulls, _) = maps.clone().into_parts();
+    let pairs = fitted(&(Arc::new(pairs) as ArrayRef), wanted)?;
+
+    // Fitting makes every field nullable, which a map's keys must not be.
+    let (sides, values, _) = pairs.as_struct().clone().into_parts();
+    let sides = vec![
+        (*sides[0]).clone().with_nullable(false),
+        (*sides[1]).clone(),
+    ];
+    let pairs = StructArray::try_new(sides.into(), values, None)?;
+
+    let entries = Field::new("entries", pairs.data_type().clone(), false);
+    Ok(MapArray::try_new(
+        entries.into(),
+        offsets,
+        pairs,
+        nulls,
+        false,
+    )?)
 }
 
 #[cfg(test)]
@@ -187,7 +203,8 @@ mod tests {
 
     #[test]
     fn a_field_that_the_value_lacks_is_an_error() {
-        let [a, b] = ["a", "b"].map(|name| Field::new(name, DataType::Int64, true));
+        let a = Field::new("a", DataType::Int64, true);
+        let b = Field::new("b", DataType::Int64, true);
         let values = StructArray::new(
             vec![a.clone()].into(),
             vec![Arc::new(Int64Array::from(vec![1]))],
