@@ -30,8 +30,8 @@ pub fn check(
     check_all(formats, samples.into_iter().map(Into::into).collect())
 }
 
-/// The same as [`check`], and `output` must write each sample's records so that `format` reads them
-/// back.
+/// Checks every [`Rule`] on each of `samples`. For the round trip, `output` must write the sample's
+/// records so that `format` reads them back.
 pub fn check_with_output(
     format: &impl InputFormat,
     output: &impl OutputFormat,
@@ -42,7 +42,7 @@ pub fn check_with_output(
     check_all(formats, samples.into_iter().map(Into::into).collect())
 }
 
-/// The same, for the formats of a registry that have this name.
+/// Checks the formats of a registry that have this name, as [`check_with_output`] does.
 #[doc(hidden)]
 pub fn check_named(formats: &Registry, name: &str, samples: Vec<Files>) -> Result<(), Failure> {
     check_all(formats.only(name), samples)
@@ -54,9 +54,9 @@ pub fn check_named(formats: &Registry, name: &str, samples: Vec<Files>) -> Resul
 pub enum Rule {
     /// A sample can be read, and has records.
     WholeRead,
-    /// By a schema from a quick look, it gives the same records or a schema conflict.
+    /// By a schema from a quick look, a sample gives the same records or a schema conflict.
     Sampling,
-    /// Reading it again gives the same records.
+    /// Reading a sample again gives the same records.
     SecondRead,
     /// At every split size, the splits' records, concatenated, equal those of the whole.
     SplitLaw,
@@ -79,7 +79,7 @@ pub enum Rule {
     CompressedInput,
     /// What is written is read back.
     RoundTrip,
-    /// All goes the same when the format is loaded as a plugin.
+    /// The format gives the same results when it is loaded as a plugin.
     Loading,
 }
 
@@ -91,7 +91,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// Which it is.
+    /// The rule that is broken.
     pub fn rule(&self) -> Rule {
         self.rule
     }
@@ -103,7 +103,7 @@ impl fmt::Display for Failure {
     }
 }
 
-/// As it is displayed, since a test shows this.
+/// A failure is debugged as it is displayed, since that is what a failed test shows.
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -112,6 +112,7 @@ impl fmt::Debug for Failure {
 
 impl std::error::Error for Failure {}
 
+/// A copy of a format, made through serde as it would be in another process.
 fn copy<F: crate::Settings>(format: &F) -> Result<F, Failure> {
     configured(format, &Options::default()).map_err(|error| Failure {
         rule: Rule::Serialisation,
@@ -119,44 +120,64 @@ fn copy<F: crate::Settings>(format: &F) -> Result<F, Failure> {
     })
 }
 
+/// The input format that is checked, and the output format if there is one.
+struct Subject {
+    input: AnyInput,
+    output: Option<AnyOutput>,
+}
+
+impl Subject {
+    /// The first formats of a registry. `None` if it has no input format.
+    fn of(formats: &Registry) -> Option<Self> {
+        Some(Self {
+            input: formats.inputs().next()?.clone(),
+            output: formats.outputs().next().cloned(),
+        })
+    }
+}
+
+/// Checks the first formats of a registry on each sample, both linked and as a plugin.
 fn check_all(formats: Registry, samples: Vec<Files>) -> Result<(), Failure> {
     let fail = |rule, message: &str| Failure {
         rule,
         message: message.to_owned(),
     };
-    let parts = |formats: &Registry| -> Option<(AnyInput, Option<AnyOutput>)> {
-        Some((
-            formats.inputs().next()?.clone(),
-            formats.outputs().next().cloned(),
-        ))
-    };
-    let (format, output) =
-        parts(&formats).ok_or_else(|| fail(Rule::WholeRead, "for want of a format"))?;
-    let mut loaded = Registry::empty();
-    let adopted = Library::keep("the kit".as_ref(), None, serving(formats))
-        .and_then(|library| loaded.adopt(library));
-    adopted.map_err(|error| fail(Rule::Loading, &format!("by the format: {error}")))?;
-    let (loaded, loaded_output) =
-        parts(&loaded).ok_or_else(|| fail(Rule::Loading, "for want of a format"))?;
+    let linked =
+        Subject::of(&formats).ok_or_else(|| fail(Rule::WholeRead, "for want of a format"))?;
+    let plugin = as_plugin(formats)
+        .map_err(|error| fail(Rule::Loading, &format!("by the format: {error}")))?;
+    let loaded = Subject::of(&plugin).ok_or_else(|| fail(Rule::Loading, "for want of a format"))?;
     if samples.is_empty() {
         return Err(fail(Rule::WholeRead, "for want of a sample"));
     }
+
     for files in samples {
-        let sample = Sample::open(format.clone(), files.clone())?;
+        let sample = Sample::open(linked.input.clone(), files.clone())?;
         splits::check(&sample)?;
         pushdown::check(&sample)?;
         damage::check(&sample)?;
-        output
-            .iter()
-            .try_for_each(|output| writing::check(&sample, output, Rule::RoundTrip))?;
-        splits::check_loaded(&sample, &loaded)?;
-        pushdown::check(&Sample::open(loaded.clone(), files)?).map_err(|failure| Failure {
-            rule: Rule::Loading,
-            ..failure
+        if let Some(output) = &linked.output {
+            writing::check(&sample, output, Rule::RoundTrip)?;
+        }
+
+        splits::check_loaded(&sample, &loaded.input)?;
+        pushdown::check(&Sample::open(loaded.input.clone(), files)?).map_err(|failure| {
+            Failure {
+                rule: Rule::Loading,
+                ..failure
+            }
         })?;
-        loaded_output
-            .iter()
-            .try_for_each(|output| writing::check(&sample, output, Rule::Loading))?;
+        if let Some(output) = &loaded.output {
+            writing::check(&sample, output, Rule::Loading)?;
+        }
     }
     Ok(())
+}
+
+/// A registry in which `formats` are called through the plugin interface.
+fn as_plugin(formats: Registry) -> Result<Registry> {
+    let library = Library::keep("the kit".as_ref(), None, serving(formats))?;
+    let mut loaded = Registry::empty();
+    loaded.adopt(library)?;
+    Ok(loaded)
 }

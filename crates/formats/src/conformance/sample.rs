@@ -12,28 +12,34 @@ use crate::{Depth, Files, Input, Result, Scan, Source, Value, codec, format::Any
 /// The split size of a read that cuts nothing.
 pub(super) const WHOLE: u64 = u64::MAX;
 
+/// A file or source that a format is checked on, with what a whole read of it gives.
 pub(super) struct Sample {
     format: AnyInput,
     files: Files,
+    /// Where its [variants](Self::variant) are written.
     folder: TempDir,
     pub input: Input,
     pub batches: Vec<RecordBatch>,
     pub records: Vec<Record>,
-    /// The size of its first file, and the content if that has any.
+    /// The size of the sample's file or source.
     pub size: u64,
+    /// The file's bytes, decompressed. A source has none.
     pub content: Option<Vec<u8>>,
 }
 
+/// One row, with a cell for each column.
 pub(super) type Record = Vec<Cell>;
 
-/// Cells are equal if they are shown alike, so a NaN equals itself.
+/// One value of a record. Cells are equal if they are shown alike, so a NaN equals itself.
 #[derive(Clone)]
 pub(super) struct Cell {
+    /// The value as it is shown. `None` for a null.
     pub text: Option<String>,
+    /// The value as a predicate sees it, if predicates cover its type.
     pub value: Option<Value>,
 }
 
-/// What is being tried.
+/// One test of a rule on a sample, with all that its failure must name.
 pub(super) struct Trial<'a> {
     pub sample: &'a Sample,
     pub rule: Rule,
@@ -42,52 +48,57 @@ pub(super) struct Trial<'a> {
 }
 
 impl Sample {
+    /// Reads a sample whole, and checks that it can show anything.
     pub fn open(format: AnyInput, files: Files) -> Result<Self, Failure> {
         let fail = |why: &dyn fmt::Display| Failure {
             rule: Rule::WholeRead,
             message: format!("by {}: {why}", files.path()),
         };
-        let open = || -> Result<Self> {
-            let input = open(&format, &files)?;
-            let batches = read(&input, WHOLE, &Scan::default())?;
-            let first = input.files()[0].clone();
-            let mut content = None;
-            if first.is_file {
-                Source::new(first.clone())
-                    .stream(0)?
-                    .read_to_end(content.insert(Vec::new()))?;
-            }
-            let files = files.clone();
-            let folder = tempfile::tempdir()?;
-            let records = records(&batches)?;
-            Ok(Self {
-                format,
-                files,
-                folder,
-                input,
-                batches,
-                records,
-                size: first.size,
-                content,
-            })
-        };
-        let sample = open().map_err(|error| fail(&error))?;
+        let sample = Self::read_whole(format, &files).map_err(|error| fail(&error))?;
         if sample.records.is_empty() || sample.input.files().len() > 1 {
             return Err(fail(
                 &"a sample must be one file or source, and have records",
             ));
         }
-        if sample
+        let is_all_null = sample
             .records
             .iter()
             .flatten()
-            .all(|cell| cell.text.is_none())
-        {
+            .all(|cell| cell.text.is_none());
+        if is_all_null {
             return Err(fail(
                 &"every value is null; the keys of its records must be spelled as its columns are",
             ));
         }
         Ok(sample)
+    }
+
+    fn read_whole(format: AnyInput, files: &Files) -> Result<Self> {
+        let input = open(&format, files)?;
+        let batches = read(&input, WHOLE, &Scan::default())?;
+
+        let first = input.files()[0].clone();
+        let mut content = None;
+        if first.is_file {
+            let mut bytes = Vec::new();
+            Source::new(first.clone())
+                .stream(0)?
+                .read_to_end(&mut bytes)?;
+            content = Some(bytes);
+        }
+
+        let folder = tempfile::tempdir()?;
+        let records = records(&batches)?;
+        Ok(Self {
+            format,
+            files: files.clone(),
+            folder,
+            input,
+            batches,
+            records,
+            size: first.size,
+            content,
+        })
     }
 
     pub fn trial(&self, rule: Rule, split_size: u64, detail: impl Into<String>) -> Trial<'_> {
@@ -99,12 +110,13 @@ impl Sample {
         }
     }
 
-    /// Nothing that has been learnt of it is known to this input.
+    /// Opens the sample afresh, with `format` or else its own. The input knows nothing that earlier
+    /// reads have learnt.
     pub fn reopen(&self, format: Option<&AnyInput>) -> Result<Input> {
         open(format.unwrap_or(&self.format), &self.files)
     }
 
-    /// With the schema that a quick look gives.
+    /// Opens the sample with the schema that a quick look gives.
     pub fn sampled(&self) -> Result<Input> {
         self.files.open_by(
             Ok(self.format.clone()),
@@ -113,11 +125,10 @@ impl Sample {
         )
     }
 
-    /// A file of the same kind, with this content. Its name ends in `codec`.
+    /// Writes and opens a file of the sample's kind, with this content. Its name ends in `codec`.
     pub fn variant(&self, content: &[u8], codec: &str) -> Result<Input> {
-        let extension = codec::extension_and_codec(self.files.path())
-            .0
-            .unwrap_or("data".into());
+        let (extension, _) = codec::extension_and_codec(self.files.path());
+        let extension = extension.unwrap_or("data".into());
         let path = self
             .folder
             .path()
@@ -127,6 +138,7 @@ impl Sample {
     }
 }
 
+/// Opens files with a schema that is inferred from all their records.
 fn open(format: &AnyInput, files: &Files) -> Result<Input> {
     files
         .open_by(Ok(format.clone()), files.options().clone(), Depth::Sample)?
@@ -141,6 +153,7 @@ fn read(input: &Input, split_size: u64, scan: &Scan) -> Result<Vec<RecordBatch>>
         .collect()
 }
 
+/// The records of all the splits of `input`, in order.
 pub(super) fn read_records(input: &Input, split_size: u64, scan: &Scan) -> Result<Vec<Record>> {
     records(&read(input, split_size, scan)?)
 }
@@ -169,6 +182,7 @@ pub(super) fn records(batches: &[RecordBatch]) -> Result<Vec<Record>> {
 }
 
 impl Trial<'_> {
+    /// The failure of this trial, for the reason `why`.
     pub fn fail(&self, why: impl fmt::Display) -> Failure {
         let size = if self.split_size == WHOLE {
             "unsplit".into()
@@ -191,23 +205,23 @@ impl Trial<'_> {
         read_records(&self.sample.input, self.split_size, scan)
     }
 
+    /// Fails, with the first record that differs, unless `found` is `expected`.
     pub fn compare(&self, found: Result<Vec<Record>>, expected: &[Record]) -> Result<(), Failure> {
         let found = found.map_err(|error| self.fail(error))?;
-        let Some(at) =
-            (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at))
-        else {
+        let longest = found.len().max(expected.len());
+        let Some(at) = (0..longest).find(|&at| found.get(at) != expected.get(at)) else {
             return Ok(());
         };
         let show = |record: Option<&Record>| {
             record.map_or("no more records".into(), |record| format!("{record:?}"))
         };
-        let counts = (expected.len(), found.len());
-        let (expected, found) = (show(expected.get(at)), show(found.get(at)));
         Err(self.fail(format_args!(
-            "record {} differs\n  expected: {expected} (of {} in all)\n     found: {found} (of {})",
+            "record {} differs\n  expected: {} (of {} in all)\n     found: {} (of {})",
             at + 1,
-            counts.0,
-            counts.1
+            show(expected.get(at)),
+            expected.len(),
+            show(found.get(at)),
+            found.len()
         )))
     }
 }

@@ -1,4 +1,4 @@
-//! The same records, however they are cut, and wherever they are read.
+//! Checks that a sample gives the same records however it is cut, and wherever it is read.
 
 use std::{iter, sync::Arc};
 
@@ -10,55 +10,63 @@ use crate::{
     Error, ErrorKind, Result, Scan, Split, format::AnyInput, input::Piece, plugin::Library,
 };
 
-/// A file up to this size is also cut at every byte.
-const MOST_SPLITS: u64 = 2048;
+/// The most splits that a sample is cut into. A file up to this size is thus cut at every byte.
+const MAX_SPLITS: u64 = 2048;
 
+/// Checks the rules for a second read, sampling, splits and serialisation.
 pub(super) fn check(sample: &Sample) -> Result<(), Failure> {
     let again = sample.trial(Rule::SecondRead, WHOLE, "");
     again.compare(again.read(&Scan::default()), &sample.records)?;
-    match sample
+
+    let found = sample
         .sampled()
-        .and_then(|input| read_records(&input, WHOLE, &Scan::default()))
-    {
-        Err(error) if error.kind() == ErrorKind::SchemaConflict => {}
-        found => sample
-            .trial(Rule::Sampling, WHOLE, "")
-            .compare(found, &sample.records)?,
+        .and_then(|input| read_records(&input, WHOLE, &Scan::default()));
+    let is_conflict = matches!(&found, Err(error) if error.kind() == ErrorKind::SchemaConflict);
+    if !is_conflict {
+        let trial = sample.trial(Rule::Sampling, WHOLE, "");
+        trial.compare(found, &sample.records)?;
     }
-    let counts = iter::successors(Some(2), |count| Some(count + 1 + count / 8 * 3))
-        .take_while(|count| *count < MOST_SPLITS / 4);
-    let mut sizes: Vec<u64> = counts
-        .chain([MOST_SPLITS])
-        .map(|count| sample.size.div_ceil(count).max(1))
-        .collect();
-    sizes.dedup();
-    for size in sizes {
+
+    for size in many_sizes(sample) {
         let found = sample
             .reopen(None)
             .and_then(|input| read_records(&input, size, &Scan::default()));
-        sample
-            .trial(Rule::SplitLaw, size, "")
-            .compare(found, &sample.records)?;
+        let trial = sample.trial(Rule::SplitLaw, size, "");
+        trial.compare(found, &sample.records)?;
     }
+
     for size in some_sizes(sample) {
-        sample
-            .trial(Rule::Serialisation, size, "")
-            .compare(read_elsewhere(sample, size), &sample.records)?;
+        let trial = sample.trial(Rule::Serialisation, size, "");
+        trial.compare(read_elsewhere(sample, size), &sample.records)?;
     }
     Ok(())
 }
 
+/// Checks that the format gives the sample's records when it is `loaded` as a plugin.
 pub(super) fn check_loaded(sample: &Sample, loaded: &AnyInput) -> Result<(), Failure> {
-    some_sizes(sample).into_iter().try_for_each(|size| {
+    for size in some_sizes(sample) {
         let found = sample
             .reopen(Some(loaded))
             .and_then(|input| read_records(&input, size, &Scan::default()));
-        sample
-            .trial(Rule::Loading, size, "")
-            .compare(found, &sample.records)
-    })
+        let trial = sample.trial(Rule::Loading, size, "");
+        trial.compare(found, &sample.records)?;
+    }
+    Ok(())
 }
 
+/// Split sizes that cut the sample into ever more splits, from two to [`MAX_SPLITS`].
+fn many_sizes(sample: &Sample) -> Vec<u64> {
+    let counts = iter::successors(Some(2), |count| Some(count + 1 + count / 8 * 3))
+        .take_while(|count| *count < MAX_SPLITS / 4)
+        .chain([MAX_SPLITS]);
+    let mut sizes: Vec<u64> = counts
+        .map(|count| sample.size.div_ceil(count).max(1))
+        .collect();
+    sizes.dedup();
+    sizes
+}
+
+/// Split sizes for the whole sample, a third of it and a seventeenth.
 pub(super) fn some_sizes(sample: &Sample) -> [u64; 3] {
     [
         WHOLE,
@@ -67,25 +75,25 @@ pub(super) fn some_sizes(sample: &Sample) -> [u64; 3] {
     ]
 }
 
-/// The last split is read first, and each by a reader that knows only what it is sent.
+/// Reads the sample as other processes would: the last split first, and each by a reader that knows
+/// only what it is sent.
 fn read_elsewhere(sample: &Sample, size: u64) -> Result<Vec<Record>> {
     let input = sample.reopen(None)?;
     let mut batches = Vec::new();
     for split in input.splits(size)?.iter().rev() {
         let sent = serde_json::to_vec(&(input.reading(), split)).map_err(Error::refused)?;
+        // Encoding notes the plugins that the receiver needs, and this process has them.
         Library::take_addressed();
         let (input, split): (Arc<_>, Split) =
             serde_json::from_slice(&sent).map_err(Error::refused)?;
-        batches.splice(
-            ..0,
-            Piece {
-                input,
-                split,
-                notebook: None,
-            }
-            .read(&Scan::default())
-            .collect::<Result<Vec<_>>>()?,
-        );
+
+        let piece = Piece {
+            input,
+            split,
+            notebook: None,
+        };
+        let split_batches: Vec<_> = piece.read(&Scan::default()).collect::<Result<_>>()?;
+        batches.splice(..0, split_batches);
     }
     records(&batches)
 }

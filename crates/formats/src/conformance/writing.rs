@@ -10,81 +10,92 @@ use super::{
 };
 use crate::{Options, Result, Scan, format::AnyOutput, schema::convert};
 
+/// Checks that what `output` writes of the sample is read back. A failure is blamed on `rule`.
 pub(super) fn check(sample: &Sample, output: &AnyOutput, rule: Rule) -> Result<(), Failure> {
     // Halves, so that there is a second batch, and one whose arrays start at an offset.
-    let halves = |batch: &RecordBatch| {
-        let rows = batch.num_rows();
-        let half = batch.num_rows() / 2;
-        [batch.slice(0, half), batch.slice(half, rows - half)]
-    };
     let batches: Vec<RecordBatch> = sample.batches.iter().flat_map(halves).collect();
-    let write = |batches: &[RecordBatch]| -> Result<Vec<u8>> {
-        let schema = batches.first().map_or(
-            sample.input.description().schema.clone(),
-            RecordBatch::schema,
-        );
-        let mut bytes = Vec::new();
-        let mut writer = output.writer(schema, &Options::default(), &mut bytes)?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
-        writer.finish().map(|()| bytes)
+    let write_with_text_as = |layout: DataType| {
+        let converted: Vec<RecordBatch> = batches
+            .iter()
+            .map(|batch| with_text(batch, &layout))
+            .collect::<Result<_>>()?;
+        write(sample, output, &converted)
     };
-    let joined = || -> Result<Vec<u8>> {
-        let mut bytes = write(&[])?;
-        let head = write(&[])?.len();
-        for batch in batches.chunks(1) {
-            bytes.extend(write(batch)?.into_iter().skip(head));
-        }
-        Ok(bytes)
-    };
-    let shared = output
+
+    let joined = output
         .about()
         .has_independent_rows
-        .then(|| ("written by several writers", joined()));
-    let with_text_as = |layout| {
-        write(
-            &batches
-                .iter()
-                .map(|batch| with_text(batch, &layout))
-                .collect::<Result<Vec<_>>>()?,
-        )
-    };
-    let plain = [
-        ("written from Utf8", with_text_as(DataType::Utf8)),
-        ("written from Utf8View", with_text_as(DataType::Utf8View)),
+        .then(|| write_with_several_writers(sample, output, &batches));
+    let mut files = vec![
+        ("written from Utf8", write_with_text_as(DataType::Utf8)),
+        (
+            "written from Utf8View",
+            write_with_text_as(DataType::Utf8View),
+        ),
     ];
-    for (detail, written) in plain.into_iter().chain(shared) {
+    if let Some(joined) = joined {
+        files.push(("written by several writers", joined));
+    }
+
+    for (detail, written) in files {
         let input = written.and_then(|bytes| sample.variant(&bytes, ""));
         for size in some_sizes(sample) {
             let found = input
                 .clone()
                 .and_then(|input| read_records(&input, size, &Scan::default()));
-            sample
-                .trial(rule, size, detail)
-                .compare(found, &sample.records)?;
+            let trial = sample.trial(rule, size, detail);
+            trial.compare(found, &sample.records)?;
         }
     }
     Ok(())
 }
 
-/// An RDD's text and SQL's differ in their layout.
+fn halves(batch: &RecordBatch) -> [RecordBatch; 2] {
+    let rows = batch.num_rows();
+    let half = rows / 2;
+    [batch.slice(0, half), batch.slice(half, rows - half)]
+}
+
+/// The bytes of one file of `batches`. With none, it has the sample's schema.
+fn write(sample: &Sample, output: &AnyOutput, batches: &[RecordBatch]) -> Result<Vec<u8>> {
+    let schema = match batches.first() {
+        Some(batch) => batch.schema(),
+        None => sample.input.description().schema.clone(),
+    };
+    let mut bytes = Vec::new();
+    let mut writer = output.writer(schema, &Options::default(), &mut bytes)?;
+    for batch in batches {
+        writer.write(batch)?;
+    }
+    writer.finish()?;
+    Ok(bytes)
+}
+
+/// The bytes of a file without rows, followed by the rows that a new writer makes of each batch.
+fn write_with_several_writers(
+    sample: &Sample,
+    output: &AnyOutput,
+    batches: &[RecordBatch],
+) -> Result<Vec<u8>> {
+    let mut bytes = write(sample, output, &[])?;
+    let header_length = write(sample, output, &[])?.len();
+    for batch in batches.chunks(1) {
+        let file = write(sample, output, batch)?;
+        bytes.extend(file.into_iter().skip(header_length));
+    }
+    Ok(bytes)
+}
+
+/// `batch` with its text in this layout. An RDD's text and SQL's differ in that.
 fn with_text(batch: &RecordBatch, layout: &DataType) -> Result<RecordBatch> {
-    let columns = batch
-        .schema_ref()
-        .fields()
-        .iter()
-        .zip(batch.columns())
-        .map(|(field, column)| {
-            Ok((
-                field.name(),
-                if field.data_type().is_string() {
-                    convert(column, layout)?
-                } else {
-                    column.clone()
-                },
-                true,
-            ))
-        });
-    Ok(RecordBatch::try_from_iter_with_nullable(
-        columns.collect::<Result<Vec<_>>>()?,
-    )?)
+    let mut columns = Vec::new();
+    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let column = if field.data_type().is_string() {
+            convert(column, layout)?
+        } else {
+            column.clone()
+        };
+        columns.push((field.name(), column, true));
+    }
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }

@@ -31,26 +31,34 @@ pub fn exported(register: fn(&mut Registry)) -> Object {
             }
         }));
     }
+
     let mut formats = Registry::empty();
-    Object::new(Plugin(
-        caught(|| register(&mut formats))
-            .map(|()| formats)
-            .map_err(|why| Error::panicked(&why)),
-    ))
+    let formats = match caught(|| register(&mut formats)) {
+        Ok(()) => Ok(formats),
+        Err(why) => Err(Error::panicked(&why)),
+    };
+    Object::new(Plugin { formats })
 }
 
+/// A plugin's root object for `formats`, made in this process and without a library.
 #[cfg(any(test, feature = "conformance"))]
 pub(crate) fn serving(formats: Registry) -> Object {
-    Object::new(Plugin(Ok(formats)))
+    Object::new(Plugin {
+        formats: Ok(formats),
+    })
 }
 
-struct Plugin(Result<Registry>);
+/// A plugin's root object.
+struct Plugin {
+    /// The formats, or the panic of registering them, which then answers every request.
+    formats: Result<Registry>,
+}
 
 impl Service for Plugin {
     type Request = ToPlugin;
 
     fn serve(&self, request: ToPlugin, mut cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
-        let formats = self.0.as_ref().map_err(Clone::clone)?;
+        let formats = self.formats.as_ref().map_err(Clone::clone)?;
         match request {
             ToPlugin::Formats {} => Reply::of(Formats {
                 inputs: formats
@@ -68,16 +76,13 @@ impl Service for Plugin {
                 files,
                 call,
             } => {
-                let files = files.into_iter().zip(mem::take(&mut cargo.objects));
-                let files = files
-                    .map(|(file, host)| file::borrow(file, host))
-                    .collect::<Result<_>>()?;
-                input(
-                    &*formats.input(&format)?.code().with(&options)?,
-                    call,
-                    files,
-                    cargo,
-                )
+                let hosts = mem::take(&mut cargo.objects);
+                let mut sources = Vec::new();
+                for (file, host) in files.into_iter().zip(hosts) {
+                    sources.push(file::borrow(file, host)?);
+                }
+                let configured = formats.input(&format)?.code().with(&options)?;
+                serve_input(&*configured, call, sources, cargo)
             }
             ToPlugin::Output { format, options } => {
                 let schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
@@ -97,35 +102,23 @@ impl Service for Plugin {
     }
 }
 
-fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) -> Result<Reply> {
+/// Calls one method of an input format, whose options have been set.
+fn serve_input(
+    format: &dyn Reads,
+    call: InputCall,
+    files: Vec<Source>,
+    cargo: Cargo,
+) -> Result<Reply> {
     let file = || files.first().ok_or_else(|| breach("a file is missing"));
     match call {
         InputCall::CheckOptions {} => Reply::of(()),
         InputCall::Describe { depth } => {
-            let Description {
-                schema,
-                rows,
-                bounds,
-                may_lack_columns,
-                details,
-            } = format.describe(&DescribeRequest {
+            let request = DescribeRequest {
                 files,
                 depth,
                 given: cargo.schema,
-            })?;
-            let cargo = Cargo {
-                schema: Some(schema),
-                ..Cargo::default()
             };
-            Reply::with(
-                Described {
-                    rows,
-                    bounds,
-                    may_lack_columns,
-                    details,
-                },
-                cargo,
-            )
+            describe(format, request)
         }
         InputCall::Read {
             range,
@@ -146,17 +139,12 @@ fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) 
                 filters: Vec::new(),
                 limit,
             };
-            let stream = Some(batches::send(
-                request.schema.clone(),
-                format.read(file()?, &request)?,
-            ));
-            Reply::with(
-                (),
-                Cargo {
-                    stream,
-                    ..Cargo::default()
-                },
-            )
+            let batches = format.read(file()?, &request)?;
+            let cargo = Cargo {
+                stream: Some(batches::send(request.schema.clone(), batches)),
+                ..Cargo::default()
+            };
+            Reply::with((), cargo)
         }
         InputCall::Cuts {} => Reply::of(format.cuts(file()?)?),
         InputCall::Hosts { range } => Reply::of(format.hosts(file()?, range)?),
@@ -165,7 +153,31 @@ fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) 
     }
 }
 
+/// Answers with a format's description, whose schema travels as cargo.
+fn describe(format: &dyn Reads, request: DescribeRequest) -> Result<Reply> {
+    let Description {
+        schema,
+        rows,
+        bounds,
+        may_lack_columns,
+        details,
+    } = format.describe(&request)?;
+    let described = Described {
+        rows,
+        bounds,
+        may_lack_columns,
+        details,
+    };
+    let cargo = Cargo {
+        schema: Some(schema),
+        ..Cargo::default()
+    };
+    Reply::with(described, cargo)
+}
+
+/// The writer of one file, as the plugin offers it to the host.
 struct Writer {
+    /// The format's writer, until it is finished.
     writer: Mutex<Option<Box<dyn BatchWriter>>>,
     schema: SchemaRef,
     written: Written,
@@ -175,26 +187,27 @@ impl Service for Writer {
     type Request = ToWriter;
 
     fn serve(&self, request: ToWriter, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
-        let (mut writer, finished) = (lock(&self.writer), || breach("the writer is finished"));
+        let finished = || breach("the writer is finished");
+        let mut writer = lock(&self.writer);
         match request {
             ToWriter::Write {} => {
                 let writer = writer.as_mut().ok_or_else(finished)?;
-                batches::receive(cargo.stream, &self.schema)?
-                    .try_for_each(|batch| writer.write(&batch?))?;
+                for batch in batches::receive(cargo.stream, &self.schema)? {
+                    writer.write(&batch?)?;
+                }
             }
             ToWriter::Finish {} => writer.take().ok_or_else(finished)?.finish()?,
         }
-        Reply::with(
-            (),
-            Cargo {
-                bytes: mem::take(&mut lock(&self.written.0)),
-                ..Cargo::default()
-            },
-        )
+
+        let cargo = Cargo {
+            bytes: mem::take(&mut *lock(&self.written.0)),
+            ..Cargo::default()
+        };
+        Reply::with((), cargo)
     }
 }
 
-/// What the host has yet to be given.
+/// A writer's sink, which keeps the bytes that the host has yet to be given.
 #[derive(Clone, Default)]
 struct Written(Arc<Mutex<Vec<u8>>>);
 

@@ -23,6 +23,7 @@ use crate::{
     storage::Pending,
 };
 
+/// On the host: what a plugin is told of a file, and the object through which it reads that.
 pub(super) fn lend(file: &Source) -> (File, Object) {
     let FileInfo {
         path,
@@ -30,15 +31,13 @@ pub(super) fn lend(file: &Source) -> (File, Object) {
         version,
         ..
     } = file.info().clone();
-    (
-        File {
-            path,
-            size,
-            version,
-            number: file.number(),
-        },
-        Object::new(file.clone()),
-    )
+    let message = File {
+        path,
+        size,
+        version,
+        number: file.number(),
+    };
+    (message, Object::new(file.clone()))
 }
 
 impl Service for Source {
@@ -47,19 +46,23 @@ impl Service for Source {
     fn serve(&self, request: ToFile, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
         match request {
             ToFile::Fetch { range } => {
-                Reply::object(Reader::new(Fetched(Some(self.fetch(range)), Bytes::new())))
+                let fetched = Fetched {
+                    pending: Some(self.fetch(range)),
+                    bytes: Bytes::new(),
+                };
+                Reply::object(Reader::new(fetched))
             }
             ToFile::Stream {
                 offset,
                 expected_end,
                 is_stored,
             } => {
-                let open = if is_stored {
-                    Self::stored
+                let stream = if is_stored {
+                    self.stored(offset, expected_end)?
                 } else {
-                    Self::stream_until
+                    self.stream_until(offset, expected_end)?
                 };
-                Reply::object(Reader::new(open(self, offset, expected_end)?))
+                Reply::object(Reader::new(stream))
             }
             ToFile::Is { fact } => Reply::of(self.is(fact)?),
             ToFile::LocalPath {} => Reply::of(self.local_path()?),
@@ -69,13 +72,16 @@ impl Service for Source {
                 offset,
                 why,
                 decoding,
-            } => Reply::of(self.note(Note::Reject {
-                rejects,
-                offset,
-                why,
-                decoding,
-                record: cargo.bytes,
-            })?),
+            } => {
+                let note = Note::Reject {
+                    rejects,
+                    offset,
+                    why,
+                    decoding,
+                    record: cargo.bytes,
+                };
+                Reply::of(self.note(note)?)
+            }
             ToFile::Keep {} => {
                 let kept = self.memo(|| Ok(Mutex::<Vec<Object>>::default()))?;
                 lock(&kept).extend(cargo.objects);
@@ -85,6 +91,7 @@ impl Service for Source {
     }
 }
 
+/// Bytes of a file, which the host offers to a plugin.
 struct Reader(Mutex<Box<dyn Read + Send>>);
 
 impl Reader {
@@ -101,23 +108,29 @@ impl Service for Reader {
     }
 }
 
-/// The first read waits.
-struct Fetched(Option<Fetch>, Bytes);
+/// A reader of a range that is being fetched. The first read waits for it.
+struct Fetched {
+    pending: Option<Fetch>,
+    bytes: Bytes,
+}
 
 impl Read for Fetched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let Some(wait) = self.0.take() {
-            self.1 = wait()?;
+        if let Some(wait) = self.pending.take() {
+            self.bytes = wait()?;
         }
-        (&mut self.1).reader().read(buffer)
+        (&mut self.bytes).reader().read(buffer)
     }
 }
 
 /// What the plugin's formats remember of each file, by its number.
 static MEMOS: Mutex<BTreeMap<u64, Arc<Memos>>> = Mutex::new(BTreeMap::new());
 
-/// The host drops it when it has no more use for that file.
-struct Keeper(u64);
+/// An object that keeps a file's entry in [`MEMOS`]. The host drops it when it has no more use for
+/// that file.
+struct Keeper {
+    file_number: u64,
+}
 
 impl Service for Keeper {
     type Request = ();
@@ -129,30 +142,34 @@ impl Service for Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        let forgotten = lock(&MEMOS).remove(&self.0);
+        // The memos are dropped after the lock has been released.
+        let forgotten = lock(&MEMOS).remove(&self.file_number);
         drop(forgotten);
     }
 }
 
-pub(super) fn borrow(
-    File {
+/// In the plugin: a source that reads `file` through the object that the host has lent.
+pub(super) fn borrow(file: File, host: Object) -> Result<Source> {
+    let File {
         path,
         size,
         version,
         number,
-    }: File,
-    host: Object,
-) -> Result<Source> {
-    let mut all = lock(&MEMOS);
-    let is_new = !all.contains_key(&number);
-    let memos = all.entry(number).or_default().clone();
-    drop(all);
+    } = file;
+    let mut memos_by_file = lock(&MEMOS);
+    let is_new = !memos_by_file.contains_key(&number);
+    let memos = memos_by_file.entry(number).or_default().clone();
+    drop(memos_by_file);
+
     if is_new {
-        let keeper = Cargo {
-            objects: vec![Object::new(Keeper(number))],
+        let keeper = Object::new(Keeper {
+            file_number: number,
+        });
+        let cargo = Cargo {
+            objects: vec![keeper],
             ..Cargo::default()
         };
-        host.exchange::<Nothing>(&ToFile::Keep {}, keeper, &mut [])?;
+        host.exchange::<Nothing>(&ToFile::Keep {}, cargo, &mut [])?;
     }
     Ok(Source::of(
         FileInfo::new(path, size, version),
@@ -183,14 +200,12 @@ impl Access for Object {
         expected_end: u64,
         is_stored: bool,
     ) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(self.open(
-            &ToFile::Stream {
-                offset,
-                expected_end,
-                is_stored,
-            },
-            Cargo::default(),
-        )?))
+        let request = ToFile::Stream {
+            offset,
+            expected_end,
+            is_stored,
+        };
+        Ok(Box::new(self.open(&request, Cargo::default())?))
     }
 
     fn is(&self, _: &Source, fact: Fact) -> Result<bool> {
@@ -220,16 +235,12 @@ impl Access for Object {
                 record,
             ),
         };
-        Ok(self
-            .exchange(
-                &request,
-                Cargo {
-                    bytes,
-                    ..Cargo::default()
-                },
-                &mut [],
-            )?
-            .0)
+        let cargo = Cargo {
+            bytes,
+            ..Cargo::default()
+        };
+        let (is_noted, _) = self.exchange(&request, cargo, &mut [])?;
+        Ok(is_noted)
     }
 
     fn opened(
@@ -244,8 +255,7 @@ impl Access for Object {
 
 impl Read for Object {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self
-            .exchange(&ToReader::Read {}, Cargo::default(), buffer)?
-            .0)
+        let (filled, _) = self.exchange(&ToReader::Read {}, Cargo::default(), buffer)?;
+        Ok(filled)
     }
 }

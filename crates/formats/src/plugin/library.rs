@@ -23,23 +23,32 @@ use crate::{
     panics::lock,
 };
 
-/// None is ever unloaded, since a batch that it made may live on anywhere.
+/// The plugins of this process. None is ever unloaded, since a batch that it made may live on
+/// anywhere.
 static LOADED: Mutex<Vec<&'static Library>> = Mutex::new(Vec::new());
 
 thread_local! {
-    /// Serde passes no context.
+    /// The libraries whose formats this thread has encoded. They are noted here, since serde passes
+    /// no context.
     static ADDRESSED: RefCell<Vec<&'static Library>> = RefCell::default();
 }
 
 /// A plugin in this process.
 pub struct Library {
     path: PathBuf,
-    /// Its entry point's address, and the file as it was loaded, which a new build does not
-    /// overwrite but replaces.
-    origin: Option<(usize, File)>,
+    /// Where the plugin was loaded from. `None` for one that the conformance kit has made.
+    origin: Option<Origin>,
     hash: OnceLock<u64>,
     object: Object,
     formats: Formats,
+}
+
+/// The shared library behind a plugin.
+pub(crate) struct Origin {
+    /// The address of its entry point, which tells whether it has been loaded before.
+    entry_address: usize,
+    /// The file as it was loaded, which a new build does not overwrite but replaces.
+    file: File,
 }
 
 /// A library's hash, and the name of one of its formats.
@@ -47,50 +56,62 @@ pub struct Library {
 pub(crate) struct Address(u64, String);
 
 impl Library {
+    /// Loads the shared library at `path`, or finds it if it has been loaded before.
     pub(crate) fn load(path: &Path) -> Result<&'static Self> {
         let no_plugin = |why: &dyn std::fmt::Display| {
             Error::refused(format!("this is not a fatwood plugin ({why})"))
         };
         // With a bare name, the system would look elsewhere.
-        let whole = fs::canonicalize(path)
+        let full_path = fs::canonicalize(path)
             .map_err(|cause| Error::refused(format!("cannot open the plugin: {cause}")))?;
-        let file = File::open(&whole)?;
+        let file = File::open(&full_path)?;
         check_whole(&file).map_err(|why| no_plugin(&why))?;
+
         // SAFETY: the user has asked for this code to run, and answers for it.
-        let library = unsafe { libloading::Library::new(&whole) };
+        let library = unsafe { libloading::Library::new(&full_path) };
         let library = library
             .map_err(|error| no_plugin(&std::error::Error::source(&error).unwrap_or(&error)))?;
         let library = std::mem::ManuallyDrop::new(library);
-        let lacks =
+
+        let no_export =
             |_| no_plugin(&"it exports no format; its crate needs fatwood_formats::export_plugin!");
         // SAFETY: this function has this type in every version of the interface.
-        let version = unsafe { library.get::<extern "C" fn() -> u32>(c"fatwood_plugin_version") }
-            .map_err(lacks)?();
+        let version = unsafe { library.get::<extern "C" fn() -> u32>(c"fatwood_plugin_version") };
+        let version = version.map_err(no_export)?();
         if version == 0 {
             return Err(no_plugin(&"its interface has no version"));
-        } else if version > ABI_VERSION {
+        }
+        if version > ABI_VERSION {
             return Err(Error::refused(format!(
-                "the plugin has version {version} of the interface, and this fatwood has version {ABI_VERSION}; upgrade fatwood"
+                "the plugin has version {version} of the interface, and this fatwood has version \
+                 {ABI_VERSION}; upgrade fatwood"
             )));
         }
-        // SAFETY: it has this type in this version, and the library stays loaded.
-        let entry = *unsafe { library.get::<extern "C" fn() -> Object>(c"fatwood_plugin") }
-            .map_err(lacks)?;
+
+        // SAFETY: the entry point has this type in this version, and the library stays loaded.
+        let entry = unsafe { library.get::<extern "C" fn() -> Object>(c"fatwood_plugin") };
+        let entry = *entry.map_err(no_export)?;
+        let entry_address = entry as usize;
         let known = Self::find(|known| {
             known
                 .origin
                 .as_ref()
-                .is_some_and(|(address, _)| *address == entry as usize)
+                .is_some_and(|origin| origin.entry_address == entry_address)
         });
-        known.map_or_else(
-            || Self::keep(path, Some((entry as usize, file)), entry()),
-            Ok,
-        )
+        if let Some(known) = known {
+            return Ok(known);
+        }
+        let origin = Origin {
+            entry_address,
+            file,
+        };
+        Self::keep(path, Some(origin), entry())
     }
 
+    /// Asks a plugin's root object for its formats, and keeps it for the life of the process.
     pub(crate) fn keep(
         path: &Path,
-        origin: Option<(usize, File)>,
+        origin: Option<Origin>,
         object: Object,
     ) -> Result<&'static Self> {
         let formats = object.ask(&ToPlugin::Formats {})?;
@@ -105,8 +126,11 @@ impl Library {
         Ok(library)
     }
 
-    fn find(is_it: impl Fn(&Self) -> bool) -> Option<&'static Self> {
-        lock(&LOADED).iter().copied().find(|library| is_it(library))
+    fn find(is_wanted: impl Fn(&Self) -> bool) -> Option<&'static Self> {
+        lock(&LOADED)
+            .iter()
+            .copied()
+            .find(|library| is_wanted(library))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -117,6 +141,7 @@ impl Library {
         &self.object
     }
 
+    /// Whether the plugin has an input or an output format of this name.
     pub(crate) fn has(&self, name: &str) -> bool {
         self.formats
             .inputs
@@ -139,6 +164,7 @@ impl Library {
             .map(|about| AnyOutput::of(about.clone(), self.format(about)))
     }
 
+    /// One of the plugin's formats, with no options set.
     fn format(&'static self, about: &About) -> Arc<Loaded> {
         Arc::new(Loaded {
             library: self,
@@ -147,9 +173,13 @@ impl Library {
         })
     }
 
+    /// How another process finds one of the plugin's formats. The library is noted for
+    /// [`take_addressed`](Self::take_addressed).
     pub(super) fn address(&'static self, name: &str) -> Result<Address> {
-        ADDRESSED.with_borrow_mut(|all| {
-            all.extend((!all.iter().any(|known| std::ptr::eq(*known, self))).then_some(self))
+        ADDRESSED.with_borrow_mut(|addressed| {
+            if !addressed.iter().any(|known| std::ptr::eq(*known, self)) {
+                addressed.push(self);
+            }
         });
         Ok(Address(self.hash()?, name.to_owned()))
     }
@@ -160,8 +190,8 @@ impl Library {
         ADDRESSED.take()
     }
 
-    /// It only tells a job's few plugins apart, between processes of one build that trust each
-    /// other.
+    /// The hash of the library's file. It only tells a job's few plugins apart, between processes
+    /// of one build that trust each other.
     pub fn hash(&self) -> Result<u64> {
         if let Some(hash) = self.hash.get() {
             return Ok(*hash);
@@ -171,9 +201,9 @@ impl Library {
         Ok(*self.hash.get_or_init(|| hasher.finish()))
     }
 
-    /// The bytes of its file.
+    /// The bytes of the library's file.
     pub fn content(&self) -> Result<Vec<u8>> {
-        let (_, file) = self
+        let Origin { file, .. } = self
             .origin
             .as_ref()
             .ok_or_else(|| Error::refused("the plugin has no file"))?;
@@ -182,67 +212,77 @@ impl Library {
         Ok(bytes)
     }
 
-    /// Unless this process has that library: gets its `content`, and loads it by way of a file in a
-    /// folder.
+    /// Loads the library that has this hash, unless this process has it. `content` gives its bytes,
+    /// and a folder for the temporary file from which they are loaded.
     pub fn receive<E: From<Error>>(
         hash: u64,
         content: impl FnOnce() -> Result<(Vec<u8>, PathBuf), E>,
     ) -> Result<(), E> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = lock(&ONE_AT_A_TIME);
-        if Self::find(|known| known.hash.get() == Some(&hash)).is_none() {
-            let (bytes, folder) = content()?;
-            let path = folder.join(format!("plugin-{hash:016x}.so"));
-            let loaded = fs::write(&path, bytes)
-                .map_err(Error::from)
-                .and_then(|()| Self::load(&path));
-            let _ = fs::remove_file(&path);
-            loaded
-                .map_err(|error| error.in_file(path.to_string_lossy()))?
-                .hash
-                .get_or_init(|| hash);
+        if Self::find(|known| known.hash.get() == Some(&hash)).is_some() {
+            return Ok(());
         }
+
+        let (bytes, folder) = content()?;
+        let path = folder.join(format!("plugin-{hash:016x}.so"));
+        let loaded = fs::write(&path, bytes)
+            .map_err(Error::from)
+            .and_then(|()| Self::load(&path));
+        let _ = fs::remove_file(&path);
+
+        let library = loaded.map_err(|error| error.in_file(path.to_string_lossy()))?;
+        library.hash.get_or_init(|| hash);
         Ok(())
     }
 }
 
-/// The system's loader maps a library that is cut short, and the process then dies of it.
+/// Checks that a file is a whole shared library. The system's loader maps one that is cut short,
+/// and the process then dies of it.
 fn check_whole(mut file: &File) -> Result<(), String> {
     let mut magic = [0; 4];
     file.read_exact(&mut magic)
         .map_err(|_| "it is no shared library")?;
-    match &magic {
-        b"\x7fELF" => object::File::parse(&object::ReadCache::new(file))
-            .map(drop)
-            .map_err(|_| "it is truncated".into()),
-        _ if cfg!(target_os = "linux") => Err("it is no shared library".into()),
-        _ => Ok(()),
+    if &magic == b"\x7fELF" {
+        if object::File::parse(&object::ReadCache::new(file)).is_err() {
+            return Err("it is truncated".into());
+        }
+    } else if cfg!(target_os = "linux") {
+        return Err("it is no shared library".into());
     }
+    Ok(())
 }
 
 impl Address {
     fn library(&self) -> Result<&'static Library> {
-        Library::find(|known| known.hash.get() == Some(&self.0)).ok_or_else(|| self.missing())
+        let Self(hash, _) = self;
+        Library::find(|known| known.hash.get() == Some(hash)).ok_or_else(|| self.missing())
+    }
+
+    fn name(&self) -> &str {
+        &self.1
     }
 
     fn missing(&self) -> Error {
         Error::refused(format!(
             "the plugin {} has not reached this process",
-            self.1
+            self.name()
         ))
     }
 
+    /// The input format at this address, if its library is in this process.
     pub fn input(&self) -> Result<AnyInput> {
         self.library()?
             .inputs()
-            .find(|format| format.about().name == self.1)
+            .find(|format| format.about().name == self.name())
             .ok_or_else(|| self.missing())
     }
 
+    /// The output format at this address, if its library is in this process.
     pub fn output(&self) -> Result<AnyOutput> {
         self.library()?
             .outputs()
-            .find(|format| format.about().name == self.1)
+            .find(|format| format.about().name == self.name())
             .ok_or_else(|| self.missing())
     }
 }

@@ -17,6 +17,7 @@ use crate::{
     format::{Reads, SentInput, SentOutput, Writes},
 };
 
+/// One format of a plugin, with the options that have been set.
 #[derive(Clone)]
 pub(super) struct Loaded {
     pub library: &'static Library,
@@ -25,6 +26,7 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
+    /// The request for a method of the input format, and `cargo` with an object for each file.
     fn request(&self, call: InputCall, files: &[Source], cargo: Cargo) -> (ToPlugin, Cargo) {
         let (files, objects) = files.iter().map(file::lend).unzip();
         let request = ToPlugin::Input {
@@ -36,6 +38,7 @@ impl Loaded {
         (request, Cargo { objects, ..cargo })
     }
 
+    /// Calls a method that every plugin must have.
     fn exchange<R: DeserializeOwned>(
         &self,
         call: InputCall,
@@ -46,27 +49,23 @@ impl Loaded {
         self.library.object().exchange(&request, cargo, &mut [])
     }
 
-    /// For a method that has a default. `None` if the plugin leaves it at that.
+    /// Calls a method that has a default. `None` if the plugin leaves it at that.
     fn ask<R: DeserializeOwned>(
         &self,
         call: InputCall,
         files: &[Source],
         bytes: &[u8],
     ) -> Result<Option<R>> {
-        let (request, cargo) = self.request(
-            call,
-            files,
-            Cargo {
-                bytes: bytes.to_vec(),
-                ..Cargo::default()
-            },
-        );
-        Ok(self
+        let cargo = Cargo {
+            bytes: bytes.to_vec(),
+            ..Cargo::default()
+        };
+        let (request, cargo) = self.request(call, files, cargo);
+        let answer = self
             .library
             .object()
-            .exchange_if_known(&request, cargo, &mut [])?
-            .ok()
-            .map(|(value, _)| value))
+            .exchange_if_known(&request, cargo, &mut [])?;
+        Ok(answer.ok().map(|(value, _)| value))
     }
 }
 
@@ -88,32 +87,20 @@ impl Reads for Loaded {
     }
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
+        let call = InputCall::Describe {
+            depth: request.depth,
+        };
         let cargo = Cargo {
             schema: request.given.clone(),
             ..Cargo::default()
         };
-        let (
-            Described {
-                rows,
-                bounds,
-                may_lack_columns,
-                details,
-            },
-            cargo,
-        ) = self.exchange(
-            InputCall::Describe {
-                depth: request.depth,
-            },
-            &request.files,
-            cargo,
-        )?;
-        let schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
+        let (described, answer) = self.exchange::<Described>(call, &request.files, cargo)?;
         Ok(Description {
-            schema,
-            rows,
-            bounds,
-            may_lack_columns,
-            details,
+            schema: answer.schema.ok_or_else(|| breach("a schema is missing"))?,
+            rows: described.rows,
+            bounds: described.bounds,
+            may_lack_columns: described.may_lack_columns,
+            details: described.details,
         })
     }
 
@@ -137,6 +124,7 @@ impl Reads for Loaded {
             .map(serde_json::value::to_raw_value)
             .transpose()
             .map_err(breach)?;
+
         let call = InputCall::Read {
             range,
             columns,
@@ -148,48 +136,32 @@ impl Reads for Loaded {
             schema: Some(full_schema),
             ..Cargo::default()
         };
-        batches::receive(
-            self.exchange::<Nothing>(call, slice::from_ref(file), cargo)?
-                .1
-                .stream,
-            &schema,
-        )
+        let (_, answer) = self.exchange::<Nothing>(call, slice::from_ref(file), cargo)?;
+        batches::receive(answer.stream, &schema)
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        Ok(self
-            .ask(InputCall::Cuts {}, slice::from_ref(file), &[])?
-            .unwrap_or(Cuts::Nowhere))
+        let cuts = self.ask(InputCall::Cuts {}, slice::from_ref(file), &[])?;
+        Ok(cuts.unwrap_or(Cuts::Nowhere))
     }
 
     fn hosts(&self, file: &Source, range: Range<u64>) -> Result<Vec<String>> {
-        Ok(self
-            .ask(InputCall::Hosts { range }, slice::from_ref(file), &[])?
-            .unwrap_or_default())
+        let hosts = self.ask(InputCall::Hosts { range }, slice::from_ref(file), &[])?;
+        Ok(hosts.unwrap_or_default())
     }
 
     fn measure(&self, url: &str) -> Result<u64> {
-        Ok(self
-            .ask(
-                InputCall::Measure {
-                    url: url.to_owned(),
-                },
-                &[],
-                &[],
-            )?
-            .unwrap_or(1))
+        let call = InputCall::Measure {
+            url: url.to_owned(),
+        };
+        Ok(self.ask(call, &[], &[])?.unwrap_or(1))
     }
 
     fn recognises(&self, name: &str, head: &[u8]) -> Result<bool> {
-        Ok(self
-            .ask(
-                InputCall::Recognises {
-                    name: name.to_owned(),
-                },
-                &[],
-                head,
-            )?
-            .unwrap_or(false))
+        let call = InputCall::Recognises {
+            name: name.to_owned(),
+        };
+        Ok(self.ask(call, &[], head)?.unwrap_or(false))
     }
 }
 
@@ -208,13 +180,11 @@ impl Writes for Loaded {
             format: self.name.clone(),
             options: options.clone(),
         };
-        let writer = self.library.object().open(
-            &request,
-            Cargo {
-                schema: Some(schema.clone()),
-                ..Cargo::default()
-            },
-        )?;
+        let cargo = Cargo {
+            schema: Some(schema.clone()),
+            ..Cargo::default()
+        };
+        let writer = self.library.object().open(&request, cargo)?;
         Ok(Box::new(Writer {
             writer,
             schema,
@@ -223,6 +193,7 @@ impl Writes for Loaded {
     }
 }
 
+/// The host's end of a plugin's writer.
 struct Writer<'a> {
     writer: Object,
     schema: SchemaRef,
@@ -230,30 +201,21 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// Sends a request, and passes the bytes of its answer on to the sink.
     fn tell(&mut self, request: ToWriter, cargo: Cargo) -> Result<()> {
-        Ok(self.sink.write_all(
-            &self
-                .writer
-                .exchange::<Nothing>(&request, cargo, &mut [])?
-                .1
-                .bytes,
-        )?)
+        let (_, answer) = self.writer.exchange::<Nothing>(&request, cargo, &mut [])?;
+        Ok(self.sink.write_all(&answer.bytes)?)
     }
 }
 
 impl BatchWriter for Writer<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let stream = Some(batches::send(
-            self.schema.clone(),
-            Box::new(iter::once(Ok(batch.clone()))),
-        ));
-        self.tell(
-            ToWriter::Write {},
-            Cargo {
-                stream,
-                ..Cargo::default()
-            },
-        )
+        let only_batch = Box::new(iter::once(Ok(batch.clone())));
+        let cargo = Cargo {
+            stream: Some(batches::send(self.schema.clone(), only_batch)),
+            ..Cargo::default()
+        };
+        self.tell(ToWriter::Write {}, cargo)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -27,21 +27,23 @@ pub(super) enum Outcome<T> {
 /// The value of an answer that has none yet.
 pub(super) type Nothing = IgnoredAny;
 
+/// A request to a plugin's root object.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToPlugin {
-    /// The answer is [`Formats`].
+    /// Lists the plugin's formats. The answer is [`Formats`].
     Formats {},
-    /// With an object for each file.
+    /// Calls a method of an input format. The cargo has an object for each file.
     Input {
         format: String,
         options: Options,
         files: Vec<File>,
         call: InputCall,
     },
-    /// With the schema. The answer has a writer.
+    /// Starts a file of an output format. The cargo has the schema, and the answer's has a writer.
     Output { format: String, options: Options },
 }
 
+/// The formats that a plugin offers.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Formats {
@@ -49,12 +51,13 @@ pub(super) struct Formats {
     pub outputs: Vec<About>,
 }
 
+/// What a plugin is told of a file, beside the object through which it reads that.
 #[derive(Serialize, Deserialize)]
 pub(super) struct File {
     pub path: String,
     pub size: u64,
     pub version: String,
-    /// The same for each object that stands for this file of this input.
+    /// A number that is the same for each object that stands for this file of this input.
     pub number: u64,
 }
 
@@ -62,36 +65,31 @@ pub(super) struct File {
 /// `Read`.
 #[derive(Serialize, Deserialize)]
 pub(super) enum InputCall {
+    /// Only sets the options, so that an invalid one is reported.
     CheckOptions {},
-    /// With any given schema. The answer is [`Described`], with a schema.
-    Describe {
-        depth: Depth,
-    },
-    /// With the full schema, in which `columns` are positions. The answer has a stream.
+    /// The cargo has any given schema. The answer is [`Described`], with a schema.
+    Describe { depth: Depth },
+    /// The cargo has the full schema, in which `columns` are positions. The answer has a stream.
     Read {
         range: Range<u64>,
         columns: Vec<usize>,
         is_schema_given: bool,
-        /// A plugin passes over one that it cannot read. A float in it is given by its bits.
+        /// A plugin passes over a predicate that it cannot read. A float in one is given by its
+        /// bits.
         predicate: Option<Box<RawValue>>,
         limit: Option<usize>,
     },
     /// The answer is [`Cuts`](crate::Cuts).
     Cuts {},
     /// The answer is a list of names.
-    Hosts {
-        range: Range<u64>,
-    },
+    Hosts { range: Range<u64> },
     /// The answer is a number.
-    Measure {
-        url: String,
-    },
-    /// With the head as bytes. The answer is a boolean.
-    Recognises {
-        name: String,
-    },
+    Measure { url: String },
+    /// The cargo's bytes are the file's head. The answer is a boolean.
+    Recognises { name: String },
 }
 
+/// A [`Description`](crate::Description) without its schema, which travels as cargo.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Described {
@@ -101,10 +99,10 @@ pub(super) struct Described {
     pub details: Vec<(String, String)>,
 }
 
-/// Each answer has the bytes that have been written since the last.
+/// A request to a plugin's writer. Each answer has the bytes that have been written since the last.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToWriter {
-    /// With a stream.
+    /// The cargo has a stream of the rows to write.
     Write {},
     Finish {},
 }
@@ -126,9 +124,9 @@ pub(super) enum ToFile {
     LocalPath {},
     /// The answer is whether the user will be told.
     Warn { message: String },
-    /// With the record as bytes. `rejects` is the value of that option, and `offset` counts the
-    /// bytes of the decoded text. The answer is whether the record will be listed. If not, it must
-    /// not be skipped.
+    /// The cargo's bytes are the record. `rejects` is the value of that option, and `offset` counts
+    /// the bytes of the decoded text. The answer is whether the record will be listed. If not, it
+    /// must not be skipped.
     Reject {
         rejects: String,
         offset: u64,
@@ -136,10 +134,12 @@ pub(super) enum ToFile {
         #[serde(default)]
         decoding: Decoding,
     },
-    /// With objects, which the host holds for as long as the file's other splits may be read.
+    /// The cargo has objects, which the host holds for as long as the file's other splits may be
+    /// read.
     Keep {},
 }
 
+/// A request to a reader of a file's bytes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToReader {
     /// The answer is how many bytes of the buffer have been filled, which is 0 at the end.
@@ -193,8 +193,8 @@ mod tests {
                 other => panic!("{other} is no kind of message"),
             };
             let written = written.unwrap_or_else(|error| panic!("{line}: {error}"));
-            let [now, recorded] =
-                [&*written, recorded].map(|json| serde_json::from_str::<Value>(json).unwrap());
+            let now: Value = serde_json::from_str(&written).unwrap();
+            let recorded: Value = serde_json::from_str(recorded).unwrap();
             assert!(covers(&now, &recorded), "{line} has become {written}");
         }
     }

@@ -20,8 +20,8 @@ pub(crate) use library::Address;
 pub use library::Library;
 pub use object::Object;
 
-/// It rises only for a change that an older host could not pass over. Plugins of every earlier
-/// version must still load.
+/// The version of the plugin interface. It rises only for a change that an older host could not
+/// pass over. Plugins of every earlier version must still load.
 pub const ABI_VERSION: u32 = 1;
 
 /// Makes a crate of the type `cdylib` a plugin, which `fatwood --plugin` and
@@ -53,7 +53,9 @@ macro_rules! export_plugin {
     (inputs: [$($input:expr),* $(,)?] $(, outputs: [$($output:expr),* $(,)?])? $(,)?) => {
         const _: () = {
             #[cfg(panic = "abort")]
-            compile_error!("a plugin must unwind, or its panic would end its host; remove panic = \"abort\"");
+            compile_error!(
+                "a plugin must unwind, or its panic would end its host; remove panic = \"abort\""
+            );
 
             #[unsafe(no_mangle)]
             extern "C" fn fatwood_plugin_version() -> u32 {

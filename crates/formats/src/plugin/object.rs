@@ -15,16 +15,18 @@ use crate::{Error, Result, panics::caught};
 /// Something that one side offers to the other. Any thread may call it.
 #[repr(C)]
 pub struct Object {
+    /// The owner's data, which each of the functions is given first.
     state: *const c_void,
     call: unsafe extern "C" fn(*const c_void, *mut Parcel, *mut u8, usize, Answer, *mut c_void),
     retain: unsafe extern "C" fn(*const c_void),
     release: unsafe extern "C" fn(*const c_void),
 }
 
+/// The function to which a callee lends its answer, together with a pointer of the caller's.
 type Answer = unsafe extern "C" fn(*mut c_void, *mut Parcel);
 
-/// All of it is lent for one call. The receiver copies the bytes, retains objects, and may move the
-/// stream out.
+/// A message and its cargo in C's layout. All of it is lent for one call. The receiver copies the
+/// bytes, retains objects, and may move the stream out.
 #[repr(C)]
 struct Parcel {
     json: Span<u8>,
@@ -34,8 +36,12 @@ struct Parcel {
     stream: FFI_ArrowArrayStream,
 }
 
+/// A borrowed slice in C's layout.
 #[repr(C)]
-struct Span<T>(*const T, usize);
+struct Span<T> {
+    start: *const T,
+    length: usize,
+}
 
 /// What travels beside a message.
 #[derive(Default)]
@@ -50,56 +56,61 @@ pub(super) struct Cargo {
 pub(super) trait Service: Send + Sync + 'static {
     type Request: DeserializeOwned;
 
-    /// `buffer` is the caller's, to be filled.
+    /// Answers one request. `buffer` is the caller's, to be filled.
     fn serve(&self, request: Self::Request, cargo: Cargo, buffer: &mut [u8]) -> Result<Reply>;
 }
 
-pub(super) struct Reply(Vec<u8>, Cargo);
+/// The answer to a request: an [`Outcome`] as JSON, and its cargo.
+pub(super) struct Reply {
+    json: Vec<u8>,
+    cargo: Cargo,
+}
 
 impl Reply {
+    /// A successful answer with no cargo.
     pub fn of(value: impl Serialize) -> Result<Self> {
         Self::with(value, Cargo::default())
     }
 
+    /// A successful answer with cargo.
     pub fn with(value: impl Serialize, cargo: Cargo) -> Result<Self> {
-        Ok(Self(
-            serde_json::to_vec(&Outcome::Ok(value)).map_err(Error::refused)?,
-            cargo,
-        ))
+        let json = serde_json::to_vec(&Outcome::Ok(value)).map_err(Error::refused)?;
+        Ok(Self { json, cargo })
     }
 
+    /// A successful answer whose cargo is a new object.
     pub fn object(service: impl Service) -> Result<Self> {
-        Self::with(
-            (),
-            Cargo {
-                objects: vec![Object::new(service)],
-                ..Cargo::default()
-            },
-        )
+        let cargo = Cargo {
+            objects: vec![Object::new(service)],
+            ..Cargo::default()
+        };
+        Self::with((), cargo)
     }
 
+    /// An answer that reports an error, or a request that is not known.
     fn without_value(outcome: Outcome<()>) -> Self {
-        Self(
-            serde_json::to_vec(&outcome).unwrap_or_default(),
-            Cargo::default(),
-        )
+        Self {
+            json: serde_json::to_vec(&outcome).unwrap_or_default(),
+            cargo: Cargo::default(),
+        }
     }
 }
 
 // SAFETY: the interface demands that any thread may call, retain and release an object, and several
 // at once.
 unsafe impl Send for Object {}
-// SAFETY: the same.
+// SAFETY: the interface demands that several threads may use an object at once.
 unsafe impl Sync for Object {}
 
 impl Object {
+    /// Offers `service` to the other side. It is dropped when the last count is released.
     pub(super) fn new<S: Service>(service: S) -> Self {
         unsafe extern "C" fn retain<S>(state: *const c_void) {
             // SAFETY: `state` came from `Arc::<S>::into_raw`, and the caller holds a count.
             unsafe { Arc::increment_strong_count(state.cast::<S>()) }
         }
         unsafe extern "C" fn release<S>(state: *const c_void) {
-            // SAFETY: the same, and it gives that count up.
+            // SAFETY: `state` came from `Arc::<S>::into_raw`, and the caller gives up its count.
             let _ = caught(|| unsafe { Arc::decrement_strong_count(state.cast::<S>()) });
         }
         Self {
@@ -110,19 +121,23 @@ impl Object {
         }
     }
 
+    /// Sends a request that has no cargo, and gives the value of its answer.
     pub(super) fn ask<R: DeserializeOwned>(&self, request: &impl Serialize) -> Result<R> {
-        Ok(self.exchange(request, Cargo::default(), &mut [])?.0)
+        let (value, _) = self.exchange(request, Cargo::default(), &mut [])?;
+        Ok(value)
     }
 
-    /// For a request that is answered with an object.
+    /// Sends a request that is answered with an object, and gives that object.
     pub(super) fn open(&self, request: &impl Serialize, cargo: Cargo) -> Result<Self> {
-        self.exchange::<Nothing>(request, cargo, &mut [])?
-            .1
+        let (_, mut answer) = self.exchange::<Nothing>(request, cargo, &mut [])?;
+        answer
             .objects
             .pop()
             .ok_or_else(|| breach("an object is missing"))
     }
 
+    /// Sends a request, and gives the value and the cargo of its answer. The other side may fill
+    /// `buffer`.
     pub(super) fn exchange<R: DeserializeOwned>(
         &self,
         request: &impl Serialize,
@@ -137,7 +152,8 @@ impl Object {
             })
     }
 
-    /// The inner error is why the other side could not read the request.
+    /// Sends a request that the other side may not know, as [`exchange`](Self::exchange) does. The
+    /// inner error is why it could not read the request.
     pub(super) fn exchange_if_known<R: DeserializeOwned>(
         &self,
         request: &impl Serialize,
@@ -150,6 +166,7 @@ impl Object {
             // valid parcel.
             unsafe { *to.cast::<Received>() = caught(|| (*parcel).open()).ok() };
         }
+
         let json = serde_json::to_vec(request).map_err(Error::refused)?;
         let mut received: Received = None;
         // SAFETY: the object is alive, and the parcel, the buffer and `received` last until the
@@ -164,6 +181,7 @@ impl Object {
                 (&raw mut received).cast(),
             );
         })?;
+
         let (json, cargo) = received.ok_or_else(|| breach("a call has no valid answer"))??;
         match serde_json::from_slice(&json).map_err(breach)? {
             Outcome::Ok(value) => Ok(Ok((value, cargo))),
@@ -173,6 +191,9 @@ impl Object {
     }
 }
 
+/// The one method of an object that was made from an `S`: serves the request in `parcel`, and lends
+/// the reply to `answer`.
+///
 /// # Safety
 ///
 /// The caller must keep the header's rules, and `state` must be that of an object made from an `S`.
@@ -184,53 +205,53 @@ unsafe extern "C" fn call<S: Service>(
     answer: Answer,
     to: *mut c_void,
 ) {
-    let send = |Reply(json, cargo)| {
-        // SAFETY: the caller gave these two for this, and the parcel lasts until `answer` returns.
+    let send = |Reply { json, cargo }| {
+        // SAFETY: the caller gave `answer` and `to` for this use, and the parcel lasts until
+        // `answer` returns.
         lend(&json, cargo, |parcel| unsafe { answer(to, parcel) })
     };
     let serve = || {
-        // SAFETY: the caller holds a count of this `S`, and lends a valid parcel and `length` bytes
-        // that it does not touch.
-        let (service, (json, cargo), buffer) = unsafe {
-            let buffer = if length == 0 {
-                &mut []
-            } else {
-                slice::from_raw_parts_mut(buffer, length)
-            };
-            (&*state.cast::<S>(), (*parcel).open()?, buffer)
+        let buffer = if length == 0 {
+            &mut []
+        } else {
+            // SAFETY: the caller lends `length` bytes, which it does not touch during the call.
+            unsafe { slice::from_raw_parts_mut(buffer, length) }
         };
-        send(match serde_json::from_slice(&json) {
+        // SAFETY: the caller holds a count of this `S`.
+        let service = unsafe { &*state.cast::<S>() };
+        // SAFETY: the caller lends a valid parcel.
+        let (json, cargo) = unsafe { (*parcel).open() }?;
+
+        let reply = match serde_json::from_slice(&json) {
             Ok(request) => service.serve(request, cargo, buffer)?,
             Err(why) => Reply::without_value(Outcome::Unknown {
                 why: why.to_string(),
             }),
-        })
+        };
+        send(reply)
     };
+
     if let Err(error) = caught(serve).unwrap_or_else(|why| Err(Error::panicked(&why))) {
         let _ = send(Reply::without_value(Outcome::Err(error)));
     }
 }
 
-fn lend(
-    json: &[u8],
-    Cargo {
+/// Lays out a message and its cargo as a parcel, which lasts while `borrower` runs.
+fn lend(json: &[u8], cargo: Cargo, borrower: impl FnOnce(*mut Parcel)) -> Result<()> {
+    let Cargo {
         bytes,
         objects,
         schema,
         stream,
-    }: Cargo,
-    to: impl FnOnce(*mut Parcel),
-) -> Result<()> {
-    let schema = schema
-        .as_deref()
-        .map_or(Ok(FFI_ArrowSchema::empty()), FFI_ArrowSchema::try_from)?;
-    let json = Span::of(json);
-    let bytes = Span::of(&bytes);
-    let objects = Span::of(&objects);
-    to(&mut Parcel {
-        json,
-        bytes,
-        objects,
+    } = cargo;
+    let schema = match schema.as_deref() {
+        Some(schema) => FFI_ArrowSchema::try_from(schema)?,
+        None => FFI_ArrowSchema::empty(),
+    };
+    borrower(&mut Parcel {
+        json: Span::of(json),
+        bytes: Span::of(&bytes),
+        objects: Span::of(&objects),
         schema,
         stream: stream.unwrap_or_else(FFI_ArrowArrayStream::empty),
     });
@@ -238,34 +259,35 @@ fn lend(
 }
 
 impl Parcel {
+    /// Takes the message and the cargo out of a parcel that has been lent.
+    ///
     /// # Safety
     ///
-    /// Its spans must be valid.
+    /// The parcel's spans must be valid.
     unsafe fn open(&mut self) -> Result<(Vec<u8>, Cargo)> {
-        // SAFETY: the caller says so.
-        let (json, bytes, objects) = unsafe {
-            (
-                self.json.to_vec(),
-                self.bytes.to_vec(),
-                self.objects.to_vec(),
-            )
+        // SAFETY: the caller guarantees that this span is valid.
+        let json = unsafe { self.json.to_vec() };
+        // SAFETY: the caller guarantees that this span is valid.
+        let bytes = unsafe { self.bytes.to_vec() };
+        // SAFETY: the caller guarantees that this span is valid.
+        let objects = unsafe { self.objects.to_vec() };
+
+        // A schema or a stream that has no release callback is absent.
+        let schema = if self.schema.release().is_some() {
+            Some(Arc::new(Schema::try_from(&self.schema)?))
+        } else {
+            None
         };
-        let schema = self
-            .schema
-            .release()
-            .map(|_| Schema::try_from(&self.schema).map(Arc::new))
-            .transpose()?;
-        let stream = Some(mem::replace(
-            &mut self.stream,
-            FFI_ArrowArrayStream::empty(),
-        ));
+        let stream = mem::replace(&mut self.stream, FFI_ArrowArrayStream::empty());
+        let stream = stream.release().is_some().then_some(stream);
+
         Ok((
             json,
             Cargo {
                 bytes,
                 objects,
                 schema,
-                stream: stream.filter(|stream| stream.release().is_some()),
+                stream,
             },
         ))
     }
@@ -273,25 +295,29 @@ impl Parcel {
 
 impl<T: Clone> Span<T> {
     fn of(items: &[T]) -> Self {
-        Self(items.as_ptr(), items.len())
+        Self {
+            start: items.as_ptr(),
+            length: items.len(),
+        }
     }
 
+    /// Clones the items.
+    ///
     /// # Safety
     ///
-    /// It must point to that many items, unless that is none.
+    /// `start` must point to `length` items, unless `length` is 0.
     unsafe fn to_vec(&self) -> Vec<T> {
-        // SAFETY: the caller says so.
-        if self.1 == 0 {
-            Vec::new()
-        } else {
-            unsafe { slice::from_raw_parts(self.0, self.1) }.to_vec()
+        if self.length == 0 {
+            return Vec::new();
         }
+        // SAFETY: `length` is not 0, so the caller guarantees that `start` points to so many items.
+        unsafe { slice::from_raw_parts(self.start, self.length) }.to_vec()
     }
 }
 
 impl Clone for Object {
     fn clone(&self) -> Self {
-        // SAFETY: this one holds a count.
+        // SAFETY: `self` holds a count, so the state is alive.
         unsafe { (self.retain)(self.state) };
         Self { ..*self }
     }
@@ -299,11 +325,12 @@ impl Clone for Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        // SAFETY: this one holds a count, and is not used again.
+        // SAFETY: `self` holds a count, and is not used again.
         unsafe { (self.release)(self.state) }
     }
 }
 
+/// The error for a message or an answer that breaks the rules of the interface.
 pub(super) fn breach(cause: impl std::fmt::Display) -> Error {
     Error::refused(format!("the plugin interface was not kept: {cause}"))
 }
