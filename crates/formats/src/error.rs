@@ -5,6 +5,7 @@ use std::{fmt, io};
 use arrow_schema::ArrowError;
 use serde::{Deserialize, Serialize};
 
+/// How the message of a format's panic starts.
 const PANICKED: &str = "the format panicked: ";
 
 /// The result of listing, reading or writing.
@@ -32,6 +33,7 @@ pub enum ErrorKind {
     Refused,
 }
 
+/// The content of an [`Error`], which is boxed to keep results small.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Details {
     kind: ErrorKind,
@@ -43,6 +45,7 @@ struct Details {
     is_denied: bool,
 }
 
+/// Where an error happened, as far as that is known.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Place {
     path: Option<String>,
@@ -75,7 +78,7 @@ impl Error {
         Self::new(ErrorKind::Refused, message)
     }
 
-    /// Storage has refused access.
+    /// An [`ErrorKind::Refused`] error for storage that has refused access.
     pub(crate) fn denied(message: impl fmt::Display) -> Self {
         let mut error = Self::refused(message);
         error.0.is_denied = true;
@@ -86,11 +89,12 @@ impl Error {
         self.0.is_denied
     }
 
+    /// The error for a panic in a plugin's format.
     pub(crate) fn panicked(why: &str) -> Self {
         Self::refused(format!("{PANICKED}{why}"))
     }
 
-    /// For a panic in a library that decodes.
+    /// The error for a panic in a library that decodes.
     pub(crate) fn undecodable(why: &str) -> Self {
         Self::malformed(format!("the file could not be decoded ({why})"))
     }
@@ -100,26 +104,28 @@ impl Error {
         self.0.message.starts_with(PANICKED)
     }
 
+    /// Appends to the message.
     pub(crate) fn followed_by(mut self, more: impl fmt::Display) -> Self {
         self.0.message += &more.to_string();
         self
     }
 
-    /// For a record that the option `rejects` would skip. It says so, unless it has other advice.
+    /// Marks the error of a malformed record that the option `rejects` would skip. The message then
+    /// says so, unless it has other advice.
     pub fn skippable(self) -> Self {
-        match self.kind() == ErrorKind::Malformed && !self.0.message.contains(" option ") {
-            true => self.followed_by("; the option rejects=FILE skips such records"),
-            false => self,
+        if self.kind() == ErrorKind::Malformed && !self.0.message.contains(" option ") {
+            self.followed_by("; the option rejects=FILE skips such records")
+        } else {
+            self
         }
     }
 
     /// Names the file, unless one is named already.
     #[must_use]
     pub fn in_file(mut self, path: impl Into<String>) -> Self {
-        self.0
-            .place
-            .path
-            .get_or_insert_with(|| crate::storage::shown(&path.into()).into_owned());
+        if self.0.place.path.is_none() {
+            self.0.place.path = Some(crate::storage::shown(&path.into()).into_owned());
+        }
         self
     }
 
@@ -130,7 +136,7 @@ impl Error {
         self
     }
 
-    /// What the engine may do about it.
+    /// What the engine may do about the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -146,8 +152,8 @@ impl Error {
     }
 }
 
-/// For a look outside the path that the user has named, which credentials may be limited to: a
-/// refusal finds nothing.
+/// Takes a refusal of access for finding nothing. It is for a look outside the path that the user
+/// has named, which credentials may be limited to.
 pub(crate) fn unless_denied<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error) if error.is_denied() => Ok(T::default()),

@@ -16,6 +16,7 @@ pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
 }
 
 thread_local! {
+    /// Whether this thread is inside [`caught`].
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -36,7 +37,7 @@ pub(crate) fn is_catching() -> bool {
     IS_CATCHING.get()
 }
 
-/// A panic has been reported as an error by the thread that met it, so poison is passed over.
+/// Locks a mutex, even a poisoned one: the thread that met the panic has reported it as an error.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -40,7 +40,7 @@ impl Default for Registry {
 }
 
 impl Registry {
-    /// One without the built-in formats.
+    /// A registry without the built-in formats.
     pub fn empty() -> Self {
         Self {
             inputs: Vec::new(),
@@ -59,7 +59,8 @@ impl Registry {
         self
     }
 
-    /// Adds a format to write, in the same way.
+    /// Adds a format to write, whose fields are its defaults. It takes over its name and extensions
+    /// from earlier ones.
     pub fn add_output(&mut self, format: impl OutputFormat) -> &mut Self {
         let format = AnyOutput::new(format);
         self.outputs
@@ -81,6 +82,7 @@ impl Registry {
         Ok(self)
     }
 
+    /// Adds all the formats of a library that has been loaded, or none if any claims what is taken.
     pub(crate) fn adopt(&mut self, library: &'static Library) -> Result<()> {
         if self
             .plugins
@@ -89,6 +91,7 @@ impl Registry {
         {
             return Ok(());
         }
+
         let mut extended = self.clone();
         for format in library.inputs() {
             self.check_claims(format.about(), extended.inputs().map(AnyInput::about))?;
@@ -103,6 +106,7 @@ impl Registry {
         Ok(())
     }
 
+    /// Fails if a plugin's format claims a name, an extension or a scheme that is taken.
     fn check_claims<'a>(&self, new: &About, known: impl Iterator<Item = &'a About>) -> Result<()> {
         let clash = |claim: String, owner: String| {
             Err(Error::refused(format!(
@@ -120,25 +124,9 @@ impl Registry {
                 "fatwood's own storage".into(),
             );
         }
+
         for old in known {
-            let shared = |ours: &[String], theirs: &[String]| {
-                ours.iter().find(|own| theirs.contains(own)).cloned()
-            };
-            let claim = (old.name == new.name)
-                .then(|| "its name".to_owned())
-                .or_else(|| {
-                    Some(format!(
-                        "the extension .{}",
-                        shared(&new.extensions, &old.extensions)?
-                    ))
-                })
-                .or_else(|| {
-                    Some(format!(
-                        "the scheme {}",
-                        shared(&new.schemes, &old.schemes)?
-                    ))
-                });
-            if let Some(claim) = claim {
+            if let Some(claim) = shared_claim(new, old) {
                 let plugin = self.plugins.iter().find(|plugin| plugin.has(&old.name));
                 let place = plugin.map_or("this program".into(), |plugin| {
                     plugin.path().display().to_string()
@@ -149,6 +137,7 @@ impl Registry {
         Ok(())
     }
 
+    /// A registry of only the formats that have this name.
     #[cfg(feature = "conformance")]
     pub(crate) fn only(&self, name: &str) -> Self {
         Self {
@@ -158,11 +147,10 @@ impl Registry {
         }
     }
 
-    /// The same formats, none of which then names itself as a plugin in its errors.
+    /// Marks all the formats as built in, so that none names itself as a plugin in its errors.
     pub(crate) fn built_in(self) -> Self {
-        let inputs = self.inputs.into_iter().map(AnyInput::built_in).collect();
         Self {
-            inputs,
+            inputs: self.inputs.into_iter().map(AnyInput::built_in).collect(),
             outputs: self.outputs.into_iter().map(AnyOutput::built_in).collect(),
             ..self
         }
@@ -172,34 +160,35 @@ impl Registry {
 /// For fatwood's other crates.
 #[doc(hidden)]
 impl Registry {
+    /// Adds a built-in format to write. Any other with its name or extensions takes precedence.
     pub fn add_own_output(&mut self, format: impl OutputFormat) -> &mut Self {
         self.outputs.insert(0, AnyOutput::new(format).built_in());
         self
     }
 
+    /// The input formats, in the order in which they were added.
     pub fn inputs(&self) -> impl DoubleEndedIterator<Item = &AnyInput> {
         self.inputs.iter()
     }
 
+    /// The output formats. Where two have the same name or extension, the later one counts.
     pub fn outputs(&self) -> impl Iterator<Item = &AnyOutput> {
         self.outputs.iter()
     }
 
+    /// The input format that has this name, in any case.
     pub fn input(&self, name: &str) -> Result<AnyInput> {
-        let found = self
-            .inputs()
-            .find(|format| format.about().name.eq_ignore_ascii_case(name));
-        found
+        self.inputs()
+            .find(|format| format.about().name.eq_ignore_ascii_case(name))
             .cloned()
             .ok_or_else(|| unknown("input", name, self.inputs().map(AnyInput::about)))
     }
 
+    /// The output format that has this name, in any case.
     pub fn output(&self, name: &str) -> Result<AnyOutput> {
-        let found = self
-            .outputs
+        self.outputs
             .iter()
-            .rfind(|format| format.about().name.eq_ignore_ascii_case(name));
-        found
+            .rfind(|format| format.about().name.eq_ignore_ascii_case(name))
             .cloned()
             .ok_or_else(|| unknown("output", name, self.outputs().map(AnyOutput::about)))
     }
@@ -232,12 +221,33 @@ impl Registry {
     }
 }
 
+/// The first thing that both formats claim, in the words of an error.
+fn shared_claim(new: &About, old: &About) -> Option<String> {
+    if new.name == old.name {
+        return Some("its name".to_owned());
+    }
+    if let Some(extension) = new
+        .extensions
+        .iter()
+        .find(|extension| old.extensions.contains(extension))
+    {
+        return Some(format!("the extension .{extension}"));
+    }
+    let scheme = new
+        .schemes
+        .iter()
+        .find(|scheme| old.schemes.contains(scheme))?;
+    Some(format!("the scheme {scheme}"))
+}
+
+/// The error for a name that no format has. `direction` is `input` or `output`.
 fn unknown<'a>(direction: &str, name: &str, known: impl Iterator<Item = &'a About>) -> Error {
     let known = known
         .map(|about| &*about.name)
         .collect::<Vec<_>>()
         .join(", ");
     Error::refused(format!(
-        "there is no {direction} format '{name}'; the formats are {known}, and a plugin can add more"
+        "there is no {direction} format '{name}'; the formats are {known}, and a plugin can add \
+         more"
     ))
 }

@@ -62,32 +62,35 @@ impl About {
         self.options.iter().any(|option| option.name == key)
     }
 
-    /// Those of `options` that are its own.
-    pub(super) fn own(&self, options: &Options) -> Options {
-        let own = options
-            .clone()
-            .pairs()
-            .filter(|(key, _)| self.has_option(key));
-        own.fold(Options::default(), |own, (key, value)| {
-            own.with(&key, value)
-        })
+    /// The options among `options` that this format has.
+    pub(super) fn known_options(&self, options: &Options) -> Options {
+        let mut known = Options::default();
+        for (key, value) in options.clone().pairs() {
+            if self.has_option(&key) {
+                known = known.with(&key, value);
+            }
+        }
+        known
     }
 
-    /// Runs the format's code. A built-in one panics only where a library meets corrupt bytes,
-    /// which is the file's fault.
+    /// Runs the format's code, and turns a panic into an error. A plugin's errors get its name,
+    /// followed by `place`.
+    ///
+    /// A built-in format panics only where a library meets corrupt bytes, which is the file's
+    /// fault.
     pub(super) fn run<T>(
         &self,
         is_built_in: bool,
         place: &str,
         code: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        match caught(code) {
-            Ok(result) if is_built_in => result,
-            Err(why) if is_built_in => Err(Error::undecodable(&why)),
-            outcome => outcome
-                .unwrap_or_else(|why| Err(Error::panicked(&why)))
-                .map_err(|error| error.followed_by(format_args!(" (plugin {}{place})", self.name))),
+        let outcome = caught(code);
+        if is_built_in {
+            return outcome.unwrap_or_else(|why| Err(Error::undecodable(&why)));
         }
+        outcome
+            .unwrap_or_else(|why| Err(Error::panicked(&why)))
+            .map_err(|error| error.followed_by(format_args!(" (plugin {}{place})", self.name)))
     }
 }
 
@@ -116,28 +119,27 @@ pub fn options_of<T: Settings>(defaults: &T) -> Vec<OptionSpec> {
         .collect()
 }
 
-/// A field's doc comment, with an enum's variants unless that names them.
+/// A field's doc comment on one line, followed by an enum's variants unless it names them all.
 fn help(field: &Value) -> String {
-    fn variants(schema: &Value) -> Vec<&str> {
-        let each = |key: &str| schema[key].as_array().into_iter().flatten();
-        let own = each("enum")
-            .chain([&schema["const"]])
-            .filter_map(Value::as_str);
-        own.chain(each("oneOf").chain(each("anyOf")).flat_map(variants))
-            .collect()
+    let description = field["description"].as_str().unwrap_or_default();
+    let text = description.split_whitespace().collect::<Vec<_>>().join(" ");
+    let variants = variants(field);
+    if variants.iter().all(|variant| text.contains(variant)) {
+        return text;
     }
-    let text = field["description"]
-        .as_str()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    match variants(field) {
-        all if all.iter().all(|variant| text.contains(variant)) => text,
-        all => format!("{text} ({})", all.join(", "))
-            .trim_start()
-            .to_owned(),
-    }
+    format!("{text} ({})", variants.join(", "))
+        .trim_start()
+        .to_owned()
+}
+
+/// The names that a JSON schema allows, if it is that of an enum.
+fn variants(schema: &Value) -> Vec<&str> {
+    let items = |key: &str| schema[key].as_array().into_iter().flatten();
+    let direct = items("enum")
+        .chain([&schema["const"]])
+        .filter_map(Value::as_str);
+    let nested = items("oneOf").chain(items("anyOf")).flat_map(variants);
+    direct.chain(nested).collect()
 }
 
 /// A copy of `defaults`, with the fields that `options` name set.
@@ -149,53 +151,64 @@ pub fn configured<T: Settings>(defaults: &T, options: &Options) -> Result<T> {
     };
     let mut fields = serde_json::to_value(defaults).map_err(unfit)?;
     let mut settings = T::deserialize(&fields).map_err(unfit)?;
+
     for (key, text) in options.clone().pairs() {
+        // Keys are in lower case, and a field's name may not be.
         let name = fields
             .as_object()
             .and_then(|all| all.keys().find(|name| name.to_lowercase() == key))
-            .cloned();
-        let name = name.unwrap_or(key.clone());
-        let word = text.trim().to_lowercase();
-        let mut read_as = |value| {
-            fields[&name] = value;
-            T::deserialize(&fields)
-        };
-        settings = read_as(Value::from(&*text))
-            .or_else(|cause| {
-                serde_json::from_str(&text)
-                    .and_then(&mut read_as)
-                    .map_err(|_| cause)
-            })
-            .or_else(|cause| {
-                read_as(serde_json::from_str(&word).unwrap_or(word.into())).map_err(|_| cause)
-            })
-            .map_err(|cause| {
-                Error::refused(format!(
-                    "option {key}={text} is invalid: {}",
-                    advice(&cause.to_string())
-                ))
-            })?;
+            .unwrap_or(&key)
+            .clone();
+        settings = set_field(&mut fields, &name, &text).map_err(|cause| {
+            let advice = advice(&cause.to_string());
+            Error::refused(format!("option {key}={text} is invalid: {advice}"))
+        })?;
     }
     Ok(settings)
 }
 
+/// Sets one of `fields` from what a user has typed, and reads them all as a `T`.
+///
+/// The text is tried as a string, then as JSON, and then trimmed and in lower case. An error is
+/// that of the first try.
+fn set_field<T: Settings>(fields: &mut Value, name: &str, text: &str) -> serde_json::Result<T> {
+    let mut try_value = |value: Value| {
+        fields[name] = value;
+        T::deserialize(&*fields)
+    };
+    let first_error = match try_value(Value::from(text)) {
+        Ok(settings) => return Ok(settings),
+        Err(error) => error,
+    };
+
+    if let Ok(json) = serde_json::from_str(text)
+        && let Ok(settings) = try_value(json)
+    {
+        return Ok(settings);
+    }
+
+    let word = text.trim().to_lowercase();
+    let value = serde_json::from_str(&word).unwrap_or(word.into());
+    try_value(value).map_err(|_| first_error)
+}
+
 /// Serde's complaint, without Rust's names.
 fn advice(cause: &str) -> String {
-    match cause
+    let expected = cause
         .rsplit_once(", expected ")
-        .map(|(_, expected)| expected)
-    {
+        .map(|(_, expected)| expected);
+    match expected {
         Some("a boolean") => "give true or false".into(),
         Some("u64" | "usize") => "give a whole number, 0 or more".into(),
         Some("i64" | "isize") => "give a whole number".into(),
         Some(narrow @ ("u8" | "u16" | "u32" | "i8" | "i16" | "i32")) => {
             let count = 1_i64 << narrow[1..].parse::<u32>().unwrap_or(0);
-            let least = if narrow.starts_with('i') {
+            let min = if narrow.starts_with('i') {
                 -count / 2
             } else {
                 0
             };
-            format!("give a whole number from {least} to {}", least + count - 1)
+            format!("give a whole number from {min} to {}", min + count - 1)
         }
         Some("a sequence") => "give a list in JSON, such as [1, 2] or [\"a\", \"b\"]".into(),
         Some("f32" | "f64") => "give a number".into(),

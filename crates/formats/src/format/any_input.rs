@@ -13,7 +13,8 @@ use crate::{
     Error, Options, Result, Source, input::InputOptions, linked::Function, plugin::Address, schema,
 };
 
-/// Cloning it is cheap, and it can be sent to another process of this program.
+/// An input format of any type, with its options set. Cloning it is cheap, and it can be sent to
+/// another process of this program.
 #[derive(Clone)]
 pub struct AnyInput {
     about: Arc<About>,
@@ -23,7 +24,9 @@ pub struct AnyInput {
 
 /// [`InputFormat`], as an object.
 pub(crate) trait Reads: Send + Sync {
+    /// A copy of the format with these options set.
     fn with(&self, options: &Options) -> Result<Arc<dyn Reads>>;
+    /// The format as it travels to another process.
     fn sent(&self) -> Result<SentInput>;
     fn describe(&self, request: &DescribeRequest) -> Result<Description>;
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches>;
@@ -33,10 +36,12 @@ pub(crate) trait Reads: Send + Sync {
     fn recognises(&self, name: &str, head: &[u8]) -> Result<bool>;
 }
 
+/// An input format as it travels to another process.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum SentInput {
-    /// What makes it again from its fields, and those as JSON.
+    /// A function that makes the format again from its fields, and those fields as JSON.
     Linked(Function<fn(&String) -> Result<AnyInput>>, String),
+    /// A plugin's format, with the options that have been set.
     Loaded(Address, Options),
 }
 
@@ -83,22 +88,18 @@ impl<F: InputFormat> Reads for F {
 }
 
 impl AnyInput {
-    /// The fields of `format` are its defaults.
+    /// Wraps a linked format, whose fields are its defaults.
     pub fn new<F: InputFormat>(format: F) -> Self {
-        let schemes = F::SCHEMES
-            .iter()
-            .map(|scheme| scheme.to_lowercase())
-            .collect();
-        let about = About::new(F::NAME, F::EXTENSIONS, &format);
-        Self::of(
-            About {
-                schemes,
-                projects: F::PROJECTS,
-                takes_schema: F::TAKES_SCHEMA,
-                ..about
-            },
-            Arc::new(format),
-        )
+        let about = About {
+            schemes: F::SCHEMES
+                .iter()
+                .map(|scheme| scheme.to_lowercase())
+                .collect(),
+            projects: F::PROJECTS,
+            takes_schema: F::TAKES_SCHEMA,
+            ..About::new(F::NAME, F::EXTENSIONS, &format)
+        };
+        Self::of(about, Arc::new(format))
     }
 
     pub(crate) fn of(about: About, code: Arc<dyn Reads>) -> Self {
@@ -109,7 +110,7 @@ impl AnyInput {
         }
     }
 
-    /// Its errors then do not name it as a plugin.
+    /// Marks the format as built in, so that its errors do not name it as a plugin.
     pub fn built_in(self) -> Self {
         Self {
             is_built_in: true,
@@ -117,17 +118,18 @@ impl AnyInput {
         }
     }
 
-    /// Its name, extensions and options.
+    /// The format's name, extensions and options.
     pub fn about(&self) -> &About {
         &self.about
     }
 
-    /// The same, with those of `options` that it knows. Its fields pass through serde, here as they
-    /// would elsewhere.
+    /// A copy of the format, with those of `options` that it knows. Its fields pass through serde,
+    /// here as they would in another process.
     pub(crate) fn with(&self, options: &Options) -> Result<Self> {
-        if let Some(taken) = options_of(&InputOptions::default())
+        let common = options_of(&InputOptions::default());
+        if let Some(taken) = common
             .iter()
-            .find(|taken| self.about.has_option(&taken.name))
+            .find(|option| self.about.has_option(&option.name))
         {
             let format = &self.about.name;
             let option = &taken.name;
@@ -136,39 +138,39 @@ impl AnyInput {
             )));
         }
         Ok(Self {
-            code: self.run(|code| code.with(&self.about.own(options)))?,
+            code: self.run(|code| code.with(&self.about.known_options(options)))?,
             ..self.clone()
         })
     }
 
-    /// With no check and no guard.
+    /// The format itself, with no check of what it returns and no guard against its panics.
     pub(crate) fn code(&self) -> &Arc<dyn Reads> {
         &self.code
     }
 
+    /// Calls the format. A panic becomes an error, and a plugin's errors name it.
     pub(crate) fn run<T>(&self, call: impl FnOnce(&dyn Reads) -> Result<T>) -> Result<T> {
         self.about.run(self.is_built_in, "", || call(&*self.code))
     }
 
+    /// Calls [`InputFormat::describe`], and checks that the columns' names differ.
     pub(crate) fn describe(&self, request: &DescribeRequest) -> Result<Description> {
         self.run(|code| {
             let description = code.describe(request)?;
             let mut names = HashSet::new();
-            match description
-                .schema
-                .fields()
-                .iter()
-                .find(|field| !names.insert(field.name().to_lowercase()))
-            {
-                Some(field) => Err(Error::refused(format!(
-                    "the format describes two columns named {}, in any case",
-                    field.name()
-                ))),
-                None => Ok(description),
+            for field in description.schema.fields() {
+                if !names.insert(field.name().to_lowercase()) {
+                    return Err(Error::refused(format!(
+                        "the format describes two columns named {}, in any case",
+                        field.name()
+                    )));
+                }
             }
+            Ok(description)
         })
     }
 
+    /// Calls [`InputFormat::cuts`], and checks that the offsets ascend.
     pub(crate) fn cuts(&self, file: &Source) -> Result<Cuts> {
         self.run(|code| match code.cuts(file)? {
             Cuts::At(offsets) if !offsets.is_sorted() => {
@@ -178,7 +180,8 @@ impl AnyInput {
         })
     }
 
-    /// `place` names the range in errors.
+    /// Calls [`InputFormat::read`], and checks each batch's columns. `place` names the range in
+    /// errors.
     pub(crate) fn read(
         &self,
         file: &Source,
@@ -205,18 +208,15 @@ impl AnyInput {
 
 impl Serialize for AnyInput {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (
-            self.code.sent().map_err(ser::Error::custom)?,
-            self.is_built_in,
-        )
-            .serialize(serializer)
+        let sent = self.code.sent().map_err(ser::Error::custom)?;
+        (sent, self.is_built_in).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for AnyInput {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (sent, is_built_in) = Deserialize::deserialize(deserializer)?;
-        let made = match sent {
+        let format = match sent {
             SentInput::Linked(Function(make), fields) => make(&fields),
             SentInput::Loaded(address, options) => {
                 address.input().and_then(|format| format.with(&options))
@@ -224,7 +224,7 @@ impl<'de> Deserialize<'de> for AnyInput {
         };
         Ok(Self {
             is_built_in,
-            ..made.map_err(de::Error::custom)?
+            ..format.map_err(de::Error::custom)?
         })
     }
 }

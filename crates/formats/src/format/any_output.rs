@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::{About, BatchWriter, OutputFormat, Sink, configured};
 use crate::{Error, Options, Result, linked::Function, plugin::Address};
 
-/// Cloning it is cheap, and it can be sent to another process of this program.
+/// An output format of any type. Cloning it is cheap, and it can be sent to another process of this
+/// program.
 #[derive(Clone)]
 pub struct AnyOutput {
     about: Arc<About>,
@@ -19,6 +20,7 @@ pub struct AnyOutput {
 
 /// [`OutputFormat`], as an object.
 pub(crate) trait Writes: Send + Sync {
+    /// The format as it travels to another process.
     fn sent(&self) -> Result<SentOutput>;
     fn writer<'a>(
         &self,
@@ -28,10 +30,12 @@ pub(crate) trait Writes: Send + Sync {
     ) -> Result<Box<dyn BatchWriter + 'a>>;
 }
 
+/// An output format as it travels to another process.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum SentOutput {
-    /// What makes it again from its fields, and those as JSON.
+    /// A function that makes the format again from its fields, and those fields as JSON.
     Linked(Function<fn(&String) -> Result<AnyOutput>>, String),
+    /// A plugin's format.
     Loaded(Address),
 }
 
@@ -59,16 +63,13 @@ impl<F: OutputFormat> Writes for F {
 }
 
 impl AnyOutput {
-    /// The fields of `format` are its defaults.
+    /// Wraps a linked format, whose fields are its defaults.
     pub fn new<F: OutputFormat>(format: F) -> Self {
-        let about = About::new(F::NAME, F::EXTENSIONS, &format);
-        Self::of(
-            About {
-                has_independent_rows: F::HAS_INDEPENDENT_ROWS,
-                ..about
-            },
-            Arc::new(format),
-        )
+        let about = About {
+            has_independent_rows: F::HAS_INDEPENDENT_ROWS,
+            ..About::new(F::NAME, F::EXTENSIONS, &format)
+        };
+        Self::of(about, Arc::new(format))
     }
 
     pub(crate) fn of(about: About, code: Arc<dyn Writes>) -> Self {
@@ -79,7 +80,7 @@ impl AnyOutput {
         }
     }
 
-    /// Its errors then do not name it as a plugin.
+    /// Marks the format as built in, so that its errors do not name it as a plugin.
     pub fn built_in(self) -> Self {
         Self {
             is_built_in: true,
@@ -87,22 +88,22 @@ impl AnyOutput {
         }
     }
 
-    /// Whether it is our own Parquet, whose files can be spliced.
+    /// Whether this is our own Parquet, whose files can be spliced.
     pub fn is_parquet(&self) -> bool {
         self.is_built_in && self.about.name == "parquet"
     }
 
-    /// Its name, extensions and options.
+    /// The format's name, extensions and options.
     pub fn about(&self) -> &About {
         &self.about
     }
 
-    /// With no guard.
+    /// The format itself, with no guard against its panics.
     pub(crate) fn code(&self) -> &Arc<dyn Writes> {
         &self.code
     }
 
-    /// Starts one file, with those of `options` that it knows.
+    /// Starts one file, with those of `options` that the format knows.
     pub fn writer<'a>(
         &self,
         schema: SchemaRef,
@@ -110,52 +111,53 @@ impl AnyOutput {
         sink: impl std::io::Write + Send + 'a,
     ) -> Result<Box<dyn BatchWriter + 'a>> {
         let start = || {
-            self.code
-                .writer(schema, &self.about.own(options), Box::new(sink))
+            let options = self.about.known_options(options);
+            self.code.writer(schema, &options, Box::new(sink))
         };
-        match self.is_built_in {
-            true => start(),
-            false => Ok(Box::new(Guarded(
-                self.about.run(false, "", start)?,
-                self.about.clone(),
-            ))),
+        if self.is_built_in {
+            return start();
         }
+        Ok(Box::new(Guarded {
+            writer: self.about.run(false, "", start)?,
+            about: self.about.clone(),
+        }))
     }
 }
 
-struct Guarded<'a>(Box<dyn BatchWriter + 'a>, Arc<About>);
+/// A plugin's writer, whose panics become errors and whose errors name the plugin.
+struct Guarded<'a> {
+    writer: Box<dyn BatchWriter + 'a>,
+    about: Arc<About>,
+}
 
 impl BatchWriter for Guarded<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.1.run(false, "", || self.0.write(batch))
+        self.about.run(false, "", || self.writer.write(batch))
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let Self(writer, about) = *self;
+        let Self { writer, about } = *self;
         about.run(false, "", || writer.finish())
     }
 }
 
 impl Serialize for AnyOutput {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (
-            self.code.sent().map_err(ser::Error::custom)?,
-            self.is_built_in,
-        )
-            .serialize(serializer)
+        let sent = self.code.sent().map_err(ser::Error::custom)?;
+        (sent, self.is_built_in).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for AnyOutput {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (sent, is_built_in) = Deserialize::deserialize(deserializer)?;
-        let made = match sent {
+        let format = match sent {
             SentOutput::Linked(Function(make), fields) => make(&fields),
             SentOutput::Loaded(address) => address.output(),
         };
         Ok(Self {
             is_built_in,
-            ..made.map_err(de::Error::custom)?
+            ..format.map_err(de::Error::custom)?
         })
     }
 }

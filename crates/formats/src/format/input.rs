@@ -55,14 +55,14 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 /// Registry::default().add_input(Levels);
 /// ```
 pub trait InputFormat: Settings {
-    /// The name that users select it by, in lower case.
+    /// The name that users select the format by, in lower case.
     const NAME: &'static str;
 
-    /// The file extensions that select it, in lower case and without the dot. Those of codecs are
-    /// looked through.
+    /// The file extensions that select the format, in lower case and without the dot. Those of
+    /// codecs are looked through.
     const EXTENSIONS: &'static [&'static str] = &[];
 
-    /// The URL schemes that select it, for sources that are not files.
+    /// The URL schemes that select the format, for sources that are not files.
     ///
     /// Such a URL is one [`Source`] that has no bytes. Its size is what [`measure`](Self::measure)
     /// says.
@@ -72,8 +72,8 @@ pub trait InputFormat: Settings {
     /// all.
     const PROJECTS: bool = false;
 
-    /// Whether it reads values straight into the types of a schema that the user gives, finding
-    /// columns by name.
+    /// Whether the format reads values straight into the types of a schema that the user gives,
+    /// finding columns by name.
     ///
     /// Otherwise it is only ever asked for what it has described, and the engine converts that.
     const TAKES_SCHEMA: bool = false;
@@ -135,9 +135,9 @@ pub trait InputFormat: Settings {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DescribeRequest {
-    /// There is at least one.
+    /// The files to describe. There is at least one.
     pub files: Vec<Source>,
-    /// How much of them to look at.
+    /// How much of the files to look at.
     pub depth: Depth,
     /// The user's columns, for a format that [takes them](InputFormat::TAKES_SCHEMA). It still
     /// describes what it finds.
@@ -159,7 +159,7 @@ impl DescribeRequest {
 pub enum Depth {
     /// A quick look will do. A reader reports a record that contradicts it as a schema conflict.
     Sample,
-    /// The same, and the input has more files than these.
+    /// As [`Sample`](Self::Sample), and the input has more files than those of the request.
     SomeFiles,
     /// A sample was wrong: the schema must fit every record.
     Whole,
@@ -169,7 +169,7 @@ pub enum Depth {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Cuts {
-    /// One task reads all of it.
+    /// One task reads the whole file.
     Nowhere,
     /// At any byte: the reader finds the next record by itself.
     Anywhere,
@@ -222,15 +222,15 @@ pub struct ReadRequest {
     pub schema: SchemaRef,
     /// The schema that [`InputFormat::describe`] gave, or the user's with that one's metadata.
     pub full_schema: SchemaRef,
-    /// Whether it is the user's, as only a format that [takes one](InputFormat::TAKES_SCHEMA) is
-    /// told.
+    /// Whether the full schema is the user's, as only a format that [takes
+    /// one](InputFormat::TAKES_SCHEMA) is told.
     ///
     /// Other columns are then ignored, and a value that does not fit its type is malformed.
     pub is_schema_given: bool,
-    /// Rows that fail it may be left out. The engine filters again. It names only columns of the
-    /// full schema.
+    /// A condition that names only columns of the full schema. Rows that fail it may be left out.
+    /// The engine filters again.
     pub predicate: Option<Predicate>,
-    /// So may rows that fail any of these. Only a linked format that
+    /// Tests of rows. A row that fails any of them may be left out. Only a linked format that
     /// [projects](InputFormat::PROJECTS) is given them.
     pub filters: Vec<RowFilter>,
     /// Rows after the first so many may be left out. There is no limit together with a predicate or

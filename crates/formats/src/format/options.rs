@@ -20,16 +20,11 @@ impl Options {
         self.0.get(key).map(String::as_str)
     }
 
-    /// These, and those of `defaults` that these lack.
+    /// These options, and those of `defaults` that they lack.
     pub(crate) fn or(&self, defaults: &Self) -> Self {
-        Self(
-            defaults
-                .0
-                .clone()
-                .into_iter()
-                .chain(self.0.clone())
-                .collect(),
-        )
+        let mut merged = defaults.0.clone();
+        merged.extend(self.0.clone());
+        Self(merged)
     }
 
     pub(crate) fn without(mut self, key: &str) -> Self {

@@ -16,10 +16,10 @@ pub type Sink<'a> = Box<dyn Write + Send + 'a>;
 /// The engine compresses the file as its name or the option `compression` asks, unless the format
 /// has that option itself.
 pub trait OutputFormat: Settings {
-    /// The name that users select it by, in lower case.
+    /// The name that users select the format by, in lower case.
     const NAME: &'static str;
 
-    /// The file extensions that select it. Parts in a folder get the first.
+    /// The file extensions that select the format. Parts in a folder get the first.
     const EXTENSIONS: &'static [&'static str] = &[];
 
     /// Whether a file is what one without rows holds, followed by bytes for each row that depend on

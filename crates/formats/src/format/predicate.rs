@@ -67,7 +67,7 @@ pub enum Value {
     Timestamp(i128),
 }
 
-/// JSON has no NaN, and may round.
+/// A float as the bits of a `u64`, since JSON has no NaN, and may round.
 mod as_bits {
     use serde::{Deserialize, Deserializer, Serializer};
 
@@ -88,9 +88,9 @@ pub struct Bounds {
     pub min: Option<Value>,
     /// No value is larger, NaN aside.
     pub max: Option<Value>,
-    /// How many are null.
+    /// How many values are null.
     pub nulls: Option<u64>,
-    /// How many there are, nulls included.
+    /// How many values there are, nulls included.
     pub rows: Option<u64>,
 }
 
@@ -111,8 +111,8 @@ impl Predicate {
         }
     }
 
-    /// One that passes all that this one does, and names only `known` columns. `None` passes
-    /// everything.
+    /// A predicate that passes every row that this one does, and names only `known` columns. `None`
+    /// passes everything.
     pub(crate) fn within(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
         match self {
             Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
@@ -130,7 +130,7 @@ impl Predicate {
         }
     }
 
-    /// The columns that it mentions, each once.
+    /// The columns that the predicate mentions, each once.
     pub fn columns(&self) -> Vec<&str> {
         let mut columns = match self {
             Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
@@ -145,7 +145,7 @@ impl Predicate {
 }
 
 impl Bounds {
-    /// With no counts.
+    /// Bounds with a least and a greatest value, and no counts.
     pub fn between(min: Option<Value>, max: Option<Value>) -> Self {
         Self {
             min,
@@ -155,14 +155,18 @@ impl Bounds {
         }
     }
 
+    /// False only if no value within these bounds can satisfy the comparison with `value`.
     fn may_hold(&self, comparison: Comparison, value: &Value) -> bool {
         use Ordering::*;
-        let min = self.min.as_ref().and_then(|min| min.partial_cmp(value));
-        // NaN is larger than every number, and files leave it out of their maximum.
-        let max = self.max.as_ref().and_then(|max| max.partial_cmp(value));
-        if self.rows.is_some() && self.nulls == self.rows {
+        let is_all_null = self.rows.is_some() && self.nulls == self.rows;
+        if is_all_null {
             return false;
         }
+
+        // How each bound compares with the value, if that is known.
+        let min = self.min.as_ref().and_then(|min| min.partial_cmp(value));
+        let max = self.max.as_ref().and_then(|max| max.partial_cmp(value));
+        // NaN is larger than every number, and files leave it out of their maximum.
         let may_hold_nan = matches!(value, Value::Float(_));
         match comparison {
             Comparison::Equal => min != Some(Greater) && max != Some(Less),

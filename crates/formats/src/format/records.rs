@@ -1,9 +1,9 @@
-//! For a format that yields serde records, and leaves Arrow to the kit.
+//! Schemas and batches for a format that yields serde records, and leaves Arrow to this crate.
 
 use std::{iter, sync::Arc};
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -12,10 +12,11 @@ use crate::{
     typed::{Builder, row_type},
 };
 
-/// Batches start small, since records may be long, and grow to these sizes.
+/// The rows of the first batch. Batches start small, since records may be long.
 const FIRST_ROWS: usize = 16;
-const MOST_ROWS: usize = 8192;
-const MOST_BYTES: usize = 4 << 20;
+/// Batches grow until they reach this many rows, or about [`MAX_BYTES`].
+const MAX_ROWS: usize = 8192;
+const MAX_BYTES: usize = 4 << 20;
 
 impl Description {
     /// A column for each field of the struct `T`. An `Option` may be null, and a `Vec` is an array.
@@ -30,15 +31,10 @@ impl Description {
                 "{name} is not a struct whose type shows its columns; state a schema"
             )));
         };
-        let column = |field: &FieldRef| {
-            field
-                .as_ref()
-                .clone()
-                .with_data_type(table_type(field.data_type()))
-        };
-        Ok(Self::new(Arc::new(Schema::new(
-            fields.iter().map(column).collect::<Vec<_>>(),
-        ))))
+        let column =
+            |field: &FieldRef| Field::clone(field).with_data_type(table_type(field.data_type()));
+        let columns: Vec<Field> = fields.iter().map(column).collect();
+        Ok(Self::new(Arc::new(Schema::new(columns))))
     }
 }
 
@@ -57,15 +53,15 @@ impl ReadRequest {
         let mut rows = FIRST_ROWS;
         let mut next = move || {
             let batch = batch(&schema, records.by_ref().take(rows))?;
-            rows = (rows * 4)
-                .min(rows * MOST_BYTES / batch.get_array_memory_size().max(1))
-                .clamp(1, MOST_ROWS);
-            Ok(Some(batch).filter(|batch| batch.num_rows() > 0))
+            let rows_that_fit = rows * MAX_BYTES / batch.get_array_memory_size().max(1);
+            rows = (rows * 4).min(rows_that_fit).clamp(1, MAX_ROWS);
+            Ok((batch.num_rows() > 0).then_some(batch))
         };
         Ok(Box::new(iter::from_fn(move || next().transpose())))
     }
 }
 
+/// One batch of all of `records`.
 fn batch<T: Serialize>(
     schema: &SchemaRef,
     records: impl Iterator<Item = Result<T>>,

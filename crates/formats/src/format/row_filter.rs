@@ -15,7 +15,7 @@ pub struct RowFilter {
 type Test = dyn Fn(&[ArrayRef]) -> BooleanArray + Send + Sync;
 
 impl RowFilter {
-    /// `test` gives no nulls.
+    /// A filter that runs `test` on the values of `columns`. `test` must give no nulls.
     #[doc(hidden)]
     pub fn new(
         columns: Vec<usize>,
@@ -27,27 +27,24 @@ impl RowFilter {
         }
     }
 
-    /// The positions of its columns in [`ReadRequest::schema`](crate::ReadRequest::schema). There
-    /// is at least one.
+    /// The positions of the filter's columns in
+    /// [`ReadRequest::schema`](crate::ReadRequest::schema). There is at least one.
     pub fn columns(&self) -> &[usize] {
         &self.columns
     }
 
-    /// False for each row that may be left out, and never null. `values` has an array for each of
-    /// its columns.
+    /// Tests rows: the result is false for each that may be left out, and never null. `values` has
+    /// an array for each of the filter's columns.
     pub fn test(&self, values: &[ArrayRef]) -> BooleanArray {
         (self.test)(values)
     }
 
-    /// The same test, for a reader that has the columns in other positions. `None` if it lacks one.
+    /// A copy of the filter, for a reader that has the columns in other positions. `None` if that
+    /// lacks one.
     pub fn moved(&self, position: impl Fn(usize) -> Option<usize>) -> Option<Self> {
+        let columns = self.columns.iter().copied().map(position);
         Some(Self {
-            columns: self
-                .columns
-                .iter()
-                .copied()
-                .map(position)
-                .collect::<Option<_>>()?,
+            columns: columns.collect::<Option<_>>()?,
             test: self.test.clone(),
         })
     }

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use crate::{Depth, DescribeRequest, Result, Source, codec};
 
-const FILES: usize = 8;
+const MAX_FILES: usize = 8;
 const BYTES_PER_FILE: usize = 256 << 10;
-/// A usual ratio for text. It only affects estimates.
-const COMPRESSION: u64 = 4;
+/// A usual ratio of compression for text. It only affects estimates.
+const COMPRESSION_RATIO: u64 = 4;
 
 /// Counts what has been seen of one file.
 #[derive(Debug)]
@@ -32,15 +32,15 @@ impl Tally {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Seen {
-    /// Whether it was every record of the input.
+    /// Whether the sample was every record of the input.
     pub is_everything: bool,
     /// Whether some of the request's files were left out.
     pub skipped_files: bool,
-    /// The rows of all of them.
+    /// About how many rows all the request's files have.
     pub estimated_rows: u64,
 }
 
-/// `count` of `items`, from the first to the last.
+/// `count` of `items`, evenly spaced from the first to the last.
 pub(crate) fn spread<T>(items: &[T], count: usize) -> impl Iterator<Item = &T> {
     (0..count).map(move |index| &items[index * (items.len() - 1) / (count - 1).max(1)])
 }
@@ -53,30 +53,33 @@ impl DescribeRequest {
     pub fn sample(&self, mut look: impl FnMut(&Source, &mut Tally) -> Result<()>) -> Result<Seen> {
         let files = &self.files;
         let depth = self.depth;
-        let count = if depth != Depth::Whole {
-            files.len().min(FILES)
-        } else {
+        let count = if depth == Depth::Whole {
             files.len()
+        } else {
+            files.len().min(MAX_FILES)
         };
+
+        // The heads of a sample are all fetched at once.
+        let open = |file: &Source| {
+            let head_bytes = if file.is_remote() {
+                2 * BYTES_PER_FILE as u64
+            } else {
+                0
+            };
+            file.open(head_bytes, None)
+        };
+        let mut ahead: VecDeque<_> = spread(files, count).take(MAX_FILES).map(open).collect();
+        let mut later = spread(files, count).skip(MAX_FILES);
+
         let mut rows = 0;
         let mut bytes = 0;
         let mut is_everything = count == files.len() && depth != Depth::SomeFiles;
-        // The heads of a sample are all fetched at once.
-        let open = |file: &Source| {
-            file.open(
-                if file.is_remote() {
-                    2 * BYTES_PER_FILE as u64
-                } else {
-                    0
-                },
-                None,
-            )
-        };
-        let mut ahead: VecDeque<_> = spread(files, count).take(FILES).map(open).collect();
-        let mut later = spread(files, count).skip(FILES);
         for file in spread(files, count) {
             let opened = ahead.pop_front().expect("one has been opened for each");
-            ahead.extend(later.next().map(open));
+            if let Some(next) = later.next() {
+                ahead.push_back(open(next));
+            }
+
             let mut tally = Tally {
                 depth,
                 rows: 0,
@@ -86,20 +89,12 @@ impl DescribeRequest {
             opened()
                 .and_then(|file| look(&file, &mut tally))
                 .map_err(|error| error.in_file(&file.info().path))?;
-            (rows, bytes) = (rows + tally.rows, bytes + tally.bytes);
+            rows += tally.rows;
+            bytes += tally.bytes;
             is_everything &= !tally.stopped_early;
         }
-        let size: u64 = files
-            .iter()
-            .map(|file| {
-                file.info().size
-                    * if codec::extension_and_codec(&file.info().path).1.is_some() {
-                        COMPRESSION
-                    } else {
-                        1
-                    }
-            })
-            .sum();
+
+        let size: u64 = files.iter().map(estimated_content_size).sum();
         let estimated_rows = if is_everything {
             rows as u64
         } else {
@@ -110,5 +105,16 @@ impl DescribeRequest {
             skipped_files: count < files.len(),
             estimated_rows,
         })
+    }
+}
+
+/// About how many bytes a file has once it is decompressed, judged by its name.
+fn estimated_content_size(file: &Source) -> u64 {
+    let info = file.info();
+    let (_, codec) = codec::extension_and_codec(&info.path);
+    if codec.is_some() {
+        info.size * COMPRESSION_RATIO
+    } else {
+        info.size
     }
 }
