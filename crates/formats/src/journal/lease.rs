@@ -20,12 +20,14 @@ use crate::{
     storage::{join, names::random_id},
 };
 
+/// The name of the lease file in a job's folder.
 const ALIVE: &str = "alive";
-const HEARTBEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A job elsewhere whose lease stays the same for so long is presumed dead.
-const SILENCE: Duration = Duration::from_secs(10);
-/// Each is lost only to another job that wants to commit.
-const MOST_CLAIMS: usize = 300;
+const MAX_SILENCE: Duration = Duration::from_secs(10);
+/// How many claims a job makes before it gives up. Each is lost only to another job that wants to
+/// commit.
+const MAX_CLAIMS: usize = 300;
 
 /// What one job has in a journal.
 #[derive(Clone)]
@@ -36,7 +38,7 @@ pub struct Job {
 
 /// Another job, and its lease as it was first seen.
 pub struct Sighting {
-    /// The job.
+    /// The job that was seen.
     pub job: Job,
     lease: Option<FileInfo>,
     time: Instant,
@@ -45,10 +47,17 @@ pub struct Sighting {
 /// This process's hold on a new job. Dropping it removes all that the job has in the journal.
 pub struct Lease {
     job: Job,
-    heartbeat: Option<(Sender<()>, JoinHandle<()>)>,
+    heartbeat: Option<Heartbeat>,
     /// Whether the job's files are left for a later write to deal with.
-    is_left: bool,
+    keeps_files: bool,
     _presence: Presence,
+}
+
+/// The thread that keeps rewriting a lease file.
+struct Heartbeat {
+    /// Dropping this ends the thread.
+    stop: Sender<()>,
+    thread: JoinHandle<()>,
 }
 
 /// What a job wants, once it holds the only claim in its folder.
@@ -56,7 +65,7 @@ pub(crate) enum Proposal {
     Commit(Record),
     /// These jobs are committing in partitions of the folder.
     WaitFor(Vec<Claim>),
-    /// It only had to keep others from committing for a moment.
+    /// The job only had to keep others from committing for a moment.
     Nothing,
 }
 
@@ -65,62 +74,60 @@ impl Job {
         Self { journal, name }
     }
 
-    /// Where it stages its parts.
+    /// The folder in which the job stages its parts.
     pub(crate) fn folder(&self) -> String {
         self.journal.path(&self.name)
     }
 
-    /// The names of the files in its folder.
+    /// The names of the files in the job's folder.
     pub fn names(&self) -> Result<BTreeSet<String>> {
-        Ok(self
-            .journal
-            .storage
-            .children(&self.folder())?
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect())
+        let names = self.journal.storage.child_names(&self.folder())?;
+        Ok(names.into_iter().collect())
     }
 
-    /// Makes an empty file in its folder.
+    /// Makes an empty file in the job's folder.
     pub fn add_note(&self, name: &str) -> Result<()> {
         self.journal
             .storage
             .touch(&join(&self.folder(), name), Vec::new())
     }
 
-    /// Removes a file from its folder.
+    /// Removes a file from the job's folder.
     pub fn remove_note(&self, name: &str) -> Result<()> {
         self.journal
             .storage
             .delete(&self.journal.folder, vec![join(&self.folder(), name)])
     }
 
-    /// Removes all that it has in the journal, but for any claim that stands.
+    /// Removes all that the job has in the journal, but for any claim that stands.
     pub fn remove(&self) -> Result<()> {
         self.journal
             .storage
             .delete(&self.journal.folder, self.files()?)
     }
 
-    /// The paths of all that it has in the journal, but for any claim that stands. The lease is
-    /// last.
+    /// The paths of all that the job has in the journal, but for any claim that stands. The lease
+    /// is last.
     pub(crate) fn files(&self) -> Result<Vec<String>> {
         let names = self.journal.names()?;
         let claims: Vec<Claim> = names
             .iter()
             .filter_map(|name| Claim::named(&self.journal, name))
             .collect();
-        let own = names
+
+        // Directly in the journal, beside the job's folder.
+        let mut files: Vec<String> = names
             .iter()
-            .filter(|name| owner_of(name) == Some(&self.name) && **name != self.name);
-        let mut files: Vec<String> = own.map(|name| self.journal.path(name)).collect();
-        files.retain(|path| !claims.iter().any(|claim| claim.owns(path)));
-        files.extend(
-            self.names()?
-                .iter()
-                .filter(|name| *name != ALIVE)
-                .map(|name| join(&self.folder(), name)),
-        );
+            .filter(|name| owner_of(name) == Some(&self.name) && **name != self.name)
+            .map(|name| self.journal.path(name))
+            .filter(|path| !claims.iter().any(|claim| claim.owns(path)))
+            .collect();
+
+        for name in self.names()? {
+            if name != ALIVE {
+                files.push(join(&self.folder(), &name));
+            }
+        }
         files.push(self.lease_path());
         Ok(files)
     }
@@ -135,13 +142,10 @@ impl Job {
 
     /// Whether the store refuses to create a file that exists.
     pub(super) fn has_conditional_writes(&self) -> Result<bool> {
+        let probe = format!("{}.{}.probe", self.name, random_id(8));
         self.journal
             .storage
-            .heeds_conditions(
-                &self
-                    .journal
-                    .path(&format!("{}.{}.probe", self.name, random_id(8))),
-            )
+            .heeds_conditions(&self.journal.path(&probe))
     }
 }
 
@@ -167,10 +171,10 @@ impl Sighting {
             if lease.is_some() && lease != self.lease {
                 return Ok(false);
             }
-            if lease.is_none() || self.time.elapsed() > SILENCE {
+            if lease.is_none() || self.time.elapsed() > MAX_SILENCE {
                 return Ok(true);
             }
-            thread::sleep(HEARTBEAT / 4);
+            thread::sleep(HEARTBEAT_INTERVAL / 4);
         }
     }
 }
@@ -185,29 +189,28 @@ impl Lease {
         let mut lease = Self {
             job,
             heartbeat: None,
-            is_left: false,
+            keeps_files: false,
             _presence: presence,
         };
         storage.touch(&path, b"0".into())?;
+
         let (stop, stopped) = mpsc::channel();
         let beat = move || {
             let mut beats = 0_u64;
-            while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 beats += 1;
                 // At worst another job presumes this one dead, which the commit then reports.
                 let _ = storage.touch(&path, beats.to_string().into());
             }
         };
-        lease.heartbeat = Some((
-            stop,
-            thread::Builder::new()
-                .name("fatwood-lease".into())
-                .spawn(beat)?,
-        ));
+        let thread = thread::Builder::new()
+            .name("fatwood-lease".into())
+            .spawn(beat)?;
+        lease.heartbeat = Some(Heartbeat { stop, thread });
         Ok(lease)
     }
 
-    /// The job that it holds.
+    /// The job that this lease holds.
     pub fn job(&self) -> &Job {
         &self.job
     }
@@ -220,38 +223,35 @@ impl Lease {
 
     /// Leaves the job's files to a later write, which will find it dead.
     pub fn leave(&mut self) {
-        self.is_left = true;
+        self.keeps_files = true;
     }
 
-    /// Commits what `propose` gives. That is called while no other job can commit, and again if the
-    /// claim is lost.
+    /// Commits what `propose` returns. `propose` is called while no other job can commit, and again
+    /// if the claim is lost.
     pub(crate) fn commit(&mut self, mut propose: impl FnMut() -> Result<Proposal>) -> Result<()> {
         let mut patience = claim::PATIENCE;
-        for attempt in 0..MOST_CLAIMS {
+        for attempt in 0..MAX_CLAIMS {
             let claim = Claim::new(&self.job.journal, &self.job.name, attempt);
-            let proposal = claim.make().and_then(|()| match self.rivals(&claim)? {
-                rivals if rivals.is_empty() => propose(),
-                rivals => Ok(Proposal::WaitFor(rivals)),
-            });
+            let proposal = self.claim_and_propose(&claim, &mut propose);
             match proposal {
                 Ok(Proposal::Commit(record)) => {
                     if self.decide(&claim, &record)? == Decision::Committed {
                         return Ok(());
                     }
-                    // Its rival may need as long as it did itself.
+                    // The rival that broke the claim may need as long as this job did.
                     patience *= 2;
                 }
                 Ok(Proposal::Nothing) => return claim.withdraw(),
                 Ok(Proposal::WaitFor(rivals)) => {
                     claim.withdraw()?;
-                    rivals
-                        .iter()
-                        .try_for_each(|rival| rival.outwait(patience))?;
+                    for rival in &rivals {
+                        rival.wait_until_gone(patience)?;
+                    }
                     // Two jobs that have both withdrawn must not meet again.
                     thread::sleep(Duration::from_millis(fastrand::u64(..2 << attempt.min(10))));
                 }
                 Err(error) => {
-                    // If it stays, the next write breaks it.
+                    // If the claim stays, the next write breaks it.
                     let _ = claim.withdraw();
                     return Err(error);
                 }
@@ -262,54 +262,73 @@ impl Lease {
         ))
     }
 
+    /// Makes `claim`, and calls `propose` if no other job has a claim.
+    fn claim_and_propose(
+        &self,
+        claim: &Claim,
+        propose: impl FnOnce() -> Result<Proposal>,
+    ) -> Result<Proposal> {
+        claim.make()?;
+        let rivals = self.rivals(claim)?;
+        if rivals.is_empty() {
+            propose()
+        } else {
+            Ok(Proposal::WaitFor(rivals))
+        }
+    }
+
+    /// The other claims in this folder, and in the folders of which it is a partition.
+    ///
     /// Each job makes its claim before it looks for others, so of two that overlap at least one
     /// sees the other.
-    fn rivals(&self, own: &Claim) -> Result<Vec<Claim>> {
+    fn rivals(&self, own_claim: &Claim) -> Result<Vec<Claim>> {
         let mut claims = self.job.journal.claims()?;
         for folder in enclosing_folders(&self.job.journal.folder) {
             claims.extend(unless_denied(Journal::of(folder)?.claims())?);
         }
-        claims.retain(|claim| claim != own);
+        claims.retain(|claim| claim != own_claim);
         Ok(claims)
     }
 
+    /// Tries to commit `record` under `claim`, and finds out how that has ended, even after an
+    /// error.
     fn decide(&mut self, claim: &Claim, record: &Record) -> Result<Decision> {
         // From here on, a record may name the staged parts.
-        self.is_left = true;
+        self.keeps_files = true;
         let attempt = claim.commit(record);
-        if attempt
-            .as_ref()
-            .is_ok_and(|decision| *decision == Decision::Committed)
-        {
-            self.is_left = false;
+        if matches!(attempt, Ok(Decision::Committed)) {
+            self.keeps_files = false;
             return attempt;
         }
+
         // An answer may have been lost, or another job may have broken the claim or carried out the
         // record.
-        let unsure = |error: Error| {
+        let interrupted = |error: Error| {
             Error::refused(format!(
-                "the commit was interrupted, so the output has either the old rows or the new ones, and other \
-                 engines may see some of both until the next write: {error}"
+                "the commit was interrupted, so the output has either the old rows or the new \
+                 ones, and other engines may see some of both until the next write: {error}"
             ))
         };
-        let settled = claim.settle(true).map_err(unsure)?;
-        self.is_left = false;
+        let settled = claim.settle(true).map_err(interrupted)?;
+        self.keeps_files = false;
         if settled == Decision::Committed
-            || record.has_arrived(&self.job.journal).map_err(unsure)?
+            || record.has_arrived(&self.job.journal).map_err(interrupted)?
         {
             return Ok(Decision::Committed);
         }
-        attempt.map(|_| Decision::Broken)
+        // Nothing has been committed, so an error of the attempt stands.
+        attempt?;
+        Ok(Decision::Broken)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.heartbeat.take() {
+        if let Some(Heartbeat { stop, thread }) = self.heartbeat.take() {
             drop(stop);
             let _ = thread.join();
         }
-        if !self.is_left {
+        if !self.keeps_files {
             // What stays behind is hidden, and the next write removes it.
             let _ = self.job.remove();
         }

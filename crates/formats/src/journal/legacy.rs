@@ -1,4 +1,4 @@
-//! Version 1 of an output folder: how it is read, and how it takes today's form.
+//! Version 1 of an output folder: how it is read, and how it is migrated to the current form.
 //!
 //! There, `_SUCCESS` holds a [`Manifest`] as JSON, and a job that has not committed has a marker,
 //! `_pending/JOB`. Parts are named `part-NUMBER-JOB-…`. Any file that no rule here excludes is
@@ -13,15 +13,17 @@ use crate::{
     Error, FileInfo, Result,
     storage::{
         self, Move, STAGING, Storage, beneath, file_name, in_parallel, is_remote, join,
-        names::{OwnPart, SUCCESS, is_hidden, is_unique_part, random_id, without_compression},
+        names::{PartName, SUCCESS, is_hidden, is_unique_part, random_id, without_compression},
         parent,
     },
 };
 
+/// The folder that holds a marker for each job that has not committed.
 pub(crate) const PENDING: &str = "_pending";
+/// The hidden folder to which a migration moves the files that are in doubt.
 const SET_ASIDE: &str = "_set-aside";
 
-/// Its paths are relative to the folder.
+/// The content of `_SUCCESS` in version 1. All paths are relative to the folder.
 #[derive(Default, Deserialize)]
 struct Manifest {
     /// The parts that have been committed.
@@ -37,20 +39,22 @@ pub(crate) struct Ledger {
     manifest: Option<Manifest>,
     /// The file names in the manifest, without folders and compression suffixes.
     listed: HashSet<String>,
+    /// The jobs that have a marker.
     pending: BTreeSet<String>,
 }
 
+/// Whether a file in a folder of version 1 is data.
 #[derive(PartialEq)]
 enum Verdict {
     Live,
-    /// It is what a killed or replaced job has left, just as that job left it.
+    /// The file is what a killed or replaced job has left, just as that job left it.
     Dead,
-    /// It is not read, but a person may have renamed it or put it there.
+    /// The file is not read, but a person may have renamed it or put it there.
     Doubtful,
 }
 
 impl Ledger {
-    /// `None` for a folder of any other form.
+    /// Reads the folder's markers and manifest. `None` unless the folder is of version 1.
     pub(super) fn load(
         storage: &dyn Storage,
         folder: &str,
@@ -71,6 +75,7 @@ impl Ledger {
         if manifest.is_none() && pending.is_empty() {
             return Ok(None);
         }
+
         let files = manifest.iter().flat_map(|manifest| &manifest.files);
         let listed = files
             .map(|path| without_compression(file_name(path)).to_owned())
@@ -82,12 +87,12 @@ impl Ledger {
         }))
     }
 
-    /// Whether no job has marked itself since it was loaded.
+    /// Whether no job has added a marker since the ledger was loaded.
     pub(super) fn has_all_markers(&self, storage: &dyn Storage, folder: &str) -> Result<bool> {
         Ok(markers(storage, folder)?.is_subset(&self.pending))
     }
 
-    /// `relative` is the file's path inside the folder.
+    /// Whether `file` is data. `relative` is its path inside the folder.
     pub(super) fn is_live(&self, relative: &str, file: &FileInfo) -> bool {
         self.judge(relative, file) == Verdict::Live
     }
@@ -97,7 +102,8 @@ impl Ledger {
         if self.listed.contains(without_compression(name)) {
             return Verdict::Live;
         }
-        let replaced = self
+
+        let replaced_version = self
             .manifest
             .as_ref()
             .and_then(|manifest| manifest.replaced.get(relative));
@@ -110,10 +116,16 @@ impl Ledger {
             .as_ref()
             .is_some_and(|manifest| manifest.jobs.contains(job));
         let is_pending = self.pending.contains(job);
-        let is_untouched_part = OwnPart::parse(name).is_some_and(|part| part.job == job);
-        if replaced == Some(&file.version) || (is_pending && !has_committed && is_untouched_part) {
+        let is_untouched_part = PartName::parse(name).is_some_and(|part| part.job == job);
+
+        let is_replaced = replaced_version == Some(&file.version);
+        let is_uncommitted_part = is_pending && !has_committed && is_untouched_part;
+        if is_replaced || is_uncommitted_part {
             Verdict::Dead
-        } else if is_pending || has_committed || (replaced.is_some() && is_unique_part(name)) {
+        } else if is_pending
+            || has_committed
+            || (replaced_version.is_some() && is_unique_part(name))
+        {
             Verdict::Doubtful
         } else {
             Verdict::Live
@@ -122,7 +134,8 @@ impl Ledger {
 }
 
 impl Manifest {
-    /// `None` if `_SUCCESS` holds another engine's text, or has changed since it was listed.
+    /// Reads the manifest in `_SUCCESS`. `None` if that holds another engine's text, or has changed
+    /// since it was listed.
     fn load(storage: &dyn Storage, success: &FileInfo) -> Result<Option<Self>> {
         let Some(json) = storage.read(success)? else {
             return Ok(None);
@@ -143,16 +156,14 @@ impl Manifest {
     }
 }
 
+/// The jobs that have a marker in `folder`.
 fn markers(storage: &dyn Storage, folder: &str) -> Result<BTreeSet<String>> {
-    Ok(storage
-        .children(&join(folder, PENDING))?
-        .into_iter()
-        .map(|(job, _)| job)
-        .collect())
+    let jobs = storage.child_names(&join(folder, PENDING))?;
+    Ok(jobs.into_iter().collect())
 }
 
-/// Gives a folder of version 1 today's form, and leaves any other alone. Gives a message for each
-/// file that it moves aside.
+/// Gives a folder of version 1 the current form, and leaves any other alone. Returns a message for
+/// each file that it moves aside.
 ///
 /// No step changes which rows are read, so it needs no claim, and the next write goes on from
 /// wherever it is killed.
@@ -170,40 +181,38 @@ pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
         let name = file_name(&path);
         if above.split('/').any(is_hidden) {
             continue;
-        } else if name.starts_with(STAGING) {
+        }
+        if name.starts_with(STAGING) {
             // A killed job was still writing it.
             dead.push(path);
         } else if !is_hidden(name) {
             visible.push(path);
         }
     }
+
     let mut doubtful = Vec::new();
-    for file in in_parallel(&visible, is_remote(folder), |path| storage.file(path))?
-        .into_iter()
-        .flatten()
-    {
+    let files = in_parallel(&visible, is_remote(folder), |path| storage.file(path))?;
+    for file in files.into_iter().flatten() {
         match ledger.judge(beneath(folder, &file.path), &file) {
             Verdict::Live => {}
             Verdict::Dead => dead.push(file.path),
             Verdict::Doubtful => doubtful.push(file.path),
         }
     }
-    let messages = doubtful
-        .iter()
-        .map(|path| set_aside(&*storage, folder, path))
-        .collect::<Result<_>>()?;
-    // That removes the folders that the moves have left empty, too.
+
+    let mut messages = Vec::new();
+    for path in &doubtful {
+        messages.push(set_aside(&*storage, folder, path)?);
+    }
+    // Deleting their old paths removes the folders that the moves have left empty.
     dead.extend(doubtful);
-    storage.sync(&dead.iter().map(|path| parent(path).to_owned()).collect())?;
+    let changed_folders = dead.iter().map(|path| parent(path).to_owned()).collect();
+    storage.sync(&changed_folders)?;
     storage.delete(folder, dead)?;
-    storage.delete(
-        folder,
-        ledger
-            .pending
-            .iter()
-            .map(|job| join(&join(folder, PENDING), job))
-            .collect(),
-    )?;
+
+    let marker_folder = join(folder, PENDING);
+    let marker_paths = ledger.pending.iter().map(|job| join(&marker_folder, job));
+    storage.delete(folder, marker_paths.collect())?;
     if ledger.manifest.is_some() {
         storage.stamp(&join(folder, SUCCESS))?;
     }
@@ -211,21 +220,18 @@ pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
 }
 
 /// Moves a file to a hidden folder beside `folder`, or inside it where that is not allowed. No
-/// engine reads it there.
+/// engine reads it there. Returns a message for the user.
 fn set_aside(storage: &dyn Storage, folder: &str, path: &str) -> Result<String> {
-    let move_into = |place: String| {
-        let to = format!(
-            "{}.{}.aside",
-            join(&place, beneath(folder, path)),
-            random_id(4)
-        );
-        storage
-            .rename(&[Move {
-                from: path.to_owned(),
-                to: to.clone(),
-            }])
-            .map(|()| to)
+    let move_into = |place: String| -> Result<String> {
+        let kept_path = join(&place, beneath(folder, path));
+        let to = format!("{kept_path}.{}.aside", random_id(4));
+        storage.rename(&[Move {
+            from: path.to_owned(),
+            to: to.clone(),
+        }])?;
+        Ok(to)
     };
+
     let above = parent(folder);
     let name = file_name(folder.trim_end_matches('/'));
     let is_bucket = is_remote(folder) && !is_remote(above);
@@ -234,8 +240,12 @@ fn set_aside(storage: &dyn Storage, folder: &str, path: &str) -> Result<String> 
     } else {
         move_into(join(&join(above, SET_ASIDE), name)).ok()
     };
-    let place = beside.map_or_else(|| move_into(join(folder, SET_ASIDE)), Ok)?;
+    let place = match beside {
+        Some(place) => place,
+        None => move_into(join(folder, SET_ASIDE))?,
+    };
     Ok(format!(
-        "{path} is not in its folder's list of parts, so it was never read; it has been moved to {place}"
+        "{path} is not in its folder's list of parts, so it was never read; it has been moved to \
+         {place}"
     ))
 }

@@ -11,11 +11,12 @@ use crate::storage::names::{JOB_ID_LENGTH, random_id};
 /// The place of a job that could not take its socket.
 const NOWHERE: &str = "0";
 
+/// What a job's socket tells of whether the job still runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Liveness {
     Alive,
     Dead,
-    /// It has run elsewhere, so only its lease can tell.
+    /// The job has run elsewhere, or its socket gave no clear answer, so only its lease can tell.
     Unknown,
 }
 
@@ -26,6 +27,7 @@ pub(super) struct Presence {
 }
 
 impl Presence {
+    /// Names the job `id`, and takes its socket if that is possible.
     pub fn new(id: &str) -> Self {
         if let Some(place) = this_place() {
             let name = format!("{id}-{place}");
@@ -52,8 +54,10 @@ pub(super) fn is_job_name(name: &str) -> bool {
         .is_some_and(|(id, _)| id.len() == JOB_ID_LENGTH)
 }
 
+/// Whether the job with this name still runs.
 pub(super) fn of(job: &str) -> Liveness {
-    if job.split_once('-').map(|(_, place)| place) != this_place() {
+    let place = job.split_once('-').map(|(_, place)| place);
+    if place != this_place() {
         return Liveness::Unknown;
     }
     match sockets::connect(job) {
@@ -63,13 +67,14 @@ pub(super) fn of(job: &str) -> Liveness {
     }
 }
 
+/// The place of this process: the start of the boot's id, and the number of its network namespace.
 fn this_place() -> Option<&'static str> {
     static PLACE: LazyLock<Option<String>> = LazyLock::new(|| {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
         let namespace = fs::read_link("/proc/self/ns/net").ok()?;
         let boot = boot.chars().filter(char::is_ascii_hexdigit).take(16);
-        let place = boot.chain(namespace.to_str()?.chars().filter(char::is_ascii_digit));
-        Some(place.collect())
+        let namespace = namespace.to_str()?.chars().filter(char::is_ascii_digit);
+        Some(boot.chain(namespace).collect())
     });
     PLACE.as_deref()
 }

@@ -45,6 +45,7 @@ use crate::{
     storage::{self, STAGING, Storage, file_name, join, names::SUCCESS, parent},
 };
 
+/// The name of the journal inside its folder.
 pub(crate) const JOURNAL: &str = "_fatwood";
 
 /// The journal of one folder. It need not exist.
@@ -55,7 +56,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// It touches nothing.
+    /// The journal of `folder`. This does not touch storage.
     pub fn of(folder: &str) -> Result<Self> {
         Ok(Self {
             storage: storage::for_path(folder)?,
@@ -63,17 +64,17 @@ impl Journal {
         })
     }
 
-    /// The jobs that have anything in it, each as it is seen now.
+    /// Takes a [`Sighting`] of each job that has anything in the journal.
     pub fn sight_jobs(&self) -> Result<Vec<Sighting>> {
         self.jobs()?.into_iter().map(Sighting::new).collect()
     }
 
-    /// Whether its folder has the mark of a finished job.
+    /// Whether the folder has `_SUCCESS`, the mark of a finished job.
     pub(crate) fn has_success(&self) -> Result<bool> {
         Ok(self.storage.file(&join(&self.folder, SUCCESS))?.is_some())
     }
 
-    /// The claims that stand now.
+    /// The claims that stand at this moment.
     pub(crate) fn claims(&self) -> Result<Vec<Claim>> {
         let names = self.names()?;
         Ok(names
@@ -83,7 +84,7 @@ impl Journal {
     }
 
     /// Finishes or undoes each commit that is under way, and removes the jobs that are certainly
-    /// dead. Gives the others.
+    /// dead. Returns a sighting of each other job.
     pub(crate) fn recover(&self) -> Result<Vec<Sighting>> {
         let (dead, others): (Vec<Job>, Vec<Job>) =
             self.jobs()?.into_iter().partition(Job::is_certainly_dead);
@@ -92,12 +93,15 @@ impl Journal {
         }
         // The claims are listed second, so that they include the last one of each dead job.
         for claim in self.claims()? {
-            claim.outwait(claim::PATIENCE)?;
+            claim.wait_until_gone(claim::PATIENCE)?;
         }
-        dead.iter().try_for_each(Job::remove)?;
+        for job in &dead {
+            job.remove()?;
+        }
         others.into_iter().map(Sighting::new).collect()
     }
 
+    /// The jobs that have anything in the journal.
     fn jobs(&self) -> Result<Vec<Job>> {
         let names = self.names()?;
         let owners: BTreeSet<&str> = names.iter().filter_map(|name| owner_of(name)).collect();
@@ -107,15 +111,12 @@ impl Journal {
             .collect())
     }
 
+    /// The names directly inside the journal.
     fn names(&self) -> Result<Vec<String>> {
-        Ok(self
-            .storage
-            .children(&join(&self.folder, JOURNAL))?
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect())
+        self.storage.child_names(&join(&self.folder, JOURNAL))
     }
 
+    /// The path of `name` inside the journal.
     fn path(&self, name: &str) -> String {
         join(&join(&self.folder, JOURNAL), name)
     }
@@ -124,11 +125,9 @@ impl Journal {
 /// The job to which something directly inside a journal belongs. That may be a temporary file for
 /// an outcome.
 fn owner_of(name: &str) -> Option<&str> {
-    name.strip_prefix(STAGING)
-        .unwrap_or(name)
-        .split('.')
-        .next()
-        .filter(|owner| liveness::is_job_name(owner))
+    let name = name.strip_prefix(STAGING).unwrap_or(name);
+    let owner = name.split('.').next()?;
+    liveness::is_job_name(owner).then_some(owner)
 }
 
 /// If `folder` is a partition such as `out/year=2024`, the folders above it of which it may be a

@@ -17,20 +17,21 @@ use crate::{
 /// The version of a folder's form. Version 1 is [`legacy`](super::legacy).
 pub(super) const VERSION: u32 = 2;
 
-/// Its paths are relative to the folder.
+/// The files that one commit adds and removes. All paths are relative to the folder.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// The version.
+    /// The [`VERSION`] of the form in which the record was written.
     fatwood: u32,
-    /// From staged parts to their places.
+    /// The moves from staged parts to their final places.
     pub add: Vec<Move>,
-    /// Each with the version at which it is removed, unless no other file can have its name.
+    /// The files to remove, each with the version that it must have to be removed. The version is
+    /// `None` if no other file can have that name.
     pub remove: BTreeMap<String, Option<String>>,
-    /// Whether it ends the output, so that `_SUCCESS` goes too.
+    /// Whether the commit ends the output, so that `_SUCCESS` goes too.
     pub is_last: bool,
 }
 
-/// Fails for a version above `known`. Every version starts its JSON with the same member.
+/// Fails if `json` has a version above `known`. Every version starts its JSON with the same member.
 pub(super) fn check_version(json: &[u8], known: u32) -> Result<()> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -58,6 +59,8 @@ impl Record {
         serde_json::to_vec(self).expect("it holds only text")
     }
 
+    /// Parses a stored record. Fails if it is too new or damaged, or names a path outside the
+    /// folder.
     pub(super) fn decode(json: &[u8]) -> Result<Self> {
         let damaged = |cause: String| {
             Error::malformed(format!(
@@ -67,12 +70,9 @@ impl Record {
         check_version(json, VERSION)?;
         let record: Self =
             serde_json::from_slice(json).map_err(|cause| damaged(cause.to_string()))?;
-        for path in record
-            .add
-            .iter()
-            .flat_map(|moved| [&moved.from, &moved.to])
-            .chain(record.remove.keys())
-        {
+
+        let moved_paths = record.add.iter().flat_map(|moved| [&moved.from, &moved.to]);
+        for path in moved_paths.chain(record.remove.keys()) {
             if path.split('/').any(|name| matches!(name, "" | "." | "..")) {
                 return Err(damaged(format!("{path} is not inside the folder")));
             }
@@ -80,80 +80,86 @@ impl Record {
         Ok(record)
     }
 
-    /// Whether it removes `file`, whose relative path is `name`.
+    /// Whether this commit removes `file`, whose relative path is `name`.
     pub(super) fn removes(&self, name: &str, file: &FileInfo) -> bool {
-        self.remove.get(name).is_some_and(|version| {
-            version
-                .as_ref()
-                .is_none_or(|version| *version == file.version)
-        })
+        match self.remove.get(name) {
+            Some(Some(version)) => *version == file.version,
+            Some(None) => true,
+            None => false,
+        }
     }
 
-    /// The files that it adds, each with its final path, wherever it is now. `None` if `claim` has
-    /// ended meanwhile.
+    /// The files that this commit adds, each with its final path, whether or not it has been moved
+    /// there yet. `None` if `claim` has ended meanwhile.
     ///
-    /// It fails if one is missing while any file that it was to replace is still there.
+    /// Fails if one is missing while any file that the commit was to replace is still there.
     pub(super) fn added_files(
         &self,
         journal: &Journal,
         claim: &Claim,
     ) -> Result<Option<Vec<FileInfo>>> {
         let Journal { storage, folder } = journal;
-        let mut staged = HashMap::new();
-        for staging in BTreeSet::from_iter(
-            self.add
-                .iter()
-                .map(|moved| join(folder, parent(&moved.from))),
-        ) {
-            staged.extend(
-                storage
-                    .children(&staging)?
-                    .into_iter()
-                    .map(|(name, entry)| (join(&staging, &name), entry)),
-            );
-        }
-        // Files move from the first place to the second, so none is missed in this order.
-        let found = in_parallel(&self.add, is_remote(folder), |Move { from, to }| {
+        // Files move from their staging folder to their place, so none is missed if the staging
+        // folders are looked at first.
+        let staged = self.list_staging_folders(journal)?;
+        let files = in_parallel(&self.add, is_remote(folder), |Move { from, to }| {
             let from = join(folder, from);
             let to = join(folder, to);
-            match staged
-                .get(&from)
-                .map(|listed| storage.settle(&from, listed.clone()))
-                .transpose()?
+            if let Some(listed) = staged.get(&from)
+                && let Some(Entry::File(file)) = storage.resolve_entry(&from, listed.clone())?
             {
-                Some(Some(Entry::File(file))) => Ok(Some(FileInfo {
+                return Ok(Some(FileInfo {
                     path: to,
                     content: Content::Staged(from),
                     ..file
-                })),
-                _ => storage.file(&to),
+                }));
             }
+            storage.file(&to)
         })?;
-        if let Some(missing) = found.iter().position(Option::is_none) {
+
+        if let Some(missing) = files.iter().position(Option::is_none) {
             let has_old_data = self.has_data_to_remove(journal)?;
             if !claim.stands()? {
                 return Ok(None);
-            } else if has_old_data {
+            }
+            if has_old_data {
                 let why = format!(
-                    "an unfinished write has lost its part {}, so nothing more is deleted; keep the parts that you \
-                     want, and delete {JOURNAL}",
+                    "an unfinished write has lost its part {}, so nothing more is deleted; keep \
+                     the parts that you want, and delete {JOURNAL}",
                     self.add[missing].to
                 );
                 return Err(Error::refused(why).in_file(folder));
             }
         }
-        Ok(Some(found.into_iter().flatten().collect()))
+        Ok(Some(files.into_iter().flatten().collect()))
     }
 
-    fn has_data_to_remove(&self, Journal { storage, folder }: &Journal) -> Result<bool> {
-        for name in self
-            .remove
-            .keys()
-            .filter(|name| !name.split('/').any(is_hidden))
-        {
-            if storage
-                .file(&join(folder, name))?
-                .is_some_and(|file| self.removes(name, &file))
+    /// What lies in the folders from which this commit moves parts, by its full path.
+    fn list_staging_folders(&self, journal: &Journal) -> Result<HashMap<String, Option<Entry>>> {
+        let Journal { storage, folder } = journal;
+        let staging_folders: BTreeSet<String> = self
+            .add
+            .iter()
+            .map(|moved| join(folder, parent(&moved.from)))
+            .collect();
+        let mut staged = HashMap::new();
+        for staging in staging_folders {
+            for child in storage.children(&staging)? {
+                staged.insert(join(&staging, &child.name), child.entry);
+            }
+        }
+        Ok(staged)
+    }
+
+    /// Whether any data file that this commit removes is still there.
+    fn has_data_to_remove(&self, journal: &Journal) -> Result<bool> {
+        let Journal { storage, folder } = journal;
+        for name in self.remove.keys() {
+            if name.split('/').any(is_hidden) {
+                continue;
+            }
+            if let Some(file) = storage.file(&join(folder, name))?
+                && self.removes(name, &file)
             {
                 return Ok(true);
             }
@@ -161,14 +167,19 @@ impl Record {
         Ok(false)
     }
 
-    /// Whether any file that it adds is in its place, which only a commit can have brought about.
-    pub(super) fn has_arrived(&self, Journal { storage, folder }: &Journal) -> Result<bool> {
-        let found = in_parallel(&self.add, is_remote(folder), |moved| {
+    /// Whether any file that this record adds is in its place, which only a commit can have brought
+    /// about.
+    pub(super) fn has_arrived(&self, journal: &Journal) -> Result<bool> {
+        let Journal { storage, folder } = journal;
+        let files = in_parallel(&self.add, is_remote(folder), |moved| {
             storage.file(&join(folder, &moved.to))
         })?;
-        Ok(found.iter().any(Option::is_some))
+        Ok(files.iter().any(Option::is_some))
     }
 
+    /// Moves the added files to their places, deletes the removed ones, and renews `_SUCCESS`, or
+    /// deletes it if the output ends. Stops after the moves if `claim` has ended.
+    ///
     /// Several jobs may do this at once, and again after a kill.
     pub(super) fn carry_out(&self, journal: &Journal, claim: &Claim) -> Result<()> {
         let Journal { storage, folder } = journal;
@@ -176,33 +187,33 @@ impl Record {
             from: join(folder, from),
             to: join(folder, to),
         };
-        storage.rename(&self.add.iter().map(in_folder).collect::<Vec<_>>())?;
+        let moves: Vec<Move> = self.add.iter().map(in_folder).collect();
+        storage.rename(&moves)?;
+        let added = self.add.iter().map(|moved| &moved.to);
         if !self.remove.is_empty() {
-            storage.sync(&folders_above(
-                folder,
-                self.add.iter().map(|moved| &moved.to),
-            ))?;
+            storage.sync(&folders_above(folder, added.clone()))?;
         }
         if !claim.stands()? {
             return Ok(());
         }
+
         let names: Vec<&String> = self.remove.keys().collect();
         let removed = in_parallel(&names, is_remote(folder), |name| {
             let path = join(folder, name);
-            let is_another = self.remove[*name].is_some()
+            let is_other_version = self.remove[*name].is_some()
                 && storage
                     .file(&path)?
                     .is_some_and(|file| !self.removes(name, &file));
-            Ok((!is_another).then_some(path))
+            Ok((!is_other_version).then_some(path))
         })?;
         storage.delete(folder, removed.into_iter().flatten().collect())?;
+
         if self.is_last {
             storage.delete(folder, vec![join(folder, SUCCESS)])?;
         } else {
             storage.stamp(&join(folder, SUCCESS))?;
         }
-        let changed = self.add.iter().map(|moved| &moved.to).chain(names);
-        storage.sync(&folders_above(folder, changed))
+        storage.sync(&folders_above(folder, added.chain(names)))
     }
 }
 
@@ -210,10 +221,9 @@ impl Record {
 fn folders_above<'a>(folder: &str, names: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
     let mut folders = BTreeSet::from([folder.to_owned()]);
     for name in names {
-        folders.extend(
-            name.match_indices('/')
-                .map(|(end, _)| join(folder, &name[..end])),
-        );
+        for (end, _) in name.match_indices('/') {
+            folders.insert(join(folder, &name[..end]));
+        }
     }
     folders
 }

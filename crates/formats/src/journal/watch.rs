@@ -1,8 +1,8 @@
 //! How a reader sees one state of a folder, although it lists that a piece at a time while jobs
 //! commit.
 //!
-//! It looks at the journal and at `_SUCCESS` before it lists, and again afterwards. A commit that
-//! has changed anything in between either still has its record then, or has written `_SUCCESS`
+//! A reader looks at the journal and at `_SUCCESS` before it lists, and again afterwards. A commit
+//! that has changed anything in between either still has its record then, or has written `_SUCCESS`
 //! anew.
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{Claim, Journal, Record, legacy::Ledger};
 use crate::{
     FileInfo, Result,
-    storage::{Entry, Stamp, beneath, join, names::SUCCESS},
+    storage::{Child, Entry, Stamp, beneath, join, names::SUCCESS},
 };
 
 /// One folder, as it was before it was listed.
@@ -25,17 +25,19 @@ pub(crate) struct Watch {
 struct Commit {
     claim: Claim,
     record: Record,
-    /// What it adds to each folder, by that folder's relative path.
+    /// What the commit adds to each folder, by that folder's relative path.
     added: HashMap<String, BTreeMap<String, Entry>>,
 }
 
 impl Watch {
-    /// `may_have_markers` is false if the folder is known to lack version 1's folder of markers.
+    /// Notes the state of `folder`, which is about to be listed. `may_have_markers` is false if it
+    /// is known to lack version 1's folder of markers.
     pub fn load(folder: &str, may_have_markers: bool) -> Result<Self> {
         let journal = Journal::of(folder)?;
-        let commit = committed(&journal)?
-            .map(|(claim, record)| Commit::new(&journal, claim, record))
-            .transpose()?;
+        let commit = match committed(&journal)? {
+            Some((claim, record)) => Some(Commit::new(&journal, claim, record)?),
+            None => None,
+        };
         let stamp = journal.storage.stamp_of(&join(folder, SUCCESS))?;
         let success = stamp.as_ref().map(|stamp| &stamp.file);
         let ledger = Ledger::load(&*journal.storage, folder, success, may_have_markers)?;
@@ -47,7 +49,7 @@ impl Watch {
         })
     }
 
-    /// For a folder that was seen to have neither a journal nor `_SUCCESS`.
+    /// A watch on a folder that was seen to have neither a journal nor `_SUCCESS`.
     pub fn of_unmarked(folder: &str) -> Result<Self> {
         Ok(Self {
             journal: Journal::of(folder)?,
@@ -57,17 +59,21 @@ impl Watch {
         })
     }
 
-    /// Whether no commit has changed the folder since it was loaded, but for the one that it knows.
+    /// Whether no commit has changed the folder since the watch was loaded, but for the one that
+    /// was under way then.
     pub fn is_current(&self) -> Result<bool> {
         let Journal { storage, folder } = &self.journal;
         let claim = committed(&self.journal)?.map(|(claim, _)| claim);
-        Ok(
-            claim.as_ref() == self.commit.as_ref().map(|commit| &commit.claim)
-                && self.ledger.as_ref().map_or(Ok(true), |ledger| {
-                    ledger.has_all_markers(&**storage, folder)
-                })?
-                && storage.stamp_of(&join(folder, SUCCESS))? == self.stamp,
-        )
+        let known_claim = self.commit.as_ref().map(|commit| &commit.claim);
+        if claim.as_ref() != known_claim {
+            return Ok(false);
+        }
+        if let Some(ledger) = &self.ledger
+            && !ledger.has_all_markers(&**storage, folder)?
+        {
+            return Ok(false);
+        }
+        Ok(storage.stamp_of(&join(folder, SUCCESS))? == self.stamp)
     }
 
     /// Whether the folder's data is just what lies in it.
@@ -76,36 +82,36 @@ impl Watch {
     }
 
     /// Adds to the `children` of a folder inside the watched one what the commit puts there.
-    pub fn complete(&self, folder: &str, children: &mut Vec<(String, Option<Entry>)>) {
+    pub fn complete(&self, folder: &str, children: &mut Vec<Child>) {
         let relative = beneath(&self.journal.folder, folder).trim_end_matches('/');
-        if let Some(added) = self
-            .commit
-            .as_ref()
-            .and_then(|commit| commit.added.get(relative))
+        if let Some(commit) = &self.commit
+            && let Some(added) = commit.added.get(relative)
         {
-            children.retain(|(name, _)| !added.contains_key(name));
-            children.extend(
-                added
-                    .iter()
-                    .map(|(name, entry)| (name.clone(), Some(entry.clone()))),
-            );
+            children.retain(|child| !added.contains_key(&child.name));
+            for (name, entry) in added {
+                children.push(Child {
+                    name: name.clone(),
+                    entry: Some(entry.clone()),
+                });
+            }
         }
     }
 
     /// Whether a file inside the watched folder is data.
     pub fn is_live(&self, file: &FileInfo) -> bool {
         let name = beneath(&self.journal.folder, &file.path);
-        !self
-            .commit
+        if let Some(commit) = &self.commit
+            && commit.record.removes(name, file)
+        {
+            return false;
+        }
+        self.ledger
             .as_ref()
-            .is_some_and(|commit| commit.record.removes(name, file))
-            && self
-                .ledger
-                .as_ref()
-                .is_none_or(|ledger| ledger.is_live(name, file))
+            .is_none_or(|ledger| ledger.is_live(name, file))
     }
 }
 
+/// The first claim in `journal` that has a record, and that record.
 fn committed(journal: &Journal) -> Result<Option<(Claim, Record)>> {
     for claim in journal.claims()? {
         if let Some(record) = claim.record()? {
@@ -121,6 +127,7 @@ impl Commit {
         // If the claim has ended, the watch is not current, and nothing that rests on it is used.
         for file in record.added_files(journal, &claim)?.unwrap_or_default() {
             let relative = beneath(&journal.folder, &file.path).to_owned();
+            // Enter the file in its folder, and then each folder in the one above it.
             let mut rest = &*relative;
             let mut entry = Entry::File(file);
             while !rest.is_empty() {
@@ -129,7 +136,8 @@ impl Commit {
                     .entry(folder.to_owned())
                     .or_default()
                     .insert(name.to_owned(), entry);
-                (rest, entry) = (folder, Entry::Folder);
+                rest = folder;
+                entry = Entry::Folder;
             }
         }
         Ok(Self {

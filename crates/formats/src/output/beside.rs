@@ -21,15 +21,18 @@ use crate::{
     storage::{self, Move, STAGING, copy_permissions, host, join, names::SUCCESS, step},
 };
 
-/// Dropping it removes all that has not taken its name.
+/// A write that is staged in a hidden folder beside its target. Dropping it removes all that has
+/// not taken its name.
 pub(super) struct Beside {
     target: PathBuf,
     staging: TempDir,
-    /// The system releases it however this process ends, which shows the folder to be dead.
+    /// A lock on the staging folder. The system releases it however this process ends, which shows
+    /// the folder to be dead.
     _lock: File,
 }
 
 impl Beside {
+    /// Makes and locks a staging folder for an output at `path`.
     pub fn start(path: &str) -> Result<Self> {
         let target = target(path)?;
         let parent = nearest_parent(&target)
@@ -42,12 +45,12 @@ impl Beside {
         })
     }
 
-    /// Where attempts write.
+    /// The folder in which attempts write their parts.
     pub fn staging(&self) -> Result<String> {
         text_of(self.staging.path().into())
     }
 
-    /// Gives a file its name. Says whether it has, which it has not if there is one that it may not
+    /// Gives the file `part` the target's name. Returns false if a file is there that it may not
     /// replace.
     pub fn commit_file(&self, part: &Part, replaces: bool) -> Result<bool> {
         let staged = self.staging.path().join(&part.staged);
@@ -57,8 +60,8 @@ impl Beside {
         self.publish(&staged, replaces)
     }
 
-    /// Gives a folder of `parts` its name. If another job has made the folder first, it says no and
-    /// leaves them staged.
+    /// Gives a folder of `parts` the target's name. If another job has made the folder first, this
+    /// returns false and leaves the parts staged.
     pub fn commit_folder(&self, parts: &[Part]) -> Result<bool> {
         let storage = storage::for_path("")?;
         let staging = self.staging()?;
@@ -76,25 +79,28 @@ impl Beside {
                 missing.from
             )));
         }
+
         storage.stamp(&join(&output, SUCCESS))?;
-        let above = moves
+        let folders: BTreeSet<String> = moves
             .iter()
-            .flat_map(|moved| Path::new(&moved.to).ancestors().skip(1));
-        let folders = above
+            .flat_map(|moved| Path::new(&moved.to).ancestors().skip(1))
             .filter(|folder| folder.starts_with(&output))
-            .map(|folder| folder.display().to_string());
-        storage.sync(&BTreeSet::from_iter(folders))?;
+            .map(|folder| folder.display().to_string())
+            .collect();
+        storage.sync(&folders)?;
+
         let is_published = self.publish(Path::new(&output), false)?;
         if !is_published {
-            storage.rename(&Vec::from_iter(
-                moves
-                    .into_iter()
-                    .map(|Move { from, to }| Move { from: to, to: from }),
-            ))?;
+            let moves_back: Vec<Move> = moves
+                .into_iter()
+                .map(|Move { from, to }| Move { from: to, to: from })
+                .collect();
+            storage.rename(&moves_back)?;
         }
         Ok(is_published)
     }
 
+    /// Renames `staged` to the target, durably. Returns false if the name is taken.
     fn publish(&self, staged: &Path, replaces: bool) -> Result<bool> {
         // Missing folders are made only now, so that a failed job leaves none.
         let parent = self.target.parent().unwrap_or(&self.target);
@@ -105,28 +111,25 @@ impl Beside {
             } else {
                 rename_new(staged, &self.target)
             };
-            match renamed {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty
-                    ) =>
-                {
-                    Ok(false)
-                }
-                renamed => Ok(renamed
-                    .and_then(|()| File::open(parent)?.sync_all())
-                    .map(|()| true)?),
+            if let Err(error) = renamed {
+                return match error.kind() {
+                    io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty => Ok(false),
+                    _ => Err(error.into()),
+                };
             }
+            File::open(parent)?.sync_all()?;
+            Ok(true)
         })
     }
 }
 
-/// Writing through a link changes what it points to, and leaves the link.
+/// The absolute path that an output at `path` takes. Writing through a link changes what the link
+/// points to, and leaves the link.
 fn target(path: &str) -> io::Result<PathBuf> {
     fs::canonicalize(path).or_else(|_| std::path::absolute(path.trim_end_matches('/')))
 }
 
+/// The nearest folder above `target` that exists.
 fn nearest_parent(target: &Path) -> Option<&Path> {
     target.ancestors().skip(1).find(|folder| folder.exists())
 }
@@ -145,11 +148,14 @@ fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// How the names of this machine's folders end. A lock may not be seen from another one.
+/// How the names of this machine's staging folders end. A lock may not be seen from another
+/// machine.
 fn suffix() -> String {
     format!("@{}", host())
 }
 
+/// Makes a staging folder in `parent`, and locks it.
+///
 /// The lock is on the folder itself, so a kill leaves nothing that [`sweep`] does not know,
 /// whenever it comes.
 fn locked_folder(parent: &Path) -> io::Result<(TempDir, File)> {
@@ -162,8 +168,11 @@ fn locked_folder(parent: &Path) -> io::Result<(TempDir, File)> {
         .permissions(fs::Permissions::from_mode(0o700));
     loop {
         let folder = builder.tempdir_in(parent)?;
-        // Where a folder cannot be locked, no sweep can lock it either.
-        let lock = File::open(folder.path()).inspect(|lock| drop(lock.lock()));
+        let lock = File::open(folder.path());
+        if let Ok(file) = &lock {
+            // Where a folder cannot be locked, no sweep can lock it either.
+            let _ = file.lock();
+        }
         // Another job's sweep may have come before the lock.
         if folder.path().exists() {
             return Ok((folder, lock?));
@@ -176,7 +185,9 @@ pub fn sweep_beside(path: &str) {
     if storage::is_remote(path) {
         return;
     }
-    if let Some(parent) = target(path).ok().as_deref().and_then(nearest_parent) {
+    if let Ok(target) = target(path)
+        && let Some(parent) = nearest_parent(&target)
+    {
         sweep(parent);
     }
 }
@@ -184,11 +195,15 @@ pub fn sweep_beside(path: &str) {
 /// Removes what killed jobs have staged in the local folder `parent`.
 pub(super) fn sweep(parent: &Path) {
     let suffix = suffix();
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry
+    let Ok(entries) = fs::read_dir(parent) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        let has_staging_name = entry
             .file_name()
             .to_str()
-            .is_some_and(|name| name.starts_with(STAGING) && name.ends_with(&suffix))
+            .is_some_and(|name| name.starts_with(STAGING) && name.ends_with(&suffix));
+        if has_staging_name
             && entry.file_type().is_ok_and(|kind| kind.is_dir())
             && let Ok(lock) = File::open(entry.path())
             && lock.try_lock().is_ok()
@@ -207,12 +222,10 @@ mod tests {
     fn a_sweep_takes_even_an_empty_dead_folder_but_no_live_or_foreign_one() {
         let parent = tempfile::tempdir().unwrap();
         let (live, _lock) = locked_folder(parent.path()).unwrap();
-        let [dead, foreign] = [suffix(), "@elsewhere".into()]
-            .map(|end| parent.path().join(format!("{STAGING}x{end}")));
-        [&dead, &foreign]
-            .into_iter()
-            .try_for_each(fs::create_dir)
-            .unwrap();
+        let dead = parent.path().join(format!("{STAGING}x{}", suffix()));
+        let foreign = parent.path().join(format!("{STAGING}x@elsewhere"));
+        fs::create_dir(&dead).unwrap();
+        fs::create_dir(&foreign).unwrap();
         sweep(parent.path());
         assert_eq!(
             [live.path(), &dead, &foreign].map(Path::exists),

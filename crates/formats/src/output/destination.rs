@@ -36,7 +36,7 @@ pub enum Mode {
 pub struct Destination {
     /// One file, or a folder of parts if it ends in `/`.
     pub path: String,
-    /// What to do if it exists.
+    /// What to do if the output exists.
     pub mode: Mode,
     /// The columns that become folders.
     pub partition_by: Vec<String>,
@@ -47,12 +47,12 @@ pub struct Destination {
     pub spares_other_partitions: bool,
     /// Whether the partition columns have the rows' types in the folder too, as a table's have.
     pub has_declared_types: bool,
-    /// For the format, and the option `compression`.
+    /// The format's options, and the option `compression`.
     pub options: Options,
 }
 
 impl Destination {
-    /// A file if `path` has an extension, and otherwise a folder.
+    /// A destination at `path`, which is a file if it has an extension, and otherwise a folder.
     pub fn new(path: &Path) -> Self {
         let text = path.to_string_lossy();
         let slash = if path.extension().is_none() && !text.ends_with('/') {
@@ -70,12 +70,12 @@ impl Destination {
     ///
     /// Like a write, it first finishes or undoes a killed one.
     pub fn is_taken(&self) -> Result<bool> {
-        Ok(
-            match storage::for_path(&self.path)?.entry(self.path.trim_end_matches('/'))? {
-                Some(Entry::Folder) => super::inside::is_taken(&self.path)?,
-                other => other.is_some(),
-            },
-        )
+        let storage = storage::for_path(&self.path)?;
+        match storage.entry(self.path.trim_end_matches('/'))? {
+            Some(Entry::Folder) => super::inside::is_taken(&self.path),
+            Some(Entry::File(_)) => Ok(true),
+            None => Ok(false),
+        }
     }
 
     /// Whether some files of an earlier output may stay.
@@ -83,61 +83,60 @@ impl Destination {
         self.mode == Mode::Append || !self.only_in.is_empty() || self.spares_other_partitions
     }
 
-    /// Whether it takes many parts.
+    /// Whether the output is a folder, which takes many parts.
     pub fn is_folder(&self) -> bool {
         self.path.ends_with('/')
     }
 
-    /// Fails if it has an option that `format` does not know.
+    /// Fails if an option is set that `format` does not know.
     pub fn check_options(&self, format: Option<&AnyOutput>) -> Result<()> {
-        let own = format
+        let mut known: Vec<&str> = format
             .into_iter()
             .flat_map(|format| &format.about().options)
-            .map(|option| &*option.name);
-        let mut known: Vec<&str> = own
-            .chain((!self.path.is_empty()).then_some(COMPRESSION))
+            .map(|option| &*option.name)
             .collect();
+        if !self.path.is_empty() {
+            known.push(COMPRESSION);
+        }
         known.sort_unstable();
         known.dedup();
-        let unknown = |key| {
-            Error::refused(format!(
+
+        match self.options.keys().find(|key| !known.contains(key)) {
+            None => Ok(()),
+            Some(key) => Err(Error::refused(format!(
                 "the output does not know the option '{key}'; its options are: {}",
                 known.join(", ")
-            ))
-        };
-        self.options
-            .keys()
-            .find(|key| !known.contains(key))
-            .map(unknown)
-            .map_or(Ok(()), Err)
+            ))),
+        }
     }
 
-    /// A format that has the option `compression` compresses by itself.
+    /// The codec with which whole files are compressed, if any. A format that has the option
+    /// `compression` compresses by itself, and gets none.
     pub(super) fn codec(&self, format: Option<&AnyOutput>) -> Result<Option<Codec>> {
-        let by_name = codec::extension_and_codec(&self.path).1;
-        if let Some(format) = format
-            .map(AnyOutput::about)
-            .filter(|format| format.has_option(COMPRESSION))
+        let (_, by_extension) = codec::extension_and_codec(&self.path);
+        if let Some(format) = format.map(AnyOutput::about)
+            && format.has_option(COMPRESSION)
         {
-            let why = format!(
-                "{} is compressed inside; leave that extension out, and use the option compression",
-                format.name
-            );
-            return if by_name.is_some() {
-                Err(Error::refused(why))
-            } else {
-                Ok(None)
-            };
+            if by_extension.is_some() {
+                return Err(Error::refused(format!(
+                    "{} is compressed inside; leave that extension out, and use the option \
+                     compression",
+                    format.name
+                )));
+            }
+            return Ok(None);
         }
+
         let Some(name) = configured(&OutputOptions::default(), &self.options)?.compression else {
-            return Ok(by_name);
+            return Ok(by_extension);
         };
-        match Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip))
-        {
-            None if !name.trim().eq_ignore_ascii_case("none") => Err(Error::refused(format!(
+        let codec =
+            Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip));
+        if codec.is_none() && !name.trim().eq_ignore_ascii_case("none") {
+            return Err(Error::refused(format!(
                 "option compression={name} is invalid: give gzip, zstd, bzip2, xz, lz4 or none"
-            ))),
-            codec => Ok(codec),
+            )));
         }
+        Ok(codec)
     }
 }

@@ -6,8 +6,8 @@ use arrow_schema::DataType;
 
 use super::{
     Destination, EXISTS, Mode, Part, beside,
-    plan::{Plan, Ready},
-    survey::{Survey, check_outside_tables},
+    listing::{OutputListing, check_outside_tables},
+    plan::{Plan, StagedParts},
 };
 use crate::{
     Error, Result,
@@ -20,10 +20,11 @@ use crate::{
 pub(super) struct Inside {
     folder: String,
     lease: Lease,
-    /// The jobs that were there when it began, and may be dead.
-    others: Vec<Sighting>,
-    /// The relative paths of the data files that were there when it began.
+    /// The jobs that were there when the write began, and may be dead.
+    other_jobs: Vec<Sighting>,
+    /// The relative paths of the data files that were there when the write began.
     pub known: HashSet<String>,
+    /// What the user must be told about the files that a migration has moved aside.
     pub warnings: Vec<String>,
 }
 
@@ -35,14 +36,15 @@ pub(super) fn real_path(path: &str) -> Result<String> {
     }
 }
 
+/// `path` as a string. Fails unless it is UTF-8.
 pub(super) fn text_of(path: std::path::PathBuf) -> Result<String> {
     path.into_os_string()
         .into_string()
         .map_err(|path| Error::refused(format!("the path {path:?} is not UTF-8")))
 }
 
-/// Finishes or undoes the killed writes to the outputs of which `folder` is a partition. Gives what
-/// to warn of.
+/// Finishes or undoes the killed writes to the outputs of which `folder` is a partition. Returns
+/// warnings for the user.
 pub(super) fn recover_enclosing(folder: &str) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for enclosing in enclosing_folders(folder) {
@@ -63,13 +65,12 @@ pub(super) fn is_enclosed(folder: &str) -> bool {
     enclosing_folders(folder).into_iter().any(is_output)
 }
 
-/// Whether a job has finished there, or has left data.
+/// Whether a job has finished in `folder`, or has left data. Killed writes are finished or undone
+/// first.
 pub(super) fn is_taken(folder: &str) -> Result<bool> {
     Journal::of(folder)?.recover()?;
-    Ok(storage::for_path(folder)?
-        .file(&join(folder, SUCCESS))?
-        .is_some()
-        || Folder::has_data(folder)?)
+    let success = storage::for_path(folder)?.file(&join(folder, SUCCESS))?;
+    Ok(success.is_some() || Folder::has_data(folder)?)
 }
 
 impl Inside {
@@ -77,110 +78,117 @@ impl Inside {
     pub fn start(destination: &Destination, extension: &str) -> Result<Self> {
         let folder = real_path(&destination.path)?;
         let journal = Journal::of(&folder)?;
-        let mut others = journal.recover()?;
+        let mut other_jobs = journal.recover()?;
         // A write that is refused does not migrate the folder.
         if destination.mode == Mode::Refuse && journal.has_success()? {
             return Err(Error::refused(EXISTS));
         }
+
         let mut warnings = legacy::migrate(&folder)?;
-        let mut survey = Survey::take(&folder)?;
-        if !survey.inner_outputs.is_empty() {
-            for inner in &survey.inner_outputs {
-                others.extend(Journal::of(inner)?.recover()?);
+        let mut listing = OutputListing::of(&folder)?;
+        if !listing.inner_outputs.is_empty() {
+            for inner in &listing.inner_outputs {
+                other_jobs.extend(Journal::of(inner)?.recover()?);
                 warnings.extend(legacy::migrate(inner)?);
             }
-            survey = Survey::take(&folder)?;
+            listing = OutputListing::of(&folder)?;
         }
-        survey
-            .with_staging
-            .iter()
-            .for_each(|inner| beside::sweep(inner.as_ref()));
-        if destination.mode != Mode::Refuse && survey.is_output() {
+        for inner in &listing.with_staging {
+            beside::sweep(inner.as_ref());
+        }
+
+        if destination.mode != Mode::Refuse && listing.is_output() {
             check_outside_tables(&folder)?;
         }
-        let with_warnings = |error: Error| {
-            warnings
-                .iter()
-                .fold(error, |all, more| all.followed_by(format!("\n{more}")))
-        };
-        Plan {
+        let plan = Plan {
             destination,
             extension,
-            survey: &survey,
+            listing: &listing,
+        };
+        if let Err(mut error) = plan.check() {
+            for warning in &warnings {
+                error = error.followed_by(format!("\n{warning}"));
+            }
+            return Err(error);
         }
-        .check()
-        .map_err(with_warnings)?;
-        let known = survey
+
+        let known = listing
             .data()
-            .map(|file| survey.name(file).to_owned())
+            .map(|file| listing.name(file).to_owned())
             .collect();
         Ok(Self {
             lease: Lease::take(journal)?,
             folder,
-            others,
+            other_jobs,
             known,
             warnings,
         })
     }
 
-    /// Where attempts write.
+    /// The folder in which attempts write their parts.
     pub fn staging(&self) -> String {
         self.lease.job().folder()
     }
 
-    /// `may_commit` is asked while no other job can commit.
+    /// Commits `parts`. `may_commit` is asked while no other job can commit.
     pub fn commit(
         mut self,
         destination: &Destination,
         extension: &str,
-        (parts, partition_types): (&[Part], &[DataType]),
+        parts: &[Part],
+        partition_types: &[DataType],
         may_commit: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         let job = self.lease.job().clone();
-        let litter = litter(&self.folder, &self.others)?;
+        let leftovers = leftovers(&self.folder, &self.other_jobs)?;
         let staging = beneath(&self.folder, &job.folder()).to_owned();
-        let ready = Ready {
+        let staged_parts = StagedParts {
             parts,
             staging: &staging,
             partition_types,
             known: &self.known,
         };
+
         self.lease.commit(|| {
-            let survey = Survey::take(&self.folder)?;
-            if !survey.inner_claims.is_empty() {
-                return Ok(Proposal::WaitFor(survey.inner_claims));
+            let listing = OutputListing::of(&self.folder)?;
+            if !listing.inner_claims.is_empty() {
+                return Ok(Proposal::WaitFor(listing.inner_claims));
             }
             may_commit()?;
             let staged = job.names()?;
             if !parts.iter().all(|part| staged.contains(&part.staged)) {
                 return Err(Error::refused(
-                    "this job's parts are gone: another job has taken it for dead, or has replaced its rows already; \
-                     run it again",
+                    "this job's parts are gone: another job has taken it for dead, or has \
+                     replaced its rows already; run it again",
                 ));
             }
-            let mut record = Plan { destination, extension, survey: &survey }.record(&ready)?;
-            record.remove.extend(litter.iter().map(|name| (name.clone(), None)));
+
+            let plan = Plan {
+                destination,
+                extension,
+                listing: &listing,
+            };
+            let mut record = plan.record(&staged_parts)?;
+            for name in &leftovers {
+                record.remove.insert(name.clone(), None);
+            }
             Ok(Proposal::Commit(record))
         })
     }
 }
 
-/// The relative paths of what those of `jobs` have left that seem dead.
+/// The relative paths of the journal files of each of `jobs` that seems dead.
 ///
 /// Only a commit removes them. So a job that is alive after all has either committed before, or
 /// finds its parts gone.
-pub(super) fn litter(folder: &str, jobs: &[Sighting]) -> Result<Vec<String>> {
-    let mut litter = Vec::new();
+pub(super) fn leftovers(folder: &str, jobs: &[Sighting]) -> Result<Vec<String>> {
+    let mut leftovers = Vec::new();
     for sighting in jobs {
         if sighting.seems_dead()? {
-            litter.extend(
-                sighting
-                    .job
-                    .files()?
-                    .iter()
-                    .map(|path| beneath(folder, path).to_owned()),
-            );
+            for path in sighting.job.files()? {
+                leftovers.push(beneath(folder, &path).to_owned());
+            }
         }
     }
-    Ok(litter)
+    Ok(leftovers)
 }

@@ -8,11 +8,11 @@
 mod beside;
 mod destination;
 mod inside;
+mod listing;
 mod part;
 mod partitions;
 mod plan;
 mod retire;
-mod survey;
 
 use std::{
     collections::HashSet,
@@ -39,41 +39,50 @@ use crate::{
     },
 };
 
-const EXISTS: &str = "the output already exists; overwrite it, or append to a folder (on the command line, --overwrite or --append)";
+/// The message for an output that is there already, and may not be changed.
+const EXISTS: &str = "the output already exists; overwrite it, or append to a folder (on the \
+                      command line, --overwrite or --append)";
 
 /// An output that nobody can see yet. Dropping it removes all that was written.
 pub struct StagedOutput {
     destination: Destination,
-    /// It stays locked during the commit, and is gone once that or [`abandon_outputs`] has taken
-    /// it.
+    /// How the output will be committed. This stays locked during the commit, and is `None` once
+    /// the commit or [`abandon_outputs`] has taken it.
     protocol: Arc<Mutex<Option<Protocol>>>,
     writer: PartWriter,
     warnings: Vec<String>,
 }
 
+/// The protocols of this process's staged outputs, for [`abandon_outputs`].
 static STAGED: Mutex<Vec<Weak<Mutex<Option<Protocol>>>>> = Mutex::new(Vec::new());
 
-/// Removes all that this process has staged, for one that must exit without unwinding. It lets a
-/// commit finish.
+/// Removes all that this process has staged, for a process that must exit without unwinding. A
+/// commit that has begun is allowed to finish.
 pub fn abandon_outputs() {
-    lock(&STAGED)
-        .iter()
-        .filter_map(Weak::upgrade)
-        .for_each(|protocol| *lock(&protocol) = None);
+    let staged = lock(&STAGED);
+    for protocol in staged.iter().filter_map(Weak::upgrade) {
+        *lock(&protocol) = None;
+    }
 }
 
+/// How an output is staged and committed.
 enum Protocol {
+    /// A local file, or a new local folder.
     Beside(Beside),
+    /// A folder that exists, or any folder in a store.
     Inside(Box<Inside>),
     /// One object. An upload is all or nothing by itself.
     Upload(Relay),
 }
 
 /// The hidden folder in which a task leaves the content of one object. It is removed on drop.
-struct Relay(String);
+struct Relay {
+    folder: String,
+}
 
 impl StagedOutput {
-    /// Parts get `extension`. `format` is `None` for bytes that the caller makes itself.
+    /// Stages an output for `destination`, whose parts get `extension`. `format` is `None` for
+    /// bytes that the caller makes itself.
     pub fn create(
         destination: Destination,
         extension: &str,
@@ -103,9 +112,10 @@ impl StagedOutput {
         }
         let codec = destination.codec(format)?;
         let job = random_id(JOB_ID_LENGTH);
-        let extension = codec.map_or(extension.to_owned(), |codec| {
-            format!("{extension}.{}", codec.extension())
-        });
+        let extension = match codec {
+            Some(codec) => format!("{extension}.{}", codec.extension()),
+            None => extension.to_owned(),
+        };
 
         let mut warnings = Vec::new();
         if destination.is_folder() {
@@ -113,6 +123,7 @@ impl StagedOutput {
         }
         sweep_beside(path);
         let exists = check_place(&destination)?;
+
         let (protocol, folder) = if destination.is_folder() && (exists || is_remote(path)) {
             let mut inside = Inside::start(&destination, &extension)?;
             warnings.append(&mut inside.warnings);
@@ -120,7 +131,12 @@ impl StagedOutput {
             (Protocol::Inside(Box::new(inside)), folder)
         } else if is_remote(path) {
             let folder = join(storage::parent(path), &format!("{STAGING}{job}"));
-            (Protocol::Upload(Relay(folder.clone())), folder)
+            (
+                Protocol::Upload(Relay {
+                    folder: folder.clone(),
+                }),
+                folder,
+            )
         } else {
             let beside = Beside::start(path)?;
             let folder = beside.staging()?;
@@ -147,7 +163,7 @@ impl StagedOutput {
         })
     }
 
-    /// Whether it takes many parts.
+    /// Whether the output is a folder, which takes many parts.
     pub fn is_folder(&self) -> bool {
         self.destination.is_folder()
     }
@@ -163,17 +179,17 @@ impl StagedOutput {
         &self.writer
     }
 
-    /// Says that its rows are computed from `input`. If that is this very folder, as it was listed
-    /// a moment before, the commit replaces no file that has come since.
+    /// Says that the output's rows are computed from `input`. If that is this very folder, as it
+    /// was listed a moment before, the commit replaces no file that has come since.
     pub fn derives_from(&self, input: &Input) {
-        let is_this = |path: &str| {
-            let paths = [path, &self.destination.path]
-                .map(|path| inside::real_path(path).unwrap_or_default());
-            paths[0].trim_end_matches('/') == paths[1].trim_end_matches('/')
+        let is_destination = |path: &str| {
+            let path = inside::real_path(path).unwrap_or_default();
+            let destination = inside::real_path(&self.destination.path).unwrap_or_default();
+            path.trim_end_matches('/') == destination.trim_end_matches('/')
         };
         if let Some(Protocol::Inside(inside)) = &mut *lock(&self.protocol)
             && input.is_listed_whole()
-            && is_this(input.path())
+            && is_destination(input.path())
         {
             let read: HashSet<&str> = input
                 .files()
@@ -220,46 +236,96 @@ impl StagedOutput {
             writer,
             ..
         } = self;
-        let mut protocol = lock(&protocol);
-        let replaces = destination.mode == Mode::Overwrite;
-        let commit = |protocol: Protocol| match protocol {
-            Protocol::Inside(inside) => {
-                inside.commit(&destination, &writer.extension, (parts, types), may_commit)
-            }
-            Protocol::Beside(beside) if destination.is_folder() => {
-                may_commit()?;
-                if !inside::is_enclosed(&inside::real_path(&destination.path)?)
-                    && beside.commit_folder(parts)?
-                {
-                    return Ok(());
-                }
-                // Another job has made the folder in the meantime, or may be about to.
-                check_place(&destination)?;
-                let mut inside = Inside::start(&destination, &writer.extension)?;
-                inside.known.clear();
-                let staging = inside.staging();
-                let moved = |part: &Part| Move {
-                    from: join(&writer.folder, &part.staged),
-                    to: join(&staging, &part.staged),
-                };
-                storage::for_path(&staging)?.rename(&Vec::from_iter(parts.iter().map(moved)))?;
-                inside.commit(&destination, &writer.extension, (parts, types), may_commit)
-            }
-            Protocol::Beside(beside) if beside.commit_file(&parts[0], replaces)? => Ok(()),
-            Protocol::Beside(_) => Err(Error::refused(EXISTS)),
-            Protocol::Upload(_) if parts[0].staged.is_empty() => Ok(()),
-            Protocol::Upload(relay) => relay.upload(&parts[0], &destination.path, replaces),
+        let commit = Commit {
+            destination: &destination,
+            writer: &writer,
+            parts,
+            partition_types: types,
+            may_commit,
         };
-        let protocol = protocol
-            .take()
-            .ok_or_else(|| Error::refused("the output has been abandoned"));
-        protocol
-            .and_then(commit)
-            .map_err(|error| error.in_file(&destination.path))
+        // The lock is held until the commit has ended.
+        let mut protocol = lock(&protocol);
+        let outcome = match protocol.take() {
+            Some(protocol) => commit.run(protocol),
+            None => Err(Error::refused("the output has been abandoned")),
+        };
+        outcome.map_err(|error| error.in_file(&destination.path))
     }
 }
 
-/// Fails if what is at the destination is of the wrong kind, or is a file that must stay. Says
+/// The parts of a [`StagedOutput`] that are to be published, and where.
+struct Commit<'a> {
+    destination: &'a Destination,
+    writer: &'a PartWriter,
+    parts: &'a [Part],
+    partition_types: &'a [DataType],
+    may_commit: &'a dyn Fn() -> Result<()>,
+}
+
+impl Commit<'_> {
+    fn run(&self, protocol: Protocol) -> Result<()> {
+        let Self {
+            destination, parts, ..
+        } = *self;
+        let replaces = destination.mode == Mode::Overwrite;
+        match protocol {
+            Protocol::Inside(inside) => self.through_journal(*inside),
+            Protocol::Beside(beside) if destination.is_folder() => self.new_folder(&beside),
+            Protocol::Beside(beside) => {
+                if beside.commit_file(&parts[0], replaces)? {
+                    Ok(())
+                } else {
+                    Err(Error::refused(EXISTS))
+                }
+            }
+            // The driver has written the object itself.
+            Protocol::Upload(_) if parts[0].staged.is_empty() => Ok(()),
+            Protocol::Upload(relay) => relay.upload(&parts[0], &destination.path, replaces),
+        }
+    }
+
+    fn through_journal(&self, inside: Inside) -> Result<()> {
+        inside.commit(
+            self.destination,
+            &self.writer.extension,
+            self.parts,
+            self.partition_types,
+            self.may_commit,
+        )
+    }
+
+    /// Publishes a local folder that did not exist when the job began: by one rename if that is
+    /// possible, and otherwise through the folder's journal.
+    fn new_folder(&self, beside: &Beside) -> Result<()> {
+        let Self {
+            destination,
+            writer,
+            parts,
+            may_commit,
+            ..
+        } = *self;
+        may_commit()?;
+        let is_enclosed = inside::is_enclosed(&inside::real_path(&destination.path)?);
+        if !is_enclosed && beside.commit_folder(parts)? {
+            return Ok(());
+        }
+
+        // Another job has made the folder in the meantime, or may be about to.
+        check_place(destination)?;
+        let mut inside = Inside::start(destination, &writer.extension)?;
+        inside.known.clear();
+        let staging = inside.staging();
+        let into_journal = |part: &Part| Move {
+            from: join(&writer.folder, &part.staged),
+            to: join(&staging, &part.staged),
+        };
+        let moves: Vec<Move> = parts.iter().map(into_journal).collect();
+        storage::for_path(&staging)?.rename(&moves)?;
+        self.through_journal(inside)
+    }
+}
+
+/// Fails if what is at the destination is of the wrong kind, or is a file that must stay. Returns
 /// whether anything is there.
 fn check_place(destination: &Destination) -> Result<bool> {
     let path = &destination.path;
@@ -267,42 +333,53 @@ fn check_place(destination: &Destination) -> Result<bool> {
         .strip_suffix('/')
         .filter(|bare| !bare.is_empty())
         .unwrap_or(path);
-    let why = match (
-        storage::for_path(path)?.entry(bare)?,
-        destination.is_folder(),
-    ) {
-        (Some(Entry::Folder), false) => {
-            "this is a folder; end the path with / to write parts into it"
+    let overwrites = destination.mode == Mode::Overwrite;
+    let entry = storage::for_path(path)?.entry(bare)?;
+    match &entry {
+        Some(Entry::Folder) if !destination.is_folder() => {
+            return Err(Error::refused(
+                "this is a folder; end the path with / to write parts into it",
+            ));
         }
-        (Some(Entry::File(_)), true) => "this is a file, not a folder",
-        (Some(Entry::File(_)), false) if destination.mode != Mode::Overwrite => EXISTS,
-        _ if destination.mode == Mode::Overwrite
-            && hive::is_partition(file_name(bare))
-            && is_link(bare) =>
-        {
-            "this partition is a link, and nothing is deleted through a link"
+        Some(Entry::File(_)) if destination.is_folder() => {
+            return Err(Error::refused("this is a file, not a folder"));
         }
-        (found, _) => return Ok(found.is_some()),
-    };
-    Err(Error::refused(why))
+        Some(Entry::File(_)) if !overwrites => return Err(Error::refused(EXISTS)),
+        _ => {}
+    }
+    if overwrites && hive::is_partition(file_name(bare)) && is_link(bare) {
+        return Err(Error::refused(
+            "this partition is a link, and nothing is deleted through a link",
+        ));
+    }
+    Ok(entry.is_some())
 }
 
 impl Relay {
-    /// A store's own copy has a limit on size, so this reads the part and writes it again.
+    /// Writes `part` to `target`. A store's own copy has a limit on size, so this reads the part
+    /// and writes it again.
     fn upload(&self, part: &Part, target: &str, replaces: bool) -> Result<()> {
-        let Some(staged) = storage::for_path(target)?.file(&join(&self.0, &part.staged))? else {
+        let staged_path = join(&self.folder, &part.staged);
+        let Some(staged) = storage::for_path(target)?.file(&staged_path)? else {
             return Err(Error::refused("the part that was written for it is gone"));
         };
         let mut sink = part::create_object(target, replaces)?;
         io::copy(&mut Source::new(staged).stored(0, u64::MAX)?, &mut sink)?;
-        Ok(sink.flush().and_then(|()| sink.finish())?)
+        sink.flush()?;
+        Ok(sink.finish()?)
+    }
+
+    /// Deletes the folder and all that is in it.
+    fn remove(&self) -> Result<()> {
+        let storage = storage::for_path(&self.folder)?;
+        let files = storage.all_files(&self.folder)?;
+        storage.delete(&self.folder, files)
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
         // What stays behind is hidden.
-        let _ = storage::for_path(&self.0)
-            .and_then(|storage| storage.delete(&self.0, storage.all_files(&self.0)?));
+        let _ = self.remove();
     }
 }

@@ -1,4 +1,4 @@
-//! Writing one part.
+//! Writing one part of an output: naming it, staging it, and compressing it.
 
 use std::io::{self, Write};
 
@@ -20,9 +20,11 @@ use crate::{
 /// of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PartWriter {
-    /// As the user wrote it, for messages.
+    /// The output's path as the user wrote it, for messages.
     pub(super) target: String,
+    /// The folder in which parts are staged.
     pub(super) folder: String,
+    /// The job's random id, which is in the name of each part.
     pub(super) job: String,
     pub(super) extension: String,
     pub(super) codec: Option<Codec>,
@@ -32,9 +34,9 @@ pub struct PartWriter {
 /// A finished part. Unless it is committed, it is removed when its job ends.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Part {
-    /// Its path inside the output, once it is committed.
+    /// The part's path inside the output, once it is committed.
     pub(super) name: String,
-    /// Its name in the job's staging folder, which no engine's pattern for data matches.
+    /// The part's name in the job's staging folder, which no engine's pattern for data matches.
     pub(super) staged: String,
 }
 
@@ -52,12 +54,14 @@ impl PartWriter {
         self.open_named(&format!("{number:05}"), folder)
     }
 
+    /// Starts a part that has `number`, which may be a word, in its name.
     pub(super) fn open_named(&self, number: &str, folder: &str) -> Result<PartSink> {
         if !storage::is_remote(&self.folder) {
             let unseen =
                 |error| storage::unseen("the output's folder", error).in_file(&self.target);
             std::fs::metadata(&self.folder).map_err(unseen)?;
         }
+
         let attempt = random_id(ATTEMPT_ID_LENGTH);
         let name = storage::join(
             folder,
@@ -66,10 +70,8 @@ impl PartWriter {
         // One task may write to very many partitions, and all its parts are staged in one folder.
         let staged = format!("{number}-{attempt}{}.staged", random_id(ATTEMPT_ID_LENGTH));
         let path = storage::join(&self.folder, &staged);
-        self.sink(
-            storage::for_path(&path)?.create(&path),
-            Part { name, staged },
-        )
+        let file = storage::for_path(&path)?.create(&path);
+        self.sink(file, Part { name, staged })
     }
 
     /// Starts the one object that is the whole output.
@@ -77,11 +79,12 @@ impl PartWriter {
         self.sink(create_object(&self.target, replaces), Part::default())
     }
 
+    /// Wraps a newly created `file` in the output's codec.
     fn sink(&self, file: Result<Box<dyn Sink>>, part: Part) -> Result<PartSink> {
-        let sink = self
-            .codec
-            .into_iter()
-            .fold(file, |file, codec| codec.encoder(file?));
+        let sink = match self.codec {
+            Some(codec) => file.and_then(|file| codec.encoder(file)),
+            None => file,
+        };
         let sink = sink.map_err(|error| error.in_file(&self.target))?;
         Ok(PartSink {
             sink,
@@ -92,20 +95,20 @@ impl PartWriter {
     }
 }
 
-/// An upload to `path`. Unless it `replaces` an object, it fails if another job has put one there
-/// by the time it ends.
+/// Starts an upload to `path`. Unless it `replaces` an object, the upload fails if another job has
+/// put one there by the time it ends.
 pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>> {
     let upload = storage::for_path(path)?.create(path)?;
-    Ok(if replaces {
-        upload
-    } else {
-        Box::new(NewObject {
-            upload,
-            path: path.to_owned(),
-        })
-    })
+    if replaces {
+        return Ok(upload);
+    }
+    Ok(Box::new(NewObject {
+        upload,
+        path: path.to_owned(),
+    }))
 }
 
+/// An upload that refuses to finish if its object exists.
 struct NewObject {
     upload: Box<dyn Sink>,
     path: String,
@@ -131,7 +134,7 @@ impl Sink for NewObject {
 }
 
 impl PartSink {
-    /// A writer of rows into it, which must be finished first.
+    /// A writer of rows into the part, which must be finished before the part is.
     pub fn rows(
         &mut self,
         format: &AnyOutput,
@@ -142,10 +145,10 @@ impl PartSink {
         let writer = format
             .writer(schema, &options, self)
             .map_err(|error| error.in_file(&target))?;
-        Ok(Box::new(Named(writer, target)))
+        Ok(Box::new(NamedWriter { writer, target }))
     }
 
-    /// Writes it whole, with the rows that `fill` supplies.
+    /// Writes the whole part, with the rows that `fill` supplies.
     pub fn fill<E: From<Error>>(
         mut self,
         format: &AnyOutput,
@@ -158,12 +161,12 @@ impl PartSink {
         Ok(self.finish()?)
     }
 
-    /// Ends it.
+    /// Ends the part, which can then be committed.
     pub fn finish(self) -> Result<Part> {
-        self.sink
-            .finish()
-            .map(|()| self.part)
-            .map_err(|error| Error::from(error).in_file(self.target))
+        match self.sink.finish() {
+            Ok(()) => Ok(self.part),
+            Err(error) => Err(Error::from(error).in_file(self.target)),
+        }
     }
 }
 
@@ -180,15 +183,20 @@ impl Write for PartSink {
 }
 
 /// Adds the output's path to a writer's errors.
-struct Named<'a>(Box<dyn BatchWriter + 'a>, String);
+struct NamedWriter<'a> {
+    writer: Box<dyn BatchWriter + 'a>,
+    target: String,
+}
 
-impl BatchWriter for Named<'_> {
+impl BatchWriter for NamedWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.0.write(batch).map_err(|error| error.in_file(&self.1))
+        self.writer
+            .write(batch)
+            .map_err(|error| error.in_file(&self.target))
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let Self(writer, target) = *self;
+        let Self { writer, target } = *self;
         writer.finish().map_err(|error| error.in_file(target))
     }
 }

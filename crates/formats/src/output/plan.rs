@@ -9,8 +9,8 @@ use arrow_schema::DataType;
 
 use super::{
     Destination, EXISTS, Mode, Part,
+    listing::{OutputListing, TEMPORARY},
     partitions::Partitions,
-    survey::{Survey, TEMPORARY},
 };
 use crate::{
     Error, FileInfo, Result, codec, hive,
@@ -25,14 +25,16 @@ use crate::{
 /// One write to a folder.
 pub(super) struct Plan<'a> {
     pub destination: &'a Destination,
+    /// The extension of the new parts.
     pub extension: &'a str,
-    pub survey: &'a Survey,
+    /// What is in the folder.
+    pub listing: &'a OutputListing,
 }
 
 /// What a job has ready for its commit.
-pub(super) struct Ready<'a> {
+pub(super) struct StagedParts<'a> {
     pub parts: &'a [Part],
-    /// The relative path of the folder in which they are staged.
+    /// The relative path of the folder in which the parts are staged.
     pub staging: &'a str,
     pub partition_types: &'a [DataType],
     /// The relative paths of the data files that the job knows of. It replaces no other.
@@ -47,29 +49,36 @@ struct Replaced<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// Fails for what can be told before there are any rows.
+    /// Fails if the write cannot succeed, as far as that can be told before there are any rows.
     pub fn check(&self) -> Result<()> {
-        match self.destination.mode {
-            Mode::Refuse if self.survey.is_output() => Err(Error::refused(EXISTS)),
-            Mode::Refuse => Ok(()),
-            _ if self.destination.keeps_some() => self.check_layout(),
-            _ => self.check_replaceable(&self.replaced(|_| true)),
+        if self.destination.mode == Mode::Refuse {
+            if self.listing.is_output() {
+                return Err(Error::refused(EXISTS));
+            }
+            Ok(())
+        } else if self.destination.keeps_some() {
+            self.check_layout()
+        } else {
+            self.check_replaceable(&self.replaced(|_| true))
         }
     }
 
-    pub fn record(&self, ready: &Ready) -> Result<Record> {
+    /// The record that commits the `staged` parts. Fails if the folder may not be changed like
+    /// that.
+    pub fn record(&self, staged: &StagedParts) -> Result<Record> {
         self.check()?;
         let Self {
             destination,
-            survey,
+            listing,
             ..
         } = *self;
-        let (empty, parts): (Vec<&Part>, Vec<&Part>) = ready
+        let (empty, parts): (Vec<&Part>, Vec<&Part>) = staged
             .parts
             .iter()
             .partition(|part| is_empty_part(&part.name));
         let written: BTreeSet<&str> = parts.iter().map(|part| parent(&part.name)).collect();
 
+        // For each folder that the parts name, the folder of the output in which they will lie.
         let mut places: BTreeMap<&str, String> = written
             .iter()
             .map(|folder| (*folder, folder.to_string()))
@@ -79,13 +88,12 @@ impl<'a> Plan<'a> {
         } else if destination.partition_by.is_empty() {
             Replaced::default()
         } else {
-            let folders = self.rows().map(|file| parent(survey.name(file))).collect();
-            let partitions = Partitions::new(
-                destination,
-                ready.partition_types,
-                &folders,
-                self.rows().next(),
-            );
+            let folders = self
+                .files_with_rows()
+                .map(|file| parent(listing.name(file)))
+                .collect();
+            let sample = self.files_with_rows().next();
+            let partitions = Partitions::new(destination, staged.partition_types, &folders, sample);
             for (folder, place) in &mut places {
                 *place = partitions.place(folder)?;
             }
@@ -95,55 +103,53 @@ impl<'a> Plan<'a> {
             })
         };
         self.check_replaceable(&replaced)?;
-        let replaced_data = replaced.files.iter().filter(|file| survey.is_data(file));
-        check_known(replaced_data.map(|file| survey.name(file)), ready.known)?;
+        let replaced_data = replaced.files.iter().filter(|file| listing.is_data(file));
+        check_known(replaced_data.map(|file| listing.name(file)), staged.known)?;
 
         let mut record = Record::new();
-        for file in replaced
-            .files
-            .iter()
-            .filter(|file| self.is_ours_to_delete(file))
-        {
-            self.remove(file, &mut record);
+        for file in &replaced.files {
+            if self.is_ours_to_delete(file) {
+                self.remove(file, &mut record);
+            }
         }
-        let staged = |part: &Part| join(ready.staging, &part.staged);
+        let staged_path = |part: &Part| join(staged.staging, &part.staged);
         for part in &parts {
             let to = join(&places[parent(&part.name)], file_name(&part.name));
-            check_length(&join(&survey.folder, &to))?;
+            check_length(&join(&listing.folder, &to))?;
             record.add.push(Move {
-                from: staged(part),
+                from: staged_path(part),
                 to,
             });
         }
-        self.keep_schema(
-            &mut record,
-            empty.first().map(|part| Move {
-                from: staged(part),
-                to: part.name.clone(),
-            }),
-        );
-        if !is_remote(&survey.folder) {
+        let empty_part = empty.first().map(|part| Move {
+            from: staged_path(part),
+            to: part.name.clone(),
+        });
+        self.keep_schema(&mut record, empty_part);
+
+        if !is_remote(&listing.folder) {
             self.prepare_locally(&record, &replaced)?;
         }
         Ok(record)
     }
 
     /// The data files that may have rows.
-    fn rows(&self) -> impl Iterator<Item = &'a FileInfo> {
-        self.survey
+    fn files_with_rows(&self) -> impl Iterator<Item = &'a FileInfo> {
+        self.listing
             .data()
             .filter(|file| !is_empty_part(file_name(&file.path)))
     }
 
+    /// The files and folders whose relative paths `is_inside` accepts.
     fn replaced(&self, is_inside: impl Fn(&str) -> bool) -> Replaced<'a> {
-        let survey = self.survey;
+        let listing = self.listing;
         Replaced {
-            files: survey
+            files: listing
                 .files
                 .iter()
-                .filter(|file| is_inside(survey.name(file)))
+                .filter(|file| is_inside(listing.name(file)))
                 .collect(),
-            other_folders: survey
+            other_folders: listing
                 .other_folders
                 .iter()
                 .filter(|folder| is_inside(folder))
@@ -151,52 +157,59 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// A hidden file that no engine has made stays where it is.
+    /// Whether an overwrite may delete `file`. A hidden file that no engine has made stays where it
+    /// is.
     fn is_ours_to_delete(&self, file: &FileInfo) -> bool {
-        self.survey.is_data(file)
-            || is_side_file(file_name(&file.path))
-            || self
-                .survey
-                .name(file)
-                .split('/')
-                .any(|name| name == TEMPORARY)
+        let is_temporary = self
+            .listing
+            .name(file)
+            .split('/')
+            .any(|name| name == TEMPORARY);
+        self.listing.is_data(file) || is_side_file(file_name(&file.path)) || is_temporary
     }
 
+    /// Adds `file` to the files that `record` removes.
     fn remove(&self, file: &FileInfo, record: &mut Record) {
         let version = (!is_unique_part(file_name(&file.path))).then(|| file.version.clone());
         record
             .remove
-            .insert(self.survey.name(file).to_owned(), version);
+            .insert(self.listing.name(file).to_owned(), version);
     }
 
-    /// A folder without data gets the `empty` part. Beside partitions that part has to go, since it
-    /// has their columns inside it and not in its path, and other engines then refuse the folder.
+    /// Adds the `empty` part to a folder that would have no data, so that it keeps a schema.
+    ///
+    /// Beside partitions such a part is removed, since it has their columns inside it and not in
+    /// its path, and other engines then refuse the folder.
     fn keep_schema(&self, record: &mut Record, empty: Option<Move>) {
-        let stays = |file: &&FileInfo| !record.remove.contains_key(self.survey.name(file));
-        if record.add.is_empty() && !self.survey.data().any(|file| stays(&file)) {
+        let stays = |file: &FileInfo| !record.remove.contains_key(self.listing.name(file));
+        if record.add.is_empty() && !self.listing.data().any(stays) {
             record.add.extend(empty);
-        } else if !self.destination.partition_by.is_empty()
-            && (!record.add.is_empty() || self.rows().any(|file| stays(&file)))
-        {
-            let is_needless = |file: &&FileInfo| {
-                let depth = self.survey.name(file).matches('/').count();
-                is_empty_part(file_name(&file.path)) && depth < self.destination.partition_by.len()
-            };
-            self.survey
-                .data()
-                .filter(is_needless)
-                .for_each(|file| self.remove(file, record));
+            return;
+        }
+
+        let partition_levels = self.destination.partition_by.len();
+        let has_partitions =
+            partition_levels > 0 && (!record.add.is_empty() || self.files_with_rows().any(stays));
+        if has_partitions {
+            for file in self.listing.data() {
+                let depth = self.listing.name(file).matches('/').count();
+                if is_empty_part(file_name(&file.path)) && depth < partition_levels {
+                    self.remove(file, record);
+                }
+            }
         }
     }
 
+    /// Fails unless the new parts have the partition columns and the format of the files that stay.
     fn check_layout(&self) -> Result<()> {
         // A stray file says less about the folder than a part does.
         let first = self
-            .rows()
+            .files_with_rows()
             .find(|file| is_part(file_name(&file.path)))
-            .or_else(|| self.rows().next());
+            .or_else(|| self.files_with_rows().next());
         let Some(first) = first else { return Ok(()) };
-        let keys: Vec<String> = hive::pairs_of_file(&self.survey.folder, &first.path)
+
+        let keys: Vec<String> = hive::pairs_of_file(&self.listing.folder, &first.path)
             .into_iter()
             .map(|(key, _)| key)
             .collect();
@@ -211,30 +224,33 @@ impl<'a> Plan<'a> {
                 "the folder is {layout}, and what is added must be too"
             )));
         }
+
         let format = |name: &str| codec::extension_and_codec(name).0.unwrap_or_default();
-        let theirs = format(&first.path);
-        let ours = format(&format!("part.{}", self.extension));
-        if theirs != ours && !theirs.is_empty() {
+        let old_format = format(&first.path);
+        let new_format = format(&format!("part.{}", self.extension));
+        if old_format != new_format && !old_format.is_empty() {
             return Err(Error::refused(format!(
-                "the folder holds .{theirs} files, and these would be .{ours}; name its format"
+                "the folder holds .{old_format} files, and these would be .{new_format}; name its \
+                 format"
             )));
         }
         Ok(())
     }
 
+    /// Fails if an overwrite would take away data that is not an engine's part, or a folder that
+    /// has not been looked into.
     fn check_replaceable(&self, replaced: &Replaced) -> Result<()> {
-        let is_stranger =
-            |file: &&&FileInfo| self.survey.is_data(file) && !is_part(file_name(&file.path));
-        let file = replaced
+        let foreign_file = replaced
             .files
             .iter()
-            .find(is_stranger)
-            .map(|file| self.survey.name(file));
-        let Some(stranger) = file.or(replaced.other_folders.first().map(|folder| folder.as_str()))
-        else {
+            .find(|file| self.listing.is_data(file) && !is_part(file_name(&file.path)))
+            .map(|file| self.listing.name(file));
+        let foreign_folder = replaced.other_folders.first().map(|folder| folder.as_str());
+        let Some(foreign) = foreign_file.or(foreign_folder) else {
             return Ok(());
         };
-        let path = join(&self.destination.path, stranger);
+
+        let path = join(&self.destination.path, foreign);
         let what = if is_link(&path) {
             "a link"
         } else {
@@ -245,10 +261,11 @@ impl<'a> Plan<'a> {
         )))
     }
 
-    /// A record that cannot be carried out would block the folder, so what may prevent that is
-    /// looked for first. New parts get the permissions of those that they replace.
+    /// Checks that the local folders which `record` changes are writable, since a record that
+    /// cannot be carried out would block the folder. Then gives the new parts the permissions of
+    /// those that they replace.
     fn prepare_locally(&self, record: &Record, replaced: &Replaced) -> Result<()> {
-        let folder = &self.survey.folder;
+        let folder = &self.listing.folder;
         let changed = record
             .add
             .iter()
@@ -257,12 +274,13 @@ impl<'a> Plan<'a> {
         for inner in BTreeSet::from_iter(changed.map(|name| parent(name))) {
             check_writable(&join(folder, inner))?;
         }
-        let old = replaced
+
+        // For each folder, a replaced file whose permissions the new parts there get.
+        let models: BTreeMap<&str, &str> = replaced
             .files
             .iter()
-            .filter(|file| self.survey.is_data(file));
-        let models: BTreeMap<&str, &str> = old
-            .map(|file| (parent(self.survey.name(file)), &*file.path))
+            .filter(|file| self.listing.is_data(file))
+            .map(|file| (parent(self.listing.name(file)), &*file.path))
             .collect();
         for Move { from, to } in &record.add {
             if let Some(model) = models.get(parent(to)).or(models.values().next()) {
@@ -281,13 +299,14 @@ pub(super) fn check_known<'a>(
 ) -> Result<()> {
     match replaced.find(|name| !known.contains(*name) && !is_empty_part(file_name(name))) {
         Some(name) => Err(Error::refused(format!(
-            "another job has written {name} since this one began, so nothing has been replaced; run this one again"
+            "another job has written {name} since this one began, so nothing has been replaced; \
+             run this one again"
         ))),
         None => Ok(()),
     }
 }
 
-/// A part whose path storage refuses could never be moved to its place.
+/// Fails if `path` is too long for its storage, since a part could never be moved there.
 fn check_length(path: &str) -> Result<()> {
     let (name, limit) = match url(path) {
         Some((_, rest)) => (rest.split_once('/').map_or(rest, |(_, key)| key), 1024),

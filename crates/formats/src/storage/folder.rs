@@ -1,6 +1,9 @@
 //! Small files in one folder, as a catalog keeps them.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use globset::Glob;
 
@@ -14,7 +17,7 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// It touches nothing.
+    /// The folder at `path`. This does not touch storage.
     pub fn new(path: &str) -> Result<Self> {
         Ok(Self {
             storage: for_path(path)?,
@@ -24,11 +27,10 @@ impl Folder {
 
     /// A path that means the same from any working folder.
     pub fn absolute(path: &str) -> Result<String> {
-        Ok(if is_remote(path) {
-            path.to_owned()
-        } else {
-            std::path::absolute(path)?.to_string_lossy().into()
-        })
+        if is_remote(path) {
+            return Ok(path.to_owned());
+        }
+        Ok(std::path::absolute(path)?.to_string_lossy().into())
     }
 
     /// Whether a file, a folder or a glob names any file that a reader would take.
@@ -36,31 +38,28 @@ impl Folder {
         Ok(!Listing::new(path)?.pruned(&|_| true)?.files.is_empty())
     }
 
-    /// Makes it, with the permissions of the folder that it `replaces`. A store has neither those
-    /// nor empty folders.
+    /// Makes the folder, with the permissions of the one that it `replaces`. A store has neither
+    /// permissions nor empty folders, so nothing happens there.
     pub fn make_like(&self, replaces: Option<&str>) -> Result<()> {
         if is_remote(&self.path) {
             return Ok(());
         }
-        let made =
-            std::fs::create_dir_all(&self.path).and_then(|()| match replaces.map(Path::new) {
-                Some(old) if old.exists() => copy_permissions(old, self.path.as_ref()),
-                _ => Ok(()),
-            });
-        made.map_err(|error| Error::from(error).in_file(&self.path))
+        let in_folder = |error| Error::from(error).in_file(&self.path);
+        std::fs::create_dir_all(&self.path).map_err(in_folder)?;
+        if let Some(old) = replaces.map(Path::new)
+            && old.exists()
+        {
+            copy_permissions(old, self.path.as_ref()).map_err(in_folder)?;
+        }
+        Ok(())
     }
 
-    /// What is directly inside it.
+    /// The names directly inside the folder.
     pub fn names(&self) -> Result<Vec<String>> {
-        Ok(self
-            .storage
-            .children(&self.path)?
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect())
+        self.storage.child_names(&self.path)
     }
 
-    /// All of a file.
+    /// The whole content of the file `name`.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         match self.storage.entry(&join(&self.path, name))? {
             Some(Entry::File(file)) => Source::new(file.clone()).read_range(0..file.size),
@@ -68,7 +67,7 @@ impl Folder {
         }
     }
 
-    /// Writes a file in one step, unless it exists. Says whether it did.
+    /// Writes a file in one step, unless it exists. Returns whether it was written.
     ///
     /// A [`Lease`](crate::journal::Lease) tells beforehand whether the store heeds that condition.
     pub fn create(&self, name: &str, content: Vec<u8>) -> Result<bool> {
@@ -83,13 +82,13 @@ impl Folder {
 
     /// Whether `path`, which is a file, a folder or a glob, may name a file inside this folder.
     pub fn overlaps(&self, path: &str) -> bool {
-        for (ours, theirs) in segments(&self.path).iter().zip(segments(path)) {
-            if theirs == "**" {
+        for (name, pattern) in segments(&self.path).iter().zip(segments(path)) {
+            if pattern == "**" {
                 break;
             }
-            if *ours != theirs
-                && !Glob::new(&theirs).is_ok_and(|glob| glob.compile_matcher().is_match(ours))
-            {
+            let matches = *name == pattern
+                || Glob::new(&pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name));
+            if !matches {
                 return false;
             }
         }
@@ -100,39 +99,39 @@ impl Folder {
 /// The names on the way to `path`, with its links resolved and a store's scheme in one spelling.
 fn segments(path: &str) -> Vec<String> {
     let resolved = match super::url(path) {
-        Some((scheme, rest)) => {
-            let store = match &*scheme {
-                "s3a" => "s3",
-                "gcs" => "gs",
-                "azure" | "abfs" | "abfss" => "az",
-                other => other,
-            };
-            let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-            format!(
-                "{store}:/{}/{key}",
-                bucket.split('@').next().unwrap_or(bucket)
-            )
-        }
-        None => {
-            let path = Path::new(path);
-            let resolve = |above: &Path| {
-                Some(
-                    above
-                        .canonicalize()
-                        .ok()?
-                        .join(path.strip_prefix(above).ok()?),
-                )
-            };
-            path.ancestors()
-                .find_map(resolve)
-                .unwrap_or_else(|| path.into())
-                .to_string_lossy()
-                .into_owned()
-        }
+        Some((scheme, rest)) => canonical_url(&scheme, rest),
+        None => resolve_links(Path::new(path))
+            .to_string_lossy()
+            .into_owned(),
     };
     resolved
         .split('/')
         .filter(|segment| !segment.is_empty())
         .map(str::to_owned)
         .collect()
+}
+
+/// A URL with one scheme for each kind of store, and without the account in its authority.
+fn canonical_url(scheme: &str, rest: &str) -> String {
+    let store = match scheme {
+        "s3a" => "s3",
+        "gcs" => "gs",
+        "azure" | "abfs" | "abfss" => "az",
+        other => other,
+    };
+    let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
+    let bucket = authority.split('@').next().unwrap_or(authority);
+    format!("{store}:/{bucket}/{key}")
+}
+
+/// `path`, with the links resolved in as much of it as exists.
+fn resolve_links(path: &Path) -> PathBuf {
+    for above in path.ancestors() {
+        if let Ok(real) = above.canonicalize()
+            && let Ok(rest) = path.strip_prefix(above)
+        {
+            return real.join(rest);
+        }
+    }
+    path.into()
 }

@@ -1,7 +1,7 @@
 //! From a file, a folder or a glob to the files that it names.
 //!
-//! It goes a level at a time, and may put off partition folders until a query's filter says which
-//! are wanted. It [watches](Watch) the outputs that it meets, and starts again if a job has
+//! A listing goes a level at a time, and may put off partition folders until a query's filter says
+//! which are wanted. It [watches](Watch) the outputs that it meets, and starts again if a job has
 //! committed to one in the meantime.
 
 use std::{collections::HashSet, sync::Arc, thread, time::Duration};
@@ -9,7 +9,8 @@ use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 use globset::GlobBuilder;
 
 use super::{
-    Content, Entry, FileInfo, Storage, file_name, for_path, in_parallel, is_remote, is_web, join,
+    Child, Content, Entry, FileInfo, Storage, file_name, for_path, in_parallel, is_remote, is_web,
+    join,
     names::{SUCCESS, is_bookkeeping, is_hidden, is_unfinished},
     shown, spark_stream, url,
 };
@@ -20,11 +21,12 @@ use crate::{
     journal::{JOURNAL, Watch, enclosing_folders, legacy::PENDING},
 };
 
-/// Each is lost only to a job that commits during it.
-const MOST_TRIES: u32 = 50;
-/// So many names are listed in one step, on any disk and in any store.
+/// How often a listing is tried. Each try is lost only to a job that commits during it.
+const MAX_TRIES: u32 = 50;
+/// Up to this many names are listed in one step, on any disk and in any store.
 const FEW_NAMES: usize = 100;
 
+/// The files that a path names, as far as they have been listed.
 #[derive(Clone)]
 pub(crate) struct Listing {
     storage: Arc<dyn Storage>,
@@ -32,12 +34,15 @@ pub(crate) struct Listing {
     pub root: String,
     /// The segments of the path after the root.
     pattern: Vec<String>,
-    /// In natural order: `part-2` before `part-10`.
+    /// The files that have been found, in natural order: `part-2` before `part-10`.
     pub files: Vec<FileInfo>,
-    unlisted: Vec<Place>,
+    /// The folders that are still to be listed.
+    unlisted: Vec<UnlistedFolder>,
+    /// The outputs that have been met, each as it was before it was listed.
     watches: Vec<Arc<Watch>>,
-    /// How often it has started from the root.
+    /// How often the listing has started from the root.
     starts: usize,
+    /// The error's message if no file is found.
     why_empty: &'static str,
     /// Whether a name such as `__init__.py` is data.
     pub keeps_underscored: bool,
@@ -45,26 +50,28 @@ pub(crate) struct Listing {
 
 /// A folder that is still to be listed.
 #[derive(Clone)]
-struct Place {
+struct UnlistedFolder {
     folder: String,
     /// The segments of the pattern that are left for it.
     pattern: Vec<String>,
-    /// The watches around it that change what it holds.
-    rules: Vec<Arc<Watch>>,
+    /// The watches on this folder or above it that change what it holds: those with an unfinished
+    /// commit, or a ledger of version 1.
+    overlays: Vec<Arc<Watch>>,
     /// The names of the only files that are data, if it lies in the output of a Spark stream.
     committed: Option<Arc<HashSet<String>>>,
 }
 
+/// The result of listing one folder.
 #[derive(Default)]
-struct Found {
+struct Visit {
     files: Vec<FileInfo>,
-    places: Vec<Place>,
+    subfolders: Vec<UnlistedFolder>,
     watch: Option<Arc<Watch>>,
 }
 
 impl Listing {
-    /// Nothing is listed yet. A path that exists is taken literally, so `report [final].csv` needs
-    /// no escaping.
+    /// A listing of `path` in which no folder has been listed yet. A path that exists is taken
+    /// literally, so `report [final].csv` needs no escaping.
     pub fn new(path: &str) -> Result<Self> {
         let mut listing = Self::empty(for_path(path)?, &shown(path));
         match listing.storage.entry(path)? {
@@ -83,17 +90,15 @@ impl Listing {
     }
 
     fn empty(storage: Arc<dyn Storage>, root: &str) -> Self {
-        let (pattern, files, unlisted, watches) = Default::default();
-        let why_empty = "no such file or folder";
         Self {
             storage,
             root: root.to_owned(),
-            pattern,
-            files,
-            unlisted,
-            watches,
+            pattern: Vec::new(),
+            files: Vec::new(),
+            unlisted: Vec::new(),
+            watches: Vec::new(),
             starts: 0,
-            why_empty,
+            why_empty: "no such file or folder",
             keeps_underscored: false,
         }
     }
@@ -121,7 +126,8 @@ impl Listing {
         Ok(listing)
     }
 
-    /// All the files of its own `path` and then of `others`, beneath the folder that they share.
+    /// All the files of this listing, which is of `path`, and then those of `others`. The root
+    /// becomes the folder that they share.
     pub fn followed_by(self, path: &str, others: &[String]) -> Result<Self> {
         let mut all = self.whole(path)?;
         for other in others {
@@ -133,7 +139,9 @@ impl Listing {
         Ok(all)
     }
 
+    /// Divides the glob `path` into a root and a pattern, and starts at that root.
     fn start_at_pattern(&mut self, path: &str) -> Result<()> {
+        // The root is at least the bucket, or the slash of an absolute path.
         let top = match url(path) {
             Some((_, rest)) => path.len() - rest.len() + rest.find('/').unwrap_or(rest.len()),
             None => usize::from(path.starts_with('/')),
@@ -155,42 +163,44 @@ impl Listing {
         self.start()
     }
 
-    /// Forgets all that has been listed.
+    /// Forgets all that has been listed, and makes the root the next folder to list.
     fn start(&mut self) -> Result<()> {
         self.starts += 1;
         self.files.clear();
         self.watches.clear();
         // A commit to a whole output changes its partitions too.
         for folder in enclosing_folders(&self.root) {
-            self.watches
-                .extend(unless_denied(Watch::load(folder, true).map(Some))?.map(Arc::new));
+            if let Some(watch) = unless_denied(Watch::load(folder, true).map(Some))? {
+                self.watches.push(Arc::new(watch));
+            }
         }
-        let rules = self
+        let overlays = self
             .watches
             .iter()
             .filter(|watch| !watch.is_plain())
             .cloned()
             .collect();
-        self.unlisted = vec![Place {
+        self.unlisted = vec![UnlistedFolder {
             folder: self.root.clone(),
             pattern: self.pattern.clone(),
-            rules,
+            overlays,
             committed: None,
         }];
         Ok(())
     }
 
+    /// Whether no folder is left to list.
     pub fn is_whole(&self) -> bool {
         self.unlisted.is_empty()
     }
 
     /// The partition folders that have been put off.
     pub fn unlisted(&self) -> impl Iterator<Item = &str> {
-        self.unlisted.iter().map(|place| &*place.folder)
+        self.unlisted.iter().map(|unlisted| &*unlisted.folder)
     }
 
-    /// Lists only the first and the last partition folder of each level, unless those are empty. It
-    /// finds some file.
+    /// Lists only the first and the last partition folder of each level, unless those are empty.
+    /// Fails if there is no file at all.
     pub fn sampled(self, path: &str) -> Result<Self> {
         let listing = self.walk(&|_| true, true)?;
         if listing.files.is_empty() {
@@ -200,7 +210,7 @@ impl Listing {
         }
     }
 
-    /// Lists all the rest. It finds some file.
+    /// Lists all the rest. Fails if there is no file at all.
     pub fn whole(self, path: &str) -> Result<Self> {
         let listing = self.walk(&|_| true, false)?;
         if listing.files.is_empty() {
@@ -235,11 +245,12 @@ impl Listing {
             && self.storage.file(&file.path)?.is_some())
     }
 
+    /// Lists the `wanted` folders, and does so again until no commit has come in between.
     fn walk(mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<Self> {
         if self.is_whole() {
             return Ok(self);
         }
-        for tries in 0..MOST_TRIES {
+        for tries in 0..MAX_TRIES {
             self.descend(wanted, is_sample)?;
             if self.is_current()? {
                 self.files.sort_by(|a, b| {
@@ -258,60 +269,70 @@ impl Listing {
         .in_file(&self.root))
     }
 
+    /// Whether no commit has changed a watched folder.
     fn is_current(&self) -> Result<bool> {
         let has_changed =
             |watch: &Arc<Watch>| unless_denied(watch.is_current().map(|is_current| !is_current));
-        Ok(!in_parallel(&self.watches, is_remote(&self.root), has_changed)?.contains(&true))
+        let changes = in_parallel(&self.watches, is_remote(&self.root), has_changed)?;
+        Ok(!changes.contains(&true))
     }
 
+    /// Lists the unlisted folders that are `wanted`, and those beneath them, a level at a time.
     fn descend(&mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<()> {
         let mut level = std::mem::take(&mut self.unlisted);
         while !level.is_empty() {
-            level.retain(|place| wanted(&place.folder));
-            let found = in_parallel(&level, is_remote(&self.root), |place| {
-                visit(&*self.storage, place, self.keeps_underscored)
+            level.retain(|unlisted| wanted(&unlisted.folder));
+            let visits = in_parallel(&level, is_remote(&self.root), |unlisted| {
+                visit(&*self.storage, unlisted, self.keeps_underscored)
             })?;
             level.clear();
-            for Found {
-                files,
-                places,
-                watch,
-            } in found
-            {
-                self.files.extend(files);
-                self.watches.extend(watch);
-                level.extend(places);
+            for visit in visits {
+                self.files.extend(visit.files);
+                self.watches.extend(visit.watch);
+                level.extend(visit.subfolders);
             }
             if is_sample {
-                // Under a rule, a folder may hold only dead files, and its name then says nothing
-                // about the columns.
-                let may_wait = |place: &mut Place| {
-                    hive::is_partition(file_name(&place.folder)) && place.rules.is_empty()
-                };
-                let mut partitions: Vec<Place> = level.extract_if(.., may_wait).collect();
-                partitions.sort_by(|a, b| natord::compare(&a.folder, &b.folder));
-                level.extend(partitions.pop());
-                if !partitions.is_empty() {
-                    level.push(partitions.swap_remove(0));
-                }
-                self.unlisted.append(&mut partitions);
+                self.put_off_partitions(&mut level);
             }
         }
         Ok(())
     }
+
+    /// Takes all partition folders but the first and the last out of `level`, to be listed later.
+    fn put_off_partitions(&mut self, level: &mut Vec<UnlistedFolder>) {
+        // Under an overlay, a folder may hold only dead files, and its name then says nothing about
+        // the columns.
+        let may_wait = |unlisted: &mut UnlistedFolder| {
+            hive::is_partition(file_name(&unlisted.folder)) && unlisted.overlays.is_empty()
+        };
+        let mut partitions: Vec<UnlistedFolder> = level.extract_if(.., may_wait).collect();
+        partitions.sort_by(|a, b| natord::compare(&a.folder, &b.folder));
+        if let Some(last) = partitions.pop() {
+            level.push(last);
+        }
+        if !partitions.is_empty() {
+            level.push(partitions.swap_remove(0));
+        }
+        self.unlisted.append(&mut partitions);
+    }
 }
 
-fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Result<Found> {
-    let Place {
+/// Lists one folder: the data files and the folders in it that its pattern matches.
+fn visit(
+    storage: &dyn Storage,
+    unlisted: &UnlistedFolder,
+    keeps_underscored: bool,
+) -> Result<Visit> {
+    let UnlistedFolder {
         folder,
         pattern,
-        rules,
+        overlays,
         committed,
-    } = place;
+    } = unlisted;
     let mut children = storage.children(folder)?;
-    let mut found = Found::default();
-    let mut rules = rules.clone();
-    let has = |wanted: &str| children.iter().any(|(name, _)| name == wanted);
+    let mut visit = Visit::default();
+    let mut overlays = overlays.clone();
+    let has = |wanted: &str| children.iter().any(|child| child.name == wanted);
     if let Some(kind) = table_kind(storage, folder, &|name| Ok(has(name)))? {
         let why =
             format!("this is {kind} table, whose files include deleted rows; it is not supported");
@@ -322,98 +343,120 @@ fn visit(storage: &dyn Storage, place: &Place, keeps_underscored: bool) -> Resul
     } else {
         committed.clone()
     };
+
     if has(SUCCESS) || has(JOURNAL) || has(PENDING) {
         let watch = Arc::new(Watch::load(folder, has(PENDING))?);
         // Only what is listed after the watch has begun is covered by it.
         children = storage.children(folder)?;
         if !watch.is_plain() {
-            rules.push(watch.clone());
+            overlays.push(watch.clone());
         }
-        found.watch = Some(watch);
-    } else if !hive::is_partition(file_name(folder.trim_end_matches('/')))
-        && (children.len() > FEW_NAMES || children.iter().any(|(name, _)| hive::is_partition(name)))
-    {
-        found.watch = Some(Arc::new(Watch::of_unmarked(folder)?));
+        visit.watch = Some(watch);
+    } else if should_watch_unmarked(folder, &children) {
+        visit.watch = Some(Arc::new(Watch::of_unmarked(folder)?));
     }
-    rules
-        .iter()
-        .for_each(|watch| watch.complete(folder, &mut children));
+    for watch in &overlays {
+        watch.complete(folder, &mut children);
+    }
 
-    let place = |folder: String, pattern: &[String]| Place {
+    let to_list = |folder: String, pattern: &[String]| UnlistedFolder {
         folder,
         pattern: pattern.to_vec(),
-        rules: rules.clone(),
+        overlays: overlays.clone(),
         committed: committed.clone(),
     };
-    let (segment, rest) = pattern
-        .split_first()
-        .map_or(("*", &[][..]), |(segment, rest)| (segment, rest));
+    let (segment, rest) = match pattern.split_first() {
+        Some((segment, rest)) => (segment.as_str(), rest),
+        None => ("*", &[][..]),
+    };
     let is_any_depth = segment == "**";
     if is_any_depth && !rest.is_empty() {
-        found.places.push(place(folder.clone(), rest));
+        visit.subfolders.push(to_list(folder.clone(), rest));
     }
-    if children.iter().any(|(name, _)| name == segment) && !pattern.is_empty() {
-        children.retain(|(name, _)| name == segment);
+    // A name that exists is taken literally.
+    if !pattern.is_empty() && children.iter().any(|child| child.name == segment) {
+        children.retain(|child| child.name == segment);
     } else {
-        let glob = GlobBuilder::new(segment)
-            .build()
-            .map_err(Error::refused)?
-            .compile_matcher();
-        let is_shown = |name: &str| match name.starts_with('_') && keeps_underscored {
-            true => !is_bookkeeping(name),
-            false => !is_hidden(name),
-        };
-        children.retain(|(name, _)| glob.is_match(name) && (is_shown(name) || is_hidden(segment)));
+        retain_matches(&mut children, segment, keeps_underscored)?;
     }
-    for (name, listed) in children {
+
+    for Child { name, entry } in children {
         let path = join(folder, &name);
-        match storage.settle(&path, listed)? {
+        match storage.resolve_entry(&path, entry)? {
             Some(Entry::File(file))
                 if rest.is_empty() && (!is_unfinished(&name) || is_hidden(segment)) =>
             {
-                found.files.push(file)
+                visit.files.push(file)
             }
-            Some(Entry::Folder) => found
-                .places
-                .push(place(path, if is_any_depth { pattern } else { rest })),
+            Some(Entry::Folder) => {
+                let pattern_left = if is_any_depth { pattern } else { rest };
+                visit.subfolders.push(to_list(path, pattern_left));
+            }
             _ => {}
         }
     }
-    found
+
+    visit
         .files
-        .retain(|file| rules.iter().all(|watch| watch.is_live(file)));
+        .retain(|file| overlays.iter().all(|watch| watch.is_live(file)));
     if let Some(committed) = &committed {
-        found
+        visit
             .files
             .retain(|file| committed.contains(file_name(&file.path)));
     }
-    Ok(found)
+    Ok(visit)
 }
 
-/// The kind of table with a log of its own whose top is `folder`. `has` says whether that holds a
-/// folder of some name.
+/// Whether a folder that shows no sign of a job is watched all the same. It is if it is no
+/// partition itself, and takes more than one step to list, so that a commit could come in between.
+fn should_watch_unmarked(folder: &str, children: &[Child]) -> bool {
+    if hive::is_partition(file_name(folder.trim_end_matches('/'))) {
+        return false;
+    }
+    children.len() > FEW_NAMES || children.iter().any(|child| hive::is_partition(&child.name))
+}
+
+/// Keeps the `children` whose names match the glob `segment`. Hidden names match only a segment
+/// that looks hidden itself.
+fn retain_matches(children: &mut Vec<Child>, segment: &str, keeps_underscored: bool) -> Result<()> {
+    let glob = GlobBuilder::new(segment)
+        .build()
+        .map_err(Error::refused)?
+        .compile_matcher();
+    let is_shown = |name: &str| {
+        if keeps_underscored && name.starts_with('_') {
+            !is_bookkeeping(name)
+        } else {
+            !is_hidden(name)
+        }
+    };
+    children
+        .retain(|Child { name, .. }| glob.is_match(name) && (is_shown(name) || is_hidden(segment)));
+    Ok(())
+}
+
+/// The kind of table with a log of its own whose top is `folder`, worded for a message. `has` says
+/// whether `folder` holds a folder of some name.
 pub(crate) fn table_kind(
     storage: &dyn Storage,
     folder: &str,
     has: &dyn Fn(&str) -> Result<bool>,
 ) -> Result<Option<&'static str>> {
-    let is_metadata = |(name, _): &(String, _)| {
-        name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
-    };
-    Ok(if has("_delta_log")? {
-        Some("a Delta")
-    } else if has(".hoodie")? {
-        Some("a Hudi")
-    } else if has("metadata")?
-        && storage
-            .children(&join(folder, "metadata"))?
-            .iter()
-            .any(is_metadata)
-    {
-        Some("an Iceberg")
-    } else {
-        None
-    })
+    if has("_delta_log")? {
+        return Ok(Some("a Delta"));
+    }
+    if has(".hoodie")? {
+        return Ok(Some("a Hudi"));
+    }
+    if has("metadata")? {
+        let names = storage.child_names(&join(folder, "metadata"))?;
+        let is_metadata =
+            |name: &String| name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
+        if names.iter().any(is_metadata) {
+            return Ok(Some("an Iceberg"));
+        }
+    }
+    Ok(None)
 }
 
 fn is_pattern(path: &str) -> bool {

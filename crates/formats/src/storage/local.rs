@@ -18,26 +18,26 @@ use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
 use super::{
-    Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp, Storage,
-    step,
+    Child, Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp,
+    Storage, step,
 };
 use crate::{Error, Result, codec::Sink};
 
 /// How the name of anything unfinished starts.
 pub(crate) const STAGING: &str = ".fatwood-";
 
+/// The [`Storage`] of every path that is no URL.
 pub(super) struct Local;
 
 impl Storage for Local {
     fn entry(&self, path: &str) -> Result<Option<Entry>> {
         let refuse = |why| Err(Error::refused(why).in_file(path));
         match fs::metadata(path) {
-            Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
-            Ok(found) if found.is_file() => Ok(Some(Entry::File(FileInfo::new(
-                path.to_owned(),
-                found.len(),
-                version(&found),
-            )))),
+            Ok(metadata) if metadata.is_dir() => Ok(Some(Entry::Folder)),
+            Ok(metadata) if metadata.is_file() => {
+                let file = FileInfo::new(path.to_owned(), metadata.len(), version(&metadata));
+                Ok(Some(Entry::File(file)))
+            }
             Ok(_) => refuse("not a regular file"),
             Err(error) if !is_missing(&error) => Err(Error::from(error).in_file(path)),
             Err(_) if Path::new(path).is_symlink() => refuse("the link's target does not exist"),
@@ -45,19 +45,8 @@ impl Storage for Local {
         }
     }
 
-    fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>> {
-        let names = || -> Result<_> {
-            let entries = match fs::read_dir(if folder.is_empty() { "." } else { folder }) {
-                Err(error) if is_missing(&error) => return Ok(Vec::new()),
-                entries => entries?,
-            };
-            let not_text =
-                |name| Error::refused(format!("the name {name:?} is not UTF-8; rename that file"));
-            entries
-                .map(|entry| Ok((entry?.file_name().into_string().map_err(not_text)?, None)))
-                .collect()
-        };
-        names().map_err(|error| error.in_file(folder))
+    fn children(&self, folder: &str) -> Result<Vec<Child>> {
+        list_folder(folder).map_err(|error| error.in_file(folder))
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {
@@ -67,7 +56,7 @@ impl Storage for Local {
             (opened, _) => opened,
         };
         let opened = opened.map_err(|error| unseen("the file", error))?;
-        Ok(Arc::new(Opened {
+        Ok(Arc::new(OpenFile {
             file: opened,
             size: file.size,
             version: file.version.clone(),
@@ -81,23 +70,19 @@ impl Storage for Local {
         const NEWEST: usize = 256;
         let mut files: Vec<&mut FileInfo> = files.iter_mut().collect();
         files.sort_by_cached_key(|file| Reverse(time_in(&file.version)));
-        for file in files
-            .into_iter()
-            .take(NEWEST)
-            .filter(|file| file.fingerprint.0.is_none())
-        {
-            file.fingerprint = Fingerprint(
-                File::open(file.location())
-                    .and_then(|opened| hash_of_ends(&opened, file.size))
-                    .ok(),
-            );
+        for file in files.into_iter().take(NEWEST) {
+            if file.fingerprint.0.is_none() {
+                let hash =
+                    File::open(file.location()).and_then(|opened| hash_of_ends(&opened, file.size));
+                file.fingerprint = Fingerprint(hash.ok());
+            }
         }
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Sink>> {
         let target = std::path::absolute(path)?;
         let file = BufWriter::with_capacity(256 << 10, temporary_file_for(&target)?);
-        Ok(Box::new(Unnamed { file, target }))
+        Ok(Box::new(StagedFile { file, target }))
     }
 
     fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation> {
@@ -109,7 +94,10 @@ impl Storage for Local {
             Ok(file)
         })?;
         step(path, || match file.persist_noclobber(&target) {
-            Ok(_) => Ok(sync_folder(folder_of(&target)).map(|()| Creation::Created)?),
+            Ok(_) => {
+                sync_folder(folder_of(&target))?;
+                Ok(Creation::Created)
+            }
             Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => {
                 Ok(Creation::AlreadyThere)
             }
@@ -131,11 +119,15 @@ impl Storage for Local {
         // The old one may be a link, or have other names, so it is not written to.
         step(path, || Ok(unless_missing(fs::remove_file(path))?))?;
         step(path, || match File::create_new(path) {
-            // The system's own times are too coarse to tell two writes apart. Not every file system
-            // takes ours.
-            Ok(file) => file.set_modified(SystemTime::now()).or(Ok(())),
+            Ok(file) => {
+                // The system's own times are too coarse to tell two writes apart. Not every file
+                // system takes ours.
+                let _ = file.set_modified(SystemTime::now());
+                Ok(())
+            }
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            Err(error) => Ok(unless_missing(Err(error))?),
+            Err(error) if is_missing(&error) => Ok(()),
+            Err(error) => Err(error.into()),
         })
     }
 
@@ -161,15 +153,15 @@ impl Storage for Local {
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()> {
         let folder = Path::new(folder);
         for path in &paths {
-            let between = Path::new(path)
+            let folders_between = Path::new(path)
                 .ancestors()
                 .skip(1)
                 .take_while(|above| *above != folder);
-            if between.clone().any(Path::is_symlink) {
+            if folders_between.clone().any(Path::is_symlink) {
                 continue;
             }
             step(path, || Ok(unless_missing(fs::remove_file(path))?))?;
-            for above in between {
+            for above in folders_between {
                 if unless_missing(fs::remove_dir(above)).is_err() {
                     break;
                 }
@@ -187,23 +179,42 @@ impl Storage for Local {
     }
 
     fn pipe(&self, path: &str) -> Result<Option<Pipe>> {
-        let is_pipe =
-            |found: Metadata| found.file_type().is_fifo() || found.file_type().is_char_device();
+        let is_pipe = |metadata: Metadata| {
+            metadata.file_type().is_fifo() || metadata.file_type().is_char_device()
+        };
         let is_stdin = matches!(path, "-" | "/dev/stdin");
+        if !is_stdin && !fs::metadata(path).is_ok_and(is_pipe) {
+            return Ok(None);
+        }
+
         let path = path.to_owned();
-        Ok(
-            (is_stdin || fs::metadata(&path).is_ok_and(is_pipe)).then(|| -> Pipe {
-                Box::new(move |copy| {
-                    let mut pipe: Box<dyn Read> = if is_stdin {
-                        Box::new(io::stdin())
-                    } else {
-                        Box::new(File::open(path)?)
-                    };
-                    Ok(io::copy(&mut pipe, copy).map(drop)?)
-                })
-            }),
-        )
+        Ok(Some(Box::new(move |copy| {
+            let mut pipe: Box<dyn Read> = if is_stdin {
+                Box::new(io::stdin())
+            } else {
+                Box::new(File::open(path)?)
+            };
+            io::copy(&mut pipe, copy)?;
+            Ok(())
+        })))
     }
+}
+
+/// The names in a local folder. The empty path is the working folder.
+fn list_folder(folder: &str) -> Result<Vec<Child>> {
+    let folder = if folder.is_empty() { "." } else { folder };
+    let entries = match fs::read_dir(folder) {
+        Err(error) if is_missing(&error) => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let not_text =
+        |name| Error::refused(format!("the name {name:?} is not UTF-8; rename that file"));
+    let mut children = Vec::new();
+    for entry in entries {
+        let name = entry?.file_name().into_string().map_err(not_text)?;
+        children.push(Child { name, entry: None });
+    }
+    Ok(children)
 }
 
 fn is_missing(error: &io::Error) -> bool {
@@ -213,6 +224,7 @@ fn is_missing(error: &io::Error) -> bool {
     )
 }
 
+/// Takes a missing file or folder for success.
 fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
     match outcome {
         Err(error) if is_missing(&error) => Ok(()),
@@ -249,8 +261,8 @@ fn in_folder_of<T>(path: &Path, mut create: impl FnMut() -> io::Result<T>) -> io
     create()
 }
 
-/// Its name holds the start of the target's, so that a sweep can tell whose it is, and has no
-/// format's extension.
+/// Creates a hidden file beside `target`. Its name holds the start of the target's, so that a sweep
+/// can tell whose it is, and has no format's extension.
 fn temporary_file_for(target: &Path) -> io::Result<NamedTempFile> {
     let name = target.file_name().unwrap_or_default().to_string_lossy();
     let prefix = format!("{STAGING}{}.", &name[..name.floor_char_boundary(64)]);
@@ -261,6 +273,7 @@ fn temporary_file_for(target: &Path) -> io::Result<NamedTempFile> {
     in_folder_of(target, || builder.tempfile_in(folder_of(target)))
 }
 
+/// Moves a file to another disk. The source is removed only once the copy is durable.
 fn move_by_copy(from: &str, to: &str) -> io::Result<()> {
     let copy = temporary_file_for(Path::new(to))?;
     fs::copy(from, copy.path())?;
@@ -273,28 +286,25 @@ fn move_by_copy(from: &str, to: &str) -> io::Result<()> {
 /// Fails unless this process can add files to the local `folder` and remove them, once it has made
 /// the folder.
 pub(crate) fn check_writable(folder: &str) -> Result<()> {
-    const LONGEST_NAME: usize = 255;
-    let check = || {
-        if folder.split('/').any(|name| name.len() > LONGEST_NAME) {
-            return Err(Error::refused(format!(
-                "a folder's name is longer than {LONGEST_NAME} bytes"
-            )));
+    const MAX_NAME_BYTES: usize = 255;
+    if folder.split('/').any(|name| name.len() > MAX_NAME_BYTES) {
+        let why = format!("a folder's name is longer than {MAX_NAME_BYTES} bytes");
+        return Err(Error::refused(why).in_file(folder));
+    }
+
+    let nearest_existing = Path::new(folder)
+        .ancestors()
+        .find(|above| above.symlink_metadata().is_ok());
+    match nearest_existing {
+        Some(nearest) if nearest.is_dir() => {
+            rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK)
+                .map_err(|errno| Error::from(io::Error::from(errno)).in_file(folder))
         }
-        match Path::new(folder)
-            .ancestors()
-            .find(|above| above.symlink_metadata().is_ok())
-        {
-            Some(nearest) if nearest.is_dir() => Ok(rustix::fs::access(
-                nearest,
-                Access::WRITE_OK | Access::EXEC_OK,
-            )
-            .map_err(io::Error::from)?),
-            _ => Err(Error::refused("a file stands where this folder must be")),
-        }
-    };
-    check().map_err(|error| error.in_file(folder))
+        _ => Err(Error::refused("a file stands where this folder must be").in_file(folder)),
+    }
 }
 
+/// The name of this machine.
 pub(crate) fn host() -> String {
     rustix::system::uname()
         .nodename()
@@ -302,19 +312,21 @@ pub(crate) fn host() -> String {
         .into_owned()
 }
 
-/// An error in reaching `what` the driver has seen or made. On a cluster, the likely cause is
-/// another machine's disk.
+/// The error for a failure to reach `what`, which the driver has seen or made. If that is missing
+/// on a cluster, the likely cause is that it lies on another machine's disk.
 pub(crate) fn unseen(what: &str, error: io::Error) -> Error {
     if error.kind() != io::ErrorKind::NotFound {
         return error.into();
     }
     let host = host();
     Error::refused(format!(
-        "{what} is gone, or cannot be seen on {host}; every machine of a cluster must share a local path"
+        "{what} is gone, or cannot be seen on {host}; every machine of a cluster must share a \
+         local path"
     ))
 }
 
-/// Commit records store it, so its spelling is kept for good.
+/// A local file's version: its inode, its size and the time of its last change. Commit records
+/// store this, so its spelling is kept for good.
 fn version(file: &Metadata) -> String {
     format!(
         "{}-{}-{}.{}",
@@ -331,7 +343,7 @@ fn time_in(version: &str) -> Option<SystemTime> {
     Some(UNIX_EPOCH + Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
 }
 
-/// A hash of the bytes at each end of a file's first `size`.
+/// A hash of the bytes at each end of a file's first `size` bytes.
 fn hash_of_ends(file: &File, size: u64) -> io::Result<u64> {
     let length = size.min(4 << 10);
     let mut ends = [vec![0; length as usize], vec![0; length as usize]];
@@ -340,41 +352,45 @@ fn hash_of_ends(file: &File, size: u64) -> io::Result<u64> {
     Ok(BuildHasherDefault::<DefaultHasher>::new().hash_one(ends))
 }
 
-struct Opened {
+/// An open local file, with its size, version and fingerprint as they were listed.
+struct OpenFile {
     file: File,
     size: u64,
     version: String,
     fingerprint: Fingerprint,
 }
 
-impl Opened {
-    /// It checks afterwards, so that bytes of two versions are never mixed.
+impl OpenFile {
+    /// Fills `buffer` from `offset`. The version is checked afterwards, so that bytes of two
+    /// versions are never mixed.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let read = self.file.read_exact_at(buffer, offset);
-        let now = self.file.metadata()?;
-        if version(&now) != self.version && !self.has_grown(&now) {
-            let why = "the file changed while it was being read, or is not the same on every machine; run the job again";
+        let current = self.file.metadata()?;
+        if version(&current) != self.version && !self.has_grown(&current) {
+            let why = "the file changed while it was being read, or is not the same on every \
+                       machine; run the job again";
             return Err(Error::refused(why).into());
         }
         read
     }
 
-    /// A log that has only grown is still good up to its listed size.
+    /// Whether the file has only grown, as a log does. It is then still good up to its listed size.
     ///
     /// A new file often gets the inode of a deleted one. Its time of birth, where that is kept,
     /// tells them apart.
-    fn has_grown(&self, now: &Metadata) -> bool {
-        let is_same_file = self.version.starts_with(&format!("{}-", now.ino()))
-            && time_in(&self.version)
-                .is_some_and(|modified| !now.created().is_ok_and(|born| born > modified));
+    fn has_grown(&self, current: &Metadata) -> bool {
+        let has_same_inode = self.version.starts_with(&format!("{}-", current.ino()));
+        let is_born_after = |time| current.created().is_ok_and(|born| born > time);
+        let is_same_file = has_same_inode
+            && time_in(&self.version).is_some_and(|modified| !is_born_after(modified));
         let has_same_start = || {
             hash_of_ends(&self.file, self.size).is_ok_and(|hash| self.fingerprint.0 == Some(hash))
         };
-        is_same_file && now.len() > self.size && has_same_start()
+        is_same_file && current.len() > self.size && has_same_start()
     }
 }
 
-impl Object for Opened {
+impl Object for OpenFile {
     fn request(self: Arc<Self>, range: Range<u64>) -> Pending<Bytes> {
         Box::new(move || {
             let mut bytes = vec![0; (range.end - range.start) as usize];
@@ -384,19 +400,22 @@ impl Object for Opened {
     }
 
     fn stream(self: Arc<Self>, range: Range<u64>, _: u64) -> Box<dyn Read + Send> {
-        Box::new(Rest(self, range))
+        Box::new(RangeReader { file: self, range })
     }
 }
 
-struct Rest(Arc<Opened>, Range<u64>);
+/// Reads a range of a file in order.
+struct RangeReader {
+    file: Arc<OpenFile>,
+    /// The bytes that are still to be read.
+    range: Range<u64>,
+}
 
-impl Read for Rest {
+impl Read for RangeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(file, range) = self;
-        let length = range
-            .end
-            .saturating_sub(range.start)
-            .min(buffer.len() as u64) as usize;
+        let Self { file, range } = self;
+        let remaining = range.end.saturating_sub(range.start);
+        let length = remaining.min(buffer.len() as u64) as usize;
         if length > 0 {
             file.read_at(&mut buffer[..length], range.start)?;
             range.start += length as u64;
@@ -406,12 +425,12 @@ impl Read for Rest {
 }
 
 /// A hidden file that takes its name when it is finished.
-struct Unnamed {
+struct StagedFile {
     file: BufWriter<NamedTempFile>,
     target: PathBuf,
 }
 
-impl Write for Unnamed {
+impl Write for StagedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }
@@ -421,15 +440,13 @@ impl Write for Unnamed {
     }
 }
 
-impl Sink for Unnamed {
+impl Sink for StagedFile {
     fn finish(self: Box<Self>) -> io::Result<()> {
         let file = self.file.into_inner()?;
         file.as_file().sync_all()?;
         let persist = || {
-            Ok(file
-                .persist(&self.target)
-                .map(drop)
-                .map_err(io::Error::from)?)
+            file.persist(&self.target).map_err(io::Error::from)?;
+            Ok(())
         };
         Ok(step(&self.target.to_string_lossy(), persist)?)
     }

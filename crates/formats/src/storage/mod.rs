@@ -1,4 +1,6 @@
-//! Where bytes live. Formats reach it only through [`Source`](crate::Source).
+//! Where bytes live: local disks, object stores and the web, behind one [`Storage`] trait, and the
+//! functions on paths that all of them share. Formats reach storage only through
+//! [`Source`](crate::Source).
 
 mod folder;
 mod listing;
@@ -41,14 +43,14 @@ pub(crate) const SCHEMES: [&str; 10] = [
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileInfo {
-    /// Its path, starting the way the user wrote it.
+    /// The file's path, starting the way the user wrote it.
     pub path: String,
-    /// Its stored size in bytes.
+    /// The file's stored size in bytes.
     pub size: u64,
-    /// Changes when the content does.
+    /// Text that changes when the file's content does.
     pub version: String,
     pub(crate) content: Content,
-    /// Otherwise it is a URL that a format claims.
+    /// False for a URL that a format claims, which has no bytes to read.
     pub(crate) is_file: bool,
     #[serde(default)]
     pub(crate) fingerprint: Fingerprint,
@@ -94,6 +96,7 @@ impl FileInfo {
         }
     }
 
+    /// The path or URL from which the file's bytes are read.
     pub(crate) fn location(&self) -> &str {
         match &self.content {
             Content::AtPath => &self.path,
@@ -106,7 +109,7 @@ impl FileInfo {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Stamp {
     pub file: FileInfo,
-    /// It differs for each write where the file's version may not.
+    /// An id that differs for each write, in storage where the file's version may not.
     pub id: Option<String>,
 }
 
@@ -127,33 +130,41 @@ pub(crate) enum Creation {
     Unsupported,
 }
 
+/// What is at a path.
 #[derive(Clone)]
 pub(crate) enum Entry {
     File(FileInfo),
     Folder,
 }
 
-/// One kind of place that holds files. Its errors name their path.
+/// A name directly inside a folder.
+pub(crate) struct Child {
+    pub name: String,
+    /// What has that name, if the folder's listing says so at no extra cost.
+    pub entry: Option<Entry>,
+}
+
+/// One kind of place that holds files. The errors of its methods name their path.
 pub(crate) trait Storage: Send + Sync {
     /// What is at `path`, if anything.
     fn entry(&self, path: &str) -> Result<Option<Entry>>;
 
-    /// The names directly inside a folder, in any order, and what each is if that comes for free. A
-    /// missing one has none.
-    fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>>;
+    /// What lies directly inside a folder, in any order. A missing folder has no children.
+    fn children(&self, folder: &str) -> Result<Vec<Child>>;
 
-    /// Reading fails once the file is no longer the one that was listed.
+    /// Opens a listed file. Reading fails once the file is no longer the one that was listed.
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>>;
 
-    /// The file appears, whole, when the sink is finished. Dropping the sink leaves nothing.
+    /// Starts a file, which appears, whole, when the sink is finished. Dropping the sink leaves
+    /// nothing.
     fn create(&self, path: &str) -> Result<Box<dyn Sink>>;
 
     /// Writes a small file in one step, unless there is one. A store that ignores the condition
     /// says `Created`.
     fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation>;
 
-    /// Whether [`create_new`](Self::create_new) can be trusted. It may try that at `scratch`, and
-    /// leaves nothing there.
+    /// Whether [`create_new`](Self::create_new) can be trusted. Storage may try that out at the
+    /// path `scratch`, and leaves nothing there.
     fn heeds_conditions(&self, scratch: &str) -> Result<bool>;
 
     /// Writes a small file whose content nobody relies on. It need not survive a crash of the
@@ -163,6 +174,7 @@ pub(crate) trait Storage: Send + Sync {
     /// Writes an empty file with a new [`Stamp`].
     fn stamp(&self, path: &str) -> Result<()>;
 
+    /// The [`Stamp`] of the file at `path`, if there is one.
     fn stamp_of(&self, path: &str) -> Result<Option<Stamp>>;
 
     /// Moves files, and passes over those that are gone. At every moment, each is whole in at least
@@ -179,29 +191,39 @@ pub(crate) trait Storage: Send + Sync {
     /// If `path` can only be read once from its start, as a pipe can: a way to copy it.
     fn pipe(&self, path: &str) -> Result<Option<Pipe>>;
 
-    /// What is at a child's `path`, which its listing may have said.
-    fn settle(&self, path: &str, listed: Option<Entry>) -> Result<Option<Entry>> {
-        listed.map_or_else(|| self.entry(path), |entry| Ok(Some(entry)))
+    /// What is at a child's `path`. Storage is asked only if the folder's listing has not said.
+    fn resolve_entry(&self, path: &str, listed: Option<Entry>) -> Result<Option<Entry>> {
+        match listed {
+            Some(entry) => Ok(Some(entry)),
+            None => self.entry(path),
+        }
     }
 
-    /// Notes what lets those of `files` that may grow be read all the same.
+    /// The names directly inside a folder, in any order. A missing folder has none.
+    fn child_names(&self, folder: &str) -> Result<Vec<String>> {
+        let children = self.children(folder)?;
+        Ok(children.into_iter().map(|child| child.name).collect())
+    }
+
+    /// Takes a [`Fingerprint`] of those of the files that may grow, so that they can be read all
+    /// the same.
     fn take_fingerprints(&self, _: &mut [FileInfo]) {}
 
     /// The file at `path`, if there is one.
     fn file(&self, path: &str) -> Result<Option<FileInfo>> {
-        Ok(if let Some(Entry::File(file)) = self.entry(path)? {
-            Some(file)
-        } else {
-            None
-        })
+        match self.entry(path)? {
+            Some(Entry::File(file)) => Ok(Some(file)),
+            _ => Ok(None),
+        }
     }
 
     /// All of a small file. `None` if it has been replaced or removed since it was listed.
     fn read(&self, file: &FileInfo) -> Result<Option<Bytes>> {
-        match self
-            .open(file)
-            .and_then(|object| object.request(0..file.size)())
-        {
+        let content = self.open(file).and_then(|object| {
+            let pending = object.request(0..file.size);
+            pending()
+        });
+        match content {
             Ok(content) => Ok(Some(content)),
             Err(_) if self.file(&file.path)?.as_ref() != Some(file) => Ok(None),
             Err(error) => Err(error.in_file(&file.path)),
@@ -213,9 +235,11 @@ pub(crate) trait Storage: Send + Sync {
         let mut folders = vec![folder.to_owned()];
         let mut files = Vec::new();
         while let Some(folder) = folders.pop() {
-            for (name, listed) in self.children(&folder)? {
-                let path = join(&folder, &name);
-                if !is_link(&path) && matches!(self.settle(&path, listed)?, Some(Entry::Folder)) {
+            for child in self.children(&folder)? {
+                let path = join(&folder, &child.name);
+                let is_folder = !is_link(&path)
+                    && matches!(self.resolve_entry(&path, child.entry)?, Some(Entry::Folder));
+                if is_folder {
                     folders.push(path);
                 } else {
                     files.push(path);
@@ -226,9 +250,10 @@ pub(crate) trait Storage: Send + Sync {
     }
 }
 
+/// Copies the content of something that can be read only once to a writer.
 pub(crate) type Pipe = Box<dyn FnOnce(&mut dyn Write) -> Result<()>>;
 
-/// Something that may be on its way already.
+/// A result that may be on its way already. Calling the function waits for it.
 pub(crate) type Pending<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
 /// An open file.
@@ -252,11 +277,12 @@ pub(crate) fn is_remote(path: &str) -> bool {
     url(path).is_some()
 }
 
-/// Such a URL names one file, and is never a pattern.
+/// Whether `path` is an HTTP or HTTPS URL. Such a URL names one file, and is never a pattern.
 fn is_web(path: &str) -> bool {
     url(path).is_some_and(|(scheme, _)| scheme.starts_with("http"))
 }
 
+/// The last name in `path`, without the query or the fragment of a web address.
 pub(crate) fn file_name(path: &str) -> &str {
     let path = if is_web(path) {
         path.split(['?', '#']).next().unwrap_or(path)
@@ -274,7 +300,7 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
     }
 }
 
-/// All of `path` before its last name. It is empty for a bare name.
+/// All of `path` before its last name, which is nothing for a bare name.
 pub(crate) fn parent(path: &str) -> &str {
     match path.trim_end_matches('/').rsplit_once('/') {
         Some(("", _)) => "/",
@@ -294,6 +320,7 @@ pub(crate) fn beneath<'a>(folder: &str, path: &'a str) -> &'a str {
         .trim_start_matches('/')
 }
 
+/// The storage that holds `path`.
 pub(crate) fn for_path(path: &str) -> Result<Arc<dyn Storage>> {
     match url(path) {
         None => Ok(Arc::new(local::Local)),

@@ -13,15 +13,15 @@ use crate::{
 
 /// The empty file that marks a finished output.
 pub(crate) const SUCCESS: &str = "_SUCCESS";
-/// It stands in place of the number in the name of a part that has no rows, and only keeps a
+/// What stands in place of the number in the name of a part that has no rows, and only keeps a
 /// schema.
 pub(crate) const EMPTY: &str = "empty";
 
 pub(crate) const JOB_ID_LENGTH: usize = 12;
 pub(crate) const ATTEMPT_ID_LENGTH: usize = 6;
 
-/// Markers, checksums, editors' leftovers and unfinished copies. `_id=3` and `kind=a.tmp` are
-/// partition folders.
+/// Whether readers pass over this name, as they do markers, checksums, editors' leftovers and
+/// unfinished copies. `_id=3` and `kind=a.tmp` are partition folders, and are not hidden.
 pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
@@ -30,8 +30,7 @@ pub(crate) fn is_hidden(name: &str) -> bool {
 
 /// Whether a file of this name is no data, even if the name looks like that of a partition folder.
 pub(crate) fn is_unfinished(name: &str) -> bool {
-    let name = name.to_lowercase();
-    [
+    const ENDINGS: [&str; 7] = [
         ".tmp",
         "._copying_",
         "~",
@@ -39,17 +38,16 @@ pub(crate) fn is_unfinished(name: &str) -> bool {
         ".partial",
         ".inprogress",
         "_$folder$",
-    ]
-    .iter()
-    .any(|end| name.ends_with(end))
+    ];
+    let name = name.to_lowercase();
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
         || matches!(&*name, "thumbs.db" | "desktop.ini")
 }
 
 /// Whether engines and file managers leave a hidden file of this name beside an output's parts.
 pub(crate) fn is_side_file(name: &str) -> bool {
-    ["_started_", "_committed_"]
-        .iter()
-        .any(|start| name.starts_with(start))
+    name.starts_with("_started_")
+        || name.starts_with("_committed_")
         || (name.starts_with('.') && name.ends_with(".crc"))
         || name.ends_with("_$folder$")
         || matches!(
@@ -70,7 +68,8 @@ pub(crate) fn is_bookkeeping(name: &str) -> bool {
     is_side_file(name) || is_unfinished(name) || starts.iter().any(|start| name.starts_with(start))
 }
 
-/// Lower-case letters and digits. They do not follow a seed that the program has set.
+/// A random id of lower-case letters and digits. It does not follow a seed that the program has
+/// set.
 pub(crate) fn random_id(length: usize) -> String {
     use std::hash::{BuildHasher, RandomState};
     let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
@@ -79,6 +78,7 @@ pub(crate) fn random_id(length: usize) -> String {
         .collect()
 }
 
+/// `name` without a last extension that names a codec.
 pub(crate) fn without_compression(name: &str) -> &str {
     match name.rsplit_once('.') {
         Some((rest, suffix)) if Codec::named(suffix).is_some() => rest,
@@ -87,17 +87,18 @@ pub(crate) fn without_compression(name: &str) -> &str {
 }
 
 /// The fields of the name of one of our parts: `part-NUMBER-JOB-ATTEMPT.EXTENSION`.
-pub(crate) struct OwnPart<'a> {
+pub(crate) struct PartName<'a> {
     pub number: &'a str,
     pub job: &'a str,
 }
 
-impl<'a> OwnPart<'a> {
+impl<'a> PartName<'a> {
     pub fn parse(name: &'a str) -> Option<Self> {
         let (stem, extension) = without_compression(name)
             .strip_prefix("part-")?
             .split_once('.')?;
         let [number, job, attempt] = stem.split('-').collect::<Vec<_>>().try_into().ok()?;
+
         let is_id = |text: &str, length: usize| {
             text.len() == length
                 && text
@@ -117,8 +118,9 @@ impl<'a> OwnPart<'a> {
     }
 }
 
+/// Whether `name` is that of one of our parts that has no rows.
 pub(crate) fn is_empty_part(name: &str) -> bool {
-    OwnPart::parse(name).is_some_and(|part| part.number == EMPTY)
+    PartName::parse(name).is_some_and(|part| part.number == EMPTY)
 }
 
 /// Whether the whole name fits the pattern of a known engine's parts.
@@ -140,7 +142,7 @@ pub(crate) fn is_part(name: &str) -> bool {
     is_unique_part(name) || NUMBERED.is_match(name.as_bytes())
 }
 
-/// Whether it is the name of a part, with a random id that no other file will ever have.
+/// Whether `name` is that of a part, with a random id that no other file will ever have.
 pub(crate) fn is_unique_part(name: &str) -> bool {
     static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
         parts_named(&[
@@ -154,7 +156,7 @@ pub(crate) fn is_unique_part(name: &str) -> bool {
             r"run-\d+-part-(block-\d+-)?r-\d{5,}(-snappy|-uncompressed)?",
         ])
     });
-    OwnPart::parse(name).is_some() || RANDOM.is_match(name.as_bytes())
+    PartName::parse(name).is_some() || RANDOM.is_match(name.as_bytes())
 }
 
 /// Matches one of the `stems`, followed by the extensions of formats and codecs.

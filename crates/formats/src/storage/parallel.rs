@@ -9,42 +9,60 @@ use std::{
 
 use crate::Result;
 
+/// How many requests to a store are made at once.
 const REQUESTS_AT_ONCE: usize = 32;
 /// Fewer local files than this are not worth a thread.
 const FILES_PER_THREAD: usize = 64;
 
+/// Calls `work` for each of `items`, on several threads if that pays. No more items are started
+/// after an error.
+///
 /// The results are in order, and so the error is that of the first item that has one.
 pub(crate) fn in_parallel<T: Sync, R: Send>(
     items: &[T],
     is_remote: bool,
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let threads = match is_remote {
-        true => items.len().min(REQUESTS_AT_ONCE),
-        false if items.len() < 2 * FILES_PER_THREAD => 1,
-        false => (items.len() / FILES_PER_THREAD)
-            .min(thread::available_parallelism().map_or(1, NonZero::get)),
+    let threads = if is_remote {
+        items.len().min(REQUESTS_AT_ONCE)
+    } else if items.len() < 2 * FILES_PER_THREAD {
+        1
+    } else {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        (items.len() / FILES_PER_THREAD).min(cores)
     };
+
     let next = AtomicUsize::new(0);
-    let take_turns = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
-            .take_while(|index| *index < items.len());
-        let stop_all = |_: &_| next.store(items.len(), Relaxed);
-        turns
-            .map(|index| (index, work(&items[index]).inspect_err(stop_all)))
-            .collect::<Vec<_>>()
+    let run_worker = || {
+        let mut results = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Relaxed);
+            let Some(item) = items.get(index) else {
+                return results;
+            };
+            let result = work(item);
+            if result.is_err() {
+                // Leave no item for any thread.
+                next.store(items.len(), Relaxed);
+            }
+            results.push((index, result));
+        }
     };
+
     let mut results = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads)
-            .flat_map(|_| thread::Builder::new().spawn_scoped(scope, take_turns))
-            .collect();
-        let mut results = take_turns();
-        for helper in helpers {
-            results.extend(
-                helper
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
+        let mut workers = Vec::new();
+        for _ in 1..threads {
+            // The others do the share of a thread that cannot be started.
+            if let Ok(worker) = thread::Builder::new().spawn_scoped(scope, run_worker) {
+                workers.push(worker);
+            }
+        }
+        let mut results = run_worker();
+        for worker in workers {
+            match worker.join() {
+                Ok(more) => results.extend(more),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
         }
         results
     });

@@ -22,14 +22,15 @@ pub(crate) fn shown(path: &str) -> Cow<'_, str> {
     if !super::is_web(path) {
         return path.into();
     }
-    let (mut address, query) = path
-        .split_once('?')
-        .map_or((path.to_owned(), ""), |(start, end)| (start.into(), end));
+    let (address, query) = path.split_once('?').unwrap_or((path, ""));
+
+    let mut address = address.to_owned();
     let host_start = address.find("://").map_or(0, |scheme_end| scheme_end + 3);
     let authority = address[host_start..].split('/').next().unwrap_or_default();
     if let Some(user_end) = authority.rfind('@') {
         address.replace_range(host_start..=host_start + user_end, "");
     }
+
     let is_secret = |parameter: &str| {
         let name = parameter
             .split('=')
@@ -47,11 +48,15 @@ pub(crate) fn shown(path: &str) -> Cow<'_, str> {
 /// A library's `message`, with each web address in it as it may be [`shown`].
 #[cfg(feature = "remote")]
 pub(crate) fn shown_in(message: &str) -> String {
-    let word = |word: &str| match word.find("http://").or_else(|| word.find("https://")) {
+    let shown_word = |word: &str| match word.find("http://").or_else(|| word.find("https://")) {
         Some(start) => format!("{}{}", &word[..start], shown(&word[start..])),
         None => word.to_owned(),
     };
-    message.split(' ').map(word).collect::<Vec<_>>().join(" ")
+    message
+        .split(' ')
+        .map(shown_word)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[cfg(test)]

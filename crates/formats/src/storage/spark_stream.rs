@@ -11,11 +11,13 @@ use serde::Deserialize;
 use super::{Storage, file_name, join};
 use crate::{Error, Result};
 
+/// The name of the log's folder.
 pub(crate) const LOG: &str = "_spark_metadata";
 
+/// One line of the log, which adds or removes a file.
 #[derive(Deserialize)]
 struct LogEntry {
-    /// Where the folder was when it was written.
+    /// The file's path, where the folder was when the file was written.
     path: String,
     action: String,
 }
@@ -25,27 +27,26 @@ struct LogEntry {
 pub(super) fn committed_names(storage: &dyn Storage, folder: &str) -> Result<HashSet<String>> {
     let log = join(folder, LOG);
     let mut batches: Vec<(u64, String)> = storage
-        .children(&log)?
+        .child_names(&log)?
         .into_iter()
-        .filter_map(|(name, _)| Some((name.trim_end_matches(".compact").parse().ok()?, name)))
+        .filter_map(|name| Some((name.trim_end_matches(".compact").parse().ok()?, name)))
         .collect();
     batches.sort();
-    let first = batches
+    let last_compacted = batches
         .iter()
         .rposition(|(_, name)| name.ends_with(".compact"))
         .unwrap_or(0);
 
     let mut names = HashSet::new();
-    for (_, name) in &batches[first..] {
+    for (_, name) in &batches[last_compacted..] {
         let path = join(&log, name);
         let unreadable = |why: String| {
             Error::refused(format!("this part of a stream's log {why}")).in_file(&path)
         };
-        let content = storage
-            .file(&path)?
-            .map(|file| storage.read(&file))
-            .transpose()?
-            .flatten();
+        let content = match storage.file(&path)? {
+            Some(file) => storage.read(&file)?,
+            None => None,
+        };
         let content =
             content.ok_or_else(|| unreadable("has just been removed; run the job again".into()))?;
         let entries = content

@@ -15,7 +15,8 @@ pub fn observe_steps(observer: impl Fn(&str) -> Result<()> + Send + Sync + 'stat
     let _ = OBSERVER.set(Box::new(observer));
 }
 
-/// Makes one change to `path`.
+/// Makes one `change` to `path`, between two calls of any observer. An error of the change gets the
+/// path.
 pub(crate) fn step<T>(path: &str, change: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(observer) = OBSERVER.get() else {
         return change().map_err(|error| error.in_file(path));

@@ -26,14 +26,15 @@ use object_store::{
 use tokio::sync::Mutex;
 
 use super::stores::{
-    Connected, INSTANCE, Service, anonymous, may_use_instance, retries, timeout, variable,
+    Connection, INSTANCE_CREDENTIALS, Service, anonymous, may_use_instance, retries, timeout,
+    variable,
 };
 use crate::{Error, Result};
 
 /// Credentials are renewed this long before they expire.
-const MARGIN: Duration = Duration::from_secs(300);
+const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
-pub(super) async fn connect(bucket: &str) -> Result<Connected> {
+pub(super) async fn connect(bucket: &str) -> Result<Connection> {
     let profiles = profile::load(
         &Default::default(),
         &Default::default(),
@@ -42,11 +43,11 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
     )
     .await;
     let profiles = profiles.map_err(|error| Error::refused(describe(&error)))?;
-    let setting = |variables: &[&str], name| {
+    let setting = |variables: &[&str], profile_key| {
         variables
             .iter()
             .find_map(|name| variable(name))
-            .or_else(|| profiles.get(name).map(str::to_owned))
+            .or_else(|| profiles.get(profile_key).map(str::to_owned))
     };
     let endpoint = setting(
         &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"],
@@ -54,7 +55,7 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
     );
     let region = setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
         .unwrap_or_else(|| "us-east-1".into());
-    let found = find_credentials(&region, profiles.selected_profile()).await?;
+    let credentials = find_credentials(&region, profiles.selected_profile()).await?;
 
     let is_amazons = endpoint
         .as_ref()
@@ -84,33 +85,35 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
         }
         // The bucket may lie outside the user's usual region. If AWS does not say, the first real
         // request gives the error.
-        None => builder.with_region(
-            resolve_bucket_region(bucket, &ClientOptions::new())
-                .await
-                .unwrap_or(region),
-        ),
-    };
-    let (builder, named) = match found {
-        Some((renewing, named)) => (builder.with_credentials(Arc::new(renewing)), named),
         None => {
-            let nothing = AwsCredential {
+            let resolved = resolve_bucket_region(bucket, &ClientOptions::new()).await;
+            builder.with_region(resolved.unwrap_or(region))
+        }
+    };
+
+    let description;
+    let builder = match credentials {
+        Some(credentials) => {
+            description = credentials.description.clone();
+            builder.with_credentials(Arc::new(credentials))
+        }
+        None => {
+            description = anonymous("AWS_ACCESS_KEY_ID or AWS_PROFILE");
+            let nothing = StaticCredentialProvider::new(AwsCredential {
                 key_id: String::new(),
                 secret_key: String::new(),
                 token: None,
-            };
-            let builder =
-                builder.with_credentials(Arc::new(StaticCredentialProvider::new(nothing)));
-            (
-                builder.with_skip_signature(true),
-                anonymous("AWS_ACCESS_KEY_ID or AWS_PROFILE"),
-            )
+            });
+            builder
+                .with_credentials(Arc::new(nothing))
+                .with_skip_signature(true)
         }
     };
     let store = Arc::new(builder.build().map_err(Error::refused)?);
-    Ok(Connected {
+    Ok(Connection {
         store,
         deleter: None,
-        credentials: named,
+        credentials: description,
         service,
     })
 }
@@ -120,7 +123,7 @@ pub(super) async fn connect(bucket: &str) -> Result<Connected> {
 pub(super) async fn credentials(region: &str) -> Result<Arc<AwsCredential>> {
     let profile = variable("AWS_PROFILE").unwrap_or_else(|| "default".into());
     match find_credentials(region, &profile).await? {
-        Some((provider, _)) => provider.get_credential().await.map_err(Error::refused),
+        Some(credentials) => credentials.get_credential().await.map_err(Error::refused),
         None => Err(Error::refused(format!(
             "AWS has {}",
             anonymous("AWS_ACCESS_KEY_ID or AWS_PROFILE")
@@ -128,77 +131,91 @@ pub(super) async fn credentials(region: &str) -> Result<Arc<AwsCredential>> {
     }
 }
 
-/// In AWS's usual order. Its default chain is not used, since that ends at the instance-metadata
-/// address.
-async fn find_credentials(region: &str, profile: &str) -> Result<Option<(Renewing, String)>> {
-    let client = aws_smithy_http_client::Builder::new()
-        .tls_provider(Provider::Rustls(CryptoMode::Ring))
-        .build_https();
-    let config = ProviderConfig::without_region()
-        .with_region(Some(Region::new(region.to_owned())))
-        .with_http_client(client);
-    let mut providers: Vec<(Box<dyn ProvideCredentials>, String)> = vec![
-        (
-            Box::new(EnvironmentVariableCredentialsProvider::new()),
-            "the key in AWS_ACCESS_KEY_ID".into(),
-        ),
-        (
-            Box::new(
-                ProfileFileCredentialsProvider::builder()
-                    .configure(&config)
-                    .build(),
-            ),
-            format!("the AWS profile '{profile}'"),
-        ),
-        (
-            Box::new(
-                WebIdentityTokenCredentialsProvider::builder()
-                    .configure(&config)
-                    .build(),
-            ),
-            "the role in AWS_ROLE_ARN".into(),
-        ),
-        // It asks nothing unless the container's environment names an address.
-        (
-            Box::new(EcsCredentialsProvider::builder().configure(&config).build()),
-            "the container's role".into(),
-        ),
-    ];
-    if may_use_instance() {
-        providers.push((
-            Box::new(
-                ImdsCredentialsProvider::builder()
-                    .configure(&config)
-                    .build(),
-            ),
-            INSTANCE.into(),
-        ));
-    }
-    for (position, (provider, named)) in providers.into_iter().enumerate() {
-        // A profile that the user has named must not be passed over.
-        let is_named = position == 1 && variable("AWS_PROFILE").is_some();
+/// The credentials of the first source that has any.
+async fn find_credentials(region: &str, profile: &str) -> Result<Option<RenewingCredentials>> {
+    for source in credential_sources(region, profile) {
+        let CredentialSource {
+            provider,
+            description,
+            is_required,
+        } = source;
         match provider.provide_credentials().await {
             Ok(current) => {
-                return Ok(Some((
-                    Renewing {
-                        provider,
-                        current: Mutex::new(current),
-                    },
-                    named,
-                )));
+                return Ok(Some(RenewingCredentials {
+                    provider,
+                    description,
+                    current: Mutex::new(current),
+                }));
             }
-            Err(CredentialsError::CredentialsNotLoaded(_)) if !is_named => {}
+            Err(CredentialsError::CredentialsNotLoaded(_)) if !is_required => {}
             Err(error) => {
-                return Err(Error::refused(format!(
-                    "cannot use {named}: {}",
-                    describe(&error)
-                )));
+                let cause = describe(&error);
+                return Err(Error::refused(format!("cannot use {description}: {cause}")));
             }
         }
     }
     Ok(None)
 }
 
+/// One place where credentials may be found.
+struct CredentialSource {
+    provider: Box<dyn ProvideCredentials>,
+    /// What messages call these credentials.
+    description: String,
+    /// Whether finding none here is an error.
+    is_required: bool,
+}
+
+impl CredentialSource {
+    fn new(provider: impl ProvideCredentials + 'static, description: &str) -> Self {
+        Self {
+            provider: Box::new(provider),
+            description: description.to_owned(),
+            is_required: false,
+        }
+    }
+}
+
+/// The sources of credentials, in AWS's usual order. AWS's default chain is not used, since that
+/// ends at the instance-metadata address.
+fn credential_sources(region: &str, profile: &str) -> Vec<CredentialSource> {
+    let client = aws_smithy_http_client::Builder::new()
+        .tls_provider(Provider::Rustls(CryptoMode::Ring))
+        .build_https();
+    let config = ProviderConfig::without_region()
+        .with_region(Some(Region::new(region.to_owned())))
+        .with_http_client(client);
+
+    let environment = EnvironmentVariableCredentialsProvider::new();
+    let profile_file = ProfileFileCredentialsProvider::builder()
+        .configure(&config)
+        .build();
+    let web_identity = WebIdentityTokenCredentialsProvider::builder()
+        .configure(&config)
+        .build();
+    // This provider asks nothing unless the container's environment names an address.
+    let container = EcsCredentialsProvider::builder().configure(&config).build();
+
+    let mut sources = vec![
+        CredentialSource::new(environment, "the key in AWS_ACCESS_KEY_ID"),
+        CredentialSource {
+            // A profile that the user has named must not be passed over.
+            is_required: variable("AWS_PROFILE").is_some(),
+            ..CredentialSource::new(profile_file, &format!("the AWS profile '{profile}'"))
+        },
+        CredentialSource::new(web_identity, "the role in AWS_ROLE_ARN"),
+        CredentialSource::new(container, "the container's role"),
+    ];
+    if may_use_instance() {
+        let instance = ImdsCredentialsProvider::builder()
+            .configure(&config)
+            .build();
+        sources.push(CredentialSource::new(instance, INSTANCE_CREDENTIALS));
+    }
+    sources
+}
+
+/// The text of `error` and of all its causes.
 fn describe(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |&cause| cause.source())
         .map(ToString::to_string)
@@ -206,21 +223,24 @@ fn describe(error: &dyn std::error::Error) -> String {
         .join(": ")
 }
 
+/// Credentials that are fetched again from their provider shortly before they expire.
 #[derive(Debug)]
-struct Renewing {
+struct RenewingCredentials {
     provider: Box<dyn ProvideCredentials>,
+    /// What messages call these credentials.
+    description: String,
     current: Mutex<Credentials>,
 }
 
 #[async_trait::async_trait]
-impl CredentialProvider for Renewing {
+impl CredentialProvider for RenewingCredentials {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut current = self.current.lock().await;
         if current
             .expiry()
-            .is_some_and(|expiry| expiry < SystemTime::now() + MARGIN)
+            .is_some_and(|expiry| expiry < SystemTime::now() + RENEWAL_MARGIN)
         {
             let failed = |error| object_store::Error::Unauthenticated {
                 path: String::new(),

@@ -7,19 +7,20 @@ use futures::{StreamExt, stream};
 use object_store::{Attribute, GetOptions, ObjectStoreExt, PutMode, PutOptions, PutPayload};
 
 use super::{
-    Bucket, file_info, found,
+    Bucket, file_info, if_found,
     stores::{Service, TIMEOUT, retries},
 };
 use crate::{
-    Error, ErrorKind, Result, Source,
+    Error, ErrorKind, FileInfo, Result, Source,
     storage::{Creation, Move, Stamp, Storage, in_parallel, names::random_id, parent, step},
 };
 
-/// S3 copies up to 5 GiB in one request, but may take longer over that than a request is given.
-const LARGEST_COPY: u64 = 2 << 30;
+/// The largest object that the store is asked to copy. S3 copies up to 5 GiB in one request, but
+/// may take longer over that than a request is given.
+const MAX_COPY_BYTES: u64 = 2 << 30;
 
-/// An empty object's ETag never changes, and its time is in whole seconds. So its id is in this
-/// piece of metadata.
+/// The piece of metadata that holds a [`Stamp`]'s id. An empty object's ETag never changes, and its
+/// time is in whole seconds, so neither tells two writes apart.
 fn stamp_id() -> Attribute {
     Attribute::Metadata("fatwood".into())
 }
@@ -32,10 +33,12 @@ pub(super) fn put(bucket: &Bucket, path: &str, content: Bytes) -> Result<()> {
     })
 }
 
+/// Writes an object unless there is one, and tries again after a collision with another request.
 pub(super) fn create_new(bucket: &Bucket, path: &str, content: Bytes) -> Result<Creation> {
     if bucket.heeds_conditions.get() == Some(&false) {
         return Ok(Creation::Unsupported);
     }
+
     let retries = retries();
     let mut pause = retries.backoff.init_backoff;
     for _ in 0..=retries.max_retries {
@@ -58,14 +61,15 @@ pub(super) fn create_new(bucket: &Bucket, path: &str, content: Bytes) -> Result<
     .in_file(path))
 }
 
+/// Makes one conditional write.
 fn try_to_create(bucket: &Bucket, path: &str, content: Bytes) -> Result<Creation> {
     let is_unsupported =
         |message: &str| message.contains("status code: 501") || message.contains("NotImplemented");
     bucket.ask(path, async move |store, key| {
-        match store
+        let answer = store
             .put_opts(&key, content.into(), PutMode::Create.into())
-            .await
-        {
+            .await;
+        match answer {
             Ok(_) => Ok(Creation::Created),
             Err(
                 object_store::Error::AlreadyExists { .. }
@@ -78,6 +82,8 @@ fn try_to_create(bucket: &Bucket, path: &str, content: Bytes) -> Result<Creation
     })
 }
 
+/// Whether the store refuses to create an object that exists. The first call finds out by writing
+/// `scratch` twice.
 pub(super) fn heeds_conditions(bucket: &Bucket, scratch: &str) -> Result<bool> {
     if let Some(known) = bucket.heeds_conditions.get() {
         return Ok(*known);
@@ -106,21 +112,20 @@ pub(super) fn stamp(bucket: &Bucket, path: &str) -> Result<()> {
 
 pub(super) fn stamp_of(bucket: &Bucket, path: &str) -> Result<Option<Stamp>> {
     let head = bucket.ask(path, async |store, key| {
-        let answer = found(
-            store
-                .get_opts(&key, GetOptions::new().with_head(true))
-                .await,
-        )?;
+        let options = GetOptions::new().with_head(true);
+        let answer = if_found(store.get_opts(&key, options).await)?;
         Ok(answer.map(|answer| (answer.meta, answer.attributes)))
     });
-    Ok(bucket
-        .unless_absent(path, head)?
-        .map(|(object, attributes)| Stamp {
-            file: file_info(path.to_owned(), &object),
-            id: attributes.get(&stamp_id()).map(|id| id.to_string()),
-        }))
+    let Some((object, attributes)) = bucket.unless_absent(path, head)? else {
+        return Ok(None);
+    };
+    Ok(Some(Stamp {
+        file: file_info(path.to_owned(), &object),
+        id: attributes.get(&stamp_id()).map(|id| id.to_string()),
+    }))
 }
 
+/// Copies all the objects, and only then deletes the sources.
 pub(super) fn rename(bucket: &Bucket, moves: &[Move]) -> Result<()> {
     in_parallel(moves, true, |Move { from, to }| {
         step(to, || copy(bucket, from, to))
@@ -129,21 +134,14 @@ pub(super) fn rename(bucket: &Bucket, moves: &[Move]) -> Result<()> {
     delete_objects(bucket, &sources)
 }
 
-/// It does nothing if the source is gone.
+/// Copies an object inside the bucket. Does nothing if the source is gone.
 fn copy(bucket: &Bucket, from: &str, to: &str) -> Result<()> {
     let Some(source) = bucket.file(from)? else {
         return Ok(());
     };
     let size = source.size;
-    let copied = if size > LARGEST_COPY {
-        Source::new(source)
-            .stored(0, u64::MAX)
-            .and_then(|mut content| {
-                let mut sink = bucket.create(to)?;
-                io::copy(&mut content, &mut sink)?;
-                // Unlike the store's own copy, the end of an upload does not need the source.
-                bucket.file(from)?.map_or(Ok(()), |_| Ok(sink.finish()?))
-            })
+    let copied = if size > MAX_COPY_BYTES {
+        upload_again(bucket, source, from, to)
     } else {
         let target = bucket.key(to)?;
         bucket.ask(from, async move |store, key| {
@@ -158,7 +156,21 @@ fn copy(bucket: &Bucket, from: &str, to: &str) -> Result<()> {
     }
 }
 
-/// Azure may answer before it has copied. Until then the target is empty, and the source must stay.
+/// Copies `source`, which is at `from`, by reading it and uploading it to `to`.
+fn upload_again(bucket: &Bucket, source: FileInfo, from: &str, to: &str) -> Result<()> {
+    let source = Source::new(source);
+    let mut content = source.stored(0, u64::MAX)?;
+    let mut sink = bucket.create(to)?;
+    io::copy(&mut content, &mut sink)?;
+    // Unlike the store's own copy, the end of an upload does not need the source.
+    if bucket.file(from)?.is_some() {
+        sink.finish()?;
+    }
+    Ok(())
+}
+
+/// Waits until `target` has its full `size`, or is gone. Azure may answer before it has copied.
+/// Until then the target is empty, and the source must stay.
 fn wait_for_copy(bucket: &Bucket, target: &str, size: u64) -> Result<()> {
     let pause = retries().backoff.init_backoff * 5;
     for _ in 0..TIMEOUT.as_millis() / pause.as_millis() {
@@ -194,13 +206,15 @@ fn delete_objects(bucket: &Bucket, paths: &[String]) -> Result<()> {
         bucket.ask(first, async move |_, _| {
             let mut deleted = deleter.delete_stream(stream::iter(keys).map(Ok).boxed());
             while let Some(outcome) = deleted.next().await {
-                found(outcome)?;
+                if_found(outcome)?;
             }
             Ok(())
         })
     })
 }
 
+/// Tries to delete the folders between `paths` and `folder`, from the bottom up.
+///
 /// An Azure account with a hierarchical namespace has real folders, which outlast their files. It
 /// refuses to delete one that is not empty, and an account without one finds nothing to delete.
 fn delete_empty_folders(bucket: &Bucket, folder: &str, paths: &[String]) {

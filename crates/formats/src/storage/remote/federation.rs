@@ -24,14 +24,20 @@ use crate::{Error, Result};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const USUAL_LIFETIME_SECONDS: u64 = 3600;
+const DEFAULT_LIFETIME_SECONDS: u64 = 3600;
 
+/// Credentials of the type `external_account`, which give tokens for storage.
 pub(super) struct Federated {
     account: Account,
-    /// With the time at which to renew it.
-    token: Mutex<Option<(Arc<GcpCredential>, Instant)>>,
+    token: Mutex<Option<CachedToken>>,
 }
 
+struct CachedToken {
+    credential: Arc<GcpCredential>,
+    renew_at: Instant,
+}
+
+/// The content of the credentials file.
 #[derive(Deserialize)]
 struct Account {
     audience: String,
@@ -78,7 +84,7 @@ struct Executable {
 }
 
 impl Federated {
-    /// `None` for credentials of another type.
+    /// Reads the content of a credentials file. `None` for credentials of another type.
     pub fn parse(json: &[u8]) -> Result<Option<Self>> {
         let json: Value = serde_json::from_slice(json).map_err(Error::refused)?;
         if json["type"] != "external_account" {
@@ -87,19 +93,21 @@ impl Federated {
         let account: Account = serde_json::from_value(json).map_err(Error::refused)?;
         let source = &account.credential_source;
         // AWS's own credentials come from the usual chain, which heeds the same option.
-        let source_url = source
-            .url
-            .as_ref()
-            .filter(|_| source.environment_id.is_none() && source.file.is_none());
+        let source_url = if source.environment_id.is_none() && source.file.is_none() {
+            source.url.as_ref()
+        } else {
+            None
+        };
         let urls = [
             Some(&account.token_url),
             source_url,
             account.service_account_impersonation_url.as_ref(),
         ];
         for url in urls.into_iter().flatten() {
-            if is_metadata_address(&Url::parse(url).map_err(Error::refused)?) && !may_use_instance()
-            {
-                let why = "they use this machine's own identity; allow that with FATWOOD_INSTANCE_CREDENTIALS=true";
+            let url = Url::parse(url).map_err(Error::refused)?;
+            if is_metadata_address(&url) && !may_use_instance() {
+                let why = "they use this machine's own identity; allow that with \
+                           FATWOOD_INSTANCE_CREDENTIALS=true";
                 return Err(Error::refused(why));
             }
         }
@@ -110,14 +118,11 @@ impl Federated {
     }
 }
 
-/// Whether it is an address at which a cloud hands out a machine's identity.
+/// Whether `url` is an address at which a cloud hands out a machine's identity.
 fn is_metadata_address(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    match host
-        .trim_matches(['[', ']'])
-        .parse::<IpAddr>()
-        .map(|address| address.to_canonical())
-    {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    match address.map(|address| address.to_canonical()) {
         Ok(IpAddr::V4(address)) => {
             address.is_link_local() || address.octets() == [100, 100, 100, 200]
         }
@@ -141,21 +146,22 @@ impl Account {
             .redirect(Policy::none())
             .build()
             .map_err(failed)?;
-        let exchanged = self
-            .exchange(&client, &self.subject_token(&client).await?)
-            .await?;
+        let subject_token = self.subject_token(&client).await?;
+        let exchanged = self.exchange(&client, &subject_token).await?;
         let token = text_member(&exchanged, "access_token")?;
         let Some(url) = &self.service_account_impersonation_url else {
             let seconds = exchanged["expires_in"]
                 .as_u64()
-                .unwrap_or(USUAL_LIFETIME_SECONDS);
+                .unwrap_or(DEFAULT_LIFETIME_SECONDS);
             return Ok((token, Duration::from_secs(seconds)));
         };
+
+        // Google's token is exchanged in turn for the service account's.
         let seconds = self
             .service_account_impersonation
             .as_ref()
-            .and_then(|given| given.token_lifetime_seconds);
-        let seconds = seconds.unwrap_or(USUAL_LIFETIME_SECONDS);
+            .and_then(|impersonation| impersonation.token_lifetime_seconds)
+            .unwrap_or(DEFAULT_LIFETIME_SECONDS);
         let body = json!({"scope": [SCOPE], "lifetime": format!("{seconds}s")});
         let request = client
             .post(url)
@@ -168,6 +174,7 @@ impl Account {
         ))
     }
 
+    /// Exchanges the other provider's token for one of Google's, and returns Google's whole answer.
     async fn exchange(&self, client: &Client, subject_token: &str) -> Result<Value> {
         let options = self
             .workforce_pool_user_project
@@ -190,9 +197,10 @@ impl Account {
         let mut request = client
             .post(&self.token_url)
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        match &self.client_id {
-            Some(id) => request = request.basic_auth(id, self.client_secret.as_ref()),
-            None => fields.extend(options.as_deref().map(|options| ("options", options))),
+        if let Some(id) = &self.client_id {
+            request = request.basic_auth(id, self.client_secret.as_ref());
+        } else if let Some(options) = &options {
+            fields.push(("options", options));
         }
         let fields: Vec<String> = fields
             .iter()
@@ -201,13 +209,17 @@ impl Account {
         as_json(&send(request.body(fields.join("&"))).await?)
     }
 
+    /// Gets the other provider's token from its source.
     async fn subject_token(&self, client: &Client) -> Result<String> {
         let source = &self.credential_source;
-        let text = if let Some(environment) = &source.environment_id {
+        if let Some(environment) = &source.environment_id {
             return self.signed_aws_request(environment).await;
-        } else if let Some(executable) = &source.executable {
+        }
+        if let Some(executable) = &source.executable {
             return self.run(executable);
-        } else if let Some(file) = &source.file {
+        }
+
+        let text = if let Some(file) = &source.file {
             fs::read_to_string(file).map_err(|cause| Error::from(cause).in_file(file))?
         } else if let Some(url) = &source.url {
             let mut request = client.get(url);
@@ -220,16 +232,17 @@ impl Account {
                 "their credential_source is no file, URL, executable or AWS",
             ));
         };
-        match source
+        let member = source
             .format
             .as_ref()
-            .and_then(|format| format.subject_token_field_name.as_ref())
-        {
+            .and_then(|format| format.subject_token_field_name.as_ref());
+        match member {
             Some(name) => text_member(&as_json(&text)?, name),
             None => Ok(text.trim().to_owned()),
         }
     }
 
+    /// Runs the program that prints the other provider's token, if the user allows that.
     fn run(&self, executable: &Executable) -> Result<String> {
         const PERMISSION: &str = "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES";
         if variable(PERMISSION).as_deref() != Some("1") {
@@ -237,6 +250,7 @@ impl Account {
                 "they run a program; allow that with {PERMISSION}=1"
             )));
         }
+
         let mut words = executable.command.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).stdin(Stdio::null());
@@ -246,17 +260,17 @@ impl Account {
             &self.subject_token_type,
         );
         command.env("GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE", "0");
-        command.envs(
-            executable
-                .output_file
-                .iter()
-                .map(|file| ("GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE", file)),
-        );
+        if let Some(file) = &executable.output_file {
+            command.env("GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE", file);
+        }
         let email = self
             .service_account_impersonation_url
             .as_ref()
             .and_then(|url| url.rsplit('/').next()?.strip_suffix(":generateAccessToken"));
-        command.envs(email.map(|email| ("GOOGLE_EXTERNAL_ACCOUNT_IMPERSONATED_EMAIL", email)));
+        if let Some(email) = email {
+            command.env("GOOGLE_EXTERNAL_ACCOUNT_IMPERSONATED_EMAIL", email);
+        }
+
         let output = command
             .output()
             .map_err(|cause| Error::from(cause).in_file(&executable.command))?;
@@ -274,14 +288,13 @@ impl Account {
     #[cfg(feature = "s3")]
     async fn signed_aws_request(&self, environment: &str) -> Result<String> {
         use object_store::{aws::AwsAuthorizer, client::HttpRequestBody};
-        let template = self
-            .credential_source
-            .regional_cred_verification_url
-            .as_ref();
-        let Some(template) = template.filter(|_| environment == "aws1") else {
-            return Err(Error::refused(format!(
-                "their environment {environment} is not supported"
-            )));
+
+        let template = match &self.credential_source.regional_cred_verification_url {
+            Some(template) if environment == "aws1" => template,
+            _ => {
+                let why = format!("their environment {environment} is not supported");
+                return Err(Error::refused(why));
+            }
         };
         let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
         let region = region.unwrap_or_else(|| "us-east-1".into());
@@ -295,6 +308,7 @@ impl Account {
         AwsAuthorizer::new(&credentials, "sts", &region)
             .try_authorize(&mut request, None)
             .map_err(Error::refused)?;
+
         let header = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
             let name = if name == http::header::AUTHORIZATION {
                 "Authorization"
@@ -304,9 +318,8 @@ impl Account {
             json!({"key": name, "value": value.to_str().unwrap_or_default()})
         };
         let headers: Vec<Value> = request.headers().iter().map(header).collect();
-        Ok(encoded(
-            &json!({"url": url, "method": "POST", "headers": headers}).to_string(),
-        ))
+        let signed = json!({"url": url, "method": "POST", "headers": headers});
+        Ok(encoded(&signed.to_string()))
     }
 
     #[cfg(not(feature = "s3"))]
@@ -321,6 +334,7 @@ fn encoded(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
+/// Sends `request`, and returns the body of a successful answer.
 async fn send(request: RequestBuilder) -> Result<String> {
     let response = request.send().await.map_err(failed)?;
     let status = response.status();
@@ -362,23 +376,27 @@ impl CredentialProvider for Federated {
 
     async fn get_credential(&self) -> object_store::Result<Arc<GcpCredential>> {
         let mut current = self.token.lock().await;
-        if let Some((token, renewal)) = &*current
-            && Instant::now() < *renewal
+        if let Some(token) = &*current
+            && Instant::now() < token.renew_at
         {
-            return Ok(token.clone());
+            return Ok(token.credential.clone());
         }
+
         let refusal = |error: Error| object_store::Error::Unauthenticated {
             path: String::new(),
             source: error.into(),
         };
         let (bearer, lifetime) = self.account.access_token().await.map_err(refusal)?;
-        let token = Arc::new(GcpCredential { bearer });
-        *current = Some((token.clone(), Instant::now() + lifetime * 3 / 4));
-        Ok(token)
+        let credential = Arc::new(GcpCredential { bearer });
+        *current = Some(CachedToken {
+            credential: credential.clone(),
+            renew_at: Instant::now() + lifetime * 3 / 4,
+        });
+        Ok(credential)
     }
 }
 
-/// It shows no secret.
+/// Shows only the audience, and no secret.
 impl std::fmt::Debug for Federated {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Federated({})", self.account.audience)

@@ -10,12 +10,13 @@ use object_store::{
 use super::{
     federation::Federated,
     stores::{
-        Connected, INSTANCE, Service, anonymous, may_use_instance, retries, timeout, variable,
+        Connection, INSTANCE_CREDENTIALS, Service, anonymous, may_use_instance, retries, timeout,
+        variable,
     },
 };
 use crate::{Error, Result};
 
-pub(super) fn connect(bucket: &str) -> Result<Connected> {
+pub(super) fn connect(bucket: &str) -> Result<Connection> {
     let mut builder = GoogleCloudStorageBuilder::from_env()
         .with_bucket_name(bucket)
         .with_retry(retries());
@@ -28,6 +29,7 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
         builder = builder.with_base_url(emulator.trim_end_matches('/'));
         builder = builder.with_config(Key::Client(ClientConfigKey::AllowHttp), "true");
     }
+
     let credentials = if let Some(file) = builder.get_config_value(&Key::ServiceAccount) {
         format!("the credentials in {file}")
     } else if builder.get_config_value(&Key::ServiceAccountKey).is_some() {
@@ -42,10 +44,10 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
         };
         format!("the credentials in {file}")
     } else if may_use_instance() {
-        INSTANCE.into()
+        INSTANCE_CREDENTIALS.into()
     } else {
-        // Its writes fetch a token even when told not to sign, so it is given one that says
-        // nothing.
+        // The client's writes fetch a token even when told not to sign, so it is given one that
+        // says nothing.
         let nothing = StaticCredentialProvider::new(GcpCredential {
             bearer: String::new(),
         });
@@ -54,12 +56,13 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
             .with_skip_signature(true);
         anonymous("GOOGLE_APPLICATION_CREDENTIALS")
     };
+
     let (key, value) = timeout();
     let store = builder
         .with_config(Key::Client(key), value)
         .build()
         .map_err(Error::refused)?;
-    Ok(Connected {
+    Ok(Connection {
         store: Arc::new(store),
         deleter: None,
         credentials,
@@ -69,10 +72,13 @@ pub(super) fn connect(bucket: &str) -> Result<Connected> {
 
 /// The file of Google's "application default credentials".
 fn default_credentials_file() -> Option<String> {
-    variable("GOOGLE_APPLICATION_CREDENTIALS").or_else(|| {
-        let folder = variable("CLOUDSDK_CONFIG")
-            .or_else(|| Some(format!("{}/.config/gcloud", variable("HOME")?)))?;
-        Some(format!("{folder}/application_default_credentials.json"))
-            .filter(|file| Path::new(file).exists())
-    })
+    if let Some(file) = variable("GOOGLE_APPLICATION_CREDENTIALS") {
+        return Some(file);
+    }
+    let folder = match variable("CLOUDSDK_CONFIG") {
+        Some(folder) => folder,
+        None => format!("{}/.config/gcloud", variable("HOME")?),
+    };
+    let file = format!("{folder}/application_default_credentials.json");
+    Path::new(&file).exists().then_some(file)
 }

@@ -23,66 +23,32 @@ use std::{
 
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
-use stores::{Connected, Service};
+use stores::{Connection, Service};
 use tokio::{runtime::Runtime, task::AbortHandle};
 
 use super::{
-    Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, file_name, is_web,
-    join, parent, secrets::shown_in,
+    Child, Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, file_name,
+    is_web, join, parent, secrets::shown_in,
 };
 use crate::{Error, ErrorKind, Result, codec::Sink, error::unless_denied, panics::lock};
-
-/// Starts a request. Dropping the result cancels it.
-fn start<T: Send + 'static>(
-    request: impl Future<Output = Result<T>> + Send + 'static,
-) -> Pending<T> {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let threads =
-            std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(2, 8));
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder
-            .worker_threads(threads)
-            .thread_name("fatwood-http")
-            .enable_all()
-            .build()
-            .expect("a few threads start")
-    });
-    struct Cancel(AbortHandle);
-    impl Drop for Cancel {
-        fn drop(&mut self) {
-            self.0.abort();
-        }
-    }
-    // Unlike tokio's own ways to wait, a plain channel works inside a user's runtime.
-    let (sender, receiver) = mpsc::channel();
-    let cancel = Cancel(
-        RUNTIME
-            .spawn(async move { _ = sender.send(request.await) })
-            .abort_handle(),
-    );
-    Box::new(move || {
-        let _until_answered = cancel;
-        receiver
-            .recv()
-            .unwrap_or_else(|_| Err(Error::refused("the store's client panicked")))
-    })
-}
 
 /// A bucket, or one file on the web. Cloning it is cheap.
 #[derive(Clone)]
 struct Bucket {
     store: Arc<dyn ObjectStore>,
+    /// What deletes objects, which is usually `store` itself.
     deleter: Arc<dyn ObjectStore>,
-    /// The start of each of its paths.
+    /// The start of each path in the bucket.
     prefix: Arc<str>,
-    /// Whose they are, for a refusal. It holds no secret.
+    /// Words that say which credentials are in use, for a refusal. They hold no secret.
     credentials: Arc<str>,
     service: Service,
-    /// Whether it refuses to create an object that exists, once that has been tried.
+    /// Whether the store refuses to create an object that exists, once that has been tried.
     heeds_conditions: Arc<OnceLock<bool>>,
 }
 
-/// Each is set up once in a process, from its environment.
+/// The bucket that holds `path`, whose URL has this `scheme` and `rest`. Each bucket is set up once
+/// in a process, from its environment.
 pub(super) fn bucket(path: &str, scheme: &str, rest: &str) -> Result<Arc<dyn Storage>> {
     static KNOWN: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
     let name = if is_web(path) {
@@ -91,24 +57,23 @@ pub(super) fn bucket(path: &str, scheme: &str, rest: &str) -> Result<Arc<dyn Sto
         rest.split('/').next().unwrap_or(rest)
     };
     let prefix = &path[..path.len() - rest.len() + name.len()];
+
     let mut known = lock(&KNOWN);
     if !known.contains_key(prefix) {
-        let Connected {
+        let Connection {
             store,
             deleter,
             credentials,
             service,
-        } = start(stores::connect(scheme.to_owned(), name.to_owned()))()?;
-        let credentials = credentials.into();
-        let heeds_conditions = Arc::default();
+        } = block_on(stores::connect(scheme.to_owned(), name.to_owned()))?;
         let deleter = deleter.unwrap_or_else(|| store.clone());
         let bucket = Bucket {
             store,
             deleter,
             prefix: prefix.into(),
-            credentials,
+            credentials: credentials.into(),
             service,
-            heeds_conditions,
+            heeds_conditions: Arc::default(),
         };
         known.insert(prefix.to_owned(), Arc::new(bucket));
     }
@@ -116,6 +81,7 @@ pub(super) fn bucket(path: &str, scheme: &str, rest: &str) -> Result<Arc<dyn Sto
 }
 
 impl Bucket {
+    /// The key inside the bucket of the URL `path`.
     fn key(&self, path: &str) -> Result<Path> {
         Path::parse(&path[self.prefix.len()..]).map_err(|cause| Error::refused(cause).in_file(path))
     }
@@ -128,42 +94,37 @@ impl Bucket {
     ) -> Result<T> {
         let bucket = self.clone();
         let request = request(self.store.clone(), self.key(path)?);
-        start(async move { request.await.map_err(|error| bucket.explain(&error)) })()
+        block_on(async move { request.await.map_err(|error| bucket.explain(&error)) })
             .map_err(|error| error.in_file(path))
     }
 
+    /// Turns the client's error into ours, which is denied, transient or refused.
+    ///
     /// The client has retried already. It gives the status of a failed listing only in its message.
     fn explain(&self, error: &object_store::Error) -> Error {
-        use object_store::Error::*;
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
-            cause.source()
-        });
-        let message = error.to_string();
-        let innermost = causes.last().map(ToString::to_string).unwrap_or_default();
-        let message = if message.contains(&innermost) {
-            message
-        } else {
-            format!("{message} ({innermost})")
-        };
-        let message = shown_in(&without_markup(&message).unwrap_or(message));
+        use object_store::Error::{Generic, PermissionDenied, Unauthenticated};
+
+        let message = message_of(error);
         let has_status = |statuses: &[&str]| {
             statuses
                 .iter()
                 .any(|status| message.contains(&format!("status code: {status}")))
         };
-        match error {
-            _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
-                || has_status(&["401", "403"]) =>
-            {
-                Error::denied(format!(
-                    "access was refused, using {}: {message}",
-                    self.credentials
-                ))
-            }
-            Generic { .. } if !has_status(&["3", "400", "404", "405", "411", "416", "501"]) => {
-                Error::new(ErrorKind::Transient, message)
-            }
-            _ => Error::refused(message),
+        let is_denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
+            || has_status(&["401", "403"]);
+        if is_denied {
+            return Error::denied(format!(
+                "access was refused, using {}: {message}",
+                self.credentials
+            ));
+        }
+
+        // "3" stands for every redirection.
+        let has_lasting_status = has_status(&["3", "400", "404", "405", "411", "416", "501"]);
+        if matches!(error, Generic { .. }) && !has_lasting_status {
+            Error::new(ErrorKind::Transient, message)
+        } else {
+            Error::refused(message)
         }
     }
 
@@ -181,7 +142,10 @@ impl Bucket {
             Ok(true) => Ok(None),
             Ok(false) => {
                 let siblings = unless_denied(self.children(parent(path)))?;
-                if siblings.iter().any(|(name, _)| name == file_name(path)) {
+                if siblings
+                    .iter()
+                    .any(|sibling| sibling.name == file_name(path))
+                {
                     Err(refusal)
                 } else {
                     Ok(None)
@@ -192,50 +156,105 @@ impl Bucket {
     }
 
     fn head(&self, path: &str) -> Result<Option<ObjectMeta>> {
-        self.unless_absent(
-            path,
-            self.ask(path, async |store, key| found(store.head(&key).await)),
-        )
+        let head = self.ask(path, async |store, key| if_found(store.head(&key).await));
+        self.unless_absent(path, head)
     }
 
+    /// Whether any object lies beneath `path`. The top of the bucket is always a folder.
     fn is_folder(&self, path: &str) -> Result<bool> {
         self.ask(path, async |store, key| {
             let mut inside = store
                 .list(Some(&key))
-                .try_filter(|found| std::future::ready(found.location != key));
+                .try_filter(|object| std::future::ready(object.location != key));
             Ok(inside.try_next().await?.is_some() || key.is_root())
         })
     }
 }
 
-fn found<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> {
+/// Starts a request. Dropping the result cancels it.
+fn start<T: Send + 'static>(
+    request: impl Future<Output = Result<T>> + Send + 'static,
+) -> Pending<T> {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let threads =
+            std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(2, 8));
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("fatwood-http")
+            .enable_all()
+            .build()
+            .expect("a few threads start")
+    });
+
+    // Unlike tokio's own ways to wait, a plain channel works inside a user's runtime.
+    let (sender, receiver) = mpsc::channel();
+    let task = RUNTIME.spawn(async move {
+        // The caller may have stopped waiting.
+        let _ = sender.send(request.await);
+    });
+    let cancel = CancelOnDrop(task.abort_handle());
+    Box::new(move || {
+        let _until_answered = cancel;
+        receiver
+            .recv()
+            .unwrap_or_else(|_| Err(Error::refused("the store's client panicked")))
+    })
+}
+
+/// Runs a request, and waits for it.
+fn block_on<T: Send + 'static>(
+    request: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let pending = start(request);
+    pending()
+}
+
+struct CancelOnDrop(AbortHandle);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Turns the error "not found" into `None`.
+fn if_found<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> {
     match answer {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         other => other.map(Some),
     }
 }
 
-/// A message that quotes a store's answer, with only the code and the words of that XML.
-fn without_markup(message: &str) -> Option<String> {
-    let (start, answer) =
-        message.split_at(message.find("<?xml").or_else(|| message.find("<Error>"))?);
-    let part = |tag: &str| {
-        answer
-            .split_once(&format!("<{tag}>"))?
-            .1
-            .split(['<', '\n'])
-            .next()
-    };
-    Some(format!(
-        "{start}{}{}",
-        part("Code")?,
-        part("Message")
-            .map(|words| format!(": {words}"))
-            .unwrap_or_default()
-    ))
+/// The text of `error` and of its innermost cause, without XML and without credentials.
+fn message_of(error: &object_store::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
+    let innermost = causes.last().map(ToString::to_string).unwrap_or_default();
+    let mut message = error.to_string();
+    if !message.contains(&innermost) {
+        message = format!("{message} ({innermost})");
+    }
+    shown_in(&without_markup(&message).unwrap_or(message))
 }
 
-/// The time in whole seconds, which is all that a header has, and then the ETag if there is one.
+/// A message that quotes a store's answer, with only the code and the words of that XML.
+fn without_markup(message: &str) -> Option<String> {
+    let xml_start = message.find("<?xml").or_else(|| message.find("<Error>"))?;
+    let (start, xml) = message.split_at(xml_start);
+    let element = |tag: &str| {
+        let (_, rest) = xml.split_once(&format!("<{tag}>"))?;
+        rest.split(['<', '\n']).next()
+    };
+    let code = element("Code")?;
+    match element("Message") {
+        Some(words) => Some(format!("{start}{code}: {words}")),
+        None => Some(format!("{start}{code}")),
+    }
+}
+
+/// Describes an object. Its version is the time in whole seconds, which is all that a header has,
+/// and then the ETag if there is one.
 ///
 /// Commit records store that, so its spelling is kept for good.
 fn file_info(path: String, object: &ObjectMeta) -> FileInfo {
@@ -247,6 +266,7 @@ fn file_info(path: String, object: &ObjectMeta) -> FileInfo {
     FileInfo::new(path, object.size, version)
 }
 
+/// The ETag in the version that [`file_info`] has given a file.
 fn e_tag(file: &FileInfo) -> Option<&str> {
     file.version
         .split_once(' ')
@@ -258,24 +278,22 @@ impl Storage for Bucket {
     fn entry(&self, path: &str) -> Result<Option<Entry>> {
         #[cfg(feature = "http")]
         if is_web(path) {
-            return Ok(Some(Entry::File(
-                web::probe(path)?.ok_or_else(|| Error::refused(web::NO_RANGES).in_file(path))?,
-            )));
+            let file =
+                web::probe(path)?.ok_or_else(|| Error::refused(web::NO_RANGES).in_file(path))?;
+            return Ok(Some(Entry::File(file)));
         }
+
         let object = if path.ends_with('/') || path == &*self.prefix {
             None
         } else {
             self.head(path)?
         };
         // Some tools mark a folder with an empty object.
-        Ok(match object {
-            _ if object.as_ref().is_none_or(|object| object.size == 0)
-                && self.is_folder(path)? =>
-            {
-                Some(Entry::Folder)
-            }
-            object => object.map(|object| Entry::File(file_info(path.to_owned(), &object))),
-        })
+        let may_be_folder = object.as_ref().is_none_or(|object| object.size == 0);
+        if may_be_folder && self.is_folder(path)? {
+            return Ok(Some(Entry::Folder));
+        }
+        Ok(object.map(|object| Entry::File(file_info(path.to_owned(), &object))))
     }
 
     fn file(&self, path: &str) -> Result<Option<FileInfo>> {
@@ -284,32 +302,41 @@ impl Storage for Bucket {
             .map(|object| file_info(path.to_owned(), &object)))
     }
 
-    fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>> {
-        let (own, listed) = self.ask(folder, async |store, key| {
+    fn children(&self, folder: &str) -> Result<Vec<Child>> {
+        let (folder_key, listed) = self.ask(folder, async |store, key| {
             Ok((key.clone(), store.list_with_delimiter(Some(&key)).await?))
         })?;
-        let name = |key: &Path| key.filename().filter(|_| *key != own).map(str::to_owned);
-        let files = listed.objects.iter().filter_map(|object| {
-            let name = name(&object.location).filter(|_| {
-                object.size > 0 || !listed.common_prefixes.contains(&object.location)
-            })?;
-            Some((
-                name.clone(),
-                Some(Entry::File(file_info(join(folder, &name), object))),
-            ))
-        });
-        Ok(files
-            .chain(
-                listed
-                    .common_prefixes
-                    .iter()
-                    .filter_map(|key| Some((name(key)?, Some(Entry::Folder)))),
-            )
-            .collect())
+
+        let mut children = Vec::new();
+        for object in &listed.objects {
+            let key = &object.location;
+            let marks_folder = object.size == 0 && listed.common_prefixes.contains(key);
+            if !marks_folder
+                && *key != folder_key
+                && let Some(name) = key.filename()
+            {
+                let file = file_info(join(folder, name), object);
+                children.push(Child {
+                    name: name.to_owned(),
+                    entry: Some(Entry::File(file)),
+                });
+            }
+        }
+        for key in &listed.common_prefixes {
+            if *key != folder_key
+                && let Some(name) = key.filename()
+            {
+                children.push(Child {
+                    name: name.to_owned(),
+                    entry: Some(Entry::Folder),
+                });
+            }
+        }
+        Ok(children)
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {
-        Ok(Arc::new(read::Remote {
+        Ok(Arc::new(read::RemoteObject {
             bucket: self.clone(),
             key: self.key(file.location())?,
             file: file.clone(),

@@ -19,17 +19,17 @@ use crate::{
     storage::{Pending, step},
 };
 
-/// S3 and Google take so many parts, of 5 MiB to 5 GiB each.
-const MOST_PARTS: usize = 10_000;
+/// S3 and Google take up to this many parts, of 5 MiB to 5 GiB each.
+const MAX_PARTS: usize = 10_000;
 const PART_SIZE_VARIABLE: &str = "FATWOOD_UPLOAD_PART_SIZE";
 const PARTS_IN_FLIGHT: usize = 2;
 
 /// The sizes of an upload's parts, of which the last may be smaller.
 #[derive(Clone, Copy)]
 enum PartSizes {
-    /// They start small, and double often enough to reach S3's largest object.
+    /// The parts start small, and double often enough to reach S3's largest object.
     Growing,
-    /// R2 refuses any other upload.
+    /// Every part has this size. R2 refuses any other upload.
     Equal(usize),
 }
 
@@ -52,7 +52,7 @@ impl PartSizes {
         }
     }
 
-    /// The bytes of the part that follows so many others.
+    /// The size in bytes of the part that follows this many `parts`.
     fn after(self, parts: usize) -> usize {
         match self {
             Self::Growing => (8 << 20) << (parts / 1000).min(9),
@@ -61,13 +61,16 @@ impl PartSizes {
     }
 }
 
-/// Dropping it unfinished aborts it, since a store charges for parts that nobody can see.
+/// An object that is being written. Dropping it unfinished aborts the upload, since a store charges
+/// for parts that nobody can see.
 pub(super) struct Upload {
     bucket: Bucket,
     path: String,
     buffer: Vec<u8>,
+    /// The upload in parts, once the first part has been filled.
     multipart: Option<Box<dyn MultipartUpload>>,
     sizes: PartSizes,
+    /// How many parts have been sent, or are on their way.
     parts: usize,
     in_flight: VecDeque<Pending<()>>,
 }
@@ -75,15 +78,14 @@ pub(super) struct Upload {
 impl Upload {
     pub fn new(bucket: Bucket, path: &str) -> Result<Self> {
         let sizes = PartSizes::for_service(bucket.service)?;
-        let (buffer, multipart, parts, in_flight) = Default::default();
         Ok(Self {
             bucket,
             path: path.to_owned(),
-            buffer,
-            multipart,
+            buffer: Vec::new(),
+            multipart: None,
             sizes,
-            parts,
-            in_flight,
+            parts: 0,
+            in_flight: VecDeque::new(),
         })
     }
 
@@ -95,14 +97,19 @@ impl Upload {
     fn send(&mut self, left_in_flight: usize) -> Result<()> {
         let multipart = match &mut self.multipart {
             Some(begun) => begun,
-            absent => absent.insert(self.bucket.ask(&self.path, async |store, key| {
-                store.put_multipart(&key).await
-            })?),
+            absent => {
+                let begun = self.bucket.ask(&self.path, async |store, key| {
+                    store.put_multipart(&key).await
+                })?;
+                absent.insert(begun)
+            }
         };
+
         if !self.buffer.is_empty() {
-            if self.parts == MOST_PARTS {
+            if self.parts == MAX_PARTS {
                 let why = format!(
-                    "the object needs over {MOST_PARTS} parts; write a folder, or raise {PART_SIZE_VARIABLE}"
+                    "the object needs over {MAX_PARTS} parts; write a folder, or raise \
+                     {PART_SIZE_VARIABLE}"
                 );
                 return Err(Error::refused(why));
             }
@@ -113,11 +120,15 @@ impl Upload {
             }));
             self.parts += 1;
         }
-        self.in_flight
-            .drain(..self.in_flight.len().saturating_sub(left_in_flight))
-            .try_for_each(|part| part())
+
+        let excess = self.in_flight.len().saturating_sub(left_in_flight);
+        for wait_for_part in self.in_flight.drain(..excess) {
+            wait_for_part()?;
+        }
+        Ok(())
     }
 
+    /// Sends the rest, and makes the object appear.
     fn complete(&mut self) -> Result<()> {
         if self.multipart.is_some() {
             self.send(0)?;
@@ -178,7 +189,7 @@ mod tests {
     fn only_a_known_service_gets_parts_of_different_sizes() {
         let sizes = |service| {
             let sizes = PartSizes::for_service(service).unwrap();
-            (0..MOST_PARTS).map(move |parts| sizes.after(parts))
+            (0..MAX_PARTS).map(move |parts| sizes.after(parts))
         };
         assert_eq!(sizes(Service::LikeS3).min(), sizes(Service::LikeS3).max());
         assert!(sizes(Service::S3).sum::<usize>() > 5 << 40);

@@ -1,4 +1,4 @@
-//! What is at an output's place already.
+//! Listing what is at an output's place already, and checking that it is no other system's table.
 
 use crate::{
     Error, FileInfo, Result,
@@ -6,7 +6,8 @@ use crate::{
     hive,
     journal::{Claim, JOURNAL, Journal, legacy::PENDING},
     storage::{
-        self, Entry, STAGING, Storage, beneath, file_name, in_parallel, is_link, is_remote, join,
+        self, Child, Entry, STAGING, Storage, beneath, file_name, in_parallel, is_link, is_remote,
+        join,
         names::{SUCCESS, is_hidden, is_unfinished},
         parent, table_kind,
     },
@@ -17,8 +18,9 @@ pub(super) const TEMPORARY: &str = "_temporary";
 
 /// The contents of an output folder and of its partition folders. Journals are not among them.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct OutputListing {
     pub folder: String,
+    /// Whether the folder itself has `_SUCCESS`.
     pub has_success: bool,
     /// Data and hidden files, but for the folder's own `_SUCCESS`.
     pub files: Vec<FileInfo>,
@@ -28,16 +30,17 @@ pub(super) struct Survey {
     /// The partition folders that have been written as outputs of their own, and have a journal or
     /// a list of parts.
     pub inner_outputs: Vec<String>,
-    /// The claims in their journals.
+    /// The claims in the journals of the inner outputs.
     pub inner_claims: Vec<Claim>,
     /// The folders in which jobs have staged something [beside](super::beside) its place.
     pub with_staging: Vec<String>,
 }
 
-impl Survey {
-    pub fn take(folder: &str) -> Result<Self> {
+impl OutputListing {
+    /// Lists `folder` and its partition folders, a level at a time.
+    pub fn of(folder: &str) -> Result<Self> {
         let storage = storage::for_path(folder)?;
-        let mut survey = Self {
+        let mut listing = Self {
             folder: folder.to_owned(),
             ..Self::default()
         };
@@ -45,20 +48,29 @@ impl Survey {
         while !level.is_empty() {
             let visit = |inner: &String| visit(&*storage, folder, inner);
             let visits = in_parallel(&std::mem::take(&mut level), is_remote(folder), visit)?;
-            for (found, deeper) in visits {
-                survey.has_success |= found.has_success;
-                survey.files.extend(found.files);
-                survey.other_folders.extend(found.other_folders);
-                survey.inner_outputs.extend(found.inner_outputs);
-                survey.inner_claims.extend(found.inner_claims);
-                survey.with_staging.extend(found.with_staging);
-                level.extend(deeper);
+            for Visit {
+                contents,
+                subfolders,
+            } in visits
+            {
+                listing.merge(contents);
+                level.extend(subfolders);
             }
         }
-        Ok(survey)
+        Ok(listing)
     }
 
-    /// The path of one of its files inside the folder.
+    /// Adds the contents of one more folder.
+    fn merge(&mut self, other: Self) {
+        self.has_success |= other.has_success;
+        self.files.extend(other.files);
+        self.other_folders.extend(other.other_folders);
+        self.inner_outputs.extend(other.inner_outputs);
+        self.inner_claims.extend(other.inner_claims);
+        self.with_staging.extend(other.with_staging);
+    }
+
+    /// The path of a listed file, relative to the folder.
     pub fn name<'a>(&self, file: &'a FileInfo) -> &'a str {
         beneath(&self.folder, &file.path)
     }
@@ -68,69 +80,82 @@ impl Survey {
         !self.name(file).split('/').any(is_hidden) && !is_unfinished(file_name(&file.path))
     }
 
+    /// The files that a reader takes for data.
     pub fn data(&self) -> impl Iterator<Item = &FileInfo> {
         self.files.iter().filter(|file| self.is_data(file))
     }
 
-    /// Whether it holds data, or the mark of a finished job.
+    /// Whether the folder holds data, or the mark of a finished job.
     pub fn is_output(&self) -> bool {
         self.has_success || self.data().next().is_some() || !self.other_folders.is_empty()
     }
 }
 
-/// What lies directly in `folder`, and the folders in it that are to be surveyed too.
-fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<String>)> {
-    let mut found = Survey::default();
-    let mut deeper = Vec::new();
+/// The result of listing one folder.
+struct Visit {
+    /// What lies directly in the folder.
+    contents: OutputListing,
+    /// The folders in it that are to be listed too.
+    subfolders: Vec<String>,
+}
+
+/// Lists `folder`, which is the output folder `top` or lies inside it.
+fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<Visit> {
+    let mut contents = OutputListing::default();
+    let mut subfolders = Vec::new();
     let is_top = folder == top;
     let mut children = storage.children(folder)?;
     let mut is_inner_output = !is_top
         && children
             .iter()
-            .any(|(name, _)| name == JOURNAL || name == PENDING);
+            .any(|child| child.name == JOURNAL || child.name == PENDING);
     if is_inner_output {
         // A commit that ends between the first listing and the look at the claims would be seen
         // only in part.
-        found.inner_claims = Journal::of(folder)?.claims()?;
+        contents.inner_claims = Journal::of(folder)?.claims()?;
         children = storage.children(folder)?;
     }
+
     let is_temporary = beneath(top, folder)
         .split('/')
         .any(|name| name == TEMPORARY);
-    for (name, listed) in children {
+    for Child { name, entry } in children {
         let path = join(folder, &name);
         if name == JOURNAL {
             continue;
         }
-        match storage.settle(&path, listed)? {
-            Some(Entry::File(_)) if is_top && name == SUCCESS => found.has_success = true,
+        match storage.resolve_entry(&path, entry)? {
+            Some(Entry::File(_)) if is_top && name == SUCCESS => contents.has_success = true,
             Some(Entry::File(file)) => {
                 is_inner_output |= name == SUCCESS && file.size > 0;
-                found.files.push(file);
+                contents.files.push(file);
             }
             Some(Entry::Folder) if name.starts_with(STAGING) => {
-                found.with_staging.push(folder.to_owned())
+                contents.with_staging.push(folder.to_owned())
             }
             Some(Entry::Folder) => {
                 let is_wanted = is_temporary
                     || name == TEMPORARY
                     || (hive::is_partition(&name) && !is_hidden(&name));
                 if is_wanted && !is_link(&path) {
-                    deeper.push(path);
+                    subfolders.push(path);
                 } else if !is_temporary
                     && !is_hidden(&name)
                     && !unless_denied(storage.children(&path))?.is_empty()
                 {
-                    found.other_folders.push(beneath(top, &path).to_owned());
+                    contents.other_folders.push(beneath(top, &path).to_owned());
                 }
             }
             None => {}
         }
     }
     if is_inner_output {
-        found.inner_outputs.push(folder.to_owned());
+        contents.inner_outputs.push(folder.to_owned());
     }
-    Ok((found, deeper))
+    Ok(Visit {
+        contents,
+        subfolders,
+    })
 }
 
 /// Fails if `folder` is a Delta, Iceberg or Hudi table or a Spark stream's output, or lies inside
@@ -138,34 +163,34 @@ fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<(Survey, Vec<
 pub(super) fn check_outside_tables(folder: &str) -> Result<()> {
     let storage = storage::for_path(folder)?;
     let mut folders = vec![folder];
-    while let above = parent(folders[folders.len() - 1])
-        && above.len() > 1
-        && !above.ends_with(":/")
-    {
+    let mut above = parent(folder);
+    while above.len() > 1 && !above.ends_with(":/") {
         folders.push(above);
+        above = parent(above);
     }
-    let kind = |folder: &&str| {
-        let has = |name: &str| {
-            Ok(storage
-                .entry(&format!("{}/", join(folder, name)))?
-                .is_some())
-        };
-        let is_sparks_sink = unless_denied(has("_spark_metadata"))?;
-        unless_denied(if is_sparks_sink {
-            Ok(Some("a Spark stream's"))
-        } else {
-            table_kind(&*storage, folder, &has)
-        })
+
+    let kinds = in_parallel(&folders, is_remote(folder), |folder| {
+        kind_of_table(&*storage, folder)
+    })?;
+    for (table, kind) in folders.iter().zip(kinds) {
+        if let Some(kind) = kind {
+            return Err(Error::refused(format!(
+                "{table} is {kind} table with a log of its own, so its files will not be changed"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The kind of table or stream output whose top is `folder`, worded for a message. What may not be
+/// looked at counts as absent.
+fn kind_of_table(storage: &dyn Storage, folder: &str) -> Result<Option<&'static str>> {
+    let has_folder = |name: &str| {
+        let path = format!("{}/", join(folder, name));
+        Ok(storage.entry(&path)?.is_some())
     };
-    let kinds = in_parallel(&folders, is_remote(folder), kind)?;
-    match folders
-        .iter()
-        .zip(kinds)
-        .find_map(|(table, kind)| Some((table, kind?)))
-    {
-        Some((table, kind)) => Err(Error::refused(format!(
-            "{table} is {kind} table with a log of its own, so its files will not be changed"
-        ))),
-        None => Ok(()),
+    if unless_denied(has_folder("_spark_metadata"))? {
+        return Ok(Some("a Spark stream's"));
     }
+    unless_denied(table_kind(storage, folder, &has_folder))
 }
