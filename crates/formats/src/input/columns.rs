@@ -22,39 +22,44 @@ pub struct InputOptions {
     file_column: Option<String>,
 }
 
+/// The columns of an input, and where each gets its values.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Columns {
+    /// All the columns, as the user sees them.
     pub table: SchemaRef,
-    /// Those that come from the files.
+    /// The columns that come from the files.
     pub stored: SchemaRef,
-    /// What the format has found there.
+    /// The columns that the format has found in the files.
     pub described: SchemaRef,
-    /// For each column of the table.
+    /// The origin of each column of `table`.
     pub origins: Vec<Origin>,
-    /// Where partition folders start.
+    /// The folder beneath which partition folders start.
     pub root: String,
+    /// Whether the user has given the columns, with the option `schema`.
     pub is_given: bool,
     pub warnings: Vec<String>,
 }
 
+/// Where a column gets its values.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Origin {
-    /// At this position, unless a folder has a column of that name.
+    /// The stored column at this position, unless a folder has a column of that name.
     Stored(usize),
     Folder,
     FileName,
 }
 
-fn given(options: &Options) -> Result<Option<Vec<Field>>> {
-    configured(&InputOptions::default(), options)?
-        .schema
-        .map(|text| schema::parse(&text))
-        .transpose()
+/// The columns that the user has given with the option `schema`, if any.
+fn given_columns(options: &Options) -> Result<Option<Vec<Field>>> {
+    match configured(&InputOptions::default(), options)?.schema {
+        Some(text) => Ok(Some(schema::parse(&text)?)),
+        None => Ok(None),
+    }
 }
 
 /// The columns that the user has given, but for those that are in folders' names.
 pub(crate) fn given_in_files(options: &Options, partitions: &[Field]) -> Result<Option<SchemaRef>> {
-    let Some(mut given) = given(options)? else {
+    let Some(mut given) = given_columns(options)? else {
         return Ok(None);
     };
     given.retain(|field| {
@@ -77,84 +82,95 @@ fn with_metadata_of(found: &Field, given: &Field) -> Field {
 }
 
 impl Columns {
+    /// Combines the columns that the format has `described`, the `partitions` in the folders
+    /// beneath `root`, and what the user's `options` say.
     pub fn new(
         described: &Description,
         partitions: Vec<Field>,
         root: &str,
         options: &Options,
     ) -> Result<Self> {
-        let given = given(options)?;
-        let found = &described.schema;
-        let in_files = |name: &str| found.fields().iter().find(|field| is_named(field, name));
-        let in_folders = |name: &str| partitions.iter().any(|partition| is_named(partition, name));
+        let given = given_columns(options)?;
+        let file_schema = &described.schema;
         let mut table = Vec::new();
         let mut stored = Vec::<FieldRef>::new();
         let mut origins = Vec::new();
+        // The names of the given columns that neither a file nor a folder has.
         let mut absent = Vec::new();
-        let listed = given.clone().unwrap_or_else(|| {
-            found
-                .fields()
-                .iter()
-                .map(|field| (**field).clone())
-                .collect()
-        });
-        for field in listed {
-            let known = if given.is_some() {
-                in_files(field.name())
-            } else {
-                None
-            };
-            let field = known.map_or(field.clone(), |known| with_metadata_of(known, &field));
-            if given.is_some() && in_folders(field.name()) {
-                origins.push(Origin::Folder);
-            } else {
-                absent.extend((given.is_some() && known.is_none()).then(|| field.name().clone()));
-                origins.push(Origin::Stored(stored.len()));
-                stored.push(Arc::new(field.clone()));
+
+        if let Some(given) = &given {
+            for field in given {
+                let name = field.name();
+                let in_files = file_schema
+                    .fields()
+                    .iter()
+                    .find(|field| is_named(field, name));
+                let field = match in_files {
+                    Some(found) => with_metadata_of(found, field),
+                    None => field.clone(),
+                };
+                if partitions.iter().any(|partition| is_named(partition, name)) {
+                    origins.push(Origin::Folder);
+                } else {
+                    if in_files.is_none() {
+                        absent.push(name.clone());
+                    }
+                    origins.push(Origin::Stored(stored.len()));
+                    stored.push(Arc::new(field.clone()));
+                }
+                table.push(field.with_nullable(true));
             }
-            table.push(field.with_nullable(true));
+        } else {
+            for field in file_schema.fields() {
+                origins.push(Origin::Stored(stored.len()));
+                stored.push(field.clone());
+                table.push(Field::clone(field).with_nullable(true));
+            }
         }
-        let file_column = configured(&InputOptions::default(), options)?
-            .file_column
-            .map(|name| Field::new(name, DataType::Utf8View, true));
-        let others = partitions.into_iter().map(|field| (field, Origin::Folder));
-        for (field, origin) in others.chain(file_column.map(|field| (field, Origin::FileName))) {
+
+        let mut add_unless_present = |field: Field, origin: Origin| {
             if !table.iter().any(|known| is_named(known, field.name())) {
                 table.push(field);
                 origins.push(origin);
             }
+        };
+        for partition in partitions {
+            add_unless_present(partition, Origin::Folder);
         }
-        let names = || {
-            found
+        if let Some(name) = configured(&InputOptions::default(), options)?.file_column {
+            add_unless_present(Field::new(name, DataType::Utf8View, true), Origin::FileName);
+        }
+
+        let mut warnings = Vec::new();
+        let knows_all_columns = !described.may_lack_columns && !file_schema.fields().is_empty();
+        if !absent.is_empty() && knows_all_columns {
+            let names: Vec<&str> = file_schema
                 .fields()
                 .iter()
-                .map(|field| &**field.name())
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        let is_sure =
-            !absent.is_empty() && !described.may_lack_columns && !found.fields().is_empty();
-        if is_sure && absent.len() == stored.len() {
-            return Err(Error::refused(format!(
-                "the schema names none of the columns, which are {}",
-                names()
-            )));
+                .map(|field| field.name().as_str())
+                .collect();
+            let names = names.join(", ");
+            if absent.len() == stored.len() {
+                let why = format!("the schema names none of the columns, which are {names}");
+                return Err(Error::refused(why));
+            }
+            let absent = absent.join(" or ");
+            warnings.push(format!(
+                "{root}: no file has {absent}, so that is null; the columns are {names}"
+            ));
         }
-        let warning = is_sure.then(|| {
-            format!(
-                "{root}: no file has {}, so that is null; the columns are {}",
-                absent.join(" or "),
-                names()
-            )
-        });
+
         Ok(Self {
             table: Arc::new(Schema::new(table)),
-            stored: Arc::new(Schema::new_with_metadata(stored, found.metadata().clone())),
-            described: found.clone(),
+            stored: Arc::new(Schema::new_with_metadata(
+                stored,
+                file_schema.metadata().clone(),
+            )),
+            described: file_schema.clone(),
             origins,
             root: root.to_owned(),
             is_given: given.is_some(),
-            warnings: Vec::from_iter(warning),
+            warnings,
         })
     }
 }

@@ -21,8 +21,11 @@ pub struct Files {
     path: String,
     format: Option<String>,
     options: Options,
+    /// The local copy from which a pipe at `path` is read.
     copy: Option<String>,
-    more: Vec<String>,
+    /// More paths, whose files follow those of `path`.
+    other_paths: Vec<String>,
+    /// Whether a name such as `__init__.py` is data.
     keeps_underscored: bool,
 }
 
@@ -35,7 +38,7 @@ impl Files {
         }
     }
 
-    /// Names their format, in place of their extension.
+    /// Names the files' format, in place of their extension.
     pub fn format(self, name: &str) -> Self {
         Self {
             format: Some(name.to_owned()),
@@ -43,7 +46,7 @@ impl Files {
         }
     }
 
-    /// Sets one of their format's options.
+    /// Sets one of the format's options.
     pub fn option(self, key: &str, value: impl std::fmt::Display) -> Self {
         Self {
             options: self.options.with(key, value),
@@ -54,11 +57,11 @@ impl Files {
     /// Adds the files at another path, which is no pipe.
     #[doc(hidden)]
     pub fn and(mut self, path: &str) -> Self {
-        self.more.push(path.to_owned());
+        self.other_paths.push(path.to_owned());
         self
     }
 
-    /// With the files whose names start with `_`, but for those in which engines keep their
+    /// Includes the files whose names start with `_`, but for those in which engines keep their
     /// records.
     #[doc(hidden)]
     pub fn with_underscored_names(self) -> Self {
@@ -100,18 +103,20 @@ impl Files {
         storage::shown(&self.path)
     }
 
-    /// Gives their columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is inferred.
+    /// Gives the files' columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is
+    /// inferred.
     pub fn schema(self, columns: &str) -> Self {
         self.option("schema", columns)
     }
 
-    /// Lists them, and infers their schema from a sample. An option that their format does not know
-    /// is an error.
+    /// Lists the files, and infers their schema from a sample. An option that their format does not
+    /// know is an error.
     pub fn open(&self, registry: &Registry) -> Result<Input> {
         self.open_with_defaults(registry, &Self::default(), Depth::Sample)
     }
 
-    /// The same, with the format and options of `defaults` where these have none.
+    /// Lists the files and infers their schema to `depth`, with the format and options of
+    /// `defaults` where these files have none.
     #[doc(hidden)]
     pub fn open_with_defaults(
         &self,
@@ -119,12 +124,10 @@ impl Files {
         defaults: &Self,
         depth: Depth,
     ) -> Result<Input> {
-        let named = self
-            .format
-            .as_ref()
-            .or(defaults.format.as_ref())
-            .map(|name| registry.input(name))
-            .transpose()?;
+        let named = match self.format.as_ref().or(defaults.format.as_ref()) {
+            Some(name) => Some(registry.input(name)?),
+            None => None,
+        };
         let format = registry
             .source_for(&self.path)
             .or(named)
@@ -132,6 +135,8 @@ impl Files {
         self.open_by(format, self.options.or(&defaults.options), depth)
     }
 
+    /// Lists the files and infers their schema from a sample, in a `format` that need not be
+    /// registered.
     #[doc(hidden)]
     pub fn open_as(&self, format: impl InputFormat) -> Result<Input> {
         self.open_by(
@@ -141,6 +146,8 @@ impl Files {
         )
     }
 
+    /// Lists the files and infers their schema. `format` is the format if that is known, and
+    /// otherwise the registry in which to look for it.
     pub(crate) fn open_by(
         &self,
         format: Result<AnyInput, Registry>,
@@ -160,29 +167,28 @@ impl Files {
                 let size = format
                     .with(&options)
                     .and_then(|format| format.run(|code| code.measure(path)));
-                Listing::of_source(path, size.map_err(|error| error.in_file(path))?.max(1))
+                let size = size.map_err(|error| error.in_file(path))?;
+                Listing::of_source(path, size.max(1))
             }
             (_, Some(copy)) => Listing::of_copy(path, copy)?,
             (_, None) => Listing::new(path)?,
         };
         listing.keeps_underscored = self.keeps_underscored;
-        let listing = if self.more.is_empty() {
-            listing
-        } else {
-            listing.followed_by(path, &self.more)?
+        if !self.other_paths.is_empty() {
+            listing = listing.followed_by(path, &self.other_paths)?;
+        }
+
+        let plan = Plan {
+            path: storage::shown(path).into_owned(),
+            options,
+            format,
         };
-        let input = Input::open(
-            Plan {
-                path: storage::shown(path).into_owned(),
-                options,
-                format,
-            },
-            listing,
-            depth,
-        )?;
-        self.check_options([&input]).map(|()| input)
+        let input = Input::open(plan, listing, depth)?;
+        self.check_options([&input])?;
+        Ok(input)
     }
 
+    /// The files at another `path`, with the same options.
     #[cfg(feature = "conformance")]
     pub(crate) fn at(&self, path: &Path) -> Self {
         Self {
@@ -214,7 +220,7 @@ impl Files {
         Ok(Some(copy))
     }
 
-    /// The same, read from that copy.
+    /// Reads the path from `copy`, which [`copy_pipe`](Self::copy_pipe) has made.
     #[doc(hidden)]
     pub fn with_copy(self, copy: &Path) -> Self {
         Self {
@@ -223,25 +229,20 @@ impl Files {
         }
     }
 
-    /// Fails if it has an option that none of `inputs` knows.
+    /// Fails if an option is set that none of `inputs` knows.
     #[doc(hidden)]
     pub fn check_options<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
         let common = options_of(&InputOptions::default());
-        let mut known: Vec<&str> = inputs
-            .into_iter()
-            .flat_map(|input| {
-                input
-                    .reading()
-                    .format()
-                    .about()
-                    .options
-                    .iter()
-                    .chain(&common)
-            })
-            .map(|option| &*option.name)
-            .collect();
+        let mut known: Vec<&str> = Vec::new();
+        for input in inputs {
+            let format_options = &input.reading().format().about().options;
+            for option in format_options.iter().chain(&common) {
+                known.push(&option.name);
+            }
+        }
         known.sort_unstable();
         known.dedup();
+
         match self.options.keys().find(|key| !known.contains(key)) {
             None => Ok(()),
             Some(key) => Err(Error::refused(format!(

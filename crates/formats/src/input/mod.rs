@@ -31,13 +31,15 @@ use crate::{
     storage::{self, Listing},
 };
 
-/// How many files a caller that can start again shows to their format.
+/// How many files their format is shown at [`Depth::SomeFiles`], which is for a caller that can
+/// start again.
 const DESCRIBED_FILES: usize = 64;
 
 /// The files behind a path, read as one table. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Input(Arc<Shared>);
 
+/// What the clones of an [`Input`] share.
 struct Shared {
     plan: Plan,
     listing: Listing,
@@ -51,7 +53,7 @@ struct Shared {
 pub(crate) struct Plan {
     pub path: String,
     pub options: Options,
-    /// Or where to look for it.
+    /// The format if it is known, and otherwise the registry in which to look for it.
     pub format: Result<AnyInput, Registry>,
 }
 
@@ -61,9 +63,10 @@ pub(crate) struct Plan {
 pub struct Scan {
     /// Positions in the input's schema.
     pub columns: Option<Vec<usize>>,
-    /// Rows that fail it may be left out.
+    /// A condition on rows. Those that fail it may be left out.
     pub predicate: Option<Predicate>,
-    /// The same for these, whose columns are positions among those that are read.
+    /// More conditions by which rows may be left out. Their columns are positions among those that
+    /// are read.
     #[doc(hidden)]
     #[serde(skip)]
     pub filters: Vec<RowFilter>,
@@ -72,7 +75,8 @@ pub struct Scan {
 }
 
 impl Input {
-    /// `Depth::SomeFiles` leaves partition folders unlisted, and looks at few files.
+    /// Lists the files and settles their schema. `Depth::SomeFiles` leaves partition folders
+    /// unlisted, and looks at few files.
     pub(crate) fn open(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
         if depth != Depth::SomeFiles {
             return Self::describe(plan.clone(), listing.whole(&plan.path)?, depth);
@@ -89,75 +93,27 @@ impl Input {
         }
     }
 
-    /// The same path, with a schema inferred from every record. This is the answer to a schema
+    /// This input, with a schema inferred from every record. This is the answer to a schema
     /// conflict.
     #[doc(hidden)]
     pub fn infer_from_all(&self) -> Result<Self> {
         Self::open(self.0.plan.clone(), self.0.listing.clone(), Depth::Whole)
     }
 
+    /// Settles the format and the columns of the files that have been listed.
     fn describe(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
-        let all = &listing.files;
-        let root = &listing.root;
-        let describe = || {
-            let format = plan
-                .format
-                .clone()
-                .or_else(|registry| shared_format(&registry, all, None))?
-                .with(&plan.options)?;
-            let folders = all.iter().map(|file| hive::pairs_of_file(root, &file.path));
-            let mut partitions = hive::describe(
-                folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))),
-            );
-            let given = columns::given_in_files(&plan.options, &partitions)?
-                .filter(|_| format.about().takes_schema);
-            let count = if depth == Depth::SomeFiles {
-                all.len().min(DESCRIBED_FILES)
-            } else {
-                all.len()
-            };
-            let files: Vec<Source> = spread(all, count).cloned().map(Source::new).collect();
-            let has_no_content = given.is_some() && all.iter().all(|file| file.size == 0);
-            let described = match has_no_content {
-                true => Description::new(Arc::new(Schema::empty())),
-                false => format.describe(&DescribeRequest {
-                    files: files.clone(),
-                    depth,
-                    given,
-                })?,
-            };
-            let mut described = Description {
-                may_lack_columns: described.may_lack_columns || depth == Depth::SomeFiles,
-                ..described
-            };
-            hive::restore_types(&mut partitions, &described.schema);
-            let columns = Columns::new(&described, partitions, root, &plan.options)?;
-            if depth == Depth::SomeFiles || columns.is_given {
-                described.bounds.clear();
-            }
-            let seen: u64 = files.iter().map(|file| file.info().size).sum();
-            described.rows = described.rows.map(|rows| scaled(rows, seen, all));
-            let description = Description {
-                schema: columns.table.clone(),
-                ..described
-            };
-            Ok((
-                Arc::new(Reading::new(format, plan.options.clone(), columns, &files)),
-                description,
-            ))
-        };
         let (reading, description) =
-            describe().map_err(|error: Error| error.in_file(&plan.path))?;
+            describe_files(&plan, &listing, depth).map_err(|error| error.in_file(&plan.path))?;
         Ok(Self(Arc::new(Shared {
             plan,
             listing,
-            reading,
+            reading: Arc::new(reading),
             description,
             depth,
         })))
     }
 
-    /// The same, with all its files listed but for the partitions in which no row can pass
+    /// This input, with all its files listed but for the partitions in which no row can pass
     /// `predicate`.
     #[doc(hidden)]
     pub fn narrowed(&self, predicate: Option<&Predicate>) -> Result<Self> {
@@ -177,6 +133,7 @@ impl Input {
         if before.is_whole() && (predicate.is_none() || !origins.contains(&Origin::Folder)) {
             return Ok(self.clone());
         }
+
         let column = |name: &str| table.field_with_name(name).ok();
         let is_wanted = |folder: &str| {
             predicate.is_none_or(|predicate| {
@@ -184,15 +141,19 @@ impl Input {
             })
         };
         let listing = before.clone().pruned(&is_wanted)?;
-        if let (Err(registry), false) = (&plan.format, before.is_whole()) {
+        // Files that have only just been listed must be in the format of the others.
+        if let Err(registry) = &plan.format
+            && !before.is_whole()
+        {
             let known = Some((&before.files[0], reading.format().clone()));
             shared_format(registry, &listing.files, known)
                 .map_err(|error| error.in_file(&plan.path))?;
         }
-        let listed = before.files.iter().map(|file| file.size).sum();
+
+        let listed_bytes = before.files.iter().map(|file| file.size).sum();
         let rows = description
             .rows
-            .map(|rows| scaled(rows, listed, &listing.files));
+            .map(|rows| scaled(rows, listed_bytes, &listing.files));
         let description = Description {
             rows,
             ..description.clone()
@@ -206,7 +167,7 @@ impl Input {
         })))
     }
 
-    /// Whether a file that an error names may be one of its own, listed yet or not.
+    /// Whether a file that an error names may be one of this input's, listed yet or not.
     #[doc(hidden)]
     pub fn may_hold(&self, path: &str) -> bool {
         let listing = &self.0.listing;
@@ -214,31 +175,31 @@ impl Input {
             || listing.unlisted().any(|folder| path.starts_with(folder))
     }
 
-    /// The path that it was opened with, less any credentials in a web address.
+    /// The path that the input was opened with, less any credentials in a web address.
     pub fn path(&self) -> &str {
         &self.0.plan.path
     }
 
-    /// The name of its files' format.
+    /// The name of the files' format.
     pub fn format(&self) -> &str {
         &self.0.reading.format().about().name
     }
 
-    /// Its schema, and whatever else the format found.
+    /// The input's schema, and whatever else the format found.
     pub fn description(&self) -> &Description {
         &self.0.description
     }
 
-    /// Its columns as the option `schema` takes them.
+    /// The input's columns, as the option `schema` takes them.
     #[doc(hidden)]
     pub fn schema_text(&self) -> String {
         let Columns { table, origins, .. } = &self.0.reading.columns;
-        let own = table
+        let fields = table
             .fields()
             .iter()
             .zip(origins)
             .filter(|(_, origin)| **origin != Origin::FileName);
-        crate::schema::to_text(own.map(|(field, _)| &**field))
+        crate::schema::to_text(fields.map(|(field, _)| &**field))
     }
 
     /// Whether the option `file_column` has added a column.
@@ -247,7 +208,7 @@ impl Input {
         self.0.reading.columns.origins.contains(&Origin::FileName)
     }
 
-    /// Whether no record can change its schema.
+    /// Whether no record can change the input's schema.
     #[doc(hidden)]
     pub fn is_settled(&self) -> bool {
         let reading = &self.0.reading;
@@ -258,16 +219,13 @@ impl Input {
     /// The columns that come from the names of folders.
     #[doc(hidden)]
     pub fn partition_columns(&self) -> Vec<String> {
-        let files = self
+        let deepest = self
             .files()
             .iter()
-            .map(|file| hive::pairs_of_file(&self.0.listing.root, &file.path));
-        files
+            .map(|file| hive::pairs_of_file(&self.0.listing.root, &file.path))
             .max_by_key(Vec::len)
-            .into_iter()
-            .flatten()
-            .map(|(key, _)| key)
-            .collect()
+            .unwrap_or_default();
+        deepest.into_iter().map(|(key, _)| key).collect()
     }
 
     /// How much of the data the schema rests on.
@@ -281,7 +239,7 @@ impl Input {
         self.0.listing.is_whole()
     }
 
-    /// Its files, in reading order.
+    /// The input's files, in reading order.
     pub fn files(&self) -> &[FileInfo] {
         &self.0.listing.files
     }
@@ -290,8 +248,8 @@ impl Input {
     /// themselves.
     #[doc(hidden)]
     pub fn default_split_size(&self, threads: usize) -> u64 {
-        const SMALLEST: u64 = 1 << 20;
-        const LARGEST: u64 = 128 << 20;
+        const MIN_SIZE: u64 = 1 << 20;
+        const MAX_SIZE: u64 = 128 << 20;
         const TASKS_PER_THREAD: u64 = 8;
         let total: u64 = self
             .files()
@@ -300,7 +258,7 @@ impl Input {
             .sum();
         total
             .div_ceil(threads.max(1) as u64 * TASKS_PER_THREAD)
-            .clamp(SMALLEST, LARGEST)
+            .clamp(MIN_SIZE, MAX_SIZE)
     }
 
     /// Cuts and packs the files into splits of about `size` stored bytes. There is at least one.
@@ -308,42 +266,57 @@ impl Input {
         if size == 0 {
             return Err(Error::refused("the split size must be at least one byte"));
         }
-        let is_asked = |file: &FileInfo| file.size > size || !file.is_file;
-        let reading = &self.0.reading;
-        let large = Vec::from_iter(self.files().iter().filter(|file| is_asked(file)));
-        let cuts = |info: &&FileInfo| {
-            let file = reading.source(info);
-            let cuts = || {
-                if file.is_compressed()? {
-                    Ok(Cuts::Nowhere)
-                } else {
-                    reading.format().cuts(&file)
-                }
-            };
-            cuts().map_err(|error| error.in_file(&info.path))
-        };
+
+        // Only for these files is the format asked where they can be cut.
+        let may_be_cut = |file: &FileInfo| file.size > size || !file.is_file;
+        let large: Vec<&FileInfo> = self
+            .files()
+            .iter()
+            .filter(|file| may_be_cut(file))
+            .collect();
         let is_remote = large
             .first()
             .is_some_and(|file| storage::is_remote(file.location()));
-        let mut cuts = storage::in_parallel(&large, is_remote, cuts)?.into_iter();
+        let cuts_of_large = storage::in_parallel(&large, is_remote, |file| {
+            self.cuts(file).map_err(|error| error.in_file(&file.path))
+        })?;
+
+        let mut cuts_of_large = cuts_of_large.into_iter();
         let mut splitter = Splitter::new(size);
         for file in self.files() {
-            let cuts = if is_asked(file) { cuts.next() } else { None };
+            let cuts = if may_be_cut(file) {
+                cuts_of_large.next()
+            } else {
+                None
+            };
             splitter
                 .add(file, cuts.unwrap_or(Cuts::Nowhere))
                 .map_err(|error| error.in_file(&file.path))?;
         }
         let mut splits = splitter.finish();
-        for Split { ranges, hosts } in &mut splits {
-            let Some(first) = ranges.first() else {
+
+        let reading = &self.0.reading;
+        for split in &mut splits {
+            let Some(first) = split.ranges.first() else {
                 continue;
             };
-            let found = reading
+            split.hosts = reading
                 .format()
-                .run(|code| code.hosts(&reading.source(&first.file), first.wanted()));
-            *hosts = found.map_err(|error| error.in_file(&first.file.path))?;
+                .run(|code| code.hosts(&reading.source(&first.file), first.wanted()))
+                .map_err(|error| error.in_file(&first.file.path))?;
         }
         Ok(splits)
+    }
+
+    /// Where `file` can be cut.
+    fn cuts(&self, file: &FileInfo) -> Result<Cuts> {
+        let reading = &self.0.reading;
+        let source = reading.source(file);
+        if source.is_compressed()? {
+            Ok(Cuts::Nowhere)
+        } else {
+            reading.format().cuts(&source)
+        }
     }
 
     /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
@@ -358,7 +331,7 @@ impl Input {
         .read(scan)
     }
 
-    /// The part of it that tasks need.
+    /// The part of the input that tasks need.
     #[doc(hidden)]
     pub fn reading(&self) -> &Arc<Reading> {
         &self.0.reading
@@ -371,8 +344,68 @@ impl fmt::Debug for Input {
     }
 }
 
-/// The rows of `files`, if some of `bytes` have `rows`.
+/// Finds the format of the listed files, and has it describe them. Returns how to read them, and
+/// the description of the whole table, with the columns from folders' names.
+fn describe_files(plan: &Plan, listing: &Listing, depth: Depth) -> Result<(Reading, Description)> {
+    let files = &listing.files;
+    let root = &listing.root;
+    let is_of_some_files = depth == Depth::SomeFiles;
+    let format = match &plan.format {
+        Ok(format) => format.clone(),
+        Err(registry) => shared_format(registry, files, None)?,
+    };
+    let format = format.with(&plan.options)?;
+
+    let listed_pairs = files
+        .iter()
+        .map(|file| hive::pairs_of_file(root, &file.path));
+    let unlisted_pairs = listing.unlisted().map(|folder| hive::pairs(root, folder));
+    let mut partitions = hive::describe(listed_pairs.chain(unlisted_pairs));
+    let given = columns::given_in_files(&plan.options, &partitions)?;
+    let given = if format.about().takes_schema {
+        given
+    } else {
+        None
+    };
+
+    let sample_size = if is_of_some_files {
+        files.len().min(DESCRIBED_FILES)
+    } else {
+        files.len()
+    };
+    let sample: Vec<Source> = spread(files, sample_size)
+        .cloned()
+        .map(Source::new)
+        .collect();
+    let has_no_content = given.is_some() && files.iter().all(|file| file.size == 0);
+    let mut description = if has_no_content {
+        Description::new(Arc::new(Schema::empty()))
+    } else {
+        format.describe(&DescribeRequest {
+            files: sample.clone(),
+            depth,
+            given,
+        })?
+    };
+    description.may_lack_columns |= is_of_some_files;
+
+    hive::restore_types(&mut partitions, &description.schema);
+    let columns = Columns::new(&description, partitions, root, &plan.options)?;
+    if is_of_some_files || columns.is_given {
+        description.bounds.clear();
+    }
+    let sample_bytes: u64 = sample.iter().map(|file| file.info().size).sum();
+    description.rows = description
+        .rows
+        .map(|rows| scaled(rows, sample_bytes, files));
+    description.schema = columns.table.clone();
+
+    let reading = Reading::new(format, plan.options.clone(), columns, &sample);
+    Ok((reading, description))
+}
+
+/// An estimate of the rows in `files`, if a sample of this many `bytes` has this many `rows`.
 fn scaled(rows: u64, bytes: u64, files: &[FileInfo]) -> u64 {
-    (u128::from(rows) * files.iter().map(|file| u128::from(file.size)).sum::<u128>()
-        / u128::from(bytes.max(1))) as u64
+    let total_bytes: u128 = files.iter().map(|file| u128::from(file.size)).sum();
+    (u128::from(rows) * total_bytes / u128::from(bytes.max(1))) as u64
 }

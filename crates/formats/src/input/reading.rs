@@ -24,10 +24,12 @@ use crate::{
     storage::{self, Pending, file_name},
 };
 
-/// A file up to this size is read in one go: the first if it is local, and the second if a store
-/// holds it.
-const SMALL_FILES: (u64, u64) = (256 << 10, 2 << 20);
-const SMALL_OBJECTS_AHEAD: usize = 16;
+/// A local file up to this size is read in one go.
+const SMALL_LOCAL_FILE: u64 = 256 << 10;
+/// An object in a store up to this size is read in one go.
+const SMALL_REMOTE_FILE: u64 = 2 << 20;
+/// How many objects of a split are being opened at once. Local files are opened one at a time.
+const OBJECTS_AHEAD: usize = 16;
 
 /// What a reader yields. Its consumer stops at the first error.
 pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
@@ -35,7 +37,7 @@ pub type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 /// An input without its list of files, which may be long. Each split names its own.
 #[derive(Serialize, Deserialize)]
 pub struct Reading {
-    /// With its options set.
+    /// The format, with its options set.
     format: AnyInput,
     options: Options,
     pub(crate) columns: Columns,
@@ -46,16 +48,31 @@ pub struct Reading {
 
 /// One split, as one task reads it.
 pub struct Piece {
-    /// The input.
+    /// The input that the split belongs to.
     pub input: Arc<Reading>,
-    /// The split.
+    /// The files and ranges to read.
     pub split: Split,
     /// Where to report what is left out. Without one, a malformed record is an error even if it
     /// could be skipped.
     pub notebook: Option<Notebook>,
 }
 
+/// Where one column of a scan gets its values in one file.
+enum ColumnSource {
+    /// The column at this position in the batches that the format reads.
+    Read(usize),
+    /// An array of one value, which every row has: a folder's value, or the file's name.
+    Constant(ArrayRef),
+}
+
+/// A range whose file is being opened.
+struct OpeningRange {
+    range: FileRange,
+    file: Pending<Source>,
+}
+
 impl Reading {
+    /// `known` are handles of files about which something has been found out already.
     pub(crate) fn new(
         format: AnyInput,
         options: Options,
@@ -80,12 +97,12 @@ impl Reading {
         &self.format
     }
 
-    /// The schema of its batches.
+    /// The schema of the input's batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.columns.table
     }
 
-    /// The handle of one of its files.
+    /// The handle of one of the input's files.
     pub fn source(&self, file: &FileInfo) -> Source {
         let mut sources = lock(&self.sources);
         sources
@@ -94,12 +111,13 @@ impl Reading {
             .clone()
     }
 
+    /// Tells `notebook` of the split's size, the input's warnings and its rejects file.
     fn start_notes(&self, split: &Split, notebook: &Notebook) {
         notebook.expect(split.size());
-        self.columns
-            .warnings
-            .iter()
-            .for_each(|warning| notebook.warn(warning.clone()));
+        for warning in &self.columns.warnings {
+            notebook.warn(warning.clone());
+        }
+
         // A look at the rejects file itself, under the same options, must not remove it.
         let is_read = |path: &str| {
             split
@@ -115,6 +133,7 @@ impl Reading {
         }
     }
 
+    /// A request for all rows of `range`, with the stored columns in `schema`.
     fn request(&self, range: &FileRange, schema: SchemaRef) -> ReadRequest {
         ReadRequest {
             range: range.wanted(),
@@ -127,6 +146,7 @@ impl Reading {
         }
     }
 
+    /// Reads one range of `file`, with the columns that `scan` asks for.
     fn read(&self, file: &Source, range: &FileRange, scan: &Scan) -> Result<Batches> {
         let Columns {
             table,
@@ -141,6 +161,7 @@ impl Reading {
             .clone()
             .unwrap_or_else(|| (0..origins.len()).collect());
         let schema = Arc::new(table.project(&wanted).map_err(Error::refused)?);
+
         let pairs = hive::pairs_of_file(root, &file.info().path);
         let is_known = |key: &String| table.fields().iter().any(|field| is_named(field, key));
         if let Some((key, _)) = pairs.iter().find(|(key, _)| !is_given && !is_known(key)) {
@@ -148,77 +169,77 @@ impl Reading {
                 "its folder has the new column {key}"
             )));
         }
+
         // Whether a record is skipped must not depend on the columns that a query happens to use.
-        let skips = self.options.get("rejects").is_some() && *is_given;
-        let mut asked: Vec<usize> = if skips {
+        let reads_all_columns = self.options.get("rejects").is_some() && *is_given;
+        let mut requested: Vec<usize> = if reads_all_columns {
             (0..stored.fields().len()).collect()
         } else {
             Vec::new()
         };
-        let mut sources: Vec<Result<usize, ArrayRef>> = Vec::new();
+        let mut sources = Vec::new();
         for (field, &column) in schema.fields().iter().zip(&wanted) {
-            sources.push(match (origins[column], hive::find(&pairs, field.name())) {
+            let source = match (origins[column], hive::find(&pairs, field.name())) {
                 (Origin::FileName, _) => {
-                    Err(Arc::new(StringViewArray::from(vec![&*file.info().path])))
+                    let path = StringViewArray::from(vec![&*file.info().path]);
+                    ColumnSource::Constant(Arc::new(path))
                 }
-                (Origin::Stored(position), None) if skips => Ok(position),
+                (Origin::Stored(position), None) if reads_all_columns => {
+                    ColumnSource::Read(position)
+                }
                 (Origin::Stored(position), None) => {
-                    asked.push(position);
-                    Ok(asked.len() - 1)
+                    requested.push(position);
+                    ColumnSource::Read(requested.len() - 1)
                 }
-                (_, value) => Err(hive::value(
-                    field,
-                    value.and_then(Option::as_deref),
-                    *is_given,
-                )?),
-            });
+                (_, in_folder) => {
+                    let text = in_folder.and_then(Option::as_deref);
+                    ColumnSource::Constant(hive::value(field, text, *is_given)?)
+                }
+            };
+            sources.push(source);
         }
-        let mut request = self.request(range, Arc::new(stored.project(&asked)?));
+
+        let mut request = self.request(range, Arc::new(stored.project(&requested)?));
         // A folder's value overrides the file's, whose statistics then say nothing.
-        if !stored
+        let is_overridden = stored
             .fields()
             .iter()
-            .any(|field| hive::find(&pairs, field.name()).is_some())
-        {
-            let is_stored = |name: &str| stored.field_with_name(name).is_ok();
-            request.predicate = scan
-                .predicate
-                .as_ref()
-                .and_then(|predicate| predicate.within(&is_stored));
-            let position = |column: usize| sources[column].as_ref().ok().copied();
-            request.filters = scan
-                .filters
-                .iter()
-                .filter_map(|filter| filter.moved(position))
-                .collect();
-            request.limit = scan
-                .limit
-                .filter(|_| scan.predicate.is_none() && scan.filters.is_empty());
+            .any(|field| hive::find(&pairs, field.name()).is_some());
+        if !is_overridden {
+            self.push_down(scan, &sources, &mut request);
         }
-        let assemble = move |batch: RecordBatch| {
-            let repeated = |value| {
-                arrow_select::take::take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None)
-            };
-            let columns = sources.iter().map(|source| {
-                source
-                    .as_ref()
-                    .map_or_else(|value| repeated(value), |&at| Ok(batch.column(at).clone()))
-            });
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(
-                schema.clone(),
-                columns.collect::<Result<_, _>>()?,
-                &options,
-            )?)
-        };
+
+        let batches = self.read_stored(file, request, &range.place())?;
         Ok(Box::new(
-            self.read_stored(file, request, &range.place())?
-                .map(move |batch| assemble(batch?)),
+            batches.map(move |batch| assemble(&schema, &sources, &batch?)),
         ))
     }
 
-    /// Does what the format has not opted in to: choosing columns, and converting them to the
-    /// user's types.
+    /// Adds to `request` what the format can use of the scan's predicate, filters and limit.
+    fn push_down(&self, scan: &Scan, sources: &[ColumnSource], request: &mut ReadRequest) {
+        let is_stored = |name: &str| self.columns.stored.field_with_name(name).is_ok();
+        request.predicate = scan
+            .predicate
+            .as_ref()
+            .and_then(|predicate| predicate.within(&is_stored));
+
+        let position = |column: usize| match sources[column] {
+            ColumnSource::Read(position) => Some(position),
+            ColumnSource::Constant(_) => None,
+        };
+        request.filters = scan
+            .filters
+            .iter()
+            .filter_map(|filter| filter.moved(position))
+            .collect();
+
+        if scan.predicate.is_none() && scan.filters.is_empty() {
+            request.limit = scan.limit;
+        }
+    }
+
+    /// Reads stored columns, and does what the format has not opted in to: choosing columns, and
+    /// converting them to the user's types.
     fn read_stored(&self, file: &Source, mut request: ReadRequest, place: &str) -> Result<Batches> {
         let about = self.format.about();
         let projects = about.projects;
@@ -226,50 +247,48 @@ impl Reading {
         if projects && !converts {
             return self.format.read(file, &request, place);
         }
+
         request.filters.clear();
-        let own = if converts {
+        let format_schema = if converts {
             self.columns.described.clone()
         } else {
             self.columns.stored.clone()
         };
-        let arrangement = Arrangement::new(
-            &own,
-            &ReadRequest {
-                is_schema_given: true,
-                ..request.clone()
-            },
-        )?;
+        let wanted = ReadRequest {
+            is_schema_given: true,
+            ..request.clone()
+        };
+        let arrangement = Arrangement::new(&format_schema, &wanted)?;
         request.schema = if projects {
-            Arc::new(own.project(arrangement.needed())?)
+            Arc::new(format_schema.project(arrangement.needed())?)
         } else {
-            own.clone()
+            format_schema.clone()
         };
         if converts {
-            (
-                request.full_schema,
-                request.is_schema_given,
-                request.predicate,
-            ) = (own, false, None);
+            request.full_schema = format_schema;
+            request.is_schema_given = false;
+            request.predicate = None;
         }
-        Ok(Box::new(self.format.read(file, &request, place)?.map(
-            move |batch| {
-                arrangement.apply(&if projects {
-                    batch?
-                } else {
-                    batch?.project(arrangement.needed())?
-                })
-            },
-        )))
+
+        let batches = self.format.read(file, &request, place)?;
+        Ok(Box::new(batches.map(move |batch| {
+            let mut batch = batch?;
+            if !projects {
+                batch = batch.project(arrangement.needed())?;
+            }
+            arrangement.apply(&batch)
+        })))
     }
 }
 
 impl Piece {
-    /// Its batches. Its files are opened one at a time, as the iterator reaches them.
+    /// The split's batches. Its files are opened one at a time, as the iterator reaches them.
     pub fn read(self, scan: &Scan) -> Batches {
         self.read_as(scan, Ok)
     }
 
-    /// The same, with `convert` applied to each. An error from that gets the file's name.
+    /// The split's batches, with `convert` applied to each. An error from that gets the file's
+    /// name.
     pub fn read_as<T: Send + 'static>(
         self,
         scan: &Scan,
@@ -278,11 +297,8 @@ impl Piece {
         let scan = scan.clone();
         self.each_file(move |input, file, range| {
             let convert = convert.clone();
-            Ok(Box::new(
-                input
-                    .read(file, range, &scan)?
-                    .map(move |batch| convert(batch?)),
-            ))
+            let batches = input.read(file, range, &scan)?;
+            Ok(Box::new(batches.map(move |batch| convert(batch?))))
         })
     }
 
@@ -292,14 +308,12 @@ impl Piece {
         read: impl Fn(&Source, &ReadRequest, &Options) -> Result<Stream<T>> + Send + 'static,
     ) -> Stream<T> {
         self.each_file(move |input, file, range| {
-            read(
-                file,
-                &input.request(range, input.columns.stored.clone()),
-                &input.options,
-            )
+            let request = input.request(range, input.columns.stored.clone());
+            read(file, &request, &input.options)
         })
     }
 
+    /// Chains what `read` makes of each range of the split. Errors and panics get the file's name.
     fn each_file<T: Send + 'static>(
         self,
         read: impl Fn(&Reading, &Source, &FileRange) -> Result<Stream<T>> + Send + 'static,
@@ -312,31 +326,29 @@ impl Piece {
         if let Some(notebook) = &notebook {
             input.start_notes(&split, notebook);
         }
+
         let mut ranges = split.ranges.into_iter();
-        let mut opening = VecDeque::<(FileRange, Pending<Source>)>::new();
+        let mut opening = VecDeque::<OpeningRange>::new();
         let next_file = move || {
-            let is_remote = |(range, _): &(FileRange, _)| storage::is_remote(range.file.location());
-            while opening.back().is_none_or(is_remote)
-                && opening.len() < SMALL_OBJECTS_AHEAD
+            while opening.back().is_none_or(OpeningRange::is_remote)
+                && opening.len() < OBJECTS_AHEAD
                 && let Some(range) = ranges.next()
             {
-                let source = input.source(&range.file);
-                let is_small = is_whole(&range)
-                    && range.end
-                        <= if source.is_remote() {
-                            SMALL_FILES.1
-                        } else {
-                            SMALL_FILES.0
-                        };
-                let opened = source.open(if is_small { range.end } else { 0 }, notebook.clone());
-                opening.push_back((range, opened));
+                opening.push_back(OpeningRange::start(&input, range, notebook.clone()));
             }
-            let (range, opened) = opening.pop_front()?;
+
+            let OpeningRange {
+                range,
+                file: wait_for_file,
+            } = opening.pop_front()?;
             let opened = guarded(|| {
-                let file = opened()?;
+                let file = wait_for_file()?;
                 let items = read(&input, &file, &range);
-                // No other split will want what is known of this file, and there may be very many.
-                is_whole(&range).then(|| file.forget());
+                if is_whole(&range) {
+                    // No other split will want what is known of this file, and there may be very
+                    // many.
+                    file.forget();
+                }
                 items
             });
             let mut items = opened.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
@@ -347,12 +359,61 @@ impl Piece {
     }
 }
 
+impl OpeningRange {
+    /// Starts to open the file of `range`, and to fetch all of it if it is small and wanted whole.
+    fn start(input: &Reading, range: FileRange, notebook: Option<Notebook>) -> Self {
+        let source = input.source(&range.file);
+        let max_size = if source.is_remote() {
+            SMALL_REMOTE_FILE
+        } else {
+            SMALL_LOCAL_FILE
+        };
+        let head_length = if is_whole(&range) && range.end <= max_size {
+            range.end
+        } else {
+            0
+        };
+        let file = source.open(head_length, notebook);
+        Self { range, file }
+    }
+
+    fn is_remote(&self) -> bool {
+        storage::is_remote(self.range.file.location())
+    }
+}
+
+/// Builds a batch of `schema` from the `batch` that a format has read, and the file's constants.
+fn assemble(
+    schema: &SchemaRef,
+    sources: &[ColumnSource],
+    batch: &RecordBatch,
+) -> Result<RecordBatch> {
+    let mut columns = Vec::with_capacity(sources.len());
+    for source in sources {
+        let column = match source {
+            ColumnSource::Read(position) => batch.column(*position).clone(),
+            ColumnSource::Constant(value) => {
+                let zeros = UInt32Array::from(vec![0; batch.num_rows()]);
+                arrow_select::take::take(value, &zeros, None)?
+            }
+        };
+        columns.push(column);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns,
+        &options,
+    )?)
+}
+
+/// Whether `range` is all of its file.
 fn is_whole(range: &FileRange) -> bool {
     range.end - range.start == range.file.size
 }
 
-/// Decoders are known to panic on corrupt bytes. That is a fault in the file, and is reported as
-/// one.
+/// Runs `decode`, and turns a panic into an error. Decoders are known to panic on corrupt bytes.
+/// That is a fault in the file, and is reported as one.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     caught(decode).unwrap_or_else(|why| Err(Error::undecodable(&why)))
 }

@@ -31,34 +31,36 @@ pub struct FileRange {
     pub start: u64,
     /// One past the last byte.
     pub end: u64,
-    /// Where the file is cut by keys, these count, and the bytes only show their share.
+    /// The range of keys, if the file is cut by keys. The keys then say what is read, and the bytes
+    /// only show their share.
     keys: Option<Range<u64>>,
 }
 
 impl FileRange {
-    /// As its format is asked for it.
+    /// The range that the format is asked for: the keys, or else the bytes. A range that reaches
+    /// the end of the file ends at `u64::MAX`.
     pub(crate) fn wanted(&self) -> Range<u64> {
-        self.keys.clone().unwrap_or(
-            self.start..if self.end == self.file.size {
-                u64::MAX
-            } else {
-                self.end
-            },
-        )
+        if let Some(keys) = &self.keys {
+            return keys.clone();
+        }
+        if self.end == self.file.size {
+            self.start..u64::MAX
+        } else {
+            self.start..self.end
+        }
     }
 
-    /// For errors.
+    /// The range in words, for errors.
     pub(crate) fn place(&self) -> String {
-        let unit = if self.keys.is_some() { "keys" } else { "bytes" };
-        format!(
-            "split of {unit} {:?}",
-            self.keys.clone().unwrap_or(self.start..self.end)
-        )
+        match &self.keys {
+            Some(keys) => format!("split of keys {keys:?}"),
+            None => format!("split of bytes {:?}", self.start..self.end),
+        }
     }
 }
 
 impl Split {
-    /// The stored bytes that it covers.
+    /// The number of stored bytes that the split covers.
     pub fn size(&self) -> u64 {
         self.ranges
             .iter()
@@ -69,8 +71,10 @@ impl Split {
 
 /// Gathers files, in order, into splits of about one size.
 pub(crate) struct Splitter {
+    /// The size that a split should have.
     target: u64,
     splits: Vec<Split>,
+    /// How many more bytes the last split can take.
     room_in_last: u64,
 }
 
@@ -83,17 +87,16 @@ impl Splitter {
         }
     }
 
+    /// Cuts `file` into pieces where `cuts` allows, and adds those.
     pub fn add(&mut self, file: &FileInfo, cuts: Cuts) -> Result<()> {
-        let keys = if let Cuts::Keys(keys) = &cuts {
-            Some((keys.start, keys.end.saturating_sub(keys.start)))
-        } else {
-            None
+        let keys = match &cuts {
+            Cuts::Keys(keys) => Some(keys.clone()),
+            _ => None,
         };
-        let pieces = file
-            .size
-            .div_ceil(self.target)
-            .min(keys.map_or(u64::MAX, |(_, count)| count))
-            .max(1);
+        let key_count = |keys: &Range<u64>| keys.end.saturating_sub(keys.start);
+        let max_pieces = keys.as_ref().map_or(u64::MAX, key_count);
+        let pieces = file.size.div_ceil(self.target).min(max_pieces).max(1);
+
         // Equal pieces, so that no task is left with a sliver.
         let share = |whole: u64, piece: u64| {
             (u128::from(whole) * u128::from(piece) / u128::from(pieces)) as u64
@@ -115,43 +118,54 @@ impl Splitter {
         ends.retain(|&end| 0 < end && end < file.size);
         ends.dedup();
         ends.push(file.size);
+
         let is_whole = ends.len() == 1;
         let mut start = 0;
         for (piece, end) in (0..).zip(ends) {
-            let cost = (end - start).max(OPEN_COST);
-            let keys = keys
-                .map(|(first, count)| first + share(count, piece)..first + share(count, piece + 1));
+            let piece_keys = keys.as_ref().map(|keys| {
+                let count = key_count(keys);
+                keys.start + share(count, piece)..keys.start + share(count, piece + 1)
+            });
             let range = FileRange {
                 file: file.clone(),
                 start,
                 end,
-                keys,
+                keys: piece_keys,
             };
-            match self.splits.last_mut() {
-                Some(last) if is_whole && cost <= self.room_in_last => {
-                    last.ranges.push(range);
-                    self.room_in_last -= cost;
-                }
-                _ => {
-                    self.splits.push(Split {
-                        ranges: vec![range],
-                        hosts: Vec::new(),
-                    });
-                    self.room_in_last = self.target.saturating_sub(cost);
-                }
-            }
+            self.push(range, is_whole);
             start = end;
         }
         Ok(())
     }
 
+    /// Adds `range` to the last split if it is a whole file and fits, and otherwise as a new split.
+    fn push(&mut self, range: FileRange, is_whole: bool) {
+        let cost = (range.end - range.start).max(OPEN_COST);
+        if is_whole
+            && cost <= self.room_in_last
+            && let Some(last) = self.splits.last_mut()
+        {
+            last.ranges.push(range);
+            self.room_in_last -= cost;
+        } else {
+            self.splits.push(Split {
+                ranges: vec![range],
+                hosts: Vec::new(),
+            });
+            self.room_in_last = self.target.saturating_sub(cost);
+        }
+    }
+
+    /// The splits, of which there is at least one.
     pub fn finish(mut self) -> Vec<Split> {
-        self.splits
-            .resize_with(self.splits.len().max(1), Split::default);
+        if self.splits.is_empty() {
+            self.splits.push(Split::default());
+        }
         self.splits
     }
 }
 
+/// The one of the `ascending` cuts that is nearest to `offset`.
 fn nearest(ascending: &[u64], offset: u64) -> Option<u64> {
     let after = ascending.partition_point(|&cut| cut < offset);
     ascending[after.saturating_sub(1)..]

@@ -4,13 +4,15 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
-/// What cannot be decoded becomes `stand_in`. A byte that is never UTF-8 there gets the error its
-/// line number.
+/// A reader that turns text in some encoding into UTF-8.
 pub(super) struct Decoded<R> {
     stored: BufReader<R>,
-    /// `None` after the end.
+    /// The decoder, until the end of the text.
     decoder: Option<Decoder>,
+    /// What takes the place of bytes that cannot be decoded. If this is a byte that is never UTF-8,
+    /// the text fails later, where the error gets its line number.
     stand_in: &'static [u8],
+    /// Decoded text that has not all been read yet.
     ready: Cursor<Vec<u8>>,
 }
 

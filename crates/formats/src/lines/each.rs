@@ -16,21 +16,23 @@ use crate::Result;
 #[derive(Clone)]
 pub struct Line {
     block: Arc<str>,
-    place: Range<usize>,
+    range_in_block: Range<usize>,
     block_offset: u64,
 }
 
 impl Line {
-    /// Where it starts in the file.
+    /// Where the line starts in the file.
     pub fn offset(&self) -> u64 {
-        self.block_offset + self.place.start as u64
+        self.block_offset + self.range_in_block.start as u64
     }
 
-    /// These bytes of it, if it has them and they are whole characters.
+    /// The bytes of the line in `range`, if it has them and they are whole characters.
     pub fn part(&self, range: Range<usize>) -> Option<Self> {
+        // Only a range of whole characters inside the line passes this.
         self.get(range.clone())?;
+        let start = self.range_in_block.start;
         Some(Self {
-            place: self.place.start + range.start..self.place.start + range.end,
+            range_in_block: start + range.start..start + range.end,
             ..self.clone()
         })
     }
@@ -41,7 +43,7 @@ impl Deref for Line {
 
     #[inline]
     fn deref(&self) -> &str {
-        &self.block[self.place.clone()]
+        &self.block[self.range_in_block.clone()]
     }
 }
 
@@ -81,14 +83,15 @@ impl TextFile {
         mut parse: F,
     ) -> Result<impl Iterator<Item = Result<T>> + Send + use<T, F>> {
         let file = self.clone();
-        let mut parse = move |line: Line| {
-            parse(&line).or_else(|error| {
-                file.reject(error, line.offset(), line.as_bytes())
-                    .map(|()| None)
-            })
+        let mut parse_or_reject = move |line: Line| match parse(&line) {
+            Ok(record) => Ok(record),
+            Err(error) => {
+                file.reject(error, line.offset(), line.as_bytes())?;
+                Ok(None)
+            }
         };
-        Ok(each(Lines::new(self.clone(), range)?)
-            .filter_map(move |line| line.and_then(&mut parse).transpose()))
+        let lines = iterate(Lines::new(self.clone(), range)?);
+        Ok(lines.filter_map(move |line| line.and_then(&mut parse_or_reject).transpose()))
     }
 
     /// The lines from the first that starts in `range` to the end of the file, for records of
@@ -100,32 +103,31 @@ impl TextFile {
         &self,
         range: Range<u64>,
     ) -> Result<impl Iterator<Item = Result<Line>> + Send + use<>> {
-        Ok(each(Lines::expecting(
-            self.strict(),
-            range.start..u64::MAX,
-            range.end,
-        )?))
+        let lines = Lines::expecting(self.strict(), range.start..u64::MAX, range.end)?;
+        Ok(iterate(lines))
     }
 }
 
-fn each(mut lines: Lines) -> impl Iterator<Item = Result<Line>> {
+/// The lines of all blocks, one at a time.
+fn iterate(mut lines: Lines) -> impl Iterator<Item = Result<Line>> {
     let mut block = Arc::<str>::default();
     let mut block_offset = 0;
-    let mut places = Vec::<Range<usize>>::new().into_iter();
+    let mut line_ranges = Vec::<Range<usize>>::new().into_iter();
     let mut next = move || {
-        while places.len() == 0 {
+        while line_ranges.len() == 0 {
             let Some((text, offset)) = lines.next_block()? else {
                 return Ok(None);
             };
-            places = split(text)
+            line_ranges = split(text)
                 .map(|(start, line)| start..start + line.len())
                 .collect::<Vec<_>>()
                 .into_iter();
-            (block, block_offset) = (text.into(), offset);
+            block = text.into();
+            block_offset = offset;
         }
-        Ok(places.next().map(|place| Line {
+        Ok(line_ranges.next().map(|range_in_block| Line {
             block: block.clone(),
-            place,
+            range_in_block,
             block_offset,
         }))
     };

@@ -27,9 +27,10 @@ use crate::{Result, source::Fact};
 pub struct Lines {
     file: TextFile,
     window: Window,
+    /// Lines that start here or later belong to another range.
     end: u64,
     /// The length of the block that the caller has now.
-    lent: usize,
+    block_length: usize,
 }
 
 impl Lines {
@@ -39,16 +40,15 @@ impl Lines {
         Self::expecting(file, range, end)
     }
 
+    /// The lines that start in `range`, for a caller that will probably stop at `expected_end`.
     fn expecting(file: TextFile, range: Range<u64>, expected_end: u64) -> Result<Self> {
         let starts_inside = range.start > file.start();
-        let mut window = file.window(
-            if starts_inside {
-                range.start - 1
-            } else {
-                file.start()
-            },
-            expected_end,
-        )?;
+        let window_start = if starts_inside {
+            range.start - 1
+        } else {
+            file.start()
+        };
+        let mut window = file.window(window_start, expected_end)?;
         // The line that holds the byte before the range belongs to an earlier one.
         while starts_inside && window.offset() < range.end && window.fill()? {
             if let Some(length) = first_line(window.bytes()) {
@@ -61,7 +61,7 @@ impl Lines {
             file,
             window,
             end: range.end,
-            lent: 0,
+            block_length: 0,
         })
     }
 
@@ -77,25 +77,27 @@ impl Lines {
                 break;
             };
             if let Some(ending) = memchr::memrchr2(b'\n', b'\r', &bytes[..invalid.valid_up_to()]) {
-                (self.lent, length) = (ending + 1, ending + 1);
+                length = ending + 1;
+                self.block_length = length;
                 break;
             }
-            self.lent = first_line(bytes).unwrap_or(length);
+            self.block_length = first_line(bytes).unwrap_or(length);
             self.file.reject(
                 TextFile::not_text(),
                 offset,
-                bytes[..self.lent].trim_ascii_end(),
+                bytes[..self.block_length].trim_ascii_end(),
             )?;
             length = self.next_lines()?;
         }
+
         // SAFETY: these bytes have just been checked, or end at a line's ending before the first
         // invalid one.
         let text = unsafe { str::from_utf8_unchecked(&self.window.bytes()[..length]) };
         if length > self.file.max_record_size() {
-            split(text).try_for_each(|(start, line)| {
+            for (start, line) in split(text) {
                 self.file
-                    .check_size(line.len(), self.window.offset() + start as u64)
-            })?;
+                    .check_size(line.len(), self.window.offset() + start as u64)?;
+            }
         }
         Ok((length > 0).then_some((text, self.window.offset())))
     }
@@ -110,23 +112,33 @@ impl Lines {
         is_last && self.file.leaves_last_line(Fact::Fresh)
     }
 
-    /// The length of the next whole lines, or 0.
+    /// Drops the current block, and finds the next whole lines. Returns their length, or 0 at the
+    /// end.
     fn next_lines(&mut self) -> Result<usize> {
-        self.window.consume(std::mem::take(&mut self.lent));
+        self.window.consume(std::mem::take(&mut self.block_length));
         let offset = self.window.offset();
-        let mut has_lines = offset < self.end && !self.window.bytes().is_empty();
-        while self.lent == 0
-            && offset < self.end
-            && (std::mem::take(&mut has_lines) || self.window.fill()?)
-        {
+        if offset >= self.end {
+            return Ok(0);
+        }
+
+        // What is in the window already is searched before more is read.
+        let mut needs_more = self.window.bytes().is_empty();
+        while self.block_length == 0 {
+            if needs_more && !self.window.fill()? {
+                break;
+            }
+            needs_more = true;
+
+            // The block ends with the line that holds the range's last byte, or else with the last
+            // whole line in the window.
             let bytes = self.window.bytes();
             let last_wanted = (self.end - offset - 1).min(bytes.len() as u64) as usize;
-            self.lent = match first_line(&bytes[last_wanted..]) {
+            self.block_length = match first_line(&bytes[last_wanted..]) {
                 Some(length) => last_wanted + length,
                 None => memchr::memrchr2(b'\n', b'\r', bytes).map_or(0, |ending| ending + 1),
             };
         }
-        Ok(self.lent)
+        Ok(self.block_length)
     }
 }
 
@@ -141,13 +153,9 @@ pub fn is_text(head: &[u8]) -> bool {
 pub fn split(block: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut start = 0;
     memchr::memchr2_iter(b'\n', b'\r', block.as_bytes()).filter_map(move |end| {
+        // The `\n` of a `\r\n` lies before `start`, and so gives no line.
         let line = (start, block.get(start..end)?);
-        start = end
-            + if block.as_bytes()[end..].starts_with(b"\r\n") {
-                2
-            } else {
-                1
-            };
+        start = end + ending_length(&block.as_bytes()[end..]);
         Some(line)
     })
 }
@@ -155,11 +163,11 @@ pub fn split(block: &str) -> impl Iterator<Item = (usize, &str)> {
 /// The length of the first line with its ending.
 pub fn first_line(bytes: &[u8]) -> Option<usize> {
     let end = memchr::memchr2(b'\n', b'\r', bytes)?;
-    Some(
-        end + if bytes[end..].starts_with(b"\r\n") {
-            2
-        } else {
-            1
-        },
-    )
+    Some(end + ending_length(&bytes[end..]))
+}
+
+/// The length of the line ending with which `bytes` start.
+#[inline]
+fn ending_length(bytes: &[u8]) -> usize {
+    if bytes.starts_with(b"\r\n") { 2 } else { 1 }
 }

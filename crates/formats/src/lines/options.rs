@@ -26,7 +26,7 @@ pub(super) enum InvalidBytes {
     Replace,
 }
 
-/// The options that decide which line an offset lies in. It is a part of the plugin interface.
+/// The options that decide which line an offset lies in. This is a part of the plugin interface.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Decoding {
@@ -43,6 +43,7 @@ impl Decoding {
         }
     }
 
+    /// Options that decode a file in this way, and are otherwise the defaults.
     pub fn options(&self) -> TextOptions {
         let invalid_bytes = if self.replaces_invalid_bytes {
             InvalidBytes::Replace
@@ -64,13 +65,14 @@ impl Decoding {
 pub struct RecordSize(usize);
 
 impl RecordSize {
-    /// It is at most 1 GiB, since positions inside a block of records are 32 bits wide.
+    /// The size in bytes. It is at most 1 GiB, since positions inside a block of records are 32
+    /// bits wide.
     pub fn bytes(self) -> usize {
         self.0
     }
 }
 
-/// 128 MiB.
+/// The default is 128 MiB.
 impl Default for RecordSize {
     fn default() -> Self {
         Self(128 << 20)

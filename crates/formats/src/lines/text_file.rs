@@ -15,18 +15,23 @@ use crate::{Cuts, Error, ErrorKind, Result, Source, notes::Note, source::Fact};
 pub struct TextFile {
     source: Source,
     encoding: &'static Encoding,
-    replaces: bool,
-    is_only_looking: bool,
-    is_stored_as_it_is: bool,
+    replaces_invalid_bytes: bool,
+    /// Whether the file is read only to infer a schema, so that what is left out need not be
+    /// reported.
+    is_describing: bool,
+    /// Whether offsets in the text are those in the stored file.
+    has_stored_offsets: bool,
     options: Arc<TextOptions>,
+    /// The offset of the first character, after any byte order mark.
     start: u64,
     max_record_size: usize,
 }
 
+/// The encoding that a file's byte order mark names, and the mark's length, if it has one.
 struct ByteOrderMark(Option<(&'static Encoding, usize)>);
 
 impl TextFile {
-    /// Settles the encoding.
+    /// Opens `source` as text, and settles its encoding.
     pub fn open(source: &Source, options: &TextOptions) -> Result<Self> {
         let named = match &options.encoding {
             Some(label) => Encoding::for_label_no_replacement(label.as_bytes())
@@ -39,12 +44,13 @@ impl TextFile {
             Ok(ByteOrderMark(Encoding::for_bom(&head)))
         })?;
         let (encoding, mark_length) = mark.0.unwrap_or((named, 0));
-        let replaces = options.invalid_bytes == InvalidBytes::Replace;
-        let is_utf_8 = encoding == UTF_8 && !replaces;
+
+        let replaces_invalid_bytes = options.invalid_bytes == InvalidBytes::Replace;
+        let is_utf_8 = encoding == UTF_8 && !replaces_invalid_bytes;
         Ok(Self {
-            replaces,
-            is_only_looking: false,
-            is_stored_as_it_is: is_utf_8 && !source.is_compressed()?,
+            replaces_invalid_bytes,
+            is_describing: false,
+            has_stored_offsets: is_utf_8 && !source.is_compressed()?,
             options: Arc::new(options.clone()),
             source: source.clone(),
             encoding,
@@ -53,15 +59,16 @@ impl TextFile {
         })
     }
 
-    /// The same, for inferring a schema. What it [rejects](Self::reject) is reported when it is
-    /// read.
+    /// Opens `source` as text, for inferring a schema. What is [rejected](Self::reject) then is
+    /// reported when the file is read.
     pub fn open_to_describe(source: &Source, options: &TextOptions) -> Result<Self> {
         Ok(Self {
-            is_only_looking: true,
+            is_describing: true,
             ..Self::open(source, options)?
         })
     }
 
+    /// This file without the option `rejects`, so that no record is skipped.
     pub(super) fn strict(&self) -> Self {
         Self {
             options: Arc::new(TextOptions {
@@ -82,9 +89,10 @@ impl TextFile {
         self.start
     }
 
-    /// Anywhere, unless offsets in the text differ from those in the stored file.
+    /// Where the file can be cut: anywhere, unless offsets in the text differ from those in the
+    /// stored file.
     pub fn cuts(&self) -> Cuts {
-        if self.is_stored_as_it_is {
+        if self.has_stored_offsets {
             Cuts::Anywhere
         } else {
             Cuts::Nowhere
@@ -109,12 +117,10 @@ impl TextFile {
     pub fn read_all(&self) -> Result<String> {
         let mut bytes = Vec::new();
         let limit = self.max_record_size;
-        if self
-            .stream(self.start, u64::MAX)?
+        self.stream(self.start, u64::MAX)?
             .take(limit as u64 + 1)
-            .read_to_end(&mut bytes)?
-            > limit
-        {
+            .read_to_end(&mut bytes)?;
+        if bytes.len() > limit {
             return Err(Error::refused(format!(
                 "the text is longer than {limit} bytes; raise the option max_record_size"
             )));
@@ -131,8 +137,8 @@ impl TextFile {
     /// The error for bytes that are not text, which names the options that help.
     pub fn not_text() -> Error {
         Error::malformed(
-            "the text is not valid UTF-8, or not in the encoding that was named; \
-             set an option such as encoding=windows-1252, or invalid_bytes=replace",
+            "the text is not valid UTF-8, or not in the encoding that was named; set an option \
+             such as encoding=windows-1252, or invalid_bytes=replace",
         )
     }
 
@@ -153,41 +159,36 @@ impl TextFile {
     /// Reports the `record` at `offset`. If the user has named a rejects file, the reader goes on
     /// without it.
     pub fn reject(&self, error: Error, offset: u64, record: &[u8]) -> Result<()> {
-        let note = |rejects: &String| {
-            let rejects = rejects.clone();
-            let why = error.to_string();
-            let decoding = Decoding::of(&self.options);
-            self.source.note(Note::Reject {
-                rejects,
-                offset,
-                why,
-                decoding,
-                record: record.to_vec(),
-            })
+        let rejects = match &self.options.rejects {
+            Some(rejects) if self.skips(&error) => rejects,
+            _ => return Err(self.locate(error.skippable(), offset)),
         };
-        match self
-            .options
-            .rejects
-            .as_ref()
-            .filter(|_| self.skips(&error))
-            .map(note)
-            .transpose()?
-        {
-            Some(is_noted) if is_noted || self.is_only_looking => Ok(()),
-            Some(_) => Err(self.locate(error, offset)),
-            None => Err(self.locate(error.skippable(), offset)),
+        let is_noted = self.source.note(Note::Reject {
+            rejects: rejects.clone(),
+            offset,
+            why: error.to_string(),
+            decoding: Decoding::of(&self.options),
+            record: record.to_vec(),
+        })?;
+        if is_noted || self.is_describing {
+            Ok(())
+        } else {
+            Err(self.locate(error, offset))
         }
     }
 
     /// If `fact` shows that the file is still being written, reports that its last line is left
-    /// out.
+    /// out. Returns whether the line may be left out.
     pub(super) fn leaves_last_line(&self, fact: Fact) -> bool {
-        let warning = format!(
-            "{}: its last line was still being written, and is left out",
-            self.source.info().path
-        );
-        self.source.is(fact).unwrap_or(false)
-            && (self.is_only_looking || self.source.note(Note::Warning(warning)).unwrap_or(false))
+        if !self.source.is(fact).unwrap_or(false) {
+            return false;
+        }
+        if self.is_describing {
+            return true;
+        }
+        let path = &self.source.info().path;
+        let warning = format!("{path}: its last line was still being written, and is left out");
+        self.source.note(Note::Warning(warning)).unwrap_or(false)
     }
 
     /// Fails if the record at `offset` is longer than the user allows.
@@ -204,8 +205,8 @@ impl TextFile {
     fn too_long(&self, offset: u64) -> Error {
         let limit = self.max_record_size;
         let why = format!(
-            "the record is longer than {limit} bytes; if its end is not missing, as after an unclosed quote, \
-             raise the option max_record_size"
+            "the record is longer than {limit} bytes; if its end is not missing, as after an \
+             unclosed quote, raise the option max_record_size"
         );
         self.locate(Error::malformed(why), offset)
     }
@@ -214,11 +215,12 @@ impl TextFile {
         self.max_record_size
     }
 
+    /// The text as UTF-8, from `offset` on.
     fn stream(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
-        if self.encoding == UTF_8 && !self.replaces {
+        if self.encoding == UTF_8 && !self.replaces_invalid_bytes {
             return self.source.stream_until(offset, expected_end);
         }
-        let stand_in = if self.replaces {
+        let stand_in = if self.replaces_invalid_bytes {
             "\u{fffd}".as_bytes()
         } else {
             b"\xff"
@@ -228,32 +230,41 @@ impl TextFile {
         Ok(Box::new(text))
     }
 
-    /// The line of each of some ascending offsets.
+    /// The number of the line that holds each of some ascending offsets.
     pub(crate) fn lines_of(&self, offsets: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
         let mut text = BufReader::with_capacity(256 << 10, self.stream(0, u64::MAX)?);
         let mut line = 1;
         let mut position = 0;
-        let mut previous = 0;
-        let line_of = |offset: u64| loop {
-            let bytes = if position < offset {
-                text.fill_buf()?
-            } else {
-                &[]
-            };
-            let bytes = &bytes[..(offset - position).min(bytes.len() as u64) as usize];
-            let Some(&last) = bytes.last() else {
-                return Ok(line);
-            };
-            let ends_pair = |at: usize| {
-                bytes[at] == b'\n' && at.checked_sub(1).map_or(previous, |at| bytes[at]) == b'\r'
-            };
-            line += memchr::memchr2_iter(b'\n', b'\r', bytes)
-                .filter(|&at| !ends_pair(at))
-                .count() as u64;
-            let length = bytes.len();
-            (position, previous) = (position + length as u64, last);
-            text.consume(length);
-        };
-        offsets.into_iter().map(line_of).collect()
+        let mut previous_byte = 0;
+        let mut lines = Vec::new();
+        for offset in offsets {
+            while position < offset {
+                let buffered = text.fill_buf()?;
+                let length = (offset - position).min(buffered.len() as u64) as usize;
+                let bytes = &buffered[..length];
+                let Some(&last_byte) = bytes.last() else {
+                    break;
+                };
+
+                // A `\r\n` is one ending, even if it lies across two reads.
+                let byte_before = |at: usize| {
+                    if at == 0 {
+                        previous_byte
+                    } else {
+                        bytes[at - 1]
+                    }
+                };
+                let ends_pair = |at: usize| bytes[at] == b'\n' && byte_before(at) == b'\r';
+                let endings =
+                    memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !ends_pair(at));
+                line += endings.count() as u64;
+
+                position += length as u64;
+                previous_byte = last_byte;
+                text.consume(length);
+            }
+            lines.push(line);
+        }
+        Ok(lines)
     }
 }

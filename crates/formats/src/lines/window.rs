@@ -5,8 +5,10 @@ use std::{fmt, io::Read};
 use super::TextFile;
 use crate::{Result, source::Fact};
 
-/// Small enough to stay in the processor's cache between scanning and decoding.
+/// How much is read at once: little enough to stay in the processor's cache between scanning and
+/// decoding.
 const BLOCK: u64 = 512 << 10;
+/// How much more is read than is expected to be needed.
 const OVERSHOOT: u64 = 4 << 10;
 
 /// The bytes that have been read and not yet consumed.
@@ -21,11 +23,15 @@ pub struct Window {
     start: usize,
     end: usize,
     filled: usize,
+    /// Where the byte at `start` lies in the file.
     offset: u64,
+    /// The offset at which the caller will probably stop.
     expected_end: u64,
+    /// Whether the end of the file has been read.
     is_last: bool,
     /// Whether the last byte is an ending that the file lacks.
     is_padded: bool,
+    /// False for a window that is [unpadded](Self::unpadded).
     is_of_lines: bool,
 }
 
@@ -60,7 +66,7 @@ impl Window {
         }
     }
 
-    /// For records that are not lines: it then has the file's bytes, and nothing else.
+    /// This window for records that are not lines: it then has the file's bytes, and nothing else.
     #[must_use]
     pub fn unpadded(self) -> Self {
         Self {
@@ -74,17 +80,17 @@ impl Window {
         &self.buffer[self.start..self.end]
     }
 
-    /// Where they start in the file.
+    /// Where the unconsumed bytes start in the file.
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// Whether they reach the end of the file.
+    /// Whether the unconsumed bytes reach the end of the file.
     pub fn is_last(&self) -> bool {
         self.is_last
     }
 
-    /// Whether they end in a line ending that the file lacks.
+    /// Whether the unconsumed bytes end in a line ending that the file lacks.
     pub(super) fn is_padded(&self) -> bool {
         self.is_padded
     }
@@ -100,44 +106,61 @@ impl Window {
         if self.is_last {
             return Ok(self.start < self.end);
         }
+
         let kept = self.filled - self.start;
         let limit = self.file.max_record_size();
         if kept > limit.max((BLOCK + OVERSHOOT) as usize) {
             self.file.check_size(kept, self.offset)?;
         }
+
         self.buffer.copy_within(self.start..self.filled, 0);
-        let expected = self
-            .expected_end
-            .saturating_sub(self.offset + kept as u64)
-            .min(BLOCK)
-            + OVERSHOOT;
+        let expected = self.expected_end.saturating_sub(self.offset + kept as u64);
+        let usual_growth = (expected.min(BLOCK) + OVERSHOOT) as usize;
         // Doubling keeps the rescanning of a long record linear.
-        let capacity = kept + (expected as usize).max(kept.min(limit.saturating_sub(kept) + 1));
+        let doubling_growth = kept.min(limit.saturating_sub(kept) + 1);
+        let capacity = kept + usual_growth.max(doubling_growth);
+        // One more byte leaves room for a line ending that the file lacks.
         if self.buffer.len() <= capacity {
             self.buffer.resize(capacity + 1, 0);
         }
-        (self.start, self.filled) = (0, kept);
+        self.start = 0;
+        self.filled = kept;
+
         while self.filled < capacity && !self.is_last {
             let read = self.stream.read(&mut self.buffer[self.filled..capacity])?;
             self.filled += read;
             self.is_last = read == 0;
         }
         self.end = self.filled;
-        match self.buffer[..self.filled].last() {
-            _ if !self.is_of_lines => {}
-            Some(b'\r') if !self.is_last => self.end -= 1,
-            None | Some(b'\n' | b'\r') => {}
-            Some(_) if self.is_last && self.file.leaves_last_line(Fact::Grown) => {
-                self.end = memchr::memrchr2(b'\n', b'\r', &self.buffer[..self.filled])
-                    .map_or(0, |ending| ending + 1);
-            }
-            Some(_) if self.is_last => {
-                self.is_padded = true;
-                self.buffer[self.filled] = b'\n';
-                self.end += 1;
-            }
-            Some(_) => {}
+        if self.is_of_lines {
+            self.adjust_end();
         }
         Ok(self.end > 0)
+    }
+
+    /// Holds back a final `\r` that a `\n` may follow. At the end of the file, gives the last line
+    /// the ending that it lacks, or leaves that line out if it is still being written.
+    fn adjust_end(&mut self) {
+        let bytes = &self.buffer[..self.filled];
+        let Some(&last_byte) = bytes.last() else {
+            return;
+        };
+        if !self.is_last {
+            if last_byte == b'\r' {
+                self.end -= 1;
+            }
+            return;
+        }
+        if matches!(last_byte, b'\n' | b'\r') {
+            return;
+        }
+
+        if self.file.leaves_last_line(Fact::Grown) {
+            self.end = memchr::memrchr2(b'\n', b'\r', bytes).map_or(0, |ending| ending + 1);
+        } else {
+            self.is_padded = true;
+            self.buffer[self.filled] = b'\n';
+            self.end += 1;
+        }
     }
 }

@@ -6,7 +6,7 @@
 mod rejects;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -19,27 +19,39 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, FileInfo, Result, lines::Decoding, panics::lock};
 
 /// Rejected records are held in memory, each with about this much beside its text.
-const OVERHEAD: usize = 200;
-const MOST_REJECTED_BYTES: usize = 256 << 20;
+const RECORD_OVERHEAD: usize = 200;
+const MAX_REJECTED_BYTES: usize = 256 << 20;
 
 /// Where the readers of one task put their notes, and count the stored bytes that they have read
 /// and are to read. Cloning it is cheap.
 #[derive(Clone, Default)]
-pub struct Notebook(Arc<Mutex<Notes>>, Arc<[AtomicU64; 2]>);
+pub struct Notebook {
+    notes: Arc<Mutex<Notes>>,
+    progress: Arc<Progress>,
+}
+
+/// How far a task has got with its input, in stored bytes.
+#[derive(Default)]
+struct Progress {
+    read: AtomicU64,
+    expected: AtomicU64,
+}
 
 /// The notes of a task, or of all tasks so far.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Notes {
     warnings: BTreeSet<String>,
-    /// By the rejects file, and then by the input's path and version. A file that is in use may
-    /// have no records.
+    /// The skipped records, by their rejects file, and then by the input's path and version. A
+    /// rejects file that is in use may have no records.
     rejected: BTreeMap<String, BTreeMap<(String, String), Rejected>>,
+    /// About how much memory the skipped records take.
     bytes: usize,
 }
 
 /// What a reader reports.
 pub(crate) enum Note {
     Warning(String),
+    /// A malformed record that has been skipped, and is to be listed in the file `rejects`.
     Reject {
         rejects: String,
         offset: u64,
@@ -58,32 +70,34 @@ pub enum News {
 }
 
 impl Notebook {
-    /// Empties it.
+    /// Takes out the notes, and leaves none.
     pub fn take(&self) -> Notes {
-        std::mem::take(&mut lock(&self.0))
+        std::mem::take(&mut lock(&self.notes))
     }
 
     /// The bytes read so far, and the size of the splits that have been started.
     pub fn bytes(&self) -> [u64; 2] {
-        self.1.each_ref().map(|count| count.load(Relaxed))
+        let Progress { read, expected } = &*self.progress;
+        [read.load(Relaxed), expected.load(Relaxed)]
     }
 
     pub(crate) fn count_read(&self, bytes: u64) {
-        self.1[0].fetch_add(bytes, Relaxed);
+        self.progress.read.fetch_add(bytes, Relaxed);
     }
 
+    /// Counts a split of this many stored `bytes` as started.
     pub(crate) fn expect(&self, bytes: u64) {
-        self.1[1].fetch_add(bytes, Relaxed);
+        self.progress.expected.fetch_add(bytes, Relaxed);
     }
 
     pub(crate) fn warn(&self, message: String) {
-        lock(&self.0).warnings.insert(message);
+        lock(&self.notes).warnings.insert(message);
     }
 
     /// Says that a reader would list malformed records in this file, so that it holds none of an
     /// earlier run's.
     pub(crate) fn claim(&self, rejects: &str) {
-        lock(&self.0)
+        lock(&self.notes)
             .rejected
             .entry(rejects.to_owned())
             .or_default();
@@ -99,21 +113,17 @@ impl Notebook {
                 decoding,
                 record,
             } => {
-                let records = [(
-                    offset,
-                    Record {
-                        line: None,
-                        why,
-                        text: record,
-                    },
-                )]
-                .into();
+                let record = Record {
+                    line: None,
+                    why,
+                    text: record,
+                };
                 let rejected = Rejected {
                     file: file.clone(),
                     decoding,
-                    records,
+                    records: BTreeMap::from([(offset, record)]),
                 };
-                lock(&self.0).add(&rejects, rejected)?;
+                lock(&self.notes).add(&rejects, rejected)?;
             }
         }
         Ok(())
@@ -131,31 +141,29 @@ impl Notes {
     pub fn publish(&mut self, more: Vec<Self>) -> Result<Vec<News>> {
         let mut news = Vec::new();
         let mut changed = BTreeSet::new();
-        for Self {
-            warnings, rejected, ..
-        } in more
-        {
-            news.extend(
-                warnings
-                    .into_iter()
-                    .filter(|warning| self.warnings.insert(warning.clone()))
-                    .map(News::Warning),
-            );
-            for (path, files) in rejected {
+        for notes in more {
+            for warning in notes.warnings {
+                if self.warnings.insert(warning.clone()) {
+                    news.push(News::Warning(warning));
+                }
+            }
+            for (path, files) in notes.rejected {
                 if !self.rejected.contains_key(&path) {
                     self.rejected.insert(path.clone(), BTreeMap::new());
                     changed.insert(path.clone());
                 }
                 for file in files.into_values() {
-                    changed.extend(self.add(&path, file)?.then(|| path.clone()));
+                    if self.add(&path, file)? {
+                        changed.insert(path.clone());
+                    }
                 }
             }
         }
-        for (path, files) in self
-            .rejected
-            .iter_mut()
-            .filter(|(path, _)| changed.contains(*path))
-        {
+
+        for (path, files) in &mut self.rejected {
+            if !changed.contains(path) {
+                continue;
+            }
             if !files.is_empty() {
                 let count = rejects::write(path, files.values_mut())
                     .map_err(|error| error.in_file(path))?;
@@ -169,7 +177,7 @@ impl Notes {
         Ok(news)
     }
 
-    /// Says whether any record is new.
+    /// Adds records to those of the file `rejects`. Returns whether any is new.
     fn add(&mut self, rejects: &str, mut more: Rejected) -> Result<bool> {
         let records = std::mem::take(&mut more.records);
         let before = self.bytes;
@@ -178,12 +186,13 @@ impl Notes {
             .entry((more.file.path.clone(), more.file.version.clone()))
             .or_insert(more);
         for (offset, record) in records {
-            known.records.entry(offset).or_insert_with(|| {
-                self.bytes += OVERHEAD + record.text.len();
-                record
-            });
+            if let Entry::Vacant(vacant) = known.records.entry(offset) {
+                self.bytes += RECORD_OVERHEAD + record.text.len();
+                vacant.insert(record);
+            }
         }
-        if self.bytes > MOST_REJECTED_BYTES {
+
+        if self.bytes > MAX_REJECTED_BYTES {
             let why =
                 "over a million records or 256 MiB are malformed; check the format and its options";
             return Err(Error::refused(why).in_file(&known.file.path));

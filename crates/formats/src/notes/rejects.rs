@@ -3,10 +3,11 @@
 
 use std::{
     collections::BTreeMap,
-    io::{BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Write},
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Error, FileInfo, Result, Source,
@@ -19,57 +20,37 @@ use crate::{
 pub(super) struct Rejected {
     pub file: FileInfo,
     pub decoding: Decoding,
-    /// By their offsets.
+    /// The records, by their offsets.
     pub records: BTreeMap<u64, Record>,
 }
 
+/// One skipped record.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
-    /// It is counted on the driver, in one pass over the file.
+    /// The record's line number, which the driver counts later, in one pass over the file.
     pub line: Option<u64>,
     pub why: String,
     pub text: Vec<u8>,
 }
 
-/// Gives the number of records.
+/// Writes the rejects file at `path`, with the skipped records of `files`. Returns their number.
 pub(super) fn write<'a>(path: &str, files: impl Iterator<Item = &'a mut Rejected>) -> Result<u64> {
     let storage = storage::for_path(path)?;
-    if let Some(Entry::File(found)) = storage.entry(path)?
-        && found.size > 0
-        && !lists_rejects(found)?
+    if let Some(Entry::File(existing)) = storage.entry(path)?
+        && existing.size > 0
+        && !lists_rejects(existing)?
     {
         return Err(Error::refused(
             "this is not an earlier rejects file, so it will not be replaced",
         ));
     }
+
     let mut sink = storage.create(path)?;
     let mut count = 0;
-    for Rejected {
-        file,
-        decoding,
-        records,
-    } in files
-    {
-        if records.values().any(|record| record.line.is_none()) {
-            let text = TextFile::open(&Source::new(file.clone()), &decoding.options())?;
-            let lines = text.lines_of(records.keys().copied())?;
-            records
-                .values_mut()
-                .zip(lines)
-                .for_each(|(record, line)| record.line = Some(line));
-        }
-        for Record { line, why, text } in records.values() {
-            let [file, why, record] =
-                [&file.path, why, &*String::from_utf8_lossy(text)].map(serde_json::Value::from);
-            write!(
-                sink,
-                "{{\"file\":{file},\"line\":{},\"error\":{why},\"record\":{record}",
-                line.unwrap_or(0)
-            )?;
-            if str::from_utf8(text).is_err() {
-                write!(sink, ",\"hex\":\"{}\"", hex::encode(text))?;
-            }
-            sink.write_all(b"}\n")?;
+    for rejected in files {
+        rejected.count_lines()?;
+        for record in rejected.records.values() {
+            record.write_json(&rejected.file.path, &mut sink)?;
             count += 1;
         }
     }
@@ -77,24 +58,58 @@ pub(super) fn write<'a>(path: &str, files: impl Iterator<Item = &'a mut Rejected
     Ok(count)
 }
 
-/// A path that cannot be looked at is no error while there is nothing to write to it.
+impl Rejected {
+    /// Gives each record its line number, unless all have theirs.
+    fn count_lines(&mut self) -> Result<()> {
+        if self.records.values().all(|record| record.line.is_some()) {
+            return Ok(());
+        }
+        let text = TextFile::open(&Source::new(self.file.clone()), &self.decoding.options())?;
+        let lines = text.lines_of(self.records.keys().copied())?;
+        for (record, line) in self.records.values_mut().zip(lines) {
+            record.line = Some(line);
+        }
+        Ok(())
+    }
+}
+
+impl Record {
+    /// Writes the record's line of the rejects file. Text that is not UTF-8 is given in hex too.
+    fn write_json(&self, input_path: &str, sink: &mut impl Write) -> io::Result<()> {
+        let file = Value::from(input_path);
+        let line = self.line.unwrap_or(0);
+        let why = Value::from(self.why.as_str());
+        let record = Value::from(String::from_utf8_lossy(&self.text));
+        write!(
+            sink,
+            "{{\"file\":{file},\"line\":{line},\"error\":{why},\"record\":{record}"
+        )?;
+        if str::from_utf8(&self.text).is_err() {
+            write!(sink, ",\"hex\":\"{}\"", hex::encode(&self.text))?;
+        }
+        sink.write_all(b"}\n")
+    }
+}
+
+/// Removes the rejects file that an earlier run has left at `path`. A path that cannot be looked at
+/// is no error while there is nothing to write to it.
 pub(super) fn remove_earlier(path: &str) -> Result<()> {
     if let Ok(storage) = storage::for_path(path)
-        && let Ok(Some(Entry::File(found))) = storage.entry(path)
-        && lists_rejects(found).unwrap_or(false)
+        && let Ok(Some(Entry::File(existing))) = storage.entry(path)
+        && lists_rejects(existing).unwrap_or(false)
     {
-        storage.delete(
-            path.trim_end_matches(|last| last != '/'),
-            vec![path.to_owned()],
-        )?;
+        let folder = path.trim_end_matches(|last| last != '/');
+        storage.delete(folder, vec![path.to_owned()])?;
     }
     Ok(())
 }
 
+/// Whether the first line of `file` looks like that of a rejects file.
 fn lists_rejects(file: FileInfo) -> Result<bool> {
-    let mut first = Vec::new();
-    BufReader::new(Source::new(file).stored(0, 0)?.take(64 << 10)).read_until(b'\n', &mut first)?;
-    let first = String::from_utf8_lossy(&first);
-    let has = |key: &&str| first.contains(&format!(",\"{key}\":"));
-    Ok(first.starts_with("{\"file\":") && ["line", "error", "record"].iter().all(has))
+    let start = Source::new(file).stored(0, 0)?.take(64 << 10);
+    let mut first_line = Vec::new();
+    BufReader::new(start).read_until(b'\n', &mut first_line)?;
+    let first_line = String::from_utf8_lossy(&first_line);
+    let has = |key: &&str| first_line.contains(&format!(",\"{key}\":"));
+    Ok(first_line.starts_with("{\"file\":") && ["line", "error", "record"].iter().all(has))
 }

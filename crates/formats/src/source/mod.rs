@@ -37,12 +37,21 @@ pub struct Source {
     access: Arc<dyn Access>,
 }
 
-/// What is remembered of a file, and a number that no other file of this process has.
-pub(crate) struct Memos(Mutex<Vec<Arc<dyn Any + Send + Sync>>>, pub u64);
+/// What is remembered of a file, which all its handles share.
+pub(crate) struct Memos {
+    /// At most one value of each type.
+    values: Mutex<Vec<Memo>>,
+    /// A number that no other file of this process has.
+    file_number: u64,
+}
+
+type Memo = Arc<dyn Any + Send + Sync>;
 
 /// How a handle reaches its file: in storage, or from inside a loaded plugin through its host.
 pub(crate) trait Access: Send + Sync {
+    /// Requests the stored bytes in `range`.
     fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch;
+    /// The bytes from `offset` on: as they are stored if `is_stored`, and otherwise decompressed.
     fn stream(
         &self,
         file: &Source,
@@ -50,11 +59,14 @@ pub(crate) trait Access: Send + Sync {
         expected_end: u64,
         is_stored: bool,
     ) -> Result<Box<dyn Read + Send>>;
+    /// Whether `fact` is true of the file.
     fn is(&self, file: &Source, fact: Fact) -> Result<bool>;
+    /// A local file with the content of `file`.
     fn local_path(&self, file: &Source) -> Result<PathBuf>;
-    /// False if nobody takes notes.
+    /// Reports `note`. Returns false if nobody takes notes.
     fn note(&self, file: &Source, note: Note) -> Result<bool>;
-    /// The same for one reader, which has the first `length` bytes at hand if that helps.
+    /// An access for one reader, whose notes go to `notebook`. It has the first `length` bytes at
+    /// hand if that helps.
     fn opened(
         self: Arc<Self>,
         file: &Source,
@@ -68,16 +80,19 @@ pub(crate) trait Access: Send + Sync {
 pub(crate) enum Fact {
     Compressed,
     Remote,
-    /// It is local, and longer now than when it was listed.
+    /// The file is local, and longer than when it was listed.
     Grown,
-    /// It is local, and was written to within the last minute.
+    /// The file is local, and was written to within the last minute.
     Fresh,
 }
 
 impl Default for Memos {
     fn default() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(Mutex::default(), NEXT.fetch_add(1, Relaxed))
+        Self {
+            values: Mutex::default(),
+            file_number: NEXT.fetch_add(1, Relaxed),
+        }
     }
 }
 
@@ -112,7 +127,7 @@ impl Source {
         &self.file
     }
 
-    /// Whether [`stream`](Self::stream) decompresses it. Its first bytes decide that.
+    /// Whether [`stream`](Self::stream) decompresses the file. Its first bytes decide that.
     pub fn is_compressed(&self) -> Result<bool> {
         self.is(Fact::Compressed)
     }
@@ -134,7 +149,8 @@ impl Source {
         self.access.stream(self, offset, expected_end, false)
     }
 
-    /// The same, of the stored bytes.
+    /// The stored bytes from `offset` on, which are not decompressed. The stream goes on past
+    /// `expected_end`, but fetches little ahead from there.
     pub fn stored(&self, offset: u64, expected_end: u64) -> Result<Box<dyn Read + Send>> {
         self.access.stream(self, offset, expected_end, true)
     }
@@ -144,13 +160,13 @@ impl Source {
         Ok(self.fetch(range)()?.into())
     }
 
-    /// The same, later and without a copy. A store starts to send them now.
+    /// The stored bytes in `range`, later and without a copy. A store starts to send them now.
     pub fn fetch(&self, range: Range<u64>) -> Fetch {
         self.access.fetch(self, range)
     }
 
-    /// A local file with its content, for a library that wants a path. It lasts as long as this
-    /// handle or a clone.
+    /// A local file with this file's content, for a library that wants a path. It lasts as long as
+    /// this handle or a clone.
     ///
     /// A remote or compressed file is first copied, whole, to the system's temporary folder.
     pub fn local_path(&self) -> Result<PathBuf> {
@@ -167,30 +183,34 @@ impl Source {
     ///
     /// It is only a cache: `find` may run more than once.
     pub fn memo<T: Any + Send + Sync>(&self, find: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let memos = || lock(&self.memos.0);
-        let known = |all: &[Arc<dyn Any + Send + Sync>]| {
-            all.iter().find_map(|memo| Arc::clone(memo).downcast().ok())
+        let remembered = |memos: &[Memo]| {
+            memos
+                .iter()
+                .find_map(|memo| Arc::clone(memo).downcast().ok())
         };
-        if let Some(known) = known(&memos()) {
-            return Ok(known);
+        if let Some(value) = remembered(&lock(&self.memos.values)) {
+            return Ok(value);
         }
-        let found = Arc::new(find()?);
-        let mut memos = memos();
-        Ok(known(&memos).unwrap_or_else(|| {
-            memos.push(found.clone());
-            found
-        }))
+
+        // No lock is held while `find` runs, so another thread may get there first.
+        let value = Arc::new(find()?);
+        let mut memos = lock(&self.memos.values);
+        if let Some(earlier) = remembered(&memos) {
+            return Ok(earlier);
+        }
+        memos.push(value.clone());
+        Ok(value)
     }
 
-    /// Frees what has been remembered of it.
+    /// Frees what has been remembered of the file.
     pub(crate) fn forget(&self) {
-        let forgotten = std::mem::take(&mut *lock(&self.memos.0));
+        let forgotten = std::mem::take(&mut *lock(&self.memos.values));
         drop(forgotten);
     }
 
-    /// All handles of one file have the same.
+    /// A number that all handles of this file share, and no other file of this process has.
     pub(crate) fn number(&self) -> u64 {
-        self.memos.1
+        self.memos.file_number
     }
 
     pub(crate) fn is(&self, fact: Fact) -> Result<bool> {

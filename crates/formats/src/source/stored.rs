@@ -17,33 +17,70 @@ use crate::{
     storage::{self, Content, Entry, Object, Pending},
 };
 
+/// The [`Access`] to a file on a disk, in a store or on the web.
 #[derive(Default)]
 pub(super) struct Stored {
     /// Only the handle that is given to one reader holds the file open, with its first bytes.
-    opened: Option<(Arc<dyn Object>, Bytes)>,
+    opened: Option<OpenFile>,
     notebook: Option<Notebook>,
+    /// Keeps the file's local copy for as long as this handle lasts.
     copy: OnceLock<Arc<LocalCopy>>,
 }
 
-impl Stored {
-    fn codec(&self, file: &Source) -> Result<Option<Codec>> {
-        const MAGIC_BYTES: u64 = 16;
-        let find = || {
-            Ok(Codec::of(
-                &file.info().path,
-                &self.fetch(file, 0..MAGIC_BYTES.min(file.info().size))()?,
-            ))
-        };
-        if file.info().is_file {
-            Ok(*file.memo(find)?)
+struct OpenFile {
+    object: Arc<dyn Object>,
+    /// The file's first bytes, which may be none.
+    head: Bytes,
+}
+
+/// A file that is open, and whose first bytes may still be on their way.
+struct OpeningFile {
+    object: Arc<dyn Object>,
+    head: Option<Pending<Bytes>>,
+}
+
+impl OpeningFile {
+    /// Requests the first `length` bytes of `object`.
+    fn start(object: Arc<dyn Object>, length: u64) -> Self {
+        let head = if length > 0 {
+            Some(object.clone().request(0..length))
         } else {
-            Ok(None)
-        }
+            None
+        };
+        Self { object, head }
     }
 
+    fn wait(self) -> Result<OpenFile> {
+        let head = match self.head {
+            Some(pending) => pending()?,
+            None => Bytes::new(),
+        };
+        Ok(OpenFile {
+            object: self.object,
+            head,
+        })
+    }
+}
+
+impl Stored {
+    /// The codec that the file is compressed with, as its name and its first bytes show.
+    fn codec(&self, file: &Source) -> Result<Option<Codec>> {
+        const MAGIC_BYTES: u64 = 16;
+        let info = file.info();
+        if !info.is_file {
+            return Ok(None);
+        }
+        let codec = file.memo(|| {
+            let magic = self.fetch(file, 0..MAGIC_BYTES.min(info.size))()?;
+            Ok(Codec::of(&info.path, &magic))
+        })?;
+        Ok(*codec)
+    }
+
+    /// The open file that this handle holds, or else a newly opened one.
     fn object(&self, file: &Source) -> Result<Arc<dyn Object>> {
         match &self.opened {
-            Some((object, _)) => Ok(object.clone()),
+            Some(opened) => Ok(opened.object.clone()),
             None if file.info().is_file => {
                 storage::for_path(file.info().location())?.open(file.info())
             }
@@ -56,20 +93,26 @@ impl Stored {
 
 impl Access for Stored {
     fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch {
-        self.notebook
-            .iter()
-            .for_each(|notebook| notebook.count_read(range.end.saturating_sub(range.start)));
-        let ready = match (&self.opened, self.object(file)) {
-            _ if range.start > range.end || range.end > file.info().size => Err(Error::malformed(
-                format!("the file is truncated or corrupt: it has no bytes {range:?}"),
-            )),
-            (Some((_, head)), _) if range.end <= head.len() as u64 => {
-                Ok(head.slice(range.start as usize..range.end as usize))
-            }
-            (_, Ok(object)) => return object.request(range),
-            (_, Err(error)) => Err(error),
-        };
-        Box::new(|| ready)
+        if let Some(notebook) = &self.notebook {
+            notebook.count_read(range.end.saturating_sub(range.start));
+        }
+
+        let object = self.object(file);
+        if range.start > range.end || range.end > file.info().size {
+            let why = format!("the file is truncated or corrupt: it has no bytes {range:?}");
+            let error = Error::malformed(why);
+            return Box::new(|| Err(error));
+        }
+        if let Some(OpenFile { head, .. }) = &self.opened
+            && range.end <= head.len() as u64
+        {
+            let bytes = head.slice(range.start as usize..range.end as usize);
+            return Box::new(|| Ok(bytes));
+        }
+        match object {
+            Ok(object) => object.request(range),
+            Err(error) => Box::new(|| Err(error)),
+        }
     }
 
     fn stream(
@@ -84,20 +127,20 @@ impl Access for Stored {
             io::copy(&mut content.by_ref().take(offset), &mut io::sink())?;
             return Ok(Box::new(content));
         }
-        let head = self
-            .opened
-            .as_ref()
-            .map(|(_, head)| head.clone())
-            .unwrap_or_default();
-        let rest = self.object(file)?.stream(
-            offset.max(head.len() as u64)..file.info().size,
-            expected_end,
-        );
-        let bytes = head
-            .slice(offset.min(head.len() as u64) as usize..)
-            .reader()
-            .chain(rest);
-        Ok(Box::new(Counted(bytes, self.notebook.clone())))
+
+        let head = match &self.opened {
+            Some(opened) => opened.head.clone(),
+            None => Bytes::new(),
+        };
+        let head_length = head.len() as u64;
+        let rest = self
+            .object(file)?
+            .stream(offset.max(head_length)..file.info().size, expected_end);
+        let wanted_head = head.slice(offset.min(head_length) as usize..);
+        Ok(Box::new(CountingReader {
+            inner: wanted_head.reader().chain(rest),
+            notebook: self.notebook.clone(),
+        }))
     }
 
     fn is(&self, file: &Source, fact: Fact) -> Result<bool> {
@@ -106,10 +149,11 @@ impl Access for Stored {
         Ok(match fact {
             Fact::Compressed => self.codec(file)?.is_some(),
             Fact::Remote => storage::is_remote(path),
-            _ if storage::is_remote(path) => false,
-            Fact::Grown => {
-                matches!(storage::for_path(path)?.entry(path)?, Some(Entry::File(now)) if now.size > size)
-            }
+            Fact::Grown | Fact::Fresh if storage::is_remote(path) => false,
+            Fact::Grown => match storage::for_path(path)?.entry(path)? {
+                Some(Entry::File(current)) => current.size > size,
+                _ => false,
+            },
             Fact::Fresh => {
                 let age = std::fs::metadata(path)?
                     .modified()?
@@ -124,16 +168,20 @@ impl Access for Stored {
 
     fn local_path(&self, file: &Source) -> Result<PathBuf> {
         if !file.is_remote() && !file.is_compressed()? {
-            return self.object(file).map(|_| file.info().location().into());
+            // This fails if the file cannot be opened.
+            self.object(file)?;
+            return Ok(file.info().location().into());
         }
         let shared = file.memo(|| Ok(LocalCopy::default()))?;
         self.copy.get_or_init(|| shared).path(file)
     }
 
     fn note(&self, file: &Source, note: Note) -> Result<bool> {
-        self.notebook.as_ref().map_or(Ok(false), |notebook| {
-            notebook.add(file.info(), note).map(|()| true)
-        })
+        let Some(notebook) = &self.notebook else {
+            return Ok(false);
+        };
+        notebook.add(file.info(), note)?;
+        Ok(true)
     }
 
     fn opened(
@@ -143,19 +191,17 @@ impl Access for Stored {
         notebook: Option<Notebook>,
     ) -> Pending<Arc<dyn Access>> {
         let length = length.min(file.info().size);
-        let start = |object: Arc<dyn Object>| {
-            (
-                object.clone(),
-                (length > 0).then(|| object.request(0..length)),
+        let opening = if file.info().is_file {
+            Some(
+                self.object(file)
+                    .map(|object| OpeningFile::start(object, length)),
             )
+        } else {
+            None
         };
-        let started = file.info().is_file.then(|| self.object(file).map(start));
         Box::new(move || {
-            let opened = match started.transpose()? {
-                Some((object, head)) => Some((
-                    object,
-                    head.map(|head| head()).transpose()?.unwrap_or_default(),
-                )),
+            let opened = match opening {
+                Some(opening) => Some(opening?.wait()?),
                 None => None,
             };
             Ok(Arc::new(Self {
@@ -167,14 +213,18 @@ impl Access for Stored {
     }
 }
 
-struct Counted<R>(R, Option<Notebook>);
+/// Counts the bytes that are read in a task's notebook.
+struct CountingReader<R> {
+    inner: R,
+    notebook: Option<Notebook>,
+}
 
-impl<R: Read> Read for Counted<R> {
+impl<R: Read> Read for CountingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&bytes| {
-            self.1
-                .iter()
-                .for_each(|notebook| notebook.count_read(bytes as u64))
-        })
+        let length = self.inner.read(buffer)?;
+        if let Some(notebook) = &self.notebook {
+            notebook.count_read(length as u64);
+        }
+        Ok(length)
     }
 }
