@@ -24,8 +24,7 @@ mod launch;
 mod protocol;
 mod transport;
 
-/// The first argument of a program that is to be an executor.
-const EXECUTOR_FLAG: &str = "--fatwood-executor";
+use launch::EXECUTOR_FLAG;
 
 /// Lets this program use a cluster. Call it first in `main`; that may be a `#[tokio::main]`.
 ///

@@ -1,18 +1,19 @@
-//! The four calls, and the messages around those of `fatwood-core`.
+//! The four calls between a job's processes, and the messages that this crate adds to those of
+//! `fatwood-core`.
 
 use std::{net::SocketAddr, path::PathBuf};
 
 use fatwood_core::internal::{ClusterSettings, ExecutorId, Order};
 use serde::{Deserialize, Serialize};
 
-/// To the driver: nothing, for a [`Welcome`].
+/// An executor's first call to the driver. It sends an empty message, and gets a [`Welcome`].
 pub const GREET: &str = "/fatwood.Driver/Greet";
-/// To the driver, for as long as the executor lives: a [`Hello`] and then replies, for its number
-/// and then [`News`].
+/// The call to the driver that lasts as long as the executor. It sends a [`Hello`] and then replies
+/// to orders, and gets its id and then [`News`].
 pub const JOIN: &str = "/fatwood.Driver/Join";
-/// To the driver: a task's question, for the answer.
+/// A call to the driver that sends a task's question, and gets the answer.
 pub const ASK: &str = "/fatwood.Driver/Ask";
-/// To a peer: a request, for blocks.
+/// A call to another executor that sends a request for blocks, and gets them.
 pub const FETCH: &str = "/fatwood.Executor/Fetch";
 
 /// What an executor needs in order to set itself up.
@@ -25,9 +26,10 @@ pub struct Welcome {
     pub is_open: bool,
 }
 
+/// What an executor tells the driver about itself when it joins.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
-    /// Where it serves blocks.
+    /// The port on which the executor serves blocks.
     pub port: u16,
     pub host: String,
     pub process: u32,
@@ -35,11 +37,13 @@ pub struct Hello {
     pub memory: usize,
 }
 
+/// A message from the driver to an executor that has joined.
 #[derive(Serialize, Deserialize)]
 pub enum News {
     Order(Order),
-    /// A peer, at the address that the driver sees it at.
+    /// A peer has joined. Its address is the one that the driver sees.
     Joined(ExecutorId, SocketAddr),
+    /// A peer's connection to the driver has ended.
     Left(ExecutorId),
     /// The context has ended.
     Goodbye,

@@ -25,20 +25,28 @@ use crate::{
     transport::{self, Credentials, Server, encode},
 };
 
+/// How often the watching thread looks at the launched programs and ticks the scheduler.
 const TICK: Duration = Duration::from_millis(50);
-/// How often it looks while executors come at the start, or go at the end.
-const GLANCE: Duration = Duration::from_millis(2);
+/// How often the driver checks while executors come at the start, or go at the end.
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// How long the executors get to clean up.
-const FAREWELL: Duration = Duration::from_secs(5);
-/// The network's threads serve about as much as those of an executor with this many tasks.
-const WEIGHT: usize = 4;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+/// The driver's network serves about as much as that of an executor with this many tasks.
+const NETWORK_LOAD: usize = 4;
 
+/// The executors of one context, as its driver sees them.
 struct Cluster {
     roster: Arc<Roster>,
     desk: Desk,
     executor_wait: Duration,
-    /// `None` once it has stopped.
-    running: Mutex<Option<(Launched, Network)>>,
+    /// `None` once the cluster has stopped.
+    running: Mutex<Option<Running>>,
+}
+
+/// The parts of a cluster that end when it stops.
+struct Running {
+    launched: Launched,
+    network: Network,
 }
 
 /// A runtime that may be dropped inside another.
@@ -46,13 +54,13 @@ struct Network(Option<Runtime>);
 
 impl Drop for Network {
     fn drop(&mut self) {
-        self.0
-            .take()
-            .into_iter()
-            .for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
+/// Launches the executors that `master` asks for, and waits until enough have joined.
 pub(crate) fn start(
     master: Master,
     settings: ClusterSettings,
@@ -69,6 +77,7 @@ pub(crate) fn start(
 }
 
 impl Cluster {
+    /// Starts the server, the executors and the thread that watches them.
     fn launch(
         master: &Master,
         mut settings: ClusterSettings,
@@ -76,7 +85,7 @@ impl Cluster {
     ) -> Result<Arc<Self>, String> {
         let server = Server::bind(launch::address(master))?;
         let credentials = Credentials::generate()?;
-        let runtime = transport::runtime(WEIGHT)
+        let runtime = transport::runtime(NETWORK_LOAD)
             .map_err(|cause| format!("cannot start the network's threads: {cause}"))?;
         let handle = runtime.handle().clone();
         let network = Network(Some(runtime));
@@ -85,13 +94,12 @@ impl Cluster {
         let roster = Arc::new(Roster::new());
         let timeout = settings.executor_timeout;
         let executor_wait = settings.executor_wait;
+        // Only a path in UTF-8 can be sent.
         let folder = std::env::current_dir()
             .ok()
             .filter(|folder| folder.to_str().is_some());
-        if settings
-            .local_dir
-            .as_ref()
-            .is_some_and(|folder| folder.to_str().is_none())
+        if let Some(local_dir) = &settings.local_dir
+            && local_dir.to_str().is_none()
         {
             return Err("the name of the local folder is not UTF-8".into());
         }
@@ -100,60 +108,59 @@ impl Cluster {
             folder,
             is_open: !server.address.ip().is_loopback(),
         });
-        let _inside = handle.enter();
-        server.serve(
-            &credentials,
-            timeout,
-            Arc::new(Service {
-                roster: roster.clone(),
-                desk: desk.clone(),
-                welcome,
-            }),
-        )?;
+        let service = Service {
+            roster: roster.clone(),
+            desk: desk.clone(),
+            welcome,
+        };
+        let _runtime_guard = handle.enter();
+        server.serve(&credentials, timeout, Arc::new(service))?;
 
         let cluster = Arc::new(Self {
             roster,
             desk,
             executor_wait,
-            running: Mutex::new(Some((launched, network))),
+            running: Mutex::new(Some(Running { launched, network })),
         });
         let watched = Arc::downgrade(&cluster);
-        let watcher = thread::Builder::new()
+        thread::Builder::new()
             .name("fatwood-watch".into())
-            .spawn(move || Self::watch(&watched));
-        watcher
-            .map(|_| cluster)
-            .map_err(|cause| format!("cannot start a thread: {cause}"))
+            .spawn(move || Self::watch(&watched))
+            .map_err(|cause| format!("cannot start a thread: {cause}"))?;
+        Ok(cluster)
     }
 
-    /// Plans are sized by the executors that there are, so it waits a little for more than the
-    /// first.
+    /// Waits for the first executor, and a little for more, since plans are sized by the executors
+    /// that there are.
     fn await_executors(&self) -> Result<(), String> {
         let started = Instant::now();
         loop {
-            self.check_hope()?;
-            let (ready, since) = self.roster.ready();
-            let is_enough = self
-                .running
-                .lock()
-                .as_ref()
-                .is_none_or(|(launched, _)| launched.is_enough(ready, since));
-            if is_enough || (ready > 0 && started.elapsed() > self.executor_wait) {
+            self.check_executors()?;
+            let ready = self.roster.ready();
+            let is_enough =
+                self.running.lock().as_ref().is_none_or(|running| {
+                    running.launched.is_enough(ready.count, ready.unchanged_for)
+                });
+            if is_enough || (ready.count > 0 && started.elapsed() > self.executor_wait) {
                 return Ok(());
             }
-            thread::sleep(GLANCE);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 
+    /// Restarts programs that have ended and ticks the scheduler, until the cluster stops or is
+    /// dropped.
     fn watch(cluster: &Weak<Self>) {
         while let Some(cluster) = cluster.upgrade() {
             match &mut *cluster.running.lock() {
-                Some((launched, _)) => {
-                    launched.supervise(cluster.roster.joins(), &cluster.roster.take_dismissed())
+                Some(running) => {
+                    let joins = cluster.roster.joins();
+                    let departed = cluster.roster.take_departed();
+                    running.launched.supervise(joins, &departed);
                 }
                 None => return,
             }
-            match cluster.check_hope() {
+            match cluster.check_executors() {
                 Ok(()) => cluster.desk.tick(),
                 Err(why) => cluster.desk.fail_jobs(why),
             }
@@ -163,25 +170,31 @@ impl Cluster {
     }
 
     /// Fails if there is no executor, and none can be expected.
-    fn check_hope(&self) -> Result<(), String> {
-        let ((0, alone_for), Some((launched, _))) = (self.roster.ready(), &*self.running.lock())
-        else {
+    fn check_executors(&self) -> Result<(), String> {
+        let ready = self.roster.ready();
+        let running = self.running.lock();
+        let Some(Running { launched, .. }) = &*running else {
             return Ok(());
         };
-        let refusal = self
-            .roster
-            .refusal()
-            .map(|why| format!("; {why}"))
-            .unwrap_or_default();
-        match launched.failure() {
-            Some(why) => Err(format!("there is no executor: {why}{refusal}")),
-            None if alone_for > self.executor_wait => Err(format!(
+        if ready.count > 0 {
+            return Ok(());
+        }
+
+        let refusal = match self.roster.refusal() {
+            Some(why) => format!("; {why}"),
+            None => String::new(),
+        };
+        if let Some(why) = launched.failure() {
+            return Err(format!("there is no executor: {why}{refusal}"));
+        }
+        if ready.unchanged_for > self.executor_wait {
+            return Err(format!(
                 "no executor has joined for {} s{refusal}; {}, or raise the join timeout",
                 self.executor_wait.as_secs_f64(),
                 launched.advice
-            )),
-            None => Ok(()),
+            ));
         }
+        Ok(())
     }
 }
 
@@ -191,19 +204,18 @@ impl Executors for Cluster {
     }
 
     fn stop(&self) {
-        let Some((launched, network)) = self.running.lock().take() else {
+        let Some(Running { launched, network }) = self.running.lock().take() else {
             return;
         };
-        let deadline = Instant::now()
-            + if self.roster.joins() > 0 {
-                FAREWELL
-            } else {
-                Duration::ZERO
-            };
+        let mut deadline = Instant::now();
+        if self.roster.joins() > 0 {
+            deadline += SHUTDOWN_TIMEOUT;
+        }
+
         self.roster.close();
         launched.stop(deadline);
-        while self.roster.ready().0 > 0 && Instant::now() < deadline {
-            thread::sleep(GLANCE);
+        while self.roster.ready().count > 0 && Instant::now() < deadline {
+            thread::sleep(POLL_INTERVAL);
         }
         drop(network);
     }

@@ -13,104 +13,131 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{protocol::News, transport::encode};
 
+/// The connected executors, and the way to send them messages.
 pub(super) struct Roster {
     state: Mutex<State>,
 }
 
 struct State {
-    seats: HashMap<ExecutorId, Seat>,
-    /// How many have ever joined.
+    connections: HashMap<ExecutorId, Connection>,
+    /// How many executors have ever joined, which is also the next id.
     joins: ExecutorId,
-    /// How many the scheduler knows of, and when that last changed.
-    ready: (usize, Instant),
-    /// The process ids of those that have left.
-    dismissed: Vec<u32>,
+    /// How many executors the scheduler knows of.
+    ready: usize,
+    /// When `ready` last changed.
+    ready_since: Instant,
+    /// The process ids of the executors that have left, until they are taken.
+    departed: Vec<u32>,
+    /// Why a process was last turned away.
     refusal: Option<String>,
+    /// Whether the context has ended.
     is_closed: bool,
 }
 
-pub(super) struct Seat {
+/// The driver's end of its connection with one executor.
+pub(super) struct Connection {
+    /// Where the executor serves blocks.
     pub address: SocketAddr,
     pub process: u32,
-    /// It holds no more than the executor's slots and outputs give cause for.
+    /// The messages for the executor. The channel needs no bound, since the executor's slots and
+    /// outputs limit how many there are.
     pub outbox: UnboundedSender<Bytes>,
+}
+
+/// How many executors the scheduler knows of, and for how long that has been so.
+pub(super) struct Ready {
+    pub count: usize,
+    pub unchanged_for: Duration,
 }
 
 impl Roster {
     pub fn new() -> Self {
-        let (seats, joins, dismissed, refusal, is_closed) = Default::default();
         let state = State {
-            seats,
-            joins,
-            ready: (0, Instant::now()),
-            dismissed,
-            refusal,
-            is_closed,
+            connections: HashMap::new(),
+            joins: 0,
+            ready: 0,
+            ready_since: Instant::now(),
+            departed: Vec::new(),
+            refusal: None,
+            is_closed: false,
         };
         Self {
             state: Mutex::new(state),
         }
     }
 
-    /// Tells it its number, and introduces it and its peers to each other.
-    pub fn seat(&self, seat: Seat) -> ExecutorId {
+    /// Adds an executor, tells it its id, and introduces it and its peers to each other.
+    pub fn add(&self, connection: Connection) -> ExecutorId {
         let mut state = self.state.lock();
         let id = state.joins;
         state.joins += 1;
-        let peers = state
-            .seats
-            .iter()
-            .map(|(peer, seat)| News::Joined(*peer, seat.address));
-        let _ = seat.outbox.send(encode(&id));
-        peers
-            .chain(state.is_closed.then_some(News::Goodbye))
-            .for_each(|news| _ = seat.outbox.send(encode(&news)));
-        state.send(None, encode(&News::Joined(id, seat.address)));
-        state.seats.insert(id, seat);
+
+        connection.send(encode(&id));
+        for (&peer_id, peer) in &state.connections {
+            connection.send(encode(&News::Joined(peer_id, peer.address)));
+        }
+        if state.is_closed {
+            connection.send(encode(&News::Goodbye));
+        }
+
+        state.send(None, encode(&News::Joined(id, connection.address)));
+        state.connections.insert(id, connection);
         id
     }
 
-    /// Says whether that is a loss, and not the end of the context.
-    pub fn unseat(&self, id: ExecutorId) -> bool {
+    /// Removes an executor, and tells its peers. Returns whether that is a loss, and not the end of
+    /// the context.
+    pub fn remove(&self, id: ExecutorId) -> bool {
         let mut state = self.state.lock();
-        let process = state.seats.remove(&id).map(|seat| seat.process);
-        state.dismissed.extend(process);
+        if let Some(connection) = state.connections.remove(&id) {
+            state.departed.push(connection.process);
+        }
         state.send(None, encode(&News::Left(id)));
         !state.is_closed
     }
 
-    pub fn count_ready(&self, change: isize) {
+    /// Changes the count of the executors that the scheduler knows of.
+    pub fn add_to_ready(&self, change: isize) {
         let mut state = self.state.lock();
-        state.ready = (state.ready.0.saturating_add_signed(change), Instant::now());
+        state.ready = state.ready.saturating_add_signed(change);
+        state.ready_since = Instant::now();
     }
 
-    /// How many are ready, and for how long it has been so.
-    pub fn ready(&self) -> (usize, Duration) {
-        let (ready, since) = self.state.lock().ready;
-        (ready, since.elapsed())
+    pub fn ready(&self) -> Ready {
+        let state = self.state.lock();
+        Ready {
+            count: state.ready,
+            unchanged_for: state.ready_since.elapsed(),
+        }
     }
 
+    /// How many executors have ever joined.
     pub fn joins(&self) -> ExecutorId {
         self.state.lock().joins
     }
 
-    pub fn take_dismissed(&self) -> Vec<u32> {
-        std::mem::take(&mut self.state.lock().dismissed)
+    /// The process ids of the executors that have left since the last call.
+    pub fn take_departed(&self) -> Vec<u32> {
+        std::mem::take(&mut self.state.lock().departed)
     }
 
+    /// Remembers why a process was turned away, for the error that says that no executor came.
     pub fn note_refusal(&self, why: String) {
         self.state.lock().refusal = Some(why);
     }
 
+    /// Why a process was last turned away.
     pub fn refusal(&self) -> Option<String> {
         self.state.lock().refusal.clone()
     }
 
+    /// Sends `news` to one executor, or to all if `to` is `None`.
     pub fn send(&self, to: Option<ExecutorId>, news: &News) {
         let message = encode(news);
         self.state.lock().send(to, message);
     }
 
+    /// Says goodbye to every executor, and to any that joins later.
     pub fn close(&self) {
         self.state.lock().is_closed = true;
         self.send(None, &News::Goodbye);
@@ -118,12 +145,27 @@ impl Roster {
 }
 
 impl State {
-    /// What is sent to one that is gone is dropped: its loss is reported by its own connection.
+    /// Sends `message` to one executor, or to all if `to` is `None`.
     fn send(&self, to: Option<ExecutorId>, message: Bytes) {
-        let post = |seat: &Seat| _ = seat.outbox.send(message.clone());
         match to {
-            Some(id) => self.seats.get(&id).into_iter().for_each(post),
-            None => self.seats.values().for_each(post),
+            Some(id) => {
+                if let Some(connection) = self.connections.get(&id) {
+                    connection.send(message);
+                }
+            }
+            None => {
+                for connection in self.connections.values() {
+                    connection.send(message.clone());
+                }
+            }
         }
+    }
+}
+
+impl Connection {
+    /// Queues `message`. If the executor is gone it is dropped, since the loss is reported where
+    /// the executor's replies are read.
+    fn send(&self, message: Bytes) {
+        let _ = self.outbox.send(message);
     }
 }

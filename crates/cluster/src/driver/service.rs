@@ -1,7 +1,10 @@
 //! The calls that executors make. The [`Desk`] may run the user's code, so it is never called on
 //! the network's threads.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use fatwood_core::internal::{Desk, Member};
@@ -10,62 +13,34 @@ use serde_bytes::ByteBuf;
 use tokio::{sync::mpsc, task::spawn_blocking};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::roster::{Roster, Seat};
+use super::roster::{Connection, Roster};
 use crate::{
     protocol::{ASK, GREET, Hello, JOIN},
     transport::{Call, Handler, Incoming, Messages, cause, encode, just},
 };
 
+/// The driver's handler of calls.
 pub(super) struct Service {
     pub roster: Arc<Roster>,
     pub desk: Desk,
+    /// The encoded answer to every greeting.
     pub welcome: Bytes,
 }
 
 impl Handler for Service {
-    async fn handle(
-        self: Arc<Self>,
-        Call {
-            method,
-            from,
-            mut messages,
-            ..
-        }: Call,
-    ) -> Result<Messages, String> {
-        match &*method {
-            GREET => messages.only().await.map(|()| just(self.welcome.clone())),
+    async fn handle(self: Arc<Self>, call: Call) -> Result<Messages, String> {
+        match &*call.method {
+            GREET => {
+                call.messages.only::<()>().await?;
+                Ok(just(self.welcome.clone()))
+            }
             ASK => {
-                let question = messages.only().await?;
+                let question = call.messages.only().await?;
                 let answer =
                     spawn_blocking(move || encode(&self.desk.answer(question).map(ByteBuf::from)));
                 answer.await.map(just).map_err(|error| cause(&error))
             }
-            JOIN => {
-                let Hello {
-                    port,
-                    host,
-                    process,
-                    threads,
-                    memory,
-                } = messages.next().await?;
-                let (outbox, news) = mpsc::unbounded_channel();
-                let executor = self.roster.seat(Seat {
-                    address: SocketAddr::new(from, port),
-                    process,
-                    outbox,
-                });
-                tokio::spawn(self.attend(
-                    Member {
-                        executor,
-                        host,
-                        process,
-                        threads,
-                        memory,
-                    },
-                    messages,
-                ));
-                Ok(UnboundedReceiverStream::new(news).boxed())
-            }
+            JOIN => self.join(call.from, call.messages).await,
             other => Err(format!("the driver has no method {other}")),
         }
     }
@@ -76,27 +51,49 @@ impl Handler for Service {
 }
 
 impl Service {
-    /// Follows one executor, from its joining to its end.
-    async fn attend(self: Arc<Self>, member: Member, mut replies: Incoming) {
+    /// Adds the executor that calls from `ip`, and returns the stream of news for it.
+    async fn join(self: Arc<Self>, ip: IpAddr, mut messages: Incoming) -> Result<Messages, String> {
+        let hello: Hello = messages.next().await?;
+        let (outbox, news) = mpsc::unbounded_channel();
+        let executor = self.roster.add(Connection {
+            address: SocketAddr::new(ip, hello.port),
+            process: hello.process,
+            outbox,
+        });
+        let member = Member {
+            executor,
+            host: hello.host,
+            process: hello.process,
+            threads: hello.threads,
+            memory: hello.memory,
+        };
+        tokio::spawn(self.follow(member, messages));
+        Ok(UnboundedReceiverStream::new(news).boxed())
+    }
+
+    /// Tells the scheduler of an executor's joining, of each of its replies, and of its loss.
+    async fn follow(self: Arc<Self>, member: Member, mut replies: Incoming) {
         let executor = member.executor;
         let host = member.host.clone();
         let desk = self.desk.clone();
         let _ = spawn_blocking(move || desk.joined(member)).await;
-        self.roster.count_ready(1);
+        self.roster.add_to_ready(1);
+
         let why = loop {
-            match (replies.next().await, self.desk.clone()) {
-                (Ok(reply), desk) => spawn_blocking(move || desk.hear(executor, reply)),
-                (Err(why), _) => break why,
-            };
+            match replies.next().await {
+                Ok(reply) => {
+                    let desk = self.desk.clone();
+                    spawn_blocking(move || desk.hear(executor, reply));
+                }
+                Err(why) => break why,
+            }
         };
-        self.roster.count_ready(-1);
-        if self.roster.unseat(executor) {
-            spawn_blocking(move || {
-                self.desk.lost(
-                    executor,
-                    &format!("its connection from {host} ended ({why})"),
-                )
-            });
+
+        self.roster.add_to_ready(-1);
+        let is_loss = self.roster.remove(executor);
+        if is_loss {
+            let why = format!("its connection from {host} ended ({why})");
+            spawn_blocking(move || self.desk.lost(executor, &why));
         }
     }
 }

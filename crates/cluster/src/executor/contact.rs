@@ -10,7 +10,7 @@ use std::{
 };
 
 use fatwood_core::internal::{EXECUTOR_WAIT, MAX_THREADS, default_memory};
-use tonic::Code;
+use tonic::{Code, Status};
 
 use super::{Ending, Options, exit};
 use crate::{
@@ -19,9 +19,11 @@ use crate::{
     transport::{Client, Credentials, cause, causes, encode, just},
 };
 
-const TRY_TIMEOUT: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_millis(100);
+/// The longest that one attempt to greet the driver waits for it.
+const GREET_TIMEOUT: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// What an executor knows once it has reached its driver, and before it joins.
 pub(super) struct Contact {
     pub driver: SocketAddr,
     pub credentials: Credentials,
@@ -30,41 +32,44 @@ pub(super) struct Contact {
     pub memory: u64,
 }
 
+/// A driver that has answered, and the credentials that it accepted.
+struct Greeted {
+    driver: SocketAddr,
+    credentials: Credentials,
+    welcome: Welcome,
+}
+
 impl Contact {
+    /// Finds the driver, moves to its working folder, and chooses the threads and the memory.
     pub fn make(options: &Options) -> Result<Self, Ending> {
-        if options
-            .threads
-            .is_some_and(|threads| threads.get() > MAX_THREADS)
-        {
+        let threads = options.threads.map(NonZero::get);
+        if threads.is_some_and(|threads| threads > MAX_THREADS) {
             return Err(Ending::Usage(format!(
                 "--threads must be from 1 to {MAX_THREADS}"
             )));
         }
-        let (driver, credentials, mut welcome) = find(options)?;
+
+        let Greeted {
+            driver,
+            credentials,
+            mut welcome,
+        } = find_driver(options)?;
         if let Some(folder) = &options.local_dir {
             welcome.settings.local_dir =
                 Some(std::path::absolute(folder).unwrap_or_else(|_| folder.clone()));
         }
-        // If this machine lacks the folder, a task that needs a relative path says so.
-        let _ = welcome.folder.as_ref().map(env::set_current_dir);
-        // A launcher may have started it under a name such as `exe`.
+        if let Some(folder) = &welcome.folder {
+            // If this machine lacks the folder, a task that needs a relative path says so.
+            let _ = env::set_current_dir(folder);
+        }
+        // A launcher may have started this process under a name such as `exe`.
         let _ = fs::write("/proc/self/comm", "fatwood-exec");
+
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = options
-            .threads
-            .map(NonZero::get)
-            .or(welcome.settings.threads)
-            .unwrap_or(cores);
-        let memory = match options
-            .memory
-            .or(welcome.settings.memory)
-            .or_else(|| granted_by_slurm(threads))
-        {
+        let threads = threads.or(welcome.settings.threads).unwrap_or(cores);
+        let memory = match options.memory.or(welcome.settings.memory) {
             Some(memory) => memory,
-            None => {
-                default_memory().map_err(|error| Ending::Refused(error.to_string()))? / cores as u64
-                    * threads.min(cores) as u64
-            }
+            None => default_budget(threads, cores)?,
         };
         Ok(Self {
             driver,
@@ -76,83 +81,86 @@ impl Contact {
     }
 }
 
-/// Slurm counts in mebibytes, and 0 means all.
-fn granted_by_slurm(threads: usize) -> Option<u64> {
-    let number = |name| {
-        env::var(name)
-            .ok()?
-            .parse::<f64>()
-            .ok()
-            .filter(|number| *number > 0.0)
-    };
-    let on_node =
-        || Some(number("SLURM_MEM_PER_NODE")? / number("SLURM_CPUS_ON_NODE")?.max(threads as f64));
-    Some(
-        (number("SLURM_MEM_PER_CPU").or_else(on_node)?
-            * threads as f64
-            * f64::from(1 << 20)
-            * BUDGET_SHARE) as u64,
-    )
+/// The memory budget of an executor that was given none. It follows from Slurm's grant, or else
+/// from the executor's share of the cores.
+fn default_budget(threads: usize, cores: usize) -> Result<u64, Ending> {
+    if let Some(budget) = slurm_budget(threads) {
+        return Ok(budget);
+    }
+    let machine_budget = default_memory().map_err(|error| Ending::Refused(error.to_string()))?;
+    Ok(machine_budget / cores as u64 * threads.min(cores) as u64)
 }
 
-type Found = (SocketAddr, Credentials, Welcome);
+/// The budget, in bytes, that fits the memory which Slurm has granted for these threads.
+fn slurm_budget(threads: usize) -> Option<u64> {
+    // Slurm counts in mebibytes, and 0 means all.
+    let positive = |name| {
+        let number: f64 = env::var(name).ok()?.parse().ok()?;
+        (number > 0.0).then_some(number)
+    };
+    let threads = threads as f64;
+    let mebibytes_per_cpu = match positive("SLURM_MEM_PER_CPU") {
+        Some(mebibytes) => mebibytes,
+        None => positive("SLURM_MEM_PER_NODE")? / positive("SLURM_CPUS_ON_NODE")?.max(threads),
+    };
+    let granted_bytes = mebibytes_per_cpu * threads * f64::from(1 << 20);
+    Some((granted_bytes * BUDGET_SHARE) as u64)
+}
 
-fn find(options: &Options) -> Result<Found, Ending> {
-    let port = options
-        .driver
+/// Reads the credentials and greets the driver. Without a launcher, it waits for the driver to
+/// appear.
+fn find_driver(options: &Options) -> Result<Greeted, Ending> {
+    let driver = &options.driver;
+    let port = driver
         .rsplit_once(':')
-        .and_then(|(_, port)| port.parse().ok());
-    let port = port
-        .ok_or_else(|| Ending::Usage(format!("--driver {}: expected HOST:PORT", options.driver)))?;
-    let path = options
-        .credentials
-        .clone()
-        .map_or_else(|| Credentials::default_path(port), Ok)
-        .map_err(Ending::Usage)?;
+        .and_then(|(_, port)| port.parse().ok())
+        .ok_or_else(|| Ending::Usage(format!("--driver {driver}: expected HOST:PORT")))?;
+    let path = match &options.credentials {
+        Some(path) => path.clone(),
+        None => Credentials::default_path(port).map_err(Ending::Usage)?,
+    };
     if options.has_launcher() {
-        return greet(&options.driver, from_launcher()?, TRY_TIMEOUT);
+        return greet(driver, credentials_from_launcher()?, GREET_TIMEOUT);
     }
-    // It may have been started before its driver, and may then see the file that a killed one has
-    // left.
+
     let started = Instant::now();
-    let patience = options.executor_wait.unwrap_or(EXECUTOR_WAIT);
+    let max_wait = options.executor_wait.unwrap_or(EXECUTOR_WAIT);
+    let timeout = GREET_TIMEOUT.min(max_wait);
     loop {
-        let credentials = from_file(&path);
-        let has_changed = |tried: Option<Credentials>| tried != from_file(&path).ok();
+        let credentials = credentials_from_file(&path);
         let tried = credentials.as_ref().ok().cloned();
-        match credentials
-            .and_then(|credentials| greet(&options.driver, credentials, TRY_TIMEOUT.min(patience)))
-        {
-            Err(Ending::Refused(_)) if has_changed(tried) => {}
-            Err(Ending::Lost(_)) if started.elapsed() < patience => thread::sleep(PAUSE),
+        match credentials.and_then(|credentials| greet(driver, credentials, timeout)) {
+            // An executor that starts before its driver may read the file that a killed driver has
+            // left. So a refusal is final only if the file is still the same.
+            Err(Ending::Refused(_)) if credentials_from_file(&path).ok() != tried => {}
+            Err(Ending::Lost(_)) if started.elapsed() < max_wait => thread::sleep(RETRY_PAUSE),
             outcome => return outcome,
         }
     }
 }
 
-fn from_file(path: &Path) -> Result<Credentials, Ending> {
-    fs::read_to_string(path)
-        .and_then(|line| Credentials::from_line(&line))
-        .map_err(|error| {
-            let why = format!(
-                "cannot read {}: {error}; copy the driver's credentials there, or name their file",
-                path.display()
-            );
-            if error.kind() == io::ErrorKind::NotFound {
-                Ending::Lost(why)
-            } else {
-                Ending::Refused(why)
-            }
-        })
+/// Reads the credentials in a file. A missing file is worth another try, since the driver may yet
+/// write it.
+fn credentials_from_file(path: &Path) -> Result<Credentials, Ending> {
+    let credentials = fs::read_to_string(path).and_then(|line| Credentials::from_line(&line));
+    credentials.map_err(|error| {
+        let why = format!(
+            "cannot read {}: {error}; copy the driver's credentials there, or name their file",
+            path.display()
+        );
+        if error.kind() == io::ErrorKind::NotFound {
+            Ending::Lost(why)
+        } else {
+            Ending::Refused(why)
+        }
+    })
 }
 
-/// The launcher keeps the pipe open for as long as it wants this executor.
-fn from_launcher() -> Result<Credentials, Ending> {
+/// Reads the credentials from standard input, and has the process end when that does. The launcher
+/// keeps the pipe open for as long as it wants this executor.
+fn credentials_from_launcher() -> Result<Credentials, Ending> {
     let mut line = String::new();
-    if io::stdin()
-        .read_line(&mut line)
-        .is_ok_and(|length| length == 0)
-    {
+    if let Ok(0) = io::stdin().read_line(&mut line) {
         exit(0);
     }
     thread::spawn(|| {
@@ -163,48 +171,72 @@ fn from_launcher() -> Result<Credentials, Ending> {
         .map_err(|error| Ending::Refused(format!("standard input: {error}")))
 }
 
-fn greet(driver: &str, credentials: Credentials, timeout: Duration) -> Result<Found, Ending> {
-    let unreachable =
-        |why: String| Ending::Lost(format!("cannot reach the driver at {driver}: {why}"));
-    let wrong_secret = |why: String| {
-        Ending::Refused(format!(
-            "wrong secret: the credentials are not those of the job at {driver} ({why})"
-        ))
-    };
-    let attempt = async |address| {
-        let client = Client::new(address, &credentials, timeout)
-            .map_err(|error| wrong_secret(cause(&error)))?;
-        let is_tls = |error: &io::Error| error.kind() == io::ErrorKind::InvalidData;
-        let messages =
-            client
-                .open(GREET, just(encode(&())))
-                .await
-                .map_err(|status| match status.code() {
-                    Code::FailedPrecondition => {
-                        Ending::Refused(format!("cannot join {driver}: {}", status.message()))
-                    }
-                    _ if causes(&status).any(|error| error.downcast_ref().is_some_and(is_tls)) => {
-                        wrong_secret(cause(&status))
-                    }
-                    _ => unreachable(cause(&status)),
-                })?;
-        messages.only().await.map_err(unreachable)
-    };
+/// Tries each address of `driver`, a host and a port, until one can be reached.
+fn greet(driver: &str, credentials: Credentials, timeout: Duration) -> Result<Greeted, Ending> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build();
-    let runtime = runtime.map_err(|error| unreachable(cause(&error)))?;
-    let mut outcome = Err(unreachable("no address".into()));
-    for address in driver
+        .build()
+        .map_err(|error| cannot_reach(driver, &cause(&error)))?;
+    let addresses = driver
         .to_socket_addrs()
-        .map_err(|error| unreachable(cause(&error)))?
-    {
-        outcome = runtime
-            .block_on(attempt(address))
-            .map(|welcome| (address, credentials.clone(), welcome));
-        if !matches!(outcome, Err(Ending::Lost(_))) {
-            break;
+        .map_err(|error| cannot_reach(driver, &cause(&error)))?;
+
+    let mut last_failure = cannot_reach(driver, "no address");
+    for address in addresses {
+        match runtime.block_on(greet_at(address, driver, &credentials, timeout)) {
+            Ok(welcome) => {
+                return Ok(Greeted {
+                    driver: address,
+                    credentials,
+                    welcome,
+                });
+            }
+            Err(failure @ Ending::Lost(_)) => last_failure = failure,
+            Err(failure) => return Err(failure),
         }
     }
-    outcome
+    Err(last_failure)
+}
+
+/// Calls [`GREET`] at one address. `driver` is the name that errors use for it.
+async fn greet_at(
+    address: SocketAddr,
+    driver: &str,
+    credentials: &Credentials,
+    timeout: Duration,
+) -> Result<Welcome, Ending> {
+    let client = Client::new(address, credentials, timeout)
+        .map_err(|error| wrong_secret(driver, &cause(&error)))?;
+    let messages = match client.open(GREET, just(encode(&()))).await {
+        Ok(messages) => messages,
+        Err(status) if status.code() == Code::FailedPrecondition => {
+            let why = status.message();
+            return Err(Ending::Refused(format!("cannot join {driver}: {why}")));
+        }
+        Err(status) if is_tls_failure(&status) => {
+            return Err(wrong_secret(driver, &cause(&status)));
+        }
+        Err(status) => return Err(cannot_reach(driver, &cause(&status))),
+    };
+    messages
+        .only()
+        .await
+        .map_err(|why| cannot_reach(driver, &why))
+}
+
+/// Whether TLS turned the call down, which it reports as invalid data.
+fn is_tls_failure(status: &Status) -> bool {
+    causes(status)
+        .filter_map(|error| error.downcast_ref::<io::Error>())
+        .any(|error| error.kind() == io::ErrorKind::InvalidData)
+}
+
+fn cannot_reach(driver: &str, why: &str) -> Ending {
+    Ending::Lost(format!("cannot reach the driver at {driver}: {why}"))
+}
+
+fn wrong_secret(driver: &str, why: &str) -> Ending {
+    Ending::Refused(format!(
+        "wrong secret: the credentials are not those of the job at {driver} ({why})"
+    ))
 }

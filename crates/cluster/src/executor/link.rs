@@ -24,13 +24,18 @@ use crate::{
     transport::{Client, Credentials, cause, encode},
 };
 
+const PEER_GONE: &str = "the driver has lost that executor";
+
+/// An executor's connections, which its tasks use from their own threads.
 pub(super) struct Links {
     runtime: Handle,
     driver: Client,
+    /// The messages for the driver, which travel on the call by which the executor joined.
     replies: UnboundedSender<Bytes>,
     peers: Arc<Peers>,
 }
 
+/// The job's other executors, as far as the driver has told of them.
 pub(super) struct Peers {
     driver: IpAddr,
     credentials: Credentials,
@@ -38,10 +43,12 @@ pub(super) struct Peers {
     known: Mutex<HashMap<ExecutorId, Peer>>,
 }
 
+/// Another executor.
 struct Peer {
     address: SocketAddr,
+    /// `None` until the first fetch from this peer.
     client: Option<Client>,
-    /// Dropping it ends the fetches that are waiting for this peer.
+    /// Dropping this sender ends the fetches that are waiting for the peer.
     presence: watch::Sender<()>,
 }
 
@@ -55,14 +62,16 @@ impl Links {
         }
     }
 
-    /// A task may be inside a runtime of its own, so it waits on a plain channel.
+    /// Runs `call` on the network's threads. A task may be inside a runtime of its own, so it waits
+    /// for the result on a plain channel.
     fn start<T: Send + 'static>(
         &self,
         call: impl Future<Output = T> + Send + 'static,
     ) -> mpsc::Receiver<T> {
         let (sender, receiver) = mpsc::channel();
-        self.runtime
-            .spawn(async move { _ = sender.send(call.await) });
+        self.runtime.spawn(async move {
+            let _ = sender.send(call.await);
+        });
         receiver
     }
 }
@@ -74,19 +83,18 @@ impl Link for Links {
     }
 
     fn ask(&self, question: Question) -> Result<Vec<u8>> {
-        let answer = self
-            .start(
-                self.driver
-                    .clone()
-                    .call::<Result<ByteBuf>>(ASK, encode(&question)),
-            )
-            .recv();
-        let unanswered =
-            |why| Error::ExecutorLost(format!("the driver did not answer its executor ({why})"));
-        Ok(answer
-            .map_err(|_| Error::Cancelled)?
-            .map_err(unanswered)??
-            .into_vec())
+        let call = self
+            .driver
+            .clone()
+            .call::<Result<ByteBuf>>(ASK, encode(&question));
+        match self.start(call).recv() {
+            Ok(Ok(answer)) => answer.map(ByteBuf::into_vec),
+            Ok(Err(why)) => Err(Error::ExecutorLost(format!(
+                "the driver did not answer its executor ({why})"
+            ))),
+            // The runtime dropped the call before it ended.
+            Err(mpsc::RecvError) => Err(Error::Cancelled),
+        }
     }
 
     fn fetch(
@@ -108,25 +116,25 @@ impl Peers {
         }
     }
 
-    pub fn add(&self, peer: ExecutorId, mut address: SocketAddr) {
+    pub fn add(&self, id: ExecutorId, mut address: SocketAddr) {
         // What the driver sees on loopback is on the driver's machine.
         if address.ip().is_loopback() && !self.driver.is_loopback() {
             address.set_ip(self.driver);
         }
-        self.known.lock().insert(
-            peer,
-            Peer {
-                address,
-                client: None,
-                presence: watch::Sender::new(()),
-            },
-        );
+        let peer = Peer {
+            address,
+            client: None,
+            presence: watch::Sender::new(()),
+        };
+        self.known.lock().insert(id, peer);
     }
 
-    pub fn remove(&self, peer: ExecutorId) {
-        self.known.lock().remove(&peer);
+    pub fn remove(&self, id: ExecutorId) {
+        self.known.lock().remove(&id);
     }
 
+    /// Fetches blocks from `holder`. It gives up as soon as the driver says that the holder has
+    /// left.
     async fn fetch(
         self: Arc<Self>,
         holder: ExecutorId,
@@ -145,22 +153,22 @@ impl Peers {
         };
         tokio::select! {
             pieces = fetch => pieces,
-            _ = presence.changed() => Err(GONE.into()),
+            _ = presence.changed() => Err(PEER_GONE.into()),
         }
     }
 
+    /// The client for a peer, and a receiver that wakes when the peer is removed.
     fn client(&self, id: ExecutorId) -> Result<(Client, watch::Receiver<()>), String> {
         let mut known = self.known.lock();
-        let peer = known.get_mut(&id).ok_or(GONE)?;
+        let peer = known.get_mut(&id).ok_or(PEER_GONE)?;
         let client = match &mut peer.client {
             Some(client) => client,
-            absent => absent.insert(
-                Client::new(peer.address, &self.credentials, self.timeout)
-                    .map_err(|error| cause(&error))?,
-            ),
+            None => {
+                let client = Client::new(peer.address, &self.credentials, self.timeout)
+                    .map_err(|error| cause(&error))?;
+                peer.client.insert(client)
+            }
         };
         Ok((client.clone(), peer.presence.subscribe()))
     }
 }
-
-const GONE: &str = "the driver has lost that executor";

@@ -32,40 +32,46 @@ use crate::{
     transport::{self, Call, Client, Handler, Messages, Server, cause, encode, just},
 };
 
+/// The executor's resources, kept here so that [`exit`] can remove their scratch folder.
 static RESOURCES: OnceLock<Arc<Resources>> = OnceLock::new();
 
 /// Why an executor ends before its driver has said goodbye.
 pub enum Ending {
-    /// Its arguments make no sense.
+    /// The executor's arguments make no sense.
     Usage(String),
-    /// Starting it again would not help.
+    /// Starting the executor again would not help.
     Refused(String),
-    /// Starting it again may.
+    /// Starting the executor again may help.
     Lost(String),
 }
 
 /// Runs tasks until the driver is gone, and ends the process.
 pub fn serve(options: Result<Options, Ending>) -> ! {
-    // The caller may be inside a runtime, which must not start another.
-    let run = || {
-        let options = options?;
-        let has_launcher = options.has_launcher();
-        let contact = Contact::make(&options)?;
-        let runtime =
-            transport::runtime(contact.threads).map_err(|cause| Ending::Lost(cause.to_string()))?;
-        // Spawned, it is polled by the thread that reads the socket, which saves each order a hop.
-        let outcome = runtime.block_on(runtime.spawn(work(contact)));
-        // If the driver is gone, so is its launcher, which ends this process without a word.
-        if has_launcher && !matches!(outcome, Ok(Ok(()))) {
-            thread::sleep(Duration::from_millis(300));
-        }
-        end(outcome.unwrap_or_else(|panic| Err(Ending::Lost(panic.to_string()))))
-    };
-    end(thread::spawn(run)
-        .join()
-        .unwrap_or_else(|_| Err(Ending::Lost("it panicked".into()))))
+    // The caller may be inside a runtime, which must not start another. So a new thread does it.
+    let outcome = thread::spawn(|| run(options?)).join();
+    end(outcome.unwrap_or_else(|_| Err(Ending::Lost("it panicked".into()))))
 }
 
+/// Finds the driver, works for it, and ends the process. It returns only if it cannot start the
+/// work.
+fn run(options: Options) -> Result<(), Ending> {
+    let contact = Contact::make(&options)?;
+    let runtime =
+        transport::runtime(contact.threads).map_err(|cause| Ending::Lost(cause.to_string()))?;
+    // Once spawned, the work is polled by the thread that reads the socket, which saves each order
+    // a hop.
+    let outcome = match runtime.block_on(runtime.spawn(work(contact))) {
+        Ok(outcome) => outcome,
+        Err(panic) => Err(Ending::Lost(panic.to_string())),
+    };
+    // If the driver is gone, so is its launcher, which ends this process without a word.
+    if options.has_launcher() && outcome.is_err() {
+        thread::sleep(Duration::from_millis(300));
+    }
+    end(outcome)
+}
+
+/// Prints any error, and ends the process with the code that tells a launcher whether to try again.
 fn end(outcome: Result<(), Ending>) -> ! {
     let (code, why) = match outcome {
         Ok(()) => exit(0),
@@ -77,58 +83,38 @@ fn end(outcome: Result<(), Ending>) -> ! {
     exit(code)
 }
 
+/// Removes this process's temporary files, and ends it.
 fn exit(code: i32) -> ! {
     fatwood_core::internal::remove_copies();
-    RESOURCES
-        .get()
-        .inspect(|resources| resources.scratch.remove());
+    if let Some(resources) = RESOURCES.get() {
+        resources.scratch.remove();
+    }
     process::exit(code)
 }
 
-async fn work(
-    Contact {
+/// Joins the driver, and carries out its orders until it says goodbye.
+async fn work(contact: Contact) -> Result<(), Ending> {
+    let Contact {
         driver,
         credentials,
         welcome,
         threads,
         memory,
-    }: Contact,
-) -> Result<(), Ending> {
+    } = contact;
     let timeout = welcome.settings.executor_timeout;
-    let failed = |error: &dyn ToString| Ending::Refused(error.to_string());
     let lost = |why: String| {
         Ending::Lost(format!(
             "the connection to the driver at {driver} ended ({why})"
         ))
     };
-    for kind in [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ] {
-        let mut signals = signal(kind).map_err(|error| failed(&error))?;
-        tokio::spawn(async move {
-            signals
-                .recv()
-                .await
-                .map(|()| exit(128 + kind.as_raw_value()))
-        });
-    }
-    // It has up to two connections for each peer. If the limit stays, one too many fails as a lost
-    // fetch does.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: most,
-            maximum: most,
-        },
-    );
+
+    exit_on_signals().map_err(|error| Ending::Refused(error.to_string()))?;
+    raise_open_file_limit();
     let resources = RESOURCES.get_or_init(|| Arc::new(welcome.settings.resources(memory, threads)));
-    let server =
-        Server::bind(&own_address(driver, welcome.is_open).to_string()).map_err(Ending::Lost)?;
-    let client =
-        Client::new(driver, &credentials, timeout).map_err(|error| failed(&cause(&error)))?;
+    let address = listen_address(driver, welcome.is_open);
+    let server = Server::bind(&address.to_string()).map_err(Ending::Lost)?;
+    let client = Client::new(driver, &credentials, timeout)
+        .map_err(|error| Ending::Refused(cause(&error)))?;
 
     let host = rustix::system::uname()
         .nodename()
@@ -152,23 +138,25 @@ async fn work(
     let peers = Arc::new(Peers::new(driver.ip(), credentials.clone(), timeout));
     let id = news.next().await.map_err(lost)?;
     let links = Box::new(Links::new(client, outbox, peers.clone()));
-    let worker = Worker::start(
-        id,
-        threads,
-        resources.clone(),
-        links,
-        !driver.ip().is_loopback(),
-    );
-    let worker = worker.map_err(|error| failed(&error))?;
+    let is_driver_remote = !driver.ip().is_loopback();
+    let worker = Worker::start(id, threads, resources.clone(), links, is_driver_remote)
+        .map_err(|error| Ending::Refused(error.to_string()))?;
     server
-        .serve(&credentials, timeout, Arc::new(Blocks(worker.clone())))
+        .serve(
+            &credentials,
+            timeout,
+            Arc::new(BlockService(worker.clone())),
+        )
         .map_err(Ending::Refused)?;
+
     loop {
         match news.next().await.map_err(lost)? {
-            News::Order(order) => worker
-                .obey(order)
-                .into_iter()
-                .for_each(|freed| _ = spawn_blocking(|| drop(freed))),
+            News::Order(order) => {
+                if let Some(freed) = worker.obey(order) {
+                    // Dropping what the order has freed may block.
+                    spawn_blocking(|| drop(freed));
+                }
+            }
             News::Joined(peer, address) => peers.add(peer, address),
             News::Left(peer) => peers.remove(peer),
             News::Goodbye => return Ok(()),
@@ -176,7 +164,37 @@ async fn work(
     }
 }
 
-fn own_address(driver: SocketAddr, is_open: bool) -> SocketAddr {
+/// Makes each signal that asks the process to end remove its files first.
+fn exit_on_signals() -> io::Result<()> {
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ] {
+        let mut signals = signal(kind)?;
+        tokio::spawn(async move {
+            if signals.recv().await.is_some() {
+                exit(128 + kind.as_raw_value());
+            }
+        });
+    }
+    Ok(())
+}
+
+/// Allows as many open files as the system does, since an executor has up to two connections for
+/// each peer. If the limit stays, one connection too many fails as a lost fetch does.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let limit = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Where this executor serves blocks: any free port, on loopback unless the driver listens beyond
+/// it.
+fn listen_address(driver: SocketAddr, is_open: bool) -> SocketAddr {
     let ip: IpAddr = match (driver.is_ipv4(), is_open) {
         (true, true) => Ipv4Addr::UNSPECIFIED.into(),
         (true, false) => Ipv4Addr::LOCALHOST.into(),
@@ -187,14 +205,14 @@ fn own_address(driver: SocketAddr, is_open: bool) -> SocketAddr {
 }
 
 /// Serves this executor's outputs to its peers.
-struct Blocks(Arc<Worker>);
+struct BlockService(Arc<Worker>);
 
-impl Handler for Blocks {
+impl Handler for BlockService {
     async fn handle(self: Arc<Self>, call: Call) -> Result<Messages, String> {
         if call.method != FETCH {
             return Err(format!("an executor has no method {}", call.method));
         }
-        let should_compress = !call.is_near;
+        let should_compress = !call.is_local;
         let request = call.messages.only().await?;
         let blocks = spawn_blocking(move || encode(&self.0.serve(&request, should_compress)));
         blocks.await.map(just).map_err(|error| cause(&error))

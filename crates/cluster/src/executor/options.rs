@@ -3,12 +3,13 @@
 use std::{ffi::OsString, num::NonZero, path::PathBuf, time::Duration};
 
 use super::Ending;
-use crate::EXECUTOR_FLAG;
+use crate::launch::EXECUTOR_FLAG;
 
-/// What is left out is the driver's choice, or else follows from the machine.
+/// An executor's arguments. What is left out is the driver's choice, or else follows from the
+/// machine.
 #[derive(Default)]
 pub struct Options {
-    /// Its host and port.
+    /// The driver's host and port.
     pub driver: String,
     /// The file with the job's secret. With `-` it is the first line of standard input, whose end
     /// ends the executor.
@@ -24,19 +25,23 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether a launcher started this executor, and passes it the secret on standard input.
     pub(super) fn has_launcher(&self) -> bool {
         self.credentials.as_deref() == Some("-".as_ref())
     }
 
+    /// Parses the arguments that follow [`EXECUTOR_FLAG`].
     pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Self, Ending> {
         Self::read(arguments).ok_or_else(|| {
             Ending::Usage(format!(
-                "expected {EXECUTOR_FLAG} --driver HOST:PORT [--credentials FILE] [--threads N] [--memory SIZE] \
-                 [--local-dir DIR] [--executor-wait SECONDS]"
+                "expected {EXECUTOR_FLAG} --driver HOST:PORT [--credentials FILE] [--threads N] \
+                 [--memory SIZE] [--local-dir DIR] [--executor-wait SECONDS]"
             ))
         })
     }
 
+    /// Reads arguments of the form `--name value` or `--name=value`. `None` if any is wrong, or
+    /// `--driver` is missing.
     fn read(mut arguments: impl Iterator<Item = OsString>) -> Option<Self> {
         let mut options = Self::default();
         while let Some(name) = arguments.next() {
@@ -45,17 +50,18 @@ impl Options {
                 Some((name, value)) => (name, value.into()),
                 None => (name, arguments.next()?),
             };
-            match (name, value.to_str()) {
-                ("--credentials", _) => options.credentials = Some(value.into()),
-                ("--local-dir", _) => options.local_dir = Some(value.into()),
-                ("--driver", text) => options.driver = text?.to_owned(),
-                ("--threads", text) => options.threads = Some(text?.parse().ok()?),
-                ("--memory", text) => {
-                    options.memory = Some(fatwood_core::internal::parse_size(text?).ok()?)
+            match name {
+                "--credentials" => options.credentials = Some(value.into()),
+                "--local-dir" => options.local_dir = Some(value.into()),
+                "--driver" => options.driver = value.into_string().ok()?,
+                "--threads" => options.threads = Some(value.to_str()?.parse().ok()?),
+                "--memory" => {
+                    let bytes = fatwood_core::internal::parse_size(value.to_str()?).ok()?;
+                    options.memory = Some(bytes);
                 }
-                ("--executor-wait", text) => {
-                    options.executor_wait =
-                        Some(Duration::try_from_secs_f64(text?.parse().ok()?).ok()?)
+                "--executor-wait" => {
+                    let seconds = value.to_str()?.parse().ok()?;
+                    options.executor_wait = Some(Duration::try_from_secs_f64(seconds).ok()?);
                 }
                 _ => return None,
             }

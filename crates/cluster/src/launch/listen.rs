@@ -7,6 +7,7 @@ use fatwood_core::internal::Desk;
 use super::{Expected, Launched};
 use crate::transport::Credentials;
 
+/// Publishes the credentials, and announces where the driver listens.
 pub(super) fn start(
     address: SocketAddr,
     credentials: &Credentials,
@@ -25,6 +26,6 @@ pub(super) fn start(
         programs: Vec::new(),
         expected: Expected::Unknown,
         advice,
-        _remains: Box::new(file),
+        _cleanup: Box::new(file),
     })
 }

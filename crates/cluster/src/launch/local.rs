@@ -8,9 +8,11 @@ use std::{
 use fatwood_core::internal::{ClusterSettings, default_memory};
 use fatwood_shuffle::internal::Scratch;
 
-use super::{Expected, Launched, Program};
-use crate::{EXECUTOR_FLAG, transport::Credentials};
+use super::{EXECUTOR_FLAG, Expected, Launched, Program};
+use crate::transport::Credentials;
 
+/// Starts the executors. Unless `settings` say otherwise, they share the cores and the memory
+/// equally.
 pub(super) fn start(
     processes: Option<usize>,
     settings: &mut ClusterSettings,
@@ -24,30 +26,37 @@ pub(super) fn start(
         settings.memory =
             Some(default_memory().map_err(|error| error.to_string())? / processes as u64);
     }
-    let start = |_| {
-        // This is the running binary, even once its file has been replaced by a new build.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(env::args_os().next().unwrap_or_default());
-        command.args([
-            EXECUTOR_FLAG,
-            "--credentials",
-            "-",
-            "--driver",
-            &driver.to_string(),
-        ]);
-        Program::start("an executor process", command, credentials.to_line())
-    };
+
+    let mut programs = Vec::new();
+    for _ in 0..processes {
+        let command = executor_command(driver);
+        programs.push(Program::start(
+            "an executor process",
+            command,
+            credentials.to_line(),
+        )?);
+    }
+    let local_dir = settings.local_dir.clone().unwrap_or_else(env::temp_dir);
     Ok(Launched {
-        programs: (0..processes).map(start).collect::<Result<_, _>>()?,
+        programs,
         expected: Expected::OneForEachProgram,
         advice: "check that fatwood_cluster::init() comes first in main".into(),
-        _remains: Box::new(Sweep(
-            settings.local_dir.clone().unwrap_or_else(env::temp_dir),
-        )),
+        _cleanup: Box::new(Sweep(local_dir)),
     })
 }
 
-/// Removes the scratch folders of executors that were killed.
+/// The command that runs this program again, as an executor.
+fn executor_command(driver: SocketAddr) -> Command {
+    // This is the running binary, even once its file has been replaced by a new build.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(env::args_os().next().unwrap_or_default());
+    command.args([EXECUTOR_FLAG, "--credentials", "-", "--driver"]);
+    command.arg(driver.to_string());
+    command
+}
+
+/// A guard that, when it is dropped, removes the scratch folders which killed executors have left
+/// in its folder.
 struct Sweep(PathBuf);
 
 impl Drop for Sweep {

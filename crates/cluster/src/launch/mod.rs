@@ -21,23 +21,28 @@ use program::Program;
 
 use crate::transport::Credentials;
 
-/// The part of the memory that a launcher grants which is an executor's budget.
+/// The first argument of a program that is to be an executor.
+pub const EXECUTOR_FLAG: &str = "--fatwood-executor";
+
+/// An executor's budget, as a share of the memory that its launcher grants.
 pub const BUDGET_SHARE: f64 = 0.6;
 
+/// The programs that were started for a master: the executors themselves, one launcher, or none.
 pub struct Launched {
     programs: Vec<Program>,
     expected: Expected,
     /// What to look at when no executor comes.
     pub advice: String,
-    /// It is dropped once the programs have ended.
-    _remains: Box<dyn Send>,
+    /// A guard that is dropped once the programs have ended.
+    _cleanup: Box<dyn Send>,
 }
 
 /// How many executors to wait for at the start.
 enum Expected {
+    /// Each program is an executor on this machine.
     OneForEachProgram,
-    /// Their launcher may have no room for them all yet.
-    Hopefully(usize),
+    /// This many were asked of a launcher, which may have no room for them all yet.
+    UpTo(usize),
     Unknown,
 }
 
@@ -50,6 +55,7 @@ pub fn address(master: &Master) -> &str {
     }
 }
 
+/// Has the executors of `master` started, for a driver that listens at `address`.
 pub fn start(
     master: &Master,
     settings: &mut ClusterSettings,
@@ -66,62 +72,71 @@ pub fn start(
 }
 
 impl Launched {
+    /// The launch by one `program` that starts the executors elsewhere.
     fn by_launcher(program: Program, executors: Option<usize>, advice: &str) -> Self {
-        let expected = executors.map_or(Expected::Unknown, Expected::Hopefully);
+        let expected = executors.map_or(Expected::Unknown, Expected::UpTo);
         Self {
             programs: vec![program],
             expected,
             advice: advice.to_owned(),
-            _remains: Box::new(()),
+            _cleanup: Box::new(()),
         }
     }
 
-    /// Whether to start with `ready` executors, of which the last came `since` ago.
-    pub fn is_enough(&self, ready: usize, since: Duration) -> bool {
-        ready > 0
-            && match self.expected {
-                Expected::OneForEachProgram => {
-                    ready
-                        >= self
-                            .programs
-                            .iter()
-                            .filter(|one| one.failure().is_none())
-                            .count()
-                }
-                Expected::Hopefully(executors) => {
-                    ready >= executors || since > Duration::from_secs(5)
-                }
-                Expected::Unknown => since > Duration::from_millis(500),
+    /// Whether to start with `ready` executors, a number that has been the same for
+    /// `unchanged_for`.
+    pub fn is_enough(&self, ready: usize, unchanged_for: Duration) -> bool {
+        if ready == 0 {
+            return false;
+        }
+        match self.expected {
+            Expected::OneForEachProgram => {
+                let alive = self
+                    .programs
+                    .iter()
+                    .filter(|program| program.failure().is_none());
+                ready >= alive.count()
             }
+            Expected::UpTo(executors) => {
+                ready >= executors || unchanged_for > Duration::from_secs(5)
+            }
+            Expected::Unknown => unchanged_for > Duration::from_millis(500),
+        }
     }
 
-    /// Starts again what has ended. `joins` counts all that have joined, and `dismissed` are the
-    /// processes just lost.
-    pub fn supervise(&mut self, joins: u32, dismissed: &[u32]) {
-        // Any other launcher's process ids are those of other machines.
-        let own = if matches!(self.expected, Expected::OneForEachProgram) {
-            dismissed
-        } else {
-            &[]
+    /// Restarts the programs that have ended. `joins` counts the executors that have ever joined,
+    /// and `departed` has the process ids of those that were just lost.
+    pub fn supervise(&mut self, joins: u32, departed: &[u32]) {
+        let departed_here = match self.expected {
+            Expected::OneForEachProgram => departed,
+            // Any other launcher's process ids are those of other machines.
+            Expected::UpTo(_) | Expected::Unknown => &[],
         };
-        self.programs
-            .iter_mut()
-            .for_each(|program| program.supervise(joins, own));
+        for program in &mut self.programs {
+            program.supervise(joins, departed_here);
+        }
     }
 
-    /// Why no executor will come any more.
+    /// Why no executor will come any more: the last program's failure, if all have failed.
     pub fn failure(&self) -> Option<&str> {
-        self.programs
+        if self
+            .programs
             .iter()
-            .map(Program::failure)
-            .reduce(Option::and)?
+            .any(|program| program.failure().is_none())
+        {
+            return None;
+        }
+        self.programs.last()?.failure()
     }
 
+    /// Asks every program to end, and signals any that has not by `deadline`.
     pub fn stop(mut self, deadline: Instant) {
-        self.programs.iter_mut().for_each(Program::ask_to_end);
-        self.programs
-            .iter_mut()
-            .for_each(|program| program.end_by(deadline));
+        for program in &mut self.programs {
+            program.ask_to_end();
+        }
+        for program in &mut self.programs {
+            program.end_by(deadline);
+        }
     }
 }
 
@@ -132,6 +147,7 @@ fn chosen_host() -> Option<String> {
         .filter(|host| !host.is_empty())
 }
 
+/// Looks for a program on the `PATH`.
 fn find_program(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|folder| folder.join(name))

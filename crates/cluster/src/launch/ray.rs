@@ -1,32 +1,21 @@
 //! `ray`: a Python program joins the Ray cluster, and runs each executor as one of its tasks.
 
-use std::{fs, io, process::Command};
+use std::{fs, io, path::PathBuf, process::Command};
 
 use fatwood_core::internal::ClusterSettings;
 use serde_json::json;
 
-use super::{BUDGET_SHARE, Launched, Program, chosen_host, find_program};
-use crate::{EXECUTOR_FLAG, transport::Credentials};
+use super::{BUDGET_SHARE, EXECUTOR_FLAG, Launched, Program, chosen_host, find_program};
+use crate::transport::Credentials;
 
+/// Starts `ray_launcher.py`, and describes the job to it in one line of JSON.
 pub(super) fn start(
     executors: Option<usize>,
     settings: &ClusterSettings,
     port: u16,
     credentials: &Credentials,
 ) -> Result<Launched, String> {
-    let ray = find_program("ray")
-        .ok_or("the master ray needs ray, which is not on the PATH; pip install ray")?;
-    // The Python that has Ray lies beside its command, in a virtual environment, with conda and
-    // with pipx.
-    let beside = fs::canonicalize(&ray)
-        .unwrap_or(ray)
-        .with_file_name("python3");
-    let python = beside
-        .is_file()
-        .then_some(beside)
-        .or_else(|| find_program("python3"));
-    let mut command =
-        Command::new(python.ok_or("the master ray needs python3, which is not on the PATH")?);
+    let mut command = Command::new(find_python()?);
     command
         .args(["-c", include_str!("ray_launcher.py")])
         .stdout(io::stderr());
@@ -47,4 +36,17 @@ pub(super) fn start(
         executors,
         "look at ray status, check that the nodes can reach this machine",
     ))
+}
+
+/// The Python that has Ray. It lies beside Ray's command in a virtual environment, with conda and
+/// with pipx.
+fn find_python() -> Result<PathBuf, &'static str> {
+    let ray = find_program("ray")
+        .ok_or("the master ray needs ray, which is not on the PATH; pip install ray")?;
+    let ray = fs::canonicalize(&ray).unwrap_or(ray);
+    let beside_ray = ray.with_file_name("python3");
+    if beside_ray.is_file() {
+        return Ok(beside_ray);
+    }
+    find_program("python3").ok_or("the master ray needs python3, which is not on the PATH")
 }

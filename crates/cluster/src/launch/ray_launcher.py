@@ -15,7 +15,7 @@ from typing import Any
 import ray
 
 # An executor's exit codes for which another try is useless.
-HOPELESS = (2, 3, 126, 127)
+FATAL_EXIT_CODES = (2, 3, 126, 127)
 
 
 def run_executor(binary: bytes, credentials: str, arguments: list[str]) -> None:
@@ -27,7 +27,7 @@ def run_executor(binary: bytes, credentials: str, arguments: list[str]) -> None:
         with subprocess.Popen(["fatwood", *arguments], executable=path, stdin=subprocess.PIPE, text=True) as executor:
             print(credentials, end="", file=executor.stdin, flush=True)
             code = executor.wait()
-    if code in HOPELESS:
+    if code in FATAL_EXIT_CODES:
         raise RuntimeError(f"the executor ended with status {code}")
     if code != 0:
         time.sleep(0.2)
@@ -42,7 +42,7 @@ def choose_threads(cores: list[int], executors: int | None, threads: int | None)
 
 
 def own_address() -> str:
-    """That of the interface that leads to Ray's head. Connecting a datagram socket sends nothing."""
+    """The address of the interface that leads to Ray's head. Connecting a datagram socket sends nothing."""
     host, port = ray.get_runtime_context().gcs_address.rsplit(":", 1)
     with socket.socket(type=socket.SOCK_DGRAM) as route:
         route.connect((host, int(port)))
@@ -50,12 +50,14 @@ def own_address() -> str:
 
 
 def launch(job: dict[str, Any]) -> list[Any]:
+    """Submits a Ray task for each executor, and returns their references."""
     known = ray.nodes()  # type: ignore[no-untyped-call]
     nodes = [node["Resources"] for node in known if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     memory_per_cpu = min((node["memory"] // node["CPU"] for node in nodes), default=1 << 30)
     driver = f"{job['host'] or own_address()}:{job['port']}"
     # As objects, neither counts against the size limit on a task, or shows among its arguments.
-    binary, credentials = ray.put(Path(job["binary"]).read_bytes()), ray.put(job["credentials"])
+    binary = ray.put(Path(job["binary"]).read_bytes())
+    credentials = ray.put(job["credentials"])
     remote: Any = ray.remote(run_executor)
     tasks = []
     for threads in choose_threads([int(node["CPU"]) for node in nodes], job["executors"], job["threads"]):
@@ -75,8 +77,9 @@ def launch(job: dict[str, Any]) -> list[Any]:
 
 def main() -> None:
     job = json.loads(sys.stdin.readline())
-    driver = threading.Thread(target=os.read, args=(sys.stdin.fileno(), 1), daemon=True)
-    driver.start()
+    # This thread ends when the driver closes standard input.
+    stdin_reader = threading.Thread(target=os.read, args=(sys.stdin.fileno(), 1), daemon=True)
+    stdin_reader.start()
     try:
         # With "auto", Ray looks for a running cluster, and never starts one.
         ray.init(address=os.environ.get("RAY_ADDRESS") or "auto", logging_level=logging.ERROR)
@@ -87,7 +90,7 @@ def main() -> None:
     tasks = launch(job)
     if not tasks:
         sys.exit("error: no node of the Ray cluster has enough CPUs for an executor")
-    while driver.is_alive():
+    while stdin_reader.is_alive():
         ended, running = ray.wait(tasks, num_returns=len(tasks), timeout=0.05)
         if not running:
             ray.get(ended)

@@ -1,4 +1,4 @@
-//! The calling end.
+//! The calling end of a connection.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -13,8 +13,8 @@ use tonic::{
 };
 
 use super::{
-    CONNECTION_WINDOW, Credentials, HEARTBEATS, Incoming, STREAM_WINDOW, build, cause,
-    chunks::{CHUNK_BYTES, Chunk, Chunks, LARGEST_FRAME, cut},
+    CONNECTION_WINDOW, Credentials, Incoming, PINGS_PER_TIMEOUT, STREAM_WINDOW, build, cause,
+    chunks::{CHUNK_BYTES, Chunk, ChunkCodec, MAX_FRAME_BYTES, cut},
     just,
 };
 
@@ -23,8 +23,8 @@ use super::{
 pub struct Client(Grpc<Channel>);
 
 impl Client {
-    /// A call fails once the server has been silent for about `timeout`. It must be made inside a
-    /// runtime.
+    /// A client whose calls fail once the server has been silent for about `timeout`. It must be
+    /// made inside a runtime.
     pub fn new(
         address: SocketAddr,
         credentials: &Credentials,
@@ -41,44 +41,43 @@ impl Client {
         let endpoint = Endpoint::from_shared(format!("https://{address}"))?
             .tls_config(tls)?
             .connect_timeout(timeout)
-            .http2_keep_alive_interval(timeout / HEARTBEATS)
+            .http2_keep_alive_interval(timeout / PINGS_PER_TIMEOUT)
             .keep_alive_timeout(timeout)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(CHUNK_BYTES as u32);
-        Ok(Self(
-            Grpc::new(endpoint.connect_lazy()).max_decoding_message_size(LARGEST_FRAME),
-        ))
+        let grpc = Grpc::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_FRAME_BYTES);
+        Ok(Self(grpc))
     }
 
+    /// Starts a call that sends `messages`, and returns the messages that come back.
     pub async fn open(
         self,
         method: &'static str,
         messages: impl Stream<Item = Bytes> + Send + 'static,
     ) -> Result<Incoming, Status> {
         let mut request = Request::new(cut(messages));
-        request.metadata_mut().insert_bin(
-            build::HEADER,
-            build::identity()
-                .map_err(Status::failed_precondition)?
-                .clone(),
-        );
+        let identity = build::identity().map_err(Status::failed_precondition)?;
+        request
+            .metadata_mut()
+            .insert_bin(build::HEADER, identity.clone());
         self.send(method, request).await
     }
 
-    /// One message, for one.
+    /// Sends one message, and returns the one that answers it.
     pub async fn call<T: DeserializeOwned>(
         self,
         method: &'static str,
         message: Bytes,
     ) -> Result<T, String> {
-        self.open(method, just(message))
+        let answers = self
+            .open(method, just(message))
             .await
-            .map_err(|status| cause(&status))?
-            .only()
-            .await
+            .map_err(|status| cause(&status))?;
+        answers.only().await
     }
 
+    /// Starts a call with `request` as it is, without adding the build's identity.
     pub(super) async fn send(
         mut self,
         method: &'static str,
@@ -88,11 +87,8 @@ impl Client {
             .ready()
             .await
             .map_err(|error| Status::from_error(error.into()))?;
-        Ok(Incoming(
-            self.0
-                .streaming(request, PathAndQuery::from_static(method), Chunks)
-                .await?
-                .into_inner(),
-        ))
+        let path = PathAndQuery::from_static(method);
+        let response = self.0.streaming(request, path, ChunkCodec).await?;
+        Ok(Incoming(response.into_inner()))
     }
 }

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 
-/// The certificate names this and no host, since it is the only one that is trusted.
+/// The name in the certificate. It is no host's, since no other certificate is trusted.
 const NAME: &str = "fatwood";
 
-/// It has no `Debug`, so that it cannot reach a log.
+/// A job's certificate and its private key. The type has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Credentials {
     certificate: String,
@@ -25,31 +25,32 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn generate() -> Result<Self, String> {
-        let made = rcgen::generate_simple_self_signed([NAME.to_owned()]);
-        let made = made.map_err(|cause| format!("cannot make the job's certificate: {cause}"))?;
+        let generated = rcgen::generate_simple_self_signed([NAME.to_owned()])
+            .map_err(|cause| format!("cannot make the job's certificate: {cause}"))?;
         Ok(Self {
-            certificate: made.cert.pem(),
-            secret: made.signing_key.serialize_pem(),
+            certificate: generated.cert.pem(),
+            secret: generated.signing_key.serialize_pem(),
         })
     }
 
-    /// Where the master `listen://` puts them, and where its executors look.
+    /// Where the master `listen://` puts the credentials, and where its executors look for them.
     pub fn default_path(port: u16) -> Result<PathBuf, String> {
-        let named = env::var_os("FATWOOD_CREDENTIALS")
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from);
-        let at_home = || Some(env::home_dir()?.join(format!(".fatwood/driver-{port}.json")));
-        named
-            .or_else(at_home)
-            .ok_or_else(|| "there is no home folder; name a file in FATWOOD_CREDENTIALS".into())
+        if let Some(path) = env::var_os("FATWOOD_CREDENTIALS")
+            && !path.is_empty()
+        {
+            return Ok(path.into());
+        }
+        let home =
+            env::home_dir().ok_or("there is no home folder; name a file in FATWOOD_CREDENTIALS")?;
+        Ok(home.join(format!(".fatwood/driver-{port}.json")))
     }
 
-    /// One line of JSON.
+    /// The credentials as one line of JSON.
     pub fn to_line(&self) -> String {
         serde_json::to_string(self).expect("it holds only text") + "\n"
     }
 
-    /// The error quotes nothing of `line`.
+    /// Reads what [`Self::to_line`] wrote. The error quotes nothing of `line`.
     pub fn from_line(line: &str) -> io::Result<Self> {
         serde_json::from_str(line)
             .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it holds no credentials"))
@@ -74,6 +75,8 @@ impl Credentials {
         TempPath::try_from_path(path)
     }
 
+    /// The TLS settings of a server that shows the job's certificate, and demands it of each
+    /// caller.
     pub(super) fn for_server(&self, timeout: Duration) -> ServerTlsConfig {
         let trusted = Certificate::from_pem(&self.certificate);
         ServerTlsConfig::new()
@@ -82,11 +85,13 @@ impl Credentials {
             .timeout(timeout)
     }
 
+    /// The TLS settings of a client that shows the job's certificate, and trusts no other.
     pub(super) fn for_client(&self, timeout: Duration) -> ClientTlsConfig {
         self.trusting(timeout).identity(self.identity())
     }
 
-    /// All that can be had without the secret.
+    /// The part of a client's TLS settings that needs no secret: it trusts the job's certificate,
+    /// and shows none.
     pub(super) fn trusting(&self, timeout: Duration) -> ClientTlsConfig {
         ClientTlsConfig::new()
             .domain_name(NAME)

@@ -18,11 +18,12 @@ pub use client::Client;
 pub use credentials::Credentials;
 pub use server::{Call, Handler, Messages, Server, just};
 
-/// How far a sender may be ahead, on one call and on one connection.
+/// How many bytes a sender may be ahead on one call.
 const STREAM_WINDOW: u32 = 4 << 20;
+/// How many bytes a sender may be ahead on one connection.
 const CONNECTION_WINDOW: u32 = 64 << 20;
 /// How many pings fit into the timeout.
-const HEARTBEATS: u32 = 8;
+const PINGS_PER_TIMEOUT: u32 = 8;
 
 /// A runtime for the network of a process that runs this many tasks.
 pub fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
@@ -35,20 +36,20 @@ pub fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
         .build()
 }
 
+/// `error` and its sources, from the outermost in.
 pub fn causes<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     iter::successors(Some(error), |&error| error.source())
 }
 
-/// The innermost message, which is the only one that says what happened.
+/// The message of the innermost source of `error`, which is the only one that says what happened.
 pub fn cause(error: &(dyn Error + 'static)) -> String {
     let innermost = causes(error).last().unwrap_or(error);
-    let status = innermost.downcast_ref::<tonic::Status>();
-    let message = status.map_or_else(
-        || innermost.to_string(),
-        |status| status.message().to_owned(),
-    );
+    let message = match innermost.downcast_ref::<tonic::Status>() {
+        Some(status) => status.message().to_owned(),
+        None => innermost.to_string(),
+    };
     // That is how rustls describes a process that has ended.
     if message.contains("close_notify") {
         "the other side has gone".into()

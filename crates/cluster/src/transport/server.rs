@@ -1,4 +1,4 @@
-//! The serving end.
+//! The serving end of a connection.
 
 use std::{
     convert::Infallible,
@@ -18,12 +18,14 @@ use tonic::{
 use tower::service_fn;
 
 use super::{
-    CONNECTION_WINDOW, Credentials, HEARTBEATS, Incoming, STREAM_WINDOW, build, cause,
-    chunks::{CHUNK_BYTES, Chunk, Chunks, LARGEST_FRAME, cut},
+    CONNECTION_WINDOW, Credentials, Incoming, PINGS_PER_TIMEOUT, STREAM_WINDOW, build, cause,
+    chunks::{CHUNK_BYTES, Chunk, ChunkCodec, MAX_FRAME_BYTES, cut},
 };
 
+/// The encoded messages that one end of a call sends.
 pub type Messages = BoxStream<'static, Bytes>;
 
+/// A stream of only `message`.
 pub fn just(message: Bytes) -> Messages {
     stream::iter([message]).boxed()
 }
@@ -32,19 +34,19 @@ pub fn just(message: Bytes) -> Messages {
 pub struct Call {
     pub method: String,
     pub from: IpAddr,
-    /// Whether that is this machine.
-    pub is_near: bool,
+    /// Whether the caller is on this machine.
+    pub is_local: bool,
     pub messages: Incoming,
 }
 
+/// What a [`Server`] passes its calls to.
 pub trait Handler: Send + Sync + 'static {
+    /// Answers a call with a stream of messages, or says why it cannot.
     fn handle(self: Arc<Self>, call: Call)
     -> impl Future<Output = Result<Messages, String>> + Send;
 
-    /// A process with the secret has been turned away.
-    fn refused(&self, why: String) {
-        let _ = why;
-    }
+    /// Called when a process that has the secret has been turned away.
+    fn refused(&self, _why: String) {}
 }
 
 /// A port that is bound, and not yet served.
@@ -54,6 +56,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// Binds `address`. It fails early if this binary has no identity to compare its callers with.
     pub fn bind(address: &str) -> Result<Self, String> {
         let bind = || {
             let listener = TcpListener::bind(address)?;
@@ -80,7 +83,7 @@ impl Server {
         let server = tonic::transport::Server::builder()
             .tls_config(credentials.for_server(timeout))
             .map_err(|error| cause(&error))?
-            .http2_keepalive_interval(Some(timeout / HEARTBEATS))
+            .http2_keepalive_interval(Some(timeout / PINGS_PER_TIMEOUT))
             .http2_keepalive_timeout(Some(timeout))
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -90,7 +93,7 @@ impl Server {
             let method = request.uri().path().to_owned();
             let admit = service_fn(move |request| admit(handler.clone(), method.clone(), request));
             async move {
-                let mut grpc = Grpc::new(Chunks).max_decoding_message_size(LARGEST_FRAME);
+                let mut grpc = Grpc::new(ChunkCodec).max_decoding_message_size(MAX_FRAME_BYTES);
                 Ok::<_, Infallible>(grpc.streaming(admit, request).await)
             }
         });
@@ -102,6 +105,7 @@ impl Server {
     }
 }
 
+/// Passes a call to `handler`, if the caller runs the same binary.
 async fn admit(
     handler: Arc<impl Handler>,
     method: String,
@@ -111,9 +115,9 @@ async fn admit(
     let (from, to) = addresses.ok_or_else(|| Status::internal("the connection has no address"))?;
     let from = from.ip().to_canonical();
     let to = to.ip().to_canonical();
-    if request.metadata().get_bin(build::HEADER)
-        != Some(build::identity().map_err(Status::internal)?)
-    {
+
+    let identity = build::identity().map_err(Status::internal)?;
+    if request.metadata().get_bin(build::HEADER) != Some(identity) {
         handler.refused(format!(
             "one at {from} was refused, since it runs a different binary"
         ));
@@ -121,10 +125,11 @@ async fn admit(
             "it runs a different binary; an executor must be a copy of its driver",
         ));
     }
+
     let call = Call {
         method,
         from,
-        is_near: from == to || from.is_loopback(),
+        is_local: from == to || from.is_loopback(),
         messages: Incoming(request.into_inner()),
     };
     let messages = handler
@@ -145,7 +150,7 @@ mod tests {
 
     const TIMEOUT: Duration = Duration::from_secs(30);
 
-    /// It counts the messages that reach it.
+    /// A handler that sends each message back, and counts those that reach it.
     #[derive(Default)]
     struct Echo(AtomicUsize);
 
@@ -196,19 +201,13 @@ mod tests {
             theirs.for_client(TIMEOUT),
         ];
         for tls in strangers {
-            assert!(
-                echo(&Client::with_tls(address, tls, TIMEOUT).unwrap(), "oak")
-                    .await
-                    .is_err()
-            );
+            let stranger = Client::with_tls(address, tls, TIMEOUT).unwrap();
+            assert!(echo(&stranger, "oak").await.is_err());
         }
         assert_eq!(heard.0.load(SeqCst), 0);
-        assert_eq!(
-            echo(&Client::new(address, &ours, TIMEOUT).unwrap(), "oak")
-                .await
-                .unwrap(),
-            "oak"
-        );
+
+        let client = Client::new(address, &ours, TIMEOUT).unwrap();
+        assert_eq!(echo(&client, "oak").await.unwrap(), "oak");
     }
 
     #[tokio::test]
@@ -216,36 +215,25 @@ mod tests {
         let credentials = Credentials::generate().unwrap();
         let (address, heard) = start(&credentials);
         let client = Client::new(address, &credentials, TIMEOUT).unwrap();
-        let unidentified = client
-            .clone()
-            .send("/test/Echo", Request::new(cut(just(encode(&"oak")))))
-            .await;
-        assert!(
-            unidentified
-                .err()
-                .unwrap()
-                .message()
-                .contains("different binary")
-        );
 
-        let mut oversized =
-            Request::new(stream::iter([Chunk(0, encode(&"oak".repeat(CHUNK_BYTES)))]));
+        let unidentified = Request::new(cut(just(encode(&"oak"))));
+        let outcome = client.clone().send("/test/Echo", unidentified).await;
+        let refusal = outcome.err().unwrap();
+        assert!(refusal.message().contains("different binary"));
+
+        let chunk = Chunk {
+            remaining: 0,
+            bytes: encode(&"oak".repeat(CHUNK_BYTES)),
+        };
+        let mut oversized = Request::new(stream::iter([chunk]));
         oversized
             .metadata_mut()
             .insert_bin(build::HEADER, build::identity().unwrap().clone());
-        assert!(
-            client
-                .clone()
-                .send("/test/Echo", oversized)
-                .await
-                .err()
-                .unwrap()
-                .message()
-                .contains("too large")
-        );
-        assert_eq!(
-            (heard.0.load(SeqCst), echo(&client, "elm").await.unwrap()),
-            (0, "elm".into())
-        );
+        let outcome = client.clone().send("/test/Echo", oversized).await;
+        let refusal = outcome.err().unwrap();
+        assert!(refusal.message().contains("too large"));
+
+        assert_eq!(heard.0.load(SeqCst), 0);
+        assert_eq!(echo(&client, "elm").await.unwrap(), "elm");
     }
 }
