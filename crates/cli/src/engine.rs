@@ -1,4 +1,4 @@
-//! From arguments to a session, a writer or an executor.
+//! Turns parsed arguments into the engine's objects: a context, a session, a writer or an executor.
 
 use fatwood_cluster::internal::{Options, serve};
 use fatwood_core::{Context, ContextBuilder, Files};
@@ -10,6 +10,8 @@ use crate::{
 };
 
 impl Engine {
+    /// A context builder with these flags applied. `is_for_file` says whether the rows go to a
+    /// file, and not to standard output.
     pub fn builder(&self, display: &Display, is_for_file: bool) -> Result<ContextBuilder> {
         let mut builder = Context::builder().formats(display.registry(is_for_file)?);
         if let Some(master) = &self.master {
@@ -35,6 +37,7 @@ impl Engine {
 }
 
 impl Executor {
+    /// Runs tasks until the driver is gone, and ends the process.
     pub fn serve(self) -> Result {
         let Self {
             driver,
@@ -56,6 +59,8 @@ impl Executor {
 }
 
 impl Input {
+    /// A session that reads inputs as these flags say. `tables` has the name and the path of each
+    /// `--table`, and `parameters` the name and the value of each `--param`.
     pub fn session(
         &self,
         context: Context,
@@ -72,76 +77,78 @@ impl Input {
                 .map_err(|error| Failure::Usage(error.to_string()))?;
             defaults = defaults.format(format);
         }
+
+        // A plain key is for every input, and `TABLE.KEY` is for one table.
         let options = self.options();
         for (key, value) in &options {
-            match key.rsplit_once('.') {
-                None => defaults = defaults.option(key, value),
-                Some((table, _)) if tables.iter().any(|(name, _)| name == table) => {}
-                Some((table, _)) => {
-                    return Err(Failure::Usage(format!(
-                        "no --table is named {table}, as {key} needs"
-                    )));
-                }
+            let Some((table, _)) = key.rsplit_once('.') else {
+                defaults = defaults.option(key, value);
+                continue;
+            };
+            if !tables.iter().any(|(name, _)| name == table) {
+                return Err(Failure::Usage(format!(
+                    "no --table is named {table}, as {key} needs"
+                )));
             }
         }
         session.set_defaults(defaults, parameters)?;
+
         for (position, (name, path)) in tables.iter().enumerate() {
-            if tables[..position]
-                .iter()
-                .any(|(earlier, _)| earlier == name)
-            {
+            let earlier_tables = &tables[..position];
+            if earlier_tables.iter().any(|(earlier, _)| earlier == name) {
                 return Err(Failure::Usage(format!("--table {name} is given twice")));
             }
-            let own = options.iter().filter_map(|(key, value)| {
-                key.rsplit_once('.')
-                    .filter(|(table, _)| table == name)
-                    .map(|(_, key)| (key, value))
-            });
-            session.register_files(
-                name,
-                own.fold(Files::new(path), |table, (key, value)| {
-                    table.option(key, value)
-                }),
-            );
+            let mut files = Files::new(path);
+            for (key, value) in &options {
+                if let Some((table, key)) = key.rsplit_once('.')
+                    && table == name
+                {
+                    files = files.option(key, value);
+                }
+            }
+            session.register_files(name, files);
         }
         Ok(session)
     }
 
-    /// `--schema` is short for the option `schema`.
+    /// The key and the value of each `--option`, and of each `--schema`, which is short for the
+    /// option `schema`.
     fn options(&self) -> Vec<(String, String)> {
-        let as_option = |text: &String| match text
-            .split_once('=')
-            .filter(|(table, _)| !table.contains(['`', '"']))
-        {
-            Some((table, columns)) => (
-                format!("{}.schema", table.trim().to_lowercase()),
-                columns.to_owned(),
-            ),
-            None => ("schema".to_owned(), text.clone()),
-        };
-        self.option
-            .iter()
-            .cloned()
-            .chain(self.schema.iter().map(as_option))
-            .collect()
+        let mut options = self.option.clone();
+        for schema in &self.schema {
+            match schema.split_once('=') {
+                // After a quote, the equals sign may be part of a column's name.
+                Some((table, columns)) if !table.contains(['`', '"']) => {
+                    let key = format!("{}.schema", table.trim().to_lowercase());
+                    options.push((key, columns.to_owned()));
+                }
+                _ => options.push(("schema".to_owned(), schema.clone())),
+            }
+        }
+        options
     }
 }
 
 impl Output {
+    /// A writer of `rows` with these flags applied.
     pub fn writer(&self, rows: &DataFrame, format: Option<&str>) -> Writer {
-        let mode = match (self.overwrite, self.append) {
-            (true, _) => SaveMode::Overwrite,
-            (_, true) => SaveMode::Append,
-            _ if self.overwrite_partitions => SaveMode::OverwritePartitions,
-            _ => SaveMode::ErrorIfExists,
+        let mode = if self.overwrite {
+            SaveMode::Overwrite
+        } else if self.append {
+            SaveMode::Append
+        } else if self.overwrite_partitions {
+            SaveMode::OverwritePartitions
+        } else {
+            SaveMode::ErrorIfExists
         };
-        let writer = rows
-            .write()
-            .mode(mode)
-            .partition_by(self.partition_by.iter().map(|name| name.trim()));
-        let writer = format.into_iter().fold(writer, Writer::format);
-        self.output_option
-            .iter()
-            .fold(writer, |writer, (key, value)| writer.option(key, value))
+        let partition_columns = self.partition_by.iter().map(|name| name.trim());
+        let mut writer = rows.write().mode(mode).partition_by(partition_columns);
+        if let Some(format) = format {
+            writer = writer.format(format);
+        }
+        for (key, value) in &self.output_option {
+            writer = writer.option(key, value);
+        }
+        writer
     }
 }

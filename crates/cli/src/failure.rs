@@ -1,4 +1,4 @@
-//! How a command ends badly.
+//! The error that a command ends with, its message and its exit code.
 
 use std::{
     io::Write,
@@ -11,67 +11,68 @@ use fatwood_core::formats::{
     internal::{About, panic_message},
 };
 
+use crate::text::printable_lines;
+
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
+/// Why a command failed.
 pub enum Failure {
     /// The command line makes no sense.
     Usage(String),
+    /// The command was understood, and its work failed.
     Job(String),
 }
 
 impl Failure {
+    /// Runs `work`, and turns a panic into a failure.
     pub fn catching(work: impl FnOnce() -> Result) -> Result {
         panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-            Err(Self::Job(format!(
-                "a fault in fatwood itself: {}",
-                panic_message(&*payload).unwrap_or("no message")
-            )))
+            let message = panic_message(&*payload).unwrap_or("no message");
+            Err(Self::Job(format!("a fault in fatwood itself: {message}")))
         })
     }
 
-    /// With the nearest of the `known` words, or else all.
+    /// The failure for an unknown `word`. It suggests the nearest of the `known` words, or lists
+    /// them all if none is near.
     pub fn unknown<'a>(kind: &str, word: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        let (known, distance) = (Vec::from_iter(known), |known: &&&str| {
-            strsim::damerau_levenshtein(word, known)
-        });
-        let nearest = known
-            .iter()
-            .min_by_key(distance)
-            .filter(|nearest| distance(nearest) <= word.len().div_ceil(3));
-        let advice = nearest.map_or_else(
-            || format!("they are {}", known.join(", ")),
-            |nearest| format!("did you mean {nearest}?"),
-        );
+        let known: Vec<&str> = known.collect();
+        let distance = |candidate: &str| strsim::damerau_levenshtein(word, candidate);
+        let max_distance = word.len().div_ceil(3);
+        let advice = match known.iter().min_by_key(|candidate| distance(candidate)) {
+            Some(nearest) if distance(nearest) <= max_distance => {
+                format!("did you mean {nearest}?")
+            }
+            _ => format!("they are {}", known.join(", ")),
+        };
         Self::Usage(format!("unknown {kind} '{word}'; {advice}"))
     }
 
-    /// For a `flag` such as `--delimiter`, which is a format's option and not ours.
+    /// The failure for a `flag` such as `--delimiter`, which is really an option of a format.
+    /// `None` if no format has such an option.
     pub fn format_option(flag: &str, formats: &Registry) -> Option<Self> {
         let key = flag.strip_prefix("--")?.replace('-', "_");
-        let has = |about: &About| about.options.iter().any(|option| option.name == key);
-        let right = match formats.inputs().any(|format| has(format.about())) {
-            true => "--option",
-            false => formats
-                .outputs()
-                .any(|format| has(format.about()))
-                .then_some("--output-option")?,
+        let has_option = |about: &About| about.options.iter().any(|option| option.name == key);
+        let right_flag = if formats.inputs().any(|format| has_option(format.about())) {
+            "--option"
+        } else if formats.outputs().any(|format| has_option(format.about())) {
+            "--output-option"
+        } else {
+            return None;
         };
         Some(Self::Usage(format!(
-            "{key} is an option of a format; write {right} {key}=VALUE"
+            "{key} is an option of a format; write {right_flag} {key}=VALUE"
         )))
     }
 
+    /// Prints the message on standard error, and returns the exit code.
     pub fn report(self) -> ExitCode {
         let (message, code) = match self {
             Self::Usage(message) => (message, 2),
             Self::Job(message) => (message, 1),
         };
         // Messages quote file names and values, which must not drive the terminal.
-        let _ = writeln!(
-            std::io::stderr(),
-            "error: {}",
-            crate::display::printable_lines(message.trim_end())
-        );
+        let message = printable_lines(message.trim_end());
+        let _ = writeln!(std::io::stderr(), "error: {message}");
         ExitCode::from(code)
     }
 }

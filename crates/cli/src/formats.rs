@@ -7,44 +7,47 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::{
-    Registry,
-    failure::{Failure, Result},
-};
+use fatwood_core::formats::Registry;
 
-const VARIABLE: &str = "FATWOOD_PLUGIN_PATH";
+use crate::failure::{Failure, Result};
+
+const PATH_VARIABLE: &str = "FATWOOD_PLUGIN_PATH";
 
 static FORMATS: OnceLock<Registry> = OnceLock::new();
 
-pub fn settle(mut formats: Registry, named: &[PathBuf]) -> Result {
-    let listed = env::var_os(VARIABLE).unwrap_or_default();
+/// Loads the libraries of `FATWOOD_PLUGIN_PATH` and then `plugins` into `formats`, and keeps the
+/// result for [`known`].
+pub fn init(mut formats: Registry, plugins: &[PathBuf]) -> Result {
+    let plugin_path = env::var_os(PATH_VARIABLE).unwrap_or_default();
     // In a shell's PATH an empty entry is the working folder. Here it is nothing.
-    for entry in env::split_paths(&listed).filter(|entry| !entry.as_os_str().is_empty()) {
+    for entry in env::split_paths(&plugin_path).filter(|entry| !entry.as_os_str().is_empty()) {
         for library in libraries(entry)? {
             formats
                 .load_plugin(library)
-                .map_err(|error| Failure::Job(format!("{VARIABLE}: {error}")))?;
+                .map_err(|error| Failure::Job(format!("{PATH_VARIABLE}: {error}")))?;
         }
     }
-    for library in named {
+    for library in plugins {
         formats.load_plugin(library)?;
     }
     FORMATS.get_or_init(|| formats);
     Ok(())
 }
 
+/// The formats of this run. Before [`init`], they are the built-in ones.
 pub fn known() -> Registry {
     FORMATS.get().cloned().unwrap_or_default()
 }
 
-/// The file, or the libraries in the folder.
+/// The libraries that an entry of the plugin path stands for: the file itself, or those in the
+/// folder.
 fn libraries(entry: PathBuf) -> Result<Vec<PathBuf>> {
     if !entry.is_dir() {
         return Ok(vec![entry]);
     }
     let paths = fs::read_dir(&entry).and_then(|files| files.map(|file| Ok(file?.path())).collect());
-    let mut paths: Vec<PathBuf> =
-        paths.map_err(|error| Failure::Job(format!("{VARIABLE}: {}: {error}", entry.display())))?;
+    let mut paths: Vec<PathBuf> = paths
+        .map_err(|error| Failure::Job(format!("{PATH_VARIABLE}: {}: {error}", entry.display())))?;
     paths.retain(|path| {
         path.extension()
             .is_some_and(|extension| extension == DLL_EXTENSION)

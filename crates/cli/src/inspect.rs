@@ -18,35 +18,42 @@ use crate::{
     stdout,
 };
 
+/// Prints a row for each column of an input, and then for each fact about the input itself.
 pub fn schema(arguments: &Inspect) -> Result {
-    let (_, input, _watch) = open(arguments)?;
+    struct Row<'a> {
+        kind: &'a str,
+        name: &'a str,
+        value: String,
+    }
+
+    let OpenInput { input, _watch, .. } = open(arguments)?;
     let description = input.description();
-    let columns = description.schema.fields().iter();
-    let columns =
-        columns.map(|field| ("column", field.name().as_str(), sql_name(field.data_type())));
-    let input = [
-        ("format", input.format().to_owned()),
-        ("files", input.files().len().to_string()),
-    ];
-    let details = input.into_iter().chain(
-        description
-            .details
-            .iter()
-            .map(|(name, value)| (&**name, value.clone())),
-    );
-    let rows: Vec<_> = columns
-        .chain(details.map(|(name, value)| ("input", name, value)))
-        .collect();
+    let mut rows = Vec::new();
+    let mut add = |kind, name, value| rows.push(Row { kind, name, value });
+    for field in description.schema.fields() {
+        add("column", field.name().as_str(), sql_name(field.data_type()));
+    }
+    add("input", "format", input.format().to_owned());
+    add("input", "files", input.files().len().to_string());
+    for (name, value) in &description.details {
+        add("input", name, value.clone());
+    }
+
     let columns = [
-        ("kind", texts(rows.iter().map(|row| row.0))),
-        ("name", texts(rows.iter().map(|row| row.1))),
-        ("value", texts(rows.iter().map(|row| &row.2))),
+        ("kind", texts(rows.iter().map(|row| row.kind))),
+        ("name", texts(rows.iter().map(|row| row.name))),
+        ("value", texts(rows.iter().map(|row| &row.value))),
     ];
     print(&arguments.display, columns)
 }
 
+/// Prints a row for each split of an input.
 pub fn splits(arguments: &Inspect) -> Result {
-    let (session, input, _watch) = open(arguments)?;
+    let OpenInput {
+        session,
+        input,
+        _watch,
+    } = open(arguments)?;
     let splits = session.context().splits(&input)?;
     let firsts = || splits.iter().filter_map(|split| split.ranges.first());
     let lasts = || splits.iter().filter_map(|split| split.ranges.last());
@@ -65,72 +72,96 @@ pub fn splits(arguments: &Inspect) -> Result {
     print(&arguments.display, columns)
 }
 
-/// A row for each way to use each format, followed by one for each of its options.
-pub fn formats(Formats { name, display, .. }: &Formats) -> Result {
-    let registry = display.registry(false)?;
-    let inputs = registry.inputs().map(|format| (format.about(), "read"));
-    let mut uses: Vec<_> = inputs
-        .chain(registry.outputs().map(|format| (format.about(), "write")))
-        .collect();
-    uses.sort_by_key(|&(about, way)| (&about.name, way));
-    if let Some(name) = name.as_ref().map(|name| name.to_lowercase()) {
-        let mut known = Vec::from_iter(uses.iter().map(|(about, _)| &*about.name));
+/// Prints a row for each way to use each format, followed by one for each of its options.
+pub fn formats(arguments: &Formats) -> Result {
+    let registry = arguments.display.registry(false)?;
+    let readers = registry.inputs().map(|format| (format.about(), "read"));
+    let writers = registry.outputs().map(|format| (format.about(), "write"));
+    let mut uses: Vec<_> = readers.chain(writers).collect();
+    uses.sort_by_key(|&(about, direction)| (&about.name, direction));
+
+    if let Some(name) = &arguments.name {
+        let name = name.to_lowercase();
+        let mut known: Vec<&str> = uses.iter().map(|(about, _)| &*about.name).collect();
         known.dedup();
         uses.retain(|(about, _)| about.name == name);
         if uses.is_empty() {
             return Err(Failure::unknown("format", &name, known.into_iter()));
         }
     }
-    let any = [
-        options_of(&InputOptions::default()),
-        options_of(&OutputOptions::default()),
-    ]
-    .map(|options| About {
+
+    // The options that every format takes are listed as those of a format named `any`.
+    let any_format = |options| About {
         name: "any".into(),
         options,
         ..About::default()
-    });
-    let mut rows = Vec::new();
-    for (
-        About {
-            name,
-            extensions,
-            schemes,
-            options,
-            ..
-        },
-        way,
-    ) in uses.into_iter().chain(any.iter().zip(["read", "write"]))
-    {
-        let claims = extensions.iter().map(|extension| format!(".{extension}"));
-        let claims: Vec<String> = claims
-            .chain(schemes.iter().map(|scheme| format!("{scheme}://")))
-            .collect();
-        rows.extend(
-            (!claims.is_empty() || options.is_empty())
-                .then(|| (name, way, "-", "-", claims.join(" "))),
-        );
-        rows.extend(options.iter().map(|option| {
-            (
-                name,
-                way,
-                &*option.name,
-                option.default.as_deref().unwrap_or("-"),
-                option.help.clone(),
-            )
-        }));
-    }
+    };
+    let any_input = any_format(options_of(&InputOptions::default()));
+    let any_output = any_format(options_of(&OutputOptions::default()));
+    uses.push((&any_input, "read"));
+    uses.push((&any_output, "write"));
+
+    let rows: Vec<FormatRow> = uses
+        .into_iter()
+        .flat_map(|(about, direction)| format_rows(about, direction))
+        .collect();
     let columns = [
-        ("format", texts(rows.iter().map(|row| row.0))),
-        ("use", texts(rows.iter().map(|row| row.1))),
-        ("option", texts(rows.iter().map(|row| row.2))),
-        ("default", texts(rows.iter().map(|row| row.3))),
-        ("about", texts(rows.iter().map(|row| &row.4))),
+        ("format", texts(rows.iter().map(|row| row.format))),
+        ("use", texts(rows.iter().map(|row| row.direction))),
+        ("option", texts(rows.iter().map(|row| row.option))),
+        ("default", texts(rows.iter().map(|row| row.default))),
+        ("about", texts(rows.iter().map(|row| &row.about))),
     ];
-    print(display, columns)
+    print(&arguments.display, columns)
 }
 
-fn open(arguments: &Inspect) -> Result<(Session, Input, Watch)> {
+/// A row of `fatwood formats`.
+struct FormatRow<'a> {
+    format: &'a str,
+    /// `read` or `write`.
+    direction: &'a str,
+    option: &'a str,
+    default: &'a str,
+    about: String,
+}
+
+/// A row with a format's extensions and URL schemes, and a row for each option. The first is left
+/// out if it would be empty and there are others.
+fn format_rows<'a>(format: &'a About, direction: &'a str) -> Vec<FormatRow<'a>> {
+    let extensions = format.extensions.iter().map(|name| format!(".{name}"));
+    let schemes = format.schemes.iter().map(|name| format!("{name}://"));
+    let claims: Vec<String> = extensions.chain(schemes).collect();
+
+    let mut rows = Vec::new();
+    if !claims.is_empty() || format.options.is_empty() {
+        rows.push(FormatRow {
+            format: &format.name,
+            direction,
+            option: "-",
+            default: "-",
+            about: claims.join(" "),
+        });
+    }
+    for option in &format.options {
+        rows.push(FormatRow {
+            format: &format.name,
+            direction,
+            option: &option.name,
+            default: option.default.as_deref().unwrap_or("-"),
+            about: option.help.clone(),
+        });
+    }
+    rows
+}
+
+/// The input that `schema` or `splits` describes, with the session that opened it.
+struct OpenInput {
+    session: Session,
+    input: Input,
+    _watch: Watch,
+}
+
+fn open(arguments: &Inspect) -> Result<OpenInput> {
     let context = arguments
         .engine
         .builder(&arguments.display, false)?
@@ -138,7 +169,11 @@ fn open(arguments: &Inspect) -> Result<(Session, Input, Watch)> {
     let watch = interrupt::watch(&context);
     let session = arguments.input.session(context, &[], &[])?;
     let input = session.input(&arguments.path)?;
-    Ok((session, input, watch))
+    Ok(OpenInput {
+        session,
+        input,
+        _watch: watch,
+    })
 }
 
 fn texts(values: impl Iterator<Item: AsRef<str>>) -> ArrayRef {
@@ -149,6 +184,7 @@ fn numbers(values: impl Iterator<Item = u64>) -> ArrayRef {
     Arc::new(UInt64Array::from_iter_values(values))
 }
 
+/// Prints named columns on standard output, in the format that `display` chooses.
 fn print<const N: usize>(display: &Display, columns: [(&str, ArrayRef); N]) -> Result {
     let batch = RecordBatch::try_from_iter(columns)?;
     // With its format named, a listing is never cut short.

@@ -23,27 +23,33 @@ use signal_hook::{
 
 use crate::{failure::Result, progress};
 
+/// The exit code after a signal.
 pub const EXIT_CODE: u8 = 130;
-pub const PATIENCE: Duration = Duration::from_millis(400);
+/// How long cancelled work gets to end by itself.
+pub const GRACE_PERIOD: Duration = Duration::from_millis(400);
 
-static COUNT: AtomicU64 = AtomicU64::new(0);
+static SIGNAL_COUNT: AtomicU64 = AtomicU64::new(0);
 static IS_SHELL: AtomicBool = AtomicBool::new(false);
 static IS_ENDING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// The context that is being watched.
 static CONTEXT: Mutex<Option<Context>> = Mutex::new(None);
 
-/// While it lives, an interrupt stops the context. Dropping it removes the context's files.
+/// A guard during whose life an interrupt stops the context. Dropping it removes the context's
+/// files.
 pub struct Watch(());
 
+/// Starts the thread that handles signals. The first that ends the process lets it clean up, and a
+/// second ends it at once.
 pub fn listen() -> Result {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     thread::spawn(move || {
         for signal in signals.forever() {
-            let ends = signal != SIGINT || !IS_SHELL.load(SeqCst);
-            let is_first_end = ends && !IS_ENDING.swap(true, SeqCst);
-            COUNT.fetch_add(1, SeqCst);
+            let ends_process = signal != SIGINT || !IS_SHELL.load(SeqCst);
+            let is_first_end = ends_process && !IS_ENDING.swap(true, SeqCst);
+            SIGNAL_COUNT.fetch_add(1, SeqCst);
             if is_first_end {
                 thread::spawn(end);
-            } else if ends {
+            } else if ends_process {
                 exit();
             }
         }
@@ -51,29 +57,35 @@ pub fn listen() -> Result {
     Ok(())
 }
 
+/// Makes `context` the one that an interrupt stops.
 pub fn watch(context: &Context) -> Watch {
     *CONTEXT.lock() = Some(context.clone());
     Watch(())
 }
 
-/// From now on Ctrl-C is only [counted](count). It gives the flag that any other signal sets.
+/// Makes Ctrl-C only raise the [`count`], and not end the process. Returns the flag that any other
+/// signal sets.
 pub fn enter_shell() -> Arc<AtomicBool> {
     IS_SHELL.store(true, SeqCst);
     IS_ENDING.clone()
 }
 
-/// Of the signals so far.
+/// How many signals have arrived.
 pub fn count() -> u64 {
-    COUNT.load(SeqCst)
+    SIGNAL_COUNT.load(SeqCst)
 }
 
+/// Whether a signal has asked the process to end.
 pub fn is_ending() -> bool {
     IS_ENDING.load(SeqCst)
 }
 
+/// Stops the job, and ends the process after the grace period, without the job's files.
 fn end() {
-    CONTEXT.lock().iter().for_each(Context::stop);
-    thread::sleep(PATIENCE);
+    if let Some(context) = &*CONTEXT.lock() {
+        context.stop();
+    }
+    thread::sleep(GRACE_PERIOD);
     abandon_outputs();
     remove_copies();
     exit();
@@ -86,15 +98,15 @@ fn exit() -> ! {
 }
 
 fn remove_scratch() {
-    CONTEXT
-        .lock()
-        .iter()
-        .for_each(|context| context.resources().scratch.remove());
+    if let Some(context) = &*CONTEXT.lock() {
+        context.resources().scratch.remove();
+    }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
         remove_scratch();
+        // With a name, the context is dropped after the lock has been released.
         let _context = CONTEXT.lock().take();
     }
 }

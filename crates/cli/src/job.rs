@@ -3,19 +3,20 @@
 
 use std::{io::Write, time::Instant};
 
-use fatwood_sql::{DataFrame, Session};
+use fatwood_sql::{DataFrame, Session, Statement};
 
 use crate::{
     arguments::Job,
-    display::printable_lines,
     failure::{Failure, Result},
     interrupt::{self, Watch},
     notices::Notices,
     progress::Progress,
     stats::Stats,
     stdout,
+    text::printable_lines,
 };
 
+/// A session that is set up as the flags say, with the listeners that report on its work.
 pub struct Started {
     pub session: Session,
     progress: Progress,
@@ -25,34 +26,33 @@ pub struct Started {
 }
 
 impl Job {
+    /// Builds the context and the session.
     pub fn start(&self) -> Result<Started> {
         let progress = Progress::default();
         let notices = Notices::default();
         let stats = self.stats.then(Stats::new);
-        let hearers = (progress.clone(), stats.clone());
-        let builder = self
-            .engine
-            .builder(&self.display, self.output.path.is_some())?
-            .listener(notices.listener());
-        let builder = builder.listener(move |event| {
-            hearers.0.hear(event);
-            hearers.1.iter().for_each(|stats| stats.hear(event));
+
+        let is_for_file = self.output.path.is_some();
+        let mut builder = self.engine.builder(&self.display, is_for_file)?;
+        builder = builder.listener(notices.listener());
+        builder = builder.listener({
+            let progress = progress.clone();
+            let stats = stats.clone();
+            move |event| {
+                progress.on_event(event);
+                if let Some(stats) = &stats {
+                    stats.on_event(event);
+                }
+            }
         });
-        let context = self
-            .event_log
-            .iter()
-            .fold(builder, |builder, path| builder.event_log(path))
-            .build()?;
+        if let Some(path) = &self.event_log {
+            builder = builder.event_log(path);
+        }
+        let context = builder.build()?;
+
         let _watch = interrupt::watch(&context);
         let session = self.input.session(context, &self.table, &self.param)?;
-        let flags = [
-            ("partitions", self.partitions.map(|count| count.to_string())),
-            ("warehouse", self.warehouse.clone()),
-        ];
-        let flags = flags
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value?)));
-        for (key, value) in self.set.iter().cloned().chain(flags) {
+        for (key, value) in self.settings() {
             session
                 .set(&key, value)
                 .map_err(|error| Failure::Usage(error.to_string()))?;
@@ -66,37 +66,71 @@ impl Job {
         })
     }
 
+    /// The key and the value of each `--set`, and then of each flag that stands for a setting.
+    fn settings(&self) -> Vec<(String, String)> {
+        let mut settings = self.set.clone();
+        if let Some(count) = self.partitions {
+            settings.push(("partitions".to_owned(), count.to_string()));
+        }
+        if let Some(warehouse) = &self.warehouse {
+            settings.push(("warehouse".to_owned(), warehouse.clone()));
+        }
+        settings
+    }
+
+    /// Writes `rows` to the output, or to standard output. With `--explain`, it prints their plan.
     pub fn deliver(&self, rows: &DataFrame) -> Result {
         let mut stdout = stdout::open()?;
-        let writer = |format| self.output.writer(rows, format);
-        match &self.output.path {
-            _ if self.explain => stdout.write_all(printable_lines(&rows.explain()?).as_bytes())?,
-            Some(path) => writer(self.display.format.as_deref()).save_exactly(path)?,
-            None => writer(Some(self.display.stdout_format()?)).stream_to(&mut stdout)?,
+        if self.explain {
+            stdout.write_all(printable_lines(&rows.explain()?).as_bytes())?;
+        } else if let Some(path) = &self.output.path {
+            let format = self.display.format.as_deref();
+            self.output.writer(rows, format).save_exactly(path)?;
+        } else {
+            let format = Some(self.display.stdout_format()?);
+            self.output.writer(rows, format).stream_to(&mut stdout)?;
         }
         Ok(stdout.flush()?)
+    }
+
+    /// Delivers the `rows` that `statement` gave, if it has any. The plan from an `EXPLAIN` is
+    /// printed as plain text.
+    pub fn deliver_result(&self, statement: &Statement, rows: &DataFrame) -> Result {
+        if statement.is_explain() {
+            let mut stdout = stdout::open()?;
+            let plan = rows.collect()?[0].get::<String>(0)?;
+            stdout.write_all(printable_lines(&plan).as_bytes())?;
+            stdout.flush()?;
+        } else if statement.has_rows() {
+            self.deliver(rows)?;
+        }
+        Ok(())
     }
 }
 
 impl Started {
+    /// Gives each variable of `--define` its value.
     pub fn define(&self, variables: &[(String, String)]) -> Result {
-        let defined = variables
-            .iter()
-            .try_for_each(|(name, value)| self.session.define(name, value));
-        defined.map_err(|error| Failure::Usage(error.to_string()))
+        for (name, value) in variables {
+            self.session
+                .define(name, value)
+                .map_err(|error| Failure::Usage(error.to_string()))?;
+        }
+        Ok(())
     }
 
     /// Shows progress during `work`.
-    pub fn watched<R>(&self, work: impl FnOnce() -> R) -> R {
+    pub fn with_progress<R>(&self, work: impl FnOnce() -> R) -> R {
         let _showing = self.progress.show(self.session.context());
         work()
     }
 
-    /// Tells what has been skipped, and any figures, since `start`, which was after the last call.
-    pub fn sum_up(&self, start: Instant) {
-        self.notices.sum_up();
-        self.stats
-            .iter()
-            .for_each(|stats| stats.print(start.elapsed()));
+    /// Prints how many records were skipped since the last call, and any `--stats`. `start` is when
+    /// that work began.
+    pub fn print_summary(&self, start: Instant) {
+        self.notices.print_rejects();
+        if let Some(stats) = &self.stats {
+            stats.print(start.elapsed());
+        }
     }
 }

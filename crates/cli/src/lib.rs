@@ -24,6 +24,7 @@ mod shell;
 mod sql;
 mod stats;
 mod stdout;
+mod text;
 mod tokens;
 
 use std::{panic, process::ExitCode};
@@ -55,15 +56,18 @@ pub fn main(formats: Registry) -> ExitCode {
     }
 }
 
+/// Parses the command line, and runs the command that it names.
 fn dispatch(formats: Registry) -> failure::Result {
     let mut words = std::env::args_os().collect();
     let verbs = run::take_verbs(&mut words)?;
     let Arguments { command } =
-        Arguments::try_parse_from(words).map_err(|error| misuse(&error, &formats))?;
+        Arguments::try_parse_from(words).map_err(|error| usage_failure(&error, &formats))?;
+
     // An executor handles signals itself.
     if !matches!(command, Command::Executor(_)) {
         interrupt::listen()?;
     }
+
     // An executor is sent the plugins that it needs.
     let plugins = match &command {
         Command::Sql(Sql { job, .. }) | Command::Run(Run { job, .. }) => Some(&job.plugins),
@@ -71,9 +75,10 @@ fn dispatch(formats: Registry) -> failure::Result {
         Command::Formats(arguments) => Some(&arguments.plugins),
         _ => None,
     };
-    plugins
-        .map(|plugins| formats::settle(formats, &plugins.plugin))
-        .transpose()?;
+    if let Some(plugins) = plugins {
+        formats::init(formats, &plugins.plugin)?;
+    }
+
     match command {
         Command::Sql(arguments) => sql::run(arguments),
         Command::Run(arguments) => run::run(arguments, &verbs),
@@ -88,13 +93,16 @@ fn dispatch(formats: Registry) -> failure::Result {
     }
 }
 
-/// Ends the process with clap's message, unless a format's option was taken for a flag.
-fn misuse(error: &clap::Error, formats: &Registry) -> Failure {
-    let flag = error
-        .get(ContextKind::InvalidArg)
-        .filter(|_| error.kind() == ErrorKind::UnknownArgument);
-    flag.and_then(|flag| Failure::format_option(&flag.to_string(), formats))
-        .unwrap_or_else(|| error.exit())
+/// Explains a format's option that was written as a flag. Any other error ends the process, with
+/// clap's message.
+fn usage_failure(error: &clap::Error, formats: &Registry) -> Failure {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(flag) = error.get(ContextKind::InvalidArg)
+        && let Some(failure) = Failure::format_option(&flag.to_string(), formats)
+    {
+        return failure;
+    }
+    error.exit()
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ fn main() -> std::process::ExitCode {
     fatwood_cli::main(fatwood_cli::Registry::default())
 }
 
-/// A loaded plugin allocates from glibc, which would hand each batch's memory back to the kernel
-/// and fault it in again.
+/// Tells glibc to keep freed memory. A loaded plugin allocates from glibc, which would otherwise
+/// hand each batch's memory back to the kernel and fault it in again.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn keep_freed_memory() {
     use std::ffi::c_int;

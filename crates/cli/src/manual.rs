@@ -7,159 +7,154 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use crate::{
-    arguments::Arguments,
+    arguments::{Arguments, Display, verbs::Verb},
     failure::{Failure, Result},
-    run::Verb,
     stdout,
 };
 
-/// What `fatwood run --help` ends with.
-pub fn verb_list() -> String {
-    let verbs = Verb::command();
-    let line = |verb: &Command| {
-        format!(
-            "  {:<12} {}\n",
-            verb.get_name(),
-            verb.get_about().unwrap_or_default()
-        )
-    };
-    format!(
-        "Verbs:\n{}\nExpressions are SQL. `fatwood help VERB` says more about each.\n\n\
-         Example: fatwood run samples/ then filter 'km > 5' then count-by city then head 2",
-        verbs.get_subcommands().map(line).collect::<String>()
-    )
-}
-
-/// Of the program, a command or a verb. The last topic counts, so `help run sql` is about the verb.
+/// Prints the help of the program, a command or a verb. The last topic counts, so `help run sql` is
+/// about the verb.
 pub fn help(topics: &[String]) -> Result {
-    let mut all = Arguments::command();
-    let mut verbs = Verb::command();
-    [&mut all, &mut verbs].into_iter().for_each(Command::build);
-    let mut chosen = match topics {
-        [] => all,
-        [command] if let Some(command) = all.find_subcommand(command) => {
-            let is_verb_too = verbs.find_subcommand(command.get_name()).is_some();
-            let advice = is_verb_too.then(|| {
-                format!(
-                    "For the verb, see `fatwood help run {}`.",
-                    command.get_name()
-                )
-            });
-            advice
-                .into_iter()
-                .fold(command.clone(), Command::before_help)
+    let program = built::<Arguments>();
+    let verbs = built::<Verb>();
+    let mut subject = match topics {
+        [] => program,
+        [name] if let Some(command) = program.find_subcommand(name) => {
+            let name = command.get_name();
+            if verbs.find_subcommand(name).is_some() {
+                let advice = format!("For the verb, see `fatwood help run {name}`.");
+                command.clone().before_help(advice)
+            } else {
+                command.clone()
+            }
         }
-        [.., verb] => verbs.find_subcommand(verb).cloned().ok_or_else(|| {
-            let known = all
-                .get_subcommands()
-                .chain(verbs.get_subcommands())
-                .map(Command::get_name);
-            Failure::unknown("command or verb", verb, known)
-        })?,
+        [.., name] => {
+            let Some(verb) = verbs.find_subcommand(name) else {
+                let known = program.get_subcommands().chain(verbs.get_subcommands());
+                return Err(Failure::unknown(
+                    "command or verb",
+                    name,
+                    known.map(Command::get_name),
+                ));
+            };
+            verb.clone()
+        }
     };
-    print(chosen.render_long_help().to_string().as_bytes())
+    let help = subject.render_long_help().to_string();
+    Ok(stdout::print(help.as_bytes())?)
 }
 
+/// Prints the script that makes `shell` complete commands, verbs, options and formats.
 pub fn completions(shell: Shell) -> Result {
     let verbs: Vec<Command> = Verb::command().get_subcommands().cloned().collect();
     // The generators know no `then`. Bash offers files when no listed word fits, and the others
     // offer only what is listed.
-    let mut command = Arguments::command().mut_subcommand("run", |run| match shell {
-        Shell::Bash => {
-            let words = verbs
-                .iter()
-                .map(|verb| &*verb.get_name().to_owned().leak())
-                .chain(["then"]);
-            let mut options: Vec<&Arg> = verbs
-                .iter()
-                .flat_map(Command::get_arguments)
-                .filter(|own| own.get_long().is_some())
-                .collect();
-            options.sort_by_key(|option| option.get_long());
-            options.dedup_by_key(|option| option.get_long());
-            let bare = |option: &Arg| {
-                let long = &*option.get_long().unwrap_or_default().to_owned().leak();
-                Arg::new(long)
-                    .long(long)
-                    .action(option.get_action().clone())
-                    .value_parser(option.get_value_parser().clone())
-            };
-            let inputs = Arg::new("inputs")
-                .action(ArgAction::Append)
-                .value_parser(Vec::from_iter(words));
-            run.mut_arg("inputs", |_| inputs)
-                .args(options.into_iter().map(bare))
+    let mut program = Arguments::command().mut_subcommand("run", |run| {
+        if shell == Shell::Bash {
+            with_verbs_as_inputs(run, &verbs)
+        } else {
+            let then = Command::new("then").about("Start a verb");
+            run.subcommand(then.subcommands(verbs.clone()))
         }
-        _ => run.subcommand(
-            Command::new("then")
-                .about("Start a verb")
-                .subcommands(verbs.clone()),
-        ),
     });
-    let registry = crate::arguments::Display { format: None }.registry(true)?;
-    let formats = Vec::from_iter(
-        registry
-            .outputs()
-            .map(|format| &*format.about().name.clone().leak()),
-    );
+
+    let registry = Display { format: None }.registry(true)?;
+    let formats: Vec<&str> = registry
+        .outputs()
+        .map(|format| leak(&format.about().name))
+        .collect();
     for name in ["run", "sql"] {
-        command = command.mut_subcommand(name, |own| {
-            own.mut_arg("format", |format| format.value_parser(formats.clone()))
+        program = program.mut_subcommand(name, |command| {
+            command.mut_arg("format", |format| format.value_parser(formats.clone()))
         });
     }
+
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, "fatwood", &mut script);
-    print(&script)
+    clap_complete::generate(shell, &mut program, "fatwood", &mut script);
+    Ok(stdout::print(&script)?)
 }
 
-/// One page, with a section for each command and each verb.
+/// Lists the verbs and `then` as possible inputs of `run`, and gives it the verbs' long options.
+fn with_verbs_as_inputs(run: Command, verbs: &[Command]) -> Command {
+    let mut words: Vec<&str> = verbs.iter().map(|verb| leak(verb.get_name())).collect();
+    words.push("then");
+    let inputs = Arg::new("inputs")
+        .action(ArgAction::Append)
+        .value_parser(words);
+
+    let mut options: Vec<&Arg> = verbs
+        .iter()
+        .flat_map(Command::get_arguments)
+        .filter(|argument| argument.get_long().is_some())
+        .collect();
+    options.sort_by_key(|option| option.get_long());
+    options.dedup_by_key(|option| option.get_long());
+    let bare_options = options.into_iter().map(|option| {
+        let long = leak(option.get_long().unwrap_or_default());
+        Arg::new(long)
+            .long(long)
+            .action(option.get_action().clone())
+            .value_parser(option.get_value_parser().clone())
+    });
+    run.mut_arg("inputs", |_| inputs).args(bare_options)
+}
+
+/// Prints one man page, with a section for each command and each verb.
 pub fn man_page() -> Result {
-    let mut all = Arguments::command();
-    let mut verbs = Verb::command();
+    let program = built::<Arguments>();
+    let verbs = built::<Verb>();
     let mut page = Vec::new();
-    [&mut all, &mut verbs].into_iter().for_each(Command::build);
-    let top = Man::new(all.clone());
-    top.render_title(&mut page)?;
-    top.render_name_section(&mut page)?;
-    top.render_synopsis_section(&mut page)?;
-    for (heading, parent) in [("COMMANDS", &all), ("VERBS", &verbs)] {
+    let man = Man::new(program.clone());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    for (heading, parent) in [("COMMANDS", &program), ("VERBS", &verbs)] {
         writeln!(page, ".SH {heading}")?;
-        for part in parent.get_subcommands() {
-            let man = Man::new(part.clone());
-            let mut text = Vec::new();
-            man.render_synopsis_section(&mut text)?;
-            man.render_description_section(&mut text)?;
-            man.render_options_section(&mut text)?;
-            writeln!(page, ".SS {}", part.get_name())?;
-            for line in String::from_utf8_lossy(&text).lines() {
-                writeln!(
-                    page,
-                    "{}",
-                    if line.starts_with(".SH") { ".PP" } else { line }
-                )?;
-            }
-            let after = part
-                .get_after_help()
-                .map(ToString::to_string)
-                .unwrap_or_default();
-            let example = after
-                .lines()
-                .find(|line| line.starts_with("Example:"))
-                .unwrap_or_default();
-            writeln!(
-                page,
-                ".PP\n{}",
-                example
-                    .replace('\\', r"\e")
-                    .replace('-', r"\-")
-                    .replace('\'', r"\(aq")
-            )?;
+        for command in parent.get_subcommands() {
+            write_subsection(&mut page, command)?;
         }
     }
-    print(&page)
+    Ok(stdout::print(&page)?)
 }
 
-fn print(text: &[u8]) -> Result {
-    let mut stdout = stdout::open()?;
-    Ok(stdout.write_all(text).and_then(|()| stdout.flush())?)
+/// Adds the synopsis, description, options and example of a command or a verb to the man page.
+fn write_subsection(page: &mut Vec<u8>, command: &Command) -> Result {
+    let man = Man::new(command.clone());
+    let mut sections = Vec::new();
+    man.render_synopsis_section(&mut sections)?;
+    man.render_description_section(&mut sections)?;
+    man.render_options_section(&mut sections)?;
+
+    writeln!(page, ".SS {}", command.get_name())?;
+    for line in String::from_utf8_lossy(&sections).lines() {
+        // Inside a subsection, a section's heading becomes a break between paragraphs.
+        let line = if line.starts_with(".SH") { ".PP" } else { line };
+        writeln!(page, "{line}")?;
+    }
+
+    let after_help = command
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let example = after_help
+        .lines()
+        .find(|line| line.starts_with("Example:"))
+        .unwrap_or_default();
+    let escaped = example
+        .replace('\\', r"\e")
+        .replace('-', r"\-")
+        .replace('\'', r"\(aq");
+    Ok(writeln!(page, ".PP\n{escaped}")?)
+}
+
+/// The grammar of `T`, with all that clap adds to it, such as `--help`.
+fn built<T: CommandFactory>() -> Command {
+    let mut command = T::command();
+    command.build();
+    command
+}
+
+/// A copy of `name` that lives for ever, as clap needs.
+fn leak(name: &str) -> &'static str {
+    name.to_owned().leak()
 }

@@ -5,15 +5,18 @@ use std::{collections::BTreeMap, io::Write, sync::Arc};
 use fatwood_core::events::Event;
 use parking_lot::Mutex;
 
-use crate::display::printable;
+use crate::{progress, text::printable};
 
-/// It keeps the number of records in each rejects file.
+/// Prints warnings as they happen, and counts skipped records for a summary at the end.
 #[derive(Default)]
-pub struct Notices(Arc<Mutex<BTreeMap<String, u64>>>);
+pub struct Notices {
+    /// The number of records in each rejects file.
+    reject_counts: Arc<Mutex<BTreeMap<String, u64>>>,
+}
 
 impl Notices {
     pub fn listener(&self) -> impl Fn(&Event) + Send + Sync + use<> {
-        let counts = self.0.clone();
+        let counts = self.reject_counts.clone();
         move |event| match event {
             Event::Listening {
                 address,
@@ -30,7 +33,8 @@ impl Notices {
             }
             Event::ExecutorSetAside { executor, .. } => {
                 tell(&format!(
-                    "warning: executor {executor} keeps failing or cannot be reached, and is set aside"
+                    "warning: executor {executor} keeps failing or cannot be reached, \
+                     and is set aside"
                 ));
             }
             Event::Warning { message, .. } => tell(&format!("warning: {message}")),
@@ -43,8 +47,9 @@ impl Notices {
         }
     }
 
-    pub fn sum_up(&self) {
-        for (rejects, count) in std::mem::take(&mut *self.0.lock()) {
+    /// Prints a warning for each rejects file that has been written since the last call.
+    pub fn print_rejects(&self) {
+        for (rejects, count) in std::mem::take(&mut *self.reject_counts.lock()) {
             let records = if count == 1 { "record" } else { "records" };
             tell(&format!(
                 "warning: skipped {count} malformed {records}; see {rejects}"
@@ -53,6 +58,9 @@ impl Notices {
     }
 }
 
+/// Prints a line on standard error, above any progress display.
 pub fn tell(line: &str) {
-    crate::progress::above(|| _ = writeln!(std::io::stderr(), "{}", printable(line)));
+    progress::above(|| {
+        let _ = writeln!(std::io::stderr(), "{}", printable(line));
+    });
 }

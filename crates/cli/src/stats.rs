@@ -12,28 +12,38 @@ use std::{
 use fatwood_core::{Error, events::Event, internal::OperatorTotals};
 use parking_lot::Mutex;
 
-use crate::display::printable;
+use crate::text::printable;
 
-/// In place of the rows that leave a result stage. They go straight to files, or to the driver in
-/// encoded pieces, and the engine counts only the pieces.
+/// What is shown for the number of rows that leave a result stage. They go straight to files, or to
+/// the driver in encoded pieces, and the engine counts only the pieces.
 pub const UNCOUNTED: &str = "-";
 
+const HEADINGS: &str = concat!(
+    "stage  tasks failed   wall s   busy s ",
+    "    rows in    rows out    MB out   MB disk    MB net  steps\n"
+);
+
+/// Gathers the figures of each stage from the engine's events. Clones share them.
 #[derive(Clone)]
 pub struct Stats {
     started: Instant,
     stages: Arc<Mutex<BTreeMap<u64, Stage>>>,
-    /// Those since the last stage started.
+    /// The changes to the plan that belong to no stage yet. The next task to end takes them for its
+    /// stage.
     decisions: Arc<Mutex<Vec<String>>>,
 }
 
+/// The totals of one stage's tasks.
 #[derive(Default)]
 struct Stage {
     name: Arc<str>,
     is_result: bool,
     tasks: u64,
     failures: u64,
-    /// When its first task started and its last ended, since the command did.
-    span: Option<(Duration, Duration)>,
+    /// When the stage's first task started, since the command did.
+    first_start: Option<Duration>,
+    /// When the stage's last task ended, since the command started.
+    last_end: Duration,
     busy: Duration,
     rows_in: u64,
     rows_out: u64,
@@ -41,7 +51,7 @@ struct Stage {
     disk_bytes: u64,
     remote_bytes: u64,
     operators: OperatorTotals,
-    /// Those that were made just before it.
+    /// The changes that were made to the plan just before this stage.
     decisions: Vec<String>,
 }
 
@@ -54,7 +64,7 @@ impl Stats {
         }
     }
 
-    pub fn hear(&self, event: &Event) {
+    pub fn on_event(&self, event: &Event) {
         if let Event::QueryAdapted { rule, decision, .. } = event {
             self.decisions.lock().push(format!("{rule}: {decision}"));
         }
@@ -76,10 +86,13 @@ impl Stats {
         stage.name = task.stage_name.clone();
         // A job has the number of its result stage.
         stage.is_result = task.stage == task.job;
-        stage.span = Some((stage.span.map_or(start, |(first, _)| first.min(start)), now));
+        stage.first_start = Some(stage.first_start.map_or(start, |first| first.min(start)));
+        stage.last_end = now;
         stage.busy += figures.duration;
         if let Some(error) = error {
-            stage.failures += u64::from(!matches!(error, Error::Cancelled));
+            if !matches!(error, Error::Cancelled) {
+                stage.failures += 1;
+            }
             return;
         }
         stage.tasks += 1;
@@ -92,51 +105,51 @@ impl Stats {
         stage.remote_bytes += figures.remote_bytes_read;
     }
 
-    /// Those since the last call. `total` is the time that they were part of.
+    /// Prints the stages since the last call on standard error. `total` is the time that they were
+    /// part of.
     pub fn print(&self, total: Duration) {
-        let mut text =
-            "stage  tasks failed   wall s   busy s     rows in    rows out    MB out   MB disk    MB net  steps\n"
-                .to_owned();
         let mut details = String::new();
-        for (id, stage) in &std::mem::take(&mut *self.stages.lock()) {
-            let decisions = stage.decisions.iter().cloned();
-            for line in decisions
-                .chain([format!("stage {id}:")])
-                .chain(stage.operators.lines())
-            {
+        let mut table = HEADINGS.to_owned();
+        for (&id, stage) in &std::mem::take(&mut *self.stages.lock()) {
+            let mut lines = stage.decisions.clone();
+            lines.push(format!("stage {id}:"));
+            lines.extend(stage.operators.lines());
+            for line in lines {
                 let _ = writeln!(details, "{}", printable(&line));
             }
-            let Stage {
-                tasks,
-                failures,
-                rows_in,
-                ..
-            } = stage;
-            let rows_out = if stage.is_result {
-                UNCOUNTED.to_owned()
-            } else {
-                stage.rows_out.to_string()
-            };
-            let wall = stage
-                .span
-                .map_or(0.0, |(first, last)| (last - first).as_secs_f64());
-            let busy = stage.busy.as_secs_f64();
-            let name = printable(&stage.name);
-            let [out, disk, net] = [stage.bytes_out, stage.disk_bytes, stage.remote_bytes]
-                .map(|bytes| bytes as f64 / 1e6);
-            let _ = write!(
-                text,
-                "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} "
-            );
-            let _ = writeln!(
-                text,
-                "{rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}"
-            );
+            table += &stage.table_row(id);
         }
-        let _ = writeln!(
-            std::io::stderr(),
-            "{details}\n{text}total {:.3} s",
-            total.as_secs_f64()
-        );
+        let seconds = total.as_secs_f64();
+        let _ = writeln!(std::io::stderr(), "{details}\n{table}total {seconds:.3} s");
+    }
+}
+
+impl Stage {
+    /// The stage's line in the table, under [`HEADINGS`].
+    fn table_row(&self, id: u64) -> String {
+        let Self {
+            tasks,
+            failures,
+            rows_in,
+            ..
+        } = self;
+        let wall = self
+            .first_start
+            .map_or(0.0, |start| (self.last_end - start).as_secs_f64());
+        let busy = self.busy.as_secs_f64();
+        let rows_out = if self.is_result {
+            UNCOUNTED.to_owned()
+        } else {
+            self.rows_out.to_string()
+        };
+        let megabytes = |bytes: u64| bytes as f64 / 1e6;
+        let out = megabytes(self.bytes_out);
+        let disk = megabytes(self.disk_bytes);
+        let net = megabytes(self.remote_bytes);
+        let name = printable(&self.name);
+        format!(
+            "{id:>5} {tasks:>6} {failures:>6} {wall:>8.3} {busy:>8.3} \
+             {rows_in:>11} {rows_out:>11} {out:>9.1} {disk:>9.1} {net:>9.1}  {name}\n"
+        )
     }
 }

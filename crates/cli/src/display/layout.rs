@@ -3,39 +3,51 @@
 use nu_ansi_term::Style;
 use unicode_width::UnicodeWidthStr;
 
-/// Text may be cut down to this before any column is moved or dropped.
-const NARROWEST: usize = 10;
-/// A number's point, two places and an ellipsis.
-const SHORTEST_FRACTION: usize = 4;
+/// Text may be cut down to this width before any column is moved or dropped.
+const MIN_TEXT_WIDTH: usize = 10;
+/// The room for a number's point, two places and an ellipsis.
+const MIN_FRACTION_WIDTH: usize = 4;
+/// The space on each side of a cell, and the bar after it.
+const CELL_MARGIN: usize = 3;
 const NULL: &str = "NULL";
+
+/// Some of a table's columns, side by side. A table that is too wide has several layouts, one below
+/// another.
+pub struct Layout {
+    columns: Vec<Column>,
+    /// Whether a value that is wider than its column is cut.
+    is_fitted: bool,
+    /// The style of borders and nulls.
+    dim: Style,
+}
 
 /// Printable text, or a null.
 pub type Cell = Option<String>;
 
-/// A column's name and type, and whether it holds numbers.
-pub struct Heading(pub String, pub String, pub bool);
-
-/// Some of the columns, side by side.
-pub struct Layout {
-    columns: Vec<Column>,
-    is_fitted: bool,
-    dim: Style,
+/// What a table says about a column above its values.
+pub struct Heading {
+    pub name: String,
+    pub type_name: String,
+    pub is_numeric: bool,
 }
 
+/// The widths of one column.
 #[derive(Clone, Copy)]
 struct Column {
+    /// The column's index in the whole table.
     position: usize,
     width: usize,
-    /// For numbers, the room that their points and fractions get.
-    fraction: Option<usize>,
-    /// The widest part before a point, and the width below which it is no use.
-    whole: usize,
-    least: usize,
+    /// The width below which the column is of no use.
+    min_width: usize,
+    /// The width of the widest part before a point, or of the widest text.
+    whole_width: usize,
+    /// For numbers, the room that their points and fractions get. `None` for text.
+    fraction_width: Option<usize>,
 }
 
 impl Layout {
-    /// As many as it takes to show every column within `room`. Each starts with the first column,
-    /// if that leaves room.
+    /// As many layouts as it takes to show every column within a width of `room`. Each starts with
+    /// the table's first column, if that leaves room for another.
     pub fn all(
         headings: &[Heading],
         rows: &[Vec<Cell>],
@@ -47,81 +59,75 @@ impl Layout {
             .enumerate()
             .map(|(position, heading)| measure(position, heading, rows))
             .collect();
-        let mut next = Some(0);
+        let mut next_start = Some(0);
         std::iter::from_fn(move || {
-            let start = next?;
-            let fitted = |columns: Vec<Column>| room.into_iter().fold(columns, fit);
-            let with_first =
-                (start > 0).then(|| fitted([&columns[..1], &columns[start..]].concat()));
-            let shown = with_first
-                .filter(|shown| shown.len() > 1)
-                .unwrap_or_else(|| fitted(columns[start..].to_vec()));
-            next = shown
-                .last()
-                .map(|last| last.position + 1)
-                .filter(|next| *next < columns.len());
-            Some(Self {
-                columns: shown,
+            let start = next_start.take()?;
+            let layout = Self {
+                columns: columns_from(start, &columns, room),
                 is_fitted: room.is_some(),
                 dim,
-            })
+            };
+            if layout.end() < columns.len() {
+                next_start = Some(layout.end());
+            }
+            Some(layout)
         })
     }
 
-    /// How many of all the columns it and those before it show.
-    pub fn reach(&self) -> usize {
+    /// How many of the table's columns this layout and those before it show.
+    pub fn end(&self) -> usize {
         self.columns.last().map_or(0, |last| last.position + 1)
     }
 
-    /// With its left end, its crossings and its right end.
-    pub fn rule(&self, joints: &str) -> String {
-        let joints: Vec<String> = joints.chars().map(String::from).collect();
+    /// A horizontal line, which has `crossing` between two columns.
+    pub fn rule(&self, left: char, crossing: char, right: char) -> String {
         let spans: Vec<String> = self
             .columns
             .iter()
             .map(|column| "─".repeat(column.width + 2))
             .collect();
-        format!(
-            "{}\n",
-            self.dim
-                .paint([&*joints[0], &spans.join(&joints[1]), &joints[2]].concat())
-        )
+        let middle = spans.join(&crossing.to_string());
+        format!("{}\n", self.dim.paint(format!("{left}{middle}{right}")))
     }
 
+    /// A line with the text that `label` gives for each column's position.
     pub fn labels<'a>(&self, label: impl Fn(usize) -> &'a str, style: Style) -> String {
         self.line(|column| (shorten(label(column.position), column.width), style))
     }
 
+    /// The line for a row, which has a cell for every column of the table.
     pub fn row(&self, cells: &[Cell]) -> String {
-        self.line(|column| match (&cells[column.position], column.fraction) {
-            (None, _) => (NULL.to_owned(), self.dim),
-            (Some(number), Some(room)) => {
-                let (whole, fraction) = split(number);
+        self.line(|column| match &cells[column.position] {
+            Some(value) => (self.format_value(value, column), Style::new()),
+            None => (NULL.to_owned(), self.dim),
+        })
+    }
+
+    /// Cuts a value to fit its column. A fraction is padded, so that the points line up.
+    fn format_value(&self, value: &str, column: &Column) -> String {
+        match column.fraction_width {
+            Some(room) => {
+                let (whole, fraction) = split_at_point(value);
                 let fraction = if self.is_fitted && room > 0 {
                     shorten(fraction, room)
                 } else {
                     fraction.to_owned()
                 };
-                (format!("{whole}{fraction:<room$}"), Style::new())
+                format!("{whole}{fraction:<room$}")
             }
-            (Some(text), None) => (
-                if self.is_fitted {
-                    shorten(text, column.width)
-                } else {
-                    text.clone()
-                },
-                Style::new(),
-            ),
-        })
+            None if self.is_fitted => shorten(value, column.width),
+            None => value.to_owned(),
+        }
     }
 
+    /// A line of cells between bars. Numbers are aligned to the right, and text to the left.
     fn line(&self, cell: impl Fn(&Column) -> (String, Style)) -> String {
         let bar = self.dim.paint("│");
         let cells = self.columns.iter().map(|column| {
             let (text, style) = cell(column);
             let padding = " ".repeat(column.width.saturating_sub(text.width()));
             let text = style.paint(text);
-            if column.fraction.is_some() {
+            if column.fraction_width.is_some() {
                 format!(" {padding}{text} {bar}")
             } else {
                 format!(" {text}{padding} {bar}")
@@ -131,84 +137,100 @@ impl Layout {
     }
 }
 
-fn measure(
-    position: usize,
-    Heading(name, kind, is_numeric): &Heading,
-    rows: &[Vec<Cell>],
-) -> Column {
-    let cells = rows.iter().filter_map(|row| row[position].as_deref());
-    let parts = cells.map(|cell| if *is_numeric { split(cell) } else { (cell, "") });
-    let (whole, fraction) = parts.fold((0, 0), |(a, b), (whole, fraction)| {
-        (whole.width().max(a), fraction.len().max(b))
-    });
-    let label = name
-        .width()
-        .max(kind.width().min(2 * NARROWEST))
-        .max(NULL.len());
-    let least = if *is_numeric {
-        (whole + fraction.min(SHORTEST_FRACTION)).max(label.min(NARROWEST))
+/// The widths that a column needs for its heading and for its values in `rows`.
+fn measure(position: usize, heading: &Heading, rows: &[Vec<Cell>]) -> Column {
+    let mut whole_width = 0;
+    let mut fraction_width = 0;
+    for value in rows.iter().filter_map(|row| row[position].as_deref()) {
+        let (whole, fraction) = if heading.is_numeric {
+            split_at_point(value)
+        } else {
+            (value, "")
+        };
+        whole_width = whole_width.max(whole.width());
+        fraction_width = fraction_width.max(fraction.len());
+    }
+
+    let type_width = heading.type_name.width().min(2 * MIN_TEXT_WIDTH);
+    let label_width = heading.name.width().max(type_width).max(NULL.len());
+    let width = label_width.max(whole_width + fraction_width);
+    let min_width = if heading.is_numeric {
+        let shortest_number = whole_width + fraction_width.min(MIN_FRACTION_WIDTH);
+        shortest_number.max(label_width.min(MIN_TEXT_WIDTH))
     } else {
-        NARROWEST
+        MIN_TEXT_WIDTH
     };
-    let width = label.max(whole + fraction);
     Column {
         position,
         width,
-        fraction: is_numeric.then_some(fraction),
-        whole,
-        least: least.min(width),
+        min_width: min_width.min(width),
+        whole_width,
+        fraction_width: heading.is_numeric.then_some(fraction_width),
     }
 }
 
-/// Before and from its point. One with an exponent is never cut.
-fn split(number: &str) -> (&str, &str) {
-    number.split_at(
-        number
-            .find('.')
-            .filter(|_| !number.contains('e'))
-            .unwrap_or(number.len()),
-    )
+/// Splits a number just before its point. A number with an exponent stays whole, so that it is
+/// never cut.
+fn split_at_point(number: &str) -> (&str, &str) {
+    match number.find('.') {
+        Some(point) if !number.contains('e') => number.split_at(point),
+        _ => (number, ""),
+    }
 }
 
-/// Narrows the widest columns, and drops the last ones if that is not enough.
-fn fit(mut columns: Vec<Column>, room: usize) -> Vec<Column> {
-    let capped = |column: &Column, cap: usize| column.width.min(cap).max(column.least);
-    let fits = |columns: &[Column], cap| {
-        columns
-            .iter()
-            .map(|column| capped(column, cap) + 3)
-            .sum::<usize>()
-            < room
+/// The columns from `start` on that fit into `room`, after the table's first if that fits too.
+fn columns_from(start: usize, columns: &[Column], room: Option<usize>) -> Vec<Column> {
+    let rest = &columns[start..];
+    if start > 0 {
+        let with_first = fit([&columns[..1], rest].concat(), room);
+        if with_first.len() > 1 {
+            return with_first;
+        }
+    }
+    fit(rest.to_vec(), room)
+}
+
+/// Narrows the widest columns to fit into `room`, and drops the last ones if that is not enough.
+fn fit(mut columns: Vec<Column>, room: Option<usize>) -> Vec<Column> {
+    let Some(room) = room else {
+        return columns;
     };
-    columns.truncate(
-        (1..=columns.len())
-            .take_while(|&count| fits(&columns[..count], 0))
-            .count()
-            .max(1),
-    );
-    let cap = (0..=room).rfind(|&cap| fits(&columns, cap)).unwrap_or(0);
+    let capped_width = |column: &Column, cap: usize| column.width.min(cap).max(column.min_width);
+    let fits = |columns: &[Column], cap| {
+        let widths = columns
+            .iter()
+            .map(|column| capped_width(column, cap) + CELL_MARGIN);
+        widths.sum::<usize>() < room
+    };
+
+    // Keep as many columns as fit at their narrowest, and at least one.
+    let fitting = (1..=columns.len())
+        .take_while(|&count| fits(&columns[..count], 0))
+        .count();
+    columns.truncate(fitting.max(1));
+
+    let widest_cap = (0..=room).rfind(|&cap| fits(&columns, cap)).unwrap_or(0);
     for column in &mut columns {
-        column.width = capped(column, cap);
-        column.fraction = column
-            .fraction
-            .map(|fraction| fraction.min(column.width - column.whole));
+        column.width = capped_width(column, widest_cap);
+        if let Some(fraction_width) = &mut column.fraction_width {
+            *fraction_width = (*fraction_width).min(column.width - column.whole_width);
+        }
     }
     columns
 }
 
+/// Cuts `text` to `width`, with an ellipsis if any of it is lost.
 fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
-    // Joined emoji are narrower than their parts, so each start is measured whole.
-    let ends = text.char_indices().map(|(end, _)| end).take(8 * width);
-    format!(
-        "{}…",
-        &text[..ends
-            .take_while(|&end| text[..end].width() < width)
-            .last()
-            .unwrap_or(0)]
-    )
+    // Joined emoji are narrower than their parts, so each prefix is measured whole.
+    let prefixes = text.char_indices().map(|(end, _)| &text[..end]);
+    let longest = prefixes
+        .take(8 * width)
+        .take_while(|prefix| prefix.width() < width)
+        .last();
+    format!("{}…", longest.unwrap_or(""))
 }
 
 #[cfg(test)]
@@ -217,16 +239,16 @@ mod tests {
 
     #[test]
     fn text_and_fractions_narrow_before_any_column_moves() {
-        let headings =
-            [true, false, false].map(|is_numeric| Heading("a".into(), "b".into(), is_numeric));
-        let rows = [["1234567.123456789", "日本語です、日本語です", "x"]
-            .map(|cell| Some(cell.to_owned()))
-            .to_vec()];
+        let headings = [true, false, false].map(|is_numeric| Heading {
+            name: "a".into(),
+            type_name: "b".into(),
+            is_numeric,
+        });
+        let values = ["1234567.123456789", "日本語です、日本語です", "x"];
+        let rows = [values.map(|value| Some(value.to_owned())).to_vec()];
         let lines = |room| {
-            String::from_iter(
-                Layout::all(&headings, &rows, room, Style::new())
-                    .map(|layout| layout.row(&rows[0])),
-            )
+            let layouts = Layout::all(&headings, &rows, room, Style::new());
+            String::from_iter(layouts.map(|layout| layout.row(&rows[0])))
         };
         assert_eq!(
             lines(None),

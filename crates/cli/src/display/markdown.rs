@@ -8,7 +8,8 @@ use fatwood_core::formats::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{printable, rows};
+use super::rows;
+use crate::text::printable;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Markdown;
@@ -36,12 +37,15 @@ impl OutputFormat for Markdown {
 struct MarkdownWriter<'a>(Sink<'a>);
 
 impl MarkdownWriter<'_> {
+    /// Writes one line of the table, and escapes what Markdown would take for markup.
     fn line(&mut self, cells: impl IntoIterator<Item = String>) -> Result<()> {
         let mut line = String::new();
         for cell in cells {
             line.push_str("| ");
             for character in cell.chars() {
-                line.extend("\\|`*_~[]<>&$".contains(character).then_some('\\'));
+                if "\\|`*_~[]<>&$".contains(character) {
+                    line.push('\\');
+                }
                 line.push(character);
             }
             line.push(' ');
@@ -52,12 +56,11 @@ impl MarkdownWriter<'_> {
 
 impl BatchWriter for MarkdownWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        rows(batch)?.try_for_each(|row| {
-            self.line(
-                row?.into_iter()
-                    .map(|cell| cell.unwrap_or_else(|| "NULL".into())),
-            )
-        })
+        for row in rows(batch)? {
+            let cells = row?.into_iter();
+            self.line(cells.map(|cell| cell.unwrap_or_else(|| "NULL".into())))?;
+        }
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

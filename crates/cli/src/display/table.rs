@@ -12,20 +12,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    counted,
     layout::{Cell, Heading, Layout},
-    may_colour, printable, rows,
+    rows,
 };
+use crate::text::{counted, may_colour, printable};
 
-/// At each end of a preview.
+/// How many rows a preview shows at each end.
 const PREVIEW_ROWS: usize = 20;
 /// The widths come from this many rows, so that the rest can stream.
 const MEASURED_ROWS: usize = 1000;
 /// Columns that do not fit go on below the others, while that takes no more lines than this.
-const MOST_WRAPPED_LINES: usize = 100;
+const MAX_WRAPPED_LINES: usize = 100;
 /// The name of the table that leaves out the middle of a long result.
 pub const PREVIEW: &str = "preview";
 
+// The formats `table` and `preview`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Table<const IS_PREVIEW: bool> {
     #[schemars(skip)]
@@ -36,27 +37,21 @@ impl<const IS_PREVIEW: bool> OutputFormat for Table<IS_PREVIEW> {
     const NAME: &str = if IS_PREVIEW { PREVIEW } else { "table" };
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        let (held, last) = Default::default();
-        let headings = schema.fields().iter().map(|field| {
-            let kind = printable(&sql_name(field.data_type()).to_lowercase());
-            Heading(
-                printable(field.name()),
-                kind,
-                field.data_type().is_numeric(),
-            )
+        let headings = schema.fields().iter().map(|field| Heading {
+            name: printable(field.name()),
+            type_name: printable(&sql_name(field.data_type()).to_lowercase()),
+            is_numeric: field.data_type().is_numeric(),
         });
-        let headings = headings.collect();
-        let is_coloured = self.is_terminal && may_colour();
         Ok(Box::new(TableWriter {
             is_terminal: self.is_terminal,
             is_preview: IS_PREVIEW,
-            is_coloured,
-            headings,
+            is_coloured: self.is_terminal && may_colour(),
+            headings: headings.collect(),
             sink,
-            held,
-            last,
+            held: Vec::new(),
+            tail: VecDeque::new(),
             layout: None,
-            rows: 0,
+            row_count: 0,
         }))
     }
 }
@@ -67,15 +62,17 @@ struct TableWriter<'a> {
     is_coloured: bool,
     headings: Vec<Heading>,
     sink: Sink<'a>,
-    /// The first rows, until the widths are settled.
+    /// The rows that have not been printed yet. The first of them settle the widths.
     held: Vec<Vec<Cell>>,
-    /// A preview's last rows so far.
-    last: VecDeque<RecordBatch>,
+    /// A preview's last rows so far, each as a batch of one row.
+    tail: VecDeque<RecordBatch>,
+    /// The layout in use, once the table's head has been printed.
     layout: Option<Layout>,
-    rows: usize,
+    row_count: usize,
 }
 
 impl TableWriter<'_> {
+    /// `style` if the table is coloured, and otherwise the plain style.
     fn style(&self, style: Style) -> Style {
         if self.is_coloured {
             style
@@ -84,66 +81,75 @@ impl TableWriter<'_> {
         }
     }
 
+    /// The layouts that suit the held rows and the terminal's width.
     fn layouts(&self) -> impl Iterator<Item = Layout> {
-        let size = terminal_size::terminal_size_of(std::io::stdout()).filter(|_| self.is_terminal);
-        Layout::all(
-            &self.headings,
-            &self.held,
-            size.map(|(width, _)| width.0.into()),
-            self.style(Style::new().dimmed()),
-        )
-    }
-
-    fn head(&self, layout: &Layout) -> String {
-        let names = layout.labels(
-            |column| &self.headings[column].0,
-            self.style(Style::new().bold()),
-        );
-        let types = layout.labels(
-            |column| &self.headings[column].1,
-            self.style(Style::new().dimmed()),
-        );
-        [
-            layout.rule("┌┬┐"),
-            names,
-            types,
-            if self.rows > 0 {
-                layout.rule("├┼┤")
-            } else {
-                String::new()
-            },
-        ]
-        .concat()
-    }
-
-    /// The held rows, perhaps with a gap after the first of a preview.
-    fn body(&self, layout: &Layout, has_gap: bool) -> String {
-        let mut lines: Vec<String> = self.held.iter().map(|row| layout.row(row)).collect();
-        has_gap.then(|| {
-            lines.insert(
-                PREVIEW_ROWS,
-                layout.labels(|_| "⋮", self.style(Style::new().dimmed())),
-            )
-        });
-        lines.concat()
-    }
-
-    fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
-        rows(batch)?.try_for_each(|row| row.map(|row| self.held.push(row)))
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let head = if self.layout.is_none() {
-            self.layouts().next()
+        let room = if self.is_terminal {
+            terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into())
         } else {
             None
         };
-        let mut text = head
-            .iter()
-            .map(|layout| self.head(layout))
-            .collect::<String>();
-        self.layout = self.layout.take().or(head);
-        text.extend(self.layout.iter().map(|layout| self.body(layout, false)));
+        let dim = self.style(Style::new().dimmed());
+        Layout::all(&self.headings, &self.held, room, dim)
+    }
+
+    /// The lines above the rows: the columns' names and types, between rules.
+    fn head(&self, layout: &Layout) -> String {
+        let bold = self.style(Style::new().bold());
+        let dim = self.style(Style::new().dimmed());
+        let mut text = layout.rule('┌', '┬', '┐');
+        text += &layout.labels(|column| &self.headings[column].name, bold);
+        text += &layout.labels(|column| &self.headings[column].type_name, dim);
+        if self.row_count > 0 {
+            text += &layout.rule('├', '┼', '┤');
+        }
+        text
+    }
+
+    /// The lines of the held rows. With `has_gap`, a line of dots follows a preview's first rows.
+    fn body(&self, layout: &Layout, has_gap: bool) -> String {
+        let mut lines: Vec<String> = self.held.iter().map(|row| layout.row(row)).collect();
+        if has_gap {
+            let dots = layout.labels(|_| "⋮", self.style(Style::new().dimmed()));
+            lines.insert(PREVIEW_ROWS, dots);
+        }
+        lines.concat()
+    }
+
+    /// The line below the table, which counts the rows and says what is not shown.
+    fn summary(&self, rows_left_out: usize, columns_shown: usize) -> String {
+        let mut summary = counted(self.row_count, "row", "rows");
+        if rows_left_out > 0 {
+            let count = HumanCount(rows_left_out as u64);
+            summary += &format!(", {count} left out (--format table shows all)");
+        }
+        let columns = self.headings.len();
+        if columns_shown < columns {
+            summary += &format!("; {columns} columns, the first {columns_shown} shown");
+        }
+        summary
+    }
+
+    /// Adds the rows of `batch` to those that wait to be printed.
+    fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
+        for row in rows(batch)? {
+            self.held.push(row?);
+        }
+        Ok(())
+    }
+
+    /// Prints the held rows. The first call settles the layout, and prints the head.
+    fn flush(&mut self) -> Result<()> {
+        let mut text = String::new();
+        if self.layout.is_none() {
+            let first = self.layouts().next();
+            if let Some(layout) = &first {
+                text += &self.head(layout);
+            }
+            self.layout = first;
+        }
+        if let Some(layout) = &self.layout {
+            text += &self.body(layout, false);
+        }
         self.held.clear();
         Ok(self.sink.write_all(text.as_bytes())?)
     }
@@ -152,62 +158,60 @@ impl TableWriter<'_> {
 impl BatchWriter for TableWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let count = batch.num_rows();
-        let room = PREVIEW_ROWS.saturating_sub(self.rows);
-        let first = if self.is_preview {
-            room.min(count)
+        let to_hold = if self.is_preview {
+            PREVIEW_ROWS.saturating_sub(self.row_count).min(count)
         } else {
             count
         };
-        self.rows += count;
-        self.hold(&batch.slice(0, first))?;
-        self.last.extend(
-            (first.max(count.saturating_sub(PREVIEW_ROWS))..count).map(|row| batch.slice(row, 1)),
-        );
-        self.last
-            .drain(..self.last.len().saturating_sub(PREVIEW_ROWS));
-        if self.held.len() > MEASURED_ROWS {
-            self.flush()
-        } else {
-            Ok(())
+        self.row_count += count;
+        self.hold(&batch.slice(0, to_hold))?;
+
+        // Of a preview's other rows, only the latest are kept.
+        let tail_start = to_hold.max(count.saturating_sub(PREVIEW_ROWS));
+        for row in tail_start..count {
+            self.tail.push_back(batch.slice(row, 1));
         }
+        let excess = self.tail.len().saturating_sub(PREVIEW_ROWS);
+        self.tail.drain(..excess);
+
+        if self.held.len() > MEASURED_ROWS {
+            self.flush()?;
+        }
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        std::mem::take(&mut self.last)
-            .iter()
-            .try_for_each(|row| self.hold(row))?;
-        let left_out = if self.is_preview {
-            self.rows - self.held.len()
+        for row in std::mem::take(&mut self.tail) {
+            self.hold(&row)?;
+        }
+        let rows_left_out = if self.is_preview {
+            self.row_count - self.held.len()
         } else {
             0
         };
-        let has_begun = self.layout.is_some();
-        let parts = (MOST_WRAPPED_LINES / (self.held.len() + 5)).max(1);
-        let layouts = self.layout.take().map_or_else(
-            || self.layouts().take(parts).collect(),
-            |layout| vec![layout],
-        );
+
+        let is_head_printed = self.layout.is_some();
+        let layouts = match self.layout.take() {
+            Some(layout) => vec![layout],
+            None => {
+                // Beside its rows, a layout has two lines of labels and three rules.
+                let lines_per_layout = self.held.len() + 5;
+                let max_layouts = (MAX_WRAPPED_LINES / lines_per_layout).max(1);
+                self.layouts().take(max_layouts).collect()
+            }
+        };
         for layout in &layouts {
-            let head = if has_begun {
-                String::new()
-            } else {
-                self.head(layout)
-            };
-            let text = [head, self.body(layout, left_out > 0), layout.rule("└┴┘")].concat();
+            let mut text = String::new();
+            if !is_head_printed {
+                text += &self.head(layout);
+            }
+            text += &self.body(layout, rows_left_out > 0);
+            text += &layout.rule('└', '┴', '┘');
             self.sink.write_all(text.as_bytes())?;
         }
-        let mut summary = counted(self.rows, "row", "rows");
-        if left_out > 0 {
-            summary += &format!(
-                ", {} left out (--format table shows all)",
-                HumanCount(left_out as u64)
-            );
-        }
-        let columns = self.headings.len();
-        let shown = layouts.last().map_or(0, Layout::reach);
-        if shown < columns {
-            summary += &format!("; {columns} columns, the first {shown} shown");
-        }
+
+        let columns_shown = layouts.last().map_or(0, Layout::end);
+        let summary = self.summary(rows_left_out, columns_shown);
         Ok(writeln!(self.sink, "{summary}")?)
     }
 }

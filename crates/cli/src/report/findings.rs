@@ -3,17 +3,28 @@
 use indicatif::{DecimalBytes, HumanCount};
 
 use super::{
+    duration,
     lines::Outcome,
     log::{Attempt, Log, Stage},
-    seconds,
 };
-use crate::display::counted;
+use crate::text::counted;
 
-/// Less than this is not worth a reader's time.
+/// A shorter time is not worth a reader's attention.
 const NOTICEABLE_SECONDS: f64 = 0.2;
+/// A task with fewer rows is not worth a reader's attention.
 const NOTICEABLE_ROWS: u64 = 10_000;
 
-/// The worst first.
+/// Something in a log that the reader should know.
+pub struct Finding {
+    pub kind: Kind,
+    /// The stage that it is about, or `None` for the whole log.
+    pub stage: Option<u64>,
+    pub text: String,
+    /// An error message, as the log has it.
+    pub quote: Option<String>,
+}
+
+/// The kinds of finding, from the worst to the mildest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Failure,
@@ -24,115 +35,125 @@ pub enum Kind {
     Warning,
 }
 
-pub struct Finding {
-    pub kind: Kind,
-    pub stage: Option<u64>,
-    pub text: String,
-    /// An error, as it was given.
-    pub quote: Option<String>,
-}
-
 impl Kind {
+    /// The kind's label, which is also its class in `style.css`.
     pub fn name(self) -> &'static str {
-        ["failure", "retry", "skew", "spill", "serial", "warning"][self as usize]
+        match self {
+            Self::Failure => "failure",
+            Self::Retry => "retry",
+            Self::Skew => "skew",
+            Self::Spill => "spill",
+            Self::Serial => "serial",
+            Self::Warning => "warning",
+        }
     }
 }
 
+/// All the findings in `log`, the worst first.
 pub fn find(log: &Log) -> Vec<Finding> {
-    let general = |kind, text: &str, quote| Finding {
+    let about_log = |kind, text, quote| Finding {
         kind,
         stage: None,
-        text: text.to_owned(),
+        text,
         quote,
     };
-    let mut all = Vec::new();
-    let cut = "The log stops in the middle of a job: its process crashed, was killed, or is still running.";
-    all.extend(log.is_cut_short.then(|| general(Kind::Failure, cut, None)));
-    for (action, error) in &log.failed_jobs {
+    let mut findings = Vec::new();
+    if log.is_cut_short {
+        let text = "The log stops in the middle of a job: \
+                    its process crashed, was killed, or is still running.";
+        findings.push(about_log(Kind::Failure, text.to_owned(), None));
+    }
+    for job in &log.failed_jobs {
         // A query's actions are in fatwood's source, and not in the user's.
         let text = if log.plans.is_empty() {
-            format!("A job failed: {action}.")
+            format!("A job failed: {}.", job.action)
         } else {
             "A query failed.".into()
         };
-        all.push(general(Kind::Failure, &text, Some(error.clone())));
+        findings.push(about_log(Kind::Failure, text, Some(job.error.clone())));
     }
     for (&id, stage) in &log.stages {
-        let failed: Vec<&Attempt> = log.attempts_of(stage, Outcome::Failed).collect();
-        let retries = failed.first().map(|first| {
-            let text = format!(
-                "{} failed, the first at partition {}.",
-                counted(failed.len(), "attempt", "attempts"),
-                first.identity.partition
-            );
-            Finding {
-                kind: Kind::Retry,
-                stage: Some(id),
-                text,
-                quote: Some(first.error.clone()),
-            }
-        });
-        let spill = (stage.total.spilled > 0).then(|| {
-            format!(
-                "It wrote {} to disk. With more --memory it may write less.",
-                DecimalBytes(stage.total.spilled)
-            )
-        });
-        let is_serial =
-            stage.tasks == 1 && stage.seconds() > (log.seconds * 0.4).max(NOTICEABLE_SECONDS);
-        let serial = is_serial.then(|| {
-            format!("It is one task, so one thread worked for {}. A compressed file cannot be cut; several can be read at once.", seconds(stage.seconds()))
-        });
-        let texts = [
-            (Kind::Skew, skew(log, stage)),
-            (Kind::Spill, spill),
-            (Kind::Serial, serial),
-        ];
-        all.extend(retries);
-        all.extend(texts.into_iter().filter_map(|(kind, text)| {
-            Some(Finding {
-                kind,
-                stage: Some(id),
-                text: text?,
-                quote: None,
-            })
-        }));
+        findings.extend(find_in_stage(log, id, stage));
     }
-    all.extend(
-        log.warnings
-            .iter()
-            .map(|warning| general(Kind::Warning, warning, None)),
-    );
-    all.sort_by_key(|finding| finding.kind);
-    all
+    for warning in &log.warnings {
+        findings.push(about_log(Kind::Warning, warning.clone(), None));
+    }
+    findings.sort_by_key(|finding| finding.kind);
+    findings
 }
 
-/// One task has far more rows than the median, or takes far longer and holds the stage up.
+fn find_in_stage(log: &Log, id: u64, stage: &Stage) -> Vec<Finding> {
+    let about_stage = |kind, text, quote| Finding {
+        kind,
+        stage: Some(id),
+        text,
+        quote,
+    };
+    let mut findings = Vec::new();
+
+    let failed: Vec<&Attempt> = log.attempts_of(stage, Outcome::Failed).collect();
+    if let Some(first) = failed.first() {
+        let attempts = counted(failed.len(), "attempt", "attempts");
+        let partition = first.id.partition;
+        let text = format!("{attempts} failed, the first at partition {partition}.");
+        findings.push(about_stage(Kind::Retry, text, Some(first.error.clone())));
+    }
+
+    if let Some(text) = skew(log, stage) {
+        findings.push(about_stage(Kind::Skew, text, None));
+    }
+
+    if stage.total.spilled > 0 {
+        let bytes = DecimalBytes(stage.total.spilled);
+        let text = format!("It wrote {bytes} to disk. With more --memory it may write less.");
+        findings.push(about_stage(Kind::Spill, text, None));
+    }
+
+    let is_long = stage.seconds() > (log.seconds * 0.4).max(NOTICEABLE_SECONDS);
+    if stage.tasks == 1 && is_long {
+        let text = format!(
+            "It is one task, so one thread worked for {}. \
+             A compressed file cannot be cut; several can be read at once.",
+            duration(stage.seconds())
+        );
+        findings.push(about_stage(Kind::Serial, text, None));
+    }
+    findings
+}
+
+/// Describes a task that takes far longer than the median and holds the stage up, or else one that
+/// has far more rows.
 fn skew(log: &Log, stage: &Stage) -> Option<String> {
-    let mut done: Vec<&Attempt> = log.attempts_of(stage, Outcome::Succeeded).collect();
-    let middle = done.len().checked_sub(1)? / 2;
-    let count = done.len() as u64;
-    done.sort_by_key(|attempt| attempt.figures.rows_in);
-    let usual_rows = done[middle].figures.rows_in;
-    let largest = *done.last()?;
-    done.sort_by(|a, b| a.figures.seconds.total_cmp(&b.figures.seconds));
-    let usual_seconds = done[middle].figures.seconds;
-    let slowest = *done.last()?;
-    let is_slow = slowest.figures.seconds
-        > (3.0 * usual_seconds)
-            .max(stage.seconds() / 3.0)
-            .max(NOTICEABLE_SECONDS);
-    let is_large = largest.figures.rows_in / 4
-        > usual_rows
-            .max(stage.total.rows_in / count / 2)
-            .max(NOTICEABLE_ROWS / 4);
-    let worst = is_slow.then_some(slowest).or(is_large.then_some(largest))?;
+    let mut attempts: Vec<&Attempt> = log.attempts_of(stage, Outcome::Succeeded).collect();
+    let last = attempts.len().checked_sub(1)?;
+    let middle = last / 2;
+
+    attempts.sort_by_key(|attempt| attempt.figures.rows_in);
+    let median_rows = attempts[middle].figures.rows_in;
+    let mean_rows = stage.total.rows_in / attempts.len() as u64;
+    let largest = attempts[last];
+    let usual_rows = median_rows.max(mean_rows / 2).max(NOTICEABLE_ROWS / 4);
+
+    attempts.sort_by(|a, b| a.figures.seconds.total_cmp(&b.figures.seconds));
+    let median_seconds = attempts[middle].figures.seconds;
+    let slowest = attempts[last];
+    let slow_seconds = (3.0 * median_seconds)
+        .max(stage.seconds() / 3.0)
+        .max(NOTICEABLE_SECONDS);
+
+    let worst = if slowest.figures.seconds > slow_seconds {
+        slowest
+    } else if largest.figures.rows_in / 4 > usual_rows {
+        largest
+    } else {
+        return None;
+    };
     Some(format!(
         "Partition {} took {} for {} rows. The median task took {} for {}.",
-        worst.identity.partition,
-        seconds(worst.figures.seconds),
+        worst.id.partition,
+        duration(worst.figures.seconds),
         HumanCount(worst.figures.rows_in),
-        seconds(usual_seconds),
-        HumanCount(usual_rows)
+        duration(median_seconds),
+        HumanCount(median_rows)
     ))
 }

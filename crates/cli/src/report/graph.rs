@@ -1,4 +1,4 @@
-//! The stages from left to right, each with arrows from those that it reads.
+//! The graph of stages, from left to right, each with arrows from those that it reads.
 
 use std::collections::BTreeMap;
 
@@ -6,70 +6,106 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use super::{
+    duration,
     findings::Finding,
     log::Stage,
-    page::{Shown, colour},
-    seconds,
+    shown::{ShownStages, colour},
 };
-use crate::display::{counted, printable};
+use crate::text::{counted, printable};
 
-const WIDTH: usize = 232;
-const HEIGHT: usize = 72;
-const COLUMN: usize = WIDTH + 56;
-const ROW: usize = HEIGHT + 16;
-const NAME_LETTERS: usize = 32;
+const NODE_WIDTH: usize = 232;
+const NODE_HEIGHT: usize = 72;
+const COLUMN_GAP: usize = 56;
+const ROW_GAP: usize = 16;
+const MAX_NAME_CHARS: usize = 32;
 
-pub fn render(stages: &Shown, findings: &[Finding]) -> Markup {
-    let places = place(stages);
-    let corner = |id: &u64| (places[id].0 * COLUMN + 1, places[id].1 * ROW + 1);
-    let (right, bottom) = places
-        .keys()
-        .map(corner)
-        .fold((0, 0), |(a, b), (x, y)| (x.max(a), y.max(b)));
-    let arrow = |from: &u64, to: &u64| {
-        let (x, y) = corner(from);
-        let (end, end_y) = corner(to);
-        let x = x + WIDTH;
-        let y = y + HEIGHT / 2;
-        let end_y = end_y + HEIGHT / 2;
-        format!(
-            "M{x} {y}H{}C{} {y} {} {end_y} {} {end_y}H{end}m-6 -4l6 4l-6 4",
-            end - 56,
-            end - 28,
-            end - 36,
-            end - 8
-        )
-    };
+/// Where a stage's node lies in the grid.
+#[derive(Clone, Copy)]
+struct Place {
+    column: usize,
+    row: usize,
+}
+
+impl Place {
+    fn left(self) -> usize {
+        self.column * (NODE_WIDTH + COLUMN_GAP) + 1
+    }
+
+    fn top(self) -> usize {
+        self.row * (NODE_HEIGHT + ROW_GAP) + 1
+    }
+}
+
+/// Draws the graph. `findings` must have the worst first.
+pub fn render(stages: &ShownStages, findings: &[Finding]) -> Markup {
+    let places = place_stages(stages);
+    let last_left = places.values().map(|place| place.left()).max();
+    let last_top = places.values().map(|place| place.top()).max();
+    let width = last_left.unwrap_or(0) + NODE_WIDTH + 2;
+    let height = last_top.unwrap_or(0) + NODE_HEIGHT + 2;
     html! {
-        svg.graph width=(right + WIDTH + 2) height=(bottom + HEIGHT + 2) role="img" aria-label="The stages" {
+        svg.graph width=(width) height=(height) role="img" aria-label="The stages" {
             @for (id, stage) in stages {
-                @for parent in parents(*id, stage, stages) { path.arrow d=(arrow(&parent, id)) {} }
+                @for parent in parents(*id, stage, stages) {
+                    path.arrow d=(arrow(places[&parent], places[id])) {}
+                }
             }
             @for (id, stage) in stages {
-                @let ((x, y), name) = (corner(id), printable(&stage.name));
-                a href={ "#stage-" (id) } { g transform={ "translate(" (x) " " (y) ")" } {
-                    title { (name) }
-                    rect.node width=(WIDTH) height=(HEIGHT) rx="6" {}
-                    rect class=(colour(*id, stages)) width="6" height=(HEIGHT) rx="3" {}
-                    text.strong x="16" y="21" { "Stage " (id) " · " (seconds(stage.seconds())) }
-                    @if let Some(worst) = findings.iter().find(|finding| finding.stage == Some(*id)) {
-                        text class={ "flag " (worst.kind.name()) } x=(WIDTH - 10) y="21" { (worst.kind.name()) }
+                @let place = places[id];
+                a href={ "#stage-" (id) } {
+                    g transform={ "translate(" (place.left()) " " (place.top()) ")" } {
+                        (node(*id, stage, &colour(*id, stages), findings))
                     }
-                    text x="16" y="41" {
-                        (name.chars().take(NAME_LETTERS).collect::<String>())
-                        @if name.chars().count() > NAME_LETTERS { "…" }
-                    }
-                    text.faint x="16" y="60" {
-                        (counted(stage.tasks, "task", "tasks")) " · " (HumanCount(stage.total.rows_in)) " rows in"
-                    }
-                } }
+                }
             }
         }
     }
 }
 
-/// A stage has a higher number than those that it reads.
-fn parents(id: u64, stage: &Stage, stages: &Shown) -> Vec<u64> {
+/// A stage's box, with its time, name and size, and the kind of its worst finding.
+fn node(id: u64, stage: &Stage, colour: &str, findings: &[Finding]) -> Markup {
+    let name = printable(&stage.name);
+    let worst = findings.iter().find(|finding| finding.stage == Some(id));
+    html! {
+        title { (name) }
+        rect.node width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="6" {}
+        rect class=(colour) width="6" height=(NODE_HEIGHT) rx="3" {}
+        text.strong x="16" y="21" { "Stage " (id) " · " (duration(stage.seconds())) }
+        @if let Some(worst) = worst {
+            @let kind = worst.kind.name();
+            text class={ "flag " (kind) } x=(NODE_WIDTH - 10) y="21" { (kind) }
+        }
+        text x="16" y="41" {
+            (name.chars().take(MAX_NAME_CHARS).collect::<String>())
+            @if name.chars().count() > MAX_NAME_CHARS { "…" }
+        }
+        text.faint x="16" y="60" {
+            (counted(stage.tasks, "task", "tasks"))
+            " · " (HumanCount(stage.total.rows_in)) " rows in"
+        }
+    }
+}
+
+/// The SVG path of an arrow. It runs level as far as the gap before `to`, and bends there.
+fn arrow(from: Place, to: Place) -> String {
+    let start_x = from.left() + NODE_WIDTH;
+    let start_y = from.top() + NODE_HEIGHT / 2;
+    let end_x = to.left();
+    let end_y = to.top() + NODE_HEIGHT / 2;
+
+    let level = format!("M{start_x} {start_y}H{}", end_x - COLUMN_GAP);
+    let bend = format!(
+        "C{} {start_y} {} {end_y} {} {end_y}",
+        end_x - 28,
+        end_x - 36,
+        end_x - 8
+    );
+    let head = "m-6 -4l6 4l-6 4";
+    format!("{level}{bend}H{end_x}{head}")
+}
+
+/// The shown stages that stage `id` reads. A stage has a higher number than those that it reads.
+fn parents(id: u64, stage: &Stage, stages: &ShownStages) -> Vec<u64> {
     stage
         .parents
         .iter()
@@ -78,24 +114,34 @@ fn parents(id: u64, stage: &Stage, stages: &Shown) -> Vec<u64> {
         .collect()
 }
 
-/// Each stage's column and row. It continues the row of its latest input, unless another stage has.
-fn place(stages: &Shown) -> BTreeMap<u64, (usize, usize)> {
-    let (mut places, mut row_ends) = (BTreeMap::<u64, (usize, usize)>::new(), Vec::new());
+/// Puts each stage to the right of its inputs. It continues the row of the rightmost input that
+/// still ends a row, or else starts a new row.
+fn place_stages(stages: &ShownStages) -> BTreeMap<u64, Place> {
+    let mut places: BTreeMap<u64, Place> = BTreeMap::new();
+    let mut last_in_row: Vec<u64> = Vec::new();
     for (&id, stage) in stages {
         let inputs = parents(id, stage, stages);
         let column = inputs
             .iter()
-            .map(|parent| places[parent].0 + 1)
+            .map(|parent| places[parent].column + 1)
             .max()
             .unwrap_or(0);
-        let open = inputs
+        let continued = inputs
             .iter()
-            .filter(|parent| row_ends[places[parent].1] == **parent)
-            .max_by_key(|parent| places[parent].0);
-        let row = open.map_or(row_ends.len(), |parent| places[parent].1);
-        row_ends.resize(row_ends.len().max(row + 1), id);
-        row_ends[row] = id;
-        places.insert(id, (column, row));
+            .filter(|parent| last_in_row[places[parent].row] == **parent)
+            .map(|parent| places[parent])
+            .max_by_key(|place| place.column);
+        let row = match continued {
+            Some(place) => {
+                last_in_row[place.row] = id;
+                place.row
+            }
+            None => {
+                last_in_row.push(id);
+                last_in_row.len() - 1
+            }
+        };
+        places.insert(id, Place { column, row });
     }
     places
 }

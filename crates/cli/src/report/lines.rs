@@ -12,17 +12,20 @@ use fatwood_core::internal::EVENT_LOG_VERSION;
 use serde::Deserialize;
 use serde_json::Value;
 
-const LONGEST_FIRST_LINE: u64 = 4096;
-const LONGEST_LINE: u64 = 256 << 20;
+const MAX_FIRST_LINE_BYTES: u64 = 4096;
+const MAX_LINE_BYTES: u64 = 256 << 20;
 
+/// One line of the log, after the first.
 #[derive(Deserialize)]
 pub struct Line {
+    /// Seconds since the log started.
     #[serde(default)]
     pub time: f64,
     #[serde(flatten)]
     pub event: Event,
 }
 
+/// The events that a report uses.
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
@@ -38,9 +41,9 @@ pub enum Event {
         outcome: Outcome,
         error: Option<String>,
     },
-    StageStarted(Started),
-    TaskStarted(Identity),
-    TaskEnded(Ended),
+    StageStarted(StageStart),
+    TaskStarted(AttemptId),
+    TaskEnded(AttemptEnd),
     ExecutorJoined {
         executor: u32,
         host: String,
@@ -66,7 +69,7 @@ pub enum Event {
 /// The start of a stage.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Started {
+pub struct StageStart {
     pub job: u64,
     pub stage: u64,
     pub name: String,
@@ -74,10 +77,10 @@ pub struct Started {
     pub parents: Vec<u64>,
 }
 
-/// Which attempt it is.
+/// What tells one attempt of a task from all others.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-pub struct Identity {
+pub struct AttemptId {
     pub stage: u64,
     pub partition: usize,
     pub attempt: u32,
@@ -87,9 +90,9 @@ pub struct Identity {
 /// The end of an attempt.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Ended {
+pub struct AttemptEnd {
     #[serde(flatten)]
-    pub identity: Identity,
+    pub id: AttemptId,
     pub outcome: Outcome,
     pub error: String,
     pub seconds: f64,
@@ -102,6 +105,7 @@ pub struct Ended {
     pub disk_bytes_written: u64,
 }
 
+/// How a job or an attempt ended. The timeline draws attempts in this order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
@@ -114,49 +118,63 @@ pub enum Outcome {
 
 /// What a log says apart from its events.
 pub struct Outline {
+    /// When the log started.
     pub unix_time: f64,
-    /// Whether it stops in the middle of a line.
+    /// Whether the log stops in the middle of a line.
     pub is_cut_short: bool,
 }
 
-/// Gives `hear` each line after the first.
-pub fn read(path: &Path, mut hear: impl FnMut(Line)) -> Result<Outline, Box<dyn Error>> {
+/// Checks the log's version, and passes each line after the first to `on_line`.
+pub fn read(path: &Path, mut on_line: impl FnMut(Line)) -> Result<Outline, Box<dyn Error>> {
     let mut file = BufReader::new(File::open(path)?);
     let mut text = Vec::new();
     file.by_ref()
-        .take(LONGEST_FIRST_LINE)
+        .take(MAX_FIRST_LINE_BYTES)
         .read_until(b'\n', &mut text)?;
-    // Nothing but these two keys is known of a later version.
-    let first: Value = serde_json::from_slice(&text).unwrap_or_default();
-    match first["fatwood"]
-        .as_u64()
-        .filter(|_| first["event"] == "log_started")
-    {
-        Some(..=EVENT_LOG_VERSION) => {}
-        Some(version) => {
-            return Err(format!("this event log has version {version}; upgrade fatwood").into());
-        }
-        None => return Err("this is not an event log; --event-log FILE writes one".into()),
-    }
+    let header: Value = serde_json::from_slice(&text).unwrap_or_default();
+    check_version(&header)?;
+
     let mut outline = Outline {
-        unix_time: first["unix_time"].as_f64().unwrap_or_default(),
+        unix_time: header["unix_time"].as_f64().unwrap_or_default(),
         is_cut_short: false,
     };
     for number in 2_u64.. {
         text.clear();
         let length = file
             .by_ref()
-            .take(LONGEST_LINE)
+            .take(MAX_LINE_BYTES)
             .read_until(b'\n', &mut text)?;
+        if length == 0 {
+            break;
+        }
+        if text.trim_ascii().is_empty() {
+            continue;
+        }
         match serde_json::from_slice(&text) {
-            Ok(line) => hear(line),
-            Err(_) if length == 0 => break,
-            Err(_) if text.trim_ascii().is_empty() => {}
-            Err(_) if !text.ends_with(b"\n") && file.fill_buf()?.is_empty() => {
-                outline.is_cut_short = true
+            Ok(line) => on_line(line),
+            Err(cause) => {
+                let is_unfinished = !text.ends_with(b"\n") && file.fill_buf()?.is_empty();
+                if !is_unfinished {
+                    return Err(format!("line {number} is damaged ({cause})").into());
+                }
+                outline.is_cut_short = true;
             }
-            Err(cause) => return Err(format!("line {number} is damaged ({cause})").into()),
         }
     }
     Ok(outline)
+}
+
+/// Fails unless `header` is the first line of a log that this release can read.
+fn check_version(header: &Value) -> Result<(), String> {
+    // Nothing but these two keys is known of a later version.
+    let version = match header["fatwood"].as_u64() {
+        Some(version) if header["event"] == "log_started" => version,
+        _ => return Err("this is not an event log; --event-log FILE writes one".into()),
+    };
+    if version > EVENT_LOG_VERSION {
+        return Err(format!(
+            "this event log has version {version}; upgrade fatwood"
+        ));
+    }
+    Ok(())
 }

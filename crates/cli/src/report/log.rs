@@ -5,59 +5,77 @@ use std::{
     path::Path,
 };
 
-use super::lines::{self, Ended, Event, Identity, Line, Outcome, Outline, Started};
+use super::lines::{self, AttemptEnd, AttemptId, Event, Line, Outcome, StageStart};
 
+/// All that a report knows of an event log. Times are in seconds since the log started.
 #[derive(Default)]
 pub struct Log {
+    /// When the log started, in seconds since 1970.
     pub unix_time: f64,
-    /// The time of its last event.
+    /// The time of the last event.
     pub seconds: f64,
     pub stages: BTreeMap<u64, Stage>,
+    /// Every attempt, in the order of their starts.
     pub attempts: Vec<Attempt>,
     pub plans: Vec<String>,
     pub executors: BTreeMap<u32, Executor>,
-    /// Each with its action and its error.
-    pub failed_jobs: Vec<(String, String)>,
+    pub failed_jobs: Vec<FailedJob>,
     pub was_cancelled: bool,
-    /// Whether it stops in the middle of a job or of a line.
+    /// Whether the log stops in the middle of a job or of a line.
     pub is_cut_short: bool,
     pub warnings: Vec<String>,
+    /// The action of each job that has not ended.
     open_jobs: HashMap<u64, String>,
-    open_attempts: HashMap<Identity, VecDeque<usize>>,
+    /// The indices in `attempts` of the attempts that have not ended.
+    open_attempts: HashMap<AttemptId, VecDeque<usize>>,
 }
 
+/// A job that ended with an error.
+pub struct FailedJob {
+    pub action: String,
+    pub error: String,
+}
+
+/// A stage, with the totals of its attempts.
 #[derive(Default)]
 pub struct Stage {
     pub name: String,
     pub tasks: usize,
     pub parents: Vec<u64>,
-    /// Whether it ends its job, so that its rows go to the caller or to files, and not to a
+    /// Whether the stage ends its job, so that its rows go to the caller or to files, and not to a
     /// shuffle.
     pub is_result: bool,
-    /// Positions among the log's.
+    /// Indices in [`Log::attempts`].
     pub attempts: Vec<usize>,
-    pub span: (f64, f64),
-    /// Of the attempts that succeeded, but for the time and the spills, which are of all.
+    pub start: f64,
+    pub end: f64,
+    /// The sum over the attempts that succeeded. The time and the spills count every attempt.
     pub total: Figures,
 }
 
+/// A process that ran attempts.
 #[derive(Default)]
 pub struct Executor {
+    /// `None` if the log has no event of its joining, as for the driver's own threads.
     pub host: Option<String>,
-    /// How many attempts it has run at once, and which of those threads are free.
+    /// The greatest number of attempts that it has run at once.
     pub threads: usize,
-    free: BTreeSet<usize>,
+    free_threads: BTreeSet<usize>,
 }
 
+/// One run of a task.
 pub struct Attempt {
-    pub identity: Identity,
+    pub id: AttemptId,
+    /// The lowest of its executor's threads that was free at its start. The log names no threads.
     pub thread: usize,
-    pub span: (f64, f64),
+    pub start: f64,
+    pub end: f64,
     pub outcome: Outcome,
     pub error: String,
     pub figures: Figures,
 }
 
+/// The work of one attempt, or of several.
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
     pub seconds: f64,
@@ -71,35 +89,37 @@ pub struct Figures {
 impl Log {
     pub fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
         let mut log = Self::default();
-        let Outline {
-            unix_time,
-            is_cut_short,
-        } = lines::read(path, |line| log.hear(line))?;
-        Ok(Self {
-            unix_time,
-            is_cut_short,
-            ..log
-        }
-        .finish())
+        let outline = lines::read(path, |line| log.apply(line))?;
+        log.unix_time = outline.unix_time;
+        log.is_cut_short = outline.is_cut_short || !log.open_jobs.is_empty();
+        log.add_attempts_to_stages();
+        Ok(log)
     }
 
-    fn hear(&mut self, Line { time, event }: Line) {
+    /// Takes in the next line of the log.
+    fn apply(&mut self, Line { time, event }: Line) {
         self.seconds = time.max(self.seconds);
         match event {
             Event::QueryPlanned { plan } => self.plans.push(plan),
-            Event::JobStarted { job, action } => _ = self.open_jobs.insert(job, action),
+            Event::JobStarted { job, action } => {
+                self.open_jobs.insert(job, action);
+            }
             Event::JobEnded {
                 job,
                 outcome,
                 error,
             } => {
                 let action = self.open_jobs.remove(&job).unwrap_or_default();
-                self.failed_jobs.extend(
-                    (outcome == Outcome::Failed).then(|| (action, error.unwrap_or_default())),
-                );
-                self.was_cancelled |= outcome == Outcome::Cancelled;
+                match outcome {
+                    Outcome::Failed => {
+                        let error = error.unwrap_or_default();
+                        self.failed_jobs.push(FailedJob { action, error });
+                    }
+                    Outcome::Cancelled => self.was_cancelled = true,
+                    Outcome::Succeeded | Outcome::Unfinished => {}
+                }
             }
-            Event::StageStarted(Started {
+            Event::StageStarted(StageStart {
                 job,
                 stage,
                 name,
@@ -108,17 +128,17 @@ impl Log {
             }) => {
                 // A job has the number of its result stage.
                 let is_result = stage == job;
-                let span = (self.seconds, self.seconds);
                 self.stages.entry(stage).or_insert(Stage {
                     name,
                     tasks,
                     parents,
                     is_result,
-                    span,
+                    start: self.seconds,
+                    end: self.seconds,
                     ..Stage::default()
                 });
             }
-            Event::TaskStarted(identity) => self.start_attempt(identity),
+            Event::TaskStarted(id) => self.start_attempt(id),
             Event::TaskEnded(ended) => self.end_attempt(ended),
             Event::ExecutorJoined { executor, host } => {
                 self.executors.entry(executor).or_default().host = Some(host)
@@ -141,37 +161,37 @@ impl Log {
         }
     }
 
-    fn start_attempt(&mut self, identity: Identity) {
-        let executor = self.executors.entry(identity.executor).or_default();
-        let thread = executor.free.pop_first().unwrap_or(executor.threads);
+    fn start_attempt(&mut self, id: AttemptId) {
+        let executor = self.executors.entry(id.executor).or_default();
+        let thread = executor
+            .free_threads
+            .pop_first()
+            .unwrap_or(executor.threads);
         executor.threads = executor.threads.max(thread + 1);
-        self.open_attempts
-            .entry(identity)
-            .or_default()
-            .push_back(self.attempts.len());
-        let span = (self.seconds, self.seconds);
-        let (outcome, error, figures) = Default::default();
+
+        let index = self.attempts.len();
+        self.open_attempts.entry(id).or_default().push_back(index);
         self.attempts.push(Attempt {
-            identity,
+            id,
             thread,
-            span,
-            outcome,
-            error,
-            figures,
+            start: self.seconds,
+            end: self.seconds,
+            outcome: Outcome::Unfinished,
+            error: String::new(),
+            figures: Figures::default(),
         });
     }
 
-    fn end_attempt(&mut self, ended: Ended) {
-        let Some(position) = self
-            .open_attempts
-            .get_mut(&ended.identity)
-            .and_then(VecDeque::pop_front)
-        else {
+    fn end_attempt(&mut self, ended: AttemptEnd) {
+        let open = self.open_attempts.get_mut(&ended.id);
+        let Some(index) = open.and_then(VecDeque::pop_front) else {
             return;
         };
-        let attempt = &mut self.attempts[position];
-        (attempt.span.1, attempt.outcome, attempt.error) =
-            (self.seconds, ended.outcome, ended.error);
+
+        let attempt = &mut self.attempts[index];
+        attempt.end = self.seconds;
+        attempt.outcome = ended.outcome;
+        attempt.error = ended.error;
         let rows_in = [
             ended.records_read,
             ended.cached_records_read,
@@ -185,39 +205,34 @@ impl Log {
             bytes_out: ended.shuffle_bytes_written,
             spilled: ended.disk_bytes_written,
         };
-        self.executors
-            .entry(ended.identity.executor)
-            .or_default()
-            .free
-            .insert(attempt.thread);
+
+        let executor = self.executors.entry(ended.id.executor).or_default();
+        executor.free_threads.insert(attempt.thread);
     }
 
-    fn finish(mut self) -> Self {
-        self.is_cut_short |= !self.open_jobs.is_empty();
-        for (position, attempt) in self.attempts.iter_mut().enumerate() {
+    /// Gives each stage its attempts, totals and end. An unfinished attempt ends with the log.
+    fn add_attempts_to_stages(&mut self) {
+        for (index, attempt) in self.attempts.iter_mut().enumerate() {
             if attempt.outcome == Outcome::Unfinished {
-                attempt.span.1 = self.seconds;
+                attempt.end = self.seconds;
             }
-            let stage = self.stages.entry(attempt.identity.stage).or_default();
-            let Figures {
-                seconds, spilled, ..
-            } = attempt.figures;
-            let is_counted = attempt.outcome == Outcome::Succeeded;
-            stage.total.add(if is_counted {
+            let counted = if attempt.outcome == Outcome::Succeeded {
                 attempt.figures
             } else {
                 Figures {
-                    seconds,
-                    spilled,
+                    seconds: attempt.figures.seconds,
+                    spilled: attempt.figures.spilled,
                     ..Figures::default()
                 }
-            });
-            stage.span.1 = stage.span.1.max(attempt.span.1);
-            stage.attempts.push(position);
+            };
+            let stage = self.stages.entry(attempt.id.stage).or_default();
+            stage.total.add(counted);
+            stage.end = stage.end.max(attempt.end);
+            stage.attempts.push(index);
         }
-        self
     }
 
+    /// The attempts of `stage` that ended with `outcome`.
     pub fn attempts_of<'a>(
         &'a self,
         stage: &'a Stage,
@@ -226,14 +241,15 @@ impl Log {
         stage
             .attempts
             .iter()
-            .map(|&position| &self.attempts[position])
+            .map(|&index| &self.attempts[index])
             .filter(move |attempt| attempt.outcome == outcome)
     }
 }
 
 impl Stage {
+    /// The time from the stage's start to the end of its last attempt.
     pub fn seconds(&self) -> f64 {
-        self.span.1 - self.span.0
+        self.end - self.start
     }
 }
 

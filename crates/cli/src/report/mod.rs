@@ -6,64 +6,67 @@ mod graph;
 mod lines;
 mod log;
 mod page;
+mod shown;
 mod timeline;
 
 use std::io::{self, IsTerminal, Write};
 
 use fatwood_core::formats::internal::{Destination, Mode, StagedOutput};
 
+use self::log::Log;
 use crate::{
     arguments::Report,
     failure::{Failure, Result},
     stdout,
 };
 
-pub fn run(
-    Report {
-        log,
+pub fn run(arguments: Report) -> Result {
+    let Report {
+        log: log_path,
         output,
         overwrite,
-    }: Report,
-) -> Result {
+    } = arguments;
     if output.is_none() && io::stdout().is_terminal() {
         return Err(Failure::Usage(
             "name the page with -o, such as -o report.html".into(),
         ));
-    } else if output.as_ref().is_some_and(|path| path.ends_with('/')) {
+    }
+    if output.as_ref().is_some_and(|path| path.ends_with('/')) {
         return Err(Failure::Usage(
             "a report is one file, such as report.html".into(),
         ));
     }
-    let title = log.file_name().unwrap_or_default().to_string_lossy();
-    let read =
-        log::Log::read(&log).map_err(|why| Failure::Job(format!("{}: {why}", log.display())))?;
-    let page = page::render(&title, &read).into_string();
-    let Some(path) = output else {
-        let mut stdout = stdout::open()?;
-        return Ok(stdout
-            .write_all(page.as_bytes())
-            .and_then(|()| stdout.flush())?);
-    };
+
+    let title = log_path.file_name().unwrap_or_default().to_string_lossy();
+    let log = Log::read(&log_path)
+        .map_err(|why| Failure::Job(format!("{}: {why}", log_path.display())))?;
+    let page = page::render(&title, &log).into_string();
+    match output {
+        Some(path) => save(&page, path, overwrite),
+        None => Ok(stdout::print(page.as_bytes())?),
+    }
+}
+
+/// Writes the page to `path`, staged and committed as any other output is.
+fn save(page: &str, path: String, overwrite: bool) -> Result {
     let mode = if overwrite {
         Mode::Overwrite
     } else {
         Mode::Refuse
     };
-    let staged = StagedOutput::create(
-        Destination {
-            path,
-            mode,
-            ..Destination::default()
-        },
-        "html",
-        None,
-    )?;
+    let destination = Destination {
+        path,
+        mode,
+        ..Destination::default()
+    };
+    let staged = StagedOutput::create(destination, "html", None)?;
     let mut part = staged.only_part()?;
     part.write_all(page.as_bytes())?;
     Ok(staged.commit(vec![part.finish()?])?)
 }
 
-fn seconds(seconds: f64) -> String {
+/// Spells a number of seconds in the unit that suits it, such as `35 ms` or `2.5 min`.
+fn duration(seconds: f64) -> String {
     match seconds {
         ..0.01 => format!("{:.1} ms", seconds * 1e3),
         ..1.0 => format!("{:.0} ms", seconds * 1e3),

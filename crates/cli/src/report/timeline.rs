@@ -7,16 +7,25 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use super::{
+    duration,
     lines::Outcome,
     log::{Attempt, Log},
-    page::{Shown, colour},
-    seconds,
+    shown::{ShownStages, colour},
 };
-use crate::display::{counted, printable};
+use crate::text::{counted, printable};
 
-const MOST_BARS: usize = 5000;
-const AXIS: usize = 22;
+const MAX_BARS: usize = 5000;
+const MAX_ERROR_CHARS: usize = 300;
+const AXIS_HEIGHT: usize = 22;
 
+/// One thread of one executor, which has a row to itself.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Lane {
+    executor: u32,
+    thread: usize,
+}
+
+/// One attempt, or several with the same outcome that follow each other in a lane.
 struct Bar<'a> {
     first: &'a Attempt,
     end: f64,
@@ -24,105 +33,113 @@ struct Bar<'a> {
     is_one_stage: bool,
 }
 
-/// By outcome first, so that failures are drawn last, and then by executor and thread.
-type Lanes<'a> = BTreeMap<(Outcome, u32, usize), Vec<&'a Attempt>>;
-
-pub fn render(log: &Log, stages: &Shown) -> Markup {
-    let threads = log
-        .executors
-        .iter()
-        .flat_map(|(&id, executor)| (0..executor.threads).map(move |thread| (id, thread)));
-    let rows: BTreeMap<(u32, usize), usize> = threads.zip(0..).collect();
-    let height = (600 / rows.len().max(1)).clamp(12, 26);
-    let whole = log.seconds.max(1e-6);
-    let percent = |time: f64| format!("{:.4}%", 100.0 * time / whole);
-    let top = |row: usize| AXIS + row * height;
-    let bottom = AXIS + rows.len() * height;
-    let label = |executor: u32, thread: usize| match &log.executors[&executor].host {
-        Some(_) => format!("executor {executor} · {}", thread + 1),
-        None => format!("thread {}", thread + 1),
-    };
+pub fn render(log: &Log, stages: &ShownStages) -> Markup {
+    let rows = lane_rows(log);
+    let row_height = (600 / rows.len().max(1)).clamp(12, 26);
+    let top = |row: usize| AXIS_HEIGHT + row * row_height;
+    let bottom = top(rows.len());
+    let total_seconds = log.seconds.max(1e-6);
+    let percent = |time: f64| format!("{:.4}%", 100.0 * time / total_seconds);
+    let min_bar_seconds = total_seconds / 2000.0;
     html! {
         div.timeline {
             svg.lanes width="116" height=(bottom) {
-                @for (&(executor, thread), &row) in &rows {
-                    text.faint x="108" y=(top(row) + height / 2 + 3) {
-                        title { (printable(log.executors[&executor].host.as_deref().unwrap_or_default())) }
-                        (label(executor, thread))
+                @for (&lane, &row) in &rows {
+                    text.faint x="108" y=(top(row) + row_height / 2 + 3) { (lane.label(log)) }
+                }
+            }
+            div.scroll {
+                svg.bars height=(bottom) role="img" aria-label="Tasks over time" {
+                    @for tick in ticks(total_seconds) {
+                        line.tick x1=(percent(tick)) x2=(percent(tick)) y1="0" y2=(bottom) {}
+                        text.faint x=(percent(tick)) dx="4" y="12" {
+                            @if tick > 0.0 { (duration(tick)) } @else { "0" }
+                        }
+                    }
+                    @for bar in bars(log, total_seconds) {
+                        rect class=(bar.class(stages))
+                            x=(percent(bar.first.start))
+                            width=(percent(bar.seconds().max(min_bar_seconds)))
+                            y=(top(rows[&Lane::of(bar.first)]))
+                            height=(row_height - 3)
+                        {
+                            title { (bar.tooltip()) }
+                        }
                     }
                 }
             }
-            div.scroll { svg.bars height=(bottom) role="img" aria-label="Tasks over time" {
-                @for tick in ticks(whole) {
-                    line.tick x1=(percent(tick)) x2=(percent(tick)) y1="0" y2=(bottom) {}
-                    text.faint x=(percent(tick)) dx="4" y="12" { @if tick > 0.0 { (seconds(tick)) } @else { "0" } }
-                }
-                @for bar in bars(log, whole) {
-                    @let Attempt { identity, thread, span, outcome, .. } = bar.first;
-                    @let class = match outcome {
-                        Outcome::Succeeded if bar.is_one_stage => colour(identity.stage, stages),
-                        Outcome::Succeeded => "other".to_owned(),
-                        other => word(*other).to_owned(),
-                    };
-                    rect class=(class) x=(percent(span.0)) width=(percent((bar.end - span.0).max(whole / 2000.0)))
-                        y=(top(rows[&(identity.executor, *thread)])) height=(height - 3) { title { (describe(&bar)) } }
-                }
-            } }
         }
     }
 }
 
-fn ticks(whole: f64) -> impl Iterator<Item = f64> {
-    let power = 10_f64.powf((whole / 10.0).log10().floor());
-    let step = [1.0, 2.0, 5.0]
-        .map(|digit| digit * power)
-        .into_iter()
-        .find(|step| whole / step <= 10.0);
-    (0..10)
-        .map(move |tick| f64::from(tick) * step.unwrap_or(10.0 * power))
-        .filter(move |tick| *tick < 0.95 * whole)
+/// The row of each lane, from the top.
+fn lane_rows(log: &Log) -> BTreeMap<Lane, usize> {
+    let mut rows = BTreeMap::new();
+    for (&id, executor) in &log.executors {
+        for thread in 0..executor.threads {
+            let lane = Lane {
+                executor: id,
+                thread,
+            };
+            rows.insert(lane, rows.len());
+        }
+    }
+    rows
 }
 
-fn bars(log: &Log, whole: f64) -> Vec<Bar<'_>> {
-    let mut lanes = Lanes::new();
+/// Up to ten round times to mark on the axis.
+fn ticks(total_seconds: f64) -> impl Iterator<Item = f64> {
+    let power = 10_f64.powf((total_seconds / 10.0).log10().floor());
+    let step = [power, 2.0 * power, 5.0 * power]
+        .into_iter()
+        .find(|step| total_seconds / step <= 10.0)
+        .unwrap_or(10.0 * power);
+    (0..10)
+        .map(move |tick| f64::from(tick) * step)
+        .filter(move |tick| *tick < 0.95 * total_seconds)
+}
+
+/// The bars in the order of drawing. Attempts are merged ever more coarsely, until there are few
+/// enough bars.
+fn bars(log: &Log, total_seconds: f64) -> Vec<Bar<'_>> {
+    // The outcome comes first in the key, so that failures are drawn last.
+    let mut groups: BTreeMap<(Outcome, Lane), Vec<&Attempt>> = BTreeMap::new();
     for attempt in &log.attempts {
-        lanes
-            .entry((attempt.outcome, attempt.identity.executor, attempt.thread))
-            .or_default()
-            .push(attempt);
+        let key = (attempt.outcome, Lane::of(attempt));
+        groups.entry(key).or_default().push(attempt);
     }
-    // Bars are joined while they stay within this span.
-    let mut grain = if log.attempts.len() > MOST_BARS {
-        whole / 1e5
+
+    // With a negative span, nothing is merged.
+    let mut max_span = if log.attempts.len() > MAX_BARS {
+        total_seconds / 1e5
     } else {
         -1.0
     };
     loop {
-        let bars: Vec<Bar> = lanes
+        let bars: Vec<Bar> = groups
             .values()
-            .flat_map(|lane| joined(lane, grain))
+            .flat_map(|attempts| merge(attempts, max_span))
             .collect();
-        if bars.len() <= MOST_BARS || grain > whole {
+        if bars.len() <= MAX_BARS || max_span > total_seconds {
             return bars;
         }
-        grain *= 2.0;
+        max_span *= 2.0;
     }
 }
 
-fn joined<'a>(lane: &[&'a Attempt], grain: f64) -> Vec<Bar<'a>> {
+/// Merges neighbouring attempts into one bar, while it stays within `max_span` seconds.
+fn merge<'a>(attempts: &[&'a Attempt], max_span: f64) -> Vec<Bar<'a>> {
     let mut bars: Vec<Bar> = Vec::new();
-    for &attempt in lane {
-        match bars
-            .last_mut()
-            .filter(|bar| attempt.span.1 - bar.first.span.0 <= grain)
-        {
-            Some(bar) => {
-                (bar.end, bar.attempts) = (attempt.span.1, bar.attempts + 1);
-                bar.is_one_stage &= attempt.identity.stage == bar.first.identity.stage;
+    for &attempt in attempts {
+        match bars.last_mut() {
+            Some(bar) if attempt.end - bar.first.start <= max_span => {
+                bar.end = attempt.end;
+                bar.attempts += 1;
+                bar.is_one_stage &= attempt.id.stage == bar.first.id.stage;
             }
-            None => bars.push(Bar {
+            _ => bars.push(Bar {
                 first: attempt,
-                end: attempt.span.1,
+                end: attempt.end,
                 attempts: 1,
                 is_one_stage: true,
             }),
@@ -131,39 +148,71 @@ fn joined<'a>(lane: &[&'a Attempt], grain: f64) -> Vec<Bar<'a>> {
     bars
 }
 
-fn word(outcome: Outcome) -> &'static str {
-    ["succeeded", "cancelled", "unfinished", "failed"][outcome as usize]
+impl Lane {
+    fn of(attempt: &Attempt) -> Self {
+        Self {
+            executor: attempt.id.executor,
+            thread: attempt.thread,
+        }
+    }
+
+    /// The lane's name, with its executor's host as a tooltip.
+    fn label(self, log: &Log) -> Markup {
+        let host = log.executors[&self.executor].host.as_deref();
+        let name = match host {
+            Some(_) => format!("executor {} · {}", self.executor, self.thread + 1),
+            None => format!("thread {}", self.thread + 1),
+        };
+        html! {
+            title { (printable(host.unwrap_or_default())) }
+            (name)
+        }
+    }
 }
 
-fn describe(
-    Bar {
-        first,
-        end,
-        attempts,
-        is_one_stage,
-    }: &Bar,
-) -> String {
-    let time = seconds(end - first.span.0);
-    let outcome = word(first.outcome);
-    let stage = first.identity.stage;
-    match attempts {
-        1 => {
-            let partition = first.identity.partition;
-            let rows = HumanCount(first.figures.rows_in);
-            let error: String = printable(&first.error).chars().take(300).collect();
-            format!(
-                "Stage {stage}, partition {partition}: {time}, {rows} rows in, {outcome}\n{error}"
-            )
-            .trim_end()
-            .to_owned()
+impl Bar<'_> {
+    fn seconds(&self) -> f64 {
+        self.end - self.first.start
+    }
+
+    /// The class in `style.css` that gives the bar its colour.
+    fn class(&self, stages: &ShownStages) -> String {
+        match self.first.outcome {
+            Outcome::Succeeded if self.is_one_stage => colour(self.first.id.stage, stages),
+            Outcome::Succeeded => "other".to_owned(),
+            outcome => outcome_name(outcome).to_owned(),
         }
-        _ if *is_one_stage => format!(
-            "Stage {stage}: {} {outcome} in {time}",
-            counted(*attempts, "task", "tasks")
-        ),
-        _ => format!(
-            "Several stages: {} {outcome} in {time}",
-            counted(*attempts, "task", "tasks")
-        ),
+    }
+
+    fn tooltip(&self) -> String {
+        let time = duration(self.seconds());
+        let outcome = outcome_name(self.first.outcome);
+        let stage = self.first.id.stage;
+        if self.attempts == 1 {
+            let partition = self.first.id.partition;
+            let rows = HumanCount(self.first.figures.rows_in);
+            let error = printable(&self.first.error);
+            let error: String = error.chars().take(MAX_ERROR_CHARS).collect();
+            let text = format!(
+                "Stage {stage}, partition {partition}: {time}, {rows} rows in, {outcome}\n{error}"
+            );
+            return text.trim_end().to_owned();
+        }
+
+        let tasks = counted(self.attempts, "task", "tasks");
+        if self.is_one_stage {
+            format!("Stage {stage}: {tasks} {outcome} in {time}")
+        } else {
+            format!("Several stages: {tasks} {outcome} in {time}")
+        }
+    }
+}
+
+fn outcome_name(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Succeeded => "succeeded",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Unfinished => "unfinished",
+        Outcome::Failed => "failed",
     }
 }

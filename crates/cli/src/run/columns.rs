@@ -2,182 +2,200 @@
 
 use fatwood_sql::{
     Column, DataFrame, DataType, Schema,
-    functions::{call, coalesce, col, explode as each_item, explode_outer, expr, lit, split},
+    functions::{self, call, coalesce, col, expr, lit, split},
 };
 use regex::Regex;
 
 use super::{
-    Rows,
-    lists::{self, is_same, named, names_in, unquoted},
-    refuse,
-    rows::{MARK, PLACE, marked},
-    verbs::{Explode, Parse},
+    ROW_NUMBER, Rows, SCRATCH,
+    lists::{self, has_name, is_same, named, names_in, unquoted},
+    refuse, with_scratch,
 };
+use crate::arguments::verbs::{Explode, Parse};
 
+/// Keeps or computes `columns`, with the rows in their order.
 pub fn select(rows: &DataFrame, columns: &[String]) -> Rows {
-    let items = lists::columns(columns, &rows.columns()?);
+    let mut items = lists::columns(columns, &rows.columns()?);
     if !lists::mentions(columns, &["over"]) {
         return rows.select(items);
     }
-    let placed = rows
-        .numbered(PLACE)?
-        .select(items.into_iter().chain([col(PLACE).alias(MARK)]))?
-        .sort([MARK])?;
-    placed.select_for(|schema| {
-        let own = names_in(schema)
-            .into_iter()
-            .filter(|name| ![PLACE, MARK].contains(&&**name));
-        Ok((Vec::new(), own.map(|name| named(&name)).collect()))
+
+    // A window function sorts the rows, so their order is restored. The row number gets a second
+    // name, since a `*` among the items selects it too.
+    items.push(col(ROW_NUMBER).alias(SCRATCH));
+    let in_order = rows.numbered(ROW_NUMBER)?.select(items)?.sort([SCRATCH])?;
+    in_order.select_for(|schema| {
+        let mut names = names_in(schema);
+        names.retain(|name| name != ROW_NUMBER && name != SCRATCH);
+        Ok((Vec::new(), names.iter().map(|name| named(name)).collect()))
     })
 }
 
-/// All at once, so that two columns can trade names.
+/// A column's name before and after `rename`.
+struct Renaming {
+    old: String,
+    new: String,
+}
+
+/// Renames columns all at once, so that two can trade names.
 pub fn rename(rows: &DataFrame, words: &[String]) -> Rows {
-    let items = lists::items(words);
-    let pair =
-        |item: &String| lists::pair(item).map(|(old, new, _)| (unquoted(old), unquoted(new)));
-    let pairs: Vec<_> = match (items.iter().map(pair).collect(), &items[..]) {
-        (Some(pairs), _) => pairs,
-        (None, [old, new]) if pair(old).or(pair(new)).is_none() => {
-            vec![(unquoted(old), unquoted(new))]
+    let renamings = parse_renamings(words)?;
+    let old_names: Vec<String> = renamings.iter().map(|each| each.old.clone()).collect();
+    require(rows, &old_names)?.select_for(move |schema| {
+        let names = names_in(schema);
+        let mut new_names = Vec::new();
+        for name in &names {
+            let renaming = renamings.iter().find(|each| is_same(&each.old, name));
+            new_names.push(renaming.map_or(name, |renaming| &renaming.new));
         }
-        _ => return refuse("write each as OLD=NEW"),
-    };
-    let old: Vec<String> = pairs.iter().map(|(old, _)| old.clone()).collect();
-    require(rows, &old)?.select_for(move |schema| {
-        let old = names_in(schema);
-        let new: Vec<&String> = old
-            .iter()
-            .map(|name| {
-                pairs
-                    .iter()
-                    .find(|pair| is_same(&pair.0, name))
-                    .map_or(name, |pair| &pair.1)
-            })
-            .collect();
-        if let Some((_, taken)) = pairs
-            .iter()
-            .find(|pair| new.iter().filter(|name| is_same(name, &pair.1)).count() > 1)
-        {
-            return refuse(format!(
-                "two columns would be named {taken}; drop one first"
-            ));
-        }
-        Ok((
-            Vec::new(),
-            old.iter()
-                .zip(new)
-                .map(|(old, new)| named(old).alias(new))
-                .collect(),
-        ))
-    })
-}
 
-/// A window function sorts the rows, so their order is restored.
-pub fn with(rows: &DataFrame, words: &[String]) -> Rows {
-    match lists::mentions(words, &["over"]) {
-        true => add(&rows.numbered(PLACE)?, words)?
-            .sort([PLACE])?
-            .drop([PLACE]),
-        false => add(rows, words),
-    }
-}
-
-fn add(rows: &DataFrame, words: &[String]) -> Rows {
-    lists::items(words)
-        .iter()
-        .try_fold(rows.clone(), |rows, item| match lists::pair(item) {
-            Some((value, name, true) | (name, value, false)) => {
-                rows.with_column(&unquoted(name), lists::value(value, &rows.columns()?))
+        for Renaming { new, .. } in &renamings {
+            if new_names.iter().filter(|name| is_same(name, new)).count() > 1 {
+                return refuse(format!("two columns would be named {new}; drop one first"));
             }
-            None => refuse(format!(
-                "{item} has no name; write NAME = EXPRESSION, in quotes"
-            )),
-        })
-}
+        }
 
-pub fn explode(
-    rows: &DataFrame,
-    Explode {
-        column,
-        separator,
-        outer,
-    }: &Explode,
-) -> Rows {
-    let name = unquoted(column);
-    let items = separator.iter().fold(named(&name), |text, separator| {
-        split(text, regex::escape(separator))
-    });
-    rows.in_order()?.with_column(
-        &name,
-        if *outer {
-            explode_outer(items)
-        } else {
-            each_item(items)
-        },
-    )
-}
-
-pub fn flatten(rows: &DataFrame, columns: &[String], separator: &str) -> Rows {
-    fn leaves(value: Column, name: String, data_type: &DataType, separator: &str) -> Vec<Column> {
-        let DataType::Struct(inner) = data_type else {
-            return vec![value.alias(&name)];
-        };
-        let field = |field: &fatwood_sql::Field| {
-            leaves(
-                value.clone().field(field.name()),
-                [&name, separator, field.name()].concat(),
-                field.data_type(),
-                separator,
-            )
-        };
-        inner.fields().iter().flat_map(field).collect()
-    }
-    let separator = separator.to_owned();
-    change_each(rows, lists::names(columns), move |name, data_type, _| {
-        leaves(named(name), name.to_owned(), data_type, &separator)
+        let columns = names
+            .iter()
+            .zip(new_names)
+            .map(|(old, new)| named(old).alias(new));
+        Ok((Vec::new(), columns.collect()))
     })
 }
 
+/// Reads a list of `OLD=NEW` or `OLD AS NEW`, or else the two items `OLD NEW`.
+fn parse_renamings(words: &[String]) -> fatwood_sql::Result<Vec<Renaming>> {
+    let renaming = |old: &str, new: &str| Renaming {
+        old: unquoted(old),
+        new: unquoted(new),
+    };
+    let items = lists::items(words);
+    if let [old, new] = &items[..]
+        && lists::pair(old).is_none()
+        && lists::pair(new).is_none()
+    {
+        return Ok(vec![renaming(old, new)]);
+    }
+    items
+        .iter()
+        .map(|item| match lists::pair(item) {
+            Some(pair) => Ok(renaming(pair.left, pair.right)),
+            None => refuse("write each as OLD=NEW"),
+        })
+        .collect()
+}
+
+/// Adds or replaces computed columns, with the rows in their order.
+pub fn with(rows: &DataFrame, words: &[String]) -> Rows {
+    if !lists::mentions(words, &["over"]) {
+        return add_columns(rows, words);
+    }
+    // A window function sorts the rows, so their order is restored.
+    let extended = add_columns(&rows.numbered(ROW_NUMBER)?, words)?;
+    extended.sort([ROW_NUMBER])?.drop([ROW_NUMBER])
+}
+
+/// Adds each `NAME = EXPRESSION` or `EXPRESSION AS NAME` in turn, so that it can use the earlier
+/// ones.
+fn add_columns(rows: &DataFrame, words: &[String]) -> Rows {
+    let mut rows = rows.clone();
+    for item in lists::items(words) {
+        let Some(pair) = lists::pair(&item) else {
+            return refuse(format!(
+                "{item} has no name; write NAME = EXPRESSION, in quotes"
+            ));
+        };
+        let (name, expression) = if pair.is_alias {
+            (pair.right, pair.left)
+        } else {
+            (pair.left, pair.right)
+        };
+        let value = lists::value(expression, &rows.columns()?);
+        rows = rows.with_column(&unquoted(name), value)?;
+    }
+    Ok(rows)
+}
+
+/// Repeats each row for each item of an array, or for each piece of a text.
+pub fn explode(rows: &DataFrame, arguments: &Explode) -> Rows {
+    let name = unquoted(&arguments.column);
+    let array = match &arguments.separator {
+        Some(separator) => split(named(&name), regex::escape(separator)),
+        None => named(&name),
+    };
+    let item = if arguments.outer {
+        functions::explode_outer(array)
+    } else {
+        functions::explode(array)
+    };
+    rows.in_order()?.with_column(&name, item)
+}
+
+/// Replaces structs by their fields, at any depth.
+pub fn flatten(rows: &DataFrame, columns: &[String], separator: &str) -> Rows {
+    let separator = separator.to_owned();
+    replace_each(rows, lists::names(columns), move |name, data_type| {
+        leaves(named(name), name, data_type, &separator)
+    })
+}
+
+/// A column for each part of `value` that is not a struct, named by the path to it.
+fn leaves(value: Column, name: &str, data_type: &DataType, separator: &str) -> Vec<Column> {
+    let DataType::Struct(schema) = data_type else {
+        return vec![value.alias(name)];
+    };
+    let mut columns = Vec::new();
+    for field in schema.fields() {
+        let inner = value.clone().field(field.name());
+        let inner_name = [name, separator, field.name()].concat();
+        columns.extend(leaves(inner, &inner_name, field.data_type(), separator));
+    }
+    columns
+}
+
+/// Puts `value` in place of the nulls of `columns`, or else of every column of the value's kind.
 pub fn fill_null(rows: &DataFrame, value: &str, columns: &[String]) -> Rows {
+    // A word that starts with a dash arrives after a space, which hid it from clap.
     let value = if value.starts_with(" -") {
         &value[1..]
     } else {
         value
     };
-    let quoted = value
+    let is_number = value.parse::<f64>().is_ok() && value.bytes().any(|byte| byte.is_ascii_digit());
+    let is_boolean = value.to_lowercase().parse::<bool>().is_ok();
+    let is_text = !is_number && !is_boolean;
+    let inside_quotes = value
         .strip_prefix('\'')
         .and_then(|rest| rest.strip_suffix('\''));
-    let is_number = value.parse::<f64>().is_ok() && value.bytes().any(|byte| byte.is_ascii_digit());
-    let is_truth = value.to_lowercase().parse::<bool>().is_ok();
-    let text = quoted.unwrap_or(value).to_owned();
-    change_each(
-        rows,
-        lists::names(columns),
-        move |name, data_type, is_named| {
-            let filler = match data_type {
+    let text = inside_quotes.unwrap_or(value).to_owned();
+
+    let chosen = lists::names(columns);
+    let is_chosen = !chosen.is_empty();
+    replace_each(rows, chosen, move |name, data_type| {
+        let takes_number = is_numeric(data_type) || *data_type == DataType::Null;
+        let takes_text = matches!(data_type, DataType::String | DataType::Null);
+        let filler =
+            if (is_number && takes_number) || (is_boolean && *data_type == DataType::Boolean) {
                 // A fraction widens a column of whole numbers.
-                own if is_number && (is_numeric(own) || *own == DataType::Null) => expr(&text),
-                DataType::Boolean if is_truth => expr(&text),
-                DataType::String | DataType::Null if is_named || !(is_number || is_truth) => {
-                    lit(&text)
-                }
-                own if is_named => lit(&text).cast(own),
-                _ => return vec![named(name)],
+                expr(&text)
+            } else if takes_text && (is_chosen || is_text) {
+                lit(&text)
+            } else if is_chosen {
+                lit(&text).cast(data_type)
+            } else {
+                return vec![named(name)];
             };
-            vec![coalesce([named(name), filler]).alias(name)]
-        },
-    )
+        vec![coalesce([named(name), filler]).alias(name)]
+    })
 }
 
-pub fn parse(
-    rows: &DataFrame,
-    Parse {
+/// Adds a column for each named group of a regular expression.
+pub fn parse(rows: &DataFrame, arguments: &Parse) -> Rows {
+    let Parse {
         column,
         pattern,
         types,
-    }: &Parse,
-) -> Rows {
+    } = arguments;
     let regex = Regex::new(pattern).or_else(|cause| refuse(cause.to_string()))?;
     let known = rows.columns()?;
     let text = match (column, &known[..]) {
@@ -190,66 +208,67 @@ pub fn parse(
             ));
         }
     };
-    let groups: Vec<(usize, &str)> = regex
-        .capture_names()
-        .enumerate()
-        .filter_map(|(at, name)| Some((at, name?)))
-        .collect();
-    let types: Schema = types.as_deref().map_or(Ok(Schema::new()), str::parse)?;
-    if groups.is_empty() {
-        return refuse(r"the pattern has no named group, such as (?<level>\w+)");
-    } else if let Some(stray) = names_in(&types)
-        .iter()
-        .find(|name| !groups.iter().any(|group| is_same(group.1, name)))
-    {
-        return refuse(format!(
-            "--types names {stray}, and the pattern has no such group"
-        ));
-    }
-    let add = |rows: DataFrame, &(position, name): &(usize, &str)| {
-        let given = types
-            .fields()
-            .iter()
-            .filter(|field| is_same(field.name(), name));
-        rows.with_column(
-            name,
-            given.fold(col(MARK).get(position), |text, field| {
-                text.cast(field.data_type())
-            }),
-        )
+
+    let types: Schema = match types {
+        Some(types) => types.parse()?,
+        None => Schema::new(),
     };
-    groups
-        .iter()
-        .try_fold(marked(rows, call("#captures", [text, lit(pattern)]))?, add)?
-        .drop([MARK])
+    let group_names: Vec<String> = regex.capture_names().flatten().map(str::to_owned).collect();
+    if group_names.is_empty() {
+        return refuse(r"the pattern has no named group, such as (?<level>\w+)");
+    }
+    for name in names_in(&types) {
+        if !has_name(&group_names, &name) {
+            return refuse(format!(
+                "--types names {name}, and the pattern has no such group"
+            ));
+        }
+    }
+
+    let mut rows = with_scratch(rows, call("#captures", [text, lit(pattern)]))?;
+    for (index, name) in regex.capture_names().enumerate() {
+        let Some(name) = name else { continue };
+        let mut value = col(SCRATCH).get(index);
+        for field in types.fields() {
+            if is_same(field.name(), name) {
+                value = value.cast(field.data_type());
+            }
+        }
+        rows = rows.with_column(name, value)?;
+    }
+    rows.drop([SCRATCH])
 }
 
 pub fn is_numeric(data_type: &DataType) -> bool {
     data_type.to_arrow().is_numeric()
 }
 
-/// Puts what `change` gives in place of each `chosen` column, or of all if none is. It is told
-/// which is the case.
-fn change_each(
+/// Replaces each `chosen` column, or every column if none is chosen, by the columns that
+/// `replacement` makes from its name and type.
+fn replace_each(
     rows: &DataFrame,
     chosen: Vec<String>,
-    change: impl Fn(&str, &DataType, bool) -> Vec<Column> + Send + Sync + 'static,
+    replacement: impl Fn(&str, &DataType) -> Vec<Column> + Send + Sync + 'static,
 ) -> Rows {
     require(rows, &chosen)?.select_for(move |schema| {
-        let changed = schema.fields().iter().flat_map(|field| {
-            match chosen.iter().any(|name| is_same(name, field.name())) {
-                false if !chosen.is_empty() => vec![named(field.name())],
-                is_named => change(field.name(), field.data_type(), is_named),
+        let mut columns = Vec::new();
+        for field in schema.fields() {
+            if chosen.is_empty() || has_name(&chosen, field.name()) {
+                columns.extend(replacement(field.name(), field.data_type()));
+            } else {
+                columns.push(named(field.name()));
             }
-        });
-        Ok((Vec::new(), changed.collect()))
+        }
+        Ok((Vec::new(), columns))
     })
 }
 
-/// Fails with the nearest names if one is unknown. A name that only late records have widens the
-/// schema.
+/// Makes the plan refer to each of `names`, and leaves the rows as they are. So an unknown name
+/// fails with the nearest ones, and a name that only late records have widens the schema.
 fn require(rows: &DataFrame, names: &[String]) -> Rows {
-    names.iter().try_fold(rows.clone(), |rows, name| {
-        marked(&rows, named(name))?.drop([MARK])
-    })
+    let mut rows = rows.clone();
+    for name in names {
+        rows = with_scratch(&rows, named(name))?.drop([SCRATCH])?;
+    }
+    Ok(rows)
 }

@@ -1,125 +1,158 @@
 //! Opening inputs, and the verbs that bring in others.
 
-use std::path::Path;
+use std::{path::Path, slice};
 
 use fatwood_core::Files;
-use fatwood_sql::{DataFrame, Join as How, Session, functions::expr};
+use fatwood_sql::{Column, DataFrame, Join as JoinType, Session, functions::expr};
 
 use super::{
-    Rows,
-    lists::{self, is_same, named, unquoted},
+    ROW_NUMBER, Rows, SCRATCH,
+    lists::{self, has_name, named, unquoted},
     refuse,
-    rows::{MARK, PLACE},
-    verbs::{Join, Kind},
 };
+use crate::arguments::verbs::{Join, JoinKind};
 
-/// One after another. Neighbouring files with one extension are one input, as a glob's are.
+/// The rows of all `inputs`, one after another. Neighbouring files of one format are one input, as
+/// a glob's are.
 pub fn open_all(session: &Session, inputs: &[String]) -> Rows {
     let formats = session.context().formats();
     let tables = session.table_names()?;
     // As in SQL, a table hides a file of its name, which `./NAME` still reaches.
-    let is_table = |name: &str| tables.iter().any(|known| is_same(known, name));
-    let kind = |path: &str| {
-        (!is_table(path) && Path::new(path).is_file()).then(|| {
-            formats
-                .input_for(path)
-                .map(|format| format.about().name.clone())
-        })
+    let is_table = |name: &str| has_name(&tables, name);
+    let is_file = |path: &str| !is_table(path) && Path::new(path).is_file();
+    let format_of = |path: &str| {
+        formats
+            .input_for(path)
+            .map(|format| format.about().name.clone())
     };
-    let mut groups = inputs
-        .chunk_by(|a, b| kind(a).is_some() && kind(a) == kind(b))
-        .map(|group| match group {
-            [name] if is_table(name) => session.table(name),
-            _ => session.load_one(
-                group[1..]
-                    .iter()
-                    .fold(Files::new(&group[0]), |files, path| files.and(path)),
-            ),
-        });
-    let first = groups.next().expect("there is an input")?;
-    groups.try_fold(first, |rows, more| rows.followed_by(&more?))
-}
-
-/// In the order of our rows, and then of theirs. Their columns whose names we have get `_2`.
-pub fn join(
-    rows: &DataFrame,
-    Join {
-        input,
-        keys,
-        on,
-        kind,
-    }: &Join,
-) -> Rows {
-    let other = open_all(rows.session(), std::slice::from_ref(input))?;
-    let ours = rows.columns()?;
-    let theirs = other.columns()?;
-    let is_shared = |name: &String| {
-        [&ours, &theirs]
-            .iter()
-            .all(|side| side.iter().any(|own| is_same(own, name)))
-    };
-    let (keys, on) = match on {
-        Some(names) if lists::names(&[names]).iter().all(is_shared) => {
-            (lists::items(&[names]), None)
+    let open_group = |group: &[String]| match group {
+        [name] if is_table(name) => session.table(name),
+        _ => {
+            let mut files = Files::new(&group[0]);
+            for path in &group[1..] {
+                files = files.and(path);
+            }
+            session.load_one(files)
         }
-        _ => (lists::items(keys), on.as_ref()),
     };
-    if *kind == Kind::Cross && (on.is_some() || !keys.is_empty()) {
-        return refuse("a cross join takes no keys");
-    } else if *kind != Kind::Cross && on.is_none() && keys.is_empty() {
-        let shared: Vec<&str> = ours
-            .iter()
-            .filter(|name| is_shared(name))
-            .map(String::as_str)
-            .collect();
-        let advice = if shared.is_empty() {
-            "as OURS=THEIRS".into()
-        } else {
-            format!("such as {}", shared.join(","))
-        };
-        return refuse(format!(
-            "after the input, name the columns that must be equal, {advice}"
-        ));
+
+    let mut groups =
+        inputs.chunk_by(|a, b| is_file(a) && is_file(b) && format_of(a) == format_of(b));
+    let mut rows = open_group(groups.next().expect("there is an input"))?;
+    for group in groups {
+        rows = rows.followed_by(&open_group(group)?)?;
     }
-    let how = [
-        How::Inner,
-        How::Left,
-        How::Right,
-        How::Full,
-        How::Semi,
-        How::Anti,
-        How::Inner,
-    ][*kind as usize];
-    let is_filter = matches!(how, How::Semi | How::Anti);
-    let places: &[&str] = if is_filter { &[PLACE] } else { &[PLACE, MARK] };
-    let left = rows.numbered(PLACE)?.alias("l")?;
-    let right = other.numbered(MARK)?.alias("r")?;
-    let joined = match on {
-        _ if *kind == Kind::Cross => left.cross_join(&right)?,
-        Some(condition) => left.join_on(&right, expr(condition), how)?,
-        None if !is_filter && keys.iter().all(|key| lists::pair(key).is_none()) => {
-            left.join(&right, lists::names(&keys), how)?
-        }
-        None => {
-            let equal = |key: &String| {
-                let (ours, theirs, _) = lists::pair(key).unwrap_or((key, key, false));
-                left.col(&unquoted(ours)).eq(right.col(&unquoted(theirs)))
-            };
-            left.join_on(
-                &right,
-                keys.iter()
-                    .map(equal)
-                    .reduce(|a, b| a & b)
-                    .expect("there is a key"),
-                how,
-            )?
-        }
-    };
-    joined
-        .sort(places.iter().map(|place| named(place).nulls_last()))?
-        .drop(places)
+    Ok(rows)
 }
 
+/// Joins `rows` with another input. The result is in the order of `rows`, and then of the other
+/// input, whose columns get `_2` if their names are taken.
+pub fn join(rows: &DataFrame, arguments: &Join) -> Rows {
+    let other = open_all(rows.session(), slice::from_ref(&arguments.input))?;
+    let condition = join_condition(arguments, &rows.columns()?, &other.columns()?)?;
+    let join_type = match arguments.kind {
+        JoinKind::Inner | JoinKind::Cross => JoinType::Inner,
+        JoinKind::Left => JoinType::Left,
+        JoinKind::Right => JoinType::Right,
+        JoinKind::Full => JoinType::Full,
+        JoinKind::Semi => JoinType::Semi,
+        JoinKind::Anti => JoinType::Anti,
+    };
+    let keeps_only_left = matches!(join_type, JoinType::Semi | JoinType::Anti);
+
+    let left = rows.numbered(ROW_NUMBER)?.alias("l")?;
+    let right = other.numbered(SCRATCH)?.alias("r")?;
+    let joined = match condition {
+        Condition::Always => left.cross_join(&right)?,
+        Condition::Expression(text) => left.join_on(&right, expr(text), join_type)?,
+        Condition::EqualKeys(keys) => {
+            let are_plain_names = keys.iter().all(|key| lists::pair(key).is_none());
+            if are_plain_names && !keeps_only_left {
+                left.join(&right, lists::names(&keys), join_type)?
+            } else {
+                left.join_on(&right, all_equal(&keys, &left, &right), join_type)?
+            }
+        }
+    };
+
+    let row_numbers: &[&str] = if keeps_only_left {
+        &[ROW_NUMBER]
+    } else {
+        &[ROW_NUMBER, SCRATCH]
+    };
+    let order = row_numbers.iter().map(|name| named(name).nulls_last());
+    joined.sort(order)?.drop(row_numbers)
+}
+
+/// When a join matches two rows.
+enum Condition<'a> {
+    Always,
+    /// A condition in SQL, in which the two sides are `l` and `r`.
+    Expression(&'a str),
+    /// At least one key, each of which is `NAME` or `OURS=THEIRS`.
+    EqualKeys(Vec<String>),
+}
+
+/// Reads a join's keys or its `--on`, given the column names of the two sides.
+fn join_condition<'a>(
+    arguments: &'a Join,
+    left: &[String],
+    right: &[String],
+) -> fatwood_sql::Result<Condition<'a>> {
+    let is_shared = |name: &str| has_name(left, name) && has_name(right, name);
+    let mut keys = lists::items(&arguments.keys);
+    let mut expression = None;
+    if let Some(on) = &arguments.on {
+        // `--on city` names keys too, if both sides have such columns.
+        if lists::names(&[on]).iter().all(|name| is_shared(name)) {
+            keys = lists::items(&[on]);
+        } else {
+            expression = Some(on.as_str());
+        }
+    }
+
+    if arguments.kind == JoinKind::Cross {
+        if expression.is_some() || !keys.is_empty() {
+            return refuse("a cross join takes no keys");
+        }
+        return Ok(Condition::Always);
+    }
+    if let Some(text) = expression {
+        return Ok(Condition::Expression(text));
+    }
+    if !keys.is_empty() {
+        return Ok(Condition::EqualKeys(keys));
+    }
+
+    let shared: Vec<&str> = left
+        .iter()
+        .map(String::as_str)
+        .filter(|name| is_shared(name))
+        .collect();
+    let advice = if shared.is_empty() {
+        "as OURS=THEIRS".into()
+    } else {
+        format!("such as {}", shared.join(","))
+    };
+    refuse(format!(
+        "after the input, name the columns that must be equal, {advice}"
+    ))
+}
+
+/// The condition that the two sides agree on every key.
+fn all_equal(keys: &[String], left: &DataFrame, right: &DataFrame) -> Column {
+    let equal = |left_name: &str, right_name: &str| {
+        let left_column = left.col(&unquoted(left_name));
+        left_column.eq(right.col(&unquoted(right_name)))
+    };
+    let conditions = keys.iter().map(|key| match lists::pair(key) {
+        Some(pair) => equal(pair.left, pair.right),
+        None => equal(key, key),
+    });
+    conditions.reduce(|a, b| a & b).expect("there is a key")
+}
+
+/// Runs one query, in which `rows` are the table `input`.
 pub fn query(rows: &DataFrame, text: &str) -> Rows {
     rows.create_or_replace_temp_view("input")?;
     match &rows.session().script(text)?[..] {

@@ -10,84 +10,98 @@ use regex::Regex;
 
 use crate::tokens::tokens;
 
-/// The items, cut at each comma that is outside quotes and brackets.
+/// The items of a list. Each word is cut at the commas that are outside quotes and brackets.
 pub fn items(words: &[impl AsRef<str>]) -> Vec<String> {
     let mut items = Vec::new();
     for word in words {
+        let word = word.as_ref();
         let mut depth = 0;
-        items.push(String::new());
-        for (_, token) in tokens(word.as_ref()) {
-            depth +=
-                i32::from(token == "(" || token == "[") - i32::from(token == ")" || token == "]");
-            match items.last_mut() {
-                Some(last) if token != "," || depth > 0 => last.push_str(token),
-                _ => items.push(String::new()),
+        let mut item_start = 0;
+        for (offset, token) in tokens(word) {
+            match token {
+                "(" | "[" => depth += 1,
+                ")" | "]" => depth -= 1,
+                "," if depth <= 0 => {
+                    items.push(&word[item_start..offset]);
+                    item_start = offset + 1;
+                }
+                _ => {}
             }
         }
+        items.push(&word[item_start..]);
     }
     items
-        .iter()
-        .map(|item| item.trim().to_owned())
+        .into_iter()
+        .map(str::trim)
         .filter(|item| !item.is_empty())
+        .map(str::to_owned)
         .collect()
 }
 
-/// Items that can only be names, with or without quotes.
+/// The items of a list that can only hold names, each without its quotes.
 pub fn names(words: &[impl AsRef<str>]) -> Vec<String> {
     items(words).iter().map(|item| unquoted(item)).collect()
 }
 
-pub fn unquoted(name: &str) -> String {
-    let inside = |quote: &str| {
-        Some(
-            name.trim()
-                .strip_prefix(quote)?
-                .strip_suffix(quote)?
-                .replace(&quote.repeat(2), quote),
-        )
-    };
-    inside("`")
-        .or_else(|| inside("\""))
-        .unwrap_or_else(|| name.trim().to_owned())
-}
-
-/// Exactly this name, whatever it holds.
-pub fn named(name: &str) -> Column {
-    col(&format!("`{}`", name.replace('`', "``")))
-}
-
-/// A `known` name needs no quotes, even if it is `Unit price` or `2020`. Anything else is SQL.
-pub fn value(item: &str, known: &[String]) -> Column {
-    known
-        .iter()
-        .find(|name| is_same(name, item.trim()))
-        .map_or_else(|| expr(item), |name| named(name))
-}
-
-/// The same, but any other whole number is a column's position, from 1.
-pub fn column(item: &str, known: &[String]) -> Column {
-    match item.trim().parse::<usize>() {
-        Ok(position) if !known.contains(&item.trim().to_owned()) => position
-            .checked_sub(1)
-            .and_then(|index| known.get(index))
-            .map_or_else(|| named(item.trim()), |name| named(name)),
-        _ => value(item, known),
-    }
-}
-
-/// Whether any of these words is in the texts, outside quotes.
-pub fn mentions(texts: &[String], words: &[&str]) -> bool {
-    texts
-        .iter()
-        .flat_map(|text| tokens(text))
-        .any(|(_, token)| words.contains(&&*token.to_lowercase()))
-}
-
+/// The items of a list, each read by [`column()`].
 pub fn columns(words: &[impl AsRef<str>], known: &[String]) -> Vec<Column> {
     items(words)
         .iter()
         .map(|item| column(item, known))
         .collect()
+}
+
+/// Trims a name, and takes off any backticks or double quotes around it.
+pub fn unquoted(name: &str) -> String {
+    let name = name.trim();
+    for quote in ["`", "\""] {
+        if let Some(rest) = name.strip_prefix(quote)
+            && let Some(inside) = rest.strip_suffix(quote)
+        {
+            return inside.replace(&quote.repeat(2), quote);
+        }
+    }
+    name.to_owned()
+}
+
+/// The column with exactly this name, whatever characters the name holds.
+pub fn named(name: &str) -> Column {
+    col(&format!("`{}`", name.replace('`', "``")))
+}
+
+/// Reads an item as one of the `known` names, or else as SQL. So a name needs no quotes, even if it
+/// is `Unit price` or `2020`.
+pub fn value(item: &str, known: &[String]) -> Column {
+    match known.iter().find(|name| is_same(name, item.trim())) {
+        Some(name) => named(name),
+        None => expr(item),
+    }
+}
+
+/// Reads an item as [`value`] does, except that a whole number which is not a name is a column's
+/// position, from 1.
+pub fn column(item: &str, known: &[String]) -> Column {
+    let trimmed = item.trim();
+    let is_name = known.iter().any(|name| name == trimmed);
+    match trimmed.parse::<usize>() {
+        Ok(position) if !is_name => {
+            if (1..=known.len()).contains(&position) {
+                named(&known[position - 1])
+            } else {
+                // This fails later, as any unknown name does.
+                named(trimmed)
+            }
+        }
+        _ => value(item, known),
+    }
+}
+
+/// Whether any of `words`, which are in lower case, is in the texts, outside quotes.
+pub fn mentions(texts: &[String], words: &[&str]) -> bool {
+    texts
+        .iter()
+        .flat_map(|text| tokens(text))
+        .any(|(_, token)| words.contains(&&*token.to_lowercase()))
 }
 
 pub fn names_in(schema: &Schema) -> Vec<String> {
@@ -98,75 +112,90 @@ pub fn names_in(schema: &Schema) -> Vec<String> {
         .collect()
 }
 
+/// Whether two names are equal, ignoring case.
 pub fn is_same(name: &str, other: &str) -> bool {
     name.to_lowercase() == other.to_lowercase()
 }
 
-/// Keys to sort by. `is_descending` is for those that name no direction.
-pub fn order(words: &[impl AsRef<str>], known: &[String], is_descending: bool) -> Vec<Column> {
-    static KEY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?is)^(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?$")
-            .expect("it is valid")
-    });
+/// Whether `name` is among `names`, ignoring case.
+pub fn has_name(names: &[String], name: &str) -> bool {
+    names.iter().any(|other| is_same(other, name))
+}
+
+/// Reads a list of keys to sort by. `is_descending` is for the keys that name no direction.
+pub fn sort_keys(words: &[impl AsRef<str>], known: &[String], is_descending: bool) -> Vec<Column> {
+    // Without quotes, `km desc` arrives as two items, which are joined again here.
     let mut keys: Vec<String> = Vec::new();
     for item in items(words) {
-        let is_direction =
+        let is_modifier =
             ["asc", "desc", "nulls", "first", "last"].contains(&&*item.to_lowercase());
-        match keys
-            .last_mut()
-            .filter(|_| is_direction && !known.iter().any(|name| is_same(name, &item)))
-        {
-            Some(key) => *key += &format!(" {item}"),
-            None => keys.push(item),
+        match keys.last_mut() {
+            Some(key) if is_modifier && !has_name(known, &item) => *key += &format!(" {item}"),
+            _ => keys.push(item),
         }
     }
-    let key = |item: &String| {
-        let parts = KEY.captures(item).expect("it matches any text");
-        let is = |group, word: &str| {
-            parts
-                .get(group)
-                .map(|found| found.as_str().eq_ignore_ascii_case(word))
-        };
-        let (key, is_descending) = match known.iter().any(|name| is_same(name, item)) {
-            true => (column(item, known), is_descending),
-            false => (
-                column(&parts[1], known),
-                is(2, "desc").unwrap_or(is_descending),
-            ),
-        };
-        let key = if is_descending { key.desc() } else { key };
-        is(3, "first").into_iter().fold(key, |key, is_first| {
-            if is_first {
-                key.nulls_first()
-            } else {
-                key.nulls_last()
-            }
-        })
-    };
-    keys.iter().map(key).collect()
+    keys.iter()
+        .map(|key| sort_key(key, known, is_descending))
+        .collect()
 }
 
-/// The two sides of the first `=`, or else the two sides of a last `AS`, and whether it was that.
-pub fn pair(item: &str) -> Option<(&str, &str, bool)> {
-    let all: Vec<_> = tokens(item)
+/// Reads one key, such as `km DESC NULLS LAST`.
+fn sort_key(item: &str, known: &[String], mut is_descending: bool) -> Column {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        let direction = r"(?:\s+(?<direction>asc|desc))?";
+        let nulls = r"(?:\s+nulls\s+(?<nulls>first|last))?";
+        Regex::new(&format!("(?is)^(?<key>.*?){direction}{nulls}$")).expect("it is valid")
+    });
+    let parts = KEY.captures(item).expect("it matches any text");
+
+    // A column's own name may end in a word such as `desc`.
+    let mut key = if has_name(known, item) {
+        column(item, known)
+    } else {
+        if let Some(direction) = parts.name("direction") {
+            is_descending = direction.as_str().eq_ignore_ascii_case("desc");
+        }
+        column(&parts["key"], known)
+    };
+    if is_descending {
+        key = key.desc();
+    }
+    match parts.name("nulls") {
+        Some(nulls) if nulls.as_str().eq_ignore_ascii_case("first") => key.nulls_first(),
+        Some(_) => key.nulls_last(),
+        None => key,
+    }
+}
+
+/// An item of the form `LEFT = RIGHT` or `LEFT AS RIGHT`.
+#[derive(Debug, PartialEq)]
+pub struct Pair<'a> {
+    pub left: &'a str,
+    pub right: &'a str,
+    /// Whether the two sides are joined by `AS`.
+    pub is_alias: bool,
+}
+
+/// Cuts an item at an `AS` just before its last token, or else at its first `=`.
+pub fn pair(item: &str) -> Option<Pair<'_>> {
+    let tokens: Vec<_> = tokens(item)
         .filter(|(_, token)| !token.trim().is_empty())
         .collect();
-    match all[..] {
-        [_, .., (at, word), (name, _)] if word.eq_ignore_ascii_case("as") => {
-            Some((&item[..at], &item[name..], true))
-        }
-        _ => all
-            .iter()
-            .find(|(_, token)| *token == "=")
-            .map(|(at, _)| (&item[..*at], &item[at + 1..], false)),
+    if let [_, .., (word_start, word), (name_start, _)] = tokens[..]
+        && word.eq_ignore_ascii_case("as")
+    {
+        return Some(Pair {
+            left: &item[..word_start],
+            right: &item[name_start..],
+            is_alias: true,
+        });
     }
-}
-
-pub fn without_place(message: &str) -> String {
-    Regex::new(r" at line 1, column \d+")
-        .expect("it is valid")
-        .replace(message, "")
-        .into_owned()
+    let &(equals, _) = tokens.iter().find(|(_, token)| *token == "=")?;
+    Some(Pair {
+        left: &item[..equals],
+        right: &item[equals + 1..],
+        is_alias: false,
+    })
 }
 
 #[cfg(test)]
@@ -182,11 +211,19 @@ mod tests {
         );
         assert_eq!(
             pair("big = cast(a AS INT) = 1"),
-            Some(("big ", " cast(a AS INT) = 1", false))
+            Some(Pair {
+                left: "big ",
+                right: " cast(a AS INT) = 1",
+                is_alias: false
+            })
         );
         assert_eq!(
             pair("a = 1 as `is one`"),
-            Some(("a = 1 ", "`is one`", true))
+            Some(Pair {
+                left: "a = 1 ",
+                right: "`is one`",
+                is_alias: true
+            })
         );
         assert_eq!(pair("a >= 1"), None);
     }

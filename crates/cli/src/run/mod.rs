@@ -1,11 +1,11 @@
 //! `fatwood run`: inputs and a chain of verbs, which build one lazy plan.
 
 mod columns;
+mod histogram;
 mod inputs;
 mod lists;
 mod rows;
 mod summaries;
-mod verbs;
 mod words;
 
 use std::{
@@ -14,64 +14,79 @@ use std::{
 };
 
 use fatwood_sql::{
-    DataFrame, Session,
+    Column, DataFrame, Error, Session,
     functions::{col, expr},
 };
-pub use verbs::Verb;
+use regex::Regex;
 pub use words::take_verbs;
 
 use crate::{
-    arguments::{Job, Run},
+    arguments::{Job, Run, verbs::Verb},
     display::PREVIEW,
     failure::{Failure, Result},
 };
 
-/// What the verbs build with.
+/// The rows that come out of a verb, or why it cannot be applied.
 type Rows = fatwood_sql::Result<DataFrame>;
 
-pub fn run(Run { inputs, job }: Run, verbs: &[(String, Verb)]) -> Result {
+/// The working column in which a verb numbers the rows, so that it can restore their order. An
+/// input that had a column of this name would be refused as ambiguous.
+const ROW_NUMBER: &str = "⟨place⟩";
+/// The working column for any other value that a verb needs for a while, such as a rank. An input
+/// that had a column of this name would be refused as ambiguous.
+const SCRATCH: &str = "⟨mark⟩";
+
+/// One verb of the chain.
+pub struct Step {
+    /// The verb's main name, even if the user wrote an alias.
+    name: String,
+    verb: Verb,
+}
+
+pub fn run(Run { inputs, job }: Run, steps: &[Step]) -> Result {
     let start = Instant::now();
     let started = job.start()?;
-    let outcome = started.watched(|| job.deliver(&plan(&started.session, &inputs, verbs, &job)?));
-    started.sum_up(start);
+    let outcome = started.with_progress(|| {
+        let rows = plan(&started.session, &inputs, steps, &job)?;
+        job.deliver(&rows)
+    });
+    started.print_summary(start);
     outcome
 }
 
-fn plan(
-    session: &Session,
-    inputs: &[String],
-    verbs: &[(String, Verb)],
-    job: &Job,
-) -> Result<DataFrame> {
+/// Opens the inputs, and applies each verb in turn.
+fn plan(session: &Session, inputs: &[String], steps: &[Step], job: &Job) -> Result<DataFrame> {
     let mut rows = inputs::open_all(session, inputs)?;
-    for (position, (name, verb)) in verbs.iter().enumerate() {
-        rows = apply(verb, &rows)
+    for (index, step) in steps.iter().enumerate() {
+        rows = apply(&step.verb, &rows)
             .and_then(with_unique_names)
-            .map_err(|error| match error {
-                // A verb's words are one short line.
-                fatwood_sql::Error::Syntax(_) | fatwood_sql::Error::Plan(_) => {
-                    let is_syntax = matches!(error, fatwood_sql::Error::Syntax(_));
-                    let advice = if is_syntax {
-                        "; in an expression, a name with spaces goes in `backticks`"
-                    } else {
-                        ""
-                    };
-                    Failure::Job(format!(
-                        "{name} (verb {}): {}{advice}",
-                        position + 1,
-                        lists::without_place(&error.to_string())
-                    ))
-                }
-                _ => error.into(),
-            })?;
+            .map_err(|error| step_failure(step, index + 1, error))?;
     }
+
     let is_for_people = job.output.path.is_none()
         && io::stdout().is_terminal()
         && [PREVIEW, "table"].contains(&job.display.stdout_format()?);
-    if is_for_people && matches!(verbs.last(), Some((_, Verb::Histogram(_)))) {
-        rows = summaries::with_bars(&rows)?;
+    let ends_in_histogram = steps
+        .last()
+        .is_some_and(|step| matches!(step.verb, Verb::Histogram(_)));
+    if is_for_people && ends_in_histogram {
+        rows = histogram::with_bars(&rows)?;
     }
     Ok(rows.check_options()?)
+}
+
+/// Puts a verb's name and number before an error in its words.
+fn step_failure(step: &Step, number: usize, error: Error) -> Failure {
+    let advice = match error {
+        Error::Syntax(_) => "; in an expression, a name with spaces goes in `backticks`",
+        Error::Plan(_) => "",
+        _ => return error.into(),
+    };
+    // A verb's words are one short line, so the line and the column are left out.
+    let place = Regex::new(r" at line 1, column \d+").expect("it is valid");
+    let message = error.to_string();
+    let message = place.replace(&message, "");
+    Failure::Job(format!("{} (verb {number}): {message}{advice}", step.name))
 }
 
 fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
@@ -108,7 +123,7 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
         Verb::Parse(parse) => columns::parse(rows, parse),
         Verb::Stats { columns } if columns.is_empty() => rows.stats(),
         Verb::Stats { columns } => columns::select(rows, columns)?.stats(),
-        Verb::Histogram(histogram) => summaries::histogram(rows, histogram),
+        Verb::Histogram(arguments) => histogram::histogram(rows, arguments),
         Verb::Repartition { count, keys } => {
             rows.repartition_by(*count, lists::columns(keys, &rows.columns()?))
         }
@@ -117,11 +132,17 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
     }
 }
 
-/// A repeated name gets `_2`, as it would in the output, so that the next verb can use it.
+/// Adds `_2` to a repeated name, as the output would, so that the next verb can use it.
 fn with_unique_names(rows: DataFrame) -> Rows {
     rows.select_for(|_| Ok((Vec::new(), vec![col("*")])))
 }
 
+/// Adds `value` to `rows`, as the column [`SCRATCH`].
+fn with_scratch(rows: &DataFrame, value: Column) -> Rows {
+    rows.select([col("*"), value.alias(SCRATCH)])
+}
+
+/// Fails a verb whose words make no sense.
 fn refuse<T>(why: impl Into<String>) -> fatwood_sql::Result<T> {
-    Err(fatwood_sql::Error::Plan(why.into()))
+    Err(Error::Plan(why.into()))
 }

@@ -1,4 +1,6 @@
-//! The verbs that choose and order rows.
+//! The verbs that choose and order rows, and `exec`, which passes them through a program.
+
+use std::path::Path;
 
 use fatwood_sql::{
     Column, DataFrame, Window,
@@ -8,162 +10,139 @@ use fatwood_sql::{
 use regex::Regex;
 
 use super::{
-    Rows,
+    ROW_NUMBER, Rows, SCRATCH,
     lists::{self, named, names_in},
-    refuse,
-    verbs::{Exec, Grep, Size, Top},
+    refuse, with_scratch,
 };
+use crate::arguments::verbs::{Exec, Grep, SampleSize, Top};
 
-/// The names of working columns. An input that had one would be refused as ambiguous.
-pub const PLACE: &str = "⟨place⟩";
-pub const MARK: &str = "⟨mark⟩";
-
-pub fn marked(rows: &DataFrame, value: Column) -> Rows {
-    rows.select([col("*"), value.alias(MARK)])
-}
-
+/// Sorts by `keys`. `is_descending` is for the keys that name no direction.
 pub fn sort(rows: &DataFrame, keys: &[String], is_descending: bool) -> Rows {
-    stable_sort(rows, lists::order(keys, &rows.columns()?, is_descending))
+    let keys = lists::sort_keys(keys, &rows.columns()?, is_descending);
+    stable_sort(rows, keys)
 }
 
-fn stable_sort(rows: &DataFrame, keys: Vec<Column>) -> Rows {
-    rows.numbered(PLACE)?
-        .sort(keys.into_iter().chain([col(PLACE)]))?
-        .drop([PLACE])
+/// Sorts by `keys`. Rows that tie keep their order.
+fn stable_sort(rows: &DataFrame, mut keys: Vec<Column>) -> Rows {
+    keys.push(col(ROW_NUMBER));
+    rows.numbered(ROW_NUMBER)?.sort(keys)?.drop([ROW_NUMBER])
 }
 
-pub fn top(
-    rows: &DataFrame,
-    Top {
-        words,
-        per,
-        reverse,
-    }: &Top,
-) -> Rows {
-    let mut keys = words.clone();
+/// Keeps the rows with the greatest keys, overall or in each group.
+pub fn top(rows: &DataFrame, arguments: &Top) -> Rows {
     let known = rows.columns()?;
-    let position = keys
-        .iter()
-        .position(|word| word.parse::<usize>().is_ok())
-        .filter(|_| keys.len() > 1);
-    let count = position
-        .and_then(|position| keys.remove(position).parse().ok())
-        .unwrap_or(10);
-    if keys.len() == 1 && keys[0].parse::<usize>().is_ok() && !known.contains(&keys[0]) {
-        return refuse(format!(
-            "name what to compare, as in `top {} COLUMN`",
-            keys[0]
-        ));
+    let mut words = arguments.words.clone();
+    let count = take_count(&mut words).unwrap_or(10);
+    if let [word] = &words[..]
+        && word.parse::<usize>().is_ok()
+        && !known.contains(word)
+    {
+        return refuse(format!("name what to compare, as in `top {word} COLUMN`"));
     }
-    let keys: Vec<Column> = lists::order(&keys, &known, !reverse)
+
+    let mut keys: Vec<Column> = lists::sort_keys(&words, &known, !arguments.reverse)
         .into_iter()
         .map(Column::nulls_last)
         .collect();
-    let Some(per) = per else {
+    let Some(per) = &arguments.per else {
         return stable_sort(rows, keys)?.limit(count);
     };
+
     let groups = lists::columns(&[per], &known);
-    let window =
-        Window::partition_by(groups.clone()).order_by(keys.into_iter().chain([col(PLACE)]));
-    let ranked = marked(&rows.numbered(PLACE)?, row_number().over(&window))?;
-    ranked
-        .filter(col(MARK).le(count))?
-        .sort(groups.into_iter().chain([col(MARK)]))?
-        .drop([PLACE, MARK])
+    keys.push(col(ROW_NUMBER));
+    let rank = row_number().over(&Window::partition_by(groups.clone()).order_by(keys));
+    with_scratch(&rows.numbered(ROW_NUMBER)?, rank)?
+        .filter(col(SCRATCH).le(count))?
+        .sort(groups.into_iter().chain([col(SCRATCH)]))?
+        .drop([ROW_NUMBER, SCRATCH])
 }
 
+/// Removes the first whole number from the words of `top`, unless it is the only word.
+fn take_count(words: &mut Vec<String>) -> Option<usize> {
+    if words.len() <= 1 {
+        return None;
+    }
+    let position = words
+        .iter()
+        .position(|word| word.parse::<usize>().is_ok())?;
+    words.remove(position).parse().ok()
+}
+
+/// Keeps the first of the rows that agree on `keys`, or on every column if there are no keys.
 pub fn distinct(rows: &DataFrame, keys: &[String]) -> Rows {
     let keys = lists::columns(keys, &rows.columns()?);
-    let numbered = rows.numbered(PLACE)?;
+    let numbered = rows.numbered(ROW_NUMBER)?;
     let firsts = if keys.is_empty() {
+        // Group by every column, and keep each group's least row number.
         numbered.select_for(|schema| {
             let keys: Vec<Column> = names_in(schema)
                 .iter()
-                .filter(|name| *name != PLACE)
+                .filter(|name| *name != ROW_NUMBER)
                 .map(|name| named(name))
                 .collect();
-            Ok((
-                keys.clone(),
-                keys.into_iter().chain([min(PLACE).alias(PLACE)]).collect(),
-            ))
+            let mut columns = keys.clone();
+            columns.push(min(ROW_NUMBER).alias(ROW_NUMBER));
+            Ok((keys, columns))
         })?
     } else {
-        let ranked = marked(
-            &numbered,
-            row_number().over(&Window::partition_by(keys).order_by([PLACE])),
-        )?;
-        ranked.filter(col(MARK).eq(1))?.drop([MARK])?
+        let rank = row_number().over(&Window::partition_by(keys).order_by([ROW_NUMBER]));
+        let ranked = with_scratch(&numbered, rank)?;
+        ranked.filter(col(SCRATCH).eq(1))?.drop([SCRATCH])?
     };
-    firsts.sort([PLACE])?.drop([PLACE])
+    firsts.sort([ROW_NUMBER])?.drop([ROW_NUMBER])
 }
 
-pub fn sample(rows: &DataFrame, size: Size, seed: u64) -> Rows {
+/// Keeps rows at random, in their order.
+pub fn sample(rows: &DataFrame, size: SampleSize, seed: u64) -> Rows {
     match size {
-        Size::Share(share) => rows.sample(share, seed),
-        Size::Rows(count) => {
-            let drawn = marked(&rows.numbered(PLACE)?, rand(seed.cast_signed()))?
-                .sort([MARK])?
-                .limit(count)?;
-            drawn.sort([PLACE])?.drop([PLACE, MARK])
+        SampleSize::Share(share) => rows.sample(share, seed),
+        SampleSize::Rows(count) => {
+            let numbered = rows.numbered(ROW_NUMBER)?;
+            let shuffled = with_scratch(&numbered, rand(seed.cast_signed()))?.sort([SCRATCH])?;
+            let drawn = shuffled.limit(count)?;
+            drawn.sort([ROW_NUMBER])?.drop([ROW_NUMBER, SCRATCH])
         }
     }
 }
 
-pub fn grep(
-    rows: &DataFrame,
-    Grep {
-        pattern,
-        columns,
-        ignore_case,
-        invert,
-        fixed_strings,
-    }: &Grep,
-) -> Rows {
-    let pattern = if *fixed_strings {
-        regex::escape(pattern)
-    } else {
-        pattern.clone()
-    };
-    Regex::new(&pattern)
-        .or_else(|cause| refuse(format!("{cause}\n-F takes the pattern as plain text")))?;
-    let pattern = if *ignore_case {
-        format!("(?i){pattern}")
-    } else {
-        pattern
-    };
-    let chosen = columns.to_vec();
-    let marked = rows.select_for(move |schema| {
+/// Keeps the rows in which any of the chosen values matches a pattern.
+pub fn grep(rows: &DataFrame, arguments: &Grep) -> Rows {
+    let mut pattern = arguments.pattern.clone();
+    if arguments.fixed_strings {
+        pattern = regex::escape(&pattern);
+    }
+    if let Err(cause) = Regex::new(&pattern) {
+        return refuse(format!("{cause}\n-F takes the pattern as plain text"));
+    }
+    if arguments.ignore_case {
+        pattern.insert_str(0, "(?i)");
+    }
+
+    let chosen = arguments.columns.clone();
+    let tested = rows.select_for(move |schema| {
         let known = names_in(schema);
-        let all = || known.iter().map(|name| named(name)).collect();
         let columns = if chosen.is_empty() {
-            all()
+            known.iter().map(|name| named(name)).collect()
         } else {
             lists::columns(&chosen, &known)
         };
         let matches = columns
             .into_iter()
             .map(|column| call("#matches", [column.cast("STRING"), lit(&pattern)]));
-        Ok((
-            Vec::new(),
-            vec![
-                col("*"),
-                call("greatest", matches.chain([lit(false), lit(false)])).alias(MARK),
-            ],
-        ))
+        // `greatest` skips nulls, and needs at least two arguments.
+        let any_matches = call("greatest", matches.chain([lit(false), lit(false)]));
+        Ok((Vec::new(), vec![col("*"), any_matches.alias(SCRATCH)]))
     })?;
-    marked.filter(col(MARK).ne(*invert))?.drop([MARK])
+    tested
+        .filter(col(SCRATCH).ne(arguments.invert))?
+        .drop([SCRATCH])
 }
 
-pub fn exec(
-    rows: &DataFrame,
-    Exec {
-        command,
-        via,
-        columns,
-    }: &Exec,
-) -> Rows {
-    let command = match &command[..] {
-        [line] if !std::path::Path::new(line).is_file() => shlex::split(line).unwrap_or_default(),
+/// Passes each partition through a program.
+pub fn exec(rows: &DataFrame, arguments: &Exec) -> Rows {
+    let command = match &arguments.command[..] {
+        // A single word is a whole command line, unless it is the path of a file.
+        [line] if !Path::new(line).is_file() => shlex::split(line).unwrap_or_default(),
         words => words.to_vec(),
     };
     if command.is_empty() {
@@ -171,7 +150,7 @@ pub fn exec(
     }
     rows.through(Program {
         command,
-        format: via.clone(),
-        columns: columns.as_deref().map(str::parse).transpose()?,
+        format: arguments.via.clone(),
+        columns: arguments.columns.as_deref().map(str::parse).transpose()?,
     })
 }

@@ -16,18 +16,22 @@ use reedline::{
     StyledText, ValidationResult, Validator,
 };
 
-use super::completion::{Completion, KEYWORDS};
+use super::completion::{Completion, is_keyword};
 use crate::{
-    display::may_colour,
     notices::tell,
+    text::may_colour,
     tokens::{is_comment, tokens},
 };
 
 const HISTORY_LINES: usize = 10_000;
 
+/// The shell's prompt.
 pub struct Prompt;
-struct Sql;
 
+/// Colours SQL, and tells whether a statement is finished.
+struct SqlSyntax;
+
+/// An editor that completes names from `session`, and keeps its history in the user's state folder.
 pub fn new(session: Session) -> Reedline {
     let mut keys = reedline::default_emacs_keybindings();
     let complete = ReedlineEvent::UntilFound(vec![
@@ -39,61 +43,58 @@ pub fn new(session: Session) -> Reedline {
         .with_name("names")
         .with_marker("> ")
         .with_input_mode(InputMode::FullBuffer);
-    let editor = Reedline::create()
+    let mut editor = Reedline::create()
         .with_edit_mode(Box::new(Emacs::new(keys)))
         .with_menu(ReedlineMenu::EngineCompleter(Box::new(menu)))
         .with_completer(Box::new(Completion(session)))
         .with_quick_completions(true)
         .with_partial_completions(true)
-        .with_highlighter(Box::new(Sql))
-        .with_validator(Box::new(Sql))
+        .with_highlighter(Box::new(SqlSyntax))
+        .with_validator(Box::new(SqlSyntax))
         .with_ansi_colors(may_colour())
         .use_bracketed_paste(true);
-    let state = env::var_os("XDG_STATE_HOME")
+    let state_folder = env::var_os("XDG_STATE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".local/state")));
-    state
-        .and_then(|state| history(&state.join("fatwood")))
-        .into_iter()
-        .fold(editor, |editor, history| editor.with_history(history))
-}
-
-/// Queries may hold secrets, so the folder is private.
-fn history(folder: &Path) -> Option<Box<FileBackedHistory>> {
-    let open = || -> Result<_, Box<dyn std::error::Error>> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)?;
-        Ok(Box::new(FileBackedHistory::with_file(
-            HISTORY_LINES,
-            folder.join("history"),
-        )?))
-    };
-    open()
-        .inspect_err(|cause| {
-            tell(&format!(
+    if let Some(state_folder) = state_folder {
+        let folder = state_folder.join("fatwood");
+        match open_history(&folder) {
+            Ok(history) => editor = editor.with_history(Box::new(history)),
+            Err(cause) => tell(&format!(
                 "warning: no history is kept in {}: {cause}",
                 folder.display()
-            ))
-        })
-        .ok()
+            )),
+        }
+    }
+    editor
+}
+
+/// Opens the history in `folder`. Queries may hold secrets, so a new folder is private.
+fn open_history(folder: &Path) -> Result<FileBackedHistory, Box<dyn std::error::Error>> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    let path = folder.join("history");
+    Ok(FileBackedHistory::with_file(HISTORY_LINES, path)?)
 }
 
 /// The name and the argument of a line that is for the shell itself.
 pub fn command(line: &str) -> Option<(&str, &str)> {
     let line = line.trim().trim_end_matches(';');
     let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    (name.starts_with('.') || ["exit", "help", "quit", r"\q"].contains(&line))
-        .then_some((name, argument.trim()))
+    let is_command = name.starts_with('.') || ["exit", "help", "quit", r"\q"].contains(&line);
+    is_command.then_some((name, argument.trim()))
 }
 
+/// Whether `line` has nothing but spaces, comments and semicolons.
 pub fn is_blank(line: &str) -> bool {
-    meaningful(line).all(|token| token == ";")
+    significant_tokens(line).all(|token| token == ";")
 }
 
-/// A comment that is left open counts, so that the statement goes on.
-fn meaningful(line: &str) -> impl Iterator<Item = &str> {
+/// The tokens of `line` without spaces and comments. A comment that is left open stays, so that the
+/// statement goes on.
+fn significant_tokens(line: &str) -> impl Iterator<Item = &str> {
     let is_closed_comment =
         |token: &str| is_comment(token) && (token.starts_with("--") || token.ends_with("*/"));
     tokens(line)
@@ -101,37 +102,45 @@ fn meaningful(line: &str) -> impl Iterator<Item = &str> {
         .filter(move |token| !token.trim().is_empty() && !is_closed_comment(token))
 }
 
-impl Validator for Sql {
+impl Validator for SqlSyntax {
     fn validate(&self, line: &str) -> ValidationResult {
-        match command(line).is_some() || meaningful(line).last().is_none_or(|last| last == ";") {
-            true => ValidationResult::Complete,
-            false => ValidationResult::Incomplete,
+        let is_ended = significant_tokens(line)
+            .last()
+            .is_none_or(|last| last == ";");
+        if is_ended || command(line).is_some() {
+            ValidationResult::Complete
+        } else {
+            ValidationResult::Incomplete
         }
     }
 }
 
-impl Highlighter for Sql {
+impl Highlighter for SqlSyntax {
     fn highlight(&self, line: &str, _: usize) -> StyledText {
-        let style = |end: usize, token: &str| match token {
-            _ if is_comment(token) => Style::new().dimmed(),
-            _ if token.starts_with('\'') => Color::Green.normal(),
-            _ if token.starts_with(|first: char| first.is_ascii_digit()) => Color::Yellow.normal(),
-            _ if KEYWORDS
-                .split(' ')
-                .any(|word| word.eq_ignore_ascii_case(token)) =>
-            {
-                Color::Blue.bold()
-            }
-            _ if token.starts_with(char::is_alphabetic) && line[end..].starts_with('(') => {
-                Color::Cyan.normal()
-            }
-            _ => Style::new(),
-        };
+        let styled = tokens(line).map(|(start, token)| {
+            let rest = &line[start + token.len()..];
+            (token_style(token, rest), token.to_owned())
+        });
         StyledText {
-            buffer: tokens(line)
-                .map(|(at, token)| (style(at + token.len(), token), token.to_owned()))
-                .collect(),
+            buffer: styled.collect(),
         }
+    }
+}
+
+/// The colour of `token`, which `rest` follows in its line.
+fn token_style(token: &str, rest: &str) -> Style {
+    if is_comment(token) {
+        Style::new().dimmed()
+    } else if token.starts_with('\'') {
+        Color::Green.normal()
+    } else if token.starts_with(|first: char| first.is_ascii_digit()) {
+        Color::Yellow.normal()
+    } else if is_keyword(token) {
+        Color::Blue.bold()
+    } else if token.starts_with(char::is_alphabetic) && rest.starts_with('(') {
+        Color::Cyan.normal()
+    } else {
+        Style::new()
     }
 }
 

@@ -1,4 +1,4 @@
-//! `fatwood sql` on a terminal.
+//! The interactive shell, which `fatwood sql` starts on a terminal.
 
 mod completion;
 mod editor;
@@ -19,27 +19,31 @@ use crate::{
     interrupt,
     job::Started,
     notices::tell,
-    sql,
+    stdout,
 };
 
+/// The name and the help of each command of the shell itself.
 const COMMANDS: [(&str, &str); 6] = [
     (".tables", "List the tables and views"),
     (".schema", "TABLE or PATH: list its columns"),
     (
         ".format",
-        "NAME: print rows as csv, json, markdown, or a table with all its rows. With no name, go back",
+        "NAME: print rows as csv, json, markdown, or a table with all its rows. \
+         With no name, go back",
     ),
     (".timer", "on or off: say how long each statement takes"),
     (".help", "Show this"),
     (".quit", "Leave, as Ctrl-D does"),
 ];
 
+/// The state that lasts from one line to the next.
 struct Shell {
     job: Job,
     started: Started,
     is_timed: bool,
 }
 
+/// Reads lines and runs them, until the user leaves or a signal ends the process.
 pub fn run(job: Job, variables: &[(String, String)]) -> Result {
     if job.output.path.is_some() || job.explain {
         return Err(Failure::Usage(
@@ -60,6 +64,7 @@ pub fn run(job: Job, variables: &[(String, String)]) -> Result {
         env!("CARGO_PKG_VERSION"),
         ". End a statement with ; and type .help for more."
     ));
+
     while !interrupt::is_ending() {
         let line = match editor.read_line(&editor::Prompt)? {
             Signal::Success(line) => line,
@@ -74,39 +79,29 @@ pub fn run(job: Job, variables: &[(String, String)]) -> Result {
             None if editor::is_blank(&line) => Ok(()),
             None => shell.script(&line),
         };
-        outcome.err().map(Failure::report);
+        if let Err(failure) = outcome {
+            failure.report();
+        }
     }
     Ok(())
 }
 
 impl Shell {
+    /// Runs one of the shell's own [`COMMANDS`].
     fn command(&mut self, name: &str, argument: &str) -> Result {
         match (name, argument) {
             (".help" | "help", _) => {
-                COMMANDS
-                    .iter()
-                    .for_each(|(name, about)| tell(&format!("{name:<9}{about}")));
+                for (name, about) in COMMANDS {
+                    tell(&format!("{name:<9}{about}"));
+                }
                 tell(
-                    "A path in single quotes is a table. Tab completes, Ctrl-R searches the history, and Ctrl-C cancels.",
+                    "A path in single quotes is a table. \
+                     Tab completes, Ctrl-R searches the history, and Ctrl-C cancels.",
                 );
             }
             (".tables", _) => self.script("SHOW TABLES")?,
             (".schema", "") => return Err(Failure::Usage("name a table or a path".into())),
-            (".schema", name) => {
-                let rows =
-                    completion::open(&self.started.session, name.trim_matches(['\'', '`', '"']))?;
-                let fields = rows.schema()?.fields().to_vec();
-                let columns = fields
-                    .iter()
-                    .map(|field| (field.name(), field.data_type().to_string()));
-                let listing = self
-                    .started
-                    .session
-                    .create_data_frame(columns, "column STRING, type STRING")?;
-                let mut stdout = crate::stdout::open()?;
-                listing.write().format("table").stream_to(&mut stdout)?;
-                stdout.flush()?;
-            }
+            (".schema", name) => self.print_schema(name.trim_matches(['\'', '`', '"']))?,
             (".format", "") => self.job.display.format = None,
             (".format", name) => {
                 self.started.session.context().formats().output(name)?;
@@ -115,58 +110,76 @@ impl Shell {
             (".timer", "on" | "off") => self.is_timed = argument == "on",
             (".timer", _) => return Err(Failure::Usage("write .timer on or .timer off".into())),
             _ => {
-                return Err(Failure::unknown(
-                    "command",
-                    name,
-                    COMMANDS.iter().map(|command| command.0),
-                ));
+                let known = COMMANDS.iter().map(|(name, _)| *name);
+                return Err(Failure::unknown("command", name, known));
             }
         }
         Ok(())
     }
 
+    /// Lists the columns of a table or a path.
+    fn print_schema(&self, name: &str) -> Result {
+        let session = &self.started.session;
+        let rows = completion::open(session, name)?;
+        let fields = rows.schema()?.fields().to_vec();
+        let columns = fields
+            .iter()
+            .map(|field| (field.name(), field.data_type().to_string()));
+        let listing = session.create_data_frame(columns, "column STRING, type STRING")?;
+        let mut stdout = stdout::open()?;
+        listing.write().format("table").stream_to(&mut stdout)?;
+        Ok(stdout.flush()?)
+    }
+
+    /// Runs the statements of `text`, until one fails or is cancelled.
     fn script(&self, text: &str) -> Result {
         for statement in self.started.session.script(text)? {
             let job = self.job.clone();
             let start = Instant::now();
-            let outcome = self.started.watched(|| {
-                self.cancellable(move || sql::answer(&statement, &statement.run()?, &job))
-            });
-            self.started.sum_up(start);
-            match outcome {
-                Some(outcome) => outcome?,
-                None => {
-                    tell("");
-                    tell("cancelled");
-                    break;
-                }
+            let work = move || job.deliver_result(&statement, &statement.run()?);
+            let outcome = self.started.with_progress(|| self.cancellable(work));
+            self.started.print_summary(start);
+
+            let Some(outcome) = outcome else {
+                tell("");
+                tell("cancelled");
+                break;
+            };
+            outcome?;
+            if self.is_timed {
+                tell(&format!("{:.3} s", start.elapsed().as_secs_f64()));
             }
-            self.is_timed
-                .then(|| tell(&format!("{:.3} s", start.elapsed().as_secs_f64())));
         }
         Ok(())
     }
 
-    /// `None` after Ctrl-C. Work that does not stop is left behind, and can start no job.
+    /// Runs `work` on another thread, and returns `None` if Ctrl-C cancels it. Work that does not
+    /// stop is left behind, and can start no job.
     fn cancellable(&self, work: impl FnOnce() -> Result + Send + 'static) -> Option<Result> {
         let group = Arc::new(JobGroup::new(self.started.session.context()));
-        let signals = interrupt::count();
-        let entered = group.clone();
-        let (done, outcome) = mpsc::channel();
-        let run = move || done.send(Failure::catching(|| entered.run(work)));
+        let signals_before = interrupt::count();
+        let is_interrupted = || interrupt::count() != signals_before;
+
+        let thread_group = group.clone();
+        let (sender, receiver) = mpsc::channel();
+        let run = move || sender.send(Failure::catching(|| thread_group.run(work)));
         if let Err(cause) = thread::Builder::new().stack_size(8 << 20).spawn(run) {
             return Some(Err(cause.into()));
         }
-        while interrupt::count() == signals {
-            if let Ok(outcome) = outcome.recv_timeout(Duration::from_millis(20)) {
-                return Some(outcome)
-                    .filter(|outcome| outcome.is_ok() || interrupt::count() == signals);
+
+        while !is_interrupted() {
+            match receiver.recv_timeout(Duration::from_millis(20)) {
+                Ok(Err(_)) if is_interrupted() => return None,
+                Ok(outcome) => return Some(outcome),
+                Err(_) => {}
             }
         }
+
+        // Work that succeeds in spite of the interrupt is not reported as cancelled.
         group.cancel();
-        outcome
-            .recv_timeout(interrupt::PATIENCE)
-            .ok()
-            .filter(Result::is_ok)
+        match receiver.recv_timeout(interrupt::GRACE_PERIOD) {
+            Ok(Ok(())) => Some(Ok(())),
+            _ => None,
+        }
     }
 }

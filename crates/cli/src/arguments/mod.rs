@@ -1,4 +1,9 @@
 //! The command line's grammar.
+//!
+//! clap turns the doc comments of these types, and of their fields, into the text of `--help`. So
+//! notes for programmers are plain comments.
+
+pub mod verbs;
 
 use std::{num::NonZero, path::PathBuf, time::Duration};
 
@@ -22,12 +27,14 @@ pub struct Arguments {
 pub enum Command {
     /// Run queries. A path in single quotes is a table: a file, a folder, a glob, a URL, or '-' for
     /// standard input
-    #[command(
-        after_help = "Example: fatwood sql \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\""
-    )]
+    #[command(after_help = "Example: fatwood sql \
+                      \"SELECT city, count(*) FROM 'trips/*.csv.gz' GROUP BY city\"")]
     Sql(Sql),
     /// Pass inputs through a chain of verbs. With no verb, it converts or previews them
-    #[command(override_usage = "fatwood run [OPTIONS] <INPUT>... [then VERB [ARGUMENTS]]...", after_help = crate::manual::verb_list())]
+    #[command(
+        override_usage = "fatwood run [OPTIONS] <INPUT>... [then VERB [ARGUMENTS]]...",
+        after_help = verbs::overview()
+    )]
     Run(Run),
     /// Show an input's columns, their types, and the dialect that was detected
     Schema(Inspect),
@@ -68,7 +75,13 @@ pub struct Sql {
     pub file: Option<PathBuf>,
     /// Give ${NAME} a value, as spark-sql does. Inside a string it stays text, and elsewhere it is
     /// SQL
-    #[arg(short, long, visible_alias = "hivevar", value_name = "NAME=VALUE", value_parser = pair_with_case)]
+    #[arg(
+        short,
+        long,
+        visible_alias = "hivevar",
+        value_name = "NAME=VALUE",
+        value_parser = pair_with_case
+    )]
     pub define: Vec<(String, String)>,
     #[command(flatten)]
     pub job: Job,
@@ -97,6 +110,7 @@ pub struct Report {
     pub overwrite: bool,
 }
 
+// The flags that `sql` and `run` share.
 #[derive(Args, Clone)]
 pub struct Job {
     /// Give a table a name
@@ -135,6 +149,7 @@ pub struct Job {
     pub event_log: Option<PathBuf>,
 }
 
+// The arguments of `schema` and `splits`.
 #[derive(Args)]
 pub struct Inspect {
     /// A file, a folder, a glob, a URL, or - for standard input
@@ -167,6 +182,7 @@ pub struct Plugins {
     pub plugin: Vec<PathBuf>,
 }
 
+// How inputs are read.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
@@ -183,6 +199,7 @@ pub struct Input {
     pub schema: Vec<String>,
 }
 
+// The format of the rows that are printed or written.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Display {
@@ -192,6 +209,7 @@ pub struct Display {
     pub format: Option<String>,
 }
 
+// Where rows are written, if not to standard output.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
@@ -221,6 +239,7 @@ pub struct Output {
     pub output_option: Vec<(String, String)>,
 }
 
+// Where tasks run, and with what resources.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Engine")]
 pub struct Engine {
@@ -272,38 +291,36 @@ pub struct Executor {
     pub executor_wait: Option<Duration>,
 }
 
+/// Checks that `text` names a master, and keeps it as text.
 fn master(text: &str) -> Result<String, String> {
     text.parse::<Master>()
         .map(|_| text.to_owned())
         .map_err(|error| error.to_string())
 }
 
+/// Parses a duration such as `20`, `0.5` or `20s`.
 fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text
-        .trim()
-        .trim_end_matches('s')
-        .trim()
-        .parse()
-        .ok()
-        .filter(|seconds| (0.001..=1e8).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| "expected a number of seconds above zero".into())
+    let number = text.trim().trim_end_matches('s').trim();
+    match number.parse() {
+        Ok(seconds) if (0.001..=1e8).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number of seconds above zero".into()),
+    }
 }
 
 fn partitions(text: &str) -> Result<NonZero<usize>, String> {
-    const MOST: usize = 100_000;
-    let count = text
-        .parse()
-        .ok()
-        .filter(|count: &NonZero<usize>| count.get() <= MOST);
-    count.ok_or_else(|| format!("expected a number from 1 to {MOST}"))
+    const MAX_PARTITIONS: usize = 100_000;
+    match text.parse::<NonZero<usize>>() {
+        Ok(count) if count.get() <= MAX_PARTITIONS => Ok(count),
+        _ => Err(format!("expected a number from 1 to {MAX_PARTITIONS}")),
+    }
 }
 
+/// Parses `NAME=VALUE`, and puts the name in lower case.
 fn pair(text: &str) -> Result<(String, String), String> {
     pair_with_case(text).map(|(name, value)| (name.to_lowercase(), value))
 }
 
+/// Parses `NAME=VALUE`, and keeps the name's case.
 fn pair_with_case(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((name, value)) if !name.trim().is_empty() => {
@@ -313,6 +330,7 @@ fn pair_with_case(text: &str) -> Result<(String, String), String> {
     }
 }
 
+/// Parses a number of bytes, such as `512MB`.
 fn size(text: &str) -> Result<u64, String> {
     match fatwood_core::internal::parse_size(text).map_err(|error| error.to_string())? {
         0 => Err("it must be at least one byte".into()),

@@ -1,8 +1,8 @@
-//! The verbs' grammar. A test runs each example.
+//! The grammar of the verbs of `fatwood run`. A test runs each example.
 
 use std::str::FromStr;
 
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, Command, CommandFactory, Parser, ValueEnum};
 
 #[derive(Parser)]
 #[command(
@@ -44,9 +44,8 @@ pub enum Verb {
         pairs: Vec<String>,
     },
     /// Add computed columns, or replace those of the same names
-    #[command(
-        after_help = "Example: fatwood run samples/ then with 'miles = km / 1.609, is_long = miles > 10'"
-    )]
+    #[command(after_help = "Example: fatwood run samples/ then with \
+                      'miles = km / 1.609, is_long = miles > 10'")]
     With {
         /// Separated by commas. `EXPRESSION AS NAME` works too
         #[arg(required = true, value_name = "NAME=EXPRESSION")]
@@ -66,9 +65,8 @@ pub enum Verb {
         keys: Vec<String>,
     },
     /// Sum up each group of rows, in the order of the keys
-    #[command(
-        after_help = "Example: fatwood run samples/ then group-by city 'count(*) AS trips, max(km) AS longest'"
-    )]
+    #[command(after_help = "Example: fatwood run samples/ then group-by city \
+                      'count(*) AS trips, max(km) AS longest'")]
     GroupBy {
         /// Names or expressions, separated by commas. With '' all rows are one group
         keys: String,
@@ -99,15 +97,17 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then tail 3")]
     Tail(Count),
     /// Keep the first of the rows that are alike
-    #[command(visible_aliases = ["dedup", "uniq"], after_help = "Example: fatwood run samples/ then distinct city")]
+    #[command(
+        visible_aliases = ["dedup", "uniq"],
+        after_help = "Example: fatwood run samples/ then distinct city"
+    )]
     Distinct {
         /// What must be alike [default: every column]
         keys: Vec<String>,
     },
     /// Match each row with the rows of another input
-    #[command(
-        after_help = "Example: fatwood run samples/ then join samples/trips.csv city,day --kind left"
-    )]
+    #[command(after_help = "Example: fatwood run samples/ then join \
+                      samples/trips.csv city,day --kind left")]
     Join(Join),
     /// Add the rows of other inputs, matching columns by name
     #[command(after_help = "Example: fatwood run samples/ then union samples/trips.csv")]
@@ -120,7 +120,7 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then sample 3 --seed 1")]
     Sample {
         /// A number of rows, or each row's chance, such as 0.1 or 10%
-        size: Size,
+        size: SampleSize,
         /// The same seed picks the same rows, while the input is cut into the same splits
         #[arg(long, value_parser = number::<u64>)]
         seed: Option<u64>,
@@ -129,9 +129,8 @@ pub enum Verb {
     #[command(after_help = "Example: fatwood run samples/ then explode day --separator=-")]
     Explode(Explode),
     /// Turn the fields of structs into columns, at any depth
-    #[command(
-        after_help = "Example: fatwood run samples/ then select 'city, struct(km, tip) AS trip' then flatten"
-    )]
+    #[command(after_help = "Example: fatwood run samples/ then select \
+                      'city, struct(km, tip) AS trip' then flatten")]
     Flatten {
         /// [default: every struct]
         columns: Vec<String>,
@@ -169,9 +168,8 @@ pub enum Verb {
     /// Add a column for each named group of a regular expression
     ///
     /// A row that does not match gets nulls.
-    #[command(
-        after_help = r"Example: fatwood run samples/ then parse day '(?<year>\d+)-(?<month>\d+)' --types 'month INT'"
-    )]
+    #[command(after_help = "Example: fatwood run samples/ then parse day \
+                      '(?<year>\\d+)-(?<month>\\d+)' --types 'month INT'")]
     Parse(Parse),
     /// Give each column's type, nulls, distinct count, range, mean and quartiles
     ///
@@ -198,9 +196,8 @@ pub enum Verb {
         keys: Vec<String>,
     },
     /// Run a query, in which the rows so far are the table `input`
-    #[command(
-        after_help = "Example: fatwood run samples/ then sql 'SELECT city, sum(tip) FROM input GROUP BY city'"
-    )]
+    #[command(after_help = "Example: fatwood run samples/ then sql \
+                      'SELECT city, sum(tip) FROM input GROUP BY city'")]
     Sql {
         /// One query
         #[arg(required = true)]
@@ -214,6 +211,7 @@ pub enum Verb {
     Exec(Exec),
 }
 
+// The argument of `head` and `tail`, which may also be written as `-n N`.
 #[derive(Args)]
 pub struct Count {
     /// How many [default: 10]
@@ -254,11 +252,11 @@ pub struct Join {
         ignore_case = true,
         default_value = "inner"
     )]
-    pub kind: Kind,
+    pub kind: JoinKind,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Kind {
+pub enum JoinKind {
     /// The pairs that match
     Inner,
     /// Those, and our rows that have no match
@@ -276,9 +274,11 @@ pub enum Kind {
     Cross,
 }
 
+/// How much of its input `sample` keeps.
 #[derive(Clone, Copy)]
-pub enum Size {
+pub enum SampleSize {
     Rows(usize),
+    /// Each row's chance, from 0 to 1.
     Share(f64),
 }
 
@@ -328,7 +328,12 @@ pub struct Histogram {
     /// A name or an expression. One that is no number gets a row for each value
     pub column: String,
     /// About how many ranges. Their width is a round number
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 10,
+        value_parser = clap::value_parser!(u16).range(1..=10_000)
+    )]
     pub bins: u16,
 }
 
@@ -346,32 +351,44 @@ pub struct Exec {
     pub columns: Option<String>,
 }
 
+/// The list of verbs that `fatwood run --help` ends with.
+pub fn overview() -> String {
+    let line = |verb: &Command| {
+        let about = verb.get_about().unwrap_or_default();
+        format!("  {:<12} {about}\n", verb.get_name())
+    };
+    let lines: String = Verb::command().get_subcommands().map(line).collect();
+    format!(
+        "Verbs:\n{lines}\nExpressions are SQL. `fatwood help VERB` says more about each.\n\n\
+         Example: fatwood run samples/ then filter 'km > 5' then count-by city then head 2"
+    )
+}
+
 impl Count {
     pub fn get(&self) -> usize {
         self.count.or(self.n).unwrap_or(10)
     }
 }
 
-impl FromStr for Size {
+impl FromStr for SampleSize {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let share = text.trim().strip_suffix('%').map_or_else(
-            || number(text),
-            |percent| Ok(number::<f64>(percent)? / 100.0),
-        );
-        let share = share
-            .ok()
-            .filter(|share| (0.0..=1.0).contains(share))
-            .map(Self::Share);
-        number(text)
-            .ok()
-            .map(Self::Rows)
-            .or(share)
-            .ok_or("expected a number of rows, or a share such as 0.1 or 10%")
+        if let Ok(count) = number(text) {
+            return Ok(Self::Rows(count));
+        }
+        let share = match text.trim().strip_suffix('%') {
+            Some(percent) => number::<f64>(percent).map(|percent| percent / 100.0),
+            None => number(text),
+        };
+        match share {
+            Ok(share) if (0.0..=1.0).contains(&share) => Ok(Self::Share(share)),
+            _ => Err("expected a number of rows, or a share such as 0.1 or 10%"),
+        }
     }
 }
 
+/// Parses a number, which may have underscores between its digits.
 fn number<T: FromStr>(text: &str) -> Result<T, &'static str> {
     text.trim()
         .replace('_', "")
@@ -379,7 +396,7 @@ fn number<T: FromStr>(text: &str) -> Result<T, &'static str> {
         .or(Err("expected a whole number"))
 }
 
-/// `head -5` is an old habit.
+/// Parses a number of rows. A leading dash is ignored, since `head -5` is an old habit.
 fn rows(text: &str) -> Result<usize, &'static str> {
     number(text.trim().trim_start_matches('-'))
 }
