@@ -1,4 +1,4 @@
-//! Encodings and hashes.
+//! Functions that encode, decode and hash bytes.
 
 use base64::{
     Engine, alphabet,
@@ -10,73 +10,79 @@ use base64::{
 use datafusion::arrow::datatypes::DataType::*;
 use datafusion_spark::function::hash;
 
-use super::Entry;
-use crate::{semantics::Typed, types::canonical::STRING};
+use super::{Entry, Invocation};
+use crate::{Result, semantics::Typed, types::canonical::STRING};
 
 pub(super) const ALL: &[Entry] = &[
-    ("hex", "any", |f| match f.type_of(0).is_numeric() {
-        true => f
-            .clone()
-            .with([f.at(0).cast(&Int64)?])
-            .kernel(STRING, |call| {
-                call.each(|number: i64| format!("{number:X}"))
-            }),
-        false => f
-            .clone()
-            .with([f.at(0).cast(&Binary)?])
-            .kernel(STRING, |call| {
-                call.each(|bytes: &[u8]| hex::encode_upper(bytes))
-            }),
-    }),
+    ("hex", "any", to_hex),
     ("unhex", "string", |f| {
-        f.kernel(Binary, |call| {
-            call.each(|digits: &str| {
-                hex::decode(format!("{}{digits}", "0".repeat(digits.len() % 2))).ok()
-            })
-        })
+        f.kernel(Binary, |call| call.each(from_hex))
     }),
     ("base64", "binary", |f| {
-        f.kernel(STRING, |call| {
-            call.each(|bytes: &[u8]| {
-                bytes
-                    .chunks(57)
-                    .map(|line| STANDARD.encode(line))
-                    .collect::<Vec<_>>()
-                    .join("\r\n")
-            })
-        })
+        f.kernel(STRING, |call| call.each(to_base64))
     }),
-    ("unbase64", "string", |f| {
-        f.kernel(Binary, |call| {
-            let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
-            let decoder = GeneralPurpose::new(
-                &alphabet::STANDARD,
-                NO_PAD.with_decode_allow_trailing_bits(true),
-            );
-            call.each(|text: &str| {
-                decoder.decode(text.bytes().filter(is_digit).collect::<Vec<_>>())
-            })
-        })
-    }),
-    ("encode decode", "any, string", |f| {
-        match &*f.literal_text(1)?.to_uppercase() {
-            "UTF-8" => {
-                f.at(0)
-                    .cast(&STRING)?
-                    .cast(if f.name == "encode" { &Binary } else { &STRING })
-            }
-            _ => f.refuse("knows only UTF-8"),
-        }
-    }),
+    ("unbase64", "string", unbase64),
+    ("encode decode", "any, string", encode_or_decode),
     ("md5", "binary", |f| {
         f.native(datafusion::functions::crypto::md5(), STRING)
     }),
     ("sha1 sha", "binary", |f| f.native(hash::sha1(), STRING)),
     ("sha2", "binary, int", |f| {
-        Typed::native(hash::sha2(), [f.at(0), f.at(1).cast(&Int32)?], STRING)
+        Typed::native(hash::sha2(), [f.arg(0), f.arg(1).cast(&Int32)?], STRING)
     }),
     ("crc32", "binary", |f| f.native(hash::crc32(), Int64)),
     ("xxhash64", "any, any...", |f| {
         f.kernel(Int64, super::xxhash::xxhash64)
     }),
 ];
+
+/// `hex`: the hexadecimal digits of a number as a `BIGINT`, or of the bytes of any other value.
+fn to_hex(f: Invocation) -> Result<Typed> {
+    if f.type_of(0).is_numeric() {
+        let number = f.arg(0).cast(&Int64)?;
+        f.with_arguments([number]).kernel(STRING, |call| {
+            call.each(|number: i64| format!("{number:X}"))
+        })
+    } else {
+        let bytes = f.arg(0).cast(&Binary)?;
+        f.with_arguments([bytes]).kernel(STRING, |call| {
+            call.each(|bytes: &[u8]| hex::encode_upper(bytes))
+        })
+    }
+}
+
+/// The bytes that hexadecimal digits spell. An odd number of digits gets a leading zero.
+fn from_hex(digits: &str) -> Option<Vec<u8>> {
+    let padding = "0".repeat(digits.len() % 2);
+    hex::decode(format!("{padding}{digits}")).ok()
+}
+
+/// Base64 in lines of 76 characters, as MIME has it.
+fn to_base64(bytes: &[u8]) -> String {
+    const BYTES_PER_LINE: usize = 57;
+    let lines = bytes
+        .chunks(BYTES_PER_LINE)
+        .map(|line| STANDARD.encode(line));
+    lines.collect::<Vec<_>>().join("\r\n")
+}
+
+/// `unbase64`, which skips padding and whatever else is no digit of Base64.
+fn unbase64(f: Invocation) -> Result<Typed> {
+    f.kernel(Binary, |call| {
+        let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+        let decoder = GeneralPurpose::new(
+            &alphabet::STANDARD,
+            NO_PAD.with_decode_allow_trailing_bits(true),
+        );
+        call.each(|text: &str| decoder.decode(text.bytes().filter(is_digit).collect::<Vec<_>>()))
+    })
+}
+
+/// `encode` and `decode`, which are casts, since the only character set is UTF-8.
+fn encode_or_decode(f: Invocation) -> Result<Typed> {
+    if f.literal_text(1)?.to_uppercase() != "UTF-8" {
+        return f.refuse("knows only UTF-8");
+    }
+    let result = if f.name == "encode" { Binary } else { STRING };
+    f.arg(0).cast(&STRING)?.cast(&result)
+}

@@ -22,32 +22,23 @@ use crate::{
     },
 };
 
-/// Of a width or a precision.
-const WIDEST: usize = 1 << 20;
+/// The largest index, width or precision that a specifier may have.
+const MAX_NUMBER: usize = 1 << 20;
 
+/// A specifier. Its groups are the index, the flags, the width, the precision and the conversion.
 static SPECIFIER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"%(?:([0-9]+)\$)?([-#+ 0,(<]*)([0-9]+)?(?:\.([0-9]+))?([a-zA-Z%])?")
         .expect("it is valid")
 });
 
+/// `format_string(pattern, value, ...)`, which is also named `printf`.
 pub(super) fn format_string(f: Invocation) -> Result<Typed> {
-    // Spark gives Java the numbers that dates and times are stored as.
-    let as_java = |value: &Typed| match value.data_type {
-        Date32 => f.call("unix_date", [value.clone()]),
-        Timestamp(..) => f.call("unix_micros", [value.clone()]),
-        _ if IntervalRange::of(&value.data_type).is_some() => value.clone().count(),
-        _ if value.data_type.is_nested() || value.data_type == Binary => f.refuse(&format!(
-            "takes no {}; cast it to STRING",
-            sql_name(&value.data_type)
-        )),
-        _ => Ok(value.clone()),
-    };
     let arguments = f
         .arguments
         .iter()
-        .map(as_java)
+        .map(|value| as_java_value(&f, value))
         .collect::<Result<Vec<_>>>()?;
-    f.with(arguments).kernel(STRING, |call| {
+    f.with_arguments(arguments).kernel(STRING, |call| {
         let arguments = call.arrays()?;
         let patterns = arguments[0].as_string_view();
         call.rows(|row| {
@@ -58,13 +49,32 @@ pub(super) fn format_string(f: Invocation) -> Result<Typed> {
     })
 }
 
+/// An argument as Spark gives it to Java: a date, a timestamp or an interval is the number that it
+/// is stored as.
+fn as_java_value(f: &Invocation, value: &Typed) -> Result<Typed> {
+    let value = value.clone();
+    match &value.data_type {
+        Date32 => f.call("unix_date", [value]),
+        Timestamp(..) => f.call("unix_micros", [value]),
+        other if IntervalRange::of(other).is_some() => value.count(),
+        other if other.is_nested() || *other == Binary => {
+            f.refuse(&format!("takes no {}; cast it to STRING", sql_name(other)))
+        }
+        _ => Ok(value),
+    }
+}
+
+/// `pattern` with each specifier replaced by its argument's value in one row.
 fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, String> {
     let mut text = String::new();
     let mut copied = 0;
+    // The argument that the next specifier without an index takes.
     let mut next = 0;
+    // The argument that the last specifier took, which the flag `<` takes again.
     let mut previous = None;
-    for found in SPECIFIER.captures_iter(pattern) {
-        let whole = found.get_match();
+
+    for captures in SPECIFIER.captures_iter(pattern) {
+        let whole = captures.get_match();
         let invalid = |why: &str| {
             format!(
                 "the specifier {} in the format '{pattern}' {why}",
@@ -72,24 +82,20 @@ fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, S
             )
         };
         let number = |group: usize| {
-            let parse = |digits: regex::Match| {
-                digits
-                    .as_str()
-                    .parse()
-                    .ok()
-                    .filter(|number| *number <= WIDEST)
+            let Some(digits) = captures.get(group) else {
+                return Ok(None);
             };
-            found
-                .get(group)
-                .map(|digits| parse(digits).ok_or_else(|| invalid("is too wide")))
-                .transpose()
+            match digits.as_str().parse::<usize>() {
+                Ok(number) if number <= MAX_NUMBER => Ok(Some(number)),
+                _ => Err(invalid("is too wide")),
+            }
         };
-        let letter = found
+        let letter = captures
             .get(5)
             .and_then(|letter| letter.as_str().chars().next());
         let letter = letter.ok_or_else(|| invalid("is not complete"))?;
         let specifier = Specifier {
-            flags: &found[2],
+            flags: &captures[2],
             width: number(3)?,
             precision: number(4)?,
             letter,
@@ -97,7 +103,7 @@ fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, S
         text += &pattern[copied..whole.start()];
         copied = whole.end();
 
-        let value = match letter {
+        let mut value = match letter {
             '%' => "%".to_owned(),
             'n' => "\n".to_owned(),
             _ => {
@@ -107,25 +113,28 @@ fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, S
                     previous = Some(next);
                     next += 1;
                 }
-                let values = previous.and_then(|position| arguments.get(position));
+                let values = previous
+                    .and_then(|position| arguments.get(position))
+                    .ok_or_else(|| invalid("has no value"))?;
                 specifier
-                    .convert(values.ok_or_else(|| invalid("has no value"))?, row)
+                    .convert(values, row)
                     .map_err(|why| invalid(&why))?
             }
         };
-        text += &specifier.justified(if letter.is_ascii_uppercase() {
-            value.to_uppercase()
-        } else {
-            value
-        });
+        if letter.is_ascii_uppercase() {
+            value = value.to_uppercase();
+        }
+        text += &specifier.justified(value);
     }
     Ok(text + &pattern[copied..])
 }
 
+/// One specifier of a pattern, but for its index.
 struct Specifier<'a> {
     flags: &'a str,
     width: Option<usize>,
     precision: Option<usize>,
+    /// The conversion. A capital asks for the result in upper case.
     letter: char,
 }
 
@@ -134,9 +143,9 @@ impl Specifier<'_> {
         self.flags.contains(flag)
     }
 
-    fn convert(&self, values: &ArrayRef, row: usize) -> Result<String, String> {
+    /// Fails if the conversion is unknown, or the flags or the precision do not go with it.
+    fn check(&self) -> Result<(), String> {
         let conversion = self.letter.to_ascii_lowercase();
-        let data_type = values.data_type();
         let allowed_flags = match self.letter {
             'b' | 'B' | 's' | 'S' | 'c' | 'C' => "-<",
             'd' | 'g' | 'G' => "-<+ 0,(",
@@ -153,6 +162,15 @@ impl Specifier<'_> {
             return Err("has a flag or a precision that does not fit it".into());
         }
 
+        Ok(())
+    }
+
+    /// The value in one row as text, before it is put in upper case or padded with spaces.
+    fn convert(&self, values: &ArrayRef, row: usize) -> Result<String, String> {
+        self.check()?;
+        let conversion = self.letter.to_ascii_lowercase();
+        let data_type = values.data_type();
+
         let cut = |text: &str| {
             text.chars()
                 .take(self.precision.unwrap_or(usize::MAX))
@@ -161,7 +179,11 @@ impl Specifier<'_> {
         let Some(text) = render(values, row) else {
             return Ok(cut(if conversion == 'b' { "false" } else { "null" }));
         };
-        let integer = text.parse::<i64>().ok().filter(|_| data_type.is_integer());
+        let integer = if data_type.is_integer() {
+            text.parse::<i64>().ok()
+        } else {
+            None
+        };
         match (conversion, integer) {
             ('b', _) => Ok(cut(if *data_type == Boolean { &text } else { "true" })),
             ('s', _) => Ok(cut(&text)),
@@ -173,19 +195,23 @@ impl Specifier<'_> {
             ('d', Some(value)) => {
                 Ok(self.signed(value < 0, &self.grouped(&value.unsigned_abs().to_string())))
             }
-            ('o' | 'x', Some(value)) => Ok(self.in_bits(value, data_type)),
+            ('o' | 'x', Some(value)) => Ok(self.octal_or_hex(value, data_type)),
             ('e' | 'f' | 'g', _) if data_type.is_decimal() => Ok(self.fractional(&text)),
-            ('e' | 'f' | 'g', _) if data_type.is_floating() => Ok(self.double(match data_type {
-                Float32 => values.as_primitive::<Float32Type>().value(row).into(),
-                _ => values.as_primitive::<Float64Type>().value(row),
-            })),
+            ('e' | 'f' | 'g', _) if data_type.is_floating() => {
+                let value = match data_type {
+                    Float32 => values.as_primitive::<Float32Type>().value(row).into(),
+                    _ => values.as_primitive::<Float64Type>().value(row),
+                };
+                Ok(self.double(value))
+            }
             _ => Err(format!("takes no {}", sql_name(data_type))),
         }
     }
 
-    /// A negative number is shown as its type's bits.
-    fn in_bits(&self, value: i64, data_type: &DataType) -> String {
-        let bits = value as u64 & u64::MAX >> (64 - 8 * data_type.primitive_width().unwrap_or(8));
+    /// An integer in octal or hexadecimal digits. A negative one is shown as its type's bits.
+    fn octal_or_hex(&self, value: i64, data_type: &DataType) -> String {
+        let width = 8 * data_type.primitive_width().unwrap_or(8);
+        let bits = value as u64 & (u64::MAX >> (64 - width));
         let (prefix, digits) = if self.letter == 'o' {
             ("0", format!("{bits:o}"))
         } else {
@@ -194,22 +220,24 @@ impl Specifier<'_> {
         self.zero_padded(if self.has('#') { prefix } else { "" }, &digits, "")
     }
 
+    /// A double for the conversions `e`, `f` and `g`. A NaN or an infinity is never padded with
+    /// zeros.
     fn double(&self, value: f64) -> String {
         if value.is_nan() {
             "NaN".into()
         } else if value.is_infinite() {
-            Self {
+            let unpadded = Self {
                 width: None,
                 ..*self
-            }
-            .signed(value < 0.0, "Infinity")
+            };
+            unpadded.signed(value < 0.0, "Infinity")
         } else {
             self.fractional(&value.to_string())
         }
     }
 
-    /// `number` has no exponent. As in Java, its digits are rounded, and not the exact value of a
-    /// double.
+    /// A number for the conversions `e`, `f` and `g`, from text that has no exponent. As in Java,
+    /// those digits are rounded, and not the exact value of a double.
     fn fractional(&self, number: &str) -> String {
         let mut digits = Digits::of(number.trim_start_matches('-'));
         let precision = self.precision.unwrap_or(6) as i64;
@@ -230,6 +258,7 @@ impl Specifier<'_> {
         self.signed(number.starts_with('-'), &text)
     }
 
+    /// The digits without an exponent, rounded to so many `places`.
     fn positional(&self, mut digits: Digits, places: i64) -> String {
         digits.round(digits.whole + places);
         let whole = self.grouped(&digits.text(digits.whole.min(1) - 1..digits.whole));
@@ -240,6 +269,7 @@ impl Specifier<'_> {
         )
     }
 
+    /// The digits with one before the point, so many `places` after it, and an exponent.
     fn scientific(&self, mut digits: Digits, places: i64) -> String {
         digits.round(1 + places);
         format!(
@@ -251,10 +281,12 @@ impl Specifier<'_> {
         )
     }
 
+    /// The decimal point, if places follow it or the flag `#` asks for it.
     fn point(&self, places: i64) -> &'static str {
         if places > 0 || self.has('#') { "." } else { "" }
     }
 
+    /// The digits with commas between their thousands, if the flag `,` asks for them.
     fn grouped(&self, digits: &str) -> String {
         if self.has(',') {
             with_commas(digits)
@@ -263,15 +295,24 @@ impl Specifier<'_> {
         }
     }
 
+    /// The digits with the sign that the flags ask for, and any padding of zeros.
     fn signed(&self, is_negative: bool, digits: &str) -> String {
-        match is_negative {
-            true if self.has('(') => self.zero_padded("(", digits, ")"),
-            true => self.zero_padded("-", digits, ""),
-            false if self.has('+') => self.zero_padded("+", digits, ""),
-            false => self.zero_padded(if self.has(' ') { " " } else { "" }, digits, ""),
+        if is_negative && self.has('(') {
+            return self.zero_padded("(", digits, ")");
         }
+        let sign = if is_negative {
+            "-"
+        } else if self.has('+') {
+            "+"
+        } else if self.has(' ') {
+            " "
+        } else {
+            ""
+        };
+        self.zero_padded(sign, digits, "")
     }
 
+    /// Joins the three parts. With the flag `0`, zeros in front of the digits fill the width.
     fn zero_padded(&self, before: &str, digits: &str, after: &str) -> String {
         let width = if self.has('0') {
             self.width.unwrap_or(0)
@@ -282,13 +323,10 @@ impl Specifier<'_> {
         [before, &zeros, digits, after].concat()
     }
 
-    /// Java counts the width in UTF-16 units.
+    /// `text` padded with spaces to the width, which Java counts in UTF-16 units.
     fn justified(&self, text: String) -> String {
-        let spaces = " ".repeat(
-            self.width
-                .unwrap_or(0)
-                .saturating_sub(text.encode_utf16().count()),
-        );
+        let length = text.encode_utf16().count();
+        let spaces = " ".repeat(self.width.unwrap_or(0).saturating_sub(length));
         if self.has('-') {
             text + &spaces
         } else {
@@ -300,12 +338,13 @@ impl Specifier<'_> {
 /// A number as its digits from the first that is not zero.
 struct Digits {
     digits: Vec<u8>,
-    /// How many of them stand before the point. It is negative if zeros follow the point, and 1 for
+    /// How many digits stand before the point. It is negative if zeros follow the point, and 1 for
     /// zero itself.
     whole: i64,
 }
 
 impl Digits {
+    /// The digits of a number that has no sign and no exponent.
     fn of(number: &str) -> Self {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: Vec<u8> = whole
@@ -313,22 +352,23 @@ impl Digits {
             .chain(fraction.bytes())
             .skip_while(|digit| *digit == b'0')
             .collect();
-        Self {
-            whole: if digits.is_empty() {
-                1
-            } else {
-                digits.len() as i64 - fraction.len() as i64
-            },
-            digits,
-        }
+        let whole = if digits.is_empty() {
+            1
+        } else {
+            digits.len() as i64 - fraction.len() as i64
+        };
+        Self { digits, whole }
     }
 
     /// Keeps so many digits. Halves round up.
     fn round(&mut self, kept: i64) {
-        let goes_up = self.at(kept) >= b'5';
+        let goes_up = self.digit(kept) >= b'5';
         self.digits.truncate(kept.max(0) as usize);
         if goes_up {
-            while self.digits.pop_if(|digit| *digit == b'9').is_some() {}
+            // The carry turns the nines at the end into zeros, which are not stored.
+            while self.digits.last() == Some(&b'9') {
+                self.digits.pop();
+            }
             match self.digits.last_mut() {
                 Some(last) => *last += 1,
                 None => {
@@ -339,7 +379,8 @@ impl Digits {
         }
     }
 
-    fn at(&self, position: i64) -> u8 {
+    /// The ASCII digit at `position`. All those before the first and after the last are zeros.
+    fn digit(&self, position: i64) -> u8 {
         usize::try_from(position)
             .ok()
             .and_then(|position| self.digits.get(position))
@@ -349,7 +390,7 @@ impl Digits {
 
     fn text(&self, positions: std::ops::Range<i64>) -> String {
         positions
-            .map(|position| char::from(self.at(position)))
+            .map(|position| char::from(self.digit(position)))
             .collect()
     }
 }

@@ -1,5 +1,5 @@
-//! Functions that take a lambda. Its body is compiled apart, and runs on a batch with a row for
-//! each item.
+//! Functions that take a lambda. A lambda's body is compiled apart from the query, and runs on a
+//! batch with a row for each item.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -11,7 +11,7 @@ use std::{
 
 use datafusion::{
     arrow::{
-        array::{ArrayRef, AsArray},
+        array::{Array, ArrayRef, AsArray},
         compute::interleave,
         datatypes::{
             DataType::{self, *},
@@ -32,7 +32,7 @@ use super::{
     arrays::{as_array, item_type, positions, zip},
     is_draw,
     maps::entries,
-    pool::{Pool, picked_from, range},
+    pool::{Pool, item_range, take_at},
 };
 use crate::{
     Error, Result,
@@ -43,6 +43,7 @@ use crate::{
     types::canonical::{array_of, sql_name, stored},
 };
 
+/// The names of the functions that take a lambda.
 pub(crate) const HIGHER_ORDER: [&str; 10] = [
     "transform",
     "filter",
@@ -56,10 +57,12 @@ pub(crate) const HIGHER_ORDER: [&str; 10] = [
     "transform_values",
 ];
 
-/// The arguments of one call, as the query has them.
+/// The arguments of one call of a higher-order function, which are resolved as they are asked for.
 pub(crate) trait Lambdas: Surroundings {
+    /// The number of arguments.
     fn len(&self) -> usize;
 
+    /// The argument at `position`, which is no lambda.
     fn value(&mut self, position: usize) -> Result<Typed>;
 
     /// The body of the lambda at `position`, with its parameters standing for the first of
@@ -67,7 +70,7 @@ pub(crate) trait Lambdas: Surroundings {
     fn apply(&mut self, position: usize, values: &[Typed]) -> Result<Typed>;
 }
 
-/// What a body may use from outside.
+/// What a lambda's body may use from the query around it.
 pub(crate) trait Surroundings {
     fn type_of(&self, expr: &Expr) -> Result<DataType>;
 
@@ -76,7 +79,7 @@ pub(crate) trait Surroundings {
     fn is_grouped(&self, expr: &Expr) -> bool;
 }
 
-/// For a body that the library writes itself.
+/// The surroundings of a body that the library writes itself, which may use nothing from outside.
 struct NoSurroundings;
 
 impl Surroundings for NoSurroundings {
@@ -91,70 +94,33 @@ impl Surroundings for NoSurroundings {
     }
 }
 
-pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas) -> Result<Typed> {
-    let wanted = match name {
-        "zip_with" => 3..=3,
-        "aggregate" | "reduce" => 3..=4,
-        _ => 2..=2,
-    };
-    if !wanted.contains(&call.len()) {
-        return Err(Error::Plan(format!(
-            "{name} takes {} arguments, and is given {}",
-            wanted.start(),
-            call.len()
-        )));
+/// Plans a call of one of the [`HIGHER_ORDER`] functions.
+pub(crate) fn higher_order(
+    setting: &Setting,
+    name: &str,
+    call_site: &mut dyn Lambdas,
+) -> Result<Typed> {
+    check_argument_count(name, call_site.len())?;
+    let collection = call_site.value(0)?;
+    if matches!(name, "aggregate" | "reduce") {
+        return fold(as_array(collection)?, call_site);
     }
-    let first = call.value(0)?;
-    let named = |arrays: [Typed; 2]| {
-        zip(["a", "b"]
-            .map(String::from)
-            .into_iter()
-            .zip(arrays)
-            .collect())
-    };
-    let (pairs, lambda) = match (name, &first.data_type) {
-        ("aggregate" | "reduce", _) => return fold(as_array(first)?, call),
-        ("zip_with", _) => (
-            named([as_array(first.clone())?, as_array(call.value(1)?)?])?,
-            2,
-        ),
-        ("map_filter" | "transform_keys" | "transform_values", Map(..)) => {
-            (entries(first.clone()), 1)
-        }
-        ("map_filter" | "transform_keys" | "transform_values", other) => {
-            return Err(Error::Plan(format!(
-                "{name} takes a map, and this is a {}",
-                sql_name(other)
-            )));
-        }
-        _ => (
-            named([
-                as_array(first.clone())?,
-                positions(as_array(first.clone())?),
-            ])?,
-            1,
-        ),
-    };
+
+    // Every other function applies its lambda, which is its last argument, to each of some pairs.
+    let pairs = lambda_inputs(name, collection.clone(), call_site)?;
     let pair = parameter(item_type(&pairs));
-    let body = call.apply(
-        lambda,
-        &pair
-            .fields()?
-            .into_iter()
-            .map(|(_, value)| value)
-            .collect::<Vec<_>>(),
-    )?;
-    let body = if name.starts_with("transform") || name == "zip_with" {
-        body
-    } else {
-        body.boolean()?
-    };
-    let results = over_items(pairs.clone(), &pair, body.clone(), call)?;
+    let sides: Vec<Typed> = pair.fields()?.into_iter().map(|(_, side)| side).collect();
+    let mut body = call_site.apply(call_site.len() - 1, &sides)?;
+    if matches!(name, "filter" | "exists" | "forall" | "map_filter") {
+        body = body.boolean()?;
+    }
+    let results = over_items(pairs.clone(), &pair, body, call_site)?;
+
     let contains =
         |value: bool| setting.call("array_contains", [results.clone(), Typed::literal(value)]);
-    let map = |keys, values| setting.call("map_from_entries", [named([keys, values])?]);
+    let map = |keys, values| setting.call("map_from_entries", [zip_pairs(keys, values)?]);
     match name {
-        "filter" => Ok(kept(as_array(first)?, results)),
+        "filter" => Ok(kept(as_array(collection)?, results)),
         "exists" => contains(true),
         "forall" => contains(false)?.negated_if(true),
         "map_filter" => setting.call("map_from_entries", [kept(pairs, results)]),
@@ -164,22 +130,63 @@ pub(crate) fn higher_order(setting: &Setting, name: &str, call: &mut dyn Lambdas
     }
 }
 
-/// What `body` makes of each item. It may use no other column.
+fn check_argument_count(name: &str, count: usize) -> Result<()> {
+    let allowed = match name {
+        "zip_with" => 3..=3,
+        "aggregate" | "reduce" => 3..=4,
+        _ => 2..=2,
+    };
+    if !allowed.contains(&count) {
+        return Err(Error::Plan(format!(
+            "{name} takes {} arguments, and is given {count}",
+            allowed.start()
+        )));
+    }
+    Ok(())
+}
+
+/// The array of pairs that the function `name` applies its lambda to: the items of two arrays, a
+/// map's keys and values, or an array's items and their positions.
+fn lambda_inputs(name: &str, collection: Typed, call_site: &mut dyn Lambdas) -> Result<Typed> {
+    match name {
+        "zip_with" => zip_pairs(as_array(collection)?, as_array(call_site.value(1)?)?),
+        "map_filter" | "transform_keys" | "transform_values" => match &collection.data_type {
+            Map(..) => Ok(entries(collection)),
+            other => Err(Error::Plan(format!(
+                "{name} takes a map, and this is a {}",
+                sql_name(other)
+            ))),
+        },
+        _ => {
+            let array = as_array(collection)?;
+            zip_pairs(array.clone(), positions(array))
+        }
+    }
+}
+
+/// Two arrays as one array of structs, whose fields are `a` and `b`.
+fn zip_pairs(a: Typed, b: Typed) -> Result<Typed> {
+    zip(vec![("a".into(), a), ("b".into(), b)])
+}
+
+/// The array of what `body` makes of each item of `array`. The body may use no other column.
 pub(super) fn each_item(array: Typed, body: impl FnOnce(Typed) -> Result<Typed>) -> Result<Typed> {
     let item = parameter(item_type(&array));
     over_items(array, &item, body(item.clone())?, &NoSurroundings)
 }
 
-/// What `body` makes of `values`, of which it uses the first twice. If that one is large, it is
-/// computed once.
+/// The expression that `body` makes of `values`, for a body that uses the first value twice. If
+/// that value's expression is large, the body becomes a lambda, so that it is computed once.
 pub(crate) fn with_one_value<const N: usize>(
     values: [Typed; N],
     body: impl FnOnce([Typed; N]) -> Result<Typed>,
 ) -> Result<Typed> {
-    const LIGHT: usize = 64;
-    if weight(&values[0].expr, LIGHT) <= LIGHT {
+    const MAX_REPEATED_WEIGHT: usize = 64;
+    if weight(&values[0].expr, MAX_REPEATED_WEIGHT) <= MAX_REPEATED_WEIGHT {
         return body(values);
     }
+
+    // Each value that is no literal becomes a parameter of the lambda.
     let stand_ins = values.clone().map(|value| {
         if value.expr.as_literal().is_some() {
             value
@@ -199,7 +206,8 @@ pub(crate) fn with_one_value<const N: usize>(
     }))
 }
 
-/// It stands as an outer column, which knows its own type, under a name that no other has.
+/// A new parameter for a lambda. It stands in the body as an outer column, which knows its own
+/// type, under a name that no other has.
 fn parameter(data_type: DataType) -> Typed {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let name = format!("\0{}", NEXT.fetch_add(1, Relaxed));
@@ -212,43 +220,44 @@ fn parameter(data_type: DataType) -> Typed {
     )
 }
 
-/// A body that has become a function of its parameters, and then of what it uses from outside.
+/// A body that has become a function of its parameters, and then of its captures.
 struct Lambda {
     /// Two lambdas have the same name only if they compute the same.
     name: String,
     body: Body,
     result: DataType,
     is_volatile: bool,
-    outside: Vec<Typed>,
+    /// The expressions of the enclosing query that the body uses.
+    captures: Vec<Typed>,
 }
 
+/// The compiled body of a [`Lambda`], which travels to executors.
 #[derive(Clone, Serialize, Deserialize)]
 struct Body {
-    /// Each is computed once and becomes one more input, since the expression may name it several
-    /// times.
+    /// The body's calls of functions such as `rand`. Each is computed once and becomes one more
+    /// input, since the expression may name it several times.
     draws: Vec<Detached>,
     expr: Detached,
 }
 
 impl Lambda {
-    /// A kernel that is given the `arguments`, and then what the body uses from outside.
+    /// A call of a kernel that is given the `arguments`, and then the captures.
     fn call(
         &self,
         result: DataType,
         arguments: Vec<Typed>,
         run: fn(&Body, &Call) -> Computed<ArrayRef>,
     ) -> Typed {
-        let kernel = Kernel::with(&self.name, result, self.body.clone(), run);
+        let mut kernel = Kernel::with(&self.name, result, self.body.clone(), run);
         if self.is_volatile {
-            kernel.volatile()
-        } else {
-            kernel
+            kernel = kernel.volatile();
         }
-        .call(arguments.into_iter().chain(self.outside.clone()))
+        kernel.call(arguments.into_iter().chain(self.captures.clone()))
     }
 }
 
 impl Body {
+    /// Runs the body on a column for each parameter, and then one for each capture.
     fn evaluate(&self, mut inputs: Vec<ArrayRef>) -> Computed<ArrayRef> {
         let draws = self
             .draws
@@ -260,11 +269,13 @@ impl Body {
     }
 }
 
+/// Compiles `body` apart from the query. Its inputs are numbered in this order: the `parameters`,
+/// the captures, and the draws.
 fn detach(
     name: &str,
     body: Typed,
     parameters: &[&Typed],
-    around: &dyn Surroundings,
+    surroundings: &dyn Surroundings,
 ) -> Result<Lambda> {
     let mut inputs: IndexSet<Expr> = parameters
         .iter()
@@ -279,7 +290,7 @@ fn detach(
                 | AggregateFunction(_)
                 | WindowFunction(_)
                 | ScalarSubquery(_)
-        ) || around.is_grouped(expr)
+        ) || surroundings.is_grouped(expr)
     };
     let expr = with_numbered_inputs(body.expr, is_input, &mut inputs)?;
     // An expression prints without its parentheses and without the types of its literals.
@@ -289,17 +300,17 @@ fn detach(
     );
     let is_volatile = expr.is_volatile();
 
-    let outside = inputs
-        .iter()
-        .skip(parameters.len())
-        .map(|input| Ok(Typed::new(input.clone(), around.type_of(input)?)));
-    let outside = outside.collect::<Result<Vec<_>>>()?;
+    let mut captures = Vec::new();
+    for input in inputs.iter().skip(parameters.len()) {
+        captures.push(Typed::new(input.clone(), surroundings.type_of(input)?));
+    }
     let mut types: Vec<DataType> = parameters
         .iter()
         .copied()
-        .chain(&outside)
-        .map(|own| stored(&own.data_type))
+        .chain(&captures)
+        .map(|input| stored(&input.data_type))
         .collect();
+
     let expr = with_numbered_inputs(expr, is_draw, &mut inputs)?;
     let draws = &inputs[types.len()..];
     let compiled_draws = draws
@@ -309,6 +320,7 @@ fn detach(
     for draw in draws {
         types.push(draw.get_type(&DFSchema::empty()).planned()?);
     }
+
     let compiled = Body {
         draws: compiled_draws,
         expr: compile(expr, &types)?,
@@ -318,7 +330,7 @@ fn detach(
         body: compiled,
         result: body.data_type,
         is_volatile,
-        outside,
+        captures,
     })
 }
 
@@ -337,7 +349,8 @@ fn with_numbered_inputs(
         if !is_input(&part) {
             return Ok(Transformed::no(part));
         }
-        let column = Column::new_unqualified(input_name(inputs.insert_full(part).0));
+        let (position, _) = inputs.insert_full(part);
+        let column = Column::new_unqualified(input_name(position));
         Ok(Transformed::new(
             column.into(),
             true,
@@ -347,69 +360,61 @@ fn with_numbered_inputs(
     Ok(replaced.planned()?.data)
 }
 
+/// Compiles an expression of numbered inputs, which have these types.
 fn compile(expr: Expr, inputs: &[DataType]) -> Result<Detached> {
     let fields = inputs
         .iter()
         .enumerate()
-        .map(|(position, own)| Field::new(input_name(position), own.clone(), true));
+        .map(|(position, data_type)| Field::new(input_name(position), data_type.clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let compiled = compile_expression(expr, &DFSchema::try_from(schema.clone()).planned()?)?;
     Detached::new(&compiled, schema).planned()
 }
 
-fn over_items(array: Typed, item: &Typed, body: Typed, around: &dyn Surroundings) -> Result<Typed> {
-    let lambda = detach("each", body, &[item], around)?;
-    Ok(lambda.call(
-        array_of(lambda.result.clone()),
-        vec![array],
-        |body, call| {
-            let lists = call.array(0)?;
-            let items = || {
-                (0..call.rows).flat_map(|row| {
-                    range(&lists, row)
-                        .unwrap_or_default()
-                        .map(move |item| (row, item))
-                })
-            };
-            let own = picked_from(
-                lists.as_list::<i32>().values(),
-                items().map(|(_, item)| Some(item)),
-            )?;
-            let results = evaluate(
-                body,
-                vec![own],
-                call,
-                1,
-                &items().map(|(row, _)| row).collect::<Vec<_>>(),
-            )?;
-            Ok(Arc::new(list(
-                &call.result,
-                results,
-                (0..call.rows).map(|row| range(&lists, row).map(|items| items.len())),
-            )))
-        },
-    ))
+/// The array of the values of `body`, with the parameter `item` standing for each item of `array`.
+fn over_items(
+    array: Typed,
+    item: &Typed,
+    body: Typed,
+    surroundings: &dyn Surroundings,
+) -> Result<Typed> {
+    let lambda = detach("each", body, &[item], surroundings)?;
+    Ok(lambda.call(array_of(lambda.result.clone()), vec![array], map_batch))
 }
 
-/// `rows` says which row each value of the `parameters` belongs to. The call's arguments from
-/// `first` on come from outside.
-fn evaluate(
+/// The kernel of [`over_items`]. Its arguments are the array, and then the captures.
+fn map_batch(body: &Body, call: &Call) -> Computed<ArrayRef> {
+    let lists = call.array(0)?;
+    let items_of = |row| item_range(&lists, row).unwrap_or_default();
+    let positions = (0..call.rows).flat_map(items_of).map(Some);
+    let items = take_at(lists.as_list::<i32>().values(), positions)?;
+    let row_of_each_item: Vec<usize> = (0..call.rows)
+        .flat_map(|row| items_of(row).map(move |_| row))
+        .collect();
+
+    let results = evaluate_with_captures(body, vec![items], call, 1, &row_of_each_item)?;
+    let lengths = (0..call.rows).map(|row| item_range(&lists, row).map(|items| items.len()));
+    Ok(Arc::new(list(&call.result, results, lengths)))
+}
+
+/// Runs `body` on a column for each of its parameters. `rows` says which row of `call` each of
+/// their values belongs to. The call's arguments from `first_capture` on are the captures.
+fn evaluate_with_captures(
     body: &Body,
-    mut parameters: Vec<ArrayRef>,
+    parameters: Vec<ArrayRef>,
     call: &Call,
-    first: usize,
+    first_capture: usize,
     rows: &[usize],
 ) -> Computed<ArrayRef> {
-    for position in first..call.arguments.len() {
-        parameters.push(picked_from(
-            &call.array(position)?,
-            rows.iter().copied().map(Some),
-        )?);
+    let mut inputs = parameters;
+    for position in first_capture..call.arguments.len() {
+        let capture = call.array(position)?;
+        inputs.push(take_at(&capture, rows.iter().copied().map(Some))?);
     }
-    body.evaluate(parameters)
+    body.evaluate(inputs)
 }
 
-/// The items whose mark is true.
+/// The items of `array` for which the array `marks` holds true at the same position.
 fn kept(array: Typed, marks: Typed) -> Typed {
     let kernel = Kernel::new("kept", array.data_type.clone(), |call| {
         let lists = Call {
@@ -418,68 +423,73 @@ fn kept(array: Typed, marks: Typed) -> Typed {
             ..*call
         };
         let marks = call.array(1)?;
-        let all = marks.as_list::<i32>().values().as_boolean();
-        let is_kept = |(_, mark): &(usize, usize)| {
-            datafusion::arrow::array::Array::is_valid(all, *mark) && all.value(*mark)
-        };
+        let all_marks = marks.as_list::<i32>().values().as_boolean();
+        let is_true = |mark: usize| all_marks.is_valid(mark) && all_marks.value(mark);
         Pool::new(&lists, 1)?.lists(|pool, row| {
-            Ok(pool
-                .items(0, row)
-                .zip(range(&marks, row))
-                .map(|(items, marks)| {
-                    items
-                        .zip(marks)
-                        .filter(is_kept)
-                        .map(|(item, _)| item)
-                        .collect()
-                }))
+            let (Some(items), Some(marks)) = (pool.items(0, row), item_range(&marks, row)) else {
+                return Ok(None);
+            };
+            let marked = items.zip(marks).filter(|&(_, mark)| is_true(mark));
+            Ok(Some(marked.map(|(item, _)| item).collect()))
         })
     });
     kernel.call([array, marks])
 }
 
-/// All rows take their first item together, then their second, and so on.
-fn fold(array: Typed, call: &mut dyn Lambdas) -> Result<Typed> {
-    let start = call.value(1)?;
+/// `aggregate(array, start, merge, finish)`, of which `finish` may be left out.
+fn fold(array: Typed, call_site: &mut dyn Lambdas) -> Result<Typed> {
+    let start = call_site.value(1)?;
     let item = parameter(item_type(&array));
-    let grown = call
-        .apply(2, &[parameter(start.data_type.clone()), item.clone()])?
-        .data_type;
-    let so_far = parameter(common_type(&start.data_type, &grown)?);
-    let body = call
-        .apply(2, &[so_far.clone(), item.clone()])?
-        .cast(&so_far.data_type)?;
-    let lambda = detach("fold", body, &[&so_far, &item], call)?;
-    let arguments = vec![array.clone(), start.cast(&so_far.data_type)?];
-    let folded = lambda.call(so_far.data_type, arguments, |body, call| {
-        let lists = call.array(0)?;
-        let mut rounds = vec![call.array(1)?];
-        let mut last: Vec<(usize, usize)> = (0..call.rows).map(|row| (0, row)).collect();
-        let mut rows: Vec<usize> = (0..call.rows).collect();
-        for position in 0.. {
-            rows.retain(|&row| range(&lists, row).is_some_and(|items| items.len() > position));
-            if rows.is_empty() {
-                break;
-            }
-            let so_far = picked_from(&rounds[position], rows.iter().map(|&row| Some(last[row].1)))?;
-            let items = picked_from(
-                lists.as_list::<i32>().values(),
-                rows.iter().map(|&row| range(&lists, row)?.nth(position)),
-            )?;
-            rounds.push(evaluate(body, vec![so_far, items], call, 2, &rows)?);
-            rows.iter()
-                .enumerate()
-                .for_each(|(place, &row)| last[row] = (position + 1, place));
-        }
-        Ok(interleave(
-            &rounds.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            &last,
-        )?)
-    });
-    let finished = if call.len() > 3 {
-        call.apply(3, &[folded])?
+
+    // The accumulator's type must hold both the start and what `merge` makes of it.
+    let trial = call_site.apply(2, &[parameter(start.data_type.clone()), item.clone()])?;
+    let accumulator = parameter(common_type(&start.data_type, &trial.data_type)?);
+    let body = call_site
+        .apply(2, &[accumulator.clone(), item.clone()])?
+        .cast(&accumulator.data_type)?;
+
+    let lambda = detach("fold", body, &[&accumulator, &item], call_site)?;
+    let arguments = vec![array.clone(), start.cast(&accumulator.data_type)?];
+    let folded = lambda.call(accumulator.data_type, arguments, fold_batch);
+    let finished = if call_site.len() > 3 {
+        call_site.apply(3, &[folded])?
     } else {
         folded
     };
     Typed::case([(array.null_test(false), finished)], Typed::null())
+}
+
+/// The kernel of [`fold`]. Its arguments are the array, the start, and then the captures.
+///
+/// It works in rounds: all rows take their first item together, then their second, and so on.
+fn fold_batch(body: &Body, call: &Call) -> Computed<ArrayRef> {
+    let lists = call.array(0)?;
+    // The starts, and then the accumulators of the rows that took part in each round.
+    let mut rounds = vec![call.array(1)?];
+    // Where each row's latest accumulator is, as `interleave` takes it: (round, index).
+    let mut latest: Vec<(usize, usize)> = (0..call.rows).map(|row| (0, row)).collect();
+    let mut active_rows: Vec<usize> = (0..call.rows).collect();
+
+    for round in 0.. {
+        active_rows.retain(|&row| item_range(&lists, row).is_some_and(|items| items.len() > round));
+        if active_rows.is_empty() {
+            break;
+        }
+        let accumulator_positions = active_rows.iter().map(|&row| Some(latest[row].1));
+        let accumulators = take_at(&rounds[round], accumulator_positions)?;
+        let item_positions = active_rows
+            .iter()
+            .map(|&row| item_range(&lists, row)?.nth(round));
+        let items = take_at(lists.as_list::<i32>().values(), item_positions)?;
+
+        let merged =
+            evaluate_with_captures(body, vec![accumulators, items], call, 2, &active_rows)?;
+        rounds.push(merged);
+        for (index, &row) in active_rows.iter().enumerate() {
+            latest[row] = (round + 1, index);
+        }
+    }
+
+    let rounds: Vec<&dyn Array> = rounds.iter().map(AsRef::as_ref).collect();
+    Ok(interleave(&rounds, &latest)?)
 }

@@ -13,6 +13,7 @@ use crate::{
     types::canonical::STRING,
 };
 
+/// The [`Entry`] of a function of one double.
 macro_rules! of_double {
     ($names:literal, $compute:expr) => {
         ($names, "double", |f| {
@@ -58,108 +59,47 @@ pub(super) const ALL: &[Entry] = &[
         f.kernel(Float64, |call| call.each(|(x, y): (f64, f64)| x.hypot(y)))
     }),
     ("log", "double, double?", |f| match f.arguments.len() {
-        1 => f.call("ln", [f.at(0)]),
+        1 => f.call("ln", [f.arg(0)]),
         _ => f.kernel(Float64, |call| {
             call.each(|(base, x): (f64, f64)| Some(positive(x)?.ln() / positive(base)?.ln()))
         }),
     }),
     ("abs", "number", |f| {
-        f.clone()
-            .native(datafusion::functions::math::abs(), f.type_of(0))
+        let result = f.type_of(0);
+        f.native(datafusion::functions::math::abs(), result)
     }),
-    ("negative", "any", |f| f.at(0).negative(&f.setting.zone)),
-    ("positive", "number", |f| Ok(f.at(0))),
+    ("negative", "any", |f| f.arg(0).negative(&f.setting.zone)),
+    ("positive", "number", |f| Ok(f.arg(0))),
     ("mod", "any, any", |f| {
-        Arithmetic::Remainder.apply(f.at(0), f.at(1), &f.setting.zone)
+        Arithmetic::Remainder.apply(f.arg(0), f.arg(1), &f.setting.zone)
     }),
-    ("pmod", "any, any", |f| {
-        let rest = f.call("mod", [f.at(0), f.at(1)])?;
-        with_one_value([rest, f.at(1)], |[rest, divisor]| {
-            let is_negative = rest.clone().compare(Operator::Lt, Typed::literal(0))?;
-            let wraps = is_negative.and(
-                divisor
-                    .clone()
-                    .cast(&Float64)?
-                    .compare(Operator::Gt, Typed::literal(0))?,
-            )?;
-            let raised = Arithmetic::Add.apply(rest.clone(), divisor.clone(), &f.setting.zone)?;
-            Typed::case(
-                [(
-                    wraps,
-                    f.call("mod", [raised, divisor])?.cast(&rest.data_type)?,
-                )],
-                rest,
-            )
-        })
-    }),
+    ("pmod", "any, any", pmod),
     (
         "try_add try_subtract try_multiply try_divide try_mod",
         "any, any",
-        |f| {
-            Arithmetic::named(&f.name["try_".len()..])
-                .expect("it is one")
-                .tried(f.at(0), f.at(1), &f.setting.zone)
-        },
+        try_arithmetic,
     ),
     ("round", "number, int?", |f| {
-        round(f.or(1, [int(0)]), Rounding::HalfUp)
+        round(f.with_defaults(1, [int(0)]), Rounding::HalfUp)
     }),
     ("bround", "number, int?", |f| {
-        round(f.or(1, [int(0)]), Rounding::HalfEven)
+        round(f.with_defaults(1, [int(0)]), Rounding::HalfEven)
     }),
     ("ceil ceiling", "number, int?", |f| {
-        to_whole(f, Rounding::Up)
+        ceil_or_floor(f, Rounding::Up)
     }),
-    ("floor", "number, int?", |f| to_whole(f, Rounding::Down)),
+    ("floor", "number, int?", |f| {
+        ceil_or_floor(f, Rounding::Down)
+    }),
     ("factorial", "int", |f| {
         f.kernel(Int64, |call| {
             call.each(|n: i64| (0..=20).contains(&n).then(|| (1..=n).product::<i64>()))
         })
     }),
-    ("width_bucket", "double, double, double, int", |f| {
-        f.kernel(Int64, |call| {
-            call.each(|(x, from, to, count): (f64, f64, f64, i64)| {
-                let bucket = (count as f64 * (x - from) / (to - from))
-                    .floor()
-                    .clamp(-1.0, count.max(0) as f64);
-                let has_buckets = (1..i64::MAX).contains(&count)
-                    && from != to
-                    && from.is_finite()
-                    && to.is_finite();
-                (has_buckets && !bucket.is_nan()).then(|| (bucket as i64).saturating_add(1))
-            })
-        })
-    }),
-    ("#and #or #xor", "integer, integer", |f| {
-        let (sides, result) = unify(f.arguments)?;
-        let operator = [("and", Operator::BitwiseAnd), ("xor", Operator::BitwiseXor)]
-            .into_iter()
-            .find(|(end, _)| f.name.ends_with(end));
-        Ok(Typed::new(
-            binary_expr(
-                sides[0].expr.clone(),
-                operator.map_or(Operator::BitwiseOr, |found| found.1),
-                sides[1].expr.clone(),
-            ),
-            result,
-        ))
-    }),
-    ("shiftleft", "integer, int", |f| match f.type_of(0) {
-        Int64 => f.kernel(Int64, |call| {
-            call.each(|(x, by): (i64, i64)| x.wrapping_shl(by as u32))
-        }),
-        _ => as_int(f)?.kernel(Int32, |call| {
-            call.each(|(x, by): (i32, i64)| x.wrapping_shl(by as u32))
-        }),
-    }),
-    ("shiftright", "integer, int", |f| match f.type_of(0) {
-        Int64 => f.kernel(Int64, |call| {
-            call.each(|(x, by): (i64, i64)| x.wrapping_shr(by as u32))
-        }),
-        _ => as_int(f)?.kernel(Int32, |call| {
-            call.each(|(x, by): (i32, i64)| x.wrapping_shr(by as u32))
-        }),
-    }),
+    ("width_bucket", "double, double, double, int", width_bucket),
+    ("#and #or #xor", "integer, integer", bitwise),
+    ("shiftleft", "integer, int", shift_left),
+    ("shiftright", "integer, int", shift_right),
     ("bit_count", "int", |f| {
         f.kernel(Int32, |call| call.each(|x: i64| x.count_ones() as i32))
     }),
@@ -171,43 +111,119 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|(digits, from, to): (&str, i64, i64)| change_base(digits.trim(), from, to))
         })
     }),
-    ("format_number", "number, any", |f| {
-        if !f.type_of(1).is_integer() && !f.type_of(1).is_null() {
-            return f.refuse("takes a number of places, and no pattern");
-        }
-        let places = f.at(1).cast(&Int32)?;
-        match decimal::shape(&f.type_of(0)) {
-            Some((digits, scale)) => {
-                let arguments = [f.at(0).cast(&decimal::bounded(digits, scale))?, places];
-                f.with(arguments).kernel(STRING, |call| {
-                    let scale = decimal::scale(call.type_of(0));
-                    call.each(|(digits, places): (i128, i32)| {
-                        grouped(&exact_digits(digits, scale, places), places)
-                    })
-                })
-            }
-            None => f
-                .clone()
-                .with([f.at(0).cast(&Float64)?, places])
-                .kernel(STRING, |call| {
-                    call.each(|(value, places): (f64, i32)| {
-                        grouped(&double_digits(value, places), places)
-                    })
-                }),
-        }
-    }),
+    ("format_number", "number, any", format_number),
 ];
 
+/// `pmod`: the remainder, which is not negative if the divisor is positive.
+fn pmod(f: Invocation) -> Result<Typed> {
+    let remainder = f.call("mod", [f.arg(0), f.arg(1)])?;
+    with_one_value([remainder, f.arg(1)], |[remainder, divisor]| {
+        let is_negative = remainder.clone().compare(Operator::Lt, Typed::literal(0))?;
+        let divisor_is_positive = divisor
+            .clone()
+            .cast(&Float64)?
+            .compare(Operator::Gt, Typed::literal(0))?;
+        let wraps = is_negative.and(divisor_is_positive)?;
+        let raised = Arithmetic::Add.apply(remainder.clone(), divisor.clone(), &f.setting.zone)?;
+        let wrapped = f
+            .call("mod", [raised, divisor])?
+            .cast(&remainder.data_type)?;
+        Typed::case([(wraps, wrapped)], remainder)
+    })
+}
+
+/// `try_add` and its kin, which give a null where the operator would fail.
+fn try_arithmetic(f: Invocation) -> Result<Typed> {
+    let operation = Arithmetic::named(&f.name["try_".len()..]).expect("it is one");
+    operation.tried(f.arg(0), f.arg(1), &f.setting.zone)
+}
+
+/// `width_bucket(x, from, to, count)`: which of `count` equal buckets holds `x`, from 1. A value
+/// before them all is in bucket 0, and one after them in bucket `count + 1`.
+fn width_bucket(f: Invocation) -> Result<Typed> {
+    f.kernel(Int64, |call| {
+        call.each(|(x, from, to, count): (f64, f64, f64, i64)| {
+            let position = count as f64 * (x - from) / (to - from);
+            let bucket = position.floor().clamp(-1.0, count.max(0) as f64);
+            let has_buckets =
+                (1..i64::MAX).contains(&count) && from != to && from.is_finite() && to.is_finite();
+            (has_buckets && !bucket.is_nan()).then(|| (bucket as i64).saturating_add(1))
+        })
+    })
+}
+
+/// The operators `&`, `|` and `^`.
+fn bitwise(f: Invocation) -> Result<Typed> {
+    let operator = match &*f.name {
+        "#and" => Operator::BitwiseAnd,
+        "#xor" => Operator::BitwiseXor,
+        _ => Operator::BitwiseOr,
+    };
+    let (sides, result) = unify(f.arguments)?;
+    let expr = binary_expr(sides[0].expr.clone(), operator, sides[1].expr.clone());
+    Ok(Typed::new(expr, result))
+}
+
+/// `shiftleft`, of a `BIGINT` or else of an `INT`. The distance wraps at the type's width.
+fn shift_left(f: Invocation) -> Result<Typed> {
+    match f.type_of(0) {
+        Int64 => f.kernel(Int64, |call| {
+            call.each(|(x, by): (i64, i64)| x.wrapping_shl(by as u32))
+        }),
+        _ => with_int_operand(f)?.kernel(Int32, |call| {
+            call.each(|(x, by): (i32, i64)| x.wrapping_shl(by as u32))
+        }),
+    }
+}
+
+/// `shiftright`, of a `BIGINT` or else of an `INT`. The distance wraps at the type's width.
+fn shift_right(f: Invocation) -> Result<Typed> {
+    match f.type_of(0) {
+        Int64 => f.kernel(Int64, |call| {
+            call.each(|(x, by): (i64, i64)| x.wrapping_shr(by as u32))
+        }),
+        _ => with_int_operand(f)?.kernel(Int32, |call| {
+            call.each(|(x, by): (i32, i64)| x.wrapping_shr(by as u32))
+        }),
+    }
+}
+
+/// `format_number(number, places)`: the number as text, with commas between its thousands.
+fn format_number(f: Invocation) -> Result<Typed> {
+    if !f.type_of(1).is_integer() && !f.type_of(1).is_null() {
+        return f.refuse("takes a number of places, and no pattern");
+    }
+    let places = f.arg(1).cast(&Int32)?;
+    if let Some((precision, scale)) = decimal::shape(&f.type_of(0)) {
+        let number = f.arg(0).cast(&decimal::bounded(precision, scale))?;
+        f.with_arguments([number, places]).kernel(STRING, |call| {
+            let scale = decimal::scale(call.type_of(0));
+            call.each(|(digits, places): (i128, i32)| {
+                with_commas_and_places(&exact_digits(digits, scale, places), places)
+            })
+        })
+    } else {
+        let number = f.arg(0).cast(&Float64)?;
+        f.with_arguments([number, places]).kernel(STRING, |call| {
+            call.each(|(value, places): (f64, i32)| {
+                with_commas_and_places(&double_digits(value, places), places)
+            })
+        })
+    }
+}
+
+/// `x`, unless it is zero or negative, for which a logarithm is null. A NaN passes.
 fn positive(x: f64) -> Option<f64> {
     (x > 0.0 || x.is_nan()).then_some(x)
 }
 
-fn as_int(f: Invocation) -> Result<Invocation> {
-    let arguments = [f.at(0).cast(&Int32)?, f.at(1)];
-    Ok(f.with(arguments))
+/// Casts the first of two arguments to `INT`.
+fn with_int_operand(f: Invocation) -> Result<Invocation> {
+    let arguments = [f.arg(0).cast(&Int32)?, f.arg(1)];
+    Ok(f.with_arguments(arguments))
 }
 
-/// As in Java, where 1 to a power that is not finite is NaN.
+/// `base` to the power of `exponent`. As in Java, 1 or -1 to a power that is not finite is NaN.
 fn power(base: f64, exponent: f64) -> f64 {
     if base.abs() == 1.0 && !exponent.is_finite() {
         f64::NAN
@@ -216,6 +232,7 @@ fn power(base: f64, exponent: f64) -> f64 {
     }
 }
 
+/// Which way a number goes when it loses digits. `Up` and `Down` are towards the infinities.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Rounding {
     HalfUp,
@@ -227,10 +244,13 @@ enum Rounding {
 impl Rounding {
     /// The digits of a number that has `scale`, when it keeps only `places`.
     fn apply(self, digits: i256, scale: i32, places: i32) -> Option<i256> {
-        let Some(unit) = (scale > places)
-            .then(|| decimal::power((scale - places).min(76)))
-            .flatten()
-        else {
+        // The value of the last place that is kept, if any places are dropped.
+        let unit = if scale > places {
+            decimal::power((scale - places).min(76))
+        } else {
+            None
+        };
+        let Some(unit) = unit else {
             return decimal::rescale(digits, scale, places);
         };
         let kept = digits / unit;
@@ -251,78 +271,94 @@ impl Rounding {
         })
     }
 
-    /// A double is rounded as its shortest digits are.
+    /// Rounds a double as its shortest decimal digits would be rounded.
     fn of_double(self, value: f64, places: i32) -> f64 {
+        // A small value that is not near a tie needs no decimal digits. Adding zero turns -0.0 into
+        // 0.0.
         let unit = 10_f64.powi(places);
-        let scaled = value * 10_f64.powi(places);
+        let scaled = value * unit;
         if (0..=15).contains(&places)
             && scaled.abs() < 1e9
             && (scaled.abs().fract() - 0.5).abs() > 1e-6
         {
             return scaled.round() / unit + 0.0;
         }
-        let digits = decimal::parse(&format!("{value:e}")).filter(|(_, scale)| *scale > places);
-        let rounded = digits.and_then(|(digits, scale)| {
-            format!("{}e{}", self.apply(digits, scale, places)?, -places)
-                .parse()
-                .ok()
-        });
-        rounded.unwrap_or(value)
+        self.of_shortest_digits(value, places).unwrap_or(value)
+    }
+
+    /// Rounds a double by way of its decimal digits. `None` if it has no digits beyond `places`, or
+    /// they cannot be rounded.
+    fn of_shortest_digits(self, value: f64, places: i32) -> Option<f64> {
+        let (digits, scale) = decimal::parse(&format!("{value:e}"))?;
+        if scale <= places {
+            return None;
+        }
+        let rounded = self.apply(digits, scale, places)?;
+        format!("{rounded}e{}", -places).parse().ok()
     }
 }
 
+/// Rounds the first argument to the number of places in the second, which must be a constant.
 fn round(f: Invocation, rounding: Rounding) -> Result<Typed> {
-    let f = f.clone().with([f.at(0), f.folded(1)?]);
-    let (own, Some(places)) = (f.type_of(0), f.at(1).as_integer()) else {
-        return if f.at(1).expr.as_literal().is_some() {
-            Typed::null().cast(&f.type_of(0))
-        } else {
-            Err(f.needs_literal(1))
-        };
+    let number = f.arg(0);
+    let input_type = f.type_of(0);
+    let places_argument = f.folded(1)?;
+    let places = match places_argument.as_integer() {
+        Some(places) => places.clamp(-400, 400) as i32,
+        None if places_argument.expr.as_literal().is_some() => {
+            return Typed::null().cast(&input_type);
+        }
+        None => return Err(f.needs_literal(1)),
     };
-    let state = (rounding, places.clamp(-400, 400) as i32);
-    let Some((digits, scale)) = decimal::shape(&own) else {
-        let number = f.at(0).cast(&Float64)?;
+    let state = (rounding, places);
+
+    let Some((precision, scale)) = decimal::shape(&input_type) else {
+        let number = number.cast(&Float64)?;
         let kernel = Kernel::with(&f.name, Float64, state, |(rounding, places), call| {
             call.each(|value: f64| rounding.of_double(value, *places))
         });
-        return kernel.call([number, f.at(1)]).cast(&own);
+        return kernel.call([number, places_argument]).cast(&input_type);
     };
-    let kept = state.1.clamp(0, scale);
-    let result = decimal::bounded((digits - scale + 1 + kept).max(1 - state.1), kept);
+
+    // Integers are rounded as decimals too. The result has one more whole digit, for a carry.
+    let result_scale = places.clamp(0, scale);
+    let result_precision = (precision - scale + 1 + result_scale).max(1 - places);
+    let result = decimal::bounded(result_precision, result_scale);
     let kernel = Kernel::with(&f.name, result, state, |(rounding, places), call| {
         let scale = decimal::scale(call.type_of(0));
         let places = (*places).min(scale);
-        let overflow = "overflow: a rounded number does not fit its type";
         call.each(|digits: i128| {
             rounding
                 .apply(i256::from_i128(digits), scale, places)
                 .and_then(|digits| decimal::fit(digits, places, &call.result))
-                .ok_or(overflow)
+                .ok_or("overflow: a rounded number does not fit its type")
         })
     });
-    let rounded = kernel.call([f.at(0).cast(&decimal::bounded(digits, scale))?, f.at(1)]);
-    if own.is_integer() {
-        rounded.cast(&own)
+    let number = number.cast(&decimal::bounded(precision, scale))?;
+    let rounded = kernel.call([number, places_argument]);
+    if input_type.is_integer() {
+        rounded.cast(&input_type)
     } else {
         Ok(rounded)
     }
 }
 
-fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
+/// `ceil` and `floor`. They give a decimal for a decimal or if places are given, and a `BIGINT`
+/// otherwise.
+fn ceil_or_floor(f: Invocation, rounding: Rounding) -> Result<Typed> {
     match (f.type_of(0), f.arguments.len()) {
-        (Decimal128(_, 0), 1) => Ok(f.at(0)),
-        (Decimal128(..), _) => round(f.or(1, [int(0)]), rounding),
-        (own, 2) => {
-            let exact = match (decimal::shape(&own), own) {
+        (Decimal128(_, 0), 1) => Ok(f.arg(0)),
+        (Decimal128(..), _) => round(f.with_defaults(1, [int(0)]), rounding),
+        (input_type, 2) => {
+            let exact = match (decimal::shape(&input_type), input_type) {
                 (Some((digits, scale)), _) => decimal::bounded(digits, scale),
                 (None, Float32) => Decimal128(14, 7),
                 (None, _) => Decimal128(30, 15),
             };
-            let arguments = [f.at(0).cast(&exact)?, f.at(1)];
-            round(f.with(arguments), rounding)
+            let arguments = [f.arg(0).cast(&exact)?, f.arg(1)];
+            round(f.with_arguments(arguments), rounding)
         }
-        (own, _) if own.is_integer() => f.at(0).cast(&Int64),
+        (input_type, _) if input_type.is_integer() => f.arg(0).cast(&Int64),
         _ => {
             let kernel = Kernel::with(&f.name, Int64, rounding, |rounding, call| {
                 call.each(|value: f64| {
@@ -331,17 +367,19 @@ fn to_whole(f: Invocation, rounding: Rounding) -> Result<Typed> {
                     } else {
                         value.floor()
                     };
-                    (whole.is_nan() || (i64::MIN as f64..=i64::MAX as f64).contains(&whole))
-                        .then_some(whole as i64)
-                        .ok_or_else(|| format!("overflow: {value} does not fit BIGINT"))
+                    if whole.is_nan() || (i64::MIN as f64..=i64::MAX as f64).contains(&whole) {
+                        Ok(whole as i64)
+                    } else {
+                        Err(format!("overflow: {value} does not fit BIGINT"))
+                    }
                 })
             });
-            Ok(kernel.call([f.at(0).cast(&Float64)?]))
+            Ok(kernel.call([f.arg(0).cast(&Float64)?]))
         }
     }
 }
 
-/// A decimal with at most so many `places`. Halves round to even.
+/// A decimal as text, with at most so many `places`. Halves round to even.
 fn exact_digits(digits: i128, scale: i32, places: i32) -> String {
     let kept = places.clamp(0, scale);
     let rounded = Rounding::HalfEven
@@ -367,10 +405,10 @@ fn double_digits(value: f64, places: i32) -> String {
 }
 
 /// `number` with commas between its thousands, and zeros up to so many `places`.
-fn grouped(number: &str, places: i32) -> Option<String> {
+fn with_commas_and_places(number: &str, places: i32) -> Option<String> {
     // Java prints no more.
-    const MOST_PLACES: usize = 340;
-    let places = usize::try_from(places).ok()?.min(MOST_PLACES);
+    const MAX_PLACES: usize = 340;
+    let places = usize::try_from(places).ok()?.min(MAX_PLACES);
     let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     Some(match whole {
@@ -381,6 +419,7 @@ fn grouped(number: &str, places: i32) -> Option<String> {
     })
 }
 
+/// The digits of a whole number, with commas between its thousands.
 pub(super) fn with_commas(digits: &str) -> String {
     digits
         .as_bytes()
@@ -391,48 +430,46 @@ pub(super) fn with_commas(digits: &str) -> String {
         .join(",")
 }
 
-/// The number ends at its first character that is no digit. It has 64 bits, and a sign only if `to`
-/// is negative.
+/// `conv`: a number's digits in the base `from`, as digits in the base `to`. The number ends at its
+/// first character that is no digit. It has 64 bits, and a sign only if `to` is negative.
 fn change_base(text: &str, from: i64, to: i64) -> Result<Option<String>, &'static str> {
-    if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&to.unsigned_abs()) {
+    let base = to.unsigned_abs();
+    if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&base) {
         return Ok(None);
     }
-    let mut digits = text
-        .strip_prefix('-')
-        .unwrap_or(text)
+
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let mut value = 0_u64;
+    for digit in unsigned
         .chars()
-        .map_while(|digit| digit.to_digit(from as u32));
-    let value = digits.try_fold(0_u64, |value, digit| {
-        value.checked_mul(from as u64)?.checked_add(digit.into())
-    });
-    let value = value
-        .map(|value| {
-            if text.starts_with('-') {
-                value.wrapping_neg()
-            } else {
-                value
-            }
-        })
-        .ok_or("overflow in conv")?;
+        .map_while(|digit| digit.to_digit(from as u32))
+    {
+        value = value
+            .checked_mul(from as u64)
+            .and_then(|shifted| shifted.checked_add(digit.into()))
+            .ok_or("overflow in conv")?;
+    }
+    if text.starts_with('-') {
+        value = value.wrapping_neg();
+    }
+
     let is_negative = to < 0 && (value as i64) < 0;
-    let base = to.unsigned_abs();
-    let rests = std::iter::successors(
-        Some(if is_negative {
-            value.wrapping_neg()
-        } else {
-            value
-        }),
-        |rest| Some(rest / base).filter(|&rest| rest > 0),
-    );
-    let digits = rests
-        .filter_map(|rest| char::from_digit((rest % base) as u32, base as u32))
-        .chain(is_negative.then_some('-'));
-    Ok(Some(
-        digits
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-            .collect::<String>()
-            .to_uppercase(),
-    ))
+    let mut rest = if is_negative {
+        value.wrapping_neg()
+    } else {
+        value
+    };
+    let mut reversed = Vec::new();
+    loop {
+        reversed.extend(char::from_digit((rest % base) as u32, base as u32));
+        rest /= base;
+        if rest == 0 {
+            break;
+        }
+    }
+    if is_negative {
+        reversed.push('-');
+    }
+    let digits: String = reversed.into_iter().rev().collect();
+    Ok(Some(digits.to_uppercase()))
 }

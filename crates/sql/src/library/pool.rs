@@ -15,37 +15,50 @@ use datafusion::{
 
 use crate::semantics::{Call, list, normalised};
 
-/// The items of a call's first arguments, which are arrays, and the values of any others of that
-/// type, in one array.
+/// The items of a call's first arguments, which are arrays, and the values of any other arguments
+/// of the same type, in one Arrow array. A kernel names each item by its position in that array.
 pub(super) struct Pool {
     values: ArrayRef,
     nulls: Option<NullBuffer>,
-    /// Each argument, and where its values start.
-    arguments: Vec<(ArrayRef, usize)>,
+    arguments: Vec<Argument>,
+    /// How many lists [`Pool::lists`] makes.
     rows: usize,
+    /// The type of the lists that [`Pool::lists`] makes.
     result: DataType,
 }
 
+/// One argument of the call that a [`Pool`] is made from.
+struct Argument {
+    column: ArrayRef,
+    /// The position in the pool of the argument's first item or value.
+    start: usize,
+}
+
 impl Pool {
+    /// Pools the arguments of `call`, of which the first `arrays` are arrays.
     pub fn new(call: &Call, arrays: usize) -> Computed<Self> {
         let mut parts = Vec::<ArrayRef>::new();
         let mut arguments = Vec::new();
         let mut start = 0;
         for (position, argument) in call.arrays()?.into_iter().enumerate() {
-            let own = if position < arrays {
+            let values = if position < arrays {
                 argument.as_list::<i32>().values().clone()
             } else {
                 argument.clone()
             };
-            arguments.push((argument, start));
+            arguments.push(Argument {
+                column: argument,
+                start,
+            });
             if parts
                 .first()
-                .is_none_or(|first| first.data_type() == own.data_type())
+                .is_none_or(|first| first.data_type() == values.data_type())
             {
-                start += own.len();
-                parts.push(own);
+                start += values.len();
+                parts.push(values);
             }
         }
+
         let values = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         Ok(Self {
             nulls: values.logical_nulls(),
@@ -56,7 +69,8 @@ impl Pool {
         })
     }
 
-    /// With bytes that compare as its values do. Nulls come first.
+    /// A pool, and a key for each of its items: bytes that compare as the items do. Nulls come
+    /// first.
     pub fn keyed(call: &Call, arrays: usize) -> Computed<(Self, Rows)> {
         let pool = Self::new(call, arrays)?;
         let keys = RowConverter::new(vec![SortField::new(pool.values.data_type().clone())])?
@@ -64,20 +78,23 @@ impl Pool {
         Ok((pool, keys))
     }
 
-    /// It gives this many lists, whatever the number of its arguments' rows.
+    /// Has [`Pool::lists`] make this many lists, whatever the number of the arguments' rows.
     pub fn for_rows(self, rows: usize) -> Self {
         Self { rows, ..self }
     }
 
+    /// The positions of the items of an array argument in one row, or `None` if that array is null.
     pub fn items(&self, argument: usize, row: usize) -> Option<Range<usize>> {
-        let (lists, start) = &self.arguments[argument];
-        range(lists, row).map(|items| start + items.start..start + items.end)
+        let Argument { column, start } = &self.arguments[argument];
+        item_range(column, row).map(|items| start + items.start..start + items.end)
     }
 
+    /// The position of the value in one row of an argument that is not one of the arrays.
     pub fn value(&self, argument: usize, row: usize) -> usize {
-        self.arguments[argument].1 + row
+        self.arguments[argument].start + row
     }
 
+    /// The position `item`, unless the item there is null.
     pub fn valid(&self, item: usize) -> Option<usize> {
         self.nulls
             .as_ref()
@@ -85,7 +102,7 @@ impl Pool {
             .then_some(item)
     }
 
-    /// For each row, the list of the items that `pick` chooses.
+    /// For each row, the list of the items that `pick` chooses, or a null if it gives `None`.
     pub fn lists(
         &self,
         mut pick: impl FnMut(&Self, usize) -> Result<Option<Vec<usize>>, String>,
@@ -94,20 +111,15 @@ impl Pool {
             .map(|row| pick(self, row))
             .collect::<Result<Vec<_>, _>>()
             .map_err(DataFusionError::Execution)?;
-        let items = picked_from(
-            &self.values,
-            picked.iter().flatten().flatten().map(|&item| Some(item)),
-        )?;
-        Ok(Arc::new(list(
-            &self.result,
-            items,
-            picked.iter().map(|items| items.as_ref().map(Vec::len)),
-        )))
+        let positions = picked.iter().flatten().flatten().map(|&item| Some(item));
+        let items = take_at(&self.values, positions)?;
+        let lengths = picked.iter().map(|items| items.as_ref().map(Vec::len));
+        Ok(Arc::new(list(&self.result, items, lengths)))
     }
 }
 
-/// No position gives a null.
-pub(super) fn picked_from(
+/// The `values` at these `positions`, with a null for each `None`.
+pub(super) fn take_at(
     values: &ArrayRef,
     positions: impl Iterator<Item = Option<usize>>,
 ) -> Computed<ArrayRef> {
@@ -121,15 +133,16 @@ pub(super) fn picked_from(
     })
 }
 
-/// Where one list's items are among those of all.
-pub(super) fn range(lists: &ArrayRef, row: usize) -> Option<Range<usize>> {
+/// Where the items of one list are among the items of all the `lists`, or `None` if it is null.
+pub(super) fn item_range(lists: &ArrayRef, row: usize) -> Option<Range<usize>> {
     let offsets = lists.as_list::<i32>().value_offsets();
     lists
         .is_valid(row)
         .then(|| offsets[row] as usize..offsets[row + 1] as usize)
 }
 
-pub(super) fn number(numbers: &ArrayRef, row: usize) -> Option<i64> {
+/// The value in one row of a `BIGINT` column, unless it is null.
+pub(super) fn integer_at(numbers: &ArrayRef, row: usize) -> Option<i64> {
     numbers
         .is_valid(row)
         .then(|| numbers.as_primitive::<Int64Type>().value(row))

@@ -21,22 +21,16 @@ use crate::{
 
 pub(super) const ALL: &[Entry] = &[
     ("rand random", "int?", |f| {
-        seeded(
-            &f,
-            Kernel::new(&f.name, Float64, |call| call.rows(draws(call, Rng::f64))),
-        )
+        let kernel = Kernel::new(&f.name, Float64, |call| call.rows(draws(call, Rng::f64)));
+        seeded(&f, kernel)
     }),
     ("randn", "int?", |f| {
-        seeded(
-            &f,
-            Kernel::new(&f.name, Float64, |call| call.rows(draws(call, normal))),
-        )
+        let kernel = Kernel::new(&f.name, Float64, |call| call.rows(draws(call, normal)));
+        seeded(&f, kernel)
     }),
     ("uuid", "int?", |f| {
-        seeded(
-            &f,
-            Kernel::new(&f.name, STRING, |call| call.rows(draws(call, uuid))),
-        )
+        let kernel = Kernel::new(&f.name, STRING, |call| call.rows(draws(call, uuid)));
+        seeded(&f, kernel)
     }),
     ("monotonically_increasing_id", "", |f| {
         let kernel = Kernel::new(&f.name, Int64, |call| {
@@ -59,6 +53,7 @@ impl Seeds {
     }
 }
 
+/// Whether `expr` itself is a call of one of this module's functions.
 pub(crate) fn is_draw(expr: &Expr) -> bool {
     let Expr::ScalarFunction(call) = expr else {
         return false;
@@ -68,45 +63,49 @@ pub(crate) fn is_draw(expr: &Expr) -> bool {
         .any(|name| name == call.name())
 }
 
+/// Whether any part of `expr` is a draw.
 pub(crate) fn has_draw(expr: &Expr) -> bool {
     expr.exists(|part| Ok(is_draw(part))).unwrap_or(true)
 }
 
-/// The seed is its argument, so two calls are equal only if they draw the same values.
+/// Calls `kernel` with the call's seed, or with the query's next if it has none. The seed is an
+/// argument, so two calls are equal only if they draw the same values.
 fn seeded(f: &Invocation, kernel: Kernel) -> Result<Typed> {
     let seed = match f.arguments.first() {
         None => f.setting.seeds.next(),
-        Some(given) if given.expr.as_literal().is_some_and(|given| given.is_null()) => 0,
+        Some(seed) if seed.expr.as_literal().is_some_and(|value| value.is_null()) => 0,
         Some(_) => f.literal_integer(0)?,
     };
     Ok(kernel.volatile().call([int(seed)]))
 }
 
-/// What `draw` makes of the generator of each row of a call.
+/// A function from a row of `call` to its value, which `draw` makes with that row's own generator.
 fn draws<T>(call: &Call, draw: impl Fn(&mut Rng) -> T) -> impl Fn(usize) -> T {
     let seed = if call.arguments[0].is_empty() {
         None
     } else {
-        super::pool::number(&call.arguments[0], 0)
+        super::pool::integer_at(&call.arguments[0], 0)
     };
     let seed = Rng::with_seed(seed.unwrap_or(0) as u64).u64(..);
     move |row| {
-        draw(&mut Rng::with_seed(
-            seed ^ (call.first_row + row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15),
-        ))
+        let scrambled_row = (call.first_row + row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        draw(&mut Rng::with_seed(seed ^ scrambled_row))
     }
 }
 
-/// By the Box-Muller transform.
+/// A value of the standard normal distribution, by the Box-Muller transform.
 fn normal(random: &mut Rng) -> f64 {
-    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
+    let radius = (-2.0 * (1.0 - random.f64()).ln()).sqrt();
+    let angle = std::f64::consts::TAU * random.f64();
+    radius * angle.cos()
 }
 
-/// Of version 4.
+/// A random UUID, of version 4.
 fn uuid(random: &mut Rng) -> String {
-    let version = random.u64(..) & !0xf000 | 0x4000;
-    let variant = random.u64(..) >> 2 | 1 << 63;
-    let digits = format!("{version:016x}{variant:016x}");
+    // The high half holds the version, and the low half starts with the variant.
+    let high = (random.u64(..) & !0xf000) | 0x4000;
+    let low = (random.u64(..) >> 2) | (1 << 63);
+    let digits = format!("{high:016x}{low:016x}");
     [
         &digits[..8],
         &digits[8..12],

@@ -15,9 +15,9 @@ use datafusion::{
 
 use super::{
     Invocation,
-    arrays::{MOST_ITEMS, TOO_MANY},
+    arrays::{MAX_ITEMS, TOO_MANY_ITEMS},
     int,
-    pool::number,
+    pool::integer_at,
 };
 use crate::{
     Result,
@@ -25,74 +25,60 @@ use crate::{
     types::canonical::{DAYS, MONTHS, array_of, items, stored},
 };
 
+/// `sequence(start, end, step)`. The kernel counts in integers, so dates become days and instants
+/// become microseconds.
 pub(super) fn sequence(f: Invocation) -> Result<Typed> {
-    let (ends, shared) = unify(f.arguments[..2].to_vec())?;
+    let (ends, end_type) = unify(f.arguments[..2].to_vec())?;
     let step = f.arguments.get(2).cloned();
     let in_months = step
         .as_ref()
         .is_some_and(|step| stored(&step.data_type) == MONTHS);
-    let (ends, unit): (Result<Vec<_>>, _) = match &shared {
-        Date32 => (
-            ends.into_iter()
-                .map(|end| f.call("unix_date", [end])?.cast(&Int64))
-                .collect(),
-            1,
-        ),
-        Timestamp(_, Some(_)) if !in_months => (
-            ends.into_iter()
-                .map(|end| f.call("unix_micros", [end]))
-                .collect(),
-            86_400_000_000,
-        ),
-        _ if shared.is_integer() && !in_months => {
-            (ends.into_iter().map(|end| end.cast(&Int64)).collect(), 1)
-        }
-        _ => {
-            return f
-                .refuse("counts integers, dates in days or months, or instants in days or less");
-        }
+    let of_dates = end_type == Date32;
+    let of_instants = matches!(end_type, Timestamp(_, Some(_)));
+    let of_integers = end_type.is_integer();
+    let is_supported = of_dates || ((of_instants || of_integers) && !in_months);
+    if !is_supported {
+        return f.refuse("counts integers, dates in days or months, or instants in days or less");
+    }
+
+    let as_integer = |end: &Typed| match end_type {
+        Date32 => f.call("unix_date", [end.clone()])?.cast(&Int64),
+        Timestamp(..) => f.call("unix_micros", [end.clone()]),
+        _ => end.clone().cast(&Int64),
     };
-    let ends = ends?;
-    let result = array_of(if shared.is_integer() || shared == Date32 {
-        shared.clone()
-    } else {
-        f.timestamp()
-    });
+    let start = as_integer(&ends[0])?;
+    let end = as_integer(&ends[1])?;
+
     let step = match step {
-        None => Typed::case(
-            [(
-                ends[0].clone().compare(Operator::Gt, ends[1].clone())?,
-                int(-unit),
-            )],
-            int(unit),
-        )?,
-        Some(step) if shared.is_integer() || (shared == Date32 && step.data_type == DAYS) => {
-            step.cast(&Int64)?
+        None => {
+            // One, or one day, towards the end.
+            let unit = if of_instants { 86_400_000_000 } else { 1 };
+            let is_descending = start.clone().compare(Operator::Gt, end.clone())?;
+            Typed::case([(is_descending, int(-unit))], int(unit))?
         }
-        Some(step) if in_months || shared != Date32 => step.count()?,
+        Some(step) if of_integers || (of_dates && step.data_type == DAYS) => step.cast(&Int64)?,
+        Some(step) if in_months || of_instants => step.count()?,
         Some(_) => return f.refuse("counts dates in days or months"),
     };
-    let kernel = Kernel::with(
-        if in_months {
-            "monthly_sequence"
-        } else {
-            "sequence"
-        },
-        result,
-        in_months,
-        count,
-    );
-    Ok(kernel.call(ends.into_iter().chain([step])))
+
+    let name = if in_months {
+        "monthly_sequence"
+    } else {
+        "sequence"
+    };
+    let item_type = if of_instants { f.timestamp() } else { end_type };
+    let kernel = Kernel::with(name, array_of(item_type), in_months, generate);
+    Ok(kernel.call([start, end, step]))
 }
 
-/// Its arguments are the two ends and the step, as integers.
-fn count(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
+/// The kernel of [`sequence`]. Its arguments are the two ends and the step, as integers.
+fn generate(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
     let arguments = call.arrays()?;
     let mut values = Vec::new();
     let mut lengths = Vec::new();
     for row in 0..call.rows {
         let [Some(start), Some(end), Some(step)] =
-            [0, 1, 2].map(|which| number(&arguments[which], row))
+            [0, 1, 2].map(|which| integer_at(&arguments[which], row))
         else {
             lengths.push(None);
             continue;
@@ -100,39 +86,38 @@ fn count(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
         if start != end && end.cmp(&start) != step.cmp(&0) {
             return exec_err!("a sequence cannot go from {start} to {end} in steps of {step}");
         }
-        if !in_months && step != 0 && start.abs_diff(end) / step.unsigned_abs() >= MOST_ITEMS as u64
+        if !in_months && step != 0 && start.abs_diff(end) / step.unsigned_abs() >= MAX_ITEMS as u64
         {
-            return exec_err!("{TOO_MANY}");
+            return exec_err!("{TOO_MANY_ITEMS}");
         }
-        let nth = |n: i64| -> Option<i64> {
-            let distance = n.checked_mul(step)?;
-            match in_months {
-                true => Some(
-                    add_months(NaiveDate::from_epoch_days(start as i32)?, distance)
-                        .ok()?
-                        .to_epoch_days()
-                        .into(),
-                ),
-                false => start.checked_add(distance),
-            }
-        };
-        let before = values.len();
-        let all = (0..)
+
+        let nth = |n: i64| advance(start, n.checked_mul(step)?, *in_months);
+        let bounds = start.min(end)..=start.max(end);
+        let items = (0..)
             .map_while(nth)
-            .take_while(|value| (start.min(end)..=start.max(end)).contains(value));
-        values.extend(all.take(if step == 0 {
-            1
-        } else {
-            MOST_ITEMS + 1 - before
-        }));
+            .take_while(|value| bounds.contains(value));
+        let before = values.len();
+        // One item beyond the limit is enough to tell that there are too many.
+        let limit = if step == 0 { 1 } else { MAX_ITEMS + 1 - before };
+        values.extend(items.take(limit));
         lengths.push(Some(values.len() - before));
-        if values.len() > MOST_ITEMS {
-            return exec_err!("{TOO_MANY}");
+        if values.len() > MAX_ITEMS {
+            return exec_err!("{TOO_MANY_ITEMS}");
         }
     }
-    let values = cast(
-        &Int64Array::from(values),
-        items(&call.result).expect("it gives lists"),
-    )?;
+
+    let item_type = items(&call.result).expect("it gives lists");
+    let values = cast(&Int64Array::from(values), item_type)?;
     Ok(Arc::new(list(&call.result, values, lengths.into_iter())))
+}
+
+/// `start` plus `distance`, or `None` on overflow. If `in_months`, the distance counts months, and
+/// `start` and the result count days since 1970.
+fn advance(start: i64, distance: i64, in_months: bool) -> Option<i64> {
+    if !in_months {
+        return start.checked_add(distance);
+    }
+    let first_day = NaiveDate::from_epoch_days(start as i32)?;
+    let day = add_months(first_day, distance).ok()?;
+    Some(day.to_epoch_days().into())
 }

@@ -8,12 +8,13 @@ use regex::Regex;
 use super::Invocation;
 use crate::{Result, semantics::Typed, types::canonical::STRING};
 
-/// The scheme, the authority, the path, the query and the fragment.
+/// Splits a URL into five groups: the scheme, the authority, the path, the query and the fragment.
 static PARTS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:([^:/?#]*):)?(?://([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#([^#]*))?$")
         .expect("it is valid")
 });
 
+/// The parts of a URL, as they are written.
 #[derive(Default)]
 struct Url<'a> {
     scheme: Option<&'a str>,
@@ -23,6 +24,13 @@ struct Url<'a> {
     fragment: Option<&'a str>,
 }
 
+/// The parts of an authority that names a server.
+struct Server<'a> {
+    user: Option<&'a str>,
+    host: &'a str,
+}
+
+/// `parse_url(url, part)`, and `parse_url(url, 'QUERY', key)` for one parameter of the query.
 pub(super) fn parse_url(f: Invocation) -> Result<Typed> {
     if f.arguments.len() == 2 {
         return f.kernel(STRING, |call| {
@@ -38,40 +46,45 @@ pub(super) fn parse_url(f: Invocation) -> Result<Typed> {
 
 impl<'a> Url<'a> {
     fn parse(text: &'a str) -> Result<Self, String> {
-        Self::checked(text).ok_or_else(|| format!("'{text}' is not a valid URL"))
+        Self::split(text).ok_or_else(|| format!("'{text}' is not a valid URL"))
     }
 
-    fn checked(text: &'a str) -> Option<Self> {
-        let is_forbidden =
-            |own: char| own.is_control() || own.is_whitespace() || r#""<>\^`{|}"#.contains(own);
+    /// The parts of `text`, or `None` if it is no valid URL.
+    fn split(text: &'a str) -> Option<Self> {
+        let is_forbidden = |character: char| {
+            character.is_control()
+                || character.is_whitespace()
+                || r#""<>\^`{|}"#.contains(character)
+        };
         let is_escape =
             |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
         if text.contains(is_forbidden) || !text.split('%').skip(1).all(is_escape) {
             return None;
         }
-        let found = PARTS.captures(text)?;
+
+        let captures = PARTS.captures(text)?;
         let [scheme, authority, path, query, fragment] =
-            [1, 2, 3, 4, 5].map(|part| found.get(part).map(|own| own.as_str()));
+            [1, 2, 3, 4, 5].map(|group| captures.get(group).map(|part| part.as_str()));
         if let Some(scheme) = scheme {
-            let is_in_scheme = |own: char| own.is_ascii_alphanumeric() || "+-.".contains(own);
-            if !scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-                || !scheme.chars().all(is_in_scheme)
-            {
+            if !is_scheme(scheme) {
                 return None;
             }
-            // One such as `mailto:ann@example.com` has no other parts.
+            // An opaque URL such as `mailto:ann@example.com` has no other parts.
             if authority.is_none() && !path?.starts_with('/') {
-                let is_empty = path == Some("") && query.is_none();
-                return (!is_empty).then_some(Self {
+                if path == Some("") && query.is_none() {
+                    return None;
+                }
+                return Some(Self {
                     scheme: Some(scheme),
                     fragment,
                     ..Self::default()
                 });
             }
         }
-        if path?.contains(['[', ']'])
-            || text.ends_with("//") && authority == Some("") && path == Some("")
-        {
+
+        let ends_at_empty_authority =
+            text.ends_with("//") && authority == Some("") && path == Some("");
+        if path?.contains(['[', ']']) || ends_at_empty_authority {
             return None;
         }
         Some(Self {
@@ -83,12 +96,13 @@ impl<'a> Url<'a> {
         })
     }
 
+    /// The part that Spark knows by this `name`, such as `HOST`.
     fn part(&self, name: &str) -> Option<String> {
         let part = match name {
             "PROTOCOL" => self.scheme,
             "AUTHORITY" => self.authority,
-            "USERINFO" => self.user_and_host()?.0,
-            "HOST" => Some(self.user_and_host()?.1),
+            "USERINFO" => self.server()?.user,
+            "HOST" => Some(self.server()?.host),
             "PATH" => self.path,
             "QUERY" => self.query,
             "REF" => self.fragment,
@@ -101,6 +115,7 @@ impl<'a> Url<'a> {
         part.map(str::to_owned)
     }
 
+    /// The value of the query's first parameter that has this `key`.
     fn parameter(&self, key: &str) -> Option<String> {
         self.query?
             .split('&')
@@ -108,22 +123,32 @@ impl<'a> Url<'a> {
             .map(str::to_owned)
     }
 
-    /// `None` if the authority names no server, as when its host has an underscore.
-    fn user_and_host(&self) -> Option<(Option<&'a str>, &'a str)> {
+    /// The server that the authority names. `None` if it names none, as when its host has an
+    /// underscore.
+    fn server(&self) -> Option<Server<'a>> {
         let authority = self.authority?;
-        let (user, server) = authority
-            .split_once('@')
-            .map_or((None, authority), |(user, server)| (Some(user), server));
+        let (user, server) = match authority.split_once('@') {
+            Some((user, server)) => (Some(user), server),
+            None => (None, authority),
+        };
         let host = match server.rsplit_once(':') {
             Some((host, port)) if port.bytes().all(|digit| digit.is_ascii_digit()) => host,
             _ => server,
         };
         let is_address =
             host.parse::<Ipv4Addr>().is_ok() || (host.starts_with('[') && host.ends_with(']'));
-        (is_address || is_host_name(host)).then_some((user, host))
+        (is_address || is_host_name(host)).then_some(Server { user, host })
     }
 }
 
+fn is_scheme(scheme: &str) -> bool {
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || "+-.".contains(character);
+    scheme.starts_with(|first: char| first.is_ascii_alphabetic()) && scheme.chars().all(is_allowed)
+}
+
+/// Whether `host` is labels of letters, digits and inner hyphens, with dots between them. The last
+/// of several labels must start with a letter.
 fn is_host_name(host: &str) -> bool {
     let labels: Vec<&str> = host.strip_suffix('.').unwrap_or(host).split('.').collect();
     let is_label = |label: &&str| {

@@ -14,8 +14,9 @@ use crate::semantics::{Call, normalised};
 
 const FIRST_SEED: u64 = 42;
 /// A decimal of up to so many digits is hashed as a `BIGINT`.
-const LONG_DIGITS: u8 = 18;
+const MAX_LONG_DIGITS: u8 = 18;
 
+/// The kernel of `xxhash64`: one hash of all the arguments in each row.
 pub(super) fn xxhash64(call: &Call) -> Computed<ArrayRef> {
     let columns: Vec<ArrayRef> = call.arrays()?.iter().map(normalised).collect();
     call.rows(|row| {
@@ -25,12 +26,14 @@ pub(super) fn xxhash64(call: &Call) -> Computed<ArrayRef> {
     })
 }
 
-/// A null leaves the `seed` as it is.
+/// The hash of the value in one row. A null leaves the `seed` as it is.
 fn hash(values: &dyn Array, row: usize, seed: u64) -> u64 {
     let bytes = |bytes: &[u8]| XxHash64::oneshot(seed, bytes);
     let int = |value: i32| bytes(&value.to_le_bytes());
     let long = |value: i64| bytes(&value.to_le_bytes());
-    let all = |items: &dyn Array| (0..items.len()).fold(seed, |seed, item| hash(items, item, seed));
+    let each_item =
+        |items: &dyn Array| (0..items.len()).fold(seed, |seed, item| hash(items, item, seed));
+
     match values.data_type() {
         Null => seed,
         _ if values.is_null(row) => seed,
@@ -41,7 +44,7 @@ fn hash(values: &dyn Array, row: usize, seed: u64) -> u64 {
         Int64 => long(values.as_primitive::<Int64Type>().value(row)),
         Utf8View => bytes(values.as_string_view().value(row).as_bytes()),
         Binary => bytes(values.as_binary::<i32>().value(row)),
-        Decimal128(..=LONG_DIGITS, _) => {
+        Decimal128(..=MAX_LONG_DIGITS, _) => {
             long(values.as_primitive::<Decimal128Type>().value(row) as i64)
         }
         Decimal128(..) => {
@@ -55,18 +58,16 @@ fn hash(values: &dyn Array, row: usize, seed: u64) -> u64 {
             };
             bytes(&digits.to_be_bytes()[(sign_bits as usize - 1) / 8..])
         }
-        Timestamp(TimeUnit::Nanosecond, _) => long(
-            values
-                .as_primitive::<TimestampNanosecondType>()
-                .value(row)
-                .div_euclid(1000),
-        ),
-        Interval(IntervalUnit::DayTime) => long(
-            i64::from(values.as_primitive::<IntervalDayTimeType>().value(row).days)
-                .wrapping_mul(86_400_000_000),
-        ),
-        List(_) => all(&values.as_list::<i32>().value(row)),
-        Map(..) => all(&values.as_map().value(row)),
+        Timestamp(TimeUnit::Nanosecond, _) => {
+            let nanos = values.as_primitive::<TimestampNanosecondType>().value(row);
+            long(nanos.div_euclid(1000))
+        }
+        Interval(IntervalUnit::DayTime) => {
+            let days = values.as_primitive::<IntervalDayTimeType>().value(row).days;
+            long(i64::from(days).wrapping_mul(86_400_000_000))
+        }
+        List(_) => each_item(&values.as_list::<i32>().value(row)),
+        Map(..) => each_item(&values.as_map().value(row)),
         Struct(_) => values
             .as_struct()
             .columns()

@@ -1,8 +1,8 @@
 //! Java's regular expressions.
 //!
-//! A pattern is [translated](translate) for the `regex` crate, which takes linear time. Only one
-//! that looks around, refers back or gives up no match goes to `fancy-regex`, which backtracks up
-//! to a limit.
+//! A pattern is [translated](translate) for the `regex` crate, which takes linear time. Only a
+//! pattern that needs more, such as a look-around, a backreference or a possessive quantifier, goes
+//! to `fancy-regex`, which backtracks up to a limit.
 
 mod translate;
 
@@ -10,17 +10,20 @@ use std::ops::Range;
 
 use translate::{Anchors, LINE_ENDS, translate};
 
-/// For one text.
-const MOST_BACKTRACKS: usize = 1_000_000;
+/// How often `fancy-regex` may backtrack on one text.
+const MAX_BACKTRACKS: usize = 1_000_000;
 
+/// A compiled pattern in Java's syntax.
 pub(super) struct JavaRegex {
     pattern: String,
-    /// It is enough for a text of one line, and for any if the pattern has no `$`.
-    usual: Engine,
-    /// For text in which `$` or `^` may match beside a line's end, which takes a look around.
+    /// The engine for a text of one line, and for any text if `for_lines` is `None`.
+    for_text: Engine,
+    /// The engine for a text in which `$` or `^` may match beside a line's end, which takes a
+    /// look-around. `None` if the pattern has no such anchor.
     for_lines: Option<Engine>,
 }
 
+/// A translation, compiled by one of the two libraries.
 enum Engine {
     Linear(regex::Regex),
     Backtracking(fancy_regex::Regex),
@@ -32,16 +35,16 @@ pub(super) type Groups = Vec<Option<Range<usize>>>;
 impl JavaRegex {
     pub fn new(pattern: &str) -> Result<Self, String> {
         let invalid = |why: String| format!("the regular expression '{pattern}' is invalid: {why}");
-        let usual = translate(pattern, Anchors::OfText).map_err(invalid)?;
+        let for_text = translate(pattern, Anchors::OfText).map_err(invalid)?;
         let for_lines = translate(pattern, Anchors::OfLines).map_err(invalid)?;
-        let for_lines = if for_lines == usual {
+        let for_lines = if for_lines == for_text {
             None
         } else {
             Some(Engine::new(&for_lines).map_err(invalid)?)
         };
         Ok(Self {
             pattern: pattern.to_owned(),
-            usual: Engine::new(&usual).map_err(invalid)?,
+            for_text: Engine::new(&for_text).map_err(invalid)?,
             for_lines,
         })
     }
@@ -59,45 +62,50 @@ impl JavaRegex {
         }
     }
 
-    /// Each match in turn. It has all its groups only if `with_groups`, which is slower.
+    /// Each match in `text` in turn. A match has all its groups only if `with_groups`, which is
+    /// slower.
     pub fn matches(
         &self,
         text: &str,
         with_groups: bool,
     ) -> impl Iterator<Item = Result<Groups, String>> {
         let engine = self.engine(text);
-        let mut next = Some(0);
+        // `None` after the last match, or after a failure.
+        let mut next_start = Some(0);
         std::iter::from_fn(move || {
-            let found = engine
-                .find(text, next.take()?, with_groups)
-                .map_err(|cause| self.failure(cause))
-                .transpose()?;
-            if let Ok([Some(whole), ..]) = found.as_deref() {
+            let start = next_start.take()?;
+            let groups = match engine.find(text, start, with_groups) {
+                Ok(groups) => groups?,
+                Err(cause) => return Some(Err(self.failure(cause))),
+            };
+            if let Some(Some(whole)) = groups.first() {
                 // Unlike Rust, Java allows a match of nothing straight after another match.
-                let step = if whole.is_empty() {
-                    text[whole.end..].chars().next().map(char::len_utf8)
+                next_start = if whole.is_empty() {
+                    let skipped = text[whole.end..].chars().next();
+                    skipped.map(|character| whole.end + character.len_utf8())
                 } else {
-                    Some(0)
+                    Some(whole.end)
                 };
-                next = step.map(|step| whole.end + step);
             }
-            Some(found)
+            Some(Ok(groups))
         })
     }
 
+    /// The index of the group that has this `name`.
     pub fn group_named(&self, name: &str) -> Option<usize> {
-        match &self.usual {
-            Engine::Linear(regex) => regex.capture_names().position(|known| known == Some(name)),
+        match &self.for_text {
+            Engine::Linear(regex) => regex.capture_names().position(|group| group == Some(name)),
             Engine::Backtracking(regex) => {
-                regex.capture_names().position(|known| known == Some(name))
+                regex.capture_names().position(|group| group == Some(name))
             }
         }
     }
 
+    /// The engine that `text` needs.
     fn engine(&self, text: &str) -> &Engine {
         match &self.for_lines {
             Some(engine) if text.is_empty() || text.contains(LINE_ENDS) => engine,
-            _ => &self.usual,
+            _ => &self.for_text,
         }
     }
 
@@ -122,7 +130,7 @@ impl Engine {
         };
         if translation.backtracks {
             let regex = fancy_regex::RegexBuilder::new(&translation.text)
-                .backtrack_limit(MOST_BACKTRACKS)
+                .backtrack_limit(MAX_BACKTRACKS)
                 .build();
             regex
                 .map(Self::Backtracking)
@@ -134,6 +142,7 @@ impl Engine {
         }
     }
 
+    /// The first match at or after the byte `start`.
     fn find(
         &self,
         text: &str,
@@ -143,13 +152,13 @@ impl Engine {
         Ok(match self {
             Self::Linear(regex) if with_groups => regex
                 .captures_at(text, start)
-                .map(|found| found.iter().map(|group| Some(group?.range())).collect()),
+                .map(|matched| matched.iter().map(|group| Some(group?.range())).collect()),
             Self::Linear(regex) => regex
                 .find_at(text, start)
-                .map(|found| vec![Some(found.range())]),
+                .map(|matched| vec![Some(matched.range())]),
             Self::Backtracking(regex) => {
-                let found = regex.captures_from_pos(text, start)?;
-                found.map(|found| found.iter().map(|group| Some(group?.range())).collect())
+                let matched = regex.captures_from_pos(text, start)?;
+                matched.map(|matched| matched.iter().map(|group| Some(group?.range())).collect())
             }
         })
     }

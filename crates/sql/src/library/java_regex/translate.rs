@@ -1,10 +1,12 @@
-//! From the syntax of `java.util.regex.Pattern` to Rust's.
+//! Translates patterns from the syntax of `java.util.regex.Pattern` to Rust's.
 //!
-//! They look alike, but in Java `\d`, `\w`, `\s` and the ignoring of case are about ASCII alone,
+//! The two look alike, but in Java `\d`, `\w`, `\s` and the ignoring of case are about ASCII alone,
 //! more characters end a line, and `$` also matches before a text's last line end.
 
+/// The characters that end a line in Java.
 pub(super) const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
+/// The class of the [`LINE_ENDS`], in Rust's syntax.
 const LINE_END: &str = r"[\n\r\x{85}\x{2028}\x{2029}]";
 const POSIX_CLASSES: [&str; 13] = [
     "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank",
@@ -17,16 +19,19 @@ const MAX_NESTING: usize = 200;
 pub(super) enum Anchors {
     /// The ends of a text that is one line, and not empty.
     OfText,
+    /// The ends of lines too, which takes a look-around.
     OfLines,
 }
 
+/// A pattern in Rust's syntax.
 #[derive(PartialEq)]
 pub(super) struct Translation {
     pub text: String,
-    /// Whether the `regex` crate lacks something that it uses.
+    /// Whether the pattern uses something that the `regex` crate lacks.
     pub backtracks: bool,
 }
 
+/// The flags that a pattern can set, as in `(?i)`.
 #[derive(Clone, Copy, Default)]
 struct Flags {
     ignores_case: bool,
@@ -42,22 +47,27 @@ struct Flags {
 /// What an escape or an item of a class stands for.
 enum Atom {
     Character(char),
-    /// Already in Rust's syntax.
+    /// A class of characters, already in Rust's syntax.
     Class(String),
 }
 
+/// Reads a Java pattern from left to right. Most of its methods take one construct, and give its
+/// translation.
 struct Translator<'a> {
+    /// The part of the pattern that is still to be read.
     rest: &'a str,
     anchors: Anchors,
     flags: Flags,
     /// The flags outside each group that is open.
     outer_flags: Vec<Flags>,
-    /// Whether it is between `\Q` and `\E`.
+    /// Whether the translator is between `\Q` and `\E`.
     is_quoting: bool,
+    /// How many capturing groups have been opened.
     groups: u32,
-    done: Translation,
+    output: Translation,
 }
 
+/// Translates a Java pattern, or says why it is invalid.
 pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation, String> {
     let mut translator = Translator {
         rest: pattern,
@@ -66,18 +76,19 @@ pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation, 
         outer_flags: Vec::new(),
         is_quoting: false,
         groups: 0,
-        done: Translation {
+        output: Translation {
             text: String::new(),
             backtracks: false,
         },
     };
     while let Some(character) = translator.next_meaningful() {
         let text = translator.element(character)?;
-        translator.done.text += &text;
+        translator.output.text += &text;
     }
-    Ok(translator.done)
+    Ok(translator.output)
 }
 
+/// A character as a literal in Rust's syntax, inside a class or outside one.
 fn escaped(character: char) -> String {
     if character.is_alphanumeric() {
         character.into()
@@ -94,6 +105,7 @@ impl<'a> Translator<'a> {
         Ok(next)
     }
 
+    /// Takes `prefix` if it comes next, and says whether it did.
     fn take(&mut self, prefix: &str) -> bool {
         let Some(rest) = self.rest.strip_prefix(prefix) else {
             return false;
@@ -104,11 +116,11 @@ impl<'a> Translator<'a> {
 
     /// The text before `end`, which is taken too.
     fn until(&mut self, end: char) -> Result<&'a str, String> {
-        let before;
-        (before, self.rest) = self
+        let (before, rest) = self
             .rest
             .split_once(end)
             .ok_or_else(|| format!("a {end} is missing"))?;
+        self.rest = rest;
         Ok(before)
     }
 
@@ -121,22 +133,28 @@ impl<'a> Translator<'a> {
             }
             match self.next().ok()? {
                 character if self.is_quoting || !self.flags.comments => return Some(character),
-                '#' => self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest),
+                '#' => {
+                    // A comment runs to the end of its line.
+                    self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
+                }
                 character if character.is_ascii_whitespace() => {}
                 character => return Some(character),
             }
         }
     }
 
+    /// Notes that the translation needs the backtracking engine, and gives `text` back.
     fn backtracking(&mut self, text: impl Into<String>) -> String {
-        self.done.backtracks = true;
+        self.output.backtracks = true;
         text.into()
     }
 
-    /// What starts with `first`, outside a class.
+    /// Translates the construct that starts with `first`, outside a class.
     fn element(&mut self, first: char) -> Result<String, String> {
+        if self.is_quoting {
+            return Ok(self.literal(first));
+        }
         Ok(match first {
-            _ if self.is_quoting => self.literal(first),
             '\\' => self.escape()?,
             '[' => self.class(0)?,
             '(' => self.open_group()?,
@@ -161,6 +179,8 @@ impl<'a> Translator<'a> {
         })
     }
 
+    /// A literal character outside a class. Without the flag `u`, only the case of ASCII is
+    /// ignored.
     fn literal(&self, character: char) -> String {
         let Flags {
             ignores_case,
@@ -173,6 +193,7 @@ impl<'a> Translator<'a> {
         escaped(character)
     }
 
+    /// What matches a character that ends a line.
     fn line_end(&self) -> &'static str {
         if self.flags.unix_lines {
             r"\n"
@@ -190,6 +211,7 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// Translates `$` or `\Z`, which match at the end of any line, or else of the last one.
     fn end_anchor(&mut self, of_any_line: bool) -> String {
         let end = self.line_end();
         let inside_break = self.inside_line_break();
@@ -205,19 +227,21 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// Translates the repetition that starts with `first`, and a `+` or a `?` that modifies it.
     fn quantifier(&mut self, first: char) -> Result<String, String> {
         let mut text = String::from(first);
         if first == '{' {
             let counts = self.until('}')?;
-            let (least, most) = counts.split_once(',').unwrap_or((counts, ""));
-            if least.parse::<u32>().is_err() || !(most.is_empty() || most.parse::<u32>().is_ok()) {
+            let (min, max) = counts.split_once(',').unwrap_or((counts, ""));
+            if min.parse::<u32>().is_err() || !(max.is_empty() || max.parse::<u32>().is_ok()) {
                 return Err(r"a { starts no repetition; \{ is the character itself".into());
             }
             text = format!("{{{counts}}}");
         }
         if self.take("+") {
             return Ok(self.backtracking(text + "+"));
-        } else if self.take("?") {
+        }
+        if self.take("?") {
             text.push('?');
         }
         if self.rest.starts_with(['*', '+', '?']) {
@@ -226,24 +250,32 @@ impl<'a> Translator<'a> {
         Ok(text)
     }
 
+    /// Translates what follows a `(`, up to the group's contents.
     fn open_group(&mut self) -> Result<String, String> {
         if self.outer_flags.len() >= MAX_NESTING {
             return Err("it is nested too deep".into());
         }
         self.outer_flags.push(self.flags);
-        if let Some(kind) = ["?=", "?!", "?<=", "?<!", "?>"]
-            .into_iter()
-            .find(|kind| self.take(kind))
-        {
-            return Ok(self.backtracking(format!("({kind}")));
-        } else if self.take("?<") || self.take("?P<") {
+
+        // The look-arounds, and the atomic group.
+        for kind in ["?=", "?!", "?<=", "?<!", "?>"] {
+            if self.take(kind) {
+                return Ok(self.backtracking(format!("({kind}")));
+            }
+        }
+        if self.take("?<") || self.take("?P<") {
             self.groups += 1;
             return Ok(format!("(?<{}>", self.until('>')?));
-        } else if !self.take("?") {
-            self.groups += 1;
-            return Ok("(".into());
         }
+        if self.take("?") {
+            return self.inline_flags();
+        }
+        self.groups += 1;
+        Ok("(".into())
+    }
 
+    /// Translates the flags that follow `(?`, and the `:` or `)` that ends them.
+    fn inline_flags(&mut self) -> Result<String, String> {
         let mut is_set = true;
         let end = loop {
             match self.next()? {
@@ -251,7 +283,10 @@ impl<'a> Translator<'a> {
                 '-' => is_set = false,
                 'i' => self.flags.ignores_case = is_set,
                 'u' => self.flags.unicode_case = is_set,
-                'U' => (self.flags.unicode_classes, self.flags.unicode_case) = (is_set, is_set),
+                'U' => {
+                    self.flags.unicode_classes = is_set;
+                    self.flags.unicode_case = is_set;
+                }
                 'm' => self.flags.multiline = is_set,
                 's' => self.flags.dot_all = is_set,
                 'x' => self.flags.comments = is_set,
@@ -263,13 +298,11 @@ impl<'a> Translator<'a> {
             // The flags hold until the enclosing group ends.
             self.outer_flags.pop();
         }
-        Ok(format!(
-            "(?{}{end}",
-            if self.flags.ignores_case { "i" } else { "-i" }
-        ))
+        let case_flag = if self.flags.ignores_case { "i" } else { "-i" };
+        Ok(format!("(?{case_flag}{end}"))
     }
 
-    /// What follows a backslash, outside a class.
+    /// Translates what follows a backslash, outside a class.
     fn escape(&mut self) -> Result<String, String> {
         Ok(match self.next()? {
             anchor @ ('A' | 'z' | 'b' | 'B') => format!(r"(?:\{anchor})"),
@@ -281,7 +314,7 @@ impl<'a> Translator<'a> {
                 self.backtracking(format!(r"\k<{name}>"))
             }
             first @ '1'..='9' => {
-                // It takes more digits for as long as they name a group.
+                // A backreference takes more digits for as long as they name a group.
                 let mut group = u32::from(first) - u32::from('0');
                 while let Some(digit) = self.rest.chars().next().and_then(|next| next.to_digit(10))
                     && group * 10 + digit <= self.groups
@@ -324,19 +357,19 @@ impl<'a> Translator<'a> {
             'e' => 0x1b,
             'c' => u32::from(self.next()?) ^ 0x40,
             '0' => {
-                let most = if self.rest.starts_with(['0', '1', '2', '3']) {
+                // An octal code goes up to 377.
+                let max_digits = if self.rest.starts_with(['0', '1', '2', '3']) {
                     3
                 } else {
                     2
                 };
-                self.number(
-                    self.rest
-                        .chars()
-                        .take(most)
-                        .take_while(|digit| digit.is_digit(8))
-                        .count(),
-                    8,
-                )?
+                let digits = self
+                    .rest
+                    .chars()
+                    .take(max_digits)
+                    .take_while(|digit| digit.is_digit(8))
+                    .count();
+                self.number(digits, 8)?
             }
             'x' if self.take("{") => {
                 u32::from_str_radix(self.until('}')?, 16).map_err(|cause| cause.to_string())?
@@ -344,7 +377,9 @@ impl<'a> Translator<'a> {
             'x' => self.number(2, 16)?,
             'u' => match self.number(4, 16)? {
                 high @ 0xd800..0xdc00 if self.take(r"\u") => {
-                    0x10000 + ((high & 0x3ff) << 10 | self.number(4, 16)? & 0x3ff)
+                    // The two halves of a surrogate pair.
+                    let low = self.number(4, 16)?;
+                    0x10000 + (((high & 0x3ff) << 10) | (low & 0x3ff))
                 }
                 code => code,
             },
@@ -358,10 +393,11 @@ impl<'a> Translator<'a> {
             .ok_or_else(|| format!("{code:#x} is no character"))
     }
 
+    /// Takes a number of exactly `length` digits.
     fn number(&mut self, length: usize, radix: u32) -> Result<u32, String> {
         let invalid = "an escape lacks its digits";
-        let digits;
-        (digits, self.rest) = self.rest.split_at_checked(length).ok_or(invalid)?;
+        let (digits, rest) = self.rest.split_at_checked(length).ok_or(invalid)?;
+        self.rest = rest;
         u32::from_str_radix(digits, radix).map_err(|_| invalid.into())
     }
 
@@ -372,16 +408,17 @@ impl<'a> Translator<'a> {
         } else {
             self.next()?.to_string()
         };
-        let is_posix = POSIX_CLASSES.contains(&&*name);
+        if POSIX_CLASSES.contains(&&*name) && !self.flags.unicode_classes {
+            return Ok(format!("[:{}:]", name.to_lowercase()));
+        }
         Ok(match &*name {
-            _ if is_posix && !self.flags.unicode_classes => format!("[:{}:]", name.to_lowercase()),
             "javaLowerCase" => r"\p{Lowercase}".into(),
             "javaUpperCase" => r"\p{Uppercase}".into(),
             _ => format!(r"\p{{{}}}", name.trim_start_matches("Is")),
         })
     }
 
-    /// What follows a `[`.
+    /// Translates what follows a `[`, up to its `]`. The class is inside `depth` others.
     fn class(&mut self, depth: usize) -> Result<String, String> {
         if depth >= MAX_NESTING {
             return Err("it is nested too deep".into());
@@ -404,19 +441,20 @@ impl<'a> Translator<'a> {
                     .is_some_and(|end| !end.starts_with(['[', ']']));
             match atom {
                 Atom::Class(class) => text += &class,
-                Atom::Character(least) if starts_range => {
+                Atom::Character(min) if starts_range => {
                     self.next()?;
                     let first = self.next()?;
-                    let Atom::Character(most) = self.member(first)? else {
+                    let Atom::Character(max) = self.member(first)? else {
                         return Err("a range ends in a class".into());
                     };
-                    text += &format!("{}-{}", escaped(least), escaped(most));
+                    text += &format!("{}-{}", escaped(min), escaped(max));
                 }
                 Atom::Character(character) => text += &escaped(character),
             }
         }
     }
 
+    /// The member of a class that starts with `first`, which may be an escape.
     fn member(&mut self, first: char) -> Result<Atom, String> {
         if first != '\\' {
             return Ok(Atom::Character(first));

@@ -12,9 +12,10 @@ use datafusion::arrow::{
 use fatwood_formats::schema::{parse, parse_declared};
 use value::Json;
 
-use super::Entry;
+use super::{Entry, Invocation};
 use crate::{
-    semantics::Kernel,
+    Result,
+    semantics::{Kernel, Typed},
     types::canonical::{self, STRING, array_of},
 };
 
@@ -35,40 +36,46 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|json: &str| Some(Json::parse(json)?.items()?.len() as i32))
         })
     }),
-    ("json_object_keys", "string", |f| {
-        f.kernel(array_of(STRING), |call| {
-            call.each(|json: &str| {
-                Some(Vec::from_iter(
-                    Json::parse(json)?
-                        .fields()?
-                        .iter()
-                        .map(|(key, _)| key.to_string()),
-                ))
-            })
-        })
-    }),
-    ("from_json", "string, string", |f| {
-        let schema = f.literal_text(1)?;
-        let result = parse_declared(&schema)
-            .or_else(|_| parse(&schema).map(|fields| Struct(fields.into())))?;
-        let result = canonical::of(&result, &f.setting.zone);
-        let kernel = Kernel::with(&f.name, result.clone(), result, |declared, call| {
-            typed::from_json(call.array(0)?.as_string_view(), declared)
-        });
-        Ok(kernel.call([f.at(0)]))
-    }),
-    ("to_json", "any", |f| {
-        if !f.type_of(0).is_nested() {
-            return f.refuse("takes a struct, an array or a map");
-        }
-        let kernel = Kernel::with(&f.name, STRING, f.type_of(0), |declared, call| {
-            let values = call.array(0)?;
-            call.rows(|row| {
-                values
-                    .is_valid(row)
-                    .then(|| write::write(&values, declared, row))
-            })
-        });
-        Ok(kernel.call(f.arguments))
-    }),
+    ("json_object_keys", "string", json_object_keys),
+    ("from_json", "string, string", from_json),
+    ("to_json", "any", to_json),
 ];
+
+/// `json_object_keys`: the keys of the outermost object, in order.
+fn json_object_keys(f: Invocation) -> Result<Typed> {
+    f.kernel(array_of(STRING), |call| {
+        call.each(|json: &str| {
+            let object = Json::parse(json)?;
+            let keys = object.fields()?.iter().map(|(key, _)| key.to_string());
+            Some(keys.collect::<Vec<_>>())
+        })
+    })
+}
+
+/// `from_json(text, schema)`. The schema is a constant: a type, or the fields of a struct.
+fn from_json(f: Invocation) -> Result<Typed> {
+    let schema = f.literal_text(1)?;
+    let result =
+        parse_declared(&schema).or_else(|_| parse(&schema).map(|fields| Struct(fields.into())))?;
+    let result = canonical::of(&result, &f.setting.zone);
+    let kernel = Kernel::with(&f.name, result.clone(), result, |declared, call| {
+        typed::from_json(call.array(0)?.as_string_view(), declared)
+    });
+    Ok(kernel.call([f.arg(0)]))
+}
+
+/// `to_json`: a struct, an array or a map as JSON text.
+fn to_json(f: Invocation) -> Result<Typed> {
+    if !f.type_of(0).is_nested() {
+        return f.refuse("takes a struct, an array or a map");
+    }
+    let kernel = Kernel::with(&f.name, STRING, f.type_of(0), |declared, call| {
+        let values = call.array(0)?;
+        call.rows(|row| {
+            values
+                .is_valid(row)
+                .then(|| write::write(&values, declared, row))
+        })
+    });
+    Ok(kernel.call(f.arguments))
+}

@@ -9,10 +9,11 @@ use crate::semantics::spell_double;
 
 const MAX_NESTING: usize = 500;
 
+/// A JSON value, which borrows from the text that it was parsed from.
 pub(super) enum Json<'a> {
     Null,
     Boolean(bool),
-    /// As it is written.
+    /// A number, as it is written.
     Number(&'a str),
     Text(Cow<'a, str>),
     Array(Vec<Json<'a>>),
@@ -20,10 +21,12 @@ pub(super) enum Json<'a> {
 }
 
 impl<'a> Json<'a> {
+    /// The value at the start of `text`, if there is one.
     pub fn parse(text: &'a str) -> Option<Self> {
-        Parser(text).value(0)
+        Parser { rest: text }.value(0)
     }
 
+    /// The items, if this is an array.
     pub fn items(&self) -> Option<&[Self]> {
         if let Self::Array(items) = self {
             Some(items)
@@ -32,6 +35,7 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// The keys and their values, if this is an object.
     pub fn fields(&self) -> Option<&[(Cow<'a, str>, Self)]> {
         if let Self::Object(fields) = self {
             Some(fields)
@@ -40,7 +44,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// The last of that name.
+    /// The value of an object's last field of this `name`.
     pub fn field(&self, name: &str) -> Option<&Self> {
         self.fields()?
             .iter()
@@ -58,10 +62,12 @@ impl<'a> Json<'a> {
     }
 }
 
+/// `text` as a JSON string, in quotes and with escapes.
 pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+/// Whether a [`Json::Number`] is written with digits alone, after any minus sign.
 pub(super) fn is_integer(number: &str) -> bool {
     number
         .trim_start_matches('-')
@@ -69,7 +75,7 @@ pub(super) fn is_integer(number: &str) -> bool {
         .all(|byte| byte.is_ascii_digit())
 }
 
-/// With no spaces. A number that is not whole is spelled as a double.
+/// Writes JSON with no spaces. A number that is not whole is spelled as a double.
 impl fmt::Display for Json<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -82,33 +88,35 @@ impl fmt::Display for Json<'_> {
                 value => f.write_str(&quoted(&spell_double(value))),
             },
             Self::Text(text) => f.write_str(&quoted(text)),
-            Self::Array(items) => write!(
-                f,
-                "[{}]",
-                Vec::from_iter(items.iter().map(Self::to_string)).join(",")
-            ),
+            Self::Array(items) => {
+                let items: Vec<String> = items.iter().map(Self::to_string).collect();
+                write!(f, "[{}]", items.join(","))
+            }
             Self::Object(fields) => {
-                let fields = Vec::from_iter(
-                    fields
-                        .iter()
-                        .map(|(key, value)| format!("{}:{value}", quoted(key))),
-                );
+                let fields: Vec<String> = fields
+                    .iter()
+                    .map(|(key, value)| format!("{}:{value}", quoted(key)))
+                    .collect();
                 write!(f, "{{{}}}", fields.join(","))
             }
         }
     }
 }
 
-/// The text that is still to be read.
-struct Parser<'a>(&'a str);
+/// A recursive-descent parser. Its methods give `None` where the text is not JSON.
+struct Parser<'a> {
+    /// The text that is still to be read.
+    rest: &'a str,
+}
 
 impl<'a> Parser<'a> {
+    /// Skips white space, and then takes `token` if that comes next.
     fn take(&mut self, token: char) -> bool {
-        self.0 = self.0.trim_ascii_start();
-        let Some(rest) = self.0.strip_prefix(token) else {
+        self.rest = self.rest.trim_ascii_start();
+        let Some(rest) = self.rest.strip_prefix(token) else {
             return false;
         };
-        self.0 = rest;
+        self.rest = rest;
         true
     }
 
@@ -121,13 +129,14 @@ impl<'a> Parser<'a> {
         } else if self.take('{') {
             self.list('}', |parser| parser.field(depth + 1))
                 .map(Json::Object)
-        } else if self.0.starts_with(['"', '\'']) {
+        } else if self.rest.starts_with(['"', '\'']) {
             self.text().map(Json::Text)
         } else {
             self.word()
         }
     }
 
+    /// Reads items that commas separate, and the `end` after them.
     fn list<T>(&mut self, end: char, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = Vec::new();
         while !self.take(end) {
@@ -139,6 +148,7 @@ impl<'a> Parser<'a> {
         Some(items)
     }
 
+    /// Reads an object's key, a colon and a value.
     fn field(&mut self, depth: usize) -> Option<(Cow<'a, str>, Json<'a>)> {
         let key = self.text()?;
         if !self.take(':') {
@@ -147,12 +157,11 @@ impl<'a> Parser<'a> {
         Some((key, self.value(depth)?))
     }
 
+    /// Reads `null`, a boolean or a number.
     fn word(&mut self) -> Option<Json<'a>> {
         let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-        let word;
-        (word, self.0) = self
-            .0
-            .split_at(self.0.bytes().take_while(is_in_word).count());
+        let length = self.rest.bytes().take_while(is_in_word).count();
+        let word = self.take_bytes(length)?;
         Some(match word {
             "null" => Json::Null,
             "true" | "false" => Json::Boolean(word == "true"),
@@ -162,13 +171,20 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Reads a string in double or single quotes.
     fn text(&mut self) -> Option<Cow<'a, str>> {
-        let quote = ['"', '\''].into_iter().find(|quote| self.take(*quote))?;
+        let quote = if self.take('"') {
+            '"'
+        } else if self.take('\'') {
+            '\''
+        } else {
+            return None;
+        };
         let mut text = Cow::Borrowed("");
         loop {
-            let (plain, rest) = self.0.split_at(self.0.find([quote, '\\'])?);
+            let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\'])?);
             text += plain;
-            self.0 = &rest[1..];
+            self.rest = &rest[1..];
             if rest.starts_with(quote) {
                 return Some(text);
             }
@@ -177,10 +193,9 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// What follows a backslash.
+    /// Reads what follows a backslash.
     fn escape(&mut self) -> Option<char> {
-        let letter;
-        (letter, self.0) = self.0.split_at_checked(1)?;
+        let letter = self.take_bytes(1)?;
         Some(match letter {
             "b" => '\u{8}',
             "f" => '\u{c}',
@@ -190,8 +205,9 @@ impl<'a> Parser<'a> {
             "\"" | "'" | "\\" | "/" => letter.chars().next()?,
             "u" => {
                 let mut units = vec![self.code_unit()?];
-                if let (0xd800..0xdc00, Some(rest)) = (units[0], self.0.strip_prefix("\\u")) {
-                    self.0 = rest;
+                // A high surrogate takes the next escape as its other half.
+                if let (0xd800..0xdc00, Some(rest)) = (units[0], self.rest.strip_prefix("\\u")) {
+                    self.rest = rest;
                     units.push(self.code_unit()?);
                 }
                 char::decode_utf16(units).next()?.unwrap_or('?')
@@ -200,14 +216,20 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Reads a UTF-16 code unit, in four hexadecimal digits.
     fn code_unit(&mut self) -> Option<u16> {
-        let digits;
-        (digits, self.0) = self.0.split_at_checked(4)?;
-        u16::from_str_radix(digits, 16).ok()
+        u16::from_str_radix(self.take_bytes(4)?, 16).ok()
+    }
+
+    /// Takes the next `length` bytes, if there are so many and they end with a whole character.
+    fn take_bytes(&mut self, length: usize) -> Option<&'a str> {
+        let (taken, rest) = self.rest.split_at_checked(length)?;
+        self.rest = rest;
+        Some(taken)
     }
 }
 
-/// By the standard, which allows no leading zero and no bare point.
+/// Whether `word` is a number by the JSON standard, which allows no leading zero and no bare point.
 fn is_number(word: &str) -> bool {
     let are_digits =
         |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());

@@ -12,69 +12,67 @@ use crate::{
     types::canonical::map_parts,
 };
 
-/// A struct leaves out its nulls.
+/// The value in one row as JSON text. A struct leaves out its nulls.
 pub(super) fn write(values: &dyn Array, declared: &DataType, row: usize) -> String {
-    let joined = |parts: &mut dyn Iterator<Item = String>| parts.collect::<Vec<_>>().join(",");
-    let is_null = |values: &dyn Array, row| values.data_type().is_null() || values.is_null(row);
+    if is_null(values, row) {
+        return "null".into();
+    }
     match declared {
-        _ if is_null(values, row) => "null".into(),
         List(item) => {
             let items = values.as_list::<i32>().value(row);
-            format!(
-                "[{}]",
-                joined(&mut (0..items.len()).map(|position| write(
-                    &items,
-                    item.data_type(),
-                    position
-                )))
-            )
+            let texts: Vec<String> = (0..items.len())
+                .map(|position| write(&items, item.data_type(), position))
+                .collect();
+            format!("[{}]", texts.join(","))
         }
         Struct(fields) => {
-            let present = fields
-                .iter()
-                .zip(values.as_struct().columns())
-                .filter(|(_, child)| !is_null(child, row));
-            format!(
-                "{{{}}}",
-                joined(&mut present.map(|(field, child)| format!(
-                    "{}:{}",
-                    quoted(field.name()),
-                    write(child, field.data_type(), row)
-                )))
-            )
+            let mut members = Vec::new();
+            for (field, child) in fields.iter().zip(values.as_struct().columns()) {
+                if !is_null(child, row) {
+                    let value = write(child, field.data_type(), row);
+                    members.push(format!("{}:{value}", quoted(field.name())));
+                }
+            }
+            format!("{{{}}}", members.join(","))
         }
-        _ if let Some((keys, own)) = map_parts(declared) => {
+        _ if let Some((key_type, value_type)) = map_parts(declared) => {
             let entries = values.as_map().value(row);
-            let entry = |entry| {
-                format!(
-                    "{}:{}",
-                    quoted(&key(entries.column(0), keys, entry)),
-                    write(entries.column(1), own, entry)
-                )
-            };
-            format!("{{{}}}", joined(&mut (0..entries.len()).map(entry)))
+            let mut members = Vec::with_capacity(entries.len());
+            for entry in 0..entries.len() {
+                let name = key(entries.column(0), key_type, entry);
+                let value = write(entries.column(1), value_type, entry);
+                members.push(format!("{}:{value}", quoted(&name)));
+            }
+            format!("{{{}}}", members.join(","))
         }
         Timestamp(_, zone) => {
-            let at = clock(values.data_type())(values.to_data().buffer::<i64>(0)[row]);
-            let text = at.to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
-            quoted(if zone.is_some() {
-                &text
+            let count = values.to_data().buffer::<i64>(0)[row];
+            let moment = clock(values.data_type())(count);
+            let text = moment.to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
+            if zone.is_some() {
+                quoted(&text)
             } else {
-                text.trim_end_matches('Z')
-            })
+                quoted(text.trim_end_matches('Z'))
+            }
         }
         Binary => quoted(&STANDARD.encode(values.as_binary::<i32>().value(row))),
-        plain => {
+        _ => {
             let text = render_as(values, declared, row).unwrap_or_default();
-            if *plain == Boolean
-                || (plain.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit()))
-            {
+            // A NaN or an infinity does not end in a digit, and needs quotes.
+            let is_number =
+                declared.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit());
+            if is_number || *declared == Boolean {
                 text
             } else {
                 quoted(&text)
             }
         }
     }
+}
+
+/// Whether a value is null. A column of the null type has no bitmap to say so.
+fn is_null(values: &dyn Array, row: usize) -> bool {
+    values.data_type().is_null() || values.is_null(row)
 }
 
 /// A map's key as text. The parts of a nested one stand in brackets.

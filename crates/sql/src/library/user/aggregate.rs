@@ -55,14 +55,15 @@ use super::shape::Shape;
 ///
 /// let session = Session::local()?;
 /// session.register_aggregate("product", Product(1))?;
-/// assert_eq!(session.sql("SELECT product(id) FROM range(1, 5)")?.collect()?[0].get::<i64>(0)?, 24);
+/// let rows = session.sql("SELECT product(id) FROM range(1, 5)")?.collect()?;
+/// assert_eq!(rows[0].get::<i64>(0)?, 24);
 /// # Ok::<(), fatwood_sql::Error>(())
 /// ```
 pub trait Aggregator: Record {
-    /// Its argument, or a tuple of several. A row with a null is left out, unless that argument is
-    /// an `Option`.
+    /// The function's argument, or a tuple of several. A row with a null is left out, unless that
+    /// argument is an `Option`.
     type Input: DeserializeOwned;
-    /// Its result.
+    /// The function's result.
     type Output: Serialize + DeserializeOwned;
 
     /// Takes one row.
@@ -76,16 +77,24 @@ pub trait Aggregator: Record {
 }
 
 /// An [`Aggregator`], whatever its type.
-pub(crate) struct UserAggregate(Arc<dyn Start>, Signature);
-
-trait Start: Send + Sync {
-    fn shape(&self) -> (&Shape, &DataType);
-
-    fn start(&self) -> Box<dyn Accumulator>;
-
-    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Start>>>;
+pub(crate) struct UserAggregate {
+    prototype: Arc<dyn Prototype>,
+    signature: Signature,
 }
 
+/// An empty [`Group`] of any type, which is copied for each group of rows.
+trait Prototype: Send + Sync {
+    fn shape(&self) -> &Shape;
+
+    fn result_type(&self) -> &DataType;
+
+    /// The accumulator for a new group.
+    fn start(&self) -> Box<dyn Accumulator>;
+
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Prototype>>>;
+}
+
+/// The accumulator of one group of rows.
 #[derive(Clone, Serialize, Deserialize)]
 struct Group<A> {
     shape: Shape,
@@ -94,6 +103,7 @@ struct Group<A> {
 }
 
 impl UserAggregate {
+    /// The aggregate function in which each group starts from the state `empty`.
     pub(super) fn of(shape: Shape, result: DataType, empty: impl Aggregator) -> Self {
         Self::new(Arc::new(Group {
             shape,
@@ -102,64 +112,69 @@ impl UserAggregate {
         }))
     }
 
-    fn new(start: Arc<dyn Start>) -> Self {
-        Self(start, Signature::user_defined(Volatility::Immutable))
+    fn new(prototype: Arc<dyn Prototype>) -> Self {
+        Self {
+            prototype,
+            signature: Signature::user_defined(Volatility::Immutable),
+        }
     }
 
     pub fn copy(&self) -> Self {
-        Self::new(self.0.clone())
+        Self::new(self.prototype.clone())
     }
 }
 
-impl<A: Aggregator> Start for Group<A> {
-    fn shape(&self) -> (&Shape, &DataType) {
-        (&self.shape, &self.result)
+impl<A: Aggregator> Prototype for Group<A> {
+    fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    fn result_type(&self) -> &DataType {
+        &self.result
     }
 
     fn start(&self) -> Box<dyn Accumulator> {
         Box::new(self.clone())
     }
 
-    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Start>>> {
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Prototype>>> {
         Sealed::new(self, Codec::SelfDescribing)
     }
 }
 
-impl<A: Aggregator> Unseal<Arc<dyn Start>> for Group<A> {
-    fn unseal(self) -> crate::Result<Arc<dyn Start>> {
+impl<A: Aggregator> Unseal<Arc<dyn Prototype>> for Group<A> {
+    fn unseal(self) -> crate::Result<Arc<dyn Prototype>> {
         Ok(Arc::new(self))
     }
 }
 
 impl<A: Aggregator> Accumulator for Group<A> {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Computed<()> {
-        self.shape
-            .read(arguments, arguments[0].len())?
-            .0
-            .into_iter()
-            .for_each(|input| self.state.add(input));
+        let inputs = self.shape.read(arguments, arguments[0].len())?;
+        for input in inputs.values {
+            self.state.add(input);
+        }
         Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Computed<()> {
         for state in states[0].as_binary::<i32>().iter().flatten() {
-            self.state.merge(
-                decode_value(state, Codec::SelfDescribing)
-                    .map_err(|cause| self.shape.failure(cause))?,
-            );
+            let other = decode_value(state, Codec::SelfDescribing)
+                .map_err(|cause| self.shape.failure(cause))?;
+            self.state.merge(other);
         }
         Ok(())
     }
 
     fn state(&mut self) -> Computed<Vec<ScalarValue>> {
-        Ok(vec![ScalarValue::Binary(Some(
-            encode_value(&self.state, Codec::SelfDescribing)
-                .map_err(|cause| self.shape.failure(cause))?,
-        ))])
+        let encoded = encode_value(&self.state, Codec::SelfDescribing)
+            .map_err(|cause| self.shape.failure(cause))?;
+        Ok(vec![ScalarValue::Binary(Some(encoded))])
     }
 
     fn evaluate(&mut self) -> Computed<ScalarValue> {
-        ScalarValue::try_from_array(&self.shape.write(&[self.state.finish()], &self.result)?, 0)
+        let results = self.shape.write(&[self.state.finish()], &self.result)?;
+        ScalarValue::try_from_array(&results, 0)
     }
 
     fn size(&self) -> usize {
@@ -169,11 +184,11 @@ impl<A: Aggregator> Accumulator for Group<A> {
 
 impl AggregateUDFImpl for UserAggregate {
     fn name(&self) -> &str {
-        &self.0.shape().0.name
+        &self.prototype.shape().name
     }
 
     fn signature(&self) -> &Signature {
-        &self.1
+        &self.signature
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Computed<Vec<DataType>> {
@@ -181,25 +196,22 @@ impl AggregateUDFImpl for UserAggregate {
     }
 
     fn return_type(&self, _: &[DataType]) -> Computed<DataType> {
-        Ok(self.0.shape().1.clone())
+        Ok(self.prototype.result_type().clone())
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Computed<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(
-            format!("{}[state]", call.name),
-            DataType::Binary,
-            true,
-        ))])
+        let name = format!("{}[state]", call.name);
+        Ok(vec![Arc::new(Field::new(name, DataType::Binary, true))])
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Computed<Box<dyn Accumulator>> {
-        Ok(self.0.start())
+        Ok(self.prototype.start())
     }
 }
 
 impl Serialize for UserAggregate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0
+        self.prototype
             .seal()
             .map_err(ser::Error::custom)?
             .serialize(serializer)
@@ -208,7 +220,7 @@ impl Serialize for UserAggregate {
 
 impl<'de> Deserialize<'de> for UserAggregate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Sealed::<Arc<dyn Start>>::deserialize(deserializer)?
+        Sealed::<Arc<dyn Prototype>>::deserialize(deserializer)?
             .open()
             .map(Self::new)
             .map_err(de::Error::custom)

@@ -7,21 +7,23 @@ use std::{fmt::Display, sync::Arc};
 
 pub use aggregate::Aggregator;
 pub(crate) use aggregate::UserAggregate;
-use datafusion::logical_expr::AggregateUDF;
+use datafusion::{arrow::array::ArrayRef, common::Result as Computed, logical_expr::AggregateUDF};
 use fatwood_core::Record;
 use fatwood_formats::internal::Code;
 use serde::{Serialize, de::DeserializeOwned};
 use shape::Shape;
 
-use super::{Over, pool::picked_from};
+use super::{Over, pool::take_at};
 use crate::{
     Error, Result,
-    semantics::{Kernel, Typed},
+    semantics::{Call, Kernel, Typed},
     types::canonical::{self, Zone},
 };
 
+/// Turns the arguments and the clauses of a call, in a time zone, into an expression.
 type Plan = dyn Fn(Vec<Typed>, &Over, &Zone) -> Result<Typed> + Send + Sync;
 
+/// A scalar or aggregate function that a program has registered, whatever its Rust types.
 #[derive(Clone)]
 pub(crate) struct UserFunction {
     pub is_aggregate: bool,
@@ -29,6 +31,7 @@ pub(crate) struct UserFunction {
 }
 
 impl UserFunction {
+    /// The function that applies `function` to `state` and to the arguments in each row.
     pub fn scalar<S: Record, A: DeserializeOwned, R: Serialize + DeserializeOwned, E: Display>(
         name: &str,
         state: S,
@@ -36,32 +39,13 @@ impl UserFunction {
     ) -> Result<Self> {
         let state = Arc::new((Shape::of::<A, R>(name)?, state, Code::new(function)));
         let plan = move |arguments: Vec<Typed>, _: &Over, zone: &Zone| {
-            let kernel = Kernel::with(
-                &state.0.name,
-                canonical::of(&state.0.result, zone),
-                state.clone(),
-                |state, call| {
-                    let (shape, state, function) = &**state;
-                    let (inputs, is_present) = shape.read::<A>(&call.arrays()?, call.rows)?;
-                    let results: Result<Vec<R>, E> = inputs
-                        .into_iter()
-                        .map(|input| function(state, input))
-                        .collect();
-                    let results = shape.write(
-                        &results.map_err(|cause| shape.failure(cause))?,
-                        &call.result,
-                    )?;
-                    let mut next = 0..;
-                    picked_from(
-                        &results,
-                        is_present
-                            .values()
-                            .iter()
-                            .map(|is_present| if is_present { next.next() } else { None }),
-                    )
-                },
-            );
-            Ok(kernel.call(state.0.check(arguments)?))
+            let (shape, ..) = &*state;
+            let result = canonical::of(&shape.result, zone);
+            let kernel = Kernel::with(&shape.name, result, state.clone(), |state, call| {
+                let (shape, state, function) = &**state;
+                apply_to_batch(shape, call, |input: A| function(state, input))
+            });
+            Ok(kernel.call(shape.check(arguments)?))
         };
         Ok(Self {
             is_aggregate: false,
@@ -69,15 +53,13 @@ impl UserFunction {
         })
     }
 
+    /// The aggregate function in which each group starts from the state `empty`.
     pub fn aggregate<A: Aggregator>(name: &str, empty: A) -> Result<Self> {
         let shape = Shape::of::<A::Input, A::Output>(name)?;
         let plan = move |arguments: Vec<Typed>, over: &Over, zone: &Zone| {
             let result = canonical::of(&shape.result, zone);
-            let function = Arc::new(AggregateUDF::from(UserAggregate::of(
-                shape.clone(),
-                result.clone(),
-                empty.clone(),
-            )));
+            let aggregate = UserAggregate::of(shape.clone(), result.clone(), empty.clone());
+            let function = Arc::new(AggregateUDF::from(aggregate));
             Ok(over.apply(function.into(), shape.check(arguments)?, result))
         };
         Ok(Self {
@@ -86,6 +68,7 @@ impl UserFunction {
         })
     }
 
+    /// Plans a call of this function.
     pub fn call(&self, arguments: Vec<Typed>, over: &Over, zone: &Zone) -> Result<Typed> {
         if over.is_distinct && self.is_aggregate {
             return Err(Error::Plan(
@@ -94,4 +77,28 @@ impl UserFunction {
         }
         (self.plan)(arguments, over, zone)
     }
+}
+
+/// Applies a scalar function to each row that has all the arguments that it needs. The other rows
+/// are null.
+fn apply_to_batch<A: DeserializeOwned, R: Serialize, E: Display>(
+    shape: &Shape,
+    call: &Call,
+    function: impl Fn(A) -> Result<R, E>,
+) -> Computed<ArrayRef> {
+    let inputs = shape.read::<A>(&call.arrays()?, call.rows)?;
+    let results: Result<Vec<R>, E> = inputs.values.into_iter().map(function).collect();
+    let results = results.map_err(|cause| shape.failure(cause))?;
+    let results = shape.write(&results, &call.result)?;
+
+    // Each row that had an input takes the next result.
+    let mut result_positions = 0..;
+    let positions = inputs.is_present.values().iter().map(|is_present| {
+        if is_present {
+            result_positions.next()
+        } else {
+            None
+        }
+    });
+    take_at(&results, positions)
 }

@@ -1,4 +1,4 @@
-//! Between a function's Rust types and its columns.
+//! Converts between the Rust types of a program's function and Arrow columns.
 
 use std::{
     any::type_name,
@@ -10,7 +10,7 @@ use datafusion::{
     arrow::{
         array::{Array, ArrayRef, BooleanArray},
         compute::filter,
-        datatypes::{DataType, Field, FieldRef, Fields},
+        datatypes::{DataType, Field, Fields},
     },
     common::{DataFusionError, Result as Computed},
 };
@@ -26,20 +26,31 @@ use crate::{
 /// The Arrow types of a function's Rust types.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Shape {
-    /// It differs from that of any function that had the same name before.
+    /// The function's name, and a number by which it differs from any that had that name before.
     pub name: String,
     parameters: Fields,
+    /// Whether the function takes its arguments as one tuple.
     is_tuple: bool,
     pub result: DataType,
 }
 
+/// The Rust values that a batch of arguments holds.
+pub(super) struct Inputs<A> {
+    /// A value for each row that is present.
+    pub values: Vec<A>,
+    /// For each row, whether it has all the arguments that are not optional.
+    pub is_present: BooleanArray,
+}
+
 impl Shape {
+    /// The shape of a function from `A` to `R`. Fails if either has no SQL type.
     pub fn of<A: DeserializeOwned, R: DeserializeOwned>(name: &str) -> Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let unknown = |rust: &str| {
-            let advice = match rust.starts_with("core::result::Result<") {
-                true => "use register_try_function",
-                false => "use numbers, decimals, text, dates, structs, lists and maps",
+            let advice = if rust.starts_with("core::result::Result<") {
+                "use register_try_function"
+            } else {
+                "use numbers, decimals, text, dates, structs, lists and maps"
             };
             Error::Plan(format!(
                 "the function {name}: {rust} has no SQL type; {advice}"
@@ -61,6 +72,7 @@ impl Shape {
         })
     }
 
+    /// Gives the `arguments` back if their number and their types fit the parameters.
     pub fn check(&self, arguments: Vec<Typed>) -> Result<Vec<Typed>> {
         let name = self.written_name();
         if arguments.len() != self.parameters.len() {
@@ -81,12 +93,12 @@ impl Shape {
         Ok(arguments)
     }
 
-    /// The inputs of the rows that have all that is not optional, and which rows those are.
+    /// Reads a batch of arguments, but for the rows with a null where a parameter is not optional.
     pub fn read<A: DeserializeOwned>(
         &self,
         arguments: &[ArrayRef],
         rows: usize,
-    ) -> Computed<(Vec<A>, BooleanArray)> {
+    ) -> Computed<Inputs<A>> {
         let needed = arguments
             .iter()
             .zip(&self.parameters)
@@ -94,52 +106,44 @@ impl Shape {
         let nulls: Vec<_> = needed
             .filter_map(|(values, _)| values.logical_nulls())
             .collect();
-        let is_present = BooleanArray::from(
-            (0..rows)
-                .map(|row| nulls.iter().all(|nulls| nulls.is_valid(row)))
-                .collect::<Vec<_>>(),
-        );
-        let column = |(values, parameter): (&ArrayRef, &FieldRef)| {
-            typed::fitted(&filter(values, &is_present)?, parameter.data_type())
-                .map_err(|cause| self.failure(cause))
-        };
-        let mut columns = arguments
-            .iter()
-            .zip(&self.parameters)
-            .map(column)
-            .collect::<Computed<Vec<_>>>()?;
-        let tuples = DataType::Struct(
-            columns
-                .iter()
-                .zip(0..)
-                .map(|(values, position)| {
-                    Field::new(position.to_string(), values.data_type().clone(), true)
-                })
-                .collect(),
-        );
+        let is_present: Vec<bool> = (0..rows)
+            .map(|row| nulls.iter().all(|nulls| nulls.is_valid(row)))
+            .collect();
+        let is_present = BooleanArray::from(is_present);
+
+        let mut columns = Vec::new();
+        for (values, parameter) in arguments.iter().zip(&self.parameters) {
+            let present = filter(values, &is_present)?;
+            let fitted = typed::fitted(&present, parameter.data_type())
+                .map_err(|cause| self.failure(cause))?;
+            columns.push(fitted);
+        }
+
         let inputs = if self.is_tuple {
-            structs(&tuples, columns, None, is_present.true_count())?
+            let fields = columns.iter().enumerate().map(|(position, values)| {
+                Field::new(position.to_string(), values.data_type().clone(), true)
+            });
+            let tuple_type = DataType::Struct(fields.collect());
+            structs(&tuple_type, columns, None, is_present.true_count())?
         } else {
             columns.remove(0)
         };
-        Ok((
-            typed::values(&inputs).map_err(|cause| self.failure(cause))?,
-            is_present,
-        ))
+        let values = typed::values(&inputs).map_err(|cause| self.failure(cause))?;
+        Ok(Inputs { values, is_present })
     }
 
+    /// The function's results as a column of the type `to`.
     pub fn write<R: Serialize>(&self, results: &[R], to: &DataType) -> Computed<ArrayRef> {
-        convert(
-            &typed::array(results, &self.result).map_err(|cause| self.failure(cause))?,
-            to,
-        )
-        .map_err(|cause| self.failure(cause))
+        let column = typed::array(results, &self.result).map_err(|cause| self.failure(cause))?;
+        convert(&column, to).map_err(|cause| self.failure(cause))
     }
 
+    /// An error of this function, which names it.
     pub fn failure(&self, cause: impl fmt::Display) -> DataFusionError {
         DataFusionError::Execution(format!("the function {}: {cause}", self.written_name()))
     }
 
+    /// The function's name as queries write it, without its number.
     fn written_name(&self) -> &str {
         self.name.split('#').next().unwrap_or_default()
     }
