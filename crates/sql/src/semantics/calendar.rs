@@ -4,18 +4,18 @@
 use chrono::{DateTime, Months, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::{
     arrow::{
-        array::{Array, AsArray},
+        array::{Array, ArrayRef, AsArray},
         datatypes::{
             DataType::{self, *},
             Int64Type, TimeUnit,
         },
     },
-    common::exec_err,
+    common::{Result as Computed, exec_err},
 };
 
 use super::{
     Arithmetic::{self, *},
-    Kernel, Typed, Tz, common_type, intervals, unify,
+    Call, Kernel, Typed, Tz, common_type, intervals, unify,
 };
 use crate::{
     Result,
@@ -25,38 +25,42 @@ use crate::{
     },
 };
 
+/// An instant, with the zone whose clock it is read on.
 pub(crate) type Moment = DateTime<Tz>;
 
+/// A second, in microseconds.
 pub(super) const SECOND: i64 = 1_000_000;
+/// A day, in microseconds.
 pub(super) const DAY: i64 = 86_400 * SECOND;
 pub(crate) const OUT_OF_RANGE: &str = "overflow: a date or an interval is out of range";
 
+/// The instant at which the clocks of `zone` show `local`.
+///
 /// A time that the clocks show twice is the earlier one, and one that they skip is moved on by the
 /// length of the gap.
 pub(crate) fn at_local(zone: &Tz, local: NaiveDateTime) -> Option<Moment> {
-    zone.from_local_datetime(&local).earliest().or_else(|| {
-        let before = zone
-            .offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1))?)
-            .fix();
-        Some(zone.from_utc_datetime(&local.checked_sub_offset(before)?))
-    })
+    if let Some(moment) = zone.from_local_datetime(&local).earliest() {
+        return Some(moment);
+    }
+    let day_before = local.checked_sub_signed(TimeDelta::days(1))?;
+    let offset_before_gap = zone.offset_from_utc_datetime(&day_before).fix();
+    Some(zone.from_utc_datetime(&local.checked_sub_offset(offset_before_gap)?))
 }
 
+/// Moves `day` by a number of months, to the month's last day if the month is too short.
 pub(crate) fn add_months(day: NaiveDate, months: i64) -> Result<NaiveDate, &'static str> {
-    let count = u32::try_from(months.unsigned_abs()).ok().map(Months::new);
-    count
-        .and_then(|count| {
-            if months < 0 {
-                day.checked_sub_months(count)
-            } else {
-                day.checked_add_months(count)
-            }
-        })
-        .ok_or(OUT_OF_RANGE)
+    let count = u32::try_from(months.unsigned_abs()).or(Err(OUT_OF_RANGE))?;
+    let moved = if months < 0 {
+        day.checked_sub_months(Months::new(count))
+    } else {
+        day.checked_add_months(Months::new(count))
+    };
+    moved.ok_or(OUT_OF_RANGE)
 }
 
 impl Arithmetic {
-    /// `None` if it is not defined for these.
+    /// Applies the operator where an operand is a date, a timestamp or an interval. `name` is the
+    /// kernel's. Gives `None` if the operator is not defined for the operands' types.
     pub(super) fn on_times(
         self,
         name: &str,
@@ -64,20 +68,9 @@ impl Arithmetic {
         right: Typed,
         zone: &Zone,
     ) -> Result<Option<Typed>> {
-        let is_span = |value: &Typed| IntervalRange::of(&value.data_type).is_some();
-        let is_number = |value: &Typed| {
-            value.data_type.is_numeric() || matches!(value.data_type, Null | STRING)
-        };
-        let is_point = |value: &Typed| matches!(value.data_type, Date32 | Timestamp(..) | STRING);
         let has_null = left.data_type == Null || right.data_type == Null;
         let is_try = name.starts_with("try_");
-        let compute = |left, right| {
-            if is_try {
-                self.tried(left, right, zone)
-            } else {
-                self.apply(left, right, zone)
-            }
-        };
+
         Ok(Some(match self {
             Add if is_point(&right) && !is_point(&left) => {
                 return self.on_times(name, right, left, zone);
@@ -103,28 +96,10 @@ impl Arithmetic {
             Add | Subtract if is_point(&left) && is_span(&right) => {
                 self.shift(name, left, right, zone)?
             }
-            Subtract if is_point(&left) && is_point(&right) => match unify(vec![left, right])? {
-                (days, Date32) => Kernel::new(name, MICROS, |call| {
-                    call.each(|(a, b): (i32, i32)| {
-                        (i64::from(a) - i64::from(b))
-                            .checked_mul(DAY)
-                            .ok_or(OUT_OF_RANGE)
-                    })
-                })
-                .call(days)
-                .cast(&DAYS)?,
-                (moments, _) => Kernel::new(name, MICROS, |call| {
-                    call.each(|(a, b): (Moment, Moment)| {
-                        (a.naive_local() - b.naive_local())
-                            .num_microseconds()
-                            .ok_or(OUT_OF_RANGE)
-                    })
-                })
-                .call(moments),
-            },
+            Subtract if is_point(&left) && is_point(&right) => difference(name, left, right)?,
             Add | Subtract | Divide if is_span(&left) && is_span(&right) => {
                 let shared = common_type(&left.data_type, &right.data_type)?;
-                let result = compute(left.count()?, right.count()?)?;
+                let result = self.plan(left.count()?, right.count()?, zone, is_try)?;
                 if self == Divide {
                     result
                 } else {
@@ -132,109 +107,150 @@ impl Arithmetic {
                 }
             }
             Multiply | Divide
-                if let Some(range) =
-                    IntervalRange::of(&left.data_type).filter(|_| is_number(&right)) =>
+                if is_number(&right)
+                    && let Some(range) = IntervalRange::of(&left.data_type) =>
             {
-                // Exact numbers are multiplied and divided exactly, and then rounded.
-                let count = left.count()?.cast(&Decimal128(20, 0))?;
-                let factor = if matches!(right.data_type, Null | STRING) {
-                    right.cast(&Float64)?
-                } else {
-                    right
-                };
-                let rounded = if factor.data_type.is_floating() {
-                    Kernel::new("round", Float64, |call| call.each(f64::round))
-                        .call([compute(count, factor)?])
-                } else {
-                    let exact = common_type(&Decimal128(1, 0), &factor.data_type)?;
-                    self.exactly(name, count, factor.cast(&exact)?, Decimal128(38, 0))
-                };
-                let count = if is_try {
-                    rounded.try_cast(&Int64)?
-                } else {
-                    rounded.cast(&Int64)?
-                };
+                let count = self.scaled_count(name, left, right, zone)?;
                 count.counted(&range.widest(), is_try)
             }
             _ => return Ok(None),
         }))
     }
 
-    fn shift(self, name: &str, point: Typed, span: Typed, zone: &Zone) -> Result<Typed> {
-        let point = match &point.data_type {
-            Date32 if stored(&span.data_type) == MICROS => point.cast(&timestamp(zone))?,
-            _ => point.in_micros()?,
+    /// Multiplies or divides the months or microseconds of an interval, and rounds to a `BIGINT`.
+    fn scaled_count(self, name: &str, span: Typed, factor: Typed, zone: &Zone) -> Result<Typed> {
+        let is_try = name.starts_with("try_");
+        let count = span.count()?.cast(&Decimal128(20, 0))?;
+        let factor = if matches!(factor.data_type, Null | STRING) {
+            factor.cast(&Float64)?
+        } else {
+            factor
         };
-        let kind = stored(&span.data_type);
-        let result = point.data_type.clone();
-        let count = if kind.is_integer() {
+
+        let rounded = if factor.data_type.is_floating() {
+            let scaled = self.plan(count, factor, zone, is_try)?;
+            Kernel::new("round", Float64, |call| call.each(f64::round)).call([scaled])
+        } else {
+            // Exact numbers are multiplied and divided exactly, and then rounded.
+            let exact = common_type(&Decimal128(1, 0), &factor.data_type)?;
+            self.exactly(name, count, factor.cast(&exact)?, Decimal128(38, 0))
+        };
+        if is_try {
+            rounded.try_cast(&Int64)
+        } else {
+            rounded.cast(&Int64)
+        }
+    }
+
+    /// Moves a date or a timestamp forward or back by `span`: an interval, or a number of days.
+    fn shift(self, name: &str, point: Typed, span: Typed, zone: &Zone) -> Result<Typed> {
+        let span_type = stored(&span.data_type);
+        let point = if point.data_type == Date32 && span_type == MICROS {
+            point.cast(&timestamp(zone))?
+        } else {
+            point.in_micros()?
+        };
+        let mut count = if span_type.is_integer() {
             span.cast(&Int64)?
         } else {
             span.count()?
         };
-        let arguments = [
-            point,
-            if self == Subtract {
-                count.negative(zone)?
-            } else {
-                count
-            },
-        ];
-        let kernel = |unit, run| {
-            Kernel::new(
-                &format!(
-                    "{}plus_{unit}",
-                    if name.starts_with("try_") { "try_" } else { "" }
-                ),
-                result.clone(),
-                run,
-            )
+        if self == Subtract {
+            count = count.negative(zone)?;
+        }
+
+        let prefix = if name.starts_with("try_") { "try_" } else { "" };
+        let result = &point.data_type;
+        let kernel = |unit, run| Kernel::new(&format!("{prefix}plus_{unit}"), result.clone(), run);
+        let kernel = match (result, span_type) {
+            (Date32, MONTHS) => kernel("months", date_plus_months),
+            (Date32, DAYS) => kernel("interval", date_plus_micros),
+            (Date32, _) => kernel("days", date_plus_days),
+            (_, MONTHS) => kernel("months", timestamp_plus_months),
+            _ => kernel("interval", timestamp_plus_micros),
         };
-        let kernel = match (&result, kind) {
-            (Date32, MONTHS) => kernel("months", |call| {
-                call.each(|(day, months): (NaiveDate, i64)| add_months(day, months))
-            }),
-            (Date32, DAYS) => kernel("interval", |call| {
-                call.each(|(day, micros): (i32, i64)| {
-                    i32::try_from(i64::from(day) + micros / DAY).or(Err(OUT_OF_RANGE))
-                })
-            }),
-            (Date32, _) => kernel("days", |call| {
-                call.each(|(day, days): (i32, i64)| {
-                    i32::try_from(days.saturating_add(day.into())).or(Err(OUT_OF_RANGE))
-                })
-            }),
-            (_, MONTHS) => kernel("months", |call| {
-                call.each(|(at, months): (Moment, i64)| {
-                    at_local(
-                        &at.timezone(),
-                        add_months(at.date_naive(), months)?.and_time(at.time()),
-                    )
-                    .ok_or(OUT_OF_RANGE)
-                })
-            }),
-            _ => kernel("interval", |call| {
-                call.each(|(at, micros): (Moment, i64)| {
-                    let on_day = || {
-                        at_local(
-                            &at.timezone(),
-                            at.naive_local()
-                                .checked_add_signed(TimeDelta::days(micros / DAY))?,
-                        )
-                    };
-                    let on_day = if micros / DAY == 0 {
-                        Some(at)
-                    } else {
-                        on_day()
-                    };
-                    on_day
-                        .and_then(|at| at.checked_add_signed(TimeDelta::microseconds(micros % DAY)))
-                        .ok_or(OUT_OF_RANGE)
-                })
-            }),
-        };
-        Ok(kernel.call(arguments))
+        Ok(kernel.call([point, count]))
     }
+}
+
+/// Whether `value` is an interval of months or of microseconds.
+fn is_span(value: &Typed) -> bool {
+    IntervalRange::of(&value.data_type).is_some()
+}
+
+/// Whether `value` can stand for a number.
+fn is_number(value: &Typed) -> bool {
+    value.data_type.is_numeric() || matches!(value.data_type, Null | STRING)
+}
+
+/// Whether `value` can stand for a point in time.
+fn is_point(value: &Typed) -> bool {
+    matches!(value.data_type, Date32 | Timestamp(..) | STRING)
+}
+
+/// The interval from `right` to `left`, which are dates or timestamps.
+fn difference(name: &str, left: Typed, right: Typed) -> Result<Typed> {
+    let (operands, shared) = unify(vec![left, right])?;
+    if shared == Date32 {
+        Kernel::new(name, MICROS, date_minus_date)
+            .call(operands)
+            .cast(&DAYS)
+    } else {
+        Ok(Kernel::new(name, MICROS, timestamp_minus_timestamp).call(operands))
+    }
+}
+
+fn date_minus_date(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(a, b): (i32, i32)| {
+        let days = i64::from(a) - i64::from(b);
+        days.checked_mul(DAY).ok_or(OUT_OF_RANGE)
+    })
+}
+
+fn timestamp_minus_timestamp(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(a, b): (Moment, Moment)| {
+        let span = a.naive_local() - b.naive_local();
+        span.num_microseconds().ok_or(OUT_OF_RANGE)
+    })
+}
+
+fn date_plus_months(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(day, months): (NaiveDate, i64)| add_months(day, months))
+}
+
+fn date_plus_micros(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(day, micros): (i32, i64)| {
+        i32::try_from(i64::from(day) + micros / DAY).or(Err(OUT_OF_RANGE))
+    })
+}
+
+fn date_plus_days(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(day, days): (i32, i64)| {
+        i32::try_from(days.saturating_add(day.into())).or(Err(OUT_OF_RANGE))
+    })
+}
+
+fn timestamp_plus_months(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(at, months): (Moment, i64)| {
+        let local = add_months(at.date_naive(), months)?.and_time(at.time());
+        at_local(&at.timezone(), local).ok_or(OUT_OF_RANGE)
+    })
+}
+
+fn timestamp_plus_micros(call: &Call) -> Computed<ArrayRef> {
+    call.each(|(at, micros): (Moment, i64)| add_micros(at, micros).ok_or(OUT_OF_RANGE))
+}
+
+/// Adds the whole days among `micros` on the zone's clock, and the rest in real time.
+fn add_micros(at: Moment, micros: i64) -> Option<Moment> {
+    let days = micros / DAY;
+    let on_day = if days == 0 {
+        at
+    } else {
+        let local = at.naive_local().checked_add_signed(TimeDelta::days(days))?;
+        at_local(&at.timezone(), local)?
+    };
+    on_day.checked_add_signed(TimeDelta::microseconds(micros % DAY))
 }
 
 impl Typed {

@@ -32,10 +32,12 @@ use crate::{
 };
 
 impl Typed {
+    /// `CAST`: a value that does not fit is an error.
     pub fn cast(self, to: &DataType) -> Result<Self> {
         self.cast_as("cast", to)
     }
 
+    /// `TRY_CAST`: a value that does not fit gives a null.
     pub fn try_cast(self, to: &DataType) -> Result<Self> {
         self.cast_as("try_cast", to)
     }
@@ -44,13 +46,15 @@ impl Typed {
         let from = &self.data_type;
         if from == to {
             return Ok(self);
-        } else if !is_allowed(from, to) {
+        }
+        if !is_allowed(from, to) {
             return Err(Error::Plan(format!(
                 "a {} cannot be cast to {}",
                 sql_name(from),
                 sql_name(to)
             )));
         }
+
         let name = format!("{name}_as_{}", sql_name(to).to_lowercase());
         let kernel = Kernel::with(
             &name,
@@ -61,26 +65,39 @@ impl Typed {
         let folded = |value: &ScalarValue| {
             ScalarValue::try_from_array(&kernel.run(vec![value.to_array()?], 1)?, 0)
         };
-        Ok(match self.expr.as_literal().map(folded) {
-            Some(Ok(value)) => Self::new(Expr::Literal(value, None), to.clone()),
-            // The optimiser can see through DataFusion's own.
-            _ if never_fails(from, to) => {
-                Self::new(logical_expr::cast(self.expr, to.clone()), to.clone())
-            }
-            _ => kernel.call([self]),
-        })
+        if let Some(literal) = self.expr.as_literal()
+            && let Ok(value) = folded(literal)
+        {
+            return Ok(Self::new(Expr::Literal(value, None), to.clone()));
+        }
+
+        if never_fails(from, to) {
+            // The optimiser can see through DataFusion's own cast.
+            let expr = logical_expr::cast(self.expr, to.clone());
+            return Ok(Self::new(expr, to.clone()));
+        }
+        Ok(kernel.call([self]))
     }
 }
 
+/// Whether SQL has a cast between two types, whatever becomes of their values.
 fn is_allowed(from: &DataType, to: &DataType) -> bool {
+    if from == to || *from == Null || *to == STRING {
+        return true;
+    }
+    match (IntervalRange::of(from), IntervalRange::of(to)) {
+        (Some(from), Some(to)) => return from.with(to).is_some(),
+        (Some(_), None) => return decimal::shape(to).is_some(),
+        (None, Some(_)) => return decimal::shape(from).is_some() || *from == STRING,
+        (None, None) => {}
+    }
+    if let Some((from_keys, from_values)) = map_parts(from)
+        && let Some((to_keys, to_values)) = map_parts(to)
+    {
+        return is_allowed(from_keys, to_keys) && is_allowed(from_values, to_values);
+    }
+
     match (from, to) {
-        _ if from == to => true,
-        (Null, _) | (_, &STRING) => true,
-        _ if let Some((from, to)) = IntervalRange::of(from).zip(IntervalRange::of(to)) => {
-            from.with(to).is_some()
-        }
-        _ if IntervalRange::of(from).is_some() => decimal::shape(to).is_some(),
-        _ if IntervalRange::of(to).is_some() => decimal::shape(from).is_some() || *from == STRING,
         (&STRING, _) => {
             to.is_numeric() || matches!(to, Boolean | Binary | Date32 | Timestamp(..) | Time64(_))
         }
@@ -92,34 +109,35 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) => true,
         (List(from), List(to)) => is_allowed(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => {
+            let mut pairs = from.iter().zip(to);
             from.len() == to.len()
-                && from
-                    .iter()
-                    .zip(to)
-                    .all(|(from, to)| is_allowed(from.data_type(), to.data_type()))
-        }
-        _ if let Some((from, to)) = map_parts(from).zip(map_parts(to)) => {
-            is_allowed(from.0, to.0) && is_allowed(from.1, to.1)
+                && pairs.all(|(from, to)| is_allowed(from.data_type(), to.data_type()))
         }
         _ => from.is_numeric() && to.is_numeric(),
     }
 }
 
+/// Whether this is a cast between numbers that succeeds for every value.
 fn never_fails(from: &DataType, to: &DataType) -> bool {
-    match decimal::shape(from).zip(decimal::shape(to)) {
-        Some((from, _)) if to.is_integer() && from.1 > 0 => false,
-        Some(_) if to.is_integer() => {
-            from.is_integer() && from.primitive_width() <= to.primitive_width()
-        }
-        Some(((p1, s1), (p2, s2))) => s1 <= s2 && p1 - s1 <= p2 - s2,
-        None => from.is_numeric() && to.is_floating(),
+    let Some(((from_precision, from_scale), (to_precision, to_scale))) =
+        decimal::shape(from).zip(decimal::shape(to))
+    else {
+        return from.is_numeric() && to.is_floating();
+    };
+    if to.is_integer() {
+        from.is_integer() && from.primitive_width() <= to.primitive_width()
+    } else {
+        from_scale <= to_scale && from_precision - from_scale <= to_precision - to_scale
     }
 }
 
+/// Casts an array. A value that does not fit is an error, or a null if `is_try`.
 pub(crate) fn convert(values: &ArrayRef, to: &DataType, is_try: bool) -> Computed<ArrayRef> {
     convert_declared(values, values.data_type(), to, is_try)
 }
 
+/// Casts an array whose declared type is `from`. A value that does not fit is an error, or a null
+/// if `is_try`.
 fn convert_declared(
     values: &ArrayRef,
     from: &DataType,
@@ -130,17 +148,19 @@ fn convert_declared(
         return Ok(values.clone());
     }
     let converted = or_null(values, from, to, is_try)?;
+    if is_try || converted.logical_null_count() <= values.logical_null_count() {
+        return Ok(converted);
+    }
+
     // Spark has no error for a NaN or an infinity that becomes a decimal.
     let may_be_null = |value: &String| {
         from.is_floating() && to.is_decimal() && value.ends_with(char::is_alphabetic)
     };
-    let mut lost = (0..values.len())
+    let first_failure = (0..values.len())
         .filter(|&row| converted.is_null(row))
-        .filter_map(|row| render_as(values, from, row));
-    if !is_try
-        && converted.logical_null_count() > values.logical_null_count()
-        && let Some(value) = lost.find(|value| !may_be_null(value))
-    {
+        .filter_map(|row| render_as(values, from, row))
+        .find(|value| !may_be_null(value));
+    if let Some(value) = first_failure {
         let shown: String = value.chars().take(60).collect();
         let kind = if *from == STRING { "" } else { "overflow: " };
         return exec_err!(
@@ -151,45 +171,53 @@ fn convert_declared(
     Ok(converted)
 }
 
-/// A value that does not fit is a null. Those inside a nested value are as `is_try` says.
+/// Casts an array, with a null for each value that does not fit. Inside a nested value, one that
+/// does not fit is a null only if `is_try`, and otherwise an error.
 fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> Computed<ArrayRef> {
+    if from == to {
+        return Ok(values.clone());
+    }
+
     let rows = values.len();
-    let giving = |result: &DataType| Call {
+    let call_giving = |result: &DataType| Call {
         arguments: vec![values.clone()],
         rows,
         result: stored(result),
         is_try,
         first_row: 0,
     };
-    let call = giving(to);
+    let call = call_giving(to);
+    // Some casts take two steps, by way of a type in the middle.
     let finish = |middle: ArrayRef| or_null(&middle, middle.data_type(), to, is_try);
     let through = |middle: &DataType| finish(or_null(values, from, middle, is_try)?);
     let zone = call.zone();
     let has_nanos = matches!(to, Timestamp(TimeUnit::Nanosecond, _));
-    let count = |at: Moment| {
+    let to_ticks = |at: Moment| {
         if has_nanos {
             at.timestamp_nanos_opt()
         } else {
             Some(at.timestamp_micros())
         }
     };
+
     match (from, to) {
-        _ if from == to => Ok(values.clone()),
         (Null, _) => Ok(new_null_array(&call.result, rows)),
+
         // Arrow is quicker, but it knows fewer years.
         (Date32, &STRING)
-            if let Some(texts) = cast(values, to)
-                .ok()
-                .filter(|own| own.null_count() == values.null_count()) =>
+            if let Ok(texts) = cast(values, to)
+                && texts.null_count() == values.null_count() =>
         {
             Ok(texts)
         }
         (Boolean | Decimal128(..), &STRING) => Ok(cast(values, to)?),
         (_, &STRING) if !from.is_integer() => call.rows(|row| render_as(values, from, row)),
+
         _ if let Some(range) = IntervalRange::of(to) => to_intervals(values, range),
         _ if let Some(range) = IntervalRange::of(from) => {
             finish(in_last_field(values, range, to.is_decimal()))
         }
+
         (&STRING, Boolean) => call.each(|text: &str| parse::boolean(trim(text))),
         (&STRING, Int64) => call.each(|text: &str| trim(text).parse::<i64>().ok()),
         (&STRING, Int8 | Int16 | Int32) | (Boolean, Decimal128(..)) => through(&Int64),
@@ -213,13 +241,15 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
                     + i64::from(time.nanosecond())
             })
         }),
-        (&STRING, Timestamp(_, wanted)) => call.each(|text: &str| {
-            let (local, own) = parse::timestamp(trim(text), wanted.is_some().then_some(zone))?;
-            count(at_local(
-                &own.filter(|_| wanted.is_some()).unwrap_or(zone),
-                local,
-            )?)
+        (&STRING, Timestamp(_, Some(_))) => call.each(|text: &str| {
+            let (local, written_zone) = parse::timestamp(trim(text), Some(zone))?;
+            to_ticks(at_local(&written_zone.unwrap_or(zone), local)?)
         }),
+        (&STRING, Timestamp(_, None)) => call.each(|text: &str| {
+            let (local, _) = parse::timestamp(trim(text), None)?;
+            to_ticks(at_local(&zone, local)?)
+        }),
+
         // The shortest digits that give the same double are the ones that it was written with.
         (Float32, Decimal128(..)) => through(&Float64),
         (Float64, Decimal128(..)) => call.each(|value: f64| {
@@ -229,29 +259,31 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
         (Decimal128(_, scale), Decimal128(..)) => {
             call.each(|digits: i128| decimal::fit(i256::from_i128(digits), (*scale).into(), to))
         }
+
         (Date32, Timestamp(..)) => {
-            call.each(|day: NaiveDate| count(at_local(&zone, day.and_time(NaiveTime::MIN))?))
+            call.each(|day: NaiveDate| to_ticks(at_local(&zone, day.and_time(NaiveTime::MIN))?))
         }
         (Timestamp(..), Date32) => call.each(|at: Moment| at.date_naive()),
-        (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => call.each(count),
+        (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => call.each(to_ticks),
         (Timestamp(..), Timestamp(..)) => {
-            call.each(|at: Moment| count(at_local(&zone, at.naive_local())?))
+            call.each(|at: Moment| to_ticks(at_local(&zone, at.naive_local())?))
         }
         (Timestamp(..), _) if to.is_integer() => {
-            finish(giving(&Int64).each(|at: Moment| at.timestamp())?)
+            finish(call_giving(&Int64).each(|at: Moment| at.timestamp())?)
         }
-        (Timestamp(..), _) => {
-            finish(giving(&Decimal128(19, 6)).each(|at: Moment| i128::from(at.timestamp_micros()))?)
-        }
+        (Timestamp(..), _) => finish(
+            call_giving(&Decimal128(19, 6)).each(|at: Moment| i128::from(at.timestamp_micros()))?,
+        ),
         (Float32, Int64 | Timestamp(..)) => through(&Float64),
-        (Float64, Int64) => call.each(whole),
-        (Float64, Timestamp(..)) => call.each(|seconds: f64| whole(seconds * SECOND as f64)),
+        (Float64, Int64) => call.each(truncated),
+        (Float64, Timestamp(..)) => call.each(|seconds: f64| truncated(seconds * SECOND as f64)),
         (Decimal128(_, scale), Timestamp(..)) => call.each(|digits: i128| {
             let micros = i256::from_i128(digits).checked_mul(SECOND.into())?
                 / decimal::power((*scale).into())?;
             i64::try_from(micros.to_i128()?).ok()
         }),
         (_, Timestamp(..)) => through(&Decimal128(20, 0)),
+
         (List(old), List(new)) if let List(field) = call.result.clone() => {
             let (_, offsets, items, nulls) = values.as_list::<i32>().clone().into_parts();
             let items = convert_declared(&items, old.data_type(), new.data_type(), is_try)?;
@@ -272,12 +304,8 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
         }
         (Map(old, _), Map(new, _)) if let Map(field, _) = call.result.clone() => {
             let (_, offsets, entries, nulls, _) = values.as_map().clone().into_parts();
-            let entries = convert_declared(
-                &(Arc::new(entries) as ArrayRef),
-                old.data_type(),
-                new.data_type(),
-                is_try,
-            )?;
+            let entries: ArrayRef = Arc::new(entries);
+            let entries = convert_declared(&entries, old.data_type(), new.data_type(), is_try)?;
             Ok(Arc::new(MapArray::try_new(
                 field,
                 offsets,
@@ -290,7 +318,7 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
     }
 }
 
-/// From text, from other intervals, or from numbers that count the last field.
+/// Makes intervals from text, from other intervals, or from numbers that count the last field.
 fn to_intervals(values: &ArrayRef, range: IntervalRange) -> Computed<ArrayRef> {
     let counts: Vec<Option<i64>> = match decimal::shape(values.data_type()) {
         Some((precision, scale)) => {
@@ -329,13 +357,15 @@ fn in_last_field(values: &ArrayRef, range: IntervalRange, with_fraction: bool) -
     ))
 }
 
-/// Without its fraction. The double that is nearest to the greatest `BIGINT` counts as that.
-fn whole(value: f64) -> Option<i64> {
+/// A double without its fraction, if it fits a `BIGINT`. The double that is nearest to the greatest
+/// `BIGINT` counts as that.
+fn truncated(value: f64) -> Option<i64> {
     (i64::MIN as f64..=i64::MAX as f64)
         .contains(&value)
         .then_some(value as i64)
 }
 
+/// Removes spaces and the control characters below them from both ends.
 fn trim(text: &str) -> &str {
     text.trim_matches(|character| character <= ' ')
 }

@@ -16,15 +16,14 @@ pub(crate) fn unify(values: Vec<Typed>) -> Result<(Vec<Typed>, DataType)> {
     let shared = values
         .iter()
         .try_fold(Null, |shared, value| common_type(&shared, &value.data_type))?;
-    Ok((
-        values
-            .into_iter()
-            .map(|value| value.cast(&shared))
-            .collect::<Result<_>>()?,
-        shared,
-    ))
+    let values = values
+        .into_iter()
+        .map(|value| value.cast(&shared))
+        .collect::<Result<_>>()?;
+    Ok((values, shared))
 }
 
+/// The type to which values of `a` and of `b` are both cast where they meet.
 pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     let mismatch = || {
         Error::Plan(format!(
@@ -36,32 +35,43 @@ pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     wider(a, b).or_else(|| wider(b, a)).ok_or_else(mismatch)
 }
 
+/// The common type of `a` and `b`. Most rules are listed for one order only, so the caller tries
+/// both.
 fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
-    Some(match (a, b) {
-        _ if a == b => a.clone(),
-        (Null, _) => b.clone(),
-        _ if a.is_integer() && b.is_integer() => if a.primitive_width() > b.primitive_width() {
+    if a == b {
+        return Some(a.clone());
+    }
+    if a.is_integer() && b.is_integer() {
+        let widest = if a.primitive_width() > b.primitive_width() {
             a
         } else {
             b
-        }
-        .clone(),
+        };
+        return Some(widest.clone());
+    }
+    if let Some(a) = IntervalRange::of(a)
+        && let Some(b) = IntervalRange::of(b)
+    {
+        return Some(a.with(b)?.data_type());
+    }
+
+    Some(match (a, b) {
+        (Null, _) => b.clone(),
         (Float32 | Float64, _) if b.is_numeric() => Float64,
-        (Decimal128(..), _) if let (Some(a), Some(b)) = (decimal::shape(a), decimal::shape(b)) => {
+        (Decimal128(..), _) => {
+            let (a_precision, a_scale) = decimal::shape(a)?;
+            let (b_precision, b_scale) = decimal::shape(b)?;
             // Fraction digits give way to whole ones.
-            let whole = (a.0 - a.1).max(b.0 - b.1);
-            let scale = a.1.max(b.1).min(decimal::MAX_DIGITS - whole);
+            let whole = (a_precision - a_scale).max(b_precision - b_scale);
+            let scale = a_scale.max(b_scale).min(decimal::MAX_DIGITS - whole);
             Decimal128((whole + scale) as u8, scale as i8)
         }
         (&STRING, _) if b.is_integer() => Int64,
         (&STRING, _) if b.is_numeric() => Float64,
         (&STRING, Boolean | Binary | Date32 | Timestamp(..) | Time64(_))
         | (Date32, Timestamp(..)) => b.clone(),
-        _ if let Some((a, b)) = IntervalRange::of(a).zip(IntervalRange::of(b)) => {
-            a.with(b)?.data_type()
-        }
-        (Timestamp(unit, zone), Timestamp(other_unit, other)) => {
-            Timestamp(*unit.max(other_unit), zone.clone().or(other.clone()))
+        (Timestamp(a_unit, a_zone), Timestamp(b_unit, b_zone)) => {
+            Timestamp(*a_unit.max(b_unit), a_zone.clone().or(b_zone.clone()))
         }
         (List(a), List(b)) => array_of(common_type(a.data_type(), b.data_type()).ok()?),
         (Struct(a), Struct(b)) if a.len() == b.len() => {
@@ -72,8 +82,12 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
             struct_of(fields.collect::<Option<Vec<_>>>()?)
         }
         _ => {
-            let (a, b) = map_parts(a).zip(map_parts(b))?;
-            map_of(common_type(a.0, b.0).ok()?, common_type(a.1, b.1).ok()?)
+            let (a_keys, a_values) = map_parts(a)?;
+            let (b_keys, b_values) = map_parts(b)?;
+            map_of(
+                common_type(a_keys, b_keys).ok()?,
+                common_type(a_values, b_values).ok()?,
+            )
         }
     })
 }

@@ -7,7 +7,7 @@ use datafusion::{
     arrow::{
         array::{Array, ArrayRef, BooleanArray, new_null_array},
         compute::nullif,
-        datatypes::DataType,
+        datatypes::{DataType, FieldRef},
         row::{OwnedRow, RowConverter, SortField},
     },
     common::{Result, ScalarValue},
@@ -21,28 +21,35 @@ use datafusion::{
 
 use super::{normalised, sum::valid_rows};
 
+/// The aggregate `max` of arrays or structs if `is_max`, and otherwise their `min`.
 pub(crate) fn nested_extreme(is_max: bool) -> Arc<AggregateUDF> {
-    Arc::new(Extreme(is_max, Signature::any(1, Volatility::Immutable)).into())
+    let signature = Signature::any(1, Volatility::Immutable);
+    Arc::new(Extreme { is_max, signature }.into())
 }
 
+/// The aggregate function that [`nested_extreme`] gives.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Extreme(bool, Signature);
+struct Extreme {
+    is_max: bool,
+    signature: Signature,
+}
 
-/// The best value of each group, as bytes that compare as it does.
+/// The least or greatest value of each group so far, as bytes that compare as the value does.
 #[derive(Debug)]
 struct Best {
     is_max: bool,
     result: DataType,
     converter: RowConverter,
     values: Vec<Option<OwnedRow>>,
+    /// The size of all the encoded `values`.
     bytes: usize,
 }
 
 impl Extreme {
-    fn start(&self, call: &AccumulatorArgs) -> Result<Box<Best>> {
+    fn new_accumulator(&self, call: &AccumulatorArgs) -> Result<Box<Best>> {
         let result = call.return_type().clone();
         Ok(Box::new(Best {
-            is_max: self.0,
+            is_max: self.is_max,
             converter: RowConverter::new(vec![SortField::new(result.clone())])?,
             result,
             values: Vec::new(),
@@ -53,31 +60,30 @@ impl Extreme {
 
 impl AggregateUDFImpl for Extreme {
     fn name(&self) -> &str {
-        if self.0 { "nested_max" } else { "nested_min" }
+        if self.is_max {
+            "nested_max"
+        } else {
+            "nested_min"
+        }
     }
 
     fn signature(&self) -> &Signature {
-        &self.1
+        &self.signature
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         Ok(arguments[0].clone())
     }
 
-    fn state_fields(
-        &self,
-        call: StateFieldsArgs,
-    ) -> Result<Vec<datafusion::arrow::datatypes::FieldRef>> {
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let field = call.return_field.as_ref().clone();
         Ok(vec![Arc::new(
-            call.return_field
-                .as_ref()
-                .clone()
-                .with_name(format!("{}[best]", call.name)),
+            field.with_name(format!("{}[best]", call.name)),
         )])
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(self.start(&call)?)
+        Ok(self.new_accumulator(&call)?)
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -88,7 +94,7 @@ impl AggregateUDFImpl for Extreme {
         &self,
         call: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(self.start(&call)?)
+        Ok(self.new_accumulator(&call)?)
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -96,23 +102,20 @@ impl AggregateUDFImpl for Extreme {
     }
 }
 
-fn bytes(value: &Option<OwnedRow>) -> usize {
+fn encoded_size(value: &Option<OwnedRow>) -> usize {
     value.as_ref().map_or(0, |value| value.as_ref().len())
 }
 
 impl Best {
+    /// Makes an array of encoded values, with a null for each `None`.
     fn decode(&self, values: &[Option<OwnedRow>]) -> Result<ArrayRef> {
         let null = self
             .converter
             .convert_columns(&[new_null_array(&self.result, 1)])?;
-        Ok(self
-            .converter
-            .convert_rows(
-                values
-                    .iter()
-                    .map(|value| value.as_ref().map_or(null.row(0), OwnedRow::row)),
-            )?
-            .remove(0))
+        let rows = values
+            .iter()
+            .map(|value| value.as_ref().map_or(null.row(0), OwnedRow::row));
+        Ok(self.converter.convert_rows(rows)?.remove(0))
     }
 }
 
@@ -127,20 +130,18 @@ impl GroupsAccumulator for Best {
         self.values.resize(count, None);
         let rows = self.converter.convert_columns(&[normalised(&values[0])])?;
         let valid = valid_rows(&values[0], filter);
-        for (position, row) in rows
-            .iter()
-            .enumerate()
-            .filter(|(position, _)| valid.as_ref().is_none_or(|valid| valid.is_valid(*position)))
-        {
+        for (position, row) in rows.iter().enumerate() {
+            if valid.as_ref().is_some_and(|valid| valid.is_null(position)) {
+                continue;
+            }
             let best = &mut self.values[groups[position]];
-            if best.as_ref().is_none_or(|best| {
-                if self.is_max {
-                    row > best.row()
-                } else {
-                    row < best.row()
-                }
-            }) {
-                self.bytes = self.bytes + row.as_ref().len() - bytes(best);
+            let is_better = match best {
+                None => true,
+                Some(best) if self.is_max => row > best.row(),
+                Some(best) => row < best.row(),
+            };
+            if is_better {
+                self.bytes = self.bytes + row.as_ref().len() - encoded_size(best);
                 *best = Some(row.owned());
             }
         }
@@ -159,15 +160,13 @@ impl GroupsAccumulator for Best {
         let Some(valid) = valid_rows(&values[0], filter) else {
             return Ok(values.to_vec());
         };
-        Ok(vec![nullif(
-            &values[0],
-            &BooleanArray::new(!valid.inner(), None),
-        )?])
+        let is_skipped = BooleanArray::new(!valid.inner(), None);
+        Ok(vec![nullif(&values[0], &is_skipped)?])
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
         let values = emit.take_needed(&mut self.values);
-        self.bytes -= values.iter().map(bytes).sum::<usize>();
+        self.bytes -= values.iter().map(encoded_size).sum::<usize>();
         self.decode(&values)
     }
 
@@ -180,7 +179,7 @@ impl GroupsAccumulator for Best {
     }
 }
 
-/// As one group.
+/// Without groups, all rows count as group 0.
 impl Accumulator for Best {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         GroupsAccumulator::update_batch(self, values, &vec![0; values[0].len()], None, 1)

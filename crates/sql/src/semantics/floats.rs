@@ -22,17 +22,15 @@ use super::{Kernel, Typed};
 /// The name of the function that only replaces NaNs.
 pub(crate) const ONE_NAN: &str = "one_nan";
 
+/// Replaces every NaN in `values`, at any depth, by the one NaN.
 pub(crate) fn with_one_nan(values: ArrayRef) -> ArrayRef {
     replaced::<false>(&values).unwrap_or(values)
 }
 
+/// Replaces every NaN in a batch, at any depth, by the one NaN.
 pub(crate) fn rows_with_one_nan(rows: RecordBatch) -> RecordBatch {
-    if !rows
-        .schema_ref()
-        .fields()
-        .iter()
-        .any(|field| holds_floats(field.data_type()))
-    {
+    let fields = rows.schema_ref().fields();
+    if !fields.iter().any(|field| holds_floats(field.data_type())) {
         return rows;
     }
     let (schema, columns, _) = rows.into_parts();
@@ -40,7 +38,7 @@ pub(crate) fn rows_with_one_nan(rows: RecordBatch) -> RecordBatch {
         .expect("the types are the same")
 }
 
-/// The same values, in which those that are equal have the same bits.
+/// A copy of `values` in which floats that are equal have the same bits.
 pub(crate) fn normalised(values: &ArrayRef) -> ArrayRef {
     replaced::<true>(values).unwrap_or_else(|| values.clone())
 }
@@ -50,18 +48,13 @@ pub(crate) fn normalised_key(
     key: &Arc<dyn PhysicalExpr>,
     schema: &Schema,
 ) -> Result<Arc<dyn PhysicalExpr>> {
-    let Expr::ScalarFunction(call) = Typed::new(Expr::default(), key.data_type(schema)?)
-        .normalised()
-        .expr
-    else {
+    // Only the function is taken from the logical expression, so its argument is a placeholder.
+    let placeholder = Typed::new(Expr::default(), key.data_type(schema)?);
+    let Expr::ScalarFunction(call) = placeholder.normalised().expr else {
         return Ok(key.clone());
     };
-    Ok(Arc::new(ScalarFunctionExpr::try_new(
-        call.func,
-        vec![key.clone()],
-        schema,
-        Arc::default(),
-    )?))
+    let call = ScalarFunctionExpr::try_new(call.func, vec![key.clone()], schema, Arc::default())?;
+    Ok(Arc::new(call))
 }
 
 fn holds_floats(data_type: &DataType) -> bool {
@@ -78,23 +71,29 @@ fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
     macro_rules! floats {
         ($arrow:ty, $float:ty) => {{
             let floats = values.as_primitive::<$arrow>();
-            let is_odd = |value: $float| {
+            let needs_replacing = |value: $float| {
                 value.is_nan() | (ZEROS & (value.to_bits() == <$float>::to_bits(-0.0)))
             };
-            if !floats
+            let has_any = floats
                 .values()
                 .iter()
-                .fold(false, |found, &value| found | is_odd(value))
-            {
+                .fold(false, |has_any, &value| has_any | needs_replacing(value));
+            if !has_any {
                 return None;
             }
-            Arc::new(floats.unary::<_, $arrow>(|value| match value {
-                _ if value.is_nan() => <$float>::NAN,
-                _ if ZEROS => value + 0.0,
-                _ => value,
+            Arc::new(floats.unary::<_, $arrow>(|value| {
+                if value.is_nan() {
+                    <$float>::NAN
+                } else if ZEROS {
+                    // This turns `-0.0` into `0.0`, and changes no other value.
+                    value + 0.0
+                } else {
+                    value
+                }
             }))
         }};
     }
+
     Some(match values.data_type() {
         DataType::Float64 => floats!(Float64Type, f64),
         DataType::Float32 => floats!(Float32Type, f32),
@@ -110,9 +109,8 @@ fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
         }
         DataType::Map(field, is_sorted) => {
             let maps = values.as_map();
-            let entries = replaced::<ZEROS>(&(Arc::new(maps.entries().clone()) as ArrayRef))?
-                .as_struct()
-                .clone();
+            let entries: ArrayRef = Arc::new(maps.entries().clone());
+            let entries = replaced::<ZEROS>(&entries)?.as_struct().clone();
             Arc::new(MapArray::new(
                 field.clone(),
                 maps.offsets().clone(),
@@ -142,7 +140,7 @@ fn replaced<const ZEROS: bool>(values: &ArrayRef) -> Option<ArrayRef> {
 }
 
 impl Typed {
-    /// For a key that is sorted or compared by its bits.
+    /// Gives equal floats the same bits, for a key that is sorted or compared by its bits.
     pub fn normalised(self) -> Self {
         if !holds_floats(&self.data_type) {
             return self;
@@ -153,15 +151,18 @@ impl Typed {
         .call([self])
     }
 
-    /// For the result of one of DataFusion's computations. A kernel of ours sees to this itself.
+    /// Replaces the NaNs in the result of one of DataFusion's computations. A kernel of ours sees
+    /// to this itself.
     pub fn with_one_nan(self) -> Self {
-        match self.data_type.is_floating() {
-            true => Kernel::new(ONE_NAN, self.data_type.clone(), |call| call.array(0)).call([self]),
-            false => self,
+        if !self.data_type.is_floating() {
+            return self;
         }
+        // The body has nothing to do, since `Kernel::run` replaces the NaNs of every result.
+        Kernel::new(ONE_NAN, self.data_type.clone(), |call| call.array(0)).call([self])
     }
 
-    /// For an operand of arithmetic, to which one NaN is as good as another.
+    /// Undoes [`Self::with_one_nan`] for an operand of arithmetic, to which one NaN is as good as
+    /// another.
     pub(super) fn with_any_nan(self) -> Expr {
         match self.expr {
             Expr::ScalarFunction(mut call) if call.name() == ONE_NAN => call.args.remove(0),

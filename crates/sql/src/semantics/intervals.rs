@@ -34,28 +34,50 @@ use crate::{
     },
 };
 
+/// The literal that is spelled `1 day 2 hours`, `1-6 year to month` or `2 10:30:00 day to second`.
+pub(crate) fn interval(text: &str) -> Result<Typed> {
+    let lower = text.to_lowercase().replace("- ", "-").replace("+ ", "+");
+    let words: Vec<&str> = lower.split_whitespace().collect();
+    let Some((count, range)) = count_of_words(&words) else {
+        return Err(Error::Plan(format!(
+            "'{text}' is not an interval, such as '1 year 2 months' or '3 days 4 hours'; \
+             months and days do not mix"
+        )));
+    };
+
+    let value = from_counts([Some(count)].into_iter(), range);
+    if value.is_null(0) {
+        return Err(Error::Plan(format!(
+            "overflow: the interval '{text}' is too long"
+        )));
+    }
+    Ok(Typed::new(
+        lit(ScalarValue::try_from_array(&value, 0).planned()?),
+        range.data_type(),
+    ))
+}
+
 /// The months or the microseconds of one interval. `None` for a null, and for more days than
 /// microseconds can count.
 pub(super) fn count_at(intervals: &dyn Array, row: usize) -> Option<i64> {
+    if intervals.is_null(row) {
+        return None;
+    }
     match *intervals.data_type() {
-        _ if intervals.is_null(row) => None,
-        MONTHS => Some(
-            intervals
-                .as_primitive::<IntervalYearMonthType>()
-                .value(row)
-                .into(),
-        ),
+        MONTHS => {
+            let months = intervals.as_primitive::<IntervalYearMonthType>().value(row);
+            Some(months.into())
+        }
         DAYS => {
             let span = intervals.as_primitive::<IntervalDayTimeType>().value(row);
             i64::from(span.days)
                 .checked_mul(DAY)?
                 .checked_add(i64::from(span.milliseconds) * 1000)
         }
-        _ => Some(
-            intervals
-                .as_primitive::<DurationMicrosecondType>()
-                .value(row),
-        ),
+        _ => {
+            let micros = intervals.as_primitive::<DurationMicrosecondType>();
+            Some(micros.value(row))
+        }
     }
 }
 
@@ -83,7 +105,8 @@ pub(super) fn from_counts(
     }
 }
 
-/// As `INTERVAL '1 02:30' DAY TO MINUTE`.
+/// Spells a count of months or microseconds as a literal, such as `INTERVAL '1 02:30' DAY TO
+/// MINUTE`.
 pub(super) fn spell(count: i64, range: IntervalRange) -> String {
     let mut text = String::from(if count < 0 { "-" } else { "" });
     let mut rest = count.unsigned_abs();
@@ -143,13 +166,15 @@ fn count_of_fields(text: &str, range: IntervalRange) -> Option<i64> {
             rest = rest.strip_prefix(separator_before(field))?;
         }
         let is_in_number = |character: char| character.is_ascii_digit() || character == '.';
-        let number;
-        (number, rest) = rest.split_at(
-            rest.find(|character| !is_in_number(character))
-                .unwrap_or(rest.len()),
-        );
-        let own = amount(number, field.length()).filter(|own| *own < limit)?;
-        total = total.checked_add(own)?;
+        let end = rest
+            .find(|character| !is_in_number(character))
+            .unwrap_or(rest.len());
+        let count = amount(&rest[..end], field.length())?;
+        if count >= limit {
+            return None;
+        }
+        total = total.checked_add(count)?;
+        rest = &rest[end..];
         limit = field.length().into();
     }
     if !rest.is_empty() {
@@ -158,11 +183,13 @@ fn count_of_fields(text: &str, range: IntervalRange) -> Option<i64> {
     i64::try_from(if text.starts_with('-') { -total } else { total }).ok()
 }
 
-/// So many units of this `length`. Only seconds have a fraction, which is cut off after its
-/// microseconds.
+/// The months or microseconds in `number` units of this `length`. Only seconds may have a fraction,
+/// which is cut off after its microseconds.
 fn amount(number: &str, length: i64) -> Option<i128> {
-    let (digits, scale) =
-        decimal::parse(number).filter(|(_, scale)| *scale == 0 || length == SECOND)?;
+    let (digits, scale) = decimal::parse(number)?;
+    if scale != 0 && length != SECOND {
+        return None;
+    }
     let scaled = digits
         .checked_mul(i256::from(length))?
         .checked_mul(decimal::power(-scale)?)?;
@@ -186,48 +213,28 @@ fn count_of_units(words: &[&str]) -> Option<(i64, IntervalRange)> {
     for pair in words.chunks(2) {
         let (field, length) = unit(pair.get(1)?)?;
         total = total.checked_add(amount(pair[0], length)?)?;
-        let own = IntervalRange {
+        let one_field = IntervalRange {
             first: field,
             last: field,
         };
-        range = Some(range.unwrap_or(own).with(own)?);
+        range = Some(range.unwrap_or(one_field).with(one_field)?);
     }
     Some((total.try_into().ok()?, range?))
 }
 
-/// The literal that is spelled `1 day 2 hours`, `1-6 year to month` or `2 10:30:00 day to second`.
-pub(crate) fn interval(text: &str) -> Result<Typed> {
-    let lower = text.to_lowercase().replace("- ", "-").replace("+ ", "+");
-    let words: Vec<&str> = lower.split_whitespace().collect();
-    let read = || match words[..] {
-        [ref fields @ .., first, "to", last] => {
-            let range = IntervalRange {
-                first: IntervalField::named(first)?,
-                last: IntervalField::named(last)?,
-            };
-            let is_valid =
-                range.first < range.last && range.counts_months() == (range.last == Month);
-            Some((
-                count_of_fields(&fields.join(" "), range).filter(|_| is_valid)?,
-                range,
-            ))
-        }
-        _ => count_of_units(words.strip_prefix(&["interval"]).unwrap_or(&words)),
+/// Reads the words of a literal: fields with their range, such as `1-6 year to month`, or numbers
+/// with their units.
+fn count_of_words(words: &[&str]) -> Option<(i64, IntervalRange)> {
+    let [fields @ .., first, "to", last] = words else {
+        return count_of_units(words.strip_prefix(&["interval"]).unwrap_or(words));
     };
-    let invalid = || {
-        Error::Plan(format!(
-            "'{text}' is not an interval, such as '1 year 2 months' or '3 days 4 hours'; months and days do not mix"
-        ))
+    let range = IntervalRange {
+        first: IntervalField::named(first)?,
+        last: IntervalField::named(last)?,
     };
-    let (count, range) = read().ok_or_else(invalid)?;
-    let value = from_counts([Some(count)].into_iter(), range);
-    if value.is_null(0) {
-        return Err(Error::Plan(format!(
-            "overflow: the interval '{text}' is too long"
-        )));
+    let is_valid = range.first < range.last && range.counts_months() == (range.last == Month);
+    if !is_valid {
+        return None;
     }
-    Ok(Typed::new(
-        lit(ScalarValue::try_from_array(&value, 0).planned()?),
-        range.data_type(),
-    ))
+    Some((count_of_fields(&fields.join(" "), range)?, range))
 }

@@ -32,44 +32,56 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::{Typed, arithmetic, with_one_nan};
 use crate::types::canonical::stored;
 
-/// A function of arrays. Two with the same traits must compute the same.
+/// A scalar function of our own, which computes an array from arrays.
+///
+/// Kernels are compared and hashed by their [`Traits`] alone, so two with equal traits must compute
+/// the same.
 pub(crate) struct Kernel {
     traits: Traits,
     body: Arc<dyn Body>,
     signature: Signature,
-    /// The number of the next row: its partition, and its place in that.
+    /// The number of the next row. Its low [`Self::ROW_BITS`] bits are the row's place in its
+    /// partition, and the others are the partition.
     next_row: AtomicU64,
 }
 
+/// All that identifies a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Traits {
     name: String,
-    /// The declared types of the arguments that it was called with.
+    /// The declared types of the arguments that the kernel was called with.
     parameters: Vec<DataType>,
     result: DataType,
     is_volatile: bool,
+    /// Whether a row that fails is to be null.
     is_try: bool,
 }
 
 /// One batch of arguments.
 pub(crate) struct Call {
-    /// Each has a value for every row, or one for all.
+    /// The arguments, each with a value for every row or one value for all.
     pub arguments: Vec<ArrayRef>,
     pub rows: usize,
+    /// The stored type of the array to return.
     pub result: DataType,
     /// Whether a row that fails is to be null.
     pub is_try: bool,
+    /// The number of the batch's first row, laid out as [`Kernel::ROW_BITS`] says.
     pub first_row: u64,
 }
 
+/// A kernel's code and state, with the type of the state erased.
 trait Body: Any + Send + Sync {
     fn run(&self, call: &Call) -> Result<ArrayRef>;
 
+    /// Encodes the body for an executor.
     fn seal(&self) -> crate::Result<Sealed<Arc<dyn Body>>>;
 }
 
+/// The code of a kernel whose state is an `S`.
 type Run<S> = fn(&S, &Call) -> Result<ArrayRef>;
 
+/// A kernel's state, and the function that takes it.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "S: Record")]
 struct Bound<S>(S, Function<Run<S>>);
@@ -78,16 +90,19 @@ impl Kernel {
     /// The bits of a row's number that hold its place in its partition.
     pub const ROW_BITS: u32 = 33;
 
+    /// A kernel without state. If `name` starts with `try_`, a row that fails gives a null.
     pub fn new(name: &str, result: DataType, run: fn(&Call) -> Result<ArrayRef>) -> Self {
         Self::with(name, result, Function(run), |Function(run), call| run(call))
     }
 
+    /// A kernel whose `run` is given `state` with each batch. If `name` starts with `try_`, a row
+    /// that fails gives a null.
     pub fn with<S: Record>(name: &str, result: DataType, state: S, run: Run<S>) -> Self {
         // The name of a function that a program registers ends in a number.
-        let is_try = name.starts_with("try_")
-            && name
-                .rsplit_once('#')
-                .is_none_or(|(_, end)| end.parse::<u64>().is_err());
+        let is_registered = name
+            .rsplit_once('#')
+            .is_some_and(|(_, end)| end.parse::<u64>().is_ok());
+        let is_try = name.starts_with("try_") && !is_registered;
         let traits = Traits {
             name: name.to_owned(),
             parameters: Vec::new(),
@@ -99,11 +114,12 @@ impl Kernel {
     }
 
     fn assemble(traits: Traits, body: Arc<dyn Body>, partition: usize) -> Self {
-        let signature = Signature::user_defined(if traits.is_volatile {
+        let volatility = if traits.is_volatile {
             Volatility::Volatile
         } else {
             Volatility::Immutable
-        });
+        };
+        let signature = Signature::user_defined(volatility);
         Self {
             traits,
             body,
@@ -112,24 +128,18 @@ impl Kernel {
         }
     }
 
-    /// It may give another value for the same arguments.
-    pub fn volatile(self) -> Self {
-        Self::assemble(
-            Traits {
-                is_volatile: true,
-                ..self.traits
-            },
-            self.body,
-            0,
-        )
+    /// Marks the kernel as one that may give another value for the same arguments.
+    pub fn volatile(mut self) -> Self {
+        self.traits.is_volatile = true;
+        Self::assemble(self.traits, self.body, 0)
     }
 
-    /// A copy for one attempt.
+    /// A copy for one attempt at `partition`, which numbers its rows from that partition's start.
     pub fn for_partition(&self, partition: usize) -> Self {
         Self::assemble(self.traits.clone(), self.body.clone(), partition)
     }
 
-    /// The operation that it is, if it is one that fails on overflow.
+    /// The operator that the kernel computes, if it is arithmetic that fails on overflow.
     #[cfg(feature = "codegen")]
     pub fn arithmetic(&self) -> Option<arithmetic::Arithmetic> {
         let Bound(operation, _) =
@@ -137,6 +147,7 @@ impl Kernel {
         (!self.traits.is_try).then_some(*operation)
     }
 
+    /// The expression that calls the kernel with `arguments`.
     pub fn call(mut self, arguments: impl IntoIterator<Item = Typed>) -> Typed {
         let result = self.traits.result.clone();
         let (exprs, parameters) = arguments
@@ -147,6 +158,7 @@ impl Kernel {
         Typed::new(ScalarUDF::from(self).call(exprs), result)
     }
 
+    /// Computes a batch of `rows` rows, and replaces each NaN in the result by the one NaN.
     pub fn run(&self, arguments: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
         let is_try = self.traits.is_try;
         let first_row = self.next_row.fetch_add(rows as u64, Relaxed);
@@ -160,20 +172,11 @@ impl Kernel {
         match self.body.run(&call) {
             Err(_) if is_try && rows <= 1 => Ok(new_null_array(&call.result, rows)),
             Err(_) if is_try => {
-                let half = |start, length| {
-                    let cut = |values: &ArrayRef| {
-                        if values.len() == rows {
-                            values.slice(start, length)
-                        } else {
-                            values.clone()
-                        }
-                    };
-                    self.run(call.arguments.iter().map(cut).collect(), length)
-                };
-                Ok(concat(&[
-                    &half(0, rows / 2)?,
-                    &half(rows / 2, rows - rows / 2)?,
-                ])?)
+                // Halve the batch until each row that fails is alone.
+                let middle = rows / 2;
+                let first = self.run(call.sliced(0, middle), middle)?;
+                let second = self.run(call.sliced(middle, rows - middle), rows - middle)?;
+                Ok(concat(&[&first, &second])?)
             }
             outcome => outcome.map(with_one_nan),
         }
@@ -191,6 +194,7 @@ impl Call {
         })
     }
 
+    /// All the arguments, each with a value for every row.
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
         (0..self.arguments.len())
             .map(|position| self.array(position))
@@ -210,6 +214,18 @@ impl Call {
     pub fn type_of(&self, position: usize) -> &DataType {
         self.arguments[position].data_type()
     }
+
+    /// The arguments for `length` rows from `start` on.
+    fn sliced(&self, start: usize, length: usize) -> Vec<ArrayRef> {
+        let slice = |values: &ArrayRef| {
+            if values.len() == self.rows {
+                values.slice(start, length)
+            } else {
+                values.clone()
+            }
+        };
+        self.arguments.iter().map(slice).collect()
+    }
 }
 
 impl ScalarUDFImpl for Kernel {
@@ -221,15 +237,16 @@ impl ScalarUDFImpl for Kernel {
         &self.signature
     }
 
-    /// The optimiser learns whether a filter rejects nulls by calling it with nulls that have no
-    /// type.
+    /// Gives each untyped null its parameter's type. The optimiser learns whether a filter rejects
+    /// nulls by calling it with such nulls.
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        let wanted =
-            |(position, given): (usize, &DataType)| match self.traits.parameters.get(position) {
-                Some(parameter) if given.is_null() => stored(parameter),
-                _ => given.clone(),
-            };
-        Ok(types.iter().enumerate().map(wanted).collect())
+        let mut coerced = types.to_vec();
+        for (argument, parameter) in coerced.iter_mut().zip(&self.traits.parameters) {
+            if argument.is_null() {
+                *argument = stored(parameter);
+            }
+        }
+        Ok(coerced)
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -241,11 +258,10 @@ impl ScalarUDFImpl for Kernel {
         mut arguments: Vec<Expr>,
         _: &SimplifyContext,
     ) -> Result<ExprSimplifyResult> {
-        let merged = arithmetic::merge_constants(&self.traits.name, &mut arguments);
-        Ok(merged.map_or(
-            ExprSimplifyResult::Original(arguments),
-            ExprSimplifyResult::Simplified,
-        ))
+        match arithmetic::merge_constants(&self.traits.name, &mut arguments) {
+            Some(merged) => Ok(ExprSimplifyResult::Simplified(merged)),
+            None => Ok(ExprSimplifyResult::Original(arguments)),
+        }
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -258,10 +274,8 @@ impl ScalarUDFImpl for Kernel {
             ColumnarValue::Array(values) => Ok(values),
             ColumnarValue::Scalar(value) => value.to_array(),
         });
-        let values = self.run(
-            arguments.collect::<Result<_>>()?,
-            if is_constant { 1 } else { call.number_rows },
-        )?;
+        let rows = if is_constant { 1 } else { call.number_rows };
+        let values = self.run(arguments.collect::<Result<_>>()?, rows)?;
         Ok(if is_constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&values, 0)?)
         } else {
@@ -272,7 +286,8 @@ impl ScalarUDFImpl for Kernel {
 
 impl<S: Record> Body for Bound<S> {
     fn run(&self, call: &Call) -> Result<ArrayRef> {
-        self.1.0(&self.0, call)
+        let Bound(state, Function(run)) = self;
+        run(state, call)
     }
 
     fn seal(&self) -> crate::Result<Sealed<Arc<dyn Body>>> {
@@ -297,11 +312,8 @@ impl Serialize for Kernel {
 impl<'de> Deserialize<'de> for Kernel {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (traits, body) = <(Traits, Sealed<Arc<dyn Body>>)>::deserialize(deserializer)?;
-        Ok(Self::assemble(
-            traits,
-            body.open().map_err(de::Error::custom)?,
-            0,
-        ))
+        let body = body.open().map_err(de::Error::custom)?;
+        Ok(Self::assemble(traits, body, 0))
     }
 }
 

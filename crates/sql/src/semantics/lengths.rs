@@ -11,9 +11,10 @@ use datafusion::{
     common::{Result as Computed, exec_err},
 };
 
-use super::{Kernel, Typed, children, structs};
+use super::{Call, Kernel, Typed, children, structs};
 use crate::types::canonical::declared;
 
+/// The length that `CHAR(n)` or `VARCHAR(n)` declares.
 #[derive(Clone, Copy)]
 pub(crate) struct TextLength {
     pub characters: usize,
@@ -22,6 +23,7 @@ pub(crate) struct TextLength {
 }
 
 impl TextLength {
+    /// The length of a declared type, if it is `CHAR(n)` or `VARCHAR(n)`.
     pub fn of(declared: &DataType) -> Option<Self> {
         let (kind, length) = declared::name(declared)?
             .strip_suffix(')')?
@@ -32,6 +34,7 @@ impl TextLength {
         })
     }
 
+    /// Fills `text` up with spaces, if the length is fixed.
     fn padded(self, text: &str) -> String {
         let missing = if self.is_fixed {
             self.characters.saturating_sub(text.chars().count())
@@ -41,7 +44,7 @@ impl TextLength {
         text.to_owned() + &" ".repeat(missing)
     }
 
-    /// Spaces beyond the length are dropped. `None` if anything else lies there.
+    /// Pads `text`, or drops its spaces beyond the length. `None` if anything else lies there.
     fn fitted(self, text: &str) -> Option<String> {
         match text.char_indices().nth(self.characters) {
             None => Some(self.padded(text)),
@@ -54,7 +57,7 @@ impl TextLength {
 }
 
 impl Typed {
-    /// As a `column` of a declared type stores it. Text that is too long is an error.
+    /// The value as a `column` of a declared type stores it. Text that is too long is an error.
     pub fn fitted_to(self, column: &str, declared: &DataType) -> Self {
         if !has_length(declared, |_| true) {
             return self;
@@ -64,51 +67,42 @@ impl Typed {
             "fit_{column}_to_{}",
             fatwood_formats::schema::sql_name(declared)
         );
-        let kernel = Kernel::with(
-            &name,
-            self.data_type.clone(),
-            state,
-            |(column, declared), call| {
-                each_text(
-                    &call.array(0)?,
-                    declared,
-                    &|length, text| match length.fitted(text) {
-                        Some(fitted) => Ok(fitted),
-                        None => {
-                            let shown: String = text.chars().take(60).collect();
-                            exec_err!(
-                                "column {column}: '{shown}' is longer than {} characters",
-                                length.characters
-                            )
-                        }
-                    },
-                )
-            },
-        );
-        kernel.call([self])
+        Kernel::with(&name, self.data_type.clone(), state, fit_texts).call([self])
     }
 
-    /// As a column of a declared type is read. Another program may have written its files without
-    /// the padding.
+    /// The value as it is read from a column of a declared type. Another program may have written
+    /// the files without the padding.
     pub fn padded_to(self, declared: &DataType) -> Self {
         if !has_length(declared, |length| length.is_fixed) {
             return self;
         }
         let name = format!("pad_to_{}", fatwood_formats::schema::sql_name(declared));
-        let kernel = Kernel::with(
-            &name,
-            self.data_type.clone(),
-            declared.clone(),
-            |declared, call| {
-                each_text(&call.array(0)?, declared, &|length, text| {
-                    Ok(length.padded(text))
-                })
-            },
-        );
-        kernel.call([self])
+        Kernel::with(&name, self.data_type.clone(), declared.clone(), pad_texts).call([self])
     }
 }
 
+/// The kernel of [`Typed::fitted_to`].
+fn fit_texts((column, declared): &(String, DataType), call: &Call) -> Computed<ArrayRef> {
+    let fit = |length: TextLength, text: &str| {
+        let Some(fitted) = length.fitted(text) else {
+            let shown: String = text.chars().take(60).collect();
+            return exec_err!(
+                "column {column}: '{shown}' is longer than {} characters",
+                length.characters
+            );
+        };
+        Ok(fitted)
+    };
+    each_text(&call.array(0)?, declared, &fit)
+}
+
+/// The kernel of [`Typed::padded_to`].
+fn pad_texts(declared: &DataType, call: &Call) -> Computed<ArrayRef> {
+    let pad = |length: TextLength, text: &str| Ok(length.padded(text));
+    each_text(&call.array(0)?, declared, &pad)
+}
+
+/// Whether a type holds, at any depth, text with a length that `is_wanted`.
 fn has_length(declared: &DataType, is_wanted: fn(TextLength) -> bool) -> bool {
     match declared {
         List(inner) | Map(inner, _) => has_length(inner.data_type(), is_wanted),
@@ -128,12 +122,8 @@ fn each_text(
     Ok(match declared {
         List(inner) => {
             let (field, offsets, items, nulls) = values.as_list::<i32>().clone().into_parts();
-            Arc::new(ListArray::try_new(
-                field,
-                offsets,
-                each_text(&items, inner.data_type(), change)?,
-                nulls,
-            )?)
+            let items = each_text(&items, inner.data_type(), change)?;
+            Arc::new(ListArray::try_new(field, offsets, items, nulls)?)
         }
         Map(inner, _) => {
             let (field, offsets, entries, nulls, _) = values.as_map().clone().into_parts();

@@ -2,49 +2,47 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::{
-    array::{Array, ArrayRef, AsArray, ListArray, StructArray},
-    buffer::{NullBuffer, OffsetBuffer},
-    compute::{is_null, nullif},
-    datatypes::DataType,
-    error::ArrowError,
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray, ListArray, StructArray},
+        buffer::{NullBuffer, OffsetBuffer},
+        compute::{is_null, nullif},
+        datatypes::{DataType, FieldRef},
+        error::ArrowError,
+    },
+    common::Result as Computed,
 };
 
-use super::{Kernel, Typed};
+use super::{Call, Kernel, Typed};
 use crate::{
     Error, Result,
     error::suggest,
     types::canonical::{array_of, sql_name, struct_of},
 };
 
-/// Lists of these `lengths`, one after another in `items`. No length is a null.
+/// Cuts `items` into lists of these `lengths`. A length of `None` gives a null.
 pub(crate) fn list(
-    lists: &DataType,
+    list_type: &DataType,
     items: ArrayRef,
     lengths: impl Iterator<Item = Option<usize>> + Clone,
 ) -> ListArray {
-    let DataType::List(field) = lists else {
+    let DataType::List(field) = list_type else {
         unreachable!("the type is that of a list")
     };
-    let nulls = Some(NullBuffer::from_iter(
-        lengths.clone().map(|length| length.is_some()),
-    ))
-    .filter(|nulls| nulls.null_count() > 0);
-    ListArray::new(
-        field.clone(),
-        OffsetBuffer::from_lengths(lengths.map(Option::unwrap_or_default)),
-        items,
-        nulls,
-    )
+    let nulls = NullBuffer::from_iter(lengths.clone().map(|length| length.is_some()));
+    let nulls = (nulls.null_count() > 0).then_some(nulls);
+    let offsets = OffsetBuffer::from_lengths(lengths.map(Option::unwrap_or_default));
+    ListArray::new(field.clone(), offsets, items, nulls)
 }
 
+/// An array of `rows` structs, with one of `children` for each field.
 pub(crate) fn structs(
-    of: &DataType,
+    struct_type: &DataType,
     children: Vec<ArrayRef>,
     nulls: Option<NullBuffer>,
     rows: usize,
 ) -> Result<ArrayRef, ArrowError> {
-    let DataType::Struct(fields) = of else {
+    let DataType::Struct(fields) = struct_type else {
         unreachable!("the type is that of a struct")
     };
     Ok(Arc::new(StructArray::try_new_with_length(
@@ -67,6 +65,7 @@ pub(crate) fn children(structs: &ArrayRef) -> impl Iterator<Item = Result<ArrayR
 }
 
 impl Typed {
+    /// A struct of these named values.
     pub fn structure(fields: Vec<(String, Self)>) -> Self {
         let result = struct_of(
             fields
@@ -87,63 +86,59 @@ impl Typed {
                 sql_name(&self.data_type)
             )));
         };
-        let field = |(position, field): (usize, &Arc<datafusion::arrow::datatypes::Field>)| {
-            let kernel = Kernel::with(
-                &format!("field_{position}_{}", field.name()),
-                field.data_type().clone(),
-                position,
-                |position, call| {
-                    Ok(children(&call.array(0)?)
-                        .nth(*position)
-                        .expect("the struct has it")?)
-                },
-            );
+        let extract = |(position, field): (usize, &FieldRef)| {
+            let name = format!("field_{position}_{}", field.name());
+            let kernel = Kernel::with(&name, field.data_type().clone(), position, struct_field);
             (field.name().clone(), kernel.call([self.clone()]))
         };
-        Ok(fields.iter().enumerate().map(field).collect())
+        Ok(fields.iter().enumerate().map(extract).collect())
     }
 
     /// A field of a struct or of each struct in an array, or a map's value.
     pub fn field(self, name: &str) -> Result<Self> {
-        let find = |fields: &[(String, Self)]| {
-            let names = || fields.iter().map(|(name, _)| name.as_str());
-            let found = names()
-                .position(|known| known == name)
-                .or_else(|| names().position(|known| known.to_lowercase() == name.to_lowercase()));
-            found.ok_or_else(|| {
-                Error::Plan(format!("unknown field '{name}'{}", suggest(name, names())))
-            })
-        };
         match &self.data_type {
             DataType::Map(..) => self.item(Self::text(name)),
             DataType::List(item) if matches!(item.data_type(), DataType::Struct(_)) => {
                 let fields = Self::new(Default::default(), item.data_type().clone()).fields()?;
-                let position = find(&fields)?;
-                let result = array_of(fields[position].1.data_type.clone());
-                let kernel = Kernel::with(
-                    &format!("fields_{position}_{name}"),
-                    result,
-                    position,
-                    |position, call| {
-                        let (_, offsets, items, nulls) =
-                            call.array(0)?.as_list::<i32>().clone().into_parts();
-                        let DataType::List(field) = call.result.clone() else {
-                            unreachable!("it gives lists")
-                        };
-                        Ok(Arc::new(ListArray::try_new(
-                            field,
-                            offsets,
-                            children(&items).nth(*position).expect("it has it")?,
-                            nulls,
-                        )?))
-                    },
-                );
-                Ok(kernel.call([self]))
+                let position = field_position(&fields, name)?;
+                let (_, field) = &fields[position];
+                let result = array_of(field.data_type.clone());
+                let name = format!("fields_{position}_{name}");
+                Ok(Kernel::with(&name, result, position, field_of_each_item).call([self]))
             }
             _ => {
                 let mut fields = self.fields()?;
-                Ok(fields.swap_remove(find(&fields)?).1)
+                let (_, field) = fields.swap_remove(field_position(&fields, name)?);
+                Ok(field)
             }
         }
     }
+}
+
+/// Finds the field with exactly this `name`, or else one whose name differs only in case.
+fn field_position(fields: &[(String, Typed)], name: &str) -> Result<usize> {
+    let names = || fields.iter().map(|(name, _)| name.as_str());
+    names()
+        .position(|known| known == name)
+        .or_else(|| names().position(|known| known.to_lowercase() == name.to_lowercase()))
+        .ok_or_else(|| Error::Plan(format!("unknown field '{name}'{}", suggest(name, names()))))
+}
+
+/// The kernel that takes one field of a struct.
+fn struct_field(position: &usize, call: &Call) -> Computed<ArrayRef> {
+    let structs = call.array(0)?;
+    let field = children(&structs)
+        .nth(*position)
+        .expect("the struct has it")?;
+    Ok(field)
+}
+
+/// The kernel that takes one field of each struct in an array.
+fn field_of_each_item(position: &usize, call: &Call) -> Computed<ArrayRef> {
+    let (_, offsets, items, nulls) = call.array(0)?.as_list::<i32>().clone().into_parts();
+    let DataType::List(field) = call.result.clone() else {
+        unreachable!("it gives lists")
+    };
+    let values = children(&items).nth(*position).expect("it has it")?;
+    Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
 }

@@ -1,4 +1,4 @@
-//! The text that `CAST` takes for a value. It has been trimmed.
+//! Reads the text that `CAST` takes for a value. The caller has trimmed it.
 
 use std::{str::FromStr, time::SystemTime};
 
@@ -14,87 +14,108 @@ pub(super) fn boolean(text: &str) -> Option<bool> {
     }
 }
 
+/// Reads a float, which may end in one of Java's suffixes, as `1.5d` does.
 pub(super) fn double<F: FromStr>(text: &str) -> Option<F> {
-    text.parse().ok().or_else(|| {
-        text.strip_suffix(['d', 'D', 'f', 'F'])
-            .filter(|rest| !rest.ends_with(char::is_alphabetic))?
-            .parse()
-            .ok()
-    })
+    if let Ok(value) = text.parse() {
+        return Some(value);
+    }
+    let number = text.strip_suffix(['d', 'D', 'f', 'F'])?;
+    if number.ends_with(char::is_alphabetic) {
+        return None;
+    }
+    number.parse().ok()
 }
 
-/// `2024`, `2024-3` or `2024-03-05`, and anything after a space or a `T`.
+/// Reads `2024`, `2024-3` or `2024-03-05`. After a full date, anything may follow a space or a `T`.
 pub(super) fn date(text: &str) -> Option<NaiveDate> {
-    let (day, time) = text
-        .split_once([' ', 'T'])
-        .map_or((text, None), |(day, time)| (day, Some(time)));
-    let mut parts = day.strip_prefix(['-', '+']).unwrap_or(day).split('-');
+    let (date, has_time) = match text.split_once([' ', 'T']) {
+        Some((date, _)) => (date, true),
+        None => (text, false),
+    };
+    let mut parts = date.strip_prefix(['-', '+']).unwrap_or(date).split('-');
     let year = number(parts.next()?, 4, 7)? as i32;
-    let [month, of_month] = [parts.next(), parts.next()];
-    let or_first = |part: Option<&str>| part.map_or(Some(1), |part| number(part, 1, 2));
-    let is_whole = parts.next().is_none() && (time.is_none() || of_month.is_some());
-    NaiveDate::from_ymd_opt(
-        if day.starts_with('-') { -year } else { year },
-        or_first(month)?,
-        or_first(of_month)?,
-    )
-    .filter(|_| is_whole)
+    let month = parts.next();
+    let day = parts.next();
+    if parts.next().is_some() || (has_time && day.is_none()) {
+        return None;
+    }
+
+    let year = if date.starts_with('-') { -year } else { year };
+    NaiveDate::from_ymd_opt(year, part_or(month, 1)?, part_or(day, 1)?)
 }
 
-/// A date, then perhaps a time, and then perhaps a zone. Where there is a `session_zone`, a time
-/// alone is today's.
+/// Reads a date, then perhaps a time, and then perhaps a zone. Where there is a `session_zone`, a
+/// time alone is today's.
 pub(super) fn timestamp(
     text: &str,
     session_zone: Option<Tz>,
 ) -> Option<(NaiveDateTime, Option<Tz>)> {
-    let has_date = !text.starts_with('T')
-        && !text
-            .trim_start_matches(|own: char| own.is_ascii_digit())
-            .starts_with(':');
+    let after_digits = text.trim_start_matches(|character: char| character.is_ascii_digit());
+    let has_date = !text.starts_with('T') && !after_digits.starts_with(':');
     let rest = if has_date {
         text.split_once([' ', 'T']).map_or("", |(_, rest)| rest)
     } else {
         text.trim_start_matches('T')
     };
-    let (clock, zone) = rest.split_at(
-        rest.find(|character: char| !character.is_ascii_digit() && !":.".contains(character))
-            .unwrap_or(rest.len()),
-    );
-    let zone = match zone.trim() {
-        "" => None,
-        _ if clock.is_empty() => return None,
-        named => Some(named.parse().ok()?),
+
+    let clock_end = rest
+        .find(|character: char| !character.is_ascii_digit() && !":.".contains(character))
+        .unwrap_or(rest.len());
+    let (clock, zone) = rest.split_at(clock_end);
+    let zone = zone.trim();
+    if clock.is_empty() && (!has_date || !zone.is_empty()) {
+        return None;
+    }
+    let zone = if zone.is_empty() {
+        None
+    } else {
+        Some(zone.parse().ok()?)
     };
+
     let day = if has_date {
         date(text)?
     } else {
-        let session_zone = session_zone.filter(|_| !clock.is_empty())?;
+        let session_zone = session_zone?;
         DateTime::<Utc>::from(SystemTime::now())
             .with_timezone(&zone.unwrap_or(session_zone))
             .date_naive()
     };
-    Some((
-        day.and_time(if clock.is_empty() {
-            NaiveTime::MIN
-        } else {
-            time(clock)?
-        }),
-        zone,
-    ))
+    let time = if clock.is_empty() {
+        NaiveTime::MIN
+    } else {
+        time(clock)?
+    };
+    Some((day.and_time(time), zone))
 }
 
+/// Reads `9`, `9:30` or `09:30:05`, and perhaps a fraction of a second.
 pub(super) fn time(text: &str) -> Option<NaiveTime> {
     let (clock, fraction) = text.split_once('.').unwrap_or((text, ""));
     let mut parts = clock.split(':');
-    let [hour, minute, second] =
-        [(); 3].map(|()| parts.next().map_or(Some(0), |part| number(part, 1, 2)));
+    let hour = part_or(parts.next(), 0)?;
+    let minute = part_or(parts.next(), 0)?;
+    let second = part_or(parts.next(), 0)?;
+    if parts.next().is_some() {
+        return None;
+    }
+
+    // The fraction is padded or cut to nine digits.
     let nanos = number(&format!("{fraction:0<9.9}"), 9, 9)?;
-    NaiveTime::from_hms_nano_opt(hour?, minute?, second?, nanos).filter(|_| parts.next().is_none())
+    NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)
 }
 
-fn number(digits: &str, fewest: usize, most: usize) -> Option<u32> {
-    digits
-        .parse()
-        .ok()
-        .filter(|_| (fewest..=most).contains(&digits.len()) && !digits.starts_with('+'))
+/// Reads a part of one or two digits, or gives `default` if the part is left out.
+fn part_or(part: Option<&str>, default: u32) -> Option<u32> {
+    match part {
+        Some(digits) => number(digits, 1, 2),
+        None => Some(default),
+    }
+}
+
+/// Reads a number without a sign.
+fn number(digits: &str, min_digits: usize, max_digits: usize) -> Option<u32> {
+    if !(min_digits..=max_digits).contains(&digits.len()) || digits.starts_with('+') {
+        return None;
+    }
+    digits.parse().ok()
 }

@@ -16,29 +16,24 @@ use super::{
 };
 use crate::types::{IntervalRange, canonical::map_parts};
 
-/// `None` for a null.
+/// Spells the value at `row`. `None` for a null.
 pub(crate) fn render(values: &dyn Array, row: usize) -> Option<String> {
     render_as(values, values.data_type(), row)
 }
 
-/// A value of a `declared` type. `None` for a null.
+/// Spells the value at `row` as one of a `declared` type. `None` for a null.
 pub(crate) fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> Option<String> {
     if values.data_type().is_null() || values.is_null(row) {
         return None;
     }
-    let inner = |values: &dyn Array, declared: &DataType, row| {
-        render_as(values, declared, row).unwrap_or_else(|| "null".into())
-    };
-    let joined = |parts: &mut dyn Iterator<Item = String>| parts.collect::<Vec<_>>().join(", ");
     Some(match declared {
         DataType::Float32 => spell_double(values.as_primitive::<Float32Type>().value(row)),
         DataType::Float64 => spell_double(values.as_primitive::<Float64Type>().value(row)),
         DataType::Binary => String::from_utf8_lossy(values.as_binary::<i32>().value(row)).into(),
-        DataType::Time64(TimeUnit::Nanosecond) => spell_time(
-            values
-                .as_primitive::<Time64NanosecondType>()
-                .value_as_time(row)?,
-        ),
+        DataType::Time64(TimeUnit::Nanosecond) => {
+            let times = values.as_primitive::<Time64NanosecondType>();
+            spell_time(times.value_as_time(row)?)
+        }
         DataType::Date32 => spell_date(values.as_primitive::<Date32Type>().value(row)),
         DataType::Timestamp(..) => {
             spell_timestamp(values.to_data().buffer::<i64>(0)[row], declared)
@@ -50,35 +45,35 @@ pub(crate) fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> 
         }
         DataType::List(item) => {
             let items = values.as_list::<i32>().value(row);
-            format!(
-                "[{}]",
-                joined(&mut (0..items.len()).map(|position| inner(
-                    &items,
-                    item.data_type(),
-                    position
-                )))
-            )
+            let texts =
+                (0..items.len()).map(|position| render_nested(&items, item.data_type(), position));
+            format!("[{}]", comma_separated(texts))
         }
         DataType::Struct(fields) => {
             let children = values.as_struct().columns().iter().zip(fields);
-            format!(
-                "{{{}}}",
-                joined(&mut children.map(|(child, field)| inner(child, field.data_type(), row)))
-            )
+            let texts = children.map(|(child, field)| render_nested(child, field.data_type(), row));
+            format!("{{{}}}", comma_separated(texts))
         }
-        _ if let Some((keys, own)) = map_parts(declared) => {
+        _ if let Some((key_type, value_type)) = map_parts(declared) => {
             let entries = values.as_map().value(row);
-            let entry = |entry| {
-                format!(
-                    "{} -> {}",
-                    inner(entries.column(0), keys, entry),
-                    inner(entries.column(1), own, entry)
-                )
-            };
-            format!("{{{}}}", joined(&mut (0..entries.len()).map(entry)))
+            let texts = (0..entries.len()).map(|entry| {
+                let key = render_nested(entries.column(0), key_type, entry);
+                let value = render_nested(entries.column(1), value_type, entry);
+                format!("{key} -> {value}")
+            });
+            format!("{{{}}}", comma_separated(texts))
         }
         _ => array_value_to_string(values, row).unwrap_or_else(|error| error.to_string()),
     })
+}
+
+/// Spells a value inside an array, a struct or a map, where a null is `null`.
+fn render_nested(values: &dyn Array, declared: &DataType, row: usize) -> String {
+    render_as(values, declared, row).unwrap_or_else(|| "null".into())
+}
+
+fn comma_separated(texts: impl Iterator<Item = String>) -> String {
+    texts.collect::<Vec<_>>().join(", ")
 }
 
 /// The calendar repeats itself after 400 years, which have this many days. That gives the dates
@@ -112,7 +107,7 @@ fn spell_time(time: NaiveTime) -> String {
         .to_owned()
 }
 
-/// The day that lies so many `cycles` of 400 years after `day`.
+/// Spells the day that lies so many `cycles` of 400 years after `day`.
 fn spell_day(day: NaiveDate, cycles: i64) -> String {
     match i64::from(day.year()) + 400 * cycles {
         year @ 0..=9999 => format!("{year:04}-{:02}-{:02}", day.month(), day.day()),
@@ -120,7 +115,7 @@ fn spell_day(day: NaiveDate, cycles: i64) -> String {
     }
 }
 
-/// As Java does: `1.0`, `1.0E7`, `Infinity`.
+/// Spells a float as Java does: `1.0`, `1.0E7`, `Infinity`.
 pub(crate) fn spell_double<F: Copy + Into<f64> + LowerExp + ToString>(value: F) -> String {
     let wide = value.into();
     let with_point = |digits: &str| {

@@ -1,4 +1,7 @@
-//! Kernels that are written for one row. A null argument gives a null.
+//! Runs a function of one row's values over a batch, so that a kernel can be written for one row.
+//!
+//! [`Call::each`] reads each row as the function's [`Arguments`], and collects its [`Outcome`]s
+//! into an array. A null argument gives a null.
 
 use std::{ops::RangeInclusive, sync::Arc};
 
@@ -15,8 +18,10 @@ use datafusion::{
 use super::{Call, Moment, Tz, calendar::DAY};
 use crate::types::canonical::{UTC, array_of};
 
-/// How to read a value of one column. A number is read from any type that is stored as that number.
+/// A Rust type as which the values of a column can be read. A number is read from any column that
+/// is stored as that number.
 pub(crate) trait Argument<'a>: Sized {
+    /// A function that gives the value in a row of `column`.
     fn reader(column: &'a ArrayRef) -> impl Fn(usize) -> Self + use<'a, Self>;
 
     /// Fails if the column has a value that this type cannot hold.
@@ -25,38 +30,43 @@ pub(crate) trait Argument<'a>: Sized {
     }
 }
 
+/// All the arguments of one row: an [`Argument`], or a tuple of them.
 pub(crate) trait Arguments<'a>: Sized {
+    /// A function that gives the arguments in a row of `call`.
     fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a, Self>;
 
+    /// Fails if an argument has a value that its type here cannot hold.
     fn check(call: &Call) -> Result<()>;
 }
 
-/// A value, a null or a failure.
+/// What a function gives for one row: a value, a null or a failure.
 pub(crate) trait Outcome {
     type Value: Value;
 
+    /// The value, `None` for a null, or the message of a failure.
     fn get(self) -> Result<Option<Self::Value>, String>;
 }
 
-/// It makes an array of any type that is stored as it is.
+/// A Rust type whose values make an array. The array can be given any type that is stored alike.
 pub(crate) trait Value: Sized {
     fn collect(values: Vec<Option<Self>>) -> ArrayRef;
 }
 
 impl Call {
+    /// The array of what `compute` gives for each row's arguments, with a null where one of them is
+    /// null.
     pub fn each<'a, A: Arguments<'a>, O: Outcome>(
         &'a self,
         mut compute: impl FnMut(A) -> O,
     ) -> Result<ArrayRef> {
         let mut nulls = None;
-        for position in (0..self.arguments.len())
-            .filter(|&position| self.arguments[position].logical_null_count() > 0)
-        {
-            nulls = NullBuffer::union(
-                nulls.as_ref(),
-                self.array(position)?.logical_nulls().as_ref(),
-            );
+        for (position, argument) in self.arguments.iter().enumerate() {
+            if argument.logical_null_count() > 0 {
+                let argument_nulls = self.array(position)?.logical_nulls();
+                nulls = NullBuffer::union(nulls.as_ref(), argument_nulls.as_ref());
+            }
         }
+
         A::check(self)?;
         let read = A::reader(self);
         self.rows(|row| {
@@ -68,33 +78,38 @@ impl Call {
         })
     }
 
-    /// What `compute` gives for each row's position, whether or not an argument is null.
+    /// The array of what `compute` gives for each row's position, whether or not an argument is
+    /// null.
     pub fn rows<O: Outcome>(&self, mut compute: impl FnMut(usize) -> O) -> Result<ArrayRef> {
         let mut values = Vec::with_capacity(self.rows);
         for row in 0..self.rows {
-            values.push(compute(row).get().or_else(|why| {
-                if self.is_try {
-                    Ok(None)
-                } else {
-                    Err(DataFusionError::Execution(why))
-                }
-            })?);
+            let value = match compute(row).get() {
+                Ok(value) => value,
+                Err(_) if self.is_try => None,
+                Err(why) => return Err(DataFusionError::Execution(why)),
+            };
+            values.push(value);
         }
+
         let values = O::Value::collect(values);
         if *values.data_type() == self.result {
             return Ok(values);
         }
-        Ok(make_array(
-            values
-                .into_data()
-                .into_builder()
-                .data_type(self.result.clone())
-                .build()?,
-        ))
+        let retyped = values
+            .into_data()
+            .into_builder()
+            .data_type(self.result.clone());
+        Ok(make_array(retyped.build()?))
+    }
+
+    /// The time zone of the result's type, or UTC if it has none.
+    pub fn zone(&self) -> Tz {
+        zone_of(&self.result)
     }
 }
 
-fn stored<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
+/// The numbers that a primitive column stores, whatever its type calls them.
+fn raw_values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
     assert_eq!(
         column.data_type().primitive_width(),
         Some(size_of::<T>()),
@@ -104,8 +119,15 @@ fn stored<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
 
+/// Implements [`Argument`] and [`Arguments`] for each type. An entry says how to open a column, how
+/// to read a row of what was opened, and perhaps which function checks the column first.
 macro_rules! arguments {
-    ($($type:ty: |$column:ident| $open:expr, |$values:ident, $row:ident| $read:expr $(, $check:ident)?;)*) => {$(
+    ($(
+        $type:ty:
+            |$column:ident| $open:expr,
+            |$values:ident, $row:ident| $read:expr
+            $(, $check:ident)?;
+    )*) => {$(
         impl<'a> Argument<'a> for $type {
             fn reader($column: &'a ArrayRef) -> impl Fn(usize) -> Self + use<'a> {
                 let $values = $open;
@@ -131,16 +153,25 @@ macro_rules! arguments {
 }
 
 arguments! {
-    i32: |column| stored::<i32>(column), |values, row| values[row];
-    i64: |column| stored::<i64>(column), |values, row| values[row];
-    i128: |column| stored::<i128>(column), |values, row| values[row];
-    f64: |column| stored::<f64>(column), |values, row| values[row];
+    i32: |column| raw_values::<i32>(column), |values, row| values[row];
+    i64: |column| raw_values::<i64>(column), |values, row| values[row];
+    i128: |column| raw_values::<i128>(column), |values, row| values[row];
+    f64: |column| raw_values::<f64>(column), |values, row| values[row];
     bool: |column| column.as_boolean(), |values, row| values.value(row);
     &'a str: |column| column.as_string_view(), |values, row| values.value(row);
     &'a [u8]: |column| column.as_binary::<i32>(), |values, row| values.value(row);
     ArrayRef: |column| column.as_list::<i32>(), |values, row| values.value(row);
-    NaiveDate: |column| stored::<i32>(column), |values, row| NaiveDate::from_epoch_days(values[row]).unwrap_or(NaiveDate::MAX), check_days;
-    Moment: |column| (stored::<i64>(column), clock(column.data_type())), |values, row| values.1(values.0[row]), check_instants;
+    NaiveDate:
+        |column| raw_values::<i32>(column),
+        |values, row| NaiveDate::from_epoch_days(values[row]).unwrap_or(NaiveDate::MAX),
+        check_days;
+    Moment:
+        |column| (raw_values::<i64>(column), clock(column.data_type())),
+        |opened, row| {
+            let (counts, to_moment) = &opened;
+            to_moment(counts[row])
+        },
+        check_instants;
 }
 
 /// The microseconds of the calendar, less a day at each end, since `chrono` panics at a local time
@@ -163,34 +194,31 @@ fn check_instants(column: &ArrayRef) -> Result<()> {
 }
 
 fn check_within<T: ArrowNativeType>(column: &ArrayRef, range: RangeInclusive<T>) -> Result<()> {
-    let values = stored::<T>(column);
+    let values = raw_values::<T>(column);
     // The first pass is quick, but it also sees whatever lies under a null.
-    if values
+    let are_all_within = values
         .iter()
-        .fold(true, |are_within, value| are_within & range.contains(value))
-        || values
-            .iter()
-            .enumerate()
-            .all(|(row, value)| range.contains(value) || column.is_null(row))
-    {
+        .fold(true, |are_within, value| are_within & range.contains(value));
+    let is_allowed = |(row, value)| range.contains(value) || column.is_null(row);
+    if are_all_within || values.iter().enumerate().all(is_allowed) {
         return Ok(());
     }
     exec_err!("overflow: a date or a timestamp lies beyond the years -262,143 to 262,142")
 }
 
-/// How a timestamp type's numbers read. One without a zone is read in UTC.
+/// A function that turns the numbers of a timestamp type into moments. A type without a zone is
+/// read in UTC.
 ///
-/// One beyond the [`CALENDAR`] is held at its end.
+/// A number beyond the [`CALENDAR`] is held at its end.
 pub(crate) fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
     let zone = zone_of(timestamps);
     let has_nanos = matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _));
     move |count| {
-        let instant = match has_nanos {
-            true => DateTime::from_timestamp_nanos(count),
-            false => {
-                DateTime::from_timestamp_micros(count.clamp(*CALENDAR.start(), *CALENDAR.end()))
-                    .expect("it is in the calendar")
-            }
+        let instant = if has_nanos {
+            DateTime::from_timestamp_nanos(count)
+        } else {
+            let micros = count.clamp(*CALENDAR.start(), *CALENDAR.end());
+            DateTime::from_timestamp_micros(micros).expect("it is in the calendar")
         };
         instant.with_timezone(&zone)
     }
@@ -205,19 +233,16 @@ fn zone_of(timestamps: &DataType) -> Tz {
     name.parse().expect("a zone is checked when it is set")
 }
 
-impl Call {
-    /// The zone of its result.
-    pub fn zone(&self) -> Tz {
-        zone_of(&self.result)
-    }
-}
-
+/// Implements [`Arguments`] for tuples. An entry lists a type parameter and a position for each
+/// argument.
 macro_rules! tuples {
     ($(($($type:ident $position:tt),*))*) => {$(
         impl<'a, $($type: Argument<'a>),*> Arguments<'a> for ($($type,)*) {
             fn reader(call: &'a Call) -> impl Fn(usize) -> Self + use<'a, $($type),*> {
-                let readers = ($(($type::reader(&call.arguments[$position]), usize::from(call.arguments[$position].len() > 1)),)*);
-                move |row| ($(readers.$position.0(row * readers.$position.1),)*)
+                let readers = ($($type::reader(&call.arguments[$position]),)*);
+                // An argument with one value for all rows has a stride of 0.
+                let strides = [$(usize::from(call.arguments[$position].len() > 1)),*];
+                move |row| ($(readers.$position(row * strides[$position]),)*)
             }
 
             fn check(call: &Call) -> Result<()> {
@@ -228,8 +253,15 @@ macro_rules! tuples {
     )*};
 }
 
-tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4, F 5));
+tuples! {
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+}
 
+/// Implements [`Value`] and [`Outcome`] for each type. An entry says how to make the array.
 macro_rules! values {
     ($($type:ty: |$values:ident| $array:expr;)*) => {$(
         impl Value for $type {
@@ -256,16 +288,28 @@ values! {
     bool: |values| BooleanArray::from(values);
     String: |values| StringViewArray::from_iter(values);
     Vec<u8>: |values| BinaryArray::from_iter(values);
-    NaiveDate: |values| Date32Array::from_iter(values.into_iter().map(|day| day.map(Date32Type::from_naive_date)));
-    Moment: |values| Int64Array::from_iter(values.into_iter().map(|moment| moment.map(|moment| moment.timestamp_micros())));
+    NaiveDate: |values| {
+        let days = values.into_iter().map(|day| day.map(Date32Type::from_naive_date));
+        Date32Array::from_iter(days)
+    };
+    Moment: |values| {
+        let micros = values.into_iter().map(|at| at.map(|at| at.timestamp_micros()));
+        Int64Array::from_iter(micros)
+    };
     Vec<Option<String>>: |values| {
-        let items = StringViewArray::from_iter(values.iter().flatten().flatten().map(Option::as_deref));
-        super::list(&array_of(DataType::Utf8View), Arc::new(items), values.iter().map(|items| items.as_ref().map(Vec::len)))
+        let items = values.iter().flatten().flatten().map(Option::as_deref);
+        lists_of_texts(&values, StringViewArray::from_iter(items))
     };
     Vec<String>: |values| {
-        let items = StringViewArray::from_iter_values(values.iter().flatten().flatten());
-        super::list(&array_of(DataType::Utf8View), Arc::new(items), values.iter().map(|items| items.as_ref().map(Vec::len)))
+        let items = values.iter().flatten().flatten();
+        lists_of_texts(&values, StringViewArray::from_iter_values(items))
     };
+}
+
+/// Cuts `items` into lists that are as long as `lists`.
+fn lists_of_texts<T>(lists: &[Option<Vec<T>>], items: StringViewArray) -> ListArray {
+    let lengths = lists.iter().map(|list| list.as_ref().map(Vec::len));
+    super::list(&array_of(DataType::Utf8View), Arc::new(items), lengths)
 }
 
 impl<O: Outcome> Outcome for Option<O> {

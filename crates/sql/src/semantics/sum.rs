@@ -30,13 +30,21 @@ use datafusion::{
 /// The type of partial totals, whatever the scale of their digits.
 pub(crate) const TOTAL: DataType = DataType::Decimal128(38, 0);
 
+/// The aggregate function `sum`.
 pub(crate) fn checked_sum() -> Arc<AggregateUDF> {
-    Arc::new(CheckedSum(Sum::new()).into())
+    Arc::new(
+        CheckedSum {
+            unchecked: Sum::new(),
+        }
+        .into(),
+    )
 }
 
-/// Floats and intervals are left to DataFusion's.
+/// A `sum` that checks integers and decimals, and leaves floats and intervals to DataFusion's.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct CheckedSum(Sum);
+struct CheckedSum {
+    unchecked: Sum,
+}
 
 fn is_checked(result: &DataType) -> bool {
     matches!(
@@ -51,16 +59,16 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        self.unchecked.signature()
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arguments)
+        self.unchecked.return_type(arguments)
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         if !is_checked(call.return_type()) {
-            return self.0.state_fields(call);
+            return self.unchecked.state_fields(call);
         }
         let state = if call.is_distinct {
             DataType::new_list(TOTAL, true)
@@ -76,7 +84,7 @@ impl AggregateUDFImpl for CheckedSum {
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         if !is_checked(call.return_type()) {
-            return self.0.accumulator(call);
+            return self.unchecked.accumulator(call);
         }
         Ok(Box::new(Total {
             result: call.return_type().clone(),
@@ -87,11 +95,13 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        match is_checked(call.return_type()) {
-            true if call.is_distinct => not_impl_err!("sum(DISTINCT) over a moving window"),
-            true => self.accumulator(call),
-            false => self.0.create_sliding_accumulator(call),
+        if !is_checked(call.return_type()) {
+            return self.unchecked.create_sliding_accumulator(call);
         }
+        if call.is_distinct {
+            return not_impl_err!("sum(DISTINCT) over a moving window");
+        }
+        self.accumulator(call)
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
@@ -102,13 +112,13 @@ impl AggregateUDFImpl for CheckedSum {
         &self,
         call: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        match is_checked(call.return_type()) {
-            true => Ok(Box::new(Totals {
-                result: call.return_type().clone(),
-                totals: Vec::new(),
-            })),
-            false => self.0.create_groups_accumulator(call),
+        if !is_checked(call.return_type()) {
+            return self.unchecked.create_groups_accumulator(call);
         }
+        Ok(Box::new(Totals {
+            result: call.return_type().clone(),
+            totals: Vec::new(),
+        }))
     }
 
     fn reverse_expr(&self) -> ReversedUDAF {
@@ -123,7 +133,11 @@ impl AggregateUDFImpl for CheckedSum {
 /// Calls `visit` with the position and the digits of each value that is not null and passes
 /// `filter`.
 #[inline]
-fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(usize, i128)) {
+fn for_each_value(
+    values: &ArrayRef,
+    filter: Option<&BooleanArray>,
+    visit: impl FnMut(usize, i128),
+) {
     #[inline]
     fn typed<T: ArrowPrimitiveType<Native: Into<i128>>>(
         values: &PrimitiveArray<T>,
@@ -131,16 +145,19 @@ fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(
         mut visit: impl FnMut(usize, i128),
     ) {
         match valid.filter(|valid| valid.null_count() > 0) {
-            None => values
-                .values()
-                .iter()
-                .enumerate()
-                .for_each(|(row, &value)| visit(row, value.into())),
-            Some(valid) => valid
-                .valid_indices()
-                .for_each(|row| visit(row, values.value(row).into())),
+            None => {
+                for (row, &value) in values.values().iter().enumerate() {
+                    visit(row, value.into());
+                }
+            }
+            Some(valid) => {
+                for row in valid.valid_indices() {
+                    visit(row, values.value(row).into());
+                }
+            }
         }
     }
+
     let valid = valid_rows(values, filter);
     match values.data_type() {
         DataType::Int64 => typed(values.as_primitive::<Int64Type>(), valid, visit),
@@ -149,6 +166,7 @@ fn for_each(values: &ArrayRef, filter: Option<&BooleanArray>, visit: impl FnMut(
     }
 }
 
+/// Which rows are not null and pass `filter`. `None` stands for all.
 pub(crate) fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
     let passed = filter.and_then(|filter| {
         NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls())
@@ -156,6 +174,7 @@ pub(crate) fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Op
     NullBuffer::union(values.nulls(), passed.as_ref())
 }
 
+/// The error for a sum that does not fit its `result` type.
 pub(crate) fn overflow(result: &DataType) -> DataFusionError {
     exec_datafusion_err!(
         "overflow: a sum does not fit {}; cast its values to DOUBLE",
@@ -163,6 +182,7 @@ pub(crate) fn overflow(result: &DataType) -> DataFusionError {
     )
 }
 
+/// Converts finished totals to the `result` type, or fails if one does not fit.
 pub(crate) fn to_result(totals: Decimal128Array, result: &DataType) -> Result<ArrayRef> {
     let converted = match result {
         DataType::Decimal128(precision, _) => totals
@@ -190,6 +210,7 @@ struct Totals {
 const NO_VALUE: i128 = i128::MIN;
 
 impl Totals {
+    /// Removes the totals of the groups to `emit`, with a null for a group that has had no value.
     fn take(&mut self, emit: EmitTo) -> Decimal128Array {
         let totals = emit.take_needed(&mut self.totals);
         let nulls = totals
@@ -199,45 +220,58 @@ impl Totals {
     }
 }
 
-/// Adds small values to a few totals that all have a value, or else does nothing and says so.
+/// Adds small values to a few totals that all have a value. Where that does not apply, it changes
+/// nothing and returns false.
 ///
-/// Neighbouring rows go to different copies of a total, so that none waits for the one before it.
+/// Neighbouring rows go to different copies (lanes) of a total, so that none waits for the one
+/// before it.
 fn add_in_lanes(values: &ArrayRef, groups: &[usize], totals: &mut [i128]) -> bool {
     const LANES: usize = 4;
-    const GROUPS: usize = 128;
+    const MAX_GROUPS: usize = 128;
+    /// A value is small if it fits this many bits and a sign. The other bits of a lane are room for
+    /// the sum.
     const VALUE_BITS: u32 = 47;
+
+    /// The sum of each lane of each group, or `None` if a value is not small.
     #[inline]
-    fn sums<T: Copy + Into<i128>>(
+    fn lane_sums<T: Copy + Into<i128>>(
         values: &[T],
         groups: &[usize],
-    ) -> Option<[[i64; LANES]; GROUPS]> {
-        let mut sums = [[0_i64; LANES]; GROUPS];
+    ) -> Option<[[i64; LANES]; MAX_GROUPS]> {
+        let mut sums = [[0_i64; LANES]; MAX_GROUPS];
         let mut bits = 0;
         for (row, (&value, &group)) in values.iter().zip(groups).enumerate() {
             let value: i128 = value.into();
-            let sum = &mut sums[group % GROUPS][row % LANES];
+            let sum = &mut sums[group % MAX_GROUPS][row % LANES];
             bits |= value.wrapping_add(1 << VALUE_BITS);
             *sum = sum.wrapping_add(value as i64);
         }
         (bits >> (VALUE_BITS + 1) == 0).then_some(sums)
     }
+
     let has_room = |total: &i128| total.unsigned_abs() < 1 << 126;
-    if totals.len() > GROUPS
-        || !(GROUPS * LANES..1 << (63 - VALUE_BITS)).contains(&groups.len())
+    let suitable_row_counts = MAX_GROUPS * LANES..1 << (63 - VALUE_BITS);
+    if totals.len() > MAX_GROUPS
+        || !suitable_row_counts.contains(&groups.len())
         || !totals.iter().all(has_room)
     {
         return false;
     }
+
     let sums = match values.data_type() {
-        DataType::Int64 => sums(values.as_primitive::<Int64Type>().values(), groups),
-        DataType::Decimal128(..) => sums(values.as_primitive::<Decimal128Type>().values(), groups),
+        DataType::Int64 => lane_sums(values.as_primitive::<Int64Type>().values(), groups),
+        DataType::Decimal128(..) => {
+            lane_sums(values.as_primitive::<Decimal128Type>().values(), groups)
+        }
         _ => None,
     };
-    let add = |(total, lanes): (&mut i128, &[i64; LANES])| {
-        *total += i128::from(lanes.iter().sum::<i64>())
+    let Some(sums) = sums else {
+        return false;
     };
-    sums.map(|sums| totals.iter_mut().zip(&sums).for_each(add))
-        .is_some()
+    for (total, lanes) in totals.iter_mut().zip(&sums) {
+        *total += i128::from(lanes.iter().sum::<i64>());
+    }
+    true
 }
 
 impl GroupsAccumulator for Totals {
@@ -250,17 +284,18 @@ impl GroupsAccumulator for Totals {
     ) -> Result<()> {
         self.totals.resize(count, NO_VALUE);
         let totals = &mut self.totals[..];
-        let mut has_overflowed = false;
         if filter.is_none()
             && values[0].null_count() == 0
             && add_in_lanes(&values[0], groups, totals)
         {
             return Ok(());
         }
-        for_each(&values[0], filter, |row, value| {
+
+        let mut has_overflowed = false;
+        for_each_value(&values[0], filter, |row, value| {
             let total = &mut totals[groups[row]];
-            let (sum, overflowed) =
-                if *total == NO_VALUE { 0 } else { *total }.overflowing_add(value);
+            let so_far = if *total == NO_VALUE { 0 } else { *total };
+            let (sum, overflowed) = so_far.overflowing_add(value);
             has_overflowed |= overflowed | (sum == NO_VALUE);
             *total = sum;
         });
@@ -281,7 +316,7 @@ impl GroupsAccumulator for Totals {
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
         let mut totals = vec![0; values[0].len()];
-        for_each(&values[0], None, |row, value| totals[row] = value);
+        for_each_value(&values[0], None, |row, value| totals[row] = value);
         Ok(vec![Arc::new(
             Decimal128Array::new(totals.into(), valid_rows(&values[0], filter))
                 .with_data_type(TOTAL),
@@ -310,45 +345,51 @@ impl GroupsAccumulator for Totals {
 struct Total {
     result: DataType,
     total: i128,
+    /// How many values the total holds. With none, the sum is null.
     count: i64,
+    /// The values seen so far, for `sum(DISTINCT …)`.
     distinct: Option<HashSet<i128>>,
 }
 
 impl Total {
+    /// Adds `values` to the total if `sign` is 1, and takes them out of it if `sign` is -1.
     fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
-        let mut total = Some(self.total);
-        if let Some(integers) = values
-            .as_primitive_opt::<Int64Type>()
-            .filter(|own| own.null_count() == 0 && self.distinct.is_none())
+        if let Some(integers) = values.as_primitive_opt::<Int64Type>()
+            && integers.null_count() == 0
+            && self.distinct.is_none()
         {
             let sum: i128 = integers
                 .values()
                 .iter()
                 .map(|&value| i128::from(value))
                 .sum();
-            self.total = self
-                .total
-                .checked_add(i128::from(sign) * sum)
-                .ok_or_else(|| overflow(&self.result))?;
+            let total = self.total.checked_add(i128::from(sign) * sum);
+            self.total = total.ok_or_else(|| overflow(&self.result))?;
             self.count += sign * integers.len() as i64;
             return Ok(());
         }
-        for_each(values, None, |_, value| {
-            if self.distinct.as_mut().is_none_or(|seen| seen.insert(value)) {
-                total = total.and_then(|total| {
-                    if sign > 0 {
-                        total.checked_add(value)
-                    } else {
-                        total.checked_sub(value)
-                    }
-                });
-                self.count += sign;
+
+        let mut total = Some(self.total);
+        for_each_value(values, None, |_, value| {
+            if let Some(seen) = &mut self.distinct
+                && !seen.insert(value)
+            {
+                return;
             }
+            total = total.and_then(|total| {
+                if sign > 0 {
+                    total.checked_add(value)
+                } else {
+                    total.checked_sub(value)
+                }
+            });
+            self.count += sign;
         });
         self.total = total.ok_or_else(|| overflow(&self.result))?;
         Ok(())
     }
 
+    /// The total, as an array of one value.
     fn total(&self) -> Decimal128Array {
         Decimal128Array::from(vec![(self.count > 0).then_some(self.total)]).with_data_type(TOTAL)
     }
@@ -368,13 +409,13 @@ impl Accumulator for Total {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        match states[0].as_list_opt::<i32>() {
-            Some(lists) => lists
-                .iter()
-                .flatten()
-                .try_for_each(|values| self.add(&values, 1)),
-            None => self.add(&states[0], 1),
+        let Some(lists) = states[0].as_list_opt::<i32>() else {
+            return self.add(&states[0], 1);
+        };
+        for distinct_values in lists.iter().flatten() {
+            self.add(&distinct_values, 1)?;
         }
+        Ok(())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -397,10 +438,7 @@ impl Accumulator for Total {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>()
-            + self
-                .distinct
-                .as_ref()
-                .map_or(0, |seen| seen.capacity() * size_of::<i128>())
+        let capacity = self.distinct.as_ref().map_or(0, HashSet::capacity);
+        size_of::<Self>() + capacity * size_of::<i128>()
     }
 }

@@ -18,10 +18,11 @@ use crate::{
     types::canonical::{STRING, map_parts, sql_name, stored},
 };
 
+/// A logical expression with its type.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Typed {
     pub expr: Expr,
-    /// Its [declared](crate::types::canonical::declared) type.
+    /// The expression's [declared](crate::types::canonical::declared) type.
     pub data_type: DataType,
 }
 
@@ -53,6 +54,8 @@ impl Typed {
         result: DataType,
     ) -> Result<Self> {
         let arguments: Vec<Self> = arguments.into_iter().collect();
+
+        // A column has no type without a schema, so a null of its type stands in for it.
         let stand_in = |argument: &Self| match argument.expr.as_literal() {
             Some(_) => Ok(argument.expr.clone()),
             None => ScalarValue::try_from(stored(&argument.data_type)).map(lit),
@@ -62,52 +65,44 @@ impl Typed {
             .map(stand_in)
             .collect::<Result<_, _>>()
             .planned()?;
-        let own = function
+        let native_type = function
             .call(stand_ins)
             .get_type(&DFSchema::empty())
             .planned()?;
-        // It only picks a value, and the optimiser must see it.
-        let computes = function.name() != "coalesce";
-        let call = function.call(
-            arguments
-                .into_iter()
-                .map(|argument| argument.expr)
-                .collect(),
-        );
-        let wanted = stored(&result);
-        let value = Self::new(
-            if own == wanted {
-                call
-            } else {
-                cast(call, wanted)
-            },
-            result,
-        );
-        Ok(if computes {
-            value.with_one_nan()
+
+        let exprs = arguments.into_iter().map(|argument| argument.expr);
+        let mut call = function.call(exprs.collect());
+        let result_type = stored(&result);
+        if native_type != result_type {
+            call = cast(call, result_type);
+        }
+        let value = Self::new(call, result);
+
+        // `coalesce` only picks a value, so it makes no NaN, and the optimiser must see it.
+        if function.name() == "coalesce" {
+            Ok(value)
         } else {
-            value
-        })
+            Ok(value.with_one_nan())
+        }
     }
 
     /// The value of a literal that is a whole number.
     pub fn as_integer(&self) -> Option<i64> {
-        match self
-            .expr
-            .as_literal()
-            .filter(|_| self.data_type.is_integer())?
-            .cast_to(&Int64)
-        {
+        if !self.data_type.is_integer() {
+            return None;
+        }
+        match self.expr.as_literal()?.cast_to(&Int64) {
             Ok(ScalarValue::Int64(value)) => value,
             _ => None,
         }
     }
 
+    /// The value of a literal that is text.
     pub fn as_text(&self) -> Option<&str> {
         self.expr.as_literal()?.try_as_str()?
     }
 
-    /// It as a condition.
+    /// The value as a condition. Only a boolean, text or an untyped null can be one.
     pub fn boolean(self) -> Result<Self> {
         match self.data_type {
             Boolean | Null | STRING => self.cast(&Boolean),
@@ -118,6 +113,7 @@ impl Typed {
         }
     }
 
+    /// A comparison such as `self < other`, in the type that the two have in common.
     pub fn compare(self, operator: Operator, other: Self) -> Result<Self> {
         let [left, right] = Self::comparable([self, other].into())?
             .try_into()
@@ -128,7 +124,7 @@ impl Typed {
         ))
     }
 
-    /// In one type, which has an order.
+    /// Casts `operands` to the type that they have in common, which must have an order.
     pub fn comparable(mut operands: Vec<Self>) -> Result<Vec<Self>> {
         // A small literal must not widen a decimal column, which would hide it from the files'
         // statistics.
@@ -157,7 +153,7 @@ impl Typed {
             .collect()
     }
 
-    /// Each in its own type, which must have an order.
+    /// Prepares each of `values` for comparisons in its own type, which must have an order.
     pub fn comparable_each(values: impl IntoIterator<Item = Self>) -> Result<Vec<Self>> {
         values
             .into_iter()
@@ -167,17 +163,17 @@ impl Typed {
 
     /// A literal integer as the shortest decimal that holds it. Anything else is unchanged.
     pub fn tight(self) -> Result<Self> {
-        match self.as_integer().filter(|_| self.data_type != Int8) {
-            Some(value) => self.cast(&Decimal128(
-                value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1,
-                0,
-            )),
-            None => Ok(self),
+        match self.as_integer() {
+            Some(value) if self.data_type != Int8 => {
+                let digits = value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
+                self.cast(&Decimal128(digits, 0))
+            }
+            _ => Ok(self),
         }
     }
 
-    /// For the result of a cast that the query spells out. An integer then keeps its type's width
-    /// beside a decimal.
+    /// Hides a literal integer from [`Self::tight`], so that it keeps its type's width beside a
+    /// decimal. This is for the result of a cast that the query spells out.
     pub fn keeping_its_type(self) -> Self {
         if self.as_integer().is_none() {
             return self;
@@ -185,16 +181,12 @@ impl Typed {
         Self::new(cast(self.expr, self.data_type.clone()), self.data_type)
     }
 
+    /// `self IN (list)`.
     pub fn among(self, list: Vec<Self>) -> Result<Self> {
-        let mut all = Self::comparable([self].into_iter().chain(list).collect())?
-            .into_iter()
-            .map(|item| item.expr);
-        Ok(Self::new(
-            all.next()
-                .expect("it is the first")
-                .in_list(all.collect(), false),
-            Boolean,
-        ))
+        let operands = Self::comparable([self].into_iter().chain(list).collect())?;
+        let mut exprs = operands.into_iter().map(|operand| operand.expr);
+        let value = exprs.next().expect("it is the first");
+        Ok(Self::new(value.in_list(exprs.collect(), false), Boolean))
     }
 
     pub fn and(self, other: Self) -> Result<Self> {
@@ -211,6 +203,7 @@ impl Typed {
         ))
     }
 
+    /// The value as a condition, with `NOT` before it if `is_negated`.
     pub fn negated_if(self, is_negated: bool) -> Result<Self> {
         let condition = self.boolean()?;
         Ok(if is_negated {
@@ -220,60 +213,64 @@ impl Typed {
         })
     }
 
+    /// `IS NULL` if `is_null`, and otherwise `IS NOT NULL`.
     pub fn null_test(self, is_null: bool) -> Self {
-        Self::new(
-            if is_null {
-                self.expr.is_null()
-            } else {
-                self.expr.is_not_null()
-            },
-            Boolean,
-        )
+        let test = if is_null {
+            self.expr.is_null()
+        } else {
+            self.expr.is_not_null()
+        };
+        Self::new(test, Boolean)
     }
 
-    /// The value after the first condition that holds. The others are not evaluated.
+    /// `CASE`: the value of the first branch whose condition holds, or else `otherwise`. The other
+    /// values are not evaluated.
     pub fn case(branches: impl IntoIterator<Item = (Self, Self)>, otherwise: Self) -> Result<Self> {
         let (conditions, values): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         let (values, result) = unify(values.into_iter().chain([otherwise]).collect())?;
         let mut values = values.into_iter().map(|value| Box::new(value.expr));
-        let branch =
-            |(condition, value): (Self, _)| Ok((Box::new(condition.boolean()?.expr), value));
-        let branches = conditions
-            .into_iter()
-            .zip(&mut values)
-            .map(branch)
-            .collect::<Result<_>>()?;
+
+        let mut branches = Vec::new();
+        for (condition, value) in conditions.into_iter().zip(&mut values) {
+            branches.push((Box::new(condition.boolean()?.expr), value));
+        }
+        let otherwise = values.next();
         Ok(Self::new(
-            Expr::Case(Case::new(None, branches, values.next())),
+            Expr::Case(Case::new(None, branches, otherwise)),
             result,
         ))
     }
 
+    /// The first of `values` that is not null.
     pub fn coalesce(values: Vec<Self>) -> Result<Self> {
         let (values, result) = unify(values)?;
         if result == Null {
-            Ok(Self::null())
-        } else {
-            // Each level doubles the size of the plan, so a deep chain is flattened. A shallow one
-            // may hold a key of `GROUP BY`, which must stay whole.
-            const MOST_LEVELS: usize = 4;
-            let parts = |value: Self| match (levels_of_coalesce(&value.expr), value.expr) {
-                (MOST_LEVELS.., Expr::ScalarFunction(inner)) => inner.args,
-                (_, other) => vec![other],
-            };
-            let values = values
-                .into_iter()
-                .flat_map(parts)
-                .map(|expr| Self::new(expr, result.clone()));
-            Self::native(
-                datafusion::functions::core::coalesce(),
-                values,
-                result.clone(),
-            )
+            return Ok(Self::null());
         }
+
+        // Each level doubles the size of the plan, so a deep chain is flattened. A shallow one
+        // may hold a key of `GROUP BY`, which must stay whole.
+        const MAX_LEVELS: usize = 4;
+        let mut exprs = Vec::new();
+        for value in values {
+            let is_deep = levels_of_coalesce(&value.expr) >= MAX_LEVELS;
+            match value.expr {
+                Expr::ScalarFunction(inner) if is_deep => exprs.extend(inner.args),
+                other => exprs.push(other),
+            }
+        }
+        let arguments = exprs
+            .into_iter()
+            .map(|expr| Self::new(expr, result.clone()));
+        Self::native(
+            datafusion::functions::core::coalesce(),
+            arguments,
+            result.clone(),
+        )
     }
 }
 
+/// How deep calls of `coalesce` lie directly inside each other, from `expr` down.
 fn levels_of_coalesce(expr: &Expr) -> usize {
     match expr {
         Expr::ScalarFunction(call) if call.name() == "coalesce" => {
@@ -283,25 +280,24 @@ fn levels_of_coalesce(expr: &Expr) -> usize {
     }
 }
 
-/// The size that it will have once it is simplified, or something above `most`. A list of values
-/// counts as one.
-pub(crate) fn weight(expr: &Expr, most: usize) -> usize {
+/// The number of nodes that `expr` will have once it is simplified, or some number above `limit`.
+/// The list of an `IN` counts as one node.
+pub(crate) fn weight(expr: &Expr, limit: usize) -> usize {
     let mut total = 0_usize;
     let mut pending = vec![(expr, 1_usize)];
-    while total <= most
+    while total <= limit
         && let Some((expr, copies)) = pending.pop()
     {
         total = total.saturating_add(copies);
         match expr {
             Expr::InList(list) => pending.push((&list.expr, copies)),
-            // It becomes a CASE that names all but its last argument twice.
-            Expr::ScalarFunction(call) if call.name() == "coalesce" => pending.extend(
-                call.args
-                    .iter()
-                    .rev()
-                    .zip(0..)
-                    .map(|(own, place)| (own, copies.saturating_mul(1 + place.min(1)))),
-            ),
+            // `coalesce` becomes a CASE that names all but its last argument twice.
+            Expr::ScalarFunction(call) if call.name() == "coalesce" => {
+                for (from_end, argument) in call.args.iter().rev().enumerate() {
+                    let uses = if from_end == 0 { 1 } else { 2 };
+                    pending.push((argument, copies.saturating_mul(uses)));
+                }
+            }
             _ => {
                 let _ = expr.apply_children(|child| {
                     pending.push((child, copies));

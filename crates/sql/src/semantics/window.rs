@@ -25,41 +25,38 @@ use datafusion::{
     },
 };
 
-/// A function that picks another row's value.
+/// A window function that picks another row's value, such as `lag`, with `IGNORE NULLS` in its
+/// name.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Picking {
     name: String,
-    own: Arc<WindowUDF>,
+    inner: Arc<WindowUDF>,
     ignores_nulls: bool,
 }
 
 impl Picking {
-    pub fn wrap(own: Arc<WindowUDF>, ignores_nulls: bool) -> Arc<WindowUDF> {
-        let name = format!(
-            "{}{}",
-            own.name(),
-            if ignores_nulls { "_ignoring_nulls" } else { "" }
-        );
-        Arc::new(
-            Self {
-                name,
-                own,
-                ignores_nulls,
-            }
-            .into(),
-        )
+    pub fn wrap(inner: Arc<WindowUDF>, ignores_nulls: bool) -> Arc<WindowUDF> {
+        let suffix = if ignores_nulls { "_ignoring_nulls" } else { "" };
+        let name = format!("{}{suffix}", inner.name());
+        let picking = Self {
+            name,
+            inner,
+            ignores_nulls,
+        };
+        Arc::new(picking.into())
     }
 
+    /// Every picking function, with and without `IGNORE NULLS`.
     pub fn all() -> impl Iterator<Item = Arc<WindowUDF>> {
-        let own = [
+        let functions = [
             lead_lag::lag_udwf(),
             lead_lag::lead_udwf(),
             nth_value::first_value_udwf(),
             nth_value::last_value_udwf(),
             nth_value::nth_value_udwf(),
         ];
-        own.into_iter().flat_map(|own| {
-            [false, true].map(|ignores_nulls| Self::wrap(own.clone(), ignores_nulls))
+        functions.into_iter().flat_map(|function| {
+            [false, true].map(|ignores_nulls| Self::wrap(function.clone(), ignores_nulls))
         })
     }
 }
@@ -70,59 +67,59 @@ impl WindowUDFImpl for Picking {
     }
 
     fn signature(&self) -> &Signature {
-        self.own.signature()
+        self.inner.signature()
     }
 
     fn expressions(&self, call: ExpressionArgs) -> Vec<Arc<dyn PhysicalExpr>> {
-        self.own.expressions(call)
+        self.inner.expressions(call)
     }
 
     fn partition_evaluator(
         &self,
         call: PartitionEvaluatorArgs,
     ) -> Result<Box<dyn PartitionEvaluator>> {
-        self.own
-            .partition_evaluator_factory(PartitionEvaluatorArgs::new(
-                call.input_exprs(),
-                call.input_fields(),
-                false,
-                self.ignores_nulls,
-            ))
+        let is_reversed = false;
+        let call = PartitionEvaluatorArgs::new(
+            call.input_exprs(),
+            call.input_fields(),
+            is_reversed,
+            self.ignores_nulls,
+        );
+        self.inner.partition_evaluator_factory(call)
     }
 
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
-        self.own.field(call)
+        self.inner.field(call)
     }
 }
 
-/// An aggregate of those rows of a frame for which its last argument holds.
+/// An aggregate over a window's frame, of only the rows for which its last argument holds.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Framed {
     name: String,
+    /// The wrapped aggregate, which takes all arguments but the last.
     pub own: Arc<AggregateUDF>,
     signature: Signature,
 }
 
 impl Framed {
+    /// What follows the wrapped aggregate's name in the name of the wrapper.
     pub const SUFFIX: &str = "_where";
 
-    pub fn wrap(own: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-        Arc::new(
-            Self {
-                name: format!("{}{}", own.name(), Self::SUFFIX),
-                own,
-                signature: Signature::user_defined(Volatility::Immutable),
-            }
-            .into(),
-        )
+    pub fn wrap(aggregate: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+        let framed = Self {
+            name: format!("{}{}", aggregate.name(), Self::SUFFIX),
+            own: aggregate,
+            signature: Signature::user_defined(Volatility::Immutable),
+        };
+        Arc::new(framed.into())
     }
 
-    fn own_call(&self, call: &AccumulatorArgs) -> Result<AggregateFunctionExpr> {
-        let own = AggregateExprBuilder::new(
-            self.own.clone(),
-            call.exprs[..call.exprs.len() - 1].to_vec(),
-        );
-        own.schema(Arc::new(call.schema.clone()))
+    /// The call of the wrapped aggregate, without the condition.
+    fn inner_call(&self, call: &AccumulatorArgs) -> Result<AggregateFunctionExpr> {
+        let arguments = call.exprs[..call.exprs.len() - 1].to_vec();
+        AggregateExprBuilder::new(self.own.clone(), arguments)
+            .schema(Arc::new(call.schema.clone()))
             .alias(call.name)
             .with_ignore_nulls(call.ignore_nulls)
             .with_distinct(call.is_distinct)
@@ -153,46 +150,50 @@ impl AggregateUDFImpl for Framed {
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         Ok(Box::new(Frame::Running(
-            self.own_call(&call)?.create_accumulator()?,
+            self.inner_call(&call)?.create_accumulator()?,
         )))
     }
 
     /// Taking a double out of a total does not undo adding it, so such a frame is computed anew for
     /// each row.
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let own = self.own_call(&call)?;
+        let aggregate = self.inner_call(&call)?;
         let is_exact = matches!(self.own.name(), "count" | "min" | "max")
             || (self.own.name() == "sum" && !call.return_type().is_floating());
-        Ok(Box::new(if is_exact && !call.is_distinct {
-            Frame::Running(own.create_sliding_accumulator()?)
+        let frame = if is_exact && !call.is_distinct {
+            Frame::Running(aggregate.create_sliding_accumulator()?)
         } else {
-            Frame::Kept(own.into(), Vec::new())
-        }))
+            Frame::Recomputed {
+                aggregate: aggregate.into(),
+                columns: Vec::new(),
+            }
+        };
+        Ok(Box::new(frame))
     }
 }
 
+/// The accumulator of a [`Framed`] aggregate.
 #[derive(Debug)]
 enum Frame {
+    /// The wrapped aggregate's accumulator, which is updated as the frame moves.
     Running(Box<dyn Accumulator>),
-    /// With the frame's values.
-    Kept(Box<AggregateFunctionExpr>, Vec<ArrayRef>),
+    /// The frame's values, from which the aggregate is computed anew for each row.
+    Recomputed {
+        aggregate: Box<AggregateFunctionExpr>,
+        columns: Vec<ArrayRef>,
+    },
 }
 
+/// All `arguments` but the last, in only the rows for which the last holds.
 fn passing(arguments: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
     let (condition, values) = arguments.split_last().expect("there is a condition");
-    let (condition, passes_all) = (
-        condition.as_boolean(),
-        condition.as_boolean().true_count() == condition.len(),
-    );
+    let condition = condition.as_boolean();
+    if condition.true_count() == condition.len() {
+        return Ok(values.to_vec());
+    }
     values
         .iter()
-        .map(|values| {
-            Ok(if passes_all {
-                values.clone()
-            } else {
-                filter(values, condition)?
-            })
-        })
+        .map(|values| Ok(filter(values, condition)?))
         .collect()
 }
 
@@ -200,14 +201,14 @@ impl Accumulator for Frame {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
         let new = passing(arguments)?;
         match self {
-            Self::Running(own) => return own.update_batch(&new),
-            Self::Kept(_, kept) if kept.is_empty() => *kept = new,
-            Self::Kept(_, kept) => {
-                *kept = kept
+            Self::Running(accumulator) => return accumulator.update_batch(&new),
+            Self::Recomputed { columns, .. } if columns.is_empty() => *columns = new,
+            Self::Recomputed { columns, .. } => {
+                *columns = columns
                     .iter()
                     .zip(&new)
-                    .map(|(kept, new)| concat(&[kept, new]))
-                    .collect::<Result<_, _>>()?
+                    .map(|(old, new)| concat(&[old, new]))
+                    .collect::<Result<_, _>>()?;
             }
         }
         Ok(())
@@ -216,10 +217,13 @@ impl Accumulator for Frame {
     fn retract_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
         let old = passing(arguments)?;
         match self {
-            Self::Running(own) => return own.retract_batch(&old),
-            Self::Kept(_, kept) => kept
-                .iter_mut()
-                .for_each(|kept| *kept = kept.slice(old[0].len(), kept.len() - old[0].len())),
+            Self::Running(accumulator) => return accumulator.retract_batch(&old),
+            Self::Recomputed { columns, .. } => {
+                for column in columns {
+                    let retracted = old[0].len();
+                    *column = column.slice(retracted, column.len() - retracted);
+                }
+            }
         }
         Ok(())
     }
@@ -230,11 +234,11 @@ impl Accumulator for Frame {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         match self {
-            Self::Running(own) => own.evaluate(),
-            Self::Kept(own, kept) => {
-                let mut fresh = own.create_accumulator()?;
-                if kept.first().is_some_and(|values| !values.is_empty()) {
-                    fresh.update_batch(kept)?;
+            Self::Running(accumulator) => accumulator.evaluate(),
+            Self::Recomputed { aggregate, columns } => {
+                let mut fresh = aggregate.create_accumulator()?;
+                if columns.first().is_some_and(|values| !values.is_empty()) {
+                    fresh.update_batch(columns)?;
                 }
                 fresh.evaluate()
             }
@@ -243,8 +247,10 @@ impl Accumulator for Frame {
 
     fn size(&self) -> usize {
         match self {
-            Self::Running(own) => own.size(),
-            Self::Kept(_, kept) => kept.iter().map(Array::get_array_memory_size).sum(),
+            Self::Running(accumulator) => accumulator.size(),
+            Self::Recomputed { columns, .. } => {
+                columns.iter().map(Array::get_array_memory_size).sum()
+            }
         }
     }
 

@@ -40,7 +40,7 @@ const SHORT_NAMES: [(&str, &str); 28] = [
 /// The tables of the zones end before this year, although their rules go on.
 const END_OF_TABLES: i32 = 2100;
 
-/// It prints as Arrow names it.
+/// A time zone: a fixed offset, or a region with its rules. It prints as Arrow names it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Tz {
     Fixed(FixedOffset),
@@ -55,7 +55,7 @@ pub(crate) struct ZoneOffset {
 }
 
 impl Tz {
-    /// Such as `PDT`. Where the zone has none at that instant, it is its offset.
+    /// The zone's short name at an instant, such as `PDT`, or its offset if it has none then.
     pub fn abbreviation(&self, utc: &NaiveDateTime) -> String {
         let Self::Region(region) = self else {
             return self.to_string();
@@ -79,12 +79,13 @@ impl FromStr for Tz {
         let after_prefix = ["UTC", "GMT", "UT"]
             .iter()
             .find_map(|prefix| full.strip_prefix(prefix));
-        let zone = match after_prefix.unwrap_or(full) {
-            offset if offset.starts_with(['+', '-']) => fixed_offset(offset).map(Self::Fixed),
-            _ if full == "Z" || after_prefix == Some("") => {
-                FixedOffset::east_opt(0).map(Self::Fixed)
-            }
-            _ => full.parse().ok().map(Self::Region),
+        let offset = after_prefix.unwrap_or(full);
+        let zone = if offset.starts_with(['+', '-']) {
+            fixed_offset(offset).map(Self::Fixed)
+        } else if full == "Z" || after_prefix == Some("") {
+            FixedOffset::east_opt(0).map(Self::Fixed)
+        } else {
+            full.parse().ok().map(Self::Region)
         };
         zone.ok_or_else(|| format!("'{name}' is not a time zone, such as Europe/Oslo or +01:00"))
     }
@@ -92,7 +93,8 @@ impl FromStr for Tz {
 
 /// Reads a sign, and then `h`, `hh`, `hhmm`, `hhmmss`, `h:m` or `hh:mm:ss`.
 fn fixed_offset(text: &str) -> Option<FixedOffset> {
-    const FARTHEST: i32 = 18 * 3600;
+    const MAX_OFFSET_SECONDS: i32 = 18 * 3600;
+
     let (sign, digits) = text.split_at(1);
     let parts: Vec<&[u8]> = if digits.contains(':') || digits.len() % 2 == 1 {
         digits.split(':').map(str::as_bytes).collect()
@@ -102,6 +104,7 @@ fn fixed_offset(text: &str) -> Option<FixedOffset> {
     if !(1..=3).contains(&parts.len()) {
         return None;
     }
+
     let mut seconds = 0;
     for (part, unit) in parts.into_iter().zip([3600, 60, 1]) {
         let count = match *part {
@@ -111,7 +114,7 @@ fn fixed_offset(text: &str) -> Option<FixedOffset> {
         };
         seconds += i32::from(count) * unit;
     }
-    if seconds > FARTHEST {
+    if seconds > MAX_OFFSET_SECONDS {
         return None;
     }
     FixedOffset::east_opt(if sign == "-" { -seconds } else { seconds })
@@ -150,7 +153,7 @@ impl TimeZone for Tz {
             Self::Fixed(offset) => MappedLocalTime::Single(*offset),
             Self::Region(region) => region
                 .offset_from_local_datetime(&within_tables(*local))
-                .map(|own| own.fix()),
+                .map(|offset| offset.fix()),
         };
         offsets.map(|offset| ZoneOffset {
             zone: *self,
