@@ -119,10 +119,11 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
 
 /// Whether this is a cast between numbers that succeeds for every value.
 fn never_fails(from: &DataType, to: &DataType) -> bool {
-    let Some(((from_precision, from_scale), (to_precision, to_scale))) =
-        decimal::shape(from).zip(decimal::shape(to))
-    else {
+    let Some((from_precision, from_scale)) = decimal::shape(from) else {
         return from.is_numeric() && to.is_floating();
+    };
+    let Some((to_precision, to_scale)) = decimal::shape(to) else {
+        return to.is_floating();
     };
     if to.is_integer() {
         from.is_integer() && from.primitive_width() <= to.primitive_width()
@@ -271,9 +272,11 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
         (Timestamp(..), _) if to.is_integer() => {
             finish(call_giving(&Int64).each(|at: Moment| at.timestamp())?)
         }
-        (Timestamp(..), _) => finish(
-            call_giving(&Decimal128(19, 6)).each(|at: Moment| i128::from(at.timestamp_micros()))?,
-        ),
+        (Timestamp(..), _) => {
+            // Microseconds are the digits of seconds with a scale of 6.
+            let seconds = call_giving(&Decimal128(19, 6));
+            finish(seconds.each(|at: Moment| i128::from(at.timestamp_micros()))?)
+        }
         (Float32, Int64 | Timestamp(..)) => through(&Float64),
         (Float64, Int64) => call.each(truncated),
         (Float64, Timestamp(..)) => call.each(|seconds: f64| truncated(seconds * SECOND as f64)),

@@ -32,12 +32,8 @@ pub(crate) const TOTAL: DataType = DataType::Decimal128(38, 0);
 
 /// The aggregate function `sum`.
 pub(crate) fn checked_sum() -> Arc<AggregateUDF> {
-    Arc::new(
-        CheckedSum {
-            unchecked: Sum::new(),
-        }
-        .into(),
-    )
+    let unchecked = Sum::new();
+    Arc::new(CheckedSum { unchecked }.into())
 }
 
 /// A `sum` that checks integers and decimals, and leaves floats and intervals to DataFusion's.
