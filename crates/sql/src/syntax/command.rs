@@ -1,10 +1,11 @@
-//! What a statement says.
+//! Parsed statements, as plain data.
 
 use std::collections::BTreeMap;
 
 use super::ast::{Expr, Query};
 use crate::write::PartitionOverwriteMode;
 
+/// One statement of a script.
 pub(crate) enum Command {
     Query(Box<Query>),
     Explain(Box<Query>),
@@ -28,7 +29,7 @@ pub(crate) enum Command {
         is_lazy: bool,
         query: Option<Box<Query>>,
     },
-    /// One table, or all.
+    /// `UNCACHE TABLE`, or without a name `CLEAR CACHE`.
     Uncache {
         name: Option<String>,
         if_exists: bool,
@@ -36,6 +37,7 @@ pub(crate) enum Command {
     Refresh(String),
     Truncate(String),
     Analyze(String),
+    /// `SET key = value`. Without a value it shows that setting, and without a key it shows all.
     Set(Option<String>, Option<String>),
     /// `SET` of a variable.
     Define {
@@ -44,10 +46,11 @@ pub(crate) enum Command {
     },
 }
 
+/// `CREATE TABLE`, or `CREATE TEMPORARY VIEW … USING`, which is a view of files.
 #[derive(Default)]
 pub(crate) struct NewTable {
     pub name: String,
-    /// Names and types.
+    /// The name and the type of each listed column, as text.
     pub columns: Vec<(String, String)>,
     pub format: Option<String>,
     pub options: BTreeMap<String, String>,
@@ -59,10 +62,13 @@ pub(crate) struct NewTable {
     pub if_not_exists: bool,
 }
 
+/// `CREATE VIEW … AS query`.
 pub(crate) struct NewView {
     pub name: String,
+    /// The names that the view gives its columns, if it lists any.
     pub columns: Vec<String>,
     pub query: Box<Query>,
+    /// The query as it was written.
     pub text: String,
     pub is_temporary: bool,
     pub or_replace: bool,
@@ -73,16 +79,18 @@ pub(crate) struct NewView {
 #[derive(Clone, Default)]
 pub(crate) struct Target {
     pub name: String,
-    /// The table's columns that they fill, in order. With none, they fill all.
+    /// The table's columns that the rows fill, in order. If none is listed, they fill all.
     pub columns: Vec<String>,
     pub by_name: bool,
     /// The partition columns that have one value for all rows.
     pub fixed: Vec<(String, Expr)>,
     pub overwrites: bool,
-    /// Without it, the table's option or the session's setting decides.
+    /// Which partitions an overwrite replaces. With `None`, the table's option or the session's
+    /// setting decides.
     pub partition_overwrite_mode: Option<PartitionOverwriteMode>,
 }
 
+/// What `SHOW` lists. Columns and partitions are those of the named table.
 pub(crate) enum Shown {
     Tables,
     Views,
@@ -92,7 +100,7 @@ pub(crate) enum Shown {
 }
 
 impl NewTable {
-    /// Its listed columns, as the option `schema` takes them. It is empty if there are none.
+    /// The listed columns, as the option `schema` takes them. The text is empty if there are none.
     pub fn schema(&self) -> String {
         let column = |(name, data_type): &(String, String)| {
             format!("`{}` {data_type}", name.replace('`', "``"))

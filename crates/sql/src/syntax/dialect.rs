@@ -14,9 +14,11 @@ use datafusion::sql::sqlparser::{
 
 use super::{Parsed, Quotes, reader::starts_query};
 
+/// The dialect that the parser is given.
 #[derive(Debug)]
 pub(super) struct Spark(pub Quotes);
 
+/// The units of an interval literal, in the singular.
 const UNITS: [&str; 9] = [
     "year",
     "month",
@@ -29,6 +31,7 @@ const UNITS: [&str; 9] = [
     "microsecond",
 ];
 
+/// Turns on each of these features of the parser.
 macro_rules! supported {
     ($($feature:ident)*) => {$(
         fn $feature(&self) -> bool {
@@ -39,13 +42,28 @@ macro_rules! supported {
 
 impl Dialect for Spark {
     supported! {
-        supports_filter_during_aggregation supports_group_by_expr supports_group_by_with_modifier supports_lambda_functions
-        supports_select_wildcard_except supports_select_wildcard_exclude supports_nested_comments supports_bang_not_operator
-        supports_values_as_table_factor supports_select_item_multi_column_alias supports_string_literal_backslash_escape
-        supports_comment_optimizer_hint supports_window_function_null_treatment_arg supports_bitwise_shift_operators
-        supports_window_clause_named_window_reference supports_parens_around_table_factor supports_extract_comma_syntax
-        supports_projection_trailing_commas supports_aliased_function_args supports_table_sample_before_alias
-        supports_left_associative_joins_without_parens supports_string_literal_concatenation
+        supports_aliased_function_args
+        supports_bang_not_operator
+        supports_bitwise_shift_operators
+        supports_comment_optimizer_hint
+        supports_extract_comma_syntax
+        supports_filter_during_aggregation
+        supports_group_by_expr
+        supports_group_by_with_modifier
+        supports_lambda_functions
+        supports_left_associative_joins_without_parens
+        supports_nested_comments
+        supports_parens_around_table_factor
+        supports_projection_trailing_commas
+        supports_select_item_multi_column_alias
+        supports_select_wildcard_except
+        supports_select_wildcard_exclude
+        supports_string_literal_backslash_escape
+        supports_string_literal_concatenation
+        supports_table_sample_before_alias
+        supports_values_as_table_factor
+        supports_window_clause_named_window_reference
+        supports_window_function_null_treatment_arg
     }
 
     fn dialect(&self) -> TypeId {
@@ -84,63 +102,35 @@ impl Dialect for Spark {
                 expr: operand.into(),
             }));
         }
-        let (Token::Word(word), next) = (
-            &parser.peek_token_ref().token,
-            &parser.peek_nth_token_ref(1).token,
-        ) else {
+
+        let Token::Word(word) = &parser.peek_token_ref().token else {
             return None;
         };
-        let is_subquery = starts_query(&parser.peek_nth_token_ref(2).token);
+        if word.quote_style.is_some() {
+            return None;
+        }
         let name = word.value.to_lowercase();
+        let next = &parser.peek_nth_token_ref(1).token;
         let is_call = *next == Token::LParen;
-        let read = match &*name {
-            _ if word.quote_style.is_some() => return None,
-            "cast" | "try_cast" if is_call => cast,
-            "interval"
-                if matches!(
-                    next,
-                    Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus
-                ) =>
-            {
-                interval
-            }
+        let is_plain_call = is_call && !starts_query(&parser.peek_nth_token_ref(2).token);
+        let is_before_text = matches!(next, Token::SingleQuotedString(_));
+        let is_before_number = matches!(next, Token::Number(..) | Token::Minus | Token::Plus);
+
+        Some(match &*name {
+            "cast" | "try_cast" if is_call => cast(parser),
+            "interval" if is_before_text || is_before_number => interval(parser),
             "interval" | "user" | "current_user" | "session_user" | "current_catalog"
                 if !is_call =>
             {
-                |parser: &mut Parser| parser.parse_identifier().map(Expr::Identifier)
+                parser.parse_identifier().map(Expr::Identifier)
             }
-            "timestamp_ltz" | "timestamp_ntz" if matches!(next, Token::SingleQuotedString(_)) => {
-                |parser: &mut Parser| {
-                    let data_type = type_named(parser.next_token().to_string());
-                    Ok(Expr::TypedString(TypedString {
-                        data_type,
-                        value: parser.parse_value()?,
-                        uses_odbc_syntax: false,
-                    }))
-                }
-            }
-            "not" if is_lambda_exists(parser, 1) => |parser: &mut Parser| {
-                parser.advance_token();
-                let operand =
-                    parser.parse_subexpr(GenericDialect.prec_value(Precedence::UnaryNot))?;
-                Ok(Expr::UnaryOp {
-                    op: UnaryOperator::Not,
-                    expr: operand.into(),
-                })
-            },
-            // The parser has other ideas about these.
-            "array" | "ceil" | "exists" | "floor" | "map" | "struct"
-                if is_call && !is_subquery && (name != "exists" || is_lambda_exists(parser, 0)) =>
-            {
-                |parser: &mut Parser| {
-                    parser
-                        .parse_identifier()
-                        .and_then(|name| parser.parse_function(name.into()))
-                }
-            }
+            "timestamp_ltz" | "timestamp_ntz" if is_before_text => typed_string(parser),
+            "not" if is_lambda_exists(parser, 1) => negation(parser),
+            // The parser has a syntax of its own for these, which are ordinary functions in Spark.
+            "array" | "ceil" | "floor" | "map" | "struct" if is_plain_call => plain_call(parser),
+            "exists" if is_plain_call && is_lambda_exists(parser, 0) => plain_call(parser),
             _ => return None,
-        };
-        Some(read(parser))
+        })
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Parsed<Expr>> {
@@ -148,25 +138,10 @@ impl Dialect for Spark {
         if is_list_that_starts_with_subquery(parser, negated.into()) {
             return Some(in_list(parser, left, negated));
         }
-        parser.consume_token(&Token::DoubleColon).then(|| {
-            let mut casts = std::iter::successors(Some(left), |own| {
-                if let Expr::Cast { expr, .. } = own {
-                    Some(expr)
-                } else {
-                    None
-                }
-            });
-            if casts.nth(super::MAX_NESTING).is_some() {
-                return Err(ParserError::RecursionLimitExceeded);
-            }
-            let data_type = type_named(type_text(parser, |_| true)?);
-            Ok(Expr::Cast {
-                kind: CastKind::DoubleColon,
-                expr: left.clone().into(),
-                data_type,
-                format: None,
-            })
-        })
+        if parser.consume_token(&Token::DoubleColon) {
+            return Some(double_colon_cast(parser, left));
+        }
+        None
     }
 }
 
@@ -174,20 +149,30 @@ fn is_word(token: &TokenWithSpan, keyword: Keyword) -> bool {
     matches!(&token.token, Token::Word(word) if word.keyword == keyword)
 }
 
-/// The tokens in the parentheses that open so many tokens `ahead`, less all that lies inside
-/// further ones.
+/// The tokens in the parentheses that open so many tokens `ahead`. Of a further pair of parentheses
+/// inside them, only the closing one is given.
 fn enclosed<'a>(parser: &'a Parser, ahead: usize) -> impl Iterator<Item = &'a Token> {
     let mut depth = 0_usize;
-    let tokens = (parser.index() + ahead..).map(|index| &parser.token_at(index).token);
-    let with_depths = tokens.map_while(move |token| {
-        depth += usize::from(*token == Token::LParen);
-        depth = depth.saturating_sub(usize::from(*token == Token::RParen));
-        (depth > 0 && *token != Token::EOF).then_some((token, depth))
+    let mut index = parser.index() + ahead;
+    let tokens = std::iter::from_fn(move || {
+        loop {
+            let token = &parser.token_at(index).token;
+            index += 1;
+            match token {
+                Token::LParen => depth += 1,
+                Token::RParen => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth == 0 || *token == Token::EOF {
+                return None;
+            }
+            if depth == 1 {
+                return Some(token);
+            }
+        }
     });
-    with_depths
-        .skip(1)
-        .filter(|(_, depth)| *depth == 1)
-        .map(|(token, _)| token)
+    // The first token is the opening parenthesis itself.
+    tokens.skip(1)
 }
 
 /// Whether the function `exists(array, x -> …)` starts so many tokens `ahead`, and not the test of
@@ -201,7 +186,12 @@ fn is_lambda_exists(parser: &Parser, ahead: usize) -> bool {
 /// it for one subquery.
 fn is_list_that_starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
     use Keyword::*;
-    let goes_on_with_query = |token: &Token| matches!(token, Token::Word(word) if [UNION, INTERSECT, EXCEPT, MINUS, ORDER, LIMIT, OFFSET].contains(&word.keyword));
+    let goes_on_with_query = |token: &Token| match token {
+        Token::Word(word) => {
+            [UNION, INTERSECT, EXCEPT, MINUS, ORDER, LIMIT, OFFSET].contains(&word.keyword)
+        }
+        _ => false,
+    };
     is_word(parser.peek_nth_token_ref(ahead), IN)
         && parser.peek_nth_token_ref(ahead + 2).token == Token::LParen
         && enclosed(parser, ahead + 1)
@@ -209,6 +199,7 @@ fn is_list_that_starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
             .is_some_and(|after_first| !goes_on_with_query(after_first))
 }
 
+/// Reads `IN (…)` or `NOT IN (…)` after `value`, as a list of expressions.
 fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Parsed<Expr> {
     if negated {
         parser.expect_keyword(Keyword::NOT)?;
@@ -224,10 +215,12 @@ fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Parsed<Expr> {
     })
 }
 
+/// A type that is only its text, for the resolver to read.
 pub(crate) fn type_named(text: String) -> DataType {
     DataType::Custom(Ident::new(text).into(), Vec::new())
 }
 
+/// The syntax tree of a plain call, `name(arguments)`.
 pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Function {
     let args = arguments
         .into_iter()
@@ -249,6 +242,51 @@ pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Fun
     }
 }
 
+/// Reads a name and its arguments as an ordinary function call.
+fn plain_call(parser: &mut Parser) -> Parsed<Expr> {
+    let name = parser.parse_identifier()?;
+    parser.parse_function(name.into())
+}
+
+/// Reads `NOT` and its operand.
+fn negation(parser: &mut Parser) -> Parsed<Expr> {
+    parser.advance_token();
+    let operand = parser.parse_subexpr(GenericDialect.prec_value(Precedence::UnaryNot))?;
+    Ok(Expr::UnaryOp {
+        op: UnaryOperator::Not,
+        expr: operand.into(),
+    })
+}
+
+/// Reads a literal such as `TIMESTAMP_NTZ '2024-05-02 10:00'`.
+fn typed_string(parser: &mut Parser) -> Parsed<Expr> {
+    let data_type = type_named(parser.next_token().to_string());
+    Ok(Expr::TypedString(TypedString {
+        data_type,
+        value: parser.parse_value()?,
+        uses_odbc_syntax: false,
+    }))
+}
+
+/// Reads the type in `value::type`, whose colons have been consumed.
+fn double_colon_cast(parser: &mut Parser, value: &Expr) -> Parsed<Expr> {
+    let mut casts = std::iter::successors(Some(value), |outer| match outer {
+        Expr::Cast { expr, .. } => Some(expr),
+        _ => None,
+    });
+    if casts.nth(super::MAX_NESTING).is_some() {
+        return Err(ParserError::RecursionLimitExceeded);
+    }
+    let data_type = type_named(type_text(parser, |_| true)?);
+    Ok(Expr::Cast {
+        kind: CastKind::DoubleColon,
+        expr: value.clone().into(),
+        data_type,
+        format: None,
+    })
+}
+
+/// Reads `CAST(value AS type)` or `TRY_CAST(value AS type)`.
 fn cast(parser: &mut Parser) -> Parsed<Expr> {
     let kind = if parser.next_token().to_string().eq_ignore_ascii_case("cast") {
         CastKind::Cast
@@ -259,7 +297,8 @@ fn cast(parser: &mut Parser) -> Parsed<Expr> {
     let expr = parser.parse_expr()?.into();
     parser.expect_keyword(Keyword::AS)?;
     let data_type = type_named(type_text(parser, |_| false)?);
-    parser.expect_token(&Token::RParen).map(|_| Expr::Cast {
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Cast {
         kind,
         expr,
         data_type,
@@ -267,7 +306,8 @@ fn cast(parser: &mut Parser) -> Parsed<Expr> {
     })
 }
 
-/// A word and what follows it, up to a comma, a closing parenthesis or a word that `ends` it.
+/// Reads a type as text: a word and what follows it, up to a comma, a closing parenthesis or a word
+/// that `ends` it.
 pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> Parsed<String> {
     let mut text = String::new();
     let mut depth = 0_usize;
@@ -286,9 +326,12 @@ pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> 
             Token::ShiftRight => depth.saturating_sub(2),
             _ => depth,
         };
+
         let is_spaced =
             matches!(token, Token::Word(_)) && text.ends_with(|last: char| !"<(".contains(last));
-        text.push_str(if is_spaced { " " } else { "" });
+        if is_spaced {
+            text.push(' ');
+        }
         text.push_str(&match parser.next_token().token {
             Token::Word(word) if word.quote_style.is_some() => {
                 format!("`{}`", word.value.replace('`', "``"))
@@ -298,19 +341,14 @@ pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> 
     }
 }
 
-/// All its numbers and units become one text.
+/// Reads an interval literal, and joins all its numbers and units into one text, such as `1 day -2
+/// hours`.
 fn interval(parser: &mut Parser) -> Parsed<Expr> {
     let mut words: Vec<String> = Vec::new();
-    let is_unit = |token: &Token| match token {
-        Token::Word(word) => UNITS.contains(&word.value.to_lowercase().trim_end_matches('s')),
-        _ => false,
-    };
     parser.next_token();
     loop {
-        let signs = usize::from(matches!(
-            parser.peek_token_ref().token,
-            Token::Minus | Token::Plus
-        ));
+        let has_sign = matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus);
+        let signs = usize::from(has_sign);
         let (Token::SingleQuotedString(value) | Token::Number(value, _)) =
             parser.peek_nth_token(signs).token
         else {
@@ -319,26 +357,42 @@ fn interval(parser: &mut Parser) -> Parsed<Expr> {
         if !words.is_empty() && !is_unit(&parser.peek_nth_token_ref(signs + 1).token) {
             break;
         }
-        let is_negated = signs > 0 && parser.next_token().token == Token::Minus;
-        words.push(match value.strip_prefix('-') {
-            _ if !is_negated => value,
-            Some(positive) => positive.to_owned(),
-            None => format!("-{}", value.trim_start_matches('+')),
-        });
+
+        let sign = if has_sign {
+            Some(parser.next_token().token)
+        } else {
+            None
+        };
+        if sign != Some(Token::Minus) {
+            words.push(value);
+        } else if let Some(positive) = value.strip_prefix('-') {
+            words.push(positive.to_owned());
+        } else {
+            words.push(format!("-{}", value.trim_start_matches('+')));
+        }
         parser.next_token();
-        while is_unit(&parser.peek_token_ref().token) && (words.len() % 2 == 1) {
+
+        // A unit may follow a number or a `TO`, each of which leaves an odd number of words.
+        while is_unit(&parser.peek_token_ref().token) && words.len() % 2 == 1 {
             words.push(parser.next_token().to_string());
-            words.extend(parser.parse_keyword(Keyword::TO).then(|| "to".to_owned()));
+            if parser.parse_keyword(Keyword::TO) {
+                words.push("to".to_owned());
+            }
         }
     }
-    let (leading_field, leading_precision, last_field, fractional_seconds_precision) =
-        Default::default();
-    let value = Expr::value(Value::SingleQuotedString(words.join(" "))).into();
+
     Ok(Expr::Interval(Interval {
-        value,
-        leading_field,
-        leading_precision,
-        last_field,
-        fractional_seconds_precision,
+        value: Expr::value(Value::SingleQuotedString(words.join(" "))).into(),
+        leading_field: None,
+        leading_precision: None,
+        last_field: None,
+        fractional_seconds_precision: None,
     }))
+}
+
+fn is_unit(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => UNITS.contains(&word.value.to_lowercase().trim_end_matches('s')),
+        _ => false,
+    }
 }

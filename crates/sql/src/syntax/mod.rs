@@ -25,9 +25,9 @@ pub(crate) use variables::{Variable, Variables};
 
 use crate::{Error, Result};
 
-/// Parentheses and subqueries.
+/// How deep parentheses and subqueries may nest.
 const MAX_NESTING: usize = 200;
-/// Operators in a chain such as `a + b + c`, or `UNION`s in a query.
+/// How many operators a chain such as `a + b + c` may have, and how many `UNION`s a query.
 pub(crate) const MAX_CHAIN: usize = 1_000;
 
 type Parsed<T> = Result<T, ParserError>;
@@ -41,12 +41,13 @@ pub(crate) enum Quotes {
     Text,
 }
 
-/// Parsers and optimisers recurse as deep as the query nests. Untouched pages of this stack cost
-/// nothing.
+/// Runs `work` on a large stack, since parsers and optimisers recurse as deep as the query nests.
+/// Untouched pages of the stack cost nothing.
 pub(crate) fn with_deep_stack<R>(work: impl FnOnce() -> R) -> R {
     stacker::maybe_grow(128 << 20, 256 << 20, work)
 }
 
+/// Parses one or more statements, with semicolons between them.
 pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
     let commands = parse(text, quotes, |parser| {
         let mut commands = Vec::new();
@@ -68,15 +69,19 @@ pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
     }
 }
 
+/// Parses one query.
 pub(crate) fn query(text: &str, quotes: Quotes) -> Result<Box<ast::Query>> {
-    parse(text, quotes, |parser| limited(parser.parse_query()?))
+    parse(text, quotes, |parser| check_chains(parser.parse_query()?))
 }
 
-/// An expression with perhaps an alias, or a `*`.
+/// Parses an expression with perhaps an alias, or a `*`.
 pub(crate) fn item(text: &str, quotes: Quotes) -> Result<ast::SelectItem> {
-    parse(text, quotes, |parser| limited(parser.parse_select_item()?))
+    parse(text, quotes, |parser| {
+        check_chains(parser.parse_select_item()?)
+    })
 }
 
+/// Runs `read` on a parser of `text`, which it must read to the end.
 fn parse<T>(
     text: &str,
     quotes: Quotes,
@@ -85,16 +90,17 @@ fn parse<T>(
     let dialect = Spark(quotes);
     let whole = || {
         let mut parser = Parser::new(&dialect)
-            // It counts a subquery twice. Brackets and CASE have been counted already.
+            // The parser counts a subquery twice. Brackets and CASE have been counted already.
             .with_recursion_limit(3 * MAX_NESTING)
-            .with_tokens_with_locations(tokens::of(text, &dialect)?);
+            .with_tokens_with_locations(tokens::tokenize(text, &dialect)?);
         let parsed = read(&mut parser)?;
-        parser.expect_token(&Token::EOF).map(|_| parsed)
+        parser.expect_token(&Token::EOF)?;
+        Ok(parsed)
     };
-    with_deep_stack(|| whole().map_err(syntax))
+    with_deep_stack(|| whole().map_err(syntax_error))
 }
 
-fn syntax(error: ParserError) -> Error {
+fn syntax_error(error: ParserError) -> Error {
     Error::Syntax(match error {
         ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => cause
             .replace("at Line: ", "at line ")
@@ -106,23 +112,23 @@ fn syntax(error: ParserError) -> Error {
     })
 }
 
-fn limited<T: Visit>(tree: T) -> Result<T, ParserError> {
-    let why = || {
-        format!(
+/// Gives `tree` back, unless it has a chain that is longer than [`MAX_CHAIN`].
+fn check_chains<T: Visit>(tree: T) -> Result<T, ParserError> {
+    if tree.visit(&mut ChainLimit { depth: 0 }).is_break() {
+        return Err(ParserError::ParserError(format!(
             "the query chains more than {MAX_CHAIN} operators; use IN or a table for a long list"
-        )
-    };
-    if tree.visit(&mut Depth(0)).is_break() {
-        Err(ParserError::ParserError(why()))
-    } else {
-        Ok(tree)
+        )));
     }
+    Ok(tree)
 }
 
-/// It stops at a chain that is too long.
-struct Depth(usize);
+/// A visitor that stops at a chain that is too long.
+struct ChainLimit {
+    /// How many expressions the visit is inside.
+    depth: usize,
+}
 
-impl Visitor for Depth {
+impl Visitor for ChainLimit {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
@@ -130,14 +136,16 @@ impl Visitor for Depth {
             ast::SetExpr::SetOperation { left, .. } => Some(left),
             _ => None,
         });
-        chain
-            .nth(MAX_CHAIN)
-            .map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+        if chain.nth(MAX_CHAIN).is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-        self.0 += 1;
-        if self.0 > MAX_CHAIN {
+        self.depth += 1;
+        if self.depth > MAX_CHAIN {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
@@ -145,7 +153,7 @@ impl Visitor for Depth {
     }
 
     fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-        self.0 -= 1;
+        self.depth -= 1;
         ControlFlow::Continue(())
     }
 }

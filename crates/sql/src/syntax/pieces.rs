@@ -3,13 +3,16 @@
 
 use super::Quotes;
 
+/// What a piece of a script is.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
+    /// SQL outside quotes and comments.
     Code,
     /// A string with this quote, in which a backslash escapes.
     Text(char),
     /// A string such as `r'\d'`, in which nothing escapes.
     RawText(char),
+    /// A name in this quote.
     Name(char),
     Comment,
     /// A comment that starts with `/*+`.
@@ -19,14 +22,15 @@ pub(super) enum Kind {
     Unclosed,
 }
 
+/// A stretch of a script that is all of one kind.
 #[derive(Clone, Copy)]
 pub(super) struct Piece<'a> {
     pub kind: Kind,
-    /// With its quotes.
+    /// The piece as it is written, with any quotes.
     pub text: &'a str,
 }
 
-/// The pieces add up to the whole script.
+/// Cuts `script` into pieces, which add up to the whole of it.
 pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut code_start = 0;
@@ -35,56 +39,33 @@ pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
     let mut statement = None;
     while let Some(first) = script[offset..].chars().next() {
         let rest = &script[offset..];
-        let (kind, length) = match first {
-            // The value in `SET path=data/*.csv` is no SQL.
-            '/' | '-'
-                if statement.is_some_and(is_set)
-                    && !script[..offset].ends_with(char::is_whitespace) =>
-            {
-                offset += 1;
-                continue;
+        // The value in `SET path=data/*.csv` is no SQL.
+        if matches!(first, '/' | '-')
+            && statement.is_some_and(is_set)
+            && !script[..offset].ends_with(char::is_whitespace)
+        {
+            offset += 1;
+            continue;
+        }
+
+        let code = &script[code_start..offset];
+        let Some(piece) = piece_at(rest, code, quotes) else {
+            if statement.is_none() && !first.is_whitespace() {
+                statement = Some(rest);
             }
-            ';' => (Kind::Semicolon, Some(1)),
-            '\'' | '"' if ends_with_raw_prefix(&script[code_start..offset]) => {
-                (Kind::RawText(first), quoted_length(rest, first, false))
-            }
-            '"' if quotes == Quotes::Names => {
-                (Kind::Name(first), quoted_length(rest, first, false))
-            }
-            '`' => (Kind::Name(first), quoted_length(rest, first, false)),
-            '\'' | '"' => (Kind::Text(first), quoted_length(rest, first, true)),
-            _ if rest.starts_with("--") => {
-                (Kind::Comment, Some(rest.find('\n').unwrap_or(rest.len())))
-            }
-            _ if rest.starts_with("/*+") => (Kind::Hint, comment_length(rest)),
-            _ if rest.starts_with("/*") => (Kind::Comment, comment_length(rest)),
-            _ => {
-                if !first.is_whitespace() {
-                    statement.get_or_insert(rest);
-                }
-                offset += first.len_utf8();
-                continue;
-            }
+            offset += first.len_utf8();
+            continue;
         };
-        if kind == Kind::Semicolon {
+
+        if piece.kind == Kind::Semicolon {
             statement = None;
         }
         if code_start < offset {
             pieces.push(Piece {
                 kind: Kind::Code,
-                text: &script[code_start..offset],
+                text: code,
             });
         }
-        let piece = length.map_or(
-            Piece {
-                kind: Kind::Unclosed,
-                text: rest,
-            },
-            |end| Piece {
-                kind,
-                text: &rest[..end],
-            },
-        );
         pieces.push(piece);
         offset += piece.text.len();
         code_start = offset;
@@ -98,19 +79,52 @@ pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// The piece at the start of `rest`, or `None` if that is code. `code` is the code just before it.
+fn piece_at<'a>(rest: &'a str, code: &str, quotes: Quotes) -> Option<Piece<'a>> {
+    let first = rest.chars().next()?;
+    let (kind, length) = match first {
+        ';' => (Kind::Semicolon, Some(1)),
+        '\'' | '"' if ends_with_raw_prefix(code) => {
+            (Kind::RawText(first), quoted_length(rest, first, false))
+        }
+        '"' if quotes == Quotes::Names => (Kind::Name(first), quoted_length(rest, first, false)),
+        '`' => (Kind::Name(first), quoted_length(rest, first, false)),
+        '\'' | '"' => (Kind::Text(first), quoted_length(rest, first, true)),
+        '-' if rest.starts_with("--") => {
+            (Kind::Comment, Some(rest.find('\n').unwrap_or(rest.len())))
+        }
+        '/' if rest.starts_with("/*+") => (Kind::Hint, comment_length(rest)),
+        '/' if rest.starts_with("/*") => (Kind::Comment, comment_length(rest)),
+        _ => return None,
+    };
+    Some(match length {
+        Some(length) => Piece {
+            kind,
+            text: &rest[..length],
+        },
+        None => Piece {
+            kind: Kind::Unclosed,
+            text: rest,
+        },
+    })
+}
+
+/// Whether `statement` starts with the word `SET`.
 fn is_set(statement: &str) -> bool {
     statement.split_at_checked(3).is_some_and(|(word, rest)| {
         word.eq_ignore_ascii_case("set") && rest.starts_with(char::is_whitespace)
     })
 }
 
+/// Whether `code` ends in the `r` that makes a string after it raw.
 fn ends_with_raw_prefix(code: &str) -> bool {
     let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
     code.strip_suffix(['r', 'R'])
         .is_some_and(|before| !before.ends_with(is_in_word))
 }
 
-/// Up to and with the closing quote. Two quotes in a row stand for one.
+/// The length of `text` up to and with the closing quote, if there is one. Two quotes in a row
+/// stand for one.
 fn quoted_length(text: &str, quote: char, has_escapes: bool) -> Option<usize> {
     let mut characters = text.char_indices().skip(1).peekable();
     while let Some((offset, character)) = characters.next() {
@@ -123,7 +137,7 @@ fn quoted_length(text: &str, quote: char, has_escapes: bool) -> Option<usize> {
     None
 }
 
-/// Comments nest.
+/// The length of the block comment at the start of `text`, if it is closed. Comments nest.
 fn comment_length(text: &str) -> Option<usize> {
     let mut depth = 0;
     let mut offset = 0;

@@ -1,4 +1,4 @@
-//! The pieces of a statement: keywords, names, lists and queries.
+//! Reads the parts that statements are made of: keywords, names, lists and queries.
 
 use datafusion::sql::sqlparser::{
     ast::{Ident, Query},
@@ -7,8 +7,9 @@ use datafusion::sql::sqlparser::{
     tokenizer::{Location, Token},
 };
 
-use super::{Parsed, limited};
+use super::{Parsed, check_chains};
 
+/// A parser, with shorthands for the grammar of statements.
 pub(super) struct Reader<'a, 'b> {
     pub parser: &'a mut Parser<'b>,
     /// The whole script.
@@ -16,13 +17,15 @@ pub(super) struct Reader<'a, 'b> {
 }
 
 impl Reader<'_, '_> {
+    /// Reads one or more items in parentheses, with commas between them.
     pub fn list<T>(&mut self, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.parser.expect_token(&Token::LParen)?;
         let mut items = vec![item(self)?];
         while self.parser.consume_token(&Token::Comma) {
             items.push(item(self)?);
         }
-        self.parser.expect_token(&Token::RParen).map(|_| items)
+        self.parser.expect_token(&Token::RParen)?;
+        Ok(items)
     }
 
     pub fn name(&mut self) -> Parsed<String> {
@@ -31,18 +34,20 @@ impl Reader<'_, '_> {
             .map(|Ident { value, .. }| value)
     }
 
-    /// There is one database.
+    /// Reads a table's name. There is one database, so a `default.` before it is dropped.
     pub fn table(&mut self) -> Parsed<String> {
         if self.is_at("default") && self.parser.peek_nth_token(1).token == Token::Period {
-            (0..2).for_each(|_| self.parser.advance_token());
+            self.parser.advance_token();
+            self.parser.advance_token();
         }
         self.name()
     }
 
     pub fn query(&mut self) -> Parsed<Box<Query>> {
-        limited(self.parser.parse_query()?)
+        check_chains(self.parser.parse_query()?)
     }
 
+    /// Whether a query comes next, perhaps in parentheses.
     pub fn at_query(&self) -> bool {
         let first = (0..)
             .map(|ahead| self.parser.peek_nth_token(ahead).token)
@@ -58,62 +63,75 @@ impl Reader<'_, '_> {
 
     /// What has been read since `start`, as it was written.
     pub fn text_from(&self, start: Location) -> String {
-        let offset = |place: Location| {
-            let line: usize = self
-                .text
-                .split_inclusive('\n')
-                .take(place.line as usize - 1)
-                .map(str::len)
-                .sum();
-            self.text[line..]
-                .char_indices()
-                .nth(place.column as usize - 1)
-                .map_or(self.text.len(), |(offset, _)| line + offset)
-        };
         let next = self.parser.peek_token();
-        self.text[offset(start)..if next.token == Token::EOF {
+        let end = if next.token == Token::EOF {
             self.text.len()
         } else {
-            offset(next.span.start)
-        }]
-            .trim_end()
-            .to_owned()
+            self.offset_of(next.span.start)
+        };
+        self.text[self.offset_of(start)..end].trim_end().to_owned()
     }
 
+    /// The byte offset in the script of a line and a column, which both count from 1.
+    fn offset_of(&self, place: Location) -> usize {
+        let earlier_lines = self
+            .text
+            .split_inclusive('\n')
+            .take(place.line as usize - 1);
+        let line_start: usize = earlier_lines.map(str::len).sum();
+        self.text[line_start..]
+            .char_indices()
+            .nth(place.column as usize - 1)
+            .map_or(self.text.len(), |(offset, _)| line_start + offset)
+    }
+
+    /// Whether `words`, such as `"if not exists"`, come next, in any case and without quotes.
     pub fn is_at(&self, words: &str) -> bool {
         words.split(' ').enumerate().all(|(ahead, word)| {
             match &self.parser.peek_nth_token_ref(ahead).token {
-                Token::Word(found) => {
-                    found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word)
+                Token::Word(next) => {
+                    next.quote_style.is_none() && next.value.eq_ignore_ascii_case(word)
                 }
                 _ => false,
             }
         })
     }
 
+    /// Consumes `words` if they come next, and says whether they did.
     pub fn take(&mut self, words: &str) -> bool {
-        self.is_at(words)
-            .then(|| words.split(' ').for_each(|_| self.parser.advance_token()))
-            .is_some()
+        if !self.is_at(words) {
+            return false;
+        }
+        for _ in words.split(' ') {
+            self.parser.advance_token();
+        }
+        true
     }
 
-    pub fn any(&mut self, choices: &[&'static str]) -> Option<&'static str> {
-        choices.iter().copied().find(|words| self.take(words))
+    /// Consumes the first of `choices` that comes next, and gives it.
+    pub fn take_any(&mut self, choices: &[&'static str]) -> Option<&'static str> {
+        let choice = choices.iter().find(|words| self.is_at(words))?;
+        self.take(choice);
+        Some(choice)
     }
 
+    /// Consumes the first of `choices` that comes next, and fails if none does.
     pub fn one_of(&mut self, choices: &[&'static str]) -> Parsed<&'static str> {
-        self.any(choices).map_or_else(
-            || {
-                self.parser.expected(
-                    &choices.join(" or ").to_uppercase(),
-                    self.parser.peek_token(),
-                )
-            },
-            Ok,
-        )
+        if let Some(choice) = self.take_any(choices) {
+            return Ok(choice);
+        }
+        let expected = choices.join(" or ").to_uppercase();
+        self.parser.expected(&expected, self.parser.peek_token())
     }
 }
 
+/// Whether a query can start with this word.
 pub(super) fn starts_query(token: &Token) -> bool {
-    matches!(token, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES))
+    let Token::Word(word) = token else {
+        return false;
+    };
+    matches!(
+        word.keyword,
+        Keyword::SELECT | Keyword::WITH | Keyword::VALUES
+    )
 }

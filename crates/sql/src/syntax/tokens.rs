@@ -10,41 +10,37 @@ use super::Spark;
 
 const MAX_TOKENS: usize = 1_000_000;
 
-pub(super) fn of(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>, ParserError> {
-    let mut tokens: Vec<TokenWithSpan> = Vec::new();
-    for mut next in Tokenizer::new(dialect, text)
+/// The tokens of `text` as the parser is to see them: with escapes resolved, with hints but no
+/// other comments or whitespace, and with Spark's own forms respelled.
+pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>, ParserError> {
+    let raw_tokens = Tokenizer::new(dialect, text)
         .with_unescape(false)
-        .tokenize_with_location()?
-    {
-        let is_adjacent = tokens
-            .last()
-            .is_some_and(|last| last.span.end == next.span.start);
-        match (
-            tokens.last_mut().map(|last| &mut last.token),
-            &mut next.token,
-        ) {
-            (_, Token::Whitespace(Whitespace::MultiLineComment(hint))) if hint.starts_with('+') => {
-            }
-            (_, Token::Whitespace(_)) => continue,
-            (Some(Token::Number(..)), Token::Word(word))
-                if is_adjacent && word.quote_style.is_none() =>
-            {
+        .tokenize_with_location()?;
+    let mut tokens: Vec<TokenWithSpan> = Vec::new();
+    for mut next in raw_tokens {
+        let touches_number = tokens.last().is_some_and(|last| {
+            matches!(last.token, Token::Number(..)) && last.span.end == next.span.start
+        });
+        match &mut next.token {
+            Token::Whitespace(Whitespace::MultiLineComment(hint)) if hint.starts_with('+') => {}
+            Token::Whitespace(_) => continue,
+            Token::Word(word) if touches_number && word.quote_style.is_none() => {
                 join_to_number(&mut tokens, &word.value, next.span)?;
                 continue;
             }
-            (_, Token::SingleQuotedString(text)) => *text = unescape(text, '\''),
-            (_, Token::DoubleQuotedString(text)) => {
-                next.token = Token::SingleQuotedString(unescape(text, '"'))
+            Token::SingleQuotedString(text) => *text = unescape(text, '\''),
+            Token::DoubleQuotedString(text) => {
+                next.token = Token::SingleQuotedString(unescape(text, '"'));
             }
-            (_, Token::Word(word)) if let Some(quote) = word.quote_style => {
-                word.value = word
-                    .value
-                    .replace(&format!("{quote}{quote}"), &quote.to_string())
+            Token::Word(word) if let Some(quote) = word.quote_style => {
+                let doubled = format!("{quote}{quote}");
+                word.value = word.value.replace(&doubled, &quote.to_string());
             }
             _ => {}
         }
         tokens.push(next);
     }
+
     if tokens.len() > MAX_TOKENS {
         return Err(ParserError::ParserError(format!(
             "the SQL is longer than {MAX_TOKENS} words and symbols"
@@ -55,8 +51,8 @@ pub(super) fn of(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>, Pars
     Ok(mark_materialized(enclose_values(tokens)))
 }
 
-/// The last of `tokens` is a number, which `letters` follow with no space. Together they are a
-/// literal such as `30d`, or a name such as `30d_total`.
+/// Joins `letters` to the number at the end of `tokens`, which they follow with no space. Together
+/// they are a literal such as `30d`, or a name such as `30d_total`.
 fn join_to_number(
     tokens: &mut Vec<TokenWithSpan>,
     letters: &str,
@@ -84,10 +80,8 @@ fn join_to_number(
         && is_name(name)
     {
         // The tokenizer has taken the dot in `t.30d_total` for a decimal point.
-        tokens.extend(
-            [Token::Period, Token::make_word(name, None)]
-                .map(|token| TokenWithSpan::new(token, span)),
-        );
+        tokens.push(TokenWithSpan::new(Token::Period, span));
+        tokens.push(TokenWithSpan::new(Token::make_word(name, None), span));
     } else {
         return Err(ParserError::ParserError(format!(
             "{text} is neither a number nor a name{}",
@@ -115,7 +109,7 @@ fn enclose_values(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is_at = |position: usize, wanted: Token| {
         tokens
             .get(position)
-            .is_some_and(|found| found.token == wanted)
+            .is_some_and(|next| next.token == wanted)
     };
     for (position, token) in tokens.iter().enumerate() {
         let follows_from = enclosed
@@ -141,8 +135,8 @@ fn enclose_values(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     enclosed
 }
 
-/// At its own limit the parser may try another reading, and then report what is wrong with that
-/// one.
+/// Fails if brackets, `CASE`s and `NOT`s nest too deep. This is not left to the parser, which at
+/// its own limit may try another reading, and then report what is wrong with that one.
 fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
     let mut depth = 0_usize;
     let mut negations = 0;
@@ -154,12 +148,11 @@ fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
         } else {
             0
         };
-        depth += usize::from(
-            matches!(token, Token::LParen | Token::LBracket) || keyword == Keyword::CASE,
-        );
-        depth = depth.saturating_sub(usize::from(
-            matches!(token, Token::RParen | Token::RBracket) || keyword == Keyword::END,
-        ));
+        if matches!(token, Token::LParen | Token::LBracket) || keyword == Keyword::CASE {
+            depth += 1;
+        } else if matches!(token, Token::RParen | Token::RBracket) || keyword == Keyword::END {
+            depth = depth.saturating_sub(1);
+        }
         if depth + negations > super::MAX_NESTING {
             return Err(ParserError::RecursionLimitExceeded);
         }
@@ -171,16 +164,18 @@ fn check_nesting(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
 /// instead, by an empty span.
 fn mark_materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut kept = Vec::<TokenWithSpan>::new();
+    // For each open parenthesis, whether it encloses a materialized query.
     let mut open = Vec::new();
     for mut next in tokens {
         if next.token == Token::LParen {
-            let words = match kept.iter().rev().take(3).map(keyword).collect::<Vec<_>>()[..] {
-                [Keyword::MATERIALIZED, Keyword::AS, _] => 1,
-                [Keyword::MATERIALIZED, Keyword::NOT, Keyword::AS] => 2,
-                _ => 0,
+            let latest_first: Vec<Keyword> = kept.iter().rev().take(3).map(keyword).collect();
+            let (dropped_words, is_materialized) = match latest_first[..] {
+                [Keyword::MATERIALIZED, Keyword::AS, _] => (1, true),
+                [Keyword::MATERIALIZED, Keyword::NOT, Keyword::AS] => (2, false),
+                _ => (0, false),
             };
-            kept.truncate(kept.len() - words);
-            open.push(words == 1);
+            kept.truncate(kept.len() - dropped_words);
+            open.push(is_materialized);
         } else if next.token == Token::RParen && open.pop() == Some(true) {
             next.span = Span::empty();
         }
@@ -189,11 +184,14 @@ fn mark_materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     kept
 }
 
+/// Whether a table of `WITH` was written with `AS MATERIALIZED`.
 pub(crate) fn is_materialized(table: &super::ast::Cte) -> bool {
     table.closing_paren_token.0.span == Span::empty()
 }
 
-/// A backslash before any other character is dropped, except in `\%` and `\_`, which `LIKE` needs.
+/// Resolves the escapes and the doubled quotes in the text between a string's quotes.
+///
+/// A backslash that starts no escape is dropped, except in `\%` and `\_`, which `LIKE` needs.
 pub(super) fn unescape(raw: &str, quote: char) -> String {
     let mut text = String::new();
     let mut characters = raw.chars();
@@ -211,18 +209,20 @@ pub(super) fn unescape(raw: &str, quote: char) -> String {
         }
         match characters.next().unwrap_or(character) {
             next @ ('%' | '_') => text.extend(['\\', next]),
-            next => text.push(
-                "0btnrZ"
-                    .find(next)
-                    .map_or(next, |position| b"\0\x08\t\n\r\x1a"[position].into()),
-            ),
+            '0' => text.push('\0'),
+            'b' => text.push('\x08'),
+            't' => text.push('\t'),
+            'n' => text.push('\n'),
+            'r' => text.push('\r'),
+            'Z' => text.push('\x1a'),
+            next => text.push(next),
         }
     }
     text
 }
 
-/// The character that is spelled by its number at the start of `text`, which follows a backslash,
-/// and the rest of that.
+/// Reads an escape that spells a character by its number, such as `u00e9` or `101`. `text` starts
+/// after the backslash. Gives the character and the rest of `text`.
 fn coded_character(text: &str) -> Option<(char, &str)> {
     fn number(text: &str, length: usize, radix: u32) -> Option<(u32, &str)> {
         let (digits, rest) = text.split_at_checked(length)?;
@@ -231,6 +231,7 @@ fn coded_character(text: &str) -> Option<(char, &str)> {
         })?;
         Some((number, rest))
     }
+
     let (code, rest) = match text.split_at_checked(1)? {
         ("u", digits) => number(digits, 4, 16)?,
         ("U", digits) => number(digits, 8, 16)?,
@@ -242,12 +243,8 @@ fn coded_character(text: &str) -> Option<(char, &str)> {
     }
     // Java spells a character above U+FFFF as a pair of surrogates.
     let (second, rest) = number(rest.strip_prefix("\\u")?, 4, 16)?;
-    Some((
-        char::decode_utf16([code as u16, second as u16])
-            .next()?
-            .ok()?,
-        rest,
-    ))
+    let mut decoded = char::decode_utf16([code as u16, second as u16]);
+    Some((decoded.next()?.ok()?, rest))
 }
 
 /// Turns `DIV` between two operands into `//`, which the parser knows. Elsewhere `div` is a name.

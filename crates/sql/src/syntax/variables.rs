@@ -15,28 +15,31 @@ use crate::{Error, Result, error::suggest};
 
 /// The prefix by which `SET` names a variable beyond doubt.
 pub(crate) const HIVEVAR: &str = "hivevar:";
-/// Spark keeps all of these in one place.
+/// The other prefixes that a variable's name may have. Spark keeps all of these in one place.
 const OTHER_PREFIXES: [&str; 3] = ["hiveconf:", "sparkconf:", "spark:"];
 const MAX_SUBSTITUTED_BYTES: usize = 64 << 20;
 
-/// By their names, which keep their case.
+/// Variables by their names, which keep their case.
 pub(crate) type Variables = BTreeMap<String, Variable>;
 
+/// The text that replaces `${name}`.
 #[derive(Clone)]
 pub(crate) struct Variable {
     pub value: String,
-    /// Whether `SET` has given it, so that any quotes around it are SQL's.
+    /// Whether the value comes from `SET`, so that any quotes around it are SQL's.
     pub is_sql: bool,
 }
 
-/// Says whether `SET` defines a variable by this key, or changes a setting. It is told whether the
-/// script uses the key.
+/// Says whether `SET` with a key defines a variable, or else changes a setting. Its arguments are
+/// the key, and whether the script refers to it.
 pub(crate) type IsVariable<'a> = dyn Fn(&str, bool) -> Result<bool> + 'a;
 
+/// The state of one pass over a script.
 struct Substitution {
     variables: Variables,
     quotes: Quotes,
-    bytes: usize,
+    /// The total size of the values that have been put in.
+    substituted_bytes: usize,
 }
 
 /// `script` with its variables replaced. Each `SET` of a variable becomes
@@ -53,9 +56,10 @@ pub(crate) fn substitute(
     let mut substitution = Substitution {
         variables: variables.clone(),
         quotes,
-        bytes: 0,
+        substituted_bytes: 0,
     };
-    let mut done = String::new();
+
+    let mut output = String::new();
     let mut line = 1;
     for statement in pieces(script, quotes).split_inclusive(|piece| piece.kind == Kind::Semicolon) {
         let text = substitution.statement(statement, line)?;
@@ -64,37 +68,39 @@ pub(crate) fn substitute(
             .map(|piece| piece.text.matches('\n').count())
             .sum();
         line += lines;
+
         let Some((key, value)) = assignment(&text, quotes) else {
-            done += &text;
+            output += &text;
             continue;
         };
         let name = without_prefix(&key);
-        let defines = match is_variable(name, used.contains(name)) {
-            _ if key.starts_with(HIVEVAR) => true,
-            Err(_) if substitution.variables.contains_key(name) => true,
-            verdict => verdict?,
+        let verdict = is_variable(name, used.contains(name));
+        let is_already_defined = substitution.variables.contains_key(name);
+        let defines = if key.starts_with(HIVEVAR) || (verdict.is_err() && is_already_defined) {
+            true
+        } else {
+            verdict?
         };
         if defines {
             // The later statements stay on their lines.
-            done += &format!(
+            output += &format!(
                 "SET {HIVEVAR}'{name}' = '{}'{};",
                 escaped(&value, '\''),
                 "\n".repeat(lines)
             );
-            substitution.variables.insert(
-                name.to_owned(),
-                Variable {
-                    value,
-                    is_sql: true,
-                },
-            );
+            let variable = Variable {
+                value,
+                is_sql: true,
+            };
+            substitution.variables.insert(name.to_owned(), variable);
         } else {
-            done += &text;
+            output += &text;
         }
     }
-    Ok(done)
+    Ok(output)
 }
 
+/// A variable's name without any prefix such as `hivevar:`.
 pub(crate) fn without_prefix(key: &str) -> &str {
     [HIVEVAR]
         .iter()
@@ -125,10 +131,12 @@ fn assignment(statement: &str, quotes: Quotes) -> Option<(String, String)> {
             _ => text += piece.text,
         }
     }
+
     let (command, rest) = text.trim().split_once(char::is_whitespace)?;
-    let (key, value) = rest
-        .split_once('=')
-        .filter(|_| command.eq_ignore_ascii_case("set"))?;
+    if !command.eq_ignore_ascii_case("set") {
+        return None;
+    }
+    let (key, value) = rest.split_once('=')?;
     let key = key.trim().trim_matches('`');
     let is_name = key
         .chars()
@@ -136,6 +144,7 @@ fn assignment(statement: &str, quotes: Quotes) -> Option<(String, String)> {
     (is_name && !key.is_empty()).then(|| (key.to_owned(), value.trim().to_owned()))
 }
 
+/// Escapes `value` for a string in this `quote`.
 fn escaped(value: &str, quote: char) -> String {
     value
         .replace('\\', r"\\")
@@ -144,16 +153,17 @@ fn escaped(value: &str, quote: char) -> String {
 }
 
 impl Substitution {
-    /// `line` is the one on which the first piece starts.
+    /// The text of `statement` with its variables replaced. `line` is the one on which it starts.
     fn statement(&mut self, statement: &[Piece], mut line: usize) -> Result<String> {
-        let mut done = String::new();
+        let mut output = String::new();
         for piece in statement {
-            done += &self.piece(*piece, line)?;
+            output += &self.piece(*piece, line)?;
             line += piece.text.matches('\n').count();
         }
-        Ok(done)
+        Ok(output)
     }
 
+    /// The text of a piece with its variables replaced. `line` is the one on which it starts.
     fn piece(&mut self, Piece { kind, text }: Piece, line: usize) -> Result<String> {
         if matches!(kind, Kind::Comment | Kind::Unclosed) {
             return Ok(text.to_owned());
@@ -164,9 +174,10 @@ impl Substitution {
                 line + text[..offset].matches('\n').count()
             ))
         };
-        let mut done = String::new();
+
+        let mut output = String::new();
         let mut copied = 0;
-        let mut last = None;
+        let mut last_replaced = None;
         for (offset, name) in references(text) {
             let before = &text[copied..offset];
             let backslashes = before.len() - before.trim_end_matches('\\').len();
@@ -174,31 +185,33 @@ impl Substitution {
                 // A plain string's own escape then drops the backslash, and a raw string keeps it.
                 Kind::Text(_) | Kind::RawText(_) if backslashes % 2 == 1 => continue,
                 Kind::Name(_) if backslashes > 0 => {
-                    done += &before[..before.len() - 1];
+                    output += &before[..before.len() - 1];
                     copied = offset;
                     continue;
                 }
-                _ => done += before,
+                _ => output += before,
             }
             let value = self.value(name, kind).map_err(|why| fault(offset, why))?;
             // `1-${n}` is a subtraction, also if the number is negative.
-            if kind == Kind::Code && done.ends_with('-') && value.starts_with('-') {
-                done.push(' ');
+            if kind == Kind::Code && output.ends_with('-') && value.starts_with('-') {
+                output.push(' ');
             }
-            done += &value;
+            output += &value;
             copied = offset + "${}".len() + name.len();
-            last = Some((offset, name));
+            last_replaced = Some((offset, name));
         }
-        done += &text[copied..];
-        match last {
-            Some((offset, name)) if !self.keeps_its_bounds(kind, &done) => Err(fault(
-                offset,
-                format!(
-                    "the value of a variable such as {name} would end its statement, or leave a quote or a comment open"
-                ),
-            )),
-            _ => Ok(done),
+        output += &text[copied..];
+
+        if let Some((offset, name)) = last_replaced
+            && !self.keeps_its_bounds(kind, &output)
+        {
+            let why = format!(
+                "the value of a variable such as {name} would end its statement, or leave a quote \
+                 or a comment open"
+            );
+            return Err(fault(offset, why));
         }
+        Ok(output)
     }
 
     /// Whether what has become of a piece of this `kind` leaves the pieces around it as they were.
@@ -210,10 +223,10 @@ impl Substitution {
                 let is_harmless =
                     |kind: &Kind| !matches!(kind, Kind::Semicolon | Kind::Unclosed | Kind::Comment);
                 // An `r` at its end would turn a string that follows into a raw one.
-                kinds(&format!("{text}''"))
+                let ends_safely = kinds(&format!("{text}''"))
                     .last()
-                    .is_some_and(|last| !matches!(last, Kind::RawText(_)))
-                    && kinds(text).iter().all(is_harmless)
+                    .is_some_and(|last| !matches!(last, Kind::RawText(_)));
+                ends_safely && kinds(text).iter().all(is_harmless)
             }
             Kind::RawText(_) => kinds(&format!("r{text}")) == [Kind::Code, kind],
             _ => kinds(text) == [kind],
@@ -223,8 +236,8 @@ impl Substitution {
     /// What stands for `name` in a piece of this `kind`.
     fn value(&mut self, name: &str, kind: Kind) -> Result<String, String> {
         let Variable { mut value, is_sql } = self.find(name)?;
-        self.bytes += value.len();
-        if self.bytes > MAX_SUBSTITUTED_BYTES {
+        self.substituted_bytes += value.len();
+        if self.substituted_bytes > MAX_SUBSTITUTED_BYTES {
             return Err(format!(
                 "the values of the variables add up to over {} MiB",
                 MAX_SUBSTITUTED_BYTES >> 20
@@ -233,14 +246,10 @@ impl Substitution {
         // After `SET day = '2024-05-02'`, both `${day}` and `'${day}'` are that text.
         if is_sql
             && !matches!(kind, Kind::Code | Kind::Hint)
-            && let [
-                Piece {
-                    kind: Kind::Text(quote),
-                    text,
-                },
-            ] = pieces(&value, Quotes::Text)[..]
+            && let [only] = pieces(&value, Quotes::Text)[..]
+            && let Kind::Text(quote) = only.kind
         {
-            value = unescape(&text[1..text.len() - 1], quote);
+            value = unescape(&only.text[1..only.text.len() - 1], quote);
         }
         Ok(match kind {
             Kind::Text(quote) => escaped(&value, quote),
@@ -254,19 +263,23 @@ impl Substitution {
         })
     }
 
+    /// The variable that `${name}` refers to. `${env:NAME}` reads the environment.
     fn find(&self, name: &str) -> Result<Variable, String> {
-        let found = match name.strip_prefix("env:") {
+        let variable = match name.strip_prefix("env:") {
             Some(name) => std::env::var(name).ok().map(|value| Variable {
                 value,
                 is_sql: false,
             }),
             None => self.variables.get(without_prefix(name)).cloned(),
         };
-        found.ok_or_else(|| {
-            let known = suggest(without_prefix(name), self.variables.keys().map(String::as_str));
+        variable.ok_or_else(|| {
+            let known = suggest(
+                without_prefix(name),
+                self.variables.keys().map(String::as_str),
+            );
             format!(
-                "the variable {name} is not set; give it with --define or SET, or write \\${{ for the text itself, \
-                 in a string that is not raw{known}"
+                "the variable {name} is not set; give it with --define or SET, or write \
+                 \\${{ for the text itself, in a string that is not raw{known}"
             )
         })
     }

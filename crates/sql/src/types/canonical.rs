@@ -19,15 +19,21 @@ pub(crate) use fatwood_formats::schema::{
 
 use super::IntervalRange;
 
+/// The name of a time zone, as Arrow's timestamp types hold it.
 pub(crate) type Zone = Arc<str>;
 
 pub(crate) const UTC: &str = "+00:00";
 pub(crate) const STRING: DataType = Utf8View;
+/// `TIMESTAMP_NTZ`: a day and a time, in no zone.
 pub(crate) const NTZ: DataType = Timestamp(TimeUnit::Microsecond, None);
+/// `INTERVAL YEAR TO MONTH`, which counts months.
 pub(crate) const MONTHS: DataType = Interval(IntervalUnit::YearMonth);
+/// `INTERVAL DAY`, which counts whole days.
 pub(crate) const DAYS: DataType = Interval(IntervalUnit::DayTime);
+/// `INTERVAL DAY TO SECOND`, which counts microseconds.
 pub(crate) const MICROS: DataType = Duration(TimeUnit::Microsecond);
 
+/// `TIMESTAMP`: an instant, which is shown in `zone`.
 pub(crate) fn timestamp(zone: &Zone) -> DataType {
     Timestamp(TimeUnit::Microsecond, Some(zone.clone()))
 }
@@ -39,14 +45,13 @@ pub(crate) fn array_of(items: DataType) -> DataType {
 pub(crate) fn struct_of(
     fields: impl IntoIterator<Item = (impl Into<String>, DataType)>,
 ) -> DataType {
-    Struct(
-        fields
-            .into_iter()
-            .map(|(name, data_type)| Field::new(name, data_type, true))
-            .collect(),
-    )
+    let fields = fields
+        .into_iter()
+        .map(|(name, data_type)| Field::new(name, data_type, true));
+    Struct(fields.collect())
 }
 
+/// The type of an array's items.
 pub(crate) fn items(array: &DataType) -> Option<&DataType> {
     if let List(items) = array {
         Some(items.data_type())
@@ -65,11 +70,11 @@ pub(crate) fn map_parts(map: &DataType) -> Option<(&DataType, &DataType)> {
     }
 }
 
-/// One that holds every value of `found`. What SQL has no type for is text.
-pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
-    match found {
+/// The canonical type that holds every value of `data_type`. What SQL has no type for is text.
+pub(crate) fn of(data_type: &DataType, zone: &Zone) -> DataType {
+    match data_type {
         Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32
-        | Interval(_) => found.clone(),
+        | Interval(_) => data_type.clone(),
         UInt8 => Int16,
         UInt16 => Int32,
         UInt32 => Int64,
@@ -78,18 +83,20 @@ pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
         Decimal32(digits, scale)
         | Decimal64(digits, scale)
         | Decimal128(digits, scale)
-        | Decimal256(digits @ ..=38, scale) => Decimal128(
-            digits
-                .saturating_add((*scale).min(0).unsigned_abs())
-                .min(38),
-            (*scale).max(0),
-        ),
+        | Decimal256(digits @ ..=38, scale) => {
+            // A negative scale becomes that many more whole digits.
+            let trailing_zeros = (*scale).min(0).unsigned_abs();
+            Decimal128(
+                digits.saturating_add(trailing_zeros).min(38),
+                (*scale).max(0),
+            )
+        }
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
         Date64 => Date32,
         Time32(_) | Time64(_) => Time64(TimeUnit::Nanosecond),
-        Timestamp(unit, known) => Timestamp(
+        Timestamp(unit, file_zone) => Timestamp(
             (*unit).max(TimeUnit::Microsecond),
-            known.as_ref().map(|_| zone.clone()),
+            file_zone.as_ref().map(|_| zone.clone()),
         ),
         Duration(_) => MICROS,
         List(items)
@@ -103,9 +110,10 @@ pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
                 .map(|field| (field.name(), of_column(field, zone))),
         ),
         Dictionary(_, values) => of(values, zone),
-        RunEndEncoded(..) if IntervalRange::of(found).is_some() => found.clone(),
+        // This is the marker that declares an interval's range of fields.
+        RunEndEncoded(..) if IntervalRange::of(data_type).is_some() => data_type.clone(),
         RunEndEncoded(_, values) => of(values.data_type(), zone),
-        _ if let Some((keys, values)) = map_parts(found) => {
+        _ if let Some((keys, values)) = map_parts(data_type) => {
             map_of(of(keys, zone), of(values, zone))
         }
         _ => STRING,
@@ -113,18 +121,16 @@ pub(crate) fn of(found: &DataType, zone: &Zone) -> DataType {
 }
 
 /// The declared type that holds every value of a column.
-pub(crate) fn of_column(found: &Field, zone: &Zone) -> DataType {
-    of(&declared::type_of(found), zone)
+pub(crate) fn of_column(field: &Field, zone: &Zone) -> DataType {
+    of(&declared::type_of(field), zone)
 }
 
 /// The columns in their canonical types. Each keeps what it declares, such as `CHAR(3)`.
-pub(crate) fn columns(found: &Fields, zone: &Zone) -> Fields {
+pub(crate) fn columns(fields: &Fields, zone: &Zone) -> Fields {
     let column = |field: &Arc<Field>| {
-        let own = declared::with_markers_of(
-            &declared::type_of(field),
-            &stored(&of(field.data_type(), zone)),
-        );
-        declared::column(field.name(), &own)
+        let canonical = stored(&of(field.data_type(), zone));
+        let marked = declared::with_markers_of(&declared::type_of(field), &canonical);
+        declared::column(field.name(), &marked)
     };
-    found.iter().map(column).collect()
+    fields.iter().map(column).collect()
 }

@@ -52,23 +52,38 @@ impl IntervalField {
     const ALL: [Self; 6] = [Year, Month, Day, Hour, Minute, Second];
 
     fn name(self) -> &'static str {
-        ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"][self as usize]
+        match self {
+            Year => "YEAR",
+            Month => "MONTH",
+            Day => "DAY",
+            Hour => "HOUR",
+            Minute => "MINUTE",
+            Second => "SECOND",
+        }
     }
 
+    /// The field with this name, in any case.
     pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL
             .into_iter()
             .find(|field| field.name().eq_ignore_ascii_case(name))
     }
 
-    /// In months for a year or a month, and otherwise in microseconds.
+    /// The field's length: in months for a year or a month, and otherwise in microseconds.
     pub(crate) fn length(self) -> i64 {
-        [12, 1, 86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000][self as usize]
+        match self {
+            Year => 12,
+            Month => 1,
+            Day => 86_400_000_000,
+            Hour => 3_600_000_000,
+            Minute => 60_000_000,
+            Second => 1_000_000,
+        }
     }
 }
 
 impl IntervalRange {
-    /// That of a declared type, if it is an interval of months or of microseconds.
+    /// The range of a declared type, if that is an interval of months or of microseconds.
     pub fn of(data_type: &DataType) -> Option<Self> {
         let (first, last) = match *data_type {
             MONTHS => (Year, Month),
@@ -83,6 +98,7 @@ impl IntervalRange {
         Some(Self { first, last })
     }
 
+    /// The declared type of intervals with this range.
     pub fn data_type(self) -> DataType {
         match (self.first, self.last) {
             (Year, Month) => MONTHS,
@@ -92,11 +108,12 @@ impl IntervalRange {
         }
     }
 
+    /// Whether such an interval counts months, and not microseconds.
     pub fn counts_months(self) -> bool {
         self.first <= Month
     }
 
-    /// The type with all the fields of its kind.
+    /// The interval type that counts the same unit, and has all the fields that it can.
     pub fn widest(self) -> DataType {
         if self.counts_months() { MONTHS } else { MICROS }
     }
@@ -110,6 +127,7 @@ impl IntervalRange {
         (self.counts_months() == other.counts_months()).then_some(both)
     }
 
+    /// Every field from the first to the last.
     pub fn fields(self) -> &'static [IntervalField] {
         IntervalField::ALL
             .get(self.first as usize..=self.last as usize)
@@ -117,7 +135,7 @@ impl IntervalRange {
     }
 }
 
-/// As SQL spells it after the word `INTERVAL`.
+/// Prints the range as SQL spells it after the word `INTERVAL`.
 impl fmt::Display for IntervalRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.first == self.last {

@@ -18,7 +18,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DataType {
-    /// Of a column that holds only nulls.
+    /// The type of a column that holds only nulls.
     Null,
     /// True or false.
     Boolean,
@@ -72,7 +72,9 @@ pub struct Field {
 /// ```
 /// use fatwood_sql::{DataType, Schema};
 ///
-/// let built = Schema::new().with("id", DataType::Long).with("tags", DataType::array(DataType::String));
+/// let built = Schema::new()
+///     .with("id", DataType::Long)
+///     .with("tags", DataType::array(DataType::String));
 /// assert_eq!(built, "id BIGINT, tags ARRAY<STRING>".parse()?);
 /// # Ok::<(), fatwood_sql::Error>(())
 /// ```
@@ -91,11 +93,12 @@ impl DataType {
         Self::Map(Box::new(keys), Box::new(values))
     }
 
-    /// The type of its Arrow arrays, in a session whose zone is UTC.
+    /// The Arrow type of such a column, in a session whose zone is UTC.
     pub fn to_arrow(&self) -> arrow::DataType {
         declared::stored(&self.declared())
     }
 
+    /// The Arrow type as the resolver has it, which keeps an interval's range of fields.
     fn declared(&self) -> arrow::DataType {
         use arrow::DataType as A;
         match self {
@@ -117,19 +120,17 @@ impl DataType {
             Self::Interval(interval) => interval.declared(),
             Self::Array(items) => canonical::array_of(items.declared()),
             Self::Map(keys, values) => map_of(keys.declared(), values.declared()),
-            Self::Struct(schema) => canonical::struct_of(
-                schema
-                    .0
-                    .iter()
-                    .map(|field| (&field.name, field.data_type.declared())),
-            ),
+            Self::Struct(schema) => {
+                let fields = schema.fields().iter();
+                canonical::struct_of(fields.map(|field| (&field.name, field.data_type.declared())))
+            }
         }
     }
 
-    /// For a [canonical] type.
-    pub(crate) fn from_arrow(found: &arrow::DataType) -> Self {
+    /// The SQL type that a [canonical] Arrow type stands for.
+    pub(crate) fn from_arrow(data_type: &arrow::DataType) -> Self {
         use arrow::DataType as A;
-        match found {
+        match data_type {
             A::Null => Self::Null,
             A::Boolean => Self::Boolean,
             A::Int8 => Self::Byte,
@@ -144,11 +145,13 @@ impl DataType {
             A::Time64(_) => Self::Time,
             A::Timestamp(_, Some(_)) => Self::Timestamp,
             A::Timestamp(_, None) => Self::TimestampNtz,
-            _ if let Some(range) = IntervalRange::of(found) => Self::Interval(Interval::of(range)),
+            _ if let Some(range) = IntervalRange::of(data_type) => {
+                Self::Interval(Interval::of(range))
+            }
             A::Interval(IntervalUnit::MonthDayNano) => Self::Interval(Interval::Calendar),
             A::List(items) => Self::array(Self::from_arrow(items.data_type())),
             A::Struct(fields) => Self::Struct(Schema::from_arrow(fields)),
-            _ if let Some((keys, values)) = canonical::map_parts(found) => {
+            _ if let Some((keys, values)) = canonical::map_parts(data_type) => {
                 Self::map(Self::from_arrow(keys), Self::from_arrow(values))
             }
             _ => Self::String,
@@ -157,19 +160,19 @@ impl DataType {
 }
 
 impl Field {
-    /// Its name, as it is spelled.
+    /// The field's name, as it is spelled.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its type.
+    /// The field's type.
     pub fn data_type(&self) -> &DataType {
         &self.data_type
     }
 }
 
 impl Schema {
-    /// One with no columns yet.
+    /// A schema with no columns yet.
     pub fn new() -> Self {
         Self::default()
     }
@@ -185,27 +188,24 @@ impl Schema {
         self
     }
 
-    /// Its columns, in order.
+    /// The columns, in order.
     pub fn fields(&self) -> &[Field] {
         &self.0
     }
 
-    /// The schema of its Arrow batches, in a session whose zone is UTC.
+    /// The Arrow schema of batches with these columns, in a session whose zone is UTC.
     pub fn to_arrow(&self) -> arrow::Schema {
-        arrow::Schema::new(Vec::from_iter(
-            self.0
-                .iter()
-                .map(|field| declared::column(&field.name, &field.data_type.declared())),
-        ))
+        let column = |field: &Field| declared::column(&field.name, &field.data_type.declared());
+        arrow::Schema::new(Vec::from_iter(self.0.iter().map(column)))
     }
 
     pub(crate) fn from_arrow(fields: &arrow::Fields) -> Self {
-        fields.iter().fold(Self::new(), |schema, field| {
-            schema.with(
-                field.name(),
-                DataType::from_arrow(&declared::type_of(field)),
-            )
-        })
+        let mut schema = Self::new();
+        for field in fields {
+            let data_type = DataType::from_arrow(&declared::type_of(field));
+            schema = schema.with(field.name(), data_type);
+        }
+        schema
     }
 }
 
@@ -225,10 +225,8 @@ impl FromStr for DataType {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self::from_arrow(&canonical::of(
-            &parse_declared(text)?,
-            &canonical::UTC.into(),
-        )))
+        let data_type = canonical::of(&parse_declared(text)?, &canonical::UTC.into());
+        Ok(Self::from_arrow(&data_type))
     }
 }
 
@@ -236,9 +234,7 @@ impl FromStr for Schema {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self::from_arrow(&canonical::columns(
-            &parse(text)?.into(),
-            &canonical::UTC.into(),
-        )))
+        let fields = canonical::columns(&parse(text)?.into(), &canonical::UTC.into());
+        Ok(Self::from_arrow(&fields))
     }
 }

@@ -22,11 +22,13 @@ pub trait ColumnIndex: sealed::Find {}
 
 mod sealed {
     pub trait Find {
+        /// The position of the column in `row`.
         fn find(&self, row: &super::Row) -> crate::Result<usize>;
     }
 }
 
 impl Row {
+    /// A handle to each row of `batch`.
     pub(crate) fn all(batch: RecordBatch) -> impl Iterator<Item = Self> + Send {
         let batch = Arc::new(batch);
         (0..batch.num_rows()).map(move |row| Self {
@@ -51,15 +53,11 @@ impl Row {
     /// Whether a column is null.
     #[doc(alias = "isNullAt")]
     pub fn is_null(&self, column: impl ColumnIndex) -> Result<bool> {
-        Ok(self
-            .batch
-            .column(column.find(self)?)
-            .slice(self.row, 1)
-            .logical_null_count()
-            > 0)
+        let column = self.batch.column(column.find(self)?);
+        Ok(column.slice(self.row, 1).logical_null_count() > 0)
     }
 
-    /// Its columns.
+    /// The names and types of the row's columns.
     pub fn schema(&self) -> Schema {
         Schema::from_arrow(self.batch.schema_ref().fields())
     }
@@ -77,7 +75,7 @@ impl Row {
     }
 }
 
-/// As `[1,oak,NULL]`.
+/// Prints a row as `[1,oak,NULL]`.
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}]", self.texts().collect::<Vec<_>>().join(","))
@@ -108,17 +106,12 @@ impl sealed::Find for usize {
 
 impl sealed::Find for &str {
     fn find(&self, row: &Row) -> Result<usize> {
-        let names = || {
-            row.batch
-                .schema_ref()
-                .fields()
-                .iter()
-                .map(|field| field.name().as_str())
-        };
-        let found = names()
+        let fields = row.batch.schema_ref().fields();
+        let names = || fields.iter().map(|field| field.name().as_str());
+        let position = names()
             .position(|name| name == *self)
             .or_else(|| names().position(|name| name.to_lowercase() == self.to_lowercase()));
-        found.ok_or_else(|| {
+        position.ok_or_else(|| {
             Error::Plan(format!("unknown column '{self}'{}", suggest(self, names())))
         })
     }
