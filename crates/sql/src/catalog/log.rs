@@ -19,18 +19,30 @@ use super::{Catalog, Definition, Table};
 use crate::Result;
 
 const VERSION: u32 = 1;
-const WHOLE_EVERY: u64 = 64;
+/// A change whose number is a multiple of this lists all entries.
+const FULL_LISTING_INTERVAL: u64 = 64;
 
+/// A folder with a catalog, and with the files of its managed tables.
 pub(crate) struct Warehouse {
     root: String,
     log: Folder,
-    /// What has been read so far, and the number of the next change.
-    known: Mutex<(Arc<Catalog>, u64)>,
+    known: Mutex<Snapshot>,
 }
 
+/// The catalog, as far as the log has been read.
+#[derive(Clone, Default)]
+struct Snapshot {
+    catalog: Arc<Catalog>,
+    /// The number of the first change that `catalog` does not hold.
+    next_number: u64,
+}
+
+/// One file of the log.
 #[derive(Serialize, Deserialize)]
 struct Change {
+    /// The version of the format.
     fatwood: u32,
+    /// A random number, by which a writer knows its own change.
     id: u64,
     entries: Entries,
 }
@@ -48,6 +60,7 @@ impl Warehouse {
         })
     }
 
+    /// The path of the folder at `location`, which is relative to the warehouse.
     pub fn path_of(&self, location: &str) -> String {
         format!("{}/{location}/", self.root)
     }
@@ -67,16 +80,17 @@ impl Warehouse {
         )
     }
 
+    /// The catalog with every change that has been made so far.
     pub fn catalog(&self) -> Result<Arc<Catalog>> {
-        Ok(self.catch_up()?.0)
+        Ok(self.catch_up()?.catalog)
     }
 
     /// Whether `name` stands for the files of `table` at this moment.
     pub fn holds(&self, name: &str, table: &Table) -> Result<bool> {
-        let catalog = self.catalog()?;
-        Ok(
-            matches!(catalog.get(&name.to_lowercase()), Some(Definition::Table(now)) if now.location == table.location),
-        )
+        match self.catalog()?.get(&name.to_lowercase()) {
+            Some(Definition::Table(current)) => Ok(current.location == table.location),
+            _ => Ok(false),
+        }
     }
 
     /// Makes the change that `decide` gives for the catalog as it is now, if any. It starts over if
@@ -87,17 +101,19 @@ impl Warehouse {
     ) -> Result<()> {
         let id = RandomState::new().hash_one(());
         loop {
-            let (catalog, number) = self.catch_up()?;
+            let Snapshot {
+                catalog,
+                next_number: number,
+            } = self.catch_up()?;
             let Some(changed) = decide(&catalog)? else {
                 return Ok(());
             };
+
             let mut entries = Entries::new();
-            if number % WHOLE_EVERY == 0 {
-                entries.extend(
-                    catalog
-                        .iter()
-                        .map(|(name, entry)| (name.clone(), Some(entry.clone()))),
-                );
+            if number % FULL_LISTING_INTERVAL == 0 {
+                for (name, entry) in catalog.iter() {
+                    entries.insert(name.clone(), Some(entry.clone()));
+                }
             }
             entries.extend(changed);
             let change = Change {
@@ -107,7 +123,7 @@ impl Warehouse {
             };
             let json = serde_json::to_vec_pretty(&change).expect("it holds only text and numbers");
             // An answer may have been lost, and the retry then refused.
-            if self.log.create(&file(number), json)? || self.read(number)?.id == id {
+            if self.log.create(&file_name(number), json)? || self.read(number)?.id == id {
                 return Ok(());
             }
         }
@@ -119,7 +135,8 @@ impl Warehouse {
         self.append(|_| Ok(Some(Entries::new())))
     }
 
-    fn catch_up(&self) -> Result<(Arc<Catalog>, u64)> {
+    /// Reads the changes that are new since the last call.
+    fn catch_up(&self) -> Result<Snapshot> {
         let mut known = self.known.lock();
         let numbers = self
             .log
@@ -129,37 +146,47 @@ impl Warehouse {
         let Some(last) = numbers.max() else {
             return Ok(known.clone());
         };
-        for number in known.1.max(last - last % WHOLE_EVERY)..=last {
+
+        let last_full_listing = last - last % FULL_LISTING_INTERVAL;
+        for number in known.next_number.max(last_full_listing)..=last {
             let change = self.read(number)?;
-            let catalog = Arc::make_mut(&mut known.0);
-            if number % WHOLE_EVERY == 0 {
+            let catalog = Arc::make_mut(&mut known.catalog);
+            if number % FULL_LISTING_INTERVAL == 0 {
                 catalog.clear();
             }
             for (name, entry) in change.entries {
-                catalog.remove(&name);
-                catalog.extend(entry.map(|entry| (name, entry)));
+                match entry {
+                    Some(definition) => catalog.insert(name, definition),
+                    None => catalog.remove(&name),
+                };
             }
-            known.1 = number + 1;
+            known.next_number = number + 1;
         }
         Ok(known.clone())
     }
 
+    /// Reads the change with this `number`. An error names its file.
     fn read(&self, number: u64) -> Result<Change, Error> {
-        let damaged = |cause| Error::malformed(format!("the catalog is damaged ({cause})"));
-        let read = || {
-            let change: serde_json::Value =
-                serde_json::from_slice(&self.log.read(&file(number))?).map_err(damaged)?;
-            match change["fatwood"].as_u64() {
-                Some(newer) if newer > VERSION.into() => Err(Error::refused(format!(
-                    "this catalog has version {newer}; upgrade fatwood"
-                ))),
-                _ => serde_json::from_value(change).map_err(damaged),
-            }
-        };
-        read().map_err(|error| error.in_file(format!("{}/_catalog/{}", self.root, file(number))))
+        let name = file_name(number);
+        self.log
+            .read(&name)
+            .and_then(|json| parse_change(&json))
+            .map_err(|error| error.in_file(format!("{}/_catalog/{name}", self.root)))
     }
 }
 
-fn file(number: u64) -> String {
+/// Parses a file of the log. The version is checked first, since a newer one may have other fields.
+fn parse_change(json: &[u8]) -> Result<Change, Error> {
+    let damaged = |cause| Error::malformed(format!("the catalog is damaged ({cause})"));
+    let change: serde_json::Value = serde_json::from_slice(json).map_err(damaged)?;
+    match change["fatwood"].as_u64() {
+        Some(newer) if newer > VERSION.into() => Err(Error::refused(format!(
+            "this catalog has version {newer}; upgrade fatwood"
+        ))),
+        _ => serde_json::from_value(change).map_err(damaged),
+    }
+}
+
+fn file_name(number: u64) -> String {
     format!("{number:012}.json")
 }

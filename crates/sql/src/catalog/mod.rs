@@ -16,9 +16,10 @@ pub(crate) use transaction::Transaction;
 
 use crate::{Error, Result, resolve::Source, session::Environment, syntax::Quotes};
 
-/// By their names in lower case.
+/// The tables and views, by their names in lower case.
 pub(crate) type Catalog = BTreeMap<String, Definition>;
 
+/// What a name in the catalog stands for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Definition {
@@ -26,40 +27,46 @@ pub(crate) enum Definition {
     View(View),
 }
 
+/// A table: where its files are, and how they are read and written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Table {
-    /// As the option `schema` takes it, with any partition columns last.
+    /// The columns as the option `schema` takes them, with any partition columns last.
     pub schema: String,
     pub partition_by: Vec<String>,
     pub format: String,
     pub options: BTreeMap<String, String>,
-    /// A managed table's is inside the warehouse and relative to it, so that the warehouse may
-    /// move.
+    /// Where the files are. A managed table's location is inside the warehouse and relative to it,
+    /// so that the warehouse may move.
     pub location: String,
+    /// Whether the warehouse owns the files, and so removes them with the table.
     pub is_managed: bool,
     pub statistics: Option<Statistics>,
 }
 
+/// The size of a table when it was analysed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Statistics {
     pub rows: u64,
     pub bytes: u64,
 }
 
+/// A named query.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct View {
     pub sql: String,
-    /// The names that its query gave when it was made, which a later change to a table does not
-    /// alter.
+    /// The column names that the query gave when the view was made, which a later change to a table
+    /// does not alter.
     pub selected: Vec<String>,
-    /// Their names, if the view gives its own.
+    /// The view's own names for those columns, if it gives any.
     pub columns: Vec<String>,
+    /// What double quotes mark in `sql`.
     pub double_quotes: Quotes,
-    /// Where its relative paths start.
+    /// Where the query's relative paths start.
     pub folder: String,
 }
 
 impl Table {
+    /// The full path of the table's files.
     pub fn path(&self, environment: &Environment) -> Result<String> {
         Ok(if self.is_managed {
             environment.warehouse()?.path_of(&self.location)
@@ -68,27 +75,25 @@ impl Table {
         })
     }
 
-    /// Its path as a writer takes a folder's.
+    /// The table's path with one `/` at its end, as a writer takes a folder's.
     pub fn folder(&self, environment: &Environment) -> Result<String> {
-        Ok(format!(
-            "{}/",
-            self.path(environment)?.trim_end_matches('/')
-        ))
+        let path = self.path(environment)?;
+        Ok(format!("{}/", path.trim_end_matches('/')))
     }
 
+    /// The table's files as an input, with those of its options that the format's reader has.
     pub fn source(&self, name: &str, environment: &Environment) -> Result<Source> {
         let format = environment.context.formats().input(&self.format)?;
-        let own = self
-            .options
-            .iter()
-            .filter(|(key, _)| format.about().has_option(key));
-        let files = own.fold(
-            Files::new(self.path(environment)?)
-                .format(&self.format)
-                .schema(&self.schema),
-            |files, (key, value)| files.option(key, value),
-        );
-        let counted = self.statistics.map(|known| (known.rows, known.bytes));
+        let mut files = Files::new(self.path(environment)?)
+            .format(&self.format)
+            .schema(&self.schema);
+        for (key, value) in &self.options {
+            if format.about().has_option(key) {
+                files = files.option(key, value);
+            }
+        }
+
+        let counted = self.statistics.map(|size| (size.rows, size.bytes));
         Ok(Source {
             files,
             table: Some(name.to_lowercase()),
@@ -99,6 +104,7 @@ impl Table {
 }
 
 impl Definition {
+    /// The table, or an error that says that `name` is a view.
     pub fn as_table(&self, name: &str) -> Result<&Table> {
         if let Self::Table(table) = self {
             Ok(table)

@@ -1,12 +1,12 @@
 //! A change to the catalog, together with the folders of managed tables that it makes or gives up.
 //!
-//! It holds a lease in the journal of `tables/`, where it notes each such folder beforehand. When
-//! it ends, it removes the ones that the catalog does not name. If it is killed, a later write does
-//! so.
+//! A transaction holds a lease in the journal of `tables/`, where it notes each such folder
+//! beforehand. When it ends, it removes the ones that the catalog does not name. If it is killed, a
+//! later write does so.
 //!
-//! It may only be paused, so that later write first takes away its permit and then makes a change
-//! of its own. Any change that was prepared with the permit has then either been made, or finds its
-//! number taken.
+//! A transaction that seems dead may only be paused. So that later write first takes away its
+//! permit, and then makes a change of its own. Any change that was prepared with the permit has
+//! then either been made, or finds its number taken.
 
 use std::cell::{Cell, RefCell};
 
@@ -18,15 +18,18 @@ use fatwood_formats::{
 use super::{Catalog, Definition, Warehouse};
 use crate::Result;
 
+/// The warehouse's folder of managed tables.
 const TABLES: &str = "tables";
+/// The name of the note without which a transaction may not change the catalog.
 const PERMIT: &str = "permit";
-/// It ends the name of a note, which starts with the name of a folder in `tables/`.
+/// The suffix of a note whose name starts with that of a folder in `tables/`.
 const FOLDER_NOTE: &str = ".folder";
 
+/// The right to change the catalog, which [`Warehouse::transact`] lends.
 pub(crate) struct Transaction<'a> {
     warehouse: &'a Warehouse,
     lease: Lease,
-    /// The locations that it has noted.
+    /// The locations that have been noted.
     locations: RefCell<Vec<String>>,
     /// Whether a change has failed, and may yet reach the catalog.
     is_in_doubt: Cell<bool>,
@@ -38,10 +41,11 @@ impl Warehouse {
     pub fn transact<R>(&self, work: impl FnOnce(&Transaction) -> Result<R>) -> Result<R> {
         let lease = Lease::take(self.journal()?)?;
         if !lease.has_conditional_writes()? {
-            let why = "this store ignores or refuses conditional writes, without which jobs could undo each other's \
-                       changes to the catalog; keep the warehouse in another";
+            let why = "this store ignores or refuses conditional writes, without which jobs could \
+                       undo each other's changes to the catalog; keep the warehouse in another";
             return Err(Error::refused(why).in_file(self.path_of("_catalog")).into());
         }
+
         lease.job().add_note(PERMIT)?;
         let mut transaction = Transaction {
             warehouse: self,
@@ -54,6 +58,7 @@ impl Warehouse {
         if !matches!(tidied, Ok(true)) {
             transaction.lease.leave();
         }
+
         let result = outcome?;
         tidied.map_err(|cause| {
             crate::Error::Plan(format!(
@@ -73,6 +78,8 @@ impl Warehouse {
         Ok(())
     }
 
+    /// Stops a job that seems dead from changing the catalog, and removes the folders that it has
+    /// noted and no table names.
     fn sweep_job(&self, job: &Job) -> Result<()> {
         job.remove_note(PERMIT)?;
         let names = job.names()?;
@@ -97,19 +104,18 @@ impl Warehouse {
     /// is left for later.
     fn remove_unnamed(&self, locations: &[String]) -> Result<bool> {
         let mut is_done = true;
-        for location in locations
-            .iter()
-            .filter(|location| folder_in_tables(location).is_some())
-        {
-            if !self.is_named(&*self.catalog()?, location)? {
-                let path = self.path_of(location);
-                sweep_beside(&path);
-                is_done &= remove_folder(&path)?;
+        for location in locations {
+            if folder_in_tables(location).is_none() || self.is_named(&*self.catalog()?, location)? {
+                continue;
             }
+            let path = self.path_of(location);
+            sweep_beside(&path);
+            is_done &= remove_folder(&path)?;
         }
         Ok(is_done)
     }
 
+    /// Whether a table in `catalog` has files in the folder at `location`.
     fn is_named(&self, catalog: &Catalog, location: &str) -> Result<bool> {
         let folder = Folder::new(&self.path_of(location))?;
         Ok(catalog.values().any(|entry| match entry {
@@ -141,8 +147,8 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Sets what `decide` makes of the entry as it is now. It starts over if another writer was
-    /// first.
+    /// Replaces the entry for `name` by what `decide` makes of the current one, where `None` stands
+    /// for no entry. It starts over if another writer was first.
     pub fn change(
         &self,
         name: &str,
@@ -152,24 +158,29 @@ impl Transaction<'_> {
         let outcome = self.warehouse.append(|catalog| {
             self.is_in_doubt.set(false);
             let old = catalog.get(&name);
-            let new = decide(catalog.get(&name))?;
+            let new = decide(old)?;
             if old == new.as_ref() {
                 return Ok(None);
             }
-            if let Some(Definition::Table(old)) =
-                old.filter(|old| matches!(old, Definition::Table(own) if own.is_managed))
+
+            if let Some(Definition::Table(old)) = old
+                && old.is_managed
             {
                 let mut after = catalog.clone();
-                after.remove(&name);
-                after.extend(new.clone().map(|entry| (name.clone(), entry)));
+                match &new {
+                    Some(definition) => after.insert(name.clone(), definition.clone()),
+                    None => after.remove(&name),
+                };
                 // Files that another table takes over are no longer ours to delete, whatever
                 // becomes of that table.
                 if !self.warehouse.is_named(&after, &old.location)? {
                     self.note(&old.location)?;
                 }
             }
+
             if !self.lease.job().names()?.contains(PERMIT) {
-                let why = "this job has been silent for so long that another has taken it for dead; run it again";
+                let why = "this job has been silent for so long that another has taken it for \
+                           dead; run it again";
                 return Err(crate::Error::Plan(why.into()));
             }
             self.is_in_doubt.set(true);
@@ -181,6 +192,8 @@ impl Transaction<'_> {
         outcome
     }
 
+    /// Removes the noted folders that the catalog does not name. Says whether none is left for
+    /// later.
     fn tidy(&self) -> Result<bool> {
         let locations = self.locations.borrow();
         if self.is_in_doubt.get() && !locations.is_empty() {
