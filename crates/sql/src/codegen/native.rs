@@ -24,33 +24,34 @@ use super::{
 };
 use crate::run::batch;
 
+/// A run of steps, with the machine code that is compiled for it on demand.
 pub(super) struct Native {
     steps: Vec<Lowered>,
     input: SchemaRef,
     output: SchemaRef,
-    /// For batches without nulls, and for those with.
+    /// The code for batches without nulls, and the code for those with. `None` where there can be
+    /// no native code.
     code: [OnceLock<Option<Code>>; 2],
     has_run: AtomicBool,
 }
 
 impl Native {
     pub fn new(steps: Vec<Lowered>, input: &SchemaRef, output: &SchemaRef) -> Self {
-        let (code, has_run) = Default::default();
         Self {
             steps,
             input: input.clone(),
             output: output.clone(),
-            code,
-            has_run,
+            code: Default::default(),
+            has_run: AtomicBool::new(false),
         }
     }
 
-    /// Whether it has computed a batch to its end.
+    /// Whether the code has computed a batch to its end.
     pub fn has_run(&self) -> bool {
         self.has_run.load(Relaxed)
     }
 
-    /// Compiles it, the first time.
+    /// The code that suits `rows`, which is compiled on first use.
     pub fn code_for(&self, rows: &RecordBatch) -> Option<&Code> {
         let code = |has_nulls: bool| {
             let compile = || Code::compile(&self.steps, &self.input, &self.output, has_nulls);
@@ -58,17 +59,21 @@ impl Native {
                 .get_or_init(compile)
                 .as_ref()
         };
-        let has_nulls = |role: &Role| matches!(role, Role::Input(column) if rows.column(*column).null_count() > 0);
-        code(false).and_then(|plain| {
-            if plain.buffers.iter().any(has_nulls) {
-                code(true)
-            } else {
-                Some(plain)
-            }
-        })
+        let reads_nulls = |role: &Role| match role {
+            Role::Input(column) => rows.column(*column).null_count() > 0,
+            _ => false,
+        };
+
+        // Only nulls in the columns that the code reads count.
+        let without_nulls = code(false)?;
+        if without_nulls.buffers.iter().any(reads_nulls) {
+            code(true)
+        } else {
+            Some(without_nulls)
+        }
     }
 
-    /// `None` if the batch is left to the kernels.
+    /// Runs `code` on a batch. `None` if the batch is left to the kernels.
     pub fn run(&self, code: &Code, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
         let count = rows.num_rows();
         let types = self.input.fields().iter().map(|field| field.data_type());
@@ -78,6 +83,8 @@ impl Native {
         {
             return Ok(None);
         }
+
+        // This keeps alive the buffers that the code reads.
         let mut read = Vec::new();
         let mut written = Vec::new();
         let mut addresses = Vec::new();
@@ -100,46 +107,55 @@ impl Native {
         };
         self.has_run.store(true, Relaxed);
 
-        let mut output = |role: Role| {
-            let (_, mut buffer) =
-                written.swap_remove(written.iter().position(|(own, _)| *own == role)?);
+        let mut outputs = Vec::new();
+        for (role, mut buffer) in written {
             // SAFETY: the code has written each of the rows that it kept.
             unsafe { buffer.set_len(kept * self.width(role)) };
-            Some(Buffer::from(buffer))
+            outputs.push((role, Buffer::from(buffer)));
+        }
+        self.assemble(code, rows, outputs, kept).map(Some)
+    }
+
+    /// Makes the batch of the `kept` rows, from the buffers that `code` has written and the columns
+    /// of `rows` that pass through it.
+    fn assemble(
+        &self,
+        code: &Code,
+        rows: &RecordBatch,
+        mut outputs: Vec<(Role, Buffer)>,
+        kept: usize,
+    ) -> Result<RecordBatch> {
+        let mut take_output = |wanted: Role| {
+            let position = outputs.iter().position(|(role, _)| *role == wanted)?;
+            let (_, buffer) = outputs.swap_remove(position);
+            Some(buffer)
         };
-        let positions = output(Role::Kept).filter(|_| kept < count);
-        let positions =
-            positions.map(|positions| UInt32Array::new(ScalarBuffer::from(positions), None));
-        let runs = positions
-            .as_ref()
-            .filter(|_| kept > count / 16 * 15)
-            .map(|kept| as_filter(kept.values(), count));
+        let selection = match take_output(Role::Kept) {
+            Some(positions) => Selection::new(positions.into(), rows.num_rows()),
+            None => Selection::All,
+        };
+
         let mut columns: Vec<ArrayRef> = Vec::new();
         for (column, (field, passed)) in self.output.fields().iter().zip(&code.passed).enumerate() {
-            let nulls =
-                output(Role::OutputValidity(column)).map(|bytes| NullBuffer::new(packed(&bytes)));
-            columns.push(
-                match (
-                    passed.map(|own| rows.column(own)),
-                    output(Role::Output(column)),
-                ) {
-                    (Some(whole), _) if let Some(runs) = &runs => runs.filter(whole)?,
-                    (Some(whole), _) => positions
-                        .as_ref()
-                        .map_or(Ok(whole.clone()), |kept| take(whole, kept, None))?,
-                    (_, Some(bytes)) if field.data_type().primitive_width().is_none() => {
-                        Arc::new(BooleanArray::new(packed(&bytes), nulls))
-                    }
-                    (_, values) => {
-                        let data = ArrayData::builder(field.data_type().clone())
-                            .len(kept)
-                            .nulls(nulls);
-                        make_array(data.add_buffers(values).build()?)
-                    }
-                },
-            );
+            if let Some(input_column) = passed {
+                columns.push(selection.apply(rows.column(*input_column))?);
+                continue;
+            }
+
+            let validity = take_output(Role::OutputValidity(column));
+            let nulls = validity.map(|bytes| NullBuffer::new(packed(&bytes)));
+            let is_boolean = field.data_type().primitive_width().is_none();
+            columns.push(match take_output(Role::Output(column)) {
+                Some(bytes) if is_boolean => Arc::new(BooleanArray::new(packed(&bytes), nulls)),
+                values => {
+                    let data = ArrayData::builder(field.data_type().clone())
+                        .len(kept)
+                        .nulls(nulls);
+                    make_array(data.add_buffers(values).build()?)
+                }
+            });
         }
-        batch(&self.output, columns, kept).map(Some)
+        batch(&self.output, columns, kept)
     }
 
     /// The bytes of a row in a buffer that the code writes.
@@ -157,19 +173,48 @@ impl Native {
     }
 }
 
-/// The buffer, if it is one that the code reads.
+/// How the kept rows are copied from a column that passes through the code.
+enum Selection {
+    All,
+    /// Where nearly all rows are kept, copying their runs is faster than taking each.
+    Runs(FilterPredicate),
+    Positions(UInt32Array),
+}
+
+impl Selection {
+    /// The selection of the `kept` positions among `count` rows.
+    fn new(kept: ScalarBuffer<u32>, count: usize) -> Self {
+        if kept.len() >= count {
+            Self::All
+        } else if kept.len() > count / 16 * 15 {
+            Self::Runs(as_filter(&kept, count))
+        } else {
+            Self::Positions(UInt32Array::new(kept, None))
+        }
+    }
+
+    fn apply(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        Ok(match self {
+            Self::All => column.clone(),
+            Self::Runs(runs) => runs.filter(column)?,
+            Self::Positions(positions) => take(column, positions, None)?,
+        })
+    }
+}
+
+/// The buffer of `rows` that has this `role`, or `None` if the role is that of an output.
 fn input(role: Role, rows: &RecordBatch) -> Option<Buffer> {
     Some(match role {
-        Role::Input(column) => match (
-            rows.column(column),
-            rows.column(column).data_type().primitive_width(),
-        ) {
-            (values, Some(width)) => {
-                let data = values.to_data();
-                data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width)
+        Role::Input(column) => {
+            let values = rows.column(column);
+            match values.data_type().primitive_width() {
+                Some(width) => {
+                    let data = values.to_data();
+                    data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width)
+                }
+                None => values.as_boolean().values().sliced(),
             }
-            (booleans, None) => booleans.as_boolean().values().sliced(),
-        },
+        }
         Role::InputValidity(column) => match rows.column(column).nulls() {
             Some(nulls) => nulls.inner().sliced(),
             None => BooleanBuffer::new_set(rows.num_rows()).into_inner(),
@@ -178,13 +223,15 @@ fn input(role: Role, rows: &RecordBatch) -> Option<Buffer> {
     })
 }
 
-/// Where nearly all rows are kept, copying their runs is faster than taking each.
+/// The filter that passes the `kept` positions, which ascend, among `count` rows.
 fn as_filter(kept: &[u32], count: usize) -> FilterPredicate {
     let mut passes = BooleanBufferBuilder::new(count);
     let mut next = 0;
     passes.append_n(count, true);
     for row in kept.iter().map(|&row| row as usize).chain([count]) {
-        (next..row).for_each(|dropped| passes.set_bit(dropped, false));
+        for dropped in next..row {
+            passes.set_bit(dropped, false);
+        }
         next = row + 1;
     }
     FilterBuilder::new(&BooleanArray::new(passes.finish(), None))
@@ -192,6 +239,7 @@ fn as_filter(kept: &[u32], count: usize) -> FilterPredicate {
         .build()
 }
 
+/// Packs booleans from a byte each into bits.
 fn packed(bytes: &[u8]) -> BooleanBuffer {
     BooleanBuffer::collect_bool(bytes.len(), |row| bytes[row] != 0)
 }

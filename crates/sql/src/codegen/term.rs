@@ -23,50 +23,61 @@ use crate::{
 
 type Expr = Arc<dyn PhysicalExpr>;
 
-/// Past these, compiling would take longer than it saves, and a list is faster as a set.
-const MOST_TERMS: usize = 1000;
-const DEEPEST: usize = 100;
-const LONGEST_LIST: usize = 16;
+/// With more terms than this in a step, compiling would take longer than it saves.
+const MAX_TERMS: usize = 1000;
+/// With terms nested deeper than this, compiling would take longer than it saves.
+const MAX_DEPTH: usize = 100;
+/// A longer list of `IN` is faster as a set.
+const MAX_LIST_LENGTH: usize = 16;
 
 /// How a value is held in a register.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
-    /// Of 64 bits. A date is its days, and a decimal its digits.
+    /// An integer of 64 bits. A date is its days, and a decimal its digits.
     Integer,
     Double,
     Boolean,
 }
 
+/// An expression that can be compiled.
 #[derive(Clone)]
 pub(super) enum Term {
-    /// Of the step's input.
+    /// A column of the step's input.
     Column(usize),
-    /// Its bits, unless it is null.
+    /// The bits of a literal, or `None` for a null.
     Constant(Kind, Option<i64>),
     Arithmetic(Arithmetic, Box<[Term; 2]>),
     /// A comparison, `AND` or `OR`.
     Binary(Operator, Box<[Term; 2]>),
-    /// An `AND` or `OR`, after the value that decides it, whose right side counts only where the
-    /// left one does not.
-    Guarded(bool, Box<[Term; 2]>),
+    /// An `AND` or an `OR` whose right side counts only where the left one does not decide it.
+    Guarded {
+        is_or: bool,
+        operands: Box<[Term; 2]>,
+    },
     Not(Box<Term>),
     IsNull(Box<Term>),
-    /// The second if the first is true, and else the third.
+    /// A condition, the value where it is true, and the value elsewhere.
     If(Box<[Term; 3]>),
     ToDouble(Box<Term>),
     NegativeDouble(Box<Term>),
-    /// An integer that must lie between these, both included.
-    Within(i64, i64, Box<Term>),
+    /// An integer that must lie from `min` to `max`, both included.
+    Within {
+        min: i64,
+        max: i64,
+        operand: Box<Term>,
+    },
 }
 
+/// A step whose expressions have all become terms.
 pub(super) struct Lowered {
     pub filter: Option<Term>,
-    /// A bare column may be of any type.
+    /// The columns of the output. A bare column may be of any type.
     pub values: Vec<Term>,
     operations: usize,
 }
 
 impl Kind {
+    /// The kind of a type's values, or `None` if the code cannot compute with them.
     pub fn of(data_type: &DataType) -> Option<Self> {
         match data_type {
             DataType::Float64 => Some(Self::Double),
@@ -78,6 +89,7 @@ impl Kind {
 }
 
 impl Lowered {
+    /// Lowers a step, or gives `None` if any of it cannot be compiled.
     pub fn of(step: &Step) -> Option<Self> {
         let mut lowering = Lowering {
             schema: &step.input,
@@ -89,15 +101,10 @@ impl Lowered {
             Some(filter) => Some(lowering.term(filter)?),
             None => None,
         };
-        let value = |value: &Expr| match value.downcast_ref::<Column>() {
-            Some(column) => Some(Term::Column(column.index())),
-            // A column that is only widened must not be taken for one that passes as it is.
-            None => lowering.term(value).map(|term| match term {
-                Term::Column(_) => Term::Within(i64::MIN, i64::MAX, term.into()),
-                computed => computed,
-            }),
-        };
-        let values = step.values.iter().map(value).collect::<Option<_>>()?;
+        let mut values = Vec::new();
+        for value in &step.values {
+            values.push(lowering.output(value)?);
+        }
         Some(Self {
             filter,
             values,
@@ -105,11 +112,14 @@ impl Lowered {
         })
     }
 
+    /// How many of the step's expressions, at any depth, have operands.
     pub fn operations(&self) -> usize {
         self.operations
     }
 }
 
+/// Turns the expressions of one step into terms, and counts them. Each method gives `None` for what
+/// cannot be compiled.
 struct Lowering<'a> {
     schema: &'a Schema,
     terms: usize,
@@ -118,12 +128,36 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
+    /// Lowers the expression for a column of the step's output.
+    fn output(&mut self, expr: &Expr) -> Option<Term> {
+        if let Some(column) = expr.downcast_ref::<Column>() {
+            return Some(Term::Column(column.index()));
+        }
+        Some(match self.term(expr)? {
+            // A column that is only widened must not be taken for one that passes as it is.
+            column @ Term::Column(_) => Term::Within {
+                min: i64::MIN,
+                max: i64::MAX,
+                operand: column.into(),
+            },
+            computed => computed,
+        })
+    }
+
+    /// Lowers an expression, within the limits on size and depth.
     fn term(&mut self, expr: &Expr) -> Option<Term> {
-        (self.terms, self.depth) = (self.terms + 1, self.depth + 1);
-        self.operations += usize::from(!expr.children().is_empty());
-        let term = (self.terms <= MOST_TERMS && self.depth <= DEEPEST)
-            .then(|| self.lower(expr))
-            .flatten();
+        self.terms += 1;
+        if !expr.children().is_empty() {
+            self.operations += 1;
+        }
+
+        self.depth += 1;
+        let is_within_limits = self.terms <= MAX_TERMS && self.depth <= MAX_DEPTH;
+        let term = if is_within_limits {
+            self.lower(expr)
+        } else {
+            None
+        };
         self.depth -= 1;
         term
     }
@@ -131,81 +165,82 @@ impl Lowering<'_> {
     fn lower(&mut self, expr: &Expr) -> Option<Term> {
         let result = self.type_of(expr)?;
         let kind = Kind::of(&result)?;
-        Some(if let Some(column) = expr.downcast_ref::<Column>() {
-            Term::Column(column.index())
+        if let Some(column) = expr.downcast_ref::<Column>() {
+            Some(Term::Column(column.index()))
         } else if let Some(literal) = expr.downcast_ref::<Literal>() {
-            Term::Constant(
-                kind,
-                if literal.value().is_null() {
-                    None
-                } else {
-                    Some(bits(literal.value())?)
-                },
-            )
-        } else if let Some(both) = expr.downcast_ref::<BinaryExpr>() {
-            use Operator::*;
-            match both.op() {
-                Plus => self.arithmetic(Arithmetic::Add, both.left(), both.right(), &result)?,
-                Minus => {
-                    self.arithmetic(Arithmetic::Subtract, both.left(), both.right(), &result)?
-                }
-                Multiply => {
-                    self.arithmetic(Arithmetic::Multiply, both.left(), both.right(), &result)?
-                }
-                Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => {
-                    self.binary(*both.op(), both.left(), both.right())?
-                }
-                _ => return None,
-            }
-        } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
-            if call.name() == crate::semantics::ONE_NAN {
-                return self.term(&call.args()[0]);
-            }
-            let [left, right] = call.args() else {
-                return None;
-            };
-            self.arithmetic(
-                call.fun().inner().downcast_ref::<Kernel>()?.arithmetic()?,
-                left,
-                right,
-                &result,
-            )?
-        } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
-            self.case(case, &result)?
-        } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
-            self.cast(cast.expr(), &result)?
-        } else if let Some(list) = expr
-            .downcast_ref::<InListExpr>()
-            .filter(|list| list.len() <= LONGEST_LIST)
-        {
-            let equal = list
-                .list()
-                .iter()
-                .map(|item| self.binary(Operator::Eq, list.expr(), item));
-            let any = equal
-                .reduce(|any, next| Some(Term::Binary(Operator::Or, Box::new([any?, next?]))))??;
-            if list.negated() {
-                Term::Not(any.into())
+            let value = literal.value();
+            let bits = if value.is_null() {
+                None
             } else {
-                any
-            }
-        } else if let Some(negative) = expr
-            .downcast_ref::<NegativeExpr>()
-            .filter(|_| kind == Kind::Double)
+                Some(bits(value)?)
+            };
+            Some(Term::Constant(kind, bits))
+        } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
+            self.operator(binary, &result)
+        } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+            self.call(call, &result)
+        } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
+            self.case(case, &result)
+        } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
+            self.cast(cast.expr(), &result)
+        } else if let Some(list) = expr.downcast_ref::<InListExpr>() {
+            self.in_list(list)
+        } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>()
+            && kind == Kind::Double
         {
-            Term::NegativeDouble(self.term(negative.arg())?.into())
+            Some(Term::NegativeDouble(self.term(negative.arg())?.into()))
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
-            Term::Not(self.term(not.arg())?.into())
+            Some(Term::Not(self.term(not.arg())?.into()))
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
-            Term::IsNull(self.term(test.arg())?.into())
+            Some(Term::IsNull(self.term(test.arg())?.into()))
+        } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
+            let is_null = Term::IsNull(self.term(test.arg())?.into());
+            Some(Term::Not(is_null.into()))
         } else {
-            Term::Not(
-                Term::IsNull(
-                    self.term(expr.downcast_ref::<IsNotNullExpr>()?.arg())?
-                        .into(),
-                )
-                .into(),
-            )
+            None
+        }
+    }
+
+    fn operator(&mut self, binary: &BinaryExpr, result: &DataType) -> Option<Term> {
+        use Operator::*;
+        let left = binary.left();
+        let right = binary.right();
+        match binary.op() {
+            Plus => self.arithmetic(Arithmetic::Add, left, right, result),
+            Minus => self.arithmetic(Arithmetic::Subtract, left, right, result),
+            Multiply => self.arithmetic(Arithmetic::Multiply, left, right, result),
+            Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or => self.binary(*binary.op(), left, right),
+            _ => None,
+        }
+    }
+
+    /// Lowers a call of an arithmetic kernel, or of the kernel that only replaces NaNs.
+    fn call(&mut self, call: &ScalarFunctionExpr, result: &DataType) -> Option<Term> {
+        if call.name() == crate::semantics::ONE_NAN {
+            return self.term(&call.args()[0]);
+        }
+        let [left, right] = call.args() else {
+            return None;
+        };
+        let kernel = call.fun().inner().downcast_ref::<Kernel>()?;
+        self.arithmetic(kernel.arithmetic()?, left, right, result)
+    }
+
+    /// Lowers `x IN (a, b)` as `x = a OR x = b`.
+    fn in_list(&mut self, list: &InListExpr) -> Option<Term> {
+        if list.len() > MAX_LIST_LENGTH {
+            return None;
+        }
+        let (first, rest) = list.list().split_first()?;
+        let mut is_any = self.binary(Operator::Eq, list.expr(), first)?;
+        for item in rest {
+            let is_equal = self.binary(Operator::Eq, list.expr(), item)?;
+            is_any = Term::Binary(Operator::Or, Box::new([is_any, is_equal]));
+        }
+        Some(if list.negated() {
+            Term::Not(is_any.into())
+        } else {
+            is_any
         })
     }
 
@@ -213,8 +248,11 @@ impl Lowering<'_> {
         expr.data_type(self.schema).ok()
     }
 
+    /// Lowers a comparison, an `AND` or an `OR`, whose sides must have the same type.
     fn binary(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Option<Term> {
-        (self.type_of(left)? == self.type_of(right)?).then_some(())?;
+        if self.type_of(left)? != self.type_of(right)? {
+            return None;
+        }
         Some(Term::Binary(
             operator,
             Box::new([self.term(left)?, self.term(right)?]),
@@ -229,65 +267,71 @@ impl Lowering<'_> {
         result: &DataType,
     ) -> Option<Term> {
         use Arithmetic::*;
-        let terms = [self.term(left)?, self.term(right)?];
-        let types = [self.type_of(left)?, self.type_of(right)?];
-        let terms = match (&types, result) {
-            (
-                [
-                    DataType::Decimal128(_, first),
-                    DataType::Decimal128(_, second),
+        let left_term = self.term(left)?;
+        let right_term = self.term(right)?;
+        let left_type = self.type_of(left)?;
+        let right_type = self.type_of(right)?;
+
+        let operands = if let DataType::Decimal128(_, left_scale) = left_type
+            && let DataType::Decimal128(_, right_scale) = right_type
+            && let DataType::Decimal128(_, scale) = *result
+        {
+            match operation {
+                Multiply if left_scale + right_scale == scale => [left_term, right_term],
+                Add | Subtract => [
+                    scaled(left_term, scale - left_scale)?,
+                    scaled(right_term, scale - right_scale)?,
                 ],
-                DataType::Decimal128(_, scale),
-            ) => {
-                let [left, right] = terms;
-                match operation {
-                    Multiply if first + second == *scale => [left, right],
-                    Add | Subtract => {
-                        [scaled(left, scale - first)?, scaled(right, scale - second)?]
-                    }
-                    _ => return None,
-                }
+                _ => return None,
             }
-            _ if types.iter().any(|own| own != result) => return None,
-            (_, DataType::Float64) if !matches!(operation, WholeDivide | Remainder) => terms,
-            _ if result.is_signed_integer() => terms,
-            _ => return None,
+        } else {
+            let is_supported = match result {
+                DataType::Float64 => !matches!(operation, WholeDivide | Remainder),
+                _ => result.is_signed_integer(),
+            };
+            if !is_supported || left_type != *result || right_type != *result {
+                return None;
+            }
+            [left_term, right_term]
         };
-        Some(fitted(Term::Arithmetic(operation, terms.into()), result))
+        Some(fitted(Term::Arithmetic(operation, operands.into()), result))
     }
 
     fn case(&mut self, case: &CaseExpr, result: &DataType) -> Option<Term> {
-        if let Some((decisive, left, right)) = unguarded(case) {
-            return Some(Term::Guarded(
-                decisive,
-                Box::new([self.term(left)?, self.term(right)?]),
-            ));
+        if let Some((is_or, left, right)) = unguarded(case) {
+            let operands = Box::new([self.term(left)?, self.term(right)?]);
+            return Some(Term::Guarded { is_or, operands });
         }
-        let mut value = |expr: &Expr| {
-            self.term(expr)
-                .filter(|_| self.type_of(expr).as_ref() == Some(result))
+
+        let mut chain = match case.else_expr() {
+            Some(otherwise) => self.term_of_type(otherwise, result)?,
+            None => Term::Constant(Kind::of(result)?, None),
         };
-        let otherwise = case
-            .else_expr()
-            .map_or(Some(Term::Constant(Kind::of(result)?, None)), &mut value)?;
-        let values = case
-            .when_then_expr()
-            .iter()
-            .map(|(_, then)| value(then))
-            .collect::<Option<Vec<_>>>()?;
-        (self.depth + values.len() <= DEEPEST).then_some(())?;
-        case.when_then_expr().iter().zip(values).try_rfold(
-            otherwise,
-            |otherwise, ((when, _), then)| {
-                let test = match case.expr() {
-                    // The kernel tells the two zeros apart, unlike `=`.
-                    Some(subject) if self.type_of(subject)? == DataType::Float64 => return None,
-                    Some(subject) => self.binary(Operator::Eq, subject, when)?,
-                    None => self.term(when)?,
-                };
-                Some(Term::If(Box::new([test, then, otherwise])))
-            },
-        )
+        let mut values = Vec::new();
+        for (_, then) in case.when_then_expr() {
+            values.push(self.term_of_type(then, result)?);
+        }
+        if self.depth + values.len() > MAX_DEPTH {
+            return None;
+        }
+
+        // The branches become a chain of `If`s, which is built from the last one up.
+        for ((when, _), then) in case.when_then_expr().iter().zip(values).rev() {
+            let test = match case.expr() {
+                // The kernel tells the two zeros apart, unlike `=`.
+                Some(subject) if self.type_of(subject)? == DataType::Float64 => return None,
+                Some(subject) => self.binary(Operator::Eq, subject, when)?,
+                None => self.term(when)?,
+            };
+            chain = Term::If(Box::new([test, then, chain]));
+        }
+        Some(chain)
+    }
+
+    /// Lowers an expression that must have the `wanted` type.
+    fn term_of_type(&mut self, expr: &Expr, wanted: &DataType) -> Option<Term> {
+        let term = self.term(expr)?;
+        (self.type_of(expr)? == *wanted).then_some(term)
     }
 
     fn cast(&mut self, value: &Expr, result: &DataType) -> Option<Term> {
@@ -296,41 +340,49 @@ impl Lowering<'_> {
             _ => data_type.is_signed_integer().then_some(0),
         };
         let term = self.term(value)?;
-        let own = self.type_of(value)?;
-        match result {
-            DataType::Float64 if own.is_signed_integer() => Some(Term::ToDouble(term.into())),
-            _ => Some(fitted(scaled(term, scale(result)? - scale(&own)?)?, result)),
+        let from = self.type_of(value)?;
+        if *result == DataType::Float64 && from.is_signed_integer() {
+            return Some(Term::ToDouble(term.into()));
         }
+        let added_digits = scale(result)? - scale(&from)?;
+        Some(fitted(scaled(term, added_digits)?, result))
     }
 }
 
-/// With so many more digits after the point.
+/// Gives an exact number so many more `digits` after the point. `None` if that is negative, or if
+/// the factor needs over 64 bits.
 fn scaled(term: Term, digits: i8) -> Option<Term> {
-    let factor = Term::Constant(
-        Kind::Integer,
-        Some(10_i64.checked_pow(digits.try_into().ok()?)?),
-    );
-    Some(if digits == 0 {
-        term
-    } else {
-        Term::Arithmetic(Arithmetic::Multiply, Box::new([term, factor]))
-    })
+    if digits == 0 {
+        return Some(term);
+    }
+    let factor = 10_i64.checked_pow(digits.try_into().ok()?)?;
+    let factor = Term::Constant(Kind::Integer, Some(factor));
+    Some(Term::Arithmetic(
+        Arithmetic::Multiply,
+        Box::new([term, factor]),
+    ))
 }
 
+/// Adds a check that `term` fits `data_type`, if that holds less than a register does.
 fn fitted(term: Term, data_type: &DataType) -> Term {
-    let (least, most) = match data_type {
+    let (min, max) = match data_type {
         DataType::Int8 => (i8::MIN.into(), i8::MAX.into()),
         DataType::Int16 => (i16::MIN.into(), i16::MAX.into()),
         DataType::Int32 => (i32::MIN.into(), i32::MAX.into()),
-        DataType::Decimal128(digits @ ..=18, _) => (
-            1 - 10_i64.pow(u32::from(*digits)),
-            10_i64.pow(u32::from(*digits)) - 1,
-        ),
+        DataType::Decimal128(precision @ ..=18, _) => {
+            let max = 10_i64.pow(u32::from(*precision)) - 1;
+            (-max, max)
+        }
         _ => return term,
     };
-    Term::Within(least, most, term.into())
+    Term::Within {
+        min,
+        max,
+        operand: term.into(),
+    }
 }
 
+/// A literal as a register holds it. `None` for a decimal that needs over 64 bits.
 fn bits(value: &ScalarValue) -> Option<i64> {
     match value {
         ScalarValue::Float64(double) => double.map(|double| double.to_bits() as i64),
