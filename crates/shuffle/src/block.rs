@@ -1,4 +1,5 @@
-//! The unit that is stored and sent. What it holds is the business of its writer and its reader.
+//! Blocks: the unit in which records are stored and sent. Only a block's writer and its reader know
+//! what its bytes mean.
 
 use std::{any::Any, borrow::Cow, sync::Arc};
 
@@ -9,24 +10,24 @@ pub trait Block: Any + Send + Sync {
     /// The number of records.
     fn records(&self) -> usize;
 
-    /// The memory that holding it takes.
+    /// The memory that the block takes.
     fn bytes(&self) -> usize;
 
-    /// Its form on disk.
+    /// The block's bytes, for a file or for another process.
     fn encode(&self) -> Result<Cow<'_, [u8]>>;
 }
 
 /// A block as it was pushed, or what [`Block::encode`] made of it.
 pub enum Fetched {
-    /// It never left memory.
+    /// A block that never left memory.
     Held(Arc<dyn Block>),
-    /// It was read from a file, or came from another process.
+    /// The bytes of a block that was read from a file, or came from another process.
     Encoded(Vec<u8>),
 }
 
 /// A block that another process has encoded.
 pub struct EncodedBlock {
-    /// What [`Block::encode`] made there.
+    /// What [`Block::encode`] made in the other process.
     pub bytes: Vec<u8>,
     /// The number of records.
     pub records: u32,

@@ -16,15 +16,16 @@ use tempfile::TempPath;
 use crate::{Error, Result, packed::Packed, scratch::Scratch};
 
 thread_local! {
-    static WRITTEN: Cell<u64> = const { Cell::new(0) };
+    static BYTES_WRITTEN: Cell<u64> = const { Cell::new(0) };
 }
 
 /// The bytes that this thread has ever written to block files: its own blocks, and those that it
 /// has spilled to make room.
 pub fn disk_bytes_of_thread() -> u64 {
-    WRITTEN.get()
+    BYTES_WRITTEN.get()
 }
 
+/// Where one block lies in its file, and the checksum of those bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Extent {
     offset: u64,
@@ -32,10 +33,11 @@ pub(crate) struct Extent {
     checksum: u32,
 }
 
-/// Deleted on drop.
+/// A finished file of blocks. It is deleted on drop.
 #[derive(Debug)]
 pub(crate) struct BlockFile(TempPath);
 
+/// Writes blocks to a new file in the scratch folder.
 pub(crate) struct BlockFileWriter {
     file: BufWriter<File>,
     path: TempPath,
@@ -52,6 +54,7 @@ impl BlockFileWriter {
         })
     }
 
+    /// Compresses a block, and adds it to the end of the file.
     pub fn append(&mut self, block: &[u8], scratch: &Scratch) -> Result<Extent> {
         let Packed {
             bytes, checksum, ..
@@ -65,7 +68,7 @@ impl BlockFileWriter {
             checksum,
         };
         self.length += bytes.len() as u64;
-        WRITTEN.set(WRITTEN.get() + bytes.len() as u64);
+        BYTES_WRITTEN.set(BYTES_WRITTEN.get() + bytes.len() as u64);
         Ok(extent)
     }
 
@@ -79,9 +82,9 @@ impl BlockFile {
     /// The block as it is stored, not yet checked.
     pub fn read(&self, extent: Extent) -> Result<Packed> {
         let mut bytes = vec![0; extent.length as usize];
-        let read =
-            File::open(&self.0).and_then(|file| file.read_exact_at(&mut bytes, extent.offset));
-        read.map_err(|cause| self.lost(cause))?;
+        File::open(&self.0)
+            .and_then(|file| file.read_exact_at(&mut bytes, extent.offset))
+            .map_err(|cause| self.lost(cause))?;
         Ok(Packed {
             bytes,
             checksum: extent.checksum,
@@ -89,6 +92,7 @@ impl BlockFile {
         })
     }
 
+    /// The error for a block of this file that cannot be read, or is damaged.
     pub fn lost(&self, cause: io::Error) -> Error {
         Error::LostBlock {
             file: self.0.display().to_string(),

@@ -18,20 +18,25 @@ use parking_lot::Mutex;
 #[derive(Debug)]
 pub struct MemoryBudget {
     limit: usize,
+    /// How many tasks run at a time.
     slots: usize,
+    /// The bytes that are reserved, as working and as stored memory.
     used: AtomicUsize,
+    /// The part of `used` that is stored memory.
     stored: AtomicUsize,
+    /// The holders of stored memory, in the order in which eviction considers them.
     evictable: Mutex<VecDeque<Weak<dyn Evictable>>>,
 }
 
 /// Stored memory that can be given up.
 pub(crate) trait Evictable: Send + Sync {
+    /// Frees the memory, by moving the blocks to disk or by dropping them.
     fn evict(&self);
 
-    /// The shuffle or cached RDD that it is a part of.
+    /// The number of the shuffle or cached RDD that the blocks belong to.
     fn owner(&self) -> u64;
 
-    /// Whether it has been read since this was last asked.
+    /// Whether the blocks have been read since the last call.
     fn take_was_read(&self) -> bool;
 }
 
@@ -47,13 +52,12 @@ pub struct Reservation {
 impl MemoryBudget {
     /// A budget shared by `slots` tasks at a time.
     pub fn new(limit: usize, slots: usize) -> Arc<Self> {
-        let (used, stored, evictable) = Default::default();
         Arc::new(Self {
             limit,
             slots: slots.max(1),
-            used,
-            stored,
-            evictable,
+            used: AtomicUsize::new(0),
+            stored: AtomicUsize::new(0),
+            evictable: Mutex::default(),
         })
     }
 
@@ -76,6 +80,7 @@ impl MemoryBudget {
         }
     }
 
+    /// An empty reservation of stored memory, for the shuffle or cached RDD numbered `owner`.
     pub(crate) fn stored(self: &Arc<Self>, owner: u64) -> Reservation {
         Reservation {
             budget: self.clone(),
@@ -84,9 +89,11 @@ impl MemoryBudget {
         }
     }
 
+    /// Adds `holder` to the end of the queue for eviction.
     pub(crate) fn may_evict(&self, holder: Weak<dyn Evictable>) {
         let mut evictable = self.evictable.lock();
         if evictable.len() == evictable.capacity() {
+            // Clear out the dropped holders, and leave enough room that this is rarely needed.
             evictable.retain(|holder| holder.strong_count() > 0);
             let live = evictable.len();
             evictable.reserve(live);
@@ -94,6 +101,7 @@ impl MemoryBudget {
         evictable.push_back(holder);
     }
 
+    /// Adds `bytes` to what is used, unless that would pass the limit.
     fn try_take(&self, bytes: usize) -> bool {
         self.used
             .fetch_update(Relaxed, Relaxed, |used| {
@@ -102,15 +110,17 @@ impl MemoryBudget {
             .is_ok()
     }
 
-    /// Evicts the oldest holder that has not been read lately. It stops at one of the `asker`'s
-    /// own: evicting those would leave a data set that is larger than memory without a single hit.
-    fn evict_one(&self, asker: Option<u64>) -> bool {
+    /// Evicts the oldest holder that has not been read lately, and returns whether there was one.
+    ///
+    /// It stops at a holder that belongs to `requester`: evicting those would leave a data set that
+    /// is larger than memory without a single hit.
+    fn evict_one(&self, requester: Option<u64>) -> bool {
         let mut evictable = self.evictable.lock();
         while let Some(oldest) = evictable.pop_front() {
             let Some(holder) = oldest.upgrade() else {
                 continue;
             };
-            if Some(holder.owner()) == asker {
+            if Some(holder.owner()) == requester {
                 evictable.push_front(oldest);
                 break;
             }
@@ -136,9 +146,9 @@ impl Reservation {
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         let budget = &self.budget;
-        let is_in_its_half =
+        let is_within_stored_limit =
             || self.stored_for.is_none() || budget.stored.load(Relaxed) + bytes <= budget.limit / 2;
-        while !(is_in_its_half() && budget.try_take(bytes)) {
+        while !(is_within_stored_limit() && budget.try_take(bytes)) {
             if !budget.evict_one(self.stored_for) {
                 return false;
             }
@@ -150,20 +160,23 @@ impl Reservation {
         true
     }
 
-    /// Becomes `total` bytes, for an operator that can spill.
+    /// Grows or shrinks the reservation to `total` bytes, for an operator that can spill. Returns
+    /// false if the operator must spill.
     ///
-    /// A task often runs two of them, so each may have half of its share. A small part is granted
-    /// whatever the others hold, since an operator with no room at all would spill every record.
+    /// A task often runs two such operators, so each may have half of the task's share. A small
+    /// part is granted whatever the others hold, since an operator with no room at all would spill
+    /// every record.
     #[must_use]
     pub fn try_resize(&mut self, total: usize) -> bool {
         let share = self.budget.task_share();
-        let more = total.saturating_sub(self.bytes);
+        let always_granted = (share / 8).max(16 << 10);
+        let growth = total.saturating_sub(self.bytes);
         self.shrink(self.bytes.saturating_sub(total));
-        if total <= (share / 8).max(16 << 10) {
-            self.grow(more);
+        if total <= always_granted {
+            self.grow(growth);
             return true;
         }
-        total <= share / 2 && (more == 0 || self.try_grow(more))
+        total <= share / 2 && (growth == 0 || self.try_grow(growth))
     }
 
     /// Counts working memory that is in use already, even beyond the limit.

@@ -14,7 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The scratch folder cannot be written to.
     #[error(
-        "cannot write shuffle and spill files in {folder}: {cause}; free some space, or choose another --local-dir"
+        "cannot write shuffle and spill files in {folder}: {cause}; free some space, or choose \
+         another --local-dir"
     )]
     #[doc(hidden)]
     Scratch {
@@ -27,9 +28,9 @@ pub enum Error {
     #[error("a block in {file} is lost: {cause}")]
     #[doc(hidden)]
     LostBlock {
-        /// The file that held it.
+        /// The file that held the block.
         file: String,
-        /// What is wrong with it.
+        /// What is wrong with the block.
         cause: String,
     },
     /// A record cannot be turned into bytes and back.

@@ -20,16 +20,17 @@ use crate::{
     budget::{Evictable, Reservation},
     packed::Packed,
     resources::Resources,
+    scratch::Scratch,
 };
 
 /// An entry in a map output's index.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct BlockInfo {
-    /// Whose it is.
+    /// The reducer that the block is for.
     pub reducer: u32,
     /// The number of records.
     pub records: u32,
-    /// Its size in memory.
+    /// The block's size in memory.
     pub bytes: u32,
 }
 
@@ -53,13 +54,22 @@ const BLOCK_OVERHEAD: usize = 96;
 pub struct MapWriter {
     resources: Arc<Resources>,
     index: Vec<BlockInfo>,
+    /// The blocks that are in memory.
     held: Vec<Arc<dyn Block>>,
     reservation: Reservation,
-    file: Option<(BlockFileWriter, Vec<Extent>)>,
+    file: Option<OpenFile>,
+    /// Whether no more blocks may be kept in memory: the budget has refused one, or the storage is
+    /// the disk alone.
     is_full: bool,
     storage: Storage,
     owner: u64,
     sample: Vec<Vec<u8>>,
+}
+
+/// The file that a [`MapWriter`] is writing, and where each block so far lies in it.
+struct OpenFile {
+    writer: BlockFileWriter,
+    extents: Vec<Extent>,
 }
 
 /// A finished map task's blocks. Dropping it frees them.
@@ -74,45 +84,41 @@ pub struct MapOutput {
     resources: Arc<Resources>,
 }
 
+/// Where a map output's blocks are, in the order of its index.
 enum Store {
     Memory {
         blocks: Vec<Arc<dyn Block>>,
         _reservation: Reservation,
     },
     Disk(BlockFile, Vec<Extent>),
+    /// The blocks were for memory only, and have been dropped to make room.
     Evicted,
 }
 
 impl MapWriter {
     /// A writer for a part of the shuffle or cached RDD that has the number `owner`.
     pub fn new(resources: &Arc<Resources>, storage: Storage, owner: u64) -> Self {
-        let (index, held, sample) = Default::default();
-        let reservation = resources.budget.stored(owner);
-        let is_full = storage == Storage::Disk;
         Self {
             resources: resources.clone(),
-            index,
-            held,
-            reservation,
+            index: Vec::new(),
+            held: Vec::new(),
+            reservation: resources.budget.stored(owner),
             file: None,
-            is_full,
+            is_full: storage == Storage::Disk,
             storage,
             owner,
-            sample,
+            sample: Vec::new(),
         }
     }
 
     /// A writer for the output of one of a stage's tasks.
     pub fn for_stage(resources: &Arc<Resources>, stage: u64) -> Self {
-        Self::new(
-            resources,
-            if resources.always_to_disk {
-                Storage::Disk
-            } else {
-                Storage::MemoryAndDisk
-            },
-            stage,
-        )
+        let storage = if resources.always_to_disk {
+            Storage::Disk
+        } else {
+            Storage::MemoryAndDisk
+        };
+        Self::new(resources, storage, stage)
     }
 
     /// A writer for spills, which never holds a block.
@@ -120,34 +126,50 @@ impl MapWriter {
         Self::new(resources, Storage::Disk, 0)
     }
 
-    /// If the budget has refused a block that may not go to disk: all the blocks, which it then no
-    /// longer has.
+    /// Takes all the blocks out of the writer, if the budget has refused one and they may not go to
+    /// disk.
     pub fn take_refused(&mut self) -> Option<Vec<Fetched>> {
-        (self.is_full && self.storage == Storage::Memory)
-            .then(|| self.held.drain(..).map(Fetched::Held).collect())
+        if self.is_full && self.storage == Storage::Memory {
+            Some(self.held.drain(..).map(Fetched::Held).collect())
+        } else {
+            None
+        }
     }
 
     /// Adds a block for `reducer`.
     pub fn push(&mut self, reducer: usize, block: impl Block) -> Result<()> {
-        let narrow = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+        let saturated = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
         self.index.push(BlockInfo {
-            reducer: narrow(reducer),
-            records: narrow(block.records()),
-            bytes: narrow(block.bytes()),
+            reducer: saturated(reducer),
+            records: saturated(block.records()),
+            bytes: saturated(block.bytes()),
         });
-        self.is_full = self.is_full || !self.reservation.try_grow(block.bytes() + BLOCK_OVERHEAD);
+
+        if !self.is_full {
+            self.is_full = !self.reservation.try_grow(block.bytes() + BLOCK_OVERHEAD);
+        }
         self.held.push(Arc::new(block));
         if self.is_full && self.storage != Storage::Memory {
-            let scratch = &self.resources.scratch;
-            let (file, extents) = match &mut self.file {
-                Some(open) => open,
-                absent => absent.insert((BlockFileWriter::create(scratch)?, Vec::new())),
-            };
-            for block in self.held.drain(..) {
-                extents.push(file.append(&block.encode()?, scratch)?);
-            }
-            self.reservation.shrink(usize::MAX);
+            self.spill()?;
         }
+        Ok(())
+    }
+
+    /// Moves the blocks that are in memory to the file, and gives their memory back.
+    fn spill(&mut self) -> Result<()> {
+        let scratch = &self.resources.scratch;
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(OpenFile {
+                writer: BlockFileWriter::create(scratch)?,
+                extents: Vec::new(),
+            }),
+        };
+        for block in self.held.drain(..) {
+            let extent = file.writer.append(&block.encode()?, scratch)?;
+            file.extents.push(extent);
+        }
+        self.reservation.shrink(usize::MAX);
         Ok(())
     }
 
@@ -160,23 +182,18 @@ impl MapWriter {
     pub fn finish(self) -> Result<Arc<MapOutput>> {
         let mut order: Vec<usize> = (0..self.index.len()).collect();
         order.sort_by_key(|&position| self.index[position].reducer);
-        fn arranged<T: Clone>(items: &[T], order: &[usize]) -> Vec<T> {
-            order
-                .iter()
-                .map(|&position| items[position].clone())
-                .collect()
-        }
+
         let store = match self.file {
-            Some((file, extents)) => Store::Disk(
-                file.finish(&self.resources.scratch)?,
-                arranged(&extents, &order),
+            Some(OpenFile { writer, extents }) => Store::Disk(
+                writer.finish(&self.resources.scratch)?,
+                permuted(&extents, &order),
             ),
             None => Store::Memory {
-                blocks: arranged(&self.held, &order),
+                blocks: permuted(&self.held, &order),
                 _reservation: self.reservation,
             },
         };
-        let index = arranged(&self.index, &order);
+        let index = permuted(&self.index, &order);
         let output = Arc::new(MapOutput {
             index,
             store: store.into(),
@@ -186,14 +203,21 @@ impl MapWriter {
             sample: self.sample,
             resources: self.resources,
         });
+
         if !self.held.is_empty() {
-            output
-                .resources
-                .budget
-                .may_evict(Arc::<MapOutput>::downgrade(&output));
+            let holder = Arc::<MapOutput>::downgrade(&output);
+            output.resources.budget.may_evict(holder);
         }
         Ok(output)
     }
+}
+
+/// The items at the positions in `order`.
+fn permuted<T: Clone>(items: &[T], order: &[usize]) -> Vec<T> {
+    order
+        .iter()
+        .map(|&position| items[position].clone())
+        .collect()
 }
 
 impl MapOutput {
@@ -210,26 +234,26 @@ impl MapOutput {
             .sum()
     }
 
-    /// Their size in memory.
+    /// The size in memory of all the blocks.
     pub fn bytes(&self) -> u64 {
         self.index.iter().map(|block| u64::from(block.bytes)).sum()
     }
 
-    /// All its blocks in order. Those in memory are taken now, so that an eviction does not take
-    /// them from the reader.
+    /// All the blocks, in order. Blocks that are in memory are taken at once, so that an eviction
+    /// does not take them from the reader.
     pub fn pinned(self: Arc<Self>) -> impl Iterator<Item = Result<Fetched>> + Send {
         self.was_read.store(true, Relaxed);
         let mut held = match &*self.store.read() {
             Store::Memory { blocks, .. } => blocks.clone().into_iter(),
             _ => Vec::new().into_iter(),
         };
-        (0..self.index.len()).map(move |position| {
-            held.next()
-                .map_or_else(|| self.fetch(position), |block| Ok(Fetched::Held(block)))
+        (0..self.index.len()).map(move |position| match held.next() {
+            Some(block) => Ok(Fetched::Held(block)),
+            None => self.fetch(position),
         })
     }
 
-    /// Whether its blocks were only for memory, and have had to leave it.
+    /// Whether the blocks were for memory only, and have been dropped to make room.
     pub fn is_evicted(&self) -> bool {
         matches!(*self.store.read(), Store::Evicted)
     }
@@ -248,14 +272,15 @@ impl MapOutput {
         first_for(reducers.start)..first_for(reducers.end)
     }
 
-    /// The block at this position.
+    /// The block at this position in the index.
     pub fn fetch(&self, position: usize) -> Result<Fetched> {
         self.was_read.store(true, Relaxed);
         match &*self.store.read() {
             Store::Memory { blocks, .. } => {
-                Ok(match (&*blocks[position] as &dyn Any).downcast_ref() {
+                let block = &blocks[position];
+                Ok(match (&**block as &dyn Any).downcast_ref() {
                     Some(EncodedBlock { bytes, .. }) => Fetched::Encoded(bytes.clone()),
-                    None => Fetched::Held(blocks[position].clone()),
+                    None => Fetched::Held(block.clone()),
                 })
             }
             Store::Disk(file, extents) => file
@@ -267,8 +292,8 @@ impl MapOutput {
         }
     }
 
-    /// The same block, ready for another process. One that is on disk goes as it lies there,
-    /// compressed.
+    /// The block at this position in the index, ready for another process. A block that is on disk
+    /// goes as it lies there, compressed.
     pub fn pack(&self, position: usize, should_compress: bool) -> Result<Packed> {
         self.was_read.store(true, Relaxed);
         match &*self.store.read() {
@@ -290,18 +315,9 @@ fn evicted() -> Error {
 
 impl Evictable for MapOutput {
     fn evict(&self) {
-        let scratch = &self.resources.scratch;
-        let write = |blocks: &[Arc<dyn Block>]| -> Result<Store> {
-            let mut file = BlockFileWriter::create(scratch)?;
-            let extents = blocks
-                .iter()
-                .map(|block| file.append(&block.encode()?, scratch))
-                .collect::<Result<_>>()?;
-            Ok(Store::Disk(file.finish(scratch)?, extents))
-        };
         let written = match &*self.store.read() {
             Store::Memory { .. } if self.storage == Storage::Memory => Ok(Store::Evicted),
-            Store::Memory { blocks, .. } => write(blocks),
+            Store::Memory { blocks, .. } => write_to_disk(blocks, &self.resources.scratch),
             Store::Disk(..) | Store::Evicted => return,
         };
         // If the disk is full the blocks stay. The caller is then refused, and its own spill
@@ -318,4 +334,14 @@ impl Evictable for MapOutput {
     fn take_was_read(&self) -> bool {
         self.was_read.swap(false, Relaxed)
     }
+}
+
+/// Writes `blocks` to a new file.
+fn write_to_disk(blocks: &[Arc<dyn Block>], scratch: &Scratch) -> Result<Store> {
+    let mut writer = BlockFileWriter::create(scratch)?;
+    let mut extents = Vec::with_capacity(blocks.len());
+    for block in blocks {
+        extents.push(writer.append(&block.encode()?, scratch)?);
+    }
+    Ok(Store::Disk(writer.finish(scratch)?, extents))
 }

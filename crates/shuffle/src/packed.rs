@@ -1,4 +1,5 @@
-//! A block as it lies in a file or crosses the network: LZ4, with the CRC-32 of that.
+//! A block as it lies in a file or crosses the network: its bytes, which may be compressed with
+//! LZ4, and their CRC-32.
 
 use std::{
     borrow::Cow,
@@ -35,7 +36,7 @@ impl Packed {
         })
     }
 
-    /// Its size as it is.
+    /// The number of bytes as they are stored or sent.
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
@@ -46,10 +47,11 @@ impl Packed {
         if crc32fast::hash(&self.bytes) != self.checksum {
             return Err(invalid("a checksum is wrong".into()));
         }
-        match self.is_compressed {
-            true => lz4_flex::decompress_size_prepended(&self.bytes)
-                .map_err(|cause| invalid(cause.to_string())),
-            false => Ok(self.bytes),
+        if self.is_compressed {
+            lz4_flex::decompress_size_prepended(&self.bytes)
+                .map_err(|cause| invalid(cause.to_string()))
+        } else {
+            Ok(self.bytes)
         }
     }
 }
@@ -62,27 +64,26 @@ pub fn write_frame(sink: &mut dyn Write, block: &[u8]) -> io::Result<()> {
     let Packed {
         bytes, checksum, ..
     } = Packed::new(block.into(), true).map_err(io::Error::other)?;
-    sink.write_all(
-        [bytes.len() as u32, checksum]
-            .map(u32::to_le_bytes)
-            .as_flattened(),
-    )?;
+    let header = [bytes.len() as u32, checksum].map(u32::to_le_bytes);
+    sink.write_all(header.as_flattened())?;
     sink.write_all(&bytes)
 }
 
 /// Reads what [`write_frame`] wrote.
 pub fn read_frame(stream: &mut dyn Read) -> io::Result<Vec<u8>> {
-    let mut head = [[0; 4]; 2];
-    stream.read_exact(head.as_flattened_mut())?;
-    let [length, checksum] = head.map(u32::from_le_bytes);
+    let mut header = [[0; 4]; 2];
+    stream.read_exact(header.as_flattened_mut())?;
+    let [length, checksum] = header.map(u32::from_le_bytes);
+
     let mut bytes = Vec::new();
-    if stream.take(length.into()).read_to_end(&mut bytes)? < length as usize {
+    let bytes_read = stream.take(length.into()).read_to_end(&mut bytes)?;
+    if bytes_read < length as usize {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    Packed {
+    let packed = Packed {
         bytes,
         checksum,
         is_compressed: true,
-    }
-    .unpack()
+    };
+    packed.unpack()
 }

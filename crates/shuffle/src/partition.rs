@@ -14,8 +14,8 @@ pub fn hash_partition<K: Hash + ?Sized>(key: &K, partitions: usize) -> usize {
     partition_of_hash(FixedState::with_seed(0).hash_one(key), partitions)
 }
 
-/// The partition of a hash. It is mixed again, so that a reducer's hash table still sees all of its
-/// bits vary.
+/// The partition of a hash. The hash is mixed again, so that a reducer's hash table still sees all
+/// of its bits vary.
 #[inline]
 pub fn partition_of_hash(hash: u64, partitions: usize) -> usize {
     let mixed = (hash ^ (hash >> 29)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -30,7 +30,8 @@ pub struct RoundRobin {
 }
 
 impl RoundRobin {
-    /// Each map task starts at another partition, so that short inputs do not all fill the first.
+    /// The turns of the map task numbered `map`. Each map task starts at another partition, so that
+    /// short inputs do not all fill the first.
     pub fn new(map: usize, partitions: usize) -> Self {
         Self {
             next: map % partitions,
@@ -62,23 +63,25 @@ pub fn range_bounds<K>(
     compare: impl Fn(&K, &K) -> Ordering,
 ) -> Vec<K> {
     sample.sort_unstable_by(|a, b| compare(&a.0, &b.0));
-    let part = sample.iter().map(|(_, weight)| weight).sum::<f64>() / partitions as f64;
+    let total_weight: f64 = sample.iter().map(|(_, weight)| weight).sum();
+    let partition_weight = total_weight / partitions as f64;
+
     let mut bounds = Vec::new();
-    let mut before = 0.0;
-    let mut next_cut = part;
+    let mut weight_before = 0.0;
+    let mut next_cut = partition_weight;
     for (key, weight) in sample {
         let is_new = || bounds.last().is_none_or(|last| compare(last, &key).is_lt());
-        if before >= next_cut && bounds.len() + 1 < partitions && is_new() {
+        if weight_before >= next_cut && bounds.len() + 1 < partitions && is_new() {
             bounds.push(key);
-            next_cut = ((before / part).floor() + 1.0) * part;
+            next_cut = ((weight_before / partition_weight).floor() + 1.0) * partition_weight;
         }
-        before += weight;
+        weight_before += weight;
     }
     bounds
 }
 
 impl<K: Ord> RangeBounds<K> {
-    /// See [`range_bounds`].
+    /// The bounds that [`range_bounds`] chooses, in the keys' own order.
     pub fn from_sample(sample: Vec<(K, f64)>, partitions: usize) -> Self {
         Self(range_bounds(sample, partitions, K::cmp))
     }
@@ -105,6 +108,7 @@ impl<K: Ord> RangeBounds<K> {
 pub struct Sampler<K> {
     keys: Vec<K>,
     size: usize,
+    /// How many records each key stands for. It doubles whenever the sample is halved.
     stride: usize,
     seen: usize,
 }
@@ -128,22 +132,23 @@ impl<K> Sampler<K> {
     ) -> Result<(), E> {
         let start = self.seen;
         self.seen += count;
-        // Each key is from a scattered place in its stride, so that periodic data cannot hide from
-        // the sample.
-        let place = |index: usize, stride: usize| index * stride + hash_partition(&index, stride);
-        while place(self.keys.len(), self.stride) < self.seen {
-            self.keys.push(key(
-                place(self.keys.len(), self.stride).saturating_sub(start)
-            )?);
+        while self.next_position() < self.seen {
+            let position = self.next_position().saturating_sub(start);
+            self.keys.push(key(position)?);
             if self.keys.len() == 2 * self.size {
-                self.keys = std::mem::take(&mut self.keys)
-                    .into_iter()
-                    .step_by(2)
-                    .collect();
+                let keys = std::mem::take(&mut self.keys);
+                self.keys = keys.into_iter().step_by(2).collect();
                 self.stride *= 2;
             }
         }
         Ok(())
+    }
+
+    /// The position in the whole stream of the next record to take. Each is from a scattered place
+    /// in its stride, so that periodic data cannot hide from the sample.
+    fn next_position(&self) -> usize {
+        let index = self.keys.len();
+        index * self.stride + hash_partition(&index, self.stride)
     }
 
     /// The sample.

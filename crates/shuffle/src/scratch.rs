@@ -6,6 +6,7 @@
 use std::{
     fs::{self, File},
     io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
@@ -21,8 +22,15 @@ const PREFIX: &str = "fatwood-scratch-";
 #[derive(Debug)]
 pub struct Scratch {
     parent: PathBuf,
-    folder: Mutex<Option<(TempDir, File)>>,
+    folder: Mutex<Option<LockedFolder>>,
     is_closed: AtomicBool,
+}
+
+/// A folder, and the open handle that holds its lock.
+#[derive(Debug)]
+struct LockedFolder {
+    folder: TempDir,
+    _lock: File,
 }
 
 impl Scratch {
@@ -40,10 +48,11 @@ impl Scratch {
     pub fn sweep(parent: &Path) {
         let suffix = suffix();
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            if entry
+            let has_scratch_name = entry
                 .file_name()
                 .to_str()
-                .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(&suffix))
+                .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(&suffix));
+            if has_scratch_name
                 && entry.file_type().is_ok_and(|kind| kind.is_dir())
                 && let Ok(lock) = File::open(entry.path())
                 && lock.try_lock().is_ok()
@@ -54,21 +63,21 @@ impl Scratch {
         }
     }
 
-    /// The folder's path.
+    /// The folder's path. The first call makes the folder.
     pub fn path(&self) -> Result<PathBuf> {
         let mut folder = self.folder.lock();
-        let (made, _) = match &mut *folder {
-            Some(made) => made,
+        let locked = match &mut *folder {
+            Some(locked) => locked,
             None if self.is_closed.load(SeqCst) => {
                 return Err(self.error(io::Error::other("the context has ended")));
             }
             absent => absent.insert(create(&self.parent).map_err(|cause| self.error(cause))?),
         };
-        Ok(made.path().to_owned())
+        Ok(locked.folder.path().to_owned())
     }
 
-    /// Removes the folder now, and for good. A thread that is just ending may keep this value alive
-    /// until after the process has.
+    /// Removes the folder at once, and for good. Dropping is not enough, since a thread that is
+    /// just ending may keep this value alive until the process has ended.
     pub fn remove(&self) {
         self.is_closed.store(true, SeqCst);
         self.folder.lock().take();
@@ -86,14 +95,14 @@ impl Scratch {
     }
 }
 
-/// How the names of this machine's folders end. On a shared disk, a lock may not be seen from
-/// another one.
+/// How the names of this machine's folders end. Only those are swept, since on a shared disk
+/// another machine's lock may not be seen.
 fn suffix() -> String {
     format!("@{}", rustix::system::uname().nodename().to_string_lossy())
 }
 
-fn create(parent: &Path) -> io::Result<(TempDir, File)> {
-    use std::os::unix::fs::PermissionsExt;
+/// Makes a folder in `parent` that only this user can enter, and locks it.
+fn create(parent: &Path) -> io::Result<LockedFolder> {
     fs::create_dir_all(parent)?;
     loop {
         let private = fs::Permissions::from_mode(0o700);
@@ -105,7 +114,10 @@ fn create(parent: &Path) -> io::Result<(TempDir, File)> {
         let lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock));
         // Another process's sweep may have come before the lock.
         if folder.path().exists() {
-            return Ok((folder, lock?));
+            return Ok(LockedFolder {
+                folder,
+                _lock: lock?,
+            });
         }
     }
 }
@@ -119,12 +131,10 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let live = Scratch::new(parent.path().into());
         let live_path = live.path().unwrap();
-        let [dead, foreign] = [suffix(), "@elsewhere".into()]
-            .map(|end| parent.path().join(format!("{PREFIX}x{end}")));
-        [&dead, &foreign]
-            .into_iter()
-            .try_for_each(fs::create_dir)
-            .unwrap();
+        let dead = parent.path().join(format!("{PREFIX}x{}", suffix()));
+        let foreign = parent.path().join(format!("{PREFIX}x@elsewhere"));
+        fs::create_dir(&dead).unwrap();
+        fs::create_dir(&foreign).unwrap();
 
         Scratch::new(parent.path().into());
         assert_eq!(

@@ -1,14 +1,16 @@
-//! The compact codec's reader.
+//! The compact codec's reader. The bytes name no types, so it reads whatever the type that is being
+//! deserialized asks for next.
 
 use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess,
     VariantAccess, Visitor,
 };
 
-use super::{LONG, Refusal};
+use super::{LONG_MARKER, Refusal};
 
 type Result<T> = std::result::Result<T, Refusal>;
 
+/// A deserializer over the bytes that have not been read yet.
 pub(super) struct Reader<'de>(pub &'de [u8]);
 
 #[cold]
@@ -17,6 +19,7 @@ fn too_short() -> Refusal {
 }
 
 impl<'de> Reader<'de> {
+    /// Reads the next `N` bytes.
     #[inline(always)]
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or_else(too_short)?;
@@ -24,14 +27,16 @@ impl<'de> Reader<'de> {
         Ok(*bytes)
     }
 
+    /// Reads a length or a variant's index: one byte, or [`LONG_MARKER`] and eight more.
     #[inline]
     fn number(&mut self) -> Result<usize> {
         Ok(match self.array()? {
-            [LONG] => u64::from_le_bytes(self.array()?) as usize,
+            [LONG_MARKER] => u64::from_le_bytes(self.array()?) as usize,
             [short] => short.into(),
         })
     }
 
+    /// Reads a length, and then that many bytes.
     #[inline]
     fn bytes(&mut self) -> Result<&'de [u8]> {
         let length = self.number()?;
@@ -39,6 +44,7 @@ impl<'de> Reader<'de> {
     }
 }
 
+/// Defines the methods that read fixed-width, little-endian numbers.
 macro_rules! numbers {
     ($($method:ident $visit:ident $number:ty),*) => {$(
         #[inline]
@@ -48,57 +54,166 @@ macro_rules! numbers {
     )*};
 }
 
-/// Methods of the shape `name(arguments) => body`, where the body may use the reader and the
-/// visitor.
-macro_rules! methods {
-    ($reader:ident, $visitor:ident; $($method:ident($($argument:tt: $kind:ty),*) => $body:expr;)*) => {$(
-        #[inline]
-        fn $method<V: Visitor<'de>>($reader, $($argument: $kind,)* $visitor: V) -> Result<V::Value> {
-            $body
-        }
-    )*};
-}
-
+/// The names of a struct's fields or of an enum's variants.
 type Names = &'static [&'static str];
 
 impl<'de> Deserializer<'de> for &mut Reader<'de> {
     type Error = Refusal;
 
-    numbers!(deserialize_i8 visit_i8 i8, deserialize_i16 visit_i16 i16, deserialize_i32 visit_i32 i32);
-    numbers!(deserialize_u8 visit_u8 u8, deserialize_u16 visit_u16 u16, deserialize_u32 visit_u32 u32);
-    numbers!(deserialize_i64 visit_i64 i64, deserialize_u64 visit_u64 u64, deserialize_f64 visit_f64 f64);
-    numbers!(deserialize_i128 visit_i128 i128, deserialize_u128 visit_u128 u128, deserialize_f32 visit_f32 f32);
+    numbers! {
+        deserialize_i8 visit_i8 i8,
+        deserialize_i16 visit_i16 i16,
+        deserialize_i32 visit_i32 i32,
+        deserialize_i64 visit_i64 i64,
+        deserialize_i128 visit_i128 i128,
+        deserialize_u8 visit_u8 u8,
+        deserialize_u16 visit_u16 u16,
+        deserialize_u32 visit_u32 u32,
+        deserialize_u64 visit_u64 u64,
+        deserialize_u128 visit_u128 u128,
+        deserialize_f32 visit_f32 f32,
+        deserialize_f64 visit_f64 f64
+    }
 
-    methods! { self, visitor;
-        deserialize_bool() => visitor.visit_bool(self.array()? != [0]);
-        deserialize_char() => visitor.visit_char(u32::from_le_bytes(self.array()?).try_into().map_err(Refusal::new)?);
-        deserialize_str() => visitor.visit_borrowed_str(str::from_utf8(self.bytes()?).map_err(Refusal::new)?);
-        deserialize_string() => self.deserialize_str(visitor);
-        deserialize_bytes() => visitor.visit_borrowed_bytes(self.bytes()?);
-        deserialize_byte_buf() => self.deserialize_bytes(visitor);
-        deserialize_option() => if self.array()? == [0] { visitor.visit_none() } else { visitor.visit_some(self) };
-        deserialize_unit() => visitor.visit_unit();
-        deserialize_unit_struct(_: &'static str) => visitor.visit_unit();
-        deserialize_newtype_struct(_: &'static str) => visitor.visit_newtype_struct(self);
-        deserialize_seq() => visitor.visit_seq(Parts { left: self.number()?, reader: self });
-        deserialize_map() => visitor.visit_map(Parts { left: self.number()?, reader: self });
-        deserialize_tuple(left: usize) => visitor.visit_seq(Parts { left, reader: self });
-        deserialize_tuple_struct(_: &'static str, length: usize) => self.deserialize_tuple(length, visitor);
-        deserialize_struct(_: &'static str, fields: Names) => self.deserialize_tuple(fields.len(), visitor);
-        deserialize_enum(_: &'static str, _: Names) => visitor.visit_enum(self);
-        deserialize_identifier() => self.deserialize_any(visitor);
-        deserialize_ignored_any() => self.deserialize_any(visitor);
+    #[inline]
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_bool(self.array()? != [0])
+    }
+
+    #[inline]
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let code_point = u32::from_le_bytes(self.array()?);
+        visitor.visit_char(code_point.try_into().map_err(Refusal::new)?)
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let text = str::from_utf8(self.bytes()?).map_err(Refusal::new)?;
+        visitor.visit_borrowed_str(text)
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_str(visitor)
+    }
+
+    #[inline]
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_borrowed_bytes(self.bytes()?)
+    }
+
+    #[inline]
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_bytes(visitor)
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.array()? == [0] {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
+    }
+
+    #[inline]
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_unit()
+    }
+
+    #[inline]
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        visitor.visit_unit()
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    #[inline]
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let length = self.number()?;
+        visitor.visit_seq(Elements {
+            remaining: length,
+            reader: self,
+        })
+    }
+
+    #[inline]
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let length = self.number()?;
+        visitor.visit_map(Elements {
+            remaining: length,
+            reader: self,
+        })
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value> {
+        visitor.visit_seq(Elements {
+            remaining: length,
+            reader: self,
+        })
+    }
+
+    #[inline]
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_tuple(length, visitor)
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_tuple(fields.len(), visitor)
+    }
+
+    #[inline]
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: Names,
+        visitor: V,
+    ) -> Result<V::Value> {
+        visitor.visit_enum(self)
+    }
+
+    #[inline]
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_any(visitor)
+    }
+
+    #[inline]
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_any(visitor)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        // These take a number of any kind, and write themselves as text.
+        // These decimal types ask for a value of any kind, but write themselves as text.
         if matches!(
             std::any::type_name::<V::Value>(),
             "rust_decimal::decimal::Decimal" | "bigdecimal::BigDecimal"
         ) {
             return self.deserialize_str(visitor);
         }
-        Err(Refusal::needs_names(
+        Err(Refusal::needs_self_describing(
             "an untagged or internally tagged enum, or a value of any type,",
         ))
     }
@@ -108,29 +223,30 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 }
 
-struct Parts<'a, 'de> {
-    left: usize,
+/// Reads the elements of a sequence, a tuple or a struct, or the entries of a map.
+struct Elements<'a, 'de> {
+    remaining: usize,
     reader: &'a mut Reader<'de>,
 }
 
-impl<'de> SeqAccess<'de> for Parts<'_, 'de> {
+impl<'de> SeqAccess<'de> for Elements<'_, 'de> {
     type Error = Refusal;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some(left) = self.left.checked_sub(1) else {
+        let Some(remaining) = self.remaining.checked_sub(1) else {
             return Ok(None);
         };
-        self.left = left;
+        self.remaining = remaining;
         seed.deserialize(&mut *self.reader).map(Some)
     }
 
     fn size_hint(&self) -> Option<usize> {
-        Some(self.left)
+        Some(self.remaining)
     }
 }
 
-impl<'de> MapAccess<'de> for Parts<'_, 'de> {
+impl<'de> MapAccess<'de> for Elements<'_, 'de> {
     type Error = Refusal;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
@@ -142,7 +258,7 @@ impl<'de> MapAccess<'de> for Parts<'_, 'de> {
     }
 
     fn size_hint(&self) -> Option<usize> {
-        Some(self.left)
+        Some(self.remaining)
     }
 }
 
@@ -151,12 +267,9 @@ impl<'de> EnumAccess<'de> for &mut Reader<'de> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((
-            seed.deserialize(IntoDeserializer::<Refusal>::into_deserializer(
-                self.number()? as u32,
-            ))?,
-            self,
-        ))
+        let index = self.number()? as u32;
+        let variant = seed.deserialize(IntoDeserializer::<Refusal>::into_deserializer(index))?;
+        Ok((variant, self))
     }
 }
 
@@ -171,8 +284,13 @@ impl<'de> VariantAccess<'de> for &mut Reader<'de> {
         seed.deserialize(self)
     }
 
-    methods! { self, visitor;
-        tuple_variant(length: usize) => self.deserialize_tuple(length, visitor);
-        struct_variant(fields: Names) => self.deserialize_tuple(fields.len(), visitor);
+    #[inline]
+    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_tuple(length, visitor)
+    }
+
+    #[inline]
+    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
+        self.deserialize_tuple(fields.len(), visitor)
     }
 }

@@ -3,12 +3,14 @@
 
 use serde::{Serialize, Serializer, ser};
 
-use super::{LONG, Refusal};
+use super::{LONG_MARKER, Refusal};
 
 type Result<T = ()> = std::result::Result<T, Refusal>;
 
+/// A serializer that puts its bytes into a [`Sink`].
 pub(super) struct Writer<S>(pub S);
 
+/// Where a [`Writer`]'s bytes go: into a buffer, or only into a count.
 pub(super) trait Sink {
     /// Whether the bytes are only counted, so that it does not matter whether they could be read.
     const IS_COUNTER: bool;
@@ -25,9 +27,10 @@ impl Sink for &mut Vec<u8> {
     }
 }
 
-pub(super) struct Size(pub usize);
+/// A sink that keeps only the number of bytes, to estimate the memory that a value owns.
+pub(super) struct ByteCounter(pub usize);
 
-impl Sink for Size {
+impl Sink for ByteCounter {
     const IS_COUNTER: bool = true;
 
     #[inline]
@@ -43,31 +46,38 @@ impl<S: Sink> Writer<S> {
         Ok(())
     }
 
+    /// Writes a length or a variant's index: one byte, or [`LONG_MARKER`] and eight more.
     #[inline]
     fn number(&mut self, number: usize) -> &mut Self {
-        if number < LONG.into() {
+        if number < LONG_MARKER.into() {
             self.0.put(&[number as u8]);
         } else {
-            self.0.put(&[LONG]);
+            self.0.put(&[LONG_MARKER]);
             self.0.put(&(number as u64).to_le_bytes());
         }
         self
     }
 
+    /// Writes the length of a string or a collection. A counter counts an allocation in its place.
     #[inline]
     fn length(&mut self, length: Option<usize>) -> Result<&mut Self> {
         /// A collection's own fields, and the allocator's overhead.
         const ALLOCATION: &[u8] = &[0; 40];
+
+        if S::IS_COUNTER {
+            self.0.put(ALLOCATION);
+            return Ok(self);
+        }
         match length {
-            _ if S::IS_COUNTER => self.put(ALLOCATION).map(|()| self),
             Some(length) => Ok(self.number(length)),
-            None => Err(Refusal::needs_names(
+            None => Err(Refusal::needs_self_describing(
                 "#[serde(flatten)], or a collection of unknown length,",
             )),
         }
     }
 }
 
+/// Defines the methods that write fixed-width, little-endian numbers.
 macro_rules! numbers {
     ($($method:ident $number:ty),*) => {$(
         #[inline]
@@ -88,9 +98,20 @@ impl<S: Sink> Serializer for &mut Writer<S> {
     type SerializeStruct = Self;
     type SerializeStructVariant = Self;
 
-    numbers!(serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64, serialize_i128 i128);
-    numbers!(serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64, serialize_u128 u128);
-    numbers!(serialize_f32 f32, serialize_f64 f64);
+    numbers! {
+        serialize_i8 i8,
+        serialize_i16 i16,
+        serialize_i32 i32,
+        serialize_i64 i64,
+        serialize_i128 i128,
+        serialize_u8 u8,
+        serialize_u16 u16,
+        serialize_u32 u32,
+        serialize_u64 u64,
+        serialize_u128 u128,
+        serialize_f32 f32,
+        serialize_f64 f64
+    }
 
     fn serialize_bool(self, value: bool) -> Result {
         self.serialize_u8(value.into())
@@ -187,7 +208,10 @@ impl<S: Sink> Serializer for &mut Writer<S> {
     }
 }
 
-/// The parts of every compound value simply follow one another.
+/// Implements one of serde's traits for compound values, whose parts simply follow one another.
+///
+/// Each `$method` writes one part, and ignores the field's name if it is given one. `$skip` refuses
+/// a skipped field, since the reader could not tell that it is missing.
 macro_rules! compound {
     ($name:ident: $($method:ident($($key:ty)?)),+ $(; $skip:ident)?) => {
         impl<S: Sink> ser::$name for &mut Writer<S> {
@@ -200,7 +224,10 @@ macro_rules! compound {
             })+
 
             $(fn $skip(&mut self, name: &'static str) -> Result {
-                if S::IS_COUNTER { Ok(()) } else { Err(Refusal::needs_names(&format!("skipping the field {name}"))) }
+                if S::IS_COUNTER {
+                    return Ok(());
+                }
+                Err(Refusal::needs_self_describing(&format!("skipping the field {name}")))
             })?
 
             fn end(self) -> Result {

@@ -1,14 +1,18 @@
 //! Estimating the memory that a stream of values owns, from a sample of them.
 
 /// Small values are sampled once in this many. It is prime, so that periodic data cannot hide.
-const LONGEST_STRIDE: usize = 61;
+const MAX_STRIDE: usize = 61;
 /// Large values are sampled about once in this many bytes.
 const STRIDE_BYTES: usize = 32 << 10;
 
+/// A running estimate of the memory that values own. Each sampled value stands for all since the
+/// sample before it.
 #[derive(Default)]
 pub(super) struct Meter {
+    /// The estimate.
     pub bytes: usize,
     since_sample: usize,
+    /// How many values there are from the last sample to the next.
     stride: usize,
 }
 
@@ -20,8 +24,9 @@ impl Meter {
         let is_sampled = self.since_sample >= self.stride;
         if is_sampled {
             let size = size();
-            self.bytes += size * std::mem::take(&mut self.since_sample);
-            self.stride = (STRIDE_BYTES / size.max(1)).min(LONGEST_STRIDE);
+            self.bytes += size * self.since_sample;
+            self.since_sample = 0;
+            self.stride = (STRIDE_BYTES / size.max(1)).min(MAX_STRIDE);
         }
         is_sampled
     }

@@ -24,10 +24,11 @@ use crate::{
 
 /// The most records in a chunk that an operator gives out.
 pub const CHUNK: usize = 1024;
+/// How many buckets a spill by key has.
 const BUCKETS: usize = 32;
-/// Keys that still share a bucket after this many spills have the same hash, and another would not
-/// part them.
-const DEEPEST_LEVEL: u32 = 12;
+/// The most times that records are spilled by key. Keys that still share a bucket by then have the
+/// same hash, and another spill would not part them.
+const MAX_LEVEL: u32 = 12;
 
 /// Writes records to a task's own file, in numbered buckets.
 struct SpillWriter {
@@ -52,6 +53,8 @@ impl SpillWriter {
         self.records.push(bucket, record, &mut self.output)
     }
 
+    /// Adds a pair to the bucket of its key.
+    ///
     /// `level` is how often these records have been spilled before. It seeds the hash, so that each
     /// spill parts them.
     #[inline]
@@ -71,6 +74,7 @@ impl SpillWriter {
 }
 
 impl Spill {
+    /// The records of one bucket, a block at a time.
     fn read<T: DeserializeOwned>(
         &self,
         bucket: usize,
@@ -81,10 +85,15 @@ impl Spill {
             .map(move |position| decode_records(&output.fetch(position)?))
     }
 
+    /// The number of records in all buckets.
+    fn records(&self) -> u64 {
+        self.0.records()
+    }
+
+    /// The number of records in one bucket.
     fn records_in(&self, bucket: usize) -> u64 {
-        self.0.index()[self.0.positions(bucket..bucket + 1)]
-            .iter()
-            .map(|block| u64::from(block.records))
-            .sum()
+        let positions = self.0.positions(bucket..bucket + 1);
+        let blocks = &self.0.index()[positions];
+        blocks.iter().map(|block| u64::from(block.records)).sum()
     }
 }

@@ -7,14 +7,16 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{CHUNK, Spill, SpillWriter, meter::Meter};
 use crate::{Result, budget::Reservation, codec::heap_size, resources::Resources};
 
-/// A merge holds a block of each of its runs.
-const WIDEST_MERGE: usize = 64;
+/// The most runs that are merged at once. A merge holds a block of each of its runs.
+const MAX_MERGE_WIDTH: usize = 64;
 
 /// Sorts records by `compare`.
 pub struct Sorter<T, F> {
     resources: Arc<Resources>,
     compare: F,
+    /// The records that have not been spilled.
     records: Vec<T>,
+    /// The memory that `records` own outside themselves.
     heap: Meter,
     reservation: Reservation,
     runs: Vec<Spill>,
@@ -27,34 +29,31 @@ where
 {
     /// An empty sorter.
     pub fn new(resources: &Arc<Resources>, compare: F) -> Self {
-        let (records, heap, runs) = Default::default();
         Self {
             resources: resources.clone(),
             compare,
-            records,
-            heap,
+            records: Vec::new(),
+            heap: Meter::default(),
             reservation: resources.budget.working(),
-            runs,
+            runs: Vec::new(),
         }
     }
 
     /// Adds records.
     pub fn extend(&mut self, mut records: Vec<T>) -> Result<()> {
         if mem::needs_drop::<T>() {
-            records
-                .iter()
-                .for_each(|record| _ = self.heap.add(|| heap_size(record)));
+            for record in &records {
+                self.heap.add(|| heap_size(record));
+            }
         }
         self.records.append(&mut records);
+
         // A stable sort needs room for half as many again.
-        if self
-            .reservation
-            .try_resize(size_of_val(&*self.records) * 3 / 2 + self.heap.bytes)
-        {
-            Ok(())
-        } else {
-            self.spill()
+        let needed_bytes = size_of_val(&*self.records) * 3 / 2 + self.heap.bytes;
+        if !self.reservation.try_resize(needed_bytes) {
+            self.spill()?;
         }
+        Ok(())
     }
 
     /// All the records, in order, in chunks.
@@ -64,10 +63,15 @@ where
             let mut records = self.records.into_iter();
             let reservation = self.reservation;
             return Ok(Box::new(iter::from_fn(move || {
+                // The iterator owns the reservation, so that it lasts as long as the records.
                 let _held = &reservation;
-                (records.len() > 0).then(|| Ok(records.by_ref().take(CHUNK).collect()))
+                if records.len() == 0 {
+                    return None;
+                }
+                Some(Ok(records.by_ref().take(CHUNK).collect()))
             })));
         }
+
         self.spill()?;
         let Self {
             resources,
@@ -78,80 +82,101 @@ where
             ..
         } = self;
         drop((records, reservation));
-        while runs.len() > WIDEST_MERGE {
-            let merged = runs
-                .chunks(WIDEST_MERGE)
-                .map(|some| write_run(&resources, merge::<T, F>(some, compare)));
-            runs = merged.collect::<Result<_>>()?;
+        while runs.len() > MAX_MERGE_WIDTH {
+            let mut merged = Vec::new();
+            for group in runs.chunks(MAX_MERGE_WIDTH) {
+                merged.push(write_run(&resources, merge::<T, F>(group, compare))?);
+            }
+            runs = merged;
         }
         Ok(Box::new(merge(&runs, compare)))
     }
 
+    /// Sorts the records that are in memory, and writes them out as one run.
     fn spill(&mut self) -> Result<()> {
         self.records.sort_by(self.compare);
         self.heap.bytes = 0;
-        self.runs.push(write_run(
-            &self.resources,
-            iter::once(Ok(self.records.drain(..))),
-        )?);
+        let run = write_run(&self.resources, iter::once(Ok(self.records.drain(..))))?;
+        self.runs.push(run);
         Ok(())
     }
 }
 
+/// Writes sorted records to a spill with one bucket.
 fn write_run<C: IntoIterator<Item: Serialize>>(
     resources: &Arc<Resources>,
     chunks: impl Iterator<Item = Result<C>>,
 ) -> Result<Spill> {
     let mut run = SpillWriter::new(resources, 1);
     for chunk in chunks {
-        chunk?
-            .into_iter()
-            .try_for_each(|record| run.push(0, &record))?;
+        for record in chunk? {
+            run.push(0, &record)?;
+        }
     }
     run.finish()
 }
 
-/// Merges a block at a time. No record still on disk comes before the smallest of the held blocks'
-/// last records, so all up to that one can go out.
+/// The records of sorted runs, in order, in chunks.
 fn merge<T: DeserializeOwned + Send, F: Fn(&T, &T) -> Ordering + Copy + Send>(
     runs: &[Spill],
     compare: F,
 ) -> impl Iterator<Item = Result<Vec<T>>> + Send + use<T, F> {
-    let mut runs: Vec<(vec::IntoIter<T>, _)> = runs
+    let mut readers: Vec<RunReader<T, _>> = runs
         .iter()
-        .map(|run| (Vec::new().into_iter(), run.read(0)))
+        .map(|run| RunReader {
+            held: Vec::new().into_iter(),
+            blocks: run.read(0),
+        })
         .collect();
-    let mut next_chunk = move || {
-        for (held, blocks) in runs.iter_mut().filter(|(held, _)| held.len() == 0) {
-            *held = blocks.next().transpose()?.unwrap_or_default().into_iter();
+    iter::from_fn(move || merge_next_chunk(&mut readers, compare).transpose())
+}
+
+/// A run that is being merged.
+struct RunReader<T, B> {
+    /// What is left of the block that was read last.
+    held: vec::IntoIter<T>,
+    /// The blocks that are still on disk.
+    blocks: B,
+}
+
+/// The next chunk of a merge, or `None` at its end.
+///
+/// The *frontier* is the smallest of the held blocks' last records. No record still on disk comes
+/// before it, so all records up to it can go out.
+fn merge_next_chunk<T>(
+    readers: &mut [RunReader<T, impl Iterator<Item = Result<Vec<T>>>>],
+    compare: impl Fn(&T, &T) -> Ordering,
+) -> Result<Option<Vec<T>>> {
+    for reader in readers.iter_mut() {
+        if reader.held.len() == 0 {
+            let block = reader.blocks.next().transpose()?;
+            reader.held = block.unwrap_or_default().into_iter();
         }
-        let lasts = runs
-            .iter()
-            .enumerate()
-            .filter_map(|(run, (held, _))| Some((run, held.as_slice().last()?)));
-        let Some((first_to_end, frontier)) = lasts.min_by(|a, b| compare(a.1, b.1)) else {
-            return Ok(None);
-        };
-        // Of equal records, those of earlier runs come first.
-        let ready = runs
-            .iter()
-            .enumerate()
-            .map(|(run, (held, _))| match run.cmp(&first_to_end) {
-                Ordering::Less => held
-                    .as_slice()
-                    .partition_point(|record| compare(record, frontier).is_le()),
-                Ordering::Equal => held.len(),
-                Ordering::Greater => held
-                    .as_slice()
-                    .partition_point(|record| compare(record, frontier).is_lt()),
-            });
-        let ready: Vec<usize> = ready.collect();
-        let mut chunk = Vec::with_capacity(ready.iter().sum());
-        runs.iter_mut()
-            .zip(ready)
-            .for_each(|((held, _), count)| chunk.extend(held.take(count)));
-        chunk.sort_by(compare);
-        Ok(Some(chunk))
+    }
+
+    let last_records = readers
+        .iter()
+        .enumerate()
+        .filter_map(|(run, reader)| Some((run, reader.held.as_slice().last()?)));
+    let Some((frontier_run, frontier)) = last_records.min_by(|a, b| compare(a.1, b.1)) else {
+        return Ok(None);
     };
-    iter::from_fn(move || next_chunk().transpose())
+
+    let mut ready_counts = Vec::with_capacity(readers.len());
+    for (run, reader) in readers.iter().enumerate() {
+        let held = reader.held.as_slice();
+        // Of equal records, those of earlier runs come first.
+        ready_counts.push(match run.cmp(&frontier_run) {
+            Ordering::Less => held.partition_point(|record| compare(record, frontier).is_le()),
+            Ordering::Equal => held.len(),
+            Ordering::Greater => held.partition_point(|record| compare(record, frontier).is_lt()),
+        });
+    }
+
+    let mut chunk = Vec::with_capacity(ready_counts.iter().sum());
+    for (reader, count) in readers.iter_mut().zip(ready_counts) {
+        chunk.extend(reader.held.by_ref().take(count));
+    }
+    chunk.sort_by(compare);
+    Ok(Some(chunk))
 }
