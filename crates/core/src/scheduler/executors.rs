@@ -7,22 +7,26 @@ use std::{
 
 use super::ExecutorId;
 
-const FAILURES_IN_A_ROW: u32 = 3;
+/// An executor is set aside once this many attempts in a row have failed on it.
+const MAX_FAILURES_IN_A_ROW: u32 = 3;
+/// How long an executor that is set aside gets no tasks.
 const TIME_ASIDE: Duration = Duration::from_secs(120);
 
-/// Unless it is empty, at least one executor is not set aside.
+/// The live executors. Unless there are none, at least one of them is not set aside.
 #[derive(Default)]
 pub(super) struct Executors {
     all: BTreeMap<ExecutorId, Executor>,
-    /// Those that can take a task, each after the number that it runs.
+    /// The executors that can take a task, each keyed by how many attempts it runs.
     free: BTreeSet<(usize, ExecutorId)>,
 }
 
+/// The load and the recent failures of one executor.
 #[derive(Default)]
 struct Executor {
     slots: usize,
     running: usize,
     failures_in_a_row: u32,
+    /// When the executor may take tasks again, if it is set aside.
     aside_until: Option<Duration>,
 }
 
@@ -32,12 +36,13 @@ impl Executors {
         self.update(id, |executor| executor.slots = slots);
     }
 
+    /// Removes an executor. If all the others are set aside, they are reinstated.
     pub fn leave(&mut self, id: ExecutorId) {
         if let Some(executor) = self.all.remove(&id) {
             self.free.remove(&(executor.running, id));
         }
         if self.usable().next().is_none() {
-            self.pardon(Duration::MAX);
+            self.reinstate(Duration::MAX);
         }
     }
 
@@ -45,11 +50,16 @@ impl Executors {
         self.all.len() > 1
     }
 
-    /// Those with a free slot, the least busy first.
+    pub fn has_free_slot(&self) -> bool {
+        !self.free.is_empty()
+    }
+
+    /// The usable executors that have a free slot, the least busy first.
     pub fn free(&self) -> impl Iterator<Item = ExecutorId> {
         self.free.iter().map(|(_, id)| *id)
     }
 
+    /// The executors that are not set aside.
     pub fn usable(&self) -> impl Iterator<Item = ExecutorId> {
         self.all
             .iter()
@@ -71,40 +81,47 @@ impl Executors {
         self.update(id, |executor| executor.running -= 1);
     }
 
-    /// Whether it now keeps failing.
+    /// Counts the outcome of an attempt on an executor, and returns whether that executor keeps
+    /// failing.
     pub fn count_outcome(&mut self, id: ExecutorId, has_failed: bool) -> bool {
-        self.all.get_mut(&id).is_some_and(|executor| {
-            executor.failures_in_a_row = if has_failed {
-                executor.failures_in_a_row + 1
-            } else {
-                0
-            };
-            executor.failures_in_a_row >= FAILURES_IN_A_ROW
-        })
+        let Some(executor) = self.all.get_mut(&id) else {
+            return false;
+        };
+        if has_failed {
+            executor.failures_in_a_row += 1;
+        } else {
+            executor.failures_in_a_row = 0;
+        }
+        executor.failures_in_a_row >= MAX_FAILURES_IN_A_ROW
     }
 
-    /// Gives it no tasks for a while, unless it is the last. Says whether that is news.
+    /// Gives an executor no tasks for a while, unless it is the last usable one. Returns whether
+    /// this call has set it aside.
     pub fn set_aside(&mut self, id: ExecutorId, now: Duration) -> bool {
-        let is_news = self.is_usable(id) && self.usable().any(|other| other != id);
-        if is_news {
+        let can_set_aside = self.is_usable(id) && self.usable().any(|other| other != id);
+        if can_set_aside {
             self.update(id, |executor| executor.aside_until = Some(now + TIME_ASIDE));
         }
-        is_news
+        can_set_aside
     }
 
-    /// Takes back those whose time aside is over by `now`.
-    pub fn pardon(&mut self, now: Duration) {
-        let served = self
+    /// Makes each executor usable again whose time aside is over by `now`.
+    pub fn reinstate(&mut self, now: Duration) {
+        let due: Vec<ExecutorId> = self
             .all
             .iter()
-            .filter(|(_, executor)| executor.aside_until.is_some_and(|until| until <= now));
-        for id in served.map(|(id, _)| *id).collect::<Vec<_>>() {
+            .filter(|(_, executor)| executor.aside_until.is_some_and(|until| until <= now))
+            .map(|(id, _)| *id)
+            .collect();
+        for id in due {
             self.update(id, |executor| {
-                (executor.aside_until, executor.failures_in_a_row) = (None, 0)
+                executor.aside_until = None;
+                executor.failures_in_a_row = 0;
             });
         }
     }
 
+    /// Changes an executor, if it is live, and keeps `free` in step with it.
     fn update(&mut self, id: ExecutorId, change: impl FnOnce(&mut Executor)) {
         let Some(executor) = self.all.get_mut(&id) else {
             return;

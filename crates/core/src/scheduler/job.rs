@@ -1,43 +1,50 @@
 //! Which stages one job still needs, and which of them can run.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, btree_set};
 
 use super::{Attempt, ExecutorId, StageId, stage::Stage};
 
+/// The progress of one action.
 pub(super) struct Job {
+    /// The job's result stage.
     pub result: StageId,
+    /// How many results the caller has taken.
     pub taken: usize,
+    /// How many running attempts the job must wait for before it ends.
     pub running: usize,
     pub has_failed: bool,
+    /// How many partitions the result tasks may run ahead of the results taken.
     window: usize,
     /// The incomplete stages that the result depends on, itself included.
     needed: HashMap<StageId, Need>,
-    /// Those that wait for no parent.
+    /// The needed stages that wait for no parent.
     ready: BTreeSet<StageId>,
-    /// Where each task has failed.
+    /// The executor of each failed attempt, by stage and partition.
     failures: HashMap<(StageId, usize), Vec<ExecutorId>>,
+    /// How often this job has found an output lost, by stage and partition.
     losses: HashMap<(StageId, usize), u32>,
 }
 
+/// A needed stage's place among the other stages that its job needs.
 #[derive(Default)]
 struct Need {
     incomplete_parents: usize,
+    /// The stages that wait for this one.
     children: Vec<StageId>,
 }
 
 impl Job {
     pub fn new(result: StageId, window: usize) -> Self {
-        let (needed, ready, failures, losses) = Default::default();
         Self {
             result,
             taken: 0,
             running: 0,
             has_failed: false,
             window,
-            needed,
-            ready,
-            failures,
-            losses,
+            needed: HashMap::new(),
+            ready: BTreeSet::new(),
+            failures: HashMap::new(),
+            losses: HashMap::new(),
         }
     }
 
@@ -48,27 +55,21 @@ impl Job {
         self.ready.clear();
         let mut stack = vec![self.result];
         while let Some(id) = stack.pop() {
+            let stage = &stages[&id];
             let mut incomplete_parents = 0;
-            let parents = if stages[&id].has_started_all() {
-                &[][..]
-            } else {
-                &stages[&id].spec.parents
-            };
-            for &parent in parents
-                .iter()
-                .filter(|parent| !stages[parent].is_complete())
-            {
-                incomplete_parents += 1;
-                let first_seen = || {
-                    stack.push(parent);
-                    Need::default()
-                };
-                self.needed
-                    .entry(parent)
-                    .or_insert_with(first_seen)
-                    .children
-                    .push(id);
+            if !stage.has_started_all() {
+                for &parent in &stage.spec.parents {
+                    if stages[&parent].is_complete() {
+                        continue;
+                    }
+                    incomplete_parents += 1;
+                    if !self.needed.contains_key(&parent) {
+                        stack.push(parent);
+                    }
+                    self.needed.entry(parent).or_default().children.push(id);
+                }
             }
+
             self.needed.entry(id).or_default().incomplete_parents = incomplete_parents;
             if incomplete_parents == 0 {
                 self.ready.insert(id);
@@ -76,14 +77,13 @@ impl Job {
         }
     }
 
+    /// Notes that a stage is complete, which may make the stages that wait for it ready.
     pub fn stage_completed(&mut self, stage: StageId) {
         self.ready.remove(&stage);
-        for child in self
-            .needed
-            .remove(&stage)
-            .into_iter()
-            .flat_map(|need| need.children)
-        {
+        let Some(completed) = self.needed.remove(&stage) else {
+            return;
+        };
+        for child in completed.children {
             if let Some(need) = self.needed.get_mut(&child) {
                 need.incomplete_parents -= 1;
                 if need.incomplete_parents == 0 {
@@ -93,7 +93,8 @@ impl Job {
         }
     }
 
-    /// A result stage without tasks only asks for its parents.
+    /// Whether all the job's work is done. A result stage without tasks only asks for its parents,
+    /// so it is done when they are.
     pub fn is_complete(&self, stages: &HashMap<StageId, Stage>) -> bool {
         let result = &stages[&self.result];
         result.is_complete() && (result.tasks() > 0 || self.ready.contains(&self.result))
@@ -112,18 +113,23 @@ impl Job {
                 usize::MAX
             }
         };
-        self.ready
-            .iter()
-            .take_while(|_| !self.has_failed)
-            .map(move |&stage| (stage, limit(stage)))
+        // A job that has failed starts nothing.
+        let ready = if self.has_failed {
+            btree_set::Iter::default()
+        } else {
+            self.ready.iter()
+        };
+        ready.map(move |&stage| (stage, limit(stage)))
     }
 
+    /// The executor of each attempt at a task that has failed in this job.
     pub fn failed_on(&self, stage: StageId, partition: usize) -> &[ExecutorId] {
         self.failures
             .get(&(stage, partition))
             .map_or(&[], Vec::as_slice)
     }
 
+    /// Notes that an attempt has failed, and returns how often its task has.
     pub fn count_failure(&mut self, attempt: Attempt) -> u32 {
         let tried = self
             .failures
@@ -133,11 +139,10 @@ impl Job {
         tried.len() as u32
     }
 
+    /// Notes that a task's output was found lost, and returns how often it has been.
     pub fn count_loss(&mut self, stage: StageId, partition: usize) -> u32 {
-        *self
-            .losses
-            .entry((stage, partition))
-            .and_modify(|count| *count += 1)
-            .or_insert(1)
+        let losses = self.losses.entry((stage, partition)).or_default();
+        *losses += 1;
+        *losses
     }
 }

@@ -6,6 +6,8 @@
 //! - A **stage** is the work between shuffles. A *map stage* writes one shuffle, is shared by all
 //!   jobs that need it, and is remembered until that shuffle is dropped.
 //! - A **task** is one partition of one stage. Of its **attempts**, exactly one is accepted.
+//! - A **straggler** is a task that runs far longer than the others of its stage. It may get a
+//!   **speculative attempt** on another executor, and the first of the two to succeed is accepted.
 //! - An **executor** runs attempts in its slots, and holds the outputs of those at map tasks. Local
 //!   threads are one.
 
@@ -32,8 +34,10 @@ pub(crate) use messages::{
 pub(crate) use placement::Preferences;
 use stage::{Stage, TaskState};
 
+/// The state of every job, stage, attempt and executor of one context.
 #[derive(Default)]
 pub(crate) struct Scheduler {
+    /// How many failures of one task fail its job.
     max_attempts: u32,
     executors: Executors,
     stages: HashMap<StageId, Stage>,
@@ -42,18 +46,23 @@ pub(crate) struct Scheduler {
     running: BTreeMap<AttemptId, Running>,
     /// Indeterminate stages that have lost output, and whose readers have not been outdated yet.
     unrepeatable: BTreeSet<StageId>,
+    /// Whether the jobs must work out again which stages they need.
     must_plan: bool,
     /// The time of the last tick.
     now: Duration,
+    /// Whether a tick has come since the last launch, so that there may be new stragglers.
     has_ticked: bool,
     next_attempt: AttemptId,
+    /// The commands that the current event has led to so far.
     commands: Vec<Command>,
 }
 
+/// An attempt that holds a slot.
 struct Running {
     attempt: Attempt,
     since: Duration,
-    /// Its twin has won. Its job and its stage may be gone.
+    /// Whether this attempt has lost the race between a straggler and its speculative attempt. If
+    /// so, its job and its stage may be gone.
     is_abandoned: bool,
 }
 
@@ -98,8 +107,9 @@ impl Scheduler {
                 self.lose_outputs_on(executor);
             }
             Event::Tick(now) => {
-                (self.now, self.has_ticked) = (now, true);
-                self.executors.pardon(now);
+                self.now = now;
+                self.has_ticked = true;
+                self.executors.reinstate(now);
             }
         }
         self.plan();
@@ -113,94 +123,107 @@ impl Scheduler {
 
     /// How many tasks a stage has, and the stages whose output they read.
     pub fn shape(&self, stage: StageId) -> (usize, &[StageId]) {
-        (
-            self.stages[&stage].tasks(),
-            &self.stages[&stage].spec.parents,
-        )
+        let stage = &self.stages[&stage];
+        (stage.tasks(), &stage.spec.parents)
     }
 
+    /// Whether every parent of a stage is complete.
     fn has_its_input(&self, stage: StageId) -> bool {
-        self.stages[&stage]
-            .spec
-            .parents
-            .iter()
-            .all(|parent| self.is_complete(*parent))
+        let parents = &self.stages[&stage].spec.parents;
+        parents.iter().all(|parent| self.is_complete(*parent))
     }
 
-    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome) {
-        let Some(Running {
-            attempt,
-            since,
-            is_abandoned,
-        }) = self.running.remove(&id)
-        else {
-            return;
-        };
-        self.executors.return_slot(attempt.executor);
-        if is_abandoned {
-            return;
-        }
+    /// The job of an attempt that has not been abandoned.
+    fn job_of(&mut self, attempt: Attempt) -> &mut Job {
         self.jobs
             .get_mut(&attempt.job)
             .expect("a job outlives its attempts")
-            .running -= 1;
-        let stage = self
-            .stages
+    }
+
+    /// The stage of an attempt that has not been abandoned.
+    fn stage_of(&mut self, attempt: Attempt) -> &mut Stage {
+        self.stages
             .get_mut(&attempt.stage)
-            .expect("a stage outlives its jobs");
-        let twin = match stage.task(attempt.partition) {
-            TaskState::Running(first, second) if first == id => second,
-            TaskState::Running(first, second) if second == Some(id) => Some(first),
+            .expect("a stage outlives its jobs")
+    }
+
+    /// Frees an attempt's slot, and acts on its outcome unless it was cancelled or abandoned.
+    fn end_attempt(&mut self, id: AttemptId, outcome: Outcome) {
+        let Some(running) = self.running.remove(&id) else {
+            return;
+        };
+        let attempt = running.attempt;
+        self.executors.return_slot(attempt.executor);
+        if running.is_abandoned {
+            return;
+        }
+        self.job_of(attempt).running -= 1;
+
+        // If the task has a speculative attempt, either of the two may be the one that has ended.
+        let stage = self.stage_of(attempt);
+        let other_attempt = match stage.task(attempt.partition) {
+            TaskState::Running { first, speculative } if first == id => speculative,
+            TaskState::Running { first, speculative } if speculative == Some(id) => Some(first),
+            // The attempt was cancelled.
             _ => return,
         };
-        stage.set(
-            attempt.partition,
-            twin.map_or(TaskState::Pending, |twin| TaskState::Running(twin, None)),
-        );
+        let state = other_attempt.map_or(TaskState::Pending, TaskState::running_alone);
+        stage.set(attempt.partition, state);
+
         match outcome {
-            Outcome::Succeeded => return self.accept(attempt, self.now - since, twin),
+            Outcome::Succeeded => {
+                self.accept(attempt, self.now - running.since, other_attempt);
+                return;
+            }
             Outcome::Failed { is_worth_retrying } => self.count_failure(attempt, is_worth_retrying),
             Outcome::LostInput(input) => self.lose_input(attempt, input),
         }
-        self.must_plan |= !self.has_its_input(attempt.stage);
+        if !self.has_its_input(attempt.stage) {
+            self.must_plan = true;
+        }
     }
 
-    fn accept(&mut self, attempt: Attempt, duration: Duration, twin: Option<AttemptId>) {
-        let stage = self
-            .stages
-            .get_mut(&attempt.stage)
-            .expect("a stage outlives its jobs");
-        stage.set(
-            attempt.partition,
-            TaskState::Done(attempt.id, attempt.executor),
-        );
+    /// Makes `attempt` the one that counts for its task, and abandons the task's other attempt.
+    fn accept(&mut self, attempt: Attempt, duration: Duration, other_attempt: Option<AttemptId>) {
+        let stage = self.stage_of(attempt);
+        let done = TaskState::Done {
+            accepted: attempt.id,
+            executor: attempt.executor,
+        };
+        stage.set(attempt.partition, done);
         stage.note_duration(duration);
         self.executors.count_outcome(attempt.executor, false);
-        if let Some(loser) = twin.and_then(|twin| self.running.get_mut(&twin)) {
-            loser.is_abandoned = true;
-            self.jobs
-                .get_mut(&loser.attempt.job)
-                .expect("a job outlives its attempts")
-                .running -= 1;
-            self.commands.push(Command::Abandon(loser.attempt.id));
+
+        if let Some(id) = other_attempt {
+            self.abandon(id);
         }
         self.commands.push(Command::Accept(attempt));
-        if stage.is_complete() {
-            self.jobs
-                .values_mut()
-                .for_each(|job| job.stage_completed(attempt.stage));
+
+        if self.is_complete(attempt.stage) {
+            for job in self.jobs.values_mut() {
+                job.stage_completed(attempt.stage);
+            }
         }
     }
 
+    /// Stops waiting for an attempt that has lost its race. It keeps its slot until it ends.
+    fn abandon(&mut self, id: AttemptId) {
+        let Some(loser) = self.running.get_mut(&id) else {
+            return;
+        };
+        loser.is_abandoned = true;
+        let attempt = loser.attempt;
+        self.job_of(attempt).running -= 1;
+        self.commands.push(Command::Abandon(id));
+    }
+
+    /// Counts a failed attempt against its task, which may fail the job, or else against its
+    /// executor.
     fn count_failure(&mut self, attempt: Attempt, is_worth_retrying: bool) {
-        let failures = self
-            .jobs
-            .get_mut(&attempt.job)
-            .expect("a job outlives its attempts")
-            .count_failure(attempt);
+        let failures = self.job_of(attempt).count_failure(attempt);
         if !is_worth_retrying || failures >= self.max_attempts {
             // The fault was the job's, and not that of the executors that it was tried on.
-            self.executors.pardon(Duration::MAX);
+            self.executors.reinstate(Duration::MAX);
             self.fail(attempt.job, Failure::Attempt { failures });
         } else if self.executors.count_outcome(attempt.executor, true) {
             self.set_aside(attempt.executor);
@@ -213,29 +236,36 @@ impl Scheduler {
         }
     }
 
+    /// Fails a job, unless it has failed or ended already, and cancels its attempts.
     fn fail(&mut self, id: JobId, failure: Failure) {
         let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.has_failed) else {
             return;
         };
         job.has_failed = true;
         self.commands.push(Command::FailJob(id, failure));
-        let own = self
+
+        let attempts: Vec<Attempt> = self
             .running
             .values()
-            .filter(|running| running.attempt.job == id && !running.is_abandoned);
-        for attempt in own.map(|running| running.attempt).collect::<Vec<_>>() {
+            .filter(|running| running.attempt.job == id && !running.is_abandoned)
+            .map(|running| running.attempt)
+            .collect();
+        for attempt in attempts {
             let state = self.stages[&attempt.stage].task(attempt.partition);
-            if matches!(state, TaskState::Running(first, _) if first == attempt.id) {
+            // Resetting a task cancels its speculative attempt too.
+            if matches!(state, TaskState::Running { first, .. } if first == attempt.id) {
                 self.reset_task(attempt.stage, attempt.partition);
             }
         }
     }
 
+    /// Ends each job that is complete or has failed, once it waits for no attempt.
     fn end_jobs(&mut self) {
         let is_over = |_: &JobId, job: &mut Job| {
             job.running == 0 && (job.has_failed || job.is_complete(&self.stages))
         };
-        for (id, job) in self.jobs.extract_if(.., is_over).collect::<Vec<_>>() {
+        let ended: Vec<(JobId, Job)> = self.jobs.extract_if(.., is_over).collect();
+        for (id, job) in ended {
             self.stages.remove(&job.result);
             self.commands.push(Command::EndJob(id));
         }

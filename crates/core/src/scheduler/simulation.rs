@@ -3,56 +3,71 @@
 
 use super::*;
 
+/// A stage and a partition.
 type TaskId = (StageId, usize);
+/// The tasks whose outputs an attempt reads, each with the attempt that made its output.
 type Inputs = Vec<(TaskId, AttemptId)>;
 
+/// An attempt that has been launched, and has not ended.
 struct Run {
     attempt: Attempt,
     is_cancelled: bool,
     is_abandoned: bool,
-    /// The outputs that it found when it started.
+    /// The outputs that the attempt found when it started.
     inputs: Inputs,
 }
 
+/// A task's accepted attempt, and what that read.
+struct Output {
+    attempt: Attempt,
+    inputs: Inputs,
+}
+
+/// A job that has been submitted, and has not ended.
+struct LiveJob {
+    result: StageId,
+    /// How many results the caller has taken.
+    taken: usize,
+    has_failed: bool,
+}
+
+/// A scheduler, and the model of the driver and executors that its commands are checked against.
 struct World {
     random: fastrand::Rng,
     scheduler: Scheduler,
     specs: Vec<StageSpec>,
     running: Vec<Run>,
-    /// For each task, the accepted attempt and what it read.
-    outputs: BTreeMap<TaskId, (Attempt, Inputs)>,
-    /// For each live job: its result stage, the results taken, and whether it has failed.
-    jobs: BTreeMap<JobId, (StageId, usize, bool)>,
+    outputs: BTreeMap<TaskId, Output>,
+    jobs: BTreeMap<JobId, LiveJob>,
     /// The slots of each live executor.
     executors: BTreeMap<ExecutorId, usize>,
-    joined: ExecutorId,
+    next_executor: ExecutorId,
     now: Duration,
+    /// How many jobs have succeeded.
     successes: usize,
+    /// How many attempts have been abandoned.
     abandoned: usize,
 }
 
 impl World {
     fn new(seed: u64) -> Self {
-        let (specs, running, outputs, jobs, executors, joined, now, successes, abandoned) =
-            Default::default();
-        let random = fastrand::Rng::with_seed(seed);
-        let scheduler = Scheduler::new(4);
         Self {
-            random,
-            scheduler,
-            specs,
-            running,
-            outputs,
-            jobs,
-            executors,
-            joined,
-            now,
-            successes,
-            abandoned,
+            random: fastrand::Rng::with_seed(seed),
+            scheduler: Scheduler::new(4),
+            specs: Vec::new(),
+            running: Vec::new(),
+            outputs: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            executors: BTreeMap::new(),
+            next_executor: 0,
+            now: Duration::ZERO,
+            successes: 0,
+            abandoned: 0,
         }
     }
 
-    /// A result stage, unless it is one of the `map_stages`.
+    /// Defines the next stage, with random parents. The first `map_stages` are map stages, and the
+    /// rest are result stages.
     fn define(&mut self, tasks: usize, map_stages: usize) -> StageId {
         let id = self.specs.len() as StageId;
         let is_result = self.specs.len() >= map_stages;
@@ -74,153 +89,184 @@ impl World {
         id
     }
 
+    /// Submits a job with a new result stage.
+    fn submit(&mut self, job: JobId, map_stages: usize) {
+        let tasks = self.random.usize(..5);
+        let window = self.random.usize(1..6);
+        let result = self.define(tasks, map_stages);
+        let live_job = LiveJob {
+            result,
+            taken: 0,
+            has_failed: false,
+        };
+        self.jobs.insert(job, live_job);
+        let event = Event::JobSubmitted {
+            job,
+            result,
+            window,
+        };
+        self.send(event, None);
+    }
+
+    /// Adds an executor.
     fn join(&mut self) {
-        let executor = self.joined;
+        let executor = self.next_executor;
         let slots = self.random.usize(1..4);
-        self.joined += 1;
+        self.next_executor += 1;
         self.executors.insert(executor, slots);
         self.send(Event::ExecutorJoined { executor, slots }, None);
     }
 
+    /// Loses an executor, fails its attempts, and adds another in its place.
     fn kill(&mut self, executor: ExecutorId) {
         self.executors.remove(&executor);
-        self.hear(Event::ExecutorLost(executor), None);
+        self.handle(Event::ExecutorLost(executor), None);
         while let Some(position) = self
             .running
             .iter()
             .position(|run| run.attempt.executor == executor)
         {
             let run = self.running.swap_remove(position);
-            self.hear(
-                Event::AttemptEnded(
-                    run.attempt.id,
-                    Outcome::Failed {
-                        is_worth_retrying: true,
-                    },
-                ),
-                Some(run),
-            );
+            let outcome = Outcome::Failed {
+                is_worth_retrying: true,
+            };
+            self.handle(Event::AttemptEnded(run.attempt.id, outcome), Some(run));
         }
         self.join();
     }
 
+    /// Handles an event, and then launches all that can run.
     fn send(&mut self, event: Event, ended: Option<Run>) {
-        self.hear(event, ended);
+        self.handle(event, ended);
         let locate = |_| {
             (0..5)
                 .map(|_| self.random.choice(self.executors.keys().copied()))
                 .collect()
         };
         for attempt in self.scheduler.launch(locate) {
-            assert!(
-                !self
-                    .outputs
-                    .contains_key(&(attempt.stage, attempt.partition)),
-                "a finished task ran again"
-            );
-            let is_twin = |run: &&Run| {
-                !run.is_cancelled
-                    && (run.attempt.stage, run.attempt.partition)
-                        == (attempt.stage, attempt.partition)
-            };
-            if let Some(twin) = self.running.iter().find(is_twin) {
-                assert!(
-                    twin.attempt.executor != attempt.executor
-                        && !self.specs[attempt.stage as usize].has_effects
-                );
-            }
-            let inputs = self
-                .input_tasks(attempt.stage)
-                .map(|task| (task, self.outputs[&task].0.id))
-                .collect();
-            self.running.push(Run {
-                attempt,
-                is_cancelled: false,
-                is_abandoned: false,
-                inputs,
-            });
-            let beside = self
-                .running
-                .iter()
-                .filter(|run| run.attempt.executor == attempt.executor);
-            assert!(beside.count() <= self.executors[&attempt.executor]);
+            self.start(attempt);
         }
     }
 
-    fn hear(&mut self, event: Event, mut ended: Option<Run>) {
+    /// Checks an attempt that the scheduler has launched, and adds it to the model.
+    fn start(&mut self, attempt: Attempt) {
+        let task = (attempt.stage, attempt.partition);
+        assert!(
+            !self.outputs.contains_key(&task),
+            "a finished task ran again"
+        );
+
+        // If the task is running already, this is a speculative attempt.
+        let straggler = self
+            .running
+            .iter()
+            .find(|run| !run.is_cancelled && (run.attempt.stage, run.attempt.partition) == task);
+        if let Some(straggler) = straggler {
+            assert_ne!(straggler.attempt.executor, attempt.executor);
+            assert!(!self.specs[attempt.stage as usize].has_effects);
+        }
+
+        let inputs = self
+            .input_tasks(attempt.stage)
+            .map(|input| (input, self.outputs[&input].attempt.id))
+            .collect();
+        self.running.push(Run {
+            attempt,
+            is_cancelled: false,
+            is_abandoned: false,
+            inputs,
+        });
+
+        let busy_slots = self
+            .running
+            .iter()
+            .filter(|run| run.attempt.executor == attempt.executor)
+            .count();
+        assert!(busy_slots <= self.executors[&attempt.executor]);
+    }
+
+    /// Handles an event, and launches nothing. `ended` is the run whose end the event reports.
+    fn handle(&mut self, event: Event, mut ended: Option<Run>) {
         for command in self.scheduler.handle(event) {
-            match command {
-                Command::Cancel(id) | Command::Abandon(id) => {
-                    let run = self
-                        .running
-                        .iter_mut()
-                        .find(|run| run.attempt.id == id)
-                        .unwrap();
-                    (run.is_cancelled, run.is_abandoned) =
-                        (true, matches!(command, Command::Abandon(_)));
-                    self.abandoned += usize::from(run.is_abandoned);
-                }
-                Command::Accept(attempt) => {
-                    let run = ended
-                        .take()
-                        .filter(|run| run.attempt == attempt && !run.is_cancelled)
-                        .unwrap();
-                    let earlier = self
-                        .outputs
-                        .insert((attempt.stage, attempt.partition), (attempt, run.inputs));
-                    assert!(earlier.is_none(), "a task counted twice");
-                }
-                Command::Forget { stage, partition } => {
-                    self.outputs.remove(&(stage, partition)).unwrap();
-                    let was_taken = |&(result, taken, failed): &(StageId, usize, bool)| {
-                        result == stage && partition < taken && !failed
-                    };
-                    assert!(
-                        !self.jobs.values().any(was_taken),
-                        "a result was withdrawn after it was taken"
-                    );
-                }
-                Command::Outdate(stages) => assert!(
-                    self.outputs
-                        .keys()
-                        .all(|(stage, _)| !stages.contains(stage))
-                ),
-                Command::SetAside(_) => assert!(self.executors.len() > 1),
-                Command::FailJob(job, _) => self.jobs.get_mut(&job).unwrap().2 = true,
-                Command::EndJob(job) => {
-                    let (result, _, has_failed) = self.jobs.remove(&job).unwrap();
-                    assert!(
-                        self.running
-                            .iter()
-                            .all(|run| run.attempt.job != job || run.is_abandoned)
-                    );
-                    let results = self
-                        .outputs
-                        .extract_if((result, 0)..(result + 1, 0), |_, _| true)
-                        .count();
-                    assert!(has_failed || results == self.specs[result as usize].tasks);
-                    self.successes += usize::from(!has_failed);
+            self.carry_out(command, &mut ended);
+        }
+        self.check_outputs();
+    }
+
+    /// Checks a command, and applies it to the model.
+    fn carry_out(&mut self, command: Command, ended: &mut Option<Run>) {
+        match command {
+            Command::Cancel(id) | Command::Abandon(id) => {
+                let run = self
+                    .running
+                    .iter_mut()
+                    .find(|run| run.attempt.id == id)
+                    .unwrap();
+                run.is_cancelled = true;
+                run.is_abandoned = matches!(command, Command::Abandon(_));
+                self.abandoned += usize::from(run.is_abandoned);
+            }
+            Command::Accept(attempt) => {
+                let run = ended.take().unwrap();
+                assert!(run.attempt == attempt && !run.is_cancelled);
+                let task = (attempt.stage, attempt.partition);
+                let output = Output {
+                    attempt,
+                    inputs: run.inputs,
+                };
+                let earlier = self.outputs.insert(task, output);
+                assert!(earlier.is_none(), "a task counted twice");
+            }
+            Command::Forget { stage, partition } => {
+                self.outputs.remove(&(stage, partition)).unwrap();
+                let was_taken = self
+                    .jobs
+                    .values()
+                    .any(|job| job.result == stage && partition < job.taken && !job.has_failed);
+                assert!(!was_taken, "a result was withdrawn after it was taken");
+            }
+            Command::Outdate(stages) => {
+                for (stage, _) in self.outputs.keys() {
+                    assert!(!stages.contains(stage));
                 }
             }
-        }
-        for ((stage, _), (attempt, inputs)) in &self.outputs {
-            assert!(
-                self.specs[*stage as usize].is_result
-                    || self.executors.contains_key(&attempt.executor)
-            );
-            for (input, producer) in inputs
-                .iter()
-                .filter(|(input, _)| self.specs[input.0 as usize].is_indeterminate)
-            {
-                let is_current = self
+            Command::SetAside(_) => assert!(self.executors.len() > 1),
+            Command::FailJob(job, _) => self.jobs.get_mut(&job).unwrap().has_failed = true,
+            Command::EndJob(job) => {
+                let LiveJob {
+                    result, has_failed, ..
+                } = self.jobs.remove(&job).unwrap();
+                for run in &self.running {
+                    assert!(run.attempt.job != job || run.is_abandoned);
+                }
+                let results = self
                     .outputs
-                    .get(input)
-                    .is_none_or(|output| output.0.id == *producer);
-                assert!(is_current, "an output rests on one that has been replaced");
+                    .extract_if((result, 0)..(result + 1, 0), |_, _| true)
+                    .count();
+                assert!(has_failed || results == self.specs[result as usize].tasks);
+                self.successes += usize::from(!has_failed);
             }
         }
     }
 
+    /// Checks that every map output is on a live executor, and that no output was made from an
+    /// indeterminate one that has been replaced since.
+    fn check_outputs(&self) {
+        for Output { attempt, inputs } in self.outputs.values() {
+            let is_result = self.specs[attempt.stage as usize].is_result;
+            assert!(is_result || self.executors.contains_key(&attempt.executor));
+
+            for &((stage, partition), producer) in inputs {
+                if self.specs[stage as usize].is_indeterminate {
+                    let current = self.outputs.get(&(stage, partition));
+                    let is_current = current.is_none_or(|output| output.attempt.id == producer);
+                    assert!(is_current, "an output rests on one that has been replaced");
+                }
+            }
+        }
+    }
+
+    /// Every task of a stage's parents.
     fn input_tasks(&self, stage: StageId) -> impl Iterator<Item = TaskId> {
         let parents = self.specs[stage as usize].parents.iter();
         parents.flat_map(|&parent| {
@@ -228,15 +274,22 @@ impl World {
         })
     }
 
+    /// Makes one random thing happen. `trouble` is the percentage of attempts that fail, and also
+    /// sets how often an executor is lost.
     fn step(&mut self, trouble: u8) {
-        let can_take = |(_, (result, taken, _)): &(&JobId, &(StageId, usize, bool))| {
-            self.outputs.contains_key(&(*result, *taken))
-        };
-        let taker = self.jobs.iter().find(can_take).map(|(&job, _)| job);
-        if let Some(job) = taker.filter(|_| self.running.is_empty() || self.random.bool()) {
-            self.jobs.get_mut(&job).unwrap().1 += 1;
-            return self.send(Event::ResultTaken(job), None);
+        let job_with_result = self
+            .jobs
+            .iter()
+            .find(|(_, job)| self.outputs.contains_key(&(job.result, job.taken)))
+            .map(|(&id, _)| id);
+        if let Some(job) = job_with_result
+            && (self.running.is_empty() || self.random.bool())
+        {
+            self.jobs.get_mut(&job).unwrap().taken += 1;
+            self.send(Event::ResultTaken(job), None);
+            return;
         }
+
         assert!(!self.running.is_empty(), "a job is stuck");
         match self.random.u16(..500) {
             roll if roll < trouble.into() => {
@@ -252,29 +305,29 @@ impl World {
         }
     }
 
+    /// Ends a random attempt, which fails `trouble` times in a hundred.
     fn end_an_attempt(&mut self, trouble: u8) {
         let run = self
             .running
             .swap_remove(self.random.usize(..self.running.len()));
         let job = run.attempt.job;
-        let outcome = match (
-            self.random.u8(..100) < trouble,
-            self.random.choice(&run.inputs),
-        ) {
-            (true, Some(&((stage, partition), producer))) if self.random.bool() => {
-                let producer = Some(producer);
-                let is_cut_off = self.random.u8(..4) == 0;
-                Outcome::LostInput(LostInput {
-                    stage,
-                    partition,
-                    producer,
-                    is_cut_off,
-                })
-            }
-            (true, _) => Outcome::Failed {
+        let has_trouble = self.random.u8(..100) < trouble;
+        let input = self.random.choice(&run.inputs);
+        let outcome = if !has_trouble {
+            Outcome::Succeeded
+        } else if let Some(&((stage, partition), producer)) = input
+            && self.random.bool()
+        {
+            Outcome::LostInput(LostInput {
+                stage,
+                partition,
+                producer: Some(producer),
+                is_cut_off: self.random.u8(..4) == 0,
+            })
+        } else {
+            Outcome::Failed {
                 is_worth_retrying: self.random.u8(..30) > 0,
-            },
-            (false, _) => Outcome::Succeeded,
+            }
         };
         self.send(Event::AttemptEnded(run.attempt.id, outcome), Some(run));
         if trouble > 0 && self.random.u8(..) == 0 {
@@ -293,27 +346,19 @@ fn every_job_ends_and_leaves_nothing_under_any_order_of_failures() {
         let map_stages = world.random.usize(..6);
         let jobs = world.random.u64(1..4);
         let trouble = world.random.u8(..4) * 10;
-        (0..world.random.u8(1..4)).for_each(|_| world.join());
+        for _ in 0..world.random.u8(1..4) {
+            world.join();
+        }
         for _ in 0..map_stages {
             let tasks = world.random.usize(1..4);
             world.define(tasks, map_stages);
         }
+
         let mut next_job = 0;
         let mut steps = 0;
         while next_job < jobs || !world.jobs.is_empty() || !world.running.is_empty() {
             if next_job < jobs && (world.jobs.is_empty() || world.random.u8(..4) == 0) {
-                let tasks = world.random.usize(..5);
-                let window = world.random.usize(1..6);
-                let result = world.define(tasks, map_stages);
-                world.jobs.insert(next_job, (result, 0, false));
-                world.send(
-                    Event::JobSubmitted {
-                        job: next_job,
-                        result,
-                        window,
-                    },
-                    None,
-                );
+                world.submit(next_job, map_stages);
                 next_job += 1;
             } else {
                 world.step(trouble);
@@ -325,9 +370,10 @@ fn every_job_ends_and_leaves_nothing_under_any_order_of_failures() {
             trouble > 0 || world.successes as u64 == jobs,
             "seed {seed} failed without cause"
         );
-        (0..map_stages as StageId)
-            .rev()
-            .for_each(|stage| world.send(Event::StageReleased(stage), None));
+
+        for stage in (0..map_stages as StageId).rev() {
+            world.send(Event::StageReleased(stage), None);
+        }
         let Scheduler {
             stages,
             jobs: live,
@@ -338,7 +384,9 @@ fn every_job_ends_and_leaves_nothing_under_any_order_of_failures() {
         let is_clean =
             stages.is_empty() && live.is_empty() && running.is_empty() && unrepeatable.is_empty();
         assert!(is_clean, "seed {seed} left state behind");
-        (submitted, succeeded) = (submitted + jobs, succeeded + world.successes as u64);
+
+        submitted += jobs;
+        succeeded += world.successes as u64;
         abandoned += world.abandoned;
     }
     assert!(
@@ -347,6 +395,6 @@ fn every_job_ends_and_leaves_nothing_under_any_order_of_failures() {
     );
     assert!(
         abandoned > 100,
-        "only {abandoned} stragglers had a second attempt"
+        "only {abandoned} stragglers had a speculative attempt"
     );
 }

@@ -7,43 +7,68 @@ use std::{
 
 use super::{AttemptId, ExecutorId, Preferences, StageId, StageSpec};
 
-/// A straggler has run this many times as long as the mean task, and at least [`LEAST_PATIENCE`].
-const SLOWNESS: u32 = 3;
-const LEAST_PATIENCE: Duration = Duration::from_secs(2);
+/// A straggler has run this many times as long as the mean task, and at least
+/// [`MIN_STRAGGLER_TIME`].
+const STRAGGLER_FACTOR: u32 = 3;
+const MIN_STRAGGLER_TIME: Duration = Duration::from_secs(2);
 
+/// How far one task has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum TaskState {
     Pending,
-    /// A straggler has a second attempt.
-    Running(AttemptId, Option<AttemptId>),
-    Done(AttemptId, ExecutorId),
+    Running {
+        /// The older of the task's running attempts.
+        first: AttemptId,
+        /// The speculative attempt that races `first`, if that is a straggler.
+        speculative: Option<AttemptId>,
+    },
+    Done {
+        accepted: AttemptId,
+        /// The executor that ran the accepted attempt.
+        executor: ExecutorId,
+    },
 }
 
+impl TaskState {
+    /// The state of a task that has one running attempt, and no speculative one.
+    pub fn running_alone(attempt: AttemptId) -> Self {
+        Self::Running {
+            first: attempt,
+            speculative: None,
+        }
+    }
+}
+
+/// A stage, with the state of each of its tasks.
 pub(super) struct Stage {
     pub spec: StageSpec,
     tasks: Vec<TaskState>,
+    /// The partitions whose tasks wait for a slot.
     pending: BTreeSet<usize>,
+    /// How many tasks are done.
     done: usize,
-    /// `None` until they are asked for, and again once the stage is complete.
+    /// Where each task's input is. `None` until that is asked for, and again once the stage is
+    /// complete.
     preferences: Option<Preferences>,
+    /// The pending partitions, by the executor that holds most of their input.
     pending_near: HashMap<ExecutorId, BTreeSet<usize>>,
-    /// The time that the accepted attempts took, and their number.
-    timed: (Duration, u32),
+    /// The time that all accepted attempts took together.
+    accepted_time: Duration,
+    /// How many attempts have been accepted, even if their output was lost later.
+    accepted_attempts: u32,
 }
 
 impl Stage {
     pub fn new(spec: StageSpec) -> Self {
-        let tasks = vec![TaskState::Pending; spec.tasks];
-        let pending = (0..spec.tasks).collect();
-        let (done, preferences, pending_near, timed) = Default::default();
         Self {
+            tasks: vec![TaskState::Pending; spec.tasks],
+            pending: (0..spec.tasks).collect(),
+            done: 0,
+            preferences: None,
+            pending_near: HashMap::new(),
+            accepted_time: Duration::ZERO,
+            accepted_attempts: 0,
             spec,
-            tasks,
-            pending,
-            done,
-            preferences,
-            pending_near,
-            timed,
         }
     }
 
@@ -57,9 +82,10 @@ impl Stage {
 
     /// The waiting tasks below `limit`: all, or those whose input is `near` an executor.
     pub fn pending(&self, near: Option<ExecutorId>, limit: usize) -> impl Iterator<Item = usize> {
-        let pending = near.map_or(Some(&self.pending), |executor| {
-            self.pending_near.get(&executor)
-        });
+        let pending = match near {
+            Some(executor) => self.pending_near.get(&executor),
+            None => Some(&self.pending),
+        };
         pending
             .into_iter()
             .flatten()
@@ -67,7 +93,8 @@ impl Stage {
             .take_while(move |partition| *partition < limit)
     }
 
-    /// A stage without tasks only waits for its parents, so it never has.
+    /// Whether no task is left to start. It is false for a stage without tasks, which only waits
+    /// for its parents.
     pub fn has_started_all(&self) -> bool {
         self.pending.is_empty() && !self.tasks.is_empty()
     }
@@ -76,57 +103,75 @@ impl Stage {
         self.done == self.tasks.len()
     }
 
+    /// The partitions whose accepted attempts ran on `executor`.
     pub fn done_on(&self, executor: ExecutorId) -> impl Iterator<Item = usize> {
-        (0..self.tasks()).filter(
-            move |&task| matches!(self.task(task), TaskState::Done(_, on) if on == executor),
-        )
+        (0..self.tasks()).filter(move |&partition| match self.task(partition) {
+            TaskState::Done {
+                executor: holder, ..
+            } => holder == executor,
+            _ => false,
+        })
     }
 
+    /// Asks `locate` where each task's input is, unless that is known already.
     pub fn locate(&mut self, locate: impl FnOnce() -> Preferences) {
-        if self.preferences.is_none() {
-            self.preferences = Some(locate());
-            self.pending
-                .clone()
-                .into_iter()
-                .for_each(|partition| self.set(partition, TaskState::Pending));
+        if self.preferences.is_some() {
+            return;
+        }
+        self.preferences = Some(locate());
+        // Setting each state again fills `pending_near`.
+        for partition in self.pending.clone() {
+            self.set(partition, TaskState::Pending);
         }
     }
 
+    /// Notes how long an accepted attempt took.
     pub fn note_duration(&mut self, duration: Duration) {
-        self.timed = (self.timed.0 + duration, self.timed.1 + 1);
+        self.accepted_time += duration;
+        self.accepted_attempts += 1;
     }
 
-    /// How long a task may run before it gets a second attempt. None does until half of those
-    /// started are done.
-    pub fn patience(&self) -> Option<Duration> {
-        let may_repeat =
-            !self.spec.has_effects && 2 * self.done >= self.tasks() - self.pending.len();
-        self.timed
-            .0
-            .checked_div(self.timed.1)
-            .filter(|_| may_repeat)
-            .map(|mean| LEAST_PATIENCE.max(mean * SLOWNESS))
+    /// How long a task may run before it gets a speculative attempt. `None` if the tasks have
+    /// effects, and until half of those started are done.
+    pub fn straggler_threshold(&self) -> Option<Duration> {
+        let started = self.tasks() - self.pending.len();
+        if self.spec.has_effects || 2 * self.done < started {
+            return None;
+        }
+        let mean = self.accepted_time.checked_div(self.accepted_attempts)?;
+        Some(MIN_STRAGGLER_TIME.max(mean * STRAGGLER_FACTOR))
     }
 
+    /// Changes a task's state, and keeps the count of done tasks and the pending sets in step.
     pub fn set(&mut self, partition: usize, state: TaskState) {
-        let is_done = |state| usize::from(matches!(state, TaskState::Done(..)));
-        self.done = self.done + is_done(state)
-            - is_done(std::mem::replace(&mut self.tasks[partition], state));
-        let preferred = self
-            .preferences
-            .as_ref()
-            .and_then(|preferences| *preferences.get(partition)?);
-        let near = preferred.map(|executor| self.pending_near.entry(executor).or_default());
-        for pending in near.into_iter().chain([&mut self.pending]) {
-            _ = if state == TaskState::Pending {
-                pending.insert(partition)
+        let previous = std::mem::replace(&mut self.tasks[partition], state);
+        if matches!(previous, TaskState::Done { .. }) {
+            self.done -= 1;
+        }
+        if matches!(state, TaskState::Done { .. }) {
+            self.done += 1;
+        }
+
+        let update = |pending: &mut BTreeSet<usize>| {
+            if state == TaskState::Pending {
+                pending.insert(partition);
             } else {
-                pending.remove(&partition)
-            };
+                pending.remove(&partition);
+            }
+        };
+        update(&mut self.pending);
+        if let Some(executor) = self.preferred_executor(partition) {
+            update(self.pending_near.entry(executor).or_default());
         }
+
         if self.is_complete() {
-            (self.preferences, self.pending_near) = Default::default();
+            self.preferences = None;
+            self.pending_near = HashMap::new();
         }
+    }
+
+    fn preferred_executor(&self, partition: usize) -> Option<ExecutorId> {
+        *self.preferences.as_ref()?.get(partition)?
     }
 }
 
@@ -135,18 +180,18 @@ pub(super) fn descendants(
     stages: &HashMap<StageId, Stage>,
     ancestor: StageId,
 ) -> BTreeSet<StageId> {
+    // A stage's id is higher than its parents', so one pass in the order of the ids finds them all.
     let mut later: Vec<StageId> = stages.keys().copied().filter(|&id| id > ancestor).collect();
     later.sort_unstable();
-    let mut found = BTreeSet::new();
+    let mut readers = BTreeSet::new();
     for id in later {
-        if stages[&id]
-            .spec
-            .parents
+        let parents = &stages[&id].spec.parents;
+        if parents
             .iter()
-            .any(|parent| *parent == ancestor || found.contains(parent))
+            .any(|parent| *parent == ancestor || readers.contains(parent))
         {
-            found.insert(id);
+            readers.insert(id);
         }
     }
-    found
+    readers
 }
