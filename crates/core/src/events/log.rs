@@ -14,52 +14,36 @@ use serde_json::{Value, json};
 use super::{Event, TaskFigures, TaskInfo};
 use crate::{Error, Result};
 
-/// It changes when a key goes or changes its meaning. Readers ignore events and keys that they do
-/// not know.
+/// The version of the event log's format. It changes when a key goes or changes its meaning.
+/// Readers ignore events and keys that they do not know.
 pub const EVENT_LOG_VERSION: u64 = 1;
+
+/// How every log begins, by which an earlier log is told from any other file.
 const OPENING: &str = r#"{"event":"log_started","#;
 
+/// A file that gets one line for each event.
 pub(crate) struct EventLog {
     path: PathBuf,
     started: Instant,
-    /// Or why it could not be written.
+    /// The open file, or the error of the first write that failed.
     file: Mutex<Result<File>>,
 }
 
 impl EventLog {
-    /// It replaces an earlier log, and no other file.
+    /// Starts a log at `path`. It replaces an earlier log, and no other file.
     pub fn create(path: &Path) -> Result<Self> {
-        let create = || {
-            let mut head = Vec::new();
-            if path.is_file() {
-                File::open(path)?
-                    .take(OPENING.len() as u64)
-                    .read_to_end(&mut head)?;
-            }
-            if !OPENING.as_bytes().starts_with(&head) {
-                return Err(io::Error::other(
-                    "the file exists, and is not an earlier event log",
-                ));
-            }
-            let mut file = File::create(path)?;
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            let first = format!(
-                "{OPENING}\"fatwood\":{EVENT_LOG_VERSION},\"unix_time\":{}}}\n",
-                seconds(now)
-            );
-            file.write_all(first.as_bytes()).map(|()| file)
-        };
-        let file = Mutex::new(Ok(create().map_err(|cause| failure(path, &cause))?));
+        let file = create_file(path).map_err(|cause| write_error(path, &cause))?;
         Ok(Self {
             path: path.to_owned(),
             started: Instant::now(),
-            file,
+            file: Mutex::new(Ok(file)),
         })
     }
 
+    /// Appends an event. A failure ends the log, and [`check`](Self::check) reports it.
     pub fn write(&self, event: &Event) {
         let (name, details) = describe(event);
-        let line = joined(
+        let line = merged(
             json!({"event": name, "time": seconds(self.started.elapsed())}),
             details,
         );
@@ -67,29 +51,50 @@ impl EventLog {
         if let Ok(open) = &mut *file
             && let Err(cause) = open.write_all(format!("{line}\n").as_bytes())
         {
-            *file = Err(failure(&self.path, &cause));
+            *file = Err(write_error(&self.path, &cause));
         }
     }
 
-    /// Fails if any event is missing from it.
+    /// Fails if any event is missing from the log.
     pub fn check(&self) -> Result<()> {
-        self.file.lock().as_ref().map(drop).map_err(Clone::clone)
+        match &*self.file.lock() {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.clone()),
+        }
     }
 }
 
-fn failure(path: &Path, cause: &io::Error) -> Error {
+/// Creates a log's file and writes its first line, unless that would replace another kind of file.
+fn create_file(path: &Path) -> io::Result<File> {
+    let mut head = Vec::new();
+    if path.is_file() {
+        File::open(path)?
+            .take(OPENING.len() as u64)
+            .read_to_end(&mut head)?;
+    }
+    if !OPENING.as_bytes().starts_with(&head) {
+        return Err(io::Error::other(
+            "the file exists, and is not an earlier event log",
+        ));
+    }
+
+    let mut file = File::create(path)?;
+    let unix_time = seconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    let first_line =
+        format!("{OPENING}\"fatwood\":{EVENT_LOG_VERSION},\"unix_time\":{unix_time}}}\n");
+    file.write_all(first_line.as_bytes())?;
+    Ok(file)
+}
+
+fn write_error(path: &Path, cause: &io::Error) -> Error {
     Error::Invalid(format!(
         "cannot write the event log {}: {cause}",
         path.display()
     ))
 }
 
+/// An event's name in the log, and the keys that follow the name and the time.
 fn describe(event: &Event) -> (&'static str, Value) {
-    let outcome = |error: &Option<Error>| match error {
-        None => json!({"outcome": "succeeded"}),
-        Some(Error::Cancelled) => json!({"outcome": "cancelled"}),
-        Some(error) => json!({"outcome": "failed", "error": error.to_string()}),
-    };
     match event {
         Event::QueryPlanned { plan } => ("query_planned", json!({"plan": plan})),
         Event::QueryAdapted { rule, decision } => {
@@ -107,7 +112,7 @@ fn describe(event: &Event) -> (&'static str, Value) {
             "stage_started",
             json!({"job": job, "stage": stage, "name": name, "tasks": tasks, "parents": parents}),
         ),
-        Event::TaskStarted { task } => ("task_started", identity(task)),
+        Event::TaskStarted { task } => ("task_started", task_keys(task)),
         Event::TaskEnded {
             task,
             figures,
@@ -115,7 +120,10 @@ fn describe(event: &Event) -> (&'static str, Value) {
             ..
         } => (
             "task_ended",
-            joined(joined(identity(task), outcome(error)), measures(figures)),
+            merged(
+                merged(task_keys(task), outcome_keys(error)),
+                figure_keys(figures),
+            ),
         ),
         Event::StageEnded {
             job,
@@ -132,9 +140,9 @@ fn describe(event: &Event) -> (&'static str, Value) {
             error,
         } => (
             "job_ended",
-            joined(
+            merged(
                 json!({"job": job, "seconds": seconds(*duration)}),
-                outcome(error),
+                outcome_keys(error),
             ),
         ),
         Event::Warning { message } => ("warning", json!({"message": message})),
@@ -161,20 +169,28 @@ fn describe(event: &Event) -> (&'static str, Value) {
     }
 }
 
-fn identity(
-    TaskInfo {
-        job,
-        stage,
-        partition,
-        attempt,
-        executor,
-        ..
-    }: &TaskInfo,
-) -> Value {
-    json!({"job": job, "stage": stage, "partition": partition, "attempt": attempt, "executor": executor})
+/// The keys that say how a task or a job ended.
+fn outcome_keys(error: &Option<Error>) -> Value {
+    match error {
+        None => json!({"outcome": "succeeded"}),
+        Some(Error::Cancelled) => json!({"outcome": "cancelled"}),
+        Some(error) => json!({"outcome": "failed", "error": error.to_string()}),
+    }
 }
 
-fn measures(figures: &TaskFigures) -> Value {
+/// The keys that say which attempt an event is about.
+fn task_keys(task: &TaskInfo) -> Value {
+    json!({
+        "job": task.job,
+        "stage": task.stage,
+        "partition": task.partition,
+        "attempt": task.attempt,
+        "executor": task.executor,
+    })
+}
+
+/// The keys that say what an attempt did.
+fn figure_keys(figures: &TaskFigures) -> Value {
     json!({
         "seconds": seconds(figures.duration),
         "bytes_read": figures.bytes_read,
@@ -188,11 +204,13 @@ fn measures(figures: &TaskFigures) -> Value {
     })
 }
 
+/// A duration in seconds, to the microsecond.
 fn seconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e6
 }
 
-fn joined(mut object: Value, more: Value) -> Value {
+/// A JSON object with the keys of `more` added to it.
+fn merged(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }
@@ -320,7 +338,9 @@ mod tests {
     fn every_key_of_version_1_is_still_written() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let log = EventLog::create(file.path()).unwrap();
-        events().iter().for_each(|event| log.write(event));
+        for event in events() {
+            log.write(&event);
+        }
         let lines =
             |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<Value>().unwrap()));
         let written = lines(&std::fs::read_to_string(file.path()).unwrap());

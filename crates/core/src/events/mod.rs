@@ -29,7 +29,7 @@ pub enum Event {
     /// A query is about to run. The jobs that its thread starts next are its stages.
     #[non_exhaustive]
     QueryPlanned {
-        /// Its optimised and physical plans, for people to read.
+        /// The query's optimised and physical plans, for people to read.
         plan: String,
     },
     /// A query's plan has been changed, by what its stages so far have produced.
@@ -43,26 +43,26 @@ pub enum Event {
     /// An action began.
     #[non_exhaustive]
     JobStarted {
-        /// Its number in this context.
+        /// The job's number in this context.
         job: u64,
         /// The action's name and source line.
         action: String,
     },
-    /// A job began to run a stage. One whose output is there from an earlier job is not run, and
-    /// one that has lost some of its output starts again.
+    /// A job began to run a stage. A stage whose output is there from an earlier job is not run,
+    /// and a stage that has lost some of its output starts again.
     #[non_exhaustive]
     StageStarted {
         /// The job.
         job: u64,
         /// The stage's number in this context.
         stage: u64,
-        /// Its last step.
+        /// The stage's last step.
         name: Arc<str>,
-        /// What its tasks read.
+        /// What the stage's tasks read.
         kind: TaskKind,
-        /// How many partitions it has.
+        /// How many partitions the stage has.
         tasks: usize,
-        /// The stages whose output it reads.
+        /// The stages whose output this stage reads.
         parents: Vec<u64>,
     },
     /// An attempt at a task was given to a thread.
@@ -71,16 +71,17 @@ pub enum Event {
         /// Which attempt.
         task: TaskInfo,
     },
-    /// An attempt at a task ended, well or badly. Of two at a straggler, the slower is cancelled.
+    /// An attempt at a task ended, well or badly. When a straggler has a speculative attempt, the
+    /// slower of the two is cancelled.
     #[non_exhaustive]
     TaskEnded {
         /// Which attempt.
         task: TaskInfo,
-        /// What it did.
+        /// What the attempt did.
         figures: TaskFigures,
-        /// What each operator of a query did in it, each before those that feed it.
+        /// What each operator of a query did in the attempt, each before those that feed it.
         operators: Vec<OperatorFigures>,
-        /// Why it failed, if it did.
+        /// Why the attempt failed, if it did.
         error: Option<crate::Error>,
     },
     /// A stage is complete, or its job has ended.
@@ -90,34 +91,34 @@ pub enum Event {
         job: u64,
         /// The stage's number in this context.
         stage: u64,
-        /// The time since it started.
+        /// The time since the stage started.
         duration: Duration,
-        /// The sum over its attempts since then.
+        /// The sum over the stage's attempts since it started.
         figures: TaskFigures,
     },
     /// An action ended, and none of its tasks still runs, but for the slower of two attempts.
     #[non_exhaustive]
     JobEnded {
-        /// Its number in this context.
+        /// The job's number in this context.
         job: u64,
-        /// The time since it started.
+        /// The time since the job started.
         duration: Duration,
-        /// Why it failed, if it did.
+        /// Why the job failed, if it did.
         error: Option<crate::Error>,
     },
     /// A reader has left something out, such as the half-written last line of a log. A context says
     /// each thing once.
     #[non_exhaustive]
     Warning {
-        /// What, and where.
+        /// What was left out, and where.
         message: String,
     },
     /// More malformed records have been skipped, as the option `rejects` allows.
     #[non_exhaustive]
     RecordsRejected {
-        /// The file that holds them.
+        /// The file that holds the skipped records.
         rejects: String,
-        /// How many it holds now.
+        /// How many records the file holds so far.
         records: u64,
     },
     /// The master `listen://` is ready for executors.
@@ -131,28 +132,28 @@ pub enum Event {
     /// An executor process is ready for tasks.
     #[non_exhaustive]
     ExecutorJoined {
-        /// Its number in this context. One that is restarted gets a new one.
+        /// The executor's number in this context. An executor that is restarted gets a new one.
         executor: u32,
-        /// Its machine's name.
+        /// The name of the executor's machine.
         host: String,
-        /// Its process id there.
+        /// The executor's process id on its machine.
         process: u32,
-        /// How many tasks it runs at once.
+        /// How many tasks the executor runs at once.
         threads: usize,
     },
     /// An executor keeps failing, or its peers cannot reach it. It gets no tasks for two minutes.
     #[non_exhaustive]
     ExecutorSetAside {
-        /// Its number.
+        /// The executor's number.
         executor: u32,
     },
     /// An executor has ended, or has stopped answering. What it held is computed again when it is
     /// needed.
     #[non_exhaustive]
     ExecutorLost {
-        /// Its number.
+        /// The executor's number.
         executor: u32,
-        /// What was seen.
+        /// How the loss showed, for people to read.
         why: String,
     },
 }
@@ -171,19 +172,19 @@ pub enum TaskKind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskInfo {
-    /// The job that started it.
+    /// The job that started the attempt.
     pub job: u64,
     /// The stage's number in this context.
     pub stage: u64,
     /// The stage's last step.
     pub stage_name: Arc<str>,
-    /// What it reads.
+    /// What the task reads.
     pub kind: TaskKind,
     /// The partition.
     pub partition: usize,
     /// How many attempts at this task have failed in this job so far.
     pub attempt: u32,
-    /// The executor that runs it. Local threads are executor 0.
+    /// The executor that runs the attempt. Local threads are executor 0.
     pub executor: u32,
 }
 
@@ -191,7 +192,7 @@ pub struct TaskInfo {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskFigures {
-    /// How long it ran.
+    /// How long the attempt ran.
     pub duration: Duration,
     /// Stored bytes read from files.
     pub bytes_read: u64,
@@ -204,9 +205,9 @@ pub struct TaskFigures {
     /// Records written to blocks: those of a shuffle, or of a result that is streamed. A query that
     /// encodes its output in the tasks packs many rows into each record of its result.
     pub shuffle_records_written: u64,
-    /// Their size in memory.
+    /// The size in memory of the records written to blocks.
     pub shuffle_bytes_written: u64,
-    /// What it wrote to the scratch folder: blocks and spills.
+    /// Bytes written to the scratch folder: blocks and spills.
     pub disk_bytes_written: u64,
     /// The bytes of blocks that came from other executors, as they were sent.
     pub remote_bytes_read: u64,
@@ -216,15 +217,16 @@ pub struct TaskFigures {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OperatorFigures {
-    /// It is the same in every task that runs this operator, and orders the operators of a stage.
+    /// A number that is the same in every task that runs this operator, and that orders the
+    /// operators of a stage.
     pub id: u64,
-    /// What it is, for people to read.
+    /// What the operator is, for people to read.
     pub name: String,
-    /// How many operators its rows still pass through.
+    /// How many more operators this operator's rows pass through.
     pub depth: usize,
-    /// The rows that it gave.
+    /// How many rows the operator gave.
     pub rows: u64,
-    /// The time spent in it, without the operators that feed it.
+    /// The time spent in the operator, without the operators that feed it.
     pub duration: Duration,
 }
 

@@ -6,50 +6,44 @@ use serde::{Deserialize, Serialize};
 
 use super::OperatorFigures;
 
-/// The sums, by each operator's id.
+/// The figures of a stage's operators, summed over its tasks, by each operator's id.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct OperatorTotals(BTreeMap<u64, OperatorFigures>);
 
 impl OperatorTotals {
-    /// Those of one task.
+    /// The totals of a single task.
     pub fn of(operators: &[OperatorFigures]) -> Self {
         let mut totals = Self::default();
-        operators.iter().for_each(|operator| totals.add(operator));
+        for operator in operators {
+            totals.add(operator);
+        }
         totals
     }
 
-    /// One for each operator, for people to read.
+    /// A line for each operator, for people to read.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.0.values().map(
-            |OperatorFigures {
-                 name,
-                 depth,
-                 rows,
-                 duration,
-                 ..
-             }| {
-                format!(
-                    "{rows:>12} rows {:>8.3} s  {}{name}",
-                    duration.as_secs_f64(),
-                    " ".repeat(*depth)
-                )
-            },
-        )
+        self.0.values().map(|operator| {
+            let OperatorFigures { name, rows, .. } = operator;
+            let seconds = operator.duration.as_secs_f64();
+            let indent = " ".repeat(operator.depth);
+            format!("{rows:>12} rows {seconds:>8.3} s  {indent}{name}")
+        })
     }
 
-    fn add(&mut self, more: &OperatorFigures) {
-        let add = |sum: &mut OperatorFigures| {
-            (sum.rows, sum.duration) = (sum.rows + more.rows, sum.duration + more.duration)
-        };
-        self.0
-            .entry(more.id)
-            .and_modify(add)
-            .or_insert_with(|| more.clone());
+    fn add(&mut self, operator: &OperatorFigures) {
+        if let Some(sum) = self.0.get_mut(&operator.id) {
+            sum.rows += operator.rows;
+            sum.duration += operator.duration;
+        } else {
+            self.0.insert(operator.id, operator.clone());
+        }
     }
 }
 
 impl AddAssign for OperatorTotals {
     fn add_assign(&mut self, other: Self) {
-        other.0.values().for_each(|operator| self.add(operator));
+        for operator in other.0.values() {
+            self.add(operator);
+        }
     }
 }
