@@ -8,27 +8,26 @@ use crate::{
     Rdd, Record, Result,
     execution::Job,
     lineage::{Partitions, Portion, Site},
+    rdd::Chunks,
 };
 
 /// Each round of `take` runs this many times the partitions of all rounds before it.
-const GROWTH: usize = 3;
+const TAKE_GROWTH_FACTOR: usize = 3;
 
 impl<T: Send + 'static> Rdd<T> {
     /// The number of records.
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        Ok(self
-            .run(Site::here("count"), (), |(), chunks, _| {
-                chunks.count_records()
-            })?
-            .into_iter()
-            .sum())
+        let counts = self.run(Site::here("count"), (), |(), chunks, _| {
+            chunks.count_records()
+        })?;
+        Ok(counts.into_iter().sum())
     }
 
-    /// Some of its partitions.
+    /// An RDD of only these partitions, numbered from 0.
     #[doc(hidden)]
     pub fn only(&self, site: Site, partitions: Range<usize>) -> Self {
-        let reads = move |own, _: &_| (0, Portion::one(partitions.start + own));
+        let reads = move |partition, _: &_| (0, Portion::one(partitions.start + partition));
         let recipe = self
             .narrow(site)
             .partitions(Partitions::Fixed(partitions.len()))
@@ -47,9 +46,9 @@ impl<T: Record> Rdd<T> {
     pub fn collect(&self) -> Result<Vec<T>> {
         let parts = self.run(Site::here("collect"), (), |(), chunks, _| chunks.into_vec())?;
         let mut records = Vec::with_capacity(parts.iter().map(Vec::len).sum());
-        parts
-            .into_iter()
-            .for_each(|mut part| records.append(&mut part));
+        for mut part in parts {
+            records.append(&mut part);
+        }
         Ok(records)
     }
 
@@ -61,21 +60,13 @@ impl<T: Record> Rdd<T> {
         let mut records = Vec::new();
         let mut start = 0;
         while records.len() < count && start < partitions {
-            let end = partitions.min(start + (start * GROWTH).max(1));
-            let parts = self.only(site.clone(), start..end).run(
-                site.clone(),
-                count - records.len(),
-                |&wanted, mut chunks, _| {
-                    let mut first = Vec::new();
-                    while first.len() < wanted
-                        && let Some(chunk) = chunks.next()
-                    {
-                        first.extend(chunk?.into_iter().take(wanted - first.len()));
-                    }
-                    Ok(first)
-                },
-            )?;
-            records.extend(parts.into_iter().flatten().take(count - records.len()));
+            let end = partitions.min(start + (start * TAKE_GROWTH_FACTOR).max(1));
+            let wanted = count - records.len();
+            let round = self.only(site.clone(), start..end);
+            let parts = round.run(site.clone(), wanted, |&wanted, chunks, _| {
+                first_records(chunks, wanted)
+            })?;
+            records.extend(parts.into_iter().flatten().take(wanted));
             start = end;
         }
         Ok(records)
@@ -108,18 +99,37 @@ impl<T: Record> Rdd<T> {
     }
 }
 
+/// The first `count` records of a partition. No chunk is computed beyond the last that is needed.
+fn first_records<T>(mut chunks: Chunks<T>, count: usize) -> Result<Vec<T>> {
+    let mut records = Vec::new();
+    while records.len() < count
+        && let Some(chunk) = chunks.next()
+    {
+        records.extend(chunk?.into_iter().take(count - records.len()));
+    }
+    Ok(records)
+}
+
 /// The records of [`Rdd::iter`].
 #[must_use]
 pub struct Iter<T> {
+    /// The job that computes the records. `None` after the last record, or an error.
     job: Option<Job>,
-    blocks: Option<(Arc<MapOutput>, Range<usize>)>,
+    blocks: Option<UnreadBlocks>,
+    /// What is left of the block that was read last.
     records: vec::IntoIter<T>,
+}
+
+/// The output of the partition that is being read, and the positions of its blocks still to read.
+struct UnreadBlocks {
+    output: Arc<MapOutput>,
+    positions: Range<usize>,
 }
 
 impl<T: Record> Iter<T> {
     fn next_block(&mut self) -> Result<Option<Vec<T>>> {
         loop {
-            if let Some((output, positions)) = &mut self.blocks
+            if let Some(UnreadBlocks { output, positions }) = &mut self.blocks
                 && let Some(position) = positions.next()
             {
                 return Ok(Some(decode_records(&output.fetch(position)?)?));
@@ -127,7 +137,8 @@ impl<T: Record> Iter<T> {
             let Some(output) = self.job.as_mut().and_then(Iterator::next).transpose()? else {
                 return Ok(None);
             };
-            self.blocks = Some((output.clone(), output.positions(0..1)));
+            let positions = output.positions(0..1);
+            self.blocks = Some(UnreadBlocks { output, positions });
         }
     }
 }
@@ -140,7 +151,8 @@ impl<T: Record> Iterator for Iter<T> {
             match self.next_block() {
                 Ok(Some(records)) => self.records = records.into_iter(),
                 end => {
-                    (self.job, self.blocks) = (None, None);
+                    self.job = None;
+                    self.blocks = None;
                     return end.err().map(Err);
                 }
             }

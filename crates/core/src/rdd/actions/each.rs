@@ -18,13 +18,11 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, T) + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run_for(
-            Purpose::Effects,
-            Site::here("for_each"),
-            state,
-            move |state, chunks, _| chunks.fold_records((), |(), record| f(state, record)),
-        )
-        .map(drop)
+        let site = Site::here("for_each");
+        self.run_for(Purpose::Effects, site, state, move |state, chunks, _| {
+            chunks.fold_records((), |(), record| f(state, record))
+        })?;
+        Ok(())
     }
 
     /// Calls `f` with each partition, in the tasks.
@@ -56,14 +54,10 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, Partition<T>) -> Result<(), E> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run_for(
-            Purpose::Effects,
-            Site::here("for_each_partition"),
-            state,
-            move |state, chunks, task| {
-                f(state, Partition::new(task.partition(), chunks)).map_err(Error::closure)
-            },
-        )
-        .map(drop)
+        let site = Site::here("for_each_partition");
+        self.run_for(Purpose::Effects, site, state, move |state, chunks, task| {
+            f(state, Partition::new(task.partition(), chunks)).map_err(Error::closure)
+        })?;
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How many values one task of `tree_aggregate` merges, and the caller at the end.
-const BRANCHES: usize = 16;
+const TREE_FAN_IN: usize = 16;
 
 impl<T: Record> Rdd<T> {
     /// Merges all the records. `None` if there are none.
@@ -42,9 +42,8 @@ impl<T: Record> Rdd<T> {
             |merge, a, b| merge(a, b),
             |merge, a, b| merge(a, b),
         );
-        Ok(self
-            .combine_all(Site::here("fold"), false, combiner)?
-            .unwrap_or(zero))
+        let combined = self.combine_all(Site::here("fold"), false, combiner)?;
+        Ok(combined.unwrap_or(zero))
     }
 }
 
@@ -54,7 +53,8 @@ impl<T: Send + 'static> Rdd<T> {
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
     /// let add = |(sum, count), x| (sum + x, count + 1);
-    /// assert_eq!(cx.range(1..5, 2).aggregate((0, 0), add, |a, b| (a.0 + b.0, a.1 + b.1))?, (10, 4));
+    /// let merge = |a: (i64, i64), b: (i64, i64)| (a.0 + b.0, a.1 + b.1);
+    /// assert_eq!(cx.range(1..5, 2).aggregate((0, 0), add, merge)?, (10, 4));
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
     #[track_caller]
@@ -82,9 +82,8 @@ impl<T: Send + 'static> Rdd<T> {
         merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
         let combiner = starting_from(state, zero.clone(), add, merge);
-        Ok(self
-            .combine_all(Site::here("aggregate"), false, combiner)?
-            .unwrap_or(zero))
+        let combined = self.combine_all(Site::here("aggregate"), false, combiner)?;
+        Ok(combined.unwrap_or(zero))
     }
 
     /// [`aggregate`](Self::aggregate) for large values: tasks merge them, 16 at a time, until the
@@ -115,11 +114,12 @@ impl<T: Send + 'static> Rdd<T> {
         merge: impl Fn(&S, A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
         let combiner = starting_from(state, zero.clone(), add, merge);
-        Ok(self
-            .combine_all(Site::here("tree_aggregate"), true, combiner)?
-            .unwrap_or(zero))
+        let combined = self.combine_all(Site::here("tree_aggregate"), true, combiner)?;
+        Ok(combined.unwrap_or(zero))
     }
 
+    /// Folds each partition in its task, and merges the results here. If `is_tree`, further stages
+    /// merge them first, until at most [`TREE_FAN_IN`] are left. `None` if there are no records.
     pub(super) fn combine_all<A: Record>(
         &self,
         site: Site,
@@ -128,16 +128,15 @@ impl<T: Send + 'static> Rdd<T> {
     ) -> Result<Option<A>> {
         let mut parts = self.fold_partitions(site.clone(), combiner.clone());
         let merging = reducing(combiner.clone(), |combiner, a, b| combiner.merge(a, b));
-        while is_tree && parts.num_partitions()? > BRANCHES {
-            let reducers = Reducers::exactly(parts.num_partitions()?.div_ceil(BRANCHES));
-            let moved = parts.move_partitions(site.part("shuffle"), reducers, BRANCHES, false);
+        while is_tree && parts.num_partitions()? > TREE_FAN_IN {
+            let reducers = Reducers::exactly(parts.num_partitions()?.div_ceil(TREE_FAN_IN));
+            let moved = parts.move_partitions(site.part("shuffle"), reducers, TREE_FAN_IN, false);
             parts = moved.fold_partitions(site.clone(), merging.clone());
         }
+
         let parts = parts.run(site, (), |(), chunks, _| chunks.into_vec())?;
-        Ok(parts
-            .into_iter()
-            .flatten()
-            .reduce(|a, b| combiner.merge(a, b)))
+        let values = parts.into_iter().flatten();
+        Ok(values.reduce(|a, b| combiner.merge(a, b)))
     }
 
     /// One value for each partition that has records.

@@ -15,11 +15,8 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     pub fn count_by_value(&self) -> Result<HashMap<T, u64>> {
         let site = Site::here("count_by_value");
         let ones = self.map_as(self.narrow(site.clone()), (), |(), record| (record, 1));
-        Ok(ones
-            .combine(site, reducing((), |(), a, b| a + b))
-            .collect()?
-            .into_iter()
-            .collect())
+        let counts = ones.combine(site, reducing((), |(), a, b| a + b));
+        Ok(counts.collect()?.into_iter().collect())
     }
 }
 
@@ -39,15 +36,15 @@ impl<K: Record + Hash + Eq, V: Send + 'static> Rdd<(K, V)> {
     {
         let site = Site::here("lookup");
         let partitions = self.num_partitions()?;
-        let searched = match Placement::find(self.node(), partitions, key)
-            .filter(|found| *found < partitions)
-        {
-            Some(partition) => self.only(site.clone(), partition..partition + 1),
-            None => self.clone(),
+        let searched = match Placement::find(self.node(), partitions, key) {
+            Some(partition) if partition < partitions => {
+                self.only(site.clone(), partition..partition + 1)
+            }
+            _ => self.clone(),
         };
-        let value = |wanted: &K, (key, value)| (key == *wanted).then_some(value);
+        let value_if_wanted = |wanted: &K, (key, value)| (key == *wanted).then_some(value);
         searched
-            .filter_map_as(searched.narrow(site), key.clone(), value)
+            .filter_map_as(searched.narrow(site), key.clone(), value_if_wanted)
             .collect()
     }
 }

@@ -36,6 +36,7 @@ impl<T: Send + 'static> Rdd<T> {
         self.run_for(Purpose::Results, site, state, work)
     }
 
+    /// [`run`](Self::run), for a job whose purpose may be its effects and not its results.
     fn run_for<S: State, R: Record>(
         &self,
         purpose: Purpose,

@@ -49,27 +49,35 @@ impl<T: Record> Rdd<T> {
     #[doc(alias = "takeSample")]
     #[track_caller]
     pub fn take_sample(&self, count: usize, seed: u64) -> Result<Vec<T>> {
-        Ok(self.draw(Site::here("take_sample"), count, seed)?.0)
+        let sample = self.draw(Site::here("take_sample"), count, seed)?;
+        Ok(sample.records)
     }
 
     /// `count` records, each chosen evenly from all. It is empty only if the RDD is.
     #[track_caller]
     pub fn take_sample_with_replacement(&self, count: usize, seed: u64) -> Result<Vec<T>> {
-        let (different, total) =
-            self.draw(Site::here("take_sample_with_replacement"), count, seed)?;
+        let sample = self.draw(Site::here("take_sample_with_replacement"), count, seed)?;
+        if sample.population == 0 {
+            return Ok(Vec::new());
+        }
+
         let mut random = seeded(seed, usize::MAX);
+        let mut picks = Vec::with_capacity(count);
         let mut used = 0;
-        // A draw repeats one of those used so far, or else is the next of the shuffled rest.
-        let pick = |_| {
-            let position = random.usize(..total).min(used);
-            used += usize::from(position == used);
-            different[position].clone()
-        };
-        Ok((0..if total == 0 { 0 } else { count }).map(pick).collect())
+        for _ in 0..count {
+            // A pick repeats an earlier one, or else is the next of the shuffled rest.
+            let position = random.usize(..sample.population).min(used);
+            if position == used {
+                used += 1;
+            }
+            picks.push(sample.records[position].clone());
+        }
+        Ok(picks)
     }
 
-    /// The records with the smallest random tickets, and the number of all records.
-    fn draw(&self, site: Site, count: usize, seed: u64) -> Result<(Vec<T>, usize)> {
+    /// Samples `count` records, by giving each record a random ticket and keeping the smallest
+    /// tickets.
+    fn draw(&self, site: Site, count: usize, seed: u64) -> Result<Sample<T>> {
         let by_ticket = |a: &(u64, T), b: &(u64, T)| a.0.cmp(&b.0);
         let parts = self.run(site, (count, seed), move |&(count, seed), chunks, task| {
             let mut random = seeded(seed, task.partition());
@@ -80,21 +88,27 @@ impl<T: Record> Rdd<T> {
             })?;
             Ok((best.finish(), total))
         })?;
-        let total = parts.iter().map(|part| part.1).sum();
+
         let mut best = Best::new(count, by_ticket);
-        parts
+        let mut population = 0;
+        for (ticketed_records, total) in parts {
+            population += total;
+            for ticketed in ticketed_records {
+                best.offer(ticketed);
+            }
+        }
+        let records = best
+            .finish()
             .into_iter()
-            .flat_map(|part| part.0)
-            .for_each(|ticket| best.offer(ticket));
-        Ok((
-            best.finish()
-                .into_iter()
-                .map(|(_, record)| record)
-                .collect(),
-            total,
-        ))
+            .map(|(_, record)| record)
+            .collect();
+        Ok(Sample {
+            records,
+            population,
+        })
     }
 
+    /// The first `count` records in the order of `compare`.
     fn best(
         &self,
         site: Site,
@@ -111,13 +125,21 @@ impl<T: Record> Rdd<T> {
                 Ok(best.finish())
             },
         )?;
+
         let mut best = Best::new(count, &*compare);
-        parts
-            .into_iter()
-            .flatten()
-            .for_each(|record| best.offer(record));
+        for record in parts.into_iter().flatten() {
+            best.offer(record);
+        }
         Ok(best.finish())
     }
+}
+
+/// Records that were chosen at random, none of them twice.
+struct Sample<T> {
+    /// The chosen records, in a random order.
+    records: Vec<T>,
+    /// How many records they were chosen from.
+    population: usize,
 }
 
 /// The first `count` records in an order. It lets twice that many gather, and then drops the worse
@@ -127,7 +149,7 @@ struct Best<T, F> {
     count: usize,
     compare: F,
     /// Whether the first `count` are sorted, so that the last of them is the one to beat.
-    has_bar: bool,
+    has_threshold: bool,
 }
 
 impl<T, F: Fn(&T, &T) -> Ordering> Best<T, F> {
@@ -136,30 +158,32 @@ impl<T, F: Fn(&T, &T) -> Ordering> Best<T, F> {
             kept: Vec::new(),
             count,
             compare,
-            has_bar: false,
+            has_threshold: false,
         }
     }
 
     #[inline]
     fn offer(&mut self, record: T) {
-        if self.count > 0
-            && !(self.has_bar && (self.compare)(&record, &self.kept[self.count - 1]).is_ge())
-        {
-            self.kept.push(record);
-            if self.kept.len() / 2 >= self.count {
-                self.cut();
-            }
+        if self.count == 0 {
+            return;
+        }
+        if self.has_threshold && (self.compare)(&record, &self.kept[self.count - 1]).is_ge() {
+            return;
+        }
+        self.kept.push(record);
+        if self.kept.len() / 2 >= self.count {
+            self.trim();
         }
     }
 
-    fn cut(&mut self) {
+    fn trim(&mut self) {
         self.kept.sort_by(&self.compare);
         self.kept.truncate(self.count);
-        self.has_bar = true;
+        self.has_threshold = true;
     }
 
     fn finish(mut self) -> Vec<T> {
-        self.cut();
+        self.trim();
         self.kept
     }
 }

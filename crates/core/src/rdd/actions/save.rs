@@ -55,7 +55,7 @@ impl Output {
         })
     }
 
-    /// The same place, as a folder whatever its name.
+    /// This output as a folder, whatever its name.
     pub(crate) fn into_folder(self) -> Self {
         Self(Destination {
             path: format!("{}/", self.path().trim_end_matches('/')),
@@ -105,6 +105,7 @@ impl<T: Send + 'static> Rdd<T> {
         )
     }
 
+    /// Saves a line for each record. `write` appends the record's text, without the line's ending.
     fn save_lines(
         &self,
         site: Site,
@@ -117,16 +118,17 @@ impl<T: Send + 'static> Rdd<T> {
             let mut text = Vec::new();
             for chunk in chunks {
                 text.clear();
-                chunk?
-                    .iter()
-                    .try_for_each(|record| write(record, &mut text).map(|()| text.push(b'\n')))?;
+                for record in &chunk? {
+                    write(record, &mut text)?;
+                    text.push(b'\n');
+                }
                 sink.write_all(&text)?;
             }
             Ok(sink.finish()?)
         })
     }
 
-    /// `write` fills one part.
+    /// Has `write` fill one part of `staged` in each task, and then commits the parts.
     pub(crate) fn save<S: State>(
         &self,
         site: Site,
@@ -134,22 +136,20 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         write: impl Fn(&S, Chunks<T>, &Task, PartSink) -> Result<Part> + Send + Sync + 'static,
     ) -> Result<()> {
-        staged
-            .warnings()
-            .iter()
-            .for_each(|warning| self.context().warn(warning.clone()));
+        for warning in staged.warnings() {
+            self.context().warn(warning.clone());
+        }
+
         let records = if staged.is_folder() {
             self.clone()
         } else {
             self.coalesce(1)
         };
-        let parts = records.run(
-            site,
-            (state, staged.writer().clone()),
-            move |(state, parts), chunks, task| {
-                write(state, chunks, task, parts.open(task.partition(), "")?)
-            },
-        )?;
+        let state = (state, staged.writer().clone());
+        let parts = records.run(site, state, move |(state, writer), chunks, task| {
+            let sink = writer.open(task.partition(), "")?;
+            write(state, chunks, task, sink)
+        })?;
         Ok(staged.commit(parts)?)
     }
 }

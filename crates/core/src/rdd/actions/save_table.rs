@@ -18,14 +18,11 @@ impl<T: Record> Rdd<T> {
     #[track_caller]
     pub fn save_as_csv(&self, output: impl Into<Output>) -> Result<()> {
         let output = output.into();
-        let is_tabbed = Registry::default()
+        let is_tsv = Registry::default()
             .output_for(output.path())
             .is_some_and(|format| format.about().name == "tsv");
-        self.save_table(
-            Site::here("save_as_csv"),
-            &output,
-            if is_tabbed { "tsv" } else { "csv" },
-        )
+        let format = if is_tsv { "tsv" } else { "csv" };
+        self.save_table(Site::here("save_as_csv"), &output, format)
     }
 
     /// Writes Parquet. The columns are a struct's fields, `_1`, `_2` and so on for a tuple, or else
@@ -36,57 +33,56 @@ impl<T: Record> Rdd<T> {
         self.save_table(Site::here("save_as_parquet"), &output.into(), "parquet")
     }
 
+    /// Saves the records as rows, in the built-in format that is named `format`.
     fn save_table(&self, site: Site, output: &Output, format: &str) -> Result<()> {
         let columns = Columns::new(self.find_row_type(&site)?);
         let schema = columns.schema();
-        if let Some(nested) = schema
-            .fields()
-            .iter()
-            .find(|field| format != "parquet" && field.data_type().is_nested())
+        if format != "parquet"
+            && let Some(nested) = schema
+                .fields()
+                .iter()
+                .find(|field| field.data_type().is_nested())
         {
-            let why = format!(
-                "column {} is nested, which CSV cannot hold; save as JSON or Parquet",
+            return Err(Error::Invalid(format!(
+                "{site}: column {} is nested, which CSV cannot hold; save as JSON or Parquet",
                 nested.name()
-            );
-            return Err(Error::Invalid(format!("{site}: {why}")));
+            )));
         }
-        let staged = StagedOutput::create(
-            output.0.clone(),
-            format,
-            Some(&Registry::default().output(format)?),
-        )?;
-        self.save(
-            site,
-            staged,
-            (columns, format.to_owned()),
-            |(columns, format), chunks, _, sink| {
-                sink.fill(
-                    &Registry::default().output(format)?,
-                    columns.schema(),
-                    |writer| {
-                        chunks
-                            .into_iter()
-                            .try_for_each(|chunk| Ok(writer.write(&columns.batch(&chunk?)?)?))
-                    },
-                )
-            },
-        )
+
+        let output_format = Registry::default().output(format)?;
+        let staged = StagedOutput::create(output.0.clone(), format, Some(&output_format))?;
+        let state = (columns, format.to_owned());
+        self.save(site, staged, state, |(columns, format), chunks, _, sink| {
+            let output_format = Registry::default().output(format)?;
+            sink.fill(&output_format, columns.schema(), |writer| {
+                for chunk in chunks {
+                    writer.write(&columns.batch(&chunk?)?)?;
+                }
+                Ok(())
+            })
+        })
     }
 
-    /// Most types tell their own. One that does not, such as `serde_json::Value`, takes a pass over
-    /// the records.
+    /// The Arrow type of the records. Most Rust types tell their own. A type that does not, such as
+    /// `serde_json::Value`, takes a pass over the records.
     #[doc(hidden)]
     pub fn find_row_type(&self, site: &Site) -> Result<DataType> {
         if let Some(declared) = row_type::declared::<T>() {
             return Ok(declared);
         }
-        let parts = self.run(site.part("types"), (), |(), mut chunks, _| {
-            chunks.try_fold(DataType::Null, |found, chunk| -> Result<_> {
-                Ok(row_type::common(&found, &row_type::observed(&chunk?)?)?)
-            })
+
+        let partition_types = self.run(site.part("types"), (), |(), chunks, _| {
+            let mut common = DataType::Null;
+            for chunk in chunks {
+                common = row_type::common(&common, &row_type::observed(&chunk?)?)?;
+            }
+            Ok(common)
         })?;
-        Ok(parts
-            .iter()
-            .try_fold(DataType::Null, |found, part| row_type::common(&found, part))?)
+
+        let mut common = DataType::Null;
+        for partition_type in &partition_types {
+            common = row_type::common(&common, partition_type)?;
+        }
+        Ok(common)
     }
 }

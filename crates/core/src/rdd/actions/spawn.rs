@@ -40,13 +40,14 @@ impl<T: 'static> Rdd<T> {
         let group = JobGroup::new(self.context());
         let (sender, outcome) = oneshot::channel();
         let rdd = self.clone();
-        let entered = group.clone();
+        let thread_group = group.clone();
         let span = tracing::Span::current();
         let thread = thread::spawn(move || {
-            let run = AssertUnwindSafe(move || span.in_scope(|| entered.run(|| action(&rdd))));
+            let run = move || span.in_scope(|| thread_group.run(|| action(&rdd)));
+            let result = panic::catch_unwind(AssertUnwindSafe(run))
+                .unwrap_or_else(|payload| Err(unwound(payload)));
             // Nobody may be listening any more.
-            let _ = sender
-                .send(panic::catch_unwind(run).unwrap_or_else(|payload| Err(unwound(payload))));
+            let _ = sender.send(result);
         });
         Pending {
             group,
@@ -76,12 +77,14 @@ impl<R> Pending<R> {
 
     /// Blocks until the action has ended.
     pub fn wait(mut self) -> Result<R> {
-        self.thread.take().map(JoinHandle::join);
-        self.outcome
-            .try_recv()
-            .ok()
-            .flatten()
-            .unwrap_or(Err(Error::Cancelled))
+        if let Some(thread) = self.thread.take() {
+            // The outcome comes through the channel, even if the action has panicked.
+            let _ = thread.join();
+        }
+        match self.outcome.try_recv() {
+            Ok(Some(result)) => result,
+            Ok(None) | Err(_) => Err(Error::Cancelled),
+        }
     }
 }
 

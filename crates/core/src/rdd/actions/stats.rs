@@ -63,11 +63,17 @@ impl Stats {
         }
     }
 
+    /// The description of both sets of numbers together.
     fn merge(self, other: Self) -> Self {
-        if self.count == 0 || other.count == 0 {
-            return if self.count == 0 { other } else { self };
+        if self.count == 0 {
+            return other;
         }
+        if other.count == 0 {
+            return self;
+        }
+
         let count = self.count + other.count;
+        // What the distance between the two means adds to the spread.
         let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64
             / count as f64;
         Self {
@@ -79,37 +85,37 @@ impl Stats {
         }
     }
 
-    /// How many there are.
+    /// How many numbers there are.
     pub fn count(&self) -> u64 {
         self.count
     }
 
-    /// Their sum.
+    /// The sum of the numbers.
     pub fn sum(&self) -> f64 {
         self.sum
     }
 
-    /// Their mean.
+    /// The mean of the numbers.
     pub fn mean(&self) -> f64 {
         self.sum / self.count as f64
     }
 
-    /// The smallest.
+    /// The smallest number.
     pub fn min(&self) -> f64 {
         self.min
     }
 
-    /// The largest. NaN is larger than any number.
+    /// The largest number. NaN is larger than any other.
     pub fn max(&self) -> f64 {
         self.max
     }
 
-    /// Their variance, as a whole population.
+    /// The variance of the numbers, taken as a whole population.
     pub fn variance(&self) -> f64 {
         self.spread / self.count as f64
     }
 
-    /// The variance of the population that they are a sample of.
+    /// The variance of the population that the numbers are a sample of.
     #[doc(alias = "sampleVariance")]
     pub fn sample_variance(&self) -> f64 {
         self.spread / self.count.saturating_sub(1) as f64

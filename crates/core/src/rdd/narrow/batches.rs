@@ -25,8 +25,9 @@ impl Context {
     #[doc(hidden)]
     #[track_caller]
     pub fn failed<T: 'static>(&self, error: Error) -> Rdd<T> {
+        let fail = move |_: &[usize]| Err(error.clone());
         let recipe = Recipe::new(self, Site::here("rdd"), Vec::new())
-            .partitions(Partitions::Found(Box::new(move |_| Err(error.clone()))));
+            .partitions(Partitions::Found(Box::new(fail)));
         recipe.build((), |(), _, _| unreachable!("it has no partitions"))
     }
 }

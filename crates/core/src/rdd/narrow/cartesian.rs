@@ -13,39 +13,34 @@ impl<T: Clone + Send + 'static> Rdd<T> {
     /// costly.
     #[track_caller]
     pub fn cartesian<U: Clone + Send + 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
-        Recipe::new(
-            self.context(),
-            Site::here("cartesian"),
-            vec![self.dependency(), other.dependency()],
-        )
-        .partitions(Partitions::Found(Box::new(|counts| {
-            Ok(counts[0].saturating_mul(counts[1]))
-        })))
-        // The order follows where chunks end, which differs between a cached parent and a computed
-        // one.
-        .at_best(Determinism::Unordered)
-        .reading(|own, counts| (1, Portion::one(own % counts[1])))
-        .build(
-            (self.upstream(), other.upstream()),
-            |(left, right), partition, task| {
-                let lefts = left.compute(partition / right.partitions(), task)?;
-                let reader = task.clone();
-                let with_all_rights = move |lefts: Vec<T>| {
-                    let rights = right.compute(partition % right.partitions(), &reader)?;
-                    let task = reader.clone();
-                    let pairs = rights
-                        .map(move |rights| Ok(Chunks::of(&task, pairs(lefts.clone(), rights?))));
-                    Ok(Chunks::concat(&reader, pairs))
-                };
-                Ok(Chunks::concat(
-                    task,
-                    lefts.map(move |lefts| with_all_rights(lefts?)),
-                ))
-            },
-        )
+        let dependencies = vec![self.dependency(), other.dependency()];
+        let product = |counts: &[usize]| Ok(counts[0].saturating_mul(counts[1]));
+        let recipe = Recipe::new(self.context(), Site::here("cartesian"), dependencies)
+            .partitions(Partitions::Found(Box::new(product)))
+            // The order follows where chunks end, which differs between a cached parent and a
+            // computed one.
+            .at_best(Determinism::Unordered)
+            .reading(|partition, counts| (1, Portion::one(partition % counts[1])));
+
+        let state = (self.upstream(), other.upstream());
+        recipe.build(state, |(left, right), partition, task| {
+            let left_chunks = left.compute(partition / right.partitions(), task)?;
+            let reader = task.clone();
+            // The right partition is computed again for each left chunk.
+            let with_all_rights = move |lefts: Vec<T>| {
+                let right_chunks = right.compute(partition % right.partitions(), &reader)?;
+                let task = reader.clone();
+                let parts = right_chunks
+                    .map(move |rights| Ok(Chunks::of(&task, pairs(lefts.clone(), rights?))));
+                Ok(Chunks::concat(&reader, parts))
+            };
+            let parts = left_chunks.map(move |lefts| with_all_rights(lefts?));
+            Ok(Chunks::concat(task, parts))
+        })
     }
 }
 
+/// Each of `lefts` with each of `rights`.
 fn pairs<T: Clone, U: Clone>(lefts: Vec<T>, rights: Vec<U>) -> impl Iterator<Item = (T, U)> {
     lefts
         .into_iter()

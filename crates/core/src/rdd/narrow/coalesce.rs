@@ -1,5 +1,7 @@
 //! Fewer partitions without a shuffle.
 
+use std::ops::Range;
+
 use crate::{
     Rdd,
     lineage::{Partitions, Portion, Site},
@@ -14,30 +16,26 @@ impl<T: Send + 'static> Rdd<T> {
     /// [`repartition`](Self::repartition) avoids that.
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Self {
-        self.narrow(Site::here("coalesce"))
-            .partitions(Partitions::Found(Box::new(move |counts| {
-                Ok(counts[0].min(partitions))
-            })))
-            .reading(move |own, counts| {
-                (
-                    0,
-                    Portion::Partitions(part_of(counts[0], own, counts[0].min(partitions))),
-                )
-            })
-            .build(
-                (self.upstream(), partitions),
-                |(parent, partitions), partition, task| {
-                    let own = part_of(
-                        parent.partitions(),
-                        partition,
-                        partitions.min(parent.partitions()),
-                    );
-                    let reader = task.clone();
-                    Ok(Chunks::concat(
-                        task,
-                        own.map(move |partition| parent.compute(partition, &reader)),
-                    ))
-                },
-            )
+        let count = move |counts: &[usize]| Ok(counts[0].min(partitions));
+        let recipe = self
+            .narrow(Site::here("coalesce"))
+            .partitions(Partitions::Found(Box::new(count)))
+            .reading(move |partition, counts| {
+                let inputs = input_partitions(partition, counts[0], partitions);
+                (0, Portion::Partitions(inputs))
+            });
+
+        let state = (self.upstream(), partitions);
+        recipe.build(state, |(parent, partitions), partition, task| {
+            let inputs = input_partitions(partition, parent.partitions(), partitions);
+            let reader = task.clone();
+            let parts = inputs.map(move |input| parent.compute(input, &reader));
+            Ok(Chunks::concat(task, parts))
+        })
     }
+}
+
+/// The parent's partitions that make up `partition`, when `parent_count` become at most `limit`.
+fn input_partitions(partition: usize, parent_count: usize, limit: usize) -> Range<usize> {
+    part_of(parent_count, partition, parent_count.min(limit))
 }

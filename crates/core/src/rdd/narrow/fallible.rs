@@ -9,7 +9,8 @@ impl<T: Send + 'static> Rdd<T> {
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
-    /// let numbers = cx.parallelize(["1", "two"].map(String::from), 2).try_map(|text| text.parse::<i32>());
+    /// let texts = cx.parallelize(["1", "two"].map(String::from), 2);
+    /// let numbers = texts.try_map(|text| text.parse::<i32>());
     /// let error = numbers.collect().unwrap_err();
     /// assert!(error.to_string().contains("partition 1: invalid digit"));
     /// assert!(error.closure_error::<std::num::ParseIntError>().is_some());
@@ -30,17 +31,14 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.map_chunks(
-            self.narrow(Site::here("try_map")),
-            state,
-            move |state, chunk| {
-                chunk
-                    .into_iter()
-                    .map(|record| f(state, record))
-                    .collect::<Result<_, E>>()
-                    .map_err(Error::closure)
-            },
-        )
+        let recipe = self.narrow(Site::here("try_map"));
+        self.map_chunks(recipe, state, move |state, chunk| {
+            chunk
+                .into_iter()
+                .map(|record| f(state, record))
+                .collect::<Result<_, E>>()
+                .map_err(Error::closure)
+        })
     }
 
     /// [`filter`](Self::filter), for a closure that can fail.
@@ -59,22 +57,18 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         keep: impl Fn(&S, &T) -> Result<bool, E> + Send + Sync + 'static,
     ) -> Self {
-        self.map_chunks(
-            self.narrow(Site::here("try_filter")).keeping_keys(),
-            state,
-            move |state, chunk| {
-                let kept = |record| {
-                    keep(state, &record)
-                        .map(|is_kept| is_kept.then_some(record))
-                        .transpose()
-                };
-                chunk
-                    .into_iter()
-                    .filter_map(kept)
-                    .collect::<Result<_, E>>()
-                    .map_err(Error::closure)
-            },
-        )
+        let recipe = self.narrow(Site::here("try_filter")).keeping_keys();
+        self.map_chunks(recipe, state, move |state, chunk| {
+            chunk
+                .into_iter()
+                .filter_map(|record| match keep(state, &record) {
+                    Ok(true) => Some(Ok(record)),
+                    Ok(false) => None,
+                    Err(error) => Some(Err(error)),
+                })
+                .collect::<Result<_, E>>()
+                .map_err(Error::closure)
+        })
     }
 
     /// [`flat_map`](Self::flat_map), for a closure that can fail. With an `Option`, it is a

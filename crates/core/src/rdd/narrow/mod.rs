@@ -21,24 +21,21 @@ use super::{CHUNK, Chunks, Code, Rdd, Recipe, State};
 use crate::Result;
 
 impl<T: Send + 'static> Rdd<T> {
-    /// Replaces each chunk.
+    /// Replaces each chunk by what `f` makes of it.
     pub(super) fn map_chunks<S: State, U: Send + 'static>(
         &self,
         recipe: Recipe,
         state: S,
         f: impl Fn(&S, Vec<T>) -> Result<Vec<U>> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        recipe.build(
-            (self.upstream(), Arc::new(state), Code::new(f)),
-            |(parent, state, f), partition, task| {
-                Ok(Chunks::new(
-                    task,
-                    parent
-                        .compute(partition, task)?
-                        .map(move |chunk| f(&state, chunk?)),
-                ))
-            },
-        )
+        let state = (self.upstream(), Arc::new(state), Code::new(f));
+        recipe.build(state, |(parent, state, f), partition, task| {
+            let chunks = parent.compute(partition, task)?;
+            Ok(Chunks::new(
+                task,
+                chunks.map(move |chunk| f(&state, chunk?)),
+            ))
+        })
     }
 
     /// Replaces each record by any number. However many that is, they go on a chunk at a time.
@@ -51,40 +48,39 @@ impl<T: Send + 'static> Rdd<T> {
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
-        recipe.build(
-            (self.upstream(), Arc::new(state), Code::new(f)),
-            |(parent, state, f), partition, task| {
-                let mut chunks = parent.compute(partition, task)?;
-                let mut input = Vec::new().into_iter();
-                let mut unfinished = None::<I::IntoIter>;
-                Ok(Chunks::from_fn(task, move || {
-                    if input.len() == 0 && unfinished.is_none() {
-                        let Some(chunk) = chunks.next() else {
-                            return Ok(None);
-                        };
-                        input = chunk?.into_iter();
-                    }
-                    let mut output = Vec::with_capacity(CHUNK);
-                    let mut next_items = || {
-                        input
-                            .next()
-                            .map(|record| f(&state, record).map(I::into_iter))
-                            .transpose()
+        let state = (self.upstream(), Arc::new(state), Code::new(f));
+        recipe.build(state, |(parent, state, f), partition, task| {
+            let mut chunks = parent.compute(partition, task)?;
+            // What is left of the current input chunk, and of the items of the current record.
+            let mut input = Vec::new().into_iter();
+            let mut unfinished = None::<I::IntoIter>;
+
+            Ok(Chunks::from_fn(task, move || {
+                if input.len() == 0 && unfinished.is_none() {
+                    let Some(chunk) = chunks.next() else {
+                        return Ok(None);
                     };
-                    while let Some(mut items) = unfinished
-                        .take()
-                        .map_or_else(&mut next_items, |items| Ok(Some(items)))?
-                    {
-                        output.extend(items.by_ref().take(CHUNK - output.len()));
-                        if output.len() == CHUNK {
-                            unfinished = Some(items);
-                            break;
-                        }
+                    input = chunk?.into_iter();
+                }
+
+                let mut output = Vec::with_capacity(CHUNK);
+                loop {
+                    let mut items = if let Some(items) = unfinished.take() {
+                        items
+                    } else if let Some(record) = input.next() {
+                        f(&state, record)?.into_iter()
+                    } else {
+                        break;
+                    };
+                    output.extend(items.by_ref().take(CHUNK - output.len()));
+                    if output.len() == CHUNK {
+                        unfinished = Some(items);
+                        break;
                     }
-                    Ok(Some(output))
-                }))
-            },
-        )
+                }
+                Ok(Some(output))
+            }))
+        })
     }
 
     /// [`map`](Self::map), as a part of another step.

@@ -27,20 +27,25 @@ impl<T> Partition<T> {
         }
     }
 
-    /// Which partition it is, from 0.
+    /// The partition's number, from 0.
     #[doc(alias = "partitionId")]
     pub fn index(&self) -> usize {
         self.index
     }
 
+    /// Moves on to the next chunk that is not empty, and returns its first record.
     #[cold]
     fn next_from_new_chunk(&mut self) -> Option<T> {
-        self.chunks.find_map(|chunk| {
-            self.chunk = chunk
-                .unwrap_or_else(|error| panic::resume_unwind(Box::new(error)))
-                .into_iter();
-            self.chunk.next()
-        })
+        for chunk in &mut self.chunks {
+            self.chunk = match chunk {
+                Ok(chunk) => chunk.into_iter(),
+                Err(error) => panic::resume_unwind(Box::new(error)),
+            };
+            if let Some(record) = self.chunk.next() {
+                return Some(record);
+            }
+        }
+        None
     }
 }
 
@@ -65,7 +70,8 @@ impl<T: Send + 'static> Rdd<T> {
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
-    /// assert_eq!(cx.range(0..6, 2).map_partitions(|numbers| [numbers.sum::<i64>()]).collect()?, [3, 12]);
+    /// let sums = cx.range(0..6, 2).map_partitions(|numbers| [numbers.sum::<i64>()]);
+    /// assert_eq!(sums.collect()?, [3, 12]);
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
     #[doc(alias = "mapPartitions")]
@@ -149,6 +155,7 @@ impl<T: Send + 'static> Rdd<T> {
         })
     }
 
+    /// The step behind every form of [`map_partitions`](Self::map_partitions).
     fn replace_partitions<S: Record, I>(
         &self,
         site: Site,
@@ -159,17 +166,10 @@ impl<T: Send + 'static> Rdd<T> {
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
         let state = (self.upstream(), Arc::new(state), Code::new(f));
-        self.narrow(site)
-            .positional()
-            .build(state, |(parent, state, f), partition, task| {
-                Ok(Chunks::of(
-                    task,
-                    f(
-                        &state,
-                        Partition::new(partition, parent.compute(partition, task)?),
-                    )?
-                    .into_iter(),
-                ))
-            })
+        let recipe = self.narrow(site).positional();
+        recipe.build(state, |(parent, state, f), partition, task| {
+            let records = Partition::new(partition, parent.compute(partition, task)?);
+            Ok(Chunks::of(task, f(&state, records)?.into_iter()))
+        })
     }
 }

@@ -11,7 +11,8 @@ use crate::{
     rdd::{Chunks, Partition, Recipe},
 };
 
-/// Each partition has its own stream, so that neighbouring seeds share nothing.
+/// The random numbers of one partition. Each partition has its own stream, so that neighbouring
+/// seeds share nothing.
 pub(in crate::rdd) fn seeded(seed: u64, partition: usize) -> Rng {
     Rng::with_seed(hash_partition(&(seed, partition), usize::MAX) as u64)
 }
@@ -20,13 +21,11 @@ impl<T: Send + 'static> Rdd<T> {
     /// Keeps each record with the probability `fraction`.
     #[track_caller]
     pub fn sample(&self, fraction: f64, seed: u64) -> Self {
-        let fault = (!(0.0..=1.0).contains(&fraction))
-            .then(|| format!("the fraction {fraction} is not from 0 to 1"));
-        self.keep_draws(
-            self.sampling(Site::here("sample"), fault),
-            0.0..fraction,
-            seed,
-        )
+        let is_valid = (0.0..=1.0).contains(&fraction);
+        let invalid_argument =
+            (!is_valid).then(|| format!("the fraction {fraction} is not from 0 to 1"));
+        let recipe = self.sampling(Site::here("sample"), invalid_argument);
+        self.keep_draws(recipe, 0.0..fraction, seed)
     }
 
     /// Repeats each record a random number of times, which is `fraction` on average.
@@ -35,9 +34,10 @@ impl<T: Send + 'static> Rdd<T> {
     where
         T: Clone,
     {
-        let fault = (!(0.0..1e9).contains(&fraction))
-            .then(|| format!("the fraction {fraction} is not from 0 to 1e9"));
-        let recipe = self.sampling(Site::here("sample_with_replacement"), fault);
+        let is_valid = (0.0..1e9).contains(&fraction);
+        let invalid_argument =
+            (!is_valid).then(|| format!("the fraction {fraction} is not from 0 to 1e9"));
+        let recipe = self.sampling(Site::here("sample_with_replacement"), invalid_argument);
         recipe.build(
             (self.upstream(), fraction, seed),
             |(parent, fraction, seed), partition, task| {
@@ -48,24 +48,23 @@ impl<T: Send + 'static> Rdd<T> {
                 let repeat = move |record| {
                     let mut times = 0;
                     while until_next < fraction {
-                        (times, until_next) = (times + 1, until_next + gap());
+                        times += 1;
+                        until_next += gap();
                     }
                     until_next -= fraction;
                     iter::repeat_n(record, times)
                 };
-                Ok(Chunks::of(
-                    task,
-                    Partition::new(partition, parent.compute(partition, task)?).flat_map(repeat),
-                ))
+                let records = Partition::new(partition, parent.compute(partition, task)?);
+                Ok(Chunks::of(task, records.flat_map(repeat)))
             },
         )
     }
 
-    fn sampling(&self, site: Site, fault: Option<String>) -> Recipe {
-        let count = move |counts: &[usize]| {
-            fault
-                .clone()
-                .map_or(Ok(counts[0]), |fault| Err(Error::Invalid(fault)))
+    /// Starts a sampling step. If `invalid_argument` holds a message, every action fails with it.
+    fn sampling(&self, site: Site, invalid_argument: Option<String>) -> Recipe {
+        let count = move |counts: &[usize]| match &invalid_argument {
+            Some(message) => Err(Error::Invalid(message.clone())),
+            None => Ok(counts[0]),
         };
         self.narrow(site)
             .positional()
@@ -83,11 +82,10 @@ impl<T: Send + 'static> Rdd<T> {
                     chunk.retain(|_| kept.contains(&random.f64()));
                     chunk
                 };
+                let chunks = parent.compute(partition, task)?;
                 Ok(Chunks::new(
                     task,
-                    parent
-                        .compute(partition, task)?
-                        .map(move |chunk| chunk.map(&mut keep)),
+                    chunks.map(move |chunk| chunk.map(&mut keep)),
                 ))
             },
         )
@@ -106,7 +104,7 @@ impl<T: Record> Rdd<T> {
         let total = weights.iter().sum::<f64>();
         let is_valid =
             weights.iter().all(|weight| *weight >= 0.0) && total > 0.0 && total.is_finite();
-        let fault = (!is_valid)
+        let invalid_argument = (!is_valid)
             .then(|| format!("the weights {weights:?} must not be negative, or all zero"));
         let input = if self.node.determinism == Determinism::Ordered {
             self.clone()
@@ -114,15 +112,14 @@ impl<T: Record> Rdd<T> {
             let reducers = Reducers::inherited(None, &[&self.node]);
             self.move_partitions(site.part("store"), reducers, 1, true)
         };
-        let mut before = 0.0;
+
+        // Every part draws the same numbers, and keeps a range of them that no other part does.
+        let mut weight_before = 0.0;
         weights.map(|weight| {
-            let start = before / total;
-            before += weight;
-            input.keep_draws(
-                input.sampling(site.clone(), fault.clone()),
-                start..before / total,
-                seed,
-            )
+            let kept = weight_before / total..(weight_before + weight) / total;
+            weight_before += weight;
+            let recipe = input.sampling(site.clone(), invalid_argument.clone());
+            input.keep_draws(recipe, kept, seed)
         })
     }
 }

@@ -10,24 +10,25 @@ impl<T: Send + 'static> Rdd<T> {
     /// The records of both, repeats included. It has as many partitions as the two together.
     #[track_caller]
     pub fn union(&self, other: &Self) -> Self {
-        Recipe::new(
-            self.context(),
-            Site::here("union"),
-            vec![self.dependency(), other.dependency()],
-        )
-        .partitions(Partitions::Found(Box::new(|counts| {
-            Ok(counts[0] + counts[1])
-        })))
-        .reading(|own, counts| {
-            own.checked_sub(counts[0])
-                .map_or((0, Portion::one(own)), |own| (1, Portion::one(own)))
+        let dependencies = vec![self.dependency(), other.dependency()];
+        let sum = |counts: &[usize]| Ok(counts[0] + counts[1]);
+        let recipe = Recipe::new(self.context(), Site::here("union"), dependencies)
+            .partitions(Partitions::Found(Box::new(sum)))
+            .reading(|partition, counts| {
+                if partition < counts[0] {
+                    (0, Portion::one(partition))
+                } else {
+                    (1, Portion::one(partition - counts[0]))
+                }
+            });
+
+        let state = (self.upstream(), other.upstream());
+        recipe.build(state, |(first, second), partition, task| {
+            if partition < first.partitions() {
+                first.compute(partition, task)
+            } else {
+                second.compute(partition - first.partitions(), task)
+            }
         })
-        .build(
-            (self.upstream(), other.upstream()),
-            |(first, second), partition, task| match partition.checked_sub(first.partitions()) {
-                None => first.compute(partition, task),
-                Some(partition) => second.compute(partition, task),
-            },
-        )
     }
 }

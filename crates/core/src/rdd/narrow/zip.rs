@@ -1,9 +1,9 @@
 //! Pairing records by their position.
 
-use std::iter;
+use std::{iter, ops::Range};
 
 use crate::{
-    Error, Rdd,
+    Error, Rdd, Result,
     lineage::{Partitions, Site},
     rdd::{Chunks, Partition, Recipe},
 };
@@ -15,36 +15,19 @@ impl<T: Send + 'static> Rdd<T> {
     /// action fails.
     #[track_caller]
     pub fn zip<U: Send + 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
-        let same_count = |counts: &[usize]| match counts[0] == counts[1] {
-            true => Ok(counts[0]),
-            false => Err(Error::Invalid(format!(
-                "its sides have {} and {} partitions",
-                counts[0], counts[1]
-            ))),
-        };
-        Recipe::new(
-            self.context(),
-            Site::here("zip"),
-            vec![self.dependency(), other.dependency()],
-        )
-        .partitions(Partitions::Found(Box::new(same_count)))
-        .positional()
-        .build(
-            (self.upstream(), other.upstream()),
-            |(left, right), partition, task| {
-                let mut lefts = left.compute(partition, task)?;
-                let mut rights = Partition::new(partition, right.compute(partition, task)?);
-                let uneven =
-                    || Error::Invalid("its sides have different numbers of records".into());
-                Ok(Chunks::from_fn(task, move || match lefts.next() {
-                    Some(chunk) => {
-                        let pairs = chunk?.into_iter().map(|left| Some((left, rights.next()?)));
-                        pairs.collect::<Option<_>>().map(Some).ok_or_else(uneven)
-                    }
-                    None => rights.next().map_or(Ok(None), |_| Err(uneven())),
-                }))
-            },
-        )
+        let dependencies = vec![self.dependency(), other.dependency()];
+        let recipe = Recipe::new(self.context(), Site::here("zip"), dependencies)
+            .partitions(Partitions::Found(Box::new(common_count)))
+            .positional();
+
+        let state = (self.upstream(), other.upstream());
+        recipe.build(state, |(left, right), partition, task| {
+            let mut lefts = left.compute(partition, task)?;
+            let mut rights = Partition::new(partition, right.compute(partition, task)?);
+            Ok(Chunks::from_fn(task, move || {
+                next_zipped_chunk(&mut lefts, &mut rights)
+            }))
+        })
     }
 
     /// Pairs each record with its position in the whole RDD, from 0. An earlier stage counts the
@@ -53,36 +36,79 @@ impl<T: Send + 'static> Rdd<T> {
     #[track_caller]
     pub fn zip_with_index(&self) -> Rdd<(T, u64)> {
         let site = Site::here("zip_with_index");
-        let counts =
-            self.narrow(site.part("count"))
-                .build(self.upstream(), |parent, partition, task| {
-                    Ok(Chunks::of(
-                        task,
-                        iter::once(parent.compute(partition, task)?.count_records()?),
-                    ))
-                });
-        let (on_spans, spans) = counts.summarise_each(site.part("offsets"), |counts| {
-            counts
-                .into_iter()
-                .scan(0, |end, count| {
-                    Some(std::mem::replace(end, *end + count)..*end)
-                })
-                .collect()
+        let counting = self.narrow(site.part("count"));
+        let counts = counting.build(self.upstream(), |parent, partition, task| {
+            let count = parent.compute(partition, task)?.count_records()?;
+            Ok(Chunks::of(task, iter::once(count)))
         });
+        let (on_spans, spans) = counts.summarise_each(site.part("offsets"), index_spans);
+
         let recipe =
             Recipe::new(self.context(), site, vec![self.dependency(), on_spans]).positional();
-        recipe.build((self.upstream(), spans), |(parent, spans), partition, task| {
+        let state = (self.upstream(), spans);
+        recipe.build(state, |(parent, spans), partition, task| {
             let mut indexes = spans.read(partition, task)?;
             let mut chunks = parent.compute(partition, task)?;
-            Ok(Chunks::from_fn(task, move || match chunks.next().transpose()? {
-                Some(chunk) if chunk.len() as u64 <= indexes.end - indexes.start => {
-                    Ok(Some(chunk.into_iter().zip(&mut indexes).collect()))
-                }
-                None if indexes.is_empty() => Ok(None),
-                _ => {
-                    Err(Error::Invalid("its input changed after it was counted; cache or checkpoint that first".into()))
-                }
+            Ok(Chunks::from_fn(task, move || {
+                next_indexed_chunk(&mut indexes, &mut chunks)
             }))
         })
+    }
+}
+
+/// The number of partitions that both sides of a `zip` must have.
+fn common_count(counts: &[usize]) -> Result<usize> {
+    if counts[0] != counts[1] {
+        return Err(Error::Invalid(format!(
+            "its sides have {} and {} partitions",
+            counts[0], counts[1]
+        )));
+    }
+    Ok(counts[0])
+}
+
+/// The next chunk of `lefts`, paired with as many of `rights`. The two must end together.
+fn next_zipped_chunk<T, U>(
+    lefts: &mut Chunks<T>,
+    rights: &mut Partition<U>,
+) -> Result<Option<Vec<(T, U)>>> {
+    let uneven = || Error::Invalid("its sides have different numbers of records".into());
+    let Some(chunk) = lefts.next() else {
+        return match rights.next() {
+            Some(_) => Err(uneven()),
+            None => Ok(None),
+        };
+    };
+    let pairs: Option<Vec<(T, U)>> = chunk?
+        .into_iter()
+        .map(|left| Some((left, rights.next()?)))
+        .collect();
+    pairs.map(Some).ok_or_else(uneven)
+}
+
+/// The indexes of each partition's records, given how many records each partition has.
+fn index_spans(counts: Vec<u64>) -> Vec<Range<u64>> {
+    let mut spans = Vec::with_capacity(counts.len());
+    let mut start = 0;
+    for count in counts {
+        spans.push(start..start + count);
+        start += count;
+    }
+    spans
+}
+
+/// The next of `chunks`, paired with as many of `indexes`. The two must end together.
+fn next_indexed_chunk<T>(
+    indexes: &mut Range<u64>,
+    chunks: &mut Chunks<T>,
+) -> Result<Option<Vec<(T, u64)>>> {
+    match chunks.next().transpose()? {
+        Some(chunk) if chunk.len() as u64 <= indexes.end - indexes.start => {
+            Ok(Some(chunk.into_iter().zip(indexes).collect()))
+        }
+        None if indexes.is_empty() => Ok(None),
+        _ => Err(Error::Invalid(
+            "its input changed after it was counted; cache or checkpoint that first".into(),
+        )),
     }
 }

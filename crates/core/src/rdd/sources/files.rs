@@ -18,27 +18,57 @@ use crate::{
     remote::Supply,
 };
 
-/// It is filled once the files are listed.
+/// What a source's tasks know of its files. It is empty until the files are listed.
 struct Listing(OnceLock<Listed>);
 
-/// An input, the number of its splits, and those.
-type Listed = (Arc<Reading>, usize, Supply<Split>);
+/// An open input, and its splits.
+struct Listed {
+    input: Arc<Reading>,
+    split_count: usize,
+    splits: Supply<Split>,
+}
 
 impl Listing {
     fn listed(&self) -> &Listed {
         self.0.get().expect("files are listed before a job starts")
     }
+
+    /// Keeps an input and its splits, unless it has been filled already. Returns the number of the
+    /// splits that it holds.
+    fn fill(&self, input: &Input, splits: Vec<Split>) -> usize {
+        let listed = self.0.get_or_init(|| Listed {
+            input: input.reading().clone(),
+            split_count: splits.len(),
+            splits: Supply::new(splits),
+        });
+        listed.split_count
+    }
+
+    /// The machines that hold a partition's split, and the split's size.
+    fn hosts_and_size(&self, partition: usize) -> (Vec<String>, u64) {
+        match &self.listed().splits {
+            Supply::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
+            Supply::Attached(_) => unreachable!("the driver places tasks"),
+        }
+    }
 }
 
 impl Serialize for Listing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.listed().serialize(serializer)
+        let listed = self.listed();
+        (&listed.input, listed.split_count, &listed.splits).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Listing {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Listed::deserialize(deserializer)?.into()))
+        let (input, split_count, splits) = Deserialize::deserialize(deserializer)?;
+        let listed = Listed {
+            input,
+            split_count,
+            splits,
+        };
+        Ok(Self(listed.into()))
     }
 }
 
@@ -75,6 +105,7 @@ impl Context {
         )
     }
 
+    /// The batches that `scan` asks for, of the input that `open` gives.
     pub(super) fn read_batches(
         &self,
         site: Site,
@@ -85,6 +116,9 @@ impl Context {
         self.read_files(site, open, scan, read, RecordBatch::num_rows)
     }
 
+    /// What `read` makes of each split of the input that `open` gives. `open` is called when the
+    /// partitions are first needed.
+    ///
     /// `rows` says how many of the files' records a record of the RDD stands for.
     pub(crate) fn read_files<S: State, T: 'static>(
         &self,
@@ -100,62 +134,60 @@ impl Context {
         let rows = Code::new(rows);
         Rdd::resizable(move |chosen| {
             let listing = Arc::new(Listing(OnceLock::new()));
-            let lister = context.clone();
-            let open = open.clone();
-            let listed = listing.clone();
-            let list = move |_: &[usize]| {
-                let input = open(&lister)?;
-                let splits =
-                    chosen.map_or_else(|| lister.splits(&input), |count| exactly(&input, count))?;
-                Ok(listed
-                    .0
-                    .get_or_init(|| (input.reading().clone(), splits.len(), Supply::new(splits)))
-                    .1)
+            let list = {
+                let context = context.clone();
+                let open = open.clone();
+                let listing = listing.clone();
+                move |_: &[usize]| {
+                    let input = open(&context)?;
+                    let splits = match chosen {
+                        Some(count) => exact_splits(&input, count)?,
+                        None => context.splits(&input)?,
+                    };
+                    Ok(listing.fill(&input, splits))
+                }
+            };
+            let locate = {
+                let listing = listing.clone();
+                move |partition| listing.hosts_and_size(partition)
             };
             let recipe = Recipe::new(&context, site.clone(), Vec::new())
-                .partitions(Partitions::Found(Box::new(list)));
-            let placed = listing.clone();
-            let recipe = recipe.stored_on(move |partition| match &placed.listed().2 {
-                Supply::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
-                Supply::Attached(_) => unreachable!("the driver places tasks"),
-            });
+                .partitions(Partitions::Found(Box::new(list)))
+                .stored_on(locate);
+
             let state = (listing, state.clone(), read.clone(), rows.clone());
             recipe.build(state, |(listing, state, read, rows), partition, task| {
-                let (input, _, splits) = listing.listed();
+                let Listed { input, splits, .. } = listing.listed();
+                let piece = Piece {
+                    input: input.clone(),
+                    split: splits.item(partition, task)?,
+                    notebook: Some(task.notebook()),
+                };
+
                 let reader = task.clone();
-                let counted = move |chunk: fatwood_formats::Result<Vec<T>>| {
+                let count_rows = move |chunk: fatwood_formats::Result<Vec<T>>| {
                     let chunk = chunk?;
                     reader.record(|figures| {
                         figures.records_read += chunk.iter().map(&*rows).sum::<usize>() as u64
                     });
                     Ok(chunk)
                 };
-                let split = splits.item(partition, task)?;
-                let notebook = Some(task.notebook());
-                Ok(Chunks::new(
-                    task,
-                    read(
-                        &state,
-                        Piece {
-                            input: input.clone(),
-                            split,
-                            notebook,
-                        },
-                    )
-                    .map(counted),
-                ))
+                Ok(Chunks::new(task, read(&state, piece).map(count_rows)))
             })
         })
     }
 }
 
-/// `count` splits. Some are empty if the files cannot be cut so finely.
-fn exactly(input: &Input, count: usize) -> Result<Vec<Split>> {
+/// Cuts an input into exactly `count` splits. Some are empty if the files cannot be cut so finely.
+fn exact_splits(input: &Input, count: usize) -> Result<Vec<Split>> {
     let bytes: u64 = input.files().iter().map(|file| file.size).sum();
-    let cut = input.splits(bytes.div_ceil(Partitions::check(count)? as u64).max(1))?;
+    let split_size = bytes.div_ceil(Partitions::check(count)? as u64).max(1);
+    let pieces = input.splits(split_size)?;
+
+    // There may be more or fewer pieces than `count`, so each split takes a run of them.
     let joined = |part| {
         let mut split = Split::default();
-        for piece in &cut[part_of(cut.len(), part, count)] {
+        for piece in &pieces[part_of(pieces.len(), part, count)] {
             split.ranges.extend(piece.ranges.clone());
             split.hosts.extend(piece.hosts.clone());
         }

@@ -15,7 +15,7 @@ use std::ops::Range;
 #[cfg(feature = "text")]
 pub use text::{Emitter, Text};
 
-/// One of `parts` runs of nearly equal length that make up `0..length`.
+/// Cuts `0..length` into `parts` runs of nearly equal length, and returns the run numbered `part`.
 pub(super) fn part_of(length: usize, part: usize, parts: usize) -> Range<usize> {
     let bound = |part: usize| (length as u128 * part as u128 / parts as u128) as usize;
     bound(part)..bound(part + 1)

@@ -39,6 +39,7 @@ impl Context {
         self.records::<T, typed::Parquet>("parquet_file", files.into())
     }
 
+    /// A `T` for each record that the reader `R` finds in `files`. `name` is the public method's.
     #[track_caller]
     fn records<T: DeserializeOwned + Send + 'static, R: typed::Reader>(
         &self,

@@ -40,28 +40,21 @@ impl Context {
                 Ok(lines(&batch).map(str::to_owned).collect())
             })
         };
-        self.read_files(
-            Site::here(format!("text_file '{}'", files.shown_path())),
-            as_text(files),
-            (),
-            read,
-            |_| 1,
-        )
+        let site = Site::here(format!("text_file '{}'", files.shown_path()));
+        self.read_files(site, open_as_text(files), (), read, |_| 1)
     }
 
-    /// The same lines as [`text_file`](Self::text_file), for closures that borrow them.
+    /// The lines that [`text_file`](Self::text_file) gives, for closures that borrow them.
     #[track_caller]
     pub fn text(&self, files: impl Into<Files>) -> Text {
         let files = files.into();
-        Text(self.read_batches(
-            Site::here(format!("text '{}'", files.shown_path())),
-            as_text(files),
-            only_lines(),
-        ))
+        let site = Site::here(format!("text '{}'", files.shown_path()));
+        Text(self.read_batches(site, open_as_text(files), only_lines()))
     }
 }
 
-fn as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
+/// A function that opens `files` in the built-in text format, whatever their names.
+fn open_as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
     let files = files.format("text");
     move |context| {
         Ok(context
@@ -70,7 +63,7 @@ fn as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
     }
 }
 
-/// Without the columns of partition folders.
+/// A scan of the lines alone, without the columns of partition folders.
 fn only_lines() -> Scan {
     let mut scan = Scan::default();
     scan.columns = Some(vec![0]);
@@ -109,10 +102,10 @@ impl Text {
             state,
             move |state, batches| {
                 let mut output = Vec::new();
-                let mut of_line = Vec::new();
+                let mut line_output = Vec::new();
                 for line in batches.iter().flat_map(lines) {
-                    f(state, line, &mut of_line);
-                    output.append(&mut of_line);
+                    f(state, line, &mut line_output);
+                    output.append(&mut line_output);
                 }
                 Ok(output)
             },
@@ -165,40 +158,35 @@ impl Text {
             merge.clone(),
         );
         let partial = recipe.build(state, |(parent, state, f, merge), partition, task| {
-            let words = MapSide::run(
-                task,
-                parent.compute(partition, task)?,
-                move |table, batches| {
-                    let mut emitter = Emitter {
-                        table,
-                        merge: &*merge,
-                    };
-                    batches
-                        .iter()
-                        .flat_map(lines)
-                        .for_each(|line| f(&state, line, &mut emitter));
-                },
-            );
-            let as_strings = |pairs: Vec<(Word<_>, V)>| {
-                pairs
-                    .into_iter()
-                    .map(|(word, value)| (word.into(), value))
-                    .collect()
-            };
-            Ok(Chunks::<(String, V)>::new(
-                task,
-                words.map(move |pairs| pairs.map(as_strings)),
-            ))
+            let batches = parent.compute(partition, task)?;
+            let words = MapSide::run(task, batches, move |table, batches| {
+                let mut emitter = Emitter {
+                    table,
+                    merge: &*merge,
+                };
+                for batch in &batches {
+                    for line in lines(batch) {
+                        f(&state, line, &mut emitter);
+                    }
+                }
+            });
+            let strings = words.map(|pairs| pairs.map(with_string_keys));
+            Ok(Chunks::<(String, V)>::new(task, strings))
         });
+
         Rdd::resizable(move |partitions| {
             let placement = Placement::for_parents(partitions, &[partial.node()]);
-            partial.merge_at(
-                site.clone(),
-                &placement,
-                reducing(merge.clone(), |merge, a, b| merge(a, b)),
-            )
+            let combiner = reducing(merge.clone(), |merge, a, b| merge(a, b));
+            partial.merge_at(site.clone(), &placement, combiner)
         })
     }
+}
+
+fn with_string_keys<V>(pairs: Vec<(Word<Box<str>>, V)>) -> Vec<(String, V)> {
+    pairs
+        .into_iter()
+        .map(|(word, value)| (word.into(), value))
+        .collect()
 }
 
 impl<V: Record, M: Fn(V, V) -> V> Emitter<'_, V, M> {

@@ -33,27 +33,13 @@ impl Context {
     /// The numbers in `range`. Unlike `parallelize`, it holds none of them in memory.
     #[track_caller]
     pub fn range(&self, range: Range<i64>, partitions: usize) -> Rdd<i64> {
+        let site = Site::here("range");
         let length = range.end.max(range.start).abs_diff(range.start) as usize;
-        self.indexed(
-            Site::here("range"),
-            length,
-            partitions,
-            range.start,
-            |first, Range { start, end }, task| {
-                let runs = (start..end)
-                    .step_by(CHUNK)
-                    .map(move |at| at..end.min(at.saturating_add(CHUNK)));
-                Chunks::new(
-                    task,
-                    runs.map(move |run| {
-                        Ok(run.map(|index| first.wrapping_add(index as i64)).collect())
-                    }),
-                )
-            },
-        )
+        self.indexed(site, length, partitions, range.start, range_chunks)
     }
 
-    /// `length` records, of which `make` gives any run.
+    /// An RDD of `length` records, cut into `partitions` runs. `make` gives the records at a range
+    /// of indexes.
     fn indexed<S: State, T: 'static>(
         &self,
         site: Site,
@@ -66,14 +52,25 @@ impl Context {
         let make = Code::new(make);
         Rdd::resizable(move |chosen| {
             let partitions = chosen.unwrap_or(partitions);
-            Recipe::new(&context, site.clone(), Vec::new())
-                .partitions(Partitions::Fixed(partitions))
-                .build(
-                    (length, partitions, state.clone(), make.clone()),
-                    |(length, partitions, state, make), partition, task| {
-                        Ok(make(state, part_of(length, partition, partitions), task))
-                    },
-                )
+            let recipe = Recipe::new(&context, site.clone(), Vec::new())
+                .partitions(Partitions::Fixed(partitions));
+            let state = (length, partitions, state.clone(), make.clone());
+            recipe.build(
+                state,
+                |(length, partitions, state, make), partition, task| {
+                    Ok(make(state, part_of(length, partition, partitions), task))
+                },
+            )
         })
     }
+}
+
+/// The numbers at `indexes` in the range that starts with `first`.
+fn range_chunks(first: i64, indexes: Range<usize>, task: &Task) -> Chunks<i64> {
+    let end = indexes.end;
+    let chunks = indexes.step_by(CHUNK).map(move |start| {
+        let run = start..end.min(start.saturating_add(CHUNK));
+        Ok(run.map(|index| first.wrapping_add(index as i64)).collect())
+    });
+    Chunks::new(task, chunks)
 }

@@ -1,4 +1,4 @@
-//! A record for each file.
+//! Sources that give one record for each file.
 
 use std::iter;
 
@@ -31,13 +31,13 @@ impl Context {
         })
     }
 
+    /// The path of each file, with what `content` reads from it. `name` is the public method's.
     #[track_caller]
-    fn each_file<T: Send + 'static>(
-        &self,
-        name: &str,
-        files: Files,
-        content: impl Fn(&Source, &Options) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
-    ) -> Rdd<(String, T)> {
+    fn each_file<T, F>(&self, name: &str, files: Files, content: F) -> Rdd<(String, T)>
+    where
+        T: Send + 'static,
+        F: Fn(&Source, &Options) -> fatwood_formats::Result<T> + Copy + Send + Sync + 'static,
+    {
         let read = move |(): &(), piece: Piece| {
             piece.read_with(move |file, _, options| {
                 let record = (file.info().path.clone(), content(file, options)?);
@@ -45,17 +45,10 @@ impl Context {
             })
         };
         let site = Site::here(format!("{name} '{}'", files.shown_path()));
-        self.read_files(
-            site,
-            move |context| {
-                Ok(context
-                    .spooled(&files)?
-                    .with_underscored_names()
-                    .open_as(Unparsed::default())?)
-            },
-            (),
-            read,
-            |_| 1,
-        )
+        let open = move |context: &Self| {
+            let files = context.spooled(&files)?.with_underscored_names();
+            Ok(files.open_as(Unparsed::default())?)
+        };
+        self.read_files(site, open, (), read, |_| 1)
     }
 }

@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// `S` is `&str` for a lookup, and `Box<str>` in the table. The two hash alike.
+/// A string that is packed into integers if it has at most 16 bytes. `S` is `&str` for a lookup,
+/// and `Box<str>` in the table. The two hash alike.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Word<S> {
     /// The length, and the first and the last bytes, which may overlap.
@@ -15,11 +16,19 @@ impl<'a> Word<&'a str> {
     #[inline]
     pub fn new(text: &'a str) -> Self {
         let bytes = text.as_bytes();
-        let (first, last) = if bytes.len() > 16 {
+        if bytes.len() > 16 {
             return Self::Long(text);
-        } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        }
+
+        // Take the widest two ends that the text has: eight bytes each, or four. Below four bytes,
+        // the first, the middle and the last byte are all that there is.
+        let (first, last) = if let (Some(first), Some(last)) =
+            (bytes.first_chunk::<8>(), bytes.last_chunk::<8>())
+        {
             (u64::from_le_bytes(*first), u64::from_le_bytes(*last))
-        } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        } else if let (Some(first), Some(last)) =
+            (bytes.first_chunk::<4>(), bytes.last_chunk::<4>())
+        {
             (
                 u32::from_le_bytes(*first).into(),
                 u32::from_le_bytes(*last).into(),
@@ -37,11 +46,11 @@ impl<'a> Word<&'a str> {
 
     #[inline]
     pub fn equals(&self, owned: &Word<Box<str>>) -> bool {
-        *self
-            == match owned {
-                Word::Short(length, first, last) => Word::Short(*length, *first, *last),
-                Word::Long(text) => Word::Long(&**text),
-            }
+        let borrowed = match owned {
+            Word::Short(length, first, last) => Word::Short(*length, *first, *last),
+            Word::Long(text) => Word::Long(&**text),
+        };
+        *self == borrowed
     }
 
     pub fn into_owned(self) -> Word<Box<str>> {
@@ -59,12 +68,14 @@ impl From<Word<Box<str>>> for String {
             Word::Short(length, first, last) => {
                 let length = usize::from(length);
                 let mut bytes = [0; 16];
-                let in_last = [8, 4, 1]
+                // How many bytes `Word::new` has put into `last`.
+                let last_width = [8, 4, 1]
                     .into_iter()
                     .find(|width| *width <= length)
                     .unwrap_or(0);
                 bytes[..8].copy_from_slice(&first.to_le_bytes());
-                bytes[length - in_last..length].copy_from_slice(&last.to_le_bytes()[..in_last]);
+                bytes[length - last_width..length]
+                    .copy_from_slice(&last.to_le_bytes()[..last_width]);
                 Self::from_utf8_lossy(&bytes[..length]).into_owned()
             }
         }

@@ -65,8 +65,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         self.combine(Site::here("aggregate_by_key"), combiner)
     }
 
-    /// The general form: `create` starts a combiner from a value, `add` adds a value to one, and
-    /// `merge` joins two.
+    /// One combiner for each key, which is the general form of aggregating by key. `create` starts
+    /// a combiner from a value, `add` adds a value to one, and `merge` joins two.
     #[doc(alias = "combineByKey")]
     #[track_caller]
     pub fn combine_by_key<C: Record>(
@@ -102,6 +102,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         )
     }
 
+    /// One combiner for each key, in a step whose number of partitions `set_parallelism` can
+    /// change.
     pub(in crate::rdd) fn combine<C: Record>(
         &self,
         site: Site,
@@ -109,14 +111,13 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     ) -> Rdd<(K, C)> {
         let parent = self.clone();
         Rdd::resizable(move |partitions| {
-            parent.combine_at(
-                site.clone(),
-                &Placement::for_parents(partitions, &[&parent.node]),
-                combiner.clone(),
-            )
+            let placement = Placement::for_parents(partitions, &[&parent.node]);
+            parent.combine_at(site.clone(), &placement, combiner.clone())
         })
     }
 
+    /// One combiner for each key, in the partition that `placement` gives the key. Unless the keys
+    /// are there already, each map task combines its own values before the shuffle.
     pub(super) fn combine_at<C: Record>(
         &self,
         site: Site,
@@ -129,22 +130,17 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         let recipe = self
             .narrow(site.part("combine"))
             .at_best(Determinism::Unordered);
-        let partial = recipe.build(
-            (self.upstream(), combiner.clone()),
-            |(parent, combiner), partition, task| {
-                Ok(MapSide::run(
-                    task,
-                    parent.compute(partition, task)?,
-                    move |table, pairs| {
-                        for (key, value) in pairs {
-                            table.fold(key, K::eq, identity, value, |folded, value| {
-                                combiner.fold(folded, value)
-                            });
-                        }
-                    },
-                ))
-            },
-        );
+        let state = (self.upstream(), combiner.clone());
+        let partial = recipe.build(state, |(parent, combiner), partition, task| {
+            let chunks = parent.compute(partition, task)?;
+            Ok(MapSide::run(task, chunks, move |table, pairs| {
+                for (key, value) in pairs {
+                    table.fold(key, K::eq, identity, value, |folded, value| {
+                        combiner.fold(folded, value)
+                    });
+                }
+            }))
+        });
         partial.merge_at(site, placement, combiner)
     }
 
@@ -163,7 +159,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
             .combine_partitions(site, merging)
     }
 
-    /// For when each key is in one partition already.
+    /// Combines each key's values within each partition. Each key must be in only one partition
+    /// already.
     pub(super) fn combine_partitions<C: Record>(
         &self,
         site: Site,
@@ -180,12 +177,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
                 for chunk in parent.compute(partition, task)? {
                     aggregation.extend(chunk?, |folded, value| combiner.fold(folded, value))?;
                 }
-                Ok(Chunks::new(
-                    task,
-                    aggregation
-                        .finish(move |a, b| combiner.merge(a, b))
-                        .map(|chunk| Ok(chunk?)),
-                ))
+                let combined = aggregation.finish(move |a, b| combiner.merge(a, b));
+                Ok(Chunks::new(task, combined.map(|chunk| Ok(chunk?))))
             },
         )
     }

@@ -11,6 +11,7 @@ pub(in crate::rdd) trait Combine<V, C>: State {
     /// Adds a value to a key's combiner, which is `None` at first.
     fn fold(&self, folded: Option<C>, value: V) -> C;
 
+    /// Joins two combiners of one key.
     fn merge(&self, earlier: C, later: C) -> C;
 }
 
@@ -31,7 +32,8 @@ impl<S, F, M> Combiner<S, F, M> {
 
 impl<S, F, M> Clone for Combiner<S, F, M> {
     fn clone(&self) -> Self {
-        Self(self.0.clone(), self.1.clone(), self.2.clone())
+        let Self(state, fold, merge) = self;
+        Self(state.clone(), fold.clone(), merge.clone())
     }
 }
 
@@ -42,12 +44,14 @@ where
 {
     #[inline]
     fn fold(&self, folded: Option<C>, value: V) -> C {
-        self.1(&self.0, folded, value)
+        let Self(state, fold, _) = self;
+        fold(state, folded, value)
     }
 
     #[inline]
     fn merge(&self, earlier: C, later: C) -> C {
-        self.2(&self.0, earlier, later)
+        let Self(state, _, merge) = self;
+        merge(state, earlier, later)
     }
 }
 

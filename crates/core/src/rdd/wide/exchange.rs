@@ -12,8 +12,8 @@ use crate::{
 };
 
 impl<T: Record> Rdd<T> {
-    /// A shuffle that sends each record where a router says. `start` makes a task's router, given
-    /// the number of reducers.
+    /// A shuffle that sends each record where a router says. `make_router` makes a task's router,
+    /// given the number of reducers.
     ///
     /// `is_positional` says that what a reducer gets depends on the order of the input.
     pub(in crate::rdd) fn route<S: State, R: FnMut(&T) -> usize>(
@@ -22,30 +22,27 @@ impl<T: Record> Rdd<T> {
         reducers: Reducers,
         is_positional: bool,
         state: S,
-        start: impl Fn(S, &Task, usize) -> Result<R> + Send + Sync + 'static,
+        make_router: impl Fn(S, &Task, usize) -> Result<R> + Send + Sync + 'static,
     ) -> Arc<Shuffle> {
-        let state = (state, Code::new(start));
+        let state = (state, Code::new(make_router));
         Shuffle::new(
             self,
             site.clone(),
             reducers,
             is_positional,
             state,
-            |(state, start), chunks, task, reducers, output| {
-                let mut route = start(state, task, reducers)?;
+            |(state, make_router), chunks, task, reducers, output| {
+                let mut route = make_router(state, task, reducers)?;
                 let mut records = RecordWriter::new(reducers, task.resources());
                 for chunk in chunks {
                     for record in &chunk? {
-                        match route(record) {
-                            reducer if reducer < reducers => {
-                                records.push(reducer, record, output)?
-                            }
-                            beyond => {
-                                return Err(Error::Invalid(format!(
-                                    "the partitioner chose {beyond} of 0..{reducers}"
-                                )));
-                            }
+                        let reducer = route(record);
+                        if reducer >= reducers {
+                            let message =
+                                format!("the partitioner chose {reducer} of 0..{reducers}");
+                            return Err(Error::Invalid(message));
                         }
+                        records.push(reducer, record, output)?;
                     }
                 }
                 Ok(records.finish(output)?)
@@ -61,6 +58,8 @@ impl<T: Record> Rdd<T> {
     }
 
     /// Sends each `group` of neighbouring partitions, whole and in order, to one reducer.
+    ///
+    /// `fixes_order` says that later steps rely on the order in which the records were stored.
     pub(in crate::rdd) fn move_partitions(
         &self,
         site: Site,
@@ -76,15 +75,12 @@ impl<T: Record> Rdd<T> {
     }
 }
 
+/// The records that a shuffle holds for `reducer`, in the order of the map tasks.
 pub(super) fn records_for<T: Record>(
     shuffle: &ShuffleReader,
     reducer: usize,
     task: &Task,
 ) -> Chunks<T> {
-    Chunks::new(
-        task,
-        shuffle
-            .read(None, reducer..reducer + 1, task)
-            .map(|block| Ok(decode_records(&block?)?)),
-    )
+    let blocks = shuffle.read(None, reducer..reducer + 1, task);
+    Chunks::new(task, blocks.map(|block| Ok(decode_records(&block?)?)))
 }

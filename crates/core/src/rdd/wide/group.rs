@@ -21,15 +21,22 @@ impl<T: Record> Rdd<T> {
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Rdd<(K, Vec<T>)> {
         let site = Site::here("group_by");
-        self.map_as(self.narrow(site.part("keys")), (), move |(), record| {
+        let pairs = self.map_as(self.narrow(site.part("keys")), (), move |(), record| {
             (key(&record), record)
-        })
-        .group(site)
+        });
+        pairs.group(site)
     }
 }
 
 /// A key's values on each side of a `cogroup`.
 type Groups<V, W> = (Vec<V>, Vec<W>);
+
+/// Two RDDs whose equal keys are in equal partitions, and the start of a step that reads the two.
+pub(super) struct Copartitioned<K, V, W> {
+    pub recipe: Recipe,
+    pub left: Rdd<(K, V)>,
+    pub right: Rdd<(K, W)>,
+}
 
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     /// Each key with its values, in their order in this RDD. One key's values must fit in memory.
@@ -49,10 +56,9 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
                 .apply(site.part("shuffle"), &parent);
             let push =
                 |(): &(), group: Option<Vec<V>>, value| pushed(group.unwrap_or_default(), value);
-            placed.combine_partitions(
-                site.clone(),
-                Combiner::new((), push, |(), earlier, later| joined(earlier, later)),
-            )
+            let combiner =
+                Combiner::new((), push, |(), earlier, later| concatenated(earlier, later));
+            placed.combine_partitions(site.clone(), combiner)
         })
     }
 
@@ -65,50 +71,59 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         let right = other.clone();
         let site = Site::here("cogroup");
         Rdd::resizable(move |partitions| {
-            let (recipe, left, right) = left.side_by_side(&right, &site, partitions);
-            recipe.build(
-                (left.upstream(), right.upstream()),
-                |(left, right), partition, task| {
-                    let mut aggregation = Aggregation::<K, Groups<V, W>>::new(task.resources());
-                    for chunk in left.compute(partition, task)? {
-                        aggregation.extend(chunk?, |groups, value| {
-                            let (lefts, rights) = groups.unwrap_or_default();
-                            (pushed(lefts, value), rights)
-                        })?;
-                    }
-                    for chunk in right.compute(partition, task)? {
-                        aggregation.extend(chunk?, |groups, value| {
-                            let (lefts, rights) = groups.unwrap_or_default();
-                            (lefts, pushed(rights, value))
-                        })?;
-                    }
-                    let groups = aggregation.finish(|a, b| (joined(a.0, b.0), joined(a.1, b.1)));
-                    Ok(Chunks::new(task, groups.map(|chunk| Ok(chunk?))))
-                },
-            )
+            let Copartitioned {
+                recipe,
+                left,
+                right,
+            } = left.copartition(&right, &site, partitions);
+            let state = (left.upstream(), right.upstream());
+            recipe.build(state, |(left, right), partition, task| {
+                let mut aggregation = Aggregation::<K, Groups<V, W>>::new(task.resources());
+                for chunk in left.compute(partition, task)? {
+                    aggregation.extend(chunk?, |groups, value| {
+                        let (lefts, rights) = groups.unwrap_or_default();
+                        (pushed(lefts, value), rights)
+                    })?;
+                }
+                for chunk in right.compute(partition, task)? {
+                    aggregation.extend(chunk?, |groups, value| {
+                        let (lefts, rights) = groups.unwrap_or_default();
+                        (lefts, pushed(rights, value))
+                    })?;
+                }
+
+                let groups = aggregation.finish(|(lefts, rights), (later_lefts, later_rights)| {
+                    (
+                        concatenated(lefts, later_lefts),
+                        concatenated(rights, later_rights),
+                    )
+                });
+                Ok(Chunks::new(task, groups.map(|chunk| Ok(chunk?))))
+            })
         })
     }
 
-    /// Both RDDs with equal keys in equal partitions, and the start of a step that reads the two.
-    pub(super) fn side_by_side<W: Record>(
+    /// Brings the equal keys of both RDDs into equal partitions. A side that is placed that way
+    /// already is not shuffled.
+    pub(super) fn copartition<W: Record>(
         &self,
         other: &Rdd<(K, W)>,
         site: &Site,
         partitions: Option<usize>,
-    ) -> (Recipe, Self, Rdd<(K, W)>) {
+    ) -> Copartitioned<K, V, W> {
         let placement = Placement::for_parents(partitions, &[&self.node, &other.node]);
         let left = placement.apply(site.part("left"), self);
         let right = placement.apply(site.part("right"), other);
-        let recipe = Recipe::new(
-            self.context(),
-            site.clone(),
-            vec![left.dependency(), right.dependency()],
-        );
-        (
-            recipe.keeping_keys().at_best(Determinism::Unordered),
+
+        let dependencies = vec![left.dependency(), right.dependency()];
+        let recipe = Recipe::new(self.context(), site.clone(), dependencies)
+            .keeping_keys()
+            .at_best(Determinism::Unordered);
+        Copartitioned {
+            recipe,
             left,
             right,
-        )
+        }
     }
 }
 
@@ -118,7 +133,7 @@ fn pushed<V>(mut group: Vec<V>, value: V) -> Vec<V> {
     group
 }
 
-fn joined<V>(mut earlier: Vec<V>, mut later: Vec<V>) -> Vec<V> {
+fn concatenated<V>(mut earlier: Vec<V>, mut later: Vec<V>) -> Vec<V> {
     earlier.append(&mut later);
     earlier
 }

@@ -1,9 +1,10 @@
-//! The four joins.
+//! The inner join of RDDs of pairs, and the left, right and full outer joins.
 
 use std::hash::Hash;
 
 use fatwood_shuffle::internal::HashJoin;
 
+use super::group::Copartitioned;
 use crate::{
     Rdd, Record,
     lineage::Site,
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// A key's value on each side of a full join. At least one is there.
-type Either<V, W> = (Option<V>, Option<W>);
+type FullJoinValues<V, W> = (Option<V>, Option<W>);
 
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     /// Each pair of values that share a key, in no fixed order. It has as many partitions as the
@@ -59,12 +60,17 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     /// [`join`](Self::join), and also each value of either side that has no match.
     #[doc(alias = "fullOuterJoin")]
     #[track_caller]
-    pub fn full_outer_join<W: Record>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, Either<V, W>)> {
+    pub fn full_outer_join<W: Record>(
+        &self,
+        other: &Rdd<(K, W)>,
+    ) -> Rdd<(K, FullJoinValues<V, W>)> {
         self.join_as(other, Site::here("full_outer_join"), true, |left, right| {
             Some((left, right))
         })
     }
 
+    /// [`join_into`](Self::join_into), as a step whose number of partitions `set_parallelism` can
+    /// change.
     fn join_as<W: Record, O: Send + 'static>(
         &self,
         other: &Rdd<(K, W)>,
@@ -79,6 +85,8 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         })
     }
 
+    /// A hash join into `partitions` partitions, or as many as the larger side has.
+    ///
     /// `emit` is given each match, each left value without one, and, if `keeps_right`, each right
     /// value without one.
     pub(super) fn join_into<W: Record, O: Send + 'static>(
@@ -89,7 +97,11 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         keeps_right: bool,
         emit: impl Fn(Option<V>, Option<W>) -> Option<O> + Copy + Send + Sync + 'static,
     ) -> Rdd<(K, O)> {
-        let (recipe, left, right) = self.side_by_side(other, site, partitions);
+        let Copartitioned {
+            recipe,
+            left,
+            right,
+        } = self.copartition(other, site, partitions);
         let state = (
             left.upstream(),
             right.upstream(),

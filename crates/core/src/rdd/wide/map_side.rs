@@ -1,5 +1,5 @@
-//! Combining before a shuffle. It only has to help, so it never spills: a full table goes on to the
-//! shuffle.
+//! Combining before a shuffle. That only saves work, so it never spills: a full table goes on to
+//! the shuffle.
 
 use std::{hash::Hash, mem};
 
@@ -11,12 +11,14 @@ use crate::{Record, execution::Task, rdd::Chunks};
 /// A table of about this many keys stays in the processor's cache.
 const CACHED_KEYS: usize = 50_000;
 
+/// The table in which a map task combines values, and what tells when to empty it.
 pub(in crate::rdd) struct MapSide<K, C> {
     table: Table<K, C>,
     is_full: bool,
-    /// How many values it has taken: since it was last empty, and in all.
-    recent: usize,
-    total: usize,
+    /// How many values the table has taken since it was last emptied.
+    recent_values: usize,
+    /// How many values it took before that.
+    earlier_values: usize,
 }
 
 impl<K: Record + Hash + Eq, C: Record> MapSide<K, C> {
@@ -30,8 +32,8 @@ impl<K: Record + Hash + Eq, C: Record> MapSide<K, C> {
         let mut side = Self {
             table: Table::new(&budget),
             is_full: false,
-            recent: 0,
-            total: 0,
+            recent_values: 0,
+            earlier_values: 0,
         };
         let reader = task.clone();
         let mut next_table = move || {
@@ -40,30 +42,41 @@ impl<K: Record + Hash + Eq, C: Record> MapSide<K, C> {
             {
                 add(&mut side, chunk?);
             }
-            (side.is_full, side.recent, side.total) = (false, 0, side.total + side.recent);
+            side.is_full = false;
+            side.earlier_values += side.recent_values;
+            side.recent_values = 0;
+
             let table = mem::replace(&mut side.table, Table::new(&budget));
-            Ok((table.keys() > 0).then(|| Chunks::of(&reader, table.into_pairs())))
+            if table.keys() == 0 {
+                return Ok(None);
+            }
+            Ok(Some(Chunks::of(&reader, table.into_pairs())))
         };
         Chunks::concat(task, std::iter::from_fn(move || next_table().transpose()))
     }
 
+    /// Folds `value` into the combiner of `key`, as [`Table::fold`] does.
     #[inline]
     pub fn fold<Q: Hash, V: Serialize>(
         &mut self,
         key: Q,
         equals: impl Fn(&Q, &K) -> bool,
-        own: impl FnOnce(Q) -> K,
+        to_owned: impl FnOnce(Q) -> K,
         value: V,
         fold: impl FnOnce(Option<C>, V) -> C,
     ) {
-        self.recent += 1;
-        self.is_full |= !self.table.fold(key, equals, own, value, fold);
+        self.recent_values += 1;
+        self.is_full |= !self.table.fold(key, equals, to_owned, value, fold);
     }
 
+    /// Whether to pass the table on to the shuffle, and start a new one.
+    ///
     /// A large table costs a cache miss for each value, so it must be earned: by repeated keys, or
     /// by a long input.
     fn should_empty(&self) -> bool {
         let keys = self.table.keys();
-        self.is_full || (keys > CACHED_KEYS.max(self.total / 8) && self.recent < keys + keys / 4)
+        let is_large = keys > CACHED_KEYS.max(self.earlier_values / 8);
+        let has_few_repeats = self.recent_values < keys + keys / 4;
+        self.is_full || (is_large && has_few_repeats)
     }
 }

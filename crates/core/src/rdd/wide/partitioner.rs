@@ -44,8 +44,8 @@ pub trait Partitioner<K>: Record + PartialEq {
     #[doc(alias = "numPartitions")]
     fn partitions(&self) -> usize;
 
-    /// The partition of `key`. One that is not below [`partitions`](Self::partitions) fails the
-    /// job.
+    /// The partition of `key`. An answer that is not below [`partitions`](Self::partitions) fails
+    /// the job.
     #[doc(alias = "getPartition")]
     fn partition(&self, key: &K) -> usize;
 }
@@ -55,7 +55,7 @@ pub trait Partitioner<K>: Record + PartialEq {
 pub struct HashPartitioner(usize);
 
 impl HashPartitioner {
-    /// One for this many partitions.
+    /// A hash partitioner for this many partitions.
     pub fn new(partitions: usize) -> Self {
         Self(partitions)
     }
@@ -72,15 +72,16 @@ impl<K: Hash> Partitioner<K> for HashPartitioner {
 }
 
 /// A user's partitioner, with its type erased.
-trait Custom<K>: Any + Send + Sync {
+trait ErasedPartitioner<K>: Any + Send + Sync {
     fn partition_of(&self, key: &K) -> usize;
 
     fn equals(&self, other: &dyn Any) -> bool;
 
-    fn seal(&self, codec: Codec) -> Result<Sealed<Arc<dyn Custom<K>>>>;
+    /// Encodes the partitioner for an executor.
+    fn seal(&self, codec: Codec) -> Result<Sealed<Arc<dyn ErasedPartitioner<K>>>>;
 }
 
-impl<K, P: Partitioner<K>> Custom<K> for P {
+impl<K, P: Partitioner<K>> ErasedPartitioner<K> for P {
     fn partition_of(&self, key: &K) -> usize {
         self.partition(key)
     }
@@ -89,23 +90,24 @@ impl<K, P: Partitioner<K>> Custom<K> for P {
         other.downcast_ref() == Some(self)
     }
 
-    fn seal(&self, codec: Codec) -> Result<Sealed<Arc<dyn Custom<K>>>> {
+    fn seal(&self, codec: Codec) -> Result<Sealed<Arc<dyn ErasedPartitioner<K>>>> {
         Sealed::new(self, codec)
     }
 }
 
-impl<K, P: Partitioner<K>> Unseal<Arc<dyn Custom<K>>> for P {
-    fn unseal(self) -> Result<Arc<dyn Custom<K>>> {
+impl<K, P: Partitioner<K>> Unseal<Arc<dyn ErasedPartitioner<K>>> for P {
+    fn unseal(self) -> Result<Arc<dyn ErasedPartitioner<K>>> {
         Ok(Arc::new(self))
     }
 }
 
-/// The rule, apart from the number of partitions. Without a user's partitioner, it is the key's
-/// hash.
+/// How a key's partition is chosen, apart from the number of partitions: by a user's partitioner,
+/// or without one by the key's hash.
 #[derive(Clone)]
-struct Route<K>(Option<Arc<dyn Custom<K>>>);
+struct Route<K>(Option<Arc<dyn ErasedPartitioner<K>>>);
 
 impl<K: 'static> Route<K> {
+    /// The route that placed the keys of `node`, if that is known.
     fn of(node: &Node) -> Option<&Self> {
         node.placement.as_ref()?.downcast_ref()
     }
@@ -113,32 +115,32 @@ impl<K: 'static> Route<K> {
     fn equals(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Some(one), Some(other)) => one.equals(&**other as &dyn Any),
-            (one, other) => one.is_none() && other.is_none(),
+            (None, None) => true,
+            (Some(_), None) | (None, Some(_)) => false,
         }
     }
 }
 
 impl<K: 'static> Serialize for Route<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let sealed = self
-            .0
-            .as_ref()
-            .map(|custom| custom.seal(with_packer(|packer| packer.codec)));
-        sealed
-            .transpose()
-            .map_err(ser::Error::custom)?
-            .serialize(serializer)
+        let sealed = match &self.0 {
+            Some(custom) => {
+                let codec = with_packer(|packer| packer.codec);
+                Some(custom.seal(codec).map_err(ser::Error::custom)?)
+            }
+            None => None,
+        };
+        sealed.serialize(serializer)
     }
 }
 
 impl<'de, K> Deserialize<'de> for Route<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let sealed = Option::<Sealed<_>>::deserialize(deserializer)?;
-        sealed
-            .map(|custom| custom.open())
-            .transpose()
-            .map(Self)
-            .map_err(de::Error::custom)
+        let custom = match Option::<Sealed<_>>::deserialize(deserializer)? {
+            Some(sealed) => Some(sealed.open().map_err(de::Error::custom)?),
+            None => None,
+        };
+        Ok(Self(custom))
     }
 }
 
@@ -149,28 +151,33 @@ pub(in crate::rdd) struct Placement<K> {
 }
 
 impl<K: Record + Hash> Placement<K> {
-    /// As many partitions as were `chosen`, or as the largest parent has. The rule is a parent's,
-    /// if one has that many.
+    /// A placement with as many partitions as were `chosen`, or as the largest parent has. The
+    /// route is a parent's, if one has that many.
     pub fn for_parents(chosen: Option<usize>, parents: &[&Arc<Node>]) -> Self {
         let reducers = Reducers::inherited(chosen, parents);
-        let route = parents
-            .iter()
-            .find_map(|parent| Route::of(parent).filter(|_| reducers.matches(parent)));
+        let route = parents.iter().find_map(|parent| {
+            let route = Route::of(parent)?;
+            reducers.matches(parent).then_some(route)
+        });
         Self {
             route: route.cloned().unwrap_or(Route(None)),
             reducers,
         }
     }
 
+    /// The placement that `partitioner` asks for.
     pub fn by<P: Partitioner<K>>(partitioner: P) -> Self {
         let reducers = Reducers::exactly(partitioner.partitions());
-        let is_hash = TypeId::of::<P>() == TypeId::of::<HashPartitioner>();
-        Self {
-            route: Route((!is_hash).then(|| Arc::new(partitioner) as _)),
-            reducers,
-        }
+        // Wide steps hash by default, and a `HashPartitioner` must count as the same route.
+        let route = if TypeId::of::<P>() == TypeId::of::<HashPartitioner>() {
+            Route(None)
+        } else {
+            Route(Some(Arc::new(partitioner)))
+        };
+        Self { route, reducers }
     }
 
+    /// Whether the keys of `node` are known to be placed this way already.
     pub fn holds_for(&self, node: &Arc<Node>) -> bool {
         Route::of(node).is_some_and(|route| route.equals(&self.route))
             && self.reducers.matches(node)
@@ -200,9 +207,9 @@ impl<K: Record + Hash> Placement<K> {
 impl<K: Hash + 'static> Route<K> {
     #[inline]
     fn partition(&self, key: &K, partitions: usize) -> usize {
-        self.0.as_ref().map_or_else(
-            || hash_partition(key, partitions),
-            |custom| custom.partition_of(key),
-        )
+        match &self.0 {
+            Some(custom) => custom.partition_of(key),
+            None => hash_partition(key, partitions),
+        }
     }
 }

@@ -17,6 +17,7 @@ impl<T: Record> Rdd<T> {
         self.deal(Site::here("repartition"), partitions)
     }
 
+    /// [`repartition`](Self::repartition), under the name and the source line of `site`.
     pub(in crate::rdd) fn deal(&self, site: Site, partitions: usize) -> Self {
         let parent = self.clone();
         Self::resizable(move |chosen| {

@@ -12,8 +12,8 @@ impl<T: Record + Hash + Eq> Rdd<T> {
         let site = Site::here("distinct");
         let keys = self.as_keys(&site);
         Self::resizable(move |partitions| {
-            keys.once_each(&site, &Placement::for_parents(partitions, &[&keys.node]))
-                .without_values(&site)
+            let placement = Placement::for_parents(partitions, &[&keys.node]);
+            keys.distinct_keys(&site, &placement).without_values(&site)
         })
     }
 
@@ -25,8 +25,8 @@ impl<T: Record + Hash + Eq> Rdd<T> {
         let right = other.as_keys(&site);
         Self::resizable(move |partitions| {
             let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
-            let left = left.once_each(&site, &placement);
-            let right = right.once_each(&site, &placement);
+            let left = left.distinct_keys(&site, &placement);
+            let right = right.distinct_keys(&site, &placement);
             left.join_into(&right, &site.part("join"), partitions, false, Option::and)
                 .without_values(&site)
         })
@@ -39,15 +39,15 @@ impl<T: Record + Hash + Eq> Rdd<T> {
         let left = self.as_keys(&site);
         let right = other.as_keys(&site);
         Self::resizable(move |partitions| {
-            let right = right.once_each(
-                &site,
-                &Placement::for_parents(partitions, &[&left.node, &right.node]),
-            );
+            let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
+            let right = right.distinct_keys(&site, &placement);
+            // Unmatched right records are not kept, so `xor` passes only the unmatched left ones.
             left.join_into(&right, &site.part("join"), partitions, false, Option::xor)
                 .without_values(&site)
         })
     }
 
+    /// Each record as a key without a value.
     fn as_keys(&self, site: &Site) -> Rdd<(T, ())> {
         self.map_as(self.narrow(site.part("keys")), (), |(), record| {
             (record, ())
@@ -56,7 +56,8 @@ impl<T: Record + Hash + Eq> Rdd<T> {
 }
 
 impl<T: Record + Hash + Eq> Rdd<(T, ())> {
-    fn once_each(&self, site: &Site, placement: &Placement<T>) -> Self {
+    /// Each different key once, in the partition that `placement` gives it.
+    fn distinct_keys(&self, site: &Site, placement: &Placement<T>) -> Self {
         self.combine_at(
             site.part("unique"),
             placement,

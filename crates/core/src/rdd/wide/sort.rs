@@ -10,8 +10,9 @@ use crate::{
     rdd::{Chunks, Recipe},
 };
 
+/// How many keys the tasks together aim to sample for each partition of the result.
 const SAMPLES_PER_RANGE: usize = 100;
-const FEWEST_SAMPLES: usize = 256;
+const MIN_SAMPLES_PER_TASK: usize = 256;
 
 /// The order of `PartialOrd`, with what is not even equal to itself, such as NaN, after all else.
 #[inline]
@@ -21,8 +22,9 @@ pub(in crate::rdd) fn total_order<K: PartialOrd>(a: &K, b: &K) -> Ordering {
         .unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
 }
 
+/// [`total_order`], or its reverse.
 #[inline]
-fn directed<const IS_DESCENDING: bool, K: PartialOrd>(a: &K, b: &K) -> Ordering {
+fn directed_order<const IS_DESCENDING: bool, K: PartialOrd>(a: &K, b: &K) -> Ordering {
     if IS_DESCENDING {
         total_order(b, a)
     } else {
@@ -50,25 +52,29 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
         Self::resizable(move |partitions| parent.sort::<true>(site.clone(), partitions))
     }
 
+    /// Sorts by key into `partitions` ranges, or as many as this RDD has partitions.
     fn sort<const IS_DESCENDING: bool>(&self, site: Site, partitions: Option<usize>) -> Self {
         let reducers = Reducers::inherited(partitions, &[&self.node]);
         let (on_bounds, bounds) = self.sample_keys(&site, &reducers).summarise(
             site.part("bounds"),
             reducers.clone(),
-            |reducers, keys| range_bounds(keys, reducers.known(), directed::<IS_DESCENDING, K>),
+            |reducers, keys| {
+                range_bounds(keys, reducers.known(), directed_order::<IS_DESCENDING, K>)
+            },
         );
-        let after_bounds = Recipe::new(
-            self.context(),
-            site.part("by range"),
-            vec![self.dependency(), on_bounds],
-        )
-        .build(self.upstream(), |parent, partition, task| {
+
+        // This step only passes the records on, and makes the map stage wait for the bounds.
+        let dependencies = vec![self.dependency(), on_bounds];
+        let recipe = Recipe::new(self.context(), site.part("by range"), dependencies);
+        let after_bounds = recipe.build(self.upstream(), |parent, partition, task| {
             parent.compute(partition, task)
         });
+
         let shuffle = after_bounds.route(&site, reducers, false, bounds, |bounds, task, _| {
             let bounds = bounds.read(task)?;
             Ok(move |(key, _): &(K, V)| {
-                bounds.partition_point(|bound| directed::<IS_DESCENDING, K>(bound, key).is_le())
+                bounds
+                    .partition_point(|bound| directed_order::<IS_DESCENDING, K>(bound, key).is_le())
             })
         });
         let ranges = Self::received(shuffle.recipe(site.part("shuffle")), shuffle);
@@ -84,9 +90,9 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
                 if reducers.known() == 1 {
                     return Ok(Chunks::new(task, iter::empty()));
                 }
-                let mut sampler = Sampler::new(
-                    FEWEST_SAMPLES.max(SAMPLES_PER_RANGE * reducers.known() / parent.partitions()),
-                );
+
+                let task_share = SAMPLES_PER_RANGE * reducers.known() / parent.partitions();
+                let mut sampler = Sampler::new(MIN_SAMPLES_PER_TASK.max(task_share));
                 let mut records = 0;
                 for chunk in parent.compute(partition, task)? {
                     let chunk = chunk?;
@@ -95,6 +101,7 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
                         Ok::<K, Infallible>(chunk[position].0.clone())
                     });
                 }
+
                 let keys = sampler.finish();
                 let weight = records as f64 / keys.len() as f64;
                 Ok(Chunks::of(task, keys.into_iter().zip(iter::repeat(weight))))
@@ -102,10 +109,11 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
         )
     }
 
+    /// Sorts each partition by key. It is stable, and spills.
     pub(super) fn sort_partitions<const IS_DESCENDING: bool>(&self, recipe: Recipe) -> Self {
         recipe.build(self.upstream(), |parent, partition, task| {
             let mut sorter = Sorter::new(task.resources(), |a: &(K, V), b: &(K, V)| {
-                directed::<IS_DESCENDING, K>(&a.0, &b.0)
+                directed_order::<IS_DESCENDING, K>(&a.0, &b.0)
             });
             for chunk in parent.compute(partition, task)? {
                 sorter.extend(chunk?)?;
@@ -144,6 +152,7 @@ impl<T: Record> Rdd<T> {
         self.sort_keyed::<true, K>(Site::here("sort_by_descending"), key)
     }
 
+    /// Pairs each record with its key, sorts the pairs, and drops the keys.
     fn sort_keyed<const IS_DESCENDING: bool, K: Record + PartialOrd>(
         &self,
         site: Site,

@@ -1,5 +1,5 @@
 //! A small fact about a whole RDD, such as the bounds of a sort, that the tasks of a later stage
-//! reads.
+//! read.
 //!
 //! It is ordinary lineage: one task gathers each partition's part, and keeps its result in a
 //! shuffle. So it is lazy, is computed once, and is recovered like anything else.
@@ -16,6 +16,7 @@ use crate::{
     rdd::{Chunks, Code, State},
 };
 
+/// A task's handle to a summary, of which every task reads all the items.
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::rdd) struct Summary<U>(ShuffleReader, PhantomData<U>);
 
@@ -24,8 +25,8 @@ pub(in crate::rdd) struct Summary<U>(ShuffleReader, PhantomData<U>);
 pub(in crate::rdd) struct Shares<U>(ShuffleReader, PhantomData<U>);
 
 impl<T: Record> Rdd<T> {
-    /// `finish` is given all the records, in order. A step that reads the summary needs the
-    /// dependency.
+    /// A summary that `finish` makes of all the records, in order. A step that reads the summary
+    /// needs the dependency.
     pub(in crate::rdd) fn summarise<S: State, U: Record>(
         &self,
         site: Site,
@@ -36,7 +37,8 @@ impl<T: Record> Rdd<T> {
         (whole.dependency(), Summary(whole.reader(), PhantomData))
     }
 
-    /// The same, for a `finish` that gives one item for each of this RDD's partitions.
+    /// [`summarise`](Self::summarise), for a `finish` that gives one item for each of this RDD's
+    /// partitions.
     pub(in crate::rdd) fn summarise_each<U: Record>(
         &self,
         site: Site,
@@ -47,11 +49,12 @@ impl<T: Record> Rdd<T> {
         });
         let reducers = Reducers::inherited(None, &[self.node()]);
         let shares = numbered.route(&site, reducers, false, (), |(), _, _| {
-            Ok(|share: &(usize, U)| share.0)
+            Ok(|(partition, _): &(usize, U)| *partition)
         });
         (shares.dependency(), Shares(shares.reader(), PhantomData))
     }
 
+    /// An RDD of one partition, which holds what `finish` makes of all the records.
     fn in_one_task<S: State, U: Record>(
         &self,
         site: &Site,
@@ -60,16 +63,14 @@ impl<T: Record> Rdd<T> {
     ) -> Rdd<U> {
         let parts = self.gather(site);
         let state = (parts.reader(), state, Code::new(finish));
-        parts
-            .recipe(site.clone())
-            .build(state, |(parts, state, finish), _, task| {
-                Ok(Chunks::of(
-                    task,
-                    finish(&state, records_for(&parts, 0, task).into_vec()?).into_iter(),
-                ))
-            })
+        let recipe = parts.recipe(site.clone());
+        recipe.build(state, |(parts, state, finish), _, task| {
+            let records = records_for(&parts, 0, task).into_vec()?;
+            Ok(Chunks::of(task, finish(&state, records).into_iter()))
+        })
     }
 
+    /// A shuffle that sends every record to one reducer.
     fn gather(&self, site: &Site) -> Arc<Shuffle> {
         self.route(site, Reducers::exactly(1), false, (), |(), _, _| {
             Ok(|_: &T| 0)
@@ -78,14 +79,17 @@ impl<T: Record> Rdd<T> {
 }
 
 impl<U: Record> Summary<U> {
+    /// All the items of the summary.
     pub fn read(&self, task: &Task) -> Result<Vec<U>> {
         records_for(&self.0, 0, task).into_vec()
     }
 }
 
 impl<U: Record> Shares<U> {
+    /// The item of one partition.
     pub fn read(&self, partition: usize, task: &Task) -> Result<U> {
-        let mut own: Vec<(usize, U)> = records_for(&self.0, partition, task).into_vec()?;
-        Ok(own.pop().expect("each partition has a share").1)
+        let mut shares: Vec<(usize, U)> = records_for(&self.0, partition, task).into_vec()?;
+        let (_, share) = shares.pop().expect("each partition has a share");
+        Ok(share)
     }
 }
