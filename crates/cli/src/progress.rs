@@ -169,12 +169,14 @@ impl Progress {
         let mut tasks_done = finished_tasks as f64;
         let mut bytes = stage.bytes;
         let mut rows = stage.rows;
-        for (task, figures, input_bytes) in &running {
-            if task.stage != stage.id {
+        for attempt in &running {
+            if attempt.task.stage != stage.id {
                 continue;
             }
-            if *input_bytes > 0 {
-                tasks_done += (figures.bytes_read as f64 / *input_bytes as f64).min(0.99);
+            let figures = &attempt.figures;
+            if attempt.bytes_in_splits > 0 {
+                let share_read = figures.bytes_read as f64 / attempt.bytes_in_splits as f64;
+                tasks_done += share_read.min(0.99);
             }
             bytes += figures.bytes_read;
             rows += figures.records_read + figures.shuffle_records_read;

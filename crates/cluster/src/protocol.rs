@@ -3,7 +3,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use fatwood_core::internal::{ClusterSettings, ExecutorId, Order};
+use fatwood_core::internal::{ClusterSettings, ExecutorId, Order, SigningKey};
 use serde::{Deserialize, Serialize};
 
 /// An executor's first call to the driver. It sends an empty message, and gets a [`Welcome`].
@@ -24,6 +24,8 @@ pub struct Welcome {
     pub folder: Option<PathBuf>,
     /// Whether the driver listens beyond loopback, so that peers may be on other machines.
     pub is_open: bool,
+    /// The key with which the driver signs the functions in its stages.
+    pub signing_key: SigningKey,
 }
 
 /// What an executor tells the driver about itself when it joins.

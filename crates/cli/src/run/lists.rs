@@ -146,17 +146,18 @@ fn sort_key(item: &str, known: &[String], mut is_descending: bool) -> Column {
         let nulls = r"(?:\s+nulls\s+(?<nulls>first|last))?";
         Regex::new(&format!("(?is)^(?<key>.*?){direction}{nulls}$")).expect("it is valid")
     });
-    let parts = KEY.captures(item).expect("it matches any text");
 
-    // A column's own name may end in a word such as `desc`.
-    let mut key = if has_name(known, item) {
-        column(item, known)
-    } else {
-        if let Some(direction) = parts.name("direction") {
-            is_descending = direction.as_str().eq_ignore_ascii_case("desc");
-        }
-        column(&parts["key"], known)
-    };
+    // A column's own name may end in words such as `desc` or `nulls last`.
+    if has_name(known, item) {
+        let key = column(item, known);
+        return if is_descending { key.desc() } else { key };
+    }
+
+    let parts = KEY.captures(item).expect("it matches any text");
+    if let Some(direction) = parts.name("direction") {
+        is_descending = direction.as_str().eq_ignore_ascii_case("desc");
+    }
+    let mut key = column(&parts["key"], known);
     if is_descending {
         key = key.desc();
     }

@@ -12,7 +12,7 @@ use std::{
 
 use fatwood_core::{
     Error, Result,
-    internal::{ClusterSettings, Desk, ExecutorId, Executors, Master, Order},
+    internal::{ClusterSettings, DriverEndpoint, ExecutorId, Executors, Master, Order, SigningKey},
 };
 use parking_lot::Mutex;
 use roster::Roster;
@@ -37,7 +37,7 @@ const NETWORK_LOAD: usize = 4;
 /// The executors of one context, as its driver sees them.
 struct Cluster {
     roster: Arc<Roster>,
-    desk: Desk,
+    endpoint: DriverEndpoint,
     executor_wait: Duration,
     /// `None` once the cluster has stopped.
     running: Mutex<Option<Running>>,
@@ -64,9 +64,9 @@ impl Drop for Network {
 pub(crate) fn start(
     master: Master,
     settings: ClusterSettings,
-    desk: Desk,
+    endpoint: DriverEndpoint,
 ) -> Result<Arc<dyn Executors>> {
-    let cluster = Cluster::launch(&master, settings, desk).map_err(Error::Cluster)?;
+    let cluster = Cluster::launch(&master, settings, endpoint).map_err(Error::Cluster)?;
     match cluster.await_executors() {
         Ok(()) => Ok(cluster),
         Err(why) => {
@@ -81,7 +81,7 @@ impl Cluster {
     fn launch(
         master: &Master,
         mut settings: ClusterSettings,
-        desk: Desk,
+        endpoint: DriverEndpoint,
     ) -> Result<Arc<Self>, String> {
         let server = Server::bind(launch::address(master))?;
         let credentials = Credentials::generate()?;
@@ -89,7 +89,13 @@ impl Cluster {
             .map_err(|cause| format!("cannot start the network's threads: {cause}"))?;
         let handle = runtime.handle().clone();
         let network = Network(Some(runtime));
-        let launched = launch::start(master, &mut settings, server.address, &credentials, &desk)?;
+        let launched = launch::start(
+            master,
+            &mut settings,
+            server.address,
+            &credentials,
+            &endpoint,
+        )?;
 
         let roster = Arc::new(Roster::new());
         let timeout = settings.executor_timeout;
@@ -107,10 +113,13 @@ impl Cluster {
             settings,
             folder,
             is_open: !server.address.ip().is_loopback(),
+            // SAFETY: the key goes only to an executor that has authenticated itself and runs this
+            // build, as the transport checks before any call is handled, and only over TLS.
+            signing_key: unsafe { SigningKey::of_this_process() },
         });
         let service = Service {
             roster: roster.clone(),
-            desk: desk.clone(),
+            endpoint: endpoint.clone(),
             welcome,
         };
         let _runtime_guard = handle.enter();
@@ -118,7 +127,7 @@ impl Cluster {
 
         let cluster = Arc::new(Self {
             roster,
-            desk,
+            endpoint,
             executor_wait,
             running: Mutex::new(Some(Running { launched, network })),
         });
@@ -161,8 +170,8 @@ impl Cluster {
                 None => return,
             }
             match cluster.check_executors() {
-                Ok(()) => cluster.desk.tick(),
-                Err(why) => cluster.desk.fail_jobs(why),
+                Ok(()) => cluster.endpoint.tick(),
+                Err(why) => cluster.endpoint.fail_jobs(why),
             }
             drop(cluster);
             thread::sleep(TICK);

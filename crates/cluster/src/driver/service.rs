@@ -1,4 +1,4 @@
-//! The calls that executors make. The [`Desk`] may run the user's code, so it is never called on
+//! The calls that executors make. The [`DriverEndpoint`] may run the user's code, so it is never called on
 //! the network's threads.
 
 use std::{
@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use fatwood_core::internal::{Desk, Member};
+use fatwood_core::internal::{DriverEndpoint, ExecutorInfo};
 use futures::StreamExt;
 use serde_bytes::ByteBuf;
 use tokio::{sync::mpsc, task::spawn_blocking};
@@ -22,7 +22,7 @@ use crate::{
 /// The driver's handler of calls.
 pub(super) struct Service {
     pub roster: Arc<Roster>,
-    pub desk: Desk,
+    pub endpoint: DriverEndpoint,
     /// The encoded answer to every greeting.
     pub welcome: Bytes,
 }
@@ -36,8 +36,9 @@ impl Handler for Service {
             }
             ASK => {
                 let question = call.messages.only().await?;
-                let answer =
-                    spawn_blocking(move || encode(&self.desk.answer(question).map(ByteBuf::from)));
+                let answer = spawn_blocking(move || {
+                    encode(&self.endpoint.answer(question).map(ByteBuf::from))
+                });
                 answer.await.map(just).map_err(|error| cause(&error))
             }
             JOIN => self.join(call.from, call.messages).await,
@@ -60,7 +61,7 @@ impl Service {
             process: hello.process,
             outbox,
         });
-        let member = Member {
+        let member = ExecutorInfo {
             executor,
             host: hello.host,
             process: hello.process,
@@ -72,18 +73,18 @@ impl Service {
     }
 
     /// Tells the scheduler of an executor's joining, of each of its replies, and of its loss.
-    async fn follow(self: Arc<Self>, member: Member, mut replies: Incoming) {
+    async fn follow(self: Arc<Self>, member: ExecutorInfo, mut replies: Incoming) {
         let executor = member.executor;
         let host = member.host.clone();
-        let desk = self.desk.clone();
-        let _ = spawn_blocking(move || desk.joined(member)).await;
+        let endpoint = self.endpoint.clone();
+        let _ = spawn_blocking(move || endpoint.executor_joined(member)).await;
         self.roster.add_to_ready(1);
 
         let why = loop {
             match replies.next().await {
                 Ok(reply) => {
-                    let desk = self.desk.clone();
-                    spawn_blocking(move || desk.hear(executor, reply));
+                    let endpoint = self.endpoint.clone();
+                    spawn_blocking(move || endpoint.attempt_ended(executor, reply));
                 }
                 Err(why) => break why,
             }
@@ -93,7 +94,7 @@ impl Service {
         let is_loss = self.roster.remove(executor);
         if is_loss {
             let why = format!("its connection from {host} ended ({why})");
-            spawn_blocking(move || self.desk.lost(executor, &why));
+            spawn_blocking(move || self.endpoint.executor_lost(executor, &why));
         }
     }
 }

@@ -14,7 +14,7 @@ use std::{
 };
 
 use contact::Contact;
-use fatwood_core::internal::Worker;
+use fatwood_core::internal::Executor;
 use fatwood_shuffle::internal::Resources;
 use futures::StreamExt;
 use link::{Links, Peers};
@@ -108,6 +108,10 @@ async fn work(contact: Contact) -> Result<(), Ending> {
         ))
     };
 
+    // SAFETY: the key is that of the driver, which has authenticated itself, and which welcomes
+    // only executors that run its own build.
+    unsafe { welcome.signing_key.adopt() };
+
     exit_on_signals().map_err(|error| Ending::Refused(error.to_string()))?;
     raise_open_file_limit();
     let resources = RESOURCES.get_or_init(|| Arc::new(welcome.settings.resources(memory, threads)));
@@ -139,20 +143,20 @@ async fn work(contact: Contact) -> Result<(), Ending> {
     let id = news.next().await.map_err(lost)?;
     let links = Box::new(Links::new(client, outbox, peers.clone()));
     let is_driver_remote = !driver.ip().is_loopback();
-    let worker = Worker::start(id, threads, resources.clone(), links, is_driver_remote)
+    let executor = Executor::start(id, threads, resources.clone(), links, is_driver_remote)
         .map_err(|error| Ending::Refused(error.to_string()))?;
     server
         .serve(
             &credentials,
             timeout,
-            Arc::new(BlockService(worker.clone())),
+            Arc::new(BlockService(executor.clone())),
         )
         .map_err(Ending::Refused)?;
 
     loop {
         match news.next().await.map_err(lost)? {
             News::Order(order) => {
-                if let Some(freed) = worker.obey(order) {
+                if let Some(freed) = executor.obey(order) {
                     // Dropping what the order has freed may block.
                     spawn_blocking(|| drop(freed));
                 }
@@ -205,7 +209,7 @@ fn listen_address(driver: SocketAddr, is_open: bool) -> SocketAddr {
 }
 
 /// Serves this executor's outputs to its peers.
-struct BlockService(Arc<Worker>);
+struct BlockService(Arc<Executor>);
 
 impl Handler for BlockService {
     async fn handle(self: Arc<Self>, call: Call) -> Result<Messages, String> {

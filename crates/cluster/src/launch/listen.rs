@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use fatwood_core::internal::Desk;
+use fatwood_core::internal::DriverEndpoint;
 
 use super::{Expected, Launched};
 use crate::transport::Credentials;
@@ -11,13 +11,13 @@ use crate::transport::Credentials;
 pub(super) fn start(
     address: SocketAddr,
     credentials: &Credentials,
-    desk: &Desk,
+    endpoint: &DriverEndpoint,
 ) -> Result<Launched, String> {
     let path = Credentials::default_path(address.port())?;
     let file = credentials
         .publish(&path)
         .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
-    desk.listening(address.to_string(), file.to_path_buf());
+    endpoint.listening(address.to_string(), file.to_path_buf());
     let advice = format!(
         "start one with --driver {address}, where it can read {}",
         file.display()

@@ -16,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fatwood_core::internal::{ClusterSettings, Desk, Master, MasterKind};
+use fatwood_core::internal::{ClusterSettings, DriverEndpoint, Master, MasterKind};
 use program::Program;
 
 use crate::transport::Credentials;
@@ -61,10 +61,10 @@ pub fn start(
     settings: &mut ClusterSettings,
     address: SocketAddr,
     credentials: &Credentials,
-    desk: &Desk,
+    endpoint: &DriverEndpoint,
 ) -> Result<Launched, String> {
     match &master.kind {
-        MasterKind::Listen(_) => listen::start(address, credentials, desk),
+        MasterKind::Listen(_) => listen::start(address, credentials, endpoint),
         MasterKind::Ray => ray::start(master.executors, settings, address.port(), credentials),
         MasterKind::Slurm => slurm::start(master.executors, settings, address.port(), credentials),
         _ => local::start(master.executors, settings, address, credentials),

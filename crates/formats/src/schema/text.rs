@@ -296,9 +296,16 @@ impl Parser<'_> {
         }
     }
 
-    /// Reads `tokens` in turn, and stops at the first that is not next. Those before it stay read.
+    /// Reads `tokens` if all of them come next, and otherwise reads nothing.
     fn take_all(&mut self, tokens: &[&str]) -> bool {
-        tokens.iter().all(|token| self.take(token))
+        let start = self.rest;
+        for token in tokens {
+            if !self.take(token) {
+                self.rest = start;
+                return false;
+            }
+        }
+        true
     }
 
     fn is_at_end(&self) -> bool {

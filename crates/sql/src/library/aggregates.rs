@@ -241,7 +241,7 @@ fn min_by_or_max_by(f: Invocation) -> Result<Typed> {
 
 /// `first(value, ignore_nulls)` and `last`, of a group or of a window's frame.
 fn first_or_last(mut f: Invocation) -> Result<Typed> {
-    if f.arguments.get(1) == Some(&Typed::literal(true)) {
+    if f.arguments.len() > 1 && f.literal_boolean(1)? {
         f.over.ignores_nulls = true;
     }
     let is_last = f.name.starts_with("last");

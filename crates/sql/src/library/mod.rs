@@ -42,7 +42,7 @@ pub(crate) use aggregates::Over;
 pub(crate) use arrays::zip_by_names;
 use datafusion::{
     arrow::{array::ArrayRef, datatypes::DataType},
-    common::tree_node::TreeNode,
+    common::{ScalarValue, tree_node::TreeNode},
     logical_expr::{Expr, ScalarUDF},
 };
 pub(crate) use lambdas::{HIGHER_ORDER, Lambdas, Surroundings, higher_order, with_one_value};
@@ -362,6 +362,14 @@ impl Invocation {
         self.folded(position)?
             .as_integer()
             .ok_or_else(|| self.needs_literal(position))
+    }
+
+    /// The value of an argument that must be a constant boolean.
+    fn literal_boolean(&self, position: usize) -> Result<bool> {
+        match self.folded(position)?.expr.as_literal() {
+            Some(ScalarValue::Boolean(Some(value))) => Ok(*value),
+            _ => Err(self.needs_literal(position)),
+        }
     }
 
     /// The error for an argument that must be a literal, and is not.

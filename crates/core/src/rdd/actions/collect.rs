@@ -6,9 +6,9 @@ use fatwood_shuffle::internal::{MapOutput, RecordWriter, decode_records};
 
 use crate::{
     Rdd, Record, Result,
-    execution::Job,
-    lineage::{Partitions, Portion, Site},
-    rdd::Chunks,
+    lineage::{Partitions, Portion},
+    rdd::{Chunks, Job},
+    step::Site,
 };
 
 /// Each round of `take` runs this many times the partitions of all rounds before it.

@@ -1,6 +1,6 @@
 //! Running closures for their effects. After a failure, an effect happens again.
 
-use crate::{BoxError, Error, Partition, Rdd, Record, Result, execution::Purpose, lineage::Site};
+use crate::{BoxError, Error, Partition, Rdd, Record, Result, rdd::Purpose, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// Calls `f` with each record, in the tasks. A task that is retried calls it again for the same

@@ -5,11 +5,12 @@ use std::iter;
 
 use crate::{
     Rdd, Record, Result,
-    lineage::{Reducers, Site},
+    lineage::Reducers,
     rdd::{
         Chunks, Code,
         wide::{Combine, reducing, starting_from},
     },
+    step::Site,
 };
 
 /// How many values one task of `tree_aggregate` merges, and the caller at the end.

@@ -4,8 +4,8 @@ use std::{collections::HashMap, hash::Hash};
 
 use crate::{
     Rdd, Record, Result,
-    lineage::Site,
     rdd::wide::{Placement, reducing},
+    step::Site,
 };
 
 impl<T: Record + Hash + Eq> Rdd<T> {

@@ -21,8 +21,9 @@ pub use stats::{Number, Stats};
 use super::{Chunks, Code, Rdd, Record, State};
 use crate::{
     Result,
-    execution::{Job, Purpose, Task},
-    lineage::Site,
+    executor::Task,
+    rdd::{Job, Purpose},
+    step::Site,
 };
 
 impl<T: Send + 'static> Rdd<T> {

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 
 use crate::{
     Rdd, Record, Result,
-    lineage::Site,
     rdd::{Code, narrow::seeded, wide::total_order},
+    step::Site,
 };
 
 impl<T: Record> Rdd<T> {

@@ -11,9 +11,9 @@ use fatwood_formats::internal::{Destination, Mode, Part, PartSink, StagedOutput}
 
 use crate::{
     Rdd, Result,
-    execution::Task,
-    lineage::Site,
+    executor::Task,
     rdd::{Chunks, State},
+    step::Site,
 };
 
 /// Where to save an RDD. A path converts into it.

@@ -9,7 +9,7 @@ use fatwood_formats::{
     },
 };
 
-use crate::{Error, Output, Rdd, Record, Result, lineage::Site};
+use crate::{Error, Output, Rdd, Record, Result, step::Site};
 
 impl<T: Record> Rdd<T> {
     /// Writes CSV with a header. The columns are a struct's fields, `_1`, `_2` and so on for a

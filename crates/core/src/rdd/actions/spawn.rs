@@ -10,7 +10,7 @@ use std::{
 
 use futures_channel::oneshot;
 
-use crate::{Error, Rdd, Result, execution::JobGroup, lineage::unwound};
+use crate::{Error, Rdd, Result, context::JobGroup, step::unwound};
 
 impl<T: 'static> Rdd<T> {
     /// Calls `action` on a thread of its own, so that the caller can await it or cancel it. It

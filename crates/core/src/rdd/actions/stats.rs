@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Rdd, Result, lineage::Site, rdd::wide::total_order};
+use crate::{Rdd, Result, rdd::wide::total_order, step::Site};
 
 /// A number that [`Rdd::stats`] can describe.
 pub trait Number: Send + 'static {

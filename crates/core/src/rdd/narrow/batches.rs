@@ -1,10 +1,6 @@
 //! What the structured API builds its typed steps from.
 
-use crate::{
-    Context, Error, Rdd, Record, Result,
-    lineage::{Partitions, Site},
-    rdd::Recipe,
-};
+use crate::{Context, Error, Rdd, Record, Result, lineage::Partitions, rdd::Recipe, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// What `f` makes of each chunk.

@@ -2,8 +2,9 @@
 
 use crate::{
     Rdd,
-    lineage::{Determinism, Partitions, Portion, Site},
+    lineage::{Partitions, Portion},
     rdd::{Chunks, Recipe},
+    step::{Determinism, Site},
 };
 
 impl<T: Clone + Send + 'static> Rdd<T> {

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use crate::{
     Rdd,
-    lineage::{Partitions, Portion, Site},
+    lineage::{Partitions, Portion},
     rdd::{Chunks, sources::part_of},
+    step::Site,
 };
 
 impl<T: Send + 'static> Rdd<T> {

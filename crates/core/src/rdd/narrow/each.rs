@@ -1,6 +1,6 @@
 //! Steps that look at one record at a time.
 
-use crate::{Rdd, Record, lineage::Site};
+use crate::{Rdd, Record, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// Applies `f` to each record.

@@ -1,7 +1,7 @@
 //! Steps whose closures can fail. The task is retried, and then the action returns the error with
 //! its place.
 
-use crate::{BoxError, Error, Rdd, Record, lineage::Site};
+use crate::{BoxError, Error, Rdd, Record, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// [`map`](Self::map), for a closure that can fail. [`Error::closure_error`] gives its error

@@ -1,6 +1,6 @@
 //! Making pairs, changing their values, and taking them apart.
 
-use crate::{Rdd, Record, lineage::Site};
+use crate::{Rdd, Record, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// Pairs each record with its key. To give the closure state, use [`map_with`](Self::map_with).

@@ -4,8 +4,8 @@ use std::{fmt, panic, sync::Arc, vec};
 
 use crate::{
     BoxError, Error, Rdd, Record,
-    lineage::Site,
     rdd::{Chunks, Code},
+    step::Site,
 };
 
 /// The records of one partition, read as they are asked for.

@@ -14,9 +14,9 @@ use std::{
 
 use crate::{
     Error, Rdd, Result,
-    execution::Task,
-    lineage::Site,
+    executor::Task,
     rdd::{CHUNK, Chunks},
+    step::Site,
 };
 
 /// How often a task that is waiting for its program looks whether it has been cancelled.

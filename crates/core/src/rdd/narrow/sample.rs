@@ -7,8 +7,9 @@ use fatwood_shuffle::internal::hash_partition;
 
 use crate::{
     Error, Rdd, Record,
-    lineage::{Determinism, Partitions, Reducers, Site},
+    lineage::{Partitions, Reducers},
     rdd::{Chunks, Partition, Recipe},
+    step::{Determinism, Site},
 };
 
 /// The random numbers of one partition. Each partition has its own stream, so that neighbouring

@@ -2,8 +2,9 @@
 
 use crate::{
     Rdd,
-    lineage::{Partitions, Portion, Site},
+    lineage::{Partitions, Portion},
     rdd::Recipe,
+    step::Site,
 };
 
 impl<T: Send + 'static> Rdd<T> {

@@ -4,8 +4,9 @@ use std::{iter, ops::Range};
 
 use crate::{
     Error, Rdd, Result,
-    lineage::{Partitions, Site},
+    lineage::Partitions,
     rdd::{Chunks, Partition, Recipe},
+    step::Site,
 };
 
 impl<T: Send + 'static> Rdd<T> {

@@ -13,9 +13,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::part_of;
 use crate::{
     Context, Rdd, Result,
-    lineage::{Partitions, Site},
-    rdd::{Chunks, Code, Recipe, State},
-    remote::Supply,
+    lineage::Partitions,
+    rdd::{Chunks, Code, Recipe, State, Supply},
+    step::Site,
 };
 
 /// What a source's tasks know of its files. It is empty until the files are listed.

@@ -3,7 +3,7 @@
 use fatwood_formats::{Files, internal::typed};
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Rdd, lineage::Site};
+use crate::{Context, Rdd, step::Site};
 
 impl Context {
     /// A `T` for each row of CSV files, whose separator and header are detected.

@@ -11,11 +11,11 @@ use fatwood_formats::{
 use super::word::Word;
 use crate::{
     Context, Rdd, Record, Result,
-    lineage::{Determinism, Site},
     rdd::{
         Chunks, Code,
         wide::{MapSide, Placement, reducing},
     },
+    step::{Determinism, Site},
 };
 
 /// Lines that closures borrow, so that none becomes a `String`. [`Context::text`] makes it.

@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::part_of;
 use crate::{
     Context, Rdd, Record,
-    execution::Task,
-    lineage::{Partitions, Site},
-    rdd::{CHUNK, Chunks, Code, Recipe, State},
-    remote::Supply,
+    executor::Task,
+    lineage::Partitions,
+    rdd::{CHUNK, Chunks, Code, Recipe, State, Supply},
+    step::Site,
 };
 
 impl Context {

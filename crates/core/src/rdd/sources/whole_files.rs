@@ -8,7 +8,7 @@ use fatwood_formats::{
     lines::{TextFile, TextOptions},
 };
 
-use crate::{Context, Rdd, lineage::Site};
+use crate::{Context, Rdd, step::Site};
 
 impl Context {
     /// The path and the text of each file, decompressed. Small files share a task.

@@ -7,8 +7,8 @@ use fatwood_shuffle::internal::Aggregation;
 use super::{Combine, Combiner, MapSide, Placement, reducing, starting_from};
 use crate::{
     Rdd, Record,
-    lineage::{Determinism, Site},
     rdd::{Chunks, Code},
+    step::{Determinism, Site},
 };
 
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {

@@ -17,7 +17,7 @@ pub(in crate::rdd) trait Combine<V, C>: State {
 
 /// [`Combine`], from two closures and their state.
 #[derive(Serialize, Deserialize)]
-#[serde(bound = "S: State")]
+#[serde(bound = "S: State, F: Sync + 'static, M: Sync + 'static")]
 pub(in crate::rdd) struct Combiner<S, F, M>(Arc<S>, Code<F>, Code<M>);
 
 impl<S, F, M> Combiner<S, F, M> {

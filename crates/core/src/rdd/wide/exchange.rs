@@ -6,9 +6,10 @@ use fatwood_shuffle::internal::{RecordWriter, decode_records};
 
 use crate::{
     Error, Rdd, Record, Result,
-    execution::Task,
-    lineage::{Reducers, Shuffle, ShuffleReader, Site},
+    executor::Task,
+    lineage::{Reducers, Shuffle, ShuffleReader},
     rdd::{Chunks, Code, Recipe, State},
+    step::Site,
 };
 
 impl<T: Record> Rdd<T> {

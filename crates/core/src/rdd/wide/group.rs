@@ -7,8 +7,8 @@ use fatwood_shuffle::internal::Aggregation;
 use super::{Combiner, Placement};
 use crate::{
     Rdd, Record,
-    lineage::{Determinism, Site},
     rdd::{Chunks, Recipe},
+    step::{Determinism, Site},
 };
 
 impl<T: Record> Rdd<T> {

@@ -7,8 +7,8 @@ use fatwood_shuffle::internal::HashJoin;
 use super::group::Copartitioned;
 use crate::{
     Rdd, Record,
-    lineage::Site,
     rdd::{Chunks, Code},
+    step::Site,
 };
 
 /// A key's value on each side of a full join. At least one is there.

@@ -6,7 +6,7 @@ use std::{hash::Hash, mem};
 use fatwood_shuffle::internal::Table;
 use serde::Serialize;
 
-use crate::{Record, execution::Task, rdd::Chunks};
+use crate::{Record, executor::Task, rdd::Chunks};
 
 /// A table of about this many keys stays in the processor's cache.
 const CACHED_KEYS: usize = 50_000;

@@ -11,8 +11,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{
     Rdd, Record, Result,
-    lineage::{Node, Reducers, Site},
-    remote::{Sealed, Unseal, with_packer},
+    lineage::{Node, Reducers, with_packer},
+    protocol::{Sealed, Unseal},
+    step::Site,
 };
 
 /// A rule that gives each key a partition.
@@ -134,7 +135,7 @@ impl<K: 'static> Serialize for Route<K> {
     }
 }
 
-impl<'de, K> Deserialize<'de> for Route<K> {
+impl<'de, K: 'static> Deserialize<'de> for Route<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let custom = match Option::<Sealed<_>>::deserialize(deserializer)? {
             Some(sealed) => Some(sealed.open().map_err(de::Error::custom)?),

@@ -5,10 +5,7 @@ use std::hash::Hash;
 use fatwood_shuffle::internal::RoundRobin;
 
 use super::{Partitioner, Placement};
-use crate::{
-    Rdd, Record,
-    lineage::{Reducers, Site},
-};
+use crate::{Rdd, Record, lineage::Reducers, step::Site};
 
 impl<T: Record> Rdd<T> {
     /// Deals the records out evenly into `partitions` partitions.

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use super::{Placement, reducing};
-use crate::{Rdd, Record, lineage::Site};
+use crate::{Rdd, Record, step::Site};
 
 impl<T: Record + Hash + Eq> Rdd<T> {
     /// Each different record once.

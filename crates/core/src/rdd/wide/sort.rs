@@ -6,8 +6,9 @@ use fatwood_shuffle::internal::{Sampler, Sorter, range_bounds};
 
 use crate::{
     Rdd, Record,
-    lineage::{Reducers, Site},
+    lineage::Reducers,
     rdd::{Chunks, Recipe},
+    step::Site,
 };
 
 /// How many keys the tasks together aim to sample for each partition of the result.

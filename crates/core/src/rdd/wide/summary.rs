@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::exchange::records_for;
 use crate::{
     Rdd, Record, Result,
-    execution::Task,
-    lineage::{Dependency, Reducers, Shuffle, ShuffleReader, Site},
+    executor::Task,
+    lineage::{Dependency, Reducers, Shuffle, ShuffleReader},
     rdd::{Chunks, Code, State},
+    step::Site,
 };
 
 /// A task's handle to a summary, of which every task reads all the items.
