@@ -5,6 +5,8 @@ use std::{fmt, io};
 use arrow_schema::ArrowError;
 use serde::{Deserialize, Serialize};
 
+use crate::paths;
+
 /// How the message of a format's panic starts.
 const PANICKED: &str = "the format panicked: ";
 
@@ -124,7 +126,7 @@ impl Error {
     #[must_use]
     pub fn in_file(mut self, path: impl Into<String>) -> Self {
         if self.0.place.path.is_none() {
-            self.0.place.path = Some(crate::storage::shown(&path.into()).into_owned());
+            self.0.place.path = Some(paths::shown(&path.into()).into_owned());
         }
         self
     }

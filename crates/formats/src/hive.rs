@@ -14,8 +14,9 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 use crate::{
     Bounds, Error, Predicate, Result, Value,
     cells::{Candidates, Cell, CellOptions, Cells, Column, InferredType, Notation, calendar},
+    paths::beneath,
     schema::{self, WRITTEN_TYPES},
-    storage::beneath,
+    storage::names::is_partition,
 };
 
 /// How a folder's name spells a null.
@@ -24,44 +25,54 @@ const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &str = "\"#%'*/:=?\\{}[]^<>|";
 const UTC: &str = "+00:00";
 
-/// A column's name, and its value unless that is null.
-pub(crate) type Pair = (String, Option<String>);
-
-/// Whether a folder's `name` has the form `column=value`.
-pub(crate) fn is_partition(name: &str) -> bool {
-    name.find('=').is_some_and(|position| position > 0)
+/// What the name of one partition folder says: a column, and its value.
+pub(crate) struct PartitionValue {
+    pub column: String,
+    /// The value as text, unless it is null.
+    pub text: Option<String>,
 }
 
-/// The column and the value in the name of a partition folder.
-pub(crate) fn pair(name: &str) -> Option<Pair> {
-    let decode = |text: &str| {
-        percent_decode_str(text)
-            .decode_utf8()
-            .map_or_else(|_| text.to_owned(), Cow::into_owned)
-    };
-    if !is_partition(name) {
-        return None;
+impl PartitionValue {
+    /// The column and the value in a folder's `name`, if that is the name of a partition.
+    pub fn parse(name: &str) -> Option<Self> {
+        let decode = |text: &str| {
+            percent_decode_str(text)
+                .decode_utf8()
+                .map_or_else(|_| text.to_owned(), Cow::into_owned)
+        };
+        if !is_partition(name) {
+            return None;
+        }
+        let (column, text) = name.split_once('=')?;
+        Some(Self {
+            column: decode(column),
+            text: (text != NULL).then(|| decode(text)),
+        })
     }
-    let (key, value) = name.split_once('=')?;
-    Some((decode(key), (value != NULL).then(|| decode(value))))
 }
 
-/// The partitions of `folder`, from beneath `root` down.
-pub(crate) fn pairs(root: &str, folder: &str) -> Vec<Pair> {
-    beneath(root, folder).split('/').filter_map(pair).collect()
+/// The partition values of `folder`, from beneath `root` down.
+pub(crate) fn partition_values(root: &str, folder: &str) -> Vec<PartitionValue> {
+    beneath(root, folder)
+        .split('/')
+        .filter_map(PartitionValue::parse)
+        .collect()
 }
 
-/// The partitions of the folder that holds the file at `path`, from beneath `root` down.
-pub(crate) fn pairs_of_file(root: &str, path: &str) -> Vec<Pair> {
-    pairs(root, path.rsplit_once('/').map_or("", |(folder, _)| folder))
+/// The partition values of the folder that holds the file at `path`, from beneath `root` down.
+pub(crate) fn partition_values_of_file(root: &str, path: &str) -> Vec<PartitionValue> {
+    partition_values(root, path.rsplit_once('/').map_or("", |(folder, _)| folder))
 }
 
-/// The value that the innermost of `pairs` gives `column`, whose case does not matter.
-pub(crate) fn find<'a>(pairs: &'a [Pair], column: &str) -> Option<&'a Option<String>> {
-    pairs
+/// The text that the innermost of `values` gives `column`, whose case does not matter.
+pub(crate) fn value_of<'a>(
+    values: &'a [PartitionValue],
+    column: &str,
+) -> Option<&'a Option<String>> {
+    values
         .iter()
-        .rfind(|(key, _)| key.to_lowercase() == column.to_lowercase())
-        .map(|(_, value)| value)
+        .rfind(|value| value.column.to_lowercase() == column.to_lowercase())
+        .map(|value| &value.text)
 }
 
 /// The name of the folder for the value at `row` of a column. It is always one plain name, whatever
@@ -142,7 +153,7 @@ pub(crate) fn zone_other_than_utc(data_type: &DataType) -> Option<&str> {
 }
 
 /// The partition columns of some folders, in order, typed as the columns of a CSV are.
-pub(crate) fn describe(folders: impl Iterator<Item = Vec<Pair>>) -> Vec<Field> {
+pub(crate) fn describe(folders: impl Iterator<Item = Vec<PartitionValue>>) -> Vec<Field> {
     struct PartitionColumn {
         /// The name as the first folder spells it.
         name: String,
@@ -150,15 +161,15 @@ pub(crate) fn describe(folders: impl Iterator<Item = Vec<Pair>>) -> Vec<Field> {
     }
 
     let mut columns = IndexMap::new();
-    for (name, value) in folders.flatten() {
+    for PartitionValue { column: name, text } in folders.flatten() {
         let column = columns
             .entry(name.to_lowercase())
             .or_insert_with(|| PartitionColumn {
                 name,
                 values: BTreeSet::new(),
             });
-        if let Some(value) = value {
-            column.values.insert(value);
+        if let Some(text) = text {
+            column.values.insert(text);
         }
     }
     columns
@@ -257,7 +268,7 @@ pub(crate) fn restore_types(inferred: &mut [Field], part: &Schema) {
 
 /// Decodes a folder's value into an array of one row. Unless the column's type `is_given`, a value
 /// that the type would change is a schema conflict.
-pub(crate) fn value(field: &Field, text: Option<&str>, is_given: bool) -> Result<ArrayRef> {
+pub(crate) fn decode_value(field: &Field, text: Option<&str>, is_given: bool) -> Result<ArrayRef> {
     let Some(text) = text else {
         return Ok(new_null_array(field.data_type(), 1));
     };
@@ -290,17 +301,17 @@ pub(crate) fn value(field: &Field, text: Option<&str>, is_given: bool) -> Result
     }
 }
 
-/// False only if no row in a folder with these `pairs` can pass. `column` finds the field of a
-/// name.
+/// False only if no row in a folder with these partition `values` can pass. `column` finds the
+/// field of a name.
 pub(crate) fn may_match<'a>(
     predicate: &Predicate,
-    pairs: &[Pair],
+    values: &[PartitionValue],
     column: impl Fn(&str) -> Option<&'a Field>,
 ) -> bool {
     let bounds = |name: &str| {
         let field = column(name)?;
-        let text = find(pairs, name)?.as_deref();
-        let array = value(field, text, false).ok()?;
+        let text = value_of(values, name)?.as_deref();
+        let array = decode_value(field, text, false).ok()?;
         let known = Value::from_array(&array, 0);
         let nulls = array.logical_null_count() as u64;
         Some(Bounds {
@@ -310,7 +321,7 @@ pub(crate) fn may_match<'a>(
             rows: Some(1),
         })
     };
-    pairs.is_empty() || predicate.may_match(&|name| bounds(name).unwrap_or_default())
+    values.is_empty() || predicate.may_match(&|name| bounds(name).unwrap_or_default())
 }
 
 /// The value in a folder's name, as one record of one cell.

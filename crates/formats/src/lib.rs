@@ -37,30 +37,35 @@
     allow(unused)
 )]
 
+mod any_format;
 mod builtin;
 mod cells;
 mod codec;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod default_registry;
 mod error;
+mod folder;
 mod format;
 mod hive;
 mod input;
 mod journal;
 pub mod lines;
 mod linked;
+mod listing;
 mod notes;
 mod output;
 mod panics;
+mod paths;
 mod plugin;
+#[cfg(feature = "records")]
+mod records;
 mod registry;
+mod rejects;
 pub mod schema;
 mod source;
 pub mod splitters;
 mod storage;
-#[cfg(any(feature = "json", feature = "records"))]
-#[doc(hidden)]
-pub mod typed;
 
 pub use arrow_array;
 pub use arrow_schema;
@@ -78,6 +83,23 @@ pub use registry::Registry;
 pub use source::{Fetch, Source};
 pub use storage::FileInfo;
 
+/// Files and arrays as serde records, for fatwood's other crates.
+#[cfg(any(feature = "json", feature = "records"))]
+#[doc(hidden)]
+pub mod typed {
+    #[cfg(feature = "csv")]
+    pub use crate::builtin::csv::TypedCsv as Csv;
+    #[cfg(feature = "json")]
+    pub use crate::builtin::json::TypedJson as Json;
+    #[cfg(feature = "parquet")]
+    pub use crate::builtin::parquet::TypedParquet as Parquet;
+    pub use crate::input::Reader;
+    #[cfg(feature = "records")]
+    pub use crate::records::{
+        Builder, Columns, Decoder, Shape, array, fitted, row_type, value, values,
+    };
+}
+
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
@@ -86,20 +108,23 @@ pub mod internal {
     #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{
-        format::{About, AnyInput, AnyOutput, OptionSpec, Options, configured, options_of},
+        any_format::{AnyInput, AnyOutput},
+        folder::Folder,
+        format::{About, InputOptions, OptionSpec, Options, configured, options_of},
         hive::folder_name,
-        input::{InputOptions, Piece, Reading, Stream, Unparsed},
+        input::{Piece, Reading, Stream, Unparsed},
         journal::{Job, Journal, Lease, Sighting},
         linked::{Code, Function, SigningKey},
-        notes::{News, Notebook, Notes},
+        notes::{Notebook, Notes},
         output::{
             Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput,
             abandon_outputs, remove_folder, strangers_in, sweep_beside,
         },
         panics::panic_message,
         plugin::{ABI_VERSION, Library, Object, exported},
+        rejects::News,
         source::remove_copies,
-        storage::{Folder, observe_steps},
+        storage::observe_steps,
     };
 }
 

@@ -1,12 +1,14 @@
 //! The formats that a program knows.
-
-use std::{path::Path, sync::LazyLock};
+//!
+//! A registry is only a table. [`default_registry`](crate::default_registry) fills one with the
+//! built-in formats, and [`Registry::load_plugin`], in `plugin`, adds those of a library.
 
 use crate::{
-    Error, InputFormat, OutputFormat, Result, codec,
-    format::{About, AnyInput, AnyOutput},
-    plugin::Library,
-    storage,
+    Error, InputFormat, OutputFormat, Result,
+    any_format::{AnyInput, AnyOutput, FormatLibrary},
+    codec,
+    format::About,
+    paths, storage,
 };
 
 /// Formats by name, by file extension and by URL scheme. The default holds the built-in ones.
@@ -14,7 +16,7 @@ use crate::{
 pub struct Registry {
     inputs: Vec<AnyInput>,
     outputs: Vec<AnyOutput>,
-    plugins: Vec<&'static Library>,
+    plugins: Vec<&'static dyn FormatLibrary>,
 }
 
 impl std::fmt::Debug for Registry {
@@ -25,17 +27,6 @@ impl std::fmt::Debug for Registry {
             .field("inputs", &inputs)
             .field("outputs", &outputs)
             .finish()
-    }
-}
-
-impl Default for Registry {
-    fn default() -> Self {
-        static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| {
-            let mut registry = Registry::empty();
-            crate::builtin::register(&mut registry);
-            registry.built_in()
-        });
-        BUILT_IN.clone()
     }
 }
 
@@ -69,25 +60,12 @@ impl Registry {
         self
     }
 
-    /// Adds the formats of a library that was made with [`export_plugin!`](crate::export_plugin).
-    ///
-    /// Its code runs with all the rights of this process, in which it stays. A cluster's executors
-    /// are sent a copy. It may claim no name, extension or scheme that is taken. Loading the same
-    /// file again does nothing.
-    pub fn load_plugin(&mut self, library: impl AsRef<Path>) -> Result<&mut Self> {
-        let path = library.as_ref();
-        Library::load(path)
-            .and_then(|library| self.adopt(library))
-            .map_err(|error| error.in_file(path.to_string_lossy()))?;
-        Ok(self)
-    }
-
     /// Adds all the formats of a library that has been loaded, or none if any claims what is taken.
-    pub(crate) fn adopt(&mut self, library: &'static Library) -> Result<()> {
+    pub(crate) fn adopt(&mut self, library: &'static dyn FormatLibrary) -> Result<()> {
         if self
             .plugins
             .iter()
-            .any(|known| std::ptr::eq(*known, library))
+            .any(|known| std::ptr::addr_eq(*known, library))
         {
             return Ok(());
         }
@@ -204,7 +182,7 @@ impl Registry {
 
     /// The input format that claims a URL's scheme.
     pub fn source_for(&self, url: &str) -> Option<AnyInput> {
-        let (scheme, _) = storage::url(url)?;
+        let (scheme, _) = paths::url(url)?;
         self.inputs
             .iter()
             .rfind(|format| format.about().schemes.contains(&scheme))

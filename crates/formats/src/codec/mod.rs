@@ -10,7 +10,7 @@ use std::io::{self, Read, Write};
 pub(crate) use ahead::ReadAhead;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, paths};
 
 /// A way to compress a whole file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ const NAMES: [(Codec, &[&str]); 7] = [
 
 /// The format's extension and the codec of a path such as `a/b.CSV.gz`.
 pub(crate) fn extension_and_codec(path: &str) -> (Option<String>, Option<Codec>) {
-    let name = crate::storage::file_name(path).to_lowercase();
+    let name = paths::file_name(path).to_lowercase();
     let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
     let codec = extensions.last().copied().and_then(Codec::named);
     if codec.is_some() {
@@ -62,17 +62,24 @@ pub fn decompress<'a>(
         .decoder(compressed)
 }
 
+/// Whether `head` may be the start of a text, in any encoding that extends ASCII.
+pub fn is_text(head: &[u8]) -> bool {
+    !head
+        .iter()
+        .any(|byte| *byte < b' ' && !b"\t\n\r\x0c\x1b".contains(byte))
+}
+
 /// A sink that must be told when the file ends.
-pub(crate) trait Sink: Write + Send {
+pub(crate) trait FinishableSink: Write + Send {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-/// An encoder as a [`Sink`].
+/// An encoder as a [`FinishableSink`].
 #[allow(dead_code, reason = "every codec is optional")]
 struct Encoder<E> {
     encoder: E,
     /// Ends the compressed stream, and gives back the sink beneath it.
-    finish: fn(E) -> io::Result<Box<dyn Sink>>,
+    finish: fn(E) -> io::Result<Box<dyn FinishableSink>>,
 }
 
 impl<E: Write> Write for Encoder<E> {
@@ -85,7 +92,7 @@ impl<E: Write> Write for Encoder<E> {
     }
 }
 
-impl<E: Write + Send> Sink for Encoder<E> {
+impl<E: Write + Send> FinishableSink for Encoder<E> {
     fn finish(self: Box<Self>) -> io::Result<()> {
         let file = (self.finish)(self.encoder)?;
         file.finish()
@@ -123,7 +130,7 @@ impl Codec {
             [b'P', b'K', 3, 4, ..] => Self::Zip,
             [] => return None,
             // Fewer bytes could be the start of one of the signatures above.
-            _ if head.len() >= 6 && crate::lines::is_text(head) && !head.starts_with(b"BZ") => {
+            _ if head.len() >= 6 && is_text(head) && !head.starts_with(b"BZ") => {
                 return None;
             }
             _ => return extension_and_codec(path).1,
@@ -158,7 +165,7 @@ impl Codec {
     }
 
     /// A sink that compresses into `file`.
-    pub fn encoder(self, file: Box<dyn Sink>) -> Result<Box<dyn Sink>> {
+    pub fn encoder(self, file: Box<dyn FinishableSink>) -> Result<Box<dyn FinishableSink>> {
         Ok(match self {
             #[cfg(feature = "gzip")]
             Self::Gzip => Box::new(Encoder {

@@ -16,7 +16,8 @@ use sample::Sample;
 
 use crate::{
     Files, InputFormat, Options, OutputFormat, Registry, Result,
-    format::{AnyInput, AnyOutput, configured},
+    any_format::{AnyInput, AnyOutput},
+    format::configured,
     plugin::{Library, serving},
 };
 

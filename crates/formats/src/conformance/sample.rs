@@ -7,7 +7,7 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use tempfile::TempDir;
 
 use super::{Failure, Rule};
-use crate::{Depth, Files, Input, Result, Scan, Source, Value, codec, format::AnyInput};
+use crate::{Depth, Files, Input, Result, Scan, Source, Value, any_format::AnyInput, codec};
 
 /// The split size of a read that cuts nothing.
 pub(super) const WHOLE: u64 = u64::MAX;

@@ -7,7 +7,7 @@ use super::{
     sample::{Record, Sample, WHOLE, read_records, records},
 };
 use crate::{
-    Error, ErrorKind, Result, Scan, Split, format::AnyInput, input::Piece, plugin::Library,
+    Error, ErrorKind, Result, Scan, Split, any_format::AnyInput, input::Piece, plugin::Library,
 };
 
 /// The most splits that a sample is cut into. A file up to this size is thus cut at every byte.

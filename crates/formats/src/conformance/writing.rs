@@ -8,7 +8,7 @@ use super::{
     sample::{Sample, read_records},
     splits::some_sizes,
 };
-use crate::{Options, Result, Scan, format::AnyOutput, schema::convert};
+use crate::{Options, Result, Scan, any_format::AnyOutput, schema::convert};
 
 /// Checks that what `output` writes of the sample is read back. A failure is blamed on `rule`.
 pub(super) fn check(sample: &Sample, output: &AnyOutput, rule: Rule) -> Result<(), Failure> {

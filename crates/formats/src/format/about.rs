@@ -44,7 +44,7 @@ pub struct OptionSpec {
 }
 
 impl About {
-    pub(super) fn new(name: &str, extensions: &[&str], defaults: &impl Settings) -> Self {
+    pub(crate) fn new(name: &str, extensions: &[&str], defaults: &impl Settings) -> Self {
         let extensions = extensions
             .iter()
             .map(|extension| extension.trim_start_matches('.').to_lowercase())
@@ -63,7 +63,7 @@ impl About {
     }
 
     /// The options among `options` that this format has.
-    pub(super) fn known_options(&self, options: &Options) -> Options {
+    pub(crate) fn known_options(&self, options: &Options) -> Options {
         let mut known = Options::default();
         for (key, value) in options.clone().pairs() {
             if self.has_option(&key) {
@@ -78,7 +78,7 @@ impl About {
     ///
     /// A built-in format panics only where a library meets corrupt bytes, which is the file's
     /// fault.
-    pub(super) fn run<T>(
+    pub(crate) fn run<T>(
         &self,
         is_built_in: bool,
         place: &str,

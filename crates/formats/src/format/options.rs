@@ -1,7 +1,8 @@
-//! The settings that a user hands to a format, as text.
+//! The settings that a user hands to a format, as text, and those that every input has.
 
 use std::{collections::BTreeMap, fmt::Display};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Keys and values as the user typed them. Keys ignore case.
@@ -41,4 +42,13 @@ impl Options {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
+}
+
+/// The options that every input has.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct InputOptions {
+    /// The columns, such as id BIGINT, name STRING. Without it, they are inferred
+    pub(crate) schema: Option<String>,
+    /// Adds a column of this name, with each row's file
+    pub(crate) file_column: Option<String>,
 }

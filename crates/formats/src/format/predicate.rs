@@ -113,18 +113,21 @@ impl Predicate {
 
     /// A predicate that passes every row that this one does, and names only `known` columns. `None`
     /// passes everything.
-    pub(crate) fn within(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
+    pub(crate) fn restricted_to(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
         match self {
             Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
                 known(column).then(|| self.clone())
             }
             Self::And(parts) => {
-                let kept: Vec<Self> = parts.iter().filter_map(|part| part.within(known)).collect();
+                let kept: Vec<Self> = parts
+                    .iter()
+                    .filter_map(|part| part.restricted_to(known))
+                    .collect();
                 (!kept.is_empty()).then_some(Self::And(kept))
             }
             Self::Or(parts) => parts
                 .iter()
-                .map(|part| part.within(known))
+                .map(|part| part.restricted_to(known))
                 .collect::<Option<_>>()
                 .map(Self::Or),
         }

@@ -4,23 +4,13 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Description, Error, Options, Result,
-    format::configured,
+    format::{InputOptions, configured},
     schema::{self, declared, is_named},
 };
-
-/// The options that every input has.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct InputOptions {
-    /// The columns, such as id BIGINT, name STRING. Without it, they are inferred
-    schema: Option<String>,
-    /// Adds a column of this name, with each row's file
-    file_column: Option<String>,
-}
 
 /// The columns of an input, and where each gets its values.
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,11 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{InputOptions, Plan};
+use super::Plan;
 use crate::{
     Depth, Error, Input, InputFormat, Options, Registry, Result,
-    format::{AnyInput, options_of},
-    storage::{self, Listing},
+    any_format::AnyInput,
+    format::{InputOptions, options_of},
+    listing::Listing,
+    paths, storage,
 };
 
 /// A file, a folder, a glob or a URL, with any format and options that the user chose. A path
@@ -100,7 +102,7 @@ impl Files {
     /// The path as it may be shown, without any credentials in a web address.
     #[doc(hidden)]
     pub fn shown_path(&self) -> Cow<'_, str> {
-        storage::shown(&self.path)
+        paths::shown(&self.path)
     }
 
     /// Gives the files' columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is
@@ -160,13 +162,13 @@ impl Files {
             &self.path
         };
         let is_claimed = |format: &AnyInput| {
-            storage::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme))
+            paths::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme))
         };
         let mut listing = match (&format, &self.copy) {
             (Ok(format), _) if is_claimed(format) => {
                 let size = format
                     .with(&options)
-                    .and_then(|format| format.run(|code| code.measure(path)));
+                    .and_then(|format| format.call_guarded(|code| code.measure(path)));
                 let size = size.map_err(|error| error.in_file(path))?;
                 Listing::of_source(path, size.max(1))
             }
@@ -179,7 +181,7 @@ impl Files {
         }
 
         let plan = Plan {
-            path: storage::shown(path).into_owned(),
+            path: paths::shown(path).into_owned(),
             options,
             format,
         };

@@ -8,12 +8,13 @@ mod files;
 mod reading;
 mod recognition;
 mod split;
+#[cfg(any(feature = "json", feature = "records"))]
+mod typed;
 mod unparsed;
 
 use std::{fmt, sync::Arc};
 
 use arrow_schema::Schema;
-pub use columns::InputOptions;
 use columns::{Columns, Origin};
 pub use files::Files;
 pub use reading::{Piece, Reading, Stream};
@@ -21,14 +22,14 @@ use recognition::shared_format;
 use serde::{Deserialize, Serialize};
 pub use split::{FileRange, Split};
 use split::{OPEN_COST, Splitter};
+#[cfg(any(feature = "json", feature = "records"))]
+pub use typed::Reader;
 pub use unparsed::Unparsed;
 
 use crate::{
     Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate,
-    Registry, Result, RowFilter, Source,
-    format::{AnyInput, spread},
-    hive,
-    storage::{self, Listing},
+    Registry, Result, RowFilter, Source, any_format::AnyInput, format::spread, hive,
+    listing::Listing, paths, storage,
 };
 
 /// How many files their format is shown at [`Depth::SomeFiles`], which is for a caller that can
@@ -137,7 +138,7 @@ impl Input {
         let column = |name: &str| table.field_with_name(name).ok();
         let is_wanted = |folder: &str| {
             predicate.is_none_or(|predicate| {
-                hive::may_match(predicate, &hive::pairs(root, folder), column)
+                hive::may_match(predicate, &hive::partition_values(root, folder), column)
             })
         };
         let listing = before.clone().pruned(&is_wanted)?;
@@ -222,10 +223,10 @@ impl Input {
         let deepest = self
             .files()
             .iter()
-            .map(|file| hive::pairs_of_file(&self.0.listing.root, &file.path))
+            .map(|file| hive::partition_values_of_file(&self.0.listing.root, &file.path))
             .max_by_key(Vec::len)
             .unwrap_or_default();
-        deepest.into_iter().map(|(key, _)| key).collect()
+        deepest.into_iter().map(|value| value.column).collect()
     }
 
     /// How much of the data the schema rests on.
@@ -276,7 +277,7 @@ impl Input {
             .collect();
         let is_remote = large
             .first()
-            .is_some_and(|file| storage::is_remote(file.location()));
+            .is_some_and(|file| paths::is_remote(file.location()));
         let cuts_of_large = storage::in_parallel(&large, is_remote, |file| {
             self.cuts(file).map_err(|error| error.in_file(&file.path))
         })?;
@@ -302,7 +303,7 @@ impl Input {
             };
             split.hosts = reading
                 .format()
-                .run(|code| code.hosts(&reading.source(&first.file), first.wanted()))
+                .call_guarded(|code| code.hosts(&reading.source(&first.file), first.wanted()))
                 .map_err(|error| error.in_file(&first.file.path))?;
         }
         Ok(splits)
@@ -356,11 +357,13 @@ fn describe_files(plan: &Plan, listing: &Listing, depth: Depth) -> Result<(Readi
     };
     let format = format.with(&plan.options)?;
 
-    let listed_pairs = files
+    let listed_values = files
         .iter()
-        .map(|file| hive::pairs_of_file(root, &file.path));
-    let unlisted_pairs = listing.unlisted().map(|folder| hive::pairs(root, folder));
-    let mut partitions = hive::describe(listed_pairs.chain(unlisted_pairs));
+        .map(|file| hive::partition_values_of_file(root, &file.path));
+    let unlisted_values = listing
+        .unlisted()
+        .map(|folder| hive::partition_values(root, folder));
+    let mut partitions = hive::describe(listed_values.chain(unlisted_values));
     let given = columns::given_in_files(&plan.options, &partitions)?;
     let given = if format.about().takes_schema {
         given

@@ -16,12 +16,13 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Columns, Origin};
 use crate::{
     Batches, Error, FileInfo, FileRange, Options, ReadRequest, Result, Scan, Source, Split,
-    format::AnyInput,
+    any_format::AnyInput,
     hive,
     notes::Notebook,
     panics::{caught, lock},
+    paths::{self, file_name},
     schema::{is_named, stored::Arrangement},
-    storage::{self, Pending, file_name},
+    storage::Pending,
 };
 
 /// A local file up to this size is read in one go.
@@ -162,9 +163,10 @@ impl Reading {
             .unwrap_or_else(|| (0..origins.len()).collect());
         let schema = Arc::new(table.project(&wanted).map_err(Error::refused)?);
 
-        let pairs = hive::pairs_of_file(root, &file.info().path);
+        let folder_values = hive::partition_values_of_file(root, &file.info().path);
         let is_known = |key: &String| table.fields().iter().any(|field| is_named(field, key));
-        if let Some((key, _)) = pairs.iter().find(|(key, _)| !is_given && !is_known(key)) {
+        let mut folder_columns = folder_values.iter().map(|value| &value.column);
+        if let Some(key) = folder_columns.find(|key| !is_given && !is_known(key)) {
             return Err(Error::schema_conflict(format!(
                 "its folder has the new column {key}"
             )));
@@ -179,7 +181,10 @@ impl Reading {
         };
         let mut sources = Vec::new();
         for (field, &column) in schema.fields().iter().zip(&wanted) {
-            let source = match (origins[column], hive::find(&pairs, field.name())) {
+            let source = match (
+                origins[column],
+                hive::value_of(&folder_values, field.name()),
+            ) {
                 (Origin::FileName, _) => {
                     let path = StringViewArray::from(vec![&*file.info().path]);
                     ColumnSource::Constant(Arc::new(path))
@@ -193,7 +198,7 @@ impl Reading {
                 }
                 (_, in_folder) => {
                     let text = in_folder.and_then(Option::as_deref);
-                    ColumnSource::Constant(hive::value(field, text, *is_given)?)
+                    ColumnSource::Constant(hive::decode_value(field, text, *is_given)?)
                 }
             };
             sources.push(source);
@@ -204,7 +209,7 @@ impl Reading {
         let is_overridden = stored
             .fields()
             .iter()
-            .any(|field| hive::find(&pairs, field.name()).is_some());
+            .any(|field| hive::value_of(&folder_values, field.name()).is_some());
         if !is_overridden {
             self.push_down(scan, &sources, &mut request);
         }
@@ -221,7 +226,7 @@ impl Reading {
         request.predicate = scan
             .predicate
             .as_ref()
-            .and_then(|predicate| predicate.within(&is_stored));
+            .and_then(|predicate| predicate.restricted_to(&is_stored));
 
         let position = |column: usize| match sources[column] {
             ColumnSource::Read(position) => Some(position),
@@ -378,7 +383,7 @@ impl OpeningRange {
     }
 
     fn is_remote(&self) -> bool {
-        storage::is_remote(self.range.file.location())
+        paths::is_remote(self.range.file.location())
     }
 }
 

@@ -4,9 +4,7 @@
 use std::io::Read;
 
 use crate::{
-    Error, FileInfo, Registry, Result, Source,
-    format::AnyInput,
-    storage::{self, in_parallel},
+    Error, FileInfo, Registry, Result, Source, any_format::AnyInput, paths, storage::in_parallel,
 };
 
 /// How much of a file's start the formats are shown.
@@ -25,7 +23,7 @@ pub(crate) fn shared_format(
         .collect();
     let is_remote = unknown_by_name
         .first()
-        .is_some_and(|file| storage::is_remote(file.location()));
+        .is_some_and(|file| paths::is_remote(file.location()));
     let look =
         |file: &&FileInfo| by_content(registry, file).map_err(|error| error.in_file(&file.path));
     let mut formats_by_content = in_parallel(&unknown_by_name, is_remote, look)?.into_iter();
@@ -89,9 +87,9 @@ fn by_content(registry: &Registry, file: &FileInfo) -> Result<Option<AnyInput>> 
         return Ok(None);
     }
 
-    let name = storage::file_name(&file.path).to_lowercase();
+    let name = paths::file_name(&file.path).to_lowercase();
     for format in registry.inputs().rev() {
-        if format.run(|code| code.recognises(&name, &head))? {
+        if format.call_guarded(|code| code.recognises(&name, &head))? {
             return Ok(Some(format.clone()));
         }
     }

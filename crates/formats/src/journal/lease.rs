@@ -15,9 +15,7 @@ use super::{
     owner_of,
 };
 use crate::{
-    Error, FileInfo, Result,
-    error::unless_denied,
-    storage::{join, names::random_id},
+    Error, FileInfo, Result, error::unless_denied, paths::join, storage::names::random_id,
 };
 
 /// The name of the lease file in a job's folder.

@@ -11,15 +11,15 @@ use serde::Deserialize;
 use super::record::check_version;
 use crate::{
     Error, FileInfo, Result,
+    paths::{beneath, file_name, is_remote, join, parent},
     storage::{
-        self, Move, STAGING, Storage, beneath, file_name, in_parallel, is_remote, join,
-        names::{PartName, SUCCESS, is_hidden, is_unique_part, random_id, without_compression},
-        parent,
+        self, Move, STAGING, Storage, in_parallel,
+        names::{
+            PENDING, PartName, SUCCESS, is_hidden, is_unique_part, random_id, without_compression,
+        },
     },
 };
 
-/// The folder that holds a marker for each job that has not committed.
-pub(crate) const PENDING: &str = "_pending";
 /// The hidden folder to which a migration moves the files that are in doubt.
 const SET_ASIDE: &str = "_set-aside";
 

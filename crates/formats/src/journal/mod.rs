@@ -41,12 +41,13 @@ pub(crate) use record::Record;
 pub(crate) use watch::Watch;
 
 use crate::{
-    Result, hive,
-    storage::{self, STAGING, Storage, file_name, join, names::SUCCESS, parent},
+    Result,
+    paths::{file_name, join, parent},
+    storage::{
+        self, STAGING, Storage,
+        names::{JOURNAL, SUCCESS, is_partition},
+    },
 };
-
-/// The name of the journal inside its folder.
-pub(crate) const JOURNAL: &str = "_fatwood";
 
 /// The journal of one folder. It need not exist.
 #[derive(Clone)]
@@ -135,7 +136,7 @@ fn owner_of(name: &str) -> Option<&str> {
 pub(crate) fn enclosing_folders(folder: &str) -> Vec<&str> {
     let mut enclosing = Vec::new();
     let mut folder = folder.trim_end_matches('/');
-    while hive::is_partition(file_name(folder)) {
+    while is_partition(file_name(folder)) {
         folder = parent(folder);
         enclosing.push(folder);
     }

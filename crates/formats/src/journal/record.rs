@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, JOURNAL, Journal};
+use super::{Claim, Journal};
 use crate::{
     Error, FileInfo, Result,
+    paths::{is_remote, join, parent},
     storage::{
-        Content, Entry, Move, in_parallel, is_remote, join,
-        names::{SUCCESS, is_hidden},
-        parent,
+        Content, Entry, Move, in_parallel,
+        names::{JOURNAL, SUCCESS, is_hidden},
     },
 };
 

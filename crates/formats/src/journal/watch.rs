@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::{Claim, Journal, Record, legacy::Ledger};
 use crate::{
     FileInfo, Result,
-    storage::{Child, Entry, Stamp, beneath, join, names::SUCCESS},
+    paths::{beneath, join},
+    storage::{Child, Entry, Stamp, names::SUCCESS},
 };
 
 /// One folder, as it was before it was listed.

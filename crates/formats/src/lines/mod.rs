@@ -15,11 +15,11 @@ mod window;
 use std::ops::Range;
 
 pub use each::Line;
-pub(crate) use options::Decoding;
 pub use options::{RecordSize, TextOptions};
 pub use text_file::TextFile;
 pub use window::Window;
 
+pub use crate::codec::is_text;
 use crate::{Result, source::Fact};
 
 /// Reads the lines of one byte range, a block of whole lines at a time.
@@ -140,13 +140,6 @@ impl Lines {
         }
         Ok(self.block_length)
     }
-}
-
-/// Whether `head` may be the start of a text, in any encoding that extends ASCII.
-pub fn is_text(head: &[u8]) -> bool {
-    !head
-        .iter()
-        .any(|byte| *byte < b' ' && !b"\t\n\r\x0c\x1b".contains(byte))
 }
 
 /// The lines of a block without their endings, each with its position in the block.

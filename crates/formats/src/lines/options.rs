@@ -4,6 +4,8 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::notes::Decoding;
+
 /// How to read text. A format takes these options in with `#[serde(flatten)]`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -26,34 +28,26 @@ pub(super) enum InvalidBytes {
     Replace,
 }
 
-/// The options that decide which line an offset lies in. This is a part of the plugin interface.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Decoding {
-    encoding: Option<String>,
-    replaces_invalid_bytes: bool,
-}
-
-impl Decoding {
-    pub(super) fn of(options: &TextOptions) -> Self {
-        let replaces_invalid_bytes = options.invalid_bytes == InvalidBytes::Replace;
-        Self {
-            encoding: options.encoding.clone(),
-            replaces_invalid_bytes,
-        }
-    }
-
-    /// Options that decode a file in this way, and are otherwise the defaults.
-    pub fn options(&self) -> TextOptions {
-        let invalid_bytes = if self.replaces_invalid_bytes {
+impl TextOptions {
+    /// Options that decode a file as `decoding` says, and are otherwise the defaults.
+    pub(crate) fn from_decoding(decoding: &Decoding) -> Self {
+        let invalid_bytes = if decoding.replaces_invalid_bytes {
             InvalidBytes::Replace
         } else {
             InvalidBytes::Fail
         };
-        TextOptions {
-            encoding: self.encoding.clone(),
+        Self {
+            encoding: decoding.encoding.clone(),
             invalid_bytes,
-            ..TextOptions::default()
+            ..Self::default()
+        }
+    }
+
+    /// How these options decode a file.
+    pub(super) fn decoding(&self) -> Decoding {
+        Decoding {
+            encoding: self.encoding.clone(),
+            replaces_invalid_bytes: self.invalid_bytes == InvalidBytes::Replace,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{Decoding, TextOptions, Window, decode::Decoded, options::InvalidBytes};
+use super::{TextOptions, Window, decode::Decoded, options::InvalidBytes};
 use crate::{Cuts, Error, ErrorKind, Result, Source, notes::Note, source::Fact};
 
 /// A [`Source`] as UTF-8. Offsets count the bytes of that UTF-8.
@@ -167,7 +167,7 @@ impl TextFile {
             rejects: rejects.clone(),
             offset,
             why: error.to_string(),
-            decoding: Decoding::of(&self.options),
+            decoding: self.options.decoding(),
             record: record.to_vec(),
         })?;
         if is_noted || self.is_describing {

@@ -18,7 +18,8 @@ use tempfile::TempDir;
 use super::{Part, inside::text_of};
 use crate::{
     Error, Result,
-    storage::{self, Move, STAGING, copy_permissions, host, join, names::SUCCESS, step},
+    paths::{self, join},
+    storage::{self, Move, STAGING, copy_permissions, host, names::SUCCESS, step},
 };
 
 /// A write that is staged in a hidden folder beside its target. Dropping it removes all that has
@@ -182,7 +183,7 @@ fn locked_folder(parent: &Path) -> io::Result<(TempDir, File)> {
 
 /// Removes what killed jobs have staged beside `path`, if that is local.
 pub fn sweep_beside(path: &str) {
-    if storage::is_remote(path) {
+    if paths::is_remote(path) {
         return;
     }
     if let Ok(target) = target(path)

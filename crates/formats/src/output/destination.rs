@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Options, Result,
+    any_format::AnyOutput,
     codec::{self, Codec},
-    format::{AnyOutput, configured},
+    format::configured,
     storage::{self, Entry},
 };
 

@@ -12,8 +12,13 @@ use super::{
 use crate::{
     Error, Result,
     error::unless_denied,
-    journal::{JOURNAL, Journal, Lease, Proposal, Sighting, enclosing_folders, legacy},
-    storage::{self, Folder, beneath, is_remote, join, names::SUCCESS},
+    folder::Folder,
+    journal::{Journal, Lease, Proposal, Sighting, enclosing_folders, legacy},
+    paths::{beneath, is_remote, join},
+    storage::{
+        self,
+        names::{JOURNAL, SUCCESS},
+    },
 };
 
 /// A write whose parts are staged in the folder's journal. Dropping it removes them.

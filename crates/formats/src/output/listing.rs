@@ -3,13 +3,12 @@
 use crate::{
     Error, FileInfo, Result,
     error::unless_denied,
-    hive,
-    journal::{Claim, JOURNAL, Journal, legacy::PENDING},
+    journal::{Claim, Journal},
+    listing::table_kind,
+    paths::{beneath, file_name, is_remote, join, parent},
     storage::{
-        self, Child, Entry, STAGING, Storage, beneath, file_name, in_parallel, is_link, is_remote,
-        join,
-        names::{SUCCESS, is_hidden, is_unfinished},
-        parent, table_kind,
+        self, Child, Entry, STAGING, Storage, in_parallel, is_link,
+        names::{JOURNAL, PENDING, SUCCESS, is_hidden, is_partition, is_unfinished},
     },
 };
 
@@ -134,9 +133,8 @@ fn visit(storage: &dyn Storage, top: &str, folder: &str) -> Result<Visit> {
                 contents.with_staging.push(folder.to_owned())
             }
             Some(Entry::Folder) => {
-                let is_wanted = is_temporary
-                    || name == TEMPORARY
-                    || (hive::is_partition(&name) && !is_hidden(&name));
+                let is_wanted =
+                    is_temporary || name == TEMPORARY || (is_partition(&name) && !is_hidden(&name));
                 if is_wanted && !is_link(&path) {
                     subfolders.push(path);
                 } else if !is_temporary

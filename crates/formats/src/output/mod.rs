@@ -30,12 +30,12 @@ pub use retire::{Baseline, remove_folder, strangers_in};
 
 use crate::{
     Error, Input, Result, Source,
-    format::AnyOutput,
-    hive,
+    any_format::AnyOutput,
     panics::lock,
+    paths::{self, file_name, is_remote, join},
     storage::{
-        self, Entry, Move, STAGING, file_name, is_link, is_remote, join,
-        names::{EMPTY, JOB_ID_LENGTH, random_id},
+        self, Entry, Move, STAGING, is_link,
+        names::{EMPTY, JOB_ID_LENGTH, is_partition, random_id},
     },
 };
 
@@ -130,7 +130,7 @@ impl StagedOutput {
             let folder = inside.staging();
             (Protocol::Inside(Box::new(inside)), folder)
         } else if is_remote(path) {
-            let folder = join(storage::parent(path), &format!("{STAGING}{job}"));
+            let folder = join(paths::parent(path), &format!("{STAGING}{job}"));
             (
                 Protocol::Upload(Relay {
                     folder: folder.clone(),
@@ -194,7 +194,7 @@ impl StagedOutput {
             let read: HashSet<&str> = input
                 .files()
                 .iter()
-                .map(|file| storage::beneath(input.path(), &file.path))
+                .map(|file| paths::beneath(input.path(), &file.path))
                 .collect();
             inside.known.retain(|name| read.contains(&**name));
         }
@@ -347,7 +347,7 @@ fn check_place(destination: &Destination) -> Result<bool> {
         Some(Entry::File(_)) if !overwrites => return Err(Error::refused(EXISTS)),
         _ => {}
     }
-    if overwrites && hive::is_partition(file_name(bare)) && is_link(bare) {
+    if overwrites && is_partition(file_name(bare)) && is_link(bare) {
         return Err(Error::refused(
             "this partition is a link, and nothing is deleted through a link",
         ));

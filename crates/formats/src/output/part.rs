@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     BatchWriter, Error, Options, Result,
-    codec::{Codec, Sink},
-    format::AnyOutput,
+    any_format::AnyOutput,
+    codec::{Codec, FinishableSink},
+    paths,
     storage::{
         self,
         names::{ATTEMPT_ID_LENGTH, random_id},
@@ -42,7 +43,7 @@ pub struct Part {
 
 /// A part that is being written. Its errors name the output.
 pub struct PartSink {
-    sink: Box<dyn Sink>,
+    sink: Box<dyn FinishableSink>,
     part: Part,
     target: String,
     options: Options,
@@ -56,20 +57,20 @@ impl PartWriter {
 
     /// Starts a part that has `number`, which may be a word, in its name.
     pub(super) fn open_named(&self, number: &str, folder: &str) -> Result<PartSink> {
-        if !storage::is_remote(&self.folder) {
+        if !paths::is_remote(&self.folder) {
             let unseen =
                 |error| storage::unseen("the output's folder", error).in_file(&self.target);
             std::fs::metadata(&self.folder).map_err(unseen)?;
         }
 
         let attempt = random_id(ATTEMPT_ID_LENGTH);
-        let name = storage::join(
+        let name = paths::join(
             folder,
             &format!("part-{number}-{}-{attempt}.{}", self.job, self.extension),
         );
         // One task may write to very many partitions, and all its parts are staged in one folder.
         let staged = format!("{number}-{attempt}{}.staged", random_id(ATTEMPT_ID_LENGTH));
-        let path = storage::join(&self.folder, &staged);
+        let path = paths::join(&self.folder, &staged);
         let file = storage::for_path(&path)?.create(&path);
         self.sink(file, Part { name, staged })
     }
@@ -80,7 +81,7 @@ impl PartWriter {
     }
 
     /// Wraps a newly created `file` in the output's codec.
-    fn sink(&self, file: Result<Box<dyn Sink>>, part: Part) -> Result<PartSink> {
+    fn sink(&self, file: Result<Box<dyn FinishableSink>>, part: Part) -> Result<PartSink> {
         let sink = match self.codec {
             Some(codec) => file.and_then(|file| codec.encoder(file)),
             None => file,
@@ -97,7 +98,7 @@ impl PartWriter {
 
 /// Starts an upload to `path`. Unless it `replaces` an object, the upload fails if another job has
 /// put one there by the time it ends.
-pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>> {
+pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn FinishableSink>> {
     let upload = storage::for_path(path)?.create(path)?;
     if replaces {
         return Ok(upload);
@@ -110,7 +111,7 @@ pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>>
 
 /// An upload that refuses to finish if its object exists.
 struct NewObject {
-    upload: Box<dyn Sink>,
+    upload: Box<dyn FinishableSink>,
     path: String,
 }
 
@@ -124,7 +125,7 @@ impl Write for NewObject {
     }
 }
 
-impl Sink for NewObject {
+impl FinishableSink for NewObject {
     fn finish(self: Box<Self>) -> io::Result<()> {
         if storage::for_path(&self.path)?.file(&self.path)?.is_some() {
             return Err(Error::refused(super::EXISTS).into());

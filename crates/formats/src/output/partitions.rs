@@ -9,7 +9,8 @@ use arrow_schema::{DataType, Field, TimeUnit};
 
 use super::{Destination, Mode};
 use crate::{
-    Error, FileInfo, Result, hive,
+    Error, FileInfo, Result,
+    hive::{self, PartitionValue},
     schema::{is_named, sql_name},
 };
 
@@ -62,7 +63,11 @@ impl Partitions {
         folders: &BTreeSet<&str>,
         sample: Option<&FileInfo>,
     ) -> Self {
-        let inferred = hive::describe(folders.iter().map(|folder| hive::pairs("", folder)));
+        let inferred = hive::describe(
+            folders
+                .iter()
+                .map(|folder| hive::partition_values("", folder)),
+        );
         let mut levels = Vec::new();
         for (depth, (name, data_type)) in destination.partition_by.iter().zip(types).enumerate() {
             let new_column = comparable(name, data_type);
@@ -186,7 +191,7 @@ impl Level {
 
     /// Whether `folder` is named for this level's column.
     fn is_named(&self, folder: &str) -> bool {
-        hive::pair(folder).is_some_and(|(key, _)| is_named(&self.new_column, &key))
+        PartitionValue::parse(folder).is_some_and(|value| is_named(&self.new_column, &value.column))
     }
 
     /// The name to use on this level for new rows that are bound for `folder`. If `is_strict`, this
@@ -290,7 +295,7 @@ fn comparable(name: &str, data_type: &DataType) -> Field {
 
 /// The value in the name of `folder`, in the type of `column`.
 fn value(column: &Field, folder: &str) -> Value {
-    let Some((_, Some(text))) = hive::pair(folder) else {
+    let Some(text) = PartitionValue::parse(folder).and_then(|value| value.text) else {
         return Value::Null;
     };
     if let Some(zone) = hive::zone_other_than_utc(column.data_type()) {
@@ -302,7 +307,7 @@ fn value(column: &Field, folder: &str) -> Value {
             Err(_) => Value::Unfit(text),
         };
     }
-    let Ok(parsed) = hive::value(column, Some(&text), true) else {
+    let Ok(parsed) = hive::decode_value(column, Some(&text), true) else {
         return Value::Unfit(text);
     };
     if parsed.is_null(0) {

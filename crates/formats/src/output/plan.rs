@@ -15,10 +15,10 @@ use super::{
 use crate::{
     Error, FileInfo, Result, codec, hive,
     journal::Record,
+    paths::{file_name, is_remote, join, parent, url},
     storage::{
-        Move, check_writable, copy_permissions, file_name, is_link, is_remote, join,
+        Move, check_writable, copy_permissions, is_link,
         names::{is_empty_part, is_part, is_side_file, is_unique_part},
-        parent, url,
     },
 };
 
@@ -209,9 +209,9 @@ impl<'a> Plan<'a> {
             .or_else(|| self.files_with_rows().next());
         let Some(first) = first else { return Ok(()) };
 
-        let keys: Vec<String> = hive::pairs_of_file(&self.listing.folder, &first.path)
+        let keys: Vec<String> = hive::partition_values_of_file(&self.listing.folder, &first.path)
             .into_iter()
-            .map(|(key, _)| key)
+            .map(|value| value.column)
             .collect();
         let lower = |keys: &[String]| Vec::from_iter(keys.iter().map(|key| key.to_lowercase()));
         if lower(&keys) != lower(&self.destination.partition_by) {

@@ -5,10 +5,12 @@ use std::{collections::HashSet, fs};
 use super::{inside::leftovers, listing::OutputListing, plan::check_known};
 use crate::{
     Error, Input, Result,
-    journal::{JOURNAL, Journal, Lease, Proposal, Record},
+    journal::{Journal, Lease, Proposal, Record},
+    listing::Listing,
+    paths::{beneath, file_name, is_remote, join},
     storage::{
-        self, Listing, beneath, file_name, is_link, is_remote, join,
-        names::{SUCCESS, is_hidden, is_part, is_unfinished},
+        self, is_link,
+        names::{JOURNAL, SUCCESS, is_hidden, is_part, is_unfinished},
     },
 };
 

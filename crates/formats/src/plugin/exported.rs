@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     BatchWriter, DescribeRequest, Description, Error, ReadRequest, Registry, Result, Source,
-    format::Reads,
+    any_format::Reads,
     panics::{caught, lock},
 };
 

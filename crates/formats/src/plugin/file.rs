@@ -243,7 +243,7 @@ impl Access for Object {
         Ok(is_noted)
     }
 
-    fn opened(
+    fn for_reader(
         self: Arc<Self>,
         _: &Source,
         _: u64,

@@ -10,16 +10,15 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     ABI_VERSION, Object,
     loaded::Loaded,
     messages::{Formats, ToPlugin},
 };
 use crate::{
-    Error, Options, Result,
-    format::{About, AnyInput, AnyOutput},
+    Error, Options, Registry, Result,
+    any_format::{Address, AnyInput, AnyOutput, FormatLibrary, make_addressable},
+    format::About,
     panics::lock,
 };
 
@@ -50,10 +49,6 @@ pub(crate) struct Origin {
     /// The file as it was loaded, which a new build does not overwrite but replaces.
     file: File,
 }
-
-/// A library's hash, and the name of one of its formats.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Address(u64, String);
 
 impl Library {
     /// Loads the shared library at `path`, or finds it if it has been loaded before.
@@ -115,13 +110,14 @@ impl Library {
         object: Object,
     ) -> Result<&'static Self> {
         let formats = object.ask(&ToPlugin::Formats {})?;
-        let library = Box::leak(Box::new(Self {
+        let library: &'static Self = Box::leak(Box::new(Self {
             path: path.to_owned(),
             origin,
             hash: OnceLock::new(),
             object,
             formats,
         }));
+        make_addressable(library);
         lock(&LOADED).push(library);
         Ok(library)
     }
@@ -133,35 +129,8 @@ impl Library {
             .find(|library| is_wanted(library))
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub(super) fn object(&self) -> &Object {
         &self.object
-    }
-
-    /// Whether the plugin has an input or an output format of this name.
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.formats
-            .inputs
-            .iter()
-            .chain(&self.formats.outputs)
-            .any(|about| about.name == name)
-    }
-
-    pub(crate) fn inputs(&'static self) -> impl Iterator<Item = AnyInput> {
-        self.formats
-            .inputs
-            .iter()
-            .map(|about| AnyInput::of(about.clone(), self.format(about)))
-    }
-
-    pub(crate) fn outputs(&'static self) -> impl Iterator<Item = AnyOutput> {
-        self.formats
-            .outputs
-            .iter()
-            .map(|about| AnyOutput::of(about.clone(), self.format(about)))
     }
 
     /// One of the plugin's formats, with no options set.
@@ -181,7 +150,7 @@ impl Library {
                 addressed.push(self);
             }
         });
-        Ok(Address(self.hash()?, name.to_owned()))
+        Ok(Address::new(self.hash()?, name))
     }
 
     /// The libraries of the formats that this thread has encoded since the last call. Whoever
@@ -237,6 +206,55 @@ impl Library {
     }
 }
 
+impl FormatLibrary for Library {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn known_hash(&self) -> Option<u64> {
+        self.hash.get().copied()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.formats
+            .inputs
+            .iter()
+            .chain(&self.formats.outputs)
+            .any(|about| about.name == name)
+    }
+
+    fn inputs(&'static self) -> Vec<AnyInput> {
+        self.formats
+            .inputs
+            .iter()
+            .map(|about| AnyInput::of(about.clone(), self.format(about)))
+            .collect()
+    }
+
+    fn outputs(&'static self) -> Vec<AnyOutput> {
+        self.formats
+            .outputs
+            .iter()
+            .map(|about| AnyOutput::of(about.clone(), self.format(about)))
+            .collect()
+    }
+}
+
+impl Registry {
+    /// Adds the formats of a library that was made with [`export_plugin!`](crate::export_plugin).
+    ///
+    /// Its code runs with all the rights of this process, in which it stays. A cluster's executors
+    /// are sent a copy. It may claim no name, extension or scheme that is taken. Loading the same
+    /// file again does nothing.
+    pub fn load_plugin(&mut self, library: impl AsRef<Path>) -> Result<&mut Self> {
+        let path = library.as_ref();
+        Library::load(path)
+            .and_then(|library| self.adopt(library))
+            .map_err(|error| error.in_file(path.to_string_lossy()))?;
+        Ok(self)
+    }
+}
+
 /// Checks that a file is a whole shared library. The system's loader maps one that is cut short,
 /// and the process then dies of it.
 fn check_whole(mut file: &File) -> Result<(), String> {
@@ -251,38 +269,4 @@ fn check_whole(mut file: &File) -> Result<(), String> {
         return Err("it is no shared library".into());
     }
     Ok(())
-}
-
-impl Address {
-    fn library(&self) -> Result<&'static Library> {
-        let Self(hash, _) = self;
-        Library::find(|known| known.hash.get() == Some(hash)).ok_or_else(|| self.missing())
-    }
-
-    fn name(&self) -> &str {
-        &self.1
-    }
-
-    fn missing(&self) -> Error {
-        Error::refused(format!(
-            "the plugin {} has not reached this process",
-            self.name()
-        ))
-    }
-
-    /// The input format at this address, if its library is in this process.
-    pub fn input(&self) -> Result<AnyInput> {
-        self.library()?
-            .inputs()
-            .find(|format| format.about().name == self.name())
-            .ok_or_else(|| self.missing())
-    }
-
-    /// The output format at this address, if its library is in this process.
-    pub fn output(&self) -> Result<AnyOutput> {
-        self.library()?
-            .outputs()
-            .find(|format| format.about().name == self.name())
-            .ok_or_else(|| self.missing())
-    }
 }

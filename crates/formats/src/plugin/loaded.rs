@@ -14,7 +14,7 @@ use super::{
 use crate::{
     BatchWriter, Batches, Cuts, DescribeRequest, Description, Options, ReadRequest, Result, Sink,
     Source,
-    format::{Reads, SentInput, SentOutput, Writes},
+    any_format::{Reads, SentInput, SentOutput, Writes},
 };
 
 /// One format of a plugin, with the options that have been set.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::{Bounds, Depth, Error, Options, format::About, lines::Decoding, source::Fact};
+use crate::{Bounds, Depth, Error, Options, format::About, notes::Decoding, source::Fact};
 
 /// The answer to any request.
 #[derive(Serialize, Deserialize)]

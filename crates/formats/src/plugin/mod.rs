@@ -16,7 +16,6 @@ mod object;
 pub use exported::exported;
 #[cfg(any(test, feature = "conformance"))]
 pub(crate) use exported::serving;
-pub(crate) use library::Address;
 pub use library::Library;
 pub use object::Object;
 

@@ -67,7 +67,7 @@ pub(crate) trait Access: Send + Sync {
     fn note(&self, file: &Source, note: Note) -> Result<bool>;
     /// An access for one reader, whose notes go to `notebook`. It has the first `length` bytes at
     /// hand if that helps.
-    fn opened(
+    fn for_reader(
         self: Arc<Self>,
         file: &Source,
         length: u64,
@@ -113,7 +113,7 @@ impl Source {
     /// them now.
     pub(crate) fn open(&self, length: u64, notebook: Option<Notebook>) -> Pending<Self> {
         let source = self.clone();
-        let opening = self.access.clone().opened(self, length, notebook);
+        let opening = self.access.clone().for_reader(self, length, notebook);
         Box::new(move || {
             Ok(Self {
                 access: opening()?,

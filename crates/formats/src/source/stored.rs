@@ -14,6 +14,7 @@ use crate::{
     Error, Result,
     codec::{Codec, ReadAhead},
     notes::{Note, Notebook},
+    paths,
     storage::{self, Content, Entry, Object, Pending},
 };
 
@@ -148,8 +149,8 @@ impl Access for Stored {
         let size = file.info().size;
         Ok(match fact {
             Fact::Compressed => self.codec(file)?.is_some(),
-            Fact::Remote => storage::is_remote(path),
-            Fact::Grown | Fact::Fresh if storage::is_remote(path) => false,
+            Fact::Remote => paths::is_remote(path),
+            Fact::Grown | Fact::Fresh if paths::is_remote(path) => false,
             Fact::Grown => match storage::for_path(path)?.entry(path)? {
                 Some(Entry::File(current)) => current.size > size,
                 _ => false,
@@ -184,7 +185,7 @@ impl Access for Stored {
         Ok(true)
     }
 
-    fn opened(
+    fn for_reader(
         self: Arc<Self>,
         file: &Source,
         length: u64,

@@ -21,13 +21,13 @@ use super::{
     Child, Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp,
     Storage, step,
 };
-use crate::{Error, Result, codec::Sink};
+use crate::{Error, Result, codec::FinishableSink};
 
 /// How the name of anything unfinished starts.
 pub(crate) const STAGING: &str = ".fatwood-";
 
 /// The [`Storage`] of every path that is no URL.
-pub(super) struct Local;
+pub(crate) struct Local;
 
 impl Storage for Local {
     fn entry(&self, path: &str) -> Result<Option<Entry>> {
@@ -79,7 +79,7 @@ impl Storage for Local {
         }
     }
 
-    fn create(&self, path: &str) -> Result<Box<dyn Sink>> {
+    fn create(&self, path: &str) -> Result<Box<dyn FinishableSink>> {
         let target = std::path::absolute(path)?;
         let file = BufWriter::with_capacity(256 << 10, temporary_file_for(&target)?);
         Ok(Box::new(StagedFile { file, target }))
@@ -440,7 +440,7 @@ impl Write for StagedFile {
     }
 }
 
-impl Sink for StagedFile {
+impl FinishableSink for StagedFile {
     fn finish(self: Box<Self>) -> io::Result<()> {
         let file = self.file.into_inner()?;
         file.as_file().sync_all()?;

@@ -1,17 +1,12 @@
-//! Where bytes live: local disks, object stores and the web, behind one [`Storage`] trait, and the
-//! functions on paths that all of them share. Formats reach storage only through
-//! [`Source`](crate::Source).
+//! Where bytes live: local disks, object stores and the web, behind one [`Storage`] trait. Formats
+//! reach storage only through [`Source`](crate::Source).
 
-mod folder;
-mod listing;
 mod local;
 pub(crate) mod names;
 mod parallel;
 mod permissions;
 #[cfg(feature = "remote")]
 mod remote;
-mod secrets;
-mod spark_stream;
 mod steps;
 
 use std::{
@@ -22,17 +17,18 @@ use std::{
 };
 
 use bytes::Bytes;
-pub use folder::Folder;
-pub(crate) use listing::{Listing, table_kind};
-pub(crate) use local::{STAGING, check_writable, host, unseen};
+pub(crate) use local::{Local, STAGING, check_writable, host, unseen};
 pub(crate) use parallel::in_parallel;
 pub(crate) use permissions::copy_permissions;
-pub(crate) use secrets::shown;
 use serde::{Deserialize, Serialize};
 pub use steps::observe_steps;
 pub(crate) use steps::step;
 
-use crate::{Result, codec::Sink};
+use crate::{
+    Result,
+    codec::FinishableSink,
+    paths::{is_remote, join, url},
+};
 
 /// The URL schemes of the stores.
 pub(crate) const SCHEMES: [&str; 10] = [
@@ -157,7 +153,7 @@ pub(crate) trait Storage: Send + Sync {
 
     /// Starts a file, which appears, whole, when the sink is finished. Dropping the sink leaves
     /// nothing.
-    fn create(&self, path: &str) -> Result<Box<dyn Sink>>;
+    fn create(&self, path: &str) -> Result<Box<dyn FinishableSink>>;
 
     /// Writes a small file in one step, unless there is one. A store that ignores the condition
     /// says `Created`.
@@ -265,65 +261,14 @@ pub(crate) trait Object: Send + Sync {
     fn stream(self: Arc<Self>, range: Range<u64>, expected_end: u64) -> Box<dyn Read + Send>;
 }
 
-/// The scheme of a URL, and all after its `://`.
-pub(crate) fn url(path: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = path
-        .split_once("://")
-        .filter(|(scheme, _)| !scheme.contains('/'))?;
-    Some((scheme.to_lowercase(), rest))
-}
-
-pub(crate) fn is_remote(path: &str) -> bool {
-    url(path).is_some()
-}
-
-/// Whether `path` is an HTTP or HTTPS URL. Such a URL names one file, and is never a pattern.
-fn is_web(path: &str) -> bool {
-    url(path).is_some_and(|(scheme, _)| scheme.starts_with("http"))
-}
-
-/// The last name in `path`, without the query or the fragment of a web address.
-pub(crate) fn file_name(path: &str) -> &str {
-    let path = if is_web(path) {
-        path.split(['?', '#']).next().unwrap_or(path)
-    } else {
-        path
-    };
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-pub(crate) fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() || folder.ends_with('/') {
-        format!("{folder}{name}")
-    } else {
-        format!("{folder}/{name}")
-    }
-}
-
-/// All of `path` before its last name, which is nothing for a bare name.
-pub(crate) fn parent(path: &str) -> &str {
-    match path.trim_end_matches('/').rsplit_once('/') {
-        Some(("", _)) => "/",
-        Some((folder, _)) => folder,
-        None => "",
-    }
-}
-
 pub(crate) fn is_link(path: &str) -> bool {
     !is_remote(path) && std::path::Path::new(path).is_symlink()
-}
-
-/// The part of `path` beneath `folder`.
-pub(crate) fn beneath<'a>(folder: &str, path: &'a str) -> &'a str {
-    path.strip_prefix(folder)
-        .unwrap_or_default()
-        .trim_start_matches('/')
 }
 
 /// The storage that holds `path`.
 pub(crate) fn for_path(path: &str) -> Result<Arc<dyn Storage>> {
     match url(path) {
-        None => Ok(Arc::new(local::Local)),
+        None => Ok(Arc::new(Local)),
         #[cfg(feature = "remote")]
         Some((scheme, rest)) => {
             remote::bucket(path, &scheme, rest).map_err(|error| error.in_file(path))

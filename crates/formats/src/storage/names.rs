@@ -5,14 +5,17 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::{
-    codec::Codec,
-    hive,
-    journal::{JOURNAL, legacy::PENDING},
-};
+use crate::codec::Codec;
 
 /// The empty file that marks a finished output.
 pub(crate) const SUCCESS: &str = "_SUCCESS";
+/// The folder inside an output that holds its [journal](crate::journal).
+pub(crate) const JOURNAL: &str = "_fatwood";
+/// The folder inside an output of [version 1](crate::journal::legacy) that holds a marker for each
+/// job that has not committed.
+pub(crate) const PENDING: &str = "_pending";
+/// The folder inside the output of a Spark stream that holds its log.
+pub(crate) const SPARK_STREAM_LOG: &str = "_spark_metadata";
 /// What stands in place of the number in the name of a part that has no rows, and only keeps a
 /// schema.
 pub(crate) const EMPTY: &str = "empty";
@@ -20,12 +23,17 @@ pub(crate) const EMPTY: &str = "empty";
 pub(crate) const JOB_ID_LENGTH: usize = 12;
 pub(crate) const ATTEMPT_ID_LENGTH: usize = 6;
 
+/// Whether a folder's `name` has the form `column=value`.
+pub(crate) fn is_partition(name: &str) -> bool {
+    name.find('=').is_some_and(|position| position > 0)
+}
+
 /// Whether readers pass over this name, as they do markers, checksums, editors' leftovers and
 /// unfinished copies. `_id=3` and `kind=a.tmp` are partition folders, and are not hidden.
 pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
-        || (!hive::is_partition(name) && (name.starts_with('_') || is_unfinished(name)))
+        || (!is_partition(name) && (name.starts_with('_') || is_unfinished(name)))
 }
 
 /// Whether a file of this name is no data, even if the name looks like that of a partition folder.
@@ -63,7 +71,7 @@ pub(crate) fn is_bookkeeping(name: &str) -> bool {
         PENDING,
         "_set-aside",
         "_temporary",
-        super::spark_stream::LOG,
+        SPARK_STREAM_LOG,
     ];
     is_side_file(name) || is_unfinished(name) || starts.iter().any(|start| name.starts_with(start))
 }

@@ -16,6 +16,7 @@ mod read;
 mod recent;
 mod repair;
 mod splice;
+mod typed;
 mod types;
 mod write;
 
@@ -23,6 +24,7 @@ use parquet::errors::ParquetError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use splice::ParquetSplice;
+pub use typed::TypedParquet;
 pub(crate) use write::ParquetOutput;
 
 use crate::{

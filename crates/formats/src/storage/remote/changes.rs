@@ -11,8 +11,9 @@ use super::{
     stores::{Service, TIMEOUT, retries},
 };
 use crate::{
-    Error, ErrorKind, FileInfo, Result, Source,
-    storage::{Creation, Move, Stamp, Storage, in_parallel, names::random_id, parent, step},
+    Error, ErrorKind, FileInfo, Result,
+    paths::parent,
+    storage::{Creation, Move, Stamp, Storage, in_parallel, names::random_id, step},
 };
 
 /// The largest object that the store is asked to copy. S3 copies up to 5 GiB in one request, but
@@ -141,7 +142,7 @@ fn copy(bucket: &Bucket, from: &str, to: &str) -> Result<()> {
     };
     let size = source.size;
     let copied = if size > MAX_COPY_BYTES {
-        upload_again(bucket, source, from, to)
+        upload_again(bucket, &source, from, to)
     } else {
         let target = bucket.key(to)?;
         bucket.ask(from, async move |store, key| {
@@ -157,9 +158,8 @@ fn copy(bucket: &Bucket, from: &str, to: &str) -> Result<()> {
 }
 
 /// Copies `source`, which is at `from`, by reading it and uploading it to `to`.
-fn upload_again(bucket: &Bucket, source: FileInfo, from: &str, to: &str) -> Result<()> {
-    let source = Source::new(source);
-    let mut content = source.stored(0, u64::MAX)?;
+fn upload_again(bucket: &Bucket, source: &FileInfo, from: &str, to: &str) -> Result<()> {
+    let mut content = bucket.open(source)?.stream(0..source.size, u64::MAX);
     let mut sink = bucket.create(to)?;
     io::copy(&mut content, &mut sink)?;
     // Unlike the store's own copy, the end of an upload does not need the source.

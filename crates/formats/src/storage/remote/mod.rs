@@ -26,11 +26,14 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
 use stores::{Connection, Service};
 use tokio::{runtime::Runtime, task::AbortHandle};
 
-use super::{
-    Child, Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage, file_name,
-    is_web, join, parent, secrets::shown_in,
+use super::{Child, Creation, Entry, FileInfo, Move, Object, Pending, Pipe, Stamp, Storage};
+use crate::{
+    Error, ErrorKind, Result,
+    codec::FinishableSink,
+    error::unless_denied,
+    panics::lock,
+    paths::{file_name, is_web, join, parent, shown_in},
 };
-use crate::{Error, ErrorKind, Result, codec::Sink, error::unless_denied, panics::lock};
 
 /// A bucket, or one file on the web. Cloning it is cheap.
 #[derive(Clone)]
@@ -343,7 +346,7 @@ impl Storage for Bucket {
         }))
     }
 
-    fn create(&self, path: &str) -> Result<Box<dyn Sink>> {
+    fn create(&self, path: &str) -> Result<Box<dyn FinishableSink>> {
         Ok(Box::new(upload::Upload::new(self.clone(), path)?))
     }
 

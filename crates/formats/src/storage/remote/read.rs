@@ -14,7 +14,8 @@ use object_store::{GetOptions, GetResult, path::Path};
 use super::{Bucket, e_tag, file_info, start};
 use crate::{
     Error, ErrorKind, FileInfo, Result,
-    storage::{Content, Object, Pending, secrets::shown_in},
+    paths::shown_in,
+    storage::{Content, Object, Pending},
 };
 
 const MIN_REQUEST_BYTES: u64 = 64 << 10;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    codec::Sink,
+    codec::FinishableSink,
     storage::{Pending, step},
 };
 
@@ -163,7 +163,7 @@ impl Write for Upload {
     }
 }
 
-impl Sink for Upload {
+impl FinishableSink for Upload {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         Ok(step(&self.path.clone(), || self.complete())?)
     }

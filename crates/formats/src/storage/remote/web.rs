@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     Error, FileInfo, Result,
-    storage::{Content, secrets::shown_in, shown},
+    paths::{shown, shown_in},
+    storage::Content,
 };
 
 /// The message for a file that has to be copied before it can be read.

@@ -8,11 +8,11 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use super::{Storage, file_name, join};
-use crate::{Error, Result};
-
-/// The name of the log's folder.
-pub(crate) const LOG: &str = "_spark_metadata";
+use crate::{
+    Error, Result,
+    paths::{file_name, join},
+    storage::{Storage, names::SPARK_STREAM_LOG},
+};
 
 /// One line of the log, which adds or removes a file.
 #[derive(Deserialize)]
@@ -25,7 +25,7 @@ struct LogEntry {
 /// The names of the files that the stream has committed to `folder`. No two of its files have the
 /// same name.
 pub(super) fn committed_names(storage: &dyn Storage, folder: &str) -> Result<HashSet<String>> {
-    let log = join(folder, LOG);
+    let log = join(folder, SPARK_STREAM_LOG);
     let mut batches: Vec<(u64, String)> = storage
         .child_names(&log)?
         .into_iter()

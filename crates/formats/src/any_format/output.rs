@@ -6,8 +6,12 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{About, BatchWriter, OutputFormat, Sink, configured};
-use crate::{Error, Options, Result, linked::Function, plugin::Address};
+use super::Address;
+use crate::{
+    Error, Options, Result,
+    format::{About, BatchWriter, OutputFormat, Sink, configured},
+    linked::Function,
+};
 
 /// An output format of any type. Cloning it is cheap, and it can be sent to another process of this
 /// program.

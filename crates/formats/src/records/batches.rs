@@ -6,11 +6,8 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    Batches, Description, Error, ReadRequest, Result,
-    schema::stored::table_type,
-    typed::{Builder, row_type},
-};
+use super::{Builder, row_type};
+use crate::{Batches, Description, Error, ReadRequest, Result, schema::stored::table_type};
 
 /// The rows of the first batch. Batches start small, since records may be long.
 const FIRST_ROWS: usize = 16;

@@ -4,21 +4,24 @@
 //! which are wanted. It [watches](Watch) the outputs that it meets, and starts again if a job has
 //! committed to one in the meantime.
 
+mod spark_stream;
+
 use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 
 use globset::GlobBuilder;
 
-use super::{
-    Child, Content, Entry, FileInfo, Storage, file_name, for_path, in_parallel, is_remote, is_web,
-    join,
-    names::{SUCCESS, is_bookkeeping, is_hidden, is_unfinished},
-    shown, spark_stream, url,
-};
 use crate::{
     Error, Result,
     error::unless_denied,
-    hive,
-    journal::{JOURNAL, Watch, enclosing_folders, legacy::PENDING},
+    journal::{Watch, enclosing_folders},
+    paths::{file_name, is_remote, is_web, join, shown, url},
+    storage::{
+        Child, Content, Entry, FileInfo, Local, Storage, for_path, in_parallel,
+        names::{
+            JOURNAL, PENDING, SPARK_STREAM_LOG, SUCCESS, is_bookkeeping, is_hidden, is_partition,
+            is_unfinished,
+        },
+    },
 };
 
 /// How often a listing is tried. Each try is lost only to a job that commits during it.
@@ -111,7 +114,7 @@ impl Listing {
         };
         Self {
             files: vec![file],
-            ..Self::empty(Arc::new(super::local::Local), url)
+            ..Self::empty(Arc::new(Local), url)
         }
     }
 
@@ -303,7 +306,7 @@ impl Listing {
         // Under an overlay, a folder may hold only dead files, and its name then says nothing about
         // the columns.
         let may_wait = |unlisted: &mut UnlistedFolder| {
-            hive::is_partition(file_name(&unlisted.folder)) && unlisted.overlays.is_empty()
+            is_partition(file_name(&unlisted.folder)) && unlisted.overlays.is_empty()
         };
         let mut partitions: Vec<UnlistedFolder> = level.extract_if(.., may_wait).collect();
         partitions.sort_by(|a, b| natord::compare(&a.folder, &b.folder));
@@ -338,7 +341,7 @@ fn visit(
             format!("this is {kind} table, whose files include deleted rows; it is not supported");
         return Err(Error::refused(why).in_file(folder));
     }
-    let committed = if has(spark_stream::LOG) {
+    let committed = if has(SPARK_STREAM_LOG) {
         Some(Arc::new(spark_stream::committed_names(storage, folder)?))
     } else {
         committed.clone()
@@ -410,10 +413,10 @@ fn visit(
 /// Whether a folder that shows no sign of a job is watched all the same. It is if it is no
 /// partition itself, and takes more than one step to list, so that a commit could come in between.
 fn should_watch_unmarked(folder: &str, children: &[Child]) -> bool {
-    if hive::is_partition(file_name(folder.trim_end_matches('/'))) {
+    if is_partition(file_name(folder.trim_end_matches('/'))) {
         return false;
     }
-    children.len() > FEW_NAMES || children.iter().any(|child| hive::is_partition(&child.name))
+    children.len() > FEW_NAMES || children.iter().any(|child| is_partition(&child.name))
 }
 
 /// Keeps the `children` whose names match the glob `segment`. Hidden names match only a segment

@@ -7,8 +7,12 @@ use std::{
 
 use globset::Glob;
 
-use super::{Creation, Entry, Listing, Storage, copy_permissions, for_path, is_remote, join};
-use crate::{Error, Result, Source};
+use crate::{
+    Error, Result, Source,
+    listing::Listing,
+    paths::{self, is_remote, join},
+    storage::{Creation, Entry, Storage, copy_permissions, for_path},
+};
 
 /// A folder on a disk or in a store. It need not exist yet.
 pub struct Folder {
@@ -98,7 +102,7 @@ impl Folder {
 
 /// The names on the way to `path`, with its links resolved and a store's scheme in one spelling.
 fn segments(path: &str) -> Vec<String> {
-    let resolved = match super::url(path) {
+    let resolved = match paths::url(path) {
         Some((scheme, rest)) => canonical_url(&scheme, rest),
         None => resolve_links(Path::new(path))
             .to_string_lossy()

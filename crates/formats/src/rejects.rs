@@ -1,40 +1,72 @@
-//! The file that lists skipped records, as JSON Lines. Only such a file is ever replaced or
-//! removed.
+//! Publishing the [`Notes`] of tasks: warnings go to the user, and skipped records to a *rejects
+//! file*, as JSON Lines. Only such a file is ever replaced or removed.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, BufRead, BufReader, Read, Write},
 };
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     Error, FileInfo, Result, Source,
-    lines::{Decoding, TextFile},
+    lines::{TextFile, TextOptions},
+    notes::{Notes, Record, Rejected},
     storage::{self, Entry},
 };
 
-/// The skipped records of one input file.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Rejected {
-    pub file: FileInfo,
-    pub decoding: Decoding,
-    /// The records, by their offsets.
-    pub records: BTreeMap<u64, Record>,
+impl Notes {
+    /// Adds `more`, and writes each rejects file that has grown. One that an earlier run has left
+    /// is removed.
+    pub fn publish(&mut self, more: Vec<Self>) -> Result<Vec<News>> {
+        let mut news = Vec::new();
+        let mut changed = BTreeSet::new();
+        for notes in more {
+            for warning in notes.warnings {
+                if self.warnings.insert(warning.clone()) {
+                    news.push(News::Warning(warning));
+                }
+            }
+            for (path, files) in notes.rejected {
+                if !self.rejected.contains_key(&path) {
+                    self.rejected.insert(path.clone(), BTreeMap::new());
+                    changed.insert(path.clone());
+                }
+                for file in files.into_values() {
+                    if self.add(&path, file)? {
+                        changed.insert(path.clone());
+                    }
+                }
+            }
+        }
+
+        for (path, files) in &mut self.rejected {
+            if !changed.contains(path) {
+                continue;
+            }
+            if !files.is_empty() {
+                let count = write(path, files.values_mut()).map_err(|error| error.in_file(path))?;
+                news.push(News::Rejects(path.clone(), count));
+            } else if let Err(error) = remove_earlier(path) {
+                news.push(News::Warning(format!(
+                    "the rejects of an earlier run cannot be removed: {error}"
+                )));
+            }
+        }
+        Ok(news)
+    }
 }
 
-/// One skipped record.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Record {
-    /// The record's line number, which the driver counts later, in one pass over the file.
-    pub line: Option<u64>,
-    pub why: String,
-    pub text: Vec<u8>,
+/// What [`Notes::publish`] has that the user has not been told.
+pub enum News {
+    /// A message.
+    Warning(String),
+    /// A rejects file, and how many records it holds now.
+    Rejects(String, u64),
 }
 
 /// Writes the rejects file at `path`, with the skipped records of `files`. Returns their number.
-pub(super) fn write<'a>(path: &str, files: impl Iterator<Item = &'a mut Rejected>) -> Result<u64> {
+fn write<'a>(path: &str, files: impl Iterator<Item = &'a mut Rejected>) -> Result<u64> {
     let storage = storage::for_path(path)?;
     if let Some(Entry::File(existing)) = storage.entry(path)?
         && existing.size > 0
@@ -64,7 +96,8 @@ impl Rejected {
         if self.records.values().all(|record| record.line.is_some()) {
             return Ok(());
         }
-        let text = TextFile::open(&Source::new(self.file.clone()), &self.decoding.options())?;
+        let options = TextOptions::from_decoding(&self.decoding);
+        let text = TextFile::open(&Source::new(self.file.clone()), &options)?;
         let lines = text.lines_of(self.records.keys().copied())?;
         for (record, line) in self.records.values_mut().zip(lines) {
             record.line = Some(line);
@@ -93,7 +126,7 @@ impl Record {
 
 /// Removes the rejects file that an earlier run has left at `path`. A path that cannot be looked at
 /// is no error while there is nothing to write to it.
-pub(super) fn remove_earlier(path: &str) -> Result<()> {
+fn remove_earlier(path: &str) -> Result<()> {
     if let Ok(storage) = storage::for_path(path)
         && let Ok(Some(Entry::File(existing))) = storage.entry(path)
         && lists_rejects(existing).unwrap_or(false)

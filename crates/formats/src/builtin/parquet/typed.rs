@@ -6,19 +6,21 @@ use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{DataType, Field, FieldRef};
 use serde::de::DeserializeOwned;
 
-use super::{Reader, Shape, fitted, row_type, values};
+use super::Parquet;
 use crate::{
     Error, Files, Input, Result, Scan,
-    builtin::parquet,
-    input::{Piece, Stream},
+    internal::{
+        Piece, Stream,
+        typed::{Reader, Shape, fitted, row_type, values},
+    },
 };
 
 /// The reader of Parquet files as records. It reads only the columns that the type names.
-pub struct Parquet;
+pub struct TypedParquet;
 
-impl Reader for Parquet {
+impl Reader for TypedParquet {
     fn open<T: DeserializeOwned + 'static>(files: &Files) -> Result<Input> {
-        let input = files.open_as(parquet::Parquet)?;
+        let input = files.open_as(Parquet)?;
         Shape::of::<T>()
             .check_width(input.description().schema.fields().len())
             .map_err(|error| error.in_file(files.path()))?;
@@ -30,15 +32,23 @@ impl Reader for Parquet {
         let fields = piece.input.schema().fields();
         let columns =
             (0..fields.len()).filter(|&column| shape.key(fields[column].name()).is_some());
-        let scan = Scan {
-            columns: Some(columns.collect()),
-            ..Scan::default()
-        };
+        let scan = scan_of(columns.collect());
         let declared = row_type::declared::<T>();
         piece.read_as(&scan, move |batch| {
             records(shape, fitted_columns(batch, shape, declared.as_ref())?)
         })
     }
+}
+
+/// A scan of only these `columns`.
+#[allow(
+    clippy::field_reassign_with_default,
+    reason = "this file is also compiled outside the crate, where `Scan` is non-exhaustive"
+)]
+fn scan_of(columns: Vec<usize>) -> Scan {
+    let mut scan = Scan::default();
+    scan.columns = Some(columns);
+    scan
 }
 
 /// A record for each row of `batch`.

@@ -1,9 +1,8 @@
 //! What readers leave out, and must report: malformed records that the user chose to skip, and
 //! half-written lines.
 //!
-//! Notes are sets, so a record counts once however often a query reads it.
-
-mod rejects;
+//! Notes are sets, so a record counts once however often a query reads it. The driver
+//! [publishes](crate::rejects) them.
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
@@ -13,10 +12,9 @@ use std::{
     },
 };
 
-use rejects::{Record, Rejected};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, FileInfo, Result, lines::Decoding, panics::lock};
+use crate::{Error, FileInfo, Result, panics::lock};
 
 /// Rejected records are held in memory, each with about this much beside its text.
 const RECORD_OVERHEAD: usize = 200;
@@ -40,10 +38,10 @@ struct Progress {
 /// The notes of a task, or of all tasks so far.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Notes {
-    warnings: BTreeSet<String>,
+    pub(crate) warnings: BTreeSet<String>,
     /// The skipped records, by their rejects file, and then by the input's path and version. A
     /// rejects file that is in use may have no records.
-    rejected: BTreeMap<String, BTreeMap<(String, String), Rejected>>,
+    pub(crate) rejected: BTreeMap<String, BTreeMap<(String, String), Rejected>>,
     /// About how much memory the skipped records take.
     bytes: usize,
 }
@@ -61,12 +59,31 @@ pub(crate) enum Note {
     },
 }
 
-/// What [`Notes::publish`] has that the user has not been told.
-pub enum News {
-    /// A message.
-    Warning(String),
-    /// A rejects file, and how many records it holds now.
-    Rejects(String, u64),
+/// The skipped records of one input file.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rejected {
+    pub file: FileInfo,
+    pub decoding: Decoding,
+    /// The records, by their offsets.
+    pub records: BTreeMap<u64, Record>,
+}
+
+/// One skipped record.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// The record's line number, which the driver counts later, in one pass over the file.
+    pub line: Option<u64>,
+    pub why: String,
+    pub text: Vec<u8>,
+}
+
+/// The text options that decide which line an offset lies in. This is a part of the plugin
+/// interface.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Decoding {
+    pub encoding: Option<String>,
+    pub replaces_invalid_bytes: bool,
 }
 
 impl Notebook {
@@ -136,49 +153,8 @@ impl Notes {
         self.warnings.is_empty() && self.rejected.is_empty()
     }
 
-    /// Adds `more`, and writes each rejects file that has grown. One that an earlier run has left
-    /// is removed.
-    pub fn publish(&mut self, more: Vec<Self>) -> Result<Vec<News>> {
-        let mut news = Vec::new();
-        let mut changed = BTreeSet::new();
-        for notes in more {
-            for warning in notes.warnings {
-                if self.warnings.insert(warning.clone()) {
-                    news.push(News::Warning(warning));
-                }
-            }
-            for (path, files) in notes.rejected {
-                if !self.rejected.contains_key(&path) {
-                    self.rejected.insert(path.clone(), BTreeMap::new());
-                    changed.insert(path.clone());
-                }
-                for file in files.into_values() {
-                    if self.add(&path, file)? {
-                        changed.insert(path.clone());
-                    }
-                }
-            }
-        }
-
-        for (path, files) in &mut self.rejected {
-            if !changed.contains(path) {
-                continue;
-            }
-            if !files.is_empty() {
-                let count = rejects::write(path, files.values_mut())
-                    .map_err(|error| error.in_file(path))?;
-                news.push(News::Rejects(path.clone(), count));
-            } else if let Err(error) = rejects::remove_earlier(path) {
-                news.push(News::Warning(format!(
-                    "the rejects of an earlier run cannot be removed: {error}"
-                )));
-            }
-        }
-        Ok(news)
-    }
-
     /// Adds records to those of the file `rejects`. Returns whether any is new.
-    fn add(&mut self, rejects: &str, mut more: Rejected) -> Result<bool> {
+    pub(crate) fn add(&mut self, rejects: &str, mut more: Rejected) -> Result<bool> {
         let records = std::mem::take(&mut more.records);
         let before = self.bytes;
         let files = self.rejected.entry(rejects.to_owned()).or_default();

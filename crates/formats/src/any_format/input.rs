@@ -5,12 +5,15 @@ use std::{collections::HashSet, iter, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{
-    About, Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, configured,
-    options_of,
-};
+use super::Address;
 use crate::{
-    Error, Options, Result, Source, input::InputOptions, linked::Function, plugin::Address, schema,
+    Error, Options, Result, Source,
+    format::{
+        About, Batches, Cuts, DescribeRequest, Description, InputFormat, InputOptions, ReadRequest,
+        configured, options_of,
+    },
+    linked::Function,
+    schema,
 };
 
 /// An input format of any type, with its options set. Cloning it is cheap, and it can be sent to
@@ -138,7 +141,7 @@ impl AnyInput {
             )));
         }
         Ok(Self {
-            code: self.run(|code| code.with(&self.about.known_options(options)))?,
+            code: self.call_guarded(|code| code.with(&self.about.known_options(options)))?,
             ..self.clone()
         })
     }
@@ -149,13 +152,13 @@ impl AnyInput {
     }
 
     /// Calls the format. A panic becomes an error, and a plugin's errors name it.
-    pub(crate) fn run<T>(&self, call: impl FnOnce(&dyn Reads) -> Result<T>) -> Result<T> {
+    pub(crate) fn call_guarded<T>(&self, call: impl FnOnce(&dyn Reads) -> Result<T>) -> Result<T> {
         self.about.run(self.is_built_in, "", || call(&*self.code))
     }
 
     /// Calls [`InputFormat::describe`], and checks that the columns' names differ.
     pub(crate) fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        self.run(|code| {
+        self.call_guarded(|code| {
             let description = code.describe(request)?;
             let mut names = HashSet::new();
             for field in description.schema.fields() {
@@ -172,7 +175,7 @@ impl AnyInput {
 
     /// Calls [`InputFormat::cuts`], and checks that the offsets ascend.
     pub(crate) fn cuts(&self, file: &Source) -> Result<Cuts> {
-        self.run(|code| match code.cuts(file)? {
+        self.call_guarded(|code| match code.cuts(file)? {
             Cuts::At(offsets) if !offsets.is_sorted() => {
                 Err(Error::refused("its cuts are not in ascending order"))
             }

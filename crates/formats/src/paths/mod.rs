@@ -1,0 +1,59 @@
+//! Paths and URLs as text: taking them apart, joining them, and showing them without credentials.
+//! Nothing here touches storage.
+
+mod secrets;
+
+pub(crate) use secrets::shown;
+#[cfg(feature = "remote")]
+pub(crate) use secrets::shown_in;
+
+/// The scheme of a URL, and all after its `://`.
+pub(crate) fn url(path: &str) -> Option<(String, &str)> {
+    let (scheme, rest) = path
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.contains('/'))?;
+    Some((scheme.to_lowercase(), rest))
+}
+
+pub(crate) fn is_remote(path: &str) -> bool {
+    url(path).is_some()
+}
+
+/// Whether `path` is an HTTP or HTTPS URL. Such a URL names one file, and is never a pattern.
+pub(crate) fn is_web(path: &str) -> bool {
+    url(path).is_some_and(|(scheme, _)| scheme.starts_with("http"))
+}
+
+/// The last name in `path`, without the query or the fragment of a web address.
+pub(crate) fn file_name(path: &str) -> &str {
+    let path = if is_web(path) {
+        path.split(['?', '#']).next().unwrap_or(path)
+    } else {
+        path
+    };
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub(crate) fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() || folder.ends_with('/') {
+        format!("{folder}{name}")
+    } else {
+        format!("{folder}/{name}")
+    }
+}
+
+/// All of `path` before its last name, which is nothing for a bare name.
+pub(crate) fn parent(path: &str) -> &str {
+    match path.trim_end_matches('/').rsplit_once('/') {
+        Some(("", _)) => "/",
+        Some((folder, _)) => folder,
+        None => "",
+    }
+}
+
+/// The part of `path` beneath `folder`.
+pub(crate) fn beneath<'a>(folder: &str, path: &'a str) -> &'a str {
+    path.strip_prefix(folder)
+        .unwrap_or_default()
+        .trim_start_matches('/')
+}
