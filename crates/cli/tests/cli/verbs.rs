@@ -52,6 +52,7 @@ fn pairs() -> Vec<(String, String)> {
         ("count-by wood,n", "SELECT wood, n, count(*) AS count FROM t GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"),
         ("group-by 'n % 2 AS odd' 'sum(id) AS s' 'max(wood)'", "SELECT n % 2 AS odd, sum(id) AS s, max(wood) FROM t GROUP BY 1 ORDER BY 1"),
         ("sort -r id then group-by wood 'first(id) AS id'", "SELECT wood, max(id) AS id FROM t GROUP BY 1 ORDER BY 1"),
+        ("select id 'n AS `n nulls last`' then sort 'n nulls last' then select id", "SELECT id FROM t ORDER BY n, id"),
         ("sort n desc", "SELECT * FROM t ORDER BY n DESC, id"),
         ("sort 'n nulls last' then drop n then sort wood then select id", "SELECT id FROM t ORDER BY wood, n NULLS LAST, id"),
         ("top 7 n", "SELECT * FROM t ORDER BY n DESC, id LIMIT 7"),

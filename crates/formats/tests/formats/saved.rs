@@ -232,6 +232,20 @@ fn a_given_schema_picks_columns_by_name_and_never_rounds() {
 }
 
 #[test]
+fn a_type_that_breaks_off_is_refused() {
+    use fatwood_formats::schema::parse_type;
+
+    assert!(parse_type("TIMESTAMP WITHOUT TIME ZONE").is_ok());
+    for text in [
+        "TIMESTAMP WITHOUT",
+        "TIMESTAMP WITHOUT TIME",
+        "TIMESTAMP WITH",
+    ] {
+        assert!(parse_type(text).is_err(), "{text}");
+    }
+}
+
+#[test]
 fn a_value_after_the_sample_widens_its_column() {
     let early = "1000000000000\n".repeat(50_000);
     for (late, expected) in [

@@ -435,4 +435,17 @@ mod tests {
             );
         }
     }
+
+    /// Spark takes only a literal there.
+    #[test]
+    fn whether_first_ignores_nulls_may_be_any_constant() {
+        let first = |flag| {
+            answer(&format!(
+                "SELECT first(v, {flag}) FROM VALUES (NULL), (7) t(v)"
+            ))
+        };
+        assert_eq!(first("1 = 1"), answer("SELECT 7"));
+        assert_eq!(first("1 = 2"), answer("SELECT CAST(NULL AS INT)"));
+        assert!(first("v > 0").contains("must be a literal"));
+    }
 }
