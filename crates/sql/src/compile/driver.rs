@@ -20,23 +20,22 @@ impl Compiler {
         title: &str,
         fragment: &Fragment,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        self.note(title, fragment);
+        self.explain_fragment(title, fragment);
         let rows = self.rdd(fragment)?;
-        Ok(self
-            .explanation
-            .is_none()
-            .then(|| run::results(&rows))
-            .transpose()?
-            .into_iter()
-            .flatten())
+        let batches = if self.explanation.is_none() {
+            Some(run::results(&rows)?)
+        } else {
+            None
+        };
+        Ok(batches.into_iter().flatten())
     }
 
-    /// Rows that the driver has.
-    pub(super) fn held(
+    /// A fragment of one partition, made of batches that the driver holds.
+    pub(super) fn rows_from_driver(
         &self,
         name: &str,
         batches: Vec<RecordBatch>,
-        facts: EquivalenceProperties,
+        properties: EquivalenceProperties,
     ) -> Result<Fragment> {
         let size = |batch: &RecordBatch| Size {
             rows: batch.num_rows() as f64,
@@ -46,19 +45,13 @@ impl Compiler {
             .iter()
             .map(size)
             .fold(Size::default(), |sum, size| sum + size)
-            .statistics(facts.schema());
-        let rows = Recipe::new(&self.context, Site::here(name), Vec::new()).build(
-            Arc::new(Vec::from_iter(batches.into_iter().map(HeldBatch))),
-            |held, _, task| {
-                Ok(Chunks::new(
-                    task,
-                    std::iter::once(Ok(held
-                        .iter()
-                        .map(|HeldBatch(batch)| batch.clone())
-                        .collect())),
-                ))
-            },
-        );
-        Fragment::feed(name, rows, one_partition(facts, None), statistics)
+            .statistics(properties.schema());
+        let recipe = Recipe::new(&self.context, Site::here(name), Vec::new());
+        let held: Vec<HeldBatch> = batches.into_iter().map(HeldBatch).collect();
+        let rows = recipe.build(Arc::new(held), |held, _, task| {
+            let chunk = held.iter().map(|HeldBatch(batch)| batch.clone()).collect();
+            Ok(Chunks::new(task, std::iter::once(Ok(chunk))))
+        });
+        Fragment::feed(name, rows, one_partition(properties, None), statistics)
     }
 }

@@ -23,36 +23,46 @@ use crate::{
     plan::{ConcatExec, ScanExec},
 };
 
+/// The rows of an input, if nothing is known of it.
 pub(super) const GUESSED_ROWS: f64 = 1e6;
 /// The share of rows that a condition keeps, if nothing is known of it.
 pub(super) const GUESSED_SHARE: f64 = 0.5;
 
+/// The estimated output of one plan node.
 #[derive(Clone)]
 pub(super) struct Estimate {
     pub rows: f64,
     pub columns: Vec<Values>,
 }
 
-/// Those of one column.
+/// The estimated values of one column.
 #[derive(Clone, Copy)]
 pub(crate) struct Values {
     pub distinct: f64,
-    /// From how many values they were drawn, before any filter. If that is unknown, the column is
-    /// taken for a key.
+    /// From how many values the column's were drawn, before any filter. If that is unknown, the
+    /// column is taken for a key.
     pub domain: f64,
+    /// The least and the greatest value, if they are known.
     pub range: Option<(f64, f64)>,
-    /// The rows of the table that it comes from.
+    /// The rows of the table that the column comes from.
     pub table_rows: f64,
 }
 
-/// By each node's address. The node is held, so that no other takes that address.
+/// The estimates made so far, by each node's address.
 #[derive(Default)]
-pub(super) struct Estimates(HashMap<usize, (Node, Arc<Estimate>)>);
+pub(super) struct Estimates(HashMap<usize, CachedEstimate>);
+
+struct CachedEstimate {
+    /// Keeps the node alive, so that no other takes its address.
+    _node: Node,
+    estimate: Arc<Estimate>,
+}
 
 impl Estimates {
+    /// The estimate for `node`, which is computed on first use.
     pub fn of(&mut self, node: &Node) -> Arc<Estimate> {
-        if let Some((_, known)) = self.0.get(&address(node)) {
-            return known.clone();
+        if let Some(cached) = self.0.get(&address(node)) {
+            return cached.estimate.clone();
         }
         let estimate = self.compute(node);
         let rows = estimate
@@ -61,14 +71,19 @@ impl Estimates {
         self.note(node, estimate.with_rows(rows))
     }
 
+    /// Records `estimate` for `node`, in place of any earlier one.
     pub fn note(&mut self, node: &Node, estimate: Estimate) -> Arc<Estimate> {
         let estimate = Arc::new(estimate);
-        self.0
-            .insert(address(node), (node.clone(), estimate.clone()));
+        let cached = CachedEstimate {
+            _node: node.clone(),
+            estimate: estimate.clone(),
+        };
+        self.0.insert(address(node), cached);
         estimate
     }
 
-    /// Estimates it again, from what is known of its children by now.
+    /// Forgets the estimate for `node`, so that the next is made from what is known of its children
+    /// by then.
     pub fn renew(&mut self, node: &Node) {
         self.0.remove(&address(node));
     }
@@ -81,10 +96,11 @@ impl Estimates {
             .map(|child| self.of(child))
             .collect();
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
-            scan.sieves.iter().fold(
-                Estimate::of_table(&scan.statistics),
-                |all, (sieve, keys)| all.sieved(sieve.column, keys),
-            )
+            let mut estimate = Estimate::of_table(&scan.statistics);
+            for planned in &scan.runtime_filters {
+                estimate = estimate.with_runtime_filter(planned.filter.column, &planned.key_values);
+            }
+            estimate
         } else if let Some(step) = Step::of(node) {
             let mut input = (*inputs[0]).clone();
             let share = step
@@ -126,10 +142,9 @@ impl Estimates {
             Estimate::unknown(inputs[0].rows.max(inputs[1].rows), width)
         } else if node.is::<MaterializedCteExec>() {
             (*inputs[1]).clone()
-        } else if let (Some(input), true) = (
-            inputs.first(),
-            inputs.len() == 1 || node.is::<ScalarSubqueryExec>(),
-        ) {
+        } else if let Some(input) = inputs.first()
+            && (inputs.len() == 1 || node.is::<ScalarSubqueryExec>())
+        {
             let mut output = (**input).clone();
             output.columns.resize(width, Values::unknown(input.rows));
             output
@@ -139,7 +154,7 @@ impl Estimates {
     }
 }
 
-/// By DataFusion's statistics alone.
+/// The rows of `node`, by DataFusion's statistics alone.
 pub(crate) fn estimated_rows(node: &Node) -> Option<f64> {
     let statistics = StatisticsContext::new()
         .compute(&**node, &StatisticsArgs::new())
@@ -184,22 +199,21 @@ impl Estimate {
         }
     }
 
+    /// Sets the row count, which is at least one and caps each column's distinct values.
     pub fn with_rows(mut self, rows: f64) -> Self {
         self.rows = rows.max(1.0);
-        self.columns
-            .iter_mut()
-            .for_each(|column| column.distinct = column.distinct.min(self.rows));
+        for column in &mut self.columns {
+            column.distinct = column.distinct.min(self.rows);
+        }
         self
     }
 
-    /// With only the rows whose value in `column` is among `keys`.
-    fn sieved(mut self, column: usize, keys: &Values) -> Self {
-        let own = &mut self.columns[column];
-        let share = keys.distinct / own.divisor(keys);
-        (own.distinct, own.domain) = (
-            own.distinct.min(keys.distinct),
-            own.domain.min(keys.distinct),
-        );
+    /// Narrows the estimate to the rows whose value in `column` is among `keys`.
+    fn with_runtime_filter(mut self, column: usize, keys: &Values) -> Self {
+        let values = &mut self.columns[column];
+        let share = keys.distinct / values.divisor(keys);
+        values.distinct = values.distinct.min(keys.distinct);
+        values.domain = values.domain.min(keys.distinct);
         Self {
             rows: self.rows * share.min(1.0),
             ..self
@@ -207,33 +221,31 @@ impl Estimate {
     }
 
     pub fn values_of(&self, expr: &Expr) -> Values {
-        match (
-            expr.downcast_ref::<Column>(),
-            expr.downcast_ref::<CastExpr>(),
-        ) {
-            (Some(column), _) => self.columns[column.index()],
-            (_, Some(cast)) => Values {
+        if let Some(column) = expr.downcast_ref::<Column>() {
+            self.columns[column.index()]
+        } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
+            Values {
                 range: None,
                 ..self.values_of(cast.expr())
-            },
-            _ => Values::unknown(self.rows),
+            }
+        } else {
+            Values::unknown(self.rows)
         }
     }
 
-    /// The pairs of its rows and those of `other` whose `keys` are equal.
+    /// How many pairs of a row from `self` and a row from `other` have equal `keys`.
     pub fn pairs(&self, other: &Self, keys: &[(Expr, Expr)]) -> f64 {
         // Several keys between two tables are parts of one key, which has no more values than
         // either table has rows.
         let mut by_tables: HashMap<[u64; 2], f64> = HashMap::new();
-        for (own, others) in keys
-            .iter()
-            .map(|(own, others)| (self.values_of(own), other.values_of(others)))
-        {
+        for (left_key, right_key) in keys {
+            let left = self.values_of(left_key);
+            let right = other.values_of(right_key);
             let divisor = by_tables
-                .entry([own.table_rows.to_bits(), others.table_rows.to_bits()])
+                .entry([left.table_rows.to_bits(), right.table_rows.to_bits()])
                 .or_insert(1.0);
-            *divisor = (*divisor * own.divisor(&others))
-                .min(own.table_rows.min(others.table_rows))
+            *divisor = (*divisor * left.divisor(&right))
+                .min(left.table_rows.min(right.table_rows))
                 .max(1.0);
         }
         let mut divisors: Vec<f64> = by_tables.into_values().collect();
@@ -252,8 +264,8 @@ impl Values {
         }
     }
 
-    /// One in how many pairs of a value of each is equal. The larger table is taken to refer to
-    /// keys of the smaller.
+    /// One in how many pairs of a value from `self` and a value from `other` is equal. The larger
+    /// table is taken to refer to keys of the smaller.
     fn divisor(&self, other: &Self) -> f64 {
         let smaller = if self.table_rows < other.table_rows {
             self
@@ -264,14 +276,15 @@ impl Values {
     }
 }
 
+/// Estimates the output of `join` from the estimates of its sides.
 fn hash_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate {
     use JoinType::*;
-    let pairs = left.pairs(right, join.on())
-        * if join.filter().is_some() {
-            GUESSED_SHARE
-        } else {
-            1.0
-        };
+    let filter_share = if join.filter().is_some() {
+        GUESSED_SHARE
+    } else {
+        1.0
+    };
+    let pairs = left.pairs(right, join.on()) * filter_share;
     let rows = match join.join_type() {
         Inner => pairs,
         Left => pairs.max(left.rows),
@@ -297,7 +310,7 @@ fn hash_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate
     }
 }
 
-/// A decimal counts in its last digit.
+/// An integer or a decimal as a float. A decimal counts in units of its last digit.
 pub(super) fn number(value: &ScalarValue) -> Option<f64> {
     match value {
         ScalarValue::Decimal128(digits, ..) => digits.map(|digits| digits as f64),

@@ -17,6 +17,8 @@ use fatwood_core::{
     },
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{Compiler, Fragment, Layout, Node, Rule, Size, shape::Shape};
 use crate::{
     Result,
@@ -29,12 +31,26 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Exchange {
     shuffle: Arc<Shuffle>,
+    /// The number of map tasks.
     pub maps: usize,
     /// The sampled keys, each with the number of rows that it stands for.
     pub sample: Vec<(Vec<u8>, f64)>,
     pub by_reducer: Vec<Size>,
     /// What the original node claims of its rows.
-    facts: EquivalenceProperties,
+    properties: EquivalenceProperties,
+}
+
+/// The shuffle blocks that one task reads: those that some map tasks wrote for some reducers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct BlockRange {
+    pub maps: Range<usize>,
+    pub reducers: Range<usize>,
+}
+
+/// One side of a shuffled join.
+pub(super) struct JoinInput {
+    pub fragment: Fragment,
+    pub largest_task_bytes: f64,
 }
 
 impl Compiler {
@@ -45,17 +61,15 @@ impl Compiler {
         origin: &Node,
         route: Route,
     ) -> Result<Exchange> {
-        let shape = self
-            .may(Rule::ReuseExchanges)
-            .then(|| Shape::of(&fragment.plan, &route))
-            .flatten();
-        let exchange = match shape
-            .as_ref()
-            .and_then(|shape| self.exchanges.get(shape))
-            .cloned()
-        {
+        let shape = if self.is_enabled(Rule::ReuseExchanges) {
+            Shape::of(&fragment.plan, &route)
+        } else {
+            None
+        };
+        let reusable = shape.as_ref().and_then(|shape| self.exchanges.get(shape));
+        let exchange = match reusable.cloned() {
             Some(earlier) => {
-                self.decided(
+                self.record_decision(
                     Rule::ReuseExchanges,
                     format!(
                         "stage {} is read again for {}",
@@ -64,20 +78,21 @@ impl Compiler {
                     ),
                 );
                 Exchange {
-                    facts: origin.equivalence_properties().clone(),
+                    properties: origin.equivalence_properties().clone(),
                     ..earlier
                 }
             }
             None => self.exchange_rows(self.rdd(fragment)?, fragment, origin, route)?,
         };
-        self.exchanges
-            .extend(shape.map(|shape| (shape, exchange.clone())));
+        if let Some(shape) = shape {
+            self.exchanges.insert(shape, exchange.clone());
+        }
+
         // The rows of a partial aggregate or a top-k are not those of `origin`.
-        if fragment.plan.fetch().is_none()
-            && !origin
-                .downcast_ref()
-                .is_some_and(|own: &AggregateExec| *own.mode() == AggregateMode::Partial)
-        {
+        let is_partial = origin
+            .downcast_ref::<AggregateExec>()
+            .is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
+        if fragment.plan.fetch().is_none() && !is_partial {
             let estimate = (*self.estimates.of(origin)).clone();
             self.estimates
                 .note(origin, estimate.with_rows(exchange.size().rows));
@@ -85,7 +100,8 @@ impl Compiler {
         Ok(exchange)
     }
 
-    /// The same, for `rows` that are some of the fragment's partitions.
+    /// Runs `rows`, which are some or all of the partitions of `fragment`, as a new stage, and
+    /// routes them.
     pub(super) fn exchange_rows(
         &mut self,
         rows: Rdd<RecordBatch>,
@@ -95,21 +111,7 @@ impl Compiler {
     ) -> Result<Exchange> {
         let reducers = route.reducers();
         let maps = rows.num_partitions()?;
-        let purpose = match &route {
-            Route::Gather => "kept".to_owned(),
-            Route::Sample(_) => "kept and sampled".to_owned(),
-            Route::Hash(keys, _) => {
-                format!(
-                    "by hash of {}",
-                    keys.iter()
-                        .map(ToString::to_string)
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )
-            }
-            Route::Range(..) => "by range".to_owned(),
-            Route::RoundRobin(_) => "round robin".to_owned(),
-        };
+        let purpose = describe(&route);
         let is_positional = matches!(route, Route::RoundRobin(_));
         let shuffle = Shuffle::new(
             &rows,
@@ -120,11 +122,12 @@ impl Compiler {
             |routing, chunks, task, _, output| write_blocks(chunks, &routing.route, task, output),
         );
         let sizes = if self.explanation.is_some() {
-            self.note(&format!("stage {}, {purpose}", shuffle.stage()), fragment);
+            self.explain_fragment(&format!("stage {}, {purpose}", shuffle.stage()), fragment);
             ShuffleSizes::default()
         } else {
             shuffle.materialize()?
         };
+
         let real = |Volume { records, bytes }| Size {
             rows: records as f64,
             bytes: bytes as f64,
@@ -140,6 +143,7 @@ impl Compiler {
                 },
             );
         }
+
         let weighted = |map: MapTaskSize| {
             let weight = map.volume.records as f64 / map.sample.len() as f64;
             map.sample.into_iter().map(move |key| (key, weight))
@@ -155,7 +159,7 @@ impl Compiler {
             maps,
             sample,
             by_reducer,
-            facts: origin.equivalence_properties().clone(),
+            properties: origin.equivalence_properties().clone(),
         })
     }
 
@@ -174,7 +178,7 @@ impl Exchange {
         self.shuffle.stage()
     }
 
-    /// Whether it is sure to hold the same rows if it is lost and computed again.
+    /// Whether the stage is sure to give the same rows if its output is lost and computed again.
     pub fn is_repeatable(&self) -> bool {
         self.shuffle.is_repeatable()
     }
@@ -189,19 +193,22 @@ impl Exchange {
             .fold(Size::default(), |sum, size| sum + *size)
     }
 
-    /// One partition with everything.
+    /// Reads all the rows as one partition.
     pub fn whole(&self) -> Result<Fragment> {
-        self.read(
-            vec![(0..self.maps, 0..self.by_reducer.len())],
-            None,
-            self.by_reducer.len() == 1,
-        )
+        let all = BlockRange {
+            maps: 0..self.maps,
+            reducers: 0..self.by_reducer.len(),
+        };
+        self.read(vec![all], None, self.by_reducer.len() == 1)
     }
 
-    /// The partitions that went in.
+    /// Reads the rows in the partitions that went in, one for each map task.
     pub fn by_map(&self) -> Result<Fragment> {
         let parts = (0..self.maps)
-            .map(|map| (map..map + 1, 0..self.by_reducer.len()))
+            .map(|map| BlockRange {
+                maps: map..map + 1,
+                reducers: 0..self.by_reducer.len(),
+            })
             .collect();
         self.read(parts, None, self.by_reducer.len() == 1)
     }
@@ -213,17 +220,18 @@ impl Exchange {
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
         keeps_order: bool,
     ) -> Result<Fragment> {
-        self.read(
-            tasks
-                .iter()
-                .map(|reducers| (0..self.maps, reducers.clone()))
-                .collect(),
-            keys,
-            keeps_order,
-        )
+        let parts = tasks
+            .iter()
+            .map(|reducers| BlockRange {
+                maps: 0..self.maps,
+                reducers: reducers.clone(),
+            })
+            .collect();
+        self.read(parts, keys, keeps_order)
     }
 
-    /// The same after a hash shuffle, which a later join on the same keys can build on.
+    /// Reads a hash shuffle as a partition for each group of reducers, and records that layout,
+    /// which a later join on the same keys can build on.
     pub fn laid_out(
         &self,
         tasks: Vec<Range<usize>>,
@@ -239,20 +247,23 @@ impl Exchange {
         })
     }
 
-    /// The same, with the bytes of the largest task.
+    /// Reads a hash shuffle as one side of a join, with a partition for each group of reducers.
     pub fn for_join(
         &self,
         tasks: Vec<Range<usize>>,
         keys: Vec<Arc<dyn PhysicalExpr>>,
-    ) -> Result<(Fragment, f64)> {
-        let largest = tasks
+    ) -> Result<JoinInput> {
+        let largest_task_bytes = tasks
             .iter()
             .map(|task| self.size_of(task).bytes)
             .fold(0.0, f64::max);
-        Ok((self.laid_out(tasks, keys)?, largest))
+        Ok(JoinInput {
+            fragment: self.laid_out(tasks, keys)?,
+            largest_task_bytes,
+        })
     }
 
-    /// Its map tasks, in up to `count` runs.
+    /// Divides the map tasks into up to `count` consecutive runs.
     pub fn pieces(&self, count: usize) -> Vec<Range<usize>> {
         let count = count.min(self.maps).max(1);
         (0..count)
@@ -263,18 +274,24 @@ impl Exchange {
     /// A partition for each group of reducers, but a group with more than `bytes` is cut into
     /// several partitions.
     pub fn by_reducers_within(&self, tasks: &[Range<usize>], bytes: f64) -> Result<Fragment> {
-        let cut = |reducers: &Range<usize>| {
-            let pieces = self.pieces((self.size_of(reducers).bytes / bytes).ceil() as usize);
-            let reducers = reducers.clone();
-            pieces.into_iter().map(move |maps| (maps, reducers.clone()))
-        };
-        self.read(tasks.iter().flat_map(cut).collect(), None, false)
+        let mut parts = Vec::new();
+        for reducers in tasks {
+            let count = (self.size_of(reducers).bytes / bytes).ceil() as usize;
+            for maps in self.pieces(count) {
+                parts.push(BlockRange {
+                    maps,
+                    reducers: reducers.clone(),
+                });
+            }
+        }
+        self.read(parts, None, false)
     }
 
-    /// A partition for each pair of some map tasks and some reducers.
+    /// Reads each of `parts` as a partition. Rows that agree on `keys` share one, and `keeps_order`
+    /// says whether the rows still have the order that the original node claims.
     pub fn read(
         &self,
-        parts: Vec<(Range<usize>, Range<usize>)>,
+        parts: Vec<BlockRange>,
         keys: Option<Vec<Arc<dyn PhysicalExpr>>>,
         keeps_order: bool,
     ) -> Result<Fragment> {
@@ -287,14 +304,18 @@ impl Exchange {
         let recipe = shuffle
             .recipe(Site::here(&*label))
             .partitions(count)
-            .reading(move |own, _| match &portions[own] {
-                (maps, _) if maps.len() == 1 => (0, Portion::Map(maps.start)),
-                (_, reducers) => (0, Portion::Partitions(reducers.clone())),
+            .reading(move |partition, _| {
+                let BlockRange { maps, reducers } = &portions[partition];
+                if maps.len() == 1 {
+                    (0, Portion::Map(maps.start))
+                } else {
+                    (0, Portion::Partitions(reducers.clone()))
+                }
             });
         let rows = recipe.build(
             (shuffle.reader(), parts),
             |(shuffle, parts), partition, task| {
-                let (maps, reducers) = parts[partition].clone();
+                let BlockRange { maps, reducers } = parts[partition].clone();
                 Ok(Chunks::new(
                     task,
                     read_blocks(shuffle.read(Some(maps), reducers, task))
@@ -302,14 +323,27 @@ impl Exchange {
                 ))
             },
         );
-        let mut facts = self.facts.clone();
+
+        let mut properties = self.properties.clone();
         if !keeps_order {
-            facts.clear_orderings();
+            properties.clear_orderings();
         }
-        let statistics = self.size().statistics(facts.schema());
-        Ok(
-            Fragment::feed(&label, rows, one_partition(facts, keys), statistics)?
-                .known_as(identity),
-        )
+        let statistics = self.size().statistics(properties.schema());
+        let feed = Fragment::feed(&label, rows, one_partition(properties, keys), statistics)?;
+        Ok(feed.with_identity(identity))
+    }
+}
+
+/// What `EXPLAIN` says that a stage does with its output.
+fn describe(route: &Route) -> String {
+    match route {
+        Route::Gather => "kept".to_owned(),
+        Route::Sample(_) => "kept and sampled".to_owned(),
+        Route::Hash(keys, _) => {
+            let keys: Vec<String> = keys.iter().map(ToString::to_string).collect();
+            format!("by hash of {}", keys.join(", "))
+        }
+        Route::Range(..) => "by range".to_owned(),
+        Route::RoundRobin(_) => "round robin".to_owned(),
     }
 }

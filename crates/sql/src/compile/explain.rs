@@ -4,7 +4,7 @@ use std::{fmt::Write, time::Instant};
 
 use datafusion::physical_plan::displayable;
 
-use super::{Compiler, Fragment, tasks::in_words};
+use super::{Compiler, Fragment, tasks::task_count_text};
 use crate::{
     Result,
     operators::{Chain, Step},
@@ -13,10 +13,11 @@ use crate::{
     session::Environment,
 };
 
+/// Describes a query's plans and stages, without running any.
 pub(crate) fn explain(environment: &Environment, plan: &Plan) -> Result<String> {
     let mut compiler = Compiler::new(environment, true);
     let last = compiler.compile(&plan.physical)?;
-    compiler.note("result stage", &last);
+    compiler.explain_fragment("result stage", &last);
     Ok(format!(
         "== Parsed plan ==\n{}\n\n{}\n== Stages, from estimated sizes ==\n{}",
         readable(&plan.logical)?,
@@ -40,16 +41,15 @@ pub(crate) fn analyze(environment: &Environment, plan: &Plan) -> Result<String> 
         .sum::<usize>();
 
     let mut text = "== Decisions ==\n".to_owned();
-    compiler
-        .decisions
-        .iter()
-        .for_each(|decision| _ = writeln!(text, "{decision}"));
+    for decision in &compiler.decisions {
+        let _ = writeln!(text, "{decision}");
+    }
     text += "\n== Stages, with each operator's rows and its own time in all tasks ==\n";
     for (stage, operators) in totals.value().0 {
         let _ = writeln!(text, "stage {stage}:");
-        operators
-            .lines()
-            .for_each(|line| _ = writeln!(text, "{line}"));
+        for line in operators.lines() {
+            let _ = writeln!(text, "{line}");
+        }
     }
     Ok(format!(
         "{text}\n{rows} rows in {:.3} s\n",
@@ -57,6 +57,7 @@ pub(crate) fn analyze(environment: &Environment, plan: &Plan) -> Result<String> 
     ))
 }
 
+/// The optimised and the physical plan, as text.
 pub(super) fn plans(plan: &Plan) -> Result<String> {
     let optimised = readable(&plan.optimised)?;
     let physical = displayable(&*plan.physical).indent(false);
@@ -67,15 +68,22 @@ pub(super) fn plans(plan: &Plan) -> Result<String> {
 
 impl Compiler {
     /// Adds a fragment's operators to the explanation, if there is one.
-    pub(super) fn note(&mut self, title: &str, fragment: &Fragment) {
+    pub(super) fn explain_fragment(&mut self, title: &str, fragment: &Fragment) {
         let Some(explanation) = &mut self.explanation else {
             return;
         };
-        let _ = writeln!(explanation, "{title}: {}", in_words(fragment.partitions));
+        let _ = writeln!(
+            explanation,
+            "{title}: {}",
+            task_count_text(fragment.partitions)
+        );
         let mut waiting = vec![(&fragment.plan, 1)];
+        // For each step that remains in the current chain, whether it is compiled.
         let mut marks = Vec::new();
         while let Some((node, depth)) = waiting.pop() {
-            if let Some((steps, _)) = Step::chain(node).filter(|_| marks.is_empty()) {
+            if marks.is_empty()
+                && let Some((steps, _)) = Step::chain(node)
+            {
                 marks = Chain::new(steps, self.runtime.codegen).compilable();
             }
             let is_compiled = marks.pop() == Some(true);

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_expr::{PhysicalExpr, expressions::Column};
+use datafusion::{arrow::datatypes::Schema, physical_expr::expressions::Column};
 
-use super::{Compiler, Fragment};
+use super::{Compiler, Expr, Fragment};
 use crate::{Error, Result, error::suggest, plan::Plan, run::Route};
 
 /// A folder with more than this, in memory, is written by several tasks.
 const TASK_BYTES: f64 = 256e6;
 
 impl Compiler {
+    /// Checks the `columns` to partition by, and shuffles `rows` by them.
     pub(super) fn by_folder(
         &mut self,
         rows: Fragment,
@@ -18,30 +19,10 @@ impl Compiler {
         columns: &[String],
     ) -> Result<Fragment> {
         let schema = rows.plan.schema();
-        let names = || {
-            plan.schema
-                .fields()
-                .iter()
-                .map(|field| field.name().as_str())
-        };
-        let key = |name: &String| -> Result<Arc<dyn PhysicalExpr>> {
-            let known = || suggest(name, names());
-            let position = names().position(|known| known.to_lowercase() == name.to_lowercase());
-            let position = position.ok_or_else(|| {
-                Error::Plan(format!(
-                    "unknown column '{name}' to partition by{}",
-                    known()
-                ))
-            })?;
-            let field = schema.field(position);
-            if field.data_type().is_nested() || field.data_type().is_binary() {
-                return Err(Error::Plan(format!(
-                    "column {name} is nested or binary, which a folder's name cannot hold"
-                )));
-            }
-            Ok(Arc::new(Column::new(field.name(), position)))
-        };
-        let keys = columns.iter().map(key).collect::<Result<Vec<_>>>()?;
+        let keys = columns
+            .iter()
+            .map(|name| partition_key(name, plan, &schema))
+            .collect::<Result<Vec<_>>>()?;
         if let Some(twice) =
             (1..keys.len()).find(|&position| keys[..position].contains(&keys[position]))
         {
@@ -55,9 +36,34 @@ impl Compiler {
                 "every column is one to partition by, which leaves none for the files".into(),
             ));
         }
+
         let route = Route::Hash(keys, self.reducers_for(rows.at_most));
         let exchange = self.exchange(&rows, &plan.physical, route)?;
         let tasks = self.tasks_for(&[&exchange]);
         exchange.by_reducers_within(&tasks, TASK_BYTES)
     }
+}
+
+/// The column of `schema` that the user calls `name`, if a folder's name can hold its values.
+fn partition_key(name: &str, plan: &Plan, schema: &Schema) -> Result<Expr> {
+    let names = || {
+        plan.schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+    };
+    let Some(position) = names().position(|known| known.to_lowercase() == name.to_lowercase())
+    else {
+        let suggestion = suggest(name, names());
+        return Err(Error::Plan(format!(
+            "unknown column '{name}' to partition by{suggestion}"
+        )));
+    };
+    let field = schema.field(position);
+    if field.data_type().is_nested() || field.data_type().is_binary() {
+        return Err(Error::Plan(format!(
+            "column {name} is nested or binary, which a folder's name cannot hold"
+        )));
+    }
+    Ok(Arc::new(Column::new(field.name(), position)))
 }

@@ -23,17 +23,18 @@ use crate::{
     run::{FeedExec, Rows, row_width},
 };
 
+/// A plan that each task of a stage runs on its own partition, with what is known of the output.
 #[derive(Clone)]
 pub(super) struct Fragment {
-    /// What each task runs. Its leaves are feeds or constants.
+    /// What each task runs. The leaves are feeds or constants.
     pub plan: Node,
     pub partitions: usize,
     pub determinism: Determinism,
-    /// Its output, if no filter dropped a row and no join added one.
+    /// The size of the output, if no filter dropped a row and no join added one.
     pub at_most: Size,
-    /// How the next join is to treat it.
+    /// How the next join is to treat these rows.
     pub hint: Option<Strategy>,
-    /// It is there if the plan's partitioning is that of a hash shuffle.
+    /// The layout of the shuffle, if the plan's partitioning is that of a hash shuffle.
     pub layout: Option<Arc<Layout>>,
 }
 
@@ -43,7 +44,7 @@ pub(super) struct Layout {
     pub tasks: Vec<Range<usize>>,
 }
 
-/// Real or estimated.
+/// An amount of data, real or estimated.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Size {
     pub rows: f64,
@@ -51,6 +52,7 @@ pub(super) struct Size {
 }
 
 impl Fragment {
+    /// A fragment that is a lone feed: a leaf that reads the partitions of `rows`.
     pub fn feed(
         label: &str,
         rows: Rdd<RecordBatch>,
@@ -82,18 +84,16 @@ impl Fragment {
         })
     }
 
-    /// A lone feed, with what tells it from all feeds that give other rows.
-    pub fn known_as(self, identity: String) -> Self {
-        let feed = self.as_feed().map(|feed| {
-            Arc::new(FeedExec {
-                identity: Some(identity),
-                ..feed.clone()
-            }) as Node
+    /// Gives a lone feed an `identity`, which tells it from all feeds that give other rows.
+    pub fn with_identity(self, identity: String) -> Self {
+        let Ok(feed) = self.as_feed() else {
+            return self;
+        };
+        let plan = Arc::new(FeedExec {
+            identity: Some(identity),
+            ..feed.clone()
         });
-        Self {
-            plan: feed.unwrap_or(self.plan),
-            ..self
-        }
+        Self { plan, ..self }
     }
 
     /// A leaf that holds or makes its own rows.
@@ -133,7 +133,7 @@ impl Fragment {
         }
     }
 
-    /// Notes that another attempt may repeat no more than this.
+    /// Weakens the fragment's determinism to `determinism`, unless it is weaker already.
     pub fn at_best(self, determinism: Determinism) -> Self {
         Self {
             determinism: self.determinism.max(determinism),
@@ -173,22 +173,23 @@ impl Fragment {
         Ok(rows.clone())
     }
 
-    /// Its layout, if it is hashed by exactly these keys. Another side that is hashed alike then
-    /// lines up with it.
+    /// The fragment's layout, if it is hashed by exactly these keys. Another side that is hashed
+    /// alike then lines up with it.
     pub fn hashed_by(&self, keys: &[Arc<dyn PhysicalExpr>]) -> Option<Arc<Layout>> {
-        let (Partitioning::Hash(by, _), equal) = (
-            self.plan.output_partitioning(),
-            self.plan.equivalence_properties().eq_group(),
-        ) else {
+        let Partitioning::Hash(hash_keys, _) = self.plan.output_partitioning() else {
             return None;
         };
-        self.layout.clone().filter(|_| {
-            by.len() == keys.len()
-                && by
-                    .iter()
-                    .zip(keys)
-                    .all(|(by, key)| equal.exprs_equal(by, key))
-        })
+        let equal = self.plan.equivalence_properties().eq_group();
+        let has_same_keys = hash_keys.len() == keys.len()
+            && hash_keys
+                .iter()
+                .zip(keys)
+                .all(|(hash_key, key)| equal.exprs_equal(hash_key, key));
+        if has_same_keys {
+            self.layout.clone()
+        } else {
+            None
+        }
     }
 
     fn as_feed(&self) -> Result<&FeedExec> {
@@ -202,11 +203,18 @@ impl Fragment {
         let equal = self.plan.equivalence_properties().eq_group();
         let is_key =
             |expr: &Arc<dyn PhysicalExpr>| keys.iter().any(|key| equal.exprs_equal(key, expr));
-        self.partitions == 1
-            || matches!(self.plan.output_partitioning(), Partitioning::Hash(by, _) if !by.is_empty() && by.iter().all(is_key))
+        if self.partitions == 1 {
+            return true;
+        }
+        match self.plan.output_partitioning() {
+            Partitioning::Hash(hash_keys, _) => {
+                !hash_keys.is_empty() && hash_keys.iter().all(is_key)
+            }
+            _ => false,
+        }
     }
 
-    /// Its main steps, from the feed that decides its partitions upwards.
+    /// A name made of the fragment's main steps, from the feed that decides its partitions upwards.
     pub fn name(&self) -> String {
         let path = std::iter::successors(Some(&self.plan), |node| node.children().last().copied());
         let step = |node: &Node| match node.downcast_ref::<FeedExec>() {
@@ -225,7 +233,8 @@ impl Fragment {
 }
 
 impl Size {
-    /// Inexact even when it is real, since each task sees only a part of it.
+    /// The size as DataFusion's statistics. They are inexact even when the size is real, since each
+    /// task sees only a part of it.
     pub fn statistics(self, schema: &Schema) -> Arc<Statistics> {
         let rows = Precision::Inexact(self.rows as usize);
         let bytes = Precision::Inexact(self.bytes as usize);

@@ -24,22 +24,31 @@ use crate::{
     run::KeySet,
 };
 
-/// Choosing takes time by the cube of this.
-const MOST_INPUTS: usize = 64;
+/// The most inputs that are reordered. Choosing an order takes time by the cube of their number.
+const MAX_INPUTS: usize = 64;
 
+/// A group of inner joins, flattened so that its inputs can be joined in any order.
 #[derive(Default)]
 pub(super) struct Graph {
     pub inputs: Vec<Node>,
-    /// The first column of each.
+    /// The number of the first column of each input.
     starts: Vec<usize>,
-    /// For each column, one of those that the joins make it equal to, which is the same for all of
-    /// them.
+    /// For each column, its equivalence class: one column that stands for all those that the joins
+    /// make equal.
     classes: Vec<usize>,
-    /// The others, as long as no join has applied them.
+    /// The conditions that `classes` does not express, as long as no join has applied them.
     pub conditions: Vec<Condition>,
+    /// The numbers of the columns that the topmost join gives.
     pub outputs: Vec<usize>,
 }
 
+/// A key of one join input, and the column of another input that must equal it.
+pub(super) struct Link {
+    pub key: Expr,
+    pub column: usize,
+}
+
+/// A part of a join's condition.
 pub(super) enum Condition {
     Equal(Expr, Expr),
     Other(Expr),
@@ -55,7 +64,8 @@ impl Condition {
 }
 
 impl Graph {
-    /// `None` if there is no order to choose, or if the order of some rows may matter.
+    /// The graph of the joins that end in `node`. `None` if there is no order to choose, or if the
+    /// order of some rows may matter.
     pub fn of(node: &Node) -> Option<Self> {
         let mut graph = Self::default();
         graph.outputs = graph.add(node);
@@ -64,61 +74,78 @@ impl Graph {
             .iter()
             .chain([node])
             .all(|node| node.output_ordering().is_none());
-        ((3..=MOST_INPUTS).contains(&graph.inputs.len()) && is_unordered).then_some(graph)
+        ((3..=MAX_INPUTS).contains(&graph.inputs.len()) && is_unordered).then_some(graph)
     }
 
-    /// Gives the number of each of the node's columns.
+    /// Adds the joins and inputs of `node` to the graph, and returns the number of each of its
+    /// columns.
     fn add(&mut self, node: &Node) -> Vec<usize> {
         if let Some(join) = as_movable(node) {
-            let sides = [self.add(join.left()), self.add(join.right())];
-            for (left, right) in join.on() {
-                let [a, b] = [(left, &sides[0]), (right, &sides[1])]
-                    .map(|(key, own)| anonymous(key, |column| own[column]));
-                // Equal values of other types, such as 0.0 and -0.0, cannot stand for each other.
-                let is_exact = left
-                    .data_type(&join.left().schema())
-                    .is_ok_and(|own| KeySet::supports(&own));
-                match as_column(&a).zip(as_column(&b)).filter(|_| is_exact) {
-                    Some((a, b)) => {
-                        let kept = self.classes[a];
-                        let gone = self.classes[b];
-                        self.classes
-                            .iter_mut()
-                            .filter(|class| **class == gone)
-                            .for_each(|class| *class = kept);
-                    }
-                    None => self.conditions.push(Condition::Equal(a, b)),
-                }
-            }
-            let number = |column: &ColumnIndex| {
-                sides[usize::from(column.side == JoinSide::Right)][column.index]
-            };
-            if let Some(filter) = join.filter() {
-                let parts = split_conjunction(filter.expression()).into_iter();
-                let parts = parts
-                    .map(|part| anonymous(part, |column| number(&filter.column_indices()[column])));
-                self.conditions.extend(parts.map(Condition::Other));
-            }
-            return output_columns(join).iter().map(number).collect();
+            return self.add_join(join);
         }
-        if let Some(picked) = picked(node).filter(|_| as_movable(node.children()[0]).is_some()) {
+        if let Some(picked) = picked(node)
+            && as_movable(node.children()[0]).is_some()
+        {
             let all = self.add(node.children()[0]);
             return picked.into_iter().map(|column| all[column]).collect();
         }
-        let own = self.classes.len()..self.classes.len() + node.schema().fields().len();
+
+        let start = self.classes.len();
+        let numbers = start..start + node.schema().fields().len();
         self.inputs.push(node.clone());
-        self.starts.push(own.start);
-        self.classes.extend(own.clone());
-        own.collect()
+        self.starts.push(start);
+        self.classes.extend(numbers.clone());
+        numbers.collect()
     }
 
+    /// Adds the sides and conditions of `join`, and returns the number of each of its columns.
+    fn add_join(&mut self, join: &HashJoinExec) -> Vec<usize> {
+        let left_numbers = self.add(join.left());
+        let right_numbers = self.add(join.right());
+        for (left_key, right_key) in join.on() {
+            let left = anonymous(left_key, |column| left_numbers[column]);
+            let right = anonymous(right_key, |column| right_numbers[column]);
+            // Equal values of other types, such as 0.0 and -0.0, cannot stand for each other.
+            let is_exact = left_key
+                .data_type(&join.left().schema())
+                .is_ok_and(|data_type| KeySet::supports(&data_type));
+            match (as_column(&left), as_column(&right)) {
+                (Some(a), Some(b)) if is_exact => self.merge_classes(a, b),
+                _ => self.conditions.push(Condition::Equal(left, right)),
+            }
+        }
+
+        let number = |column: &ColumnIndex| {
+            if column.side == JoinSide::Right {
+                right_numbers[column.index]
+            } else {
+                left_numbers[column.index]
+            }
+        };
+        if let Some(filter) = join.filter() {
+            for part in split_conjunction(filter.expression()) {
+                let part = anonymous(part, |column| number(&filter.column_indices()[column]));
+                self.conditions.push(Condition::Other(part));
+            }
+        }
+        output_columns(join).iter().map(number).collect()
+    }
+
+    /// Records that the columns `a` and `b` are equal.
+    fn merge_classes(&mut self, a: usize, b: usize) {
+        let kept = self.classes[a];
+        let merged = self.classes[b];
+        for class in &mut self.classes {
+            if *class == merged {
+                *class = kept;
+            }
+        }
+    }
+
+    /// The numbers of the columns of `input`.
     pub fn columns_of(&self, input: usize) -> Range<usize> {
-        self.starts[input]
-            ..self
-                .starts
-                .get(input + 1)
-                .copied()
-                .unwrap_or(self.classes.len())
+        let next_start = self.starts.get(input + 1).copied();
+        self.starts[input]..next_start.unwrap_or(self.classes.len())
     }
 
     pub fn input_of(&self, column: usize) -> usize {
@@ -129,35 +156,37 @@ impl Graph {
         self.classes[a] == self.classes[b]
     }
 
-    /// Each key of one input, with the position of a column of the other that must equal it.
-    pub fn links(&self, source: usize, target: usize) -> Vec<(Expr, usize)> {
+    /// Each key of the input `source` that a column of the input `target` must equal.
+    pub fn links(&self, source: usize, target: usize) -> Vec<Link> {
         let schema = self.inputs[source].schema();
         let start = self.starts[source];
-        let link = |(position, wanted): (usize, usize)| {
-            let own = self
+        let mut links = Vec::new();
+        for (position, wanted) in self.columns_of(target).enumerate() {
+            let equal = self
                 .columns_of(source)
-                .find(|&own| self.are_equal(own, wanted))?;
-            Some((column(&schema, own - start), position))
-        };
-        let mut links: Vec<_> = self
-            .columns_of(target)
-            .enumerate()
-            .filter_map(link)
-            .collect();
+                .find(|&number| self.are_equal(number, wanted));
+            if let Some(number) = equal {
+                links.push(Link {
+                    key: column(&schema, number - start),
+                    column: position,
+                });
+            }
+        }
         for condition in &self.conditions {
             if let Condition::Equal(a, b) = condition
                 && let Some((key, other)) = self.as_key(a, b, &[source], &[target])
                 && let Some(column) = as_column(other)
             {
-                links.push((
-                    renumbered(key, &schema, |own| own - start),
-                    column - self.starts[target],
-                ));
+                links.push(Link {
+                    key: renumbered(key, &schema, |number| number - start),
+                    column: column - self.starts[target],
+                });
             }
         }
         links
     }
 
+    /// Whether `exprs` use only columns of `inputs`.
     pub fn is_within(&self, exprs: &[&Expr], inputs: &[usize]) -> bool {
         exprs
             .iter()
@@ -165,7 +194,8 @@ impl Graph {
             .all(|column| inputs.contains(&self.input_of(column)))
     }
 
-    /// The two, in the order of the sides that they are of, if each is of one.
+    /// `a` and `b` as a left and a right join key, if one uses only the inputs `left` and the other
+    /// only the inputs `right`.
     pub fn as_key<'a>(
         &self,
         a: &'a Expr,
@@ -196,13 +226,18 @@ impl Graph {
 
     /// Where `columns` has the one that is `wanted`, or one that stands for it.
     pub fn position(&self, columns: &[usize], wanted: usize) -> usize {
-        let own = columns.iter().position(|&own| own == wanted);
-        own.or_else(|| columns.iter().position(|&own| self.are_equal(own, wanted)))
+        let exact = columns.iter().position(|&number| number == wanted);
+        exact
+            .or_else(|| {
+                columns
+                    .iter()
+                    .position(|&number| self.are_equal(number, wanted))
+            })
             .expect("a column is kept while it is needed")
     }
 }
 
-/// A hint pins a join to the place where it was written.
+/// `node` as a join that may be reordered. A hint pins a join to the place where it was written.
 fn as_movable(node: &Node) -> Option<&HashJoinExec> {
     node.downcast_ref::<HashJoinExec>().filter(|join| {
         let keys = join.on().iter().flat_map(|(left, right)| [left, right]);

@@ -19,6 +19,8 @@ use crate::{
 };
 
 impl Compiler {
+    /// Compiles an aggregate. Unless it is a partial one, the rows of each group are first brought
+    /// together.
     pub(super) fn aggregate(&mut self, node: &Node, aggregate: &AggregateExec) -> Result<Fragment> {
         let origin = aggregate.input();
         let mut input = self.compile(origin)?;
@@ -36,11 +38,12 @@ impl Compiler {
             .aggr_expr()
             .iter()
             .any(|function| !function.order_sensitivity().is_insensitive());
-        let mut output = input.under(node)?.at_best(if depends_on_order {
+        let determinism = if depends_on_order {
             Determinism::Indeterminate
         } else {
             Determinism::Unordered
-        });
+        };
+        let mut output = input.under(node)?.at_best(determinism);
         if aggregate.group_expr().is_true_no_grouping() {
             let rows = output.partitions as f64;
             output.at_most = Size {
@@ -51,6 +54,7 @@ impl Compiler {
         Ok(output)
     }
 
+    /// Compiles a window that is partitioned by `keys`.
     pub(super) fn window(
         &mut self,
         node: &Node,
@@ -99,8 +103,9 @@ fn leading<'a>(
     order: &'a [PhysicalSortExpr],
     keys: &[Arc<dyn PhysicalExpr>],
 ) -> &'a [PhysicalSortExpr] {
-    &order[..order
+    let length = order
         .iter()
         .take_while(|sorted| keys.contains(&sorted.expr))
-        .count()]
+        .count();
+    &order[..length]
 }

@@ -20,8 +20,8 @@ use fatwood_core::internal::Determinism;
 use super::{
     Compiler, Expr, Fragment, Layout, Node, Rule, Size,
     columns::{as_column, column},
-    exchange::Exchange,
-    graph::Graph,
+    exchange::{Exchange, JoinInput},
+    graph::{Graph, Link},
     side::{Side, hint_of},
     strategy::{Comparison, TABLE_OVERHEAD},
 };
@@ -33,65 +33,28 @@ use crate::{
     semantics::normalised_key,
 };
 
+// The positions of a join's sides, in any pair of things that has one for each.
 pub(super) const LEFT: usize = 0;
 pub(super) const RIGHT: usize = 1;
 
-/// A join that emits rows of the broadcast side for their own sake would emit them in every task.
-pub(super) fn can_broadcast(join_type: JoinType, side: usize) -> bool {
-    use JoinType::*;
-    matches!(
-        kind_from(join_type, side),
-        Inner | Right | RightSemi | RightAnti | RightMark
-    )
-}
-
-/// The kind of the join if `side` were its left one.
-fn kind_from(join_type: JoinType, side: usize) -> JoinType {
-    if side == LEFT {
-        join_type
-    } else {
-        join_type.swap()
-    }
-}
-
-/// Whether a row of the right side counts only if it has a partner.
-fn needs_partners(kind: JoinType) -> bool {
-    use JoinType::*;
-    !matches!(kind, Right | Full | RightAnti | RightMark)
-}
-
-pub(super) fn keys(join: &HashJoinExec, side: usize) -> Vec<Expr> {
-    join.on()
-        .iter()
-        .map(|pair| [&pair.0, &pair.1][side].clone())
-        .collect()
+/// A compiled hash join.
+pub(super) struct CompiledJoin {
+    pub fragment: Fragment,
+    /// The side that was broadcast, if any.
+    broadcast_side: Option<usize>,
 }
 
 impl Compiler {
+    /// Compiles `join`, which is `node`.
     pub(super) fn hash_join(&mut self, node: &Node, join: &HashJoinExec) -> Result<Fragment> {
-        if let Some(kept) = join
-            .projection
-            .as_deref()
-            .filter(|_| join.right().output_ordering().is_some())
+        if let Some(projection) = join.projection.as_deref()
+            && join.right().output_ordering().is_some()
         {
             // A sort may have been moved beneath the join, by a column that its projection hides.
-            let whole: Node = Arc::new(join.with_projection(None).planned()?);
-            let joined = self.compile(&whole)?;
-            let schema = whole.schema();
-            let column = |&position: &usize| {
-                (
-                    column(&schema, position),
-                    schema.field(position).name().clone(),
-                )
-            };
-            let plan =
-                ProjectionExec::try_new(kept.iter().map(column), joined.plan.clone()).planned()?;
-            return Ok(joined.with_plan(Arc::new(plan)));
+            return self.join_then_project(join, projection);
         }
-        if let Some(graph) = self
-            .may(Rule::OrderJoins)
-            .then(|| Graph::of(node))
-            .flatten()
+        if self.is_enabled(Rule::OrderJoins)
+            && let Some(graph) = Graph::of(node)
         {
             return self.ordered_joins(node, graph);
         }
@@ -105,7 +68,7 @@ impl Compiler {
         }
 
         // The side that seems smaller runs first. If it is empty the other may never run, and else
-        // its keys sieve the other.
+        // its keys filter the other.
         let lighter = usize::from(self.weight(&origins[RIGHT]) < self.weight(&origins[LEFT]));
         let first = [lighter, 1 - lighter]
             .into_iter()
@@ -113,75 +76,89 @@ impl Compiler {
             .unwrap_or(lighter);
         let second = 1 - first;
         let kind = kind_from(*join.join_type(), first);
-        let may_sieve =
+        let may_filter =
             needs_partners(kind) && join.null_equality() == NullEquality::NullEqualsNothing;
-        let links = keys(join, first)
-            .into_iter()
-            .zip(keys(join, second))
-            .filter(|_| may_sieve);
-        let links: Vec<_> = links
-            .filter_map(|(key, other)| Some((key, as_column(&other)?)))
-            .collect();
-        let are_keys_wanted = links.iter().any(|(key, column)| {
-            self.is_worth_sieving(&origins[first], key, &origins[second], *column)
-        });
-        let one = self.lead(&origins[first], are_keys_wanted)?;
-        if let Some(nothing) = self.without_rows(node, &one, kind)? {
+        let links = if may_filter {
+            links(join, first)
+        } else {
+            Vec::new()
+        };
+        let are_keys_wanted = links
+            .iter()
+            .any(|link| self.is_worth_filtering(&origins[first], &origins[second], link));
+        let first_side = self.open_first(&origins[first], are_keys_wanted)?;
+        if let Some(nothing) = self.without_rows(node, &first_side, kind)? {
             return Ok(nothing);
         }
-        for (key, column) in &links {
-            origins[second] = self.sieved(&one, key, &origins[second], *column)?;
+
+        for link in &links {
+            origins[second] = self.with_runtime_filter(&first_side, &origins[second], link)?;
         }
-        let mut sides = [one, self.open(&origins[second])?];
-        let known = (*self.estimates.of(&origins[second])).clone();
-        self.estimates.note(node.children()[second], known);
+        let mut sides = [first_side, self.open_side(&origins[second])?];
+        let filtered_estimate = (*self.estimates.of(&origins[second])).clone();
+        self.estimates
+            .note(node.children()[second], filtered_estimate);
         sides.swap(LEFT, first);
-        let (joined, broadcast) = self.meet(node, sides)?;
+        let joined = self.join_sides(node, sides)?;
+
         // The plan may count on the order of the streamed side, which only a broadcast of the left
         // one leaves alone.
-        match node.output_ordering().filter(|_| broadcast != Some(LEFT)) {
-            Some(order) => self.sort_rows(joined, node, order, order),
-            None => Ok(joined),
+        match node.output_ordering() {
+            Some(order) if joined.broadcast_side != Some(LEFT) => {
+                self.sort_rows(joined.fragment, node, order, order)
+            }
+            _ => Ok(joined.fragment),
         }
     }
 
-    /// No rows in the place of `node`, if `side`, the left one in this `kind` of join, has none and
-    /// so leaves none.
+    /// Compiles `join` with all its columns, and applies its `projection` as a step of its own.
+    fn join_then_project(&mut self, join: &HashJoinExec, projection: &[usize]) -> Result<Fragment> {
+        let whole: Node = Arc::new(join.with_projection(None).planned()?);
+        let joined = self.compile(&whole)?;
+        let schema = whole.schema();
+        let columns = projection.iter().map(|&position| {
+            let name = schema.field(position).name().clone();
+            (column(&schema, position), name)
+        });
+        let plan = ProjectionExec::try_new(columns, joined.plan.clone()).planned()?;
+        Ok(joined.with_plan(Arc::new(plan)))
+    }
+
+    /// An empty fragment in the place of the join `node`, if `side` has no rows and so leaves none.
+    /// `kind` is the kind of the join with `side` on the left.
     pub(super) fn without_rows(
         &mut self,
         node: &Node,
         side: &Side,
         kind: JoinType,
     ) -> Result<Option<Fragment>> {
-        if !(self.may(Rule::SkipNeedless) && self.is_empty(side) && needs_partners(kind)) {
+        if !(self.is_enabled(Rule::SkipNeedless) && self.is_empty(side) && needs_partners(kind)) {
             return Ok(None);
         }
-        self.decided(
+        self.record_decision(
             Rule::SkipNeedless,
             format!(
                 "{} is empty, so the rest of its join does not run",
                 side.fragment.name()
             ),
         );
-        self.held("no rows", Vec::new(), node.equivalence_properties().clone())
+        self.rows_from_driver("no rows", Vec::new(), node.equivalence_properties().clone())
             .map(Some)
     }
 
-    /// Brings the sides of a hash join together. It also gives the side that it has broadcast, if
-    /// any.
-    pub(super) fn meet(
-        &mut self,
-        node: &Node,
-        mut sides: [Side; 2],
-    ) -> Result<(Fragment, Option<usize>)> {
+    /// Chooses a strategy for the hash join `node`, and brings its sides together by a broadcast or
+    /// a shuffle.
+    pub(super) fn join_sides(&mut self, node: &Node, mut sides: [Side; 2]) -> Result<CompiledJoin> {
         let join = node
             .downcast_ref::<HashJoinExec>()
             .expect("it is a hash join");
-        let expected = usize::from(sides[RIGHT].expected.bytes < sides[LEFT].expected.bytes);
-        let lighter = if self.may(Rule::SwitchJoins) {
+
+        // The side that runs first is one with a hint, or else the lighter one.
+        let expected_build = usize::from(sides[RIGHT].expected.bytes < sides[LEFT].expected.bytes);
+        let lighter = if self.is_enabled(Rule::SwitchJoins) {
             usize::from(sides[RIGHT].weight() < sides[LEFT].weight())
         } else {
-            expected
+            expected_build
         };
         let hinted = [lighter, 1 - lighter]
             .into_iter()
@@ -189,7 +166,9 @@ impl Compiler {
         let hint = hinted
             .and_then(|side| sides[side].fragment.hint)
             .or(self.strategy);
-        let (first, second) = hinted.map_or((lighter, 1 - lighter), |side| (side, 1 - side));
+        let first = hinted.unwrap_or(lighter);
+        let second = 1 - first;
+
         // A table is built from the first side, so its share of each task must fit.
         let fits = |layout: &Arc<Layout>| {
             sides[first].size().bytes / layout.tasks.len() as f64 * TABLE_OVERHEAD
@@ -212,97 +191,130 @@ impl Compiler {
             is_partitioned: layout.is_some(),
             reducers,
             can_broadcast: can_broadcast(*join.join_type(), first)
-                || tasks == 1 && self.partitions.is_none(),
+                || (tasks == 1 && self.partitions.is_none()),
             task_memory: self.task_memory(),
             hint,
         };
 
+        // Run the first side for the strategy that the estimates favour.
         let planned = comparison.choice();
-        let by_keys = |side| Route::Hash(keys(join, side), reducers);
-        self.run_side(
-            &mut sides[first],
-            if planned == Strategy::Broadcast {
-                Route::Gather
-            } else {
-                by_keys(first)
-            },
-        )?;
+        let route = if planned == Strategy::Broadcast {
+            Route::Gather
+        } else {
+            Route::Hash(keys(join, first), reducers)
+        };
+        self.run_side(&mut sides[first], route)?;
         if let Some(nothing) =
             self.without_rows(node, &sides[first], kind_from(*join.join_type(), first))?
         {
-            return Ok((nothing, Some(LEFT)));
+            return Ok(CompiledJoin {
+                fragment: nothing,
+                broadcast_side: Some(LEFT),
+            });
         }
+
         // Whatever the setting, a side that is larger than expected must not outgrow the memory.
-        if self.may(Rule::SwitchJoins) || sides[first].size().bytes > comparison.first.bytes {
+        if self.is_enabled(Rule::SwitchJoins) || sides[first].size().bytes > comparison.first.bytes
+        {
             comparison.first = sides[first].size();
         }
-        let on = Vec::from_iter(
-            join.on()
-                .iter()
-                .map(|(left, right)| format!("{left} = {right}")),
-        )
-        .join(", ");
+        let on = describe_keys(join);
         if let Some(explanation) = &mut self.explanation {
             explanation.push_str(&format!("{} join on {on}:\n{comparison}", join.join_type()));
         }
         let strategy = comparison.choice();
-        if strategy != planned && self.may(Rule::SwitchJoins) {
+        if strategy != planned && self.is_enabled(Rule::SwitchJoins) {
             let rows = comparison.first.rows;
             let guess = sides[first].expected.rows;
-            self.decided(
+            self.record_decision(
                 Rule::SwitchJoins,
-                format!("{strategy} and not {planned} on {on}: a side has {rows:.0} rows, not {guess:.0}"),
+                format!(
+                    "{strategy} and not {planned} on {on}: \
+                     a side has {rows:.0} rows, not {guess:.0}"
+                ),
             );
         }
+
         if strategy == Strategy::Broadcast {
-            self.note_swap(&on, expected, first, hinted);
-            let build = sides[first].ran.as_ref().expect("it has run");
-            return Ok((
-                self.broadcast_join(join, first, build, sides[second].fragment.clone())?,
-                Some(first),
-            ));
+            self.note_swap(&on, expected_build, first, hinted);
+            let build = sides[first].exchange.as_ref().expect("it has run");
+            let probe = sides[second].fragment.clone();
+            return Ok(CompiledJoin {
+                fragment: self.broadcast_join(join, first, build, probe)?,
+                broadcast_side: Some(first),
+            });
         }
 
-        let mut inputs = sides
-            .each_ref()
-            .map(|side| (side.fragment.clone(), f64::MAX));
-        let mut hashed = |side: usize| match sides[side]
-            .ran
-            .take()
-            .filter(|ran| ran.by_reducer.len() == reducers && reducers > 1)
-        {
-            Some(ran) => Ok(ran),
-            None => self.exchange(&sides[side].fragment, &sides[side].origin, by_keys(side)),
-        };
-        if let Some(layout) = layout {
-            inputs[first] = hashed(first)?.for_join(layout.tasks.clone(), keys(join, first))?;
-        } else {
-            let exchanges = [hashed(LEFT)?, hashed(RIGHT)?];
-            inputs = self.join_tasks(join, &exchanges)?;
-        }
-        let smaller = usize::from(inputs[RIGHT].1 < inputs[LEFT].1);
-        let build = if self.may(Rule::SwitchJoins) {
+        let inputs = self.shuffle_sides(join, &mut sides, first, reducers, layout.as_deref())?;
+        let smaller =
+            usize::from(inputs[RIGHT].largest_task_bytes < inputs[LEFT].largest_task_bytes);
+        let build = if self.is_enabled(Rule::SwitchJoins) {
             smaller
         } else {
             first
         };
-        self.note_swap(&on, expected, build, hinted);
-        Ok((self.shuffled_join(join, inputs, build, strategy)?, None))
+        self.note_swap(&on, expected_build, build, hinted);
+        Ok(CompiledJoin {
+            fragment: self.shuffled_join(join, inputs, build, strategy)?,
+            broadcast_side: None,
+        })
     }
 
+    /// Partitions both sides alike by the join's keys. If the second side has a `layout` already,
+    /// only the side at `first` is shuffled, to match it.
+    fn shuffle_sides(
+        &mut self,
+        join: &HashJoinExec,
+        sides: &mut [Side; 2],
+        first: usize,
+        reducers: usize,
+        layout: Option<&Layout>,
+    ) -> Result<[JoinInput; 2]> {
+        let Some(layout) = layout else {
+            let exchanges = [
+                self.hash_side(&mut sides[LEFT], keys(join, LEFT), reducers)?,
+                self.hash_side(&mut sides[RIGHT], keys(join, RIGHT), reducers)?,
+            ];
+            return self.join_tasks(join, &exchanges);
+        };
+        let hashed = self.hash_side(&mut sides[first], keys(join, first), reducers)?;
+        let shuffled = hashed.for_join(layout.tasks.clone(), keys(join, first))?;
+        // This side has not run, so the size of its tasks is unknown.
+        let in_place = JoinInput {
+            fragment: sides[1 - first].fragment.clone(),
+            largest_task_bytes: f64::MAX,
+        };
+        Ok(if first == LEFT {
+            [shuffled, in_place]
+        } else {
+            [in_place, shuffled]
+        })
+    }
+
+    /// Shuffles `side` by the hash of `keys`, unless it was shuffled so when it ran.
+    fn hash_side(&mut self, side: &mut Side, keys: Vec<Expr>, reducers: usize) -> Result<Exchange> {
+        match side.exchange.take() {
+            Some(exchange) if exchange.by_reducer.len() == reducers && reducers > 1 => Ok(exchange),
+            _ => self.exchange(&side.fragment, &side.origin, Route::Hash(keys, reducers)),
+        }
+    }
+
+    /// Records a decision if real sizes have made `build` the build side in place of `expected`.
     fn note_swap(&mut self, on: &str, expected: usize, build: usize, hinted: Option<usize>) {
         if build != expected
             && hinted != Some(build)
-            && self.may(Rule::SwitchJoins)
+            && self.is_enabled(Rule::SwitchJoins)
             && self.explanation.is_none()
         {
-            self.decided(
+            self.record_decision(
                 Rule::SwitchJoins,
                 format!("the sides are swapped on {on}: the other one has proved smaller"),
             );
         }
     }
 
+    /// Joins in the tasks of `probe`, each of which reads all of `build`. `side` is the side of
+    /// `join` that `build` stands for.
     fn broadcast_join(
         &self,
         join: &HashJoinExec,
@@ -316,17 +328,17 @@ impl Compiler {
         Ok(joined(probe, plan, build.size()))
     }
 
-    /// Each input comes with the bytes of its largest task. If skew has made a table too large, it
-    /// merges after all.
+    /// Joins two inputs that are partitioned alike, with a table of the one at `build`. If skew has
+    /// made a table too large, it sorts and merges whatever the `strategy`.
     fn shuffled_join(
         &self,
         join: &HashJoinExec,
-        inputs: [(Fragment, f64); 2],
+        inputs: [JoinInput; 2],
         build: usize,
         strategy: Strategy,
     ) -> Result<Fragment> {
-        let largest = inputs[build].1;
-        let [(left, _), (right, _)] = inputs;
+        let largest = inputs[build].largest_task_bytes;
+        let [left, right] = inputs.map(|input| input.fragment);
         let plan = if strategy == Strategy::ShuffledHash
             && largest * TABLE_OVERHEAD <= self.task_memory()
         {
@@ -338,31 +350,13 @@ impl Compiler {
             )?
         } else {
             // Sorts can spill, and a hash table cannot.
-            let options = vec![SortOptions::default(); join.on().len()];
-            let left_keys = merge_keys(join, LEFT)?;
-            let right_keys = merge_keys(join, RIGHT)?;
-            let merge = SortMergeJoinExec::try_new(
-                sorted(left.plan.clone(), &left_keys)?,
-                sorted(right.plan.clone(), &right_keys)?,
-                left_keys.into_iter().zip(right_keys).collect(),
-                join.filter().cloned(),
-                *join.join_type(),
-                options,
-                join.null_equality(),
-            );
-            Arc::new(
-                merge
-                    .and_then(|merge| {
-                        merge.with_projection(join.projection.as_deref().map(<[usize]>::to_vec))
-                    })
-                    .planned()?,
-            )
+            sort_merge_join(join, &left.plan, &right.plan)?
         };
         Ok(joined(right, plan, left.at_most).at_best(left.determinism))
     }
 
-    /// `NOT IN` must know whether its subquery has any null, or any row at all, so that side is
-    /// never divided.
+    /// Compiles the join of a `NOT IN`. That must know whether its subquery has any null, or any
+    /// row at all, so that side is never divided.
     fn null_aware_join(
         &mut self,
         node: &Node,
@@ -383,6 +377,60 @@ impl Compiler {
         let build = self.exchange(&left, join.left(), Route::Gather)?;
         self.broadcast_join(join, LEFT, &build, probe)
     }
+}
+
+/// Whether `side` may go to every task. A join that emits rows of the broadcast side for their own
+/// sake would emit them in every task.
+pub(super) fn can_broadcast(join_type: JoinType, side: usize) -> bool {
+    use JoinType::*;
+    matches!(
+        kind_from(join_type, side),
+        Inner | Right | RightSemi | RightAnti | RightMark
+    )
+}
+
+/// The kind of the join if `side` were its left one.
+pub(super) fn kind_from(join_type: JoinType, side: usize) -> JoinType {
+    if side == LEFT {
+        join_type
+    } else {
+        join_type.swap()
+    }
+}
+
+/// Whether a row of the right side counts only if it has a partner.
+fn needs_partners(kind: JoinType) -> bool {
+    use JoinType::*;
+    !matches!(kind, Right | Full | RightAnti | RightMark)
+}
+
+/// The keys of one side of `join`.
+pub(super) fn keys(join: &HashJoinExec, side: usize) -> Vec<Expr> {
+    join.on()
+        .iter()
+        .map(|(left, right)| [left, right][side].clone())
+        .collect()
+}
+
+/// Each key of the side `source` that `join` compares with a bare column of the other side.
+fn links(join: &HashJoinExec, source: usize) -> Vec<Link> {
+    let mut links = Vec::new();
+    for (key, other) in keys(join, source).into_iter().zip(keys(join, 1 - source)) {
+        if let Some(column) = as_column(&other) {
+            links.push(Link { key, column });
+        }
+    }
+    links
+}
+
+/// The equalities of `join`, as explanations and decisions print them.
+fn describe_keys(join: &HashJoinExec) -> String {
+    let equalities: Vec<String> = join
+        .on()
+        .iter()
+        .map(|(left, right)| format!("{left} = {right}"))
+        .collect();
+    equalities.join(", ")
 }
 
 /// `join` over new children, which are in its own order, with its table built from the one at
@@ -408,6 +456,25 @@ fn with_build_side(
         }
     };
     rebuilt().planned()
+}
+
+/// `join` over new children, as a sort of each and a merge.
+fn sort_merge_join(join: &HashJoinExec, left: &Node, right: &Node) -> Result<Node> {
+    let options = vec![SortOptions::default(); join.on().len()];
+    let left_keys = merge_keys(join, LEFT)?;
+    let right_keys = merge_keys(join, RIGHT)?;
+    let merge = SortMergeJoinExec::try_new(
+        sorted(left.clone(), &left_keys)?,
+        sorted(right.clone(), &right_keys)?,
+        left_keys.into_iter().zip(right_keys).collect(),
+        join.filter().cloned(),
+        *join.join_type(),
+        options,
+        join.null_equality(),
+    )
+    .planned()?;
+    let projection = join.projection.as_deref().map(<[usize]>::to_vec);
+    Ok(Arc::new(merge.with_projection(projection).planned()?))
 }
 
 /// The keys of one side, in a form in which those that are equal also sort together.

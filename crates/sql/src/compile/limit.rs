@@ -22,25 +22,29 @@ use crate::{
 const GROWTH: usize = 3;
 
 impl Compiler {
+    /// Compiles `origin`, and keeps `fetch` of its rows after the first `skip`.
     pub(super) fn limit_of(
         &mut self,
         origin: &Node,
         skip: usize,
         fetch: Option<usize>,
     ) -> Result<Fragment> {
-        let Some(fetch) =
-            fetch.filter(|_| origin.is::<ConcatExec>() && self.may(Rule::SkipNeedless))
-        else {
-            let input = self.compile(origin)?;
-            return self.limit(input, origin, skip, fetch);
+        let may_skip_parts = origin.is::<ConcatExec>() && self.is_enabled(Rule::SkipNeedless);
+        let fetch = match fetch {
+            Some(fetch) if may_skip_parts => fetch,
+            _ => {
+                let input = self.compile(origin)?;
+                return self.limit(input, origin, skip, fetch);
+            }
         };
+
         // The later parts of a union are not even compiled, since that would run their stages.
         let parts = origin.children();
         let mut rounds = Vec::new();
         let wanted = skip.saturating_add(fetch);
         for (position, part) in parts.iter().enumerate() {
             if position > 0 && self.has_enough(&rounds, wanted) {
-                self.decided(
+                self.record_decision(
                     Rule::SkipNeedless,
                     format!(
                         "a limit is met by {position} of the {} parts of a union",
@@ -52,9 +56,14 @@ impl Compiler {
             let input = self.compile(part)?;
             self.run_rounds(input, part, wanted, &mut rounds)?;
         }
-        Ok(cut(self.in_one(&rounds, origin)?, skip, Some(fetch)))
+        Ok(with_global_limit(
+            self.concatenate(&rounds, origin)?,
+            skip,
+            Some(fetch),
+        ))
     }
 
+    /// Keeps `fetch` rows after the first `skip` of `input`, which was compiled from `origin`.
     pub(super) fn limit(
         &mut self,
         input: Fragment,
@@ -66,11 +75,11 @@ impl Compiler {
             Some(fetch) if input.partitions > 1 => {
                 let mut rounds = Vec::new();
                 self.run_rounds(input, origin, skip.saturating_add(fetch), &mut rounds)?;
-                self.in_one(&rounds, origin)?
+                self.concatenate(&rounds, origin)?
             }
             _ => self.gather(input, origin)?,
         };
-        Ok(cut(first_rows, skip, fetch))
+        Ok(with_global_limit(first_rows, skip, fetch))
     }
 
     fn has_enough(&self, rounds: &[Fragment], wanted: usize) -> bool {
@@ -95,10 +104,10 @@ impl Compiler {
         let all = self.rdd(&input)?;
         let mut start = 0;
         let tasks = input.partitions;
-        let is_at_once = self.explanation.is_some() || !self.may(Rule::SkipNeedless);
+        let is_at_once = self.explanation.is_some() || !self.is_enabled(Rule::SkipNeedless);
         while start < tasks {
             if start > 0 && self.has_enough(rounds, wanted) {
-                self.decided(
+                self.record_decision(
                     Rule::SkipNeedless,
                     format!(
                         "a limit is met by {start} of the {tasks} tasks of {}",
@@ -112,21 +121,19 @@ impl Compiler {
             } else {
                 (start * GROWTH).clamp(1, tasks - start)
             };
-            let some = all.only(Site::here(input.name()), start..start + count);
-            rounds.push(
-                self.exchange_rows(some, &input, origin, Route::Gather)?
-                    .whole()?,
-            );
+            let partitions = all.only(Site::here(input.name()), start..start + count);
+            let round = self.exchange_rows(partitions, &input, origin, Route::Gather)?;
+            rounds.push(round.whole()?);
             start += count;
         }
         Ok(())
     }
 
     /// One partition with the rows of all `rounds`.
-    fn in_one(&self, rounds: &[Fragment], origin: &Node) -> Result<Fragment> {
-        let found = rounds
+    fn concatenate(&self, rounds: &[Fragment], origin: &Node) -> Result<Fragment> {
+        let size = rounds
             .iter()
-            .fold(Size::default(), |found, round| found + round.at_most);
+            .fold(Size::default(), |size, round| size + round.at_most);
         let label = rounds
             .iter()
             .map(Fragment::name)
@@ -155,12 +162,12 @@ impl Compiler {
             &label,
             rows,
             one_partition(origin.equivalence_properties().clone(), None),
-            found.statistics(&origin.schema()),
+            size.statistics(&origin.schema()),
         )
     }
 }
 
-fn cut(rows: Fragment, skip: usize, fetch: Option<usize>) -> Fragment {
+fn with_global_limit(rows: Fragment, skip: usize, fetch: Option<usize>) -> Fragment {
     let plan = Arc::new(GlobalLimitExec::new(rows.plan.clone(), skip, fetch));
     rows.with_plan(plan)
         .at_best(Determinism::Indeterminate)

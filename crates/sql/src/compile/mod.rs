@@ -22,11 +22,11 @@ mod limit;
 mod loop_join;
 mod order;
 mod rule;
+mod runtime_filter;
 mod scan;
 mod selectivity;
 mod shape;
 mod side;
-mod sieve;
 mod sort;
 mod steps;
 mod strategy;
@@ -86,12 +86,12 @@ type Expr = Arc<dyn PhysicalExpr>;
 pub(crate) struct Compiled {
     pub rows: Rdd<RecordBatch>,
     pub schema: SchemaRef,
-    /// That of the last stage.
+    /// The name of the last stage.
     pub name: String,
 }
 
-/// Rows that agree on the columns `together` are brought into few partitions, as a partitioned
-/// write needs.
+/// Runs all stages of `plan` but the last. Rows that agree on the columns `together` are brought
+/// into few partitions, as a partitioned write needs.
 pub(crate) fn compile(
     environment: &Environment,
     plan: &Plan,
@@ -107,6 +107,8 @@ pub(crate) fn compile(
     }
     let folded = compiler.rdd(&last)?;
     let schema = plan.schema.clone();
+
+    // The last step gives the columns their names as the user spells them.
     let recipe = Recipe::new(
         &environment.context,
         Site::here(last.name()),
@@ -141,58 +143,57 @@ pub(crate) fn keep(
     Ok((kept.fed_rows()?, kept.at_most.rows))
 }
 
+/// The state of compiling one query.
 struct Compiler {
     context: Context,
     runtime: Arc<Runtime>,
     /// The number of reduce tasks, if the user chose it.
     partitions: Option<usize>,
-    /// That of every join without a hint, if the user chose one.
+    /// The strategy of every join without a hint, if the user chose one.
     strategy: Option<Strategy>,
-    /// When it is there, stages are described in it instead of being run.
+    /// The text of an `EXPLAIN`. When it is there, stages are described in it instead of being run.
     explanation: Option<String>,
     rules_off: BTreeSet<Rule>,
     /// What the rules have done so far.
     decisions: Vec<String>,
     estimates: estimate::Estimates,
+    /// The stages that have run, for reuse by any other of the same shape.
     exchanges: HashMap<shape::Shape, exchange::Exchange>,
-    /// By the stage and the expression that they were made from.
+    /// The key sets of runtime filters, by the stage and the expression that they were made from.
     key_sets: HashMap<(u64, Expr), Arc<KeySet>>,
-    /// The rows of each materialised `WITH`, and those of the latest round of each recursive one.
+    /// The rows of each materialised `WITH`.
     materialized: HashMap<u64, Fragment>,
+    /// The rows of the latest round of each recursive `WITH`.
     work_tables: HashMap<String, Fragment>,
 }
 
 impl Compiler {
     fn new(environment: &Environment, is_explained: bool) -> Self {
-        let context = environment.context.clone();
-        let partitions = environment.settings.partitions;
-        let strategy = environment.settings.join_strategy;
-        let (decisions, estimates, exchanges, key_sets, materialized, work_tables) =
-            Default::default();
         Self {
+            context: environment.context.clone(),
             runtime: Runtime::new(environment.settings.codegen, None),
-            rules_off: environment.settings.rules_off.clone(),
-            decisions,
-            estimates,
-            exchanges,
-            key_sets,
-            context,
-            partitions,
-            strategy,
+            partitions: environment.settings.partitions,
+            strategy: environment.settings.join_strategy,
             explanation: is_explained.then(String::new),
-            materialized,
-            work_tables,
+            rules_off: environment.settings.rules_off.clone(),
+            decisions: Vec::new(),
+            estimates: estimate::Estimates::default(),
+            exchanges: HashMap::new(),
+            key_sets: HashMap::new(),
+            materialized: HashMap::new(),
+            work_tables: HashMap::new(),
         }
     }
 
+    /// Compiles `node`, and runs every stage that ends beneath it.
     fn compile(&mut self, node: &Node) -> Result<Fragment> {
         let fragment = self.operator(node)?;
         self.estimates.renew(node);
         Ok(fragment)
     }
 
-    /// The operators here are the only ones known to be right when each task runs a copy. Any other
-    /// is refused.
+    /// Compiles `node` by its kind. The operators here are the only ones known to be right when
+    /// each task runs a copy. Any other is refused.
     fn operator(&mut self, node: &Node) -> Result<Fragment> {
         let unsupported = || {
             Error::Plan(format!(
@@ -220,14 +221,10 @@ impl Compiler {
             self.limit_of(limit.input(), 0, Some(limit.fetch()))
         } else if node.fetch().is_some() {
             // Any other operator would apply its limit in each task.
-            self.limit_of(
-                &node.with_fetch(None).ok_or_else(unsupported)?,
-                0,
-                node.fetch(),
-            )
-        } else if let Some(filter) = node
-            .downcast_ref::<FilterExec>()
-            .filter(|filter| !is_volatile(filter.predicate()))
+            let unlimited = node.with_fetch(None).ok_or_else(unsupported)?;
+            self.limit_of(&unlimited, 0, node.fetch())
+        } else if let Some(filter) = node.downcast_ref::<FilterExec>()
+            && !is_volatile(filter.predicate())
             && let Some(scan) = filter.input().downcast_ref::<ScanExec>()
         {
             self.scan(scan, Some(filter.predicate()))?.under(node)
@@ -272,6 +269,7 @@ impl Compiler {
         }
     }
 
+    /// The RDD whose tasks run `fragment`.
     fn rdd(&self, fragment: &Fragment) -> Result<Rdd<RecordBatch>> {
         self.runtime.rdd(
             &self.context,

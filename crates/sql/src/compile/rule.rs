@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::Compiler;
 
+/// An adaptive rule, which a setting can turn off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rule {
     MergeTasks,
@@ -17,6 +18,7 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
+    /// Each rule with the name of its setting, in the order of the variants.
     pub const ALL: [(Self, &str); 7] = [
         (Self::MergeTasks, "merge_tasks"),
         (Self::OrderJoins, "order_joins"),
@@ -29,12 +31,12 @@ impl Rule {
 }
 
 impl Compiler {
-    pub(super) fn may(&self, rule: Rule) -> bool {
+    pub(super) fn is_enabled(&self, rule: Rule) -> bool {
         !self.rules_off.contains(&rule)
     }
 
     /// Tells whoever listens what `rule` has done.
-    pub(super) fn decided(&mut self, rule: Rule, decision: String) {
+    pub(super) fn record_decision(&mut self, rule: Rule, decision: String) {
         let name = Rule::ALL[rule as usize].1;
         if let Some(explanation) = &mut self.explanation {
             let _ = writeln!(explanation, "{name}: {decision}");

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use datafusion::physical_expr::{conjunction, split_conjunction};
+use datafusion::{
+    arrow::datatypes::Schema,
+    physical_expr::{conjunction, split_conjunction},
+};
 use fatwood_formats::Predicate;
 
 use super::{
@@ -13,70 +16,54 @@ use crate::{
     Result,
     error::Translate,
     plan::ScanExec,
-    run::{Detached, Reading, is_harmless},
+    run::{Detached, Reading, ScanCondition, is_harmless},
 };
 
 impl Compiler {
+    /// Compiles a scan with its runtime filters. `filter` is the condition of the filter directly
+    /// above it, if there is one.
     pub(super) fn scan(&mut self, node: &ScanExec, filter: Option<&Expr>) -> Result<Fragment> {
         let mut scan = node.scan.clone();
         let mut input = node.input.clone();
         let schema = node.properties.eq_properties.schema();
-        let mut by_columns: BTreeMap<Vec<usize>, Vec<Expr>> = BTreeMap::new();
-        for part in filter
-            .into_iter()
-            .flat_map(split_conjunction)
-            .filter(|part| is_harmless(part))
-        {
-            by_columns
-                .entry(columns_of(part))
-                .or_default()
-                .push(part.clone());
-        }
-        let mut conditions = Vec::new();
-        for (columns, parts) in by_columns
-            .into_iter()
-            .filter(|(columns, _)| !columns.is_empty())
-        {
-            let own = Arc::new(schema.project(&columns).planned()?);
-            let condition = renumbered(&conjunction(parts), &own, |column| {
-                columns.partition_point(|&own| own < column)
-            });
-            conditions.push((columns, Detached::new(&condition, own).planned()?));
-        }
+        let conditions = scan_conditions(filter, schema)?;
 
         let mut label = node.label.clone();
-        let sieves: Vec<_> = node.sieves.iter().map(|(sieve, _)| sieve.clone()).collect();
-        for sieve in &sieves {
-            label += &format!(", sieve={}", schema.field(sieve.column).name());
+        let runtime_filters: Vec<_> = node
+            .runtime_filters
+            .iter()
+            .map(|planned| planned.filter.clone())
+            .collect();
+        for runtime_filter in &runtime_filters {
+            let column = runtime_filter.column;
+            label += &format!(", runtime_filter={}", schema.field(column).name());
+
             let stored = scan
                 .columns
                 .as_ref()
-                .map_or(sieve.column, |columns| columns[sieve.column]);
-            let predicate = sieve
-                .keys
-                .predicate(node.input.description().schema.field(stored).name());
-            // It could drop some of the rows of a key that passes a Bloom filter by chance.
-            if let Some(predicate) =
-                predicate.filter(|_| !sieve.is_strict || sieve.keys.exact_count().is_some())
+                .map_or(column, |columns| columns[column]);
+            let stored_name = node.input.description().schema.field(stored).name();
+            // A predicate could drop some of the rows of a key that passes a Bloom filter by
+            // chance.
+            let may_prune =
+                !runtime_filter.is_strict || runtime_filter.keys.exact_count().is_some();
+            if let Some(predicate) = runtime_filter.keys.predicate(stored_name)
+                && may_prune
                 && self.explanation.is_none()
             {
                 input = input.narrowed(Some(&predicate))?;
-                scan.predicate = Some(Predicate::And(
-                    scan.predicate
-                        .take()
-                        .into_iter()
-                        .chain([predicate])
-                        .collect(),
-                ));
+                let mut predicates = Vec::from_iter(scan.predicate.take());
+                predicates.push(predicate);
+                scan.predicate = Some(Predicate::And(predicates));
             }
         }
-        let sieved = Vec::from_iter(
-            sieves
-                .iter()
-                .map(|sieve| (sieve.column, Arc::as_ptr(&sieve.keys), sieve.is_strict)),
-        );
+
+        let filter_identities: Vec<_> = runtime_filters
+            .iter()
+            .map(|filter| (filter.column, Arc::as_ptr(&filter.keys), filter.is_strict))
+            .collect();
         let identity = format!(
-            "{:p} {:?} {sieved:?} {:?}",
+            "{:p} {:?} {filter_identities:?} {:?}",
             Arc::as_ptr(node.input.reading()),
             node.scan,
             filter.is_some()
@@ -85,15 +72,43 @@ impl Compiler {
             scan,
             schema: schema.clone(),
             conditions,
-            sieves,
+            runtime_filters,
         };
         let rows = self.context.scan(&input, reading, Reading::read);
-        Ok(Fragment::feed(
+        let feed = Fragment::feed(
             &label,
             rows,
             node.properties.clone(),
             node.statistics.clone(),
-        )?
-        .known_as(identity))
+        )?;
+        Ok(feed.with_identity(identity))
     }
+}
+
+/// The parts of `filter` that cannot fail, as one condition for each set of columns that they use.
+fn scan_conditions(filter: Option<&Expr>, schema: &Schema) -> Result<Vec<ScanCondition>> {
+    let mut by_columns: BTreeMap<Vec<usize>, Vec<Expr>> = BTreeMap::new();
+    for part in filter.into_iter().flat_map(split_conjunction) {
+        if is_harmless(part) {
+            by_columns
+                .entry(columns_of(part))
+                .or_default()
+                .push(part.clone());
+        }
+    }
+
+    let mut conditions = Vec::new();
+    for (columns, parts) in by_columns {
+        if columns.is_empty() {
+            continue;
+        }
+        let projected = Arc::new(schema.project(&columns).planned()?);
+        let position = |column| columns.partition_point(|&other| other < column);
+        let condition = renumbered(&conjunction(parts), &projected, position);
+        conditions.push(ScanCondition {
+            columns,
+            expr: Detached::new(&condition, projected).planned()?,
+        });
+    }
+    Ok(conditions)
 }

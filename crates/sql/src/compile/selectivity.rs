@@ -12,49 +12,48 @@ use super::{
     estimate::{GUESSED_SHARE, Values, number},
 };
 
-/// Of an equality or a pattern, on a column whose values are unknown.
+/// The share of rows that an equality or a pattern keeps, on a column whose values are unknown.
 const RARE: f64 = 0.1;
 
-/// It also narrows `columns` to the values that pass, so that two bounds on one column make a
-/// range.
+/// The share of rows that `condition` keeps. It also narrows `columns` to the values that pass, so
+/// that two bounds on one column make a range.
 pub(super) fn narrow(condition: &Expr, columns: &mut [Values]) -> f64 {
-    let unless = |is_negated: bool, share: f64| if is_negated { 1.0 - share } else { share };
-    if let Some(both) = condition.downcast_ref::<BinaryExpr>() {
-        match both.op() {
-            And => narrow(both.left(), columns) * narrow(both.right(), columns),
+    let negate_if = |is_negated: bool, share: f64| if is_negated { 1.0 - share } else { share };
+    if let Some(binary) = condition.downcast_ref::<BinaryExpr>() {
+        match binary.op() {
+            And => narrow(binary.left(), columns) * narrow(binary.right(), columns),
             Or => {
-                1.0 - [both.left(), both.right()]
-                    .map(|part| 1.0 - narrow(part, &mut columns.to_vec()))
-                    .iter()
-                    .product::<f64>()
+                let fails_left = 1.0 - narrow(binary.left(), &mut columns.to_vec());
+                let fails_right = 1.0 - narrow(binary.right(), &mut columns.to_vec());
+                1.0 - fails_left * fails_right
             }
-            Eq => one_of(both.left(), 1, columns),
-            NotEq => 1.0 - one_of(both.left(), 1, &mut columns.to_vec()),
-            _ => bounded(both, columns).unwrap_or(GUESSED_SHARE),
+            Eq => one_of(binary.left(), 1, columns),
+            NotEq => 1.0 - one_of(binary.left(), 1, &mut columns.to_vec()),
+            _ => bounded(binary, columns).unwrap_or(GUESSED_SHARE),
         }
     } else if let Some(list) = condition.downcast_ref::<InListExpr>() {
-        unless(
+        negate_if(
             list.negated(),
             one_of(list.expr(), list.len(), &mut columns.to_vec()),
         )
     } else if let Some(like) = condition.downcast_ref::<LikeExpr>() {
-        unless(like.negated(), RARE)
+        negate_if(like.negated(), RARE)
     } else if let Some(not) = condition.downcast_ref::<NotExpr>() {
         1.0 - narrow(not.arg(), &mut columns.to_vec())
     } else if condition.is::<IsNullExpr>() || condition.is::<IsNotNullExpr>() {
-        unless(condition.is::<IsNotNullExpr>(), RARE)
+        negate_if(condition.is::<IsNotNullExpr>(), RARE)
     } else {
         GUESSED_SHARE
     }
 }
 
+/// The share of rows in which `value` equals one of `choices` constants. If `value` is a column,
+/// that is narrowed.
 fn one_of(value: &Expr, choices: usize, columns: &mut [Values]) -> f64 {
-    let Some(values) = value
-        .downcast_ref::<Column>()
-        .map(|column| &mut columns[column.index()])
-    else {
+    let Some(column) = value.downcast_ref::<Column>() else {
         return (choices as f64 * RARE).min(GUESSED_SHARE);
     };
+    let values = &mut columns[column.index()];
     let share = match values.range {
         Some(_) => (choices as f64 / values.distinct).min(1.0),
         None => (choices as f64 * RARE.max(1.0 / values.distinct)).min(GUESSED_SHARE),
@@ -63,19 +62,21 @@ fn one_of(value: &Expr, choices: usize, columns: &mut [Values]) -> f64 {
     share
 }
 
-/// For a column that is compared with a constant.
-fn bounded(both: &BinaryExpr, columns: &mut [Values]) -> Option<f64> {
-    let values = &mut columns[both.left().downcast_ref::<Column>()?.index()];
-    let bound = number(both.right().downcast_ref::<Literal>()?.value())?;
+/// The share of rows that pass a comparison of a column with a constant, if the column's range is
+/// known. That range is narrowed.
+fn bounded(binary: &BinaryExpr, columns: &mut [Values]) -> Option<f64> {
+    let values = &mut columns[binary.left().downcast_ref::<Column>()?.index()];
+    let bound = number(binary.right().downcast_ref::<Literal>()?.value())?;
     let (min, max) = values.range?;
-    let (least, most) = match both.op() {
+    let (new_min, new_max) = match binary.op() {
         Lt => (min, max.min(bound - 1.0)),
         LtEq => (min, max.min(bound)),
         Gt => (min.max(bound + 1.0), max),
         GtEq => (min.max(bound), max),
         _ => return None,
     };
-    let share = (most - least + 1.0).max(1.0) / (max - min + 1.0).max(1.0);
-    (values.range, values.distinct) = (Some((least, most)), (values.distinct * share).max(1.0));
+    let share = (new_max - new_min + 1.0).max(1.0) / (max - min + 1.0).max(1.0);
+    values.range = Some((new_min, new_max));
+    values.distinct = (values.distinct * share).max(1.0);
     Some(share)
 }

@@ -15,6 +15,7 @@ use crate::{
     run::{FeedExec, Route},
 };
 
+/// A stage's plan and route, in a form that can be compared and hashed.
 #[derive(Default, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
     /// The operators with their settings, and the place of each expression.
@@ -24,7 +25,7 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    /// `None` if it has a part that is not known to give the same each time.
+    /// The shape of a stage. `None` if it has a part that is not known to give the same each time.
     pub fn of(plan: &Node, route: &Route) -> Option<Self> {
         let mut shape = Self::default();
         match route {
@@ -36,6 +37,7 @@ impl Shape {
         (!shape.exprs.iter().any(is_volatile)).then_some(shape)
     }
 
+    /// Appends `settings` to the outline, and `exprs` without their column names.
     fn add<'a>(
         &mut self,
         settings: std::fmt::Arguments,
@@ -49,6 +51,7 @@ impl Shape {
         let _ = write!(self.outline, "[{settings} {}]", self.exprs.len());
     }
 
+    /// Appends `node` and all beneath it. `None` if some operator cannot be compared.
     fn add_plan(&mut self, node: &Node) -> Option<()> {
         self.add(format_args!("{} {:?}", node.name(), node.fetch()), []);
         if let Some(feed) = node.downcast_ref::<FeedExec>() {
@@ -56,16 +59,15 @@ impl Shape {
                 format_args!("{} {}", feed.identity.as_ref()?, feed.is_broadcast),
                 [],
             );
-            node.schema()
-                .fields()
-                .iter()
-                .for_each(|field| self.add(format_args!("{}", field.data_type()), []));
+            for field in node.schema().fields() {
+                self.add(format_args!("{}", field.data_type()), []);
+            }
         } else if let Some(step) = Step::of(node) {
             self.add(format_args!(""), step.filter.iter().chain(&step.values));
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
-            sort.expr()
-                .iter()
-                .for_each(|key| self.add(format_args!("{}", key.options), [&key.expr]));
+            for key in sort.expr().iter() {
+                self.add(format_args!("{}", key.options), [&key.expr]);
+            }
         } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
             let settings = (
                 join.join_type(),
@@ -77,45 +79,41 @@ impl Shape {
                 format_args!("{settings:?}"),
                 join.on().iter().flat_map(|(left, right)| [left, right]),
             );
-            join.filter().iter().for_each(|filter| {
+            if let Some(filter) = join.filter() {
                 self.add(
                     format_args!("{:?}", filter.column_indices()),
                     [filter.expression()],
-                )
-            });
-        } else {
-            let aggregate = node.downcast_ref::<AggregateExec>()?;
-            let settings = (
-                aggregate.mode(),
-                aggregate.group_expr().groups(),
-                aggregate.limit_options(),
-            );
-            self.add(
-                format_args!("{settings:?}"),
-                &aggregate.group_expr().input_exprs(),
-            );
-            for (function, filter) in aggregate.aggr_expr().iter().zip(aggregate.filter_expr()) {
-                self.functions.push(Arc::new(function.fun().clone()));
-                self.add(
-                    format_args!(
-                        "{:?}",
-                        (
-                            function.is_distinct(),
-                            function.ignore_nulls(),
-                            function.is_reversed()
-                        )
-                    ),
-                    &function.expressions(),
                 );
-                self.add(format_args!("filter"), filter);
-                function
-                    .order_bys()
-                    .iter()
-                    .for_each(|key| self.add(format_args!("{}", key.options), [&key.expr]));
+            }
+        } else {
+            self.add_aggregate(node.downcast_ref::<AggregateExec>()?);
+        }
+        for child in node.children() {
+            self.add_plan(child)?;
+        }
+        Some(())
+    }
+
+    fn add_aggregate(&mut self, aggregate: &AggregateExec) {
+        let grouping = aggregate.group_expr();
+        let settings = (
+            aggregate.mode(),
+            grouping.groups(),
+            aggregate.limit_options(),
+        );
+        self.add(format_args!("{settings:?}"), &grouping.input_exprs());
+        for (function, filter) in aggregate.aggr_expr().iter().zip(aggregate.filter_expr()) {
+            self.functions.push(Arc::new(function.fun().clone()));
+            let flags = (
+                function.is_distinct(),
+                function.ignore_nulls(),
+                function.is_reversed(),
+            );
+            self.add(format_args!("{flags:?}"), &function.expressions());
+            self.add(format_args!("filter"), filter);
+            for key in function.order_bys() {
+                self.add(format_args!("{}", key.options), [&key.expr]);
             }
         }
-        node.children()
-            .into_iter()
-            .try_for_each(|child| self.add_plan(child))
     }
 }

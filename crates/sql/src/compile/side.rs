@@ -14,21 +14,26 @@ use crate::{
 /// What a row costs a table beyond its own bytes.
 const ROW_OVERHEAD: f64 = 16.0;
 
+/// A compiled input of a join.
 pub(super) struct Side {
+    /// The node that the side was compiled from.
     pub origin: Node,
-    /// Once it has run, this reads what it gave.
+    /// The side's rows. Once the side has run, this reads what it gave.
     pub fragment: Fragment,
-    pub ran: Option<Exchange>,
-    /// The size that was expected before it ran.
+    /// The side's output, if it has run.
+    pub exchange: Option<Exchange>,
+    /// The size that was expected before the side ran.
     pub expected: Size,
 }
 
 impl Compiler {
-    pub(super) fn open(&mut self, origin: &Node) -> Result<Side> {
+    /// Compiles `origin` as a side, without running its last stage.
+    pub(super) fn open_side(&mut self, origin: &Node) -> Result<Side> {
         let fragment = self.compile(origin)?;
         Ok(self.side(origin, fragment))
     }
 
+    /// Makes a side of `fragment`, which was compiled from `origin`, and estimates its size.
     pub(super) fn side(&mut self, origin: &Node, fragment: Fragment) -> Side {
         let rows = self.estimates.of(origin).rows.min(fragment.at_most.rows);
         let expected = Size {
@@ -38,28 +43,28 @@ impl Compiler {
         Side {
             origin: origin.clone(),
             fragment,
-            ran: None,
+            exchange: None,
             expected,
         }
     }
 
-    /// Runs it, unless it has run.
+    /// Runs `side`, unless it has run.
     pub(super) fn run_side(&mut self, side: &mut Side, route: Route) -> Result<()> {
-        if side.ran.is_none() {
-            let ran = self.exchange(&side.fragment, &side.origin, route)?;
+        if side.exchange.is_none() {
+            let exchange = self.exchange(&side.fragment, &side.origin, route)?;
             side.fragment = Fragment {
                 hint: side.fragment.hint,
-                ..ran.by_map()?
+                ..exchange.by_map()?
             };
-            side.ran = Some(ran);
+            side.exchange = Some(exchange);
         }
         Ok(())
     }
 
     /// Opens a side, and runs it at once if it seems small, if its keys are wanted, or if nothing
     /// tells its size.
-    pub(super) fn lead(&mut self, origin: &Node, are_keys_wanted: bool) -> Result<Side> {
-        let mut side = self.open(origin)?;
+    pub(super) fn open_first(&mut self, origin: &Node, are_keys_wanted: bool) -> Result<Side> {
+        let mut side = self.open_side(origin)?;
         if are_keys_wanted
             || is_having(origin)
             || fits_everywhere(side.expected, self.task_memory())
@@ -69,32 +74,34 @@ impl Compiler {
         Ok(side)
     }
 
-    /// How much a table of its rows would weigh, by its estimate.
+    /// How much a hash table of the rows of `node` would weigh, by its estimate.
     pub(super) fn weight(&mut self, node: &Node) -> f64 {
         self.estimates.of(node).rows * (ROW_OVERHEAD + row_width(&node.schema()) as f64)
     }
 
+    /// Whether `side` has run and given no rows, and is sure to give none on another attempt.
     pub(super) fn is_empty(&self, side: &Side) -> bool {
         self.explanation.is_none()
             && side
-                .ran
+                .exchange
                 .as_ref()
-                .is_some_and(|ran| ran.size().rows == 0.0 && ran.is_repeatable())
+                .is_some_and(|exchange| exchange.size().rows == 0.0 && exchange.is_repeatable())
     }
 }
 
 impl Side {
-    /// Real, if it has run.
+    /// The real size if the side has run, and else the expected one.
     pub fn size(&self) -> Size {
-        self.ran.as_ref().map_or(self.expected, Exchange::size)
+        self.exchange.as_ref().map_or(self.expected, Exchange::size)
     }
 
+    /// How much a hash table of the side's rows would weigh.
     pub fn weight(&self) -> f64 {
         self.size().bytes + self.size().rows * ROW_OVERHEAD
     }
 }
 
-/// Whether it filters groups, which may leave any share of them.
+/// Whether `node` filters groups, which may leave any share of them.
 fn is_having(node: &Node) -> bool {
     crate::operators::Step::chain(node).is_some_and(|(steps, input)| {
         input.is::<AggregateExec>() && steps.iter().any(|step| step.filter.is_some())
@@ -104,7 +111,7 @@ fn is_having(node: &Node) -> bool {
 /// The hint that a join will find on this input.
 pub(super) fn hint_of(mut node: &Node) -> Option<Strategy> {
     loop {
-        match node.downcast_ref::<StepExec>().map(|own| &own.step) {
+        match node.downcast_ref::<StepExec>().map(|exec| &exec.step) {
             Some(Step::Hint(strategy)) => return Some(*strategy),
             Some(Step::Repartition(..) | Step::Ordered | Step::Opaque) => {}
             None if node.is::<FilterExec>() || node.is::<ProjectionExec>() => {}

@@ -10,12 +10,15 @@ use crate::plan::Strategy;
 
 /// A hash table, with the copy of its rows, takes this many times their size.
 pub(super) const TABLE_OVERHEAD: f64 = 4.0;
+/// The cost of shuffling one row.
 const SHUFFLE: f64 = 1.0;
+/// The cost of inserting one row into a hash table.
 const INSERT: f64 = 2.0;
 /// A table this small costs next to nothing.
 const TRIVIAL_ROWS: f64 = 10_000.0;
 /// What a search costs more in a table that is far larger than the processor's cache.
 const CACHE_MISS: f64 = 0.5;
+/// The size of a table's rows above which searches count as cache misses.
 const CACHED_BYTES: f64 = 32e6;
 
 /// Whether each executor can hold a table of these rows beside its other work.
@@ -23,31 +26,35 @@ pub(super) fn fits_everywhere(size: Size, task_memory: f64) -> bool {
     size.bytes * TABLE_OVERHEAD <= task_memory / 2.0
 }
 
+/// What the costs of the strategies for one join depend on.
 pub(super) struct Comparison {
-    /// The side that has run, with its real size, and an estimate of the other.
+    /// The real size of the side that has run.
     pub first: Size,
+    /// The estimated size of the other side.
     pub second: Size,
-    /// The tasks of the other, and whether they are cut by the join's keys already.
+    /// The tasks of the second side.
     pub tasks: usize,
+    /// Whether the second side is partitioned by the join's keys already.
     pub is_partitioned: bool,
-    /// Those of all executors. They wait while their executor builds a broadcast table.
+    /// The threads of all executors. They wait while their executor builds a broadcast table.
     pub threads: usize,
-    /// Into how many pieces a shuffle cuts both.
+    /// Into how many pieces a shuffle cuts both sides.
     pub reducers: usize,
-    /// Whether the kind of join allows the first to go to every task.
+    /// Whether the kind of join allows the first side to go to every task.
     pub can_broadcast: bool,
     pub task_memory: f64,
     pub hint: Option<Strategy>,
 }
 
 impl Comparison {
+    /// The hinted strategy if the join allows it, and else the cheapest.
     pub fn choice(&self) -> Strategy {
         let possible = self
             .costs()
             .into_iter()
             .filter_map(|(strategy, cost)| Some((strategy, cost.ok()?)));
         let cheapest = possible
-            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .min_by(|(_, a), (_, b)| a.total_cmp(b))
             .map_or(Strategy::SortMerge, |(strategy, _)| strategy);
         self.hint
             .filter(|hint| *hint != Strategy::Broadcast || self.can_broadcast)
@@ -69,19 +76,6 @@ impl Comparison {
             second.rows * SHUFFLE
         };
         let sort = |side: Size| side.rows * (side.rows / reducers as f64).max(4.0).log2();
-        let broadcast = match first.rows {
-            _ if !self.can_broadcast => Err("it would repeat rows in this kind of join"),
-            _ if !fits_everywhere(first, task_memory) => Err("the table would not fit"),
-            ..=TRIVIAL_ROWS => Ok(first.rows * INSERT),
-            rows => {
-                let misses = if first.bytes > CACHED_BYTES {
-                    second.rows * CACHE_MISS
-                } else {
-                    0.0
-                };
-                Ok(rows * INSERT * self.tasks.min(self.threads) as f64 + misses)
-            }
-        };
         let fits = first.bytes / reducers as f64 * TABLE_OVERHEAD <= task_memory;
         let hash = if fits {
             Ok(shuffle + first.rows * (SHUFFLE + INSERT))
@@ -89,13 +83,33 @@ impl Comparison {
             Err("a task's table would not fit")
         };
         [
-            (Strategy::Broadcast, broadcast),
+            (Strategy::Broadcast, self.broadcast_cost()),
             (Strategy::ShuffledHash, hash),
             (
                 Strategy::SortMerge,
                 Ok(shuffle + sort(first) + sort(second)),
             ),
         ]
+    }
+
+    /// The cost of broadcasting the first side, or why that will not do.
+    fn broadcast_cost(&self) -> Result<f64, &'static str> {
+        if !self.can_broadcast {
+            return Err("it would repeat rows in this kind of join");
+        }
+        if !fits_everywhere(self.first, self.task_memory) {
+            return Err("the table would not fit");
+        }
+        let inserts = self.first.rows * INSERT;
+        if self.first.rows <= TRIVIAL_ROWS {
+            return Ok(inserts);
+        }
+        let misses = if self.first.bytes > CACHED_BYTES {
+            self.second.rows * CACHE_MISS
+        } else {
+            0.0
+        };
+        Ok(inserts * self.tasks.min(self.threads) as f64 + misses)
     }
 }
 
@@ -115,21 +129,17 @@ impl fmt::Display for Comparison {
             self.tasks
         )?;
         for (strategy, cost) in self.costs() {
-            writeln!(
-                f,
-                "  {strategy}: {}",
-                cost.map_or_else(|why| format!("no, {why}"), |cost| format!("cost {cost:.0}"))
-            )?;
-        }
-        writeln!(
-            f,
-            "  chosen: {}{}",
-            self.choice(),
-            if self.hint == Some(self.choice()) {
-                ", as hinted"
-            } else {
-                ""
+            match cost {
+                Ok(cost) => writeln!(f, "  {strategy}: cost {cost:.0}")?,
+                Err(why) => writeln!(f, "  {strategy}: no, {why}")?,
             }
-        )
+        }
+        let choice = self.choice();
+        let hinted = if self.hint == Some(choice) {
+            ", as hinted"
+        } else {
+            ""
+        };
+        writeln!(f, "  chosen: {choice}{hinted}")
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use datafusion::{
     arrow::{
-        array::BooleanArray,
+        array::{BooleanArray, RecordBatch},
         compute::filter_record_batch,
         row::{OwnedRow, RowConverter, SortField},
     },
@@ -52,6 +52,7 @@ impl Compiler {
         self.compile(node.input())
     }
 
+    /// Runs the body of a materialised `WITH`, and compiles the query that reads it.
     pub(super) fn materialize(
         &mut self,
         node: &Node,
@@ -65,65 +66,74 @@ impl Compiler {
         self.compile(node.children()[1])
     }
 
-    /// A loop on the driver, which holds the rows so far.
+    /// Runs a recursive `WITH` as a loop on the driver, which holds the rows so far.
     pub(super) fn recursive(&mut self, query: &RecursiveQueryExec) -> Result<Fragment> {
         let name = query.name();
         let schema = query.schema();
-        let converter = RowConverter::new(
-            schema
-                .fields()
-                .iter()
-                .map(|field| SortField::new(field.data_type().clone()))
-                .collect(),
-        )
-        .planned()?;
+        let fields = schema
+            .fields()
+            .iter()
+            .map(|field| SortField::new(field.data_type().clone()));
+        let converter = RowConverter::new(fields.collect()).planned()?;
         let mut seen: HashSet<OwnedRow> = HashSet::new();
         let mut reservation = self.context.resources().budget.working();
         let mut all = Vec::new();
         let title = format!("rows of {name}");
-        let facts = EquivalenceProperties::new(schema.clone());
+        let properties = EquivalenceProperties::new(schema.clone());
+
         for round in 0..=MAX_RECURSIONS {
             // A subquery may have another value in this round.
             self.exchanges.clear();
-            let fragment = self.compile(if round == 0 {
+            let term = if round == 0 {
                 query.static_term()
             } else {
                 query.recursive_term()
-            })?;
+            };
+            let fragment = self.compile(term)?;
+
             let mut new = Vec::new();
             for batch in self.fetch(&format!("a round of {name}"), &fragment)? {
                 let mut batch = with_schema(batch?, &schema)?;
+                let mut seen_bytes = 0;
                 if query.is_distinct() {
-                    let rows = converter.convert_columns(batch.columns()).planned()?;
-                    let is_new: BooleanArray = rows
-                        .iter()
-                        .map(|row| Some(seen.insert(row.owned())))
-                        .collect();
-                    batch = filter_record_batch(&batch, &is_new).planned()?;
+                    batch = unseen_rows(&batch, &converter, &mut seen)?;
+                    seen_bytes = logical_size(&batch) + 64 * batch.num_rows();
                 }
-                let in_set = if query.is_distinct() {
-                    logical_size(&batch) + 64 * batch.num_rows()
-                } else {
-                    0
-                };
-                if !reservation.try_grow(logical_size(&batch) + in_set) {
+                if !reservation.try_grow(logical_size(&batch) + seen_bytes) {
                     let advice = "check that it ends, or raise the budget";
                     let message = format!(
                         "the recursive query {name} has outgrown the memory budget; {advice}"
                     );
                     return Err(failure(message));
                 }
-                new.extend((batch.num_rows() > 0).then_some(batch));
+                if batch.num_rows() > 0 {
+                    new.push(batch);
+                }
             }
+
             if new.is_empty() && (round > 0 || self.explanation.is_none()) {
-                return self.held(&title, all, facts);
+                return self.rows_from_driver(&title, all, properties);
             }
             all.extend(new.iter().cloned());
-            self.work_tables
-                .insert(name.to_owned(), self.held(&title, new, facts.clone())?);
+            let work_table = self.rows_from_driver(&title, new, properties.clone())?;
+            self.work_tables.insert(name.to_owned(), work_table);
         }
         Err(failure(format!(
             "the recursive query {name} has not ended after {MAX_RECURSIONS} rounds"
         )))
     }
+}
+
+/// The rows of `batch` that are not in `seen`, which then has them too.
+fn unseen_rows(
+    batch: &RecordBatch,
+    converter: &RowConverter,
+    seen: &mut HashSet<OwnedRow>,
+) -> Result<RecordBatch> {
+    let rows = converter.convert_columns(batch.columns()).planned()?;
+    let mut is_new = BooleanArray::builder(batch.num_rows());
+    for row in rows.iter() {
+        is_new.append_value(seen.insert(row.owned()));
+    }
+    filter_record_batch(batch, &is_new.finish()).planned()
 }

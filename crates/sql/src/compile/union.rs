@@ -9,24 +9,27 @@ use super::{Compiler, Fragment, Node, Size};
 use crate::{Error, Result};
 
 impl Compiler {
-    /// Each task of a union runs the plan of the one child that its partition belongs to.
+    /// Compiles a union. Each of its tasks runs the plan of the one child that its partition
+    /// belongs to.
     pub(super) fn union(&mut self, node: &Node) -> Result<Fragment> {
-        let mut union = None::<Rdd<RecordBatch>>;
+        let mut union: Option<Rdd<RecordBatch>> = None;
         let mut size = Size::default();
         let mut label = "Union of".to_owned();
         for child in node.children() {
             let child = self.compile(child)?;
             let rows = self.rdd(&child)?;
-            union = Some(union.map_or_else(|| rows.clone(), |earlier| earlier.union(&rows)));
+            union = Some(match union {
+                Some(earlier) => earlier.union(&rows),
+                None => rows,
+            });
             size = size + child.at_most;
             if let Some(explanation) = &self.explanation {
-                let part = format!(
-                    "part {}",
-                    explanation.matches("\npart ").count()
-                        + usize::from(explanation.starts_with("part "))
-                );
+                // Parts are numbered through the whole explanation.
+                let earlier_parts = explanation.matches("\npart ").count()
+                    + usize::from(explanation.starts_with("part "));
+                let part = format!("part {earlier_parts}");
                 let _ = write!(label, " [{part}]");
-                self.note(&part, &child);
+                self.explain_fragment(&part, &child);
             }
         }
         let rows = union.ok_or_else(|| Error::Plan("a union has no inputs".into()))?;

@@ -13,6 +13,7 @@ pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 /// Runs in the place of the rule that it is given, and decides whether and how to call that.
 type Amendment = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 
+/// A rule that keeps its name and order, and runs through its amendment.
 #[derive(Debug)]
 struct AmendedRule {
     rule: Rule,

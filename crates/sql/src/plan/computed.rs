@@ -23,14 +23,16 @@ use crate::{
     run::{batches, leaf, row_width},
 };
 
+/// A source of rows that is computed as an RDD.
 pub(crate) trait Computed: Send + Sync {
-    /// How many rows it has, known or guessed.
+    /// How many rows there are, known or guessed.
     fn count(&self) -> f64;
 
-    /// It may run stages, unless the query is only being explained.
+    /// The rows as an RDD. Making it may run stages, unless the query is only being explained.
     fn rows(&self, context: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>>;
 }
 
+/// A [`Computed`] source as a table of a logical plan.
 #[derive(Clone)]
 pub(crate) struct ComputedTable {
     pub label: String,
@@ -38,6 +40,7 @@ pub(crate) struct ComputedTable {
     pub rows: Arc<dyn Computed>,
 }
 
+/// A scan of some columns of a [`ComputedTable`], in a physical plan.
 pub(crate) struct ComputedExec {
     pub label: String,
     pub table: ComputedTable,
@@ -49,6 +52,7 @@ pub(crate) struct ComputedExec {
 leaf!(ComputedExec, "Computed");
 
 impl ComputedExec {
+    /// The table's rows, with only the scanned columns.
     pub fn rdd(&self, context: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>> {
         let all = self.table.rows.rows(context, is_explained)?;
         let recipe = Recipe::new(

@@ -25,12 +25,14 @@ use datafusion::{
 
 use super::one_partition;
 
+/// The rows of each child, one child after another.
 #[derive(Debug)]
 pub(crate) struct ConcatExec {
     children: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
 }
 
+/// The rule that replaces each of DataFusion's unions with a [`ConcatExec`].
 #[derive(Debug)]
 pub(super) struct UnionToConcat;
 

@@ -14,24 +14,27 @@ use crate::{
     semantics::{Arithmetic, render},
 };
 
-/// With arithmetic and literals as SQL writes them.
+/// `plan` as indented text, with arithmetic and literals as SQL writes them.
 pub(crate) fn readable(plan: &LogicalPlan) -> Result<String> {
     let mut lines = Vec::new();
     describe(plan, 0, &mut lines).planned()?;
     Ok(lines.join("\n"))
 }
 
+/// Appends a line for `node`, and lines for its subqueries and its children.
 fn describe(
     node: &LogicalPlan,
     depth: usize,
     lines: &mut Vec<String>,
 ) -> datafusion::common::Result<TreeNodeRecursion> {
-    let own = node.display().to_string();
+    let original = node.display().to_string();
     let mut line = "  ".repeat(depth);
-    let mut rest = &*own;
+    let mut rest = &*original;
     for expr in node.expressions() {
         if let Some((before, after)) = rest.split_once(&expr.to_string()) {
-            (line, rest) = (line + before + &spelled(expr)?.to_string(), after);
+            line += before;
+            line += &spelled(expr)?.to_string();
+            rest = after;
         }
     }
     lines.push(line + rest);
@@ -39,15 +42,17 @@ fn describe(
     node.apply_children(|child| describe(child, depth + 1, lines))
 }
 
+/// Rewrites `expr` so that its literals and arithmetic print as SQL. The result is only for
+/// printing.
 fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
     // An unqualified column prints as its bare name, whatever that is.
-    let spelled = |text: String| {
+    let verbatim = |text: String| {
         Ok(Transformed::yes(Expr::Column(Column::new_unqualified(
             text,
         ))))
     };
     let spell = |expr: Expr| match &expr {
-        Expr::Literal(value, _) => spelled(literal(value)?),
+        Expr::Literal(value, _) => verbatim(literal(value)?),
         Expr::ScalarFunction(call)
             if let (Some(operation), [left, right]) =
                 (Arithmetic::named(call.name()), &call.args[..]) =>
@@ -60,7 +65,7 @@ fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
                     text
                 }
             });
-            spelled(format!("{left} {} {right}", operation.symbol()))
+            verbatim(format!("{left} {} {right}", operation.symbol()))
         }
         _ => Ok(Transformed::no(expr)),
     };
@@ -73,7 +78,9 @@ fn literal(value: &ScalarValue) -> datafusion::common::Result<String> {
             value,
             ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..)
         );
-    Ok(render(&value.to_array()?, 0).map_or("NULL".into(), |text| {
-        if is_quoted { format!("'{text}'") } else { text }
-    }))
+    Ok(match render(&value.to_array()?, 0) {
+        None => "NULL".into(),
+        Some(text) if is_quoted => format!("'{text}'"),
+        Some(text) => text,
+    })
 }

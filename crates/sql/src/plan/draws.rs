@@ -18,28 +18,25 @@ use indexmap::IndexMap;
 use super::tree::{columns, has_node, over_wider_input};
 use crate::library::{has_draw, is_draw};
 
+/// `plan`, with a column for each draw that might otherwise be computed more than once.
 pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
     if !has_node(plan, may_draw_twice) {
         return Ok(Cow::Borrowed(plan));
     }
     let mut count = 0;
-    Ok(Cow::Owned(
-        plan.clone()
-            .transform_up_with_subqueries(|node| with_draws_beneath(node, &mut count))?
-            .data,
-    ))
+    let rewritten = plan
+        .clone()
+        .transform_up_with_subqueries(|node| with_draws_beneath(node, &mut count))?;
+    Ok(Cow::Owned(rewritten.data))
 }
 
 fn may_draw_twice(node: &LogicalPlan) -> bool {
     let mut seen = HashSet::new();
-    let mut is_drawn_again = |part: &Expr| match part {
-        _ if is_draw(part) => Ok(!seen.insert(part.clone())),
-        // The optimiser or a guard writes these out with their operands repeated.
-        Expr::ScalarFunction(call) if call.name() == "coalesce" => Ok(has_draw(part)),
-        Expr::InList(_) | Expr::InSubquery(_) | Expr::SetComparison(_) | Expr::Case(_) => {
-            Ok(has_draw(part))
+    let mut is_drawn_again = |part: &Expr| {
+        if is_draw(part) {
+            return Ok(!seen.insert(part.clone()));
         }
-        _ => Ok(false),
+        Ok(repeats_operands(part) && has_draw(part))
     };
     match node {
         LogicalPlan::Sort(_) | LogicalPlan::Window(_) => node.expressions().iter().any(has_draw),
@@ -51,6 +48,15 @@ fn may_draw_twice(node: &LogicalPlan) -> bool {
     }
 }
 
+/// Whether the optimiser or a guard writes `expr` out with its operands repeated.
+fn repeats_operands(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => call.name() == "coalesce",
+        Expr::InList(_) | Expr::InSubquery(_) | Expr::SetComparison(_) | Expr::Case(_) => true,
+        _ => false,
+    }
+}
+
 /// `node` over an input that has a column for each of its draws. `count` is how many such columns
 /// have been made.
 fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPlan>> {
@@ -58,7 +64,7 @@ fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transforme
         return Ok(Transformed::no(node));
     }
     let mut draws: IndexMap<Expr, Column> = IndexMap::new();
-    let mut name = |part: Expr| {
+    let mut to_column = |part: Expr| {
         if !is_draw(&part) {
             return Ok(Transformed::no(part));
         }
@@ -71,7 +77,7 @@ fn with_draws_beneath(node: LogicalPlan, count: &mut usize) -> Result<Transforme
     let replaced = node
         .expressions()
         .into_iter()
-        .map(|expr| expr.transform_up(&mut name));
+        .map(|expr| expr.transform_up(&mut to_column));
     let replaced = replaced.collect::<Result<Vec<_>>>()?;
 
     let input = node.inputs()[0];

@@ -19,7 +19,8 @@ pub(crate) fn compile_expression(expr: Expr, schema: &DFSchema) -> Result<Arc<dy
         .planned()
 }
 
-/// Its value if it uses no column, and an error if computing that fails.
+/// The value of `expr` as a literal if it uses no column, and else `expr` itself. It is an error if
+/// computing the value fails.
 pub(crate) fn fold_constant(expr: Expr) -> Result<Expr> {
     if expr.as_literal().is_some() || expr.any_column_refs() || expr.contains_outer() {
         return Ok(expr);
@@ -27,12 +28,8 @@ pub(crate) fn fold_constant(expr: Expr) -> Result<Expr> {
     let value = compile_expression(expr, &DFSchema::empty())?
         .evaluate(&one_row())
         .and_then(|value| value.into_array(1));
-    Ok(Expr::Literal(
-        value
-            .and_then(|value| ScalarValue::try_from_array(&value, 0))
-            .planned()?,
-        None,
-    ))
+    let value = value.and_then(|array| ScalarValue::try_from_array(&array, 0));
+    Ok(Expr::Literal(value.planned()?, None))
 }
 
 fn simplified(expr: Expr, schema: &DFSchema) -> Result<Expr> {

@@ -16,9 +16,10 @@ use datafusion::{
 use super::amended::Rule;
 use crate::library::has_draw;
 
-/// Uses of columns that a filter may gain.
-const MOST_GROWTH: usize = 200;
+/// How many uses of columns a filter may gain, beyond four times those that it has.
+const MAX_GROWTH: usize = 200;
 
+/// Applies `rule`, unless `plan` is a filter that must stay where it is.
 pub(super) fn unless_filter_must_stay(
     rule: &Rule,
     plan: LogicalPlan,
@@ -42,7 +43,8 @@ fn is_above_draws(filter: &Filter) -> bool {
     }
 }
 
-/// An aggregate over no keys gives its one row even if a filter beneath it leaves none.
+/// Whether `filter` has a constant condition above an aggregate that may have no keys. Such an
+/// aggregate gives its one row even if a filter beneath it leaves none.
 fn is_above_total(filter: &Filter) -> bool {
     let mut conditions = split_conjunction(&filter.predicate);
     let mut input = &*filter.input;
@@ -60,26 +62,23 @@ fn is_above_total(filter: &Filter) -> bool {
             .any(|condition| !condition.any_column_refs())
 }
 
+/// Whether `filter` would grow too large if it were pushed through the projections beneath it.
 fn would_swell(filter: &Filter) -> bool {
     let mut uses = filter.predicate.column_refs_counts();
     let mut below = &*filter.input;
-    let most = MOST_GROWTH + 4 * uses.values().sum::<usize>();
+    let max_uses = MAX_GROWTH + 4 * uses.values().sum::<usize>();
     while let [input] = below.inputs()[..] {
         if let LogicalPlan::Projection(projection) = below {
             for (column, times) in std::mem::take(&mut uses) {
-                let value = projection
-                    .schema
-                    .maybe_index_of_column(column)
-                    .map(|position| &projection.expr[position]);
-                for (column, more) in value
-                    .into_iter()
-                    .flat_map(|value| value.column_refs_counts())
-                {
+                let Some(position) = projection.schema.maybe_index_of_column(column) else {
+                    continue;
+                };
+                for (column, more) in projection.expr[position].column_refs_counts() {
                     *uses.entry(column).or_default() += times * more;
                 }
             }
         }
-        if uses.values().sum::<usize>() > most {
+        if uses.values().sum::<usize>() > max_uses {
             return true;
         }
         below = input;

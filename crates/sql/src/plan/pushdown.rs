@@ -27,10 +27,12 @@ pub(super) fn to_predicate(
             right,
         }) => Some(Predicate::Or(vec![part(left)?, part(right)?])),
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
-            let (name, op, other) = column(left)
-                .map(|name| (name, *op, right))
-                .or_else(|| Some((column(right)?, op.swap()?, left)))?;
-            Some(Predicate::Compare(name, comparison(op)?, value(other)?))
+            let compare =
+                |name, op, other| Some(Predicate::Compare(name, comparison(op)?, value(other)?));
+            match column(left) {
+                Some(name) => compare(name, *op, right),
+                None => compare(column(right)?, op.swap()?, left),
+            }
         }
         Expr::InList(InList {
             expr,

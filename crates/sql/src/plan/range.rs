@@ -14,7 +14,7 @@ use fatwood_core::{
 use super::Computed;
 use crate::{Error, Result, error::Translate};
 
-/// One column, `id`.
+/// A table with one column, `id`, of `count` numbers that are `step` apart.
 pub(crate) struct Range {
     start: i64,
     step: i64,
@@ -23,6 +23,7 @@ pub(crate) struct Range {
 }
 
 impl Range {
+    /// The numbers from `start` up to, and without, `end`.
     pub fn new(start: i64, end: i64, step: i64, partitions: Option<usize>) -> Result<Self> {
         if step == 0 {
             return Err(Error::Plan("the step of a range must not be zero".into()));
@@ -52,11 +53,10 @@ impl Computed for Range {
 
     fn rows(&self, context: &Context, _: bool) -> Result<Rdd<RecordBatch>> {
         const BATCH_ROWS: u64 = 8192;
-        const FEWEST_IN_A_TASK: u64 = 1 << 17;
-        let parts = self.partitions.unwrap_or(
-            (self.count / FEWEST_IN_A_TASK).clamp(1, 4 * context.default_parallelism() as u64)
-                as usize,
-        );
+        const MIN_TASK_ROWS: u64 = 1 << 17;
+        let max_parts = 4 * context.default_parallelism() as u64;
+        let by_size = (self.count / MIN_TASK_ROWS).clamp(1, max_parts) as usize;
+        let parts = self.partitions.unwrap_or(by_size);
         let recipe = Recipe::new(context, Site::here("range"), Vec::new())
             .partitions(Partitions::Fixed(parts));
         Ok(recipe.build(
@@ -68,9 +68,8 @@ impl Computed for Range {
                 let number =
                     move |position: u64| start.wrapping_add(step.wrapping_mul(position as i64));
                 let batch = move |first: u64| {
-                    let numbers = Int64Array::from_iter_values(
-                        (first..end.min(first.saturating_add(BATCH_ROWS))).map(number),
-                    );
+                    let positions = first..end.min(first.saturating_add(BATCH_ROWS));
+                    let numbers = Int64Array::from_iter_values(positions.map(number));
                     Ok(vec![
                         RecordBatch::try_new(schema.clone(), vec![Arc::new(numbers)]).computed()?,
                     ])

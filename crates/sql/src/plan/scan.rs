@@ -18,18 +18,20 @@ use fatwood_formats::{Input, Predicate, Scan, Value};
 use super::{one_partition, pushdown::to_predicate};
 use crate::{
     compile::Values,
-    run::{Sieve, leaf, row_width},
+    run::{RuntimeFilter, leaf, row_width},
 };
 
+/// The files of an input, as a table of a logical plan.
 #[derive(Debug)]
 pub(crate) struct FileTable {
     input: Input,
     /// The input's schema, as the plan names and types it.
     folded: SchemaRef,
-    /// How many rows it once had, in how many bytes.
+    /// How many rows the input had when it was last counted, and in how many bytes.
     counted: Option<(u64, u64)>,
 }
 
+/// A scan of a [`FileTable`], in a physical plan.
 #[derive(Clone)]
 pub(crate) struct ScanExec {
     pub label: String,
@@ -37,8 +39,15 @@ pub(crate) struct ScanExec {
     pub scan: Scan,
     pub statistics: Arc<Statistics>,
     pub properties: Arc<PlanProperties>,
-    /// Those that the compiler has added, each with what is known of its keys.
-    pub sieves: Vec<(Sieve, Values)>,
+    /// The runtime filters that the compiler has added.
+    pub runtime_filters: Vec<PlannedFilter>,
+}
+
+/// A runtime filter, with what is known of its keys for estimates.
+#[derive(Clone)]
+pub(crate) struct PlannedFilter {
+    pub filter: RuntimeFilter,
+    pub key_values: Values,
 }
 
 impl FileTable {
@@ -50,19 +59,17 @@ impl FileTable {
         }
     }
 
+    /// The part of `filter` that the format understands, over the columns' stored names.
     fn predicate(&self, filter: &Expr) -> Option<Predicate> {
         let stored = &self.input.description().schema;
         to_predicate(filter, &|folded| {
-            Some(
-                stored
-                    .field(self.folded.index_of(folded).ok()?)
-                    .name()
-                    .clone(),
-            )
+            let position = self.folded.index_of(folded).ok()?;
+            Some(stored.field(position).name().clone())
         })
     }
 
-    /// All of it is marked inexact, so that no answer is ever taken from it.
+    /// Statistics for a scan of `columns`. All are marked inexact, so that no answer is ever taken
+    /// from them.
     fn estimate(&self, input: &Input, columns: &[usize], schema: &Schema) -> Statistics {
         const GUESSED_ROW_BYTES: u64 = 64;
         let description = input.description();
@@ -70,7 +77,9 @@ impl FileTable {
         let counted = self
             .counted
             .filter(|(rows, _)| *rows > 0)
-            .map(|(rows, then)| (rows as f64 * bytes as f64 / then as f64) as u64);
+            .map(|(rows, counted_bytes)| {
+                (rows as f64 * bytes as f64 / counted_bytes as f64) as u64
+            });
         let rows = counted
             .or(description.rows)
             .unwrap_or(bytes / GUESSED_ROW_BYTES) as usize;
@@ -92,6 +101,8 @@ impl FileTable {
     }
 }
 
+/// A format's bound on a column as a value of `data_type`, if it is an integer, a decimal or a date
+/// that fits the type.
 fn scalar(value: Option<Value>, data_type: &DataType) -> Option<ScalarValue> {
     match (value?, data_type) {
         (Value::Integer(value), _) if data_type.is_integer() => {
@@ -99,8 +110,8 @@ fn scalar(value: Option<Value>, data_type: &DataType) -> Option<ScalarValue> {
                 .cast_to(data_type)
                 .ok()
         }
-        (Value::Decimal(digits, found), DataType::Decimal128(precision, scale))
-            if found == *scale =>
+        (Value::Decimal(digits, stored_scale), DataType::Decimal128(precision, scale))
+            if stored_scale == *scale =>
         {
             Some(ScalarValue::Decimal128(Some(digits), *precision, *scale))
         }
@@ -146,9 +157,10 @@ impl TableProvider for FileTable {
             .iter()
             .filter_map(|filter| self.predicate(filter))
             .collect();
+
         let mut scan = Scan::default();
         scan.columns = Some(columns);
-        scan.limit = limit.filter(|_| filters.is_empty());
+        scan.limit = if filters.is_empty() { limit } else { None };
         scan.predicate = (!predicates.is_empty()).then_some(Predicate::And(predicates));
         let external = |error| DataFusionError::External(Box::new(crate::Error::from(error)));
         let input = self
@@ -157,20 +169,16 @@ impl TableProvider for FileTable {
             .map_err(external)?;
         let statistics =
             Arc::new(self.estimate(&input, scan.columns.as_deref().unwrap_or_default(), &schema));
+
         let names: Vec<&str> = schema
             .fields()
             .iter()
             .map(|field| field.name().as_str())
             .collect();
-        let pruned = scan
-            .predicate
-            .iter()
-            .map(|predicate| format!(", prune_by=[{}]", predicate.columns().join(", ")));
-        let label = format!(
-            "Scan: {input:?}, columns=[{}]{}",
-            names.join(", "),
-            pruned.collect::<String>()
-        );
+        let mut label = format!("Scan: {input:?}, columns=[{}]", names.join(", "));
+        if let Some(predicate) = &scan.predicate {
+            label += &format!(", prune_by=[{}]", predicate.columns().join(", "));
+        }
         let properties = one_partition(EquivalenceProperties::new(schema), None);
         Ok(Arc::new(ScanExec {
             label,
@@ -178,7 +186,7 @@ impl TableProvider for FileTable {
             scan,
             statistics,
             properties,
-            sieves: Vec::new(),
+            runtime_filters: Vec::new(),
         }))
     }
 }

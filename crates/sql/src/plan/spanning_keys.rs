@@ -12,6 +12,7 @@ use datafusion::{
 
 use super::amended::Rule;
 
+/// Applies `rule` after each key that spans several tables has become a filter.
 pub(super) fn keeping_all_keys(
     rule: &Rule,
     plan: LogicalPlan,

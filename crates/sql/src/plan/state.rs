@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{library, semantics};
 
+/// DataFusion's settings that are set here, without their common prefix.
 const SETTINGS: [(&str, &str); 10] = [
     // Only the resolver knows which columns can hold no null, and it does not say.
     ("execution.skip_physical_aggregate_schema_check", "true"),
@@ -45,7 +46,8 @@ const PHYSICAL_RULES: [&str; 7] = [
     "SanityCheckPlan",
 ];
 
-/// The same in every process, so a task needs none of it sent.
+/// DataFusion's settings, rules and functions. They are the same in every process, so a task needs
+/// none of them sent.
 pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(new_state);
 
 fn new_state() -> SessionState {
@@ -55,9 +57,9 @@ fn new_state() -> SessionState {
             .set(&format!("datafusion.{key}"), value)
             .expect("DataFusion has this setting");
     }
-    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> =
+    let mut physical: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> =
         vec![Arc::new(UnionToConcat)];
-    rules.extend(
+    physical.extend(
         PhysicalOptimizer::new()
             .rules
             .into_iter()
@@ -91,7 +93,7 @@ fn new_state() -> SessionState {
         .with_default_features()
         .with_query_planner(Arc::new(PlanSteps))
         .with_optimizer_rules(logical)
-        .with_physical_optimizer_rules(rules)
+        .with_physical_optimizer_rules(physical)
         .build();
     for function in library::borrowed() {
         state

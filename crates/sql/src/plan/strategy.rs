@@ -11,6 +11,7 @@ pub(crate) enum Strategy {
 }
 
 impl Strategy {
+    /// The strategy that a hint of this name, in lower case, asks for.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
             "broadcast" | "broadcastjoin" | "mapjoin" => Self::Broadcast,
@@ -23,6 +24,10 @@ impl Strategy {
 
 impl fmt::Display for Strategy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["broadcast", "shuffled hash", "sort-merge"][*self as usize])
+        f.write_str(match self {
+            Self::Broadcast => "broadcast",
+            Self::ShuffledHash => "shuffled hash",
+            Self::SortMerge => "sort-merge",
+        })
     }
 }

@@ -8,6 +8,7 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder},
 };
 
+/// An expression for each column that `plan` gives.
 pub(super) fn columns(plan: &LogicalPlan) -> Vec<Expr> {
     plan.schema()
         .columns()

@@ -17,14 +17,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::error::{Translate, failure};
 
+/// One batch as a shuffle block, with the bytes of memory that it holds.
 pub(super) struct BatchBlock {
     batch: RecordBatch,
     bytes: usize,
 }
 
 impl BatchBlock {
-    /// `columns` must be fresh copies and not slices. What they still share with larger arrays is
-    /// cut off here.
+    /// Makes a block of `columns`, which must be fresh copies and not slices. What they still share
+    /// with larger arrays is cut off here.
     pub fn new(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Self, ArrowError> {
         let columns = columns.iter().map(compact).collect::<Result<_, _>>()?;
         let batch = RecordBatch::try_new_with_options(
@@ -39,8 +40,8 @@ impl BatchBlock {
     }
 }
 
-/// Views and dictionaries point into buffers that hold other rows too, and IPC would write all of
-/// those.
+/// `array` with buffers of its own. Views and dictionaries point into buffers that hold other rows
+/// too, and IPC would write all of those.
 fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     Ok(match array.data_type() {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
@@ -87,6 +88,7 @@ impl Block for BatchBlock {
     }
 }
 
+/// The batch in a fetched block.
 pub(super) fn decode(block: Fetched) -> Result<RecordBatch> {
     let batch = match block {
         Fetched::Held(block) => (&*block as &dyn Any)
@@ -137,7 +139,8 @@ pub(crate) fn read_blocks(
             && let Some(block) = blocks.next()
         {
             let batch = decode(block?)?;
-            (rows, bytes) = (rows + batch.num_rows(), bytes + logical_size(&batch));
+            rows += batch.num_rows();
+            bytes += logical_size(&batch);
             small.push(batch);
         }
         match &small[..] {
@@ -153,15 +156,16 @@ pub(crate) fn read_blocks(
 /// The batches of one partition.
 pub(crate) fn batches(chunks: Chunks<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
     chunks.flat_map(|chunk| {
-        let (batches, error) = chunk.map_or_else(
-            |error| (Vec::new(), Some(Err(error))),
-            |batches| (batches, None),
-        );
+        let (batches, error) = match chunk {
+            Ok(batches) => (batches, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
         batches.into_iter().map(Ok).chain(error)
     })
 }
 
-/// It may have no columns, and its nested fields may have other names than those of `schema`.
+/// A batch of `rows` rows. It may have no columns, and its nested fields may have other names than
+/// those of `schema`.
 pub(crate) fn batch(
     schema: &SchemaRef,
     columns: Vec<ArrayRef>,
@@ -182,9 +186,10 @@ pub(crate) fn one_row() -> RecordBatch {
     batch(&Arc::new(Schema::empty()), Vec::new(), 1).expect("it has a length")
 }
 
-/// The same columns under other names, and in the [types](crate::types::canonical) of a plan.
-pub(crate) fn with_schema(own: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let (_, columns, rows) = own.into_parts();
+/// The columns of `source` under the names of `schema`, and in the [types](crate::types::canonical)
+/// of a plan.
+pub(crate) fn with_schema(source: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (_, columns, rows) = source.into_parts();
     let columns = columns
         .iter()
         .zip(schema.fields())
@@ -194,19 +199,22 @@ pub(crate) fn with_schema(own: RecordBatch, schema: &SchemaRef) -> Result<Record
 
 /// The bytes of a batch's own rows, not counting the rest of any buffers that it shares.
 pub(crate) fn logical_size(batch: &RecordBatch) -> usize {
-    let size = |array: &ArrayRef| match (
-        array.data_type().primitive_width(),
-        array.as_string_view_opt(),
-    ) {
-        (Some(width), _) => width * array.len(),
-        (_, Some(views)) if views.data_buffers().is_empty() => 16 * views.len(),
-        (_, Some(views)) => 16 * views.len() + views.total_buffer_bytes_used(),
-        _ => array
+    batch.columns().iter().map(array_size).sum()
+}
+
+fn array_size(array: &ArrayRef) -> usize {
+    const VIEW_BYTES: usize = 16;
+    if let Some(width) = array.data_type().primitive_width() {
+        return width * array.len();
+    }
+    match array.as_string_view_opt() {
+        Some(views) if views.data_buffers().is_empty() => VIEW_BYTES * views.len(),
+        Some(views) => VIEW_BYTES * views.len() + views.total_buffer_bytes_used(),
+        None => array
             .to_data()
             .get_slice_memory_size()
             .unwrap_or_else(|_| array.get_array_memory_size()),
-    };
-    batch.columns().iter().map(size).sum()
+    }
 }
 
 /// A guess at the bytes of one row, for when there are no rows to measure.

@@ -1,5 +1,7 @@
-//! A task notices that it is cancelled when it reads a batch. A join of every pair can work for
-//! hours between two.
+//! Cancellation checks inside joins that compare every pair of rows.
+//!
+//! A task notices that it is cancelled when it reads a batch, and such a join can work for hours
+//! between two batches.
 
 use std::sync::Arc;
 
@@ -21,49 +23,48 @@ use fatwood_core::internal::Task;
 
 use crate::plan::STATE;
 
-/// With a condition on each such join that is always true, and fails once `task` is cancelled.
+/// Gives each cross join and nested-loop join in `plan` a condition that is always true, and fails
+/// once `task` is cancelled.
 pub(super) fn cancellable(
     plan: Arc<dyn ExecutionPlan>,
     task: &Task,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let checked = plan.transform_up(|node| {
-        Ok(
-            match node
-                .downcast_ref::<NestedLoopJoinExec>()
-                .map(|join| (join, join.filter()))
-            {
-                Some((join, Some(own))) => {
-                    let both = Arc::new(BinaryExpr::new(
-                        is_wanted(task),
-                        Operator::And,
-                        own.expression().clone(),
-                    ));
-                    let filter = Some(JoinFilter::new(
-                        both,
-                        own.column_indices().to_vec(),
-                        own.schema().clone(),
-                    ));
-                    let left = join.left().clone();
-                    let right = join.right().clone();
-                    let projection = join.projection().as_deref().map(<[usize]>::to_vec);
-                    Transformed::yes(Arc::new(NestedLoopJoinExec::try_new(
-                        left,
-                        right,
-                        filter,
-                        join.join_type(),
-                        projection,
-                    )?) as _)
-                }
-                found if found.is_some() || node.is::<CrossJoinExec>() => {
-                    Transformed::yes(Arc::new(FilterExec::try_new(is_wanted(task), node)?) as _)
-                }
-                _ => Transformed::no(node),
-            },
-        )
-    });
-    Ok(checked?.data)
+    Ok(plan.transform_up(|node| with_check(node, task))?.data)
 }
 
+/// Puts the check into the filter of such a join, or above a join that has no filter.
+fn with_check(
+    node: Arc<dyn ExecutionPlan>,
+    task: &Task,
+) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>()
+        && let Some(filter) = join.filter()
+    {
+        let condition =
+            BinaryExpr::new(is_wanted(task), Operator::And, filter.expression().clone());
+        let filter = JoinFilter::new(
+            Arc::new(condition),
+            filter.column_indices().to_vec(),
+            filter.schema().clone(),
+        );
+        let projection = join.projection().as_deref().map(<[usize]>::to_vec);
+        let checked = NestedLoopJoinExec::try_new(
+            join.left().clone(),
+            join.right().clone(),
+            Some(filter),
+            join.join_type(),
+            projection,
+        )?;
+        return Ok(Transformed::yes(Arc::new(checked)));
+    }
+    if node.is::<NestedLoopJoinExec>() || node.is::<CrossJoinExec>() {
+        let checked = FilterExec::try_new(is_wanted(task), node)?;
+        return Ok(Transformed::yes(Arc::new(checked)));
+    }
+    Ok(Transformed::no(node))
+}
+
+/// An expression that is true, or fails if `task` has been cancelled.
 fn is_wanted(task: &Task) -> Arc<dyn PhysicalExpr> {
     let task = task.clone();
     let check = move |_: &[ColumnarValue]| match task.check_cancelled() {

@@ -20,19 +20,22 @@ use crate::{
     semantics::{Framed, Kernel},
 };
 
-/// The first byte of an aggregate that is not known by name.
+// The first byte of an aggregate that is not known by name says which kind it is.
 const FRAMED: u8 = 0;
-const OWN: u8 = 1;
+const USER_DEFINED: u8 = 1;
 
+/// A codec that sets a plan's feeds and functions aside as the plan is encoded, and puts them back
+/// as it is decoded.
 #[derive(Debug, Default)]
 pub(super) struct Carried {
     pub feeds: Mutex<Vec<FeedExec>>,
     pub functions: Mutex<Functions>,
-    /// The one that is being decoded for.
+    /// The partition that the plan is being decoded for.
     pub partition: usize,
 }
 
-/// They are encoded only for an executor, so on threads they may capture anything.
+/// The functions of ours that a plan calls. They are encoded only for an executor, so on threads
+/// they may capture anything.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Functions {
     kernels: Vec<Arc<Kernel>>,
@@ -40,6 +43,7 @@ pub(super) struct Functions {
 }
 
 impl Carried {
+    /// A codec that decodes a plan for `partition`.
     pub fn with(functions: &Functions, feeds: Vec<FeedExec>, partition: usize) -> Self {
         Self {
             feeds: Mutex::new(feeds),
@@ -49,17 +53,19 @@ impl Carried {
     }
 }
 
+/// Adds `new` to `all`, and appends its position to `bytes`.
 fn put<T>(all: &mut Vec<T>, new: T, bytes: &mut Vec<u8>) {
     bytes.extend(all.len().to_le_bytes());
     all.push(new);
 }
 
+/// The item of `all` at the position that [`put`] wrote to `bytes`.
 fn get<T: Clone>(all: &[T], bytes: &[u8]) -> Result<T> {
-    let found = bytes
+    let item = bytes
         .try_into()
         .ok()
         .and_then(|position| all.get(usize::from_le_bytes(position)).cloned());
-    found.ok_or_else(|| internal_datafusion_err!("the plan names a part that its stage lacks"))
+    item.ok_or_else(|| internal_datafusion_err!("the plan names a part that its stage lacks"))
 }
 
 impl PhysicalExtensionCodec for Carried {
@@ -98,22 +104,20 @@ impl PhysicalExtensionCodec for Carried {
     }
 
     fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        Ok(Arc::new(
-            get(&self.functions.lock().kernels, bytes)?
-                .for_partition(self.partition)
-                .into(),
-        ))
+        let functions = self.functions.lock();
+        let kernel = get(&functions.kernels, bytes)?;
+        Ok(Arc::new(kernel.for_partition(self.partition).into()))
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
         if let Some(framed) = function.inner().downcast_ref::<Framed>() {
             bytes.push(FRAMED);
             self.try_encode_udaf(&framed.own, bytes)?;
-        } else if let Some(own) = function.inner().downcast_ref::<UserAggregate>() {
-            bytes.push(OWN);
+        } else if let Some(aggregate) = function.inner().downcast_ref::<UserAggregate>() {
+            bytes.push(USER_DEFINED);
             put(
                 &mut self.functions.lock().aggregates,
-                Arc::new(own.copy()),
+                Arc::new(aggregate.copy()),
                 bytes,
             );
         }
@@ -123,8 +127,8 @@ impl PhysicalExtensionCodec for Carried {
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
         match bytes {
             [] => STATE.udaf(name),
-            [FRAMED, own @ ..] => self
-                .try_decode_udaf(name.trim_end_matches(Framed::SUFFIX), own)
+            [FRAMED, inner @ ..] => self
+                .try_decode_udaf(name.trim_end_matches(Framed::SUFFIX), inner)
                 .map(Framed::wrap),
             [_, position @ ..] => Ok(Arc::new(
                 get(&self.functions.lock().aggregates, position)?

@@ -1,4 +1,4 @@
-//! Expressions as bytes.
+//! Encoding expressions as bytes, inside a stage's plan or on their own, and decoding them.
 
 use std::sync::{
     Arc, LazyLock,
@@ -35,20 +35,36 @@ use super::{
 };
 use crate::{plan::STATE, syntax::with_deep_stack};
 
-/// Knows the functions by name.
+/// The context in which a decoder looks functions up by name.
 pub(super) static FUNCTIONS: LazyLock<Arc<TaskContext>> = LazyLock::new(|| STATE.task_ctx());
 
 /// Expressions outside a plan, on their way to an executor.
 #[derive(Serialize, Deserialize)]
-pub(super) struct SentKeys(Vec<Vec<u8>>, Functions);
+pub(super) struct SentKeys {
+    encoded: Vec<Vec<u8>>,
+    functions: Functions,
+}
 
-/// An order, with whether each key is descending and has its nulls first.
+/// A sort order on its way to an executor.
 #[derive(Serialize, Deserialize)]
-pub(super) struct SentOrder(SentKeys, Vec<(bool, bool)>);
+pub(super) struct SentOrder {
+    keys: SentKeys,
+    directions: Vec<Direction>,
+}
+
+/// The [`SortOptions`] of one key, in a form that can be serialized.
+#[derive(Serialize, Deserialize)]
+struct Direction {
+    descending: bool,
+    nulls_first: bool,
+}
 
 /// An expression that a function of ours evaluates by itself.
 #[derive(Clone)]
-pub(crate) struct Detached(Arc<dyn PhysicalExpr>, SchemaRef);
+pub(crate) struct Detached {
+    expr: Arc<dyn PhysicalExpr>,
+    schema: SchemaRef,
+}
 
 impl SentKeys {
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Result<Self> {
@@ -58,84 +74,78 @@ impl SentKeys {
                 .physical_expr_to_proto(key, &carried)?
                 .encode_to_vec())
         };
-        let keys = with_deep_stack(|| keys.into_iter().map(encode).collect::<Result<_>>())?;
-        Ok(Self(keys, carried.functions.into_inner()))
+        let encoded = with_deep_stack(|| keys.into_iter().map(encode).collect::<Result<_>>())?;
+        Ok(Self {
+            encoded,
+            functions: carried.functions.into_inner(),
+        })
     }
 
+    /// Decodes the expressions, over columns of `schema`.
     pub fn open(&self, schema: &Schema) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
-        let carried = Carried::with(&self.1, Vec::new(), 0);
+        let carried = Carried::with(&self.functions, Vec::new(), 0);
         let decode = |bytes: &Vec<u8>| {
             let node = PhysicalExprNode::decode(&bytes[..])
                 .map_err(|cause| internal_datafusion_err!("{cause}"))?;
             parse_physical_expr(&node, &FUNCTIONS, schema, &carried)
         };
-        with_deep_stack(|| self.0.iter().map(decode).collect())
+        with_deep_stack(|| self.encoded.iter().map(decode).collect())
     }
 }
 
 impl Detached {
-    /// It is encoded once, so that it is guarded as any other is.
+    /// Detaches `expr`. It is encoded and decoded once, so that it is guarded as any other is.
     pub fn new(expr: &Arc<dyn PhysicalExpr>, schema: SchemaRef) -> Result<Self> {
-        Ok(Self(
-            SentKeys::new([expr])?.open(&schema)?.remove(0),
-            schema,
-        ))
+        let expr = SentKeys::new([expr])?.open(&schema)?.remove(0);
+        Ok(Self { expr, schema })
     }
 
     pub fn evaluate(&self, inputs: Vec<ArrayRef>) -> Result<ArrayRef> {
-        let batch = RecordBatch::try_new(self.1.clone(), inputs)?;
-        self.0.evaluate(&batch)?.into_array(batch.num_rows())
+        let batch = RecordBatch::try_new(self.schema.clone(), inputs)?;
+        self.expr.evaluate(&batch)?.into_array(batch.num_rows())
     }
 }
 
 impl Serialize for Detached {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (
-            SentKeys::new([&self.0]).map_err(ser::Error::custom)?,
-            &self.1,
-        )
-            .serialize(serializer)
+        let sent = SentKeys::new([&self.expr]).map_err(ser::Error::custom)?;
+        (sent, &self.schema).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Detached {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (sent, schema) = <(SentKeys, SchemaRef)>::deserialize(deserializer)?;
-        Ok(Self(
-            sent.open(&schema).map_err(de::Error::custom)?.remove(0),
-            schema,
-        ))
+        let expr = sent.open(&schema).map_err(de::Error::custom)?.remove(0);
+        Ok(Self { expr, schema })
     }
 }
 
 impl SentOrder {
     pub fn new(order: &[PhysicalSortExpr]) -> Result<Self> {
-        let directions = order
-            .iter()
-            .map(|key| (key.options.descending, key.options.nulls_first));
-        Ok(Self(
-            SentKeys::new(order.iter().map(|key| &key.expr))?,
-            directions.collect(),
-        ))
+        let directions = order.iter().map(|key| Direction {
+            descending: key.options.descending,
+            nulls_first: key.options.nulls_first,
+        });
+        Ok(Self {
+            keys: SentKeys::new(order.iter().map(|key| &key.expr))?,
+            directions: directions.collect(),
+        })
     }
 
     pub fn open(&self, schema: &Schema) -> Result<Vec<PhysicalSortExpr>> {
-        let key = |(expr, &(descending, nulls_first))| {
-            PhysicalSortExpr::new(
-                expr,
-                SortOptions {
-                    descending,
-                    nulls_first,
-                },
-            )
-        };
-        Ok(self
-            .0
-            .open(schema)?
+        let exprs = self.keys.open(schema)?;
+        let keys = exprs
             .into_iter()
-            .zip(&self.1)
-            .map(key)
-            .collect())
+            .zip(&self.directions)
+            .map(|(expr, direction)| {
+                let options = SortOptions {
+                    descending: direction.descending,
+                    nulls_first: direction.nulls_first,
+                };
+                PhysicalSortExpr::new(expr, options)
+            });
+        Ok(keys.collect())
     }
 }
 

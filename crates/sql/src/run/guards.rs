@@ -31,7 +31,7 @@ const HARMLESS: &[&str] = &[
     "year",
 ];
 
-/// Whether it may be evaluated on rows that it was not meant for.
+/// Whether `expr` may be evaluated on rows that it was not meant for.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {
     let picks_field = |name: &str| {
         name.strip_prefix("field_")
@@ -45,46 +45,40 @@ pub(crate) fn is_harmless(expr: &Expr) -> bool {
     )
 }
 
-/// A `CASE` that computes the same, if `expr` needs one.
+/// An expression that computes the same as `expr`, if that is an `AND` or an `OR` whose right side
+/// may fail. It is a `CASE`, or a regrouped chain that is to be guarded in its turn.
 pub(super) fn guarded(expr: &Expr) -> Result<Option<Expr>> {
-    let Some(both) = expr
+    let Some(binary) = expr
         .downcast_ref::<BinaryExpr>()
-        .filter(|both| matches!(both.op(), Operator::And | Operator::Or))
+        .filter(|binary| matches!(binary.op(), Operator::And | Operator::Or))
     else {
         return Ok(None);
     };
-    let is_chain = |inner: &Expr| {
-        inner
-            .downcast_ref::<BinaryExpr>()
-            .is_some_and(|inner| inner.op() == both.op())
-    };
-    if is_harmless(both.right()) {
+    let operator = *binary.op();
+    let left = binary.left();
+    let right = binary.right();
+    if is_harmless(right) {
         return Ok(None);
-    } else if let Some(inner) = both
-        .right()
-        .downcast_ref::<BinaryExpr>()
-        .filter(|_| is_chain(both.right()))
-    {
-        // The right side is written twice below, so a chain must lean left.
-        let first = Arc::new(BinaryExpr::new(
-            both.left().clone(),
-            *both.op(),
-            inner.left().clone(),
-        ));
-        return Ok(Some(Arc::new(BinaryExpr::new(
-            first,
-            *both.op(),
-            inner.right().clone(),
-        ))));
     }
-    Ok(Some(Arc::new(as_case(
-        *both.op() == Operator::Or,
-        both.left().clone(),
-        both.right().clone(),
-    )?)))
+
+    // The `CASE` has the right side twice, so a chain must lean left.
+    if let Some(chain) = right.downcast_ref::<BinaryExpr>()
+        && *chain.op() == operator
+    {
+        let first = Arc::new(BinaryExpr::new(
+            left.clone(),
+            operator,
+            chain.left().clone(),
+        ));
+        let regrouped = BinaryExpr::new(first, operator, chain.right().clone());
+        return Ok(Some(Arc::new(regrouped)));
+    }
+    let case = as_case(operator == Operator::Or, left.clone(), right.clone())?;
+    Ok(Some(Arc::new(case)))
 }
 
-/// The value that decides it, and the two sides, if `case` stands for an `AND` or an `OR`.
+/// If `case` stands for an `AND` or an `OR`: the value of the left side that decides the result,
+/// and the two sides.
 #[cfg(feature = "codegen")]
 pub(crate) fn unguarded(case: &CaseExpr) -> Option<(bool, &Expr, &Expr)> {
     let (left, [(first, _), (_, right)]) = (case.expr()?, case.when_then_expr()) else {
@@ -95,6 +89,8 @@ pub(crate) fn unguarded(case: &CaseExpr) -> Option<(bool, &Expr, &Expr)> {
         .then_some((decisive, left, right))
 }
 
+/// `left OR right` if `decisive` is true, and else `left AND right`, as a `CASE` that skips `right`
+/// where `left` is `decisive`.
 fn as_case(decisive: bool, left: Expr, right: Expr) -> Result<CaseExpr> {
     let beside_null = CaseExpr::try_new(
         Some(right.clone()),

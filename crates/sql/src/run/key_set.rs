@@ -13,18 +13,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::operators::{Bitmap, integers, is_integer};
 
-/// Up to this many keys are listed to formats. Of more, they get the range.
+/// Up to this many keys are listed to formats. Of more keys, formats get only the range.
 const LISTED_KEYS: usize = 256;
-/// About one in 200 other keys passes.
+/// With this many bits for each key, about one in 200 other keys passes.
 const BLOOM_BITS_PER_KEY: usize = 16;
-/// So much fits the nearest cache, and with few keys lets next to nothing else pass.
-const FEWEST_WORDS: usize = 2048;
+/// The smallest Bloom filter. It fits the nearest cache, and with few keys lets next to nothing
+/// else pass.
+const MIN_WORDS: usize = 2048;
 
+/// The keys of a runtime filter. Every key passes its test, and a few other values may.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeySet {
     members: Members,
     /// All keys, or else the least and the greatest.
     outline: Vec<Value>,
+    /// Whether `outline` has all keys.
     is_listed: bool,
 }
 
@@ -40,24 +43,18 @@ impl KeySet {
         is_integer(data_type) || matches!(data_type, DataType::Utf8View | DataType::Decimal128(..))
     }
 
-    /// `keys` has no nulls.
+    /// The set of `keys`, which must have no nulls.
     pub fn new(keys: &ArrayRef) -> Self {
-        let bitmap = is_integer(keys.data_type())
-            .then(|| integers(keys, Bitmap::of))
-            .flatten();
-        let members = bitmap.map(Members::Exact).unwrap_or_else(|| {
-            let mut words = vec![
-                0;
-                (keys.len() * BLOOM_BITS_PER_KEY / 64)
-                    .next_power_of_two()
-                    .max(FEWEST_WORDS)
-            ];
-            for hash in hashes(keys) {
-                let (word, bits) = place(hash, words.len());
-                words[word] |= bits;
-            }
-            Members::Bloom(words)
-        });
+        let bitmap = if is_integer(keys.data_type()) {
+            integers(keys, Bitmap::of)
+        } else {
+            None
+        };
+        let members = match bitmap {
+            Some(bitmap) => Members::Exact(bitmap),
+            None => Members::Bloom(bloom_filter(keys)),
+        };
+
         let is_listed = keys.len() <= LISTED_KEYS;
         let rows = if is_listed {
             (0..keys.len()).collect()
@@ -75,7 +72,7 @@ impl KeySet {
         }
     }
 
-    /// How many keys it has, unless other values may pass as well.
+    /// How many keys the set has, unless other values may pass as well.
     pub fn exact_count(&self) -> Option<usize> {
         if let Members::Exact(bitmap) = &self.members {
             Some(bitmap.len())
@@ -84,7 +81,7 @@ impl KeySet {
         }
     }
 
-    /// True for each key of the set, and never null.
+    /// Whether each value of `column` may be a key. The result is never null.
     pub fn test(&self, column: &ArrayRef) -> BooleanArray {
         let passes = match &self.members {
             Members::Exact(bitmap) => integers(column, |values| {
@@ -98,15 +95,14 @@ impl KeySet {
                 })
             }
         };
-        BooleanArray::new(
-            column
-                .nulls()
-                .map_or_else(|| passes.clone(), |nulls| &passes & nulls.inner()),
-            None,
-        )
+        let passes = match column.nulls() {
+            Some(nulls) => &passes & nulls.inner(),
+            None => passes,
+        };
+        BooleanArray::new(passes, None)
     }
 
-    /// One that every key passes.
+    /// A predicate on `column` that every key passes, by which a format can prune.
     pub fn predicate(&self, column: &str) -> Option<Predicate> {
         let compare = |comparison, value: &Value| {
             Predicate::Compare(column.to_owned(), comparison, value.clone())
@@ -122,32 +118,46 @@ impl KeySet {
     }
 }
 
+/// The words of a Bloom filter that has `keys`.
+fn bloom_filter(keys: &ArrayRef) -> Vec<u64> {
+    let length = (keys.len() * BLOOM_BITS_PER_KEY / 64)
+        .next_power_of_two()
+        .max(MIN_WORDS);
+    let mut words = vec![0; length];
+    for hash in hashes(keys) {
+        let (word, bits) = place(hash, words.len());
+        words[word] |= bits;
+    }
+    words
+}
+
 fn hashes(column: &ArrayRef) -> Vec<u64> {
     let state = FixedState::default();
-    match (
-        column.as_string_view_opt(),
-        column.as_primitive_opt::<Decimal128Type>(),
-    ) {
-        (Some(texts), _) => texts
+    if let Some(texts) = column.as_string_view_opt() {
+        texts
             .bytes_iter()
             .map(|text| state.hash_one(text))
-            .collect(),
-        (_, Some(decimals)) => decimals
+            .collect()
+    } else if let Some(decimals) = column.as_primitive_opt::<Decimal128Type>() {
+        decimals
             .values()
             .iter()
             .map(|digits| state.hash_one(digits))
-            .collect(),
-        _ => integers(column, |values| {
+            .collect()
+    } else {
+        integers(column, |values| {
             values.iter().map(|value| state.hash_one(value)).collect()
-        }),
+        })
     }
 }
 
+/// The word of a Bloom filter that `hash` falls in, and the bits that it sets there. The number of
+/// `words` is a power of two.
 fn place(hash: u64, words: usize) -> (usize, u64) {
-    (
-        (hash >> 24) as usize & (words - 1),
-        (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)),
-    )
+    // The low 24 bits choose the four bits, six for each, and those above choose the word.
+    let word = (hash >> 24) as usize & (words - 1);
+    let bits = (0..4).fold(0, |bits, part| bits | (1 << ((hash >> (6 * part)) & 63)));
+    (word, bits)
 }
 
 /// The rows of the least and of the greatest key.
@@ -159,12 +169,11 @@ fn extremes(keys: &ArrayRef) -> Vec<usize> {
             .chain((0..rows).max_by_key(&key))
             .collect()
     }
-    match (
-        keys.as_string_view_opt(),
-        keys.as_primitive_opt::<Decimal128Type>(),
-    ) {
-        (Some(texts), _) => by(keys.len(), |&row| texts.value(row)),
-        (_, Some(decimals)) => by(keys.len(), |&row| decimals.value(row)),
-        _ => integers(keys, |values| by(values.len(), |&row| values[row])),
+    if let Some(texts) = keys.as_string_view_opt() {
+        by(keys.len(), |&row| texts.value(row))
+    } else if let Some(decimals) = keys.as_primitive_opt::<Decimal128Type>() {
+        by(keys.len(), |&row| decimals.value(row))
+    } else {
+        integers(keys, |values| by(values.len(), |&row| values[row]))
     }
 }

@@ -34,9 +34,8 @@ impl SortKeys {
     }
 
     pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
-        Ok(self
-            .converter
-            .convert_columns(&evaluate(self.order.iter().map(|key| &key.expr), batch)?)?)
+        let columns = evaluate(self.order.iter().map(|key| &key.expr), batch)?;
+        Ok(self.converter.convert_columns(&columns)?)
     }
 }
 
@@ -53,6 +52,7 @@ pub(crate) fn head(key: &[u8]) -> u64 {
         .map_or_else(short, |eight| u64::from_be_bytes(*eight))
 }
 
+/// The values of each of `keys` for the rows of `batch`.
 pub(crate) fn evaluate<'a>(
     keys: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>,
     batch: &RecordBatch,

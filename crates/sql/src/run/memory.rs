@@ -9,18 +9,23 @@ use datafusion::{
 use fatwood_shuffle::internal::{MemoryBudget, Reservation};
 use parking_lot::Mutex;
 
-/// Below this, an operator cannot even spill, so it gets it however small the budget is.
+/// With fewer bytes than this an operator cannot even spill, so it gets them however small the
+/// budget is.
 const FLOOR: usize = 12 << 20;
 
+/// The memory pool that DataFusion's operators see in one task.
 #[derive(Debug)]
 pub(super) struct TaskPool {
     held: Mutex<Held>,
+    /// The task's share of the budget, in bytes.
     share: usize,
 }
 
+/// What a task's operators have reserved.
 #[derive(Debug)]
 struct Held {
     total: Reservation,
+    /// The bytes of each consumer, by its id.
     by_consumer: HashMap<usize, usize>,
     /// How many of the consumers can spill.
     spillers: usize,
@@ -41,6 +46,7 @@ impl TaskPool {
 }
 
 impl Held {
+    /// The bytes that the consumer of `reservation` holds.
     fn of(&mut self, reservation: &MemoryReservation) -> &mut usize {
         self.by_consumer
             .entry(reservation.consumer().id())
@@ -63,37 +69,38 @@ impl MemoryPool for TaskPool {
         held.by_consumer.remove(&consumer.id());
     }
 
-    fn grow(&self, asker: &MemoryReservation, bytes: usize) {
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
         let mut held = self.held.lock();
         held.total.grow(bytes);
-        *held.of(asker) += bytes;
+        *held.of(reservation) += bytes;
     }
 
-    fn shrink(&self, asker: &MemoryReservation, bytes: usize) {
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
         let mut held = self.held.lock();
         held.total.shrink(bytes);
-        *held.of(asker) -= bytes;
+        *held.of(reservation) -= bytes;
     }
 
     /// The operators that can spill divide the task's share, and each stays within half of its
     /// part. What cannot spill, such as the merge that ends a sort, gets a whole part whatever the
     /// others hold, and more if the budget has it.
-    fn try_grow(&self, asker: &MemoryReservation, bytes: usize) -> Result<()> {
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut held = self.held.lock();
-        let wanted = *held.of(asker) + bytes;
+        let wanted = *held.of(reservation) + bytes;
         let part = self.share / held.spillers.max(1);
-        let can_spill = asker.consumer().can_spill();
+        let can_spill = reservation.consumer().can_spill();
         let assured = FLOOR.max(part / 2);
-        if wanted <= if can_spill { assured } else { 2 * assured } {
+        let limit = if can_spill { assured } else { 2 * assured };
+        if wanted <= limit {
             held.total.grow(bytes);
         } else if can_spill || !held.total.try_grow(bytes) {
             return resources_err!(
                 "{} needs {} MB in one task",
-                asker.consumer().name(),
+                reservation.consumer().name(),
                 wanted.div_ceil(1_000_000)
             );
         }
-        *held.of(asker) = wanted;
+        *held.of(reservation) = wanted;
         Ok(())
     }
 

@@ -13,6 +13,7 @@ use std::{
 
 use tokio::runtime::{Builder, Handle};
 
+/// The background runtime.
 static IO: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread()
         .enable_time()
@@ -27,6 +28,7 @@ static IO: LazyLock<Handle> = LazyLock::new(|| {
     handle
 });
 
+/// A waker that unparks a thread.
 struct Unpark(Thread);
 
 impl Wake for Unpark {
@@ -35,12 +37,13 @@ impl Wake for Unpark {
     }
 }
 
-/// For timers. It must not compute.
+/// Runs `future` on the background runtime. This is for timers: the future must not compute.
 pub(crate) fn spawn(future: impl Future<Output = ()> + Send + 'static) {
     IO.spawn(future);
 }
 
-/// Unlike tokio's, it may be nested, and may be called inside a user's runtime.
+/// Runs `future` to its end on this thread. Unlike tokio's `block_on`, this may be nested, and may
+/// be called inside a user's runtime.
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let _context = IO.enter();
     // The budget of a user's tokio task must not apply: nothing would renew it here.

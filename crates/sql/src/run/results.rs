@@ -32,13 +32,17 @@ pub(crate) fn results(
         write(chunks, task, output)
     })?;
     Ok(job.flat_map(|output| {
+        // A task that has failed gives its error once.
         let blocks = output.as_ref().map_or(1, |output| output.index().len());
-        (0..blocks)
-            .map(move |position| read(output.as_ref().map_err(Clone::clone)?.fetch(position)?))
+        (0..blocks).map(move |position| {
+            let output = output.as_ref().map_err(Clone::clone)?;
+            read(output.fetch(position)?)
+        })
     }))
 }
 
-/// The record that has contradicted a sampled schema, if that is the cause.
+/// The format's error about a record that has contradicted a sampled schema, if that is what
+/// `error` is.
 pub(crate) fn conflict(error: &Error) -> Option<&fatwood_formats::Error> {
     match error {
         Error::Format(error) if error.kind() == ErrorKind::SchemaConflict => Some(error),
@@ -46,19 +50,24 @@ pub(crate) fn conflict(error: &Error) -> Option<&fatwood_formats::Error> {
     }
 }
 
+/// Writes a task's batches as blocks. A schema conflict ends them, and becomes a last block.
 fn write(chunks: Chunks<RecordBatch>, task: &Task, output: &mut MapWriter) -> Result<()> {
-    let met = Arc::new(OnceLock::new());
-    let noted = met.clone();
-    let before = chunks.take_while(move |chunk| {
-        chunk
-            .as_ref()
-            .err()
-            .and_then(conflict)
-            .map(|error| noted.get_or_init(|| error.clone()))
-            .is_none()
+    let first_conflict = Arc::new(OnceLock::new());
+    let noted = first_conflict.clone();
+    let before_conflict = chunks.take_while(move |chunk| {
+        let Some(error) = chunk.as_ref().err().and_then(conflict) else {
+            return true;
+        };
+        noted.get_or_init(|| error.clone());
+        false
     });
-    write_blocks(Chunks::new(task, before), &Route::Gather, task, output)?;
-    if let Some(error) = met.get() {
+    write_blocks(
+        Chunks::new(task, before_conflict),
+        &Route::Gather,
+        task,
+        output,
+    )?;
+    if let Some(error) = first_conflict.get() {
         let error = serde_json::to_string(error).map_err(|cause| failure(cause.to_string()))?;
         let schema = Schema::empty().with_metadata([(CONFLICT.to_owned(), error)]);
         output.push(0, BatchBlock::new(Arc::new(schema), &[], 1).computed()?)?;
@@ -66,16 +75,16 @@ fn write(chunks: Chunks<RecordBatch>, task: &Task, output: &mut MapWriter) -> Re
     Ok(())
 }
 
+/// The batch in `block`, or the schema conflict that it carries.
 fn read(block: Fetched) -> Result<RecordBatch> {
     let batch = decode(block)?;
-    match batch
-        .schema_ref()
-        .metadata()
-        .get(CONFLICT)
-        .filter(|_| batch.num_columns() == 0)
+    if batch.num_columns() == 0
+        && let Some(json) = batch.schema_ref().metadata().get(CONFLICT)
     {
-        None => Ok(batch),
-        Some(error) => Err(serde_json::from_str(error)
-            .map_or_else(|cause| failure(cause.to_string()), Error::Format)),
+        return Err(match serde_json::from_str(json) {
+            Ok(error) => Error::Format(error),
+            Err(cause) => failure(cause.to_string()),
+        });
     }
+    Ok(batch)
 }

@@ -22,7 +22,7 @@ use super::{
     head,
 };
 
-/// Not a seed that DataFusion's own hash tables use.
+/// The seed of hash routes. It differs from those that DataFusion's own hash tables use.
 const SEED: u64 = 0x0066_6174_776f_6f64;
 
 /// The rule of one shuffle.
@@ -31,8 +31,11 @@ pub(crate) enum Route {
     Gather,
     /// All to one reducer, with a sample of the keys for the driver.
     Sample(Arc<SortKeys>),
+    /// By the hash of the keys, to this many reducers.
     Hash(Vec<Arc<dyn PhysicalExpr>>, usize),
+    /// By the range that the sort key falls in.
     Range(Arc<SortKeys>, RangeBounds<Vec<u8>>),
+    /// To each of this many reducers in turn.
     RoundRobin(usize),
 }
 
@@ -50,7 +53,7 @@ impl Route {
 pub(super) struct Router<'a> {
     route: &'a Route,
     turns: RoundRobin,
-    /// The [`head`] of each bound, if it is by range.
+    /// The [`head`] of each bound, if the route is by range.
     heads: Vec<u64>,
 }
 
@@ -98,9 +101,9 @@ impl<'a> Router<'a> {
                 let rows = keys.encode(batch)?;
                 let heads = &heads[..];
                 let partition = |key: &[u8]| {
-                    let own = head(key);
-                    let below = heads.partition_point(|&bound| bound < own);
-                    if heads.get(below) == Some(&own) {
+                    let key_head = head(key);
+                    let below = heads.partition_point(|&bound| bound < key_head);
+                    if heads.get(below) == Some(&key_head) {
                         bounds.partition(|bound| &bound[..] <= key)
                     } else {
                         below
@@ -120,7 +123,8 @@ pub(crate) struct Routing {
 }
 
 impl Routing {
-    /// The keys are encoded once, so that they are guarded on threads as they are in an executor.
+    /// Copies `route`. The keys are encoded and decoded once, so that they are guarded on threads
+    /// as they are in an executor.
     pub fn new(route: &Route, schema: SchemaRef) -> Result<Self> {
         Ok(Self {
             route: Sent::new(route)?.open(&schema)?,
@@ -129,6 +133,7 @@ impl Routing {
     }
 }
 
+/// The encoded form of a [`Route`].
 #[derive(Serialize, Deserialize)]
 enum Sent {
     Gather,
@@ -164,11 +169,8 @@ impl Sent {
 
 impl Serialize for Routing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (
-            Sent::new(&self.route).map_err(ser::Error::custom)?,
-            &self.schema,
-        )
-            .serialize(serializer)
+        let sent = Sent::new(&self.route).map_err(ser::Error::custom)?;
+        (sent, &self.schema).serialize(serializer)
     }
 }
 

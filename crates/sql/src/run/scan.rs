@@ -7,6 +7,7 @@ use datafusion::arrow::{
     buffer::BooleanBuffer,
     compute::{filter_record_batch, prep_null_mask_filter},
     datatypes::{DataType, SchemaRef},
+    error::ArrowError,
 };
 use fatwood_formats::{
     RowFilter, Scan,
@@ -18,24 +19,26 @@ use serde::{Deserialize, Serialize};
 use super::{Detached, KeySet};
 use crate::semantics::{rows_with_one_nan, with_one_nan};
 
-/// A sieve that passes more than this share costs more than it saves.
-const MOST_PASSED: f64 = 0.8;
-/// It then rests for this many batches.
-const REST: usize = 15;
+/// A runtime filter that passes more than this share of a batch costs more than it saves.
+const MAX_PASSED_SHARE: f64 = 0.8;
+/// For how many batches a runtime filter is skipped after it has passed too much.
+const SKIPPED_BATCHES: usize = 15;
 
+/// How each task of a scan reads its split.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub scan: Scan,
-    /// Of the columns that are read, in the plan's types.
+    /// The schema of the columns that are read, in the plan's types.
     pub schema: SchemaRef,
-    /// Each with its columns. The plan applies them again.
-    pub conditions: Vec<(Vec<usize>, Detached)>,
-    pub sieves: Vec<Sieve>,
+    /// The conditions that a format may apply as it reads. The plan applies them again.
+    pub conditions: Vec<ScanCondition>,
+    pub runtime_filters: Vec<RuntimeFilter>,
 }
 
-/// A later join drops every row whose value in `column` is not among `keys`.
+/// A filter on a scan by the keys of a join's other side. The join would drop every row whose value
+/// in `column` is not among `keys`.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Sieve {
+pub(crate) struct RuntimeFilter {
     pub column: usize,
     pub keys: Arc<KeySet>,
     /// Whether a key's rows must all be kept or all be dropped, since an aggregate is to see whole
@@ -43,58 +46,94 @@ pub(crate) struct Sieve {
     pub is_strict: bool,
 }
 
+/// A part of the filter above a scan.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ScanCondition {
+    /// The positions of the scanned columns that `expr` takes as its inputs.
+    pub columns: Vec<usize>,
+    pub expr: Detached,
+}
+
+/// A runtime filter as one task applies it.
+struct ActiveFilter {
+    filter: RowFilter,
+    is_strict: bool,
+    batches_to_skip: usize,
+}
+
 impl Reading {
     pub fn read(&self, piece: Piece) -> Stream<Vec<RecordBatch>> {
-        let type_of = |column: usize| self.schema.field(column).data_type().clone();
-        let conditions = self.conditions.iter().cloned().map(|(columns, condition)| {
-            let types: Vec<DataType> = columns.iter().copied().map(type_of).collect();
-            RowFilter::new(columns, move |values| {
-                or_all(passing(&condition, values, &types), values)
-            })
-        });
-        let sieves = self.sieves.iter().cloned().map(
-            |Sieve {
-                 column,
-                 keys,
-                 is_strict,
-             }| {
-                let data_type = type_of(column);
-                let test = move |values: &[ArrayRef]| {
-                    or_all(
-                        convert(&values[0], &data_type)
-                            .ok()
-                            .map(|own| keys.test(&own)),
-                        values,
-                    )
-                };
-                (RowFilter::new(vec![column], test), is_strict, 0)
-            },
-        );
-        let mut sieves = Vec::from_iter(sieves);
+        let mut active: Vec<ActiveFilter> = self
+            .runtime_filters
+            .iter()
+            .map(|filter| self.activate(filter))
+            .collect();
+        let conditions = self
+            .conditions
+            .iter()
+            .map(|condition| self.row_filter(condition));
         let mut scan = self.scan.clone();
         scan.filters = conditions
-            .chain(sieves.iter().map(|(filter, ..)| filter.clone()))
+            .chain(active.iter().map(|active| active.filter.clone()))
             .collect();
-        // A format need not apply any filter.
+
+        // A format need not apply any filter, so the runtime filters run on its batches too.
         Box::new(piece.read_as(&scan, Ok).map(move |batch| {
             let mut batch = rows_with_one_nan(batch?);
-            for (filter, is_strict, resting) in &mut sieves {
-                if *resting > 0 {
-                    *resting -= 1;
-                    continue;
-                }
-                let passes = filter.test(&[batch.column(filter.columns()[0]).clone()]);
-                if *is_strict || passes.true_count() as f64 <= MOST_PASSED * passes.len() as f64 {
-                    batch = filter_record_batch(&batch, &passes)?;
-                } else {
-                    *resting = REST;
-                }
+            for filter in &mut active {
+                batch = filter.apply(batch)?;
             }
             Ok(vec![batch])
         }))
     }
+
+    fn row_filter(&self, condition: &ScanCondition) -> RowFilter {
+        let ScanCondition { columns, expr } = condition.clone();
+        let types: Vec<DataType> = columns.iter().map(|&column| self.type_of(column)).collect();
+        RowFilter::new(columns, move |values| {
+            or_all(passing(&expr, values, &types), values)
+        })
+    }
+
+    fn activate(&self, filter: &RuntimeFilter) -> ActiveFilter {
+        let keys = filter.keys.clone();
+        let data_type = self.type_of(filter.column);
+        let test = move |values: &[ArrayRef]| {
+            let converted = convert(&values[0], &data_type).ok();
+            or_all(converted.map(|column| keys.test(&column)), values)
+        };
+        ActiveFilter {
+            filter: RowFilter::new(vec![filter.column], test),
+            is_strict: filter.is_strict,
+            batches_to_skip: 0,
+        }
+    }
+
+    fn type_of(&self, column: usize) -> DataType {
+        self.schema.field(column).data_type().clone()
+    }
 }
 
+impl ActiveFilter {
+    /// Drops the rows that fail the filter, unless it is not strict and they are too few to be
+    /// worth it.
+    fn apply(&mut self, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+        if self.batches_to_skip > 0 {
+            self.batches_to_skip -= 1;
+            return Ok(batch);
+        }
+        let column = batch.column(self.filter.columns()[0]).clone();
+        let passes = self.filter.test(&[column]);
+        if self.is_strict || passes.true_count() as f64 <= MAX_PASSED_SHARE * passes.len() as f64 {
+            return filter_record_batch(&batch, &passes);
+        }
+        self.batches_to_skip = SKIPPED_BATCHES;
+        Ok(batch)
+    }
+}
+
+/// Which rows pass `condition`, once `values` are converted to `types`. `None` if either step
+/// fails.
 fn passing(condition: &Detached, values: &[ArrayRef], types: &[DataType]) -> Option<BooleanArray> {
     let values = values
         .iter()
@@ -109,7 +148,8 @@ fn passing(condition: &Detached, values: &[ArrayRef], types: &[DataType]) -> Opt
     })
 }
 
-/// Rows on which a test fails are kept, so that the plan meets the same failure and reports it.
+/// The result of a test, or true for every row if the test has failed. The plan then meets the same
+/// failure and reports it.
 fn or_all(passes: Option<BooleanArray>, values: &[ArrayRef]) -> BooleanArray {
     passes.unwrap_or_else(|| BooleanArray::new(BooleanBuffer::new_set(values[0].len()), None))
 }

@@ -17,9 +17,10 @@ use crate::error::Translate;
 /// Rows are gathered until each reducer's block would have about this many.
 const BLOCK_ROWS: usize = 4096;
 const SAMPLED_KEYS: usize = 256;
-/// A prefix of a sort key is as good a bound.
+/// Sampled keys are cut to this length, since a prefix of a sort key is as good a bound.
 const SAMPLED_KEY_BYTES: usize = 256;
 
+/// Routes the batches of one map task, and writes them to `output` as blocks.
 pub(crate) fn write_blocks(
     chunks: Chunks<RecordBatch>,
     route: &Route,
@@ -27,7 +28,7 @@ pub(crate) fn write_blocks(
     output: &mut MapWriter,
 ) -> Result<()> {
     let budget = &task.resources().budget;
-    let most_bytes = (budget.task_share() / 16).clamp(1 << 20, 16 << 20);
+    let max_bytes = (budget.task_share() / 16).clamp(1 << 20, 16 << 20);
     let mut reservation = budget.working();
     let mut router = Router::new(route, task.partition());
     let mut sampler = Sampler::new(SAMPLED_KEYS);
@@ -36,13 +37,9 @@ pub(crate) fn write_blocks(
         let batch = batch?;
         if let Route::Sample(keys) = route {
             let key = |row| {
-                keys.encode(&batch.slice(row, 1)).map(|key| {
-                    key.row(0)
-                        .data()
-                        .iter()
-                        .copied()
-                        .take(SAMPLED_KEY_BYTES)
-                        .collect()
+                keys.encode(&batch.slice(row, 1)).map(|encoded| {
+                    let bytes = encoded.row(0).data();
+                    bytes[..bytes.len().min(SAMPLED_KEY_BYTES)].to_vec()
                 })
             };
             sampler.offer(batch.num_rows(), key).computed()?;
@@ -55,7 +52,7 @@ pub(crate) fn write_blocks(
         pending.batches.push(batch);
         // The rows exist twice while they are dealt.
         reservation.grow((2 * pending.bytes).saturating_sub(reservation.bytes()));
-        if pending.rows >= BLOCK_ROWS * route.reducers() || pending.bytes >= most_bytes {
+        if pending.rows >= BLOCK_ROWS * route.reducers() || pending.bytes >= max_bytes {
             pending.flush(route.reducers(), output)?;
         }
     }
@@ -63,7 +60,7 @@ pub(crate) fn write_blocks(
     pending.flush(route.reducers(), output)
 }
 
-/// Whether it is no small slice of a larger array.
+/// Whether `column` is of a fixed width, and is no small slice of a larger array.
 fn is_whole(column: &ArrayRef) -> bool {
     column
         .data_type()
@@ -71,81 +68,112 @@ fn is_whole(column: &ArrayRef) -> bool {
         .is_some_and(|width| column.get_buffer_memory_size() <= (width + 1) * column.len())
 }
 
+/// The batches that have been gathered and not yet written.
 #[derive(Default)]
 struct Pending {
     batches: Vec<RecordBatch>,
+    /// The reducer of each row. Empty if there is only one reducer.
     reducers: Vec<u32>,
     rows: usize,
     bytes: usize,
 }
 
+/// The rows of one reducer's block.
+struct Dealt {
+    reducer: usize,
+    rows: usize,
+    columns: Vec<ArrayRef>,
+}
+
+/// Which of the pending rows go to one reducer.
+struct Selection {
+    reducer: usize,
+    positions: UInt32Array,
+}
+
 impl Pending {
+    /// Writes a block for each reducer that has rows, and starts afresh.
     fn flush(&mut self, reducers: usize, output: &mut MapWriter) -> Result<()> {
         if self.rows > 0 {
             let schema = self.batches[0].schema();
-            for (reducer, rows, columns) in self.deal(reducers).computed()? {
-                output.push(
-                    reducer,
-                    BatchBlock::new(schema.clone(), &columns, rows).computed()?,
-                )?;
+            for dealt in self.deal(reducers).computed()? {
+                let block =
+                    BatchBlock::new(schema.clone(), &dealt.columns, dealt.rows).computed()?;
+                output.push(dealt.reducer, block)?;
             }
         }
         self.batches.clear();
         self.reducers.clear();
-        (self.rows, self.bytes) = (0, 0);
+        self.rows = 0;
+        self.bytes = 0;
         Ok(())
     }
 
-    /// Each reducer that gets rows, with their number and their columns.
-    fn deal(&self, reducers: usize) -> Result<Vec<(usize, usize, Vec<ArrayRef>)>, ArrowError> {
-        let joined = (0..self.batches[0].num_columns()).map(|column| {
-            if let [only] = &self.batches[..]
-                && (reducers > 1 || is_whole(only.column(column)))
-            {
-                return Ok(only.column(column).clone());
-            }
-            let pieces = self
-                .batches
-                .iter()
-                .map(|batch| batch.column(column).as_ref());
-            // With a second piece, even one batch is copied out of the larger array that it may be
-            // a slice of.
-            let nothing = self.batches[0].column(column).slice(0, 0);
-            concat(
-                &pieces
-                    .chain([nothing.as_ref()])
-                    .collect::<Vec<&dyn Array>>(),
-            )
-        });
+    /// Copies the rows into columns for each reducer that gets any.
+    fn deal(&self, reducers: usize) -> Result<Vec<Dealt>, ArrowError> {
+        let joined = (0..self.batches[0].num_columns()).map(|column| self.joined(column, reducers));
         if reducers == 1 {
-            return Ok(vec![(0, self.rows, joined.collect::<Result<_, _>>()?)]);
+            return Ok(vec![Dealt {
+                reducer: 0,
+                rows: self.rows,
+                columns: joined.collect::<Result<_, _>>()?,
+            }]);
         }
-        let positions = self.positions_by_reducer(reducers);
-        let mut blocks: Vec<_> = positions
+
+        let selections = self.selections(reducers);
+        let mut blocks: Vec<Dealt> = selections
             .iter()
-            .map(|(reducer, rows)| (*reducer, rows.len(), Vec::new()))
+            .map(|selection| Dealt {
+                reducer: selection.reducer,
+                rows: selection.positions.len(),
+                columns: Vec::new(),
+            })
             .collect();
         // A column at a time, so that it stays in the cache while every reducer picks from it.
         for column in joined {
             let column = column?;
-            for ((_, rows), (_, _, columns)) in positions.iter().zip(&mut blocks) {
-                columns.push(take(&column, rows, None)?);
+            for (selection, block) in selections.iter().zip(&mut blocks) {
+                block
+                    .columns
+                    .push(take(&column, &selection.positions, None)?);
             }
         }
         Ok(blocks)
     }
 
-    fn positions_by_reducer(&self, reducers: usize) -> Vec<(usize, UInt32Array)> {
+    /// One column of all the batches, as one array.
+    fn joined(&self, column: usize, reducers: usize) -> Result<ArrayRef, ArrowError> {
+        if let [only] = &self.batches[..]
+            && (reducers > 1 || is_whole(only.column(column)))
+        {
+            return Ok(only.column(column).clone());
+        }
+        let pieces = self
+            .batches
+            .iter()
+            .map(|batch| batch.column(column).as_ref());
+        // With a second piece, even one batch is copied out of the larger array that it may be a
+        // slice of.
+        let nothing = self.batches[0].column(column).slice(0, 0);
+        let pieces: Vec<&dyn Array> = pieces.chain([nothing.as_ref()]).collect();
+        concat(&pieces)
+    }
+
+    /// The positions of the rows of each reducer that gets any, by a counting sort.
+    fn selections(&self, reducers: usize) -> Vec<Selection> {
         let mut counts = vec![0_usize; reducers];
-        self.reducers
-            .iter()
-            .for_each(|&reducer| counts[reducer as usize] += 1);
-        let mut next: Vec<usize> = counts
-            .iter()
-            .scan(0, |start, count| {
-                Some(std::mem::replace(start, *start + count))
-            })
-            .collect();
+        for &reducer in &self.reducers {
+            counts[reducer as usize] += 1;
+        }
+
+        // Where each reducer's next row goes in `positions`.
+        let mut next = Vec::with_capacity(reducers);
+        let mut start = 0;
+        for count in &counts {
+            next.push(start);
+            start += count;
+        }
+
         let mut positions = vec![0; self.rows];
         for (row, &reducer) in self.reducers.iter().enumerate() {
             positions[next[reducer as usize]] = row as u32;
@@ -155,10 +183,11 @@ impl Pending {
         let with_rows = (0..reducers).filter(|&reducer| counts[reducer] > 0);
         with_rows
             .map(|reducer| {
-                (
+                let start = next[reducer] - counts[reducer];
+                Selection {
                     reducer,
-                    positions.slice(next[reducer] - counts[reducer], counts[reducer]),
-                )
+                    positions: positions.slice(start, counts[reducer]),
+                }
             })
             .collect()
     }

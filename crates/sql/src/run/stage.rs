@@ -5,7 +5,7 @@
 //! as partition 0 of 1.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     ops::AddAssign,
     sync::{
         Arc, OnceLock,
@@ -15,8 +15,7 @@ use std::{
 
 use datafusion::{
     arrow::array::RecordBatch,
-    common::Result,
-    common::tree_node::TreeNode,
+    common::{Result, tree_node::TreeNode},
     execution::{
         SendableRecordBatchStream, TaskContext,
         disk_manager::{DiskManagerBuilder, DiskManagerMode},
@@ -26,8 +25,7 @@ use datafusion::{
         PhysicalOptimizerRule, combine_partial_final_agg::CombinePartialFinalAggregate,
         limit_pushdown::LimitPushdown,
     },
-    physical_plan::ExecutionPlan,
-    physical_plan::limit::GlobalLimitExec,
+    physical_plan::{ExecutionPlan, limit::GlobalLimitExec},
 };
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter,
@@ -44,8 +42,8 @@ use super::{
     cancel::cancellable,
     carried::{Carried, Functions},
     expressions::{Expressions, FUNCTIONS},
-    facts::Facts,
     memory::TaskPool,
+    plan_properties::PlanProperties,
 };
 use crate::{
     error::Translate,
@@ -58,12 +56,12 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Runtime {
     pub codegen: Codegen,
-    /// It is there if the query is being analysed.
+    /// Where tasks add their operators' figures, if the query is being analysed.
     totals: Option<Accumulator<Totals>>,
-    /// How many plans the driver has made of it.
+    /// How many stage plans the driver has encoded for the query.
     #[serde(skip)]
     plans: AtomicU32,
-    /// In one process: a folder for their spills.
+    /// What the query's tasks in one process share: a folder for their spills.
     #[serde(skip)]
     shared: OnceLock<RuntimeEnv>,
 }
@@ -74,18 +72,19 @@ pub(crate) struct Totals(pub BTreeMap<u64, OperatorTotals>);
 
 impl AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
-        other
-            .0
-            .into_iter()
-            .for_each(|(stage, operators)| *self.0.entry(stage).or_default() += operators);
+        for (stage, operators) in other.0 {
+            *self.0.entry(stage).or_default() += operators;
+        }
     }
 }
 
+/// All that a task needs to run its copy of a plan.
 #[derive(Serialize, Deserialize)]
 struct Stage {
     runtime: Arc<Runtime>,
+    /// The plan's number within its query.
     number: u32,
-    /// It holds only the positions of its feeds and functions.
+    /// The encoded plan, which holds only the positions of its feeds and functions.
     #[serde(with = "serde_bytes")]
     plan: Vec<u8>,
     feeds: Vec<Feed>,
@@ -93,12 +92,13 @@ struct Stage {
     shared: Shared,
 }
 
+/// A [`FeedExec`] in the form that travels to tasks.
 #[derive(Serialize, Deserialize)]
 struct Feed {
     label: String,
     rows: Upstream<RecordBatch>,
     is_broadcast: bool,
-    facts: Facts,
+    properties: PlanProperties,
 }
 
 /// One attempt's copy of a plan, as it runs. It reports its figures when it is dropped.
@@ -150,58 +150,37 @@ impl Runtime {
         partitions: usize,
         determinism: Determinism,
     ) -> crate::Result<Rdd<RecordBatch>> {
-        let plan = CombinePartialFinalAggregate::new()
-            .optimize(plan, STATE.config_options())
-            .planned()?;
-        // Only the operator that has it now can encode a limit of more than 32 bits.
-        let is_huge = |limit: &GlobalLimitExec| {
-            limit
-                .fetch()
-                .is_some_and(|fetch| fetch + limit.skip() > u32::MAX as usize)
-        };
-        let plan = match plan
-            .exists(|node| Ok(node.downcast_ref().is_some_and(is_huge)))
-            .planned()?
-        {
-            true => plan,
-            false => LimitPushdown::new()
-                .optimize(plan, STATE.config_options())
-                .planned()?,
-        };
+        let plan = optimise(plan).planned()?;
         let leaves = Carried::default();
         let expressions = Expressions::default();
         let plan = physical_plan_to_bytes_with_proto_converter(plan, &leaves, &expressions)
             .planned()?
             .into();
+
         let mut dependencies = Vec::new();
         let mut feeds = Vec::new();
-        for FeedExec {
-            label,
-            rows,
-            is_broadcast,
-            properties,
-            ..
-        } in leaves.feeds.into_inner()
-        {
-            let Rows::Planned(rows) = rows else {
+        for feed in leaves.feeds.into_inner() {
+            let Rows::Planned(rows) = feed.rows else {
                 unreachable!("only a task's own plan is bound")
             };
             dependencies.push(rows.dependency());
             feeds.push(Feed {
-                label,
+                label: feed.label,
                 rows: rows.upstream(),
-                is_broadcast,
-                facts: Facts::new(&properties),
+                is_broadcast: feed.is_broadcast,
+                properties: PlanProperties::new(&feed.properties),
             });
         }
         let functions = leaves.functions.into_inner();
+
+        let determinism = if expressions.is_volatile() {
+            Determinism::Indeterminate
+        } else {
+            determinism
+        };
         let recipe = Recipe::new(context, Site::here(name), dependencies)
             .partitions(Partitions::Fixed(partitions))
-            .at_best(if expressions.is_volatile() {
-                Determinism::Indeterminate
-            } else {
-                determinism
-            });
+            .at_best(determinism);
         let number = self.plans.fetch_add(1, Relaxed);
         let shared = Shared::new(self.codegen, partitions);
         let stage = Arc::new(Stage {
@@ -236,6 +215,7 @@ impl Runtime {
         }))
     }
 
+    /// DataFusion's context for one task, with the task's own memory pool.
     fn task_context(&self, task: &Task) -> crate::Result<Arc<TaskContext>> {
         let resources = task.resources();
         let shared = match self.shared.get() {
@@ -245,11 +225,11 @@ impl Runtime {
                 let disk = DiskManagerBuilder::default()
                     .with_mode(spills)
                     .with_max_temp_directory_size(u64::MAX);
-                let made = RuntimeEnvBuilder::new()
+                let created = RuntimeEnvBuilder::new()
                     .with_disk_manager_builder(disk)
                     .build()
                     .computed()?;
-                self.shared.get_or_init(|| made)
+                self.shared.get_or_init(|| created)
             }
         };
         let environment = RuntimeEnv {
@@ -261,49 +241,55 @@ impl Runtime {
         let config = config
             .with_sort_spill_reservation_bytes(merge_room)
             .with_sort_in_place_threshold_bytes(merge_room);
-        let (scalar, higher_order, aggregate, window) = Default::default();
-        let environment = Arc::new(environment);
+        // The context has no task id, no session id and no functions.
         Ok(Arc::new(TaskContext::new(
             None,
             String::new(),
             config,
-            scalar,
-            higher_order,
-            aggregate,
-            window,
-            environment,
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            Arc::new(environment),
         )))
     }
 }
 
 impl Stage {
+    /// A private copy of the plan, with its feeds bound to `partition`.
     fn decode(&self, partition: usize, task: &Task) -> Result<Arc<dyn ExecutionPlan>> {
-        let bind = |Feed {
-                        label,
-                        rows,
-                        is_broadcast,
-                        facts,
-                    }: &Feed| {
-            let feed = FeedExec::bound(
-                rows.clone(),
-                if *is_broadcast { 0 } else { partition },
-                task,
-                facts.properties(),
-            );
-            FeedExec {
-                label: label.clone(),
-                is_broadcast: *is_broadcast,
-                ..feed
-            }
-        };
-        let leaves = Carried::with(
-            &self.functions,
-            self.feeds.iter().map(bind).collect(),
-            partition,
-        );
-        cancellable(
-            physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?,
-            task,
-        )
+        let feeds = self.feeds.iter().map(|feed| feed.bind(partition, task));
+        let leaves = Carried::with(&self.functions, feeds.collect(), partition);
+        let plan = physical_plan_from_bytes_with_extension_codec(&self.plan, &FUNCTIONS, &leaves)?;
+        cancellable(plan, task)
     }
+}
+
+impl Feed {
+    /// The leaf through which the task for `partition` reads this feed.
+    fn bind(&self, partition: usize, task: &Task) -> FeedExec {
+        let partition = if self.is_broadcast { 0 } else { partition };
+        let properties = self.properties.to_datafusion();
+        FeedExec {
+            label: self.label.clone(),
+            is_broadcast: self.is_broadcast,
+            ..FeedExec::bound(self.rows.clone(), partition, task, properties)
+        }
+    }
+}
+
+/// Applies the rules that are sound only within one stage: fusing the halves of an aggregate, and
+/// pushing limits into operators.
+fn optimise(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = CombinePartialFinalAggregate::new().optimize(plan, STATE.config_options())?;
+    // A limit of more than 32 bits stays in its `GlobalLimitExec`, which alone can encode it.
+    let is_huge = |limit: &GlobalLimitExec| {
+        limit
+            .fetch()
+            .is_some_and(|fetch| fetch + limit.skip() > u32::MAX as usize)
+    };
+    if plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_huge)))? {
+        return Ok(plan);
+    }
+    LimitPushdown::new().optimize(plan, STATE.config_options())
 }

@@ -15,25 +15,29 @@ use datafusion::{
     },
 };
 
-use super::{Names, join, same};
+use super::{Names, join, null_safe_equalities};
 use crate::plan::{Step, tree::columns};
 
 /// The different values that a subquery uses from the rows outside it.
 pub(super) struct Domain<'a> {
     names: &'a mut Names,
     outer: &'a LogicalPlan,
+    /// The columns of `outer` that the subquery uses.
     used: Vec<Column>,
 }
 
 /// A part of the subquery, for every value of the domain.
 pub(super) struct Keyed {
     pub plan: Builder,
+    /// The columns of `plan` that hold the domain's value.
     pub keys: Vec<Expr>,
     /// The order of each key's rows, by columns that it carries. It matters only to a limit.
     order: Vec<SortExpr>,
 }
 
 impl<'a> Domain<'a> {
+    /// The domain of the subquery `inner` over the rows `outer`. `used` are further outer columns
+    /// that it is to have.
     pub fn new(
         names: &'a mut Names,
         outer: &'a LogicalPlan,
@@ -42,7 +46,8 @@ impl<'a> Domain<'a> {
     ) -> Result<Self> {
         if outer.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))? {
             return not_impl_err!(
-                "this correlated subquery over rows with random values; put those in WITH … AS MATERIALIZED"
+                "this correlated subquery over rows with random values; \
+                 put those in WITH … AS MATERIALIZED"
             );
         }
         used.extend(outer_columns(inner));
@@ -52,6 +57,7 @@ impl<'a> Domain<'a> {
         Ok(Self { names, outer, used })
     }
 
+    /// The domain's columns, as the outer rows name them.
     pub fn outer_keys(&self) -> Vec<Expr> {
         self.used.iter().cloned().map(Expr::from).collect()
     }
@@ -64,11 +70,12 @@ impl<'a> Domain<'a> {
             .into_iter()
             .zip(&keys)
             .map(|(old, new)| old.alias(&new.name));
-        let plan = match keys.is_empty() {
-            true => Builder::empty(true),
-            false => Builder::from(self.outer.clone())
+        let plan = if keys.is_empty() {
+            Builder::empty(true)
+        } else {
+            Builder::from(self.outer.clone())
                 .project(renamed)?
-                .distinct()?,
+                .distinct()?
         };
         Ok(Keyed {
             plan,
@@ -77,7 +84,7 @@ impl<'a> Domain<'a> {
         })
     }
 
-    /// With `keys` in place of the outer columns.
+    /// `expr`, with `keys` in place of the outer columns.
     pub fn keyed(&self, expr: Expr, keys: &[Expr]) -> Result<Expr> {
         let replace = |expr: Expr| match &expr {
             Expr::OuterReferenceColumn(_, column) | Expr::Column(column)
@@ -96,72 +103,78 @@ impl<'a> Domain<'a> {
 
     /// `node`, computed for every value of the domain.
     pub fn push(&mut self, node: &LogicalPlan) -> Result<Keyed> {
+        if !self.is_used_in(node) {
+            let domain = self.rows()?;
+            return Ok(Keyed {
+                plan: domain.plan.cross_join(node.clone())?,
+                ..domain
+            });
+        }
         match node {
-            _ if !self.is_used_in(node) => {
-                let Keyed { plan, keys, order } = self.rows()?;
-                Ok(Keyed {
-                    plan: plan.cross_join(node.clone())?,
-                    keys,
-                    order,
-                })
-            }
-            LogicalPlan::Join(both) => self.push_join(both),
-            LogicalPlan::Union(all) => {
-                let keys: Vec<Column> = self.used.iter().map(|_| self.names.next()).collect();
-                let mut part = |input: &Arc<LogicalPlan>| {
-                    let own = self.push(input)?;
-                    let renamed = own
-                        .keys
-                        .into_iter()
-                        .zip(&keys)
-                        .map(|(old, new)| old.alias(&new.name));
-                    own.plan
-                        .project(columns(input).into_iter().chain(renamed))?
-                        .build()
-                        .map(Arc::new)
+            LogicalPlan::Join(original) => self.push_join(original),
+            LogicalPlan::Union(union) => self.push_union(union),
+            _ => {
+                let [input] = node.inputs()[..] else {
+                    return unsupported(node);
                 };
-                let plan = LogicalPlan::Union(Union::try_new_with_loose_types(
-                    all.inputs.iter().map(&mut part).collect::<Result<_>>()?,
-                )?);
-                Ok(Keyed {
-                    plan: plan.into(),
-                    keys: keys.into_iter().map(Expr::from).collect(),
-                    order: Vec::new(),
-                })
+                let input = self.push(input)?;
+                self.over(input, node)
             }
-            _ if let [input] = node.inputs()[..] => {
-                self.push(input).and_then(|input| self.over(input, node))
-            }
-            _ => unsupported(node),
         }
     }
 
-    fn push_join(&mut self, both: &Join) -> Result<Keyed> {
-        let left = self.push(&both.left)?;
-        let kind = both.join_type;
+    /// Pushes the domain into each input of `union`, with the keys under the same names in all.
+    fn push_union(&mut self, union: &Union) -> Result<Keyed> {
+        let keys: Vec<Column> = self.used.iter().map(|_| self.names.next()).collect();
+        let mut inputs = Vec::new();
+        for input in &union.inputs {
+            let pushed = self.push(input)?;
+            let renamed = pushed
+                .keys
+                .into_iter()
+                .zip(&keys)
+                .map(|(old, new)| old.alias(&new.name));
+            let projected = pushed
+                .plan
+                .project(columns(input).into_iter().chain(renamed))?;
+            inputs.push(Arc::new(projected.build()?));
+        }
+        Ok(Keyed {
+            plan: LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?).into(),
+            keys: keys.into_iter().map(Expr::from).collect(),
+            order: Vec::new(),
+        })
+    }
+
+    /// Pushes the domain into the left side of a join, and into the right side if that uses it.
+    fn push_join(&mut self, original: &Join) -> Result<Keyed> {
+        let left = self.push(&original.left)?;
+        let kind = original.join_type;
         if !matches!(
             kind,
             JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
         ) {
             return not_impl_err!("a {kind} join that uses the outer query's columns");
         }
-        let (right, mut conditions) = match self.is_used_in(&both.right) {
-            true => self
-                .push(&both.right)
-                .and_then(|right| Ok((right.plan.build()?, same(&left.keys, &right.keys))))?,
-            false => ((*both.right).clone(), Vec::new()),
+
+        let mut conditions = Vec::new();
+        let right = if self.is_used_in(&original.right) {
+            let right = self.push(&original.right)?;
+            conditions = null_safe_equalities(&left.keys, &right.keys);
+            right.plan.build()?
+        } else {
+            (*original.right).clone()
         };
-        let equal = match both.null_equality {
+        let equal = match original.null_equality {
             NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
             _ => Operator::Eq,
         };
-        for own in both
+        let equalities = original
             .on
             .iter()
-            .map(|(a, b)| binary_expr(a.clone(), equal, b.clone()))
-            .chain(both.filter.clone())
-        {
-            conditions.push(self.keyed(own, &left.keys)?);
+            .map(|(a, b)| binary_expr(a.clone(), equal, b.clone()));
+        for condition in equalities.chain(original.filter.clone()) {
+            conditions.push(self.keyed(condition, &left.keys)?);
         }
         Ok(Keyed {
             plan: join(left.plan, kind, right, conditions)?,
@@ -170,17 +183,14 @@ impl<'a> Domain<'a> {
         })
     }
 
-    /// `node`, for each key apart.
-    fn over(
-        &mut self,
-        Keyed {
+    /// Applies `node` to `input`, for the rows of each key apart.
+    fn over(&mut self, input: Keyed, node: &LogicalPlan) -> Result<Keyed> {
+        let Keyed {
             plan,
             keys,
             mut order,
-        }: Keyed,
-        node: &LogicalPlan,
-    ) -> Result<Keyed> {
-        let all = |exprs: &[Expr]| {
+        } = input;
+        let with_keys = |exprs: &[Expr]| {
             exprs
                 .iter()
                 .map(|expr| self.keyed(expr.clone(), &keys))
@@ -190,14 +200,10 @@ impl<'a> Domain<'a> {
             LogicalPlan::Filter(filter) => {
                 plan.filter(self.keyed(filter.predicate.clone(), &keys)?)?
             }
-            LogicalPlan::Projection(projection) => plan.project(
-                [
-                    all(&projection.expr)?,
-                    keys.clone(),
-                    order.iter().map(|key| key.expr.clone()).collect(),
-                ]
-                .concat(),
-            )?,
+            LogicalPlan::Projection(projection) => {
+                let sort_columns = order.iter().map(|key| key.expr.clone()).collect();
+                plan.project([with_keys(&projection.expr)?, keys.clone(), sort_columns].concat())?
+            }
             LogicalPlan::Unnest(unnest) => plan
                 .unnest_columns_with_options(unnest.exec_columns.clone(), unnest.options.clone())?,
             LogicalPlan::Distinct(Distinct::All(input)) => {
@@ -213,13 +219,14 @@ impl<'a> Domain<'a> {
                     }
                     other => Ok(Transformed::no(other)),
                 };
-                let calls = all(&window.window_expr)?
+                let calls = with_keys(&window.window_expr)?
                     .into_iter()
                     .map(|call| Ok(call.transform_up(within)?.data));
                 opaque(plan)?.window(calls.collect::<Result<Vec<_>>>()?)?
             }
             LogicalPlan::Sort(sort) => {
-                let values = all(&Vec::from_iter(
+                // Nothing is sorted. The sort's keys become columns, for a limit above.
+                let values = with_keys(&Vec::from_iter(
                     sort.expr.iter().map(|key| key.expr.clone()),
                 ))?;
                 order = sort
@@ -239,6 +246,7 @@ impl<'a> Domain<'a> {
                 else {
                     return unsupported(node);
                 };
+                // Number the rows of each key, and keep those within the limit.
                 let place = self.names.next();
                 let last = fetch.map_or(u64::MAX, |fetch| (skip + fetch) as u64);
                 let mut number = row_number().partition_by(keys.clone());
@@ -250,21 +258,21 @@ impl<'a> Domain<'a> {
                     .window([number])?
                     .filter(Expr::from(place).between(lit(skip as u64 + 1), lit(last)))?
             }
-            LogicalPlan::Aggregate(summary)
-                if !summary
+            LogicalPlan::Aggregate(aggregate)
+                if !aggregate
                     .group_expr
                     .iter()
                     .any(|key| matches!(key, Expr::GroupingSet(_))) =>
             {
                 order.clear();
-                let summed = plan.aggregate(
-                    [all(&summary.group_expr)?, keys.clone()].concat(),
-                    all(&summary.aggr_expr)?,
+                let aggregated = plan.aggregate(
+                    [with_keys(&aggregate.group_expr)?, keys.clone()].concat(),
+                    with_keys(&aggregate.aggr_expr)?,
                 )?;
-                if summary.group_expr.is_empty() {
-                    return self.for_every_key(summed, &keys, summary, node);
+                if aggregate.group_expr.is_empty() {
+                    return self.for_every_key(aggregated, &keys, aggregate, node);
                 }
-                summed
+                aggregated
             }
             _ if let Some(Step::Opaque | Step::Hint(_)) = Step::of(node) => plan,
             _ => return unsupported(node),
@@ -272,13 +280,13 @@ impl<'a> Domain<'a> {
         Ok(Keyed { plan, keys, order })
     }
 
-    /// `summed` with a row for each key that had none, since an aggregate without groups gives one
-    /// even of no rows.
+    /// `aggregated` with a row for each key that had none, since an aggregate without groups gives
+    /// one even of no rows.
     fn for_every_key(
         &mut self,
-        summed: Builder,
+        aggregated: Builder,
         keys: &[Expr],
-        summary: &Aggregate,
+        aggregate: &Aggregate,
         node: &LogicalPlan,
     ) -> Result<Keyed> {
         let every = self.rows()?;
@@ -286,11 +294,11 @@ impl<'a> Domain<'a> {
             let Expr::AggregateFunction(call) = call.clone().unalias() else {
                 return unsupported(node);
             };
-            let found = Expr::from(column.clone());
-            let default = call.func.default_value(&found.get_type(node.schema())?)?;
-            Ok(coalesce(vec![found, lit(default)]).alias(column.name))
+            let result = Expr::from(column.clone());
+            let default = call.func.default_value(&result.get_type(node.schema())?)?;
+            Ok(coalesce(vec![result, lit(default)]).alias(column.name))
         };
-        let values = summary
+        let values = aggregate
             .aggr_expr
             .iter()
             .zip(node.schema().columns())
@@ -299,8 +307,8 @@ impl<'a> Domain<'a> {
         let joined = join(
             every.plan,
             JoinType::Left,
-            summed.build()?,
-            same(&every.keys, keys),
+            aggregated.build()?,
+            null_safe_equalities(&every.keys, keys),
         )?;
         Ok(Keyed {
             plan: joined.project([values, every.keys.clone()].concat())?,
@@ -309,6 +317,7 @@ impl<'a> Domain<'a> {
     }
 }
 
+/// The columns of outer queries that `plan` uses.
 pub(super) fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> + use<> {
     plan.all_out_ref_exprs()
         .into_iter()

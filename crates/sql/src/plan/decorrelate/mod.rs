@@ -39,6 +39,7 @@ pub(super) fn is_needed(plan: &LogicalPlan) -> bool {
     })
 }
 
+/// Rewrites the subqueries of `plan` as joins, from the innermost outwards.
 pub(super) fn decorrelate(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut names = Names(0);
     let rewritten = plan.transform_up_with_subqueries(|node| match node {
@@ -58,7 +59,8 @@ fn has_subquery(expr: &Expr) -> bool {
     expr.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
 }
 
-/// A scalar one that uses nothing from outside is simply run first.
+/// Whether `expr` is a subquery that needs a join. A scalar one that uses nothing from outside is
+/// simply run first.
 fn is_subquery(expr: &Expr) -> bool {
     match expr {
         Expr::ScalarSubquery(inner) => !inner.subquery.all_out_ref_exprs().is_empty(),
@@ -71,10 +73,11 @@ fn is_subquery(expr: &Expr) -> bool {
 
 /// The rows outside some subqueries, which gain a column for each.
 struct Outer {
-    /// Domains are drawn from these. If each were drawn from `rows`, the plan would double with
-    /// every subquery.
+    /// The rows before they gained any column. Domains are drawn from these: if each were drawn
+    /// from `rows`, the plan would double with every subquery.
     original: LogicalPlan,
     rows: LogicalPlan,
+    /// Each subquery that has been joined, with the column that holds its value.
     added: Vec<(Expr, Column)>,
 }
 
@@ -88,7 +91,7 @@ impl Outer {
     }
 }
 
-/// How many columns have been made.
+/// The rewriter, which counts the columns that it makes so that each has a new name.
 struct Names(usize);
 
 impl Names {
@@ -100,9 +103,11 @@ impl Names {
     /// Makes each subquery in the expressions of `node` a column of its input.
     fn hoist(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let mut input = Outer::new(node.inputs()[0]);
-        let mut replace = |expr: Expr| match is_subquery(&expr) {
-            true => self.add_column(&mut input, expr).map(Transformed::yes),
-            false => Ok(Transformed::no(expr)),
+        let mut replace = |expr: Expr| {
+            if !is_subquery(&expr) {
+                return Ok(Transformed::no(expr));
+            }
+            self.add_column(&mut input, expr).map(Transformed::yes)
         };
         let new = node
             .expressions()
@@ -116,9 +121,14 @@ impl Names {
     }
 
     /// Makes each subquery in a join's condition a column of the side that it uses.
-    fn hoist_from_join(&mut self, both: Join) -> Result<LogicalPlan> {
-        let shown: Vec<Expr> = both.schema.columns().into_iter().map(Expr::from).collect();
-        let mut sides = [Outer::new(&both.left), Outer::new(&both.right)];
+    fn hoist_from_join(&mut self, original: Join) -> Result<LogicalPlan> {
+        let shown: Vec<Expr> = original
+            .schema
+            .columns()
+            .into_iter()
+            .map(Expr::from)
+            .collect();
+        let mut sides = [Outer::new(&original.left), Outer::new(&original.right)];
         let replace = |expr: Expr| {
             if !is_subquery(&expr) {
                 return Ok(Transformed::no(expr));
@@ -135,153 +145,106 @@ impl Names {
                     .map(Transformed::yes),
             }
         };
-        let condition = both.filter.unwrap_or(lit(true)).transform_up(replace)?.data;
+        let condition = original
+            .filter
+            .unwrap_or(lit(true))
+            .transform_up(replace)?
+            .data;
         let [left, right] = sides.map(|side| side.rows);
-        let (open, settled): (Vec<_>, Vec<_>) = split_conjunction_owned(condition)
+        let (with_subqueries, plain): (Vec<_>, Vec<_>) = split_conjunction_owned(condition)
             .into_iter()
             .partition(has_subquery);
-        let joined = join(left.into(), both.join_type, right, settled)?;
-        let joined = match conjunction(open) {
+        let joined = join(left.into(), original.join_type, right, plain)?;
+        let joined = match conjunction(with_subqueries) {
             None => joined,
-            Some(open) if both.join_type == JoinType::Inner => {
-                self.hoist(joined.filter(open)?.build()?)?.data.into()
-            }
+            Some(with_subqueries) if original.join_type == JoinType::Inner => self
+                .hoist(joined.filter(with_subqueries)?.build()?)?
+                .data
+                .into(),
             Some(_) => {
                 return not_impl_err!(
                     "a subquery that uses both sides in the ON of a {} join",
-                    both.join_type
+                    original.join_type
                 );
             }
         };
         joined.project(shown)?.build()
     }
 
-    /// Gives the outer rows a column with the value of a `subquery`, and gives that column.
+    /// Adds a column with the value of `subquery` to the outer rows, and returns that column.
     fn add_column(&mut self, outer: &mut Outer, subquery: Expr) -> Result<Expr> {
         if let Some((_, column)) = outer.added.iter().find(|(known, _)| *known == subquery) {
             return Ok(column.clone().into());
         }
         let name = self.next();
         let (joined, value) = self.value(outer, subquery.clone())?;
-        outer.rows = joined
-            .project(
-                columns(&outer.rows)
-                    .into_iter()
-                    .chain([value.alias(&name.name)]),
-            )?
-            .build()?;
+        let mut kept = columns(&outer.rows);
+        kept.push(value.alias(&name.name));
+        outer.rows = joined.project(kept)?.build()?;
         outer.added.push((subquery, name.clone()));
         Ok(name.into())
     }
 
-    /// The outer rows with more columns, and the subquery's value from those.
+    /// Joins the subquery `expr` to the outer rows. Returns the joined rows, and an expression for
+    /// the subquery's value over them.
     fn value(&mut self, outer: &Outer, expr: Expr) -> Result<(Builder, Expr)> {
-        let test = |inner: &Subquery, value: &Expr, operator| {
-            binary_expr(value.clone(), operator, columns(&inner.subquery).remove(0))
-        };
-        let (inner, test, is_negated) = match &expr {
-            Expr::ScalarSubquery(inner) => (inner, None, false),
-            Expr::Exists(Exists { subquery, negated }) => (subquery, Some(lit(true)), *negated),
-            Expr::InSubquery(InSubquery {
-                expr,
-                subquery,
-                negated,
-            }) => (subquery, Some(test(subquery, expr, Operator::Eq)), *negated),
-            Expr::SetComparison(SetComparison {
-                expr,
-                subquery,
-                op,
-                quantifier,
-            }) => {
-                let test = test(subquery, expr, *op);
-                let is_all = *quantifier == SetQuantifier::All;
-                (subquery, Some(if is_all { !test } else { test }), is_all)
-            }
-            _ => unreachable!("it is a subquery"),
-        };
+        let Question {
+            inner,
+            test,
+            is_negated,
+        } = Question::of(&expr);
         if inner.subquery.all_out_ref_exprs().is_empty() {
             // DataFusion takes these in a projection.
             return Ok((outer.rows.clone().into(), expr));
         }
-        let [first, second] = [self.next(), self.next()];
-        let of_test: Vec<Column> = test.iter().flat_map(Expr::column_refs).cloned().collect();
+
+        let result_columns = [self.next(), self.next()];
+        let tested_columns: Vec<Column> =
+            test.iter().flat_map(Expr::column_refs).cloned().collect();
         let tests_a_subquery = outer
             .added
             .iter()
-            .any(|(_, column)| of_test.contains(column));
+            .any(|(_, column)| tested_columns.contains(column));
         let source = if tests_a_subquery {
             &outer.rows
         } else {
             &outer.original
         };
-        let mut domain = Domain::new(self, source, &inner.subquery, of_test)?;
+        let mut domain = Domain::new(self, source, &inner.subquery, tested_columns)?;
         let Keyed { plan, keys, .. } = domain.push(&inner.subquery)?;
-        let (aggregates, value) = match test.map(|test| domain.keyed(test, &keys)).transpose()? {
-            None => {
-                let only = Kernel::new(
-                    "only_row",
-                    inner.subquery.schema().field(0).data_type().clone(),
-                    |call| match call
-                        .array(1)?
-                        .as_primitive::<Int64Type>()
-                        .iter()
-                        .any(|rows| rows > Some(1))
-                    {
-                        true => {
-                            exec_err!("a subquery that is used as a value gave more than one row")
-                        }
-                        false => call.array(0),
-                    },
-                );
-                let arguments = [&first, &second].map(|name| Typed {
-                    expr: name.clone().into(),
-                    ..Typed::null()
-                });
-                (
-                    [
-                        first_value(columns(&inner.subquery).remove(0), Vec::new()),
-                        count(lit(1_i64)),
-                    ],
-                    only.call(arguments).expr,
-                )
-            }
+
+        let summary = match test {
+            None => Summary::only_row(inner, &result_columns),
             Some(test) => {
-                let unknown = when(Expr::from(second.clone()), lit(ScalarValue::Boolean(None)))
-                    .otherwise(lit(false))?;
-                let any = when(Expr::from(first.clone()), lit(true)).otherwise(unknown)?;
-                (
-                    [max(test.clone()), max(test.is_null())],
-                    if is_negated { !any } else { any },
-                )
+                Summary::any_row(domain.keyed(test, &keys)?, is_negated, &result_columns)?
             }
         };
-        let aggregates = aggregates
+        let aggregates = summary
+            .aggregates
             .into_iter()
-            .zip([first, second])
+            .zip(result_columns)
             .map(|(call, name)| call.alias(name.name));
-        let summed = plan.aggregate(keys.clone(), aggregates)?.build()?;
-        Ok((
-            join(
-                outer.rows.clone().into(),
-                JoinType::Left,
-                summed,
-                same(&domain.outer_keys(), &keys),
-            )?,
-            value,
-        ))
+        let aggregated = plan.aggregate(keys.clone(), aggregates)?.build()?;
+        let conditions = null_safe_equalities(&domain.outer_keys(), &keys);
+        let joined = join(
+            outer.rows.clone().into(),
+            JoinType::Left,
+            aggregated,
+            conditions,
+        )?;
+        Ok((joined, summary.value))
     }
 
-    fn lateral(
-        &mut self,
-        Join {
+    /// Rewrites a join whose right side is a `LATERAL` subquery as a join on the domain's keys.
+    fn lateral(&mut self, original: Join) -> Result<LogicalPlan> {
+        let Join {
             left,
             right,
             filter,
             join_type,
             schema,
             ..
-        }: Join,
-    ) -> Result<LogicalPlan> {
+        } = original;
         let LogicalPlan::Subquery(inner) = &*right else {
             unreachable!("it is lateral")
         };
@@ -293,7 +256,7 @@ impl Names {
         }
         let mut domain = Domain::new(self, &left, &inner.subquery, Vec::new())?;
         let Keyed { plan, keys, .. } = domain.push(&inner.subquery)?;
-        let conditions = same(&domain.outer_keys(), &keys)
+        let conditions = null_safe_equalities(&domain.outer_keys(), &keys)
             .into_iter()
             .chain(filter)
             .collect();
@@ -303,13 +266,116 @@ impl Names {
     }
 }
 
-fn same(keys: &[Expr], others: &[Expr]) -> Vec<Expr> {
+/// What a subquery expression asks of the subquery's rows.
+struct Question<'a> {
+    inner: &'a Subquery,
+    /// The expression asks whether any row passes this. `None` if it asks for the only row's value.
+    test: Option<Expr>,
+    is_negated: bool,
+}
+
+impl<'a> Question<'a> {
+    fn of(expr: &'a Expr) -> Self {
+        let compare = |inner: &Subquery, value: &Expr, operator| {
+            binary_expr(value.clone(), operator, columns(&inner.subquery).remove(0))
+        };
+        match expr {
+            Expr::ScalarSubquery(inner) => Self {
+                inner,
+                test: None,
+                is_negated: false,
+            },
+            Expr::Exists(Exists { subquery, negated }) => Self {
+                inner: subquery,
+                test: Some(lit(true)),
+                is_negated: *negated,
+            },
+            Expr::InSubquery(InSubquery {
+                expr,
+                subquery,
+                negated,
+            }) => Self {
+                inner: subquery,
+                test: Some(compare(subquery, expr, Operator::Eq)),
+                is_negated: *negated,
+            },
+            Expr::SetComparison(SetComparison {
+                expr,
+                subquery,
+                op,
+                quantifier,
+            }) => {
+                let test = compare(subquery, expr, *op);
+                // All rows pass if none fails.
+                let is_all = *quantifier == SetQuantifier::All;
+                Self {
+                    inner: subquery,
+                    test: Some(if is_all { !test } else { test }),
+                    is_negated: is_all,
+                }
+            }
+            _ => unreachable!("it is a subquery"),
+        }
+    }
+}
+
+/// How a subquery's rows for one key become its value.
+struct Summary {
+    aggregates: [Expr; 2],
+    /// The subquery's value, from the two columns that hold the results of `aggregates`.
+    value: Expr,
+}
+
+impl Summary {
+    /// The value in the only row of `inner`. It fails at run time if there are more rows.
+    fn only_row(inner: &Subquery, result_columns: &[Column; 2]) -> Self {
+        let data_type = inner.subquery.schema().field(0).data_type().clone();
+        let only_row = Kernel::new("only_row", data_type, |call| {
+            let counts = call.array(1)?;
+            if counts
+                .as_primitive::<Int64Type>()
+                .iter()
+                .any(|rows| rows > Some(1))
+            {
+                return exec_err!("a subquery that is used as a value gave more than one row");
+            }
+            call.array(0)
+        });
+        let arguments = result_columns.each_ref().map(|name| Typed {
+            expr: name.clone().into(),
+            ..Typed::null()
+        });
+        Self {
+            aggregates: [
+                first_value(columns(&inner.subquery).remove(0), Vec::new()),
+                count(lit(1_i64)),
+            ],
+            value: only_row.call(arguments).expr,
+        }
+    }
+
+    /// Whether any row passes `test`. It is null if none does and the test is null for some row.
+    fn any_row(test: Expr, is_negated: bool, result_columns: &[Column; 2]) -> Result<Self> {
+        let [has_match, has_null] = result_columns.clone().map(Expr::from);
+        let without_match =
+            when(has_null, lit(ScalarValue::Boolean(None))).otherwise(lit(false))?;
+        let any = when(has_match, lit(true)).otherwise(without_match)?;
+        Ok(Self {
+            aggregates: [max(test.clone()), max(test.is_null())],
+            value: if is_negated { !any } else { any },
+        })
+    }
+}
+
+/// The conditions that each of `keys` equals its partner in `others`, where null equals null.
+fn null_safe_equalities(keys: &[Expr], others: &[Expr]) -> Vec<Expr> {
     keys.iter()
         .zip(others)
         .map(|(a, b)| binary_expr(a.clone(), Operator::IsNotDistinctFrom, b.clone()))
         .collect()
 }
 
+/// Joins on all of `conditions`, of which there may be none.
 fn join(
     left: Builder,
     kind: JoinType,

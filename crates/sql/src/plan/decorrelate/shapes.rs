@@ -16,6 +16,7 @@ use datafusion::{
 use super::{domain::outer_columns, has_subquery};
 use crate::plan::tree::has_node;
 
+/// Whether `plan` has a subquery that DataFusion's rules are not trusted with.
 pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
     let is_unusual = |expr: &Expr| match expr {
         Expr::ScalarSubquery(inner) => !is_usual(&inner.subquery, true),
@@ -38,7 +39,7 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
 fn has_total(plan: &LogicalPlan) -> bool {
     has_node(
         plan,
-        |node| matches!(node, LogicalPlan::Aggregate(summary) if summary.group_expr.is_empty()),
+        |node| matches!(node, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty()),
     )
 }
 
@@ -77,8 +78,8 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
         LogicalPlan::Filter(filter) => !skips_a_level(filter) && inputs_are_usual(false),
         _ if plan.contains_outer_reference() => false,
         LogicalPlan::Projection(_) => inputs_are_usual(may_aggregate),
-        LogicalPlan::Aggregate(summary) => {
-            may_aggregate && summary.group_expr.is_empty() && inputs_are_usual(false)
+        LogicalPlan::Aggregate(aggregate) => {
+            may_aggregate && aggregate.group_expr.is_empty() && inputs_are_usual(false)
         }
         LogicalPlan::Join(join) => join.join_type == JoinType::Inner && inputs_are_usual(false),
         _ => false,

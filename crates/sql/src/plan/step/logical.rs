@@ -15,6 +15,7 @@ use datafusion::{
 
 use super::Step;
 
+/// A [`Step`] over its input, as an extension node.
 #[derive(Debug)]
 pub(super) struct StepNode {
     pub step: Step,
@@ -22,7 +23,8 @@ pub(super) struct StepNode {
 }
 
 impl StepNode {
-    /// The columns of a typed step have names that no other's have.
+    /// What nodes are compared and hashed by. The step's text is enough, since the columns of a
+    /// typed step have names that no other's have.
     fn identity(&self) -> (String, &LogicalPlan) {
         (format!("{:?}", self.step), &self.input)
     }
@@ -74,19 +76,23 @@ impl UserDefinedLogicalNodeCore for StepNode {
     }
 
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
-        let fields = self.schema().fields().iter();
-        fields
-            .filter(|_| self.step.is_typed())
+        if !self.step.is_typed() {
+            return HashSet::new();
+        }
+        self.schema()
+            .fields()
+            .iter()
             .map(|field| field.name().clone())
             .collect()
     }
 
     fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {
-        Some(vec![if self.step.is_typed() {
+        let needed = if self.step.is_typed() {
             (0..self.input.schema().fields().len()).collect()
         } else {
             wanted.to_vec()
-        }])
+        };
+        Some(vec![needed])
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -21,19 +21,23 @@ use crate::{Error, Result};
 
 const MAX_PARTITIONS: usize = 100_000;
 
+/// A dataset's closures, as a function from the RDD of its input rows to that of its output.
 pub(crate) type Pipeline<T> = Arc<dyn Fn(&Rdd<RecordBatch>) -> Rdd<T> + Send + Sync>;
 
+/// An operator of ours with one input.
 #[derive(Clone)]
 pub(crate) enum Step {
-    /// For the next join above.
+    /// Asks the next join above to use this strategy.
     Hint(Strategy),
-    /// The order of its input matters, although no step above says so.
+    /// Says that the order of the input matters, although no step above says so.
     Ordered,
     /// Hides what DataFusion has inferred of its input: its order, and which columns are constant
     /// or equal.
     Opaque,
-    /// By the hash of some columns, or else evenly.
+    /// Shuffles the rows by the hash of some columns, or else evenly. Without a number of
+    /// partitions, their size decides it.
     Repartition(Option<usize>, Vec<Expr>),
+    /// Merges partitions down to this number, without a shuffle.
     Coalesce(usize),
     /// A dataset's closures, with the schema of what they give.
     Typed(Pipeline<RecordBatch>, DFSchemaRef),
@@ -48,23 +52,24 @@ impl Step {
         Self::check(count).map(Self::Coalesce)
     }
 
+    /// Returns `partitions` if it is a valid number of partitions.
     pub fn check(partitions: usize) -> Result<usize> {
-        let invalid = || {
-            Error::Plan(format!(
+        if !(1..=MAX_PARTITIONS).contains(&partitions) {
+            return Err(Error::Plan(format!(
                 "the number of partitions must be from 1 to {MAX_PARTITIONS}"
-            ))
-        };
-        Some(partitions)
-            .filter(|count| (1..=MAX_PARTITIONS).contains(count))
-            .ok_or_else(invalid)
+            )));
+        }
+        Ok(partitions)
     }
 
+    /// A plan that applies this step to `input`.
     pub fn over(self, input: Arc<LogicalPlan>) -> LogicalPlan {
         LogicalPlan::Extension(Extension {
             node: Arc::new(StepNode { step: self, input }),
         })
     }
 
+    /// The step at the top of `plan`, if there is one.
     pub(super) fn of(plan: &LogicalPlan) -> Option<&Self> {
         let LogicalPlan::Extension(extension) = plan else {
             return None;

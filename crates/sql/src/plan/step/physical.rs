@@ -22,9 +22,11 @@ use datafusion::{
 use super::{Step, StepNode};
 use crate::plan::one_partition;
 
+/// A [`Step`] over its input. It never runs, since the compiler replaces it.
 #[derive(Debug)]
 pub(crate) struct StepExec {
     pub step: Step,
+    /// The keys of a repartition. Empty for any other step.
     pub keys: Vec<Arc<dyn PhysicalExpr>>,
     pub input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
@@ -36,7 +38,7 @@ impl StepExec {
         keys: Vec<Arc<dyn PhysicalExpr>>,
         input: Arc<dyn ExecutionPlan>,
     ) -> Arc<dyn ExecutionPlan> {
-        let facts = match &step {
+        let properties = match &step {
             Step::Typed(_, schema) => EquivalenceProperties::new(schema.inner().clone()),
             Step::Repartition(..) | Step::Opaque => EquivalenceProperties::new(input.schema()),
             Step::Hint(_) | Step::Ordered | Step::Coalesce(_) => {
@@ -47,7 +49,7 @@ impl StepExec {
             step,
             keys,
             input,
-            properties: one_partition(facts, None),
+            properties: one_partition(properties, None),
         })
     }
 }
@@ -109,17 +111,13 @@ impl ExecutionPlan for StepExec {
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let only_rows = || {
-            Arc::new(
-                Statistics::new_unknown(&self.schema())
-                    .with_num_rows(inputs[0].num_rows.to_inexact()),
-            )
-        };
-        Ok(if self.step.is_typed() {
-            only_rows()
-        } else {
-            inputs[0].clone()
-        })
+        if !self.step.is_typed() {
+            return Ok(inputs[0].clone());
+        }
+        let rows = inputs[0].num_rows.to_inexact();
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows),
+        ))
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -127,6 +125,7 @@ impl ExecutionPlan for StepExec {
     }
 }
 
+/// DataFusion's physical planner, extended to turn each [`StepNode`] into a [`StepExec`].
 #[derive(Debug)]
 pub(crate) struct PlanSteps;
 
