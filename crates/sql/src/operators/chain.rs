@@ -19,17 +19,18 @@ use super::{Batches, Node, coalesce::coalesced};
 use crate::codegen::Segments;
 use crate::run::{batch, evaluate};
 
-/// The setting `codegen`.
+/// The setting `codegen`: when filters and projections are compiled to native code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Codegen {
+    /// Never compile.
     Off,
-    /// Where it measures faster.
+    /// Use compiled code where it measures faster.
     On,
-    /// From the first row on, for tests and measurements.
+    /// Use compiled code from the first row on, for tests and measurements.
     Always,
 }
 
-/// Computes values, or keeps some rows. With a filter, the values are bare columns.
+/// One projection or one filter. With a filter, the values are bare columns.
 #[derive(Clone)]
 pub(crate) struct Step {
     pub filter: Option<Arc<dyn PhysicalExpr>>,
@@ -39,6 +40,7 @@ pub(crate) struct Step {
     pub output: SchemaRef,
 }
 
+/// Steps that run one after another on each batch, as native code or with vectorised kernels.
 #[derive(Clone)]
 pub(crate) struct Chain {
     steps: Vec<Step>,
@@ -54,16 +56,22 @@ impl Codegen {
     };
 
     pub const fn name(self) -> &'static str {
-        ["off", "on", "always"][self as usize]
+        match self {
+            Self::Off => "off",
+            Self::On => "on",
+            Self::Always => "always",
+        }
     }
 
-    /// The error says what to give instead.
+    /// Parses a value of the setting. The error says what to give instead.
     pub fn named(name: &str) -> Result<Self, &'static str> {
+        if matches!(name, "off" | "false") {
+            return Ok(Self::Off);
+        }
+        if Self::DEFAULT == Self::Off {
+            return Err("off, since this program was built without the feature 'codegen'");
+        }
         match name {
-            "off" | "false" => Ok(Self::Off),
-            _ if Self::DEFAULT == Self::Off => {
-                Err("off, since this program was built without the feature 'codegen'")
-            }
             "on" | "true" => Ok(Self::On),
             "always" => Ok(Self::Always),
             _ => Err("on, off or always"),
@@ -83,6 +91,7 @@ impl Step {
         (!steps.is_empty()).then_some((steps, node))
     }
 
+    /// The step for `node`, if that is a projection or a filter without a limit.
     pub fn of(node: &Node) -> Option<Self> {
         let input = node.children().first()?.schema();
         let output = node.schema();
@@ -99,14 +108,15 @@ impl Step {
                 output,
             });
         }
+
         let filter = node
             .downcast_ref::<FilterExec>()
             .filter(|filter| filter.fetch().is_none())?;
-        let kept = filter
-            .projection()
-            .as_deref()
-            .map_or_else(|| (0..input.fields().len()).collect(), <[usize]>::to_vec);
-        let values = kept
+        let kept_columns = match filter.projection().as_deref() {
+            Some(columns) => columns.to_vec(),
+            None => (0..input.fields().len()).collect(),
+        };
+        let values = kept_columns
             .into_iter()
             .map(|column| Arc::new(Column::new(input.field(column).name(), column)) as _);
         Some(Self {
@@ -117,17 +127,14 @@ impl Step {
         })
     }
 
+    /// A projection that computes `values`, each as a nullable column.
     pub fn values(values: Vec<Arc<dyn PhysicalExpr>>, input: SchemaRef) -> Result<Self> {
-        let field = |value: &Arc<dyn PhysicalExpr>| {
-            Ok(value
-                .return_field(&input)?
-                .as_ref()
-                .clone()
-                .with_nullable(true))
-        };
-        let output = Arc::new(Schema::new(
-            values.iter().map(field).collect::<Result<Vec<_>>>()?,
-        ));
+        let mut fields = Vec::new();
+        for value in &values {
+            let field = value.return_field(&input)?;
+            fields.push(field.as_ref().clone().with_nullable(true));
+        }
+        let output = Arc::new(Schema::new(fields));
         Ok(Self {
             filter: None,
             values,
@@ -136,7 +143,7 @@ impl Step {
         })
     }
 
-    /// With the vectorised kernels.
+    /// Runs `steps` on `rows` with the vectorised kernels.
     pub fn interpret(steps: &[Self], rows: RecordBatch) -> Result<RecordBatch> {
         steps.iter().try_fold(rows, |rows, step| step.apply(&rows))
     }
@@ -150,24 +157,23 @@ impl Step {
         if let Some(passes) = evaluate(&self.filter, rows)?.pop()
             && passes.as_boolean().true_count() < count
         {
-            let passes = FilterBuilder::new(passes.as_boolean());
-            let passes = if columns.len() > 1 {
-                passes.optimize()
-            } else {
-                passes
+            let mut builder = FilterBuilder::new(passes.as_boolean());
+            if columns.len() > 1 {
+                builder = builder.optimize();
             }
-            .build();
+            let predicate = builder.build();
             columns = columns
                 .iter()
-                .map(|column| passes.filter(column))
+                .map(|column| predicate.filter(column))
                 .collect::<Result<_, _>>()?;
-            count = passes.count();
+            count = predicate.count();
         }
         batch(&self.output, columns, count)
     }
 }
 
 impl Chain {
+    /// Runs the chain on each batch of `input`, and joins the small batches that filters leave.
     pub(super) fn over(self: Arc<Self>, input: Batches) -> Batches {
         let has_filter = self.steps.iter().any(|step| step.filter.is_some());
         let output = input.map(move |rows| self.apply(rows?));
@@ -188,7 +194,7 @@ impl Chain {
         }
     }
 
-    /// With the code of the same chain in another task.
+    /// Makes this chain share the compiled code of `other`, which is its copy in another task.
     pub(super) fn sharing(self, other: &Self) -> Self {
         Self {
             segments: other.segments.clone(),
@@ -200,12 +206,12 @@ impl Chain {
         self.segments.apply(&self.steps, rows)
     }
 
-    /// Whether each step is compiled, once that pays.
+    /// For each step, whether it will be compiled once that pays.
     pub fn compilable(&self) -> Vec<bool> {
         self.segments.covered(&self.steps)
     }
 
-    /// Whether any of it runs as native code now.
+    /// Whether any step is running as native code.
     pub(super) fn is_compiled(&self) -> bool {
         self.segments.is_compiled()
     }

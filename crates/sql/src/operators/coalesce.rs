@@ -1,6 +1,6 @@
 //! Joins small batches, so that the next operator is not called for a handful of rows.
 
-use std::{collections::VecDeque, iter, mem, sync::Arc};
+use std::{collections::VecDeque, iter, sync::Arc};
 
 use datafusion::{
     arrow::{
@@ -13,37 +13,43 @@ use datafusion::{
 use super::Batches;
 use crate::run::batch;
 
+/// A batch with this many rows is handed on as it is.
 const LARGE_ROWS: usize = 1024;
+/// Small batches are joined once they have this many rows together.
 const ENOUGH_ROWS: usize = 4096;
-/// Each may keep a whole page of text alive.
-const MOST_WAITING: usize = 32;
+/// The most small batches that wait, since each may keep a whole page of text alive.
+const MAX_WAITING_BATCHES: usize = 32;
 
-/// It keeps the order, errors included, and gives no empty batch.
+/// Joins the small batches of `input`. The output keeps the order, errors included, and has no
+/// empty batch.
 pub(super) fn coalesced(
     mut input: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
 ) -> Batches {
-    let mut small = Vec::new();
-    let mut rows = 0;
+    let mut waiting = Vec::new();
+    let mut waiting_rows = 0;
     let mut ready = VecDeque::new();
     Box::new(iter::from_fn(move || {
         while ready.is_empty() {
-            let next = match input.next() {
+            // The large batch or the error, if any, that is to follow the waiting rows.
+            let following = match input.next() {
                 Some(Ok(batch)) if batch.num_rows() < LARGE_ROWS => {
-                    rows += batch.num_rows();
-                    small.push(batch);
-                    if rows < ENOUGH_ROWS && small.len() < MOST_WAITING {
+                    waiting_rows += batch.num_rows();
+                    waiting.push(batch);
+                    if waiting_rows < ENOUGH_ROWS && waiting.len() < MAX_WAITING_BATCHES {
                         continue;
                     }
                     None
                 }
-                None if rows == 0 => return None,
+                None if waiting_rows == 0 => return None,
                 other => other,
             };
-            if mem::take(&mut rows) > 0 {
-                ready.push_back(joined(&small));
+
+            if waiting_rows > 0 {
+                ready.push_back(joined(&waiting));
             }
-            small.clear();
-            ready.extend(next);
+            waiting.clear();
+            waiting_rows = 0;
+            ready.extend(following);
         }
         ready.pop_front()
     }))
@@ -51,22 +57,18 @@ pub(super) fn coalesced(
 
 fn joined(batches: &[RecordBatch]) -> Result<RecordBatch> {
     let all = concat_batches(batches[0].schema_ref(), batches)?;
-    batch(
-        all.schema_ref(),
-        all.columns().iter().map(without_slack).collect(),
-        all.num_rows(),
-    )
+    let columns = all.columns().iter().map(without_slack).collect();
+    batch(all.schema_ref(), columns, all.num_rows())
 }
 
-/// Text that uses little of the buffers it points into is copied out of them.
+/// Copies a column of text out of the buffers that it points into, if it uses little of them. Any
+/// other column is returned as it is.
 pub(super) fn without_slack(column: &ArrayRef) -> ArrayRef {
-    match column.as_string_view_opt() {
-        Some(text)
-            if text.get_buffer_memory_size()
-                > 16 * text.len() + 4 * text.total_buffer_bytes_used() =>
-        {
-            Arc::new(text.gc())
+    if let Some(text) = column.as_string_view_opt() {
+        let view_bytes = 16 * text.len();
+        if text.get_buffer_memory_size() > view_bytes + 4 * text.total_buffer_bytes_used() {
+            return Arc::new(text.gc());
         }
-        _ => column.clone(),
     }
+    column.clone()
 }

@@ -1,4 +1,4 @@
-//! The rows and the time of each operator in one attempt.
+//! Measures the rows and the time of each operator in one attempt.
 
 use std::{
     sync::{
@@ -18,27 +18,37 @@ use futures::{StreamExt, stream};
 
 use super::{Node, Pulled, Step, shared::Slot};
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
 
-/// Each operator's, before those that feed it.
+/// The meters of one plan. Each operator's meter comes before those of the operators that feed it.
 #[derive(Default)]
 pub(crate) struct Meters(Vec<Meter>);
 
+/// The meter of one operator.
 struct Meter {
+    /// The position of the operator that this one feeds.
     parent: Option<usize>,
     counts: Arc<Counts>,
-    /// With the node that runs.
-    attached: Option<(Arc<Slot>, Node)>,
+    /// `None` until the operator has been installed.
+    attached: Option<Attached>,
 }
 
+/// The operator that a meter measures.
+struct Attached {
+    slot: Arc<Slot>,
+    running: Node,
+}
+
+/// The rows that an operator has given so far, and the time that took.
 #[derive(Default)]
 struct Counts {
     rows: AtomicU64,
-    /// With the time of what feeds it.
+    /// The time spent in the operator and in all that feeds it.
     nanoseconds: AtomicU64,
 }
 
 impl Meters {
+    /// Adds a meter for an operator that feeds `parent`, and returns its position.
     pub(super) fn add(&mut self, parent: Option<usize>) -> usize {
         self.0.push(Meter {
             parent,
@@ -48,7 +58,7 @@ impl Meters {
         self.0.len() - 1
     }
 
-    /// `running`, which stands for `planned`, with its meter.
+    /// Wraps `running`, which stands for `planned`, in a node that feeds the meter at `position`.
     pub(super) fn attach(
         &mut self,
         position: usize,
@@ -59,7 +69,10 @@ impl Meters {
     ) -> Node {
         slot.name.get_or_init(|| name(planned));
         let meter = &mut self.0[position];
-        meter.attached = Some((slot, running.clone()));
+        meter.attached = Some(Attached {
+            slot,
+            running: running.clone(),
+        });
         let counts = meter.counts.clone();
         Pulled::stream(planned, move || {
             let mut batches = running.execute(0, context.clone())?;
@@ -67,77 +80,70 @@ impl Meters {
             let metered = stream::poll_fn(move |waker| {
                 let start = Instant::now();
                 let polled = batches.poll_next_unpin(waker);
-                counts
-                    .nanoseconds
-                    .fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+                let elapsed = start.elapsed().as_nanos() as u64;
+                counts.nanoseconds.fetch_add(elapsed, Relaxed);
                 if let Poll::Ready(Some(Ok(batch))) = &polled {
                     counts.rows.fetch_add(batch.num_rows() as u64, Relaxed);
                 }
                 polled
             });
-            Ok(Box::pin(RecordBatchStreamAdapter::new(
-                running.schema(),
-                metered,
-            )))
+            let adapter = RecordBatchStreamAdapter::new(running.schema(), metered);
+            Ok(Box::pin(adapter))
         })
     }
 
     pub fn spilled_bytes(&self) -> u64 {
-        let spilled = |meter: &Meter| meter.attached.as_ref()?.1.metrics()?.spilled_bytes();
+        let spilled = |meter: &Meter| meter.attached.as_ref()?.running.metrics()?.spilled_bytes();
         self.0.iter().filter_map(spilled).sum::<usize>() as u64
     }
 
-    /// A stage may run several plans. One with a higher `plan` number is fed by those with lower
+    /// The rows of each operator, and its time without that of its inputs.
+    ///
+    /// A stage may run several plans. A plan with a higher `plan` number is fed by those with lower
     /// ones.
     pub fn figures(&self, plan: u32) -> Vec<OperatorFigures> {
         let mut figures: Vec<OperatorFigures> = Vec::new();
-        for (
-            position,
-            Meter {
-                parent,
-                counts,
-                attached,
-            },
-        ) in self.0.iter().enumerate()
-        {
-            let duration = Duration::from_nanos(counts.nanoseconds.load(Relaxed));
-            let depth = parent.map_or(0, |parent| {
-                figures[parent].duration = figures[parent].duration.saturating_sub(duration);
-                figures[parent].depth + 1
-            });
-            let name = attached
-                .as_ref()
-                .map(|(slot, _)| slot.title())
-                .unwrap_or_default();
+        for (position, meter) in self.0.iter().enumerate() {
+            let duration = Duration::from_nanos(meter.counts.nanoseconds.load(Relaxed));
+            let mut depth = 0;
+            if let Some(parent) = meter.parent {
+                let parent = &mut figures[parent];
+                parent.duration = parent.duration.saturating_sub(duration);
+                depth = parent.depth + 1;
+            }
+
+            let name = match &meter.attached {
+                Some(attached) => attached.slot.title(),
+                None => String::new(),
+            };
             let id = u64::from(!plan) << 32 | position as u64;
-            figures.push(OperatorFigures::new(
-                id,
-                name,
-                depth,
-                counts.rows.load(Relaxed),
-                duration,
-            ));
+            let rows = meter.counts.rows.load(Relaxed);
+            figures.push(OperatorFigures::new(id, name, depth, rows, duration));
         }
         figures
     }
 }
 
+/// The name of an operator in reports. A chain is named by its steps, in the order they run.
 fn name(node: &Node) -> String {
-    let line = |node: &Node| {
-        displayable(&**node)
-            .one_line()
-            .to_string()
-            .trim_end()
-            .replacen("Exec", "", 1)
-    };
-    let steps = Step::chain(node).map_or(1, |(steps, _)| steps.len());
+    let step_count = Step::chain(node).map_or(1, |(steps, _)| steps.len());
     let nodes = std::iter::successors(Some(node), |node| node.children().first().copied());
-    let mut lines: Vec<String> = nodes.take(steps.min(LONGEST_NAME)).map(line).collect();
+    let mut lines: Vec<String> = nodes
+        .take(step_count.min(MAX_NAME_BYTES))
+        .map(one_line)
+        .collect();
     lines.reverse();
+
     let mut name = lines.join(" > ");
-    if name.len() > LONGEST_NAME {
-        name.truncate(name.floor_char_boundary(LONGEST_NAME));
+    if name.len() > MAX_NAME_BYTES {
+        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
         name.push('…');
     }
     name
+}
+
+/// DataFusion's description of `node` alone, without the `Exec` in its name.
+fn one_line(node: &Node) -> String {
+    let line = displayable(&**node).one_line().to_string();
+    line.trim_end().replacen("Exec", "", 1)
 }

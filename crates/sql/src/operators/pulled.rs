@@ -1,4 +1,4 @@
-//! Between DataFusion's streams and our iterators.
+//! Adapters between DataFusion's streams and our iterators.
 
 use std::{iter, sync::Arc};
 
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::{Batches, Node};
 use crate::run::{block_on, leaf};
 
-/// A node that stands in for another, and claims the same of its rows.
+/// A leaf of a plan that stands in for another node, and claims the same properties for its rows.
 pub(super) struct Pulled {
     label: String,
     properties: Arc<PlanProperties>,
@@ -25,6 +25,7 @@ pub(super) struct Pulled {
 leaf!(Pulled, "Pulled", |node| (node.open)());
 
 impl Pulled {
+    /// A node that stands in for `like`, and takes its rows from the stream that `open` gives.
     pub fn stream(
         like: &Node,
         open: impl Fn() -> Result<SendableRecordBatchStream> + Send + Sync + 'static,
@@ -39,6 +40,7 @@ impl Pulled {
         })
     }
 
+    /// A node that stands in for `like`, and takes its rows from the iterator that `open` gives.
     /// `open` is called when the first batch is asked for.
     pub fn batches(
         like: &Node,
@@ -48,19 +50,18 @@ impl Pulled {
         let open = Arc::new(open);
         Self::stream(like, move || {
             let open = open.clone();
-            let batches =
-                stream::iter(iter::once_with(move || open().map(stream::iter))).try_flatten();
-            Ok(Box::pin(RecordBatchStreamAdapter::new(
-                schema.clone(),
-                batches,
-            )))
+            let opened = iter::once_with(move || open().map(stream::iter));
+            let batches = stream::iter(opened).try_flatten();
+            let adapter = RecordBatchStreamAdapter::new(schema.clone(), batches);
+            Ok(Box::pin(adapter))
         })
     }
 
-    /// Rows that are on their way already, as the input of one of DataFusion's operators.
+    /// A node that feeds `rows` to one of DataFusion's operators. It can be read only once.
     pub fn once(schema: SchemaRef, rows: Batches) -> Node {
         let rows = Mutex::new(Some(rows));
-        Self::batches(&(Arc::new(EmptyExec::new(schema)) as Node), move || {
+        let like: Node = Arc::new(EmptyExec::new(schema));
+        Self::batches(&like, move || {
             rows.lock()
                 .take()
                 .ok_or_else(|| internal_datafusion_err!("an operator's input is read twice"))
@@ -68,9 +69,9 @@ impl Pulled {
     }
 }
 
+/// Runs `node` on this thread, as an iterator that blocks for each batch.
 pub(super) fn pull(node: &Node, context: &Arc<TaskContext>) -> Result<Batches> {
     let mut stream = block_on(async { node.execute(0, context.clone()) })?;
-    Ok(Box::new(
-        iter::from_fn(move || block_on(stream.next())).fuse(),
-    ))
+    let batches = iter::from_fn(move || block_on(stream.next()));
+    Ok(Box::new(batches.fuse()))
 }

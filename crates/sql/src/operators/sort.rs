@@ -1,5 +1,5 @@
-//! A sort in memory. Keys become bytes that compare as they do, and those are sorted as integers, a
-//! few at a time.
+//! A sort in memory. Each row's keys are encoded as bytes that compare as the keys do. The rows are
+//! then sorted by a few of those bytes at a time, read as an integer.
 
 use std::{iter, ops::Range, sync::Arc};
 
@@ -17,18 +17,21 @@ use datafusion::{
 use super::{BATCH_ROWS, Batches, Node, Pulled, pull};
 use crate::run::{SortKeys, batch, logical_size};
 
-/// An entry holds this much of a key, and then the row's position.
+/// The bytes of a key that one pass sorts by. They fill a `u128` with a row's 32-bit position.
 const DIGIT_BYTES: usize = 12;
+/// The bytes that are reserved for each row beside its values and its keys.
 const ROW_OVERHEAD: usize = 32;
 
-/// A top-k is left to DataFusion, and so are rows that prove too many for the memory.
+/// The keys of `stock`, or `None` if the sort is left to DataFusion, as a top-k is.
 pub(super) fn keys_if_supported(stock: &SortExec) -> Option<Arc<SortKeys>> {
-    SortKeys::new(stock.expr(), &stock.schema())
-        .ok()
-        .filter(|_| stock.fetch().is_none())
+    if stock.fetch().is_some() {
+        return None;
+    }
+    SortKeys::new(stock.expr(), &stock.schema()).ok()
 }
 
-/// Rows that tie keep their order.
+/// Sorts `input`. Rows that tie keep their order. If the rows prove too many for the memory,
+/// DataFusion's sort takes over.
 pub(super) fn over(
     node: &Node,
     keys: &SortKeys,
@@ -40,55 +43,68 @@ pub(super) fn over(
     let memory = MemoryConsumer::new("a sort")
         .with_can_spill(true)
         .register(context.memory_pool());
+
     let mut batches = Vec::new();
     let mut count = 0;
     while let Some(rows) = input.next().transpose()? {
         // The rows are held once as they are, and at most once more as keys.
-        let fits = memory
-            .try_grow(2 * logical_size(&rows) + ROW_OVERHEAD * rows.num_rows())
-            .is_ok();
+        let bytes = 2 * logical_size(&rows) + ROW_OVERHEAD * rows.num_rows();
+        let fits = memory.try_grow(bytes).is_ok();
         count += rows.num_rows();
         batches.push(rows);
         if !fits || count > i32::MAX as usize {
-            let all = Pulled::once(schema, Box::new(batches.into_iter().map(Ok).chain(input)));
-            return pull(
-                &(Arc::new(SortExec::new(stock.expr().clone(), all)) as Node),
-                context,
-            );
+            let all_rows = batches.into_iter().map(Ok).chain(input);
+            let source = Pulled::once(schema, Box::new(all_rows));
+            let spilling_sort: Node = Arc::new(SortExec::new(stock.expr().clone(), source));
+            return pull(&spilling_sort, context);
         }
     }
     if count == 0 {
         return Ok(Box::new(iter::empty()));
     }
+
     let rows = concat_batches(&schema, &batches)?;
     drop(batches);
-    let order = order(&keys.encode(&rows)?);
+    let order = sorted_positions(&keys.encode(&rows)?);
     Ok(Box::new((0..count).step_by(BATCH_ROWS).map(move |start| {
+        // The reservation lives as long as the rows do.
         let _held = &memory;
-        let picked = order.slice(start, BATCH_ROWS.min(count - start));
+        let positions = order.slice(start, BATCH_ROWS.min(count - start));
         let columns = rows
             .columns()
             .iter()
-            .map(|column| take(column, &picked, None));
-        batch(&schema, columns.collect::<Result<_, _>>()?, picked.len())
+            .map(|column| take(column, &positions, None));
+        batch(&schema, columns.collect::<Result<_, _>>()?, positions.len())
     })))
 }
 
+/// The positions of the rows, in the order of their `keys`.
+///
 /// No key is the start of another, so keys that agree up to the end of one are equal.
-fn order(keys: &Rows) -> UInt32Array {
+fn sorted_positions(keys: &Rows) -> UInt32Array {
+    // An entry holds a digit of a row's key, and the row's position in its low 32 bits.
     let mut entries = Vec::from_iter(0..keys.num_rows() as u128);
     let key = |entry: u128| keys.row(entry as u32 as usize).data();
-    let mut tied: Vec<(Range<usize>, usize)> = vec![(0..entries.len(), 0)];
-    while let Some((range, offset)) = tied.pop() {
+
+    let mut unsorted = vec![Tie {
+        range: 0..entries.len(),
+        offset: 0,
+    }];
+    while let Some(Tie { range, offset }) = unsorted.pop() {
         let mut start = range.start;
         let part = &mut entries[range];
         for entry in part.iter_mut() {
             *entry = digit(&key(*entry)[offset..]) << 32 | u128::from(*entry as u32);
         }
         part.sort_unstable();
+
+        // Rows with equal digits are sorted by their next digit, if their keys have one.
         for run in part.chunk_by(|a, b| a >> 32 == b >> 32) {
             if run.len() > 1 && key(run[0]).len() > offset + DIGIT_BYTES {
-                tied.push((start..start + run.len(), offset + DIGIT_BYTES));
+                unsorted.push(Tie {
+                    range: start..start + run.len(),
+                    offset: offset + DIGIT_BYTES,
+                });
             }
             start += run.len();
         }
@@ -96,16 +112,26 @@ fn order(keys: &Rows) -> UInt32Array {
     UInt32Array::from_iter_values(entries.into_iter().map(|entry| entry as u32))
 }
 
+/// A range of entries whose keys agree in their first `offset` bytes.
+struct Tie {
+    range: Range<usize>,
+    offset: usize,
+}
+
+/// The first [`DIGIT_BYTES`] of `rest` as a big-endian number. Missing bytes count as zeros.
 #[inline]
 fn digit(rest: &[u8]) -> u128 {
     match rest.first_chunk::<DIGIT_BYTES>() {
-        Some(bytes) => u128::from_be_bytes(std::array::from_fn(|at| {
-            at.checked_sub(4).map_or(0, |at| bytes[at])
-        })),
+        Some(bytes) => {
+            // Four zeros in front make sixteen bytes.
+            let padded = std::array::from_fn(|at| at.checked_sub(4).map_or(0, |at| bytes[at]));
+            u128::from_be_bytes(padded)
+        }
         None => {
-            rest.iter()
-                .fold(0, |sum, &byte| sum << 8 | u128::from(byte))
-                << (8 * (DIGIT_BYTES - rest.len()))
+            let number = rest
+                .iter()
+                .fold(0, |number, &byte| number << 8 | u128::from(byte));
+            number << (8 * (DIGIT_BYTES - rest.len()))
         }
     }
 }

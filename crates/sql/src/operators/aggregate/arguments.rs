@@ -1,4 +1,4 @@
-//! What the functions of an aggregate are given.
+//! Computes the arguments and the filters of an aggregate's functions.
 
 use std::sync::Arc;
 
@@ -16,62 +16,92 @@ use crate::{
 
 type Expression = Arc<dyn PhysicalExpr>;
 
+/// The expressions that feed the functions of an aggregate.
 pub(super) struct Arguments {
-    /// Each function's, with its filter.
-    each: Vec<(Vec<Expression>, Option<Expression>)>,
-    /// Computes all of those, unless some function has a filter.
-    together: Option<Arc<Chain>>,
+    calls: Vec<Call>,
+    /// Computes the arguments of all calls at once. `None` if some call has a filter.
+    chain: Option<Arc<Chain>>,
+}
+
+/// The expressions of one call of an aggregate function.
+struct Call {
+    arguments: Vec<Expression>,
+    filter: Option<Expression>,
+}
+
+/// What one function's accumulator takes from a batch.
+pub(super) struct Input {
+    /// A column for each argument.
+    pub values: Vec<ArrayRef>,
+    /// Which rows count, if the call has a filter.
+    pub filter: Option<BooleanArray>,
 }
 
 impl Arguments {
     pub fn new(stock: &AggregateExec, slot: &Slot, codegen: Codegen) -> Result<Self> {
-        let all = aggregate_expressions(
-            stock.aggr_expr(),
-            stock.mode(),
-            stock.group_expr().num_group_exprs(),
-        )?;
+        let key_count = stock.group_expr().num_group_exprs();
+        let arguments = aggregate_expressions(stock.aggr_expr(), stock.mode(), key_count)?;
+
+        // Filters apply to raw rows, and not to states.
         let is_raw = matches!(stock.mode().input_mode(), AggregateInputMode::Raw);
-        let filters = stock
-            .filter_expr()
-            .iter()
-            .map(|filter| filter.clone().filter(|_| is_raw));
-        let together = match filters.clone().all(|filter| filter.is_none()) {
-            true => Some(slot.chain(Chain::new(
-                vec![Step::values(all.concat(), stock.input().schema())?],
-                codegen,
-            ))),
-            false => None,
+        let filters = if is_raw {
+            stock.filter_expr().to_vec()
+        } else {
+            vec![None; stock.filter_expr().len()]
         };
-        Ok(Self {
-            each: all.into_iter().zip(filters).collect(),
-            together,
-        })
+
+        let chain = if filters.iter().all(Option::is_none) {
+            let step = Step::values(arguments.concat(), stock.input().schema())?;
+            Some(slot.chain(Chain::new(vec![step], codegen)))
+        } else {
+            None
+        };
+        let calls = arguments
+            .into_iter()
+            .zip(filters)
+            .map(|(arguments, filter)| Call { arguments, filter })
+            .collect();
+        Ok(Self { calls, chain })
     }
 
-    /// Each function's values and filter.
-    pub fn of(&self, rows: &RecordBatch) -> Result<Vec<(Vec<ArrayRef>, Option<BooleanArray>)>> {
-        if let Some(together) = &self.together {
-            let mut values = together.apply(rows.clone())?.into_parts().1.into_iter();
-            return Ok(self
-                .each
-                .iter()
-                .map(|(own, _)| (values.by_ref().take(own.len()).collect(), None))
-                .collect());
-        }
-        let one = |(own, filter): &(Vec<Expression>, Option<Expression>)| {
-            let Some(passes) = evaluate(filter, rows)?.pop() else {
-                return Ok((evaluate(own, rows)?, None));
-            };
-            let value = |value: &Expression| {
-                value
-                    .evaluate_selection(rows, passes.as_boolean())?
-                    .into_array(passes.len())
-            };
-            Ok((
-                own.iter().map(value).collect::<Result<_>>()?,
-                Some(passes.as_boolean().clone()),
-            ))
+    /// The input of each function, for a batch of rows.
+    pub fn evaluate(&self, rows: &RecordBatch) -> Result<Vec<Input>> {
+        let Some(chain) = &self.chain else {
+            return self.calls.iter().map(|call| call.evaluate(rows)).collect();
         };
-        self.each.iter().map(one).collect()
+        let (_, columns, _) = chain.apply(rows.clone())?.into_parts();
+        let mut columns = columns.into_iter();
+        let mut inputs = Vec::with_capacity(self.calls.len());
+        for call in &self.calls {
+            let values = columns.by_ref().take(call.arguments.len()).collect();
+            inputs.push(Input {
+                values,
+                filter: None,
+            });
+        }
+        Ok(inputs)
+    }
+}
+
+impl Call {
+    /// Computes the arguments, for only the rows that pass the filter if there is one.
+    fn evaluate(&self, rows: &RecordBatch) -> Result<Input> {
+        let Some(passes) = evaluate(&self.filter, rows)?.pop() else {
+            let values = evaluate(&self.arguments, rows)?;
+            return Ok(Input {
+                values,
+                filter: None,
+            });
+        };
+        let passes = passes.as_boolean();
+        let mut values = Vec::with_capacity(self.arguments.len());
+        for argument in &self.arguments {
+            let value = argument.evaluate_selection(rows, passes)?;
+            values.push(value.into_array(passes.len())?);
+        }
+        Ok(Input {
+            values,
+            filter: Some(passes.clone()),
+        })
     }
 }

@@ -7,7 +7,7 @@ mod whole;
 
 use std::{collections::VecDeque, iter, mem, sync::Arc};
 
-use arguments::Arguments;
+use arguments::{Arguments, Input};
 use datafusion::{
     arrow::{
         array::{ArrayRef, RecordBatch},
@@ -35,33 +35,38 @@ use super::{
 };
 use crate::run::{batch, evaluate};
 
+/// Whether our operator can take the place of DataFusion's `stock`.
 pub(super) fn is_supported(stock: &AggregateExec) -> bool {
-    let is_plain = stock
+    if whole::is_supported(stock) {
+        return true;
+    }
+    let has_plain_functions = stock
         .aggr_expr()
         .iter()
         .all(|function| function.groups_accumulator_supported() && function.order_bys().is_empty());
-    whole::is_supported(stock)
-        || is_plain
-            && (stock.group_expr().is_single() || *stock.mode() == AggregateMode::Partial)
-            && *stock.mode() != AggregateMode::PartialReduce
-            && stock.limit_options().is_none()
-            && matches!(stock.group_clustering_mode(), GroupClusteringMode::None)
-            && KeyTable::supports(&key_types(stock))
+    has_plain_functions
+        && (stock.group_expr().is_single() || *stock.mode() == AggregateMode::Partial)
+        && *stock.mode() != AggregateMode::PartialReduce
+        && stock.limit_options().is_none()
+        && matches!(stock.group_clustering_mode(), GroupClusteringMode::None)
+        && KeyTable::supports(&key_types(stock))
 }
 
 fn key_types(stock: &AggregateExec) -> Vec<DataType> {
-    let keys = stock.group_expr().expr().len();
+    let key_count = stock.group_expr().expr().len();
     stock
         .schema()
         .fields()
         .iter()
-        .take(keys)
+        .take(key_count)
         .map(|field| field.data_type().clone())
         .collect()
 }
 
-/// Unlike DataFusion's, it gives no row for the empty grouping set if there is no input. The
-/// resolver drops that row.
+/// Runs the aggregate `node` over `input`.
+///
+/// Unlike DataFusion's operator, this gives no row for the empty grouping set if there is no input.
+/// The resolver drops that row.
 pub(super) fn over(
     node: &Node,
     input: Batches,
@@ -74,30 +79,31 @@ pub(super) fn over(
     if whole::is_supported(stock) {
         return whole::over(stock, input, &arguments, context);
     }
-    let accumulators = stock
-        .aggr_expr()
-        .iter()
-        .map(|function| function.create_groups_accumulator());
+
+    let is_partial = *stock.mode() == AggregateMode::Partial;
     let mut aggregation = Aggregation {
         table: KeyTable::new(&key_types(stock), 0),
-        accumulators: accumulators.collect::<Result<_>>()?,
+        accumulators: new_accumulators(stock)?,
         arguments,
         memory: MemoryConsumer::new("an aggregate")
             .with_can_spill(true)
             .register(context.memory_pool()),
-        states: (*stock.mode() == AggregateMode::Partial).then(|| node.schema()),
+        state_schema: is_partial.then(|| node.schema()),
         node: node.clone(),
-        scratch: Default::default(),
+        scratch: Scratch::default(),
+        group_ids: Vec::new(),
         pace: Pace::default(),
         ready: VecDeque::new(),
         set_ids: Vec::new(),
     };
     let mut input = input.filter(|rows| !rows.as_ref().is_ok_and(|rows| rows.num_rows() == 0));
-    if aggregation.states.is_some() {
+    if is_partial {
         return Ok(aggregation.partial(Box::new(input)));
     }
+
     while let Some(rows) = input.next() {
-        if !aggregation.add(&rows?)? {
+        let fits = aggregation.add(&rows?)?;
+        if !fits {
             return aggregation.spilling(Box::new(input), context);
         }
     }
@@ -107,99 +113,116 @@ pub(super) fn over(
     })))
 }
 
+/// DataFusion's aggregate that `node` holds.
 fn stock(node: &Node) -> &AggregateExec {
     node.downcast_ref().expect("it is an aggregate")
 }
 
+/// An empty accumulator for each function.
+fn new_accumulators(stock: &AggregateExec) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
+    stock
+        .aggr_expr()
+        .iter()
+        .map(|function| function.create_groups_accumulator())
+        .collect()
+}
+
+/// Computes the grouping keys of `rows`.
 fn keys_of(stock: &AggregateExec, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
     evaluate(stock.group_expr().expr().iter().map(|(key, _)| key), rows)
 }
 
+/// A running hash aggregate, with the groups that it has met so far.
 struct Aggregation {
     node: Node,
     table: KeyTable,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     arguments: Arguments,
-    /// The schema of its output, if that is states and not results.
-    states: Option<SchemaRef>,
+    /// The schema of the output if that is accumulator states. `None` if it is final results.
+    state_schema: Option<SchemaRef>,
     memory: MemoryReservation,
-    scratch: (Scratch, Vec<usize>),
+    scratch: Scratch,
+    /// The group of each row of the latest batch.
+    group_ids: Vec<usize>,
     pace: Pace,
+    /// Output that has not been handed on yet.
     ready: VecDeque<RecordBatch>,
-    /// That of each grouping set, if it has such sets and has met a row.
+    /// The id of each grouping set. Empty for a plain GROUP BY, and until the first row arrives.
     set_ids: Vec<ScalarValue>,
 }
 
 impl Aggregation {
-    /// Whether all still fits in memory.
+    /// Adds `rows` to their groups, and tells whether all groups still fit in memory.
     fn add(&mut self, rows: &RecordBatch) -> Result<bool> {
         let stock = stock(&self.node);
-        let inputs = self.arguments.of(rows)?;
-        let (scratch, ids) = &mut self.scratch;
+        let inputs = self.arguments.evaluate(rows)?;
         if !stock.group_expr().is_single() && self.set_ids.is_empty() {
             self.set_ids = sets::ids(stock, rows)?;
         }
-        self.table.group(&keys_of(stock, rows)?, scratch, ids);
+
+        let ids = &mut self.group_ids;
+        self.table
+            .group(&keys_of(stock, rows)?, &mut self.scratch, ids);
         self.pace.rows += ids.len();
-        for (accumulator, (values, filter)) in self.accumulators.iter_mut().zip(&inputs) {
+        let group_count = self.table.len();
+        for (accumulator, Input { values, filter }) in self.accumulators.iter_mut().zip(&inputs) {
             match stock.mode().input_mode() {
                 AggregateInputMode::Raw => {
-                    accumulator.update_batch(values, ids, filter.as_ref(), self.table.len())?
+                    accumulator.update_batch(values, ids, filter.as_ref(), group_count)?
                 }
-                AggregateInputMode::Partial => {
-                    accumulator.merge_batch(values, ids, self.table.len())?
-                }
+                AggregateInputMode::Partial => accumulator.merge_batch(values, ids, group_count)?,
             }
         }
-        let bytes = self.table.bytes()
-            + self
-                .accumulators
-                .iter()
-                .map(|accumulator| accumulator.size())
-                .sum::<usize>();
-        Ok(self.memory.try_resize(bytes).is_ok() && self.table.len() < i32::MAX as usize)
+
+        let state_bytes: usize = self
+            .accumulators
+            .iter()
+            .map(|accumulator| accumulator.size())
+            .sum();
+        let fits = self
+            .memory
+            .try_resize(self.table.bytes() + state_bytes)
+            .is_ok();
+        Ok(fits && group_count < i32::MAX as usize)
     }
 
-    /// Makes all groups ready, and starts afresh.
+    /// Moves all groups to the output, and starts afresh.
     fn flush(&mut self) -> Result<()> {
         let count = self.table.len();
         if count == 0 {
             return Ok(());
         }
+
         let stock = stock(&self.node);
         let keys = self.table.take()?;
         let mut states = Vec::new();
         for (accumulator, function) in self.accumulators.iter_mut().zip(stock.aggr_expr()) {
             let mut full = mem::replace(accumulator, function.create_groups_accumulator()?);
-            states.push(if self.states.is_some() {
+            let columns = if self.state_schema.is_some() {
                 full.state(EmitTo::All)?
             } else {
                 vec![full.evaluate(EmitTo::All)?]
-            });
+            };
+            states.push(columns);
         }
-        let groups = if self.set_ids.is_empty() {
-            vec![batch(
-                &self.states.clone().unwrap_or_else(|| stock.schema()),
-                [keys, states.concat()].concat(),
-                count,
-            )?]
+
+        let outputs = if self.set_ids.is_empty() {
+            let schema = self.state_schema.clone().unwrap_or_else(|| stock.schema());
+            vec![batch(&schema, [keys, states.concat()].concat(), count)?]
         } else {
-            sets::roll_up(
-                stock,
-                &self.set_ids,
-                Groups {
-                    keys: keys.into_iter().map(Some).collect(),
-                    states,
-                    count,
-                },
-            )?
+            let keys = keys.into_iter().map(Some).collect();
+            let finest = Groups {
+                keys,
+                states,
+                count,
+            };
+            sets::roll_up(stock, &self.set_ids, finest)?
         };
-        for (all, count) in groups.iter().map(|all| (all, all.num_rows())) {
-            self.ready.extend(
-                (0..count)
-                    .step_by(BATCH_ROWS)
-                    .map(|start| all.slice(start, BATCH_ROWS.min(count - start))),
-            );
+        for output in &outputs {
+            for start in (0..output.num_rows()).step_by(BATCH_ROWS) {
+                let length = BATCH_ROWS.min(output.num_rows() - start);
+                self.ready.push_back(output.slice(start, length));
+            }
         }
         self.pace.restart();
         Ok(())
@@ -218,7 +241,7 @@ impl Aggregation {
         let stock = stock(&node);
         let keys = stock.group_expr();
         let functions = stock.aggr_expr();
-        let plan = |mode, keys, filters, input| {
+        let new_aggregate = |mode, keys, filters, input| {
             AggregateExec::try_new(
                 mode,
                 keys,
@@ -228,18 +251,16 @@ impl Aggregation {
                 stock.input_schema(),
             )
         };
+
         let is_raw = matches!(stock.mode().input_mode(), AggregateInputMode::Raw);
-        let schema = match is_raw {
-            true => plan(
-                AggregateMode::Partial,
-                keys.clone(),
-                stock.filter_expr().to_vec(),
-                stock.input().clone(),
-            )?
-            .schema(),
-            false => stock.input().schema(),
+        let state_schema = if is_raw {
+            let filters = stock.filter_expr().to_vec();
+            let input = stock.input().clone();
+            new_aggregate(AggregateMode::Partial, keys.clone(), filters, input)?.schema()
+        } else {
+            stock.input().schema()
         };
-        self.states = Some(schema.clone());
+        self.state_schema = Some(state_schema.clone());
         self.flush()?;
         self.shrink();
         let states: Batches = if is_raw {
@@ -247,18 +268,16 @@ impl Aggregation {
         } else {
             Box::new(self.ready.into_iter().map(Ok).chain(rest))
         };
-        let input = Pulled::once(schema, states);
-        let last: Node = Arc::new(plan(
-            AggregateMode::Final,
-            keys.as_final(),
-            vec![None; functions.len()],
-            input,
-        )?);
+
+        let input = Pulled::once(state_schema, states);
+        let no_filters = vec![None; functions.len()];
+        let merge = new_aggregate(AggregateMode::Final, keys.as_final(), no_filters, input)?;
+        let merge: Node = Arc::new(merge);
         let schema = node.schema();
-        let named =
-            move |rows: RecordBatch| batch(&schema, rows.columns().to_vec(), rows.num_rows());
-        Ok(Box::new(
-            pull(&last, context)?.map(move |rows| named(rows?)),
-        ))
+        let output = pull(&merge, context)?.map(move |rows| {
+            let rows = rows?;
+            batch(&schema, rows.columns().to_vec(), rows.num_rows())
+        });
+        Ok(Box::new(output))
     }
 }

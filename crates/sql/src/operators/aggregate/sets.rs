@@ -13,21 +13,27 @@ use datafusion::{
     },
 };
 
+use super::new_accumulators;
 use crate::{
-    operators::{BATCH_ROWS, keys::KeyTable},
+    operators::{
+        BATCH_ROWS,
+        keys::{KeyTable, Scratch},
+    },
     run::batch,
 };
 
-/// The groups of one set.
+/// The groups of one grouping set.
+#[derive(Clone)]
 pub(super) struct Groups {
-    /// One for each of all the keys, unless the set lacks it.
+    /// A column for each key of the aggregate, or `None` where the set lacks that key.
     pub keys: Vec<Option<ArrayRef>>,
-    /// Each function's.
+    /// The state columns of each function.
     pub states: Vec<Vec<ArrayRef>>,
     pub count: usize,
 }
 
-/// The number that tells each set from the others. `rows` are any of the input, at least one.
+/// The id of each grouping set, which tells it from the others. `rows` are any rows of the input,
+/// at least one.
 pub(super) fn ids(stock: &AggregateExec, rows: &RecordBatch) -> Result<Vec<ScalarValue>> {
     let sets = evaluate_group_by(stock.group_expr(), &rows.slice(0, 1))?;
     sets.iter()
@@ -35,75 +41,82 @@ pub(super) fn ids(stock: &AggregateExec, rows: &RecordBatch) -> Result<Vec<Scala
         .collect()
 }
 
-/// The states of each set, as a partial aggregate gives them.
+/// A batch of states for each grouping set, as a partial aggregate gives them. `finest` is grouped
+/// by all the keys.
 pub(super) fn roll_up(
     stock: &AggregateExec,
     ids: &[ScalarValue],
     finest: Groups,
 ) -> Result<Vec<RecordBatch>> {
+    // A set is a flag for each key, which is true if the set lacks the key. Sets with more keys
+    // come first, so that the others can be merged from them.
     let mut sets = Vec::from_iter(stock.group_expr().groups().iter().zip(ids));
-    sets.sort_by_key(|(lacks, _)| Reverse(lacks.iter().filter(|lacks| !**lacks).count()));
+    sets.sort_by_key(|(lacks, _)| Reverse(lacks.iter().filter(|is_lacking| !**is_lacking).count()));
+
     let schema = stock.schema();
-    let mut known = vec![finest];
+    let mut computed = vec![finest];
     let mut batches = Vec::new();
     for (lacks, id) in sets {
-        let contains = |groups: &&Groups| {
-            groups
-                .keys
-                .iter()
-                .zip(lacks)
-                .all(|(key, lacks)| key.is_some() || *lacks)
-        };
-        let source = known
+        let source = computed
             .iter()
-            .filter(contains)
+            .filter(|groups| groups.contains_set(lacks))
             .min_by_key(|groups| groups.count)
-            .unwrap_or(&known[0]);
+            .unwrap_or(&computed[0]);
         let groups = source.without(lacks, stock)?;
-        let keys = groups.keys.iter().zip(schema.fields());
-        let keys = keys.map(|(key, field)| {
-            key.clone()
-                .unwrap_or_else(|| new_null_array(field.data_type(), groups.count))
-        });
-        let columns = keys
-            .chain([id.to_array_of_size(groups.count)?])
-            .chain(groups.states.concat());
-        batches.push(batch(&schema, columns.collect(), groups.count)?);
-        known.push(groups);
+
+        let mut columns = Vec::new();
+        for (key, field) in groups.keys.iter().zip(schema.fields()) {
+            columns.push(match key {
+                Some(key) => key.clone(),
+                None => new_null_array(field.data_type(), groups.count),
+            });
+        }
+        columns.push(id.to_array_of_size(groups.count)?);
+        columns.extend(groups.states.concat());
+        batches.push(batch(&schema, columns, groups.count)?);
+        computed.push(groups);
     }
     Ok(batches)
 }
 
 impl Groups {
+    /// Whether these groups have every key that `lacks` does not mark.
+    fn contains_set(&self, lacks: &[bool]) -> bool {
+        self.keys
+            .iter()
+            .zip(lacks)
+            .all(|(key, &is_lacking)| key.is_some() || is_lacking)
+    }
+
+    /// Whether these groups lack exactly the keys that `lacks` marks.
+    fn is_set(&self, lacks: &[bool]) -> bool {
+        self.keys
+            .iter()
+            .zip(lacks)
+            .all(|(key, &is_lacking)| key.is_none() == is_lacking)
+    }
+
+    /// Drops the keys that `lacks` marks, and merges the groups that then have equal keys.
     fn without(&self, lacks: &[bool], stock: &AggregateExec) -> Result<Self> {
-        if self
+        if self.is_set(lacks) {
+            return Ok(self.clone());
+        }
+
+        let kept_keys: Vec<ArrayRef> = self
             .keys
             .iter()
             .zip(lacks)
-            .all(|(key, lacks)| key.is_none() == *lacks)
-        {
-            return Ok(Self {
-                keys: self.keys.clone(),
-                states: self.states.clone(),
-                count: self.count,
-            });
-        }
-        let kept = Vec::from_iter(
-            self.keys
-                .iter()
-                .zip(lacks)
-                .filter_map(|(key, lacks)| key.clone().filter(|_| !lacks)),
-        );
-        let types = Vec::from_iter(kept.iter().map(|key| key.data_type().clone()));
-        let mut table = (!kept.is_empty()).then(|| KeyTable::new(&types, 0));
-        let accumulators = stock
-            .aggr_expr()
-            .iter()
-            .map(|function| function.create_groups_accumulator());
-        let mut accumulators = accumulators.collect::<Result<Vec<_>>>()?;
-        let mut scratch = Default::default();
-        let mut ids = Vec::new();
+            .filter(|(_, is_lacking)| !**is_lacking)
+            .filter_map(|(key, _)| key.clone())
+            .collect();
+        let types = Vec::from_iter(kept_keys.iter().map(|key| key.data_type().clone()));
+        // With no key left there is no table, and all rows go to group 0.
+        let mut table = (!kept_keys.is_empty()).then(|| KeyTable::new(&types, 0));
         let mut count = 1;
+
+        let mut accumulators = new_accumulators(stock)?;
+        let mut scratch = Scratch::default();
+        let mut ids = Vec::new();
         for start in (0..self.count).step_by(BATCH_ROWS) {
             let length = BATCH_ROWS.min(self.count - start);
             let sliced = |columns: &[ArrayRef]| {
@@ -111,27 +124,29 @@ impl Groups {
             };
             ids.resize(length, 0);
             if let Some(table) = &mut table {
-                table.insert(&sliced(&kept), &mut scratch, &mut ids);
+                table.insert(&sliced(&kept_keys), &mut scratch, &mut ids);
                 count = table.len();
             }
             for (accumulator, states) in accumulators.iter_mut().zip(&self.states) {
                 accumulator.merge_batch(&sliced(states), &ids, count)?;
             }
         }
-        let mut keys = table
-            .map(|mut table| table.take())
-            .transpose()?
-            .into_iter()
-            .flatten();
+
+        let merged_keys = match table {
+            Some(mut table) => table.take()?,
+            None => Vec::new(),
+        };
+        let mut merged_keys = merged_keys.into_iter();
+        let mut keys = Vec::new();
+        for &is_lacking in lacks {
+            keys.push(if is_lacking { None } else { merged_keys.next() });
+        }
         let states = accumulators
             .iter_mut()
             .map(|accumulator| accumulator.state(EmitTo::All))
             .collect::<Result<_>>()?;
         Ok(Self {
-            keys: lacks
-                .iter()
-                .map(|lacks| if *lacks { None } else { keys.next() })
-                .collect(),
+            keys,
             states,
             count,
         })

@@ -1,4 +1,4 @@
-//! An aggregate of all rows. It is ours so that its arguments can be compiled.
+//! An aggregate without GROUP BY. It replaces DataFusion's so that its arguments can be compiled.
 
 use std::{iter, sync::Arc};
 
@@ -16,6 +16,7 @@ use datafusion::{
 use super::Arguments;
 use crate::{operators::Batches, run::batch};
 
+/// Whether `stock` aggregates all raw rows as one group, with no filtered or ordered function.
 pub(super) fn is_supported(stock: &AggregateExec) -> bool {
     stock.group_expr().is_true_no_grouping()
         && matches!(stock.mode().input_mode(), AggregateInputMode::Raw)
@@ -26,6 +27,7 @@ pub(super) fn is_supported(stock: &AggregateExec) -> bool {
             .all(|function| function.order_bys().is_empty())
 }
 
+/// Aggregates all of `input` into one row.
 pub(super) fn over(
     stock: &AggregateExec,
     input: Batches,
@@ -35,15 +37,15 @@ pub(super) fn over(
     let mut accumulators = create_accumulators(stock.aggr_expr())?;
     let memory = MemoryConsumer::new("an aggregate").register(context.memory_pool());
     for rows in input {
-        for (accumulator, (values, _)) in accumulators.iter_mut().zip(arguments.of(&rows?)?) {
-            accumulator.update_batch(&values)?;
+        let inputs = arguments.evaluate(&rows?)?;
+        for (accumulator, input) in accumulators.iter_mut().zip(inputs) {
+            accumulator.update_batch(&input.values)?;
         }
-        memory.try_resize(
-            accumulators
-                .iter()
-                .map(|accumulator| accumulator.size())
-                .sum(),
-        )?;
+        let bytes = accumulators
+            .iter()
+            .map(|accumulator| accumulator.size())
+            .sum();
+        memory.try_resize(bytes)?;
     }
     let columns = finalize_aggregation(&mut accumulators, stock.mode())?;
     Ok(Box::new(iter::once(batch(&stock.schema(), columns, 1))))

@@ -7,7 +7,10 @@ mod table;
 use std::{iter, sync::Arc};
 
 use datafusion::{
-    arrow::{compute::concat_batches, datatypes::SchemaRef},
+    arrow::{
+        compute::concat_batches,
+        datatypes::{DataType, Schema, SchemaRef},
+    },
     common::{JoinType, NullEquality, Result, resources_err},
     execution::{TaskContext, memory_pool::MemoryConsumer},
     physical_expr::PhysicalExpr,
@@ -30,54 +33,63 @@ use super::{
 };
 use crate::run::{batch, evaluate, logical_size};
 
+/// The description of a hash join, which [builds](Self::build) a table and then
+/// [probes](Self::over) it.
 pub(super) struct Join {
     kind: JoinType,
-    /// Of the left side and of the right.
-    keys: [Vec<Arc<dyn PhysicalExpr>>; 2],
+    left_keys: Vec<Arc<dyn PhysicalExpr>>,
+    right_keys: Vec<Arc<dyn PhysicalExpr>>,
+    /// Whether a null key equals another null key.
     nulls_match: bool,
+    /// The condition that a pair of rows must meet beside having equal keys.
     filter: Option<JoinFilter>,
-    left: SchemaRef,
+    left_schema: SchemaRef,
     schema: SchemaRef,
+    /// Where each column of the output comes from.
     columns: Vec<ColumnIndex>,
+    /// The most rows to give.
     fetch: usize,
     task: Task,
 }
 
 /// Where each column of a join's output comes from.
 pub(crate) fn output_columns(join: &HashJoinExec) -> Vec<ColumnIndex> {
-    let all = build_join_schema(
+    let (_, columns) = build_join_schema(
         &join.left().schema(),
         &join.right().schema(),
         join.join_type(),
-    )
-    .1;
-    let kept = join
-        .projection
-        .as_deref()
-        .map(|kept| kept.iter().map(|&column| all[column].clone()).collect());
-    kept.unwrap_or(all)
+    );
+    match join.projection.as_deref() {
+        Some(kept) => kept.iter().map(|&column| columns[column].clone()).collect(),
+        None => columns,
+    }
+}
+
+fn key_types(keys: &[Arc<dyn PhysicalExpr>], schema: &Schema) -> Result<Vec<DataType>> {
+    keys.iter().map(|key| key.data_type(schema)).collect()
 }
 
 impl Join {
-    /// `None` if it is left to DataFusion.
+    /// Our operator for `stock`, or `None` if the join is left to DataFusion.
     pub fn new(stock: &HashJoinExec, task: &Task) -> Result<Option<Self>> {
-        let schemas = [stock.left().schema(), stock.right().schema()];
-        let keys: [Vec<_>; 2] = <(Vec<_>, Vec<_>)>::from_iter(stock.on().iter().cloned()).into();
-        let types = |side: usize| {
-            keys[side]
-                .iter()
-                .map(|key| key.data_type(&schemas[side]))
-                .collect::<Result<Vec<_>>>()
-        };
-        if stock.null_aware || types(0)? != types(1)? || !KeyTable::supports(&types(0)?) {
+        if stock.null_aware {
             return Ok(None);
         }
+        let (left_keys, right_keys): (Vec<_>, Vec<_>) = stock.on().iter().cloned().unzip();
+        let left_schema = stock.left().schema();
+        let left_types = key_types(&left_keys, &left_schema)?;
+        let right_types = key_types(&right_keys, &stock.right().schema())?;
+        if left_types != right_types || !KeyTable::supports(&left_types) {
+            return Ok(None);
+        }
+
         Ok(Some(Self {
             kind: *stock.join_type(),
-            keys,
+            left_keys,
+            right_keys,
             nulls_match: stock.null_equality() == NullEquality::NullEqualsNull,
             filter: stock.filter().cloned(),
-            left: schemas[0].clone(),
+            left_schema,
             schema: stock.schema(),
             columns: output_columns(stock),
             fetch: stock.fetch().unwrap_or(usize::MAX),
@@ -85,19 +97,18 @@ impl Join {
         }))
     }
 
+    /// Reads all of the left side into a table.
     pub fn build(&self, input: Batches, context: &TaskContext) -> Result<Table> {
         let memory = MemoryConsumer::new("a join's table").register(context.memory_pool());
         let mut batches = Vec::new();
-        for next in input {
-            let next = next?;
-            memory.try_grow(logical_size(&next))?;
-            batches.push(batch(
-                &self.left,
-                next.columns().iter().map(without_slack).collect(),
-                next.num_rows(),
-            )?);
+        for rows in input {
+            let rows = rows?;
+            memory.try_grow(logical_size(&rows))?;
+            let columns = rows.columns().iter().map(without_slack).collect();
+            batches.push(batch(&self.left_schema, columns, rows.num_rows())?);
         }
-        let rows = concat_batches(&self.left, &batches)?;
+
+        let rows = concat_batches(&self.left_schema, &batches)?;
         drop(batches);
         if rows.num_rows() > i32::MAX as usize {
             return resources_err!(
@@ -105,34 +116,38 @@ impl Join {
                 rows.num_rows()
             );
         }
-        let keys = evaluate(&self.keys[0], &rows)?;
+        let keys = evaluate(&self.left_keys, &rows)?;
         Table::new(rows, &keys, self.nulls_match, memory)
     }
 
-    /// The right side is not even opened if an empty table makes it needless.
+    /// Streams the right side past `table`. The right side is not even opened if an empty table
+    /// makes it needless.
     pub fn over(
         self: Arc<Self>,
         table: Arc<Table>,
         right: impl FnOnce() -> Result<Batches>,
     ) -> Result<Batches> {
         use JoinType::*;
-        if table.rows.num_rows() == 0 && !matches!(self.kind, Right | Full | RightAnti | RightMark)
-        {
+        let keeps_unmatched_right = matches!(self.kind, Right | Full | RightAnti | RightMark);
+        if table.rows.num_rows() == 0 && !keeps_unmatched_right {
             return Ok(Box::new(iter::empty()));
         }
-        let mut wanted = self.fetch;
+
+        let mut remaining = self.fetch;
         let mut probe = Probe::new(self, table, right()?);
-        Ok(coalesced(iter::from_fn(move || {
-            let next = (wanted > 0).then(|| probe.next().transpose())??;
-            Some(next.map(|rows| {
-                let count = rows.num_rows().min(wanted);
-                wanted -= count;
-                if count < rows.num_rows() {
-                    rows.slice(0, count)
-                } else {
-                    rows
-                }
-            }))
-        })))
+        let mut next_batch = move || {
+            if remaining == 0 {
+                return Ok(None);
+            }
+            let Some(mut rows) = probe.next()? else {
+                return Ok(None);
+            };
+            if rows.num_rows() > remaining {
+                rows = rows.slice(0, remaining);
+            }
+            remaining -= rows.num_rows();
+            Ok(Some(rows))
+        };
+        Ok(coalesced(iter::from_fn(move || next_batch().transpose())))
     }
 }

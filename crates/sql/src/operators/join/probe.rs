@@ -9,60 +9,83 @@ use datafusion::{
         datatypes::SchemaRef,
     },
     common::{DataFusionError, JoinSide, JoinType::*, Result},
-    physical_plan::joins::utils::ColumnIndex,
+    physical_plan::joins::utils::{ColumnIndex, JoinFilter},
 };
 
 use super::{
     Join,
-    table::{Found, Table},
+    table::{Matches, Table},
 };
 use crate::{
     operators::{BATCH_ROWS, Batches},
     run::{batch, evaluate},
 };
 
+/// Streams the right side of a join past the table of its left side.
 pub(super) struct Probe {
     join: Arc<Join>,
     table: Arc<Table>,
     input: Batches,
+    /// The right batch that still has pairs to give, if there is one.
     current: Option<RecordBatch>,
-    found: Found,
-    /// The next of `found` to pair, and how many of its key's rows it has been paired with.
-    next: (usize, u32),
-    /// Which rows of each side have a partner, where the kind of join needs to know.
+    /// The rows of the latest right batch whose keys are in the table.
+    matches: Matches,
+    cursor: Cursor,
+    /// Which rows of the table have a partner. Empty unless the kind of join needs to know.
     left_matched: Vec<bool>,
+    /// Which rows of the right batch have a partner. Empty unless the kind of join needs to know.
     right_matched: Vec<bool>,
-    /// How many rows of each side have been given out, if they had no partner.
-    left_done: usize,
-    right_done: usize,
+    /// How many rows of the table have been checked for output after the right side ended.
+    left_checked: usize,
+    /// How many rows of the right batch have been checked for having no partner.
+    right_checked: usize,
+}
+
+/// How far the pairing of a right batch has come.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    /// The position in [`Matches`] of the next row to pair.
+    position: usize,
+    /// How many of its partners that row has been paired with.
+    paired: u32,
+}
+
+/// Pairs of a row of the table and a row of the right batch, in the order of the right rows.
+#[derive(Default)]
+struct Pairs {
+    lefts: Vec<u32>,
+    rights: Vec<u32>,
 }
 
 /// Which rows of one side go into a batch.
 enum Picked<'a> {
+    /// Every row, in order.
     All(&'a RecordBatch),
+    /// The rows at these positions. A null position gives a row of nulls.
     Some(&'a RecordBatch, UInt32Array),
+    /// Only nulls.
     Nulls,
 }
 
 impl Probe {
     pub fn new(join: Arc<Join>, table: Arc<Table>, input: Batches) -> Self {
         let keeps_left = matches!(join.kind, Left | Full | LeftSemi | LeftAnti | LeftMark);
-        let left_matched = vec![false; if keeps_left { table.rows.num_rows() } else { 0 }];
-        let (current, found, next, right_matched, left_done, right_done) = Default::default();
+        let tracked_rows = if keeps_left { table.rows.num_rows() } else { 0 };
         Self {
             join,
             table,
             input,
-            current,
-            found,
-            next,
-            left_matched,
-            right_matched,
-            left_done,
-            right_done,
+            current: None,
+            matches: Matches::default(),
+            cursor: Cursor::default(),
+            left_matched: vec![false; tracked_rows],
+            right_matched: Vec::new(),
+            left_checked: 0,
+            right_checked: 0,
         }
     }
 
+    /// The next batch of the join's output, or `None` at the end.
     pub fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             self.join
@@ -75,163 +98,163 @@ impl Probe {
                     let Some(right) = self.input.next().transpose()? else {
                         return self.rest_of_left();
                     };
-                    self.table
-                        .find(&evaluate(&self.join.keys[1], &right)?, &mut self.found);
-                    let keeps_right = matches!(
-                        self.join.kind,
-                        Right | Full | RightSemi | RightAnti | RightMark
-                    );
-                    self.right_matched.clear();
-                    self.right_matched
-                        .resize(if keeps_right { right.num_rows() } else { 0 }, false);
-                    (self.next, self.right_done) = ((0, 0), 0);
+                    self.start_batch(&right)?;
                     right
                 }
             };
+
             let output = self.step(&right)?;
-            self.current = (self.next.0 < self.found.rows.len()).then_some(right);
+            if self.cursor.position < self.matches.rows.len() {
+                self.current = Some(right);
+            }
             if output.is_some() {
                 return Ok(output);
             }
         }
     }
 
+    /// Looks up the keys of a new right batch, and forgets the batch before.
+    fn start_batch(&mut self, right: &RecordBatch) -> Result<()> {
+        let keys = evaluate(&self.join.right_keys, right)?;
+        self.table.find(&keys, &mut self.matches);
+
+        let keeps_right = matches!(
+            self.join.kind,
+            Right | Full | RightSemi | RightAnti | RightMark
+        );
+        let tracked_rows = if keeps_right { right.num_rows() } else { 0 };
+        self.right_matched.clear();
+        self.right_matched.resize(tracked_rows, false);
+        self.cursor = Cursor::default();
+        self.right_checked = 0;
+        Ok(())
+    }
+
+    /// Takes the next pairs of the `right` batch, and returns the output that they give, if any.
     fn step(&mut self, right: &RecordBatch) -> Result<Option<RecordBatch>> {
-        let (mut lefts, mut rights) = self.pairs();
+        let mut pairs = self.next_pairs();
         let Self { join, table, .. } = self;
-        if let Some(filter) = join.filter.as_ref().filter(|_| !lefts.is_empty()) {
-            let sides = [
-                Picked::of(&table.rows, lefts.clone()),
-                Picked::of(right, rights.clone()),
-            ];
-            let pairs = assemble(
-                filter.schema(),
-                filter.column_indices(),
-                sides,
-                &[],
-                lefts.len(),
-            )?;
-            let passes = filter
-                .expression()
-                .evaluate(&pairs)?
-                .into_array(lefts.len())?;
-            let passes = passes.as_boolean();
-            let passes = passes.nulls().map_or_else(
-                || passes.values().clone(),
-                |nulls| passes.values() & nulls.inner(),
-            );
-            (lefts, rights) = passes
-                .set_indices()
-                .map(|pair| (lefts[pair], rights[pair]))
-                .unzip();
+        if let Some(filter) = &join.filter
+            && !pairs.lefts.is_empty()
+        {
+            pairs = pairs.passing(filter, &table.rows, right)?;
         }
-        for (matched, rows) in [
-            (&mut self.left_matched, &lefts),
-            (&mut self.right_matched, &rights),
-        ] {
-            if !matched.is_empty() {
-                rows.iter().for_each(|&row| matched[row as usize] = true);
-            }
-        }
-        // The rows before this one have met all their partners.
-        let settled = self
-            .found
-            .rows
-            .get(self.next.0)
-            .map_or(right.num_rows(), |&row| row as usize);
+        mark_matched(&mut self.left_matched, &pairs.lefts);
+        mark_matched(&mut self.right_matched, &pairs.rights);
+
+        // The right rows before this one have met all their partners.
+        let settled = match self.matches.rows.get(self.cursor.position) {
+            Some(&row) => row as usize,
+            None => right.num_rows(),
+        };
         let (left, rights) = match join.kind {
             LeftSemi | LeftAnti | LeftMark => return Ok(None),
             RightSemi | RightAnti | RightMark if settled < right.num_rows() => return Ok(None),
             RightMark => (Picked::Nulls, (0..settled as u32).collect()),
-            RightSemi | RightAnti => (
-                Picked::Nulls,
-                rows_where(&self.right_matched, join.kind == RightSemi, 0),
-            ),
+            RightSemi | RightAnti => {
+                let rights = rows_where(&self.right_matched, join.kind == RightSemi, 0);
+                (Picked::Nulls, rights)
+            }
             Right | Full => {
-                let unsettled = mem::replace(&mut self.right_done, settled)..settled;
-                let lonely = rows_where(
-                    &self.right_matched[unsettled.clone()],
-                    false,
-                    unsettled.start,
-                );
-                let (lefts, rights) = with_lonely(lefts, rights, &lonely);
+                let start = self.right_checked;
+                self.right_checked = settled;
+                let unmatched = rows_where(&self.right_matched[start..settled], false, start);
+                let (lefts, rights) = pairs.with_unmatched(&unmatched);
                 (Picked::Some(&table.rows, lefts), rights)
             }
-            Inner | Left => (Picked::Some(&table.rows, lefts.into()), rights),
+            Inner | Left => (Picked::Some(&table.rows, pairs.lefts.into()), pairs.rights),
         };
+
         let count = rights.len();
-        let output = || {
-            assemble(
-                &join.schema,
-                &join.columns,
-                [left, Picked::of(right, rights)],
-                &self.right_matched,
-                count,
-            )
-        };
-        (count > 0).then(output).transpose()
+        if count == 0 {
+            return Ok(None);
+        }
+        let sides = [left, Picked::of(right, rights)];
+        assemble(
+            &join.schema,
+            &join.columns,
+            sides,
+            &self.right_matched,
+            count,
+        )
+        .map(Some)
     }
 
-    /// The next rows of the table and of the batch whose keys are equal.
-    fn pairs(&mut self) -> (Vec<u32>, Vec<u32>) {
-        let Found { rows, ids, .. } = &mut self.found;
-        let is_plain = self.join.filter.is_none();
+    /// The next rows of the table and of the right batch whose keys are equal.
+    ///
+    /// A semi, anti or mark join without a filter needs no pairs, but only to know which rows have
+    /// a partner. So for such a join the result may lack one side, or both.
+    fn next_pairs(&mut self) -> Pairs {
+        let Matches { rows, ids, .. } = &mut self.matches;
         if self.table.is_unique() {
-            return (mem::take(ids), mem::take(rows));
+            // The number of a key is also the position of its only row.
+            return Pairs {
+                lefts: mem::take(ids),
+                rights: mem::take(rows),
+            };
         }
-        if is_plain && matches!(self.join.kind, RightSemi | RightAnti | RightMark) {
-            let has_partner = |(_, id): &(u32, &u32)| !self.table.rows_of(**id).is_empty();
-            return (
-                Vec::new(),
-                rows.drain(..)
-                    .zip(&*ids)
-                    .filter(has_partner)
-                    .map(|(row, _)| row)
-                    .collect(),
-            );
+
+        let is_unfiltered = self.join.filter.is_none();
+        if is_unfiltered && matches!(self.join.kind, RightSemi | RightAnti | RightMark) {
+            let rights = rows
+                .drain(..)
+                .zip(&*ids)
+                .filter(|&(_, &id)| !self.table.rows_of(id).is_empty())
+                .map(|(row, _)| row)
+                .collect();
+            return Pairs {
+                lefts: Vec::new(),
+                rights,
+            };
         }
-        if is_plain && matches!(self.join.kind, LeftSemi | LeftAnti | LeftMark) {
-            for partners in ids
-                .iter()
-                .map(|&id| self.table.rows_of(id))
-                .filter(|partners| !partners.is_empty())
-            {
-                if !self.left_matched[partners.start as usize] {
+        if is_unfiltered && matches!(self.join.kind, LeftSemi | LeftAnti | LeftMark) {
+            for &id in ids.iter() {
+                let partners = self.table.rows_of(id);
+                // The rows of a key are marked together, so the first tells for all.
+                if !partners.is_empty() && !self.left_matched[partners.start as usize] {
                     self.left_matched[partners.start as usize..partners.end as usize].fill(true);
                 }
             }
             rows.clear();
+            return Pairs::default();
         }
+
         let mut lefts = Vec::new();
         let mut rights = Vec::new();
-        while let (position, used) = self.next
-            && position < rows.len()
-            && lefts.len() < BATCH_ROWS
-        {
+        while self.cursor.position < rows.len() && lefts.len() < BATCH_ROWS {
+            let Cursor { position, paired } = self.cursor;
             let partners = self.table.rows_of(ids[position]);
-            let start = partners.start + used;
+            let start = partners.start + paired;
             let end = partners.end.min(start + (BATCH_ROWS - lefts.len()) as u32);
             lefts.extend(start..end);
             rights.resize(lefts.len(), rows[position]);
-            self.next = if end == partners.end {
-                (position + 1, 0)
+            self.cursor = if end == partners.end {
+                Cursor {
+                    position: position + 1,
+                    paired: 0,
+                }
             } else {
-                (position, end - partners.start)
+                Cursor {
+                    position,
+                    paired: end - partners.start,
+                }
             };
         }
-        (lefts, rights)
+        Pairs { lefts, rights }
     }
 
-    /// The rows of the table that are given for their own sake.
+    /// The next rows of the table that are output without a partner, once the right side has ended.
     fn rest_of_left(&mut self) -> Result<Option<RecordBatch>> {
-        let start = self.left_done;
-        let matched = &self.left_matched[start..self.left_matched.len().min(start + BATCH_ROWS)];
+        let start = self.left_checked;
+        let end = self.left_matched.len().min(start + BATCH_ROWS);
+        let matched = &self.left_matched[start..end];
         if matched.is_empty() {
             return Ok(None);
         }
-        self.left_done += matched.len();
+        self.left_checked = end;
+
         let lefts = match self.join.kind {
-            LeftMark => (start as u32..self.left_done as u32).collect(),
+            LeftMark => (start as u32..end as u32).collect(),
             kind => rows_where(matched, kind == LeftSemi, start),
         };
         let count = lefts.len();
@@ -240,13 +263,75 @@ impl Probe {
     }
 }
 
+impl Pairs {
+    /// The pairs for which `filter` is true.
+    fn passing(
+        &self,
+        filter: &JoinFilter,
+        left: &RecordBatch,
+        right: &RecordBatch,
+    ) -> Result<Self> {
+        let count = self.lefts.len();
+        let sides = [
+            Picked::of(left, self.lefts.clone()),
+            Picked::of(right, self.rights.clone()),
+        ];
+        let rows = assemble(filter.schema(), filter.column_indices(), sides, &[], count)?;
+
+        let results = filter.expression().evaluate(&rows)?.into_array(count)?;
+        let results = results.as_boolean();
+        let passes = match results.nulls() {
+            Some(nulls) => results.values() & nulls.inner(),
+            None => results.values().clone(),
+        };
+        let (lefts, rights) = passes
+            .set_indices()
+            .map(|pair| (self.lefts[pair], self.rights[pair]))
+            .unzip();
+        Ok(Self { lefts, rights })
+    }
+
+    /// The left and the right rows of the pairs, with the `unmatched` right rows merged in among
+    /// them in order. The left row of an unmatched row is null.
+    fn with_unmatched(self, unmatched: &[u32]) -> (UInt32Array, Vec<u32>) {
+        let Self { lefts, rights } = self;
+        if unmatched.is_empty() {
+            return (lefts.into(), rights);
+        }
+
+        let count = rights.len() + unmatched.len();
+        let mut all_lefts = vec![0; count];
+        let mut all_rights = vec![0; count];
+        let mut valid = vec![false; count];
+        let mut next_pair = 0;
+        let mut next_unmatched = 0;
+        for row in 0..count {
+            if let Some(&right) = unmatched.get(next_unmatched)
+                && rights.get(next_pair).is_none_or(|&paired| right < paired)
+            {
+                all_rights[row] = right;
+                next_unmatched += 1;
+            } else {
+                all_lefts[row] = lefts[next_pair];
+                all_rights[row] = rights[next_pair];
+                valid[row] = true;
+                next_pair += 1;
+            }
+        }
+        let all_lefts = UInt32Array::new(all_lefts.into(), Some(valid.into()));
+        (all_lefts, all_rights)
+    }
+}
+
 impl<'a> Picked<'a> {
+    /// Picks `rows` of `side`, and notices if those are all its rows in order.
     fn of(side: &'a RecordBatch, rows: Vec<u32>) -> Self {
+        // Unlike `all`, a fold takes no branch for each row.
         let is_all = rows.len() == side.num_rows()
             && rows
                 .iter()
                 .zip(0..)
-                .fold(true, |all, (&row, own)| all & (row == own));
+                .fold(true, |all, (&row, position)| all & (row == position));
         if is_all {
             Self::All(side)
         } else {
@@ -255,6 +340,17 @@ impl<'a> Picked<'a> {
     }
 }
 
+/// Notes that `rows` have a partner, unless `matched` is empty because the join need not know.
+fn mark_matched(matched: &mut [bool], rows: &[u32]) {
+    if matched.is_empty() {
+        return;
+    }
+    for &row in rows {
+        matched[row as usize] = true;
+    }
+}
+
+/// The rows whose flag in `matched` equals `wanted`. The first flag belongs to the row `first`.
 fn rows_where(matched: &[bool], wanted: bool, first: usize) -> Vec<u32> {
     (first as u32..)
         .zip(matched)
@@ -263,59 +359,32 @@ fn rows_where(matched: &[bool], wanted: bool, first: usize) -> Vec<u32> {
         .collect()
 }
 
-/// The pairs, and among them in order the `lonely` rows of the right side, each with a null.
-fn with_lonely(lefts: Vec<u32>, rights: Vec<u32>, lonely: &[u32]) -> (UInt32Array, Vec<u32>) {
-    if lonely.is_empty() {
-        return (lefts.into(), rights);
-    }
-    let count = rights.len() + lonely.len();
-    let mut all_lefts = vec![0; count];
-    let mut all_rights = vec![0; count];
-    let mut valid = vec![false; count];
-    let mut pair = 0;
-    let mut alone = 0;
-    for row in 0..count {
-        if lonely
-            .get(alone)
-            .is_some_and(|lonely| rights.get(pair).is_none_or(|right| lonely < right))
-        {
-            (all_rights[row], alone) = (lonely[alone], alone + 1);
-        } else {
-            (all_lefts[row], all_rights[row], valid[row], pair) =
-                (lefts[pair], rights[pair], true, pair + 1);
-        }
-    }
-    (
-        UInt32Array::new(all_lefts.into(), Some(valid.into())),
-        all_rights,
-    )
-}
-
+/// Builds a batch of `count` rows from the picked rows of both sides. `marks` fills the column of a
+/// mark join.
 fn assemble(
     schema: &SchemaRef,
     columns: &[ColumnIndex],
-    sides: [Picked; 2],
+    [left, right]: [Picked; 2],
     marks: &[bool],
-    rows: usize,
+    count: usize,
 ) -> Result<RecordBatch> {
-    let column =
-        |(position, ColumnIndex { index, side }): (usize, &ColumnIndex)| -> Result<ArrayRef> {
-            Ok(match &sides[usize::from(*side == JoinSide::Right)] {
-                _ if *side == JoinSide::None => Arc::new(BooleanArray::from(marks.to_vec())),
-                Picked::All(side) => side.column(*index).clone(),
-                Picked::Some(side, picked) if picked.null_count() < rows => {
-                    take(side.column(*index), picked, None)?
-                }
-                _ => new_null_array(schema.field(position).data_type(), rows),
-            })
+    let mut arrays: Vec<ArrayRef> = Vec::with_capacity(columns.len());
+    for (position, column) in columns.iter().enumerate() {
+        let picked = match column.side {
+            JoinSide::Left => &left,
+            JoinSide::Right => &right,
+            JoinSide::None => {
+                arrays.push(Arc::new(BooleanArray::from(marks.to_vec())));
+                continue;
+            }
         };
-    batch(
-        schema,
-        columns
-            .iter()
-            .enumerate()
-            .map(column)
-            .collect::<Result<_>>()?,
-        rows,
-    )
+        arrays.push(match picked {
+            Picked::All(side) => side.column(column.index).clone(),
+            Picked::Some(side, rows) if rows.null_count() < count => {
+                take(side.column(column.index), rows, None)?
+            }
+            _ => new_null_array(schema.field(position).data_type(), count),
+        });
+    }
+    batch(schema, arrays, count)
 }

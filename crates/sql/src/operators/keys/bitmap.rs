@@ -4,25 +4,30 @@ use serde::{Deserialize, Serialize};
 
 /// Up to this many bits for each value, a bitmap is no larger than a hash table.
 const BITS_PER_VALUE: u64 = 256;
+/// The bits that a bitmap may have however few its values are.
 const FREE_BITS: u64 = 1 << 20;
 
+/// A set of integers, as one bit for each integer from the least to the greatest.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Bitmap {
     min: i64,
-    /// The last is zero, and stands for all that is out of range.
+    /// The bits, from `min` up. The last word is zero, and stands for all that is out of range.
     words: Vec<u64>,
 }
 
 impl Bitmap {
-    /// `None` if they are too sparse, or if there are none.
+    /// The set of `values`, or `None` if they are too sparse or there are none.
     pub fn of(values: &[i64]) -> Option<Self> {
         let (min, max) = values
             .iter()
-            .fold((i64::MAX, i64::MIN), |(min, max), &own| {
-                (min.min(own), max.max(own))
+            .fold((i64::MAX, i64::MIN), |(min, max), &value| {
+                (min.min(value), max.max(value))
             });
-        let span = Some(max.abs_diff(min))
-            .filter(|&span| span <= FREE_BITS + values.len() as u64 * BITS_PER_VALUE)?;
+        let span = max.abs_diff(min);
+        if span > FREE_BITS + values.len() as u64 * BITS_PER_VALUE {
+            return None;
+        }
+
         let mut set = Self {
             min,
             words: vec![0; span as usize / 64 + 2],
@@ -53,27 +58,29 @@ impl Bitmap {
 
     /// How many values come before each word.
     pub fn ranks(&self) -> Vec<u32> {
-        self.words
-            .iter()
-            .scan(0, |before, word| {
-                Some(std::mem::replace(before, *before + word.count_ones()))
-            })
-            .collect()
+        let mut ranks = Vec::with_capacity(self.words.len());
+        let mut before = 0;
+        for word in &self.words {
+            ranks.push(before);
+            before += word.count_ones();
+        }
+        ranks
     }
 
-    /// How many values are less than `value`, which is in the set.
+    /// How many values are less than `value`, which is in the set. `ranks` comes from
+    /// [`Self::ranks`].
     #[inline]
     pub fn rank(&self, ranks: &[u32], value: i64) -> u32 {
         let (word, bit) = self.place(value);
-        ranks[word] + (self.words[word] & !(!0 << bit)).count_ones()
+        let lower_bits = !(u64::MAX << bit);
+        ranks[word] + (self.words[word] & lower_bits).count_ones()
     }
 
+    /// The word and the bit for `value`. A value that is out of range gets a bit that is zero.
     #[inline]
     fn place(&self, value: i64) -> (usize, u64) {
         let offset = value.wrapping_sub(self.min) as u64;
-        (
-            (offset / 64).min(self.words.len() as u64 - 1) as usize,
-            offset % 64,
-        )
+        let word = (offset / 64).min(self.words.len() as u64 - 1);
+        (word as usize, offset % 64)
     }
 }

@@ -22,17 +22,24 @@ use slots::Slots;
 use texts::Texts;
 pub(crate) use words::{integers, is_integer};
 
-/// Nulls are equal to each other here.
+/// A hash table that numbers distinct keys. Nulls are equal to each other here.
 pub(super) struct KeyTable {
-    /// Each with its first word in a row.
-    columns: Vec<(DataType, usize)>,
-    /// From the first null on, each row ends in a word that has a bit for each column.
+    columns: Vec<KeyColumn>,
+    /// Whether a null has been inserted. If so, each row ends in a word with a null bit for each
+    /// column.
     has_nulls: bool,
     slots: Slots,
     texts: Texts,
 }
 
-/// Room to work in.
+/// One column of the keys.
+struct KeyColumn {
+    data_type: DataType,
+    /// The position of the column's first word in a row.
+    start: usize,
+}
+
+/// Buffers that a caller keeps between batches, so that they are allocated once.
 #[derive(Default)]
 pub(super) struct Scratch {
     words: Vec<u64>,
@@ -40,6 +47,7 @@ pub(super) struct Scratch {
 }
 
 impl KeyTable {
+    /// Whether a table can hold keys whose columns have these types.
     pub fn supports(types: &[DataType]) -> bool {
         (1..=64).contains(&types.len())
             && types
@@ -47,11 +55,15 @@ impl KeyTable {
                 .all(|data_type| words::width(data_type).is_some())
     }
 
+    /// An empty table with room for `expected` keys. The types must be [supported](Self::supports).
     pub fn new(types: &[DataType], expected: usize) -> Self {
         let mut columns = Vec::new();
         let mut width = 0;
         for data_type in types {
-            columns.push((data_type.clone(), width));
+            columns.push(KeyColumn {
+                data_type: data_type.clone(),
+                start: width,
+            });
             width += words::width(data_type).expect("the type is supported");
         }
         Self {
@@ -70,19 +82,21 @@ impl KeyTable {
         self.slots.bytes() + self.texts.bytes()
     }
 
-    /// Puts the number of each row's key in `ids`.
+    /// Adds the keys that are new, and puts the number of each row's key in `ids`.
     pub fn insert(&mut self, keys: &[ArrayRef], scratch: &mut Scratch, ids: &mut Vec<usize>) {
-        self.admit(keys, scratch);
+        self.encode_for_insert(keys, scratch);
         self.slots.insert(&scratch.words, &mut scratch.hashes, ids);
     }
 
-    /// The same, for a table in which nothing will be [found](Self::find).
+    /// Does what [`Self::insert`] does, and is faster while keys come in order. [`Self::find`] must
+    /// not be used on the same table.
     pub fn group(&mut self, keys: &[ArrayRef], scratch: &mut Scratch, ids: &mut Vec<usize>) {
-        self.admit(keys, scratch);
+        self.encode_for_insert(keys, scratch);
         self.slots.group(&scratch.words, &mut scratch.hashes, ids);
     }
 
-    fn admit(&mut self, keys: &[ArrayRef], scratch: &mut Scratch) {
+    /// Encodes `keys` into `scratch`, and makes the table ready for their nulls and long texts.
+    fn encode_for_insert(&mut self, keys: &[ArrayRef], scratch: &mut Scratch) {
         if !self.has_nulls && keys.iter().any(|key| key.null_count() > 0) {
             self.has_nulls = true;
             self.slots = self.slots.widened();
@@ -109,14 +123,14 @@ impl KeyTable {
             |text| self.texts.find(text),
         );
         self.slots.find(&scratch.words, &mut scratch.hashes, ids);
-        for nulls in keys
-            .iter()
-            .filter_map(|key| key.nulls())
-            .filter(|_| !self.has_nulls)
-        {
-            (!nulls.inner())
-                .set_indices()
-                .for_each(|row| ids[row] = ABSENT);
+
+        // The rows of a table without nulls have no null bits, so a null may have matched a value.
+        if !self.has_nulls {
+            for nulls in keys.iter().filter_map(|key| key.nulls()) {
+                for row in (!nulls.inner()).set_indices() {
+                    ids[row] = ABSENT;
+                }
+            }
         }
     }
 
@@ -125,27 +139,25 @@ impl KeyTable {
         let rows = self.slots.keys();
         let width = self.slots.width();
         let buffers = std::mem::take(&mut self.texts).finish();
-        let column = |(position, (data_type, start)): (usize, &(DataType, usize))| {
+        let decode = |(position, column): (usize, &KeyColumn)| {
             let is_valid = |row: usize| rows[(row + 1) * width - 1] >> position & 1 == 0;
             let nulls = self
                 .has_nulls
                 .then(|| NullBuffer::new(BooleanBuffer::collect_bool(self.len(), is_valid)));
             let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-            words::decode(
-                data_type,
-                rows.chunks_exact(width).map(|row| &row[*start..]),
-                nulls,
-                &buffers,
-            )
+            let values = rows.chunks_exact(width).map(|row| &row[column.start..]);
+            words::decode(&column.data_type, values, nulls, &buffers)
         };
-        let columns = self.columns.iter().enumerate().map(column).collect();
+        let columns = self.columns.iter().enumerate().map(decode).collect();
         self.slots.clear();
         columns
     }
 }
 
+/// Fills `rows` with `width` words for each row of `keys`. `long_text` gives the view that stands
+/// for a text which is too long to be inline.
 fn encode(
-    columns: &[(DataType, usize)],
+    columns: &[KeyColumn],
     width: usize,
     has_nulls: bool,
     keys: &[ArrayRef],
@@ -154,20 +166,22 @@ fn encode(
 ) {
     rows.resize(keys[0].len() * width, 0);
     if has_nulls {
-        rows.chunks_exact_mut(width)
-            .for_each(|row| row[width - 1] = 0);
+        for row in rows.chunks_exact_mut(width) {
+            row[width - 1] = 0;
+        }
     }
-    for (position, (key, (data_type, start))) in keys.iter().zip(columns).enumerate() {
-        words::encode(
-            key,
-            rows.chunks_exact_mut(width).map(|row| &mut row[*start..]),
-            &mut long_text,
-        );
-        if let Some(nulls) = key.nulls().filter(|_| has_nulls) {
-            let own = *start..start + words::width(data_type).unwrap_or(0);
+
+    for (position, (key, column)) in keys.iter().zip(columns).enumerate() {
+        let start = column.start;
+        let targets = rows.chunks_exact_mut(width).map(|row| &mut row[start..]);
+        words::encode(key, targets, &mut long_text);
+
+        // A null may have any value, so its words are zeroed to make all nulls equal.
+        if has_nulls && let Some(nulls) = key.nulls() {
+            let end = start + words::width(&column.data_type).unwrap_or(0);
             for row in (!nulls.inner()).set_indices() {
                 let row = &mut rows[row * width..][..width];
-                row[own.clone()].fill(0);
+                row[start..end].fill(0);
                 row[width - 1] |= 1 << position;
             }
         }

@@ -7,18 +7,24 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::RandomState;
 
+/// Stands for the number of a key that is not in the table.
 pub(crate) const ABSENT: usize = usize::MAX;
 
+/// The bits of a slot that hold the upper half of a hash.
 const TAG: u64 = !0 << 32;
 /// With few keys, a nearly empty table still fits the cache, and spares the branches that
 /// collisions would miss.
-const FEWEST_SLOTS: usize = 4096;
+const MIN_SLOTS: usize = 4096;
 /// Past this many slots, a table no longer fits the processor's own cache.
 const CACHED_SLOTS: usize = 1 << 15;
-const TOUCHED_AT_ONCE: usize = 256;
+/// How many rows are hashed, and have their slots prefetched, before any is searched for.
+const PREFETCH_ROWS: usize = 256;
 
+/// A hash table that numbers keys of `width` words, in the order in which they arrive.
 pub(super) struct Slots {
+    /// The slots, whose count is a power of two. A free slot is zero.
     slots: Vec<u64>,
+    /// The words of all keys, in the order of their numbers.
     keys: Vec<u64>,
     width: usize,
     hasher: RandomState,
@@ -42,7 +48,7 @@ macro_rules! by_width {
 
 impl Slots {
     pub fn new(width: usize, expected: usize) -> Self {
-        let slots = vec![0; (2 * expected).next_power_of_two().max(FEWEST_SLOTS)];
+        let slots = vec![0; (2 * expected).next_power_of_two().max(MIN_SLOTS)];
         Self {
             slots,
             keys: Vec::with_capacity(expected * width),
@@ -75,40 +81,56 @@ impl Slots {
         self.keys.clear();
     }
 
-    /// The same as [`insert`](Self::insert), and faster while keys come in order. It must not be
-    /// mixed with `find`.
+    /// Does what [`Self::insert`] does, and is faster while keys come in order. It must not be
+    /// mixed with [`Self::find`].
     pub fn group(&mut self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
         let Some(&first) = rows.first() else {
-            return ids.clear();
+            ids.clear();
+            return;
         };
-        let goes_on = self
+        let continues_ascent = self
             .keys
             .last()
             .is_none_or(|&last| self.is_ascending && last <= first);
-        self.is_ascending &= !self.keys.is_empty();
-        if self.width == 1 && goes_on && rows.is_sorted() {
+        if self.keys.is_empty() {
+            self.is_ascending = false;
+        }
+        if self.width == 1 && continues_ascent && rows.is_sorted() {
             self.is_ascending = true;
             if self.keys.is_empty() {
                 self.keys.push(first);
             }
-            let mut id = self.keys.len() - 1;
-            let mut last = self.keys[id];
-            self.keys.resize(id + 1 + rows.len(), 0);
-            ids.resize(rows.len(), 0);
-            for (&key, own) in rows.iter().zip(ids) {
-                id += usize::from(key != last);
-                (self.keys[id], *own, last) = (key, id, key);
-            }
-            return self.keys.truncate(id + 1);
+            self.group_ascending(rows, ids);
+            return;
         }
-        if std::mem::take(&mut self.is_ascending) {
+
+        if self.is_ascending {
+            // The ascent has ended, so the keys so far need slots.
+            self.is_ascending = false;
             let earlier = std::mem::take(&mut self.keys);
             self.insert(&earlier, hashes, ids);
         }
         self.insert(rows, hashes, ids);
     }
 
-    /// With the same numbers for the same keys, each of which ends in one more word, of zero.
+    /// Numbers sorted keys of one word, without hashing or branching. The table has a key already,
+    /// and none of `rows` is less than its last.
+    #[inline]
+    fn group_ascending(&mut self, rows: &[u64], ids: &mut Vec<usize>) {
+        let mut id = self.keys.len() - 1;
+        let mut last = self.keys[id];
+        self.keys.resize(id + 1 + rows.len(), 0);
+        ids.resize(rows.len(), 0);
+        for (&key, row_id) in rows.iter().zip(ids) {
+            id += usize::from(key != last);
+            self.keys[id] = key;
+            *row_id = id;
+            last = key;
+        }
+        self.keys.truncate(id + 1);
+    }
+
+    /// A copy of the table in which each key keeps its number, and ends in one more word, of zero.
     pub fn widened(&self) -> Self {
         let rows: Vec<u64> = self
             .keys
@@ -120,15 +142,19 @@ impl Slots {
         wider
     }
 
+    /// Adds the keys that are new, and puts each row's number in `ids`. `hashes` is scratch space.
     pub fn insert(&mut self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
-        by_width!(self.insert_of(rows, hashes, ids));
+        by_width!(self.insert_with_width(rows, hashes, ids));
     }
 
+    /// Puts each row's number in `ids`, or [`ABSENT`]. `hashes` is scratch space.
     pub fn find(&self, rows: &[u64], hashes: &mut Vec<u64>, ids: &mut Vec<usize>) {
-        by_width!(self.find_of(rows, hashes, ids));
+        by_width!(self.find_with_width(rows, hashes, ids));
     }
 
-    fn insert_of<const WIDTH: usize>(
+    /// The body of [`Self::insert`], compiled for keys of `WIDTH` words, or of any width if that is
+    /// 0.
+    fn insert_with_width<const WIDTH: usize>(
         &mut self,
         rows: &[u64],
         hashes: &mut Vec<u64>,
@@ -137,8 +163,8 @@ impl Slots {
         let width = if WIDTH == 0 { self.width } else { WIDTH };
         ids.resize(rows.len() / width, 0);
         for (rows, ids) in rows
-            .chunks(TOUCHED_AT_ONCE * width)
-            .zip(ids.chunks_mut(TOUCHED_AT_ONCE))
+            .chunks(PREFETCH_ROWS * width)
+            .zip(ids.chunks_mut(PREFETCH_ROWS))
         {
             let mut count = self.keys.len() / width;
             if 2 * count > self.slots.len() {
@@ -146,17 +172,22 @@ impl Slots {
             }
             self.hash(rows, width, hashes);
             for ((key, &hash), id) in rows.chunks_exact(width).zip(&*hashes).zip(ids) {
-                *id = self.search(key, hash).unwrap_or_else(|free| {
-                    self.keys.extend_from_slice(key);
-                    count += 1;
-                    self.slots[free] = hash & TAG | count as u64;
-                    count - 1
-                });
+                *id = match self.search(key, hash) {
+                    Ok(id) => id,
+                    Err(free_slot) => {
+                        self.keys.extend_from_slice(key);
+                        count += 1;
+                        self.slots[free_slot] = hash & TAG | count as u64;
+                        count - 1
+                    }
+                };
             }
         }
     }
 
-    fn find_of<const WIDTH: usize>(
+    /// The body of [`Self::find`], compiled for keys of `WIDTH` words, or of any width if that is
+    /// 0.
+    fn find_with_width<const WIDTH: usize>(
         &self,
         rows: &[u64],
         hashes: &mut Vec<u64>,
@@ -164,7 +195,7 @@ impl Slots {
     ) {
         let width = if WIDTH == 0 { self.width } else { WIDTH };
         ids.clear();
-        for rows in rows.chunks(TOUCHED_AT_ONCE * width) {
+        for rows in rows.chunks(PREFETCH_ROWS * width) {
             self.hash(rows, width, hashes);
             ids.extend(
                 rows.chunks_exact(width)
@@ -174,26 +205,34 @@ impl Slots {
         }
     }
 
-    /// It also reads what the searches will, in loops without branches, so that the misses of the
-    /// cache overlap.
+    /// Puts the hash of each row in `hashes`.
+    ///
+    /// For a large table this also reads what the searches will read, in loops without branches, so
+    /// that the cache misses overlap.
     #[inline(always)]
     fn hash(&self, rows: &[u64], width: usize, hashes: &mut Vec<u64>) {
         hashes.clear();
         hashes.extend(rows.chunks_exact(width).map(|key| {
             let mut hasher = self.hasher.build_hasher();
-            key.iter().for_each(|&word| hasher.write_u64(word));
+            for &word in key {
+                hasher.write_u64(word);
+            }
             hasher.finish()
         }));
+
         if self.slots.len() > CACHED_SLOTS && !self.keys.is_empty() {
-            let key = |&hash: &u64| {
+            let read_key = |&hash: &u64| {
                 let slot = self.slots[self.home(hash)];
                 let id = std::hint::select_unpredictable((slot ^ hash) & TAG == 0, slot as u32, 0);
                 self.keys[id.saturating_sub(1) as usize * width]
             };
-            std::hint::black_box(hashes.iter().map(key).fold(0, |all, word| all ^ word));
+            // Using the words keeps the compiler from removing the reads.
+            let combined = hashes.iter().map(read_key).fold(0, |all, word| all ^ word);
+            std::hint::black_box(combined);
         }
     }
 
+    /// The slot at which the search for `hash` starts.
     #[inline(always)]
     fn home(&self, hash: u64) -> usize {
         ((hash & TAG) >> (64 - self.slots.len().trailing_zeros())) as usize
@@ -209,14 +248,15 @@ impl Slots {
                 return Err(position);
             }
             let id = slot as u32 as usize - 1;
-            if (slot ^ hash) & TAG == 0
-                && self.keys[id * key.len()..][..key.len()]
+            if (slot ^ hash) & TAG == 0 {
+                let stored = &self.keys[id * key.len()..][..key.len()];
+                let differing_bits = stored
                     .iter()
                     .zip(key)
-                    .fold(0, |all, (a, b)| all | a ^ b)
-                    == 0
-            {
-                return Ok(id);
+                    .fold(0, |bits, (a, b)| bits | (a ^ b));
+                if differing_bits == 0 {
+                    return Ok(id);
+                }
             }
             position = (position + 1) & (self.slots.len() - 1);
         }
@@ -224,11 +264,10 @@ impl Slots {
 
     #[cold]
     fn grow(&mut self) {
-        let larger = vec![0; self.slots.len() * if self.slots.len() < 1 << 18 { 4 } else { 2 }];
-        for slot in std::mem::replace(&mut self.slots, larger)
-            .into_iter()
-            .filter(|&slot| slot != 0)
-        {
+        let factor = if self.slots.len() < 1 << 18 { 4 } else { 2 };
+        let larger = vec![0; self.slots.len() * factor];
+        let old_slots = std::mem::replace(&mut self.slots, larger);
+        for slot in old_slots.into_iter().filter(|&slot| slot != 0) {
             let mut position = self.home(slot);
             while self.slots[position] != 0 {
                 position = (position + 1) & (self.slots.len() - 1);
