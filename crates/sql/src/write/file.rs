@@ -1,5 +1,5 @@
-//! One file or stream. Where its format allows, tasks encode the rows, and the driver only joins
-//! their bytes.
+//! Writes one file or stream. Where the format allows, tasks encode the rows, and the driver only
+//! joins their bytes.
 
 use std::{io::Write, sync::Arc};
 
@@ -14,6 +14,7 @@ use fatwood_formats::internal::{AnyOutput, Options};
 use super::row_groups;
 use crate::{compile::Compiled, error::Translate, run};
 
+/// Writes all of a query's rows to one sink, from the *pieces* that tasks send to the driver.
 pub(super) struct OneFile<'a> {
     format: &'a AnyOutput,
     options: &'a Options,
@@ -27,15 +28,18 @@ enum Encoding {
     Batches,
     /// Tasks encode the row groups of a file that is saved. A stream is left to the driver.
     RowGroups,
+    /// The driver encodes all rows.
     Driver,
 }
 
 impl<'a> OneFile<'a> {
     pub fn new(format: &'a AnyOutput, options: &'a Options) -> Self {
-        let encoding = match format {
-            _ if format.is_parquet() => Encoding::RowGroups,
-            _ if format.about().has_independent_rows => Encoding::Batches,
-            _ => Encoding::Driver,
+        let encoding = if format.is_parquet() {
+            Encoding::RowGroups
+        } else if format.about().has_independent_rows {
+            Encoding::Batches
+        } else {
+            Encoding::Driver
         };
         Self {
             format,
@@ -49,52 +53,40 @@ impl<'a> OneFile<'a> {
         if self.encoding == Encoding::RowGroups {
             return row_groups::write(compiled, self.format, self.options, sink);
         }
-        self.write(
-            compiled.schema.clone(),
-            run::results(&self.pieces(&compiled)?)?,
-            sink,
-        )
+        let pieces = self.pieces(&compiled)?;
+        self.write(compiled.schema.clone(), run::results(&pieces)?, sink)
     }
 
-    /// What the driver is to fetch: the rows, or batches that hold their bytes and their number.
-    pub fn pieces(&self, Compiled { rows, schema, name }: &Compiled) -> Result<Rdd<RecordBatch>> {
+    /// What the driver is to fetch: the rows themselves, or batches that hold the bytes of encoded
+    /// rows and their number.
+    pub fn pieces(&self, compiled: &Compiled) -> Result<Rdd<RecordBatch>> {
+        let Compiled { rows, schema, name } = compiled;
         if self.encoding != Encoding::Batches {
             return Ok(rows.clone());
         }
-        let head = encode(self.format, schema.clone(), self.options, None)?;
-        let state = Arc::new((self.format.clone(), self.options.clone(), head));
+        let header = encode_file(self.format, schema.clone(), self.options, None)?;
+        let state = Arc::new((self.format.clone(), self.options.clone(), header));
         Ok(rows.map_batches(name, state, |state, batches| {
-            let (format, options, head) = &**state;
-            let piece = |batch: &RecordBatch| {
-                let bytes = encode(format, batch.schema(), options, Some(batch))?;
-                if !bytes.starts_with(head) {
-                    return Err(Error::Invalid(format!(
-                        "the format {} claims HAS_INDEPENDENT_ROWS, but a file with rows does not start as one without does",
-                        format.about().name
-                    )));
-                }
-                let bytes = Buffer::from_vec(bytes).slice(head.len());
-                let bytes: ArrayRef =
-                    Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes, None));
-                let rows = Arc::new(UInt64Array::from(vec![batch.num_rows() as u64]));
-                RecordBatch::try_from_iter([("bytes", bytes), ("rows", rows)]).computed()
-            };
-            batches.iter().map(piece).collect()
+            let (format, options, header) = &**state;
+            batches
+                .iter()
+                .map(|batch| encode_piece(format, options, header, batch))
+                .collect()
         }))
     }
 
+    /// How many of the query's rows a [piece](Self::pieces) stands for.
     pub fn rows_in(&self, piece: &RecordBatch) -> usize {
         match self.encoding {
-            Encoding::Batches => piece
-                .column(1)
-                .as_primitive::<UInt64Type>()
-                .values()
-                .iter()
-                .sum::<u64>() as usize,
+            Encoding::Batches => {
+                let counts = piece.column(1).as_primitive::<UInt64Type>();
+                counts.values().iter().sum::<u64>() as usize
+            }
             Encoding::RowGroups | Encoding::Driver => piece.num_rows(),
         }
     }
 
+    /// Writes the fetched [pieces](Self::pieces) to `sink`, as one whole file.
     pub fn write<E: From<fatwood_formats::Error>>(
         &self,
         schema: SchemaRef,
@@ -102,19 +94,19 @@ impl<'a> OneFile<'a> {
         sink: &mut (dyn Write + Send),
     ) -> Result<(), E> {
         if self.encoding == Encoding::Batches {
-            let mut put =
-                |bytes: &[u8]| sink.write_all(bytes).map_err(fatwood_formats::Error::from);
-            put(&encode(self.format, schema, self.options, None)?)?;
+            let header = encode_file(self.format, schema, self.options, None)?;
+            sink.write_all(&header)
+                .map_err(fatwood_formats::Error::from)?;
             for piece in pieces {
-                piece?
-                    .column(0)
-                    .as_binary::<i64>()
-                    .iter()
-                    .flatten()
-                    .try_for_each(&mut put)?;
+                let piece = piece?;
+                for bytes in piece.column(0).as_binary::<i64>().iter().flatten() {
+                    sink.write_all(bytes)
+                        .map_err(fatwood_formats::Error::from)?;
+                }
             }
             return Ok(());
         }
+
         let mut writer = self.format.writer(schema, self.options, sink)?;
         for batch in pieces {
             writer.write(&batch?)?;
@@ -123,8 +115,32 @@ impl<'a> OneFile<'a> {
     }
 }
 
-/// A whole file.
-fn encode(
+/// A batch of one row, with the bytes that `batch` adds to a file and with its number of rows.
+/// `header` is a file without rows.
+fn encode_piece(
+    format: &AnyOutput,
+    options: &Options,
+    header: &[u8],
+    batch: &RecordBatch,
+) -> Result<RecordBatch> {
+    let file = encode_file(format, batch.schema(), options, Some(batch))?;
+    if !file.starts_with(header) {
+        return Err(Error::Invalid(format!(
+            "the format {} claims HAS_INDEPENDENT_ROWS, but a file with rows does not start as \
+             one without does",
+            format.about().name
+        )));
+    }
+
+    let body = Buffer::from_vec(file).slice(header.len());
+    let offsets = OffsetBuffer::from_lengths([body.len()]);
+    let bytes: ArrayRef = Arc::new(LargeBinaryArray::new(offsets, body, None));
+    let rows = Arc::new(UInt64Array::from(vec![batch.num_rows() as u64]));
+    RecordBatch::try_from_iter([("bytes", bytes), ("rows", rows)]).computed()
+}
+
+/// The bytes of a whole file that holds `rows`, or no rows.
+fn encode_file(
     format: &AnyOutput,
     schema: SchemaRef,
     options: &Options,
@@ -132,7 +148,9 @@ fn encode(
 ) -> fatwood_formats::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut writer = format.writer(schema, options, &mut bytes)?;
-    rows.into_iter().try_for_each(|batch| writer.write(batch))?;
+    if let Some(rows) = rows {
+        writer.write(rows)?;
+    }
     writer.finish()?;
     Ok(bytes)
 }

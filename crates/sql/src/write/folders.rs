@@ -24,24 +24,41 @@ use crate::{error::Translate, run::logical_size};
 /// What a waiting batch costs beside its values, for each of its columns.
 const ARRAY_BYTES: usize = 256;
 
+/// Splits a task's rows by partition folder, and writes them as parts.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Folders {
     parts: PartWriter,
     format: AnyOutput,
-    /// The positions of the columns that become folders, and of the others.
+    /// The positions of the columns that become folders.
     keys: Vec<usize>,
+    /// The positions of the columns that are stored in the files.
     stored: Vec<usize>,
+    /// The schema of the files.
     schema: SchemaRef,
 }
 
-/// Batches by their folder.
+/// Rows that belong in one folder, with only their stored columns.
+struct Piece {
+    folder: String,
+    rows: RecordBatch,
+}
+
+/// The batches that wait for their folder's turn.
 #[derive(Default)]
 struct Waiting {
-    folders: BTreeMap<String, (usize, Vec<RecordBatch>)>,
+    folders: BTreeMap<String, Backlog>,
     bytes: usize,
 }
 
+/// The batches that wait for one folder, and the memory that they take.
+#[derive(Default)]
+struct Backlog {
+    bytes: usize,
+    batches: Vec<RecordBatch>,
+}
+
 impl Folders {
+    /// Prepares to write rows of `schema`, partitioned by the columns that `keys` names.
     pub fn new(
         parts: PartWriter,
         format: AnyOutput,
@@ -58,21 +75,22 @@ impl Folders {
         let stored: Vec<usize> = (0..schema.fields().len())
             .filter(|column| !keys.contains(column))
             .collect();
-        let mut in_files = schema.project(&stored).computed()?;
+
+        let mut file_schema = schema.project(&stored).computed()?;
         if format.is_parquet() && !keys.is_empty() {
             let types = to_text(keys.iter().map(|&key| schema.field(key)));
-            in_files = in_files.with_metadata([(WRITTEN_TYPES.to_owned(), types)]);
+            file_schema = file_schema.with_metadata([(WRITTEN_TYPES.to_owned(), types)]);
         }
         Ok(Self {
             parts,
             format,
-            schema: in_files.into(),
+            schema: file_schema.into(),
             keys,
             stored,
         })
     }
 
-    /// The types of the columns that become folders. `schema` is the one that it was made with.
+    /// The types of the columns that become folders. `schema` is the one that [`Self::new`] got.
     pub fn partition_types(&self, schema: &SchemaRef) -> Vec<DataType> {
         self.keys
             .iter()
@@ -80,13 +98,14 @@ impl Folders {
             .collect()
     }
 
+    /// Writes one task's `batches`, and returns the parts that hold them.
     pub fn write(
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
         task: &Task,
     ) -> Result<Vec<Part>> {
         let budget = &task.resources().budget;
-        let most_bytes = (budget.task_share() / 4).clamp(1 << 20, 256 << 20);
+        let max_waiting_bytes = (budget.task_share() / 4).clamp(1 << 20, 256 << 20);
         let mut reservation = budget.working();
         let mut pieces = batches
             .flat_map(|batch| match batch.and_then(|batch| self.split(&batch)) {
@@ -94,119 +113,113 @@ impl Folders {
                 Err(error) => vec![Err(error)],
             })
             .peekable();
+
         let mut waiting = Waiting::default();
         let mut parts = Vec::new();
-        pieces
-            .next()
-            .transpose()?
-            .into_iter()
-            .for_each(|first| waiting.push(first));
-        while let Some((open, earlier)) = waiting.pop(pieces.peek().is_some()) {
-            let sink = self.parts.open(task.partition(), &open)?;
-            parts.push(
-                sink.fill(&self.format, self.schema.clone(), |writer| -> Result<()> {
-                    earlier
-                        .into_iter()
-                        .try_for_each(|batch| writer.write(&batch))?;
-                    while waiting.bytes < most_bytes
-                        && let Some((folder, batch)) = pieces.next().transpose()?
-                    {
-                        if folder == open {
-                            writer.write(&batch)?
-                        } else {
-                            waiting.push((folder, batch))
-                        }
-                        reservation.grow(waiting.bytes.saturating_sub(reservation.bytes()));
+        if let Some(first) = pieces.next() {
+            waiting.push(first?);
+        }
+        while let Some((open_folder, backlog)) = waiting.pop(pieces.peek().is_some()) {
+            let sink = self.parts.open(task.partition(), &open_folder)?;
+            let part = sink.fill(&self.format, self.schema.clone(), |writer| -> Result<()> {
+                for batch in backlog {
+                    writer.write(&batch)?;
+                }
+                // The part stays open until the input ends, or too much waits for other folders.
+                while waiting.bytes < max_waiting_bytes
+                    && let Some(piece) = pieces.next().transpose()?
+                {
+                    if piece.folder == open_folder {
+                        writer.write(&piece.rows)?;
+                    } else {
+                        waiting.push(piece);
                     }
-                    task.check_cancelled()
-                })?,
-            );
+                    reservation.grow(waiting.bytes.saturating_sub(reservation.bytes()));
+                }
+                task.check_cancelled()
+            })?;
+            parts.push(part);
         }
         Ok(parts)
     }
 
-    /// The stored columns of the rows of each folder.
-    fn split(&self, batch: &RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
+    /// Splits `batch` into one piece for each folder in which it has rows.
+    fn split(&self, batch: &RecordBatch) -> Result<Vec<Piece>> {
         let stored = batch.project(&self.stored).computed()?;
         if self.keys.is_empty() {
-            return Ok(Vec::from_iter(
-                (batch.num_rows() > 0).then(|| (String::new(), stored)),
-            ));
+            if batch.num_rows() == 0 {
+                return Ok(Vec::new());
+            }
+            return Ok(vec![Piece {
+                folder: String::new(),
+                rows: stored,
+            }]);
         }
+
         let keys: Vec<ArrayRef> = self
             .keys
             .iter()
             .map(|&key| batch.column(key).clone())
             .collect();
-        let piece = |rows: Vec<u32>| {
-            let folder = self.folder(batch, rows[0] as usize)?;
-            let is_all = rows.len() == batch.num_rows();
-            Ok((
-                folder,
-                if is_all {
-                    stored.clone()
-                } else {
-                    take_record_batch(&stored, &UInt32Array::from(rows)).computed()?
-                },
-            ))
-        };
-        groups(&keys).computed()?.into_iter().map(piece).collect()
+        let mut pieces = Vec::new();
+        for positions in group_rows(&keys).computed()? {
+            let folder = self.folder(batch, positions[0] as usize)?;
+            let rows = if positions.len() == batch.num_rows() {
+                stored.clone()
+            } else {
+                take_record_batch(&stored, &UInt32Array::from(positions)).computed()?
+            };
+            pieces.push(Piece { folder, rows });
+        }
+        Ok(pieces)
     }
 
+    /// The partition folder of one row, such as `year=2024/month=1`.
     fn folder(&self, batch: &RecordBatch, row: usize) -> Result<String> {
-        let name = |&key: &usize| {
-            Ok(folder_name(
-                batch.schema_ref().field(key).name(),
-                batch.column(key),
-                row,
-            )?)
-        };
-        Ok(self
-            .keys
-            .iter()
-            .map(name)
-            .collect::<Result<Vec<_>>>()?
-            .join("/"))
+        let mut names = Vec::new();
+        for &key in &self.keys {
+            let field = batch.schema_ref().field(key);
+            names.push(folder_name(field.name(), batch.column(key), row)?);
+        }
+        Ok(names.join("/"))
     }
 }
 
-/// The positions of the rows that agree on `keys`.
-fn groups(keys: &[ArrayRef]) -> Result<Vec<Vec<u32>>, ArrowError> {
-    let converter = RowConverter::new(
-        keys.iter()
-            .map(|key| SortField::new(key.data_type().clone()))
-            .collect(),
-    )?;
-    let (rows, mut groups) = (
-        converter.convert_columns(keys)?,
-        BTreeMap::<_, Vec<u32>>::new(),
-    );
-    rows.iter()
-        .zip(0..)
-        .for_each(|(key, row)| groups.entry(key).or_default().push(row));
+/// For each distinct value of `keys`, the positions of the rows that have it.
+fn group_rows(keys: &[ArrayRef]) -> Result<Vec<Vec<u32>>, ArrowError> {
+    let fields = keys
+        .iter()
+        .map(|key| SortField::new(key.data_type().clone()))
+        .collect();
+    let rows = RowConverter::new(fields)?.convert_columns(keys)?;
+    let mut groups = BTreeMap::<_, Vec<u32>>::new();
+    for (key, position) in rows.iter().zip(0..) {
+        groups.entry(key).or_default().push(position);
+    }
     Ok(groups.into_values().collect())
 }
 
 impl Waiting {
-    fn push(&mut self, (folder, batch): (String, RecordBatch)) {
-        let bytes = logical_size(&batch) + ARRAY_BYTES * batch.num_columns();
-        let (own_bytes, batches) = self.folders.entry(folder).or_default();
-        (self.bytes, *own_bytes) = (self.bytes + bytes, *own_bytes + bytes);
-        batches.push(batch);
+    fn push(&mut self, Piece { folder, rows }: Piece) {
+        let bytes = logical_size(&rows) + ARRAY_BYTES * rows.num_columns();
+        self.bytes += bytes;
+        let backlog = self.folders.entry(folder).or_default();
+        backlog.bytes += bytes;
+        backlog.batches.push(rows);
     }
 
-    /// The largest while more may come, and then any.
+    /// Takes out one folder with its batches: the largest while more rows may come, and then any.
     fn pop(&mut self, expects_more: bool) -> Option<(String, Vec<RecordBatch>)> {
-        let mut folders = self.folders.iter();
-        let folder = if expects_more {
-            folders.max_by_key(|(_, (bytes, _))| *bytes)
+        let (folder, _) = if expects_more {
+            self.folders
+                .iter()
+                .max_by_key(|(_, backlog)| backlog.bytes)?
         } else {
-            folders.next()
-        }?
-        .0
-        .clone();
-        let (bytes, batches) = self.folders.remove(&folder)?;
-        self.bytes -= bytes;
-        Some((folder, batches))
+            self.folders.first_key_value()?
+        };
+        let folder = folder.clone();
+        let backlog = self.folders.remove(&folder)?;
+        self.bytes -= backlog.bytes;
+        Some((folder, backlog.batches))
     }
 }

@@ -47,7 +47,7 @@ pub struct Writer {
     format: Option<String>,
     mode: SaveMode,
     destination: Destination,
-    /// The option of that name, as it was given.
+    /// The option `partitionOverwriteMode`, not yet parsed.
     partition_overwrite_mode: Option<String>,
 }
 
@@ -82,8 +82,8 @@ impl Writer {
 
     /// Sets an option of the format, `compression`, or `partitionOverwriteMode`.
     ///
-    /// With the last one `dynamic`, [`SaveMode::Overwrite`] replaces only the partitions that get
-    /// rows. Its default is the session's [setting](crate::Session::set).
+    /// If `partitionOverwriteMode` is `dynamic`, [`SaveMode::Overwrite`] replaces only the
+    /// partitions that get rows. Its default is the session's [setting](crate::Session::set).
     pub fn option(mut self, key: &str, value: impl Display) -> Self {
         if key.eq_ignore_ascii_case(PARTITION_OVERWRITE_MODE) {
             self.partition_overwrite_mode = Some(value.to_string());
@@ -134,16 +134,13 @@ impl Writer {
 
     /// Streams the rows to `sink`, in order.
     pub fn stream_to(self, sink: &mut (dyn Write + Send)) -> Result<()> {
-        let format = self
-            .rows
-            .session
-            .context()
-            .formats()
-            .output(self.format.as_deref().unwrap_or("csv"))?;
+        let format_name = self.format.as_deref().unwrap_or("csv");
+        let format = self.rows.session.context().formats().output(format_name)?;
         self.destination.check_options(Some(&format))?;
         if !self.destination.partition_by.is_empty() {
             return Err(Error::Plan("only a folder can be partitioned".into()));
         }
+
         let file = OneFile::new(&format, &self.destination.options);
         let pieces = self.rows.stream(
             |compiled| file.pieces(compiled),
@@ -155,8 +152,8 @@ impl Writer {
 
     /// Makes a table in the session's warehouse.
     ///
-    /// [`SaveMode::Append`] and [`SaveMode::OverwritePartitions`] keep one that exists, and match
-    /// its columns by name.
+    /// [`SaveMode::Append`] and [`SaveMode::OverwritePartitions`] keep a table that exists, and
+    /// match its columns by name.
     #[doc(alias = "saveAsTable")]
     pub fn save_as_table(self, name: &str) -> Result<()> {
         let run = Run::new(&self.rows.session)?;
@@ -188,8 +185,9 @@ impl Writer {
         self.insert(&Run::new(&self.rows.session)?, name, false)
     }
 
+    /// Writes the rows to the existing table `name`, matching columns by name or by position.
     fn insert(&self, run: &Run, name: &str, by_name: bool) -> Result<()> {
-        self.check_layout_is_the_tables(run, name)?;
+        self.check_layout_matches_table(run, name)?;
         let partition_overwrite_mode = match self.mode {
             SaveMode::OverwritePartitions if run.stored_table(name)?.partition_by.is_empty() => {
                 return Err(Error::Plan(format!(
@@ -197,7 +195,7 @@ impl Writer {
                 )));
             }
             SaveMode::OverwritePartitions => Some(PartitionOverwriteMode::Dynamic),
-            _ => self.given_partition_overwrite_mode()?,
+            _ => self.partition_overwrite_option()?,
         };
         let overwrites = matches!(
             self.mode,
@@ -213,40 +211,39 @@ impl Writer {
         run.insert(&target, self.rows.clone())
     }
 
-    fn given_partition_overwrite_mode(&self) -> Result<Option<PartitionOverwriteMode>> {
+    /// The option `partitionOverwriteMode`, if it has been set.
+    fn partition_overwrite_option(&self) -> Result<Option<PartitionOverwriteMode>> {
         self.partition_overwrite_mode
             .as_deref()
             .map(PartitionOverwriteMode::parse)
             .transpose()
     }
 
-    /// A table that exists keeps its format, options and partitions. They may be repeated, and not
-    /// changed.
-    fn check_layout_is_the_tables(&self, run: &Run, name: &str) -> Result<()> {
+    /// Fails if the writer asks for another format, other partitions or other options than the
+    /// table has. The table's own may be repeated.
+    fn check_layout_matches_table(&self, run: &Run, name: &str) -> Result<()> {
         let table = run.stored_table(name)?;
         let keys = &self.destination.partition_by;
         let lower = |names: &[String]| Vec::from_iter(names.iter().map(|name| name.to_lowercase()));
-        let differs = match &self.format {
-            Some(format) if !format.eq_ignore_ascii_case(&table.format) => "format",
-            _ if !keys.is_empty() && lower(keys) != lower(&table.partition_by) => "partitions",
-            _ if self
-                .destination
-                .options
-                .clone()
-                .pairs()
-                .any(|(key, value)| table.options.get(&key) != Some(&value)) =>
-            {
-                "options"
-            }
-            _ => return Ok(()),
+        let mut options = self.destination.options.clone().pairs();
+        let differs = if let Some(format) = &self.format
+            && !format.eq_ignore_ascii_case(&table.format)
+        {
+            "format"
+        } else if !keys.is_empty() && lower(keys) != lower(&table.partition_by) {
+            "partitions"
+        } else if options.any(|(key, value)| table.options.get(&key) != Some(&value)) {
+            "options"
+        } else {
+            return Ok(());
         };
         Err(Error::Plan(format!(
             "the table {name} keeps its {differs}, and these rows ask for something else"
         )))
     }
 
-    /// For rows that have a table's types already. An overwrite replaces only the partitions with
-    /// these values, each spelled as a folder.
+    /// Declares that the rows have a table's types already. An overwrite replaces only the
+    /// partitions with the values in `fixed_partitions`, each spelled as a folder.
     pub(crate) fn for_table(mut self, fixed_partitions: Vec<String>) -> Self {
         self.destination.only_in = fixed_partitions;
         self.destination.has_declared_types = true;
@@ -259,46 +256,47 @@ impl Writer {
         self.save_if(path, &|| Ok(()))
     }
 
-    /// Writes to `path`, unless `may_commit` fails. That is asked at the last moment.
+    /// Writes to `path`, unless `may_commit` fails, which is called just before the commit.
     pub(crate) fn save_if(self, path: &str, may_commit: &dyn Fn() -> Result<()>) -> Result<()> {
         let destination = self.destination_at(path)?;
         if self.mode == SaveMode::Ignore && destination.is_taken()? {
             return Ok(());
         }
+
         let format = self.format_for(path)?;
         let context = self.rows.session.context();
-        let joins_others = destination.mode == Mode::Append || destination.spares_other_partitions;
-        let checks_types = joins_others && format.is_parquet() && !destination.has_declared_types;
+        let keeps_old_files =
+            destination.mode == Mode::Append || destination.spares_other_partitions;
+        let checks_types =
+            keeps_old_files && format.is_parquet() && !destination.has_declared_types;
         let extension = format
             .about()
             .extensions
             .first()
             .map_or("data", String::as_str);
         let output = StagedOutput::create(destination, extension, Some(&format))?;
-        output
-            .warnings()
-            .iter()
-            .for_each(|warning| context.warn(warning.clone()));
+        for warning in output.warnings().iter() {
+            context.warn(warning.clone());
+        }
         // A program may mean to write back rows that it read long ago. A statement has listed its
         // inputs just now.
         if self.rows.session.environment().is_command_line {
-            self.rows
-                .inputs()?
-                .all()
-                .for_each(|input| output.derives_from(input));
+            for input in self.rows.inputs()?.all() {
+                output.derives_from(input);
+            }
         }
-        let (parts, partition_types) =
-            self.rows.run(&self.destination.partition_by, |compiled| {
-                if checks_types {
-                    append::check_types(path, &compiled.schema, context.formats())?;
-                }
-                self.fill(&output, &format, compiled)
-            })?;
-        Ok(output.commit_if(&parts, &partition_types, &|| {
-            may_commit().map_err(fatwood_formats::Error::refused)
-        })?)
+
+        let written = self.rows.run(&self.destination.partition_by, |compiled| {
+            if checks_types {
+                append::check_types(path, &compiled.schema, context.formats())?;
+            }
+            self.write_parts(&output, &format, compiled)
+        })?;
+        let check = || may_commit().map_err(fatwood_formats::Error::refused);
+        Ok(output.commit_if(&written.parts, &written.partition_types, &check)?)
     }
 
+    /// The writer's destination at `path`, with the save mode in the terms of a commit.
     fn destination_at(&self, path: &str) -> Result<Destination> {
         let Destination {
             partition_by,
@@ -311,8 +309,9 @@ impl Writer {
             .environment()
             .settings
             .partition_overwrite_mode;
-        let is_dynamic = self.given_partition_overwrite_mode()?.unwrap_or(setting)
-            == PartitionOverwriteMode::Dynamic;
+        let overwrite_mode = self.partition_overwrite_option()?.unwrap_or(setting);
+        let is_dynamic = overwrite_mode == PartitionOverwriteMode::Dynamic;
+
         let (mode, spares_other_partitions) = match self.mode {
             SaveMode::ErrorIfExists | SaveMode::Ignore => (Mode::Refuse, false),
             SaveMode::Append => (Mode::Append, false),
@@ -336,6 +335,8 @@ impl Writer {
         })
     }
 
+    /// The format that was named, or else that of the path's extension, or else Parquet for a
+    /// folder.
     fn format_for(&self, path: &str) -> fatwood_formats::Result<AnyOutput> {
         let formats = self.rows.session.context().formats();
         match (&self.format, formats.output_for(path.trim_end_matches('/'))) {
@@ -343,24 +344,29 @@ impl Writer {
             (None, Some(format)) => Ok(format),
             (None, None) if path.ends_with('/') => formats.output("parquet"),
             (None, None) => {
-                let why = "the extension names no format; name one (on the command line, with --format), or end a folder's path with /";
+                let why = "the extension names no format; name one (on the command line, \
+                           with --format), or end a folder's path with /";
                 Err(fatwood_formats::Error::refused(why).in_file(path))
             }
         }
     }
 
-    /// Writes the parts, and gives them with the types of their partition columns.
-    fn fill(
+    /// Runs the last stage, and writes its rows as the staged parts of `output`.
+    fn write_parts(
         &self,
         output: &StagedOutput,
         format: &AnyOutput,
         compiled: Compiled,
-    ) -> Result<(Vec<Part>, Vec<DataType>)> {
+    ) -> Result<Written> {
         if !output.is_folder() {
             let mut part = output.only_part()?;
             OneFile::new(format, &self.destination.options).save(compiled, &mut part)?;
-            return Ok((vec![part.finish()?], Vec::new()));
+            return Ok(Written {
+                parts: vec![part.finish()?],
+                partition_types: Vec::new(),
+            });
         }
+
         let Compiled { rows, schema, .. } = compiled;
         let folders = Folders::new(
             output.writer().clone(),
@@ -369,22 +375,30 @@ impl Writer {
             &self.destination.partition_by,
         )?;
         let partition_types = folders.partition_types(&schema);
-        let parts = Job::run(
+        let parts_by_task = Job::run(
             &rows,
             Site::here("save"),
             Purpose::Results,
             folders,
             |folders, chunks, task| folders.write(run::batches(chunks), task),
         )?;
-        let mut parts: Vec<Part> = parts.into_iter().flatten().collect();
+        let mut parts: Vec<Part> = parts_by_task.into_iter().flatten().collect();
+
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
-            parts.push(
-                output
-                    .empty_part()?
-                    .fill(format, schema, |_| Ok::<_, crate::Error>(()))?,
-            );
+            let empty = output.empty_part()?;
+            parts.push(empty.fill(format, schema, |_| Ok::<_, Error>(()))?);
         }
-        Ok((parts, partition_types))
+        Ok(Written {
+            parts,
+            partition_types,
+        })
     }
+}
+
+/// What a write has staged, and is about to commit.
+struct Written {
+    parts: Vec<Part>,
+    /// The types of the columns that became folders.
+    partition_types: Vec<DataType>,
 }

@@ -12,14 +12,14 @@ pub enum SaveMode {
     /// Fail.
     #[default]
     ErrorIfExists,
-    /// Replace it. A folder that holds any data but an engine's parts is never replaced.
+    /// Replace the output. A folder that holds any data but an engine's parts is never replaced.
     Overwrite,
     /// Replace the partitions that the rows belong to, and leave the others.
     OverwritePartitions,
     /// Add parts to the folder. In Parquet, a column must not change from text to another type, or
     /// back.
     Append,
-    /// Leave it, and run nothing.
+    /// Leave the output as it is, and run nothing.
     Ignore,
 }
 
@@ -34,14 +34,14 @@ pub(crate) enum PartitionOverwriteMode {
 
 impl PartitionOverwriteMode {
     pub fn parse(text: &str) -> Result<Self> {
-        let found = [Self::Static, Self::Dynamic]
-            .into_iter()
-            .find(|mode| text.trim().eq_ignore_ascii_case(mode.name()));
-        found.ok_or_else(|| {
-            Error::Plan(format!(
-                "the partition overwrite mode '{text}' is invalid: give static or dynamic"
-            ))
-        })
+        for mode in [Self::Static, Self::Dynamic] {
+            if text.trim().eq_ignore_ascii_case(mode.name()) {
+                return Ok(mode);
+            }
+        }
+        Err(Error::Plan(format!(
+            "the partition overwrite mode '{text}' is invalid: give static or dynamic"
+        )))
     }
 
     pub fn name(self) -> &'static str {

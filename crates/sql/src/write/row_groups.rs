@@ -24,13 +24,16 @@ use crate::{
     run::{self, logical_size},
 };
 
-const FEWEST_ROWS: usize = 1 << 15;
-const FEWEST_BYTES: usize = 8 << 20;
-/// Of the rows that are encoded into one piece, in memory.
-const MOST_BYTES: usize = 128 << 20;
-/// It marks the schema of a batch whose values are whole files.
+/// A task encodes its own rows if it has this many, or if they take [`MIN_BYTES`].
+const MIN_ROWS: usize = 1 << 15;
+/// A task encodes its own rows if they take this much memory, or if it has [`MIN_ROWS`].
+const MIN_BYTES: usize = 8 << 20;
+/// An encoded piece ends once its rows took this much memory before they were encoded.
+const MAX_PIECE_BYTES: usize = 128 << 20;
+/// The metadata key that marks the schema of a batch whose values are whole files.
 const ENCODED: &str = "fatwood:encoded";
 
+/// Encodes rows as whole Parquet files, whose row groups the driver splices into one.
 #[derive(Serialize, Deserialize)]
 struct Encoder {
     format: AnyOutput,
@@ -38,6 +41,7 @@ struct Encoder {
     schema: SchemaRef,
 }
 
+/// Runs the last stage, and writes all its rows to `sink` as one Parquet file.
 pub(super) fn write(
     Compiled { rows, schema, name }: Compiled,
     format: &AnyOutput,
@@ -49,7 +53,9 @@ pub(super) fn write(
         options: options.clone(),
         schema,
     });
-    let mut file = ParquetSplice::new(encoder.file(iter::empty())?.into(), sink)?;
+    let empty_file = encoder.encode_file(iter::empty())?;
+    let mut output = ParquetSplice::new(empty_file.into(), sink)?;
+
     let recipe = Recipe::new(rows.context(), Site::here(name), vec![rows.dependency()]);
     let pieces = recipe.build(
         (rows.upstream(), encoder.clone()),
@@ -58,30 +64,39 @@ pub(super) fn write(
             Ok(Chunks::new(task, pieces.map(|piece| Ok(vec![piece?]))))
         },
     );
-    let is_encoded = |piece: &Result<RecordBatch>| {
-        piece
-            .as_ref()
-            .is_ok_and(|own| own.schema_ref().metadata().contains_key(ENCODED))
-    };
+
     let mut pieces = run::results(&pieces)?.peekable();
     while let Some(piece) = pieces.next() {
         if is_encoded(&piece) {
-            piece?
-                .column(0)
-                .as_binary::<i64>()
-                .iter()
-                .flatten()
-                .try_for_each(|own| file.append(&Bytes::copy_from_slice(own)))?;
+            let piece = piece?;
+            for file in piece.column(0).as_binary::<i64>().iter().flatten() {
+                output.append(&Bytes::copy_from_slice(file))?;
+            }
         } else {
             let neighbours = iter::from_fn(|| pieces.next_if(|piece| !is_encoded(piece)));
-            file.append(&encoder.file(iter::once(piece).chain(neighbours))?.into())?;
+            let file = encoder.encode_file(iter::once(piece).chain(neighbours))?;
+            output.append(&file.into())?;
         }
     }
-    Ok(file.finish()?)
+    Ok(output.finish()?)
+}
+
+/// Whether a task's `piece` holds whole files, and not plain rows or an error.
+fn is_encoded(piece: &Result<RecordBatch>) -> bool {
+    piece
+        .as_ref()
+        .is_ok_and(|batch| batch.schema_ref().metadata().contains_key(ENCODED))
+}
+
+/// A batch of one value, which is the whole `file`.
+fn encoded_piece(schema: SchemaRef, file: Vec<u8>) -> Result<RecordBatch> {
+    let offsets = OffsetBuffer::from_lengths([file.len()]);
+    let column: ArrayRef = Arc::new(LargeBinaryArray::new(offsets, Buffer::from_vec(file), None));
+    RecordBatch::try_new(schema, vec![column]).computed()
 }
 
 impl Encoder {
-    /// What one task sends.
+    /// What one task sends: its rows as they are if they are few, and otherwise encoded files.
     fn pieces(
         self: Arc<Self>,
         mut rest: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
@@ -89,38 +104,39 @@ impl Encoder {
         let mut first = Vec::new();
         let mut rows = 0;
         let mut bytes = 0;
-        while rows < FEWEST_ROWS && bytes < FEWEST_BYTES {
+        while rows < MIN_ROWS && bytes < MIN_BYTES {
             let Some(batch) = rest.next().transpose()? else {
                 return Ok(Box::new(first.into_iter()));
             };
-            (rows, bytes) = (rows + batch.num_rows(), bytes + logical_size(&batch));
+            rows += batch.num_rows();
+            bytes += logical_size(&batch);
             first.push(Ok(batch));
         }
-        let mut all = first.into_iter().chain(rest).peekable();
+
+        let mut batches = first.into_iter().chain(rest).peekable();
         let field = Field::new("file", DataType::LargeBinary, false);
         let schema =
             Arc::new(Schema::new(vec![field]).with_metadata([(ENCODED.to_owned(), String::new())]));
         Ok(Box::new(iter::from_fn(move || {
-            all.peek()?;
-            Some(self.file(&mut all).and_then(|file| {
-                let file = LargeBinaryArray::new(
-                    OffsetBuffer::from_lengths([file.len()]),
-                    Buffer::from_vec(file),
-                    None,
-                );
-                RecordBatch::try_new(schema.clone(), vec![Arc::new(file) as ArrayRef]).computed()
-            }))
+            // The pieces end when no batch is left.
+            batches.peek()?;
+            let file = self.encode_file(&mut batches);
+            Some(file.and_then(|file| encoded_piece(schema.clone(), file)))
         })))
     }
 
-    /// A whole file of the next rows, which may leave some.
-    fn file(&self, mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Vec<u8>> {
+    /// Encodes the next `batches` as a whole file. It stops at [`MAX_PIECE_BYTES`], and leaves the
+    /// rest unread.
+    fn encode_file(
+        &self,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<Vec<u8>> {
         let mut file = Vec::new();
         let mut bytes = 0;
         let mut writer = self
             .format
             .writer(self.schema.clone(), &self.options, &mut file)?;
-        while bytes < MOST_BYTES
+        while bytes < MAX_PIECE_BYTES
             && let Some(batch) = batches.next().transpose()?
         {
             bytes += logical_size(&batch);
