@@ -1,7 +1,7 @@
 //! The steps that the command line's verbs need beyond a DataFrame's own. Nothing here is promised
 //! to stay.
 //!
-//! None asks for a schema when it is written, so inference may still widen a type or add a column.
+//! No step asks for a schema when it is added, so inference may still widen a type or add a column.
 
 mod program;
 mod sketch;
@@ -36,8 +36,8 @@ use crate::{
 
 #[doc(hidden)]
 impl DataFrame {
-    /// The items that `choose` gives for the schema, grouped by the keys that it gives first.
-    /// Repeated names are numbered before.
+    /// Selects columns that depend on the schema. `choose` gives the grouping keys and then the
+    /// items. Repeated names are numbered before it sees them.
     pub fn select_for(
         &self,
         choose: impl Fn(&Schema) -> Result<(Vec<Column>, Vec<Column>)> + Send + Sync + 'static,
@@ -52,79 +52,93 @@ impl DataFrame {
         })
     }
 
-    /// No later step makes the optimiser drop an earlier sort.
+    /// Pins the order of the rows, so that no later step makes the optimiser drop an earlier sort.
     pub fn in_order(&self) -> Result<Self> {
         self.then("in_order", |_, rows| Ok(rows.under(Step::Ordered)))
     }
 
-    /// With a column that grows from each row to the next.
+    /// Adds a column `name`, whose value grows from each row to the next.
     pub fn numbered(&self, name: &str) -> Result<Self> {
         self.in_order()?
             .select([col("*"), monotonically_increasing_id().alias(name)])
     }
 
-    /// Its rows and then those of `other`, matched by name. A column that is text on either side is
-    /// text, so no value changes.
+    /// These rows and then those of `other`, with columns matched by name. A column that is text on
+    /// either side is text, so no value changes.
     pub fn followed_by(&self, other: &Self) -> Result<Self> {
         self.in_order()?
             .beside("union", &other.in_order()?, |resolver, left, right| {
-                let untyped = |column: &Attribute| {
-                    Ok(if column.is_blank {
-                        Typed::null()
-                    } else {
-                        column.value()
-                    })
-                };
-                let left = resolver.replace(left, untyped)?;
-                let right = resolver.replace(right, untyped)?;
+                let left = resolver.replace(left, null_if_blank)?;
+                let right = resolver.replace(right, null_if_blank)?;
                 let (left, right) = resolver.by_name(left, right, true)?;
-                let is_text = |(a, b): (&Attribute, &Attribute)| {
-                    [&a.data_type, &b.data_type].contains(&&STRING)
-                        || (a.data_type.is_null() && b.data_type.is_null())
-                };
-                let texts: Vec<bool> = left.shown().zip(right.shown()).map(is_text).collect();
-                let [left, right] = [left, right].map(|rows| {
-                    let own = rows.shown().map(|column| column.data_type.clone());
-                    let types: Vec<_> = own
-                        .zip(&texts)
-                        .map(|(own, is_text)| if *is_text { STRING } else { own })
-                        .collect();
-                    // A cast would lose the names of fields.
-                    let json =
-                        |(column, to): (&Attribute, &DataType)| match column.data_type.is_nested()
-                            && *to == STRING
-                        {
-                            true => resolver.setting().call("to_json", [column.value()]),
-                            false => Ok(column.value()),
-                        };
-                    let mut values = rows
-                        .shown()
-                        .zip(&types)
-                        .map(json)
-                        .collect::<Result<Vec<_>>>()?
-                        .into_iter();
-                    let rows = resolver
-                        .replace(rows, |_| Ok(values.next().expect("there is one for each")))?;
-                    resolver.cast_to(rows, &types)
-                });
+                let is_text: Vec<bool> = left
+                    .shown()
+                    .zip(right.shown())
+                    .map(|(left, right)| unites_as_text(left, right))
+                    .collect();
+                let left = cast_to_text(resolver, left, &is_text);
+                let right = cast_to_text(resolver, right, &is_text);
                 resolver.combine(left?, Combination::Union, true, right?)
             })
     }
 
-    /// Its last rows.
+    /// The last `count` rows.
     pub fn tail(&self, count: usize) -> Result<Self> {
-        let in_each = |rows: &Self| {
-            rows.then("tail", move |resolver, rows| {
-                let schema = rows.schema();
-                resolver.piped(
-                    rows,
-                    &schema,
-                    Arc::new(move |rows| per_partition(rows, "tail", count, last_rows)),
-                )
-            })
-        };
-        in_each(&in_each(self)?.repartition(1)?)
+        self.tail_of_each_partition(count)?
+            .repartition(1)?
+            .tail_of_each_partition(count)
     }
+
+    fn tail_of_each_partition(&self, count: usize) -> Result<Self> {
+        self.then("tail", move |resolver, rows| {
+            let schema = rows.schema();
+            resolver.piped(
+                rows,
+                &schema,
+                Arc::new(move |rows| per_partition(rows, "tail", count, last_rows)),
+            )
+        })
+    }
+}
+
+/// The value of `column`, or an untyped null if the column is blank.
+fn null_if_blank(column: &Attribute) -> Result<Typed> {
+    if column.is_blank {
+        Ok(Typed::null())
+    } else {
+        Ok(column.value())
+    }
+}
+
+/// Whether the union of two columns is text: if either is text, or if neither has a type.
+fn unites_as_text(left: &Attribute, right: &Attribute) -> bool {
+    left.data_type == STRING
+        || right.data_type == STRING
+        || (left.data_type.is_null() && right.data_type.is_null())
+}
+
+/// Turns each shown column that `is_text` marks into text. Nested values become JSON.
+fn cast_to_text(resolver: &mut Resolver, rows: Relation, is_text: &[bool]) -> Result<Relation> {
+    let mut types: Vec<DataType> = Vec::new();
+    let mut values = Vec::new();
+    for (column, &is_text) in rows.shown().zip(is_text) {
+        types.push(if is_text {
+            STRING
+        } else {
+            column.data_type.clone()
+        });
+        // A cast would lose the names of fields.
+        let value = if is_text && column.data_type.is_nested() {
+            resolver.setting().call("to_json", [column.value()])?
+        } else {
+            column.value()
+        };
+        values.push(value);
+    }
+
+    let mut values = values.into_iter();
+    let rows = resolver.replace(rows, |_| Ok(values.next().expect("there is one for each")))?;
+    resolver.cast_to(rows, &types)
 }
 
 impl Resolver {
@@ -143,9 +157,11 @@ impl Resolver {
     }
 }
 
+/// A function from a state and one partition's batches to that partition's output.
 type PartitionStep<S, T> = fn(S, Chunks<RecordBatch>, &Task) -> Result<Chunks<T>>;
 
-/// What it gives may depend on the order of its input.
+/// Runs `step` on each partition of `rows`. The result counts as indeterminate, since it may depend
+/// on the order of the input.
 fn per_partition<S: Record, T: 'static>(
     rows: &Rdd<RecordBatch>,
     name: &str,
@@ -165,6 +181,7 @@ fn per_partition<S: Record, T: 'static>(
         })
 }
 
+/// The last `count` rows of one partition.
 fn last_rows(
     count: usize,
     chunks: Chunks<RecordBatch>,
@@ -176,6 +193,8 @@ fn last_rows(
         let batch = batch?;
         rows += batch.num_rows();
         kept.push_back(batch);
+
+        // Drop rows from the front until only `count` are left.
         while rows > count
             && let Some(first) = kept.pop_front()
         {
@@ -186,8 +205,6 @@ fn last_rows(
             }
         }
     }
-    Ok(Chunks::new(
-        task,
-        kept.into_iter().map(|batch| Ok(vec![batch])),
-    ))
+    let chunks = kept.into_iter().map(|batch| Ok(vec![batch]));
+    Ok(Chunks::new(task, chunks))
 }

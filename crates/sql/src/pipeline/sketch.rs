@@ -5,26 +5,29 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-/// A full one is halved, so an estimate rests on at least half as many, and its standard error is
-/// under 0.6%.
+/// The most entries in a sketch. A full sketch is halved, so an estimate rests on at least half as
+/// many, and its standard error is under 0.6%.
 const CAPACITY: usize = 1 << 16;
 
-/// The hashes that start with `level` zeros.
+/// Estimates how many distinct values there are, by keeping the hashes that start with `level`
+/// zeros.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Distinct {
     hashes: std::collections::HashSet<u64, BuildHasherDefault<Spread>>,
     level: u32,
 }
 
-/// Each value with a chance of one in two to the power of `level`.
+/// A random sample of numbers, which keeps each with a chance of one in two to the power of
+/// `level`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Sample {
-    /// Each beside the random number that decides whether it stays.
+    /// Each kept value, after its *lot*: the random number that decides whether it stays.
     values: Vec<(u32, f64)>,
     level: u32,
 }
 
-/// Kept hashes share their top bits, which a hash table relies on.
+/// A hasher that swaps the halves of a hash. Kept hashes share their top bits, and a hash table
+/// needs those to differ.
 #[derive(Default)]
 struct Spread(u64);
 
@@ -45,19 +48,23 @@ impl Hasher for Spread {
 impl Distinct {
     #[inline]
     pub fn add(&mut self, hash: u64) {
-        if hash.leading_zeros() >= self.level
-            && self.hashes.insert(hash)
-            && self.hashes.len() > CAPACITY
-        {
+        if hash.leading_zeros() < self.level {
+            return;
+        }
+        let is_new = self.hashes.insert(hash);
+        if is_new && self.hashes.len() > CAPACITY {
             self.raise(self.level + 1);
         }
     }
 
     pub fn merge(&mut self, other: Self) {
         self.raise(self.level.max(other.level));
-        other.hashes.into_iter().for_each(|hash| self.add(hash));
+        for hash in other.hashes {
+            self.add(hash);
+        }
     }
 
+    /// The estimated number of distinct values.
     pub fn count(&self) -> u64 {
         (self.hashes.len() as u64) << self.level
     }
@@ -66,6 +73,7 @@ impl Distinct {
         self.level == 0
     }
 
+    /// Moves to `level`, and drops the hashes that it does not keep.
     fn raise(&mut self, level: u32) {
         self.level = level;
         self.hashes.retain(|hash| hash.leading_zeros() >= level);
@@ -73,6 +81,7 @@ impl Distinct {
 }
 
 impl Sample {
+    /// Offers `value` to the sample. `lot` is a random number that was drawn for it.
     #[inline]
     pub fn add(&mut self, lot: u32, value: f64) {
         if lot.leading_zeros() >= self.level {
@@ -85,24 +94,25 @@ impl Sample {
 
     pub fn merge(&mut self, other: Self) {
         self.raise(self.level.max(other.level));
-        other
-            .values
-            .into_iter()
-            .for_each(|(lot, value)| self.add(lot, value));
+        for (lot, value) in other.values {
+            self.add(lot, value);
+        }
     }
 
-    /// Between two values it interpolates, as `percentile` does.
+    /// The quantile at each of `shares`, or `None` if the sample is empty. Between two values it
+    /// interpolates, as `percentile` does.
     pub fn quantiles<const N: usize>(&mut self, shares: [f64; N]) -> [Option<f64>; N] {
-        self.values.sort_unstable_by(|a, b| a.1.total_cmp(&b.1));
+        self.values
+            .sort_unstable_by(|(_, a), (_, b)| a.total_cmp(b));
         shares.map(|share| {
-            let place = share * self.values.len().checked_sub(1)? as f64;
-            let [low, high] =
-                [place.floor(), place.ceil()].map(|index| self.values[index as usize].1);
-            Some(if low == high {
-                low
-            } else {
-                (place.ceil() - place) * low + (place - place.floor()) * high
-            })
+            let last = self.values.len().checked_sub(1)?;
+            let place = share * last as f64;
+            let (_, low) = self.values[place.floor() as usize];
+            let (_, high) = self.values[place.ceil() as usize];
+            if low == high {
+                return Some(low);
+            }
+            Some((place.ceil() - place) * low + (place - place.floor()) * high)
         })
     }
 
@@ -110,6 +120,7 @@ impl Sample {
         self.level == 0
     }
 
+    /// Moves to `level`, and drops the values that it does not keep.
     fn raise(&mut self, level: u32) {
         self.level = level;
         self.values.retain(|(lot, _)| lot.leading_zeros() >= level);
@@ -126,18 +137,17 @@ mod tests {
         let mut sample = Sample::default();
         let mut random = fastrand::Rng::with_seed(1);
         for part in [0..10, 0..300_000, 200_000..500_000] {
-            let mut own_distinct = Distinct::default();
-            let mut own_sample = Sample::default();
+            let mut part_distinct = Distinct::default();
+            let mut part_sample = Sample::default();
             for number in part.clone() {
-                own_distinct.add(fastrand::Rng::with_seed(number).u64(..));
-                own_sample.add(random.u32(..), number as f64);
+                part_distinct.add(fastrand::Rng::with_seed(number).u64(..));
+                part_sample.add(random.u32(..), number as f64);
             }
-            assert_eq!(
-                (own_distinct.is_exact(), own_sample.is_exact()),
-                (part.end == 10, part.end == 10)
-            );
-            distinct.merge(own_distinct);
-            sample.merge(own_sample);
+            let is_small = part.end == 10;
+            assert_eq!(part_distinct.is_exact(), is_small);
+            assert_eq!(part_sample.is_exact(), is_small);
+            distinct.merge(part_distinct);
+            sample.merge(part_sample);
         }
         assert!(
             distinct.count().abs_diff(500_000) < 10_000,

@@ -1,7 +1,7 @@
 //! Each column's type, nulls, distinct count, range, mean and quartiles, in one pass and bounded
 //! memory.
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::{hash::BuildHasher, slice, sync::Arc};
 
 use datafusion::{
     arrow::{
@@ -33,16 +33,19 @@ use crate::{
     types::canonical::{STRING, sql_name},
 };
 
-const COLUMNS: &str = "column STRING, type STRING, count BIGINT, nulls BIGINT, distinct BIGINT, min STRING, max STRING, \
-                       mean DOUBLE, p25 DOUBLE, median DOUBLE, p75 DOUBLE, exact BOOLEAN";
+/// The columns of the result, which has a row for each column of the input.
+const COLUMNS: &str = "column STRING, type STRING, count BIGINT, nulls BIGINT, distinct BIGINT, \
+                       min STRING, max STRING, mean DOUBLE, p25 DOUBLE, median DOUBLE, \
+                       p75 DOUBLE, exact BOOLEAN";
 
-/// Of one column.
+/// What is known of one column's values.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Summary {
+    /// How many values are not null.
     count: u64,
     nulls: u64,
     sum: f64,
-    /// One column, with the least value and the greatest.
+    /// A batch of one column and two rows: the least value and the greatest.
     range: Option<HeldBatch>,
     distinct: Distinct,
     sample: Sample,
@@ -55,22 +58,19 @@ impl DataFrame {
         self.then("stats", |resolver, rows| {
             let schema = rows.schema();
             let figures = Arc::new(COLUMNS.parse::<Schema>()?.to_arrow());
+            let column_count = schema.fields().len();
             let state = (schema, figures.clone());
             let pipeline = move |rows: &_| {
-                let parts =
-                    per_partition(rows, "stats", state.0.fields().len(), summarise).repartition(1);
-                let all = parts.map_partitions(|parts| {
-                    let merge = |all: Computed<Vec<Summary>>, more: Computed<Vec<Summary>>| {
-                        all?.into_iter()
-                            .zip(more?)
-                            .map(|(all, more)| all.merge(more))
-                            .collect()
-                    };
-                    parts.map(Ok).reduce(merge)
+                let parts = per_partition(rows, "stats", column_count, summarise).repartition(1);
+                let merged = parts.map_partitions(|parts| {
+                    parts
+                        .map(Ok)
+                        .reduce(|merged, part| merge_columns(merged?, part?))
                 });
-                all.map_batches("stats", state.clone(), |(schema, figures), all| {
-                    all.into_iter()
-                        .map(|all| tabulate(all.computed()?, schema, figures))
+                merged.map_batches("stats", state.clone(), |(schema, figures), merged| {
+                    merged
+                        .into_iter()
+                        .map(|summaries| tabulate(summaries.computed()?, schema, figures))
                         .collect()
                 })
             };
@@ -79,161 +79,181 @@ impl DataFrame {
     }
 }
 
+/// Summarises each column of one partition.
 fn summarise(
     columns: usize,
     rows: Chunks<RecordBatch>,
     task: &Task,
 ) -> Result<Chunks<Vec<Summary>>> {
     let mut summaries = vec![Summary::default(); columns];
-    let mut lots = fastrand::Rng::with_seed(task.partition() as u64);
+    let mut random = fastrand::Rng::with_seed(task.partition() as u64);
     for batch in batches(rows) {
         for (summary, values) in summaries.iter_mut().zip(batch?.columns()) {
-            summary.add(values, &mut lots).computed()?;
+            summary.add(values, &mut random).computed()?;
         }
     }
     Ok(Chunks::new(task, [Ok(vec![summaries])].into_iter()))
 }
 
+/// Merges the summaries of two partitions, column by column.
+fn merge_columns(left: Vec<Summary>, right: Vec<Summary>) -> Computed<Vec<Summary>> {
+    left.into_iter()
+        .zip(right)
+        .map(|(left, right)| left.merge(right))
+        .collect()
+}
+
 impl Summary {
-    fn add(&mut self, values: &ArrayRef, lots: &mut fastrand::Rng) -> Computed<()> {
+    fn add(&mut self, values: &ArrayRef, random: &mut fastrand::Rng) -> Computed<()> {
         let nulls = values.logical_null_count();
-        let hasher = FixedState::default();
-        (self.count, self.nulls) = (
-            self.count + (values.len() - nulls) as u64,
-            self.nulls + nulls as u64,
-        );
+        self.count += (values.len() - nulls) as u64;
+        self.nulls += nulls as u64;
         if nulls == values.len() {
             return Ok(());
         }
+
         let values = if nulls > 0 {
             filter(values, &is_not_null(values)?)?
         } else {
             values.clone()
         };
-        let data_type = values.data_type();
-        let mut note = |hash| self.distinct.add(hash);
-        if *data_type == STRING {
-            values
-                .as_string_view()
-                .bytes_iter()
-                .for_each(|text| note(hasher.hash_one(text)));
-        } else if data_type.is_floating() {
-            let numbers = cast(&values, &DataType::Float64)?;
-            // Adding zero makes the two zeros one.
-            let bits = numbers
-                .as_primitive::<Float64Type>()
-                .values()
-                .iter()
-                .map(|number| (number + 0.0).to_bits());
-            bits.for_each(|bits| note(hasher.hash_one(bits)));
-        } else if data_type.is_integer()
-            || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
-        {
-            let numbers = cast(&values, &DataType::Int64)?;
-            numbers
-                .as_primitive::<Int64Type>()
-                .values()
-                .iter()
-                .for_each(|number| note(hasher.hash_one(number)));
-        } else {
-            let rows = RowConverter::new(vec![SortField::new(data_type.clone())])?;
-            rows.convert_columns(std::slice::from_ref(&values))?
-                .iter()
-                .for_each(|row| note(hasher.hash_one(row.data())));
-        }
-        if data_type.is_numeric() {
+        self.add_distinct(&values)?;
+        if values.data_type().is_numeric() {
             let numbers = cast(&values, &DataType::Float64)?;
             let numbers = numbers.as_primitive::<Float64Type>().values();
             self.sum += numbers.iter().sum::<f64>();
-            numbers
-                .iter()
-                .for_each(|number| self.sample.add(lots.u32(..), *number));
+            for &number in numbers {
+                self.sample.add(random.u32(..), number);
+            }
         }
-        if data_type.is_nested() {
-            Ok(())
-        } else {
-            self.widen(&values)
+        if !values.data_type().is_nested() {
+            self.widen_range(&values)?;
         }
+        Ok(())
     }
 
-    fn widen(&mut self, values: &ArrayRef) -> Computed<()> {
-        let least = MinAccumulator::try_new(values.data_type())?;
-        let most = MaxAccumulator::try_new(values.data_type())?;
-        let known = self.range.as_ref().map(|HeldBatch(range)| range.column(0));
-        let end = |mut end: Box<dyn Accumulator>| {
-            known
-                .into_iter()
-                .chain([values])
-                .try_for_each(|values| end.update_batch(std::slice::from_ref(values)))?;
-            end.evaluate()?.to_array()
-        };
-        let range = concat(&[&end(Box::new(least))?, &end(Box::new(most))?])?;
+    /// Adds the hashes of `values`, none of which is null, to the count of distinct values.
+    fn add_distinct(&mut self, values: &ArrayRef) -> Computed<()> {
+        let hasher = FixedState::default();
+        let data_type = values.data_type();
+        if *data_type == STRING {
+            for text in values.as_string_view().bytes_iter() {
+                self.distinct.add(hasher.hash_one(text));
+            }
+        } else if data_type.is_floating() {
+            let numbers = cast(values, &DataType::Float64)?;
+            for number in numbers.as_primitive::<Float64Type>().values() {
+                // Adding zero makes the two zeros one.
+                let bits = (number + 0.0).to_bits();
+                self.distinct.add(hasher.hash_one(bits));
+            }
+        } else if data_type.is_integer()
+            || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
+        {
+            let numbers = cast(values, &DataType::Int64)?;
+            for number in numbers.as_primitive::<Int64Type>().values() {
+                self.distinct.add(hasher.hash_one(number));
+            }
+        } else {
+            let converter = RowConverter::new(vec![SortField::new(data_type.clone())])?;
+            let rows = converter.convert_columns(slice::from_ref(values))?;
+            for row in rows.iter() {
+                self.distinct.add(hasher.hash_one(row.data()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Widens the range to take in `values`.
+    fn widen_range(&mut self, values: &ArrayRef) -> Computed<()> {
+        let mut min = MinAccumulator::try_new(values.data_type())?;
+        let mut max = MaxAccumulator::try_new(values.data_type())?;
+        let least = self.extreme(&mut min, values)?;
+        let greatest = self.extreme(&mut max, values)?;
+        let range = concat(&[&least, &greatest])?;
         self.range = Some(HeldBatch(RecordBatch::try_from_iter([("range", range)])?));
         Ok(())
     }
 
+    /// The one value that `accumulator` picks from the range so far and from `values`.
+    fn extreme(&self, accumulator: &mut dyn Accumulator, values: &ArrayRef) -> Computed<ArrayRef> {
+        if let Some(HeldBatch(range)) = &self.range {
+            accumulator.update_batch(slice::from_ref(range.column(0)))?;
+        }
+        accumulator.update_batch(slice::from_ref(values))?;
+        accumulator.evaluate()?.to_array()
+    }
+
     fn merge(mut self, other: Self) -> Computed<Self> {
-        (self.count, self.nulls, self.sum) = (
-            self.count + other.count,
-            self.nulls + other.nulls,
-            self.sum + other.sum,
-        );
+        self.count += other.count;
+        self.nulls += other.nulls;
+        self.sum += other.sum;
         self.distinct.merge(other.distinct);
         self.sample.merge(other.sample);
-        other
-            .range
-            .map_or(Ok(()), |HeldBatch(range)| self.widen(range.column(0)))
-            .map(|()| self)
+        if let Some(HeldBatch(range)) = other.range {
+            self.widen_range(range.column(0))?;
+        }
+        Ok(self)
     }
 }
 
-fn tabulate(mut all: Vec<Summary>, schema: &SchemaRef, figures: &SchemaRef) -> Result<RecordBatch> {
-    let quartiles: Vec<_> = all
+/// A batch with the schema `figures`, and a row for the summary of each column of `schema`.
+fn tabulate(
+    mut summaries: Vec<Summary>,
+    schema: &SchemaRef,
+    figures: &SchemaRef,
+) -> Result<RecordBatch> {
+    let quartiles: Vec<_> = summaries
         .iter_mut()
         .map(|summary| summary.sample.quantiles([0.25, 0.5, 0.75]))
         .collect();
-    let counts = |count: fn(&Summary) -> u64| {
-        Arc::new(Int64Array::from_iter_values(
-            all.iter().map(|own| count(own) as i64),
-        ))
+
+    let count_column = |count: fn(&Summary) -> u64| {
+        let counts = summaries.iter().map(|summary| count(summary) as i64);
+        Arc::new(Int64Array::from_iter_values(counts))
     };
-    let end = |row| {
-        Arc::new(StringViewArray::from_iter(
-            all.iter()
-                .map(|own| render(own.range.as_ref()?.0.column(0), row)),
-        ))
+    let range_column = |row| {
+        let texts = summaries.iter().map(|summary| {
+            let HeldBatch(range) = summary.range.as_ref()?;
+            render(range.column(0), row)
+        });
+        Arc::new(StringViewArray::from_iter(texts))
     };
-    let quartile = |which: usize| {
-        Arc::new(Float64Array::from_iter(
-            quartiles.iter().map(|own| own[which]),
-        ))
+    let quartile_column = |index: usize| {
+        let values = quartiles.iter().map(|quartiles| quartiles[index]);
+        Arc::new(Float64Array::from_iter(values))
     };
-    let means = all
+
+    let names = schema.fields().iter().map(|field| field.name());
+    let types = schema
+        .fields()
+        .iter()
+        .map(|field| sql_name(field.data_type()));
+    // Only a column that holds some number has quartiles, and only such a column has a mean.
+    let means = summaries
         .iter()
         .zip(&quartiles)
-        .map(|(own, quartiles)| quartiles[0].map(|_| own.sum / own.count as f64));
+        .map(|(summary, quartiles)| {
+            let has_numbers = quartiles[0].is_some();
+            has_numbers.then(|| summary.sum / summary.count as f64)
+        });
+    let exact = summaries
+        .iter()
+        .map(|summary| Some(summary.distinct.is_exact() && summary.sample.is_exact()));
+
     let columns: Vec<ArrayRef> = vec![
-        Arc::new(StringViewArray::from_iter_values(
-            schema.fields().iter().map(|field| field.name()),
-        )),
-        Arc::new(StringViewArray::from_iter_values(
-            schema
-                .fields()
-                .iter()
-                .map(|field| sql_name(field.data_type())),
-        )),
-        counts(|own| own.count),
-        counts(|own| own.nulls),
-        counts(|own| own.distinct.count().min(own.count)),
-        end(0),
-        end(1),
+        Arc::new(StringViewArray::from_iter_values(names)),
+        Arc::new(StringViewArray::from_iter_values(types)),
+        count_column(|summary| summary.count),
+        count_column(|summary| summary.nulls),
+        count_column(|summary| summary.distinct.count().min(summary.count)),
+        range_column(0),
+        range_column(1),
         Arc::new(Float64Array::from_iter(means)),
-        quartile(0),
-        quartile(1),
-        quartile(2),
-        Arc::new(BooleanArray::from_iter(all.iter().map(|own| {
-            Some(own.distinct.is_exact() && own.sample.is_exact())
-        }))),
+        quartile_column(0),
+        quartile_column(1),
+        quartile_column(2),
+        Arc::new(BooleanArray::from_iter(exact)),
     ];
     RecordBatch::try_new(figures.clone(), columns).computed()
 }
