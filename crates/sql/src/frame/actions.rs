@@ -12,50 +12,54 @@ use crate::{
     run::{self, conflict, logical_size},
 };
 
-/// How much of a stream is held back, so that a schema can still be corrected and an early error
-/// gives no rows.
+/// How many rows of a stream are held back at its start, so that a schema can still be corrected
+/// and an early error gives no rows.
 const HELD_ROWS: usize = 100_000;
+
+/// How many bytes of a stream are held back at its start, if that is less than [`HELD_ROWS`] rows.
 const HELD_BYTES: usize = 32 << 20;
 
-/// A DataFrame's rows as Arrow batches, in order. Tasks stay a little ahead of the reader, and
-/// dropping it cancels them.
+/// An iterator over a DataFrame's rows as Arrow batches, in order. Tasks stay a little ahead of the
+/// reader, and dropping the iterator cancels them.
 pub struct Batches {
     schema: SchemaRef,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
-    rows: DataFrame,
+    frame: DataFrame,
 }
 
 impl DataFrame {
-    /// All its rows, in order.
+    /// Runs the DataFrame, and gives all its rows, in order.
     pub fn collect(&self) -> Result<Vec<Row>> {
         let batches: Vec<RecordBatch> =
             self.run(&[], |compiled| run::results(&compiled.rows)?.collect())?;
         Ok(batches.into_iter().flat_map(Row::all).collect())
     }
 
-    /// Its first rows. It reads no more partitions than that takes.
+    /// The first `rows` rows. It reads no more partitions than they need.
     #[doc(alias = "head")]
     pub fn take(&self, rows: usize) -> Result<Vec<Row>> {
         self.limit(rows)?.collect()
     }
 
-    /// Its first row, if it has one.
+    /// The first row, if there is one.
     pub fn first(&self) -> Result<Option<Row>> {
         Ok(self.take(1)?.pop())
     }
 
-    /// The number of its rows.
+    /// The number of rows.
     pub fn count(&self) -> Result<u64> {
-        self.select([count("*")])?.collect()?[0].get(0)
+        let rows = self.select([count("*")])?.collect()?;
+        rows[0].get(0)
     }
 
-    /// Streams its rows as Arrow batches.
+    /// Streams the rows as Arrow batches.
     #[doc(alias = "toLocalIterator", alias = "toArrow")]
     pub fn batches(&self) -> Result<Batches> {
         self.stream(|compiled| Ok(compiled.rows.clone()), RecordBatch::num_rows)
     }
 
-    /// Streams what `pieces` makes of its rows. `rows_in` tells how many each of those stands for.
+    /// Streams the batches that `pieces` makes of the rows. `rows_in` tells how many rows such a
+    /// batch stands for.
     pub(crate) fn stream(
         &self,
         pieces: impl Fn(&Compiled) -> Result<Rdd<RecordBatch>>,
@@ -70,25 +74,26 @@ impl DataFrame {
                 && bytes < HELD_BYTES
                 && let Some(batch) = rest.next().transpose()?
             {
-                (rows, bytes) = (rows + rows_in(&batch), bytes + logical_size(&batch));
+                rows += rows_in(&batch);
+                bytes += logical_size(&batch);
                 held.push(batch);
             }
             Ok(Batches {
                 schema: compiled.schema,
                 batches: Box::new(held.into_iter().map(Ok).chain(rest)),
-                rows: self.clone(),
+                frame: self.clone(),
             })
         })
     }
 
-    /// Its rows as an RDD, whose steps join its last stage. Any earlier stages run now, and types
-    /// are inferred from all the data.
+    /// The rows as an RDD, whose steps join the DataFrame's last stage. This call runs any earlier
+    /// stages, and infers types from all the data.
     #[track_caller]
     pub fn rdd(&self) -> Rdd<Row> {
         self.batch_rdd().flat_map(Row::all)
     }
 
-    /// An error comes back from the RDD's actions.
+    /// The rows as an RDD of batches. An error in making it comes back from the RDD's actions.
     #[track_caller]
     pub(crate) fn batch_rdd(&self) -> Rdd<RecordBatch> {
         let compiled = self
@@ -97,7 +102,7 @@ impl DataFrame {
         compiled.unwrap_or_else(|error| self.session.context().failed(error))
     }
 
-    /// Starts to say where and how its rows are written.
+    /// A [`Writer`], with which to say where and how the rows are written.
     pub fn write(&self) -> Writer {
         Writer::new(self.clone())
     }
@@ -112,32 +117,34 @@ impl std::fmt::Debug for Batches {
 }
 
 impl Batches {
-    /// That of every batch.
+    /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
-    fn too_late(&self, cause: &fatwood_formats::Error) -> Error {
+    /// The error for a record that contradicts the sampled schema after rows have gone out, when it
+    /// is too late to start over.
+    fn late_conflict(&self, cause: &fatwood_formats::Error) -> Error {
         let schema = cause
             .path()
-            .and_then(|file| self.rows.inputs().ok()?.true_schema(file));
-        if !self.rows.session.environment().is_command_line {
-            let schema = schema
-                .map(|schema| format!(" Give the input the schema {schema}."))
-                .unwrap_or_default();
-            return Error::Plan(format!(
-                "{cause}\nRows have gone out already, so the output is incomplete.{schema}"
-            ));
+            .and_then(|file| self.frame.inputs().ok()?.true_schema(file));
+        let problem = format!("{cause}\nRows have gone out already, so the output is incomplete.");
+        if !self.frame.session.environment().is_command_line {
+            return Error::Plan(match schema {
+                Some(schema) => format!("{problem} Give the input the schema {schema}."),
+                None => problem,
+            });
         }
-        let advice = schema.map(|schema| {
-            format!(
-                "Run it again with --schema '{}'\nor write",
-                schema.replace('\'', r"'\''")
-            )
-        });
+
+        let advice = match schema {
+            Some(schema) => {
+                let quoted = schema.replace('\'', r"'\''");
+                format!("Run it again with --schema '{quoted}'\nor write")
+            }
+            None => "Write".to_owned(),
+        };
         Error::Plan(format!(
-            "{cause}\nRows have gone out already, so the output is incomplete.\n{} to a file with -o, which corrects the types by itself.",
-            advice.as_deref().unwrap_or("Write")
+            "{problem}\n{advice} to a file with -o, which corrects the types by itself."
         ))
     }
 }
@@ -150,9 +157,11 @@ impl Iterator for Batches {
             Ok(batch) => return Some(Ok(batch)),
             Err(error) => error,
         };
+        // The stream ends at its first error.
         self.batches = Box::new(std::iter::empty());
-        Some(Err(
-            conflict(&error).map_or_else(|| error.clone(), |cause| self.too_late(cause))
-        ))
+        match conflict(&error) {
+            Some(cause) => Some(Err(self.late_conflict(cause))),
+            None => Some(Err(error)),
+        }
     }
 }

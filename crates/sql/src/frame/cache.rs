@@ -16,19 +16,26 @@ use crate::{
     syntax::with_deep_stack,
 };
 
+/// The source of a cached DataFrame: a plan that runs when its rows are first needed.
 struct Cache {
     environment: Arc<Environment>,
     plan: Plan,
-    /// Its rows and their number, once they are there.
-    kept: OnceLock<(Rdd<RecordBatch>, f64)>,
+    kept: OnceLock<Kept>,
+    /// Held while the rows are computed, so that they are computed once.
     filling: Mutex<()>,
 }
 
+/// A cache's rows, once they have been computed.
+struct Kept {
+    rows: Rdd<RecordBatch>,
+    count: f64,
+}
+
 impl DataFrame {
-    /// The same rows, which are computed when they are first used, and kept until the last
-    /// DataFrame over them is dropped.
+    /// A DataFrame of the same rows, which are computed when they are first used, and kept until
+    /// the last DataFrame over them is dropped.
     ///
-    /// Its types never change afterwards, so they are inferred from all the data now.
+    /// The types of cached rows can never change, so this call infers them from all the data.
     #[doc(alias = "persist")]
     pub fn cache(&self) -> Result<Self> {
         let settled = self.settled()?;
@@ -38,44 +45,48 @@ impl DataFrame {
         let schema = plan.schema.clone();
         let Resolved { rows, resolver } = settled.resolved()?;
         let origins: Vec<_> = rows.shown().map(|column| resolver.origin(column)).collect();
+
         let cache = Arc::new(Cache {
             environment: environment.clone(),
             plan,
             kept: OnceLock::new(),
             filling: Mutex::new(()),
         });
-        Self::start(
-            &self.session,
-            Node::source(Some(&environment), move |resolver| {
-                let rows = resolver
-                    .computed("cache", &schema, cache.clone())?
-                    .alias("", &names)?;
-                for (column, origin) in rows.shown().zip(&origins) {
-                    if let Some(origin) = origin {
-                        resolver.note_origin(column, *origin);
-                    }
+        let node = Node::source(Some(&environment), move |resolver| {
+            let rows = resolver
+                .computed("cache", &schema, cache.clone())?
+                .alias("", &names)?;
+            for (column, origin) in rows.shown().zip(&origins) {
+                if let Some(origin) = origin {
+                    resolver.note_origin(column, *origin);
                 }
-                Ok(rows)
-            }),
-        )
+            }
+            Ok(rows)
+        });
+        Self::start(&self.session, node)
     }
 }
 
 impl Computed for Cache {
     fn count(&self) -> f64 {
-        self.kept.get().map_or_else(
-            || compile::estimated_rows(&self.plan.physical).unwrap_or(GUESSED_ROWS),
-            |(_, count)| *count,
-        )
+        match self.kept.get() {
+            Some(kept) => kept.count,
+            None => compile::estimated_rows(&self.plan.physical).unwrap_or(GUESSED_ROWS),
+        }
     }
 
     fn rows(&self, _: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>> {
         let _filling = self.filling.lock();
-        match self.kept.get() {
-            Some((rows, _)) => Ok(rows.clone()),
-            None if is_explained => Ok(compile::keep(&self.environment, &self.plan, true)?.0),
-            None => compile::keep(&self.environment, &self.plan, false)
-                .map(|kept| self.kept.get_or_init(|| kept).0.clone()),
+        if let Some(kept) = self.kept.get() {
+            return Ok(kept.rows.clone());
         }
+
+        let (rows, count) = compile::keep(&self.environment, &self.plan, is_explained)?;
+        // Explaining runs no stage, so there are no rows to keep.
+        if is_explained {
+            return Ok(rows);
+        }
+        let kept = self.kept.get_or_init(|| Kept { rows, count });
+        Ok(kept.rows.clone())
     }
 }

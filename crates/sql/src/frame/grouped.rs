@@ -1,25 +1,38 @@
 //! Aggregates, pivots and summaries.
 
-use super::steps::{all, texts};
+use datafusion::arrow::datatypes::Field;
+
+use super::steps::to_columns;
 use crate::{
     Column, DataFrame, Error, IntoColumn, Result,
     functions::{call, count, lit},
     resolve::{Relation, Resolver, Selection},
+    session::Environment,
     syntax::ast::{self, GroupByWithModifier},
     types::canonical::{STRING, declared, sql_name},
 };
 
-const MOST_PIVOT_VALUES: usize = 10_000;
+/// The most distinct values that [`Grouped::pivot`] turns into columns.
+const MAX_PIVOT_VALUES: usize = 10_000;
 
-/// Rows in groups, which [`agg`](Self::agg) sums up.
+/// A DataFrame's rows in groups, which [`agg`](Self::agg) aggregates. [`DataFrame::group_by`] makes
+/// it.
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(alias = "RelationalGroupedDataset", alias = "GroupedData")]
 pub struct Grouped {
     rows: DataFrame,
     keys: Vec<Column>,
+    /// `ROLLUP` or `CUBE`, if the rows are grouped by several sets of the keys.
     sets: Option<GroupByWithModifier>,
-    pivot: Option<(Column, Vec<Column>)>,
+    pivot: Option<Pivot>,
+}
+
+/// The column to pivot on, and those of its values that become columns.
+#[derive(Clone, Debug)]
+struct Pivot {
+    column: Column,
+    values: Vec<Column>,
 }
 
 impl DataFrame {
@@ -28,13 +41,13 @@ impl DataFrame {
     pub fn group_by(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Grouped {
         Grouped {
             rows: self.clone(),
-            keys: all(keys),
+            keys: to_columns(keys),
             sets: None,
             pivot: None,
         }
     }
 
-    /// Aggregates of all rows, as one row.
+    /// Computes `aggregates` over all rows, and gives one row.
     #[track_caller]
     pub fn agg(&self, aggregates: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
         self.group_by([""; 0]).agg(aggregates)
@@ -48,7 +61,7 @@ impl DataFrame {
         }
     }
 
-    /// Groups by every choice among `keys`.
+    /// Groups by every subset of `keys`.
     pub fn cube(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Grouped {
         Grouped {
             sets: Some(GroupByWithModifier::Cube),
@@ -56,8 +69,8 @@ impl DataFrame {
         }
     }
 
-    /// A row for each of `columns`: those that are `kept`, then the column's name under `name`, and
-    /// its value under `value`.
+    /// Turns columns into rows. Each row becomes one row for each of `columns`, which holds the
+    /// `kept` columns, then that column's name under `name`, and its value under `value`.
     #[doc(alias = "melt")]
     #[track_caller]
     pub fn unpivot(
@@ -67,15 +80,14 @@ impl DataFrame {
         name: &str,
         value: &str,
     ) -> Result<Self> {
-        let lists = [all(kept), all(columns)];
-        let names = texts([name, value]);
+        let kept = to_columns(kept);
+        let columns = to_columns(columns);
+        let name = name.to_owned();
+        let value = value.to_owned();
         self.then("unpivot", move |resolver, rows| {
-            let [kept, columns] = lists.each_ref().map(|list| {
-                list.iter()
-                    .map(|column| column.aliased(&resolver.environment))
-                    .collect::<Result<Vec<_>>>()
-            });
-            resolver.unpivot(rows, Some(&kept?), &columns?, [&names[0], &names[1]], true)
+            let kept = aliased(&kept, &resolver.environment)?;
+            let columns = aliased(&columns, &resolver.environment)?;
+            resolver.unpivot(rows, Some(&kept), &columns, [&name, &value], true)
         })
     }
 
@@ -83,74 +95,70 @@ impl DataFrame {
     /// text, as text.
     #[track_caller]
     pub fn describe(&self) -> Result<Self> {
-        const FIGURES: [&str; 5] = ["count", "mean", "stddev", "min", "max"];
+        const STATISTICS: [&str; 5] = ["count", "mean", "stddev", "min", "max"];
         let schema = self.arrow_schema()?;
         let rows = self.to_df(schema.fields().iter().map(|field| field.name()))?;
-        let fields = || {
-            schema
-                .fields()
+        let fields: Vec<_> = schema
+            .fields()
+            .iter()
+            .filter(|field| field.data_type().is_numeric() || *field.data_type() == STRING)
+            .collect();
+
+        // One aggregation gives a struct for each statistic, and `inline` makes each a row.
+        let structs = STATISTICS.map(|statistic| {
+            let label = lit(statistic).alias("summary");
+            let values = fields
                 .iter()
-                .filter(|field| field.data_type().is_numeric() || *field.data_type() == STRING)
-        };
-        let row = |figure: &str| {
-            let values = fields().map(|field| {
-                let values = Column::named(field.name());
-                let values = if ["mean", "stddev"].contains(&figure) && *field.data_type() == STRING
-                {
-                    values.try_cast("DOUBLE")
-                } else {
-                    values
-                };
-                call(figure, [values]).cast("STRING").alias(field.name())
-            });
-            call(
-                "struct",
-                [lit(figure).alias("summary")].into_iter().chain(values),
-            )
-        };
-        rows.select([call("inline", [call("array", FIGURES.map(row))])])
+                .map(|field| statistic_as_text(statistic, field));
+            call("struct", [label].into_iter().chain(values))
+        });
+        rows.select([call("inline", [call("array", structs)])])
     }
 }
 
 impl Grouped {
-    /// Gives each aggregate a column for each value of `column`. It runs a query for those values,
-    /// in order.
+    /// Gives each aggregate a column for each distinct value of `column`, in the order of the
+    /// values. This call runs a query to find them.
     #[track_caller]
     pub fn pivot(self, column: impl IntoColumn) -> Result<Self> {
         let column = column.into_column();
-        let found = self
+        let distinct = self
             .rows
             .select([column.clone().alias("value")])?
             .distinct()?
             .sort(["value"])?
             .settled()?;
-        let data_type = sql_name(&declared::type_of(found.arrow_schema()?.field(0)));
-        let found = found
+
+        // Each value travels as text, and is cast back to the type of the column.
+        let data_type = sql_name(&declared::type_of(distinct.arrow_schema()?.field(0)));
+        let texts = distinct
             .select([Column::named("value").cast("STRING")])?
-            .take(MOST_PIVOT_VALUES + 1)?;
-        if found.len() > MOST_PIVOT_VALUES {
+            .take(MAX_PIVOT_VALUES + 1)?;
+        if texts.len() > MAX_PIVOT_VALUES {
             return Err(Error::Plan(format!(
-                "a pivot's column has over {MOST_PIVOT_VALUES} different values"
+                "a pivot's column has over {MAX_PIVOT_VALUES} different values"
             )));
         }
-        let values = found
+        let values = texts
             .iter()
             .map(|row| Ok(lit(row.get::<Option<String>>(0)?).cast(&data_type)))
             .collect::<Result<Vec<_>>>()?;
         Ok(self.pivot_on(column, values))
     }
 
-    /// The same for these values, with no query.
+    /// Gives each aggregate a column for each of these `values` of `column`. Unlike
+    /// [`pivot`](Self::pivot), it runs no query.
     pub fn pivot_on(
         self,
         column: impl IntoColumn,
         values: impl IntoIterator<Item: Into<Column>>,
     ) -> Self {
+        let pivot = Pivot {
+            column: column.into_column(),
+            values: values.into_iter().map(Into::into).collect(),
+        };
         Self {
-            pivot: Some((
-                column.into_column(),
-                values.into_iter().map(Into::into).collect(),
-            )),
+            pivot: Some(pivot),
             ..self
         }
     }
@@ -161,33 +169,23 @@ impl Grouped {
         let keys = self.keys.clone();
         let sets = self.sets.clone();
         let pivot = self.pivot.clone();
-        let aggregates = all(aggregates);
+        let aggregates = to_columns(aggregates);
         self.rows.then("agg", move |resolver, rows| {
-            let environment = resolver.environment.clone();
-            let aliased = |list: &[Column]| {
-                list.iter()
-                    .map(|column| column.aliased(&environment))
-                    .collect::<Result<Vec<_>>>()
+            let Some(pivot) = &pivot else {
+                let items = [&keys[..], &aggregates].concat();
+                return grouped_by(resolver, rows, &keys, &items, sets.clone());
             };
-            match (&pivot, &sets) {
-                (Some(_), Some(_)) => {
-                    Err(Error::Plan("a rollup or a cube cannot be pivoted".into()))
-                }
-                (Some((by, values)), _) => resolver.pivot(
-                    rows,
-                    Some(&aliased(&keys)?),
-                    &[by.expr(&environment)?],
-                    &aliased(values)?,
-                    &aliased(&aggregates)?,
-                ),
-                (None, _) => grouped_by(
-                    resolver,
-                    rows,
-                    &keys,
-                    &[&keys[..], &aggregates].concat(),
-                    sets.clone(),
-                ),
+            if sets.is_some() {
+                return Err(Error::Plan("a rollup or a cube cannot be pivoted".into()));
             }
+            let environment = resolver.environment.clone();
+            resolver.pivot(
+                rows,
+                Some(&aliased(&keys, &environment)?),
+                &[pivot.column.expr(&environment)?],
+                &aliased(&pivot.values, &environment)?,
+                &aliased(&aggregates, &environment)?,
+            )
         })
     }
 
@@ -198,6 +196,7 @@ impl Grouped {
     }
 }
 
+/// Resolves `SELECT items FROM rows GROUP BY keys`, with a rollup or a cube if `sets` names one.
 pub(crate) fn grouped_by(
     resolver: &mut Resolver,
     rows: Relation,
@@ -209,7 +208,7 @@ pub(crate) fn grouped_by(
         .iter()
         .map(|column| column.item(&resolver.environment))
         .collect::<Result<Vec<_>>>()?;
-    // A bare number would be a position.
+    // Each key goes in parentheses, since a bare number would be read as a position.
     let nested = |key: &Column| Ok(ast::Expr::Nested(key.expr(&resolver.environment)?.into()));
     let group = ast::GroupByExpr::Expressions(
         keys.iter().map(nested).collect::<Result<_>>()?,
@@ -222,4 +221,21 @@ pub(crate) fn grouped_by(
             ..Selection::of(&items)
         },
     )
+}
+
+/// The expression and alias of each of `columns`.
+fn aliased(columns: &[Column], environment: &Environment) -> Result<Vec<ast::ExprWithAlias>> {
+    columns
+        .iter()
+        .map(|column| column.aliased(environment))
+        .collect()
+}
+
+/// The aggregate function `statistic` of a column, as text under the column's name.
+fn statistic_as_text(statistic: &str, field: &Field) -> Column {
+    let mut values = Column::named(field.name());
+    if matches!(statistic, "mean" | "stddev") && *field.data_type() == STRING {
+        values = values.try_cast("DOUBLE");
+    }
+    call(statistic, [values]).cast("STRING").alias(field.name())
 }

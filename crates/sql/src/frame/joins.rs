@@ -1,8 +1,8 @@
-//! The steps over two DataFrames.
+//! The steps over two DataFrames: joins and set operations.
 
 use datafusion::common::JoinType;
 
-use super::steps::texts;
+use super::steps::to_strings;
 use crate::{
     DataFrame, IntoColumn, Result,
     resolve::{Combination, Constraint, Relation, Resolver},
@@ -12,24 +12,25 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Join {
-    /// The pairs that match.
+    /// Each pair of a left row and a right row that match.
     #[default]
     Inner,
-    /// Those, and each left row that has no match, beside nulls.
+    /// The pairs that match, and each left row that has no match, with nulls on the right.
     Left,
-    /// The same for the right.
+    /// The pairs that match, and each right row that has no match, with nulls on the left.
     Right,
-    /// The same for both.
+    /// The pairs that match, and each row of either side that has no match, with nulls on the other
+    /// side.
     Full,
     /// The left rows that have a match.
     Semi,
-    /// Those that have none.
+    /// The left rows that have no match.
     Anti,
 }
 
 impl DataFrame {
-    /// Joins on equal values in `columns`, which both have. The result has each of those once,
-    /// first.
+    /// Joins with `other` on equal values in `columns`, which both sides must have. The result has
+    /// each of those columns once, before the others.
     #[track_caller]
     pub fn join(
         &self,
@@ -37,87 +38,91 @@ impl DataFrame {
         columns: impl IntoIterator<Item: AsRef<str>>,
         kind: Join,
     ) -> Result<Self> {
-        let using = Constraint::Using(texts(columns));
-        self.joined("join", other, kind, move |_| Ok(using.clone()))
+        let using = Constraint::Using(to_strings(columns));
+        self.join_step("join", other, kind, move |_| Ok(using.clone()))
     }
 
-    /// Joins on any condition. [`col`](Self::col) and [`alias`](Self::alias) tell columns of one
-    /// name apart.
+    /// Joins with `other` on any condition. [`col`](Self::col) and [`alias`](Self::alias) tell
+    /// columns of one name apart.
     #[track_caller]
     pub fn join_on(&self, other: &Self, condition: impl IntoColumn, kind: Join) -> Result<Self> {
         let condition = condition.into_column();
-        self.joined("join_on", other, kind, move |resolver| {
-            Ok(Constraint::On(
-                condition.expr(&resolver.environment)?.into(),
-            ))
+        self.join_step("join_on", other, kind, move |resolver| {
+            let condition = condition.expr(&resolver.environment)?;
+            Ok(Constraint::On(condition.into()))
         })
     }
 
-    /// Every pair of rows.
+    /// Pairs every row of this DataFrame with every row of `other`.
     #[doc(alias = "crossJoin")]
     #[track_caller]
     pub fn cross_join(&self, other: &Self) -> Result<Self> {
-        self.joined("cross_join", other, Join::Inner, |_| Ok(Constraint::None))
+        self.join_step("cross_join", other, Join::Inner, |_| Ok(Constraint::None))
     }
 
-    /// The rows of both, repeats included. Columns are matched by position.
+    /// The rows of this DataFrame and of `other`, repeats included. Columns are matched by
+    /// position.
     #[doc(alias = "unionAll")]
     #[track_caller]
     pub fn union(&self, other: &Self) -> Result<Self> {
-        self.combined("union", other, Combination::Union, true)
+        self.set_operation("union", other, Combination::Union, true)
     }
 
-    /// The same, with columns matched by name. Both must have the same ones.
+    /// The rows of this DataFrame and of `other`, repeats included. Columns are matched by name,
+    /// and both sides must have the same ones.
     #[doc(alias = "unionByName")]
     #[track_caller]
     pub fn union_by_name(&self, other: &Self) -> Result<Self> {
-        self.united_by_name(other, false)
+        self.union_by_name_step(other, false)
     }
 
-    /// The same, but a column that one side lacks is null there.
+    /// The rows of this DataFrame and of `other`, repeats included. Columns are matched by name,
+    /// and a column that one side lacks is null in that side's rows.
     #[doc(alias = "allowMissingColumns")]
     #[track_caller]
     pub fn union_by_name_or_null(&self, other: &Self) -> Result<Self> {
-        self.united_by_name(other, true)
+        self.union_by_name_step(other, true)
     }
 
     #[track_caller]
-    fn united_by_name(&self, other: &Self, allows_missing: bool) -> Result<Self> {
+    fn union_by_name_step(&self, other: &Self, allows_missing: bool) -> Result<Self> {
         self.beside("union_by_name", other, move |resolver, left, right| {
             let (left, right) = resolver.by_name(left, right, allows_missing)?;
             resolver.combine(left, Combination::Union, true, right)
         })
     }
 
-    /// The different rows that both have.
+    /// The distinct rows that are both in this DataFrame and in `other`.
     #[track_caller]
     pub fn intersect(&self, other: &Self) -> Result<Self> {
-        self.combined("intersect", other, Combination::Intersect, false)
+        self.set_operation("intersect", other, Combination::Intersect, false)
     }
 
-    /// Each row as often as both have it.
+    /// The rows that are both in this DataFrame and in `other`, each as often as the side with
+    /// fewer copies has it.
     #[doc(alias = "intersectAll")]
     #[track_caller]
     pub fn intersect_all(&self, other: &Self) -> Result<Self> {
-        self.combined("intersect_all", other, Combination::Intersect, true)
+        self.set_operation("intersect_all", other, Combination::Intersect, true)
     }
 
-    /// Its different rows that `other` lacks.
+    /// The distinct rows of this DataFrame that are not in `other`.
     #[doc(alias = "subtract")]
     #[track_caller]
     pub fn except(&self, other: &Self) -> Result<Self> {
-        self.combined("except", other, Combination::Except, false)
+        self.set_operation("except", other, Combination::Except, false)
     }
 
-    /// Each row as many times more as it has it than `other` does.
+    /// The rows of this DataFrame, repeats included, less one copy for each copy in `other`.
     #[doc(alias = "exceptAll")]
     #[track_caller]
     pub fn except_all(&self, other: &Self) -> Result<Self> {
-        self.combined("except_all", other, Combination::Except, true)
+        self.set_operation("except_all", other, Combination::Except, true)
     }
 
+    /// Adds a union, an intersection or a difference, as the step `name`.
     #[track_caller]
-    fn combined(
+    fn set_operation(
         &self,
         name: &str,
         other: &Self,
@@ -129,8 +134,9 @@ impl DataFrame {
         })
     }
 
+    /// Adds a join, as the step `name`.
     #[track_caller]
-    fn joined(
+    fn join_step(
         &self,
         name: &str,
         other: &Self,
@@ -145,26 +151,27 @@ impl DataFrame {
             Join::Semi => JoinType::LeftSemi,
             Join::Anti => JoinType::LeftAnti,
         };
+        // Each side's columns carry its tag, by which `DataFrame::col` finds them.
         let tags = [self.node.tag(), other.node.tag()];
         self.beside(name, other, move |resolver, mut left, mut right| {
             for (side, tag) in [&mut left, &mut right].into_iter().zip(&tags) {
-                side.columns
-                    .iter_mut()
-                    .for_each(|column| column.qualifiers.push(tag.clone()));
+                for column in &mut side.columns {
+                    column.qualifiers.push(tag.clone());
+                }
             }
             resolver.join(left, kind, right, &constraint(resolver)?)
         })
     }
 
-    /// `other` is resolved again, so that its columns are apart from these even if it is this very
-    /// DataFrame.
+    /// Adds a step over this DataFrame and `other`.
+    ///
+    /// `other` is resolved again, so that the two sides have distinct columns even if they are the
+    /// same DataFrame.
     #[track_caller]
-    pub(crate) fn beside(
-        &self,
-        name: &str,
-        other: &Self,
-        step: impl Fn(&mut Resolver, Relation, Relation) -> Result<Relation> + Send + Sync + 'static,
-    ) -> Result<Self> {
+    pub(crate) fn beside<F>(&self, name: &str, other: &Self, step: F) -> Result<Self>
+    where
+        F: Fn(&mut Resolver, Relation, Relation) -> Result<Relation> + Send + Sync + 'static,
+    {
         let right = other.node();
         self.then_with(name, Some(other), move |resolver, left| {
             let right = resolver.deeper("a DataFrame", |resolver| resolver.node(&right))?;

@@ -1,10 +1,11 @@
-//! Filling and dropping nulls. A NaN counts as one.
+//! Filling and dropping nulls. A NaN counts as a null.
 
 use datafusion::arrow::datatypes::DataType;
 
-use super::steps::texts;
+use super::steps::to_strings;
 use crate::{
     Column, DataFrame, Error, Result,
+    library::Setting,
     resolve::{Attribute, Relation},
     semantics::Typed,
     types::canonical::sql_name,
@@ -14,102 +15,105 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Missing {
-    /// Those with a null in any of the columns.
+    /// The rows with a null in any of the columns.
     #[default]
     Any,
-    /// Those with one in all.
+    /// The rows with a null in every one of the columns.
     All,
 }
 
 impl DataFrame {
-    /// Puts `value` for each null in every column of its kind: numbers, text or booleans.
+    /// Replaces each null or NaN with `value`, in every column of the same kind as `value`:
+    /// numbers, text or booleans.
     #[doc(alias = "fillna", alias = "fill")]
     #[track_caller]
     pub fn fill_nulls(&self, value: impl Into<Column>) -> Result<Self> {
         self.fill_nulls_in([""; 0], value)
     }
 
-    /// The same in these columns, whose types must take `value`.
+    /// Replaces each null or NaN in `columns` with `value`, which must fit their types.
     #[track_caller]
     pub fn fill_nulls_in(
         &self,
         columns: impl IntoIterator<Item: AsRef<str>>,
         value: impl Into<Column>,
     ) -> Result<Self> {
-        let names = texts(columns);
+        let names = to_strings(columns);
         let value = value.into();
         self.then("fill_nulls", move |resolver, rows| {
             let value = resolver.constant(&value.expr(&resolver.environment.clone())?)?;
-            let chosen = choose(&rows, &names)?;
-            let is_alike = |own: &DataType| {
-                *own == value.data_type || (own.is_numeric() && value.data_type.is_numeric())
+            let chosen = columns_named_or_all(&rows, &names)?;
+            let is_same_kind = |data_type: &DataType| {
+                *data_type == value.data_type
+                    || (data_type.is_numeric() && value.data_type.is_numeric())
             };
-            let values = resolver.setting();
+            let setting = resolver.setting();
             resolver.replace(rows, |column| {
-                if !chosen
+                let is_chosen = chosen
                     .iter()
-                    .any(|chosen| chosen.column == column.column && chosen.folded == column.folded)
-                    || (names.is_empty() && !is_alike(&column.data_type))
-                {
+                    .any(|chosen| chosen.column == column.column && chosen.folded == column.folded);
+                if !is_chosen || (names.is_empty() && !is_same_kind(&column.data_type)) {
                     return Ok(column.value());
                 }
-                let fitted = value
-                    .clone()
-                    .cast(&column.data_type)
-                    .ok()
-                    .filter(|fitted| fitted.expr.as_literal().is_some());
-                let fitted = fitted.ok_or_else(|| {
-                    Error::Plan(format!(
-                        "the value does not fit {}, which is a {}",
-                        column.name,
-                        sql_name(&column.data_type)
-                    ))
-                })?;
-                Typed::case([(is_missing(&values, column)?, fitted)], column.value())
+                let filler = fill_value(&value, column)?;
+                Typed::case([(is_missing(&setting, column)?, filler)], column.value())
             })
         })
     }
 
-    /// Leaves out the rows with nulls.
+    /// Leaves out the rows with a null or a NaN in any column, or in all columns, as `how` says.
     #[doc(alias = "dropna")]
     #[track_caller]
     pub fn drop_nulls(&self, how: Missing) -> Result<Self> {
         self.drop_nulls_in([""; 0], how)
     }
 
-    /// The same, looking only at these columns.
+    /// Leaves out the rows with a null or a NaN in any of `columns`, or in all of them, as `how`
+    /// says.
     #[track_caller]
     pub fn drop_nulls_in(
         &self,
         columns: impl IntoIterator<Item: AsRef<str>>,
         how: Missing,
     ) -> Result<Self> {
-        let names = texts(columns);
+        let names = to_strings(columns);
         self.then("drop_nulls", move |resolver, rows| {
-            let mut present = choose(&rows, &names)?
+            let mut present = columns_named_or_all(&rows, &names)?
                 .iter()
                 .map(|column| is_missing(&resolver.setting(), column)?.negated_if(true))
                 .collect::<Result<Vec<_>>>()?;
-            // In pairs, so that a wide table gives a shallow condition.
+
+            // The tests are joined in pairs, so that a wide table gives a shallow condition.
+            let join_pair = |pair: &[Typed]| match (pair, how) {
+                ([left, right], Missing::Any) => left.clone().and(right.clone()),
+                ([left, right], Missing::All) => left.clone().or(right.clone()),
+                _ => Ok(pair[0].clone()),
+            };
             while present.len() > 1 {
-                let both = |pair: &[Typed]| {
-                    pair[1..].iter().try_fold(pair[0].clone(), |a, b| {
-                        if how == Missing::Any {
-                            a.and(b.clone())
-                        } else {
-                            a.or(b.clone())
-                        }
-                    })
-                };
-                present = present.chunks(2).map(both).collect::<Result<_>>()?;
+                present = present.chunks(2).map(join_pair).collect::<Result<_>>()?;
             }
-            present.into_iter().try_fold(rows, Relation::filter)
+            match present.pop() {
+                Some(condition) => rows.filter(condition),
+                None => Ok(rows),
+            }
         })
     }
 }
 
-/// With no names, all.
-fn choose(rows: &Relation, names: &[String]) -> Result<Vec<Attribute>> {
+/// `value` as a constant of the type of `column`.
+fn fill_value(value: &Typed, column: &Attribute) -> Result<Typed> {
+    match value.clone().cast(&column.data_type) {
+        Ok(cast) if cast.expr.as_literal().is_some() => Ok(cast),
+        _ => Err(Error::Plan(format!(
+            "the value does not fit {}, which is a {}",
+            column.name,
+            sql_name(&column.data_type)
+        ))),
+    }
+}
+
+/// The columns called `names`, or all columns if there are no names.
+fn columns_named_or_all(rows: &Relation, names: &[String]) -> Result<Vec<Attribute>> {
     if names.is_empty() {
         Ok(rows.shown().cloned().collect())
     } else {
@@ -117,7 +121,8 @@ fn choose(rows: &Relation, names: &[String]) -> Result<Vec<Attribute>> {
     }
 }
 
-fn is_missing(setting: &crate::library::Setting, column: &Attribute) -> Result<Typed> {
+/// The condition that `column` is null or NaN.
+fn is_missing(setting: &Setting, column: &Attribute) -> Result<Typed> {
     let is_null = column.value().null_test(true);
     if column.data_type.is_floating() {
         is_null.or(setting.call("isnan", [column.value()])?)

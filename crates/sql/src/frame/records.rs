@@ -1,10 +1,10 @@
-//! DataFrames of rows that a program has.
+//! DataFrames of rows that a program already has: values, an RDD or Arrow batches.
 
 use std::sync::Arc;
 
 use datafusion::arrow::{
     array::{ArrayRef, AsArray, RecordBatch},
-    datatypes::{DataType, Field, Schema as Columns, SchemaRef},
+    datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef},
 };
 use fatwood_core::{Context, Rdd};
 use fatwood_formats::internal::typed;
@@ -23,15 +23,20 @@ use crate::{
 
 const BATCH_ROWS: usize = 8192;
 
-struct Given(Rdd<RecordBatch>, f64);
+/// The source of a DataFrame whose rows are an RDD of batches.
+struct RddSource {
+    batches: Rdd<RecordBatch>,
+    /// The number of rows, known or guessed.
+    count: f64,
+}
 
-impl Computed for Given {
+impl Computed for RddSource {
     fn count(&self) -> f64 {
-        self.1
+        self.count
     }
 
     fn rows(&self, _: &Context, _: bool) -> Result<Rdd<RecordBatch>> {
-        Ok(self.0.clone())
+        Ok(self.batches.clone())
     }
 }
 
@@ -53,10 +58,11 @@ impl Session {
             .chunks(BATCH_ROWS)
             .map(|rows| to_batch(rows, &schema))
             .collect::<Result<Vec<_>>>()?;
-        self.held(schema, batches)
+        self.parallelize_batches(schema, batches)
     }
 
-    /// The same, of an RDD.
+    /// A DataFrame of an RDD's tuples or structs. They must fit `schema` as for
+    /// [`create_data_frame`](Self::create_data_frame).
     #[track_caller]
     pub fn create_data_frame_from_rdd<T: Serialize + Send + 'static>(
         &self,
@@ -64,17 +70,13 @@ impl Session {
         schema: impl std::fmt::Display,
     ) -> Result<DataFrame> {
         let schema = Arc::new(schema.to_string().parse::<Schema>()?.to_arrow());
-        DataFrame::of_rdd(
-            self,
-            rows.map_batches("to rows", schema.clone(), |schema, rows| {
-                Ok(vec![to_batch(&rows, schema)?])
-            }),
-            schema,
-            GUESSED_ROWS,
-        )
+        let batches = rows.map_batches("to rows", schema.clone(), |schema, rows| {
+            Ok(vec![to_batch(&rows, schema)?])
+        });
+        DataFrame::of_rdd(self, batches, schema, GUESSED_ROWS)
     }
 
-    /// The same, of Arrow batches that all have `schema`.
+    /// A DataFrame of Arrow batches that all have `schema`.
     pub fn create_data_frame_from_batches(
         &self,
         batches: impl IntoIterator<Item = RecordBatch>,
@@ -86,13 +88,16 @@ impl Session {
                 .map(rows_with_one_nan)
                 .planned()
         };
-        self.held(
-            schema.clone(),
-            batches.into_iter().map(check).collect::<Result<_>>()?,
-        )
+        let batches = batches.into_iter().map(check).collect::<Result<_>>()?;
+        self.parallelize_batches(schema, batches)
     }
 
-    fn held(&self, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<DataFrame> {
+    /// A DataFrame of batches that the driver holds.
+    fn parallelize_batches(
+        &self,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+    ) -> Result<DataFrame> {
         let count = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         let partitions = batches.len().clamp(1, self.context().default_parallelism());
         let rows = self
@@ -104,27 +109,30 @@ impl Session {
 }
 
 impl DataFrame {
+    /// A DataFrame with these columns and no rows.
     pub(crate) fn empty(session: &Session, fields: Vec<Field>) -> Result<Self> {
-        session.held(Arc::new(Columns::new(fields)), Vec::new())
+        session.parallelize_batches(Arc::new(ArrowSchema::new(fields)), Vec::new())
     }
 
+    /// A DataFrame of an RDD of batches. `count` is the number of rows, known or guessed.
     pub(crate) fn of_rdd(
         session: &Session,
         rows: Rdd<RecordBatch>,
         schema: SchemaRef,
         count: f64,
     ) -> Result<Self> {
-        let rows = Arc::new(Given(rows, count));
-        Self::start(
-            session,
-            Node::source(Some(&session.environment()), move |resolver| {
-                resolver.computed("rows", &schema, rows.clone())
-            }),
-        )
+        let source = Arc::new(RddSource {
+            batches: rows,
+            count,
+        });
+        let node = Node::source(Some(&session.environment()), move |resolver| {
+            resolver.computed("rows", &schema, source.clone())
+        });
+        Self::start(session, node)
     }
 
-    /// With these columns after the others, as a partitioned table has them.
-    pub(crate) fn with_last(&self, names: &[String]) -> Result<Self> {
+    /// Moves the columns `names` after the others, as a partitioned table has them.
+    pub(crate) fn with_columns_last(&self, names: &[String]) -> Result<Self> {
         let names = names.to_vec();
         self.then("insert", move |_, mut rows| {
             let last = names
@@ -139,39 +147,41 @@ impl DataFrame {
     }
 }
 
-/// With one column, a row may be a bare value.
+/// Converts tuples or structs to a batch. If `schema` has one column, a row may be a bare value.
 fn to_batch<T: Serialize>(rows: &[T], schema: &SchemaRef) -> Result<RecordBatch> {
     let first = rows
         .first()
         .and_then(|row| serde_json::to_value(row).ok())
         .unwrap_or_default();
     check_columns(&first, schema)?;
-    let as_structs = typed::array(rows, &DataType::Struct(schema.fields().clone()))
-        .map(|rows| rows.as_struct().columns().to_vec());
-    let as_values = |cause| match &schema.fields()[..] {
-        [only] => typed::array(rows, only.data_type())
-            .map(|values| vec![values])
-            .map_err(|own| {
-                let is_whole_row =
-                    (first.is_array() || first.is_object()) && !only.data_type().is_nested();
-                if is_whole_row { cause } else { own }
-            }),
-        _ => Err(cause),
+
+    let row_type = DataType::Struct(schema.fields().clone());
+    let columns = match (typed::array(rows, &row_type), &schema.fields()[..]) {
+        (Ok(structs), _) => Ok(structs.as_struct().columns().to_vec()),
+        (Err(row_error), [only]) => {
+            let is_whole_row =
+                (first.is_array() || first.is_object()) && !only.data_type().is_nested();
+            match typed::array(rows, only.data_type()) {
+                Ok(values) => Ok(vec![values]),
+                Err(_) if is_whole_row => Err(row_error),
+                Err(value_error) => Err(value_error),
+            }
+        }
+        (Err(row_error), _) => Err(row_error),
     };
-    let columns: Vec<ArrayRef> = as_structs
-        .or_else(as_values)
-        .map_err(|cause| Error::Plan(format!("a row does not fit the schema: {cause}")))?;
-    with_schema(
-        rows_with_one_nan(RecordBatch::try_new(schema.clone(), columns).planned()?),
-        schema,
-    )
+    let columns: Vec<ArrayRef> =
+        columns.map_err(|cause| Error::Plan(format!("a row does not fit the schema: {cause}")))?;
+
+    let batch = RecordBatch::try_new(schema.clone(), columns).planned()?;
+    with_schema(rows_with_one_nan(batch), schema)
 }
 
-/// A struct's other fields would be dropped, and the columns that a row lacks would be null.
+/// Fails if `row` is a tuple of the wrong length, or a struct with a field that is no column.
+/// Otherwise the extra fields would be dropped, and the columns that it lacks would be null.
 fn check_columns(row: &Json, schema: &SchemaRef) -> Result<()> {
     let columns = Vec::from_iter(schema.fields().iter().map(|field| &**field.name()));
     let is_nested = matches!(&schema.fields()[..], [only] if only.data_type().is_nested());
-    let why = match row {
+    let mismatch = match row {
         Json::Array(values) if values.len() != columns.len() && columns.len() > 1 => {
             format!("{} values", values.len())
         }
@@ -184,7 +194,7 @@ fn check_columns(row: &Json, schema: &SchemaRef) -> Result<()> {
         _ => return Ok(()),
     };
     Err(Error::Plan(format!(
-        "a row does not fit the schema: it has {why}, and the columns are {}",
+        "a row does not fit the schema: it has {mismatch}, and the columns are {}",
         columns.join(", ")
     )))
 }

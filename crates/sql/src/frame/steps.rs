@@ -1,29 +1,22 @@
 //! The steps over one DataFrame.
 
+use datafusion::logical_expr::Operator;
+
 use crate::{
     Column, DataFrame, Error, IntoColumn, Result,
     functions::expr,
     plan::{Step, Strategy},
-    resolve::{Attribute, Selection},
+    resolve::{Scope, Selection, item_name},
     semantics::Typed,
     syntax::ast::{self, Expr, Ident, SelectItem},
 };
 
-pub(super) fn all(columns: impl IntoIterator<Item: IntoColumn>) -> Vec<Column> {
-    columns.into_iter().map(IntoColumn::into_column).collect()
-}
-
-pub(super) fn texts(names: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
-    names
-        .into_iter()
-        .map(|name| name.as_ref().to_owned())
-        .collect()
-}
-
 impl DataFrame {
-    /// One of its columns, which stays apart from another DataFrame's of that name in a join.
+    /// This DataFrame's column `name`, which a join does not confuse with another DataFrame's
+    /// column of that name.
     ///
-    /// It may be used with any DataFrame that has this very column, and is an error with any other.
+    /// The result may be used with any DataFrame that has this very column, and is an error with
+    /// any other.
     pub fn col(&self, name: &str) -> Column {
         let tag = format!(
             "{} {}",
@@ -36,10 +29,11 @@ impl DataFrame {
         ]))
     }
 
-    /// These columns, in place of its own. With an aggregate among them, it gives one row.
+    /// Computes `columns` for each row, in place of the present columns. With an aggregate among
+    /// them, the result is one row.
     #[track_caller]
     pub fn select(&self, columns: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
-        let columns = all(columns);
+        let columns = to_columns(columns);
         self.then("select", move |resolver, rows| {
             let items = columns
                 .iter()
@@ -49,14 +43,14 @@ impl DataFrame {
         })
     }
 
-    /// The same, for columns that are written in SQL.
+    /// Like [`select`](Self::select), for columns that are written as SQL expressions.
     #[doc(alias = "selectExpr")]
     #[track_caller]
     pub fn select_expr(&self, columns: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         self.select(columns.into_iter().map(|sql| expr(sql.as_ref())))
     }
 
-    /// The rows for which `condition` is true. [`expr`] makes one from SQL.
+    /// The rows for which `condition` is true. [`expr`] makes a condition from SQL.
     #[doc(alias = "where")]
     #[track_caller]
     pub fn filter(&self, condition: impl IntoColumn) -> Result<Self> {
@@ -70,7 +64,8 @@ impl DataFrame {
     #[doc(alias = "withColumn")]
     #[track_caller]
     pub fn with_column(&self, name: &str, value: impl IntoColumn) -> Result<Self> {
-        let (name, value) = (name.to_owned(), value.into_column().alias(name));
+        let value = value.into_column().alias(name);
+        let name = name.to_owned();
         self.then("with_column", move |resolver, rows| {
             let items = [
                 SelectItem::Wildcard(Default::default()),
@@ -78,13 +73,14 @@ impl DataFrame {
             ];
             let mut rows = resolver.selection(rows, Selection::of(&items))?;
             let new = rows.columns.pop().expect("it has just been added");
-            match rows.columns.iter().any(|column| column.is_named(&name)) {
-                true => rows
-                    .columns
-                    .iter_mut()
-                    .filter(|column| column.is_named(&name))
-                    .for_each(|old| *old = new.clone()),
-                false => rows.columns.push(new),
+            if rows.columns.iter().any(|column| column.is_named(&name)) {
+                for column in &mut rows.columns {
+                    if column.is_named(&name) {
+                        *column = new.clone();
+                    }
+                }
+            } else {
+                rows.columns.push(new);
             }
             Ok(rows)
         })
@@ -97,46 +93,48 @@ impl DataFrame {
         let old = old.to_owned();
         let new = new.to_owned();
         self.then("rename", move |_, mut rows| {
-            let found = rows.find(&old)?.clone();
-            rows.columns
-                .iter_mut()
-                .filter(|column| column.column == found.column && column.is_named(&old))
-                .for_each(|column| *column = column.renamed(&new));
+            let target = rows.find(&old)?.clone();
+            for column in &mut rows.columns {
+                if column.column == target.column && column.is_named(&old) {
+                    *column = column.renamed(&new);
+                }
+            }
             Ok(rows)
         })
     }
 
-    /// Gives all its columns new names.
+    /// Gives all the columns new names, by position.
     #[doc(alias = "toDF")]
     #[track_caller]
     pub fn to_df(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        let names = texts(names);
+        let names = to_strings(names);
         self.then("to_df", move |_, rows| rows.alias("", &names))
     }
 
-    /// Leaves these columns out.
+    /// Leaves out `columns`, each of which must exist.
     #[track_caller]
     pub fn drop(&self, columns: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
-        let columns = all(columns);
+        let columns = to_columns(columns);
         self.then("drop", move |resolver, mut rows| {
             for column in &columns {
                 let written = column.expr(&resolver.environment)?;
-                let name = crate::resolve::item_name(&written);
+                let name = item_name(&written);
                 // A bare name drops every column that has it.
                 let is_bare = matches!(written, Expr::Identifier(_))
                     && rows.shown().any(|column| column.is_named(&name));
-                let value = (!is_bare)
-                    .then(|| resolver.expr(&written, &crate::resolve::Scope::of(&rows.columns)))
-                    .transpose()?;
-                if rows
-                    .columns
-                    .extract_if(.., |known: &mut Attribute| {
-                        known.is_named(&name)
-                            && value.as_ref().is_none_or(|value| *value == known.value())
-                    })
-                    .count()
-                    == 0
-                {
+                let value = if is_bare {
+                    None
+                } else {
+                    Some(resolver.expr(&written, &Scope::of(&rows.columns))?)
+                };
+
+                let count_before = rows.columns.len();
+                rows.columns.retain(|column| {
+                    let is_dropped = column.is_named(&name)
+                        && value.as_ref().is_none_or(|value| *value == column.value());
+                    !is_dropped
+                });
+                if rows.columns.len() == count_before {
                     return Err(Error::Plan(format!("{name} is not a column of its own")));
                 }
             }
@@ -144,7 +142,7 @@ impl DataFrame {
         })
     }
 
-    /// Names it as a table, so that `name.column` finds its columns in a join.
+    /// Gives the DataFrame a table name, so that `name.column` finds its columns in a join.
     #[doc(alias = "as")]
     #[track_caller]
     pub fn alias(&self, name: &str) -> Result<Self> {
@@ -152,17 +150,18 @@ impl DataFrame {
         self.then("alias", move |_, rows| rows.alias(&name, &[]))
     }
 
-    /// Each different row once.
+    /// Keeps one copy of each distinct row.
     #[track_caller]
     pub fn distinct(&self) -> Result<Self> {
         self.then("distinct", |_, rows| rows.distinct())
     }
 
-    /// One of the rows that agree on `columns`, whichever.
+    /// Keeps one row, which may be any, of each group of rows that agree on `columns`. With no
+    /// columns, whole rows are compared.
     #[doc(alias = "dropDuplicates")]
     #[track_caller]
     pub fn drop_duplicates(&self, columns: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        let names = texts(columns);
+        let names = to_strings(columns);
         self.then("drop_duplicates", move |resolver, mut rows| {
             let keys = names
                 .iter()
@@ -172,15 +171,16 @@ impl DataFrame {
                 return rows.distinct();
             }
             let number = resolver.number_within(&mut rows, keys)?;
-            rows.filter(number.compare(datafusion::logical_expr::Operator::Eq, Typed::literal(1))?)
+            let is_first = number.compare(Operator::Eq, Typed::literal(1))?;
+            rows.filter(is_first)
         })
     }
 
-    /// Orders all rows. [`Column::desc`] reverses a key.
+    /// Orders all rows by `keys`. [`Column::desc`] reverses a key.
     #[doc(alias = "orderBy")]
     #[track_caller]
     pub fn sort(&self, keys: impl IntoIterator<Item: IntoColumn>) -> Result<Self> {
-        let keys = all(keys);
+        let keys = to_columns(keys);
         self.then("sort", move |resolver, rows| {
             let order = keys
                 .iter()
@@ -190,56 +190,55 @@ impl DataFrame {
         })
     }
 
-    /// Its first rows.
+    /// Keeps only the first `rows` rows.
     #[track_caller]
     pub fn limit(&self, rows: usize) -> Result<Self> {
         self.then("limit", move |_, input| input.limit(0, Some(rows)))
     }
 
-    /// All but its first rows.
+    /// Skips the first `rows` rows.
     #[track_caller]
     pub fn offset(&self, rows: usize) -> Result<Self> {
         self.then("offset", move |_, input| input.limit(rows, None))
     }
 
-    /// Each row with this chance. The same seed picks the same rows, while they are cut into the
-    /// same partitions.
+    /// Keeps each row with the probability `fraction`. The same seed picks the same rows, as long
+    /// as they are cut into the same partitions.
     #[track_caller]
     pub fn sample(&self, fraction: f64, seed: u64) -> Result<Self> {
-        self.then("sample", move |resolver, rows| match fraction {
-            0.0..=1.0 => resolver.sample(
-                rows,
-                Typed::literal(fraction),
-                Some(Typed::literal(seed.cast_signed())),
-            ),
-            _ => Err(Error::Plan(format!(
-                "the fraction must be from 0 to 1, and not {fraction}"
-            ))),
+        self.then("sample", move |resolver, rows| {
+            if !(0.0..=1.0).contains(&fraction) {
+                return Err(Error::Plan(format!(
+                    "the fraction must be from 0 to 1, and not {fraction}"
+                )));
+            }
+            let seed = Typed::literal(seed.cast_signed());
+            resolver.sample(rows, Typed::literal(fraction), Some(seed))
         })
     }
 
-    /// A row for each item of the array in a column, which the item replaces. A row with none is
-    /// left out.
+    /// Gives a row for each item of the array in `column`, with the item in place of the array. A
+    /// row with no items is left out.
     #[track_caller]
     pub fn explode(&self, column: &str) -> Result<Self> {
         self.with_column(column, crate::functions::explode(Column::named(column)))
     }
 
-    /// Deals its rows evenly into this many partitions.
+    /// Deals the rows evenly into this many partitions.
     #[track_caller]
     pub fn repartition(&self, partitions: usize) -> Result<Self> {
         self.repartition_by(partitions, [""; 0])
     }
 
-    /// The same, with the rows that agree on `keys` together. A join or a grouping on those needs
-    /// no other shuffle.
+    /// Shuffles the rows into this many partitions, with the rows that agree on `keys` together. A
+    /// join or a grouping on those keys needs no other shuffle.
     #[track_caller]
     pub fn repartition_by(
         &self,
         partitions: usize,
         keys: impl IntoIterator<Item: IntoColumn>,
     ) -> Result<Self> {
-        let keys = all(keys);
+        let keys = to_columns(keys);
         self.then("repartition", move |resolver, rows| {
             let keys = keys
                 .iter()
@@ -257,24 +256,37 @@ impl DataFrame {
         })
     }
 
-    /// Says how the next join is to treat it: `broadcast`, `shuffle_hash` or `merge`.
+    /// Says how the next join is to treat this DataFrame: `broadcast`, `shuffle_hash` or `merge`.
     #[track_caller]
     pub fn hint(&self, strategy: &str) -> Result<Self> {
         let name = strategy.to_lowercase();
         self.then("hint", move |_, rows| {
-            let unknown = || {
-                Error::Plan(format!(
+            let Some(strategy) = Strategy::named(&name) else {
+                return Err(Error::Plan(format!(
                     "unknown hint '{name}'; the hints are broadcast, shuffle_hash and merge"
-                ))
+                )));
             };
-            Ok(rows.under(Step::Hint(Strategy::named(&name).ok_or_else(unknown)?)))
+            Ok(rows.under(Step::Hint(strategy)))
         })
     }
 
-    /// Lets SQL use it by this name, until the session ends.
+    /// Lets SQL use this DataFrame as the view `name`, until the session ends.
     #[doc(alias = "createOrReplaceTempView")]
     pub fn create_or_replace_temp_view(&self, name: &str) -> Result<()> {
-        self.resolved()
-            .map(|_| self.session.set_view(name, self.node()))
+        // A DataFrame that holds an error cannot be a view.
+        self.resolved()?;
+        self.session.set_view(name, self.node());
+        Ok(())
     }
+}
+
+pub(super) fn to_columns(columns: impl IntoIterator<Item: IntoColumn>) -> Vec<Column> {
+    columns.into_iter().map(IntoColumn::into_column).collect()
+}
+
+pub(super) fn to_strings(names: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
+    names
+        .into_iter()
+        .map(|name| name.as_ref().to_owned())
+        .collect()
 }

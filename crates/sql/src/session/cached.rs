@@ -5,22 +5,29 @@ use super::Run;
 use crate::{Result, Session, syntax::ast};
 
 impl Run<'_> {
+    /// Caches the table or view `name`. With a `query`, it first makes that a temporary view of
+    /// this name.
     pub(super) fn cache(
         &self,
         name: &str,
         is_lazy: bool,
         query: Option<&ast::Query>,
     ) -> Result<()> {
-        let rows = query.map_or_else(|| self.table(name), |query| self.query(query))?;
+        let rows = match query {
+            Some(query) => self.query(query)?,
+            None => self.table(name)?,
+        };
         if query.is_some() {
-            self.check_free(name, false)?;
+            self.check_view_name(name, false)?;
             self.session
                 .change(|environment| environment.set_view(name, rows.node()));
         } else if self.environment.cached.contains_key(&name.to_lowercase()) {
             return Ok(());
         }
+
         let cached = rows.cache()?;
         if !is_lazy {
+            // Counting the rows fills the cache.
             cached.count()?;
         }
         self.session.change(|environment| {
@@ -33,13 +40,11 @@ impl Run<'_> {
 }
 
 impl Session {
-    /// Each cached table is read again when it is next used.
+    /// Discards the rows of every cached table, so that each is read again when it is next used.
     pub(super) fn recache(&self) {
-        for name in self
-            .change(|environment| std::mem::take(&mut environment.cached))
-            .into_keys()
-        {
-            // One that can no longer be planned says why when it is used.
+        let cached = self.change(|environment| std::mem::take(&mut environment.cached));
+        for name in cached.into_keys() {
+            // A table that can no longer be planned says why when it is used.
             let _ = Run::new(self).and_then(|run| run.cache(&name, true, None));
         }
     }

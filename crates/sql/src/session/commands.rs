@@ -1,12 +1,12 @@
-//! Running a statement, and those that only list or describe.
+//! Running a statement. The commands that only list or describe are here too.
 
 use std::{fmt, sync::Arc};
 
-use super::{Environment, settings::Settings};
+use super::{Environment, NO_PARAMETERS, settings::Settings};
 use crate::{
     Column, DataFrame, Error, Result, Session,
-    catalog::Definition,
-    resolve::Node,
+    catalog::{Definition, Table},
+    resolve::{Node, Resolver, one_row},
     semantics::Typed,
     syntax::{Command, Shown, Variable, ast, variables, with_deep_stack},
     types::canonical::{STRING, declared, sql_name},
@@ -19,9 +19,10 @@ pub struct Statement {
     command: Command,
 }
 
-/// A statement's session, and that as it is while the statement runs.
+/// One execution of a statement.
 pub(crate) struct Run<'a> {
     pub session: &'a Session,
+    /// The session's state when the statement started, with the statement's parameters.
     pub environment: Arc<Environment>,
 }
 
@@ -33,8 +34,8 @@ impl Statement {
         }
     }
 
-    /// Whether it gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other gives a DataFrame
-    /// with no columns.
+    /// Whether the statement gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other statement
+    /// gives a DataFrame with no columns.
     pub fn has_rows(&self) -> bool {
         use Command::*;
         matches!(
@@ -49,7 +50,7 @@ impl Statement {
         )
     }
 
-    /// Whether it is `EXPLAIN`, whose one row is the plan.
+    /// Whether the statement is `EXPLAIN`, whose one row is the plan.
     #[doc(hidden)]
     pub fn is_explain(&self) -> bool {
         matches!(
@@ -58,7 +59,7 @@ impl Statement {
         )
     }
 
-    /// Whether running it runs no task, and changes nothing that outlasts the session.
+    /// Whether the statement runs no task, and changes nothing that outlasts the session.
     #[doc(hidden)]
     pub fn is_harmless(&self) -> bool {
         match &self.command {
@@ -69,12 +70,12 @@ impl Statement {
         }
     }
 
-    /// Does what it says. A query is only planned.
+    /// Runs the statement. A query is only planned.
     pub fn run(&self) -> Result<DataFrame> {
-        self.run_params([("", 0); 0])
+        self.run_params(NO_PARAMETERS)
     }
 
-    /// The same, with a value for each `:name`.
+    /// Runs the statement, with a value for each `:name` in its text. A query is only planned.
     pub fn run_params(
         &self,
         parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
@@ -101,6 +102,7 @@ impl fmt::Debug for Statement {
 }
 
 impl<'a> Run<'a> {
+    /// Takes a snapshot of the session, with its catalog brought up to date.
     pub fn new(session: &'a Session) -> Result<Self> {
         Ok(Self {
             session,
@@ -110,60 +112,47 @@ impl<'a> Run<'a> {
 
     fn command(&self, command: &Command) -> Result<DataFrame> {
         match command {
+            // Commands that give rows.
             Command::Query(query) => return self.query(query),
             Command::Explain(query) => {
-                return self.listing(["plan"], [[self.query(query)?.explain()?]]);
+                let plan = self.query(query)?.explain()?;
+                return self.listing(["plan"], [[plan]]);
             }
             Command::ExplainAnalyze(query) => {
-                return self.listing(["plan"], [[self.query(query)?.analyze()?]]);
+                let plan = self.query(query)?.analyze()?;
+                return self.listing(["plan"], [[plan]]);
             }
             Command::Show(shown) => return self.show(shown),
             Command::Describe { name, is_extended } => {
-                return self.describe(
-                    &self.table(name)?,
-                    self.stored(name).filter(|_| *is_extended),
-                );
+                let definition = if *is_extended {
+                    self.stored(name)
+                } else {
+                    None
+                };
+                return self.describe(&self.table(name)?, definition);
             }
             Command::DescribeQuery(query) => return self.describe(&self.query(query)?, None),
-            Command::Set(Some(key), None)
-                if let Some((name, variable)) = self
-                    .environment
-                    .variables
-                    .get_key_value(variables::without_prefix(key)) =>
-            {
-                return self.listing(["key", "value"], [[name.clone(), variable.value.clone()]]);
-            }
-            Command::Define { name, value } => self.session.set_variable(
-                name,
-                Variable {
+            Command::Set(key, None) => return self.show_settings(key.as_deref()),
+
+            // Commands that change something, and give no rows.
+            Command::Define { name, value } => {
+                let variable = Variable {
                     value: value.clone(),
                     is_sql: true,
-                },
-            )?,
-            Command::Set(key, None) => {
-                let wanted = key.as_deref().map(Settings::find).transpose()?;
-                let settings = self
-                    .environment
-                    .settings
-                    .written
-                    .iter()
-                    .filter(|(name, _)| wanted.is_none_or(|wanted| wanted == **name));
-                return self.listing(
-                    ["key", "value"],
-                    settings.map(|(name, value)| [name.to_string(), value.clone()]),
-                );
+                };
+                self.session.set_variable(name, variable)?;
             }
-            Command::Set(key, Some(value)) => self
-                .session
-                .set(key.as_deref().unwrap_or_default(), value)?,
-            Command::CreateTable(table) => self.create_table(
-                table,
-                table
-                    .query
-                    .as_ref()
-                    .map(|query| self.query(query))
-                    .transpose()?,
-            )?,
+            Command::Set(key, Some(value)) => {
+                let key = key.as_deref().unwrap_or_default();
+                self.session.set(key, value)?;
+            }
+            Command::CreateTable(table) => {
+                let rows = match &table.query {
+                    Some(query) => Some(self.query(query)?),
+                    None => None,
+                };
+                self.create_table(table, rows)?;
+            }
             Command::CreateView(view) => self.create_view(view)?,
             Command::Insert(target, query) => self.insert(target, self.query(query)?)?,
             Command::Drop {
@@ -178,50 +167,60 @@ impl<'a> Run<'a> {
                 is_lazy,
                 query,
             } => self.cache(name, *is_lazy, query.as_deref())?,
-            Command::Uncache { name: None, .. } => self
-                .session
-                .change(|environment| environment.cached.clear()),
+            Command::Uncache { name: None, .. } => {
+                self.session
+                    .change(|environment| environment.cached.clear());
+            }
             Command::Uncache {
                 name: Some(name),
                 if_exists,
             } => {
-                (!if_exists).then(|| self.table(name)).transpose()?;
+                if !if_exists {
+                    self.check_exists(name)?;
+                }
                 self.session
                     .change(|environment| environment.cached.remove(&name.to_lowercase()));
             }
-            Command::Refresh(name) => self.table(name).map(|_| self.session.recache())?,
+            Command::Refresh(name) => {
+                self.check_exists(name)?;
+                self.session.recache();
+            }
         }
         self.listing([], [])
     }
 
+    /// Plans a query.
     pub(super) fn query(&self, query: &ast::Query) -> Result<DataFrame> {
         let query = query.clone();
-        DataFrame::start(
-            self.session,
-            Node::source(Some(&self.environment), move |resolver| {
-                resolver.query(&query)
-            }),
-        )
+        let node = Node::source(Some(&self.environment), move |resolver| {
+            resolver.query(&query)
+        });
+        DataFrame::start(self.session, node)
     }
 
+    /// The rows of the table, view or path `name`.
     pub(super) fn table(&self, name: &str) -> Result<DataFrame> {
         let name = name.to_owned();
-        DataFrame::start(
-            self.session,
-            Node::source(Some(&self.environment), move |resolver| {
-                resolver.table_or_path(&name)
-            }),
-        )
+        let node = Node::source(Some(&self.environment), move |resolver| {
+            resolver.table_or_path(&name)
+        });
+        DataFrame::start(self.session, node)
     }
 
-    /// Unless a temporary view hides it.
+    /// Fails unless `name` is a table, a view or a path that can be planned.
+    fn check_exists(&self, name: &str) -> Result<()> {
+        self.table(name).map(drop)
+    }
+
+    /// The catalog's definition of `name`, unless a temporary view hides it.
     pub(super) fn stored(&self, name: &str) -> Option<&Definition> {
-        self.environment
-            .catalog
-            .get(&name.to_lowercase())
-            .filter(|_| !self.environment.views.contains_key(&name.to_lowercase()))
+        if self.has_temporary_view(name) {
+            return None;
+        }
+        self.environment.catalog.get(&name.to_lowercase())
     }
 
+    /// A DataFrame of text, with the columns `names`.
     fn listing<const N: usize>(
         &self,
         names: [&str; N],
@@ -232,98 +231,123 @@ impl<'a> Run<'a> {
             .into_iter()
             .map(|row| row.map(Typed::text).into())
             .collect();
-        let resolve = move |resolver: &mut crate::resolve::Resolver| match rows.is_empty() {
-            false => resolver.values(&names, rows.clone()),
-            true => {
-                let nulls = names
-                    .iter()
-                    .map(|name| Ok((name.clone(), Typed::null().cast(&STRING)?)))
-                    .collect::<Result<_>>()?;
-                resolver.project(crate::resolve::one_row()?.limit(0, Some(0))?, nulls)
+        let resolve = move |resolver: &mut Resolver| {
+            if !rows.is_empty() {
+                return resolver.values(&names, rows.clone());
             }
+            // With no value to take a type from, each column is a null of type STRING.
+            let nulls = names
+                .iter()
+                .map(|name| Ok((name.clone(), Typed::null().cast(&STRING)?)))
+                .collect::<Result<_>>()?;
+            let no_rows = one_row()?.limit(0, Some(0))?;
+            resolver.project(no_rows, nulls)
         };
         DataFrame::start(self.session, Node::source(Some(&self.environment), resolve))
     }
 
+    /// Runs `SET` with no value: lists the variable or setting `key`, or else all settings.
+    fn show_settings(&self, key: Option<&str>) -> Result<DataFrame> {
+        let environment = &self.environment;
+        if let Some(key) = key
+            && let Some((name, variable)) = environment
+                .variables
+                .get_key_value(variables::without_prefix(key))
+        {
+            return self.listing(["key", "value"], [[name.clone(), variable.value.clone()]]);
+        }
+
+        let wanted = key.map(Settings::find).transpose()?;
+        let rows = environment
+            .settings
+            .written
+            .iter()
+            .filter(|(name, _)| wanted.is_none_or(|wanted| wanted == **name))
+            .map(|(name, value)| [name.to_string(), value.clone()]);
+        self.listing(["key", "value"], rows)
+    }
+
+    /// Runs `SHOW`.
     fn show(&self, shown: &Shown) -> Result<DataFrame> {
-        let Environment { views, catalog, .. } = &*self.environment;
-        let kind = |entry: &Definition| match entry {
-            Definition::Table(table) if table.is_managed => "managed table",
-            Definition::Table(_) => "external table",
-            Definition::View(_) => "view",
-        };
         match shown {
             Shown::Tables | Shown::Views => {
-                let all = catalog
+                let Environment { views, catalog, .. } = &*self.environment;
+                let stored = catalog
                     .iter()
-                    .map(|(name, entry)| (name, kind(entry)))
-                    .chain(views.keys().map(|name| (name, "temporary view")));
-                self.listing(
-                    ["name", "kind"],
-                    all.filter(|(_, kind)| {
-                        matches!(shown, Shown::Tables) || kind.ends_with("view")
-                    })
-                    .map(|(name, kind)| [name.clone(), kind.into()]),
-                )
+                    .map(|(name, definition)| (name, kind_of(definition)));
+                let temporary = views.keys().map(|name| (name, "temporary view"));
+                let rows = stored
+                    .chain(temporary)
+                    .filter(|(_, kind)| matches!(shown, Shown::Tables) || kind.ends_with("view"))
+                    .map(|(name, kind)| [name.clone(), kind.into()]);
+                self.listing(["name", "kind"], rows)
             }
-            Shown::Functions => self.listing(
-                ["function"],
-                self.session.function_names().into_iter().map(|name| [name]),
-            ),
-            Shown::Columns(name) => self.listing(
-                ["col_name"],
-                self.table(name)?.columns()?.into_iter().map(|name| [name]),
-            ),
-            Shown::Partitions(name) => {
-                let rows = self.table(name)?;
-                let keys = self
-                    .stored(name)
-                    .and_then(|entry| entry.as_table(name).ok())
-                    .map(|table| table.partition_by.clone());
-                let keys = keys
-                    .filter(|keys| !keys.is_empty())
-                    .ok_or_else(|| Error::Plan(format!("{name} is not partitioned")))?;
-                let keys: Vec<Column> = keys.iter().map(|key| Column::named(key)).collect();
-                rows.select(keys.clone())?.distinct()?.sort(keys)
+            Shown::Functions => {
+                let names = self.session.function_names();
+                self.listing(["function"], names.into_iter().map(|name| [name]))
             }
+            Shown::Columns(table) => {
+                let names = self.table(table)?.columns()?;
+                self.listing(["col_name"], names.into_iter().map(|name| [name]))
+            }
+            Shown::Partitions(table) => self.show_partitions(table),
         }
     }
 
-    fn describe(&self, rows: &DataFrame, entry: Option<&Definition>) -> Result<DataFrame> {
+    /// The distinct values of a table's partition columns, in order.
+    fn show_partitions(&self, name: &str) -> Result<DataFrame> {
+        let rows = self.table(name)?;
+        let table = self
+            .stored(name)
+            .and_then(|definition| definition.as_table(name).ok());
+        let keys = match table {
+            Some(table) if !table.partition_by.is_empty() => &table.partition_by,
+            _ => return Err(Error::Plan(format!("{name} is not partitioned"))),
+        };
+        let keys: Vec<Column> = keys.iter().map(|key| Column::named(key)).collect();
+        rows.select(keys.clone())?.distinct()?.sort(keys)
+    }
+
+    /// Lists the columns of `rows` with their types, and then the details of `definition`.
+    fn describe(&self, rows: &DataFrame, definition: Option<&Definition>) -> Result<DataFrame> {
         let schema = rows.arrow_schema()?;
-        let details = match entry {
+        let details = match definition {
             None => Vec::new(),
             Some(Definition::View(view)) => vec![("query", view.sql.clone())],
-            Some(Definition::Table(table)) => {
-                let statistics = table.statistics.map(|known| {
-                    (
-                        "statistics",
-                        format!("{} rows, {} bytes", known.rows, known.bytes),
-                    )
-                });
-                let partitions = (!table.partition_by.is_empty())
-                    .then(|| ("partitioned by", table.partition_by.join(", ")));
-                [
-                    ("format", table.format.clone()),
-                    ("location", table.path(&self.environment)?),
-                ]
-                .into_iter()
-                .chain(partitions)
-                .chain(statistics)
-                .collect()
-            }
+            Some(Definition::Table(table)) => self.table_details(table)?,
         };
         let columns = schema
             .fields()
             .iter()
             .map(|field| [field.name().clone(), sql_name(&declared::type_of(field))]);
-        self.listing(
-            ["col_name", "data_type"],
-            columns.chain(
-                details
-                    .into_iter()
-                    .map(|(name, value)| [format!("# {name}"), value]),
-            ),
-        )
+        let details = details
+            .into_iter()
+            .map(|(name, value)| [format!("# {name}"), value]);
+        self.listing(["col_name", "data_type"], columns.chain(details))
+    }
+
+    /// The labels and values that `DESCRIBE EXTENDED` adds for a table.
+    fn table_details(&self, table: &Table) -> Result<Vec<(&'static str, String)>> {
+        let mut details = vec![
+            ("format", table.format.clone()),
+            ("location", table.path(&self.environment)?),
+        ];
+        if !table.partition_by.is_empty() {
+            details.push(("partitioned by", table.partition_by.join(", ")));
+        }
+        if let Some(statistics) = table.statistics {
+            let size = format!("{} rows, {} bytes", statistics.rows, statistics.bytes);
+            details.push(("statistics", size));
+        }
+        Ok(details)
+    }
+}
+
+/// What `SHOW TABLES` calls an entry of the catalog.
+fn kind_of(definition: &Definition) -> &'static str {
+    match definition {
+        Definition::Table(table) if table.is_managed => "managed table",
+        Definition::Table(_) => "external table",
+        Definition::View(_) => "view",
     }
 }

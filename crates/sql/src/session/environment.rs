@@ -1,5 +1,5 @@
-//! A session at one moment. A DataFrame keeps the one that it was made in, so no later change
-//! alters it.
+//! A snapshot of a session. A DataFrame keeps the snapshot that it was made in, so no later change
+//! to the session alters it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,6 +16,8 @@ use crate::{
     syntax::{Variables, ast},
 };
 
+/// A session's settings, views, functions, variables and catalog at one moment.
+///
 /// All names but those of variables are in lower case.
 #[derive(Clone)]
 pub(crate) struct Environment {
@@ -23,15 +25,20 @@ pub(crate) struct Environment {
     pub settings: Settings,
     /// The format and the options that every input is offered.
     pub defaults: Files,
+    /// The temporary views.
     pub views: BTreeMap<String, Node>,
+    /// The tables and views that `CACHE TABLE` has cached.
     pub cached: BTreeMap<String, Node>,
+    /// The functions that the program has registered.
     pub functions: BTreeMap<String, UserFunction>,
+    /// The value of each `:name`.
     pub parameters: BTreeMap<String, ast::Expr>,
     pub variables: Variables,
     pub catalog: Arc<Catalog>,
-    /// There an error names no line of Rust.
+    /// Whether the session is the command line's, where an error names no line of Rust.
     pub is_command_line: bool,
-    /// There a script cannot show which variables its later statements use.
+    /// Whether the session is the shell's, where a script cannot show which variables its later
+    /// statements use.
     pub is_shell: bool,
 }
 
@@ -52,19 +59,19 @@ impl Environment {
         }
     }
 
-    /// As a stored view sees it: without what ends with the session.
+    /// This environment as a stored view sees it: without the default options, temporary views,
+    /// cached tables and parameters, which end with the session.
     pub fn only_stored(&self) -> Arc<Self> {
-        let (defaults, views, cached, parameters) = Default::default();
         Arc::new(Self {
-            defaults,
-            views,
-            cached,
-            parameters,
+            defaults: Files::default(),
+            views: BTreeMap::new(),
+            cached: BTreeMap::new(),
+            parameters: BTreeMap::new(),
             ..self.clone()
         })
     }
 
-    /// With the catalog as it is now.
+    /// This environment with the warehouse's current catalog.
     pub fn refreshed(mut self: Arc<Self>) -> Result<Arc<Self>> {
         if let Some(warehouse) = self.settings.warehouse.clone() {
             Arc::make_mut(&mut self).catalog = warehouse.catalog()?;
@@ -72,53 +79,52 @@ impl Environment {
         Ok(self)
     }
 
-    /// Says whether it replaces a temporary view or a cached table.
+    /// Sets a temporary view, and says whether it replaces a temporary view or a cached table.
     pub fn set_view(&mut self, name: &str, view: Node) -> bool {
         let name = name.to_lowercase();
-        self.cached.remove(&name).is_some() | self.views.insert(name, view).is_some()
+        let old_cache = self.cached.remove(&name);
+        let old_view = self.views.insert(name, view);
+        old_cache.is_some() || old_view.is_some()
     }
 
+    /// The error for a name that is neither a table nor a view.
     pub fn unknown_table(&self, name: &str) -> Error {
-        let known = suggest(
-            &name.to_lowercase(),
-            self.views
-                .keys()
-                .chain(self.catalog.keys())
-                .map(String::as_str),
-        );
-        let naming = if self.is_command_line {
+        let names = self.views.keys().chain(self.catalog.keys());
+        let suggestion = suggest(&name.to_lowercase(), names.map(String::as_str));
+        let advice = if self.is_command_line {
             "name it with --table"
         } else {
             "make it a view"
         };
         Error::Plan(format!(
-            "unknown table '{name}'; put a path in single quotes, or {naming}{known}"
+            "unknown table '{name}'; put a path in single quotes, or {advice}{suggestion}"
         ))
     }
 
+    /// The warehouse, or an error that says how to name one.
     pub fn warehouse(&self) -> Result<&Warehouse> {
-        let naming = if self.is_command_line {
+        let advice = if self.is_command_line {
             "--warehouse"
         } else {
             "the setting warehouse"
         };
         self.settings.warehouse.as_deref().ok_or_else(|| {
             Error::Plan(format!(
-                "tables and lasting views are kept in a warehouse; name its folder with {naming}, or make a TEMPORARY VIEW"
+                "tables and lasting views are kept in a warehouse; name its folder with {advice}, \
+                 or make a TEMPORARY VIEW"
             ))
         })
     }
 
+    /// Opens `files` as an input. With `takes_defaults`, the input is offered the session's default
+    /// format and options.
     pub fn open(&self, files: &Files, takes_defaults: bool, depth: Depth) -> Result<Input> {
         let defaults = if takes_defaults {
             self.defaults.clone()
         } else {
             Files::default()
         };
-        Ok(self.context.spooled(files)?.open_with_defaults(
-            self.context.formats(),
-            &defaults,
-            depth,
-        )?)
+        let files = self.context.spooled(files)?;
+        Ok(files.open_with_defaults(self.context.formats(), &defaults, depth)?)
     }
 }

@@ -1,16 +1,17 @@
-//! Adding rows to a table, or replacing them.
+//! `INSERT` and `TRUNCATE`: adding rows to a table, or replacing the rows that it has.
 
 use std::path::Path;
 
 use datafusion::arrow::datatypes::{
     DataType::{Boolean, Timestamp},
-    Field, FieldRef, Fields,
+    Field, Fields,
 };
 use fatwood_formats::{internal::folder_name, schema::parse};
 
 use super::Run;
 use crate::{
     DataFrame, Error, Result, SaveMode,
+    catalog::Table,
     error::{Translate, suggest},
     plan::fold_constant,
     resolve::{Relation, Resolver},
@@ -20,7 +21,17 @@ use crate::{
     write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
 };
 
+/// The partition columns that an insertion gives one value for all rows, as
+/// `PARTITION (day = 1)` does.
+struct FixedPartitions {
+    /// Each column's name and value.
+    values: Vec<(String, Typed)>,
+    /// The name of the folder for each fixed value.
+    folders: Vec<String>,
+}
+
 impl Run<'_> {
+    /// Appends `rows` to a table, or overwrites it with them.
     pub fn insert(&self, target: &Target, rows: DataFrame) -> Result<()> {
         let table = self.stored_table(&target.name)?;
         let path = table.path(&self.environment)?;
@@ -32,44 +43,17 @@ impl Run<'_> {
                 "{path} is a link, and nothing is deleted through a link"
             )));
         }
-        let mut fixed = Vec::new();
-        let mut folders = Vec::new();
-        let mut resolver = Resolver::new(&self.environment, Default::default());
+
         let schema = canonical::columns(
             &parse(&table.schema)?.into(),
             &self.environment.settings.zone,
         );
-        for (name, value) in &target.fixed {
-            let field = schema.iter().find(|field| {
-                field.name().eq_ignore_ascii_case(name)
-                    && table
-                        .partition_by
-                        .iter()
-                        .any(|key| key.eq_ignore_ascii_case(name))
-            });
-            let field = field.ok_or_else(|| {
-                Error::Plan(format!("{} is not partitioned by {name}", target.name))
-            })?;
-            let value = stored_in(
-                field,
-                resolver.constant(value)?,
-                &self.environment.settings.zone,
-            )?;
-            let folded = fold_constant(value.expr.clone())?;
-            let constant = folded
-                .as_literal()
-                .ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
-            folders.push(folder_name(
-                field.name(),
-                &constant.to_array().planned()?,
-                0,
-            )?);
-            fixed.push((field.name().clone(), value));
-        }
-        let own = target.clone();
+        let FixedPartitions { values, folders } = self.fixed_partitions(target, table, &schema)?;
+        let step_target = target.clone();
         let rows = rows.then("insert", move |resolver, rows| {
-            arrange(resolver, rows, &own, &schema, &fixed)
+            fit_to_table(resolver, rows, &step_target, &schema, &values)
         })?;
+
         let mut writer = self.writer(table, &rows)?.for_table(folders);
         if let Some(mode) = target.partition_overwrite_mode {
             writer = writer.option(PARTITION_OVERWRITE_MODE, mode.name());
@@ -84,14 +68,16 @@ impl Run<'_> {
         let warehouse = self.environment.warehouse()?;
         // A drop changes the catalog first and commits to the folder second, so it removes whatever
         // passes this check.
-        let is_still_there = || match warehouse.holds(&target.name, table)? {
-            true => Ok(()),
-            false => Err(Error::Plan(format!(
+        let check_still_there = || {
+            if warehouse.holds(&target.name, table)? {
+                return Ok(());
+            }
+            Err(Error::Plan(format!(
                 "{} has been dropped or replaced in the meantime",
                 target.name
-            ))),
+            )))
         };
-        let outcome = writer.save_if(&table.folder(&self.environment)?, &is_still_there);
+        let outcome = writer.save_if(&table.folder(&self.environment)?, &check_still_there);
         if outcome.is_err()
             && table.is_managed
             && !warehouse.holds(&target.name, table).unwrap_or(true)
@@ -103,6 +89,48 @@ impl Run<'_> {
         outcome
     }
 
+    /// Checks and evaluates the partition values that `target` fixes.
+    fn fixed_partitions(
+        &self,
+        target: &Target,
+        table: &Table,
+        schema: &Fields,
+    ) -> Result<FixedPartitions> {
+        let zone = &self.environment.settings.zone;
+        let mut resolver = Resolver::new(&self.environment, Default::default());
+        let mut values = Vec::new();
+        let mut folders = Vec::new();
+        for (name, value) in &target.fixed {
+            let is_partition_column = table
+                .partition_by
+                .iter()
+                .any(|key| key.eq_ignore_ascii_case(name));
+            let field = schema
+                .iter()
+                .find(|field| field.name().eq_ignore_ascii_case(name));
+            let field = match field {
+                Some(field) if is_partition_column => field,
+                _ => {
+                    return Err(Error::Plan(format!(
+                        "{} is not partitioned by {name}",
+                        target.name
+                    )));
+                }
+            };
+
+            let value = cast_to_column(field, resolver.constant(value)?, zone)?;
+            let folded = fold_constant(value.expr.clone())?;
+            let constant = folded
+                .as_literal()
+                .ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
+            let array = constant.to_array().planned()?;
+            folders.push(folder_name(field.name(), &array, 0)?);
+            values.push((field.name().clone(), value));
+        }
+        Ok(FixedPartitions { values, folders })
+    }
+
+    /// Empties a managed table, by overwriting it with no rows.
     pub(super) fn truncate(&self, name: &str) -> Result<()> {
         if !self.stored_table(name)?.is_managed {
             return Err(Error::Plan(format!(
@@ -119,33 +147,32 @@ impl Run<'_> {
     }
 }
 
-/// `value` as a table's `column` stores it.
-fn stored_in(column: &Field, value: Typed, zone: &Zone) -> Result<Typed> {
+/// Converts `value` to what a table's `column` stores.
+fn cast_to_column(column: &Field, value: Typed, zone: &Zone) -> Result<Typed> {
     let declared = declared::type_of(column);
     let value = value.cast(&canonical::of(&declared, zone));
     let value = value.map_err(|cause| Error::Plan(format!("column {}: {cause}", column.name())))?;
     Ok(value.fitted_to(column.name(), &declared))
 }
 
-/// `rows` with the table's columns and types. One that they do not fill is null.
-fn arrange(
+/// Gives `rows` the columns and types of the table's `schema`. A column that neither the rows nor
+/// the `fixed` partition values fill is null.
+fn fit_to_table(
     resolver: &mut Resolver,
     rows: Relation,
     target: &Target,
     schema: &Fields,
     fixed: &[(String, Typed)],
 ) -> Result<Relation> {
-    let all = || schema.iter().map(|field| field.name());
-    let open = || {
-        all()
-            .filter(|name| fixed.iter().all(|(key, _)| key != *name))
-            .cloned()
-            .collect()
-    };
+    let table_columns = || schema.iter().map(|field| field.name());
     let names: Vec<String> = if target.by_name {
         rows.names()
     } else if target.columns.is_empty() {
-        open()
+        let is_fixed = |name: &String| fixed.iter().any(|(key, _)| key == name);
+        table_columns()
+            .filter(|name| !is_fixed(name))
+            .cloned()
+            .collect()
     } else {
         target.columns.clone()
     };
@@ -156,37 +183,48 @@ fn arrange(
             names.join(", ")
         )));
     }
-    let mut given: Vec<(String, Typed)> = names
+
+    // Each column of the table takes its value from this list. A value left over is an error.
+    let mut unused: Vec<(String, Typed)> = names
         .into_iter()
         .zip(rows.shown().map(|column| column.value()))
         .chain(fixed.iter().cloned())
         .collect();
     let zone = resolver.setting().zone;
-    let mut value = |field: &FieldRef| {
-        let own = given
+    let mut values = Vec::new();
+    for field in schema {
+        let position = unused
             .iter()
-            .position(|(name, _)| name.to_lowercase() == field.name().to_lowercase())
-            .map_or(Typed::null(), |position| given.remove(position).1);
-        let kinds = [&own.data_type, field.data_type()];
-        if kinds.iter().any(|kind| kind.is_numeric())
-            && kinds
-                .iter()
-                .any(|kind| matches!(kind, Boolean | Timestamp(..)))
-        {
-            let [given, wanted] = kinds.map(canonical::sql_name);
-            return Err(Error::Plan(format!(
-                "column {}: a {given} is given for a {wanted}; CAST it if that is meant",
-                field.name()
-            )));
-        }
-        Ok((field.name().clone(), stored_in(field, own, &zone)?))
-    };
-    let values = schema.iter().map(&mut value).collect::<Result<_>>()?;
-    match given.first() {
-        Some((name, _)) => Err(Error::Plan(format!(
-            "the column '{name}' is unknown, or is given twice{}",
-            suggest(name, all().map(String::as_str))
-        ))),
-        None => resolver.project(rows, values),
+            .position(|(name, _)| name.to_lowercase() == field.name().to_lowercase());
+        let value = match position {
+            Some(position) => unused.remove(position).1,
+            None => Typed::null(),
+        };
+        check_implicit_cast(field, &value)?;
+        values.push((field.name().clone(), cast_to_column(field, value, &zone)?));
     }
+    if let Some((name, _)) = unused.first() {
+        let suggestion = suggest(name, table_columns().map(String::as_str));
+        return Err(Error::Plan(format!(
+            "the column '{name}' is unknown, or is given twice{suggestion}"
+        )));
+    }
+    resolver.project(rows, values)
+}
+
+/// Refuses to store a number in a column of booleans or timestamps, or the other way round.
+fn check_implicit_cast(column: &Field, value: &Typed) -> Result<()> {
+    let types = [&value.data_type, column.data_type()];
+    let has_number = types.iter().any(|data_type| data_type.is_numeric());
+    let has_boolean_or_timestamp = types
+        .iter()
+        .any(|data_type| matches!(data_type, Boolean | Timestamp(..)));
+    if has_number && has_boolean_or_timestamp {
+        let [given, wanted] = types.map(canonical::sql_name);
+        return Err(Error::Plan(format!(
+            "column {}: a {given} is given for a {wanted}; CAST it if that is meant",
+            column.name()
+        )));
+    }
+    Ok(())
 }

@@ -30,19 +30,24 @@ use crate::{
     syntax::{self, Variable},
 };
 
+/// An empty list of parameters, with types that the compiler can infer.
+const NO_PARAMETERS: [(&str, i32); 0] = [];
+
 /// Makes DataFrames and runs SQL on a [`Context`]. Cloning it is cheap, and clones share their
 /// views and settings.
 ///
 /// ```
 /// let session = fatwood_sql::Session::local()?;
 /// session.range(10).create_or_replace_temp_view("digits")?;
-/// assert_eq!(session.sql_params("SELECT * FROM digits WHERE id > :least", [("least", 6)])?.count()?, 3);
+/// let large = session.sql_params("SELECT * FROM digits WHERE id > :least", [("least", 6)])?;
+/// assert_eq!(large.count()?, 3);
 /// # Ok::<(), fatwood_sql::Error>(())
 /// ```
 #[derive(Clone)]
 #[doc(alias = "SparkSession")]
 pub struct Session {
     context: Context,
+    /// The current state. A change copies it if a DataFrame or a statement still holds it.
     environment: Arc<Mutex<Arc<Environment>>>,
 }
 
@@ -54,13 +59,14 @@ impl Session {
 
     /// A session that runs its queries on `context`.
     pub fn new(context: Context) -> Self {
+        let environment = Arc::new(Environment::new(context.clone()));
         Self {
-            environment: Arc::new(Mutex::new(Arc::new(Environment::new(context.clone())))),
+            environment: Arc::new(Mutex::new(environment)),
             context,
         }
     }
 
-    /// The context that runs its queries.
+    /// The context that runs this session's queries.
     pub fn context(&self) -> &Context {
         &self.context
     }
@@ -93,16 +99,15 @@ impl Session {
     /// # Ok::<(), fatwood_sql::Error>(())
     /// ```
     pub fn define(&self, name: &str, value: impl fmt::Display) -> Result<()> {
-        self.set_variable(
-            syntax::variables::without_prefix(name),
-            Variable {
-                value: value.to_string(),
-                is_sql: false,
-            },
-        )
+        let variable = Variable {
+            value: value.to_string(),
+            is_sql: false,
+        };
+        self.set_variable(syntax::variables::without_prefix(name), variable)
     }
 
-    /// Spark keeps variables among its settings, so one with such a name changes the setting too.
+    /// Defines a variable. Spark keeps variables among its settings, so a name that starts with
+    /// `spark.` changes that setting too.
     fn set_variable(&self, name: &str, variable: Variable) -> Result<()> {
         if name.to_lowercase().starts_with("spark.") {
             self.set(name, &variable.value)?;
@@ -114,26 +119,27 @@ impl Session {
     /// Runs one statement. A query is only planned: its files are listed and sampled, and no task
     /// runs.
     pub fn sql(&self, text: &str) -> Result<DataFrame> {
-        self.sql_params(text, [("", 0); 0])
+        self.sql_params(text, NO_PARAMETERS)
     }
 
-    /// The same, with a value for each `:name`. No value ever becomes SQL text.
+    /// Runs one statement as [`sql`](Self::sql) does, with a value for each `:name` in its text. No
+    /// value ever becomes SQL text.
     pub fn sql_params(
         &self,
         text: &str,
         parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
     ) -> Result<DataFrame> {
         match <[Statement; 1]>::try_from(self.script(text)?) {
-            Ok([only]) => only.run_params(parameters),
-            Err(all) => Err(Error::Plan(format!(
+            Ok([statement]) => statement.run_params(parameters),
+            Err(statements) => Err(Error::Plan(format!(
                 "expected one statement, and found {}",
-                all.len()
+                statements.len()
             ))),
         }
     }
 
     /// Parses statements that semicolons separate, with their [variables](Self::define) replaced.
-    /// None has run yet.
+    /// It runs none of them.
     pub fn script(&self, text: &str) -> Result<Vec<Statement>> {
         let Environment {
             settings,
@@ -142,6 +148,8 @@ impl Session {
             ..
         } = &*self.environment();
         let is_variable = |key: &str, is_used| Settings::is_variable(key, is_used, *is_shell);
+
+        // A script from a file may start with a byte order mark.
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let text = syntax::variables::substitute(text, settings.quotes, variables, &is_variable)?;
         let commands = syntax::script(&text, settings.quotes)?;
@@ -151,49 +159,46 @@ impl Session {
             .collect())
     }
 
-    /// Starts to say which files to read, and how.
+    /// A [`Reader`], with which to say which files to read, and how.
     pub fn read(&self) -> Reader {
         Reader::new(self.clone())
     }
 
-    /// A table or a view.
+    /// The rows of the table or view called `name`.
     #[track_caller]
     pub fn table(&self, name: &str) -> Result<DataFrame> {
         let name = name.to_owned();
-        DataFrame::start(
-            self,
-            Node::source(Some(&self.environment().refreshed()?), move |resolver| {
-                resolver.table(&name)?.alias(&name, &[])
-            }),
-        )
+        let environment = self.environment().refreshed()?;
+        let node = Node::source(Some(&environment), move |resolver| {
+            resolver.table(&name)?.alias(&name, &[])
+        });
+        DataFrame::start(self, node)
     }
 
-    /// The numbers from 0 up to `end`, in a column named `id`.
+    /// The numbers from 0 up to but not including `end`, in a column named `id`.
     pub fn range(&self, end: i64) -> DataFrame {
         self.range_by(0, end, 1).expect("its step is not zero")
     }
 
-    /// The numbers from `start` up to `end`, `step` apart.
+    /// The numbers from `start` up to but not including `end`, `step` apart, in a column named
+    /// `id`.
     pub fn range_by(&self, start: i64, end: i64, step: i64) -> Result<DataFrame> {
         let range = Arc::new(Range::new(start, end, step, None)?);
-        DataFrame::start(
-            self,
-            Node::source(Some(&self.environment()), move |resolver| {
-                resolver.computed("range", &Range::schema(), range.clone())
-            }),
-        )
+        let node = Node::source(Some(&self.environment()), move |resolver| {
+            resolver.computed("range", &Range::schema(), range.clone())
+        });
+        DataFrame::start(self, node)
     }
 
     /// Makes files a temporary view. They are listed by each query that uses it, and not before.
     pub fn register_files(&self, name: &str, files: impl Into<Files>) {
+        let files: Files = files.into();
         let source = Source {
             table: Some(name.to_lowercase()),
-            ..files.into().into()
+            ..Source::from(files)
         };
-        self.set_view(
-            name,
-            Node::source(None, move |resolver| resolver.files(&source)),
-        );
+        let view = Node::source(None, move |resolver| resolver.files(&source));
+        self.set_view(name, view);
     }
 
     /// Removes a temporary view, and says whether there was one.
@@ -201,11 +206,11 @@ impl Session {
     pub fn drop_temp_view(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         let was_there = self.change(|environment| {
-            environment
-                .views
-                .remove(&name)
-                .inspect(|_| _ = environment.cached.remove(&name))
-                .is_some()
+            let view = environment.views.remove(&name);
+            if view.is_some() {
+                environment.cached.remove(&name);
+            }
+            view.is_some()
         });
         if was_there {
             self.recache();
@@ -216,15 +221,16 @@ impl Session {
     /// Lets SQL and [`call`](crate::functions::call) use `function`. It hides a built-in one of
     /// that name.
     ///
-    /// Its argument is any serde type, or a tuple of several. A null gives a null, unless that
-    /// argument is an `Option`.
+    /// The function's argument is any serde type, or a tuple of several. A null gives a null,
+    /// unless that argument is an `Option`.
     ///
-    /// It must give the same result for the same arguments: it may run more or less often than the
-    /// query suggests.
+    /// The function must give the same result for the same arguments: it may run more or less often
+    /// than the query suggests.
     ///
     /// ```
     /// # let session = fatwood_sql::Session::local()?;
-    /// session.register_function("shout", |(text, times): (String, usize)| text + &"!".repeat(times))?;
+    /// let shout = |(text, times): (String, usize)| text + &"!".repeat(times);
+    /// session.register_function("shout", shout)?;
     /// let rows = session.sql("SELECT shout('oak', 2)")?.collect()?;
     /// assert_eq!(rows[0].get::<String>(0)?, "oak!!");
     /// # Ok::<(), fatwood_sql::Error>(())
@@ -238,7 +244,8 @@ impl Session {
         self.register_function_with(name, (), move |(), argument| function(argument))
     }
 
-    /// [`register_function`](Self::register_function), with state.
+    /// Like [`register_function`](Self::register_function), but `function` also receives a
+    /// reference to `state`.
     pub fn register_function_with<
         S: Record,
         A: DeserializeOwned,
@@ -254,8 +261,8 @@ impl Session {
         })
     }
 
-    /// [`register_function`](Self::register_function), for one that can fail. Its error ends the
-    /// query.
+    /// Like [`register_function`](Self::register_function), for a function that can fail. An error
+    /// from `function` ends the query.
     pub fn register_try_function<
         A: DeserializeOwned,
         R: Serialize + DeserializeOwned,
@@ -268,7 +275,8 @@ impl Session {
         self.register_try_function_with(name, (), move |(), argument| function(argument))
     }
 
-    /// [`register_try_function`](Self::register_try_function), with state.
+    /// Like [`register_try_function`](Self::register_try_function), but `function` also receives a
+    /// reference to `state`.
     pub fn register_try_function_with<
         S: Record,
         A: DeserializeOwned,
@@ -280,22 +288,28 @@ impl Session {
         state: S,
         function: impl Fn(&S, A) -> Result<R, E> + Send + Sync + 'static,
     ) -> Result<()> {
-        UserFunction::scalar(name, state, function)
-            .map(|function| self.set_function(name, function))
+        let function = UserFunction::scalar(name, state, function)?;
+        self.set_function(name, function);
+        Ok(())
     }
 
-    /// The same for an aggregate, which is given as the state of a group with no rows.
+    /// Lets SQL and [`call`](crate::functions::call) use an aggregate function that is written in
+    /// Rust. `empty` is the state of a group with no rows.
     #[doc(alias = "udaf")]
     pub fn register_aggregate(&self, name: &str, empty: impl Aggregator) -> Result<()> {
-        UserFunction::aggregate(name, empty).map(|function| self.set_function(name, function))
+        let function = UserFunction::aggregate(name, empty)?;
+        self.set_function(name, function);
+        Ok(())
     }
 
-    /// For the command line. Every input is offered the format and options of `defaults`, and every
-    /// statement and step the `parameters`. A query fails if none of its inputs knows an option.
+    /// Marks this as the command line's session. Every input is offered the format and options of
+    /// `defaults`, and every statement and step the `parameters`. A query fails if none of its
+    /// inputs knows an option.
     #[doc(hidden)]
     pub fn set_defaults(&self, defaults: Files, parameters: &[(String, String)]) -> Result<()> {
         self.change(|environment| {
-            (environment.defaults, environment.is_command_line) = (defaults, true);
+            environment.defaults = defaults;
+            environment.is_command_line = true;
             for (name, value) in parameters {
                 let value = Column::from(value.as_str()).expr(environment)?;
                 environment.parameters.insert(name.to_lowercase(), value);
@@ -304,38 +318,33 @@ impl Session {
         })
     }
 
-    /// For the shell, where `SET` may define a variable that only a later line uses.
+    /// Marks this as the shell's session, where `SET` may define a variable that only a later line
+    /// uses.
     #[doc(hidden)]
     pub fn enter_shell(&self) {
         self.change(|environment| environment.is_shell = true);
     }
 
-    /// Files as a DataFrame, which may be one of several that [the defaults](Self::set_defaults)
-    /// are meant for.
+    /// Loads files as one of the several inputs that [the defaults](Self::set_defaults) may be
+    /// meant for, so it does not check that this input knows every default option.
     #[doc(hidden)]
     pub fn load_one(&self, files: Files) -> Result<DataFrame> {
-        let source = files.into();
-        DataFrame::unchecked(
-            self,
-            Node::source(Some(&self.environment()), move |resolver| {
-                resolver.files(&source)
-            }),
-        )
+        let source = Source::from(files);
+        let node = Node::source(Some(&self.environment()), move |resolver| {
+            resolver.files(&source)
+        });
+        DataFrame::unchecked(self, node)
     }
 
-    /// Those of its tables and views, in lower case.
+    /// The names of the session's tables and views, in lower case.
     #[doc(hidden)]
     pub fn table_names(&self) -> Result<Vec<String>> {
         let environment = self.environment().refreshed()?;
-        Ok(environment
-            .views
-            .keys()
-            .chain(environment.catalog.keys())
-            .cloned()
-            .collect())
+        let names = environment.views.keys().chain(environment.catalog.keys());
+        Ok(names.cloned().collect())
     }
 
-    /// Those of the built-in functions and its own, in order.
+    /// The names of the built-in functions and of the registered ones, in order.
     #[doc(hidden)]
     pub fn function_names(&self) -> BTreeSet<String> {
         library::names()
@@ -353,12 +362,15 @@ impl Session {
         Ok(input)
     }
 
+    /// A snapshot of the session's state, which later changes do not alter.
     pub(crate) fn environment(&self) -> Arc<Environment> {
         self.environment.lock().clone()
     }
 
+    /// Creates or replaces a temporary view.
     pub(crate) fn set_view(&self, name: &str, view: Node) {
-        if self.change(|environment| environment.set_view(name, view)) {
+        let was_replaced = self.change(|environment| environment.set_view(name, view));
+        if was_replaced {
             self.recache();
         }
     }
@@ -367,6 +379,7 @@ impl Session {
         self.change(|environment| environment.functions.insert(name.to_lowercase(), function));
     }
 
+    /// Changes the session's state, under its lock.
     fn change<R>(&self, change: impl FnOnce(&mut Environment) -> R) -> R {
         change(Arc::make_mut(&mut self.environment.lock()))
     }
@@ -382,24 +395,26 @@ impl fmt::Debug for Session {
 impl Session {
     /// The rows of a script's last statement, or the message of its first error.
     pub(crate) fn answer(&self, script: &str) -> String {
-        let last = |all: Vec<Statement>| {
-            all.iter().try_fold(Vec::new(), |_, statement| {
-                let rows = statement.run()?;
-                if statement.has_rows() {
-                    rows.collect()
+        let last_rows = || -> Result<Vec<crate::Row>> {
+            let mut rows = Vec::new();
+            for statement in &self.script(script)? {
+                let frame = statement.run()?;
+                rows = if statement.has_rows() {
+                    frame.collect()?
                 } else {
-                    Ok(Vec::new())
-                }
-            })
+                    Vec::new()
+                };
+            }
+            Ok(rows)
         };
-        match self.script(script).and_then(last) {
+        match last_rows() {
             Ok(rows) => rows.iter().map(ToString::to_string).collect(),
             Err(error) => error.to_string(),
         }
     }
 }
 
-/// [That](Session::answer) of a new session.
+/// What [`Session::answer`] gives for `script` in a new session.
 #[cfg(test)]
 pub(crate) fn answer(script: &str) -> String {
     Session::local().unwrap().answer(script)

@@ -1,12 +1,15 @@
-//! From files to a DataFrame.
+//! The builder that reads files as a DataFrame.
 
 use std::fmt::Display;
 
 use fatwood_formats::Files;
 
-use crate::{DataFrame, Result, Session, resolve::Node};
+use crate::{
+    DataFrame, Result, Session,
+    resolve::{Node, Source},
+};
 
-/// Which files to read, and how. [`Session::read`] makes it.
+/// A builder that says which files to read, and how. [`Session::read`] makes it.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is read until a path is named"]
 #[doc(alias = "DataFrameReader")]
@@ -45,23 +48,22 @@ impl Reader {
         self.option("schema", columns)
     }
 
-    /// Lists a file, a folder, a glob or a URL, and samples its schema.
+    /// Reads a file, a folder, a glob or a URL as a DataFrame. This call only lists the files and
+    /// samples their schema.
     pub fn load(self, path: impl Into<Files>) -> Result<DataFrame> {
-        let files = self
-            .format
-            .iter()
-            .fold(path.into(), |files, name| files.format(name));
-        let source = self
-            .options
-            .iter()
-            .fold(files, |files, (key, value)| files.option(key, value))
-            .into();
-        DataFrame::start(
-            &self.session,
-            Node::source(Some(&self.session.environment()), move |resolver| {
-                resolver.files(&source)
-            }),
-        )
+        let mut files: Files = path.into();
+        if let Some(format) = &self.format {
+            files = files.format(format);
+        }
+        for (key, value) in &self.options {
+            files = files.option(key, value);
+        }
+
+        let source = Source::from(files);
+        let node = Node::source(Some(&self.session.environment()), move |resolver| {
+            resolver.files(&source)
+        });
+        DataFrame::start(&self.session, node)
     }
 
     /// [Loads](Self::load) CSV.

@@ -18,39 +18,80 @@ use crate::{
     write::PartitionOverwriteMode,
 };
 
+/// The values of a session's settings. [`Session::set`](super::Session::set) describes them.
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub zone: Zone,
     pub quotes: Quotes,
+    /// The number of reduce tasks after each shuffle. `None` is `auto`.
     pub partitions: Option<usize>,
+    /// The strategy of every join that allows it. `None` is `auto`.
     pub join_strategy: Option<Strategy>,
+    /// The adaptive rules that are switched off.
     pub rules_off: BTreeSet<Rule>,
     pub codegen: Codegen,
     pub partition_overwrite_mode: PartitionOverwriteMode,
     pub warehouse: Option<Arc<Warehouse>>,
-    /// As they were set.
+    /// Each setting's value as the user wrote it, or else its default, for `SET` to list.
     pub written: BTreeMap<&'static str, String>,
 }
 
-/// Each one's name, Spark's name for it, and its default.
-const SETTINGS: [(&str, &str, &str); 7] = [
-    ("codegen", "", Codegen::DEFAULT.name()),
-    ("double_quotes", "", "names"),
-    ("join_strategy", "", "auto"),
-    (
-        "partition_overwrite_mode",
-        "spark.sql.sources.partitionoverwritemode",
-        "static",
-    ),
-    ("partitions", "spark.sql.shuffle.partitions", "auto"),
-    ("time_zone", "spark.sql.session.timezone", "UTC"),
-    ("warehouse", "spark.sql.warehouse.dir", ""),
+/// A setting's names, and its default value.
+#[derive(Clone, Copy)]
+struct KnownSetting {
+    name: &'static str,
+    /// Spark's name for the setting, in lower case. Empty if Spark has none.
+    spark_name: &'static str,
+    default: &'static str,
+}
+
+/// The settings other than the switches of adaptive rules.
+const SETTINGS: [KnownSetting; 7] = [
+    KnownSetting {
+        name: "codegen",
+        spark_name: "",
+        default: Codegen::DEFAULT.name(),
+    },
+    KnownSetting {
+        name: "double_quotes",
+        spark_name: "",
+        default: "names",
+    },
+    KnownSetting {
+        name: "join_strategy",
+        spark_name: "",
+        default: "auto",
+    },
+    KnownSetting {
+        name: "partition_overwrite_mode",
+        spark_name: "spark.sql.sources.partitionoverwritemode",
+        default: "static",
+    },
+    KnownSetting {
+        name: "partitions",
+        spark_name: "spark.sql.shuffle.partitions",
+        default: "auto",
+    },
+    KnownSetting {
+        name: "time_zone",
+        spark_name: "spark.sql.session.timezone",
+        default: "UTC",
+    },
+    KnownSetting {
+        name: "warehouse",
+        spark_name: "spark.sql.warehouse.dir",
+        default: "",
+    },
 ];
 
-fn settings() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
-    SETTINGS
-        .into_iter()
-        .chain(Rule::ALL.map(|(_, name)| (name, "", "on")))
+/// Every setting, including a switch for each adaptive rule.
+fn known_settings() -> impl Iterator<Item = KnownSetting> {
+    let switches = Rule::ALL.map(|(_, name)| KnownSetting {
+        name,
+        spark_name: "",
+        default: "on",
+    });
+    SETTINGS.into_iter().chain(switches)
 }
 
 impl Default for Settings {
@@ -64,23 +105,29 @@ impl Default for Settings {
             codegen: Codegen::DEFAULT,
             partition_overwrite_mode: PartitionOverwriteMode::Static,
             warehouse: None,
-            written: settings()
-                .map(|(name, _, default)| (name, default.to_string()))
+            written: known_settings()
+                .map(|setting| (setting.name, setting.default.to_string()))
                 .collect(),
         }
     }
 }
 
-/// The fewest edits that turn `key` into a setting's name, or into the last word of Spark's. Case
-/// and punctuation aside.
+/// The fewest edits that turn `key` into a setting's name, Spark's name for it, or the last word of
+/// Spark's name. Case and punctuation are ignored.
 fn distance_to_a_setting(key: &str) -> usize {
     let letters = |name: &str| {
         name.to_lowercase()
             .replace(|character: char| !character.is_alphanumeric(), "")
     };
-    let names = settings()
-        .flat_map(|(name, spark, _)| [name, spark, spark.rsplit('.').next().unwrap_or(name)]);
-    // A short word such as `dir` is anybody's.
+    let names = known_settings().flat_map(|setting| {
+        let last_word = setting
+            .spark_name
+            .rsplit('.')
+            .next()
+            .unwrap_or(setting.name);
+        [setting.name, setting.spark_name, last_word]
+    });
+    // A short word such as `dir` is too common to suggest that a setting was meant.
     let distances = names
         .filter(|name| name.len() > 6)
         .map(|name| strsim::damerau_levenshtein(&letters(key), &letters(name)));
@@ -97,13 +144,16 @@ impl Settings {
         let Err(unknown) = Self::find(key) else {
             return Ok(false);
         };
-        let is_sparks = ["spark.", "hive."]
+        let is_spark_or_hive_key = ["spark.", "hive."]
             .iter()
             .any(|prefix| key.to_lowercase().starts_with(prefix));
-        let is_variable = match distance_to_a_setting(key) {
-            0 | 1 => false,
-            _ if is_used => !is_sparks,
-            distance => is_shell && distance > 2 && !key.contains('.'),
+        let distance = distance_to_a_setting(key);
+        let is_variable = if distance <= 1 {
+            false
+        } else if is_used {
+            !is_spark_or_hive_key
+        } else {
+            is_shell && distance > 2 && !key.contains('.')
         };
         if is_variable {
             return Ok(true);
@@ -113,18 +163,22 @@ impl Settings {
         )))
     }
 
+    /// The name of the setting that `key` stands for. `key` may be Spark's name, and in any case.
     pub fn find(key: &str) -> Result<&'static str> {
-        let found = settings().find(|(name, spark, _)| {
-            !key.is_empty() && [name, spark].contains(&&&*key.to_lowercase())
-        });
-        found.map(|found| found.0).ok_or_else(|| {
-            Error::Plan(format!(
-                "unknown setting '{key}'{}",
-                suggest(key, settings().map(|known| known.0))
-            ))
-        })
+        let lowercase = key.to_lowercase();
+        let setting = known_settings()
+            .find(|setting| setting.name == lowercase || setting.spark_name == lowercase);
+        match setting {
+            // An empty key would match any setting for which Spark has no name.
+            Some(setting) if !key.is_empty() => Ok(setting.name),
+            _ => {
+                let suggestion = suggest(key, known_settings().map(|setting| setting.name));
+                Err(Error::Plan(format!("unknown setting '{key}'{suggestion}")))
+            }
+        }
     }
 
+    /// Parses `value`, and gives it to the setting `key`.
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let name = Self::find(key)?;
         let word = value.trim().to_lowercase();
@@ -133,43 +187,46 @@ impl Settings {
                 "the setting {name}={value} is invalid: give {expected}"
             ))
         };
+
+        if let Some((rule, _)) = Rule::ALL.into_iter().find(|(_, known)| *known == name) {
+            match &*word {
+                "on" | "true" => self.rules_off.remove(&rule),
+                "off" | "false" => self.rules_off.insert(rule),
+                _ => return Err(invalid("on or off")),
+            };
+            self.written.insert(name, value.to_owned());
+            return Ok(());
+        }
+
         match (name, &*word) {
-            _ if let Some((rule, _)) = Rule::ALL.into_iter().find(|(_, known)| *known == name) => {
-                match &*word {
-                    "on" | "true" => _ = self.rules_off.remove(&rule),
-                    "off" | "false" => _ = self.rules_off.insert(rule),
-                    _ => return Err(invalid("on or off")),
-                }
-            }
             ("codegen", _) => self.codegen = Codegen::named(&word).map_err(invalid)?,
             ("double_quotes", "names") => self.quotes = Quotes::Names,
             ("double_quotes", "text") => self.quotes = Quotes::Text,
             ("double_quotes", _) => return Err(invalid("names or text")),
             ("join_strategy", "auto") => self.join_strategy = None,
             ("join_strategy", _) => {
-                self.join_strategy = Some(
-                    Strategy::named(&word)
-                        .ok_or_else(|| invalid("auto, broadcast, shuffle_hash or merge"))?,
-                )
+                let strategy = Strategy::named(&word)
+                    .ok_or_else(|| invalid("auto, broadcast, shuffle_hash or merge"))?;
+                self.join_strategy = Some(strategy);
             }
             ("partition_overwrite_mode", _) => {
                 self.partition_overwrite_mode = PartitionOverwriteMode::parse(value)?
             }
             ("partitions", "auto") => self.partitions = None,
             ("partitions", _) => {
-                self.partitions = Some(Step::check(
-                    word.parse().map_err(|_| invalid("a number, or auto"))?,
-                )?)
+                let count = word.parse().map_err(|_| invalid("a number, or auto"))?;
+                self.partitions = Some(Step::check(count)?);
             }
             ("time_zone", "utc" | "z" | "gmt") => self.zone = UTC.into(),
             ("time_zone", _) => {
                 // Arrow has no zone whose offset counts seconds.
-                let name = value.trim().parse::<Tz>().map(|zone| zone.to_string()).ok();
-                let name = name.filter(|name| name.matches(':').count() < 2);
-                self.zone = name
+                let zone = value.trim().parse::<Tz>().map(|zone| zone.to_string()).ok();
+                let zone = zone.filter(|zone| zone.matches(':').count() < 2);
+                self.zone = zone
                     .ok_or_else(|| invalid("a zone such as Europe/Oslo or +01:00"))?
                     .into();
             }
+            // Only `warehouse` is left.
             (_, "") => return Err(invalid("a folder")),
             _ => self.warehouse = Some(Arc::new(Warehouse::open(value)?)),
         }

@@ -1,8 +1,9 @@
 //! Creating, analysing and dropping tables.
 //!
-//! A table's files are whole before the catalog names them, and are deleted only after it no longer
-//! does.
+//! A table's files are whole before the catalog names them, and are deleted only after the
+//! catalog has stopped naming them.
 
+use datafusion::arrow::datatypes::Field;
 use fatwood_formats::{
     Depth,
     internal::{Baseline, Folder, strangers_in},
@@ -19,43 +20,54 @@ use crate::{
     write::PARTITION_OVERWRITE_MODE,
 };
 
+/// The options for writing that a table of any format may have.
+const COMMON_WRITE_OPTIONS: [&str; 2] = ["compression", PARTITION_OVERWRITE_MODE];
+
 impl Run<'_> {
+    /// Runs `CREATE TABLE`. `rows` are those of its `AS` query, if it has one.
     pub fn create_table(&self, new: &NewTable, rows: Option<DataFrame>) -> Result<()> {
         if new.is_temporary {
-            return self.view_of_files(new);
+            return self.create_view_of_files(new);
         }
+        // Fail at once if there is no warehouse.
         self.environment.warehouse()?;
+
         let name = &new.name;
-        let decide = |old: Option<&Definition>, table: Option<&Table>| match old {
-            Some(old) if new.if_not_exists => Ok(Some(old.clone())),
-            Some(old) if !new.or_replace || matches!(old, Definition::View(_)) => Err(exists(name)),
-            _ => Ok(table.cloned().map(Definition::Table)),
-        };
-        if decide(self.environment.catalog.get(&name.to_lowercase()), None)?.is_some() {
+        let existing = self.environment.catalog.get(&name.to_lowercase());
+        if definition_to_keep(new, existing)?.is_some() {
             return Ok(());
         }
+
         let old_folder = self.managed_folder(name)?;
-        if let Some(folder) = old_folder.as_ref().filter(|_| new.location.is_none())
+        if new.location.is_none()
+            && let Some(folder) = &old_folder
             && let Some(stranger) = strangers_in(folder)?.first()
         {
-            let why = "is not a part that an engine has written; move that away";
             return Err(Error::Plan(format!(
-                "{name} will not be replaced, since {stranger} {why}"
+                "{name} will not be replaced, since {stranger} is not a part that an engine has \
+                 written; move that away"
             )));
         }
+
         self.transact(|transaction| {
             let baseline = match (&rows, &old_folder) {
                 (Some(rows), Some(folder)) => baseline(rows, folder)?,
                 _ => None,
             };
             let table = self.make_table(new, rows, transaction)?;
-            let change = || transaction.change(name, |old| decide(old, Some(&table)));
+            // Another writer may have taken the name since the check above.
+            let commit = || {
+                transaction.change(name, |old| match definition_to_keep(new, old)? {
+                    Some(old) => Ok(Some(old.clone())),
+                    None => Ok(Some(Definition::Table(table.clone()))),
+                })
+            };
             match baseline {
                 Some(baseline) => {
-                    Ok(baseline
-                        .if_unchanged(&|| change().map_err(fatwood_formats::Error::refused))?)
+                    let commit = || commit().map_err(fatwood_formats::Error::refused);
+                    Ok(baseline.if_unchanged(&commit)?)
                 }
-                None => change(),
+                None => commit(),
             }
         })
     }
@@ -70,7 +82,7 @@ impl Run<'_> {
         }
     }
 
-    /// Runs `work`, which may change the catalog.
+    /// Runs `work` in a transaction on the catalog, and then renews the cached tables.
     pub(super) fn transact(&self, work: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
         let outcome = self.environment.warehouse()?.transact(|transaction| {
             self.sweep_warehouse();
@@ -80,8 +92,8 @@ impl Run<'_> {
         outcome
     }
 
-    /// What killed statements have left does no harm to this one, so it goes on if that cannot be
-    /// removed.
+    /// Removes what killed statements have left in the warehouse. Those leftovers do no harm to
+    /// this statement, so a failure is only a warning.
     pub(super) fn sweep_warehouse(&self) {
         if let Err(error) = self.environment.warehouse().and_then(Warehouse::sweep) {
             self.environment.context.warn(format!(
@@ -90,190 +102,178 @@ impl Run<'_> {
         }
     }
 
-    /// Its definition, once its files are there.
+    /// Writes a new table's files, or inspects those that are there, and gives its definition.
     fn make_table(
         &self,
         new: &NewTable,
         rows: Option<DataFrame>,
         transaction: &Transaction,
     ) -> Result<Table> {
-        let is_managed = new.location.is_none();
-        let location = new
-            .location
-            .as_deref()
-            .map_or_else(|| Ok(Warehouse::new_location(&new.name)), Folder::absolute)?;
-        let format = match new.format.as_deref().unwrap_or("parquet") {
-            "json" => "jsonl",
-            other => other,
-        };
-        let mut table = Table {
-            schema: String::new(),
-            partition_by: new.partition_by.clone(),
-            format: format.into(),
-            options: new.options.clone(),
-            location,
-            is_managed,
-            statistics: None,
-        };
+        let mut table = table_without_schema(new)?;
         self.check_options(&table)?;
-        let written = new.schema();
-        let listed = if written.is_empty() {
-            Ok(Vec::new())
+
+        let column_list = new.schema();
+        let has_column_list = !column_list.is_empty();
+        let listed_columns = if has_column_list {
+            parse(&column_list).map_err(|cause| Error::Plan(cause.to_string()))?
         } else {
-            parse(&written)
+            Vec::new()
         };
-        let listed = listed.map_err(|cause| Error::Plan(cause.to_string()))?;
-        let has_files = !is_managed
+
+        let is_over_existing_files = !table.is_managed
             && rows.is_none()
-            && (written.is_empty() || Folder::has_data(&table.location)?);
+            && (!has_column_list || Folder::has_data(&table.location)?);
+        if is_over_existing_files {
+            table.schema = column_list;
+            return self.describe_files(table, new.format.is_some());
+        }
+
         let rows = match rows {
-            Some(_) if !written.is_empty() => {
+            Some(_) if has_column_list => {
                 return Err(Error::Plan(
                     "a table takes its columns from a list or from a query, and not from both"
                         .into(),
                 ));
             }
-            Some(rows) => Some(rows.settled()?),
-            None if has_files => None,
-            None if written.is_empty() => {
+            Some(rows) => rows.settled()?,
+            None if has_column_list => DataFrame::empty(self.session, listed_columns.clone())?,
+            None => {
                 return Err(Error::Plan(
                     "a table needs columns, a query or a LOCATION".into(),
                 ));
             }
-            None => Some(DataFrame::empty(self.session, listed.clone())?),
         };
-        let Some(rows) = rows else {
-            table.schema = written;
-            return self.describe_files(table, new.format.is_some());
-        };
-        let rows = rows.with_last(&table.partition_by)?;
-        // A query's text has no length, so a `CHAR(n)` is known only from the list.
-        let listed = canonical::columns(&listed.into(), &self.environment.settings.zone);
-        let found = rows.arrow_schema()?;
-        let columns = found.fields().iter().map(|field| {
-            listed
-                .find(field.name())
-                .map_or(field, |(_, listed)| listed)
-        });
-        table.schema = to_text(columns.map(AsRef::as_ref));
-        parse(&table.schema)
-            .map_err(|cause| Error::Plan(format!("a table cannot hold these columns: {cause}")))?;
-        if is_managed {
+        let rows = rows.with_columns_last(&table.partition_by)?;
+        table.schema = self.schema_text(&rows, listed_columns)?;
+
+        if table.is_managed {
             transaction.note(&table.location)?;
-            // Its parts are then staged inside it, and go with it after a kill, whichever machine
-            // removes that.
-            Folder::new(&table.path(&self.environment)?)?
-                .make_like(self.managed_folder(&new.name)?.as_deref())?;
+            // With the folder made first, the table's parts are staged inside it, and go with it
+            // after a kill, whichever machine removes it.
+            let folder = Folder::new(&table.path(&self.environment)?)?;
+            folder.make_like(self.managed_folder(&new.name)?.as_deref())?;
         }
         self.writer(&table, &rows)?
             .save_exactly(&table.folder(&self.environment)?)?;
         Ok(table)
     }
 
+    /// The columns of `rows` as the catalog stores them. A column that the statement lists keeps
+    /// its listed type.
+    fn schema_text(&self, rows: &DataFrame, listed_columns: Vec<Field>) -> Result<String> {
+        // A query's text has no length, so a `CHAR(n)` is known only from the list.
+        let listed = canonical::columns(&listed_columns.into(), &self.environment.settings.zone);
+        let schema = rows.arrow_schema()?;
+        let columns = schema
+            .fields()
+            .iter()
+            .map(|field| match listed.find(field.name()) {
+                Some((_, listed_field)) => listed_field,
+                None => field,
+            });
+        let text = to_text(columns.map(AsRef::as_ref));
+        if let Err(cause) = parse(&text) {
+            return Err(Error::Plan(format!(
+                "a table cannot hold these columns: {cause}"
+            )));
+        }
+        Ok(text)
+    }
+
     /// Completes an external table from what its files show.
     fn describe_files(&self, table: Table, has_format: bool) -> Result<Table> {
-        let files = table.source("", &self.environment)?.files;
-        let files = if has_format {
-            files
-        } else {
-            files.without_format()
-        };
-        let input = self.environment.open(
-            &if table.schema.is_empty() {
-                files.without_option("schema")
-            } else {
-                files
-            },
-            false,
-            Depth::Sample,
-        )?;
-        let input = if input.is_settled() {
-            input
-        } else {
-            input.infer_from_all()?
-        };
-        let schema = to_text(
-            canonical::columns(input.description().schema.fields(), &canonical::UTC.into())
-                .iter()
-                .map(AsRef::as_ref),
-        );
-        let partition_by = input.partition_columns();
-        let format = input.format().to_owned();
+        let mut files = table.source("", &self.environment)?.files;
+        if !has_format {
+            files = files.without_format();
+        }
+        if table.schema.is_empty() {
+            files = files.without_option("schema");
+        }
+        let mut input = self.environment.open(&files, false, Depth::Sample)?;
+        if !input.is_settled() {
+            input = input.infer_from_all()?;
+        }
+
+        let columns =
+            canonical::columns(input.description().schema.fields(), &canonical::UTC.into());
+        let mut partition_by = input.partition_columns();
+        if partition_by.is_empty() {
+            partition_by = table.partition_by;
+        }
         Ok(Table {
-            schema,
-            partition_by: if partition_by.is_empty() {
-                table.partition_by
-            } else {
-                partition_by
-            },
-            format,
+            schema: to_text(columns.iter().map(AsRef::as_ref)),
+            partition_by,
+            format: input.format().to_owned(),
             ..table
         })
     }
 
+    /// Fails if a table has an option that neither the reader nor the writer of its format knows.
     fn check_options(&self, table: &Table) -> Result<()> {
         let formats = self.environment.context.formats();
         let input = formats.input(&table.format)?;
         let output = formats.output(&table.format).ok();
-        let known = || {
-            input
-                .about()
-                .options
-                .iter()
-                .chain(output.iter().flat_map(|format| &format.about().options))
-                .map(|option| &*option.name)
-                .chain(["compression", PARTITION_OVERWRITE_MODE])
-        };
         if table.options.contains_key("escape") && !input.about().has_option("escape") {
             return Err(Error::Plan(
                 "a table cannot have the option escape, since its files are read without it".into(),
             ));
         }
-        let unknown =
-            |key: &String| Error::Plan(format!("unknown option '{key}'{}", suggest(key, known())));
-        table
-            .options
-            .keys()
-            .find(|key| known().all(|known| known != *key))
-            .map(unknown)
-            .map_or(Ok(()), Err)
+
+        let read_options = input.about().options.iter();
+        let write_options = output.iter().flat_map(|format| &format.about().options);
+        let known: Vec<&str> = read_options
+            .chain(write_options)
+            .map(|option| &*option.name)
+            .chain(COMMON_WRITE_OPTIONS)
+            .collect();
+        for key in table.options.keys() {
+            if !known.contains(&key.as_str()) {
+                let suggestion = suggest(key, known.iter().copied());
+                return Err(Error::Plan(format!("unknown option '{key}'{suggestion}")));
+            }
+        }
+        Ok(())
     }
 
+    /// A writer of `rows` with the table's format, partition columns and options for writing.
     pub(super) fn writer(&self, table: &Table, rows: &DataFrame) -> Result<Writer> {
         let format = self.environment.context.formats().output(&table.format)?;
-        let is_for_writing = |key: &str| {
-            ["compression", PARTITION_OVERWRITE_MODE].contains(&key)
-                || format.about().has_option(key)
-        };
-        let own = table.options.iter().filter(|(key, _)| is_for_writing(key));
-        Ok(own.fold(
-            rows.write()
-                .format(&table.format)
-                .partition_by(&table.partition_by),
-            |writer, (key, value)| writer.option(key, value),
-        ))
+        let mut writer = rows
+            .write()
+            .format(&table.format)
+            .partition_by(&table.partition_by);
+        for (key, value) in &table.options {
+            if COMMON_WRITE_OPTIONS.contains(&key.as_str()) || format.about().has_option(key) {
+                writer = writer.option(key, value);
+            }
+        }
+        Ok(writer)
     }
 
+    /// The catalog's table `name`. A view or an unknown name is an error.
     pub fn stored_table(&self, name: &str) -> Result<&Table> {
         match self.stored(name) {
-            Some(entry) => entry.as_table(name),
-            None if self.has_view(name) => {
+            Some(definition) => definition.as_table(name),
+            None if self.has_temporary_view(name) => {
                 Err(Error::Plan(format!("{name} is a view, and not a table")))
             }
             None => Err(self.environment.unknown_table(name)),
         }
     }
 
+    /// Runs `DROP TABLE` or `DROP VIEW`. A temporary view hides a stored name, so it goes first.
     pub(super) fn drop(&self, name: &str, is_view: bool, if_exists: bool) -> Result<()> {
         if self.session.drop_temp_view(name) {
             return Ok(());
-        } else if self.stored(name).is_none() {
+        }
+        if self.stored(name).is_none() {
             return if if_exists {
                 Ok(())
             } else {
                 Err(self.environment.unknown_table(name))
             };
         }
+
         self.transact(|transaction| {
             transaction.change(name, |old| match old {
                 Some(Definition::Table(_)) if is_view => {
@@ -282,6 +282,7 @@ impl Run<'_> {
                 _ => Ok(None),
             })
         })?;
+
         if let Some(folder) = self.managed_folder(name)?
             && let Some(stranger) = strangers_in(&folder).unwrap_or_default().first()
         {
@@ -292,13 +293,11 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Runs `ANALYZE TABLE`, which stores the table's numbers of rows and bytes in the catalog.
     pub(super) fn analyze(&self, name: &str) -> Result<()> {
         let table = self.stored_table(name)?;
-        let input = self.environment.open(
-            &table.source(name, &self.environment)?.files,
-            false,
-            Depth::Sample,
-        )?;
+        let files = table.source(name, &self.environment)?.files;
+        let input = self.environment.open(&files, false, Depth::Sample)?;
         self.transact(|transaction| {
             let bytes = input.files().iter().map(|file| file.size).sum();
             let statistics = Some(Statistics {
@@ -306,30 +305,66 @@ impl Run<'_> {
                 bytes,
             });
             transaction.change(name, |old| match old {
-                Some(Definition::Table(now)) if now.location == table.location => {
+                Some(Definition::Table(current)) if current.location == table.location => {
                     Ok(Some(Definition::Table(Table {
                         statistics,
-                        ..now.clone()
+                        ..current.clone()
                     })))
                 }
+                // The table has been dropped or replaced while its rows were counted.
                 other => Ok(other.cloned()),
             })
         })
     }
 }
 
-/// The files in a table's `folder`, if `rows` are computed from them. Any that it gains later must
-/// not be lost with it.
-fn baseline(rows: &DataFrame, folder: &str) -> Result<Option<Baseline>> {
-    Ok(rows
-        .inputs()?
-        .all()
-        .find(|input| input.path() == folder)
-        .map(Baseline::of)
-        .transpose()?)
+/// The `old` definition of the name, if `IF NOT EXISTS` keeps it, or `None` if the `new` table may
+/// take the name. Any other clash is an error.
+fn definition_to_keep<'a>(
+    new: &NewTable,
+    old: Option<&'a Definition>,
+) -> Result<Option<&'a Definition>> {
+    match old {
+        Some(old) if new.if_not_exists => Ok(Some(old)),
+        Some(old) if !new.or_replace || matches!(old, Definition::View(_)) => {
+            Err(already_exists(&new.name))
+        }
+        _ => Ok(None),
+    }
 }
 
-pub(super) fn exists(name: &str) -> Error {
+/// The definition of a new table, with its schema still empty.
+fn table_without_schema(new: &NewTable) -> Result<Table> {
+    let location = match new.location.as_deref() {
+        Some(location) => Folder::absolute(location)?,
+        None => Warehouse::new_location(&new.name),
+    };
+    let format = match new.format.as_deref().unwrap_or("parquet") {
+        "json" => "jsonl",
+        other => other,
+    };
+    Ok(Table {
+        schema: String::new(),
+        partition_by: new.partition_by.clone(),
+        format: format.into(),
+        options: new.options.clone(),
+        location,
+        is_managed: new.location.is_none(),
+        statistics: None,
+    })
+}
+
+/// The files in a table's `folder`, if `rows` are computed from them. Any file that the folder
+/// gains later must not be lost when the table is replaced.
+fn baseline(rows: &DataFrame, folder: &str) -> Result<Option<Baseline>> {
+    match rows.inputs()?.all().find(|input| input.path() == folder) {
+        Some(input) => Ok(Some(Baseline::of(input)?)),
+        None => Ok(None),
+    }
+}
+
+/// The error for creating a table or a view whose name is taken.
+pub(super) fn already_exists(name: &str) -> Error {
     Error::Plan(format!(
         "{name} already exists; drop it, or write IF NOT EXISTS or OR REPLACE"
     ))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fatwood_formats::{Depth, Files, internal::Folder};
 
-use super::{Environment, Run, tables::exists};
+use super::{Environment, Run, tables::already_exists};
 use crate::{
     DataFrame, Error, Result,
     catalog::{Definition, View},
@@ -13,20 +13,23 @@ use crate::{
 };
 
 impl Run<'_> {
+    /// Runs `CREATE VIEW` with a query.
     pub(super) fn create_view(&self, new: &NewView) -> Result<()> {
         let selected = self.query(&new.query)?.columns()?;
         if new.is_temporary {
-            self.temporary_view(new, selected)
+            self.create_temporary_view(new, selected)
         } else {
-            self.stored_view(new, selected)
+            self.create_stored_view(new, selected)
         }
     }
 
-    fn temporary_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
-        if new.if_not_exists && self.has_view(&new.name) {
+    /// Adds a view to the session. `selected` names the columns that its query gives at present.
+    fn create_temporary_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
+        if new.if_not_exists && self.has_temporary_view(&new.name) {
             return Ok(());
         }
-        self.check_free(&new.name, new.or_replace)?;
+        self.check_view_name(&new.name, new.or_replace)?;
+
         let name = new.name.clone();
         let columns = new.columns.clone();
         let query = new.query.clone();
@@ -34,27 +37,30 @@ impl Run<'_> {
         let view = Node::source(None, move |resolver| {
             Arc::make_mut(&mut resolver.environment).parameters = parameters.clone();
             // A temporary view of files may gain the columns that late records have.
-            let rows = resolver.query(&query)?;
-            let is_intact = rows.names().starts_with(&selected) && columns.is_empty();
-            if is_intact {
-                rows
-            } else {
-                rows.selecting(&selected)?
+            let mut rows = resolver.query(&query)?;
+            let keeps_all_columns = rows.names().starts_with(&selected) && columns.is_empty();
+            if !keeps_all_columns {
+                rows = rows.selecting(&selected)?;
             }
-            .alias(&name, &columns)
+            rows.alias(&name, &columns)
         });
+
         let mut trial = self.environment.clone();
-        let own = view.clone();
         Arc::make_mut(&mut trial).set_view(&new.name, view.clone());
-        self.try_out(&trial, move |resolver| resolver.node(&own))?;
+        let trial_view = view.clone();
+        self.check_resolves(&trial, move |resolver| resolver.node(&trial_view))?;
+
         self.session
             .change(|environment| environment.set_view(&new.name, view));
         self.session.recache();
         Ok(())
     }
 
-    fn stored_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
+    /// Adds a view to the catalog. `selected` names the columns that its query gives at present.
+    fn create_stored_view(&self, new: &NewView, selected: Vec<String>) -> Result<()> {
+        // Fail at once if there is no warehouse.
         self.environment.warehouse()?;
+
         let name = new.name.to_lowercase();
         let stored = Definition::View(View {
             sql: new.text.clone(),
@@ -63,23 +69,27 @@ impl Run<'_> {
             double_quotes: self.environment.settings.quotes,
             folder: Folder::absolute(".")?,
         });
+
         let mut trial = self.environment.only_stored();
-        let own = name.clone();
-        Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog).insert(name.clone(), stored.clone());
-        self.try_out(&trial, move |resolver| resolver.table(&own))?;
+        let trial_catalog = Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog);
+        trial_catalog.insert(name.clone(), stored.clone());
+        let trial_name = name.clone();
+        self.check_resolves(&trial, move |resolver| resolver.table(&trial_name))?;
+
         self.transact(|transaction| {
             transaction.change(&name, |old| match old {
                 Some(old) if new.if_not_exists => Ok(Some(old.clone())),
                 Some(old) if !new.or_replace || matches!(old, Definition::Table(_)) => {
-                    Err(exists(&name))
+                    Err(already_exists(&name))
                 }
                 _ => Ok(Some(stored.clone())),
             })
         })
     }
 
-    /// A view is tried where it is already in place, so that one that would use itself is refused.
-    fn try_out(
+    /// Resolves a new view in a `trial` environment where it is already in place, so that a view
+    /// that would use itself is refused.
+    fn check_resolves(
         &self,
         trial: &Arc<Environment>,
         view: impl Fn(&mut Resolver) -> Result<Relation> + Send + Sync + 'static,
@@ -87,44 +97,46 @@ impl Run<'_> {
         DataFrame::start(self.session, Node::source(Some(trial), view)).map(drop)
     }
 
-    pub(super) fn view_of_files(&self, new: &NewTable) -> Result<()> {
-        if new.if_not_exists && self.has_view(&new.name) {
+    /// Runs `CREATE TEMPORARY VIEW … USING`, which names files and has no query.
+    pub(super) fn create_view_of_files(&self, new: &NewTable) -> Result<()> {
+        if new.if_not_exists && self.has_temporary_view(&new.name) {
             return Ok(());
         }
-        self.check_free(&new.name, new.or_replace)?;
+        self.check_view_name(&new.name, new.or_replace)?;
+
         let path = new
             .location
             .as_ref()
             .ok_or_else(|| Error::Plan("a view of files needs OPTIONS (path '…')".into()))?;
-        let files = new
-            .format
-            .iter()
-            .fold(Files::new(path), |files, name| files.format(name));
-        let files = new
-            .options
-            .iter()
-            .fold(files, |files, (key, value)| files.option(key, value));
-        let files = if new.columns.is_empty() {
-            files
-        } else {
-            files.schema(&new.schema())
-        };
+        let mut files = Files::new(path);
+        if let Some(format) = &new.format {
+            files = files.format(format);
+        }
+        for (key, value) in &new.options {
+            files = files.option(key, value);
+        }
+        if !new.columns.is_empty() {
+            files = files.schema(&new.schema());
+        }
+
+        // The files are opened only so that a wrong path or option fails this statement.
         self.environment.open(&files, true, Depth::SomeFiles)?;
         self.session.register_files(&new.name, files);
         Ok(())
     }
 
-    pub(super) fn has_view(&self, name: &str) -> bool {
+    pub(super) fn has_temporary_view(&self, name: &str) -> bool {
         self.environment.views.contains_key(&name.to_lowercase())
     }
 
-    pub(super) fn check_free(&self, view: &str, or_replace: bool) -> Result<()> {
-        match !or_replace && self.has_view(view) {
-            true => Err(Error::Plan(format!(
+    /// Fails if a temporary view has this name already, unless it is to be replaced.
+    pub(super) fn check_view_name(&self, view: &str, or_replace: bool) -> Result<()> {
+        if !or_replace && self.has_temporary_view(view) {
+            return Err(Error::Plan(format!(
                 "the temporary view {view} already exists; write CREATE OR REPLACE"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 }
 
