@@ -13,7 +13,9 @@ use crate::{
     session::Environment,
     syntax::{
         self,
-        ast::{self, BinaryOperator, Expr, Ident, SelectItem},
+        ast::{
+            self, BinaryOperator, Expr, Ident, SelectItem, helpers::attached_token::AttachedToken,
+        },
     },
 };
 
@@ -32,25 +34,32 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct Column {
-    /// Text is parsed when it is used, by the rules of that session.
+    /// Builds the syntax tree. SQL text is parsed only when the column is used, by the rules of
+    /// that session.
     build: Arc<Build>,
+    /// How many operators deep the expression is.
     depth: usize,
+    /// The direction and the place of nulls, for when the column is a sort key.
     order: ast::OrderByOptions,
 }
 
+/// A function that builds a column's syntax tree for a session.
 type Build = dyn Fn(&Environment) -> Result<SelectItem> + Send + Sync;
 
 /// A [`Column`], a column's name, or a number, which stands for itself.
 pub trait IntoColumn {
-    /// The column.
+    /// Converts this value to a column.
     fn into_column(self) -> Column;
 }
 
-/// An open `CASE`, which [`when`](functions::when) starts. As it is, it gives a null if no
-/// condition holds.
+/// An unfinished `CASE`, which [`when`](functions::when) starts. Without
+/// [`otherwise`](Self::otherwise), it gives a null if no condition holds.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Case(Vec<Column>);
+pub struct Case(
+    /// Each condition followed by its value, and last the value of `ELSE`, if there is one.
+    Vec<Column>,
+);
 
 impl Column {
     fn from_item(
@@ -63,16 +72,21 @@ impl Column {
         }
     }
 
+    /// A column that is a fixed expression.
     pub(crate) fn leaf(expr: Expr) -> Self {
         Self::from_item(move |_| Ok(SelectItem::UnnamedExpr(expr.clone())))
     }
 
-    /// Exactly this name, whatever it holds.
+    /// The column with exactly this name, in which dots and backticks mean nothing special.
     pub(crate) fn named(name: &str) -> Self {
         Self::leaf(Expr::Identifier(Ident::new(name)))
     }
 
-    fn of(parts: Vec<Self>, join: impl Fn(Vec<Expr>) -> Expr + Send + Sync + 'static) -> Self {
+    /// A column that `combine` builds from the expressions of `parts`, which it gets in order.
+    fn from_parts(
+        parts: Vec<Self>,
+        combine: impl Fn(Vec<Expr>) -> Expr + Send + Sync + 'static,
+    ) -> Self {
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
         if depth > syntax::MAX_CHAIN {
             let too_deep = |_: &_| {
@@ -86,13 +100,13 @@ impl Column {
                 ..Self::from_item(too_deep)
             };
         }
+
         let build = move |environment: &Environment| {
-            Ok(SelectItem::UnnamedExpr(join(
-                parts
-                    .iter()
-                    .map(|part| part.argument(environment))
-                    .collect::<Result<_>>()?,
-            )))
+            let exprs = parts
+                .iter()
+                .map(|part| part.argument(environment))
+                .collect::<Result<_>>()?;
+            Ok(SelectItem::UnnamedExpr(combine(exprs)))
         };
         Self {
             depth,
@@ -100,24 +114,27 @@ impl Column {
         }
     }
 
+    /// Applies a unary operator, which `change` builds around this column's expression.
     fn map(self, change: impl Fn(Box<Expr>) -> Expr + Send + Sync + 'static) -> Self {
-        Self::of(vec![self], move |mut parts| {
+        Self::from_parts(vec![self], move |mut parts| {
             change(operand(parts.remove(0)))
         })
     }
 
     fn binary(self, op: BinaryOperator, other: impl Into<Self>) -> Self {
-        Self::of(vec![self, other.into()], move |mut sides| Expr::BinaryOp {
+        Self::from_parts(vec![self, other.into()], move |mut sides| Expr::BinaryOp {
             left: operand(sides.remove(0)),
             op: op.clone(),
             right: operand(sides.remove(0)),
         })
     }
 
+    /// The column as an item of a `SELECT` list.
     pub(crate) fn item(&self, environment: &Environment) -> Result<SelectItem> {
         syntax::with_deep_stack(|| (self.build)(environment))
     }
 
+    /// The column as one expression with its alias, if it has one.
     pub(crate) fn aliased(&self, environment: &Environment) -> Result<ast::ExprWithAlias> {
         match self.item(environment)? {
             SelectItem::UnnamedExpr(expr) => Ok(ast::ExprWithAlias { expr, alias: None }),
@@ -126,7 +143,7 @@ impl Column {
                 alias: Some(alias),
             }),
             SelectItem::Wildcard(_) => Ok(ast::ExprWithAlias {
-                expr: Expr::Wildcard(ast::helpers::attached_token::AttachedToken::empty()),
+                expr: Expr::Wildcard(AttachedToken::empty()),
                 alias: None,
             }),
             several => Err(Error::Plan(format!(
@@ -135,21 +152,26 @@ impl Column {
         }
     }
 
+    /// The column as one expression, without its alias.
     pub(crate) fn expr(&self, environment: &Environment) -> Result<Expr> {
         Ok(self.aliased(environment)?.expr)
     }
 
-    /// With its alias, which names a struct's field.
+    /// The column as a function's argument. It keeps its alias, which names a struct's field.
     fn argument(&self, environment: &Environment) -> Result<Expr> {
         let ast::ExprWithAlias { expr, alias } = self.aliased(environment)?;
-        Ok(alias.into_iter().fold(expr, |expr, name| Expr::Named {
-            expr: expr.into(),
-            name,
-        }))
+        Ok(match alias {
+            Some(name) => Expr::Named {
+                expr: expr.into(),
+                name,
+            },
+            None => expr,
+        })
     }
 
+    /// The column as a key of `ORDER BY`.
     pub(crate) fn sort_key(&self, environment: &Environment) -> Result<ast::OrderByExpr> {
-        // A bare number would be a position.
+        // The key goes in parentheses, since a bare number would be read as a position.
         Ok(ast::OrderByExpr {
             expr: Expr::Nested(self.expr(environment)?.into()),
             options: self.order.clone(),
@@ -157,7 +179,7 @@ impl Column {
         })
     }
 
-    /// Names it.
+    /// Gives the column a name.
     pub fn alias(self, name: &str) -> Self {
         let alias = Ident::new(name);
         let inner = self.clone();
@@ -172,13 +194,14 @@ impl Column {
         }
     }
 
-    /// Its values as another type: a [`DataType`](crate::DataType), or text such as `DECIMAL(9,2)`.
-    /// One that does not fit is an error.
+    /// Converts the values to another type: a [`DataType`](crate::DataType), or text such as
+    /// `DECIMAL(9,2)`. A value that does not fit is an error.
     pub fn cast(self, to: impl fmt::Display) -> Self {
         self.cast_as(ast::CastKind::Cast, to.to_string())
     }
 
-    /// The same, with a null for a value that does not fit.
+    /// Converts the values to another type as [`cast`](Self::cast) does, but gives a null for a
+    /// value that does not fit.
     pub fn try_cast(self, to: impl fmt::Display) -> Self {
         self.cast_as(ast::CastKind::TryCast, to.to_string())
     }
@@ -192,7 +215,7 @@ impl Column {
         })
     }
 
-    /// A field of a struct.
+    /// The field `name` of a struct.
     #[doc(alias = "getField")]
     pub fn field(self, name: &str) -> Self {
         let step = ast::AccessExpr::Dot(Expr::Identifier(Ident::new(name)));
@@ -202,10 +225,10 @@ impl Column {
         })
     }
 
-    /// An array's item, counted from 0, or a map's value.
+    /// An array's item at `index`, counted from 0, or a map's value for that key.
     #[doc(alias = "getItem")]
     pub fn get(self, index: impl Into<Self>) -> Self {
-        Self::of(vec![self, index.into()], |mut parts| {
+        Self::from_parts(vec![self, index.into()], |mut parts| {
             Expr::CompoundFieldAccess {
                 root: operand(parts.remove(0)),
                 access_chain: vec![ast::AccessExpr::Subscript(ast::Subscript::Index {
@@ -215,24 +238,24 @@ impl Column {
         })
     }
 
-    /// Whether it is null.
+    /// Whether the value is null.
     pub fn is_null(self) -> Self {
         self.map(Expr::IsNull)
     }
 
-    /// Whether it is not.
+    /// Whether the value is not null.
     pub fn is_not_null(self) -> Self {
         self.map(Expr::IsNotNull)
     }
 
-    /// Whether it equals one of `values`.
+    /// Whether the value equals one of `values`.
     #[doc(alias = "isin")]
     pub fn is_in(self, values: impl IntoIterator<Item: Into<Self>>) -> Self {
         let parts = [self]
             .into_iter()
             .chain(values.into_iter().map(Into::into))
             .collect();
-        Self::of(parts, |mut list| {
+        Self::from_parts(parts, |mut list| {
             if list.len() > 1 {
                 Expr::InList {
                     expr: operand(list.remove(0)),
@@ -245,9 +268,9 @@ impl Column {
         })
     }
 
-    /// Whether it is from `low` to `high`, both included.
+    /// Whether the value is from `low` to `high`, both included.
     pub fn between(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
-        Self::of(vec![self, low.into(), high.into()], |parts| {
+        Self::from_parts(vec![self, low.into(), high.into()], |parts| {
             let [expr, low, high] = <[Expr; 3]>::try_from(parts)
                 .expect("there are three")
                 .map(operand);
@@ -260,64 +283,44 @@ impl Column {
         })
     }
 
-    /// Sorts by it from the least, with nulls first. That is the default.
-    pub fn asc(self) -> Self {
-        Self {
-            order: ast::OrderByOptions {
-                sort: Some(ast::OrderBySort::Asc),
-                ..self.order
-            },
-            ..self
-        }
+    /// Makes the column an ascending sort key, with nulls first. That is the default.
+    pub fn asc(mut self) -> Self {
+        self.order.sort = Some(ast::OrderBySort::Asc);
+        self
     }
 
-    /// Sorts by it from the greatest, with nulls last.
-    pub fn desc(self) -> Self {
-        Self {
-            order: ast::OrderByOptions {
-                sort: Some(ast::OrderBySort::Desc),
-                ..self.order
-            },
-            ..self
-        }
+    /// Makes the column a descending sort key, with nulls last.
+    pub fn desc(mut self) -> Self {
+        self.order.sort = Some(ast::OrderBySort::Desc);
+        self
     }
 
-    /// Sorts its nulls first.
-    pub fn nulls_first(self) -> Self {
-        Self {
-            order: ast::OrderByOptions {
-                nulls_first: Some(true),
-                ..self.order
-            },
-            ..self
-        }
+    /// Makes the column a sort key that puts nulls first.
+    pub fn nulls_first(mut self) -> Self {
+        self.order.nulls_first = Some(true);
+        self
     }
 
-    /// Sorts its nulls last.
-    pub fn nulls_last(self) -> Self {
-        Self {
-            order: ast::OrderByOptions {
-                nulls_first: Some(false),
-                ..self.order
-            },
-            ..self
-        }
+    /// Makes the column a sort key that puts nulls last.
+    pub fn nulls_last(mut self) -> Self {
+        self.order.nulls_first = Some(false);
+        self
     }
 }
 
 impl Case {
-    /// Adds a condition, and the value if it is the first that holds.
+    /// Adds a branch, which gives `value` if `condition` is the first that holds.
     pub fn when(mut self, condition: impl IntoColumn, value: impl Into<Column>) -> Self {
         self.0.extend([condition.into_column(), value.into()]);
         self
     }
 
-    /// Ends it, and gives it a name.
+    /// Ends the `CASE`, and gives it a name.
     pub fn alias(self, name: &str) -> Column {
         Column::from(self).alias(name)
     }
 
-    /// Ends it with the value if none holds.
+    /// Ends the `CASE` with the value that it gives if no condition holds.
     pub fn otherwise(mut self, value: impl Into<Column>) -> Column {
         self.0.push(value.into());
         self.into()
@@ -326,12 +329,13 @@ impl Case {
 
 impl From<Case> for Column {
     fn from(Case(parts): Case) -> Self {
-        Self::of(parts, |mut parts| {
-            let else_result = (parts.len() % 2 == 1)
-                .then(|| parts.pop())
-                .flatten()
-                .map(Box::new);
-            let token = ast::helpers::attached_token::AttachedToken::empty;
+        Self::from_parts(parts, |mut parts| {
+            let has_else = parts.len() % 2 == 1;
+            let else_result = if has_else {
+                parts.pop().map(Box::new)
+            } else {
+                None
+            };
             let conditions = parts
                 .chunks(2)
                 .map(|pair| ast::CaseWhen {
@@ -340,8 +344,8 @@ impl From<Case> for Column {
                 })
                 .collect();
             Expr::Case {
-                case_token: token(),
-                end_token: token(),
+                case_token: AttachedToken::empty(),
+                end_token: AttachedToken::empty(),
                 operand: None,
                 conditions,
                 else_result,
@@ -362,7 +366,8 @@ impl IntoColumn for Case {
     }
 }
 
-macro_rules! names {
+/// Implements [`IntoColumn`] for types of text, as the name of a column.
+macro_rules! text_into_column {
     ($($text:ty),*) => {$(
         impl IntoColumn for $text {
             fn into_column(self) -> Column {
@@ -371,9 +376,10 @@ macro_rules! names {
         }
     )*};
 }
-names!(&str, &&str, String, &String);
+text_into_column!(&str, &&str, String, &String);
 
-macro_rules! numbers {
+/// Implements [`IntoColumn`] for types of numbers, as literals.
+macro_rules! number_into_column {
     ($($number:ty),*) => {$(
         impl IntoColumn for $number {
             fn into_column(self) -> Column {
@@ -382,7 +388,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(i32, i64, u32, u64, usize, f64);
+number_into_column!(i32, i64, u32, u64, usize, f64);
 
 impl fmt::Debug for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -390,7 +396,8 @@ impl fmt::Debug for Column {
     }
 }
 
-/// In parentheses if it needs them, since a column is named as it prints.
+/// `expr` as an operator's operand: without an alias, and in parentheses if it needs them, since a
+/// column is named as it prints.
 fn operand(expr: Expr) -> Box<Expr> {
     Box::new(match expr {
         Expr::Named { expr, .. } => *operand(*expr),
@@ -401,7 +408,7 @@ fn operand(expr: Expr) -> Box<Expr> {
     })
 }
 
-/// Without the marks of [`DataFrame::col`](crate::DataFrame::col).
+/// `expr` without the hidden qualifiers that [`DataFrame::col`](crate::DataFrame::col) adds.
 pub(crate) fn untagged(expr: &Expr) -> Expr {
     let mut expr = expr.clone();
     let _ = ast::visit_expressions_mut(&mut expr, |expr| {

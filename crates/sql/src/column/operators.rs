@@ -5,6 +5,7 @@ use std::ops;
 use super::{Column, functions::call};
 use crate::syntax::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
+/// Implements Rust's binary operators with a column on the left.
 macro_rules! operators {
     ($($trait:ident $method:ident $operator:ident;)*) => {$(
         impl<T: Into<Self>> ops::$trait<T> for Column {
@@ -27,8 +28,11 @@ operators! {
     BitOr bitor Or;
 }
 
-macro_rules! with_number_first {
-    ($($trait:ident $method:ident)*) => {$(with_number_first!($trait $method: i32, i64, f64);)*};
+/// Implements Rust's arithmetic operators with a number on the left and a column on the right.
+macro_rules! number_first_operators {
+    ($($trait:ident $method:ident)*) => {$(
+        number_first_operators!($trait $method: i32, i64, f64);
+    )*};
     ($trait:ident $method:ident: $($number:ty),*) => {$(
         impl ops::$trait<Column> for $number {
             type Output = Column;
@@ -40,7 +44,7 @@ macro_rules! with_number_first {
     )*};
 }
 
-with_number_first!(Add add Sub sub Mul mul Div div Rem rem);
+number_first_operators!(Add add Sub sub Mul mul Div div Rem rem);
 
 impl ops::Not for Column {
     type Output = Self;
@@ -64,51 +68,54 @@ impl ops::Neg for Column {
     }
 }
 
-macro_rules! tests {
-    ($($(#[$attribute:meta])* $method:ident: |$own:ident, $other:ident| $test:expr;)*) => {
+/// Defines the methods that make a boolean column from this column and one other.
+macro_rules! predicates {
+    ($($(#[$attribute:meta])* $method:ident: |$this:ident, $other:ident| $body:expr;)*) => {
         impl Column {$(
             $(#[$attribute])*
             pub fn $method(self, other: impl Into<Self>) -> Self {
-                let $own = self;
+                let $this = self;
                 let $other = other.into();
-                $test
+                $body
             }
         )*}
     };
 }
 
-tests! {
-    /// `=`
+predicates! {
+    /// Whether the value equals `other`: SQL's `=`.
     eq: |a, b| a.binary(BinaryOperator::Eq, b);
-    /// `<>`
+    /// Whether the value differs from `other`: SQL's `<>`.
     ne: |a, b| a.binary(BinaryOperator::NotEq, b);
-    /// `<`
+    /// Whether the value is less than `other`: SQL's `<`.
     lt: |a, b| a.binary(BinaryOperator::Lt, b);
-    /// `<=`
+    /// Whether the value is at most `other`: SQL's `<=`.
     le: |a, b| a.binary(BinaryOperator::LtEq, b);
-    /// `>`
+    /// Whether the value is greater than `other`: SQL's `>`.
     gt: |a, b| a.binary(BinaryOperator::Gt, b);
-    /// `>=`
+    /// Whether the value is at least `other`: SQL's `>=`.
     ge: |a, b| a.binary(BinaryOperator::GtEq, b);
-    /// `<=>`: equal, or both null.
+    /// Whether the value equals `other`, or both are null: SQL's `<=>`.
     #[doc(alias = "eqNullSafe")]
     eq_null_safe: |a, b| a.binary(BinaryOperator::Spaceship, b);
-    /// `AND`, as `&` is.
+    /// Whether this condition and `other` both hold: SQL's `AND`, also written `&`.
     and: |a, b| a & b;
-    /// `OR`, as `|` is.
+    /// Whether this condition or `other` holds: SQL's `OR`, also written `|`.
     or: |a, b| a | b;
-    /// Whether it matches a pattern in which `%` is any text, and `_` any character.
+    /// Whether the text matches the pattern `other`, in which `%` is any text and `_` any
+    /// character.
     like: |a, b| call("like", [a, b]);
-    /// Whether a regular expression matches any part of it.
+    /// Whether the regular expression `other` matches any part of the text.
     rlike: |a, b| call("rlike", [a, b]);
-    /// Whether it holds this text.
+    /// Whether the text contains `other`.
     contains: |a, b| call("contains", [a, b]);
-    /// Whether it starts with it.
+    /// Whether the text starts with `other`.
     starts_with: |a, b| call("startswith", [a, b]);
-    /// Whether it ends with it.
+    /// Whether the text ends with `other`.
     ends_with: |a, b| call("endswith", [a, b]);
 }
 
+/// Implements `From` for the Rust types whose values become literals.
 macro_rules! literals {
     ($($($type:ty),+: |$value:ident| $literal:expr;)*) => {$($(
         impl From<$type> for Column {
@@ -127,21 +134,38 @@ fn text(text: impl ToString) -> Column {
     Column::leaf(Expr::value(Value::SingleQuotedString(text.to_string())))
 }
 
+// A suffix gives a number its SQL type: Y is TINYINT, S SMALLINT, L BIGINT, F FLOAT and D DOUBLE.
 literals! {
     bool: |value| Self::leaf(Expr::value(Value::Boolean(value)));
     i8: |value| number(format!("{value}Y"));
     i16, u8: |value| number(format!("{value}S"));
     i32, u16: |value| number(value);
     i64, u32: |value| number(format!("{value}L"));
-    u64, usize: |value| number(format!("{value}{}", if i64::try_from(value).is_ok() { "L" } else { "" }));
-    f32: |value| if value.is_finite() { number(format!("{value:?}F")) } else { text(value).cast("FLOAT") };
-    f64: |value| if value.is_finite() { number(format!("{value:?}D")) } else { text(value).cast("DOUBLE") };
+    u64, usize: |value| {
+        let suffix = if i64::try_from(value).is_ok() { "L" } else { "" };
+        number(format!("{value}{suffix}"))
+    };
+    f32: |value| if value.is_finite() {
+        number(format!("{value:?}F"))
+    } else {
+        text(value).cast("FLOAT")
+    };
+    f64: |value| if value.is_finite() {
+        number(format!("{value:?}D"))
+    } else {
+        text(value).cast("DOUBLE")
+    };
     &str, String, &String: |value| text(value);
-    &[u8], Vec<u8>: |value| Self::leaf(Expr::value(Value::HexStringLiteral(hex::encode(value))));
+    &[u8], Vec<u8>: |value| {
+        Self::leaf(Expr::value(Value::HexStringLiteral(hex::encode(value))))
+    };
 }
 
 impl<T: Into<Self>> From<Option<T>> for Column {
     fn from(value: Option<T>) -> Self {
-        value.map_or_else(|| Self::leaf(Expr::value(Value::Null)), Into::into)
+        match value {
+            Some(value) => value.into(),
+            None => Self::leaf(Expr::value(Value::Null)),
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::ops::{Bound, RangeBounds};
 
 use super::{Column, IntoColumn};
 use crate::{
-    Error,
+    Error, Result,
+    session::Environment,
     syntax::ast::{self, Expr, SelectItem, WindowFrameBound, WindowFrameUnits},
 };
 
@@ -20,12 +21,12 @@ pub struct Window {
 }
 
 impl Window {
-    /// All rows.
+    /// A window of all rows.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The rows that agree on `columns`.
+    /// A window of the rows that agree with the current row on `columns`.
     #[doc(alias = "partitionBy")]
     pub fn partition_by(columns: impl IntoIterator<Item: IntoColumn>) -> Self {
         Self {
@@ -34,8 +35,8 @@ impl Window {
         }
     }
 
-    /// Orders them. Without a frame, an aggregate then sees the rows up to its own and those that
-    /// tie with it.
+    /// Orders the window's rows by `columns`. Without a frame, an aggregate then sees the rows up
+    /// to the current row, and those that tie with it.
     #[doc(alias = "orderBy")]
     pub fn order_by(self, columns: impl IntoIterator<Item: IntoColumn>) -> Self {
         Self {
@@ -44,74 +45,88 @@ impl Window {
         }
     }
 
-    /// The rows at these distances from each, such as `-2..=0` or `..=0`.
+    /// Limits the window to the rows at these distances from the current row, such as `-2..=0` or
+    /// `..=0`.
     #[doc(alias = "rowsBetween")]
     pub fn rows_between(self, distances: impl RangeBounds<i64>) -> Self {
-        self.framed(WindowFrameUnits::Rows, distances)
+        self.with_frame(WindowFrameUnits::Rows, distances)
     }
 
-    /// The rows whose one key differs from each row's by this much.
+    /// Limits the window to the rows whose sort key differs from the current row's by an amount in
+    /// this range. The window must be ordered by one key.
     #[doc(alias = "rangeBetween")]
     pub fn range_between(self, differences: impl RangeBounds<i64>) -> Self {
-        self.framed(WindowFrameUnits::Range, differences)
+        self.with_frame(WindowFrameUnits::Range, differences)
     }
 
-    fn framed(self, units: WindowFrameUnits, range: impl RangeBounds<i64>) -> Self {
-        let bound = |end: Bound<&i64>, inward: i64| {
-            let offset = match end {
-                Bound::Included(offset) => *offset,
-                Bound::Excluded(offset) => offset.saturating_add(inward),
-                Bound::Unbounded if inward > 0 => return WindowFrameBound::Preceding(None),
-                Bound::Unbounded => return WindowFrameBound::Following(None),
-            };
-            let size = Some(
-                Expr::value(ast::Value::Number(offset.unsigned_abs().to_string(), false)).into(),
-            );
-            match offset {
-                ..0 => WindowFrameBound::Preceding(size),
-                0 => WindowFrameBound::CurrentRow,
-                _ => WindowFrameBound::Following(size),
-            }
+    fn with_frame(self, units: WindowFrameUnits, range: impl RangeBounds<i64>) -> Self {
+        let start_bound = match range.start_bound() {
+            Bound::Included(offset) => frame_bound(*offset),
+            Bound::Excluded(offset) => frame_bound(offset.saturating_add(1)),
+            Bound::Unbounded => WindowFrameBound::Preceding(None),
+        };
+        let end_bound = match range.end_bound() {
+            Bound::Included(offset) => frame_bound(*offset),
+            Bound::Excluded(offset) => frame_bound(offset.saturating_sub(1)),
+            Bound::Unbounded => WindowFrameBound::Following(None),
+        };
+        let frame = ast::WindowFrame {
+            units,
+            start_bound,
+            end_bound: Some(end_bound),
         };
         Self {
-            frame: Some(ast::WindowFrame {
-                units,
-                start_bound: bound(range.start_bound(), 1),
-                end_bound: Some(bound(range.end_bound(), -1)),
-            }),
+            frame: Some(frame),
             ..self
         }
+    }
+
+    /// The window as the syntax tree of an `OVER` clause.
+    fn spec(&self, environment: &Environment) -> Result<ast::WindowSpec> {
+        let partition_by = self
+            .partition
+            .iter()
+            .map(|key| key.expr(environment))
+            .collect::<Result<_>>()?;
+        let order_by = self
+            .order
+            .iter()
+            .map(|key| key.sort_key(environment))
+            .collect::<Result<_>>()?;
+        Ok(ast::WindowSpec {
+            window_name: None,
+            partition_by,
+            order_by,
+            window_frame: self.frame.clone(),
+        })
     }
 }
 
 impl Column {
-    /// An aggregate or a window function, computed for each row over its `window`.
+    /// Computes this aggregate or window function for each row, over that row's `window`.
     pub fn over(self, window: &Window) -> Self {
         let window = window.clone();
         let depth = self.depth + 1;
-        let build = move |environment: &_| {
+        let build = move |environment: &Environment| {
             let Expr::Function(mut call) = self.expr(environment)? else {
                 return Err(Error::Plan("only a function has a window".into()));
             };
-            call.over = Some(ast::WindowType::WindowSpec(ast::WindowSpec {
-                window_name: None,
-                partition_by: window
-                    .partition
-                    .iter()
-                    .map(|key| key.expr(environment))
-                    .collect::<crate::Result<_>>()?,
-                order_by: window
-                    .order
-                    .iter()
-                    .map(|key| key.sort_key(environment))
-                    .collect::<crate::Result<_>>()?,
-                window_frame: window.frame.clone(),
-            }));
+            call.over = Some(ast::WindowType::WindowSpec(window.spec(environment)?));
             Ok(SelectItem::UnnamedExpr(Expr::Function(call)))
         };
         Self {
             depth,
             ..Self::from_item(build)
         }
+    }
+}
+
+/// The end of a frame that lies `offset` after the current row, or before it if that is negative.
+fn frame_bound(offset: i64) -> WindowFrameBound {
+    let distance = Expr::value(ast::Value::Number(offset.unsigned_abs().to_string(), false));
+    match offset {
+        ..0 => WindowFrameBound::Preceding(Some(distance.into())),
+        0 => WindowFrameBound::CurrentRow,
+        1.. => WindowFrameBound::Following(Some(distance.into())),
     }
 }

@@ -1,8 +1,11 @@
-//! Whether columns fit a Rust type.
+//! Checking that a DataFrame's columns fit a Rust type.
 
 use std::any::type_name;
 
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::{
+    DataType::{self, *},
+    Fields,
+};
 use fatwood_formats::internal::typed::{Shape, row_type};
 use serde::de::DeserializeOwned;
 
@@ -13,7 +16,7 @@ use crate::{
     types::canonical::{STRING, map_parts, sql_name, stored},
 };
 
-/// The columns that `T` reads, in its order and with its names.
+/// Selects the columns that `T` reads, in its order and with its names, and checks their types.
 pub(super) fn select<T: DeserializeOwned>(
     resolver: &mut Resolver,
     rows: Relation,
@@ -27,6 +30,7 @@ pub(super) fn select<T: DeserializeOwned>(
         (_, Shape::Struct(names)) => Some(names.iter().map(|name| name.to_string()).collect()),
         _ => None,
     };
+
     let unfit =
         |cause: Error| Error::Plan(format!("the rows do not fit {}: {cause}", type_name::<T>()));
     let columns: Vec<Attribute> = match names {
@@ -40,7 +44,8 @@ pub(super) fn select<T: DeserializeOwned>(
     shape
         .check_width(columns.len())
         .map_err(|cause| unfit(cause.into()))?;
-    let wanted = match (declared, shape) {
+
+    let wanted_types = match (declared, shape) {
         (Some(Struct(fields)), _) => fields
             .iter()
             .map(|field| field.data_type().clone())
@@ -48,22 +53,17 @@ pub(super) fn select<T: DeserializeOwned>(
         (declared, Shape::Value | Shape::List) => Vec::from_iter(declared),
         _ => Vec::new(),
     };
-    columns
-        .iter()
-        .zip(&wanted)
-        .try_for_each(|(column, wanted)| {
-            check_fit(
-                &column.data_type,
-                wanted,
-                &format!("column {}", column.name),
-            )
-        })
-        .map_err(unfit)?;
+    for (column, wanted) in columns.iter().zip(&wanted_types) {
+        let what = format!("column {}", column.name);
+        check_fit(&column.data_type, wanted, &what).map_err(unfit)?;
+    }
     resolver.finish(Relation { columns, ..rows })
 }
 
-/// `wanted` is the Arrow type of a Rust one. An integer fits any other, and fails later if its
-/// value does not.
+/// Checks that values of the type `found` can be read as the Rust type whose Arrow type is
+/// `wanted`. `what` names the values in the error.
+///
+/// An integer type fits any other integer type. A value that is out of range fails when it is read.
 pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Result<()> {
     let found = &stored(found);
     let fits = match (found, wanted) {
@@ -84,37 +84,12 @@ pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Resu
                 &format!("an item of {what}"),
             );
         }
-        (Struct(found), Struct(wanted)) => {
-            return wanted.iter().zip(0..).try_for_each(|(wanted, position)| {
-                let by_position = || {
-                    found
-                        .get(position)
-                        .filter(|_| *wanted.name() == position.to_string())
-                };
-                let own = found
-                    .iter()
-                    .find(|own| own.name().to_lowercase() == wanted.name().to_lowercase())
-                    .or_else(by_position);
-                let missing = || {
-                    Error::Plan(format!(
-                        "{what} has no field '{}'{}",
-                        wanted.name(),
-                        suggest(wanted.name(), found.iter().map(|own| &**own.name()))
-                    ))
-                };
-                check_fit(
-                    own.ok_or_else(missing)?.data_type(),
-                    wanted.data_type(),
-                    &format!("{what}.{}", wanted.name()),
-                )
-            });
-        }
-        _ if let Some((found, wanted)) = map_parts(found).zip(map_parts(wanted)) => {
-            return check_fit(found.0, wanted.0, &format!("a key of {what}")).and(check_fit(
-                found.1,
-                wanted.1,
-                &format!("a value of {what}"),
-            ));
+        (Struct(found), Struct(wanted)) => return check_fields_fit(found, wanted, what),
+        _ if let Some((found_key, found_value)) = map_parts(found)
+            && let Some((wanted_key, wanted_value)) = map_parts(wanted) =>
+        {
+            check_fit(found_key, wanted_key, &format!("a key of {what}"))?;
+            return check_fit(found_value, wanted_value, &format!("a value of {what}"));
         }
         _ => {
             (found.is_integer() && wanted.is_integer())
@@ -130,4 +105,32 @@ pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Resu
             sql_name(wanted)
         )))
     }
+}
+
+/// Checks that each `wanted` field of a struct is among those `found`, with a type that fits.
+///
+/// A field is looked up by name, ignoring case. A tuple's fields are named after their positions,
+/// and are looked up by position if no field has that name.
+fn check_fields_fit(found: &Fields, wanted: &Fields, what: &str) -> Result<()> {
+    for (position, wanted_field) in wanted.iter().enumerate() {
+        let name = wanted_field.name();
+        let mut found_field = found
+            .iter()
+            .find(|field| field.name().to_lowercase() == name.to_lowercase());
+        if found_field.is_none() && *name == position.to_string() {
+            found_field = found.get(position);
+        }
+        let Some(found_field) = found_field else {
+            let suggestion = suggest(name, found.iter().map(|field| field.name().as_str()));
+            return Err(Error::Plan(format!(
+                "{what} has no field '{name}'{suggestion}"
+            )));
+        };
+        check_fit(
+            found_field.data_type(),
+            wanted_field.data_type(),
+            &format!("{what}.{name}"),
+        )?;
+    }
+    Ok(())
 }

@@ -11,10 +11,13 @@ use crate::Dataset;
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(alias = "KeyValueGroupedDataset")]
-pub struct Keyed<K, T>(Dataset<(K, T)>);
+pub struct Keyed<K, T>(
+    /// Each record, paired with its key.
+    Dataset<(K, T)>,
+);
 
 impl<T: Record> Dataset<T> {
-    /// Groups the records for which `key` gives the same.
+    /// Groups the records for which `key` gives the same value.
     #[doc(alias = "groupByKey")]
     #[track_caller]
     pub fn group_by_key<K: Record + Eq + Hash>(
@@ -24,7 +27,7 @@ impl<T: Record> Dataset<T> {
         self.group_by_key_with((), move |(), record| key(record))
     }
 
-    /// [`group_by_key`](Self::group_by_key), with state.
+    /// Like [`group_by_key`](Self::group_by_key), but `key` also receives a reference to `state`.
     #[track_caller]
     pub fn group_by_key_with<S: Record, K: Record + Eq + Hash>(
         &self,
@@ -50,7 +53,7 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         self.reduce_with((), move |(), a, b| merge(a, b))
     }
 
-    /// [`reduce`](Self::reduce), with state.
+    /// Like [`reduce`](Self::reduce), but `merge` also receives a reference to `state`.
     #[track_caller]
     pub fn reduce_with<S: Record>(
         &self,
@@ -63,9 +66,11 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         })
     }
 
-    /// What `f` makes of each key and all its records, which must fit in memory.
+    /// Calls `f` with each key and all its records, which must fit in memory, and gives the
+    /// results.
     ///
-    /// For any number of results, give a `Vec` and follow with [`flat_map`](Dataset::flat_map).
+    /// For any number of results from a group, return a `Vec` and follow with
+    /// [`flat_map`](Dataset::flat_map).
     #[doc(alias = "mapGroups")]
     #[track_caller]
     pub fn map_groups<U: Record>(
@@ -75,7 +80,7 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         self.map_groups_with((), move |(), key, records| f(key, records))
     }
 
-    /// [`map_groups`](Self::map_groups), with state.
+    /// Like [`map_groups`](Self::map_groups), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn map_groups_with<S: Record, U: Record>(
         &self,

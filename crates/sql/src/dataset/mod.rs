@@ -36,17 +36,23 @@ pub struct Dataset<T> {
     source: Source<T>,
 }
 
+/// Where a dataset's records come from.
 enum Source<T> {
     Rdd(Rdd<T>),
-    /// The closures over a DataFrame's batches, and whether they only read it.
-    Frame(DataFrame, Pipeline<T>, bool),
+    Frame {
+        rows: DataFrame,
+        /// Decodes the DataFrame's batches, and applies the closures that follow.
+        pipeline: Pipeline<T>,
+        /// Whether no closure follows, so that the records are still the DataFrame's rows.
+        only_decodes: bool,
+    },
 }
 
 impl DataFrame {
-    /// Its rows as `T`. A struct's fields are found by name, ignoring case, and a tuple's by
-    /// position.
+    /// The rows as values of `T`. A struct's fields are found by name, ignoring case, and a tuple's
+    /// by position.
     ///
-    /// Names and types are checked now. A null where `T` has no `Option` is an error when it is
+    /// This call checks names and types. A null where `T` has no `Option` is an error when it is
     /// met.
     #[doc(alias = "as")]
     #[track_caller]
@@ -56,23 +62,30 @@ impl DataFrame {
         })?;
         let site = Site::here("as_dataset");
         let decoder = Arc::new(typed::Decoder::of::<T>());
-        let read = move |batches: &Rdd<RecordBatch>| {
+        let decode = move |batches: &Rdd<RecordBatch>| {
             site.around(|| {
                 batches.map_batches("as_dataset", decoder.clone(), |decoder, batches| {
-                    batches.into_iter().try_fold(Vec::new(), |mut all, batch| {
-                        let mut more = decoder.records::<T>(batch)?;
-                        if all.is_empty() {
-                            return Ok(more);
+                    let mut records = Vec::new();
+                    for batch in batches {
+                        let mut decoded = decoder.records::<T>(batch)?;
+                        // The first batch's records are moved, and not copied.
+                        if records.is_empty() {
+                            records = decoded;
+                        } else {
+                            records.append(&mut decoded);
                         }
-                        all.append(&mut more);
-                        Ok(all)
-                    })
+                    }
+                    Ok(records)
                 })
             })
         };
         Ok(Dataset {
             session: self.session.clone(),
-            source: Source::Frame(rows, Arc::new(read), true),
+            source: Source::Frame {
+                rows,
+                pipeline: Arc::new(decode),
+                only_decodes: true,
+            },
         })
     }
 }
@@ -86,21 +99,23 @@ impl Session {
             session: self.clone(),
             source: Source::Rdd(records),
         };
-        typed::row_type::declared::<T>()
-            .map(|_| dataset.to_frame())
-            .transpose()?;
+        // A type that does not declare its columns is not checked, since that takes a pass over the
+        // records.
+        if typed::row_type::declared::<T>().is_some() {
+            drop(dataset.to_frame()?);
+        }
         Ok(dataset)
     }
 }
 
 impl<T: Record> Dataset<T> {
-    /// What `f` makes of each record.
+    /// Replaces each record with what `f` makes of it.
     #[track_caller]
     pub fn map<U: Record>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Dataset<U> {
         self.map_with((), move |(), record| f(record))
     }
 
-    /// [`map`](Self::map), with state.
+    /// Like [`map`](Self::map), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn map_with<S: Record, U: Record>(
         &self,
@@ -113,7 +128,8 @@ impl<T: Record> Dataset<T> {
         })
     }
 
-    /// [`map`](Self::map), for a closure that can fail. The action then gives its error.
+    /// Like [`map`](Self::map), for a closure that can fail. The action that runs it then gives the
+    /// closure's error.
     #[track_caller]
     pub fn try_map<U: Record, E: Into<BoxError>>(
         &self,
@@ -122,7 +138,7 @@ impl<T: Record> Dataset<T> {
         self.try_map_with((), move |(), record| f(record))
     }
 
-    /// [`try_map`](Self::try_map), with state.
+    /// Like [`try_map`](Self::try_map), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn try_map_with<S: Record, U: Record, E: Into<BoxError>>(
         &self,
@@ -135,13 +151,13 @@ impl<T: Record> Dataset<T> {
         })
     }
 
-    /// The records that `keep` is true of.
+    /// The records for which `keep` is true.
     #[track_caller]
     pub fn filter(&self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         self.filter_with((), move |(), record| keep(record))
     }
 
-    /// [`filter`](Self::filter), with state.
+    /// Like [`filter`](Self::filter), but `keep` also receives a reference to `state`.
     #[track_caller]
     pub fn filter_with<S: Record>(
         &self,
@@ -154,7 +170,7 @@ impl<T: Record> Dataset<T> {
         })
     }
 
-    /// All that `f` gives for each record.
+    /// Replaces each record with all the items that `f` gives for it.
     #[doc(alias = "flatMap", alias = "filter_map")]
     #[track_caller]
     pub fn flat_map<I>(&self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Dataset<I::Item>
@@ -164,7 +180,7 @@ impl<T: Record> Dataset<T> {
         self.flat_map_with((), move |(), record| f(record))
     }
 
-    /// [`flat_map`](Self::flat_map), with state.
+    /// Like [`flat_map`](Self::flat_map), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn flat_map_with<S: Record, I>(
         &self,
@@ -182,13 +198,13 @@ impl<T: Record> Dataset<T> {
         })
     }
 
-    /// Merges all records into one, if there is any.
+    /// Merges all records into one. Gives `None` if there are no records.
     #[track_caller]
     pub fn reduce(&self, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<Option<T>> {
         self.reduce_with((), move |(), a, b| merge(a, b))
     }
 
-    /// [`reduce`](Self::reduce), with state.
+    /// Like [`reduce`](Self::reduce), but `merge` also receives a reference to `state`.
     #[track_caller]
     pub fn reduce_with<S: Record>(
         &self,
@@ -196,39 +212,40 @@ impl<T: Record> Dataset<T> {
         merge: impl Fn(&S, T, T) -> T + Send + Sync + 'static,
     ) -> Result<Option<T>> {
         let state = (Arc::new(state), Code::new(merge));
-        self.act(|records| {
+        self.run_action(|records| {
             records.reduce_with(state.clone(), |(state, merge), a, b| merge(state, a, b))
         })
     }
 
-    /// All its records, in order.
+    /// Runs the dataset, and gives all its records, in order.
     #[track_caller]
     pub fn collect(&self) -> Result<Vec<T>> {
-        self.act(Rdd::collect)
+        self.run_action(Rdd::collect)
     }
 
-    /// Its first records.
+    /// The first `count` records.
     #[track_caller]
     pub fn take(&self, count: usize) -> Result<Vec<T>> {
-        self.act(|records| records.take(count))
+        self.run_action(|records| records.take(count))
     }
 
-    /// The number of its records.
+    /// The number of records.
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        self.act(Rdd::count)
+        self.run_action(Rdd::count)
     }
 
-    /// Its records as an RDD. As with [`DataFrame::rdd`], any earlier stages run now.
+    /// The records as an RDD. As with [`DataFrame::rdd`], this call runs any earlier stages.
     #[track_caller]
     pub fn rdd(&self) -> Rdd<T> {
         match &self.source {
             Source::Rdd(records) => records.clone(),
-            Source::Frame(rows, pipeline, _) => pipeline(&rows.batch_rdd()),
+            Source::Frame { rows, pipeline, .. } => pipeline(&rows.batch_rdd()),
         }
     }
 
-    /// Its records as rows. If `T` cannot be a row, the DataFrame's first use says why.
+    /// The records as the rows of a DataFrame. If `T` cannot be a row, the DataFrame's first use
+    /// says why.
     ///
     /// A type such as `serde_json::Value` does not tell its columns. Finding them takes a pass over
     /// the records.
@@ -239,47 +256,65 @@ impl<T: Record> Dataset<T> {
             .unwrap_or_else(|error| DataFrame::failed(&self.session, error))
     }
 
+    /// The records as the rows of a DataFrame, or the reason why `T` cannot be a row.
     #[track_caller]
     fn to_frame(&self) -> Result<DataFrame> {
-        if let Source::Frame(rows, _, true) = &self.source {
+        if let Source::Frame {
+            rows,
+            only_decodes: true,
+            ..
+        } = &self.source
+        {
             return Ok(rows.clone());
         }
+
         let site = Site::here("into_df");
-        let row = typed::row_type::declared::<T>()
-            .map_or_else(|| self.act(|records| records.find_row_type(&site)), Ok)?;
-        let columns = Arc::new(typed::Columns::new(row));
+        let row_type = match typed::row_type::declared::<T>() {
+            Some(row_type) => row_type,
+            None => self.run_action(|records| records.find_row_type(&site))?,
+        };
+        let columns = Arc::new(typed::Columns::new(row_type));
         let schema = columns.schema();
-        let write = move |records: &Rdd<T>| {
+        let encode = move |records: &Rdd<T>| {
             site.around(|| {
                 records.map_batches("into_df", columns.clone(), |columns, records| {
                     Ok(vec![rows_with_one_nan(columns.batch(&records)?)])
                 })
             })
         };
-        let (rows, read) = match &self.source {
+
+        match &self.source {
             Source::Rdd(records) => {
-                return DataFrame::of_rdd(&self.session, write(records), schema, GUESSED_ROWS);
+                DataFrame::of_rdd(&self.session, encode(records), schema, GUESSED_ROWS)
             }
-            Source::Frame(rows, read, _) => (rows, read.clone()),
-        };
-        let pipeline: Pipeline<RecordBatch> = Arc::new(move |batches| write(&read(batches)));
-        rows.then("into_df", move |resolver, rows| {
-            resolver.piped(rows, &schema, pipeline.clone())
-        })
+            Source::Frame { rows, pipeline, .. } => {
+                let to_records = pipeline.clone();
+                let to_batches: Pipeline<RecordBatch> =
+                    Arc::new(move |batches| encode(&to_records(batches)));
+                rows.then("into_df", move |resolver, rows| {
+                    resolver.piped(rows, &schema, to_batches.clone())
+                })
+            }
+        }
     }
 
+    /// Adds a step over the RDD of records, which is attributed to the caller's line.
     #[track_caller]
     fn then<U>(&self, step: impl Fn(&Rdd<T>) -> Rdd<U> + Send + Sync + 'static) -> Dataset<U> {
         let site = Site::here("");
         let source = match &self.source {
             Source::Rdd(records) => Source::Rdd(site.around(|| step(records))),
-            Source::Frame(rows, before, _) => {
-                let before = before.clone();
-                let both = move |batches: &Rdd<RecordBatch>| {
+            Source::Frame { rows, pipeline, .. } => {
+                let before = pipeline.clone();
+                let extended = move |batches: &Rdd<RecordBatch>| {
                     let records = crate::syntax::with_deep_stack(|| before(batches));
                     site.around(|| step(&records))
                 };
-                Source::Frame(rows.clone(), Arc::new(both), false)
+                Source::Frame {
+                    rows: rows.clone(),
+                    pipeline: Arc::new(extended),
+                    only_decodes: false,
+                }
             }
         };
         Dataset {
@@ -288,12 +323,14 @@ impl<T: Record> Dataset<T> {
         }
     }
 
+    /// Runs `action` on the RDD of records. Over a DataFrame it starts again if a sampled schema
+    /// has to be corrected.
     #[track_caller]
-    fn act<R>(&self, action: impl Fn(&Rdd<T>) -> Result<R>) -> Result<R> {
+    fn run_action<R>(&self, action: impl Fn(&Rdd<T>) -> Result<R>) -> Result<R> {
         let site = Site::here("");
         match &self.source {
             Source::Rdd(records) => Ok(site.around(|| action(records))?),
-            Source::Frame(rows, pipeline, _) => rows.run(&[], |compiled| {
+            Source::Frame { rows, pipeline, .. } => rows.run(&[], |compiled| {
                 let records = pipeline(&compiled.rows);
                 site.around(|| action(&records))
             }),
@@ -305,9 +342,15 @@ impl<T> Clone for Dataset<T> {
     fn clone(&self) -> Self {
         let source = match &self.source {
             Source::Rdd(records) => Source::Rdd(records.clone()),
-            Source::Frame(rows, pipeline, only_reads) => {
-                Source::Frame(rows.clone(), pipeline.clone(), *only_reads)
-            }
+            Source::Frame {
+                rows,
+                pipeline,
+                only_decodes,
+            } => Source::Frame {
+                rows: rows.clone(),
+                pipeline: pipeline.clone(),
+                only_decodes: *only_decodes,
+            },
         };
         Self {
             session: self.session.clone(),
