@@ -23,14 +23,17 @@ macro_rules! tests {
     ($($kind:ident: [$($test:ident),* $(,)?]),* $(,)?) => {
         pub fn trials() -> Vec<$crate::Trial> {
             let module = module_path!().split_once("::").map_or("", |(_, module)| module);
-            [$($($crate::$kind(format!("{module}::{}", stringify!($test)), $test),)*)*].into_iter().flatten().collect()
+            let trials = [$($(
+                $crate::$kind(format!("{module}::{}", stringify!($test)), $test),
+            )*)*];
+            trials.into_iter().flatten().collect()
         }
     };
 }
 
 /// What a test returns.
 pub trait Verdict: 'static {
-    /// Whether it has passed.
+    /// `Ok` if the test has passed, and otherwise its error.
     fn passed(self) -> Result<(), Error>;
 }
 
@@ -46,7 +49,7 @@ impl<E: Into<Error> + 'static> Verdict for Result<(), E> {
     }
 }
 
-/// A test that uses [`builder`].
+/// Two trials of a test that uses [`builder`]: one on a cluster, and one on threads.
 pub fn everywhere<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
     vec![
         trial(name.clone() + "::on_a_cluster", true, test),
@@ -54,12 +57,12 @@ pub fn everywhere<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
     ]
 }
 
-/// A test that chooses its own master, or that needs to share memory with its tasks.
+/// One trial of a test that chooses its own master, or that needs to share memory with its tasks.
 pub fn once<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
     vec![trial(name, false, test)]
 }
 
-/// A test that needs the hosts that `.ci/hosts` sets up.
+/// One trial, ignored by default, of a test that needs the hosts that `.ci/hosts` sets up.
 pub fn with_hosts<V: Verdict>(name: String, test: fn() -> V) -> Vec<Trial> {
     vec![trial(name, false, test).with_ignored_flag(true)]
 }
@@ -72,7 +75,7 @@ fn trial<V: Verdict>(name: String, is_on_cluster: bool, test: fn() -> V) -> Tria
 }
 
 /// Runs the tests, unless this process is to be an executor.
-pub fn run(trials: impl IntoIterator<Item = fn() -> Vec<Trial>>) -> ! {
+pub fn run(modules: impl IntoIterator<Item = fn() -> Vec<Trial>>) -> ! {
     // A task's panic comes back as an error, which some tests expect.
     let print = panic::take_hook();
     let is_task = || {
@@ -86,11 +89,12 @@ pub fn run(trials: impl IntoIterator<Item = fn() -> Vec<Trial>>) -> ! {
         }
     }));
     fatwood_cluster::init();
-    libtest_mimic::run(
-        &Arguments::from_args(),
-        trials.into_iter().flat_map(|trials| trials()).collect(),
-    )
-    .exit()
+
+    let trials = modules
+        .into_iter()
+        .flat_map(|list_trials| list_trials())
+        .collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 
 /// Whether this is a test's run across processes.
@@ -110,25 +114,35 @@ pub fn builder() -> ContextBuilder {
 /// A builder for a cluster in which every `period`th task that succeeds has its executor killed,
 /// `kills` times in all.
 pub fn with_kills(period: usize, kills: usize) -> ContextBuilder {
-    let state = Mutex::new((HashMap::new(), 0));
+    #[derive(Default)]
+    struct State {
+        /// The process id of each live executor.
+        processes: HashMap<u32, u32>,
+        successes: usize,
+    }
+
+    let state = Mutex::new(State::default());
     Context::builder()
         .master("local-cluster[3,2]")
         .attempts(30)
         .listener(move |event| {
-            let (processes, successes) = &mut *state.lock().unwrap();
+            let mut state = state.lock().unwrap();
             match event {
                 Event::ExecutorJoined {
                     executor, process, ..
-                } => _ = processes.insert(*executor, *process),
-                Event::ExecutorLost { executor, .. } => _ = processes.remove(executor),
+                } => {
+                    state.processes.insert(*executor, *process);
+                }
+                Event::ExecutorLost { executor, .. } => {
+                    state.processes.remove(executor);
+                }
                 Event::TaskEnded {
                     task, error: None, ..
                 } => {
-                    *successes += 1;
-                    if *successes % period == 0
-                        && *successes / period <= kills
-                        && let Some(process) = processes.remove(&task.executor)
-                    {
+                    state.successes += 1;
+                    let is_kill_due =
+                        state.successes % period == 0 && state.successes / period <= kills;
+                    if is_kill_due && let Some(process) = state.processes.remove(&task.executor) {
                         kill_process(Pid::from_raw(process as i32).unwrap(), Signal::KILL).unwrap();
                     }
                 }

@@ -30,21 +30,24 @@ pub use troubles::{Conditions, Troubles};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-const KEY: (&str, &str) = ("tester", "not-a-secret");
+const ACCESS_KEY_ID: &str = "tester";
+const SECRET_ACCESS_KEY: &str = "not-a-secret";
 
-/// It stops when it is dropped.
+/// A running server, which stops when it is dropped.
 pub struct Store {
     port: u16,
     shared: Arc<Shared>,
     _runtime: Runtime,
 }
 
+/// The state that all of a server's requests share.
 struct Shared {
     service: S3Service,
     root: PathBuf,
-    is_googles: bool,
+    is_google: bool,
     troubles: Troubles,
-    /// `s3s-fs` changes its files in several steps, and a real store in one.
+    /// Makes each change atomic: `s3s-fs` changes its files in several steps, and a real store
+    /// in one.
     changing: RwLock<()>,
     requests: AtomicU64,
     conditional_requests: AtomicU64,
@@ -52,25 +55,26 @@ struct Shared {
 }
 
 impl Store {
-    /// Each folder in `root` is a bucket.
+    /// Starts a server that speaks S3's protocol. Each folder in `root` is a bucket.
     pub fn s3(root: &Path, troubles: Troubles) -> Self {
         Self::start(root, troubles, false)
     }
 
-    /// It also hands out the one token that it accepts, as Google's token service does.
+    /// Starts a server that speaks Google's protocol. It also hands out the tokens that it accepts,
+    /// as Google's token service does.
     pub fn google(root: &Path) -> Self {
         Self::start(root, Troubles::default(), true)
     }
 
-    fn start(root: &Path, troubles: Troubles, is_googles: bool) -> Self {
+    fn start(root: &Path, troubles: Troubles, is_google: bool) -> Self {
         let mut service = S3ServiceBuilder::new(s3s_fs::FileSystem::new(root).unwrap());
-        if !is_googles {
-            service.set_auth(SimpleAuth::from_single(KEY.0, KEY.1));
+        if !is_google {
+            service.set_auth(SimpleAuth::from_single(ACCESS_KEY_ID, SECRET_ACCESS_KEY));
         }
         let shared = Arc::new(Shared {
             service: service.build(),
             root: root.into(),
-            is_googles,
+            is_google,
             troubles,
             changing: RwLock::default(),
             requests: 0.into(),
@@ -106,7 +110,7 @@ impl Store {
         }
     }
 
-    /// Where it answers.
+    /// The address at which the server answers.
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
@@ -115,12 +119,12 @@ impl Store {
     pub fn variables(&self) -> [(&'static str, String); 3] {
         [
             ("AWS_ENDPOINT_URL", self.url()),
-            ("AWS_ACCESS_KEY_ID", KEY.0.into()),
-            ("AWS_SECRET_ACCESS_KEY", KEY.1.into()),
+            ("AWS_ACCESS_KEY_ID", ACCESS_KEY_ID.into()),
+            ("AWS_SECRET_ACCESS_KEY", SECRET_ACCESS_KEY.into()),
         ]
     }
 
-    /// The bytes of its answers to GET requests since this was last asked.
+    /// The bytes of the server's answers to GET requests since the last call.
     pub fn take_bytes_sent(&self) -> u64 {
         self.shared.bytes_sent.swap(0, Relaxed)
     }
@@ -129,25 +133,33 @@ impl Store {
 impl Shared {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<HttpResponse, Failure> {
         let request = request.map(Body::from);
-        if self.is_googles {
+        if self.is_google {
             google::answer(&self, request).await
         } else {
             troubles::answer(&self, request).await
         }
     }
 
+    /// The file or folder that a request names.
+    fn local_path(&self, request: &Request<Body>) -> PathBuf {
+        self.root.join(&percent_decoded(request.uri().path())[1..])
+    }
+
     /// Answers as a sound S3 does.
     async fn serve(&self, request: Request<Body>) -> Result<HttpResponse, Failure> {
         let method = request.method().clone();
         let is_read = method == Method::GET || method == Method::HEAD;
-        let _turn = if is_read {
-            (Some(self.changing.read().await), None)
+        let _read_guard;
+        let _write_guard;
+        if is_read {
+            _read_guard = self.changing.read().await;
         } else {
-            (None, Some(self.changing.write().await))
-        };
+            _write_guard = self.changing.write().await;
+        }
+
         // S3 has no object there, where `s3s-fs` would fail.
-        if method == Method::HEAD && self.root.join(&decoded(request.uri().path())[1..]).is_dir() {
-            return only(StatusCode::NOT_FOUND);
+        if method == Method::HEAD && self.local_path(&request).is_dir() {
+            return empty_response(StatusCode::NOT_FOUND);
         }
         let response = self
             .service
@@ -162,21 +174,23 @@ impl Shared {
             self.bytes_sent.fetch_add(length.unwrap_or(0), Relaxed);
         } else if method == Method::POST || method == Method::DELETE {
             // S3 has no folders but those of its objects.
-            folders_in(&self.root)
-                .flat_map(|bucket| folders_in(&bucket))
-                .for_each(|top| remove_empty_folders(&top));
+            for bucket in folders_in(&self.root) {
+                for folder in folders_in(&bucket) {
+                    remove_empty_folders(&folder);
+                }
+            }
         }
         Ok(response)
     }
 }
 
-fn only(status: StatusCode) -> Result<HttpResponse, Failure> {
+fn empty_response(status: StatusCode) -> Result<HttpResponse, Failure> {
     Ok(hyper::Response::builder()
         .status(status)
         .body(Body::empty())?)
 }
 
-fn decoded(text: &str) -> String {
+fn percent_decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
@@ -188,6 +202,8 @@ fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn remove_empty_folders(folder: &Path) {
-    folders_in(folder).for_each(|inner| remove_empty_folders(&inner));
+    for inner in folders_in(folder) {
+        remove_empty_folders(&inner);
+    }
     let _ = fs::remove_dir(folder);
 }

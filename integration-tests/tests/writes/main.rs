@@ -30,13 +30,11 @@ fn trials() -> Vec<Trial> {
                 FaultKind::FailFromThen,
             ] {
                 let seed = trials.len() as u64;
-                trials.push(Trial::test(
-                    format!("{storage}::{subject:?}::{fault:?}").to_lowercase(),
-                    move || {
-                        rounds::run(seed, is_on_s3, subject, fault);
-                        Ok(())
-                    },
-                ));
+                let name = format!("{storage}::{subject:?}::{fault:?}").to_lowercase();
+                trials.push(Trial::test(name, move || {
+                    rounds::run(seed, is_on_s3, subject, fault);
+                    Ok(())
+                }));
             }
         }
     }

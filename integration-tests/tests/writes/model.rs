@@ -6,28 +6,31 @@ pub const PARTITIONS: i64 = 4;
 
 /// An id that no other row has, and its partition.
 pub type Row = (i64, i64);
-/// In order. `None` if there is no such table or folder.
+/// The rows of a table or folder, in order. `None` if there is no such table or folder.
 pub type State = Option<Vec<Row>>;
 
+/// What a test writes to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Folder,
     Table,
 }
 
+/// What a write does to the rows that are there.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Append,
     Overwrite,
-    /// Of the partitions that get rows.
+    /// Overwrites the partitions that get rows.
     OverwritePartitions,
-    /// Of partition 1, which may get no rows.
+    /// Overwrites partition 1, which may get no rows.
     OverwriteOne,
     Truncate,
     Replace,
     Drop,
 }
 
+/// One write, with the rows that it adds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Write {
     pub subject: Subject,
@@ -36,6 +39,7 @@ pub struct Write {
 }
 
 impl Subject {
+    /// The kinds of write that this subject takes.
     pub fn kinds(self) -> &'static [Kind] {
         use Kind::*;
         match self {
@@ -54,7 +58,7 @@ impl Subject {
 }
 
 impl Write {
-    /// `None` if it cannot be done to `state`.
+    /// The state after this write. `None` if the write cannot be done to `state`.
     pub fn apply(&self, state: &State) -> Option<State> {
         if state.is_none() && self.subject == Subject::Table && self.kind != Kind::Replace {
             return None;

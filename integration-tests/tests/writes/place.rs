@@ -19,32 +19,22 @@ use crate::{
 pub struct Place {
     store: Option<Store>,
     folder: TempDir,
-    peers: Option<(Child, BufReader<ChildStdout>)>,
+    peers: Option<Peers>,
+}
+
+/// A Python process that reads folders with other engines.
+struct Peers {
+    child: Child,
+    answers: BufReader<ChildStdout>,
 }
 
 impl Place {
     pub fn new(is_on_s3: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("bucket")).unwrap();
-        let peers = std::env::var("FATWOOD_TEST_PEERS").ok().map(|words| {
-            let (python, engines) = words
-                .split_once(' ')
-                .expect("a Python and some engines are named");
-            let mut command = Command::new(python);
-            command
-                .arg(concat!(
-                    env!("CARGO_MANIFEST_DIR"),
-                    "/tests/writes/peers.py"
-                ))
-                .args(engines.split(' '));
-            let mut child = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap();
-            let answers = BufReader::new(child.stdout.take().unwrap());
-            (child, answers)
-        });
+        let peers = std::env::var("FATWOOD_TEST_PEERS")
+            .ok()
+            .map(|words| Peers::start(&words));
         Self {
             store: is_on_s3.then(|| Store::s3(folder.path(), Troubles::default())),
             folder,
@@ -52,6 +42,7 @@ impl Place {
         }
     }
 
+    /// Starts a worker that writes to this place.
     pub fn worker(&self) -> Worker {
         match &self.store {
             Some(store) => Worker::start("s3://bucket", &store.variables()),
@@ -68,15 +59,15 @@ impl Place {
         fs::remove_dir_all(self.root().join("out")).unwrap();
     }
 
-    /// Checks that it holds nothing but the data of `state` and an empty `_SUCCESS`, and that other
-    /// engines read that.
+    /// Checks that the output holds nothing but the data of `state` and an empty `_SUCCESS`, and
+    /// that other engines read that.
     pub fn check_settled(&mut self, subject: Subject, state: &State) {
-        let above = if subject == Subject::Table {
+        let parent = if subject == Subject::Table {
             self.root().join("house/tables")
         } else {
             self.root()
         };
-        let outputs = children(&above);
+        let outputs = children(&parent);
         assert_eq!(outputs.len(), usize::from(state.is_some()), "{outputs:?}");
         let (Some(output), Some(rows)) = (outputs.first(), state) else {
             return;
@@ -95,24 +86,49 @@ impl Place {
         assert!(!files.is_empty() && files.iter().all(is_part), "{files:?}");
         assert!(!output.join("_fatwood").exists());
 
-        if let Some((child, answers)) = &mut self.peers {
-            writeln!(child.stdin.as_ref().unwrap(), "{}", output.display()).unwrap();
-            let mut line = String::new();
-            answers.read_line(&mut line).unwrap();
-            let found: Vec<(String, Vec<Row>)> =
-                serde_json::from_str(&line).expect("the other engines read it");
-            assert!(!found.is_empty());
-            found
-                .iter()
-                .for_each(|(engine, theirs)| assert_eq!(theirs, rows, "{engine}"));
+        if let Some(peers) = &mut self.peers {
+            let readings = peers.read(output);
+            assert!(!readings.is_empty());
+            for (engine, their_rows) in &readings {
+                assert_eq!(their_rows, rows, "{engine}");
+            }
         }
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
-        let _ = self.peers.as_mut().map(|(child, _)| child.wait());
+        if let Some(peers) = &mut self.peers {
+            // Waiting closes the child's input, which ends it.
+            let _ = peers.child.wait();
+        }
+    }
+}
+
+impl Peers {
+    /// Starts the process. `words` are a Python and the names of the engines.
+    fn start(words: &str) -> Self {
+        let (python, engines) = words
+            .split_once(' ')
+            .expect("a Python and some engines are named");
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/writes/peers.py");
+        let mut child = Command::new(python)
+            .arg(script)
+            .args(engines.split(' '))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        Self { child, answers }
+    }
+
+    /// Each engine's name, and the rows that it reads in `folder`.
+    fn read(&mut self, folder: &Path) -> Vec<(String, Vec<Row>)> {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{}", folder.display()).unwrap();
+        let mut line = String::new();
+        self.answers.read_line(&mut line).unwrap();
+        serde_json::from_str(&line).expect("the other engines read it")
     }
 }
 

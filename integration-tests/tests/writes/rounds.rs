@@ -28,20 +28,30 @@ const ABSENT: [&str; 3] = [
     "holds no data files",
 ];
 
+/// What one round hands on to the next.
 struct Rounds {
     random: fastrand::Rng,
     subject: Subject,
     place: Place,
-    /// The one that suffers the faults.
+    /// The worker that suffers the faults.
     victim: Worker,
+    /// A worker that suffers no fault.
     other: Worker,
+    /// The rows that the subject must hold.
     state: State,
     next_id: i64,
+}
+
+/// What a reader saw of a write while it was paused. Both hold if the write changes nothing.
+struct Progress {
+    may_be_uncommitted: bool,
+    may_be_committed: bool,
 }
 
 /// Ends the reading when it is dropped, also by a panic.
 struct Stop<'a>(&'a AtomicBool);
 
+/// Runs rounds for each kind of write, with a fault of `kind` at later and later steps.
 pub fn run(seed: u64, is_on_s3: bool, subject: Subject, kind: FaultKind) {
     let place = Place::new(is_on_s3);
     let victim = place.worker();
@@ -81,7 +91,7 @@ pub fn run(seed: u64, is_on_s3: bool, subject: Subject, kind: FaultKind) {
 }
 
 impl Rounds {
-    /// Says whether the write had as many steps as the fault needs.
+    /// Runs one round, and says whether the write had as many steps as the fault needs.
     fn round(&mut self, kind: Kind, fault: Fault, reader: &mut Worker) -> bool {
         if self.subject == Subject::Folder && self.state.is_some() && self.random.u8(..5) == 0 {
             self.place.clear();
@@ -92,7 +102,8 @@ impl Rounds {
         {
             self.complete_a_write();
         }
-        let write = self.write(kind);
+
+        let write = self.random_write(kind);
         let stop = AtomicBool::new(false);
         let subject = self.subject;
         let mut states = vec![self.state.clone()];
@@ -132,7 +143,8 @@ impl Rounds {
         has_met_fault
     }
 
-    /// Adds each state that follows to `states`.
+    /// Has the victim do `write` with `fault`, and says whether it met the fault. Adds each state
+    /// that follows to `states`.
     fn suffer(&mut self, write: &Write, fault: Fault, states: &mut Vec<State>) -> bool {
         let before = self.state.clone();
         let after = write.apply(&self.state).unwrap();
@@ -155,12 +167,13 @@ impl Rounds {
                 return has_met_fault;
             }
             Reply::Dead if fault.kind == FaultKind::Kill => self.victim = self.place.worker(),
-            Reply::Paused => self.overtake(
-                write,
-                fault,
-                (self.state == before, self.state == after),
-                states,
-            ),
+            Reply::Paused => {
+                let progress = Progress {
+                    may_be_uncommitted: self.state == before,
+                    may_be_committed: self.state == after,
+                };
+                self.overtake(write, fault, progress, states);
+            }
             other => panic!("{other:?}"),
         }
         true
@@ -171,7 +184,7 @@ impl Rounds {
         &mut self,
         write: &Write,
         fault: Fault,
-        (may_be_open, may_be_done): (bool, bool),
+        progress: Progress,
         states: &mut Vec<State>,
     ) {
         for _ in 0..2 {
@@ -184,12 +197,13 @@ impl Rounds {
         };
         self.state = read(&mut self.other, self.subject).unwrap();
         states.push(self.state.clone());
-        let commits_now =
-            error.is_none() && may_be_open && write.apply(&before).as_ref() == Some(&self.state);
+        let commits_now = error.is_none()
+            && progress.may_be_uncommitted
+            && write.apply(&before).as_ref() == Some(&self.state);
         // A drop finds nothing to do if another job has dropped the table.
         let is_needless = write.kind == Kind::Drop && before.is_none();
         let changes_nothing =
-            self.state == before && (error.is_some() || may_be_done || is_needless);
+            self.state == before && (error.is_some() || progress.may_be_committed || is_needless);
         assert!(
             commits_now || changes_nothing,
             "{write:?} with {fault:?} made {:?} of {before:?}: {error:?}",
@@ -197,15 +211,17 @@ impl Rounds {
         );
     }
 
+    /// Does a write without a fault, and checks that nothing but its data is left in the output.
     fn complete_a_write(&mut self) {
         self.write_from_other();
         self.place.check_settled(self.subject, &self.state);
     }
 
+    /// Has the other worker do a random write, and checks the rows against the model.
     fn write_from_other(&mut self) {
         let kind = *self.random.choice(self.subject.kinds()).unwrap();
         let has_no_table = self.subject == Subject::Table && self.state.is_none();
-        let write = self.write(if has_no_table { Kind::Replace } else { kind });
+        let write = self.random_write(if has_no_table { Kind::Replace } else { kind });
         let reply = self.other.ask(&Request::Write(write.clone(), None));
         assert!(
             matches!(reply, Reply::Written { error: None, .. }),
@@ -221,18 +237,17 @@ impl Rounds {
         self.state = expected;
     }
 
-    fn write(&mut self, kind: Kind) -> Write {
+    fn random_write(&mut self, kind: Kind) -> Write {
         let is_empty = matches!(kind, Kind::Truncate | Kind::Drop) || self.random.u8(..8) == 0;
         let mut rows = Vec::new();
-        for _ in 0..if is_empty { 0 } else { 4 } {
-            rows.push((
-                self.next_id,
-                if kind == Kind::OverwriteOne {
-                    1
-                } else {
-                    self.random.i64(0..PARTITIONS)
-                },
-            ));
+        let row_count = if is_empty { 0 } else { 4 };
+        for _ in 0..row_count {
+            let partition = if kind == Kind::OverwriteOne {
+                1
+            } else {
+                self.random.i64(0..PARTITIONS)
+            };
+            rows.push((self.next_id, partition));
             self.next_id += 1;
         }
         Write {
@@ -243,7 +258,7 @@ impl Rounds {
     }
 }
 
-/// It gives an error only for a query that a write has overtaken.
+/// The state that `worker` reads. Gives an error only for a query that a write has overtaken.
 fn read(worker: &mut Worker, subject: Subject) -> Result<State, String> {
     let Reply::Read(found) = worker.ask(&Request::Read(subject)) else {
         panic!("the reader has died")

@@ -19,9 +19,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Kind, Row, Subject, Write};
 
-/// It holds the folder or URL in which a worker works.
+/// The environment variable that holds the folder or URL in which a worker works.
 const ROOT_VARIABLE: &str = "FATWOOD_TEST_WORKER_ROOT";
 
+/// What happens to a worker at the step of its fault.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FaultKind {
     Kill,
@@ -30,13 +31,15 @@ pub enum FaultKind {
     FailFromThen,
 }
 
+/// A fault, and the step of a write at which it strikes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Fault {
     pub kind: FaultKind,
-    /// It counts the moment before each change and the moment after it.
+    /// The moment before each change and the moment after it each count as a step.
     pub step: usize,
 }
 
+/// What the test tells a worker to do.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Write(Write, Option<Fault>),
@@ -44,6 +47,7 @@ pub enum Request {
     Resume,
 }
 
+/// A worker's answer to a request, or `Dead` if it ended without one.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Written {
@@ -61,9 +65,18 @@ pub struct Worker {
     replies: BufReader<ChildStdout>,
 }
 
-/// The fault that is to come, and the steps so far. A paused worker holds it, which stops its
-/// heartbeat too.
-static PLAN: Mutex<(Option<Fault>, usize)> = Mutex::new((None, 0));
+/// The fault that is to come, and the steps so far.
+#[derive(Default)]
+struct Plan {
+    fault: Option<Fault>,
+    steps: usize,
+}
+
+/// The plan of the current write. A paused worker holds the lock, which stops its heartbeat too.
+static PLAN: Mutex<Plan> = Mutex::new(Plan {
+    fault: None,
+    steps: 0,
+});
 
 impl Worker {
     pub fn start(root: &str, variables: &[(&str, String)]) -> Self {
@@ -84,12 +97,9 @@ impl Worker {
     }
 
     pub fn ask(&mut self, request: &Request) -> Reply {
-        writeln!(
-            self.child.stdin.as_ref().unwrap(),
-            "{}",
-            serde_json::to_string(request).unwrap()
-        )
-        .unwrap();
+        let request = serde_json::to_string(request).unwrap();
+        writeln!(self.child.stdin.as_ref().unwrap(), "{request}").unwrap();
+
         let mut line = String::new();
         if self.replies.read_line(&mut line).unwrap() == 0 {
             self.child.wait().unwrap();
@@ -106,6 +116,7 @@ impl Drop for Worker {
     }
 }
 
+/// If this process was started as a worker, serves requests until its input ends, and exits.
 pub fn serve_if_asked() {
     let Ok(root) = std::env::var(ROOT_VARIABLE) else {
         return;
@@ -115,46 +126,52 @@ pub fn serve_if_asked() {
     session.set("warehouse", format!("{root}/house")).unwrap();
     let folder = format!("{root}/out/");
     while let Some(request) = receive() {
-        send(&match request {
+        let reply = match request {
             Request::Read(subject) => {
                 Reply::Read(read(&session, subject, &folder).map_err(|error| error.to_string()))
             }
             Request::Write(write, fault) => {
-                *PLAN.lock().unwrap() = (fault, 0);
+                *PLAN.lock().unwrap() = Plan { fault, steps: 0 };
                 let error = perform(&session, &write, &folder)
                     .err()
                     .map(|error| error.to_string());
-                let (_, steps) = std::mem::take(&mut *PLAN.lock().unwrap());
+                let Plan { steps, .. } = std::mem::take(&mut *PLAN.lock().unwrap());
                 Reply::Written {
                     error,
                     has_met_fault: fault.is_some_and(|fault| fault.step < steps),
                 }
             }
             Request::Resume => panic!("it is not paused"),
-        });
+        };
+        send(&reply);
     }
     std::process::exit(0)
 }
 
 fn receive() -> Option<Request> {
     let mut line = String::new();
-    (io::stdin().read_line(&mut line).unwrap() > 0).then(|| serde_json::from_str(&line).unwrap())
+    if io::stdin().read_line(&mut line).unwrap() == 0 {
+        return None;
+    }
+    Some(serde_json::from_str(&line).unwrap())
 }
 
 fn send(reply: &Reply) {
     println!("{}", serde_json::to_string(reply).unwrap());
 }
 
+/// Counts a step, and suffers the planned fault if it is due.
 fn suffer() -> formats::Result<()> {
-    let (Some(fault), steps) = &mut *PLAN.lock().unwrap() else {
+    let mut plan = PLAN.lock().unwrap();
+    let Some(fault) = plan.fault else {
         return Ok(());
     };
     // Heartbeats come by the clock, so they are not counted.
     if thread::current().name() == Some("fatwood-lease") {
         return Ok(());
     }
-    let step = *steps;
-    *steps += 1;
+    let step = plan.steps;
+    plan.steps += 1;
     match fault.kind {
         FaultKind::Kill if step == fault.step => kill_process(getpid(), Signal::KILL).unwrap(),
         FaultKind::Pause if step == fault.step => {
@@ -186,19 +203,17 @@ fn read(session: &Session, subject: Subject, folder: &str) -> fatwood_sql::Resul
     Ok(rows)
 }
 
-fn perform(
-    session: &Session,
-    Write {
+fn perform(session: &Session, write: &Write, folder: &str) -> fatwood_sql::Result<()> {
+    let Write {
         subject,
         kind,
         rows,
-    }: &Write,
-    folder: &str,
-) -> fatwood_sql::Result<()> {
+    } = write;
     let values: String = rows
         .iter()
         .map(|(id, partition)| format!(", ({id}L, {partition}L)"))
         .collect();
+    // The first row, which is filtered out, lets a write have no rows.
     let from = format!("FROM VALUES (-1L, 0L){values} AS v(id, k) WHERE id >= 0");
     let query = format!("SELECT id, k {from}");
     if *subject == Subject::Folder {
@@ -214,14 +229,13 @@ fn perform(
             .mode(mode)
             .parquet(folder);
     }
-    session.set(
-        "partition_overwrite_mode",
-        if *kind == Kind::Overwrite {
-            "static"
-        } else {
-            "dynamic"
-        },
-    )?;
+
+    let overwrite_mode = if *kind == Kind::Overwrite {
+        "static"
+    } else {
+        "dynamic"
+    };
+    session.set("partition_overwrite_mode", overwrite_mode)?;
     let statement = match kind {
         Kind::Append => format!("INSERT INTO t {query}"),
         Kind::Overwrite | Kind::OverwritePartitions => format!("INSERT OVERWRITE t {query}"),
