@@ -10,24 +10,30 @@ use crate::harness::{Tables, batches, query, rows};
 
 const ROWS: usize = 150;
 const NUMBERS: [&str; 6] = ["tiny", "int", "long", "double", "price", "wide"];
+const LITERALS: [&str; 9] = [
+    "0",
+    "-1",
+    "3",
+    "1.25",
+    "0e0",
+    "-2.5e0",
+    "2147483647",
+    "4611686018427387904",
+    "NULL",
+];
 
-/// The numbers are small and not zero, but for one in `rarity`, which is at an edge of its type.
+/// A table with a column of each type. Its numbers are small and not zero, but for one in `rarity`,
+/// which is at an edge of its type.
 fn table(random: &mut Rng, rarity: u32) -> Vec<RecordBatch> {
     let mut drawn = |edges: &[i64]| -> Int64Array {
-        let mut value = || match random.u32(..rarity) {
-            0 => Some(edges[random.usize(..edges.len())]),
-            _ => {
-                (random.u8(..8) > 0).then(|| random.i64(1..6) * if random.bool() { 1 } else { -1 })
-            }
-        };
-        (0..ROWS).map(|_| value()).collect()
+        (0..ROWS)
+            .map(|_| random_cell(random, rarity, edges))
+            .collect()
     };
     let mut integers = |bits: u32, kind: DataType| {
-        cast(
-            &drawn(&[0, -1, -1 << (bits - 1), !(-1 << (bits - 1))]),
-            &kind,
-        )
-        .unwrap()
+        let min: i64 = -1 << (bits - 1);
+        let max = !min;
+        cast(&drawn(&[0, -1, min, max]), &kind).unwrap()
     };
     let tiny = integers(8, DataType::Int8);
     let int = integers(32, DataType::Int32);
@@ -42,6 +48,7 @@ fn table(random: &mut Rng, rarity: u32) -> Vec<RecordBatch> {
         f64::MAX,
         f64::MIN_POSITIVE,
     ];
+    // A code from 10 up stands for one of the edges.
     let double = |code: i64| {
         if code < 10 {
             code as f64 / 4.0
@@ -81,32 +88,34 @@ fn table(random: &mut Rng, rarity: u32) -> Vec<RecordBatch> {
     vec![RecordBatch::try_from_iter(columns).unwrap()]
 }
 
+/// One of `edges`, once in `rarity` times. Otherwise a small number that is not zero, or a null.
+fn random_cell(random: &mut Rng, rarity: u32, edges: &[i64]) -> Option<i64> {
+    if random.u32(..rarity) == 0 {
+        return Some(edges[random.usize(..edges.len())]);
+    }
+    if random.u8(..8) == 0 {
+        return None;
+    }
+    let magnitude = random.i64(1..6);
+    let sign = if random.bool() { 1 } else { -1 };
+    Some(magnitude * sign)
+}
+
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
 }
 
+/// A random numeric expression, whose nesting `depth` bounds.
 fn number(random: &mut Rng, depth: u32) -> String {
     if depth == 0 {
-        return match random.u8(..5) {
-            0 => pick(
-                random,
-                &[
-                    "0",
-                    "-1",
-                    "3",
-                    "1.25",
-                    "0e0",
-                    "-2.5e0",
-                    "2147483647",
-                    "4611686018427387904",
-                    "NULL",
-                ],
-            )
-            .into(),
-            _ => format!("`{}`", pick(random, &NUMBERS)),
-        };
+        if random.u8(..5) == 0 {
+            return pick(random, &LITERALS).into();
+        }
+        return format!("`{}`", pick(random, &NUMBERS));
     }
-    let [a, b] = [depth - 1, random.u32(..depth)].map(|depth| number(random, depth));
+    let b_depth = random.u32(..depth);
+    let a = number(random, depth - 1);
+    let b = number(random, b_depth);
     match random.u8(..12) {
         0..6 => format!("({a} {} {b})", pick(random, &["+", "-", "*"])),
         6 => format!("({a} {} {b})", pick(random, &["/", "%"])),
@@ -129,7 +138,7 @@ fn number(random: &mut Rng, depth: u32) -> String {
         ),
         _ => format!(
             "CASE WHEN {} THEN {a} {} END",
-            test(random, depth - 1),
+            condition(random, depth - 1),
             if random.bool() {
                 format!("ELSE {b}")
             } else {
@@ -139,9 +148,12 @@ fn number(random: &mut Rng, depth: u32) -> String {
     }
 }
 
-fn test(random: &mut Rng, depth: u32) -> String {
+/// A random boolean expression, whose nesting `depth` bounds.
+fn condition(random: &mut Rng, depth: u32) -> String {
     let compare = pick(random, &["=", "<>", "<", "<=", ">", ">="]);
-    match random.u8(..if depth == 0 { 7 } else { 11 }) {
+    // The forms from 7 up hold further conditions.
+    let forms = if depth == 0 { 7 } else { 11 };
+    match random.u8(..forms) {
         0 => format!("(flag {compare} (`int` > 0))"),
         1 => format!("(day {compare} DATE '1970-01-03')"),
         2 => format!(
@@ -160,12 +172,12 @@ fn test(random: &mut Rng, depth: u32) -> String {
             number(random, depth),
             number(random, 0)
         ),
-        7 => format!("(NOT {})", test(random, depth - 1)),
+        7 => format!("(NOT {})", condition(random, depth - 1)),
         _ => format!(
             "({} {} {})",
-            test(random, depth - 1),
+            condition(random, depth - 1),
             pick(random, &["AND", "OR"]),
-            test(random, depth - 1)
+            condition(random, depth - 1)
         ),
     }
 }
@@ -182,19 +194,18 @@ fn random_expressions_give_the_same_compiled_and_interpreted() {
     let mut failed = 0;
     for seed in 0..seeds {
         let random = &mut Rng::with_seed(seed);
-        let tables = Tables::new(vec![(
-            "t",
-            table(random, [u32::MAX, 150, 10][seed as usize % 3]),
-        )]);
+        let rarity = [u32::MAX, 150, 10][seed as usize % 3];
+        let tables = Tables::new(vec![("t", table(random, rarity))]);
         let sessions = ["always", "off"].map(|codegen| session(&tables, codegen));
         for depth in (1..4).cycle().take(24) {
+            let value = number(random, depth);
+            let flag = condition(random, depth - 1);
+            let filter = condition(random, depth - 1);
             // The subquery keeps the filter from the Parquet reader, and shifts the arrays'
             // offsets.
-            let value = number(random, depth);
-            let flag = test(random, depth - 1);
-            let filter = test(random, depth - 1);
             let sql = format!(
-                "SELECT id, {value} AS a, {flag} AS b FROM (SELECT * FROM t LIMIT 1000 OFFSET 3) WHERE {filter}"
+                "SELECT id, {value} AS a, {flag} AS b FROM (SELECT * FROM t LIMIT 1000 OFFSET 3) \
+                 WHERE {filter}"
             );
             let [found, expected] = sessions.each_ref().map(|session| {
                 batches(session, &sql)
@@ -202,16 +213,13 @@ fn random_expressions_give_the_same_compiled_and_interpreted() {
                     .map_err(|error| error.to_string())
             });
             assert_eq!(found, expected, "seed {seed}: {sql}");
-            match found {
-                Ok(_) => {
-                    compiled += u64::from(
-                        query(&sessions[0], &format!("EXPLAIN ANALYZE {sql}"))
-                            .concat()
-                            .concat()
-                            .contains("compiled"),
-                    )
-                }
-                Err(_) => failed += 1,
+            if found.is_err() {
+                failed += 1;
+                continue;
+            }
+            let analysis = query(&sessions[0], &format!("EXPLAIN ANALYZE {sql}"));
+            if analysis.concat().concat().contains("compiled") {
+                compiled += 1;
             }
         }
     }
@@ -241,5 +249,8 @@ fn explain_marks_the_compiled_steps() {
 
 integration_tests::tests! {
     everywhere: [],
-    once: [random_expressions_give_the_same_compiled_and_interpreted, explain_marks_the_compiled_steps],
+    once: [
+        random_expressions_give_the_same_compiled_and_interpreted,
+        explain_marks_the_compiled_steps,
+    ],
 }

@@ -54,7 +54,8 @@ fn records_pass_through_rdds_files_and_sql_unchanged() -> Result<()> {
         .into_df();
     assert_eq!(
         rows.schema()?.to_string(),
-        "city STRING, km DOUBLE, tip BIGINT, stops ARRAY<STRUCT<name: STRING, wait: SMALLINT>>, fares MAP<STRING, BIGINT>"
+        "city STRING, km DOUBLE, tip BIGINT, stops ARRAY<STRUCT<name: STRING, wait: SMALLINT>>, \
+         fares MAP<STRING, BIGINT>"
     );
     rows.write().parquet(folder.path().join("trips"))?;
     session
@@ -92,10 +93,9 @@ fn typed_steps_equal_plain_iterators() -> Result<()> {
     let waits = typed
         .flat_map(|trip| trip.stops)
         .map_with(2, |factor, stop| i64::from(stop.wait.unwrap_or(0)) * factor);
-    assert_eq!(
-        (waits.count()?, waits.reduce(|a, b| a + b)?, waits.take(3)?),
-        (3000, Some(10_000), vec![0, 0, 10])
-    );
+    assert_eq!(waits.count()?, 3000);
+    assert_eq!(waits.reduce(|a, b| a + b)?, Some(10_000));
+    assert_eq!(waits.take(3)?, vec![0, 0, 10]);
     let by_city = typed.group_by_key(|trip| trip.city.clone());
     assert_eq!(
         text(&by_city.count().into_df().sort(["_1"])?),
@@ -126,15 +126,14 @@ fn a_typed_step_shares_its_neighbours_stage() -> Result<()> {
         .map(|id| id + 1)
         .into_df()
         .filter(col("value").gt(11_990))?;
-    assert!(rows.explain()?.contains("Typed") && tasks.take().is_empty());
-    assert_eq!(
-        (text(&rows), tasks.take().len()),
-        ("value[11995]".into(), 6)
-    );
+    assert!(rows.explain()?.contains("Typed"));
+    assert!(tasks.take().is_empty());
+    assert_eq!(text(&rows), "value[11995]");
+    assert_eq!(tasks.take().len(), 6);
     Ok(())
 }
 
-/// These take a quicker way than nested records.
+/// Flat records take a quicker way than nested ones.
 fn flat_records_are_read_by_name_with_their_nulls() -> Result<()> {
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Plank {
@@ -145,7 +144,8 @@ fn flat_records_are_read_by_name_with_their_nulls() -> Result<()> {
         count: i64,
     }
     let planks = |ids: &str| {
-        let columns = "id % 2 = 0 AS is_dry, 7 AS count, nullif(id, 1) * 0.5D AS metres, if(id = 2, NULL, 'é' || id) AS wood";
+        let columns = "id % 2 = 0 AS is_dry, 7 AS count, nullif(id, 1) * 0.5D AS metres, \
+            if(id = 2, NULL, 'é' || id) AS wood";
         session()
             .sql(&format!("SELECT {columns}, id FROM range({ids})"))?
             .as_dataset::<Plank>()?
@@ -187,13 +187,8 @@ fn dates_and_decimals_come_and_go() -> Result<()> {
             ..sale
         })
         .into_df();
-    assert_eq!(
-        (text(&later), later.schema()?.to_string()),
-        (
-            "day,price[2024-02-29,1.50]".into(),
-            "day DATE, price STRING".into()
-        )
-    );
+    assert_eq!(text(&later), "day,price[2024-02-29,1.50]");
+    assert_eq!(later.schema()?.to_string(), "day DATE, price STRING");
     Ok(())
 }
 
@@ -297,13 +292,11 @@ fn the_error_of_a_closure_ends_the_query() -> Result<()> {
             .as_dataset::<i64>()?
             .collect()
     };
-    assert_eq!((typed("2")?, untyped("2")?), (vec![1, 2], vec![1, 2]));
-    assert!(
-        [typed("x"), untyped("x")]
-            .map(Result::unwrap_err)
-            .iter()
-            .all(|error| error.to_string().contains("digit"))
-    );
+    assert_eq!(typed("2")?, vec![1, 2]);
+    assert_eq!(untyped("2")?, vec![1, 2]);
+    for result in [typed("x"), untyped("x")] {
+        assert!(result.unwrap_err().to_string().contains("digit"));
+    }
     Ok(())
 }
 
@@ -390,12 +383,10 @@ fn a_type_that_does_not_fit_is_refused_before_any_task() -> Result<()> {
 fn a_schema_that_a_program_was_told_never_changes() -> Result<()> {
     let session = session();
     let folder = tempfile::tempdir().unwrap();
+    let whole_numbers = format!("1,{}\n", "m".repeat(40)).repeat(100_000);
     fs::write(
         folder.path().join("a.csv"),
-        format!(
-            "n,m\n{}0.5,1\n",
-            format!("1,{}\n", "m".repeat(40)).repeat(100_000)
-        ),
+        format!("n,m\n{whole_numbers}0.5,1\n"),
     )
     .unwrap();
     let read = || session.read().csv(folder.path())?.select(["n"]);
@@ -424,6 +415,7 @@ fn a_schema_that_a_program_was_told_never_changes() -> Result<()> {
     Ok(())
 }
 
+/// A weighted mean, as the weighted sum of the values and the sum of their weights.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Weighted(f64, f64);
 
@@ -432,14 +424,13 @@ impl Aggregator for Weighted {
     type Output = Option<f64>;
 
     fn add(&mut self, (value, weight): Self::Input) {
-        self.merge(Self(
-            value * f64::from(weight.unwrap_or(0)),
-            weight.unwrap_or(0).into(),
-        ));
+        let weight = f64::from(weight.unwrap_or(0));
+        self.merge(Self(value * weight, weight));
     }
 
     fn merge(&mut self, other: Self) {
-        *self = Self(self.0 + other.0, self.1 + other.1);
+        self.0 += other.0;
+        self.1 += other.1;
     }
 
     fn finish(&self) -> Option<f64> {
@@ -458,14 +449,16 @@ fn functions_in_rust_serve_sql_and_data_frames() -> Result<()> {
         |fallback, n: Option<i64>| n.unwrap_or(**fallback),
     )?;
     session.register_aggregate("weighted", Weighted::default())?;
-    let differences = "SELECT count(*) AS n FROM big WHERE or_else(k) <> coalesce(k, -1) OR NOT size(letters(s)) <=> length(s)";
+    let differences = "SELECT count(*) AS n FROM big \
+        WHERE or_else(k) <> coalesce(k, -1) OR NOT size(letters(s)) <=> length(s)";
     assert_eq!(text(&session.sql(differences)?), "n[0]");
     let ours = session
         .table("big")?
         .group_by([call("or_else", ["k"]).alias("k")])
         .agg([call("weighted", ["v", "id"]).alias("w")])?;
     let theirs = session.sql(
-        "SELECT coalesce(k, -1) AS k, sum(v * id) / sum(id) FILTER (WHERE v IS NOT NULL) AS w FROM big GROUP BY 1",
+        "SELECT coalesce(k, -1) AS k, sum(v * id) / sum(id) FILTER (WHERE v IS NOT NULL) AS w \
+         FROM big GROUP BY 1",
     )?;
     assert_eq!(text(&ours.sort(["k"])?), text(&theirs.sort(["k"])?));
     assert!(
@@ -504,17 +497,13 @@ fn a_capturing_function_runs_only_on_threads() -> Result<()> {
         .sql("SELECT stepped(id) FROM range(1)")?
         .as_dataset::<i64>()?
         .collect();
-    match integration_tests::is_on_cluster() {
-        false => assert_eq!((typed?, untyped?), (vec![2], vec![2])),
-        true => {
-            assert!(
-                typed
-                    .unwrap_err()
-                    .to_string()
-                    .contains(&format!("datasets.rs:{line}: its closure captures"))
-            );
-            assert!(untyped.unwrap_err().to_string().contains("stepped"));
-        }
+    if integration_tests::is_on_cluster() {
+        let message = typed.unwrap_err().to_string();
+        assert!(message.contains(&format!("datasets.rs:{line}: its closure captures")));
+        assert!(untyped.unwrap_err().to_string().contains("stepped"));
+    } else {
+        assert_eq!(typed?, [2]);
+        assert_eq!(untyped?, [2]);
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use fatwood_sql::Session;
 
 use crate::harness::{csv, error};
 
-/// More rows than inference samples, and then `last`.
+/// Writes a file with more rows than inference samples, and then `last`. Gives its path, quoted for
+/// SQL.
 fn long_file(
     folder: &Path,
     name: &str,
@@ -16,7 +17,9 @@ fn long_file(
     last: &str,
 ) -> String {
     let mut text = header.to_owned();
-    (0..100_000).for_each(|number| writeln!(text, "{}", row(number)).unwrap());
+    for number in 0..100_000 {
+        writeln!(text, "{}", row(number)).unwrap();
+    }
     fs::write(folder.join(name), text + last).unwrap();
     format!("'{}'", folder.join(name).display())
 }

@@ -6,6 +6,7 @@ use fatwood_sql::{functions::*, prelude::*};
 
 const TREES: &str = "id INT, wood STRING, height DOUBLE, tags ARRAY<STRING>";
 
+/// Four rows in a new session, where they are also the view `trees`.
 fn trees() -> Result<DataFrame> {
     let rows = [
         (1, Some("oak"), Some(20.5), vec!["old", "tall"]),
@@ -15,10 +16,11 @@ fn trees() -> Result<DataFrame> {
     ];
     let trees =
         Session::new(integration_tests::builder().build()?).create_data_frame(rows, TREES)?;
-    trees.create_or_replace_temp_view("trees").map(|()| trees)
+    trees.create_or_replace_temp_view("trees")?;
+    Ok(trees)
 }
 
-/// Its names, and then its rows.
+/// A DataFrame on one line: the names of its columns, and then its rows.
 pub fn text(rows: &DataFrame) -> String {
     let found = rows.collect().unwrap_or_else(|error| panic!("{error}"));
     rows.columns().unwrap().join(",") + &found.iter().map(Row::to_string).collect::<String>()
@@ -91,7 +93,8 @@ fn each_step_equals_its_sql() -> Result<()> {
                 sum(10 - pow("id", 2)),
                 max(pmod(7, "id")),
             ]),
-            "SELECT max_by(wood, id), min_by(id, height), sum(10 - pow(id, 2)), max(pmod(7, id)) FROM trees",
+            "SELECT max_by(wood, id), min_by(id, height), sum(10 - pow(id, 2)), max(pmod(7, id)) \
+             FROM trees",
         ),
         (
             t.select([ntile(2).over(&by_wood)]),
@@ -233,9 +236,11 @@ fn names_pivots_and_summaries() -> Result<()> {
     );
     assert_eq!(
         t.select(["id", "tags"])?.show_string(1)?,
-        "+---+-----------+\n| id|       tags|\n+---+-----------+\n|  1|[old, tall]|\n+---+-----------+\nonly showing top 1 rows\n"
+        "+---+-----------+\n| id|       tags|\n+---+-----------+\n|  1|[old, tall]|\n\
+         +---+-----------+\nonly showing top 1 rows\n"
     );
-    assert_eq!((t.schema()?.to_string(), t.count()?), (TREES.into(), 3));
+    assert_eq!(t.schema()?.to_string(), TREES);
+    assert_eq!(t.count()?, 3);
     assert_eq!(
         t.select(["tags"])?.schema()?.tree_string(),
         "root\n |-- tags: ARRAY\n |    |-- element: STRING\n"
@@ -244,30 +249,21 @@ fn names_pivots_and_summaries() -> Result<()> {
 }
 
 fn a_row_gives_each_type() -> Result<()> {
-    let sql = "SELECT 7 AS N, 1.50, DATE '2024-02-29', map('k', array(1L)), NULL::STRING, named_struct('a', X'01')";
+    let sql = "SELECT 7 AS N, 1.50, DATE '2024-02-29', map('k', array(1L)), NULL::STRING, \
+        named_struct('a', X'01')";
     let row = trees()?.session().sql(sql)?.first()?.unwrap();
-    assert_eq!(
-        (
-            row.get::<u8>("n")?,
-            row.get::<f64>(0)?,
-            row.get::<f64>(1)?,
-            &*row.get::<String>(1)?
-        ),
-        (7, 7.0, 1.5, "1.50")
-    );
+    assert_eq!(row.get::<u8>("n")?, 7);
+    assert_eq!(row.get::<f64>(0)?, 7.0);
+    assert_eq!(row.get::<f64>(1)?, 1.5);
+    assert_eq!(row.get::<String>(1)?, "1.50");
     assert_eq!(row.get::<chrono::NaiveDate>(2)?.to_string(), "2024-02-29");
     assert_eq!(
         row.get::<BTreeMap<String, Vec<i64>>>(3)?,
         [("k".into(), vec![1])].into()
     );
-    assert_eq!(
-        (
-            row.get::<Option<String>>(4)?,
-            row.is_null(4)?,
-            row.get::<(Vec<u8>,)>(5)?
-        ),
-        (None, true, (vec![1],))
-    );
+    assert_eq!(row.get::<Option<String>>(4)?, None);
+    assert!(row.is_null(4)?);
+    assert_eq!(row.get::<(Vec<u8>,)>(5)?, (vec![1],));
     for wrong in [
         row.get::<String>(4),
         row.get::<String>("m"),
@@ -288,7 +284,8 @@ fn a_sample_follows_its_seed() -> Result<()> {
             .map(|sums| text(&sums))
     };
     assert!((39_000..41_000).contains(&numbers.sample(0.1, 1)?.count()?));
-    assert!(total(1)? == total(1)? && total(1)? != total(2)?);
+    assert_eq!(total(1)?, total(1)?);
+    assert_ne!(total(1)?, total(2)?);
     Ok(())
 }
 
@@ -357,12 +354,10 @@ fn a_view_may_be_replaced_by_what_is_made_of_it() -> Result<()> {
             .create_or_replace_temp_view("trees")?;
     }
     assert_eq!(
-        (
-            text(&session.sql("SELECT max(id) AS n FROM trees")?),
-            before.columns()?.len()
-        ),
-        ("n[32]".into(), 4)
+        text(&session.sql("SELECT max(id) AS n FROM trees")?),
+        "n[32]"
     );
+    assert_eq!(before.columns()?.len(), 4);
     Ok(())
 }
 

@@ -24,8 +24,10 @@ use tempfile::TempDir;
 
 use crate::settings::Variant;
 
+/// A result, with each cell as text.
 pub type Rows = Vec<Vec<String>>;
 
+/// A way to run a query, which must not change its answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     OneThread,
@@ -37,14 +39,14 @@ pub enum Mode {
 
 pub const MODES: [Mode; 4] = [Mode::OneThread, Mode::ManyTasks, Mode::OnDisk, Mode::Faulty];
 
-/// Each table is a folder with a Parquet file for each of its batches.
+/// Tables in memory and on disk. Each is a folder with a Parquet file for each of its batches.
 pub struct Tables {
     folder: TempDir,
     batches: Vec<(&'static str, Vec<RecordBatch>)>,
 }
 
 impl Tables {
-    /// With Cargo's scratch folder as their parent, since a static's folder is never dropped.
+    /// Writes the tables under Cargo's scratch folder, since a static's folder is never dropped.
     pub fn new(batches: Vec<(&'static str, Vec<RecordBatch>)>) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let parquet = Registry::default().output("parquet").unwrap();
@@ -63,14 +65,16 @@ impl Tables {
         Self { folder, batches }
     }
 
+    /// A session in which the tables are registered.
     pub fn session(&self, builder: ContextBuilder) -> Session {
         let session = Session::new(builder.build().unwrap());
-        self.batches
-            .iter()
-            .for_each(|(name, _)| session.register_files(name, self.folder.path().join(name)));
+        for (name, _) in &self.batches {
+            session.register_files(name, self.folder.path().join(name));
+        }
         session
     }
 
+    /// A session that runs queries in `mode`, and records their attempts in `tasks`.
     pub fn session_in(&self, mode: Mode, tasks: &Tasks) -> Session {
         let builder = tasks.listen(integration_tests::builder().threads(2).split_size(1));
         match mode {
@@ -81,15 +85,15 @@ impl Tables {
         }
     }
 
+    /// A session with the threads, faults and settings of `variant`.
     pub fn session_for(&self, variant: Variant) -> Session {
-        let builder = integration_tests::builder()
+        let mut builder = integration_tests::builder()
             .threads(variant.threads)
             .split_size(1);
-        variant.set(self.session(if variant.has_faults {
-            with_faults(builder)
-        } else {
-            builder
-        }))
+        if variant.has_faults {
+            builder = with_faults(builder);
+        }
+        variant.set(self.session(builder))
     }
 
     /// Stock DataFusion's answer, with its two settings that match our literals and our order of
@@ -111,11 +115,19 @@ impl Tables {
     }
 }
 
-/// Every attempt that has ended, and whether it failed.
+/// An attempt at a task that has ended.
+pub struct Attempt {
+    pub task: TaskInfo,
+    pub figures: TaskFigures,
+    pub has_failed: bool,
+}
+
+/// A record of every attempt that has ended without being cancelled.
 #[derive(Clone, Default)]
-pub struct Tasks(Arc<Mutex<Vec<(TaskInfo, TaskFigures, bool)>>>);
+pub struct Tasks(Arc<Mutex<Vec<Attempt>>>);
 
 impl Tasks {
+    /// Adds a listener that records the context's attempts here.
     pub fn listen(&self, builder: ContextBuilder) -> ContextBuilder {
         let tasks = self.clone();
         builder.listener(move |event| {
@@ -127,20 +139,35 @@ impl Tasks {
             } = event
                 && !integration_tests::was_cancelled(event)
             {
-                tasks
-                    .0
-                    .lock()
-                    .unwrap()
-                    .push((task.clone(), *figures, error.is_some()));
+                tasks.0.lock().unwrap().push(Attempt {
+                    task: task.clone(),
+                    figures: *figures,
+                    has_failed: error.is_some(),
+                });
             }
         })
     }
 
-    pub fn take(&self) -> Vec<(TaskInfo, TaskFigures, bool)> {
+    /// Takes the attempts that have been recorded so far.
+    pub fn take(&self) -> Vec<Attempt> {
         std::mem::take(&mut self.0.lock().unwrap())
+    }
+
+    /// Takes the attempts that have been recorded so far, and gives one figure of each.
+    pub fn take_each(&self, figure: fn(&TaskFigures) -> u64) -> Vec<u64> {
+        self.take()
+            .iter()
+            .map(|attempt| figure(&attempt.figures))
+            .collect()
+    }
+
+    /// Takes the attempts that have been recorded so far, and adds up one figure of them.
+    pub fn take_total(&self, figure: fn(&TaskFigures) -> u64) -> u64 {
+        self.take_each(figure).iter().sum()
     }
 }
 
+/// Makes the first attempt at the first task of every stage fail at its end.
 pub fn with_faults(builder: ContextBuilder) -> ContextBuilder {
     builder.faults(|task| (task.partition == 0 && task.attempt == 0).then_some(Fault::AtEnd))
 }
@@ -158,6 +185,7 @@ pub fn batches(session: &Session, sql: &str) -> fatwood_sql::Result<Vec<RecordBa
     session.sql(sql)?.batches()?.collect()
 }
 
+/// The message of a query that must fail.
 pub fn error(session: &Session, sql: &str) -> String {
     match batches(session, sql) {
         Ok(batches) => panic!("{sql} gave {:?}", rows(&batches)),
@@ -187,17 +215,16 @@ pub fn rows(batches: &[RecordBatch]) -> Rows {
             .iter()
             .map(|array| ArrayFormatter::try_new(array, &options).unwrap())
             .collect();
-        rows.extend((0..batch.num_rows()).map(|row| {
-            columns
-                .iter()
-                .map(|cells| cells.value(row).to_string())
-                .collect()
-        }));
+        for row in 0..batch.num_rows() {
+            let cells = columns.iter().map(|column| column.value(row).to_string());
+            rows.push(cells.collect());
+        }
     }
     rows
 }
 
-/// Fractions may differ by one part in a million, or by one in their sixth place.
+/// Asserts that two results have the same rows in the same order. Fractions may differ by one part
+/// in a million, or by one in their sixth place.
 pub fn assert_same(found: &Rows, expected: &Rows, what: &str) {
     let is_close = |(a, b): (&String, &String)| match (a.parse::<f64>(), b.parse::<f64>()) {
         (Ok(x), Ok(y)) if a.contains('.') || b.contains('.') => {

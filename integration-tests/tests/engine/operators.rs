@@ -4,6 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+use fastrand::Rng;
 
 use crate::{
     harness::{MODES, Tables, Tasks, assert_same, query},
@@ -13,41 +14,51 @@ use crate::{
 /// `big` has 12,000 rows in 6 files, and `small` 60 in 3. Both have a unique `id`, and `k`, `v` and
 /// `s` with nulls.
 pub static TABLES: LazyLock<Tables> = LazyLock::new(|| {
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut table = |files: i64, rows: i64, keys: i64| -> Vec<RecordBatch> {
-        let batch = |file: i64| {
-            let mut numbers = |below: i64| -> Int64Array {
-                (0..rows)
-                    .map(|_| (random.u8(..20) > 0).then(|| random.i64(0..below)))
-                    .collect()
-            };
-            let text =
-                |n: Option<i64>| n.map(|n| format!("{}{n}", "long enough ".repeat(n as usize % 3)));
-            let columns: [(&str, ArrayRef, bool); 4] = [
-                (
-                    "id",
-                    Arc::new(Int64Array::from_iter_values(file * rows..(file + 1) * rows)),
-                    true,
-                ),
-                ("k", Arc::new(numbers(keys)), true),
-                ("v", Arc::new(numbers(1000)), true),
-                (
-                    "s",
-                    Arc::new(numbers(40).iter().map(text).collect::<StringViewArray>()),
-                    true,
-                ),
-            ];
-            RecordBatch::try_from_iter_with_nullable(columns).unwrap()
-        };
-        (0..files).map(batch).collect()
-    };
-    Tables::new(vec![
-        ("big", table(6, 2000, 300)),
-        ("small", table(3, 20, 400)),
-    ])
+    let mut random = Rng::with_seed(7);
+    let big = random_table(&mut random, 6, 2000, 300);
+    let small = random_table(&mut random, 3, 20, 400);
+    Tables::new(vec![("big", big), ("small", small)])
 });
 
-/// A query that ends in `ORDER BY` must give that order. Any other is sorted before it is compared.
+/// A batch of `rows` rows for each file, with `k` below `keys`.
+fn random_table(random: &mut Rng, files: i64, rows: i64, keys: i64) -> Vec<RecordBatch> {
+    let text = |n: i64| format!("{}{n}", "long enough ".repeat(n as usize % 3));
+    let mut batches = Vec::new();
+    for file in 0..files {
+        let id = Int64Array::from_iter_values(file * rows..(file + 1) * rows);
+        let k = random_numbers(random, rows, keys);
+        let v = random_numbers(random, rows, 1000);
+        let s: StringViewArray = random_numbers(random, rows, 40)
+            .iter()
+            .map(|n| n.map(text))
+            .collect();
+        let columns: [(&str, ArrayRef, bool); 4] = [
+            ("id", Arc::new(id), true),
+            ("k", Arc::new(k), true),
+            ("v", Arc::new(v), true),
+            ("s", Arc::new(s), true),
+        ];
+        batches.push(RecordBatch::try_from_iter_with_nullable(columns).unwrap());
+    }
+    batches
+}
+
+/// A column of numbers below `limit`, of which one in twenty is null.
+fn random_numbers(random: &mut Rng, rows: i64, limit: i64) -> Int64Array {
+    let mut numbers = Vec::new();
+    for _ in 0..rows {
+        let is_null = random.u8(..20) == 0;
+        numbers.push(if is_null {
+            None
+        } else {
+            Some(random.i64(0..limit))
+        });
+    }
+    Int64Array::from(numbers)
+}
+
+/// Compares each query with DataFusion, in every mode and with other settings. A query that ends in
+/// `ORDER BY` must give that order. Any other is sorted before it is compared.
 fn check<S: AsRef<str>>(queries: impl IntoIterator<Item = S>) {
     let sessions = MODES.map(|mode| (mode, TABLES.session_in(mode, &Tasks::default())));
     for sql in queries {
@@ -144,13 +155,17 @@ fn aggregates() {
         "SELECT count(*) FROM big",
         "SELECT count(*), sum(v) FROM big WHERE id < 0",
         "SELECT k, count(*) FROM big WHERE v % 2 = 3 GROUP BY k",
-        "SELECT s, k, sum(v) FILTER (WHERE v > 500), count(DISTINCT v), sum(DISTINCT v) FROM big GROUP BY s, k",
+        "SELECT s, k, sum(v) FILTER (WHERE v > 500), count(DISTINCT v), sum(DISTINCT v) FROM big \
+         GROUP BY s, k",
         "SELECT count(DISTINCT k), sum(DISTINCT v), median(v), stddev(v) FROM big",
         "SELECT s, k % 3, count(*) FROM big GROUP BY ROLLUP (s, k % 3)",
         "SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM big GROUP BY k) GROUP BY CUBE (k)",
-        "SELECT k, array_agg(id ORDER BY id DESC), first_value(id ORDER BY v, id) FROM big GROUP BY k",
-        "SELECT s, k, grouping(k), avg(v), min(s) FROM big GROUP BY GROUPING SETS ((s), (k), (s), (), (k, s))",
-        "SELECT id % 3, sum(id), sum(-id * 70000000000), sum(CAST(id + 1 AS DECIMAL(20, 2))) FROM big GROUP BY 1",
+        "SELECT k, array_agg(id ORDER BY id DESC), first_value(id ORDER BY v, id) FROM big \
+         GROUP BY k",
+        "SELECT s, k, grouping(k), avg(v), min(s) FROM big \
+         GROUP BY GROUPING SETS ((s), (k), (s), (), (k, s))",
+        "SELECT id % 3, sum(id), sum(-id * 70000000000), sum(CAST(id + 1 AS DECIMAL(20, 2))) \
+         FROM big GROUP BY 1",
         "SELECT id - id % 7, count(*), sum(v) FROM big GROUP BY 1",
         "SELECT CASE WHEN id < 7000 THEN id ELSE k END, count(*) FROM big GROUP BY 1",
         "SELECT id % 5000, count(*) FROM big GROUP BY 1",
@@ -164,20 +179,27 @@ fn aggregates() {
 fn windows() {
     check([
         "SELECT id, row_number() OVER (PARTITION BY k ORDER BY v, id) FROM big",
-        "SELECT id, sum(v) OVER (ORDER BY id ROWS 3 PRECEDING), rank() OVER (PARTITION BY s ORDER BY v) FROM big",
-        "SELECT id, count(*) OVER (), max(v) OVER (PARTITION BY k, s), min(v) OVER (PARTITION BY k) FROM big",
+        "SELECT id, sum(v) OVER (ORDER BY id ROWS 3 PRECEDING), \
+         rank() OVER (PARTITION BY s ORDER BY v) FROM big",
+        "SELECT id, count(*) OVER (), max(v) OVER (PARTITION BY k, s), \
+         min(v) OVER (PARTITION BY k) FROM big",
         "SELECT k, lag(sum(v)) OVER (ORDER BY k) FROM big GROUP BY k ORDER BY k",
-        "SELECT id FROM (SELECT id, rank() OVER (PARTITION BY s ORDER BY v DESC) AS r FROM big) WHERE r <= 2",
+        "SELECT id FROM (SELECT id, rank() OVER (PARTITION BY s ORDER BY v DESC) AS r FROM big) \
+         WHERE r <= 2",
         "SELECT id, sum(v) OVER (PARTITION BY k ORDER BY id) FROM big WHERE k = 5",
-        "SELECT id, rank() OVER w, dense_rank() OVER w, sum(v) OVER w, min(k) OVER w FROM big WINDOW w AS (ORDER BY s)",
-        "SELECT id, sum(v) FILTER (WHERE k > 200) OVER w, rank() OVER w FROM big WINDOW w AS (ORDER BY id > 10)",
-        "SELECT id, max(CAST(v AS DECIMAL(9, 2))) OVER (PARTITION BY s, k % 2 ORDER BY id ROWS UNBOUNDED PRECEDING) FROM big",
+        "SELECT id, rank() OVER w, dense_rank() OVER w, sum(v) OVER w, min(k) OVER w FROM big \
+         WINDOW w AS (ORDER BY s)",
+        "SELECT id, sum(v) FILTER (WHERE k > 200) OVER w, rank() OVER w FROM big \
+         WINDOW w AS (ORDER BY id > 10)",
+        "SELECT id, max(CAST(v AS DECIMAL(9, 2))) \
+         OVER (PARTITION BY s, k % 2 ORDER BY id ROWS UNBOUNDED PRECEDING) FROM big",
     ]);
 }
 
 fn sorts_and_limits() {
     check([
-        "SELECT id FROM big ORDER BY s DESC NULLS LAST, repeat(s, 3), k % 2 NULLS FIRST, v DESC NULLS FIRST, id",
+        "SELECT id FROM big ORDER BY s DESC NULLS LAST, repeat(s, 3), k % 2 NULLS FIRST, \
+         v DESC NULLS FIRST, id",
         "SELECT * FROM big ORDER BY s DESC, k, id",
         "SELECT id FROM big ORDER BY v NULLS LAST, id DESC LIMIT 17 OFFSET 5",
         "SELECT id FROM big ORDER BY v, id OFFSET 11990",
@@ -193,22 +215,28 @@ fn sorts_and_limits() {
 fn a_constant_of_one_branch_of_a_union_is_not_a_constant_of_the_whole() {
     check([
         "SELECT 1 AS side, id FROM small UNION ALL SELECT 0, id FROM big ORDER BY side, id",
-        "SELECT side, count(*) FROM (SELECT 1 AS side FROM small UNION ALL SELECT 0 FROM big) GROUP BY side",
+        "SELECT side, count(*) FROM (SELECT 1 AS side FROM small UNION ALL SELECT 0 FROM big) \
+         GROUP BY side",
         "SELECT k FROM big UNION SELECT k FROM small",
         "SELECT k FROM small INTERSECT SELECT k FROM big",
         "SELECT k FROM small EXCEPT SELECT k FROM big",
-        "SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM big GROUP BY k UNION ALL SELECT k, v FROM small) GROUP BY k",
+        "SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM big GROUP BY k \
+         UNION ALL SELECT k, v FROM small) GROUP BY k",
     ]);
 }
 
 fn subqueries_and_common_tables() {
     check([
-        "SELECT id FROM big WHERE v = (SELECT max(v) FROM small WHERE v < (SELECT avg(v) FROM big))",
+        "SELECT id FROM big \
+         WHERE v = (SELECT max(v) FROM small WHERE v < (SELECT avg(v) FROM big))",
         "SELECT id, (SELECT v FROM big WHERE id < 0) FROM small",
         "SELECT id, (SELECT count(*) FROM big WHERE big.k = small.k) FROM small",
-        "WITH t AS (SELECT k, sum(v) AS n FROM big GROUP BY k) SELECT a.k, b.k FROM t a JOIN t b ON a.n = b.n",
-        "WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < 9) SELECT n FROM t",
-        "WITH RECURSIVE t AS (SELECT k FROM small UNION SELECT big.k FROM big JOIN t ON big.id = t.k) SELECT * FROM t",
+        "WITH t AS (SELECT k, sum(v) AS n FROM big GROUP BY k) \
+         SELECT a.k, b.k FROM t a JOIN t b ON a.n = b.n",
+        "WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < 9) \
+         SELECT n FROM t",
+        "WITH RECURSIVE t AS (SELECT k FROM small \
+         UNION SELECT big.k FROM big JOIN t ON big.id = t.k) SELECT * FROM t",
         "SELECT unnest([id, v]) FROM small",
         "SELECT sum(n) FROM range(1, 20000) t(n)",
     ]);
@@ -216,26 +244,20 @@ fn subqueries_and_common_tables() {
 
 fn a_tiny_budget_spills_and_changes_no_answer() {
     let tasks = Tasks::default();
-    let session = TABLES.session(
-        tasks.listen(
-            integration_tests::builder()
-                .threads(2)
-                .split_size(1)
-                .memory(20_000),
-        ),
-    );
+    let builder = integration_tests::builder()
+        .threads(2)
+        .split_size(1)
+        .memory(20_000);
+    let session = TABLES.session(tasks.listen(builder));
     for sql in [
-        "SELECT a.id, b.id, b.s FROM big a FULL JOIN big b ON a.id = b.v AND a.k < b.k ORDER BY 1, 2",
-        "SELECT id FROM big a WHERE NOT EXISTS (SELECT 1 FROM big b WHERE a.id = b.v * 9) ORDER BY id",
+        "SELECT a.id, b.id, b.s FROM big a FULL JOIN big b ON a.id = b.v AND a.k < b.k \
+         ORDER BY 1, 2",
+        "SELECT id FROM big a WHERE NOT EXISTS (SELECT 1 FROM big b WHERE a.id = b.v * 9) \
+         ORDER BY id",
         "SELECT id, s, sum(v) FROM big GROUP BY id, s ORDER BY s, id",
     ] {
         assert_same(&query(&session, sql), &TABLES.reference(sql), sql);
-        assert!(
-            tasks
-                .take()
-                .iter()
-                .any(|task| task.1.disk_bytes_written > 0)
-        );
+        assert!(tasks.take_total(|figures| figures.disk_bytes_written) > 0);
     }
 }
 

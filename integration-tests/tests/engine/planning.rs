@@ -8,16 +8,12 @@ use crate::{
     operators::TABLES,
 };
 
+/// The optimised plan, as `explain` shows it.
 fn optimised(rows: Result<DataFrame>) -> String {
     let text = rows.unwrap().explain().unwrap();
-    text.split_once("== Optimised plan ==")
-        .unwrap()
-        .1
-        .split_once("== Physical")
-        .unwrap()
-        .0
-        .trim()
-        .to_owned()
+    let (_, rest) = text.split_once("== Optimised plan ==").unwrap();
+    let (plan, _) = rest.split_once("== Physical").unwrap();
+    plan.trim().to_owned()
 }
 
 fn sql_and_a_data_frame_have_the_same_optimised_plan() -> Result<()> {
@@ -153,11 +149,7 @@ fn a_side_that_is_partitioned_by_the_keys_is_not_shuffled_again() -> Result<()> 
     // The large side once; the small one to learn its size, and then by key; each task's count, and
     // the total.
     assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .map(|task| task.1.shuffle_records_written)
-            .sum::<u64>(),
+        tasks.take_total(|figures| figures.shuffle_records_written),
         12_000 + 2 * 60 + 5 + 1
     );
     assert_eq!(
@@ -170,14 +162,9 @@ fn a_side_that_is_partitioned_by_the_keys_is_not_shuffled_again() -> Result<()> 
 fn a_cached_table_is_read_once() -> Result<()> {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::ManyTasks, &tasks);
-    let records_read = |sql| {
-        session.sql(sql)?.collect().map(|_| {
-            tasks
-                .take()
-                .iter()
-                .map(|task| task.1.records_read)
-                .sum::<u64>()
-        })
+    let records_read = |sql| -> Result<u64> {
+        session.sql(sql)?.collect()?;
+        Ok(tasks.take_total(|figures| figures.records_read))
     };
     let steps = [
         "CACHE LAZY TABLE big",
@@ -216,7 +203,7 @@ fn random_table(random: &mut Rng, depth: u32) -> String {
             "a.k = b.id",
         ])
         .unwrap();
-    match random
+    let kind = random
         .choice([
             "INNER",
             "LEFT",
@@ -227,8 +214,8 @@ fn random_table(random: &mut Rng, depth: u32) -> String {
             "group",
             "union",
         ])
-        .unwrap()
-    {
+        .unwrap();
+    match kind {
         "group" => {
             format!("(SELECT id, min(k) AS k, sum(v) AS v, max(s) AS s FROM {a} GROUP BY id)")
         }
@@ -245,10 +232,11 @@ fn random_queries_give_the_same_rows_however_they_run() {
     let seeds =
         std::env::var("FATWOOD_TEST_SEEDS").map_or(10, |seeds| seeds.parse::<u64>().unwrap() / 5);
     let sessions = [None, Some(50_000)].map(|budget| {
-        TABLES.session(budget.into_iter().fold(
-            integration_tests::builder().threads(2).split_size(1),
-            |builder, bytes| builder.memory(bytes),
-        ))
+        let mut builder = integration_tests::builder().threads(2).split_size(1);
+        if let Some(bytes) = budget {
+            builder = builder.memory(bytes);
+        }
+        TABLES.session(builder)
     });
     for seed in 0..seeds {
         let random = &mut Rng::with_seed(seed);
@@ -257,20 +245,17 @@ fn random_queries_give_the_same_rows_however_they_run() {
             random_table(random, 3)
         );
         let expected = TABLES.reference(&sql);
-        for (strategy, session) in ["auto", "broadcast", "shuffle_hash", "merge"]
-            .into_iter()
-            .flat_map(|strategy| sessions.iter().map(move |session| (strategy, session)))
-        {
-            let partitions = random.choice(["auto", "1", "2", "5"]).unwrap();
-            session
-                .set("join_strategy", strategy)
-                .and(session.set("partitions", partitions))
-                .unwrap();
-            assert_same(
-                &query(session, &sql),
-                &expected,
-                &format!("{sql} ({strategy}, {partitions} partitions)"),
-            );
+        for strategy in ["auto", "broadcast", "shuffle_hash", "merge"] {
+            for session in &sessions {
+                let partitions = random.choice(["auto", "1", "2", "5"]).unwrap();
+                session.set("join_strategy", strategy).unwrap();
+                session.set("partitions", partitions).unwrap();
+                assert_same(
+                    &query(session, &sql),
+                    &expected,
+                    &format!("{sql} ({strategy}, {partitions} partitions)"),
+                );
+            }
         }
     }
 }

@@ -4,13 +4,15 @@ use fatwood_sql::Session;
 
 use crate::harness::{csv, error};
 
+/// Checks that each query gives its result, written as [`csv`] writes it.
 fn check(cases: &[(&str, &str)]) {
     let session = Session::new(integration_tests::builder().build().unwrap());
-    cases
-        .iter()
-        .for_each(|(sql, expected)| assert_eq!(csv(&session, sql), *expected, "{sql}"));
+    for (sql, expected) in cases {
+        assert_eq!(csv(&session, sql), *expected, "{sql}");
+    }
 }
 
+/// Checks that each query fails with a message that, in lower case, holds the given text.
 fn check_errors(cases: &[(&str, &str)]) {
     let session = Session::new(integration_tests::builder().build().unwrap());
     for (sql, part) in cases {
@@ -129,8 +131,8 @@ fn a_double_stays_a_double_beside_a_decimal() {
 }
 
 fn every_nan_is_the_same_and_the_greatest_and_both_zeros_are_one() {
-    const NANS: &str = "(SELECT if(id = 0, x - x, if(id = 1, -(x * 0), if(id = 2, sqrt(-x), x))) AS v \
-                        FROM (SELECT id, double('Infinity') * (id + 1) AS x FROM range(4)))";
+    const NANS: &str = "(SELECT if(id = 0, x - x, if(id = 1, -(x * 0), if(id = 2, sqrt(-x), x))) \
+                        AS v FROM (SELECT id, double('Infinity') * (id + 1) AS x FROM range(4)))";
     const ZEROS: &str = "(SELECT (id - 0.5D) * 0 AS v FROM range(2))";
     check(&[
         (

@@ -2,6 +2,7 @@
 
 use fatwood_sql::Session;
 
+/// The settings that each turn one adaptive rule on or off.
 pub const RULES: [&str; 7] = [
     "merge_tasks",
     "order_joins",
@@ -14,6 +15,7 @@ pub const RULES: [&str; 7] = [
 
 const THREADS: [usize; 4] = [2, 7, 16, 64];
 
+/// One combination of settings, threads and faults.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
     rules_off: &'static [&'static str],
@@ -23,10 +25,11 @@ pub struct Variant {
 }
 
 impl Variant {
-    /// Each rule off, all of them off, and all code compiled, with and without failures, on few
-    /// threads or many. Unless `FATWOOD_TEST_SEEDS` is set, only the one that `subject` picks.
+    /// The variants to try: each rule off, all of them off, and all code compiled, with and without
+    /// failures, on few threads or many. Unless `FATWOOD_TEST_SEEDS` is set, only the one that
+    /// `subject` picks.
     pub fn for_testing(subject: &str) -> Vec<Self> {
-        let each = RULES
+        let settings = RULES
             .chunks(1)
             .map(|rule| (rule, "on"))
             .chain([(&RULES[..], "off"), (&[], "always")]);
@@ -35,7 +38,7 @@ impl Variant {
         });
         let mut random = fastrand::Rng::with_seed(seed);
         let mut all = Vec::new();
-        for (rules_off, codegen) in each {
+        for (rules_off, codegen) in settings {
             for has_faults in [false, true] {
                 all.push(Self {
                     rules_off,
@@ -51,10 +54,11 @@ impl Variant {
         }
     }
 
+    /// Applies this variant's settings to `session`. Threads and faults are the caller's to set.
     pub fn set(&self, session: Session) -> Session {
-        self.rules_off
-            .iter()
-            .for_each(|rule| session.set(rule, "off").unwrap());
+        for rule in self.rules_off {
+            session.set(rule, "off").unwrap();
+        }
         session.set("codegen", self.codegen).unwrap();
         session
     }

@@ -7,91 +7,91 @@ use integration_tests::Trial;
 
 use crate::{harness::with_faults, settings::Variant};
 
+/// The name and the text of each `.slt` file.
 fn files() -> Vec<(String, String)> {
-    let paths = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("sql"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "slt"));
-    paths
-        .map(|path| {
-            (
-                path.file_stem().unwrap().to_string_lossy().into(),
-                fs::read_to_string(path).unwrap(),
-            )
-        })
-        .collect()
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("sql");
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "slt") {
+            let name = path.file_stem().unwrap().to_string_lossy().into_owned();
+            files.push((name, fs::read_to_string(path).unwrap()));
+        }
+    }
+    files
 }
 
-/// A line of types, and then the rows.
+/// A result as a record shows it: a line of types, and then a line for each row.
 fn lines(rows: &DataFrame, is_sorted: bool) -> Result<Vec<String>> {
-    let names: Vec<String> = (0..rows.columns()?.len())
-        .map(|position| format!("c{position}"))
-        .collect();
+    let width = rows.columns()?.len();
+    let names: Vec<String> = (0..width).map(|position| format!("c{position}")).collect();
     let rows = rows.to_df(&names)?;
-    let line = |row: &Row| {
-        let escaped = |text: String| {
-            text.replace('\\', r"\\")
-                .replace('\t', r"\t")
-                .replace('\n', r"\n")
-                .replace('\r', r"\r")
-        };
-        let cells = (0..names.len()).map(|position| {
-            row.get::<Option<String>>(position)
-                .unwrap()
-                .map_or("NULL".into(), escaped)
-        });
-        cells
-            .map(|cell| {
-                if cell.is_empty() {
-                    "(empty)".into()
-                } else {
-                    cell
-                }
-            })
-            .collect::<Vec<_>>()
-            .join("\t")
-    };
-    let mut lines: Vec<String> = rows
-        .select(names.iter().map(|name| col(name).cast("STRING")))?
+
+    let as_text = rows.select(names.iter().map(|name| col(name).cast("STRING")))?;
+    let mut lines: Vec<String> = as_text
         .collect()?
         .iter()
-        .map(line)
+        .map(|row| line(row, width))
         .collect();
-    is_sorted.then(|| lines.sort());
+    if is_sorted {
+        lines.sort();
+    }
+
     let schema = rows.schema()?;
     let types = schema
         .fields()
         .iter()
         .map(|field| call("typeof", [lit(None::<i32>).cast(field.data_type())]));
-    lines.insert(
-        0,
-        line(&rows.session().range(1).select(types)?.collect()?[0]),
-    );
+    let type_names = rows.session().range(1).select(types)?.collect()?;
+    lines.insert(0, line(&type_names[0], width));
     Ok(lines)
 }
 
-/// Doubles may differ in their last digits.
-fn is_same(found: &[String], expected: &[&str]) -> bool {
-    let types: Vec<&str> = expected[0].split('\t').collect();
-    let is_close = |((a, b), kind): ((&str, &str), &&str)| {
-        a == b
-            || (*kind == "double"
-                && a.parse::<f64>()
-                    .ok()
-                    .zip(b.parse::<f64>().ok())
-                    .is_some_and(|(a, b)| a != b && (a - b).abs() <= 1e-13 * b.abs()))
+/// A row of `width` strings, escaped and separated by tabs.
+fn line(row: &Row, width: usize) -> String {
+    let cell = |position: usize| match row.get::<Option<String>>(position).unwrap() {
+        None => "NULL".to_owned(),
+        Some(text) if text.is_empty() => "(empty)".to_owned(),
+        Some(text) => text
+            .replace('\\', r"\\")
+            .replace('\t', r"\t")
+            .replace('\n', r"\n")
+            .replace('\r', r"\r"),
     };
-    found.len() == expected.len()
-        && found.iter().zip(expected).all(|(a, b)| {
-            a.split('\t').count() == types.len()
-                && a.split('\t').zip(b.split('\t')).zip(&types).all(is_close)
-        })
+    (0..width).map(cell).collect::<Vec<_>>().join("\t")
 }
 
+/// Whether a result's lines are the expected ones. Doubles may differ in their last digits.
+fn is_same(found: &[String], expected: &[&str]) -> bool {
+    let types: Vec<&str> = expected[0].split('\t').collect();
+    let is_same_line = |found: &str, expected: &str| {
+        let cells = found.split('\t').zip(expected.split('\t'));
+        found.split('\t').count() == types.len()
+            && cells
+                .zip(&types)
+                .all(|((a, b), kind)| a == b || (*kind == "double" && are_close(a, b)))
+    };
+    found.len() == expected.len()
+        && found
+            .iter()
+            .zip(expected)
+            .all(|(found, expected)| is_same_line(found, expected))
+}
+
+/// Whether two texts are doubles that differ, but only in their last digits.
+fn are_close(found: &str, expected: &str) -> bool {
+    match (found.parse::<f64>(), expected.parse::<f64>()) {
+        (Ok(a), Ok(b)) => a != b && (a - b).abs() <= 1e-13 * b.abs(),
+        _ => false,
+    }
+}
+
+/// Runs one record of a file, and gives a report if the outcome is not Spark's.
 fn check(session: &Session, record: &str) -> Option<String> {
-    let (header, rest) = record
-        .split_once('\n')
-        .filter(|(header, _)| !header.starts_with('#'))?;
+    let (header, rest) = record.split_once('\n')?;
+    if header.starts_with('#') {
+        return None;
+    }
     let (sql, expected) = rest.split_once("\n----\n").unwrap_or((rest, ""));
     let is_query = header.starts_with("query");
     let found = session.sql(sql).and_then(|rows| {
@@ -114,12 +114,16 @@ fn check(session: &Session, record: &str) -> Option<String> {
         (Ok(_), None) => true,
         _ => false,
     };
-    (!is_right).then(|| {
-        format!(
-            "{sql}\n-- Spark: {header}\n{expected}\n-- fatwood:\n{}",
-            found.map_or_else(|error| error.to_string(), |lines| lines.join("\n"))
-        )
-    })
+    if is_right {
+        return None;
+    }
+    let outcome = match found {
+        Ok(lines) => lines.join("\n"),
+        Err(error) => error.to_string(),
+    };
+    Some(format!(
+        "{sql}\n-- Spark: {header}\n{expected}\n-- fatwood:\n{outcome}"
+    ))
 }
 
 fn a_record_that_expects_nothing_or_another_error_fails() {
@@ -140,6 +144,7 @@ fn a_record_that_expects_nothing_or_another_error_fails() {
     );
 }
 
+/// Checks every record of a file's text, in order.
 fn run(text: &str, session: Session) {
     let warehouse = tempfile::tempdir().unwrap();
     session
@@ -159,7 +164,7 @@ fn every_function_is_tested_and_listed() {
         .map(|(_, text)| text.to_lowercase())
         .collect::<String>();
     let listed = include_str!("../../../docs/sql.md");
-    // Spark lacks it.
+    // Spark lacks `unnest`.
     let names = Session::local()
         .unwrap()
         .sql("SHOW FUNCTIONS")
@@ -186,16 +191,15 @@ pub fn trials() -> Vec<Trial> {
         "spark::a_record_that_expects_nothing_or_another_error_fails".into(),
         a_record_that_expects_nothing_or_another_error_fails,
     ));
-    for ((name, text), (suffix, master)) in files().into_iter().flat_map(|file| {
-        [("", "local"), ("::on_a_cluster", "local-cluster[3,2]")].map(|way| (file.clone(), way))
-    }) {
-        trials.push(Trial::test(format!("spark::{name}{suffix}"), move || {
-            run(
-                &text,
-                Session::new(Context::builder().master(master).build().unwrap()),
-            );
-            Ok(())
-        }));
+    for (name, text) in files() {
+        for (suffix, master) in [("", "local"), ("::on_a_cluster", "local-cluster[3,2]")] {
+            let text = text.clone();
+            trials.push(Trial::test(format!("spark::{name}{suffix}"), move || {
+                let context = Context::builder().master(master).build().unwrap();
+                run(&text, Session::new(context));
+                Ok(())
+            }));
+        }
     }
     for (name, text) in files() {
         trials.push(Trial::test(
@@ -203,12 +207,10 @@ pub fn trials() -> Vec<Trial> {
             move || {
                 for variant in Variant::for_testing(&name) {
                     println!("{variant:?}");
-                    let builder = Context::builder().threads(variant.threads);
-                    let builder = if variant.has_faults {
-                        with_faults(builder)
-                    } else {
-                        builder
-                    };
+                    let mut builder = Context::builder().threads(variant.threads);
+                    if variant.has_faults {
+                        builder = with_faults(builder);
+                    }
                     run(&text, variant.set(Session::new(builder.build().unwrap())));
                 }
                 Ok(())

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use crate::{
-    harness::{Mode, Tasks, csv, error, query, with_partitions},
+    harness::{Attempt, Mode, Tasks, csv, error, query, with_partitions},
     operators::TABLES,
 };
 
@@ -22,43 +22,26 @@ fn each_task_reads_only_its_own_split() {
         &TABLES.session_in(Mode::ManyTasks, &tasks),
         "SELECT id FROM big",
     );
-    assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .map(|task| task.1.records_read)
-            .collect::<Vec<_>>(),
-        [2000; 6]
-    );
+    assert_eq!(tasks.take_each(|figures| figures.records_read), [2000; 6]);
 }
 
 fn a_limit_stops_reading_and_keeps_the_files_order() {
     let tasks = Tasks::default();
     let session = TABLES.session_in(Mode::ManyTasks, &tasks);
+    let reading_tasks = || {
+        let records_read = tasks.take_each(|figures| figures.records_read);
+        records_read.iter().filter(|&&records| records > 0).count()
+    };
     assert_eq!(
         csv(&session, "SELECT id FROM big LIMIT 2 OFFSET 1"),
         "id|1|2"
     );
-    assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .filter(|task| task.1.records_read > 0)
-            .count(),
-        1
-    );
+    assert_eq!(reading_tasks(), 1);
     assert_eq!(
         csv(&session, "SELECT id FROM big WHERE id % 3000 = 0 LIMIT 3"),
         "id|0|3000|6000"
     );
-    assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .filter(|task| task.1.records_read > 0)
-            .count(),
-        4
-    );
+    assert_eq!(reading_tasks(), 4);
 }
 
 fn a_filter_prunes_files_by_their_statistics() {
@@ -70,11 +53,8 @@ fn a_filter_prunes_files_by_their_statistics() {
             "id|4321"
         );
         // A footer takes one read of 8 KiB.
-        tasks
-            .take()
-            .iter()
-            .filter(|task| task.1.bytes_read > 8192)
-            .count()
+        let bytes_read = tasks.take_each(|figures| figures.bytes_read);
+        bytes_read.iter().filter(|&&bytes| bytes > 8192).count()
     });
     assert_eq!(files_read, [1, 6]);
 }
@@ -85,12 +65,16 @@ fn a_global_sort_runs_in_many_tasks() {
         &TABLES.session_in(Mode::ManyTasks, &tasks),
         "SELECT id FROM big ORDER BY v, id",
     );
-    let tasks = tasks.take();
-    let last_stage = tasks.iter().map(|task| task.0.stage).max().unwrap();
-    let sorted = tasks
+    let attempts = tasks.take();
+    let last_stage = attempts
         .iter()
-        .filter(|task| task.0.stage == last_stage)
-        .map(|task| task.1.shuffle_records_read);
+        .map(|attempt| attempt.task.stage)
+        .max()
+        .unwrap();
+    let sorted = attempts
+        .iter()
+        .filter(|attempt| attempt.task.stage == last_stage)
+        .map(|attempt| attempt.figures.shuffle_records_read);
     assert_eq!(sorted.filter(|rows| (1200..2400).contains(rows)).count(), 7);
 }
 
@@ -101,11 +85,7 @@ fn one_range_shuffle_serves_a_window_and_its_sort() {
         "SELECT rank() OVER (PARTITION BY k ORDER BY v) FROM big",
     );
     assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .map(|task| task.1.shuffle_records_read)
-            .sum::<u64>(),
+        tasks.take_total(|figures| figures.shuffle_records_read),
         2 * 12_000
     );
 }
@@ -116,13 +96,9 @@ fn the_large_side_of_a_broadcast_join_is_not_shuffled() {
         &TABLES.session_in(Mode::OnDisk, &tasks),
         "SELECT count(*) FROM big JOIN small USING (k)",
     );
-    // The small side, its keys for the sieve, each file's count, and the total.
+    // The small side, its keys for the runtime filter, each file's count, and the total.
     assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .map(|task| task.1.shuffle_records_written)
-            .sum::<u64>(),
+        tasks.take_total(|figures| figures.shuffle_records_written),
         60 + 60 + 6 + 1
     );
 }
@@ -133,7 +109,7 @@ fn a_block_holds_the_strings_of_its_own_rows_only() {
         &TABLES.session_in(Mode::ManyTasks, &tasks),
         "SELECT repeat(s, 20) || id AS long FROM big ORDER BY long",
     );
-    for (task, figures, _) in tasks.take() {
+    for Attempt { task, figures, .. } in tasks.take() {
         assert!(
             figures.shuffle_bytes_written < 600 * figures.shuffle_records_written,
             "{task:?} {figures:?}"
@@ -143,24 +119,19 @@ fn a_block_holds_the_strings_of_its_own_rows_only() {
 
 fn a_materialised_table_is_computed_once() {
     let tasks = Tasks::default();
-    let sql = "WITH t AS MATERIALIZED (SELECT random() AS r FROM big) SELECT count(*) AS n FROM t a JOIN t b USING (r)";
+    let sql = "WITH t AS MATERIALIZED (SELECT random() AS r FROM big) \
+        SELECT count(*) AS n FROM t a JOIN t b USING (r)";
     assert_eq!(
         csv(&TABLES.session_in(Mode::ManyTasks, &tasks), sql),
         "n|12000"
     );
-    assert_eq!(
-        tasks
-            .take()
-            .iter()
-            .map(|task| task.1.records_read)
-            .sum::<u64>(),
-        12_000
-    );
+    assert_eq!(tasks.take_total(|figures| figures.records_read), 12_000);
 }
 
 fn explain_runs_no_task() {
     let tasks = Tasks::default();
-    let sql = "SELECT k, count(*) FROM big JOIN small USING (k) WHERE big.v > (SELECT 1) GROUP BY k ORDER BY 2";
+    let sql = "SELECT k, count(*) FROM big JOIN small USING (k) WHERE big.v > (SELECT 1) \
+        GROUP BY k ORDER BY 2";
     let text = TABLES
         .session_in(Mode::ManyTasks, &tasks)
         .sql(sql)
@@ -187,10 +158,8 @@ fn a_query_has_one_now_and_retried_random_rows_count_once() {
         .collect();
     assert_eq!(moments.len(), 1);
     let ids: Vec<_> = query(&session, "SELECT id FROM big ORDER BY random()");
-    assert_eq!(
-        (ids.len(), ids.iter().collect::<BTreeSet<_>>().len()),
-        (12_000, 12_000)
-    );
+    assert_eq!(ids.len(), 12_000);
+    assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), 12_000);
 }
 
 fn a_random_key_is_drawn_once_for_each_row() {
@@ -208,7 +177,8 @@ fn a_random_key_is_drawn_once_for_each_row() {
         expected
     );
 
-    let numbers = "SELECT row_number() OVER (PARTITION BY CAST(rand(1) * 3 AS INT) ORDER BY id) AS number FROM big";
+    let numbers = "SELECT row_number() OVER (PARTITION BY CAST(rand(1) * 3 AS INT) ORDER BY id) \
+        AS number FROM big";
     assert_eq!(
         csv(
             &session,
@@ -246,14 +216,10 @@ fn a_stage_may_be_hundreds_of_levels_deep() {
         ),
         "n|600"
     );
-    assert!(
-        error(
-            &session,
-            &format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000))
-        )
-        .contains("nested")
-    );
-    assert!(error(&session, &format!("SELECT {}", vec!["1"; 50_000].join("+"))).contains("chains"));
+    let nested = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
+    assert!(error(&session, &nested).contains("nested"));
+    let chained = format!("SELECT {}", vec!["1"; 50_000].join("+"));
+    assert!(error(&session, &chained).contains("chains"));
 }
 
 fn the_two_sorts_of_a_merge_join_share_a_small_task() {

@@ -54,6 +54,7 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     ])
 });
 
+/// Each query, with DataFusion's answer.
 static ANSWERS: LazyLock<Vec<(&str, Rows)>> = LazyLock::new(|| {
     let queries = include_str!("../../../bench/tpch.sql")
         .trim_end()
@@ -61,6 +62,7 @@ static ANSWERS: LazyLock<Vec<(&str, Rows)>> = LazyLock::new(|| {
     queries.map(|sql| (sql, TABLES.reference(sql))).collect()
 });
 
+/// Checks every query's answer in `mode`, and that the mode has had its effect.
 fn check(mode: Mode) {
     assert_eq!(ANSWERS.len(), 22);
     let tasks = Tasks::default();
@@ -72,27 +74,28 @@ fn check(mode: Mode) {
         );
         assert_same(&query(&session, sql), expected, &format!("query {number}"));
 
-        let tasks = tasks.take();
-        let stages = |failed: bool| -> BTreeSet<u64> {
-            tasks
+        let attempts = tasks.take();
+        let stages = |has_failed: bool| -> BTreeSet<u64> {
+            attempts
                 .iter()
-                .filter(|task| task.2 == failed)
-                .map(|task| task.0.stage)
+                .filter(|attempt| attempt.has_failed == has_failed)
+                .map(|attempt| attempt.task.stage)
                 .collect()
         };
-        assert_eq!(
-            stages(true),
-            if mode == Mode::Faulty {
-                stages(false)
-            } else {
-                BTreeSet::new()
-            }
-        );
-        assert_eq!(
-            tasks.iter().any(|task| task.1.disk_bytes_written > 0),
-            mode == Mode::OnDisk
-        );
-        assert!(mode != Mode::ManyTasks || tasks.iter().any(|task| task.0.partition >= 2));
+        let stages_with_failures = stages(true);
+        if mode == Mode::Faulty {
+            assert_eq!(stages_with_failures, stages(false));
+        } else {
+            assert_eq!(stages_with_failures, BTreeSet::new());
+        }
+
+        let has_used_disk = attempts
+            .iter()
+            .any(|attempt| attempt.figures.disk_bytes_written > 0);
+        assert_eq!(has_used_disk, mode == Mode::OnDisk);
+        if mode == Mode::ManyTasks {
+            assert!(attempts.iter().any(|attempt| attempt.task.partition >= 2));
+        }
     }
 }
 
@@ -118,7 +121,7 @@ fn with_killed_executors() {
     for (number, (sql, expected)) in (1..).zip(&*ANSWERS) {
         assert_same(&query(&session, sql), expected, &format!("query {number}"));
     }
-    assert!(tasks.take().iter().any(|task| task.2));
+    assert!(tasks.take().iter().any(|attempt| attempt.has_failed));
 }
 
 fn with_other_settings() {
@@ -135,5 +138,10 @@ fn with_other_settings() {
 
 integration_tests::tests! {
     everywhere: [with_more_tasks_than_threads, with_the_shuffle_on_disk],
-    once: [on_one_thread, with_a_failed_attempt_in_every_stage, with_killed_executors, with_other_settings],
+    once: [
+        on_one_thread,
+        with_a_failed_attempt_in_every_stage,
+        with_killed_executors,
+        with_other_settings,
+    ],
 }
