@@ -45,19 +45,14 @@ fn a_kill_during_a_fetch() {
         sums.fetching.open();
     });
     cx.assert_only_lost_work_ran_again(&cx.lost());
-    let is_lost_block = |event: &Event| {
-        matches!(
-            event,
-            Event::TaskEnded {
-                error: Some(Error::Shuffle(_)),
-                ..
-            }
-        )
-    };
-    assert!(
-        !cx.events(|event| is_lost_block(event).then_some(()))
-            .is_empty()
-    );
+    let lost_blocks = cx.events(|event| match event {
+        Event::TaskEnded {
+            error: Some(Error::Shuffle(_)),
+            ..
+        } => Some(()),
+        _ => None,
+    });
+    assert!(!lost_blocks.is_empty());
 }
 
 fn a_frozen_executor_is_given_up_and_replaced() {
@@ -82,13 +77,14 @@ fn one_executor_finishes_what_three_began() {
     sums.mapping.open();
     sums.check(|| {
         sums.fetching.await_tasks(6);
-        [0, 2]
-            .into_iter()
-            .for_each(|executor| cx.signal(executor, Signal::KILL));
+        for executor in [0, 2] {
+            cx.signal(executor, Signal::KILL);
+        }
         sums.fetching.open();
     });
     cx.assert_only_lost_work_ran_again(&[0, 2].into());
-    assert_eq!((cx.lost(), cx.default_parallelism()), ([0, 2].into(), 2));
+    assert_eq!(cx.lost(), [0, 2].into());
+    assert_eq!(cx.default_parallelism(), 2);
 }
 
 fn with_no_executor_left_a_job_fails_and_a_new_one_revives_the_context() {
@@ -120,25 +116,28 @@ fn a_lost_round_robin_loses_and_repeats_nothing() -> Result<()> {
             if numbers.index() >= 3 {
                 gate.pass(numbers.index());
             }
-            numbers.inspect(|n| total.add(*n)).collect::<Vec<_>>()
+            let mut passed = Vec::new();
+            for n in numbers {
+                total.add(n);
+                passed.push(n);
+            }
+            passed
         },
     );
     let numbers = counted.spawn(|rdd| rdd.collect());
     gate.await_tasks(6);
-    cx.signal(
-        cx.successes()
-            .iter()
-            .find(|(task, _)| &*task.stage_name == "map_partitions")
-            .unwrap()
-            .0
-            .executor,
-        Signal::KILL,
-    );
+    let shuffler = cx
+        .successes()
+        .into_iter()
+        .find(|success| &*success.task.stage_name == "map_partitions")
+        .unwrap();
+    cx.signal(shuffler.task.executor, Signal::KILL);
     wait_until(|| !cx.lost().is_empty());
     gate.open();
     let mut numbers = numbers.wait()?;
     numbers.sort_unstable();
-    assert!(numbers.into_iter().eq(0..6000) && total.value() == (0..6000).sum::<i64>());
+    assert!(numbers.into_iter().eq(0..6000));
+    assert_eq!(total.value(), (0..6000).sum::<i64>());
     Ok(())
 }
 
@@ -155,7 +154,7 @@ fn a_cached_partition_is_computed_again_only_if_its_holder_is_lost() -> Result<(
     let held = cx
         .successes()
         .iter()
-        .filter(|(task, _)| task.executor == cx.a_holder())
+        .filter(|success| success.task.executor == cx.a_holder())
         .count();
     cx.signal(cx.a_holder(), Signal::KILL);
     wait_until(|| !cx.lost().is_empty());
@@ -218,9 +217,11 @@ fn a_straggler_gets_a_second_attempt_and_only_that_counts() -> Result<()> {
         .filter(|task| task.partition == 4)
         .map(|task| task.executor)
         .collect();
-    assert!(attempts.len() == 2 && attempts[0] != attempts[1]);
+    assert_eq!(attempts.len(), 2);
+    assert_ne!(attempts[0], attempts[1]);
     gate.open();
-    assert_eq!((cx.range(0..9, 9).count()?, total.value()), (9, 15));
+    assert_eq!(cx.range(0..9, 9).count()?, 9);
+    assert_eq!(total.value(), 15);
     Ok(())
 }
 
@@ -231,16 +232,19 @@ fn ports(process: u32) -> Vec<(String, u16)> {
         .flatten()
         .flat_map(|file| fs::read_link(file.path()));
     let files: Vec<String> = files.map(|file| file.display().to_string()).collect();
-    let own = |line: &str| {
+    let listening_port = |line: &str| {
         let fields: Vec<&str> = line.split_whitespace().collect();
         let (address, port) = fields[1].split_once(':')?;
-        let is_own = fields[3] == "0A" && files.contains(&format!("socket:[{}]", fields[9]));
-        is_own.then(|| (address.to_owned(), u16::from_str_radix(port, 16).unwrap()))
+        // The state `0A` is LISTEN, and the tenth field is the socket's inode.
+        if fields[3] != "0A" || !files.contains(&format!("socket:[{}]", fields[9])) {
+            return None;
+        }
+        Some((address.to_owned(), u16::from_str_radix(port, 16).unwrap()))
     };
     fs::read_to_string("/proc/net/tcp")
         .unwrap()
         .lines()
-        .filter_map(own)
+        .filter_map(listening_port)
         .collect()
 }
 
@@ -254,9 +258,11 @@ fn the_ports_are_on_loopback_and_garbage_there_harms_no_job() {
         let mut ours: Vec<_> = cx
             .joined()
             .into_values()
-            .flat_map(|(process, _)| ports(process))
+            .flat_map(|executor| ports(executor.process))
             .collect();
-        let arguments = fs::read_to_string(format!("/proc/{}/cmdline", cx.joined()[&0].0)).unwrap();
+        let arguments =
+            fs::read_to_string(format!("/proc/{}/cmdline", cx.joined()[&0].process)).unwrap();
+        // An executor's last argument ends with the driver's port.
         let driver: u16 = arguments
             .trim_end_matches('\0')
             .rsplit(':')
@@ -280,13 +286,15 @@ fn the_ports_are_on_loopback_and_garbage_there_harms_no_job() {
                 &[0x16, 3, 1, 255, 255],
                 &[7; 1 << 20],
             ] {
-                left_open.push(TcpStream::connect(("127.0.0.1", port)).unwrap());
-                let _ = left_open.last().unwrap().write_all(garbage);
+                let mut connection = TcpStream::connect(("127.0.0.1", port)).unwrap();
+                let _ = connection.write_all(garbage);
+                left_open.push(connection);
             }
         }
         sums.fetching.open();
     });
-    assert!(cx.lost().is_empty() && cx.successes().len() == 12 + 6);
+    assert!(cx.lost().is_empty());
+    assert_eq!(cx.successes().len(), 12 + 6);
 }
 
 fn cancelling_frees_the_executors() -> Result<()> {
@@ -309,11 +317,9 @@ fn dropping_the_context_ends_the_executors_and_leaves_no_files() -> Result<()> {
     assert!(fs::read_dir(&scratch)?.count() >= 2);
     drop(dealt);
     let _folder = cx.end();
-    assert!(
-        joined
-            .values()
-            .all(|(process, _)| !fs::exists(format!("/proc/{process}")).unwrap())
-    );
+    for executor in joined.values() {
+        assert!(!fs::exists(format!("/proc/{}", executor.process)).unwrap());
+    }
     assert_eq!(fs::read_dir(&scratch)?.count(), 0);
     Ok(())
 }

@@ -21,12 +21,14 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-/// Long enough for a busy machine's executors not to be given up, and short enough to wait for.
+/// An executor timeout: long enough for a busy machine's executors not to be given up, and short
+/// enough to wait for.
 pub const SILENCE: Duration = Duration::from_secs(4);
 
 /// Makes the command that runs executor number `n`, up to the name of the binary.
 pub type Prefix = fn(usize) -> Command;
 
+/// A context that records its events, with a folder for scratch files and gates.
 pub struct Cluster {
     context: Context,
     events: Arc<Mutex<Vec<Event>>>,
@@ -34,9 +36,22 @@ pub struct Cluster {
     pub folder: TempDir,
 }
 
+/// Where an executor runs.
+pub struct Executor {
+    pub process: u32,
+    pub host: String,
+}
+
+/// An attempt that has succeeded.
+pub struct Success {
+    pub task: TaskInfo,
+    pub figures: TaskFigures,
+}
+
 /// The executors that the test starts itself, and that nothing restarts.
 #[derive(Default)]
 struct Fleet {
+    /// What an executor needs to reach the driver.
     arguments: Vec<String>,
     children: Vec<Child>,
 }
@@ -47,10 +62,11 @@ impl Cluster {
     }
 
     pub fn with(master: &str, set_up: impl FnOnce(ContextBuilder) -> ContextBuilder) -> Self {
-        Self::start(master, 0, plainly, set_up)
+        Self::start(master, 0, on_this_host, set_up)
     }
 
-    /// With `listen://`, it starts `executors` itself.
+    /// Starts a cluster on `master`. With `listen://`, it starts so many `executors` itself, and
+    /// waits until they have joined.
     pub fn start(
         master: &str,
         executors: usize,
@@ -61,26 +77,26 @@ impl Cluster {
         let events = Arc::<Mutex<Vec<_>>>::default();
         let fleet = Arc::default();
         let heard = events.clone();
-        let started = Arc::<Mutex<Fleet>>::downgrade(&fleet);
+        let weak_fleet = Arc::<Mutex<Fleet>>::downgrade(&fleet);
         let builder = Context::builder()
             .master(master)
             .local_dir(folder.path().join("scratch"))
             .listener(move |event| {
-                if let (
-                    Event::Listening {
-                        address,
-                        credentials,
-                        ..
-                    },
-                    Some(fleet),
-                ) = (event, started.upgrade())
+                if let Event::Listening {
+                    address,
+                    credentials,
+                    ..
+                } = event
+                    && let Some(fleet) = weak_fleet.upgrade()
                 {
                     let mut fleet = fleet.lock().unwrap();
                     fleet.arguments = vec![
                         format!("--driver={address}"),
                         format!("--credentials={}", credentials.display()),
                     ];
-                    (0..executors).for_each(|_| fleet.add(prefix, &[]));
+                    for _ in 0..executors {
+                        fleet.add(prefix, &[]);
+                    }
                 }
                 heard.lock().unwrap().push(event.clone());
             });
@@ -94,19 +110,20 @@ impl Cluster {
         cluster
     }
 
+    /// A driver on loopback, with so many executors that nothing restarts.
     pub fn listening(
         executors: usize,
         set_up: impl FnOnce(ContextBuilder) -> ContextBuilder,
     ) -> Self {
-        Self::start("listen://127.0.0.1:0", executors, plainly, |builder| {
+        Self::start("listen://127.0.0.1:0", executors, on_this_host, |builder| {
             set_up(builder.threads(2))
         })
     }
 
-    /// Starts one more, and gives its number once it has joined.
+    /// Starts one more executor, and gives its number once it has joined.
     pub fn add_executor(&self, arguments: &[&str]) -> u32 {
         let before = self.joined().len();
-        self.fleet.lock().unwrap().add(plainly, arguments);
+        self.fleet.lock().unwrap().add(on_this_host, arguments);
         wait_until(|| self.joined().len() > before);
         before as u32
     }
@@ -116,6 +133,7 @@ impl Cluster {
         self.folder
     }
 
+    /// What `pick` makes of each event so far.
     pub fn events<T>(&self, pick: impl FnMut(&Event) -> Option<T>) -> Vec<T> {
         self.events
             .lock()
@@ -125,19 +143,26 @@ impl Cluster {
             .collect()
     }
 
-    /// Each executor's process and host.
-    pub fn joined(&self) -> BTreeMap<u32, (u32, String)> {
+    /// Each executor that has ever joined, by its number.
+    pub fn joined(&self) -> BTreeMap<u32, Executor> {
         BTreeMap::from_iter(self.events(|event| match event {
             Event::ExecutorJoined {
                 executor,
                 process,
                 host,
                 ..
-            } => Some((*executor, (*process, host.clone()))),
+            } => Some((
+                *executor,
+                Executor {
+                    process: *process,
+                    host: host.clone(),
+                },
+            )),
             _ => None,
         }))
     }
 
+    /// The executors that have been lost.
     pub fn lost(&self) -> BTreeSet<u32> {
         let lost = |event: &Event| {
             if let Event::ExecutorLost { executor, .. } = event {
@@ -149,6 +174,7 @@ impl Cluster {
         BTreeSet::from_iter(self.events(lost))
     }
 
+    /// The executors that have been set aside.
     pub fn set_aside(&self) -> Vec<u32> {
         self.events(|event| {
             if let Event::ExecutorSetAside { executor, .. } = event {
@@ -159,18 +185,22 @@ impl Cluster {
         })
     }
 
-    pub fn successes(&self) -> Vec<(TaskInfo, TaskFigures)> {
+    pub fn successes(&self) -> Vec<Success> {
         self.events(|event| match event {
             Event::TaskEnded {
                 task,
                 figures,
                 error: None,
                 ..
-            } => Some((task.clone(), *figures)),
+            } => Some(Success {
+                task: task.clone(),
+                figures: *figures,
+            }),
             _ => None,
         })
     }
 
+    /// The attempts that have started.
     pub fn started(&self) -> Vec<TaskInfo> {
         self.events(|event| {
             if let Event::TaskStarted { task, .. } = event {
@@ -182,20 +212,17 @@ impl Cluster {
     }
 
     pub fn signal(&self, executor: u32, signal: Signal) {
-        kill_process(
-            Pid::from_raw(self.joined()[&executor].0 as i32).unwrap(),
-            signal,
-        )
-        .unwrap();
+        let process = self.joined()[&executor].process;
+        kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
     }
 
     /// An executor that holds the output of a map task.
     pub fn a_holder(&self) -> u32 {
         self.successes()
             .iter()
-            .find(|(task, _)| task.kind == TaskKind::Map)
+            .find(|success| success.task.kind == TaskKind::Map)
             .unwrap()
-            .0
+            .task
             .executor
     }
 
@@ -206,16 +233,16 @@ impl Cluster {
         gate
     }
 
-    /// Some task succeeded twice, and each time that one did, the earlier output was on one of
-    /// `lost`.
+    /// Asserts that some task succeeded twice, and that each time one did, the earlier output was
+    /// on one of `lost`.
     pub fn assert_only_lost_work_ran_again(&self, lost: &BTreeSet<u32>) {
         let mut by_task = BTreeMap::<_, Vec<u32>>::new();
-        self.successes().iter().for_each(|(task, _)| {
+        for Success { task, .. } in self.successes() {
             by_task
                 .entry((task.stage, task.partition))
                 .or_default()
-                .push(task.executor)
-        });
+                .push(task.executor);
+        }
         let replaced: Vec<u32> = by_task
             .values()
             .flat_map(|runs| &runs[..runs.len() - 1])
@@ -236,7 +263,8 @@ impl Deref for Cluster {
     }
 }
 
-fn plainly(_: usize) -> Command {
+/// The [`Prefix`] that runs an executor on this host, as it is.
+fn on_this_host(_: usize) -> Command {
     Command::new("env")
 }
 
@@ -255,23 +283,28 @@ impl Fleet {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        self.children
-            .iter_mut()
-            .for_each(|child| _ = child.kill().and_then(|()| child.wait()));
+        for child in &mut self.children {
+            if child.kill().is_ok() {
+                let _ = child.wait();
+            }
+        }
     }
 }
 
-/// A place where tasks wait, in whatever process they run.
+/// A place where tasks wait, in whatever process they run. It is a folder, in which each waiting
+/// task leaves a file, and which is renamed to open the gate.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Gate(PathBuf);
 
 impl Gate {
+    /// Waits, in the task of `partition`, until the gate is open.
     pub fn pass(&self, partition: usize) {
         if fs::write(self.0.join(partition.to_string()), "").is_ok() {
             wait_until(|| !self.0.exists());
         }
     }
 
+    /// Waits until the tasks of `count` partitions have come to the gate.
     pub fn await_tasks(&self, count: usize) {
         wait_until(|| fs::read_dir(&self.0).unwrap().count() >= count);
     }
@@ -282,9 +315,9 @@ impl Gate {
 }
 
 #[track_caller]
-pub fn wait_until(mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !is_so() {
+    while !condition() {
         assert!(
             started.elapsed() < Duration::from_secs(120),
             "it never came about"
@@ -310,8 +343,9 @@ impl Sums {
         let numbers = cx
             .range(0..Self::NUMBERS, 12)
             .filter_with(mapping.clone(), |gate, n| {
-                if *n >= Self::NUMBERS / 2 && n % (Self::NUMBERS / 12) == 0 {
-                    gate.pass((n / (Self::NUMBERS / 12)) as usize);
+                let per_partition = Self::NUMBERS / 12;
+                if *n >= Self::NUMBERS / 2 && n % per_partition == 0 {
+                    gate.pass((n / per_partition) as usize);
                 }
                 true
             });
@@ -321,11 +355,8 @@ impl Sums {
         let rdd = placed.map_partitions_with(fetching.clone(), |gate, mut pairs| {
             let first = pairs.next();
             gate.pass(pairs.index());
-            [first
-                .into_iter()
-                .chain(pairs)
-                .map(|(key, value)| key + value)
-                .sum()]
+            let all = first.into_iter().chain(pairs);
+            [all.map(|(key, value)| key + value).sum()]
         });
         Self {
             rdd,
@@ -334,7 +365,7 @@ impl Sums {
         }
     }
 
-    /// Runs it while `meddle` does.
+    /// Runs the job while `meddle` runs, and checks its answer.
     pub fn check(&self, meddle: impl FnOnce()) {
         let sums = self.rdd.spawn(|rdd| rdd.collect());
         meddle();
@@ -345,7 +376,7 @@ impl Sums {
     }
 }
 
-/// With so little memory, a reducer has only a few blocks in flight.
+/// Sets a budget so small that a reducer has only a few blocks in flight.
 pub fn with_little_memory(builder: ContextBuilder) -> ContextBuilder {
     builder.memory(400_000)
 }

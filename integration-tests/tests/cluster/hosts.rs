@@ -8,7 +8,7 @@ use fatwood_sql::Session;
 use rustix::process::Signal;
 
 use crate::{
-    harness::{Cluster, SILENCE, Sums, wait_until, with_little_memory},
+    harness::{Cluster, Executor, SILENCE, Sums, wait_until, with_little_memory},
     sending::Sizes,
 };
 
@@ -36,48 +36,44 @@ fn a_task_goes_to_the_host_that_holds_its_split() {
             .split_size(1)
     });
     wait_until(|| cx.joined().len() == 2);
-    (0..3)
-        .for_each(|file| fs::write(cx.folder.path().join(format!("{file}.size")), "oak").unwrap());
-    for (executor, (_, host)) in cx.joined() {
-        assert_eq!(
-            cx.read(Files::new(cx.folder.path().join("*.size")).option("host", host))
-                .count()
-                .unwrap(),
-            3
-        );
+    for file in 0..3 {
+        fs::write(cx.folder.path().join(format!("{file}.size")), "oak").unwrap();
+    }
+    for (executor, Executor { host, .. }) in cx.joined() {
+        let files = Files::new(cx.folder.path().join("*.size")).option("host", host);
+        assert_eq!(cx.read(files).count().unwrap(), 3);
         assert!(
             cx.successes()
                 .iter()
                 .rev()
                 .take(3)
-                .all(|(task, _)| task.executor == executor)
+                .all(|success| success.task.executor == executor)
         );
     }
 }
 
 fn inside_a_slurm_allocation() {
     if env::var_os("SLURM_JOB_ID").is_some() {
-        return drop(check_launcher("slurm"));
+        check_launcher("slurm");
+        return;
     }
-    let mut allocation = Command::new("salloc");
-    allocation
+    let status = Command::new("salloc")
         .args(["--nodes=2", "--exclusive"])
-        .arg(env::current_exe().unwrap());
-    assert!(
-        allocation
-            .args(["--ignored", "inside_a_slurm_allocation"])
-            .status()
-            .unwrap()
-            .success()
-    );
+        .arg(env::current_exe().unwrap())
+        .args(["--ignored", "inside_a_slurm_allocation"])
+        .status()
+        .unwrap();
+    assert!(status.success());
 }
 
-/// Each of two nodes has three CPUs.
+/// Checks that `master` starts an executor on each of two nodes with three CPUs, and that a job
+/// outlives the loss of one.
 fn check_launcher(master: &str) -> Cluster {
     let cx = Cluster::with(master, |builder| builder.split_size(20_000));
     wait_until(|| cx.joined().len() == 2);
-    let hosts = BTreeSet::from_iter(cx.joined().into_values().map(|(_, host)| host));
-    assert_eq!((hosts.len(), cx.default_parallelism()), (2, 6));
+    let hosts = BTreeSet::from_iter(cx.joined().into_values().map(|executor| executor.host));
+    assert_eq!(hosts.len(), 2);
+    assert_eq!(cx.default_parallelism(), 6);
 
     let sums = Sums::new(&cx);
     sums.fetching.open();
@@ -93,11 +89,16 @@ fn check_launcher(master: &str) -> Cluster {
     cx
 }
 
+/// Checks the answer of a SQL join of two files.
 fn check_join(cx: &Cluster) {
     let mut orders = "id,wood\n".to_owned();
     let mut woods = "wood,price\n".to_owned();
-    (0..20_000).for_each(|id| writeln!(orders, "{id},{}", id % 5000).unwrap());
-    (0..4000).for_each(|wood| writeln!(woods, "{wood},{}", wood % 7).unwrap());
+    for id in 0..20_000 {
+        writeln!(orders, "{id},{}", id % 5000).unwrap();
+    }
+    for wood in 0..4000 {
+        writeln!(woods, "{wood},{}", wood % 7).unwrap();
+    }
     let session = Session::new(Context::clone(cx));
     for (name, text) in [("orders", orders), ("woods", woods)] {
         let path = cx.folder.path().join(name).with_extension("csv");
@@ -138,6 +139,7 @@ fn apart() -> Cluster {
     })
 }
 
+/// Runs the `ip` command, which must succeed.
 fn ip(arguments: &str) {
     assert!(
         Command::new("ip")
@@ -156,12 +158,15 @@ fn a_hosts_link_is_cut_mid_job() {
         sums.fetching.await_tasks(6);
         ip(&format!(
             "link set to-{} down",
-            cx.joined()[&cx.a_holder()].1
+            cx.joined()[&cx.a_holder()].host
         ));
         sums.fetching.open();
     });
     wait_until(|| cx.lost() == [cx.a_holder()].into());
-    ip(&format!("link set to-{} up", cx.joined()[&cx.a_holder()].1));
+    ip(&format!(
+        "link set to-{} up",
+        cx.joined()[&cx.a_holder()].host
+    ));
     cx.assert_only_lost_work_ran_again(&cx.lost());
     check_join(&cx);
 }
@@ -177,13 +182,15 @@ fn two_hosts_lose_each_other_and_keep_the_driver() {
     });
     ip("-netns host1 route del blackhole 10.77.0.2");
     cx.assert_only_lost_work_ran_again(&cx.set_aside().into_iter().collect());
-    assert_eq!((cx.set_aside().len(), cx.lost().len()), (1, 0));
+    assert_eq!(cx.set_aside().len(), 1);
+    assert_eq!(cx.lost().len(), 0);
 }
 
 integration_tests::tests! {
     with_hosts: [
         on_ray,
-        on_slurm, a_task_goes_to_the_host_that_holds_its_split,
+        on_slurm,
+        a_task_goes_to_the_host_that_holds_its_split,
         inside_a_slurm_allocation,
         a_hosts_link_is_cut_mid_job,
         two_hosts_lose_each_other_and_keep_the_driver,

@@ -10,8 +10,9 @@ use crate::harness::{Cluster, Sums};
 fn executors(cx: &Cluster, kind: TaskKind) -> BTreeMap<usize, u32> {
     cx.successes()
         .iter()
-        .filter(|(task, _)| task.kind == kind)
-        .map(|(task, _)| (task.partition, task.executor))
+        .map(|success| &success.task)
+        .filter(|task| task.kind == kind)
+        .map(|task| (task.partition, task.executor))
         .collect()
 }
 
@@ -31,8 +32,9 @@ fn a_task_goes_to_its_cached_partition() -> Result<()> {
     );
 
     assert_eq!(cached.coalesce(1).count()?, 600);
-    let (_, figures) = cx.successes().pop().unwrap();
-    assert!(figures.cached_records_read == 600 && figures.remote_bytes_read > 0);
+    let figures = cx.successes().pop().unwrap().figures;
+    assert_eq!(figures.cached_records_read, 600);
+    assert!(figures.remote_bytes_read > 0);
     Ok(())
 }
 
@@ -76,7 +78,7 @@ fn an_executor_that_joins_mid_job_gets_work() {
     assert!(
         cx.successes()
             .iter()
-            .any(|(task, _)| task.executor == 1 && task.kind == TaskKind::Map)
+            .any(|success| success.task.executor == 1 && success.task.kind == TaskKind::Map)
     );
 }
 

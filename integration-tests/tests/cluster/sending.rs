@@ -149,7 +149,7 @@ fn each_process_has_one_copy_of_a_broadcast_until_it_is_dropped() -> Result<()> 
         let expected = cx
             .joined()
             .into_values()
-            .map(|(process, _)| (process, 5, 1))
+            .map(|executor| (executor.process, 5, 1))
             .collect();
         assert_eq!(BTreeSet::from_iter(seen), expected);
     }
@@ -158,7 +158,7 @@ fn each_process_has_one_copy_of_a_broadcast_until_it_is_dropped() -> Result<()> 
     Ok(())
 }
 
-/// Each is far above gRPC's usual limit of 4 MiB.
+/// Each message here is far above gRPC's usual limit of 4 MiB.
 fn no_message_is_too_large() -> Result<()> {
     let cx = Cluster::on("local-cluster[2,1]");
     let text = "oak ".repeat(5 << 20);
@@ -273,7 +273,7 @@ fn a_path_that_an_executor_cannot_see_is_a_clear_error() -> Result<()> {
     let message = lines.count().unwrap_err().to_string();
     assert!(message.contains(&format!(
         "Cargo.toml: the file is gone, or cannot be seen on {}",
-        cx.joined()[&0].1
+        cx.joined()[&0].host
     )));
     Ok(())
 }
@@ -286,13 +286,8 @@ fn a_cluster_starts_runs_and_stops_inside_any_tokio_runtime() {
         runtime.build().unwrap().block_on(async {
             let cx = Cluster::on("local-cluster[2,1]");
             let dealt = cx.range(0..9, 3).repartition(2);
-            assert_eq!(
-                (
-                    dealt.count().unwrap(),
-                    dealt.spawn(|rdd| rdd.count()).await.unwrap()
-                ),
-                (9, 9)
-            );
+            assert_eq!(dealt.count().unwrap(), 9);
+            assert_eq!(dealt.spawn(|rdd| rdd.count()).await.unwrap(), 9);
         });
     }
 }

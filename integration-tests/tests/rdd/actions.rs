@@ -16,20 +16,16 @@ fn folds_see_the_partitions_in_order() -> Result<()> {
         assert_eq!(digits.fold(String::new(), join)?, expected);
         assert_eq!(digits.aggregate(String::new(), join, join)?, expected);
         assert_eq!(digits.iter()?.collect::<Result<String>>()?, expected);
-        assert_eq!(
-            (digits.count()?, digits.first()?),
-            (length as u64, (length > 0).then(|| "0".into()))
-        );
+        assert_eq!(digits.count()?, length as u64);
+        assert_eq!(digits.first()?, (length > 0).then(|| "0".into()));
         cx.attempts();
         assert_eq!(digits.tree_aggregate(String::new(), join, join)?, expected);
-        assert_eq!(
-            cx.attempts_by_stage(),
-            if partitions == 300 {
-                vec![300, 19, 2]
-            } else {
-                vec![partitions]
-            }
-        );
+        let expected_attempts = if partitions == 300 {
+            vec![300, 19, 2]
+        } else {
+            vec![partitions]
+        };
+        assert_eq!(cx.attempts_by_stage(), expected_attempts);
     }
     Ok(())
 }
@@ -37,12 +33,12 @@ fn folds_see_the_partitions_in_order() -> Result<()> {
 fn take_and_lookup_run_only_the_partitions_that_they_need() -> Result<()> {
     let cx = Watched::new();
     let numbers = cx.range(0..1000, 100);
-    assert_eq!((numbers.take(3)?, cx.attempts().len()), (vec![0, 1, 2], 1));
-    assert_eq!(
-        (numbers.take(25)?, cx.attempts().len()),
-        ((0..25).collect(), 4)
-    );
-    assert_eq!((numbers.take(0)?, cx.attempts().len()), (vec![], 0));
+    assert_eq!(numbers.take(3)?, vec![0, 1, 2]);
+    assert_eq!(cx.attempts().len(), 1);
+    assert_eq!(numbers.take(25)?, Vec::from_iter(0..25));
+    assert_eq!(cx.attempts().len(), 4);
+    assert_eq!(numbers.take(0)?, Vec::<i64>::new());
+    assert_eq!(cx.attempts().len(), 0);
     assert_eq!(numbers.take(usize::MAX)?.len(), 1000);
 
     let pairs = numbers.key_by(|n| n % 400);
@@ -75,7 +71,8 @@ fn floats_are_ranked_and_sorted_with_nan_last() -> Result<()> {
     );
     assert_eq!(text(kilos.top(3)?), "[NaN, inf, 2.5]");
     assert_eq!(text(kilos.take_ordered(2)?), "[-1.0, 0.5]");
-    assert_eq!((kilos.top(0)?.len(), kilos.top(usize::MAX)?.len()), (0, 6));
+    assert_eq!(kilos.top(0)?.len(), 0);
+    assert_eq!(kilos.top(usize::MAX)?.len(), 6);
     assert_eq!(
         kilos
             .context()
@@ -102,54 +99,49 @@ fn counts_and_stats() -> Result<()> {
     let stats = cx
         .parallelize([2, 4, 4, 4, 5, 5, 7, 9].map(|n| 1e9 + f64::from(n)), 20)
         .stats()?;
-    assert_eq!(
-        (stats.count(), stats.mean(), stats.min(), stats.max()),
-        (8, 1e9 + 5.0, 1e9 + 2.0, 1e9 + 9.0)
-    );
-    assert!(
-        (stats.stdev() - 2.0).abs() < 1e-6 && (stats.sample_variance() - 32.0 / 7.0).abs() < 1e-6
-    );
+    assert_eq!(stats.count(), 8);
+    assert_eq!(stats.mean(), 1e9 + 5.0);
+    assert_eq!(stats.min(), 1e9 + 2.0);
+    assert_eq!(stats.max(), 1e9 + 9.0);
+    assert!((stats.stdev() - 2.0).abs() < 1e-6);
+    assert!((stats.sample_variance() - 32.0 / 7.0).abs() < 1e-6);
     let none = cx.range(0..0, 2).stats()?;
-    assert!(none.sum() == 0.0 && none.mean().is_nan() && none.variance().is_nan());
+    assert!(none.sum() == 0.0);
+    assert!(none.mean().is_nan());
+    assert!(none.variance().is_nan());
     Ok(())
 }
 
 fn samples_are_seeded_and_even() -> Result<()> {
     let numbers = Watched::new().range(0..20_000, 4);
     let tenth = numbers.sample(0.1, 1).collect()?;
-    assert!((1850..2150).contains(&tenth.len()) && tenth.is_sorted_by(|a, b| a < b));
-    assert!(
-        tenth == numbers.sample(0.1, 1).collect()? && tenth != numbers.sample(0.1, 2).collect()?
-    );
+    assert!((1850..2150).contains(&tenth.len()));
+    assert!(tenth.is_sorted_by(|a, b| a < b));
+    assert!(tenth == numbers.sample(0.1, 1).collect()?);
+    assert!(tenth != numbers.sample(0.1, 2).collect()?);
 
     // With a mean of 2, a share of e^-2 of the records never appears.
     let doubled = numbers.sample_with_replacement(2.0, 1);
-    assert!(
-        (39_300..40_700).contains(&doubled.count()?)
-            && (17_100..17_500).contains(&doubled.distinct().count()?)
-    );
+    assert!((39_300..40_700).contains(&doubled.count()?));
+    assert!((17_100..17_500).contains(&doubled.distinct().count()?));
 
     let [small, large] = numbers
         .random_split([1.0, 3.0], 5)
         .map(|part| part.collect().unwrap());
-    assert!(
-        (4800..5200).contains(&small.len())
-            && sorted([small, large].concat()).into_iter().eq(0..20_000)
-    );
+    assert!((4800..5200).contains(&small.len()));
+    assert!(sorted([small, large].concat()).into_iter().eq(0..20_000));
 
     let picked = numbers.take_sample(1000, 3)?;
-    assert!(
-        BTreeSet::from_iter(&picked).len() == 1000
-            && (9400..10_600).contains(&(picked.iter().sum::<i64>() / 1000))
-    );
+    assert_eq!(BTreeSet::from_iter(&picked).len(), 1000);
+    assert!((9400..10_600).contains(&(picked.iter().sum::<i64>() / 1000)));
     let few = numbers.filter(|n| n % 5000 == 0);
     assert_eq!(sorted(few.take_sample(9, 3)?), [0, 5000, 10_000, 15_000]);
     let repeated = sorted(few.take_sample_with_replacement(4000, 3)?);
+    assert_eq!(repeated.len(), 4000);
     assert!(
-        repeated.len() == 4000
-            && repeated
-                .chunk_by(PartialEq::eq)
-                .all(|same| (900..1100).contains(&same.len()))
+        repeated
+            .chunk_by(PartialEq::eq)
+            .all(|same| (900..1100).contains(&same.len()))
     );
     Ok(())
 }

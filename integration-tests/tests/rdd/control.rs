@@ -12,18 +12,22 @@ use crate::harness::Watched;
 /// An RDD that takes years, and a way to wait until it has begun.
 fn endless(cx: &Context) -> (Rdd<i64>, mpsc::Receiver<()>) {
     let (begun, receiver) = mpsc::channel();
-    (
-        cx.range(0..i64::MAX, 1)
-            .filter(move |n| *n == 0 && begun.send(()).is_ok()),
-        receiver,
-    )
+    let rdd = cx.range(0..i64::MAX, 1).filter(move |n| {
+        if *n != 0 {
+            return false;
+        }
+        begun.send(()).is_ok()
+    });
+    (rdd, receiver)
 }
 
 fn jobs_on_several_threads_share_a_shuffle() {
     let cx = Watched::new();
     let shared = cx.range(0..10_000, 6).repartition(3);
     thread::scope(|scope| {
-        (0..8).for_each(|_| _ = scope.spawn(|| assert_eq!(shared.count().unwrap(), 10_000)))
+        for _ in 0..8 {
+            scope.spawn(|| assert_eq!(shared.count().unwrap(), 10_000));
+        }
     });
     assert_eq!(cx.attempts_by_stage(), [6, 3, 3, 3, 3, 3, 3, 3, 3]);
 }
@@ -34,10 +38,12 @@ fn cancelling_one_action_leaves_the_others() -> Result<()> {
     let (second, second_begun) = endless(&cx);
     let first = first.spawn(|rdd| rdd.count());
     let second = second.spawn(|rdd| rdd.count());
-    first_begun.recv().and(second_begun.recv()).unwrap();
+    first_begun.recv().unwrap();
+    second_begun.recv().unwrap();
     first.cancel();
     assert!(matches!(first.wait(), Err(Error::Cancelled)));
-    assert_eq!((cx.range(0..5, 2).count()?, cx.attempts().len()), (5, 3));
+    assert_eq!(cx.range(0..5, 2).count()?, 5);
+    assert_eq!(cx.attempts().len(), 3);
     cx.cancel_all();
     assert!(matches!(second.wait(), Err(Error::Cancelled)));
     assert_eq!(cx.range(0..5, 2).count()?, 5);

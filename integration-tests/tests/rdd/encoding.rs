@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 use fatwood_core::{Codec, prelude::*};
 use serde::{Deserialize, Serialize};
 
+/// The records, after a shuffle that encodes them with `codec`.
 fn shuffled<T: Record>(codec: Codec, records: &[T]) -> Result<Vec<T>> {
     integration_tests::builder()
         .codec(codec)
@@ -14,6 +15,7 @@ fn shuffled<T: Record>(codec: Codec, records: &[T]) -> Result<Vec<T>> {
         .collect()
 }
 
+/// Checks that the compact codec refuses the records with the remedy, and that the remedy works.
 fn needs_names<T: Record + PartialEq + Debug>(records: &[T]) {
     let message = shuffled(Codec::Compact, records).unwrap_err().to_string();
     assert!(

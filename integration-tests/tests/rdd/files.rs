@@ -49,6 +49,7 @@ fn logs() -> Vec<Log> {
     ]
 }
 
+/// Writes a file in the context's folder, and gives its path.
 fn write(cx: &Watched, name: &str, content: impl AsRef<[u8]>) -> std::path::PathBuf {
     let path = cx.folder.path().join(name);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -56,6 +57,7 @@ fn write(cx: &Watched, name: &str, content: impl AsRef<[u8]>) -> std::path::Path
     path
 }
 
+/// Checks that the records read back from each format, when every first attempt fails.
 fn round_trip<T: Record + PartialEq + Debug>(records: &[T]) -> Result<()> {
     let cx = Watched::with(|builder, _| {
         builder
@@ -128,7 +130,8 @@ fn an_output_is_whole_or_absent_and_is_not_replaced_unasked() -> Result<()> {
 
 fn a_spreadsheets_csv_fills_the_same_struct() -> Result<()> {
     let cx = Watched::new();
-    let saved = "\u{feff}Yard stock\r\n\r\nWOOD;Code;Unused;Kg;Rings;Note\r\noak;12;x;1.234,5;40;\r\n;;;;;\r\n\
+    let saved = "\u{feff}Yard stock\r\n\r\nWOOD;Code;Unused;Kg;Rings;Note\r\n\
+                 oak;12;x;1.234,5;40;\r\n;;;;;\r\n\
                  ELM ; 34 ;x;2;n/a;\" a,\n\"\"b\"\"\"\r\nOak;56;x;0,25;7;\"\"";
     assert_eq!(
         cx.csv_file::<Log>(write(&cx, "stock.dat", saved))
@@ -164,10 +167,8 @@ fn rows_need_no_struct() -> Result<()> {
     let rows = cx.csv_file::<serde_json::Value>(&path);
     let expected = [serde_json::json!({"code": "007", "kg": 1.5})];
     rows.save_as_parquet(&table)?;
-    assert!(
-        rows.collect()? == expected
-            && cx.parquet_file::<serde_json::Value>(&table).collect()? == expected
-    );
+    assert!(rows.collect()? == expected);
+    assert!(cx.parquet_file::<serde_json::Value>(&table).collect()? == expected);
 
     let lists = cx.csv_file::<Vec<String>>(&path);
     lists.save_as_parquet(Output::new(&table).overwrite())?;
@@ -227,29 +228,29 @@ fn text_has_a_task_for_each_split_and_can_be_cut_anew() -> Result<()> {
     let cx = Watched::with(|builder, _| builder.split_size(1000));
     let path = write(&cx, "woods", "oak elm\r\noak\n".repeat(300));
     let lines = cx.text_file(&path);
-    assert_eq!((lines.count()?, cx.attempts_by_stage()), (600, vec![4]));
+    assert_eq!(lines.count()?, 600);
+    assert_eq!(cx.attempts_by_stage(), vec![4]);
     assert_eq!(
-        (lines.set_parallelism(9).collect()?, lines.collect()?.len()),
-        (
-            ["oak elm", "oak"]
-                .repeat(300)
-                .iter()
-                .map(|line| line.to_string())
-                .collect(),
-            600
-        )
+        lines.set_parallelism(9).collect()?,
+        ["oak elm", "oak"].repeat(300)
     );
+    assert_eq!(lines.collect()?.len(), 600);
     assert_eq!(cx.attempts_by_stage(), [9, 4]);
 
     let text = cx.text(&path).set_parallelism(3);
     let counts = text.reduce_by_key(
-        |line, counts| line.split(' ').for_each(|word| counts.emit(word, 1)),
+        |line, counts| {
+            for word in line.split(' ') {
+                counts.emit(word, 1);
+            }
+        },
         |a, b| a + b,
     );
     assert_eq!(
-        (sorted(counts.collect()?), cx.attempts_by_stage()),
-        (vec![("elm".into(), 300), ("oak".into(), 600)], vec![3, 3])
+        sorted(counts.collect()?),
+        vec![("elm".into(), 300), ("oak".into(), 600)]
     );
+    assert_eq!(cx.attempts_by_stage(), vec![3, 3]);
     assert_eq!(
         text.flat_map(|line, lengths| lengths.extend(line.split(' ').map(str::len)))
             .reduce(|a, b| a + b)?,

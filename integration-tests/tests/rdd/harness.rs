@@ -13,12 +13,14 @@ use fatwood_core::{
 };
 use tempfile::TempDir;
 
+/// A context that records its attempts, and has a folder of its own for scratch files.
 pub struct Watched {
     context: Context,
     attempts: Arc<Mutex<Vec<Attempt>>>,
     pub folder: Arc<TempDir>,
 }
 
+/// An attempt at a task that has ended.
 #[derive(Debug)]
 pub struct Attempt {
     pub task: TaskInfo,
@@ -31,11 +33,13 @@ impl Watched {
         Self::with(|builder, _| builder)
     }
 
-    /// `set_up` is also given the folder that will hold the scratch files.
+    /// A context on this run's master, which `set_up` adjusts. `set_up` is also given the folder
+    /// that will hold the scratch files.
     pub fn with(set_up: impl FnOnce(ContextBuilder, &Path) -> ContextBuilder) -> Self {
         Self::on(integration_tests::builder(), set_up)
     }
 
+    /// A context from `builder`, which `set_up` adjusts as it does for [`Self::with`].
     pub fn on(
         builder: ContextBuilder,
         set_up: impl FnOnce(ContextBuilder, &Path) -> ContextBuilder,
@@ -100,19 +104,21 @@ impl Deref for Watched {
     }
 }
 
-/// Executors free what has been dropped a moment later.
-pub fn eventually(is_so: impl Fn() -> bool) -> bool {
-    let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
-    (0..if integration_tests::is_on_cluster() {
-        3000
-    } else {
-        0
-    })
-        .take_while(|_| !is_so())
-        .for_each(|_| pause());
-    is_so()
+/// Whether a condition holds. On a cluster it waits up to 30 seconds for that, since executors free
+/// what has been dropped a moment later.
+pub fn eventually(condition: impl Fn() -> bool) -> bool {
+    if integration_tests::is_on_cluster() {
+        for _ in 0..3000 {
+            if condition() {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+    condition()
 }
 
+/// The files of blocks in the scratch folders under `parent`.
 pub fn block_files(parent: &Path) -> Vec<PathBuf> {
     let entries = |folder: &Path| {
         fs::read_dir(folder)

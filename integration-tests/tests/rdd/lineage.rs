@@ -11,14 +11,10 @@ fn nothing_runs_before_an_action() -> Result<()> {
         .join(&pairs.reduce_by_key(|a, b| a + b))
         .random_split([1.0], 0)[0]
         .clone();
-    assert!(
-        joined.to_debug_string().contains("sort_by_key")
-            && joined.to_dot().contains("style=dashed")
-    );
-    assert_eq!(
-        (joined.num_partitions()?, joined.to_string().lines().count()),
-        (2, 1)
-    );
+    assert!(joined.to_debug_string().contains("sort_by_key"));
+    assert!(joined.to_dot().contains("style=dashed"));
+    assert_eq!(joined.num_partitions()?, 2);
+    assert_eq!(joined.to_string().lines().count(), 1);
     assert!(cx.attempts().is_empty());
     Ok(())
 }
@@ -154,10 +150,8 @@ fn a_lineage_100_000_deep_builds_prints_runs_and_drops() {
             rdd.map(|n| n + 2).repartition(1)
         });
         for rdd in [narrow, wide] {
-            assert!(
-                rdd.to_debug_string().lines().count() > 100_000
-                    && rdd.to_dot().lines().count() > 100_000
-            );
+            assert!(rdd.to_debug_string().lines().count() > 100_000);
+            assert!(rdd.to_dot().lines().count() > 100_000);
             assert_eq!(rdd.collect().unwrap(), [100_000, 100_001, 100_002]);
         }
     };

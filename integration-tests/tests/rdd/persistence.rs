@@ -25,16 +25,16 @@ fn a_cached_partition_is_computed_once_until_it_is_unpersisted() -> Result<()> {
         let (numbers, computed) = counted(&cx, 100, 4);
         let earlier_child = numbers.map(|n| n + 1);
         numbers.persist(storage).take(1)?;
-        assert_eq!(
-            (earlier_child.count()?, numbers.count()?, computed.value()),
-            (100, 100, 100)
-        );
+        assert_eq!(earlier_child.count()?, 100);
+        assert_eq!(numbers.count()?, 100);
+        assert_eq!(computed.value(), 100);
         assert_eq!(
             cx.block_files().len(),
             if storage == Storage::Disk { 4 } else { 0 }
         );
         numbers.unpersist();
-        assert_eq!((numbers.count()?, computed.value()), (100, 200));
+        assert_eq!(numbers.count()?, 100);
+        assert_eq!(computed.value(), 200);
         assert!(eventually(|| cx.block_files().is_empty()));
     }
     Ok(())
@@ -63,14 +63,9 @@ fn what_does_not_fit_is_recomputed_or_spilled_and_newer_data_evicts_older() -> R
         assert_eq!(computed.value(), 100_000 + recomputed);
 
         let (new, computed) = counted(&cx, 50_000, 5);
-        assert_eq!(
-            (
-                new.persist(Storage::Memory).count()?,
-                new.count()?,
-                computed.value()
-            ),
-            (50_000, 50_000, 50_000)
-        );
+        assert_eq!(new.persist(Storage::Memory).count()?, 50_000);
+        assert_eq!(new.count()?, 50_000);
+        assert_eq!(computed.value(), 50_000);
         assert!(old.collect()?.into_iter().eq(0..100_000));
     }
     Ok(())
@@ -84,14 +79,11 @@ fn a_checkpoint_cuts_the_lineage_and_keeps_the_partitioner() -> Result<()> {
         .key_by(|n| n % 2)
         .reduce_by_key(|a, b| a + b)
         .checkpoint(&folder)?;
-    assert!(
-        eventually(|| cx.block_files().is_empty()) && saved.to_debug_string().lines().count() == 2
-    );
+    assert!(eventually(|| cx.block_files().is_empty()));
+    assert_eq!(saved.to_debug_string().lines().count(), 2);
     cx.attempts();
-    assert_eq!(
-        (saved.join(&saved).lookup(&1)?, cx.attempts().len()),
-        (vec![(2500, 2500)], 1)
-    );
+    assert_eq!(saved.join(&saved).lookup(&1)?, vec![(2500, 2500)]);
+    assert_eq!(cx.attempts().len(), 1);
     assert_eq!(
         Context::local()?
             .checkpoint_file::<(i64, i64)>(&folder)?
@@ -166,7 +158,7 @@ enum Shape {
     Structs((), Marker, Newtype, Pair, Named),
     List(Vec<u8>),
     Map(BTreeMap<String, u8>),
-    /// It has another form in a format for people.
+    /// An address has another form in a format for people.
     Address(IpAddr),
 }
 

@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    path::Path,
     sync::Mutex,
 };
 
@@ -13,7 +14,7 @@ use fastrand::Rng;
 use fatwood_core::{Codec, internal::Fault, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::harness::{Watched, block_files, corrupt, sorted};
+use crate::harness::{Attempt, Watched, block_files, corrupt, sorted};
 
 type Pair = (u32, u64);
 
@@ -26,6 +27,7 @@ struct Case {
     is_ordered: bool,
 }
 
+/// Places a key by its remainder, among so many partitions.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Modulo(usize);
 
@@ -39,14 +41,16 @@ impl Partitioner<u32> for Modulo {
     }
 }
 
+/// Combines two values into a small one that depends on both, and on their order.
 fn mix(a: u64, b: u64) -> u64 {
     (a * 31 + b * 17 + 5) % 1009
 }
 
 fn groups(rows: &[Pair]) -> BTreeMap<u32, Vec<u64>> {
     let mut groups = BTreeMap::<u32, Vec<u64>>::new();
-    rows.iter()
-        .for_each(|(key, value)| groups.entry(*key).or_default().push(*value));
+    for (key, value) in rows {
+        groups.entry(*key).or_default().push(*value);
+    }
     groups
 }
 
@@ -55,34 +59,53 @@ fn digest(values: &[u64]) -> u64 {
     values.iter().map(|value| mix(*value, 1)).sum::<u64>() % 1009
 }
 
+/// Mixes the two sides of a joined row, either of which may be missing.
 fn either(left: Option<u64>, right: Option<u64>) -> u64 {
     mix(left.unwrap_or(2000), right.unwrap_or(3000))
 }
 
+/// The rows that a join must give. The flags say which sides keep their rows that have no match.
 fn joined(left: &[Pair], right: &[Pair], keeps_left: bool, keeps_right: bool) -> Vec<Pair> {
     let lefts = groups(left);
     let rights = groups(right);
     let mut rows = Vec::new();
     for &(key, value) in left {
         match rights.get(&key) {
-            Some(others) => rows.extend(
-                others
-                    .iter()
-                    .map(|other| (key, either(Some(value), Some(*other)))),
-            ),
-            None => rows.extend(keeps_left.then_some((key, either(Some(value), None)))),
+            Some(others) => {
+                for &other in others {
+                    rows.push((key, either(Some(value), Some(other))));
+                }
+            }
+            None if keeps_left => rows.push((key, either(Some(value), None))),
+            None => {}
         }
     }
-    let unmatched = right
-        .iter()
-        .filter(|(key, _)| keeps_right && !lefts.contains_key(key));
-    rows.into_iter()
-        .chain(unmatched.map(|&(key, value)| (key, either(None, Some(value)))))
-        .collect()
+    for &(key, value) in right {
+        if keeps_right && !lefts.contains_key(&key) {
+            rows.push((key, either(None, Some(value))));
+        }
+    }
+    rows
 }
 
+/// How many steps [`apply`] knows.
 const STEPS: usize = 36;
+/// The number of the step that persists an RDD.
 const PERSIST: usize = 34;
+
+/// Random pairs with which a pipeline starts.
+fn random_source(random: &mut Rng, cx: &Watched) -> Case {
+    let length = *random.choice(&[0, 5, 2500, 2500, 2500]).unwrap();
+    let keys = *random.choice(&[3, 900, 5000]).unwrap();
+    let rows: Vec<Pair> = (0..length)
+        .map(|_| (random.u32(..keys), random.u64(..1000)))
+        .collect();
+    Case {
+        rdd: cx.parallelize(rows.clone(), random.usize(1..5)),
+        rows,
+        is_ordered: true,
+    }
+}
 
 /// Applies step number `step` to `a`, and to `b` if it takes two. `None` if it does not suit them.
 fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Option<Case> {
@@ -107,9 +130,9 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
             .collect()
     };
     let set = |case: &Case| case.rows.iter().copied().collect::<BTreeSet<_>>();
-    let sizes = groups(&b.rows);
+    let rights = groups(&b.rows);
     let is_joinable = rows()
-        .map(|(key, _)| sizes.get(&key).map_or(1, Vec::len))
+        .map(|(key, _)| rights.get(&key).map_or(1, Vec::len))
         .sum::<usize>()
         < 20_000;
     Some(match step {
@@ -225,10 +248,10 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
             let of = |side: &BTreeMap<u32, Vec<u64>>, key| {
                 side.get(key).map_or(0, |values| digest(values))
             };
-            let keys: BTreeSet<&u32> = lefts.keys().chain(sizes.keys()).collect();
+            let keys: BTreeSet<&u32> = lefts.keys().chain(rights.keys()).collect();
             let rows = keys
                 .into_iter()
-                .map(|key| (*key, mix(of(&lefts, key), of(&sizes, key))))
+                .map(|key| (*key, mix(of(&lefts, key), of(&rights, key))))
                 .collect();
             wide(both.map_values(|(x, y)| mix(digest(&x), digest(&y))), rows)
         }
@@ -278,7 +301,7 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
             rows.sort_by_key(|(key, _)| *key);
             narrow(rdd.sort_by_key().set_parallelism(n), rows)
         }
-        31 if seed % 2 == 0 => wide(rdd.partition_by(Modulo(n)), a.rows.clone()),
+        31 if seed.is_multiple_of(2) => wide(rdd.partition_by(Modulo(n)), a.rows.clone()),
         31 => wide(rdd.partition_by(HashPartitioner::new(n)), a.rows.clone()),
         32 => wide(rdd.repartition(n), a.rows.clone()),
         33 => {
@@ -299,27 +322,19 @@ fn apply(step: usize, a: &Case, b: &Case, random: &mut Rng, cx: &Watched) -> Opt
     })
 }
 
-/// Gives the attempts that ran.
-fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
+/// Checks a random pipeline for each seed, in the context that `context` makes of that seed. Gives
+/// the attempts that ran.
+fn check(context: impl Fn(u64) -> Watched) -> Vec<Attempt> {
     let seeds = std::env::var("FATWOOD_TEST_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     let mut attempts = Vec::new();
     let mut used = BTreeSet::new();
     for seed in 0..seeds {
         let cx = context(seed);
         let mut random = Rng::with_seed(seed);
-        let mut source = || {
-            let length = *random.choice(&[0, 5, 2500, 2500, 2500]).unwrap();
-            let keys = *random.choice(&[3, 900, 5000]).unwrap();
-            let rows: Vec<Pair> = (0..length)
-                .map(|_| (random.u32(..keys), random.u64(..1000)))
-                .collect();
-            Case {
-                rdd: cx.parallelize(rows.clone(), random.usize(1..5)),
-                rows,
-                is_ordered: true,
-            }
-        };
-        let mut cases = vec![source(), source()];
+        let mut cases = vec![
+            random_source(&mut random, &cx),
+            random_source(&mut random, &cx),
+        ];
         let mut steps = Vec::new();
         while steps.len() < 6 {
             // The first step goes by the seed, so that every one is tried.
@@ -330,8 +345,8 @@ fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
             };
             let a = &cases[cases.len() - 1];
             let b = &cases[random.usize(..cases.len())];
-            if let Some(case) =
-                apply(step, a, b, &mut random, &cx).filter(|case| case.rows.len() < 25_000)
+            if let Some(case) = apply(step, a, b, &mut random, &cx)
+                && case.rows.len() < 25_000
             {
                 cases.push(case);
                 steps.push(step);
@@ -350,13 +365,14 @@ fn check(context: impl Fn(u64) -> Watched) -> Vec<crate::harness::Attempt> {
                 "seed {seed}, steps {steps:?}"
             );
         }
-        let mut own = cx.attempts();
+        let mut seed_attempts = cx.attempts();
         if steps.contains(&PERSIST) {
             // What it was asked to keep on disk is no spill.
-            own.iter_mut()
-                .for_each(|attempt| attempt.figures.disk_bytes_written = 0);
+            for attempt in &mut seed_attempts {
+                attempt.figures.disk_bytes_written = 0;
+            }
         }
-        attempts.extend(own);
+        attempts.extend(seed_attempts);
     }
     assert_eq!(used.len(), STEPS);
     attempts
@@ -385,11 +401,8 @@ fn in_memory() {
 }
 
 fn in_strict_mode() {
-    assert!(
-        check(|_| Watched::with(|builder, _| builder.master("local-strict")))
-            .iter()
-            .all(|run| !run.has_failed)
-    );
+    let attempts = check(|_| Watched::with(|builder, _| builder.master("local-strict")));
+    assert!(attempts.iter().all(|attempt| !attempt.has_failed));
 }
 
 fn with_a_tiny_budget() {
@@ -402,34 +415,47 @@ fn with_a_tiny_budget() {
     assert!(attempts.iter().all(|attempt| !attempt.has_failed));
 }
 
-/// Before an attempt, one in five is set to fail, one in ten deletes a file of blocks, and one in
-/// ten corrupts one. The budget is small enough that where a table spills differs between attempts.
+/// Fails attempts and damages files of blocks, at random.
+struct Saboteur {
+    random: Rng,
+    /// How many more times a file may be deleted or corrupted.
+    damage_left: u32,
+}
+
+impl Saboteur {
+    /// Runs before each attempt. One in five is set to fail, one in ten deletes a file of blocks
+    /// under `folder`, and one in ten corrupts one.
+    fn strike(&mut self, folder: &Path) -> Option<Fault> {
+        let roll = self.random.u8(..10);
+        let file = self.random.choice(block_files(folder));
+        match (roll, file) {
+            (0, _) => return Some(Fault::AtStart),
+            (1, _) => return Some(Fault::AtEnd),
+            (2, Some(file)) if self.damage_left > 0 => {
+                let _ = fs::remove_file(file);
+            }
+            (3, Some(file)) if self.damage_left > 0 => corrupt(&file, self.random.f64()),
+            _ => return None,
+        }
+        self.damage_left -= 1;
+        None
+    }
+}
+
+/// The budget is small enough that where a table spills differs between attempts.
 fn with_failed_tasks_and_damaged_blocks() {
     let attempts = check(|seed| {
         Watched::with(|builder, folder| {
             let folder = folder.to_owned();
-            let state = Mutex::new((Rng::with_seed(seed), 12));
+            let saboteur = Mutex::new(Saboteur {
+                random: Rng::with_seed(seed),
+                damage_left: 12,
+            });
             builder
                 .memory(150_000)
                 .shuffle_to_disk(true)
                 .attempts(30)
-                .faults(move |_| {
-                    let (random, damage_left) = &mut *state.lock().unwrap();
-                    match (
-                        random.u8(..10),
-                        random
-                            .choice(block_files(&folder))
-                            .filter(|_| *damage_left > 0),
-                    ) {
-                        (0, _) => return Some(Fault::AtStart),
-                        (1, _) => return Some(Fault::AtEnd),
-                        (2, Some(file)) => drop(fs::remove_file(file)),
-                        (3, Some(file)) => corrupt(&file, random.f64()),
-                        _ => return None,
-                    }
-                    *damage_left -= 1;
-                    None
-                })
+                .faults(move |_| saboteur.lock().unwrap().strike(&folder))
         })
     });
     assert!(attempts.iter().any(|attempt| attempt.has_failed));

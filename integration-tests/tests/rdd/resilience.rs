@@ -8,7 +8,7 @@ use std::{
 
 use fatwood_core::{Error, internal::Fault, prelude::*};
 
-use crate::harness::{Watched, corrupt, sorted};
+use crate::harness::{Watched, block_files, corrupt, sorted};
 
 fn on_disk() -> Watched {
     Watched::with(|builder, _| builder.shuffle_to_disk(true).threads(1))
@@ -24,7 +24,8 @@ fn a_task_is_tried_four_times_and_its_error_names_its_step() -> Result<()> {
             Ok(n)
         }
     });
-    assert_eq!((flaky.collect()?, cx.attempts().len()), (vec![0], 4));
+    assert_eq!(flaky.collect()?, vec![0]);
+    assert_eq!(cx.attempts().len(), 4);
 
     let line = line!();
     let broken = cx
@@ -54,7 +55,9 @@ fn a_closure_never_takes_part_of_a_partition_for_all_of_it() {
         .range(0..5000, 1)
         .try_filter(|n| if *n < 4000 { Ok(true) } else { Err("bad") });
     let error = broken
-        .for_each_partition(|records| _ = COMMITS.fetch_add(records.count() as u32, SeqCst))
+        .for_each_partition(|records| {
+            COMMITS.fetch_add(records.count() as u32, SeqCst);
+        })
         .unwrap_err();
     assert!(
         error.to_string().starts_with("try_filter at") && COMMITS.load(SeqCst) == 0,
@@ -101,9 +104,9 @@ fn round_robin_under_retry_loses_and_repeats_nothing() -> Result<()> {
                     && task.partition == 1
                     && has_struck.fetch_add(1, SeqCst) == 0
                 {
-                    crate::harness::block_files(&folder)
-                        .iter()
-                        .for_each(|file| fs::remove_file(file).unwrap());
+                    for file in block_files(&folder) {
+                        fs::remove_file(file).unwrap();
+                    }
                 }
                 None
             })
@@ -139,18 +142,19 @@ fn an_accumulator_counts_each_task_once() -> Result<()> {
         n
     });
     let dealt = counted.repartition(2);
-    assert_eq!((dealt.count()?, seen.value()), (100, 1100));
-    cx.block_files()
-        .iter()
-        .for_each(|file| fs::remove_file(file).unwrap());
-    assert_eq!((dealt.count()?, seen.value()), (100, 1100));
+    assert_eq!(dealt.count()?, 100);
+    assert_eq!(seen.value(), 1100);
+    for file in cx.block_files() {
+        fs::remove_file(file).unwrap();
+    }
+    assert_eq!(dealt.count()?, 100);
+    assert_eq!(seen.value(), 1100);
 
     // A failed attempt must not leave its partition in the cache, or its retry would count nothing.
     let cached = counted.cache();
-    assert_eq!(
-        (cached.count()?, cached.count()?, seen.value()),
-        (100, 100, 1200)
-    );
+    assert_eq!(cached.count()?, 100);
+    assert_eq!(cached.count()?, 100);
+    assert_eq!(seen.value(), 1200);
     Ok(())
 }
 
@@ -160,9 +164,11 @@ fn dropping_the_last_handle_frees_files_and_memory() -> Result<()> {
     let later = cached.map(|n| n + 1);
     later.count()?;
     drop(cached);
-    assert!(cx.block_files().len() == 3 && cx.resources().budget.used() > 0);
+    assert_eq!(cx.block_files().len(), 3);
+    assert!(cx.resources().budget.used() > 0);
     drop(later);
-    assert!(cx.block_files().is_empty() && cx.resources().budget.used() == 0);
+    assert!(cx.block_files().is_empty());
+    assert_eq!(cx.resources().budget.used(), 0);
     Ok(())
 }
 

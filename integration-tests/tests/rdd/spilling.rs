@@ -6,6 +6,7 @@ use fatwood_core::prelude::*;
 
 use crate::harness::{Watched, sorted};
 
+/// A context with a tiny memory budget.
 fn tiny() -> Watched {
     Watched::with(|builder, _| builder.memory(30_000))
 }
@@ -14,16 +15,9 @@ fn a_sort_of_very_many_runs_is_stable() {
     let pair = |index: i64| (index * 7919 % 101, index);
     let mut expected: Vec<_> = (0..150_000).map(pair).collect();
     expected.sort_by_key(|(key, _)| *key);
-    assert!(
-        tiny()
-            .range(0..150_000, 3)
-            .map(pair)
-            .sort_by_key()
-            .set_parallelism(1)
-            .collect()
-            .unwrap()
-            == expected
-    );
+    let pairs = tiny().range(0..150_000, 3).map(pair);
+    let found = pairs.sort_by_key().set_parallelism(1).collect().unwrap();
+    assert!(found == expected);
 }
 
 fn groups_keep_their_order_through_spills() {
@@ -34,19 +28,17 @@ fn groups_keep_their_order_through_spills() {
             index,
         )
     };
-    (0..40_000)
-        .map(pair)
-        .for_each(|(key, value)| expected.entry(key).or_default().push(value));
+    for (key, value) in (0..40_000).map(pair) {
+        expected.entry(key).or_default().push(value);
+    }
     let groups = tiny()
         .range(0..40_000, 2)
         .map(pair)
         .group_by_key()
         .collect()
         .unwrap();
-    assert!(
-        groups.len() == expected.len()
-            && groups.iter().all(|(key, values)| expected[key] == *values)
-    );
+    assert_eq!(groups.len(), expected.len());
+    assert!(groups.iter().all(|(key, values)| expected[key] == *values));
 }
 
 fn a_join_with_a_hot_key_on_either_side() {
@@ -57,38 +49,31 @@ fn a_join_with_a_hot_key_on_either_side() {
     let other: Vec<(i64, i64)> = (0..4000).chain([7, 7]).zip(0..).collect();
     let mut expected = Vec::new();
     for &(key, left) in &hot {
-        let before = expected.len();
+        // A key can be only at its own position in `other`, or in the last two.
         let matches = [key as usize, 4000, 4001]
             .into_iter()
             .filter_map(|at| other.get(at))
             .filter(|pair| pair.0 == key);
         let matches = sorted(matches.collect());
-        expected.extend(
-            matches
-                .chunk_by(PartialEq::eq)
-                .map(|same| (key, (Some(left), Some(same[0].1)))),
-        );
-        expected.extend((expected.len() == before).then_some((key, (Some(left), None))));
+        if matches.is_empty() {
+            expected.push((key, (Some(left), None)));
+        }
+        for same in matches.chunk_by(PartialEq::eq) {
+            expected.push((key, (Some(left), Some(same[0].1))));
+        }
     }
-    expected.extend(
-        other
-            .iter()
-            .filter(|(key, _)| key % 10 != 0 && *key != 7)
-            .map(|&(key, right)| (key, (None, Some(right)))),
-    );
+    for &(key, right) in &other {
+        if key % 10 != 0 && key != 7 {
+            expected.push((key, (None, Some(right))));
+        }
+    }
+
     let hot = cx.parallelize(hot, 2);
     let other = cx.parallelize(other, 2);
     let expected = sorted(expected);
     assert!(sorted(hot.full_outer_join(&other).collect().unwrap()) == expected);
-    assert!(
-        sorted(
-            other
-                .full_outer_join(&hot)
-                .map_values(|(a, b)| (b, a))
-                .collect()
-                .unwrap()
-        ) == expected
-    );
+    let swapped = other.full_outer_join(&hot).map_values(|(a, b)| (b, a));
+    assert!(sorted(swapped.collect().unwrap()) == expected);
 }
 
 fn keys_that_all_share_a_hash_still_end() {
