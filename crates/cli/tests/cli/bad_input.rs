@@ -46,15 +46,9 @@ fn a_failed_job_exits_with_1() {
             let outcome = shell.run(&format!(
                 "fatwood sql \"{query}\" --memory 1kB --split-size 200kB {output}"
             ));
-            assert_eq!(
-                (
-                    outcome.code,
-                    &*outcome.stdout,
-                    outcome.stderr.lines().count()
-                ),
-                (Some(1), "", 1),
-                "{outcome:?}"
-            );
+            assert_eq!(outcome.code, Some(1), "{outcome:?}");
+            assert_eq!(outcome.stdout, "", "{outcome:?}");
+            assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:?}");
             assert!(outcome.stderr.contains(expected), "{outcome:?}");
             assert_eq!(shell.listing(), before, "{query} {output}");
         }

@@ -15,7 +15,7 @@ use crate::shell::Shell;
 
 const QUERY: &str = "'SELECT count(DISTINCT city) AS n FROM t' --table t=samples --split-size 50";
 
-/// A command with `listen://`, which has said where it waits.
+/// A running `fatwood sql --master listen://…`, which has said where it waits for executors.
 struct Driver {
     child: Child,
     stderr: BufReader<ChildStderr>,
@@ -49,15 +49,13 @@ impl Driver {
         }
     }
 
-    /// Its output, and the rest of its messages.
+    /// Reads the driver's streams to their ends. Returns its output and the rest of its messages.
     fn finish(&mut self) -> (String, String) {
-        let (mut stdout, mut stderr) = Default::default();
-        self.child
-            .stdout
-            .take()
-            .unwrap()
-            .read_to_string(&mut stdout)
-            .unwrap();
+        let mut stdout = String::new();
+        let mut pipe = self.child.stdout.take().unwrap();
+        pipe.read_to_string(&mut stdout).unwrap();
+
+        let mut stderr = String::new();
         self.stderr.read_to_string(&mut stderr).unwrap();
         (stdout, stderr)
     }
@@ -65,15 +63,21 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        if self.child.kill().is_ok() {
+            let _ = self.child.wait();
+        }
     }
 }
 
-fn wait_until(is_so: impl Fn() -> bool) {
-    (0..6000)
-        .take_while(|_| !is_so())
-        .for_each(|_| thread::sleep(Duration::from_millis(10)));
-    assert!(is_so());
+/// Waits for `condition` to hold, and fails the test if it does not within about a minute.
+fn wait_until(condition: impl Fn() -> bool) {
+    for _ in 0..6000 {
+        if condition() {
+            break;
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert!(condition());
 }
 
 #[test]
@@ -91,7 +95,10 @@ fn every_local_master_gives_the_same_answer_and_leaves_nothing() {
         );
     }
     assert_eq!(shell.listing(), before);
-    shell.output("FATWOOD_MASTER=local-cluster[2,1] fatwood sql \"SELECT * FROM 'samples'\" --split-size 50 -o parts/");
+    shell.output(
+        "FATWOOD_MASTER=local-cluster[2,1] fatwood sql \"SELECT * FROM 'samples'\" \
+         --split-size 50 -o parts/",
+    );
     assert_eq!(
         shell.output("fatwood sql \"SELECT count(*) AS n FROM 'parts'\""),
         "n\n9\n"
@@ -172,14 +179,9 @@ fn only_an_executor_with_the_secret_joins() {
     let shell = Shell::new();
     let mut driver = Driver::start(&shell, QUERY);
     let other = Driver::start(&shell, QUERY);
-    assert_eq!(
-        fs::metadata(&driver.credentials)
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o600
-    );
+    let permissions = fs::metadata(&driver.credentials).unwrap().permissions();
+    assert_eq!(permissions.mode() & 0o777, 0o600);
+
     let executor = format!("fatwood executor --driver {}", driver.address);
     let outcome = shell.run(&format!("{executor} --credentials {}", other.credentials));
     assert!(
@@ -188,7 +190,9 @@ fn only_an_executor_with_the_secret_joins() {
     );
 
     assert_eq!(shell.output(&executor), "");
-    assert_eq!(driver.finish(), ("n\n3\n".into(), String::new()));
+    let (stdout, stderr) = driver.finish();
+    assert_eq!(stdout, "n\n3\n");
+    assert_eq!(stderr, "");
     assert!(!fs::exists(&driver.credentials).unwrap());
 }
 
@@ -212,12 +216,8 @@ fn a_different_binary_is_refused_and_both_sides_say_so() {
         outcome.code == Some(3) && outcome.stderr.contains("different binary"),
         "{outcome:?}"
     );
-    assert!(
-        driver
-            .finish()
-            .1
-            .contains("one at 127.0.0.1 was refused, since it runs a different binary")
-    );
+    let (_, stderr) = driver.finish();
+    assert!(stderr.contains("one at 127.0.0.1 was refused, since it runs a different binary"));
 }
 
 #[test]
@@ -231,19 +231,18 @@ fn executors_show_no_secret_and_clean_up_after_a_killed_driver() {
     wait_until(|| shell.listing().contains("fatwood-scratch"));
     let executors =
         fs::read_to_string(format!("/proc/{0}/task/{0}/children", driver.id())).unwrap();
-    let shown = |part: &str| {
+    let proc_files = |name: &str| {
         executors
             .split_whitespace()
-            .map(|id| fs::read(format!("/proc/{id}/{part}")).unwrap_or_default())
+            .map(|id| fs::read(format!("/proc/{id}/{name}")).unwrap_or_default())
             .collect::<Vec<_>>()
     };
-    assert_eq!(shown("cmdline").len(), 2);
-    assert!(
-        !String::from_utf8_lossy(&[shown("cmdline"), shown("environ")].concat().concat())
-            .contains("PRIVATE KEY")
-    );
+    assert_eq!(proc_files("cmdline").len(), 2);
+    let visible = [proc_files("cmdline"), proc_files("environ")].concat();
+    assert!(!String::from_utf8_lossy(&visible.concat()).contains("PRIVATE KEY"));
 
-    driver.kill().and_then(|()| driver.wait()).unwrap();
-    wait_until(|| shown("cmdline").concat().is_empty());
+    driver.kill().unwrap();
+    driver.wait().unwrap();
+    wait_until(|| proc_files("cmdline").concat().is_empty());
     assert!(!shell.listing().contains("fatwood-scratch"));
 }

@@ -27,9 +27,12 @@ fn named_tables_options_and_scripts() {
     shell.write("codes.dat", "1:oak\n2:elm\n");
     shell.write(
         "report.sql",
-        "\u{feff}-- two answers\r\nSELECT max(_c1) AS w FROM Codes;\r\nSELECT count(*) AS n FROM t;",
+        "\u{feff}-- two answers\r\n\
+         SELECT max(_c1) AS w FROM Codes;\r\n\
+         SELECT count(*) AS n FROM t;",
     );
-    let tables = "--table codes=codes.dat --table t=samples/trips.csv --input-format csv --option codes.delimiter=:";
+    let tables = "--table codes=codes.dat --table t=samples/trips.csv --input-format csv \
+                  --option codes.delimiter=:";
     assert_eq!(
         shell.output(&format!("fatwood sql {tables} -f report.sql")),
         "w\noak\nn\n9\n"
@@ -40,7 +43,8 @@ fn named_tables_options_and_scripts() {
 fn engine_options_reach_the_stages() {
     let shell = Shell::new();
     let line = "fatwood sql \"SELECT city, count(*) FROM 'samples/*.csv' GROUP BY city\" \
-                --master 'local[3]' --memory 64MB --local-dir scratch --split-size 50 --partitions 4";
+                --master 'local[3]' --memory 64MB --local-dir scratch --split-size 50 \
+                --partitions 4";
     let stats = shell.run(&format!("{line} --stats")).stderr;
     let table = stats
         .lines()
@@ -88,10 +92,9 @@ fn rows_stream_in_order_and_a_closed_pipe_is_no_failure() {
     shell.output("fatwood sql \"SELECT * FROM 'n.csv'\" --split-size 100kB | cmp - n.csv");
     let endless =
         shell.run("fatwood sql \"SELECT a.n FROM 'n.csv' a\" --split-size 100kB | head -2");
-    assert_eq!(
-        (endless.code, &*endless.stdout, &*endless.stderr),
-        (Some(0), "n\n1\n", "")
-    );
+    assert_eq!(endless.code, Some(0), "{endless:?}");
+    assert_eq!(endless.stdout, "n\n1\n");
+    assert_eq!(endless.stderr, "");
 }
 
 #[test]
@@ -116,8 +119,9 @@ fn a_table_has_types_aligned_numbers_and_no_control_characters() {
 #[test]
 fn csv_for_spreadsheets_runs_no_formula_and_loses_no_digit() {
     let shell = Shell::new();
-    let query = "fatwood sql \"SELECT '=1+1' AS \\`@a\\`, ' -x' AS b, -1.5 AS c, '007' AS d, 1234567890123456789 AS e, \
-                 'é;\\\"' AS f, NULL AS g, TIMESTAMP '2026-01-02 03:04:05' AS h\" --format excel-csv";
+    let query = "fatwood sql \"SELECT '=1+1' AS \\`@a\\`, ' -x' AS b, -1.5 AS c, '007' AS d, \
+                 1234567890123456789 AS e, 'é;\\\"' AS f, NULL AS g, \
+                 TIMESTAMP '2026-01-02 03:04:05' AS h\" --format excel-csv";
     let header = "\u{feff}\"'@a\",\"b\",\"c\",\"d\",\"e\",\"f\",\"g\",\"h\"\r\n";
     let row = r#""'=1+1","' -x",-1.5,"'007","'1234567890123456789","é;""",,"2026-01-02 03:04:05""#;
     assert_eq!(shell.output(query), format!("{header}{row}\r\n"));

@@ -9,23 +9,22 @@ fn the_manuals_examples_print_what_they_show() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = fs::read_dir(root.join("docs"))
         .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let mut commands = 0;
-    for page in pages
+        .map(|entry| entry.unwrap().path())
         .chain([root.join("README.md")])
-        .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
-    {
+        .filter(|page| page.extension().is_some_and(|kind| kind == "md"));
+    let mut commands = 0;
+    for page in pages {
         let text = fs::read_to_string(&page).unwrap();
         let shell = Shell::new();
         shell.output(&format!(
             "mkdir docs; cp -r '{}' docs/",
             root.join("docs/cookbook").display()
         ));
-        for block in text
+        let blocks = text
             .split("```console")
             .skip(1)
-            .map(|rest| rest.split("```").next().unwrap())
-        {
+            .map(|rest| rest.split("```").next().unwrap());
+        for block in blocks {
             for example in block.split("\n$ ").skip(1) {
                 let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
                 let printed = shell.output(&command.replace("cargo run -q --", "fatwood"));

@@ -1,16 +1,19 @@
-//! What is in an output folder is its data, and a write deletes only what is its to delete.
+//! What is in an output folder is its data, and a write deletes only what belongs to the output.
 
 use std::{thread, time::Duration};
 
 use crate::{shell::Shell, stores::with_s3};
 
+/// A command that writes the ids 0 and 1 to the partition `k=a`, and 2 and 3 to `k=b`.
 const FOUR_ROWS: &str =
     "fatwood sql \"SELECT id, if(id < 2, 'a', 'b') AS k FROM range(4)\" --partition-by k";
 
+/// A command that writes the row `id` to the partition `k=key`, with `more` arguments.
 fn one_row(id: u32, key: &str, more: &str) -> String {
     format!("fatwood sql \"SELECT {id}L AS id, '{key}' AS k\" --partition-by k {more}")
 }
 
+/// The rows of `folder` in order, each as its id and its key, such as `0a 1a 2b`.
 fn rows(shell: &Shell, folder: &str) -> String {
     shell.rows(&format!("SELECT id || k FROM '{folder}' ORDER BY 1"), "")
 }
@@ -22,11 +25,13 @@ fn bookkeeping(shell: &Shell, folder: &str) -> String {
     ))
 }
 
-/// Starts a job that stages its first part and then reads standard input, which the test holds.
+/// Starts a job that writes the row 7 to the partition `k=key` of `out/`. It stalls until the test
+/// creates the file `go`, and its messages go to `slow.txt`.
 fn start_slow_job(shell: &Shell, key: &str, more: &str) -> std::process::Child {
     shell.write("key.csv", format!("id,k\n7,{key}\n"));
     let line = format!(
-        "exec fatwood run key.csv then exec -- sh -c 'touch started; while [ ! -e go ]; do sleep 0.05; done; cat' \
+        "exec fatwood run key.csv \
+         then exec -- sh -c 'touch started; while [ ! -e go ]; do sleep 0.05; done; cat' \
          then select id,k -o out/ --partition-by k {more} 2> slow.txt"
     );
     let job = shell.command(&line).spawn().unwrap();
@@ -203,12 +208,14 @@ fn two_jobs_that_make_one_folder_both_take_effect_or_one_fails() {
         let mut slow = start_slow_job(&shell, key, mode);
         shell.output(&format!("{}; touch go", one_row(1, "a", "-o out/")));
         assert_eq!(slow.wait().unwrap().success(), outcome.is_ok());
-        assert!(
-            shell
-                .output("cat slow.txt")
-                .contains(outcome.err().unwrap_or(""))
-        );
-        assert_eq!(rows(&shell, "out"), outcome.unwrap_or("1a"));
+        let messages = shell.output("cat slow.txt");
+        match outcome {
+            Ok(expected) => assert_eq!(rows(&shell, "out"), expected),
+            Err(expected) => {
+                assert!(messages.contains(expected), "{messages}");
+                assert_eq!(rows(&shell, "out"), "1a");
+            }
+        }
         assert_eq!(shell.output("find . -name '*fatwood*'"), "");
     }
 }
@@ -220,7 +227,8 @@ fn a_write_spares_a_job_that_runs_and_sweeps_one_that_was_killed() {
         shell.output(&one_row(1, "a", "-o out/"));
         let mut slow = start_slow_job(&shell, "b", "--append");
         if is_killed {
-            slow.kill().and_then(|()| slow.wait()).unwrap();
+            slow.kill().unwrap();
+            slow.wait().unwrap();
         }
         shell.output(&format!(
             "{}; touch go",
@@ -276,15 +284,8 @@ fn a_partition_whose_path_is_too_long_is_refused_before_the_commit() {
     let (shell, _server) = with_s3(false);
     for out in ["out/", "s3://bucket/out/"] {
         shell.output(&one_row(1, "a", &format!("-o {out}")));
-        assert!(
-            shell
-                .error(&one_row(
-                    2,
-                    &"b".repeat(1100),
-                    &format!("-o {out} --append")
-                ))
-                .contains("longer than")
-        );
+        let too_long = one_row(2, &"b".repeat(1100), &format!("-o {out} --append"));
+        assert!(shell.error(&too_long).contains("longer than"));
         shell.output(&one_row(3, "a", &format!("-o {out} --append")));
         assert_eq!(rows(&shell, out), "1a 3a");
     }
@@ -306,7 +307,8 @@ fn a_folder_of_version_1_with_a_killed_append_opens_whole_and_takes_more_rows() 
     let shell = with_fixture("output-1");
     assert_eq!(rows(&shell, "out"), "0a 1a 2b 3b 4a");
     let outcome = shell.run(&one_row(5, "c", "-o out/ --format csv --append"));
-    assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    assert_eq!(outcome.stderr, "");
     assert_eq!(rows(&shell, "out"), "0a 1a 2b 3b 4a 5c");
     assert_eq!(bookkeeping(&shell, "out"), "_SUCCESS 0\n");
     assert_eq!(
@@ -319,7 +321,8 @@ fn a_folder_of_version_1_with_a_killed_append_opens_whole_and_takes_more_rows() 
 fn a_listed_part_of_version_1_is_data_wherever_it_lies_and_a_doubtful_one_is_set_aside() {
     let shell = with_fixture("output-1");
     shell.output(
-        "mv out/k=b out/k=z; cd out/k=z; for part in *; do cp $part \"${part%.csv} (copy).csv\"; gzip $part; done",
+        "mv out/k=b out/k=z; cd out/k=z; \
+         for part in *; do cp $part \"${part%.csv} (copy).csv\"; gzip $part; done",
     );
     assert_eq!(rows(&shell, "out"), "0a 1a 2z 3z 4a");
     let outcome = shell.run(&one_row(5, "c", "-o out/ --format csv --append"));

@@ -9,7 +9,8 @@ fn a_pipe_is_read_again_when_its_sample_was_wrong() {
     let shell = Shell::new();
     for master in MASTERS {
         let line = format!(
-            "(echo n,m; seq -f %g,1 90000; echo 0.5,1) | gzip | fatwood sql \"SELECT min(n) FROM '-'\" {master}"
+            "(echo n,m; seq -f %g,1 90000; echo 0.5,1) | gzip \
+             | fatwood sql \"SELECT min(n) FROM '-'\" {master}"
         );
         assert_eq!(shell.output(&line), "min(n)\n0.5\n");
     }
@@ -55,24 +56,23 @@ fn skipped_records_are_counted_once_and_kept_with_their_lines() {
         "a.jsonl",
         "{\"id\":1}\n\n{\"id\":2,\n{\"id\":3}\nnot json\n",
     );
-    for (file, master) in ["a.csv", "a.jsonl"]
-        .into_iter()
-        .flat_map(|file| MASTERS.map(|master| (file, master)))
-    {
-        let query = "SELECT sum(a.id) AS n FROM t a JOIN t b USING (id)";
-        let outcome = shell
-            .run(&format!("fatwood sql '{query}' --table t={file} --option rejects=bad.jsonl --split-size 7 {master}"));
-        assert_eq!(
-            (&*outcome.stdout, &*outcome.stderr),
-            (
-                "n\n4\n",
+    let query = "SELECT sum(a.id) AS n FROM t a JOIN t b USING (id)";
+    for file in ["a.csv", "a.jsonl"] {
+        for master in MASTERS {
+            let outcome = shell.run(&format!(
+                "fatwood sql '{query}' --table t={file} --option rejects=bad.jsonl \
+                 --split-size 7 {master}"
+            ));
+            assert_eq!(outcome.stdout, "n\n4\n", "{outcome:?}");
+            assert_eq!(
+                outcome.stderr,
                 "warning: skipped 2 malformed records; see bad.jsonl\n"
-            )
-        );
-        assert_eq!(
-            shell.rows("SELECT file, line FROM 'bad.jsonl'", ""),
-            format!("{file},3 {file},5")
-        );
+            );
+            assert_eq!(
+                shell.rows("SELECT file, line FROM 'bad.jsonl'", ""),
+                format!("{file},3 {file},5")
+            );
+        }
     }
 }
 
@@ -93,7 +93,9 @@ fn the_half_written_line_of_a_growing_log_is_reported() {
 #[test]
 fn a_filter_prunes_folders_before_they_are_listed() {
     let shell = Shell::new();
-    (1..=5).for_each(|day| shell.write(&format!("t/day={day}/a.csv"), format!("n\n{day}0\n")));
+    for day in 1..=5 {
+        shell.write(&format!("t/day={day}/a.csv"), format!("n\n{day}0\n"));
+    }
     shell.output("ln -s nowhere t/day=3/broken.csv");
     assert_eq!(
         shell.rows("SELECT *, _file FROM 't' WHERE day IN (2, 4)", ""),
@@ -109,16 +111,14 @@ fn a_filter_prunes_folders_before_they_are_listed() {
 #[test]
 fn what_only_an_unlisted_folder_has_is_found() {
     let shell = Shell::new();
-    (1..=5).for_each(|day| {
-        shell.write(
-            &format!("t/day={day}/a.csv"),
-            if day == 3 {
-                "n,more\n0.5,x\n"
-            } else {
-                "n\n1\n"
-            },
-        )
-    });
+    for day in 1..=5 {
+        let content = if day == 3 {
+            "n,more\n0.5,x\n"
+        } else {
+            "n\n1\n"
+        };
+        shell.write(&format!("t/day={day}/a.csv"), content);
+    }
     assert_eq!(
         shell.rows("SELECT * FROM 't' WHERE day BETWEEN 2 AND 3", ""),
         "1.0,,2 0.5,x,3"

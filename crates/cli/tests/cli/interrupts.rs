@@ -29,11 +29,8 @@ fn an_interrupt_leaves_nothing() {
             until {has_started} > /dev/null 2>&1; do kill -0 $job; sleep 0.02; done
             kill -INT $job; wait $job"
         );
-        assert_eq!(
-            (shell.run(&script).code, shell.listing()),
-            (Some(130), before),
-            "{job}"
-        );
+        assert_eq!(shell.run(&script).code, Some(130), "{job}");
+        assert_eq!(shell.listing(), before, "{job}");
     }
 }
 
@@ -54,7 +51,8 @@ fn a_full_disk_is_an_error() {
             "File too large",
         ),
         (
-            "fatwood run n.csv then count --split-size 1kB --event-log tmp/log || (rm tmp/log; false)",
+            "fatwood run n.csv then count --split-size 1kB --event-log tmp/log \
+             || (rm tmp/log; false)",
             "the event log",
         ),
     ] {

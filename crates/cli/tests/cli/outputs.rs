@@ -4,11 +4,12 @@ use std::{thread, time::Instant};
 
 use crate::{shell::Shell, stores::with_s3};
 
-/// `count` rows, of which each has this `tag`.
+/// A command whose result is `count` rows, each with this `tag`.
 fn numbers(count: u32, tag: &str) -> String {
     format!("exec fatwood sql \"SELECT id AS n, id % 4 AS k, '{tag}' AS tag FROM range({count})\"")
 }
 
+/// Each tag in `folder` with its number of rows, such as `a,9 b,3`.
 fn tags(shell: &Shell, folder: &str) -> String {
     shell.rows(
         &format!("SELECT tag, count(*) FROM '{folder}' GROUP BY 1 ORDER BY 1"),
@@ -16,6 +17,8 @@ fn tags(shell: &Shell, folder: &str) -> String {
     )
 }
 
+/// Creates the folder `out`, appends to it and overwrites it, and checks that the writes that fail
+/// in between change no row.
 pub fn check_modes(shell: &Shell, out: &str, options: &str) {
     let write =
         |count, tag, more: &str| format!("{} -o {out} {options} {more}", numbers(count, tag));
@@ -60,9 +63,8 @@ fn each_mode_on_a_disk() {
 
 #[test]
 fn only_the_partitions_that_get_rows_are_replaced() {
-    let (shell, write) = (Shell::new(), |count, tag, more| {
-        format!("{} -o out/ {more}", numbers(count, tag))
-    });
+    let shell = Shell::new();
+    let write = |count, tag, more| format!("{} -o out/ {more}", numbers(count, tag));
     shell.output(&write(8, "a", "--partition-by k --overwrite-partitions"));
     shell.output(&write(1, "b", "--partition-by k --overwrite-partitions"));
     assert!(
@@ -91,7 +93,8 @@ fn an_append_may_widen_a_column_and_may_not_turn_it_into_text() {
 #[test]
 fn any_value_comes_back_from_a_partition_and_stays_inside_the_output() {
     let shell = Shell::new();
-    let values = "('../../x'), ('a/b=c'), ('%41'), (' é '), ('__HIVE_DEFAULT_PARTITION__'), (NULL), ('x.tmp')";
+    let values = "('../../x'), ('a/b=c'), ('%41'), (' é '), ('__HIVE_DEFAULT_PARTITION__'), \
+                  (NULL), ('x.tmp')";
     let query = format!("SELECT 1 AS n, v FROM (VALUES {values}) t(v)");
     shell.output(&format!(
         "fatwood sql \"{query}\" -o deep/out/ --partition-by V"
@@ -166,8 +169,10 @@ fn a_killed_overwrite_leaves_the_old_rows_or_the_new() {
         let mut old = "second,4000".to_owned();
         for point in 1..=POINTS {
             let mut job = shell.command(&write(&format!("t{point}"))).spawn().unwrap();
+            // The kills are spread from about a third of a job's duration to its end.
             thread::sleep(duration * (POINTS / 2 + point) * 2 / (3 * POINTS));
-            job.kill().and_then(|()| job.wait()).unwrap();
+            job.kill().unwrap();
+            job.wait().unwrap();
             // A request that the server had received may still be under way.
             thread::sleep(duration / 10);
             let found = tags(&shell, out);
@@ -205,10 +210,9 @@ fn one_parquet_file_keeps_the_order_of_large_and_small_tasks() {
             parts.join(" UNION ALL ")
         ));
         let expected: String = (0..90_002).map(|id| format!("{id},row {id}\n")).collect();
-        assert!(
-            shell.output("fatwood sql \"SELECT id, tags[0] FROM 'all.parquet'\" | tail -n +2")
-                == expected
-        );
+        let printed =
+            shell.output("fatwood sql \"SELECT id, tags[0] FROM 'all.parquet'\" | tail -n +2");
+        assert!(printed == expected);
         assert_eq!(
             shell.rows("SELECT tags[0] FROM 'all.parquet' WHERE id = 70000", ""),
             "row 70000"

@@ -2,19 +2,20 @@
 
 use crate::shell::Shell;
 
-/// Writes the row `id` to the partition of `value`.
+/// A command that replaces the partition of `value` in `out/` with the row `id`.
 fn put(id: u32, value: &str, more: &str) -> String {
     format!(
-        "fatwood sql \"SELECT {id} AS id, {value} AS k\" -o out/ --partition-by k --overwrite-partitions {more}"
+        "fatwood sql \"SELECT {id} AS id, {value} AS k\" -o out/ --partition-by k \
+         --overwrite-partitions {more}"
     )
 }
 
 /// A folder with a CSV part for each of these partitions, whose one row has the id 0.
 fn with_partitions(names: &[&str]) -> Shell {
     let shell = Shell::new();
-    names
-        .iter()
-        .for_each(|name| shell.write(&format!("out/{name}/part-00000.csv"), "id\n0\n"));
+    for name in names {
+        shell.write(&format!("out/{name}/part-00000.csv"), "id\n0\n");
+    }
     shell
 }
 
@@ -151,8 +152,10 @@ fn a_named_partition_of_a_table_is_replaced_in_any_type() {
         ("INT", "NULL", "NULL"),
     ] {
         let script = format!(
-            "CREATE TABLE t (id INT, k {data_type}) PARTITIONED BY (k); INSERT INTO t VALUES (1, {first}); \
-             INSERT OVERWRITE t PARTITION (K = {second}) VALUES (2); SELECT id, k <=> {first} FROM t"
+            "CREATE TABLE t (id INT, k {data_type}) PARTITIONED BY (k); \
+             INSERT INTO t VALUES (1, {first}); \
+             INSERT OVERWRITE t PARTITION (K = {second}) VALUES (2); \
+             SELECT id, k <=> {first} FROM t"
         );
         assert_eq!(
             Shell::new().rows(&script, "--warehouse house"),
@@ -167,11 +170,13 @@ fn a_dynamic_overwrite_replaces_only_the_partitions_that_get_rows() {
     let shell = Shell::new();
     let after = |script: &str| {
         let script = format!(
-            "SET spark.sql.sources.partitionOverwriteMode=DYNAMIC; {script}; SELECT id FROM t ORDER BY 1"
+            "SET spark.sql.sources.partitionOverwriteMode=DYNAMIC; {script}; \
+             SELECT id FROM t ORDER BY 1"
         );
         shell.rows(&script, "--warehouse house")
     };
-    let create = "CREATE TABLE t PARTITIONED BY (a, b) AS SELECT id, id DIV 2 AS a, id % 2 AS b FROM range(6)";
+    let create = "CREATE TABLE t PARTITIONED BY (a, b) AS SELECT id, id DIV 2 AS a, id % 2 AS b \
+                  FROM range(6)";
     assert_eq!(
         after(&format!("{create}; INSERT OVERWRITE t VALUES (10, 0, 0)")),
         "1 2 3 4 5 10"
@@ -190,7 +195,8 @@ fn a_dynamic_overwrite_replaces_only_the_partitions_that_get_rows() {
     );
     assert_eq!(
         after(
-            "SET partition_overwrite_mode=static; INSERT OVERWRITE t PARTITION (a = 1, b) VALUES (14, 0)"
+            "SET partition_overwrite_mode=static; \
+             INSERT OVERWRITE t PARTITION (a = 1, b) VALUES (14, 0)"
         ),
         "1 5 10 14"
     );
@@ -198,7 +204,8 @@ fn a_dynamic_overwrite_replaces_only_the_partitions_that_get_rows() {
 
     let write = |key: &str, more: &str| {
         format!(
-            "fatwood sql \"SELECT 1 AS n, '{key}' AS k\" -o out/ --partition-by k --overwrite {more}"
+            "fatwood sql \"SELECT 1 AS n, '{key}' AS k\" -o out/ --partition-by k \
+             --overwrite {more}"
         )
     };
     shell.output(&write("a", ""));

@@ -8,7 +8,8 @@ use crate::{shell::Shell, stores::with_s3};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const CLUSTER: &str = "--master local-cluster[2,1]";
 
-/// With the frozen header of version 1, unless `flags` name the folder of another.
+/// Compiles `squares.c` into `library`. It takes the frozen header of version 1, unless `flags`
+/// name the folder of another.
 fn build_squares(shell: &Shell, library: &str, flags: &str) {
     let folder = format!("{ROOT}/crates/cli/tests/plugins");
     let source = format!("-I '{folder}/v1' '{folder}/squares.c'");
@@ -17,7 +18,8 @@ fn build_squares(shell: &Shell, library: &str, flags: &str) {
     ));
 }
 
-/// `cargo test` has built it, as an example.
+/// A shell with the file `a.words` and the plugin `unruly.so`, which `cargo test` has built as an
+/// example.
 fn with_unruly() -> Shell {
     let shell = Shell::new();
     let built = Path::new(env!("CARGO_BIN_EXE_fatwood")).with_file_name("examples");
@@ -107,7 +109,8 @@ fn what_is_no_fitting_plugin_is_refused() {
         ),
         (
             "a.so --plugin b.so",
-            "b.so: the plugin's format 'b' claims the scheme squares, which belongs to the format 'squares' of a.so",
+            "b.so: the plugin's format 'b' claims the scheme squares, \
+             which belongs to the format 'squares' of a.so",
         ),
     ] {
         let message = shell.error(&format!("fatwood formats --plugin {libraries}"));
@@ -177,7 +180,8 @@ fn the_host_lends_a_plugin_its_codecs_rejects_tables_and_executors() {
             .contains("unruly,read,fault,nowhere,\"Where to fail (nowhere, describe, ")
     );
     shell.output(&format!(
-        "echo two words >> a.words; gzip -k a.words; fatwood run a.words.gz {plugin} --option rejects=bad.jsonl"
+        "echo two words >> a.words; gzip -k a.words; \
+         fatwood run a.words.gz {plugin} --option rejects=bad.jsonl"
     ));
     assert!(
         shell
@@ -211,6 +215,7 @@ fn the_host_lends_a_plugin_its_codecs_rejects_tables_and_executors() {
     );
 }
 
+/// The option that loads the plugin `name` of `examples/`.
 fn example(name: &str) -> String {
     format!(
         "--plugin {}/lib{name}_format.so",
@@ -223,7 +228,8 @@ fn example(name: &str) -> String {
 fn fastq_from_disk_from_s3_and_on_a_cluster() {
     let (shell, _server) = with_s3(false);
     shell.output(&format!(
-        "for n in $(seq 500); do cat '{ROOT}/examples/fastq-format/tests/reads.fastq'; done > reads.fastq"
+        "for n in $(seq 500); do cat '{ROOT}/examples/fastq-format/tests/reads.fastq'; \
+         done > reads.fastq"
     ));
     shell.output("gzip -k reads.fastq; cp reads.* s3/bucket");
     for path in [
@@ -258,7 +264,8 @@ fn fastq_as_the_readme_loads_it() {
     let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
     let built = std::env::var("FATWOOD_TEST_PLUGINS").unwrap();
     shell.output(&format!(
-        "mkdir -p examples/target; ln -s '{built}' examples/target/debug; ln -s '{ROOT}/examples/fastq-format' examples"
+        "mkdir -p examples/target; ln -s '{built}' examples/target/debug; \
+         ln -s '{ROOT}/examples/fastq-format' examples"
     ));
     let command = readme
         .lines()
@@ -272,10 +279,12 @@ fn fastq_as_the_readme_loads_it() {
 fn sqlite_from_disk_and_from_s3() {
     let (shell, _server) = with_s3(false);
     let make = "CREATE TABLE t (id INTEGER PRIMARY KEY, kg); \
-                WITH up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up LIMIT 5000) INSERT INTO t SELECT n, n % 10 FROM up; \
+                WITH up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up LIMIT 5000) \
+                INSERT INTO t SELECT n, n % 10 FROM up; \
                 INSERT INTO t VALUES (5001, 8.5)";
     shell.output(&format!(
-        "python3 -c \"import sqlite3; sqlite3.connect('a.db').executescript('{make}')\"; cp a.db s3/bucket"
+        "python3 -c \"import sqlite3; sqlite3.connect('a.db').executescript('{make}')\"; \
+         cp a.db s3/bucket"
     ));
     for (path, master) in [
         ("a.db", ""),
@@ -291,8 +300,8 @@ fn sqlite_from_disk_and_from_s3() {
             "101,908.5"
         );
     }
-    let given = format!("{} --schema 'kg STRING'", example("sqlite"));
-    assert_eq!(shell.rows("SELECT count(kg) FROM 'a.db'", &given), "5001");
+    let options = format!("{} --schema 'kg STRING'", example("sqlite"));
+    assert_eq!(shell.rows("SELECT count(kg) FROM 'a.db'", &options), "5001");
     assert!(!shell.listing().contains("fatwood-copy"));
 }
 
@@ -310,12 +319,11 @@ fn the_guide_shows_its_plugin_as_it_is() {
     }
     let linked = std::fs::read_to_string(format!("{ROOT}/bench/examples/linked.rs")).unwrap();
     assert!(guide.contains(&linked[linked.find("fn main").unwrap()..]));
-    let (command, shown) = guide
+
+    let (_, example_onwards) = guide
         .split_once("\n$ fatwood sql --plugin target/debug/libfixed_width_format.so")
-        .unwrap()
-        .1
-        .split_once('\n')
         .unwrap();
+    let (command, shown) = example_onwards.split_once('\n').unwrap();
     let printed = shell.output(&format!(
         "cd '{folder}'; fatwood sql {} {command}",
         example("fixed_width")

@@ -6,14 +6,18 @@ use crate::shell::Shell;
 
 const HOSTILE: &str = "<img src=x onerror=alert(1)>";
 
-/// Chromium does not start as root with its sandbox.
+/// The document that Chromium makes of `page`. As root it gets `--no-sandbox`, since it does not
+/// start otherwise.
 fn in_chromium(shell: &Shell, page: &str) -> String {
     shell.output(&format!(
-        "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync \
-         --disable-component-update --user-data-dir=profile $([ $(id -u) = 0 ] && echo --no-sandbox) --dump-dom {page}"
+        "chromium --headless --disable-gpu --disable-quic --no-first-run \
+         --disable-background-networking --disable-sync --disable-component-update \
+         --user-data-dir=profile $([ $(id -u) = 0 ] && echo --no-sandbox) --dump-dom {page}"
     ))
 }
 
+/// Runs a job that fails, with HTML in a file's name and in the error. Leaves `job.jsonl` and
+/// `report.html`.
 fn failed_job(shell: &Shell) {
     shell.write(
         &format!("{HOSTILE}.csv"),
@@ -23,7 +27,8 @@ fn failed_job(shell: &Shell) {
     shell.output("fatwood report job.jsonl -o report.html");
 }
 
-/// Partition 7 is slow, and every thousandth task fails.
+/// Makes up the log of one stage, and leaves its report in `many.html`. Partition 7 is slow, and
+/// every thousandth task fails.
 fn many_tasks(shell: &Shell, tasks: usize) {
     let mut log = "{\"event\":\"log_started\",\"fatwood\":1}\n".to_owned();
     let _ = writeln!(
@@ -57,9 +62,11 @@ fn a_report_has_the_stages_their_figures_and_the_plan() {
     let shell = Shell::new();
     shell.output("(echo n; seq 50000) > n.csv");
     for master in ["local[2]", "local-cluster[2,1]"] {
-        let line = "fatwood run n.csv then count-by n then count --split-size 100kB --memory 100kB --event-log job.jsonl";
+        let line = "fatwood run n.csv then count-by n then count --split-size 100kB \
+                    --memory 100kB --event-log job.jsonl";
         shell.output(&format!("{line} --master '{master}'"));
-        let sums = "SELECT sum(records_read), sum(bytes_read) = 288896, sum(disk_bytes_written) > 0 FROM 'job.jsonl'";
+        let sums = "SELECT sum(records_read), sum(bytes_read) = 288896, \
+                    sum(disk_bytes_written) > 0 FROM 'job.jsonl'";
         assert_eq!(shell.rows(sums, ""), "50000,true,true");
         let page = shell.output("fatwood report job.jsonl");
         for part in [

@@ -4,8 +4,14 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 
-pub struct Shell(TempDir, Vec<(&'static str, String)>);
+/// A temporary folder in which command lines are run by Bash.
+pub struct Shell {
+    folder: TempDir,
+    /// The environment variables that each command gets.
+    variables: Vec<(&'static str, String)>,
+}
 
+/// How a command ended, and what it printed.
 #[derive(Debug)]
 pub struct Outcome {
     pub code: Option<i32>,
@@ -14,12 +20,15 @@ pub struct Outcome {
 }
 
 impl Shell {
-    /// It holds `samples/trips.csv`, and an empty `tmp` for temporary files.
+    /// A shell whose folder holds `samples/trips.csv`, and an empty `tmp` for temporary files.
     pub fn new() -> Self {
-        let shell = Self(tempfile::tempdir().unwrap(), Vec::new());
-        ["tmp", "samples"]
-            .iter()
-            .for_each(|name| fs::create_dir(shell.0.path().join(name)).unwrap());
+        let shell = Self {
+            folder: tempfile::tempdir().unwrap(),
+            variables: Vec::new(),
+        };
+        for name in ["tmp", "samples"] {
+            fs::create_dir(shell.path().join(name)).unwrap();
+        }
         shell.write(
             "samples/trips.csv",
             include_str!("../../../../samples/trips.csv"),
@@ -27,37 +36,39 @@ impl Shell {
         shell
     }
 
+    /// Writes a file, and creates the folders above it.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap())
-            .and_then(|()| fs::write(path, content))
-            .unwrap();
+        let path = self.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
+    /// Sets environment variables for all later commands.
     pub fn export(&mut self, variables: impl IntoIterator<Item = (&'static str, String)>) {
-        self.1.extend(variables);
+        self.variables.extend(variables);
     }
 
+    /// A Bash that runs `line` and stops at its first failure. It inherits no variable but `PATH`.
     pub fn command(&self, line: &str) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_fatwood")).parent().unwrap();
+        let search_path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("bash");
         command
             .args(["-e", "-o", "pipefail", "-c", line])
-            .current_dir(self.0.path());
-        command.env_clear().envs(self.1.clone());
-        command.env(
-            "PATH",
-            format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()),
-        );
-        command.env("TMPDIR", self.0.path().join("tmp"));
-        command.env("HOME", self.0.path());
+            .current_dir(self.path())
+            .env_clear()
+            .envs(self.variables.clone())
+            .env("PATH", search_path)
+            .env("TMPDIR", self.path().join("tmp"))
+            .env("HOME", self.path());
         command
     }
 
+    /// Runs a command that may succeed or fail.
     pub fn run(&self, line: &str) -> Outcome {
         let output = self.command(line).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -91,7 +102,7 @@ impl Shell {
         outcome.stderr
     }
 
-    /// Every path in it, hidden ones too.
+    /// Every path in the shell's folder, hidden ones too.
     pub fn listing(&self) -> String {
         self.output("find . | sort")
     }

@@ -10,7 +10,7 @@ use integration_tests::store::{Conditions, SUBJECT_TOKEN, Store, Troubles};
 
 use crate::{outputs::check_modes, shell::Shell};
 
-/// Its one bucket is `bucket`, in the shell's folder `s3`.
+/// A shell and an S3 server for it. The one bucket is `bucket`, in the shell's folder `s3`.
 pub fn with_s3(is_flaky: bool) -> (Shell, Store) {
     with_troubled_s3(Troubles {
         is_flaky,
@@ -26,7 +26,7 @@ fn with_troubled_s3(troubles: Troubles) -> (Shell, Store) {
     (shell, server)
 }
 
-/// It is uploaded in two parts.
+/// Writes an object that is uploaded in two parts, and reads it back.
 fn check_large_object(shell: &Shell, path: &str) {
     let query = "SELECT id AS n, repeat('x', 500) AS s FROM range(20000)";
     shell.output(&format!(
@@ -118,9 +118,11 @@ fn a_refusal_names_the_credentials_and_keeps_the_secret() {
 fn an_object_that_changes_mid_job_is_an_error() {
     let (shell, _server) = with_s3(false);
     shell.output("(echo n; seq 400000) > s3/bucket/a.csv");
-    let change = "(head -n 1; (echo n; seq 400000 | tr 1 2) > b; touch -d tomorrow b; mv b s3/bucket/a.csv; cat) > rows";
+    let change = "(head -n 1; (echo n; seq 400000 | tr 1 2) > b; touch -d tomorrow b; \
+                  mv b s3/bucket/a.csv; cat) > rows";
     let message = shell.error(&format!(
-        "fatwood sql \"SELECT * FROM 's3://bucket/a.csv'\" --split-size 100kB --master local[2] | {change}"
+        "fatwood sql \"SELECT * FROM 's3://bucket/a.csv'\" --split-size 100kB --master local[2] \
+         | {change}"
     ));
     assert!(message.contains("changed"), "{message}");
 }
@@ -131,11 +133,12 @@ fn a_web_server_need_not_send_ranges() {
     let url = format!("http://{}/export?id=1", listener.local_addr().unwrap());
     thread::spawn(move || {
         for mut connection in listener.incoming().flatten() {
-            BufReader::new(&connection)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .for_each(drop);
+            // Read the request, up to the empty line that ends it.
+            for line in BufReader::new(&connection).lines().map_while(Result::ok) {
+                if line.is_empty() {
+                    break;
+                }
+            }
             let _ = connection
                 .write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nid,wood\n1,oak\n");
         }
@@ -153,12 +156,17 @@ fn a_store_without_conditional_writes_takes_outputs_and_refuses_a_catalog_at_onc
             conditions,
             ..Troubles::default()
         });
-        let create = "fatwood sql 'CREATE TABLE t AS SELECT 1 DIV id FROM range(1)' --warehouse s3://bucket/house";
+        let create = "fatwood sql 'CREATE TABLE t AS SELECT 1 DIV id FROM range(1)' \
+                      --warehouse s3://bucket/house";
         let error = shell.error(create);
         assert!(error.contains("conditional writes"), "{error}");
         assert_eq!(shell.output("find s3/bucket -type f"), "");
         shell.output("fatwood sql 'SELECT 1 AS n' -o s3://bucket/a.csv");
-        shell.output("for n in 1 2; do fatwood sql \"SELECT $n AS n\" -o s3://bucket/out/ --append & done; wait");
+        shell.output(
+            "for n in 1 2; do \
+             fatwood sql \"SELECT $n AS n\" -o s3://bucket/out/ --append & \
+             done; wait",
+        );
         assert_eq!(shell.rows("SELECT sum(n) FROM 's3://bucket/out'", ""), "3");
     }
 }
@@ -169,7 +177,8 @@ fn a_conflict_on_a_conditional_write_is_tried_again() {
         conditions: Conditions::Contended,
         ..Troubles::default()
     });
-    let script = "CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2); CREATE VIEW v AS SELECT sum(n) FROM t";
+    let script = "CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2); \
+                  CREATE VIEW v AS SELECT sum(n) FROM t";
     assert_eq!(
         shell.rows(
             &format!("{script}; SELECT * FROM v"),
@@ -191,7 +200,8 @@ fn credentials_may_be_limited_to_a_prefix() {
             "fatwood sql 'SELECT 1 AS n' -o s3://bucket/{prefix}more/a.csv"
         ));
         let script = format!(
-            "CREATE TABLE t AS SELECT * FROM 's3://bucket/{prefix}more/*.csv'; SELECT * FROM t; DROP TABLE t"
+            "CREATE TABLE t AS SELECT * FROM 's3://bucket/{prefix}more/*.csv'; SELECT * FROM t; \
+             DROP TABLE t"
         );
         assert_eq!(
             shell.rows(&script, &format!("--warehouse s3://bucket/{prefix}house")),
@@ -205,7 +215,8 @@ fn credentials_may_be_limited_to_a_prefix() {
     }
 }
 
-/// Serves `id,wood` and one row at any address. After `answers` requests it refuses the rest.
+/// Starts a server of `id,wood` and one row, and returns its URL. It refuses a request without the
+/// signature `hunter2`, and every request after the first `answers`.
 fn serve_csv(has_ranges: bool, answers: usize) -> String {
     const CSV: &str = "id,wood\n1,oak\n";
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -217,18 +228,18 @@ fn serve_csv(has_ranges: bool, answers: usize) -> String {
             let range = request
                 .iter()
                 .find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
-            let (head, body) = match range {
-                _ if number >= answers || !request[0].contains("hunter2") => {
-                    ("403 Forbidden".into(), "")
-                }
-                Some((first, last)) if has_ranges => (
-                    format!(
-                        "206 Partial Content\r\nETag: \"1\"\r\nContent-Range: bytes {first}-{last}/{}",
-                        CSV.len()
-                    ),
-                    &CSV[first.parse().unwrap()..=last.parse().unwrap()],
-                ),
-                _ => ("200 OK".into(), CSV),
+            let is_refused = number >= answers || !request[0].contains("hunter2");
+            let (head, body) = if is_refused {
+                ("403 Forbidden".into(), "")
+            } else if has_ranges && let Some((first, last)) = range {
+                let head = format!(
+                    "206 Partial Content\r\nETag: \"1\"\r\n\
+                     Content-Range: bytes {first}-{last}/{}",
+                    CSV.len()
+                );
+                (head, &CSV[first.parse().unwrap()..=last.parse().unwrap()])
+            } else {
+                ("200 OK".into(), CSV)
             };
             let _ = write!(
                 connection,
@@ -270,14 +281,16 @@ fn a_signed_urls_signature_is_shown_nowhere() {
     }
 }
 
-/// A shell whose credentials for Google get their first token from `source`.
+/// A shell whose credentials for Google get their first token from `source`, and a server for it.
+/// `more` is further members of the credentials' JSON, each followed by a comma.
 fn with_google(source: &str, more: &str) -> (Shell, Store) {
     let mut shell = Shell::new();
     shell.output("mkdir -p gs/bucket");
     let server = Store::google(&shell.path().join("gs"));
     let account = format!(
-        r#"{{"type": "external_account", "audience": "//pool", "subject_token_type": "jwt", "token_url": "SERVER/sts",
-            {more} "credential_source": {source}}}"#
+        "{{\"type\": \"external_account\", \"audience\": \"//pool\", \
+         \"subject_token_type\": \"jwt\", \"token_url\": \"SERVER/sts\",
+            {more} \"credential_source\": {source}}}"
     );
     shell.write("account.json", account.replace("SERVER", &server.url()));
     shell.write("token.txt", format!("{SUBJECT_TOKEN}\n"));
@@ -293,7 +306,8 @@ fn google_takes_each_mode_a_large_object_and_a_warehouse() {
     let (shell, _server) = with_google(r#"{"file": "token.txt"}"#, "");
     check_modes(&shell, "gs://bucket/out/", "");
     check_large_object(&shell, "gs://bucket/large.csv");
-    let script = "CREATE TABLE t PARTITIONED BY (k) AS SELECT 1 AS n, 'a b/é' AS k; INSERT INTO t SELECT * FROM t";
+    let script = "CREATE TABLE t PARTITIONED BY (k) AS SELECT 1 AS n, 'a b/é' AS k; \
+                  INSERT INTO t SELECT * FROM t";
     assert_eq!(
         shell.rows(
             &format!("{script}; SELECT * FROM t"),
@@ -308,7 +322,10 @@ fn an_external_account_gets_its_token_from_each_kind_of_source() {
     let query = "fatwood run gs://bucket/a.csv";
     let from_url = r#"{"url": "SERVER/subject", "headers": {"X-Asked-For": "1"},
                        "format": {"type": "json", "subject_token_field_name": "token"}}"#;
-    let from_aws = r#"{"environment_id": "aws1", "regional_cred_verification_url": "https://sts.{region}.invalid?Action=x"}"#;
+    let from_aws = concat!(
+        r#"{"environment_id": "aws1", "#,
+        r#""regional_cred_verification_url": "https://sts.{region}.invalid?Action=x"}"#
+    );
     let from_program = r#"{"executable": {"command": "cat answer.json"}}"#;
     for (source, more, variables) in [
         (
@@ -336,6 +353,8 @@ fn an_external_account_gets_its_token_from_each_kind_of_source() {
     }
 }
 
+/// Checks outputs, a warehouse and a long listing in `bucket`. `variables` name the environment
+/// variables that say how to reach it.
 fn check_real_store(bucket: &str, variables: &[&'static str]) {
     let mut shell = Shell::new();
     shell.export(
@@ -345,7 +364,8 @@ fn check_real_store(bucket: &str, variables: &[&'static str]) {
     );
     check_modes(&shell, &format!("{bucket}/modes/"), "");
     check_large_object(&shell, &format!("{bucket}/large.csv"));
-    let script = "CREATE TABLE t AS SELECT 1 AS n; INSERT OVERWRITE t SELECT n + 1 FROM t; SELECT * FROM t; DROP TABLE t";
+    let script = "CREATE TABLE t AS SELECT 1 AS n; INSERT OVERWRITE t SELECT n + 1 FROM t; \
+                  SELECT * FROM t; DROP TABLE t";
     assert_eq!(
         shell.rows(script, &format!("--warehouse {bucket}/house")),
         "2"

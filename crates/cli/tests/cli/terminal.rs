@@ -11,23 +11,28 @@ const ENDLESS: &str =
     "SELECT count(*) FROM range(500000) a, range(900000) b WHERE a.id < b.id - 999999";
 
 /// Bash in a `tmux` of its own, 80 wide and 60 high.
-struct Terminal(Shell);
+struct Terminal {
+    shell: Shell,
+}
 
 impl Terminal {
     fn new() -> Self {
-        let terminal = Self(Shell::new());
+        let terminal = Self {
+            shell: Shell::new(),
+        };
         terminal.tmux("new-session -d -x 80 -y 60 'env PS1=$ bash --norc'");
         terminal.wait_for("$");
         terminal
     }
 
     fn tmux(&self, command: &str) -> String {
-        self.0
+        self.shell
             .output(&format!("LANG=C.UTF-8 tmux -f /dev/null -S tmux {command}"))
     }
 
+    /// Pastes `text` at the cursor.
     fn write(&self, text: &str) {
-        self.0.write("keys", text);
+        self.shell.write("keys", text);
         self.tmux(r"load-buffer keys \; paste-buffer");
     }
 
@@ -35,6 +40,7 @@ impl Terminal {
         self.tmux(&format!("send-keys {keys}"));
     }
 
+    /// Enters `line`, and returns the screen once it holds `expected`.
     fn enter(&self, line: &str, expected: &str) -> String {
         self.write(line);
         self.press("Enter");
@@ -69,7 +75,7 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.0.run("tmux -S tmux kill-server");
+        self.shell.run("tmux -S tmux kill-server");
     }
 }
 
@@ -120,7 +126,7 @@ fn the_shell_edits_completes_remembers_and_survives_ctrl_c() {
 #[ignore = "needs tmux"]
 fn progress_shows_its_figures_and_leaves_no_trace() {
     let terminal = Terminal::new();
-    terminal.0.output("(echo n; seq 900000) > n.csv");
+    terminal.shell.output("(echo n; seq 900000) > n.csv");
     let line =
         "clear; fatwood run n.csv --split-size 10kB then exec 'sleep 0.2' then count; echo code $?";
     let screen = terminal.enter(line, " left");
@@ -142,7 +148,7 @@ fn progress_shows_its_figures_and_leaves_no_trace() {
 #[ignore = "needs tmux"]
 fn a_long_wide_result_fits_and_a_histogram_has_bars() {
     let terminal = Terminal::new();
-    terminal.0.write(
+    terminal.shell.write(
         "wide.sql",
         "SELECT id, repeat('語', 90) AS text, '\\u001b[31m' AS red FROM range(1000)",
     );
@@ -154,14 +160,13 @@ fn a_long_wide_result_fits_and_a_histogram_has_bars() {
         .lines()
         .filter(|line| line.starts_with('│'))
         .collect();
-    assert!(
-        rows.len() == 43 && rows.iter().all(|row| row.ends_with('│')) && !terminal.has_colour(),
-        "{screen}"
-    );
-    assert!(
-        rows[21].contains(" 19 │") && rows[22].contains('⋮') && rows[42].contains(" 999 │ 語"),
-        "{screen}"
-    );
+    assert_eq!(rows.len(), 43, "{screen}");
+    assert!(rows.iter().all(|row| row.ends_with('│')), "{screen}");
+    assert!(!terminal.has_colour(), "{screen}");
+    assert!(rows[21].contains(" 19 │"), "{screen}");
+    assert!(rows[22].contains('⋮'), "{screen}");
+    assert!(rows[42].contains(" 999 │ 語"), "{screen}");
+
     let screen = terminal.enter(
         "clear; fatwood run samples then histogram km --bins 5",
         "5 rows",

@@ -2,7 +2,7 @@
 
 use crate::shell::Shell;
 
-/// `id` is each row's place.
+/// A shell with the tables `t.jsonl` and `u.csv`. Their columns `id` and `place` number the rows.
 fn with_tables() -> Shell {
     let shell = Shell::new();
     let row = |id: usize| {
@@ -10,10 +10,19 @@ fn with_tables() -> Shell {
         let n = id * 37 % 11;
         let n = if n == 3 { "null".into() } else { n.to_string() };
         let tags = ["", r#""a""#, r#""b","a""#][id % 3];
+        let price = id % 9;
+        let x = id % 2;
         format!(
-            r#"{{"id":{id},"wood":"{wood}","n":{n},"Unit price":{}.5,"tags":[{tags}],"at":{{"x":{},"in":{{"y":1}}}}}}"#,
-            id % 9,
-            id % 2
+            concat!(
+                r#"{{"id":{id},"wood":"{wood}","n":{n},"Unit price":{price}.5,"#,
+                r#""tags":[{tags}],"at":{{"x":{x},"in":{{"y":1}}}}}}"#
+            ),
+            id = id,
+            wood = wood,
+            n = n,
+            price = price,
+            tags = tags,
+            x = x
         )
     };
     shell.write(
@@ -29,6 +38,7 @@ fn with_tables() -> Shell {
 
 const JOINED: &str = "SELECT id, place FROM t";
 
+/// Pairs of a chain of verbs over `t` and the query that gives the same rows.
 fn pairs() -> Vec<(String, String)> {
     let joins = ["inner", "left", "right", "full"].map(|kind| {
         let query =
@@ -39,63 +49,197 @@ fn pairs() -> Vec<(String, String)> {
         )
     });
     let others = [
-        ("filter \"n > 4 AND wood <> :wood\" --param wood=oak", "SELECT * FROM t WHERE n > 4 AND wood <> 'oak'"),
-        ("select 'Unit price, -n AS m' wood", "SELECT `Unit price`, -n AS m, wood FROM t"),
+        (
+            "filter \"n > 4 AND wood <> :wood\" --param wood=oak",
+            "SELECT * FROM t WHERE n > 4 AND wood <> 'oak'",
+        ),
+        (
+            "select 'Unit price, -n AS m' wood",
+            "SELECT `Unit price`, -n AS m, wood FROM t",
+        ),
         ("drop tags,at 'unit price'", "SELECT id, wood, n FROM t"),
-        ("select id,n,wood then rename id=n,n=id then rename wood kind", "SELECT id AS n, n AS id, wood AS kind FROM t"),
-        ("with 'n = n + 1, big = n = 5' 'id * 2 AS twice' then select n big twice", "SELECT n + 1 AS n, n = 4 AS big, id * 2 AS twice FROM t"),
-        ("sort -r 1 then with 's = count(*) OVER (PARTITION BY wood)' then select 1 s", "SELECT id, count(*) OVER (PARTITION BY wood) AS s FROM t ORDER BY id DESC"),
-        ("select '*, max(id) OVER (PARTITION BY n) AS m' then filter \"m > 1\"", "SELECT *, max(id) OVER (PARTITION BY n) AS m FROM t ORDER BY id"),
-        ("join u wood --anti --set join_strategy=merge then select n", "SELECT n FROM t WHERE wood NOT IN ('oak', 'yew')"),
-        ("rename wood user then filter \"user = 'oak'\" then count-by n then count-by count then sort count_2 then select count_2", "SELECT count(*) AS count_2 FROM (SELECT count(*) AS c FROM t WHERE wood = 'oak' GROUP BY n) GROUP BY c ORDER BY 1"),
+        (
+            "select id,n,wood then rename id=n,n=id then rename wood kind",
+            "SELECT id AS n, n AS id, wood AS kind FROM t",
+        ),
+        (
+            "with 'n = n + 1, big = n = 5' 'id * 2 AS twice' then select n big twice",
+            "SELECT n + 1 AS n, n = 4 AS big, id * 2 AS twice FROM t",
+        ),
+        (
+            "sort -r 1 then with 's = count(*) OVER (PARTITION BY wood)' then select 1 s",
+            "SELECT id, count(*) OVER (PARTITION BY wood) AS s FROM t ORDER BY id DESC",
+        ),
+        (
+            "select '*, max(id) OVER (PARTITION BY n) AS m' then filter \"m > 1\"",
+            "SELECT *, max(id) OVER (PARTITION BY n) AS m FROM t ORDER BY id",
+        ),
+        (
+            "join u wood --anti --set join_strategy=merge then select n",
+            "SELECT n FROM t WHERE wood NOT IN ('oak', 'yew')",
+        ),
+        (
+            "rename wood user then filter \"user = 'oak'\" then count-by n then count-by count \
+             then sort count_2 then select count_2",
+            "SELECT count(*) AS count_2 \
+             FROM (SELECT count(*) AS c FROM t WHERE wood = 'oak' GROUP BY n) \
+             GROUP BY c ORDER BY 1",
+        ),
         ("count", "SELECT count(*) AS count FROM t"),
-        ("count-by wood,n", "SELECT wood, n, count(*) AS count FROM t GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"),
-        ("group-by 'n % 2 AS odd' 'sum(id) AS s' 'max(wood)'", "SELECT n % 2 AS odd, sum(id) AS s, max(wood) FROM t GROUP BY 1 ORDER BY 1"),
-        ("sort -r id then group-by wood 'first(id) AS id'", "SELECT wood, max(id) AS id FROM t GROUP BY 1 ORDER BY 1"),
+        (
+            "count-by wood,n",
+            "SELECT wood, n, count(*) AS count FROM t GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2",
+        ),
+        (
+            "group-by 'n % 2 AS odd' 'sum(id) AS s' 'max(wood)'",
+            "SELECT n % 2 AS odd, sum(id) AS s, max(wood) FROM t GROUP BY 1 ORDER BY 1",
+        ),
+        (
+            "sort -r id then group-by wood 'first(id) AS id'",
+            "SELECT wood, max(id) AS id FROM t GROUP BY 1 ORDER BY 1",
+        ),
         ("sort n desc", "SELECT * FROM t ORDER BY n DESC, id"),
-        ("sort 'n nulls last' then drop n then sort wood then select id", "SELECT id FROM t ORDER BY wood, n NULLS LAST, id"),
+        (
+            "sort 'n nulls last' then drop n then sort wood then select id",
+            "SELECT id FROM t ORDER BY wood, n NULLS LAST, id",
+        ),
         ("top 7 n", "SELECT * FROM t ORDER BY n DESC, id LIMIT 7"),
-        ("top 2 n -r --per wood", "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY wood ORDER BY n NULLS LAST, id) <= 2 ORDER BY wood, n, id"),
+        (
+            "top 2 n -r --per wood",
+            "SELECT * FROM t \
+             QUALIFY row_number() OVER (PARTITION BY wood ORDER BY n NULLS LAST, id) <= 2 \
+             ORDER BY wood, n, id",
+        ),
         ("head 50", "SELECT * FROM t WHERE id < 50"),
         ("tail -n 50", "SELECT * FROM t WHERE id >= 70"),
-        ("sort -id then select wood then tail 3", "SELECT wood FROM t WHERE id < 3 ORDER BY id DESC"),
-        ("select wood,n then distinct", "SELECT wood, n FROM t GROUP BY 1, 2 ORDER BY min(id)"),
-        ("distinct n", "SELECT * FROM t WHERE id IN (SELECT min(id) FROM t GROUP BY n) ORDER BY id"),
-        ("join u.csv n=place then select id n_2", "SELECT id, u.n AS n_2 FROM t JOIN u ON t.n = place ORDER BY id"),
-        ("join u --on 'l.n < r.place' then select id place", "SELECT id, place FROM t JOIN u ON t.n < place ORDER BY 1, 2"),
-        ("join u wood --kind semi then select id", "SELECT id FROM t WHERE wood IN (SELECT wood FROM u) ORDER BY id"),
-        ("join u wood --kind anti then select id", "SELECT id FROM t WHERE wood NOT IN (SELECT wood FROM u) ORDER BY id"),
-        ("join u --kind cross then select id place", "SELECT id, place FROM t, u ORDER BY 1, 2"),
+        (
+            "sort -id then select wood then tail 3",
+            "SELECT wood FROM t WHERE id < 3 ORDER BY id DESC",
+        ),
+        (
+            "select wood,n then distinct",
+            "SELECT wood, n FROM t GROUP BY 1, 2 ORDER BY min(id)",
+        ),
+        (
+            "distinct n",
+            "SELECT * FROM t WHERE id IN (SELECT min(id) FROM t GROUP BY n) ORDER BY id",
+        ),
+        (
+            "join u.csv n=place then select id n_2",
+            "SELECT id, u.n AS n_2 FROM t JOIN u ON t.n = place ORDER BY id",
+        ),
+        (
+            "join u --on 'l.n < r.place' then select id place",
+            "SELECT id, place FROM t JOIN u ON t.n < place ORDER BY 1, 2",
+        ),
+        (
+            "join u wood --kind semi then select id",
+            "SELECT id FROM t WHERE wood IN (SELECT wood FROM u) ORDER BY id",
+        ),
+        (
+            "join u wood --kind anti then select id",
+            "SELECT id FROM t WHERE wood NOT IN (SELECT wood FROM u) ORDER BY id",
+        ),
+        (
+            "join u --kind cross then select id place",
+            "SELECT id, place FROM t, u ORDER BY 1, 2",
+        ),
         (
             "sort -r id then select id,n then union u then select id,n",
-            "SELECT id, n FROM (SELECT id, string(n) AS n, -id AS p FROM t UNION ALL SELECT NULL, n, place FROM u) ORDER BY p",
+            "SELECT id, n FROM (SELECT id, string(n) AS n, -id AS p FROM t \
+             UNION ALL SELECT NULL, n, place FROM u) ORDER BY p",
         ),
-        ("sample 30% --seed 4", "SELECT * FROM t WHERE rand(4L) < 0.3e0"),
-        ("sample 9 --seed 4 then select id", "SELECT id FROM (SELECT id, rand(4L) AS lot FROM t ORDER BY lot LIMIT 9) ORDER BY id"),
-        ("sort -r id then explode tags then select id tags", "SELECT id, tag AS tags FROM t LATERAL VIEW posexplode(tags) AS p, tag ORDER BY id DESC, p"),
-        ("explode tags --outer then select id tags", "SELECT id, explode_outer(tags) AS tags FROM t"),
-        ("select id,at then flatten", "SELECT id, `at`.x AS at_x, `at`.`in`.y AS at_in_y FROM t"),
-        ("pivot wood 'id % 2' 'sum(n)'", "SELECT wood, sum(n) FILTER (WHERE id % 2 = 0) AS `0`, sum(n) FILTER (WHERE id % 2 = 1) AS `1` FROM t GROUP BY 1 ORDER BY 1"),
-        ("select wood,n then fill-null -1", "SELECT wood, coalesce(n, -1) AS n FROM t"),
-        ("select n then fill-null 0.5 n", "SELECT coalesce(n, 0.5) AS n FROM t"),
-        ("grep -i '^elm$|^11.$'", "SELECT * FROM t WHERE wood = 'Elm' OR id >= 110"),
-        ("grep -v -F 1 n", "SELECT * FROM t WHERE n IS NULL OR n NOT IN (1, 10)"),
-        ("parse wood '(?<kind>[a-z]{3})(, (?<shade>.+))?' then select kind shade", "SELECT if(wood = 'Elm', NULL, left(wood, 3)) AS kind, if(wood = 'ash, red', 'red', NULL) AS shade FROM t"),
+        (
+            "sample 30% --seed 4",
+            "SELECT * FROM t WHERE rand(4L) < 0.3e0",
+        ),
+        (
+            "sample 9 --seed 4 then select id",
+            "SELECT id FROM (SELECT id, rand(4L) AS lot FROM t ORDER BY lot LIMIT 9) ORDER BY id",
+        ),
+        (
+            "sort -r id then explode tags then select id tags",
+            "SELECT id, tag AS tags FROM t LATERAL VIEW posexplode(tags) AS p, tag \
+             ORDER BY id DESC, p",
+        ),
+        (
+            "explode tags --outer then select id tags",
+            "SELECT id, explode_outer(tags) AS tags FROM t",
+        ),
+        (
+            "select id,at then flatten",
+            "SELECT id, `at`.x AS at_x, `at`.`in`.y AS at_in_y FROM t",
+        ),
+        (
+            "pivot wood 'id % 2' 'sum(n)'",
+            "SELECT wood, sum(n) FILTER (WHERE id % 2 = 0) AS `0`, \
+             sum(n) FILTER (WHERE id % 2 = 1) AS `1` FROM t GROUP BY 1 ORDER BY 1",
+        ),
+        (
+            "select wood,n then fill-null -1",
+            "SELECT wood, coalesce(n, -1) AS n FROM t",
+        ),
+        (
+            "select n then fill-null 0.5 n",
+            "SELECT coalesce(n, 0.5) AS n FROM t",
+        ),
+        (
+            "grep -i '^elm$|^11.$'",
+            "SELECT * FROM t WHERE wood = 'Elm' OR id >= 110",
+        ),
+        (
+            "grep -v -F 1 n",
+            "SELECT * FROM t WHERE n IS NULL OR n NOT IN (1, 10)",
+        ),
+        (
+            "parse wood '(?<kind>[a-z]{3})(, (?<shade>.+))?' then select kind shade",
+            "SELECT if(wood = 'Elm', NULL, left(wood, 3)) AS kind, \
+             if(wood = 'ash, red', 'red', NULL) AS shade FROM t",
+        ),
         (
             "stats n",
-            "SELECT 'n' AS `column`, 'BIGINT' AS type, count(n) AS count, count_if(n IS NULL) AS `nulls`, count(DISTINCT n) AS `distinct`,
-               string(min(n)) AS min, string(max(n)) AS max, avg(n) AS mean, percentile(n, 0.25) AS p25, median(n) AS median,
+            "SELECT 'n' AS `column`, 'BIGINT' AS type, count(n) AS count, \
+             count_if(n IS NULL) AS `nulls`, count(DISTINCT n) AS `distinct`,
+               string(min(n)) AS min, string(max(n)) AS max, avg(n) AS mean, \
+               percentile(n, 0.25) AS p25, median(n) AS median,
                percentile(n, 0.75) AS p75, true AS exact FROM t",
         ),
-        ("histogram n --bins 5", "SELECT n DIV 2 * 2 AS `from`, n DIV 2 * 2 + 2 AS `to`, count(*) AS count FROM t GROUP BY 1, 2 ORDER BY 1 NULLS LAST"),
-        ("filter 'id IN (1, 3)' then histogram 'id / 10' --bins 2", "VALUES (0.1e0, 0.2e0, 1), (0.2e0, 0.3e0, 0), (0.3e0, 0.4e0, 1) AS v(`from`, `to`, count)"),
-        ("histogram wood", "SELECT wood, count(*) AS count FROM t GROUP BY 1 ORDER BY 1"),
-        ("repartition 3 then count-by 'spark_partition_id() AS p' then select p then sort p", "SELECT int(id) AS p FROM range(3)"),
-        ("head 5 then sql 'SELECT sum(id) AS s FROM input' then sql 'SELECT s + 1 AS s FROM input'", "SELECT 11 AS s"),
+        (
+            "histogram n --bins 5",
+            "SELECT n DIV 2 * 2 AS `from`, n DIV 2 * 2 + 2 AS `to`, count(*) AS count FROM t \
+             GROUP BY 1, 2 ORDER BY 1 NULLS LAST",
+        ),
+        (
+            "filter 'id IN (1, 3)' then histogram 'id / 10' --bins 2",
+            "VALUES (0.1e0, 0.2e0, 1), (0.2e0, 0.3e0, 0), (0.3e0, 0.4e0, 1) \
+             AS v(`from`, `to`, count)",
+        ),
+        (
+            "histogram wood",
+            "SELECT wood, count(*) AS count FROM t GROUP BY 1 ORDER BY 1",
+        ),
+        (
+            "repartition 3 then count-by 'spark_partition_id() AS p' then select p then sort p",
+            "SELECT int(id) AS p FROM range(3)",
+        ),
+        (
+            "head 5 then sql 'SELECT sum(id) AS s FROM input' \
+             then sql 'SELECT s + 1 AS s FROM input'",
+            "SELECT 11 AS s",
+        ),
         ("exec cat", "SELECT * FROM t"),
-        ("sort -r id then select wood,n then exec -- tr a-z A-Z", "SELECT upper(wood) AS wood, n FROM t ORDER BY id DESC"),
-        ("select wood then exec 'sed \"s/, /-/\"'", "SELECT replace(wood, ', ', '-') AS wood FROM t"),
-        ("exec --columns 'n INT' -- wc -l then group-by '' 'sum(n) AS n'", "SELECT count(*) AS n FROM t"),
+        (
+            "sort -r id then select wood,n then exec -- tr a-z A-Z",
+            "SELECT upper(wood) AS wood, n FROM t ORDER BY id DESC",
+        ),
+        (
+            "select wood then exec 'sed \"s/, /-/\"'",
+            "SELECT replace(wood, ', ', '-') AS wood FROM t",
+        ),
+        (
+            "exec --columns 'n INT' -- wc -l then group-by '' 'sum(n) AS n'",
+            "SELECT count(*) AS n FROM t",
+        ),
     ];
     let whole = |query: &str| {
         if query.starts_with("VALUES") {
@@ -111,6 +255,7 @@ fn pairs() -> Vec<(String, String)> {
         .collect()
 }
 
+/// Compares both sides of every `step`th pair. The verbs run with the options in `engine`.
 fn compare(engine: &str, step: usize) {
     let shell = with_tables();
     let mut wrong = Vec::new();
@@ -157,23 +302,18 @@ fn each_verb_is_compared_and_its_example_runs() {
         .collect();
     assert_eq!(verbs.len(), 27);
     for verb in verbs {
-        assert!(
-            pairs.iter().any(|(verbs, _)| verbs
-                .split(" then ")
-                .any(|own| own.split(' ').next() == Some(verb))),
-            "{verb}"
-        );
+        let is_compared = pairs
+            .iter()
+            .flat_map(|(chain, _)| chain.split(" then "))
+            .any(|step| step.split(' ').next() == Some(verb));
+        assert!(is_compared, "{verb}");
+
         let help = shell.output(&format!("fatwood run then {verb} --help"));
-        let example = help
-            .split_once("Example: ")
-            .unwrap()
-            .1
-            .trim()
-            .replace('\n', " ");
-        assert!(
-            example.contains(&format!("then {verb}"))
-                && (shell.output(&example).lines().count() > 1 || example.contains(" -o "))
-        );
+        let (_, example) = help.split_once("Example: ").unwrap();
+        let example = example.trim().replace('\n', " ");
+        assert!(example.contains(&format!("then {verb}")), "{example}");
+        let prints_rows = shell.output(&example).lines().count() > 1;
+        assert!(prints_rows || example.contains(" -o "), "{example}");
     }
 }
 
@@ -280,8 +420,6 @@ fn a_named_table_hides_a_folder_of_its_name() {
             "fatwood run --table samples=one.csv {input} then count"
         ))
     };
-    assert_eq!(
-        [count("samples"), count("./samples")],
-        ["count\n1\n", "count\n9\n"]
-    );
+    assert_eq!(count("samples"), "count\n1\n");
+    assert_eq!(count("./samples"), "count\n9\n");
 }

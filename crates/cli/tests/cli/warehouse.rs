@@ -10,10 +10,12 @@ fn tables_and_views_last_on_a_disk_and_in_a_store() {
     for place in ["house", "s3://bucket/house"] {
         let rows = |sql: &str| shell.rows(sql, &format!("--warehouse {place}"));
         rows(
-            "CREATE TABLE Trips PARTITIONED BY (city) AS SELECT city, km FROM 'samples'; CREATE TABLE gone (n INT)",
+            "CREATE TABLE Trips PARTITIONED BY (city) AS SELECT city, km FROM 'samples'; \
+             CREATE TABLE gone (n INT)",
         );
         rows(
-            "CREATE VIEW long AS SELECT city FROM trips WHERE km > 20; INSERT INTO trips VALUES (30, 'Lima'); DROP TABLE gone",
+            "CREATE VIEW long AS SELECT city FROM trips WHERE km > 20; \
+             INSERT INTO trips VALUES (30, 'Lima'); DROP TABLE gone",
         );
         rows("ANALYZE TABLE trips COMPUTE STATISTICS");
         assert_eq!(rows("SELECT * FROM long ORDER BY 1"), "Lima Nairobi");
@@ -27,7 +29,10 @@ fn tables_and_views_last_on_a_disk_and_in_a_store() {
     }
     assert_eq!(shell.output("find house s3 -type f -path '*/gone-*'"), "");
     assert_eq!(
-        shell.output("mv house moved; cd tmp; fatwood sql 'SELECT count(*) AS n FROM long' --warehouse ../moved"),
+        shell.output(
+            "mv house moved; cd tmp; fatwood sql 'SELECT count(*) AS n FROM long' \
+             --warehouse ../moved"
+        ),
         "n\n2\n"
     );
 }
@@ -40,7 +45,8 @@ fn dropping_an_external_table_leaves_its_files() {
         "CREATE TABLE t USING csv LOCATION 'data'; CREATE VIEW v AS SELECT n FROM 'data'",
         "--warehouse house",
     );
-    let script = "INSERT INTO t VALUES ('08', 2, 2025); SELECT t.*, v.n FROM t JOIN v USING (n); DROP TABLE t";
+    let script = "INSERT INTO t VALUES ('08', 2, 2025); SELECT t.*, v.n FROM t JOIN v USING (n); \
+                  DROP TABLE t";
     assert_eq!(
         shell.output(&format!(
             "cd tmp; fatwood sql \"{script}\" --warehouse ../house"
@@ -71,7 +77,8 @@ fn no_statement_deletes_the_files_that_an_external_table_names() {
     );
 
     run(
-        "CREATE TABLE near LOCATION 's*/*.csv'; CREATE TABLE t AS SELECT 1; DROP TABLE t; DROP TABLE near",
+        "CREATE TABLE near LOCATION 's*/*.csv'; CREATE TABLE t AS SELECT 1; DROP TABLE t; \
+         DROP TABLE near",
     );
     assert_eq!(shell.output("ls -A house/tables"), "");
 
@@ -105,7 +112,8 @@ fn a_statement_that_rewrites_its_own_table_loses_no_row_that_has_come_since() {
         let shell = Shell::new();
         shell.rows("CREATE TABLE t AS SELECT 1L AS n", "--warehouse house");
         let rewrite = format!(
-            "fatwood sql \"{start} SELECT n FROM t UNION ALL SELECT n FROM 'pipe'\" --warehouse house"
+            "fatwood sql \"{start} SELECT n FROM t UNION ALL SELECT n FROM 'pipe'\" \
+             --warehouse house"
         );
         let insert = "fatwood sql 'INSERT INTO t VALUES (2)' --warehouse house";
         let error = shell.error(&format!(
@@ -141,7 +149,8 @@ fn a_persons_file_in_a_managed_table_is_never_deleted() {
 
 #[test]
 fn a_parquet_table_holds_intervals() {
-    let values = "INTERVAL '1-2' YEAR TO MONTH AS a, INTERVAL '-3' DAY AS b, array(INTERVAL '1 01:30:00' DAY TO SECOND) AS c";
+    let values = "INTERVAL '1-2' YEAR TO MONTH AS a, INTERVAL '-3' DAY AS b, \
+                  array(INTERVAL '1 01:30:00' DAY TO SECOND) AS c";
     let shell = Shell::new();
     shell.rows(
         &format!("CREATE TABLE t AS SELECT {values}; INSERT INTO t SELECT * FROM t"),
@@ -165,8 +174,18 @@ fn processes_that_write_at_once_lose_nothing() {
         "CREATE TABLE t (n INT, k INT) PARTITIONED BY (k)",
         "--warehouse house",
     );
-    let script: String = (0..12).map(|step| format!("INSERT INTO t VALUES ($n, {step}); CREATE VIEW v${{n}}_{step} AS SELECT $n; CREATE TABLE IF NOT EXISTS c{step} AS SELECT $n AS n;")).collect();
-    shell.output(&format!("for n in 1 2 3; do fatwood sql \"{script}\" --warehouse house & jobs+=($!); done; for job in ${{jobs[@]}}; do wait $job; done"));
+    let script: String = (0..12)
+        .map(|step| {
+            format!(
+                "INSERT INTO t VALUES ($n, {step}); CREATE VIEW v${{n}}_{step} AS SELECT $n; \
+                 CREATE TABLE IF NOT EXISTS c{step} AS SELECT $n AS n;"
+            )
+        })
+        .collect();
+    shell.output(&format!(
+        "for n in 1 2 3; do fatwood sql \"{script}\" --warehouse house & jobs+=($!); done; \
+         for job in ${{jobs[@]}}; do wait $job; done"
+    ));
     assert_eq!(
         shell.rows(
             "SELECT count(*), sum(n), (SELECT count(*) FROM c11) FROM t",
@@ -184,17 +203,19 @@ fn processes_that_write_at_once_lose_nothing() {
 fn a_killed_script_leaves_each_statement_done_or_undone() {
     const POINTS: u32 = 12;
     let shell = Shell::new();
-    let script = "exec fatwood sql 'CREATE OR REPLACE TABLE t AS SELECT id FROM range(5); INSERT INTO t SELECT id FROM range(2); INSERT OVERWRITE t SELECT id FROM range(3)' --warehouse house";
+    let script = "exec fatwood sql 'CREATE OR REPLACE TABLE t AS SELECT id FROM range(5); \
+                  INSERT INTO t SELECT id FROM range(2); \
+                  INSERT OVERWRITE t SELECT id FROM range(3)' --warehouse house";
     let started = Instant::now();
     shell.output(script);
     let duration = started.elapsed();
     for point in 1..=POINTS {
         let mut job = shell.command(script).spawn().unwrap();
         thread::sleep(duration * point / POINTS);
-        job.kill().and_then(|()| job.wait()).unwrap();
-        assert!(
-            ["3", "5", "7"].contains(&&*shell.rows("SELECT count(*) FROM t", "--warehouse house"))
-        );
+        job.kill().unwrap();
+        job.wait().unwrap();
+        let count = shell.rows("SELECT count(*) FROM t", "--warehouse house");
+        assert!(["3", "5", "7"].contains(&count.as_str()), "{count}");
     }
 }
 
@@ -227,23 +248,28 @@ fn a_warehouse_of_version_1_is_read_and_written() {
     };
     assert_eq!(
         lines("SHOW TABLES"),
-        "name,kind\ncalendar,managed table\nevery,managed table\nnamed,view\nspelled,view\ntrees,external table\n"
+        "name,kind\ncalendar,managed table\nevery,managed table\nnamed,view\nspelled,view\n\
+         trees,external table\n"
     );
-    let types = "struct<flag:boolean,tiny:tinyint,small:smallint,whole:int,big:bigint,single:float,wide:double,\
-                 exact:decimal(9,2),Odd `name:string,bytes:binary,day:date,clock:time(6),instant:timestamp,\
-                 local:timestamp_ntz,months:interval year to month,days:interval day,span:interval day to second,\
-                 nothing:void,list:array<int>,pairs:map<string,double>,parts:struct<n:int,a b:array<string>>,\
-                 city:string,year:int>";
+    let types = "struct<flag:boolean,tiny:tinyint,small:smallint,whole:int,big:bigint,\
+                 single:float,wide:double,exact:decimal(9,2),Odd `name:string,bytes:binary,\
+                 day:date,clock:time(6),instant:timestamp,local:timestamp_ntz,\
+                 months:interval year to month,days:interval day,span:interval day to second,\
+                 nothing:void,list:array<int>,pairs:map<string,double>,\
+                 parts:struct<n:int,a b:array<string>>,city:string,year:int>";
     assert_eq!(
         lines("SELECT typeof(struct(*)) AS t FROM every LIMIT 1"),
         format!("t\n\"{types}\"\n")
     );
-    let values = "{true, -1, 2, 3, 4000000000, 0.5, 1.0E-9, 1234567.89, å, 2024-02-29, 12:34:56.789, \
-                  2024-02-29 12:00:00.000001, 2024-02-29 13:00:00, INTERVAL '1-2' YEAR TO MONTH, INTERVAL '3' DAY, \
-                  INTERVAL '0 01:30:00' DAY TO SECOND, null, [1, null], {k -> 1.5}, {1, [x]}, a/b, 2024}";
+    let values = "{true, -1, 2, 3, 4000000000, 0.5, 1.0E-9, 1234567.89, å, 2024-02-29, \
+                  12:34:56.789, 2024-02-29 12:00:00.000001, 2024-02-29 13:00:00, \
+                  INTERVAL '1-2' YEAR TO MONTH, INTERVAL '3' DAY, \
+                  INTERVAL '0 01:30:00' DAY TO SECOND, \
+                  null, [1, null], {k -> 1.5}, {1, [x]}, a/b, 2024}";
     assert_eq!(
         lines(
-            "SELECT string(struct(*)) AS v FROM (SELECT * EXCEPT (bytes) FROM every WHERE city = 'a/b')"
+            "SELECT string(struct(*)) AS v \
+             FROM (SELECT * EXCEPT (bytes) FROM every WHERE city = 'a/b')"
         ),
         format!("v\n\"{values}\"\n")
     );
@@ -266,7 +292,9 @@ fn a_warehouse_of_version_1_is_read_and_written() {
     assert_eq!(lines("SELECT * FROM named"), "wood,twice\noak,\nelm,5.0\n");
     assert_eq!(
         lines("SELECT * FROM spelled LIMIT 1"),
-        "wood,'x',7 DIV 2,CAST(1 + 1 AS string),\"SUBSTR(wood, 1, 1)\",\"if(wood = 'oak', 1, 0)\"\noak,x,3,2,o,1\n"
+        "wood,'x',7 DIV 2,CAST(1 + 1 AS string),\"SUBSTR(wood, 1, 1)\",\
+         \"if(wood = 'oak', 1, 0)\"\n\
+         oak,x,3,2,o,1\n"
     );
     lines("INSERT INTO every (whole, city, year) VALUES (5, 'Oslo', 2025); DROP VIEW named");
     assert_eq!(
@@ -301,7 +329,10 @@ fn a_newer_warehouse_is_neither_read_nor_changed() {
 #[test]
 fn a_stored_view_keeps_its_names_however_its_items_are_printed() {
     let shell = Shell::new();
-    let view = r#"{"sql":"SELECT id + 1, *, id - 1 FROM range(1)","selected":["id+1","id","id-1"],"columns":[],"double_quotes":"names","folder":"/"}"#;
+    let view = concat!(
+        r#"{"sql":"SELECT id + 1, *, id - 1 FROM range(1)","selected":["id+1","id","id-1"],"#,
+        r#""columns":[],"double_quotes":"names","folder":"/"}"#
+    );
     shell.write(
         "house/_catalog/000000000000.json",
         format!(r#"{{"fatwood":1,"id":1,"entries":{{"v":{{"view":{view}}}}}}}"#),
@@ -316,8 +347,14 @@ fn a_stored_view_keeps_its_names_however_its_items_are_printed() {
 #[test]
 fn a_stored_catalog_opens_and_a_newer_one_is_refused() {
     let shell = Shell::new();
-    let table = r#"{"table":{"schema":"n INT","partition_by":[],"format":"csv","options":{},"location":"tables/t-1","is_managed":true,"statistics":{"rows":1,"bytes":4}}}"#;
-    let view = r#"{"view":{"sql":"SELECT n, \"x\" FROM t","selected":["n","'x'"],"columns":["a","b"],"double_quotes":"text","folder":"/"}}"#;
+    let table = concat!(
+        r#"{"table":{"schema":"n INT","partition_by":[],"format":"csv","options":{},"#,
+        r#""location":"tables/t-1","is_managed":true,"statistics":{"rows":1,"bytes":4}}}"#
+    );
+    let view = concat!(
+        r#"{"view":{"sql":"SELECT n, \"x\" FROM t","selected":["n","'x'"],"#,
+        r#""columns":["a","b"],"double_quotes":"text","folder":"/"}}"#
+    );
     shell.write("house/tables/t-1/part-0.csv", "n\n7\n");
     shell.write(
         "house/_catalog/000000000064.json",
@@ -342,12 +379,10 @@ fn a_stored_catalog_opens_and_a_newer_one_is_refused() {
 #[test]
 fn a_long_log_is_read_from_its_last_whole_entry() {
     let shell = Shell::new();
-    shell.rows(
-        &(0..70)
-            .map(|n| format!("CREATE VIEW v{n} AS SELECT {n};"))
-            .collect::<String>(),
-        "--warehouse house",
-    );
+    let script: String = (0..70)
+        .map(|n| format!("CREATE VIEW v{n} AS SELECT {n};"))
+        .collect();
+    shell.rows(&script, "--warehouse house");
     assert_eq!(
         shell.output(
             "rm house/_catalog/0000000000[0-5]*; fatwood sql 'SHOW VIEWS' --warehouse house | wc -l"

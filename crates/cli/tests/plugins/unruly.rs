@@ -34,6 +34,7 @@ enum Fault {
 }
 
 impl Fault {
+    /// Panics if `place` is where this fault lies.
     fn strike(self, place: Self) {
         assert!(self != place, "boom");
     }
@@ -58,12 +59,14 @@ impl InputFormat for Unruly {
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
+        /// Strikes when the reader that owns it is dropped.
         struct Trap(Fault);
         impl Drop for Trap {
             fn drop(&mut self) {
                 self.0.strike(Fault::Drop);
             }
         }
+
         self.fault.strike(Fault::Open);
         if self.fault == Fault::Schema {
             let batch =
@@ -71,18 +74,18 @@ impl InputFormat for Unruly {
             return Ok(Box::new(iter::once(Ok(batch))));
         }
         let trap = Trap(self.fault);
-        request.batches(TextFile::open(file, &self.text)?.parse_lines(
-            request.range.clone(),
-            move |line| {
-                let Trap(fault) = &trap;
-                fault.strike(Fault::Next);
-                if line.contains(' ') {
-                    Err(Error::malformed("two words"))
-                } else {
-                    Ok(Some(Row { word: line.into() }))
-                }
-            },
-        )?)
+        let text = TextFile::open(file, &self.text)?;
+        let rows = text.parse_lines(request.range.clone(), move |line| {
+            // Naming the whole trap makes the closure own it.
+            let Trap(fault) = &trap;
+            fault.strike(Fault::Next);
+            if line.contains(' ') {
+                Err(Error::malformed("two words"))
+            } else {
+                Ok(Some(Row { word: line.into() }))
+            }
+        })?;
+        request.batches(rows)
     }
 }
 
@@ -91,21 +94,25 @@ impl OutputFormat for Unruly {
     const EXTENSIONS: &[&str] = &["words"];
 
     fn writer<'a>(&self, _: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(Writer(sink, self.fault)))
+        Ok(Box::new(Writer {
+            sink,
+            fault: self.fault,
+        }))
     }
 }
 
-struct Writer<'a>(Sink<'a>, Fault);
+struct Writer<'a> {
+    sink: Sink<'a>,
+    fault: Fault,
+}
 
 impl BatchWriter for Writer<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.1.strike(Fault::Write);
-        Ok(batch
-            .column(0)
-            .as_string_view()
-            .iter()
-            .flatten()
-            .try_for_each(|word| writeln!(self.0, "{word}"))?)
+        self.fault.strike(Fault::Write);
+        for word in batch.column(0).as_string_view().iter().flatten() {
+            writeln!(self.sink, "{word}")?;
+        }
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
