@@ -6,8 +6,12 @@ use crate::{
 };
 
 const SYNC: &[u8; 16] = b"0123456789abcdef";
-const SCHEMA: &str = r#"{"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"wood","type":["null","string"]}]}"#;
+const SCHEMA: &str = concat!(
+    r#"{"type":"record","name":"r","fields":["#,
+    r#"{"name":"id","type":"long"},{"name":"wood","type":["null","string"]}]}"#
+);
 
+/// Avro's `long`, a zigzag varint, for a number that needs at most two bytes.
 fn long(number: usize) -> Vec<u8> {
     match 2 * number {
         zigzag @ ..128 => vec![zigzag as u8],
@@ -15,12 +19,21 @@ fn long(number: usize) -> Vec<u8> {
     }
 }
 
+/// Avro's `bytes`: the length, and then the content.
 fn bytes(content: &[u8]) -> Vec<u8> {
     [&long(content.len()), content].concat()
 }
 
-/// The file, the ends of its header and its blocks, and its rows.
-pub fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize>, Rows) {
+/// An Avro file, and what it holds.
+pub struct Container {
+    pub file: Vec<u8>,
+    /// The offsets at which the header and each block end.
+    ends: Vec<usize>,
+    rows: Rows,
+}
+
+/// A file of four blocks, each compressed by `pack`, whose header names `codec`.
+pub fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> Container {
     let metadata = ["avro.schema", SCHEMA, "avro.codec", codec]
         .map(|text| bytes(text.as_bytes()))
         .concat();
@@ -31,23 +44,20 @@ pub fn container(codec: &str, pack: fn(&[u8]) -> Vec<u8>) -> (Vec<u8>, Vec<usize
         let mut block = Vec::new();
         for id in rows.len()..rows.len() + count {
             let wood = "é".repeat(id);
-            block.extend(
-                [
-                    long(id),
-                    if id == 0 {
-                        long(0)
-                    } else {
-                        [long(1), bytes(wood.as_bytes())].concat()
-                    },
-                ]
-                .concat(),
-            );
+            block.extend(long(id));
+            // A union's value starts with the number of its branch.
+            if id == 0 {
+                block.extend(long(0));
+            } else {
+                block.extend(long(1));
+                block.extend(bytes(wood.as_bytes()));
+            }
             rows.push(vec![id.to_string(), wood]);
         }
         file.extend([&long(count), &bytes(&pack(&block)), &SYNC[..]].concat());
         ends.push(file.len());
     }
-    (file, ends, rows)
+    Container { file, ends, rows }
 }
 
 #[test]
@@ -60,7 +70,7 @@ fn the_split_law_holds_with_each_codec() {
         .concat()
     };
     let zstd = |block: &[u8]| zstd::encode_all(block, 1).unwrap();
-    for (file, _, rows) in [
+    for Container { file, rows, .. } in [
         container("null", <[u8]>::to_vec),
         container("snappy", snappy),
         container("zstandard", zstd),
@@ -71,7 +81,7 @@ fn the_split_law_holds_with_each_codec() {
 
 #[test]
 fn a_file_that_is_cut_inside_a_block_is_an_error() {
-    let (file, ends, _) = container("null", <[u8]>::to_vec);
+    let Container { file, ends, .. } = container("null", <[u8]>::to_vec);
     for length in (1..file.len()).filter(|length| !ends.contains(length)) {
         assert!(
             Folder::with(&[("a.avro", &file[..length])])

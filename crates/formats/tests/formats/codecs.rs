@@ -37,9 +37,10 @@ fn compress(extension: &str, text: &str) -> Vec<u8> {
 
 #[test]
 fn every_member_is_read_at_every_split_size() {
-    let expected = [["1", "oak"], ["2", "elm"]]
-        .map(|row| row.map(String::from).into())
-        .into();
+    let expected = vec![
+        vec!["1".to_owned(), "oak".to_owned()],
+        vec!["2".to_owned(), "elm".to_owned()],
+    ];
     for extension in EXTENSIONS {
         let members = ["id,wood\n1,o", "", "ak\n2,elm\n"]
             .map(|text| compress(extension, text))

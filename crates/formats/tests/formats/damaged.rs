@@ -1,6 +1,10 @@
 //! A damaged or ambiguous file is an error that names its cause and its place, however it is split.
 
-use crate::folder::{Folder, gzip};
+use std::{fs, io::Write, sync::Arc, thread, time::Duration};
+
+use fatwood_formats::Scan;
+
+use crate::folder::{Folder, gzip, rows};
 
 #[test]
 fn each_error_names_its_place() {
@@ -66,13 +70,9 @@ fn each_error_names_its_place() {
 fn a_file_that_changes_after_it_was_listed_is_not_mixed() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
-    std::fs::write(folder.path("a.csv"), "id\n3\n").unwrap();
-    assert!(
-        crate::folder::rows(&input, 100, &Default::default())
-            .unwrap_err()
-            .to_string()
-            .contains("changed")
-    );
+    fs::write(folder.path("a.csv"), "id\n3\n").unwrap();
+    let error = rows(&input, 100, &Scan::default()).unwrap_err();
+    assert!(error.to_string().contains("changed"), "{error}");
 }
 
 #[test]
@@ -80,48 +80,37 @@ fn a_longer_file_in_the_place_of_a_listed_one_is_not_taken_for_growth() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
     // A file's times are those of the kernel's last tick.
-    std::thread::sleep(std::time::Duration::from_millis(20));
-    std::fs::remove_file(folder.path("a.csv")).unwrap();
-    std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
-    assert!(
-        crate::folder::rows(&input, 100, &Default::default())
-            .unwrap_err()
-            .to_string()
-            .contains("changed")
-    );
+    thread::sleep(Duration::from_millis(20));
+    fs::remove_file(folder.path("a.csv")).unwrap();
+    fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
+    let error = rows(&input, 100, &Scan::default()).unwrap_err();
+    assert!(error.to_string().contains("changed"), "{error}");
 }
 
 #[test]
 fn a_file_that_has_grown_is_read_up_to_its_listed_size() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
-    let mut file = std::fs::File::options()
+    let mut file = fs::File::options()
         .append(true)
         .open(folder.path("a.csv"))
         .unwrap();
-    std::io::Write::write_all(&mut file, b"3\n").unwrap();
-    assert_eq!(
-        crate::folder::rows(&input, 100, &Default::default()).unwrap(),
-        [["1"], ["2"]]
-    );
+    file.write_all(b"3\n").unwrap();
+    assert_eq!(rows(&input, 100, &Scan::default()).unwrap(), [["1"], ["2"]]);
 }
 
 #[test]
 fn a_file_that_is_rewritten_in_place_is_not_taken_for_growth() {
     let folder = Folder::with(&[("a.csv", "id\n1\n2\n")]);
     let input = folder.open("a.csv").unwrap();
-    std::fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
-    assert!(
-        crate::folder::rows(&input, 100, &Default::default())
-            .unwrap_err()
-            .to_string()
-            .contains("changed")
-    );
+    fs::write(folder.path("a.csv"), "id\n3\n4\n5\n").unwrap();
+    let error = rows(&input, 100, &Scan::default()).unwrap_err();
+    assert!(error.to_string().contains("changed"), "{error}");
 }
 
 #[test]
 fn an_arrow_stream_that_is_cut_anywhere_is_an_error() {
-    let numbers = std::sync::Arc::new(arrow_array::Int32Array::from(vec![1, 2]));
+    let numbers = Arc::new(arrow_array::Int32Array::from(vec![1, 2]));
     let batch = arrow_array::RecordBatch::try_from_iter([("n", numbers as _)]).unwrap();
     let mut writer = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
     writer.write(&batch).unwrap();

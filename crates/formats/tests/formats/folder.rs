@@ -2,66 +2,65 @@
 
 use std::{fs, io::Write};
 
+use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use fatwood_formats::{ErrorKind, Files, Input, Registry, Result, Scan, schema::sql_name};
 use tempfile::TempDir;
 
+/// Rows with each cell as text.
 pub type Rows = Vec<Vec<String>>;
 
-pub struct Folder(TempDir, Vec<(&'static str, String)>);
+/// A temporary folder of files, and the options with which they are opened.
+pub struct Folder {
+    root: TempDir,
+    options: Vec<(&'static str, String)>,
+}
 
 impl Folder {
+    /// A folder with these files, each given by its relative path and its content.
     pub fn with<C: AsRef<[u8]>>(files: &[(&str, C)]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let root = tempfile::tempdir().unwrap();
         for (name, content) in files {
-            let path = folder.path().join(name);
+            let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, content).unwrap();
         }
-        Self(folder, Vec::new())
+        Self {
+            root,
+            options: Vec::new(),
+        }
     }
 
     pub fn option(mut self, key: &'static str, value: &str) -> Self {
-        self.1.push((key, value.to_owned()));
+        self.options.push((key, value.to_owned()));
         self
     }
 
     pub fn path(&self, name: &str) -> String {
-        format!("{}/{name}", self.0.path().display())
+        format!("{}/{name}", self.root.path().display())
     }
 
     pub fn open(&self, name: &str) -> Result<Input> {
-        self.1
-            .iter()
-            .fold(Files::new(self.path(name)), |files, (key, value)| {
-                files.option(key, value)
-            })
-            .open(&Registry::default())
+        let mut files = Files::new(self.path(name));
+        for (key, value) in &self.options {
+            files = files.option(key, value);
+        }
+        files.open(&Registry::default())
     }
 
-    /// The names and types, then each row, separated by `|`. It must be the same at a small and a
-    /// large split size.
+    /// The input `name` as text: the names and types, then each row, separated by `|`. Asserts that
+    /// a small and a large split size give the same text, or the same error.
     pub fn table(&self, name: &str) -> Result<String> {
-        let read = |input: &Input, size| -> Result<String> {
-            let fields = input.description().schema.fields().iter();
-            let header = fields
-                .map(|field| format!("{} {}", field.name(), sql_name(field.data_type())))
-                .collect();
-            let rows = [header]
-                .into_iter()
-                .chain(rows(input, size, &Scan::default())?);
-            Ok(rows.map(|row| row.join(",")).collect::<Vec<_>>().join("|"))
-        };
         let input = self.open(name)?;
-        let at = |size| match read(&input, size) {
+        let read = |split_size| match table_text(&input, split_size) {
             Err(error) if error.kind() == ErrorKind::SchemaConflict => {
-                read(&input.infer_from_all()?, size)
+                table_text(&input.infer_from_all()?, split_size)
             }
             outcome => outcome,
         };
         let largest = input.files().iter().map(|file| file.size).max().unwrap();
-        let cut = at(largest / 9 + 1);
-        let whole = at(u64::MAX);
+        let cut = read(largest / 9 + 1);
+        let whole = read(u64::MAX);
         assert_eq!(
             cut.clone().map_err(|error| error.to_string()),
             whole.map_err(|error| error.to_string())
@@ -70,28 +69,46 @@ impl Folder {
     }
 }
 
+/// The names and types of `input`, then each row, separated by `|`.
+fn table_text(input: &Input, split_size: u64) -> Result<String> {
+    let fields = input.description().schema.fields().iter();
+    let header: Vec<_> = fields
+        .map(|field| format!("{} {}", field.name(), sql_name(field.data_type())))
+        .collect();
+    let mut lines = vec![header.join(",")];
+    for row in rows(input, split_size, &Scan::default())? {
+        lines.push(row.join(","));
+    }
+    Ok(lines.join("|"))
+}
+
+/// The rows of all the splits of `input`, in order.
 pub fn rows(input: &Input, split_size: u64, scan: &Scan) -> Result<Rows> {
-    let options = FormatOptions::new();
     let mut rows = Rows::new();
-    for batch in input
-        .splits(split_size)?
-        .iter()
-        .flat_map(|split| input.read(split, scan))
-    {
-        let batch = batch?;
-        let columns: Vec<_> = batch
-            .columns()
-            .iter()
-            .map(|array| ArrayFormatter::try_new(array, &options).unwrap())
-            .collect();
-        rows.extend((0..batch.num_rows()).map(|row| {
-            columns
-                .iter()
-                .map(|cells| cells.value(row).to_string())
-                .collect()
-        }));
+    for split in &input.splits(split_size)? {
+        for batch in input.read(split, scan) {
+            rows.extend(batch_rows(&batch?));
+        }
     }
     Ok(rows)
+}
+
+/// The rows of `batch`, as Arrow prints their cells.
+pub fn batch_rows(batch: &RecordBatch) -> Rows {
+    let options = FormatOptions::new();
+    let columns: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|array| ArrayFormatter::try_new(array, &options).unwrap())
+        .collect();
+    let cells_of = |row| {
+        columns
+            .iter()
+            .map(move |column| column.value(row).to_string())
+    };
+    (0..batch.num_rows())
+        .map(|row| cells_of(row).collect())
+        .collect()
 }
 
 pub fn gzip(text: &str) -> Vec<u8> {

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use arrow_array::{Int64Array, RecordBatch, cast::AsArray, types::Int64Type};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, cast::AsArray, types::Int64Type};
 use arrow_schema::SchemaRef;
 use fatwood_formats::{
     BatchWriter, Batches, Comparison, Cuts, Depth, DescribeRequest, Description, Error, Files,
@@ -25,30 +25,20 @@ use crate::folder::{Folder, rows};
 #[test]
 fn every_built_in_format_conforms() {
     let request = r#"[10/Oct/2000:13:55:36 -0700] "GET /a HTTP/1.0""#;
-    let json = r#"{"id":1,"tags":["a"],"at":{"x":0.5}}|{"id":2,"tags":[],"at":null}|{"id":null,"tags":["}\n{"],"at":{"x":2.5}}"#;
-    let columns = || {
-        vec![(
-            "id",
-            Arc::new(Int64Array::from_iter(
-                (0..40).map(|id| (id != 7).then_some(id)),
-            )) as _,
-        )]
-    };
-    let mut arrow = arrow_ipc::writer::FileWriter::try_new(
-        Vec::new(),
-        &RecordBatch::try_from_iter(columns()).unwrap().schema(),
-    )
-    .unwrap();
-    (0..4).for_each(|part| {
-        arrow
-            .write(
-                &RecordBatch::try_from_iter(columns())
-                    .unwrap()
-                    .slice(part * 10, 10),
-            )
-            .unwrap()
-    });
-    let csv = "id,note,day\n1,\"a\n2,b,c\",2026-01-01\n2,,2026-01-02\r\n3,\"é \"\"x\"\"\",\n4,oak,2026-01-04\n";
+    let json = concat!(
+        r#"{"id":1,"tags":["a"],"at":{"x":0.5}}|"#,
+        r#"{"id":2,"tags":[],"at":null}|"#,
+        r#"{"id":null,"tags":["}\n{"],"at":{"x":2.5}}"#
+    );
+    let ids = (0..40).map(|id| (id != 7).then_some(id));
+    let columns = vec![("id", Arc::new(Int64Array::from_iter(ids)) as ArrayRef)];
+    let batch = RecordBatch::try_from_iter(columns.clone()).unwrap();
+    let mut arrow = arrow_ipc::writer::FileWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    for part in 0..4 {
+        arrow.write(&batch.slice(part * 10, 10)).unwrap();
+    }
+    let csv = "id,note,day\n1,\"a\n2,b,c\",2026-01-01\n2,,2026-01-02\r\n3,\"é \"\"x\"\"\",\n\
+               4,oak,2026-01-04\n";
     let samples: [(&str, Vec<u8>); 9] = [
         ("text", "oak\r\n\nelm é\nash".into()),
         ("csv", csv.into()),
@@ -60,17 +50,19 @@ fn every_built_in_format_conforms() {
         ),
         ("jsonl", json.replace('|', "\n").into()),
         ("json", format!("[{}]", json.replace('|', ",\n ")).into()),
-        ("parquet", crate::parquet::file_in_groups(columns(), 10)),
+        ("parquet", crate::parquet::file_in_groups(columns, 10)),
         ("arrow", arrow.into_inner().unwrap()),
-        ("avro", crate::avro::container("null", <[u8]>::to_vec).0),
+        ("avro", crate::avro::container("null", <[u8]>::to_vec).file),
     ];
+
     let mut formats = Registry::empty();
     crate::builtin::register(&mut formats);
+    // Every built-in format has a sample.
     assert!(
         Registry::default()
             .inputs()
             .map(|format| &*format.about().name)
-            .eq(samples.iter().map(|sample| sample.0))
+            .eq(samples.iter().map(|(name, _)| *name))
     );
     for (name, content) in samples {
         let folder = Folder::with(&[(&format!("a.{name}"), content)]);
@@ -89,6 +81,7 @@ struct Pairs {
     flaw: Flaw,
 }
 
+// The ways in which `Pairs` can be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 enum Flaw {
     None,
@@ -113,6 +106,7 @@ struct Pair {
     b: i64,
 }
 
+/// A memo that `describe` leaves on a file, and that `read` must not count on.
 struct Described;
 
 impl InputFormat for Pairs {
@@ -123,9 +117,9 @@ impl InputFormat for Pairs {
         assert!(self.flaw != Flaw::PanicsWhenEmpty || request.files[0].info().size > 0);
         request.files[0].memo(|| Ok(Described))?;
         let all = Description::of::<Pair>()?;
-        let has_one = (self.flaw == Flaw::TrustsItsSample && request.depth != Depth::Whole)
+        let omits_a_column = (self.flaw == Flaw::TrustsItsSample && request.depth != Depth::Whole)
             || (self.flaw == Flaw::LosesLateColumns && request.files[0].info().size < 50);
-        Ok(if has_one {
+        Ok(if omits_a_column {
             Description::new(Arc::new(all.schema.project(&[0])?))
         } else {
             all
@@ -146,7 +140,7 @@ impl InputFormat for Pairs {
             Flaw::RepeatsAtBoundary => request.range.end = request.range.end.saturating_add(1),
             Flaw::ChangesOnRereading => request.range.start += READS.fetch_add(1, Relaxed),
             Flaw::LeansOnTheDriver if request.range.start > 0 => {
-                drop(file.memo::<Described>(|| Err(Error::refused("no index")))?)
+                file.memo::<Described>(|| Err(Error::refused("no index")))?;
             }
             Flaw::IgnoresProjection => request.schema = request.full_schema.clone(),
             Flaw::StopsBeforeLimit => {
@@ -158,11 +152,12 @@ impl InputFormat for Pairs {
             Flaw::StopsEarlyWhenCompressed if file.is_compressed()? => request.range.end = 40,
             _ => {}
         }
-        let below = match &request.predicate {
-            Some(Predicate::Compare(name, Comparison::LessOrEqual, Value::Integer(most)))
+
+        let bound = match &request.predicate {
+            Some(Predicate::Compare(name, Comparison::LessOrEqual, Value::Integer(bound)))
                 if name == "a" =>
             {
-                *most as i64
+                *bound as i64
             }
             _ => i64::MAX,
         };
@@ -172,8 +167,10 @@ impl InputFormat for Pairs {
                 b: bytes[1].into(),
             })
         })?;
-        request.batches(pairs.filter(move |pair| {
-            flaw != Flaw::PrunesAMatch || !matches!(pair, Ok(pair) if pair.a >= below)
+        // The flaw takes `a <= bound` for `a < bound`.
+        request.batches(pairs.filter(move |pair| match pair {
+            Ok(pair) if flaw == Flaw::PrunesAMatch => pair.a < bound,
+            _ => true,
         }))
     }
 }
@@ -182,25 +179,29 @@ impl OutputFormat for Pairs {
     const NAME: &str = "pairs";
 
     fn writer<'a>(&self, _: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        Ok(Box::new(Writer(
-            sink,
-            if self.flaw == Flaw::WritesColumnsSwapped {
-                [1, 0]
-            } else {
-                [0, 1]
-            },
-        )))
+        let column_order = if self.flaw == Flaw::WritesColumnsSwapped {
+            [1, 0]
+        } else {
+            [0, 1]
+        };
+        Ok(Box::new(Writer { sink, column_order }))
     }
 }
 
-struct Writer<'a>(Sink<'a>, [usize; 2]);
+struct Writer<'a> {
+    sink: Sink<'a>,
+    column_order: [usize; 2],
+}
 
 impl BatchWriter for Writer<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let [a, b] = self
-            .1
+            .column_order
             .map(|column| batch.column(column).as_primitive::<Int64Type>().values());
-        Ok(iter::zip(a, b).try_for_each(|(a, b)| self.0.write_all(&[*a as u8, *b as u8, 0, 0]))?)
+        for (a, b) in iter::zip(a, b) {
+            self.sink.write_all(&[*a as u8, *b as u8, 0, 0])?;
+        }
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -208,13 +209,10 @@ impl BatchWriter for Writer<'_> {
     }
 }
 
+/// A folder with `a.pairs`, which has 40 records.
 fn pairs() -> Folder {
-    Folder::with(&[(
-        "a.pairs",
-        (0..40)
-            .flat_map(|a| [a, a % 2 + 7, 0, 0])
-            .collect::<Vec<u8>>(),
-    )])
+    let content: Vec<u8> = (0..40).flat_map(|a| [a, a % 2 + 7, 0, 0]).collect();
+    Folder::with(&[("a.pairs", content)])
 }
 
 #[test]
@@ -242,7 +240,9 @@ fn each_flaw_breaks_its_rule() {
         assert_eq!(failure.rule(), rule, "{flaw:?}: {failure}");
     }
     let path = folder.path("a.pairs");
-    let expected = "at split size 80: record 21 differs\n  expected: [\"20\", \"7\"] (of 40 in all)\n     found: [\"21\", \"8\"] (of 39)";
+    let expected = "at split size 80: record 21 differs\n  \
+                    expected: [\"20\", \"7\"] (of 40 in all)\n     \
+                    found: [\"21\", \"8\"] (of 39)";
     assert_eq!(
         outcome(Flaw::DropsAtBoundary).unwrap_err().to_string(),
         format!("the rule SplitLaw is broken by {path} {expected}")
@@ -263,6 +263,7 @@ struct Count {
     step: i64,
 }
 
+/// The N of `count://N`.
 fn length(url: &str) -> Result<u64> {
     url["count://".len()..].parse().map_err(Error::refused)
 }
@@ -314,43 +315,28 @@ fn a_source_that_is_no_file_is_cut_by_keys() {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    assert_eq!(
-        [hosts(32), hosts(1)],
-        ["host0 host2", "host0 host1 host2 host3"]
-    );
+    assert_eq!(hosts(32), "host0 host2");
+    assert_eq!(hosts(1), "host0 host1 host2 host3");
 }
 
 #[test]
 fn options_are_the_fields_and_a_given_schema_is_converted_to() {
     let mut formats = Registry::empty();
-    let step = formats
-        .add_input(Count { step: 2 })
-        .input("count")
-        .unwrap()
-        .about()
-        .options[0]
-        .clone();
-    assert_eq!(
-        (&*step.name, step.default.as_deref(), &*step.help),
-        ("step", Some("2"), "From one number to the next")
-    );
-    let read = |files: Files| {
-        Ok::<_, Error>(
-            rows(&files.open(&formats)?, 16, &Default::default())?
-                .concat()
-                .join(" "),
-        )
+    formats.add_input(Count { step: 2 });
+    let step = formats.input("count").unwrap().about().options[0].clone();
+    assert_eq!(&*step.name, "step");
+    assert_eq!(step.default.as_deref(), Some("2"));
+    assert_eq!(&*step.help, "From one number to the next");
+
+    let read = |files: Files| -> Result<String> {
+        let input = files.open(&formats)?;
+        Ok(rows(&input, 16, &Default::default())?.concat().join(" "))
     };
     assert_eq!(read(Files::new("count://2")).unwrap(), "0 0 1 2");
-    assert_eq!(
-        read(
-            Files::new("count://2")
-                .option("STEP", " -3")
-                .schema("B DOUBLE, c INT")
-        )
-        .unwrap(),
-        "0.0  -3.0 "
-    );
+    let converted = Files::new("count://2")
+        .option("STEP", " -3")
+        .schema("B DOUBLE, c INT");
+    assert_eq!(read(converted).unwrap(), "0.0  -3.0 ");
     let error = read(Files::new("count://2").option("step", "two"))
         .unwrap_err()
         .to_string();

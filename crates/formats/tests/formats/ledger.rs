@@ -9,7 +9,7 @@ use fatwood_formats::{
 
 use crate::folder::Folder;
 
-/// The parts 1 and 4 are live.
+/// A folder with the output `out` in version 1. Only the files with the rows 1 and 4 are live.
 fn version_1() -> Folder {
     let folder = Folder::with(&[
         ("out/_pending/killed", ""),
@@ -27,7 +27,10 @@ fn version_1() -> Folder {
         old.mtime(),
         old.mtime_nsec()
     );
-    let success = r#"{"fatwood":1,"files":["part-00000-done-a.csv"],"jobs":["done"],"replaced":{"old.csv":"OLD","theirs.csv":"1-4-0.0"}}"#;
+    let success = concat!(
+        r#"{"fatwood":1,"files":["part-00000-done-a.csv"],"jobs":["done"],"#,
+        r#""replaced":{"old.csv":"OLD","theirs.csv":"1-4-0.0"}}"#
+    );
     fs::write(
         folder.path("out/_SUCCESS"),
         success.replace("OLD", &version),
@@ -36,6 +39,7 @@ fn version_1() -> Folder {
     folder
 }
 
+/// Commits one part, with the row 6, to `out`.
 fn write_part(folder: &Folder, mode: Mode) -> Result<()> {
     let destination = Destination {
         path: folder.path("out/"),
@@ -69,8 +73,12 @@ fn a_newer_version_is_neither_read_nor_changed() {
         ("out/_SUCCESS", r#"{"fatwood":3}"#),
         ("out/part-00000-new-a.csv", "n\n1\n"),
     ]);
-    let writes = [Mode::Append, Mode::Overwrite].map(|mode| write_part(&folder, mode).unwrap_err());
-    for error in writes.into_iter().chain([folder.table("out").unwrap_err()]) {
+    let errors = [
+        write_part(&folder, Mode::Append).unwrap_err(),
+        write_part(&folder, Mode::Overwrite).unwrap_err(),
+        folder.table("out").unwrap_err(),
+    ];
+    for error in errors {
         assert!(
             error
                 .to_string()

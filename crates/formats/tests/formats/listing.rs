@@ -28,14 +28,8 @@ fn folders_and_globs_skip_what_is_not_data() {
         ("in/*.tsv", "no file matches"),
         ("", "different formats"),
     ] {
-        assert!(
-            folder
-                .table(path)
-                .unwrap_err()
-                .to_string()
-                .contains(expected),
-            "{path}"
-        );
+        let message = folder.table(path).unwrap_err().to_string();
+        assert!(message.contains(expected), "{path}");
     }
 }
 

@@ -22,7 +22,7 @@ fn file(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
     file_in_groups(columns, 1000)
 }
 
-/// With ten pages in each row group.
+/// A file from the `parquet` crate's writer, with `rows` rows and ten pages in each row group.
 pub fn file_in_groups(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let properties = WriterProperties::builder()
@@ -42,8 +42,8 @@ fn only_the_pages_that_may_match_are_read() {
         ("id", Arc::new(Int64Array::from_iter_values(0..5000))),
         ("name", Arc::new(names)),
     ]);
-    let input = Folder::with(&[("a.parquet", content)]);
-    let input = input.open("a.parquet").unwrap();
+    let folder = Folder::with(&[("a.parquet", content)]);
+    let input = folder.open("a.parquet").unwrap();
     assert_eq!(input.splits(1).unwrap().len(), 5);
     let id = |comparison, value| Predicate::Compare("id".into(), comparison, Value::Integer(value));
     for (predicate, expected) in [
@@ -59,15 +59,12 @@ fn only_the_pages_that_may_match_are_read() {
         (Some(Predicate::IsNull("id".into())), 0..0),
     ] {
         let mut scan = Scan::default();
-        (scan.columns, scan.predicate) = (Some(vec![1]), predicate);
+        scan.columns = Some(vec![1]);
+        scan.predicate = predicate;
+        let expected_names: Vec<_> = expected.map(|id| format!("n{id}")).collect();
         for size in [1, 30_000, u64::MAX] {
-            assert!(
-                rows(&input, size, &scan)
-                    .unwrap()
-                    .concat()
-                    .into_iter()
-                    .eq(expected.clone().map(|id| format!("n{id}")))
-            );
+            let names = rows(&input, size, &scan).unwrap().concat();
+            assert!(names == expected_names, "at size {size}");
         }
     }
 }
@@ -93,7 +90,8 @@ fn own_file(columns: Vec<(&str, ArrayRef)>) -> (Vec<u8>, ParquetMetaData) {
     let format = Registry::default().output("parquet").unwrap();
     let options = fatwood_formats::internal::Options::default().with("compression", "none");
     let mut writer = format.writer(batch.schema(), &options, &mut file).unwrap();
-    writer.write(&batch).and_then(|()| writer.finish()).unwrap();
+    writer.write(&batch).unwrap();
+    writer.finish().unwrap();
     let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
     let footer = reader
         .parse_and_finish(&bytes::Bytes::from(file.clone()))
@@ -153,7 +151,7 @@ fn floats_are_in_their_types_own_order_and_have_no_bounds_beside_a_nan() {
             .all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))),
         "{orders:?}"
     );
-    let least = |leaf: usize| {
+    let minimum = |leaf: usize| {
         footer
             .row_group(0)
             .column(leaf)
@@ -161,8 +159,6 @@ fn floats_are_in_their_types_own_order_and_have_no_bounds_beside_a_nan() {
             .unwrap()
             .min_bytes_opt()
     };
-    assert_eq!(
-        [least(0), least(1)],
-        [Some(&(-0.0_f64).to_le_bytes()[..]), None]
-    );
+    assert_eq!(minimum(0), Some(&(-0.0_f64).to_le_bytes()[..]));
+    assert_eq!(minimum(1), None);
 }

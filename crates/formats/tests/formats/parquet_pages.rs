@@ -7,10 +7,7 @@ use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, cast::AsArray,
     types::Int64Type,
 };
-use arrow_cast::{
-    cast,
-    display::{ArrayFormatter, FormatOptions, array_value_to_string},
-};
+use arrow_cast::{cast, display::array_value_to_string};
 use arrow_schema::{DataType, TimeUnit};
 use fastrand::Rng;
 use fatwood_formats::{RowFilter, Scan};
@@ -20,10 +17,11 @@ use parquet::{
     file::properties::{WriterProperties, WriterVersion},
 };
 
-use crate::folder::{Folder, Rows, rows};
+use crate::folder::{Folder, Rows, batch_rows, rows};
 
 const ROWS: usize = 3000;
 
+/// The column `id`, which numbers the rows, and a random column of each of a dozen types.
 fn table(random: &mut Rng) -> RecordBatch {
     use DataType::*;
     let mut columns: Vec<(String, ArrayRef)> = vec![(
@@ -44,17 +42,21 @@ fn table(random: &mut Rng) -> RecordBatch {
     ];
     for kind in others.into_iter().chain(decimals) {
         let span = random.choice([1, 3, 120, 100_000]).unwrap();
-        let nulls = random.choice([0, 0, 10, 97, 100]).unwrap();
-        let numbers = Int64Array::from_iter(
-            (0..ROWS).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-span..span))),
-        );
+        let null_percent = random.choice([0, 0, 10, 97, 100]).unwrap();
+        let numbers = Int64Array::from_iter((0..ROWS).map(|_| {
+            if random.u8(..100) >= null_percent {
+                Some(random.i64(-span..span))
+            } else {
+                None
+            }
+        }));
         let text = |number: i64| {
-            "é".repeat(number as usize % 9)
-                + &"x".repeat(if number % 50 == 7 {
-                    130
-                } else {
-                    number as usize % 4
-                })
+            let padding = if number % 50 == 7 {
+                130
+            } else {
+                number as usize % 4
+            };
+            "é".repeat(number as usize % 9) + &"x".repeat(padding)
         };
         let values = match kind {
             Utf8View => Arc::new(StringViewArray::from_iter(
@@ -67,18 +69,13 @@ fn table(random: &mut Rng) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
+/// `table` as the `parquet` crate writes it, in a random layout.
 fn file(table: &RecordBatch, random: &mut Rng) -> Vec<u8> {
+    let versions = [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0];
+    let compressions = [Compression::UNCOMPRESSED, Compression::SNAPPY];
     let properties = WriterProperties::builder()
-        .set_writer_version(
-            random
-                .choice([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0])
-                .unwrap(),
-        )
-        .set_compression(
-            random
-                .choice([Compression::UNCOMPRESSED, Compression::SNAPPY])
-                .unwrap(),
-        )
+        .set_writer_version(random.choice(versions).unwrap())
+        .set_compression(random.choice(compressions).unwrap())
         .set_dictionary_enabled(random.u8(..4) > 0)
         .set_dictionary_page_size_limit(random.choice([300, 1 << 20]).unwrap())
         .set_max_row_group_row_count(Some(random.usize(900..4000)))
@@ -95,35 +92,18 @@ fn file(table: &RecordBatch, random: &mut Rng) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+/// How many seeds each test tries.
 fn seeds() -> u64 {
     std::env::var("FATWOOD_TEST_SEEDS").map_or(25, |count| count.parse().unwrap())
 }
 
-/// `None` if the `parquet` crate fails or panics.
+/// The rows that the `parquet` crate finds in a file, or `None` if it fails or panics.
 fn as_the_crate_reads(path: &str) -> Option<Rows> {
     let read = || {
+        let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).ok()?;
         let mut rows = Rows::new();
-        for batch in ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap())
-            .ok()?
-            .build()
-            .ok()?
-        {
-            let batch = batch.ok()?;
-            let options = FormatOptions::new();
-            let columns = Vec::from_iter(
-                batch
-                    .columns()
-                    .iter()
-                    .map(|array| ArrayFormatter::try_new(array, &options).unwrap()),
-            );
-            for row in 0..batch.num_rows() {
-                rows.push(
-                    columns
-                        .iter()
-                        .map(|cells| cells.value(row).to_string())
-                        .collect(),
-                );
-            }
+        for batch in builder.build().ok()? {
+            rows.extend(batch_rows(&batch.ok()?));
         }
         Some(rows)
     };
@@ -152,15 +132,16 @@ fn a_damaged_page_is_an_error_or_gives_the_rows_that_the_parquet_crate_finds() {
             };
             let folder = Folder::with(&[("a.parquet", damaged)]);
             let theirs = as_the_crate_reads(&folder.path("a.parquet"));
-            match folder
+            let ours = folder
                 .open("a.parquet")
-                .and_then(|input| rows(&input, u64::MAX, &Scan::default()))
-            {
+                .and_then(|input| rows(&input, u64::MAX, &Scan::default()));
+            match ours {
                 Ok(ours) => {
-                    let expected = theirs
-                        .as_ref()
-                        .filter(|_| ours != written)
-                        .unwrap_or(&written);
+                    // Rows other than those written pass only if the crate finds them too.
+                    let expected = match &theirs {
+                        Some(theirs) if ours != written => theirs,
+                        _ => &written,
+                    };
                     let difference = ours
                         .iter()
                         .zip(expected)
@@ -213,10 +194,12 @@ fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_t
             "seed {seed}"
         );
 
+        // One filter tests the parity of a random column's text, and the other keeps every third
+        // run of ids.
         let column = random.usize(1..table.num_columns());
-        let digit = random.usize(..2);
+        let parity = random.usize(..2);
         let run = random.choice([1, 400]).unwrap();
-        let passes = move |cell: &str| cell.bytes().map(usize::from).sum::<usize>() % 2 == digit;
+        let passes = move |cell: &str| cell.bytes().map(usize::from).sum::<usize>() % 2 == parity;
         let by_text = move |values: &[ArrayRef]| {
             BooleanArray::from_iter(
                 (0..values[0].len())
@@ -247,10 +230,9 @@ fn every_layout_gives_the_rows_that_were_written_and_a_filter_drops_only_those_t
                 .eq(written.iter().filter(is_wanted)),
             "seed {seed}"
         );
-        with_rows_dropped += usize::from(found.len() < ROWS / 2);
+        if found.len() < ROWS / 2 {
+            with_rows_dropped += 1;
+        }
     }
-    assert!(
-        with_rows_dropped as u64 > seeds() / 2,
-        "{with_rows_dropped}"
-    );
+    assert!(with_rows_dropped > seeds() / 2, "{with_rows_dropped}");
 }

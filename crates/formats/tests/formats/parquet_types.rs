@@ -98,18 +98,18 @@ fn a_list_of_dremios_in_a_columns_metadata_is_skipped() {
     // The metadata ends with field 13, which counts the pages of each encoding: lastly, one of
     // dictionary keys.
     let last_field_ends = [0x15, 0x10, 0x15, 0x02, 0x00, 0x00];
-    let end = file
+    let last_field = file
         .windows(6)
         .rposition(|bytes| bytes == last_field_ends)
-        .unwrap()
-        + 5;
+        .unwrap();
+    let end = last_field + 5;
     // Field 15, a list of one struct, which holds a page's header and its length.
-    let own = [
+    let dremio_field = [
         0x29, 0x1C, 0x1C, 0x15, 0x00, 0x15, 0x02, 0x3C, 0x15, 0x02, 0x00, 0x00, 0x15, 0x02, 0x00,
     ];
-    file.splice(end..end, own);
+    file.splice(end..end, dremio_field);
     let length_at = file.len() - 8;
-    file[length_at] += own.len() as u8;
+    file[length_at] += dremio_field.len() as u8;
     assert!(
         parquet::file::reader::SerializedFileReader::new(bytes::Bytes::from(file.clone())).is_err()
     );

@@ -38,8 +38,8 @@ fn a_web_servers_log_has_typed_columns() {
         Folder::with(&[("access.log", format!("{COMMON}\n{combined}\n"))])
             .table("access.log")
             .unwrap(),
-        "host STRING,user STRING,time TIMESTAMP,method STRING,path STRING,protocol STRING,status BIGINT,bytes BIGINT,\
-         referer STRING,agent STRING\
+        "host STRING,user STRING,time TIMESTAMP,method STRING,path STRING,protocol STRING,\
+         status BIGINT,bytes BIGINT,referer STRING,agent STRING\
          |10.0.0.1,,2026-03-05T09:00:00Z,GET,/a?b=c,HTTP/1.1,304,,,\
          |::1,ann,2026-03-05T10:00:01Z,,,,400,12,,a \\\"b\\\" c"
     );

@@ -10,7 +10,8 @@ use fatwood_formats::{
 
 use crate::folder::Folder;
 
-/// `bad.jsonl` is the rejects file.
+/// A folder with `good.csv`, and `bad.csv`, whose last line is `with_fault`. Its rejects file is
+/// `bad.jsonl`.
 fn folder(with_fault: &str) -> Folder {
     let folder = Folder::with(&[
         ("good.csv", "a,b\n1,2\n"),
@@ -20,7 +21,7 @@ fn folder(with_fault: &str) -> Folder {
     folder.option("rejects", &rejects)
 }
 
-/// One job of a `run`.
+/// Reads the file `name` as one job of `run`, and publishes what the job has noted.
 fn read(folder: &Folder, name: &str, run: &mut Notes) -> Result<()> {
     let input = folder.open(name)?;
     let notebook = Notebook::default();
@@ -30,11 +31,12 @@ fn read(folder: &Folder, name: &str, run: &mut Notes) -> Result<()> {
             split,
             notebook: Some(notebook.clone()),
         };
-        piece
-            .read(&Scan::default())
-            .try_for_each(|batch| batch.map(drop))?;
+        for batch in piece.read(&Scan::default()) {
+            batch?;
+        }
     }
-    run.publish(vec![notebook.take()]).map(drop)
+    run.publish(vec![notebook.take()])?;
+    Ok(())
 }
 
 #[test]
@@ -56,7 +58,9 @@ fn one_that_starts_with_a_long_record_is_known_again() {
     // One of the two has a character across the end of what is looked at.
     for start in ["", "x"] {
         let folder = folder(&format!("{start}{}", "é".repeat(40_000)));
-        (0..2).for_each(|_| read(&folder, "bad.csv", &mut Notes::default()).unwrap());
+        for _ in 0..2 {
+            read(&folder, "bad.csv", &mut Notes::default()).unwrap();
+        }
     }
 }
 

@@ -16,32 +16,42 @@ use crate::folder::Folder;
 
 const ROWS: usize = 40;
 
-/// The first row is all null.
-fn some<T>(random: &mut Rng, mut make: impl FnMut(&mut Rng) -> T) -> Vec<Option<T>> {
-    (0..ROWS)
-        .map(|row| (row > 0 && random.u8(..5) > 0).then(|| make(random)))
-        .collect()
+/// A column of values from `make`. The first is null, and so is about a fifth of the others.
+fn nullable<T>(random: &mut Rng, mut make: impl FnMut(&mut Rng) -> T) -> Vec<Option<T>> {
+    let mut values = Vec::new();
+    for row in 0..ROWS {
+        if row > 0 && random.u8(..5) > 0 {
+            values.push(Some(make(random)));
+        } else {
+            values.push(None);
+        }
+    }
+    values
 }
 
+/// Random columns of types that are not nested.
 fn flat(random: &mut Rng) -> Vec<ArrayRef> {
     use DataType::*;
     let pieces = [
         "", " ", "a", "é", ",", "\"", "\n", "\r\n", "NULL", "007", "\t", ";", "\\",
     ];
-    let text = some(random, |random| {
+    let text = nullable(random, |random| {
         (0..random.usize(..4))
             .map(|_| *random.choice(&pieces).unwrap())
             .collect::<String>()
     });
+    let doubles = nullable(random, |random| {
+        (random.f64() - 0.5) * 10_f64.powi(random.i32(-300..300))
+    });
+    let floats = nullable(random, Rng::f32);
     let mut columns: Vec<ArrayRef> = vec![
         Arc::new(StringArray::from(text)),
-        Arc::new(Float64Array::from(some(random, |random| {
-            (random.f64() - 0.5) * 10_f64.powi(random.i32(-300..300))
-        }))),
-        Arc::new(Float32Array::from(some(random, Rng::f32))),
+        Arc::new(Float64Array::from(doubles)),
+        Arc::new(Float32Array::from(floats)),
     ];
+
     let micros = |zone: Option<&str>| Timestamp(TimeUnit::Microsecond, zone.map(Into::into));
-    for (data_type, most) in [
+    for (data_type, max) in [
         (Boolean, 1),
         (Int8, 127),
         (Int16, 32_767),
@@ -52,23 +62,20 @@ fn flat(random: &mut Rng) -> Vec<ArrayRef> {
         (micros(None), 1 << 52),
         (micros(Some("+00:00")), 1 << 52),
     ] {
-        columns.push(
-            cast(
-                &Int64Array::from(some(random, |random| random.i64(-most..=most))),
-                &data_type,
-            )
-            .unwrap(),
-        );
+        let numbers = Int64Array::from(nullable(random, |random| random.i64(-max..=max)));
+        columns.push(cast(&numbers, &data_type).unwrap());
     }
     columns
 }
 
+/// Random columns of lists, maps and structs.
 fn nested(random: &mut Rng) -> Vec<ArrayRef> {
     let mut lists = ListBuilder::new(Int64Builder::new());
     let mut maps = MapBuilder::new(None, StringBuilder::new(), Int64Builder::new());
-    for length in some(random, |random| random.i64(0..3)) {
-        lists
-            .append_option(length.map(|length| (0..length).map(|item| (item > 0).then_some(item))));
+    for length in nullable(random, |random| random.i64(0..3)) {
+        // The first item of each list is null.
+        let items = length.map(|length| (0..length).map(|item| (item > 0).then_some(item)));
+        lists.append_option(items);
         for key in 0..length.unwrap_or(0) {
             maps.keys().append_value(format!("k{key}"));
             maps.values().append_value(key);
@@ -85,27 +92,27 @@ fn nested(random: &mut Rng) -> Vec<ArrayRef> {
     vec![lists, Arc::new(maps.finish()), Arc::new(structs)]
 }
 
+/// The columns as one batch, and a folder with the file that `format` writes of them.
 fn written(format: &str, columns: Vec<ArrayRef>) -> (RecordBatch, Folder) {
-    let batch = RecordBatch::try_from_iter(
-        columns
-            .into_iter()
-            .enumerate()
-            .map(|(n, column)| (format!("c{n}"), column)),
-    );
-    let batch = batch.unwrap();
+    let named = columns
+        .into_iter()
+        .enumerate()
+        .map(|(n, column)| (format!("c{n}"), column));
+    let batch = RecordBatch::try_from_iter(named).unwrap();
     let mut file = Vec::new();
     let mut writer = Registry::default()
         .output(format)
         .unwrap()
         .writer(batch.schema(), &Options::default(), &mut file)
         .unwrap();
-    (0..ROWS)
-        .step_by(10)
-        .for_each(|start| writer.write(&batch.slice(start, 10)).unwrap());
+    for start in (0..ROWS).step_by(10) {
+        writer.write(&batch.slice(start, 10)).unwrap();
+    }
     writer.finish().unwrap();
     (batch, Folder::with(&[(&format!("a.{format}"), file)]))
 }
 
+/// Asserts that `input`, cast to the types of `expected`, has its values at three split sizes.
 fn assert_holds(input: &Input, expected: &RecordBatch) {
     for size in [37, 1000, u64::MAX] {
         let splits = input.splits(size).unwrap();
@@ -131,7 +138,7 @@ fn assert_holds(input: &Input, expected: &RecordBatch) {
 fn formats_that_store_their_types() {
     for (seed, format) in (0..6).zip(["parquet", "arrow"].into_iter().cycle()) {
         let random = &mut Rng::with_seed(seed);
-        let bytes = BinaryArray::from_iter(some(random, |random| {
+        let bytes = BinaryArray::from_iter(nullable(random, |random| {
             vec![random.u8(..); random.usize(..3)]
         }));
         let (batch, folder) = written(
@@ -159,12 +166,8 @@ fn text_formats_with_their_schema_and_without() {
             .fields()
             .iter()
             .map(|field| format!("{} {}", field.name(), sql_name(field.data_type())));
-        assert_holds(
-            &folder
-                .option("schema", &columns.collect::<Vec<_>>().join(", "))
-                .open("")
-                .unwrap(),
-            &batch,
-        );
+        let schema = columns.collect::<Vec<_>>().join(", ");
+        let folder = folder.option("schema", &schema);
+        assert_holds(&folder.open("").unwrap(), &batch);
     }
 }

@@ -256,7 +256,8 @@ fn each_file_of_a_folder_may_spell_its_names_and_values_in_its_own_way() {
         ("in/2.csv", "Order ID;Day;KG\n2;13.02.2024;1.234,5\n"),
         ("in/3.csv", "ORDER-ID,day,kg\n3,03/14/2024,\"1,234.25\"\n"),
     ]);
-    let expected = "order_id BIGINT,day DATE,kg DOUBLE|1,2024-01-31,1.5|2,2024-02-13,1234.5|3,2024-03-14,1234.25";
+    let expected = "order_id BIGINT,day DATE,kg DOUBLE\
+                    |1,2024-01-31,1.5|2,2024-02-13,1234.5|3,2024-03-14,1234.25";
     assert_eq!(folder.table("in").unwrap(), expected);
     let apart = Folder::with(&[
         ("in/1.csv", "t-1,a b,a_b\n1,2,3\n"),

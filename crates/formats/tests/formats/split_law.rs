@@ -6,6 +6,7 @@ use fatwood_formats::{Files, Registry, Scan};
 
 use crate::folder::{Folder, Rows, rows};
 
+/// Asserts that a file with this name and content gives the `expected` rows at every split size.
 pub fn check(name: &str, content: &[u8], expected: &Rows) {
     check_in(&Folder::with(&[(name, content)]), name, content, expected);
 }
@@ -25,8 +26,9 @@ fn check_in(folder: &Folder, name: &str, content: &[u8], expected: &Rows) {
     }
 }
 
-fn text(random: &mut Rng, pieces: &[&str], most: usize) -> String {
-    (0..random.usize(..=most))
+/// Up to `max_pieces` random pieces, joined.
+fn text(random: &mut Rng, pieces: &[&str], max_pieces: usize) -> String {
+    (0..random.usize(..=max_pieces))
         .map(|_| *random.choice(pieces).unwrap())
         .collect()
 }
@@ -84,15 +86,8 @@ fn logs() {
         .format("log")
         .option("pattern", r"\[(?<id>\d+)\] (?<text>.*)");
     for size in 1..=body.len() as u64 {
-        assert_eq!(
-            rows(
-                &files.open(&Registry::default()).unwrap(),
-                size,
-                &Scan::default()
-            )
-            .unwrap(),
-            expected
-        );
+        let input = files.open(&Registry::default()).unwrap();
+        assert_eq!(rows(&input, size, &Scan::default()).unwrap(), expected);
     }
 }
 
@@ -114,6 +109,7 @@ fn json_arrays() {
     );
 }
 
+/// A random CSV file, and the rows that the `csv` crate finds in it.
 fn random_csv(random: &mut Rng, records: usize) -> (Vec<u8>, Rows) {
     let ending = *random
         .choice(&[
@@ -145,11 +141,11 @@ fn random_csv(random: &mut Rng, records: usize) -> (Vec<u8>, Rows) {
             .unwrap();
     }
     let mut content = writer.into_inner().unwrap();
-    while random.bool()
-        && content
-            .pop_if(|last| matches!(last, b'\n' | b'\r'))
-            .is_some()
-    {}
+    // The last line may lose some or all of its ending.
+    while random.bool() && matches!(content.last(), Some(b'\n' | b'\r')) {
+        content.pop();
+    }
+
     let records = csv::Reader::from_reader(&content[..]).into_records();
     let expected = records
         .map(|record| record.unwrap().iter().map(str::to_owned).collect())
