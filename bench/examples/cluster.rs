@@ -25,25 +25,26 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Outcome<T = ()> = Result<T, BoxError>;
 
+/// Runs `action`, and returns its seconds and its value.
 fn timed<T>(action: impl FnOnce() -> Outcome<T>) -> Outcome<(f64, T)> {
     let started = Instant::now();
-    action().map(|outcome| (started.elapsed().as_secs_f64(), outcome))
+    let value = action()?;
+    Ok((started.elapsed().as_secs_f64(), value))
 }
 
-/// With one slot, so that each task is a whole round trip.
+/// Prints the time of an empty task. There is one slot, so that each task is a whole round trip.
 fn empty_task() -> Outcome {
     const TASKS: usize = 20_000;
     let empty = Context::builder()
         .master("local-cluster[1,1]")
         .build()?
         .range(0..0, TASKS);
-    let runs = (0..3)
-        .map(|_| Ok(timed(|| Ok(empty.count()?))?.0))
-        .collect::<Outcome<Vec<_>>>()?;
-    println!(
-        "an empty remote task: {:.0} µs",
-        runs.into_iter().fold(f64::MAX, f64::min) * 1e6 / TASKS as f64
-    );
+    let mut best = f64::MAX;
+    for _ in 0..3 {
+        let (seconds, _) = timed(|| Ok(empty.count()?))?;
+        best = best.min(seconds);
+    }
+    println!("an empty remote task: {:.0} µs", best * 1e6 / TASKS as f64);
     Ok(())
 }
 
@@ -56,10 +57,12 @@ fn loss(sql: &str, tables: &[String]) -> Outcome {
     let context = builder
         .listener(move |event| heard.lock().unwrap().push((Instant::now(), event.clone())))
         .build()?;
-    let named = tables.iter().filter_map(|table| table.split_once('='));
     let session = Session::new(context);
-    named.for_each(|(name, path)| session.register_files(name, path));
+    for (name, path) in tables.iter().filter_map(|table| table.split_once('=')) {
+        session.register_files(name, path);
+    }
     let run = || timed(|| Ok(format!("{:?}", session.sql(sql)?.collect()?)));
+
     let victim = events
         .lock()
         .unwrap()
@@ -80,16 +83,15 @@ fn loss(sql: &str, tables: &[String]) -> Outcome {
         thread::sleep(Duration::from_secs_f64(whole / 2.0));
         Command::new("kill").args(["-KILL", &process]).status()
     });
-    let (disturbed, found) = run()?;
-    assert!(
-        killer
-            .join()
-            .is_ok_and(|status| status.is_ok_and(|status| status.success()))
-            && found == expected
-    );
+    let (disturbed, answer) = run()?;
+    let was_killed = matches!(killer.join(), Ok(Ok(status)) if status.success());
+    assert!(was_killed);
+    assert!(answer == expected);
+
     let lost = lost_work(&events.lock().unwrap(), victim);
     println!(
-        "undisturbed {whole:.1} s, with the loss {disturbed:.1} s: {:.1} s more, for {lost:.1} s of lost work",
+        "undisturbed {whole:.1} s, with the loss {disturbed:.1} s: {:.1} s more, \
+         for {lost:.1} s of lost work",
         disturbed - whole
     );
     Ok(())
@@ -105,14 +107,14 @@ fn lost_work(events: &[(Instant, Event)], victim: u32) -> f64 {
                 spent.insert((task.stage, task.partition), *time..*time);
             }
             Event::TaskEnded { task, .. } if task.executor == victim => {
-                spent
-                    .entry((task.stage, task.partition))
-                    .and_modify(|span| span.end = *time);
+                if let Some(span) = spent.get_mut(&(task.stage, task.partition)) {
+                    span.end = *time;
+                }
             }
             Event::TaskStarted { task, .. } => {
-                lost += spent
-                    .remove(&(task.stage, task.partition))
-                    .map_or(Duration::ZERO, |span| span.end - span.start);
+                if let Some(span) = spent.remove(&(task.stage, task.partition)) {
+                    lost += span.end - span.start;
+                }
             }
             _ => {}
         }
@@ -138,6 +140,7 @@ impl Executors for Simulated {
     fn stop(&self) {}
 }
 
+/// Lets the simulated executors join, and starts the thread that answers for all of them.
 fn simulate(endpoint: DriverEndpoint) -> Arc<dyn Executors> {
     for executor in 0..EXECUTORS {
         endpoint.executor_joined(ExecutorInfo {
@@ -162,15 +165,14 @@ fn simulate(endpoint: DriverEndpoint) -> Arc<dyn Executors> {
                 records: 1,
                 bytes: 1 + (reducer ^ attempt as u32) % 5000,
             };
-            let product = match is_map_task {
-                true => Product::Kept(
-                    attempt,
-                    MapSummary {
-                        sizes: (0..REDUCERS).map(size).collect(),
-                        sample: Vec::new(),
-                    },
-                ),
-                false => Product::Value(1_u64.to_le_bytes().into()),
+            let product = if is_map_task {
+                let summary = MapSummary {
+                    sizes: (0..REDUCERS).map(size).collect(),
+                    sample: Vec::new(),
+                };
+                Product::Kept(attempt, summary)
+            } else {
+                Product::Value(1_u64.to_le_bytes().into())
             };
             endpoint.attempt_ended(info.executor, Reply::new(attempt, Ok(product)));
             if attempt % 1000 == 0 {
@@ -181,7 +183,7 @@ fn simulate(endpoint: DriverEndpoint) -> Arc<dyn Executors> {
     Arc::new(Simulated(sender))
 }
 
-/// The real driver and scheduler run it.
+/// Runs a wide shuffle on the simulated executors, with the real driver and scheduler.
 fn simulation() -> Outcome {
     LAUNCH.get_or_init(|| |_, _, endpoint| Ok(simulate(endpoint)));
     let cx = Context::builder().master("ray").build()?;

@@ -22,12 +22,10 @@ fn count(path: &str, start: u64, end: u64) -> Result<Counts> {
     let mut file = BufReader::new(File::open(path)?);
     let mut counts = Counts::default();
     let mut block = Vec::new();
-    let mut position = file.seek(SeekFrom::Start(start))?
-        + if start > 0 {
-            file.skip_until(b'\n')? as u64
-        } else {
-            0
-        };
+    let mut position = file.seek(SeekFrom::Start(start))?;
+    if start > 0 {
+        position += file.skip_until(b'\n')? as u64;
+    }
     while position <= end {
         block.clear();
         file.by_ref()
@@ -39,9 +37,10 @@ fn count(path: &str, start: u64, end: u64) -> Result<Counts> {
         }
         position += block.len() as u64;
         for word in str::from_utf8(&block)?.split_whitespace() {
-            match counts.get_mut(word) {
-                Some(count) => *count += 1,
-                None => _ = counts.insert(word.into(), 1),
+            if let Some(count) = counts.get_mut(word) {
+                *count += 1;
+            } else {
+                counts.insert(word.into(), 1);
             }
         }
     }
@@ -58,8 +57,9 @@ fn main() -> Result<()> {
         .into_par_iter()
         .map(|part| count(&path, size * part / parts, size * (part + 1) / parts));
     let counts = counts.try_reduce(Counts::default, |mut all, more| {
-        more.into_iter()
-            .for_each(|(word, count)| *all.entry(word).or_default() += count);
+        for (word, count) in more {
+            *all.entry(word).or_default() += count;
+        }
         Ok(all)
     })?;
     let mut ranked: Vec<_> = counts
@@ -67,9 +67,8 @@ fn main() -> Result<()> {
         .map(|(word, count)| (Reverse(count), word))
         .collect();
     ranked.sort_unstable();
-    ranked
-        .iter()
-        .take(10)
-        .for_each(|(count, word)| println!("{} {word}", count.0));
+    for (Reverse(count), word) in ranked.iter().take(10) {
+        println!("{count} {word}");
+    }
     Ok(())
 }

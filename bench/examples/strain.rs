@@ -8,37 +8,41 @@ const RECORDS: i64 = 100_000_000;
 
 /// The best of five runs, in nanoseconds.
 fn nanoseconds(action: impl Fn() -> Result<()>) -> Result<f64> {
-    (0..5).try_fold(f64::MAX, |best, _| {
+    let mut best = f64::MAX;
+    for _ in 0..5 {
         let started = Instant::now();
-        action().map(|()| best.min(started.elapsed().as_nanos() as f64))
-    })
+        action()?;
+        best = best.min(started.elapsed().as_nanos() as f64);
+    }
+    Ok(best)
 }
 
-/// On one thread, so that these are costs and not throughputs.
+/// Prints the cost of a map and of a task. They run on one thread, so that these are costs and not
+/// throughputs.
 fn overheads() -> Result<()> {
     const MAPS: i64 = 10;
     const TASKS: usize = 100_000;
     let cx = Context::builder().threads(1).build()?;
     let with_maps = |maps: i64| {
-        let numbers = (0..maps).fold(cx.range(0..RECORDS, 4), |rdd, _| {
-            rdd.map_with(black_box(3), |c, x| x + c)
-        });
+        let mut numbers = cx.range(0..RECORDS, 4);
+        for _ in 0..maps {
+            numbers = numbers.map_with(black_box(3), |c, x| x + c);
+        }
         let expected = RECORDS * (RECORDS - 1) / 2 + 3 * maps * RECORDS;
         nanoseconds(|| {
-            numbers
-                .fold(0, |a, b| a + b)
-                .map(|sum| assert_eq!(sum, expected))
+            assert_eq!(numbers.fold(0, |a, b| a + b)?, expected);
+            Ok(())
         })
     };
+    let extra = with_maps(1 + MAPS)? - with_maps(1)?;
     println!(
         "each extra map: {:.2} ns a record",
-        (with_maps(1 + MAPS)? - with_maps(1)?) / (MAPS * RECORDS) as f64
+        extra / (MAPS * RECORDS) as f64
     );
+
     let empty = cx.range(0..0, TASKS);
-    println!(
-        "an empty task: {:.1} µs",
-        nanoseconds(|| empty.count().map(drop))? / 1e3 / TASKS as f64
-    );
+    let all_tasks = nanoseconds(|| empty.count().map(drop))?;
+    println!("an empty task: {:.1} µs", all_tasks / 1e3 / TASKS as f64);
     Ok(())
 }
 
@@ -47,13 +51,10 @@ fn main() -> Result<()> {
     let numbers = cx.range(0..RECORDS, 8);
     match std::env::args().nth(1).unwrap_or_default().as_str() {
         "overheads" => overheads()?,
-        "distinct-keys" => assert_eq!(
-            numbers
-                .map(|n| (n, 1_u64))
-                .reduce_by_key(|a, b| a + b)
-                .count()?,
-            RECORDS as u64
-        ),
+        "distinct-keys" => {
+            let counts = numbers.map(|n| (n, 1_u64)).reduce_by_key(|a, b| a + b);
+            assert_eq!(counts.count()?, RECORDS as u64);
+        }
         // The hot key is on the side that fills the table, which is the harder one.
         "hot-key" => {
             let hot = numbers.key_by(|n| if n % 10 == 0 { n / 100 } else { 7 });
@@ -62,14 +63,8 @@ fn main() -> Result<()> {
         }
         "wide-shuffle" => {
             let cx = Context::builder().shuffle_to_disk(true).build()?;
-            assert_eq!(
-                cx.range(0..4_000_000, 2000)
-                    .repartition(2000)
-                    .glom()
-                    .filter(|part| part.len() == 2000)
-                    .count()?,
-                2000
-            );
+            let parts = cx.range(0..4_000_000, 2000).repartition(2000).glom();
+            assert_eq!(parts.filter(|part| part.len() == 2000).count()?, 2000);
         }
         _ => {
             return Err(fatwood_core::Error::Invalid(

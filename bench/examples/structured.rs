@@ -23,13 +23,10 @@ fn main() -> Result<()> {
     let [case, file, threads, ..] = &arguments[..] else {
         panic!("give a case, a file and a number of threads")
     };
-    let flights = Session::new(
-        Context::builder()
-            .master(format!("local[{threads}]"))
-            .build()?,
-    )
-    .read()
-    .parquet(file)?;
+    let cx = Context::builder()
+        .master(format!("local[{threads}]"))
+        .build()?;
+    let flights = Session::new(cx).read().parquet(file)?;
     let numbers = if case == "typed" {
         let abroad = flights
             .as_dataset::<Flight>()?
@@ -49,12 +46,11 @@ fn main() -> Result<()> {
             .agg([sum("seats").alias("value")])?
     };
     let total = numbers.select([sum("value")])?;
+
     total.collect()?;
     let started = Instant::now();
-    println!(
-        "{}\n{}",
-        total.collect()?[0].get::<i64>(0)?,
-        started.elapsed().as_secs_f64()
-    );
+    let rows = total.collect()?;
+    let answer = rows[0].get::<i64>(0)?;
+    println!("{answer}\n{}", started.elapsed().as_secs_f64());
     Ok(())
 }

@@ -13,28 +13,31 @@ use mimalloc::MiMalloc;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting(AtomicUsize::new(0));
 
+/// An allocator that keeps the number of bytes in use.
 struct Counting(AtomicUsize);
 
 // SAFETY: every call goes to `MiMalloc` unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         self.0.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller promises that `layout` is not of size zero.
         unsafe { MiMalloc.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         self.0.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: as above.
+        // SAFETY: the caller promises that `alloc`, and so `MiMalloc`, gave `pointer` for `layout`.
         unsafe { MiMalloc.dealloc(pointer, layout) }
     }
 }
 
+/// The bytes in use in this process.
 pub fn here() -> u64 {
     ALLOCATOR.0.load(Relaxed) as u64
 }
 
-/// Runs tasks until one lands on the executor with that process.
+/// The bytes in use in the executor whose process id is `executor`. Runs tasks until one lands
+/// there.
 pub fn of_executor(cx: &Context, executor: u32) -> Result<u64> {
     loop {
         let answers = cx

@@ -28,6 +28,7 @@ const KINDS: [fn(&Job) -> Outcome; 9] = [
     cancel,
 ];
 
+/// Runs a job of a random kind and size, and checks its answer.
 pub fn run_one(cx: &Context, folder: &Path, random: &mut fastrand::Rng) -> Outcome {
     let kind = random.usize(..KINDS.len());
     let rows = 1 << random.u32(10..21);
@@ -53,7 +54,7 @@ impl Job<'_> {
             .map_with(self.keys, |keys, id| (key(id, *keys), id))
     }
 
-    /// It has the pairs as the view `t`.
+    /// A session that has the pairs as the view `t`.
     fn session(&self) -> Outcome<Session> {
         let session = Session::new(self.cx.clone());
         let pairs = format!(
@@ -67,20 +68,23 @@ impl Job<'_> {
         Ok(session)
     }
 
+    /// The ids of each key, computed without the engine.
     fn groups(&self) -> BTreeMap<i64, Vec<i64>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        (0..self.rows).for_each(|id| groups.entry(key(id, self.keys)).or_default().push(id));
+        for id in 0..self.rows {
+            groups.entry(key(id, self.keys)).or_default().push(id);
+        }
         groups
     }
 
-    fn check_sums(&self, mut found: Vec<(i64, i64)>) -> Outcome {
-        found.sort_unstable();
-        check(
-            found.into_iter().eq(self
-                .groups()
-                .into_iter()
-                .map(|(key, ids)| (key, ids.iter().sum()))),
-        )
+    /// Checks that `sums` has each key with the sum of its ids, in any order.
+    fn check_sums(&self, mut sums: Vec<(i64, i64)>) -> Outcome {
+        sums.sort_unstable();
+        let expected = self
+            .groups()
+            .into_iter()
+            .map(|(key, ids)| (key, ids.iter().sum()));
+        check(sums.into_iter().eq(expected))
     }
 }
 
@@ -101,14 +105,9 @@ fn reduce(job: &Job) -> Outcome {
 }
 
 fn sort(job: &Job) -> Outcome {
-    check(
-        job.rdd()
-            .sort_by_key()
-            .values()
-            .collect()?
-            .into_iter()
-            .eq(job.groups().into_values().flatten()),
-    )
+    let ids = job.rdd().sort_by_key().values().collect()?;
+    let expected = job.groups().into_values().flatten();
+    check(ids.into_iter().eq(expected))
 }
 
 fn join(job: &Job) -> Outcome {
@@ -119,14 +118,12 @@ fn join(job: &Job) -> Outcome {
         .join(&sizes)
         .map(|(_, (_, size))| size)
         .fold(0, |a, b| a + b)?;
-    check(
-        total
-            == job
-                .groups()
-                .values()
-                .map(|ids| (ids.len() as i64).pow(2))
-                .sum::<i64>(),
-    )
+    let expected: i64 = job
+        .groups()
+        .values()
+        .map(|ids| (ids.len() as i64).pow(2))
+        .sum();
+    check(total == expected)
 }
 
 fn cached_with_shared_values(job: &Job) -> Outcome {
@@ -163,7 +160,8 @@ fn window(job: &Job) -> Outcome {
     )?)
 }
 
-/// Not Parquet: a process keeps up to 64 MB of footers, which would hide a leak.
+/// Writes a partitioned folder and reads it back. The format is never Parquet: a process keeps up
+/// to 64 MB of footers, which would hide a leak.
 fn write_and_read(job: &Job) -> Outcome {
     let session = job.session()?;
     let format = ["arrow", "csv", "jsonl"][job.partitions % 3];
@@ -180,7 +178,7 @@ fn write_and_read(job: &Job) -> Outcome {
     )?)
 }
 
-/// An RDD's job, at any point of it, and a query after its first batch.
+/// Cancels an RDD's job at any point of it, and a query after its first batch.
 fn cancel(job: &Job) -> Outcome {
     let pending = job.rdd().sort_by_key().repartition(7).spawn(Rdd::count);
     thread::sleep(Duration::from_millis(job.keys as u64 % 200));

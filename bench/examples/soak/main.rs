@@ -8,7 +8,6 @@ mod usage;
 
 use std::{
     collections::BTreeMap,
-    iter,
     path::Path,
     process::{self, Command},
     sync::{Arc, Mutex, mpsc},
@@ -20,7 +19,7 @@ use fatwood_core::{BoxError, events::Event, prelude::*};
 use usage::Usage;
 
 type Outcome<T = ()> = Result<T, BoxError>;
-/// The process of each executor that is there.
+/// The process id of each live executor, by the executor's number.
 type Executors = Arc<Mutex<BTreeMap<u32, u32>>>;
 
 const EXECUTORS: usize = 3;
@@ -28,6 +27,7 @@ const JOBS_AT_ONCE: usize = 3;
 const BUDGET: u64 = 16 << 20;
 /// Jobs start for this long in each round.
 const ROUND: Duration = Duration::from_secs(15);
+/// A round that takes longer than this counts as hung.
 const HANG: Duration = Duration::from_secs(300);
 
 fn main() -> Outcome {
@@ -45,23 +45,23 @@ fn main() -> Outcome {
     let mut random = fastrand::Rng::with_seed(1);
     let mut history = Vec::new();
     let mut jobs = 0;
+
     println!("minute, jobs so far, {}", Usage::NAMES.join(", "));
     while started.elapsed().as_secs_f64() < 60.0 * minutes {
-        let processes = all_of(&executors);
+        let processes = wait_for_all(&executors);
         jobs += round(&cx, output.path(), &processes, &mut random)?;
-        let kept = all_of(&executors)[0];
+        let oldest = wait_for_all(&executors)[0];
         // Executors free what the driver has dropped a moment later.
         thread::sleep(Duration::from_secs(2));
         assert_eq!(
-            kept, processes[0],
+            oldest, processes[0],
             "an executor that was not killed has been lost"
         );
-        history.push(Usage::of(&cx, kept, scratch.path())?);
-        println!(
-            "{:.1}, {jobs}, {}",
-            started.elapsed().as_secs_f64() / 60.0,
-            history[history.len() - 1]
-        );
+
+        let usage = Usage::of(&cx, oldest, scratch.path())?;
+        let minute = started.elapsed().as_secs_f64() / 60.0;
+        println!("{minute:.1}, {jobs}, {usage}");
+        history.push(usage);
         progress.send(())?;
     }
     Usage::check(&history)?;
@@ -72,6 +72,7 @@ fn main() -> Outcome {
     Ok(())
 }
 
+/// Starts the cluster, with a listener that keeps `executors` up to date.
 fn start(scratch: &Path, executors: Executors) -> Result<Context> {
     let builder = Context::builder()
         .master(format!("local-cluster[{EXECUTORS},2]"))
@@ -80,29 +81,37 @@ fn start(scratch: &Path, executors: Executors) -> Result<Context> {
     let listener = move |event: &Event| match event {
         Event::ExecutorJoined {
             executor, process, ..
-        } => _ = executors.lock().unwrap().insert(*executor, *process),
-        Event::ExecutorLost { executor, .. } => _ = executors.lock().unwrap().remove(executor),
+        } => {
+            executors.lock().unwrap().insert(*executor, *process);
+        }
+        Event::ExecutorLost { executor, .. } => {
+            executors.lock().unwrap().remove(executor);
+        }
         _ => {}
     };
     builder.listener(listener).build()
 }
 
-/// Ends the process unless it hears of progress.
+/// Starts a thread that ends the process if the returned sender is silent for [`HANG`].
 fn watchdog() -> mpsc::Sender<()> {
     let (progress, news) = mpsc::channel();
     thread::spawn(move || {
-        if iter::repeat_with(|| news.recv_timeout(HANG)).find_map(Result::err)
-            == Some(mpsc::RecvTimeoutError::Timeout)
-        {
-            eprintln!("a round has hung");
-            process::exit(1);
+        loop {
+            match news.recv_timeout(HANG) {
+                Ok(()) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    eprintln!("a round has hung");
+                    process::exit(1);
+                }
+            }
         }
     });
     progress
 }
 
-/// Their processes, the oldest first, once none is missing.
-fn all_of(executors: &Executors) -> Vec<u32> {
+/// Waits until no executor is missing, and returns their process ids, the oldest first.
+fn wait_for_all(executors: &Executors) -> Vec<u32> {
     loop {
         let processes = Vec::from_iter(executors.lock().unwrap().values().copied());
         if processes.len() == EXECUTORS {
@@ -112,8 +121,8 @@ fn all_of(executors: &Executors) -> Vec<u32> {
     }
 }
 
-/// Kills one executor amid the jobs, and says how many ran. The oldest is spared, so that its leaks
-/// add up.
+/// Runs jobs for one round, kills one executor amid them, and returns how many jobs ran. The oldest
+/// executor is spared, so that its leaks add up.
 fn round(
     cx: &Context,
     output: &Path,
@@ -122,27 +131,31 @@ fn round(
 ) -> Outcome<usize> {
     let end = Instant::now() + ROUND;
     thread::scope(|scope| {
-        let users = Vec::from_iter((0..JOBS_AT_ONCE).map(|user| {
+        let mut users = Vec::new();
+        for user in 0..JOBS_AT_ONCE {
             let mut random = random.fork();
             let folder = output.join(user.to_string());
-            scope.spawn(move || {
-                let times = (0..).take_while(|_| Instant::now() < end);
-                times
-                    .map(|_| jobs::run_one(cx, &folder, &mut random).map(|()| 1))
-                    .sum::<Outcome<usize>>()
-            })
-        }));
+            users.push(scope.spawn(move || -> Outcome<usize> {
+                let mut count = 0;
+                while Instant::now() < end {
+                    jobs::run_one(cx, &folder, &mut random)?;
+                    count += 1;
+                }
+                Ok(count)
+            }));
+        }
+
         thread::sleep(ROUND.mul_f64(0.9 * random.f64()));
         let victim = executors[random.usize(1..EXECUTORS)];
-        assert!(
-            Command::new("kill")
-                .args(["-KILL", &victim.to_string()])
-                .status()?
-                .success()
-        );
-        users
-            .into_iter()
-            .map(|user| user.join().map_err(|_| "a wrong answer")?)
-            .sum()
+        let status = Command::new("kill")
+            .args(["-KILL", &victim.to_string()])
+            .status()?;
+        assert!(status.success());
+
+        let mut total = 0;
+        for user in users {
+            total += user.join().map_err(|_| "a wrong answer")??;
+        }
+        Ok(total)
     })
 }

@@ -6,6 +6,7 @@ use fatwood_core::Context;
 
 use crate::{Outcome, heap};
 
+/// One measurement: a figure for each of [`Usage::NAMES`].
 pub struct Usage([u64; 10]);
 
 impl Usage {
@@ -21,41 +22,45 @@ impl Usage {
         "scratch entries",
         "scratch kB",
     ];
-    /// Allocators keep pages that are partly used, and pools keep idle connections and threads.
+    /// How much each figure may grow. Allocators keep pages that are partly used, and pools keep
+    /// idle connections and threads.
     const SLACK: [u64; 10] = [500, 24, 2, 6, 500, 24, 2, 6, 0, 0];
 
-    pub fn of(cx: &Context, executor: u32, scratch: &Path) -> Outcome<Self> {
-        let [a, b, c] = of_process(process::id())?;
-        let [d, e, f] = of_process(executor)?;
-        let [g, h] = of_folder(scratch)?;
+    /// Measures this process, the process `executor_pid`, and the folder `scratch`.
+    pub fn of(cx: &Context, executor_pid: u32, scratch: &Path) -> Outcome<Self> {
+        let driver = of_process(process::id())?;
+        let executor = of_process(executor_pid)?;
+        let scratch = of_folder(scratch)?;
         Ok(Self([
             heap::here() / 1000,
-            a,
-            b,
-            c,
-            heap::of_executor(cx, executor)? / 1000,
-            d,
-            e,
-            f,
-            g,
-            h.div_ceil(1000),
+            driver.resident_megabytes,
+            driver.open_files,
+            driver.threads,
+            heap::of_executor(cx, executor_pid)? / 1000,
+            executor.resident_megabytes,
+            executor.open_files,
+            executor.threads,
+            scratch.entries,
+            scratch.bytes.div_ceil(1000),
         ]))
     }
 
-    /// The first quarter warms up. A leak raises the least value, so those of the second and the
-    /// last are compared.
+    /// Fails if a figure has grown. The first quarter of the history warms up. A leak raises a
+    /// figure's minimum, so the minimums of the second and the last quarter are compared.
     pub fn check(history: &[Self]) -> Outcome {
         let quarter = history.len() / 4;
         if quarter == 0 {
             return Err("too few rounds to tell whether anything grows".into());
         }
         for (figure, (name, slack)) in Self::NAMES.into_iter().zip(Self::SLACK).enumerate() {
-            let [early, late] = [quarter, history.len() - quarter].map(|start| {
+            let min_of_quarter = |start: usize| {
                 history[start..][..quarter]
                     .iter()
                     .map(|usage| usage.0[figure])
                     .fold(u64::MAX, u64::min)
-            });
+            };
+            let early = min_of_quarter(quarter);
+            let late = min_of_quarter(history.len() - quarter);
             println!("{name}: {early}, then {late}");
             if late > early + slack {
                 return Err(format!("{name} grew").into());
@@ -71,8 +76,15 @@ impl fmt::Display for Usage {
     }
 }
 
-/// Its resident megabytes apart from code, its open files and its threads.
-fn of_process(id: u32) -> Outcome<[u64; 3]> {
+/// What one process holds.
+struct ProcessUsage {
+    /// Resident memory, apart from code.
+    resident_megabytes: u64,
+    open_files: u64,
+    threads: u64,
+}
+
+fn of_process(id: u32) -> Outcome<ProcessUsage> {
     let status = fs::read_to_string(format!("/proc/{id}/status"))?;
     let line = status
         .lines()
@@ -80,22 +92,34 @@ fn of_process(id: u32) -> Outcome<[u64; 3]> {
         .ok_or("the process has ended")?;
     let count =
         |what| fs::read_dir(format!("/proc/{id}/{what}")).map(|entries| entries.count() as u64);
-    Ok([
-        line.trim_end_matches("kB").trim().parse::<u64>()? / 1000,
-        count("fd")?,
-        count("task")?,
-    ])
+    Ok(ProcessUsage {
+        resident_megabytes: line.trim_end_matches("kB").trim().parse::<u64>()? / 1000,
+        open_files: count("fd")?,
+        threads: count("task")?,
+    })
 }
 
-/// The entries beneath it, and the bytes of the files.
-fn of_folder(folder: &Path) -> io::Result<[u64; 2]> {
-    fs::read_dir(folder)?.try_fold([0, 0], |[entries, bytes], entry| {
+/// What lies beneath a folder, at any depth.
+#[derive(Default)]
+struct FolderUsage {
+    /// The number of files and folders.
+    entries: u64,
+    /// The total size of the files.
+    bytes: u64,
+}
+
+fn of_folder(folder: &Path) -> io::Result<FolderUsage> {
+    let mut usage = FolderUsage::default();
+    for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let [inside, size] = if entry.file_type()?.is_dir() {
-            of_folder(&entry.path())?
+        usage.entries += 1;
+        if entry.file_type()?.is_dir() {
+            let inside = of_folder(&entry.path())?;
+            usage.entries += inside.entries;
+            usage.bytes += inside.bytes;
         } else {
-            [0, entry.metadata()?.len()]
-        };
-        Ok([entries + 1 + inside, bytes + size])
-    })
+            usage.bytes += entry.metadata()?.len();
+        }
+    }
+    Ok(usage)
 }

@@ -13,6 +13,7 @@ fn distance(a: &Point, b: &Point) -> f64 {
     (a[0] - b[0]).hypot(a[1] - b[1])
 }
 
+/// The index of the centre that is nearest to `point`.
 fn nearest(centres: &[Point], point: &Point) -> usize {
     (0..centres.len())
         .min_by(|&a, &b| distance(&centres[a], point).total_cmp(&distance(&centres[b], point)))
@@ -50,6 +51,8 @@ fn main() -> Result<()> {
             break;
         }
     }
-    centres.iter().for_each(|[x, y]| println!("{x:.2} {y:.2}"));
+    for [x, y] in &centres {
+        println!("{x:.2} {y:.2}");
+    }
     Ok(())
 }

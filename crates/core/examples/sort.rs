@@ -31,7 +31,8 @@ impl Run {
         }
     }
 
-    /// No two keys are equal, so rising keys also show that no pair is repeated.
+    /// Joins this run with the one that follows it. No two keys are equal, so rising keys also show
+    /// that no pair is repeated.
     fn then(self, next: Self) -> Self {
         Self {
             first: self.first,
@@ -53,14 +54,15 @@ fn main() -> Result<()> {
         .sort_by_key()
         .set_parallelism((size as usize / PAIRS_PER_PARTITION).clamp(4, 400));
 
-    let (count, index_sum, is_right) = sorted
-        .map(Run::of)
-        .reduce(Run::then)?
-        .map_or((0, 0, true), |all| (all.count, all.index_sum, all.is_right));
+    let all = sorted.map(Run::of).reduce(Run::then)?;
+    let count = all.as_ref().map_or(0, |all| all.count);
+    let index_sum = all.as_ref().map_or(0, |all| all.index_sum);
+    let is_right = all.is_none_or(|all| all.is_right);
     assert!(
         is_right && count == size as u64,
         "the pairs are out of order, changed or missing"
     );
+    // The indices below N add up to N * (N - 1) / 2.
     assert_eq!(
         2 * index_sum + size as u128,
         (size as u128).pow(2),

@@ -10,8 +10,9 @@ fn main() -> Result<()> {
     let cx = Context::local()?;
     let counts = cx.text(path).reduce_by_key(
         |line, counts| {
-            line.split_whitespace()
-                .for_each(|word| counts.emit(word, 1_u64))
+            for word in line.split_whitespace() {
+                counts.emit(word, 1_u64);
+            }
         },
         |a, b| a + b,
     );

@@ -1,17 +1,19 @@
 //! What the examples that make up their own data share.
 
-/// The first argument, which is the size of the data.
+/// The size of the data: the first argument, or `default` if there is none. Prints `usage` and
+/// exits if that gives no valid size.
 pub fn size(usage: &str, default: Option<i64>) -> i64 {
-    let given = std::env::args()
-        .nth(1)
-        .map(|text| text.replace([',', '_'], "").parse().ok());
-    given
-        .unwrap_or(default)
-        .filter(|size| *size >= 0)
-        .unwrap_or_else(|| {
+    let size = match std::env::args().nth(1) {
+        Some(text) => text.replace([',', '_'], "").parse().ok(),
+        None => default,
+    };
+    match size {
+        Some(size) if size >= 0 => size,
+        _ => {
             eprintln!("usage: {usage}");
             std::process::exit(2)
-        })
+        }
+    }
 }
 
 /// A pseudo-random number for each index (SplitMix64). A task that is retried makes the same ones.
