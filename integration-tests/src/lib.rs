@@ -14,6 +14,14 @@ thread_local! {
     static IS_ON_CLUSTER: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Gives the number of its own line, and the value of an expression that fits on that line.
+#[macro_export]
+macro_rules! with_line {
+    ($value:expr) => {
+        (line!(), $value)
+    };
+}
+
 /// Lists a module's tests, as `trials()`. Those under `everywhere` run once on threads and once
 /// across processes.
 ///

@@ -18,6 +18,7 @@ use fatwood_core::{
     prelude::*,
 };
 use fatwood_sql::Session;
+use integration_tests::with_line;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Cluster, wait_until};
@@ -32,28 +33,13 @@ fn a_capturing_closure_is_refused_before_any_task_runs() {
             .range(0..9, 3)
             .key_by(|n| n % 2)
             .reduce_by_key(|a, b| a + b);
+        let (line, mapped) = with_line!(pairs.map(move |(_, n)| n + step));
         for (line, error) in [
-            (
-                line!(),
-                pairs
-                    .map(move |(_, n)| n + step)
-                    .repartition(2)
-                    .count()
-                    .err(),
-            ),
-            (
-                line!(),
-                pairs.reduce_by_key(move |a, b| a + b + step).count().err(),
-            ),
-            (line!(), pairs.sort_by(move |(_, n)| n % step).count().err()),
-            (
-                line!(),
-                pairs.for_each(move |(_, n)| assert!(n > step)).err(),
-            ),
-            (
-                line!(),
-                pairs.values().fold(0, move |a, b| a + b + step).err(),
-            ),
+            (line, mapped.repartition(2).count().err()),
+            with_line!(pairs.reduce_by_key(move |a, b| a + b + step).count().err()),
+            with_line!(pairs.sort_by(move |(_, n)| n % step).count().err()),
+            with_line!(pairs.for_each(move |(_, n)| assert!(n > step)).err()),
+            with_line!(pairs.values().fold(0, move |a, b| a + b + step).err()),
         ] {
             let message = error.unwrap().to_string();
             assert!(
@@ -191,10 +177,8 @@ fn a_stage_may_be_thousands_of_steps_deep() -> Result<()> {
 
 fn a_panic_comes_back_with_its_line() {
     let cx = Cluster::on("local-cluster[2,1]");
-    let line = line!();
-    let broken = cx
-        .range(0..9, 3)
-        .map(|n| if n == 7 { panic!("boom at {n}") } else { n });
+    let fail_at_seven = |n| if n == 7 { panic!("boom at {n}") } else { n };
+    let (line, broken) = with_line!(cx.range(0..9, 3).map(fail_at_seven));
     let message = broken.repartition(2).count().unwrap_err().to_string();
     assert!(
         message.starts_with(&format!(

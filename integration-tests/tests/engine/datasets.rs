@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use fatwood_sql::{functions::*, prelude::*};
+use integration_tests::with_line;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -487,12 +488,8 @@ fn a_capturing_function_runs_only_on_threads() -> Result<()> {
     let session = session();
     let step = std::hint::black_box(2_i64);
     session.register_function("stepped", move |n: i64| n + step)?;
-    let line = line!() + 1;
-    let typed = session
-        .range(1)
-        .as_dataset::<i64>()?
-        .map(move |n| n + step)
-        .collect();
+    let numbers = session.range(1).as_dataset::<i64>()?;
+    let (line, typed) = with_line!(numbers.map(move |n| n + step).collect());
     let untyped = session
         .sql("SELECT stepped(id) FROM range(1)")?
         .as_dataset::<i64>()?

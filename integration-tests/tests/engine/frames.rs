@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fatwood_sql::{functions::*, prelude::*};
+use integration_tests::with_line;
 
 const TREES: &str = "id INT, wood STRING, height DOUBLE, tags ARRAY<STRING>";
 
@@ -291,30 +292,29 @@ fn a_sample_follows_its_seed() -> Result<()> {
 
 fn a_wrong_step_names_its_line_and_the_nearest_names() -> Result<()> {
     let t = trees()?;
-    for (line, step, expected) in [
+    for ((line, step), expected) in [
         (
-            line!(),
-            t.select(["hieght"]),
+            with_line!(t.select(["hieght"])),
             "unknown column 'hieght'; the known names are height,",
         ),
         (
-            line!(),
-            t.filter(col("tags") + 1),
+            with_line!(t.filter(col("tags") + 1)),
             "ARRAY<STRING> + INT is not defined",
         ),
-        (line!(), t.filter(col("id")), "must be a BOOLEAN"),
+        (with_line!(t.filter(col("id"))), "must be a BOOLEAN"),
         (
-            line!(),
-            t.select([call("uper", ["wood"])]),
+            with_line!(t.select([call("uper", ["wood"])])),
             "the nearest names are upper,",
         ),
-        (line!(), t.cross_join(&t)?.sort(["id"]), "ambiguous"),
-        (line!(), t.group_by(["wood"]).agg(["id"]), "neither grouped"),
-        (line!(), t.union(&t.select(["id"])?), "4 columns"),
-        (line!(), t.select_expr(["1 +"]), "Expected"),
+        (with_line!(t.cross_join(&t)?.sort(["id"])), "ambiguous"),
         (
-            line!(),
-            t.select([(0..5000).fold(col("id"), |sum, _| sum + 1)]),
+            with_line!(t.group_by(["wood"]).agg(["id"])),
+            "neither grouped",
+        ),
+        (with_line!(t.union(&t.select(["id"])?)), "4 columns"),
+        (with_line!(t.select_expr(["1 +"])), "Expected"),
+        (
+            with_line!(t.select([(0..5000).fold(col("id"), |sum, _| sum + 1)])),
             "chains more than",
         ),
     ] {

@@ -1,6 +1,7 @@
 //! Laziness, partition counts, stages, and how lineage prints.
 
 use fatwood_core::{events::TaskKind, prelude::*};
+use integration_tests::with_line;
 
 use crate::harness::Watched;
 
@@ -21,8 +22,7 @@ fn nothing_runs_before_an_action() -> Result<()> {
 
 fn the_debug_string_shows_stages_counts_lines_and_the_cache() -> Result<()> {
     let cx = Watched::new();
-    let line = line!();
-    let pairs = cx.range(0..10, 5).key_by(|n| n % 2).cache();
+    let (line, pairs) = with_line!(cx.range(0..10, 5).key_by(|n| n % 2).cache());
     let sums = pairs.reduce_by_key(|a, b| a + b).set_parallelism(8);
     sums.count()?;
     let first = format!("at {}:{line}", file!());

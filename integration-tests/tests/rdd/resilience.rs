@@ -7,6 +7,7 @@ use std::{
 };
 
 use fatwood_core::{Error, internal::Fault, prelude::*};
+use integration_tests::with_line;
 
 use crate::harness::{Watched, block_files, corrupt, sorted};
 
@@ -27,10 +28,8 @@ fn a_task_is_tried_four_times_and_its_error_names_its_step() -> Result<()> {
     assert_eq!(flaky.collect()?, vec![0]);
     assert_eq!(cx.attempts().len(), 4);
 
-    let line = line!();
-    let broken = cx
-        .range(0..9, 3)
-        .map(|n| if n == 7 { panic!("boom at {n}") } else { n });
+    let fail_at_seven = |n| if n == 7 { panic!("boom at {n}") } else { n };
+    let (line, broken) = with_line!(cx.range(0..9, 3).map(fail_at_seven));
     let error = broken
         .map(|n| n + 1)
         .coalesce(1)
