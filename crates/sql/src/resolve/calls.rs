@@ -1,7 +1,10 @@
-//! Calls of functions, with what may stand beside their arguments.
+//! Calls of functions, with their modifiers: `DISTINCT`, `FILTER`, `ORDER BY`, `IGNORE NULLS` and
+//! `OVER`.
+
+use std::collections::{BTreeMap, HashMap};
 
 use datafusion::{
-    arrow::datatypes::DataType,
+    arrow::datatypes::{DataType, Field},
     common::DFSchema,
     logical_expr::{Expr, ExprSchemable, SortExpr},
 };
@@ -10,7 +13,7 @@ use super::{Resolver, Scope, group, unsupported};
 use crate::{
     Error, Result,
     error::{Translate, suggest},
-    library::{self, HIGHER_ORDER, Kind, Lambdas, Over, Surroundings},
+    library::{self, HIGHER_ORDER, Kind, Lambdas, Over, Setting, Surroundings},
     semantics::Typed,
     syntax::ast::{
         self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
@@ -18,7 +21,8 @@ use crate::{
     types::canonical::stored,
 };
 
-/// Their first argument is a unit, written as a bare word.
+/// Functions whose first of three arguments is a unit, written as a bare word. Each is listed with
+/// the built-in function that it then stands for.
 const TAKE_UNITS: [(&str, &str); 6] = [
     ("timestampadd", "timestampadd"),
     ("dateadd", "timestampadd"),
@@ -28,36 +32,8 @@ const TAKE_UNITS: [(&str, &str); 6] = [
     ("date_diff", "timestampdiff"),
 ];
 
-pub(super) fn function_name(call: &ast::Function) -> String {
-    call.name
-        .0
-        .iter()
-        .filter_map(|part| part.as_ident())
-        .map(|part| part.value.to_lowercase())
-        .collect::<Vec<_>>()
-        .join(".")
-}
-
-pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<Sql>> {
-    let plain = |argument: &FunctionArg| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr.clone()),
-        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => Ok(Sql::Wildcard(
-            ast::helpers::attached_token::AttachedToken::empty(),
-        )),
-        other => unsupported(format!("the argument {other}")),
-    };
-    arguments.iter().map(plain).collect()
-}
-
-pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
-    match (&call.args, &call.parameters) {
-        (FunctionArguments::None, FunctionArguments::None) => Ok(Vec::new()),
-        (FunctionArguments::List(list), FunctionArguments::None) => plain_arguments(&list.args),
-        _ => unsupported(call),
-    }
-}
-
 impl Resolver {
+    /// Resolves a call. A function that the program has registered hides a built-in one.
     pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
         let name = function_name(call);
         let arguments = arguments(call)?;
@@ -68,18 +44,17 @@ impl Resolver {
         {
             return self.name(&[name.as_str().into()], scope);
         }
-        let own = self.environment.functions.get(&name).cloned();
-        let kind = own
-            .as_ref()
-            .map(|own| {
-                if own.is_aggregate {
-                    Kind::Aggregate
-                } else {
-                    Kind::Scalar
-                }
-            })
-            .or(library::kind(&name));
-        let (over, is_plain) = self.over(call, scope)?;
+
+        let user_function = self.environment.functions.get(&name).cloned();
+        let kind = match &user_function {
+            Some(function) if function.is_aggregate => Some(Kind::Aggregate),
+            Some(_) => Some(Kind::Scalar),
+            None => library::kind(&name),
+        };
+        let Modifiers {
+            over,
+            is_empty: is_plain,
+        } = self.modifiers(call, scope)?;
         match kind {
             Some(Kind::Aggregate) => self.has_met_aggregate |= over.window.is_none(),
             Some(Kind::Window) if over.window.is_none() => {
@@ -112,15 +87,27 @@ impl Resolver {
             }
             _ => {}
         }
-        let with_unit = TAKE_UNITS
-            .iter()
-            .find(|(written, _)| *written == name && arguments.len() == 3);
-        match (&*name, &arguments[..]) {
-            _ if let Some(own) = own => {
-                own.call(self.exprs(&arguments, scope)?, &over, &setting.zone)
-            }
+
+        match user_function {
+            Some(function) => function.call(self.exprs(&arguments, scope)?, &over, &setting.zone),
+            None => self.call_built_in(&setting, &name, &arguments, over, scope),
+        }
+    }
+
+    /// Resolves a call of a built-in function. Some of these look at how their arguments are
+    /// written, and not only at their values.
+    fn call_built_in(
+        &mut self,
+        setting: &Setting,
+        name: &str,
+        arguments: &[Sql],
+        over: Over,
+        scope: &Scope,
+    ) -> Result<Typed> {
+        let with_unit = TAKE_UNITS.iter().find(|(written, _)| *written == name);
+        match (name, arguments) {
             ("struct", _) => self.structure(arguments.iter(), scope),
-            ("arrays_zip", [_, ..]) => self.zipped(&arguments, scope),
+            ("arrays_zip", [_, ..]) => self.zipped(arguments, scope),
             ("count", [] | [Sql::Wildcard(_)]) if !over.is_distinct => {
                 setting.call_over("count", vec![Typed::literal(1_i64)], over)
             }
@@ -128,42 +115,37 @@ impl Resolver {
                 group::grouping(vec![self.expr(key, scope)?]).cast(&DataType::Int8)
             }
             ("grouping_id", []) => Ok(group::grouping(scope.keys.to_vec())),
-            ("grouping" | "grouping_id", _) => Ok(group::grouping(self.exprs(&arguments, scope)?)),
-            (_, [Sql::Identifier(unit), rest @ ..]) if let Some((_, name)) = with_unit => setting
-                .call(
-                    name,
-                    [Typed::text(&unit.value)]
-                        .into_iter()
-                        .chain(self.exprs(rest, scope)?),
-                ),
-            _ if HIGHER_ORDER.contains(&&*name) => library::higher_order(
-                &setting,
-                &name,
-                &mut Arguments {
+            ("grouping" | "grouping_id", _) => Ok(group::grouping(self.exprs(arguments, scope)?)),
+            (_, [Sql::Identifier(unit), _, _]) if let Some((_, built_in)) = with_unit => {
+                let mut values = vec![Typed::text(&unit.value)];
+                values.extend(self.exprs(&arguments[1..], scope)?);
+                setting.call(built_in, values)
+            }
+            _ if HIGHER_ORDER.contains(&name) => {
+                let mut arguments = LambdaArguments {
                     resolver: self,
-                    arguments: &arguments,
+                    arguments,
                     scope,
-                },
-            ),
+                };
+                library::higher_order(setting, name, &mut arguments)
+            }
             _ => {
                 let mut values = Vec::new();
-                for argument in &arguments {
-                    match argument {
-                        Sql::Wildcard(_) => values.extend(
-                            self.wildcard(&[], scope)?
-                                .into_iter()
-                                .map(|(_, value)| value),
-                        ),
-                        _ => values.push(self.expr(argument, scope)?),
+                for argument in arguments {
+                    if let Sql::Wildcard(_) = argument {
+                        let columns = self.wildcard(&[], scope)?;
+                        values.extend(columns.into_iter().map(|(_, value)| value));
+                    } else {
+                        values.push(self.expr(argument, scope)?);
                     }
                 }
-                setting.call_over(&name, values, over)
+                setting.call_over(name, values, over)
             }
         }
     }
 
-    /// Says too whether nothing stands beside the arguments.
-    fn over(&mut self, call: &ast::Function, scope: &Scope) -> Result<(Over, bool)> {
+    /// Resolves all that a call has beside its name and its arguments.
+    fn modifiers(&mut self, call: &ast::Function, scope: &Scope) -> Result<Modifiers> {
         let mut nulls = call.null_treatment;
         let mut order = &call.within_group;
         let mut is_distinct = false;
@@ -182,36 +164,34 @@ impl Resolver {
         if call.over.is_some() && !order.is_empty() {
             return unsupported("an order of its own in a window function");
         }
-        let filter = call
-            .filter
-            .as_ref()
-            .map(|filter| Ok::<_, Error>(self.expr(filter, scope)?.boolean()?.expr))
-            .transpose()?;
+        let is_empty = !is_distinct
+            && nulls.is_none()
+            && order.is_empty()
+            && call.filter.is_none()
+            && call.over.is_none();
+
+        let mut conditions = Vec::new();
+        if let Some(filter) = &call.filter {
+            conditions.push(self.expr(filter, scope)?.boolean()?.expr);
+        }
+        conditions.extend(self.lexical.only_where.clone());
+        let order = order
+            .iter()
+            .map(|key| self.sort_key(key, scope))
+            .collect::<Result<_>>()?;
+        let window = match &call.over {
+            Some(window) => Some(self.window(window, scope)?),
+            None => None,
+        };
+
         let over = Over {
             is_distinct,
             ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
-            filter: filter
-                .into_iter()
-                .chain(self.lexical.only_where.clone())
-                .reduce(Expr::and),
-            order: order
-                .iter()
-                .map(|key| self.sort_key(key, scope))
-                .collect::<Result<_>>()?,
-            window: call
-                .over
-                .as_ref()
-                .map(|window| self.window(window, scope))
-                .transpose()?,
+            filter: conditions.into_iter().reduce(Expr::and),
+            order,
+            window,
         };
-        Ok((
-            over,
-            !is_distinct
-                && nulls.is_none()
-                && order.is_empty()
-                && call.filter.is_none()
-                && call.over.is_none(),
-        ))
+        Ok(Modifiers { over, is_empty })
     }
 
     pub(super) fn sort_key(&mut self, key: &ast::OrderByExpr, scope: &Scope) -> Result<SortExpr> {
@@ -220,7 +200,7 @@ impl Resolver {
     }
 }
 
-/// Nulls are the least.
+/// A sort key for `value`. Unless `options` say otherwise, nulls sort as the least values.
 pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<SortExpr> {
     let ascends = options.sort != Some(ast::OrderBySort::Desc);
     let are_nulls_first = options.nulls_first.unwrap_or(ascends);
@@ -236,13 +216,21 @@ pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<Sort
     Ok(value.expr.sort(ascends, are_nulls_first))
 }
 
-struct Arguments<'a> {
+/// What a call has beside its name and its arguments.
+struct Modifiers {
+    over: Over,
+    /// Whether the call is written with no modifier. `over` may still have a pivot's condition.
+    is_empty: bool,
+}
+
+/// The unresolved arguments of a higher-order function, which resolves each when it needs it.
+struct LambdaArguments<'a> {
     resolver: &'a mut Resolver,
     arguments: &'a [Sql],
     scope: &'a Scope<'a>,
 }
 
-impl Lambdas for Arguments<'_> {
+impl Lambdas for LambdaArguments<'_> {
     fn len(&self) -> usize {
         self.arguments.len()
     }
@@ -273,7 +261,7 @@ impl Lambdas for Arguments<'_> {
     }
 }
 
-impl Surroundings for Arguments<'_> {
+impl Surroundings for LambdaArguments<'_> {
     fn is_grouped(&self, expr: &Expr) -> bool {
         group::is_grouped(expr, self.scope.keys)
     }
@@ -284,17 +272,45 @@ impl Surroundings for Arguments<'_> {
             .columns
             .iter()
             .map(|column| (column.column.clone(), stored(&column.data_type)));
-        let known: std::collections::BTreeMap<_, _> = columns.collect();
-        let fields = known.into_iter().map(|(column, data_type)| {
-            (
-                column.relation,
-                datafusion::arrow::datatypes::Field::new(column.name, data_type, true).into(),
-            )
+        // The map drops a column that is in scope twice.
+        let types: BTreeMap<_, _> = columns.collect();
+        let fields = types.into_iter().map(|(column, data_type)| {
+            let field = Field::new(column.name, data_type, true);
+            (column.relation, field.into())
         });
-        expr.get_type(
-            &DFSchema::new_with_metadata(fields.collect(), std::collections::HashMap::new())
-                .planned()?,
-        )
-        .planned()
+        let schema = DFSchema::new_with_metadata(fields.collect(), HashMap::new()).planned()?;
+        expr.get_type(&schema).planned()
     }
+}
+
+/// The name of the called function, in lower case.
+pub(super) fn function_name(call: &ast::Function) -> String {
+    call.name
+        .0
+        .iter()
+        .filter_map(|part| part.as_ident())
+        .map(|part| part.value.to_lowercase())
+        .collect::<Vec<_>>()
+        .join(".")
+}
+
+/// The [plain arguments](plain_arguments) of a call.
+pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
+    match (&call.args, &call.parameters) {
+        (FunctionArguments::None, FunctionArguments::None) => Ok(Vec::new()),
+        (FunctionArguments::List(list), FunctionArguments::None) => plain_arguments(&list.args),
+        _ => unsupported(call),
+    }
+}
+
+/// The expressions of `arguments`, which must be unnamed. A `*` becomes [`Sql::Wildcard`].
+pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<Sql>> {
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr.clone()),
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => Ok(Sql::Wildcard(
+            ast::helpers::attached_token::AttachedToken::empty(),
+        )),
+        other => unsupported(format!("the argument {other}")),
+    };
+    arguments.iter().map(plain).collect()
 }

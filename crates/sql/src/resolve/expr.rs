@@ -20,25 +20,18 @@ use crate::{
     },
 };
 
-const HEAVIEST: usize = 50_000;
+/// How many nodes an expression may have, as [`weight`] counts them.
+const MAX_WEIGHT: usize = 50_000;
 
 impl Resolver {
+    /// Resolves an expression. An error is given the place of the innermost part that has one.
     pub fn expr(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
-        let limited = |value: Typed| match weight(&value.expr, HEAVIEST) > HEAVIEST {
-            true => Err(Error::Plan(format!(
-                "an expression has over {HEAVIEST} parts once its names and functions are written out; compute some in a subquery"
-            ))),
-            false => Ok(value),
-        };
-        self.unplaced(expr, scope)
-            .and_then(limited)
-            .map_err(|error| {
-                if error.to_string().contains(" at line ") {
-                    error
-                } else {
-                    placed(error, expr.span())
-                }
-            })
+        match self.expr_by_kind(expr, scope).and_then(check_weight) {
+            Err(error) if !error.to_string().contains(" at line ") => {
+                Err(placed(error, expr.span()))
+            }
+            result => result,
+        }
     }
 
     pub(super) fn exprs<'a>(
@@ -52,7 +45,7 @@ impl Resolver {
             .collect()
     }
 
-    /// A built-in function of these.
+    /// Resolves `arguments`, and calls the built-in function `name` on them.
     fn apply<'a>(
         &mut self,
         name: &str,
@@ -62,7 +55,8 @@ impl Resolver {
         self.setting().call(name, self.exprs(arguments, scope)?)
     }
 
-    fn unplaced(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
+    /// Resolves an expression, without checking its size or placing its errors.
+    fn expr_by_kind(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
         let truth = |value: Typed, test: fn(Expr) -> Expr| {
             Ok(Typed::new(test(value.boolean()?.expr), DataType::Boolean))
         };
@@ -73,10 +67,10 @@ impl Resolver {
                 self.access(root, access_chain, scope)
             }
             Sql::Value(value) => self.literal(&value.value),
-            Sql::TypedString(typed) => literal::parsed(
-                &typed.value.value.clone().into_string().unwrap_or_default(),
-                &self.data_type(&typed.data_type)?,
-            ),
+            Sql::TypedString(typed) => {
+                let text = typed.value.value.clone().into_string().unwrap_or_default();
+                literal::parsed(&text, &self.data_type(&typed.data_type)?)
+            }
             Sql::Interval(span) if let Sql::Value(text) = &*span.value => {
                 interval(&text.value.clone().into_string().unwrap_or_default())
             }
@@ -134,7 +128,8 @@ impl Resolver {
             } => {
                 let operands = self.exprs([&**expr].into_iter().chain(list), scope)?;
                 let mut operands = self.padded_alike(operands)?;
-                operands.remove(0).among(operands)?.negated_if(*negated)
+                let value = operands.remove(0);
+                value.among(operands)?.negated_if(*negated)
             }
             Sql::Between {
                 expr,
@@ -147,11 +142,11 @@ impl Resolver {
                     self.expr(low, scope)?,
                     self.expr(high, scope)?,
                 ];
-                let within = |[value, low, high]: [Typed; 3]| {
+                let is_between = |[value, low, high]: [Typed; 3]| {
                     self.compare(value.clone(), Operator::GtEq, low)?
                         .and(self.compare(value, Operator::LtEq, high)?)
                 };
-                with_one_value(values, within)?.negated_if(*negated)
+                with_one_value(values, is_between)?.negated_if(*negated)
             }
             Sql::Like {
                 negated,
@@ -172,26 +167,10 @@ impl Resolver {
                 } else {
                     "ilike"
                 };
-                let (patterns, needs_all) = match &**pattern {
-                    Sql::Tuple(several) if *any => (several.clone(), false),
-                    Sql::Function(list) if function_name(list) == "all" => (arguments(list)?, true),
-                    one => (vec![one.clone()], false),
-                };
-                let mut tests = patterns.iter().map(|pattern| {
-                    self.apply(
-                        name,
-                        [&**text, pattern].into_iter().chain(escape_char.as_deref()),
-                        scope,
-                    )?
-                    .negated_if(*negated)
-                });
-                let first = tests.next().unwrap_or(Ok(Typed::literal(false)))?;
-                tests.try_fold(first, |so_far, test| {
-                    if needs_all {
-                        so_far.and(test?)
-                    } else {
-                        so_far.or(test?)
-                    }
+                let escape = escape_char.as_deref();
+                like_patterns(pattern, *any, |pattern| {
+                    let operands = [&**text, pattern].into_iter().chain(escape);
+                    self.apply(name, operands, scope)?.negated_if(*negated)
                 })
             }
             Sql::RLike {
@@ -207,86 +186,56 @@ impl Resolver {
                 conditions,
                 else_result,
                 ..
-            } => {
-                let operand = operand
-                    .as_ref()
-                    .map(|operand| self.expr(operand, scope))
-                    .transpose()?;
-                let mut branch = |ast::CaseWhen { condition, result }: &ast::CaseWhen| {
-                    let condition = self.expr(condition, scope)?;
-                    Ok((
-                        operand.clone().map_or(Ok(condition.clone()), |operand| {
-                            self.compare(operand, Operator::Eq, condition)
-                        })?,
-                        self.expr(result, scope)?,
-                    ))
-                };
-                let branches = conditions
-                    .iter()
-                    .map(&mut branch)
-                    .collect::<Result<Vec<_>>>()?;
-                Typed::case(
-                    branches,
-                    else_result
-                        .as_ref()
-                        .map_or(Ok(Typed::null()), |otherwise| self.expr(otherwise, scope))?,
-                )
-            }
-            Sql::Extract { field, expr, .. } => self.setting().call(
-                "extract",
-                [
-                    Typed::text(field.to_string().trim_matches('\'')),
-                    self.expr(expr, scope)?,
-                ],
+            } => self.case(
+                operand.as_deref(),
+                conditions,
+                else_result.as_deref(),
+                scope,
             ),
+            Sql::Extract { field, expr, .. } => {
+                let field = Typed::text(field.to_string().trim_matches('\''));
+                let value = self.expr(expr, scope)?;
+                self.setting().call("extract", [field, value])
+            }
             Sql::Position { expr, r#in } => self.apply("locate", [&**expr, r#in], scope),
             Sql::Substring {
                 expr,
                 substring_from,
                 substring_for,
                 ..
-            } if substring_from.is_some() || substring_for.is_none() => self.apply(
-                "substring",
-                [&**expr]
-                    .into_iter()
-                    .chain(substring_from.as_deref())
-                    .chain(substring_for.as_deref()),
-                scope,
-            ),
+            } if substring_from.is_some() || substring_for.is_none() => {
+                let operands = [
+                    Some(&**expr),
+                    substring_from.as_deref(),
+                    substring_for.as_deref(),
+                ];
+                self.apply("substring", operands.into_iter().flatten(), scope)
+            }
             Sql::Overlay {
                 expr,
                 overlay_what,
                 overlay_from,
                 overlay_for,
-            } => self.apply(
-                "overlay",
-                [&**expr, overlay_what, overlay_from]
-                    .into_iter()
-                    .chain(overlay_for.as_deref()),
-                scope,
-            ),
+            } => {
+                let required = [&**expr, overlay_what, overlay_from];
+                let operands = required.into_iter().chain(overlay_for.as_deref());
+                self.apply("overlay", operands, scope)
+            }
             Sql::Trim {
                 trim_where,
                 trim_what,
                 expr,
                 trim_characters: None,
-            } => match trim_where {
-                Some(ast::TrimWhereField::Leading) => self.apply(
-                    "ltrim",
-                    trim_what.as_deref().into_iter().chain([&**expr]),
-                    scope,
-                ),
-                Some(ast::TrimWhereField::Trailing) => self.apply(
-                    "rtrim",
-                    trim_what.as_deref().into_iter().chain([&**expr]),
-                    scope,
-                ),
-                _ => self.apply(
-                    "btrim",
-                    [&**expr].into_iter().chain(trim_what.as_deref()),
-                    scope,
-                ),
-            },
+            } => {
+                let text = Some(&**expr);
+                let characters = trim_what.as_deref();
+                let (name, operands) = match trim_where {
+                    Some(ast::TrimWhereField::Leading) => ("ltrim", [characters, text]),
+                    Some(ast::TrimWhereField::Trailing) => ("rtrim", [characters, text]),
+                    _ => ("btrim", [text, characters]),
+                };
+                self.apply(name, operands.into_iter().flatten(), scope)
+            }
             Sql::Array(array) => self.apply("array", &array.elem, scope),
             Sql::Tuple(values) => self.structure(values.iter(), scope),
             Sql::Subquery(_)
@@ -300,6 +249,32 @@ impl Resolver {
             ))),
             _ => unsupported(expr),
         }
+    }
+
+    /// `CASE`. With an `operand`, each `WHEN` has a value to compare it with, and not a condition.
+    fn case(
+        &mut self,
+        operand: Option<&Sql>,
+        whens: &[ast::CaseWhen],
+        otherwise: Option<&Sql>,
+        scope: &Scope,
+    ) -> Result<Typed> {
+        let operand = operand
+            .map(|operand| self.expr(operand, scope))
+            .transpose()?;
+        let mut branches = Vec::new();
+        for when in whens {
+            let mut condition = self.expr(&when.condition, scope)?;
+            if let Some(operand) = &operand {
+                condition = self.compare(operand.clone(), Operator::Eq, condition)?;
+            }
+            branches.push((condition, self.expr(&when.result, scope)?));
+        }
+        let otherwise = match otherwise {
+            Some(otherwise) => self.expr(otherwise, scope)?,
+            None => Typed::null(),
+        };
+        Typed::case(branches, otherwise)
     }
 
     fn unary(&mut self, operator: UnaryOperator, operand: &Sql, scope: &Scope) -> Result<Typed> {
@@ -349,8 +324,8 @@ impl Resolver {
         arithmetic.apply(left, right, &setting.zone)
     }
 
-    /// A field takes its name from its alias or its column, and is otherwise `col1`, `col2` and so
-    /// on.
+    /// A struct of `values`. A field takes its name from its alias or its column, and is otherwise
+    /// `col1`, `col2` and so on.
     pub(super) fn structure<'a>(
         &mut self,
         values: impl Iterator<Item = &'a Sql>,
@@ -361,7 +336,7 @@ impl Resolver {
             if let Sql::Wildcard(_) = value {
                 fields.extend(self.wildcard(&[], scope)?);
             } else {
-                let name = own_name(value).unwrap_or_else(|| format!("col{}", fields.len() + 1));
+                let name = field_name(value).unwrap_or_else(|| format!("col{}", fields.len() + 1));
                 fields.push((name, self.expr(value, scope)?));
             }
         }
@@ -372,33 +347,28 @@ impl Resolver {
     pub(super) fn zipped(&mut self, arrays: &[Sql], scope: &Scope) -> Result<Typed> {
         let mut fields = Vec::new();
         for (position, array) in arrays.iter().enumerate() {
-            fields.push((
-                own_name(array).unwrap_or_else(|| position.to_string()),
-                self.expr(array, scope)?,
-            ));
+            let name = field_name(array).unwrap_or_else(|| position.to_string());
+            fields.push((name, self.expr(array, scope)?));
         }
         crate::library::zip_by_names(fields)
     }
 
+    /// A value followed by fields and subscripts, as in `t.a[0].b`.
     fn access(&mut self, root: &Sql, chain: &[AccessExpr], scope: &Scope) -> Result<Typed> {
-        let dotted = |step: &AccessExpr| {
-            if let AccessExpr::Dot(Sql::Identifier(name)) = step {
-                Some(name.clone())
-            } else {
-                None
-            }
-        };
-        let (mut value, used) = match root {
+        let (mut value, remaining) = match root {
+            // The leading names are looked up together, since the first may be a table's.
             Sql::Identifier(first) => {
-                let parts: Vec<Ident> = [first.clone()]
-                    .into_iter()
-                    .chain(chain.iter().map_while(dotted))
-                    .collect();
-                (self.name(&parts, scope)?, parts.len() - 1)
+                let mut parts: Vec<Ident> = vec![first.clone()];
+                let mut remaining = chain;
+                while let [AccessExpr::Dot(Sql::Identifier(name)), rest @ ..] = remaining {
+                    parts.push(name.clone());
+                    remaining = rest;
+                }
+                (self.name(&parts, scope)?, remaining)
             }
-            _ => (self.expr(root, scope)?, 0),
+            _ => (self.expr(root, scope)?, chain),
         };
-        for step in &chain[used..] {
+        for step in remaining {
             value = match step {
                 AccessExpr::Dot(Sql::Identifier(name)) => value.field(&name.value)?,
                 AccessExpr::Subscript(Subscript::Index { index }) => {
@@ -415,6 +385,7 @@ impl Resolver {
     }
 }
 
+/// DataFusion's form of a comparison operator. Any other operator is an error.
 pub(super) fn comparison(operator: &BinaryOperator) -> Result<Operator> {
     Ok(match operator {
         BinaryOperator::Eq => Operator::Eq,
@@ -428,10 +399,50 @@ pub(super) fn comparison(operator: &BinaryOperator) -> Result<Operator> {
     })
 }
 
-fn own_name(value: &Sql) -> Option<String> {
+/// The alias or the column name of `value`, which a field that holds it takes.
+fn field_name(value: &Sql) -> Option<String> {
     match value {
         Sql::Named { name, .. } | Sql::Identifier(name) => Some(name.value.clone()),
         Sql::CompoundIdentifier(parts) => parts.last().map(|name| name.value.clone()),
         _ => None,
     }
+}
+
+/// Refuses an expression that has more than [`MAX_WEIGHT`] nodes.
+fn check_weight(value: Typed) -> Result<Typed> {
+    if weight(&value.expr, MAX_WEIGHT) > MAX_WEIGHT {
+        return Err(Error::Plan(format!(
+            "an expression has over {MAX_WEIGHT} parts once its names and functions are written \
+             out; compute some in a subquery"
+        )));
+    }
+    Ok(value)
+}
+
+/// Applies `test` to each pattern of `LIKE a`, `LIKE ANY (a, b)` or `LIKE ALL (a, b)`, and joins
+/// the conditions with `OR` or `AND`.
+fn like_patterns(
+    written: &Sql,
+    is_any: bool,
+    mut test: impl FnMut(&Sql) -> Result<Typed>,
+) -> Result<Typed> {
+    let (patterns, needs_all) = match written {
+        Sql::Tuple(several) if is_any => (several.clone(), false),
+        Sql::Function(list) if function_name(list) == "all" => (arguments(list)?, true),
+        one => (vec![one.clone()], false),
+    };
+    let Some((first, rest)) = patterns.split_first() else {
+        return Ok(Typed::literal(false));
+    };
+
+    let mut condition = test(first)?;
+    for pattern in rest {
+        let next = test(pattern)?;
+        condition = if needs_all {
+            condition.and(next)?
+        } else {
+            condition.or(next)?
+        };
+    }
+    Ok(condition)
 }

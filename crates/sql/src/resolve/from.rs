@@ -9,8 +9,11 @@ use datafusion::{
 };
 
 use super::{
-    Attribute, Constraint, Relation, Resolver, Scope, generators::generator, placed,
-    subquery::subquery, unsupported,
+    Attribute, Constraint, Relation, Resolver, Scope,
+    generators::{TableAlias, table_generator},
+    placed,
+    subquery::subquery,
+    unsupported,
 };
 use crate::{
     Result,
@@ -20,6 +23,7 @@ use crate::{
 };
 
 impl Resolver {
+    /// Resolves a `FROM` clause. Without any table, it gives one row of no columns.
     pub(super) fn from(&mut self, tables: &[ast::TableWithJoins]) -> Result<Relation> {
         let mut all: Option<Relation> = None;
         for ast::TableWithJoins { relation, joins } in tables {
@@ -37,6 +41,7 @@ impl Resolver {
         all.map_or_else(one_row, Ok)
     }
 
+    /// Joins `left` with the next table of `FROM`, which may be a generator over its columns.
     fn joined(
         &mut self,
         left: Relation,
@@ -44,31 +49,44 @@ impl Resolver {
         factor: &TableFactor,
         constraint: &Constraint,
     ) -> Result<Relation> {
-        let Some((name, arguments, alias)) = generator(factor)? else {
+        let Some(generator) = table_generator(factor)? else {
             let right = self.factor(factor, &left.columns)?;
             return self.join(left, kind, right, constraint);
         };
-        let is_unconditional = matches!(constraint, Constraint::None)
-            || matches!(constraint, Constraint::On(condition) if condition.to_string() == "true");
+        let is_unconditional = match constraint {
+            Constraint::None => true,
+            Constraint::On(condition) => condition.to_string() == "true",
+            _ => false,
+        };
         if !is_unconditional || !matches!(kind, JoinType::Inner | JoinType::Left) {
             return unsupported(format!(
-                "this kind of join with {name}; write its condition in WHERE"
+                "this kind of join with {}; write its condition in WHERE",
+                generator.name
             ));
         }
+        let is_outer = kind == JoinType::Left;
         self.lateral(
             left,
-            &name,
-            &arguments,
-            kind == JoinType::Left,
-            alias_parts(alias),
+            &generator.name,
+            &generator.arguments,
+            is_outer,
+            &generator.alias,
         )
     }
 
-    /// `left` has the columns that a `LATERAL` subquery may use.
+    /// Resolves one table of `FROM`, with its sample and its alias. `left` has the columns that a
+    /// `LATERAL` subquery may use.
     fn factor(&mut self, factor: &TableFactor, left: &[Attribute]) -> Result<Relation> {
-        if let Some((name, arguments, alias)) = generator(factor)? {
-            return self.lateral(one_row()?, &name, &arguments, false, alias_parts(alias));
+        if let Some(generator) = table_generator(factor)? {
+            return self.lateral(
+                one_row()?,
+                &generator.name,
+                &generator.arguments,
+                false,
+                &generator.alias,
+            );
         }
+
         let (rows, alias, sample) = match factor {
             TableFactor::Table {
                 name,
@@ -89,11 +107,8 @@ impl Resolver {
                     }
                     None => self.named(&parts),
                 };
-                (
-                    rows.map_err(|error| placed(error, name.span()))?,
-                    alias,
-                    sample,
-                )
+                let rows = rows.map_err(|error| placed(error, name.span()))?;
+                (rows, alias, sample)
             }
             TableFactor::Derived {
                 lateral: false,
@@ -102,33 +117,18 @@ impl Resolver {
                 sample,
             } => (self.query(subquery)?.only_shown()?, alias, sample),
             TableFactor::Derived {
-                subquery: query,
+                lateral: true,
+                subquery,
                 alias,
                 sample,
-                ..
-            } => {
-                let rows = self.correlated(query, &Scope::of(left), None)?;
-                let correlated =
-                    Some(subquery(&rows)).filter(|subquery| !subquery.outer_ref_columns.is_empty());
-                (
-                    Relation {
-                        plan: correlated.map_or(rows.plan, |subquery| {
-                            Arc::new(LogicalPlan::Subquery(subquery))
-                        }),
-                        ..rows
-                    },
-                    alias,
-                    sample,
-                )
-            }
+            } => (self.lateral_subquery(subquery, left)?, alias, sample),
             TableFactor::NestedJoin {
                 table_with_joins,
                 alias,
-            } => (
-                self.from(std::slice::from_ref(table_with_joins))?,
-                alias,
-                &None,
-            ),
+            } => {
+                let rows = self.from(std::slice::from_ref(table_with_joins))?;
+                (rows, alias, &None)
+            }
             TableFactor::Pivot {
                 table,
                 aggregate_functions,
@@ -138,11 +138,8 @@ impl Resolver {
                 alias,
             } => {
                 let rows = self.factor(table, left)?;
-                (
-                    self.pivot(rows, None, value_column, values, aggregate_functions)?,
-                    alias,
-                    &None,
-                )
+                let rows = self.pivot(rows, None, value_column, values, aggregate_functions)?;
+                (rows, alias, &None)
             }
             TableFactor::Unpivot {
                 table,
@@ -153,35 +150,39 @@ impl Resolver {
                 alias,
             } => {
                 let rows = self.factor(table, left)?;
-                (
-                    self.unpivot(
-                        rows,
-                        None,
-                        columns,
-                        [&name.value, &value.value],
-                        *null_inclusion == Some(ast::NullInclusion::IncludeNulls),
-                    )?,
-                    alias,
-                    &None,
-                )
+                let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
+                let names: [&str; 2] = [&name.value, &value.value];
+                let rows = self.unpivot(rows, None, columns, names, keeps_nulls)?;
+                (rows, alias, &None)
             }
             other => return unsupported(other),
         };
-        let rows = match sample {
+
+        let mut rows = match sample {
             Some(
                 ast::TableSampleKind::BeforeTableAlias(sample)
                 | ast::TableSampleKind::AfterTableAlias(sample),
             ) => self.table_sample(rows, sample)?,
             None => rows,
         };
-        let (table, names) = alias_parts(alias.as_ref());
-        Ok(self.marked(if alias.is_some() {
-            rows.alias(&table, &names)?
-        } else {
-            rows
-        }))
+        if let Some(alias) = alias {
+            let alias = TableAlias::from(alias);
+            rows = rows.alias(&alias.table, &alias.columns)?;
+        }
+        Ok(self.with_join_hint(rows))
     }
 
+    /// Resolves a `LATERAL` subquery, which may use the columns of `left`.
+    fn lateral_subquery(&mut self, query: &ast::Query, left: &[Attribute]) -> Result<Relation> {
+        let mut rows = self.correlated(query, &Scope::of(left), None)?;
+        let subquery = subquery(&rows);
+        if !subquery.outer_ref_columns.is_empty() {
+            rows.plan = Arc::new(LogicalPlan::Subquery(subquery));
+        }
+        Ok(rows)
+    }
+
+    /// Applies a `TABLESAMPLE` clause.
     fn table_sample(&mut self, rows: Relation, sample: &ast::TableSample) -> Result<Relation> {
         let seed = sample
             .seed
@@ -200,47 +201,28 @@ impl Resolver {
                 ..
             }) => {
                 let percent = self.constant(value)?;
-                self.sample(
-                    rows,
-                    self.binary(percent, &ast::BinaryOperator::Divide, Typed::literal(100.0))?,
-                    seed,
-                )
+                let hundred = Typed::literal(100.0);
+                let fraction = self.binary(percent, &ast::BinaryOperator::Divide, hundred)?;
+                self.sample(rows, fraction, seed)
             }
             _ => unsupported(format!("{sample}; write (N PERCENT) or (N ROWS)")),
         }
     }
 
+    /// Keeps each row with the probability `fraction`.
     pub fn sample(&self, rows: Relation, fraction: Typed, seed: Option<Typed>) -> Result<Relation> {
-        rows.filter(
-            self.setting()
-                .call("rand", seed)?
-                .compare(Operator::Lt, fraction)?,
-        )
+        let draw = self.setting().call("rand", seed)?;
+        rows.filter(draw.compare(Operator::Lt, fraction)?)
     }
 }
 
+/// A relation of one row and no columns.
 pub(crate) fn one_row() -> Result<Relation> {
-    Ok(Relation::new(
-        LogicalPlanBuilder::empty(true).build().planned()?,
-        [""; 0],
-    ))
+    let plan = LogicalPlanBuilder::empty(true).build().planned()?;
+    Ok(Relation::new(plan, std::iter::empty::<&str>()))
 }
 
-fn alias_parts(alias: Option<&ast::TableAlias>) -> (String, Vec<String>) {
-    alias
-        .map(|alias| {
-            (
-                alias.name.value.clone(),
-                alias
-                    .columns
-                    .iter()
-                    .map(|column| column.name.value.clone())
-                    .collect(),
-            )
-        })
-        .unwrap_or_default()
-}
-
+/// The type and the constraint of a join as it is written.
 fn join_kind(operator: &JoinOperator) -> Result<(JoinType, Constraint)> {
     use JoinOperator::*;
     let (kind, constraint) = match operator {
@@ -256,21 +238,19 @@ fn join_kind(operator: &JoinOperator) -> Result<(JoinType, Constraint)> {
         RightAnti(constraint) => (JoinType::RightAnti, constraint),
         _ => return unsupported("this kind of join"),
     };
-    let name = |name: &ast::ObjectName| {
+    let last_part = |name: &ast::ObjectName| {
         name.0
             .last()
             .and_then(|part| part.as_ident())
             .map(|part| part.value.clone())
     };
-    Ok((
-        kind,
-        match constraint {
-            JoinConstraint::On(condition) => Constraint::On(condition.clone().into()),
-            JoinConstraint::Using(names) => {
-                Constraint::Using(names.iter().filter_map(name).collect())
-            }
-            JoinConstraint::Natural => Constraint::Natural,
-            JoinConstraint::None => Constraint::None,
-        },
-    ))
+    let constraint = match constraint {
+        JoinConstraint::On(condition) => Constraint::On(condition.clone().into()),
+        JoinConstraint::Using(names) => {
+            Constraint::Using(names.iter().filter_map(last_part).collect())
+        }
+        JoinConstraint::Natural => Constraint::Natural,
+        JoinConstraint::None => Constraint::None,
+    };
+    Ok((kind, constraint))
 }

@@ -1,14 +1,12 @@
 //! Functions that make rows, such as `explode`: in `FROM`, in a `LATERAL VIEW` or in the select
 //! list.
 
-use datafusion::{
-    common::{NullHandling, UnnestOptions},
-    logical_expr::Expr,
-};
+use datafusion::common::{NullHandling, UnnestOptions};
 
 use super::{
     Attribute, Relation, Resolver, Scope,
     calls::{arguments, function_name, plain_arguments},
+    relation::column_exprs,
     unsupported,
 };
 use crate::{
@@ -20,48 +18,49 @@ use crate::{
 };
 
 impl Resolver {
-    /// The call that an item of the select list is, if it makes rows. A program's own function
-    /// hides one of its name.
+    /// The call that `item` is, if it calls a generator. A program's own function hides a generator
+    /// of the same name.
     pub(super) fn generator_call<'a>(&self, item: &'a ast::Expr) -> Option<&'a ast::Function> {
         let ast::Expr::Function(call) = item else {
             return None;
         };
         let name = function_name(call);
-        (library::kind(&name) == Some(Kind::Generator)
-            && !self.environment.functions.contains_key(&name))
-        .then_some(call)
+        let is_generator = library::kind(&name) == Some(Kind::Generator)
+            && !self.environment.functions.contains_key(&name);
+        is_generator.then_some(call)
     }
 
-    /// `left` with the columns of a generator, which may use its own.
+    /// Adds the columns of the generator `name` to `left`, whose columns its arguments may use. If
+    /// `is_outer`, a row for which it makes nothing is kept.
     pub(super) fn lateral(
         &mut self,
         mut left: Relation,
         name: &str,
         arguments: &[ast::Expr],
         is_outer: bool,
-        (table, names): (String, Vec<String>),
+        alias: &TableAlias,
     ) -> Result<Relation> {
         if library::kind(name) != Some(Kind::Generator) {
             return Err(Error::Plan(format!(
                 "{name} makes no rows, as explode, posexplode, inline, stack and json_tuple do"
             )));
         }
-        let rows = self
-            .setting()
-            .call(name, self.exprs(arguments, &Scope::of(&left.columns))?)?;
-        let made = self.generate(&mut left, rows, is_outer || name.ends_with("_outer"))?;
-        left.columns.extend(
-            Relation {
-                columns: made,
-                ..left.clone()
-            }
-            .alias(&table, &names)?
-            .columns,
-        );
+        let arguments = self.exprs(arguments, &Scope::of(&left.columns))?;
+        let structs = self.setting().call(name, arguments)?;
+        let is_outer = is_outer || name.ends_with("_outer");
+        let columns = self.generate(&mut left, structs, is_outer)?;
+
+        let generated = Relation {
+            plan: left.plan.clone(),
+            columns,
+        };
+        let generated = generated.alias(&alias.table, &alias.columns)?;
+        left.columns.extend(generated.columns);
         Ok(left)
     }
 
-    /// Has the plan repeat each row for each of its `structs`, and gives their fields.
+    /// Has the plan repeat each row for each item of the array `structs`, and gives a column for
+    /// each field of the items.
     pub(super) fn generate(
         &mut self,
         relation: &mut Relation,
@@ -71,30 +70,29 @@ impl Resolver {
         let item = canonical::items(&structs.data_type)
             .cloned()
             .expect("a generator gives an array");
-        // It must be a column of its own, since unnesting replaces it.
+
+        // The array must be a column of its own, since unnesting replaces it.
         let column = self.fresh("generated");
-        let all = relation
-            .plan
-            .schema()
-            .columns()
-            .into_iter()
-            .map(Into::into)
-            .chain([structs.expr.alias(&column.name)])
-            .collect::<Vec<Expr>>();
-        let options = UnnestOptions::new().with_null_handling(if is_outer {
+        let mut exprs = column_exprs(&relation.plan);
+        exprs.push(structs.expr.alias(&column.name));
+
+        let null_handling = if is_outer {
             NullHandling::PreserveAndExpandEmpty
         } else {
             NullHandling::Drop
-        });
+        };
+        let options = UnnestOptions::new().with_null_handling(null_handling);
         *relation = relation.clone().with_plan(|plan| {
-            plan.project(all)?
+            plan.project(exprs)?
                 .unnest_column_with_options(column.clone(), options)
         })?;
-        self.compute(relation, Attribute::new("", column, item).value().fields()?)
+
+        let fields = Attribute::new("", column, item).value().fields()?;
+        self.compute(relation, fields)
     }
 }
 
-/// A generator has nothing beside them.
+/// The arguments of a call of a generator, which takes no modifier such as `DISTINCT`.
 pub(super) fn generator_arguments(call: &ast::Function) -> Result<Vec<ast::Expr>> {
     let is_plain = match &call.args {
         ast::FunctionArguments::List(list) => {
@@ -112,10 +110,33 @@ pub(super) fn generator_arguments(call: &ast::Function) -> Result<Vec<ast::Expr>
     )))
 }
 
-/// Its name, its arguments and its alias.
-type Generator<'a> = (String, Vec<ast::Expr>, Option<&'a ast::TableAlias>);
+/// A call of a generator that stands as a table in `FROM`.
+pub(super) struct TableGenerator {
+    /// The function's name, in lower case.
+    pub name: String,
+    pub arguments: Vec<ast::Expr>,
+    pub alias: TableAlias,
+}
 
-pub(super) fn generator(factor: &TableFactor) -> Result<Option<Generator<'_>>> {
+/// The names in `AS t(a, b)`. Whatever is not written is empty.
+#[derive(Default)]
+pub(super) struct TableAlias {
+    pub table: String,
+    pub columns: Vec<String>,
+}
+
+impl From<&ast::TableAlias> for TableAlias {
+    fn from(alias: &ast::TableAlias) -> Self {
+        let columns = alias.columns.iter().map(|column| column.name.value.clone());
+        Self {
+            table: alias.name.value.clone(),
+            columns: columns.collect(),
+        }
+    }
+}
+
+/// The generator that `factor` calls, if it calls one. `UNNEST` stands for `explode`.
+pub(super) fn table_generator(factor: &TableFactor) -> Result<Option<TableGenerator>> {
     let (name, arguments, alias) = match factor {
         TableFactor::Table {
             name,
@@ -133,27 +154,35 @@ pub(super) fn generator(factor: &TableFactor) -> Result<Option<Generator<'_>>> {
             with_ordinality: false,
             ..
         } => {
-            return Ok(Some((
-                "explode".into(),
-                array_exprs.clone(),
-                alias.as_ref(),
-            )));
+            return Ok(Some(TableGenerator {
+                name: "explode".into(),
+                arguments: array_exprs.clone(),
+                alias: alias.as_ref().map(TableAlias::from).unwrap_or_default(),
+            }));
         }
         _ => return Ok(None),
     };
-    match factor {
-        _ if library::kind(&name) != Some(Kind::Generator) => Ok(None),
-        TableFactor::Table {
-            with_ordinality: true,
-            ..
-        }
-        | TableFactor::Table {
-            sample: Some(_), ..
-        }
-        | TableFactor::Function {
-            with_ordinality: true,
-            ..
-        } => unsupported(factor),
-        _ => Ok(Some((name, plain_arguments(arguments)?, alias.as_ref()))),
+    if library::kind(&name) != Some(Kind::Generator) {
+        return Ok(None);
     }
+
+    let has_other_clause = match factor {
+        TableFactor::Table {
+            with_ordinality,
+            sample,
+            ..
+        } => *with_ordinality || sample.is_some(),
+        TableFactor::Function {
+            with_ordinality, ..
+        } => *with_ordinality,
+        _ => false,
+    };
+    if has_other_clause {
+        return unsupported(factor);
+    }
+    Ok(Some(TableGenerator {
+        name,
+        arguments: plain_arguments(arguments)?,
+        alias: alias.as_ref().map(TableAlias::from).unwrap_or_default(),
+    }))
 }

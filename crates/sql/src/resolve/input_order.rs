@@ -11,7 +11,7 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr},
 };
 
-use super::{Relation, Resolver};
+use super::{Relation, Resolver, relation::column_exprs};
 use crate::{Result, error::Translate};
 
 /// DataFusion's names for the aggregates whose result depends on the order of their rows.
@@ -24,6 +24,8 @@ struct Ordered {
 }
 
 impl Resolver {
+    /// Gives the order of `rows`, if they are sorted, to each of `calls` that depends on an order
+    /// and has none of its own.
     pub(super) fn keep_input_order(
         &mut self,
         rows: &mut Relation,
@@ -54,7 +56,7 @@ impl Resolver {
     /// order.
     fn with_sort_keys(&mut self, plan: &LogicalPlan) -> Planned<Option<Ordered>> {
         let input = match plan {
-            LogicalPlan::Sort(sort) => return self.by_columns(sort).map(Some),
+            LogicalPlan::Sort(sort) => return self.sort_by_columns(sort).map(Some),
             LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => {
                 plan.inputs()[0]
             }
@@ -76,24 +78,17 @@ impl Resolver {
         Ok(Some(Ordered { plan, order }))
     }
 
-    fn by_columns(&mut self, sort: &Sort) -> Planned<Ordered> {
-        let mut all: Vec<Expr> = sort
-            .input
-            .schema()
-            .columns()
-            .into_iter()
-            .map(Expr::from)
-            .collect();
+    /// Rebuilds `sort` so that each of its keys is a new column, which it passes on.
+    fn sort_by_columns(&mut self, sort: &Sort) -> Planned<Ordered> {
+        let mut exprs = column_exprs(&sort.input);
         let mut order = Vec::new();
         for key in &sort.expr {
             let column = self.fresh("order");
-            all.push(key.expr.clone().alias(&column.name));
+            exprs.push(key.expr.clone().alias(&column.name));
             order.push(key.with_expr(column.into()));
         }
-        let input = Arc::new(LogicalPlan::Projection(Projection::try_new(
-            all,
-            sort.input.clone(),
-        )?));
+        let projection = Projection::try_new(exprs, sort.input.clone())?;
+        let input = Arc::new(LogicalPlan::Projection(projection));
         Ok(Ordered {
             plan: LogicalPlan::Sort(Sort {
                 expr: order.clone(),

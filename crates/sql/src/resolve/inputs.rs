@@ -25,18 +25,22 @@ use crate::{
     types::canonical::{self, stored},
 };
 
+/// The hidden column that names each row's file, unless the option `file_column` is set.
 const FILE_COLUMN: &str = "_file";
 
+/// The inputs that have been opened, each under the debug form of its [`Files`].
 #[derive(Clone, Default)]
 pub(crate) struct Inputs(BTreeMap<String, Opened>);
 
+/// An input that has been listed and has a schema.
 #[derive(Clone)]
 struct Opened {
-    /// The name that `--table` gave it.
+    /// The name that `--table` gave the input.
     table: Option<String>,
     input: Input,
+    /// Whether the session's options apply to the input.
     takes_defaults: bool,
-    /// Whether the program has been told a schema that rests on it.
+    /// Whether the program has been told a schema that rests on the input.
     is_promised: Arc<AtomicBool>,
 }
 
@@ -44,10 +48,11 @@ struct Opened {
 #[derive(Clone)]
 pub(crate) struct Source {
     pub files: Files,
+    /// The table's name, if it has one.
     pub table: Option<String>,
     /// Whether the session's options apply, as they do to all but the catalog's tables.
     pub takes_defaults: bool,
-    /// How many rows it had, in how many bytes, when it was analysed.
+    /// How many rows the table had, in how many bytes, when it was analysed.
     pub counted: Option<(u64, u64)>,
 }
 
@@ -63,23 +68,26 @@ impl From<Files> for Source {
 }
 
 impl Inputs {
+    /// Adds the inputs of `other` that are not here yet.
     pub fn adopt(&mut self, other: &Self) {
-        other.0.iter().for_each(|(key, opened)| {
-            _ = self.0.entry(key.clone()).or_insert_with(|| opened.clone())
-        });
+        for (key, opened) in &other.0 {
+            self.0.entry(key.clone()).or_insert_with(|| opened.clone());
+        }
     }
 
+    /// Notes that the program has been told a schema that rests on these inputs, so that
+    /// [`Self::corrected`] leaves them alone.
     pub fn promise(&self) {
-        self.0
-            .values()
-            .for_each(|opened| opened.is_promised.store(true, Relaxed));
+        for opened in self.0.values() {
+            opened.is_promised.store(true, Relaxed);
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Input> {
         self.0.values().map(|opened| &opened.input)
     }
 
-    /// Those that the session's options apply to.
+    /// The inputs that the session's options apply to.
     pub fn with_defaults(&self) -> impl Iterator<Item = &Input> {
         self.0
             .values()
@@ -87,54 +95,50 @@ impl Inputs {
             .map(|opened| &opened.input)
     }
 
-    /// The same, with those that are doubted inferred from all their data. `None` if that changes
-    /// none.
+    /// A copy in which each input that `is_doubted` picks is inferred from all its data, unless its
+    /// schema is settled or promised. `None` if there is no such input.
     pub fn corrected(&self, is_doubted: impl Fn(&Input) -> bool) -> Option<Result<Self>> {
-        let is_doubted = |opened: &Opened| {
+        let needs_inference = |opened: &Opened| {
             !opened.input.is_settled()
                 && !opened.is_promised.load(Relaxed)
                 && is_doubted(&opened.input)
         };
-        let infer = |(key, opened): (&String, &Opened)| {
-            let input = if is_doubted(opened) {
-                opened.input.infer_from_all()?
-            } else {
-                opened.input.clone()
-            };
-            Ok((
-                key.clone(),
-                Opened {
-                    input,
-                    ..opened.clone()
-                },
-            ))
-        };
-        self.0
-            .values()
-            .any(is_doubted)
-            .then(|| self.0.iter().map(infer).collect::<Result<_>>().map(Self))
+        if !self.0.values().any(needs_inference) {
+            return None;
+        }
+
+        let mut corrected = self.clone();
+        for opened in corrected.0.values_mut() {
+            if needs_inference(opened) {
+                match opened.input.infer_from_all() {
+                    Ok(input) => opened.input = input,
+                    Err(error) => return Some(Err(error.into())),
+                }
+            }
+        }
+        Some(Ok(corrected))
     }
 
     /// The schema that fits all of the input that holds `file`, as `--schema` takes it.
     pub fn true_schema(&self, file: &str) -> Option<String> {
         let Opened { table, input, .. } =
             self.0.values().find(|opened| opened.input.may_hold(file))?;
-        Some(
-            table
-                .iter()
-                .map(|table| format!("{table}="))
-                .collect::<String>()
-                + &input.infer_from_all().ok()?.schema_text(),
-        )
+        let schema = input.infer_from_all().ok()?.schema_text();
+        match table {
+            Some(table) => Some(format!("{table}={schema}")),
+            None => Some(schema),
+        }
     }
 }
 
 impl Resolver {
+    /// A scan of `source`, which is opened if this is its first use.
     pub fn files(&mut self, source: &Source) -> Result<Relation> {
         let key = format!("{:?}", source.files);
         let environment = self.environment.clone();
         let hides_file = !source.files.has_option("file_column")
             && !environment.defaults.has_option("file_column");
+
         if !self.inputs.0.contains_key(&key) {
             let files = if hides_file {
                 source.files.clone().option("file_column", FILE_COLUMN)
@@ -152,30 +156,29 @@ impl Resolver {
                 },
             );
         }
+
         let input = self.inputs.0[&key].input.clone();
         let label = source.table.clone().unwrap_or_else(|| "files".into());
         let mut relation = self.scan(&label, &input.description().schema, |schema| {
             Arc::new(FileTable::new(input.clone(), schema, source.counted))
         })?;
-        for (column, field) in relation
-            .columns
-            .iter_mut()
-            .zip(input.description().schema.fields())
-        {
+
+        let description = input.description();
+        for (column, field) in relation.columns.iter_mut().zip(description.schema.fields()) {
             column.is_blank = field
                 .metadata()
                 .contains_key(fatwood_formats::schema::BLANK);
         }
-        relation
-            .columns
-            .last_mut()
-            .filter(|_| hides_file && input.has_file_column())
-            .into_iter()
-            .for_each(|file| file.reach = Reach::ByName);
+        if hides_file
+            && input.has_file_column()
+            && let Some(file_column) = relation.columns.last_mut()
+        {
+            file_column.reach = Reach::ByName;
+        }
         Ok(relation)
     }
 
-    /// Batches of `schema` that come from an RDD.
+    /// A scan of batches of `schema` that come from an RDD.
     pub fn computed(
         &mut self,
         label: &str,
@@ -191,7 +194,7 @@ impl Resolver {
         })
     }
 
-    /// The same columns, as a plan names and types them.
+    /// The columns of `schema` as a plan has them, with fresh names and stored types.
     pub fn planned_schema(&mut self, schema: &Schema) -> SchemaRef {
         let zone = self.environment.settings.zone.clone();
         let fields = schema.fields().iter().map(|field| {
@@ -204,7 +207,8 @@ impl Resolver {
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
-    /// A `plan` that gives the columns of `schema`, in their [planned](Self::planned_schema) form.
+    /// A relation with the names and types of `schema`, whose columns `plan` gives in their
+    /// [planned](Self::planned_schema) form.
     pub fn relation_of(&self, plan: LogicalPlan, schema: &Schema) -> Relation {
         let types = schema
             .fields()
@@ -213,6 +217,7 @@ impl Resolver {
         Relation::new(plan, schema.fields().iter().map(|field| field.name())).declaring(types)
     }
 
+    /// A scan of the provider that `table` makes for the planned form of `schema`.
     pub(super) fn scan(
         &mut self,
         label: &str,

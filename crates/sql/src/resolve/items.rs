@@ -18,24 +18,36 @@ use crate::{
     types::canonical,
 };
 
-/// The items so far. A generator's columns stand as placeholders until its rows are made.
+/// The resolved items of a select list. A generator's columns stand as placeholders until its rows
+/// are made.
 #[derive(Default)]
 pub(super) struct Items {
+    /// The name of each item, as it is spelled.
     pub names: Vec<String>,
-    /// Under their names in lower case.
+    /// The value of each item, under its name in lower case.
     pub values: Vec<(String, Typed)>,
-    /// Its array, whether it keeps a row with none, and the position of its first column.
-    pub generators: Vec<(Typed, bool, usize)>,
+    pub generators: Vec<PendingGenerator>,
+}
+
+/// A generator in the select list, whose rows the plan does not make yet.
+pub(super) struct PendingGenerator {
+    /// An array with a struct for each row to make.
+    pub structs: Typed,
+    /// Whether a row for which the generator makes nothing is kept.
+    pub is_outer: bool,
+    /// The position of the generator's first column among the items.
+    pub first_item: usize,
 }
 
 impl Items {
-    fn push(&mut self, (name, value): (String, Typed)) {
+    fn push(&mut self, name: String, value: Typed) {
         self.values.push((name.to_lowercase(), value));
         self.names.push(name);
     }
 }
 
 impl Resolver {
+    /// Resolves a select list. Each item may name the ones before it.
     pub(super) fn items(&mut self, list: &[SelectItem], scope: &Scope) -> Result<Items> {
         let mut items = Items::default();
         for item in list {
@@ -44,10 +56,12 @@ impl Resolver {
                 SelectItem::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),
                 SelectItem::ExprWithAliases { expr, aliases } => (expr, &aliases[..]),
                 _ => {
-                    self.expand(item, scope)
-                        .map_err(|error| placed(error, item.span()))?
-                        .into_iter()
-                        .for_each(|column| items.push(column));
+                    let columns = self
+                        .expand(item, scope)
+                        .map_err(|error| placed(error, item.span()))?;
+                    for (name, value) in columns {
+                        items.push(name, value);
+                    }
                     continue;
                 }
             };
@@ -58,11 +72,11 @@ impl Resolver {
             if let Some(call) = self.generator_call(expr) {
                 let name = function_name(call);
                 let arguments = self.exprs(&generator_arguments(call)?, &scope)?;
-                let rows = self
+                let structs = self
                     .setting()
                     .call(&name, arguments)
                     .map_err(|error| placed(error, expr.span()))?;
-                self.push_generator(&mut items, &name, rows, aliases)?;
+                self.push_generator(&mut items, &name, structs, aliases)?;
             } else if aliases.len() > 1 {
                 return Err(Error::Plan(format!(
                     "{expr} is one column, and has {} names",
@@ -70,25 +84,25 @@ impl Resolver {
                 )));
             } else {
                 let value = self.expr(expr, &scope)?;
-                items.push((
-                    aliases
-                        .first()
-                        .map_or_else(|| item_name(expr), |alias| alias.value.clone()),
-                    value,
-                ));
+                let name = match aliases.first() {
+                    Some(alias) => alias.value.clone(),
+                    None => item_name(expr),
+                };
+                items.push(name, value);
             }
         }
         Ok(items)
     }
 
+    /// Adds the generator `name` to `items`, with a placeholder for each of its columns.
     fn push_generator(
         &mut self,
         items: &mut Items,
         name: &str,
-        rows: Typed,
+        structs: Typed,
         aliases: &[ast::Ident],
     ) -> Result<()> {
-        let row = canonical::items(&rows.data_type)
+        let row = canonical::items(&structs.data_type)
             .cloned()
             .expect("a generator gives an array");
         let fields = Typed::new(Expr::default(), row).fields()?;
@@ -98,21 +112,25 @@ impl Resolver {
                 fields.len()
             )));
         }
-        items
-            .generators
-            .push((rows, name.ends_with("_outer"), items.names.len()));
-        for (position, (own, Typed { data_type, .. })) in fields.into_iter().enumerate() {
+
+        items.generators.push(PendingGenerator {
+            structs,
+            is_outer: name.ends_with("_outer"),
+            first_item: items.names.len(),
+        });
+        for (position, (field_name, Typed { data_type, .. })) in fields.into_iter().enumerate() {
             let field = Field::new("", canonical::stored(&data_type), true);
             let placeholder =
                 Placeholder::new_with_field(self.fresh("placeholder").name, Some(field.into()));
             let name = aliases
                 .get(position)
-                .map_or(own, |alias| alias.value.clone());
-            items.push((name, Typed::new(Expr::Placeholder(placeholder), data_type)));
+                .map_or(field_name, |alias| alias.value.clone());
+            items.push(name, Typed::new(Expr::Placeholder(placeholder), data_type));
         }
         Ok(())
     }
 
+    /// The columns that a `*` or `table.*` stands for, without those of its `EXCLUDE` or `EXCEPT`.
     fn expand(&mut self, item: &SelectItem, scope: &Scope) -> Result<Vec<(String, Typed)>> {
         let (table, options) = match item {
             SelectItem::Wildcard(options) => (Vec::new(), options),
@@ -138,19 +156,14 @@ impl Resolver {
                 .into_iter()
                 .chain(&except.additional_elements)
         });
+        let excluded = excluded.iter().filter_map(|name| name.0.last()?.as_ident());
+
         let mut columns = self.wildcard(&table, scope)?;
-        for name in excluded
-            .iter()
-            .filter_map(|name| name.0.last()?.as_ident())
-            .chain(excepted)
-        {
-            if columns
-                .extract_if(.., |(known, _)| {
-                    known.to_lowercase() == name.value.to_lowercase()
-                })
-                .count()
-                == 0
-            {
+        for name in excluded.chain(excepted) {
+            let folded = name.value.to_lowercase();
+            let count_before = columns.len();
+            columns.retain(|(known, _)| known.to_lowercase() != folded);
+            if columns.len() == count_before {
                 return Err(Error::Plan(format!(
                     "unknown column '{}'{}",
                     name.value,
@@ -161,7 +174,8 @@ impl Resolver {
         Ok(columns)
     }
 
-    /// The columns of all tables, of one, or the fields of a struct.
+    /// The columns of all tables if `table` is empty. Otherwise the columns of that table, or the
+    /// fields of the struct of that name.
     pub(super) fn wildcard(
         &mut self,
         table: &[ast::Ident],
@@ -178,19 +192,23 @@ impl Resolver {
             .columns
             .iter()
             .filter(is_included)
-            .map(|column| (column.name.clone(), column.value()))
+            .map(Attribute::named_value)
             .collect();
-        match (columns.is_empty(), table.is_empty()) {
-            (true, true) => Err(Error::Plan(
-                "there is no column for * to stand for: the query names no table, or its files are empty".into(),
-            )),
-            (true, false) => self.name(table, scope)?.fields(),
-            _ => Ok(columns),
+        if !columns.is_empty() {
+            return Ok(columns);
         }
+        if table.is_empty() {
+            return Err(Error::Plan(
+                "there is no column for * to stand for: \
+                 the query names no table, or its files are empty"
+                    .into(),
+            ));
+        }
+        self.name(table, scope)?.fields()
     }
 }
 
-/// The item that a bare number stands for.
+/// The item that a bare number stands for, as in `ORDER BY 1`. `None` if `expr` is anything else.
 pub(super) fn ordinal(expr: &Sql, scope: &Scope) -> Result<Option<Typed>> {
     let Sql::Value(ast::ValueWithSpan {
         value: ast::Value::Number(digits, false),
@@ -202,26 +220,17 @@ pub(super) fn ordinal(expr: &Sql, scope: &Scope) -> Result<Option<Typed>> {
     let Ok(number) = digits.parse::<usize>() else {
         return Ok(None);
     };
-    let missing = || {
-        placed(
-            Error::Plan(format!(
-                "there is no item {number} among the {} of the select list",
-                scope.items.len()
-            )),
-            *span,
-        )
-    };
-    Ok(Some(
-        scope
-            .items
-            .get(number.wrapping_sub(1))
-            .ok_or_else(missing)?
-            .1
-            .clone(),
-    ))
+    let count = scope.items.len();
+    if !(1..=count).contains(&number) {
+        let message = format!("there is no item {number} among the {count} of the select list");
+        return Err(placed(Error::Plan(message), *span));
+    }
+    let (_, value) = &scope.items[number - 1];
+    Ok(Some(value.clone()))
 }
 
-/// A column or a field keeps its name, and anything else is called as it is written.
+/// The name of an item that has no alias. A column or a field keeps its name, and anything else is
+/// called as it is written.
 pub(crate) fn item_name(expr: &Sql) -> String {
     match expr {
         Sql::Identifier(name) => name.value.clone(),

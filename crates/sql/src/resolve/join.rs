@@ -1,22 +1,30 @@
-//! Joins.
+//! Joins: their conditions, and the columns that `USING` and `NATURAL` merge.
 
 use std::sync::Arc;
 
 use datafusion::{
     common::{JoinType, NullEquality},
-    logical_expr::{Join, JoinConstraint, LogicalPlan, Operator},
+    logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, Operator},
 };
 
 use super::{Attribute, Relation, Resolver, Scope, group::refuse_aggregates, relation::Reach};
 use crate::{Result, error::Translate, semantics::Typed, syntax::ast};
 
+/// What decides which rows of a join match.
 #[derive(Clone)]
 pub(crate) enum Constraint {
     None,
     On(Box<ast::Expr>),
     /// Columns of both sides, each of which the result shows once, first.
     Using(Vec<String>),
+    /// `USING` with every name that both sides have.
     Natural,
+}
+
+/// The columns of both sides for one name of `USING`.
+struct KeyPair {
+    left: Attribute,
+    right: Attribute,
 }
 
 impl Resolver {
@@ -37,25 +45,26 @@ impl Resolver {
                 .collect(),
             _ => Vec::new(),
         };
-        let keys = names
-            .iter()
-            .map(|name| Ok([left.find(name)?.clone(), right.find(name)?.clone()]))
-            .collect::<Result<Vec<_>>>()?;
-        let condition = match constraint {
-            Constraint::On(condition) => Some(
-                self.expr(condition, &Scope::of(&both))
-                    .and_then(|condition| refuse_aggregates(condition, "a join's condition"))?
-                    .boolean()?
-                    .expr,
-            ),
-            _ => keys
-                .iter()
-                .map(|[a, b]| Ok(self.compare(a.value(), Operator::Eq, b.value())?.expr))
-                .collect::<Result<Vec<_>>>()?
-                .into_iter()
-                .reduce(|all, equal| all.and(equal)),
+        let mut keys = Vec::new();
+        for name in &names {
+            keys.push(KeyPair {
+                left: left.find(name)?.clone(),
+                right: right.find(name)?.clone(),
+            });
+        }
+
+        let mut condition = match constraint {
+            Constraint::On(condition) => {
+                let condition = self.expr(condition, &Scope::of(&both))?;
+                let condition = refuse_aggregates(condition, "a join's condition")?;
+                Some(condition.boolean()?.expr)
+            }
+            _ => self.keys_are_equal(&keys)?,
         };
-        let condition = condition.or((kind != JoinType::Inner).then(|| Typed::literal(true).expr));
+        if condition.is_none() && kind != JoinType::Inner {
+            condition = Some(Typed::literal(true).expr);
+        }
+
         let columns = match kind {
             JoinType::LeftSemi | JoinType::LeftAnti => left.columns,
             JoinType::RightSemi | JoinType::RightAnti => right.columns,
@@ -71,51 +80,56 @@ impl Resolver {
             NullEquality::NullEqualsNothing,
             false,
         );
-        self.merge(
-            Relation {
-                plan: Arc::new(LogicalPlan::Join(join.planned()?)),
-                columns,
-            },
-            kind,
-            keys,
-        )
+        let joined = Relation {
+            plan: Arc::new(LogicalPlan::Join(join.planned()?)),
+            columns,
+        };
+        self.merge_keys(joined, kind, keys)
     }
 
-    fn merge(
+    /// The condition that both sides agree on all `keys`, or `None` if there is no key.
+    fn keys_are_equal(&self, keys: &[KeyPair]) -> Result<Option<Expr>> {
+        let mut equalities = Vec::new();
+        for KeyPair { left, right } in keys {
+            equalities.push(
+                self.compare(left.value(), Operator::Eq, right.value())?
+                    .expr,
+            );
+        }
+        Ok(equalities.into_iter().reduce(Expr::and))
+    }
+
+    /// Shows one column for each pair of `keys`, before all others. The pair's own columns can
+    /// still be named with their tables.
+    fn merge_keys(
         &mut self,
         mut joined: Relation,
         kind: JoinType,
-        keys: Vec<[Attribute; 2]>,
+        keys: Vec<KeyPair>,
     ) -> Result<Relation> {
         let mut merged = Vec::new();
-        for [left, right] in keys {
-            merged.push(match kind {
+        for KeyPair { left, right } in keys {
+            let mut shown = match kind {
                 JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => right.clone(),
-                JoinType::Full => self
-                    .compute(
-                        &mut joined,
-                        vec![(
-                            left.name.clone(),
-                            Typed::coalesce(vec![left.value(), right.value()])?,
-                        )],
-                    )?
-                    .remove(0),
+                JoinType::Full => {
+                    let either = Typed::coalesce(vec![left.value(), right.value()])?;
+                    let values = vec![(left.name.clone(), either)];
+                    self.compute(&mut joined, values)?.remove(0)
+                }
                 _ => left.clone(),
-            });
-            let is_key = |column: &&mut Attribute| {
-                [&left, &right]
-                    .iter()
-                    .any(|key| key.column == column.column && key.folded == column.folded)
             };
-            joined
-                .columns
-                .iter_mut()
-                .filter(is_key)
-                .for_each(|column| column.reach = Reach::ByTable);
+            shown.qualifiers.clear();
+            merged.push(shown);
+
+            for column in &mut joined.columns {
+                let is_key = [&left, &right]
+                    .iter()
+                    .any(|key| key.column == column.column && key.folded == column.folded);
+                if is_key {
+                    column.reach = Reach::ByTable;
+                }
+            }
         }
-        merged
-            .iter_mut()
-            .for_each(|column| column.qualifiers.clear());
         joined.columns.splice(..0, merged);
         Ok(joined)
     }

@@ -13,6 +13,7 @@ use crate::{
 };
 
 impl Resolver {
+    /// Resolves a literal, or a parameter such as `:limit`.
     pub(super) fn literal(&mut self, value: &Value) -> Result<Typed> {
         Ok(match value {
             Value::Null => Typed::null(),
@@ -22,28 +23,27 @@ impl Resolver {
             | Value::SingleQuotedRawStringLiteral(text)
             | Value::DoubleQuotedRawStringLiteral(text) => Typed::text(text),
             Value::HexStringLiteral(digits) => {
-                let bytes = hex::decode(format!("{}{digits}", "0".repeat(digits.len() % 2)));
-                Typed::literal(ScalarValue::Binary(Some(
-                    bytes.map_err(|cause| Error::Plan(format!("X'{digits}': {cause}")))?,
-                )))
+                let padding = "0".repeat(digits.len() % 2);
+                let bytes = hex::decode(format!("{padding}{digits}"))
+                    .map_err(|cause| Error::Plan(format!("X'{digits}': {cause}")))?;
+                Typed::literal(ScalarValue::Binary(Some(bytes)))
             }
-            Value::Placeholder(name) => {
-                let name = name.trim_start_matches(':');
-                let environment = self.environment.clone();
-                let unbound = || {
-                    Error::Plan(format!(
-                        "the parameter :{name} has no value{}",
-                        suggest(name, environment.parameters.keys().map(|name| &**name))
-                    ))
-                };
-                let value = environment
-                    .parameters
-                    .get(&name.to_lowercase())
-                    .ok_or_else(unbound)?;
-                self.deeper(name, |this| this.constant(value))?
-            }
+            Value::Placeholder(name) => self.parameter(name.trim_start_matches(':'))?,
             other => return unsupported(other),
         })
+    }
+
+    /// The value that is bound to the parameter `name`.
+    fn parameter(&mut self, name: &str) -> Result<Typed> {
+        let environment = self.environment.clone();
+        let Some(value) = environment.parameters.get(&name.to_lowercase()) else {
+            let known = environment.parameters.keys().map(|name| &**name);
+            return Err(Error::Plan(format!(
+                "the parameter :{name} has no value{}",
+                suggest(name, known)
+            )));
+        };
+        self.deeper(name, |this| this.constant(value))
     }
 
     /// The value of an expression that uses no column.
@@ -53,13 +53,13 @@ impl Resolver {
             |this| this.expr(expr, &Scope::of(&[])),
         )?;
         let folded = fold_constant(value.expr)?;
-        folded
-            .as_literal()
-            .ok_or_else(|| Error::Plan(format!("{expr} must be a constant")))?;
+        if folded.as_literal().is_none() {
+            return Err(Error::Plan(format!("{expr} must be a constant")));
+        }
         Ok(Typed::new(folded, value.data_type))
     }
 
-    /// A constant that counts something.
+    /// The value of a constant that must be a whole number and not negative, as after `LIMIT`.
     pub(super) fn count(&mut self, expr: &ast::Expr) -> Result<usize> {
         let count = self.constant(expr)?;
         let count = if count.data_type == canonical::STRING {
@@ -77,6 +77,7 @@ impl Resolver {
             })
     }
 
+    /// The type that a name such as `DECIMAL(10, 2)` stands for.
     pub fn data_type(&self, written: &impl ToString) -> Result<DataType> {
         let parsed = fatwood_formats::schema::parse_declared(&written.to_string())
             .map_err(|cause| Error::Plan(cause.to_string()))?;
@@ -86,14 +87,10 @@ impl Resolver {
 
 /// A literal of a type, from its text.
 pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
-    let value = convert(
-        &ScalarValue::Utf8View(Some(text.into()))
-            .to_array()
-            .planned()?,
-        data_type,
-        false,
-    );
-    let value = value.map_err(|_| {
+    let array = ScalarValue::Utf8View(Some(text.into()))
+        .to_array()
+        .planned()?;
+    let value = convert(&array, data_type, false).map_err(|_| {
         Error::Plan(format!(
             "'{text}' is not a valid {}",
             canonical::sql_name(data_type)
@@ -104,8 +101,8 @@ pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
     ))
 }
 
-/// A whole number has the first of INT, BIGINT and DECIMAL that holds it. `1.5` is a decimal, and
-/// `1.5e0` a double.
+/// A numeric literal. Without a suffix, a whole number has the first of INT, BIGINT and DECIMAL
+/// that holds it, `1.5` is a decimal, and `1.5e0` a double.
 pub(super) fn number(written: &str, is_long: bool) -> Result<Typed> {
     use DataType::*;
     let text = written.to_lowercase() + if is_long { "l" } else { "" };
@@ -122,8 +119,9 @@ pub(super) fn number(written: &str, is_long: bool) -> Result<Typed> {
         _ => {
             let (value, scale) = decimal::parse(digits)
                 .ok_or_else(|| Error::Plan(format!("{text} is not a number")))?;
-            let precision =
-                (value.wrapping_abs().to_string().len() as i32 - scale.min(0)).max(scale);
+            let significant_digits = value.wrapping_abs().to_string().len() as i32;
+            // A negative scale stands for zeros after the digits.
+            let precision = (significant_digits - scale.min(0)).max(scale);
             if precision > decimal::MAX_DIGITS {
                 return Err(Error::Plan(format!(
                     "{text} has over 38 digits; write a double, such as 1.5e0"

@@ -3,6 +3,7 @@
 //! Each column of a plan has a name that no other has, so DataFusion never sees two alike, or one
 //! in another case. What the user calls it is in its [`Attribute`].
 
+mod aggregate;
 mod calls;
 mod expr;
 mod from;
@@ -20,6 +21,7 @@ mod origins;
 mod pivot;
 mod query;
 mod relation;
+mod rewrite;
 mod select;
 mod sets;
 mod subquery;
@@ -44,31 +46,37 @@ pub(crate) use sets::Combination;
 use crate::{
     Error, Result,
     library::{Clock, Seeds, Setting},
+    plan::Strategy,
+    semantics::Typed,
     session::Environment,
 };
 
+/// How deep views, `WITH` tables and parameters may be defined in terms of each other.
 const MAX_DEPTH: usize = 200;
-const MAX_TABLES: usize = 20_000;
+/// How often one query may use views, `WITH` tables and parameters in all.
+const MAX_EXPANSIONS: usize = 20_000;
 
+/// Turns syntax trees into logical plans. Each file of this module adds the methods for one part of
+/// the language.
 #[derive(Clone)]
 pub(crate) struct Resolver {
     pub environment: Arc<Environment>,
     pub inputs: Inputs,
     clock: Arc<Clock>,
     seeds: Arc<Seeds>,
-    /// What is known of each column beside its type. A column that only passes another on shares
-    /// that.
+    /// What is known of each column beside its type. A column that only passes another on has the
+    /// same entry as its source.
     provenance: HashMap<Column, origins::Provenance>,
     /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no
     /// trace of the call.
     has_met_aggregate: bool,
     /// How often each name has been given out.
-    names: HashMap<String, usize>,
+    name_counts: HashMap<String, usize>,
     lexical: Lexical,
-    /// Of views within views, and of `WITH` tables within those.
+    /// How many calls of [`Self::deeper`] are under way, as for a view within a view.
     depth: usize,
-    /// How many tables have been planned, with each use of a view or a `WITH` table counted.
-    tables: usize,
+    /// How many definitions have been planned. Each use of a view or a `WITH` table counts.
+    expansions: usize,
 }
 
 /// What surrounds a piece of a query. A view sees none of it.
@@ -76,11 +84,12 @@ pub(crate) struct Resolver {
 struct Lexical {
     /// The columns of the enclosing queries, the nearest last.
     outer: Vec<Vec<Attribute>>,
+    /// The `WITH` tables that can be named, the nearest last.
     common_tables: Vec<Arc<with::CommonTable>>,
     /// The parameters of the enclosing lambdas, by their names in lower case.
-    lambdas: Vec<(String, crate::semantics::Typed)>,
+    lambdas: Vec<(String, Typed)>,
     /// How tables are to be joined, by their names in lower case.
-    hints: Vec<(String, crate::plan::Strategy)>,
+    hints: Vec<(String, Strategy)>,
     /// A pivot's condition on every aggregate.
     only_where: Option<Expr>,
     /// What relative paths start from, if not the working folder.
@@ -96,13 +105,15 @@ impl Resolver {
             seeds: Arc::new(Seeds::new(fastrand::u64(..))),
             provenance: HashMap::new(),
             has_met_aggregate: false,
-            names: HashMap::new(),
+            name_counts: HashMap::new(),
             lexical: Lexical::default(),
             depth: 0,
-            tables: 0,
+            expansions: 0,
         }
     }
 
+    /// What built-in functions depend on beside their arguments: the time zone, the clock and the
+    /// random seeds.
     pub fn setting(&self) -> Setting {
         Setting {
             zone: self.environment.settings.zone.clone(),
@@ -111,40 +122,27 @@ impl Resolver {
         }
     }
 
-    /// Whether what it has resolved holds the time at which it was made.
+    /// Whether anything that has been resolved holds the current time, as `now()` does.
     pub fn has_read_clock(&self) -> bool {
         self.clock.is_read()
     }
 
-    /// A column that is called much like `name`, and like no other.
+    /// A column whose name resembles `name`, and differs from that of every other column.
     fn fresh(&mut self, name: &str) -> Column {
-        let plain: String = name
-            .to_lowercase()
-            .chars()
-            .take(40)
-            .map(|character| {
-                if ".#\0".contains(character) {
-                    '_'
-                } else {
-                    character
-                }
-            })
-            .collect();
-        let uses = self
-            .names
-            .entry(plain.clone())
-            .and_modify(|uses| *uses += 1)
-            .or_insert(1);
-        Column::new_unqualified(
-            if *uses == 1 && !plain.starts_with("__") && !plain.is_empty() {
-                plain
-            } else {
-                format!("{plain}#{uses}")
-            },
-        )
+        let prefix: String = name.to_lowercase().chars().take(40).collect();
+        let stem = prefix.replace(['.', '#', '\0'], "_");
+        let uses = self.name_counts.entry(stem.clone()).or_insert(0);
+        *uses += 1;
+
+        if *uses == 1 && !stem.starts_with("__") && !stem.is_empty() {
+            Column::new_unqualified(stem)
+        } else {
+            Column::new_unqualified(format!("{stem}#{uses}"))
+        }
     }
 
-    /// Plans what `name` stands for, within the limits.
+    /// Runs `plan`, which resolves the definition of `name`. Fails if definitions are nested too
+    /// deeply, or have been used too often.
     pub fn deeper<R>(
         &mut self,
         name: &str,
@@ -154,18 +152,21 @@ impl Resolver {
             return Err(Error::Plan(format!(
                 "{name} is defined in terms of itself, or through over {MAX_DEPTH} others"
             )));
-        } else if self.tables >= MAX_TABLES {
+        }
+        if self.expansions >= MAX_EXPANSIONS {
             return Err(Error::Plan(format!(
-                "the query uses views and WITH tables over {MAX_TABLES} times; write AS MATERIALIZED for those that it repeats"
+                "the query uses views and WITH tables over {MAX_EXPANSIONS} times; \
+                 write AS MATERIALIZED for those that it repeats"
             )));
         }
-        (self.depth, self.tables) = (self.depth + 1, self.tables + 1);
+        self.expansions += 1;
+        self.depth += 1;
         let planned = plan(self);
         self.depth -= 1;
         planned
     }
 
-    /// Runs `work` with other surroundings.
+    /// Runs `work` in the lexical surroundings as `change` leaves them, and then restores them.
     fn within<R>(
         &mut self,
         change: impl FnOnce(&mut Lexical),
@@ -183,7 +184,7 @@ fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Error::Plan(format!("not supported: {what}")))
 }
 
-/// Adds a place to an error that has none, before its advice.
+/// Adds the line and column of `span` to an error that has none, before its advice.
 fn placed(error: Error, span: Span) -> Error {
     match error {
         Error::Plan(message) if span.start.line > 0 && !message.contains(" at line ") => {

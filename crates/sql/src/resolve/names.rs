@@ -29,6 +29,7 @@ pub(crate) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
+    /// A scope that has only these columns.
     pub fn of(columns: &'a [Attribute]) -> Self {
         Self {
             columns,
@@ -37,52 +38,81 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// What the leading parts of a dotted name stand for. The remaining parts name fields of it.
+struct Match<T> {
+    target: T,
+    parts_used: usize,
+}
+
+impl<T> Match<T> {
+    fn new(target: T, parts_used: usize) -> Self {
+        Self { target, parts_used }
+    }
+}
+
 impl Resolver {
-    /// A column, perhaps with its table before it and fields after it.
+    /// Resolves a column's name, perhaps with its table before it and fields after it.
     pub(super) fn name(&mut self, parts: &[Ident], scope: &Scope) -> Result<Typed> {
         if let [tag, name] = parts
             && tag.value.starts_with('\0')
         {
             return self.column_of_frame(&tag.value, name, scope);
         }
-        let folded: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
-        let among = |known: &[(String, Typed)]| {
-            known
-                .iter()
-                .rfind(|(name, _)| *name == folded[0])
-                .map(|(_, value)| (value.clone(), 1))
-        };
-        let own = |columns| {
-            Ok::<_, Error>(column(columns, &folded)?.map(|(found, used)| (found.value(), used)))
-        };
-        let mut found = among(&self.lexical.lambdas)
-            .or_else(|| among(scope.items).filter(|_| scope.prefers_items && parts.len() == 1));
-        let is_other_item = |(name, value): &(String, Typed)| {
-            *name == folded[0] && found.as_ref().is_some_and(|(found, _)| found != value)
-        };
-        if among(&self.lexical.lambdas).is_none() && scope.items.iter().any(is_other_item) {
-            own(scope.columns)?;
-            return Err(Error::Plan(format!(
-                "the column '{}' is ambiguous; several items have that name",
-                parts[0].value
-            )));
+        let Match {
+            target: mut value,
+            parts_used,
+        } = self.look_up(parts, scope)?;
+        for field in &parts[parts_used..] {
+            value = value.field(&field.value)?;
         }
-        if found.is_none() {
-            found = own(scope.columns)?.or_else(|| among(scope.items));
+        Ok(value)
+    }
+
+    /// Finds the value that the leading `parts` name. Each meaning hides those that are tried
+    /// after it.
+    fn look_up(&self, parts: &[Ident], scope: &Scope) -> Result<Match<Typed>> {
+        let folded: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
+        let first = &folded[0];
+
+        if let Some(parameter) = last_named(&self.lexical.lambdas, first) {
+            return Ok(Match::new(parameter.clone(), 1));
+        }
+
+        let item = last_named(scope.items, first);
+        if scope.prefers_items
+            && parts.len() == 1
+            && let Some(item) = item
+        {
+            let is_ambiguous = scope
+                .items
+                .iter()
+                .any(|(name, other)| name == first && other != item);
+            if is_ambiguous {
+                // If the name is ambiguous among the columns too, that error comes first.
+                find_column(scope.columns, &folded)?;
+                return Err(Error::Plan(format!(
+                    "the column '{}' is ambiguous; several items have that name",
+                    parts[0].value
+                )));
+            }
+            return Ok(Match::new(item.clone(), 1));
+        }
+
+        if let Some(column) = find_column(scope.columns, &folded)? {
+            return Ok(Match::new(column.target.value(), column.parts_used));
+        }
+        if let Some(item) = item {
+            return Ok(Match::new(item.clone(), 1));
         }
         for outer in self.lexical.outer.iter().rev() {
-            if found.is_none()
-                && let Some((outer, used)) = column(outer, &folded)?
-            {
-                let field = Field::new(&outer.column.name, stored(&outer.data_type), true);
-                let reference = Expr::OuterReferenceColumn(field.into(), outer.column.clone());
-                found = Some((Typed::new(reference, outer.data_type.clone()), used));
+            if let Some(column) = find_column(outer, &folded)? {
+                return Ok(Match::new(
+                    outer_reference(column.target),
+                    column.parts_used,
+                ));
             }
         }
-        let (value, used) = found.ok_or_else(|| unknown(parts, scope))?;
-        parts[used..]
-            .iter()
-            .try_fold(value, |value, field| value.field(&field.value))
+        Err(unknown_column(parts, scope))
     }
 
     /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and
@@ -95,65 +125,90 @@ impl Resolver {
             .filter(|column| column.is_named(&name.value))
             .collect();
         if named.is_empty() {
-            return Err(unknown(std::slice::from_ref(name), scope));
+            return Err(unknown_column(std::slice::from_ref(name), scope));
         }
-        let has_origin = |column: &&Attribute| {
-            self.origin(column)
-                .is_some_and(|own| Ok(own) == origin.parse())
-        };
-        let mut found: Vec<&Attribute> = named.into_iter().filter(has_origin).collect();
+
+        let origin = origin.parse().ok();
+        let mut candidates: Vec<&Attribute> = named
+            .into_iter()
+            .filter(|column| origin.is_some() && self.origin(column) == origin)
+            .collect();
         // Both sides of a join may have the column. Then the side that is this very frame is meant.
         let is_on_its_side =
             |column: &&Attribute| column.qualifiers.iter().any(|table| table == frame);
-        if found.iter().any(is_on_its_side) {
-            found.retain(is_on_its_side);
+        if candidates.iter().any(is_on_its_side) {
+            candidates.retain(is_on_its_side);
         }
-        only(&name.value, found)?.map(Attribute::value).ok_or_else(|| {
-            let name = &name.value;
-            Error::Plan(format!(
-                "the column '{name}' belongs to another DataFrame, or has been replaced since; col(\"{name}\") is the \
-                 one that has that name here"
-            ))
-        })
+
+        let name = &name.value;
+        match choose_column(name, candidates)? {
+            Some(column) => Ok(column.value()),
+            None => Err(Error::Plan(format!(
+                "the column '{name}' belongs to another DataFrame, or has been replaced since; \
+                 col(\"{name}\") is the one that has that name here"
+            ))),
+        }
     }
 }
 
-/// The one column among the nearest that are `found`, if there is any.
-fn only<'a>(name: &str, mut found: Vec<&'a Attribute>) -> Result<Option<&'a Attribute>> {
-    let nearest = found.iter().map(|column| column.reach).min();
-    found.retain(|column| Some(column.reach) == nearest);
-    if found.iter().all(|column| column.column == found[0].column) {
-        Ok(found.first().copied())
+/// The last of `values` that is called `name`.
+fn last_named<'a>(values: &'a [(String, Typed)], name: &str) -> Option<&'a Typed> {
+    let (_, value) = values.iter().rfind(|(known, _)| known == name)?;
+    Some(value)
+}
+
+/// A reference from a subquery to a column of an enclosing query.
+fn outer_reference(outer: &Attribute) -> Typed {
+    let field = Field::new(&outer.column.name, stored(&outer.data_type), true);
+    let reference = Expr::OuterReferenceColumn(field.into(), outer.column.clone());
+    Typed::new(reference, outer.data_type.clone())
+}
+
+/// The candidate with the most visible [`Reach`], or `None` if there is no candidate. Fails if
+/// different columns are equally visible.
+fn choose_column<'a>(
+    name: &str,
+    mut candidates: Vec<&'a Attribute>,
+) -> Result<Option<&'a Attribute>> {
+    let most_visible = candidates.iter().map(|column| column.reach).min();
+    candidates.retain(|column| Some(column.reach) == most_visible);
+    if candidates
+        .iter()
+        .all(|column| column.column == candidates[0].column)
+    {
+        Ok(candidates.first().copied())
     } else {
-        Err(ambiguous(name, &found))
+        Err(ambiguous(name, &candidates))
     }
 }
 
-/// The column that the first of `parts` name, and how many of them do.
-fn column<'a>(
+/// The column that the leading `parts` name, as `default.table.column`, `table.column` or
+/// `column`. The parts are in lower case.
+fn find_column<'a>(
     columns: &'a [Attribute],
     parts: &[String],
-) -> Result<Option<(&'a Attribute, usize)>> {
-    let named = |name: &str| {
-        columns
+) -> Result<Option<Match<&'a Attribute>>> {
+    let database_parts = usize::from(parts.len() > 2 && parts[0] == "default");
+    if let [table, name, ..] = &parts[database_parts..] {
+        let in_table = columns
             .iter()
-            .filter(|column| column.folded == name)
-            .collect::<Vec<_>>()
-    };
-    let skipped = usize::from(parts.len() > 2 && parts[0] == "default");
-    if let [table, name, ..] = &parts[skipped..] {
-        let in_table = named(name)
-            .into_iter()
-            .filter(|column| column.qualifiers.contains(table))
+            .filter(|column| column.folded == *name && column.qualifiers.contains(table))
             .collect();
-        if let Some(found) = only(name, in_table)? {
-            return Ok(Some((found, skipped + 2)));
+        if let Some(column) = choose_column(name, in_table)? {
+            return Ok(Some(Match::new(column, database_parts + 2)));
         }
     }
-    Ok(only(&parts[0], named(&parts[0]))?.map(|found| (found, 1)))
+
+    let name = &parts[0];
+    let named = columns
+        .iter()
+        .filter(|column| column.folded == *name)
+        .collect();
+    Ok(choose_column(name, named)?.map(|column| Match::new(column, 1)))
 }
 
-fn unknown(parts: &[Ident], scope: &Scope) -> Error {
+/// The error for a name that means nothing in `scope`, with advice on what may have been meant.
+fn unknown_column(parts: &[Ident], scope: &Scope) -> Error {
     let written: Vec<&str> = parts.iter().map(|part| &*part.value).collect();
     let shown = scope
         .columns
@@ -169,23 +224,14 @@ fn unknown(parts: &[Ident], scope: &Scope) -> Error {
         })
         .collect();
     let name = written.join(".");
-    let is_quoted = matches!(
-        parts,
-        [Ident {
-            quote_style: Some('"'),
-            ..
-        }]
-    );
-    let advice = match parts {
-        _ if is_quoted => format!("; text goes in single quotes, as in '{name}'"),
+    let quote = parts[0].quote_style;
+    let advice = if parts.len() == 1 && quote == Some('"') {
+        format!("; text goes in single quotes, as in '{name}'")
+    } else if quote.is_none() && name.contains(['<', '>', '=', '(']) {
         // Only a program makes a bare name of such text.
-        [
-            Ident {
-                quote_style: None, ..
-            },
-            ..,
-        ] if name.contains(['<', '>', '=', '(']) => "; SQL goes in expr(…)".into(),
-        _ => String::new(),
+        "; SQL goes in expr(…)".into()
+    } else {
+        String::new()
     };
     Error::Plan(format!(
         "unknown column '{name}'{advice}{}",

@@ -9,27 +9,32 @@ use std::{
 use super::{Relation, Resolver};
 use crate::{Error, Result, library::Seeds, session::Environment, syntax::with_deep_stack};
 
+/// How many steps one DataFrame may have after its source.
 const MAX_STEPS: usize = 2_000;
 
 /// A DataFrame's last step. Cloning it is cheap.
 #[derive(Clone)]
 pub(crate) struct Node(Arc<Step>);
 
+/// One unresolved operation, with a link to the step that gives its input.
 struct Step {
-    /// The session as it was then. A view that is written in SQL has none, and sees that of the
-    /// query that uses it.
+    /// The session as it was when the step was made. A view that is written in SQL has none, and
+    /// sees the environment of the query that uses it.
     environment: Option<Arc<Environment>>,
     parent: Option<Node>,
     resolve: Box<Resolve>,
+    /// How many steps come before this one.
     depth: usize,
-    /// Its random values and the origins of its columns follow from this, however often it is
-    /// resolved.
+    /// The step's random values and the origins of its columns follow from this seed, however
+    /// often the step is resolved.
     seed: u64,
 }
 
+/// Resolves a step, given its parent's rows if it has a parent.
 type Resolve = dyn Fn(&mut Resolver, Option<Relation>) -> Result<Relation> + Send + Sync;
 
 impl Node {
+    /// A first step, which has no input.
     pub fn source(
         environment: Option<&Arc<Environment>>,
         resolve: impl Fn(&mut Resolver) -> Result<Relation> + Send + Sync + 'static,
@@ -43,6 +48,7 @@ impl Node {
         }))
     }
 
+    /// A step that applies `resolve` to the rows of this one.
     pub fn then(
         &self,
         environment: &Arc<Environment>,
@@ -73,6 +79,7 @@ impl Node {
 
 impl Drop for Step {
     fn drop(&mut self) {
+        // A loop frees the ancestors, since recursion over a long chain could overflow the stack.
         let mut parent = self.parent.take();
         while let Some(mut step) = parent.and_then(|Node(step)| Arc::into_inner(step)) {
             parent = step.parent.take();
@@ -81,22 +88,23 @@ impl Drop for Step {
 }
 
 impl Resolver {
+    /// Resolves each step that leads to `node`, from the source on.
     pub fn node(&mut self, node: &Node) -> Result<Relation> {
         let steps: Vec<&Node> =
             std::iter::successors(Some(node), |node| node.0.parent.as_ref()).collect();
-        let last = steps
-            .into_iter()
-            .rev()
-            .try_fold(None, |input, step| self.step(step, input).map(Some))?;
-        Ok(last.expect("there is a step"))
+        let mut rows = None;
+        for step in steps.into_iter().rev() {
+            rows = Some(self.step(step, rows)?);
+        }
+        Ok(rows.expect("there is a step"))
     }
 
-    /// Only its last step, over what the one before gave.
+    /// Resolves only the last step of a node. `input` is what the step before it gave.
     pub fn step(&mut self, Node(step): &Node, input: Option<Relation>) -> Result<Relation> {
         let outer_environment = self.environment.clone();
         let outer_seeds = self.seeds.clone();
-        // A view in SQL has neither of its own, so it draws other values for each query that uses
-        // it.
+        // A view in SQL keeps the environment and the seeds of the query that uses it, so it draws
+        // other random values in each query.
         if let Some(environment) = &step.environment {
             self.environment = environment.clone();
             self.seeds = Arc::new(Seeds::new(step.seed));

@@ -13,10 +13,11 @@ use crate::{
     types::canonical::{STRING, declared},
 };
 
-/// Names the step that made a column, and the name that it gave it. It is the same each time that
-/// step is resolved.
+/// A hash of the step that made a column, and of the name that the step gave it. It is the same
+/// each time that step is resolved.
 pub(crate) type Origin = u64;
 
+/// What is known of a column beside its type.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Provenance {
     origin: Option<Origin>,
@@ -29,7 +30,7 @@ impl Resolver {
         self.provenance.get(&column.column)?.origin
     }
 
-    /// Does nothing if the column has an origin already.
+    /// Records the origin of `column`, unless it has one already.
     pub fn note_origin(&mut self, column: &Attribute, origin: Origin) {
         self.provenance
             .entry(column.column.clone())
@@ -48,7 +49,8 @@ impl Resolver {
         }
     }
 
-    /// The `rows` of a table with this `schema`, in which each `CHAR(n)` has its padding.
+    /// Pads each `CHAR(n)` column in the `rows` of a table with this `schema`, and records its
+    /// length.
     pub(super) fn with_fixed_lengths(&mut self, rows: Relation, schema: &str) -> Result<Relation> {
         if !schema.contains("CHAR(") {
             return Ok(rows);
@@ -60,11 +62,11 @@ impl Resolver {
                 .find(|field| column.is_named(field.name()))
                 .map(declared::type_of)
         };
-        let rows = self.replace(rows, |column| {
-            Ok(type_of(column).map_or(column.value(), |declared| {
-                column.value().padded_to(&declared)
-            }))
+        let rows = self.replace(rows, |column| match type_of(column) {
+            Some(declared) => Ok(column.value().padded_to(&declared)),
+            None => Ok(column.value()),
         })?;
+
         for column in rows.shown() {
             if let Some(TextLength {
                 characters,
@@ -80,8 +82,8 @@ impl Resolver {
         Ok(rows)
     }
 
-    /// The operands of a comparison. If each is a `CHAR(n)` column or a literal, they are padded to
-    /// one length.
+    /// Pads the operands of a comparison to one length, if one is a `CHAR(n)` column and each other
+    /// is such a column or a literal.
     pub(super) fn padded_alike(&self, operands: Vec<Typed>) -> Result<Vec<Typed>> {
         let fixed_length = |operand: &Typed| match &operand.expr {
             Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => {
@@ -103,6 +105,7 @@ impl Resolver {
         let Some(lengths) = operands.iter().map(length).collect::<Option<Vec<usize>>>() else {
             return Ok(operands);
         };
+
         let longest = lengths.iter().copied().max().unwrap_or(0);
         let padded = |(operand, length): (Typed, usize)| {
             if length == longest || operand.data_type != STRING {

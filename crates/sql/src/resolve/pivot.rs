@@ -1,8 +1,17 @@
 //! Turning values into columns, and columns into rows.
 
-use datafusion::{arrow::datatypes::DataType::Boolean, logical_expr::Operator};
+use std::collections::HashSet;
 
-use super::{Attribute, Relation, Resolver, Scope, group::has_aggregate, item_name};
+use datafusion::{
+    arrow::datatypes::DataType::Boolean,
+    logical_expr::{Expr, Operator},
+};
+
+use super::{
+    Attribute, Relation, Resolver, Scope,
+    group::{Grouping, has_aggregate},
+    item_name,
+};
 use crate::{
     Error, Result,
     library::Over,
@@ -12,8 +21,8 @@ use crate::{
 };
 
 impl Resolver {
-    /// A column for each of `values` and each aggregate. Without `keys`, rows are grouped by all
-    /// other columns.
+    /// Makes a column for each of `values` and each aggregate, from the rows in which `by` has that
+    /// value. Without `keys`, rows are grouped by all the columns that the pivot does not use.
     pub fn pivot(
         &mut self,
         rows: Relation,
@@ -29,45 +38,28 @@ impl Resolver {
         } else {
             self.structure(by.iter(), &scope)?
         };
+
         let mut items = Vec::new();
         for value in values {
             let constant = self.constant(&value.expr)?;
-            let label = value.alias.as_ref().map_or_else(
-                || {
-                    constant
-                        .clone()
-                        .cast(&STRING)
-                        .map(|text| text.as_text().unwrap_or("null").to_owned())
-                },
-                |alias| Ok(alias.value.clone()),
-            )?;
-            let only_where = Some(
-                by.clone()
-                    .compare(Operator::IsNotDistinctFrom, constant)?
-                    .expr,
-            );
-            let count = setting.call_over(
-                "count",
-                vec![Typed::literal(1_i64)],
-                Over {
-                    filter: only_where.clone(),
-                    ..Over::default()
-                },
-            )?;
-            let mut results = Vec::new();
-            for aggregate in aggregates {
-                let result = self.within(
-                    |lexical| lexical.only_where = only_where.clone(),
-                    |this| this.expr(&aggregate.expr, &scope),
-                )?;
-                if !has_aggregate(&result.expr) {
-                    return Err(Error::Plan(format!(
-                        "a pivot needs aggregates, and {} is none",
-                        aggregate.expr
-                    )));
+            let label = match &value.alias {
+                Some(alias) => alias.value.clone(),
+                None => {
+                    let text = constant.clone().cast(&STRING)?;
+                    text.as_text().unwrap_or("null").to_owned()
                 }
-                results.push(result);
-            }
+            };
+            let has_value = by
+                .clone()
+                .compare(Operator::IsNotDistinctFrom, constant)?
+                .expr;
+            let over = Over {
+                filter: Some(has_value.clone()),
+                ..Over::default()
+            };
+            let count = setting.call_over("count", vec![Typed::literal(1_i64)], over)?;
+            let results = self.aggregates_where(aggregates, &has_value, &scope)?;
+
             // In Spark a count of no rows is null, unless some aggregate gives neither numbers nor
             // booleans.
             let blanks_empty = results
@@ -78,7 +70,7 @@ impl Resolver {
                 let name = if aggregates.len() == 1 {
                     label.clone()
                 } else {
-                    format!("{label}_{}", name(aggregate))
+                    format!("{label}_{}", alias_or_name(aggregate))
                 };
                 let result = if blanks_empty {
                     Typed::case([(has_rows.clone(), result)], Typed::null())?
@@ -88,24 +80,42 @@ impl Resolver {
                 items.push((name, result));
             }
         }
-        let keys = self.named_or_rest(
-            &rows,
-            keys,
-            items.iter().map(|(_, value)| value).chain([&by]),
-        )?;
-        let grouping =
-            super::group::Grouping::by(keys.iter().map(|(_, key)| key.clone()).collect());
+
+        let used = items.iter().map(|(_, value)| value).chain([&by]);
+        let keys = self.named_or_rest(&rows, keys, used)?;
+        let grouping = Grouping::by(keys.iter().map(|(_, key)| key.clone()).collect());
         let mut items = [keys, items].concat();
-        let grouped = self.aggregate(
-            rows,
-            grouping,
-            items.iter_mut().map(|(_, value)| &mut value.expr).collect(),
-        )?;
+        let users = items.iter_mut().map(|(_, value)| &mut value.expr).collect();
+        let grouped = self.aggregate(rows, grouping, users)?;
         self.project(grouped, items)
     }
 
-    /// A row for each of `columns`, with its name and its value under these two `names`. Without
-    /// `kept`, all others are kept.
+    /// Resolves a pivot's `aggregates` so that they see only the rows that meet `condition`.
+    fn aggregates_where(
+        &mut self,
+        aggregates: &[ExprWithAlias],
+        condition: &Expr,
+        scope: &Scope,
+    ) -> Result<Vec<Typed>> {
+        let mut results = Vec::new();
+        for aggregate in aggregates {
+            let result = self.within(
+                |lexical| lexical.only_where = Some(condition.clone()),
+                |this| this.expr(&aggregate.expr, scope),
+            )?;
+            if !has_aggregate(&result.expr) {
+                return Err(Error::Plan(format!(
+                    "a pivot needs aggregates, and {} is none",
+                    aggregate.expr
+                )));
+            }
+            results.push(result);
+        }
+        Ok(results)
+    }
+
+    /// Makes a row for each of `columns`, with its name and its value under the two `names`.
+    /// Without `kept`, all other columns are kept.
     pub fn unpivot(
         &mut self,
         mut rows: Relation,
@@ -114,43 +124,33 @@ impl Resolver {
         names: [&str; 2],
         keeps_nulls: bool,
     ) -> Result<Relation> {
-        let (values, _) = unify(self.exprs(
-            columns.iter().map(|column| &column.expr),
-            &Scope::of(&rows.columns),
-        )?)?;
+        let exprs = columns.iter().map(|column| &column.expr);
+        let (values, _) = unify(self.exprs(exprs, &Scope::of(&rows.columns))?)?;
         if values.is_empty() {
             return Err(Error::Plan("there is no column to unpivot".into()));
         }
-        let kept = self.named_or_rest(&rows, kept, values.iter())?;
-        let pair = |(column, value): (&ExprWithAlias, Typed)| {
-            Typed::structure(
-                names
-                    .map(str::to_owned)
-                    .into_iter()
-                    .zip([Typed::text(name(column)), value])
-                    .collect(),
-            )
-        };
-        let pairs = self
-            .setting()
-            .call("array", columns.iter().zip(values).map(pair))?;
-        let made = self.generate(&mut rows, pairs, false)?;
-        let rows = if keeps_nulls {
-            rows
-        } else {
-            rows.filter(made[1].value().null_test(false))?
-        };
-        self.project(
-            rows,
-            kept.into_iter()
-                .chain(
-                    made.iter()
-                        .map(|column| (column.name.clone(), column.value())),
-                )
-                .collect(),
-        )
+        let mut outputs = self.named_or_rest(&rows, kept, values.iter())?;
+
+        let [name_field, value_field] = names;
+        let mut pairs = Vec::new();
+        for (column, value) in columns.iter().zip(values) {
+            pairs.push(Typed::structure(vec![
+                (name_field.to_owned(), Typed::text(alias_or_name(column))),
+                (value_field.to_owned(), value),
+            ]));
+        }
+        let pairs = self.setting().call("array", pairs)?;
+        let generated = self.generate(&mut rows, pairs, false)?;
+        if !keeps_nulls {
+            let value_column = &generated[1];
+            rows = rows.filter(value_column.value().null_test(false))?;
+        }
+
+        outputs.extend(generated.iter().map(Attribute::named_value));
+        self.project(rows, outputs)
     }
 
+    /// The values of `named`, or without it each shown column that none of `used` reads.
     fn named_or_rest<'a>(
         &mut self,
         rows: &Relation,
@@ -158,27 +158,24 @@ impl Resolver {
         used: impl Iterator<Item = &'a Typed>,
     ) -> Result<Vec<(String, Typed)>> {
         let Some(named) = named else {
-            let used: std::collections::HashSet<_> =
-                used.flat_map(|value| value.expr.column_refs()).collect();
+            let used: HashSet<_> = used.flat_map(|value| value.expr.column_refs()).collect();
             return Ok(rows
                 .shown()
                 .filter(|column| !used.contains(&column.column))
-                .map(|column: &Attribute| (column.name.clone(), column.value()))
+                .map(Attribute::named_value)
                 .collect());
         };
-        named
-            .iter()
-            .map(|item| {
-                Ok((
-                    name(item),
-                    self.expr(&item.expr, &Scope::of(&rows.columns))?,
-                ))
-            })
-            .collect()
+        let scope = Scope::of(&rows.columns);
+        let mut values = Vec::new();
+        for item in named {
+            values.push((alias_or_name(item), self.expr(&item.expr, &scope)?));
+        }
+        Ok(values)
     }
 }
 
-fn name(item: &ExprWithAlias) -> String {
+/// The alias of `item`, or else the name that it would have in a select list.
+fn alias_or_name(item: &ExprWithAlias) -> String {
     item.alias
         .as_ref()
         .map_or_else(|| item_name(&item.expr), |alias| alias.value.clone())

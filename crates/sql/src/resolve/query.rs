@@ -2,10 +2,11 @@
 
 use datafusion::logical_expr::LogicalPlanBuilder;
 
-use super::{Combination, Relation, Resolver, Scope, unsupported};
+use super::{Attribute, Combination, Relation, Resolver, Scope, unsupported};
 use crate::{
     Error, Result,
     error::Translate,
+    plan::fold_constant,
     semantics::{Typed, unify},
     syntax::ast::{self, SetExpr},
 };
@@ -20,8 +21,8 @@ impl Resolver {
             return unsupported("FOR, SETTINGS or FORMAT after a query");
         }
         let body = |this: &mut Self| {
-            this.ordered(query)
-                .and_then(|rows| this.limited(rows, query))
+            let rows = this.ordered(query)?;
+            this.limited(rows, query)
         };
         match &query.with {
             Some(with) => self.with(with, body),
@@ -29,6 +30,7 @@ impl Resolver {
         }
     }
 
+    /// Resolves the body of `query` with its `ORDER BY`.
     fn ordered(&mut self, query: &ast::Query) -> Result<Relation> {
         let order = match query.order_by.as_ref().map(|order| &order.kind) {
             None => &[][..],
@@ -42,6 +44,7 @@ impl Resolver {
         }
     }
 
+    /// Applies the `LIMIT`, `OFFSET` and `FETCH` of `query`.
     fn limited(&mut self, rows: Relation, query: &ast::Query) -> Result<Relation> {
         let (limit, offset) = match &query.limit_clause {
             None => (None, None),
@@ -63,15 +66,16 @@ impl Resolver {
             Some(other) => return unsupported(other),
             None => limit,
         };
-        match (
-            offset.map(|offset| self.count(offset)).transpose()?,
-            limit.map(|limit| self.count(limit)).transpose()?,
-        ) {
-            (None, None) => Ok(rows),
-            (skip, fetch) => rows.limit(skip.unwrap_or(0), fetch),
+
+        let skip = offset.map(|offset| self.count(offset)).transpose()?;
+        let fetch = limit.map(|limit| self.count(limit)).transpose()?;
+        if skip.is_none() && fetch.is_none() {
+            return Ok(rows);
         }
+        rows.limit(skip.unwrap_or(0), fetch)
     }
 
+    /// Resolves a `SELECT`, a nested query, `VALUES` or a set operation.
     pub(super) fn body(&mut self, body: &SetExpr) -> Result<Relation> {
         match body {
             SetExpr::Select(select) => self.select(select, &[]),
@@ -82,10 +86,10 @@ impl Resolver {
                     .iter()
                     .map(|row| self.exprs(row.iter(), &Scope::of(&[])))
                     .collect::<Result<Vec<_>>>()?;
-                self.values(
-                    &Vec::from_iter((1..=rows[0].len()).map(|number| format!("col{number}"))),
-                    rows,
-                )
+                let names: Vec<String> = (1..=rows[0].len())
+                    .map(|number| format!("col{number}"))
+                    .collect();
+                self.values(&names, rows)
             }
             SetExpr::SetOperation {
                 left,
@@ -113,7 +117,8 @@ impl Resolver {
         }
     }
 
-    /// There is at least one row.
+    /// A table of constant `rows`, of which there must be at least one. Each column takes the type
+    /// that its values have in common.
     pub fn values(&mut self, names: &[String], rows: Vec<Vec<Typed>>) -> Result<Relation> {
         let mut columns = vec![Vec::new(); names.len()];
         for (row, number) in rows.into_iter().zip(1..) {
@@ -124,41 +129,28 @@ impl Resolver {
                     names.len()
                 )));
             }
-            columns
-                .iter_mut()
-                .zip(row)
-                .for_each(|(column, value)| column.push(value));
+            for (column, value) in columns.iter_mut().zip(row) {
+                column.push(value);
+            }
         }
         let (columns, types): (Vec<_>, Vec<_>) =
             columns.into_iter().map(unify).collect::<Result<_>>()?;
-        let folded = |column: Vec<Typed>| {
-            column
-                .into_iter()
-                .map(|value| crate::plan::fold_constant(value.expr))
-                .collect::<Result<Vec<_>>>()
-        };
-        let columns = columns
-            .into_iter()
-            .map(folded)
-            .collect::<Result<Vec<_>>>()?;
-        let rows = (0..columns[0].len())
-            .map(|row| columns.iter().map(|column| column[row].clone()).collect())
-            .collect();
-        let values = Relation::new(
-            LogicalPlanBuilder::values(rows)
-                .and_then(LogicalPlanBuilder::build)
-                .planned()?,
-            names,
-        );
-        self.renewed(values.declaring(types))
+
+        let mut rows = vec![Vec::new(); columns[0].len()];
+        for column in columns {
+            for (row, value) in rows.iter_mut().zip(column) {
+                row.push(fold_constant(value.expr)?);
+            }
+        }
+        let plan = LogicalPlanBuilder::values(rows)
+            .and_then(LogicalPlanBuilder::build)
+            .planned()?;
+        self.with_fresh_names(Relation::new(plan, names).declaring(types))
     }
 
-    /// The same, under new names in the plan.
-    pub(super) fn renewed(&mut self, rows: Relation) -> Result<Relation> {
-        let values = rows
-            .shown()
-            .map(|column| (column.name.clone(), column.value()))
-            .collect();
+    /// The shown columns of `rows`, under fresh names in the plan.
+    pub(super) fn with_fresh_names(&mut self, rows: Relation) -> Result<Relation> {
+        let values = rows.shown().map(Attribute::named_value).collect();
         self.project(rows, values)
     }
 }

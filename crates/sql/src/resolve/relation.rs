@@ -1,6 +1,6 @@
-//! A plan, with what its columns are called.
+//! A logical plan with the user's names for its columns, and the basic steps that build on one.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use datafusion::{
     arrow::datatypes::{DataType, Schema, SchemaRef},
@@ -17,32 +17,38 @@ use crate::{
     types::canonical::declared,
 };
 
+/// A plan, and those of its columns that a query can name. The plan may give other columns too.
 #[derive(Clone)]
 pub(crate) struct Relation {
     pub plan: Arc<LogicalPlan>,
     pub columns: Vec<Attribute>,
 }
 
+/// A column as the user sees it.
 #[derive(Clone)]
 pub(crate) struct Attribute {
-    /// As it is spelled, and in lower case.
+    /// The name as it is spelled.
     pub name: String,
+    /// The name in lower case.
     pub folded: String,
-    /// The names of its table, in lower case.
+    /// The names of the column's table, in lower case.
     pub qualifiers: Vec<String>,
+    /// The column of the plan that holds the values.
     pub column: Column,
     pub data_type: DataType,
     pub reach: Reach,
-    /// Whether it is an input's, and is text only because no record has a value in it.
+    /// Whether the column comes from an input, and is text only because no record has a value.
     pub is_blank: bool,
 }
 
+/// Which wildcards include a column, from the most visible to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
+    /// The column is part of the result, and `*` includes it.
     Shown,
-    /// Only `table.*` includes it, as the second of two columns that `USING` has merged.
+    /// Only `table.*` includes the column, as with a key of a join that `USING` has merged.
     ByTable,
-    /// No `*` does, as with `_file`.
+    /// No wildcard includes the column, as with `_file`.
     ByName,
 }
 
@@ -59,10 +65,17 @@ impl Attribute {
         }
     }
 
+    /// An expression that reads the column.
     pub fn value(&self) -> Typed {
         Typed::new(Expr::Column(self.column.clone()), self.data_type.clone())
     }
 
+    /// The column's name, and an expression that reads it.
+    pub(super) fn named_value(&self) -> (String, Typed) {
+        (self.name.clone(), self.value())
+    }
+
+    /// Whether the column is called `name`, in any case.
     pub fn is_named(&self, name: &str) -> bool {
         self.folded == name.to_lowercase()
     }
@@ -75,16 +88,21 @@ impl Attribute {
         }
     }
 
+    /// The name as `table.column`, if the column has a table that a user could write.
     pub fn full_name(&self) -> String {
-        self.qualifiers
+        match self
+            .qualifiers
             .iter()
             .find(|table| !table.starts_with('\0'))
-            .map_or(self.name.clone(), |table| format!("{table}.{}", self.name))
+        {
+            Some(table) => format!("{table}.{}", self.name),
+            None => self.name.clone(),
+        }
     }
 }
 
 impl Relation {
-    /// `plan` has a column for each of `names`, in order.
+    /// Gives `names` to the columns of `plan`, in order.
     pub fn new(plan: LogicalPlan, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let columns = names.into_iter().zip(plan.schema().iter());
         let columns = columns.map(|(name, (table, field))| {
@@ -100,7 +118,7 @@ impl Relation {
         }
     }
 
-    /// With what each of `types` declares of the column in its place. A plan knows only their
+    /// Gives each column what the type at its position in `types` declares. A plan knows only the
     /// stored types.
     pub fn declaring(mut self, types: impl IntoIterator<Item = DataType>) -> Self {
         for (column, data_type) in self.columns.iter_mut().zip(types) {
@@ -109,6 +127,7 @@ impl Relation {
         self
     }
 
+    /// The columns of the result, which `*` stands for.
     pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
         self.columns
             .iter()
@@ -121,27 +140,30 @@ impl Relation {
             .filter(|column| column.reach == Reach::Shown)
     }
 
+    /// The names of the shown columns.
     pub fn names(&self) -> Vec<String> {
         self.shown().map(|column| column.name.clone()).collect()
     }
 
-    /// Of its results, in which a repeated name gets `_2`.
+    /// The schema of the result, in which a repeated name gets a suffix such as `_2`.
     pub fn schema(&self) -> SchemaRef {
-        let fields = fatwood_formats::schema::unique_names(self.names())
+        let names = fatwood_formats::schema::unique_names(self.names());
+        let fields: Vec<_> = names
             .into_iter()
-            .zip(self.shown());
-        Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, column)| {
-            declared::column(name, &column.data_type)
-        }))))
+            .zip(self.shown())
+            .map(|(name, column)| declared::column(name, &column.data_type))
+            .collect();
+        Arc::new(Schema::new(fields))
     }
 
+    /// The one shown column that is called `name`, in any case.
     pub fn find(&self, name: &str) -> Result<&Attribute> {
         let folded = name.to_lowercase();
-        match self
+        let named: Vec<&Attribute> = self
             .shown()
             .filter(|column| column.folded == folded)
-            .collect::<Vec<_>>()[..]
-        {
+            .collect();
+        match named[..] {
             [only] => Ok(only),
             [] => Err(Error::Plan(format!(
                 "unknown column '{name}'{}",
@@ -151,17 +173,16 @@ impl Relation {
         }
     }
 
-    /// The same columns, from a plan that is built on this one.
+    /// Keeps the columns, and replaces the plan by what `build` makes of it.
     pub fn with_plan(
         self,
         build: impl FnOnce(LogicalPlanBuilder) -> datafusion::common::Result<LogicalPlanBuilder>,
     ) -> Result<Self> {
+        let plan = build(self.plan.into())
+            .and_then(LogicalPlanBuilder::build)
+            .planned()?;
         Ok(Self {
-            plan: Arc::new(
-                build(self.plan.into())
-                    .and_then(LogicalPlanBuilder::build)
-                    .planned()?,
-            ),
+            plan: Arc::new(plan),
             ..self
         })
     }
@@ -175,18 +196,19 @@ impl Relation {
         })
     }
 
-    pub fn sort(self, expr: Vec<SortExpr>) -> Self {
-        if expr.is_empty() {
-            self
-        } else {
-            Self {
-                plan: Arc::new(LogicalPlan::Sort(Sort {
-                    expr,
-                    input: self.plan,
-                    fetch: None,
-                })),
-                ..self
-            }
+    /// Sorts the rows by `keys`, if there are any.
+    pub fn sort(self, keys: Vec<SortExpr>) -> Self {
+        if keys.is_empty() {
+            return self;
+        }
+        let sort = Sort {
+            expr: keys,
+            input: self.plan,
+            fetch: None,
+        };
+        Self {
+            plan: Arc::new(LogicalPlan::Sort(sort)),
+            ..self
         }
     }
 
@@ -202,11 +224,13 @@ impl Relation {
         self.with_plan(|plan| plan.limit(skip, fetch.filter(|fetch| *fetch < ALL)))
     }
 
+    /// Keeps only the shown columns, and removes repeated rows.
     pub fn distinct(self) -> Result<Self> {
         Typed::comparable_each(self.shown().map(Attribute::value))?;
         self.only_shown()?.with_plan(LogicalPlanBuilder::distinct)
     }
 
+    /// Puts `step` on top of the plan.
     pub fn under(self, step: Step) -> Self {
         Self {
             plan: Arc::new(step.over(self.plan)),
@@ -214,14 +238,15 @@ impl Relation {
         }
     }
 
+    /// Drops all but the shown columns, from the plan too.
     pub fn only_shown(self) -> Result<Self> {
         let shown = self.shown().cloned().collect();
         self.keep(shown)
     }
 
-    /// With a plan that gives these columns and no others. One that is listed twice is given once.
+    /// Narrows the plan to `columns`. The plan gives a column once, even if it is listed twice.
     pub fn keep(self, columns: Vec<Attribute>) -> Result<Self> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let kept: Vec<Column> = columns
             .iter()
             .map(|column| column.column.clone())
@@ -238,7 +263,7 @@ impl Relation {
         })
     }
 
-    /// Exactly the columns of these names.
+    /// Keeps the columns of these names, in this order.
     pub fn selecting(self, names: &[String]) -> Result<Self> {
         if self.names() == names {
             return Ok(self);
@@ -250,7 +275,8 @@ impl Relation {
         self.keep(columns)
     }
 
-    /// Under one table's name, and perhaps with other names for its columns.
+    /// Makes `table` the only qualifier of the columns, or leaves them none if it is empty. If
+    /// there are any `names`, the shown columns take them.
     pub fn alias(mut self, table: &str, names: &[String]) -> Result<Self> {
         if !names.is_empty() && names.len() != self.shown().count() {
             return Err(Error::Plan(format!(
@@ -260,65 +286,54 @@ impl Relation {
             )));
         }
         self.columns.retain(|column| column.reach != Reach::ByTable);
-        self.shown_mut()
-            .zip(names)
-            .for_each(|(column, name)| *column = column.renamed(name));
-        self.columns.iter_mut().for_each(|column| {
-            column.qualifiers = Vec::from_iter((!table.is_empty()).then(|| table.to_lowercase()))
-        });
+        for (column, name) in self.shown_mut().zip(names) {
+            *column = column.renamed(name);
+        }
+        for column in &mut self.columns {
+            column.qualifiers = if table.is_empty() {
+                Vec::new()
+            } else {
+                vec![table.to_lowercase()]
+            };
+        }
         Ok(self)
     }
 }
 
-pub(super) fn ambiguous(name: &str, columns: &[&Attribute]) -> Error {
-    let meanings: Vec<String> = columns.iter().map(|column| column.full_name()).collect();
-    let advice = if meanings.iter().all(|meaning| *meaning == meanings[0]) {
-        ", so give each side an alias"
-    } else {
-        ""
-    };
-    Error::Plan(format!(
-        "the column '{name}' is ambiguous; it could be {}{advice}",
-        meanings.join(" or ")
-    ))
-}
-
 impl Resolver {
-    /// Has the plan compute `values` too, and gives their columns. They are not added to the
-    /// relation's.
+    /// Has the plan compute `values` too, and gives a column for each. These are not added to
+    /// `relation.columns`.
     pub fn compute(
         &mut self,
         relation: &mut Relation,
         values: Vec<(String, Typed)>,
     ) -> Result<Vec<Attribute>> {
         let mut computed = Vec::new();
-        let attribute = |(name, Typed { expr, data_type }): (String, Typed)| match expr {
-            Expr::Column(column) => Attribute::new(&name, column, data_type),
-            expr => {
-                let column = self.fresh(&name);
-                let expr = expr.unalias();
-                self.inherit(&column, &expr);
-                computed.push(expr.alias(&column.name));
-                Attribute::new(&name, column, data_type)
-            }
-        };
-        let attributes = values.into_iter().map(attribute).collect();
+        let mut attributes = Vec::new();
+        for (name, Typed { expr, data_type }) in values {
+            let column = match expr {
+                Expr::Column(column) => column,
+                expr => {
+                    let column = self.fresh(&name);
+                    let expr = expr.unalias();
+                    self.inherit(&column, &expr);
+                    computed.push(expr.alias(&column.name));
+                    column
+                }
+            };
+            attributes.push(Attribute::new(&name, column, data_type));
+        }
+
         if !computed.is_empty() {
-            let all = relation
-                .plan
-                .schema()
-                .columns()
-                .into_iter()
-                .map(Expr::Column)
-                .chain(computed);
-            relation.plan = Arc::new(LogicalPlan::Projection(
-                Projection::try_new(all.collect(), relation.plan.clone()).planned()?,
-            ));
+            let mut exprs = column_exprs(&relation.plan);
+            exprs.extend(computed);
+            let projection = Projection::try_new(exprs, relation.plan.clone()).planned()?;
+            relation.plan = Arc::new(LogicalPlan::Projection(projection));
         }
         Ok(attributes)
     }
 
-    /// Exactly these columns, each under a new name in the plan.
+    /// A relation of exactly these `values`, each under a fresh name in the plan.
     pub fn project(
         &mut self,
         relation: Relation,
@@ -338,7 +353,7 @@ impl Resolver {
         Ok(Relation::new(plan, names).declaring(types))
     }
 
-    /// With a plan that gives each shown column once, in order, and nothing else.
+    /// Makes the plan give one column for each shown column, in order, and nothing else.
     pub fn finish(&mut self, relation: Relation) -> Result<Relation> {
         let relation = relation.only_shown()?;
         if relation.plan.schema().fields().len() == relation.columns.len() {
@@ -347,12 +362,12 @@ impl Resolver {
         let values = relation
             .columns
             .iter()
-            .map(|column| (column.name.clone(), column.value()))
+            .map(Attribute::named_value)
             .collect();
         self.project(relation, values)
     }
 
-    /// Each shown column as `change` leaves it.
+    /// Replaces the value of each shown column by what `change` gives for it.
     pub fn replace(
         &mut self,
         mut relation: Relation,
@@ -364,9 +379,30 @@ impl Resolver {
             .collect::<Result<_>>()?;
         let changed = self.compute(&mut relation, values)?;
         for (column, changed) in relation.shown_mut().zip(changed) {
-            (column.column, column.data_type, column.is_blank) =
-                (changed.column, changed.data_type, false);
+            column.column = changed.column;
+            column.data_type = changed.data_type;
+            column.is_blank = false;
         }
         Ok(relation)
     }
+}
+
+/// The error for a name that could mean any of `columns`.
+pub(super) fn ambiguous(name: &str, columns: &[&Attribute]) -> Error {
+    let meanings: Vec<String> = columns.iter().map(|column| column.full_name()).collect();
+    let advice = if meanings.iter().all(|meaning| *meaning == meanings[0]) {
+        ", so give each side an alias"
+    } else {
+        ""
+    };
+    Error::Plan(format!(
+        "the column '{name}' is ambiguous; it could be {}{advice}",
+        meanings.join(" or ")
+    ))
+}
+
+/// An expression for each column of `plan`, with which a projection passes them all on.
+pub(super) fn column_exprs(plan: &LogicalPlan) -> Vec<Expr> {
+    let columns = plan.schema().columns();
+    columns.into_iter().map(Expr::Column).collect()
 }

@@ -1,5 +1,7 @@
 //! `SELECT`: its clauses, in the order in which they apply.
 
+use std::collections::HashMap;
+
 use datafusion::{
     common::tree_node::TreeNode,
     logical_expr::{Expr, SortExpr},
@@ -9,11 +11,13 @@ use datafusion::{
 use super::{
     Relation, Resolver, Scope,
     calls::{function_name, sorted},
-    generators::generator_arguments,
-    group::{Grouping, refuse_aggregates, replace},
+    generators::{TableAlias, generator_arguments},
+    group::{Grouping, refuse_aggregates},
     hints::{self, Hint},
-    items::{Items, ordinal},
-    placed, unsupported,
+    items::{Items, PendingGenerator, ordinal},
+    placed,
+    rewrite::substitute,
+    unsupported,
 };
 use crate::{
     Error, Result,
@@ -22,7 +26,7 @@ use crate::{
     syntax::ast::{self, Expr as Sql, SelectItem},
 };
 
-/// All that follows `WHERE`.
+/// The clauses of a `SELECT` that apply after `WHERE`.
 #[derive(Clone, Copy)]
 pub(crate) struct Selection<'a> {
     pub items: &'a [SelectItem],
@@ -35,6 +39,7 @@ pub(crate) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
+    /// A select list with no other clause.
     pub fn of(items: &'a [SelectItem]) -> Self {
         Self {
             items,
@@ -48,7 +53,38 @@ impl<'a> Selection<'a> {
     }
 }
 
+/// The resolved expressions of a [`Selection`] that the plan does not compute yet. Each step that
+/// is planned rewrites them to read its columns.
+struct Pending {
+    items: Items,
+    having: Option<Typed>,
+    qualify: Option<Typed>,
+    order: Vec<SortExpr>,
+}
+
+impl Pending {
+    /// Every expression, in the order in which its aggregates and windows are given columns.
+    fn exprs(&mut self) -> Vec<&mut Expr> {
+        let mut exprs = Vec::new();
+        for (_, value) in &mut self.items.values {
+            exprs.push(&mut value.expr);
+        }
+        for generator in &mut self.items.generators {
+            exprs.push(&mut generator.structs.expr);
+        }
+        for condition in self.having.iter_mut().chain(&mut self.qualify) {
+            exprs.push(&mut condition.expr);
+        }
+        for key in &mut self.order {
+            exprs.push(&mut key.expr);
+        }
+        exprs
+    }
+}
+
 impl Resolver {
+    /// Resolves a `SELECT`. `order` is the `ORDER BY` of its query, which may use columns that are
+    /// not selected.
     pub(super) fn select(
         &mut self,
         select: &ast::Select,
@@ -62,6 +98,7 @@ impl Resolver {
         {
             return unsupported("TOP, INTO, PREWHERE, CONNECT BY or DISTINCT ON");
         }
+
         let hints = hints::parse(&select.optimizer_hints);
         let joins: Vec<(String, Strategy)> = hints.iter().flat_map(Hint::tables).collect();
         let mut rows = self.within(
@@ -72,25 +109,23 @@ impl Resolver {
             let Sql::Function(call) = &view.lateral_view else {
                 return unsupported(&view.lateral_view);
             };
-            let alias = (
-                view.lateral_view_name.to_string(),
-                view.lateral_col_alias
+            let alias = TableAlias {
+                table: view.lateral_view_name.to_string(),
+                columns: view
+                    .lateral_col_alias
                     .iter()
                     .map(|name| name.value.clone())
                     .collect(),
-            );
-            rows = self.lateral(
-                rows,
-                &function_name(call),
-                &generator_arguments(call)?,
-                view.outer,
-                alias,
-            )?;
+            };
+            let arguments = generator_arguments(call)?;
+            rows = self.lateral(rows, &function_name(call), &arguments, view.outer, &alias)?;
         }
         if let Some(condition) = &select.selection {
             rows = self.filter(rows, condition)?;
         }
-        // An order of all the rows is an order of each partition too.
+
+        // An order of all the rows is an order of each partition too, so `SORT BY` and `CLUSTER BY`
+        // are planned as `ORDER BY`.
         let clustered: Vec<ast::OrderByExpr> = select
             .cluster_by
             .iter()
@@ -118,14 +153,17 @@ impl Resolver {
             items: &select.projection,
         };
         rows = self.selection(rows, selection)?;
+
         if !select.distribute_by.is_empty() && order.is_empty() {
             rows = self.repartition(rows, None, &select.distribute_by)?;
         }
-        hints
-            .iter()
-            .try_fold(rows, |rows, hint| self.hinted(rows, hint))
+        for hint in &hints {
+            rows = self.hinted(rows, hint)?;
+        }
+        Ok(rows)
     }
 
+    /// Applies a `WHERE` clause.
     pub fn filter(&mut self, rows: Relation, condition: &Sql) -> Result<Relation> {
         let value = self.expr(condition, &Scope::of(&rows.columns))?;
         refuse_aggregates(value, "WHERE")
@@ -133,160 +171,159 @@ impl Resolver {
             .map_err(|error| placed(error, condition.span()))
     }
 
+    /// Applies an `ORDER BY` to rows that are already selected.
     pub fn sorted(&mut self, rows: Relation, order: &[ast::OrderByExpr]) -> Result<Relation> {
-        self.selection(
-            rows,
-            Selection {
-                order,
-                ..Selection::of(&[SelectItem::Wildcard(Default::default())])
-            },
-        )
+        let all_columns = [SelectItem::Wildcard(Default::default())];
+        let selection = Selection {
+            order,
+            ..Selection::of(&all_columns)
+        };
+        self.selection(rows, selection)
     }
 
+    /// Shuffles `rows` by `keys`, into `count` partitions if that is given.
     pub fn repartition(
         &mut self,
         mut rows: Relation,
         count: Option<usize>,
         keys: &[Sql],
     ) -> Result<Relation> {
-        let keys = Typed::comparable_each(self.exprs(keys, &Scope::of(&rows.columns))?)?;
-        let keys = self.compute(
-            &mut rows,
-            keys.into_iter().map(|key| ("key".into(), key)).collect(),
-        )?;
-        Ok(rows.under(Step::repartition(
-            count,
-            keys.iter().map(|key| key.value().expr).collect(),
-        )?))
+        let keys = self.exprs(keys, &Scope::of(&rows.columns))?;
+        let keys = Typed::comparable_each(keys)?;
+        let named_keys = keys.into_iter().map(|key| ("key".into(), key)).collect();
+        let columns = self.compute(&mut rows, named_keys)?;
+        let exprs = columns.iter().map(|key| key.value().expr).collect();
+        Ok(rows.under(Step::repartition(count, exprs)?))
     }
 
+    /// Applies the clauses of `selection` to `rows`.
     pub fn selection(&mut self, mut rows: Relation, selection: Selection) -> Result<Relation> {
-        let columns = rows.columns.clone();
         self.has_met_aggregate = false;
-        let scope = Scope {
+        let mut scope = Scope {
             windows: selection.windows,
-            ..Scope::of(&columns)
+            ..Scope::of(&rows.columns)
         };
         // `grouping_id()` and lambdas need the keys, which may in turn name items.
         let keys = selection
             .group
             .and_then(|group| self.plain_keys(group, &scope))
             .unwrap_or_default();
-        let Items {
-            names,
-            mut values,
-            mut generators,
-        } = self.items(
-            selection.items,
-            &Scope {
-                keys: &keys,
-                ..scope
-            },
-        )?;
-        let scope = Scope {
-            items: &values,
-            keys: &keys,
-            ..scope
-        };
+        scope.keys = &keys;
+        let items = self.items(selection.items, &scope)?;
+        scope.items = &items.values;
+
         let grouping = selection
             .group
             .map(|group| self.grouping(group, &scope))
             .transpose()?;
-        let mut condition = |condition: Option<&Sql>| {
-            condition
-                .map(|condition| self.after_grouping(condition, &scope, grouping.as_ref(), false))
-                .transpose()
-        };
-        let mut having = condition(selection.having)?;
-        let mut qualify = condition(selection.qualify)?;
-        let mut order = self.order(selection.order, &scope, grouping.as_ref())?;
-
-        macro_rules! pending {
-            () => {{
-                let typed = values
-                    .iter_mut()
-                    .map(|(_, value)| value)
-                    .chain(generators.iter_mut().map(|(rows, ..)| rows))
-                    .chain(&mut having)
-                    .chain(&mut qualify);
-                typed
-                    .map(|value| &mut value.expr)
-                    .chain(order.iter_mut().map(|key| &mut key.expr))
-                    .collect::<Vec<&mut Expr>>()
-            }};
-        }
-        if grouping.is_some() || selection.having.is_some() || self.has_met_aggregate {
-            rows = self.aggregate(rows, grouping.unwrap_or_default(), pending!())?;
-        }
-        rows = having.take().into_iter().try_fold(rows, Relation::filter)?;
-        self.windows(&mut rows, pending!())?;
-        rows = qualify.into_iter().try_fold(rows, Relation::filter)?;
-        for (structs, is_outer, first) in generators {
-            let made = self.generate(&mut rows, structs, is_outer)?;
-            let made: Vec<(Expr, Expr)> = values[first..]
-                .iter()
-                .zip(made)
-                .map(|((_, placeholder), column)| (placeholder.expr.clone(), column.value().expr))
-                .collect();
-            values
-                .iter_mut()
-                .map(|(_, value)| &mut value.expr)
-                .chain(order.iter_mut().map(|key| &mut key.expr))
-                .try_for_each(|expr| replace(expr, &made))?;
-        }
-        self.deliver(
-            rows,
-            names
-                .into_iter()
-                .zip(values.into_iter().map(|(_, value)| value))
-                .collect(),
-            selection.is_distinct,
+        let having = self.late_condition(selection.having, &scope, grouping.as_ref())?;
+        let qualify = self.late_condition(selection.qualify, &scope, grouping.as_ref())?;
+        let order = self.order(selection.order, &scope, grouping.as_ref())?;
+        let mut pending = Pending {
+            items,
+            having,
+            qualify,
             order,
-        )
+        };
+
+        if grouping.is_some() || selection.having.is_some() || self.has_met_aggregate {
+            rows = self.aggregate(rows, grouping.unwrap_or_default(), pending.exprs())?;
+        }
+        if let Some(condition) = pending.having.take() {
+            rows = rows.filter(condition)?;
+        }
+        self.windows(&mut rows, pending.exprs())?;
+        if let Some(condition) = pending.qualify.take() {
+            rows = rows.filter(condition)?;
+        }
+        for generator in std::mem::take(&mut pending.items.generators) {
+            self.plan_generator(&mut rows, generator, &mut pending)?;
+        }
+
+        let values = pending.items.values.into_iter().map(|(_, value)| value);
+        let items = pending.items.names.into_iter().zip(values).collect();
+        self.project_and_sort(rows, items, selection.is_distinct, pending.order)
+    }
+
+    /// Resolves the condition of `HAVING` or `QUALIFY`, if there is one.
+    fn late_condition(
+        &mut self,
+        condition: Option<&Sql>,
+        scope: &Scope,
+        grouping: Option<&Grouping>,
+    ) -> Result<Option<Typed>> {
+        condition
+            .map(|condition| self.after_grouping(condition, scope, grouping, false))
+            .transpose()
+    }
+
+    /// Has the plan make the rows of `generator`, and puts its columns in the place of their
+    /// placeholders.
+    fn plan_generator(
+        &mut self,
+        rows: &mut Relation,
+        generator: PendingGenerator,
+        pending: &mut Pending,
+    ) -> Result<()> {
+        let columns = self.generate(rows, generator.structs, generator.is_outer)?;
+        let placeholders = &pending.items.values[generator.first_item..];
+        let replacements: Vec<(Expr, Expr)> = placeholders
+            .iter()
+            .zip(columns)
+            .map(|((_, placeholder), column)| (placeholder.expr.clone(), column.value().expr))
+            .collect();
+        for (_, value) in &mut pending.items.values {
+            substitute(&mut value.expr, &replacements)?;
+        }
+        for key in &mut pending.order {
+            substitute(&mut key.expr, &replacements)?;
+        }
+        Ok(())
     }
 
     /// Computes the items, and then removes repeats and sorts.
-    fn deliver(
+    fn project_and_sort(
         &mut self,
         mut rows: Relation,
         items: Vec<(String, Typed)>,
         is_distinct: bool,
         mut order: Vec<SortExpr>,
     ) -> Result<Relation> {
-        let computed: Vec<Expr> = items
-            .iter()
-            .filter(|_| !order.is_empty())
-            .map(|(_, value)| value.expr.clone())
-            .collect();
+        // Only a sort needs the items' expressions once they are columns.
+        let mut item_exprs = Vec::new();
+        if !order.is_empty() {
+            item_exprs.extend(items.iter().map(|(_, value)| value.expr.clone()));
+        }
         let mut shown = self.compute(&mut rows, items)?;
-        let tables: std::collections::HashMap<_, _> = rows
+
+        // A column that is selected under its own name can still be named with its table.
+        let qualifiers: HashMap<_, _> = rows
             .columns
             .iter()
             .map(|known| ((&known.column, &known.folded), &known.qualifiers))
             .collect();
-        shown.iter_mut().for_each(|item| {
-            item.qualifiers = tables
-                .get(&(&item.column, &item.folded))
-                .map_or(Vec::new(), |tables| tables.to_vec())
-        });
-        let computed: Vec<(Expr, Expr)> = computed
-            .into_iter()
-            .zip(shown.iter().map(|item| item.value().expr))
-            .collect();
-        order
-            .iter_mut()
-            .try_for_each(|key| replace(&mut key.expr, &computed))?;
+        for item in &mut shown {
+            if let Some(tables) = qualifiers.get(&(&item.column, &item.folded)) {
+                item.qualifiers = tables.to_vec();
+            }
+        }
+
+        let item_columns = shown.iter().map(|item| item.value().expr);
+        let replacements: Vec<(Expr, Expr)> = item_exprs.into_iter().zip(item_columns).collect();
+        for key in &mut order {
+            substitute(&mut key.expr, &replacements)?;
+        }
         if !is_distinct {
             return rows.sort(order).keep(shown);
         }
-        let is_foreign = |expr: &Expr| {
-            Ok(
-                matches!(expr, Expr::Column(column) if shown.iter().all(|item| item.column != *column)),
-            )
+
+        let is_unselected = |expr: &Expr| match expr {
+            Expr::Column(column) => Ok(shown.iter().all(|item| item.column != *column)),
+            _ => Ok(false),
         };
         if order
             .iter()
-            .any(|key| key.expr.exists(is_foreign).unwrap_or(true))
+            .any(|key| key.expr.exists(is_unselected).unwrap_or(true))
         {
             return Err(Error::Plan(
                 "unknown column in ORDER BY; with DISTINCT it may use only what is selected".into(),
@@ -295,6 +332,8 @@ impl Resolver {
         Ok(rows.keep(shown)?.distinct()?.sort(order))
     }
 
+    /// Resolves the keys of an `ORDER BY`. `ALL` stands for every item, unless something has that
+    /// name.
     fn order(
         &mut self,
         keys: &[ast::OrderByExpr],
@@ -317,11 +356,15 @@ impl Resolver {
                 .map(|(_, value)| sorted(value.clone(), options))
                 .collect();
         }
-        let mut key = |key: &ast::OrderByExpr| {
-            let value = ordinal(&key.expr, scope)?
-                .map_or_else(|| self.after_grouping(&key.expr, scope, grouping, true), Ok)?;
-            sorted(value, &key.options)
-        };
-        keys.iter().map(&mut key).collect()
+
+        let mut order = Vec::new();
+        for key in keys {
+            let value = match ordinal(&key.expr, scope)? {
+                Some(item) => item,
+                None => self.after_grouping(&key.expr, scope, grouping, true)?,
+            };
+            order.push(sorted(value, &key.options)?);
+        }
+        Ok(order)
     }
 }

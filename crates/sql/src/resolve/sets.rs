@@ -17,6 +17,7 @@ use crate::{
     types::canonical::{array_of, map_of, map_parts, struct_of},
 };
 
+/// A set operation.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Combination {
     Union,
@@ -25,7 +26,8 @@ pub(crate) enum Combination {
 }
 
 impl Resolver {
-    /// Columns are matched by position.
+    /// Applies a set operation, whose columns are matched by position. `keeps_repeats` is its
+    /// `ALL`.
     pub fn combine(
         &mut self,
         left: Relation,
@@ -45,6 +47,7 @@ impl Resolver {
             .collect::<Result<Vec<_>>>()?;
         let mut left = self.cast_to(left, &types)?;
         let mut right = self.cast_to(right, &types)?;
+
         if how == Combination::Union {
             let plan = self.union(&left, right.plan)?;
             let all = Relation::new(plan, left.names()).declaring(types);
@@ -54,23 +57,24 @@ impl Resolver {
                 all.distinct()
             };
         }
-        let mut on: Vec<_> = Typed::comparable_each(left.shown().map(Attribute::value))?
-            .into_iter()
-            .zip(Typed::comparable_each(right.shown().map(Attribute::value))?)
-            .collect();
+
+        let mut left_keys = Typed::comparable_each(left.shown().map(Attribute::value))?;
+        let mut right_keys = Typed::comparable_each(right.shown().map(Attribute::value))?;
         if keeps_repeats {
             // The nth repeat of a row is matched with the nth on the other side.
-            let keys = |rows: &Relation| rows.shown().map(Attribute::value).collect();
-            let ours = keys(&left);
-            let theirs = keys(&right);
-            on.push((
-                self.number_within(&mut left, ours)?,
-                self.number_within(&mut right, theirs)?,
-            ));
+            let left_values = left.shown().map(Attribute::value).collect();
+            left_keys.push(self.number_within(&mut left, left_values)?);
+            let right_values = right.shown().map(Attribute::value).collect();
+            right_keys.push(self.number_within(&mut right, right_values)?);
         } else {
             left = left.distinct()?;
         }
-        let on = on.into_iter().map(|(a, b)| (a.expr, b.expr)).collect();
+        let on = left_keys
+            .into_iter()
+            .zip(right_keys)
+            .map(|(left, right)| (left.expr, right.expr))
+            .collect();
+
         let kind = if how == Combination::Except {
             JoinType::LeftAnti
         } else {
@@ -98,30 +102,18 @@ impl Resolver {
             .into_iter()
             .map(|key| key.normalised().expr)
             .collect();
-        let mut number = self.setting().call_over(
-            "row_number",
-            Vec::new(),
-            Over {
-                window: Some((keys, Vec::new(), WindowFrame::new(None))),
-                ..Over::default()
-            },
-        )?;
+        let over = Over {
+            window: Some((keys, Vec::new(), WindowFrame::new(None))),
+            ..Over::default()
+        };
+        let mut number = self.setting().call_over("row_number", Vec::new(), over)?;
         self.windows(rows, vec![&mut number.expr])?;
         Ok(self.compute(rows, vec![("repeat".into(), number)])?[0].value())
     }
 
-    /// All its inputs get the same names, since DataFusion's rules move expressions from one to
-    /// another by name.
+    /// The `UNION ALL` of two plans. All its inputs get the same column names, since DataFusion's
+    /// rules move expressions from one input to another by name.
     fn union(&mut self, left: &Relation, right: Arc<LogicalPlan>) -> Result<LogicalPlan> {
-        let renamed = |input: Arc<LogicalPlan>, names: &[Column]| {
-            let columns = input.schema().columns().into_iter().zip(names);
-            let aliases = columns
-                .map(|(old, new)| Expr::from(old).alias(&new.name))
-                .collect();
-            Projection::try_new(aliases, input)
-                .map(|projection| Arc::new(LogicalPlan::Projection(projection)))
-                .planned()
-        };
         let (mut inputs, names) = match &*left.plan {
             // A chain becomes one union, and so stays shallow.
             LogicalPlan::Union(chain) => (chain.inputs.clone(), chain.schema.columns()),
@@ -139,7 +131,9 @@ impl Resolver {
             .planned()
     }
 
-    /// Both with the columns of `left` in its order, and then any that only `right` has.
+    /// Lines up two relations by name. Both get the columns of `left` in its order, and then any
+    /// that only `right` has. A column that one side lacks is null if `allows_missing`, and
+    /// otherwise an error.
     pub fn by_name(
         &mut self,
         left: Relation,
@@ -153,36 +147,47 @@ impl Resolver {
                 .filter(|column| left.shown().all(|known| known.folded != column.folded))
                 .map(|column| column.name.clone()),
         );
-        let mut arranged = |rows: Relation| {
-            let value = |name: &String| match rows.find(name) {
-                Err(_) if allows_missing && !rows.shown().any(|column| column.is_named(name)) => {
-                    Ok((name.clone(), Typed::null()))
-                }
-                found => Ok((name.clone(), found?.value())),
-            };
-            let values = names.iter().map(value).collect::<Result<_>>()?;
-            self.project(rows, values)
-        };
-        let left = arranged(left)?;
-        let right = arranged(right)?;
+        let left = self.arranged(left, &names, allows_missing)?;
+        let right = self.arranged(right, &names, allows_missing)?;
 
         // The fields of structs are matched in the same way.
-        let mut types = [Vec::new(), Vec::new()];
+        let mut left_types = Vec::new();
+        let mut right_types = Vec::new();
         for (ours, theirs) in left.shown().zip(right.shown()) {
             let [our_type, their_type] =
                 with_same_fields(&ours.data_type, &theirs.data_type, allows_missing)
                     .map_err(|why| Error::Plan(format!("column {}: {why}", ours.name)))?;
-            types[0].push(our_type);
-            types[1].push(their_type);
+            left_types.push(our_type);
+            right_types.push(their_type);
         }
-        let [left_types, right_types] = types;
         Ok((
             self.with_fields_of(left, left_types)?,
             self.with_fields_of(right, right_types)?,
         ))
     }
 
-    /// Each shown column with its nested fields in the order of its place in `types`.
+    /// The columns of `rows` that have these `names`, in that order. If `allows_missing`, a null
+    /// stands in for a column that it lacks.
+    fn arranged(
+        &mut self,
+        rows: Relation,
+        names: &[String],
+        allows_missing: bool,
+    ) -> Result<Relation> {
+        let mut values = Vec::new();
+        for name in names {
+            let is_missing = !rows.shown().any(|column| column.is_named(name));
+            let value = if is_missing && allows_missing {
+                Typed::null()
+            } else {
+                rows.find(name)?.value()
+            };
+            values.push((name.clone(), value));
+        }
+        self.project(rows, values)
+    }
+
+    /// Arranges the nested fields of each shown column as in the type at its position in `types`.
     fn with_fields_of(&mut self, rows: Relation, types: Vec<DataType>) -> Result<Relation> {
         let mut types = types.into_iter();
         self.replace(rows, |column| {
@@ -198,7 +203,7 @@ impl Resolver {
         })
     }
 
-    /// Its shown columns, and no others, in these types.
+    /// Casts the shown columns to `types`, and drops all other columns.
     pub fn cast_to(&mut self, rows: Relation, types: &[DataType]) -> Result<Relation> {
         let mut types = types.iter();
         let cast = self.replace(rows, |column| {
@@ -211,8 +216,8 @@ impl Resolver {
     }
 }
 
-/// Both types, in which each struct has the fields of the left one in their order, and then any
-/// that only the right one has.
+/// Lines up two types by name. In both, each struct gets the fields of the left one in their order,
+/// and then any that only the right one has.
 fn with_same_fields(
     left: &DataType,
     right: &DataType,
@@ -220,39 +225,35 @@ fn with_same_fields(
 ) -> Result<[DataType; 2], String> {
     Ok(match (left, right) {
         (DataType::Struct(left), DataType::Struct(right)) => {
-            let find = |fields: &Fields, name: &str| {
-                let found = fields
-                    .iter()
-                    .find(|field| field.name().eq_ignore_ascii_case(name));
-                found.map(|field| field.data_type().clone())
-            };
-            let mut sides = [Vec::new(), Vec::new()];
-            for field in left.iter().chain(
-                right
-                    .iter()
-                    .filter(|field| find(left, field.name()).is_none()),
-            ) {
-                let found = [left, right].map(|side| find(side, field.name()));
-                if found.contains(&None) && !allows_missing {
-                    return Err(format!("only one side has the field '{}'", field.name()));
+            let only_right = right
+                .iter()
+                .filter(|field| field_type(left, field.name()).is_none());
+            let mut left_fields = Vec::new();
+            let mut right_fields = Vec::new();
+            for field in left.iter().chain(only_right) {
+                let name = field.name();
+                let ours = field_type(left, name);
+                let theirs = field_type(right, name);
+                if (ours.is_none() || theirs.is_none()) && !allows_missing {
+                    return Err(format!("only one side has the field '{name}'"));
                 }
-                let [ours, theirs] = found.map(|found| found.unwrap_or(DataType::Null));
-                for (side, data_type) in
-                    sides
-                        .iter_mut()
-                        .zip(with_same_fields(&ours, &theirs, allows_missing)?)
-                {
-                    side.push((field.name(), data_type));
-                }
+                let ours = ours.unwrap_or(DataType::Null);
+                let theirs = theirs.unwrap_or(DataType::Null);
+                let [ours, theirs] = with_same_fields(&ours, &theirs, allows_missing)?;
+                left_fields.push((name, ours));
+                right_fields.push((name, theirs));
             }
-            sides.map(struct_of)
+            [struct_of(left_fields), struct_of(right_fields)]
         }
         (DataType::List(left), DataType::List(right)) => {
             with_same_fields(left.data_type(), right.data_type(), allows_missing)?.map(array_of)
         }
-        _ if let Some((left, right)) = map_parts(left).zip(map_parts(right)) => {
-            let [our_keys, their_keys] = with_same_fields(left.0, right.0, allows_missing)?;
-            let [our_values, their_values] = with_same_fields(left.1, right.1, allows_missing)?;
+        _ if let Some((our_keys, our_values)) = map_parts(left)
+            && let Some((their_keys, their_values)) = map_parts(right) =>
+        {
+            let [our_keys, their_keys] = with_same_fields(our_keys, their_keys, allows_missing)?;
+            let [our_values, their_values] =
+                with_same_fields(our_values, their_values, allows_missing)?;
             [
                 map_of(our_keys, our_values),
                 map_of(their_keys, their_values),
@@ -262,11 +263,32 @@ fn with_same_fields(
     })
 }
 
+/// The type of the field that is called `name`, in any ASCII case.
+fn field_type(fields: &Fields, name: &str) -> Option<DataType> {
+    let field = fields
+        .iter()
+        .find(|field| field.name().eq_ignore_ascii_case(name))?;
+    Some(field.data_type().clone())
+}
+
+/// Fails unless both sides show the same number of columns.
 pub(super) fn check_widths(left: &Relation, right: &Relation) -> Result<()> {
-    match (left.shown().count(), right.shown().count()) {
-        (left, right) if left != right => Err(Error::Plan(format!(
+    let left = left.shown().count();
+    let right = right.shown().count();
+    if left != right {
+        return Err(Error::Plan(format!(
             "one side has {left} columns, and the other {right}"
-        ))),
-        _ => Ok(()),
+        )));
     }
+    Ok(())
+}
+
+/// Gives the columns of `input` these `names`, by position.
+fn renamed(input: Arc<LogicalPlan>, names: &[Column]) -> Result<Arc<LogicalPlan>> {
+    let columns = input.schema().columns().into_iter().zip(names);
+    let aliases = columns
+        .map(|(old, new)| Expr::from(old).alias(&new.name))
+        .collect();
+    let projection = Projection::try_new(aliases, input).planned()?;
+    Ok(Arc::new(LogicalPlan::Projection(projection)))
 }

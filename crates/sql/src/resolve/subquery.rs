@@ -1,4 +1,4 @@
-//! Subqueries in expressions.
+//! Subqueries in expressions: scalar ones, `EXISTS`, `IN`, `ANY` and `ALL`.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use datafusion::{
     },
 };
 
-use super::{Relation, Resolver, Scope, expr::comparison, unsupported};
+use super::{Lexical, Relation, Resolver, Scope, expr::comparison, unsupported};
 use crate::{
     Error, Result,
     semantics::Typed,
@@ -18,6 +18,7 @@ use crate::{
 };
 
 impl Resolver {
+    /// Resolves an expression that has a subquery as an operand.
     pub(super) fn subquery_expr(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
         let condition = |expr| Ok(Typed::new(expr, Boolean));
         match expr {
@@ -31,10 +32,10 @@ impl Resolver {
             Sql::Exists {
                 subquery: query,
                 negated,
-            } => condition(Expr::Exists(Exists::new(
-                subquery(&self.correlated(query, scope, None)?),
-                *negated,
-            ))),
+            } => {
+                let rows = self.correlated(query, scope, None)?;
+                condition(Expr::Exists(Exists::new(subquery(&rows), *negated)))
+            }
             Sql::InSubquery {
                 expr,
                 subquery: query,
@@ -47,7 +48,7 @@ impl Resolver {
                 subquery: query,
                 negated,
             } => {
-                let (value, rows) = self.against(expr, query, scope)?;
+                let (value, rows) = self.comparison_operands(expr, query, scope)?;
                 condition(Expr::InSubquery(InSubquery::new(value, rows, *negated)))
             }
             Sql::AnyOp {
@@ -61,7 +62,7 @@ impl Resolver {
                 compare_op,
                 right,
             } if let Sql::Subquery(query) = &**right => {
-                let (value, rows) = self.against(left, query, scope)?;
+                let (value, rows) = self.comparison_operands(left, query, scope)?;
                 let quantifier = if matches!(expr, Sql::AnyOp { .. }) {
                     SetQuantifier::Any
                 } else {
@@ -78,31 +79,39 @@ impl Resolver {
         }
     }
 
+    /// Resolves a subquery that may use the columns of `scope`. If `width` is given, the subquery
+    /// must have that many columns.
     pub(super) fn correlated(
         &mut self,
         query: &ast::Query,
         scope: &Scope,
         width: Option<usize>,
     ) -> Result<Relation> {
-        let enter = |lexical: &mut super::Lexical| {
+        let enter = |lexical: &mut Lexical| {
             lexical.outer.push(scope.columns.to_vec());
-            (lexical.only_where, lexical.lambdas) = Default::default();
+            lexical.only_where = None;
+            lexical.lambdas.clear();
         };
+        // The subquery's aggregates do not make the enclosing query an aggregate.
         let has_met_aggregate = self.has_met_aggregate;
         let rows = self.within(enter, |this| this.query(query));
         self.has_met_aggregate = has_met_aggregate;
         let rows = rows?;
-        match width.filter(|&width| width != rows.shown().count()) {
-            Some(width) => Err(Error::Plan(format!(
-                "the subquery gives {} columns, where {width} would fit",
-                rows.shown().count()
-            ))),
-            None => self.finish(rows),
+
+        let count = rows.shown().count();
+        if let Some(width) = width
+            && width != count
+        {
+            return Err(Error::Plan(format!(
+                "the subquery gives {count} columns, where {width} would fit"
+            )));
         }
+        self.finish(rows)
     }
 
-    /// A value and a subquery of one column, in one type.
-    fn against(
+    /// Resolves a value and a subquery of one column, and casts both to the type in which they are
+    /// compared.
+    fn comparison_operands(
         &mut self,
         value: &Sql,
         query: &ast::Query,
@@ -116,32 +125,40 @@ impl Resolver {
         Ok((value, subquery(&rows)))
     }
 
-    /// True if some row equals the values, and otherwise null if one might but for its nulls or
-    /// theirs.
+    /// `(values) IN (query)`. It is true if some row equals the values. Otherwise it is null if
+    /// some row differs from them only where either side is null, and else false.
     fn tuple_in(&mut self, values: &[Sql], query: &ast::Query, scope: &Scope) -> Result<Typed> {
-        let mut exists = |test: fn(Expr) -> Expr| {
-            let values = self.within(
-                |lexical| lexical.outer.push(scope.columns.to_vec()),
-                |this| this.exprs(values, &Scope::of(&[])),
-            )?;
-            let rows = self.correlated(query, scope, Some(values.len()))?;
-            let mut equal = values
-                .into_iter()
-                .zip(&rows.columns)
-                .map(|(value, column)| value.compare(Operator::Eq, column.value()));
-            let all = equal.try_fold(Typed::literal(true), |all, equal| all.and(equal?))?;
-            let matches = rows.clone().filter(Typed::new(test(all.expr), Boolean))?;
-            Ok::<_, Error>(Typed::new(
-                Expr::Exists(Exists::new(subquery(&matches), false)),
-                Boolean,
-            ))
-        };
-        let surely = exists(|all| all)?;
-        let perhaps = exists(Expr::is_not_false)?;
+        let surely = self.exists_match(values, query, scope, |is_equal| is_equal)?;
+        let perhaps = self.exists_match(values, query, scope, Expr::is_not_false)?;
         surely.or(perhaps.and(Typed::null())?)
+    }
+
+    /// An `EXISTS` for a row of `query` whose equality with `values` passes `test`.
+    fn exists_match(
+        &mut self,
+        values: &[Sql],
+        query: &ast::Query,
+        scope: &Scope,
+        test: fn(Expr) -> Expr,
+    ) -> Result<Typed> {
+        // The values are compared inside the subquery, so their columns are outer references.
+        let values = self.within(
+            |lexical| lexical.outer.push(scope.columns.to_vec()),
+            |this| this.exprs(values, &Scope::of(&[])),
+        )?;
+        let rows = self.correlated(query, scope, Some(values.len()))?;
+
+        let mut is_equal = Typed::literal(true);
+        for (value, column) in values.into_iter().zip(&rows.columns) {
+            is_equal = is_equal.and(value.compare(Operator::Eq, column.value())?)?;
+        }
+        let matches = rows.filter(Typed::new(test(is_equal.expr), Boolean))?;
+        let exists = Exists::new(subquery(&matches), false);
+        Ok(Typed::new(Expr::Exists(exists), Boolean))
     }
 }
 
+/// The plan of `rows` as a subquery, with the outer columns that it uses.
 pub(super) fn subquery(rows: &Relation) -> Subquery {
     Subquery {
         outer_ref_columns: rows.plan.all_out_ref_exprs(),

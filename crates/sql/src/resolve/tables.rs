@@ -1,6 +1,6 @@
 //! What a name, a path or a table function in `FROM` stands for.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use fatwood_formats::Files;
 
@@ -18,7 +18,8 @@ use crate::{
 };
 
 impl Resolver {
-    /// A path in quotes, a format and a path, or a name.
+    /// The table that `parts` name: a `WITH` table, a path, a view or a table, or a format and a
+    /// path.
     pub(super) fn named(&mut self, parts: &[&ast::Ident]) -> Result<Relation> {
         match parts {
             [name]
@@ -51,27 +52,25 @@ impl Resolver {
         }
     }
 
+    /// The files at `path`. Inside a stored view, a relative path starts from the view's folder.
     fn path(&self, path: &str) -> Files {
-        let folder = self
-            .lexical
-            .folder
-            .as_ref()
-            .filter(|_| !path.contains("://") && path != "-");
-        folder.map_or_else(
-            || Files::new(path),
-            |folder| Files::new(std::path::Path::new(folder).join(path)),
-        )
+        let is_local = !path.contains("://") && path != "-";
+        match &self.lexical.folder {
+            Some(folder) if is_local => Files::new(Path::new(folder).join(path)),
+            _ => Files::new(path),
+        }
     }
 
+    /// The table called `name`, or the files there if it looks like a path and names no table or
+    /// view.
     pub fn table_or_path(&mut self, name: &str) -> Result<Relation> {
         let Environment { views, catalog, .. } = &*self.environment;
         let folded = name.to_lowercase();
-        match name.contains(['/', '.'])
-            && !views.contains_key(&folded)
-            && !catalog.contains_key(&folded)
-        {
-            true => self.files(&self.path(name).into()),
-            false => self.table(name),
+        let is_known = views.contains_key(&folded) || catalog.contains_key(&folded);
+        if name.contains(['/', '.']) && !is_known {
+            self.files(&self.path(name).into())
+        } else {
+            self.table(name)
         }
     }
 
@@ -96,10 +95,11 @@ impl Resolver {
         }
     }
 
+    /// Resolves a view of the catalog, with the columns that it had when it was stored.
     fn stored_view(&mut self, name: &str, view: &View) -> Result<Relation> {
         let query = syntax::query(&view.sql, view.double_quotes)?;
         let folder = view.folder.clone();
-        let (leading, trailing) = self.fixed_ends(&query.body);
+        let ends = self.fixed_ends(&query.body);
         let stored = Node::source(Some(&self.environment.only_stored()), move |this| {
             this.within(
                 |lexical| lexical.folder = Some(folder.clone()),
@@ -108,20 +108,7 @@ impl Resolver {
         });
         let rows = self.deeper(name, |this| {
             let mut rows = this.node(&stored)?;
-            // An item without an alias is named as the parser prints it, which may differ between
-            // releases.
-            let mut shown: Vec<_> = rows.shown_mut().collect();
-            for (column, name) in shown.iter_mut().zip(&view.selected).take(leading) {
-                **column = column.renamed(name);
-            }
-            for (column, name) in shown
-                .iter_mut()
-                .rev()
-                .zip(view.selected.iter().rev())
-                .take(trailing)
-            {
-                **column = column.renamed(name);
-            }
+            ends.restore_names(&mut rows, &view.selected);
             rows.selecting(&view.selected)
         });
         match rows {
@@ -132,8 +119,8 @@ impl Resolver {
         }
     }
 
-    /// How many columns at each end of a query's result are there whatever its tables hold.
-    fn fixed_ends(&self, body: &SetExpr) -> (usize, usize) {
+    /// Counts the columns at each end of the result of `body` that no `*` or generator can shift.
+    fn fixed_ends(&self, body: &SetExpr) -> FixedEnds {
         use SetQuantifier::{AllByName, ByName, DistinctByName};
         let is_one_column = |item: &&SelectItem| match item {
             SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
@@ -143,91 +130,123 @@ impl Resolver {
         };
         match body {
             SetExpr::Select(select) => {
-                let items = || select.projection.iter();
-                (
-                    items().take_while(is_one_column).count(),
-                    items().rev().take_while(is_one_column).count(),
-                )
+                let items = &select.projection;
+                FixedEnds {
+                    leading: items.iter().take_while(is_one_column).count(),
+                    trailing: items.iter().rev().take_while(is_one_column).count(),
+                }
             }
             SetExpr::Query(query) => self.fixed_ends(&query.body),
             SetExpr::SetOperation {
                 set_quantifier: ByName | AllByName | DistinctByName,
                 left,
                 ..
-            } => (self.fixed_ends(left).0, 0),
+            } => FixedEnds {
+                leading: self.fixed_ends(left).leading,
+                trailing: 0,
+            },
             SetExpr::SetOperation { left, .. } => self.fixed_ends(left),
-            _ => (0, 0),
+            _ => FixedEnds::default(),
         }
     }
 
+    /// Resolves `range(…)` or `read(…)`. Generators are not handled here.
     pub(super) fn table_function(
         &mut self,
         name: &str,
         arguments: &[ast::FunctionArg],
     ) -> Result<Relation> {
-        let text = |this: &mut Self, expr: &ast::Expr| {
-            let value = this.constant(expr)?.cast(&STRING)?;
-            value
-                .as_text()
-                .map(str::to_owned)
-                .ok_or_else(|| Error::Plan(format!("{name} takes no null")))
-        };
         match (name, arguments) {
-            ("range", [_, ..]) if arguments.len() <= 4 => {
-                let number = |expr| {
-                    text(self, &expr)?
-                        .parse::<i64>()
-                        .map_err(|_| Error::Plan("range takes whole numbers".into()))
-                };
-                let range = match plain_arguments(arguments)?
-                    .into_iter()
-                    .map(number)
-                    .collect::<Result<Vec<_>>>()?[..]
-                {
-                    [end] => Range::new(0, end, 1, None),
-                    [start, end, ref rest @ ..] => {
-                        let partitions = rest
-                            .get(1)
-                            .map(|&count| Step::check(count.try_into().unwrap_or(0)));
-                        Range::new(
-                            start,
-                            end,
-                            rest.first().copied().unwrap_or(1),
-                            partitions.transpose()?,
-                        )
-                    }
-                    [] => unreachable!("there is one"),
-                };
-                self.computed("range", &Range::schema(), Arc::new(range?))
-            }
-            ("read", [path, options @ ..]) => {
-                let path = text(self, &plain_arguments(std::slice::from_ref(path))?[0])?;
-                let files =
-                    options
-                        .iter()
-                        .try_fold(self.path(&path), |files, option| match option {
-                            ast::FunctionArg::Named {
-                                name,
-                                arg: ast::FunctionArgExpr::Expr(value),
-                                ..
-                            } if name.value.eq_ignore_ascii_case("format") => {
-                                Ok(files.format(&text(self, value)?))
-                            }
-                            ast::FunctionArg::Named {
-                                name,
-                                arg: ast::FunctionArgExpr::Expr(value),
-                                ..
-                            } => Ok(files.option(&name.value, text(self, value)?)),
-                            _ => Err(Error::Plan(
-                                "read takes a path, and then options such as delimiter => ';'"
-                                    .into(),
-                            )),
-                        });
-                self.files(&files?.into())
-            }
+            ("range", [_, ..]) if arguments.len() <= 4 => self.range_table(arguments),
+            ("read", [path, options @ ..]) => self.read_table(path, options),
             _ => Err(Error::Plan(format!(
-                "{name} with these arguments makes no table; range(END), range(START, END, STEP), read(PATH) and explode(ARRAY) do"
+                "{name} with these arguments makes no table; \
+                 range(END), range(START, END, STEP), read(PATH) and explode(ARRAY) do"
             ))),
+        }
+    }
+
+    /// `range(end)`, or `range(start, end)` with perhaps a step and a number of partitions.
+    fn range_table(&mut self, arguments: &[ast::FunctionArg]) -> Result<Relation> {
+        let mut numbers = Vec::new();
+        for argument in plain_arguments(arguments)? {
+            let Ok(number) = self.text_argument("range", &argument)?.parse::<i64>() else {
+                return Err(Error::Plan("range takes whole numbers".into()));
+            };
+            numbers.push(number);
+        }
+
+        let range = match numbers[..] {
+            [end] => Range::new(0, end, 1, None)?,
+            [start, end] => Range::new(start, end, 1, None)?,
+            [start, end, step] => Range::new(start, end, step, None)?,
+            [start, end, step, partitions] => {
+                let partitions = Step::check(partitions.try_into().unwrap_or(0))?;
+                Range::new(start, end, step, Some(partitions))?
+            }
+            _ => unreachable!("range has one to four arguments"),
+        };
+        self.computed("range", &Range::schema(), Arc::new(range))
+    }
+
+    /// `read(path, option => value, …)`.
+    fn read_table(
+        &mut self,
+        path: &ast::FunctionArg,
+        options: &[ast::FunctionArg],
+    ) -> Result<Relation> {
+        let path = plain_arguments(std::slice::from_ref(path))?.remove(0);
+        let path = self.text_argument("read", &path)?;
+        let mut files = self.path(&path);
+        for option in options {
+            let ast::FunctionArg::Named {
+                name,
+                arg: ast::FunctionArgExpr::Expr(value),
+                ..
+            } = option
+            else {
+                return Err(Error::Plan(
+                    "read takes a path, and then options such as delimiter => ';'".into(),
+                ));
+            };
+            let value = self.text_argument("read", value)?;
+            files = if name.value.eq_ignore_ascii_case("format") {
+                files.format(&value)
+            } else {
+                files.option(&name.value, value)
+            };
+        }
+        self.files(&files.into())
+    }
+
+    /// The value of a constant argument of the table function `function`, as text.
+    fn text_argument(&mut self, function: &str, argument: &ast::Expr) -> Result<String> {
+        let value = self.constant(argument)?.cast(&STRING)?;
+        match value.as_text() {
+            Some(text) => Ok(text.to_owned()),
+            None => Err(Error::Plan(format!("{function} takes no null"))),
+        }
+    }
+}
+
+/// How many columns at each end of a query's result are there whatever its tables hold.
+#[derive(Default)]
+struct FixedEnds {
+    leading: usize,
+    trailing: usize,
+}
+
+impl FixedEnds {
+    /// Gives the columns at the ends of `rows` the `names` that a view stored for them. An item
+    /// without an alias is named as the parser prints it, which may differ between releases.
+    fn restore_names(&self, rows: &mut Relation, names: &[String]) {
+        let mut shown: Vec<_> = rows.shown_mut().collect();
+        for (column, name) in shown.iter_mut().zip(names).take(self.leading) {
+            **column = column.renamed(name);
+        }
+        let from_end = shown.iter_mut().rev().zip(names.iter().rev());
+        for (column, name) in from_end.take(self.trailing) {
+            **column = column.renamed(name);
         }
     }
 }

@@ -12,7 +12,7 @@ use datafusion::{
 };
 use indexmap::IndexMap;
 
-use super::{Relation, Resolver, Scope, calls::sorted, group::rewrite};
+use super::{Relation, Resolver, Scope, calls::sorted, relation::column_exprs, rewrite::rewrite};
 use crate::{
     Error, Result,
     error::Translate,
@@ -23,6 +23,7 @@ use crate::{
 };
 
 impl Resolver {
+    /// Resolves an `OVER` clause to its partition keys, its order and its frame.
     pub(super) fn window(
         &mut self,
         window: &ast::WindowType,
@@ -39,47 +40,32 @@ impl Resolver {
             .zip(&spec.order_by)
             .map(|(value, key)| sorted(value.clone(), &key.options))
             .collect::<Result<Vec<_>>>()?;
+
         let Some(ast::WindowFrame {
             units,
             start_bound,
             end_bound,
         }) = &spec.window_frame
         else {
-            let frame = WindowFrame::new((!order.is_empty()).then_some(false));
+            // With an order, the frame ends at the current row's last peer. Without one, it is the
+            // whole partition.
+            let is_strict_order = if order.is_empty() { None } else { Some(false) };
+            let frame = WindowFrame::new(is_strict_order);
             return Ok((partition, order, frame));
         };
         let units = WindowFrameUnits::from(*units);
-        let mut bound = |bound: &ast::WindowFrameBound| {
-            let (ast::WindowFrameBound::Preceding(offset)
-            | ast::WindowFrameBound::Following(offset)) = bound
-            else {
-                return Ok(WindowFrameBound::CurrentRow);
-            };
-            let offset = match offset {
-                None => ScalarValue::UInt64(None),
-                Some(offset) if units != WindowFrameUnits::Range => {
-                    (self.count(offset)? as u64).into()
-                }
-                Some(offset) => range_offset(self.constant(offset)?, &keys)?,
-            };
-            Ok::<_, Error>(if matches!(bound, ast::WindowFrameBound::Preceding(_)) {
-                WindowFrameBound::Preceding(offset)
-            } else {
-                WindowFrameBound::Following(offset)
-            })
+        let start = self.frame_bound(start_bound, units, &keys)?;
+        let end = match end_bound {
+            Some(bound) => self.frame_bound(bound, units, &keys)?,
+            None => WindowFrameBound::CurrentRow,
         };
-        let frame = WindowFrame::new_bounds(
-            units,
-            bound(start_bound)?,
-            end_bound
-                .as_ref()
-                .map_or(Ok(WindowFrameBound::CurrentRow), &mut bound)?,
-        );
+        let frame = WindowFrame::new_bounds(units, start, end);
         if matches!(start_bound, ast::WindowFrameBound::Following(None))
             || matches!(end_bound, Some(ast::WindowFrameBound::Preceding(None)))
         {
             return Err(Error::Plan("a window's frame ends before it starts".into()));
         }
+
         if let ([key], [sort_key]) = (&keys[..], &mut order[..])
             && units == WindowFrameUnits::Range
             && key.data_type.is_integer()
@@ -88,6 +74,33 @@ impl Resolver {
         }
         frame.regularize_order_bys(&mut order).planned()?;
         Ok((partition, order, frame))
+    }
+
+    /// Resolves one end of a frame, in a window that is ordered by `keys`.
+    fn frame_bound(
+        &mut self,
+        bound: &ast::WindowFrameBound,
+        units: WindowFrameUnits,
+        keys: &[Typed],
+    ) -> Result<WindowFrameBound> {
+        let (ast::WindowFrameBound::Preceding(offset) | ast::WindowFrameBound::Following(offset)) =
+            bound
+        else {
+            return Ok(WindowFrameBound::CurrentRow);
+        };
+        let offset = match offset {
+            // A null offset stands for `UNBOUNDED`.
+            None => ScalarValue::UInt64(None),
+            Some(offset) if units == WindowFrameUnits::Range => {
+                range_offset(self.constant(offset)?, keys)?
+            }
+            Some(offset) => (self.count(offset)? as u64).into(),
+        };
+        if matches!(bound, ast::WindowFrameBound::Preceding(_)) {
+            Ok(WindowFrameBound::Preceding(offset))
+        } else {
+            Ok(WindowFrameBound::Following(offset))
+        }
     }
 
     /// The integer `key` of a `RANGE`, which fails on a row whose frame would start or end beyond
@@ -125,7 +138,8 @@ impl Resolver {
         Ok(kernel.call([key.clone()].into_iter().chain(bounds)))
     }
 
-    /// Those with the same partition and order are computed together.
+    /// Has the plan compute each window function that `users` call, and rewrites them to read its
+    /// column. Calls with the same partition and order are computed together.
     pub(super) fn windows(&mut self, rows: &mut Relation, users: Vec<&mut Expr>) -> Result<()> {
         let mut windows: IndexMap<_, IndexMap<Expr, Column>> = IndexMap::new();
         for user in users {
@@ -133,25 +147,20 @@ impl Resolver {
                 let Expr::WindowFunction(call) = expr else {
                     return Ok(None);
                 };
-                let together = windows
-                    .entry((
-                        call.params.partition_by.clone(),
-                        call.params.order_by.clone(),
-                    ))
-                    .or_default();
-                Ok(Some(
-                    together
-                        .entry(expr.clone())
-                        .or_insert_with(|| self.fresh(call.fun.name()))
-                        .clone()
-                        .into(),
-                ))
+                let params = &call.params;
+                let window = (params.partition_by.clone(), params.order_by.clone());
+                let calls = windows.entry(window).or_default();
+                let column = calls
+                    .entry(expr.clone())
+                    .or_insert_with(|| self.fresh(call.fun.name()));
+                Ok(Some(column.clone().into()))
             })?;
         }
-        let mut together: Vec<Vec<(Expr, Column)>> =
+
+        let mut groups: Vec<Vec<(Expr, Column)>> =
             windows.into_values().map(Vec::from_iter).collect();
-        self.compute_keys(rows, together.iter_mut().flatten().map(|(call, _)| call))?;
-        for calls in together {
+        self.compute_keys(rows, groups.iter_mut().flatten().map(|(call, _)| call))?;
+        for calls in groups {
             let calls = calls
                 .into_iter()
                 .map(|(call, column)| call.alias(column.name))
@@ -187,22 +196,19 @@ impl Resolver {
             {
                 has_keys = true;
                 if !matches!(key, Expr::Column(_)) {
-                    *key = computed
-                        .entry(key.clone())
-                        .or_insert_with(|| self.fresh("key"))
-                        .clone()
-                        .into();
+                    let entry = computed.entry(key.clone());
+                    let column = entry.or_insert_with(|| self.fresh("key"));
+                    *key = column.clone().into();
                 }
             }
         }
+
         if !computed.is_empty() {
-            let present = rows.plan.schema().columns().into_iter().map(Expr::from);
-            let all = present.chain(
-                computed
-                    .into_iter()
-                    .map(|(key, column)| key.alias(column.name)),
-            );
-            *rows = rows.clone().with_plan(|plan| plan.project(all))?;
+            let mut exprs = column_exprs(&rows.plan);
+            for (key, column) in computed {
+                exprs.push(key.alias(column.name));
+            }
+            *rows = rows.clone().with_plan(|plan| plan.project(exprs))?;
         }
         if has_keys {
             *rows = rows.clone().under(Step::Opaque);
@@ -211,20 +217,13 @@ impl Resolver {
     }
 }
 
-/// In the type that DataFusion steps the one key by.
+/// The offset of a `RANGE` frame, in the type by which DataFusion steps the one key of its order.
 fn range_offset(offset: Typed, keys: &[Typed]) -> Result<ScalarValue> {
-    const DAY: i64 = 86_400_000_000;
+    const MICROS_PER_DAY: i64 = 86_400_000_000;
     let [key] = keys else {
         return Err(Error::Plan(
             "a RANGE with an offset needs one key to order by".into(),
         ));
-    };
-    let value = |offset: Typed| {
-        let value = fold_constant(offset.expr)?
-            .as_literal()
-            .filter(|value| !value.is_null())
-            .cloned();
-        value.ok_or_else(|| Error::Plan("the offset of a RANGE must not be null".into()))
     };
     if !matches!(key.data_type, DataType::Date32 | DataType::Timestamp(..)) {
         if !key.data_type.is_numeric() {
@@ -232,11 +231,13 @@ fn range_offset(offset: Typed, keys: &[Typed]) -> Result<ScalarValue> {
                 "a RANGE with an offset orders by a number, a date or a timestamp".into(),
             ));
         }
-        return value(offset.cast(&key.data_type)?);
+        return offset_value(offset.cast(&key.data_type)?);
     }
+
     let is_months = stored(&offset.data_type) == MONTHS;
     let is_days = offset.data_type.is_integer();
-    let count = Typed::literal(value(if is_days { offset } else { offset.count()? })?)
+    let amount = if is_days { offset } else { offset.count()? };
+    let count = Typed::literal(offset_value(amount)?)
         .as_integer()
         .unwrap_or(0);
     let (months, days, micros) = if is_months {
@@ -244,52 +245,68 @@ fn range_offset(offset: Typed, keys: &[Typed]) -> Result<ScalarValue> {
     } else if is_days {
         (0, count, 0)
     } else {
-        (0, count / DAY, count % DAY)
+        (0, count / MICROS_PER_DAY, count % MICROS_PER_DAY)
     };
     let narrow = |count: i64| {
         i32::try_from(count).map_err(|_| Error::Plan("the offset of a RANGE is too large".into()))
     };
-    Ok(ScalarValue::IntervalMonthDayNano(Some(
-        IntervalMonthDayNano::new(narrow(months)?, narrow(days)?, micros * 1000),
-    )))
+    let interval = IntervalMonthDayNano::new(narrow(months)?, narrow(days)?, micros * 1000);
+    Ok(ScalarValue::IntervalMonthDayNano(Some(interval)))
 }
 
-/// With whatever it takes from named windows. Each of those may use the ones before it.
+/// The value of the constant offset of a `RANGE`, which must not be null.
+fn offset_value(offset: Typed) -> Result<ScalarValue> {
+    match fold_constant(offset.expr)?.as_literal() {
+        Some(value) if !value.is_null() => Ok(value.clone()),
+        _ => Err(Error::Plan("the offset of a RANGE must not be null".into())),
+    }
+}
+
+/// The specification of `window`, with whatever it takes from the `named` windows.
 fn window_spec(
     window: &ast::WindowType,
     named: &[ast::NamedWindowDefinition],
 ) -> Result<ast::WindowSpec> {
-    let find = |name: &ast::Ident| {
-        let position = named
-            .iter()
-            .position(|known| known.0.value.eq_ignore_ascii_case(&name.value));
-        let position = position.ok_or_else(|| Error::Plan(format!("unknown window '{name}'")))?;
-        let others = [&named[..position], &named[position + 1..]].concat();
-        window_spec(
-            &match named[position].1.clone() {
-                ast::NamedWindowExpr::NamedWindow(name) => ast::WindowType::NamedWindow(name),
-                ast::NamedWindowExpr::WindowSpec(spec) => ast::WindowType::WindowSpec(spec),
-            },
-            &others,
-        )
-    };
     match window {
-        ast::WindowType::NamedWindow(name) => find(name),
-        ast::WindowType::WindowSpec(own) => {
-            let Some(base) = own.window_name.as_ref().map(find).transpose()? else {
-                return Ok(own.clone());
-            };
-            if !own.partition_by.is_empty() {
-                return Err(Error::Plan(
-                    "a window that builds on another takes no PARTITION BY of its own".into(),
-                ));
-            }
-            let order_by = [base.order_by, own.order_by.clone()].concat();
-            Ok(ast::WindowSpec {
-                order_by,
-                window_frame: own.window_frame.clone().or(base.window_frame),
-                ..base
-            })
-        }
+        ast::WindowType::NamedWindow(name) => named_window_spec(name, named),
+        ast::WindowType::WindowSpec(spec) => merged_with_base(spec, named),
     }
+}
+
+/// The specification of the window called `name`. Its definition may use any other of `named`.
+fn named_window_spec(
+    name: &ast::Ident,
+    named: &[ast::NamedWindowDefinition],
+) -> Result<ast::WindowSpec> {
+    let position = named
+        .iter()
+        .position(|known| known.0.value.eq_ignore_ascii_case(&name.value))
+        .ok_or_else(|| Error::Plan(format!("unknown window '{name}'")))?;
+    // Leaving the window itself out makes a cycle end in an error.
+    let others = [&named[..position], &named[position + 1..]].concat();
+    match &named[position].1 {
+        ast::NamedWindowExpr::NamedWindow(name) => named_window_spec(name, &others),
+        ast::NamedWindowExpr::WindowSpec(spec) => merged_with_base(spec, &others),
+    }
+}
+
+/// Merges `spec` with the named window that it builds on, if there is one.
+fn merged_with_base(
+    spec: &ast::WindowSpec,
+    named: &[ast::NamedWindowDefinition],
+) -> Result<ast::WindowSpec> {
+    let Some(base_name) = &spec.window_name else {
+        return Ok(spec.clone());
+    };
+    let base = named_window_spec(base_name, named)?;
+    if !spec.partition_by.is_empty() {
+        return Err(Error::Plan(
+            "a window that builds on another takes no PARTITION BY of its own".into(),
+        ));
+    }
+    Ok(ast::WindowSpec {
+        order_by: [base.order_by, spec.order_by.clone()].concat(),
+        window_frame: spec.window_frame.clone().or(base.window_frame),
+        ..base
+    })
 }
