@@ -51,10 +51,7 @@ impl Resolver {
             Some(_) => Some(Kind::Scalar),
             None => library::kind(&name),
         };
-        let Modifiers {
-            over,
-            is_empty: is_plain,
-        } = self.modifiers(call, scope)?;
+        let Modifiers { over, is_plain } = self.modifiers(call, scope)?;
         match kind {
             Some(Kind::Aggregate) => self.has_met_aggregate |= over.window.is_none(),
             Some(Kind::Window) if over.window.is_none() => {
@@ -73,6 +70,7 @@ impl Resolver {
             }
             None if library::names().all(|known| known != name) => {
                 let known = library::names()
+                    // The closure shortens the `'static` lifetime to that of the other names.
                     .map(|name| -> &str { name })
                     .chain(self.environment.functions.keys().map(String::as_str));
                 return Err(Error::Plan(format!(
@@ -164,7 +162,7 @@ impl Resolver {
         if call.over.is_some() && !order.is_empty() {
             return unsupported("an order of its own in a window function");
         }
-        let is_empty = !is_distinct
+        let is_plain = !is_distinct
             && nulls.is_none()
             && order.is_empty()
             && call.filter.is_none()
@@ -191,7 +189,7 @@ impl Resolver {
             order,
             window,
         };
-        Ok(Modifiers { over, is_empty })
+        Ok(Modifiers { over, is_plain })
     }
 
     pub(super) fn sort_key(&mut self, key: &ast::OrderByExpr, scope: &Scope) -> Result<SortExpr> {
@@ -220,7 +218,7 @@ pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<Sort
 struct Modifiers {
     over: Over,
     /// Whether the call is written with no modifier. `over` may still have a pivot's condition.
-    is_empty: bool,
+    is_plain: bool,
 }
 
 /// The unresolved arguments of a higher-order function, which resolves each when it needs it.

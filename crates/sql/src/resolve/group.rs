@@ -37,28 +37,6 @@ impl Grouping {
         Self { keys, sets: None }
     }
 
-    /// Whether `expr` uses columns only inside keys and aggregates, and has no aggregate of an
-    /// aggregate. Without a `grouping`, columns may stand anywhere.
-    fn allows(grouping: Option<&Self>, expr: &Expr) -> bool {
-        let mut is_valid = true;
-        // The visitor never fails.
-        let _ = expr.apply(|expr| {
-            if grouping.is_some_and(|grouping| grouping.position(expr).is_some()) {
-                return Ok(TreeNodeRecursion::Jump);
-            }
-            match expr {
-                Expr::AggregateFunction(call) if call.params.args.iter().any(has_aggregate) => {
-                    is_valid = false
-                }
-                Expr::AggregateFunction(_) => return Ok(TreeNodeRecursion::Jump),
-                Expr::Column(_) if grouping.is_some() => is_valid = false,
-                _ => {}
-            }
-            Ok(TreeNodeRecursion::Continue)
-        });
-        is_valid
-    }
-
     /// The position of the key that `expr` is equivalent to.
     pub fn position(&self, expr: &Expr) -> Option<usize> {
         self.keys
@@ -192,17 +170,39 @@ impl Resolver {
         };
         let preferred = self.expr(expr, &scope);
         if let Ok(value) = &preferred
-            && Grouping::allows(grouping, &value.expr)
+            && is_valid_after(grouping, &value.expr)
         {
             return preferred;
         }
 
         scope.prefers_items = !prefers_items;
         match self.expr(expr, &scope) {
-            Ok(value) if Grouping::allows(grouping, &value.expr) => Ok(value),
+            Ok(value) if is_valid_after(grouping, &value.expr) => Ok(value),
             _ => preferred,
         }
     }
+}
+
+/// Whether `expr` uses columns only inside keys and aggregates, and has no aggregate of an
+/// aggregate. Without a `grouping`, columns may stand anywhere.
+fn is_valid_after(grouping: Option<&Grouping>, expr: &Expr) -> bool {
+    let mut is_valid = true;
+    // The visitor never fails.
+    let _ = expr.apply(|expr| {
+        if grouping.is_some_and(|grouping| grouping.position(expr).is_some()) {
+            return Ok(TreeNodeRecursion::Jump);
+        }
+        match expr {
+            Expr::AggregateFunction(call) if call.params.args.iter().any(has_aggregate) => {
+                is_valid = false
+            }
+            Expr::AggregateFunction(_) => return Ok(TreeNodeRecursion::Jump),
+            Expr::Column(_) if grouping.is_some() => is_valid = false,
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    is_valid
 }
 
 /// The sets of `ROLLUP(parts)`: each prefix of `parts`, the longest first.
@@ -213,8 +213,8 @@ fn rollup_sets(parts: &[Vec<usize>]) -> Vec<Vec<usize>> {
         .collect()
 }
 
-/// The sets of `CUBE(parts)`: each subset of `parts`. Too many are cut off, but only above
-/// [`MAX_SETS`], so that the caller still refuses them.
+/// The sets of `CUBE(parts)`: each subset of `parts`. It stops at 2^13 sets, which is above
+/// [`MAX_SETS`], so the caller still refuses a larger cube.
 fn cube_sets(parts: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let count = 1_usize << parts.len().min(13);
     let mut sets = Vec::new();
