@@ -139,7 +139,7 @@ impl Registry {
 #[doc(hidden)]
 impl Registry {
     /// Adds a built-in format to write. Any other with its name or extensions takes precedence.
-    pub fn add_own_output(&mut self, format: impl OutputFormat) -> &mut Self {
+    pub fn add_built_in_output(&mut self, format: impl OutputFormat) -> &mut Self {
         self.outputs.insert(0, AnyOutput::new(format).built_in());
         self
     }

@@ -25,9 +25,9 @@ impl Display {
         let is_terminal = !is_for_file && io::stdout().is_terminal();
         let mut registry = crate::formats::known();
         registry
-            .add_own_output(markdown::Markdown)
-            .add_own_output(table::Table::<false> { is_terminal })
-            .add_own_output(table::Table::<true> { is_terminal });
+            .add_built_in_output(markdown::Markdown)
+            .add_built_in_output(table::Table::<false> { is_terminal })
+            .add_built_in_output(table::Table::<true> { is_terminal });
         if let Some(name) = &self.format {
             registry
                 .output(name)

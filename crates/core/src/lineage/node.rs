@@ -58,7 +58,7 @@ pub enum Partitions {
     Inherited,
     /// The number is found on the driver when it is first needed, from the counts of the RDD's
     /// parents or by listing files.
-    Found(Box<FindPartitions>),
+    Computed(Box<FindPartitions>),
 }
 
 type FindPartitions = dyn Fn(&[usize]) -> Result<usize> + Send + Sync;
@@ -119,7 +119,7 @@ impl Node {
         let count = match &self.rule {
             Partitions::Fixed(count) => *count,
             Partitions::Inherited => of_parents.into_iter().max().unwrap_or(1),
-            Partitions::Found(find) => find(&of_parents)?,
+            Partitions::Computed(find) => find(&of_parents)?,
         };
         Partitions::check(count)
     }

@@ -92,7 +92,7 @@ impl Package {
         }));
         // Both of these are taken from the thread even if the stage is refused.
         let contents = seal_stage(work, codec);
-        let libraries = Library::take_addressed();
+        let libraries = Library::take_referenced();
         let mut packer = PACKER.take().expect("it has just been set");
 
         let plugins = packer.attach_plugins(libraries);

@@ -20,7 +20,7 @@ use fatwood_shuffle::{
     internal::{Block, Fetched, RecordBlock, decode_records, read_frame, write_frame},
 };
 
-use super::{Chunks, Output, Rdd, Recipe, Supply};
+use super::{Chunks, DriverList, Output, Rdd, Recipe};
 use crate::{Context, Record, Result, lineage::Partitions, step::Site};
 
 const MAGIC: &[u8; 19] = b"fatwood checkpoint\n";
@@ -99,7 +99,7 @@ fn open<T: Record>(recipe: Recipe, folder: &str) -> Result<Rdd<T>> {
     let input = Files::new(folder).open_as(Unparsed::default())?;
     let files = input.files().to_vec();
     let count = files.len();
-    let state = (input.reading().clone(), count, Supply::new(files));
+    let state = (input.reading().clone(), count, DriverList::new(files));
 
     let recipe = recipe.partitions(Partitions::Fixed(count));
     Ok(

@@ -4,13 +4,13 @@
 mod actions;
 mod checkpoint;
 mod chunks;
+mod driver_list;
 mod job;
 mod narrow;
 mod persist;
 mod recipe;
 mod shuffle;
 mod sources;
-mod supply;
 mod upstream;
 mod wide;
 mod work;
@@ -19,6 +19,7 @@ use std::{fmt, sync::Arc};
 
 pub use actions::{Iter, Number, Output, Pending, Stats};
 pub use chunks::Chunks;
+pub(crate) use driver_list::DriverList;
 pub(crate) use fatwood_formats::internal::Code;
 pub(crate) use fatwood_shuffle::internal::CHUNK;
 pub use job::{Job, Purpose};
@@ -26,7 +27,6 @@ pub use narrow::Partition;
 pub use recipe::{Recipe, State};
 #[cfg(feature = "text")]
 pub use sources::{Emitter, Text};
-pub(crate) use supply::Supply;
 pub use upstream::Upstream;
 pub use wide::{HashPartitioner, Partitioner};
 
@@ -132,7 +132,7 @@ impl<T: Record> Rdd<T> {
     pub fn set_parallelism(&self, partitions: usize) -> Self {
         let site = Site::here("set_parallelism");
         self.resized(partitions)
-            .unwrap_or_else(|| self.deal(site, partitions))
+            .unwrap_or_else(|| self.repartition_at(site, partitions))
     }
 }
 

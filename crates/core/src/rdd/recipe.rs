@@ -87,7 +87,7 @@ impl Recipe {
     }
 
     /// Notes that another attempt may repeat no more than this.
-    pub fn at_best(self, determinism: Determinism) -> Self {
+    pub fn limit_determinism(self, determinism: Determinism) -> Self {
         Self {
             determinism: self.determinism.max(determinism),
             ..self
@@ -99,7 +99,7 @@ impl Recipe {
         if self.determinism == Determinism::Ordered {
             self
         } else {
-            self.at_best(Determinism::Indeterminate)
+            self.limit_determinism(Determinism::Indeterminate)
         }
     }
 

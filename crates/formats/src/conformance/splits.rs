@@ -83,7 +83,7 @@ fn read_elsewhere(sample: &Sample, size: u64) -> Result<Vec<Record>> {
     for split in input.splits(size)?.iter().rev() {
         let sent = serde_json::to_vec(&(input.reading(), split)).map_err(Error::refused)?;
         // Encoding notes the plugins that the receiver needs, and this process has them.
-        Library::take_addressed();
+        Library::take_referenced();
         let (input, split): (Arc<_>, Split) =
             serde_json::from_slice(&sent).map_err(Error::refused)?;
 

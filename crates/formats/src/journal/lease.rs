@@ -35,7 +35,7 @@ pub struct Job {
 }
 
 /// Another job, and its lease as it was first seen.
-pub struct Sighting {
+pub struct JobSnapshot {
     /// The job that was seen.
     pub job: Job,
     lease: Option<FileInfo>,
@@ -147,7 +147,7 @@ impl Job {
     }
 }
 
-impl Sighting {
+impl JobSnapshot {
     pub(super) fn new(job: Job) -> Result<Self> {
         Ok(Self {
             lease: job.journal.storage.file(&job.lease_path())?,

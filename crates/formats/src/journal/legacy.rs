@@ -45,7 +45,7 @@ pub(crate) struct Ledger {
 
 /// Whether a file in a folder of version 1 is data.
 #[derive(PartialEq)]
-enum Verdict {
+enum FileState {
     Live,
     /// The file is what a killed or replaced job has left, just as that job left it.
     Dead,
@@ -94,13 +94,13 @@ impl Ledger {
 
     /// Whether `file` is data. `relative` is its path inside the folder.
     pub(super) fn is_live(&self, relative: &str, file: &FileInfo) -> bool {
-        self.judge(relative, file) == Verdict::Live
+        self.judge(relative, file) == FileState::Live
     }
 
-    fn judge(&self, relative: &str, file: &FileInfo) -> Verdict {
+    fn judge(&self, relative: &str, file: &FileInfo) -> FileState {
         let name = file_name(relative);
         if self.listed.contains(without_compression(name)) {
-            return Verdict::Live;
+            return FileState::Live;
         }
 
         let replaced_version = self
@@ -121,14 +121,14 @@ impl Ledger {
         let is_replaced = replaced_version == Some(&file.version);
         let is_uncommitted_part = is_pending && !has_committed && is_untouched_part;
         if is_replaced || is_uncommitted_part {
-            Verdict::Dead
+            FileState::Dead
         } else if is_pending
             || has_committed
             || (replaced_version.is_some() && is_unique_part(name))
         {
-            Verdict::Doubtful
+            FileState::Doubtful
         } else {
-            Verdict::Live
+            FileState::Live
         }
     }
 }
@@ -194,9 +194,9 @@ pub(crate) fn migrate(folder: &str) -> Result<Vec<String>> {
     let files = in_parallel(&visible, is_remote(folder), |path| storage.file(path))?;
     for file in files.into_iter().flatten() {
         match ledger.judge(beneath(folder, &file.path), &file) {
-            Verdict::Live => {}
-            Verdict::Dead => dead.push(file.path),
-            Verdict::Doubtful => doubtful.push(file.path),
+            FileState::Live => {}
+            FileState::Dead => dead.push(file.path),
+            FileState::Doubtful => doubtful.push(file.path),
         }
     }
 

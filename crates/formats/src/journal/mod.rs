@@ -36,7 +36,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 pub(crate) use claim::Claim;
 pub(crate) use lease::Proposal;
-pub use lease::{Job, Lease, Sighting};
+pub use lease::{Job, JobSnapshot, Lease};
 pub(crate) use record::Record;
 pub(crate) use watch::Watch;
 
@@ -65,9 +65,9 @@ impl Journal {
         })
     }
 
-    /// Takes a [`Sighting`] of each job that has anything in the journal.
-    pub fn sight_jobs(&self) -> Result<Vec<Sighting>> {
-        self.jobs()?.into_iter().map(Sighting::new).collect()
+    /// Takes a [`JobSnapshot`] of each job that has anything in the journal.
+    pub fn snapshot_jobs(&self) -> Result<Vec<JobSnapshot>> {
+        self.jobs()?.into_iter().map(JobSnapshot::new).collect()
     }
 
     /// Whether the folder has `_SUCCESS`, the mark of a finished job.
@@ -86,7 +86,7 @@ impl Journal {
 
     /// Finishes or undoes each commit that is under way, and removes the jobs that are certainly
     /// dead. Returns a sighting of each other job.
-    pub(crate) fn recover(&self) -> Result<Vec<Sighting>> {
+    pub(crate) fn recover(&self) -> Result<Vec<JobSnapshot>> {
         let (dead, others): (Vec<Job>, Vec<Job>) =
             self.jobs()?.into_iter().partition(Job::is_certainly_dead);
         if dead.is_empty() && others.is_empty() {
@@ -99,7 +99,7 @@ impl Journal {
         for job in &dead {
             job.remove()?;
         }
-        others.into_iter().map(Sighting::new).collect()
+        others.into_iter().map(JobSnapshot::new).collect()
     }
 
     /// The jobs that have anything in the journal.

@@ -13,7 +13,7 @@ use crate::{
     Error, Result,
     error::unless_denied,
     folder::Folder,
-    journal::{Journal, Lease, Proposal, Sighting, enclosing_folders, legacy},
+    journal::{JobSnapshot, Journal, Lease, Proposal, enclosing_folders, legacy},
     paths::{beneath, is_remote, join},
     storage::{
         self,
@@ -26,7 +26,7 @@ pub(super) struct Inside {
     folder: String,
     lease: Lease,
     /// The jobs that were there when the write began, and may be dead.
-    other_jobs: Vec<Sighting>,
+    other_jobs: Vec<JobSnapshot>,
     /// The relative paths of the data files that were there when the write began.
     pub known: HashSet<String>,
     /// What the user must be told about the files that a migration has moved aside.
@@ -186,7 +186,7 @@ impl Inside {
 ///
 /// Only a commit removes them. So a job that is alive after all has either committed before, or
 /// finds its parts gone.
-pub(super) fn leftovers(folder: &str, jobs: &[Sighting]) -> Result<Vec<String>> {
+pub(super) fn leftovers(folder: &str, jobs: &[JobSnapshot]) -> Result<Vec<String>> {
     let mut leftovers = Vec::new();
     for sighting in jobs {
         if sighting.seems_dead()? {

@@ -26,7 +26,7 @@ pub use beside::sweep_beside;
 pub use destination::{Destination, Mode, OutputOptions};
 use inside::Inside;
 pub use part::{Part, PartSink, PartWriter};
-pub use retire::{Baseline, remove_folder, strangers_in};
+pub use retire::{Baseline, foreign_files_in, remove_folder};
 
 use crate::{
     Error, Input, Result, Source,

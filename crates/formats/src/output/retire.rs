@@ -52,7 +52,7 @@ impl Baseline {
 }
 
 /// The data files beneath `folder` that no engine has written as parts.
-pub fn strangers_in(folder: &str) -> Result<Vec<String>> {
+pub fn foreign_files_in(folder: &str) -> Result<Vec<String>> {
     let mut files = storage::for_path(folder)?.all_files(folder)?;
     files.retain(|path| is_foreign_data(folder, beneath(folder, path)));
     Ok(files)
@@ -65,7 +65,7 @@ fn is_foreign_data(folder: &str, name: &str) -> bool {
     is_data && !is_part(file_name(name)) && !is_link(&join(folder, name))
 }
 
-/// Deletes a folder in one step as readers see it, but for any [strangers](strangers_in). Links are
+/// Deletes a folder in one step as readers see it, but for any [strangers](foreign_files_in). Links are
 /// not followed.
 ///
 /// Returns whether the removal is complete. While any job has something in the folder's journal,
@@ -102,7 +102,7 @@ pub fn remove_folder(path: &str) -> Result<bool> {
     if !is_remote(folder) {
         remove_empty_folders(folder.as_ref());
     }
-    Ok(journal.sight_jobs()?.is_empty())
+    Ok(journal.snapshot_jobs()?.is_empty())
 }
 
 /// Removes the local `folder` and the folders beneath it, as far as they hold no files.

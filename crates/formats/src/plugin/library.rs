@@ -29,7 +29,7 @@ static LOADED: Mutex<Vec<&'static Library>> = Mutex::new(Vec::new());
 thread_local! {
     /// The libraries whose formats this thread has encoded. They are noted here, since serde passes
     /// no context.
-    static ADDRESSED: RefCell<Vec<&'static Library>> = RefCell::default();
+    static REFERENCED: RefCell<Vec<&'static Library>> = RefCell::default();
 }
 
 /// A plugin in this process.
@@ -143,9 +143,9 @@ impl Library {
     }
 
     /// How another process finds one of the plugin's formats. The library is noted for
-    /// [`take_addressed`](Self::take_addressed).
+    /// [`take_referenced`](Self::take_referenced).
     pub(super) fn address(&'static self, name: &str) -> Result<Address> {
-        ADDRESSED.with_borrow_mut(|addressed| {
+        REFERENCED.with_borrow_mut(|addressed| {
             if !addressed.iter().any(|known| std::ptr::eq(*known, self)) {
                 addressed.push(self);
             }
@@ -155,8 +155,8 @@ impl Library {
 
     /// The libraries of the formats that this thread has encoded since the last call. Whoever
     /// decodes those needs them.
-    pub fn take_addressed() -> Vec<&'static Self> {
-        ADDRESSED.take()
+    pub fn take_referenced() -> Vec<&'static Self> {
+        REFERENCED.take()
     }
 
     /// The hash of the library's file. It only tells a job's few plugins apart, between processes

@@ -70,7 +70,7 @@ impl Warehouse {
 
     /// Removes what killed changes have left.
     pub fn sweep(&self) -> Result<()> {
-        for sighting in self.journal()?.sight_jobs()? {
+        for sighting in self.journal()?.snapshot_jobs()? {
             if sighting.seems_dead()? {
                 self.sweep_job(&sighting.job)?;
             }

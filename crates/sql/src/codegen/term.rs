@@ -286,7 +286,7 @@ impl Lowering<'_> {
             }
         } else {
             let is_supported = match result {
-                DataType::Float64 => !matches!(operation, WholeDivide | Remainder),
+                DataType::Float64 => !matches!(operation, IntegerDivide | Remainder),
                 _ => result.is_signed_integer(),
             };
             if !is_supported || left_type != *result || right_type != *result {

@@ -134,7 +134,7 @@ impl Fragment {
     }
 
     /// Weakens the fragment's determinism to `determinism`, unless it is weaker already.
-    pub fn at_best(self, determinism: Determinism) -> Self {
+    pub fn limit_determinism(self, determinism: Determinism) -> Self {
         Self {
             determinism: self.determinism.max(determinism),
             ..self

@@ -43,7 +43,7 @@ impl Compiler {
         } else {
             Determinism::Unordered
         };
-        let mut output = input.under(node)?.at_best(determinism);
+        let mut output = input.under(node)?.limit_determinism(determinism);
         if aggregate.group_expr().is_true_no_grouping() {
             let rows = output.partitions as f64;
             output.at_most = Size {
@@ -72,7 +72,9 @@ impl Compiler {
             input = self.cluster(input, origin, keys)?;
         }
         // Rows that tie may be numbered otherwise on another attempt.
-        Ok(input.under(node)?.at_best(Determinism::Indeterminate))
+        Ok(input
+            .under(node)?
+            .limit_determinism(Determinism::Indeterminate))
     }
 
     /// Brings rows with equal `keys` together, and keeps any order that `origin` claims.

@@ -352,7 +352,7 @@ impl Compiler {
             // Sorts can spill, and a hash table cannot.
             sort_merge_join(join, &left.plan, &right.plan)?
         };
-        Ok(joined(right, plan, left.at_most).at_best(left.determinism))
+        Ok(joined(right, plan, left.at_most).limit_determinism(left.determinism))
     }
 
     /// Compiles the join of a `NOT IN`. That must know whether its subquery has any null, or any
@@ -508,5 +508,5 @@ pub(super) fn joined(probe: Fragment, plan: Node, other: Size) -> Fragment {
         hint: None,
         ..probe
     }
-    .at_best(Determinism::Unordered)
+    .limit_determinism(Determinism::Unordered)
 }

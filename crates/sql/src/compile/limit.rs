@@ -100,7 +100,9 @@ impl Compiler {
             Ok(_) => Arc::new(LocalLimitExec::new(input.plan.clone(), wanted)),
             Err(_) => input.plan.clone(),
         };
-        let input = input.with_plan(plan).at_best(Determinism::Indeterminate);
+        let input = input
+            .with_plan(plan)
+            .limit_determinism(Determinism::Indeterminate);
         let all = self.rdd(&input)?;
         let mut start = 0;
         let tasks = input.partitions;
@@ -170,7 +172,7 @@ impl Compiler {
 fn with_global_limit(rows: Fragment, skip: usize, fetch: Option<usize>) -> Fragment {
     let plan = Arc::new(GlobalLimitExec::new(rows.plan.clone(), skip, fetch));
     rows.with_plan(plan)
-        .at_best(Determinism::Indeterminate)
+        .limit_determinism(Determinism::Indeterminate)
         .limited_to(fetch.unwrap_or(usize::MAX))
 }
 

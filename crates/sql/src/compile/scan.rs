@@ -16,7 +16,7 @@ use crate::{
     Result,
     error::Translate,
     plan::ScanExec,
-    run::{Detached, Reading, ScanCondition, is_harmless},
+    run::{Reading, ScanCondition, StandaloneExpr, is_harmless},
 };
 
 impl Compiler {
@@ -107,7 +107,7 @@ fn scan_conditions(filter: Option<&Expr>, schema: &Schema) -> Result<Vec<ScanCon
         let condition = renumbered(&conjunction(parts), &projected, position);
         conditions.push(ScanCondition {
             columns,
-            expr: Detached::new(&condition, projected).planned()?,
+            expr: StandaloneExpr::new(&condition, projected).planned()?,
         });
     }
     Ok(conditions)

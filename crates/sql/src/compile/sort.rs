@@ -39,7 +39,7 @@ impl Compiler {
             // Which of some tied rows make the cut depends on their order.
             input
                 .with_plan(Arc::new(plan))
-                .at_best(Determinism::Indeterminate)
+                .limit_determinism(Determinism::Indeterminate)
                 .limited_to(fetch)
         };
         match sort.fetch() {
@@ -79,7 +79,7 @@ impl Compiler {
             SortExec::new(order.clone(), input.plan.clone()).with_preserve_partitioning(true);
         Ok(input
             .with_plan(Arc::new(plan))
-            .at_best(Determinism::Unordered))
+            .limit_determinism(Determinism::Unordered))
     }
 
     /// Cuts rows that are sorted by `order` again, so that no run of equal keys is divided.

@@ -5,7 +5,7 @@ use datafusion::common::JoinType;
 use super::steps::to_strings;
 use crate::{
     DataFrame, IntoColumn, Result,
-    resolve::{Combination, Constraint, Relation, Resolver},
+    resolve::{Constraint, Relation, Resolver, SetOperation},
 };
 
 /// Which rows a join gives.
@@ -65,7 +65,7 @@ impl DataFrame {
     #[doc(alias = "unionAll")]
     #[track_caller]
     pub fn union(&self, other: &Self) -> Result<Self> {
-        self.set_operation("union", other, Combination::Union, true)
+        self.set_operation("union", other, SetOperation::Union, true)
     }
 
     /// The rows of this DataFrame and of `other`, repeats included. Columns are matched by name,
@@ -88,14 +88,14 @@ impl DataFrame {
     fn union_by_name_step(&self, other: &Self, allows_missing: bool) -> Result<Self> {
         self.beside("union_by_name", other, move |resolver, left, right| {
             let (left, right) = resolver.by_name(left, right, allows_missing)?;
-            resolver.combine(left, Combination::Union, true, right)
+            resolver.combine(left, SetOperation::Union, true, right)
         })
     }
 
     /// The distinct rows that are both in this DataFrame and in `other`.
     #[track_caller]
     pub fn intersect(&self, other: &Self) -> Result<Self> {
-        self.set_operation("intersect", other, Combination::Intersect, false)
+        self.set_operation("intersect", other, SetOperation::Intersect, false)
     }
 
     /// The rows that are both in this DataFrame and in `other`, each as often as the side with
@@ -103,21 +103,21 @@ impl DataFrame {
     #[doc(alias = "intersectAll")]
     #[track_caller]
     pub fn intersect_all(&self, other: &Self) -> Result<Self> {
-        self.set_operation("intersect_all", other, Combination::Intersect, true)
+        self.set_operation("intersect_all", other, SetOperation::Intersect, true)
     }
 
     /// The distinct rows of this DataFrame that are not in `other`.
     #[doc(alias = "subtract")]
     #[track_caller]
     pub fn except(&self, other: &Self) -> Result<Self> {
-        self.set_operation("except", other, Combination::Except, false)
+        self.set_operation("except", other, SetOperation::Except, false)
     }
 
     /// The rows of this DataFrame, repeats included, less one copy for each copy in `other`.
     #[doc(alias = "exceptAll")]
     #[track_caller]
     pub fn except_all(&self, other: &Self) -> Result<Self> {
-        self.set_operation("except_all", other, Combination::Except, true)
+        self.set_operation("except_all", other, SetOperation::Except, true)
     }
 
     /// Adds a union, an intersection or a difference, as the step `name`.
@@ -126,7 +126,7 @@ impl DataFrame {
         &self,
         name: &str,
         other: &Self,
-        how: Combination,
+        how: SetOperation,
         keeps_repeats: bool,
     ) -> Result<Self> {
         self.beside(name, other, move |resolver, left, right| {
@@ -174,7 +174,8 @@ impl DataFrame {
     {
         let right = other.node();
         self.then_with(name, Some(other), move |resolver, left| {
-            let right = resolver.deeper("a DataFrame", |resolver| resolver.node(&right))?;
+            let right =
+                resolver.expand_definition("a DataFrame", |resolver| resolver.node(&right))?;
             step(resolver, left, right)
         })
     }

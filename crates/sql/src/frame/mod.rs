@@ -248,7 +248,7 @@ impl DataFrame {
             .columns
             .iter()
             .filter(|column| column.is_named(name))
-            .min_by_key(|column| column.reach);
+            .min_by_key(|column| column.visibility);
         match nearest {
             Some(column) => resolver.origin(column),
             // Only the rest of the data may show the column.

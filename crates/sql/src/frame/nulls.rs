@@ -5,7 +5,7 @@ use datafusion::arrow::datatypes::DataType;
 use super::steps::to_strings;
 use crate::{
     Column, DataFrame, Error, Result,
-    library::Setting,
+    library::CallContext,
     resolve::{Attribute, Relation},
     semantics::Typed,
     types::canonical::sql_name,
@@ -47,7 +47,7 @@ impl DataFrame {
                 *data_type == value.data_type
                     || (data_type.is_numeric() && value.data_type.is_numeric())
             };
-            let setting = resolver.setting();
+            let setting = resolver.call_context();
             resolver.replace(rows, |column| {
                 let is_chosen = chosen
                     .iter()
@@ -80,7 +80,7 @@ impl DataFrame {
         self.then("drop_nulls", move |resolver, rows| {
             let mut present = columns_named_or_all(&rows, &names)?
                 .iter()
-                .map(|column| is_missing(&resolver.setting(), column)?.negated_if(true))
+                .map(|column| is_missing(&resolver.call_context(), column)?.negated_if(true))
                 .collect::<Result<Vec<_>>>()?;
 
             // The tests are joined in pairs, so that a wide table gives a shallow condition.
@@ -122,7 +122,7 @@ fn columns_named_or_all(rows: &Relation, names: &[String]) -> Result<Vec<Attribu
 }
 
 /// The condition that `column` is null or NaN.
-fn is_missing(setting: &Setting, column: &Attribute) -> Result<Typed> {
+fn is_missing(setting: &CallContext, column: &Attribute) -> Result<Typed> {
     let is_null = column.value().null_test(true);
     if column.data_type.is_floating() {
         is_null.or(setting.call("isnan", [column.value()])?)

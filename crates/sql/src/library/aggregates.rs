@@ -28,7 +28,8 @@ use super::{
 use crate::{
     Result,
     semantics::{
-        Arithmetic, Framed, Kernel, Picking, Typed, checked_sum, decimal, nested_extreme, unify,
+        Arithmetic, FilteredAggregate, Kernel, Typed, ValueWindowFunction, checked_sum, decimal,
+        nested_extreme, unify,
     },
     types::canonical::{STRING, array_of},
 };
@@ -36,7 +37,7 @@ use crate::{
 /// The clauses that stand beside the arguments of a call: `DISTINCT`, `IGNORE NULLS`, `FILTER`,
 /// `ORDER BY` and `OVER`.
 #[derive(Clone, Default)]
-pub(crate) struct Over {
+pub(crate) struct CallClauses {
     pub is_distinct: bool,
     pub ignores_nulls: bool,
     pub filter: Option<Expr>,
@@ -519,14 +520,14 @@ impl Invocation {
         result: DataType,
     ) -> Typed {
         self.window(
-            Picking::wrap(function, self.over.ignores_nulls),
+            ValueWindowFunction::wrap(function, self.over.ignores_nulls),
             arguments,
             result,
         )
     }
 }
 
-impl Over {
+impl CallClauses {
     /// The call of `function` with these clauses: a window expression if there is a window, and an
     /// aggregate otherwise.
     pub(super) fn apply(
@@ -553,9 +554,9 @@ impl Over {
             (fun, Some((partition_by, order_by, window_frame))) => {
                 let fun = match fun {
                     WindowFunctionDefinition::AggregateUDF(aggregate) => {
-                        // `Framed` takes the filter as one more argument.
+                        // `FilteredAggregate` takes the filter as one more argument.
                         args.push(filter.map_or(Typed::literal(true).expr, |filter| *filter));
-                        Framed::wrap(aggregate).into()
+                        FilteredAggregate::wrap(aggregate).into()
                     }
                     other => other,
                 };

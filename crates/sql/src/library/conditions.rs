@@ -11,7 +11,7 @@ use datafusion::{
     logical_expr::Operator,
 };
 
-use super::{Entry, Invocation, with_one_value};
+use super::{Entry, Invocation, evaluate_once};
 use crate::{
     Result,
     semantics::{Kernel, Typed, render, unify},
@@ -28,7 +28,7 @@ pub(super) const ALL: &[Entry] = &[
         Typed::case([(f.arg(0), f.arg(1))], f.arg(2))
     }),
     ("nullif", "any, any", |f| {
-        with_one_value([f.arg(0), f.arg(1)], |[a, b]| {
+        evaluate_once([f.arg(0), f.arg(1)], |[a, b]| {
             Typed::case([(a.clone().compare(Operator::Eq, b)?, Typed::null())], a)
         })
     }),
@@ -48,7 +48,7 @@ pub(super) const ALL: &[Entry] = &[
         Typed::coalesce(vec![is_nan, Typed::literal(false)])
     }),
     ("nanvl", "double, double", |f| {
-        with_one_value([f.arg(0), f.arg(1)], |[a, b]| {
+        evaluate_once([f.arg(0), f.arg(1)], |[a, b]| {
             Typed::case([(f.call("isnan", [a.clone()])?, b)], a)
         })
     }),

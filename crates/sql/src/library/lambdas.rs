@@ -28,7 +28,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Setting,
+    CallContext,
     arrays::{as_array, item_type, positions, zip},
     is_draw,
     maps::entries,
@@ -38,7 +38,7 @@ use crate::{
     Error, Result,
     error::Translate,
     plan::compile_expression,
-    run::Detached,
+    run::StandaloneExpr,
     semantics::{Call, Kernel, Typed, common_type, list, weight},
     types::canonical::{array_of, sql_name, stored},
 };
@@ -58,7 +58,7 @@ pub(crate) const HIGHER_ORDER: [&str; 10] = [
 ];
 
 /// The arguments of one call of a higher-order function, which are resolved as they are asked for.
-pub(crate) trait Lambdas: Surroundings {
+pub(crate) trait Lambdas: EnclosingScope {
     /// The number of arguments.
     fn len(&self) -> usize;
 
@@ -71,7 +71,7 @@ pub(crate) trait Lambdas: Surroundings {
 }
 
 /// What a lambda's body may use from the query around it.
-pub(crate) trait Surroundings {
+pub(crate) trait EnclosingScope {
     fn type_of(&self, expr: &Expr) -> Result<DataType>;
 
     /// Whether the query's grouping computes `expr`, so that the columns in it are out of the
@@ -82,7 +82,7 @@ pub(crate) trait Surroundings {
 /// The surroundings of a body that the library writes itself, which may use nothing from outside.
 struct NoSurroundings;
 
-impl Surroundings for NoSurroundings {
+impl EnclosingScope for NoSurroundings {
     fn type_of(&self, _: &Expr) -> Result<DataType> {
         Err(Error::Plan(
             "this function takes only literals after its first argument".into(),
@@ -96,7 +96,7 @@ impl Surroundings for NoSurroundings {
 
 /// Plans a call of one of the [`HIGHER_ORDER`] functions.
 pub(crate) fn higher_order(
-    setting: &Setting,
+    setting: &CallContext,
     name: &str,
     call_site: &mut dyn Lambdas,
 ) -> Result<Typed> {
@@ -177,7 +177,7 @@ pub(super) fn each_item(array: Typed, body: impl FnOnce(Typed) -> Result<Typed>)
 
 /// The expression that `body` makes of `values`, for a body that uses the first value twice. If
 /// that value's expression is large, the body becomes a lambda, so that it is computed once.
-pub(crate) fn with_one_value<const N: usize>(
+pub(crate) fn evaluate_once<const N: usize>(
     values: [Typed; N],
     body: impl FnOnce([Typed; N]) -> Result<Typed>,
 ) -> Result<Typed> {
@@ -236,8 +236,8 @@ struct Lambda {
 struct Body {
     /// The body's calls of functions such as `rand`. Each is computed once and becomes one more
     /// input, since the expression may name it several times.
-    draws: Vec<Detached>,
-    expr: Detached,
+    draws: Vec<StandaloneExpr>,
+    expr: StandaloneExpr,
 }
 
 impl Lambda {
@@ -275,7 +275,7 @@ fn detach(
     name: &str,
     body: Typed,
     parameters: &[&Typed],
-    surroundings: &dyn Surroundings,
+    surroundings: &dyn EnclosingScope,
 ) -> Result<Lambda> {
     let mut inputs: IndexSet<Expr> = parameters
         .iter()
@@ -361,14 +361,14 @@ fn with_numbered_inputs(
 }
 
 /// Compiles an expression of numbered inputs, which have these types.
-fn compile(expr: Expr, inputs: &[DataType]) -> Result<Detached> {
+fn compile(expr: Expr, inputs: &[DataType]) -> Result<StandaloneExpr> {
     let fields = inputs
         .iter()
         .enumerate()
         .map(|(position, data_type)| Field::new(input_name(position), data_type.clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let compiled = compile_expression(expr, &DFSchema::try_from(schema.clone()).planned()?)?;
-    Detached::new(&compiled, schema).planned()
+    StandaloneExpr::new(&compiled, schema).planned()
 }
 
 /// The array of the values of `body`, with the parameter `item` standing for each item of `array`.
@@ -376,7 +376,7 @@ fn over_items(
     array: Typed,
     item: &Typed,
     body: Typed,
-    surroundings: &dyn Surroundings,
+    surroundings: &dyn EnclosingScope,
 ) -> Result<Typed> {
     let lambda = detach("each", body, &[item], surroundings)?;
     Ok(lambda.call(array_of(lambda.result.clone()), vec![array], map_batch))

@@ -1,6 +1,6 @@
 //! The built-in functions, with Spark's names, types and edge cases.
 //!
-//! Each family of functions has a table of [`Entry`] rows. [`Setting::call`] finds a function's
+//! Each family of functions has a table of [`Entry`] rows. [`CallContext::call`] finds a function's
 //! row, casts the arguments to the types of its parameters, and *lowers* the call: it turns it into
 //! a DataFusion expression.
 //!
@@ -38,14 +38,14 @@ use std::{
     time::SystemTime,
 };
 
-pub(crate) use aggregates::Over;
+pub(crate) use aggregates::CallClauses;
 pub(crate) use arrays::zip_by_names;
 use datafusion::{
     arrow::{array::ArrayRef, datatypes::DataType},
     common::{ScalarValue, tree_node::TreeNode},
     logical_expr::{Expr, ScalarUDF},
 };
-pub(crate) use lambdas::{HIGHER_ORDER, Lambdas, Surroundings, higher_order, with_one_value};
+pub(crate) use lambdas::{EnclosingScope, HIGHER_ORDER, Lambdas, evaluate_once, higher_order};
 pub(crate) use random::{Seeds, has_draw, is_draw};
 pub use user::Aggregator;
 pub(crate) use user::{UserAggregate, UserFunction};
@@ -157,7 +157,7 @@ pub(crate) fn borrowed() -> impl Iterator<Item = Arc<ScalarUDF>> {
 
 /// What a call may depend on, beside its arguments.
 #[derive(Clone)]
-pub(crate) struct Setting {
+pub(crate) struct CallContext {
     pub zone: Zone,
     pub clock: Arc<Clock>,
     pub seeds: Arc<Seeds>,
@@ -194,19 +194,23 @@ impl Clock {
 pub(crate) struct Invocation {
     name: String,
     arguments: Vec<Typed>,
-    setting: Setting,
-    over: Over,
+    setting: CallContext,
+    over: CallClauses,
 }
 
-impl Setting {
+impl CallContext {
     /// Plans a call of a built-in function that has no clauses beside its arguments.
     pub fn call(&self, name: &str, arguments: impl IntoIterator<Item = Typed>) -> Result<Typed> {
-        self.call_over(name, arguments.into_iter().collect(), Over::default())
+        self.call_over(
+            name,
+            arguments.into_iter().collect(),
+            CallClauses::default(),
+        )
     }
 
     /// Plans a call of a built-in function, with the clauses in `over`. Panics if no table has
     /// `name`.
-    pub fn call_over(&self, name: &str, arguments: Vec<Typed>, over: Over) -> Result<Typed> {
+    pub fn call_over(&self, name: &str, arguments: Vec<Typed>, over: CallClauses) -> Result<Typed> {
         let builtin = &BY_NAME[name];
         (builtin.lower)(Invocation {
             name: name.to_owned(),

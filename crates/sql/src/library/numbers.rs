@@ -6,7 +6,7 @@ use datafusion::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Invocation, int, with_one_value};
+use super::{Entry, Invocation, evaluate_once, int};
 use crate::{
     Result,
     semantics::{Arithmetic, Kernel, Typed, decimal, unify},
@@ -117,7 +117,7 @@ pub(super) const ALL: &[Entry] = &[
 /// `pmod`: the remainder, which is not negative if the divisor is positive.
 fn pmod(f: Invocation) -> Result<Typed> {
     let remainder = f.call("mod", [f.arg(0), f.arg(1)])?;
-    with_one_value([remainder, f.arg(1)], |[remainder, divisor]| {
+    evaluate_once([remainder, f.arg(1)], |[remainder, divisor]| {
         let is_negative = remainder.clone().compare(Operator::Lt, Typed::literal(0))?;
         let divisor_is_positive = divisor
             .clone()
@@ -135,7 +135,7 @@ fn pmod(f: Invocation) -> Result<Typed> {
 /// `try_add` and its kin, which give a null where the operator would fail.
 fn try_arithmetic(f: Invocation) -> Result<Typed> {
     let operation = Arithmetic::named(&f.name["try_".len()..]).expect("it is one");
-    operation.tried(f.arg(0), f.arg(1), &f.setting.zone)
+    operation.try_apply(f.arg(0), f.arg(1), &f.setting.zone)
 }
 
 /// `width_bucket(x, from, to, count)`: which of `count` equal buckets holds `x`, from 1. A value

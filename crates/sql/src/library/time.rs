@@ -209,7 +209,7 @@ fn timestamp_diff(f: Invocation) -> Result<Typed> {
     } else {
         Subtract.apply(f.arg(2), f.arg(1), zone)?.count()?
     };
-    WholeDivide.apply(elapsed, unit.length, zone)
+    IntegerDivide.apply(elapsed, unit.length, zone)
 }
 
 /// A unit of `timestampadd` and `timestampdiff`.
@@ -317,7 +317,7 @@ fn unix_timestamp(mut f: Invocation) -> Result<Typed> {
     let instant = parse(&f, &f.timestamp())?;
     let micros = f.call("unix_micros", [instant])?;
     // Unlike a cast, this division rounds towards zero.
-    WholeDivide.apply(micros, int(MICROS_PER_SECOND), &f.setting.zone)
+    IntegerDivide.apply(micros, int(MICROS_PER_SECOND), &f.setting.zone)
 }
 
 /// `from_utc_timestamp(instant, zone)`: what the zone's clocks show then, taken as a time in UTC.
@@ -368,7 +368,7 @@ fn extract(f: Invocation) -> Result<Typed> {
         _ => return f.call(function, [value]),
     };
     let zone = &f.setting.zone;
-    let units = WholeDivide.apply(value.count()?, int(length), zone)?;
+    let units = IntegerDivide.apply(value.count()?, int(length), zone)?;
     let part = Remainder.apply(units, int(cycle.unwrap_or(i64::MAX)), zone)?;
     part.cast(if cycle.is_some() { &Int8 } else { &Int32 })
 }

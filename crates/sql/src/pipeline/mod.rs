@@ -28,7 +28,7 @@ use crate::{
     frame::grouped_by,
     functions::{col, monotonically_increasing_id},
     plan::{Pipeline, Step},
-    resolve::{Attribute, Combination, Relation, Resolver},
+    resolve::{Attribute, Relation, Resolver, SetOperation},
     run::batches,
     semantics::Typed,
     types::canonical::STRING,
@@ -78,7 +78,7 @@ impl DataFrame {
                     .collect();
                 let left = cast_to_text(resolver, left, &is_text);
                 let right = cast_to_text(resolver, right, &is_text);
-                resolver.combine(left?, Combination::Union, true, right?)
+                resolver.combine(left?, SetOperation::Union, true, right?)
             })
     }
 
@@ -129,7 +129,7 @@ fn cast_to_text(resolver: &mut Resolver, rows: Relation, is_text: &[bool]) -> Re
         });
         // A cast would lose the names of fields.
         let value = if is_text && column.data_type.is_nested() {
-            resolver.setting().call("to_json", [column.value()])?
+            resolver.call_context().call("to_json", [column.value()])?
         } else {
             column.value()
         };
@@ -175,7 +175,7 @@ fn per_partition<S: Record, T: 'static>(
         fatwood_formats::internal::Function(step),
     );
     recipe
-        .at_best(Determinism::Indeterminate)
+        .limit_determinism(Determinism::Indeterminate)
         .build(state, |(rows, state, step), partition, task| {
             step.0(state, rows.compute(partition, task)?, task)
         })

@@ -109,7 +109,7 @@ fn new_state() -> SessionState {
             .register_udaf(function)
             .expect("a session takes any function");
     }
-    for function in semantics::Picking::all() {
+    for function in semantics::ValueWindowFunction::all() {
         state
             .register_udwf(function)
             .expect("a session takes any function");

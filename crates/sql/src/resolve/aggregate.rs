@@ -36,7 +36,10 @@ impl Resolver {
         }
         let groups = aggregation.group_exprs();
 
-        let count_all = self.setting().call("count", [Typed::literal(1_i64)])?.expr;
+        let count_all = self
+            .call_context()
+            .call("count", [Typed::literal(1_i64)])?
+            .expr;
         if groups.is_empty() && aggregation.calls.is_empty() {
             aggregation
                 .calls

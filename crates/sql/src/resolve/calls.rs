@@ -13,7 +13,7 @@ use super::{Resolver, Scope, group, unsupported};
 use crate::{
     Error, Result,
     error::{Translate, suggest},
-    library::{self, HIGHER_ORDER, Kind, Lambdas, Over, Setting, Surroundings},
+    library::{self, CallClauses, CallContext, EnclosingScope, HIGHER_ORDER, Kind, Lambdas},
     semantics::Typed,
     syntax::ast::{
         self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
@@ -37,7 +37,7 @@ impl Resolver {
     pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
         let name = function_name(call);
         let arguments = arguments(call)?;
-        let setting = self.setting();
+        let setting = self.call_context();
         // A column hides a function that needs no parentheses, such as `current_date`.
         if call.args == FunctionArguments::None
             && scope.columns.iter().any(|column| column.is_named(&name))
@@ -96,10 +96,10 @@ impl Resolver {
     /// written, and not only at their values.
     fn call_built_in(
         &mut self,
-        setting: &Setting,
+        setting: &CallContext,
         name: &str,
         arguments: &[Sql],
-        over: Over,
+        over: CallClauses,
         scope: &Scope,
     ) -> Result<Typed> {
         let with_unit = TAKE_UNITS.iter().find(|(written, _)| *written == name);
@@ -182,7 +182,7 @@ impl Resolver {
             None => None,
         };
 
-        let over = Over {
+        let over = CallClauses {
             is_distinct,
             ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
             filter: conditions.into_iter().reduce(Expr::and),
@@ -216,7 +216,7 @@ pub(super) fn sorted(value: Typed, options: &ast::OrderByOptions) -> Result<Sort
 
 /// What a call has beside its name and its arguments.
 struct Modifiers {
-    over: Over,
+    over: CallClauses,
     /// Whether the call is written with no modifier. `over` may still have a pivot's condition.
     is_plain: bool,
 }
@@ -259,7 +259,7 @@ impl Lambdas for LambdaArguments<'_> {
     }
 }
 
-impl Surroundings for LambdaArguments<'_> {
+impl EnclosingScope for LambdaArguments<'_> {
     fn is_grouped(&self, expr: &Expr) -> bool {
         group::is_grouped(expr, self.scope.keys)
     }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    library::with_one_value,
+    library::evaluate_once,
     semantics::{Arithmetic, Typed, interval, weight},
     syntax::ast::{
         self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value,
@@ -52,7 +52,8 @@ impl Resolver {
         arguments: impl IntoIterator<Item = &'a Sql>,
         scope: &Scope,
     ) -> Result<Typed> {
-        self.setting().call(name, self.exprs(arguments, scope)?)
+        self.call_context()
+            .call(name, self.exprs(arguments, scope)?)
     }
 
     /// Resolves an expression, without checking its size or placing its errors.
@@ -129,7 +130,7 @@ impl Resolver {
                 let operands = self.exprs([&**expr].into_iter().chain(list), scope)?;
                 let mut operands = self.padded_alike(operands)?;
                 let value = operands.remove(0);
-                value.among(operands)?.negated_if(*negated)
+                value.in_list(operands)?.negated_if(*negated)
             }
             Sql::Between {
                 expr,
@@ -146,7 +147,7 @@ impl Resolver {
                     self.compare(value.clone(), Operator::GtEq, low)?
                         .and(self.compare(value, Operator::LtEq, high)?)
                 };
-                with_one_value(values, is_between)?.negated_if(*negated)
+                evaluate_once(values, is_between)?.negated_if(*negated)
             }
             Sql::Like {
                 negated,
@@ -195,7 +196,7 @@ impl Resolver {
             Sql::Extract { field, expr, .. } => {
                 let field = Typed::text(field.to_string().trim_matches('\''));
                 let value = self.expr(expr, scope)?;
-                self.setting().call("extract", [field, value])
+                self.call_context().call("extract", [field, value])
             }
             Sql::Position { expr, r#in } => self.apply("locate", [&**expr, r#in], scope),
             Sql::Substring {
@@ -290,7 +291,7 @@ impl Resolver {
                 self.expr(operand, scope)?.negated_if(true)
             }
             (UnaryOperator::BitwiseNot, _) => self
-                .setting()
+                .call_context()
                 .call("#xor", [self.expr(operand, scope)?, Typed::literal(-1_i8)]),
             _ => unsupported(operator),
         }
@@ -303,13 +304,13 @@ impl Resolver {
         right: Typed,
     ) -> Result<Typed> {
         use BinaryOperator::*;
-        let setting = self.setting();
+        let setting = self.call_context();
         let arithmetic = match operator {
             Plus => Arithmetic::Add,
             Minus => Arithmetic::Subtract,
             Multiply => Arithmetic::Multiply,
             Divide => Arithmetic::Divide,
-            DuckIntegerDivide => Arithmetic::WholeDivide,
+            DuckIntegerDivide => Arithmetic::IntegerDivide,
             Modulo => Arithmetic::Remainder,
             And => return left.and(right),
             Or => return left.or(right),

@@ -211,7 +211,7 @@ impl Resolver {
 
     /// Keeps each row with the probability `fraction`.
     pub fn sample(&self, rows: Relation, fraction: Typed, seed: Option<Typed>) -> Result<Relation> {
-        let draw = self.setting().call("rand", seed)?;
+        let draw = self.call_context().call("rand", seed)?;
         rows.filter(draw.compare(Operator::Lt, fraction)?)
     }
 }

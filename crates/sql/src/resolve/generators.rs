@@ -46,7 +46,7 @@ impl Resolver {
             )));
         }
         let arguments = self.exprs(arguments, &Scope::of(&left.columns))?;
-        let structs = self.setting().call(name, arguments)?;
+        let structs = self.call_context().call(name, arguments)?;
         let is_outer = is_outer || name.ends_with("_outer");
         let columns = self.generate(&mut left, structs, is_outer)?;
 

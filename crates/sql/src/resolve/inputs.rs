@@ -17,7 +17,7 @@ use datafusion::{
 };
 use fatwood_formats::{Depth, Files, Input};
 
-use super::{Relation, Resolver, relation::Reach};
+use super::{Relation, Resolver, relation::Visibility};
 use crate::{
     Result,
     error::Translate,
@@ -173,7 +173,7 @@ impl Resolver {
             && input.has_file_column()
             && let Some(file_column) = relation.columns.last_mut()
         {
-            file_column.reach = Reach::ByName;
+            file_column.visibility = Visibility::ByName;
         }
         Ok(relation)
     }
@@ -214,7 +214,8 @@ impl Resolver {
             .fields()
             .iter()
             .map(|field| canonical::of_column(field, &self.environment.settings.zone));
-        Relation::new(plan, schema.fields().iter().map(|field| field.name())).declaring(types)
+        Relation::new(plan, schema.fields().iter().map(|field| field.name()))
+            .with_declared_types(types)
     }
 
     /// A scan of the provider that `table` makes for the planned form of `schema`.

@@ -8,7 +8,7 @@ use datafusion::{
 
 use super::{
     Attribute, Resolver, Scope, calls::function_name, generators::generator_arguments, placed,
-    relation::Reach, unsupported,
+    relation::Visibility, unsupported,
 };
 use crate::{
     Error, Result,
@@ -73,7 +73,7 @@ impl Resolver {
                 let name = function_name(call);
                 let arguments = self.exprs(&generator_arguments(call)?, &scope)?;
                 let structs = self
-                    .setting()
+                    .call_context()
                     .call(&name, arguments)
                     .map_err(|error| placed(error, expr.span()))?;
                 self.push_generator(&mut items, &name, structs, aliases)?;
@@ -182,9 +182,9 @@ impl Resolver {
         scope: &Scope,
     ) -> Result<Vec<(String, Typed)>> {
         let is_included = |column: &&Attribute| match table.last() {
-            None => column.reach == Reach::Shown,
+            None => column.visibility == Visibility::Shown,
             Some(table) => {
-                column.reach != Reach::ByName
+                column.visibility != Visibility::ByName
                     && column.qualifiers.contains(&table.value.to_lowercase())
             }
         };

@@ -7,7 +7,7 @@ use datafusion::{
     logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, Operator},
 };
 
-use super::{Attribute, Relation, Resolver, Scope, group::refuse_aggregates, relation::Reach};
+use super::{Attribute, Relation, Resolver, Scope, group::refuse_aggregates, relation::Visibility};
 use crate::{Result, error::Translate, semantics::Typed, syntax::ast};
 
 /// What decides which rows of a join match.
@@ -126,7 +126,7 @@ impl Resolver {
                     .iter()
                     .any(|key| key.column == column.column && key.folded == column.folded);
                 if is_key {
-                    column.reach = Reach::ByTable;
+                    column.visibility = Visibility::ByTable;
                 }
             }
         }

@@ -43,7 +43,7 @@ impl Resolver {
                 suggest(name, known)
             )));
         };
-        self.deeper(name, |this| this.constant(value))
+        self.expand_definition(name, |this| this.constant(value))
     }
 
     /// The value of an expression that uses no column.

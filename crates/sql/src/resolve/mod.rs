@@ -41,11 +41,11 @@ pub(crate) use node::Node;
 pub(crate) use origins::Origin;
 pub(crate) use relation::{Attribute, Relation};
 pub(crate) use select::Selection;
-pub(crate) use sets::Combination;
+pub(crate) use sets::SetOperation;
 
 use crate::{
     Error, Result,
-    library::{Clock, Seeds, Setting},
+    library::{CallContext, Clock, Seeds},
     plan::Strategy,
     semantics::Typed,
     session::Environment,
@@ -114,8 +114,8 @@ impl Resolver {
 
     /// What built-in functions depend on beside their arguments: the time zone, the clock and the
     /// random seeds.
-    pub fn setting(&self) -> Setting {
-        Setting {
+    pub fn call_context(&self) -> CallContext {
+        CallContext {
             zone: self.environment.settings.zone.clone(),
             clock: self.clock.clone(),
             seeds: self.seeds.clone(),
@@ -143,7 +143,7 @@ impl Resolver {
 
     /// Runs `plan`, which resolves the definition of `name`. Fails if definitions are nested too
     /// deeply, or have been used too often.
-    pub fn deeper<R>(
+    pub fn expand_definition<R>(
         &mut self,
         name: &str,
         plan: impl FnOnce(&mut Self) -> Result<R>,

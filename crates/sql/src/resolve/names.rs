@@ -5,7 +5,7 @@ use datafusion::{arrow::datatypes::Field, logical_expr::Expr};
 
 use super::{
     Attribute, Resolver,
-    relation::{Reach, ambiguous},
+    relation::{Visibility, ambiguous},
 };
 use crate::{
     Error, Result,
@@ -164,14 +164,14 @@ fn outer_reference(outer: &Attribute) -> Typed {
     Typed::new(reference, outer.data_type.clone())
 }
 
-/// The candidate with the most visible [`Reach`], or `None` if there is no candidate. Fails if
+/// The candidate with the most visible [`Visibility`], or `None` if there is no candidate. Fails if
 /// different columns are equally visible.
 fn choose_column<'a>(
     name: &str,
     mut candidates: Vec<&'a Attribute>,
 ) -> Result<Option<&'a Attribute>> {
-    let most_visible = candidates.iter().map(|column| column.reach).min();
-    candidates.retain(|column| Some(column.reach) == most_visible);
+    let most_visible = candidates.iter().map(|column| column.visibility).min();
+    candidates.retain(|column| Some(column.visibility) == most_visible);
     if candidates
         .iter()
         .all(|column| column.column == candidates[0].column)
@@ -213,7 +213,7 @@ fn unknown_column(parts: &[Ident], scope: &Scope) -> Error {
     let shown = scope
         .columns
         .iter()
-        .filter(|column| column.reach != Reach::ByName);
+        .filter(|column| column.visibility != Visibility::ByName);
     let known: Vec<String> = shown
         .map(|column| {
             if written.len() > 1 {

@@ -111,7 +111,7 @@ impl Resolver {
             if length == longest || operand.data_type != STRING {
                 return Ok(operand);
             }
-            self.setting()
+            self.call_context()
                 .call("rpad", [operand, Typed::literal(longest as i64)])
         };
         operands.into_iter().zip(lengths).map(padded).collect()

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    library::Over,
+    library::CallClauses,
     semantics::{Typed, unify},
     syntax::ast::{Expr as Sql, ExprWithAlias},
     types::canonical::STRING,
@@ -32,7 +32,7 @@ impl Resolver {
         aggregates: &[ExprWithAlias],
     ) -> Result<Relation> {
         let scope = Scope::of(&rows.columns);
-        let setting = self.setting();
+        let setting = self.call_context();
         let by = if let [only] = by {
             self.expr(only, &scope)?
         } else {
@@ -53,9 +53,9 @@ impl Resolver {
                 .clone()
                 .compare(Operator::IsNotDistinctFrom, constant)?
                 .expr;
-            let over = Over {
+            let over = CallClauses {
                 filter: Some(has_value.clone()),
-                ..Over::default()
+                ..CallClauses::default()
             };
             let count = setting.call_over("count", vec![Typed::literal(1_i64)], over)?;
             let results = self.aggregates_where(aggregates, &has_value, &scope)?;
@@ -139,7 +139,7 @@ impl Resolver {
                 (value_field.to_owned(), value),
             ]));
         }
-        let pairs = self.setting().call("array", pairs)?;
+        let pairs = self.call_context().call("array", pairs)?;
         let generated = self.generate(&mut rows, pairs, false)?;
         if !keeps_nulls {
             let value_column = &generated[1];

@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::LogicalPlanBuilder;
 
-use super::{Attribute, Combination, Relation, Resolver, Scope, unsupported};
+use super::{Attribute, Relation, Resolver, Scope, SetOperation, unsupported};
 use crate::{
     Error, Result,
     error::Translate,
@@ -107,9 +107,9 @@ impl Resolver {
                     (left, right)
                 };
                 let how = match op {
-                    Union => Combination::Union,
-                    Intersect => Combination::Intersect,
-                    Except | Minus => Combination::Except,
+                    Union => SetOperation::Union,
+                    Intersect => SetOperation::Intersect,
+                    Except | Minus => SetOperation::Except,
                 };
                 self.combine(left, how, matches!(set_quantifier, All | AllByName), right)
             }
@@ -145,7 +145,7 @@ impl Resolver {
         let plan = LogicalPlanBuilder::values(rows)
             .and_then(LogicalPlanBuilder::build)
             .planned()?;
-        self.with_fresh_names(Relation::new(plan, names).declaring(types))
+        self.with_fresh_names(Relation::new(plan, names).with_declared_types(types))
     }
 
     /// The shown columns of `rows`, under fresh names in the plan.

@@ -36,14 +36,14 @@ pub(crate) struct Attribute {
     /// The column of the plan that holds the values.
     pub column: Column,
     pub data_type: DataType,
-    pub reach: Reach,
+    pub visibility: Visibility,
     /// Whether the column comes from an input, and is text only because no record has a value.
     pub is_blank: bool,
 }
 
 /// Which wildcards include a column, from the most visible to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reach {
+pub(crate) enum Visibility {
     /// The column is part of the result, and `*` includes it.
     Shown,
     /// Only `table.*` includes the column, as with a key of a join that `USING` has merged.
@@ -60,7 +60,7 @@ impl Attribute {
             qualifiers: Vec::new(),
             column,
             data_type,
-            reach: Reach::Shown,
+            visibility: Visibility::Shown,
             is_blank: false,
         }
     }
@@ -120,7 +120,7 @@ impl Relation {
 
     /// Gives each column what the type at its position in `types` declares. A plan knows only the
     /// stored types.
-    pub fn declaring(mut self, types: impl IntoIterator<Item = DataType>) -> Self {
+    pub fn with_declared_types(mut self, types: impl IntoIterator<Item = DataType>) -> Self {
         for (column, data_type) in self.columns.iter_mut().zip(types) {
             column.data_type = declared::with_markers_of(&data_type, &column.data_type);
         }
@@ -131,13 +131,13 @@ impl Relation {
     pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
         self.columns
             .iter()
-            .filter(|column| column.reach == Reach::Shown)
+            .filter(|column| column.visibility == Visibility::Shown)
     }
 
     pub fn shown_mut(&mut self) -> impl Iterator<Item = &mut Attribute> {
         self.columns
             .iter_mut()
-            .filter(|column| column.reach == Reach::Shown)
+            .filter(|column| column.visibility == Visibility::Shown)
     }
 
     /// The names of the shown columns.
@@ -285,7 +285,8 @@ impl Relation {
                 self.names().join(", ")
             )));
         }
-        self.columns.retain(|column| column.reach != Reach::ByTable);
+        self.columns
+            .retain(|column| column.visibility != Visibility::ByTable);
         for (column, name) in self.shown_mut().zip(names) {
             *column = column.renamed(name);
         }
@@ -350,7 +351,7 @@ impl Resolver {
             types.push(data_type);
         }
         let plan = LogicalPlan::Projection(Projection::try_new(exprs, relation.plan).planned()?);
-        Ok(Relation::new(plan, names).declaring(types))
+        Ok(Relation::new(plan, names).with_declared_types(types))
     }
 
     /// Makes the plan give one column for each shown column, in order, and nothing else.

@@ -12,14 +12,14 @@ use super::{Attribute, Relation, Resolver};
 use crate::{
     Error, Result,
     error::Translate,
-    library::Over,
+    library::CallClauses,
     semantics::{Kernel, Typed, common_type},
     types::canonical::{array_of, map_of, map_parts, struct_of},
 };
 
 /// A set operation.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Combination {
+pub(crate) enum SetOperation {
     Union,
     Intersect,
     Except,
@@ -31,7 +31,7 @@ impl Resolver {
     pub fn combine(
         &mut self,
         left: Relation,
-        how: Combination,
+        how: SetOperation,
         keeps_repeats: bool,
         right: Relation,
     ) -> Result<Relation> {
@@ -48,9 +48,9 @@ impl Resolver {
         let mut left = self.cast_to(left, &types)?;
         let mut right = self.cast_to(right, &types)?;
 
-        if how == Combination::Union {
+        if how == SetOperation::Union {
             let plan = self.union(&left, right.plan)?;
-            let all = Relation::new(plan, left.names()).declaring(types);
+            let all = Relation::new(plan, left.names()).with_declared_types(types);
             return if keeps_repeats {
                 Ok(all)
             } else {
@@ -75,7 +75,7 @@ impl Resolver {
             .map(|(left, right)| (left.expr, right.expr))
             .collect();
 
-        let kind = if how == Combination::Except {
+        let kind = if how == SetOperation::Except {
             JoinType::LeftAnti
         } else {
             JoinType::LeftSemi
@@ -102,11 +102,13 @@ impl Resolver {
             .into_iter()
             .map(|key| key.normalised().expr)
             .collect();
-        let over = Over {
+        let over = CallClauses {
             window: Some((keys, Vec::new(), WindowFrame::new(None))),
-            ..Over::default()
+            ..CallClauses::default()
         };
-        let mut number = self.setting().call_over("row_number", Vec::new(), over)?;
+        let mut number = self
+            .call_context()
+            .call_over("row_number", Vec::new(), over)?;
         self.windows(rows, vec![&mut number.expr])?;
         Ok(self.compute(rows, vec![("repeat".into(), number)])?[0].value())
     }

@@ -83,7 +83,7 @@ impl Resolver {
             .get(&folded)
             .or(environment.views.get(&folded))
         {
-            return self.deeper(name, |this| this.node(view));
+            return self.expand_definition(name, |this| this.node(view));
         }
         match environment.catalog.get(&folded) {
             Some(Definition::Table(table)) => {
@@ -106,7 +106,7 @@ impl Resolver {
                 |this| this.query(&query),
             )
         });
-        let rows = self.deeper(name, |this| {
+        let rows = self.expand_definition(name, |this| {
             let mut rows = this.node(&stored)?;
             ends.restore_names(&mut rows, &view.selected);
             rows.selecting(&view.selected)

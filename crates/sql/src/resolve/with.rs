@@ -100,7 +100,7 @@ impl Resolver {
                 definition,
                 is_recursive,
                 lexical,
-            } => self.deeper(name, |this| {
+            } => self.expand_definition(name, |this| {
                 this.within(
                     |current| *current = lexical.clone(),
                     |this| this.define(definition, *is_recursive),
@@ -194,7 +194,7 @@ impl Resolver {
         let first = self.with_fresh_names(first)?;
         let later = self.with_fresh_names(later)?;
         let plan = RecursiveQuery::try_new(label, first.plan, later.plan, is_distinct).planned()?;
-        Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names).declaring(types))
+        Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names).with_declared_types(types))
     }
 }
 

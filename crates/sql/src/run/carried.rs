@@ -17,7 +17,7 @@ use super::FeedExec;
 use crate::{
     library::UserAggregate,
     plan::STATE,
-    semantics::{Framed, Kernel},
+    semantics::{FilteredAggregate, Kernel},
 };
 
 // The first byte of an aggregate that is not known by name says which kind it is.
@@ -110,7 +110,7 @@ impl PhysicalExtensionCodec for Carried {
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        if let Some(framed) = function.inner().downcast_ref::<Framed>() {
+        if let Some(framed) = function.inner().downcast_ref::<FilteredAggregate>() {
             bytes.push(FRAMED);
             self.try_encode_udaf(&framed.own, bytes)?;
         } else if let Some(aggregate) = function.inner().downcast_ref::<UserAggregate>() {
@@ -128,8 +128,8 @@ impl PhysicalExtensionCodec for Carried {
         match bytes {
             [] => STATE.udaf(name),
             [FRAMED, inner @ ..] => self
-                .try_decode_udaf(name.trim_end_matches(Framed::SUFFIX), inner)
-                .map(Framed::wrap),
+                .try_decode_udaf(name.trim_end_matches(FilteredAggregate::SUFFIX), inner)
+                .map(FilteredAggregate::wrap),
             [_, position @ ..] => Ok(Arc::new(
                 get(&self.functions.lock().aggregates, position)?
                     .copy()

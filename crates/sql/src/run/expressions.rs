@@ -61,7 +61,7 @@ struct Direction {
 
 /// An expression that a function of ours evaluates by itself.
 #[derive(Clone)]
-pub(crate) struct Detached {
+pub(crate) struct StandaloneExpr {
     expr: Arc<dyn PhysicalExpr>,
     schema: SchemaRef,
 }
@@ -93,7 +93,7 @@ impl SentKeys {
     }
 }
 
-impl Detached {
+impl StandaloneExpr {
     /// Detaches `expr`. It is encoded and decoded once, so that it is guarded as any other is.
     pub fn new(expr: &Arc<dyn PhysicalExpr>, schema: SchemaRef) -> Result<Self> {
         let expr = SentKeys::new([expr])?.open(&schema)?.remove(0);
@@ -106,14 +106,14 @@ impl Detached {
     }
 }
 
-impl Serialize for Detached {
+impl Serialize for StandaloneExpr {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let sent = SentKeys::new([&self.expr]).map_err(ser::Error::custom)?;
         (sent, &self.schema).serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Detached {
+impl<'de> Deserialize<'de> for StandaloneExpr {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (sent, schema) = <(SentKeys, SchemaRef)>::deserialize(deserializer)?;
         let expr = sent.open(&schema).map_err(de::Error::custom)?.remove(0);

@@ -22,7 +22,7 @@ mod stage;
 pub(crate) use blocks::{
     HeldBatch, batch, batches, logical_size, one_row, read_blocks, row_width, with_schema,
 };
-pub(crate) use expressions::Detached;
+pub(crate) use expressions::StandaloneExpr;
 pub(crate) use feed::{FeedExec, Rows};
 pub(crate) use guards::is_harmless;
 #[cfg(feature = "codegen")]

@@ -16,7 +16,7 @@ use fatwood_formats::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Detached, KeySet};
+use super::{KeySet, StandaloneExpr};
 use crate::semantics::{rows_with_one_nan, with_one_nan};
 
 /// A runtime filter that passes more than this share of a batch costs more than it saves.
@@ -51,7 +51,7 @@ pub(crate) struct RuntimeFilter {
 pub(crate) struct ScanCondition {
     /// The positions of the scanned columns that `expr` takes as its inputs.
     pub columns: Vec<usize>,
-    pub expr: Detached,
+    pub expr: StandaloneExpr,
 }
 
 /// A runtime filter as one task applies it.
@@ -134,7 +134,11 @@ impl ActiveFilter {
 
 /// Which rows pass `condition`, once `values` are converted to `types`. `None` if either step
 /// fails.
-fn passing(condition: &Detached, values: &[ArrayRef], types: &[DataType]) -> Option<BooleanArray> {
+fn passing(
+    condition: &StandaloneExpr,
+    values: &[ArrayRef],
+    types: &[DataType],
+) -> Option<BooleanArray> {
     let values = values
         .iter()
         .zip(types)

@@ -180,7 +180,7 @@ impl Runtime {
         };
         let recipe = Recipe::new(context, Site::here(name), dependencies)
             .partitions(Partitions::Fixed(partitions))
-            .at_best(determinism);
+            .limit_determinism(determinism);
         let number = self.plans.fetch_add(1, Relaxed);
         let shared = Shared::new(self.codegen, partitions);
         let stage = Arc::new(Stage {

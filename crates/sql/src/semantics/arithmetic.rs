@@ -37,7 +37,7 @@ pub(crate) enum Arithmetic {
     Multiply,
     Divide,
     /// `DIV`, which drops the fraction of the quotient.
-    WholeDivide,
+    IntegerDivide,
     Remainder,
 }
 use Arithmetic::*;
@@ -45,7 +45,7 @@ use Arithmetic::*;
 const BY_ZERO: &str = "division by zero; try_divide gives a null instead";
 
 impl Arithmetic {
-    const ALL: [Self; 6] = [Add, Subtract, Multiply, Divide, WholeDivide, Remainder];
+    const ALL: [Self; 6] = [Add, Subtract, Multiply, Divide, IntegerDivide, Remainder];
 
     /// The operator whose kernels have this name. The name of a `try_` kernel matches none.
     pub fn named(kernel: &str) -> Option<Self> {
@@ -60,7 +60,7 @@ impl Arithmetic {
             Subtract => "subtract",
             Multiply => "multiply",
             Divide => "divide",
-            WholeDivide => "div",
+            IntegerDivide => "div",
             Remainder => "mod",
         }
     }
@@ -72,7 +72,7 @@ impl Arithmetic {
             Subtract => "-",
             Multiply => "*",
             Divide => "/",
-            WholeDivide => "DIV",
+            IntegerDivide => "DIV",
             Remainder => "%",
         }
     }
@@ -83,7 +83,7 @@ impl Arithmetic {
     }
 
     /// Applies the operator, so that a row that fails gives a null.
-    pub fn tried(self, left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
+    pub fn try_apply(self, left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
         self.plan(left, right, zone, true)
     }
 
@@ -115,7 +115,7 @@ impl Arithmetic {
         }
 
         let shared = match common_type(&left_type, &right_type).map_err(|_| mismatch())? {
-            Null if self == WholeDivide => Int64,
+            Null if self == IntegerDivide => Int64,
             Null | STRING => Float64,
             shared if shared.is_numeric() => shared,
             _ => return Err(mismatch()),
@@ -128,7 +128,7 @@ impl Arithmetic {
 
         let shared = match self {
             Divide => Float64,
-            WholeDivide if shared.is_integer() => Int64,
+            IntegerDivide if shared.is_integer() => Int64,
             _ => shared,
         };
         let cast = if is_try { Typed::try_cast } else { Typed::cast };
@@ -142,7 +142,7 @@ impl Arithmetic {
         }
 
         let result = Kernel::with(&name, shared, self, compute_numbers).call([left, right]);
-        if self == WholeDivide {
+        if self == IntegerDivide {
             result.cast(&Int64)
         } else {
             Ok(result)
@@ -155,7 +155,7 @@ impl Arithmetic {
             Add => Some(Operator::Plus),
             Subtract => Some(Operator::Minus),
             Multiply => Some(Operator::Multiply),
-            Divide | WholeDivide | Remainder => None,
+            Divide | IntegerDivide | Remainder => None,
         }
     }
 
@@ -168,9 +168,9 @@ impl Arithmetic {
             Add | Subtract => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
             Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
             Divide => (p1 - s1 + s2, 6.max(s1 + p2 + 1)),
-            Remainder | WholeDivide => ((p1 - s1).min(p2 - s2), s1.max(s2)),
+            Remainder | IntegerDivide => ((p1 - s1).min(p2 - s2), s1.max(s2)),
         };
-        let result = if self == WholeDivide {
+        let result = if self == IntegerDivide {
             Int64
         } else {
             decimal::adjusted(whole + scale, scale)
@@ -191,7 +191,7 @@ impl Arithmetic {
 
 /// Casts an exact operand to the decimal type that holds it, and any other operand to `shared`.
 fn as_decimal(operand: Typed, shared: &DataType) -> Result<Typed> {
-    let operand = operand.tight()?;
+    let operand = operand.narrowest_decimal()?;
     match decimal::shape(&operand.data_type) {
         Some((precision, scale)) => operand.cast(&decimal::bounded(precision, scale)),
         None => operand.cast(shared),
@@ -204,7 +204,7 @@ fn compute_numbers(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
         Add => numeric::add,
         Subtract => numeric::sub,
         Multiply => numeric::mul,
-        Divide | WholeDivide => numeric::div,
+        Divide | IntegerDivide => numeric::div,
         Remainder => numeric::rem,
     };
     let outcome = kernel(&*call.datum(0), &*call.datum(1));
@@ -255,7 +255,7 @@ fn compute_decimals(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
         a.zip(b)
     };
 
-    if *operation == WholeDivide {
+    if *operation == IntegerDivide {
         return call.each(|(a, b): (i128, i128)| match b {
             0 => Err(BY_ZERO.to_owned()),
             _ => aligned(a, b)
@@ -302,7 +302,7 @@ fn compute_decimals(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
                 let divisor = i256::from_i128(b).checked_mul(divisor_factor?)?;
                 (decimal::quotient(dividend, divisor)?, result_scale)
             }
-            Remainder | WholeDivide => {
+            Remainder | IntegerDivide => {
                 let (a, b) = aligned(a, b)?;
                 (a.checked_rem(b)?, common_scale)
             }

@@ -36,5 +36,5 @@ pub(crate) use render::{render, render_as, spell_double};
 pub(crate) use rows::clock;
 pub(crate) use sum::checked_sum;
 pub(crate) use typed::{Typed, weight};
-pub(crate) use window::{Framed, Picking};
+pub(crate) use window::{FilteredAggregate, ValueWindowFunction};
 pub(crate) use zone::Tz;

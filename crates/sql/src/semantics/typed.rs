@@ -134,7 +134,7 @@ impl Typed {
         {
             operands = operands
                 .into_iter()
-                .map(Self::tight)
+                .map(Self::narrowest_decimal)
                 .collect::<Result<_>>()?;
         }
         let (operands, shared) = unify(operands)?;
@@ -162,7 +162,7 @@ impl Typed {
     }
 
     /// A literal integer as the shortest decimal that holds it. Anything else is unchanged.
-    pub fn tight(self) -> Result<Self> {
+    pub fn narrowest_decimal(self) -> Result<Self> {
         match self.as_integer() {
             Some(value) if self.data_type != Int8 => {
                 let digits = value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
@@ -172,7 +172,7 @@ impl Typed {
         }
     }
 
-    /// Hides a literal integer from [`Self::tight`], so that it keeps its type's width beside a
+    /// Hides a literal integer from [`Self::narrowest_decimal`], so that it keeps its type's width beside a
     /// decimal. This is for the result of a cast that the query spells out.
     pub fn keeping_its_type(self) -> Self {
         if self.as_integer().is_none() {
@@ -182,7 +182,7 @@ impl Typed {
     }
 
     /// `self IN (list)`.
-    pub fn among(self, list: Vec<Self>) -> Result<Self> {
+    pub fn in_list(self, list: Vec<Self>) -> Result<Self> {
         let operands = Self::comparable([self].into_iter().chain(list).collect())?;
         let mut exprs = operands.into_iter().map(|operand| operand.expr);
         let value = exprs.next().expect("it is the first");

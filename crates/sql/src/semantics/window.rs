@@ -28,13 +28,13 @@ use datafusion::{
 /// A window function that picks another row's value, such as `lag`, with `IGNORE NULLS` in its
 /// name.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Picking {
+pub(crate) struct ValueWindowFunction {
     name: String,
     inner: Arc<WindowUDF>,
     ignores_nulls: bool,
 }
 
-impl Picking {
+impl ValueWindowFunction {
     pub fn wrap(inner: Arc<WindowUDF>, ignores_nulls: bool) -> Arc<WindowUDF> {
         let suffix = if ignores_nulls { "_ignoring_nulls" } else { "" };
         let name = format!("{}{suffix}", inner.name());
@@ -61,7 +61,7 @@ impl Picking {
     }
 }
 
-impl WindowUDFImpl for Picking {
+impl WindowUDFImpl for ValueWindowFunction {
     fn name(&self) -> &str {
         &self.name
     }
@@ -95,14 +95,14 @@ impl WindowUDFImpl for Picking {
 
 /// An aggregate over a window's frame, of only the rows for which its last argument holds.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Framed {
+pub(crate) struct FilteredAggregate {
     name: String,
     /// The wrapped aggregate, which takes all arguments but the last.
     pub own: Arc<AggregateUDF>,
     signature: Signature,
 }
 
-impl Framed {
+impl FilteredAggregate {
     /// What follows the wrapped aggregate's name in the name of the wrapper.
     pub const SUFFIX: &str = "_where";
 
@@ -127,7 +127,7 @@ impl Framed {
     }
 }
 
-impl AggregateUDFImpl for Framed {
+impl AggregateUDFImpl for FilteredAggregate {
     fn name(&self) -> &str {
         &self.name
     }
@@ -172,7 +172,7 @@ impl AggregateUDFImpl for Framed {
     }
 }
 
-/// The accumulator of a [`Framed`] aggregate.
+/// The accumulator of a [`FilteredAggregate`] aggregate.
 #[derive(Debug)]
 enum Frame {
     /// The wrapped aggregate's accumulator, which is updated as the frame moves.

@@ -190,7 +190,7 @@ fn fit_to_table(
         .zip(rows.shown().map(|column| column.value()))
         .chain(fixed.iter().cloned())
         .collect();
-    let zone = resolver.setting().zone;
+    let zone = resolver.call_context().zone;
     let mut values = Vec::new();
     for field in schema {
         let position = unused

@@ -6,7 +6,7 @@
 use datafusion::arrow::datatypes::Field;
 use fatwood_formats::{
     Depth,
-    internal::{Baseline, Folder, strangers_in},
+    internal::{Baseline, Folder, foreign_files_in},
     schema::{parse, to_text},
 };
 
@@ -41,7 +41,7 @@ impl Run<'_> {
         let old_folder = self.managed_folder(name)?;
         if new.location.is_none()
             && let Some(folder) = &old_folder
-            && let Some(stranger) = strangers_in(folder)?.first()
+            && let Some(stranger) = foreign_files_in(folder)?.first()
         {
             return Err(Error::Plan(format!(
                 "{name} will not be replaced, since {stranger} is not a part that an engine has \
@@ -284,7 +284,7 @@ impl Run<'_> {
         })?;
 
         if let Some(folder) = self.managed_folder(name)?
-            && let Some(stranger) = strangers_in(&folder).unwrap_or_default().first()
+            && let Some(stranger) = foreign_files_in(&folder).unwrap_or_default().first()
         {
             self.environment.context.warn(format!(
                 "files that are no parts, such as {stranger}, have not been deleted"

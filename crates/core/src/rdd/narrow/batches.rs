@@ -23,7 +23,7 @@ impl Context {
     pub fn failed<T: 'static>(&self, error: Error) -> Rdd<T> {
         let fail = move |_: &[usize]| Err(error.clone());
         let recipe = Recipe::new(self, Site::here("rdd"), Vec::new())
-            .partitions(Partitions::Found(Box::new(fail)));
+            .partitions(Partitions::Computed(Box::new(fail)));
         recipe.build((), |(), _, _| unreachable!("it has no partitions"))
     }
 }

@@ -17,10 +17,10 @@ impl<T: Clone + Send + 'static> Rdd<T> {
         let dependencies = vec![self.dependency(), other.dependency()];
         let product = |counts: &[usize]| Ok(counts[0].saturating_mul(counts[1]));
         let recipe = Recipe::new(self.context(), Site::here("cartesian"), dependencies)
-            .partitions(Partitions::Found(Box::new(product)))
+            .partitions(Partitions::Computed(Box::new(product)))
             // The order follows where chunks end, which differs between a cached parent and a
             // computed one.
-            .at_best(Determinism::Unordered)
+            .limit_determinism(Determinism::Unordered)
             .reading(|partition, counts| (1, Portion::one(partition % counts[1])));
 
         let state = (self.upstream(), other.upstream());

@@ -20,7 +20,7 @@ impl<T: Send + 'static> Rdd<T> {
         let count = move |counts: &[usize]| Ok(counts[0].min(partitions));
         let recipe = self
             .narrow(Site::here("coalesce"))
-            .partitions(Partitions::Found(Box::new(count)))
+            .partitions(Partitions::Computed(Box::new(count)))
             .reading(move |partition, counts| {
                 let inputs = input_partitions(partition, counts[0], partitions);
                 (0, Portion::Partitions(inputs))

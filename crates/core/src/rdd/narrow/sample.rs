@@ -70,7 +70,7 @@ impl<T: Send + 'static> Rdd<T> {
         self.narrow(site)
             .positional()
             .keeping_keys()
-            .partitions(Partitions::Found(Box::new(count)))
+            .partitions(Partitions::Computed(Box::new(count)))
     }
 
     /// Draws a number below 1 for each record, and keeps those whose number is in `kept`.

@@ -14,7 +14,7 @@ impl<T: Send + 'static> Rdd<T> {
         let dependencies = vec![self.dependency(), other.dependency()];
         let sum = |counts: &[usize]| Ok(counts[0] + counts[1]);
         let recipe = Recipe::new(self.context(), Site::here("union"), dependencies)
-            .partitions(Partitions::Found(Box::new(sum)))
+            .partitions(Partitions::Computed(Box::new(sum)))
             .reading(|partition, counts| {
                 if partition < counts[0] {
                     (0, Portion::one(partition))

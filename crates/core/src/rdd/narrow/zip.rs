@@ -18,7 +18,7 @@ impl<T: Send + 'static> Rdd<T> {
     pub fn zip<U: Send + 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
         let dependencies = vec![self.dependency(), other.dependency()];
         let recipe = Recipe::new(self.context(), Site::here("zip"), dependencies)
-            .partitions(Partitions::Found(Box::new(common_count)))
+            .partitions(Partitions::Computed(Box::new(common_count)))
             .positional();
 
         let state = (self.upstream(), other.upstream());

@@ -14,7 +14,7 @@ use super::part_of;
 use crate::{
     Context, Rdd, Result,
     lineage::Partitions,
-    rdd::{Chunks, Code, Recipe, State, Supply},
+    rdd::{Chunks, Code, DriverList, Recipe, State},
     step::Site,
 };
 
@@ -25,7 +25,7 @@ struct Listing(OnceLock<Listed>);
 struct Listed {
     input: Arc<Reading>,
     split_count: usize,
-    splits: Supply<Split>,
+    splits: DriverList<Split>,
 }
 
 impl Listing {
@@ -39,7 +39,7 @@ impl Listing {
         let listed = self.0.get_or_init(|| Listed {
             input: input.reading().clone(),
             split_count: splits.len(),
-            splits: Supply::new(splits),
+            splits: DriverList::new(splits),
         });
         listed.split_count
     }
@@ -47,8 +47,8 @@ impl Listing {
     /// The machines that hold a partition's split, and the split's size.
     fn hosts_and_size(&self, partition: usize) -> (Vec<String>, u64) {
         match &self.listed().splits {
-            Supply::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
-            Supply::Attached(_) => unreachable!("the driver places tasks"),
+            DriverList::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
+            DriverList::Attached(_) => unreachable!("the driver places tasks"),
         }
     }
 }
@@ -152,7 +152,7 @@ impl Context {
                 move |partition| listing.hosts_and_size(partition)
             };
             let recipe = Recipe::new(&context, site.clone(), Vec::new())
-                .partitions(Partitions::Found(Box::new(list)))
+                .partitions(Partitions::Computed(Box::new(list)))
                 .stored_on(locate);
 
             let state = (listing, state.clone(), read.clone(), rows.clone());

@@ -150,7 +150,7 @@ impl Text {
         let recipe = self
             .0
             .narrow(site.part("combine"))
-            .at_best(Determinism::Unordered);
+            .limit_determinism(Determinism::Unordered);
         let state = (
             self.0.upstream(),
             Arc::new(state),

@@ -7,7 +7,7 @@ use crate::{
     Context, Rdd, Record,
     executor::Task,
     lineage::Partitions,
-    rdd::{CHUNK, Chunks, Code, Recipe, State, Supply},
+    rdd::{CHUNK, Chunks, Code, DriverList, Recipe, State},
     step::Site,
 };
 
@@ -25,8 +25,8 @@ impl Context {
             Site::here("parallelize"),
             items.len(),
             partitions,
-            Supply::new(items),
-            Supply::chunks,
+            DriverList::new(items),
+            DriverList::chunks,
         )
     }
 

@@ -129,7 +129,7 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         }
         let recipe = self
             .narrow(site.part("combine"))
-            .at_best(Determinism::Unordered);
+            .limit_determinism(Determinism::Unordered);
         let state = (self.upstream(), combiner.clone());
         let partial = recipe.build(state, |(parent, combiner), partition, task| {
             let chunks = parent.compute(partition, task)?;
@@ -169,7 +169,7 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         let recipe = self
             .narrow(site)
             .keeping_keys()
-            .at_best(Determinism::Unordered);
+            .limit_determinism(Determinism::Unordered);
         recipe.build(
             (self.upstream(), combiner),
             |(parent, combiner), partition, task| {

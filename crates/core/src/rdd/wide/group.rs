@@ -118,7 +118,7 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         let dependencies = vec![left.dependency(), right.dependency()];
         let recipe = Recipe::new(self.context(), site.clone(), dependencies)
             .keeping_keys()
-            .at_best(Determinism::Unordered);
+            .limit_determinism(Determinism::Unordered);
         Copartitioned {
             recipe,
             left,

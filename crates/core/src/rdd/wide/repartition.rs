@@ -11,11 +11,11 @@ impl<T: Record> Rdd<T> {
     /// Deals the records out evenly into `partitions` partitions.
     #[track_caller]
     pub fn repartition(&self, partitions: usize) -> Self {
-        self.deal(Site::here("repartition"), partitions)
+        self.repartition_at(Site::here("repartition"), partitions)
     }
 
     /// [`repartition`](Self::repartition), under the name and the source line of `site`.
-    pub(in crate::rdd) fn deal(&self, site: Site, partitions: usize) -> Self {
+    pub(in crate::rdd) fn repartition_at(&self, site: Site, partitions: usize) -> Self {
         let parent = self.clone();
         Self::resizable(move |chosen| {
             let reducers = Reducers::exactly(chosen.unwrap_or(partitions));

@@ -13,7 +13,7 @@ use fatwood_formats::internal::Code;
 use serde::{Serialize, de::DeserializeOwned};
 use shape::Shape;
 
-use super::{Over, pool::take_at};
+use super::{CallClauses, pool::take_at};
 use crate::{
     Error, Result,
     semantics::{Call, Kernel, Typed},
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Turns the arguments and the clauses of a call, in a time zone, into an expression.
-type Plan = dyn Fn(Vec<Typed>, &Over, &Zone) -> Result<Typed> + Send + Sync;
+type Plan = dyn Fn(Vec<Typed>, &CallClauses, &Zone) -> Result<Typed> + Send + Sync;
 
 /// A scalar or aggregate function that a program has registered, whatever its Rust types.
 #[derive(Clone)]
@@ -38,7 +38,7 @@ impl UserFunction {
         function: impl Fn(&S, A) -> Result<R, E> + Send + Sync + 'static,
     ) -> Result<Self> {
         let state = Arc::new((Shape::of::<A, R>(name)?, state, Code::new(function)));
-        let plan = move |arguments: Vec<Typed>, _: &Over, zone: &Zone| {
+        let plan = move |arguments: Vec<Typed>, _: &CallClauses, zone: &Zone| {
             let (shape, ..) = &*state;
             let result = canonical::of(&shape.result, zone);
             let kernel = Kernel::with(&shape.name, result, state.clone(), |state, call| {
@@ -56,7 +56,7 @@ impl UserFunction {
     /// The aggregate function in which each group starts from the state `empty`.
     pub fn aggregate<A: Aggregator>(name: &str, empty: A) -> Result<Self> {
         let shape = Shape::of::<A::Input, A::Output>(name)?;
-        let plan = move |arguments: Vec<Typed>, over: &Over, zone: &Zone| {
+        let plan = move |arguments: Vec<Typed>, over: &CallClauses, zone: &Zone| {
             let result = canonical::of(&shape.result, zone);
             let aggregate = UserAggregate::of(shape.clone(), result.clone(), empty.clone());
             let function = Arc::new(AggregateUDF::from(aggregate));
@@ -69,7 +69,7 @@ impl UserFunction {
     }
 
     /// Plans a call of this function.
-    pub fn call(&self, arguments: Vec<Typed>, over: &Over, zone: &Zone) -> Result<Typed> {
+    pub fn call(&self, arguments: Vec<Typed>, over: &CallClauses, zone: &Zone) -> Result<Typed> {
         if over.is_distinct && self.is_aggregate {
             return Err(Error::Plan(
                 "not supported: DISTINCT in an aggregate that is written in Rust".into(),

@@ -17,7 +17,7 @@ use datafusion::{
 };
 
 use super::Starts;
-use crate::semantics::{Framed, sum};
+use crate::semantics::{FilteredAggregate, sum};
 
 /// A running `sum`, `min` or `max`.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl Running {
             .downcast_ref::<PlainAggregateWindowExpr>()?
             .get_aggregate_expr();
         let frame = call.get_window_frame();
-        let framed = function.fun().inner().downcast_ref::<Framed>()?;
+        let framed = function.fun().inner().downcast_ref::<FilteredAggregate>()?;
         let combine: fn(i128, i128) -> _ = match framed.own.name() {
             "sum" => i128::checked_add,
             "min" => |a, b| Some(a.min(b)),

@@ -194,8 +194,13 @@ impl Names {
             is_negated,
         } = Question::of(&expr);
         if inner.subquery.all_out_ref_exprs().is_empty() {
-            // DataFusion takes these in a projection.
-            return Ok((outer.rows.clone().into(), expr));
+            return match &expr {
+                Expr::InSubquery(test) if shapes::has_total(&inner.subquery) => {
+                    self.uncorrelated_in(outer, test)
+                }
+                // DataFusion takes any other in a projection.
+                _ => Ok((outer.rows.clone().into(), expr)),
+            };
         }
 
         let result_columns = [self.next(), self.next()];
@@ -233,6 +238,41 @@ impl Names {
             conditions,
         )?;
         Ok((joined, summary.value))
+    }
+
+    /// Joins the outer rows to the values of an `IN` subquery that uses nothing from outside.
+    /// Returns the joined rows, and an expression for the test's result over them.
+    fn uncorrelated_in(&mut self, outer: &Outer, test: &InSubquery) -> Result<(Builder, Expr)> {
+        let member = self.next();
+        let rows = self.next();
+        let non_nulls = self.next();
+
+        let inner = &test.subquery.subquery;
+        let members =
+            Builder::from(inner.clone()).project([columns(inner).remove(0).alias(&member.name)])?;
+        let member = Expr::from(member);
+        let counts = [
+            count(lit(1_i64)).alias(&rows.name),
+            count(member.clone()).alias(&non_nulls.name),
+        ];
+        let counts = members.clone().aggregate(Vec::<Expr>::new(), counts)?;
+
+        let value = *test.expr.clone();
+        let joined = join(
+            outer.rows.clone().into(),
+            JoinType::Left,
+            members.distinct()?.build()?,
+            vec![value.clone().eq(member.clone())],
+        )?;
+        let joined = joined.cross_join(counts.build()?)?;
+
+        let rows = Expr::from(rows);
+        let is_unknown = value.is_null().or(Expr::from(non_nulls).lt(rows.clone()));
+        let is_in = when(member.is_not_null(), lit(true))
+            .when(rows.eq(lit(0_i64)), lit(false))
+            .when(is_unknown, lit(ScalarValue::Boolean(None)))
+            .otherwise(lit(false))?;
+        Ok((joined, if test.negated { !is_in } else { is_in }))
     }
 
     /// Rewrites a join whose right side is a `LATERAL` subquery as a join on the domain's keys.

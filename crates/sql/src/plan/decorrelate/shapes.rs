@@ -34,9 +34,11 @@ pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
     })
 }
 
-/// Whether `plan` holds an aggregate without keys. DataFusion turns a `LATERAL` subquery with one
-/// into a left join, which keeps the outer rows that should be dropped.
-fn has_total(plan: &LogicalPlan) -> bool {
+/// Whether `plan` holds an aggregate without keys.
+///
+/// DataFusion turns a `LATERAL` subquery with one into a left join, which keeps the outer rows that
+/// should be dropped. It gives up on an `IN` subquery in which another aggregate stands above one.
+pub(super) fn has_total(plan: &LogicalPlan) -> bool {
     has_node(
         plan,
         |node| matches!(node, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty()),

@@ -22,14 +22,14 @@ const CHUNKS_IN_A_REQUEST: usize = 32;
 
 /// A handle on a list that the driver keeps.
 #[derive(Clone)]
-pub(crate) enum Supply<T> {
+pub(crate) enum DriverList<T> {
     /// The list itself, in the driver's process.
     Here(Arc<Vec<T>>),
     /// On an executor, the position of the list among the attachments of its package.
     Attached(usize),
 }
 
-impl<T: Record> Supply<T> {
+impl<T: Record> DriverList<T> {
     pub fn new(items: Vec<T>) -> Self {
         Self::Here(Arc::new(items))
     }
@@ -71,7 +71,7 @@ impl<T: Record> Values for Vec<T> {
     }
 }
 
-impl<T: Record> Serialize for Supply<T> {
+impl<T: Record> Serialize for DriverList<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self::Here(items) = self else {
             unreachable!("an executor sends no stage")
@@ -81,7 +81,7 @@ impl<T: Record> Serialize for Supply<T> {
     }
 }
 
-impl<'de, T> Deserialize<'de> for Supply<T> {
+impl<'de, T> Deserialize<'de> for DriverList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         usize::deserialize(deserializer).map(Self::Attached)
     }
