@@ -2,7 +2,8 @@
 
 The calls start from the examples in Spark's docs. One argument at a time gives way to values of its own family and of
 others, as a literal or in a column. The choice is seeded by the function's name, and a case is a call's number.
-Spark's answers are kept in the folder.
+Each argument is also given as an aggregate, and each call is made in a filter over every set operation. Spark's answers
+are kept in the folder.
 """
 
 import random
@@ -15,6 +16,7 @@ from conformance import ledger
 from conformance.engines import Fatwood, Machine, Spark
 from conformance.examples import examples_of
 from conformance.ledger import Outcome
+from conformance.queries.generator import SET_OPERATIONS
 from conformance.results import Failure, Rows, compare
 
 # By the start of a type's name.
@@ -69,9 +71,12 @@ class Call:
     # What follows the arguments, such as a FROM.
     rest: str
 
-    def with_argument(self, position: int, value: str, rest: str | None = None) -> str:
+    def expression(self, position: int, value: str) -> str:
         arguments = [*self.arguments[:position], value, *self.arguments[position + 1 :]]
-        return f"SELECT {self.function}({', '.join(arguments)}){self.rest if rest is None else rest}"
+        return f"{self.function}({', '.join(arguments)})"
+
+    def with_argument(self, position: int, value: str, rest: str | None = None) -> str:
+        return f"SELECT {self.expression(position, value)}{self.rest if rest is None else rest}"
 
 
 def parse_call(function: str, sql: str) -> Call | None:
@@ -116,6 +121,25 @@ def over_groups(call: Call, source: random.Random) -> Iterator[str]:
         yield call.with_argument(0, "v", f" FROM VALUES {rows} t(v)")
 
 
+def through_rewrites(call: Call, spark: Spark) -> Iterator[str]:
+    """Places from which the call may be folded away, or moved to another input."""
+    # In Spark's set operations, a NULL without a type does not equal itself.
+    typed = [
+        (position, argument)
+        for position, argument in enumerate(call.arguments)
+        if isinstance(found := spark.ask(f"SELECT {argument}"), Rows) and found.types and found.types[0].name != "void"
+    ]
+    if call.rest or not typed:
+        return
+    for position, argument in typed:
+        yield call.with_argument(position, "first(v)", f" FROM VALUES ({argument}), ({argument}) t(v)")
+    position, argument = typed[0]
+    left = f"SELECT * FROM VALUES ({argument}), ({argument}), (NULL) t(v)"
+    right = f"SELECT * FROM VALUES ({argument}) u(w)"
+    for operation in SET_OPERATIONS:
+        yield f"SELECT count(*) FROM ({left} {operation} {right}) WHERE {call.expression(position, 'v')} IS NOT NULL"
+
+
 def statements(function: str, spark: Spark) -> list[str]:
     source = random.Random(function)
     calls = [call for sql in examples_of(spark, function) if (call := parse_call(function, sql))]
@@ -123,6 +147,8 @@ def statements(function: str, spark: Spark) -> list[str]:
     by_length = {len(call.arguments): call for call in reversed(calls)}
     chosen = [by_length[length] for length in sorted(by_length, reverse=True)[:MOST_EXAMPLES]]
     made = [sql for call in chosen for sql in variations(call, spark, source)]
+    if chosen:
+        made += through_rewrites(chosen[0], spark)
     return [sql for sql in dict.fromkeys(made) if not SWELLS.search(sql)]
 
 

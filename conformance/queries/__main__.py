@@ -17,6 +17,7 @@ from conformance.results import shares
 
 LEAST_SHARE_COMPARED = 0.8
 LEAST_SHARE_WITH_ROWS = 0.5
+QUERIES_BETWEEN_COUNTS = 5_000
 
 
 def main() -> int:
@@ -41,6 +42,8 @@ def main() -> int:
             total.functions |= tally.functions
             for report in tally.reports:
                 print(report, flush=True)
+            if total.outcomes.total() % QUERIES_BETWEEN_COUNTS == 0:
+                print(f"{total.outcomes.total():,} queries so far, {total.outcomes[FAULT]} faults", flush=True)
             if total.outcomes[FAULT] >= options.faults:
                 break
     count = total.outcomes.total()

@@ -60,7 +60,9 @@ class Generator(Expressions):
         """With no `kinds` it chooses its own columns. With `outer` it may use those of an enclosing query."""
         with self.choices.part("query"):
             shapes = [self.selection] * 4 + [self.grouping] * 3 + [self.windowing, self.in_order]
-            shape = self.choices.pick(shapes + [self.set_operation] * (2 if depth else 0))
+            if depth:
+                shapes += [self.set_operation, self.set_operation, self.filtered_set_operation]
+            shape = self.choices.pick(shapes)
             query = shape(kinds, depth, room, outer)
             return self.sorted(query) if self.choices.chance(0.15) else query
 
@@ -162,9 +164,20 @@ class Generator(Expressions):
         return Query(fill(template, joined(items), group, inner, rows.sql, order, alias), kinds, rows.most_rows)
 
     def set_operation(self, kinds: list[str] | None, depth: int, room: int, outer: Scope | None) -> Query:
+        return self.combined(self.note(self.choices.pick(SET_OPERATIONS)), kinds, depth, room, outer)
+
+    def filtered_set_operation(self, kinds: list[str] | None, depth: int, room: int, outer: Scope | None) -> Query:
+        """The optimiser moves such a filter, with its functions, to the operation's inputs."""
+        operation = self.choices.pick(SET_OPERATIONS)
+        self.note(f"WHERE over {operation}")
+        both = self.combined(operation, kinds, depth, room, outer)
+        rows = self.named(fill("({})", both.sql), both)
+        condition = self.expression("bool", Scope(rows.columns), 2)
+        return replace(both, sql=fill("SELECT * FROM {} WHERE {}", rows.sql, condition))
+
+    def combined(self, operation: str, kinds: list[str] | None, depth: int, room: int, outer: Scope | None) -> Query:
         left = self.query(kinds, depth - 1, room, outer)
         right = self.query(left.kinds, depth - 1, room)
-        operation = self.note(self.choices.pick(SET_OPERATIONS))
         return Query(fill("({}) {} ({})", left.sql, operation, right.sql), left.kinds, left.most_rows + right.most_rows)
 
     def sorted(self, query: Query, limit: str | None = None) -> Query:
