@@ -5,7 +5,7 @@
 //! lines after a name comes `+`, and two lines after qualities come the next read's bases, which
 //! never start with that.
 
-use std::{collections::VecDeque, fmt::Display, io::Write, iter, sync::Arc};
+use std::{array, collections::VecDeque, io::Write, iter, sync::Arc};
 
 use fatwood_formats::{
     BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat,
@@ -33,8 +33,12 @@ pub struct FastqOutput;
 
 fatwood_formats::export_plugin!(inputs: [Fastq::default()], outputs: [FastqOutput]);
 
+/// One DNA read, which is one row.
 #[derive(Serialize)]
 struct Read {
+    /// The byte of the file at which the read starts. It is not a column.
+    #[serde(skip)]
+    offset: u64,
     id: Option<Line>,
     description: Option<Line>,
     sequence: Line,
@@ -48,9 +52,8 @@ impl InputFormat for Fastq {
 
     fn describe(&self, _: &DescribeRequest) -> Result<Description> {
         let columns = COLUMNS.map(|name| format!("{name} STRING")).join(", ");
-        Ok(Description::new(Arc::new(Schema::new(schema::parse(
-            &columns,
-        )?))))
+        let fields = schema::parse(&columns)?;
+        Ok(Description::new(Arc::new(Schema::new(fields))))
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
@@ -61,91 +64,109 @@ impl InputFormat for Fastq {
         let file = TextFile::open(file, &self.text)?;
         let range = request.range.clone();
         let mut lines = file.lines_from(range.clone())?;
-        let mut ahead = VecDeque::<Line>::new();
-        while range.start > 0
-            && !(ahead.len() == 3 && ahead[0].starts_with('@') && ahead[2].starts_with('+'))
-        {
-            if ahead.len() == 3 {
-                ahead.pop_front();
-            }
-            match lines.next().transpose()? {
-                Some(line) if ahead.front().unwrap_or(&line).offset() < range.end => {
-                    ahead.push_back(line)
-                }
-                _ => return request.batches(iter::empty::<Result<Read>>()),
+
+        // Any range but the first may start in the middle of a read.
+        let mut first_lines = VecDeque::new();
+        if range.start > 0 {
+            match seek_first_read(&mut lines, range.end)? {
+                Some(lines_taken) => first_lines = lines_taken,
+                None => return request.batches(iter::empty::<Result<Read>>()),
             }
         }
-        let mut lines = ahead.into_iter().map(Ok).chain(lines);
+        let mut lines = first_lines.into_iter().map(Ok).chain(lines);
+
         // The first read after the range is parsed too. If it is damaged, the next range would pass
         // over it unseen.
-        let mut next = move || {
-            Ok(next_read(&file, &mut lines)?
-                .filter(|(offset, _)| *offset < range.end)
-                .map(|(_, read)| read))
-        };
-        request.batches(iter::from_fn(move || next().transpose()))
+        let reads = iter::from_fn(move || match next_read(&file, &mut lines) {
+            Ok(Some(read)) if read.offset >= range.end => None,
+            outcome => outcome.transpose(),
+        });
+        request.batches(reads)
     }
 
     fn recognises(&self, _: &str, head: &[u8]) -> bool {
-        head.starts_with(b"@")
-            && head
-                .split(|byte| *byte == b'\n')
-                .nth(2)
-                .is_some_and(|line| line.starts_with(b"+"))
+        if !head.starts_with(b"@") {
+            return false;
+        }
+        let third_line = head.split(|byte| *byte == b'\n').nth(2);
+        third_line.is_some_and(|line| line.starts_with(b"+"))
     }
 }
 
-/// With its offset.
+/// Skips lines until a read starts, and returns the three lines of it that were taken to find out.
+///
+/// Returns `None` if no read starts before the offset `end`.
+fn seek_first_read(
+    lines: &mut impl Iterator<Item = Result<Line>>,
+    end: u64,
+) -> Result<Option<VecDeque<Line>>> {
+    let mut window = VecDeque::new();
+    for line in lines {
+        window.push_back(line?);
+        if window[0].offset() >= end {
+            break;
+        }
+        if window.len() == 3 {
+            if window[0].starts_with('@') && window[2].starts_with('+') {
+                return Ok(Some(window));
+            }
+            window.pop_front();
+        }
+    }
+    Ok(None)
+}
+
+/// Parses the next four lines as a read, after any blank lines. Returns `None` at the file's end.
 fn next_read(
     file: &TextFile,
     lines: &mut impl Iterator<Item = Result<Line>>,
-) -> Result<Option<(u64, Read)>> {
-    let is_blank =
-        |line: &Result<Line>| line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty());
-    let Some(name) = lines.find(|line| !is_blank(line)).transpose()? else {
-        return Ok(None);
+) -> Result<Option<Read>> {
+    let malformed = |line: &Line, why: &str| file.locate(Error::malformed(why), line.offset());
+
+    let name = loop {
+        let Some(line) = lines.next().transpose()? else {
+            return Ok(None);
+        };
+        if !line.trim_ascii().is_empty() {
+            break line;
+        }
     };
-    let fault = |line: &Line, why: &dyn Display| file.locate(Error::malformed(why), line.offset());
     if !name.starts_with('@') {
-        return Err(fault(&name, &"a read must start with @"));
+        return Err(malformed(&name, "a read must start with @"));
     }
-    let mut next = || {
-        lines
-            .next()
-            .unwrap_or_else(|| Err(fault(&name, &"the file ends inside this read")))
+
+    let mut next_line = || match lines.next() {
+        Some(line) => line,
+        None => Err(malformed(&name, "the file ends inside this read")),
     };
-    let sequence = next()?;
-    let plus = next()?;
-    let quality = next()?;
+    let sequence = next_line()?;
+    let plus = next_line()?;
+    let quality = next_line()?;
     if sequence.starts_with(['@', '+']) || !plus.starts_with('+') {
-        return Err(fault(
-            &sequence,
-            &"a read must have one line of bases, and then one that starts with +",
-        ));
+        let why = "a read must have one line of bases, and then one that starts with +";
+        return Err(malformed(&sequence, why));
     }
     if quality.len() != sequence.len() {
-        return Err(fault(
-            &quality,
-            &format_args!(
-                "there are {} qualities for {} bases",
-                quality.len(),
-                sequence.len()
-            ),
-        ));
+        let why = format!(
+            "there are {} qualities for {} bases",
+            quality.len(),
+            sequence.len()
+        );
+        return Err(malformed(&quality, &why));
     }
-    let end = name
+
+    // The id ends at the first space or tab, and the rest of the line is the description.
+    let id_end = name
         .bytes()
         .position(|byte| byte == b' ' || byte == b'\t')
         .unwrap_or(name.len());
-    Ok(Some((
-        name.offset(),
-        Read {
-            id: name.part(1..end),
-            description: name.part(end + 1..name.len()),
-            sequence,
-            quality,
-        },
-    )))
+    Ok(Some(Read {
+        offset: name.offset(),
+        id: name.part(1..id_end),
+        description: name.part(id_end + 1..name.len()),
+        sequence,
+        quality,
+    }))
 }
 
 impl OutputFormat for FastqOutput {
@@ -154,19 +175,16 @@ impl OutputFormat for FastqOutput {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        let position = |name| {
-            schema
-                .fields()
+        let fields = schema.fields();
+        let position_of = |name| {
+            fields
                 .iter()
                 .position(|field| schema::is_named(field, name))
         };
-        match COLUMNS
-            .into_iter()
-            .map(position)
-            .collect::<Option<Vec<_>>>()
-        {
-            Some(columns) if schema.fields().len() == COLUMNS.len() => {
-                Ok(Box::new(Writer { sink, columns }))
+        let positions: Option<Vec<usize>> = COLUMNS.into_iter().map(position_of).collect();
+        match positions {
+            Some(positions) if fields.len() == COLUMNS.len() => {
+                Ok(Box::new(Writer { sink, positions }))
             }
             _ => Err(Error::refused(format!(
                 "FASTQ holds exactly the columns {}",
@@ -176,47 +194,56 @@ impl OutputFormat for FastqOutput {
     }
 }
 
+/// Writes each row as the four lines of a read.
 struct Writer<'a> {
     sink: Sink<'a>,
-    columns: Vec<usize>,
+    /// The position in a batch of each of [`COLUMNS`].
+    positions: Vec<usize>,
+}
+
+impl Writer<'_> {
+    /// Writes one row, whose cells are in the order of [`COLUMNS`]. Refuses a row that would not be
+    /// read back as it is.
+    fn write_row(&mut self, cells: [Option<&str>; 4]) -> Result<()> {
+        let invalid = || Error::refused(format!("this row is not a valid read: {cells:?}"));
+        let [Some(id), description, Some(bases), Some(quality)] = cells else {
+            return Err(invalid());
+        };
+        let has_line_break = cells
+            .iter()
+            .flatten()
+            .any(|text| text.contains(['\n', '\r']));
+        if has_line_break
+            || bases.len() != quality.len()
+            || id.contains([' ', '\t'])
+            || bases.starts_with(['@', '+'])
+        {
+            return Err(invalid());
+        }
+
+        match description {
+            Some(description) => writeln!(self.sink, "@{id} {description}\n{bases}\n+\n{quality}")?,
+            None => writeln!(self.sink, "@{id}\n{bases}\n+\n{quality}")?,
+        }
+        Ok(())
+    }
 }
 
 impl BatchWriter for Writer<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let texts = self
-            .columns
-            .iter()
-            .map(|&column| schema::convert(batch.column(column), &DataType::Utf8View));
-        let texts = texts.collect::<Result<Vec<_>>>()?;
+        let mut columns = Vec::new();
+        for &position in &self.positions {
+            columns.push(schema::convert(
+                batch.column(position),
+                &DataType::Utf8View,
+            )?);
+        }
         for row in 0..batch.num_rows() {
-            let cells = [0, 1, 2, 3].map(|at| {
-                texts[at]
-                    .is_valid(row)
-                    .then(|| texts[at].as_string_view().value(row))
+            let cells = array::from_fn(|index| {
+                let column = columns[index].as_string_view();
+                column.is_valid(row).then(|| column.value(row))
             });
-            let has_line_break = cells
-                .iter()
-                .flatten()
-                .any(|text| text.contains(['\n', '\r']));
-            match cells {
-                [Some(id), description, Some(bases), Some(quality)]
-                    if bases.len() == quality.len()
-                        && !(has_line_break
-                            || id.contains([' ', '\t'])
-                            || bases.starts_with(['@', '+'])) =>
-                {
-                    let (space, description) = description.map_or(("", ""), |text| (" ", text));
-                    writeln!(
-                        self.sink,
-                        "@{id}{space}{description}\n{bases}\n+\n{quality}"
-                    )?;
-                }
-                _ => {
-                    return Err(Error::refused(format!(
-                        "this row is not a valid read: {cells:?}"
-                    )));
-                }
-            }
+            self.write_row(cells)?;
         }
         Ok(())
     }

@@ -1,3 +1,5 @@
+//! The FASTQ plugin finds the same reads, and the same damage, however a file is split.
+
 use std::fs;
 
 use fastq_format::{Fastq, FastqOutput};
@@ -5,26 +7,21 @@ use fatwood_formats::{Files, Registry, Result, Scan, arrow_array::cast::AsArray,
 
 const SAMPLE: &str = include_str!("reads.fastq");
 
+/// Reads `content` as a FASTQ file in splits of `split_size` bytes, and returns the quality column.
 fn qualities(content: &str, split_size: u64) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::with_suffix(".fq")?;
     fs::write(&file, content)?;
     let input = Files::new(&file).open(Registry::empty().add_input(Fastq::default()))?;
-    let mut found = Vec::new();
-    for batch in input
-        .splits(split_size)?
-        .iter()
-        .flat_map(|split| input.read(split, &Scan::default()))
-    {
-        found.extend(
-            batch?
-                .column(3)
-                .as_string_view()
-                .iter()
-                .flatten()
-                .map(str::to_owned),
-        );
+
+    let mut qualities = Vec::new();
+    for split in &input.splits(split_size)? {
+        for batch in input.read(split, &Scan::default()) {
+            let batch = batch?;
+            let column = batch.column(3).as_string_view();
+            qualities.extend(column.iter().flatten().map(str::to_owned));
+        }
     }
-    Ok(found)
+    Ok(qualities)
 }
 
 #[test]
@@ -34,13 +31,11 @@ fn it_conforms() -> Result<(), conformance::Failure> {
 
 #[test]
 fn qualities_that_look_like_names_are_qualities() {
-    for content in [
-        SAMPLE.to_owned(),
-        format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")),
-    ] {
+    let with_bom_and_crlf = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
+    for content in [SAMPLE, &with_bom_and_crlf] {
         for size in 1..content.len() as u64 {
             assert_eq!(
-                qualities(&content, size).unwrap(),
+                qualities(content, size).unwrap(),
                 ["@@@IIII", "+@+@", "", "@r", "@+III", "@"],
                 "at size {size}"
             );
@@ -50,15 +45,14 @@ fn qualities_that_look_like_names_are_qualities() {
 
 #[test]
 fn a_damaged_read_is_reported_at_every_split_size() {
-    for (from, to, place) in [
+    for (intact, damaged, place) in [
         ("@r4", "r4", "line 13"),
         ("NN\n+\n", "NN\n", "line 14"),
         ("@+III", "@+II", "line 21"),
     ] {
+        let content = SAMPLE.replace(intact, damaged);
         for size in 1..SAMPLE.len() as u64 {
-            let error = qualities(&SAMPLE.replace(from, to), size)
-                .unwrap_err()
-                .to_string();
+            let error = qualities(&content, size).unwrap_err().to_string();
             assert!(
                 error.contains(place) && error.contains("plugin fastq, split"),
                 "at size {size}: {error}"

@@ -15,47 +15,12 @@ pub struct Readings {
     text: TextOptions,
 }
 
+/// One line of a file. Its fields are the columns.
 #[derive(Serialize, Deserialize)]
 struct Reading {
     station: String,
     year: i32,
     degrees: Option<f64>,
-}
-
-fn parse(line: &str, fahrenheit: bool) -> Result<Option<Reading>> {
-    if line.trim().is_empty() || line.starts_with('#') {
-        return Ok(None);
-    }
-    let field = |start, width| {
-        line.chars()
-            .skip(start)
-            .take(width)
-            .collect::<String>()
-            .trim()
-            .to_owned()
-    };
-    let year = field(10, 4);
-    let degrees = field(14, usize::MAX);
-    let year = year
-        .parse()
-        .map_err(|_| Error::malformed(format!("'{year}' is not a year")))?;
-    let celsius = (!degrees.is_empty())
-        .then(|| degrees.parse::<f64>())
-        .transpose();
-    let celsius =
-        celsius.map_err(|_| Error::malformed(format!("'{degrees}' is not a temperature")))?;
-    let degrees = celsius.map(|celsius| {
-        if fahrenheit {
-            celsius * 1.8 + 32.0
-        } else {
-            celsius
-        }
-    });
-    Ok(Some(Reading {
-        station: field(0, 10),
-        year,
-        degrees,
-    }))
 }
 
 impl InputFormat for Readings {
@@ -73,9 +38,48 @@ impl InputFormat for Readings {
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let file = TextFile::open(file, &self.text)?;
         let fahrenheit = self.fahrenheit;
-        request
-            .batches(file.parse_lines(request.range.clone(), move |line| parse(line, fahrenheit))?)
+        let range = request.range.clone();
+        let readings = file.parse_lines(range, move |line| parse(line, fahrenheit))?;
+        request.batches(readings)
     }
 }
 
 fatwood_formats::export_plugin!(inputs: [Readings::default()]);
+
+/// The reading on a line, or `None` for a blank line or a comment.
+fn parse(line: &str, fahrenheit: bool) -> Result<Option<Reading>> {
+    if line.trim().is_empty() || line.starts_with('#') {
+        return Ok(None);
+    }
+    Ok(Some(Reading {
+        station: field(line, 0, 10),
+        year: parse_year(&field(line, 10, 4))?,
+        degrees: parse_degrees(&field(line, 14, usize::MAX), fahrenheit)?,
+    }))
+}
+
+/// Up to `width` characters of a line, from character `start`, without their padding.
+fn field(line: &str, start: usize, width: usize) -> String {
+    let padded: String = line.chars().skip(start).take(width).collect();
+    padded.trim().to_owned()
+}
+
+fn parse_year(text: &str) -> Result<i32> {
+    text.parse()
+        .map_err(|_| Error::malformed(format!("'{text}' is not a year")))
+}
+
+/// Parses degrees Celsius, and converts them if `fahrenheit` is set. An empty field is a null.
+fn parse_degrees(text: &str, fahrenheit: bool) -> Result<Option<f64>> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let celsius: f64 = text
+        .parse()
+        .map_err(|_| Error::malformed(format!("'{text}' is not a temperature")))?;
+    if fahrenheit {
+        Ok(Some(celsius * 1.8 + 32.0))
+    } else {
+        Ok(Some(celsius))
+    }
+}

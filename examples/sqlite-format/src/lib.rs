@@ -10,11 +10,13 @@ mod table;
 use std::{iter, sync::mpsc, thread};
 
 use fatwood_formats::{
-    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
+    Batches, Cuts, DescribeRequest, Description, Error, ErrorKind, InputFormat, ReadRequest,
+    Result, Source,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use table::Table;
+
+use crate::table::Table;
 
 /// Reads SQLite.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -31,36 +33,39 @@ impl InputFormat for Sqlite {
     const PROJECTS: bool = true;
 
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
-        let schemas = request
-            .each_file(|file| Table::open(file, self.table.as_deref())?.schema(request.depth))?;
-        Ok(Description::new(table::merge(&request.files, &schemas)?))
+        let schemas = request.each_file(|file| self.open(file)?.schema(request.depth))?;
+        let schema = table::merge_schemas(&request.files, &schemas)?;
+        Ok(Description::new(schema))
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let ids = Table::open(file, self.table.as_deref())?.row_ids()?;
-        Ok(ids.map_or(Cuts::Nowhere, |(first, last)| {
-            Cuts::Keys(key(first)..key(last).saturating_add(1))
-        }))
+        let Some(row_ids) = self.open(file)?.row_id_range()? else {
+            return Ok(Cuts::Nowhere);
+        };
+        let first_key = row_id_to_key(*row_ids.start());
+        let last_key = row_id_to_key(*row_ids.end());
+        Ok(Cuts::Keys(first_key..last_key.saturating_add(1)))
     }
 
-    /// SQLite's rows borrow their connection, so a thread holds both.
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
-        let table = Table::open(file, self.table.as_deref())?;
+        let table = self.open(file)?;
         let request = request.clone();
+
+        // SQLite's rows borrow their connection, so a thread holds both. It sends each batch, and
+        // then either `Ok(None)` or an error.
         let (sender, receiver) = mpsc::sync_channel(1);
         thread::Builder::new().spawn(move || {
-            let outcome = rows::read(&table, &request, |batch| {
-                sender.send(Ok(Some(batch))).is_ok()
-            });
+            let send_batch = |batch| sender.send(Ok(Some(batch))).is_ok();
+            let outcome = rows::read(&table, &request, send_batch);
+            // Sending fails only if nobody wants the batches any more.
             let _ = sender.send(outcome.map(|()| None));
         })?;
-        let next = move || {
-            receiver
-                .recv()
-                .unwrap_or_else(|_| Err(Error::refused("the reader has died")))
-                .transpose()
-        };
-        Ok(Box::new(iter::from_fn(next).fuse()))
+
+        let batches = iter::from_fn(move || match receiver.recv() {
+            Ok(message) => message.transpose(),
+            Err(_) => Some(Err(Error::refused("the reader has died"))),
+        });
+        Ok(Box::new(batches.fuse()))
     }
 
     fn recognises(&self, _: &str, head: &[u8]) -> bool {
@@ -68,21 +73,31 @@ impl InputFormat for Sqlite {
     }
 }
 
-/// Row ids may be negative. Keys are in the same order.
-fn key(row_id: i64) -> u64 {
-    row_id.cast_unsigned() ^ 1 << 63
+impl Sqlite {
+    /// Opens the table or view of `file` that the options name.
+    fn open(&self, file: &Source) -> Result<Table> {
+        Table::open(file, self.table.as_deref())
+    }
 }
 
-fn row_id(key: u64) -> i64 {
-    (key ^ 1 << 63).cast_signed()
+/// Row ids are signed and the keys of splits are not. Flipping this bit turns one into the other,
+/// and keeps their order.
+const SIGN_BIT: u64 = 1 << 63;
+
+fn row_id_to_key(row_id: i64) -> u64 {
+    row_id.cast_unsigned() ^ SIGN_BIT
 }
 
-fn failure(error: rusqlite::Error) -> Error {
-    use rusqlite::ErrorCode::*;
+fn key_to_row_id(key: u64) -> i64 {
+    (key ^ SIGN_BIT).cast_signed()
+}
+
+/// Gives an error from SQLite its kind, which decides whether the engine tries again.
+fn classify_error(error: rusqlite::Error) -> Error {
+    use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DatabaseLocked, NotADatabase};
+
     match error.sqlite_error_code() {
-        Some(DatabaseBusy | DatabaseLocked) => {
-            Error::new(fatwood_formats::ErrorKind::Transient, error)
-        }
+        Some(DatabaseBusy | DatabaseLocked) => Error::new(ErrorKind::Transient, error),
         Some(DatabaseCorrupt | NotADatabase) => Error::malformed(error),
         _ => Error::refused(error),
     }

@@ -1,4 +1,4 @@
-//! One range's rows, as batches.
+//! Queries the rows of one range of a table, and turns them into Arrow batches.
 
 use std::sync::Arc;
 
@@ -13,178 +13,209 @@ use fatwood_formats::{
 use rusqlite::types::Value;
 
 use crate::{
-    failure,
+    classify_error,
     filter::Filter,
-    row_id,
-    table::{EXACT, Table, quoted},
+    key_to_row_id,
+    table::{MAX_EXACT_INTEGER, NO_LIMIT, Table},
 };
 
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 8 << 20;
 
-/// It stops when `send` says false.
+/// Reads the rows that `request` asks for, and gives each batch to `send`. Stops early if `send`
+/// returns false.
 pub fn read(
     table: &Table,
     request: &ReadRequest,
     send: impl Fn(RecordBatch) -> bool,
 ) -> Result<()> {
-    let is_known = |name: &str| {
-        request
-            .full_schema
-            .fields()
-            .iter()
-            .any(|field| field.name().eq_ignore_ascii_case(name))
-    };
-    if let Some(column) = table.columns.iter().find(|column| !is_known(&column.name)) {
-        return Err(Error::schema_conflict(format!(
-            "it has the new column {}",
-            column.name
-        )));
-    }
-    let (sql, parameters) = query(table, request);
-    let mut statement = table.connection.prepare(&sql).map_err(failure)?;
+    check_for_new_columns(table, &request.full_schema)?;
+
+    let query = Query::new(table, request);
+    let mut statement = table
+        .connection
+        .prepare(&query.sql)
+        .map_err(classify_error)?;
     let mut rows = statement
-        .query(rusqlite::params_from_iter(parameters))
-        .map_err(failure)?;
-    let mut is_done = false;
-    while !is_done {
+        .query(rusqlite::params_from_iter(query.parameters))
+        .map_err(classify_error)?;
+
+    let mut has_more_rows = true;
+    while has_more_rows {
         let mut columns = vec![Vec::new(); request.schema.fields().len()];
-        let mut count = 0;
-        let mut bytes = 0;
-        while count < BATCH_ROWS && bytes < BATCH_BYTES {
-            let Some(row) = rows.next().map_err(failure)? else {
-                is_done = true;
+        let mut row_count = 0;
+        let mut byte_count = 0;
+        while row_count < BATCH_ROWS && byte_count < BATCH_BYTES {
+            let Some(row) = rows.next().map_err(classify_error)? else {
+                has_more_rows = false;
                 break;
             };
             for (position, values) in columns.iter_mut().enumerate() {
-                bytes += row
-                    .get_ref(position)
-                    .map_err(failure)?
-                    .as_bytes()
-                    .map_or(0, <[u8]>::len);
+                let value = row.get_ref(position).map_err(classify_error)?;
+                byte_count += value.as_bytes().map_or(0, <[u8]>::len);
                 values.push(row.get(position).map_err(Error::malformed)?);
             }
-            count += 1;
+            row_count += 1;
         }
-        is_done |= !send(batch(&request.schema, columns, count)?);
+
+        let batch = to_batch(&request.schema, columns, row_count)?;
+        if !send(batch) {
+            break;
+        }
     }
     Ok(())
 }
 
-fn query(table: &Table, request: &ReadRequest) -> (String, Vec<Value>) {
-    let column = |field: &Arc<Field>| {
-        table
-            .column(field.name())
-            .map_or("NULL".into(), |own| format!("t.{}", quoted(&own.name)))
-    };
-    let columns: Vec<String> = request.schema.fields().iter().map(column).collect();
-    let mut filter = Filter {
-        table,
-        schema: &request.full_schema,
-        parameters: Vec::new(),
-    };
-    let clause = request
-        .predicate
-        .as_ref()
-        .map_or("true".into(), |predicate| filter.clause(predicate));
-    let mut sql = format!(
-        "SELECT {} FROM {} WHERE {clause}",
-        if columns.is_empty() {
-            "1".into()
-        } else {
-            columns.join(", ")
-        },
-        table.from
-    );
-    if let Some(id) = &table.row_id {
-        let last = if request.range.end == u64::MAX {
-            i64::MAX
-        } else {
-            row_id(request.range.end - 1)
-        };
-        sql += &format!(" AND {id} BETWEEN ? AND ? ORDER BY {id}");
-        filter
-            .parameters
-            .extend([row_id(request.range.start), last].map(Value::Integer));
+/// Reports a schema conflict if the table has a column that `schema` lacks.
+fn check_for_new_columns(table: &Table, schema: &SchemaRef) -> Result<()> {
+    for column in &table.columns {
+        let name = &column.name;
+        let is_known = schema
+            .fields()
+            .iter()
+            .any(|field| field.name().eq_ignore_ascii_case(name));
+        if !is_known {
+            return Err(Error::schema_conflict(format!(
+                "it has the new column {name}"
+            )));
+        }
     }
-    filter.parameters.push(Value::Integer(
-        request
-            .limit
-            .and_then(|limit| limit.try_into().ok())
-            .unwrap_or(-1),
-    ));
-    (sql + " LIMIT ?", filter.parameters)
+    Ok(())
 }
 
-fn batch(schema: &SchemaRef, columns: Vec<Vec<Value>>, rows: usize) -> Result<RecordBatch> {
-    let arrays = schema
-        .fields()
-        .iter()
-        .zip(columns)
-        .map(|(field, values)| array(field, values));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        arrays.collect::<Result<_>>()?,
-        &options,
-    )?)
+/// A `SELECT` statement, with the value of each `?` in it.
+struct Query {
+    sql: String,
+    parameters: Vec<Value>,
 }
 
-fn array(field: &Field, values: Vec<Value>) -> Result<ArrayRef> {
-    fn fitted<T, A: FromIterator<Option<T>>>(
-        field: &Field,
-        values: Vec<Value>,
-        fit: fn(Value) -> Option<T>,
-    ) -> Result<A> {
-        let conflict = || {
-            Error::schema_conflict(format!(
+impl Query {
+    /// The query for a request's columns, predicate, range and limit.
+    fn new(table: &Table, request: &ReadRequest) -> Self {
+        let mut filter = Filter {
+            table,
+            schema: &request.full_schema,
+            parameters: Vec::new(),
+        };
+        let clause = match &request.predicate {
+            Some(predicate) => filter.clause(predicate),
+            None => "true".into(),
+        };
+        let columns = select_list(table, &request.schema);
+        let mut sql = format!("SELECT {columns} FROM {} WHERE {clause}", table.from);
+        let mut parameters = filter.parameters;
+
+        if let Some(row_id) = &table.row_id {
+            let first = key_to_row_id(request.range.start);
+            // A range excludes its end, but one that ends at `u64::MAX` must include that last key.
+            let last = if request.range.end == u64::MAX {
+                i64::MAX
+            } else {
+                key_to_row_id(request.range.end - 1)
+            };
+            sql += &format!(" AND {row_id} BETWEEN ? AND ? ORDER BY {row_id}");
+            parameters.extend([Value::Integer(first), Value::Integer(last)]);
+        }
+
+        let limit = request.limit.and_then(|limit| i64::try_from(limit).ok());
+        sql += " LIMIT ?";
+        parameters.push(Value::Integer(limit.unwrap_or(NO_LIMIT)));
+
+        Self { sql, parameters }
+    }
+}
+
+/// What to `SELECT` for the fields of `schema`. A column that this table lacks is `NULL`.
+fn select_list(table: &Table, schema: &SchemaRef) -> String {
+    // A query that only counts rows must still select something.
+    if schema.fields().is_empty() {
+        return "1".into();
+    }
+    let mut expressions = Vec::new();
+    for field in schema.fields() {
+        expressions.push(match table.column(field.name()) {
+            Some(column) => column.sql(),
+            None => "NULL".into(),
+        });
+    }
+    expressions.join(", ")
+}
+
+fn to_batch(schema: &SchemaRef, columns: Vec<Vec<Value>>, row_count: usize) -> Result<RecordBatch> {
+    let mut arrays = Vec::new();
+    for (field, values) in schema.fields().iter().zip(columns) {
+        arrays.push(to_array(field, values)?);
+    }
+    // A batch without columns cannot count its own rows.
+    let options = RecordBatchOptions::new().with_row_count(Some(row_count));
+    let batch = RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?;
+    Ok(batch)
+}
+
+/// One column's values as an array of the field's type.
+fn to_array(field: &Field, values: Vec<Value>) -> Result<ArrayRef> {
+    Ok(match field.data_type() {
+        DataType::Null => {
+            // Any value but a null is a conflict.
+            let nulls: Vec<Option<()>> = convert_all(field, values, |_| None)?;
+            Arc::new(NullArray::new(nulls.len()))
+        }
+        DataType::Int64 => Arc::new(convert_all::<_, Int64Array>(field, values, to_integer)?),
+        DataType::Float64 => Arc::new(convert_all::<_, Float64Array>(field, values, to_real)?),
+        DataType::Binary => Arc::new(convert_all::<_, BinaryArray>(field, values, to_bytes)?),
+        _ => Arc::new(convert_all::<_, StringViewArray>(field, values, to_text)?),
+    })
+}
+
+/// Converts each value that is not null. If `convert` returns `None`, the value does not fit the
+/// field's type, which is a schema conflict.
+fn convert_all<T, A: FromIterator<Option<T>>>(
+    field: &Field,
+    values: Vec<Value>,
+    convert: fn(Value) -> Option<T>,
+) -> Result<A> {
+    let convert_one = |value| {
+        if value == Value::Null {
+            return Ok(None);
+        }
+        match convert(value) {
+            Some(converted) => Ok(Some(converted)),
+            None => Err(Error::schema_conflict(format!(
                 "column {} has a value of another type than its first ones",
                 field.name()
-            ))
-        };
-        values
-            .into_iter()
-            .map(|value| {
-                (value != Value::Null)
-                    .then(|| fit(value).ok_or_else(conflict))
-                    .transpose()
-            })
-            .collect()
-    }
-    fn text(value: Value) -> Option<String> {
-        match value {
-            Value::Text(text) => Some(text),
-            Value::Integer(number) => Some(number.to_string()),
-            Value::Real(number) => Some(format!("{number:?}")),
-            _ => None,
-        }
-    }
-    let integer = |value| {
-        if let Value::Integer(number) = value {
-            Some(number)
-        } else {
-            None
+            ))),
         }
     };
-    let real = |value| match value {
-        Value::Real(number) => Some(number),
-        Value::Integer(number) => (number.unsigned_abs() <= EXACT).then_some(number as f64),
+    values.into_iter().map(convert_one).collect()
+}
+
+fn to_integer(value: Value) -> Option<i64> {
+    match value {
+        Value::Integer(number) => Some(number),
         _ => None,
-    };
-    let bytes = |value| {
-        if let Value::Blob(bytes) = value {
-            Some(bytes)
-        } else {
-            text(value).map(String::into_bytes)
-        }
-    };
-    Ok(match field.data_type() {
-        DataType::Null => Arc::new(NullArray::new(
-            fitted::<(), Vec<_>>(field, values, |_| None)?.len(),
-        )),
-        DataType::Int64 => Arc::new(fitted::<_, Int64Array>(field, values, integer)?),
-        DataType::Float64 => Arc::new(fitted::<_, Float64Array>(field, values, real)?),
-        DataType::Binary => Arc::new(fitted::<_, BinaryArray>(field, values, bytes)?),
-        _ => Arc::new(fitted::<_, StringViewArray>(field, values, text)?),
-    })
+    }
+}
+
+fn to_real(value: Value) -> Option<f64> {
+    match value {
+        Value::Real(number) => Some(number),
+        Value::Integer(number) if number.unsigned_abs() <= MAX_EXACT_INTEGER => Some(number as f64),
+        _ => None,
+    }
+}
+
+fn to_bytes(value: Value) -> Option<Vec<u8>> {
+    match value {
+        Value::Blob(bytes) => Some(bytes),
+        other => to_text(other).map(String::into_bytes),
+    }
+}
+
+fn to_text(value: Value) -> Option<String> {
+    match value {
+        Value::Text(text) => Some(text),
+        Value::Integer(number) => Some(number.to_string()),
+        Value::Real(number) => Some(format!("{number:?}")),
+        _ => None,
+    }
 }

@@ -1,3 +1,5 @@
+//! The SQLite plugin chooses a table, infers its types, splits it and filters it.
+
 use fatwood_formats::{
     Comparison, ErrorKind, Files, Input, Predicate, Registry, Result, Scan, Value, conformance,
 };
@@ -6,21 +8,28 @@ use tempfile::NamedTempFile;
 
 const TABLES: &str = r#"
     PRAGMA page_size = 512;
-    CREATE TABLE woods (id INTEGER PRIMARY KEY, "it's ""name""" TEXT COLLATE NOCASE, density REAL, mixed, photo BLOB);
-    INSERT INTO woods VALUES (-9223372036854775808, 'Oak', 0.75, 1, x'00ff'), (-1, 'elm', NULL, 'two', NULL),
-        (7, 'oak', 1, 2.5, x''), (9223372036854775807, NULL, -0.5, NULL, x'01');
+    CREATE TABLE woods (
+        id INTEGER PRIMARY KEY, "it's ""name""" TEXT COLLATE NOCASE, density REAL, mixed, photo BLOB
+    );
+    INSERT INTO woods VALUES
+        (-9223372036854775808, 'Oak', 0.75, 1, x'00ff'),
+        (-1, 'elm', NULL, 'two', NULL),
+        (7, 'oak', 1, 2.5, x''),
+        (9223372036854775807, NULL, -0.5, NULL, x'01');
     CREATE TABLE keyed (name TEXT PRIMARY KEY, rowid NUMERIC) WITHOUT ROWID;
     INSERT INTO keyed VALUES ('b', '2026-01-01'), ('a', '5x');
     CREATE TABLE numbers (n INTEGER);
-    WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 1200) INSERT INTO numbers SELECT n FROM up;
+    WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 1200)
+        INSERT INTO numbers SELECT n FROM up;
     CREATE VIEW few AS SELECT * FROM numbers WHERE n % 100 = 0;
 "#;
 
-fn database(more: &str) -> NamedTempFile {
+/// A database with [`TABLES`], on which `more_sql` has then been run.
+fn database(more_sql: &str) -> NamedTempFile {
     let file = NamedTempFile::with_suffix(".db").unwrap();
     rusqlite::Connection::open(&file)
         .unwrap()
-        .execute_batch(&format!("{TABLES}{more}"))
+        .execute_batch(&format!("{TABLES}{more_sql}"))
         .unwrap();
     file
 }
@@ -29,22 +38,23 @@ fn open(files: Files) -> Result<Input> {
     files.open(Registry::empty().add_input(Sqlite::default()))
 }
 
-/// The rows of each split that has any.
-fn counts(input: &Input, predicate: Option<Predicate>) -> Result<Vec<usize>> {
+/// Cuts the input into about four splits, and counts the rows of each that has any.
+fn rows_per_split(input: &Input, predicate: Option<Predicate>) -> Result<Vec<usize>> {
     let mut scan = Scan::default();
     scan.predicate = predicate;
-    let count = |split| {
-        input
-            .read(split, &scan)
-            .map(|batch| Ok(batch?.num_rows()))
-            .sum::<Result<usize>>()
-    };
-    let splits = input.splits(input.files()[0].size.div_ceil(4))?;
-    splits
-        .iter()
-        .map(count)
-        .filter(|rows| !matches!(rows, Ok(0)))
-        .collect()
+    let split_size = input.files()[0].size.div_ceil(4);
+
+    let mut counts = Vec::new();
+    for split in &input.splits(split_size)? {
+        let mut rows = 0;
+        for batch in input.read(split, &scan) {
+            rows += batch?.num_rows();
+        }
+        if rows > 0 {
+            counts.push(rows);
+        }
+    }
+    Ok(counts)
 }
 
 #[test]
@@ -59,18 +69,10 @@ fn it_conforms() -> Result<(), conformance::Failure> {
 fn tasks_share_a_table_and_sqlite_filters_it() -> Result<()> {
     let file = database("");
     let input = open(Files::new(&file).option("table", "Numbers"))?;
-    assert_eq!(counts(&input, None)?, [300; 4]);
-    assert_eq!(
-        counts(
-            &input,
-            Some(Predicate::Compare(
-                "n".into(),
-                Comparison::Less,
-                Value::Integer(6)
-            ))
-        )?,
-        [5]
-    );
+    assert_eq!(rows_per_split(&input, None)?, [300; 4]);
+
+    let is_below_six = Predicate::Compare("n".into(), Comparison::Less, Value::Integer(6));
+    assert_eq!(rows_per_split(&input, Some(is_below_six))?, [5]);
     Ok(())
 }
 
@@ -80,7 +82,7 @@ fn a_late_value_of_another_type_is_not_filtered_away() -> Result<()> {
     let input = open(Files::new(&file).option("table", "numbers"))?;
     let is_five = Predicate::Compare("n".into(), Comparison::Equal, Value::Integer(5));
     assert_eq!(
-        counts(&input, Some(is_five)).unwrap_err().kind(),
+        rows_per_split(&input, Some(is_five)).unwrap_err().kind(),
         ErrorKind::SchemaConflict
     );
     assert_eq!(input.infer_from_all()?.schema_text(), "n DOUBLE");
