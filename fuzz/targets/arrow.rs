@@ -1,6 +1,8 @@
 //! The footer and blocks of Arrow IPC.
 #![no_main]
 
+use fatwood_fuzz::{Reader, check};
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    fatwood_fuzz::check(&[("arrow", None)], data);
+    check(&[Reader::new("arrow")], data);
 });

@@ -1,6 +1,8 @@
 //! Avro's blocks and markers.
 #![no_main]
 
+use fatwood_fuzz::{Reader, check};
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    fatwood_fuzz::check(&[("avro", None)], data);
+    check(&[Reader::new("avro")], data);
 });

@@ -1,13 +1,13 @@
 //! CSV: its layout, boundaries, tokens and cells.
 #![no_main]
 
+use fatwood_fuzz::{Reader, check};
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    fatwood_fuzz::check(
-        &[
-            ("csv", None),
-            ("tsv", None),
-            ("csv", Some(("schema", "a INT, b DATE, c STRING"))),
-        ],
-        data,
-    );
+    let readers = [
+        Reader::new("csv"),
+        Reader::new("tsv"),
+        Reader::with_option("csv", "schema", "a INT, b DATE, c STRING"),
+    ];
+    check(&readers, data);
 });

@@ -1,15 +1,15 @@
 //! Lines, delimited records, logs, and the framing of LZ4.
 #![no_main]
 
+use fatwood_fuzz::{Reader, check};
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    fatwood_fuzz::check(
-        &[
-            ("text", None),
-            ("text", Some(("record_delimiter", "ab"))),
-            ("text", Some(("invalid_bytes", "replace"))),
-            ("log", None),
-            ("log", Some(("pattern", "(?<a>[^ ]*) (?<b>.*)"))),
-        ],
-        data,
-    );
+    let readers = [
+        Reader::new("text"),
+        Reader::with_option("text", "record_delimiter", "ab"),
+        Reader::with_option("text", "invalid_bytes", "replace"),
+        Reader::new("log"),
+        Reader::with_option("log", "pattern", "(?<a>[^ ]*) (?<b>.*)"),
+    ];
+    check(&readers, data);
 });
