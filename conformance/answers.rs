@@ -4,6 +4,7 @@
 //! Each value is spelled as `CAST(… AS STRING)` spells it, except that bytes are a list of numbers.
 
 use std::{
+    any::Any,
     collections::BTreeMap,
     io,
     panic::{self, AssertUnwindSafe},
@@ -18,15 +19,19 @@ use serde_json::{Value, json};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// One line of the input.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Request {
     /// Ends the session, and starts one on this machine.
     Open(Machine),
+    /// Changes settings of the open session.
     Set(BTreeMap<String, String>),
+    /// Runs a statement in the open session.
     Sql(String),
 }
 
+/// The resources with which a session runs.
 #[derive(Deserialize)]
 struct Machine {
     threads: usize,
@@ -41,22 +46,28 @@ fn main() -> io::Result<()> {
     let mut session = None;
     for line in io::stdin().lines() {
         let request = serde_json::from_str(&line?)?;
-        let answer = match panic::catch_unwind(AssertUnwindSafe(|| answer(&mut session, request))) {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| answer(&mut session, request)));
+        let answer = match outcome {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => json!({"failure": kind_of(&error), "message": error.to_string()}),
-            Err(cause) => {
-                let message = cause
-                    .downcast_ref::<String>()
-                    .map(String::as_str)
-                    .or(cause.downcast_ref().copied());
-                json!({"failure": "crash", "message": message.unwrap_or("a panic")})
-            }
+            Err(payload) => json!({"failure": "crash", "message": panic_message(&*payload)}),
         };
         println!("{answer}");
     }
     Ok(())
 }
 
+fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    if let Some(message) = payload.downcast_ref::<String>() {
+        message
+    } else if let Some(message) = payload.downcast_ref::<&str>() {
+        message
+    } else {
+        "a panic"
+    }
+}
+
+/// Carries out a request. The answer to any but a statement is an empty table.
 fn answer(session: &mut Option<Session>, request: Request) -> Result<Value> {
     match (request, &*session) {
         (Request::Open(machine), _) => *session = Some(open(&machine)?),
@@ -85,6 +96,7 @@ fn open(machine: &Machine) -> Result<Session> {
     Ok(Session::new(builder.build()?))
 }
 
+/// The kind of failure that the Python programs are told of.
 fn kind_of(error: &Error) -> &'static str {
     match error {
         Error::Task { cause, .. } | Error::Step { cause, .. } => kind_of(cause),
@@ -94,6 +106,7 @@ fn kind_of(error: &Error) -> &'static str {
     }
 }
 
+/// Runs a DataFrame, and answers with the types of its columns and with its rows.
 fn rows_of(frame: &DataFrame) -> Result<Value> {
     let schema = frame.schema()?;
     let types: Vec<Value> = schema
@@ -101,44 +114,40 @@ fn rows_of(frame: &DataFrame) -> Result<Value> {
         .iter()
         .map(|field| describe(field.data_type()))
         .collect();
+    if types.is_empty() {
+        return Ok(json!({"types": [], "rows": []}));
+    }
+
+    // Columns may share a name, so each is renamed for its position before it is cast.
+    let names: Vec<String> = (0..types.len())
+        .map(|position| format!("c{position}"))
+        .collect();
+    let text_columns = names
+        .iter()
+        .zip(schema.fields())
+        .map(|(name, field)| col(name).cast(as_text(field.data_type())));
+
     let mut rows = Vec::new();
-    if !types.is_empty() {
-        let names: Vec<String> = (0..types.len())
-            .map(|position| format!("c{position}"))
-            .collect();
-        let columns = names
-            .iter()
-            .zip(schema.fields())
-            .map(|(name, field)| col(name).cast(as_text(field.data_type())));
-        for batch in frame.to_df(&names)?.select(columns)?.batches()? {
-            let batch = batch?;
-            for row in 0..batch.num_rows() {
-                rows.push(Value::from_iter(
-                    batch.columns().iter().map(|column| value(column, row)),
-                ));
-            }
+    for batch in frame.to_df(&names)?.select(text_columns)?.batches()? {
+        let batch = batch?;
+        for row in 0..batch.num_rows() {
+            let cells = batch.columns().iter().map(|column| to_json(column, row));
+            rows.push(Value::from_iter(cells));
         }
     }
     Ok(json!({"types": types, "rows": rows}))
 }
 
-/// A type's name, its parts, and the names of a struct's fields.
+/// A type as a list of three: its name, the types inside it, and the names of a struct's fields.
 fn describe(data_type: &DataType) -> Value {
     match data_type {
         DataType::Array(items) => json!(["array", [describe(items)], []]),
         DataType::Map(keys, values) => json!(["map", [describe(keys), describe(values)], []]),
         DataType::Struct(schema) => {
-            let parts = Value::from_iter(
-                schema
-                    .fields()
-                    .iter()
-                    .map(|field| describe(field.data_type())),
-            );
-            json!([
-                "struct",
-                parts,
-                Value::from_iter(schema.fields().iter().map(|field| field.name()))
-            ])
+            let fields = schema.fields();
+            let types = Value::from_iter(fields.iter().map(|field| describe(field.data_type())));
+            let names = Value::from_iter(fields.iter().map(|field| field.name()));
+            json!(["struct", types, names])
         }
         // `typeof` spells it so, as Spark does.
         DataType::Time => json!(["time(6)", [], []]),
@@ -163,20 +172,24 @@ fn as_text(data_type: &DataType) -> DataType {
     }
 }
 
-/// An array is a list of its items, a struct a list of its fields, and a map a list of pairs.
-fn value(column: &dyn Array, row: usize) -> Value {
-    let all = |items: &dyn Array| Value::from_iter((0..items.len()).map(|item| value(items, item)));
+/// One value of a column, as JSON. An array is a list of its items, a struct a list of its fields,
+/// and a map a list of pairs.
+fn to_json(column: &dyn Array, row: usize) -> Value {
+    if column.is_null(row) {
+        return Value::Null;
+    }
     match column.data_type() {
-        _ if column.is_null(row) => Value::Null,
-        ArrowType::List(_) => all(&column.as_list::<i32>().value(row)),
-        ArrowType::Map(..) => all(&column.as_map().value(row)),
-        ArrowType::Struct(_) => column
-            .as_struct()
-            .columns()
-            .iter()
-            .map(|field| value(field, row))
-            .collect(),
+        ArrowType::List(_) => to_json_list(&column.as_list::<i32>().value(row)),
+        ArrowType::Map(..) => to_json_list(&column.as_map().value(row)),
+        ArrowType::Struct(_) => {
+            let fields = column.as_struct().columns();
+            fields.iter().map(|field| to_json(field, row)).collect()
+        }
         ArrowType::Binary => column.as_binary::<i32>().value(row).into(),
         _ => column.as_string_view().value(row).into(),
     }
+}
+
+fn to_json_list(items: &dyn Array) -> Value {
+    (0..items.len()).map(|row| to_json(items, row)).collect()
 }

@@ -1,5 +1,5 @@
-//! The methods of RDDs that a feature gates, for the programs that get them from one crate or
-//! another.
+//! Calls the methods of RDDs that a feature gates. The `core` and `sql` programs share this file,
+//! and each gets those methods through its own crate.
 
 use serde::{Deserialize, Serialize};
 

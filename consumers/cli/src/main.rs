@@ -1,4 +1,4 @@
-//! `fatwood-cli` is the whole command line.
+//! Checks that `fatwood-cli` alone gives a program the whole command line.
 
 fn main() -> std::process::ExitCode {
     fatwood_cli::main(fatwood_cli::Registry::default())

@@ -1,4 +1,4 @@
-//! `fatwood-cluster` runs a shuffle in other processes.
+//! Checks that `fatwood-cluster` runs a shuffle in other processes.
 
 use fatwood_core::prelude::*;
 

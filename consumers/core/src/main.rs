@@ -1,4 +1,4 @@
-//! `fatwood-core` has the RDDs, with every format.
+//! Checks that `fatwood-core` has the RDDs, with every format.
 
 #[path = "../../files.rs"]
 mod files;

@@ -1,4 +1,4 @@
-//! `fatwood-formats` has the built-in formats, records and the conformance kit.
+//! Checks that `fatwood-formats` has the built-in formats, records and the conformance kit.
 
 use fatwood_formats::{
     Batches, Cuts, DescribeRequest, Description, InputFormat, ReadRequest, Registry, Result,
@@ -15,6 +15,7 @@ struct Lengths {
     text: TextOptions,
 }
 
+/// One row of [`Lengths`].
 #[derive(Serialize, Deserialize)]
 struct Line {
     length: i64,
@@ -34,11 +35,11 @@ impl InputFormat for Lengths {
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         let file = TextFile::open(file, &self.text)?;
-        request.batches(file.parse_lines(request.range.clone(), |line| {
-            Ok(Some(Line {
-                length: line.len() as i64,
-            }))
-        })?)
+        let lines = file.parse_lines(request.range.clone(), |line| {
+            let length = line.len() as i64;
+            Ok(Some(Line { length }))
+        })?;
+        request.batches(lines)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The prelude of `fatwood-sql` has the RDDs too, with every format.
+//! Checks that the prelude of `fatwood-sql` has the RDDs too, with every format.
 
 #[path = "../../files.rs"]
 mod files;
