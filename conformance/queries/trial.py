@@ -74,6 +74,7 @@ class Engines:
         self.fatwood, self.spark = Fatwood(program), Spark()
         self.folder = tempfile.TemporaryDirectory()
         self.duck = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+        self.duck.execute("SET enable_progress_bar = false")
         self.views_for_spark: list[str] = []
 
     def load(self, tables: list[Table], machine: Machine) -> None:

@@ -259,16 +259,16 @@ pub struct Join {
 pub enum JoinKind {
     /// The pairs that match
     Inner,
-    /// Those, and our rows that have no match
+    /// The pairs that match, and our rows that have no match
     Left,
-    /// Those, and their rows that have none
+    /// The pairs that match, and their rows that have no match
     Right,
-    /// Those, and both
+    /// The pairs that match, and the rows of either side that have no match
     #[value(alias = "outer")]
     Full,
     /// Our rows that have a match
     Semi,
-    /// Our rows that have none
+    /// Our rows that have no match
     Anti,
     /// Every pair
     Cross,

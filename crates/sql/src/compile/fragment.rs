@@ -120,7 +120,7 @@ impl Fragment {
         Ok(self.with_plan(plan))
     }
 
-    /// The same tasks, running a plan that is built on this one.
+    /// This fragment's tasks, running a `plan` that is built on its own plan.
     pub fn with_plan(self, plan: Node) -> Self {
         let widening = row_width(&plan.schema()) as f64 / row_width(&self.plan.schema()) as f64;
         Self {
