@@ -18,6 +18,7 @@ ROW_BOUNDS = ["UNBOUNDED PRECEDING", "3 PRECEDING", "1 PRECEDING", "CURRENT ROW"
 class Expressions(ABC):
     def __init__(self, choices: Choices, is_for_spark: bool) -> None:
         self.choices = choices
+        self.is_for_spark = is_for_spark
         self.scalars = [*forms.SCALARS, *(forms.SPARK_SCALARS * 3 if is_for_spark else [])]
         self.may_fail = False
         self.names = 0
@@ -141,4 +142,6 @@ class Expressions(ABC):
             return fill("({} ({}))", style, self.subquery(["int"], scope, is_single=False).sql)
         compared = self.kind(scope, "P")
         value = self.expression(compared, replace(scope, room=0), 1)
-        return fill("({} {} ({}))", value, style, self.subquery([compared], scope, is_single=False).sql)
+        test = fill("({} {} ({}))", value, style, self.subquery([compared], scope, is_single=False).sql)
+        # Where a null leaves the test open, Spark may give false. That is a deliberate difference.
+        return fill("coalesce({}, false)", test) if self.is_for_spark else test

@@ -271,4 +271,18 @@ mod tests {
             .unwrap();
         assert_eq!(session.answer("SELECT stack(1)"), "[2]");
     }
+
+    /// Spark refuses these. The expected rows are DuckDB's.
+    #[test]
+    fn a_subquery_may_use_the_outer_rows_only_through_a_subquery_of_its_own() {
+        let scalar = "SELECT a.id, (SELECT min(b.id) FROM range(4) b \
+            WHERE b.id > (SELECT max(c.id) FROM range(4) c WHERE c.id < a.id)) \
+            FROM range(4) a ORDER BY 1";
+        let expected = "VALUES (0, NULL), (1, 1), (2, 2), (3, 3)";
+        assert_eq!(answer(scalar), answer(expected));
+
+        let not_in = "SELECT a.id FROM range(4) a WHERE a.id + 1 NOT IN (SELECT b.id FROM range(4) b \
+            WHERE EXISTS (SELECT 1 FROM range(4) c WHERE c.id = b.id AND a.id > 1)) ORDER BY 1";
+        assert_eq!(answer(not_in), answer("VALUES (0), (1), (3)"));
+    }
 }

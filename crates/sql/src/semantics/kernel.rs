@@ -237,13 +237,15 @@ impl ScalarUDFImpl for Kernel {
         &self.signature
     }
 
-    /// Gives each untyped null its parameter's type. The optimiser learns whether a filter rejects
-    /// nulls by calling it with such nulls.
+    /// Gives each argument its parameter's type. The optimiser learns whether a filter rejects nulls
+    /// by calling it with untyped nulls, and what is computed from those may have any plain type.
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         let mut coerced = types.to_vec();
         for (argument, parameter) in coerced.iter_mut().zip(&self.traits.parameters) {
-            if argument.is_null() {
-                *argument = stored(parameter);
+            let parameter = stored(parameter);
+            let is_plain = !parameter.is_null() && !parameter.is_nested();
+            if argument.is_null() || is_plain {
+                *argument = parameter;
             }
         }
         Ok(coerced)

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use datafusion::{
     common::{Column, JoinType, tree_node::TreeNode},
     logical_expr::{
-        Expr, Filter, LogicalPlan, Subquery,
+        Expr, LogicalPlan, Subquery,
         expr::{Exists, InSubquery, SetComparison},
     },
 };
@@ -18,20 +18,25 @@ use crate::plan::tree::has_node;
 
 /// Whether `plan` has a subquery that DataFusion's rules are not trusted with.
 pub(in crate::plan) fn has_unusual_subquery(plan: &LogicalPlan) -> bool {
-    let is_unusual = |expr: &Expr| match expr {
-        Expr::ScalarSubquery(inner) => !is_usual(&inner.subquery, true),
-        _ => subquery_of(expr).is_some_and(|inner| !is_usual(&inner.subquery, false)),
-    };
     has_node(plan, |node| match node {
         LogicalPlan::Join(join) if let LogicalPlan::Subquery(lateral) = &*join.right => {
             !is_usual(&lateral.subquery, false) || has_total(&lateral.subquery)
         }
         LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(has_subquery),
-        _ => node
-            .expressions()
-            .iter()
-            .any(|expr| expr.exists(|part| Ok(is_unusual(part))).unwrap_or(true)),
+        _ => node.expressions().iter().any(|expr| {
+            expr.exists(|part| Ok(is_unusual(part, node)))
+                .unwrap_or(true)
+        }),
     })
+}
+
+/// Whether `expr`, which is in `node`, is a subquery that DataFusion's rules are not trusted with.
+fn is_unusual(expr: &Expr, node: &LogicalPlan) -> bool {
+    let Some(inner) = subquery_of(expr) else {
+        return false;
+    };
+    let gives_a_value = matches!(expr, Expr::ScalarSubquery(_));
+    !is_usual(&inner.subquery, gives_a_value) || skips_a_level(inner, node)
 }
 
 /// Whether `plan` holds an aggregate without keys.
@@ -77,7 +82,7 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
             .all(|input| is_usual(input, may_aggregate))
     };
     match plan {
-        LogicalPlan::Filter(filter) => !skips_a_level(filter) && inputs_are_usual(false),
+        LogicalPlan::Filter(_) => inputs_are_usual(false),
         _ if plan.contains_outer_reference() => false,
         LogicalPlan::Projection(_) => inputs_are_usual(may_aggregate),
         LogicalPlan::Aggregate(aggregate) => {
@@ -88,14 +93,13 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
     }
 }
 
-/// Whether a subquery in `filter` uses the columns of a query that is further out.
-fn skips_a_level(filter: &Filter) -> bool {
-    let is_further_out = |column: Column| !filter.input.schema().has_column(&column);
-    let skips = |expr: &Expr| {
-        subquery_of(expr).is_some_and(|inner| outer_columns(&inner.subquery).any(is_further_out))
+/// Whether `inner`, a subquery in `node`, uses the columns of a query that is further out.
+fn skips_a_level(inner: &Subquery, node: &LogicalPlan) -> bool {
+    let inputs = node.inputs();
+    let is_at_hand = |column: Column| {
+        inputs
+            .iter()
+            .any(|input| input.schema().has_column(&column))
     };
-    filter
-        .predicate
-        .exists(|part| Ok(skips(part)))
-        .unwrap_or(true)
+    !outer_columns(&inner.subquery).all(is_at_hand)
 }
