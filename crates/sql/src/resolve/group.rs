@@ -1,12 +1,14 @@
 //! `GROUP BY`: its keys and grouping sets, and which expressions are valid once rows are grouped.
 
+use std::collections::HashMap;
+
 use datafusion::{
     arrow::datatypes::DataType::Int64,
     common::tree_node::{TreeNode, TreeNodeRecursion},
     logical_expr::{Expr, Operator},
 };
 
-use super::{Resolver, Scope, items::ordinal, unsupported};
+use super::{Relation, Resolver, Scope, items::ordinal, unsupported};
 use crate::{
     Error, Result,
     semantics::{Kernel, ONE_NAN, Typed},
@@ -45,7 +47,45 @@ impl Grouping {
     }
 }
 
+/// Whether a `GROUP BY` has a `ROLLUP`, a `CUBE` or `GROUPING SETS`.
+pub(super) fn has_grouping_sets(group: &ast::GroupByExpr) -> bool {
+    match group {
+        ast::GroupByExpr::Expressions(keys, modifiers) => {
+            !modifiers.is_empty() || keys.iter().any(makes_sets)
+        }
+        ast::GroupByExpr::All(_) => false,
+    }
+}
+
+fn makes_sets(entry: &Sql) -> bool {
+    matches!(entry, Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_))
+}
+
 impl Resolver {
+    /// Gives a column of the plan to each name of `rows` that shares one with another name, as `b`
+    /// does in `SELECT a, a AS b`. Grouping sets blank each key by itself.
+    pub(super) fn copy_aliased_columns(&mut self, rows: &mut Relation) -> Result<()> {
+        let mut first_names = HashMap::new();
+        let mut positions = Vec::new();
+        let mut copies = Vec::new();
+        for (position, attribute) in rows.columns.iter().enumerate() {
+            let first_name = first_names
+                .entry(&attribute.column)
+                .or_insert(&attribute.folded);
+            if **first_name != attribute.folded {
+                // An alias makes the value more than a bare column, so that it is computed.
+                let mut copy = attribute.value();
+                copy.expr = copy.expr.alias(&attribute.name);
+                positions.push(position);
+                copies.push((attribute.name.clone(), copy));
+            }
+        }
+        for (position, copy) in positions.into_iter().zip(self.compute(rows, copies)?) {
+            rows.columns[position].column = copy.column;
+        }
+        Ok(())
+    }
+
     /// The keys of a `GROUP BY`, or `None` if they cannot be resolved without the select list.
     pub(super) fn plain_keys(
         &mut self,
@@ -113,9 +153,7 @@ impl Resolver {
                 .collect();
         }
 
-        let has_sets = entries
-            .iter()
-            .any(|entry| matches!(entry, Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_)));
+        let has_sets = entries.iter().any(makes_sets);
         if has_sets && keys.is_empty() {
             // Each empty set gives its own row, and only where there are rows, as a constant key
             // does.

@@ -12,7 +12,7 @@ use super::{
     Relation, Resolver, Scope,
     calls::{function_name, sorted},
     generators::{TableAlias, generator_arguments},
-    group::{Grouping, refuse_aggregates},
+    group::{Grouping, has_grouping_sets, refuse_aggregates},
     hints::{self, Hint},
     items::{Items, PendingGenerator, ordinal},
     placed,
@@ -198,6 +198,9 @@ impl Resolver {
 
     /// Applies the clauses of `selection` to `rows`.
     pub fn selection(&mut self, mut rows: Relation, selection: Selection) -> Result<Relation> {
+        if selection.group.is_some_and(has_grouping_sets) {
+            self.copy_aliased_columns(&mut rows)?;
+        }
         self.has_met_aggregate = false;
         let mut scope = Scope {
             windows: selection.windows,
