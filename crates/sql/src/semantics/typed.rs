@@ -186,7 +186,17 @@ impl Typed {
         let operands = Self::comparable([self].into_iter().chain(list).collect())?;
         let mut exprs = operands.into_iter().map(|operand| operand.expr);
         let value = exprs.next().expect("it is the first");
-        Ok(Self::new(value.in_list(exprs.collect(), false), Boolean))
+
+        // Once a subquery is all that is left of a list, DataFusion takes it for `IN (SELECT …)`,
+        // which is false where the subquery has no row. So each is compared by itself.
+        let (subqueries, plain): (Vec<Expr>, Vec<Expr>) = exprs.partition(has_scalar_subquery);
+        let mut tests = Vec::new();
+        if !plain.is_empty() {
+            tests.push(value.clone().in_list(plain, false));
+        }
+        tests.extend(subqueries.into_iter().map(|item| value.clone().eq(item)));
+        let any = tests.into_iter().reduce(Expr::or);
+        Ok(Self::new(any.unwrap_or(lit(false)), Boolean))
     }
 
     pub fn and(self, other: Self) -> Result<Self> {
@@ -307,4 +317,9 @@ pub(crate) fn weight(expr: &Expr, limit: usize) -> usize {
         }
     }
     total
+}
+
+fn has_scalar_subquery(expr: &Expr) -> bool {
+    let is_subquery = |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_)));
+    expr.exists(is_subquery).unwrap_or(true)
 }
