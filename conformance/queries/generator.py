@@ -59,7 +59,10 @@ class Generator(Expressions):
     def query(self, kinds: list[str] | None, depth: int, room: int, outer: Scope | None = None) -> Query:
         """With no `kinds` it chooses its own columns. With `outer` it may use those of an enclosing query."""
         with self.choices.part("query"):
-            shapes = [self.selection] * 4 + [self.grouping] * 3 + [self.windowing, self.in_order]
+            shapes = [self.selection] * 4 + [self.grouping] * 3 + [self.windowing]
+            # Spark may lose a subquery's order where it aggregates by sorting, as it does for nested values.
+            if not self.is_for_spark:
+                shapes.append(self.in_order)
             if depth:
                 shapes += [self.set_operation, self.set_operation, self.filtered_set_operation]
             shape = self.choices.pick(shapes)
