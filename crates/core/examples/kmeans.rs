@@ -13,6 +13,7 @@ fn distance(a: &Point, b: &Point) -> f64 {
     (a[0] - b[0]).hypot(a[1] - b[1])
 }
 
+/// The index of the centre that is nearest to `point`.
 fn nearest(centres: &[Point], point: &Point) -> usize {
     (0..centres.len())
         .min_by(|&a, &b| distance(&centres[a], point).total_cmp(&distance(&centres[b], point)))
@@ -28,12 +29,17 @@ fn main() -> Result<()> {
         [x + noise(0), y + noise(1)]
     };
     // Each round is an action, and all but the first read the cache.
-    let points = cx.range(0..size, 4 * cx.default_parallelism()).map(point).cache();
+    let points = cx
+        .range(0..size, 4 * cx.default_parallelism())
+        .map(point)
+        .cache();
 
     let mut centres = points.take(CLOUDS.len())?;
     for _ in 0..100 {
         let sums = points
-            .map_with(cx.broadcast(centres.clone()), |centres, point| (nearest(centres, &point), (point, 1.0)))
+            .map_with(cx.broadcast(centres.clone()), |centres, point| {
+                (nearest(centres, &point), (point, 1.0))
+            })
             .reduce_by_key(|([ax, ay], m), ([bx, by], n)| ([ax + bx, ay + by], m + n));
         let mut moved = 0.0;
         for (index, ([x, y], count)) in sums.collect()? {
@@ -45,6 +51,8 @@ fn main() -> Result<()> {
             break;
         }
     }
-    centres.iter().for_each(|[x, y]| println!("{x:.2} {y:.2}"));
+    for [x, y] in &centres {
+        println!("{x:.2} {y:.2}");
+    }
     Ok(())
 }

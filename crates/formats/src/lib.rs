@@ -1,11 +1,12 @@
 //! Input and output formats for fatwood: how files become splits, and splits become Arrow batches.
 //!
-//! To add a format, implement [`InputFormat`] or [`OutputFormat`], with the help of [`lines`], [`splitters`] and
-//! [`ReadRequest::batches`]. Prove it with [`conformance::check`]. Then add it to a [`Registry`], or make it a library
-//! that any fatwood can load with [`export_plugin!`]. `docs/plugins.md` goes through all that.
+//! To add a format, implement [`InputFormat`] or [`OutputFormat`], with the help of [`lines`],
+//! [`splitters`] and [`ReadRequest::batches`]. Prove it with [`conformance::check`]. Then add it to
+//! a [`Registry`], or make it a library that any fatwood can load with [`export_plugin!`].
+//! `docs/plugins.md` goes through all that.
 //!
-//! An [`Input`] joins a format to the files behind a path, and cuts them into [`Split`]s. This crate knows nothing of
-//! tasks or SQL.
+//! An [`Input`] joins a format to the files behind a path, and cuts them into [`Split`]s. This
+//! crate knows nothing of tasks or SQL.
 //!
 //! ```
 //! use fatwood_formats::{Files, Registry, Scan};
@@ -26,34 +27,45 @@
 
 // What the formats share is unused in a build that lacks some of them.
 #![cfg_attr(
-    not(all(feature = "csv", feature = "json", feature = "log", feature = "parquet", feature = "text")),
+    not(all(
+        feature = "csv",
+        feature = "json",
+        feature = "log",
+        feature = "parquet",
+        feature = "text"
+    )),
     allow(unused)
 )]
 
+mod any_format;
 mod builtin;
 mod cells;
 mod codec;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod default_registry;
 mod error;
+mod folder;
 mod format;
 mod hive;
 mod input;
 mod journal;
 pub mod lines;
 mod linked;
+mod listing;
 mod notes;
 mod output;
 mod panics;
+mod paths;
 mod plugin;
+#[cfg(feature = "records")]
+mod records;
 mod registry;
+mod rejects;
 pub mod schema;
 mod source;
 pub mod splitters;
 mod storage;
-#[cfg(any(feature = "json", feature = "records"))]
-#[doc(hidden)]
-pub mod typed;
 
 pub use arrow_array;
 pub use arrow_schema;
@@ -62,13 +74,31 @@ pub use codec::decompress;
 pub use error::{Error, ErrorKind, Result};
 use format::Options;
 pub use format::{
-    BatchWriter, Batches, Bounds, Comparison, Cuts, Depth, DescribeRequest, Description, InputFormat, OutputFormat,
-    Predicate, ReadRequest, RowFilter, Seen, Settings, Sink, Tally, Value,
+    BatchWriter, Batches, Bounds, Comparison, Cuts, Depth, DescribeRequest, Description,
+    InputFormat, OutputFormat, Predicate, ReadRequest, RowFilter, Seen, Settings, Sink, Tally,
+    Value,
 };
 pub use input::{FileRange, Files, Input, Scan, Split};
 pub use registry::Registry;
 pub use source::{Fetch, Source};
 pub use storage::FileInfo;
+
+/// Files and arrays as serde records, for fatwood's other crates.
+#[cfg(any(feature = "json", feature = "records"))]
+#[doc(hidden)]
+pub mod typed {
+    #[cfg(feature = "csv")]
+    pub use crate::builtin::csv::TypedCsv as Csv;
+    #[cfg(feature = "json")]
+    pub use crate::builtin::json::TypedJson as Json;
+    #[cfg(feature = "parquet")]
+    pub use crate::builtin::parquet::TypedParquet as Parquet;
+    pub use crate::input::Reader;
+    #[cfg(feature = "records")]
+    pub use crate::records::{
+        Builder, Columns, Decoder, Shape, array, fitted, row_type, value, values,
+    };
+}
 
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
@@ -78,20 +108,23 @@ pub mod internal {
     #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{
-        format::{About, AnyInput, AnyOutput, OptionSpec, Options, configured, options_of},
+        any_format::{AnyInput, AnyOutput},
+        folder::Folder,
+        format::{About, InputOptions, OptionSpec, Options, configured, options_of},
         hive::folder_name,
-        input::{InputOptions, Piece, Reading, Stream, Unparsed},
-        journal::{Job, Journal, Lease, Sighting},
-        linked::{Code, Function},
-        notes::{News, Notebook, Notes},
+        input::{Piece, Reading, Stream, Unparsed},
+        journal::{Job, JobSnapshot, Journal, Lease},
+        linked::{Code, Function, SigningKey},
+        notes::{Notebook, Notes},
         output::{
-            Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput, abandon_outputs,
-            remove_folder, strangers_in, sweep_beside,
+            Baseline, Destination, Mode, OutputOptions, Part, PartSink, PartWriter, StagedOutput,
+            abandon_outputs, foreign_files_in, remove_folder, sweep_beside,
         },
         panics::panic_message,
         plugin::{ABI_VERSION, Library, Object, exported},
+        rejects::News,
         source::remove_copies,
-        storage::{Folder, observe_steps},
+        storage::observe_steps,
     };
 }
 

@@ -9,10 +9,14 @@ use std::{
 
 /// What a caught panic said, if that was text.
 pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
-    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
+    payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref::<&str>().copied())
 }
 
 thread_local! {
+    /// Whether this thread is inside [`caught`].
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -21,7 +25,11 @@ pub(crate) fn caught<T>(code: impl FnOnce() -> T) -> Result<T, String> {
     let was_catching = IS_CATCHING.replace(true);
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(code));
     IS_CATCHING.set(was_catching);
-    outcome.map_err(|payload| panic_message(&*payload).unwrap_or("no reason given").to_owned())
+    outcome.map_err(|payload| {
+        panic_message(&*payload)
+            .unwrap_or("no reason given")
+            .to_owned()
+    })
 }
 
 /// Whether a panic on this thread would become an error.
@@ -29,7 +37,7 @@ pub(crate) fn is_catching() -> bool {
     IS_CATCHING.get()
 }
 
-/// A panic has been reported as an error by the thread that met it, so poison is passed over.
+/// Locks a mutex, even a poisoned one: the thread that met the panic has reported it as an error.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,12 +1,14 @@
 //! The formats that a program knows.
-
-use std::{path::Path, sync::LazyLock};
+//!
+//! A registry is only a table. [`default_registry`](crate::default_registry) fills one with the
+//! built-in formats, and [`Registry::load_plugin`], in `plugin`, adds those of a library.
 
 use crate::{
-    Error, InputFormat, OutputFormat, Result, codec,
-    format::{About, AnyInput, AnyOutput},
-    plugin::Library,
-    storage,
+    Error, InputFormat, OutputFormat, Result,
+    any_format::{AnyInput, AnyOutput, FormatLibrary},
+    codec,
+    format::About,
+    paths, storage,
 };
 
 /// Formats by name, by file extension and by URL scheme. The default holds the built-in ones.
@@ -14,66 +16,60 @@ use crate::{
 pub struct Registry {
     inputs: Vec<AnyInput>,
     outputs: Vec<AnyOutput>,
-    plugins: Vec<&'static Library>,
+    plugins: Vec<&'static dyn FormatLibrary>,
 }
 
 impl std::fmt::Debug for Registry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let inputs = Vec::from_iter(self.inputs.iter().map(|format| &format.about().name));
         let outputs = Vec::from_iter(self.outputs.iter().map(|format| &format.about().name));
-        f.debug_struct("Registry").field("inputs", &inputs).field("outputs", &outputs).finish()
-    }
-}
-
-impl Default for Registry {
-    fn default() -> Self {
-        static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| {
-            let mut registry = Registry::empty();
-            crate::builtin::register(&mut registry);
-            registry.built_in()
-        });
-        BUILT_IN.clone()
+        f.debug_struct("Registry")
+            .field("inputs", &inputs)
+            .field("outputs", &outputs)
+            .finish()
     }
 }
 
 impl Registry {
-    /// One without the built-in formats.
+    /// A registry without the built-in formats.
     pub fn empty() -> Self {
-        Self { inputs: Vec::new(), outputs: Vec::new(), plugins: Vec::new() }
+        Self {
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            plugins: Vec::new(),
+        }
     }
 
-    /// Adds a format to read, whose fields are its defaults. It takes over its name and extensions from earlier ones.
+    /// Adds a format to read, whose fields are its defaults. It takes over its name and extensions
+    /// from earlier ones.
     pub fn add_input(&mut self, format: impl InputFormat) -> &mut Self {
         let format = AnyInput::new(format);
-        self.inputs.retain(|known| known.about().name != format.about().name);
+        self.inputs
+            .retain(|known| known.about().name != format.about().name);
         self.inputs.push(format);
         self
     }
 
-    /// Adds a format to write, in the same way.
+    /// Adds a format to write, whose fields are its defaults. It takes over its name and extensions
+    /// from earlier ones.
     pub fn add_output(&mut self, format: impl OutputFormat) -> &mut Self {
         let format = AnyOutput::new(format);
-        self.outputs.retain(|known| known.about().name != format.about().name);
+        self.outputs
+            .retain(|known| known.about().name != format.about().name);
         self.outputs.push(format);
         self
     }
 
-    /// Adds the formats of a library that was made with [`export_plugin!`](crate::export_plugin).
-    ///
-    /// Its code runs with all the rights of this process, in which it stays. A cluster's executors are sent a copy. It may
-    /// claim no name, extension or scheme that is taken. Loading the same file again does nothing.
-    pub fn load_plugin(&mut self, library: impl AsRef<Path>) -> Result<&mut Self> {
-        let path = library.as_ref();
-        Library::load(path)
-            .and_then(|library| self.adopt(library))
-            .map_err(|error| error.in_file(path.to_string_lossy()))?;
-        Ok(self)
-    }
-
-    pub(crate) fn adopt(&mut self, library: &'static Library) -> Result<()> {
-        if self.plugins.iter().any(|known| std::ptr::eq(*known, library)) {
+    /// Adds all the formats of a library that has been loaded, or none if any claims what is taken.
+    pub(crate) fn adopt(&mut self, library: &'static dyn FormatLibrary) -> Result<()> {
+        if self
+            .plugins
+            .iter()
+            .any(|known| std::ptr::addr_eq(*known, library))
+        {
             return Ok(());
         }
+
         let mut extended = self.clone();
         for format in library.inputs() {
             self.check_claims(format.about(), extended.inputs().map(AnyInput::about))?;
@@ -88,28 +84,38 @@ impl Registry {
         Ok(())
     }
 
+    /// Fails if a plugin's format claims a name, an extension or a scheme that is taken.
     fn check_claims<'a>(&self, new: &About, known: impl Iterator<Item = &'a About>) -> Result<()> {
         let clash = |claim: String, owner: String| {
-            Err(Error::refused(format!("the plugin's format '{}' claims {claim}, which belongs to {owner}", new.name)))
+            Err(Error::refused(format!(
+                "the plugin's format '{}' claims {claim}, which belongs to {owner}",
+                new.name
+            )))
         };
-        if let Some(scheme) = new.schemes.iter().find(|scheme| storage::SCHEMES.contains(&scheme.as_str())) {
-            return clash(format!("the scheme {scheme}"), "fatwood's own storage".into());
+        if let Some(scheme) = new
+            .schemes
+            .iter()
+            .find(|scheme| storage::SCHEMES.contains(&scheme.as_str()))
+        {
+            return clash(
+                format!("the scheme {scheme}"),
+                "fatwood's own storage".into(),
+            );
         }
+
         for old in known {
-            let shared = |ours: &[String], theirs: &[String]| ours.iter().find(|own| theirs.contains(own)).cloned();
-            let claim = (old.name == new.name)
-                .then(|| "its name".to_owned())
-                .or_else(|| Some(format!("the extension .{}", shared(&new.extensions, &old.extensions)?)))
-                .or_else(|| Some(format!("the scheme {}", shared(&new.schemes, &old.schemes)?)));
-            if let Some(claim) = claim {
+            if let Some(claim) = shared_claim(new, old) {
                 let plugin = self.plugins.iter().find(|plugin| plugin.has(&old.name));
-                let place = plugin.map_or("this program".into(), |plugin| plugin.path().display().to_string());
+                let place = plugin.map_or("this program".into(), |plugin| {
+                    plugin.path().display().to_string()
+                });
                 return clash(claim, format!("the format '{}' of {place}", old.name));
             }
         }
         Ok(())
     }
 
+    /// A registry of only the formats that have this name.
     #[cfg(feature = "conformance")]
     pub(crate) fn only(&self, name: &str) -> Self {
         Self {
@@ -119,61 +125,107 @@ impl Registry {
         }
     }
 
-    /// The same formats, none of which then names itself as a plugin in its errors.
+    /// Marks all the formats as built in, so that none names itself as a plugin in its errors.
     pub(crate) fn built_in(self) -> Self {
-        let inputs = self.inputs.into_iter().map(AnyInput::built_in).collect();
-        Self { inputs, outputs: self.outputs.into_iter().map(AnyOutput::built_in).collect(), ..self }
+        Self {
+            inputs: self.inputs.into_iter().map(AnyInput::built_in).collect(),
+            outputs: self.outputs.into_iter().map(AnyOutput::built_in).collect(),
+            ..self
+        }
     }
 }
 
 /// For fatwood's other crates.
 #[doc(hidden)]
 impl Registry {
-    pub fn add_own_output(&mut self, format: impl OutputFormat) -> &mut Self {
+    /// Adds a built-in format to write. Any other with its name or extensions takes precedence.
+    pub fn add_built_in_output(&mut self, format: impl OutputFormat) -> &mut Self {
         self.outputs.insert(0, AnyOutput::new(format).built_in());
         self
     }
 
+    /// The input formats, in the order in which they were added.
     pub fn inputs(&self) -> impl DoubleEndedIterator<Item = &AnyInput> {
         self.inputs.iter()
     }
 
+    /// The output formats. Where two have the same name or extension, the later one counts.
     pub fn outputs(&self) -> impl Iterator<Item = &AnyOutput> {
         self.outputs.iter()
     }
 
+    /// The input format that has this name, in any case.
     pub fn input(&self, name: &str) -> Result<AnyInput> {
-        let found = self.inputs().find(|format| format.about().name.eq_ignore_ascii_case(name));
-        found.cloned().ok_or_else(|| unknown("input", name, self.inputs().map(AnyInput::about)))
+        self.inputs()
+            .find(|format| format.about().name.eq_ignore_ascii_case(name))
+            .cloned()
+            .ok_or_else(|| unknown("input", name, self.inputs().map(AnyInput::about)))
     }
 
+    /// The output format that has this name, in any case.
     pub fn output(&self, name: &str) -> Result<AnyOutput> {
-        let found = self.outputs.iter().rfind(|format| format.about().name.eq_ignore_ascii_case(name));
-        found.cloned().ok_or_else(|| unknown("output", name, self.outputs().map(AnyOutput::about)))
+        self.outputs
+            .iter()
+            .rfind(|format| format.about().name.eq_ignore_ascii_case(name))
+            .cloned()
+            .ok_or_else(|| unknown("output", name, self.outputs().map(AnyOutput::about)))
     }
 
     /// The input format that a path's extension selects.
     pub fn input_for(&self, path: &str) -> Option<AnyInput> {
         let extension = codec::extension_and_codec(path).0?;
-        self.inputs.iter().rfind(|format| format.about().extensions.contains(&extension)).cloned()
+        self.inputs
+            .iter()
+            .rfind(|format| format.about().extensions.contains(&extension))
+            .cloned()
     }
 
     /// The input format that claims a URL's scheme.
     pub fn source_for(&self, url: &str) -> Option<AnyInput> {
-        let (scheme, _) = storage::url(url)?;
-        self.inputs.iter().rfind(|format| format.about().schemes.contains(&scheme)).cloned()
+        let (scheme, _) = paths::url(url)?;
+        self.inputs
+            .iter()
+            .rfind(|format| format.about().schemes.contains(&scheme))
+            .cloned()
     }
 
     /// The output format that a path's extension selects.
     pub fn output_for(&self, path: &str) -> Option<AnyOutput> {
         let extension = codec::extension_and_codec(path).0?;
-        self.outputs.iter().rfind(|format| format.about().extensions.contains(&extension)).cloned()
+        self.outputs
+            .iter()
+            .rfind(|format| format.about().extensions.contains(&extension))
+            .cloned()
     }
 }
 
+/// The first thing that both formats claim, in the words of an error.
+fn shared_claim(new: &About, old: &About) -> Option<String> {
+    if new.name == old.name {
+        return Some("its name".to_owned());
+    }
+    if let Some(extension) = new
+        .extensions
+        .iter()
+        .find(|extension| old.extensions.contains(extension))
+    {
+        return Some(format!("the extension .{extension}"));
+    }
+    let scheme = new
+        .schemes
+        .iter()
+        .find(|scheme| old.schemes.contains(scheme))?;
+    Some(format!("the scheme {scheme}"))
+}
+
+/// The error for a name that no format has. `direction` is `input` or `output`.
 fn unknown<'a>(direction: &str, name: &str, known: impl Iterator<Item = &'a About>) -> Error {
-    let known = known.map(|about| &*about.name).collect::<Vec<_>>().join(", ");
+    let known = known
+        .map(|about| &*about.name)
+        .collect::<Vec<_>>()
+        .join(", ");
     Error::refused(format!(
-        "there is no {direction} format '{name}'; the formats are {known}, and a plugin can add more"
+        "there is no {direction} format '{name}'; the formats are {known}, and a plugin can add \
+         more"
     ))
 }

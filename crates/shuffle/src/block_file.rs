@@ -1,6 +1,8 @@
-//! A map task's one data file: LZ4 blocks end to end, each found by its [`Extent`] and checked by its CRC-32.
+//! A map task's one data file: LZ4 blocks end to end, each found by its [`Extent`] and checked by
+//! its CRC-32.
 //!
-//! No file stays open between reads, so a shuffle's width is not bounded by the limit on open files.
+//! No file stays open between reads, so a shuffle's width is not bounded by the limit on open
+//! files.
 
 use std::{
     cell::Cell,
@@ -14,14 +16,16 @@ use tempfile::TempPath;
 use crate::{Error, Result, packed::Packed, scratch::Scratch};
 
 thread_local! {
-    static WRITTEN: Cell<u64> = const { Cell::new(0) };
+    static BYTES_WRITTEN: Cell<u64> = const { Cell::new(0) };
 }
 
-/// The bytes that this thread has ever written to block files: its own blocks, and those that it has spilled to make room.
+/// The bytes that this thread has ever written to block files: its own blocks, and those that it
+/// has spilled to make room.
 pub fn disk_bytes_of_thread() -> u64 {
-    WRITTEN.get()
+    BYTES_WRITTEN.get()
 }
 
+/// Where one block lies in its file, and the checksum of those bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Extent {
     offset: u64,
@@ -29,10 +33,11 @@ pub(crate) struct Extent {
     checksum: u32,
 }
 
-/// Deleted on drop.
+/// A finished file of blocks. It is deleted on drop.
 #[derive(Debug)]
 pub(crate) struct BlockFile(TempPath);
 
+/// Writes blocks to a new file in the scratch folder.
 pub(crate) struct BlockFileWriter {
     file: BufWriter<File>,
     path: TempPath,
@@ -42,15 +47,28 @@ pub(crate) struct BlockFileWriter {
 impl BlockFileWriter {
     pub fn create(scratch: &Scratch) -> Result<Self> {
         let (file, path) = scratch.new_file()?.into_parts();
-        Ok(Self { file: BufWriter::with_capacity(128 << 10, file), path, length: 0 })
+        Ok(Self {
+            file: BufWriter::with_capacity(128 << 10, file),
+            path,
+            length: 0,
+        })
     }
 
+    /// Compresses a block, and adds it to the end of the file.
     pub fn append(&mut self, block: &[u8], scratch: &Scratch) -> Result<Extent> {
-        let Packed { bytes, checksum, .. } = Packed::new(block.into(), true)?;
-        self.file.write_all(&bytes).map_err(|cause| scratch.error(cause))?;
-        let extent = Extent { offset: self.length, length: bytes.len() as u32, checksum };
+        let Packed {
+            bytes, checksum, ..
+        } = Packed::new(block.into(), true)?;
+        self.file
+            .write_all(&bytes)
+            .map_err(|cause| scratch.error(cause))?;
+        let extent = Extent {
+            offset: self.length,
+            length: bytes.len() as u32,
+            checksum,
+        };
         self.length += bytes.len() as u64;
-        WRITTEN.set(WRITTEN.get() + bytes.len() as u64);
+        BYTES_WRITTEN.set(BYTES_WRITTEN.get() + bytes.len() as u64);
         Ok(extent)
     }
 
@@ -64,12 +82,21 @@ impl BlockFile {
     /// The block as it is stored, not yet checked.
     pub fn read(&self, extent: Extent) -> Result<Packed> {
         let mut bytes = vec![0; extent.length as usize];
-        let read = File::open(&self.0).and_then(|file| file.read_exact_at(&mut bytes, extent.offset));
-        read.map_err(|cause| self.lost(cause))?;
-        Ok(Packed { bytes, checksum: extent.checksum, is_compressed: true })
+        File::open(&self.0)
+            .and_then(|file| file.read_exact_at(&mut bytes, extent.offset))
+            .map_err(|cause| self.lost(cause))?;
+        Ok(Packed {
+            bytes,
+            checksum: extent.checksum,
+            is_compressed: true,
+        })
     }
 
+    /// The error for a block of this file that cannot be read, or is damaged.
     pub fn lost(&self, cause: io::Error) -> Error {
-        Error::LostBlock { file: self.0.display().to_string(), cause: cause.to_string() }
+        Error::LostBlock {
+            file: self.0.display().to_string(),
+            cause: cause.to_string(),
+        }
     }
 }

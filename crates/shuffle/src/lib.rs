@@ -1,7 +1,8 @@
-//! How records move between fatwood's stages: partitioners, block files, spilling, and the memory budget.
+//! How records move between fatwood's stages: partitioners, block files, spilling, and the memory
+//! budget.
 //!
-//! This crate serves fatwood's other crates, and knows nothing of RDDs, formats or the network. Programs use it
-//! through `fatwood-core`.
+//! This crate serves fatwood's other crates, and knows nothing of RDDs, formats or the network.
+//! Programs use it through `fatwood-core`.
 
 mod block;
 mod block_file;
@@ -30,7 +31,9 @@ pub mod internal {
         codec::{decode_value, encode_value},
         map_output::{BlockInfo, MapOutput, MapWriter},
         packed::{Packed, read_frame, write_frame},
-        partition::{RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds},
+        partition::{
+            RangeBounds, RoundRobin, Sampler, hash_partition, partition_of_hash, range_bounds,
+        },
         records::{RecordBlock, RecordWriter, decode_records},
         resources::Resources,
         scratch::Scratch,

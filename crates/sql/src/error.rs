@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::{arrow::error::ArrowError, common::DataFusionError};
 pub use fatwood_core::{Error, Result};
 
-/// DataFusion's errors stay out of our public signatures, so they are converted by these two methods and not by `From`.
+/// DataFusion's errors stay out of our public signatures, so they are converted by these two
+/// methods and not by `From`.
 pub(crate) trait Translate<T> {
     /// For an error on the driver.
     fn planned(self) -> Result<T>;
@@ -32,7 +33,9 @@ impl<T, E: Into<DataFusionError>> Translate<T> for Result<T, E> {
 
 /// An error in the data or its size, which another attempt would meet again.
 pub(crate) fn failure(message: impl Into<String>) -> Error {
-    Error::Operator(Arc::from(Box::<dyn std::error::Error + Send + Sync>::from(message.into())))
+    Error::Operator(Arc::from(Box::<dyn std::error::Error + Send + Sync>::from(
+        message.into(),
+    )))
 }
 
 /// One of our errors that has passed through DataFusion's operators.
@@ -60,10 +63,15 @@ fn describe(error: &DataFusionError) -> String {
         DataFusionError::Internal(cause) => cause.clone(),
         other => other.message().into(),
     };
-    cause.lines().filter(|line| !line.starts_with("This issue was likely caused")).collect::<Vec<_>>().join("\n")
+    cause
+        .lines()
+        .filter(|line| !line.starts_with("This issue was likely caused"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
-/// The known names, nearest first, as the end of a message. The command line's working columns, such as `⟨place⟩`, are left out.
+/// The known names, nearest first, as the end of a message. The command line's working columns,
+/// such as `⟨place⟩`, are left out.
 pub(crate) fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
     const SHOWN: usize = 8;
     let mut known: Vec<&str> = known.filter(|name| !name.starts_with('⟨')).collect();

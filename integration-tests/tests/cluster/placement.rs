@@ -10,8 +10,9 @@ use crate::harness::{Cluster, Sums};
 fn executors(cx: &Cluster, kind: TaskKind) -> BTreeMap<usize, u32> {
     cx.successes()
         .iter()
-        .filter(|(task, _)| task.kind == kind)
-        .map(|(task, _)| (task.partition, task.executor))
+        .map(|success| &success.task)
+        .filter(|task| task.kind == kind)
+        .map(|task| (task.partition, task.executor))
         .collect()
 }
 
@@ -20,15 +21,20 @@ fn a_task_goes_to_its_cached_partition() -> Result<()> {
     let cached = cx.range(0..600, 6).cache();
     cached.count()?;
     let holders = executors(&cx, TaskKind::Map);
-    // The union shifts each partition by one, so that dealing the tasks out in turn would miss them all.
+    // The union shifts each partition by one, so that dealing the tasks out in turn would miss them
+    // all.
     let shifted = cx.range(0..0, 1).union(&cached.map(|n| n + 1));
     assert_eq!(shifted.count()?, 600);
     let readers = executors(&cx, TaskKind::Map);
-    assert!((0..6).all(|partition| readers[&(partition + 1)] == holders[&partition]), "{holders:?} {readers:?}");
+    assert!(
+        (0..6).all(|partition| readers[&(partition + 1)] == holders[&partition]),
+        "{holders:?} {readers:?}"
+    );
 
     assert_eq!(cached.coalesce(1).count()?, 600);
-    let (_, figures) = cx.successes().pop().unwrap();
-    assert!(figures.cached_records_read == 600 && figures.remote_bytes_read > 0);
+    let figures = cx.successes().pop().unwrap().figures;
+    assert_eq!(figures.cached_records_read, 600);
+    assert!(figures.remote_bytes_read > 0);
     Ok(())
 }
 
@@ -46,9 +52,16 @@ fn a_reducer_goes_to_its_largest_input() -> Result<()> {
         }
     }
     let cx = Cluster::on("local-cluster[3,1]");
-    cx.range(0..3000, 3).map(|n| (n, n)).partition_by(Shifted).count()?;
-    let (maps, reducers) = (executors(&cx, TaskKind::Map), executors(&cx, TaskKind::Reduce));
-    assert!((0..3).all(|map| reducers[&((map + 1) % 3)] == maps[&map]), "{maps:?} {reducers:?}");
+    cx.range(0..3000, 3)
+        .map(|n| (n, n))
+        .partition_by(Shifted)
+        .count()?;
+    let maps = executors(&cx, TaskKind::Map);
+    let reducers = executors(&cx, TaskKind::Reduce);
+    assert!(
+        (0..3).all(|map| reducers[&((map + 1) % 3)] == maps[&map]),
+        "{maps:?} {reducers:?}"
+    );
     Ok(())
 }
 
@@ -62,7 +75,11 @@ fn an_executor_that_joins_mid_job_gets_work() {
         sums.mapping.await_tasks(5);
         sums.mapping.open();
     });
-    assert!(cx.successes().iter().any(|(task, _)| task.executor == 1 && task.kind == TaskKind::Map));
+    assert!(
+        cx.successes()
+            .iter()
+            .any(|success| success.task.executor == 1 && success.task.kind == TaskKind::Map)
+    );
 }
 
 integration_tests::tests! {

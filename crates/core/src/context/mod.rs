@@ -1,23 +1,29 @@
 //! The entry point: its settings, and where its tasks run.
 
 mod builder;
+mod group;
 mod master;
+mod strict;
 
-use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
+use std::{any::Any, collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
 pub use builder::{ContextBuilder, EXECUTOR_WAIT, MAX_THREADS, default_memory, parse_size};
-use fatwood_formats::{Files, Registry};
+use fatwood_formats::{Files, Input, Registry, Split};
 use fatwood_shuffle::internal::Resources;
+pub use group::JobGroup;
 pub use master::{ClusterSettings, LAUNCH, Master, MasterKind};
 use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    events::{Event, TaskFigures, TaskInfo},
-    execution::Driver,
+    driver::{Driver, TaskProgress},
+    events::Event,
+    lineage::{Node, Owner},
+    scheduler::StageId,
 };
 
-/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any thread may run actions on it.
+/// A set of threads, here or in executor processes, that runs jobs. Cloning it is cheap, and any
+/// thread may run actions on it.
 ///
 /// ```
 /// # use fatwood_core::prelude::*;
@@ -37,7 +43,8 @@ struct Shared {
 }
 
 impl Context {
-    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another [master](ContextBuilder::master).
+    /// A context with the default settings: on all cores, unless `FATWOOD_MASTER` names another
+    /// [master](ContextBuilder::master).
     pub fn local() -> Result<Self> {
         Self::builder().build()
     }
@@ -53,12 +60,13 @@ impl Context {
         self.driver().slots()
     }
 
-    /// The formats that it reads and writes.
+    /// The formats that the context reads and writes.
     pub fn formats(&self) -> &Registry {
         &self.0.formats
     }
 
-    /// Cancels every running job. The context stays usable. To cancel one action, start it with [`Rdd::spawn`].
+    /// Cancels every running job. The context stays usable. To cancel one action, start it with
+    /// [`Rdd::spawn`].
     ///
     /// [`Rdd::spawn`]: crate::Rdd::spawn
     #[doc(alias = "cancelAllJobs")]
@@ -71,6 +79,7 @@ impl Context {
         self.driver().stop();
     }
 
+    /// The memory and disk of the driver's process.
     #[doc(hidden)]
     pub fn resources(&self) -> &Arc<Resources> {
         self.driver().resources()
@@ -82,16 +91,18 @@ impl Context {
         self.driver().task_memory()
     }
 
-    /// Tells the listeners, if there are any.
+    /// Tells the listeners of a query's plan, which is made only if there are any.
     #[doc(hidden)]
     pub fn announce_plan(&self, plan: impl FnOnce() -> String) {
-        self.driver().announce(|| Event::QueryPlanned { plan: plan() });
+        self.driver()
+            .announce(|| Event::QueryPlanned { plan: plan() });
     }
 
     /// Tells the listeners how a query's plan has changed.
     #[doc(hidden)]
     pub fn announce_decision(&self, rule: &'static str, decision: String) {
-        self.driver().announce(|| Event::QueryAdapted { rule, decision });
+        self.driver()
+            .announce(|| Event::QueryAdapted { rule, decision });
     }
 
     /// Tells the listeners of something that the user must know.
@@ -100,43 +111,74 @@ impl Context {
         self.driver().announce_warning(message);
     }
 
-    /// Each attempt that runs in this process, with its figures so far and the size of its splits.
+    /// Each attempt that is running in this process.
     #[doc(hidden)]
-    pub fn running(&self) -> Vec<(TaskInfo, TaskFigures, u64)> {
+    pub fn running(&self) -> Vec<TaskProgress> {
         self.driver().running()
     }
 
     /// The splits of `input`, at the size that this context is set to.
     #[doc(hidden)]
-    pub fn splits(&self, input: &fatwood_formats::Input) -> Result<Vec<fatwood_formats::Split>> {
-        Ok(input.splits(self.0.split_size.unwrap_or_else(|| input.default_split_size(self.default_parallelism())))?)
+    pub fn splits(&self, input: &Input) -> Result<Vec<Split>> {
+        let size = match self.0.split_size {
+            Some(chosen) => chosen,
+            None => input.default_split_size(self.default_parallelism()),
+        };
+        Ok(input.splits(size)?)
     }
 
-    /// The same files, in a form that can be read more than once: a pipe is copied to the scratch folder.
+    /// `files` in a form that can be read more than once: a pipe is copied to the scratch folder.
     #[doc(hidden)]
     pub fn spooled(&self, files: &Files) -> Result<Files> {
         if self.formats().source_for(files.path()).is_some() {
             return Ok(files.clone());
         }
         let mut pipes = self.0.pipes.lock();
-        let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(format!("pipe-{}", pipes.len())));
-        if !pipes.contains_key(files.path())
-            && let Some(copy) = files.copy_pipe(place)?
-        {
-            pipes.insert(files.path().to_owned(), copy);
+        if !pipes.contains_key(files.path()) {
+            let name = format!("pipe-{}", pipes.len());
+            let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(name));
+            if let Some(copy) = files.copy_pipe(place)? {
+                pipes.insert(files.path().to_owned(), copy);
+            }
         }
-        Ok(pipes.get(files.path()).map_or_else(|| files.clone(), |copy| files.clone().with_copy(copy)))
+        match pipes.get(files.path()) {
+            Some(copy) => Ok(files.clone().with_copy(copy)),
+            None => Ok(files.clone()),
+        }
     }
 
     pub(crate) fn driver(&self) -> &Arc<Driver> {
         &self.0.driver
+    }
+
+    /// This context as the owner of a node of lineage.
+    pub(crate) fn as_owner(&self) -> Arc<dyn Owner> {
+        self.0.clone()
+    }
+
+    /// The context that owns `node`.
+    pub(crate) fn of(node: &Node) -> Self {
+        let owner: Arc<dyn Any + Send + Sync> = node.owner.clone();
+        Self(owner.downcast().expect("only a context owns lineage"))
+    }
+}
+
+impl Owner for Shared {
+    fn new_stage(&self) -> StageId {
+        self.driver.new_stage()
+    }
+
+    fn release_stage(&self, stage: StageId) {
+        self.driver.release_stage(stage);
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         self.driver.resources().scratch.remove();
-        self.driver.executors().inspect(|executors| executors.stop());
+        if let Some(executors) = self.driver.executors() {
+            executors.stop();
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Events as JSON Lines. Each is written as it happens, so the log of a killed job lacks at most the end of its last line.
+//! Events as JSON Lines. Each is written as it happens, so the log of a killed job lacks at most
+//! the end of its last line.
 
 use std::{
     fs::File,
@@ -13,98 +14,183 @@ use serde_json::{Value, json};
 use super::{Event, TaskFigures, TaskInfo};
 use crate::{Error, Result};
 
-/// It changes when a key goes or changes its meaning. Readers ignore events and keys that they do not know.
+/// The version of the event log's format. It changes when a key goes or changes its meaning.
+/// Readers ignore events and keys that they do not know.
 pub const EVENT_LOG_VERSION: u64 = 1;
+
+/// How every log begins, by which an earlier log is told from any other file.
 const OPENING: &str = r#"{"event":"log_started","#;
 
+/// A file that gets one line for each event.
 pub(crate) struct EventLog {
     path: PathBuf,
     started: Instant,
-    /// Or why it could not be written.
+    /// The open file, or the error of the first write that failed.
     file: Mutex<Result<File>>,
 }
 
 impl EventLog {
-    /// It replaces an earlier log, and no other file.
+    /// Starts a log at `path`. It replaces an earlier log, and no other file.
     pub fn create(path: &Path) -> Result<Self> {
-        let create = || {
-            let mut head = Vec::new();
-            if path.is_file() {
-                File::open(path)?.take(OPENING.len() as u64).read_to_end(&mut head)?;
-            }
-            if !OPENING.as_bytes().starts_with(&head) {
-                return Err(io::Error::other("the file exists, and is not an earlier event log"));
-            }
-            let (mut file, now) = (File::create(path)?, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-            let first = format!("{OPENING}\"fatwood\":{EVENT_LOG_VERSION},\"unix_time\":{}}}\n", seconds(now));
-            file.write_all(first.as_bytes()).map(|()| file)
-        };
-        let file = Mutex::new(Ok(create().map_err(|cause| failure(path, &cause))?));
-        Ok(Self { path: path.to_owned(), started: Instant::now(), file })
+        let file = create_file(path).map_err(|cause| write_error(path, &cause))?;
+        Ok(Self {
+            path: path.to_owned(),
+            started: Instant::now(),
+            file: Mutex::new(Ok(file)),
+        })
     }
 
+    /// Appends an event. A failure ends the log, and [`check`](Self::check) reports it.
     pub fn write(&self, event: &Event) {
         let (name, details) = describe(event);
-        let line = joined(json!({"event": name, "time": seconds(self.started.elapsed())}), details);
+        let line = merged(
+            json!({"event": name, "time": seconds(self.started.elapsed())}),
+            details,
+        );
         let mut file = self.file.lock();
         if let Ok(open) = &mut *file
             && let Err(cause) = open.write_all(format!("{line}\n").as_bytes())
         {
-            *file = Err(failure(&self.path, &cause));
+            *file = Err(write_error(&self.path, &cause));
         }
     }
 
-    /// Fails if any event is missing from it.
+    /// Fails if any event is missing from the log.
     pub fn check(&self) -> Result<()> {
-        self.file.lock().as_ref().map(drop).map_err(Clone::clone)
+        match &*self.file.lock() {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.clone()),
+        }
     }
 }
 
-fn failure(path: &Path, cause: &io::Error) -> Error {
-    Error::Invalid(format!("cannot write the event log {}: {cause}", path.display()))
+/// Creates a log's file and writes its first line, unless that would replace another kind of file.
+fn create_file(path: &Path) -> io::Result<File> {
+    let mut head = Vec::new();
+    if path.is_file() {
+        File::open(path)?
+            .take(OPENING.len() as u64)
+            .read_to_end(&mut head)?;
+    }
+    if !OPENING.as_bytes().starts_with(&head) {
+        return Err(io::Error::other(
+            "the file exists, and is not an earlier event log",
+        ));
+    }
+
+    let mut file = File::create(path)?;
+    let unix_time = seconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    let first_line =
+        format!("{OPENING}\"fatwood\":{EVENT_LOG_VERSION},\"unix_time\":{unix_time}}}\n");
+    file.write_all(first_line.as_bytes())?;
+    Ok(file)
 }
 
+fn write_error(path: &Path, cause: &io::Error) -> Error {
+    Error::Invalid(format!(
+        "cannot write the event log {}: {cause}",
+        path.display()
+    ))
+}
+
+/// An event's name in the log, and the keys that follow the name and the time.
 fn describe(event: &Event) -> (&'static str, Value) {
-    let outcome = |error: &Option<Error>| match error {
+    match event {
+        Event::QueryPlanned { plan } => ("query_planned", json!({"plan": plan})),
+        Event::QueryAdapted { rule, decision } => {
+            ("query_adapted", json!({"rule": rule, "decision": decision}))
+        }
+        Event::JobStarted { job, action } => ("job_started", json!({"job": job, "action": action})),
+        Event::StageStarted {
+            job,
+            stage,
+            name,
+            tasks,
+            parents,
+            ..
+        } => (
+            "stage_started",
+            json!({"job": job, "stage": stage, "name": name, "tasks": tasks, "parents": parents}),
+        ),
+        Event::TaskStarted { task } => ("task_started", task_keys(task)),
+        Event::TaskEnded {
+            task,
+            figures,
+            error,
+            ..
+        } => (
+            "task_ended",
+            merged(
+                merged(task_keys(task), outcome_keys(error)),
+                figure_keys(figures),
+            ),
+        ),
+        Event::StageEnded {
+            job,
+            stage,
+            duration,
+            ..
+        } => (
+            "stage_ended",
+            json!({"job": job, "stage": stage, "seconds": seconds(*duration)}),
+        ),
+        Event::JobEnded {
+            job,
+            duration,
+            error,
+        } => (
+            "job_ended",
+            merged(
+                json!({"job": job, "seconds": seconds(*duration)}),
+                outcome_keys(error),
+            ),
+        ),
+        Event::Warning { message } => ("warning", json!({"message": message})),
+        Event::RecordsRejected { rejects, records } => (
+            "records_rejected",
+            json!({"rejects": rejects, "records": records}),
+        ),
+        Event::Listening { address, .. } => ("listening", json!({"address": address})),
+        Event::ExecutorJoined {
+            executor,
+            host,
+            process,
+            threads,
+        } => (
+            "executor_joined",
+            json!({"executor": executor, "host": host, "process": process, "threads": threads}),
+        ),
+        Event::ExecutorSetAside { executor } => {
+            ("executor_set_aside", json!({"executor": executor}))
+        }
+        Event::ExecutorLost { executor, why } => {
+            ("executor_lost", json!({"executor": executor, "why": why}))
+        }
+    }
+}
+
+/// The keys that say how a task or a job ended.
+fn outcome_keys(error: &Option<Error>) -> Value {
+    match error {
         None => json!({"outcome": "succeeded"}),
         Some(Error::Cancelled) => json!({"outcome": "cancelled"}),
         Some(error) => json!({"outcome": "failed", "error": error.to_string()}),
-    };
-    match event {
-        Event::QueryPlanned { plan } => ("query_planned", json!({"plan": plan})),
-        Event::QueryAdapted { rule, decision } => ("query_adapted", json!({"rule": rule, "decision": decision})),
-        Event::JobStarted { job, action } => ("job_started", json!({"job": job, "action": action})),
-        Event::StageStarted { job, stage, name, tasks, parents, .. } => {
-            ("stage_started", json!({"job": job, "stage": stage, "name": name, "tasks": tasks, "parents": parents}))
-        }
-        Event::TaskStarted { task } => ("task_started", identity(task)),
-        Event::TaskEnded { task, figures, error, .. } => {
-            ("task_ended", joined(joined(identity(task), outcome(error)), measures(figures)))
-        }
-        Event::StageEnded { job, stage, duration, .. } => {
-            ("stage_ended", json!({"job": job, "stage": stage, "seconds": seconds(*duration)}))
-        }
-        Event::JobEnded { job, duration, error } => {
-            ("job_ended", joined(json!({"job": job, "seconds": seconds(*duration)}), outcome(error)))
-        }
-        Event::Warning { message } => ("warning", json!({"message": message})),
-        Event::RecordsRejected { rejects, records } => {
-            ("records_rejected", json!({"rejects": rejects, "records": records}))
-        }
-        Event::Listening { address, .. } => ("listening", json!({"address": address})),
-        Event::ExecutorJoined { executor, host, process, threads } => {
-            ("executor_joined", json!({"executor": executor, "host": host, "process": process, "threads": threads}))
-        }
-        Event::ExecutorSetAside { executor } => ("executor_set_aside", json!({"executor": executor})),
-        Event::ExecutorLost { executor, why } => ("executor_lost", json!({"executor": executor, "why": why})),
     }
 }
 
-fn identity(TaskInfo { job, stage, partition, attempt, executor, .. }: &TaskInfo) -> Value {
-    json!({"job": job, "stage": stage, "partition": partition, "attempt": attempt, "executor": executor})
+/// The keys that say which attempt an event is about.
+fn task_keys(task: &TaskInfo) -> Value {
+    json!({
+        "job": task.job,
+        "stage": task.stage,
+        "partition": task.partition,
+        "attempt": task.attempt,
+        "executor": task.executor,
+    })
 }
 
-fn measures(figures: &TaskFigures) -> Value {
+/// The keys that say what an attempt did.
+fn figure_keys(figures: &TaskFigures) -> Value {
     json!({
         "seconds": seconds(figures.duration),
         "bytes_read": figures.bytes_read,
@@ -118,11 +204,13 @@ fn measures(figures: &TaskFigures) -> Value {
     })
 }
 
+/// A duration in seconds, to the microsecond.
 fn seconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e6
 }
 
-fn joined(mut object: Value, more: Value) -> Value {
+/// A JSON object with the keys of `more` added to it.
+fn merged(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }
@@ -135,8 +223,9 @@ mod tests {
 
     /// The events that the stored log is made of. It has every kind, and every outcome.
     fn events() -> Vec<Event> {
-        let (name, kind, duration) =
-            (std::sync::Arc::<str>::from("scan"), TaskKind::Reduce, Duration::from_millis(250));
+        let name = std::sync::Arc::<str>::from("scan");
+        let kind = TaskKind::Reduce;
+        let duration = Duration::from_millis(250);
         let task = |attempt, executor| TaskInfo {
             job: 9,
             stage: 8,
@@ -157,15 +246,43 @@ mod tests {
             disk_bytes_written: 33,
             remote_bytes_read: 44,
         };
-        let ended = |task, error| Event::TaskEnded { task, figures, operators: Vec::new(), error };
+        let ended = |task, error| Event::TaskEnded {
+            task,
+            figures,
+            operators: Vec::new(),
+            error,
+        };
         let failure = |message: &str| Some(Error::Invalid(message.into()));
         vec![
-            Event::Listening { address: "127.0.0.1:7077".into(), credentials: "secret.json".into() },
-            Event::ExecutorJoined { executor: 1, host: "birch".into(), process: 4321, threads: 2 },
-            Event::QueryPlanned { plan: "the plan".into() },
-            Event::QueryAdapted { rule: "the rule", decision: "the decision".into() },
-            Event::JobStarted { job: 9, action: "count at main.rs:5".into() },
-            Event::StageStarted { job: 9, stage: 8, name: name.clone(), kind, tasks: 10, parents: vec![5, 6] },
+            Event::Listening {
+                address: "127.0.0.1:7077".into(),
+                credentials: "secret.json".into(),
+            },
+            Event::ExecutorJoined {
+                executor: 1,
+                host: "birch".into(),
+                process: 4321,
+                threads: 2,
+            },
+            Event::QueryPlanned {
+                plan: "the plan".into(),
+            },
+            Event::QueryAdapted {
+                rule: "the rule",
+                decision: "the decision".into(),
+            },
+            Event::JobStarted {
+                job: 9,
+                action: "count at main.rs:5".into(),
+            },
+            Event::StageStarted {
+                job: 9,
+                stage: 8,
+                name: name.clone(),
+                kind,
+                tasks: 10,
+                parents: vec![5, 6],
+            },
             Event::TaskStarted { task: task(0, 1) },
             ended(task(0, 1), failure("the saw jammed")),
             Event::ExecutorSetAside { executor: 1 },
@@ -173,15 +290,46 @@ mod tests {
             Event::TaskStarted { task: task(1, 3) },
             ended(task(1, 3), None),
             ended(task(1, 2), Some(Error::Cancelled)),
-            Event::ExecutorLost { executor: 2, why: "it fell silent".into() },
-            Event::StageEnded { job: 9, stage: 8, duration, figures },
-            Event::Warning { message: "a line is half written".into() },
-            Event::RecordsRejected { rejects: "bad.jsonl".into(), records: 12 },
-            Event::JobEnded { job: 9, duration, error: None },
-            Event::JobStarted { job: 10, action: "take at main.rs:6".into() },
-            Event::JobEnded { job: 10, duration, error: Some(Error::Cancelled) },
-            Event::JobStarted { job: 11, action: "top at main.rs:7".into() },
-            Event::JobEnded { job: 11, duration, error: failure("the mill closed") },
+            Event::ExecutorLost {
+                executor: 2,
+                why: "it fell silent".into(),
+            },
+            Event::StageEnded {
+                job: 9,
+                stage: 8,
+                duration,
+                figures,
+            },
+            Event::Warning {
+                message: "a line is half written".into(),
+            },
+            Event::RecordsRejected {
+                rejects: "bad.jsonl".into(),
+                records: 12,
+            },
+            Event::JobEnded {
+                job: 9,
+                duration,
+                error: None,
+            },
+            Event::JobStarted {
+                job: 10,
+                action: "take at main.rs:6".into(),
+            },
+            Event::JobEnded {
+                job: 10,
+                duration,
+                error: Some(Error::Cancelled),
+            },
+            Event::JobStarted {
+                job: 11,
+                action: "top at main.rs:7".into(),
+            },
+            Event::JobEnded {
+                job: 11,
+                duration,
+                error: failure("the mill closed"),
+            },
         ]
     }
 
@@ -190,14 +338,23 @@ mod tests {
     fn every_key_of_version_1_is_still_written() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let log = EventLog::create(file.path()).unwrap();
-        events().iter().for_each(|event| log.write(event));
-        let lines = |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<Value>().unwrap()));
+        for event in events() {
+            log.write(&event);
+        }
+        let lines =
+            |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<Value>().unwrap()));
         let written = lines(&std::fs::read_to_string(file.path()).unwrap());
-        let stored = lines(include_str!("../../../cli/tests/fixtures/event-log-1-every-event.jsonl"));
+        let stored = lines(include_str!(
+            "../../../cli/tests/fixtures/event-log-1-every-event.jsonl"
+        ));
         assert_eq!(written.len(), stored.len());
         for (written, stored) in written.iter().zip(&stored) {
             for (key, value) in stored.as_object().unwrap() {
-                let is_kept = if key.ends_with("time") { written[key].is_number() } else { written[key] == *value };
+                let is_kept = if key.ends_with("time") {
+                    written[key].is_number()
+                } else {
+                    written[key] == *value
+                };
                 assert!(is_kept, "{key} in {written}");
             }
         }

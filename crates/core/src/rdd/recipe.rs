@@ -1,4 +1,5 @@
-//! How a step is defined: a node for the driver, and a plain function with explicit state for its tasks.
+//! How a step is defined: a node for the driver, and a plain function with explicit state for its
+//! tasks.
 //!
 //! The function captures nothing, so all that a task needs of a step is in its [`State`].
 
@@ -10,14 +11,16 @@ use std::{
     },
 };
 
-use super::{Rdd, Record, Upstream, upstream::Computation};
+use super::{Rdd, Upstream, upstream::Computation};
 use crate::{
-    Context,
-    lineage::{Deep, Dependency, Determinism, Header, Node, Partitions, Portion, Reads, Site, Stored},
-    persistence::Cache,
+    Context, Record,
+    lineage::{Dependency, Node, Partitions, Portion, Reads, Stored},
+    stack::Deep,
+    step::{Cache, Determinism, Site, StepInfo},
 };
 
-/// What a step's function is given in each task. It should be cheap to clone, and is encoded only for an executor.
+/// What a step's function is given in each task. It should be cheap to clone, and is encoded only
+/// for an executor.
 pub trait State: Record {}
 
 impl<T: Record> State for T {}
@@ -37,36 +40,67 @@ pub struct Recipe {
 impl Recipe {
     /// A step that is as repeatable as its input, with as many partitions as its largest parent.
     pub fn new(context: &Context, site: Site, dependencies: Vec<Dependency>) -> Self {
-        let determinism = dependencies.iter().map(Dependency::determinism).fold(Determinism::Ordered, Ord::max);
-        let (context, partitions) = (context.clone(), Partitions::Inherited);
-        Self { context, site, dependencies, partitions, reads: None, stored: None, determinism, placement: None }
+        let determinism = dependencies
+            .iter()
+            .map(Dependency::determinism)
+            .fold(Determinism::Ordered, Ord::max);
+        Self {
+            context: context.clone(),
+            site,
+            dependencies,
+            partitions: Partitions::Inherited,
+            reads: None,
+            stored: None,
+            determinism,
+            placement: None,
+        }
     }
 
-    /// Sets how many partitions it has.
+    /// Sets how many partitions the step has.
     pub fn partitions(self, partitions: Partitions) -> Self {
         Self { partitions, ..self }
     }
 
     /// Says where a partition's input is, if that is not the same partition of each dependency.
     ///
-    /// `reads` is also given each dependency's number of partitions, and gives the position of the one that matters.
-    pub fn reading(self, reads: impl Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync + 'static) -> Self {
-        Self { reads: Some(Box::new(reads)), ..self }
+    /// `reads` is also given each dependency's number of partitions, and gives the position of the
+    /// one that matters.
+    pub fn reading(
+        self,
+        reads: impl Fn(usize, &[usize]) -> (usize, Portion) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            reads: Some(Box::new(reads)),
+            ..self
+        }
     }
 
     /// Says which machines hold a partition's input, and how large that is.
-    pub(crate) fn stored_on(self, stored: impl Fn(usize) -> (Vec<String>, u64) + Send + Sync + 'static) -> Self {
-        Self { stored: Some(Box::new(stored)), ..self }
+    pub(crate) fn stored_on(
+        self,
+        stored: impl Fn(usize) -> (Vec<String>, u64) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            stored: Some(Box::new(stored)),
+            ..self
+        }
     }
 
     /// Notes that another attempt may repeat no more than this.
-    pub fn at_best(self, determinism: Determinism) -> Self {
-        Self { determinism: self.determinism.max(determinism), ..self }
+    pub fn limit_determinism(self, determinism: Determinism) -> Self {
+        Self {
+            determinism: self.determinism.max(determinism),
+            ..self
+        }
     }
 
-    /// Notes that which records it gives depends on the order of its input.
+    /// Notes that which records the step gives depends on the order of its input.
     pub(crate) fn positional(self) -> Self {
-        if self.determinism == Determinism::Ordered { self } else { self.at_best(Determinism::Indeterminate) }
+        if self.determinism == Determinism::Ordered {
+            self
+        } else {
+            self.limit_determinism(Determinism::Indeterminate)
+        }
     }
 
     /// Notes that every key stays in the partition that it has in the first parent.
@@ -75,41 +109,51 @@ impl Recipe {
         self.placed_like(&parent)
     }
 
+    /// Notes that each key is in the partition that it has in `other`.
     pub(crate) fn placed_like(self, other: &Node) -> Self {
-        Self { placement: other.placement.clone(), ..self }
+        Self {
+            placement: other.placement.clone(),
+            ..self
+        }
     }
 
+    /// Notes the rule that has chosen each key's partition.
     pub(crate) fn placed_by(self, route: impl Any + Send + Sync) -> Self {
-        Self { placement: Some(Arc::new(route)), ..self }
+        Self {
+            placement: Some(Arc::new(route)),
+            ..self
+        }
     }
 
-    /// Makes the RDD.
+    /// Makes the RDD, whose tasks call `compute` with `state` for each partition.
     pub fn build<S: State, T: 'static>(self, state: S, compute: Computation<S, T>) -> Rdd<T> {
-        let node = self.into_node();
-        Rdd { upstream: Upstream::new(node.header.clone(), state, compute), node, resize: None }
-    }
-
-    fn into_node(self) -> Arc<Node> {
-        // Far above the numbers of stages, since both serve as owners in the memory budget.
+        // Far above the ids of stages, since both serve as owners in the memory budget.
         static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 48);
-        let header = Header {
+
+        let mut dependencies = self.dependencies.iter();
+        let step = Arc::new(StepInfo {
             id: NEXT_ID.fetch_add(1, Relaxed),
             site: self.site,
             determinism: self.determinism,
-            rests_on_chance: self.dependencies.iter().any(Dependency::rests_on_chance),
+            has_indeterminate_source: dependencies.any(Dependency::has_indeterminate_source),
             partitions: OnceLock::new(),
             cache: Cache::default(),
+        });
+        let node = Node {
+            step: step.clone(),
+            owner: self.context.as_owner(),
+            dependencies: Deep::new(self.dependencies),
+            rule: self.partitions,
+            reads: self.reads,
+            stored: self.stored,
+            placement: self.placement,
         };
-        let Self { context, dependencies, partitions: rule, reads, stored, placement, .. } = self;
-        Arc::new(Node {
-            header: Arc::new(header),
-            context,
-            dependencies: Deep::new(dependencies),
-            rule,
-            reads,
-            stored,
-            placement,
-        })
+        Rdd {
+            context: self.context,
+            node: Arc::new(node),
+            upstream: Upstream::new(step, state, compute),
+            resize: None,
+        }
     }
 }
 

@@ -15,10 +15,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
     Context, Error, Record, Result,
-    remote::{About, Attachment, Lease, Values, current_task, is_packing, new_id, with_packer},
+    executor::current_task,
+    lineage::{Attachment, Values, is_packing, with_packer},
+    protocol::{Lease, Topic, new_shared_id},
 };
 
-/// A read-only value, of which each process holds one copy. Cloning the handle is cheap, and the last one frees it.
+/// A read-only value, of which each process holds one copy. Cloning the handle is cheap, and the
+/// last one frees it.
 ///
 /// Pass it as the state of a `_with` method.
 pub struct Broadcast<T>(Arc<Shared<T>>);
@@ -26,11 +29,12 @@ pub struct Broadcast<T>(Arc<Shared<T>>);
 struct Shared<T> {
     id: u64,
     value: T,
-    /// One for each context whose executors may have copies.
+    /// A lease for each context whose executors may have copies.
     leases: Mutex<Vec<Lease>>,
 }
 
-/// A stage's state only names it. Anywhere else, as in a record, it is its value.
+/// A broadcast as it is encoded. A stage's state only names the broadcast. Anywhere else, as in a
+/// record, its value is written out.
 #[derive(Serialize, Deserialize)]
 enum Form<T> {
     Value(T),
@@ -53,24 +57,36 @@ impl Context {
 
 impl<T: Record> Broadcast<T> {
     fn new(value: T) -> Self {
-        Self(Arc::new(Shared { id: new_id(), value, leases: Mutex::default() }))
+        Self(Arc::new(Shared {
+            id: new_shared_id(),
+            value,
+            leases: Mutex::default(),
+        }))
     }
 
+    /// Attaches the value to the package that this thread is making.
     fn attach(&self) -> Form<&T> {
         with_packer(|packer| {
-            let (id, mut leases) = (self.0.id, self.0.leases.lock());
+            let id = self.0.id;
+            let mut leases = self.0.leases.lock();
             if !leases.iter().any(|lease| lease.is_with(&packer.executors)) {
                 leases.retain(|lease| !lease.is_void());
                 leases.push(Lease::everywhere(&packer.executors, id));
             }
-            Form::Attached { id, attachment: packer.attach(Attachment::Values(self.0.clone())) }
+            Form::Attached {
+                id,
+                attachment: packer.attach(Attachment::Values(self.0.clone())),
+            }
         })
     }
 
+    /// This executor's copy of a broadcast, which the first task to need it asks the driver for.
     fn fetch(id: u64, attachment: usize) -> Result<Self> {
         let task = current_task().ok_or_else(|| Error::Invalid("the broadcast is gone".into()))?;
-        task.away().worker.copy(id, || {
-            let bytes = task.away().ask(About::Values(attachment, 0..1))?;
+        let remote = task.remote();
+        remote.executor.copy(id, || {
+            let range = 0..1;
+            let bytes = remote.ask(Topic::Values { attachment, range })?;
             Ok(Self::new(decode_value(&bytes, task.resources().codec)?))
         })
     }
@@ -84,7 +100,12 @@ impl<T: Record> Values for Shared<T> {
 
 impl<T: Record> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if is_packing() { self.attach() } else { Form::Value(&self.0.value) }.serialize(serializer)
+        let form = if is_packing() {
+            self.attach()
+        } else {
+            Form::Value(&self.0.value)
+        };
+        form.serialize(serializer)
     }
 }
 
@@ -92,7 +113,9 @@ impl<'de, T: Record> Deserialize<'de> for Broadcast<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Form::deserialize(deserializer)? {
             Form::Value(value) => Ok(Self::new(value)),
-            Form::Attached { id, attachment } => Self::fetch(id, attachment).map_err(de::Error::custom),
+            Form::Attached { id, attachment } => {
+                Self::fetch(id, attachment).map_err(de::Error::custom)
+            }
         }
     }
 }
@@ -127,15 +150,27 @@ mod tests {
     fn it_keeps_nothing_of_contexts_that_have_ended() {
         let shared = Broadcast::new(7_i64);
         for _ in 0..3 {
-            let cx = Context::builder().master("local-strict[1]").build().unwrap();
-            assert_eq!(cx.range(0..1, 1).map_with(shared.clone(), |shared, _| **shared).collect().unwrap(), [7]);
+            let cx = Context::builder()
+                .master("local-strict[1]")
+                .build()
+                .unwrap();
+            let read = cx
+                .range(0..1, 1)
+                .map_with(shared.clone(), |shared, _| **shared);
+            assert_eq!(read.collect().unwrap(), [7]);
+            drop(read);
+
             let executors = Arc::downgrade(cx.driver().executors().unwrap());
             drop(cx);
             // The thread that ended the job may still be in the driver.
-            (0..3000)
-                .take_while(|_| executors.strong_count() > 0)
-                .for_each(|_| thread::sleep(Duration::from_millis(10)));
-            assert_eq!((executors.strong_count(), shared.0.leases.lock().len()), (0, 1));
+            for _ in 0..3000 {
+                if executors.strong_count() == 0 {
+                    break;
+                }
+                thread::sleep(Duration::from_millis(10));
+            }
+            assert_eq!(executors.strong_count(), 0);
+            assert_eq!(shared.0.leases.lock().len(), 1);
         }
     }
 }

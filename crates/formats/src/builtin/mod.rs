@@ -1,7 +1,8 @@
 //! The formats that come with fatwood.
 //!
-//! They and the `cells` that they share use only what any format can, but that the readers of serde records (`typed`) also
-//! use `internal`. A test builds both folders from outside the crate.
+//! They, and the `cells` that they share, use only what any format can use. The exception is the
+//! readers of serde records (`typed`), which also use `internal`. A test builds both folders from
+//! outside the crate.
 
 #[cfg(feature = "avro")]
 mod avro;
@@ -22,10 +23,13 @@ pub(crate) mod parquet;
 #[cfg(feature = "text")]
 mod text;
 
-/// In the order in which they yield to each other when the content must decide.
+/// Adds the built-in formats to `registry`. Where a file's content must decide, an earlier format
+/// yields to a later one.
 pub(crate) fn register(registry: &mut crate::Registry) {
     #[cfg(feature = "text")]
-    registry.add_input(text::Text::default()).add_output(text::TextOutput::default());
+    registry
+        .add_input(text::Text::default())
+        .add_output(text::TextOutput::default());
     #[cfg(feature = "csv")]
     registry
         .add_output(csv::ExcelCsv::default())
@@ -42,7 +46,9 @@ pub(crate) fn register(registry: &mut crate::Registry) {
         .add_output(json::JsonOutput::<false>)
         .add_output(json::JsonOutput::<true>);
     #[cfg(feature = "parquet")]
-    registry.add_input(parquet::Parquet).add_output(parquet::ParquetOutput::default());
+    registry
+        .add_input(parquet::Parquet)
+        .add_output(parquet::ParquetOutput::default());
     #[cfg(feature = "arrow")]
     registry.add_input(ipc::Ipc).add_output(ipc::Ipc);
     #[cfg(feature = "avro")]
@@ -51,5 +57,6 @@ pub(crate) fn register(registry: &mut crate::Registry) {
 
 /// Whether a file's name is that of a log, rotated or not.
 fn is_log(name: &str) -> bool {
-    name.split(['.', '-', '_']).any(|part| matches!(part, "log" | "syslog"))
+    name.split(['.', '-', '_'])
+        .any(|part| matches!(part, "log" | "syslog"))
 }

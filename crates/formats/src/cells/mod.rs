@@ -1,22 +1,26 @@
-//! Values that are spelled as text, in a CSV, a log or a folder's name: which type a column has, and its array.
+//! Values that are spelled as text, in a CSV file, a log or a folder's name.
+//!
+//! A format offers its records as [`Cells`]. [`Candidates`] infers the type and the [`Notation`] of
+//! a column from them, and [`Column`] decodes them into an array. A type is *given* if the user has
+//! named it, in place of having it inferred.
 
 pub(crate) mod calendar;
 mod decode;
 pub(crate) mod given;
 mod infer;
+mod inferred_type;
 pub(crate) mod lanes;
 pub(crate) mod notation;
 pub(crate) mod numbers;
 mod options;
-mod verdict;
 
 use std::borrow::Cow;
 
-pub(crate) use decode::{Column, batch, dates, without};
+pub(crate) use decode::{Column, FileColumn, batch, batch_without, temporal_positions};
 pub(crate) use infer::Candidates;
+pub(crate) use inferred_type::{Evidence, InferredType, describe};
 pub(crate) use notation::Notation;
 pub(crate) use options::CellOptions;
-pub(crate) use verdict::{Evidence, Verdict, describe};
 
 /// A field's text, without its quotes or the spaces around it.
 pub(crate) struct Cell<'a> {
@@ -25,13 +29,24 @@ pub(crate) struct Cell<'a> {
     pub is_quoted: bool,
 }
 
-/// Some records. **Each cell must be valid UTF-8.**
-pub(crate) trait Cells {
+/// A block of records, each of which has a cell of text in each column.
+///
+/// # Safety
+///
+/// For every `record` below [`len`](Self::len) and every `column` below [`width`](Self::width), the
+/// text that [`cell`](Self::cell) returns must be valid UTF-8. [`Column::decode`] builds arrays of
+/// strings from that text without checking it. Nothing is required of [`raw`](Self::raw).
+pub(crate) unsafe trait Cells {
+    /// The number of records.
     fn len(&self) -> usize;
+
+    /// The number of columns.
+    fn width(&self) -> usize;
 
     fn cell(&self, record: usize, column: usize) -> Cell<'_>;
 
-    /// The cell as it is stored, if that is quicker to have. It is tried first as a number or a date.
+    /// The cell's bytes as they are stored, if those are quicker to get than [`cell`](Self::cell),
+    /// or else no bytes. A decoder of numbers or dates tries to parse them first.
     fn raw(&self, record: usize, column: usize) -> &[u8] {
         let _ = (record, column);
         &[]

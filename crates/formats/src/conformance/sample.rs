@@ -7,33 +7,39 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use tempfile::TempDir;
 
 use super::{Failure, Rule};
-use crate::{Depth, Files, Input, Result, Scan, Source, Value, codec, format::AnyInput};
+use crate::{Depth, Files, Input, Result, Scan, Source, Value, any_format::AnyInput, codec};
 
 /// The split size of a read that cuts nothing.
 pub(super) const WHOLE: u64 = u64::MAX;
 
+/// A file or source that a format is checked on, with what a whole read of it gives.
 pub(super) struct Sample {
     format: AnyInput,
     files: Files,
+    /// Where its [variants](Self::variant) are written.
     folder: TempDir,
     pub input: Input,
     pub batches: Vec<RecordBatch>,
     pub records: Vec<Record>,
-    /// The size of its first file, and the content if that has any.
+    /// The size of the sample's file or source.
     pub size: u64,
+    /// The file's bytes, decompressed. A source has none.
     pub content: Option<Vec<u8>>,
 }
 
+/// One row, with a cell for each column.
 pub(super) type Record = Vec<Cell>;
 
-/// Cells are equal if they are shown alike, so a NaN equals itself.
+/// One value of a record. Cells are equal if they are shown alike, so a NaN equals itself.
 #[derive(Clone)]
 pub(super) struct Cell {
+    /// The value as it is shown. `None` for a null.
     pub text: Option<String>,
+    /// The value as a predicate sees it, if predicates cover its type.
     pub value: Option<Value>,
 }
 
-/// What is being tried.
+/// One test of a rule on a sample, with all that its failure must name.
 pub(super) struct Trial<'a> {
     pub sample: &'a Sample,
     pub rule: Rule,
@@ -42,60 +48,112 @@ pub(super) struct Trial<'a> {
 }
 
 impl Sample {
+    /// Reads a sample whole, and checks that it can show anything.
     pub fn open(format: AnyInput, files: Files) -> Result<Self, Failure> {
-        let fail =
-            |why: &dyn fmt::Display| Failure { rule: Rule::WholeRead, message: format!("by {}: {why}", files.path()) };
-        let open = || -> Result<Self> {
-            let input = open(&format, &files)?;
-            let batches = read(&input, WHOLE, &Scan::default())?;
-            let (first, mut content) = (input.files()[0].clone(), None);
-            if first.is_file {
-                Source::new(first.clone()).stream(0)?.read_to_end(content.insert(Vec::new()))?;
-            }
-            let (files, folder, records) = (files.clone(), tempfile::tempdir()?, records(&batches)?);
-            Ok(Self { format, files, folder, input, batches, records, size: first.size, content })
+        let fail = |why: &dyn fmt::Display| Failure {
+            rule: Rule::WholeRead,
+            message: format!("by {}: {why}", files.path()),
         };
-        let sample = open().map_err(|error| fail(&error))?;
+        let sample = Self::read_whole(format, &files).map_err(|error| fail(&error))?;
         if sample.records.is_empty() || sample.input.files().len() > 1 {
-            return Err(fail(&"a sample must be one file or source, and have records"));
+            return Err(fail(
+                &"a sample must be one file or source, and have records",
+            ));
         }
-        if sample.records.iter().flatten().all(|cell| cell.text.is_none()) {
-            return Err(fail(&"every value is null; the keys of its records must be spelled as its columns are"));
+        let is_all_null = sample
+            .records
+            .iter()
+            .flatten()
+            .all(|cell| cell.text.is_none());
+        if is_all_null {
+            return Err(fail(
+                &"every value is null; the keys of its records must be spelled as its columns are",
+            ));
         }
         Ok(sample)
     }
 
-    pub fn trial(&self, rule: Rule, split_size: u64, detail: impl Into<String>) -> Trial<'_> {
-        Trial { sample: self, rule, split_size, detail: detail.into() }
+    fn read_whole(format: AnyInput, files: &Files) -> Result<Self> {
+        let input = open(&format, files)?;
+        let batches = read(&input, WHOLE, &Scan::default())?;
+
+        let first = input.files()[0].clone();
+        let mut content = None;
+        if first.is_file {
+            let mut bytes = Vec::new();
+            Source::new(first.clone())
+                .stream(0)?
+                .read_to_end(&mut bytes)?;
+            content = Some(bytes);
+        }
+
+        let folder = tempfile::tempdir()?;
+        let records = records(&batches)?;
+        Ok(Self {
+            format,
+            files: files.clone(),
+            folder,
+            input,
+            batches,
+            records,
+            size: first.size,
+            content,
+        })
     }
 
-    /// Nothing that has been learnt of it is known to this input.
+    pub fn trial(&self, rule: Rule, split_size: u64, detail: impl Into<String>) -> Trial<'_> {
+        Trial {
+            sample: self,
+            rule,
+            split_size,
+            detail: detail.into(),
+        }
+    }
+
+    /// Opens the sample afresh, with `format` or else its own. The input knows nothing that earlier
+    /// reads have learnt.
     pub fn reopen(&self, format: Option<&AnyInput>) -> Result<Input> {
         open(format.unwrap_or(&self.format), &self.files)
     }
 
-    /// With the schema that a quick look gives.
+    /// Opens the sample with the schema that a quick look gives.
     pub fn sampled(&self) -> Result<Input> {
-        self.files.open_by(Ok(self.format.clone()), self.files.options().clone(), Depth::Sample)
+        self.files.open_by(
+            Ok(self.format.clone()),
+            self.files.options().clone(),
+            Depth::Sample,
+        )
     }
 
-    /// A file of the same kind, with this content. Its name ends in `codec`.
+    /// Writes and opens a file of the sample's kind, with this content. Its name ends in `codec`.
     pub fn variant(&self, content: &[u8], codec: &str) -> Result<Input> {
-        let extension = codec::extension_and_codec(self.files.path()).0.unwrap_or("data".into());
-        let path = self.folder.path().join(format!("sample.{extension}{codec}"));
+        let (extension, _) = codec::extension_and_codec(self.files.path());
+        let extension = extension.unwrap_or("data".into());
+        let path = self
+            .folder
+            .path()
+            .join(format!("sample.{extension}{codec}"));
         fs::write(&path, content)?;
         open(&self.format, &self.files.at(&path))
     }
 }
 
+/// Opens files with a schema that is inferred from all their records.
 fn open(format: &AnyInput, files: &Files) -> Result<Input> {
-    files.open_by(Ok(format.clone()), files.options().clone(), Depth::Sample)?.infer_from_all()
+    files
+        .open_by(Ok(format.clone()), files.options().clone(), Depth::Sample)?
+        .infer_from_all()
 }
 
 fn read(input: &Input, split_size: u64, scan: &Scan) -> Result<Vec<RecordBatch>> {
-    input.splits(split_size)?.iter().flat_map(|split| input.read(split, scan)).collect()
+    input
+        .splits(split_size)?
+        .iter()
+        .flat_map(|split| input.read(split, scan))
+        .collect()
 }
 
+/// The records of all the splits of `input`, in order.
 pub(super) fn read_records(input: &Input, split_size: u64, scan: &Scan) -> Result<Vec<Record>> {
     records(&read(input, split_size, scan)?)
 }
@@ -106,11 +164,17 @@ pub(super) fn records(batches: &[RecordBatch]) -> Result<Vec<Record>> {
         let first = records.len();
         records.resize(first + batch.num_rows(), Record::new());
         for column in batch.columns() {
-            let (texts, nulls) = (ArrayFormatter::try_new(column, &FormatOptions::new())?, column.logical_nulls());
+            let texts = ArrayFormatter::try_new(column, &FormatOptions::new())?;
+            let nulls = column.logical_nulls();
             for (row, record) in records[first..].iter_mut().enumerate() {
                 let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-                let text = (!is_null).then(|| texts.value(row).try_to_string()).transpose()?;
-                record.push(Cell { text, value: Value::from_array(column, row) });
+                let text = (!is_null)
+                    .then(|| texts.value(row).try_to_string())
+                    .transpose()?;
+                record.push(Cell {
+                    text,
+                    value: Value::from_array(column, row),
+                });
             }
         }
     }
@@ -118,11 +182,22 @@ pub(super) fn records(batches: &[RecordBatch]) -> Result<Vec<Record>> {
 }
 
 impl Trial<'_> {
+    /// The failure of this trial, for the reason `why`.
     pub fn fail(&self, why: impl fmt::Display) -> Failure {
-        let size =
-            if self.split_size == WHOLE { "unsplit".into() } else { format!("at split size {}", self.split_size) };
-        let detail = if self.detail.is_empty() { String::new() } else { format!(", {}", self.detail) };
-        Failure { rule: self.rule, message: format!("by {} {size}{detail}: {why}", self.sample.files.path()) }
+        let size = if self.split_size == WHOLE {
+            "unsplit".into()
+        } else {
+            format!("at split size {}", self.split_size)
+        };
+        let detail = if self.detail.is_empty() {
+            String::new()
+        } else {
+            format!(", {}", self.detail)
+        };
+        Failure {
+            rule: self.rule,
+            message: format!("by {} {size}{detail}: {why}", self.sample.files.path()),
+        }
     }
 
     /// The sample's records in `scan`.
@@ -130,19 +205,23 @@ impl Trial<'_> {
         read_records(&self.sample.input, self.split_size, scan)
     }
 
+    /// Fails, with the first record that differs, unless `found` is `expected`.
     pub fn compare(&self, found: Result<Vec<Record>>, expected: &[Record]) -> Result<(), Failure> {
         let found = found.map_err(|error| self.fail(error))?;
-        let Some(at) = (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) else {
+        let longest = found.len().max(expected.len());
+        let Some(at) = (0..longest).find(|&at| found.get(at) != expected.get(at)) else {
             return Ok(());
         };
-        let show = |record: Option<&Record>| record.map_or("no more records".into(), |record| format!("{record:?}"));
-        let (counts, (expected, found)) =
-            ((expected.len(), found.len()), (show(expected.get(at)), show(found.get(at))));
+        let show = |record: Option<&Record>| {
+            record.map_or("no more records".into(), |record| format!("{record:?}"))
+        };
         Err(self.fail(format_args!(
-            "record {} differs\n  expected: {expected} (of {} in all)\n     found: {found} (of {})",
+            "record {} differs\n  expected: {} (of {} in all)\n     found: {} (of {})",
             at + 1,
-            counts.0,
-            counts.1
+            show(expected.get(at)),
+            expected.len(),
+            show(found.get(at)),
+            found.len()
         )))
     }
 }

@@ -67,7 +67,7 @@ pub enum Value {
     Timestamp(i128),
 }
 
-/// JSON has no NaN, and may round.
+/// A float as the bits of a `u64`, since JSON has no NaN, and may round.
 mod as_bits {
     use serde::{Deserialize, Deserializer, Serializer};
 
@@ -88,9 +88,9 @@ pub struct Bounds {
     pub min: Option<Value>,
     /// No value is larger, NaN aside.
     pub max: Option<Value>,
-    /// How many are null.
+    /// How many values are null.
     pub nulls: Option<u64>,
-    /// How many there are, nulls included.
+    /// How many values there are, nulls included.
     pub rows: Option<u64>,
 }
 
@@ -101,7 +101,9 @@ impl Predicate {
             Self::Compare(column, comparison, value) => bounds(column).may_hold(*comparison, value),
             Self::In(column, values) => {
                 let bounds = bounds(column);
-                values.iter().any(|value| bounds.may_hold(Comparison::Equal, value))
+                values
+                    .iter()
+                    .any(|value| bounds.may_hold(Comparison::Equal, value))
             }
             Self::IsNull(column) => bounds(column).nulls != Some(0),
             Self::And(parts) => parts.iter().all(|part| part.may_match(bounds)),
@@ -109,24 +111,34 @@ impl Predicate {
         }
     }
 
-    /// One that passes all that this one does, and names only `known` columns. `None` passes everything.
-    pub(crate) fn within(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
+    /// A predicate that passes every row that this one does, and names only `known` columns. `None`
+    /// passes everything.
+    pub(crate) fn restricted_to(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
         match self {
             Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
                 known(column).then(|| self.clone())
             }
             Self::And(parts) => {
-                let kept: Vec<Self> = parts.iter().filter_map(|part| part.within(known)).collect();
+                let kept: Vec<Self> = parts
+                    .iter()
+                    .filter_map(|part| part.restricted_to(known))
+                    .collect();
                 (!kept.is_empty()).then_some(Self::And(kept))
             }
-            Self::Or(parts) => parts.iter().map(|part| part.within(known)).collect::<Option<_>>().map(Self::Or),
+            Self::Or(parts) => parts
+                .iter()
+                .map(|part| part.restricted_to(known))
+                .collect::<Option<_>>()
+                .map(Self::Or),
         }
     }
 
-    /// The columns that it mentions, each once.
+    /// The columns that the predicate mentions, each once.
     pub fn columns(&self) -> Vec<&str> {
         let mut columns = match self {
-            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => vec![column.as_str()],
+            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
+                vec![column.as_str()]
+            }
             Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::columns).collect(),
         };
         columns.sort_unstable();
@@ -136,19 +148,28 @@ impl Predicate {
 }
 
 impl Bounds {
-    /// With no counts.
+    /// Bounds with a least and a greatest value, and no counts.
     pub fn between(min: Option<Value>, max: Option<Value>) -> Self {
-        Self { min, max, nulls: None, rows: None }
+        Self {
+            min,
+            max,
+            nulls: None,
+            rows: None,
+        }
     }
 
+    /// False only if no value within these bounds can satisfy the comparison with `value`.
     fn may_hold(&self, comparison: Comparison, value: &Value) -> bool {
         use Ordering::*;
-        let min = self.min.as_ref().and_then(|min| min.partial_cmp(value));
-        // NaN is larger than every number, and files leave it out of their maximum.
-        let max = self.max.as_ref().and_then(|max| max.partial_cmp(value));
-        if self.rows.is_some() && self.nulls == self.rows {
+        let is_all_null = self.rows.is_some() && self.nulls == self.rows;
+        if is_all_null {
             return false;
         }
+
+        // How each bound compares with the value, if that is known.
+        let min = self.min.as_ref().and_then(|min| min.partial_cmp(value));
+        let max = self.max.as_ref().and_then(|max| max.partial_cmp(value));
+        // NaN is larger than every number, and files leave it out of their maximum.
         let may_hold_nan = matches!(value, Value::Float(_));
         match comparison {
             Comparison::Equal => min != Some(Greater) && max != Some(Less),
@@ -166,9 +187,13 @@ impl PartialOrd for Value {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Boolean(a), Self::Boolean(b)) => a.partial_cmp(b),
-            (Self::Integer(a), Self::Integer(b)) | (Self::Timestamp(a), Self::Timestamp(b)) => a.partial_cmp(b),
+            (Self::Integer(a), Self::Integer(b)) | (Self::Timestamp(a), Self::Timestamp(b)) => {
+                a.partial_cmp(b)
+            }
             (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
-            (Self::Decimal(a, scale), Self::Decimal(b, other)) if scale == other => a.partial_cmp(b),
+            (Self::Decimal(a, scale), Self::Decimal(b, other)) if scale == other => {
+                a.partial_cmp(b)
+            }
             (Self::Text(a), Self::Text(b)) => a.partial_cmp(b),
             (Self::Date(a), Self::Date(b)) => a.partial_cmp(b),
             _ => None,
@@ -196,14 +221,22 @@ impl Value {
             DataType::UInt64 => Self::Integer(at::<UInt64Type>(array, row).into()),
             DataType::Float32 => Self::Float(at::<Float32Type>(array, row).into()),
             DataType::Float64 => Self::Float(at::<Float64Type>(array, row)),
-            DataType::Decimal128(_, scale) => Self::Decimal(at::<Decimal128Type>(array, row), *scale),
+            DataType::Decimal128(_, scale) => {
+                Self::Decimal(at::<Decimal128Type>(array, row), *scale)
+            }
             DataType::Utf8 => Self::Text(array.as_string::<i32>().value(row).to_owned()),
             DataType::Utf8View => Self::Text(array.as_string_view().value(row).to_owned()),
             DataType::Date32 => Self::Date(at::<Date32Type>(array, row)),
             DataType::Timestamp(unit, _) => match unit {
-                TimeUnit::Second => nanoseconds(at::<TimestampSecondType>(array, row), 1_000_000_000),
-                TimeUnit::Millisecond => nanoseconds(at::<TimestampMillisecondType>(array, row), 1_000_000),
-                TimeUnit::Microsecond => nanoseconds(at::<TimestampMicrosecondType>(array, row), 1_000),
+                TimeUnit::Second => {
+                    nanoseconds(at::<TimestampSecondType>(array, row), 1_000_000_000)
+                }
+                TimeUnit::Millisecond => {
+                    nanoseconds(at::<TimestampMillisecondType>(array, row), 1_000_000)
+                }
+                TimeUnit::Microsecond => {
+                    nanoseconds(at::<TimestampMicrosecondType>(array, row), 1_000)
+                }
                 TimeUnit::Nanosecond => nanoseconds(at::<TimestampNanosecondType>(array, row), 1),
             },
             _ => return None,

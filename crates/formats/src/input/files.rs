@@ -6,52 +6,71 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{InputOptions, Plan};
+use super::Plan;
 use crate::{
     Depth, Error, Input, InputFormat, Options, Registry, Result,
-    format::{AnyInput, options_of},
-    storage::{self, Listing},
+    any_format::AnyInput,
+    format::{InputOptions, options_of},
+    listing::Listing,
+    paths, storage,
 };
 
-/// A file, a folder, a glob or a URL, with any format and options that the user chose. A path converts into it.
+/// A file, a folder, a glob or a URL, with any format and options that the user chose. A path
+/// converts into it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Files {
     path: String,
     format: Option<String>,
     options: Options,
+    /// The local copy from which a pipe at `path` is read.
     copy: Option<String>,
-    more: Vec<String>,
+    /// More paths, whose files follow those of `path`.
+    other_paths: Vec<String>,
+    /// Whether a name such as `__init__.py` is data.
     keeps_underscored: bool,
 }
 
 impl Files {
     /// The files at `path`, in the format that their extension or else their content shows.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().to_string_lossy().into(), ..Self::default() }
+        Self {
+            path: path.as_ref().to_string_lossy().into(),
+            ..Self::default()
+        }
     }
 
-    /// Names their format, in place of their extension.
+    /// Names the files' format, in place of their extension.
     pub fn format(self, name: &str) -> Self {
-        Self { format: Some(name.to_owned()), ..self }
+        Self {
+            format: Some(name.to_owned()),
+            ..self
+        }
     }
 
-    /// Sets one of their format's options.
+    /// Sets one of the format's options.
     pub fn option(self, key: &str, value: impl std::fmt::Display) -> Self {
-        Self { options: self.options.with(key, value), ..self }
+        Self {
+            options: self.options.with(key, value),
+            ..self
+        }
     }
 
     /// Adds the files at another path, which is no pipe.
     #[doc(hidden)]
     pub fn and(mut self, path: &str) -> Self {
-        self.more.push(path.to_owned());
+        self.other_paths.push(path.to_owned());
         self
     }
 
-    /// With the files whose names start with `_`, but for those in which engines keep their records.
+    /// Includes the files whose names start with `_`, but for those in which engines keep their
+    /// records.
     #[doc(hidden)]
     pub fn with_underscored_names(self) -> Self {
-        Self { keeps_underscored: true, ..self }
+        Self {
+            keeps_underscored: true,
+            ..self
+        }
     }
 
     #[doc(hidden)]
@@ -61,12 +80,18 @@ impl Files {
 
     #[doc(hidden)]
     pub fn without_option(self, key: &str) -> Self {
-        Self { options: self.options.without(key), ..self }
+        Self {
+            options: self.options.without(key),
+            ..self
+        }
     }
 
     #[doc(hidden)]
     pub fn without_format(self) -> Self {
-        Self { format: None, ..self }
+        Self {
+            format: None,
+            ..self
+        }
     }
 
     /// The path.
@@ -77,53 +102,101 @@ impl Files {
     /// The path as it may be shown, without any credentials in a web address.
     #[doc(hidden)]
     pub fn shown_path(&self) -> Cow<'_, str> {
-        storage::shown(&self.path)
+        paths::shown(&self.path)
     }
 
-    /// Gives their columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is inferred.
+    /// Gives the files' columns, such as `id BIGINT, tags ARRAY<STRING>`, so that no type is
+    /// inferred.
     pub fn schema(self, columns: &str) -> Self {
         self.option("schema", columns)
     }
 
-    /// Lists them, and infers their schema from a sample. An option that their format does not know is an error.
+    /// Lists the files, and infers their schema from a sample. An option that their format does not
+    /// know is an error.
     pub fn open(&self, registry: &Registry) -> Result<Input> {
         self.open_with_defaults(registry, &Self::default(), Depth::Sample)
     }
 
-    /// The same, with the format and options of `defaults` where these have none.
+    /// Lists the files and infers their schema to `depth`, with the format and options of
+    /// `defaults` where these files have none.
     #[doc(hidden)]
-    pub fn open_with_defaults(&self, registry: &Registry, defaults: &Self, depth: Depth) -> Result<Input> {
-        let named = self.format.as_ref().or(defaults.format.as_ref()).map(|name| registry.input(name)).transpose()?;
-        let format = registry.source_for(&self.path).or(named).ok_or_else(|| registry.clone());
+    pub fn open_with_defaults(
+        &self,
+        registry: &Registry,
+        defaults: &Self,
+        depth: Depth,
+    ) -> Result<Input> {
+        let named = match self.format.as_ref().or(defaults.format.as_ref()) {
+            Some(name) => Some(registry.input(name)?),
+            None => None,
+        };
+        let format = registry
+            .source_for(&self.path)
+            .or(named)
+            .ok_or_else(|| registry.clone());
         self.open_by(format, self.options.or(&defaults.options), depth)
     }
 
+    /// Lists the files and infers their schema from a sample, in a `format` that need not be
+    /// registered.
     #[doc(hidden)]
     pub fn open_as(&self, format: impl InputFormat) -> Result<Input> {
-        self.open_by(Ok(AnyInput::new(format).built_in()), self.options.clone(), Depth::Sample)
+        self.open_by(
+            Ok(AnyInput::new(format).built_in()),
+            self.options.clone(),
+            Depth::Sample,
+        )
     }
 
-    pub(crate) fn open_by(&self, format: Result<AnyInput, Registry>, options: Options, depth: Depth) -> Result<Input> {
-        let path = if self.path == "-" { "standard input" } else { &self.path };
-        let is_claimed =
-            |format: &AnyInput| storage::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme));
+    /// Lists the files and infers their schema. `format` is the format if that is known, and
+    /// otherwise the registry in which to look for it.
+    pub(crate) fn open_by(
+        &self,
+        format: Result<AnyInput, Registry>,
+        options: Options,
+        depth: Depth,
+    ) -> Result<Input> {
+        let path = if self.path == "-" {
+            "standard input"
+        } else {
+            &self.path
+        };
+        let is_claimed = |format: &AnyInput| {
+            paths::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme))
+        };
         let mut listing = match (&format, &self.copy) {
             (Ok(format), _) if is_claimed(format) => {
-                let size = format.with(&options).and_then(|format| format.run(|code| code.measure(path)));
-                Listing::of_source(path, size.map_err(|error| error.in_file(path))?.max(1))
+                let size = format
+                    .with(&options)
+                    .and_then(|format| format.call_guarded(|code| code.measure(path)));
+                let size = size.map_err(|error| error.in_file(path))?;
+                Listing::of_source(path, size.max(1))
             }
             (_, Some(copy)) => Listing::of_copy(path, copy)?,
             (_, None) => Listing::new(path)?,
         };
         listing.keeps_underscored = self.keeps_underscored;
-        let listing = if self.more.is_empty() { listing } else { listing.followed_by(path, &self.more)? };
-        let input = Input::open(Plan { path: storage::shown(path).into_owned(), options, format }, listing, depth)?;
-        self.check_options([&input]).map(|()| input)
+        if !self.other_paths.is_empty() {
+            listing = listing.followed_by(path, &self.other_paths)?;
+        }
+
+        let plan = Plan {
+            path: paths::shown(path).into_owned(),
+            options,
+            format,
+        };
+        let input = Input::open(plan, listing, depth)?;
+        self.check_options([&input])?;
+        Ok(input)
     }
 
+    /// The files at another `path`, with the same options.
     #[cfg(feature = "conformance")]
     pub(crate) fn at(&self, path: &Path) -> Self {
-        Self { options: self.options.clone(), ..Self::new(path) }
+        Self {
+            options: self.options.clone(),
+            ..Self::new(path)
+        }
     }
 
     #[cfg(feature = "conformance")]
@@ -131,38 +204,53 @@ impl Files {
         &self.options
     }
 
-    /// If the path can be read only once, as `-` for standard input can: copies it to the file that `place` names.
+    /// If the path can be read only once, as `-` for standard input can: copies it to the file that
+    /// `place` names.
     #[doc(hidden)]
-    pub fn copy_pipe<E: From<Error>>(&self, place: impl FnOnce() -> Result<PathBuf, E>) -> Result<Option<PathBuf>, E> {
-        let Some(pipe) = storage::for_path(&self.path)?.pipe(&self.path)? else { return Ok(None) };
+    pub fn copy_pipe<E: From<Error>>(
+        &self,
+        place: impl FnOnce() -> Result<PathBuf, E>,
+    ) -> Result<Option<PathBuf>, E> {
+        let Some(pipe) = storage::for_path(&self.path)?.pipe(&self.path)? else {
+            return Ok(None);
+        };
         let copy = place()?;
-        let copied = File::create(&copy).map_err(Error::from).and_then(|mut file| pipe(&mut file));
+        let copied = File::create(&copy)
+            .map_err(Error::from)
+            .and_then(|mut file| pipe(&mut file));
         copied.map_err(|error| error.in_file(&self.path))?;
         Ok(Some(copy))
     }
 
-    /// The same, read from that copy.
+    /// Reads the path from `copy`, which [`copy_pipe`](Self::copy_pipe) has made.
     #[doc(hidden)]
     pub fn with_copy(self, copy: &Path) -> Self {
-        Self { copy: Some(copy.to_string_lossy().into()), ..self }
+        Self {
+            copy: Some(copy.to_string_lossy().into()),
+            ..self
+        }
     }
 
-    /// Fails if it has an option that none of `inputs` knows.
+    /// Fails if an option is set that none of `inputs` knows.
     #[doc(hidden)]
     pub fn check_options<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
         let common = options_of(&InputOptions::default());
-        let mut known: Vec<&str> = inputs
-            .into_iter()
-            .flat_map(|input| input.reading().format().about().options.iter().chain(&common))
-            .map(|option| &*option.name)
-            .collect();
+        let mut known: Vec<&str> = Vec::new();
+        for input in inputs {
+            let format_options = &input.reading().format().about().options;
+            for option in format_options.iter().chain(&common) {
+                known.push(&option.name);
+            }
+        }
         known.sort_unstable();
         known.dedup();
+
         match self.options.keys().find(|key| !known.contains(key)) {
             None => Ok(()),
-            Some(key) => {
-                Err(Error::refused(format!("no input knows the option '{key}'; the options are {}", known.join(", "))))
-            }
+            Some(key) => Err(Error::refused(format!(
+                "no input knows the option '{key}'; the options are {}",
+                known.join(", ")
+            ))),
         }
     }
 }

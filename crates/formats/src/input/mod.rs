@@ -1,19 +1,20 @@
 //! A path, resolved to its files, their format and one schema.
 //!
-//! [`Files`] is what the user asks for. The driver finds its format by [`recognition`] and its [`columns`], and cuts it
-//! into [splits](split). Tasks do the [`reading`].
+//! [`Files`] is what the user asks for. The driver finds its format by [`recognition`] and its
+//! [`columns`], and cuts it into [splits](split). Tasks do the [`reading`].
 
 mod columns;
 mod files;
 mod reading;
 mod recognition;
 mod split;
+#[cfg(any(feature = "json", feature = "records"))]
+mod typed;
 mod unparsed;
 
 use std::{fmt, sync::Arc};
 
 use arrow_schema::Schema;
-pub use columns::InputOptions;
 use columns::{Columns, Origin};
 pub use files::Files;
 pub use reading::{Piece, Reading, Stream};
@@ -21,23 +22,25 @@ use recognition::shared_format;
 use serde::{Deserialize, Serialize};
 pub use split::{FileRange, Split};
 use split::{OPEN_COST, Splitter};
+#[cfg(any(feature = "json", feature = "records"))]
+pub use typed::Reader;
 pub use unparsed::Unparsed;
 
 use crate::{
-    Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate, Registry, Result,
-    RowFilter, Source,
-    format::{AnyInput, spread},
-    hive,
-    storage::{self, Listing},
+    Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate,
+    Registry, Result, RowFilter, Source, any_format::AnyInput, format::spread, hive,
+    listing::Listing, paths, storage,
 };
 
-/// How many files a caller that can start again shows to their format.
+/// How many files their format is shown at [`Depth::SomeFiles`], which is for a caller that can
+/// start again.
 const DESCRIBED_FILES: usize = 64;
 
 /// The files behind a path, read as one table. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Input(Arc<Shared>);
 
+/// What the clones of an [`Input`] share.
 struct Shared {
     plan: Plan,
     listing: Listing,
@@ -51,7 +54,7 @@ struct Shared {
 pub(crate) struct Plan {
     pub path: String,
     pub options: Options,
-    /// Or where to look for it.
+    /// The format if it is known, and otherwise the registry in which to look for it.
     pub format: Result<AnyInput, Registry>,
 }
 
@@ -61,9 +64,10 @@ pub(crate) struct Plan {
 pub struct Scan {
     /// Positions in the input's schema.
     pub columns: Option<Vec<usize>>,
-    /// Rows that fail it may be left out.
+    /// A condition on rows. Those that fail it may be left out.
     pub predicate: Option<Predicate>,
-    /// The same for these, whose columns are positions among those that are read.
+    /// More conditions by which rows may be left out. Their columns are positions among those that
+    /// are read.
     #[doc(hidden)]
     #[serde(skip)]
     pub filters: Vec<RowFilter>,
@@ -72,7 +76,8 @@ pub struct Scan {
 }
 
 impl Input {
-    /// `Depth::SomeFiles` leaves partition folders unlisted, and looks at few files.
+    /// Lists the files and settles their schema. `Depth::SomeFiles` leaves partition folders
+    /// unlisted, and looks at few files.
     pub(crate) fn open(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
         if depth != Depth::SomeFiles {
             return Self::describe(plan.clone(), listing.whole(&plan.path)?, depth);
@@ -89,95 +94,113 @@ impl Input {
         }
     }
 
-    /// The same path, with a schema inferred from every record. This is the answer to a schema conflict.
+    /// This input, with a schema inferred from every record. This is the answer to a schema
+    /// conflict.
     #[doc(hidden)]
     pub fn infer_from_all(&self) -> Result<Self> {
         Self::open(self.0.plan.clone(), self.0.listing.clone(), Depth::Whole)
     }
 
+    /// Settles the format and the columns of the files that have been listed.
     fn describe(plan: Plan, listing: Listing, depth: Depth) -> Result<Self> {
-        let (all, root) = (&listing.files, &listing.root);
-        let describe = || {
-            let format =
-                plan.format.clone().or_else(|registry| shared_format(&registry, all, None))?.with(&plan.options)?;
-            let folders = all.iter().map(|file| hive::pairs_of_file(root, &file.path));
-            let mut partitions =
-                hive::describe(folders.chain(listing.unlisted().map(|folder| hive::pairs(root, folder))));
-            let given = columns::given_in_files(&plan.options, &partitions)?.filter(|_| format.about().takes_schema);
-            let count = if depth == Depth::SomeFiles { all.len().min(DESCRIBED_FILES) } else { all.len() };
-            let files: Vec<Source> = spread(all, count).cloned().map(Source::new).collect();
-            let has_no_content = given.is_some() && all.iter().all(|file| file.size == 0);
-            let described = match has_no_content {
-                true => Description::new(Arc::new(Schema::empty())),
-                false => format.describe(&DescribeRequest { files: files.clone(), depth, given })?,
-            };
-            let mut described =
-                Description { may_lack_columns: described.may_lack_columns || depth == Depth::SomeFiles, ..described };
-            hive::restore_types(&mut partitions, &described.schema);
-            let columns = Columns::new(&described, partitions, root, &plan.options)?;
-            if depth == Depth::SomeFiles || columns.is_given {
-                described.bounds.clear();
-            }
-            let seen: u64 = files.iter().map(|file| file.info().size).sum();
-            described.rows = described.rows.map(|rows| scaled(rows, seen, all));
-            let description = Description { schema: columns.table.clone(), ..described };
-            Ok((Arc::new(Reading::new(format, plan.options.clone(), columns, &files)), description))
-        };
-        let (reading, description) = describe().map_err(|error: Error| error.in_file(&plan.path))?;
-        Ok(Self(Arc::new(Shared { plan, listing, reading, description, depth })))
+        let (reading, description) =
+            describe_files(&plan, &listing, depth).map_err(|error| error.in_file(&plan.path))?;
+        Ok(Self(Arc::new(Shared {
+            plan,
+            listing,
+            reading: Arc::new(reading),
+            description,
+            depth,
+        })))
     }
 
-    /// The same, with all its files listed but for the partitions in which no row can pass `predicate`.
+    /// This input, with all its files listed but for the partitions in which no row can pass
+    /// `predicate`.
     #[doc(hidden)]
     pub fn narrowed(&self, predicate: Option<&Predicate>) -> Result<Self> {
-        let Shared { plan, listing: before, reading, description, depth } = &*self.0;
-        let Columns { table, origins, root, .. } = &reading.columns;
+        let Shared {
+            plan,
+            listing: before,
+            reading,
+            description,
+            depth,
+        } = &*self.0;
+        let Columns {
+            table,
+            origins,
+            root,
+            ..
+        } = &reading.columns;
         if before.is_whole() && (predicate.is_none() || !origins.contains(&Origin::Folder)) {
             return Ok(self.clone());
         }
+
         let column = |name: &str| table.field_with_name(name).ok();
         let is_wanted = |folder: &str| {
-            predicate.is_none_or(|predicate| hive::may_match(predicate, &hive::pairs(root, folder), column))
+            predicate.is_none_or(|predicate| {
+                hive::may_match(predicate, &hive::partition_values(root, folder), column)
+            })
         };
         let listing = before.clone().pruned(&is_wanted)?;
-        if let (Err(registry), false) = (&plan.format, before.is_whole()) {
+        // Files that have only just been listed must be in the format of the others.
+        if let Err(registry) = &plan.format
+            && !before.is_whole()
+        {
             let known = Some((&before.files[0], reading.format().clone()));
-            shared_format(registry, &listing.files, known).map_err(|error| error.in_file(&plan.path))?;
+            shared_format(registry, &listing.files, known)
+                .map_err(|error| error.in_file(&plan.path))?;
         }
-        let listed = before.files.iter().map(|file| file.size).sum();
-        let rows = description.rows.map(|rows| scaled(rows, listed, &listing.files));
-        let description = Description { rows, ..description.clone() };
-        Ok(Self(Arc::new(Shared { plan: plan.clone(), listing, reading: reading.clone(), description, depth: *depth })))
+
+        let listed_bytes = before.files.iter().map(|file| file.size).sum();
+        let rows = description
+            .rows
+            .map(|rows| scaled(rows, listed_bytes, &listing.files));
+        let description = Description {
+            rows,
+            ..description.clone()
+        };
+        Ok(Self(Arc::new(Shared {
+            plan: plan.clone(),
+            listing,
+            reading: reading.clone(),
+            description,
+            depth: *depth,
+        })))
     }
 
-    /// Whether a file that an error names may be one of its own, listed yet or not.
+    /// Whether a file that an error names may be one of this input's, listed yet or not.
     #[doc(hidden)]
     pub fn may_hold(&self, path: &str) -> bool {
         let listing = &self.0.listing;
-        listing.files.iter().any(|file| file.path == path) || listing.unlisted().any(|folder| path.starts_with(folder))
+        listing.files.iter().any(|file| file.path == path)
+            || listing.unlisted().any(|folder| path.starts_with(folder))
     }
 
-    /// The path that it was opened with, less any credentials in a web address.
+    /// The path that the input was opened with, less any credentials in a web address.
     pub fn path(&self) -> &str {
         &self.0.plan.path
     }
 
-    /// The name of its files' format.
+    /// The name of the files' format.
     pub fn format(&self) -> &str {
         &self.0.reading.format().about().name
     }
 
-    /// Its schema, and whatever else the format found.
+    /// The input's schema, and whatever else the format found.
     pub fn description(&self) -> &Description {
         &self.0.description
     }
 
-    /// Its columns as the option `schema` takes them.
+    /// The input's columns, as the option `schema` takes them.
     #[doc(hidden)]
     pub fn schema_text(&self) -> String {
         let Columns { table, origins, .. } = &self.0.reading.columns;
-        let own = table.fields().iter().zip(origins).filter(|(_, origin)| **origin != Origin::FileName);
-        crate::schema::to_text(own.map(|(field, _)| &**field))
+        let fields = table
+            .fields()
+            .iter()
+            .zip(origins)
+            .filter(|(_, origin)| **origin != Origin::FileName);
+        crate::schema::to_text(fields.map(|(field, _)| &**field))
     }
 
     /// Whether the option `file_column` has added a column.
@@ -186,18 +209,24 @@ impl Input {
         self.0.reading.columns.origins.contains(&Origin::FileName)
     }
 
-    /// Whether no record can change its schema.
+    /// Whether no record can change the input's schema.
     #[doc(hidden)]
     pub fn is_settled(&self) -> bool {
         let reading = &self.0.reading;
-        self.0.depth == Depth::Whole || (reading.columns.is_given && reading.format().about().takes_schema)
+        self.0.depth == Depth::Whole
+            || (reading.columns.is_given && reading.format().about().takes_schema)
     }
 
     /// The columns that come from the names of folders.
     #[doc(hidden)]
     pub fn partition_columns(&self) -> Vec<String> {
-        let files = self.files().iter().map(|file| hive::pairs_of_file(&self.0.listing.root, &file.path));
-        files.max_by_key(Vec::len).into_iter().flatten().map(|(key, _)| key).collect()
+        let deepest = self
+            .files()
+            .iter()
+            .map(|file| hive::partition_values_of_file(&self.0.listing.root, &file.path))
+            .max_by_key(Vec::len)
+            .unwrap_or_default();
+        deepest.into_iter().map(|value| value.column).collect()
     }
 
     /// How much of the data the schema rests on.
@@ -211,19 +240,26 @@ impl Input {
         self.0.listing.is_whole()
     }
 
-    /// Its files, in reading order.
+    /// The input's files, in reading order.
     pub fn files(&self) -> &[FileInfo] {
         &self.0.listing.files
     }
 
-    /// A split size that keeps `threads` busy to the end without making tasks too small to pay for themselves.
+    /// A split size that keeps `threads` busy to the end without making tasks too small to pay for
+    /// themselves.
     #[doc(hidden)]
     pub fn default_split_size(&self, threads: usize) -> u64 {
-        const SMALLEST: u64 = 1 << 20;
-        const LARGEST: u64 = 128 << 20;
+        const MIN_SIZE: u64 = 1 << 20;
+        const MAX_SIZE: u64 = 128 << 20;
         const TASKS_PER_THREAD: u64 = 8;
-        let total: u64 = self.files().iter().map(|file| file.size.max(OPEN_COST)).sum();
-        total.div_ceil(threads.max(1) as u64 * TASKS_PER_THREAD).clamp(SMALLEST, LARGEST)
+        let total: u64 = self
+            .files()
+            .iter()
+            .map(|file| file.size.max(OPEN_COST))
+            .sum();
+        total
+            .div_ceil(threads.max(1) as u64 * TASKS_PER_THREAD)
+            .clamp(MIN_SIZE, MAX_SIZE)
     }
 
     /// Cuts and packs the files into splits of about `size` stored bytes. There is at least one.
@@ -231,37 +267,72 @@ impl Input {
         if size == 0 {
             return Err(Error::refused("the split size must be at least one byte"));
         }
-        let is_asked = |file: &FileInfo| file.size > size || !file.is_file;
-        let (reading, large) = (&self.0.reading, Vec::from_iter(self.files().iter().filter(|file| is_asked(file))));
-        let cuts = |info: &&FileInfo| {
-            let file = reading.source(info);
-            let cuts = || if file.is_compressed()? { Ok(Cuts::Nowhere) } else { reading.format().cuts(&file) };
-            cuts().map_err(|error| error.in_file(&info.path))
-        };
-        let is_remote = large.first().is_some_and(|file| storage::is_remote(file.location()));
-        let (mut cuts, mut splitter) =
-            (storage::in_parallel(&large, is_remote, cuts)?.into_iter(), Splitter::new(size));
+
+        // Only for these files is the format asked where they can be cut.
+        let may_be_cut = |file: &FileInfo| file.size > size || !file.is_file;
+        let large: Vec<&FileInfo> = self
+            .files()
+            .iter()
+            .filter(|file| may_be_cut(file))
+            .collect();
+        let is_remote = large
+            .first()
+            .is_some_and(|file| paths::is_remote(file.location()));
+        let cuts_of_large = storage::in_parallel(&large, is_remote, |file| {
+            self.cuts(file).map_err(|error| error.in_file(&file.path))
+        })?;
+
+        let mut cuts_of_large = cuts_of_large.into_iter();
+        let mut splitter = Splitter::new(size);
         for file in self.files() {
-            let cuts = if is_asked(file) { cuts.next() } else { None };
-            splitter.add(file, cuts.unwrap_or(Cuts::Nowhere)).map_err(|error| error.in_file(&file.path))?;
+            let cuts = if may_be_cut(file) {
+                cuts_of_large.next()
+            } else {
+                None
+            };
+            splitter
+                .add(file, cuts.unwrap_or(Cuts::Nowhere))
+                .map_err(|error| error.in_file(&file.path))?;
         }
         let mut splits = splitter.finish();
-        for Split { ranges, hosts } in &mut splits {
-            let Some(first) = ranges.first() else { continue };
-            let found = reading.format().run(|code| code.hosts(&reading.source(&first.file), first.wanted()));
-            *hosts = found.map_err(|error| error.in_file(&first.file.path))?;
+
+        let reading = &self.0.reading;
+        for split in &mut splits {
+            let Some(first) = split.ranges.first() else {
+                continue;
+            };
+            split.hosts = reading
+                .format()
+                .call_guarded(|code| code.hosts(&reading.source(&first.file), first.wanted()))
+                .map_err(|error| error.in_file(&first.file.path))?;
         }
         Ok(splits)
+    }
+
+    /// Where `file` can be cut.
+    fn cuts(&self, file: &FileInfo) -> Result<Cuts> {
+        let reading = &self.0.reading;
+        let source = reading.source(file);
+        if source.is_compressed()? {
+            Ok(Cuts::Nowhere)
+        } else {
+            reading.format().cuts(&source)
+        }
     }
 
     /// Reads one split. Its files are opened one at a time, as the iterator reaches them.
     ///
     /// It skips no malformed record, since only a context keeps a rejects file.
     pub fn read(&self, split: &Split, scan: &Scan) -> Batches {
-        Piece { input: self.0.reading.clone(), split: split.clone(), notebook: None }.read(scan)
+        Piece {
+            input: self.0.reading.clone(),
+            split: split.clone(),
+            notebook: None,
+        }
+        .read(scan)
     }
 
-    /// The part of it that tasks need.
+    /// The part of the input that tasks need.
     #[doc(hidden)]
     pub fn reading(&self) -> &Arc<Reading> {
         &self.0.reading
@@ -274,7 +345,70 @@ impl fmt::Debug for Input {
     }
 }
 
-/// The rows of `files`, if some of `bytes` have `rows`.
+/// Finds the format of the listed files, and has it describe them. Returns how to read them, and
+/// the description of the whole table, with the columns from folders' names.
+fn describe_files(plan: &Plan, listing: &Listing, depth: Depth) -> Result<(Reading, Description)> {
+    let files = &listing.files;
+    let root = &listing.root;
+    let is_of_some_files = depth == Depth::SomeFiles;
+    let format = match &plan.format {
+        Ok(format) => format.clone(),
+        Err(registry) => shared_format(registry, files, None)?,
+    };
+    let format = format.with(&plan.options)?;
+
+    let listed_values = files
+        .iter()
+        .map(|file| hive::partition_values_of_file(root, &file.path));
+    let unlisted_values = listing
+        .unlisted()
+        .map(|folder| hive::partition_values(root, folder));
+    let mut partitions = hive::describe(listed_values.chain(unlisted_values));
+    let given = columns::given_in_files(&plan.options, &partitions)?;
+    let given = if format.about().takes_schema {
+        given
+    } else {
+        None
+    };
+
+    let sample_size = if is_of_some_files {
+        files.len().min(DESCRIBED_FILES)
+    } else {
+        files.len()
+    };
+    let sample: Vec<Source> = spread(files, sample_size)
+        .cloned()
+        .map(Source::new)
+        .collect();
+    let has_no_content = given.is_some() && files.iter().all(|file| file.size == 0);
+    let mut description = if has_no_content {
+        Description::new(Arc::new(Schema::empty()))
+    } else {
+        format.describe(&DescribeRequest {
+            files: sample.clone(),
+            depth,
+            given,
+        })?
+    };
+    description.may_lack_columns |= is_of_some_files;
+
+    hive::restore_types(&mut partitions, &description.schema);
+    let columns = Columns::new(&description, partitions, root, &plan.options)?;
+    if is_of_some_files || columns.is_given {
+        description.bounds.clear();
+    }
+    let sample_bytes: u64 = sample.iter().map(|file| file.info().size).sum();
+    description.rows = description
+        .rows
+        .map(|rows| scaled(rows, sample_bytes, files));
+    description.schema = columns.table.clone();
+
+    let reading = Reading::new(format, plan.options.clone(), columns, &sample);
+    Ok((reading, description))
+}
+
+/// An estimate of the rows in `files`, if a sample of this many `bytes` has this many `rows`.
 fn scaled(rows: u64, bytes: u64, files: &[FileInfo]) -> u64 {
-    (u128::from(rows) * files.iter().map(|file| u128::from(file.size)).sum::<u128>() / u128::from(bytes.max(1))) as u64
+    let total_bytes: u128 = files.iter().map(|file| u128::from(file.size)).sum();
+    (u128::from(rows) * total_bytes / u128::from(bytes.max(1))) as u64
 }

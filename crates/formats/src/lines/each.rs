@@ -11,24 +11,30 @@ use serde::{Serialize, Serializer};
 use super::{Lines, TextFile, split};
 use crate::Result;
 
-/// A line without its ending, or a part of one. It derefs and serialises as text, and shares its block's memory.
+/// A line without its ending, or a part of one. It derefs and serialises as text, and shares its
+/// block's memory.
 #[derive(Clone)]
 pub struct Line {
     block: Arc<str>,
-    place: Range<usize>,
+    range_in_block: Range<usize>,
     block_offset: u64,
 }
 
 impl Line {
-    /// Where it starts in the file.
+    /// Where the line starts in the file.
     pub fn offset(&self) -> u64 {
-        self.block_offset + self.place.start as u64
+        self.block_offset + self.range_in_block.start as u64
     }
 
-    /// These bytes of it, if it has them and they are whole characters.
+    /// The bytes of the line in `range`, if it has them and they are whole characters.
     pub fn part(&self, range: Range<usize>) -> Option<Self> {
+        // Only a range of whole characters inside the line passes this.
         self.get(range.clone())?;
-        Some(Self { place: self.place.start + range.start..self.place.start + range.end, ..self.clone() })
+        let start = self.range_in_block.start;
+        Some(Self {
+            range_in_block: start + range.start..start + range.end,
+            ..self.clone()
+        })
     }
 }
 
@@ -37,7 +43,7 @@ impl Deref for Line {
 
     #[inline]
     fn deref(&self) -> &str {
-        &self.block[self.place.clone()]
+        &self.block[self.range_in_block.clone()]
     }
 }
 
@@ -66,39 +72,64 @@ impl Serialize for Line {
 }
 
 impl TextFile {
-    /// What `parse` makes of each line that starts in `range`. It gives `None` for one that holds no record.
+    /// What `parse` makes of each line that starts in `range`. It gives `None` for one that holds
+    /// no record.
     ///
-    /// An error gets its line's number. If it is [malformed](crate::Error::malformed), the user can have the line skipped.
+    /// An error gets its line's number. If it is [malformed](crate::Error::malformed), the user can
+    /// have the line skipped.
     pub fn parse_lines<T: Send, F: FnMut(&str) -> Result<Option<T>> + Send>(
         &self,
         range: Range<u64>,
         mut parse: F,
     ) -> Result<impl Iterator<Item = Result<T>> + Send + use<T, F>> {
         let file = self.clone();
-        let mut parse = move |line: Line| {
-            parse(&line).or_else(|error| file.reject(error, line.offset(), line.as_bytes()).map(|()| None))
+        let mut parse_or_reject = move |line: Line| match parse(&line) {
+            Ok(record) => Ok(record),
+            Err(error) => {
+                file.reject(error, line.offset(), line.as_bytes())?;
+                Ok(None)
+            }
         };
-        Ok(each(Lines::new(self.clone(), range)?).filter_map(move |line| line.and_then(&mut parse).transpose()))
+        let lines = iterate(Lines::new(self.clone(), range)?);
+        Ok(lines.filter_map(move |line| line.and_then(&mut parse_or_reject).transpose()))
     }
 
-    /// The lines from the first that starts in `range` to the end of the file, for records of several lines.
+    /// The lines from the first that starts in `range` to the end of the file, for records of
+    /// several lines.
     ///
-    /// Stop at the first record that starts at or after the range's end. No line is ever skipped, even with the option
-    /// `rejects`, since that would shift the rest.
-    pub fn lines_from(&self, range: Range<u64>) -> Result<impl Iterator<Item = Result<Line>> + Send + use<>> {
-        Ok(each(Lines::expecting(self.strict(), range.start..u64::MAX, range.end)?))
+    /// Stop at the first record that starts at or after the range's end. No line is ever skipped,
+    /// even with the option `rejects`, since that would shift the rest.
+    pub fn lines_from(
+        &self,
+        range: Range<u64>,
+    ) -> Result<impl Iterator<Item = Result<Line>> + Send + use<>> {
+        let lines = Lines::expecting(self.strict(), range.start..u64::MAX, range.end)?;
+        Ok(iterate(lines))
     }
 }
 
-fn each(mut lines: Lines) -> impl Iterator<Item = Result<Line>> {
-    let (mut block, mut block_offset, mut places) = (Arc::<str>::default(), 0, Vec::<Range<usize>>::new().into_iter());
+/// The lines of all blocks, one at a time.
+fn iterate(mut lines: Lines) -> impl Iterator<Item = Result<Line>> {
+    let mut block = Arc::<str>::default();
+    let mut block_offset = 0;
+    let mut line_ranges = Vec::<Range<usize>>::new().into_iter();
     let mut next = move || {
-        while places.len() == 0 {
-            let Some((text, offset)) = lines.next_block()? else { return Ok(None) };
-            places = split(text).map(|(start, line)| start..start + line.len()).collect::<Vec<_>>().into_iter();
-            (block, block_offset) = (text.into(), offset);
+        while line_ranges.len() == 0 {
+            let Some((text, offset)) = lines.next_block()? else {
+                return Ok(None);
+            };
+            line_ranges = split(text)
+                .map(|(start, line)| start..start + line.len())
+                .collect::<Vec<_>>()
+                .into_iter();
+            block = text.into();
+            block_offset = offset;
         }
-        Ok(places.next().map(|place| Line { block: block.clone(), place, block_offset }))
+        Ok(line_ranges.next().map(|range_in_block| Line {
+            block: block.clone(),
+            range_in_block,
+            block_offset,
+        }))
     };
     iter::from_fn(move || next().transpose())
 }

@@ -4,6 +4,8 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::notes::Decoding;
+
 /// How to read text. A format takes these options in with `#[serde(flatten)]`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -26,39 +28,45 @@ pub(super) enum InvalidBytes {
     Replace,
 }
 
-/// The options that decide which line an offset lies in. It is a part of the plugin interface.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Decoding {
-    encoding: Option<String>,
-    replaces_invalid_bytes: bool,
-}
-
-impl Decoding {
-    pub(super) fn of(options: &TextOptions) -> Self {
-        let replaces_invalid_bytes = options.invalid_bytes == InvalidBytes::Replace;
-        Self { encoding: options.encoding.clone(), replaces_invalid_bytes }
+impl TextOptions {
+    /// Options that decode a file as `decoding` says, and are otherwise the defaults.
+    pub(crate) fn from_decoding(decoding: &Decoding) -> Self {
+        let invalid_bytes = if decoding.replaces_invalid_bytes {
+            InvalidBytes::Replace
+        } else {
+            InvalidBytes::Fail
+        };
+        Self {
+            encoding: decoding.encoding.clone(),
+            invalid_bytes,
+            ..Self::default()
+        }
     }
 
-    pub fn options(&self) -> TextOptions {
-        let invalid_bytes = if self.replaces_invalid_bytes { InvalidBytes::Replace } else { InvalidBytes::Fail };
-        TextOptions { encoding: self.encoding.clone(), invalid_bytes, ..TextOptions::default() }
+    /// How these options decode a file.
+    pub(super) fn decoding(&self) -> Decoding {
+        Decoding {
+            encoding: self.encoding.clone(),
+            replaces_invalid_bytes: self.invalid_bytes == InvalidBytes::Replace,
+        }
     }
 }
 
-/// The type of an option that bounds the memory that one record can take. Users write it as `64MB` or `1GiB`.
+/// The type of an option that bounds the memory that one record can take. Users write it as `64MB`
+/// or `1GiB`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct RecordSize(usize);
 
 impl RecordSize {
-    /// It is at most 1 GiB, since positions inside a block of records are 32 bits wide.
+    /// The size in bytes. It is at most 1 GiB, since positions inside a block of records are 32
+    /// bits wide.
     pub fn bytes(self) -> usize {
         self.0
     }
 }
 
-/// 128 MiB.
+/// The default is 128 MiB.
 impl Default for RecordSize {
     fn default() -> Self {
         Self(128 << 20)
@@ -69,13 +77,20 @@ impl TryFrom<String> for RecordSize {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let size: ByteSize = text.trim().parse().map_err(|_| "give a size, such as 256MB")?;
+        let size: ByteSize = text
+            .trim()
+            .parse()
+            .map_err(|_| "give a size, such as 256MB")?;
         Ok(Self(size.as_u64().min(1 << 30) as usize))
     }
 }
 
 impl From<RecordSize> for String {
     fn from(RecordSize(bytes): RecordSize) -> Self {
-        if bytes % (1 << 20) == 0 { format!("{}MiB", bytes >> 20) } else { bytes.to_string() }
+        if bytes % (1 << 20) == 0 {
+            format!("{}MiB", bytes >> 20)
+        } else {
+            bytes.to_string()
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Writing one part.
+//! Writing one part of an output: naming it, staging it, and compressing it.
 
 use std::io::{self, Write};
 
@@ -8,20 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     BatchWriter, Error, Options, Result,
-    codec::{Codec, Sink},
-    format::AnyOutput,
+    any_format::AnyOutput,
+    codec::{Codec, FinishableSink},
+    paths,
     storage::{
         self,
         names::{ATTEMPT_ID_LENGTH, random_id},
     },
 };
 
-/// Writes the parts of a [`StagedOutput`](super::StagedOutput). Each attempt at a part gets a file of its own.
+/// Writes the parts of a [`StagedOutput`](super::StagedOutput). Each attempt at a part gets a file
+/// of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PartWriter {
-    /// As the user wrote it, for messages.
+    /// The output's path as the user wrote it, for messages.
     pub(super) target: String,
+    /// The folder in which parts are staged.
     pub(super) folder: String,
+    /// The job's random id, which is in the name of each part.
     pub(super) job: String,
     pub(super) extension: String,
     pub(super) codec: Option<Codec>,
@@ -31,15 +35,15 @@ pub struct PartWriter {
 /// A finished part. Unless it is committed, it is removed when its job ends.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Part {
-    /// Its path inside the output, once it is committed.
+    /// The part's path inside the output, once it is committed.
     pub(super) name: String,
-    /// Its name in the job's staging folder, which no engine's pattern for data matches.
+    /// The part's name in the job's staging folder, which no engine's pattern for data matches.
     pub(super) staged: String,
 }
 
 /// A part that is being written. Its errors name the output.
 pub struct PartSink {
-    sink: Box<dyn Sink>,
+    sink: Box<dyn FinishableSink>,
     part: Part,
     target: String,
     options: Options,
@@ -51,17 +55,24 @@ impl PartWriter {
         self.open_named(&format!("{number:05}"), folder)
     }
 
+    /// Starts a part that has `number`, which may be a word, in its name.
     pub(super) fn open_named(&self, number: &str, folder: &str) -> Result<PartSink> {
-        if !storage::is_remote(&self.folder) {
-            let unseen = |error| storage::unseen("the output's folder", error).in_file(&self.target);
+        if !paths::is_remote(&self.folder) {
+            let unseen =
+                |error| storage::unseen("the output's folder", error).in_file(&self.target);
             std::fs::metadata(&self.folder).map_err(unseen)?;
         }
+
         let attempt = random_id(ATTEMPT_ID_LENGTH);
-        let name = storage::join(folder, &format!("part-{number}-{}-{attempt}.{}", self.job, self.extension));
+        let name = paths::join(
+            folder,
+            &format!("part-{number}-{}-{attempt}.{}", self.job, self.extension),
+        );
         // One task may write to very many partitions, and all its parts are staged in one folder.
         let staged = format!("{number}-{attempt}{}.staged", random_id(ATTEMPT_ID_LENGTH));
-        let path = storage::join(&self.folder, &staged);
-        self.sink(storage::for_path(&path)?.create(&path), Part { name, staged })
+        let path = paths::join(&self.folder, &staged);
+        let file = storage::for_path(&path)?.create(&path);
+        self.sink(file, Part { name, staged })
     }
 
     /// Starts the one object that is the whole output.
@@ -69,21 +80,38 @@ impl PartWriter {
         self.sink(create_object(&self.target, replaces), Part::default())
     }
 
-    fn sink(&self, file: Result<Box<dyn Sink>>, part: Part) -> Result<PartSink> {
-        let sink = self.codec.into_iter().fold(file, |file, codec| codec.encoder(file?));
+    /// Wraps a newly created `file` in the output's codec.
+    fn sink(&self, file: Result<Box<dyn FinishableSink>>, part: Part) -> Result<PartSink> {
+        let sink = match self.codec {
+            Some(codec) => file.and_then(|file| codec.encoder(file)),
+            None => file,
+        };
         let sink = sink.map_err(|error| error.in_file(&self.target))?;
-        Ok(PartSink { sink, part, target: self.target.clone(), options: self.options.clone() })
+        Ok(PartSink {
+            sink,
+            part,
+            target: self.target.clone(),
+            options: self.options.clone(),
+        })
     }
 }
 
-/// An upload to `path`. Unless it `replaces` an object, it fails if another job has put one there by the time it ends.
-pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn Sink>> {
+/// Starts an upload to `path`. Unless it `replaces` an object, the upload fails if another job has
+/// put one there by the time it ends.
+pub(super) fn create_object(path: &str, replaces: bool) -> Result<Box<dyn FinishableSink>> {
     let upload = storage::for_path(path)?.create(path)?;
-    Ok(if replaces { upload } else { Box::new(NewObject { upload, path: path.to_owned() }) })
+    if replaces {
+        return Ok(upload);
+    }
+    Ok(Box::new(NewObject {
+        upload,
+        path: path.to_owned(),
+    }))
 }
 
+/// An upload that refuses to finish if its object exists.
 struct NewObject {
-    upload: Box<dyn Sink>,
+    upload: Box<dyn FinishableSink>,
     path: String,
 }
 
@@ -97,7 +125,7 @@ impl Write for NewObject {
     }
 }
 
-impl Sink for NewObject {
+impl FinishableSink for NewObject {
     fn finish(self: Box<Self>) -> io::Result<()> {
         if storage::for_path(&self.path)?.file(&self.path)?.is_some() {
             return Err(Error::refused(super::EXISTS).into());
@@ -107,14 +135,21 @@ impl Sink for NewObject {
 }
 
 impl PartSink {
-    /// A writer of rows into it, which must be finished first.
-    pub fn rows(&mut self, format: &AnyOutput, schema: SchemaRef) -> Result<Box<dyn BatchWriter + '_>> {
-        let (target, options) = (self.target.clone(), self.options.clone());
-        let writer = format.writer(schema, &options, self).map_err(|error| error.in_file(&target))?;
-        Ok(Box::new(Named(writer, target)))
+    /// A writer of rows into the part, which must be finished before the part is.
+    pub fn rows(
+        &mut self,
+        format: &AnyOutput,
+        schema: SchemaRef,
+    ) -> Result<Box<dyn BatchWriter + '_>> {
+        let target = self.target.clone();
+        let options = self.options.clone();
+        let writer = format
+            .writer(schema, &options, self)
+            .map_err(|error| error.in_file(&target))?;
+        Ok(Box::new(NamedWriter { writer, target }))
     }
 
-    /// Writes it whole, with the rows that `fill` supplies.
+    /// Writes the whole part, with the rows that `fill` supplies.
     pub fn fill<E: From<Error>>(
         mut self,
         format: &AnyOutput,
@@ -127,15 +162,20 @@ impl PartSink {
         Ok(self.finish()?)
     }
 
-    /// Ends it.
+    /// Ends the part, which can then be committed.
     pub fn finish(self) -> Result<Part> {
-        self.sink.finish().map(|()| self.part).map_err(|error| Error::from(error).in_file(self.target))
+        match self.sink.finish() {
+            Ok(()) => Ok(self.part),
+            Err(error) => Err(Error::from(error).in_file(self.target)),
+        }
     }
 }
 
 impl Write for PartSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.sink.write(bytes).map_err(|error| Error::from(error).in_file(&self.target).into())
+        self.sink
+            .write(bytes)
+            .map_err(|error| Error::from(error).in_file(&self.target).into())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -144,15 +184,20 @@ impl Write for PartSink {
 }
 
 /// Adds the output's path to a writer's errors.
-struct Named<'a>(Box<dyn BatchWriter + 'a>, String);
+struct NamedWriter<'a> {
+    writer: Box<dyn BatchWriter + 'a>,
+    target: String,
+}
 
-impl BatchWriter for Named<'_> {
+impl BatchWriter for NamedWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.0.write(batch).map_err(|error| error.in_file(&self.1))
+        self.writer
+            .write(batch)
+            .map_err(|error| error.in_file(&self.target))
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let Self(writer, target) = *self;
+        let Self { writer, target } = *self;
         writer.finish().map_err(|error| error.in_file(target))
     }
 }

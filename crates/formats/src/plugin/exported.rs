@@ -15,13 +15,14 @@ use super::{
 };
 use crate::{
     BatchWriter, DescribeRequest, Description, Error, ReadRequest, Registry, Result, Source,
-    format::Reads,
+    any_format::Reads,
     panics::{caught, lock},
 };
 
 /// What [`export_plugin!`](crate::export_plugin) hands to the host.
 pub fn exported(register: fn(&mut Registry)) -> Object {
-    // A library has its own copy of the hook. A panic that comes back as an error is shown once, as that.
+    // A library has its own copy of the hook. A panic that comes back as an error is shown once, as
+    // that.
     if std::env::var_os("FATWOOD_PANICS").is_none() {
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
@@ -30,61 +31,120 @@ pub fn exported(register: fn(&mut Registry)) -> Object {
             }
         }));
     }
+
     let mut formats = Registry::empty();
-    Object::new(Plugin(caught(|| register(&mut formats)).map(|()| formats).map_err(|why| Error::panicked(&why))))
+    let formats = match caught(|| register(&mut formats)) {
+        Ok(()) => Ok(formats),
+        Err(why) => Err(Error::panicked(&why)),
+    };
+    Object::new(Plugin { formats })
 }
 
+/// A plugin's root object for `formats`, made in this process and without a library.
 #[cfg(any(test, feature = "conformance"))]
 pub(crate) fn serving(formats: Registry) -> Object {
-    Object::new(Plugin(Ok(formats)))
+    Object::new(Plugin {
+        formats: Ok(formats),
+    })
 }
 
-struct Plugin(Result<Registry>);
+/// A plugin's root object.
+struct Plugin {
+    /// The formats, or the panic of registering them, which then answers every request.
+    formats: Result<Registry>,
+}
 
 impl Service for Plugin {
     type Request = ToPlugin;
 
     fn serve(&self, request: ToPlugin, mut cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
-        let formats = self.0.as_ref().map_err(Clone::clone)?;
+        let formats = self.formats.as_ref().map_err(Clone::clone)?;
         match request {
             ToPlugin::Formats {} => Reply::of(Formats {
-                inputs: formats.inputs().map(|format| format.about().clone()).collect(),
-                outputs: formats.outputs().map(|format| format.about().clone()).collect(),
+                inputs: formats
+                    .inputs()
+                    .map(|format| format.about().clone())
+                    .collect(),
+                outputs: formats
+                    .outputs()
+                    .map(|format| format.about().clone())
+                    .collect(),
             }),
-            ToPlugin::Input { format, options, files, call } => {
-                let files = files.into_iter().zip(mem::take(&mut cargo.objects));
-                let files = files.map(|(file, host)| file::borrow(file, host)).collect::<Result<_>>()?;
-                input(&*formats.input(&format)?.code().with(&options)?, call, files, cargo)
+            ToPlugin::Input {
+                format,
+                options,
+                files,
+                call,
+            } => {
+                let hosts = mem::take(&mut cargo.objects);
+                let mut sources = Vec::new();
+                for (file, host) in files.into_iter().zip(hosts) {
+                    sources.push(file::borrow(file, host)?);
+                }
+                let configured = formats.input(&format)?.code().with(&options)?;
+                serve_input(&*configured, call, sources, cargo)
             }
             ToPlugin::Output { format, options } => {
-                let (schema, written) =
-                    (cargo.schema.ok_or_else(|| breach("a schema is missing"))?, Written::default());
-                let writer =
-                    formats.output(&format)?.code().writer(schema.clone(), &options, Box::new(written.clone()))?;
-                Reply::object(Writer { writer: Mutex::new(Some(writer)), schema, written })
+                let schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
+                let written = Written::default();
+                let writer = formats.output(&format)?.code().writer(
+                    schema.clone(),
+                    &options,
+                    Box::new(written.clone()),
+                )?;
+                Reply::object(Writer {
+                    writer: Mutex::new(Some(writer)),
+                    schema,
+                    written,
+                })
             }
         }
     }
 }
 
-fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) -> Result<Reply> {
+/// Calls one method of an input format, whose options have been set.
+fn serve_input(
+    format: &dyn Reads,
+    call: InputCall,
+    files: Vec<Source>,
+    cargo: Cargo,
+) -> Result<Reply> {
     let file = || files.first().ok_or_else(|| breach("a file is missing"));
     match call {
         InputCall::CheckOptions {} => Reply::of(()),
         InputCall::Describe { depth } => {
-            let Description { schema, rows, bounds, may_lack_columns, details } =
-                format.describe(&DescribeRequest { files, depth, given: cargo.schema })?;
-            let cargo = Cargo { schema: Some(schema), ..Cargo::default() };
-            Reply::with(Described { rows, bounds, may_lack_columns, details }, cargo)
+            let request = DescribeRequest {
+                files,
+                depth,
+                given: cargo.schema,
+            };
+            describe(format, request)
         }
-        InputCall::Read { range, columns, is_schema_given, predicate, limit } => {
+        InputCall::Read {
+            range,
+            columns,
+            is_schema_given,
+            predicate,
+            limit,
+        } => {
             let full_schema = cargo.schema.ok_or_else(|| breach("a schema is missing"))?;
             let schema = Arc::new(full_schema.project(&columns)?);
             let predicate = predicate.and_then(|json| serde_json::from_str(json.get()).ok());
-            let request =
-                ReadRequest { range, schema, full_schema, is_schema_given, predicate, filters: Vec::new(), limit };
-            let stream = Some(batches::send(request.schema.clone(), format.read(file()?, &request)?));
-            Reply::with((), Cargo { stream, ..Cargo::default() })
+            let request = ReadRequest {
+                range,
+                schema,
+                full_schema,
+                is_schema_given,
+                predicate,
+                filters: Vec::new(),
+                limit,
+            };
+            let batches = format.read(file()?, &request)?;
+            let cargo = Cargo {
+                stream: Some(batches::send(request.schema.clone(), batches)),
+                ..Cargo::default()
+            };
+            Reply::with((), cargo)
         }
         InputCall::Cuts {} => Reply::of(format.cuts(file()?)?),
         InputCall::Hosts { range } => Reply::of(format.hosts(file()?, range)?),
@@ -93,7 +153,31 @@ fn input(format: &dyn Reads, call: InputCall, files: Vec<Source>, cargo: Cargo) 
     }
 }
 
+/// Answers with a format's description, whose schema travels as cargo.
+fn describe(format: &dyn Reads, request: DescribeRequest) -> Result<Reply> {
+    let Description {
+        schema,
+        rows,
+        bounds,
+        may_lack_columns,
+        details,
+    } = format.describe(&request)?;
+    let described = Described {
+        rows,
+        bounds,
+        may_lack_columns,
+        details,
+    };
+    let cargo = Cargo {
+        schema: Some(schema),
+        ..Cargo::default()
+    };
+    Reply::with(described, cargo)
+}
+
+/// The writer of one file, as the plugin offers it to the host.
 struct Writer {
+    /// The format's writer, until it is finished.
     writer: Mutex<Option<Box<dyn BatchWriter>>>,
     schema: SchemaRef,
     written: Written,
@@ -103,19 +187,27 @@ impl Service for Writer {
     type Request = ToWriter;
 
     fn serve(&self, request: ToWriter, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
-        let (mut writer, finished) = (lock(&self.writer), || breach("the writer is finished"));
+        let finished = || breach("the writer is finished");
+        let mut writer = lock(&self.writer);
         match request {
             ToWriter::Write {} => {
                 let writer = writer.as_mut().ok_or_else(finished)?;
-                batches::receive(cargo.stream, &self.schema)?.try_for_each(|batch| writer.write(&batch?))?;
+                for batch in batches::receive(cargo.stream, &self.schema)? {
+                    writer.write(&batch?)?;
+                }
             }
             ToWriter::Finish {} => writer.take().ok_or_else(finished)?.finish()?,
         }
-        Reply::with((), Cargo { bytes: mem::take(&mut lock(&self.written.0)), ..Cargo::default() })
+
+        let cargo = Cargo {
+            bytes: mem::take(&mut *lock(&self.written.0)),
+            ..Cargo::default()
+        };
+        Reply::with((), cargo)
     }
 }
 
-/// What the host has yet to be given.
+/// A writer's sink, which keeps the bytes that the host has yet to be given.
 #[derive(Clone, Default)]
 struct Written(Arc<Mutex<Vec<u8>>>);
 

@@ -1,4 +1,5 @@
-//! A file on both sides: the host lends a [`Source`], and the plugin makes one of its own that asks the host.
+//! A file on both sides: the host lends a [`Source`], and the plugin makes one of its own that asks
+//! the host.
 
 use std::{
     collections::BTreeMap,
@@ -22,9 +23,21 @@ use crate::{
     storage::Pending,
 };
 
+/// On the host: what a plugin is told of a file, and the object through which it reads that.
 pub(super) fn lend(file: &Source) -> (File, Object) {
-    let FileInfo { path, size, version, .. } = file.info().clone();
-    (File { path, size, version, number: file.number() }, Object::new(file.clone()))
+    let FileInfo {
+        path,
+        size,
+        version,
+        ..
+    } = file.info().clone();
+    let message = File {
+        path,
+        size,
+        version,
+        number: file.number(),
+    };
+    (message, Object::new(file.clone()))
 }
 
 impl Service for Source {
@@ -32,16 +45,42 @@ impl Service for Source {
 
     fn serve(&self, request: ToFile, cargo: Cargo, _: &mut [u8]) -> Result<Reply> {
         match request {
-            ToFile::Fetch { range } => Reply::object(Reader::new(Fetched(Some(self.fetch(range)), Bytes::new()))),
-            ToFile::Stream { offset, expected_end, is_stored } => {
-                let open = if is_stored { Self::stored } else { Self::stream_until };
-                Reply::object(Reader::new(open(self, offset, expected_end)?))
+            ToFile::Fetch { range } => {
+                let fetched = Fetched {
+                    pending: Some(self.fetch(range)),
+                    bytes: Bytes::new(),
+                };
+                Reply::object(Reader::new(fetched))
+            }
+            ToFile::Stream {
+                offset,
+                expected_end,
+                is_stored,
+            } => {
+                let stream = if is_stored {
+                    self.stored(offset, expected_end)?
+                } else {
+                    self.stream_until(offset, expected_end)?
+                };
+                Reply::object(Reader::new(stream))
             }
             ToFile::Is { fact } => Reply::of(self.is(fact)?),
             ToFile::LocalPath {} => Reply::of(self.local_path()?),
             ToFile::Warn { message } => Reply::of(self.note(Note::Warning(message))?),
-            ToFile::Reject { rejects, offset, why, decoding } => {
-                Reply::of(self.note(Note::Reject { rejects, offset, why, decoding, record: cargo.bytes })?)
+            ToFile::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+            } => {
+                let note = Note::Reject {
+                    rejects,
+                    offset,
+                    why,
+                    decoding,
+                    record: cargo.bytes,
+                };
+                Reply::of(self.note(note)?)
             }
             ToFile::Keep {} => {
                 let kept = self.memo(|| Ok(Mutex::<Vec<Object>>::default()))?;
@@ -52,6 +91,7 @@ impl Service for Source {
     }
 }
 
+/// Bytes of a file, which the host offers to a plugin.
 struct Reader(Mutex<Box<dyn Read + Send>>);
 
 impl Reader {
@@ -68,23 +108,29 @@ impl Service for Reader {
     }
 }
 
-/// The first read waits.
-struct Fetched(Option<Fetch>, Bytes);
+/// A reader of a range that is being fetched. The first read waits for it.
+struct Fetched {
+    pending: Option<Fetch>,
+    bytes: Bytes,
+}
 
 impl Read for Fetched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let Some(wait) = self.0.take() {
-            self.1 = wait()?;
+        if let Some(wait) = self.pending.take() {
+            self.bytes = wait()?;
         }
-        (&mut self.1).reader().read(buffer)
+        (&mut self.bytes).reader().read(buffer)
     }
 }
 
 /// What the plugin's formats remember of each file, by its number.
 static MEMOS: Mutex<BTreeMap<u64, Arc<Memos>>> = Mutex::new(BTreeMap::new());
 
-/// The host drops it when it has no more use for that file.
-struct Keeper(u64);
+/// An object that keeps a file's entry in [`MEMOS`]. The host drops it when it has no more use for
+/// that file.
+struct Keeper {
+    file_number: u64,
+}
 
 impl Service for Keeper {
     type Request = ();
@@ -96,37 +142,70 @@ impl Service for Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        let forgotten = lock(&MEMOS).remove(&self.0);
+        // The memos are dropped after the lock has been released.
+        let forgotten = lock(&MEMOS).remove(&self.file_number);
         drop(forgotten);
     }
 }
 
-pub(super) fn borrow(File { path, size, version, number }: File, host: Object) -> Result<Source> {
-    let mut all = lock(&MEMOS);
-    let (is_new, memos) = (!all.contains_key(&number), all.entry(number).or_default().clone());
-    drop(all);
+/// In the plugin: a source that reads `file` through the object that the host has lent.
+pub(super) fn borrow(file: File, host: Object) -> Result<Source> {
+    let File {
+        path,
+        size,
+        version,
+        number,
+    } = file;
+    let mut memos_by_file = lock(&MEMOS);
+    let is_new = !memos_by_file.contains_key(&number);
+    let memos = memos_by_file.entry(number).or_default().clone();
+    drop(memos_by_file);
+
     if is_new {
-        let keeper = Cargo { objects: vec![Object::new(Keeper(number))], ..Cargo::default() };
-        host.exchange::<Nothing>(&ToFile::Keep {}, keeper, &mut [])?;
+        let keeper = Object::new(Keeper {
+            file_number: number,
+        });
+        let cargo = Cargo {
+            objects: vec![keeper],
+            ..Cargo::default()
+        };
+        host.exchange::<Nothing>(&ToFile::Keep {}, cargo, &mut [])?;
     }
-    Ok(Source::of(FileInfo::new(path, size, version), memos, Arc::new(host)))
+    Ok(Source::of(
+        FileInfo::new(path, size, version),
+        memos,
+        Arc::new(host),
+    ))
 }
 
 impl Access for Object {
     fn fetch(&self, file: &Source, range: Range<u64>) -> Fetch {
-        // The host refuses a range beyond the file at the first read, so there is one even for no bytes.
+        // The host refuses a range beyond the file at the first read, so there is one even for no
+        // bytes.
         let length = range.end.saturating_sub(range.start).min(file.info().size) as usize;
         let reader = self.open(&ToFile::Fetch { range }, Cargo::default());
         Box::new(move || {
-            let (mut reader, mut bytes) = (reader?, vec![0; length]);
+            let mut reader = reader?;
+            let mut bytes = vec![0; length];
             let first = reader.read(&mut bytes)?;
             reader.read_exact(&mut bytes[first..])?;
             Ok(bytes.into())
         })
     }
 
-    fn stream(&self, _: &Source, offset: u64, expected_end: u64, is_stored: bool) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(self.open(&ToFile::Stream { offset, expected_end, is_stored }, Cargo::default())?))
+    fn stream(
+        &self,
+        _: &Source,
+        offset: u64,
+        expected_end: u64,
+        is_stored: bool,
+    ) -> Result<Box<dyn Read + Send>> {
+        let request = ToFile::Stream {
+            offset,
+            expected_end,
+            is_stored,
+        };
+        Ok(Box::new(self.open(&request, Cargo::default())?))
     }
 
     fn is(&self, _: &Source, fact: Fact) -> Result<bool> {
@@ -140,20 +219,43 @@ impl Access for Object {
     fn note(&self, _: &Source, note: Note) -> Result<bool> {
         let (request, bytes) = match note {
             Note::Warning(message) => (ToFile::Warn { message }, Vec::new()),
-            Note::Reject { rejects, offset, why, decoding, record } => {
-                (ToFile::Reject { rejects, offset, why, decoding }, record)
-            }
+            Note::Reject {
+                rejects,
+                offset,
+                why,
+                decoding,
+                record,
+            } => (
+                ToFile::Reject {
+                    rejects,
+                    offset,
+                    why,
+                    decoding,
+                },
+                record,
+            ),
         };
-        Ok(self.exchange(&request, Cargo { bytes, ..Cargo::default() }, &mut [])?.0)
+        let cargo = Cargo {
+            bytes,
+            ..Cargo::default()
+        };
+        let (is_noted, _) = self.exchange(&request, cargo, &mut [])?;
+        Ok(is_noted)
     }
 
-    fn opened(self: Arc<Self>, _: &Source, _: u64, _: Option<Notebook>) -> Pending<Arc<dyn Access>> {
+    fn for_reader(
+        self: Arc<Self>,
+        _: &Source,
+        _: u64,
+        _: Option<Notebook>,
+    ) -> Pending<Arc<dyn Access>> {
         Box::new(|| Ok(self))
     }
 }
 
 impl Read for Object {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.exchange(&ToReader::Read {}, Cargo::default(), buffer)?.0)
+        let (filled, _) = self.exchange(&ToReader::Read {}, Cargo::default(), buffer)?;
+        Ok(filled)
     }
 }

@@ -1,15 +1,16 @@
 //! What a host and a plugin say to each other, as JSON.
 //!
-//! All that is here, and in the types that it names, is kept for good: `tests/plugin-v1.txt` records it. It can grow in
-//! three ways, which the header states: by a request, by a field that may be missing, and by a value where there was none.
-//! So every request is an object, even one that has no fields yet.
+//! All that is here, and in the types that it names, is kept for good: `tests/plugin-v1.txt`
+//! records it. It can grow in three ways, which the header states: by a request, by a field that
+//! may be missing, and by a value where there was none. So every request is an object, even one
+//! that has no fields yet.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::{Bounds, Depth, Error, Options, format::About, lines::Decoding, source::Fact};
+use crate::{Bounds, Depth, Error, Options, format::About, notes::Decoding, source::Fact};
 
 /// The answer to any request.
 #[derive(Serialize, Deserialize)]
@@ -26,16 +27,23 @@ pub(super) enum Outcome<T> {
 /// The value of an answer that has none yet.
 pub(super) type Nothing = IgnoredAny;
 
+/// A request to a plugin's root object.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToPlugin {
-    /// The answer is [`Formats`].
+    /// Lists the plugin's formats. The answer is [`Formats`].
     Formats {},
-    /// With an object for each file.
-    Input { format: String, options: Options, files: Vec<File>, call: InputCall },
-    /// With the schema. The answer has a writer.
+    /// Calls a method of an input format. The cargo has an object for each file.
+    Input {
+        format: String,
+        options: Options,
+        files: Vec<File>,
+        call: InputCall,
+    },
+    /// Starts a file of an output format. The cargo has the schema, and the answer's has a writer.
     Output { format: String, options: Options },
 }
 
+/// The formats that a plugin offers.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Formats {
@@ -43,48 +51,45 @@ pub(super) struct Formats {
     pub outputs: Vec<About>,
 }
 
+/// What a plugin is told of a file, beside the object through which it reads that.
 #[derive(Serialize, Deserialize)]
 pub(super) struct File {
     pub path: String,
     pub size: u64,
     pub version: String,
-    /// The same for each object that stands for this file of this input.
+    /// A number that is the same for each object that stands for this file of this input.
     pub number: u64,
 }
 
-/// The methods of [`InputFormat`](crate::InputFormat). A plugin need know only `Describe` and `Read`.
+/// The methods of [`InputFormat`](crate::InputFormat). A plugin need know only `Describe` and
+/// `Read`.
 #[derive(Serialize, Deserialize)]
 pub(super) enum InputCall {
+    /// Only sets the options, so that an invalid one is reported.
     CheckOptions {},
-    /// With any given schema. The answer is [`Described`], with a schema.
-    Describe {
-        depth: Depth,
-    },
-    /// With the full schema, in which `columns` are positions. The answer has a stream.
+    /// The cargo has any given schema. The answer is [`Described`], with a schema.
+    Describe { depth: Depth },
+    /// The cargo has the full schema, in which `columns` are positions. The answer has a stream.
     Read {
         range: Range<u64>,
         columns: Vec<usize>,
         is_schema_given: bool,
-        /// A plugin passes over one that it cannot read. A float in it is given by its bits.
+        /// A plugin passes over a predicate that it cannot read. A float in one is given by its
+        /// bits.
         predicate: Option<Box<RawValue>>,
         limit: Option<usize>,
     },
     /// The answer is [`Cuts`](crate::Cuts).
     Cuts {},
     /// The answer is a list of names.
-    Hosts {
-        range: Range<u64>,
-    },
+    Hosts { range: Range<u64> },
     /// The answer is a number.
-    Measure {
-        url: String,
-    },
-    /// With the head as bytes. The answer is a boolean.
-    Recognises {
-        name: String,
-    },
+    Measure { url: String },
+    /// The cargo's bytes are the file's head. The answer is a boolean.
+    Recognises { name: String },
 }
 
+/// A [`Description`](crate::Description) without its schema, which travels as cargo.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Described {
@@ -94,10 +99,10 @@ pub(super) struct Described {
     pub details: Vec<(String, String)>,
 }
 
-/// Each answer has the bytes that have been written since the last.
+/// A request to a plugin's writer. Each answer has the bytes that have been written since the last.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToWriter {
-    /// With a stream.
+    /// The cargo has a stream of the rows to write.
     Write {},
     Finish {},
 }
@@ -108,15 +113,20 @@ pub(super) enum ToFile {
     /// The answer has a reader.
     Fetch { range: Range<u64> },
     /// The answer has a reader.
-    Stream { offset: u64, expected_end: u64, is_stored: bool },
+    Stream {
+        offset: u64,
+        expected_end: u64,
+        is_stored: bool,
+    },
     /// The answer is a boolean.
     Is { fact: Fact },
     /// The answer is a path.
     LocalPath {},
     /// The answer is whether the user will be told.
     Warn { message: String },
-    /// With the record as bytes. `rejects` is the value of that option, and `offset` counts the bytes of the decoded text.
-    /// The answer is whether the record will be listed. If not, it must not be skipped.
+    /// The cargo's bytes are the record. `rejects` is the value of that option, and `offset` counts
+    /// the bytes of the decoded text. The answer is whether the record will be listed. If not, it
+    /// must not be skipped.
     Reject {
         rejects: String,
         offset: u64,
@@ -124,10 +134,12 @@ pub(super) enum ToFile {
         #[serde(default)]
         decoding: Decoding,
     },
-    /// With objects, which the host holds for as long as the file's other splits may be read.
+    /// The cargo has objects, which the host holds for as long as the file's other splits may be
+    /// read.
     Keep {},
 }
 
+/// A request to a reader of a file's bytes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToReader {
     /// The answer is how many bytes of the buffer have been filled, which is 0 at the end.
@@ -145,11 +157,15 @@ mod tests {
     /// Whether `now` says all that `recorded` does.
     fn covers(now: &Value, recorded: &Value) -> bool {
         match (now, recorded) {
-            (Value::Object(now), Value::Object(recorded)) => {
-                recorded.iter().all(|(key, value)| now.get(key).is_some_and(|now| covers(now, value)))
-            }
+            (Value::Object(now), Value::Object(recorded)) => recorded
+                .iter()
+                .all(|(key, value)| now.get(key).is_some_and(|now| covers(now, value))),
             (Value::Array(now), Value::Array(recorded)) => {
-                now.len() == recorded.len() && now.iter().zip(recorded).all(|(now, value)| covers(now, value))
+                now.len() == recorded.len()
+                    && now
+                        .iter()
+                        .zip(recorded)
+                        .all(|(now, value)| covers(now, value))
             }
             _ => now == recorded,
         }
@@ -177,7 +193,8 @@ mod tests {
                 other => panic!("{other} is no kind of message"),
             };
             let written = written.unwrap_or_else(|error| panic!("{line}: {error}"));
-            let [now, recorded] = [&*written, recorded].map(|json| serde_json::from_str::<Value>(json).unwrap());
+            let now: Value = serde_json::from_str(&written).unwrap();
+            let recorded: Value = serde_json::from_str(recorded).unwrap();
             assert!(covers(&now, &recorded), "{line} has become {written}");
         }
     }
@@ -185,11 +202,19 @@ mod tests {
     #[test]
     fn what_a_later_release_adds_is_passed_over_or_declined() {
         let plugin = super::super::serving(Registry::empty());
-        let is_known =
-            |request: Value| plugin.exchange_if_known::<Nothing>(&request, Cargo::default(), &mut []).unwrap().is_ok();
+        let is_known = |request: Value| {
+            plugin
+                .exchange_if_known::<Nothing>(&request, Cargo::default(), &mut [])
+                .unwrap()
+                .is_ok()
+        };
         assert!(is_known(json!({"Formats": {"later": 1}})));
         assert!(!is_known(json!({"Later": {}})));
-        let error: Error = serde_json::from_str(r#"{"kind":"Later","message":"why","later":1}"#).unwrap();
-        assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Refused, "why"));
+        let error: Error =
+            serde_json::from_str(r#"{"kind":"Later","message":"why","later":1}"#).unwrap();
+        assert_eq!(
+            (error.kind(), &*error.to_string()),
+            (ErrorKind::Refused, "why")
+        );
     }
 }

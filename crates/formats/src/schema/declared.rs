@@ -1,7 +1,8 @@
 //! SQL types that say more than their Arrow type does, such as `INTERVAL HOUR` and `CHAR(3)`.
 //!
-//! While a query is planned, a *declared type* is an Arrow type in which a marker stands for each of those. No array has
-//! such a type. Values have its *stored type*, and a column carries the declared one in its metadata.
+//! While a query is planned, a *declared type* is an Arrow type in which a marker stands for each
+//! of those. No array has such a type. Values have its *stored type*, and a column carries the
+//! declared one in its metadata.
 
 use std::sync::Arc;
 
@@ -18,7 +19,10 @@ const KEY: &str = "fatwood.type";
 /// The type that SQL calls `name`, and whose values are `stored`.
 pub fn marker(name: &str, stored: DataType) -> DataType {
     // No real array has run ends of this type.
-    RunEndEncoded(Arc::new(Field::new(name, Null, false)), Arc::new(Field::new("values", stored, true)))
+    RunEndEncoded(
+        Arc::new(Field::new(name, Null, false)),
+        Arc::new(Field::new("values", stored, true)),
+    )
 }
 
 /// The SQL name of a marker.
@@ -31,7 +35,8 @@ pub fn name(data_type: &DataType) -> Option<&str> {
 
 /// The type that the values of a declared type have.
 pub fn stored(declared: &DataType) -> DataType {
-    let inner = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(stored(field.data_type())));
+    let inner =
+        |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(stored(field.data_type())));
     match declared {
         RunEndEncoded(_, values) if name(declared).is_some() => values.data_type().clone(),
         List(item) => List(inner(item)),
@@ -52,7 +57,9 @@ pub fn retyped(column: &Field, declared: &DataType) -> Field {
     if column.data_type() == declared {
         column.metadata_mut().remove(KEY);
     } else {
-        column.metadata_mut().insert(KEY.to_owned(), sql_name(declared));
+        column
+            .metadata_mut()
+            .insert(KEY.to_owned(), sql_name(declared));
     }
     column
 }
@@ -67,16 +74,26 @@ pub fn type_of(column: &Field) -> DataType {
 
 /// `actual`, with each marker of `declared` that fits the type in its place.
 pub fn with_markers_of(declared: &DataType, actual: &DataType) -> DataType {
-    let inner = |(declared, actual): (&FieldRef, &FieldRef)| {
-        Arc::new(Field::clone(actual).with_data_type(with_markers_of(declared.data_type(), actual.data_type())))
+    let inner = |declared: &FieldRef, actual: &FieldRef| {
+        let marked = with_markers_of(declared.data_type(), actual.data_type());
+        Arc::new(Field::clone(actual).with_data_type(marked))
     };
     match (declared, actual) {
-        (RunEndEncoded(_, values), _) if name(declared).is_some() && values.data_type() == actual => declared.clone(),
-        (List(declared), List(actual)) => List(inner((declared, actual))),
-        (Struct(declared), Struct(actual)) if declared.len() == actual.len() => {
-            Struct(declared.iter().zip(actual).map(inner).collect())
+        (RunEndEncoded(_, values), _)
+            if name(declared).is_some() && values.data_type() == actual =>
+        {
+            declared.clone()
         }
-        (Map(declared, _), Map(actual, is_sorted)) => Map(inner((declared, actual)), *is_sorted),
+        (List(declared), List(actual)) => List(inner(declared, actual)),
+        (Struct(declared), Struct(actual)) if declared.len() == actual.len() => {
+            let pairs = declared.iter().zip(actual);
+            Struct(
+                pairs
+                    .map(|(declared, actual)| inner(declared, actual))
+                    .collect(),
+            )
+        }
+        (Map(declared, _), Map(actual, is_sorted)) => Map(inner(declared, actual), *is_sorted),
         _ => actual.clone(),
     }
 }

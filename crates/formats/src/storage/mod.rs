@@ -1,15 +1,12 @@
-//! Where bytes live. Formats reach it only through [`Source`](crate::Source).
+//! Where bytes live: local disks, object stores and the web, behind one [`Storage`] trait. Formats
+//! reach storage only through [`Source`](crate::Source).
 
-mod folder;
-mod listing;
 mod local;
 pub(crate) mod names;
 mod parallel;
 mod permissions;
 #[cfg(feature = "remote")]
 mod remote;
-mod secrets;
-mod spark_stream;
 mod steps;
 
 use std::{
@@ -20,39 +17,43 @@ use std::{
 };
 
 use bytes::Bytes;
-pub use folder::Folder;
-pub(crate) use listing::{Listing, table_kind};
-pub(crate) use local::{STAGING, check_writable, host, unseen};
+pub(crate) use local::{Local, STAGING, check_writable, host, unseen};
 pub(crate) use parallel::in_parallel;
 pub(crate) use permissions::copy_permissions;
-pub(crate) use secrets::shown;
 use serde::{Deserialize, Serialize};
 pub use steps::observe_steps;
 pub(crate) use steps::step;
 
-use crate::{Result, codec::Sink};
+use crate::{
+    Result,
+    codec::FinishableSink,
+    paths::{is_remote, join, url},
+};
 
 /// The URL schemes of the stores.
-pub(crate) const SCHEMES: [&str; 10] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "http", "https"];
+pub(crate) const SCHEMES: [&str; 10] = [
+    "s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "http", "https",
+];
 
 /// A file as it was when it was listed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileInfo {
-    /// Its path, starting the way the user wrote it.
+    /// The file's path, starting the way the user wrote it.
     pub path: String,
-    /// Its stored size in bytes.
+    /// The file's stored size in bytes.
     pub size: u64,
-    /// Changes when the content does.
+    /// Text that changes when the file's content does.
     pub version: String,
     pub(crate) content: Content,
-    /// Otherwise it is a URL that a format claims.
+    /// False for a URL that a format claims, which has no bytes to read.
     pub(crate) is_file: bool,
     #[serde(default)]
     pub(crate) fingerprint: Fingerprint,
 }
 
-/// A hash of a local file's first and last bytes, by which one that has grown is told from one that has been rewritten.
+/// A hash of a local file's first and last bytes, by which one that has grown is told from one that
+/// has been rewritten.
 ///
 /// Only some listings take it, so it is no part of a file's identity, and all are equal.
 #[derive(Clone, Copy, Debug, Default, Eq, Serialize, Deserialize)]
@@ -74,15 +75,24 @@ pub(crate) enum Content {
     AtPath,
     /// In the local copy of a pipe, or at the whole of a URL whose path leaves out its credentials.
     Elsewhere(String),
-    /// In this staged file of a commit, until that is moved to the path, which may be at any moment.
+    /// In this staged file of a commit, until that is moved to the path, which may be at any
+    /// moment.
     Staged(String),
 }
 
 impl FileInfo {
     pub(crate) fn new(path: String, size: u64, version: String) -> Self {
-        Self { path, size, version, content: Content::AtPath, is_file: true, fingerprint: Fingerprint::default() }
+        Self {
+            path,
+            size,
+            version,
+            content: Content::AtPath,
+            is_file: true,
+            fingerprint: Fingerprint::default(),
+        }
     }
 
+    /// The path or URL from which the file's bytes are read.
     pub(crate) fn location(&self) -> &str {
         match &self.content {
             Content::AtPath => &self.path,
@@ -95,7 +105,7 @@ impl FileInfo {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Stamp {
     pub file: FileInfo,
-    /// It differs for each write where the file's version may not.
+    /// An id that differs for each write, in storage where the file's version may not.
     pub id: Option<String>,
 }
 
@@ -116,44 +126,59 @@ pub(crate) enum Creation {
     Unsupported,
 }
 
+/// What is at a path.
 #[derive(Clone)]
 pub(crate) enum Entry {
     File(FileInfo),
     Folder,
 }
 
-/// One kind of place that holds files. Its errors name their path.
+/// A name directly inside a folder.
+pub(crate) struct Child {
+    pub name: String,
+    /// What has that name, if the folder's listing says so at no extra cost.
+    pub entry: Option<Entry>,
+}
+
+/// One kind of place that holds files. The errors of its methods name their path.
 pub(crate) trait Storage: Send + Sync {
     /// What is at `path`, if anything.
     fn entry(&self, path: &str) -> Result<Option<Entry>>;
 
-    /// The names directly inside a folder, in any order, and what each is if that comes for free. A missing one has none.
-    fn children(&self, folder: &str) -> Result<Vec<(String, Option<Entry>)>>;
+    /// What lies directly inside a folder, in any order. A missing folder has no children.
+    fn children(&self, folder: &str) -> Result<Vec<Child>>;
 
-    /// Reading fails once the file is no longer the one that was listed.
+    /// Opens a listed file. Reading fails once the file is no longer the one that was listed.
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>>;
 
-    /// The file appears, whole, when the sink is finished. Dropping the sink leaves nothing.
-    fn create(&self, path: &str) -> Result<Box<dyn Sink>>;
+    /// Starts a file, which appears, whole, when the sink is finished. Dropping the sink leaves
+    /// nothing.
+    fn create(&self, path: &str) -> Result<Box<dyn FinishableSink>>;
 
-    /// Writes a small file in one step, unless there is one. A store that ignores the condition says `Created`.
+    /// Writes a small file in one step, unless there is one. A store that ignores the condition
+    /// says `Created`.
     fn create_new(&self, path: &str, content: Vec<u8>) -> Result<Creation>;
 
-    /// Whether [`create_new`](Self::create_new) can be trusted. It may try that at `scratch`, and leaves nothing there.
+    /// Whether [`create_new`](Self::create_new) can be trusted. Storage may try that out at the
+    /// path `scratch`, and leaves nothing there.
     fn heeds_conditions(&self, scratch: &str) -> Result<bool>;
 
-    /// Writes a small file whose content nobody relies on. It need not survive a crash of the machine.
+    /// Writes a small file whose content nobody relies on. It need not survive a crash of the
+    /// machine.
     fn touch(&self, path: &str, content: Vec<u8>) -> Result<()>;
 
     /// Writes an empty file with a new [`Stamp`].
     fn stamp(&self, path: &str) -> Result<()>;
 
+    /// The [`Stamp`] of the file at `path`, if there is one.
     fn stamp_of(&self, path: &str) -> Result<Option<Stamp>>;
 
-    /// Moves files, and passes over those that are gone. At every moment, each is whole in at least one of its places.
+    /// Moves files, and passes over those that are gone. At every moment, each is whole in at least
+    /// one of its places.
     fn rename(&self, moves: &[Move]) -> Result<()>;
 
-    /// Removes files inside `folder`, and the folders beneath it that this leaves empty. It follows no link.
+    /// Removes files inside `folder`, and the folders beneath it that this leaves empty. It follows
+    /// no link.
     fn delete(&self, folder: &str, paths: Vec<String>) -> Result<()>;
 
     /// Makes the names in these folders survive a crash of the machine.
@@ -162,22 +187,39 @@ pub(crate) trait Storage: Send + Sync {
     /// If `path` can only be read once from its start, as a pipe can: a way to copy it.
     fn pipe(&self, path: &str) -> Result<Option<Pipe>>;
 
-    /// What is at a child's `path`, which its listing may have said.
-    fn settle(&self, path: &str, listed: Option<Entry>) -> Result<Option<Entry>> {
-        listed.map_or_else(|| self.entry(path), |entry| Ok(Some(entry)))
+    /// What is at a child's `path`. Storage is asked only if the folder's listing has not said.
+    fn resolve_entry(&self, path: &str, listed: Option<Entry>) -> Result<Option<Entry>> {
+        match listed {
+            Some(entry) => Ok(Some(entry)),
+            None => self.entry(path),
+        }
     }
 
-    /// Notes what lets those of `files` that may grow be read all the same.
+    /// The names directly inside a folder, in any order. A missing folder has none.
+    fn child_names(&self, folder: &str) -> Result<Vec<String>> {
+        let children = self.children(folder)?;
+        Ok(children.into_iter().map(|child| child.name).collect())
+    }
+
+    /// Takes a [`Fingerprint`] of those of the files that may grow, so that they can be read all
+    /// the same.
     fn take_fingerprints(&self, _: &mut [FileInfo]) {}
 
     /// The file at `path`, if there is one.
     fn file(&self, path: &str) -> Result<Option<FileInfo>> {
-        Ok(if let Some(Entry::File(file)) = self.entry(path)? { Some(file) } else { None })
+        match self.entry(path)? {
+            Some(Entry::File(file)) => Ok(Some(file)),
+            _ => Ok(None),
+        }
     }
 
     /// All of a small file. `None` if it has been replaced or removed since it was listed.
     fn read(&self, file: &FileInfo) -> Result<Option<Bytes>> {
-        match self.open(file).and_then(|object| object.request(0..file.size)()) {
+        let content = self.open(file).and_then(|object| {
+            let pending = object.request(0..file.size);
+            pending()
+        });
+        match content {
             Ok(content) => Ok(Some(content)),
             Err(_) if self.file(&file.path)?.as_ref() != Some(file) => Ok(None),
             Err(error) => Err(error.in_file(&file.path)),
@@ -186,11 +228,14 @@ pub(crate) trait Storage: Send + Sync {
 
     /// Every file beneath `folder`, at any depth. A link counts as a file, and is not followed.
     fn all_files(&self, folder: &str) -> Result<Vec<String>> {
-        let (mut folders, mut files) = (vec![folder.to_owned()], Vec::new());
+        let mut folders = vec![folder.to_owned()];
+        let mut files = Vec::new();
         while let Some(folder) = folders.pop() {
-            for (name, listed) in self.children(&folder)? {
-                let path = join(&folder, &name);
-                if !is_link(&path) && matches!(self.settle(&path, listed)?, Some(Entry::Folder)) {
+            for child in self.children(&folder)? {
+                let path = join(&folder, &child.name);
+                let is_folder = !is_link(&path)
+                    && matches!(self.resolve_entry(&path, child.entry)?, Some(Entry::Folder));
+                if is_folder {
                     folders.push(path);
                 } else {
                     files.push(path);
@@ -201,9 +246,10 @@ pub(crate) trait Storage: Send + Sync {
     }
 }
 
+/// Copies the content of something that can be read only once to a writer.
 pub(crate) type Pipe = Box<dyn FnOnce(&mut dyn Write) -> Result<()>>;
 
-/// Something that may be on its way already.
+/// A result that may be on its way already. Calling the function waits for it.
 pub(crate) type Pending<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
 /// An open file.
@@ -215,54 +261,22 @@ pub(crate) trait Object: Send + Sync {
     fn stream(self: Arc<Self>, range: Range<u64>, expected_end: u64) -> Box<dyn Read + Send>;
 }
 
-/// The scheme of a URL, and all after its `://`.
-pub(crate) fn url(path: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
-    Some((scheme.to_lowercase(), rest))
-}
-
-pub(crate) fn is_remote(path: &str) -> bool {
-    url(path).is_some()
-}
-
-/// Such a URL names one file, and is never a pattern.
-fn is_web(path: &str) -> bool {
-    url(path).is_some_and(|(scheme, _)| scheme.starts_with("http"))
-}
-
-pub(crate) fn file_name(path: &str) -> &str {
-    let path = if is_web(path) { path.split(['?', '#']).next().unwrap_or(path) } else { path };
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-pub(crate) fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() || folder.ends_with('/') { format!("{folder}{name}") } else { format!("{folder}/{name}") }
-}
-
-/// All of `path` before its last name. It is empty for a bare name.
-pub(crate) fn parent(path: &str) -> &str {
-    match path.trim_end_matches('/').rsplit_once('/') {
-        Some(("", _)) => "/",
-        Some((folder, _)) => folder,
-        None => "",
-    }
-}
-
 pub(crate) fn is_link(path: &str) -> bool {
     !is_remote(path) && std::path::Path::new(path).is_symlink()
 }
 
-/// The part of `path` beneath `folder`.
-pub(crate) fn beneath<'a>(folder: &str, path: &'a str) -> &'a str {
-    path.strip_prefix(folder).unwrap_or_default().trim_start_matches('/')
-}
-
+/// The storage that holds `path`.
 pub(crate) fn for_path(path: &str) -> Result<Arc<dyn Storage>> {
     match url(path) {
-        None => Ok(Arc::new(local::Local)),
+        None => Ok(Arc::new(Local)),
         #[cfg(feature = "remote")]
-        Some((scheme, rest)) => remote::bucket(path, &scheme, rest).map_err(|error| error.in_file(path)),
+        Some((scheme, rest)) => {
+            remote::bucket(path, &scheme, rest).map_err(|error| error.in_file(path))
+        }
         #[cfg(not(feature = "remote"))]
-        Some(_) => Err(crate::Error::refused("this build lacks the features s3, gcs, azure and http").in_file(path)),
+        Some(_) => Err(crate::Error::refused(
+            "this build lacks the features s3, gcs, azure and http",
+        )
+        .in_file(path)),
     }
 }

@@ -1,60 +1,92 @@
-//! What a file's name says: whether it is data, and whether an engine wrote it as a part of an output.
+//! What a file's name says: whether it is data, and whether an engine wrote it as a part of an
+//! output.
 
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::{
-    codec::Codec,
-    hive,
-    journal::{JOURNAL, legacy::PENDING},
-};
+use crate::codec::Codec;
 
 /// The empty file that marks a finished output.
 pub(crate) const SUCCESS: &str = "_SUCCESS";
-/// It stands in place of the number in the name of a part that has no rows, and only keeps a schema.
+/// The folder inside an output that holds its [journal](crate::journal).
+pub(crate) const JOURNAL: &str = "_fatwood";
+/// The folder inside an output of [version 1](crate::journal::legacy) that holds a marker for each
+/// job that has not committed.
+pub(crate) const PENDING: &str = "_pending";
+/// The folder inside the output of a Spark stream that holds its log.
+pub(crate) const SPARK_STREAM_LOG: &str = "_spark_metadata";
+/// What stands in place of the number in the name of a part that has no rows, and only keeps a
+/// schema.
 pub(crate) const EMPTY: &str = "empty";
 
 pub(crate) const JOB_ID_LENGTH: usize = 12;
 pub(crate) const ATTEMPT_ID_LENGTH: usize = 6;
 
-/// Markers, checksums, editors' leftovers and unfinished copies. `_id=3` and `kind=a.tmp` are partition folders.
+/// Whether a folder's `name` has the form `column=value`.
+pub(crate) fn is_partition(name: &str) -> bool {
+    name.find('=').is_some_and(|position| position > 0)
+}
+
+/// Whether readers pass over this name, as they do markers, checksums, editors' leftovers and
+/// unfinished copies. `_id=3` and `kind=a.tmp` are partition folders, and are not hidden.
 pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
-        || (!hive::is_partition(name) && (name.starts_with('_') || is_unfinished(name)))
+        || (!is_partition(name) && (name.starts_with('_') || is_unfinished(name)))
 }
 
 /// Whether a file of this name is no data, even if the name looks like that of a partition folder.
 pub(crate) fn is_unfinished(name: &str) -> bool {
+    const ENDINGS: [&str; 7] = [
+        ".tmp",
+        "._copying_",
+        "~",
+        ".crdownload",
+        ".partial",
+        ".inprogress",
+        "_$folder$",
+    ];
     let name = name.to_lowercase();
-    [".tmp", "._copying_", "~", ".crdownload", ".partial", ".inprogress", "_$folder$"]
-        .iter()
-        .any(|end| name.ends_with(end))
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
         || matches!(&*name, "thumbs.db" | "desktop.ini")
 }
 
 /// Whether engines and file managers leave a hidden file of this name beside an output's parts.
 pub(crate) fn is_side_file(name: &str) -> bool {
-    ["_started_", "_committed_"].iter().any(|start| name.starts_with(start))
+    name.starts_with("_started_")
+        || name.starts_with("_committed_")
         || (name.starts_with('.') && name.ends_with(".crc"))
         || name.ends_with("_$folder$")
-        || matches!(name, SUCCESS | "_metadata" | "_common_metadata" | ".DS_Store")
+        || matches!(
+            name,
+            SUCCESS | "_metadata" | "_common_metadata" | ".DS_Store"
+        )
 }
 
 /// Whether a name that starts with `_` is one under which an engine keeps its own records.
 pub(crate) fn is_bookkeeping(name: &str) -> bool {
-    let starts = [JOURNAL, PENDING, "_set-aside", "_temporary", super::spark_stream::LOG];
+    let starts = [
+        JOURNAL,
+        PENDING,
+        "_set-aside",
+        "_temporary",
+        SPARK_STREAM_LOG,
+    ];
     is_side_file(name) || is_unfinished(name) || starts.iter().any(|start| name.starts_with(start))
 }
 
-/// Lower-case letters and digits. They do not follow a seed that the program has set.
+/// A random id of lower-case letters and digits. It does not follow a seed that the program has
+/// set.
 pub(crate) fn random_id(length: usize) -> String {
     use std::hash::{BuildHasher, RandomState};
     let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
-    std::iter::repeat_with(|| random.digit(36)).take(length).collect()
+    std::iter::repeat_with(|| random.digit(36))
+        .take(length)
+        .collect()
 }
 
+/// `name` without a last extension that names a codec.
 pub(crate) fn without_compression(name: &str) -> &str {
     match name.rsplit_once('.') {
         Some((rest, suffix)) if Codec::named(suffix).is_some() => rest,
@@ -63,27 +95,40 @@ pub(crate) fn without_compression(name: &str) -> &str {
 }
 
 /// The fields of the name of one of our parts: `part-NUMBER-JOB-ATTEMPT.EXTENSION`.
-pub(crate) struct OwnPart<'a> {
+pub(crate) struct PartName<'a> {
     pub number: &'a str,
     pub job: &'a str,
 }
 
-impl<'a> OwnPart<'a> {
+impl<'a> PartName<'a> {
     pub fn parse(name: &'a str) -> Option<Self> {
-        let (stem, extension) = without_compression(name).strip_prefix("part-")?.split_once('.')?;
+        let (stem, extension) = without_compression(name)
+            .strip_prefix("part-")?
+            .split_once('.')?;
         let [number, job, attempt] = stem.split('-').collect::<Vec<_>>().try_into().ok()?;
+
         let is_id = |text: &str, length: usize| {
-            text.len() == length && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+            text.len() == length
+                && text
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
         };
-        let is_number = number == EMPTY || (number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()));
-        let is_extension = extension.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let fits = is_number && is_id(job, JOB_ID_LENGTH) && is_id(attempt, ATTEMPT_ID_LENGTH) && is_extension;
+        let is_number = number == EMPTY
+            || (number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit()));
+        let is_extension = extension
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let fits = is_number
+            && is_id(job, JOB_ID_LENGTH)
+            && is_id(attempt, ATTEMPT_ID_LENGTH)
+            && is_extension;
         fits.then_some(Self { number, job })
     }
 }
 
+/// Whether `name` is that of one of our parts that has no rows.
 pub(crate) fn is_empty_part(name: &str) -> bool {
-    OwnPart::parse(name).is_some_and(|part| part.number == EMPTY)
+    PartName::parse(name).is_some_and(|part| part.number == EMPTY)
 }
 
 /// Whether the whole name fits the pattern of a known engine's parts.
@@ -93,7 +138,8 @@ pub(crate) fn is_part(name: &str) -> bool {
             // Hadoop and Spark's RDDs; Hive.
             r"part-([mr]-)?\d{5,}",
             r"\d{6}_\d+(_copy_\d+)?",
-            // pyarrow and Dask; DuckDB; Polars. Longer numbers are more likely a person's years or dates.
+            // pyarrow and Dask; DuckDB; Polars. Longer numbers are more likely a person's years or
+            // dates.
             r"part[-.]\d{1,3}",
             r"data_\d{1,3}",
             r"0|0000[0-9a-f]{4}",
@@ -104,7 +150,7 @@ pub(crate) fn is_part(name: &str) -> bool {
     is_unique_part(name) || NUMBERED.is_match(name.as_bytes())
 }
 
-/// Whether it is the name of a part, with a random id that no other file will ever have.
+/// Whether `name` is that of a part, with a random id that no other file will ever have.
 pub(crate) fn is_unique_part(name: &str) -> bool {
     static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
         parts_named(&[
@@ -118,7 +164,7 @@ pub(crate) fn is_unique_part(name: &str) -> bool {
             r"run-\d+-part-(block-\d+-)?r-\d{5,}(-snappy|-uncompressed)?",
         ])
     });
-    OwnPart::parse(name).is_some() || RANDOM.is_match(name.as_bytes())
+    PartName::parse(name).is_some() || RANDOM.is_match(name.as_bytes())
 }
 
 /// Matches one of the `stems`, followed by the extensions of formats and codecs.
@@ -128,7 +174,10 @@ fn parts_named(stems: &[&str]) -> Regex {
     const CODECS: &str = "gz|gzip|zst|zstd|bz2|xz|lz4|lz4raw|lz4hadoop|lzo|br|snappy|deflate|zlib";
     let stems = stems.join("|").replace("UUID", UUID);
     let pattern = format!(r"^({stems})(\.({FORMATS}|{CODECS}))*$");
-    RegexBuilder::new(&pattern).unicode(false).build().expect("the pattern is valid")
+    RegexBuilder::new(&pattern)
+        .unicode(false)
+        .build()
+        .expect("the pattern is valid")
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
 //! A change to the catalog, together with the folders of managed tables that it makes or gives up.
 //!
-//! It holds a lease in the journal of `tables/`, where it notes each such folder beforehand. When it ends, it removes
-//! the ones that the catalog does not name. If it is killed, a later write does so.
+//! A transaction holds a lease in the journal of `tables/`, where it notes each such folder
+//! beforehand. When it ends, it removes the ones that the catalog does not name. If it is killed, a
+//! later write does so.
 //!
-//! It may only be paused, so that later write first takes away its permit and then makes a change of its own. Any
-//! change that was prepared with the permit has then either been made, or finds its number taken.
+//! A transaction that seems dead may only be paused. So that later write first takes away its
+//! permit, and then makes a change of its own. Any change that was prepared with the permit has
+//! then either been made, or finds its number taken.
 
 use std::cell::{Cell, RefCell};
 
@@ -16,47 +18,59 @@ use fatwood_formats::{
 use super::{Catalog, Definition, Warehouse};
 use crate::Result;
 
+/// The warehouse's folder of managed tables.
 const TABLES: &str = "tables";
+/// The name of the note without which a transaction may not change the catalog.
 const PERMIT: &str = "permit";
-/// It ends the name of a note, which starts with the name of a folder in `tables/`.
+/// The suffix of a note whose name starts with that of a folder in `tables/`.
 const FOLDER_NOTE: &str = ".folder";
 
+/// The right to change the catalog, which [`Warehouse::transact`] lends.
 pub(crate) struct Transaction<'a> {
     warehouse: &'a Warehouse,
     lease: Lease,
-    /// The locations that it has noted.
+    /// The locations that have been noted.
     locations: RefCell<Vec<String>>,
     /// Whether a change has failed, and may yet reach the catalog.
     is_in_doubt: Cell<bool>,
 }
 
 impl Warehouse {
-    /// Runs `work`, which may change the catalog. It fails first if the store cannot keep two such changes apart.
+    /// Runs `work`, which may change the catalog. It fails first if the store cannot keep two such
+    /// changes apart.
     pub fn transact<R>(&self, work: impl FnOnce(&Transaction) -> Result<R>) -> Result<R> {
         let lease = Lease::take(self.journal()?)?;
         if !lease.has_conditional_writes()? {
-            let why = "this store ignores or refuses conditional writes, without which jobs could undo each other's \
-                       changes to the catalog; keep the warehouse in another";
+            let why = "this store ignores or refuses conditional writes, without which jobs could \
+                       undo each other's changes to the catalog; keep the warehouse in another";
             return Err(Error::refused(why).in_file(self.path_of("_catalog")).into());
         }
+
         lease.job().add_note(PERMIT)?;
-        let mut transaction =
-            Transaction { warehouse: self, lease, locations: RefCell::default(), is_in_doubt: Cell::new(false) };
+        let mut transaction = Transaction {
+            warehouse: self,
+            lease,
+            locations: RefCell::default(),
+            is_in_doubt: Cell::new(false),
+        };
         let outcome = work(&transaction);
         let tidied = transaction.tidy();
         if !matches!(tidied, Ok(true)) {
             transaction.lease.leave();
         }
+
         let result = outcome?;
         tidied.map_err(|cause| {
-            crate::Error::Plan(format!("the change is made, but the old files stay until the next write: {cause}"))
+            crate::Error::Plan(format!(
+                "the change is made, but the old files stay until the next write: {cause}"
+            ))
         })?;
         Ok(result)
     }
 
     /// Removes what killed changes have left.
     pub fn sweep(&self) -> Result<()> {
-        for sighting in self.journal()?.sight_jobs()? {
+        for sighting in self.journal()?.snapshot_jobs()? {
             if sighting.seems_dead()? {
                 self.sweep_job(&sighting.job)?;
             }
@@ -64,10 +78,14 @@ impl Warehouse {
         Ok(())
     }
 
+    /// Stops a job that seems dead from changing the catalog, and removes the folders that it has
+    /// noted and no table names.
     fn sweep_job(&self, job: &Job) -> Result<()> {
         job.remove_note(PERMIT)?;
         let names = job.names()?;
-        let folders = names.iter().filter_map(|name| name.strip_suffix(FOLDER_NOTE));
+        let folders = names
+            .iter()
+            .filter_map(|name| name.strip_suffix(FOLDER_NOTE));
         let locations: Vec<String> = folders.map(|folder| format!("{TABLES}/{folder}")).collect();
         if !locations.is_empty() {
             self.fence()?;
@@ -82,19 +100,22 @@ impl Warehouse {
         Ok(Journal::of(&self.path_of(TABLES))?)
     }
 
-    /// Removes the folders at those `locations` of which no table names a file. Says whether none is left for later.
+    /// Removes the folders at those `locations` of which no table names a file. Says whether none
+    /// is left for later.
     fn remove_unnamed(&self, locations: &[String]) -> Result<bool> {
         let mut is_done = true;
-        for location in locations.iter().filter(|location| folder_in_tables(location).is_some()) {
-            if !self.is_named(&*self.catalog()?, location)? {
-                let path = self.path_of(location);
-                sweep_beside(&path);
-                is_done &= remove_folder(&path)?;
+        for location in locations {
+            if folder_in_tables(location).is_none() || self.is_named(&*self.catalog()?, location)? {
+                continue;
             }
+            let path = self.path_of(location);
+            sweep_beside(&path);
+            is_done &= remove_folder(&path)?;
         }
         Ok(is_done)
     }
 
+    /// Whether a table in `catalog` has files in the folder at `location`.
     fn is_named(&self, catalog: &Catalog, location: &str) -> Result<bool> {
         let folder = Folder::new(&self.path_of(location))?;
         Ok(catalog.values().any(|entry| match entry {
@@ -107,41 +128,59 @@ impl Warehouse {
 
 /// The name of the folder, if `location` is one that a managed table can have.
 fn folder_in_tables(location: &str) -> Option<&str> {
-    location.strip_prefix(TABLES)?.strip_prefix('/').filter(|name| !name.is_empty() && !name.contains(['/', '.']))
+    location
+        .strip_prefix(TABLES)?
+        .strip_prefix('/')
+        .filter(|name| !name.is_empty() && !name.contains(['/', '.']))
 }
 
 impl Transaction<'_> {
-    /// Notes a managed table's location, so that its folder is removed unless the catalog names it in the end.
+    /// Notes a managed table's location, so that its folder is removed unless the catalog names it
+    /// in the end.
     pub fn note(&self, location: &str) -> Result<()> {
         if let Some(folder) = folder_in_tables(location) {
-            self.lease.job().add_note(&format!("{folder}{FOLDER_NOTE}"))?;
+            self.lease
+                .job()
+                .add_note(&format!("{folder}{FOLDER_NOTE}"))?;
             self.locations.borrow_mut().push(location.to_owned());
         }
         Ok(())
     }
 
-    /// Sets what `decide` makes of the entry as it is now. It starts over if another writer was first.
-    pub fn change(&self, name: &str, decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>) -> Result<()> {
+    /// Replaces the entry for `name` by what `decide` makes of the current one, where `None` stands
+    /// for no entry. It starts over if another writer was first.
+    pub fn change(
+        &self,
+        name: &str,
+        decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>,
+    ) -> Result<()> {
         let name = name.to_lowercase();
         let outcome = self.warehouse.append(|catalog| {
             self.is_in_doubt.set(false);
-            let (old, new) = (catalog.get(&name), decide(catalog.get(&name))?);
+            let old = catalog.get(&name);
+            let new = decide(old)?;
             if old == new.as_ref() {
                 return Ok(None);
             }
-            if let Some(Definition::Table(old)) =
-                old.filter(|old| matches!(old, Definition::Table(own) if own.is_managed))
+
+            if let Some(Definition::Table(old)) = old
+                && old.is_managed
             {
                 let mut after = catalog.clone();
-                after.remove(&name);
-                after.extend(new.clone().map(|entry| (name.clone(), entry)));
-                // Files that another table takes over are no longer ours to delete, whatever becomes of that table.
+                match &new {
+                    Some(definition) => after.insert(name.clone(), definition.clone()),
+                    None => after.remove(&name),
+                };
+                // Files that another table takes over are no longer ours to delete, whatever
+                // becomes of that table.
                 if !self.warehouse.is_named(&after, &old.location)? {
                     self.note(&old.location)?;
                 }
             }
+
             if !self.lease.job().names()?.contains(PERMIT) {
-                let why = "this job has been silent for so long that another has taken it for dead; run it again";
+                let why = "this job has been silent for so long that another has taken it for \
+                           dead; run it again";
                 return Err(crate::Error::Plan(why.into()));
             }
             self.is_in_doubt.set(true);
@@ -153,6 +192,8 @@ impl Transaction<'_> {
         outcome
     }
 
+    /// Removes the noted folders that the catalog does not name. Says whether none is left for
+    /// later.
     fn tidy(&self) -> Result<bool> {
         let locations = self.locations.borrow();
         if self.is_in_doubt.get() && !locations.is_empty() {

@@ -1,10 +1,12 @@
 //! From a one-partition physical plan to RDD stages.
 //!
-//! The plan is compiled from the leaves up, into [`Fragment`]s. Where an operator needs rows from other partitions, the
-//! fragment below it becomes a stage and **runs at once**, so that the next decision rests on real sizes.
+//! The plan is compiled from the leaves up, into [`Fragment`]s. Where an operator needs rows from
+//! other partitions, the fragment below it becomes a stage and **runs at once**, so that the next
+//! decision rests on real sizes.
 //!
-//! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was compiled from,
-//! including any order that the node claims. So only the original node's claims are trusted across partitions.
+//! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was
+//! compiled from, including any order that the node claims. So only the original node's claims are
+//! trusted across partitions.
 
 mod columns;
 mod driver;
@@ -20,11 +22,11 @@ mod limit;
 mod loop_join;
 mod order;
 mod rule;
+mod runtime_filter;
 mod scan;
 mod selectivity;
 mod shape;
 mod side;
-mod sieve;
 mod sort;
 mod steps;
 mod strategy;
@@ -84,92 +86,131 @@ type Expr = Arc<dyn PhysicalExpr>;
 pub(crate) struct Compiled {
     pub rows: Rdd<RecordBatch>,
     pub schema: SchemaRef,
-    /// That of the last stage.
+    /// The name of the last stage.
     pub name: String,
 }
 
-/// Rows that agree on the columns `together` are brought into few partitions, as a partitioned write needs.
-pub(crate) fn compile(environment: &Environment, plan: &Plan, together: &[String]) -> Result<Compiled> {
-    environment.context.announce_plan(|| plans(plan).unwrap_or_else(|error| error.to_string()));
+/// Runs all stages of `plan` but the last. Rows that agree on the columns `together` are brought
+/// into few partitions, as a partitioned write needs.
+pub(crate) fn compile(
+    environment: &Environment,
+    plan: &Plan,
+    together: &[String],
+) -> Result<Compiled> {
+    environment
+        .context
+        .announce_plan(|| plans(plan).unwrap_or_else(|error| error.to_string()));
     let mut compiler = Compiler::new(environment, false);
     let mut last = compiler.compile(&plan.physical)?;
     if !together.is_empty() {
         last = compiler.by_folder(last, plan, together)?;
     }
-    let (folded, schema) = (compiler.rdd(&last)?, plan.schema.clone());
-    let recipe = Recipe::new(&environment.context, Site::here(last.name()), vec![folded.dependency()]);
-    let rows = recipe.build((folded.upstream(), schema.clone()), |(folded, schema), partition, task| {
-        let spelled =
-            batches(folded.compute(partition, task)?).map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
-        Ok(Chunks::new(task, spelled))
-    });
-    Ok(Compiled { rows, schema, name: last.name() })
+    let folded = compiler.rdd(&last)?;
+    let schema = plan.schema.clone();
+
+    // The last step gives the columns their names as the user spells them.
+    let recipe = Recipe::new(
+        &environment.context,
+        Site::here(last.name()),
+        vec![folded.dependency()],
+    );
+    let rows = recipe.build(
+        (folded.upstream(), schema.clone()),
+        |(folded, schema), partition, task| {
+            let spelled = batches(folded.compute(partition, task)?)
+                .map(move |batch| Ok(vec![with_schema(batch?, &schema)?]));
+            Ok(Chunks::new(task, spelled))
+        },
+    );
+    Ok(Compiled {
+        rows,
+        schema,
+        name: last.name(),
+    })
 }
 
 /// Runs all of a plan, and gives its rows as a finished stage holds them, with their number.
-pub(crate) fn keep(environment: &Environment, plan: &Plan, is_explained: bool) -> Result<(Rdd<RecordBatch>, f64)> {
+pub(crate) fn keep(
+    environment: &Environment,
+    plan: &Plan,
+    is_explained: bool,
+) -> Result<(Rdd<RecordBatch>, f64)> {
     let mut compiler = Compiler::new(environment, is_explained);
     let last = compiler.compile(&plan.physical)?;
-    let kept = compiler.exchange(&last, &plan.physical, Route::Gather)?.by_map()?;
+    let kept = compiler
+        .exchange(&last, &plan.physical, Route::Gather)?
+        .by_map()?;
     Ok((kept.fed_rows()?, kept.at_most.rows))
 }
 
+/// The state of compiling one query.
 struct Compiler {
     context: Context,
     runtime: Arc<Runtime>,
     /// The number of reduce tasks, if the user chose it.
     partitions: Option<usize>,
-    /// That of every join without a hint, if the user chose one.
+    /// The strategy of every join without a hint, if the user chose one.
     strategy: Option<Strategy>,
-    /// When it is there, stages are described in it instead of being run.
+    /// The text of an `EXPLAIN`. When it is there, stages are described in it instead of being run.
     explanation: Option<String>,
     rules_off: BTreeSet<Rule>,
     /// What the rules have done so far.
     decisions: Vec<String>,
     estimates: estimate::Estimates,
+    /// The stages that have run, for reuse by any other of the same shape.
     exchanges: HashMap<shape::Shape, exchange::Exchange>,
-    /// By the stage and the expression that they were made from.
+    /// The key sets of runtime filters, by the stage and the expression that they were made from.
     key_sets: HashMap<(u64, Expr), Arc<KeySet>>,
-    /// The rows of each materialised `WITH`, and those of the latest round of each recursive one.
+    /// The rows of each materialised `WITH`.
     materialized: HashMap<u64, Fragment>,
+    /// The rows of the latest round of each recursive `WITH`.
     work_tables: HashMap<String, Fragment>,
 }
 
 impl Compiler {
     fn new(environment: &Environment, is_explained: bool) -> Self {
-        let (context, partitions, strategy) =
-            (environment.context.clone(), environment.settings.partitions, environment.settings.join_strategy);
-        let (decisions, estimates, exchanges, key_sets, materialized, work_tables) = Default::default();
         Self {
+            context: environment.context.clone(),
             runtime: Runtime::new(environment.settings.codegen, None),
-            rules_off: environment.settings.rules_off.clone(),
-            decisions,
-            estimates,
-            exchanges,
-            key_sets,
-            context,
-            partitions,
-            strategy,
+            partitions: environment.settings.partitions,
+            strategy: environment.settings.join_strategy,
             explanation: is_explained.then(String::new),
-            materialized,
-            work_tables,
+            rules_off: environment.settings.rules_off.clone(),
+            decisions: Vec::new(),
+            estimates: estimate::Estimates::default(),
+            exchanges: HashMap::new(),
+            key_sets: HashMap::new(),
+            materialized: HashMap::new(),
+            work_tables: HashMap::new(),
         }
     }
 
+    /// Compiles `node`, and runs every stage that ends beneath it.
     fn compile(&mut self, node: &Node) -> Result<Fragment> {
         let fragment = self.operator(node)?;
         self.estimates.renew(node);
         Ok(fragment)
     }
 
-    /// The operators here are the only ones known to be right when each task runs a copy. Any other is refused.
+    /// Compiles `node` by its kind. The operators here are the only ones known to be right when
+    /// each task runs a copy. Any other is refused.
     fn operator(&mut self, node: &Node) -> Result<Fragment> {
-        let unsupported = || Error::Plan(format!("not supported: the query needs the operator {}", node.name()));
+        let unsupported = || {
+            Error::Plan(format!(
+                "not supported: the query needs the operator {}",
+                node.name()
+            ))
+        };
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
             self.scan(scan, None)
         } else if let Some(table) = node.downcast_ref::<ComputedExec>() {
             let rows = table.rdd(&self.context, self.explanation.is_some())?;
-            Fragment::feed(&table.label, rows, node.properties().clone(), table.statistics.clone())
+            Fragment::feed(
+                &table.label,
+                rows,
+                node.properties().clone(),
+                table.statistics.clone(),
+            )
         } else if let Some(step) = node.downcast_ref::<StepExec>() {
             self.step(step)
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
@@ -180,14 +221,20 @@ impl Compiler {
             self.limit_of(limit.input(), 0, Some(limit.fetch()))
         } else if node.fetch().is_some() {
             // Any other operator would apply its limit in each task.
-            self.limit_of(&node.with_fetch(None).ok_or_else(unsupported)?, 0, node.fetch())
-        } else if let Some(filter) = node.downcast_ref::<FilterExec>().filter(|filter| !is_volatile(filter.predicate()))
+            let unlimited = node.with_fetch(None).ok_or_else(unsupported)?;
+            self.limit_of(&unlimited, 0, node.fetch())
+        } else if let Some(filter) = node.downcast_ref::<FilterExec>()
+            && !is_volatile(filter.predicate())
             && let Some(scan) = filter.input().downcast_ref::<ScanExec>()
         {
             self.scan(scan, Some(filter.predicate()))?.under(node)
-        } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnnestExec>() {
+        } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnnestExec>()
+        {
             self.compile(node.children()[0])?.under(node)
-        } else if node.is::<EmptyExec>() || node.is::<PlaceholderRowExec>() || node.is::<DataSourceExec>() {
+        } else if node.is::<EmptyExec>()
+            || node.is::<PlaceholderRowExec>()
+            || node.is::<DataSourceExec>()
+        {
             Ok(Fragment::constant(node))
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             self.aggregate(node, aggregate)
@@ -206,16 +253,23 @@ impl Compiler {
         } else if let Some(query) = node.downcast_ref::<RecursiveQueryExec>() {
             self.recursive(query)
         } else if let Some(table) = node.downcast_ref::<WorkTableExec>() {
-            self.work_tables.get(table.name()).ok_or_else(unsupported)?.as_node(node)
+            self.work_tables
+                .get(table.name())
+                .ok_or_else(unsupported)?
+                .as_node(node)
         } else if let Some(table) = node.downcast_ref::<MaterializedCteExec>() {
             self.materialize(node, table)
         } else if let Some(scan) = node.downcast_ref::<MaterializedCteScanExec>() {
-            self.materialized.get(&scan.id()).ok_or_else(unsupported)?.as_node(node)
+            self.materialized
+                .get(&scan.id())
+                .ok_or_else(unsupported)?
+                .as_node(node)
         } else {
             Err(unsupported())
         }
     }
 
+    /// The RDD whose tasks run `fragment`.
     fn rdd(&self, fragment: &Fragment) -> Result<Rdd<RecordBatch>> {
         self.runtime.rdd(
             &self.context,

@@ -1,8 +1,11 @@
-//! Whether columns fit a Rust type.
+//! Checking that a DataFrame's columns fit a Rust type.
 
 use std::any::type_name;
 
-use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::arrow::datatypes::{
+    DataType::{self, *},
+    Fields,
+};
 use fatwood_formats::internal::typed::{Shape, row_type};
 use serde::de::DeserializeOwned;
 
@@ -13,36 +16,54 @@ use crate::{
     types::canonical::{STRING, map_parts, sql_name, stored},
 };
 
-/// The columns that `T` reads, in its order and with its names.
-pub(super) fn select<T: DeserializeOwned>(resolver: &mut Resolver, rows: Relation) -> Result<Relation> {
-    let (shape, declared) = (Shape::of::<T>(), row_type::declared::<T>());
+/// Selects the columns that `T` reads, in its order and with its names, and checks their types.
+pub(super) fn select<T: DeserializeOwned>(
+    resolver: &mut Resolver,
+    rows: Relation,
+) -> Result<Relation> {
+    let shape = Shape::of::<T>();
+    let declared = row_type::declared::<T>();
     let names: Option<Vec<String>> = match (&declared, shape) {
-        (Some(Struct(fields)), Shape::Struct(_)) => Some(fields.iter().map(|field| field.name().clone()).collect()),
+        (Some(Struct(fields)), Shape::Struct(_)) => {
+            Some(fields.iter().map(|field| field.name().clone()).collect())
+        }
         (_, Shape::Struct(names)) => Some(names.iter().map(|name| name.to_string()).collect()),
         _ => None,
     };
-    let unfit = |cause: Error| Error::Plan(format!("the rows do not fit {}: {cause}", type_name::<T>()));
+
+    let unfit =
+        |cause: Error| Error::Plan(format!("the rows do not fit {}: {cause}", type_name::<T>()));
     let columns: Vec<Attribute> = match names {
-        Some(names) => {
-            names.iter().map(|name| Ok(rows.find(name)?.renamed(name))).collect::<Result<_>>().map_err(unfit)?
-        }
+        Some(names) => names
+            .iter()
+            .map(|name| Ok(rows.find(name)?.renamed(name)))
+            .collect::<Result<_>>()
+            .map_err(unfit)?,
         None => rows.shown().cloned().collect(),
     };
-    shape.check_width(columns.len()).map_err(|cause| unfit(cause.into()))?;
-    let wanted = match (declared, shape) {
-        (Some(Struct(fields)), _) => fields.iter().map(|field| field.data_type().clone()).collect(),
+    shape
+        .check_width(columns.len())
+        .map_err(|cause| unfit(cause.into()))?;
+
+    let wanted_types = match (declared, shape) {
+        (Some(Struct(fields)), _) => fields
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect(),
         (declared, Shape::Value | Shape::List) => Vec::from_iter(declared),
         _ => Vec::new(),
     };
-    columns
-        .iter()
-        .zip(&wanted)
-        .try_for_each(|(column, wanted)| check_fit(&column.data_type, wanted, &format!("column {}", column.name)))
-        .map_err(unfit)?;
+    for (column, wanted) in columns.iter().zip(&wanted_types) {
+        let what = format!("column {}", column.name);
+        check_fit(&column.data_type, wanted, &what).map_err(unfit)?;
+    }
     resolver.finish(Relation { columns, ..rows })
 }
 
-/// `wanted` is the Arrow type of a Rust one. An integer fits any other, and fails later if its value does not.
+/// Checks that values of the type `found` can be read as the Rust type whose Arrow type is
+/// `wanted`. `what` names the values in the error.
+///
+/// An integer type fits any other integer type. A value that is out of range fails when it is read.
 pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Result<()> {
     let found = &stored(found);
     let fits = match (found, wanted) {
@@ -53,43 +74,63 @@ pub(crate) fn check_fit(found: &DataType, wanted: &DataType, what: &str) -> Resu
         (&STRING, _) if wanted.is_temporal() => true,
         (Date32, Date32 | Timestamp(_, None)) | (Time64(_), Time64(_)) => true,
         (Timestamp(_, found), Timestamp(_, wanted)) => found.is_some() == wanted.is_some(),
-        (_, Utf8 | LargeUtf8 | Dictionary(..)) => *found == STRING || found.is_temporal() || found.is_decimal(),
+        (_, Utf8 | LargeUtf8 | Dictionary(..)) => {
+            *found == STRING || found.is_temporal() || found.is_decimal()
+        }
         (List(found), List(wanted)) => {
-            return check_fit(found.data_type(), wanted.data_type(), &format!("an item of {what}"));
+            return check_fit(
+                found.data_type(),
+                wanted.data_type(),
+                &format!("an item of {what}"),
+            );
         }
-        (Struct(found), Struct(wanted)) => {
-            return wanted.iter().zip(0..).try_for_each(|(wanted, position)| {
-                let by_position = || found.get(position).filter(|_| *wanted.name() == position.to_string());
-                let own = found
-                    .iter()
-                    .find(|own| own.name().to_lowercase() == wanted.name().to_lowercase())
-                    .or_else(by_position);
-                let missing = || {
-                    Error::Plan(format!(
-                        "{what} has no field '{}'{}",
-                        wanted.name(),
-                        suggest(wanted.name(), found.iter().map(|own| &**own.name()))
-                    ))
-                };
-                check_fit(
-                    own.ok_or_else(missing)?.data_type(),
-                    wanted.data_type(),
-                    &format!("{what}.{}", wanted.name()),
-                )
-            });
+        (Struct(found), Struct(wanted)) => return check_fields_fit(found, wanted, what),
+        _ if let Some((found_key, found_value)) = map_parts(found)
+            && let Some((wanted_key, wanted_value)) = map_parts(wanted) =>
+        {
+            check_fit(found_key, wanted_key, &format!("a key of {what}"))?;
+            return check_fit(found_value, wanted_value, &format!("a value of {what}"));
         }
-        _ if let Some((found, wanted)) = map_parts(found).zip(map_parts(wanted)) => {
-            return check_fit(found.0, wanted.0, &format!("a key of {what}")).and(check_fit(
-                found.1,
-                wanted.1,
-                &format!("a value of {what}"),
-            ));
+        _ => {
+            (found.is_integer() && wanted.is_integer())
+                || (found.is_numeric() && wanted.is_floating())
         }
-        _ => (found.is_integer() && wanted.is_integer()) || (found.is_numeric() && wanted.is_floating()),
     };
     if fits {
         Ok(())
     } else {
-        Err(Error::Plan(format!("{what} is a {}, where a {} is needed; cast it", sql_name(found), sql_name(wanted))))
+        Err(Error::Plan(format!(
+            "{what} is a {}, where a {} is needed; cast it",
+            sql_name(found),
+            sql_name(wanted)
+        )))
     }
+}
+
+/// Checks that each `wanted` field of a struct is among those `found`, with a type that fits.
+///
+/// A field is looked up by name, ignoring case. A tuple's fields are named after their positions,
+/// and are looked up by position if no field has that name.
+fn check_fields_fit(found: &Fields, wanted: &Fields, what: &str) -> Result<()> {
+    for (position, wanted_field) in wanted.iter().enumerate() {
+        let name = wanted_field.name();
+        let mut found_field = found
+            .iter()
+            .find(|field| field.name().to_lowercase() == name.to_lowercase());
+        if found_field.is_none() && *name == position.to_string() {
+            found_field = found.get(position);
+        }
+        let Some(found_field) = found_field else {
+            let suggestion = suggest(name, found.iter().map(|field| field.name().as_str()));
+            return Err(Error::Plan(format!(
+                "{what} has no field '{name}'{suggestion}"
+            )));
+        };
+        check_fit(
+            found_field.data_type(),
+            wanted_field.data_type(),
+            &format!("{what}.{name}"),
+        )?;
+    }
+    Ok(())
 }

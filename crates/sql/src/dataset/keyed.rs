@@ -11,17 +11,23 @@ use crate::Dataset;
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(alias = "KeyValueGroupedDataset")]
-pub struct Keyed<K, T>(Dataset<(K, T)>);
+pub struct Keyed<K, T>(
+    /// Each record, paired with its key.
+    Dataset<(K, T)>,
+);
 
 impl<T: Record> Dataset<T> {
-    /// Groups the records for which `key` gives the same.
+    /// Groups the records for which `key` gives the same value.
     #[doc(alias = "groupByKey")]
     #[track_caller]
-    pub fn group_by_key<K: Record + Eq + Hash>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Keyed<K, T> {
+    pub fn group_by_key<K: Record + Eq + Hash>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Keyed<K, T> {
         self.group_by_key_with((), move |(), record| key(record))
     }
 
-    /// [`group_by_key`](Self::group_by_key), with state.
+    /// Like [`group_by_key`](Self::group_by_key), but `key` also receives a reference to `state`.
     #[track_caller]
     pub fn group_by_key_with<S: Record, K: Record + Eq + Hash>(
         &self,
@@ -36,7 +42,8 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
     /// Each key, with the number of its records.
     #[track_caller]
     pub fn count(&self) -> Dataset<(K, i64)> {
-        self.0.then(|pairs| pairs.map_values(|_| 1).reduce_by_key(|a, b| a + b))
+        self.0
+            .then(|pairs| pairs.map_values(|_| 1).reduce_by_key(|a, b| a + b))
     }
 
     /// Each key, with its records merged into one.
@@ -46,7 +53,7 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         self.reduce_with((), move |(), a, b| merge(a, b))
     }
 
-    /// [`reduce`](Self::reduce), with state.
+    /// Like [`reduce`](Self::reduce), but `merge` also receives a reference to `state`.
     #[track_caller]
     pub fn reduce_with<S: Record>(
         &self,
@@ -54,25 +61,34 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         merge: impl Fn(&S, T, T) -> T + Send + Sync + 'static,
     ) -> Dataset<(K, T)> {
         let state = (Arc::new(state), Code::new(merge));
-        self.0.then(move |pairs| pairs.reduce_by_key_with(state.clone(), |(state, merge), a, b| merge(state, a, b)))
+        self.0.then(move |pairs| {
+            pairs.reduce_by_key_with(state.clone(), |(state, merge), a, b| merge(state, a, b))
+        })
     }
 
-    /// What `f` makes of each key and all its records, which must fit in memory.
+    /// Calls `f` with each key and all its records, which must fit in memory, and gives the
+    /// results.
     ///
-    /// For any number of results, give a `Vec` and follow with [`flat_map`](Dataset::flat_map).
+    /// For any number of results from a group, return a `Vec` and follow with
+    /// [`flat_map`](Dataset::flat_map).
     #[doc(alias = "mapGroups")]
     #[track_caller]
-    pub fn map_groups<U: Record>(&self, f: impl Fn(K, Vec<T>) -> U + Send + Sync + 'static) -> Dataset<U> {
+    pub fn map_groups<U: Record>(
+        &self,
+        f: impl Fn(K, Vec<T>) -> U + Send + Sync + 'static,
+    ) -> Dataset<U> {
         self.map_groups_with((), move |(), key, records| f(key, records))
     }
 
-    /// [`map_groups`](Self::map_groups), with state.
+    /// Like [`map_groups`](Self::map_groups), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn map_groups_with<S: Record, U: Record>(
         &self,
         state: S,
         f: impl Fn(&S, K, Vec<T>) -> U + Send + Sync + 'static,
     ) -> Dataset<U> {
-        self.0.then(|pairs| pairs.group_by_key()).map_with(state, move |state, (key, records)| f(state, key, records))
+        self.0
+            .then(|pairs| pairs.group_by_key())
+            .map_with(state, move |state, (key, records)| f(state, key, records))
     }
 }

@@ -11,11 +11,15 @@ use fatwood_formats::internal::{Code, typed};
 pub(crate) use fit::check_fit;
 pub use keyed::Keyed;
 
-use crate::{DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan};
+use crate::{
+    DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan,
+};
 
-/// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps around them.
+/// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps
+/// around them.
 ///
-/// A struct's fields are its columns; a tuple's are `_1`, `_2` and so on, and any other type is one column, `value`.
+/// A struct's fields are its columns; a tuple's are `_1`, `_2` and so on, and any other type is one
+/// column, `value`.
 ///
 /// ```
 /// use fatwood_sql::prelude::*;
@@ -32,36 +36,57 @@ pub struct Dataset<T> {
     source: Source<T>,
 }
 
+/// Where a dataset's records come from.
 enum Source<T> {
     Rdd(Rdd<T>),
-    /// The closures over a DataFrame's batches, and whether they only read it.
-    Frame(DataFrame, Pipeline<T>, bool),
+    Frame {
+        rows: DataFrame,
+        /// Decodes the DataFrame's batches, and applies the closures that follow.
+        pipeline: Pipeline<T>,
+        /// Whether no closure follows, so that the records are still the DataFrame's rows.
+        only_decodes: bool,
+    },
 }
 
 impl DataFrame {
-    /// Its rows as `T`. A struct's fields are found by name, ignoring case, and a tuple's by position.
+    /// The rows as values of `T`. A struct's fields are found by name, ignoring case, and a tuple's
+    /// by position.
     ///
-    /// Names and types are checked now. A null where `T` has no `Option` is an error when it is met.
+    /// This call checks names and types. A null where `T` has no `Option` is an error when it is
+    /// met.
     #[doc(alias = "as")]
     #[track_caller]
     pub fn as_dataset<T: Record>(&self) -> Result<Dataset<T>> {
-        let rows = self.then("as_dataset", |resolver, rows| fit::select::<T>(resolver, rows))?;
-        let (site, decoder) = (Site::here("as_dataset"), Arc::new(typed::Decoder::of::<T>()));
-        let read = move |batches: &Rdd<RecordBatch>| {
+        let rows = self.then("as_dataset", |resolver, rows| {
+            fit::select::<T>(resolver, rows)
+        })?;
+        let site = Site::here("as_dataset");
+        let decoder = Arc::new(typed::Decoder::of::<T>());
+        let decode = move |batches: &Rdd<RecordBatch>| {
             site.around(|| {
                 batches.map_batches("as_dataset", decoder.clone(), |decoder, batches| {
-                    batches.into_iter().try_fold(Vec::new(), |mut all, batch| {
-                        let mut more = decoder.records::<T>(batch)?;
-                        if all.is_empty() {
-                            return Ok(more);
+                    let mut records = Vec::new();
+                    for batch in batches {
+                        let mut decoded = decoder.records::<T>(batch)?;
+                        // The first batch's records are moved, and not copied.
+                        if records.is_empty() {
+                            records = decoded;
+                        } else {
+                            records.append(&mut decoded);
                         }
-                        all.append(&mut more);
-                        Ok(all)
-                    })
+                    }
+                    Ok(records)
                 })
             })
         };
-        Ok(Dataset { session: self.session.clone(), source: Source::Frame(rows, Arc::new(read), true) })
+        Ok(Dataset {
+            session: self.session.clone(),
+            source: Source::Frame {
+                rows,
+                pipeline: Arc::new(decode),
+                only_decodes: true,
+            },
+        })
     }
 }
 
@@ -70,20 +95,27 @@ impl Session {
     #[doc(alias = "createDataset")]
     #[track_caller]
     pub fn create_dataset<T: Record>(&self, records: Rdd<T>) -> Result<Dataset<T>> {
-        let dataset = Dataset { session: self.clone(), source: Source::Rdd(records) };
-        typed::row_type::declared::<T>().map(|_| dataset.to_frame()).transpose()?;
+        let dataset = Dataset {
+            session: self.clone(),
+            source: Source::Rdd(records),
+        };
+        // A type that does not declare its columns is not checked, since that takes a pass over the
+        // records.
+        if typed::row_type::declared::<T>().is_some() {
+            drop(dataset.to_frame()?);
+        }
         Ok(dataset)
     }
 }
 
 impl<T: Record> Dataset<T> {
-    /// What `f` makes of each record.
+    /// Replaces each record with what `f` makes of it.
     #[track_caller]
     pub fn map<U: Record>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Dataset<U> {
         self.map_with((), move |(), record| f(record))
     }
 
-    /// [`map`](Self::map), with state.
+    /// Like [`map`](Self::map), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn map_with<S: Record, U: Record>(
         &self,
@@ -91,10 +123,13 @@ impl<T: Record> Dataset<T> {
         f: impl Fn(&S, T) -> U + Send + Sync + 'static,
     ) -> Dataset<U> {
         let state = (Arc::new(state), Code::new(f));
-        self.then(move |records| records.map_with(state.clone(), |(state, f), record| f(state, record)))
+        self.then(move |records| {
+            records.map_with(state.clone(), |(state, f), record| f(state, record))
+        })
     }
 
-    /// [`map`](Self::map), for a closure that can fail. The action then gives its error.
+    /// Like [`map`](Self::map), for a closure that can fail. The action that runs it then gives the
+    /// closure's error.
     #[track_caller]
     pub fn try_map<U: Record, E: Into<BoxError>>(
         &self,
@@ -103,7 +138,7 @@ impl<T: Record> Dataset<T> {
         self.try_map_with((), move |(), record| f(record))
     }
 
-    /// [`try_map`](Self::try_map), with state.
+    /// Like [`try_map`](Self::try_map), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn try_map_with<S: Record, U: Record, E: Into<BoxError>>(
         &self,
@@ -111,23 +146,31 @@ impl<T: Record> Dataset<T> {
         f: impl Fn(&S, T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Dataset<U> {
         let state = (Arc::new(state), Code::new(f));
-        self.then(move |records| records.try_map_with(state.clone(), |(state, f), record| f(state, record)))
+        self.then(move |records| {
+            records.try_map_with(state.clone(), |(state, f), record| f(state, record))
+        })
     }
 
-    /// The records that `keep` is true of.
+    /// The records for which `keep` is true.
     #[track_caller]
     pub fn filter(&self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         self.filter_with((), move |(), record| keep(record))
     }
 
-    /// [`filter`](Self::filter), with state.
+    /// Like [`filter`](Self::filter), but `keep` also receives a reference to `state`.
     #[track_caller]
-    pub fn filter_with<S: Record>(&self, state: S, keep: impl Fn(&S, &T) -> bool + Send + Sync + 'static) -> Self {
+    pub fn filter_with<S: Record>(
+        &self,
+        state: S,
+        keep: impl Fn(&S, &T) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let state = (Arc::new(state), Code::new(keep));
-        self.then(move |records| records.filter_with(state.clone(), |(state, keep), record| keep(state, record)))
+        self.then(move |records| {
+            records.filter_with(state.clone(), |(state, keep), record| keep(state, record))
+        })
     }
 
-    /// All that `f` gives for each record.
+    /// Replaces each record with all the items that `f` gives for it.
     #[doc(alias = "flatMap", alias = "filter_map")]
     #[track_caller]
     pub fn flat_map<I>(&self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Dataset<I::Item>
@@ -137,7 +180,7 @@ impl<T: Record> Dataset<T> {
         self.flat_map_with((), move |(), record| f(record))
     }
 
-    /// [`flat_map`](Self::flat_map), with state.
+    /// Like [`flat_map`](Self::flat_map), but `f` also receives a reference to `state`.
     #[track_caller]
     pub fn flat_map_with<S: Record, I>(
         &self,
@@ -149,17 +192,19 @@ impl<T: Record> Dataset<T> {
     {
         let state = (Arc::new(state), Code::new(f));
         self.then(move |records| {
-            records.flat_map_with(state.clone(), |(state, f), record| f(state, record).into_iter())
+            records.flat_map_with(state.clone(), |(state, f), record| {
+                f(state, record).into_iter()
+            })
         })
     }
 
-    /// Merges all records into one, if there is any.
+    /// Merges all records into one. Gives `None` if there are no records.
     #[track_caller]
     pub fn reduce(&self, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<Option<T>> {
         self.reduce_with((), move |(), a, b| merge(a, b))
     }
 
-    /// [`reduce`](Self::reduce), with state.
+    /// Like [`reduce`](Self::reduce), but `merge` also receives a reference to `state`.
     #[track_caller]
     pub fn reduce_with<S: Record>(
         &self,
@@ -167,93 +212,125 @@ impl<T: Record> Dataset<T> {
         merge: impl Fn(&S, T, T) -> T + Send + Sync + 'static,
     ) -> Result<Option<T>> {
         let state = (Arc::new(state), Code::new(merge));
-        self.act(|records| records.reduce_with(state.clone(), |(state, merge), a, b| merge(state, a, b)))
+        self.run_action(|records| {
+            records.reduce_with(state.clone(), |(state, merge), a, b| merge(state, a, b))
+        })
     }
 
-    /// All its records, in order.
+    /// Runs the dataset, and gives all its records, in order.
     #[track_caller]
     pub fn collect(&self) -> Result<Vec<T>> {
-        self.act(Rdd::collect)
+        self.run_action(Rdd::collect)
     }
 
-    /// Its first records.
+    /// The first `count` records.
     #[track_caller]
     pub fn take(&self, count: usize) -> Result<Vec<T>> {
-        self.act(|records| records.take(count))
+        self.run_action(|records| records.take(count))
     }
 
-    /// The number of its records.
+    /// The number of records.
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        self.act(Rdd::count)
+        self.run_action(Rdd::count)
     }
 
-    /// Its records as an RDD. As with [`DataFrame::rdd`], any earlier stages run now.
+    /// The records as an RDD. As with [`DataFrame::rdd`], this call runs any earlier stages.
     #[track_caller]
     pub fn rdd(&self) -> Rdd<T> {
         match &self.source {
             Source::Rdd(records) => records.clone(),
-            Source::Frame(rows, pipeline, _) => pipeline(&rows.batch_rdd()),
+            Source::Frame { rows, pipeline, .. } => pipeline(&rows.batch_rdd()),
         }
     }
 
-    /// Its records as rows. If `T` cannot be a row, the DataFrame's first use says why.
+    /// The records as the rows of a DataFrame. If `T` cannot be a row, the DataFrame's first use
+    /// says why.
     ///
-    /// A type such as `serde_json::Value` does not tell its columns. Finding them takes a pass over the records.
+    /// A type such as `serde_json::Value` does not tell its columns. Finding them takes a pass over
+    /// the records.
     #[doc(alias = "toDF")]
     #[track_caller]
     pub fn into_df(self) -> DataFrame {
-        self.to_frame().unwrap_or_else(|error| DataFrame::failed(&self.session, error))
+        self.to_frame()
+            .unwrap_or_else(|error| DataFrame::failed(&self.session, error))
     }
 
+    /// The records as the rows of a DataFrame, or the reason why `T` cannot be a row.
     #[track_caller]
     fn to_frame(&self) -> Result<DataFrame> {
-        if let Source::Frame(rows, _, true) = &self.source {
+        if let Source::Frame {
+            rows,
+            only_decodes: true,
+            ..
+        } = &self.source
+        {
             return Ok(rows.clone());
         }
+
         let site = Site::here("into_df");
-        let row =
-            typed::row_type::declared::<T>().map_or_else(|| self.act(|records| records.find_row_type(&site)), Ok)?;
-        let columns = Arc::new(typed::Columns::new(row));
+        let row_type = match typed::row_type::declared::<T>() {
+            Some(row_type) => row_type,
+            None => self.run_action(|records| records.find_row_type(&site))?,
+        };
+        let columns = Arc::new(typed::Columns::new(row_type));
         let schema = columns.schema();
-        let write = move |records: &Rdd<T>| {
+        let encode = move |records: &Rdd<T>| {
             site.around(|| {
                 records.map_batches("into_df", columns.clone(), |columns, records| {
                     Ok(vec![rows_with_one_nan(columns.batch(&records)?)])
                 })
             })
         };
-        let (rows, read) = match &self.source {
-            Source::Rdd(records) => return DataFrame::of_rdd(&self.session, write(records), schema, GUESSED_ROWS),
-            Source::Frame(rows, read, _) => (rows, read.clone()),
-        };
-        let pipeline: Pipeline<RecordBatch> = Arc::new(move |batches| write(&read(batches)));
-        rows.then("into_df", move |resolver, rows| resolver.piped(rows, &schema, pipeline.clone()))
+
+        match &self.source {
+            Source::Rdd(records) => {
+                DataFrame::of_rdd(&self.session, encode(records), schema, GUESSED_ROWS)
+            }
+            Source::Frame { rows, pipeline, .. } => {
+                let to_records = pipeline.clone();
+                let to_batches: Pipeline<RecordBatch> =
+                    Arc::new(move |batches| encode(&to_records(batches)));
+                rows.then("into_df", move |resolver, rows| {
+                    resolver.piped(rows, &schema, to_batches.clone())
+                })
+            }
+        }
     }
 
+    /// Adds a step over the RDD of records, which is attributed to the caller's line.
     #[track_caller]
     fn then<U>(&self, step: impl Fn(&Rdd<T>) -> Rdd<U> + Send + Sync + 'static) -> Dataset<U> {
         let site = Site::here("");
         let source = match &self.source {
             Source::Rdd(records) => Source::Rdd(site.around(|| step(records))),
-            Source::Frame(rows, before, _) => {
-                let before = before.clone();
-                let both = move |batches: &Rdd<RecordBatch>| {
+            Source::Frame { rows, pipeline, .. } => {
+                let before = pipeline.clone();
+                let extended = move |batches: &Rdd<RecordBatch>| {
                     let records = crate::syntax::with_deep_stack(|| before(batches));
                     site.around(|| step(&records))
                 };
-                Source::Frame(rows.clone(), Arc::new(both), false)
+                Source::Frame {
+                    rows: rows.clone(),
+                    pipeline: Arc::new(extended),
+                    only_decodes: false,
+                }
             }
         };
-        Dataset { session: self.session.clone(), source }
+        Dataset {
+            session: self.session.clone(),
+            source,
+        }
     }
 
+    /// Runs `action` on the RDD of records. Over a DataFrame it starts again if a sampled schema
+    /// has to be corrected.
     #[track_caller]
-    fn act<R>(&self, action: impl Fn(&Rdd<T>) -> Result<R>) -> Result<R> {
+    fn run_action<R>(&self, action: impl Fn(&Rdd<T>) -> Result<R>) -> Result<R> {
         let site = Site::here("");
         match &self.source {
             Source::Rdd(records) => Ok(site.around(|| action(records))?),
-            Source::Frame(rows, pipeline, _) => rows.run(&[], |compiled| {
+            Source::Frame { rows, pipeline, .. } => rows.run(&[], |compiled| {
                 let records = pipeline(&compiled.rows);
                 site.around(|| action(&records))
             }),
@@ -265,9 +342,20 @@ impl<T> Clone for Dataset<T> {
     fn clone(&self) -> Self {
         let source = match &self.source {
             Source::Rdd(records) => Source::Rdd(records.clone()),
-            Source::Frame(rows, pipeline, only_reads) => Source::Frame(rows.clone(), pipeline.clone(), *only_reads),
+            Source::Frame {
+                rows,
+                pipeline,
+                only_decodes,
+            } => Source::Frame {
+                rows: rows.clone(),
+                pipeline: pipeline.clone(),
+                only_decodes: *only_decodes,
+            },
         };
-        Self { session: self.session.clone(), source }
+        Self {
+            session: self.session.clone(),
+            source,
+        }
     }
 }
 

@@ -13,6 +13,7 @@ pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 /// Runs in the place of the rule that it is given, and decides whether and how to call that.
 type Amendment = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 
+/// A rule that keeps its name and order, and runs through its amendment.
 #[derive(Debug)]
 struct AmendedRule {
     rule: Rule,
@@ -21,8 +22,14 @@ struct AmendedRule {
 
 /// Puts `amendment` around the rule called `name`.
 pub(super) fn amend(rules: &mut [Rule], name: &str, amendment: Amendment) {
-    let rule = rules.iter_mut().find(|rule| rule.name() == name).expect("DataFusion has this rule");
-    *rule = Arc::new(AmendedRule { rule: rule.clone(), amendment });
+    let rule = rules
+        .iter_mut()
+        .find(|rule| rule.name() == name)
+        .expect("DataFusion has this rule");
+    *rule = Arc::new(AmendedRule {
+        rule: rule.clone(),
+        amendment,
+    });
 }
 
 impl OptimizerRule for AmendedRule {
@@ -34,7 +41,11 @@ impl OptimizerRule for AmendedRule {
         self.rule.apply_order()
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         (self.amendment)(&self.rule, plan, config)
     }
 }

@@ -14,23 +14,27 @@ use crate::{
     semantics::{Arithmetic, render},
 };
 
-/// With arithmetic and literals as SQL writes them.
+/// `plan` as indented text, with arithmetic and literals as SQL writes them.
 pub(crate) fn readable(plan: &LogicalPlan) -> Result<String> {
     let mut lines = Vec::new();
     describe(plan, 0, &mut lines).planned()?;
     Ok(lines.join("\n"))
 }
 
+/// Appends a line for `node`, and lines for its subqueries and its children.
 fn describe(
     node: &LogicalPlan,
     depth: usize,
     lines: &mut Vec<String>,
 ) -> datafusion::common::Result<TreeNodeRecursion> {
-    let (own, mut line) = (node.display().to_string(), "  ".repeat(depth));
-    let mut rest = &*own;
+    let original = node.display().to_string();
+    let mut line = "  ".repeat(depth);
+    let mut rest = &*original;
     for expr in node.expressions() {
         if let Some((before, after)) = rest.split_once(&expr.to_string()) {
-            (line, rest) = (line + before + &spelled(expr)?.to_string(), after);
+            line += before;
+            line += &spelled(expr)?.to_string();
+            rest = after;
         }
     }
     lines.push(line + rest);
@@ -38,19 +42,30 @@ fn describe(
     node.apply_children(|child| describe(child, depth + 1, lines))
 }
 
+/// Rewrites `expr` so that its literals and arithmetic print as SQL. The result is only for
+/// printing.
 fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
     // An unqualified column prints as its bare name, whatever that is.
-    let spelled = |text: String| Ok(Transformed::yes(Expr::Column(Column::new_unqualified(text))));
+    let verbatim = |text: String| {
+        Ok(Transformed::yes(Expr::Column(Column::new_unqualified(
+            text,
+        ))))
+    };
     let spell = |expr: Expr| match &expr {
-        Expr::Literal(value, _) => spelled(literal(value)?),
+        Expr::Literal(value, _) => verbatim(literal(value)?),
         Expr::ScalarFunction(call)
-            if let (Some(operation), [left, right]) = (Arithmetic::named(call.name()), &call.args[..]) =>
+            if let (Some(operation), [left, right]) =
+                (Arithmetic::named(call.name()), &call.args[..]) =>
         {
             let [left, right] = [left, right].map(|side| {
                 let text = side.to_string();
-                if text.contains(' ') { format!("({text})") } else { text }
+                if text.contains(' ') {
+                    format!("({text})")
+                } else {
+                    text
+                }
             });
-            spelled(format!("{left} {} {right}", operation.symbol()))
+            verbatim(format!("{left} {} {right}", operation.symbol()))
         }
         _ => Ok(Transformed::no(expr)),
     };
@@ -59,6 +74,13 @@ fn spelled(expr: Expr) -> datafusion::common::Result<Expr> {
 
 fn literal(value: &ScalarValue) -> datafusion::common::Result<String> {
     let is_quoted = value.data_type().is_string()
-        || matches!(value, ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..));
-    Ok(render(&value.to_array()?, 0).map_or("NULL".into(), |text| if is_quoted { format!("'{text}'") } else { text }))
+        || matches!(
+            value,
+            ScalarValue::Date32(_) | ScalarValue::TimestampMicrosecond(..)
+        );
+    Ok(match render(&value.to_array()?, 0) {
+        None => "NULL".into(),
+        Some(text) if is_quoted => format!("'{text}'"),
+        Some(text) => text,
+    })
 }

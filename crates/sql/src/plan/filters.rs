@@ -1,10 +1,11 @@
 //! Where a filter must stay.
 //!
-//! Two rules give a filter a copy of each expression that it uses from the projections beneath it. Through a chain of steps
-//! such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave a filter alone if it would grow large.
+//! Two rules give a filter a copy of each expression that it uses from the projections beneath it.
+//! Through a chain of steps such as `x = if(x > 0, x, -x)` that grows exponentially, so they leave
+//! a filter alone if it would grow large.
 //!
-//! A filter also stays above a step that draws random values, since those depend on each row's place. A constant filter
-//! stays above an aggregate without keys.
+//! A filter also stays above a step that draws random values, since those depend on each row's
+//! place. A constant filter stays above an aggregate without keys.
 
 use datafusion::{
     common::{Result, tree_node::Transformed},
@@ -15,16 +16,19 @@ use datafusion::{
 use super::amended::Rule;
 use crate::library::has_draw;
 
-/// Uses of columns that a filter may gain.
-const MOST_GROWTH: usize = 200;
+/// How many uses of columns a filter may gain, beyond four times those that it has.
+const MAX_GROWTH: usize = 200;
 
+/// Applies `rule`, unless `plan` is a filter that must stay where it is.
 pub(super) fn unless_filter_must_stay(
     rule: &Rule,
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
     match &plan {
-        LogicalPlan::Filter(filter) if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) => {
+        LogicalPlan::Filter(filter)
+            if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) =>
+        {
             Ok(Transformed::no(plan))
         }
         _ => rule.rewrite(plan, config),
@@ -39,7 +43,8 @@ fn is_above_draws(filter: &Filter) -> bool {
     }
 }
 
-/// An aggregate over no keys gives its one row even if a filter beneath it leaves none.
+/// Whether `filter` has a constant condition above an aggregate that may have no keys. Such an
+/// aggregate gives its one row even if a filter beneath it leaves none.
 fn is_above_total(filter: &Filter) -> bool {
     let mut conditions = split_conjunction(&filter.predicate);
     let mut input = &*filter.input;
@@ -47,24 +52,33 @@ fn is_above_total(filter: &Filter) -> bool {
         conditions.extend(split_conjunction(&below.predicate));
         input = &below.input;
     }
-    let LogicalPlan::Aggregate(aggregate) = input else { return false };
+    let LogicalPlan::Aggregate(aggregate) = input else {
+        return false;
+    };
     let may_have_total = matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]);
-    may_have_total && conditions.iter().any(|condition| !condition.any_column_refs())
+    may_have_total
+        && conditions
+            .iter()
+            .any(|condition| !condition.any_column_refs())
 }
 
+/// Whether `filter` would grow too large if it were pushed through the projections beneath it.
 fn would_swell(filter: &Filter) -> bool {
-    let (mut uses, mut below) = (filter.predicate.column_refs_counts(), &*filter.input);
-    let most = MOST_GROWTH + 4 * uses.values().sum::<usize>();
+    let mut uses = filter.predicate.column_refs_counts();
+    let mut below = &*filter.input;
+    let max_uses = MAX_GROWTH + 4 * uses.values().sum::<usize>();
     while let [input] = below.inputs()[..] {
         if let LogicalPlan::Projection(projection) = below {
             for (column, times) in std::mem::take(&mut uses) {
-                let value = projection.schema.maybe_index_of_column(column).map(|position| &projection.expr[position]);
-                for (column, more) in value.into_iter().flat_map(|value| value.column_refs_counts()) {
+                let Some(position) = projection.schema.maybe_index_of_column(column) else {
+                    continue;
+                };
+                for (column, more) in projection.expr[position].column_refs_counts() {
                     *uses.entry(column).or_default() += times * more;
                 }
             }
         }
-        if uses.values().sum::<usize>() > most {
+        if uses.values().sum::<usize>() > max_uses {
             return true;
         }
         below = input;

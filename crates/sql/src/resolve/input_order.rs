@@ -1,7 +1,8 @@
 //! `first`, `last` and `collect_list` over a sorted subquery take its rows in that order.
 //!
-//! An aggregate's input is shuffled, and the optimiser drops a sort that nothing asks for. So the keys of the sort are
-//! carried up to the aggregate as columns, and become the order of each such call.
+//! An aggregate's input is shuffled, and the optimiser drops a sort that nothing asks for. So the
+//! keys of the sort are carried up to the aggregate as columns, and become the order of each such
+//! call.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr},
 };
 
-use super::{Relation, Resolver};
+use super::{Relation, Resolver, relation::column_exprs};
 use crate::{Result, error::Translate};
 
 /// DataFusion's names for the aggregates whose result depends on the order of their rows.
@@ -23,7 +24,13 @@ struct Ordered {
 }
 
 impl Resolver {
-    pub(super) fn keep_input_order(&mut self, rows: &mut Relation, calls: &mut [Expr]) -> Result<()> {
+    /// Gives the order of `rows`, if they are sorted, to each of `calls` that depends on an order
+    /// and has none of its own.
+    pub(super) fn keep_input_order(
+        &mut self,
+        rows: &mut Relation,
+        calls: &mut [Expr],
+    ) -> Result<()> {
         let mut orders = Vec::new();
         for call in calls {
             if let Expr::AggregateFunction(call) = call
@@ -45,16 +52,25 @@ impl Resolver {
         Ok(())
     }
 
-    /// `plan` with a column for each key of the sort that its rows are in. `None` if they are in no order.
+    /// `plan` with a column for each key of the sort that its rows are in. `None` if they are in no
+    /// order.
     fn with_sort_keys(&mut self, plan: &LogicalPlan) -> Planned<Option<Ordered>> {
         let input = match plan {
-            LogicalPlan::Sort(sort) => return self.by_columns(sort).map(Some),
-            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => plan.inputs()[0],
+            LogicalPlan::Sort(sort) => return self.sort_by_columns(sort).map(Some),
+            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => {
+                plan.inputs()[0]
+            }
             _ => return Ok(None),
         };
-        let Some(Ordered { plan: input, order }) = self.with_sort_keys(input)? else { return Ok(None) };
+        let Some(Ordered { plan: input, order }) = self.with_sort_keys(input)? else {
+            return Ok(None);
+        };
         let plan = if let LogicalPlan::Projection(projection) = plan {
-            let all = projection.expr.iter().chain(order.iter().map(|key| &key.expr)).cloned();
+            let all = projection
+                .expr
+                .iter()
+                .chain(order.iter().map(|key| &key.expr))
+                .cloned();
             LogicalPlan::Projection(Projection::try_new(all.collect(), Arc::new(input))?)
         } else {
             plan.with_new_exprs(plan.expressions(), vec![input])?
@@ -62,15 +78,24 @@ impl Resolver {
         Ok(Some(Ordered { plan, order }))
     }
 
-    fn by_columns(&mut self, sort: &Sort) -> Planned<Ordered> {
-        let mut all: Vec<Expr> = sort.input.schema().columns().into_iter().map(Expr::from).collect();
+    /// Rebuilds `sort` so that each of its keys is a new column, which it passes on.
+    fn sort_by_columns(&mut self, sort: &Sort) -> Planned<Ordered> {
+        let mut exprs = column_exprs(&sort.input);
         let mut order = Vec::new();
         for key in &sort.expr {
             let column = self.fresh("order");
-            all.push(key.expr.clone().alias(&column.name));
+            exprs.push(key.expr.clone().alias(&column.name));
             order.push(key.with_expr(column.into()));
         }
-        let input = Arc::new(LogicalPlan::Projection(Projection::try_new(all, sort.input.clone())?));
-        Ok(Ordered { plan: LogicalPlan::Sort(Sort { expr: order.clone(), input, fetch: sort.fetch }), order })
+        let projection = Projection::try_new(exprs, sort.input.clone())?;
+        let input = Arc::new(LogicalPlan::Projection(projection));
+        Ok(Ordered {
+            plan: LogicalPlan::Sort(Sort {
+                expr: order.clone(),
+                input,
+                fetch: sort.fetch,
+            }),
+            order,
+        })
     }
 }

@@ -1,8 +1,9 @@
 //! From queries and DataFrame steps to a logical plan: names are looked up, and types settled.
 //!
-//! Each column of a plan has a name that no other has, so DataFusion never sees two alike, or one in another case. What the
-//! user calls it is in its [`Attribute`].
+//! Each column of a plan has a name that no other has, so DataFusion never sees two alike, or one
+//! in another case. What the user calls it is in its [`Attribute`].
 
+mod aggregate;
 mod calls;
 mod expr;
 mod from;
@@ -20,6 +21,7 @@ mod origins;
 mod pivot;
 mod query;
 mod relation;
+mod rewrite;
 mod select;
 mod sets;
 mod subquery;
@@ -39,34 +41,42 @@ pub(crate) use node::Node;
 pub(crate) use origins::Origin;
 pub(crate) use relation::{Attribute, Relation};
 pub(crate) use select::Selection;
-pub(crate) use sets::Combination;
+pub(crate) use sets::SetOperation;
 
 use crate::{
     Error, Result,
-    library::{Clock, Seeds, Setting},
+    library::{CallContext, Clock, Seeds},
+    plan::Strategy,
+    semantics::Typed,
     session::Environment,
 };
 
+/// How deep views, `WITH` tables and parameters may be defined in terms of each other.
 const MAX_DEPTH: usize = 200;
-const MAX_TABLES: usize = 20_000;
+/// How often one query may use views, `WITH` tables and parameters in all.
+const MAX_EXPANSIONS: usize = 20_000;
 
+/// Turns syntax trees into logical plans. Each file of this module adds the methods for one part of
+/// the language.
 #[derive(Clone)]
 pub(crate) struct Resolver {
     pub environment: Arc<Environment>,
     pub inputs: Inputs,
     clock: Arc<Clock>,
     seeds: Arc<Seeds>,
-    /// What is known of each column beside its type. A column that only passes another on shares that.
+    /// What is known of each column beside its type. A column that only passes another on has the
+    /// same entry as its source.
     provenance: HashMap<Column, origins::Provenance>,
-    /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no trace of the call.
+    /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no
+    /// trace of the call.
     has_met_aggregate: bool,
     /// How often each name has been given out.
-    names: HashMap<String, usize>,
+    name_counts: HashMap<String, usize>,
     lexical: Lexical,
-    /// Of views within views, and of `WITH` tables within those.
+    /// How many calls of [`Self::deeper`] are under way, as for a view within a view.
     depth: usize,
-    /// How many tables have been planned, with each use of a view or a `WITH` table counted.
-    tables: usize,
+    /// How many definitions have been planned. Each use of a view or a `WITH` table counts.
+    expansions: usize,
 }
 
 /// What surrounds a piece of a query. A view sees none of it.
@@ -74,11 +84,12 @@ pub(crate) struct Resolver {
 struct Lexical {
     /// The columns of the enclosing queries, the nearest last.
     outer: Vec<Vec<Attribute>>,
+    /// The `WITH` tables that can be named, the nearest last.
     common_tables: Vec<Arc<with::CommonTable>>,
     /// The parameters of the enclosing lambdas, by their names in lower case.
-    lambdas: Vec<(String, crate::semantics::Typed)>,
+    lambdas: Vec<(String, Typed)>,
     /// How tables are to be joined, by their names in lower case.
-    hints: Vec<(String, crate::plan::Strategy)>,
+    hints: Vec<(String, Strategy)>,
     /// A pivot's condition on every aggregate.
     only_where: Option<Expr>,
     /// What relative paths start from, if not the working folder.
@@ -94,57 +105,73 @@ impl Resolver {
             seeds: Arc::new(Seeds::new(fastrand::u64(..))),
             provenance: HashMap::new(),
             has_met_aggregate: false,
-            names: HashMap::new(),
+            name_counts: HashMap::new(),
             lexical: Lexical::default(),
             depth: 0,
-            tables: 0,
+            expansions: 0,
         }
     }
 
-    pub fn setting(&self) -> Setting {
-        Setting { zone: self.environment.settings.zone.clone(), clock: self.clock.clone(), seeds: self.seeds.clone() }
+    /// What built-in functions depend on beside their arguments: the time zone, the clock and the
+    /// random seeds.
+    pub fn call_context(&self) -> CallContext {
+        CallContext {
+            zone: self.environment.settings.zone.clone(),
+            clock: self.clock.clone(),
+            seeds: self.seeds.clone(),
+        }
     }
 
-    /// Whether what it has resolved holds the time at which it was made.
+    /// Whether anything that has been resolved holds the current time, as `now()` does.
     pub fn has_read_clock(&self) -> bool {
         self.clock.is_read()
     }
 
-    /// A column that is called much like `name`, and like no other.
+    /// A column whose name resembles `name`, and differs from that of every other column.
     fn fresh(&mut self, name: &str) -> Column {
-        let plain: String = name
-            .to_lowercase()
-            .chars()
-            .take(40)
-            .map(|character| if ".#\0".contains(character) { '_' } else { character })
-            .collect();
-        let uses = self.names.entry(plain.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-        Column::new_unqualified(if *uses == 1 && !plain.starts_with("__") && !plain.is_empty() {
-            plain
+        let prefix: String = name.to_lowercase().chars().take(40).collect();
+        let stem = prefix.replace(['.', '#', '\0'], "_");
+        let uses = self.name_counts.entry(stem.clone()).or_insert(0);
+        *uses += 1;
+
+        if *uses == 1 && !stem.starts_with("__") && !stem.is_empty() {
+            Column::new_unqualified(stem)
         } else {
-            format!("{plain}#{uses}")
-        })
+            Column::new_unqualified(format!("{stem}#{uses}"))
+        }
     }
 
-    /// Plans what `name` stands for, within the limits.
-    pub fn deeper<R>(&mut self, name: &str, plan: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+    /// Runs `plan`, which resolves the definition of `name`. Fails if definitions are nested too
+    /// deeply, or have been used too often.
+    pub fn expand_definition<R>(
+        &mut self,
+        name: &str,
+        plan: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
         if self.depth >= MAX_DEPTH {
             return Err(Error::Plan(format!(
                 "{name} is defined in terms of itself, or through over {MAX_DEPTH} others"
             )));
-        } else if self.tables >= MAX_TABLES {
+        }
+        if self.expansions >= MAX_EXPANSIONS {
             return Err(Error::Plan(format!(
-                "the query uses views and WITH tables over {MAX_TABLES} times; write AS MATERIALIZED for those that it repeats"
+                "the query uses views and WITH tables over {MAX_EXPANSIONS} times; \
+                 write AS MATERIALIZED for those that it repeats"
             )));
         }
-        (self.depth, self.tables) = (self.depth + 1, self.tables + 1);
+        self.expansions += 1;
+        self.depth += 1;
         let planned = plan(self);
         self.depth -= 1;
         planned
     }
 
-    /// Runs `work` with other surroundings.
-    fn within<R>(&mut self, change: impl FnOnce(&mut Lexical), work: impl FnOnce(&mut Self) -> R) -> R {
+    /// Runs `work` in the lexical surroundings as `change` leaves them, and then restores them.
+    fn within<R>(
+        &mut self,
+        change: impl FnOnce(&mut Lexical),
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> R {
         let before = self.lexical.clone();
         change(&mut self.lexical);
         let outcome = work(self);
@@ -157,12 +184,15 @@ fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Error::Plan(format!("not supported: {what}")))
 }
 
-/// Adds a place to an error that has none, before its advice.
+/// Adds the line and column of `span` to an error that has none, before its advice.
 fn placed(error: Error, span: Span) -> Error {
     match error {
         Error::Plan(message) if span.start.line > 0 && !message.contains(" at line ") => {
             let (cause, advice) = message.split_at(message.find("; ").unwrap_or(message.len()));
-            Error::Plan(format!("{cause} at line {}, column {}{advice}", span.start.line, span.start.column))
+            Error::Plan(format!(
+                "{cause} at line {}, column {}{advice}",
+                span.start.line, span.start.column
+            ))
         }
         other => other,
     }
@@ -176,18 +206,47 @@ mod tests {
     fn no_clause_is_ignored() {
         const DAYS: &str = "(VALUES (DATE '2020-01-01')) t(d)";
         for (sql, part) in [
-            ("SELECT count(*) OVER (w PARTITION BY id) FROM range(2) WINDOW w AS (ORDER BY id)", "no PARTITION BY"),
+            (
+                "SELECT count(*) OVER (w PARTITION BY id) FROM range(2) WINDOW w AS (ORDER BY id)",
+                "no PARTITION BY",
+            ),
             ("SELECT explode(DISTINCT array(1, 1))", "no DISTINCT"),
-            ("SELECT explode(array(1)) FILTER (WHERE false)", "no DISTINCT"),
+            (
+                "SELECT explode(array(1)) FILTER (WHERE false)",
+                "no DISTINCT",
+            ),
             ("SELECT explode(array(1)) OVER ()", "no DISTINCT"),
-            ("SELECT * FROM range(1) LATERAL VIEW explode(DISTINCT array(1, 1)) t AS n", "no DISTINCT"),
-            ("SELECT * FROM explode(array(1)) WITH ORDINALITY", "not supported"),
-            ("SELECT * FROM explode(array(1, 2)) TABLESAMPLE (1 ROWS)", "not supported"),
+            (
+                "SELECT * FROM range(1) LATERAL VIEW explode(DISTINCT array(1, 1)) t AS n",
+                "no DISTINCT",
+            ),
+            (
+                "SELECT * FROM explode(array(1)) WITH ORDINALITY",
+                "not supported",
+            ),
+            (
+                "SELECT * FROM explode(array(1, 2)) TABLESAMPLE (1 ROWS)",
+                "not supported",
+            ),
             ("SELECT SAFE_CAST('1' AS INT)", "not supported"),
-            ("SELECT * FROM range(0, 3, 1, -1)", "the number of partitions"),
-            ("SELECT count(*) OVER (ORDER BY id RANGE NULL PRECEDING) FROM range(2)", "must not be null"),
-            (&*format!("SELECT count(*) OVER (ORDER BY d RANGE NULL PRECEDING) FROM {DAYS}"), "must not be null"),
-            (&*format!("SELECT count(*) OVER (ORDER BY d RANGE 4294967296 PRECEDING) FROM {DAYS}"), "too large"),
+            (
+                "SELECT * FROM range(0, 3, 1, -1)",
+                "the number of partitions",
+            ),
+            (
+                "SELECT count(*) OVER (ORDER BY id RANGE NULL PRECEDING) FROM range(2)",
+                "must not be null",
+            ),
+            (
+                &*format!("SELECT count(*) OVER (ORDER BY d RANGE NULL PRECEDING) FROM {DAYS}"),
+                "must not be null",
+            ),
+            (
+                &*format!(
+                    "SELECT count(*) OVER (ORDER BY d RANGE 4294967296 PRECEDING) FROM {DAYS}"
+                ),
+                "too large",
+            ),
         ] {
             assert!(answer(sql).contains(part), "{sql}: {}", answer(sql));
         }
@@ -195,13 +254,35 @@ mod tests {
 
     #[test]
     fn the_largest_limit_keeps_all_rows() {
-        assert_eq!(answer(&format!("SELECT * FROM range(2) WHERE id > 0 LIMIT {}", i64::MAX)), "[1]");
+        assert_eq!(
+            answer(&format!(
+                "SELECT * FROM range(2) WHERE id > 0 LIMIT {}",
+                i64::MAX
+            )),
+            "[1]"
+        );
     }
 
     #[test]
     fn a_function_of_the_program_hides_a_generator() {
         let session = Session::local().unwrap();
-        session.register_function("stack", |height: i64| height + 1).unwrap();
+        session
+            .register_function("stack", |height: i64| height + 1)
+            .unwrap();
         assert_eq!(session.answer("SELECT stack(1)"), "[2]");
+    }
+
+    /// Spark refuses these. The expected rows are DuckDB's.
+    #[test]
+    fn a_subquery_may_use_the_outer_rows_only_through_a_subquery_of_its_own() {
+        let scalar = "SELECT a.id, (SELECT min(b.id) FROM range(4) b \
+            WHERE b.id > (SELECT max(c.id) FROM range(4) c WHERE c.id < a.id)) \
+            FROM range(4) a ORDER BY 1";
+        let expected = "VALUES (0, NULL), (1, 1), (2, 2), (3, 3)";
+        assert_eq!(answer(scalar), answer(expected));
+
+        let not_in = "SELECT a.id FROM range(4) a WHERE a.id + 1 NOT IN (SELECT b.id FROM range(4) b \
+            WHERE EXISTS (SELECT 1 FROM range(4) c WHERE c.id = b.id AND a.id > 1)) ORDER BY 1";
+        assert_eq!(answer(not_in), answer("VALUES (0), (1), (3)"));
     }
 }

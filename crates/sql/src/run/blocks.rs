@@ -17,22 +17,31 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::error::{Translate, failure};
 
+/// One batch as a shuffle block, with the bytes of memory that it holds.
 pub(super) struct BatchBlock {
     batch: RecordBatch,
     bytes: usize,
 }
 
 impl BatchBlock {
-    /// `columns` must be fresh copies and not slices. What they still share with larger arrays is cut off here.
+    /// Makes a block of `columns`, which must be fresh copies and not slices. What they still share
+    /// with larger arrays is cut off here.
     pub fn new(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Self, ArrowError> {
         let columns = columns.iter().map(compact).collect::<Result<_, _>>()?;
-        let batch =
-            RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?;
-        Ok(Self { bytes: batch.get_array_memory_size(), batch })
+        let batch = RecordBatch::try_new_with_options(
+            schema,
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?;
+        Ok(Self {
+            bytes: batch.get_array_memory_size(),
+            batch,
+        })
     }
 }
 
-/// Views and dictionaries point into buffers that hold other rows too, and IPC would write all of those.
+/// `array` with buffers of its own. Views and dictionaries point into buffers that hold other rows
+/// too, and IPC would write all of those.
 fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     Ok(match array.data_type() {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
@@ -44,7 +53,10 @@ fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
         nested if nested.is_nested() => {
             let data = array.to_data();
-            let children = data.child_data().iter().map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
             let children = children.collect::<Result<_, ArrowError>>()?;
             make_array(data.into_builder().child_data(children).build()?)
         }
@@ -63,18 +75,28 @@ impl Block for BatchBlock {
 
     fn encode(&self) -> fatwood_shuffle::Result<Cow<'_, [u8]>> {
         let encode = || {
-            let mut writer = StreamWriter::try_new(Vec::with_capacity(self.bytes + 1024), self.batch.schema_ref())?;
+            let mut writer = StreamWriter::try_new(
+                Vec::with_capacity(self.bytes + 1024),
+                self.batch.schema_ref(),
+            )?;
             writer.write(&self.batch)?;
             writer.into_inner()
         };
-        encode().map(Cow::Owned).map_err(|cause| fatwood_shuffle::Error::Encoding(cause.to_string()))
+        encode()
+            .map(Cow::Owned)
+            .map_err(|cause| fatwood_shuffle::Error::Encoding(cause.to_string()))
     }
 }
 
+/// The batch in a fetched block.
 pub(super) fn decode(block: Fetched) -> Result<RecordBatch> {
     let batch = match block {
-        Fetched::Held(block) => (&*block as &dyn Any).downcast_ref::<BatchBlock>().map(|block| block.batch.clone()),
-        Fetched::Encoded(bytes) => StreamDecoder::new().decode(&mut Buffer::from_vec(bytes)).computed()?,
+        Fetched::Held(block) => (&*block as &dyn Any)
+            .downcast_ref::<BatchBlock>()
+            .map(|block| block.batch.clone()),
+        Fetched::Encoded(bytes) => StreamDecoder::new()
+            .decode(&mut Buffer::from_vec(bytes))
+            .computed()?,
     };
     batch.ok_or_else(|| failure("a shuffle block holds no rows"))
 }
@@ -85,36 +107,47 @@ pub(crate) struct HeldBatch(pub RecordBatch);
 
 impl Serialize for HeldBatch {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let block = BatchBlock { batch: self.0.clone(), bytes: 0 };
+        let block = BatchBlock {
+            batch: self.0.clone(),
+            bytes: 0,
+        };
         serializer.serialize_bytes(&block.encode().map_err(ser::Error::custom)?)
     }
 }
 
 impl<'de> Deserialize<'de> for HeldBatch {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        decode(Fetched::Encoded(serde_bytes::deserialize(deserializer)?)).map(Self).map_err(de::Error::custom)
+        decode(Fetched::Encoded(serde_bytes::deserialize(deserializer)?))
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }
 
-/// The batches of some blocks, with small ones joined so that operators are not called for a handful of rows.
+/// The batches of some blocks, with small ones joined so that operators are not called for a
+/// handful of rows.
 pub(crate) fn read_blocks(
     mut blocks: impl Iterator<Item = Result<Fetched>>,
 ) -> impl Iterator<Item = Result<RecordBatch>> {
     const ENOUGH_ROWS: usize = 1024;
     const ENOUGH_BYTES: usize = 1 << 20;
     let mut next_batch = move || {
-        let (mut small, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        let mut small = Vec::new();
+        let mut rows = 0;
+        let mut bytes = 0;
         while rows < ENOUGH_ROWS
             && bytes < ENOUGH_BYTES
             && let Some(block) = blocks.next()
         {
             let batch = decode(block?)?;
-            (rows, bytes) = (rows + batch.num_rows(), bytes + logical_size(&batch));
+            rows += batch.num_rows();
+            bytes += logical_size(&batch);
             small.push(batch);
         }
         match &small[..] {
             [] | [_] => Ok(small.pop()),
-            [first, ..] => concat_batches(first.schema_ref(), &small).computed().map(Some),
+            [first, ..] => concat_batches(first.schema_ref(), &small)
+                .computed()
+                .map(Some),
         }
     };
     iter::from_fn(move || next_batch().transpose())
@@ -123,19 +156,29 @@ pub(crate) fn read_blocks(
 /// The batches of one partition.
 pub(crate) fn batches(chunks: Chunks<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
     chunks.flat_map(|chunk| {
-        let (batches, error) = chunk.map_or_else(|error| (Vec::new(), Some(Err(error))), |batches| (batches, None));
+        let (batches, error) = match chunk {
+            Ok(batches) => (batches, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
         batches.into_iter().map(Ok).chain(error)
     })
 }
 
-/// It may have no columns, and its nested fields may have other names than those of `schema`.
+/// A batch of `rows` rows. It may have no columns, and its nested fields may have other names than
+/// those of `schema`.
 pub(crate) fn batch(
     schema: &SchemaRef,
     columns: Vec<ArrayRef>,
     rows: usize,
 ) -> datafusion::common::Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+    let options = RecordBatchOptions::new()
+        .with_row_count(Some(rows))
+        .with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns,
+        &options,
+    )?)
 }
 
 /// A batch of one row and no columns.
@@ -143,25 +186,43 @@ pub(crate) fn one_row() -> RecordBatch {
     batch(&Arc::new(Schema::empty()), Vec::new(), 1).expect("it has a length")
 }
 
-/// The same columns under other names, and in the [types](crate::types::canonical) of a plan.
-pub(crate) fn with_schema(own: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let (_, columns, rows) = own.into_parts();
-    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| convert(column, field.data_type()));
+/// The columns of `source` under the names of `schema`, and in the [types](crate::types::canonical)
+/// of a plan.
+pub(crate) fn with_schema(source: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (_, columns, rows) = source.into_parts();
+    let columns = columns
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| convert(column, field.data_type()));
     batch(schema, columns.collect::<Result<_, _>>()?, rows).computed()
 }
 
 /// The bytes of a batch's own rows, not counting the rest of any buffers that it shares.
 pub(crate) fn logical_size(batch: &RecordBatch) -> usize {
-    let size = |array: &ArrayRef| match (array.data_type().primitive_width(), array.as_string_view_opt()) {
-        (Some(width), _) => width * array.len(),
-        (_, Some(views)) if views.data_buffers().is_empty() => 16 * views.len(),
-        (_, Some(views)) => 16 * views.len() + views.total_buffer_bytes_used(),
-        _ => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size()),
-    };
-    batch.columns().iter().map(size).sum()
+    batch.columns().iter().map(array_size).sum()
+}
+
+fn array_size(array: &ArrayRef) -> usize {
+    const VIEW_BYTES: usize = 16;
+    if let Some(width) = array.data_type().primitive_width() {
+        return width * array.len();
+    }
+    match array.as_string_view_opt() {
+        Some(views) if views.data_buffers().is_empty() => VIEW_BYTES * views.len(),
+        Some(views) => VIEW_BYTES * views.len() + views.total_buffer_bytes_used(),
+        None => array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_array_memory_size()),
+    }
 }
 
 /// A guess at the bytes of one row, for when there are no rows to measure.
 pub(crate) fn row_width(schema: &Schema) -> usize {
-    schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32)).sum::<usize>().max(1)
+    schema
+        .fields()
+        .iter()
+        .map(|field| field.data_type().primitive_width().unwrap_or(32))
+        .sum::<usize>()
+        .max(1)
 }

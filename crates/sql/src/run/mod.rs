@@ -1,16 +1,17 @@
-//! What runs inside tasks: a private copy of the stage's plan, fed by RDDs and drained into shuffle blocks.
+//! What runs inside tasks: a private copy of the stage's plan, fed by RDDs and drained into shuffle
+//! blocks.
 
 mod blocks;
 mod cancel;
 mod carried;
 mod expressions;
-mod facts;
 mod feed;
 mod guards;
 mod key_set;
 mod keys;
 mod leaf;
 mod memory;
+mod plan_properties;
 mod poll;
 mod results;
 mod route;
@@ -18,8 +19,10 @@ mod scan;
 mod scatter;
 mod stage;
 
-pub(crate) use blocks::{HeldBatch, batch, batches, logical_size, one_row, read_blocks, row_width, with_schema};
-pub(crate) use expressions::Detached;
+pub(crate) use blocks::{
+    HeldBatch, batch, batches, logical_size, one_row, read_blocks, row_width, with_schema,
+};
+pub(crate) use expressions::StandaloneExpr;
 pub(crate) use feed::{FeedExec, Rows};
 pub(crate) use guards::is_harmless;
 #[cfg(feature = "codegen")]
@@ -30,6 +33,6 @@ pub(crate) use leaf::leaf;
 pub(crate) use poll::{block_on, spawn};
 pub(crate) use results::{conflict, results};
 pub(crate) use route::{Route, Routing};
-pub(crate) use scan::{Reading, Sieve};
+pub(crate) use scan::{Reading, RuntimeFilter, ScanCondition};
 pub(crate) use scatter::write_blocks;
 pub(crate) use stage::{Runtime, Totals};

@@ -22,7 +22,7 @@ use super::{
     head,
 };
 
-/// Not a seed that DataFusion's own hash tables use.
+/// The seed of hash routes. It differs from those that DataFusion's own hash tables use.
 const SEED: u64 = 0x0066_6174_776f_6f64;
 
 /// The rule of one shuffle.
@@ -31,8 +31,11 @@ pub(crate) enum Route {
     Gather,
     /// All to one reducer, with a sample of the keys for the driver.
     Sample(Arc<SortKeys>),
+    /// By the hash of the keys, to this many reducers.
     Hash(Vec<Arc<dyn PhysicalExpr>>, usize),
+    /// By the range that the sort key falls in.
     Range(Arc<SortKeys>, RangeBounds<Vec<u8>>),
+    /// To each of this many reducers in turn.
     RoundRobin(usize),
 }
 
@@ -50,7 +53,7 @@ impl Route {
 pub(super) struct Router<'a> {
     route: &'a Route,
     turns: RoundRobin,
-    /// The [`head`] of each bound, if it is by range.
+    /// The [`head`] of each bound, if the route is by range.
     heads: Vec<u64>,
 }
 
@@ -60,26 +63,51 @@ impl<'a> Router<'a> {
             Route::Range(_, bounds) => bounds.keys().iter().map(|bound| head(bound)).collect(),
             _ => Vec::new(),
         };
-        Self { route, turns: RoundRobin::new(partition, route.reducers()), heads }
+        Self {
+            route,
+            turns: RoundRobin::new(partition, route.reducers()),
+            heads,
+        }
     }
 
     /// Appends the reducer of each row to `reducers`.
     pub fn assign(&mut self, batch: &RecordBatch, reducers: &mut Vec<u32>) -> Result<()> {
-        let Self { route, turns, heads } = self;
+        let Self {
+            route,
+            turns,
+            heads,
+        } = self;
         match route {
-            Route::Gather | Route::Sample(_) => reducers.resize(reducers.len() + batch.num_rows(), 0),
-            Route::RoundRobin(_) => reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32)),
+            Route::Gather | Route::Sample(_) => {
+                reducers.resize(reducers.len() + batch.num_rows(), 0)
+            }
+            Route::RoundRobin(_) => {
+                reducers.extend((0..batch.num_rows()).map(|_| turns.next_partition() as u32))
+            }
             Route::Hash(keys, count) => {
                 let mut hashes = vec![0; batch.num_rows()];
-                create_hashes(&evaluate(keys, batch)?, &RandomState::with_seed(SEED), &mut hashes)?;
-                reducers.extend(hashes.into_iter().map(|hash| partition_of_hash(hash, *count) as u32));
+                create_hashes(
+                    &evaluate(keys, batch)?,
+                    &RandomState::with_seed(SEED),
+                    &mut hashes,
+                )?;
+                reducers.extend(
+                    hashes
+                        .into_iter()
+                        .map(|hash| partition_of_hash(hash, *count) as u32),
+                );
             }
             Route::Range(keys, bounds) => {
-                let (rows, heads) = (keys.encode(batch)?, &heads[..]);
+                let rows = keys.encode(batch)?;
+                let heads = &heads[..];
                 let partition = |key: &[u8]| {
-                    let own = head(key);
-                    let below = heads.partition_point(|&bound| bound < own);
-                    if heads.get(below) == Some(&own) { bounds.partition(|bound| &bound[..] <= key) } else { below }
+                    let key_head = head(key);
+                    let below = heads.partition_point(|&bound| bound < key_head);
+                    if heads.get(below) == Some(&key_head) {
+                        bounds.partition(|bound| &bound[..] <= key)
+                    } else {
+                        below
+                    }
                 };
                 reducers.extend(rows.iter().map(|row| partition(row.data()) as u32));
             }
@@ -95,12 +123,17 @@ pub(crate) struct Routing {
 }
 
 impl Routing {
-    /// The keys are encoded once, so that they are guarded on threads as they are in an executor.
+    /// Copies `route`. The keys are encoded and decoded once, so that they are guarded on threads
+    /// as they are in an executor.
     pub fn new(route: &Route, schema: SchemaRef) -> Result<Self> {
-        Ok(Self { route: Sent::new(route)?.open(&schema)?, schema })
+        Ok(Self {
+            route: Sent::new(route)?.open(&schema)?,
+            schema,
+        })
     }
 }
 
+/// The encoded form of a [`Route`].
 #[derive(Serialize, Deserialize)]
 enum Sent {
     Gather,
@@ -126,7 +159,9 @@ impl Sent {
             Self::Gather => Route::Gather,
             Self::Sample(order) => Route::Sample(SortKeys::new(&order.open(schema)?, schema)?),
             Self::Hash(keys, reducers) => Route::Hash(keys.open(schema)?, reducers),
-            Self::Range(order, bounds) => Route::Range(SortKeys::new(&order.open(schema)?, schema)?, bounds),
+            Self::Range(order, bounds) => {
+                Route::Range(SortKeys::new(&order.open(schema)?, schema)?, bounds)
+            }
             Self::RoundRobin(reducers) => Route::RoundRobin(reducers),
         })
     }
@@ -134,13 +169,17 @@ impl Sent {
 
 impl Serialize for Routing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (Sent::new(&self.route).map_err(ser::Error::custom)?, &self.schema).serialize(serializer)
+        let sent = Sent::new(&self.route).map_err(ser::Error::custom)?;
+        (sent, &self.schema).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Routing {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (route, schema) = <(Sent, SchemaRef)>::deserialize(deserializer)?;
-        Ok(Self { route: route.open(&schema).map_err(de::Error::custom)?, schema })
+        Ok(Self {
+            route: route.open(&schema).map_err(de::Error::custom)?,
+            schema,
+        })
     }
 }

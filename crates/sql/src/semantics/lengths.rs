@@ -1,4 +1,5 @@
-//! `CHAR(n)` and `VARCHAR(n)`. They are a table's rules for its text, and in a query both are `STRING`.
+//! `CHAR(n)` and `VARCHAR(n)`. They are a table's rules for its text, and in a query both are
+//! `STRING`.
 
 use std::sync::Arc;
 
@@ -10,9 +11,10 @@ use datafusion::{
     common::{Result as Computed, exec_err},
 };
 
-use super::{Kernel, Typed, children, structs};
+use super::{Call, Kernel, Typed, children, structs};
 use crate::types::canonical::declared;
 
+/// The length that `CHAR(n)` or `VARCHAR(n)` declares.
 #[derive(Clone, Copy)]
 pub(crate) struct TextLength {
     pub characters: usize,
@@ -21,62 +23,92 @@ pub(crate) struct TextLength {
 }
 
 impl TextLength {
+    /// The length of a declared type, if it is `CHAR(n)` or `VARCHAR(n)`.
     pub fn of(declared: &DataType) -> Option<Self> {
-        let (kind, length) = declared::name(declared)?.strip_suffix(')')?.split_once('(')?;
-        Some(Self { characters: length.parse().ok()?, is_fixed: kind == "CHAR" })
+        let (kind, length) = declared::name(declared)?
+            .strip_suffix(')')?
+            .split_once('(')?;
+        Some(Self {
+            characters: length.parse().ok()?,
+            is_fixed: kind == "CHAR",
+        })
     }
 
+    /// Fills `text` up with spaces, if the length is fixed.
     fn padded(self, text: &str) -> String {
-        let missing = if self.is_fixed { self.characters.saturating_sub(text.chars().count()) } else { 0 };
+        let missing = if self.is_fixed {
+            self.characters.saturating_sub(text.chars().count())
+        } else {
+            0
+        };
         text.to_owned() + &" ".repeat(missing)
     }
 
-    /// Spaces beyond the length are dropped. `None` if anything else lies there.
+    /// Pads `text`, or drops its spaces beyond the length. `None` if anything else lies there.
     fn fitted(self, text: &str) -> Option<String> {
         match text.char_indices().nth(self.characters) {
             None => Some(self.padded(text)),
-            Some((end, _)) => text[end..].bytes().all(|byte| byte == b' ').then(|| text[..end].to_owned()),
+            Some((end, _)) => text[end..]
+                .bytes()
+                .all(|byte| byte == b' ')
+                .then(|| text[..end].to_owned()),
         }
     }
 }
 
 impl Typed {
-    /// As a `column` of a declared type stores it. Text that is too long is an error.
+    /// The value as a `column` of a declared type stores it. Text that is too long is an error.
     pub fn fitted_to(self, column: &str, declared: &DataType) -> Self {
         if !has_length(declared, |_| true) {
             return self;
         }
         let state = (column.to_owned(), declared.clone());
-        let name = format!("fit_{column}_to_{}", fatwood_formats::schema::sql_name(declared));
-        let kernel = Kernel::with(&name, self.data_type.clone(), state, |(column, declared), call| {
-            each_text(&call.array(0)?, declared, &|length, text| match length.fitted(text) {
-                Some(fitted) => Ok(fitted),
-                None => {
-                    let shown: String = text.chars().take(60).collect();
-                    exec_err!("column {column}: '{shown}' is longer than {} characters", length.characters)
-                }
-            })
-        });
-        kernel.call([self])
+        let name = format!(
+            "fit_{column}_to_{}",
+            fatwood_formats::schema::sql_name(declared)
+        );
+        Kernel::with(&name, self.data_type.clone(), state, fit_texts).call([self])
     }
 
-    /// As a column of a declared type is read. Another program may have written its files without the padding.
+    /// The value as it is read from a column of a declared type. Another program may have written
+    /// the files without the padding.
     pub fn padded_to(self, declared: &DataType) -> Self {
         if !has_length(declared, |length| length.is_fixed) {
             return self;
         }
         let name = format!("pad_to_{}", fatwood_formats::schema::sql_name(declared));
-        let kernel = Kernel::with(&name, self.data_type.clone(), declared.clone(), |declared, call| {
-            each_text(&call.array(0)?, declared, &|length, text| Ok(length.padded(text)))
-        });
-        kernel.call([self])
+        Kernel::with(&name, self.data_type.clone(), declared.clone(), pad_texts).call([self])
     }
 }
 
+/// The kernel of [`Typed::fitted_to`].
+fn fit_texts((column, declared): &(String, DataType), call: &Call) -> Computed<ArrayRef> {
+    let fit = |length: TextLength, text: &str| {
+        let Some(fitted) = length.fitted(text) else {
+            let shown: String = text.chars().take(60).collect();
+            return exec_err!(
+                "column {column}: '{shown}' is longer than {} characters",
+                length.characters
+            );
+        };
+        Ok(fitted)
+    };
+    each_text(&call.array(0)?, declared, &fit)
+}
+
+/// The kernel of [`Typed::padded_to`].
+fn pad_texts(declared: &DataType, call: &Call) -> Computed<ArrayRef> {
+    let pad = |length: TextLength, text: &str| Ok(length.padded(text));
+    each_text(&call.array(0)?, declared, &pad)
+}
+
+/// Whether a type holds, at any depth, text with a length that `is_wanted`.
 fn has_length(declared: &DataType, is_wanted: fn(TextLength) -> bool) -> bool {
     match declared {
         List(inner) | Map(inner, _) => has_length(inner.data_type(), is_wanted),
-        Struct(fields) => fields.iter().any(|field| has_length(field.data_type(), is_wanted)),
+        Struct(fields) => fields
+            .iter()
+            .any(|field| has_length(field.data_type(), is_wanted)),
         plain => TextLength::of(plain).is_some_and(is_wanted),
     }
 }
@@ -90,20 +122,36 @@ fn each_text(
     Ok(match declared {
         List(inner) => {
             let (field, offsets, items, nulls) = values.as_list::<i32>().clone().into_parts();
-            Arc::new(ListArray::try_new(field, offsets, each_text(&items, inner.data_type(), change)?, nulls)?)
+            let items = each_text(&items, inner.data_type(), change)?;
+            Arc::new(ListArray::try_new(field, offsets, items, nulls)?)
         }
         Map(inner, _) => {
             let (field, offsets, entries, nulls, _) = values.as_map().clone().into_parts();
             let entries = each_text(&(Arc::new(entries) as ArrayRef), inner.data_type(), change)?;
-            Arc::new(MapArray::try_new(field, offsets, entries.as_struct().clone(), nulls, false)?)
+            Arc::new(MapArray::try_new(
+                field,
+                offsets,
+                entries.as_struct().clone(),
+                nulls,
+                false,
+            )?)
         }
         Struct(fields) => {
-            let changed =
-                children(values).zip(fields).map(|(child, field)| each_text(&child?, field.data_type(), change));
-            structs(values.data_type(), changed.collect::<Computed<_>>()?, values.nulls().cloned(), values.len())?
+            let changed = children(values)
+                .zip(fields)
+                .map(|(child, field)| each_text(&child?, field.data_type(), change));
+            structs(
+                values.data_type(),
+                changed.collect::<Computed<_>>()?,
+                values.nulls().cloned(),
+                values.len(),
+            )?
         }
         _ if let Some(length) = TextLength::of(declared) => {
-            let texts = values.as_string_view().iter().map(|text| text.map(|text| change(length, text)).transpose());
+            let texts = values
+                .as_string_view()
+                .iter()
+                .map(|text| text.map(|text| change(length, text)).transpose());
             Arc::new(texts.collect::<Computed<StringViewArray>>()?)
         }
         _ => values.clone(),

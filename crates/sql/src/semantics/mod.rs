@@ -1,7 +1,7 @@
 //! Spark 4's rules for types and operators.
 //!
-//! Every expression is built [`Typed`], with its operands already cast. So DataFusion's own coercions find nothing to do,
-//! and whatever it would compute differently is a [`Kernel`] of ours.
+//! Every expression is built [`Typed`], with its operands already cast. So DataFusion's own
+//! coercions find nothing to do, and whatever it would compute differently is a [`Kernel`] of ours.
 
 mod arithmetic;
 mod calendar;
@@ -36,5 +36,5 @@ pub(crate) use render::{render, render_as, spell_double};
 pub(crate) use rows::clock;
 pub(crate) use sum::checked_sum;
 pub(crate) use typed::{Typed, weight};
-pub(crate) use window::{Framed, Picking};
+pub(crate) use window::{FilteredAggregate, ValueWindowFunction};
 pub(crate) use zone::Tz;

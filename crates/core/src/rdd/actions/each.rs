@@ -1,9 +1,10 @@
 //! Running closures for their effects. After a failure, an effect happens again.
 
-use crate::{BoxError, Error, Partition, Rdd, Record, Result, execution::Purpose, lineage::Site};
+use crate::{BoxError, Error, Partition, Rdd, Record, Result, rdd::Purpose, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
-    /// Calls `f` with each record, in the tasks. A task that is retried calls it again for the same records.
+    /// Calls `f` with each record, in the tasks. A task that is retried calls it again for the same
+    /// records.
     #[doc(alias = "foreach")]
     #[track_caller]
     pub fn for_each(&self, f: impl Fn(T) + Send + Sync + 'static) -> Result<()> {
@@ -12,17 +13,25 @@ impl<T: Send + 'static> Rdd<T> {
 
     /// [`for_each`](Self::for_each), with state.
     #[track_caller]
-    pub fn for_each_with<S: Record>(&self, state: S, f: impl Fn(&S, T) + Send + Sync + 'static) -> Result<()> {
-        self.run_for(Purpose::Effects, Site::here("for_each"), state, move |state, chunks, _| {
+    pub fn for_each_with<S: Record>(
+        &self,
+        state: S,
+        f: impl Fn(&S, T) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let site = Site::here("for_each");
+        self.run_for(Purpose::Effects, site, state, move |state, chunks, _| {
             chunks.fold_records((), |(), record| f(state, record))
-        })
-        .map(drop)
+        })?;
+        Ok(())
     }
 
     /// Calls `f` with each partition, in the tasks.
     #[doc(alias = "foreachPartition")]
     #[track_caller]
-    pub fn for_each_partition(&self, f: impl Fn(Partition<T>) + Send + Sync + 'static) -> Result<()> {
+    pub fn for_each_partition(
+        &self,
+        f: impl Fn(Partition<T>) + Send + Sync + 'static,
+    ) -> Result<()> {
         self.try_for_each_partition_with((), move |(), records| {
             f(records);
             Ok::<(), Error>(())
@@ -45,9 +54,10 @@ impl<T: Send + 'static> Rdd<T> {
         state: S,
         f: impl Fn(&S, Partition<T>) -> Result<(), E> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run_for(Purpose::Effects, Site::here("for_each_partition"), state, move |state, chunks, task| {
+        let site = Site::here("for_each_partition");
+        self.run_for(Purpose::Effects, site, state, move |state, chunks, task| {
             f(state, Partition::new(task.partition(), chunks)).map_err(Error::closure)
-        })
-        .map(drop)
+        })?;
+        Ok(())
     }
 }

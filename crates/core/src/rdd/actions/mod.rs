@@ -21,8 +21,9 @@ pub use stats::{Number, Stats};
 use super::{Chunks, Code, Rdd, Record, State};
 use crate::{
     Result,
-    execution::{Job, Purpose, Task},
-    lineage::Site,
+    executor::Task,
+    rdd::{Job, Purpose},
+    step::Site,
 };
 
 impl<T: Send + 'static> Rdd<T> {
@@ -36,6 +37,7 @@ impl<T: Send + 'static> Rdd<T> {
         self.run_for(Purpose::Results, site, state, work)
     }
 
+    /// [`run`](Self::run), for a job whose purpose may be its effects and not its results.
     fn run_for<S: State, R: Record>(
         &self,
         purpose: Purpose,
@@ -44,6 +46,8 @@ impl<T: Send + 'static> Rdd<T> {
         work: impl Fn(&S, Chunks<T>, &Task) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Vec<R>> {
         let state = (Arc::new(state), Code::new(work));
-        Job::run(self, site, purpose, state, |(state, work), chunks, task| work(&state, chunks, task))
+        Job::run(self, site, purpose, state, |(state, work), chunks, task| {
+            work(&state, chunks, task)
+        })
     }
 }

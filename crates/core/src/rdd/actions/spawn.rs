@@ -10,10 +10,11 @@ use std::{
 
 use futures_channel::oneshot;
 
-use crate::{Error, Rdd, Result, execution::JobGroup, lineage::unwound};
+use crate::{Error, Rdd, Result, context::JobGroup, step::unwound};
 
 impl<T: 'static> Rdd<T> {
-    /// Calls `action` on a thread of its own, so that the caller can await it or cancel it. It starts at once.
+    /// Calls `action` on a thread of its own, so that the caller can await it or cancel it. It
+    /// starts at once.
     ///
     /// ```
     /// # use fatwood_core::prelude::*;
@@ -26,20 +27,38 @@ impl<T: 'static> Rdd<T> {
     /// # })?;
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
-    #[doc(alias = "countAsync", alias = "collectAsync", alias = "foreachAsync", alias = "takeAsync")]
-    pub fn spawn<R: Send + 'static>(&self, action: impl FnOnce(&Self) -> Result<R> + Send + 'static) -> Pending<R> {
-        let (group, (sender, outcome)) = (JobGroup::new(self.context()), oneshot::channel());
-        let (rdd, entered, span) = (self.clone(), group.clone(), tracing::Span::current());
+    #[doc(
+        alias = "countAsync",
+        alias = "collectAsync",
+        alias = "foreachAsync",
+        alias = "takeAsync"
+    )]
+    pub fn spawn<R: Send + 'static>(
+        &self,
+        action: impl FnOnce(&Self) -> Result<R> + Send + 'static,
+    ) -> Pending<R> {
+        let group = JobGroup::new(self.context());
+        let (sender, outcome) = oneshot::channel();
+        let rdd = self.clone();
+        let thread_group = group.clone();
+        let span = tracing::Span::current();
         let thread = thread::spawn(move || {
-            let run = AssertUnwindSafe(move || span.in_scope(|| entered.run(|| action(&rdd))));
+            let run = move || span.in_scope(|| thread_group.run(|| action(&rdd)));
+            let result = panic::catch_unwind(AssertUnwindSafe(run))
+                .unwrap_or_else(|payload| Err(unwound(payload)));
             // Nobody may be listening any more.
-            let _ = sender.send(panic::catch_unwind(run).unwrap_or_else(|payload| Err(unwound(payload))));
+            let _ = sender.send(result);
         });
-        Pending { group, outcome, thread: Some(thread) }
+        Pending {
+            group,
+            outcome,
+            thread: Some(thread),
+        }
     }
 }
 
-/// An action that is running in the background. Await it, or [`wait`](Self::wait). Dropping it cancels the action.
+/// An action that is running in the background. Await it, or [`wait`](Self::wait). Dropping it
+/// cancels the action.
 #[must_use = "dropping it cancels the action"]
 #[doc(alias = "FutureAction")]
 pub struct Pending<R> {
@@ -58,8 +77,14 @@ impl<R> Pending<R> {
 
     /// Blocks until the action has ended.
     pub fn wait(mut self) -> Result<R> {
-        self.thread.take().map(JoinHandle::join);
-        self.outcome.try_recv().ok().flatten().unwrap_or(Err(Error::Cancelled))
+        if let Some(thread) = self.thread.take() {
+            // The outcome comes through the channel, even if the action has panicked.
+            let _ = thread.join();
+        }
+        match self.outcome.try_recv() {
+            Ok(Some(result)) => result,
+            Ok(None) | Err(_) => Err(Error::Cancelled),
+        }
     }
 }
 
@@ -67,7 +92,9 @@ impl<R> Future for Pending<R> {
     type Output = Result<R>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<R>> {
-        Pin::new(&mut self.outcome).poll(context).map(|outcome| outcome.unwrap_or(Err(Error::Cancelled)))
+        Pin::new(&mut self.outcome)
+            .poll(context)
+            .map(|outcome| outcome.unwrap_or(Err(Error::Cancelled)))
     }
 }
 

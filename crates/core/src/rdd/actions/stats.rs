@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Rdd, Result, lineage::Site, rdd::wide::total_order};
+use crate::{Rdd, Result, rdd::wide::total_order, step::Site};
 
 /// A number that [`Rdd::stats`] can describe.
 pub trait Number: Send + 'static {
@@ -28,7 +28,8 @@ numbers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f32 f64);
 pub struct Stats {
     count: u64,
     sum: f64,
-    /// The sum of squared distances from the mean. Unlike a sum of squares, it survives a large mean.
+    /// The sum of squared distances from the mean. Unlike a sum of squares, it survives a large
+    /// mean.
     spread: f64,
     min: f64,
     max: f64,
@@ -40,7 +41,9 @@ impl<T: Number> Rdd<T> {
     #[track_caller]
     pub fn stats(&self) -> Result<Stats> {
         let parts = self.run(Site::here("stats"), (), |(), mut chunks, _| {
-            chunks.try_fold(Stats::of::<T>(&[]), |stats, chunk| Ok(stats.merge(Stats::of(&chunk?))))
+            chunks.try_fold(Stats::of::<T>(&[]), |stats, chunk| {
+                Ok(stats.merge(Stats::of(&chunk?)))
+            })
         })?;
         Ok(parts.into_iter().fold(Stats::of::<T>(&[]), Stats::merge))
     }
@@ -60,12 +63,19 @@ impl Stats {
         }
     }
 
+    /// The description of both sets of numbers together.
     fn merge(self, other: Self) -> Self {
-        if self.count == 0 || other.count == 0 {
-            return if self.count == 0 { other } else { self };
+        if self.count == 0 {
+            return other;
         }
+        if other.count == 0 {
+            return self;
+        }
+
         let count = self.count + other.count;
-        let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64 / count as f64;
+        // What the distance between the two means adds to the spread.
+        let between = (self.mean() - other.mean()).powi(2) * self.count as f64 * other.count as f64
+            / count as f64;
         Self {
             count,
             sum: self.sum + other.sum,
@@ -75,37 +85,37 @@ impl Stats {
         }
     }
 
-    /// How many there are.
+    /// How many numbers there are.
     pub fn count(&self) -> u64 {
         self.count
     }
 
-    /// Their sum.
+    /// The sum of the numbers.
     pub fn sum(&self) -> f64 {
         self.sum
     }
 
-    /// Their mean.
+    /// The mean of the numbers.
     pub fn mean(&self) -> f64 {
         self.sum / self.count as f64
     }
 
-    /// The smallest.
+    /// The smallest number.
     pub fn min(&self) -> f64 {
         self.min
     }
 
-    /// The largest. NaN is larger than any number.
+    /// The largest number. NaN is larger than any other.
     pub fn max(&self) -> f64 {
         self.max
     }
 
-    /// Their variance, as a whole population.
+    /// The variance of the numbers, taken as a whole population.
     pub fn variance(&self) -> f64 {
         self.spread / self.count as f64
     }
 
-    /// The variance of the population that they are a sample of.
+    /// The variance of the population that the numbers are a sample of.
     #[doc(alias = "sampleVariance")]
     pub fn sample_variance(&self) -> f64 {
         self.spread / self.count.saturating_sub(1) as f64

@@ -1,10 +1,6 @@
 //! What the structured API builds its typed steps from.
 
-use crate::{
-    Context, Error, Rdd, Record, Result,
-    lineage::{Partitions, Site},
-    rdd::Recipe,
-};
+use crate::{Context, Error, Rdd, Record, Result, lineage::Partitions, rdd::Recipe, step::Site};
 
 impl<T: Send + 'static> Rdd<T> {
     /// What `f` makes of each chunk.
@@ -25,8 +21,9 @@ impl Context {
     #[doc(hidden)]
     #[track_caller]
     pub fn failed<T: 'static>(&self, error: Error) -> Rdd<T> {
+        let fail = move |_: &[usize]| Err(error.clone());
         let recipe = Recipe::new(self, Site::here("rdd"), Vec::new())
-            .partitions(Partitions::Found(Box::new(move |_| Err(error.clone()))));
+            .partitions(Partitions::Computed(Box::new(fail)));
         recipe.build((), |(), _, _| unreachable!("it has no partitions"))
     }
 }

@@ -4,14 +4,14 @@ use std::{fmt, panic, sync::Arc, vec};
 
 use crate::{
     BoxError, Error, Rdd, Record,
-    lineage::Site,
     rdd::{Chunks, Code},
+    step::Site,
 };
 
 /// The records of one partition, read as they are asked for.
 ///
-/// If an earlier step fails, `next` unwinds with that error, as an exception would. It does not just end, since a
-/// closure would take the records so far for all of them.
+/// If an earlier step fails, `next` unwinds with that error, as an exception would. It does not
+/// just end, since a closure would take the records so far for all of them.
 pub struct Partition<T> {
     index: usize,
     chunk: vec::IntoIter<T>,
@@ -20,21 +20,32 @@ pub struct Partition<T> {
 
 impl<T> Partition<T> {
     pub(crate) fn new(index: usize, chunks: Chunks<T>) -> Self {
-        Self { index, chunk: Vec::new().into_iter(), chunks }
+        Self {
+            index,
+            chunk: Vec::new().into_iter(),
+            chunks,
+        }
     }
 
-    /// Which partition it is, from 0.
+    /// The partition's number, from 0.
     #[doc(alias = "partitionId")]
     pub fn index(&self) -> usize {
         self.index
     }
 
+    /// Moves on to the next chunk that is not empty, and returns its first record.
     #[cold]
     fn next_from_new_chunk(&mut self) -> Option<T> {
-        self.chunks.find_map(|chunk| {
-            self.chunk = chunk.unwrap_or_else(|error| panic::resume_unwind(Box::new(error))).into_iter();
-            self.chunk.next()
-        })
+        for chunk in &mut self.chunks {
+            self.chunk = match chunk {
+                Ok(chunk) => chunk.into_iter(),
+                Err(error) => panic::resume_unwind(Box::new(error)),
+            };
+            if let Some(record) = self.chunk.next() {
+                return Some(record);
+            }
+        }
+        None
     }
 }
 
@@ -54,23 +65,29 @@ impl<T> fmt::Debug for Partition<T> {
 }
 
 impl<T: Send + 'static> Rdd<T> {
-    /// Replaces each partition by what `f` makes of it. Use it for what is set up once a task, such as a connection.
+    /// Replaces each partition by what `f` makes of it. Use it for what is set up once a task, such
+    /// as a connection.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
-    /// assert_eq!(cx.range(0..6, 2).map_partitions(|numbers| [numbers.sum::<i64>()]).collect()?, [3, 12]);
+    /// let sums = cx.range(0..6, 2).map_partitions(|numbers| [numbers.sum::<i64>()]);
+    /// assert_eq!(sums.collect()?, [3, 12]);
     /// # Ok::<(), fatwood_core::Error>(())
     /// ```
     #[doc(alias = "mapPartitions")]
     #[track_caller]
-    pub fn map_partitions<I>(&self, f: impl Fn(Partition<T>) -> I + Send + Sync + 'static) -> Rdd<I::Item>
+    pub fn map_partitions<I>(
+        &self,
+        f: impl Fn(Partition<T>) -> I + Send + Sync + 'static,
+    ) -> Rdd<I::Item>
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
         self.map_partitions_with((), move |(), records| f(records))
     }
 
-    /// [`map_partitions`](Self::map_partitions), with the partition's [index](Partition::index) first.
+    /// [`map_partitions`](Self::map_partitions), with the partition's [index](Partition::index)
+    /// first.
     #[doc(alias = "mapPartitionsWithIndex")]
     #[track_caller]
     pub fn map_partitions_with_index<I>(
@@ -93,7 +110,11 @@ impl<T: Send + 'static> Rdd<T> {
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
-        self.replace_partitions(Site::here("map_partitions"), state, move |state, records| Ok(f(state, records)))
+        self.replace_partitions(
+            Site::here("map_partitions"),
+            state,
+            move |state, records| Ok(f(state, records)),
+        )
     }
 
     /// [`map_partitions`](Self::map_partitions), for a closure that can fail.
@@ -121,15 +142,20 @@ impl<T: Send + 'static> Rdd<T> {
         E: Into<BoxError>,
     {
         let site = Site::here("try_map_partitions");
-        self.replace_partitions(site, state, move |state, records| f(state, records).map_err(Error::closure))
+        self.replace_partitions(site, state, move |state, records| {
+            f(state, records).map_err(Error::closure)
+        })
     }
 
     /// Each partition as one vector, which must fit in memory.
     #[track_caller]
     pub fn glom(&self) -> Rdd<Vec<T>> {
-        self.replace_partitions(Site::here("glom"), (), |(), records| Ok([records.collect()]))
+        self.replace_partitions(Site::here("glom"), (), |(), records| {
+            Ok([records.collect()])
+        })
     }
 
+    /// The step behind every form of [`map_partitions`](Self::map_partitions).
     fn replace_partitions<S: Record, I>(
         &self,
         site: Site,
@@ -140,8 +166,10 @@ impl<T: Send + 'static> Rdd<T> {
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
     {
         let state = (self.upstream(), Arc::new(state), Code::new(f));
-        self.narrow(site).positional().build(state, |(parent, state, f), partition, task| {
-            Ok(Chunks::of(task, f(&state, Partition::new(partition, parent.compute(partition, task)?))?.into_iter()))
+        let recipe = self.narrow(site).positional();
+        recipe.build(state, |(parent, state, f), partition, task| {
+            let records = Partition::new(partition, parent.compute(partition, task)?);
+            Ok(Chunks::of(task, f(&state, records)?.into_iter()))
         })
     }
 }

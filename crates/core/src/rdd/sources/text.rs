@@ -11,11 +11,11 @@ use fatwood_formats::{
 use super::word::Word;
 use crate::{
     Context, Rdd, Record, Result,
-    lineage::{Determinism, Site},
     rdd::{
         Chunks, Code,
         wide::{MapSide, Placement, reducing},
     },
+    step::{Determinism, Site},
 };
 
 /// Lines that closures borrow, so that none becomes a `String`. [`Context::text`] makes it.
@@ -36,25 +36,34 @@ impl Context {
     pub fn text_file(&self, files: impl Into<Files>) -> Rdd<String> {
         let files = files.into();
         let read = |(): &(), piece: Piece| {
-            piece.read_as(&only_lines(), |batch| Ok(lines(&batch).map(str::to_owned).collect()))
+            piece.read_as(&only_lines(), |batch| {
+                Ok(lines(&batch).map(str::to_owned).collect())
+            })
         };
-        self.read_files(Site::here(format!("text_file '{}'", files.shown_path())), as_text(files), (), read, |_| 1)
+        let site = Site::here(format!("text_file '{}'", files.shown_path()));
+        self.read_files(site, open_as_text(files), (), read, |_| 1)
     }
 
-    /// The same lines as [`text_file`](Self::text_file), for closures that borrow them.
+    /// The lines that [`text_file`](Self::text_file) gives, for closures that borrow them.
     #[track_caller]
     pub fn text(&self, files: impl Into<Files>) -> Text {
         let files = files.into();
-        Text(self.read_batches(Site::here(format!("text '{}'", files.shown_path())), as_text(files), only_lines()))
+        let site = Site::here(format!("text '{}'", files.shown_path()));
+        Text(self.read_batches(site, open_as_text(files), only_lines()))
     }
 }
 
-fn as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
+/// A function that opens `files` in the built-in text format, whatever their names.
+fn open_as_text(files: Files) -> impl Fn(&Context) -> Result<Input> + Send + Sync {
     let files = files.format("text");
-    move |context| Ok(context.spooled(&files)?.open(&fatwood_formats::Registry::default())?)
+    move |context| {
+        Ok(context
+            .spooled(&files)?
+            .open(&fatwood_formats::Registry::default())?)
+    }
 }
 
-/// Without the columns of partition folders.
+/// A scan of the lines alone, without the columns of partition folders.
 fn only_lines() -> Scan {
     let mut scan = Scan::default();
     scan.columns = Some(vec![0]);
@@ -74,7 +83,10 @@ impl Text {
     /// The records that `f` pushes for each line.
     #[doc(alias = "flatMap")]
     #[track_caller]
-    pub fn flat_map<U: Send + 'static>(&self, f: impl Fn(&str, &mut Vec<U>) + Send + Sync + 'static) -> Rdd<U> {
+    pub fn flat_map<U: Send + 'static>(
+        &self,
+        f: impl Fn(&str, &mut Vec<U>) + Send + Sync + 'static,
+    ) -> Rdd<U> {
         self.flat_map_with((), move |(), line, output| f(line, output))
     }
 
@@ -85,17 +97,23 @@ impl Text {
         state: S,
         f: impl Fn(&S, &str, &mut Vec<U>) + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.0.map_chunks(self.0.narrow(Site::here("flat_map")), state, move |state, batches| {
-            let (mut output, mut of_line) = (Vec::new(), Vec::new());
-            for line in batches.iter().flat_map(lines) {
-                f(state, line, &mut of_line);
-                output.append(&mut of_line);
-            }
-            Ok(output)
-        })
+        self.0.map_chunks(
+            self.0.narrow(Site::here("flat_map")),
+            state,
+            move |state, batches| {
+                let mut output = Vec::new();
+                let mut line_output = Vec::new();
+                for line in batches.iter().flat_map(lines) {
+                    f(state, line, &mut line_output);
+                    output.append(&mut line_output);
+                }
+                Ok(output)
+            },
+        )
     }
 
-    /// [`Rdd::reduce_by_key`] over the pairs that `f` emits for each line. Their keys are borrowed too.
+    /// [`Rdd::reduce_by_key`] over the pairs that `f` emits for each line. Their keys are borrowed
+    /// too.
     ///
     /// ```
     /// # let cx = fatwood_core::Context::local()?;
@@ -127,32 +145,63 @@ impl Text {
         f: impl Fn(&S, &str, &mut Emitter<V, M>) + Send + Sync + 'static,
         merge: M,
     ) -> Rdd<(String, V)> {
-        let (site, merge) = (Site::here("reduce_by_key"), Code::new(merge));
-        let recipe = self.0.narrow(site.part("combine")).at_best(Determinism::Unordered);
-        let state = (self.0.upstream(), Arc::new(state), Code::new(f), merge.clone());
+        let site = Site::here("reduce_by_key");
+        let merge = Code::new(merge);
+        let recipe = self
+            .0
+            .narrow(site.part("combine"))
+            .limit_determinism(Determinism::Unordered);
+        let state = (
+            self.0.upstream(),
+            Arc::new(state),
+            Code::new(f),
+            merge.clone(),
+        );
         let partial = recipe.build(state, |(parent, state, f, merge), partition, task| {
-            let words = MapSide::run(task, parent.compute(partition, task)?, move |table, batches| {
-                let mut emitter = Emitter { table, merge: &*merge };
-                batches.iter().flat_map(lines).for_each(|line| f(&state, line, &mut emitter));
+            let batches = parent.compute(partition, task)?;
+            let words = MapSide::run(task, batches, move |table, batches| {
+                let mut emitter = Emitter {
+                    table,
+                    merge: &*merge,
+                };
+                for batch in &batches {
+                    for line in lines(batch) {
+                        f(&state, line, &mut emitter);
+                    }
+                }
             });
-            let as_strings =
-                |pairs: Vec<(Word<_>, V)>| pairs.into_iter().map(|(word, value)| (word.into(), value)).collect();
-            Ok(Chunks::<(String, V)>::new(task, words.map(move |pairs| pairs.map(as_strings))))
+            let strings = words.map(|pairs| pairs.map(with_string_keys));
+            Ok(Chunks::<(String, V)>::new(task, strings))
         });
+
         Rdd::resizable(move |partitions| {
             let placement = Placement::for_parents(partitions, &[partial.node()]);
-            partial.merge_at(site.clone(), &placement, reducing(merge.clone(), |merge, a, b| merge(a, b)))
+            let combiner = reducing(merge.clone(), |merge, a, b| merge(a, b));
+            partial.merge_at(site.clone(), &placement, combiner)
         })
     }
+}
+
+fn with_string_keys<V>(pairs: Vec<(Word<Box<str>>, V)>) -> Vec<(String, V)> {
+    pairs
+        .into_iter()
+        .map(|(word, value)| (word.into(), value))
+        .collect()
 }
 
 impl<V: Record, M: Fn(V, V) -> V> Emitter<'_, V, M> {
     /// Adds a pair. The key is copied only if it is new.
     #[inline]
     pub fn emit(&mut self, key: &str, value: V) {
-        self.table.fold(Word::new(key), Word::equals, Word::into_owned, value, |folded, value| match folded {
-            Some(folded) => (self.merge)(folded, value),
-            None => value,
-        });
+        self.table.fold(
+            Word::new(key),
+            Word::equals,
+            Word::into_owned,
+            value,
+            |folded, value| match folded {
+                Some(folded) => (self.merge)(folded, value),
+                None => value,
+            },
+        );
     }
 }

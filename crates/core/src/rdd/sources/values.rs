@@ -5,32 +5,41 @@ use std::ops::Range;
 use super::part_of;
 use crate::{
     Context, Rdd, Record,
-    execution::Task,
-    lineage::{Partitions, Site},
-    rdd::{CHUNK, Chunks, Code, Recipe, State},
-    remote::Supply,
+    executor::Task,
+    lineage::Partitions,
+    rdd::{CHUNK, Chunks, Code, DriverList, Recipe, State},
+    step::Site,
 };
 
 impl Context {
     /// Cuts `items` into `partitions` runs of nearly equal length.
     #[doc(alias = "makeRDD")]
     #[track_caller]
-    pub fn parallelize<T: Record>(&self, items: impl IntoIterator<Item = T>, partitions: usize) -> Rdd<T> {
+    pub fn parallelize<T: Record>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        partitions: usize,
+    ) -> Rdd<T> {
         let items = Vec::from_iter(items);
-        self.indexed(Site::here("parallelize"), items.len(), partitions, Supply::new(items), Supply::chunks)
+        self.indexed(
+            Site::here("parallelize"),
+            items.len(),
+            partitions,
+            DriverList::new(items),
+            DriverList::chunks,
+        )
     }
 
     /// The numbers in `range`. Unlike `parallelize`, it holds none of them in memory.
     #[track_caller]
     pub fn range(&self, range: Range<i64>, partitions: usize) -> Rdd<i64> {
+        let site = Site::here("range");
         let length = range.end.max(range.start).abs_diff(range.start) as usize;
-        self.indexed(Site::here("range"), length, partitions, range.start, |first, Range { start, end }, task| {
-            let runs = (start..end).step_by(CHUNK).map(move |at| at..end.min(at.saturating_add(CHUNK)));
-            Chunks::new(task, runs.map(move |run| Ok(run.map(|index| first.wrapping_add(index as i64)).collect())))
-        })
+        self.indexed(site, length, partitions, range.start, range_chunks)
     }
 
-    /// `length` records, of which `make` gives any run.
+    /// An RDD of `length` records, cut into `partitions` runs. `make` gives the records at a range
+    /// of indexes.
     fn indexed<S: State, T: 'static>(
         &self,
         site: Site,
@@ -39,15 +48,29 @@ impl Context {
         state: S,
         make: impl Fn(S, Range<usize>, &Task) -> Chunks<T> + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let (context, make) = (self.clone(), Code::new(make));
+        let context = self.clone();
+        let make = Code::new(make);
         Rdd::resizable(move |chosen| {
             let partitions = chosen.unwrap_or(partitions);
-            Recipe::new(&context, site.clone(), Vec::new()).partitions(Partitions::Fixed(partitions)).build(
-                (length, partitions, state.clone(), make.clone()),
+            let recipe = Recipe::new(&context, site.clone(), Vec::new())
+                .partitions(Partitions::Fixed(partitions));
+            let state = (length, partitions, state.clone(), make.clone());
+            recipe.build(
+                state,
                 |(length, partitions, state, make), partition, task| {
                     Ok(make(state, part_of(length, partition, partitions), task))
                 },
             )
         })
     }
+}
+
+/// The numbers at `indexes` in the range that starts with `first`.
+fn range_chunks(first: i64, indexes: Range<usize>, task: &Task) -> Chunks<i64> {
+    let end = indexes.end;
+    let chunks = indexes.step_by(CHUNK).map(move |start| {
+        let run = start..end.min(start.saturating_add(CHUNK));
+        Ok(run.map(|index| first.wrapping_add(index as i64)).collect())
+    });
+    Chunks::new(task, chunks)
 }

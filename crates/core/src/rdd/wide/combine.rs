@@ -7,14 +7,15 @@ use fatwood_shuffle::internal::Aggregation;
 use super::{Combine, Combiner, MapSide, Placement, reducing, starting_from};
 use crate::{
     Rdd, Record,
-    lineage::{Determinism, Site},
     rdd::{Chunks, Code},
+    step::{Determinism, Site},
 };
 
 impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
     /// One pair for each key, in no fixed order. `merge` must be associative and commutative.
     ///
-    /// Each map task merges its own values first, so only about one pair for each key and task is shuffled.
+    /// Each map task merges its own values first, so only about one pair for each key and task is
+    /// shuffled.
     #[doc(alias = "reduceByKey")]
     #[track_caller]
     pub fn reduce_by_key(&self, merge: impl Fn(V, V) -> V + Send + Sync + 'static) -> Self {
@@ -31,12 +32,17 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         self.combine(Site::here("reduce_by_key"), reducing(state, merge))
     }
 
-    /// [`reduce_by_key`](Self::reduce_by_key), starting from `zero`. That happens any number of times for a key, so
-    /// merging with it must change nothing.
+    /// [`reduce_by_key`](Self::reduce_by_key), starting from `zero`. That happens any number of
+    /// times for a key, so merging with it must change nothing.
     #[doc(alias = "foldByKey")]
     #[track_caller]
     pub fn fold_by_key(&self, zero: V, merge: impl Fn(V, V) -> V + Send + Sync + 'static) -> Self {
-        let combiner = starting_from(Code::new(merge), zero, |merge, a, b| merge(a, b), |merge, a, b| merge(a, b));
+        let combiner = starting_from(
+            Code::new(merge),
+            zero,
+            |merge, a, b| merge(a, b),
+            |merge, a, b| merge(a, b),
+        );
         self.combine(Site::here("fold_by_key"), combiner)
     }
 
@@ -50,11 +56,17 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         add: impl Fn(C, V) -> C + Send + Sync + 'static,
         merge: impl Fn(C, C) -> C + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
-        let combiner = starting_from((), zero, move |(), c, value| add(c, value), move |(), a, b| merge(a, b));
+        let combiner = starting_from(
+            (),
+            zero,
+            move |(), c, value| add(c, value),
+            move |(), a, b| merge(a, b),
+        );
         self.combine(Site::here("aggregate_by_key"), combiner)
     }
 
-    /// The general form: `create` starts a combiner from a value, `add` adds a value to one, and `merge` joins two.
+    /// One combiner for each key, which is the general form of aggregating by key. `create` starts
+    /// a combiner from a value, `add` adds a value to one, and `merge` joins two.
     #[doc(alias = "combineByKey")]
     #[track_caller]
     pub fn combine_by_key<C: Record>(
@@ -63,7 +75,12 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         add: impl Fn(C, V) -> C + Send + Sync + 'static,
         merge: impl Fn(C, C) -> C + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
-        self.combine_by_key_with((), move |(), v| create(v), move |(), c, v| add(c, v), move |(), a, b| merge(a, b))
+        self.combine_by_key_with(
+            (),
+            move |(), v| create(v),
+            move |(), c, v| add(c, v),
+            move |(), a, b| merge(a, b),
+        )
     }
 
     /// [`combine_by_key`](Self::combine_by_key), with state.
@@ -79,16 +96,28 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
             Some(folded) => add(state, folded, value),
             None => create(state, value),
         };
-        self.combine(Site::here("combine_by_key"), Combiner::new(state, fold, merge))
+        self.combine(
+            Site::here("combine_by_key"),
+            Combiner::new(state, fold, merge),
+        )
     }
 
-    pub(in crate::rdd) fn combine<C: Record>(&self, site: Site, combiner: impl Combine<V, C>) -> Rdd<(K, C)> {
+    /// One combiner for each key, in a step whose number of partitions `set_parallelism` can
+    /// change.
+    pub(in crate::rdd) fn combine<C: Record>(
+        &self,
+        site: Site,
+        combiner: impl Combine<V, C>,
+    ) -> Rdd<(K, C)> {
         let parent = self.clone();
         Rdd::resizable(move |partitions| {
-            parent.combine_at(site.clone(), &Placement::for_parents(partitions, &[&parent.node]), combiner.clone())
+            let placement = Placement::for_parents(partitions, &[&parent.node]);
+            parent.combine_at(site.clone(), &placement, combiner.clone())
         })
     }
 
+    /// One combiner for each key, in the partition that `placement` gives the key. Unless the keys
+    /// are there already, each map task combines its own values before the shuffle.
     pub(super) fn combine_at<C: Record>(
         &self,
         site: Site,
@@ -98,11 +127,17 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         if placement.holds_for(&self.node) {
             return self.combine_partitions(site, combiner);
         }
-        let recipe = self.narrow(site.part("combine")).at_best(Determinism::Unordered);
-        let partial = recipe.build((self.upstream(), combiner.clone()), |(parent, combiner), partition, task| {
-            Ok(MapSide::run(task, parent.compute(partition, task)?, move |table, pairs| {
+        let recipe = self
+            .narrow(site.part("combine"))
+            .limit_determinism(Determinism::Unordered);
+        let state = (self.upstream(), combiner.clone());
+        let partial = recipe.build(state, |(parent, combiner), partition, task| {
+            let chunks = parent.compute(partition, task)?;
+            Ok(MapSide::run(task, chunks, move |table, pairs| {
                 for (key, value) in pairs {
-                    table.fold(key, K::eq, identity, value, |folded, value| combiner.fold(folded, value));
+                    table.fold(key, K::eq, identity, value, |folded, value| {
+                        combiner.fold(folded, value)
+                    });
                 }
             }))
         });
@@ -116,19 +151,35 @@ impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
         placement: &Placement<K>,
         combiner: impl Combine<U, V>,
     ) -> Self {
-        let merging = reducing(combiner, |combiner, earlier, later| combiner.merge(earlier, later));
-        placement.apply(site.part("shuffle"), self).combine_partitions(site, merging)
+        let merging = reducing(combiner, |combiner, earlier, later| {
+            combiner.merge(earlier, later)
+        });
+        placement
+            .apply(site.part("shuffle"), self)
+            .combine_partitions(site, merging)
     }
 
-    /// For when each key is in one partition already.
-    pub(super) fn combine_partitions<C: Record>(&self, site: Site, combiner: impl Combine<V, C>) -> Rdd<(K, C)> {
-        let recipe = self.narrow(site).keeping_keys().at_best(Determinism::Unordered);
-        recipe.build((self.upstream(), combiner), |(parent, combiner), partition, task| {
-            let mut aggregation = Aggregation::new(task.resources());
-            for chunk in parent.compute(partition, task)? {
-                aggregation.extend(chunk?, |folded, value| combiner.fold(folded, value))?;
-            }
-            Ok(Chunks::new(task, aggregation.finish(move |a, b| combiner.merge(a, b)).map(|chunk| Ok(chunk?))))
-        })
+    /// Combines each key's values within each partition. Each key must be in only one partition
+    /// already.
+    pub(super) fn combine_partitions<C: Record>(
+        &self,
+        site: Site,
+        combiner: impl Combine<V, C>,
+    ) -> Rdd<(K, C)> {
+        let recipe = self
+            .narrow(site)
+            .keeping_keys()
+            .limit_determinism(Determinism::Unordered);
+        recipe.build(
+            (self.upstream(), combiner),
+            |(parent, combiner), partition, task| {
+                let mut aggregation = Aggregation::new(task.resources());
+                for chunk in parent.compute(partition, task)? {
+                    aggregation.extend(chunk?, |folded, value| combiner.fold(folded, value))?;
+                }
+                let combined = aggregation.finish(move |a, b| combiner.merge(a, b));
+                Ok(Chunks::new(task, combined.map(|chunk| Ok(chunk?))))
+            },
+        )
     }
 }

@@ -11,12 +11,13 @@ pub(in crate::rdd) trait Combine<V, C>: State {
     /// Adds a value to a key's combiner, which is `None` at first.
     fn fold(&self, folded: Option<C>, value: V) -> C;
 
+    /// Joins two combiners of one key.
     fn merge(&self, earlier: C, later: C) -> C;
 }
 
 /// [`Combine`], from two closures and their state.
 #[derive(Serialize, Deserialize)]
-#[serde(bound = "S: State")]
+#[serde(bound = "S: State, F: Sync + 'static, M: Sync + 'static")]
 pub(in crate::rdd) struct Combiner<S, F, M>(Arc<S>, Code<F>, Code<M>);
 
 impl<S, F, M> Combiner<S, F, M> {
@@ -31,7 +32,8 @@ impl<S, F, M> Combiner<S, F, M> {
 
 impl<S, F, M> Clone for Combiner<S, F, M> {
     fn clone(&self) -> Self {
-        Self(self.0.clone(), self.1.clone(), self.2.clone())
+        let Self(state, fold, merge) = self;
+        Self(state.clone(), fold.clone(), merge.clone())
     }
 }
 
@@ -42,12 +44,14 @@ where
 {
     #[inline]
     fn fold(&self, folded: Option<C>, value: V) -> C {
-        self.1(&self.0, folded, value)
+        let Self(state, fold, _) = self;
+        fold(state, folded, value)
     }
 
     #[inline]
     fn merge(&self, earlier: C, later: C) -> C {
-        self.2(&self.0, earlier, later)
+        let Self(state, _, merge) = self;
+        merge(state, earlier, later)
     }
 }
 
@@ -75,7 +79,9 @@ pub(in crate::rdd) fn starting_from<S: State, T, A: State>(
 ) -> impl Combine<T, A> {
     Combiner::new(
         (state, zero),
-        move |(state, zero), folded: Option<A>, record| add(state, folded.unwrap_or_else(|| zero.clone()), record),
+        move |(state, zero), folded: Option<A>, record| {
+            add(state, folded.unwrap_or_else(|| zero.clone()), record)
+        },
         move |(state, _), a, b| merge(state, a, b),
     )
 }

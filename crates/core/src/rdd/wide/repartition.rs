@@ -5,19 +5,17 @@ use std::hash::Hash;
 use fatwood_shuffle::internal::RoundRobin;
 
 use super::{Partitioner, Placement};
-use crate::{
-    Rdd, Record,
-    lineage::{Reducers, Site},
-};
+use crate::{Rdd, Record, lineage::Reducers, step::Site};
 
 impl<T: Record> Rdd<T> {
     /// Deals the records out evenly into `partitions` partitions.
     #[track_caller]
     pub fn repartition(&self, partitions: usize) -> Self {
-        self.deal(Site::here("repartition"), partitions)
+        self.repartition_at(Site::here("repartition"), partitions)
     }
 
-    pub(in crate::rdd) fn deal(&self, site: Site, partitions: usize) -> Self {
+    /// [`repartition`](Self::repartition), under the name and the source line of `site`.
+    pub(in crate::rdd) fn repartition_at(&self, site: Site, partitions: usize) -> Self {
         let parent = self.clone();
         Self::resizable(move |chosen| {
             let reducers = Reducers::exactly(chosen.unwrap_or(partitions));
@@ -31,7 +29,8 @@ impl<T: Record> Rdd<T> {
 }
 
 impl<K: Record + Hash, V: Record> Rdd<(K, V)> {
-    /// Moves each pair to its key's partition. Later steps by key then need no shuffle, so it is often worth caching.
+    /// Moves each pair to its key's partition. Later steps by key then need no shuffle, so it is
+    /// often worth caching.
     #[doc(alias = "partitionBy")]
     #[track_caller]
     pub fn partition_by(&self, partitioner: impl Partitioner<K>) -> Self {

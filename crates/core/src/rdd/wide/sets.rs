@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use super::{Placement, reducing};
-use crate::{Rdd, Record, lineage::Site};
+use crate::{Rdd, Record, step::Site};
 
 impl<T: Record + Hash + Eq> Rdd<T> {
     /// Each different record once.
@@ -12,7 +12,8 @@ impl<T: Record + Hash + Eq> Rdd<T> {
         let site = Site::here("distinct");
         let keys = self.as_keys(&site);
         Self::resizable(move |partitions| {
-            keys.once_each(&site, &Placement::for_parents(partitions, &[&keys.node])).without_values(&site)
+            let placement = Placement::for_parents(partitions, &[&keys.node]);
+            keys.distinct_keys(&site, &placement).without_values(&site)
         })
     }
 
@@ -20,11 +21,14 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     #[track_caller]
     pub fn intersection(&self, other: &Self) -> Self {
         let site = Site::here("intersection");
-        let (left, right) = (self.as_keys(&site), other.as_keys(&site));
+        let left = self.as_keys(&site);
+        let right = other.as_keys(&site);
         Self::resizable(move |partitions| {
             let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
-            let (left, right) = (left.once_each(&site, &placement), right.once_each(&site, &placement));
-            left.join_into(&right, &site.part("join"), partitions, false, Option::and).without_values(&site)
+            let left = left.distinct_keys(&site, &placement);
+            let right = right.distinct_keys(&site, &placement);
+            left.join_into(&right, &site.part("join"), partitions, false, Option::and)
+                .without_values(&site)
         })
     }
 
@@ -32,21 +36,33 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     #[track_caller]
     pub fn subtract(&self, other: &Self) -> Self {
         let site = Site::here("subtract");
-        let (left, right) = (self.as_keys(&site), other.as_keys(&site));
+        let left = self.as_keys(&site);
+        let right = other.as_keys(&site);
         Self::resizable(move |partitions| {
-            let right = right.once_each(&site, &Placement::for_parents(partitions, &[&left.node, &right.node]));
-            left.join_into(&right, &site.part("join"), partitions, false, Option::xor).without_values(&site)
+            let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
+            let right = right.distinct_keys(&site, &placement);
+            // Unmatched right records are not kept, so `xor` passes only the unmatched left ones.
+            left.join_into(&right, &site.part("join"), partitions, false, Option::xor)
+                .without_values(&site)
         })
     }
 
+    /// Each record as a key without a value.
     fn as_keys(&self, site: &Site) -> Rdd<(T, ())> {
-        self.map_as(self.narrow(site.part("keys")), (), |(), record| (record, ()))
+        self.map_as(self.narrow(site.part("keys")), (), |(), record| {
+            (record, ())
+        })
     }
 }
 
 impl<T: Record + Hash + Eq> Rdd<(T, ())> {
-    fn once_each(&self, site: &Site, placement: &Placement<T>) -> Self {
-        self.combine_at(site.part("unique"), placement, reducing((), |(), (), ()| ()))
+    /// Each different key once, in the partition that `placement` gives it.
+    fn distinct_keys(&self, site: &Site, placement: &Placement<T>) -> Self {
+        self.combine_at(
+            site.part("unique"),
+            placement,
+            reducing((), |(), (), ()| ()),
+        )
     }
 
     fn without_values(&self, site: &Site) -> Rdd<T> {

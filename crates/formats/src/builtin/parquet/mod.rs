@@ -1,4 +1,5 @@
-//! Apache Parquet. A row group belongs to the range that holds its first byte.
+//! Apache Parquet, as an input and an output format. A row group belongs to the range that holds
+//! its first byte.
 
 mod checksums;
 mod column;
@@ -15,6 +16,7 @@ mod read;
 mod recent;
 mod repair;
 mod splice;
+mod typed;
 mod types;
 mod write;
 
@@ -22,9 +24,12 @@ use parquet::errors::ParquetError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use splice::ParquetSplice;
+pub use typed::TypedParquet;
 pub(crate) use write::ParquetOutput;
 
-use crate::{Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source};
+use crate::{
+    Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Source,
+};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Parquet;
@@ -44,7 +49,12 @@ impl InputFormat for Parquet {
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let mut starts: Vec<u64> = footer::of(file)?.metadata().row_groups().iter().map(footer::first_byte).collect();
+        let mut starts: Vec<u64> = footer::of(file)?
+            .metadata()
+            .row_groups()
+            .iter()
+            .map(footer::first_byte)
+            .collect();
         starts.sort_unstable();
         Ok(Cuts::At(starts.into_iter().skip(1).collect()))
     }
@@ -54,14 +64,19 @@ impl InputFormat for Parquet {
     }
 }
 
+/// Our error for one that the `parquet` crate met while reading.
 fn from_parquet(error: ParquetError) -> Error {
-    let other = match error {
+    let reason = match error {
         ParquetError::External(cause) => match cause.downcast::<std::io::Error>() {
             Ok(io) => return (*io).into(),
             Err(other) => other.to_string(),
         },
-        ParquetError::NYI(feature) => return Error::refused(format!("not supported in Parquet: {feature}")),
+        ParquetError::NYI(feature) => {
+            return Error::refused(format!("not supported in Parquet: {feature}"));
+        }
         other => other.to_string(),
     };
-    Error::malformed(format!("the file is truncated, corrupt or not Parquet ({other})"))
+    Error::malformed(format!(
+        "the file is truncated, corrupt or not Parquet ({reason})"
+    ))
 }

@@ -1,4 +1,5 @@
-//! The steps of a plan that DataFusion has none for. It carries them through, and the compiler makes them.
+//! The steps of a plan that DataFusion has none for. It carries them through, and the compiler
+//! makes them.
 
 mod logical;
 mod physical;
@@ -20,18 +21,23 @@ use crate::{Error, Result};
 
 const MAX_PARTITIONS: usize = 100_000;
 
+/// A dataset's closures, as a function from the RDD of its input rows to that of its output.
 pub(crate) type Pipeline<T> = Arc<dyn Fn(&Rdd<RecordBatch>) -> Rdd<T> + Send + Sync>;
 
+/// An operator of ours with one input.
 #[derive(Clone)]
 pub(crate) enum Step {
-    /// For the next join above.
+    /// Asks the next join above to use this strategy.
     Hint(Strategy),
-    /// The order of its input matters, although no step above says so.
+    /// Says that the order of the input matters, although no step above says so.
     Ordered,
-    /// Hides what DataFusion has inferred of its input: its order, and which columns are constant or equal.
+    /// Hides what DataFusion has inferred of its input: its order, and which columns are constant
+    /// or equal.
     Opaque,
-    /// By the hash of some columns, or else evenly.
+    /// Shuffles the rows by the hash of some columns, or else evenly. Without a number of
+    /// partitions, their size decides it.
     Repartition(Option<usize>, Vec<Expr>),
+    /// Merges partitions down to this number, without a shuffle.
     Coalesce(usize),
     /// A dataset's closures, with the schema of what they give.
     Typed(Pipeline<RecordBatch>, DFSchemaRef),
@@ -46,18 +52,33 @@ impl Step {
         Self::check(count).map(Self::Coalesce)
     }
 
+    /// Returns `partitions` if it is a valid number of partitions.
     pub fn check(partitions: usize) -> Result<usize> {
-        let invalid = || Error::Plan(format!("the number of partitions must be from 1 to {MAX_PARTITIONS}"));
-        Some(partitions).filter(|count| (1..=MAX_PARTITIONS).contains(count)).ok_or_else(invalid)
+        if !(1..=MAX_PARTITIONS).contains(&partitions) {
+            return Err(Error::Plan(format!(
+                "the number of partitions must be from 1 to {MAX_PARTITIONS}"
+            )));
+        }
+        Ok(partitions)
     }
 
+    /// A plan that applies this step to `input`.
     pub fn over(self, input: Arc<LogicalPlan>) -> LogicalPlan {
-        LogicalPlan::Extension(Extension { node: Arc::new(StepNode { step: self, input }) })
+        LogicalPlan::Extension(Extension {
+            node: Arc::new(StepNode { step: self, input }),
+        })
     }
 
+    /// The step at the top of `plan`, if there is one.
     pub(super) fn of(plan: &LogicalPlan) -> Option<&Self> {
-        let LogicalPlan::Extension(extension) = plan else { return None };
-        extension.node.as_any().downcast_ref::<StepNode>().map(|node| &node.step)
+        let LogicalPlan::Extension(extension) = plan else {
+            return None;
+        };
+        extension
+            .node
+            .as_any()
+            .downcast_ref::<StepNode>()
+            .map(|node| &node.step)
     }
 
     fn is_typed(&self) -> bool {
@@ -72,7 +93,11 @@ impl fmt::Debug for Step {
             Self::Ordered => f.write_str("In order"),
             Self::Opaque => f.write_str("In any order"),
             Self::Repartition(count, keys) => {
-                write!(f, "Repartition: {}", count.map_or("by size".into(), |count| count.to_string()))?;
+                write!(
+                    f,
+                    "Repartition: {}",
+                    count.map_or("by size".into(), |count| count.to_string())
+                )?;
                 keys.iter().try_for_each(|key| write!(f, ", {key}"))
             }
             Self::Coalesce(count) => write!(f, "Coalesce: {count}"),
