@@ -58,11 +58,17 @@ def imports_of(file: Path, source: Path, homes: dict[str, str]) -> Iterator[str]
     code = code_of(file)
     paths = [path for tree in USE.findall(code) for path in paths_in_use(tree)]
     paths += [path.split("::") for path in PATH_FROM_HERE.findall(USE.sub("", code))]
-    depth = len(file.relative_to(source).parts) - (file.name == "mod.rs")
+
+    # How many times `super` must be said in this file to reach the crate's root.
+    depth = len(file.relative_to(source).parts)
+    if file.name == "mod.rs":
+        depth -= 1
+
     for path in paths:
         starts_at_root = path[0] == "crate" or path[:depth] == ["super"] * depth
         # The parts before the first known name are `crate`, `super`, and modules that `lib.rs` itself holds.
-        known = [name for part in path if (name := part.split()[0]) in homes]
+        names = [part.split()[0] for part in path]
+        known = [name for name in names if name in homes]
         if starts_at_root and known:
             yield homes[known[0]]
 

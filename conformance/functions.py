@@ -121,14 +121,18 @@ def over_groups(call: Call, source: random.Random) -> Iterator[str]:
         yield call.with_argument(0, "v", f" FROM VALUES {rows} t(v)")
 
 
+def has_type(argument: str, spark: Spark) -> bool:
+    """Whether `argument` is a value by itself, and not a bare NULL."""
+    answer = spark.ask(f"SELECT {argument}")
+    if not isinstance(answer, Rows) or not answer.types:
+        return False
+    return answer.types[0].name != "void"
+
+
 def through_rewrites(call: Call, spark: Spark) -> Iterator[str]:
     """Places from which the call may be folded away, or moved to another input."""
     # In Spark's set operations, a NULL without a type does not equal itself.
-    typed = [
-        (position, argument)
-        for position, argument in enumerate(call.arguments)
-        if isinstance(found := spark.ask(f"SELECT {argument}"), Rows) and found.types and found.types[0].name != "void"
-    ]
+    typed = [(position, argument) for position, argument in enumerate(call.arguments) if has_type(argument, spark)]
     if call.rest or not typed:
         return
     for position, argument in typed:
