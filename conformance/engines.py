@@ -90,6 +90,8 @@ class Spark:
             "spark.sql.adaptive.enabled": "false",
             "spark.sql.codegen.factoryMode": "NO_CODEGEN",
             "spark.sql.codegen.wholeStage": "false",
+            # Parquet's statistics leave NaN out, and Spark would skip a file that has the NaN it looks for.
+            "spark.sql.parquet.filterPushdown": "false",
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.warehouse.dir": self.warehouse.name,
