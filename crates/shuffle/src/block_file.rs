@@ -44,6 +44,19 @@ pub(crate) struct BlockFileWriter {
     length: u64,
 }
 
+impl Extent {
+    /// The block as `file` stores it, not yet checked.
+    fn read(self, file: &File) -> io::Result<Packed> {
+        let mut bytes = vec![0; self.length as usize];
+        file.read_exact_at(&mut bytes, self.offset)?;
+        Ok(Packed {
+            bytes,
+            checksum: self.checksum,
+            is_compressed: true,
+        })
+    }
+}
+
 impl BlockFileWriter {
     pub fn create(scratch: &Scratch) -> Result<Self> {
         let (file, path) = scratch.new_file()?.into_parts();
@@ -72,6 +85,15 @@ impl BlockFileWriter {
         Ok(extent)
     }
 
+    /// Reads back a block that has been appended.
+    pub fn read(&mut self, extent: Extent, scratch: &Scratch) -> Result<Vec<u8>> {
+        let mut read = || {
+            self.file.flush()?;
+            extent.read(self.file.get_ref())?.unpack()
+        };
+        read().map_err(|cause| scratch.error(cause))
+    }
+
     pub fn finish(mut self, scratch: &Scratch) -> Result<BlockFile> {
         self.file.flush().map_err(|cause| scratch.error(cause))?;
         Ok(BlockFile(self.path))
@@ -81,15 +103,9 @@ impl BlockFileWriter {
 impl BlockFile {
     /// The block as it is stored, not yet checked.
     pub fn read(&self, extent: Extent) -> Result<Packed> {
-        let mut bytes = vec![0; extent.length as usize];
         File::open(&self.0)
-            .and_then(|file| file.read_exact_at(&mut bytes, extent.offset))
-            .map_err(|cause| self.lost(cause))?;
-        Ok(Packed {
-            bytes,
-            checksum: extent.checksum,
-            is_compressed: true,
-        })
+            .and_then(|file| extent.read(&file))
+            .map_err(|cause| self.lost(cause))
     }
 
     /// The error for a block of this file that cannot be read, or is damaged.

@@ -16,6 +16,7 @@ mod records;
 mod resources;
 mod scratch;
 mod spill;
+mod spill_file;
 
 pub use codec::Codec;
 pub use error::{Error, Result};
@@ -38,5 +39,6 @@ pub mod internal {
         resources::Resources,
         scratch::Scratch,
         spill::{Aggregation, CHUNK, HashJoin, Sorter, Table},
+        spill_file::{SpillFile, SpilledBlock},
     };
 }

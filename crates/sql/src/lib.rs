@@ -18,31 +18,25 @@
 //! runs a private copy of its stage's plan.
 
 mod catalog;
-#[cfg(feature = "codegen")]
-mod codegen;
 mod column;
-mod compile;
 mod dataset;
-mod error;
 mod frame;
-mod library;
-mod operators;
+mod logical;
+mod optimizer;
 mod pipeline;
-mod plan;
+mod planner;
 mod resolve;
-mod run;
-mod semantics;
 mod session;
 mod syntax;
+mod tasks;
 mod types;
 mod write;
 
 pub use column::{Case, Column, IntoColumn, Window, functions};
 pub use dataset::{Dataset, Keyed};
-pub use error::{Error, Result};
-pub use fatwood_core::formats;
+pub use fatwood_core::{Error, Result, formats};
+pub use fatwood_functions::Aggregator;
 pub use frame::{Batches, DataFrame, Grouped, Join, Missing};
-pub use library::Aggregator;
 pub use session::{Reader, Session, Statement};
 pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};
 pub use write::{SaveMode, Writer};

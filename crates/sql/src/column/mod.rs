@@ -131,7 +131,7 @@ impl Column {
 
     /// The column as an item of a `SELECT` list.
     pub(crate) fn item(&self, environment: &Environment) -> Result<SelectItem> {
-        syntax::with_deep_stack(|| (self.build)(environment))
+        fatwood_functions::stack::with_deep_stack(|| (self.build)(environment))
     }
 
     /// The column as one expression with its alias, if it has one.

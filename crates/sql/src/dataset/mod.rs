@@ -5,15 +5,13 @@ mod keyed;
 
 use std::{fmt, sync::Arc};
 
-use datafusion::arrow::array::RecordBatch;
+use arrow::array::RecordBatch;
 use fatwood_core::{BoxError, Rdd, Record, internal::Site};
 use fatwood_formats::internal::{Code, typed};
-pub(crate) use fit::check_fit;
 pub use keyed::Keyed;
 
-use crate::{
-    DataFrame, Result, Session, frame::GUESSED_ROWS, plan::Pipeline, semantics::rows_with_one_nan,
-};
+use crate::{DataFrame, Result, Session, frame::GUESSED_ROWS, logical::Pipeline};
+use fatwood_functions::semantics::rows_with_one_nan;
 
 /// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps
 /// around them.
@@ -307,7 +305,7 @@ impl<T: Record> Dataset<T> {
             Source::Frame { rows, pipeline, .. } => {
                 let before = pipeline.clone();
                 let extended = move |batches: &Rdd<RecordBatch>| {
-                    let records = crate::syntax::with_deep_stack(|| before(batches));
+                    let records = fatwood_functions::stack::with_deep_stack(|| before(batches));
                     site.around(|| step(&records))
                 };
                 Source::Frame {

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::{array::RecordBatch, datatypes::SchemaRef};
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use fatwood_core::Rdd;
 
 use crate::{
     DataFrame, Error, Result, Row, Writer,
-    compile::Compiled,
     functions::count,
-    run::{self, conflict, logical_size},
+    planner::Compiled,
+    tasks::{self, conflict},
 };
+use fatwood_execution::logical_size;
 
 /// How many rows of a stream are held back at its start, so that a schema can still be corrected
 /// and an early error gives no rows.
@@ -31,7 +32,7 @@ impl DataFrame {
     /// Runs the DataFrame, and gives all its rows, in order.
     pub fn collect(&self) -> Result<Vec<Row>> {
         let batches: Vec<RecordBatch> =
-            self.run(&[], |compiled| run::results(&compiled.rows)?.collect())?;
+            self.run(&[], |compiled| tasks::results(&compiled.rows)?.collect())?;
         Ok(batches.into_iter().flat_map(Row::all).collect())
     }
 
@@ -66,7 +67,7 @@ impl DataFrame {
         rows_in: impl Fn(&RecordBatch) -> usize,
     ) -> Result<Batches> {
         self.run(&[], |compiled| {
-            let mut rest = run::results(&pieces(&compiled)?)?;
+            let mut rest = tasks::results(&pieces(&compiled)?)?;
             let mut held = Vec::new();
             let mut rows = 0;
             let mut bytes = 0;

@@ -3,22 +3,22 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::RecordBatch;
+use arrow::array::RecordBatch;
 use fatwood_core::{Context, Rdd};
 use parking_lot::Mutex;
 
-use super::{GUESSED_ROWS, Resolved};
+use super::Resolved;
 use crate::{
-    DataFrame, Result, compile,
-    plan::{Computed, Plan},
+    DataFrame, Result,
+    logical::Computed,
+    planner::{Plan, Planner},
     resolve::Node,
-    session::Environment,
-    syntax::with_deep_stack,
 };
+use fatwood_functions::stack::with_deep_stack;
 
 /// The source of a cached DataFrame: a plan that runs when its rows are first needed.
 struct Cache {
-    environment: Arc<Environment>,
+    planner: Planner,
     plan: Plan,
     kept: OnceLock<Kept>,
     /// Held while the rows are computed, so that they are computed once.
@@ -47,7 +47,7 @@ impl DataFrame {
         let origins: Vec<_> = rows.shown().map(|column| resolver.origin(column)).collect();
 
         let cache = Arc::new(Cache {
-            environment: environment.clone(),
+            planner: environment.planner(),
             plan,
             kept: OnceLock::new(),
             filling: Mutex::new(()),
@@ -71,7 +71,7 @@ impl Computed for Cache {
     fn count(&self) -> f64 {
         match self.kept.get() {
             Some(kept) => kept.count,
-            None => compile::estimated_rows(&self.plan.physical).unwrap_or(GUESSED_ROWS),
+            None => with_deep_stack(|| self.plan.estimated_rows()),
         }
     }
 
@@ -81,7 +81,7 @@ impl Computed for Cache {
             return Ok(kept.rows.clone());
         }
 
-        let (rows, count) = compile::keep(&self.environment, &self.plan, is_explained)?;
+        let (rows, count) = self.planner.keep(&self.plan, is_explained)?;
         // Explaining runs no stage, so there are no rows to keep.
         if is_explained {
             return Ok(rows);

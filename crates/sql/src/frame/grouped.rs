@@ -1,6 +1,6 @@
 //! Aggregates, pivots and summaries.
 
-use datafusion::arrow::datatypes::Field;
+use arrow::datatypes::Field;
 
 use super::steps::to_columns;
 use crate::{
@@ -9,8 +9,8 @@ use crate::{
     resolve::{Relation, Resolver, Selection},
     session::Environment,
     syntax::ast::{self, GroupByWithModifier},
-    types::canonical::{STRING, declared, sql_name},
 };
+use fatwood_functions::types::{STRING, declared, sql_name};
 
 /// The most distinct values that [`Grouped::pivot`] turns into columns.
 const MAX_PIVOT_VALUES: usize = 10_000;

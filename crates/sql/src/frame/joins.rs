@@ -1,6 +1,6 @@
 //! The steps over two DataFrames: joins and set operations.
 
-use datafusion::common::JoinType;
+use datafusion_common::JoinType;
 
 use super::steps::to_strings;
 use crate::{

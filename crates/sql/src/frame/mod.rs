@@ -12,7 +12,7 @@ mod steps;
 use std::{fmt, panic::Location, sync::Arc};
 
 pub use actions::Batches;
-use datafusion::arrow::datatypes::SchemaRef;
+use arrow::datatypes::SchemaRef;
 pub use grouped::Grouped;
 pub(crate) use grouped::grouped_by;
 pub use joins::Join;
@@ -20,12 +20,11 @@ pub use nulls::Missing;
 
 use crate::{
     Error, Result, Schema, Session,
-    compile::{self, Compiled},
-    plan::Plan,
+    planner::{Compiled, Plan},
     resolve::{Inputs, Node, Origin, Relation, Resolver},
-    run::conflict,
-    syntax::with_deep_stack,
+    tasks::conflict,
 };
+use fatwood_functions::stack::with_deep_stack;
 
 /// The number of rows that planning assumes when nothing tells the real number.
 pub(crate) const GUESSED_ROWS: f64 = 1e6;
@@ -266,15 +265,17 @@ impl DataFrame {
             // `current_timestamp` is the time of the action, and not that of the step.
             let mut resolver = Resolver::new(&resolver.environment, resolver.inputs.clone());
             let rows = resolver.node(&self.node)?;
-            return Plan::new(&resolver.finish(rows)?);
+            let rows = resolver.finish(rows)?;
+            return Plan::new(rows.plan.clone(), rows.schema());
         }
-        Plan::new(&resolver.clone().finish(rows.clone())?)
+        let rows = resolver.clone().finish(rows.clone())?;
+        Plan::new(rows.plan.clone(), rows.schema())
     }
 
     /// Describes the parsed, optimised and physical plans, and the stages and joins as far as
     /// estimates can tell. It runs no task.
     pub fn explain(&self) -> Result<String> {
-        with_deep_stack(|| compile::explain(&self.session.environment(), &self.plan()?))
+        with_deep_stack(|| self.session.environment().planner().explain(&self.plan()?))
     }
 
     /// Compiles the DataFrame and gives the result to `consume`. If a record contradicts a sampled
@@ -288,7 +289,10 @@ impl DataFrame {
     ) -> Result<R> {
         self.until_types_fit(&|rows| {
             let compiled = with_deep_stack(|| {
-                compile::compile(&rows.session.environment(), &rows.plan()?, together)
+                rows.session
+                    .environment()
+                    .planner()
+                    .compile(&rows.plan()?, together)
             });
             consume(compiled?)
         })
@@ -298,7 +302,7 @@ impl DataFrame {
     /// them.
     pub(crate) fn analyze(&self) -> Result<String> {
         self.until_types_fit(&|rows| {
-            with_deep_stack(|| compile::analyze(&rows.session.environment(), &rows.plan()?))
+            with_deep_stack(|| rows.session.environment().planner().analyze(&rows.plan()?))
         })
     }
 

@@ -1,15 +1,13 @@
 //! Filling and dropping nulls. A NaN counts as a null.
 
-use datafusion::arrow::datatypes::DataType;
+use arrow::datatypes::DataType;
 
 use super::steps::to_strings;
 use crate::{
     Column, DataFrame, Error, Result,
-    library::CallContext,
     resolve::{Attribute, Relation},
-    semantics::Typed,
-    types::canonical::sql_name,
 };
+use fatwood_functions::{library::CallContext, semantics::Typed, types::sql_name};
 
 /// Which rows [`DataFrame::drop_nulls`] leaves out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

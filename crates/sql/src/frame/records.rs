@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::{
+use arrow::{
     array::{ArrayRef, AsArray, RecordBatch},
     datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef},
 };
@@ -12,14 +12,9 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::GUESSED_ROWS;
-use crate::{
-    DataFrame, Error, Result, Schema, Session,
-    error::Translate,
-    plan::Computed,
-    resolve::Node,
-    run::{HeldBatch, with_schema},
-    semantics::rows_with_one_nan,
-};
+use crate::{DataFrame, Error, Result, Schema, Session, logical::Computed, resolve::Node};
+use fatwood_execution::{HeldBatch, with_schema};
+use fatwood_functions::{error::Translate, semantics::rows_with_one_nan};
 
 const BATCH_ROWS: usize = 8192;
 

@@ -1,15 +1,15 @@
 //! The steps over one DataFrame.
 
-use datafusion::logical_expr::Operator;
+use datafusion_expr::Operator;
 
 use crate::{
     Column, DataFrame, Error, IntoColumn, Result,
     functions::expr,
-    plan::{Step, Strategy},
+    logical::{Step, Strategy},
     resolve::{Scope, Selection, item_name},
-    semantics::Typed,
     syntax::ast::{self, Expr, Ident, SelectItem},
 };
+use fatwood_functions::semantics::Typed;
 
 impl DataFrame {
     /// This DataFrame's column `name`, which a join does not confuse with another DataFrame's

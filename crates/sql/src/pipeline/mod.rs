@@ -9,13 +9,11 @@ mod stats;
 
 use std::{collections::VecDeque, sync::Arc};
 
-use datafusion::{
-    arrow::{
-        array::RecordBatch,
-        datatypes::{DataType, SchemaRef},
-    },
-    common::DFSchema,
+use arrow::{
+    array::RecordBatch,
+    datatypes::{DataType, SchemaRef},
 };
+use datafusion_common::DFSchema;
 use fatwood_core::{
     Rdd, Record,
     internal::{Chunks, Determinism, Recipe, Site, Task},
@@ -24,15 +22,13 @@ pub use program::Program;
 
 use crate::{
     Column, DataFrame, Result, Schema,
-    error::Translate,
     frame::grouped_by,
     functions::{col, monotonically_increasing_id},
-    plan::{Pipeline, Step},
+    logical::{Pipeline, Step},
     resolve::{Attribute, Relation, Resolver, SetOperation},
-    run::batches,
-    semantics::Typed,
-    types::canonical::STRING,
+    tasks::batches,
 };
+use fatwood_functions::{error::Translate, semantics::Typed, types::STRING};
 
 #[doc(hidden)]
 impl DataFrame {

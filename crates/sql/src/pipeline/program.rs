@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use datafusion::arrow::{
+use arrow::{
     array::RecordBatch,
     datatypes::{Schema as Columns, SchemaRef},
 };
@@ -22,11 +22,11 @@ use fatwood_formats::{Files, Registry, Scan, internal::Options, schema::to_text}
 use serde::{Deserialize, Serialize};
 
 use super::per_partition;
-use crate::{
-    DataFrame, Result, Schema,
+use crate::{DataFrame, Result, Schema, tasks::batches};
+use fatwood_execution::with_schema;
+use fatwood_functions::{
     error::failure,
-    run::{batches, with_schema},
-    types::canonical::{self, STRING},
+    types::{self, STRING},
 };
 
 /// How much of the end of a failed program's standard error goes into the message.
@@ -71,7 +71,7 @@ impl DataFrame {
             let zone = &resolver.environment.settings.zone;
             let output = match &program.columns {
                 Some(columns) => {
-                    let fields = canonical::columns(columns.to_arrow().fields(), zone);
+                    let fields = types::columns(columns.to_arrow().fields(), zone);
                     Arc::new(Columns::new(fields))
                 }
                 None => rows.schema(),

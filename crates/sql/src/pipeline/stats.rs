@@ -3,20 +3,18 @@
 
 use std::{hash::BuildHasher, slice, sync::Arc};
 
-use datafusion::{
-    arrow::{
-        array::{
-            Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch,
-            StringViewArray,
-        },
-        compute::{cast, concat, filter, is_not_null},
-        datatypes::{DataType, Float64Type, Int64Type, SchemaRef},
-        row::{RowConverter, SortField},
+use arrow::{
+    array::{
+        Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch,
+        StringViewArray,
     },
-    common::Result as Computed,
-    functions_aggregate::min_max::{MaxAccumulator, MinAccumulator},
-    logical_expr::Accumulator,
+    compute::{cast, concat, filter, is_not_null},
+    datatypes::{DataType, Float64Type, Int64Type, SchemaRef},
+    row::{RowConverter, SortField},
 };
+use datafusion_common::Result as Computed;
+use datafusion_expr::Accumulator;
+use datafusion_functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use fatwood_core::internal::{Chunks, Task};
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
@@ -25,12 +23,12 @@ use super::{
     per_partition,
     sketch::{Distinct, Sample},
 };
-use crate::{
-    DataFrame, Result, Schema,
+use crate::{DataFrame, Result, Schema, tasks::batches};
+use fatwood_execution::HeldBatch;
+use fatwood_functions::{
     error::Translate,
-    run::{HeldBatch, batches},
     semantics::render,
-    types::canonical::{STRING, sql_name},
+    types::{STRING, sql_name},
 };
 
 /// The columns of the result, which has a row for each column of the input.

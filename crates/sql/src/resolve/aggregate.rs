@@ -3,11 +3,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use datafusion::{
-    arrow::datatypes::DataType::{Boolean, Int64},
-    common::Column,
-    logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit},
-};
+use arrow::datatypes::DataType::{Boolean, Int64};
+use datafusion_common::Column;
+use datafusion_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
@@ -15,8 +13,8 @@ use super::{
     group::{GROUPING, Grouping, has_aggregate},
     rewrite::rewrite,
 };
-use crate::{
-    Error, Result,
+use crate::{Error, Result};
+use fatwood_functions::{
     error::Translate,
     semantics::{Kernel, Typed},
 };

@@ -3,22 +3,22 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use datafusion::{
-    arrow::datatypes::{DataType, Field},
-    common::DFSchema,
-    logical_expr::{Expr, ExprSchemable, SortExpr},
-};
+use arrow::datatypes::{DataType, Field};
+use datafusion_common::DFSchema;
+use datafusion_expr::{Expr, ExprSchemable, SortExpr};
 
 use super::{Resolver, Scope, group, unsupported};
 use crate::{
     Error, Result,
-    error::{Translate, suggest},
-    library::{self, CallClauses, CallContext, EnclosingScope, HIGHER_ORDER, Kind, Lambdas},
-    semantics::Typed,
     syntax::ast::{
         self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
     },
-    types::canonical::stored,
+};
+use fatwood_functions::{
+    error::{Translate, suggest},
+    library::{self, CallClauses, CallContext, EnclosingScope, HIGHER_ORDER, Kind, Lambdas},
+    semantics::Typed,
+    types::stored,
 };
 
 /// Functions whose first of three arguments is a unit, written as a bare word. Each is listed with
@@ -229,7 +229,7 @@ struct LambdaArguments<'a> {
 }
 
 impl Lambdas for LambdaArguments<'_> {
-    fn len(&self) -> usize {
+    fn count(&self) -> usize {
         self.arguments.len()
     }
 
@@ -311,4 +311,53 @@ pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<Sql>> {
         other => unsupported(format!("the argument {other}")),
     };
     arguments.iter().map(plain).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::session::answer;
+
+    #[test]
+    fn an_argument_out_of_range_is_refused() {
+        let wide = format!("SELECT date_format(now(), '{}')", "y".repeat(70_000));
+        for (sql, part) in [
+            ("SELECT stack(0, 1, 2)", "from 1 to 10000 rows"),
+            ("SELECT stack(10001, 1, 2)", "from 1 to 10000 rows"),
+            ("SELECT map_filter(array(1), (k, v) -> true)", "takes a map"),
+            ("SELECT transform_keys(NULL, (k, v) -> k)", "takes a map"),
+            (&*wide, "from 1 to 6 times"),
+        ] {
+            assert!(answer(sql).contains(part), "{}", answer(sql));
+        }
+    }
+
+    #[test]
+    fn the_farthest_instants_are_printed_and_have_no_fields() {
+        for (micros, text) in [
+            (i64::MAX, "+294247-01-10 04:00:54.775807"),
+            (i64::MIN, "-290308-12-21 19:59:05.224192"),
+        ] {
+            assert_eq!(
+                answer(&format!("SELECT timestamp_micros({micros})")),
+                format!("[{text}]")
+            );
+            assert!(
+                answer(&format!("SELECT hour(timestamp_micros({micros}))"))
+                    .contains("beyond the years")
+            );
+        }
+    }
+
+    /// Spark takes only a literal there.
+    #[test]
+    fn whether_first_ignores_nulls_may_be_any_constant() {
+        let first = |flag| {
+            answer(&format!(
+                "SELECT first(v, {flag}) FROM VALUES (NULL), (7) t(v)"
+            ))
+        };
+        assert_eq!(first("1 = 1"), answer("SELECT 7"));
+        assert_eq!(first("1 = 2"), answer("SELECT CAST(NULL AS INT)"));
+        assert!(first("v > 0").contains("must be a literal"));
+    }
 }

@@ -1,10 +1,8 @@
 //! Expressions: operators, predicates, casts and the forms that stand for functions.
 
-use datafusion::{
-    arrow::datatypes::DataType,
-    logical_expr::{Expr, Operator},
-    sql::sqlparser::ast::Spanned,
-};
+use arrow::datatypes::DataType;
+use datafusion_expr::{Expr, Operator};
+use sqlparser::ast::Spanned;
 
 use super::{
     Resolver, Scope,
@@ -13,11 +11,13 @@ use super::{
 };
 use crate::{
     Error, Result,
-    library::evaluate_once,
-    semantics::{Arithmetic, Typed, interval, weight},
     syntax::ast::{
         self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value,
     },
+};
+use fatwood_functions::{
+    library::evaluate_once,
+    semantics::{Arithmetic, Typed, interval, weight},
 };
 
 /// How many nodes an expression may have, as [`weight`] counts them.
@@ -246,7 +246,7 @@ impl Resolver {
             | Sql::AllOp { .. } => self.subquery_expr(expr, scope),
             Sql::Lambda(_) => Err(Error::Plan(format!(
                 "only these functions take a lambda: {}",
-                crate::library::HIGHER_ORDER.join(", ")
+                fatwood_functions::library::HIGHER_ORDER.join(", ")
             ))),
             _ => unsupported(expr),
         }
@@ -351,7 +351,7 @@ impl Resolver {
             let name = field_name(array).unwrap_or_else(|| position.to_string());
             fields.push((name, self.expr(array, scope)?));
         }
-        crate::library::zip_by_names(fields)
+        fatwood_functions::library::zip_by_names(fields)
     }
 
     /// A value followed by fields and subscripts, as in `t.a[0].b`.

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    common::JoinType,
-    logical_expr::{LogicalPlan, LogicalPlanBuilder, Operator},
-    sql::sqlparser::ast::Spanned,
-};
+use datafusion_common::JoinType;
+use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
+use sqlparser::ast::Spanned;
 
 use super::{
     Attribute, Constraint, Relation, Resolver, Scope,
@@ -17,10 +15,9 @@ use super::{
 };
 use crate::{
     Result,
-    error::Translate,
-    semantics::Typed,
     syntax::ast::{self, JoinConstraint, JoinOperator, TableFactor},
 };
+use fatwood_functions::{error::Translate, semantics::Typed};
 
 impl Resolver {
     /// Resolves a `FROM` clause. Without any table, it gives one row of no columns.

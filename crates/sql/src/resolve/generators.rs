@@ -1,7 +1,7 @@
 //! Functions that make rows, such as `explode`: in `FROM`, in a `LATERAL VIEW` or in the select
 //! list.
 
-use datafusion::common::{NullHandling, UnnestOptions};
+use datafusion_common::{NullHandling, UnnestOptions};
 
 use super::{
     Attribute, Relation, Resolver, Scope,
@@ -11,10 +11,12 @@ use super::{
 };
 use crate::{
     Error, Result,
+    syntax::ast::{self, TableFactor},
+};
+use fatwood_functions::{
     library::{self, Kind},
     semantics::Typed,
-    syntax::ast::{self, TableFactor},
-    types::canonical,
+    types,
 };
 
 impl Resolver {
@@ -67,7 +69,7 @@ impl Resolver {
         structs: Typed,
         is_outer: bool,
     ) -> Result<Vec<Attribute>> {
-        let item = canonical::items(&structs.data_type)
+        let item = types::items(&structs.data_type)
             .cloned()
             .expect("a generator gives an array");
 

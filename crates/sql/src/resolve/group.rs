@@ -2,18 +2,16 @@
 
 use std::collections::HashMap;
 
-use datafusion::{
-    arrow::datatypes::DataType::Int64,
-    common::tree_node::{TreeNode, TreeNodeRecursion},
-    logical_expr::{Expr, Operator},
-};
+use arrow::datatypes::DataType::Int64;
+use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion_expr::{Expr, Operator};
 
 use super::{Relation, Resolver, Scope, items::ordinal, unsupported};
 use crate::{
     Error, Result,
-    semantics::{Kernel, ONE_NAN, Typed},
     syntax::ast::{self, Expr as Sql},
 };
+use fatwood_functions::semantics::{Kernel, ONE_NAN, Typed};
 
 /// The name of the placeholder that [`grouping`] makes.
 pub(super) const GROUPING: &str = "grouping";
@@ -322,7 +320,7 @@ fn is_equivalent(one: &Expr, other: &Expr) -> bool {
 /// aggregate is planned.
 pub(super) fn grouping(keys: Vec<Typed>) -> Typed {
     Kernel::new(GROUPING, Int64, |_| {
-        datafusion::common::exec_err!("grouping needs GROUP BY")
+        datafusion_common::exec_err!("grouping needs GROUP BY")
     })
     .volatile()
     .call(keys)

@@ -3,7 +3,7 @@
 use super::{Relation, Resolver};
 use crate::{
     Error, Result,
-    plan::{Step, Strategy},
+    logical::{Step, Strategy},
     syntax::ast,
 };
 

@@ -6,13 +6,12 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    common::Result as Planned,
-    logical_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr},
-};
+use datafusion_common::Result as Planned;
+use datafusion_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr};
 
 use super::{Relation, Resolver, relation::column_exprs};
-use crate::{Result, error::Translate};
+use crate::Result;
+use fatwood_functions::error::Translate;
 
 /// DataFusion's names for the aggregates whose result depends on the order of their rows.
 const ORDER_MATTERS: [&str; 3] = ["first_value", "last_value", "array_agg"];

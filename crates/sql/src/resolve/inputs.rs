@@ -8,21 +8,19 @@ use std::{
     },
 };
 
-use datafusion::{
-    arrow::datatypes::{Field, Schema, SchemaRef},
-    catalog::TableProvider,
-    common::TableReference,
-    datasource::provider_as_source,
-    logical_expr::{LogicalPlan, LogicalPlanBuilder},
-};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion_common::TableReference;
+use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
 use fatwood_formats::{Depth, Files, Input};
 
 use super::{Relation, Resolver, relation::Visibility};
 use crate::{
     Result,
+    logical::{Computed, ComputedTable, FileTable},
+};
+use fatwood_functions::{
     error::Translate,
-    plan::{Computed, ComputedTable, FileTable},
-    types::canonical::{self, stored},
+    types::{self, stored},
 };
 
 /// The hidden column that names each row's file, unless the option `file_column` is set.
@@ -200,7 +198,7 @@ impl Resolver {
         let fields = schema.fields().iter().map(|field| {
             Field::new(
                 self.fresh(field.name()).name,
-                stored(&canonical::of_column(field, &zone)),
+                stored(&types::of_column(field, &zone)),
                 true,
             )
         });
@@ -213,19 +211,19 @@ impl Resolver {
         let types = schema
             .fields()
             .iter()
-            .map(|field| canonical::of_column(field, &self.environment.settings.zone));
+            .map(|field| types::of_column(field, &self.environment.settings.zone));
         Relation::new(plan, schema.fields().iter().map(|field| field.name()))
             .with_declared_types(types)
     }
 
-    /// A scan of the provider that `table` makes for the planned form of `schema`.
+    /// A scan of the table that `table` makes for the planned form of `schema`.
     pub(super) fn scan(
         &mut self,
         label: &str,
         schema: &Schema,
-        table: impl FnOnce(SchemaRef) -> Arc<dyn TableProvider>,
+        table: impl FnOnce(SchemaRef) -> Arc<dyn TableSource>,
     ) -> Result<Relation> {
-        let table = provider_as_source(table(self.planned_schema(schema)));
+        let table = table(self.planned_schema(schema));
         let plan = LogicalPlanBuilder::scan(TableReference::bare(label), table, None)
             .and_then(LogicalPlanBuilder::build);
         Ok(self.relation_of(plan.planned()?, schema))

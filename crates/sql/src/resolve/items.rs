@@ -1,10 +1,8 @@
 //! The items of a select list: their values, their names, and what a `*` stands for.
 
-use datafusion::{
-    arrow::datatypes::Field,
-    logical_expr::{Expr, expr::Placeholder},
-    sql::sqlparser::ast::Spanned,
-};
+use arrow::datatypes::Field;
+use datafusion_expr::{Expr, expr::Placeholder};
+use sqlparser::ast::Spanned;
 
 use super::{
     Attribute, Resolver, Scope, calls::function_name, generators::generator_arguments, placed,
@@ -12,11 +10,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    error::suggest,
-    semantics::Typed,
     syntax::ast::{self, Expr as Sql, SelectItem},
-    types::canonical,
 };
+use fatwood_functions::{error::suggest, semantics::Typed, types};
 
 /// The resolved items of a select list. A generator's columns stand as placeholders until its rows
 /// are made.
@@ -102,7 +98,7 @@ impl Resolver {
         structs: Typed,
         aliases: &[ast::Ident],
     ) -> Result<()> {
-        let row = canonical::items(&structs.data_type)
+        let row = types::items(&structs.data_type)
             .cloned()
             .expect("a generator gives an array");
         let fields = Typed::new(Expr::default(), row).fields()?;
@@ -119,7 +115,7 @@ impl Resolver {
             first_item: items.names.len(),
         });
         for (position, (field_name, Typed { data_type, .. })) in fields.into_iter().enumerate() {
-            let field = Field::new("", canonical::stored(&data_type), true);
+            let field = Field::new("", types::stored(&data_type), true);
             let placeholder =
                 Placeholder::new_with_field(self.fresh("placeholder").name, Some(field.into()));
             let name = aliases

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    common::{JoinType, NullEquality},
-    logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, Operator},
-};
+use datafusion_common::{JoinType, NullEquality};
+use datafusion_expr::{Expr, Join, JoinConstraint, LogicalPlan, Operator};
 
 use super::{Attribute, Relation, Resolver, Scope, group::refuse_aggregates, relation::Visibility};
-use crate::{Result, error::Translate, semantics::Typed, syntax::ast};
+use crate::{Result, syntax::ast};
+use fatwood_functions::{error::Translate, semantics::Typed};
 
 /// What decides which rows of a join match.
 #[derive(Clone)]

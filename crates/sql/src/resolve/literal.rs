@@ -1,15 +1,18 @@
 //! Literals, parameters and the names of types.
 
-use datafusion::{arrow::datatypes::DataType, common::ScalarValue};
+use arrow::datatypes::DataType;
+use datafusion_common::ScalarValue;
 
 use super::{Resolver, Scope, unsupported};
 use crate::{
     Error, Result,
-    error::{Translate, suggest},
-    plan::fold_constant,
-    semantics::{Typed, convert, decimal},
     syntax::ast::{self, Value},
-    types::canonical,
+};
+use fatwood_functions::{
+    error::{Translate, suggest},
+    expr::fold_constant,
+    semantics::{Typed, convert, decimal},
+    types,
 };
 
 impl Resolver {
@@ -62,7 +65,7 @@ impl Resolver {
     /// The value of a constant that must be a whole number and not negative, as after `LIMIT`.
     pub(super) fn count(&mut self, expr: &ast::Expr) -> Result<usize> {
         let count = self.constant(expr)?;
-        let count = if count.data_type == canonical::STRING {
+        let count = if count.data_type == types::STRING {
             count.cast(&DataType::Int64)?
         } else {
             count
@@ -81,7 +84,7 @@ impl Resolver {
     pub fn data_type(&self, written: &impl ToString) -> Result<DataType> {
         let parsed = fatwood_formats::schema::parse_declared(&written.to_string())
             .map_err(|cause| Error::Plan(cause.to_string()))?;
-        Ok(canonical::of(&parsed, &self.environment.settings.zone))
+        Ok(types::of(&parsed, &self.environment.settings.zone))
     }
 }
 
@@ -93,7 +96,7 @@ pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
     let value = convert(&array, data_type, false).map_err(|_| {
         Error::Plan(format!(
             "'{text}' is not a valid {}",
-            canonical::sql_name(data_type)
+            types::sql_name(data_type)
         ))
     })?;
     Ok(Typed::literal(

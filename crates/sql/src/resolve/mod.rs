@@ -31,7 +31,8 @@ mod with;
 
 use std::{collections::HashMap, sync::Arc};
 
-use datafusion::{common::Column, logical_expr::Expr, sql::sqlparser::tokenizer::Span};
+use datafusion_common::Column;
+use datafusion_expr::Expr;
 pub(crate) use from::one_row;
 pub(crate) use inputs::{Inputs, Source};
 pub(crate) use items::item_name;
@@ -42,13 +43,12 @@ pub(crate) use origins::Origin;
 pub(crate) use relation::{Attribute, Relation};
 pub(crate) use select::Selection;
 pub(crate) use sets::SetOperation;
+use sqlparser::tokenizer::Span;
 
-use crate::{
-    Error, Result,
+use crate::{Error, Result, logical::Strategy, session::Environment};
+use fatwood_functions::{
     library::{CallContext, Clock, Seeds},
-    plan::Strategy,
     semantics::Typed,
-    session::Environment,
 };
 
 /// How deep views, `WITH` tables and parameters may be defined in terms of each other.
@@ -101,7 +101,7 @@ impl Resolver {
         Self {
             environment: environment.clone(),
             inputs,
-            clock: Arc::new(Clock::new()),
+            clock: Arc::new(Clock::start()),
             seeds: Arc::new(Seeds::new(fastrand::u64(..))),
             provenance: HashMap::new(),
             has_met_aggregate: false,

@@ -1,7 +1,8 @@
 //! What a name in an expression means: a lambda's parameter, a column, an item of the select list
 //! or an outer column.
 
-use datafusion::{arrow::datatypes::Field, logical_expr::Expr};
+use arrow::datatypes::Field;
+use datafusion_expr::Expr;
 
 use super::{
     Attribute, Resolver,
@@ -9,11 +10,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    error::suggest,
-    semantics::Typed,
     syntax::ast::{self, Ident},
-    types::canonical::stored,
 };
+use fatwood_functions::{error::suggest, semantics::Typed, types::stored};
 
 /// What the names of one expression may mean.
 #[derive(Clone, Copy, Default)]

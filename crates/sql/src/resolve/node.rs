@@ -7,7 +7,8 @@ use std::{
 };
 
 use super::{Relation, Resolver};
-use crate::{Error, Result, library::Seeds, session::Environment, syntax::with_deep_stack};
+use crate::{Error, Result, session::Environment};
+use fatwood_functions::{library::Seeds, stack::with_deep_stack};
 
 /// How many steps one DataFrame may have after its source.
 const MAX_STEPS: usize = 2_000;

@@ -1,16 +1,14 @@
 //! Where a column comes from, and what follows from that: which DataFrame may call it its own, and
 //! how its text compares.
 
-use datafusion::{
-    common::Column,
-    logical_expr::{Expr, Operator},
-};
+use datafusion_common::Column;
+use datafusion_expr::{Expr, Operator};
 
 use super::{Attribute, Relation, Resolver};
-use crate::{
-    Result,
+use crate::Result;
+use fatwood_functions::{
     semantics::{TextLength, Typed},
-    types::canonical::{STRING, declared},
+    types::{STRING, declared},
 };
 
 /// A hash of the step that made a column, and of the name that the step gave it. It is the same

@@ -2,10 +2,8 @@
 
 use std::collections::HashSet;
 
-use datafusion::{
-    arrow::datatypes::DataType::Boolean,
-    logical_expr::{Expr, Operator},
-};
+use arrow::datatypes::DataType::Boolean;
+use datafusion_expr::{Expr, Operator};
 
 use super::{
     Attribute, Relation, Resolver, Scope,
@@ -14,10 +12,12 @@ use super::{
 };
 use crate::{
     Error, Result,
+    syntax::ast::{Expr as Sql, ExprWithAlias},
+};
+use fatwood_functions::{
     library::CallClauses,
     semantics::{Typed, unify},
-    syntax::ast::{Expr as Sql, ExprWithAlias},
-    types::canonical::STRING,
+    types::STRING,
 };
 
 impl Resolver {

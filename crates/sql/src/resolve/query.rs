@@ -1,14 +1,16 @@
 //! A whole query: its body, its order and its limit.
 
-use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion_expr::LogicalPlanBuilder;
 
 use super::{Attribute, Relation, Resolver, Scope, SetOperation, unsupported};
 use crate::{
     Error, Result,
-    error::Translate,
-    plan::fold_constant,
-    semantics::{Typed, unify},
     syntax::ast::{self, SetExpr},
+};
+use fatwood_functions::{
+    error::Translate,
+    expr::fold_constant,
+    semantics::{Typed, unify},
 };
 
 impl Resolver {

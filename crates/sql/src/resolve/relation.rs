@@ -2,19 +2,16 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use datafusion::{
-    arrow::datatypes::{DataType, Schema, SchemaRef},
-    common::Column,
-    logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr},
-};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion_common::Column;
+use datafusion_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr};
 
 use super::Resolver;
-use crate::{
-    Error, Result,
+use crate::{Error, Result, logical::Step};
+use fatwood_functions::{
     error::{Translate, suggest},
-    plan::Step,
     semantics::Typed,
-    types::canonical::declared,
+    types::declared,
 };
 
 /// A plan, and those of its columns that a query can name. The plan may give other columns too.
@@ -176,7 +173,7 @@ impl Relation {
     /// Keeps the columns, and replaces the plan by what `build` makes of it.
     pub fn with_plan(
         self,
-        build: impl FnOnce(LogicalPlanBuilder) -> datafusion::common::Result<LogicalPlanBuilder>,
+        build: impl FnOnce(LogicalPlanBuilder) -> datafusion_common::Result<LogicalPlanBuilder>,
     ) -> Result<Self> {
         let plan = build(self.plan.into())
             .and_then(LogicalPlanBuilder::build)

@@ -1,11 +1,10 @@
 //! Replacing the parts of a resolved expression, as when a part has become a column.
 
-use datafusion::{
-    common::tree_node::{Transformed, TreeNode, TreeNodeRecursion},
-    logical_expr::Expr,
-};
+use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_expr::Expr;
 
-use crate::{Result, error::Translate};
+use crate::Result;
+use fatwood_functions::error::Translate;
 
 /// Replaces each part of `expr` for which `replacement` gives something. It works from the top
 /// down, and does not look inside a replacement.

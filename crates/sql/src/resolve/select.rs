@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use datafusion::{
-    common::tree_node::TreeNode,
-    logical_expr::{Expr, SortExpr},
-    sql::sqlparser::ast::Spanned,
-};
+use datafusion_common::tree_node::TreeNode;
+use datafusion_expr::{Expr, SortExpr};
+use sqlparser::ast::Spanned;
 
 use super::{
     Relation, Resolver, Scope,
@@ -21,10 +19,10 @@ use super::{
 };
 use crate::{
     Error, Result,
-    plan::{Step, Strategy},
-    semantics::Typed,
+    logical::{Step, Strategy},
     syntax::ast::{self, Expr as Sql, SelectItem},
 };
+use fatwood_functions::semantics::Typed;
 
 /// The clauses of a `SELECT` that apply after `WHERE`.
 #[derive(Clone, Copy)]

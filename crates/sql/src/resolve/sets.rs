@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    arrow::datatypes::{DataType, Fields},
-    common::{Column, DataFusionError, JoinType, NullEquality},
-    logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, Projection, Union, WindowFrame},
-};
+use arrow::datatypes::{DataType, Fields};
+use datafusion_common::{Column, DataFusionError, JoinType, NullEquality};
+use datafusion_expr::{Expr, Join, JoinConstraint, LogicalPlan, Projection, Union, WindowFrame};
 
 use super::{Attribute, Relation, Resolver};
-use crate::{
-    Error, Result,
+use crate::{Error, Result};
+use fatwood_functions::{
     error::Translate,
     library::CallClauses,
     semantics::{Kernel, Typed, common_type},
-    types::canonical::{array_of, map_of, map_parts, struct_of},
+    types::{array_of, map_of, map_parts, struct_of},
 };
 
 /// A set operation.

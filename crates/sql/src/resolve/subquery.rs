@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    arrow::datatypes::DataType::Boolean,
-    logical_expr::{
-        Expr, Operator, Subquery,
-        expr::{Exists, InSubquery, SetComparison, SetQuantifier},
-    },
+use arrow::datatypes::DataType::Boolean;
+use datafusion_expr::{
+    Expr, Operator, Subquery,
+    expr::{Exists, InSubquery, SetComparison, SetQuantifier},
 };
 
 use super::{Lexical, Relation, Resolver, Scope, expr::comparison, unsupported};
 use crate::{
     Error, Result,
-    semantics::Typed,
     syntax::ast::{self, Expr as Sql},
 };
+use fatwood_functions::semantics::Typed;
 
 impl Resolver {
     /// Resolves an expression that has a subquery as an operand.

@@ -8,14 +8,14 @@ use super::{Node, Relation, Resolver, calls::plain_arguments};
 use crate::{
     Error, Result,
     catalog::{Definition, View},
-    plan::{Range, Step},
+    logical::{Range, Step},
     session::Environment,
     syntax::{
         self,
         ast::{self, SelectItem, SetExpr, SetQuantifier},
     },
-    types::canonical::STRING,
 };
+use fatwood_functions::types::STRING;
 
 impl Resolver {
     /// The table that `parts` name: a `WITH` table, a path, a view or a table, or a format and a

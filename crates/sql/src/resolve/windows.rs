@@ -2,24 +2,21 @@
 
 use std::sync::Arc;
 
-use datafusion::{
-    arrow::datatypes::{DataType, IntervalMonthDayNano},
-    common::{Column, ScalarValue},
-    logical_expr::{
-        Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
-        expr::WindowFunctionParams,
-    },
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion_common::{Column, ScalarValue};
+use datafusion_expr::{
+    Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    expr::WindowFunctionParams,
 };
 use indexmap::IndexMap;
 
 use super::{Relation, Resolver, Scope, calls::sorted, relation::column_exprs, rewrite::rewrite};
-use crate::{
-    Error, Result,
+use crate::{Error, Result, syntax::ast};
+use fatwood_functions::{
     error::Translate,
-    plan::{Step, fold_constant},
+    expr::fold_constant,
     semantics::{Arithmetic, Kernel, Typed},
-    syntax::ast,
-    types::canonical::{MONTHS, stored},
+    types::{MONTHS, stored},
 };
 
 impl Resolver {
@@ -53,7 +50,11 @@ impl Resolver {
             let frame = WindowFrame::new(is_strict_order);
             return Ok((partition, order, frame));
         };
-        let units = WindowFrameUnits::from(*units);
+        let units = match units {
+            ast::WindowFrameUnits::Rows => WindowFrameUnits::Rows,
+            ast::WindowFrameUnits::Range => WindowFrameUnits::Range,
+            ast::WindowFrameUnits::Groups => WindowFrameUnits::Groups,
+        };
         let start = self.frame_bound(start_bound, units, &keys)?;
         let end = match end_bound {
             Some(bound) => self.frame_bound(bound, units, &keys)?,
@@ -172,15 +173,14 @@ impl Resolver {
         Ok(())
     }
 
-    /// Makes each key of these `calls` a column of which DataFusion knows nothing. It loses track
-    /// of an order by expressions, or by columns that it knows to be constant or equal to others.
+    /// Makes each key of these `calls` a column, so that it is computed once for the shuffle, the
+    /// sort and the window.
     fn compute_keys<'a>(
         &mut self,
         rows: &mut Relation,
         calls: impl Iterator<Item = &'a mut Expr>,
     ) -> Result<()> {
         let mut computed: IndexMap<Expr, Column> = IndexMap::new();
-        let mut has_keys = false;
         for call in calls {
             let Expr::WindowFunction(call) = call else {
                 continue;
@@ -194,7 +194,6 @@ impl Resolver {
                 .iter_mut()
                 .chain(order_by.iter_mut().map(|key| &mut key.expr))
             {
-                has_keys = true;
                 if !matches!(key, Expr::Column(_)) {
                     let entry = computed.entry(key.clone());
                     let column = entry.or_insert_with(|| self.fresh("key"));
@@ -210,14 +209,11 @@ impl Resolver {
             }
             *rows = rows.clone().with_plan(|plan| plan.project(exprs))?;
         }
-        if has_keys {
-            *rows = rows.clone().under(Step::Opaque);
-        }
         Ok(())
     }
 }
 
-/// The offset of a `RANGE` frame, in the type by which DataFusion steps the one key of its order.
+/// The offset of a `RANGE` frame, in the type by which the window steps the one key of its order.
 fn range_offset(offset: Typed, keys: &[Typed]) -> Result<ScalarValue> {
     const MICROS_PER_DAY: i64 = 86_400_000_000;
     let [key] = keys else {

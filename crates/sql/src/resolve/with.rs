@@ -2,24 +2,21 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use datafusion::{
-    datasource::cte_worktable::CteWorkTable,
-    logical_expr::{
-        LogicalPlan, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan,
-        RecursiveQuery,
-    },
+use datafusion_expr::{
+    LogicalPlan, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan,
+    RecursiveQuery,
 };
 
 use super::{Lexical, Relation, Resolver, calls::function_name, sets::check_widths, unsupported};
 use crate::{
     Error, Result,
-    error::Translate,
-    semantics::common_type,
+    logical::WorkTable,
     syntax::{
         ast::{self, SetExpr},
         is_materialized,
     },
 };
+use fatwood_functions::{error::Translate, semantics::common_type};
 
 /// A table that a `WITH` clause defines.
 pub(super) struct CommonTable {
@@ -115,7 +112,10 @@ impl Resolver {
                 })
             }
             Body::Work { label, rows } => self.scan(label, &rows.schema(), |schema| {
-                Arc::new(CteWorkTable::new(label, schema))
+                Arc::new(WorkTable {
+                    name: label.clone(),
+                    schema,
+                })
             }),
         })
     }

@@ -7,9 +7,12 @@ use crate::{
     Column, DataFrame, Error, Result, Session,
     catalog::{Definition, Table},
     resolve::{Node, Resolver, one_row},
+    syntax::{Command, Shown, Variable, ast, variables},
+};
+use fatwood_functions::{
     semantics::Typed,
-    syntax::{Command, Shown, Variable, ast, variables, with_deep_stack},
-    types::canonical::{STRING, declared, sql_name},
+    stack::with_deep_stack,
+    types::{STRING, declared, sql_name},
 };
 
 /// One statement of a [script](Session::script).

@@ -10,11 +10,11 @@ use super::settings::Settings;
 use crate::{
     Error, Result,
     catalog::{Catalog, Warehouse},
-    error::suggest,
-    library::UserFunction,
+    planner::Planner,
     resolve::Node,
     syntax::{Variables, ast},
 };
+use fatwood_functions::{error::suggest, library::UserFunction};
 
 /// A session's settings, views, functions, variables and catalog at one moment.
 ///
@@ -56,6 +56,17 @@ impl Environment {
             catalog: Arc::default(),
             is_command_line: false,
             is_shell: false,
+        }
+    }
+
+    /// The planner for this environment's context and settings.
+    pub fn planner(&self) -> Planner {
+        Planner {
+            context: self.context.clone(),
+            partitions: self.settings.partitions,
+            join_strategy: self.settings.join_strategy,
+            rules_off: self.settings.rules_off.clone(),
+            codegen: self.settings.codegen,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use datafusion::arrow::datatypes::{
+use arrow::datatypes::{
     DataType::{Boolean, Timestamp},
     Field, Fields,
 };
@@ -12,13 +12,15 @@ use super::Run;
 use crate::{
     DataFrame, Error, Result, SaveMode,
     catalog::Table,
-    error::{Translate, suggest},
-    plan::fold_constant,
     resolve::{Relation, Resolver},
-    semantics::Typed,
     syntax::Target,
-    types::canonical::{self, Zone, declared},
     write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
+};
+use fatwood_functions::{
+    error::{Translate, suggest},
+    expr::fold_constant,
+    semantics::Typed,
+    types::{self, Zone, declared},
 };
 
 /// The partition columns that an insertion gives one value for all rows, as
@@ -44,7 +46,7 @@ impl Run<'_> {
             )));
         }
 
-        let schema = canonical::columns(
+        let schema = types::columns(
             &parse(&table.schema)?.into(),
             &self.environment.settings.zone,
         );
@@ -150,7 +152,7 @@ impl Run<'_> {
 /// Converts `value` to what a table's `column` stores.
 fn cast_to_column(column: &Field, value: Typed, zone: &Zone) -> Result<Typed> {
     let declared = declared::type_of(column);
-    let value = value.cast(&canonical::of(&declared, zone));
+    let value = value.cast(&types::of(&declared, zone));
     let value = value.map_err(|cause| Error::Plan(format!("column {}: {cause}", column.name())))?;
     Ok(value.fitted_to(column.name(), &declared))
 }
@@ -220,7 +222,7 @@ fn check_implicit_cast(column: &Field, value: &Typed) -> Result<()> {
         .iter()
         .any(|data_type| matches!(data_type, Boolean | Timestamp(..)));
     if has_number && has_boolean_or_timestamp {
-        let [given, wanted] = types.map(canonical::sql_name);
+        let [given, wanted] = types.map(types::sql_name);
         return Err(Error::Plan(format!(
             "column {}: a {given} is given for a {wanted}; CAST it if that is meant",
             column.name()

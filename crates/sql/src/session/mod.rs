@@ -24,11 +24,11 @@ use settings::Settings;
 pub(crate) use crate::syntax::Target;
 use crate::{
     Aggregator, Column, DataFrame, Error, Result,
-    library::{self, UserFunction},
-    plan::Range,
+    logical::Range,
     resolve::{Node, Source},
     syntax::{self, Variable},
 };
+use fatwood_functions::library::{self, UserFunction};
 
 /// An empty list of parameters, with types that the compiler can infer.
 const NO_PARAMETERS: [(&str, i32); 0] = [];

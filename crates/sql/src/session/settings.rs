@@ -8,14 +8,16 @@ use std::{
 use crate::{
     Error, Result,
     catalog::Warehouse,
-    compile::Rule,
-    error::suggest,
-    operators::Codegen,
-    plan::{Step, Strategy},
-    semantics::Tz,
+    logical::{Step, Strategy},
+    planner::Rule,
     syntax::{Quotes, variables::HIVEVAR},
-    types::canonical::{UTC, Zone},
     write::PartitionOverwriteMode,
+};
+use fatwood_execution::Codegen;
+use fatwood_functions::{
+    error::suggest,
+    semantics::Tz,
+    types::{UTC, Zone},
 };
 
 /// The values of a session's settings. [`Session::set`](super::Session::set) describes them.

@@ -3,7 +3,7 @@
 //! A table's files are whole before the catalog names them, and are deleted only after the
 //! catalog has stopped naming them.
 
-use datafusion::arrow::datatypes::Field;
+use arrow::datatypes::Field;
 use fatwood_formats::{
     Depth,
     internal::{Baseline, Folder, foreign_files_in},
@@ -14,11 +14,10 @@ use super::Run;
 use crate::{
     DataFrame, Error, Result, Writer,
     catalog::{Definition, Statistics, Table, Transaction, Warehouse},
-    error::suggest,
     syntax::NewTable,
-    types::canonical,
     write::PARTITION_OVERWRITE_MODE,
 };
+use fatwood_functions::{error::suggest, types};
 
 /// The options for writing that a table of any format may have.
 const COMMON_WRITE_OPTIONS: [&str; 2] = ["compression", PARTITION_OVERWRITE_MODE];
@@ -162,7 +161,7 @@ impl Run<'_> {
     /// its listed type.
     fn schema_text(&self, rows: &DataFrame, listed_columns: Vec<Field>) -> Result<String> {
         // A query's text has no length, so a `CHAR(n)` is known only from the list.
-        let listed = canonical::columns(&listed_columns.into(), &self.environment.settings.zone);
+        let listed = types::columns(&listed_columns.into(), &self.environment.settings.zone);
         let schema = rows.arrow_schema()?;
         let columns = schema
             .fields()
@@ -194,8 +193,7 @@ impl Run<'_> {
             input = input.infer_from_all()?;
         }
 
-        let columns =
-            canonical::columns(input.description().schema.fields(), &canonical::UTC.into());
+        let columns = types::columns(input.description().schema.fields(), &types::UTC.into());
         let mut partition_by = input.partition_columns();
         if partition_by.is_empty() {
             partition_by = table.partition_by;

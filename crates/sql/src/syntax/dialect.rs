@@ -4,7 +4,7 @@
 
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::{
+use sqlparser::{
     ast::*,
     dialect::{Dialect, GenericDialect, Precedence},
     keywords::Keyword,

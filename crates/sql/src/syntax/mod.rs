@@ -12,16 +12,18 @@ pub(crate) mod variables;
 use std::ops::ControlFlow;
 
 pub(crate) use command::{Command, NewTable, NewView, Shown, Target};
-pub(crate) use datafusion::sql::sqlparser::ast;
-use datafusion::sql::sqlparser::{
+use dialect::Spark;
+pub(crate) use dialect::{call, type_named};
+pub(crate) use sqlparser::ast;
+use sqlparser::{
     ast::{Visit, Visitor},
     parser::{Parser, ParserError},
     tokenizer::Token,
 };
-use dialect::Spark;
-pub(crate) use dialect::{call, type_named};
 pub(crate) use tokens::is_materialized;
 pub(crate) use variables::{Variable, Variables};
+
+use fatwood_functions::stack::with_deep_stack;
 
 use crate::{Error, Result};
 
@@ -39,12 +41,6 @@ pub(crate) enum Quotes {
     #[default]
     Names,
     Text,
-}
-
-/// Runs `work` on a large stack, since parsers and optimisers recurse as deep as the query nests.
-/// Untouched pages of the stack cost nothing.
-pub(crate) fn with_deep_stack<R>(work: impl FnOnce() -> R) -> R {
-    stacker::maybe_grow(128 << 20, 256 << 20, work)
 }
 
 /// Parses one or more statements, with semicolons between them.

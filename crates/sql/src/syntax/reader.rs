@@ -1,6 +1,6 @@
 //! Reads the parts that statements are made of: keywords, names, lists and queries.
 
-use datafusion::sql::sqlparser::{
+use sqlparser::{
     ast::{Ident, Query},
     keywords::Keyword,
     parser::Parser,

@@ -1,6 +1,6 @@
 //! The statements around queries, in Spark's grammar.
 
-use datafusion::sql::sqlparser::{
+use sqlparser::{
     ast::{Expr, Query},
     keywords::Keyword,
     parser::Parser,

@@ -1,6 +1,6 @@
 //! Spark's words, literals and operators, respelled where the parser lacks them.
 
-use datafusion::sql::sqlparser::{
+use sqlparser::{
     keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS},
     parser::ParserError,
     tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Whitespace},

@@ -11,7 +11,8 @@ use super::{
     pieces::{Kind, Piece, pieces},
     tokens::unescape,
 };
-use crate::{Error, Result, error::suggest};
+use crate::{Error, Result};
+use fatwood_functions::error::suggest;
 
 /// The prefix by which `SET` names a variable beyond doubt.
 pub(crate) const HIVEVAR: &str = "hivevar:";

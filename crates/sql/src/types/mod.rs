@@ -1,15 +1,13 @@
 //! Types and schemas as programs see them.
 
-pub(crate) mod canonical;
-mod interval;
 mod row;
 
 use std::{fmt, str::FromStr};
 
-use datafusion::arrow::datatypes::{self as arrow, IntervalUnit, TimeUnit};
+use ::arrow::datatypes::{self as arrow, IntervalUnit, TimeUnit};
 use fatwood_formats::schema::{declared, map_of, parse, parse_declared, sql_name, to_text};
-pub(crate) use interval::IntervalRange;
-pub use interval::{Interval, IntervalField};
+use fatwood_functions::types::{self, IntervalRange};
+pub use fatwood_functions::{Interval, IntervalField};
 pub use row::{ColumnIndex, Row};
 
 use crate::{Error, Result};
@@ -115,14 +113,14 @@ impl DataType {
             Self::Binary => A::Binary,
             Self::Date => A::Date32,
             Self::Time => A::Time64(TimeUnit::Nanosecond),
-            Self::Timestamp => canonical::timestamp(&canonical::UTC.into()),
-            Self::TimestampNtz => canonical::NTZ,
+            Self::Timestamp => types::timestamp(&types::UTC.into()),
+            Self::TimestampNtz => types::NTZ,
             Self::Interval(interval) => interval.declared(),
-            Self::Array(items) => canonical::array_of(items.declared()),
+            Self::Array(items) => types::array_of(items.declared()),
             Self::Map(keys, values) => map_of(keys.declared(), values.declared()),
             Self::Struct(schema) => {
                 let fields = schema.fields().iter();
-                canonical::struct_of(fields.map(|field| (&field.name, field.data_type.declared())))
+                types::struct_of(fields.map(|field| (&field.name, field.data_type.declared())))
             }
         }
     }
@@ -151,7 +149,7 @@ impl DataType {
             A::Interval(IntervalUnit::MonthDayNano) => Self::Interval(Interval::Calendar),
             A::List(items) => Self::array(Self::from_arrow(items.data_type())),
             A::Struct(fields) => Self::Struct(Schema::from_arrow(fields)),
-            _ if let Some((keys, values)) = canonical::map_parts(data_type) => {
+            _ if let Some((keys, values)) = types::map_parts(data_type) => {
                 Self::map(Self::from_arrow(keys), Self::from_arrow(values))
             }
             _ => Self::String,
@@ -225,7 +223,7 @@ impl FromStr for DataType {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let data_type = canonical::of(&parse_declared(text)?, &canonical::UTC.into());
+        let data_type = types::of(&parse_declared(text)?, &types::UTC.into());
         Ok(Self::from_arrow(&data_type))
     }
 }
@@ -234,7 +232,7 @@ impl FromStr for Schema {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let fields = canonical::columns(&parse(text)?.into(), &canonical::UTC.into());
+        let fields = types::columns(&parse(text)?.into(), &types::UTC.into());
         Ok(Self::from_arrow(&fields))
     }
 }

@@ -2,13 +2,12 @@
 
 use std::{any::type_name, fmt, sync::Arc};
 
-use datafusion::arrow::array::RecordBatch;
+use arrow::array::RecordBatch;
 use fatwood_formats::internal::typed;
 use serde::de::DeserializeOwned;
 
-use crate::{
-    Error, Result, Schema, error::suggest, semantics::render_as, types::canonical::declared,
-};
+use crate::{Error, Result, Schema};
+use fatwood_functions::{error::suggest, semantics::render_as, types::declared};
 
 /// A handle to one row of a batch, which it keeps alive. Cloning it is cheap.
 #[derive(Clone)]

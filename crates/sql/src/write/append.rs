@@ -1,6 +1,6 @@
 //! Checks that rows which are appended to Parquet files do not spoil the columns that are there.
 
-use datafusion::arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Schema};
 use fatwood_formats::{
     Depth, Files, Registry,
     schema::{is_named, sql_name, stored::table_type, widen},

@@ -3,7 +3,7 @@
 
 use std::{io::Write, sync::Arc};
 
-use datafusion::arrow::{
+use arrow::{
     array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, UInt64Array},
     buffer::{Buffer, OffsetBuffer},
     datatypes::{SchemaRef, UInt64Type},
@@ -12,7 +12,8 @@ use fatwood_core::{Error, Rdd, Result};
 use fatwood_formats::internal::{AnyOutput, Options};
 
 use super::row_groups;
-use crate::{compile::Compiled, error::Translate, run};
+use crate::{planner::Compiled, tasks};
+use fatwood_functions::error::Translate;
 
 /// Writes all of a query's rows to one sink, from the *pieces* that tasks send to the driver.
 pub(super) struct OneFile<'a> {
@@ -54,7 +55,7 @@ impl<'a> OneFile<'a> {
             return row_groups::write(compiled, self.format, self.options, sink);
         }
         let pieces = self.pieces(&compiled)?;
-        self.write(compiled.schema.clone(), run::results(&pieces)?, sink)
+        self.write(compiled.schema.clone(), tasks::results(&pieces)?, sink)
     }
 
     /// What the driver is to fetch: the rows themselves, or batches that hold the bytes of encoded

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use datafusion::arrow::{
+use arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
     compute::take_record_batch,
     datatypes::{DataType, SchemaRef},
@@ -19,7 +19,8 @@ use fatwood_formats::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Translate, run::logical_size};
+use fatwood_execution::logical_size;
+use fatwood_functions::error::Translate;
 
 /// What a waiting batch costs beside its values, for each of its columns.
 const ARRAY_BYTES: usize = 256;

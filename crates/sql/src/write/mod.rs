@@ -8,7 +8,7 @@ mod row_groups;
 
 use std::{fmt::Display, io::Write, path::Path};
 
-use datafusion::arrow::datatypes::DataType;
+use arrow::datatypes::DataType;
 use fatwood_core::internal::{Job, Purpose, Site};
 use fatwood_formats::internal::{AnyOutput, Destination, Mode, Part, StagedOutput};
 use file::OneFile;
@@ -18,10 +18,10 @@ pub(crate) use modes::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode};
 
 use crate::{
     DataFrame, Error, Result,
-    compile::Compiled,
-    run,
+    planner::Compiled,
     session::{Run, Target},
     syntax::NewTable,
+    tasks,
 };
 
 /// Where and how to write a [`DataFrame`]. [`DataFrame::write`] makes it.
@@ -380,7 +380,7 @@ impl Writer {
             Site::here("save"),
             Purpose::Results,
             folders,
-            |folders, chunks, task| folders.write(run::batches(chunks), task),
+            |folders, chunks, task| folders.write(tasks::batches(chunks), task),
         )?;
         let mut parts: Vec<Part> = parts_by_task.into_iter().flatten().collect();
 

@@ -5,12 +5,12 @@
 
 use std::{io::Write, iter, sync::Arc};
 
-use bytes::Bytes;
-use datafusion::arrow::{
+use arrow::{
     array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch},
     buffer::{Buffer, OffsetBuffer},
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
+use bytes::Bytes;
 use fatwood_core::{
     Result,
     internal::{Chunks, Recipe, Site},
@@ -18,11 +18,9 @@ use fatwood_core::{
 use fatwood_formats::internal::{AnyOutput, Options, ParquetSplice};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    compile::Compiled,
-    error::Translate,
-    run::{self, logical_size},
-};
+use crate::{planner::Compiled, tasks};
+use fatwood_execution::logical_size;
+use fatwood_functions::error::Translate;
 
 /// A task encodes its own rows if it has this many, or if they take [`MIN_BYTES`].
 const MIN_ROWS: usize = 1 << 15;
@@ -60,12 +58,12 @@ pub(super) fn write(
     let pieces = recipe.build(
         (rows.upstream(), encoder.clone()),
         |(rows, encoder), partition, task| {
-            let pieces = encoder.pieces(run::batches(rows.compute(partition, task)?))?;
+            let pieces = encoder.pieces(tasks::batches(rows.compute(partition, task)?))?;
             Ok(Chunks::new(task, pieces.map(|piece| Ok(vec![piece?]))))
         },
     );
 
-    let mut pieces = run::results(&pieces)?.peekable();
+    let mut pieces = tasks::results(&pieces)?.peekable();
     while let Some(piece) = pieces.next() {
         if is_encoded(&piece) {
             let piece = piece?;

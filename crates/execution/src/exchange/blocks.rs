@@ -1,0 +1,155 @@
+//! Arrow batches as shuffle blocks: held as they are, and written as Arrow IPC.
+
+use std::{any::Any, borrow::Cow, iter, sync::Arc};
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array},
+    buffer::Buffer,
+    compute::{concat_batches, kernels::take::take},
+    datatypes::{DataType, SchemaRef},
+    error::ArrowError,
+    ipc::{reader::StreamDecoder, writer::StreamWriter},
+};
+use fatwood_functions::error::{Result, Translate, failure};
+use fatwood_shuffle::internal::{Block, Fetched};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use crate::batches::logical_size;
+
+/// One batch as a shuffle block, with the bytes of memory that it holds.
+pub struct BatchBlock {
+    batch: RecordBatch,
+    bytes: usize,
+}
+
+impl BatchBlock {
+    /// Makes a block of `columns`, which must be fresh copies and not slices. What they still share
+    /// with larger arrays is cut off here.
+    pub fn new(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Self, ArrowError> {
+        let columns = columns.iter().map(compact).collect::<Result<_, _>>()?;
+        let batch = RecordBatch::try_new_with_options(
+            schema,
+            columns,
+            &RecordBatchOptions::new()
+                .with_row_count(Some(rows))
+                .with_match_field_names(false),
+        )?;
+        Ok(Self {
+            bytes: batch.get_array_memory_size(),
+            batch,
+        })
+    }
+}
+
+/// `array` with buffers of its own. Views and dictionaries point into buffers that hold other rows
+/// too, and IPC would write all of those.
+fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    Ok(match array.data_type() {
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::Dictionary(..) => {
+            let dictionary = array.as_any_dictionary();
+            let plain = compact(&take(dictionary.values(), dictionary.keys(), None)?)?;
+            arrow::compute::cast(&plain, array.data_type())?
+        }
+        nested if nested.is_nested() => {
+            let data = array.to_data();
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
+            let children = children.collect::<Result<_, ArrowError>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => array.clone(),
+    })
+}
+
+impl Block for BatchBlock {
+    fn records(&self) -> usize {
+        self.batch.num_rows()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn encode(&self) -> fatwood_shuffle::Result<Cow<'_, [u8]>> {
+        let encode = || {
+            let mut writer = StreamWriter::try_new(
+                Vec::with_capacity(self.bytes + 1024),
+                self.batch.schema_ref(),
+            )?;
+            writer.write(&self.batch)?;
+            writer.into_inner()
+        };
+        encode()
+            .map(Cow::Owned)
+            .map_err(|cause| fatwood_shuffle::Error::Encoding(cause.to_string()))
+    }
+}
+
+/// The batch in a fetched block.
+pub fn decode(block: Fetched) -> Result<RecordBatch> {
+    let batch = match block {
+        Fetched::Held(block) => (&*block as &dyn Any)
+            .downcast_ref::<BatchBlock>()
+            .map(|block| block.batch.clone()),
+        Fetched::Encoded(bytes) => StreamDecoder::new()
+            .decode(&mut Buffer::from_vec(bytes))
+            .computed()?,
+    };
+    batch.ok_or_else(|| failure("a shuffle block holds no rows"))
+}
+
+/// A batch in a stage's state.
+#[derive(Clone)]
+pub struct HeldBatch(pub RecordBatch);
+
+impl Serialize for HeldBatch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let block = BatchBlock {
+            batch: self.0.clone(),
+            bytes: 0,
+        };
+        serializer.serialize_bytes(&block.encode().map_err(ser::Error::custom)?)
+    }
+}
+
+impl<'de> Deserialize<'de> for HeldBatch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        decode(Fetched::Encoded(serde_bytes::deserialize(deserializer)?))
+            .map(Self)
+            .map_err(de::Error::custom)
+    }
+}
+
+/// The batches of some blocks, with small ones joined so that operators are not called for a
+/// handful of rows.
+pub fn read_blocks(
+    mut blocks: impl Iterator<Item = Result<Fetched>>,
+) -> impl Iterator<Item = Result<RecordBatch>> {
+    const ENOUGH_ROWS: usize = 1024;
+    const ENOUGH_BYTES: usize = 1 << 20;
+    let mut next_batch = move || {
+        let mut small = Vec::new();
+        let mut rows = 0;
+        let mut bytes = 0;
+        while rows < ENOUGH_ROWS
+            && bytes < ENOUGH_BYTES
+            && let Some(block) = blocks.next()
+        {
+            let batch = decode(block?)?;
+            rows += batch.num_rows();
+            bytes += logical_size(&batch);
+            small.push(batch);
+        }
+        match &small[..] {
+            [] | [_] => Ok(small.pop()),
+            [first, ..] => concat_batches(first.schema_ref(), &small)
+                .computed()
+                .map(Some),
+        }
+    };
+    iter::from_fn(move || next_batch().transpose())
+}

@@ -1,0 +1,217 @@
+//! The keys of rows: as bytes that sort, and in a table that gives each distinct key a number,
+//! counting from 0.
+//!
+//! In the table, a key of any columns is a row of 64-bit words, so that hashing and comparing take no branch on
+//! its types.
+
+mod bitmap;
+mod layout;
+mod slots;
+mod sort_keys;
+mod texts;
+mod words;
+
+use arrow::{
+    array::ArrayRef,
+    buffer::{BooleanBuffer, NullBuffer},
+    datatypes::DataType,
+};
+pub(crate) use bitmap::Bitmap;
+use datafusion_common::Result;
+use layout::Layout;
+pub(crate) use slots::ABSENT;
+use slots::Slots;
+pub(crate) use sort_keys::SortKeys;
+use texts::Texts;
+pub use words::{integers, is_integer};
+
+/// A hash table that numbers distinct keys, of any types. Nulls are equal to each other here, and a
+/// key without columns equals every other.
+pub(crate) struct KeyTable {
+    layout: Layout,
+    /// The [flattened](Layout::flatten) columns.
+    columns: Vec<KeyColumn>,
+    /// Whether a null has been inserted. If so, each row ends in a word with a null bit for each
+    /// column.
+    has_nulls: bool,
+    slots: Slots,
+    texts: Texts,
+}
+
+/// The keys of some rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Keys<'a> {
+    pub columns: &'a [ArrayRef],
+    pub rows: usize,
+}
+
+/// One column of the keys.
+struct KeyColumn {
+    data_type: DataType,
+    /// The position of the column's first word in a row.
+    start: usize,
+}
+
+/// Buffers that a caller keeps between batches, so that they are allocated once.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    words: Vec<u64>,
+    hashes: Vec<u64>,
+}
+
+impl KeyTable {
+    /// An empty table with room for `expected` keys.
+    pub fn new(types: &[DataType], expected: usize) -> Result<Self> {
+        let layout = Layout::new(types)?;
+        let mut columns = Vec::new();
+        let mut width = 0;
+        for data_type in &layout.flat_types {
+            columns.push(KeyColumn {
+                data_type: data_type.clone(),
+                start: width,
+            });
+            width += words::width(data_type).expect("a flattened column is made of words");
+        }
+        Ok(Self {
+            layout,
+            columns,
+            has_nulls: false,
+            // A key without columns is one word of zero.
+            slots: Slots::new(width.max(1), expected),
+            texts: Texts::default(),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.slots.bytes() + self.texts.bytes()
+    }
+
+    /// Adds the keys that are new, and puts the number of each row's key in `ids`.
+    pub fn insert(
+        &mut self,
+        keys: Keys,
+        scratch: &mut Scratch,
+        ids: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.encode_for_insert(keys, scratch)?;
+        self.slots.insert(&scratch.words, &mut scratch.hashes, ids);
+        Ok(())
+    }
+
+    /// Does what [`Self::insert`] does, and is faster while keys come in order. [`Self::find`] must
+    /// not be used on the same table.
+    pub fn group(&mut self, keys: Keys, scratch: &mut Scratch, ids: &mut Vec<usize>) -> Result<()> {
+        self.encode_for_insert(keys, scratch)?;
+        self.slots.group(&scratch.words, &mut scratch.hashes, ids);
+        Ok(())
+    }
+
+    /// Encodes `keys` into `scratch`, and makes the table ready for their nulls and long texts.
+    fn encode_for_insert(&mut self, keys: Keys, scratch: &mut Scratch) -> Result<()> {
+        let flat = self.layout.flatten(keys.columns)?;
+        if !self.has_nulls && flat.iter().any(|key| key.null_count() > 0) {
+            self.has_nulls = true;
+            self.slots = self.slots.widened();
+        }
+
+        let width = self.slots.width();
+        scratch.words.resize(keys.rows * width, 0);
+        let texts = &mut self.texts;
+        encode(
+            &self.columns,
+            width,
+            self.has_nulls,
+            &flat,
+            &mut scratch.words,
+            |text| texts.intern(text),
+        );
+        Ok(())
+    }
+
+    /// Puts the number of each row's key in `ids`, or [`ABSENT`] for one that is new.
+    pub fn find(&self, keys: Keys, scratch: &mut Scratch, ids: &mut Vec<usize>) -> Result<()> {
+        let flat = self.layout.flatten(keys.columns)?;
+        let width = self.slots.width();
+        scratch.words.resize(keys.rows * width, 0);
+        encode(
+            &self.columns,
+            width,
+            self.has_nulls,
+            &flat,
+            &mut scratch.words,
+            |text| self.texts.find(text),
+        );
+        self.slots.find(&scratch.words, &mut scratch.hashes, ids);
+
+        // The rows of a table without nulls have no null bits, so a null may have matched a value.
+        if !self.has_nulls {
+            for nulls in flat.iter().filter_map(|key| key.nulls()) {
+                for row in (!nulls.inner()).set_indices() {
+                    ids[row] = ABSENT;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The keys in the order of their numbers. The table is empty afterwards.
+    pub fn take(&mut self) -> Result<Vec<ArrayRef>> {
+        let rows = self.slots.keys();
+        let width = self.slots.width();
+        let buffers = std::mem::take(&mut self.texts).finish();
+        let decode = |(position, column): (usize, &KeyColumn)| {
+            let is_valid = |row: usize| rows[(row + 1) * width - 1] >> position & 1 == 0;
+            let nulls = self
+                .has_nulls
+                .then(|| NullBuffer::new(BooleanBuffer::collect_bool(self.len(), is_valid)));
+            let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+            let values = rows.chunks_exact(width).map(|row| &row[column.start..]);
+            words::decode(&column.data_type, values, nulls, &buffers)
+        };
+        let flat = self
+            .columns
+            .iter()
+            .enumerate()
+            .map(decode)
+            .collect::<Result<_>>()?;
+        self.slots.clear();
+        self.layout.restore(flat)
+    }
+}
+
+/// Fills `rows` with `width` words for each row of `keys`. `long_text` gives the view that stands
+/// for a text which is too long to be inline.
+fn encode(
+    columns: &[KeyColumn],
+    width: usize,
+    has_nulls: bool,
+    keys: &[ArrayRef],
+    rows: &mut [u64],
+    mut long_text: impl FnMut(&[u8]) -> u128,
+) {
+    if has_nulls {
+        for row in rows.chunks_exact_mut(width) {
+            row[width - 1] = 0;
+        }
+    }
+
+    for (position, (key, column)) in keys.iter().zip(columns).enumerate() {
+        let start = column.start;
+        let targets = rows.chunks_exact_mut(width).map(|row| &mut row[start..]);
+        words::encode(key, targets, &mut long_text);
+
+        // A null may have any value, so its words are zeroed to make all nulls equal.
+        if has_nulls && let Some(nulls) = key.nulls() {
+            let end = start + words::width(&column.data_type).unwrap_or(0);
+            for row in (!nulls.inner()).set_indices() {
+                let row = &mut rows[row * width..][..width];
+                row[start..end].fill(0);
+                row[width - 1] |= 1 << position;
+            }
+        }
+    }
+}

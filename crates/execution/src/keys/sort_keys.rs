@@ -1,0 +1,43 @@
+//! The keys of an order, as bytes that compare as the rows do.
+
+use arrow::{
+    array::{ArrayRef, RecordBatch},
+    datatypes::Schema,
+    row::{RowConverter, Rows, SortField},
+};
+use datafusion_common::Result;
+use fatwood_functions::expr::{BoundExpr, evaluate};
+
+use crate::plan::SortKey;
+
+/// Turns rows into bytes that compare as the rows do.
+pub(crate) struct SortKeys {
+    values: Vec<BoundExpr>,
+    converter: RowConverter,
+}
+
+impl SortKeys {
+    pub fn new(order: &[SortKey], schema: &Schema, partition: usize) -> Result<Self> {
+        let mut values = Vec::new();
+        let mut fields = Vec::new();
+        for key in order {
+            values.push(key.value.bind(schema, partition)?);
+            let data_type = key.value.data_type(schema);
+            fields.push(SortField::new_with_options(data_type, key.options()));
+        }
+        Ok(Self {
+            values,
+            converter: RowConverter::new(fields)?,
+        })
+    }
+
+    pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
+        let columns = evaluate(&self.values, batch)?;
+        Ok(self.converter.convert_columns(&columns)?)
+    }
+
+    /// The values of the first key alone.
+    pub fn first_key(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.values[0].evaluate(batch)?.into_array(batch.num_rows())
+    }
+}

@@ -1,0 +1,147 @@
+//! Binding an expression to the kernels that evaluate it.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::{
+    array::{ArrayRef, RecordBatch},
+    datatypes::{Field, Schema},
+};
+use datafusion_common::{Result, ScalarValue, config::ConfigOptions, internal_err};
+use datafusion_expr::Operator;
+use datafusion_physical_expr::{
+    PhysicalExpr, ScalarFunctionExpr,
+    expressions::{self as kernels, lit},
+};
+
+use super::{Application, Case, Expr, Literal, Operation};
+use crate::stack::with_room;
+
+/// An expression that is ready to be evaluated.
+pub type BoundExpr = Arc<dyn PhysicalExpr>;
+
+/// DataFusion hands its settings to each function. None of those that we call reads them.
+static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
+
+/// The values of each of `exprs` for the rows of `batch`.
+pub fn evaluate<'a>(
+    exprs: impl IntoIterator<Item = &'a BoundExpr>,
+    batch: &RecordBatch,
+) -> Result<Vec<ArrayRef>> {
+    exprs
+        .into_iter()
+        .map(|expr| expr.evaluate(batch)?.into_array(batch.num_rows()))
+        .collect()
+}
+
+impl Expr {
+    /// Binds the expression for one attempt at `partition`, whose rows have the columns of `schema`.
+    /// Each attempt needs its own, since random functions count the rows that they have seen.
+    pub fn bind(&self, schema: &Schema, partition: usize) -> Result<BoundExpr> {
+        Binding { schema, partition }.bind(self)
+    }
+}
+
+struct Binding<'a> {
+    schema: &'a Schema,
+    partition: usize,
+}
+
+impl Binding<'_> {
+    fn bind(&self, expr: &Expr) -> Result<BoundExpr> {
+        match expr {
+            Expr::Column(position) => {
+                let name = self.schema.field(*position).name();
+                Ok(Arc::new(kernels::Column::new(name, *position)))
+            }
+            Expr::Literal(Literal(value)) => Ok(lit(value.clone())),
+            Expr::Subquery(..) => internal_err!("a subquery is used before it has run"),
+            Expr::Apply(application) => with_room(|| self.application(application)),
+        }
+    }
+
+    fn bind_all(&self, exprs: &[Expr]) -> Result<Vec<BoundExpr>> {
+        exprs.iter().map(|expr| self.bind(expr)).collect()
+    }
+
+    fn application(&self, application: &Application) -> Result<BoundExpr> {
+        let Application {
+            operation,
+            operands,
+            result,
+        } = application;
+        let schema = self.schema;
+        let operand = |position: usize| self.bind(&operands[position]);
+
+        match *operation {
+            Operation::Binary(operator @ (Operator::And | Operator::Or)) => {
+                self.logical(operand(0)?, operator, &operands[1])
+            }
+            Operation::Binary(operator) => {
+                kernels::binary(operand(0)?, operator, operand(1)?, schema)
+            }
+            Operation::Not => kernels::not(operand(0)?),
+            Operation::Negative => kernels::negative(operand(0)?, schema),
+            Operation::IsNull => kernels::is_null(operand(0)?),
+            Operation::IsNotNull => kernels::is_not_null(operand(0)?),
+            Operation::Cast { is_try: false } => kernels::cast(operand(0)?, schema, result.clone()),
+            Operation::Cast { is_try: true } => {
+                kernels::try_cast(operand(0)?, schema, result.clone())
+            }
+            Operation::Case { has_subject } => self.case(Case::of(operands, has_subject)),
+            Operation::InList { is_negated } => {
+                let list = self.bind_all(&operands[1..])?;
+                kernels::in_list(operand(0)?, list, &is_negated, schema)
+            }
+            Operation::Like {
+                is_negated,
+                ignores_case,
+            } => kernels::like(is_negated, ignores_case, operand(0)?, operand(1)?, schema),
+            Operation::Call(ref function) => Ok(Arc::new(ScalarFunctionExpr::new(
+                function.name(),
+                function.for_partition(self.partition),
+                self.bind_all(operands)?,
+                Arc::new(Field::new("", result.clone(), true)),
+                OPTIONS.clone(),
+            ))),
+        }
+    }
+
+    fn case(&self, case: Case) -> Result<BoundExpr> {
+        let mut branches = Vec::new();
+        for [when, then] in case.branches {
+            branches.push((self.bind(when)?, self.bind(then)?));
+        }
+        let subject = case.subject.map(|value| self.bind(value)).transpose()?;
+        let otherwise = case.otherwise.map(|value| self.bind(value)).transpose()?;
+        kernels::case(subject, branches, otherwise)
+    }
+
+    /// `left AND right`, or `left OR right`.
+    ///
+    /// DataFusion evaluates both sides on whole batches, which would fail in
+    /// `n <> 0 AND 1 / n > 0`. So a right side that may fail goes into a `CASE`, which skips it
+    /// wherever the left side decides.
+    fn logical(&self, left: BoundExpr, operator: Operator, right: &Expr) -> Result<BoundExpr> {
+        if right.is_harmless() {
+            return kernels::binary(left, operator, self.bind(right)?, self.schema);
+        }
+
+        // The `CASE` has the right side twice, so a chain must lean left.
+        if let Some((second, inner_operator, third)) = right.as_binary()
+            && inner_operator == operator
+        {
+            let first_two = self.logical(left, operator, second)?;
+            return self.logical(first_two, operator, third);
+        }
+
+        let right = self.bind(right)?;
+        let decisive = operator == Operator::Or;
+        let beside_null = kernels::case(
+            Some(right.clone()),
+            vec![(lit(decisive), lit(decisive))],
+            Some(lit(ScalarValue::Boolean(None))),
+        )?;
+        let branches = vec![(lit(decisive), lit(decisive)), (lit(!decisive), right)];
+        kernels::case(Some(left), branches, Some(beside_null))
+    }
+}

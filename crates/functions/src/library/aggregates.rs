@@ -1,0 +1,549 @@
+//! Aggregate and window functions. Some are expressions over several of DataFusion's.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, AsArray, new_null_array},
+    datatypes::{
+        DataType::{self, *},
+        Float64Type,
+    },
+};
+use datafusion_expr::{
+    AggregateUDF, Expr, Operator, SortExpr, WindowFrame, WindowFunctionDefinition,
+    expr::{self, AggregateFunction, NullTreatment, WindowFunctionParams},
+};
+use datafusion_functions_aggregate::*;
+
+use super::{
+    Entry, Invocation, Lower, WindowFunction,
+    arrays::item_type,
+    int,
+    lambdas::each_item,
+    pool::{Pool, take_at},
+};
+use crate::{
+    Result,
+    semantics::{Arithmetic, Kernel, Typed, checked_sum, decimal, nested_extreme, unify},
+    types::{STRING, array_of},
+};
+
+/// The clauses that stand beside the arguments of a call: `DISTINCT`, `IGNORE NULLS`, `FILTER`,
+/// `ORDER BY` and `OVER`.
+#[derive(Clone, Default)]
+pub struct CallClauses {
+    pub is_distinct: bool,
+    pub ignores_nulls: bool,
+    pub filter: Option<Expr>,
+    pub order: Vec<SortExpr>,
+    /// The window's partition keys, order and frame, if the call has `OVER`.
+    pub window: Option<(Vec<Expr>, Vec<SortExpr>, WindowFrame)>,
+}
+
+/// The aggregate functions.
+pub(super) const ALL: &[Entry] = &[
+    ("count", "any, any...", count_rows),
+    ("count_if", "boolean", |f| {
+        f.clone()
+            .only_where(f.arg(0))
+            .call_aggregate("count", [int(1)])
+    }),
+    (
+        "approx_count_distinct",
+        "any, double?",
+        approx_count_distinct,
+    ),
+    ("sum", "number", sum_values),
+    ("avg mean", "number", mean),
+    ("min max", "any", min_or_max),
+    ("min_by max_by", "any, any", min_by_or_max_by),
+    (
+        "first first_value any_value last last_value",
+        "any, boolean?",
+        first_or_last,
+    ),
+    ("bool_and every", "boolean", |f| {
+        f.call_aggregate("min", [f.arg(0)])
+    }),
+    ("bool_or any some", "boolean", |f| {
+        f.call_aggregate("max", [f.arg(0)])
+    }),
+    ("bit_and", "integer", |f| {
+        Ok(f.aggregate(bit_and_or_xor::bit_and_udaf(), [f.arg(0)], f.type_of(0)))
+    }),
+    ("bit_or", "integer", |f| {
+        Ok(f.aggregate(bit_and_or_xor::bit_or_udaf(), [f.arg(0)], f.type_of(0)))
+    }),
+    ("bit_xor", "integer", |f| {
+        Ok(f.aggregate(bit_and_or_xor::bit_xor_udaf(), [f.arg(0)], f.type_of(0)))
+    }),
+    ("stddev stddev_samp std", "double", |f| {
+        statistic(f, stddev::stddev_udaf())
+    }),
+    ("stddev_pop", "double", |f| {
+        statistic(f, stddev::stddev_pop_udaf())
+    }),
+    ("variance var_samp", "double", |f| {
+        statistic(f, variance::var_samp_udaf())
+    }),
+    ("var_pop", "double", |f| {
+        statistic(f, variance::var_pop_udaf())
+    }),
+    ("corr", "double, double", |f| {
+        statistic(f, correlation::corr_udaf())
+    }),
+    ("covar_samp", "double, double", |f| {
+        statistic(f, covariance::covar_samp_udaf())
+    }),
+    ("covar_pop", "double, double", |f| {
+        statistic(f, covariance::covar_pop_udaf())
+    }),
+    ("collect_list array_agg", "any", collect_list),
+    ("collect_set", "any", collect_set),
+    (
+        "listagg string_agg",
+        "string or binary, string or binary?",
+        listagg,
+    ),
+    ("median", "double", |f| {
+        f.call_aggregate("percentile", [f.arg(0), Typed::literal(0.5)])
+    }),
+    ("percentile", "double, any", percentile),
+    (
+        "percentile_approx approx_percentile",
+        "any, any, int?",
+        percentile_approx,
+    ),
+    ("mode", "any", mode),
+];
+
+/// The functions that need an `OVER` clause.
+pub(super) const WINDOWS: &[Entry] = &[
+    ("row_number", "", |f| ranking(f, WindowFunction::RowNumber)),
+    ("rank", "", |f| ranking(f, WindowFunction::Rank)),
+    ("dense_rank", "", |f| ranking(f, WindowFunction::DenseRank)),
+    ("percent_rank", "", |f| {
+        Ok(f.window(WindowFunction::PercentRank, [], Float64))
+    }),
+    ("cume_dist", "", |f| {
+        Ok(f.window(WindowFunction::CumeDist, [], Float64))
+    }),
+    ("ntile", "int", |f| {
+        let buckets = f.positive_literal(0)?;
+        let bucket = f.window(WindowFunction::Ntile, [buckets], UInt64);
+        Ok(as_signed(bucket, Int32))
+    }),
+    ("nth_value", "any, int", |f| {
+        let arguments = [f.arg(0), f.positive_literal(1)?];
+        Ok(f.window(WindowFunction::NthValue, arguments, f.type_of(0)))
+    }),
+    ("lag lead", "any, int?, any?", lag_or_lead),
+];
+
+/// `count`: the number of rows in which no argument is null.
+fn count_rows(f: Invocation) -> Result<Typed> {
+    if f.arguments.len() == 1 {
+        return Ok(f.aggregate(count::count_udaf(), [f.arg(0)], Int64));
+    }
+    let mut fields = Vec::new();
+    let mut filtered = f.clone();
+    for (position, value) in f.arguments.iter().enumerate() {
+        fields.push((format!("c{position}"), value.clone()));
+        filtered = filtered.where_not_null(value);
+    }
+    Ok(filtered.aggregate(count::count_udaf(), [Typed::structure(fields)], Int64))
+}
+
+/// `approx_count_distinct`, which counts integers as `BIGINT`s and all other values as text. It
+/// ignores its second argument.
+fn approx_count_distinct(f: Invocation) -> Result<Typed> {
+    let counted_type = if f.type_of(0).is_integer() {
+        Int64
+    } else {
+        STRING
+    };
+    let values = f.arg(0).normalised().cast(&counted_type)?;
+    let estimate = f.aggregate(approx_distinct::approx_distinct_udaf(), [values], UInt64);
+    Ok(as_signed(estimate, Int64))
+}
+
+/// `sum`, which is a decimal with ten more digits, a `BIGINT` or a `DOUBLE`.
+fn sum_values(f: Invocation) -> Result<Typed> {
+    let (input, result) = match f.type_of(0) {
+        input @ Decimal128(digits, scale) => (
+            input,
+            decimal::bounded(i32::from(digits) + 10, scale.into()),
+        ),
+        input if input.is_integer() => (Int64, Int64),
+        _ => (Float64, Float64),
+    };
+    let values = f.arg(0).cast(&input)?;
+    Ok(f.aggregate(checked_sum(), [values], result).with_one_nan())
+}
+
+/// `avg`, which is a decimal with four more places, or a `DOUBLE`.
+fn mean(f: Invocation) -> Result<Typed> {
+    let Decimal128(digits, scale) = f.type_of(0) else {
+        let values = f.arg(0).cast(&Float64)?;
+        return Ok(f
+            .aggregate(average::avg_udaf(), [values], Float64)
+            .with_one_nan());
+    };
+    let total = f.call_aggregate("sum", [f.arg(0)])?;
+    let count = f
+        .call_aggregate("count", [f.arg(0)])?
+        .cast(&Decimal128(20, 0))?;
+    let result = decimal::bounded(i32::from(digits) + 4, i32::from(scale) + 4);
+    Ok(Arithmetic::Divide.exactly("divide", total, count, result))
+}
+
+/// `min` and `max`, of any type that has an order.
+fn min_or_max(f: Invocation) -> Result<Typed> {
+    let is_max = f.name == "max";
+    let values = Typed::comparable(vec![f.arg(0)])?.remove(0);
+    let function = if values.data_type.is_nested() {
+        nested_extreme(is_max)
+    } else if is_max {
+        min_max::max_udaf()
+    } else {
+        min_max::min_udaf()
+    };
+    let extreme = f.aggregate(function, [values.clone()], values.data_type);
+    if f.type_of(0) == Null {
+        let no_value = Kernel::new("no_value", Null, |call| {
+            Ok(new_null_array(&Null, call.rows))
+        });
+        return Ok(no_value.call([extreme]));
+    }
+    Ok(extreme)
+}
+
+/// `min_by(value, key)` and `max_by`: the value of the extreme `(key, value)` pair, among the rows
+/// whose key is not null.
+fn min_by_or_max_by(f: Invocation) -> Result<Typed> {
+    let extreme = if f.name == "min_by" { "min" } else { "max" };
+    let key = f.arg(1);
+    let pair = Typed::structure(vec![
+        ("key".into(), key.clone()),
+        ("value".into(), f.arg(0)),
+    ]);
+    f.where_not_null(&key)
+        .call_aggregate(extreme, [pair])?
+        .field("value")
+}
+
+/// `first(value, ignore_nulls)` and `last`, of a group or of a window's frame.
+fn first_or_last(mut f: Invocation) -> Result<Typed> {
+    if f.arguments.len() > 1 && f.literal_boolean(1)? {
+        f.over.ignores_nulls = true;
+    }
+    let is_last = f.name.starts_with("last");
+    if f.over.window.is_some() {
+        let function = if is_last {
+            WindowFunction::LastValue
+        } else {
+            WindowFunction::FirstValue
+        };
+        Ok(f.window(function, [f.arg(0)], f.type_of(0)))
+    } else {
+        let function = if is_last {
+            first_last::last_value_udaf()
+        } else {
+            first_last::first_value_udaf()
+        };
+        Ok(f.aggregate(function, [f.arg(0)], f.type_of(0)))
+    }
+}
+
+/// One of DataFusion's statistics, which takes doubles and gives a double.
+fn statistic(f: Invocation, function: Arc<AggregateUDF>) -> Result<Typed> {
+    Ok(f.aggregate(function, f.arguments.clone(), Float64)
+        .with_one_nan())
+}
+
+/// `collect_list`: an array of the values that are not null. It is empty if there are none.
+fn collect_list(mut f: Invocation) -> Result<Typed> {
+    f.over.ignores_nulls = true;
+    let result = array_of(f.type_of(0));
+    let collected = f.aggregate(array_agg::array_agg_udaf(), [f.arg(0)], result);
+    Typed::coalesce(vec![collected, f.call("array", [])?])
+}
+
+/// `collect_set`: an array of the distinct values that are not null.
+fn collect_set(mut f: Invocation) -> Result<Typed> {
+    f.over.is_distinct = f.over.window.is_none();
+    f.call(
+        "array_distinct",
+        [f.call_aggregate("collect_list", [f.arg(0)])?],
+    )
+}
+
+/// `listagg`: the values one after another, with a separator between them. Null if there are none.
+fn listagg(f: Invocation) -> Result<Typed> {
+    let f = f.with_defaults(1, [Typed::null()]);
+    if f.type_of(0) == Binary {
+        let digits = [
+            f.call("hex", [f.arg(0)])?,
+            f.call("hex", [f.arg(1).cast(&Binary)?])?,
+        ];
+        return f.call("unhex", [f.call_aggregate("listagg", digits)?]);
+    }
+    let values = f.call_aggregate("collect_list", [f.arg(0)])?;
+    let separator = Typed::coalesce(vec![f.arg(1).cast(&STRING)?, Typed::text("")])?;
+    let has_any = f
+        .call("size", [values.clone()])?
+        .compare(Operator::Gt, int(0))?;
+    let joined = f.call("array_join", [values, separator])?;
+    Typed::case([(has_any, joined)], Typed::null())
+}
+
+/// `percentile`, which interpolates between the two nearest values.
+fn percentile(f: Invocation) -> Result<Typed> {
+    quantiles(&f, |f| {
+        f.kernel(Float64, |call| {
+            call.each(|(sorted, fraction): (ArrayRef, f64)| interpolate(&sorted, fraction))
+        })
+    })
+}
+
+/// The value that lies a `fraction` of the way through `sorted` doubles, if there are any.
+fn interpolate(sorted: &ArrayRef, fraction: f64) -> Result<Option<f64>, &'static str> {
+    let values = sorted.as_primitive::<Float64Type>().values();
+    let position = checked_fraction(fraction)? * (sorted.len().max(1) - 1) as f64;
+    let below = position.floor();
+    let above = position.ceil();
+    let (Some(low), Some(high)) = (values.get(below as usize), values.get(above as usize)) else {
+        return Ok(None);
+    };
+    if low == high {
+        return Ok(Some(*low));
+    }
+    Ok(Some((above - position) * low + (position - below) * high))
+}
+
+/// `percentile_approx`, which gives one of the values. It is exact, and ignores its accuracy.
+fn percentile_approx(mut f: Invocation) -> Result<Typed> {
+    if matches!(f.type_of(0), Null | STRING) {
+        f.arguments[0] = f.arg(0).cast(&Float64)?;
+    }
+    quantiles(&f, |f| {
+        let index = f.clone().kernel(Int64, |call| {
+            call.each(|(sorted, fraction): (ArrayRef, f64)| nearest_rank(sorted.len(), fraction))
+        })?;
+        f.call("get", [f.arg(0), index])
+    })
+}
+
+/// The index, from 0, of the last value in the lowest `fraction` of `count` sorted values.
+fn nearest_rank(count: usize, fraction: f64) -> Result<i64, &'static str> {
+    let rank = (checked_fraction(fraction)? * count as f64).ceil() as i64;
+    Ok((rank - 1).max(0))
+}
+
+fn checked_fraction(fraction: f64) -> Result<f64, &'static str> {
+    if (0.0..=1.0).contains(&fraction) {
+        Ok(fraction)
+    } else {
+        Err("a percentile must be from 0 to 1")
+    }
+}
+
+/// The exact quantile for a fraction, or an array of quantiles for an array of fractions.
+/// `quantile` lowers a call whose arguments are a group's sorted values and one fraction.
+fn quantiles(f: &Invocation, quantile: Lower) -> Result<Typed> {
+    let sorted = sorted_values(f)?;
+    if !f.type_of(1).is_nested() {
+        let fraction = f.arg(1).cast(&Float64)?;
+        return quantile(f.clone().with_arguments([sorted, fraction]));
+    }
+
+    // Pair each fraction with the sorted values, since the body of `each_item` sees only its item.
+    let fractions = f.arg(1).cast(&array_of(Float64))?;
+    let count = f.call("size", [fractions.clone()])?;
+    let repeated = f.call("array_repeat", [sorted.clone(), count])?;
+    let pairs = f.call("arrays_zip", [repeated, fractions])?;
+    let results = each_item(pairs, |pair| {
+        let arguments = pair.fields()?.into_iter().map(|(_, value)| value);
+        quantile(f.clone().with_arguments(arguments))
+    })?;
+
+    let has_values = f.call("size", [sorted])?.compare(Operator::Gt, int(0))?;
+    Typed::case([(has_values, results)], Typed::null())
+}
+
+/// A sorted array of a group's values of the first argument, without its nulls.
+fn sorted_values(f: &Invocation) -> Result<Typed> {
+    f.call(
+        "sort_array",
+        [f.call_aggregate("collect_list", [f.arg(0)])?],
+    )
+}
+
+/// `mode`: the most frequent value, and the least of them if several tie.
+fn mode(f: Invocation) -> Result<Typed> {
+    let sorted = sorted_values(&f)?;
+    let kernel = Kernel::new("mode", item_type(&sorted), |call| {
+        let (pool, keys) = Pool::keyed(call, 1)?;
+        let lists = call.array(0)?;
+        let most_frequent = |row| {
+            let items: Vec<usize> = pool.items(0, row)?.collect();
+            let runs = items.chunk_by(|a, b| keys.row(*a) == keys.row(*b));
+            // Of runs that tie, `max_by_key` gives the last that it sees.
+            let longest = runs.rev().max_by_key(|run| run.len())?;
+            Some(longest[0])
+        };
+        take_at(
+            lists.as_list::<i32>().values(),
+            (0..call.rows).map(most_frequent),
+        )
+    });
+    Ok(kernel.call([sorted]))
+}
+
+/// A window function that takes no arguments and numbers the rows with `INT`s.
+fn ranking(f: Invocation, function: WindowFunction) -> Result<Typed> {
+    Ok(as_signed(f.window(function, [], UInt64), Int32))
+}
+
+/// `lag(value, offset, default)` and `lead`. The default stands in where there is no such row.
+fn lag_or_lead(f: Invocation) -> Result<Typed> {
+    let f = f.with_defaults(1, [int(1), Typed::null()]);
+    let function = if f.name == "lag" {
+        WindowFunction::Lag
+    } else {
+        WindowFunction::Lead
+    };
+    let offset = int(f.literal_integer(1)?);
+    let (unified, result) = unify(vec![f.arg(0), f.arg(2)])?;
+    let value = unified[0].clone();
+    let default = unified[1].clone();
+    if default.expr.as_literal().is_some() {
+        return Ok(f.window(function, [value, offset, default], result));
+    }
+
+    // For any other default, a second call of the function tells whether the row exists. It shifts
+    // a marker, which is true in each row that counts.
+    let marker = if f.over.ignores_nulls {
+        let is_not_null = f.arg(0).null_test(false);
+        Typed::case([(is_not_null, Typed::literal(true))], Typed::null())?
+    } else {
+        Typed::literal(true)
+    };
+    let row_exists = f.window(function, [marker, offset.clone()], Boolean);
+    let shifted = f.window(function, [value, offset], result);
+    Typed::case([(row_exists, shifted)], default)
+}
+
+/// Casts one of DataFusion's unsigned counts to the signed type that Spark gives.
+fn as_signed(unsigned: Typed, to: DataType) -> Typed {
+    Typed::new(datafusion_expr::cast(unsigned.expr, to.clone()), to)
+}
+
+impl Invocation {
+    /// Plans a call of another aggregate, over the same rows.
+    fn call_aggregate(
+        &self,
+        name: &str,
+        arguments: impl IntoIterator<Item = Typed>,
+    ) -> Result<Typed> {
+        self.setting
+            .call_over(name, arguments.into_iter().collect(), self.over.clone())
+    }
+
+    /// An argument that must be a constant integer of at least 1, as a literal.
+    fn positive_literal(&self, position: usize) -> Result<Typed> {
+        match self.literal_integer(position)? {
+            count @ 1.. => Ok(int(count)),
+            _ => self.refuse("counts from 1"),
+        }
+    }
+
+    /// Adds `condition` to the call's `FILTER` clause.
+    fn only_where(mut self, condition: Typed) -> Self {
+        self.over.filter = Some(match self.over.filter {
+            Some(filter) => filter.and(condition.expr),
+            None => condition.expr,
+        });
+        self
+    }
+
+    /// Leaves out the rows in which `value` is null.
+    fn where_not_null(self, value: &Typed) -> Self {
+        self.only_where(value.clone().null_test(false))
+    }
+
+    /// Calls an aggregate function with this call's clauses. For `DISTINCT`, arguments that are
+    /// equal are given the same bits.
+    fn aggregate(
+        &self,
+        function: Arc<AggregateUDF>,
+        arguments: impl IntoIterator<Item = Typed>,
+        result: DataType,
+    ) -> Typed {
+        let compared = |value: Typed| {
+            if self.over.is_distinct {
+                value.normalised()
+            } else {
+                value
+            }
+        };
+        self.over
+            .apply(function.into(), arguments.into_iter().map(compared), result)
+    }
+
+    /// Calls a window function with this call's clauses.
+    fn window(
+        &self,
+        function: WindowFunction,
+        arguments: impl IntoIterator<Item = Typed>,
+        result: DataType,
+    ) -> Typed {
+        self.over
+            .apply(function.definition().into(), arguments, result)
+    }
+}
+
+impl CallClauses {
+    /// The call of `function` with these clauses: a window expression if there is a window, and an
+    /// aggregate otherwise.
+    pub(super) fn apply(
+        &self,
+        function: WindowFunctionDefinition,
+        arguments: impl IntoIterator<Item = Typed>,
+        result: DataType,
+    ) -> Typed {
+        let Self {
+            is_distinct: distinct,
+            ignores_nulls,
+            filter,
+            order,
+            window,
+        } = self.clone();
+        let args: Vec<Expr> = arguments
+            .into_iter()
+            .map(|argument| argument.expr)
+            .collect();
+        let filter = filter.map(Box::new);
+        let null_treatment = ignores_nulls.then_some(NullTreatment::IgnoreNulls);
+
+        let expr = match (function, window) {
+            (fun, Some((partition_by, order_by, window_frame))) => {
+                let params = WindowFunctionParams {
+                    args,
+                    partition_by,
+                    order_by,
+                    window_frame,
+                    filter,
+                    null_treatment,
+                    distinct,
+                };
+                Expr::from(expr::WindowFunction { fun, params })
+            }
+            (WindowFunctionDefinition::AggregateUDF(function), None) => Expr::AggregateFunction(
+                AggregateFunction::new_udf(function, args, distinct, filter, order, null_treatment),
+            ),
+            _ => unreachable!("a window function is refused without OVER"),
+        };
+        Typed::new(expr, result)
+    }
+}

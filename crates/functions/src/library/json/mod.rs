@@ -1,0 +1,81 @@
+//! Functions of JSON text. What is not JSON, or does not fit, gives a null.
+
+mod path;
+mod typed;
+mod value;
+mod write;
+
+use arrow::{
+    array::{Array, AsArray},
+    datatypes::DataType::*,
+};
+use fatwood_formats::schema::{parse, parse_declared};
+use value::Json;
+
+use super::{Entry, Invocation};
+use crate::{
+    Result,
+    semantics::{Kernel, Typed},
+    types::{self, STRING, array_of},
+};
+
+pub(super) const ALL: &[Entry] = &[
+    ("get_json_object", "string, string", |f| {
+        f.kernel(STRING, |call| {
+            call.each(|(json, path): (&str, &str)| path::find(&Json::parse(json)?, path))
+        })
+    }),
+    // The value of an object's field, whatever characters its name has.
+    ("#json_field", "string, string", |f| {
+        f.kernel(STRING, |call| {
+            call.each(|(json, name): (&str, &str)| Json::parse(json)?.field(name)?.text())
+        })
+    }),
+    ("json_array_length", "string", |f| {
+        f.kernel(Int32, |call| {
+            call.each(|json: &str| Some(Json::parse(json)?.items()?.len() as i32))
+        })
+    }),
+    ("json_object_keys", "string", json_object_keys),
+    ("from_json", "string, string", from_json),
+    ("to_json", "any", to_json),
+];
+
+/// `json_object_keys`: the keys of the outermost object, in order.
+fn json_object_keys(f: Invocation) -> Result<Typed> {
+    f.kernel(array_of(STRING), |call| {
+        call.each(|json: &str| {
+            let object = Json::parse(json)?;
+            let keys = object.fields()?.iter().map(|(key, _)| key.to_string());
+            Some(keys.collect::<Vec<_>>())
+        })
+    })
+}
+
+/// `from_json(text, schema)`. The schema is a constant: a type, or the fields of a struct.
+fn from_json(f: Invocation) -> Result<Typed> {
+    let schema = f.literal_text(1)?;
+    let result =
+        parse_declared(&schema).or_else(|_| parse(&schema).map(|fields| Struct(fields.into())))?;
+    let result = types::of(&result, &f.setting.zone);
+    let kernel = Kernel::with(&f.name, result.clone(), result, |declared, call| {
+        typed::from_json(call.array(0)?.as_string_view(), declared)
+    });
+    Ok(kernel.call([f.arg(0)]))
+}
+
+/// `to_json`: a struct, an array or a map as JSON text.
+fn to_json(f: Invocation) -> Result<Typed> {
+    if !f.type_of(0).is_nested() {
+        return f.refuse("takes a struct, an array or a map");
+    }
+    let kernel = Kernel::with(&f.name, STRING, f.type_of(0), |declared, call| {
+        let values = call.array(0)?;
+        call.rows(|row| {
+            values
+                .is_valid(row)
+                .then(|| write::write(&values, declared, row))
+        })
+    });
+    Ok(kernel.call(f.arguments))
+}

@@ -1,0 +1,179 @@
+//! JSON as values of a given type, for `from_json`. A value that does not fit is a null, and so is
+//! an array that holds one.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, MapArray, StringViewArray},
+    buffer::NullBuffer,
+    compute::{is_not_null, kernels::zip::zip, nullif},
+    datatypes::{
+        DataType::{self, *},
+        FieldRef, Fields,
+    },
+};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use datafusion_common::Result as Computed;
+
+use super::value::{Json, is_integer};
+use crate::{
+    semantics::{convert, list, structs},
+    types::{STRING, array_of, map_parts, stored},
+};
+
+/// The kernel of `from_json`: a column of the `declared` type, with a value for each text.
+pub(super) fn from_json(texts: &StringViewArray, declared: &DataType) -> Computed<ArrayRef> {
+    let documents: Vec<Option<Json>> = texts
+        .iter()
+        .map(|text| parse_document(text?, declared))
+        .collect();
+    let values: Vec<Option<&Json>> = documents.iter().map(Option::as_ref).collect();
+    column(&values, declared)
+}
+
+/// Parses a text that is to become a value of the `declared` type. A blank text is a null.
+fn parse_document<'a>(text: &'a str, declared: &DataType) -> Option<Json<'a>> {
+    if text.trim().is_empty() {
+        return None;
+    }
+    match (Json::parse(text), declared) {
+        (Some(object @ Json::Object(_)), List(item)) if matches!(item.data_type(), Struct(_)) => {
+            Some(Json::Array(vec![object]))
+        }
+        (Some(object @ Json::Object(_)), _) => Some(object),
+        // Anything else is a struct of nulls.
+        (_, Struct(_)) => Some(Json::Object(Vec::new())),
+        (other, _) => other,
+    }
+}
+
+/// The `values` as a column of the `declared` type.
+fn column(values: &[Option<&Json>], declared: &DataType) -> Computed<ArrayRef> {
+    let stored_type = stored(declared);
+    if let (Map(entries, _), Some((key_type, value_type))) = (&stored_type, map_parts(declared)) {
+        return map_column(values, entries, key_type, value_type);
+    }
+    match declared {
+        Struct(fields) => struct_column(values, fields, &stored_type),
+        List(item) => list_column(values, item.data_type(), &stored_type),
+        Binary => Ok(binary_column(values)),
+        Timestamp(_, Some(_)) => {
+            // A whole number counts seconds.
+            let from_seconds = convert(&column(values, &Int64)?, &stored_type, true)?;
+            let is_seconds = is_not_null(&from_seconds)?;
+            let from_text = scalar_column(values, declared)?;
+            Ok(zip(&is_seconds, &from_seconds, &from_text)?)
+        }
+        _ => scalar_column(values, declared),
+    }
+}
+
+/// Objects as structs. A field that an object lacks is null.
+fn struct_column(
+    values: &[Option<&Json>],
+    fields: &Fields,
+    stored_type: &DataType,
+) -> Computed<ArrayRef> {
+    let mut children = Vec::with_capacity(fields.len());
+    for field in fields {
+        let field_values: Vec<Option<&Json>> = values
+            .iter()
+            .map(|value| value.and_then(|value| value.field(field.name())))
+            .collect();
+        children.push(column(&field_values, field.data_type())?);
+    }
+    let is_object = values
+        .iter()
+        .map(|value| value.and_then(Json::fields).is_some());
+    let nulls = NullBuffer::from_iter(is_object);
+    Ok(structs(stored_type, children, Some(nulls), values.len())?)
+}
+
+/// Arrays as lists. A list is null if one of its items does not fit `item_type`.
+fn list_column(
+    values: &[Option<&Json>],
+    item_type: &DataType,
+    stored_type: &DataType,
+) -> Computed<ArrayRef> {
+    let arrays = || values.iter().map(|value| value.and_then(Json::items));
+    let item_values: Vec<Option<&Json>> = arrays().flatten().flatten().map(Some).collect();
+    let items = column(&item_values, item_type)?;
+    let lengths = arrays().map(|array| array.map(<[_]>::len));
+    let lists = list(stored_type, items.clone(), lengths);
+
+    // An item that does not fit is one that has become a null without being one.
+    let has_misfit = |(array, &start): (Option<&[Json]>, &i32)| {
+        let mut positioned = array.unwrap_or_default().iter().zip(start as usize..);
+        Some(
+            positioned
+                .any(|(item, position)| !matches!(item, Json::Null) && items.is_null(position)),
+        )
+    };
+    let misfits: BooleanArray = arrays()
+        .zip(lists.value_offsets())
+        .map(has_misfit)
+        .collect();
+    Ok(nullif(&lists, &misfits)?)
+}
+
+/// Objects as maps, whose field of entries is `entries`.
+fn map_column(
+    values: &[Option<&Json>],
+    entries: &FieldRef,
+    key_type: &DataType,
+    value_type: &DataType,
+) -> Computed<ArrayRef> {
+    let objects = || values.iter().map(|value| value.and_then(Json::fields));
+    let fields = || objects().flatten().flatten();
+    let names = StringViewArray::from_iter_values(fields().map(|(name, _)| name));
+    let names: ArrayRef = Arc::new(names);
+    let field_values: Vec<Option<&Json>> = fields().map(|(_, value)| Some(value)).collect();
+
+    let map_values = column(&field_values, value_type)?;
+    let map_keys = convert(&names, key_type, false)?;
+    let pairs = structs(
+        entries.data_type(),
+        vec![map_keys, map_values],
+        None,
+        names.len(),
+    )?;
+    let pairs = pairs.as_struct().clone();
+
+    // The maps have the offsets and the nulls that lists of their names would have.
+    let lengths = objects().map(|object| object.map(<[_]>::len));
+    let (_, offsets, _, nulls) = list(&array_of(STRING), names, lengths).into_parts();
+    let maps = MapArray::try_new(entries.clone(), offsets, pairs, nulls, false)?;
+    Ok(Arc::new(maps))
+}
+
+/// Texts in Base64 as bytes.
+fn binary_column(values: &[Option<&Json>]) -> ArrayRef {
+    let decoded = values.iter().map(|value| match value {
+        Some(Json::Text(text)) => STANDARD.decode(&**text).ok(),
+        _ => None,
+    });
+    Arc::new(BinaryArray::from_iter(decoded))
+}
+
+/// A column of a type that is not nested, which is cast from the text of the values that fit it.
+fn scalar_column(values: &[Option<&Json>], declared: &DataType) -> Computed<ArrayRef> {
+    let text = |value: &Json| match (value, declared) {
+        (_, &STRING) | (Json::Boolean(_), Boolean) => value.text(),
+        (Json::Number(digits), _) if declared.is_integer() => {
+            is_integer(digits).then(|| digits.to_string())
+        }
+        (Json::Number(digits), _) if declared.is_numeric() => Some(digits.to_string()),
+        (Json::Text(text), Float32 | Float64) => {
+            let is_special =
+                ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"].contains(&&**text);
+            is_special.then(|| text.to_string())
+        }
+        (Json::Text(text), Decimal128(..)) => Some(text.replace(',', "")),
+        (Json::Text(text), _) if stored(declared).is_temporal() => Some(text.to_string()),
+        _ => None,
+    };
+    let texts: ArrayRef = Arc::new(StringViewArray::from_iter(
+        values.iter().map(|value| text((*value)?)),
+    ));
+    convert(&texts, declared, true)
+}

@@ -1,0 +1,279 @@
+//! Functions that match text: `LIKE`, and regular expressions.
+
+use arrow::datatypes::DataType::*;
+use datafusion_common::{Result as Computed, exec_datafusion_err};
+use datafusion_expr::{Expr, Like};
+use regex::Regex;
+
+use super::{
+    Entry, Invocation, int,
+    java_regex::{Groups, JavaRegex},
+};
+use crate::{
+    Result,
+    semantics::{Kernel, Typed},
+    types::{STRING, array_of},
+};
+
+pub(super) const ALL: &[Entry] = &[
+    ("like ilike", "string, string, string?", like),
+    ("rlike regexp regexp_like", "string, string", |f| {
+        f.kernel(Boolean, |call| {
+            let mut patterns = Patterns::default();
+            call.each(|(text, pattern): (&str, &str)| patterns.get(pattern)?.is_match(text))
+        })
+    }),
+    ("regexp_count", "string, string", |f| {
+        let matches = f.call("regexp_extract_all", [f.arg(0), f.arg(1), int(0)])?;
+        f.call("size", [matches])
+    }),
+    ("regexp_substr", "string, string", |f| {
+        let first_match = f.call("regexp_extract", [f.arg(0), f.arg(1), int(0)])?;
+        f.call("nullif", [first_match, Typed::text("")])
+    }),
+    ("regexp_extract", "string, string, int?", regexp_extract),
+    (
+        "regexp_extract_all",
+        "string, string, int?",
+        regexp_extract_all,
+    ),
+    (
+        "regexp_replace",
+        "string, string, string, int?",
+        regexp_replace,
+    ),
+    ("split", "string, string, int?", |f| {
+        f.with_defaults(2, [int(-1)])
+            .kernel(array_of(STRING), |call| {
+                let mut patterns = Patterns::default();
+                call.each(|(text, pattern, limit): (&str, &str, i64)| {
+                    split(text, patterns.get(pattern)?, limit)
+                })
+            })
+    }),
+    // The command line's verbs take Rust's patterns, in which `\w` and the ignoring of case are
+    // about all of Unicode.
+    ("#matches", "string, string", rust_matches),
+    ("#captures", "string, string", rust_captures),
+];
+
+/// `like(text, pattern, escape)` and `ilike`, which ignores case.
+fn like(f: Invocation) -> Result<Typed> {
+    let f = f.with_defaults(2, [Typed::text("\\")]);
+    let kernel = Kernel::new("escape", STRING, |call| {
+        call.each(|(pattern, escape): (&str, &str)| with_backslashes(pattern, escape))
+    });
+    let pattern = kernel.call([f.arg(1), f.arg(2)]);
+    let ignores_case = f.name == "ilike";
+    let like = Like::new(
+        false,
+        f.arg(0).expr.into(),
+        pattern.expr.into(),
+        None,
+        ignores_case,
+    );
+    Ok(Typed::new(Expr::Like(like), Boolean))
+}
+
+/// `regexp_extract(text, pattern, index)`: a group of the first match. Empty if nothing matches.
+fn regexp_extract(f: Invocation) -> Result<Typed> {
+    f.with_defaults(2, [int(1)]).kernel(STRING, |call| {
+        let mut patterns = Patterns::default();
+        call.each(|(text, pattern, index): (&str, &str, i64)| {
+            let mut matches = patterns.get(pattern)?.matches(text, index != 0);
+            match matches.next() {
+                Some(groups) => group(text, &groups?, index).map(str::to_owned),
+                None => Ok(String::new()),
+            }
+        })
+    })
+}
+
+/// `regexp_extract_all(text, pattern, index)`: an array with a group of each match.
+fn regexp_extract_all(f: Invocation) -> Result<Typed> {
+    f.with_defaults(2, [int(1)])
+        .kernel(array_of(STRING), |call| {
+            let mut patterns = Patterns::default();
+            call.each(|(text, pattern, index): (&str, &str, i64)| {
+                let matches = patterns.get(pattern)?.matches(text, index != 0);
+                matches
+                    .map(|groups| group(text, &groups?, index).map(str::to_owned))
+                    .collect::<Result<Vec<_>, _>>()
+            })
+        })
+}
+
+/// `regexp_replace(text, pattern, replacement, position)`, which leaves the text before `position`
+/// as it is.
+fn regexp_replace(f: Invocation) -> Result<Typed> {
+    f.with_defaults(3, [int(1)]).kernel(STRING, |call| {
+        let mut patterns = Patterns::default();
+        call.each(|(text, pattern, new, position): (&str, &str, &str, i64)| {
+            let skipped = usize::try_from(position.saturating_sub(1))
+                .or(Err("regexp_replace counts from 1"))?;
+            let start = match text.char_indices().nth(skipped) {
+                Some((start, _)) => start,
+                // A pattern may match an empty text.
+                None if skipped == 0 => 0,
+                None => return Ok(text.to_owned()),
+            };
+            let replaced = replace(&text[start..], patterns.get(pattern)?, new)?;
+            Ok::<_, String>(text[..start].to_owned() + &replaced)
+        })
+    })
+}
+
+/// Whether a constant pattern in Rust's syntax matches anywhere in a text.
+fn rust_matches(f: Invocation) -> Result<Typed> {
+    let kernel = Kernel::with(&f.name, Boolean, f.literal_text(1)?, |pattern, call| {
+        let regex = rust_regex(pattern)?;
+        call.each(|text: &str| regex.is_match(text))
+    });
+    Ok(kernel.call(f.arguments))
+}
+
+/// Every group of the first match of a constant pattern in Rust's syntax, or null if there is none.
+fn rust_captures(f: Invocation) -> Result<Typed> {
+    let pattern = f.literal_text(1)?;
+    let kernel = Kernel::with(&f.name, array_of(STRING), pattern, |pattern, call| {
+        let regex = rust_regex(pattern)?;
+        call.each(|text: &str| {
+            let captures = regex.captures(text)?;
+            let groups = captures
+                .iter()
+                .map(|group| Some(group?.as_str().to_owned()));
+            Some(groups.collect::<Vec<_>>())
+        })
+    });
+    Ok(kernel.call(f.arguments))
+}
+
+fn rust_regex(pattern: &str) -> Computed<Regex> {
+    Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))
+}
+
+/// A cache of the last pattern that was compiled. The pattern is nearly always the same in every
+/// row.
+#[derive(Default)]
+struct Patterns {
+    last: Option<JavaRegex>,
+}
+
+impl Patterns {
+    fn get(&mut self, pattern: &str) -> Result<&JavaRegex, String> {
+        let regex = match self.last.take() {
+            Some(regex) if regex.pattern() == pattern => regex,
+            _ => JavaRegex::new(pattern)?,
+        };
+        Ok(self.last.insert(regex))
+    }
+}
+
+/// The text of one group of a match. A group that has not matched is empty.
+fn group<'a>(text: &'a str, groups: &Groups, index: i64) -> Result<&'a str, String> {
+    let group = usize::try_from(index)
+        .ok()
+        .and_then(|index| groups.get(index));
+    let group = group.ok_or_else(|| {
+        format!(
+            "the pattern has {} groups, and 0 is the whole match",
+            groups.len() - 1
+        )
+    })?;
+    Ok(&text[group.clone().unwrap_or_default()])
+}
+
+/// Cuts `text` at each match, into at most `limit` parts if that is positive. A match of no
+/// characters does not cut at the start, and an empty pattern not at the end either.
+fn split(text: &str, regex: &JavaRegex, limit: i64) -> Result<Vec<String>, String> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for groups in regex.matches(text, false) {
+        let cut = groups?.swap_remove(0).unwrap_or_default();
+        let is_last_part = parts.len() as i64 + 1 == limit;
+        if is_last_part || (regex.pattern().is_empty() && cut.start == text.len()) {
+            break;
+        }
+        if cut.end > 0 {
+            parts.push(text[start..cut.start].to_owned());
+            start = cut.end;
+        }
+    }
+    parts.push(text[start..].to_owned());
+    Ok(parts)
+}
+
+/// Replaces each match in `text` with `new`, which may refer to the match's groups.
+fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
+    let mut replaced = String::new();
+    let mut copied = 0;
+    for groups in regex.matches(text, new.contains('$')) {
+        let groups = groups?;
+        let whole = groups[0].clone().unwrap_or_default();
+        replaced += &text[copied..whole.start];
+        copied = whole.end;
+
+        // `$1` and `${name}` are groups, and a backslash makes the next character plain.
+        let mut rest = new;
+        while let Some(at) = rest.find(['$', '\\']) {
+            replaced += &rest[..at];
+            let mut after = rest[at + 1..].chars();
+            if rest[at..].starts_with('\\') {
+                let escaped = after
+                    .next()
+                    .ok_or("a replacement must not end in a backslash")?;
+                replaced.push(escaped);
+                rest = after.as_str();
+            } else {
+                let (index, after_reference) = group_reference(after.as_str(), regex, groups.len())
+                    .ok_or(r"a $ in a replacement names no group; \$ is the character itself")?;
+                replaced += group(text, &groups, index as i64)?;
+                rest = after_reference;
+            }
+        }
+        replaced += rest;
+    }
+    Ok(replaced + &text[copied..])
+}
+
+/// The index of the group that `text` names after a `$`, and the rest of `text`. A number takes
+/// more digits for as long as they name one of the `groups`.
+fn group_reference<'a>(
+    text: &'a str,
+    regex: &JavaRegex,
+    groups: usize,
+) -> Option<(usize, &'a str)> {
+    if let Some(named) = text.strip_prefix('{') {
+        let (name, rest) = named.split_once('}')?;
+        return Some((regex.group_named(name)?, rest));
+    }
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let mut readings = (1..=digits)
+        .rev()
+        .filter_map(|length| Some((text[..length].parse().ok()?, &text[length..])));
+    readings.find(|(index, _)| *index < groups)
+}
+
+/// Rewrites a `LIKE` pattern so that its escape character is the backslash.
+fn with_backslashes(pattern: &str, escape: &str) -> Result<String, &'static str> {
+    let escape = escape
+        .parse::<char>()
+        .or(Err("ESCAPE takes one character"))?;
+    let mut characters = pattern.chars();
+    let mut rewritten = String::new();
+    while let Some(character) = characters.next() {
+        if character == escape {
+            match characters.next() {
+                Some(wildcard @ ('%' | '_')) => rewritten.extend(['\\', wildcard]),
+                Some('\\') if escape == '\\' => rewritten.push_str("\\\\"),
+                Some(next) if next == escape => rewritten.push(next),
+                _ => return Err("in a LIKE pattern, the escape must come before %, _ or itself"),
+            }
+        } else if character == '\\' {
+            rewritten.push_str("\\\\");
+        } else {
+            rewritten.push(character);
+        }
+    }
+    Ok(rewritten)
+}

@@ -1,0 +1,395 @@
+//! The built-in functions, with Spark's names, types and edge cases.
+//!
+//! Each family of functions has a table of [`Entry`] rows. [`CallContext::call`] finds a function's
+//! row, casts the arguments to the types of its parameters, and *lowers* the call: it turns it into
+//! a DataFusion expression.
+//!
+//! Throughout these modules, `f` is the [`Invocation`] that is being planned, and `call` is the
+//! [`Call`] that a [`Kernel`] is given for each batch when the query runs.
+
+mod aggregate_function;
+mod aggregates;
+mod arrays;
+mod bytes;
+mod conditions;
+mod date_patterns;
+mod format_string;
+mod generators;
+mod java_regex;
+mod json;
+mod lambdas;
+mod maps;
+mod matching;
+mod numbers;
+mod pool;
+mod random;
+mod sequence;
+mod soundex;
+mod text;
+mod time;
+mod url;
+mod user;
+mod window_function;
+mod xxhash;
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::SystemTime,
+};
+
+pub use aggregate_function::AggregateFunction;
+pub use aggregates::CallClauses;
+pub use arrays::zip_by_names;
+use arrow::{array::ArrayRef, datatypes::DataType};
+use datafusion_common::{ScalarValue, tree_node::TreeNode};
+use datafusion_expr::{Expr, ScalarUDF};
+pub use lambdas::{EnclosingScope, HIGHER_ORDER, Lambdas, evaluate_once, higher_order};
+pub use random::{Seeds, has_draw, is_draw};
+pub use user::Aggregator;
+pub use user::{UserAggregate, UserFunction};
+pub use window_function::WindowFunction;
+
+use crate::{
+    Error, Result,
+    expr::fold_constant,
+    semantics::{Call, Kernel, Typed},
+    types::{STRING, Zone, array_of, sql_name, timestamp},
+};
+
+/// A row of a table of functions: the names (separated by spaces), the parameters (separated by
+/// commas), and how a call becomes an expression.
+///
+/// A name that starts with `#` is internal, as an operator's is. A parameter is a kind that
+/// [`coerce`] knows. With `?` it may be left out, and with `...` it may come any number of times.
+type Entry = (&'static str, &'static str, Lower);
+
+/// Turns a call, whose arguments have been cast, into an expression.
+type Lower = fn(Invocation) -> Result<Typed>;
+
+/// How a function relates rows to results, which decides where a query may call it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Scalar,
+    Aggregate,
+    Window,
+    /// A function that gives an array of structs, each of which becomes a row.
+    Generator,
+}
+
+/// What an [`Entry`] and its table say of one function.
+struct Builtin {
+    kind: Kind,
+    parameters: &'static str,
+    lower: Lower,
+}
+
+/// The functions of all the tables, under each of their names.
+static BY_NAME: LazyLock<BTreeMap<&str, Builtin>> = LazyLock::new(|| {
+    let scalars = [
+        arrays::ALL,
+        bytes::ALL,
+        conditions::ALL,
+        json::ALL,
+        maps::ALL,
+        matching::ALL,
+        numbers::ALL,
+        random::ALL,
+        text::ALL,
+        time::ALL,
+    ];
+    let others = [
+        (Kind::Aggregate, aggregates::ALL),
+        (Kind::Window, aggregates::WINDOWS),
+        (Kind::Generator, generators::ALL),
+    ];
+    let tables = scalars
+        .into_iter()
+        .map(|table| (Kind::Scalar, table))
+        .chain(others);
+
+    let mut by_name = BTreeMap::new();
+    for (kind, table) in tables {
+        for &(names, parameters, lower) in table {
+            for name in names.split(' ') {
+                by_name.insert(
+                    name,
+                    Builtin {
+                        kind,
+                        parameters,
+                        lower,
+                    },
+                );
+            }
+        }
+    }
+    by_name
+});
+
+/// The kind of the function of this name, if one of the tables has it.
+pub fn kind(name: &str) -> Option<Kind> {
+    BY_NAME.get(name).map(|builtin| builtin.kind)
+}
+
+/// The names of all the built-in functions that a query may call.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BY_NAME
+        .keys()
+        .copied()
+        .filter(|name| !name.starts_with('#'))
+        .chain(HIGHER_ORDER)
+        .chain(["grouping", "grouping_id", "struct"])
+}
+
+/// What a call may depend on, beside its arguments.
+#[derive(Clone)]
+pub struct CallContext {
+    pub zone: Zone,
+    pub clock: Arc<Clock>,
+    pub seeds: Arc<Seeds>,
+}
+
+/// The one instant that every `now()` of a query gives.
+pub struct Clock {
+    micros: i64,
+    is_read: AtomicBool,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        let micros = chrono::DateTime::<chrono::Utc>::from(SystemTime::now()).timestamp_micros();
+        Self {
+            micros,
+            is_read: AtomicBool::new(false),
+        }
+    }
+
+    fn read(&self) -> i64 {
+        self.is_read.store(true, Relaxed);
+        self.micros
+    }
+
+    /// Whether a function has asked for the time.
+    pub fn is_read(&self) -> bool {
+        self.is_read.load(Relaxed)
+    }
+}
+
+/// A call that is being planned. Its arguments have been cast to the types of the parameters.
+#[derive(Clone)]
+pub struct Invocation {
+    name: String,
+    arguments: Vec<Typed>,
+    setting: CallContext,
+    over: CallClauses,
+}
+
+impl CallContext {
+    /// Plans a call of a built-in function that has no clauses beside its arguments.
+    pub fn call(&self, name: &str, arguments: impl IntoIterator<Item = Typed>) -> Result<Typed> {
+        self.call_over(
+            name,
+            arguments.into_iter().collect(),
+            CallClauses::default(),
+        )
+    }
+
+    /// Plans a call of a built-in function, with the clauses in `over`. Panics if no table has
+    /// `name`.
+    pub fn call_over(&self, name: &str, arguments: Vec<Typed>, over: CallClauses) -> Result<Typed> {
+        let builtin = &BY_NAME[name];
+        (builtin.lower)(Invocation {
+            name: name.to_owned(),
+            arguments: self.cast_arguments(name, builtin.parameters, arguments)?,
+            setting: self.clone(),
+            over,
+        })
+    }
+
+    /// Casts each argument to the type in which its parameter takes it. Fails if the number or the
+    /// types of the arguments do not fit.
+    fn cast_arguments(
+        &self,
+        name: &str,
+        parameters: &str,
+        arguments: Vec<Typed>,
+    ) -> Result<Vec<Typed>> {
+        let argument_types = arguments
+            .iter()
+            .map(|argument| sql_name(&argument.data_type))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let mismatch = || {
+            let message = format!(
+                "the types in {name}({argument_types}) do not fit that function, \
+                 which is {name}({parameters})"
+            );
+            Error::Plan(message.replace('#', "bitwise "))
+        };
+
+        let kinds: Vec<&str> = parameters
+            .split(", ")
+            .filter(|kind| !kind.is_empty())
+            .collect();
+        let required = kinds
+            .iter()
+            .filter(|kind| !kind.ends_with(['?', '.']))
+            .count();
+        if arguments.len() < required {
+            return Err(mismatch());
+        }
+
+        let variadic = kinds.last().filter(|kind| kind.ends_with('.'));
+        let mut coerced = Vec::new();
+        for (position, argument) in arguments.into_iter().enumerate() {
+            let kind = kinds.get(position).or(variadic).ok_or_else(mismatch)?;
+            let kind = kind.trim_end_matches(['?', '.']);
+            let wanted = coerce(kind, &argument.data_type, &self.zone).ok_or_else(mismatch)?;
+            coerced.push(argument.cast(&wanted)?);
+        }
+        Ok(coerced)
+    }
+}
+
+/// The type in which a parameter of this `kind` takes an argument of the type `actual`, or `None`
+/// if it takes no such argument.
+fn coerce(kind: &str, actual: &DataType, zone: &Zone) -> Option<DataType> {
+    use DataType::*;
+    let is_null_or_text = matches!(*actual, Null | STRING);
+    Some(match (kind, actual) {
+        ("any", _) | ("array", List(_)) | ("map", Map(..)) => actual.clone(),
+        ("string or binary", Binary) => Binary,
+        ("string" | "string or binary", _) if !actual.is_nested() => STRING,
+        ("binary", _) if is_null_or_text || *actual == Binary => Binary,
+        ("boolean", _) if is_null_or_text || *actual == Boolean => Boolean,
+        ("int", _) if is_null_or_text || actual.is_numeric() => Int64,
+        ("double", _) if is_null_or_text || actual.is_numeric() => Float64,
+        ("number", _) if actual.is_numeric() => actual.clone(),
+        ("number", _) if is_null_or_text => Float64,
+        ("integer", _) if actual.is_integer() => actual.clone(),
+        ("integer", _) if is_null_or_text => Int32,
+        ("date", Date32 | Timestamp(..) | Null | &STRING) => Date32,
+        ("timestamp", Timestamp(_, None)) => crate::types::NTZ,
+        ("timestamp" | "instant", Date32 | Timestamp(..) | Null | &STRING) => timestamp(zone),
+        ("array", Null) => array_of(Null),
+        _ => return None,
+    })
+}
+
+impl Invocation {
+    /// A copy of the argument at `position`.
+    fn arg(&self, position: usize) -> Typed {
+        self.arguments[position].clone()
+    }
+
+    fn type_of(&self, position: usize) -> DataType {
+        self.arguments[position].data_type.clone()
+    }
+
+    /// Fills in the arguments that were left out. `defaults` has one for each parameter from
+    /// `first` on.
+    fn with_defaults(mut self, first: usize, defaults: impl IntoIterator<Item = Typed>) -> Self {
+        let supplied = self.arguments.len() - first;
+        self.arguments.extend(defaults.into_iter().skip(supplied));
+        self
+    }
+
+    /// Replaces all the arguments.
+    fn with_arguments(self, arguments: impl IntoIterator<Item = Typed>) -> Self {
+        Self {
+            arguments: arguments.into_iter().collect(),
+            ..self
+        }
+    }
+
+    /// Lowers the call to a [`Kernel`] of the same name, which applies `run` to each batch.
+    fn kernel(
+        self,
+        result: DataType,
+        run: fn(&Call) -> datafusion_common::Result<ArrayRef>,
+    ) -> Result<Typed> {
+        Ok(Kernel::new(&self.name, result, run).call(self.arguments))
+    }
+
+    /// Lowers the call to one of DataFusion's functions.
+    fn native(self, function: Arc<ScalarUDF>, result: DataType) -> Result<Typed> {
+        Typed::native(function, self.arguments, result)
+    }
+
+    /// Plans a call of another built-in function.
+    fn call(&self, name: &str, arguments: impl IntoIterator<Item = Typed>) -> Result<Typed> {
+        self.setting.call(name, arguments)
+    }
+
+    /// The type of timestamps in the query's time zone.
+    fn timestamp(&self) -> DataType {
+        timestamp(&self.setting.zone)
+    }
+
+    /// The argument at `position`, as a literal if it is a constant.
+    fn folded(&self, position: usize) -> Result<Typed> {
+        let Typed { expr, data_type } = self.arg(position);
+        let is_constant =
+            !expr.is_volatile() && !expr.exists(|part| Ok(needs_rows(part))).unwrap_or(true);
+        let expr = if is_constant {
+            fold_constant(expr)?
+        } else {
+            expr
+        };
+        Ok(Typed::new(expr, data_type))
+    }
+
+    /// The value of an argument that must be constant text.
+    fn literal_text(&self, position: usize) -> Result<String> {
+        self.folded(position)?
+            .as_text()
+            .map(str::to_owned)
+            .ok_or_else(|| self.needs_literal(position))
+    }
+
+    /// The value of an argument that must be a constant integer.
+    fn literal_integer(&self, position: usize) -> Result<i64> {
+        self.folded(position)?
+            .as_integer()
+            .ok_or_else(|| self.needs_literal(position))
+    }
+
+    /// The value of an argument that must be a constant boolean.
+    fn literal_boolean(&self, position: usize) -> Result<bool> {
+        match self.folded(position)?.expr.as_literal() {
+            Some(ScalarValue::Boolean(Some(value))) => Ok(*value),
+            _ => Err(self.needs_literal(position)),
+        }
+    }
+
+    /// The error for an argument that must be a literal, and is not.
+    fn needs_literal(&self, position: usize) -> Error {
+        Error::Plan(format!(
+            "argument {} of {} must be a literal",
+            position + 1,
+            self.name
+        ))
+    }
+
+    /// Fails with a message that is the function's name, followed by `why`.
+    fn refuse<T>(&self, why: &str) -> Result<T> {
+        Err(Error::Plan(format!("{} {why}", self.name)))
+    }
+}
+
+/// Whether `expr` is an aggregate, a window function or a subquery, none of which can be folded.
+fn needs_rows(expr: &Expr) -> bool {
+    use Expr::*;
+    matches!(
+        expr,
+        AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_) | Exists(_) | InSubquery(_)
+    )
+}
+
+/// A `BIGINT` literal.
+fn int(value: i64) -> Typed {
+    Typed::literal(value)
+}

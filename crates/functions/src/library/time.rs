@@ -1,0 +1,545 @@
+//! Functions of dates and timestamps.
+
+use arrow::datatypes::{
+    DataType::{self, *},
+    TimeUnit,
+};
+use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
+use datafusion_common::ScalarValue;
+
+use super::{Entry, Invocation, date_patterns::Pattern, int};
+use crate::{
+    Result,
+    semantics::{
+        Arithmetic::*, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, add_months, at_local, interval,
+    },
+    types::{DAYS, MICROS, MONTHS, NTZ, STRING, UTC, stored},
+};
+
+const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
+const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+
+/// The [`Entry`] of a function that gives one part of a date or a timestamp, as an `INT`. Its
+/// parameter is of the kind `$kind`, and is read as a `$type`.
+macro_rules! part {
+    ($names:literal, $kind:literal, $type:ty, $compute:expr) => {
+        ($names, $kind, |f| {
+            f.kernel(Int32, |call| call.each::<$type, i32>($compute))
+        })
+    };
+}
+
+pub(super) const ALL: &[Entry] = &[
+    ("now current_timestamp", "", |f| {
+        let micros = f.setting.clock.read();
+        let now = ScalarValue::TimestampMicrosecond(Some(micros), Some(f.setting.zone));
+        Ok(Typed::literal(now))
+    }),
+    ("current_date curdate", "", |f| {
+        f.call("now", [])?.cast(&Date32)
+    }),
+    ("localtimestamp", "", |f| f.call("now", [])?.cast(&NTZ)),
+    ("current_timezone", "", |f| {
+        let zone: &str = &f.setting.zone;
+        Ok(Typed::text(if zone == UTC { "UTC" } else { zone }))
+    }),
+    part!("year", "date", NaiveDate, |day| day.year()),
+    part!("quarter", "date", NaiveDate, |day| day.quarter() as i32),
+    part!("month", "date", NaiveDate, |day| day.month() as i32),
+    part!("day dayofmonth", "date", NaiveDate, |day| day.day() as i32),
+    part!("dayofyear", "date", NaiveDate, |day| day.ordinal() as i32),
+    part!("dayofweek", "date", NaiveDate, |day| {
+        day.weekday().number_from_sunday() as i32
+    }),
+    part!("weekday", "date", NaiveDate, |day| {
+        day.weekday().num_days_from_monday() as i32
+    }),
+    part!("weekofyear", "date", NaiveDate, |day| {
+        day.iso_week().week() as i32
+    }),
+    part!("unix_date", "date", i32, |days| days),
+    part!("hour", "timestamp", Moment, |at| at.hour() as i32),
+    part!("minute", "timestamp", Moment, |at| at.minute() as i32),
+    part!("second", "timestamp", Moment, |at| at.second() as i32),
+    ("dayname", "timestamp", |f| {
+        f.call("date_format", [f.arg(0), Typed::text("EEE")])
+    }),
+    ("monthname", "timestamp", |f| {
+        f.call("date_format", [f.arg(0), Typed::text("MMM")])
+    }),
+    ("date_part datepart extract", "string, any", extract),
+    ("date_add dateadd", "date, int", |f| {
+        Add.apply(f.arg(0), f.arg(1), &f.setting.zone)
+    }),
+    ("date_sub", "date, int", |f| {
+        Subtract.apply(f.arg(0), f.arg(1), &f.setting.zone)
+    }),
+    ("datediff date_diff", "date, date", |f| {
+        f.kernel(Int32, |call| {
+            call.each(|(end, start): (i32, i32)| end.wrapping_sub(start))
+        })
+    }),
+    ("add_months", "date, int", |f| {
+        f.kernel(Date32, |call| {
+            call.each(|(day, months): (NaiveDate, i64)| add_months(day, months))
+        })
+    }),
+    ("last_day", "date", |f| {
+        f.kernel(Date32, |call| {
+            call.each(|day: NaiveDate| day.with_day(day.num_days_in_month().into()))
+        })
+    }),
+    ("next_day", "date, string", |f| {
+        f.kernel(Date32, |call| {
+            call.each(|(day, name): (NaiveDate, &str)| next_day(day, name))
+        })
+    }),
+    ("months_between", "instant, instant, boolean?", |f| {
+        f.with_defaults(2, [Typed::literal(true)])
+            .kernel(Float64, |call| {
+                call.each(|(a, b, is_rounded): (Moment, Moment, bool)| {
+                    months_between(a, b, is_rounded)
+                })
+            })
+    }),
+    ("timestampadd", "string, int, timestamp", timestamp_add),
+    ("timestampdiff", "string, instant, instant", timestamp_diff),
+    ("trunc", "date, string", |f| {
+        f.kernel(Date32, |call| {
+            call.each(|(day, unit): (NaiveDate, &str)| first_day(day, &unit.to_lowercase()))
+        })
+    }),
+    ("date_trunc", "string, instant", |f| {
+        f.clone().kernel(f.timestamp(), |call| {
+            call.each(|(unit, at): (&str, Moment)| truncate(at, &unit.to_lowercase()))
+        })
+    }),
+    ("make_date", "int, int, int", |f| {
+        f.kernel(Date32, |call| {
+            call.each(|(year, month, day): (i64, i64, i64)| make_date(year, month, day))
+        })
+    }),
+    (
+        "make_timestamp",
+        "int, int, int, int, int, double",
+        make_timestamp,
+    ),
+    ("make_ym_interval", "int?, int?", |f| {
+        Ok(weighted_sum(f, &[12, 1])?.counted(&MONTHS, false))
+    }),
+    (
+        "make_dt_interval",
+        "int?, int?, int?, double?",
+        make_dt_interval,
+    ),
+    ("date_from_unix_date", "int", |f| {
+        let epoch = Typed::literal(ScalarValue::Date32(Some(0)));
+        Add.apply(epoch, f.arg(0), &f.setting.zone)
+    }),
+    ("unix_seconds", "instant", |f| f.arg(0).cast(&Int64)),
+    ("unix_millis", "instant", |f| {
+        f.kernel(Int64, |call| {
+            call.each(|micros: i64| micros.div_euclid(1000))
+        })
+    }),
+    ("unix_micros", "instant", |f| {
+        f.kernel(Int64, |call| call.each(|micros: i64| micros))
+    }),
+    ("timestamp_seconds", "number", timestamp_seconds),
+    ("timestamp_millis", "int", |f| {
+        let micros = Multiply.apply(f.arg(0), int(1000), &f.setting.zone)?;
+        f.call("timestamp_micros", [micros])
+    }),
+    ("timestamp_micros", "int", |f| {
+        f.clone()
+            .kernel(f.timestamp(), |call| call.each(|micros: i64| micros))
+    }),
+    ("date_format", "instant, string", date_format),
+    ("from_unixtime", "int, string?", |f| {
+        let f = f.with_defaults(1, [Typed::text(DEFAULT_PATTERN)]);
+        f.call("date_format", [f.arg(0).cast(&f.timestamp())?, f.arg(1)])
+    }),
+    ("to_timestamp try_to_timestamp", "any, string?", |f| {
+        parse(&f, &f.timestamp())
+    }),
+    ("to_timestamp_ntz", "any, string?", |f| parse(&f, &NTZ)),
+    ("to_date try_to_date", "any, string?", |f| {
+        parse(&f, &Date32)
+    }),
+    (
+        "unix_timestamp to_unix_timestamp",
+        "any?, string?",
+        unix_timestamp,
+    ),
+    ("from_utc_timestamp", "instant, string", from_utc_timestamp),
+    ("to_utc_timestamp", "instant, string", to_utc_timestamp),
+];
+
+/// `timestampadd(unit, count, timestamp)`: the timestamp so many units later.
+fn timestamp_add(f: Invocation) -> Result<Typed> {
+    let zone = &f.setting.zone;
+    let unit = Unit::named_in(&f)?;
+    let count = Multiply.apply(f.arg(1), unit.length, zone)?;
+    if unit.interval_type != MICROS {
+        return Add.apply(f.arg(2), count.counted(&unit.interval_type, false), zone);
+    }
+    // Hours and shorter units pass in real time, however many days they make.
+    let start = f.arg(2);
+    let result = f.type_of(2);
+    f.with_arguments([start, count]).kernel(result, |call| {
+        call.each(|(at, micros): (i64, i64)| at.checked_add(micros).ok_or(OUT_OF_RANGE))
+    })
+}
+
+/// `timestampdiff(unit, start, end)`: how many whole units lie between two instants.
+fn timestamp_diff(f: Invocation) -> Result<Typed> {
+    let zone = &f.setting.zone;
+    let unit = Unit::named_in(&f)?;
+    let elapsed = if unit.interval_type == MONTHS {
+        let kernel = Kernel::new("whole_months", Int64, |call| {
+            call.each(|(a, b): (Moment, Moment)| whole_months(a.naive_local(), b.naive_local()))
+        });
+        kernel.call([f.arg(1), f.arg(2)])
+    } else {
+        Subtract.apply(f.arg(2), f.arg(1), zone)?.count()?
+    };
+    IntegerDivide.apply(elapsed, unit.length, zone)
+}
+
+/// A unit of `timestampadd` and `timestampdiff`.
+struct Unit {
+    /// The stored type of the intervals that count this unit.
+    interval_type: DataType,
+    /// The unit's length, in months or in microseconds.
+    length: Typed,
+}
+
+impl Unit {
+    /// The unit that a call's first argument names.
+    fn named_in(f: &Invocation) -> Result<Self> {
+        let one = match &*f.literal_text(0)?.to_lowercase() {
+            "quarter" => interval("3 months")?,
+            "dayofyear" => interval("1 day")?,
+            unit => interval(&format!("1 {unit}"))?,
+        };
+        Ok(Self {
+            interval_type: stored(&one.data_type),
+            length: one.count()?,
+        })
+    }
+}
+
+/// `make_timestamp(year, month, day, hour, minute, seconds)`, in the query's time zone.
+fn make_timestamp(f: Invocation) -> Result<Typed> {
+    let result = f.timestamp();
+    f.kernel(result, |call| {
+        let zone = call.zone();
+        call.each(
+            |(year, month, day, hour, minute, seconds): (i64, i64, i64, i64, i64, f64)| {
+                let date = make_date(year, month, day)?;
+                let start = date.and_time(start_of_minute(hour, minute, seconds)?);
+                let micros = TimeDelta::microseconds((seconds * 1e6).round() as i64);
+                let local = start.checked_add_signed(micros);
+                Ok::<_, String>(local.and_then(|local| at_local(&zone, local)))
+            },
+        )
+    })
+}
+
+/// The time `hour:minute:00`. It fails if any of the three is out of range, where 60 `seconds` are
+/// allowed.
+fn start_of_minute(hour: i64, minute: i64, seconds: f64) -> Result<NaiveTime, String> {
+    if (0.0..=60.0).contains(&seconds)
+        && let (Ok(hour), Ok(minute)) = (u32::try_from(hour), u32::try_from(minute))
+        && let Some(time) = NaiveTime::from_hms_opt(hour, minute, 0)
+    {
+        return Ok(time);
+    }
+    Err(format!("there is no time {hour}:{minute}:{seconds}"))
+}
+
+/// `make_dt_interval(days, hours, minutes, seconds)`, of which any at the end may be left out.
+fn make_dt_interval(f: Invocation) -> Result<Typed> {
+    let weights = [
+        MICROS_PER_DAY,
+        MICROS_PER_HOUR,
+        MICROS_PER_MINUTE,
+        MICROS_PER_SECOND,
+    ];
+    Ok(weighted_sum(f, &weights)?.counted(&MICROS, false))
+}
+
+/// The sum of the arguments, each multiplied by its weight and rounded to a `BIGINT`.
+fn weighted_sum(f: Invocation, weights: &[i64]) -> Result<Typed> {
+    let zone = &f.setting.zone;
+    let mut sum = int(0);
+    for (count, &weight) in f.arguments.iter().zip(weights) {
+        let product = Multiply.apply(count.clone(), int(weight), zone)?;
+        let term = f.call("round", [product])?.cast(&Int64)?;
+        sum = Add.apply(sum, term, zone)?;
+    }
+    Ok(sum)
+}
+
+/// `timestamp_seconds`. Unlike a cast, it gives a null for a NaN or an infinity.
+fn timestamp_seconds(f: Invocation) -> Result<Typed> {
+    let kernel = Kernel::new("is_finite", Boolean, |call| call.each(f64::is_finite));
+    let is_finite = kernel.call([f.arg(0).cast(&Float64)?]);
+    let instant = f.arg(0).cast(&f.timestamp())?;
+    if f.type_of(0).is_floating() {
+        Typed::case([(is_finite, instant)], Typed::null())
+    } else {
+        Ok(instant)
+    }
+}
+
+/// `date_format(instant, pattern)`, whose pattern must be a constant.
+fn date_format(f: Invocation) -> Result<Typed> {
+    let pattern = Pattern::new(&f.literal_text(1)?)?;
+    let kernel = Kernel::with(&f.name, STRING, pattern, |pattern, call| {
+        call.each(|at: Moment| pattern.format(&at))
+    });
+    Ok(kernel.call(f.arguments))
+}
+
+/// `unix_timestamp(value, pattern)`: the seconds from 1970 to that value, or to `now()`.
+fn unix_timestamp(mut f: Invocation) -> Result<Typed> {
+    if f.arguments.is_empty() {
+        f.arguments = vec![f.call("now", [])?];
+    }
+    let f = f.with_defaults(1, [Typed::text(DEFAULT_PATTERN)]);
+    let instant = parse(&f, &f.timestamp())?;
+    let micros = f.call("unix_micros", [instant])?;
+    // Unlike a cast, this division rounds towards zero.
+    IntegerDivide.apply(micros, int(MICROS_PER_SECOND), &f.setting.zone)
+}
+
+/// `from_utc_timestamp(instant, zone)`: what the zone's clocks show then, taken as a time in UTC.
+fn from_utc_timestamp(f: Invocation) -> Result<Typed> {
+    let result = f.timestamp();
+    f.kernel(result, |call| {
+        call.each(|(at, name): (Moment, &str)| {
+            name.parse::<Tz>().map(|zone| {
+                let local = at.with_timezone(&zone).naive_local();
+                local.and_utc().timestamp_micros()
+            })
+        })
+    })
+}
+
+/// `to_utc_timestamp(instant, zone)`: when the zone's clocks show the instant's time in UTC.
+fn to_utc_timestamp(f: Invocation) -> Result<Typed> {
+    let result = f.timestamp();
+    f.kernel(result, |call| {
+        call.each(|(at, name): (Moment, &str)| {
+            name.parse::<Tz>()
+                .map(|zone| at_local(&zone, at.naive_utc()))
+        })
+    })
+}
+
+/// `extract(field, value)`: one part of a date, a timestamp or an interval.
+fn extract(f: Invocation) -> Result<Typed> {
+    let field = f.literal_text(0)?.to_lowercase();
+    let Some(function) = function_for_field(&field) else {
+        return f.refuse(&format!(
+            "knows year, quarter, month, week, day, dow, doy, hour, minute and second, \
+             and not {field}"
+        ));
+    };
+    if function == "second" {
+        return extract_seconds(f);
+    }
+
+    // For an interval: the length of the field's unit, and how many of those make the next unit.
+    let value = f.arg(1);
+    let (length, cycle) = match (&stored(&value.data_type), function) {
+        (&MONTHS, "year") => (12, None),
+        (&MONTHS, "month") => (1, Some(12)),
+        (&DAYS | &MICROS, "day") => (MICROS_PER_DAY, None),
+        (&MICROS, "hour") => (MICROS_PER_HOUR, Some(24)),
+        (&MICROS, "minute") => (MICROS_PER_MINUTE, Some(60)),
+        _ => return f.call(function, [value]),
+    };
+    let zone = &f.setting.zone;
+    let units = IntegerDivide.apply(value.count()?, int(length), zone)?;
+    let part = Remainder.apply(units, int(cycle.unwrap_or(i64::MAX)), zone)?;
+    part.cast(if cycle.is_some() { &Int8 } else { &Int32 })
+}
+
+/// The name of the function that gives a field of `extract`. The field may be in the plural.
+fn function_for_field(field: &str) -> Option<&'static str> {
+    let singular = match field.strip_suffix('s') {
+        Some("") | None => field,
+        Some(singular) => singular,
+    };
+    Some(match singular {
+        "year" | "y" | "yr" => "year",
+        "quarter" | "qtr" => "quarter",
+        "month" | "mon" => "month",
+        "week" | "w" => "weekofyear",
+        "day" | "d" => "day",
+        "dayofweek" | "dow" => "dayofweek",
+        "doy" => "dayofyear",
+        "hour" | "h" | "hr" => "hour",
+        "minute" | "m" | "min" => "minute",
+        "second" | "s" | "sec" => "second",
+        _ => return None,
+    })
+}
+
+/// `extract('second', value)`, which is a decimal that has the microseconds too.
+fn extract_seconds(f: Invocation) -> Result<Typed> {
+    let value = f.arg(1);
+    let micros = if stored(&value.data_type) == MICROS {
+        Remainder.apply(value.count()?, int(MICROS_PER_MINUTE), &f.setting.zone)?
+    } else {
+        // A zone's offset may count seconds.
+        let local = if value.data_type == NTZ {
+            value
+        } else {
+            value.cast(&f.timestamp())?
+        };
+        let kernel = Kernel::new("micros_of_minute", Int64, |call| {
+            call.each(|at: Moment| {
+                i64::from(at.second() * 1_000_000 + at.timestamp_subsec_micros())
+            })
+        });
+        kernel.call([local])
+    };
+    f.with_arguments([micros]).kernel(Decimal128(8, 6), |call| {
+        call.each(|micros: i64| i128::from(micros))
+    })
+}
+
+/// `to_timestamp` and its kin: reads the first argument by the pattern in the second. It is a cast
+/// if there is no pattern, or if the value is of a temporal type already.
+fn parse(f: &Invocation, result: &DataType) -> Result<Typed> {
+    if f.arguments.len() == 1 || f.type_of(0).is_temporal() {
+        return if f.name.starts_with("try_") {
+            f.arg(0).try_cast(result)
+        } else {
+            f.arg(0).cast(result)
+        };
+    }
+
+    let timestamp_type = if let Timestamp(TimeUnit::Microsecond, _) = result {
+        result.clone()
+    } else {
+        f.timestamp()
+    };
+    let pattern = Pattern::new(&f.literal_text(1)?)?;
+    let kernel = Kernel::with(&f.name, timestamp_type, pattern, |pattern, call| {
+        let zone = call.zone();
+        call.each(|(text, pattern_text): (&str, &str)| {
+            pattern.parse(text, &zone).ok_or_else(|| {
+                format!(
+                    "'{text}' is no date of the pattern {pattern_text}; \
+                 try_to_timestamp gives a null instead"
+                )
+            })
+        })
+    });
+    kernel
+        .call([f.arg(0).cast(&STRING)?, f.arg(1)])
+        .cast(result)
+}
+
+fn make_date(year: i64, month: i64, day: i64) -> Result<NaiveDate, String> {
+    if let (Ok(year), Ok(month), Ok(day)) = (year.try_into(), month.try_into(), day.try_into())
+        && let Some(date) = NaiveDate::from_ymd_opt(year, month, day)
+    {
+        return Ok(date);
+    }
+    Err(format!("there is no date {year}-{month}-{day}"))
+}
+
+/// The first date after `day` that is the weekday of this `name`, of which two letters are enough.
+fn next_day(day: NaiveDate, name: &str) -> Result<Option<NaiveDate>, String> {
+    let by_two_letters = || {
+        (0..7)
+            .filter_map(|number| Weekday::try_from(number).ok())
+            .find(|weekday| weekday.to_string()[..2].eq_ignore_ascii_case(name))
+    };
+    let wanted = name
+        .parse()
+        .ok()
+        .or_else(by_two_letters)
+        .ok_or_else(|| format!("'{name}' is no day of the week"))?;
+    let days_ahead = u64::from(wanted.days_since(day.weekday().succ())) + 1;
+    Ok(day.checked_add_days(Days::new(days_ahead)))
+}
+
+/// The first day of the year, quarter, month or week that holds `day`. `None` for any other `unit`.
+fn first_day(day: NaiveDate, unit: &str) -> Option<NaiveDate> {
+    match unit {
+        "year" | "yyyy" | "yy" => day.with_ordinal(1),
+        "quarter" => NaiveDate::from_ymd_opt(day.year(), day.quarter() * 3 - 2, 1),
+        "month" | "mm" | "mon" => day.with_day(1),
+        "week" => day.week(Weekday::Mon).checked_first_day(),
+        _ => None,
+    }
+}
+
+/// The start of the `unit` that holds `at`, or `None` for an unknown unit.
+fn truncate(at: Moment, unit: &str) -> Option<Moment> {
+    let since_midnight = (at.time() - NaiveTime::MIN).num_microseconds()?;
+    let length = match unit {
+        "hour" => MICROS_PER_HOUR,
+        "minute" => MICROS_PER_MINUTE,
+        "second" => MICROS_PER_SECOND,
+        "millisecond" => 1000,
+        "microsecond" => 1,
+        "day" | "dd" => return at_local(&at.timezone(), at.date_naive().into()),
+        _ => return at_local(&at.timezone(), first_day(at.date_naive(), unit)?.into()),
+    };
+    at.checked_sub_signed(TimeDelta::microseconds(since_midnight % length))
+}
+
+/// A number for the month of `day`, which grows by one from each month to the next.
+fn month_number(day: NaiveDate) -> i64 {
+    i64::from(day.year()) * 12 + i64::from(day.month())
+}
+
+/// The months from `b` to `a`. They are whole if both are on the same day of the month, or on its
+/// last. Otherwise a month has 31 days.
+fn months_between(a: Moment, b: Moment, is_rounded: bool) -> Option<f64> {
+    let months = (month_number(a.date_naive()) - month_number(b.date_naive())) as f64;
+    let is_last = |at: Moment| at.day() == u32::from(at.num_days_in_month());
+    if a.day() == b.day() || (is_last(a) && is_last(b)) {
+        return Some(months);
+    }
+    // The time of day is what has passed since midnight, which is not what the clock shows on the
+    // day that it changes.
+    let seconds = |at: Moment| {
+        let midnight = at_local(&at.timezone(), at.date_naive().into())?;
+        Some(i64::from(at.day()) * 86_400 + (at - midnight).num_seconds())
+    };
+    let months = months + (seconds(a)? - seconds(b)?) as f64 / (31.0 * 86_400.0);
+    Some(if is_rounded {
+        (months * 1e8).round() / 1e8
+    } else {
+        months
+    })
+}
+
+/// The whole months from `start` to `end`. As in Java, the last day counts only once the start's
+/// time of day has come.
+fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> Option<i64> {
+    let first = start.date();
+    let last = end.date();
+    let last = if last > first && end.time() < start.time() {
+        last.pred_opt()?
+    } else if last < first && end.time() > start.time() {
+        last.succ_opt()?
+    } else {
+        last
+    };
+    // A month counts as 32 days, so the division drops a month that is not whole.
+    let place = |day: NaiveDate| month_number(day) * 32 + i64::from(day.day());
+    Some((place(last) - place(first)) / 32)
+}

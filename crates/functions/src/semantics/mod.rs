@@ -1,0 +1,40 @@
+//! Spark 4's rules for types and operators.
+//!
+//! Every expression is built [`Typed`], with its operands already cast. So DataFusion's own
+//! coercions find nothing to do, and whatever it would compute differently is a [`Kernel`] of ours.
+
+mod arithmetic;
+mod calendar;
+mod cast;
+mod coercion;
+pub mod decimal;
+mod extreme;
+mod floats;
+mod intervals;
+mod kernel;
+mod key_prefix;
+mod lengths;
+mod nested;
+mod parse;
+mod render;
+mod rows;
+pub mod sum;
+mod typed;
+mod zone;
+
+pub use arithmetic::Arithmetic;
+pub use calendar::{Moment, OUT_OF_RANGE, add_months, at_local};
+pub use cast::convert;
+pub use coercion::{common_type, unify};
+pub use extreme::nested_extreme;
+pub use floats::{ONE_NAN, normalised, rows_with_one_nan, with_one_nan};
+pub use intervals::interval;
+pub use kernel::{Call, Kernel};
+pub use key_prefix::key_prefix;
+pub use lengths::TextLength;
+pub use nested::{children, list, structs};
+pub use render::{render, render_as, spell_double};
+pub use rows::clock;
+pub use sum::checked_sum;
+pub use typed::{Typed, weight};
+pub use zone::Tz;

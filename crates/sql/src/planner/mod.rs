@@ -1,0 +1,63 @@
+//! From an optimised logical plan to RDD stages, in two steps.
+//!
+//! `lower` gives the physical plan of the whole query, as if it had one partition (`node`). `stages`
+//! then cuts that into stages, adds every exchange, and runs each stage as soon as it is cut.
+
+mod estimate;
+mod lower;
+mod node;
+mod selectivity;
+mod stages;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use arrow::datatypes::SchemaRef;
+use datafusion_expr::LogicalPlan;
+use estimate::Estimates;
+use fatwood_core::Context;
+use fatwood_execution::Codegen;
+use fatwood_functions::error::Translate;
+use node::PhysicalPlan;
+pub(crate) use stages::{Compiled, Rule};
+
+use crate::{Result, logical::Strategy, optimizer};
+
+/// A query at each step of its planning.
+pub(crate) struct Plan {
+    logical: Arc<LogicalPlan>,
+    optimised: LogicalPlan,
+    physical: PhysicalPlan,
+    /// The schema of the result, with the names as the user spells them.
+    pub schema: SchemaRef,
+}
+
+/// Where a plan runs, and the settings that decide its stages.
+#[derive(Clone)]
+pub(crate) struct Planner {
+    pub context: Context,
+    /// The number of reduce tasks, if the user chose it.
+    pub partitions: Option<usize>,
+    /// The strategy of every join without a hint, if the user chose one.
+    pub join_strategy: Option<Strategy>,
+    pub rules_off: BTreeSet<Rule>,
+    pub codegen: Codegen,
+}
+
+impl Plan {
+    /// Optimises and lowers a resolved plan, whose columns the user knows by those of `schema`.
+    pub fn new(logical: Arc<LogicalPlan>, schema: SchemaRef) -> Result<Self> {
+        let optimised = optimizer::optimize(&logical)?;
+        let physical = lower::lower(&optimised).planned()?;
+        Ok(Self {
+            logical,
+            optimised,
+            physical,
+            schema,
+        })
+    }
+
+    /// How many rows the query seems to give.
+    pub fn estimated_rows(&self) -> f64 {
+        Estimates::default().of(&self.physical.root).rows
+    }
+}

@@ -1,0 +1,241 @@
+//! The order of inner joins, whatever order the query lists its tables in.
+//!
+//! The inputs run from the smallest up, and each one's keys filter those still to come. So when the
+//! order is chosen, all but the largest have real sizes. Then the two parts whose join is smallest
+//! are joined, until one is left.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use fatwood_execution::plan::{Join, JoinKind, Operator, Source};
+use fatwood_functions::expr::Expr;
+
+use super::{
+    Compiler, Fragment, Kind, Node, Rule,
+    graph::{Condition, Graph, Link},
+    side::Side,
+};
+use crate::Result;
+
+/// Some inputs, joined.
+struct Part {
+    side: Side,
+    /// The graph's number for each column of the part.
+    columns: Vec<usize>,
+    inputs: Vec<usize>,
+    name: String,
+}
+
+/// An input of the graph that has not been compiled yet.
+struct WaitingInput {
+    /// The input's position in the graph.
+    index: usize,
+    /// The input's plan, with the runtime filters that it has gained so far.
+    plan: Node,
+}
+
+impl Compiler<'_> {
+    /// Compiles `node`, whose joins are `graph`, in the order that seems cheapest.
+    pub(super) fn ordered_joins(&mut self, node: &Node, mut graph: Graph) -> Result<Fragment> {
+        let mut parts = Vec::new();
+        let mut waiting: Vec<WaitingInput> = graph
+            .inputs
+            .iter()
+            .cloned()
+            .enumerate()
+            .map(|(index, plan)| WaitingInput { index, plan })
+            .collect();
+        while !waiting.is_empty() {
+            let input = waiting.remove(self.lightest(&waiting));
+            let links: Vec<Vec<Link>> = waiting
+                .iter()
+                .map(|other| graph.links(input.index, other.index))
+                .collect();
+            let are_keys_wanted = waiting.iter().zip(&links).any(|(other, links)| {
+                links
+                    .iter()
+                    .any(|link| self.is_worth_filtering(&input.plan, &other.plan, link))
+            });
+            let side = if waiting.is_empty() {
+                self.open_side(&input.plan)?
+            } else {
+                self.open_first(&input.plan, are_keys_wanted)?
+            };
+            if let Some(nothing) = self.without_rows(node, &side, JoinKind::Inner)? {
+                return Ok(nothing);
+            }
+
+            for (other, links) in waiting.iter_mut().zip(&links) {
+                for link in links {
+                    other.plan = self.with_runtime_filter(&side, &other.plan, link)?;
+                }
+            }
+            let steps = side.fragment.name();
+            let first_step = steps.split(" > ").next().unwrap_or_default();
+            parts.push(Part {
+                side,
+                columns: graph.columns_of(input.index).collect(),
+                inputs: vec![input.index],
+                name: first_step.to_owned(),
+            });
+        }
+
+        while parts.len() > 1 {
+            let [earlier, later] = self.smallest_join(&graph, &parts);
+            let right = parts.remove(later);
+            let left = parts.remove(earlier);
+            parts.push(self.join_parts(&mut graph, left, right)?);
+        }
+        let all = parts.remove(0);
+        self.record_decision(Rule::OrderJoins, all.name.clone());
+
+        // Put the columns back in the order, and under the names, that `node` has.
+        let column = |&wanted: &usize| Expr::Column(graph.position(&all.columns, wanted));
+        let projection = Operator::projection(graph.outputs.iter().map(column).collect());
+        Ok(all.side.fragment.then(projection, node.schema.clone()))
+    }
+
+    /// The position of the input whose table would weigh least.
+    fn lightest(&mut self, inputs: &[WaitingInput]) -> usize {
+        let weights: Vec<f64> = inputs
+            .iter()
+            .map(|input| self.weight(&input.plan))
+            .collect();
+        (0..inputs.len())
+            .min_by(|&a, &b| weights[a].total_cmp(&weights[b]))
+            .unwrap_or(0)
+    }
+
+    /// The positions, in order, of the two parts whose join seems to have the fewest rows. Parts
+    /// that share no key come last.
+    fn smallest_join(&mut self, graph: &Graph, parts: &[Part]) -> [usize; 2] {
+        let mut best = [0, 1];
+        let mut fewest_rows = f64::INFINITY;
+        for b in 0..parts.len() {
+            for a in 0..b {
+                let keys = keys(graph, &parts[a], &parts[b]);
+                let left = self.estimates.of(&parts[a].side.origin);
+                let right = self.estimates.of(&parts[b].side.origin);
+                let rows = if keys[0].is_empty() {
+                    f64::INFINITY
+                } else {
+                    left.pairs(&right, &keys).min(f64::MAX)
+                };
+                if rows < fewest_rows {
+                    fewest_rows = rows;
+                    best = [a, b];
+                }
+            }
+        }
+        best
+    }
+
+    /// Joins two parts, applies the conditions that are due, and drops the columns that are no
+    /// longer needed.
+    fn join_parts(&mut self, graph: &mut Graph, left: Part, right: Part) -> Result<Part> {
+        let on = keys(graph, &left, &right);
+        let inputs = [&left.inputs[..], &right.inputs].concat();
+        let columns = [&left.columns[..], &right.columns].concat();
+        let filters = take_due_filters(graph, &left, &right, &inputs);
+        let filter = Expr::all(filters)
+            .map(|filter| filter.renumbered(|number| graph.position(&columns, number)));
+
+        // Columns that this join has made equal stand for each other.
+        let is_merged = |number: usize| {
+            [&left, &right].iter().all(|part| {
+                part.columns
+                    .iter()
+                    .any(|&other| graph.are_equal(number, other))
+            })
+        };
+        let is_repeat = |position: usize| {
+            is_merged(columns[position])
+                && columns[..position]
+                    .iter()
+                    .any(|&earlier| graph.are_equal(earlier, columns[position]))
+        };
+        let kept: Vec<usize> = (0..columns.len())
+            .filter(|&position| !is_repeat(position) && graph.is_needed(columns[position], &inputs))
+            .collect();
+        let columns = kept.iter().map(|&position| columns[position]).collect();
+
+        let origins = vec![left.side.origin.clone(), right.side.origin.clone()];
+        let mut sources = Vec::new();
+        let mut fields = Vec::new();
+        for position in kept {
+            if let Some(column) = position.checked_sub(left.columns.len()) {
+                sources.push(Source::Right(column));
+                fields.push(origins[1].schema.field(column).clone());
+            } else {
+                sources.push(Source::Left(position));
+                fields.push(origins[0].schema.field(position).clone());
+            }
+        }
+        let join = Join {
+            kind: JoinKind::Inner,
+            keys: on,
+            nulls_match: false,
+            filter,
+            columns: sources,
+        };
+        let origin = Kind::Operator(Operator::Join(join.clone()))
+            .over(origins, Arc::new(Schema::new(fields)));
+
+        let fragment = self.join_sides(&origin, &join, [left.side, right.side])?;
+        Ok(Part {
+            side: self.side(&origin, fragment),
+            columns,
+            inputs,
+            name: format!("({} with {})", left.name, right.name),
+        })
+    }
+}
+
+/// Removes from `graph` the conditions that use only `inputs`, which are those of `left` and
+/// `right`. Returns the ones that are not keys of their join.
+fn take_due_filters(graph: &mut Graph, left: &Part, right: &Part, inputs: &[usize]) -> Vec<Expr> {
+    let mut filters: Vec<Expr> = Vec::new();
+    for condition in std::mem::take(&mut graph.conditions) {
+        if !graph.is_within(&condition.exprs(), inputs) {
+            graph.conditions.push(condition);
+            continue;
+        }
+        match condition {
+            Condition::Equal(a, b) => {
+                if graph.as_key(&a, &b, &left.inputs, &right.inputs).is_none() {
+                    filters.push(Expr::condition(a, datafusion_expr::Operator::Eq, b));
+                }
+            }
+            Condition::Other(filter) => filters.push(filter),
+        }
+    }
+    filters
+}
+
+/// The keys of `left`, and those of `right`, on which the two can be joined.
+fn keys(graph: &Graph, left: &Part, right: &Part) -> [Vec<Expr>; 2] {
+    let mut left_keys = Vec::new();
+    let mut right_keys = Vec::new();
+    for (a, &number) in left.columns.iter().enumerate() {
+        let is_first = !left.columns[..a]
+            .iter()
+            .any(|&earlier| graph.are_equal(earlier, number));
+        let partners =
+            (0..right.columns.len()).filter(|&b| graph.are_equal(number, right.columns[b]));
+        let wanted = if is_first { usize::MAX } else { 1 };
+        for b in partners.take(wanted) {
+            left_keys.push(Expr::Column(a));
+            right_keys.push(Expr::Column(b));
+        }
+    }
+
+    for condition in &graph.conditions {
+        if let Condition::Equal(a, b) = condition
+            && let Some((a, b)) = graph.as_key(a, b, &left.inputs, &right.inputs)
+        {
+            left_keys.push(a.renumbered(|number| graph.position(&left.columns, number)));
+            right_keys.push(b.renumbered(|number| graph.position(&right.columns, number)));
+        }
+    }
+    [left_keys, right_keys]
+}
