@@ -158,12 +158,11 @@ fn run(text: &str, session: Session) {
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n\n"));
 }
 
-fn every_function_is_tested_and_listed() {
+fn every_function_is_tested() {
     let tested = files()
         .into_iter()
         .map(|(_, text)| text.to_lowercase())
         .collect::<String>();
-    let listed = include_str!("../../../docs/sql.md");
     // Spark lacks `unnest`.
     let names = Session::local()
         .unwrap()
@@ -178,14 +177,14 @@ fn every_function_is_tested_and_listed() {
     };
     let mut names = names.as_dataset::<String>().unwrap().collect().unwrap();
     assert!(names.len() > 150);
-    names.retain(|name| !is_called(name) || !listed.contains(&format!("`{name}`")));
+    names.retain(|name| !is_called(name));
     assert_eq!(names, [""; 0]);
 }
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = integration_tests::once(
-        "spark::every_function_is_tested_and_listed".into(),
-        every_function_is_tested_and_listed,
+        "spark::every_function_is_tested".into(),
+        every_function_is_tested,
     );
     trials.extend(integration_tests::once(
         "spark::a_record_that_expects_nothing_or_another_error_fails".into(),

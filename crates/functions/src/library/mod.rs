@@ -18,6 +18,8 @@ mod generators;
 mod java_regex;
 mod json;
 mod lambdas;
+#[cfg(test)]
+mod manual;
 mod maps;
 mod matching;
 mod numbers;
@@ -87,32 +89,31 @@ struct Builtin {
     lower: Lower,
 }
 
+/// Each table of functions, with its title in the manual and the kind of its functions.
+const FAMILIES: &[(&str, Kind, &[Entry])] = &[
+    ("Nulls, conditions and casts", Kind::Scalar, conditions::ALL),
+    ("Numbers", Kind::Scalar, numbers::ALL),
+    ("Random values and row numbers", Kind::Scalar, random::ALL),
+    ("Text", Kind::Scalar, text::ALL),
+    ("Patterns", Kind::Scalar, matching::ALL),
+    ("Bytes and hashes", Kind::Scalar, bytes::ALL),
+    ("Dates and times", Kind::Scalar, time::ALL),
+    ("Arrays", Kind::Scalar, arrays::ALL),
+    ("Maps", Kind::Scalar, maps::ALL),
+    ("JSON", Kind::Scalar, json::ALL),
+    ("Generators", Kind::Generator, generators::ALL),
+    ("Aggregates", Kind::Aggregate, aggregates::ALL),
+    ("Windows", Kind::Window, aggregates::WINDOWS),
+];
+
+/// The functions that the analyzer plans by itself, since they look at how their arguments are
+/// written.
+const SPECIAL_FORMS: [&str; 3] = ["grouping", "grouping_id", "struct"];
+
 /// The functions of all the tables, under each of their names.
 static BY_NAME: LazyLock<BTreeMap<&str, Builtin>> = LazyLock::new(|| {
-    let scalars = [
-        arrays::ALL,
-        bytes::ALL,
-        conditions::ALL,
-        json::ALL,
-        maps::ALL,
-        matching::ALL,
-        numbers::ALL,
-        random::ALL,
-        text::ALL,
-        time::ALL,
-    ];
-    let others = [
-        (Kind::Aggregate, aggregates::ALL),
-        (Kind::Window, aggregates::WINDOWS),
-        (Kind::Generator, generators::ALL),
-    ];
-    let tables = scalars
-        .into_iter()
-        .map(|table| (Kind::Scalar, table))
-        .chain(others);
-
     let mut by_name = BTreeMap::new();
-    for (kind, table) in tables {
+    for &(_, kind, table) in FAMILIES {
         for &(names, parameters, lower) in table {
             for name in names.split(' ') {
                 by_name.insert(
@@ -141,7 +142,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
         .copied()
         .filter(|name| !name.starts_with('#'))
         .chain(HIGHER_ORDER)
-        .chain(["grouping", "grouping_id", "struct"])
+        .chain(SPECIAL_FORMS)
 }
 
 /// What a call may depend on, beside its arguments.
