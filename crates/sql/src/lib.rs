@@ -13,39 +13,33 @@
 //! # }
 //! ```
 //!
-//! Names and types are resolved here, by Spark's rules. DataFusion optimises the plan as if it had
-//! one partition. The compiler then cuts it into stages, and adds every exchange itself. Each task
-//! runs a private copy of its stage's plan.
+//! A query passes through the folders of this crate in order, and imports form no cycle.
+//! `parser` and `column` make syntax trees, and `plan` puts them in one unresolved plan.
+//! `analyzer` settles its names and types by Spark's rules, with the `catalog` and the session's
+//! `environment`, and gives a `logical` plan. `optimizer` rewrites that, `planner` cuts it into
+//! stages of `tasks`, and `write` makes files of the last stage. `api` is what a program calls.
 
+mod analyzer;
+mod api;
 mod catalog;
 mod column;
-mod dataset;
-mod frame;
+mod environment;
 mod logical;
 mod optimizer;
-mod pipeline;
+mod parser;
+mod plan;
 mod planner;
-mod resolve;
-mod session;
-mod syntax;
 mod tasks;
 mod types;
 mod write;
 
+pub use api::{Batches, DataFrame, Dataset, Grouped, Keyed, Reader, Session, Statement, Writer};
 pub use column::{Case, Column, IntoColumn, Window, functions};
-pub use dataset::{Dataset, Keyed};
 pub use fatwood_core::{Error, Result, formats};
 pub use fatwood_functions::Aggregator;
-pub use frame::{Batches, DataFrame, Grouped, Join, Missing};
-pub use session::{Reader, Session, Statement};
+pub use plan::{Join, Missing};
 pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};
-pub use write::{SaveMode, Writer};
-
-/// For fatwood's other crates. Nothing here is promised to stay.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::pipeline::Program;
-}
+pub use write::SaveMode;
 
 /// What nearly every program needs.
 pub mod prelude {

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::{
     ROW_NUMBER, Rows, SCRATCH,
     lists::{self, has_name, is_same, named, names_in, unquoted},
-    refuse, with_scratch,
+    numbered, refuse, with_scratch,
 };
 use crate::arguments::verbs::{Explode, Parse};
 
@@ -23,11 +23,11 @@ pub fn select(rows: &DataFrame, columns: &[String]) -> Rows {
     // A window function sorts the rows, so their order is restored. The row number gets a second
     // name, since a `*` among the items selects it too.
     items.push(col(ROW_NUMBER).alias(SCRATCH));
-    let in_order = rows.numbered(ROW_NUMBER)?.select(items)?.sort([SCRATCH])?;
-    in_order.select_for(|schema| {
+    let in_order = numbered(rows, ROW_NUMBER)?.select(items)?.sort([SCRATCH])?;
+    in_order.select_by_schema(|schema| {
         let mut names = names_in(schema);
         names.retain(|name| name != ROW_NUMBER && name != SCRATCH);
-        Ok((Vec::new(), names.iter().map(|name| named(name)).collect()))
+        Ok(names.iter().map(|name| named(name)).collect())
     })
 }
 
@@ -41,7 +41,7 @@ struct Renaming {
 pub fn rename(rows: &DataFrame, words: &[String]) -> Rows {
     let renamings = parse_renamings(words)?;
     let old_names: Vec<String> = renamings.iter().map(|each| each.old.clone()).collect();
-    require(rows, &old_names)?.select_for(move |schema| {
+    require(rows, &old_names)?.select_by_schema(move |schema| {
         let names = names_in(schema);
         let mut new_names = Vec::new();
         for name in &names {
@@ -59,7 +59,7 @@ pub fn rename(rows: &DataFrame, words: &[String]) -> Rows {
             .iter()
             .zip(new_names)
             .map(|(old, new)| named(old).alias(new));
-        Ok((Vec::new(), columns.collect()))
+        Ok(columns.collect())
     })
 }
 
@@ -91,7 +91,7 @@ pub fn with(rows: &DataFrame, words: &[String]) -> Rows {
         return add_columns(rows, words);
     }
     // A window function sorts the rows, so their order is restored.
-    let extended = add_columns(&rows.numbered(ROW_NUMBER)?, words)?;
+    let extended = add_columns(&numbered(rows, ROW_NUMBER)?, words)?;
     extended.sort([ROW_NUMBER])?.drop([ROW_NUMBER])
 }
 
@@ -250,7 +250,7 @@ fn replace_each(
     chosen: Vec<String>,
     replacement: impl Fn(&str, &DataType) -> Vec<Column> + Send + Sync + 'static,
 ) -> Rows {
-    require(rows, &chosen)?.select_for(move |schema| {
+    require(rows, &chosen)?.select_by_schema(move |schema| {
         let mut columns = Vec::new();
         for field in schema.fields() {
             if chosen.is_empty() || has_name(&chosen, field.name()) {
@@ -259,7 +259,7 @@ fn replace_each(
                 columns.push(named(field.name()));
             }
         }
-        Ok((Vec::new(), columns))
+        Ok(columns)
     })
 }
 

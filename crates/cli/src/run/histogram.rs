@@ -69,7 +69,7 @@ pub fn histogram(rows: &DataFrame, arguments: &Histogram) -> Rows {
 /// Two columns: `x` is `value` as a double, or null if that is no finite number, and `is_whole`
 /// says whether `value` has an integer type.
 fn finite_numbers(rows: &DataFrame, value: Column) -> Rows {
-    rows.select([value.alias("x")])?.select_for(|schema| {
+    rows.select([value.alias("x")])?.select_by_schema(|schema| {
         let data_type = schema.fields()[0].data_type();
         let number = if is_numeric(data_type) {
             col("x")
@@ -83,7 +83,7 @@ fn finite_numbers(rows: &DataFrame, value: Column) -> Rows {
             DataType::Byte | DataType::Short | DataType::Integer | DataType::Long
         );
         let columns = vec![finite.alias("x"), lit(is_whole).alias("is_whole")];
-        Ok((Vec::new(), columns))
+        Ok(columns)
     })
 }
 

@@ -8,7 +8,7 @@ use fatwood_sql::{Column, DataFrame, Join as JoinType, Session, functions::expr}
 use super::{
     ROW_NUMBER, Rows, SCRATCH,
     lists::{self, has_name, named, unquoted},
-    refuse,
+    numbered, refuse,
 };
 use crate::arguments::verbs::{Join, JoinKind};
 
@@ -60,8 +60,8 @@ pub fn join(rows: &DataFrame, arguments: &Join) -> Rows {
     };
     let keeps_only_left = matches!(join_type, JoinType::Semi | JoinType::Anti);
 
-    let left = rows.numbered(ROW_NUMBER)?.alias("l")?;
-    let right = other.numbered(SCRATCH)?.alias("r")?;
+    let left = numbered(rows, ROW_NUMBER)?.alias("l")?;
+    let right = numbered(&other, SCRATCH)?.alias("r")?;
     let joined = match condition {
         Condition::Always => left.cross_join(&right)?,
         Condition::Expression(text) => left.join_on(&right, expr(text), join_type)?,

@@ -1,11 +1,17 @@
 //! `fatwood run`: inputs and a chain of verbs, which build one lazy plan.
 
 mod columns;
+mod exec;
+mod extremes;
 mod histogram;
 mod inputs;
 mod lists;
+mod partitions;
 mod rows;
+mod sketch;
+mod stats;
 mod summaries;
+mod tail;
 mod words;
 
 use std::{
@@ -15,7 +21,7 @@ use std::{
 
 use fatwood_sql::{
     Column, DataFrame, Error, Session,
-    functions::{col, expr},
+    functions::{col, expr, monotonically_increasing_id},
 };
 use regex::Regex;
 pub use words::take_verbs;
@@ -104,7 +110,7 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
         Verb::Sort { keys, reverse } => rows::sort(rows, keys, *reverse),
         Verb::Top(top) => rows::top(rows, top),
         Verb::Head(count) => rows.limit(count.get()),
-        Verb::Tail(count) => rows.tail(count.get()),
+        Verb::Tail(count) => tail::tail(rows, count.get()),
         Verb::Distinct { keys } => rows::distinct(rows, keys),
         Verb::Join(join) => inputs::join(rows, join),
         Verb::Union { inputs } => rows.followed_by(&inputs::open_all(rows.session(), inputs)?),
@@ -121,20 +127,26 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
         Verb::FillNull { value, columns } => columns::fill_null(rows, value, columns),
         Verb::Grep(grep) => rows::grep(rows, grep),
         Verb::Parse(parse) => columns::parse(rows, parse),
-        Verb::Stats { columns } if columns.is_empty() => rows.stats(),
-        Verb::Stats { columns } => columns::select(rows, columns)?.stats(),
+        Verb::Stats { columns } if columns.is_empty() => stats::stats(rows),
+        Verb::Stats { columns } => stats::stats(&columns::select(rows, columns)?),
         Verb::Histogram(arguments) => histogram::histogram(rows, arguments),
         Verb::Repartition { count, keys } => {
             rows.repartition_by(*count, lists::columns(keys, &rows.columns()?))
         }
         Verb::Sql { query } => inputs::query(rows, &query.join(" ")),
-        Verb::Exec(exec) => rows::exec(rows, exec),
+        Verb::Exec(exec) => exec::exec(rows, exec),
     }
 }
 
 /// Adds `_2` to a repeated name, as the output would, so that the next verb can use it.
 fn with_unique_names(rows: DataFrame) -> Rows {
-    rows.select_for(|_| Ok((Vec::new(), vec![col("*")])))
+    rows.select_by_schema(|_| Ok(vec![col("*")]))
+}
+
+/// Adds a column `name`, whose value grows from each row to the next.
+fn numbered(rows: &DataFrame, name: &str) -> Rows {
+    rows.in_order()?
+        .select([col("*"), monotonically_increasing_id().alias(name)])
 }
 
 /// Adds `value` to `rows`, as the column [`SCRATCH`].

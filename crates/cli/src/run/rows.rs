@@ -1,20 +1,17 @@
-//! The verbs that choose and order rows, and `exec`, which passes them through a program.
-
-use std::path::Path;
+//! The verbs that choose and order rows.
 
 use fatwood_sql::{
     Column, DataFrame, Window,
     functions::{call, col, lit, min, rand, row_number},
-    internal::Program,
 };
 use regex::Regex;
 
 use super::{
     ROW_NUMBER, Rows, SCRATCH,
     lists::{self, named, names_in},
-    refuse, with_scratch,
+    numbered, refuse, with_scratch,
 };
-use crate::arguments::verbs::{Exec, Grep, SampleSize, Top};
+use crate::arguments::verbs::{Grep, SampleSize, Top};
 
 /// Sorts by `keys`. `is_descending` is for the keys that name no direction.
 pub fn sort(rows: &DataFrame, keys: &[String], is_descending: bool) -> Rows {
@@ -25,7 +22,7 @@ pub fn sort(rows: &DataFrame, keys: &[String], is_descending: bool) -> Rows {
 /// Sorts by `keys`. Rows that tie keep their order.
 fn stable_sort(rows: &DataFrame, mut keys: Vec<Column>) -> Rows {
     keys.push(col(ROW_NUMBER));
-    rows.numbered(ROW_NUMBER)?.sort(keys)?.drop([ROW_NUMBER])
+    numbered(rows, ROW_NUMBER)?.sort(keys)?.drop([ROW_NUMBER])
 }
 
 /// Keeps the rows with the greatest keys, overall or in each group.
@@ -51,7 +48,7 @@ pub fn top(rows: &DataFrame, arguments: &Top) -> Rows {
     let groups = lists::columns(&[per], &known);
     keys.push(col(ROW_NUMBER));
     let rank = row_number().over(&Window::partition_by(groups.clone()).order_by(keys));
-    with_scratch(&rows.numbered(ROW_NUMBER)?, rank)?
+    with_scratch(&numbered(rows, ROW_NUMBER)?, rank)?
         .filter(col(SCRATCH).le(count))?
         .sort(groups.into_iter().chain([col(SCRATCH)]))?
         .drop([ROW_NUMBER, SCRATCH])
@@ -71,18 +68,16 @@ fn take_count(words: &mut Vec<String>) -> Option<usize> {
 /// Keeps the first of the rows that agree on `keys`, or on every column if there are no keys.
 pub fn distinct(rows: &DataFrame, keys: &[String]) -> Rows {
     let keys = lists::columns(keys, &rows.columns()?);
-    let numbered = rows.numbered(ROW_NUMBER)?;
+    let numbered = numbered(rows, ROW_NUMBER)?;
     let firsts = if keys.is_empty() {
         // Group by every column, and keep each group's least row number.
-        numbered.select_for(|schema| {
+        numbered.agg_by_schema(|schema| {
             let keys: Vec<Column> = names_in(schema)
                 .iter()
                 .filter(|name| *name != ROW_NUMBER)
                 .map(|name| named(name))
                 .collect();
-            let mut columns = keys.clone();
-            columns.push(min(ROW_NUMBER).alias(ROW_NUMBER));
-            Ok((keys, columns))
+            Ok((keys, vec![min(ROW_NUMBER).alias(ROW_NUMBER)]))
         })?
     } else {
         let rank = row_number().over(&Window::partition_by(keys).order_by([ROW_NUMBER]));
@@ -97,7 +92,7 @@ pub fn sample(rows: &DataFrame, size: SampleSize, seed: u64) -> Rows {
     match size {
         SampleSize::Share(share) => rows.sample(share, seed),
         SampleSize::Rows(count) => {
-            let numbered = rows.numbered(ROW_NUMBER)?;
+            let numbered = numbered(rows, ROW_NUMBER)?;
             let shuffled = with_scratch(&numbered, rand(seed.cast_signed()))?.sort([SCRATCH])?;
             let drawn = shuffled.limit(count)?;
             drawn.sort([ROW_NUMBER])?.drop([ROW_NUMBER, SCRATCH])
@@ -119,7 +114,7 @@ pub fn grep(rows: &DataFrame, arguments: &Grep) -> Rows {
     }
 
     let chosen = arguments.columns.clone();
-    let tested = rows.select_for(move |schema| {
+    let tested = rows.select_by_schema(move |schema| {
         let known = names_in(schema);
         let columns = if chosen.is_empty() {
             known.iter().map(|name| named(name)).collect()
@@ -131,26 +126,9 @@ pub fn grep(rows: &DataFrame, arguments: &Grep) -> Rows {
             .map(|column| call("#matches", [column.cast("STRING"), lit(&pattern)]));
         // `greatest` skips nulls, and needs at least two arguments.
         let any_matches = call("greatest", matches.chain([lit(false), lit(false)]));
-        Ok((Vec::new(), vec![col("*"), any_matches.alias(SCRATCH)]))
+        Ok(vec![col("*"), any_matches.alias(SCRATCH)])
     })?;
     tested
         .filter(col(SCRATCH).ne(arguments.invert))?
         .drop([SCRATCH])
-}
-
-/// Passes each partition through a program.
-pub fn exec(rows: &DataFrame, arguments: &Exec) -> Rows {
-    let command = match &arguments.command[..] {
-        // A single word is a whole command line, unless it is the path of a file.
-        [line] if !Path::new(line).is_file() => shlex::split(line).unwrap_or_default(),
-        words => words.to_vec(),
-    };
-    if command.is_empty() {
-        return refuse("the command is empty, or leaves a quote open");
-    }
-    rows.through(Program {
-        command,
-        format: arguments.via.clone(),
-        columns: arguments.columns.as_deref().map(str::parse).transpose()?,
-    })
 }

@@ -6,7 +6,7 @@ use serde::{
 };
 
 /// How a type reads a row.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("{self:?}")]
 pub enum Shape {
     /// A column for each of these names.

@@ -63,6 +63,7 @@ impl IntervalField {
     }
 
     /// The field with this name, in any case.
+    #[doc(hidden)]
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL
             .into_iter()
@@ -70,6 +71,7 @@ impl IntervalField {
     }
 
     /// The field's length: in months for a year or a month, and otherwise in microseconds.
+    #[doc(hidden)]
     pub fn length(self) -> i64 {
         match self {
             Year => 12,
@@ -147,6 +149,7 @@ impl fmt::Display for IntervalRange {
 }
 
 impl Interval {
+    #[doc(hidden)]
     pub fn of(range: IntervalRange) -> Self {
         match range.data_type() {
             MONTHS => Self::YearMonth,
@@ -156,6 +159,7 @@ impl Interval {
         }
     }
 
+    #[doc(hidden)]
     pub fn declared(self) -> DataType {
         match self {
             Self::YearMonth => MONTHS,

@@ -9,12 +9,11 @@ mod transaction;
 
 use std::collections::BTreeMap;
 
-use fatwood_formats::Files;
 pub(crate) use log::Warehouse;
 use serde::{Deserialize, Serialize};
 pub(crate) use transaction::Transaction;
 
-use crate::{Error, Result, resolve::Source, session::Environment, syntax::Quotes};
+use crate::{Error, Result, parser::Quotes};
 
 /// The tables and views, by their names in lower case.
 pub(crate) type Catalog = BTreeMap<String, Definition>;
@@ -63,44 +62,6 @@ pub(crate) struct View {
     pub double_quotes: Quotes,
     /// Where the query's relative paths start.
     pub folder: String,
-}
-
-impl Table {
-    /// The full path of the table's files.
-    pub fn path(&self, environment: &Environment) -> Result<String> {
-        Ok(if self.is_managed {
-            environment.warehouse()?.path_of(&self.location)
-        } else {
-            self.location.clone()
-        })
-    }
-
-    /// The table's path with one `/` at its end, as a writer takes a folder's.
-    pub fn folder(&self, environment: &Environment) -> Result<String> {
-        let path = self.path(environment)?;
-        Ok(format!("{}/", path.trim_end_matches('/')))
-    }
-
-    /// The table's files as an input, with those of its options that the format's reader has.
-    pub fn source(&self, name: &str, environment: &Environment) -> Result<Source> {
-        let format = environment.context.formats().input(&self.format)?;
-        let mut files = Files::new(self.path(environment)?)
-            .format(&self.format)
-            .schema(&self.schema);
-        for (key, value) in &self.options {
-            if format.about().has_option(key) {
-                files = files.option(key, value);
-            }
-        }
-
-        let counted = self.statistics.map(|size| (size.rows, size.bytes));
-        Ok(Source {
-            files,
-            table: Some(name.to_lowercase()),
-            takes_defaults: false,
-            counted,
-        })
-    }
 }
 
 impl Definition {

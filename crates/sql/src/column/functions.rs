@@ -5,7 +5,7 @@
 //! stands for itself. [`call`] reaches all the rest, and those that are written in Rust.
 
 use super::{Case, Column, IntoColumn};
-use crate::syntax::{
+use crate::parser::{
     self,
     ast::{self, Expr, Ident, SelectItem},
 };
@@ -58,7 +58,7 @@ pub fn lit(value: impl Into<Column>) -> Column {
 /// An expression in SQL, perhaps with `AS` and a name.
 pub fn expr(sql: &str) -> Column {
     let sql = sql.to_owned();
-    Column::from_item(move |environment| syntax::item(&sql, environment.settings.quotes))
+    Column::from_item(move |quotes| parser::item(&sql, quotes))
 }
 
 /// Calls any function by its name, whether it is built in or registered.
@@ -67,7 +67,7 @@ pub fn call(name: &str, arguments: impl IntoIterator<Item: IntoColumn>) -> Colum
     let name = name.to_owned();
     let arguments = arguments.into_iter().map(IntoColumn::into_column).collect();
     Column::from_parts(arguments, move |arguments| {
-        Expr::Function(syntax::call(&name, arguments))
+        Expr::Function(parser::call(&name, arguments))
     })
 }
 
@@ -80,7 +80,7 @@ pub fn when(condition: impl IntoColumn, value: impl Into<Column>) -> Case {
 #[doc(alias = "countDistinct")]
 pub fn count_distinct(column: impl IntoColumn) -> Column {
     Column::from_parts(vec![column.into_column()], |arguments| {
-        let mut count = syntax::call("count", arguments);
+        let mut count = parser::call("count", arguments);
         if let ast::FunctionArguments::List(list) = &mut count.args {
             list.duplicate_treatment = Some(ast::DuplicateTreatment::Distinct);
         }

@@ -10,9 +10,8 @@ pub use window::Window;
 
 use crate::{
     Error, Result,
-    session::Environment,
-    syntax::{
-        self,
+    parser::{
+        self, Quotes,
         ast::{
             self, BinaryOperator, Expr, Ident, SelectItem, helpers::attached_token::AttachedToken,
         },
@@ -43,8 +42,8 @@ pub struct Column {
     order: ast::OrderByOptions,
 }
 
-/// A function that builds a column's syntax tree for a session.
-type Build = dyn Fn(&Environment) -> Result<SelectItem> + Send + Sync;
+/// A function that builds a column's syntax tree, given what the session's double quotes mark.
+type Build = dyn Fn(Quotes) -> Result<SelectItem> + Send + Sync;
 
 /// A [`Column`], a column's name, or a number, which stands for itself.
 pub trait IntoColumn {
@@ -62,9 +61,7 @@ pub struct Case(
 );
 
 impl Column {
-    fn from_item(
-        build: impl Fn(&Environment) -> Result<SelectItem> + Send + Sync + 'static,
-    ) -> Self {
+    fn from_item(build: impl Fn(Quotes) -> Result<SelectItem> + Send + Sync + 'static) -> Self {
         Self {
             build: Arc::new(build),
             depth: 0,
@@ -88,11 +85,11 @@ impl Column {
         combine: impl Fn(Vec<Expr>) -> Expr + Send + Sync + 'static,
     ) -> Self {
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
-        if depth > syntax::MAX_CHAIN {
-            let too_deep = |_: &_| {
+        if depth > parser::MAX_CHAIN {
+            let too_deep = |_| {
                 Err(Error::Plan(format!(
                     "a column chains more than {} operators",
-                    syntax::MAX_CHAIN
+                    parser::MAX_CHAIN
                 )))
             };
             return Self {
@@ -101,10 +98,10 @@ impl Column {
             };
         }
 
-        let build = move |environment: &Environment| {
+        let build = move |quotes: Quotes| {
             let exprs = parts
                 .iter()
-                .map(|part| part.argument(environment))
+                .map(|part| part.argument(quotes))
                 .collect::<Result<_>>()?;
             Ok(SelectItem::UnnamedExpr(combine(exprs)))
         };
@@ -130,13 +127,13 @@ impl Column {
     }
 
     /// The column as an item of a `SELECT` list.
-    pub(crate) fn item(&self, environment: &Environment) -> Result<SelectItem> {
-        fatwood_functions::stack::with_deep_stack(|| (self.build)(environment))
+    pub(crate) fn item(&self, quotes: Quotes) -> Result<SelectItem> {
+        fatwood_functions::stack::with_deep_stack(|| (self.build)(quotes))
     }
 
     /// The column as one expression with its alias, if it has one.
-    pub(crate) fn aliased(&self, environment: &Environment) -> Result<ast::ExprWithAlias> {
-        match self.item(environment)? {
+    pub(crate) fn aliased(&self, quotes: Quotes) -> Result<ast::ExprWithAlias> {
+        match self.item(quotes)? {
             SelectItem::UnnamedExpr(expr) => Ok(ast::ExprWithAlias { expr, alias: None }),
             SelectItem::ExprWithAlias { expr, alias } => Ok(ast::ExprWithAlias {
                 expr,
@@ -153,13 +150,13 @@ impl Column {
     }
 
     /// The column as one expression, without its alias.
-    pub(crate) fn expr(&self, environment: &Environment) -> Result<Expr> {
-        Ok(self.aliased(environment)?.expr)
+    pub(crate) fn expr(&self, quotes: Quotes) -> Result<Expr> {
+        Ok(self.aliased(quotes)?.expr)
     }
 
     /// The column as a function's argument. It keeps its alias, which names a struct's field.
-    fn argument(&self, environment: &Environment) -> Result<Expr> {
-        let ast::ExprWithAlias { expr, alias } = self.aliased(environment)?;
+    fn argument(&self, quotes: Quotes) -> Result<Expr> {
+        let ast::ExprWithAlias { expr, alias } = self.aliased(quotes)?;
         Ok(match alias {
             Some(name) => Expr::Named {
                 expr: expr.into(),
@@ -170,10 +167,10 @@ impl Column {
     }
 
     /// The column as a key of `ORDER BY`.
-    pub(crate) fn sort_key(&self, environment: &Environment) -> Result<ast::OrderByExpr> {
+    pub(crate) fn sort_key(&self, quotes: Quotes) -> Result<ast::OrderByExpr> {
         // The key goes in parentheses, since a bare number would be read as a position.
         Ok(ast::OrderByExpr {
-            expr: Expr::Nested(self.expr(environment)?.into()),
+            expr: Expr::Nested(self.expr(quotes)?.into()),
             options: self.order.clone(),
             with_fill: None,
         })
@@ -184,9 +181,9 @@ impl Column {
         let alias = Ident::new(name);
         let inner = self.clone();
         Self {
-            build: Arc::new(move |environment| {
+            build: Arc::new(move |quotes| {
                 Ok(SelectItem::ExprWithAlias {
-                    expr: inner.expr(environment)?,
+                    expr: inner.expr(quotes)?,
                     alias: alias.clone(),
                 })
             }),
@@ -210,7 +207,7 @@ impl Column {
         self.map(move |expr| Expr::Cast {
             kind: kind.clone(),
             expr,
-            data_type: syntax::type_named(to.clone()),
+            data_type: parser::type_named(to.clone()),
             format: None,
         })
     }
@@ -406,16 +403,4 @@ fn operand(expr: Expr) -> Box<Expr> {
         }
         plain => plain,
     })
-}
-
-/// `expr` without the hidden qualifiers that [`DataFrame::col`](crate::DataFrame::col) adds.
-pub(crate) fn untagged(expr: &Expr) -> Expr {
-    let mut expr = expr.clone();
-    let _ = ast::visit_expressions_mut(&mut expr, |expr| {
-        if let Expr::CompoundIdentifier(parts) = expr {
-            parts.retain(|part| !part.value.starts_with('\0'));
-        }
-        std::ops::ControlFlow::<()>::Continue(())
-    });
-    expr
 }

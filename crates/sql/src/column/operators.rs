@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::{Column, functions::call};
-use crate::syntax::ast::{BinaryOperator, Expr, UnaryOperator, Value};
+use crate::parser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
 /// Implements Rust's binary operators with a column on the left.
 macro_rules! operators {

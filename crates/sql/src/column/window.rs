@@ -5,8 +5,10 @@ use std::ops::{Bound, RangeBounds};
 use super::{Column, IntoColumn};
 use crate::{
     Error, Result,
-    session::Environment,
-    syntax::ast::{self, Expr, SelectItem, WindowFrameBound, WindowFrameUnits},
+    parser::{
+        Quotes,
+        ast::{self, Expr, SelectItem, WindowFrameBound, WindowFrameUnits},
+    },
 };
 
 /// The rows that [`Column::over`] computes over: those of one partition, in some order, and perhaps
@@ -82,16 +84,16 @@ impl Window {
     }
 
     /// The window as the syntax tree of an `OVER` clause.
-    fn spec(&self, environment: &Environment) -> Result<ast::WindowSpec> {
+    fn spec(&self, quotes: Quotes) -> Result<ast::WindowSpec> {
         let partition_by = self
             .partition
             .iter()
-            .map(|key| key.expr(environment))
+            .map(|key| key.expr(quotes))
             .collect::<Result<_>>()?;
         let order_by = self
             .order
             .iter()
-            .map(|key| key.sort_key(environment))
+            .map(|key| key.sort_key(quotes))
             .collect::<Result<_>>()?;
         Ok(ast::WindowSpec {
             window_name: None,
@@ -107,11 +109,11 @@ impl Column {
     pub fn over(self, window: &Window) -> Self {
         let window = window.clone();
         let depth = self.depth + 1;
-        let build = move |environment: &Environment| {
-            let Expr::Function(mut call) = self.expr(environment)? else {
+        let build = move |quotes: Quotes| {
+            let Expr::Function(mut call) = self.expr(quotes)? else {
                 return Err(Error::Plan("only a function has a window".into()));
             };
-            call.over = Some(ast::WindowType::WindowSpec(window.spec(environment)?));
+            call.over = Some(ast::WindowType::WindowSpec(window.spec(quotes)?));
             Ok(SelectItem::UnnamedExpr(Expr::Function(call)))
         };
         Self {

@@ -95,7 +95,7 @@ impl Rules {
 }
 
 impl OptimizerConfig for Config {
-    /// The resolver has put the time in the place of `now()` already.
+    /// The analyzer has put the time in the place of `now()` already.
     fn query_execution_start_time(&self) -> Option<DateTime<Utc>> {
         None
     }

@@ -96,7 +96,7 @@ impl DataType {
         declared::stored(&self.declared())
     }
 
-    /// The Arrow type as the resolver has it, which keeps an interval's range of fields.
+    /// The Arrow type as the analyzer has it, which keeps an interval's range of fields.
     fn declared(&self) -> arrow::DataType {
         use arrow::DataType as A;
         match self {

@@ -27,8 +27,9 @@ mod sealed {
 }
 
 impl Row {
-    /// A handle to each row of `batch`.
-    pub(crate) fn all(batch: RecordBatch) -> impl Iterator<Item = Self> + Send {
+    /// A handle to each row of `batch`, such as one of
+    /// [`DataFrame::batches`](crate::DataFrame::batches).
+    pub fn from_batch(batch: RecordBatch) -> impl Iterator<Item = Self> + Send {
         let batch = Arc::new(batch);
         (0..batch.num_rows()).map(move |row| Self {
             batch: batch.clone(),
@@ -56,6 +57,16 @@ impl Row {
         Ok(column.slice(self.row, 1).logical_null_count() > 0)
     }
 
+    /// A column's value as `CAST(… AS STRING)` spells it, whatever its type. `None` for a null.
+    pub fn text(&self, column: impl ColumnIndex) -> Result<Option<String>> {
+        Ok(self.text_at(column.find(self)?))
+    }
+
+    fn text_at(&self, position: usize) -> Option<String> {
+        let declared = declared::type_of(self.batch.schema_ref().field(position));
+        render_as(self.batch.column(position), &declared, self.row)
+    }
+
     /// The names and types of the row's columns.
     pub fn schema(&self) -> Schema {
         Schema::from_arrow(self.batch.schema_ref().fields())
@@ -63,14 +74,8 @@ impl Row {
 
     /// Each value as `CAST(… AS STRING)` gives it.
     pub(crate) fn texts(&self) -> impl Iterator<Item = String> {
-        self.batch
-            .columns()
-            .iter()
-            .zip(self.batch.schema_ref().fields())
-            .map(|(column, field)| {
-                render_as(column, &declared::type_of(field), self.row)
-                    .unwrap_or_else(|| "NULL".into())
-            })
+        (0..self.batch.num_columns())
+            .map(|position| self.text_at(position).unwrap_or_else(|| "NULL".into()))
     }
 }
 

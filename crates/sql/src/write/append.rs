@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// Fails if a column could no longer be read from `folder`, or only as text. New columns and wider
 /// numbers do no harm.
-pub(super) fn check_types(folder: &str, new: &Schema, formats: &Registry) -> Result<()> {
+pub(crate) fn check_types(folder: &str, new: &Schema, formats: &Registry) -> Result<()> {
     // There may be no folder yet. Any other fault is one that writing reports.
     let files = Files::new(folder).format("parquet");
     let Ok(existing) = files.open_with_defaults(formats, &Files::default(), Depth::SomeFiles)

@@ -16,7 +16,7 @@ use crate::{planner::Compiled, tasks};
 use fatwood_functions::error::Translate;
 
 /// Writes all of a query's rows to one sink, from the *pieces* that tasks send to the driver.
-pub(super) struct OneFile<'a> {
+pub(crate) struct OneFile<'a> {
     format: &'a AnyOutput,
     options: &'a Options,
     encoding: Encoding,

@@ -27,7 +27,7 @@ const ARRAY_BYTES: usize = 256;
 
 /// Splits a task's rows by partition folder, and writes them as parts.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Folders {
+pub(crate) struct Folders {
     parts: PartWriter,
     format: AnyOutput,
     /// The positions of the columns that become folders.

@@ -25,38 +25,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, de::Deserializ
 use super::shape::Shape;
 
 /// The state of an aggregate function for one group.
-/// [`Session::register_aggregate`](crate::Session::register_aggregate) takes the state of an empty
-/// one.
-///
-/// ```
-/// use fatwood_sql::prelude::*;
-///
-/// #[derive(Clone, serde::Serialize, serde::Deserialize)]
-/// struct Product(i64);
-///
-/// impl Aggregator for Product {
-///     type Input = i64;
-///     type Output = i64;
-///
-///     fn add(&mut self, factor: i64) {
-///         self.0 *= factor;
-///     }
-///
-///     fn merge(&mut self, other: Self) {
-///         self.0 *= other.0;
-///     }
-///
-///     fn finish(&self) -> i64 {
-///         self.0
-///     }
-/// }
-///
-/// let session = Session::local()?;
-/// session.register_aggregate("product", Product(1))?;
-/// let rows = session.sql("SELECT product(id) FROM range(1, 5)")?.collect()?;
-/// assert_eq!(rows[0].get::<i64>(0)?, 24);
-/// # Ok::<(), fatwood_sql::Error>(())
-/// ```
+/// `Session::register_aggregate` takes the state of an empty one, and has an example.
 pub trait Aggregator: Record {
     /// The function's argument, or a tuple of several. A row with a null is left out, unless that
     /// argument is an `Option`.

@@ -97,7 +97,7 @@ fn grouping_sets(
     id_type: &DataType,
 ) -> Result<Vec<GroupingSet>> {
     let logical::GroupingSet::GroupingSets(written) = written else {
-        return internal_err!("the resolver spells out every grouping set");
+        return internal_err!("the analyzer spells out every grouping set");
     };
     let too_many = || not_impl_err!("grouping sets with so many keys");
     if keys.len() > 64 {

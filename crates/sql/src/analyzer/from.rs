@@ -1,0 +1,275 @@
+//! The shape of `FROM`: joins, subqueries, pivots, samples and aliases.
+
+use std::sync::Arc;
+
+use datafusion_common::JoinType;
+use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
+use sqlparser::ast::Spanned;
+
+use super::{
+    Analyzer, Attribute, Relation, Scope,
+    generators::{TableAlias, table_generator},
+    placed,
+    subquery::subquery,
+    unsupported,
+};
+use crate::{
+    Error, Result,
+    parser::ast::{self, JoinConstraint, JoinOperator, TableFactor},
+    plan::Constraint,
+};
+use fatwood_functions::{error::Translate, semantics::Typed};
+
+impl Analyzer {
+    /// Resolves a `FROM` clause. Without any table, it gives one row of no columns.
+    pub(super) fn from(&mut self, tables: &[ast::TableWithJoins]) -> Result<Relation> {
+        let mut all: Option<Relation> = None;
+        for ast::TableWithJoins { relation, joins } in tables {
+            // As in Spark, a comma binds as tightly as JOIN does.
+            let mut rows = match all {
+                None => self.factor(relation, &[])?,
+                Some(left) => self.joined(left, JoinType::Inner, relation, &Constraint::None)?,
+            };
+            for join in joins {
+                let (kind, constraint) = join_kind(&join.join_operator)?;
+                rows = self.joined(rows, kind, &join.relation, &constraint)?;
+            }
+            all = Some(rows);
+        }
+        all.map_or_else(one_row, Ok)
+    }
+
+    /// Joins `left` with the next table of `FROM`, which may be a generator over its columns.
+    fn joined(
+        &mut self,
+        left: Relation,
+        kind: JoinType,
+        factor: &TableFactor,
+        constraint: &Constraint,
+    ) -> Result<Relation> {
+        let Some(generator) = table_generator(factor)? else {
+            let right = self.factor(factor, &left.columns)?;
+            return self.join(left, kind, right, constraint);
+        };
+        let is_unconditional = match constraint {
+            Constraint::None => true,
+            Constraint::On(condition) => condition.to_string() == "true",
+            _ => false,
+        };
+        if !is_unconditional || !matches!(kind, JoinType::Inner | JoinType::Left) {
+            return unsupported(format!(
+                "this kind of join with {}; write its condition in WHERE",
+                generator.name
+            ));
+        }
+        let is_outer = kind == JoinType::Left;
+        self.lateral(
+            left,
+            &generator.name,
+            &generator.arguments,
+            is_outer,
+            &generator.alias,
+        )
+    }
+
+    /// Resolves one table of `FROM`, with its sample and its alias. `left` has the columns that a
+    /// `LATERAL` subquery may use.
+    fn factor(&mut self, factor: &TableFactor, left: &[Attribute]) -> Result<Relation> {
+        if let Some(generator) = table_generator(factor)? {
+            return self.lateral(
+                one_row()?,
+                &generator.name,
+                &generator.arguments,
+                false,
+                &generator.alias,
+            );
+        }
+
+        let (rows, alias, sample) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version: None,
+                with_ordinality: false,
+                sample,
+                partitions,
+                ..
+            } if with_hints.is_empty() && partitions.is_empty() => {
+                let parts: Vec<&ast::Ident> =
+                    name.0.iter().filter_map(|part| part.as_ident()).collect();
+                let rows = match args {
+                    Some(arguments) => {
+                        self.table_function(&name.to_string().to_lowercase(), &arguments.args)
+                    }
+                    None => self.named(&parts),
+                };
+                let rows = rows.map_err(|error| placed(error, name.span()))?;
+                (rows, alias, sample)
+            }
+            TableFactor::Derived {
+                lateral: false,
+                subquery,
+                alias,
+                sample,
+            } => (self.query(subquery)?.only_shown()?, alias, sample),
+            TableFactor::Derived {
+                lateral: true,
+                subquery,
+                alias,
+                sample,
+            } => (self.lateral_subquery(subquery, left)?, alias, sample),
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias,
+            } => {
+                let rows = self.from(std::slice::from_ref(table_with_joins))?;
+                (rows, alias, &None)
+            }
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source: ast::PivotValueSource::List(values),
+                default_on_null: None,
+                alias,
+            } => {
+                let rows = self.factor(table, left)?;
+                let rows = self.pivot(rows, None, value_column, values, aggregate_functions)?;
+                (rows, alias, &None)
+            }
+            TableFactor::Unpivot {
+                table,
+                value: ast::Expr::Identifier(value),
+                name,
+                columns,
+                null_inclusion,
+                alias,
+            } => {
+                let rows = self.factor(table, left)?;
+                let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
+                let names: [&str; 2] = [&name.value, &value.value];
+                let rows = self.unpivot(rows, None, columns, names, keeps_nulls)?;
+                (rows, alias, &None)
+            }
+            other => return unsupported(other),
+        };
+
+        let mut rows = match sample {
+            Some(
+                ast::TableSampleKind::BeforeTableAlias(sample)
+                | ast::TableSampleKind::AfterTableAlias(sample),
+            ) => self.table_sample(rows, sample)?,
+            None => rows,
+        };
+        if let Some(alias) = alias {
+            let alias = TableAlias::from(alias);
+            rows = rows.alias(&alias.table, &alias.columns)?;
+        }
+        Ok(self.with_join_hint(rows))
+    }
+
+    /// Resolves a `LATERAL` subquery, which may use the columns of `left`.
+    fn lateral_subquery(&mut self, query: &ast::Query, left: &[Attribute]) -> Result<Relation> {
+        let mut rows = self.correlated(query, &Scope::of(left), None)?;
+        let subquery = subquery(&rows);
+        if !subquery.outer_ref_columns.is_empty() {
+            rows.plan = Arc::new(LogicalPlan::Subquery(subquery));
+        }
+        Ok(rows)
+    }
+
+    /// Applies a `TABLESAMPLE` clause.
+    fn table_sample(&mut self, rows: Relation, sample: &ast::TableSample) -> Result<Relation> {
+        let seed = sample
+            .seed
+            .as_ref()
+            .map(|seed| self.literal(&seed.value.value))
+            .transpose()?;
+        match &sample.quantity {
+            Some(ast::TableSampleQuantity {
+                value,
+                unit: Some(ast::TableSampleUnit::Rows),
+                ..
+            }) => rows.limit(0, Some(self.count(value)?)),
+            Some(ast::TableSampleQuantity {
+                value,
+                unit: Some(ast::TableSampleUnit::Percent),
+                ..
+            }) => {
+                let percent = self.constant(value)?;
+                let hundred = Typed::literal(100.0);
+                let fraction = self.binary(percent, &ast::BinaryOperator::Divide, hundred)?;
+                self.sample(rows, fraction, seed)
+            }
+            _ => unsupported(format!("{sample}; write (N PERCENT) or (N ROWS)")),
+        }
+    }
+
+    /// Keeps each row with the probability `fraction`.
+    pub(super) fn sample(
+        &self,
+        rows: Relation,
+        fraction: Typed,
+        seed: Option<Typed>,
+    ) -> Result<Relation> {
+        let draw = self.call_context().call("rand", seed)?;
+        rows.filter(draw.compare(Operator::Lt, fraction)?)
+    }
+
+    /// A DataFrame's sample, whose `fraction` is checked here.
+    pub(super) fn seeded_sample(
+        &self,
+        rows: Relation,
+        fraction: f64,
+        seed: u64,
+    ) -> Result<Relation> {
+        if !(0.0..=1.0).contains(&fraction) {
+            return Err(Error::Plan(format!(
+                "the fraction must be from 0 to 1, and not {fraction}"
+            )));
+        }
+        let seed = Typed::literal(seed.cast_signed());
+        self.sample(rows, Typed::literal(fraction), Some(seed))
+    }
+}
+
+/// A relation of one row and no columns.
+pub(crate) fn one_row() -> Result<Relation> {
+    let plan = LogicalPlanBuilder::empty(true).build().planned()?;
+    Ok(Relation::new(plan, std::iter::empty::<&str>()))
+}
+
+/// The type and the constraint of a join as it is written.
+fn join_kind(operator: &JoinOperator) -> Result<(JoinType, Constraint)> {
+    use JoinOperator::*;
+    let (kind, constraint) = match operator {
+        Join(constraint) | Inner(constraint) | CrossJoin(constraint) => {
+            (JoinType::Inner, constraint)
+        }
+        Left(constraint) | LeftOuter(constraint) => (JoinType::Left, constraint),
+        Right(constraint) | RightOuter(constraint) => (JoinType::Right, constraint),
+        FullOuter(constraint) => (JoinType::Full, constraint),
+        Semi(constraint) | LeftSemi(constraint) => (JoinType::LeftSemi, constraint),
+        Anti(constraint) | LeftAnti(constraint) => (JoinType::LeftAnti, constraint),
+        RightSemi(constraint) => (JoinType::RightSemi, constraint),
+        RightAnti(constraint) => (JoinType::RightAnti, constraint),
+        _ => return unsupported("this kind of join"),
+    };
+    let last_part = |name: &ast::ObjectName| {
+        name.0
+            .last()
+            .and_then(|part| part.as_ident())
+            .map(|part| part.value.clone())
+    };
+    let constraint = match constraint {
+        JoinConstraint::On(condition) => Constraint::On(condition.clone().into()),
+        JoinConstraint::Using(names) => {
+            Constraint::Using(names.iter().filter_map(last_part).collect())
+        }
+        JoinConstraint::Natural => Constraint::Natural,
+        JoinConstraint::None => Constraint::None,
+    };
+    Ok((kind, constraint))
+}

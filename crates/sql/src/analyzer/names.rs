@@ -1,0 +1,239 @@
+//! What a name in an expression means: a lambda's parameter, a column, an item of the select list
+//! or an outer column.
+
+use arrow::datatypes::Field;
+use datafusion_expr::Expr;
+
+use super::{
+    Analyzer, Attribute,
+    relation::{Visibility, ambiguous},
+};
+use crate::{
+    Error, Result,
+    parser::ast::{self, Ident},
+};
+use fatwood_functions::{error::suggest, semantics::Typed, types::stored};
+
+/// What the names of one expression may mean.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Scope<'a> {
+    pub columns: &'a [Attribute],
+    /// The items of the select list, by their names in lower case.
+    pub items: &'a [(String, Typed)],
+    /// Whether an item hides a column of its name.
+    pub prefers_items: bool,
+    pub windows: &'a [ast::NamedWindowDefinition],
+    /// The keys of the `GROUP BY`, as far as they are known.
+    pub keys: &'a [Typed],
+}
+
+impl<'a> Scope<'a> {
+    /// A scope that has only these columns.
+    pub fn of(columns: &'a [Attribute]) -> Self {
+        Self {
+            columns,
+            ..Self::default()
+        }
+    }
+}
+
+/// What the leading parts of a dotted name stand for. The remaining parts name fields of it.
+struct Match<T> {
+    target: T,
+    parts_used: usize,
+}
+
+impl<T> Match<T> {
+    fn new(target: T, parts_used: usize) -> Self {
+        Self { target, parts_used }
+    }
+}
+
+impl Analyzer {
+    /// Resolves a column's name, perhaps with its table before it and fields after it.
+    pub(super) fn name(&mut self, parts: &[Ident], scope: &Scope) -> Result<Typed> {
+        if let [tag, name] = parts
+            && tag.value.starts_with('\0')
+        {
+            return self.column_of_frame(&tag.value, name, scope);
+        }
+        let Match {
+            target: mut value,
+            parts_used,
+        } = self.look_up(parts, scope)?;
+        for field in &parts[parts_used..] {
+            value = value.field(&field.value)?;
+        }
+        Ok(value)
+    }
+
+    /// Finds the value that the leading `parts` name. Each meaning hides those that are tried
+    /// after it.
+    fn look_up(&self, parts: &[Ident], scope: &Scope) -> Result<Match<Typed>> {
+        let folded: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
+        let first = &folded[0];
+
+        if let Some(parameter) = last_named(&self.lexical.lambdas, first) {
+            return Ok(Match::new(parameter.clone(), 1));
+        }
+
+        let item = last_named(scope.items, first);
+        if scope.prefers_items
+            && parts.len() == 1
+            && let Some(item) = item
+        {
+            let is_ambiguous = scope
+                .items
+                .iter()
+                .any(|(name, other)| name == first && other != item);
+            if is_ambiguous {
+                // If the name is ambiguous among the columns too, that error comes first.
+                find_column(scope.columns, &folded)?;
+                return Err(Error::Plan(format!(
+                    "the column '{}' is ambiguous; several items have that name",
+                    parts[0].value
+                )));
+            }
+            return Ok(Match::new(item.clone(), 1));
+        }
+
+        if let Some(column) = find_column(scope.columns, &folded)? {
+            return Ok(Match::new(column.target.value(), column.parts_used));
+        }
+        if let Some(item) = item {
+            return Ok(Match::new(item.clone(), 1));
+        }
+        for outer in self.lexical.outer.iter().rev() {
+            if let Some(column) = find_column(outer, &folded)? {
+                return Ok(Match::new(
+                    outer_reference(column.target),
+                    column.parts_used,
+                ));
+            }
+        }
+        Err(unknown_column(parts, scope))
+    }
+
+    /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and
+    /// the column's origin.
+    fn column_of_frame(&self, tag: &str, name: &Ident, scope: &Scope) -> Result<Typed> {
+        let (frame, origin) = tag.split_once(' ').unwrap_or((tag, ""));
+        let named: Vec<&Attribute> = scope
+            .columns
+            .iter()
+            .filter(|column| column.is_named(&name.value))
+            .collect();
+        if named.is_empty() {
+            return Err(unknown_column(std::slice::from_ref(name), scope));
+        }
+
+        let origin = origin.parse().ok();
+        let mut candidates: Vec<&Attribute> = named
+            .into_iter()
+            .filter(|column| origin.is_some() && self.origin(column) == origin)
+            .collect();
+        // Both sides of a join may have the column. Then the side that is this very frame is meant.
+        let is_on_its_side =
+            |column: &&Attribute| column.qualifiers.iter().any(|table| table == frame);
+        if candidates.iter().any(is_on_its_side) {
+            candidates.retain(is_on_its_side);
+        }
+
+        let name = &name.value;
+        match choose_column(name, candidates)? {
+            Some(column) => Ok(column.value()),
+            None => Err(Error::Plan(format!(
+                "the column '{name}' belongs to another DataFrame, or has been replaced since; \
+                 col(\"{name}\") is the one that has that name here"
+            ))),
+        }
+    }
+}
+
+/// The last of `values` that is called `name`.
+fn last_named<'a>(values: &'a [(String, Typed)], name: &str) -> Option<&'a Typed> {
+    let (_, value) = values.iter().rfind(|(known, _)| known == name)?;
+    Some(value)
+}
+
+/// A reference from a subquery to a column of an enclosing query.
+fn outer_reference(outer: &Attribute) -> Typed {
+    let field = Field::new(&outer.column.name, stored(&outer.data_type), true);
+    let reference = Expr::OuterReferenceColumn(field.into(), outer.column.clone());
+    Typed::new(reference, outer.data_type.clone())
+}
+
+/// The candidate with the most visible [`Visibility`], or `None` if there is no candidate. Fails if
+/// different columns are equally visible.
+fn choose_column<'a>(
+    name: &str,
+    mut candidates: Vec<&'a Attribute>,
+) -> Result<Option<&'a Attribute>> {
+    let most_visible = candidates.iter().map(|column| column.visibility).min();
+    candidates.retain(|column| Some(column.visibility) == most_visible);
+    if candidates
+        .iter()
+        .all(|column| column.column == candidates[0].column)
+    {
+        Ok(candidates.first().copied())
+    } else {
+        Err(ambiguous(name, &candidates))
+    }
+}
+
+/// The column that the leading `parts` name, as `default.table.column`, `table.column` or
+/// `column`. The parts are in lower case.
+fn find_column<'a>(
+    columns: &'a [Attribute],
+    parts: &[String],
+) -> Result<Option<Match<&'a Attribute>>> {
+    let database_parts = usize::from(parts.len() > 2 && parts[0] == "default");
+    if let [table, name, ..] = &parts[database_parts..] {
+        let in_table = columns
+            .iter()
+            .filter(|column| column.folded == *name && column.qualifiers.contains(table))
+            .collect();
+        if let Some(column) = choose_column(name, in_table)? {
+            return Ok(Some(Match::new(column, database_parts + 2)));
+        }
+    }
+
+    let name = &parts[0];
+    let named = columns
+        .iter()
+        .filter(|column| column.folded == *name)
+        .collect();
+    Ok(choose_column(name, named)?.map(|column| Match::new(column, 1)))
+}
+
+/// The error for a name that means nothing in `scope`, with advice on what may have been meant.
+fn unknown_column(parts: &[Ident], scope: &Scope) -> Error {
+    let written: Vec<&str> = parts.iter().map(|part| &*part.value).collect();
+    let shown = scope
+        .columns
+        .iter()
+        .filter(|column| column.visibility != Visibility::ByName);
+    let known: Vec<String> = shown
+        .map(|column| {
+            if written.len() > 1 {
+                column.full_name()
+            } else {
+                column.name.clone()
+            }
+        })
+        .collect();
+    let name = written.join(".");
+    let quote = parts[0].quote_style;
+    let advice = if parts.len() == 1 && quote == Some('"') {
+        format!("; text goes in single quotes, as in '{name}'")
+    } else if quote.is_none() && name.contains(['<', '>', '=', '(']) {
+        // Only a program makes a bare name of such text.
+        "; SQL goes in expr(…)".into()
+    } else {
+        String::new()
+    };
+    Error::Plan(format!(
+        "unknown column '{name}'{advice}{}",
+        suggest(&name, known.iter().map(String::as_str))
+    ))
+}

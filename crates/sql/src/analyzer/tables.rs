@@ -1,0 +1,264 @@
+//! What a name, a path or a table function in `FROM` stands for.
+
+use std::{path::Path, sync::Arc};
+
+use fatwood_formats::Files;
+
+use super::{Analyzer, Relation, calls::plain_arguments};
+use crate::{
+    Error, Result,
+    catalog::{Definition, View},
+    environment::{Environment, Unresolved},
+    logical::{Range, Step},
+    parser::{
+        self,
+        ast::{self, SelectItem, SetExpr, SetQuantifier},
+    },
+    plan::{Operation, TemporaryView},
+};
+use fatwood_functions::types::STRING;
+
+impl Analyzer {
+    /// The table that `parts` name: a `WITH` table, a path, a view or a table, or a format and a
+    /// path.
+    pub(super) fn named(&mut self, parts: &[&ast::Ident]) -> Result<Relation> {
+        match parts {
+            [name]
+                if name.quote_style != Some('\'')
+                    && let Some(rows) = self.common_table(&name.value) =>
+            {
+                rows?.alias(&name.value, &[])
+            }
+            [path] if path.quote_style == Some('\'') || path.value.contains(['/', '.']) => {
+                self.files(&self.path(&path.value).into())
+            }
+            [name] => self.table(&name.value)?.alias(&name.value, &[]),
+            [database, name] if database.value.eq_ignore_ascii_case("default") => {
+                self.table(&name.value)?.alias(&name.value, &[])
+            }
+            [format, path]
+                if self
+                    .environment
+                    .context
+                    .formats()
+                    .input(&format.value)
+                    .is_ok() =>
+            {
+                self.files(&self.path(&path.value).format(&format.value).into())
+            }
+            _ => Err(Error::Plan(format!(
+                "unknown database '{}'; put a path in single quotes",
+                parts[0].value
+            ))),
+        }
+    }
+
+    /// The files at `path`. Inside a stored view, a relative path starts from the view's folder.
+    fn path(&self, path: &str) -> Files {
+        let is_local = !path.contains("://") && path != "-";
+        match &self.lexical.folder {
+            Some(folder) if is_local => Files::new(Path::new(folder).join(path)),
+            _ => Files::new(path),
+        }
+    }
+
+    /// The table called `name`, or the files there if it looks like a path and names no table or
+    /// view.
+    pub(super) fn table_or_path(&mut self, name: &str) -> Result<Relation> {
+        let Environment { views, catalog, .. } = &*self.environment;
+        let folded = name.to_lowercase();
+        let is_known = views.contains_key(&folded) || catalog.contains_key(&folded);
+        if name.contains(['/', '.']) && !is_known {
+            self.files(&self.path(name).into())
+        } else {
+            self.table(name)
+        }
+    }
+
+    /// A cached table, a temporary view, or what the catalog has.
+    pub(super) fn table(&mut self, name: &str) -> Result<Relation> {
+        let environment = self.environment.clone();
+        let folded = name.to_lowercase();
+        if let Some(view) = environment
+            .cached
+            .get(&folded)
+            .or(environment.views.get(&folded))
+        {
+            return self.expand_definition(name, |this| this.analyze(&view.plan, &view.side_table));
+        }
+        match environment.catalog.get(&folded) {
+            Some(Definition::Table(table)) => {
+                let rows = self.files(&environment.source_of(name, table)?)?;
+                self.with_fixed_lengths(rows, &table.schema)
+            }
+            Some(Definition::View(view)) => self.stored_view(name, view),
+            None => Err(environment.unknown_table(name)),
+        }
+    }
+
+    /// Resolves a temporary view's query, with the parameters that it was made with. The caller
+    /// restores the environment.
+    pub(super) fn temporary_view(&mut self, view: &TemporaryView) -> Result<Relation> {
+        Arc::make_mut(&mut self.environment).parameters = view.parameters.clone();
+        let mut rows = self.query(&view.query)?;
+        // A temporary view of files may gain the columns that late records have.
+        let keeps_all_columns = rows.names().starts_with(&view.selected) && view.columns.is_empty();
+        if !keeps_all_columns {
+            rows = rows.selecting(&view.selected)?;
+        }
+        rows.alias(&view.name, &view.columns)
+    }
+
+    /// Resolves a view of the catalog, with the columns that it had when it was stored.
+    fn stored_view(&mut self, name: &str, view: &View) -> Result<Relation> {
+        let query = parser::query(&view.sql, view.double_quotes)?;
+        let ends = self.fixed_ends(&query.body);
+        let folder = Some(view.folder.clone());
+        let stored = Unresolved::source(
+            &self.environment.only_stored(),
+            Operation::Sql { query, folder },
+        );
+        let rows = self.expand_definition(name, |this| {
+            let mut rows = this.analyze(&stored.plan, &stored.side_table)?;
+            ends.restore_names(&mut rows, &view.selected);
+            rows.selecting(&view.selected)
+        });
+        match rows {
+            Err(Error::Plan(why)) if self.depth == 0 => {
+                Err(Error::Plan(format!("in the view {name}: {why}")))
+            }
+            rows => rows?.alias(name, &view.columns),
+        }
+    }
+
+    /// Counts the columns at each end of the result of `body` that no `*` or generator can shift.
+    fn fixed_ends(&self, body: &SetExpr) -> FixedEnds {
+        use SetQuantifier::{AllByName, ByName, DistinctByName};
+        let is_one_column = |item: &&SelectItem| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+                self.generator_call(expr).is_none()
+            }
+            _ => false,
+        };
+        match body {
+            SetExpr::Select(select) => {
+                let items = &select.projection;
+                FixedEnds {
+                    leading: items.iter().take_while(is_one_column).count(),
+                    trailing: items.iter().rev().take_while(is_one_column).count(),
+                }
+            }
+            SetExpr::Query(query) => self.fixed_ends(&query.body),
+            SetExpr::SetOperation {
+                set_quantifier: ByName | AllByName | DistinctByName,
+                left,
+                ..
+            } => FixedEnds {
+                leading: self.fixed_ends(left).leading,
+                trailing: 0,
+            },
+            SetExpr::SetOperation { left, .. } => self.fixed_ends(left),
+            _ => FixedEnds::default(),
+        }
+    }
+
+    /// Resolves `range(…)` or `read(…)`. Generators are not handled here.
+    pub(super) fn table_function(
+        &mut self,
+        name: &str,
+        arguments: &[ast::FunctionArg],
+    ) -> Result<Relation> {
+        match (name, arguments) {
+            ("range", [_, ..]) if arguments.len() <= 4 => self.range_table(arguments),
+            ("read", [path, options @ ..]) => self.read_table(path, options),
+            _ => Err(Error::Plan(format!(
+                "{name} with these arguments makes no table; \
+                 range(END), range(START, END, STEP), read(PATH) and explode(ARRAY) do"
+            ))),
+        }
+    }
+
+    /// `range(end)`, or `range(start, end)` with perhaps a step and a number of partitions.
+    fn range_table(&mut self, arguments: &[ast::FunctionArg]) -> Result<Relation> {
+        let mut numbers = Vec::new();
+        for argument in plain_arguments(arguments)? {
+            let Ok(number) = self.text_argument("range", &argument)?.parse::<i64>() else {
+                return Err(Error::Plan("range takes whole numbers".into()));
+            };
+            numbers.push(number);
+        }
+
+        let range = match numbers[..] {
+            [end] => Range::new(0, end, 1, None)?,
+            [start, end] => Range::new(start, end, 1, None)?,
+            [start, end, step] => Range::new(start, end, step, None)?,
+            [start, end, step, partitions] => {
+                let partitions = Step::check(partitions.try_into().unwrap_or(0))?;
+                Range::new(start, end, step, Some(partitions))?
+            }
+            _ => unreachable!("range has one to four arguments"),
+        };
+        self.computed("range", &Range::schema(), Arc::new(range))
+    }
+
+    /// `read(path, option => value, …)`.
+    fn read_table(
+        &mut self,
+        path: &ast::FunctionArg,
+        options: &[ast::FunctionArg],
+    ) -> Result<Relation> {
+        let path = plain_arguments(std::slice::from_ref(path))?.remove(0);
+        let path = self.text_argument("read", &path)?;
+        let mut files = self.path(&path);
+        for option in options {
+            let ast::FunctionArg::Named {
+                name,
+                arg: ast::FunctionArgExpr::Expr(value),
+                ..
+            } = option
+            else {
+                return Err(Error::Plan(
+                    "read takes a path, and then options such as delimiter => ';'".into(),
+                ));
+            };
+            let value = self.text_argument("read", value)?;
+            files = if name.value.eq_ignore_ascii_case("format") {
+                files.format(&value)
+            } else {
+                files.option(&name.value, value)
+            };
+        }
+        self.files(&files.into())
+    }
+
+    /// The value of a constant argument of the table function `function`, as text.
+    fn text_argument(&mut self, function: &str, argument: &ast::Expr) -> Result<String> {
+        let value = self.constant(argument)?.cast(&STRING)?;
+        match value.as_text() {
+            Some(text) => Ok(text.to_owned()),
+            None => Err(Error::Plan(format!("{function} takes no null"))),
+        }
+    }
+}
+
+/// How many columns at each end of a query's result are there whatever its tables hold.
+#[derive(Default)]
+struct FixedEnds {
+    leading: usize,
+    trailing: usize,
+}
+
+impl FixedEnds {
+    /// Gives the columns at the ends of `rows` the `names` that a view stored for them. An item
+    /// without an alias is named as the parser prints it, which may differ between releases.
+    fn restore_names(&self, rows: &mut Relation, names: &[String]) {
+        let mut shown: Vec<_> = rows.shown_mut().collect();
+        for (column, name) in shown.iter_mut().zip(names).take(self.leading) {
+            **column = column.renamed(name);
+        }
+        let from_end = shown.iter_mut().rev().zip(names.iter().rev());
+        for (column, name) in from_end.take(self.trailing) {
+            **column = column.renamed(name);
+        }
+    }
+}

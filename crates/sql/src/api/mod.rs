@@ -1,0 +1,14 @@
+//! What a program holds and calls. A session makes DataFrames, a DataFrame knows its session, and
+//! statements and writers use both, so these modules are one layer.
+
+mod dataset;
+mod frame;
+mod session;
+mod writer;
+
+pub use dataset::{Dataset, Keyed};
+pub use frame::{Batches, DataFrame, Grouped};
+#[cfg(test)]
+pub(crate) use session::answer;
+pub use session::{Reader, Session, Statement};
+pub use writer::Writer;

@@ -1,0 +1,154 @@
+//! `INSERT` and `TRUNCATE`: adding rows to a table, or replacing the rows that it has.
+
+use std::path::Path;
+
+use arrow::datatypes::Fields;
+use fatwood_formats::{internal::folder_name, schema::parse};
+use fatwood_functions::{error::Translate, expr::fold_constant, semantics::Typed, types};
+
+use super::Run;
+use crate::{
+    DataFrame, Error, Result, SaveMode,
+    analyzer::{Analyzer, cast_to_column},
+    catalog::Table,
+    parser::Target,
+    plan::{Operation, TableColumns},
+    write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
+};
+
+/// The partition columns that an insertion gives one value for all rows, as
+/// `PARTITION (day = 1)` does.
+struct FixedPartitions {
+    /// Each column's name and value.
+    values: Vec<(String, Typed)>,
+    /// The name of the folder for each fixed value.
+    folders: Vec<String>,
+}
+
+impl Run<'_> {
+    /// Appends `rows` to a table, or overwrites it with them. `overwrite_mode` says which
+    /// partitions an overwrite replaces. With `None`, the table's option or the session's setting
+    /// decides.
+    pub fn insert(
+        &self,
+        target: &Target,
+        overwrite_mode: Option<PartitionOverwriteMode>,
+        rows: DataFrame,
+    ) -> Result<()> {
+        let table = self.stored_table(&target.name)?;
+        let path = self.environment.path_of(table)?;
+        if target.overwrites
+            && table.is_managed
+            && Path::new(path.trim_end_matches('/')).is_symlink()
+        {
+            return Err(Error::Plan(format!(
+                "{path} is a link, and nothing is deleted through a link"
+            )));
+        }
+
+        let schema = types::columns(
+            &parse(&table.schema)?.into(),
+            &self.environment.settings.zone,
+        );
+        let FixedPartitions { values, folders } = self.fixed_partitions(target, table, &schema)?;
+        let rows = rows.then_unnamed(|_, side_table| {
+            Ok(Operation::FitToTable(TableColumns {
+                schema,
+                listed: target.columns.clone(),
+                by_name: target.by_name,
+                fixed: side_table.partition_values.push(values),
+            }))
+        })?;
+
+        let mut writer = self.writer(table, &rows)?.for_table(folders);
+        if let Some(mode) = overwrite_mode {
+            writer = writer.option(PARTITION_OVERWRITE_MODE, mode.name());
+        }
+        let writer = writer.mode(if target.overwrites {
+            SaveMode::Overwrite
+        } else {
+            SaveMode::Append
+        });
+
+        self.sweep_warehouse();
+        let warehouse = self.environment.warehouse()?;
+        // A drop changes the catalog first and commits to the folder second, so it removes whatever
+        // passes this check.
+        let check_still_there = || {
+            if warehouse.holds(&target.name, table)? {
+                return Ok(());
+            }
+            Err(Error::Plan(format!(
+                "{} has been dropped or replaced in the meantime",
+                target.name
+            )))
+        };
+        let outcome = writer.save_if(&self.environment.folder_of(table)?, &check_still_there);
+        if outcome.is_err()
+            && table.is_managed
+            && !warehouse.holds(&target.name, table).unwrap_or(true)
+        {
+            // This job may have made the folder again, after the drop had removed it.
+            let _ = std::fs::remove_dir(path);
+        }
+        self.session.recache();
+        outcome
+    }
+
+    /// Checks and evaluates the partition values that `target` fixes.
+    fn fixed_partitions(
+        &self,
+        target: &Target,
+        table: &Table,
+        schema: &Fields,
+    ) -> Result<FixedPartitions> {
+        let zone = &self.environment.settings.zone;
+        let mut analyzer = Analyzer::new(&self.environment, Default::default());
+        let mut values = Vec::new();
+        let mut folders = Vec::new();
+        for (name, value) in &target.fixed {
+            let is_partition_column = table
+                .partition_by
+                .iter()
+                .any(|key| key.eq_ignore_ascii_case(name));
+            let field = schema
+                .iter()
+                .find(|field| field.name().eq_ignore_ascii_case(name));
+            let field = match field {
+                Some(field) if is_partition_column => field,
+                _ => {
+                    return Err(Error::Plan(format!(
+                        "{} is not partitioned by {name}",
+                        target.name
+                    )));
+                }
+            };
+
+            let value = cast_to_column(field, analyzer.constant(value)?, zone)?;
+            let folded = fold_constant(value.expr.clone())?;
+            let constant = folded
+                .as_literal()
+                .ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
+            let array = constant.to_array().planned()?;
+            folders.push(folder_name(field.name(), &array, 0)?);
+            values.push((field.name().clone(), value));
+        }
+        Ok(FixedPartitions { values, folders })
+    }
+
+    /// Empties a managed table, by overwriting it with no rows.
+    pub(super) fn truncate(&self, name: &str) -> Result<()> {
+        if !self.stored_table(name)?.is_managed {
+            return Err(Error::Plan(format!(
+                "{name} is an external table, whose files TRUNCATE does not delete"
+            )));
+        }
+        let target = Target {
+            name: name.to_owned(),
+            overwrites: true,
+            ..Target::default()
+        };
+        let no_rows = self.table(name)?.limit(0)?;
+        self.insert(&target, Some(PartitionOverwriteMode::Static), no_rows)
+    }
+}

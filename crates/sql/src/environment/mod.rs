@@ -1,0 +1,148 @@
+//! What a plan is analysed in: a snapshot of a session, and the side table by which the plan finds
+//! that snapshot. Each step keeps the snapshot that it was written in, so no later change to the
+//! session alters a DataFrame.
+
+mod settings;
+mod side_table;
+mod tables;
+mod unresolved;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fatwood_core::Context;
+use fatwood_formats::{Depth, Files, Input};
+use fatwood_functions::{error::suggest, library::UserFunction};
+pub(crate) use settings::Settings;
+pub(crate) use side_table::{Chooser, SideTable, Transform};
+pub(crate) use unresolved::Unresolved;
+
+use crate::{
+    Error, Result,
+    catalog::{Catalog, Warehouse},
+    parser::{Variables, ast},
+    planner::Planner,
+};
+
+/// A session's settings, views, functions, variables and catalog at one moment.
+///
+/// All names but those of variables are in lower case.
+#[derive(Clone)]
+pub(crate) struct Environment {
+    pub context: Context,
+    pub settings: Settings,
+    /// The format and the options that every input is offered.
+    pub defaults: Files,
+    /// The temporary views.
+    pub views: BTreeMap<String, Unresolved>,
+    /// The tables and views that `CACHE TABLE` has cached.
+    pub cached: BTreeMap<String, Unresolved>,
+    /// The functions that the program has registered.
+    pub functions: BTreeMap<String, UserFunction>,
+    /// The value of each `:name`.
+    pub parameters: BTreeMap<String, ast::Expr>,
+    pub variables: Variables,
+    pub catalog: Arc<Catalog>,
+    /// Whether the session is the command line's, where an error names no line of Rust.
+    pub is_command_line: bool,
+    /// Whether the session is the shell's, where a script cannot show which variables its later
+    /// statements use.
+    pub is_shell: bool,
+}
+
+impl Environment {
+    pub fn new(context: Context) -> Self {
+        Self {
+            context,
+            settings: Settings::default(),
+            defaults: Files::default(),
+            views: BTreeMap::new(),
+            cached: BTreeMap::new(),
+            functions: BTreeMap::new(),
+            parameters: BTreeMap::new(),
+            variables: Variables::new(),
+            catalog: Arc::default(),
+            is_command_line: false,
+            is_shell: false,
+        }
+    }
+
+    /// The planner for this environment's context and settings.
+    pub fn planner(&self) -> Planner {
+        Planner {
+            context: self.context.clone(),
+            partitions: self.settings.partitions,
+            join_strategy: self.settings.join_strategy,
+            rules_off: self.settings.rules_off.clone(),
+            codegen: self.settings.codegen,
+        }
+    }
+
+    /// This environment as a stored view sees it: without the default options, temporary views,
+    /// cached tables and parameters, which end with the session.
+    pub fn only_stored(&self) -> Arc<Self> {
+        Arc::new(Self {
+            defaults: Files::default(),
+            views: BTreeMap::new(),
+            cached: BTreeMap::new(),
+            parameters: BTreeMap::new(),
+            ..self.clone()
+        })
+    }
+
+    /// This environment with the warehouse's current catalog.
+    pub fn refreshed(mut self: Arc<Self>) -> Result<Arc<Self>> {
+        if let Some(warehouse) = self.settings.warehouse.clone() {
+            Arc::make_mut(&mut self).catalog = warehouse.catalog()?;
+        }
+        Ok(self)
+    }
+
+    /// Sets a temporary view, and says whether it replaces a temporary view or a cached table.
+    pub fn set_view(&mut self, name: &str, view: Unresolved) -> bool {
+        let name = name.to_lowercase();
+        let old_cache = self.cached.remove(&name);
+        let old_view = self.views.insert(name, view);
+        old_cache.is_some() || old_view.is_some()
+    }
+
+    /// The error for a name that is neither a table nor a view.
+    pub fn unknown_table(&self, name: &str) -> Error {
+        let names = self.views.keys().chain(self.catalog.keys());
+        let suggestion = suggest(&name.to_lowercase(), names.map(String::as_str));
+        let advice = if self.is_command_line {
+            "name it with --table"
+        } else {
+            "make it a view"
+        };
+        Error::Plan(format!(
+            "unknown table '{name}'; put a path in single quotes, or {advice}{suggestion}"
+        ))
+    }
+
+    /// The warehouse, or an error that says how to name one.
+    pub fn warehouse(&self) -> Result<&Warehouse> {
+        let advice = if self.is_command_line {
+            "--warehouse"
+        } else {
+            "the setting warehouse"
+        };
+        self.settings.warehouse.as_deref().ok_or_else(|| {
+            Error::Plan(format!(
+                "tables and lasting views are kept in a warehouse; name its folder with {advice}, \
+                 or make a TEMPORARY VIEW"
+            ))
+        })
+    }
+
+    /// Opens `files` as an input. With `takes_defaults`, the input is offered the session's default
+    /// format and options.
+    pub fn open(&self, files: &Files, takes_defaults: bool, depth: Depth) -> Result<Input> {
+        let defaults = if takes_defaults {
+            self.defaults.clone()
+        } else {
+            Files::default()
+        };
+        let files = self.context.spooled(files)?;
+        Ok(files.open_with_defaults(self.context.formats(), &defaults, depth)?)
+    }
+}
