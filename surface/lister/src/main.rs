@@ -1,5 +1,8 @@
 //! `lister CRATE.json` prints a line for each public item. The lines do not change when an item
 //! moves between private modules, and one does change when an addition would break a program.
+//!
+//! `lister CRATE.json INNER.json` also lists what the crate re-exports from an inner crate, as if
+//! it were the crate's own. So no line changes when an item moves to that crate.
 
 use std::{collections::BTreeSet, env, error::Error, fs};
 
@@ -8,10 +11,91 @@ use rustdoc_types::{Attribute, Crate, Id, Item, ItemEnum, StructKind, VariantKin
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = env::args().nth(1).ok_or("give a file of rustdoc's JSON")?;
-    let api = public_api::Builder::from_rustdoc_json(&path)
+    let mut listing = list(&path)?;
+    if let Some(inner_path) = env::args().nth(2) {
+        let inner = list(&without_hidden_items(&inner_path)?)?;
+        listing.inline(&inner)?;
+    }
+    for line in listing.lines {
+        println!("{line}");
+    }
+    Ok(())
+}
+
+/// A line for each item that a crate promises.
+struct Listing {
+    crate_name: String,
+    lines: BTreeSet<String>,
+}
+
+impl Listing {
+    /// Replaces each re-export of a type or a trait of `inner` by its declaration, and adds the
+    /// members and implementations that `inner` has.
+    fn inline(&mut self, inner: &Self) -> Result<(), Box<dyn Error>> {
+        let inner_root = format!("{}::", inner.crate_name);
+        let root = format!("{}::", self.crate_name);
+        let declaration = Regex::new(&format!(r"pub (?:enum|struct|trait) ({root}(\w+))"))?;
+
+        let rename = |line: &String| line.replace(&inner_root, &root);
+        self.lines = self.lines.iter().map(rename).collect();
+        for line in inner.lines.iter().map(rename) {
+            if line.starts_with("pub mod ") {
+                continue;
+            }
+            let Some(declared) = declaration.captures(&line) else {
+                self.lines.insert(line);
+                continue;
+            };
+            for path in self.take_re_exports(&declared[2]) {
+                self.lines.insert(line.replacen(&declared[1], &path, 1));
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the lines that re-export an item called `name`, and gives their paths.
+    fn take_re_exports(&mut self, name: &str) -> Vec<String> {
+        let ending = format!("::{name}");
+        let mut paths = Vec::new();
+        self.lines
+            .retain(|line| match line.strip_prefix("pub use ") {
+                Some(path) if path.ends_with(&ending) => {
+                    paths.push(path.to_owned());
+                    false
+                }
+                _ => true,
+            });
+        paths
+    }
+}
+
+/// Copies the rustdoc JSON at `path` without the items that are marked `#[doc(hidden)]`, and gives
+/// the copy's path. Unlike rustdoc, it keeps an item of a hidden module that is re-exported.
+fn without_hidden_items(path: &str) -> Result<String, Box<dyn Error>> {
+    let mut docs: Crate = serde_json::from_slice(&fs::read(path)?)?;
+    let hidden = Attribute::Other("#[doc(hidden)]".into());
+    docs.index.retain(|_, item| !item.attrs.contains(&hidden));
+
+    // An inherent `impl` goes with the last of its members.
+    let shown: BTreeSet<Id> = docs.index.keys().copied().collect();
+    docs.index.retain(|_, item| match &item.inner {
+        ItemEnum::Impl(block) if block.trait_.is_none() => {
+            block.items.iter().any(|id| shown.contains(id))
+        }
+        _ => true,
+    });
+
+    let copy = format!("{path}.shown");
+    fs::write(&copy, serde_json::to_vec(&docs)?)?;
+    Ok(copy)
+}
+
+/// Lists the crate whose rustdoc JSON is at `path`.
+fn list(path: &str) -> Result<Listing, Box<dyn Error>> {
+    let api = public_api::Builder::from_rustdoc_json(path)
         .omit_blanket_impls(true)
         .build()?;
-    let docs: Crate = serde_json::from_slice(&fs::read(&path)?)?;
+    let docs: Crate = serde_json::from_slice(&fs::read(path)?)?;
     let lines: Vec<String> = api
         .items()
         .map(|item| item.to_string() + &closed_set(&docs, item.id().0))
@@ -43,10 +127,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             qualified_path.replace_all(&line, |path: &Captures| shorten(path, &public_modules));
         promised.insert(line.into_owned());
     }
-    for line in promised {
-        println!("{line}");
-    }
-    Ok(())
+    let crate_name = docs.index[&docs.root].name.clone();
+    Ok(Listing {
+        crate_name: crate_name.ok_or("the crate has no name")?,
+        lines: promised,
+    })
 }
 
 /// Drops the modules from a qualified path, unless they are public ones of the listed crate.
