@@ -1,6 +1,6 @@
 //! The built-in functions, with Spark's names, types and edge cases.
 //!
-//! Each family of functions has a table of [`Entry`] rows. [`CallContext::call`] finds a function's
+//! Each family of functions has a table of `Entry` rows. [`CallContext::call`] finds a function's
 //! row, casts the arguments to the types of its parameters, and *lowers* the call: it turns it into
 //! a DataFusion expression.
 //!

@@ -32,7 +32,7 @@ use crate::types::stored;
 
 /// A scalar function of our own, which computes an array from arrays.
 ///
-/// Kernels are compared and hashed by their [`Traits`] alone, so two with equal traits must compute
+/// Kernels are compared and hashed by their `Traits` alone, so two with equal traits must compute
 /// the same.
 pub struct Kernel {
     traits: Traits,

@@ -207,7 +207,7 @@ fn check_within<T: ArrowNativeType>(column: &ArrayRef, range: RangeInclusive<T>)
 /// A function that turns the numbers of a timestamp type into moments. A type without a zone is
 /// read in UTC.
 ///
-/// A number beyond the [`CALENDAR`] is held at its end.
+/// A number beyond the calendar is held at its end.
 pub fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
     let zone = zone_of(timestamps);
     let has_nanos = matches!(timestamps, DataType::Timestamp(TimeUnit::Nanosecond, _));
