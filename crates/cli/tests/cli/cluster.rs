@@ -223,9 +223,10 @@ fn a_different_binary_is_refused_and_both_sides_say_so() {
 #[test]
 fn executors_show_no_secret_and_clean_up_after_a_killed_driver() {
     let shell = Shell::new();
-    let endless = "SELECT sum(id % 7) FROM range(100000000000)";
+    // Its shuffle soon outgrows the memory, so the executors have files to clean up.
+    let endless = "SELECT count(DISTINCT id) FROM range(100000000000)";
     let mut command = shell.command(&format!(
-        "exec fatwood sql '{endless}' --master local-cluster[2,1]"
+        "exec fatwood sql '{endless}' --master local-cluster[2,1] --memory 1MB"
     ));
     let mut driver = command.stderr(Stdio::null()).spawn().unwrap();
     wait_until(|| shell.listing().contains("fatwood-scratch"));

@@ -43,8 +43,7 @@ fn named_tables_options_and_scripts() {
 fn engine_options_reach_the_stages() {
     let shell = Shell::new();
     let line = "fatwood sql \"SELECT city, count(*) FROM 'samples/*.csv' GROUP BY city\" \
-                --master 'local[3]' --memory 64MB --local-dir scratch --split-size 50 \
-                --partitions 4";
+                --master 'local[3]' --split-size 50 --partitions 4";
     let stats = shell.run(&format!("{line} --stats")).stderr;
     let table = stats
         .lines()
@@ -55,6 +54,12 @@ fn engine_options_reach_the_stages() {
         .map(|row| row.split_whitespace().nth(1).unwrap())
         .collect();
     assert_eq!(tasks, ["5", "4"], "{stats}");
+
+    // The folder is made by the first spill, and nothing is left in it.
+    shell.output(
+        "fatwood sql 'SELECT count(DISTINCT id) FROM range(200000)' \
+         --memory 1MB --local-dir scratch",
+    );
     assert_eq!(shell.output("ls -A scratch"), "");
     assert!(
         shell
